@@ -1,0 +1,4 @@
+fn main() {
+    // The migrations are compiled into the binary.
+    println!("cargo::rerun-if-changed=migrations");
+}

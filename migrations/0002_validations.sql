@@ -1,0 +1,60 @@
+CREATE TABLE validations (
+    id              uuid        PRIMARY KEY,
+    version_id      bigint      NOT NULL REFERENCES contract_versions,
+    contract        text        NOT NULL,
+    version         text        NOT NULL,
+    partition       text,
+    state           text        NOT NULL
+        CHECK (state IN ('queued', 'running', 'finished', 'errored', 'cancelled')),
+    verdict         text
+        CHECK (verdict IN ('passed', 'degraded', 'failed', 'unreadable')),
+    submitted_by    text        NOT NULL,
+    submitted_at    timestamptz NOT NULL,
+    idempotency_key text,
+    fingerprint     text,
+    summary         bytea       NOT NULL,
+    -- Without samples, which hold cell values and so live apart.
+    findings        bytea,
+    CHECK ((state = 'finished') = (verdict IS NOT NULL))
+);
+
+CREATE UNIQUE INDEX validations_by_idempotency_key
+    ON validations (submitted_by, idempotency_key) WHERE idempotency_key IS NOT NULL;
+
+CREATE INDEX validations_by_time      ON validations (submitted_at, id);
+CREATE INDEX validations_by_contract  ON validations (contract, submitted_at, id);
+CREATE INDEX validations_by_verdict   ON validations (verdict, submitted_at, id) WHERE verdict IS NOT NULL;
+CREATE INDEX validations_by_partition ON validations (partition, submitted_at, id) WHERE partition IS NOT NULL;
+
+CREATE TRIGGER immutable_once_ended
+    BEFORE UPDATE OR DELETE ON validations
+    FOR EACH ROW WHEN (OLD.state NOT IN ('queued', 'running')) EXECUTE FUNCTION refuse_change();
+
+-- Deleting a row erases a report's cell values and leaves its counts.
+CREATE TABLE samples (
+    validation_id uuid  PRIMARY KEY REFERENCES validations,
+    samples       bytea NOT NULL
+);
+
+-- A row lives from a validation's submission to its end.
+CREATE TABLE jobs (
+    validation_id uuid             PRIMARY KEY REFERENCES validations,
+    -- May hold a URL with its secrets, which therefore go when the job does.
+    instructions  bytea            NOT NULL,
+    -- When a worker may claim the job: now, after a failed attempt, or when a lease runs out.
+    available_at  timestamptz      NOT NULL DEFAULT now(),
+    attempts      integer          NOT NULL DEFAULT 0,
+    -- Fences off a worker whose lease ran out. Unlike attempts, it never goes down.
+    claims        integer          NOT NULL DEFAULT 0,
+    started_at    timestamptz,
+    rows_judged   bigint           NOT NULL DEFAULT 0,
+    fraction      double precision NOT NULL DEFAULT 0
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
+
+-- The uploads that the batch store holds, under their validation's id.
+CREATE TABLE kept_batches (
+    validation_id uuid        PRIMARY KEY REFERENCES validations,
+    kept_at       timestamptz NOT NULL DEFAULT now()
+);
+
+CREATE INDEX kept_batches_by_time ON kept_batches (kept_at);

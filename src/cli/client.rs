@@ -1,0 +1,90 @@
+//! Calls a Sluice server.
+
+use std::time::Duration;
+
+use clap::Args;
+use reqwest::{Method, RequestBuilder, Response};
+use url::Url;
+
+use super::exit::{Exit, Failure};
+use super::settings::unless_empty;
+use crate::http::Problem;
+
+#[derive(Args)]
+#[command(next_help_heading = "Server")]
+pub struct ServerArgs {
+    /// The server
+    #[arg(long, env = "SLUICE_URL", default_value = "http://127.0.0.1:8080", hide_env_values = true)]
+    url: Url,
+    /// The key, if the server has one
+    #[arg(long, env = "SLUICE_KEY", hide_env_values = true)]
+    key: Option<String>,
+}
+
+pub struct Client {
+    http: reqwest::Client,
+    base: Url,
+    key: Option<String>,
+}
+
+impl Client {
+    pub fn new(server: ServerArgs) -> Result<Self, Failure> {
+        if !matches!(server.url.scheme(), "http" | "https") {
+            return Err(Failure::wrong_call("the server's URL must start with http:// or https://"));
+        }
+        let mut builder = reqwest::Client::builder()
+            .connect_timeout(Duration::from_secs(10))
+            .redirect(reqwest::redirect::Policy::none());
+        if matches!(server.url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
+            builder = builder.no_proxy();
+        }
+        Ok(Self {
+            http: builder.build().map_err(anyhow::Error::from)?,
+            base: server.url,
+            key: unless_empty(server.key.as_ref()),
+        })
+    }
+
+    pub fn request(&self, method: Method, route: &str) -> RequestBuilder {
+        let request = self.http.request(method, format!("{}{route}", self.base.as_str().trim_end_matches('/')));
+        match &self.key {
+            Some(key) => request.bearer_auth(key),
+            None => request,
+        }
+    }
+
+    /// The server's 2xx answer, or its problem. A failure means that there was neither.
+    pub async fn send(&self, request: RequestBuilder) -> Result<Result<Response, Box<Problem>>, Failure> {
+        let server = self.base.origin().ascii_serialization();
+        let response = request.send().await.map_err(|error| {
+            let cause = anyhow::Error::from(error.without_url()).root_cause().to_string();
+            Failure::new(Exit::Fault, format!("cannot reach Sluice at {server}: {cause}; is SLUICE_URL right?"))
+        })?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(Ok(response));
+        }
+        response
+            .json()
+            .await
+            .map(Err)
+            .map_err(|_| Failure::new(Exit::Fault, format!("{server} answered {status}, and not as Sluice does")))
+    }
+}
+
+pub async fn body<T: serde::de::DeserializeOwned>(response: Response) -> Result<T, Failure> {
+    let unexpected =
+        |error: reqwest::Error| anyhow::Error::from(error.without_url()).context("the server's answer is not Sluice's");
+    Ok(response.json().await.map_err(unexpected)?)
+}
+
+impl From<Box<Problem>> for Failure {
+    fn from(problem: Box<Problem>) -> Self {
+        let detail = problem.detail;
+        match problem.status {
+            401 => Self::wrong_call("the server wants a valid key; set SLUICE_KEY"),
+            429 | 500.. => Self::new(Exit::Fault, format!("{detail} (request {})", problem.request_id)),
+            _ => Self::wrong_call(detail),
+        }
+    }
+}

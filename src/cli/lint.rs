@@ -1,0 +1,63 @@
+//! `sluice lint`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use serde::Serialize;
+
+use super::exit::{Exit, Outcome};
+use super::settings::LimitArgs;
+use super::{print, print_json};
+use crate::contract::{Diagnostic, Position};
+use crate::dialect::{self, Identity, Linted};
+use crate::http::LintResult;
+use crate::render::{diagnostics, printable};
+
+#[derive(Debug, Args)]
+pub struct LintArgs {
+    /// The contracts, in YAML or JSON
+    #[arg(required = true)]
+    files: Vec<PathBuf>,
+    /// Print a JSON list, with an entry for each file
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    limits: LimitArgs,
+}
+
+#[derive(Serialize)]
+struct FileResult {
+    file: String,
+    #[serde(flatten)]
+    result: LintResult,
+}
+
+pub fn run(arguments: &LintArgs) -> Outcome {
+    let lint = |path: &PathBuf| {
+        let linted = match std::fs::read(path) {
+            Ok(text) => dialect::read_contract(&text, Identity::default(), &arguments.limits.limits()),
+            // One missing file must not hide the problems of the others.
+            Err(error) => {
+                let errors = vec![Diagnostic::error("", Position::START, format!("cannot read the file: {error}"))];
+                Linted { value: None, errors, warnings: Vec::new() }
+            }
+        };
+        FileResult { file: path.display().to_string(), result: linted.into() }
+    };
+    let results: Vec<_> = arguments.files.iter().map(lint).collect();
+    if arguments.json {
+        print_json(&results)?;
+    } else {
+        results.iter().try_for_each(|linted| print(&text(linted)))?;
+    }
+    Ok(if results.iter().all(|linted| linted.result.valid) { Exit::Success } else { Exit::Unusable })
+}
+
+fn text(FileResult { file, result }: &FileResult) -> String {
+    let tally = match (result.errors.len(), result.warnings.len()) {
+        (0, 0) => "ok".to_owned(),
+        (0, warnings) => format!("ok, warnings: {warnings}"),
+        (errors, warnings) => format!("unusable, errors: {errors}, warnings: {warnings}"),
+    };
+    format!("{}{}: {tally}\n", diagnostics::text(file, &result.errors, &result.warnings), printable(file))
+}

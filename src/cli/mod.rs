@@ -1,0 +1,115 @@
+//! The `sluice` command.
+
+mod client;
+mod exit;
+mod lint;
+mod logging;
+mod push;
+mod run_args;
+mod serve;
+mod settings;
+mod submit;
+mod validate;
+
+use std::io::Write;
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::render::printable;
+use exit::{Exit, Failure};
+
+/// Polars walks expressions recursively, and tokio's threads are small by default.
+const STACK_BYTES: usize = 16 << 20;
+
+#[derive(Parser)]
+#[command(
+    name = "sluice",
+    version,
+    about,
+    max_term_width = 100,
+    after_help = "Exit status: 0 passed or degraded, 1 failed, 2 unusable contract or wrong call, \
+        3 unreadable batch, 4 a fault of Sluice or its server."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the API and its workers
+    Serve(serve::ServeArgs),
+    /// Run workers alone, on the database and batch store of a server
+    Worker(settings::ServiceArgs),
+    /// Judge a local file against a contract, with no server
+    Validate(validate::ValidateArgs),
+    /// List every problem of some contracts
+    Lint(lint::LintArgs),
+    /// Register a contract with a server
+    Push(push::PushArgs),
+    /// Have a server judge a file or a URL
+    Submit(submit::SubmitArgs),
+    /// Print the API's OpenAPI document
+    Openapi,
+}
+
+pub fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    logging::keep_values_out_of_panics();
+    let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| run(command)));
+    let outcome =
+        outcome.unwrap_or_else(|_| Err(Failure::new(Exit::Fault, "Sluice crashed; RUST_BACKTRACE=1 shows where")));
+    let exit = outcome.unwrap_or_else(|failure| {
+        let style = anstyle::AnsiColor::Red.on_default().bold();
+        let lines: Vec<_> = failure.message.lines().map(printable).collect();
+        anstream::eprintln!("{style}error{style:#}: {}", lines.join("\n"));
+        failure.exit
+    });
+    ExitCode::from(exit as u8)
+}
+
+fn run(command: Command) -> exit::Outcome {
+    match command {
+        Command::Serve(arguments) => block_on(serve::serve(arguments)),
+        Command::Worker(arguments) => block_on(serve::work(arguments)),
+        Command::Validate(arguments) => validate::run(&arguments),
+        Command::Lint(arguments) => lint::run(&arguments),
+        Command::Push(arguments) => block_on(push::run(arguments)),
+        Command::Submit(arguments) => block_on(submit::run(arguments)),
+        Command::Openapi => print_json(&crate::http::openapi_document()).map(|()| Exit::Success),
+    }
+}
+
+fn block_on(command: impl Future<Output = exit::Outcome>) -> exit::Outcome {
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build()?;
+    let outcome = runtime.block_on(command);
+    runtime.shutdown_timeout(std::time::Duration::from_secs(2));
+    outcome
+}
+
+fn read_file(path: &Path) -> Result<Vec<u8>, Failure> {
+    std::fs::read(path).map_err(|error| Failure::cannot_read(path, &error))
+}
+
+/// Colours only on a terminal. A reader that has gone, such as `head`, does not change the exit status.
+fn print(text: &str) -> Result<(), Failure> {
+    written(anstream::stdout().write_all(text.as_bytes()))
+}
+
+/// For formats in which the bytes matter, and which therefore bypass the filter for colours.
+fn print_verbatim(text: &str) -> Result<(), Failure> {
+    written(writeln!(std::io::stdout(), "{}", text.trim_end()))
+}
+
+fn print_json(value: &impl serde::Serialize) -> Result<(), Failure> {
+    print_verbatim(&serde_json::to_string_pretty(value).map_err(anyhow::Error::from)?)
+}
+
+fn written(result: std::io::Result<()>) -> Result<(), Failure> {
+    match result {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}

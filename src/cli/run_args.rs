@@ -1,0 +1,101 @@
+//! What `validate` and `submit` share: a run's options, its progress bar and its output.
+
+use std::path::PathBuf;
+
+use chrono::{DateTime, Utc};
+use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use indicatif::{HumanCount, ProgressBar, ProgressStyle};
+
+use super::exit::{Failure, Outcome};
+use super::{print, print_json, print_verbatim};
+use crate::contract::{Tag, TagFilter, TagMatch};
+use crate::render::{junit, terminal};
+use crate::report::{Context, Progress, Report};
+use crate::service::run::{RunOptions, add_context, parse_time};
+
+#[derive(Debug, Args)]
+pub struct RunArgs {
+    /// Print the report as JSON
+    #[arg(long, conflicts_with = "junit")]
+    pub json: bool,
+    /// Print the report as JUnit XML
+    #[arg(long)]
+    junit: bool,
+    /// How many failing rows to show for each check [default: 5]
+    #[arg(long, value_name = "N")]
+    samples: Option<usize>,
+    /// Run only the steps with this tag; may be repeated
+    #[arg(long, value_name = "K:V")]
+    tag: Vec<Tag>,
+    /// Whether a step needs any or all of the tags
+    #[arg(long, value_name = "MODE")]
+    #[arg(value_parser = PossibleValuesParser::new(["any", "all"]).map(|mode| if mode == "any" { TagMatch::Any } else { TagMatch::All }))]
+    tag_match: Option<TagMatch>,
+    /// The dataset that the batch belongs to. A contract describes one, under the contract's name
+    #[arg(long, value_name = "NAME")]
+    dataset: Option<String>,
+    /// Which part of the feed the batch is, such as its business date
+    #[arg(long, value_name = "KEY")]
+    partition: Option<String>,
+    /// The moment that freshness is judged at [default: now]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    as_of: Option<DateTime<Utc>>,
+    /// A note to copy into the report, as key=value or a JSON object; may be repeated
+    #[arg(long, value_name = "K=V")]
+    context: Vec<String>,
+    /// A YAML or JSON list of further steps, for this run alone
+    #[arg(long, value_name = "FILE")]
+    pub steps: Option<PathBuf>,
+}
+
+impl RunArgs {
+    pub fn options(&self) -> Result<RunOptions, Failure> {
+        let mut context = Context::new();
+        self.context.iter().try_for_each(|text| add_context(&mut context, text))?;
+        Ok(RunOptions {
+            partition: self.partition.clone(),
+            dataset: self.dataset.clone(),
+            tag_filter: TagFilter::new(self.tag.clone(), self.tag_match)?,
+            samples: self.samples,
+            as_of: self.as_of,
+            context,
+        })
+    }
+
+    /// Prints the report, and returns the exit status that it calls for.
+    pub fn conclude(&self, report: &Report) -> Outcome {
+        if self.json {
+            print_json(report)?;
+        } else if self.junit {
+            print_verbatim(&junit::xml(report).map_err(anyhow::Error::from)?)?;
+        } else {
+            print(&terminal::text(report))?;
+        }
+        Ok((&report.summary).into())
+    }
+}
+
+/// Drawn on standard error, and only if that is a terminal. It is wiped when dropped.
+pub struct Bar(ProgressBar);
+
+impl Bar {
+    const STEPS: u64 = 1000;
+
+    pub fn new() -> Self {
+        let style = ProgressStyle::with_template("{bar:40.cyan} {percent:>3}%  {msg}  {elapsed}")
+            .expect("the template is valid");
+        Self(ProgressBar::new(Self::STEPS).with_style(style))
+    }
+
+    pub fn show(&self, progress: Progress) {
+        self.0.set_position((progress.fraction * Self::STEPS as f64) as u64);
+        self.0.set_message(format!("{} rows", HumanCount(progress.rows)));
+    }
+}
+
+impl Drop for Bar {
+    fn drop(&mut self) {
+        self.0.finish_and_clear();
+    }
+}

@@ -1,0 +1,133 @@
+//! The settings. Each is a flag and an environment variable.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use clap::Args;
+use clap::builder::{BoolishValueParser, RangedU64ValueParser};
+
+use super::logging::LogArgs;
+use crate::limits::Limits;
+use crate::outbound::Credentials;
+use crate::service::Config;
+
+fn within<T: TryFrom<u64> + Clone + Send + Sync>(range: std::ops::RangeInclusive<u64>) -> RangedU64ValueParser<T> {
+    RangedU64ValueParser::new().range(range)
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Limits")]
+pub struct LimitArgs {
+    /// The longest record of a text batch
+    #[arg(long, env = "SLUICE_MAX_RECORD_BYTES", value_name = "SIZE", default_value_t = ByteSize(Limits::DEFAULT.record_bytes as u64))]
+    max_record_bytes: ByteSize,
+    /// The most columns of a batch
+    #[arg(long, env = "SLUICE_MAX_COLUMNS", value_name = "N", default_value_t = Limits::DEFAULT.columns)]
+    max_columns: usize,
+    /// The deepest nesting in a batch or contract
+    #[arg(long, env = "SLUICE_MAX_NESTING", value_name = "N", default_value_t = Limits::DEFAULT.nesting)]
+    #[arg(value_parser = within::<usize>(1..=Limits::DEEPEST_NESTING as u64))]
+    max_nesting: usize,
+    /// The largest contract
+    #[arg(long, env = "SLUICE_MAX_CONTRACT_BYTES", value_name = "SIZE", default_value_t = ByteSize(Limits::DEFAULT.contract_bytes as u64))]
+    max_contract_bytes: ByteSize,
+    /// The most checks of a contract, and the most segments of a check
+    #[arg(long, env = "SLUICE_MAX_CHECKS", value_name = "N", default_value_t = Limits::DEFAULT.checks)]
+    max_checks: usize,
+    /// The most samples that a run may ask for, for each check
+    #[arg(long, env = "SLUICE_MAX_SAMPLES", value_name = "N", default_value_t = Limits::DEFAULT.samples)]
+    max_samples: usize,
+}
+
+impl LimitArgs {
+    pub fn limits(&self) -> Limits {
+        // A block of text is indexed with 32 bits.
+        let in_memory = |size: ByteSize| size.0.min(1 << 30) as usize;
+        Limits {
+            record_bytes: in_memory(self.max_record_bytes),
+            columns: self.max_columns,
+            nesting: self.max_nesting,
+            contract_bytes: in_memory(self.max_contract_bytes),
+            checks: self.max_checks,
+            samples: self.max_samples,
+            ..Limits::DEFAULT
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct ServiceArgs {
+    /// Where batches and the private database are kept
+    #[arg(long, env = "SLUICE_DATA_DIR", value_name = "DIR", default_value = "./sluice-data")]
+    data_dir: PathBuf,
+    /// The PostgreSQL to use. Without it, Sluice runs a private one in the data folder
+    #[arg(long, env = "DATABASE_URL", value_name = "URL", hide_env_values = true)]
+    database_url: Option<String>,
+    /// The most connections to PostgreSQL
+    #[arg(long, env = "SLUICE_DATABASE_CONNECTIONS", value_name = "N", default_value_t = 16, value_parser = within::<u32>(1..=10_000))]
+    database_connections: u32,
+    /// The folder with `initdb` and `postgres`, if the usual places do not have them
+    #[arg(long, env = "SLUICE_POSTGRES_BIN", value_name = "DIR")]
+    postgres_bin: Option<PathBuf>,
+    /// Where to keep uploads instead of the data folder, such as s3://bucket/sluice
+    #[arg(long, env = "SLUICE_STORE_URL", value_name = "URL", hide_env_values = true)]
+    store_url: Option<String>,
+    /// Days to keep an upload. Its report stays
+    #[arg(long, env = "SLUICE_KEEP_BATCHES_DAYS", value_name = "DAYS", default_value_t = 35, value_parser = within::<u64>(0..=36_500))]
+    keep_batches_days: u64,
+    /// The URL prefixes that callers may name, with commas between. Nothing else is fetched
+    #[arg(long, env = "SLUICE_SOURCES", value_name = "PREFIXES", value_delimiter = ',', hide_env_values = true)]
+    sources: Vec<String>,
+    /// Ask the cloud's metadata service for credentials where the environment has none
+    #[arg(long, env = "SLUICE_INSTANCE_CREDENTIALS", value_parser = BoolishValueParser::new())]
+    instance_credentials: bool,
+    /// How many batches to judge at once; 0 leaves the queue to other processes [default: the number of cores]
+    #[arg(long, env = "SLUICE_WORKERS", value_name = "N", value_parser = within::<usize>(0..=256))]
+    workers: Option<usize>,
+    /// Seconds after which a silent worker's job goes to another
+    #[arg(long, env = "SLUICE_LEASE_SECONDS", value_name = "SECONDS", default_value_t = 10, value_parser = within::<u64>(1..=3600))]
+    lease_seconds: u64,
+    /// Seconds that running work gets to finish at shutdown before it goes back to the queue
+    #[arg(long, env = "SLUICE_SHUTDOWN_SECONDS", value_name = "SECONDS", default_value_t = 5, value_parser = within::<u64>(0..=86_400))]
+    shutdown_seconds: u64,
+    #[command(flatten)]
+    limits: LimitArgs,
+    /// The largest batch, uploaded or at a URL
+    #[arg(long, env = "SLUICE_MAX_UPLOAD_BYTES", value_name = "SIZE", default_value_t = ByteSize(Limits::DEFAULT.upload_bytes))]
+    max_upload_bytes: ByteSize,
+    /// The most validations that may be queued or running
+    #[arg(long, env = "SLUICE_MAX_QUEUE", value_name = "N", default_value_t = 1000)]
+    max_queue: u64,
+    /// The longest that one validation may run
+    #[arg(long, env = "SLUICE_MAX_VALIDATION_SECONDS", value_name = "SECONDS", default_value_t = 3600, value_parser = within::<u64>(1..=2_592_000))]
+    max_validation_seconds: u64,
+    #[command(flatten)]
+    pub log: LogArgs,
+}
+
+/// Compose files and shells often set a variable to nothing where they mean to leave it unset.
+pub fn unless_empty(setting: Option<&String>) -> Option<String> {
+    setting.filter(|text| !text.is_empty()).cloned()
+}
+
+impl ServiceArgs {
+    pub fn config(&self) -> Config {
+        Config {
+            data_folder: self.data_dir.clone(),
+            database_url: unless_empty(self.database_url.as_ref()),
+            database_connections: self.database_connections,
+            postgres_programs: self.postgres_bin.clone(),
+            store_url: unless_empty(self.store_url.as_ref()),
+            sources: self.sources.clone(),
+            credentials: if self.instance_credentials { Credentials::Instance } else { Credentials::EnvironmentOnly },
+            limits: Limits { upload_bytes: self.max_upload_bytes.0, ..self.limits.limits() },
+            workers: self.workers.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from)),
+            queue_length: self.max_queue,
+            time_limit: Duration::from_secs(self.max_validation_seconds),
+            lease: Duration::from_secs(self.lease_seconds),
+            keep_batches: Duration::from_secs(self.keep_batches_days * 86_400),
+            shutdown_grace: Duration::from_secs(self.shutdown_seconds),
+        }
+    }
+}

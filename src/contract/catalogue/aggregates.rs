@@ -1,0 +1,89 @@
+//! Methods that hold one figure of a whole column to a bound.
+
+use chrono_tz::{TZ_VARIANTS, Tz};
+
+use super::{Lowered, Method, per_column};
+use crate::contract::Comparison::{self, AtLeast, AtMost, Equal, Greater, Less};
+use crate::contract::Statistic::{self, Mean, StandardDeviation, Sum};
+use crate::contract::field::{Field, Mapping};
+use crate::contract::{Aggregate, Literal, Rule, Tolerance, duration};
+
+pub const METHODS: &[Method] = &[
+    statistic("col_sum_eq", |arguments| bound(arguments, Sum, Equal)),
+    statistic("col_sum_gt", |arguments| bound(arguments, Sum, Greater)),
+    statistic("col_sum_ge", |arguments| bound(arguments, Sum, AtLeast)),
+    statistic("col_sum_lt", |arguments| bound(arguments, Sum, Less)),
+    statistic("col_sum_le", |arguments| bound(arguments, Sum, AtMost)),
+    statistic("col_avg_eq", |arguments| bound(arguments, Mean, Equal)),
+    statistic("col_avg_gt", |arguments| bound(arguments, Mean, Greater)),
+    statistic("col_avg_ge", |arguments| bound(arguments, Mean, AtLeast)),
+    statistic("col_avg_lt", |arguments| bound(arguments, Mean, Less)),
+    statistic("col_avg_le", |arguments| bound(arguments, Mean, AtMost)),
+    statistic("col_sd_eq", |arguments| bound(arguments, StandardDeviation, Equal)),
+    statistic("col_sd_gt", |arguments| bound(arguments, StandardDeviation, Greater)),
+    statistic("col_sd_ge", |arguments| bound(arguments, StandardDeviation, AtLeast)),
+    statistic("col_sd_lt", |arguments| bound(arguments, StandardDeviation, Less)),
+    statistic("col_sd_le", |arguments| bound(arguments, StandardDeviation, AtMost)),
+    Method {
+        name: "data_freshness",
+        arguments: &["column", "max_age", "reference_time", "timezone", "allow_tz_mismatch"],
+        dimension: "timeliness",
+        lower: freshness,
+    },
+];
+
+const fn statistic(name: &'static str, lower: fn(&Mapping) -> Option<Lowered>) -> Method {
+    Method { name, arguments: &["columns", "value", "tol"], dimension: "validity", lower }
+}
+
+fn bound(arguments: &Mapping, statistic: Statistic, comparison: Comparison) -> Option<Lowered> {
+    let tolerance = tolerance(arguments);
+    let value = arguments.require("value")?.number()?.clone();
+    per_column(move |column| {
+        let (value, tolerance) = (value.clone(), tolerance.clone());
+        Rule::Aggregate(Aggregate::Statistic { column, statistic, comparison, value, tolerance })
+    })
+}
+
+/// Reads `tol`: one slack for both sides, or `[below, above]`.
+pub(super) fn tolerance(arguments: &Mapping) -> Tolerance {
+    let read = |field: Field| {
+        let (below, above) = match &field.one_or_many()[..] {
+            [both] => (both.non_negative(), both.non_negative()),
+            [below, above] => (below.non_negative(), above.non_negative()),
+            _ => return field.refuse(field.expected("one number or two").suggest("write 0.05, or [below, above]")),
+        };
+        Some(Tolerance { below: below?.clone(), above: above?.clone() })
+    };
+    arguments.get("tol").and_then(read).unwrap_or_default()
+}
+
+fn freshness(arguments: &Mapping) -> Option<Lowered> {
+    // Pointblank's flag only silences a warning about zones, and Sluice compares instants.
+    arguments.flag("allow_tz_mismatch", false);
+    let column = arguments.require("column").and_then(|field| field.spelling());
+    let zone = arguments.get("timezone").and_then(|field| time_zone(&field));
+    let reference = arguments.get("reference_time").and_then(|field| {
+        let stamp = field.literal().and_then(Literal::stamp);
+        stamp.or_else(|| field.refuse(field.expected("a date or a time").suggest("write 2026-03-31T16:00:00Z")))
+    });
+    let field = arguments.require("max_age")?;
+    let Some(max_age) = field.literal().and_then(|literal| duration::parse(&literal.text)) else {
+        return field.refuse(
+            field.expected("a length of time").suggest("write `90 minutes` or `1 day 6h`, in seconds up to weeks"),
+        );
+    };
+    Some(Lowered::Once(Rule::Aggregate(Aggregate::Freshness { column: column?.to_owned(), max_age, reference, zone })))
+}
+
+pub(in crate::contract) fn time_zone(field: &Field) -> Option<Tz> {
+    let name = field.spelling()?;
+    // The database's names for fixed offsets have the sign reversed.
+    let whole_hours =
+        name.strip_suffix(":00").unwrap_or(name).parse::<i8>().map(|hours| format!("Etc/GMT{:+}", -i16::from(hours)));
+    whole_hours.as_deref().unwrap_or(name).parse().ok().or_else(|| {
+        let unknown =
+            field.error(format!("`{name}` is not a time zone")).suggest("write an IANA name such as Europe/Paris");
+        field.refuse(unknown.suggest_among(name, &TZ_VARIANTS.map(Tz::name)))
+    })
+}

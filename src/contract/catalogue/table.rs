@@ -1,0 +1,63 @@
+//! Methods about a batch's shape: its columns and how many rows and nulls it has.
+
+use super::aggregates::tolerance;
+use super::{Lowered, Method, per_column};
+use crate::contract::field::Mapping;
+use crate::contract::{Aggregate, Rule, SchemaMatch, SchemaRule, nearest_f64};
+
+pub const METHODS: &[Method] = &[
+    Method {
+        name: "col_exists",
+        arguments: &["columns"],
+        dimension: "validity",
+        lower: |_| per_column(Rule::ColumnExists),
+    },
+    Method { name: "row_count_match", arguments: &["count", "tol", "inverse"], dimension: "volume", lower: row_count },
+    Method { name: "col_count_match", arguments: &["count", "inverse"], dimension: "volume", lower: column_count },
+    Method { name: "col_pct_null", arguments: &["columns", "p", "tol"], dimension: "completeness", lower: null_share },
+    Method {
+        name: "col_schema_match",
+        arguments: &[
+            "schema",
+            "complete",
+            "in_order",
+            "case_sensitive_colnames",
+            "case_sensitive_dtypes",
+            "full_match_dtypes",
+        ],
+        dimension: "validity",
+        lower: schema,
+    },
+];
+
+fn row_count(arguments: &Mapping) -> Option<Lowered> {
+    let (tolerance, inverse) = (tolerance(arguments), arguments.flag("inverse", false));
+    let count = arguments.require("count")?.count()?;
+    Some(Lowered::Once(Rule::Aggregate(Aggregate::RowCount { count, tolerance, inverse })))
+}
+
+fn column_count(arguments: &Mapping) -> Option<Lowered> {
+    let inverse = arguments.flag("inverse", false);
+    Some(Lowered::Once(Rule::ColumnCount { count: arguments.require("count")?.count()?, inverse }))
+}
+
+fn null_share(arguments: &Mapping) -> Option<Lowered> {
+    let tolerance = tolerance(arguments);
+    let field = arguments.require("p")?;
+    let share = nearest_f64(field.non_negative()?);
+    if share > 1.0 {
+        field.report(field.warning("`p` is a share, and above 1 no batch has it").suggest("write 0.05 for 5%"));
+    }
+    per_column(move |column| Rule::Aggregate(Aggregate::NullShare { column, share, tolerance: tolerance.clone() }))
+}
+
+fn schema(arguments: &Mapping) -> Option<Lowered> {
+    let matching = SchemaMatch::read(Some(arguments));
+    let written = arguments.require("schema")?;
+    // Pointblank's validation plans list the columns under a key of their own.
+    let wrapped = written.is_mapping().then(|| written.mapping()).flatten().filter(|keys| keys.fields().count() == 1);
+    let listed = wrapped
+        .and_then(|keys| keys.get("columns"))
+        .filter(|columns| columns.is_mapping() || columns.one_or_many().iter().any(|column| column.is_list()));
+    Some(Lowered::Once(Rule::Schema(SchemaRule::read(&listed.unwrap_or(written), matching)?)))
+}

@@ -1,0 +1,117 @@
+//! Methods that look at each value alone: nulls, sets, patterns, formats and lengths.
+
+use regex::Regex;
+
+use super::{Lowered, Method, by_na_pass, each_cell};
+use crate::contract::field::{Field, Mapping, all};
+use crate::contract::spec::{self, Spec, SpecError};
+use crate::contract::{CellTest, Literal};
+
+pub const METHODS: &[Method] = &[
+    Method { name: "col_vals_in_set", arguments: &["columns", "set"], dimension: "validity", lower: in_set },
+    Method {
+        name: "col_vals_not_in_set",
+        arguments: &["columns", "set", "na_pass"],
+        dimension: "validity",
+        lower: not_in_set,
+    },
+    Method {
+        name: "col_vals_null",
+        arguments: &["columns"],
+        dimension: "completeness",
+        lower: |_| each_cell(CellTest::Never, true),
+    },
+    Method {
+        name: "col_vals_not_null",
+        arguments: &["columns"],
+        dimension: "completeness",
+        lower: |_| each_cell(CellTest::Always, false),
+    },
+    Method {
+        name: "col_vals_regex",
+        arguments: &["columns", "pattern", "inverse", "na_pass"],
+        dimension: "validity",
+        lower: pattern,
+    },
+    Method {
+        name: "col_vals_within_spec",
+        arguments: &["columns", "spec", "na_pass"],
+        dimension: "validity",
+        lower: |arguments| by_na_pass(arguments, arguments.require("spec").and_then(|field| format(&field))),
+    },
+    Method {
+        name: "col_vals_str_len",
+        arguments: &["columns", "min_val", "max_val", "na_pass"],
+        dimension: "validity",
+        lower: |arguments| by_na_pass(arguments, length(arguments)),
+    },
+];
+
+fn in_set(arguments: &Mapping) -> Option<Lowered> {
+    let (nulls, set): (Vec<_>, _) = members(arguments, true)?.into_iter().partition(Literal::is_null);
+    each_cell(CellTest::Member { set, inside: true }, !nulls.is_empty())
+}
+
+fn not_in_set(arguments: &Mapping) -> Option<Lowered> {
+    by_na_pass(arguments, members(arguments, false).map(|set| CellTest::Member { set, inside: false }))
+}
+
+fn members(arguments: &Mapping, may_hold_null: bool) -> Option<Vec<Literal>> {
+    let member = |item: &Field| match item.literal() {
+        Some(literal) if literal.is_null() && !may_hold_null => {
+            item.refuse(item.error("this set cannot hold null").suggest("nulls fail already, unless `na_pass` is true"))
+        }
+        Some(literal) => Some(literal.clone()),
+        None => item.refuse(item.expected("a list of plain values")),
+    };
+    all(arguments.require("set")?.list()?.iter().map(member))
+}
+
+fn pattern(arguments: &Mapping) -> Option<Lowered> {
+    let found = !arguments.flag("inverse", false);
+    let regex = arguments.require("pattern").and_then(|field| {
+        Regex::new(field.spelling()?)
+            .map_err(|error| {
+                let text = error.to_string();
+                let cause = text.lines().last().unwrap_or_default().trim_start_matches("error: ");
+                let malformed = field.error(format!("the pattern is malformed: {cause}"));
+                field.report(malformed.suggest("use the syntax of Rust's regex crate, in single quotes"));
+            })
+            .ok()
+    });
+    by_na_pass(arguments, regex.map(|regex| CellTest::Pattern { regex, found }))
+}
+
+fn format(field: &Field) -> Option<CellTest> {
+    let name = field.text()?;
+    let problem = match Spec::parse(name) {
+        Ok(spec) => {
+            if let Some(country) = spec.unknown_postal_country() {
+                let lax = field
+                    .warning(format!("no postal code layout is known for `{country}`, so any letters and digits pass"));
+                field.report(lax.suggest("check the ISO country code, or use col_vals_regex"));
+            }
+            return Some(CellTest::Format(spec));
+        }
+        Err(SpecError::Unknown) => field.error(format!("`{name}` is not a format")).suggest_among(name, &spec::NAMES),
+        Err(SpecError::NeedsCountry) => {
+            field.error("a postal code needs a country").suggest("write \"postal_code[US]\"")
+        }
+        Err(SpecError::TakesNoCountry) => field.error("this format takes no country").suggest("leave the brackets out"),
+    };
+    field.refuse(problem)
+}
+
+fn length(arguments: &Mapping) -> Option<CellTest> {
+    let step = &arguments.field;
+    let [min, max] = ["min_val", "max_val"].map(|name| arguments.get(name).map(|field| field.count()));
+    match (min, max) {
+        (None, None) => {
+            step.refuse(step.key_error("`col_vals_str_len` needs a bound").suggest("add `min_val` or `max_val`"))
+        }
+        (Some(Some(min)), Some(Some(max))) if min > max => {
+            step.refuse(step.key_error("`min_val` is above `max_val`").suggest("swap them"))
+        }
+        _ => Some(CellTest::Length { min: min.flatten(), max: max.flatten() }),
+    }
+}

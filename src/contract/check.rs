@@ -1,0 +1,106 @@
+//! One rule with everything that says when it applies and how much it matters.
+
+use super::sql::SqlCondition;
+use super::{Columns, Level, Position, Rule, Tag, Thresholds};
+
+#[derive(Debug, Clone)]
+pub struct Check {
+    /// Does not depend on the check's place in the contract.
+    pub id: String,
+    /// The name that the contract used.
+    pub method: &'static str,
+    pub rule: Rule,
+    pub origin: Origin,
+    pub active: bool,
+    /// Only the rows for which this is true are judged.
+    pub when: Option<SqlCondition>,
+    /// The check is reported once for each value of this column.
+    pub segment_by: Option<String>,
+    pub severity: Option<Level>,
+    /// The step's own, which replace the contract's as a whole.
+    pub thresholds: Option<Thresholds>,
+    pub tags: Vec<Tag>,
+    pub brief: Option<String>,
+    pub dimension: String,
+    pub path: String,
+    pub at: Position,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    /// The contract's `schema`.
+    Schema,
+    Step,
+    /// Added by a request for its own run.
+    Local,
+}
+
+impl Check {
+    /// An active check with no options.
+    pub fn plain(id: String, method: &'static str, rule: Rule, origin: Origin, path: String, at: Position) -> Self {
+        Self {
+            id,
+            method,
+            rule,
+            origin,
+            active: true,
+            when: None,
+            segment_by: None,
+            severity: None,
+            thresholds: None,
+            tags: Vec::new(),
+            brief: None,
+            dimension: "validity".to_owned(),
+            path,
+            at,
+        }
+    }
+
+    pub fn description(&self) -> String {
+        match &self.when {
+            Some(condition) => format!("{} when {}", self.rule, condition.text),
+            None => self.rule.to_string(),
+        }
+    }
+
+    /// Every column that the check names and whose cells it reads.
+    pub fn named_columns(&self) -> Vec<&str> {
+        let picking = self.when.iter().flat_map(|condition| &condition.columns).chain(&self.segment_by);
+        self.rule.named_columns().into_iter().chain(picking.map(String::as_str)).collect()
+    }
+
+    /// A step that states its own severity has opted out of the contract's thresholds.
+    pub fn thresholds_in_force(&self, of_contract: Thresholds) -> Thresholds {
+        self.thresholds.unwrap_or(if self.severity.is_some() { Thresholds::default() } else { of_contract })
+    }
+
+    /// The brief with its placeholders filled in, for the check numbered `step`.
+    pub fn filled_brief(&self, step: usize, thresholds: Thresholds, segment_value: Option<&str>) -> Option<String> {
+        let column = match &self.rule {
+            Rule::Complete(Columns::Named(names)) | Rule::Distinct(Columns::Named(names)) => Some(names.join(", ")),
+            rule => rule.column().map(str::to_owned),
+        };
+        let segment = self.segment_by.as_deref().zip(segment_value);
+        let filling = |name: &str| match name {
+            "auto" => Some(self.description()),
+            "step" | "i" => Some(step.to_string()),
+            "col" | "column" => column.clone(),
+            "value" => self.rule.value_in_words(),
+            "thresholds" => Some(thresholds.to_string()),
+            "segment" => segment.map(|(column, value)| format!("{column} / {value}")),
+            "segment_column" => segment.map(|(column, _)| column.to_owned()),
+            "segment_value" => segment.map(|(_, value)| value.to_owned()),
+            _ => None,
+        };
+        // One pass, so that braces inside a filled value stay as they are.
+        let mut pieces = self.brief.as_ref()?.split('{');
+        let mut filled = pieces.next()?.to_owned();
+        for piece in pieces {
+            match piece.split_once('}').and_then(|(name, rest)| Some((filling(name)?, rest))) {
+                Some((value, rest)) => filled.extend([value.as_str(), rest]),
+                None => filled.extend(["{", piece]),
+            }
+        }
+        Some(filled)
+    }
+}

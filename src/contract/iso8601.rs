@@ -1,0 +1,126 @@
+//! ISO 8601 dates and times, as contracts and batches write them.
+
+use chrono::{FixedOffset, NaiveDate, NaiveDateTime, NaiveTime};
+
+/// A date, with the time of day and the offset if they were written.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Stamp {
+    pub date: NaiveDate,
+    pub time: Option<NaiveTime>,
+    pub offset: Option<FixedOffset>,
+}
+
+impl Stamp {
+    /// The clock reading; a bare date is midnight.
+    pub fn wall_clock(&self) -> NaiveDateTime {
+        self.date.and_time(self.time.unwrap_or(NaiveTime::MIN))
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum StampError {
+    /// The text is not shaped like a date or time at all.
+    OtherShape,
+    /// Such as the 30th of February, or 25 o'clock.
+    Impossible,
+}
+
+use StampError::{Impossible, OtherShape};
+
+/// Reads `YYYY-MM-DD`, optionally followed by `T` or a space, a time, and an offset.
+pub fn stamp(text: &[u8]) -> Result<Stamp, StampError> {
+    let [y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2, rest @ ..] = text else {
+        return Err(OtherShape);
+    };
+    let year = pair(*y1, *y2)? * 100 + pair(*y3, *y4)?;
+    let (month, day) = (pair(*m1, *m2)?, pair(*d1, *d2)?);
+    let (time, offset) = match rest {
+        [] => (None, None),
+        [b'T' | b't' | b' ', clock @ ..] => {
+            let (time, zone) = leading_time(clock)?;
+            (Some(time), offset(zone)?)
+        }
+        _ => return Err(OtherShape),
+    };
+    let date = NaiveDate::from_ymd_opt(year.cast_signed(), month, day).ok_or(Impossible)?;
+    Ok(Stamp { date, time, offset })
+}
+
+/// Reads `HH:MM[:SS[.fraction]]`.
+pub fn time(text: &[u8]) -> Result<NaiveTime, StampError> {
+    match leading_time(text)? {
+        (time, []) => Ok(time),
+        _ => Err(OtherShape),
+    }
+}
+
+fn leading_time(text: &[u8]) -> Result<(NaiveTime, &[u8]), StampError> {
+    let [h1, h2, b':', m1, m2, rest @ ..] = text else {
+        return Err(OtherShape);
+    };
+    let (second, nanos, rest) = match rest {
+        [b':', s1, s2, b'.' | b',', fraction @ ..] => {
+            let (nanos, rest) = leading_fraction(fraction)?;
+            (pair(*s1, *s2)?, nanos, rest)
+        }
+        [b':', s1, s2, rest @ ..] => (pair(*s1, *s2)?, 0, rest),
+        _ => (0, 0, rest),
+    };
+    let time = NaiveTime::from_hms_nano_opt(pair(*h1, *h2)?, pair(*m1, *m2)?, second, nanos);
+    Ok((time.ok_or(Impossible)?, rest))
+}
+
+fn leading_fraction(text: &[u8]) -> Result<(u32, &[u8]), StampError> {
+    let length = text.iter().take_while(|byte| byte.is_ascii_digit()).count();
+    let (kept, beyond_nanos) = text[..length].split_at(length.min(9));
+    if kept.is_empty() || beyond_nanos.iter().any(|&digit| digit != b'0') {
+        return Err(OtherShape);
+    }
+    let value = kept.iter().fold(0, |value, digit| value * 10 + u32::from(digit - b'0'));
+    Ok((value * 10_u32.pow(9 - kept.len() as u32), &text[length..]))
+}
+
+/// Reads `Z`, `UTC`, `+HH`, `+HHMM` or `+HH:MM`; no text is no offset.
+pub fn offset(text: &[u8]) -> Result<Option<FixedOffset>, StampError> {
+    if text.is_empty() {
+        return Ok(None);
+    }
+    let (sign, hours, minutes) = match text.trim_ascii_start() {
+        b"Z" | b"z" | b"UTC" => (b'+', 0, 0),
+        [sign @ (b'+' | b'-'), h1, h2] => (*sign, pair(*h1, *h2)?, 0),
+        [sign @ (b'+' | b'-'), h1, h2, b':', m1, m2] | [sign @ (b'+' | b'-'), h1, h2, m1, m2] => {
+            (*sign, pair(*h1, *h2)?, pair(*m1, *m2)?)
+        }
+        _ => return Err(OtherShape),
+    };
+    let seconds = (hours * 3600 + minutes * 60).cast_signed();
+    let offset = FixedOffset::east_opt(if sign == b'-' { -seconds } else { seconds });
+    offset.filter(|_| minutes < 60).map(Some).ok_or(Impossible)
+}
+
+#[inline]
+fn pair(tens: u8, ones: u8) -> Result<u32, StampError> {
+    let (tens, ones) = (tens.wrapping_sub(b'0'), ones.wrapping_sub(b'0'));
+    if tens < 10 && ones < 10 { Ok(u32::from(tens * 10 + ones)) } else { Err(OtherShape) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_fractions_and_offsets() {
+        let read = stamp(b"2026-03-31 17:30:00.25+05:30").unwrap();
+        assert_eq!(read.wall_clock().to_string(), "2026-03-31 17:30:00.250");
+        assert_eq!(read.offset, FixedOffset::east_opt(19_800));
+        assert_eq!(stamp(b"2026-03-31T17:30-04").unwrap().offset, FixedOffset::west_opt(14_400));
+    }
+
+    #[test]
+    fn tells_an_impossible_date_from_other_text() {
+        assert_eq!(stamp(b"2026-02-30"), Err(Impossible));
+        assert_eq!(stamp(b"2026-02-03T24:00:00"), Err(Impossible));
+        assert_eq!(stamp(b"2026-02-03 noon"), Err(OtherShape));
+        assert_eq!(stamp(b"2026-02-03T00:00:00.0000000001"), Err(OtherShape));
+    }
+}

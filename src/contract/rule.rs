@@ -1,0 +1,241 @@
+//! The primitives that every step lowers to. The engine knows only these.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use bigdecimal::BigDecimal;
+use chrono::TimeDelta;
+use chrono_tz::Tz;
+use regex::Regex;
+
+use super::iso8601::Stamp;
+use super::spec::Spec;
+use super::sql::SqlCondition;
+use super::{Literal, SchemaRule};
+
+#[derive(Debug, Clone)]
+pub enum Rule {
+    /// Each present value of a column passes a test.
+    Cell {
+        column: String,
+        test: Arc<CellTest>,
+        nulls_pass: bool,
+    },
+    /// Each row meets every condition. `nulls_pass` decides a condition that is unknown.
+    Conditions {
+        all: Vec<SqlCondition>,
+        nulls_pass: bool,
+    },
+    /// No cell of these columns is null.
+    Complete(Columns),
+    /// No two rows agree on these columns. Every copy fails, and null equals null.
+    Distinct(Columns),
+    Order(OrderRule),
+    Aggregate(Aggregate),
+    Schema(SchemaRule),
+    ColumnExists(String),
+    ColumnCount {
+        count: u64,
+        inverse: bool,
+    },
+    /// A rule that was understood but cannot be run. It is reported as not evaluated.
+    Unrunnable {
+        reason: String,
+        for_another_engine: bool,
+    },
+}
+
+#[derive(Debug, Clone)]
+pub enum CellTest {
+    /// Passes every value, leaving the check to its null policy.
+    Always,
+    Never,
+    /// NaN is neither above nor below anything, so here and in a range it follows the null policy.
+    Compare(Comparison, Operand),
+    Range {
+        left: Operand,
+        right: Operand,
+        inclusive: [bool; 2],
+        inside: bool,
+    },
+    Member {
+        set: Vec<Literal>,
+        inside: bool,
+    },
+    Pattern {
+        regex: Regex,
+        found: bool,
+    },
+    Format(Spec),
+    /// In code points, both ends included.
+    Length {
+        min: Option<u64>,
+        max: Option<u64>,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Operand {
+    Value(Literal),
+    Column(String),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Comparison {
+    Greater,
+    AtLeast,
+    Less,
+    AtMost,
+    Equal,
+    NotEqual,
+}
+
+impl Comparison {
+    pub fn holds(self, ordering: Ordering) -> bool {
+        match self {
+            Self::Greater => ordering.is_gt(),
+            Self::AtLeast => ordering.is_ge(),
+            Self::Less => ordering.is_lt(),
+            Self::AtMost => ordering.is_le(),
+            Self::Equal => ordering.is_eq(),
+            Self::NotEqual => ordering.is_ne(),
+        }
+    }
+
+    pub fn needs_order(self) -> bool {
+        !matches!(self, Self::Equal | Self::NotEqual)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Columns {
+    All,
+    Named(Vec<String>),
+}
+
+/// Each value lies beyond the nearest earlier one that is not null.
+#[derive(Debug, Clone)]
+pub struct OrderRule {
+    pub column: String,
+    pub increasing: bool,
+    /// With any leeway, even zero, a repeated value passes.
+    pub leeway: Option<Leeway>,
+    pub order_by: Vec<String>,
+    pub nulls_pass: bool,
+}
+
+/// How far a value may move the wrong way.
+#[derive(Debug, Clone)]
+pub enum Leeway {
+    /// In the column's own terms: days for dates, seconds for datetimes and times.
+    Amount(BigDecimal),
+    Time(TimeDelta),
+}
+
+/// One number over all the rows, held to a bound.
+#[derive(Debug, Clone)]
+pub enum Aggregate {
+    RowCount { count: u64, tolerance: Tolerance, inverse: bool },
+    NullShare { column: String, share: f64, tolerance: Tolerance },
+    Statistic { column: String, statistic: Statistic, comparison: Comparison, value: BigDecimal, tolerance: Tolerance },
+    Freshness { column: String, max_age: TimeDelta, reference: Option<Stamp>, zone: Option<Tz> },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Statistic {
+    Sum,
+    Mean,
+    /// Of a sample: divided by n − 1.
+    StandardDeviation,
+}
+
+/// Slack on either side of a target: below 1 a share of the target, from 1 up an amount.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Tolerance {
+    pub below: BigDecimal,
+    pub above: BigDecimal,
+}
+
+impl Tolerance {
+    /// The counts within the slack of `target`. Shares are multiplied as floats and cut, as in Pointblank.
+    pub fn counts_around(&self, target: u64) -> std::ops::RangeInclusive<u64> {
+        let slack = |side: &BigDecimal| match super::nearest_f64(side) {
+            share if share < 1.0 => (share * target as f64) as u64,
+            count => count as u64,
+        };
+        target.saturating_sub(slack(&self.below))..=target.saturating_add(slack(&self.above))
+    }
+
+    /// The lowest and highest number within the slack of `target`.
+    pub fn numbers_around(&self, target: &BigDecimal) -> (BigDecimal, BigDecimal) {
+        let slack = |side: &BigDecimal| if *side < 1 { side * target.abs() } else { side.clone() };
+        (target - slack(&self.below), target + slack(&self.above))
+    }
+}
+
+impl CellTest {
+    pub fn operands(&self) -> Vec<&Operand> {
+        match self {
+            Self::Compare(_, operand) => vec![operand],
+            Self::Range { left, right, .. } => vec![left, right],
+            _ => Vec::new(),
+        }
+    }
+}
+
+impl Aggregate {
+    pub fn column(&self) -> Option<&str> {
+        match self {
+            Self::RowCount { .. } => None,
+            Self::NullShare { column, .. } | Self::Statistic { column, .. } | Self::Freshness { column, .. } => {
+                Some(column)
+            }
+        }
+    }
+}
+
+impl Rule {
+    /// Whether the rule has one unit for each row, and not one for the table.
+    pub fn judges_rows(&self) -> bool {
+        matches!(
+            self,
+            Self::Cell { .. } | Self::Conditions { .. } | Self::Complete(_) | Self::Distinct(_) | Self::Order(_)
+        )
+    }
+
+    /// The one column that the rule is about, if there is one.
+    pub fn column(&self) -> Option<&str> {
+        match self {
+            Self::Cell { column, .. } | Self::ColumnExists(column) | Self::Order(OrderRule { column, .. }) => {
+                Some(column)
+            }
+            Self::Aggregate(aggregate) => aggregate.column(),
+            _ => None,
+        }
+    }
+
+    pub fn reads_all_columns(&self) -> bool {
+        matches!(self, Self::Complete(Columns::All) | Self::Distinct(Columns::All))
+    }
+
+    /// The columns that the rule names and whose cells it reads, its own column first.
+    pub fn named_columns(&self) -> Vec<&str> {
+        fn strs(names: &[String]) -> impl Iterator<Item = &str> {
+            names.iter().map(String::as_str)
+        }
+        match self {
+            Self::Cell { column, test, .. } => {
+                let others = test.operands().into_iter().filter_map(|operand| match operand {
+                    Operand::Column(name) => Some(name.as_str()),
+                    Operand::Value(_) => None,
+                });
+                std::iter::once(column.as_str()).chain(others).collect()
+            }
+            Self::Conditions { all, .. } => all.iter().flat_map(|condition| strs(&condition.columns)).collect(),
+            Self::Complete(Columns::Named(names)) | Self::Distinct(Columns::Named(names)) => strs(names).collect(),
+            Self::Order(order) => std::iter::once(order.column.as_str()).chain(strs(&order.order_by)).collect(),
+            Self::Aggregate(aggregate) => aggregate.column().into_iter().collect(),
+            _ => Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! Which stored version `latest`, `1` or `1.2` means.
+
+pub const LATEST: &str = "latest";
+
+/// A version made of dotted numbers, such as `2`, `v1.4` or `1.10.0-rc.1+build`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+struct Numbered {
+    numbers: Vec<u64>,
+    prerelease: bool,
+}
+
+impl Numbered {
+    fn parse(version: &str) -> Option<Self> {
+        let bare = version.strip_prefix('v').unwrap_or(version).split('+').next()?;
+        let (core, prerelease) = bare.split_once('-').map_or((bare, false), |(core, _)| (core, true));
+        let numbers: Vec<u64> = core.split('.').map(|part| part.parse().ok()).collect::<Option<_>>()?;
+        // Only a full semantic version has prereleases; `2026-03-31` is a label.
+        (!prerelease || numbers.len() == 3).then_some(Self { numbers, prerelease })
+    }
+}
+
+/// Finds the version that `wanted` names among `versions`, which are in order of registration.
+pub fn resolve(wanted: &str, versions: &[&str]) -> Option<usize> {
+    if let Some(exact) = versions.iter().position(|version| *version == wanted) {
+        return Some(exact);
+    }
+    if wanted == LATEST {
+        let newest = versions.len().checked_sub(1)?;
+        // Labels have no order but that of their arrival.
+        return if Numbered::parse(versions[newest]).is_none() { Some(newest) } else { highest(versions, |_| true) };
+    }
+    let line = Numbered::parse(wanted).filter(|line| line.numbers.len() < 3)?;
+    highest(versions, |version| version.numbers.starts_with(&line.numbers))
+}
+
+/// The version that a new one follows: the highest below it, or for a label the newest.
+pub fn predecessor(new: &str, versions: &[&str]) -> Option<usize> {
+    match Numbered::parse(new) {
+        Some(new) => highest(versions, |version| version.numbers <= new.numbers),
+        None => versions.len().checked_sub(1),
+    }
+}
+
+/// The number for a contract that states no version: one above the highest major so far.
+pub fn next_number(versions: &[&str]) -> String {
+    let majors = versions.iter().filter_map(|version| Numbered::parse(version)).map(|version| version.numbers[0]);
+    (u128::from(majors.max().unwrap_or(0)) + 1).to_string()
+}
+
+/// A prerelease counts only where no release does.
+fn highest(versions: &[&str], eligible: impl Fn(&Numbered) -> bool) -> Option<usize> {
+    let numbered = versions.iter().enumerate().filter_map(|(index, version)| Some((index, Numbered::parse(version)?)));
+    let ranked = numbered.filter(|(_, version)| eligible(version));
+    ranked.map(|(index, version)| (!version.prerelease, version.numbers, index)).max().map(|(_, _, index)| index)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn resolved<'a>(wanted: &str, versions: &[&'a str]) -> Option<&'a str> {
+        resolve(wanted, versions).map(|index| versions[index])
+    }
+
+    #[test]
+    fn numbers_decide_and_not_arrival() {
+        let versions = ["1.9.0", "1.10.0", "2.0.0", "3.0.0-rc.1", "1.9.4", "10.0.0-beta"];
+        assert_eq!(resolved("latest", &versions), Some("2.0.0"));
+        assert_eq!(resolved("1", &versions), Some("1.10.0"));
+        assert_eq!(resolved("1.9", &versions), Some("1.9.4"));
+        assert_eq!(resolved("3", &versions), Some("3.0.0-rc.1"));
+        assert_eq!(resolved("1.1", &versions), None);
+        assert_eq!(resolved("3.0.0", &versions), None);
+        assert_eq!(predecessor("1.9.5", &versions), Some(4));
+    }
+
+    #[test]
+    fn an_exact_version_wins_over_a_line() {
+        assert_eq!(resolved("1", &["1", "1.2.0"]), Some("1"));
+    }
+
+    #[test]
+    fn labels_follow_arrival() {
+        assert_eq!(resolved("latest", &["2026-04-01", "spring", "2026-03-01"]), Some("2026-03-01"));
+    }
+
+    #[test]
+    fn unversioned_contracts_count_up() {
+        assert_eq!(next_number(&[]), "1");
+        assert_eq!(next_number(&["1", "4.2.0", "draft"]), "5");
+    }
+}

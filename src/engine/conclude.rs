@@ -1,0 +1,109 @@
+//! Turns a pass's totals into findings.
+
+use super::Control;
+use super::bind::{BoundCheck, Runner};
+use super::kernel::Kernel;
+use super::samples::{self, Wanted};
+use super::totals::{CheckTotal, Totals};
+use crate::contract::{Check, Contract, Plan, Rule};
+use crate::input::{Reader, Stop};
+use crate::report::{CheckResult, Findings, Format, Judgement, MASK, Outcome, ReadErrors, Rows, Segment};
+
+pub fn conclude(
+    plan: &Plan,
+    checks: &[BoundCheck],
+    totals: Totals,
+    reader: &dyn Reader,
+    format: Format,
+    control: &Control,
+) -> Result<Judgement, Stop> {
+    let (contract, layout) = (&*plan.contract, reader.layout());
+    let is_unenforced =
+        |check: &&Check| check.active && matches!(check.rule, Rule::Unrunnable { for_another_engine: true, .. });
+    let mut findings = Findings {
+        notices: layout.notices.iter().chain(&totals.notices).cloned().collect(),
+        unenforced: plan.checks().filter(is_unenforced).map(Into::into).collect(),
+        filtered_out: plan.filtered_out().map(Into::into).collect(),
+        ..Findings::default()
+    };
+
+    let (mut sources, mut wanted) = (Vec::new(), Vec::new());
+    for (bound, total) in checks.iter().zip(&totals.checks) {
+        let shown = bound.runner.as_ref().map_or(&[][..], |runner| &runner.shown);
+        for (outcome, segment, rows) in outcomes(bound, total, contract) {
+            findings.checks.push(CheckResult::new(
+                bound.check,
+                outcome,
+                segment,
+                sources.len() + 1,
+                contract.thresholds,
+            ));
+            sources.push(bound.check);
+            wanted.push(Wanted { columns: shown, rows: rows.into_iter().map(|row| (row, None)).collect() });
+        }
+    }
+    for (column, errors) in &totals.read_errors {
+        let heading = column.map(|place| &layout.columns[place]);
+        findings.read_errors.push(ReadErrors {
+            column: heading.map(|heading| heading.name.clone()),
+            description: match heading {
+                Some(heading) => format!("{} can be read as {}", heading.name, heading.kind),
+                None => "rows can be split into their cells".to_owned(),
+            },
+            units: totals.rows,
+            failed: errors.failed,
+            level: contract.thresholds.level(errors.failed, totals.rows),
+            samples: Vec::new(),
+        });
+        let rows = errors.first.iter().map(|(row, reason)| (*row, Some(reason.as_str()))).collect();
+        wanted.push(Wanted { columns: column.as_slice(), rows });
+    }
+
+    let found = samples::collect(wanted, reader, &totals.blocks, contract, control)?;
+    findings.samples_mut().zip(found).for_each(|(samples, found)| *samples = found);
+    let invalid = totals.invalid.count();
+    let rows = Rows { total: totals.rows, valid: totals.rows - invalid, invalid };
+    Ok(Judgement::weigh(contract, &sources, findings, rows, format))
+}
+
+/// One entry for each segment, with its first failing rows. A check is never left without one.
+fn outcomes(bound: &BoundCheck, total: &CheckTotal, contract: &Contract) -> Vec<(Outcome, Option<Segment>, Vec<u64>)> {
+    let whole = match (&bound.runner, &total.breakdown) {
+        (Err(outcome), _) => Some(outcome.clone()),
+        (_, Some(reason)) => Some(Outcome::NotEvaluated(reason.clone())),
+        (Ok(runner), None) => outcome_of_whole(bound.check, runner, total, contract),
+    };
+    if let Some(outcome) = whole {
+        return vec![(outcome, None, Vec::new())];
+    }
+    let segment = |value: &Option<String>| {
+        let column = bound.check.segment_by.clone()?;
+        let value = if contract.is_sensitive(&column) {
+            Some(MASK.to_owned())
+        } else {
+            value.as_deref().map(samples::shortened)
+        };
+        Some(Segment { column, value })
+    };
+    let tallies = total.tallies.0.values();
+    tallies
+        .map(|tally| {
+            (
+                Outcome::Counted { units: tally.units, failed: tally.failed, reason: None },
+                segment(&tally.value),
+                tally.first_rows(),
+            )
+        })
+        .collect()
+}
+
+/// The outcome of a table-level check, or of a row check that met no row.
+fn outcome_of_whole(check: &Check, runner: &Runner, total: &CheckTotal, contract: &Contract) -> Option<Outcome> {
+    let rows = total.tallies.units();
+    if rows == 0 && check.when.is_some() && matches!(runner.kernel, Kernel::Decided(_)) {
+        return Some(Outcome::Skipped("`when` picked no row".to_owned()));
+    }
+    let is_sensitive = check.rule.column().is_some_and(|column| contract.is_sensitive(column));
+    let of_table = runner.kernel.table_outcome(&total.state, rows, is_sensitive);
+    of_table.or((rows == 0).then_some(Outcome::Counted { units: 0, failed: 0, reason: None }))
+}

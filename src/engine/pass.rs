@@ -1,0 +1,144 @@
+//! The one pass: threads take turns to cut a block, judge it side by side, and merge in file order.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::{io, thread};
+
+use polars::prelude::PolarsResult;
+
+use super::bind::{BoundCheck, Runner};
+use super::frame::Frame;
+use super::tally::Segments;
+use super::totals::{CheckPart, Totals};
+use super::{Control, Settings};
+use crate::input::{Block, Chunk, Cursor, Reader, Stop};
+
+/// Polars walks expressions recursively.
+const STACK_BYTES: usize = 16 << 20;
+
+pub fn run(reader: &dyn Reader, checks: &[BoundCheck], settings: &Settings, control: &Control) -> Result<Totals, Stop> {
+    let pass = Pass {
+        reader,
+        checks,
+        control,
+        broken_down: checks.iter().map(|_| AtomicBool::new(false)).collect(),
+        cutting: Mutex::new(Cutting { cursor: Some(reader.start()), blocks_cut: 0 }),
+        merging: Mutex::new(Merging { totals: Ok(Totals::new(checks, settings)), blocks_merged: 0 }),
+        merged: Condvar::new(),
+    };
+    thread::scope(|scope| {
+        let first = pass.cut();
+        // A batch of one block is not worth a thread.
+        let is_large = matches!(&first, Some((_, Ok(block))) if block.fraction < 0.9);
+        for _ in 1..if is_large { settings.threads } else { 1 } {
+            // Fewer threads only make the pass slower.
+            let _ = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || pass.work(pass.cut()));
+        }
+        pass.work(first);
+    });
+    let mut totals = pass.merging.into_inner().unwrap_or_else(PoisonError::into_inner).totals?;
+    totals.finish(control)?;
+    Ok(totals)
+}
+
+struct Pass<'a> {
+    reader: &'a dyn Reader,
+    checks: &'a [BoundCheck<'a>],
+    control: &'a Control,
+    /// Spares later chunks the checks that are lost already.
+    broken_down: Vec<AtomicBool>,
+    cutting: Mutex<Cutting>,
+    merging: Mutex<Merging>,
+    merged: Condvar,
+}
+
+struct Cutting {
+    /// None once there is nothing more to cut.
+    cursor: Option<Cursor>,
+    blocks_cut: usize,
+}
+
+struct Merging {
+    /// Errors take their turn like results, so the one reported is the first in the file.
+    totals: Result<Totals, Stop>,
+    blocks_merged: usize,
+}
+
+type Judged = (Block, Chunk, Vec<(usize, Result<CheckPart, String>)>);
+
+impl Pass<'_> {
+    fn work(&self, mut next: Option<(usize, Result<Block, Stop>)>) {
+        while let Some((turn, block)) = next {
+            let judged = block.and_then(|block| contained(|| self.judge(block)));
+            self.merge(turn, judged);
+            next = self.cut();
+        }
+    }
+
+    fn cut(&self) -> Option<(usize, Result<Block, Stop>)> {
+        let mut cutting = lock(&self.cutting);
+        let cursor = cutting.cursor.take()?;
+        let block = self.control.go_on().and_then(|()| contained(|| self.reader.cut(cursor))).transpose()?;
+        cutting.cursor = block.as_ref().ok().map(|block| block.next);
+        cutting.blocks_cut += 1;
+        Some((cutting.blocks_cut - 1, block))
+    }
+
+    fn judge(&self, block: Block) -> Result<Judged, Stop> {
+        let chunk = self.reader.decode(&block)?;
+        let frame = Frame::new(&chunk);
+        let mut parts = Vec::new();
+        for (index, bound) in self.checks.iter().enumerate() {
+            self.control.go_on()?;
+            if let Some(runner) =
+                bound.runner.as_ref().ok().filter(|_| !self.broken_down[index].load(Ordering::Relaxed))
+            {
+                // Polars' own message may quote a cell, so it goes no further.
+                let part = catch_unwind(AssertUnwindSafe(|| evaluate(bound, runner, &frame).ok())).ok().flatten();
+                let reason = "the check failed on this batch's values, for instance in a cast or by overflow";
+                parts.push((index, part.ok_or_else(|| reason.to_owned())));
+            }
+        }
+        Ok((block, chunk, parts))
+    }
+
+    fn merge(&self, turn: usize, judged: Result<Judged, Stop>) {
+        let waiting = self.merged.wait_while(lock(&self.merging), |merging| merging.blocks_merged < turn);
+        let mut merging = waiting.unwrap_or_else(PoisonError::into_inner);
+        if let Ok(totals) = &mut merging.totals {
+            let outcome = judged.and_then(|(block, chunk, parts)| {
+                contained(|| Ok(totals.merge(block.start, chunk, parts)?))?;
+                self.control.advance(totals.rows, block.fraction);
+                let lost = totals.checks.iter().zip(&self.broken_down).filter(|(total, _)| total.breakdown.is_some());
+                lost.for_each(|(_, flag)| flag.store(true, Ordering::Relaxed));
+                Ok(())
+            });
+            if let Err(stop) = outcome {
+                merging.totals = Err(stop);
+                lock(&self.cutting).cursor = None;
+            }
+        }
+        merging.blocks_merged += 1;
+        self.merged.notify_all();
+    }
+}
+
+fn evaluate(bound: &BoundCheck, runner: &Runner, frame: &Frame) -> PolarsResult<CheckPart> {
+    let mut rows = if bound.counts_broken_rows() { frame.every_row(true) } else { frame.readable(&runner.needed) };
+    if let Some(when) = &runner.when {
+        rows = when.holds(frame, &rows, false)?;
+    }
+    let segments = Segments::of(frame, runner.segment_by, &rows)?;
+    let part = runner.kernel.evaluate(frame, &rows, &segments)?;
+    Ok(CheckPart { rows, segments, part })
+}
+
+/// A panic must become an error here, or the other threads would wait for this turn for ever.
+fn contained<T>(work: impl FnOnce() -> Result<T, Stop>) -> Result<T, Stop> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(io::Error::other("the engine panicked").into()))
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

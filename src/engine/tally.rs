@@ -1,0 +1,136 @@
+//! Counts of units and failures, by segment, and the rows that are invalid.
+
+use std::collections::{BTreeMap, BinaryHeap};
+
+use polars::prelude::PolarsResult;
+use polars_arrow::bitmap::Bitmap;
+
+use super::frame::Frame;
+use super::keys::{KeyWriter, Nulls};
+use crate::input::cell_text;
+
+/// Which segment each row of a chunk belongs to. A check without segments has one, with an empty key.
+pub struct Segments {
+    /// Each segment's sort key, and its value as text.
+    all: Vec<(Vec<u8>, Option<String>)>,
+    /// Empty where there is no segment column.
+    of_row: Vec<u32>,
+}
+
+impl Segments {
+    pub fn of(frame: &Frame, column: Option<usize>, rows: &Bitmap) -> PolarsResult<Self> {
+        let Some(column) = column else { return Ok(Self { all: vec![(Vec::new(), None)], of_row: Vec::new() }) };
+        let (series, writer) = (frame.series(column)?, KeyWriter::new(frame, &[column], Nulls::Last)?);
+        let mut segments = Self { all: Vec::new(), of_row: vec![0; frame.rows()] };
+        let mut numbers = hashbrown::HashMap::<Vec<u8>, u32>::new();
+        let mut key = Vec::new();
+        for row in rows.true_idx_iter() {
+            key.clear();
+            writer.write(row, &mut key);
+            segments.of_row[row] = *numbers.entry_ref(&key[..]).or_insert_with(|| {
+                segments.all.push((key.clone(), cell_text(series, row)));
+                segments.all.len() as u32 - 1
+            });
+        }
+        Ok(segments)
+    }
+
+    #[inline]
+    pub fn key_of(&self, row: usize) -> &[u8] {
+        &self.all[self.of_row.get(row).map_or(0, |number| *number as usize)].0
+    }
+
+    fn units(&self, rows: &Bitmap) -> Vec<u64> {
+        if self.of_row.is_empty() {
+            return vec![rows.set_bits() as u64];
+        }
+        let mut units = vec![0; self.all.len()];
+        rows.true_idx_iter().for_each(|row| units[self.of_row[row] as usize] += 1);
+        units
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Tally {
+    pub value: Option<String>,
+    pub units: u64,
+    pub failed: u64,
+    /// The lowest failing rows, counted from 0. Uniqueness finds them in no order.
+    first_rows: BinaryHeap<u64>,
+}
+
+impl Tally {
+    pub fn first_rows(&self) -> Vec<u64> {
+        self.first_rows.clone().into_sorted_vec()
+    }
+
+    #[inline]
+    fn fail(&mut self, row: u64, samples: usize) {
+        self.failed += 1;
+        if self.first_rows.len() < samples {
+            self.first_rows.push(row);
+        } else if let Some(mut highest) = self.first_rows.peek_mut().filter(|highest| **highest > row) {
+            *highest = row;
+        }
+    }
+}
+
+/// One check's tallies, in the order of their segments.
+#[derive(Debug, Default)]
+pub struct Tallies(pub BTreeMap<Vec<u8>, Tally>);
+
+impl Tallies {
+    pub fn add_units(&mut self, segments: &Segments, rows: &Bitmap) {
+        for ((key, value), units) in segments.all.iter().zip(segments.units(rows)) {
+            self.0.entry(key.clone()).or_insert_with(|| Tally { value: value.clone(), ..Tally::default() }).units +=
+                units;
+        }
+    }
+
+    pub fn units(&self) -> u64 {
+        self.0.values().map(|tally| tally.units).sum()
+    }
+
+    pub fn any_failed(&self) -> bool {
+        self.0.values().any(|tally| tally.failed > 0)
+    }
+}
+
+/// Where a check's failing rows go.
+pub struct Failures<'a> {
+    pub tallies: &'a mut Tallies,
+    /// None for a check whose failures leave a row valid.
+    pub invalid: Option<&'a mut RowSet>,
+    pub samples: usize,
+}
+
+impl Failures<'_> {
+    #[inline]
+    pub fn add(&mut self, segment: &[u8], row: u64) {
+        if let Some(tally) = self.tallies.0.get_mut(segment) {
+            tally.fail(row, self.samples);
+        }
+        if let Some(invalid) = &mut self.invalid {
+            invalid.insert(row);
+        }
+    }
+}
+
+/// One bit a row.
+#[derive(Debug, Default)]
+pub struct RowSet(Vec<u64>);
+
+impl RowSet {
+    #[inline]
+    pub fn insert(&mut self, row: u64) {
+        let word = (row / 64) as usize;
+        if word >= self.0.len() {
+            self.0.resize(word + 1, 0);
+        }
+        self.0[word] |= 1 << (row % 64);
+    }
+
+    pub fn count(&self) -> u64 {
+        self.0.iter().map(|word| u64::from(word.count_ones())).sum()
+    }
+}

@@ -1,0 +1,157 @@
+//! Everything that a pass has found so far.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use polars_arrow::bitmap::Bitmap;
+
+use super::bind::BoundCheck;
+use super::kernel::{Part, State};
+use super::spill::Budget;
+use super::tally::{Failures, RowSet, Segments, Tallies};
+use super::{Control, Settings};
+use crate::contract::Level;
+use crate::input::{Chunk, Cursor, Stop};
+use crate::report::Notice;
+
+/// What one check made of one chunk.
+pub struct CheckPart {
+    pub rows: Bitmap,
+    pub segments: Segments,
+    pub part: Part,
+}
+
+pub struct Totals {
+    pub rows: u64,
+    pub invalid: RowSet,
+    /// In the order of the plan.
+    pub checks: Vec<CheckTotal>,
+    /// By column; `None` for rows that could not be split.
+    pub read_errors: BTreeMap<Option<usize>, ReadErrorTotal>,
+    pub notices: Vec<Notice>,
+    /// Each block's first row and place, for looking up samples.
+    pub blocks: Vec<(u64, Cursor)>,
+    samples: usize,
+    most_segments: usize,
+}
+
+pub struct CheckTotal {
+    pub tallies: Tallies,
+    pub state: State,
+    /// Why the check stopped running.
+    pub breakdown: Option<String>,
+    invalidates: bool,
+}
+
+#[derive(Default)]
+pub struct ReadErrorTotal {
+    pub failed: u64,
+    pub first: Vec<(u64, String)>,
+}
+
+impl Totals {
+    pub fn new(checks: &[BoundCheck], settings: &Settings) -> Self {
+        let keeping_keys =
+            checks.iter().filter(|check| check.runner.as_ref().is_ok_and(|runner| runner.kernel.keeps_keys()));
+        let budget =
+            Budget { bytes: settings.key_bytes / keeping_keys.count().max(1), folder: settings.spill_folder.clone() };
+        let start = |bound: &BoundCheck| CheckTotal {
+            tallies: Tallies::default(),
+            state: bound.runner.as_ref().map_or(State::Nothing, |runner| runner.kernel.start(&budget)),
+            breakdown: None,
+            invalidates: bound.check.severity != Some(Level::Warning),
+        };
+        Self {
+            rows: 0,
+            invalid: RowSet::default(),
+            checks: checks.iter().map(start).collect(),
+            read_errors: BTreeMap::new(),
+            notices: Vec::new(),
+            blocks: Vec::new(),
+            samples: settings.samples,
+            most_segments: settings.limits.checks,
+        }
+    }
+
+    /// Takes in the next chunk. `parts` has an entry for each check that ran on it.
+    pub fn merge(
+        &mut self,
+        place: Cursor,
+        chunk: Chunk,
+        parts: Vec<(usize, Result<CheckPart, String>)>,
+    ) -> io::Result<()> {
+        let first_row = self.rows;
+        self.blocks.push((first_row, place));
+        self.rows += chunk.rows as u64;
+        self.add_read_errors(None, chunk.broken.iter().map(|(row, reason)| (first_row + *row as u64, &**reason)));
+        for (column, cells) in chunk.columns.iter().enumerate() {
+            let unreadable = cells.iter().flat_map(|cells| &cells.unreadable);
+            self.add_read_errors(Some(column), unreadable.map(|(row, reason)| (first_row + *row as u64, *reason)));
+        }
+        for notice in chunk.notices {
+            if let Err(place) = self.notices.binary_search(&notice) {
+                self.notices.insert(place, notice);
+            }
+        }
+        for (index, part) in parts {
+            match part {
+                _ if self.checks[index].breakdown.is_some() => {}
+                Ok(part) => self.add_part(index, part, first_row)?,
+                Err(reason) => self.checks[index].breakdown = Some(reason),
+            }
+        }
+        Ok(())
+    }
+
+    fn add_read_errors<'a>(&mut self, column: Option<usize>, errors: impl Iterator<Item = (u64, &'a str)>) {
+        for (row, reason) in errors {
+            let total = self.read_errors.entry(column).or_default();
+            total.failed += 1;
+            if total.first.len() < self.samples {
+                total.first.push((row, reason.to_owned()));
+            }
+            self.invalid.insert(row);
+        }
+    }
+
+    fn add_part(
+        &mut self,
+        index: usize,
+        CheckPart { rows, segments, part }: CheckPart,
+        first_row: u64,
+    ) -> io::Result<()> {
+        let total = &mut self.checks[index];
+        total.tallies.add_units(&segments, &rows);
+        if total.tallies.0.len() > self.most_segments {
+            total.breakdown =
+                Some(format!("the column has more than {} segments (SLUICE_MAX_CHECKS)", self.most_segments));
+            return Ok(());
+        }
+        let invalid = total.invalidates.then_some(&mut self.invalid);
+        total.state.merge(
+            part,
+            &segments,
+            first_row,
+            &mut Failures { tallies: &mut total.tallies, invalid, samples: self.samples },
+        )
+    }
+
+    pub fn finish(&mut self, control: &Control) -> Result<(), Stop> {
+        for total in self.checks.iter_mut().filter(|total| total.breakdown.is_none()) {
+            let invalid = total.invalidates.then_some(&mut self.invalid);
+            total
+                .state
+                .finish(&mut Failures { tallies: &mut total.tallies, invalid, samples: self.samples }, control)?;
+        }
+        Ok(())
+    }
+
+    /// Whether a check marked rows as invalid and then broke down.
+    pub fn is_tainted(&self) -> bool {
+        self.checks.iter().any(|total| total.breakdown.is_some() && total.invalidates && total.tallies.any_failed())
+    }
+
+    pub fn breakdowns(self) -> impl Iterator<Item = (usize, String)> {
+        self.checks.into_iter().enumerate().filter_map(|(index, total)| Some((index, total.breakdown?)))
+    }
+}

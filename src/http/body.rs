@@ -1,0 +1,170 @@
+//! Request bodies: small ones into memory, batches onto disk.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use axum::body::{Body, BodyDataStream, HttpBody};
+use axum::extract::{FromRequest, Multipart, Request};
+use axum::http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, EXPECT};
+use axum::http::{HeaderMap, HeaderName, StatusCode};
+use bytes::Bytes;
+use futures::{Stream, StreamExt, TryStreamExt};
+
+use super::problem::{Answer, Problem};
+use crate::dialect;
+use crate::input::Label;
+use crate::service::{Service, ServiceError, Upload};
+
+fn text_of(headers: &HeaderMap, name: HeaderName) -> &str {
+    headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+}
+
+fn broke_off(cause: impl std::fmt::Display) -> ServiceError {
+    ServiceError::Invalid(format!("the request's body is malformed or broke off: {cause}"))
+}
+
+fn refuse_encoded(headers: &HeaderMap) -> Answer<()> {
+    match text_of(headers, CONTENT_ENCODING) {
+        "" | "identity" => Ok(()),
+        _ => Err(Problem::plain(StatusCode::UNSUPPORTED_MEDIA_TYPE, "send the body without a Content-Encoding")),
+    }
+}
+
+/// A body of at most a contract's size.
+pub async fn document(service: &Service, request: Request) -> Answer<Bytes> {
+    refuse_encoded(request.headers())?;
+    Ok(gather(service, request.into_body().into_data_stream().map_err(broke_off)).await?)
+}
+
+async fn gather(
+    service: &Service,
+    pieces: impl Stream<Item = Result<Bytes, ServiceError>>,
+) -> Result<Bytes, ServiceError> {
+    let limit = service.config.limits.contract_bytes;
+    let mut pieces = std::pin::pin!(pieces);
+    let mut whole = Vec::new();
+    while let Some(piece) = pieces.try_next().await? {
+        if whole.len() + piece.len() > limit {
+            return Err(ServiceError::TooLarge {
+                what: "the document",
+                limit: limit as u64,
+                setting: "SLUICE_MAX_CONTRACT_BYTES",
+            });
+        }
+        whole.extend_from_slice(&piece);
+    }
+    Ok(whole.into())
+}
+
+/// A batch, with the parts that came beside it.
+pub struct Form {
+    pub upload: Upload,
+    pub steps: Option<String>,
+    pub contract: Option<Bytes>,
+}
+
+/// Reads a raw batch, or a multipart form with some of the `parts` named.
+pub async fn batch(service: &Service, request: Request, parts: &[&str]) -> Answer<Form> {
+    let headers = request.headers();
+    refuse_encoded(headers)?;
+    let media_type = text_of(headers, CONTENT_TYPE);
+    let is_form = media_type.to_ascii_lowercase().starts_with("multipart/form-data");
+    let limits = &service.config.limits;
+    let other_parts = if is_form { 3 * limits.contract_bytes as u64 } else { 0 };
+    if text_of(headers, CONTENT_LENGTH)
+        .parse::<u64>()
+        .is_ok_and(|length| length > limits.upload_bytes.saturating_add(other_parts))
+    {
+        return Err(service.upload_too_large().into());
+    }
+    if is_form {
+        return Ok(form(service, request, parts).await?);
+    }
+    let label = Label::of_media_type(media_type);
+    let spooled = service.receive(request.into_body().into_data_stream().map_err(broke_off)).await?;
+    Ok(Form { upload: Upload { spooled, label, file_name: None }, steps: None, contract: None })
+}
+
+async fn form(service: &Service, request: Request, parts: &[&str]) -> Result<Form, ServiceError> {
+    // The parser buffers whatever it has not yet made sense of, so a body with no boundary would fill memory.
+    const MOST_UNPARSED: usize = 32 << 20;
+    let unparsed = Arc::new(AtomicUsize::new(0));
+    let fed = unparsed.clone();
+    let metered = move |piece: Result<Bytes, axum::Error>| match piece {
+        Ok(piece) if fed.fetch_add(piece.len(), Ordering::Relaxed) > MOST_UNPARSED => {
+            Err(axum::Error::new("no boundary was found"))
+        }
+        other => other,
+    };
+    let request = request.map(|body| Body::from_stream(body.into_data_stream().map(metered)));
+    let mut multipart =
+        Multipart::from_request(request, &()).await.map_err(|rejection| broke_off(rejection.body_text()))?;
+
+    let (mut upload, mut steps, mut contract) = (None, None, None);
+    while let Some(part) = multipart.next_field().await.map_err(|error| broke_off(error.body_text()))? {
+        let name = part.name().unwrap_or_default().to_owned();
+        let file_name = part.file_name().map(str::to_owned);
+        let label = Label::of_file_name(file_name.as_deref().unwrap_or_default())
+            .or(Label::of_media_type(part.content_type().unwrap_or_default()));
+        let pieces =
+            part.map_err(|error| broke_off(error.body_text())).inspect(|_| unparsed.store(0, Ordering::Relaxed));
+        let is_repeated = match name.as_str() {
+            // An ignored part might have held rules, and dropping those could pass a bad batch.
+            other if !parts.contains(&other) => {
+                return Err(ServiceError::Invalid(format!(
+                    "the form has a part {other:?}; the parts are {}",
+                    parts.join(", ")
+                )));
+            }
+            "file" => upload.replace(Upload { spooled: service.receive(pieces).await?, label, file_name }).is_some(),
+            "steps" => steps.replace(gather(service, pieces).await?).is_some(),
+            _ => contract.replace(gather(service, pieces).await?).is_some(),
+        };
+        if is_repeated {
+            return Err(ServiceError::Invalid(format!("the form has the part {name:?} twice")));
+        }
+    }
+    let upload =
+        upload.ok_or_else(|| ServiceError::Invalid("the form needs a part `file` with the batch".to_owned()))?;
+    let steps = steps.as_deref().map(dialect::decode).transpose().map_err(|error| ServiceError::Unusable {
+        what: "steps",
+        errors: vec![error],
+        warnings: Vec::new(),
+    })?;
+    Ok(Form { upload, steps: steps.map(Into::into).filter(|steps: &String| !steps.is_empty()), contract })
+}
+
+/// Many clients read the answer only after sending the whole body. If an early refusal closed
+/// the connection on them, they would see a broken pipe and not the problem.
+pub async fn drain_if_unread(request: Request) -> Request {
+    if request.body().is_end_stream() || request.headers().contains_key(EXPECT) {
+        return request;
+    }
+    request.map(|body| Body::from_stream(Draining(Some(body.into_data_stream()))))
+}
+
+struct Draining(Option<BodyDataStream>);
+
+impl Stream for Draining {
+    type Item = Result<Bytes, axum::Error>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let next = self.0.as_mut().map_or(Poll::Ready(None), |body| body.poll_next_unpin(context));
+        if matches!(next, Poll::Ready(None | Some(Err(_)))) {
+            self.0 = None;
+        }
+        next
+    }
+}
+
+impl Drop for Draining {
+    fn drop(&mut self) {
+        const PATIENCE: Duration = Duration::from_secs(5);
+        if let Some((body, runtime)) = self.0.take().zip(tokio::runtime::Handle::try_current().ok()) {
+            runtime.spawn(async { tokio::time::timeout(PATIENCE, body.try_for_each(async |_| Ok(()))).await });
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! What happens to every request, from the outside in.
+
+use std::time::{Duration, Instant};
+
+use axum::Router;
+use axum::extract::{DefaultBodyLimit, MatchedPath, Request, State};
+use axum::http::header::{AUTHORIZATION, X_CONTENT_TYPE_OPTIONS};
+use axum::http::{HeaderValue, Method};
+use axum::middleware::{Next, from_fn, from_fn_with_state, map_request};
+use axum::response::{IntoResponse, Response};
+use tower_http::catch_panic::CatchPanicLayer;
+use tower_http::request_id::{MakeRequestUuid, PropagateRequestIdLayer, SetRequestIdLayer};
+use tower_http::sensitive_headers::SetSensitiveRequestHeadersLayer;
+use tower_http::set_header::SetResponseHeaderLayer;
+use tower_http::timeout::RequestBodyTimeoutLayer;
+use tower_http::trace::TraceLayer;
+
+use super::{Access, App, Problem, access, body, problem};
+
+const REQUEST_ID: &str = "x-request-id";
+/// How long a body may bring no bytes at all.
+const STALL: Duration = Duration::from_secs(60);
+
+pub fn wrap(routes: Router, service: App, access: Access) -> Router {
+    // The query stays out of the log: it holds the caller's context.
+    let span = |request: &Request| tracing::info_span!("request", request_id = request_id(request), method = %request.method(), path = request.uri().path());
+    routes.layer((
+        map_request(drop_unfit_request_id),
+        SetRequestIdLayer::x_request_id(MakeRequestUuid),
+        PropagateRequestIdLayer::x_request_id(),
+        SetSensitiveRequestHeadersLayer::new([AUTHORIZATION]),
+        SetResponseHeaderLayer::overriding(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff")),
+        TraceLayer::new_for_http().make_span_with(span).on_request(()).on_response(()).on_failure(()),
+        from_fn_with_state(service, observe),
+        from_fn(write_problems),
+        CatchPanicLayer::custom(|_| Problem::internal("a handler panicked").into_response()),
+        map_request(body::drain_if_unread),
+        from_fn_with_state(access, access::identify_caller),
+        // Each handler counts the bytes that it reads against its own limit.
+        DefaultBodyLimit::disable(),
+        RequestBodyTimeoutLayer::new(STALL),
+    ))
+}
+
+fn request_id(request: &Request) -> &str {
+    request.headers().get(REQUEST_ID).and_then(|id| id.to_str().ok()).unwrap_or_default()
+}
+
+/// A caller's own id is kept only if it is safe to put in a log.
+async fn drop_unfit_request_id(mut request: Request) -> Request {
+    let id = request_id(&request);
+    if !(1..=128).contains(&id.len())
+        || !id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.:=/+".contains(&byte))
+    {
+        request.headers_mut().remove(REQUEST_ID);
+    }
+    request
+}
+
+async fn write_problems(request: Request, next: Next) -> Response {
+    let (path, id) = (request.uri().path().to_owned(), request_id(&request).to_owned());
+    problem::complete(next.run(request).await, &path, &id)
+}
+
+/// One log line and the metrics for each request.
+async fn observe(State(service): State<App>, request: Request, next: Next) -> Response {
+    const USUAL_METHODS: [Method; 6] =
+        [Method::GET, Method::HEAD, Method::POST, Method::PUT, Method::PATCH, Method::DELETE];
+    let method =
+        USUAL_METHODS.iter().find(|usual| *usual == request.method()).map_or("other", Method::as_str).to_owned();
+    let route = request.extensions().get::<MatchedPath>().map_or("unmatched", MatchedPath::as_str).to_owned();
+    let started = Instant::now();
+    let response = next.run(request).await;
+    let (status, took) = (response.status().as_u16(), started.elapsed());
+    service.metrics.request_answered(&method, &route, status, took);
+    let milliseconds = took.as_micros() as f64 / 1000.0;
+    if access::HEALTH_CHECKS.contains(&route.as_str()) && status < 400 {
+        tracing::debug!(status, milliseconds, "answered");
+    } else {
+        tracing::info!(status, milliseconds, "answered");
+    }
+    response
+}

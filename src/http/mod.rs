@@ -1,0 +1,66 @@
+//! The HTTP API: thin handlers over the service.
+
+mod access;
+mod body;
+mod contracts;
+mod extract;
+mod layers;
+mod openapi;
+mod operations;
+mod previews;
+mod problem;
+mod reports;
+mod run_query;
+mod validations;
+mod versions;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::http::StatusCode;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+pub use access::Access;
+pub use contracts::{LintResult, Registered};
+pub use openapi::document as openapi_document;
+pub use problem::Problem;
+
+use crate::service::Service;
+
+type App = Arc<Service>;
+
+/// Every route, with its part of the OpenAPI document.
+fn api() -> OpenApiRouter<App> {
+    OpenApiRouter::with_openapi(openapi::base())
+        .routes(routes!(contracts::register_contract, contracts::list_contracts))
+        .routes(routes!(contracts::get_contract))
+        .routes(routes!(versions::list_versions))
+        .routes(routes!(versions::get_version))
+        .routes(routes!(versions::get_version_source))
+        .routes(routes!(contracts::lint_contract))
+        .routes(routes!(validations::validate_upload))
+        .routes(routes!(validations::validate_url))
+        .routes(routes!(reports::list_validations))
+        .routes(routes!(reports::get_validation))
+        .routes(routes!(reports::cancel_validation))
+        .routes(routes!(previews::preview_validation))
+        .routes(routes!(operations::get_health))
+        .routes(routes!(operations::get_readiness))
+        .routes(routes!(operations::get_metrics))
+}
+
+pub fn router(service: App, access: Access) -> Router {
+    let routes = Router::from(api())
+        .merge(openapi::pages())
+        .fallback(async || Problem::plain(StatusCode::NOT_FOUND, "there is no such route; /docs lists them"))
+        .with_state(service.clone());
+    layers::wrap(routes, service, access)
+}
+
+/// Encodes a contract's name or version as one segment of a route.
+pub fn segment(text: &str) -> String {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    utf8_percent_encode(text, RESERVED).to_string()
+}

@@ -1,0 +1,113 @@
+//! The OpenAPI document, and the pages that show it.
+
+use std::collections::HashMap;
+
+use axum::Router;
+use axum::response::Redirect;
+use axum::routing::get;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use utoipa::openapi::{self, Content, Ref, RefOr, Response};
+use utoipa::{OpenApi, ToSchema};
+use utoipa_swagger_ui::{Config, SwaggerUi};
+
+use super::{App, Problem, problem};
+use crate::contract::{Tag, TagMatch};
+
+#[derive(OpenApi)]
+#[openapi(
+    info(
+        title = "Sluice",
+        description = "Sluice keeps versioned data contracts, judges batches against them and stores the reports.\n\n\
+            Errors are RFC 9457 problems. Lists are newest first, and are paged with `limit` and `cursor`. \
+            Times are RFC 3339 in UTC.",
+    ),
+    tags(
+        (name = "contracts", description = "The registry of contract versions"),
+        (name = "validations", description = "Judging batches, and their reports"),
+        (name = "operations", description = "Health and metrics"),
+    ),
+    components(schemas(Problem, Tag, TagMatch)),
+    security(("key" = []), ()),
+)]
+struct Base;
+
+pub(super) fn base() -> openapi::OpenApi {
+    let mut base = Base::openapi();
+    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    base.components.get_or_insert_default().add_security_scheme("key", bearer);
+    base
+}
+
+pub fn document() -> openapi::OpenApi {
+    let mut document = super::api().into_openapi();
+    let operations = document.paths.paths.values_mut().flat_map(|path| [&mut path.get, &mut path.post]).flatten();
+    for operation in operations {
+        let responses = &mut operation.responses.responses;
+        let any_other = Response::new(
+            "Another problem: a malformed request (400), no access (401, 403), or a fault or outage (500, 503)",
+        );
+        responses.insert("default".to_owned(), any_other.into());
+        // Handlers only name their errors, since all have this one body.
+        for (_, response) in responses.iter_mut().filter(|(status, _)| !status.starts_with(['2', '3'])) {
+            if let RefOr::T(response) = response {
+                response.content.insert(
+                    problem::MEDIA_TYPE.to_owned(),
+                    Content::new(Some(Ref::from_schema_name("Problem"))).into(),
+                );
+            }
+        }
+    }
+    document
+}
+
+/// Swagger UI from assets in the binary, with its call to an outside validator turned off.
+pub(super) fn pages() -> Router<App> {
+    let swagger = SwaggerUi::new("/docs")
+        .url("/openapi.json", document())
+        .config(Config::new(["/openapi.json"]).validator_url("none"));
+    Router::from(swagger).route("/", get(async || Redirect::temporary("/docs/")))
+}
+
+/// A contract in YAML.
+#[derive(ToSchema)]
+#[schema(
+    example = "name: trades\nversion: 1.0.0\nschema: {trade_id: String, price: Float64}\nsteps:\n  - col_vals_gt: {columns: price, value: 0}\n"
+)]
+pub struct ContractText(#[expect(dead_code, reason = "only describes a body")] String);
+
+/// A contract in JSON.
+#[derive(ToSchema)]
+#[schema(example = json!({
+    "name": "trades",
+    "version": "1.0.0",
+    "schema": {"trade_id": "String", "price": "Float64"},
+    "steps": [{"col_vals_gt": {"columns": "price", "value": 0}}],
+}))]
+pub struct ContractDocument(#[expect(dead_code, reason = "only describes a body")] HashMap<String, serde_json::Value>);
+
+/// The bytes of a batch file.
+#[derive(ToSchema)]
+#[schema(value_type = String, format = Binary, example = "trade_id,price\nT-1,101.25\n")]
+pub struct BatchBytes(#[expect(dead_code, reason = "only describes a body")] Vec<u8>);
+
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "only describes a body")]
+pub struct UploadForm {
+    #[schema(inline)]
+    file: BatchBytes,
+    /// Checks for this run alone: a list of steps in YAML or JSON.
+    #[schema(nullable = false, example = "- row_count_match: {count: 1000}")]
+    steps: Option<String>,
+}
+
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "only describes a body")]
+pub struct PreviewForm {
+    #[schema(inline)]
+    contract: ContractText,
+    #[schema(inline)]
+    file: BatchBytes,
+    /// Further checks: a list of steps in YAML or JSON.
+    #[schema(nullable = false)]
+    steps: Option<String>,
+}

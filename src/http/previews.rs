@@ -1,0 +1,45 @@
+//! Trying a contract on a batch.
+
+use axum::Extension;
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+
+use super::access::Caller;
+use super::extract::Query;
+use super::openapi::PreviewForm;
+use super::problem::{Answer, Problem};
+use super::run_query::RunQuery;
+use super::{App, body, validations};
+use crate::report::Report;
+use crate::service::registry::Draft;
+
+/// Preview a validation
+///
+/// Judges a batch against the contract sent with it, and stores neither. It takes a validation's
+/// options, but always waits for the report, and `version` only labels a contract that states none.
+#[utoipa::path(
+    post, path = "/v1/previews", tag = "validations", params(RunQuery),
+    request_body(content = PreviewForm, content_type = "multipart/form-data"),
+    responses(
+        (status = 200, description = "The report, whatever its verdict", body = Report),
+        (status = 413, description = "The body is too large"),
+        (status = 422, description = "The contract has errors, or the batch is unreadable or, with `enforce`, failed"),
+        (status = 429, description = "Too many previews are waiting", headers(("Retry-After" = u32))),
+        (status = 504, description = "The preview ran past the time limit"),
+    ),
+)]
+pub async fn preview_validation(
+    State(service): State<App>,
+    Extension(Caller(caller)): Extension<Caller>,
+    Query(query): Query<RunQuery>,
+    request: Request,
+) -> Answer {
+    let options = query.options()?;
+    let form = body::batch(&service, request, &["contract", "file", "steps"]).await?;
+    let source = form
+        .contract
+        .ok_or_else(|| Problem::invalid("a preview is a multipart form with the parts `contract` and `file`"))?;
+    let draft = Draft { source, version: query.version, ..Draft::default() };
+    let report = service.preview(draft, form.upload, form.steps, options, caller).await?;
+    validations::answer(report, StatusCode::OK, query.enforce.unwrap_or(false))
+}

@@ -1,0 +1,142 @@
+//! Every error as an RFC 9457 problem.
+
+use axum::Json;
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER};
+use axum::http::{HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::contract::Diagnostic;
+use crate::outbound::sources::Refusal;
+use crate::report::Report;
+use crate::service::ServiceError;
+
+pub const MEDIA_TYPE: &str = "application/problem+json";
+const RETRY_SECONDS: HeaderValue = HeaderValue::from_static("2");
+
+/// What went wrong (RFC 9457).
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Problem {
+    /// What clients switch on; `about:blank` where the status says it all.
+    #[serde(rename = "type")]
+    #[schema(example = "urn:sluice:problem:not-found")]
+    pub kind: String,
+    #[schema(example = "Not found")]
+    pub title: String,
+    #[schema(example = 404)]
+    pub status: u16,
+    #[schema(example = "no contract is registered under the name \"trdaes\"")]
+    pub detail: String,
+    /// The path that was requested.
+    #[schema(example = "/v1/contracts/trdaes")]
+    pub instance: String,
+    /// Also in the `X-Request-Id` header and in the server's log.
+    #[schema(example = "4f7b0c0e-5b0a-4d7e-9a51-0f6d2c3b1a90")]
+    pub request_id: String,
+    /// Every error of an unusable contract.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub errors: Vec<Diagnostic>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<Diagnostic>,
+    /// The validation, where the problem is its outcome.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub report: Option<Box<Report>>,
+}
+
+/// Handlers return this, so that their results stay small.
+pub type Failure = Box<Problem>;
+pub type Answer<T = Response> = Result<T, Failure>;
+
+impl Problem {
+    /// The title follows from `name`, so it is the same for every problem of the type.
+    pub fn new(status: StatusCode, name: &str, detail: impl Into<String>) -> Failure {
+        let words = name.replace('-', " ");
+        let title = words[..1].to_uppercase() + &words[1..];
+        Box::new(Self { kind: format!("urn:sluice:problem:{name}"), title, ..*Self::plain(status, detail) })
+    }
+
+    pub fn plain(status: StatusCode, detail: impl Into<String>) -> Failure {
+        Box::new(Self {
+            kind: "about:blank".to_owned(),
+            title: status.canonical_reason().unwrap_or("Error").to_owned(),
+            status: status.as_u16(),
+            detail: detail.into(),
+            instance: String::new(),
+            request_id: String::new(),
+            errors: Vec::new(),
+            warnings: Vec::new(),
+            report: None,
+        })
+    }
+
+    pub fn invalid(detail: impl Into<String>) -> Failure {
+        Self::new(StatusCode::BAD_REQUEST, "invalid-request", detail)
+    }
+
+    /// The caller gets the request id, and the log gets the cause under it.
+    pub fn internal(cause: &str) -> Failure {
+        tracing::error!(cause, "a request failed");
+        Self::new(
+            StatusCode::INTERNAL_SERVER_ERROR,
+            "internal-error",
+            "Sluice failed; its log has the cause under this request's id",
+        )
+    }
+}
+
+impl From<ServiceError> for Failure {
+    fn from(error: ServiceError) -> Self {
+        let detail = error.to_string();
+        let (status, name) = match error {
+            ServiceError::Internal(cause) => return Problem::internal(&format!("{cause:#}")),
+            ServiceError::Unusable { errors, warnings, .. } => {
+                let first = errors.first().map(|first| format!("; the first is at {first}")).unwrap_or_default();
+                let problem = Problem::new(StatusCode::UNPROCESSABLE_ENTITY, "invalid-contract", detail + &first);
+                return Box::new(Problem { errors, warnings, ..*problem });
+            }
+            ServiceError::Invalid(_) | ServiceError::SourceRefused(Refusal::Malformed(_)) => {
+                return Problem::invalid(detail);
+            }
+            ServiceError::NotFound(_) => (StatusCode::NOT_FOUND, "not-found"),
+            ServiceError::VersionTaken { .. } => (StatusCode::CONFLICT, "version-conflict"),
+            ServiceError::AlreadyEnded => (StatusCode::CONFLICT, "validation-ended"),
+            ServiceError::KeyReused => (StatusCode::UNPROCESSABLE_ENTITY, "idempotency-key-reused"),
+            ServiceError::SourceRefused(_) => (StatusCode::FORBIDDEN, "source-not-allowed"),
+            ServiceError::TooLarge { .. } => (StatusCode::PAYLOAD_TOO_LARGE, "too-large"),
+            ServiceError::QueueFull(_) => (StatusCode::TOO_MANY_REQUESTS, "queue-full"),
+            ServiceError::OutOfTime(_) => (StatusCode::GATEWAY_TIMEOUT, "no-verdict-yet"),
+            ServiceError::Unavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, "unavailable"),
+        };
+        Problem::new(status, name, detail)
+    }
+}
+
+/// The body is written by [`complete`], which knows the request.
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        (status, axum::Extension(self)).into_response()
+    }
+}
+
+/// Gives an error response its problem body, also where axum or a layer made the response.
+pub fn complete(response: Response, path: &str, request_id: &str) -> Response {
+    let status = response.status();
+    if !status.is_client_error() && !status.is_server_error() {
+        return response;
+    }
+    let (mut head, _) = response.into_parts();
+    let problem = head.extensions.remove::<Failure>().unwrap_or_else(|| match status {
+        StatusCode::METHOD_NOT_ALLOWED => {
+            Problem::plain(status, "the route does not take this method; the Allow header lists those it does")
+        }
+        _ => Problem::plain(status, status.canonical_reason().unwrap_or_default().to_lowercase()),
+    });
+    head.headers.remove(CONTENT_LENGTH);
+    head.headers.insert(CONTENT_TYPE, HeaderValue::from_static(MEDIA_TYPE));
+    if matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) {
+        head.headers.insert(RETRY_AFTER, RETRY_SECONDS);
+    }
+    (head, Json(Problem { instance: path.to_owned(), request_id: request_id.to_owned(), ..*problem })).into_response()
+}

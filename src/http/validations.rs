@@ -1,0 +1,201 @@
+//! Submitting a batch.
+
+use std::time::Duration;
+
+use axum::extract::{FromRequestParts, Request, State};
+use axum::http::StatusCode;
+use axum::http::header::LOCATION;
+use axum::http::request::Parts;
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
+use serde::Deserialize;
+use utoipa::{IntoParams, IntoResponses, ToSchema};
+
+use super::access::Caller;
+use super::extract::{Path, Query};
+use super::openapi::{BatchBytes, UploadForm};
+use super::problem::{Answer, Failure, Problem};
+use super::run_query::{self, RunQuery};
+use super::{App, body};
+use crate::contract::OnViolation;
+use crate::report::{Report, State as RunState, Verdict};
+use crate::service::{Admission, BatchRef, Submission};
+
+const DEFAULT_WAIT_SECONDS: f64 = 30.0;
+
+/// Everything about a submission that comes before its body.
+pub struct Opening {
+    admission: Admission,
+    wait: Duration,
+    enforce: bool,
+}
+
+impl FromRequestParts<App> for Opening {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, service: &App) -> Answer<Self> {
+        let Path(contract) = Path::from_request_parts(parts, service).await?;
+        let Query::<RunQuery>(query) = Query::from_request_parts(parts, service).await?;
+        let Extension(Caller(caller)) =
+            Extension::from_request_parts(parts, service).await.map_err(|_| Problem::internal("no caller"))?;
+        let wait = run_query::wait(query.wait.unwrap_or(DEFAULT_WAIT_SECONDS))?;
+        let submission = Submission {
+            contract,
+            options: query.options()?,
+            version: query.version,
+            caller: caller.to_owned(),
+            idempotency_key: idempotency_key(parts)?,
+        };
+        Ok(Self { admission: service.admit(submission).await?, wait, enforce: query.enforce.unwrap_or(false) })
+    }
+}
+
+/// The IETF draft quotes the key, and most clients do not.
+fn idempotency_key(parts: &Parts) -> Answer<Option<String>> {
+    let Some(value) = parts.headers.get("idempotency-key") else { return Ok(None) };
+    let written = value.to_str().unwrap_or_default();
+    let key = written.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(written);
+    if !(1..=255).contains(&key.len()) {
+        return Err(Problem::invalid("an Idempotency-Key has 1 to 255 ASCII characters"));
+    }
+    Ok(Some(key.to_owned()))
+}
+
+impl Opening {
+    async fn submit(self, service: &App, batch: BatchRef, steps: Option<String>) -> Answer {
+        let submitted = service.submit(self.admission, batch, steps).await?;
+        let report = service.await_report(submitted.id, self.wait).await?;
+        let location = [(LOCATION, format!("/v1/validations/{}", submitted.id))];
+        let replayed = submitted.is_replay.then_some([("idempotent-replayed", "true")]);
+        Ok((location, replayed, answer(report, StatusCode::CREATED, self.enforce)).into_response())
+    }
+}
+
+/// The answer that a report calls for; `judged` is the status for one that has a verdict.
+pub fn answer(mut report: Report, judged: StatusCode, enforce: bool) -> Answer<Response> {
+    let summary = &report.summary;
+    let (status, name) = match (summary.state, summary.verdict, summary.contract.on_violation) {
+        (RunState::Queued | RunState::Running, ..) if !enforce => {
+            return Ok((StatusCode::ACCEPTED, Json(report)).into_response());
+        }
+        (RunState::Queued | RunState::Running, ..) => (StatusCode::GATEWAY_TIMEOUT, "no-verdict-yet"),
+        (RunState::Errored, ..) => (StatusCode::INTERNAL_SERVER_ERROR, "validation-errored"),
+        (RunState::Cancelled, ..) => (StatusCode::CONFLICT, "validation-cancelled"),
+        (_, Some(Verdict::Unreadable), _) => (StatusCode::UNPROCESSABLE_ENTITY, "unreadable-batch"),
+        (_, Some(Verdict::Failed), None | Some(OnViolation::Raise)) if enforce => {
+            (StatusCode::UNPROCESSABLE_ENTITY, "contract-violated")
+        }
+        (_, Some(Verdict::Failed), Some(OnViolation::Warn)) if enforce => {
+            let warning = "the batch failed, and was let through because its contract says `on_violation: warn`";
+            report.warnings.push(warning.to_owned());
+            return Ok((judged, [("warning", format!("299 sluice \"{warning}\""))], Json(report)).into_response());
+        }
+        (_, verdict, _) => {
+            if enforce && verdict == Some(Verdict::Failed) {
+                tracing::warn!(validation = %summary.id, contract = summary.contract.name, "a failed batch was let through (on_violation: log)");
+            }
+            return Ok((judged, Json(report)).into_response());
+        }
+    };
+    let detail = match summary.reasons.join("; ") {
+        reasons if reasons.is_empty() => "the validation goes on; ask its Location for the verdict".to_owned(),
+        reasons => reasons,
+    };
+    Err(Box::new(Problem { report: Some(Box::new(report)), ..*Problem::new(status, name, detail) }))
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Header)]
+#[expect(dead_code, reason = "only describes the header")]
+struct IdempotencyHeader {
+    /// Repeating a request with its key gives the first one's validation, for as long as that is stored.
+    #[param(rename = "Idempotency-Key", max_length = 255, nullable = false, example = "trades-2026-03-31")]
+    key: Option<String>,
+}
+
+#[derive(IntoResponses)]
+#[expect(dead_code, reason = "only describes the answers")]
+enum Answers {
+    /// The report, whatever its verdict
+    #[response(status = 201, headers(
+        ("Location" = String, description = "The validation"),
+        ("Idempotent-Replayed" = bool, description = "Present when an earlier request started it"),
+    ))]
+    Judged(Report),
+    /// Accepted and stored, but not done within `wait`
+    #[response(status = 202, headers(("Location" = String, description = "The validation")))]
+    Pending(Report),
+    /// No such contract or version
+    #[response(status = 404)]
+    NotFound,
+    /// The validation was cancelled
+    #[response(status = 409)]
+    Cancelled,
+    /// The body is too large
+    #[response(status = 413)]
+    TooLarge,
+    /// The batch is unreadable or, with `enforce`, failed (see `report`); or the steps have errors; or the key was used for another request
+    #[response(status = 422)]
+    Refused,
+    /// The queue is full
+    #[response(status = 429, headers(("Retry-After" = u32)))]
+    QueueFull,
+    /// With `enforce`, there was no verdict within `wait`
+    #[response(status = 504)]
+    NoVerdict,
+}
+
+/// Validate an uploaded batch
+///
+/// The body is the batch, or a form with the batch as `file` and this run's own checks as `steps`.
+/// Where the media type or file name is generic, the content decides the format.
+#[utoipa::path(
+    post, path = "/v1/contracts/{name}/validations", tag = "validations",
+    params(("name" = String, Path, description = "The contract's name", example = "trades"), RunQuery, IdempotencyHeader),
+    request_body(content(
+        (BatchBytes = "application/octet-stream"),
+        (BatchBytes = "text/csv"),
+        (BatchBytes = "application/x-ndjson"),
+        (Vec<HashMap<String, serde_json::Value>> = "application/json", example = json!([{"trade_id": "T-1", "price": 101.25}])),
+        (BatchBytes = "application/vnd.apache.parquet"),
+        (UploadForm = "multipart/form-data"),
+    )),
+    responses(Answers),
+)]
+pub async fn validate_upload(State(service): State<App>, opening: Opening, request: Request) -> Answer {
+    let form = body::batch(&service, request, &["file", "steps"]).await?;
+    opening.submit(&service, BatchRef::Upload(form.upload), form.steps).await
+}
+
+/// Where a batch is.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct UrlRequest {
+    /// Under one of the prefixes that the operator allows.
+    #[schema(example = "s3://feeds/trades/2026-03-31.parquet")]
+    url: String,
+    /// Checks for this run alone, written like a contract's steps.
+    #[schema(value_type = Option<Vec<HashMap<String, serde_json::Value>>>, example = json!([{"row_count_match": {"count": 1000}}]))]
+    steps: Option<Box<serde_json::value::RawValue>>,
+}
+
+/// Validate a batch at a URL
+#[utoipa::path(
+    post, path = "/v1/contracts/{name}/validations/from-url", tag = "validations",
+    params(("name" = String, Path, description = "The contract's name", example = "trades"), RunQuery, IdempotencyHeader),
+    request_body = UrlRequest,
+    responses(Answers, (status = 403, description = "The URL is not under an allowed prefix")),
+)]
+pub async fn validate_url(State(service): State<App>, opening: Opening, request: Request) -> Answer {
+    let body = body::document(&service, request).await?;
+    // Serde's own message may quote the URL.
+    let asked: UrlRequest = serde_json::from_slice(&body).map_err(|error| {
+        let (line, column) = (error.line(), error.column());
+        Problem::invalid(format!(
+            "the body must be JSON with `url` and, if wanted, `steps`; it is not, at line {line}, column {column}"
+        ))
+    })?;
+    // Kept as text, so that numbers stay exact. A string holds the steps as YAML.
+    let steps = asked.steps.map(|steps| serde_json::from_str(steps.get()).unwrap_or_else(|_| steps.get().to_owned()));
+    opening.submit(&service, BatchRef::Url(asked.url), steps).await
+}

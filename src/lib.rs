@@ -1,0 +1,26 @@
+//! Sluice guards data handoffs: it keeps versioned contracts, judges batches and stores the reports.
+//!
+//! A module imports only from those listed before it; `docs/architecture.md` says why.
+
+pub mod limits;
+
+pub mod contract;
+
+pub mod report;
+
+pub mod dialect;
+
+pub mod input;
+
+pub mod engine;
+
+pub mod render;
+
+pub mod outbound;
+pub mod store;
+
+pub mod service;
+pub mod worker;
+
+pub mod cli;
+pub mod http;

@@ -1,0 +1,41 @@
+//! The bounds that keep one contract or batch from exhausting the machine.
+
+const MIB: usize = 1 << 20;
+const GIB: u64 = 1 << 30;
+
+/// Each limit is refused with a message that names its setting.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Limits {
+    pub upload_bytes: u64,
+    pub record_bytes: usize,
+    pub columns: usize,
+    pub nesting: usize,
+    pub contract_bytes: usize,
+    pub checks: usize,
+    pub samples: usize,
+}
+
+impl Limits {
+    pub const DEFAULT: Self = Self {
+        upload_bytes: 10 * GIB,
+        record_bytes: 16 * MIB,
+        columns: 10_000,
+        nesting: 64,
+        contract_bytes: 4 * MIB,
+        checks: 20_000,
+        samples: 1_000,
+    };
+
+    /// A contract that was accepted once must still open after its limits are lowered.
+    pub const FOR_STORED_CONTRACTS: Self =
+        Self { nesting: Self::DEEPEST_NESTING, contract_bytes: usize::MAX, checks: usize::MAX, ..Self::DEFAULT };
+
+    /// The JSON parser goes no deeper, whatever the setting.
+    pub const DEEPEST_NESTING: usize = 190;
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self::DEFAULT
+    }
+}

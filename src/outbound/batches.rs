@@ -1,0 +1,122 @@
+//! Where uploads are kept, so that a job outlives the process that took it.
+
+use std::fs::File;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use object_store::buffered::BufWriter;
+use object_store::path::Path as ObjectPath;
+use object_store::{ObjectStore, ObjectStoreExt};
+use tokio::io::AsyncWriteExt;
+use tokio::task::spawn_blocking;
+use url::Url;
+use uuid::Uuid;
+
+use super::objects::{CLOUD_SCHEMES, Credentials, cloud_store};
+use super::spool::{Spool, SpoolError, Spooled, private_folder};
+
+pub enum BatchStore {
+    Folder(PathBuf),
+    Objects { store: Arc<dyn ObjectStore>, prefix: ObjectPath },
+}
+
+/// A batch as a file on this machine.
+pub enum LocalBatch {
+    Kept(PathBuf),
+    Passing(Spooled),
+}
+
+impl LocalBatch {
+    pub fn path(&self) -> &Path {
+        match self {
+            Self::Kept(path) => path,
+            Self::Passing(spooled) => spooled.file.path(),
+        }
+    }
+}
+
+impl BatchStore {
+    pub fn open(data_folder: &Path, url: Option<&str>, credentials: Credentials) -> anyhow::Result<Self> {
+        let Some(url) = url else { return Ok(Self::Folder(private_folder(data_folder.join("batches"))?)) };
+        let url = Url::parse(url).context("SLUICE_STORE_URL is not a URL")?;
+        match url.scheme() {
+            "file" => Ok(Self::Folder(private_folder(
+                url.to_file_path().map_err(|()| anyhow!("SLUICE_STORE_URL is not a local path"))?,
+            )?)),
+            scheme if CLOUD_SCHEMES.contains(&scheme) => Ok(Self::Objects {
+                store: cloud_store(&url, credentials)?,
+                prefix: ObjectPath::from_url_path(url.path())?,
+            }),
+            other => {
+                bail!("SLUICE_STORE_URL cannot be a `{other}` URL; use file or one of {}", CLOUD_SCHEMES.join(", "))
+            }
+        }
+    }
+
+    /// Returns once the batch would survive a power cut.
+    pub async fn keep(&self, id: Uuid, batch: Spooled) -> anyhow::Result<()> {
+        match self {
+            Self::Folder(folder) => {
+                let folder = folder.clone();
+                Ok(spawn_blocking(move || move_durably(batch, &folder, id)).await??)
+            }
+            Self::Objects { store, prefix } => {
+                let mut upload =
+                    BufWriter::new(store.clone(), prefix.clone().join(id.to_string())).with_max_concurrency(2);
+                let mut file =
+                    tokio::io::BufReader::with_capacity(1 << 20, tokio::fs::File::open(batch.file.path()).await?);
+                if let Err(error) = tokio::io::copy_buf(&mut file, &mut upload).await {
+                    let _ = upload.abort().await;
+                    return Err(error.into());
+                }
+                Ok(upload.shutdown().await?)
+            }
+        }
+    }
+
+    /// `digest` is what the batch must still have: a report vouches for those bytes and no others.
+    pub async fn fetch(&self, id: Uuid, digest: Option<&str>, spool: &Spool) -> anyhow::Result<LocalBatch> {
+        match self {
+            Self::Folder(folder) => Ok(LocalBatch::Kept(folder.join(id.to_string()))),
+            Self::Objects { store, prefix } => {
+                let object = store.get(&prefix.clone().join(id.to_string())).await?;
+                let spooled = spool.receive(object.into_stream(), u64::MAX).await.map_err(|error| match error {
+                    SpoolError::Source(cause) => anyhow!(cause),
+                    SpoolError::Disk(cause) => anyhow!(cause),
+                    SpoolError::TooLarge => anyhow!("the kept batch is too large"),
+                })?;
+                ensure!(digest == Some(&spooled.digest), "the kept batch differs from the one that was uploaded");
+                Ok(LocalBatch::Passing(spooled))
+            }
+        }
+    }
+
+    /// A batch that is gone already is no error.
+    pub async fn remove(&self, id: Uuid) -> anyhow::Result<()> {
+        match self {
+            Self::Folder(folder) => match tokio::fs::remove_file(folder.join(id.to_string())).await {
+                Err(error) if error.kind() != ErrorKind::NotFound => Err(error.into()),
+                _ => Ok(()),
+            },
+            Self::Objects { store, prefix } => match store.delete(&prefix.clone().join(id.to_string())).await {
+                Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),
+                Err(error) => Err(error.into()),
+            },
+        }
+    }
+}
+
+fn move_durably(batch: Spooled, folder: &Path, id: Uuid) -> std::io::Result<()> {
+    let target = folder.join(id.to_string());
+    match batch.file.persist(&target) {
+        Ok(_) => {}
+        Err(refused) if refused.error.kind() == ErrorKind::CrossesDevices => {
+            drop(std::fs::copy(refused.file.path(), &target)?)
+        }
+        Err(refused) => return Err(refused.error),
+    }
+    File::open(&target)?.sync_all()?;
+    File::open(folder)?.sync_all()
+}

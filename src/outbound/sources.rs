@@ -1,0 +1,254 @@
+//! The URLs that callers may name, and fetching them. Nothing outside the operator's prefixes is fetched.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+use object_store::local::LocalFileSystem;
+use object_store::path::Path as ObjectPath;
+use object_store::{Attribute, ObjectStore, ObjectStoreExt};
+use percent_encoding::percent_decode_str;
+use url::Url;
+
+use super::objects::{CLOUD_SCHEMES, Credentials, cloud_store, web_store};
+use super::spool::{Spool, SpoolError, Spooled};
+use crate::input::Label;
+
+pub struct Sources {
+    prefixes: Vec<Prefix>,
+}
+
+struct Prefix {
+    url: Url,
+    segments: Vec<String>,
+    /// For buckets; the other stores are made for each fetch.
+    store: Option<Arc<dyn ObjectStore>>,
+}
+
+/// A URL that lies under one of the prefixes.
+pub struct Allowed<'a> {
+    url: Url,
+    segments: Vec<String>,
+    prefix: &'a Prefix,
+}
+
+/// No message repeats the URL, which may hold secrets.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("`url` is not an absolute URL: {0}")]
+    Malformed(#[from] url::ParseError),
+    #[error("the URL's path holds a dot segment, a backslash, a control character or an encoded slash")]
+    Evasive,
+    #[error("this server reads no URLs; its operator can allow prefixes in SLUICE_SOURCES")]
+    NoSources,
+    #[error("the URL is not under a prefix in SLUICE_SOURCES")]
+    Outside,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum FetchError {
+    /// Trying again would not help.
+    #[error("{0}")]
+    Unreadable(String),
+    #[error("{0}")]
+    Unavailable(String),
+    #[error(transparent)]
+    Disk(#[from] std::io::Error),
+}
+
+impl Sources {
+    pub fn new(prefixes: &[String], credentials: Credentials) -> anyhow::Result<Self> {
+        let listed = prefixes.iter().map(|text| text.trim()).filter(|text| !text.is_empty());
+        let parse = |(index, text)| {
+            Prefix::parse(text, credentials)
+                .with_context(|| format!("prefix {} of SLUICE_SOURCES is unusable", index + 1))
+        };
+        Ok(Self { prefixes: listed.enumerate().map(parse).collect::<Result<_, _>>()? })
+    }
+
+    pub fn allow(&self, text: &str) -> Result<Allowed<'_>, Refusal> {
+        // Parsing resolves `..`, so the path that is matched is the path that is requested.
+        let url = Url::parse(text)?;
+        let segments = segments(&url)?;
+        let holding = self.prefixes.iter().filter(|prefix| prefix.holds(&url, &segments));
+        let prefix = holding.max_by_key(|prefix| prefix.segments.len());
+        let allowed = match prefix {
+            Some(prefix) => Allowed { url, segments, prefix },
+            None if self.prefixes.is_empty() => return Err(Refusal::NoSources),
+            None => return Err(Refusal::Outside),
+        };
+        if allowed.url.scheme() == "file" { allowed.real_file().map(|_| allowed) } else { Ok(allowed) }
+    }
+}
+
+impl Prefix {
+    fn parse(text: &str, credentials: Credentials) -> anyhow::Result<Self> {
+        let url = Url::parse(text).context("write it as a URL, such as s3://bucket/feeds/ or file:///srv/feeds/")?;
+        let store = match url.scheme() {
+            "file" if url.host().is_some() => bail!("a file URL has three slashes: file:///srv/feeds/"),
+            "file" | "http" | "https" => None,
+            scheme if CLOUD_SCHEMES.contains(&scheme) => Some(cloud_store(&url, credentials)?),
+            other => bail!("`{other}` is not one of file, http, https, {}", CLOUD_SCHEMES.join(", ")),
+        };
+        Ok(Self { segments: segments(&url)?, url, store })
+    }
+
+    /// By whole segments, so that `/feeds` does not let in `/feeds-private`.
+    fn holds(&self, url: &Url, segments: &[String]) -> bool {
+        let own = &self.url;
+        // In an `abfs` URL, the user name is the container.
+        let same_container = self.store.is_none() || own.username() == url.username();
+        (own.scheme(), own.host(), own.port()) == (url.scheme(), url.host(), url.port())
+            && same_container
+            && segments.starts_with(&self.segments)
+    }
+}
+
+/// The decoded path, refusing whatever some server might yet read as a way up.
+fn segments(url: &Url) -> Result<Vec<String>, Refusal> {
+    let decode = |segment: &str| {
+        let decoded = percent_decode_str(segment).decode_utf8().or(Err(Refusal::Evasive))?.into_owned();
+        let twice = percent_decode_str(&decoded).decode_utf8_lossy();
+        let name = twice.split(';').next().unwrap_or_default().trim();
+        let is_evasive = matches!(name, "." | "..") || twice.contains(['/', '\\']) || twice.contains(char::is_control);
+        if is_evasive { Err(Refusal::Evasive) } else { Ok(decoded) }
+    };
+    let path = url.path().strip_suffix('/').unwrap_or(url.path());
+    path.split('/').skip(1).map(decode).collect()
+}
+
+impl Allowed<'_> {
+    /// The URL without its credentials, query and fragment.
+    pub fn public(&self) -> String {
+        let mut url = self.url.clone();
+        if self.prefix.store.is_none() {
+            let _ = url.set_username("");
+        }
+        let _ = url.set_password(None);
+        url.set_query(None);
+        url.set_fragment(None);
+        url.into()
+    }
+
+    /// Where a `file:` URL leads once links are followed; None if nothing is there.
+    fn real_file(&self) -> Result<Option<PathBuf>, Refusal> {
+        let real = |url: &Url| url.to_file_path().ok()?.canonicalize().ok();
+        match (real(&self.url), real(&self.prefix.url)) {
+            (Some(file), Some(root)) if file.starts_with(&root) => Ok(Some(file)),
+            (Some(_), _) => Err(Refusal::Outside),
+            (None, _) => Ok(None),
+        }
+    }
+
+    fn locate(&self) -> Result<(Arc<dyn ObjectStore>, ObjectPath), FetchError> {
+        let unusable = |_| FetchError::Unreadable("the URL's path is not the name of an object".to_owned());
+        if let Some(store) = &self.prefix.store {
+            return Ok((store.clone(), ObjectPath::parse(self.segments.join("/")).map_err(unusable)?));
+        }
+        if self.url.scheme() != "file" {
+            return Ok((web_store(&self.url).map_err(|error| explain(&error))?, ObjectPath::default()));
+        }
+        match self.real_file().map_err(|refusal| FetchError::Unreadable(refusal.to_string()))? {
+            // Opening a pipe or a device could block for ever.
+            Some(file) if file.is_file() => {
+                Ok((Arc::new(LocalFileSystem::new()), ObjectPath::from_absolute_path(file).map_err(unusable)?))
+            }
+            _ => Err(FetchError::Unreadable(NOT_FOUND.to_owned())),
+        }
+    }
+
+    pub async fn fetch(&self, spool: &Spool, limit: u64) -> Result<(Spooled, Label), FetchError> {
+        let too_large = || {
+            FetchError::Unreadable(format!("the object is over the limit of {limit} bytes (SLUICE_MAX_UPLOAD_BYTES)"))
+        };
+        let (store, path) = self.locate()?;
+        let object = store.get(&path).await.map_err(|error| explain(&error))?;
+        if object.meta.size > limit {
+            return Err(too_large());
+        }
+        let by_type = object.attributes.get(&Attribute::ContentType).map(|media_type| Label::of_media_type(media_type));
+        let label = Label::of_file_name(self.segments.last().map_or("", |name| name)).or(by_type.unwrap_or_default());
+        match spool.receive(object.into_stream(), limit).await {
+            Ok(spooled) => Ok((spooled, label)),
+            Err(SpoolError::TooLarge) => Err(too_large()),
+            Err(SpoolError::Source(_)) => Err(FetchError::Unavailable("the download broke off".to_owned())),
+            Err(SpoolError::Disk(error)) => Err(error.into()),
+        }
+    }
+}
+
+const NOT_FOUND: &str = "there is no object at the URL";
+
+/// In our own words, since the library's quote the URL and whatever the server answered.
+fn explain(error: &object_store::Error) -> FetchError {
+    use object_store::Error::{NotFound, PermissionDenied, Unauthenticated};
+    let text = error.to_string();
+    let status = text.split_once("status code: ").and_then(|(_, rest)| rest.get(..3)?.parse::<u16>().ok());
+    let unreadable = |cause: &str| FetchError::Unreadable(cause.to_owned());
+    match (error, status) {
+        (NotFound { .. }, _) => unreadable(NOT_FOUND),
+        (PermissionDenied { .. } | Unauthenticated { .. }, _) => unreadable("the source denied access to the URL"),
+        (_, Some(300..400)) => unreadable(REDIRECT),
+        (_, Some(status @ (408 | 429 | 500..))) => {
+            FetchError::Unavailable(format!("the source answered with status {status}"))
+        }
+        (_, Some(status)) => FetchError::Unreadable(format!("the source answered with status {status}")),
+        _ if text.contains("redirect without LOCATION") => unreadable(REDIRECT),
+        _ if text.contains("Content-Length Header missing") => {
+            unreadable("the source did not state the object's Content-Length")
+        }
+        _ => FetchError::Unavailable("the source could not be reached".to_owned()),
+    }
+}
+
+const REDIRECT: &str = "the source answered with a redirect, which is never followed";
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sources() -> Sources {
+        let prefixes = ["https://files.example/feeds", "s3://bucket/in/", "http://127.0.0.1:9000/"];
+        Sources::new(&prefixes.map(str::to_owned), Credentials::EnvironmentOnly).unwrap()
+    }
+
+    #[test]
+    fn allows_what_lies_under_a_prefix() {
+        for url in
+            ["https://FILES.example:443/feeds/a.csv", "s3://bucket/in/2026/a%20b.csv", "http://127.0.0.1:9000/x?sig=1"]
+        {
+            assert!(sources().allow(url).is_ok(), "{url}");
+        }
+    }
+
+    #[test]
+    fn there_is_no_way_out_of_a_prefix() {
+        for url in [
+            "https://files.example/feeds-private/a.csv",
+            "https://files.example/feeds/../private/a.csv",
+            "https://files.example/feeds/%2e%2e/private/a.csv",
+            "https://files.example/feeds/..%2fprivate/a.csv",
+            "https://files.example/feeds/%252e%252e/private/a.csv",
+            "https://files.example/feeds/..;/private/a.csv",
+            "https://files.example/feeds/..\\private/a.csv",
+            "https://files.example.other.example/feeds/a.csv",
+            "https://files.example@other.example/feeds/a.csv",
+            "https://files.example:8443/feeds/a.csv",
+            "http://files.example/feeds/a.csv",
+            "http://127.0.0.1:90001/x",
+            "s3://bucket/in/../out/a.csv",
+            "s3://bucket/in/..\\out/a.csv",
+            "s3://bucket2/in/a.csv",
+            "file:///feeds/a.csv",
+        ] {
+            assert!(sources().allow(url).is_err(), "{url}");
+        }
+    }
+
+    #[test]
+    fn the_public_form_has_no_secrets() {
+        let sources = sources();
+        let allowed = sources.allow("https://user:secret@files.example/feeds/a.csv?signature=secret#secret").unwrap();
+        assert_eq!(allowed.public(), "https://files.example/feeds/a.csv");
+    }
+}

@@ -1,0 +1,234 @@
+//! What a validation found, and the verdict that follows from it.
+
+mod findings;
+mod verdict;
+
+use std::fmt;
+
+use chrono::{DateTime, SubsecRound, Utc};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+pub use findings::*;
+pub use verdict::Judgement;
+
+use crate::contract::{Contract, Direction, OnViolation, TagFilter};
+
+pub const ENGINE_VERSION: &str = env!("CARGO_PKG_VERSION");
+pub const DEFAULT_SAMPLES: usize = 5;
+
+/// The caller's own notes on a run, such as a job id. They affect nothing.
+pub type Context = serde_json::Map<String, serde_json::Value>;
+
+/// A validation with everything that it found.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Report {
+    #[serde(flatten)]
+    pub summary: Summary,
+    #[serde(flatten)]
+    pub findings: Findings,
+    /// About this answer and not stored, such as that `enforce` let a failed batch through.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+}
+
+/// A validation's outcome and governance metadata, without its checks.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Summary {
+    #[schema(example = "019b5a3e-7c40-7d2b-9f6a-3f1c2d4e5a6b")]
+    pub id: Uuid,
+    pub state: State,
+    /// Null until the state is `finished`.
+    pub verdict: Option<Verdict>,
+    /// Whether every check ran and no unit failed, whatever the thresholds.
+    #[schema(example = false)]
+    pub all_passed: bool,
+    /// Valid rows as a percentage of all rows.
+    #[schema(example = 99.9)]
+    pub score: Option<f64>,
+    /// Why the verdict is not `passed`, or why there is none.
+    #[schema(example = json!(["col_vals_gt on price reached warning: 1 of 1000 failed"]))]
+    pub reasons: Vec<String>,
+    #[schema(example = "Contract: trades v1.2.0")]
+    pub label: String,
+    pub contract: ContractInfo,
+    pub batch: BatchInfo,
+    pub rows: Rows,
+    /// Present while the state is `running`.
+    pub progress: Option<Progress>,
+    pub tag_filter: Option<TagFilter>,
+    #[schema(value_type = HashMap<String, serde_json::Value>, example = json!({"job": "nightly-4711"}))]
+    pub context: Context,
+    #[schema(example = "admin")]
+    pub submitted_by: String,
+    /// The moment that freshness and `now()` are judged at.
+    pub as_of: DateTime<Utc>,
+    pub submitted_at: DateTime<Utc>,
+    pub started_at: Option<DateTime<Utc>>,
+    pub finished_at: Option<DateTime<Utc>>,
+    #[schema(example = "0.1.0")]
+    pub engine_version: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Queued,
+    Running,
+    Finished,
+    /// A fault of Sluice or of the batch's source. It is no verdict.
+    Errored,
+    Cancelled,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Passed,
+    Degraded,
+    Failed,
+    Unreadable,
+}
+
+/// The contract version that a batch was judged against.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ContractInfo {
+    #[schema(example = "trades")]
+    pub name: String,
+    #[schema(example = "1.2.0")]
+    pub version: Option<String>,
+    /// SHA-256 of the contract's text.
+    pub digest: String,
+    pub direction: Direction,
+    #[schema(example = "market-data")]
+    pub owner: Option<String>,
+    #[schema(example = json!(["risk", "finance"]))]
+    pub consumers: Vec<String>,
+    pub on_violation: Option<OnViolation>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct BatchInfo {
+    pub format: Option<Format>,
+    #[schema(example = 512)]
+    pub bytes: Option<u64>,
+    /// SHA-256 of the batch as it was sent.
+    pub digest: Option<String>,
+    /// A file name, `upload`, or a URL without its credentials and query.
+    #[schema(example = "s3://feeds/trades/2026-03-31.csv")]
+    pub source: String,
+    #[schema(example = "2026-03-31")]
+    pub partition: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Format {
+    Csv,
+    Ndjson,
+    Json,
+    Parquet,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Progress {
+    /// Rows judged so far.
+    #[schema(example = 250_000)]
+    pub rows: u64,
+    /// The share of the batch read so far, from 0 to 1.
+    #[schema(example = 0.25)]
+    pub fraction: f64,
+}
+
+/// The time as reports and PostgreSQL keep it.
+pub fn now() -> DateTime<Utc> {
+    Utc::now().trunc_subsecs(6)
+}
+
+impl Summary {
+    /// A validation that has been asked for and not yet begun.
+    pub fn queued(contract: &Contract, batch: BatchInfo, submitted_by: String, submitted_at: DateTime<Utc>) -> Self {
+        Self {
+            id: Uuid::now_v7(),
+            state: State::Queued,
+            verdict: None,
+            all_passed: false,
+            score: None,
+            reasons: Vec::new(),
+            label: contract.label(),
+            contract: ContractInfo {
+                name: contract.name.clone(),
+                version: contract.version.clone(),
+                digest: contract.digest.clone(),
+                direction: contract.direction,
+                owner: contract.owner.clone(),
+                consumers: contract.consumers.clone(),
+                on_violation: contract.on_violation,
+            },
+            batch,
+            rows: Rows::default(),
+            progress: None,
+            tag_filter: None,
+            context: Context::new(),
+            submitted_by,
+            as_of: submitted_at,
+            submitted_at,
+            started_at: None,
+            finished_at: None,
+            engine_version: ENGINE_VERSION.to_owned(),
+        }
+    }
+
+    pub fn judged(mut self, judgement: Judgement, at: DateTime<Utc>) -> Report {
+        self.batch.format = judgement.format;
+        let summary = Self {
+            verdict: Some(judgement.verdict),
+            all_passed: judgement.all_passed,
+            score: judgement.score,
+            rows: judgement.rows,
+            ..self.ended(State::Finished, judgement.reasons, at)
+        };
+        Report { findings: judgement.findings, ..summary.into() }
+    }
+
+    /// Ends the validation as `errored` or `cancelled`, with no verdict.
+    pub fn abandoned(self, state: State, reason: String, at: DateTime<Utc>) -> Report {
+        self.ended(state, vec![reason], at).into()
+    }
+
+    fn ended(self, state: State, reasons: Vec<String>, at: DateTime<Utc>) -> Self {
+        Self {
+            state,
+            reasons,
+            progress: None,
+            finished_at: Some(at),
+            engine_version: ENGINE_VERSION.to_owned(),
+            ..self
+        }
+    }
+}
+
+impl From<Summary> for Report {
+    fn from(summary: Summary) -> Self {
+        Self { summary, findings: Findings::default(), warnings: Vec::new() }
+    }
+}
+
+impl State {
+    pub fn is_final(self) -> bool {
+        !matches!(self, Self::Queued | Self::Running)
+    }
+}
+
+/// Prints an enum under the name that it has in JSON.
+macro_rules! display_as_json_name {
+    ($($name:ty),*) => {$(
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.serialize(f)
+            }
+        }
+    )*};
+}
+display_as_json_name!(State, Verdict, Format, Status);

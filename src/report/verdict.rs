@@ -1,0 +1,115 @@
+//! From findings to a verdict.
+
+use super::{CheckResult, Findings, Format, ReadErrors, Rows, Status, Verdict};
+use crate::contract::{Aggregate, Check, Contract, Level, Rule};
+
+/// The part of a report that depends only on the contract, the batch and the `as_of` time.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Judgement {
+    pub verdict: Verdict,
+    pub all_passed: bool,
+    pub score: Option<f64>,
+    pub reasons: Vec<String>,
+    pub format: Option<Format>,
+    pub rows: Rows,
+    pub findings: Findings,
+}
+
+/// Something that keeps a batch from passing.
+type Objection = (Verdict, String);
+
+impl Judgement {
+    pub fn unreadable(format: Option<Format>, cause: String) -> Self {
+        Self {
+            verdict: Verdict::Unreadable,
+            all_passed: false,
+            score: None,
+            reasons: vec![cause],
+            format,
+            rows: Rows::default(),
+            findings: Findings::default(),
+        }
+    }
+
+    /// `sources` holds, for each of the findings' checks, the check that it came from.
+    pub fn weigh(contract: &Contract, sources: &[&Check], findings: Findings, rows: Rows, format: Format) -> Self {
+        let checks = || sources.iter().copied().zip(&findings.checks);
+        let is_unduly_empty = rows.total == 0 && !contract.allow_empty && !checks().any(allows_no_rows);
+
+        let mut objections: Vec<Objection> = Vec::new();
+        if is_unduly_empty {
+            objections.push((
+                Verdict::Failed,
+                "the batch has no rows, and the contract does not say `allow_empty: true`".to_owned(),
+            ));
+        }
+        objections.extend(findings.read_errors.iter().filter_map(|errors| read_objection(errors, contract)));
+        objections.extend(checks().filter_map(|(check, result)| check_objection(check, result)));
+        objections
+            .extend(findings.unenforced.iter().map(|rule| (Verdict::Degraded, format!("{} is not enforced", rule.id))));
+        objections.sort_by_key(|(verdict, _)| std::cmp::Reverse(*verdict));
+
+        let verdict = objections.first().map_or(Verdict::Passed, |(verdict, _)| *verdict);
+        let all_passed = !is_unduly_empty
+            && findings.read_errors.is_empty()
+            && findings.unenforced.is_empty()
+            && findings.checks.iter().all(|check| matches!(check.status, Status::Passed | Status::Skipped));
+        Self {
+            verdict,
+            all_passed,
+            score: Some(score(rows, verdict)),
+            reasons: reasons(objections),
+            format: Some(format),
+            rows,
+            findings,
+        }
+    }
+}
+
+/// Only the contract can allow it, and only for the whole batch: a request's own step must not open the gate.
+fn allows_no_rows((check, result): (&Check, &CheckResult)) -> bool {
+    let counts_all_rows = matches!(check.rule, Rule::Aggregate(Aggregate::RowCount { .. })) && check.when.is_none();
+    counts_all_rows && !result.local && result.status == Status::Passed
+}
+
+fn verdict_at(level: Level) -> Verdict {
+    if level == Level::Warning { Verdict::Degraded } else { Verdict::Failed }
+}
+
+fn check_objection(check: &Check, result: &CheckResult) -> Option<Objection> {
+    let title = result.title();
+    let detail = result.reason.clone().unwrap_or_else(|| format!("{} of {} failed", result.failed, result.units));
+    let has_own_terms = check.severity.is_some() || check.thresholds.is_some();
+    let has_no_allowance = check.severity.is_none() && result.thresholds.is_empty();
+    match result.status {
+        Status::NotEvaluated => {
+            Some((verdict_at(check.severity.unwrap_or(Level::Error)), format!("{title} was not evaluated: {detail}")))
+        }
+        Status::Failed if has_no_allowance || !check.rule.judges_rows() && !has_own_terms => {
+            Some((Verdict::Failed, format!("{title} failed: {detail}")))
+        }
+        _ => result.level.map(|level| (verdict_at(level), format!("{title} reached {level}: {detail}"))),
+    }
+}
+
+fn read_objection(errors: &ReadErrors, contract: &Contract) -> Option<Objection> {
+    let what = errors.column.as_ref().map_or("rows".to_owned(), |column| format!("cells of {column}"));
+    let verdict = if contract.thresholds.is_empty() { Verdict::Failed } else { verdict_at(errors.level?) };
+    Some((verdict, format!("{} of {} {what} could not be read", errors.failed, errors.units)))
+}
+
+/// Rounded down, so that only a batch with no invalid row scores 100.
+fn score(rows: Rows, verdict: Verdict) -> f64 {
+    match (u128::from(rows.valid) * 1_000_000).checked_div(rows.total.into()) {
+        Some(millionths) => millionths as f64 / 10_000.0,
+        None if verdict == Verdict::Failed => 0.0,
+        None => 100.0,
+    }
+}
+
+fn reasons(objections: Vec<Objection>) -> Vec<String> {
+    const LISTED: usize = 10;
+    let more = objections.len().saturating_sub(LISTED);
+    let listed = objections.into_iter().take(LISTED).map(|(_, reason)| reason);
+    listed.chain((more > 0).then(|| format!("and {more} more"))).collect()
+}

@@ -1,0 +1,70 @@
+//! Why a use case did not go through.
+
+use crate::contract::{Diagnostic, FilterError};
+use crate::dialect::Linted;
+use crate::outbound::sources::Refusal;
+use crate::store::StoreError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ServiceError {
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    NotFound(String),
+    /// `what` is `contract` or `steps`.
+    #[error("found {} in the {what}", count(errors.len(), "error"))]
+    Unusable { what: &'static str, errors: Vec<Diagnostic>, warnings: Vec<Diagnostic> },
+    #[error(
+        "version {version} of {name} is registered with other content; versions never change, so give this one a new version"
+    )]
+    VersionTaken { name: String, version: String },
+    #[error("the validation has already ended")]
+    AlreadyEnded,
+    #[error("this Idempotency-Key was used for a different request")]
+    KeyReused,
+    #[error(transparent)]
+    SourceRefused(#[from] Refusal),
+    #[error("{what} is over the limit of {limit} bytes ({setting})")]
+    TooLarge { what: &'static str, limit: u64, setting: &'static str },
+    #[error("the queue is full at {0} validations (SLUICE_MAX_QUEUE)")]
+    QueueFull(u64),
+    #[error("the validation ran past its limit of {0} seconds (SLUICE_MAX_VALIDATION_SECONDS)")]
+    OutOfTime(u64),
+    #[error("{0}")]
+    Unavailable(&'static str),
+    #[error(transparent)]
+    Internal(#[from] anyhow::Error),
+}
+
+fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+impl ServiceError {
+    /// What was read and its warnings, or all of its problems.
+    pub fn unless_clean<T>(what: &'static str, linted: Linted<T>) -> Result<(T, Vec<Diagnostic>), Self> {
+        let Linted { value, errors, warnings } = linted;
+        match value {
+            Some(value) => Ok((value, warnings)),
+            None => Err(Self::Unusable { what, errors, warnings }),
+        }
+    }
+}
+
+impl From<StoreError> for ServiceError {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::Unavailable(cause) => {
+                tracing::warn!(%cause, "the database is unavailable");
+                Self::Unavailable("the database is unavailable")
+            }
+            other => Self::Internal(other.into()),
+        }
+    }
+}
+
+impl From<FilterError> for ServiceError {
+    fn from(error: FilterError) -> Self {
+        Self::Invalid(error.to_string())
+    }
+}

@@ -1,0 +1,124 @@
+//! The use cases, free of HTTP.
+
+mod error;
+pub mod metrics;
+pub mod page;
+mod pool;
+mod previews;
+pub mod registry;
+mod reports;
+pub mod run;
+mod submission;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Context;
+use tokio::sync::{Notify, broadcast};
+use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
+
+pub use error::ServiceError;
+pub use pool::{Pool, Slot};
+pub use submission::{Admission, BatchRef, Submission, Submitted, Upload};
+
+pub use crate::store::validations::Filter;
+
+use crate::limits::Limits;
+use crate::outbound::Credentials;
+use crate::outbound::batches::BatchStore;
+use crate::outbound::sources::Sources;
+use crate::outbound::spool::Spool;
+use crate::store::Database;
+use crate::store::private::PrivatePostgres;
+
+pub type Result<T> = std::result::Result<T, ServiceError>;
+
+/// Not `Debug`, since the URLs may hold passwords.
+#[derive(Clone)]
+pub struct Config {
+    pub data_folder: PathBuf,
+    pub database_url: Option<String>,
+    pub database_connections: u32,
+    pub postgres_programs: Option<PathBuf>,
+    pub store_url: Option<String>,
+    pub sources: Vec<String>,
+    pub credentials: Credentials,
+    pub limits: Limits,
+    /// How many batches are judged at once.
+    pub workers: usize,
+    pub queue_length: u64,
+    pub time_limit: Duration,
+    pub lease: Duration,
+    pub keep_batches: Duration,
+    pub shutdown_grace: Duration,
+}
+
+pub struct Service {
+    pub config: Config,
+    pub database: Database,
+    pub sources: Sources,
+    pub batches: BatchStore,
+    pub spool: Spool,
+    pub pool: Pool,
+    pub metrics: metrics::Metrics,
+    /// Only hurries this process's workers along; they poll as well.
+    pub work_arrived: Notify,
+    /// The validations that end in this process. Those of other replicas are found by polling.
+    ended: broadcast::Sender<Uuid>,
+    pub stopping: CancellationToken,
+    compiled: registry::Compiled,
+}
+
+/// Keeps the private database, if there is one, running until it is dropped.
+pub struct DatabaseGuard(#[expect(dead_code, reason = "held for its drop")] Option<PrivatePostgres>);
+
+impl Service {
+    pub async fn start(config: Config) -> anyhow::Result<(Self, DatabaseGuard)> {
+        let folder = &config.data_folder;
+        let sources = Sources::new(&config.sources, config.credentials)?;
+        std::fs::create_dir_all(folder)
+            .with_context(|| format!("cannot create the data folder {}", folder.display()))?;
+        let spool =
+            Spool::open(folder).with_context(|| format!("cannot write in the data folder {}", folder.display()))?;
+        let batches = BatchStore::open(folder, config.store_url.as_deref(), config.credentials)?;
+        let (options, private) = match &config.database_url {
+            Some(url) => (Database::parse_url(url)?, None),
+            None => {
+                let private = PrivatePostgres::start(folder, config.postgres_programs.as_deref()).await?;
+                (private.options.clone(), Some(private))
+            }
+        };
+        let service = Self {
+            database: Database::open(options, config.database_connections).await?,
+            sources,
+            batches,
+            spool,
+            pool: Pool::new(config.workers.max(1), config.queue_length as usize),
+            metrics: metrics::Metrics::default(),
+            work_arrived: Notify::new(),
+            ended: broadcast::Sender::new(1024),
+            stopping: CancellationToken::new(),
+            compiled: registry::Compiled::default(),
+            config,
+        };
+        Ok((service, DatabaseGuard(private)))
+    }
+
+    /// Whether requests can be served: the database answers, and no shutdown has begun.
+    pub async fn readiness(&self) -> Result<()> {
+        const PATIENCE: Duration = Duration::from_secs(2);
+        if self.stopping.is_cancelled() {
+            return Err(ServiceError::Unavailable("the server is shutting down"));
+        }
+        match tokio::time::timeout(PATIENCE, self.database.ping()).await {
+            Ok(answer) => Ok(answer?),
+            Err(_) => Err(ServiceError::Unavailable("the database does not answer")),
+        }
+    }
+}
+
+/// Runs short CPU-bound work, such as reading a contract, away from the request threads.
+async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|panic| ServiceError::Internal(panic.into()))
+}

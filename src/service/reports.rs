@@ -1,0 +1,84 @@
+//! Reading, awaiting and ending validations.
+
+use std::time::Duration;
+
+use chrono::{DateTime, Datelike, Utc};
+use tokio::time::{Instant, sleep_until};
+use uuid::Uuid;
+
+use super::page::{Page, PageRequest};
+use super::{Filter, Result, Service, ServiceError};
+use crate::report::{self, Report, State, Summary};
+
+/// How soon a waiting request learns of a report that another replica stored.
+const POLL: Duration = Duration::from_millis(250);
+
+impl Service {
+    pub async fn report(&self, id: Uuid) -> Result<Report> {
+        self.database.report(id).await?.ok_or_else(|| ServiceError::NotFound(format!("there is no validation {id}")))
+    }
+
+    /// The report as soon as the validation has ended, or as it stands when `wait` is over.
+    pub async fn await_report(&self, id: Uuid, wait: Duration) -> Result<Report> {
+        let deadline = Instant::now() + wait;
+        let mut ended = self.ended.subscribe();
+        loop {
+            let report = self.report(id).await?;
+            if report.summary.state.is_final() || Instant::now() >= deadline || self.stopping.is_cancelled() {
+                return Ok(report);
+            }
+            tokio::select! {
+                () = async { while ended.recv().await.is_ok_and(|other| other != id) {} } => {}
+                () = sleep_until(deadline.min(Instant::now() + POLL)) => {}
+            }
+        }
+    }
+
+    pub async fn list_validations(&self, filter: &Filter, request: &PageRequest) -> Result<Page<Summary>> {
+        let after: Option<(DateTime<Utc>, Uuid)> = request.after()?;
+        let times = [filter.since, filter.until, after.map(|(time, _)| time)];
+        let texts = [&filter.contract, &filter.version, &filter.partition];
+        // PostgreSQL would refuse these, and that is no fault of the server's.
+        if times.into_iter().flatten().any(|time| !(1..=9999).contains(&time.year()))
+            || texts.into_iter().flatten().any(|text| text.contains('\0'))
+        {
+            return Err(ServiceError::Invalid(
+                "a filter holds a NUL character, or a year outside 1 to 9999".to_owned(),
+            ));
+        }
+        let summaries = self.database.summaries(filter, after, request.rows_to_fetch()?).await?;
+        Ok(request.page(summaries.into_iter().map(|summary| ((summary.submitted_at, summary.id), summary)).collect()))
+    }
+
+    /// Takes effect at once. A worker notices when it next renews its lease, and its result is void.
+    pub async fn cancel(&self, id: Uuid, caller: &str) -> Result<Report> {
+        let summary = self.report(id).await?.summary;
+        if !summary.state.is_final() {
+            self.end(&summary.abandoned(State::Cancelled, format!("cancelled by {caller}"), report::now()), None)
+                .await?;
+        }
+        Some(self.report(id).await?)
+            .filter(|report| report.summary.state == State::Cancelled)
+            .ok_or(ServiceError::AlreadyEnded)
+    }
+
+    /// Stores a final report, unless the validation has ended otherwise or `claim` has lapsed.
+    pub async fn end(&self, report: &Report, claim: Option<i32>) -> Result<()> {
+        let summary = &report.summary;
+        if self.database.end_validation(report, claim).await? {
+            self.metrics.validation_ended(summary);
+            let _ = self.ended.send(summary.id);
+            tracing::info!(
+                validation = %summary.id,
+                contract = summary.contract.name,
+                version = summary.contract.version,
+                state = %summary.state,
+                verdict = summary.verdict.map(tracing::field::display),
+                rows = summary.rows.total,
+                invalid = summary.rows.invalid,
+                "a validation ended",
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,121 @@
+//! What the command line, previews and the queue share: from a contract and options to a plan.
+
+use std::sync::Arc;
+
+use chrono::{DateTime, TimeDelta, Utc};
+use serde::Serialize;
+
+use super::{Result, Service, ServiceError};
+use crate::contract::{Contract, Plan, TagFilter, iso8601, label_problem};
+use crate::dialect;
+use crate::engine::Settings;
+use crate::limits::Limits;
+use crate::report::{self, BatchInfo, Context, DEFAULT_SAMPLES, Summary};
+
+/// A caller's choices for one run.
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct RunOptions {
+    pub partition: Option<String>,
+    pub dataset: Option<String>,
+    pub tag_filter: Option<TagFilter>,
+    pub samples: Option<usize>,
+    pub as_of: Option<DateTime<Utc>>,
+    pub context: Context,
+}
+
+impl RunOptions {
+    pub fn samples(&self, limits: &Limits) -> usize {
+        self.samples.unwrap_or(DEFAULT_SAMPLES.min(limits.samples))
+    }
+
+    /// Refuses what is wrong with the options before any data is read.
+    pub fn check(&self, contract: &Contract, limits: &Limits) -> Result<()> {
+        let problem = if self.samples(limits) > limits.samples {
+            format!("at most {} samples are kept for a check (SLUICE_MAX_SAMPLES)", limits.samples)
+        } else if let Some(problem) = self.partition.as_deref().and_then(label_problem) {
+            format!("the partition {problem}")
+        } else if let Some(dataset) = self.dataset.as_ref().filter(|dataset| **dataset != contract.name) {
+            format!("the contract has no dataset {dataset:?}; its only one is {:?}", contract.name)
+        } else {
+            return Ok(());
+        };
+        Err(ServiceError::Invalid(problem))
+    }
+
+    pub fn summary(&self, contract: &Contract, batch: BatchInfo, caller: &str) -> Summary {
+        let batch = BatchInfo { partition: self.partition.clone(), ..batch };
+        let queued = Summary::queued(contract, batch, caller.to_owned(), report::now());
+        Summary {
+            as_of: self.as_of.unwrap_or(queued.as_of),
+            context: self.context.clone(),
+            tag_filter: self.tag_filter.clone(),
+            ..queued
+        }
+    }
+}
+
+/// Reads `key=value`, or a whole JSON object, into a run's context.
+pub fn add_context(context: &mut Context, text: &str) -> Result<()> {
+    let invalid = || ServiceError::Invalid("a context is a JSON object, or key=value".to_owned());
+    if text.trim_start().starts_with('{') {
+        context.extend(serde_json::from_str::<Context>(text).map_err(|_| invalid())?);
+    } else {
+        let (key, value) = text.split_once(['=', ':']).ok_or_else(invalid)?;
+        context.insert(key.to_owned(), value.into());
+    }
+    // A report nests the context further, and must still be readable.
+    const DEEPEST: usize = 32;
+    fn depth(value: &serde_json::Value) -> usize {
+        let items =
+            value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(|map| map.values()));
+        1 + items.map(depth).max().unwrap_or(0)
+    }
+    if context.values().any(|value| depth(value) > DEEPEST) {
+        return Err(ServiceError::Invalid(format!("the context is nested more than {DEEPEST} deep")));
+    }
+    Ok(())
+}
+
+/// `steps` is the text of the checks that the run adds for itself.
+pub fn plan(contract: Arc<Contract>, steps: Option<&[u8]>, filter: Option<TagFilter>, limits: &Limits) -> Result<Plan> {
+    let local = match steps {
+        Some(text) => ServiceError::unless_clean("steps", dialect::read_local_steps(text, &contract, limits))?.0,
+        None => Vec::new(),
+    };
+    Ok(Plan::new(contract, local, filter)?)
+}
+
+impl Service {
+    pub async fn plan(
+        &self,
+        contract: Arc<Contract>,
+        steps: Option<String>,
+        filter: Option<TagFilter>,
+    ) -> Result<Plan> {
+        let limits = self.config.limits;
+        match steps {
+            Some(steps) => super::off_thread(move || plan(contract, Some(steps.as_bytes()), filter, &limits)).await?,
+            None => plan(contract, None, filter, &limits),
+        }
+    }
+
+    pub fn engine_settings(&self, as_of: DateTime<Utc>, samples: usize) -> Settings {
+        Settings {
+            samples,
+            limits: self.config.limits,
+            spill_folder: self.spool.folder().to_owned(),
+            ..Settings::at(as_of)
+        }
+    }
+}
+
+/// Reads an RFC 3339 time. Without an offset it is in UTC, and a bare date is its midnight.
+pub fn parse_time(text: &str) -> std::result::Result<DateTime<Utc>, &'static str> {
+    let read = |text: &str| iso8601::stamp(text.as_bytes()).ok();
+    // In a query string, the plus of an offset arrives as a space unless it was encoded.
+    let stamp =
+        read(text).or_else(|| text.rsplit_once(' ').and_then(|(time, offset)| read(&format!("{time}+{offset}"))));
+    let stamp = stamp.ok_or("write a time such as 2026-03-31T16:00:00Z")?;
+    let offset = TimeDelta::seconds(stamp.offset.map_or(0, |offset| offset.local_minus_utc().into()));
+    Ok(stamp.wall_clock().and_utc() - offset)
+}

@@ -1,0 +1,137 @@
+//! The queue. Leases run on the database's clock, and an attempt counts when it is claimed, so
+//! that a job which kills its worker still runs out of them.
+
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::{Database, Result, from_bytes};
+use crate::input::Label;
+use crate::report::{Progress, Summary};
+
+/// What a worker needs beside the validation's summary.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Instructions {
+    pub batch: BatchPlace,
+    pub samples: usize,
+    /// The text of the request's own steps.
+    pub steps: Option<String>,
+}
+
+/// Not `Debug`, so that a URL's secrets cannot slip into a log.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BatchPlace {
+    /// In the batch store, under the validation's id.
+    Kept(Label),
+    Url(String),
+}
+
+/// A worker's hold on a job. It is void once another worker claims the job.
+#[derive(Debug, Clone, Copy)]
+pub struct Lease {
+    pub id: Uuid,
+    pub claim: i32,
+}
+
+pub struct Job {
+    pub lease: Lease,
+    /// Counted from 1.
+    pub attempt: i32,
+    pub version_id: i64,
+    pub summary: Summary,
+    pub instructions: Instructions,
+}
+
+#[derive(sqlx::FromRow)]
+struct ClaimedRow {
+    id: Uuid,
+    claims: i32,
+    attempts: i32,
+    started_at: DateTime<Utc>,
+    version_id: i64,
+    summary: Vec<u8>,
+    instructions: Vec<u8>,
+}
+
+impl Database {
+    pub async fn claim_job(&self, lease: Duration) -> Result<Option<Job>> {
+        let row: Option<ClaimedRow> = sqlx::query_as(
+            "WITH next AS (
+                 SELECT validation_id FROM jobs
+                 WHERE available_at <= now()
+                 ORDER BY validation_id
+                 LIMIT 1
+                 FOR UPDATE SKIP LOCKED
+             ), job AS (
+                 UPDATE jobs
+                 SET attempts = attempts + 1, claims = claims + 1, started_at = now(),
+                     available_at = now() + make_interval(secs => $1), rows_judged = 0, fraction = 0
+                 FROM next
+                 WHERE jobs.validation_id = next.validation_id
+                 RETURNING jobs.*
+             )
+             UPDATE validations
+             SET state = 'running'
+             FROM job
+             WHERE id = job.validation_id
+             RETURNING id, job.claims, job.attempts, job.started_at, version_id, summary, job.instructions",
+        )
+        .bind(lease.as_secs_f64())
+        .fetch_optional(&self.pool)
+        .await?;
+        let Some(row) = row else { return Ok(None) };
+        Ok(Some(Job {
+            lease: Lease { id: row.id, claim: row.claims },
+            attempt: row.attempts,
+            version_id: row.version_id,
+            summary: Summary { started_at: Some(row.started_at), ..from_bytes(&row.summary)? },
+            instructions: from_bytes(&row.instructions)?,
+        }))
+    }
+
+    /// False if the job was cancelled or went to another worker.
+    pub async fn renew_lease(&self, lease: Lease, length: Duration, progress: Progress) -> Result<bool> {
+        let renewed = sqlx::query(
+            "UPDATE jobs
+             SET available_at = now() + make_interval(secs => $3), rows_judged = $4, fraction = $5
+             WHERE validation_id = $1 AND claims = $2",
+        )
+        .bind(lease.id)
+        .bind(lease.claim)
+        .bind(length.as_secs_f64())
+        .bind(progress.rows as i64)
+        .bind(progress.fraction)
+        .execute(&self.pool)
+        .await?;
+        Ok(renewed.rows_affected() == 1)
+    }
+
+    /// Puts a job back. With a `retry_after` the attempt failed and counts; without, the worker is only leaving.
+    pub async fn release_job(&self, lease: Lease, retry_after: Option<Duration>) -> Result<()> {
+        sqlx::query(
+            "WITH job AS (
+                 UPDATE jobs
+                 SET available_at = now() + make_interval(secs => coalesce($3, 0)),
+                     attempts = attempts - ($3 IS NULL)::integer,
+                     claims = claims + 1
+                 WHERE validation_id = $1 AND claims = $2
+                 RETURNING validation_id
+             )
+             UPDATE validations SET state = 'queued' FROM job WHERE id = job.validation_id",
+        )
+        .bind(lease.id)
+        .bind(lease.claim)
+        .bind(retry_after.map(|wait| wait.as_secs_f64()))
+        .execute(&self.pool)
+        .await?;
+        Ok(())
+    }
+
+    /// Queued and running.
+    pub async fn job_count(&self) -> Result<u64> {
+        Ok(sqlx::query_scalar::<_, i64>("SELECT count(*) FROM jobs").fetch_one(&self.pool).await? as u64)
+    }
+}

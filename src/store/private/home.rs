@@ -1,0 +1,108 @@
+//! Where the private cluster, its socket and its log live.
+
+use std::fs::{self, Permissions};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use sha2::{Digest, Sha256};
+
+use super::programs::Account;
+
+/// For clusters whose data folder PostgreSQL's user cannot enter, such as any under `/root`.
+const REFUGE: &str = "/var/lib/sluice";
+/// In the data folder, naming the cluster's place in the refuge.
+const POINTER: &str = "postgres.location";
+/// A socket's whole path has to fit in about a hundred bytes.
+const LONGEST_SOCKET_FOLDER: usize = 85;
+
+#[derive(Debug, Clone)]
+pub struct Home {
+    pub cluster: PathBuf,
+    pub sockets: PathBuf,
+    pub log: PathBuf,
+}
+
+impl Home {
+    pub fn find(data_folder: &Path, account: Account) -> anyhow::Result<Self> {
+        let data_folder = data_folder.canonicalize()?;
+        let (usual, pointer) = (data_folder.join("postgres"), data_folder.join(POINTER));
+        let cluster = if pointer.exists() {
+            followed(&pointer)?
+        } else if account.can_enter(&data_folder) {
+            usual.clone()
+        } else {
+            ensure!(
+                !usual.exists(),
+                "the `postgres` user can no longer enter {}; allow it, or move the folder",
+                data_folder.display()
+            );
+            new_refuge(&pointer)?
+        };
+        if cluster != usual {
+            tracing::warn!(
+                "the `postgres` user cannot enter {}, so the database is in {}; back up both",
+                data_folder.display(),
+                cluster.display()
+            );
+        }
+        Ok(Self { sockets: socket_folder(&cluster, account)?, cluster, log: data_folder.join("postgres.log") })
+    }
+
+    /// None until the cluster is made.
+    pub fn major_version(&self) -> Option<String> {
+        fs::read_to_string(self.cluster.join("PG_VERSION")).ok().map(|version| version.trim().to_owned())
+    }
+}
+
+/// Starting afresh where the database has gone missing would pass for having lost every report.
+fn followed(pointer: &Path) -> anyhow::Result<PathBuf> {
+    let cluster = PathBuf::from(fs::read_to_string(pointer)?.trim_end());
+    ensure!(
+        cluster.parent().is_some_and(Path::exists),
+        "the database was in {}, which is gone; restore it, or delete {} to start empty",
+        cluster.display(),
+        pointer.display()
+    );
+    Ok(cluster)
+}
+
+/// Named at random and not after the data folder, so that the database follows that folder when
+/// it is moved and does not return when it is deleted.
+fn new_refuge(pointer: &Path) -> anyhow::Result<PathBuf> {
+    let folder = Path::new(REFUGE).join(uuid::Uuid::now_v7().simple().to_string());
+    let is_first = !Path::new(REFUGE).exists();
+    fs::create_dir_all(&folder)
+        .with_context(|| format!("cannot create {}; choose another --data-dir", folder.display()))?;
+    for made in [folder.as_path()].into_iter().chain(is_first.then_some(Path::new(REFUGE))) {
+        fs::set_permissions(made, Permissions::from_mode(0o755))?;
+    }
+    let cluster = folder.join("postgres");
+    let draft = pointer.with_extension("new");
+    fs::write(&draft, format!("{}\n", cluster.display()))?;
+    fs::File::open(&draft)?.sync_all()?;
+    fs::rename(draft, pointer)?;
+    Ok(cluster)
+}
+
+fn socket_folder(cluster: &Path, account: Account) -> anyhow::Result<PathBuf> {
+    let path = cluster.as_os_str().as_bytes();
+    // PostgreSQL reads the setting as a list, in which commas and quotes mean something.
+    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"/._-".contains(byte);
+    if path.len() <= LONGEST_SOCKET_FOLDER && path.iter().all(is_plain) {
+        return Ok(cluster.to_owned());
+    }
+    let folder = PathBuf::from(format!("/tmp/sluice-{}", hex::encode(&Sha256::digest(path)[..8])));
+    if !folder.exists() {
+        account.create_private_folder(&folder)?;
+    }
+    // Whoever can enter it is trusted by the server.
+    let found = fs::symlink_metadata(&folder)?;
+    ensure!(
+        found.is_dir() && found.uid() == account.uid() && found.mode() & 0o077 == 0,
+        "{} belongs to someone else",
+        folder.display()
+    );
+    Ok(folder)
+}

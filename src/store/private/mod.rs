@@ -1,0 +1,98 @@
+//! A PostgreSQL of Sluice's own, for when no `DATABASE_URL` is set.
+//!
+//! It listens on a Unix socket in a folder that only its user can enter, and on no port.
+
+mod home;
+mod programs;
+mod supervisor;
+
+use std::fs::{self, File, TryLockError};
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use sqlx::postgres::PgConnectOptions;
+use sqlx::{ConnectOptions, Connection};
+use tokio::time::Instant;
+
+use home::Home;
+use programs::Programs;
+use supervisor::Supervisor;
+
+const ROLE: &str = "sluice";
+/// Recovery after a crash replays the log first.
+const START_PATIENCE: Duration = Duration::from_secs(120);
+
+/// Stops the server when dropped.
+pub struct PrivatePostgres {
+    pub options: PgConnectOptions,
+    _supervisor: Supervisor,
+    _lock: File,
+}
+
+impl PrivatePostgres {
+    pub async fn start(data_folder: &Path, program_folder: Option<&Path>) -> anyhow::Result<Self> {
+        let lock = lock(data_folder)?;
+        let account = programs::Account::for_postgres()?;
+        let home = Home::find(data_folder, account)?;
+        let programs = Programs::find(program_folder, home.major_version().as_deref(), account)?;
+        if home.major_version().is_none() {
+            initialise(&home, &programs)?;
+        }
+        supervisor::clear_leftovers(&home)?;
+
+        let options =
+            PgConnectOptions::new_without_pgpass().socket(&home.sockets).port(5432).username(ROLE).database("postgres");
+        let options = options.ssl_mode(sqlx::postgres::PgSslMode::Disable);
+        let supervisor = Supervisor::start(&home, &programs)?;
+        let deadline = Instant::now() + START_PATIENCE;
+        loop {
+            match options.connect().await {
+                Ok(connection) => break connection.close().await?,
+                Err(_) if !supervisor.has_given_up() && Instant::now() < deadline => {
+                    tokio::time::sleep(Duration::from_millis(25)).await
+                }
+                Err(_) => bail!("PostgreSQL did not start; {} ends:\n{}", home.log.display(), tail(&home.log)),
+            }
+        }
+        tracing::info!(cluster = %home.cluster.display(), socket = %home.sockets.display(), "started a private PostgreSQL");
+        Ok(Self { options, _supervisor: supervisor, _lock: lock })
+    }
+}
+
+/// The system frees the lock when the process ends, however it ends.
+fn lock(data_folder: &Path) -> anyhow::Result<File> {
+    let path = data_folder.join("postgres.lock");
+    let file = File::create(&path).with_context(|| format!("cannot write {}", path.display()))?;
+    // A process that has just been killed may hold it a moment longer.
+    for _ in 0..40 {
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(50)),
+            locked => return Ok(locked.map(|()| file)?),
+        }
+    }
+    bail!(
+        "another Sluice is using {}; stop it, choose another --data-dir, or give both a DATABASE_URL",
+        data_folder.display()
+    )
+}
+
+/// Builds the cluster under another name first, so that a crash leaves no half of one.
+fn initialise(home: &Home, programs: &Programs) -> anyhow::Result<()> {
+    let draft = home.cluster.with_extension("new");
+    if draft.exists() {
+        fs::remove_dir_all(&draft)?;
+    }
+    programs.account.create_private_folder(&draft)?;
+    let mut initdb = programs.command("initdb");
+    initdb.arg("-D").arg(&draft).args(["-U", ROLE, "-A", "trust", "-E", "UTF8", "--no-locale"]);
+    let output = initdb.output().context("cannot run initdb")?;
+    ensure!(output.status.success(), "initdb failed: {}", String::from_utf8_lossy(&output.stderr).trim());
+    Ok(fs::rename(draft, &home.cluster)?)
+}
+
+fn tail(log: &Path) -> String {
+    let text = fs::read_to_string(log).unwrap_or_default();
+    let lines: Vec<_> = text.lines().collect();
+    lines[lines.len().saturating_sub(8)..].join("\n")
+}

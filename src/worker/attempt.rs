@@ -1,0 +1,149 @@
+//! One attempt at one job.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use crate::engine::{self, Control};
+use crate::input::Label;
+use crate::outbound::batches::LocalBatch;
+use crate::outbound::sources::FetchError;
+use crate::report::{self, Judgement, Report, State, Summary};
+use crate::service::{Service, ServiceError, Slot};
+use crate::store::jobs::{BatchPlace, Job, Lease};
+
+const MOST_ATTEMPTS: i32 = 3;
+
+enum Ending {
+    Report(Box<Report>),
+    /// A fault that may pass. The text goes into the report if it was the last attempt.
+    Failed(String),
+    /// The process is shutting down, which is not the job's fault.
+    Interrupted,
+    /// Cancelled, or now another worker's.
+    LeaseLost,
+}
+
+pub async fn see_through(service: Arc<Service>, job: Job, slot: Slot) {
+    let control = Arc::new(Control::default());
+    service.metrics.running.inc();
+    // Whichever of these ends first drops the others, and dropping the work cancels the engine.
+    let ending = tokio::select! {
+        ending = work(&service, &job, slot, control.clone()) => ending,
+        () = hold_lease(&service, job.lease, &control) => Ending::LeaseLost,
+        () = sleep(service.config.time_limit) => errored(&job, ServiceError::OutOfTime(service.config.time_limit.as_secs()).to_string()),
+        () = async { service.stopping.cancelled().await; sleep(service.config.shutdown_grace).await } => Ending::Interrupted,
+    };
+    service.metrics.running.dec();
+    if let Err(error) = record(&service, &job, ending).await {
+        tracing::error!(
+            error = format!("{error:#}"),
+            "cannot record a job's end; it runs again when its lease is over"
+        );
+    }
+}
+
+async fn record(service: &Service, job: &Job, ending: Ending) -> anyhow::Result<()> {
+    let ending = match ending {
+        Ending::Failed(cause) if job.attempt >= MOST_ATTEMPTS => {
+            errored(job, format!("{cause} ({MOST_ATTEMPTS} attempts)"))
+        }
+        other => other,
+    };
+    match ending {
+        Ending::Report(report) => service.end(&report, Some(job.lease.claim)).await?,
+        Ending::Failed(cause) => {
+            tracing::warn!(cause, "an attempt failed; the job will run again");
+            service.metrics.retries.inc();
+            service
+                .database
+                .release_job(job.lease, Some(Duration::from_secs(job.attempt.unsigned_abs().pow(2).into())))
+                .await?;
+        }
+        Ending::Interrupted => service.database.release_job(job.lease, None).await?,
+        Ending::LeaseLost => tracing::info!("stopped a job that was cancelled or taken over"),
+    }
+    Ok(())
+}
+
+fn errored(job: &Job, reason: String) -> Ending {
+    Ending::Report(Box::new(job.summary.clone().abandoned(State::Errored, reason, report::now())))
+}
+
+/// Renews the lease and reports progress until the job is no longer this worker's.
+async fn hold_lease(service: &Service, lease: Lease, control: &Control) {
+    let length = service.config.lease;
+    loop {
+        sleep(Duration::from_millis(500).min(length / 4)).await;
+        match service.database.renew_lease(lease, length, control.progress()).await {
+            Ok(true) => {}
+            Ok(false) => return,
+            // The work may as well go on: a result without the lease cannot be stored.
+            Err(error) => tracing::warn!(%error, "cannot renew a lease"),
+        }
+    }
+}
+
+async fn work(service: &Service, job: &Job, slot: Slot, control: Arc<Control>) -> Ending {
+    if job.attempt > MOST_ATTEMPTS {
+        return errored(job, format!("the worker died or stalled in each of {MOST_ATTEMPTS} attempts"));
+    }
+    let mut summary = job.summary.clone();
+    let judgement = match judge(service, job, &mut summary, slot, control).await {
+        Ok(judgement) => judgement,
+        Err(Trouble::Fetch(FetchError::Unreadable(cause))) => Judgement::unreadable(None, cause),
+        Err(Trouble::Fetch(FetchError::Unavailable(cause))) => return Ending::Failed(cause),
+        Err(Trouble::Fetch(FetchError::Disk(cause))) => return own_fault(&cause.into()),
+        Err(Trouble::Own(cause)) => return own_fault(&cause),
+    };
+    Ending::Report(Box::new(summary.judged(judgement, report::now())))
+}
+
+/// The cause may name paths and buckets, so it stays in the log.
+fn own_fault(cause: &anyhow::Error) -> Ending {
+    tracing::error!(cause = format!("{cause:#}"), "a job failed");
+    Ending::Failed("Sluice could not do the work; its log has the cause under this validation's id".to_owned())
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Trouble {
+    #[error(transparent)]
+    Fetch(#[from] FetchError),
+    #[error(transparent)]
+    Own(#[from] anyhow::Error),
+}
+
+async fn judge(
+    service: &Service,
+    job: &Job,
+    summary: &mut Summary,
+    slot: Slot,
+    control: Arc<Control>,
+) -> Result<Judgement, Trouble> {
+    let plan = async {
+        let version = service.stored_version(job.version_id).await?;
+        service.plan(version.contract.clone(), job.instructions.steps.clone(), summary.tag_filter.clone()).await
+    };
+    let plan = plan.await.map_err(anyhow::Error::from)?;
+    let (batch, label) = fetch(service, job, summary).await?;
+    let settings = service.engine_settings(summary.as_of, job.instructions.samples);
+    let run = slot.run(control, move |control| engine::judge(&plan, batch.path(), label, &settings, control));
+    Ok(run.await.map_err(anyhow::Error::from)?)
+}
+
+/// For a URL, this is also when the batch's size and digest become known.
+async fn fetch(service: &Service, job: &Job, summary: &mut Summary) -> Result<(LocalBatch, Label), Trouble> {
+    match &job.instructions.batch {
+        BatchPlace::Kept(label) => {
+            Ok((service.batches.fetch(summary.id, summary.batch.digest.as_deref(), &service.spool).await?, *label))
+        }
+        BatchPlace::Url(url) => {
+            // Asked again, since the operator may have withdrawn the prefix while the job waited.
+            let allowed = service.sources.allow(url).map_err(|refusal| FetchError::Unreadable(refusal.to_string()))?;
+            let (spooled, label) = allowed.fetch(&service.spool, service.config.limits.upload_bytes).await?;
+            (summary.batch.bytes, summary.batch.digest) = (Some(spooled.bytes), Some(spooled.digest.clone()));
+            Ok((LocalBatch::Passing(spooled), label))
+        }
+    }
+}

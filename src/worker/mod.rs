@@ -1,0 +1,49 @@
+//! Takes jobs from the queue and sees each through to its report.
+
+mod attempt;
+mod retention;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::sleep;
+use tokio_util::task::TaskTracker;
+use tracing::Instrument;
+
+use crate::service::Service;
+
+/// How soon a job from another replica, or one whose lease ran out, is noticed.
+const POLL: Duration = Duration::from_millis(500);
+
+/// Works until the service stops, and returns once no job is left in this process.
+pub async fn run(service: Arc<Service>) {
+    let running = TaskTracker::new();
+    let stopping = &service.stopping;
+    tokio::join!(stopping.run_until_cancelled(retention::sweep_for_ever(&service)), async {
+        // The slot comes first, so that a claimed job never waits with its lease running.
+        while service.config.workers > 0
+            && !stopping.is_cancelled()
+            && let Some(slot) = stopping.run_until_cancelled(service.pool.slot()).await
+        {
+            match service.database.claim_job(service.config.lease).await {
+                Ok(Some(job)) => {
+                    let span = tracing::info_span!("job", validation = %job.lease.id, attempt = job.attempt);
+                    running.spawn(attempt::see_through(service.clone(), job, slot).instrument(span));
+                    continue;
+                }
+                Ok(None) => drop(slot),
+                Err(error) => {
+                    drop(slot);
+                    tracing::warn!(%error, "cannot claim a job");
+                }
+            }
+            tokio::select! {
+                () = service.work_arrived.notified() => {}
+                () = stopping.cancelled() => {}
+                () = sleep(POLL) => {}
+            }
+        }
+    });
+    running.close();
+    running.wait().await;
+}
