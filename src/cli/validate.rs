@@ -122,7 +122,7 @@ fn judge_with_progress(plan: &Plan, path: &Path, label: Label, settings: &Settin
     let (control, bar) = (&Control::default(), Bar::new());
     let (done, finished) = mpsc::channel();
     thread::scope(|scope| {
-        let judge = move || done.send(engine::judge(plan, path, label, settings, control));
+        let judge = move || drop(done.send(engine::judge(plan, path, label, settings, control)));
         thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, judge)?;
         loop {
             match finished.recv_timeout(Duration::from_millis(100)) {

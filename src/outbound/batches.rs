@@ -113,7 +113,7 @@ fn move_durably(batch: Spooled, folder: &Path, id: Uuid) -> std::io::Result<()> 
     match batch.file.persist(&target) {
         Ok(_) => {}
         Err(refused) if refused.error.kind() == ErrorKind::CrossesDevices => {
-            drop(std::fs::copy(refused.file.path(), &target)?)
+            std::fs::copy(refused.file.path(), &target)?;
         }
         Err(refused) => return Err(refused.error),
     }

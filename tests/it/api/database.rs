@@ -1,0 +1,98 @@
+//! The private PostgreSQL, and life without a database.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{PermissionsExt, chown};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+
+use nix::sys::signal::Signal;
+use nix::unistd::{User, geteuid};
+
+use crate::support::command::{Desk, sluice};
+use crate::support::server::{BAD, Server, TRADES, eventually};
+use crate::support::{assert_contains, open_folder};
+
+#[tokio::test]
+async fn it_stops_with_sluice_and_keeps_the_reports() {
+    let mut server = Server::with_trades(&[]).await;
+    let reply = server.upload("", BAD).await;
+    let pid_file = server.data_folder().join("postgres/postmaster.pid");
+    for signal in [Signal::SIGTERM, Signal::SIGKILL] {
+        assert!(pid_file.exists());
+        server.signal(signal);
+        eventually(async || (!pid_file.exists()).then_some(())).await;
+        server.resume(&[]).await;
+        assert_eq!(server.get(&reply.route()).await.json, reply.json);
+    }
+}
+
+#[tokio::test]
+async fn a_second_sluice_leaves_the_folder_alone() {
+    let server = Server::start(&[]).await;
+    let second =
+        Desk::with(&[]).run(&format!("serve --listen 127.0.0.1:0 --data-dir {}", server.data_folder().display()));
+    assert_contains(&second.stderr, "another Sluice is using");
+    server.get("/readyz").await.expect(200);
+}
+
+#[test]
+fn missing_programs_are_named_with_the_way_to_get_them() {
+    let refused = Desk::with(&[]).run("serve --listen 127.0.0.1:0 --postgres-bin nowhere");
+    assert_contains(&refused.stderr, "apt-get install postgresql");
+}
+
+#[tokio::test]
+async fn an_outage_of_the_database_is_a_503_and_passes() {
+    let mut owner = Server::with_trades(&[]).await;
+    let server = Server::start(&[("DATABASE_URL", &owner.database_url())]).await;
+    owner.signal(Signal::SIGTERM);
+    server.get("/readyz").await.problem(503);
+    server.upload("", BAD).await.problem(503);
+    server.get("/healthz").await.expect(200);
+    owner.resume(&[("SLUICE_WORKERS", "0")]).await;
+    eventually(async || (server.get("/readyz").await.status == 200).then_some(())).await;
+    server.upload("", BAD).await.expect(201);
+}
+
+/// Past the test harness, which would swallow it.
+fn is_root_or_says_so(test: &str) -> bool {
+    use std::io::Write;
+    geteuid().is_root() || writeln!(std::io::stderr(), "SKIPPED, since it needs root: {test}").is_err()
+}
+
+#[tokio::test]
+async fn under_a_closed_folder_the_cluster_goes_elsewhere() {
+    if !is_root_or_says_so("the cluster under a closed folder") {
+        return;
+    }
+    let folder = open_folder();
+    fs::set_permissions(&folder, Permissions::from_mode(0o700)).unwrap();
+    let mut server = Server::launch(folder, &mut sluice()).await;
+    server.post("/v1/contracts", TRADES).await.expect(201);
+    server.signal(Signal::SIGKILL);
+    server.resume(&[]).await;
+    let found = server.get("/v1/contracts/trades").await;
+    server.signal(Signal::SIGTERM);
+    let cluster = fs::read_to_string(server.data_folder().join("postgres.location")).unwrap();
+    fs::remove_dir_all(Path::new(cluster.trim()).parent().unwrap()).unwrap();
+    found.expect(200);
+    assert_contains(&server.log(), &format!("the database is in {}", cluster.trim()));
+}
+
+#[tokio::test]
+async fn root_can_hand_the_service_to_an_ordinary_user() {
+    if !is_root_or_says_so("running as another user") {
+        return;
+    }
+    let (folder, user) = (open_folder(), User::from_name("nobody").unwrap().unwrap());
+    chown(&folder, Some(user.uid.as_raw()), None).unwrap();
+    // The build folder may be closed to that user. A child makes the copy, so that no thread here holds it open.
+    let binary = folder.path().join("sluice");
+    assert!(Command::new("cp").arg(sluice().get_program()).arg(&binary).status().unwrap().success());
+    let mut command = Command::new(binary);
+    command.env_clear().envs(sluice().get_envs().filter_map(|(name, value)| Some((name, value?))));
+    let server = Server::launch(folder, command.current_dir("/").uid(user.uid.as_raw()).gid(user.gid.as_raw())).await;
+    server.post("/v1/contracts", TRADES).await.expect(201);
+    server.upload("", BAD).await.expect(201);
+}

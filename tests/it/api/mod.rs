@@ -1,0 +1,9 @@
+//! The service over HTTP: the real binary on a real PostgreSQL.
+
+mod database;
+mod manners;
+mod queue;
+mod registry;
+mod s3;
+mod urls;
+mod validations;

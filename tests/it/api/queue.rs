@@ -1,0 +1,89 @@
+//! The durable queue.
+
+use nix::sys::signal::Signal;
+use serde_json::json;
+
+use crate::support::assert_contains;
+use crate::support::origin::Origin;
+use crate::support::server::{BAD, GOOD, Server, eventually};
+
+const NO_WORKERS: (&str, &str) = ("SLUICE_WORKERS", "0");
+
+#[tokio::test]
+async fn an_accepted_upload_survives_kill_9() {
+    let mut server = Server::with_trades(&[NO_WORKERS]).await;
+    let accepted = server.upload("wait=0", BAD).await.expect(202);
+    assert_eq!(accepted.json["state"], "queued");
+    server.signal(Signal::SIGKILL);
+    server.resume(&[]).await;
+    let report = server.get(&format!("{}?wait=100", accepted.route())).await.json;
+    assert_eq!((&report["verdict"], &report["rows"]["invalid"]), (&json!("failed"), &json!(1)));
+}
+
+#[tokio::test]
+async fn a_job_whose_worker_is_killed_or_stopped_runs_again() {
+    let origin = Origin::start().await;
+    let settings = [("SLUICE_SOURCES", &*origin.feeds()), ("SLUICE_LEASE_SECONDS", "1")];
+    let mut server = Server::with_trades(&settings).await;
+    let route = server.submit_url("wait=0", &format!("{}held", origin.feeds())).await.expect(202).route();
+    // Stopping in good order costs no attempt, so this is more than a job is given.
+    for (fetches, signal) in (1..).zip([Signal::SIGKILL, Signal::SIGTERM, Signal::SIGINT]) {
+        eventually(async || (origin.requested().len() >= fetches).then_some(())).await;
+        assert_eq!(server.signal(signal).success(), signal != Signal::SIGKILL);
+        server.resume(&settings).await;
+    }
+    origin.release();
+    assert_eq!(server.await_state(&route, "finished").await["verdict"], "failed");
+}
+
+#[tokio::test]
+async fn a_job_that_keeps_killing_its_worker_runs_out_of_attempts() {
+    let mut server = Server::with_trades(&[NO_WORKERS]).await;
+    let route = server.upload("wait=0", GOOD).await.route();
+    sqlx::query("UPDATE jobs SET attempts = 3").execute(&mut server.database().await).await.unwrap();
+    server.signal(Signal::SIGTERM);
+    server.resume(&[]).await;
+    let report = server.await_state(&route, "errored").await;
+    assert!(report["verdict"].is_null());
+    assert_contains(report["reasons"][0].as_str().unwrap(), "3 attempts");
+}
+
+#[tokio::test]
+async fn a_full_pool_and_queue_refuse_work_until_a_job_is_cancelled() {
+    let origin = Origin::start().await;
+    let settings = [("SLUICE_SOURCES", &*origin.feeds()), ("SLUICE_WORKERS", "1"), ("SLUICE_MAX_QUEUE", "2")];
+    let server = Server::with_trades(&settings).await;
+    let running = server.submit_url("wait=0", &format!("{}held", origin.feeds())).await.route();
+    assert_eq!(server.await_state(&running, "running").await["progress"]["rows"], 0);
+    let waiting = server.upload("wait=0.2&enforce=true", GOOD).await;
+    waiting.problem(504);
+    assert_eq!(waiting.json["report"]["state"], "queued");
+
+    let refused = server.upload("", GOOD).await;
+    assert_contains(refused.problem(429), "SLUICE_MAX_QUEUE");
+    assert_eq!(refused.header("retry-after"), "2");
+    server.get("/healthz").await.expect(200);
+
+    assert_eq!(server.post(&format!("{running}/cancel"), "").await.expect(200).json["state"], "cancelled");
+    assert_eq!(server.await_state(&waiting.route(), "finished").await["verdict"], "passed");
+    server.post(&format!("{}/cancel", waiting.route()), "").await.problem(409);
+    assert!(server.get(&running).await.json["verdict"].is_null());
+}
+
+#[tokio::test]
+async fn a_validation_past_its_time_limit_has_no_verdict() {
+    let origin = Origin::start().await;
+    let server =
+        Server::with_trades(&[("SLUICE_SOURCES", &origin.feeds()), ("SLUICE_MAX_VALIDATION_SECONDS", "1")]).await;
+    let reply = server.submit_url("", &format!("{}held", origin.feeds())).await;
+    assert_contains(reply.problem(500), "SLUICE_MAX_VALIDATION_SECONDS");
+    assert_eq!(reply.json["report"]["state"], "errored");
+}
+
+#[tokio::test]
+async fn another_process_works_the_same_queue() {
+    let front = Server::with_trades(&[NO_WORKERS]).await;
+    let store = format!("file://{}", front.data_folder().join("batches").display());
+    let _replica = Server::start(&[("DATABASE_URL", &front.database_url()), ("SLUICE_STORE_URL", &store)]).await;
+    assert_eq!(front.upload("wait=100", BAD).await.expect(201).json["verdict"], "failed");
+}

@@ -1,0 +1,46 @@
+//! Against a real S3 server, which `make test-all` starts.
+
+use nix::sys::signal::Signal;
+use object_store::ObjectStoreExt;
+use object_store::aws::{AmazonS3, AmazonS3Builder};
+
+use crate::support::assert_contains;
+use crate::support::server::{BAD, Server};
+
+const KEY: (&str, &str) = ("AWS_ACCESS_KEY_ID", "testkey");
+const SECRET: (&str, &str) = ("AWS_SECRET_ACCESS_KEY", "testsecret");
+
+fn endpoint() -> String {
+    std::env::var("SLUICE_TEST_S3").expect("SLUICE_TEST_S3 must name an S3 server; `make test-all` starts one")
+}
+
+fn bucket() -> AmazonS3 {
+    let builder = AmazonS3Builder::new().with_endpoint(endpoint()).with_allow_http(true).with_bucket_name("batches");
+    builder.with_access_key_id(KEY.1).with_secret_access_key(SECRET.1).build().unwrap()
+}
+
+#[tokio::test]
+#[ignore = "needs an S3 server: run `make test-all`"]
+async fn an_object_gives_the_report_of_its_upload() {
+    bucket().put(&"in/a b.csv".into(), BAD.into()).await.unwrap();
+    let (endpoint, sources) = (("AWS_ENDPOINT", &*endpoint()), ("SLUICE_SOURCES", "s3://batches/in/"));
+    let mut server = Server::with_trades(&[endpoint, sources, KEY, SECRET]).await;
+    let fetched = server.submit_url("", "s3://batches/in/a b.csv").await.expect(201).json;
+    let uploaded = server.upload("", BAD).await.json;
+    assert_eq!((&fetched["checks"], &fetched["batch"]["digest"]), (&uploaded["checks"], &uploaded["batch"]["digest"]));
+    assert_contains(server.submit_url("", "s3://batches/in/absent.csv").await.problem(422), "no object");
+    server.submit_url("", "s3://batches/in/../out/a.csv").await.problem(403);
+
+    server.signal(Signal::SIGTERM);
+    server.resume(&[endpoint, sources]).await;
+    assert_contains(server.submit_url("", "s3://batches/in/a b.csv").await.problem(422), "denied access");
+}
+
+#[tokio::test]
+#[ignore = "needs an S3 server: run `make test-all`"]
+async fn replicas_share_uploads_through_the_object_store() {
+    let shared = [("AWS_ENDPOINT", &*endpoint()), ("SLUICE_STORE_URL", "s3://batches/kept"), KEY, SECRET];
+    let front = Server::with_trades(&[&shared[..], &[("SLUICE_WORKERS", "0")]].concat()).await;
+    let _replica = Server::start(&[&shared[..], &[("DATABASE_URL", &front.database_url())]].concat()).await;
+    assert_eq!(front.upload("wait=100", BAD).await.expect(201).json["rows"]["invalid"], 1);
+}

@@ -1,0 +1,75 @@
+//! Batches at URLs.
+
+use serde_json::json;
+use sluice::contract::digest_of;
+
+use crate::support::assert_contains;
+use crate::support::command::Desk;
+use crate::support::origin::Origin;
+use crate::support::server::{BAD, GOOD, Server, VALIDATIONS};
+
+#[tokio::test]
+async fn a_signed_url_is_fetched_whole_and_its_secrets_are_kept_nowhere() {
+    let origin = Origin::start().await;
+    let server = Server::with_trades(&[("SLUICE_SOURCES", &origin.feeds()), ("SLUICE_LOG", "trace")]).await;
+    let signed = |name: &str| format!("{}{name}?signature=hush%2B1", origin.feeds().replace("://", "://me:hush@"));
+
+    let body = json!({"url": signed("a.csv"), "steps": [{"row_count_match": {"count": 3}}]});
+    let report = server.post(&format!("{VALIDATIONS}/from-url"), body.to_string()).await.expect(201).json;
+    assert_eq!(origin.requested(), ["/feeds/a.csv?signature=hush%2B1"]);
+    assert_eq!(report["batch"]["source"], format!("{}a.csv", origin.feeds()));
+    assert_eq!(report["batch"]["digest"], digest_of(BAD.as_bytes()));
+    assert_eq!(report["checks"][3]["local"], true);
+
+    assert_contains(server.submit_url("", &signed("missing")).await.problem(422), "no object");
+    assert_contains(server.submit_url("wait=100", &signed("broken")).await.problem(500), "status 502 (3 attempts)");
+    let seen = server.log() + &server.get("/v1/validations").await.text();
+    assert!(!seen.contains("hush"), "{seen}");
+}
+
+#[tokio::test]
+async fn nothing_outside_the_prefixes_is_fetched_and_no_redirect_is_followed() {
+    let origin = Origin::start().await;
+    let server = Server::with_trades(&[("SLUICE_SOURCES", &origin.feeds())]).await;
+    for path in ["/other/a.csv", "/feeds/../other/a.csv", "/feeds/..%2Fother/a.csv", "/feeds-private/a.csv"] {
+        server.submit_url("", &format!("{}{path}", origin.url)).await.problem(403);
+    }
+    assert_contains(server.submit_url("", &format!("{}moved", origin.feeds())).await.problem(422), "redirect");
+    assert_eq!(origin.requested(), ["/feeds/moved"]);
+}
+
+#[tokio::test]
+async fn by_default_no_url_is_read() {
+    let (server, desk) = (Server::with_trades(&[]).await, Desk::with(&[("a.csv", GOOD)]));
+    let refused = server.submit_url("", &format!("file://{}", desk.path("a.csv").display())).await;
+    assert_contains(refused.problem(403), "SLUICE_SOURCES");
+}
+
+#[tokio::test]
+async fn a_link_does_not_lead_out_of_a_file_prefix() {
+    let desk = Desk::with(&[("feeds/a b.csv", GOOD), ("private.csv", GOOD)]);
+    std::os::unix::fs::symlink(desk.path("private.csv"), desk.path("feeds/link.csv")).unwrap();
+    let prefix = format!("file://{}", desk.path("feeds").display());
+    let server = Server::with_trades(&[("SLUICE_SOURCES", &prefix)]).await;
+    assert_eq!(server.submit_url("", &format!("{prefix}/a%20b.csv")).await.json["verdict"], "passed");
+    server.submit_url("", &format!("{prefix}/link.csv")).await.problem(403);
+}
+
+/// The origin stands in for each cloud's endpoint, which shows the request that the cloud would get.
+#[tokio::test]
+async fn cloud_urls_go_to_their_endpoint_without_looking_for_credentials() {
+    let origin = Origin::start().await;
+    let google = json!({"gcs_base_url": origin.url, "disable_oauth": true, "client_email": "", "private_key": "", "private_key_id": ""});
+    let server = Server::with_trades(&[
+        ("SLUICE_SOURCES", "s3://amazon/in/, gs://google/in/, az://azure/in/"),
+        ("AWS_ENDPOINT", &origin.url),
+        ("GOOGLE_SERVICE_ACCOUNT_KEY", &google.to_string()),
+        ("AZURE_STORAGE_ACCOUNT_NAME", "account"),
+        ("AZURE_STORAGE_ENDPOINT", &origin.url),
+    ])
+    .await;
+    for url in ["s3://amazon/in/a", "gs://google/in/a", "az://azure/in/a"] {
+        assert_eq!(server.submit_url("", url).await.expect(201).json["rows"]["total"], 3, "{url}");
+    }
+    assert_eq!(origin.requested(), ["/amazon/in/a", "/google/in%2Fa", "/azure/in/a"]);
+}

@@ -1,0 +1,106 @@
+//! SQL conditions.
+
+use sluice::report::{Status, Verdict};
+
+use crate::support::judging::{failing, judge, rows, step};
+
+#[track_caller]
+fn unmet(schema: &str, condition: &str, batch: &str) -> Vec<u64> {
+    failing(schema, &format!("col_vals_expr: {{expr: {}}}", serde_json::json!(condition)), batch)
+}
+
+#[test]
+fn an_unknown_answer_follows_na_pass() {
+    let (schema, batch) = ("{a: Float64, b: String}", "a,b\n1,x\n2000,x\n2000,EUR\n,x\nNaN,x\n");
+    assert_eq!(unmet(schema, "a < 1000 OR b = 'EUR'", batch), [2, 4, 5]);
+    assert_eq!(unmet(schema, "a > 0", batch), [4, 5]);
+    assert_eq!(failing(schema, "col_vals_expr: {expr: a < 1000, na_pass: true}", batch), [2, 3]);
+}
+
+#[test]
+fn conjointly_needs_every_condition() {
+    let both = "conjointly: {exprs: [a > 0, a < b]}";
+    assert_eq!(failing("{a: Int64, b: Int64}", both, "a,b\n1,2\n0,2\n3,2\n"), [2, 3]);
+}
+
+#[test]
+fn integers_do_not_wrap_around() {
+    assert_eq!(unmet("{a: Int8, b: Int8}", "a + b > 0", "a,b\n100,100\n-100,-100\n"), [2]);
+    assert_eq!(unmet("{a: UInt8, b: UInt8}", "a - b >= 0", "a,b\n2,1\n1,2\n"), [2]);
+    assert_eq!(unmet("{a: Int64}", "a * 4 < 100", "a\n1\n4611686018427387904\n"), [2]);
+    assert_eq!(unmet("{a: UInt64}", "a > 9223372036854775807", "a\n18446744073709551615\n1\n"), [2]);
+    assert_eq!(unmet("{a: Int64}", "a / 2 = 1.5 AND a % 2 = 1", "a\n3\n2\n"), [2]);
+}
+
+#[test]
+fn decimal_arithmetic_is_exact() {
+    let schema = "{a: 'Decimal(10,2)', b: 'Decimal(10,2)', c: 'Decimal(12,4)'}";
+    assert_eq!(unmet(schema, "a + b = 0.3", "a,b,c\n0.10,0.20,0\n0.10,0.21,0\n"), [2]);
+    assert_eq!(unmet(schema, "a * b = c", "a,b,c\n1.05,1.05,1.1025\n1.05,1.05,1.10\n"), [2]);
+    assert_eq!(unmet("{a: 'Decimal(10,2)', n: Int64}", "a * n <= 10.5", "a,n\n3.50,3\n3.51,3\n"), [2]);
+    assert_eq!(unmet("{a: 'Decimal(10,2)'}", "a IN (0.1, 2)", "a\n0.10\n2\n0.11\n"), [3]);
+}
+
+#[test]
+fn dates_meet_text_intervals_and_the_clock() {
+    let (schema, batch) =
+        ("{d: Date, t: Datetime}", "d,t\n2026-03-31,2026-03-31T11:00:00\n2026-04-02,2026-03-29T11:00:00\n");
+    for condition in [
+        "d <= '2026-03-31'",
+        "d BETWEEN '2026-01-01' AND DATE '2026-04-01'",
+        "d IN ('2026-03-31')",
+        "t > '2026-03-30'",
+        "d <= current_date",
+        "t > now() - INTERVAL '1 day'",
+        "d = CAST(t AS DATE)",
+        "EXTRACT(month FROM d) = 3",
+    ] {
+        assert_eq!(unmet(schema, condition, batch), [2], "{condition}");
+    }
+}
+
+#[test]
+fn a_zoned_column_is_read_on_its_own_clock() {
+    let schema = "{t: \"Datetime('us', 'Asia/Tokyo')\", u: Datetime}";
+    let batch = "t,u\n2026-03-31T00:30:00Z,2026-03-31T00:30:00\n2026-03-31T09:30:00Z,2026-03-31T00:30:00\n";
+    for condition in ["EXTRACT(hour FROM t) = 9", "t < '2026-03-31 10:00:00'", "t = u"] {
+        assert_eq!(unmet(schema, condition, batch), [2], "{condition}");
+    }
+}
+
+#[test]
+fn lists_text_and_odd_names_work_as_in_sql() {
+    let (schema, batch) = ("{'p.a. rate': Int64, '^s$': String}", "p.a. rate,^s$\n1,Abc\n-2,xyz\n");
+    for condition in [
+        r#""p.a. rate" NOT IN (-2, 3)"#,
+        r#""p.a. rate" IN (1, NULL)"#,
+        r#""^s$" LIKE 'A%'"#,
+        r#"lower(substr("^s$", "p.a. rate" * 1, 1)) = 'a'"#,
+        r#"CASE WHEN "p.a. rate" > 0 THEN length("^s$") = 3 ELSE false END"#,
+    ] {
+        assert_eq!(unmet(schema, condition, batch), [2], "{condition}");
+    }
+    assert_eq!(unmet(schema, r#""p.a. rate" NOT IN (3, NULL)"#, batch), [1, 2]);
+}
+
+#[test]
+fn a_condition_that_is_no_question_is_not_evaluated() {
+    for condition in ["a + 1", "a > 'text'", "missing > 0"] {
+        let check = step("{a: Int64}", &format!("col_vals_expr: {{expr: \"{condition}\"}}"), "a\n1\n");
+        assert_eq!(check.status, Status::NotEvaluated, "{condition}");
+    }
+}
+
+#[test]
+fn a_check_that_breaks_down_costs_no_other_and_quotes_no_cell() {
+    let contract = "\
+schema: {a: String}
+steps:
+  - col_vals_expr: {expr: CAST(a AS INT) > 0}
+  - col_vals_expr: {expr: CAST(a AS INT) > 0, when: \"a <> 'secret'\"}";
+    let judgement = judge(contract, "a\n0\nsecret\n");
+    let checks = &judgement.findings.checks;
+    assert_eq!((checks[1].status, judgement.verdict), (Status::NotEvaluated, Verdict::Failed));
+    assert!(!checks[1].reason.as_ref().unwrap().contains("secret"));
+    assert_eq!(rows(&checks[2].samples), [1]);
+}

@@ -1,0 +1,10 @@
+//! Every integration test, in one binary so that Polars is linked once.
+
+mod api;
+mod checks;
+mod cli;
+mod conformance;
+mod documents;
+mod layers;
+mod lint;
+mod support;

@@ -1,0 +1,69 @@
+//! Runs the engine in the test's own process.
+
+use std::sync::Arc;
+
+use sluice::contract::{Contract, Plan};
+use sluice::dialect::{self, Identity, Linted};
+use sluice::engine::{self, Control, Settings};
+use sluice::input::Label;
+use sluice::limits::Limits;
+use sluice::report::{CheckResult, Judgement, Sample, Status};
+
+pub const AS_OF: &str = "2026-03-31T12:00:00Z";
+
+pub fn lint(contract: &str) -> Linted<Contract> {
+    dialect::read_contract(contract.as_bytes(), Identity { name: None, version: None }, &Limits::DEFAULT)
+}
+
+/// A contract without a name gets one.
+#[track_caller]
+pub fn plan(contract: &str) -> Plan {
+    let is_named = contract.contains("name: ") || contract.contains("\"name\"");
+    let linted = lint(&if is_named { contract.to_owned() } else { format!("name: test\n{contract}") });
+    let contract = linted.value.unwrap_or_else(|| panic!("the contract is unusable: {:#?}", linted.errors));
+    Plan::new(Arc::new(contract), Vec::new(), None).unwrap()
+}
+
+pub fn settings() -> Settings {
+    Settings { samples: 100, ..Settings::at(AS_OF.parse().unwrap()) }
+}
+
+#[track_caller]
+pub fn judge(contract: &str, batch: impl AsRef<[u8]>) -> Judgement {
+    judge_with(&plan(contract), batch.as_ref(), Label::Generic, &settings())
+}
+
+pub fn judge_with(plan: &Plan, batch: &[u8], label: Label, settings: &Settings) -> Judgement {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, batch).unwrap();
+    engine::judge(plan, file.path(), label, settings, &Control::default()).unwrap()
+}
+
+/// The result of one step, on columns that `schema` declares.
+#[track_caller]
+pub fn step(schema: &str, step: &str, batch: &str) -> CheckResult {
+    let mut judgement = judge(&format!("schema: {schema}\nsteps: [{step}]"), batch);
+    assert_eq!(judgement.findings.read_errors, []);
+    assert_eq!(judgement.findings.checks.len(), 2, "{judgement:#?}");
+    judgement.findings.checks.remove(1)
+}
+
+/// The rows that fail one step, which must have run.
+#[track_caller]
+pub fn failing(schema: &str, written: &str, batch: &str) -> Vec<u64> {
+    let check = step(schema, written, batch);
+    assert!(matches!(check.status, Status::Passed | Status::Failed), "{written}: {:?}", check.reason);
+    rows(&check.samples)
+}
+
+pub fn rows(samples: &[Sample]) -> Vec<u64> {
+    samples.iter().map(|sample| sample.row).collect()
+}
+
+/// The rows that the report's samples show to be invalid.
+pub fn invalid_rows(judgement: &Judgement) -> Vec<u64> {
+    let findings = &judgement.findings;
+    let invalidating = findings.checks.iter().filter(|check| check.severity != Some(sluice::contract::Level::Warning));
+    let samples = invalidating.map(|check| &check.samples).chain(findings.read_errors.iter().map(|read| &read.samples));
+    samples.flat_map(|samples| rows(samples)).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+}

@@ -1,0 +1,38 @@
+//! What the tests share.
+
+pub mod command;
+pub mod judging;
+pub mod origin;
+pub mod server;
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+pub fn project_path(relative: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(relative)
+}
+
+pub fn project_file(relative: &str) -> String {
+    std::fs::read_to_string(project_path(relative)).unwrap_or_else(|error| panic!("{relative}: {error}"))
+}
+
+/// A folder that PostgreSQL's user can enter when the tests run as root.
+pub fn open_folder() -> TempDir {
+    let folder = TempDir::new().unwrap();
+    std::fs::set_permissions(&folder, std::fs::Permissions::from_mode(0o755)).unwrap();
+    folder
+}
+
+/// Every file below `folder` whose name ends in `suffix`.
+pub fn files_under(folder: &Path, suffix: &str) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let found = entries.flat_map(|path| if path.is_dir() { files_under(&path, suffix) } else { vec![path] });
+    found.filter(|path| path.to_string_lossy().ends_with(suffix)).collect()
+}
+
+#[track_caller]
+pub fn assert_contains(text: &str, wanted: &str) {
+    assert!(text.contains(wanted), "{wanted:?} is not in:\n{text}");
+}

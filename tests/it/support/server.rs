@@ -1,0 +1,200 @@
+//! The real binary as a server, with a PostgreSQL of its own.
+
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus};
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use reqwest::header::HeaderMap;
+use reqwest::{Body, Client, Method, RequestBuilder};
+use serde_json::Value;
+use sqlx::postgres::PgConnectOptions;
+use sqlx::{ConnectOptions, PgConnection};
+use tempfile::TempDir;
+
+use super::command::sluice;
+use super::open_folder;
+
+pub const TRADES: &str = "\
+name: trades
+version: 1.0.0
+owner: market-data
+consumers: [risk, finance]
+schema: {id: String, price: Float64}
+steps:
+  - col_vals_gt: {columns: price, value: 0, tags: ['priority:high']}
+  - rows_distinct: {columns_subset: id}
+";
+pub const GOOD: &str = "id,price\na,1.5\nb,2\n";
+pub const BAD: &str = "id,price\na,1.5\nb,-2.50\nc,3\n";
+pub const VALIDATIONS: &str = "/v1/contracts/trades/validations";
+
+pub struct Server {
+    process: Child,
+    pub url: String,
+    pub folder: TempDir,
+    client: Client,
+}
+
+pub struct Reply {
+    pub status: u16,
+    pub headers: HeaderMap,
+    pub bytes: Vec<u8>,
+    /// Null where the body is no JSON.
+    pub json: Value,
+}
+
+impl Reply {
+    pub async fn to(request: RequestBuilder) -> Self {
+        let response = request.send().await.unwrap();
+        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        let bytes = response.bytes().await.unwrap().to_vec();
+        Self { status, headers, json: serde_json::from_slice(&bytes).unwrap_or_default(), bytes }
+    }
+
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(&self.bytes).into_owned()
+    }
+
+    #[track_caller]
+    pub fn header(&self, name: &str) -> &str {
+        self.headers.get(name).unwrap_or_else(|| panic!("no {name} header")).to_str().unwrap()
+    }
+
+    #[track_caller]
+    pub fn expect(self, status: u16) -> Self {
+        assert_eq!(self.status, status, "{}", self.text());
+        self
+    }
+
+    /// Holds the answer to the shape of a problem, and returns its detail.
+    #[track_caller]
+    pub fn problem(&self, status: u16) -> &str {
+        assert_eq!((self.status, self.header("content-type")), (status, "application/problem+json"), "{}", self.text());
+        assert_eq!(self.json["status"], status);
+        assert_eq!(self.json["request_id"], self.header("x-request-id"));
+        assert!(self.json["type"].is_string() && self.json["title"].is_string());
+        self.json["detail"].as_str().unwrap()
+    }
+
+    /// The route of the validation that the answer is about.
+    pub fn route(&self) -> String {
+        self.header("location").to_owned()
+    }
+}
+
+impl Server {
+    pub async fn start(settings: &[(&str, &str)]) -> Self {
+        Self::launch(open_folder(), sluice().envs(settings.iter().copied())).await
+    }
+
+    /// With [`TRADES`] registered.
+    pub async fn with_trades(settings: &[(&str, &str)]) -> Self {
+        let server = Self::start(settings).await;
+        server.post("/v1/contracts", TRADES).await.expect(201);
+        server
+    }
+
+    pub async fn launch(folder: TempDir, command: &mut Command) -> Self {
+        let client = Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build().unwrap();
+        let mut server = Self { process: spawn(&folder, command), url: String::new(), folder, client };
+        server.await_address().await;
+        server
+    }
+
+    /// Starts again on the same data, after [`Self::signal`].
+    pub async fn resume(&mut self, settings: &[(&str, &str)]) {
+        self.process = spawn(&self.folder, sluice().envs(settings.iter().copied()));
+        self.await_address().await;
+    }
+
+    async fn await_address(&mut self) {
+        self.url = eventually(async || {
+            assert!(self.process.try_wait().unwrap().is_none(), "the server ended:\n{}", self.log());
+            let mut lines = self.log_lines().into_iter();
+            lines.find_map(|line| Some(format!("http://{}", line["address"].as_str()?)))
+        })
+        .await;
+    }
+
+    pub fn signal(&mut self, signal: Signal) -> ExitStatus {
+        kill(Pid::from_raw(self.process.id().cast_signed()), signal).unwrap();
+        self.process.wait().unwrap()
+    }
+
+    pub fn data_folder(&self) -> PathBuf {
+        self.folder.path().join("data")
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.folder.path().join("log")).unwrap()
+    }
+
+    pub fn log_lines(&self) -> Vec<Value> {
+        self.log().lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+    }
+
+    /// For a second process that is to share this server's database.
+    pub fn database_url(&self) -> String {
+        let lines = self.log_lines();
+        let socket = lines.iter().find_map(|line| line["socket"].as_str()).unwrap();
+        format!("postgres://sluice@localhost/postgres?host={socket}")
+    }
+
+    pub async fn database(&self) -> PgConnection {
+        self.database_url().parse::<PgConnectOptions>().unwrap().connect().await.unwrap()
+    }
+
+    pub fn request(&self, method: Method, route: &str) -> RequestBuilder {
+        self.client.request(method, format!("{}{route}", self.url))
+    }
+
+    pub async fn get(&self, route: &str) -> Reply {
+        Reply::to(self.request(Method::GET, route)).await
+    }
+
+    pub async fn post(&self, route: &str, body: impl Into<Body>) -> Reply {
+        Reply::to(self.request(Method::POST, route).body(body)).await
+    }
+
+    /// Uploads to the contract `trades`.
+    pub async fn upload(&self, query: &str, batch: impl Into<Body>) -> Reply {
+        self.post(&format!("{VALIDATIONS}?{query}"), batch).await
+    }
+
+    pub async fn submit_url(&self, query: &str, url: &str) -> Reply {
+        self.post(&format!("{VALIDATIONS}/from-url?{query}"), serde_json::json!({"url": url}).to_string()).await
+    }
+
+    pub async fn await_state(&self, route: &str, state: &str) -> Value {
+        eventually(async || Some(self.get(route).await.json).filter(|report| report["state"] == state)).await
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        if matches!(self.process.try_wait(), Ok(None)) {
+            self.signal(Signal::SIGTERM);
+        }
+    }
+}
+
+fn spawn(folder: &TempDir, command: &mut Command) -> Child {
+    command.args(["serve", "--listen", "127.0.0.1:0", "--shutdown-seconds", "0", "--data-dir"]);
+    let log = File::create(folder.path().join("log")).unwrap();
+    command.arg(folder.path().join("data")).stderr(log).spawn().unwrap()
+}
+
+/// Asks until there is an answer. The deadline only keeps a broken test from hanging.
+pub async fn eventually<T>(mut ask: impl AsyncFnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    loop {
+        if let Some(answer) = ask().await {
+            return answer;
+        }
+        assert!(Instant::now() < deadline, "what the test waited for never happened");
+        tokio::time::sleep(Duration::from_millis(25)).await;
+    }
+}
