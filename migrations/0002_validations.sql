@@ -51,10 +51,12 @@ CREATE TABLE jobs (
     fraction      double precision NOT NULL DEFAULT 0
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
 
--- The uploads that the batch store holds, under their validation's id.
+-- The batches that the batch store holds, under their validation's id.
 CREATE TABLE kept_batches (
     validation_id uuid        PRIMARY KEY REFERENCES validations,
-    kept_at       timestamptz NOT NULL DEFAULT now()
+    kept_at       timestamptz NOT NULL DEFAULT now(),
+    -- What judging it again needs beside its report.
+    reading       bytea       NOT NULL
 );
 
 CREATE INDEX kept_batches_by_time ON kept_batches (kept_at);

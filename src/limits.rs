@@ -4,9 +4,13 @@ const MIB: usize = 1 << 20;
 const GIB: u64 = 1 << 30;
 
 /// Each limit is refused with a message that names its setting.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Limits {
     pub upload_bytes: u64,
+    pub decompressed_bytes: u64,
+    /// Memory for the process that decodes a binary format.
+    pub decoder_bytes: u64,
+    pub objects: usize,
     pub record_bytes: usize,
     pub columns: usize,
     pub nesting: usize,
@@ -18,6 +22,9 @@ pub struct Limits {
 impl Limits {
     pub const DEFAULT: Self = Self {
         upload_bytes: 10 * GIB,
+        decompressed_bytes: 50 * GIB,
+        decoder_bytes: 2 * GIB,
+        objects: 10_000,
         record_bytes: 16 * MIB,
         columns: 10_000,
         nesting: 64,

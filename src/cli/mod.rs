@@ -2,9 +2,12 @@
 
 mod client;
 mod exit;
+mod infer;
 mod lint;
+mod local;
 mod logging;
 mod push;
+mod row_files;
 mod run_args;
 mod serve;
 mod settings;
@@ -17,11 +20,10 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use crate::engine::STACK_BYTES;
 use crate::render::printable;
+use crate::service::{execution, isolation};
 use exit::{Exit, Failure};
-
-/// Polars walks expressions recursively, and tokio's threads are small by default.
-const STACK_BYTES: usize = 16 << 20;
 
 #[derive(Parser)]
 #[command(
@@ -47,17 +49,22 @@ enum Command {
     Validate(validate::ValidateArgs),
     /// List every problem of some contracts
     Lint(lint::LintArgs),
+    /// Draft a contract from a sample
+    Infer(infer::InferArgs),
     /// Register a contract with a server
     Push(push::PushArgs),
     /// Have a server judge a file or a URL
     Submit(submit::SubmitArgs),
     /// Print the API's OpenAPI document
     Openapi,
+    #[command(name = isolation::COMMAND, hide = true)]
+    Isolated,
 }
 
 pub fn main() -> ExitCode {
     let command = Cli::parse().command;
     logging::keep_values_out_of_panics();
+    allow_many_files();
     let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| run(command)));
     let outcome =
         outcome.unwrap_or_else(|_| Err(Failure::new(Exit::Fault, "Sluice crashed; RUST_BACKTRACE=1 shows where")));
@@ -76,10 +83,19 @@ fn run(command: Command) -> exit::Outcome {
         Command::Worker(arguments) => block_on(serve::work(arguments)),
         Command::Validate(arguments) => validate::run(&arguments),
         Command::Lint(arguments) => lint::run(&arguments),
+        Command::Infer(arguments) => infer::run(arguments),
+        Command::Isolated => Ok(execution::serve_order().map(|()| Exit::Success)?),
         Command::Push(arguments) => block_on(push::run(arguments)),
         Command::Submit(arguments) => block_on(submit::run(arguments)),
         Command::Openapi => print_json(&crate::http::openapi_document()).map(|()| Exit::Success),
     }
+}
+
+/// A batch of many objects has them all open, and the usual soft limit is 1,024.
+fn allow_many_files() {
+    use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
+    let _ =
+        getrlimit(RLIMIT_NOFILE).and_then(|(soft, hard)| setrlimit(RLIMIT_NOFILE, hard.min(1 << 20).max(soft), hard));
 }
 
 fn block_on(command: impl Future<Output = exit::Outcome>) -> exit::Outcome {

@@ -8,8 +8,9 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 
 use super::exit::{Failure, Outcome};
-use super::{print, print_json, print_verbatim};
+use super::{print, print_json, print_verbatim, read_file};
 use crate::contract::{Tag, TagFilter, TagMatch};
+use crate::dialect;
 use crate::render::{junit, terminal};
 use crate::report::{Context, Progress, Report};
 use crate::service::run::{RunOptions, add_context, parse_time};
@@ -61,6 +62,12 @@ impl RunArgs {
             as_of: self.as_of,
             context,
         })
+    }
+
+    pub fn read_steps(&self) -> Result<Option<String>, Failure> {
+        let Some(path) = &self.steps else { return Ok(None) };
+        let text = dialect::decode(&read_file(path)?).map(Into::into);
+        text.map(Some).map_err(|problem| Failure::wrong_call(format!("{}: {problem}", path.display())))
     }
 
     /// Prints the report, and returns the exit status that it calls for.

@@ -19,6 +19,17 @@ fn within<T: TryFrom<u64> + Clone + Send + Sync>(range: std::ops::RangeInclusive
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Limits")]
 pub struct LimitArgs {
+    /// The largest batch after decompression
+    #[arg(long, env = "SLUICE_MAX_DECOMPRESSED_BYTES", value_name = "SIZE")]
+    #[arg(default_value_t = ByteSize(Limits::DEFAULT.decompressed_bytes))]
+    max_decompressed_bytes: ByteSize,
+    /// The most memory for decoding one Parquet, Arrow or xlsx batch
+    #[arg(long, env = "SLUICE_MAX_DECODER_BYTES", value_name = "SIZE")]
+    #[arg(default_value_t = ByteSize(Limits::DEFAULT.decoder_bytes))]
+    max_decoder_bytes: ByteSize,
+    /// The most objects of a batch under a prefix, or files in a folder
+    #[arg(long, env = "SLUICE_MAX_OBJECTS", value_name = "N", default_value_t = Limits::DEFAULT.objects)]
+    max_objects: usize,
     /// The longest record of a text batch
     #[arg(long, env = "SLUICE_MAX_RECORD_BYTES", value_name = "SIZE", default_value_t = ByteSize(Limits::DEFAULT.record_bytes as u64))]
     max_record_bytes: ByteSize,
@@ -45,6 +56,9 @@ impl LimitArgs {
         // A block of text is indexed with 32 bits.
         let in_memory = |size: ByteSize| size.0.min(1 << 30) as usize;
         Limits {
+            decompressed_bytes: self.max_decompressed_bytes.0,
+            decoder_bytes: self.max_decoder_bytes.0,
+            objects: self.max_objects,
             record_bytes: in_memory(self.max_record_bytes),
             columns: self.max_columns,
             nesting: self.max_nesting,

@@ -11,9 +11,9 @@ use tokio_util::io::ReaderStream;
 
 use super::client::{self, Client, ServerArgs};
 use super::exit::{Exit, Failure, Outcome};
-use super::read_file;
+
 use super::run_args::{Bar, RunArgs};
-use crate::dialect;
+
 use crate::http::segment;
 use crate::render::diagnostics;
 use crate::report::Report;
@@ -43,7 +43,7 @@ pub struct SubmitArgs {
 
 pub async fn run(arguments: SubmitArgs) -> Outcome {
     let client = Client::new(arguments.server)?;
-    let steps = arguments.run.steps.as_deref().map(read_steps).transpose()?;
+    let steps = arguments.run.read_steps()?;
     let route = format!("/v1/contracts/{}/validations", segment(&arguments.name));
     let mut request = if arguments.batch.contains("://") {
         client
@@ -78,12 +78,6 @@ pub async fn run(arguments: SubmitArgs) -> Outcome {
     let report = follow(&client, report).await?;
     anstream::eprintln!("stored as /v1/validations/{}", report.summary.id);
     arguments.run.conclude(&report)
-}
-
-fn read_steps(path: &Path) -> Result<String, Failure> {
-    dialect::decode(&read_file(path)?)
-        .map(Into::into)
-        .map_err(|problem| Failure::wrong_call(format!("{}: {problem}", path.display())))
 }
 
 async fn file_part(path: &Path) -> Result<Part, Failure> {

@@ -30,6 +30,8 @@ pub struct Check {
 pub enum Origin {
     /// The contract's `schema`.
     Schema,
+    /// The contract's `read.trailer`.
+    Trailer,
     Step,
     /// Added by a request for its own run.
     Local,

@@ -4,7 +4,7 @@ use std::fmt;
 
 use bigdecimal::Zero;
 
-use super::{Aggregate, CellTest, Columns, Comparison, Leeway, Operand, Rule, Statistic, Tolerance, duration};
+use super::{Aggregate, CellTest, Columns, Comparison, Figure, Leeway, Operand, Rule, Statistic, Tolerance, duration};
 
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -80,6 +80,8 @@ impl fmt::Display for Aggregate {
             Self::Statistic { column, statistic, comparison, value, tolerance } => {
                 write!(f, "the {statistic} of {column} {comparison} {value}{tolerance}")
             }
+            Self::Trailer(Figure::Count { .. }) => f.write_str("the row count is the trailer's"),
+            Self::Trailer(Figure::Sum(column)) => write!(f, "the sum of {column} is the trailer's"),
             Self::Freshness { column, max_age, .. } => {
                 write!(f, "the newest {column} is at most {} old", duration::in_words(*max_age))
             }

@@ -11,6 +11,7 @@ pub mod iso8601;
 pub mod lint;
 mod literal;
 pub mod node;
+pub mod path;
 mod plan;
 mod read;
 mod rule;
@@ -33,7 +34,7 @@ pub use check::{Check, Origin};
 pub use diagnostic::{Diagnostic, DiagnosticLevel, Diagnostics, Position, closest};
 pub use literal::{Literal, Number, Scalar, nearest_f64};
 pub use plan::Plan;
-pub use read::ReadOptions;
+pub use read::{Figure, LineEnd, ReadOptions, SpellingOptions, Trailer};
 pub use rule::*;
 pub use schema::{DeclaredType, SchemaColumn, SchemaMatch, SchemaRule};
 pub use tags::{FilterError, Tag, TagFilter, TagMatch};
@@ -45,7 +46,8 @@ pub use typing::ValueKind;
 pub struct Contract {
     pub name: String,
     pub version: Option<String>,
-    /// Of the text that the contract was read from.
+    /// The text that the contract was read from.
+    pub source: std::sync::Arc<[u8]>,
     pub digest: String,
     pub direction: Direction,
     pub owner: Option<String>,
@@ -72,11 +74,13 @@ impl Contract {
         })
     }
 
+    /// A nested column shares the secret of a path into it, and the other way round.
     pub fn is_sensitive(&self, column: &str) -> bool {
         // Letter case is ignored so that a header spelled otherwise cannot unmask a column.
-        let column = column.trim().to_lowercase();
-        let mut sensitive = self.columns.iter().filter(|(_, meaning)| meaning.sensitive);
-        sensitive.any(|(name, _)| name.trim().to_lowercase() == column)
+        let column = path::without_list_steps(&column.trim().to_lowercase());
+        let sensitive = self.columns.iter().filter(|(_, meaning)| meaning.sensitive);
+        let mut names = sensitive.map(|(name, _)| path::without_list_steps(&name.trim().to_lowercase()));
+        names.any(|name| path::is_within(&name, &column) || path::is_within(&column, &name))
     }
 
     pub fn has_sensitive_columns(&self) -> bool {
@@ -84,7 +88,8 @@ impl Contract {
     }
 
     pub fn is_optional(&self, column: &str) -> bool {
-        self.columns.get(column).is_some_and(|meaning| meaning.optional)
+        let mut names = path::roots(column).map(|(root, _)| root).chain([column]);
+        names.any(|name| self.columns.get(name).is_some_and(|meaning| meaning.optional))
     }
 
     pub fn label(&self) -> String {

@@ -8,7 +8,7 @@ use super::{Check, Contract, FilterError, Origin, TagFilter};
 pub struct Plan {
     pub contract: Arc<Contract>,
     local: Vec<Check>,
-    filter: Option<TagFilter>,
+    pub filter: Option<TagFilter>,
 }
 
 impl Plan {

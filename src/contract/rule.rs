@@ -11,7 +11,7 @@ use regex::Regex;
 use super::iso8601::Stamp;
 use super::spec::Spec;
 use super::sql::SqlCondition;
-use super::{Literal, SchemaRule};
+use super::{Figure, Literal, SchemaRule};
 
 #[derive(Debug, Clone)]
 pub enum Rule {
@@ -135,10 +135,31 @@ pub enum Leeway {
 /// One number over all the rows, held to a bound.
 #[derive(Debug, Clone)]
 pub enum Aggregate {
-    RowCount { count: u64, tolerance: Tolerance, inverse: bool },
-    NullShare { column: String, share: f64, tolerance: Tolerance },
-    Statistic { column: String, statistic: Statistic, comparison: Comparison, value: BigDecimal, tolerance: Tolerance },
-    Freshness { column: String, max_age: TimeDelta, reference: Option<Stamp>, zone: Option<Tz> },
+    RowCount {
+        count: u64,
+        tolerance: Tolerance,
+        inverse: bool,
+    },
+    NullShare {
+        column: String,
+        share: f64,
+        tolerance: Tolerance,
+    },
+    Statistic {
+        column: String,
+        statistic: Statistic,
+        comparison: Comparison,
+        value: BigDecimal,
+        tolerance: Tolerance,
+    },
+    Freshness {
+        column: String,
+        max_age: TimeDelta,
+        reference: Option<Stamp>,
+        zone: Option<Tz>,
+    },
+    /// The bound is what the batch's own trailer states.
+    Trailer(Figure),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -186,10 +207,11 @@ impl CellTest {
 impl Aggregate {
     pub fn column(&self) -> Option<&str> {
         match self {
-            Self::RowCount { .. } => None,
-            Self::NullShare { column, .. } | Self::Statistic { column, .. } | Self::Freshness { column, .. } => {
-                Some(column)
-            }
+            Self::RowCount { .. } | Self::Trailer(Figure::Count { .. }) => None,
+            Self::Trailer(Figure::Sum(column))
+            | Self::NullShare { column, .. }
+            | Self::Statistic { column, .. }
+            | Self::Freshness { column, .. } => Some(column),
         }
     }
 }

@@ -107,12 +107,17 @@ impl SchemaRule {
         found.iter().filter_map(|(_, place)| *place).for_each(|place| unclaimed[place] = None);
         let mut unexpected: Vec<_> = unclaimed.into_iter().flatten().collect();
 
+        // One name gone and one come is a new name, however unlike the two are.
+        let gone = found.iter().filter(|(column, place)| place.is_none() && !column.optional).count();
+        let successor =
+            unexpected.first().copied().filter(|_| gone == 1 && unexpected.len() == 1 && self.matching.complete);
+
         let mut differences = Vec::new();
         for (column, place) in &found {
             match place {
                 Some(place) => differences.extend(self.type_difference(column, actual[*place].1)),
                 None if column.optional => {}
-                None => differences.push(missing(&column.name, &mut unexpected, differences.len())),
+                None => differences.push(missing(&column.name, successor, &mut unexpected, differences.len())),
             }
         }
         if self.matching.complete {
@@ -133,10 +138,15 @@ impl SchemaRule {
 }
 
 /// A renamed column is one finding, so its likely new name leaves `unexpected`.
-fn missing(name: &str, unexpected: &mut Vec<&str>, differences_so_far: usize) -> String {
+fn missing<'a>(
+    name: &str,
+    successor: Option<&'a str>,
+    unexpected: &mut Vec<&'a str>,
+    differences_so_far: usize,
+) -> String {
     const WORTH_GUESSING: usize = 50;
     let near = (differences_so_far < WORTH_GUESSING).then(|| closest(name, unexpected.iter().copied())).flatten();
-    match near {
+    match near.or(successor) {
         Some(near) => {
             unexpected.retain(|other| *other != near);
             format!("column `{name}` is missing; was it renamed to `{near}`?")

@@ -43,6 +43,15 @@ impl TimeUnit {
     pub fn nanos(self) -> i64 {
         [1_000_000, 1_000, 1][self as usize]
     }
+
+    /// The moment that many ticks after the start of 1970.
+    pub fn moment(self, ticks: i64) -> Option<chrono::DateTime<chrono::Utc>> {
+        let per_second = 1_000_000_000 / self.nanos();
+        chrono::DateTime::from_timestamp(
+            ticks.div_euclid(per_second),
+            (ticks.rem_euclid(per_second) * self.nanos()) as u32,
+        )
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -109,6 +118,15 @@ impl ColumnType {
 
     pub fn is_nested(&self) -> bool {
         matches!(self, Self::List(_) | Self::Array(_) | Self::Struct(_))
+    }
+
+    /// How many lists and structs lie within each other.
+    pub fn depth(&self) -> usize {
+        match self {
+            Self::List(Some(item)) | Self::Array(Some((item, _))) => 1 + item.depth(),
+            Self::Struct(Some(fields)) => 1 + fields.iter().map(|(_, kind)| kind.depth()).max().unwrap_or(0),
+            other => other.is_nested().into(),
+        }
     }
 
     pub fn is_ordered(&self) -> bool {

@@ -23,7 +23,9 @@ impl Rule {
             Self::Order(order) if kind.is_numeric() && matches!(order.leeway, Some(Leeway::Time(_))) => {
                 "cannot move by a length of time".to_owned()
             }
-            Self::Aggregate(Aggregate::Statistic { .. }) if !kind.is_numeric() => "holds no numbers".to_owned(),
+            Self::Aggregate(Aggregate::Statistic { .. } | Aggregate::Trailer(_)) if !kind.is_numeric() => {
+                "holds no numbers".to_owned()
+            }
             Self::Aggregate(Aggregate::Freshness { .. }) if !kind.is_dated() => "holds no dates".to_owned(),
             _ => return None,
         };
@@ -47,7 +49,7 @@ impl Rule {
                     Operand::Column(_) => None,
                 }),
             },
-            Self::Aggregate(Aggregate::Statistic { .. }) => Some(ValueKind::Number),
+            Self::Aggregate(Aggregate::Statistic { .. } | Aggregate::Trailer(_)) => Some(ValueKind::Number),
             Self::Aggregate(Aggregate::Freshness { .. }) => Some(ValueKind::Dated),
             _ => None,
         }

@@ -14,7 +14,7 @@ use utoipa::ToSchema;
 
 use crate::contract::field::Field;
 use crate::contract::node::Node;
-use crate::contract::{Check, Contract, Diagnostic, Diagnostics, Origin, Position, digest_of, lint};
+use crate::contract::{Check, Contract, Diagnostic, Diagnostics, Origin, Position, lint};
 use crate::limits::Limits;
 
 /// The format that a contract is written in. Every Pointblank contract is a native one.
@@ -43,7 +43,7 @@ pub struct Linted<T> {
 
 pub fn read_contract(source: &[u8], identity: Identity, limits: &Limits) -> Linted<Contract> {
     lint_document(source, limits, "contract", |root, diagnostics| {
-        let contract = native::read(root, digest_of(source), identity, limits)?;
+        let contract = native::read(root, source, identity, limits)?;
         lint::checks_against_schema(&contract.checks, &contract, diagnostics);
         Some(contract)
     })

@@ -6,8 +6,8 @@ use super::{Identity, steps};
 use crate::contract::field::{Field, Mapping};
 use crate::contract::version::LATEST;
 use crate::contract::{
-    Check, ColumnMeaning, Contract, Direction, OnViolation, Origin, ReadOptions, Rule, SchemaMatch, SchemaRule,
-    Thresholds, closest, label_problem,
+    Aggregate, Check, ColumnMeaning, Contract, Direction, Figure, OnViolation, Origin, ReadOptions, Rule, SchemaMatch,
+    SchemaRule, Thresholds, closest, digest_of, label_problem, path,
 };
 use crate::limits::Limits;
 
@@ -24,7 +24,7 @@ const FOREIGN_RULE_KEYS: [&str; 14] = [
     "rules", "checks", "expectations", "validations",
 ];
 
-pub fn read(root: &Field, digest: String, identity: Identity, limits: &Limits) -> Option<Contract> {
+pub fn read(root: &Field, source: &[u8], identity: Identity, limits: &Limits) -> Option<Contract> {
     let outer = root.mapping()?;
     let wrapped = match outer.written(WRAPPER) {
         Some(wrapper) => Some(wrapper.mapping()?),
@@ -38,6 +38,8 @@ pub fn read(root: &Field, digest: String, identity: Identity, limits: &Limits) -
 
     let columns = document.get("columns").and_then(|field| column_meanings(&field)).unwrap_or_default();
     let mut checks: Vec<_> = schema_check(document, &columns).into_iter().collect();
+    let read = document.get("read").and_then(|field| ReadOptions::read(&field)).unwrap_or_default();
+    checks.extend(document.get("read").iter().flat_map(|field| trailer_checks(field, &read)));
     if let Some(list) = document.get("steps") {
         checks.extend(steps::read(&list, Origin::Step, &checks, limits));
     }
@@ -51,7 +53,8 @@ pub fn read(root: &Field, digest: String, identity: Identity, limits: &Limits) -
     Some(Contract {
         name: name(document, identity.name).unwrap_or_default(),
         version: version(document, identity.version),
-        digest,
+        source: source.into(),
+        digest: digest_of(source),
         direction: document.written("direction").and_then(|field| field.choice(&directions)).unwrap_or_default(),
         owner: document.get("owner").and_then(|field| label(&field)),
         consumers: document
@@ -64,7 +67,7 @@ pub fn read(root: &Field, digest: String, identity: Identity, limits: &Limits) -
         on_violation: document.written("on_violation").and_then(|field| field.choice(&reactions)),
         allow_empty: document.flag("allow_empty", false),
         columns,
-        read: document.get("read").and_then(|field| ReadOptions::read(&field)).unwrap_or_default(),
+        read,
         thresholds: document.get("thresholds").and_then(|field| thresholds(&field)).unwrap_or_default(),
         checks,
         steps: document.get("steps").map_or_else(|| serde_json::json!([]), |list| list.node.to_json()),
@@ -139,20 +142,38 @@ fn schema_check(document: &Mapping, meanings: &IndexMap<String, ColumnMeaning>) 
     for column in &mut schema.columns {
         column.optional = meanings.get(&column.name).is_some_and(|meaning| meaning.optional);
     }
-    if let Some(described) = document.get("columns").filter(Field::is_mapping).and_then(|field| field.mapping()) {
+    fn inside(field: Field) -> Option<Mapping> {
+        field.is_mapping().then(|| field.mapping()).flatten()
+    }
+    let of_read = document.get("read").and_then(inside).and_then(|read| read.get("columns"));
+    for described in [document.get("columns"), of_read].into_iter().flatten().filter_map(inside) {
         warn_of_undeclared(&described, &schema);
     }
     let (path, at) = (field.path.clone(), field.key_at());
     Some(Check::plain("schema".to_owned(), "col_schema_match", Rule::Schema(schema), Origin::Schema, path, at))
 }
 
+fn trailer_checks(field: &Field, read: &ReadOptions) -> Vec<Check> {
+    let check = |figure: &Figure| {
+        let id = match figure {
+            Figure::Count { plus: 0 } => "trailer:count".to_owned(),
+            Figure::Count { plus } => format!("trailer:count+{plus}"),
+            Figure::Sum(column) => format!("trailer:sum:{column}"),
+        };
+        let rule = Rule::Aggregate(Aggregate::Trailer(figure.clone()));
+        let check = Check::plain(id, "trailer", rule, Origin::Trailer, field.path.clone(), field.key_at());
+        Check { dimension: "completeness".to_owned(), ..check }
+    };
+    read.trailer.iter().flat_map(|trailer| &trailer.figures).map(check).collect()
+}
+
 /// A misspelled name under `columns` would leave a sensitive column unmasked.
 fn warn_of_undeclared(described: &Mapping, schema: &SchemaRule) {
     let declared: indexmap::IndexSet<&str> = schema.columns.iter().map(|column| &*column.name).collect();
     let names: Vec<&str> = declared.iter().copied().collect();
-    for column in
-        described.fields().filter(|column| schema.matching.complete && !declared.contains(column.name)).take(100)
-    {
+    let is_declared =
+        |name: &str| declared.contains(name) || path::roots(name).any(|(root, _)| declared.contains(root));
+    for column in described.fields().filter(|column| schema.matching.complete && !is_declared(column.name)).take(100) {
         let unknown = column.key_warning(format!("column `{}` is not in the schema", column.name));
         column.report(unknown.suggest_among(column.name, &names));
     }

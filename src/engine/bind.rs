@@ -1,15 +1,15 @@
 //! Fits a plan's checks to the columns that a batch turns out to have.
 
-use std::cell::Cell;
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use indexmap::IndexSet;
 
 use super::Settings;
+use super::columns::Columns;
 use super::kernel::Kernel;
 use super::sql::Condition;
-use crate::contract::{Check, ColumnType, Contract, Plan, Rule, closest};
+use crate::contract::{Aggregate, Check, Contract, Figure, Plan, Rule};
 use crate::input::Layout;
 use crate::report::Outcome;
 
@@ -36,7 +36,7 @@ pub fn bind<'a>(
     settings: &Settings,
     given_up: &HashMap<usize, String>,
 ) -> Vec<BoundCheck<'a>> {
-    let columns = Columns::new(layout);
+    let columns = Columns::new(layout, &plan.contract);
     let bind_one = |(index, check): (usize, &'a Check)| {
         let runner = match given_up.get(&index) {
             Some(reason) => Err(Outcome::NotEvaluated(reason.clone())),
@@ -59,8 +59,10 @@ fn runner<'a>(
     if !check.active {
         return Err(Outcome::Skipped("the step is not active".to_owned()));
     }
-    let is_left_out =
-        |name: &&str| contract.is_optional(name) && columns.find(name).is_none_or(|place| !columns.is_present(place));
+    if matches!(check.rule, Rule::Aggregate(Aggregate::Trailer(_))) && columns.layout.trailer.is_empty() {
+        return Err(Outcome::Skipped("only CSV and workbooks have a trailer".to_owned()));
+    }
+    let is_left_out = |name: &&str| contract.is_optional(name) && !columns.is_present(name);
     if let Some(name) = check.named_columns().into_iter().find(is_left_out) {
         return Err(Outcome::Skipped(format!("the optional column `{name}` is not in the batch")));
     }
@@ -68,9 +70,7 @@ fn runner<'a>(
     let bound = || {
         let mut needed = places(check.named_columns())?;
         let read = match check.rule.reads_all_columns() {
-            true => (0..columns.layout.columns.len())
-                .filter(|&place| columns.is_present(place) || !contract.is_optional(columns.name(place)))
-                .collect(),
+            true => columns.own.clone(),
             false => places(check.rule.named_columns())?,
         };
         if let Some(conflict) = check.rule.type_conflict(|name| columns.find(name).map(|place| columns.kind(place))) {
@@ -92,58 +92,21 @@ fn runner<'a>(
     bound().map_err(Outcome::NotEvaluated)
 }
 
+impl Runner<'_> {
+    /// Only a rule about that one column can judge several of its values in a row.
+    pub fn takes_lists_in(&self, column: usize) -> bool {
+        let picks_rows = self.segment_by == Some(column) || self.when.as_ref().is_some_and(|when| when.reads(column));
+        self.kernel.takes_lists() && self.shown == [column] && !picks_rows
+    }
+}
+
 impl BoundCheck<'_> {
     /// A row that could not be split is still a row of the batch.
     pub fn counts_broken_rows(&self) -> bool {
         self.check.when.is_none()
-            && matches!(self.check.rule, Rule::Aggregate(crate::contract::Aggregate::RowCount { .. }))
-    }
-}
-
-/// A batch's columns by name.
-pub struct Columns<'a> {
-    pub layout: &'a Layout,
-    places: HashMap<&'a str, usize>,
-    guesses_left: Cell<usize>,
-}
-
-impl<'a> Columns<'a> {
-    fn new(layout: &'a Layout) -> Self {
-        let places = layout.columns.iter().enumerate().map(|(place, column)| (column.name.as_str(), place)).collect();
-        Self { layout, places, guesses_left: Cell::new(100) }
-    }
-
-    pub fn find(&self, name: &str) -> Option<usize> {
-        self.places.get(name).copied()
-    }
-
-    pub fn require(&self, name: &str) -> Result<usize, String> {
-        self.find(name).ok_or_else(|| self.absence(name))
-    }
-
-    /// Guessing at the name compares it with every column, so only the first absences get a guess.
-    pub fn absence(&self, name: &str) -> String {
-        let may_guess = self.guesses_left.replace(self.guesses_left.get().saturating_sub(1)) > 0;
-        match may_guess.then(|| closest(name, self.present().into_iter().map(|(name, _)| name))).flatten() {
-            Some(near) => format!("column `{name}` is not in the batch; is it `{near}`?"),
-            None => format!("column `{name}` is not in the batch"),
-        }
-    }
-
-    pub fn name(&self, place: usize) -> &'a str {
-        &self.layout.columns[place].name
-    }
-
-    pub fn kind(&self, place: usize) -> &'a ColumnType {
-        &self.layout.columns[place].kind
-    }
-
-    pub fn is_present(&self, place: usize) -> bool {
-        self.layout.columns[place].present
-    }
-
-    pub fn present(&self) -> Vec<(&'a str, &'a ColumnType)> {
-        let present = self.layout.columns.iter().filter(|column| column.present);
-        present.map(|column| (column.name.as_str(), &column.kind)).collect()
+            && matches!(
+                self.check.rule,
+                Rule::Aggregate(Aggregate::RowCount { .. } | Aggregate::Trailer(Figure::Count { .. }))
+            )
     }
 }

@@ -4,47 +4,53 @@ use super::Control;
 use super::bind::{BoundCheck, Runner};
 use super::kernel::Kernel;
 use super::samples::{self, Wanted};
+use super::split::FailingRows;
+use super::tally::Tally;
 use super::totals::{CheckTotal, Totals};
 use crate::contract::{Check, Contract, Plan, Rule};
-use crate::input::{Reader, Stop};
-use crate::report::{CheckResult, Findings, Format, Judgement, MASK, Outcome, ReadErrors, Rows, Segment};
+use crate::input::{Part, Reader, Stop};
+use crate::report::{BatchObject, CheckResult, Findings, Judgement, MASK, Outcome, ReadErrors, Rows, Segment};
 
 pub fn conclude(
     plan: &Plan,
     checks: &[BoundCheck],
-    totals: Totals,
+    totals: &mut Totals,
     reader: &dyn Reader,
-    format: Format,
+    parts: &[Part],
     control: &Control,
-) -> Result<Judgement, Stop> {
+) -> Result<(Judgement, Vec<FailingRows>), Stop> {
     let (contract, layout) = (&*plan.contract, reader.layout());
     let is_unenforced =
         |check: &&Check| check.active && matches!(check.rule, Rule::Unrunnable { for_another_engine: true, .. });
+    totals.notices.extend(layout.notices.iter().cloned());
     let mut findings = Findings {
-        notices: layout.notices.iter().chain(&totals.notices).cloned().collect(),
+        notices: totals.notices.iter().cloned().collect(),
+        read: layout.read.clone(),
+        objects: objects(parts, totals)?,
         unenforced: plan.checks().filter(is_unenforced).map(Into::into).collect(),
         filtered_out: plan.filtered_out().map(Into::into).collect(),
         ..Findings::default()
     };
 
-    let (mut sources, mut wanted) = (Vec::new(), Vec::new());
-    for (bound, total) in checks.iter().zip(&totals.checks) {
+    let (mut sources, mut wanted, mut failing) = (Vec::new(), Vec::new(), Vec::new());
+    for (bound, total) in checks.iter().zip(&mut totals.checks) {
         let shown = bound.runner.as_ref().map_or(&[][..], |runner| &runner.shown);
-        for (outcome, segment, rows) in outcomes(bound, total, contract) {
-            findings.checks.push(CheckResult::new(
-                bound.check,
-                outcome,
-                segment,
-                sources.len() + 1,
-                contract.thresholds,
-            ));
+        for (outcome, segment, mut tally) in outcomes(bound, total, contract) {
+            let result = CheckResult::new(bound.check, outcome, segment, sources.len() + 1, contract.thresholds);
+            wanted
+                .push(Wanted { columns: shown, rows: tally.first_rows().into_iter().map(|row| (row, None)).collect() });
+            if !tally.all_rows.is_empty() {
+                let rows = std::mem::take(&mut tally.all_rows);
+                failing.push(FailingRows { id: result.id.clone(), description: result.description.clone(), rows });
+            }
+            findings.checks.push(result);
             sources.push(bound.check);
-            wanted.push(Wanted { columns: shown, rows: rows.into_iter().map(|row| (row, None)).collect() });
         }
     }
     for (column, errors) in &totals.read_errors {
         let heading = column.map(|place| &layout.columns[place]);
         findings.read_errors.push(ReadErrors {
+            id: ReadErrors::id_of(heading.map(|heading| heading.name.as_str())),
             column: heading.map(|heading| heading.name.clone()),
             description: match heading {
                 Some(heading) => format!("{} can be read as {}", heading.name, heading.kind),
@@ -59,22 +65,35 @@ pub fn conclude(
         wanted.push(Wanted { columns: column.as_slice(), rows });
     }
 
-    let found = samples::collect(wanted, reader, &totals.blocks, contract, control)?;
+    let found = samples::collect(wanted, reader, parts, &totals.blocks, contract, control)?;
     findings.samples_mut().zip(found).for_each(|(samples, found)| *samples = found);
     let invalid = totals.invalid.count();
     let rows = Rows { total: totals.rows, valid: totals.rows - invalid, invalid };
-    Ok(Judgement::weigh(contract, &sources, findings, rows, format))
+    Ok((Judgement::weigh(contract, &sources, findings, rows), failing))
 }
 
-/// One entry for each segment, with its first failing rows. A check is never left without one.
-fn outcomes(bound: &BoundCheck, total: &CheckTotal, contract: &Contract) -> Vec<(Outcome, Option<Segment>, Vec<u64>)> {
+fn objects(parts: &[Part], totals: &Totals) -> std::io::Result<Vec<BatchObject>> {
+    let first_row = |part: usize| {
+        let first_block = totals.blocks.partition_point(|(_, cursor)| cursor.part < part);
+        totals.blocks.get(first_block).map_or(totals.rows, |(row, _)| *row)
+    };
+    let named = parts.iter().enumerate().filter_map(|(place, part)| Some((place, part, part.name.clone()?)));
+    named
+        .map(|(place, part, name)| {
+            Ok(BatchObject { name, bytes: part.bytes()?, rows: first_row(place + 1) - first_row(place) })
+        })
+        .collect()
+}
+
+/// One entry for each segment, with its failing rows. A check is never left without one.
+fn outcomes(bound: &BoundCheck, total: &mut CheckTotal, contract: &Contract) -> Vec<(Outcome, Option<Segment>, Tally)> {
     let whole = match (&bound.runner, &total.breakdown) {
         (Err(outcome), _) => Some(outcome.clone()),
         (_, Some(reason)) => Some(Outcome::NotEvaluated(reason.clone())),
         (Ok(runner), None) => outcome_of_whole(bound.check, runner, total, contract),
     };
     if let Some(outcome) = whole {
-        return vec![(outcome, None, Vec::new())];
+        return vec![(outcome, None, Tally::default())];
     }
     let segment = |value: &Option<String>| {
         let column = bound.check.segment_by.clone()?;
@@ -85,14 +104,10 @@ fn outcomes(bound: &BoundCheck, total: &CheckTotal, contract: &Contract) -> Vec<
         };
         Some(Segment { column, value })
     };
-    let tallies = total.tallies.0.values();
+    let tallies = std::mem::take(&mut total.tallies.0).into_values();
     tallies
         .map(|tally| {
-            (
-                Outcome::Counted { units: tally.units, failed: tally.failed, reason: None },
-                segment(&tally.value),
-                tally.first_rows(),
-            )
+            (Outcome::Counted { units: tally.units, failed: tally.failed, reason: None }, segment(&tally.value), tally)
         })
         .collect()
 }

@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use polars::prelude::*;
 use polars_arrow::bitmap::{Bitmap, MutableBitmap};
 
-use crate::input::{Chunk, cell_text};
+use crate::input::{Cells, Chunk, cell_text};
 
 /// Integers also stand for decimals, dates, times and booleans, each in its type's own ticks.
 #[derive(Debug, Clone)]
@@ -70,6 +70,19 @@ impl<'a> Frame<'a> {
         let width = chunk.columns.len();
         let whole_rows = all_but(chunk.rows, chunk.broken.iter().map(|(row, _)| *row));
         Self { chunk, values: vec![OnceCell::new(); width], readable: vec![OnceCell::new(); width], whole_rows }
+    }
+
+    /// For a column with several values in a row, the row of each.
+    pub fn owners(&self, column: usize) -> Option<&'a [usize]> {
+        self.chunk.columns[column].as_ref()?.owners.as_deref()
+    }
+
+    /// A chunk of that one column, with a row for each of its values.
+    pub fn spread(&self, column: usize) -> PolarsResult<Chunk> {
+        let series = self.series(column)?;
+        let cells =
+            |place| (place == column).then(|| Cells { series: series.clone(), unreadable: Vec::new(), owners: None });
+        Ok(Chunk { rows: series.len(), columns: (0..=column).map(cells).collect(), ..Chunk::default() })
     }
 
     pub fn rows(&self) -> usize {

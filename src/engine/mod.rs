@@ -4,33 +4,44 @@
 //! in the order of the file. However the batch is cut, the report is the same.
 
 mod bind;
+mod columns;
 mod conclude;
 mod constant;
 mod frame;
 mod kernel;
 mod keys;
 mod pass;
+pub mod profile;
 mod samples;
 mod spill;
+mod split;
 mod sql;
 mod tally;
 mod totals;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use chrono::{DateTime, Utc};
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
+use serde::{Deserialize, Serialize};
+
+pub use split::{FaultyRow, JudgedRows, RowFault, RowSink};
 
 use crate::contract::{Plan, Rule, ValueKind};
-use crate::input::{Batch, Label, Request, Stop};
+use crate::input::{Batch, Part, Reader, Request, Scratch, Stop, path_as_bytes};
 use crate::limits::Limits;
 use crate::report::{DEFAULT_SAMPLES, Judgement, Progress};
+use totals::Totals;
+
+/// For a thread that runs the engine, since Polars walks expressions recursively.
+pub const STACK_BYTES: usize = 16 << 20;
 
 /// Everything beside the plan and the batch that a run depends on.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Settings {
     pub as_of: DateTime<Utc>,
     pub samples: usize,
@@ -39,6 +50,8 @@ pub struct Settings {
     pub block_bytes: usize,
     /// Memory for the keys of uniqueness and order checks. Beyond it they go to `spill_folder`.
     pub key_bytes: usize,
+    /// Also for decompressed text.
+    #[serde(with = "path_as_bytes")]
     pub spill_folder: PathBuf,
 }
 
@@ -54,12 +67,16 @@ impl Settings {
             spill_folder: std::env::temp_dir(),
         }
     }
+
+    pub fn scratch(&self, control: &Control) -> Scratch {
+        Scratch::new(self.spill_folder.clone(), self.limits.decompressed_bytes, control.cancelled.clone())
+    }
 }
 
 /// Lets another thread watch a run and stop it.
 #[derive(Debug, Default)]
 pub struct Control {
-    cancelled: AtomicBool,
+    cancelled: Arc<AtomicBool>,
     rows: AtomicU64,
     fraction_bits: AtomicU64,
 }
@@ -77,13 +94,17 @@ impl Control {
         }
     }
 
-    fn advance(&self, rows: u64, fraction: f64) {
+    pub fn is_cancelled(&self) -> bool {
+        self.cancelled.load(Ordering::Relaxed)
+    }
+
+    pub fn advance(&self, rows: u64, fraction: f64) {
         self.rows.store(rows, Ordering::Relaxed);
         self.fraction_bits.store(fraction.to_bits(), Ordering::Relaxed);
     }
 
     fn go_on(&self) -> Result<(), Stop> {
-        if self.cancelled.load(Ordering::Relaxed) { Err(Stop::Cancelled) } else { Ok(()) }
+        if self.is_cancelled() { Err(Stop::Cancelled) } else { Ok(()) }
     }
 }
 
@@ -96,55 +117,81 @@ pub enum Fault {
     Io(#[from] io::Error),
 }
 
-pub fn judge(
-    plan: &Plan,
-    path: &Path,
-    label: Label,
-    settings: &Settings,
-    control: &Control,
-) -> Result<Judgement, Fault> {
-    let batch = Batch::open(path, label);
-    let format = batch.as_ref().ok().map(|batch| batch.format);
-    match batch.and_then(|batch| judge_batch(plan, batch, label, settings, control)) {
-        Ok(judgement) => Ok(judgement),
-        Err(Stop::Unreadable(cause)) => Ok(Judgement::unreadable(format, cause)),
-        Err(Stop::Cancelled) => Err(Fault::Cancelled),
-        Err(Stop::Io(error)) => Err(Fault::Io(error)),
-        Err(Stop::Unsettled) => Err(Fault::Io(io::Error::other("the batch changed while it was being read"))),
-    }
+pub fn judge(plan: &Plan, parts: &[Part], settings: &Settings, control: &Control) -> Result<Judgement, Fault> {
+    judge_and_split(plan, parts, settings, control, None)
 }
 
-fn judge_batch(
+/// Also hands every row to `sink`. If the batch turns out unreadable, what that got is void.
+pub fn judge_and_split(
     plan: &Plan,
-    batch: Batch,
-    label: Label,
+    parts: &[Part],
     settings: &Settings,
     control: &Control,
-) -> Result<Judgement, Stop> {
-    let format = batch.format;
-    let mut reader = batch.reader(request(plan, label, settings, control))?;
-    let mut given_up = HashMap::new();
-    let mut is_surveyed = false;
-    loop {
-        let checks = bind::bind(plan, reader.layout(), settings, &given_up);
-        match pass::run(&*reader, &checks, settings, control) {
-            Err(Stop::Unsettled) if !is_surveyed => {
-                reader.survey()?;
-                (is_surveyed, given_up) = (true, HashMap::new());
-            }
+    mut sink: Option<&mut dyn RowSink>,
+) -> Result<Judgement, Fault> {
+    let (scratch, keeps_rows) = (settings.scratch(control), sink.is_some());
+    let mut batch = Batch::of(parts);
+    let judged = settled(&mut batch, &request(plan, settings, &scratch), |reader| {
+        let mut given_up = HashMap::new();
+        loop {
+            let checks = bind::bind(plan, reader.layout(), settings, &given_up);
+            let mut totals =
+                pass::run(reader, &checks, Totals::new(&checks, settings, keeps_rows), settings.threads, control)?;
             // Rows that a check failed before it broke down must not count, or the chunking would show.
-            Ok(totals) if totals.is_tainted() => given_up.extend(totals.breakdowns()),
-            totals => return conclude::conclude(plan, &checks, totals?, &*reader, format, control),
+            if totals.is_tainted() {
+                given_up.extend(totals.breakdowns());
+                continue;
+            }
+            let (judgement, failing) = conclude::conclude(plan, &checks, &mut totals, reader, parts, control)?;
+            if let Some(sink) = sink.take() {
+                split::run(reader, parts, (&failing, &totals.invalid), sink, control)?;
+            }
+            return Ok(judgement);
         }
+    })?;
+    Ok(Judgement {
+        format: batch.format,
+        compression: batch.compression,
+        ..judged.unwrap_or_else(Judgement::unreadable)
+    })
+}
+
+/// Does `work` again each time that the batch turns out otherwise than was assumed.
+/// The inner error says why the batch is unreadable.
+fn settled<'a, T>(
+    batch: &mut Batch<'a>,
+    request: &Request<'a>,
+    mut work: impl FnMut(&dyn Reader) -> Result<T, Stop>,
+) -> Result<Result<T, String>, Fault> {
+    let mut attempt = |batch: &mut Batch<'a>| {
+        let mut reader = batch.reader(request.clone())?;
+        loop {
+            match work(&*reader) {
+                Err(Stop::Unsettled) if reader.look_closer()? => {}
+                outcome => return outcome,
+            }
+        }
+    };
+    loop {
+        return match attempt(batch) {
+            Ok(value) => Ok(Ok(value)),
+            Err(Stop::NotUtf8) if batch.doubt_encoding() => continue,
+            Err(Stop::Unreadable(cause)) => Ok(Err(cause)),
+            Err(Stop::Cancelled) => Err(Fault::Cancelled),
+            Err(Stop::Io(error)) => Err(Fault::Io(error)),
+            Err(Stop::Unsettled | Stop::NotUtf8) => {
+                Err(io::Error::other("the batch changed while it was being read").into())
+            }
+        };
     }
 }
 
 /// What the reader needs to know of the plan.
-fn request<'a>(plan: &'a Plan, label: Label, settings: &Settings, control: &'a Control) -> Request<'a> {
+fn request<'a>(plan: &'a Plan, settings: &Settings, scratch: &'a Scratch) -> Request<'a> {
     let active = || plan.checks().filter(|check| check.active);
     let mut declared = IndexMap::new();
     let mut expected: HashMap<&str, Option<ValueKind>> = HashMap::new();
-    let mut wanted = HashSet::new();
+    let mut named = IndexSet::new();
     for check in active() {
         if let Rule::Schema(schema) = &check.rule {
             for column in &schema.columns {
@@ -158,16 +205,19 @@ fn request<'a>(plan: &'a Plan, label: Label, settings: &Settings, control: &'a C
                 .and_modify(|so_far| *so_far = so_far.filter(|other| *other == kind))
                 .or_insert(Some(kind));
         }
-        wanted.extend(check.named_columns());
+        named.extend(check.named_columns());
+        if let Rule::ColumnExists(name) = &check.rule {
+            named.insert(name.as_str());
+        }
     }
     Request {
-        label,
         options: &plan.contract.read,
         declared,
         expected: expected.into_iter().filter_map(|(column, kind)| Some((column, kind?))).collect(),
-        wanted: (!active().any(|check| check.rule.reads_all_columns())).then_some(wanted),
+        named,
+        wants_all: active().any(|check| check.rule.reads_all_columns()),
         limits: settings.limits,
         block_bytes: settings.block_bytes,
-        cancelled: &control.cancelled,
+        scratch,
     }
 }

@@ -6,32 +6,37 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::{io, thread};
 
 use polars::prelude::PolarsResult;
+use polars_arrow::bitmap::{Bitmap, MutableBitmap};
 
 use super::bind::{BoundCheck, Runner};
 use super::frame::Frame;
+use super::kernel::Part;
 use super::tally::Segments;
 use super::totals::{CheckPart, Totals};
-use super::{Control, Settings};
+use super::{Control, STACK_BYTES};
 use crate::input::{Block, Chunk, Cursor, Reader, Stop};
 
-/// Polars walks expressions recursively.
-const STACK_BYTES: usize = 16 << 20;
-
-pub fn run(reader: &dyn Reader, checks: &[BoundCheck], settings: &Settings, control: &Control) -> Result<Totals, Stop> {
+pub fn run(
+    reader: &dyn Reader,
+    checks: &[BoundCheck],
+    totals: Totals,
+    threads: usize,
+    control: &Control,
+) -> Result<Totals, Stop> {
     let pass = Pass {
         reader,
         checks,
         control,
         broken_down: checks.iter().map(|_| AtomicBool::new(false)).collect(),
         cutting: Mutex::new(Cutting { cursor: Some(reader.start()), blocks_cut: 0 }),
-        merging: Mutex::new(Merging { totals: Ok(Totals::new(checks, settings)), blocks_merged: 0 }),
+        merging: Mutex::new(Merging { totals: Ok(totals), blocks_merged: 0 }),
         merged: Condvar::new(),
     };
     thread::scope(|scope| {
         let first = pass.cut();
         // A batch of one block is not worth a thread.
         let is_large = matches!(&first, Some((_, Ok(block))) if block.fraction < 0.9);
-        for _ in 1..if is_large { settings.threads } else { 1 } {
+        for _ in 1..if is_large { threads } else { 1 } {
             // Fewer threads only make the pass slower.
             let _ = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || pass.work(pass.cut()));
         }
@@ -94,6 +99,18 @@ impl Pass<'_> {
             if let Some(runner) =
                 bound.runner.as_ref().ok().filter(|_| !self.broken_down[index].load(Ordering::Relaxed))
             {
+                if let Some(column) = runner
+                    .needed
+                    .iter()
+                    .find(|column| frame.owners(**column).is_some() && !runner.takes_lists_in(**column))
+                {
+                    let name = &self.reader.layout().columns[*column].name;
+                    parts.push((
+                        index,
+                        Err(format!("`{name}` has several values in a row, which this check cannot judge")),
+                    ));
+                    continue;
+                }
                 // Polars' own message may quote a cell, so it goes no further.
                 let part = catch_unwind(AssertUnwindSafe(|| evaluate(bound, runner, &frame).ok())).ok().flatten();
                 let reason = "the check failed on this batch's values, for instance in a cast or by overflow";
@@ -130,8 +147,24 @@ fn evaluate(bound: &BoundCheck, runner: &Runner, frame: &Frame) -> PolarsResult<
         rows = when.holds(frame, &rows, false)?;
     }
     let segments = Segments::of(frame, runner.segment_by, &rows)?;
-    let part = runner.kernel.evaluate(frame, &rows, &segments)?;
+    let part = match runner.shown.first().and_then(|column| Some((*column, frame.owners(*column)?))) {
+        Some((column, owners)) => evaluate_items(runner, &frame.spread(column)?, owners, &rows)?,
+        None => runner.kernel.evaluate(frame, &rows, &segments)?,
+    };
     Ok(CheckPart { rows, segments, part })
+}
+
+/// A row fails if any of its items does.
+fn evaluate_items(runner: &Runner, items: &Chunk, owners: &[usize], rows: &Bitmap) -> PolarsResult<Part> {
+    let (frame, picked) = (Frame::new(items), owners.iter().map(|row| rows.get_bit(*row)).collect());
+    Ok(match runner.kernel.evaluate(&frame, &picked, &Segments::of(&frame, None, &picked)?)? {
+        Part::Failing(items) => {
+            let mut failing = MutableBitmap::from_len_zeroed(rows.len());
+            items.true_idx_iter().for_each(|item| failing.set(owners[item], true));
+            Part::Failing(failing.freeze())
+        }
+        other => other,
+    })
 }
 
 /// A panic must become an error here, or the other threads would wait for this turn for ever.

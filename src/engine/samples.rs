@@ -2,7 +2,7 @@
 
 use super::Control;
 use crate::contract::Contract;
-use crate::input::{Cursor, Lookup, Reader, SentRow, Stop};
+use crate::input::{Cursor, Lookup, Part, Reader, SentCell, SentRow, Stop};
 use crate::report::{MASK, Sample};
 
 /// These bounds keep a report storable whatever the contract and the batch are.
@@ -20,6 +20,7 @@ pub struct Wanted<'a> {
 pub fn collect(
     mut wanted: Vec<Wanted>,
     reader: &dyn Reader,
+    parts: &[Part],
     blocks: &[(u64, Cursor)],
     contract: &Contract,
     control: &Control,
@@ -42,7 +43,8 @@ pub fn collect(
         let block = reader.cut(cursor)?.ok_or(Stop::Unsettled)?;
         for ((row, entry, reason), sent) in group.iter().zip(reader.look_up(&block, &lookups)?) {
             let names = wanted[*entry].columns.iter().map(|place| reader.layout().columns[*place].name.as_str());
-            samples[*entry].push(sample(*row, *reason, sent, names, contract));
+            let object = parts[cursor.part].name.clone();
+            samples[*entry].push(Sample { object, ..sample(*row, *reason, sent, names, contract) });
         }
     }
     Ok(samples)
@@ -70,11 +72,12 @@ fn sample<'a>(
     contract: &Contract,
 ) -> Sample {
     let shown = |text: String, is_sensitive: bool| if is_sensitive { MASK.to_owned() } else { shortened(&text) };
-    let value = |(name, cell): (&str, Option<String>)| {
-        (name.to_owned(), cell.map(|text| shown(text, contract.is_sensitive(name))))
+    let value = |(name, cell): (&str, Option<SentCell>)| {
+        (name.to_owned(), cell.map(|cell| shown(cell.text, contract.is_sensitive(name))))
     };
     Sample {
         row: row + 1,
+        object: None,
         line: sent.line,
         values: names.zip(sent.cells).map(value).collect(),
         reason: reason.map(str::to_owned),

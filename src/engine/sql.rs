@@ -16,7 +16,7 @@ use sqlparser::ast::{self, BinaryOperator as Op, Expr, Ident, visit_expressions,
 use sqlparser::dialect::GenericDialect;
 use sqlparser::parser::Parser;
 
-use super::bind::Columns;
+use super::columns::Columns;
 use super::constant::{Constant, scale_of};
 use super::frame::{Frame, truths};
 use crate::contract::sql::{SqlCondition, column_name, function_name};
@@ -45,6 +45,10 @@ impl Condition {
             let cause = error.to_string().lines().next().unwrap_or_default().replace(ALIAS_MARK, "");
             format!("the condition cannot run on these columns: {cause}")
         })
+    }
+
+    pub fn reads(&self, column: usize) -> bool {
+        self.inputs.iter().any(|input| input.place == column)
     }
 
     /// Only `rows` are evaluated, so that a cast cannot fail on a row that `when` left out.

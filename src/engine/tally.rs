@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BinaryHeap};
 
 use polars::prelude::PolarsResult;
 use polars_arrow::bitmap::Bitmap;
+use roaring::RoaringTreemap;
 
 use super::frame::Frame;
 use super::keys::{KeyWriter, Nulls};
@@ -57,6 +58,8 @@ pub struct Tally {
     pub failed: u64,
     /// The lowest failing rows, counted from 0. Uniqueness finds them in no order.
     first_rows: BinaryHeap<u64>,
+    /// Filled only where the rows are to be handed on.
+    pub all_rows: RoaringTreemap,
 }
 
 impl Tally {
@@ -102,6 +105,7 @@ pub struct Failures<'a> {
     /// None for a check whose failures leave a row valid.
     pub invalid: Option<&'a mut RowSet>,
     pub samples: usize,
+    pub keeps_rows: bool,
 }
 
 impl Failures<'_> {
@@ -109,6 +113,9 @@ impl Failures<'_> {
     pub fn add(&mut self, segment: &[u8], row: u64) {
         if let Some(tally) = self.tallies.0.get_mut(segment) {
             tally.fail(row, self.samples);
+            if self.keeps_rows {
+                tally.all_rows.insert(row);
+            }
         }
         if let Some(invalid) = &mut self.invalid {
             invalid.insert(row);
@@ -128,6 +135,10 @@ impl RowSet {
             self.0.resize(word + 1, 0);
         }
         self.0[word] |= 1 << (row % 64);
+    }
+
+    pub fn contains(&self, row: u64) -> bool {
+        self.0.get((row / 64) as usize).is_some_and(|word| word >> (row % 64) & 1 == 1)
     }
 
     pub fn count(&self) -> u64 {

@@ -1,6 +1,6 @@
 //! Everything that a pass has found so far.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
 use polars_arrow::bitmap::Bitmap;
@@ -28,11 +28,12 @@ pub struct Totals {
     pub checks: Vec<CheckTotal>,
     /// By column; `None` for rows that could not be split.
     pub read_errors: BTreeMap<Option<usize>, ReadErrorTotal>,
-    pub notices: Vec<Notice>,
+    pub notices: BTreeSet<Notice>,
     /// Each block's first row and place, for looking up samples.
     pub blocks: Vec<(u64, Cursor)>,
     samples: usize,
     most_segments: usize,
+    keeps_rows: bool,
 }
 
 pub struct CheckTotal {
@@ -50,7 +51,7 @@ pub struct ReadErrorTotal {
 }
 
 impl Totals {
-    pub fn new(checks: &[BoundCheck], settings: &Settings) -> Self {
+    pub fn new(checks: &[BoundCheck], settings: &Settings, keeps_rows: bool) -> Self {
         let keeping_keys =
             checks.iter().filter(|check| check.runner.as_ref().is_ok_and(|runner| runner.kernel.keeps_keys()));
         let budget =
@@ -66,7 +67,8 @@ impl Totals {
             invalid: RowSet::default(),
             checks: checks.iter().map(start).collect(),
             read_errors: BTreeMap::new(),
-            notices: Vec::new(),
+            notices: BTreeSet::new(),
+            keeps_rows,
             blocks: Vec::new(),
             samples: settings.samples,
             most_segments: settings.limits.checks,
@@ -88,11 +90,7 @@ impl Totals {
             let unreadable = cells.iter().flat_map(|cells| &cells.unreadable);
             self.add_read_errors(Some(column), unreadable.map(|(row, reason)| (first_row + *row as u64, *reason)));
         }
-        for notice in chunk.notices {
-            if let Err(place) = self.notices.binary_search(&notice) {
-                self.notices.insert(place, notice);
-            }
-        }
+        self.notices.extend(chunk.notices);
         for (index, part) in parts {
             match part {
                 _ if self.checks[index].breakdown.is_some() => {}
@@ -132,16 +130,22 @@ impl Totals {
             part,
             &segments,
             first_row,
-            &mut Failures { tallies: &mut total.tallies, invalid, samples: self.samples },
+            &mut Failures { tallies: &mut total.tallies, invalid, samples: self.samples, keeps_rows: self.keeps_rows },
         )
     }
 
     pub fn finish(&mut self, control: &Control) -> Result<(), Stop> {
         for total in self.checks.iter_mut().filter(|total| total.breakdown.is_none()) {
             let invalid = total.invalidates.then_some(&mut self.invalid);
-            total
-                .state
-                .finish(&mut Failures { tallies: &mut total.tallies, invalid, samples: self.samples }, control)?;
+            total.state.finish(
+                &mut Failures {
+                    tallies: &mut total.tallies,
+                    invalid,
+                    samples: self.samples,
+                    keeps_rows: self.keeps_rows,
+                },
+                control,
+            )?;
         }
         Ok(())
     }

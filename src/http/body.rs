@@ -8,17 +8,18 @@ use std::time::Duration;
 
 use axum::body::{Body, BodyDataStream, HttpBody};
 use axum::extract::{FromRequest, Multipart, Request};
-use axum::http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, EXPECT};
-use axum::http::{HeaderMap, HeaderName, StatusCode};
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, EXPECT};
+use axum::http::{HeaderMap, HeaderName};
 use bytes::Bytes;
 use futures::{Stream, StreamExt, TryStreamExt};
 
-use super::problem::{Answer, Problem};
+use super::encoded;
+use super::problem::Answer;
 use crate::dialect;
 use crate::input::Label;
 use crate::service::{Service, ServiceError, Upload};
 
-fn text_of(headers: &HeaderMap, name: HeaderName) -> &str {
+pub fn text_of(headers: &HeaderMap, name: HeaderName) -> &str {
     headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
 }
 
@@ -26,16 +27,25 @@ fn broke_off(cause: impl std::fmt::Display) -> ServiceError {
     ServiceError::Invalid(format!("the request's body is malformed or broke off: {cause}"))
 }
 
-fn refuse_encoded(headers: &HeaderMap) -> Answer<()> {
-    match text_of(headers, CONTENT_ENCODING) {
-        "" | "identity" => Ok(()),
-        _ => Err(Problem::plain(StatusCode::UNSUPPORTED_MEDIA_TYPE, "send the body without a Content-Encoding")),
-    }
+/// Takes off any `Content-Encoding`. `limit` is on the body as it travels.
+async fn decoded(service: &Service, request: Request, limit: u64) -> Answer<Request> {
+    let Some(compression) = encoded::compression(request.headers())? else { return Ok(request) };
+    let (head, body) = request.into_parts();
+    let mut left = limit;
+    let counted = body.into_data_stream().map_err(broke_off).and_then(move |piece| {
+        let rest = left.checked_sub(piece.len() as u64).inspect(|rest| left = *rest);
+        std::future::ready(rest.map(|_| piece).ok_or_else(|| document_too_large(limit)))
+    });
+    Ok(Request::from_parts(head, encoded::decoded(service.receive(counted).await?, compression)))
+}
+
+fn document_too_large(limit: u64) -> ServiceError {
+    ServiceError::TooLarge { what: "the document", limit, setting: "SLUICE_MAX_CONTRACT_BYTES" }
 }
 
 /// A body of at most a contract's size.
 pub async fn document(service: &Service, request: Request) -> Answer<Bytes> {
-    refuse_encoded(request.headers())?;
+    let request = decoded(service, request, service.config.limits.contract_bytes as u64).await?;
     Ok(gather(service, request.into_body().into_data_stream().map_err(broke_off)).await?)
 }
 
@@ -48,11 +58,7 @@ async fn gather(
     let mut whole = Vec::new();
     while let Some(piece) = pieces.try_next().await? {
         if whole.len() + piece.len() > limit {
-            return Err(ServiceError::TooLarge {
-                what: "the document",
-                limit: limit as u64,
-                setting: "SLUICE_MAX_CONTRACT_BYTES",
-            });
+            return Err(document_too_large(limit as u64));
         }
         whole.extend_from_slice(&piece);
     }
@@ -69,7 +75,8 @@ pub struct Form {
 /// Reads a raw batch, or a multipart form with some of the `parts` named.
 pub async fn batch(service: &Service, request: Request, parts: &[&str]) -> Answer<Form> {
     let headers = request.headers();
-    refuse_encoded(headers)?;
+    // A raw batch is kept as it came, and shows its compression by its first bytes.
+    encoded::compression(headers)?;
     let media_type = text_of(headers, CONTENT_TYPE);
     let is_form = media_type.to_ascii_lowercase().starts_with("multipart/form-data");
     let limits = &service.config.limits;
@@ -81,7 +88,7 @@ pub async fn batch(service: &Service, request: Request, parts: &[&str]) -> Answe
         return Err(service.upload_too_large().into());
     }
     if is_form {
-        return Ok(form(service, request, parts).await?);
+        return Ok(form(service, decoded(service, request, u64::MAX).await?, parts).await?);
     }
     let label = Label::of_media_type(media_type);
     let spooled = service.receive(request.into_body().into_data_stream().map_err(broke_off)).await?;

@@ -3,13 +3,16 @@
 mod access;
 mod body;
 mod contracts;
+mod encoded;
 mod extract;
+mod inference;
 mod layers;
 mod openapi;
 mod operations;
 mod previews;
 mod problem;
 mod reports;
+mod rows;
 mod run_query;
 mod validations;
 mod versions;
@@ -40,10 +43,12 @@ fn api() -> OpenApiRouter<App> {
         .routes(routes!(versions::get_version))
         .routes(routes!(versions::get_version_source))
         .routes(routes!(contracts::lint_contract))
+        .routes(routes!(inference::infer_contract))
         .routes(routes!(validations::validate_upload))
         .routes(routes!(validations::validate_url))
         .routes(routes!(reports::list_validations))
         .routes(routes!(reports::get_validation))
+        .routes(routes!(rows::get_validation_rows))
         .routes(routes!(reports::cancel_validation))
         .routes(routes!(previews::preview_validation))
         .routes(routes!(operations::get_health))

@@ -12,6 +12,7 @@ use utoipa_swagger_ui::{Config, SwaggerUi};
 
 use super::{App, Problem, problem};
 use crate::contract::{Tag, TagMatch};
+use crate::render::rows::{RowFormat, RowKind};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -26,7 +27,7 @@ use crate::contract::{Tag, TagMatch};
         (name = "validations", description = "Judging batches, and their reports"),
         (name = "operations", description = "Health and metrics"),
     ),
-    components(schemas(Problem, Tag, TagMatch)),
+    components(schemas(Problem, RowFormat, RowKind, Tag, TagMatch)),
     security(("key" = []), ()),
 )]
 struct Base;
@@ -98,6 +99,13 @@ pub struct UploadForm {
     /// Checks for this run alone: a list of steps in YAML or JSON.
     #[schema(nullable = false, example = "- row_count_match: {count: 1000}")]
     steps: Option<String>,
+}
+
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "only describes a body")]
+pub struct SampleForm {
+    #[schema(inline)]
+    file: BatchBytes,
 }
 
 #[derive(ToSchema)]

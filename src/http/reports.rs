@@ -78,7 +78,7 @@ pub struct ValidationPath {
 
 impl ValidationPath {
     /// Text that is no UUID names no validation, just like an unknown one.
-    fn id(&self) -> Result<Uuid, ServiceError> {
+    pub fn id(&self) -> Result<Uuid, ServiceError> {
         self.id.parse().map_err(|_| ServiceError::NotFound(format!("there is no validation {:?}", self.id)))
     }
 }

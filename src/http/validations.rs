@@ -148,7 +148,8 @@ enum Answers {
 /// Validate an uploaded batch
 ///
 /// The body is the batch, or a form with the batch as `file` and this run's own checks as `steps`.
-/// Where the media type or file name is generic, the content decides the format.
+/// Where the media type or file name is generic, the content decides the format. It may be in gzip or zstd,
+/// as a file or as `Content-Encoding`.
 #[utoipa::path(
     post, path = "/v1/contracts/{name}/validations", tag = "validations",
     params(("name" = String, Path, description = "The contract's name", example = "trades"), RunQuery, IdempotencyHeader),
@@ -158,6 +159,9 @@ enum Answers {
         (BatchBytes = "application/x-ndjson"),
         (Vec<HashMap<String, serde_json::Value>> = "application/json", example = json!([{"trade_id": "T-1", "price": 101.25}])),
         (BatchBytes = "application/vnd.apache.parquet"),
+        (BatchBytes = "application/vnd.apache.arrow.file"),
+        (BatchBytes = "application/vnd.apache.arrow.stream"),
+        (BatchBytes = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"),
         (UploadForm = "multipart/form-data"),
     )),
     responses(Answers),
@@ -171,7 +175,7 @@ pub async fn validate_upload(State(service): State<App>, opening: Opening, reque
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct UrlRequest {
-    /// Under one of the prefixes that the operator allows.
+    /// An object, or a prefix with many, under one of the prefixes that the operator allows.
     #[schema(example = "s3://feeds/trades/2026-03-31.parquet")]
     url: String,
     /// Checks for this run alone, written like a contract's steps.

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::encoding::Text;
 use super::source::Source;
 use super::{Stop, json, unreadable};
 use crate::report::Format;
@@ -17,16 +18,22 @@ pub enum Label {
     Ndjson,
     Json,
     Parquet,
+    Arrow,
+    Xlsx,
 }
 
 impl Label {
     pub fn of_file_name(name: &str) -> Self {
-        match name.rsplit_once('.').map(|(_, extension)| extension.to_ascii_lowercase()).as_deref() {
+        let name = name.to_ascii_lowercase();
+        let mut extensions = name.split('.').skip(1).collect::<Vec<_>>().into_iter().rev();
+        match extensions.find(|extension| !["gz", "gzip", "zst", "zstd"].contains(extension)) {
             Some("csv") => Self::Csv,
             Some("tsv" | "tab") => Self::Tsv,
             Some("ndjson" | "jsonl") => Self::Ndjson,
             Some("json") => Self::Json,
             Some("parquet" | "pq") => Self::Parquet,
+            Some("arrow" | "arrows" | "feather" | "ipc") => Self::Arrow,
+            Some("xlsx" | "xlsm") => Self::Xlsx,
             _ => Self::Generic,
         }
     }
@@ -39,6 +46,8 @@ impl Label {
             "ndjson" | "jsonl" | "jsonlines" => Self::Ndjson,
             "json" => Self::Json,
             "parquet" | "vnd.apache.parquet" => Self::Parquet,
+            "vnd.apache.arrow.file" | "vnd.apache.arrow.stream" => Self::Arrow,
+            "vnd.openxmlformats-officedocument.spreadsheetml.sheet" => Self::Xlsx,
             _ => Self::Generic,
         }
     }
@@ -50,44 +59,68 @@ impl Label {
     }
 }
 
-const HEAD_BYTES: usize = 64 << 10;
-const OTHER_FILES: [(&[u8], &str); 7] = [
-    (b"\x1F\x8B", "a gzip file"),
-    (b"\x28\xB5\x2F\xFD", "a zstd file"),
-    (b"PK\x03\x04", "a zip archive or a workbook"),
-    (b"ARROW1", "an Arrow file"),
+const OTHER_FILES: [(&[u8], &str); 6] = [
     (b"%PDF-", "a PDF document"),
-    (b"\xFF\xFE", "UTF-16 text"),
-    (b"\xFE\xFF", "UTF-16 text"),
+    (b"\xD0\xCF\x11\xE0", "an old .xls workbook, or one with a password"),
+    (b"BZh91AY", "a bzip2 file"),
+    (b"\xFD7zXZ", "an xz file"),
+    (b"Obj\x01", "an Avro file"),
+    (b"PARE\x15", "an encrypted Parquet file"),
 ];
 
-pub fn detect(source: &Source, label: Label) -> Result<Format, Stop> {
-    let head = source.window(source.text_start()?, HEAD_BYTES)?.bytes;
+/// The format, if it is not a text one.
+pub fn binary(source: &Source, label: Label) -> Result<Option<Format>, Stop> {
+    let head = source.window(0, 8)?.bytes;
     if let Some((_, kind)) = OTHER_FILES.iter().find(|(magic, _)| head.starts_with(magic)) {
-        return unreadable(format!("the batch is {kind}; send CSV, NDJSON or JSON in UTF-8, or Parquet"));
+        return unreadable(format!("the batch is {kind}; send CSV, NDJSON, JSON, Parquet, Arrow or xlsx"));
     }
-    // A column may be called PAR1, but no header goes on with a control character.
-    let is_parquet =
-        head.starts_with(b"PAR1") && head.get(4).is_none_or(|next| *next < b' ' && !next.is_ascii_whitespace());
+    let found = match head[..] {
+        // A column may be called PAR1, but no header goes on with a control character.
+        [b'P', b'A', b'R', b'1', next, ..] if next < b' ' && !next.is_ascii_whitespace() => Some(Format::Parquet),
+        [b'P', b'A', b'R', b'1'] => Some(Format::Parquet),
+        [b'A', b'R', b'R', b'O', b'W', b'1', 0, 0] | [0xFF, 0xFF, 0xFF, 0xFF, ..] => Some(Format::Arrow),
+        [b'P', b'K', 3, 4, ..] => Some(Format::Xlsx),
+        _ => None,
+    };
+    let labelled = match label {
+        Label::Generic => found,
+        Label::Parquet => Some(Format::Parquet),
+        Label::Arrow => Some(Format::Arrow),
+        Label::Xlsx => Some(Format::Xlsx),
+        Label::Csv | Label::Tsv | Label::Ndjson | Label::Json => None,
+    };
+    match (labelled, found) {
+        _ if labelled == found => Ok(found),
+        (Some(labelled), _) => {
+            unreadable(format!("the batch is labelled {labelled}, but does not start like such a file"))
+        }
+        (None, found) => {
+            unreadable(format!("the batch is labelled as text, but its format is {}", found.unwrap_or(Format::Csv)))
+        }
+    }
+}
+
+pub fn of_text(text: &Text, label: Label) -> Result<Format, Stop> {
+    const HEAD_BYTES: usize = 64 << 10;
+    let head = text.source.window(text.start, HEAD_BYTES)?.bytes;
     let text = head.trim_ascii_start();
     let opens = |bracket: u8, followers: &[u8]| {
         text.first() == Some(&bracket)
             && text[1..].trim_ascii_start().first().is_none_or(|next| followers.contains(next))
     };
     let is_json = opens(b'{', b"\"}") || opens(b'[', b"{]");
-    let first_line = text.split(|byte| *byte == b'\n').next().unwrap_or_default();
+    let first_line = text.split(|byte| b"\r\n".contains(byte)).next().unwrap_or_default();
+    let is_markup = [&b"<!doctype"[..], b"<html", b"<?xml"]
+        .iter()
+        .any(|opening| text.get(..opening.len()).is_some_and(|start| start.eq_ignore_ascii_case(opening)));
 
     match label {
-        Label::Generic | Label::Parquet if is_parquet => Ok(Format::Parquet),
-        Label::Parquet => unreadable("the batch is labelled Parquet, but does not start like a Parquet file"),
-        _ if is_parquet => unreadable("the batch is labelled as text, but is a Parquet file"),
-        _ if first_line.contains(&0) => {
-            unreadable("the batch is neither text nor Parquet: its first line holds a NUL byte")
-        }
+        _ if first_line.contains(&0) => unreadable("the batch is of no known format: its first line holds a NUL byte"),
+        _ if is_markup => unreadable("the batch is an HTML or XML document; was an error page saved in its place?"),
         Label::Csv | Label::Tsv if is_json => unreadable("the batch is labelled CSV, but holds JSON"),
         Label::Ndjson if !text.starts_with(b"[") => Ok(Format::Ndjson),
         Label::Json | Label::Ndjson => Ok(json::flavour(text)),
-        Label::Generic if is_json => Ok(json::flavour(text)),
-        Label::Generic | Label::Csv | Label::Tsv => Ok(Format::Csv),
+        _ if is_json => Ok(json::flavour(text)),
+        _ => Ok(Format::Csv),
     }
 }

@@ -3,51 +3,65 @@
 //! A batch is cut into blocks, one after the other. Each block then decodes alone, on any thread,
 //! and can be cut again from its [`Cursor`] to look up the rows that a report samples.
 
+mod batch;
 mod columnar;
 mod csv;
+mod encoding;
 mod format;
 mod json;
-mod parquet;
 mod source;
 mod text;
+mod unpack;
+mod workbook;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::io;
-use std::path::Path;
-use std::sync::atomic::AtomicBool;
 
-use indexmap::IndexMap;
+use bigdecimal::BigDecimal;
+use indexmap::{IndexMap, IndexSet};
 use polars::prelude::Series;
 
-pub use columnar::{cell_text, polars_unit};
+pub use batch::{Batch, Part, is_data_file, path_as_bytes};
+pub use columnar::{cell_json, cell_text, polars_unit};
 pub use format::Label;
 pub use text::ticks_of;
+pub use unpack::{Scratch, decompressor};
 
-use crate::contract::{ColumnType, ReadOptions, ValueKind};
+use crate::contract::{ColumnType, Figure, ReadOptions, ValueKind};
 use crate::limits::Limits;
-use crate::report::{Format, Notice};
-use source::Source;
+use crate::report::Notice;
 
 /// What the caller knows of a batch's columns and wants from them.
 #[derive(Debug, Clone)]
 pub struct Request<'a> {
-    pub label: Label,
     pub options: &'a ReadOptions,
     /// The types that each declared column may have. Text is read by these.
     pub declared: IndexMap<&'a str, Vec<&'a ColumnType>>,
     /// What undeclared columns are taken to hold.
     pub expected: HashMap<&'a str, ValueKind>,
-    /// The columns whose values are wanted; `None` for all.
-    pub wanted: Option<HashSet<&'a str>>,
+    /// The columns and paths whose values are wanted by name.
+    pub named: IndexSet<&'a str>,
+    pub wants_all: bool,
     pub limits: Limits,
     /// How much of the file goes into one chunk. It never changes a result.
     pub block_bytes: usize,
-    pub cancelled: &'a AtomicBool,
+    pub scratch: &'a Scratch,
 }
 
-impl Request<'_> {
+impl<'a> Request<'a> {
     fn wants(&self, column: &str) -> bool {
-        self.wanted.as_ref().is_none_or(|wanted| wanted.contains(column))
+        self.wants_all || self.named.contains(column)
+    }
+
+    fn known_names(&self) -> IndexSet<&'a str> {
+        self.declared.keys().chain(&self.named).copied().collect()
+    }
+
+    /// The types declared for a column, or for a path by the column that it leads into.
+    fn types_of(&self, name: &str) -> Vec<&'a ColumnType> {
+        let mut holders = [(name, "")].into_iter().chain(crate::contract::path::roots(name));
+        let holder = holders.find_map(|(root, rest)| Some((self.declared.get(root)?, rest)));
+        holder.map_or(Vec::new(), |(types, rest)| types.iter().filter_map(|kind| kind.at_path(rest)).collect())
     }
 
     fn within_column_limit(&self, columns: usize) -> Result<(), Stop> {
@@ -64,9 +78,12 @@ pub enum Stop {
     /// The batch's own fault, with the place and the cause but no cell value.
     #[error("{0}")]
     Unreadable(String),
-    /// A block does not fit what the first one suggested. [`Reader::survey`] settles it.
+    /// A block does not fit what was assumed so far. [`Reader::look_closer`] settles it.
     #[error("the batch must be surveyed first")]
     Unsettled,
+    /// Text was taken for UTF-8 and is not. [`Batch::doubt_encoding`] settles it.
+    #[error("the batch is not UTF-8")]
+    NotUtf8,
     #[error("cancelled")]
     Cancelled,
     #[error(transparent)]
@@ -77,28 +94,44 @@ fn unreadable<T>(cause: impl Into<String>) -> Result<T, Stop> {
     Err(Stop::Unreadable(cause.into()))
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Layout {
     pub columns: Vec<Heading>,
     /// False where columns are keys, whose order means nothing.
     pub ordered: bool,
     pub notices: Vec<Notice>,
+    /// How the batch is being read.
+    pub read: ReadOptions,
+    /// What its trailer states. Of many objects, the total.
+    pub trailer: Vec<(Figure, BigDecimal)>,
 }
 
 #[derive(Debug, Clone)]
 pub struct Heading {
     pub name: String,
     pub kind: ColumnType,
-    /// False for a declared key that no record has. It reads as null.
-    pub present: bool,
+    pub presence: Presence,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Presence {
+    Own,
+    /// A path into the nested column at this place.
+    Within(usize),
+    /// A declared key or path that no record has. It reads as null.
+    Null,
+    /// A path that nothing declares and no record has.
+    Missing,
 }
 
 /// Where a block starts.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Cursor {
-    /// The row group, in a file that has them.
+    /// Which of the batch's parts.
+    pub part: usize,
+    /// The row group or record batch, in a file that has them.
     group: usize,
-    /// Bytes into a text file, or rows into the row group.
+    /// Bytes into a text file, or rows into the group.
     offset: u64,
     line: u64,
 }
@@ -110,12 +143,14 @@ pub struct Block {
     bytes: Vec<u8>,
     /// Where the records lie in `bytes`, if cutting had to find them anyway.
     records: Vec<std::ops::Range<usize>>,
+    /// The columns, if cutting had to decode them anyway.
+    columns: Vec<Series>,
     pub next: Cursor,
     /// The share of the batch that lies before `next`.
     pub fraction: f64,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Chunk {
     pub rows: usize,
     /// In the order of the layout; `None` where a column was neither wanted nor had to be tested.
@@ -130,6 +165,17 @@ pub struct Cells {
     pub series: Series,
     /// These rows are null in `series`, each for the reason given.
     pub unreadable: Vec<(usize, &'static str)>,
+    /// For a path through lists, which has any number of values in a row: the row of each value.
+    pub owners: Option<Vec<usize>>,
+}
+
+/// All of one column in a block, for passing rows on.
+#[derive(Debug)]
+pub struct WholeColumn {
+    pub place: usize,
+    pub series: Series,
+    /// Whether the series holds JSON text, as it does for values that have no flat type.
+    pub is_json: bool,
 }
 
 /// One row as it was sent.
@@ -137,9 +183,16 @@ pub struct Cells {
 pub struct SentRow {
     pub line: Option<u64>,
     /// The cells that were asked for, in that order.
-    pub cells: Vec<Option<String>>,
+    pub cells: Vec<Option<SentCell>>,
     /// The whole text of a broken row.
     pub raw: Option<String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct SentCell {
+    pub text: String,
+    /// A JSON number, boolean, list or object, and not a string.
+    pub is_json: bool,
 }
 
 /// A row of a block, and the columns to look up in it.
@@ -150,39 +203,22 @@ pub trait Reader: Sync {
 
     fn start(&self) -> Cursor;
 
-    /// The block at `cursor`, or `None` at the end.
+    /// The block at `cursor` or in a later part, or `None` at the end.
     fn cut(&self, cursor: Cursor) -> Result<Option<Block>, Stop>;
 
     fn decode(&self, block: &Block) -> Result<Chunk, Stop>;
 
+    /// The block's row count and every column of the batch's own, wanted or not.
+    fn decode_whole(&self, block: &Block) -> Result<(usize, Vec<WholeColumn>), Stop>;
+
+    /// Those columns, for a batch that has no block.
+    fn empty_columns(&self) -> Result<Vec<WholeColumn>, Stop>;
+
+    /// `lookups` are in the order of their rows.
     fn look_up(&self, block: &Block, lookups: &[Lookup]) -> Result<Vec<SentRow>, Stop>;
 
-    /// Reads the whole batch to settle its layout. After this, no block is [`Stop::Unsettled`].
-    fn survey(&mut self) -> Result<(), Stop> {
-        Ok(())
-    }
-}
-
-/// A batch whose format is known.
-pub struct Batch {
-    source: Source,
-    pub format: Format,
-}
-
-impl Batch {
-    pub fn open(path: &Path, label: Label) -> Result<Self, Stop> {
-        let source = Source::open(path)?;
-        let format = format::detect(&source, label)?;
-        Ok(Self { source, format })
-    }
-
-    pub fn reader<'a>(self, request: Request<'a>) -> Result<Box<dyn Reader + 'a>, Stop> {
-        Ok(match self.format {
-            Format::Csv => Box::new(text::TextReader::open(csv::Csv::open(self.source, &request)?, request)?),
-            Format::Ndjson | Format::Json => {
-                Box::new(text::TextReader::open(json::Json::open(self.source, self.format, &request)?, request)?)
-            }
-            Format::Parquet => Box::new(parquet::Parquet::open(self.source, &request)?),
-        })
+    /// Settles the layout on more of the batch than so far. False if all of it had been seen.
+    fn look_closer(&mut self) -> Result<bool, Stop> {
+        Ok(false)
     }
 }

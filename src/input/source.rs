@@ -1,17 +1,27 @@
 //! A batch's bytes, read by position so that threads need not share a cursor.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
-use super::{Stop, unreadable};
-
-const UTF8_MARK: &[u8] = b"\xEF\xBB\xBF";
+use super::unpack::{Filling, Pieces};
+use super::{Scratch, Stop, unreadable};
 
 pub struct Source {
-    pub file: File,
-    pub length: u64,
+    file: File,
+    /// Where in the file it starts.
+    base: u64,
+    extent: Extent,
+}
+
+enum Extent {
+    Known(u64),
+    /// Made from another source, which the stream is reading.
+    Growing(Mutex<Filling>, Stream),
 }
 
 /// Some bytes of the source, and whether they reach its end.
@@ -21,21 +31,57 @@ pub struct Window {
 }
 
 impl Source {
-    pub fn open(path: &Path) -> io::Result<Self> {
-        let file = File::open(path)?;
-        Ok(Self { length: file.metadata()?.len(), file })
+    pub fn open(path: &Path, extent: Option<Range<u64>>) -> io::Result<Self> {
+        Self::of_file(File::open(path)?, extent)
     }
 
-    pub fn window(&self, offset: u64, most: usize) -> io::Result<Window> {
-        let left = self.length.saturating_sub(offset);
+    pub fn of_file(file: File, extent: Option<Range<u64>>) -> io::Result<Self> {
+        let extent = extent.map_or_else(|| file.metadata().map(|metadata| 0..metadata.len()), Ok)?;
+        Ok(Self { file, base: extent.start, extent: Extent::Known(extent.end - extent.start) })
+    }
+
+    pub fn made_from(origin: Stream, pieces: Pieces, scratch: &Scratch) -> Result<Self, Stop> {
+        let extent = Extent::Growing(Mutex::new(Filling::new(pieces, scratch)), origin);
+        Ok(Self { file: scratch.file()?, base: 0, extent })
+    }
+
+    /// How many bytes there are, counted at least to beyond `wanted`.
+    fn available(&self, wanted: u64) -> Result<u64, Stop> {
+        match &self.extent {
+            Extent::Known(length) => Ok(*length),
+            Extent::Growing(filling, _) => {
+                filling.lock().unwrap_or_else(PoisonError::into_inner).fill(&self.file, wanted)
+            }
+        }
+    }
+
+    /// This unpacks all of it.
+    pub fn length(&self) -> Result<u64, Stop> {
+        self.available(u64::MAX)
+    }
+
+    /// Drops everything from `length` on.
+    pub fn truncate(&mut self, length: u64) -> Result<(), Stop> {
+        self.extent = Extent::Known(self.length()?.min(length));
+        Ok(())
+    }
+
+    pub fn window(&self, offset: u64, most: usize) -> Result<Window, Stop> {
+        let left = self.available(offset.saturating_add(most as u64))?.saturating_sub(offset);
         let mut bytes = vec![0; usize::try_from(left).map_or(most, |left| left.min(most))];
-        self.file.read_exact_at(&mut bytes, offset)?;
+        self.file.read_exact_at(&mut bytes, self.base + offset)?;
         Ok(Window { is_last: bytes.len() as u64 == left, bytes })
     }
 
-    /// Where the text begins, behind any byte order mark.
-    pub fn text_start(&self) -> io::Result<u64> {
-        Ok(if self.window(0, UTF8_MARK.len())?.bytes == UTF8_MARK { UTF8_MARK.len() as u64 } else { 0 })
+    /// None if the range lies outside the source.
+    pub fn mapped(&self, range: Range<u64>) -> Result<Option<memmap2::Mmap>, Stop> {
+        if range.start > range.end || range.end > self.length()? {
+            return Ok(None);
+        }
+        let mut options = memmap2::MmapOptions::new();
+        options.offset(self.base + range.start).len((range.end - range.start) as usize);
+        // SAFETY: the range lies within the file, and a batch is not written to while it is judged.
+        Ok(Some(unsafe { options.map(&self.file) }?))
     }
 
     /// Offers `find` ever larger windows until one holds a whole record, within the limit on records.
@@ -63,7 +109,58 @@ impl Source {
     }
 
     pub fn fraction(&self, offset: u64) -> f64 {
-        offset as f64 / self.length.max(1) as f64
+        match &self.extent {
+            Extent::Known(length) => offset as f64 / (*length).max(1) as f64,
+            Extent::Growing(filling, origin) => {
+                let written = filling.lock().unwrap_or_else(PoisonError::into_inner).written;
+                offset as f64 / written.max(1) as f64 * origin.source.fraction(origin.position())
+            }
+        }
+    }
+}
+
+/// A source for libraries that read and seek. Its clones share its position, and its errors hold a [`Stop`].
+#[derive(Clone)]
+pub struct Stream {
+    source: Arc<Source>,
+    position: Arc<AtomicU64>,
+}
+
+impl Stream {
+    pub fn new(source: Arc<Source>) -> Self {
+        Self { source, position: Arc::default() }
+    }
+
+    pub fn position(&self) -> u64 {
+        self.position.load(Ordering::Relaxed)
+    }
+
+    /// The next bytes, at most `most` of them.
+    pub fn take_window(&self, most: usize) -> Result<Window, Stop> {
+        let window = self.source.window(self.position(), most)?;
+        self.position.fetch_add(window.bytes.len() as u64, Ordering::Relaxed);
+        Ok(window)
+    }
+}
+
+impl Read for Stream {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let bytes = self.take_window(buffer.len().min(1 << 20)).map_err(io::Error::other)?.bytes;
+        buffer[..bytes.len()].copy_from_slice(&bytes);
+        Ok(bytes.len())
+    }
+}
+
+impl Seek for Stream {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let position = match to {
+            SeekFrom::Start(position) => Some(position),
+            SeekFrom::Current(step) => self.position().checked_add_signed(step),
+            SeekFrom::End(step) => self.source.length().map_err(io::Error::other)?.checked_add_signed(step),
+        };
+        let position = position.ok_or(io::ErrorKind::InvalidInput)?;
+        self.position.store(position, Ordering::Relaxed);
+        Ok(position)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Where uploads are kept, so that a job outlives the process that took it.
+//! Where batches are kept, so that a job outlives the process that took it and its rows can be asked for.
 
 use std::fs::File;
 use std::io::ErrorKind;
@@ -9,6 +9,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use object_store::buffered::BufWriter;
 use object_store::path::Path as ObjectPath;
 use object_store::{ObjectStore, ObjectStoreExt};
+use serde::{Deserialize, Serialize};
 use tokio::io::AsyncWriteExt;
 use tokio::task::spawn_blocking;
 use url::Url;
@@ -16,10 +17,38 @@ use uuid::Uuid;
 
 use super::objects::{CLOUD_SCHEMES, Credentials, cloud_store};
 use super::spool::{Spool, SpoolError, Spooled, private_folder};
+use crate::input::{Label, Part};
 
 pub enum BatchStore {
     Folder(PathBuf),
     Objects { store: Arc<dyn ObjectStore>, prefix: ObjectPath },
+}
+
+/// What a kept file holds.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Contents {
+    One(Label),
+    /// Objects one after the other, each with its name and size.
+    Many(Vec<(String, u64)>),
+}
+
+impl Contents {
+    pub fn parts(&self, file: &Path) -> Vec<Part> {
+        let mut end = 0;
+        let next = |(name, bytes): &(String, u64)| {
+            end += bytes;
+            Part {
+                name: Some(name.clone()),
+                extent: Some(end - bytes..end),
+                ..Part::file(file, Label::of_file_name(name))
+            }
+        };
+        match self {
+            Self::One(label) => vec![Part::file(file, *label)],
+            Self::Many(objects) => objects.iter().map(next).collect(),
+        }
+    }
 }
 
 /// A batch as a file on this machine.
@@ -56,11 +85,11 @@ impl BatchStore {
     }
 
     /// Returns once the batch would survive a power cut.
-    pub async fn keep(&self, id: Uuid, batch: Spooled) -> anyhow::Result<()> {
+    pub async fn keep(&self, id: Uuid, batch: Spooled) -> anyhow::Result<LocalBatch> {
         match self {
             Self::Folder(folder) => {
                 let folder = folder.clone();
-                Ok(spawn_blocking(move || move_durably(batch, &folder, id)).await??)
+                Ok(LocalBatch::Kept(spawn_blocking(move || move_durably(batch, &folder, id)).await??))
             }
             Self::Objects { store, prefix } => {
                 let mut upload =
@@ -71,7 +100,8 @@ impl BatchStore {
                     let _ = upload.abort().await;
                     return Err(error.into());
                 }
-                Ok(upload.shutdown().await?)
+                upload.shutdown().await?;
+                Ok(LocalBatch::Passing(batch))
             }
         }
     }
@@ -108,7 +138,7 @@ impl BatchStore {
     }
 }
 
-fn move_durably(batch: Spooled, folder: &Path, id: Uuid) -> std::io::Result<()> {
+fn move_durably(batch: Spooled, folder: &Path, id: Uuid) -> std::io::Result<PathBuf> {
     let target = folder.join(id.to_string());
     match batch.file.persist(&target) {
         Ok(_) => {}
@@ -118,5 +148,5 @@ fn move_durably(batch: Spooled, folder: &Path, id: Uuid) -> std::io::Result<()> 
         Err(refused) => return Err(refused.error),
     }
     File::open(&target)?.sync_all()?;
-    File::open(folder)?.sync_all()
+    File::open(folder)?.sync_all().map(|()| target)
 }

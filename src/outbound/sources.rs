@@ -1,18 +1,20 @@
-//! The URLs that callers may name, and fetching them. Nothing outside the operator's prefixes is fetched.
+//! The URLs that callers may name. Nothing outside the operator's prefixes is fetched.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
+use object_store::ObjectStore;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path as ObjectPath;
-use object_store::{Attribute, ObjectStore, ObjectStoreExt};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
+use super::batches::Contents;
+use super::download::{Download, FetchError, NOT_FOUND, explain};
 use super::objects::{CLOUD_SCHEMES, Credentials, cloud_store, web_store};
-use super::spool::{Spool, SpoolError, Spooled};
-use crate::input::Label;
+use super::spool::{Spool, Spooled};
+use crate::limits::Limits;
 
 pub struct Sources {
     prefixes: Vec<Prefix>,
@@ -43,17 +45,6 @@ pub enum Refusal {
     NoSources,
     #[error("the URL is not under a prefix in SLUICE_SOURCES")]
     Outside,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum FetchError {
-    /// Trying again would not help.
-    #[error("{0}")]
-    Unreadable(String),
-    #[error("{0}")]
-    Unavailable(String),
-    #[error(transparent)]
-    Disk(#[from] std::io::Error),
 }
 
 impl Sources {
@@ -132,76 +123,51 @@ impl Allowed<'_> {
 
     /// Where a `file:` URL leads once links are followed; None if nothing is there.
     fn real_file(&self) -> Result<Option<PathBuf>, Refusal> {
-        let real = |url: &Url| url.to_file_path().ok()?.canonicalize().ok();
-        match (real(&self.url), real(&self.prefix.url)) {
+        match (real_path(&self.url), real_path(&self.prefix.url)) {
             (Some(file), Some(root)) if file.starts_with(&root) => Ok(Some(file)),
             (Some(_), _) => Err(Refusal::Outside),
             (None, _) => Ok(None),
         }
     }
 
-    fn locate(&self) -> Result<(Arc<dyn ObjectStore>, ObjectPath), FetchError> {
+    /// A folder, a URL that ends in a slash, or one that names no object but a prefix, is a batch of many objects.
+    pub async fn fetch(&self, spool: &Spool, limits: &Limits) -> Result<(Spooled, Contents), FetchError> {
         let unusable = |_| FetchError::Unreadable("the URL's path is not the name of an object".to_owned());
+        let not_found = || FetchError::Unreadable(NOT_FOUND.to_owned());
+        let name = self.segments.last().map_or("", |name| name);
         if let Some(store) = &self.prefix.store {
-            return Ok((store.clone(), ObjectPath::parse(self.segments.join("/")).map_err(unusable)?));
+            let (download, path) =
+                (Download { store, spool, limits }, ObjectPath::parse(self.segments.join("/")).map_err(unusable)?);
+            let is_prefix = self.url.path().ends_with('/') || self.segments.is_empty();
+            return match if is_prefix { None } else { download.object(&path, name).await? } {
+                Some(fetched) => Ok(fetched),
+                None => download.prefix(&path, |_| true).await,
+            };
         }
         if self.url.scheme() != "file" {
-            return Ok((web_store(&self.url).map_err(|error| explain(&error))?, ObjectPath::default()));
+            let store = &web_store(&self.url).map_err(|error| explain(&error))?;
+            return Download { store, spool, limits }.object(&ObjectPath::default(), name).await?.ok_or_else(not_found);
         }
-        match self.real_file().map_err(|refusal| FetchError::Unreadable(refusal.to_string()))? {
-            // Opening a pipe or a device could block for ever.
-            Some(file) if file.is_file() => {
-                Ok((Arc::new(LocalFileSystem::new()), ObjectPath::from_absolute_path(file).map_err(unusable)?))
-            }
-            _ => Err(FetchError::Unreadable(NOT_FOUND.to_owned())),
-        }
-    }
-
-    pub async fn fetch(&self, spool: &Spool, limit: u64) -> Result<(Spooled, Label), FetchError> {
-        let too_large = || {
-            FetchError::Unreadable(format!("the object is over the limit of {limit} bytes (SLUICE_MAX_UPLOAD_BYTES)"))
+        let file =
+            self.real_file().map_err(|refusal| FetchError::Unreadable(refusal.to_string()))?.ok_or_else(not_found)?;
+        let (store, path) = (&LocalFileSystem::new(), ObjectPath::from_absolute_path(&file).map_err(unusable)?);
+        let download = Download { store, spool, limits };
+        // Opening a pipe or a device could block for ever.
+        let is_allowed = |object: &ObjectPath| {
+            let real = store.path_to_filesystem(object).ok().and_then(|file| file.canonicalize().ok());
+            real.zip(real_path(&self.prefix.url)).is_some_and(|(file, root)| file.starts_with(root) && file.is_file())
         };
-        let (store, path) = self.locate()?;
-        let object = store.get(&path).await.map_err(|error| explain(&error))?;
-        if object.meta.size > limit {
-            return Err(too_large());
-        }
-        let by_type = object.attributes.get(&Attribute::ContentType).map(|media_type| Label::of_media_type(media_type));
-        let label = Label::of_file_name(self.segments.last().map_or("", |name| name)).or(by_type.unwrap_or_default());
-        match spool.receive(object.into_stream(), limit).await {
-            Ok(spooled) => Ok((spooled, label)),
-            Err(SpoolError::TooLarge) => Err(too_large()),
-            Err(SpoolError::Source(_)) => Err(FetchError::Unavailable("the download broke off".to_owned())),
-            Err(SpoolError::Disk(error)) => Err(error.into()),
+        match () {
+            () if file.is_dir() => download.prefix(&path, is_allowed).await,
+            () if file.is_file() => download.object(&path, name).await?.ok_or_else(not_found),
+            () => Err(not_found()),
         }
     }
 }
 
-const NOT_FOUND: &str = "there is no object at the URL";
-
-/// In our own words, since the library's quote the URL and whatever the server answered.
-fn explain(error: &object_store::Error) -> FetchError {
-    use object_store::Error::{NotFound, PermissionDenied, Unauthenticated};
-    let text = error.to_string();
-    let status = text.split_once("status code: ").and_then(|(_, rest)| rest.get(..3)?.parse::<u16>().ok());
-    let unreadable = |cause: &str| FetchError::Unreadable(cause.to_owned());
-    match (error, status) {
-        (NotFound { .. }, _) => unreadable(NOT_FOUND),
-        (PermissionDenied { .. } | Unauthenticated { .. }, _) => unreadable("the source denied access to the URL"),
-        (_, Some(300..400)) => unreadable(REDIRECT),
-        (_, Some(status @ (408 | 429 | 500..))) => {
-            FetchError::Unavailable(format!("the source answered with status {status}"))
-        }
-        (_, Some(status)) => FetchError::Unreadable(format!("the source answered with status {status}")),
-        _ if text.contains("redirect without LOCATION") => unreadable(REDIRECT),
-        _ if text.contains("Content-Length Header missing") => {
-            unreadable("the source did not state the object's Content-Length")
-        }
-        _ => FetchError::Unavailable("the source could not be reached".to_owned()),
-    }
+fn real_path(url: &Url) -> Option<PathBuf> {
+    url.to_file_path().ok()?.canonicalize().ok()
 }
-
-const REDIRECT: &str = "the source answered with a redirect, which is never followed";
 
 #[cfg(test)]
 mod tests {

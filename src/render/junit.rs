@@ -68,8 +68,7 @@ fn check_case(check: &CheckResult) -> TestCase {
 
 fn read_error_case(errors: &ReadErrors) -> TestCase {
     let message = format!("{}: {} of {} failed", errors.description, errors.failed, errors.units);
-    let name = errors.column.as_ref().map_or_else(|| "read".to_owned(), |column| format!("read:{column}"));
-    TestCase::new(printable(&name), trouble(NonSuccessKind::Failure, &message, &errors.samples))
+    TestCase::new(printable(&errors.id), trouble(NonSuccessKind::Failure, &message, &errors.samples))
 }
 
 fn skipped(reason: &str) -> TestCaseStatus {

@@ -1,22 +1,27 @@
 //! Reports and diagnostics for people and for CI.
 
 pub mod diagnostics;
+pub mod draft;
 pub mod junit;
+pub mod rows;
 pub mod terminal;
 
 use crate::report::Sample;
 
 /// Escapes what would act on a terminal or reorder a line, so that a user's text stays text.
 pub fn printable(text: &str) -> String {
-    let is_active = |c: char| {
-        c.is_control() || matches!(c, '\u{FFFE}' | '\u{FFFF}' | '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
-    };
     text.chars().map(|c| if is_active(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+fn is_active(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{FFFE}' | '\u{FFFF}' | '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
 }
 
 /// `row 17 (line 18): price = "-5"`
 fn sample_line(sample: &Sample) -> String {
-    let line = sample.line.map(|line| format!(" (line {line})")).unwrap_or_default();
+    let place: Vec<_> =
+        sample.object.clone().into_iter().chain(sample.line.map(|line| format!("line {line}"))).collect();
+    let line = if place.is_empty() { String::new() } else { format!(" ({})", place.join(", ")) };
     let cell = |(column, value): (&String, &Option<String>)| match value {
         Some(value) => format!("{column} = \"{value}\""),
         None => format!("{column} is null"),

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::contract::{Check, Level, Origin, Tag, Thresholds};
+use crate::contract::{Check, Level, Origin, ReadOptions, Tag, Thresholds};
 
 /// Stands for the value of a sensitive column.
 pub const MASK: &str = "***";
@@ -16,10 +16,24 @@ pub struct Findings {
     pub read_errors: Vec<ReadErrors>,
     /// What Sluice worked out about how the batch is written.
     pub notices: Vec<Notice>,
+    /// How the batch was read, in the form of a contract's `read` options.
+    pub read: ReadOptions,
+    /// The objects of a batch that has many, in the order of their rows.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub objects: Vec<BatchObject>,
     /// Rules addressed to another engine.
     pub unenforced: Vec<CheckInfo>,
     /// Checks that the tag filter left out.
     pub filtered_out: Vec<CheckInfo>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct BatchObject {
+    /// Below the batch's prefix or folder.
+    #[schema(example = "part-00001.parquet")]
+    pub name: String,
+    pub bytes: u64,
+    pub rows: u64,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -93,7 +107,10 @@ pub struct Sample {
     /// Counted from 1 among the data rows.
     #[schema(example = 17)]
     pub row: u64,
-    /// The line on which the row starts, in a text file.
+    /// The object that holds the row, in a batch of many.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub object: Option<String>,
+    /// The line on which the row starts in a text file, or its row in a sheet.
     #[schema(example = 18)]
     pub line: Option<u64>,
     /// The cells as they were sent, by column.
@@ -110,6 +127,8 @@ pub struct Sample {
 /// The cells of one column, or the whole rows, that could not be read.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct ReadErrors {
+    #[schema(example = "read:quantity")]
+    pub id: String,
     /// Null for rows that could not be split into cells.
     #[schema(example = "quantity")]
     pub column: Option<String>,
@@ -131,6 +150,22 @@ pub struct Notice {
     pub column: Option<String>,
     #[schema(example = "fields are separated by `;`")]
     pub message: String,
+}
+
+impl ReadErrors {
+    pub fn id_of(column: Option<&str>) -> String {
+        column.map_or_else(|| "read".to_owned(), |column| format!("read:{column}"))
+    }
+}
+
+impl Notice {
+    pub fn of_batch(kind: &str, message: impl Into<String>) -> Self {
+        Self { kind: kind.to_owned(), column: None, message: message.into() }
+    }
+
+    pub fn of_column(kind: &str, column: &str, message: impl Into<String>) -> Self {
+        Self { column: Some(column.to_owned()), ..Self::of_batch(kind, message) }
+    }
 }
 
 /// A check without a result.

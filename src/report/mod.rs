@@ -111,9 +111,10 @@ pub struct ContractInfo {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct BatchInfo {
     pub format: Option<Format>,
+    pub compression: Option<Compression>,
     #[schema(example = 512)]
     pub bytes: Option<u64>,
-    /// SHA-256 of the batch as it was sent.
+    /// SHA-256 of the batch as it was sent; for many objects, of their bytes one after the other.
     pub digest: Option<String>,
     /// A file name, `upload`, or a URL without its credentials and query.
     #[schema(example = "s3://feeds/trades/2026-03-31.csv")]
@@ -129,6 +130,15 @@ pub enum Format {
     Ndjson,
     Json,
     Parquet,
+    Arrow,
+    Xlsx,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Compression {
+    Gzip,
+    Zstd,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -181,7 +191,7 @@ impl Summary {
     }
 
     pub fn judged(mut self, judgement: Judgement, at: DateTime<Utc>) -> Report {
-        self.batch.format = judgement.format;
+        (self.batch.format, self.batch.compression) = (judgement.format, judgement.compression);
         let summary = Self {
             verdict: Some(judgement.verdict),
             all_passed: judgement.all_passed,
@@ -231,4 +241,4 @@ macro_rules! display_as_json_name {
         }
     )*};
 }
-display_as_json_name!(State, Verdict, Format, Status);
+display_as_json_name!(State, Verdict, Format, Compression, Status);

@@ -1,16 +1,17 @@
 //! From findings to a verdict.
 
-use super::{CheckResult, Findings, Format, ReadErrors, Rows, Status, Verdict};
+use super::{CheckResult, Compression, Findings, Format, ReadErrors, Rows, Status, Verdict};
 use crate::contract::{Aggregate, Check, Contract, Level, Rule};
 
 /// The part of a report that depends only on the contract, the batch and the `as_of` time.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Judgement {
     pub verdict: Verdict,
     pub all_passed: bool,
     pub score: Option<f64>,
     pub reasons: Vec<String>,
     pub format: Option<Format>,
+    pub compression: Option<Compression>,
     pub rows: Rows,
     pub findings: Findings,
 }
@@ -19,20 +20,21 @@ pub struct Judgement {
 type Objection = (Verdict, String);
 
 impl Judgement {
-    pub fn unreadable(format: Option<Format>, cause: String) -> Self {
+    pub fn unreadable(cause: String) -> Self {
         Self {
             verdict: Verdict::Unreadable,
             all_passed: false,
             score: None,
             reasons: vec![cause],
-            format,
+            format: None,
+            compression: None,
             rows: Rows::default(),
             findings: Findings::default(),
         }
     }
 
     /// `sources` holds, for each of the findings' checks, the check that it came from.
-    pub fn weigh(contract: &Contract, sources: &[&Check], findings: Findings, rows: Rows, format: Format) -> Self {
+    pub fn weigh(contract: &Contract, sources: &[&Check], findings: Findings, rows: Rows) -> Self {
         let checks = || sources.iter().copied().zip(&findings.checks);
         let is_unduly_empty = rows.total == 0 && !contract.allow_empty && !checks().any(allows_no_rows);
 
@@ -59,7 +61,8 @@ impl Judgement {
             all_passed,
             score: Some(score(rows, verdict)),
             reasons: reasons(objections),
-            format: Some(format),
+            format: None,
+            compression: None,
             rows,
             findings,
         }

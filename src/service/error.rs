@@ -20,6 +20,12 @@ pub enum ServiceError {
     VersionTaken { name: String, version: String },
     #[error("the validation has already ended")]
     AlreadyEnded,
+    #[error("{0}")]
+    NoRows(String),
+    #[error("the batch is no longer kept (SLUICE_KEEP_BATCHES_DAYS)")]
+    BatchGone,
+    #[error("the sample is unreadable: {0}")]
+    UnreadableSample(String),
     #[error("this Idempotency-Key was used for a different request")]
     KeyReused,
     #[error(transparent)]

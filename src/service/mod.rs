@@ -1,12 +1,16 @@
 //! The use cases, free of HTTP.
 
 mod error;
+pub mod execution;
+pub mod inference;
+pub mod isolation;
 pub mod metrics;
 pub mod page;
 mod pool;
 mod previews;
 pub mod registry;
 mod reports;
+mod rows;
 pub mod run;
 mod submission;
 

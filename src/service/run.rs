@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::{Result, Service, ServiceError};
 use crate::contract::{Contract, Plan, TagFilter, iso8601, label_problem};
 use crate::dialect;
-use crate::engine::Settings;
+use crate::engine::{Control, Fault, Settings};
 use crate::limits::Limits;
 use crate::report::{self, BatchInfo, Context, DEFAULT_SAMPLES, Summary};
 
@@ -76,27 +76,49 @@ pub fn add_context(context: &mut Context, text: &str) -> Result<()> {
     Ok(())
 }
 
-/// `steps` is the text of the checks that the run adds for itself.
-pub fn plan(contract: Arc<Contract>, steps: Option<&[u8]>, filter: Option<TagFilter>, limits: &Limits) -> Result<Plan> {
-    let local = match steps {
-        Some(text) => ServiceError::unless_clean("steps", dialect::read_local_steps(text, &contract, limits))?.0,
+/// A plan, with the text of the checks that its run adds for itself.
+pub struct Prepared {
+    pub plan: Plan,
+    pub steps: Option<String>,
+}
+
+pub fn prepare(
+    contract: Arc<Contract>,
+    steps: Option<String>,
+    filter: Option<TagFilter>,
+    limits: &Limits,
+) -> Result<Prepared> {
+    let local = match &steps {
+        Some(text) => {
+            ServiceError::unless_clean("steps", dialect::read_local_steps(text.as_bytes(), &contract, limits))?.0
+        }
         None => Vec::new(),
     };
-    Ok(Plan::new(contract, local, filter)?)
+    Ok(Prepared { plan: Plan::new(contract, local, filter)?, steps })
 }
 
 impl Service {
-    pub async fn plan(
+    pub async fn prepare(
         &self,
         contract: Arc<Contract>,
         steps: Option<String>,
         filter: Option<TagFilter>,
-    ) -> Result<Plan> {
+    ) -> Result<Prepared> {
         let limits = self.config.limits;
         match steps {
-            Some(steps) => super::off_thread(move || plan(contract, Some(steps.as_bytes()), filter, &limits)).await?,
-            None => plan(contract, None, filter, &limits),
+            Some(_) => super::off_thread(move || prepare(contract, steps, filter, &limits)).await?,
+            None => prepare(contract, None, filter, &limits),
         }
+    }
+
+    /// Work whose caller waits for it. It takes a worker's slot, but no place in the durable queue.
+    pub(super) async fn run_unqueued<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Control) -> std::result::Result<T, Fault> + Send + 'static,
+    ) -> Result<T> {
+        let slot = self.pool.slot_unless_crowded().await.ok_or(ServiceError::QueueFull(self.config.queue_length))?;
+        let done = tokio::time::timeout(self.config.time_limit, slot.run(Arc::default(), work)).await;
+        Ok(done.or(Err(ServiceError::OutOfTime(self.config.time_limit.as_secs())))?.map_err(anyhow::Error::from)?)
     }
 
     pub fn engine_settings(&self, as_of: DateTime<Utc>, samples: usize) -> Settings {

@@ -10,7 +10,7 @@ use super::registry::StoredVersion;
 use super::run::RunOptions;
 use super::{Result, Service, ServiceError};
 use crate::contract::{digest_of, version};
-use crate::input::Label;
+use crate::input::{Label, Part};
 use crate::outbound::spool::{SpoolError, Spooled};
 use crate::report::{BatchInfo, Summary};
 use crate::store::StoreError;
@@ -51,6 +51,9 @@ pub struct Submitted {
 }
 
 impl Upload {
+    pub(super) fn parts(&self) -> [Part; 1] {
+        [Part::file(self.spooled.file.path(), self.label)]
+    }
     pub(super) fn info(&self) -> BatchInfo {
         let source = self.file_name.as_deref().unwrap_or("upload").chars().take(255).collect();
         BatchInfo {
@@ -121,7 +124,7 @@ impl Service {
             return Ok(replay);
         }
         let options = &submission.options;
-        self.plan(version.contract.clone(), steps.clone(), options.tag_filter.clone()).await?;
+        self.prepare(version.contract.clone(), steps.clone(), options.tag_filter.clone()).await?;
 
         let (summary, place) =
             self.place(batch, |batch| options.summary(&version.contract, batch, &submission.caller)).await?;

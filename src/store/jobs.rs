@@ -7,8 +7,10 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::kept_batches::KeptBatch;
 use super::{Database, Result, from_bytes};
 use crate::input::Label;
+use crate::outbound::batches::Contents;
 use crate::report::{Progress, Summary};
 
 /// What a worker needs beside the validation's summary.
@@ -18,6 +20,13 @@ pub struct Instructions {
     pub samples: usize,
     /// The text of the request's own steps.
     pub steps: Option<String>,
+}
+
+impl Instructions {
+    pub(super) fn kept_upload(&self) -> Option<KeptBatch> {
+        let BatchPlace::Kept(label) = self.batch else { return None };
+        Some(KeptBatch { contents: Contents::One(label), steps: self.steps.clone() })
+    }
 }
 
 /// Not `Debug`, so that a URL's secrets cannot slip into a log.

@@ -1,12 +1,44 @@
-//! Which uploads the batch store still holds.
+//! Which batches the batch store still holds, and how to read each again.
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Database, Result};
+use super::{Database, Result, from_bytes, to_bytes};
+use crate::outbound::batches::Contents;
+
+/// What judging a kept batch again needs beside its report.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct KeptBatch {
+    pub contents: Contents,
+    /// The text of the request's own steps.
+    pub steps: Option<String>,
+}
 
 impl Database {
+    /// For a batch that was fetched. An upload is recorded when it is queued.
+    pub async fn record_kept_batch(&self, id: Uuid, batch: &KeptBatch) -> Result<()> {
+        let query = sqlx::query(
+            "INSERT INTO kept_batches (validation_id, reading) VALUES ($1, $2)
+             ON CONFLICT (validation_id) DO UPDATE SET reading = excluded.reading",
+        );
+        query.bind(id).bind(to_bytes(batch)?).execute(&self.pool).await?;
+        Ok(())
+    }
+
+    /// With the id of the contract version that it was judged against.
+    pub async fn kept_batch(&self, id: Uuid) -> Result<Option<(i64, KeptBatch)>> {
+        let query = sqlx::query_as::<_, (i64, Vec<u8>)>(
+            "SELECT v.version_id, b.reading
+             FROM kept_batches b
+             JOIN validations v ON v.id = b.validation_id
+             WHERE v.id = $1",
+        );
+        let row = query.bind(id).fetch_optional(&self.pool).await?;
+        row.map(|(version_id, reading)| Ok((version_id, from_bytes(&reading)?))).transpose()
+    }
+
     /// Some of the batches that are older than `age` and that no job needs.
     pub async fn expired_batches(&self, age: Duration) -> Result<Vec<Uuid>> {
         let query = sqlx::query_scalar(

@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use sqlx::{FromRow, Postgres, QueryBuilder};
 use uuid::Uuid;
 
-use super::jobs::{BatchPlace, Instructions};
+use super::jobs::Instructions;
 use super::{Database, Result, from_bytes, to_bytes};
 use crate::report::{Findings, Progress, Report, Sample, State, Summary, Verdict};
 
@@ -74,7 +74,7 @@ impl Database {
                  ON CONFLICT (submitted_by, idempotency_key) WHERE idempotency_key IS NOT NULL DO NOTHING
                  RETURNING id
              ), batch AS (
-                 INSERT INTO kept_batches (validation_id) SELECT id FROM validation WHERE $12
+                 INSERT INTO kept_batches (validation_id, reading) SELECT id, $12 FROM validation WHERE $12 IS NOT NULL
              )
              INSERT INTO jobs (validation_id, instructions) SELECT id, $11 FROM validation",
         )
@@ -89,7 +89,7 @@ impl Database {
         .bind(idempotency.map(|idempotency| &idempotency.fingerprint))
         .bind(to_bytes(summary)?)
         .bind(to_bytes(instructions)?)
-        .bind(matches!(instructions.batch, BatchPlace::Kept(_)))
+        .bind(instructions.kept_upload().as_ref().map(to_bytes).transpose()?)
         .execute(&self.pool)
         .await?;
         Ok(inserted.rows_affected() == 1)

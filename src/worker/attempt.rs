@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use crate::engine::{self, Control};
-use crate::input::Label;
-use crate::outbound::batches::LocalBatch;
-use crate::outbound::sources::FetchError;
+use crate::engine::Control;
+use crate::outbound::batches::{Contents, LocalBatch};
+use crate::outbound::download::FetchError;
 use crate::report::{self, Judgement, Report, State, Summary};
-use crate::service::{Service, ServiceError, Slot};
+use crate::service::{Service, ServiceError, Slot, execution};
 use crate::store::jobs::{BatchPlace, Job, Lease};
+use crate::store::kept_batches::KeptBatch;
 
 const MOST_ATTEMPTS: i32 = 3;
 
@@ -92,7 +92,7 @@ async fn work(service: &Service, job: &Job, slot: Slot, control: Arc<Control>) -
     let mut summary = job.summary.clone();
     let judgement = match judge(service, job, &mut summary, slot, control).await {
         Ok(judgement) => judgement,
-        Err(Trouble::Fetch(FetchError::Unreadable(cause))) => Judgement::unreadable(None, cause),
+        Err(Trouble::Fetch(FetchError::Unreadable(cause))) => Judgement::unreadable(cause),
         Err(Trouble::Fetch(FetchError::Unavailable(cause))) => return Ending::Failed(cause),
         Err(Trouble::Fetch(FetchError::Disk(cause))) => return own_fault(&cause.into()),
         Err(Trouble::Own(cause)) => return own_fault(&cause),
@@ -123,27 +123,35 @@ async fn judge(
 ) -> Result<Judgement, Trouble> {
     let plan = async {
         let version = service.stored_version(job.version_id).await?;
-        service.plan(version.contract.clone(), job.instructions.steps.clone(), summary.tag_filter.clone()).await
+        service.prepare(version.contract.clone(), job.instructions.steps.clone(), summary.tag_filter.clone()).await
     };
     let plan = plan.await.map_err(anyhow::Error::from)?;
-    let (batch, label) = fetch(service, job, summary).await?;
+    let (batch, contents) = fetch(service, job, summary).await?;
     let settings = service.engine_settings(summary.as_of, job.instructions.samples);
-    let run = slot.run(control, move |control| engine::judge(&plan, batch.path(), label, &settings, control));
+    let run = slot
+        .run(control, move |control| execution::judge(&plan, &contents.parts(batch.path()), &[], &settings, control));
     Ok(run.await.map_err(anyhow::Error::from)?)
 }
 
 /// For a URL, this is also when the batch's size and digest become known.
-async fn fetch(service: &Service, job: &Job, summary: &mut Summary) -> Result<(LocalBatch, Label), Trouble> {
+async fn fetch(service: &Service, job: &Job, summary: &mut Summary) -> Result<(LocalBatch, Contents), Trouble> {
     match &job.instructions.batch {
-        BatchPlace::Kept(label) => {
-            Ok((service.batches.fetch(summary.id, summary.batch.digest.as_deref(), &service.spool).await?, *label))
-        }
+        BatchPlace::Kept(label) => Ok((
+            service.batches.fetch(summary.id, summary.batch.digest.as_deref(), &service.spool).await?,
+            Contents::One(*label),
+        )),
         BatchPlace::Url(url) => {
             // Asked again, since the operator may have withdrawn the prefix while the job waited.
             let allowed = service.sources.allow(url).map_err(|refusal| FetchError::Unreadable(refusal.to_string()))?;
-            let (spooled, label) = allowed.fetch(&service.spool, service.config.limits.upload_bytes).await?;
+            let (spooled, contents) = allowed.fetch(&service.spool, &service.config.limits).await?;
             (summary.batch.bytes, summary.batch.digest) = (Some(spooled.bytes), Some(spooled.digest.clone()));
-            Ok((LocalBatch::Passing(spooled), label))
+            if service.config.keep_batches.is_zero() {
+                return Ok((LocalBatch::Passing(spooled), contents));
+            }
+            // The record goes first, so that a crash leaves no file that nothing names.
+            let kept = KeptBatch { contents, steps: job.instructions.steps.clone() };
+            service.database.record_kept_batch(summary.id, &kept).await.map_err(anyhow::Error::from)?;
+            Ok((service.batches.keep(summary.id, spooled).await?, kept.contents))
         }
     }
 }

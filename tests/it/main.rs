@@ -7,4 +7,5 @@ mod conformance;
 mod documents;
 mod layers;
 mod lint;
+mod reading;
 mod support;

@@ -10,6 +10,8 @@ mod values;
 
 use std::sync::Arc;
 
+pub(super) use aggregates::time_zone;
+
 use super::field::Mapping;
 use super::{CellTest, Rule};
 

@@ -8,7 +8,9 @@ use polars_arrow::bitmap::Bitmap;
 
 use super::exact_sum::{ExactSum, Term};
 use crate::contract::iso8601::Stamp;
-use crate::contract::{Aggregate, ColumnType, Comparison, Statistic, TimeUnit, Tolerance, Zone, duration, nearest_f64};
+use crate::contract::{
+    Aggregate, ColumnType, Comparison, Figure, Statistic, TimeUnit, Tolerance, Zone, duration, nearest_f64,
+};
 use crate::engine::constant::{scale_of, tick_nanos, wall_clock_nanos};
 use crate::engine::frame::{Frame, Value};
 use crate::input::ticks_of;
@@ -20,6 +22,8 @@ pub struct AggregateKernel<'a> {
     kind: ColumnType,
     /// What freshness is measured against, in nanoseconds on the same clock as the column's values.
     now: i128,
+    /// What the trailer states, for a rule about that.
+    stated: BigDecimal,
 }
 
 #[derive(Debug, Default)]
@@ -29,6 +33,8 @@ pub struct Measures {
     sum: ExactSum,
     squares: ExactSum,
     newest: Option<i128>,
+    /// The sum of floats by their shortest spelling, which is what their sender added up.
+    written: BigDecimal,
 }
 
 impl Measures {
@@ -38,6 +44,7 @@ impl Measures {
         self.sum.merge(other.sum);
         self.squares.merge(other.squares);
         self.newest = self.newest.max(other.newest);
+        self.written += other.written;
     }
 }
 
@@ -45,6 +52,7 @@ impl<'a> AggregateKernel<'a> {
     pub fn bind(
         rule: &'a Aggregate,
         column: Option<(usize, ColumnType)>,
+        trailer: &[(Figure, BigDecimal)],
         as_of: DateTime<Utc>,
     ) -> Result<Self, String> {
         let (column, kind) = column.map_or((None, ColumnType::Null), |(place, kind)| (Some(place), kind));
@@ -52,7 +60,12 @@ impl<'a> AggregateKernel<'a> {
             Aggregate::Freshness { reference, zone, .. } => reference_nanos(*reference, *zone, &kind, as_of)?,
             _ => 0,
         };
-        Ok(Self { rule, column, kind, now })
+        let stated = trailer.iter().find(|(figure, _)| matches!(rule, Aggregate::Trailer(own) if own == figure));
+        Ok(Self { rule, column, kind, now, stated: stated.map(|(_, stated)| stated.clone()).unwrap_or_default() })
+    }
+
+    pub fn needs_one_value_a_row(&self) -> bool {
+        matches!(self.rule, Aggregate::NullShare { .. })
     }
 
     pub fn measure(&self, frame: &Frame, rows: &Bitmap) -> PolarsResult<Measures> {
@@ -74,6 +87,11 @@ impl<'a> AggregateKernel<'a> {
                 }
             };
             match self.rule {
+                Aggregate::Trailer(_) => match (value, &self.kind) {
+                    (Value::Float(value), ColumnType::Float { bits: 64 }) => measures.written += shortest(value),
+                    (Value::Float(value), _) => measures.written += shortest(value as f32),
+                    _ => measures.sum.add(term),
+                },
                 Aggregate::Statistic { statistic, .. } => {
                     measures.sum.add(term);
                     if *statistic == Statistic::StandardDeviation {
@@ -104,6 +122,20 @@ impl<'a> AggregateKernel<'a> {
                     Err(problem) => Some(problem.to_owned()),
                     Ok(figure) if self.is_within(&figure, *comparison, value, tolerance) => None,
                     Ok(figure) => Some(format!("the {statistic} is {}", told(self.spelled(&figure)))),
+                }
+            }
+            Aggregate::Trailer(Figure::Count { .. }) => {
+                (self.stated != rows).then(|| format!("there are {rows} rows, and the trailer states {}", self.stated))
+            }
+            Aggregate::Trailer(Figure::Sum(_)) => {
+                match self.figure(Statistic::Sum, measures).map(|sum| sum + &measures.written) {
+                    Err(problem) => Some(problem.to_owned()),
+                    Ok(sum) if sum == self.stated => None,
+                    Ok(_) if is_sensitive => Some("the sum is not the one that the trailer states".to_owned()),
+                    Ok(sum) => {
+                        let [sum, stated] = [&sum, &self.stated].map(|figure| figure.normalized().to_plain_string());
+                        Some(format!("the sum is {sum}, and the trailer states {stated}"))
+                    }
                 }
             }
             Aggregate::Freshness { max_age, .. } => match measures.newest.map(|newest| self.age_nanos(newest)) {
@@ -171,6 +203,10 @@ impl<'a> AggregateKernel<'a> {
         let is_short = exact.digits() <= 40 && !matches!(self.kind, ColumnType::Float { .. });
         if is_short { exact.to_plain_string() } else { nearest_f64(figure).to_string() }
     }
+}
+
+fn shortest(finite: impl std::fmt::LowerExp) -> BigDecimal {
+    format!("{finite:e}").parse().unwrap_or_default()
 }
 
 /// A column without a zone of its own shows the clock of `zone`, so the reference is put on that clock too.

@@ -8,7 +8,7 @@ use regex::Regex;
 use super::compare::Bound;
 use crate::contract::spec::Spec;
 use crate::contract::{CellTest, ColumnType, Comparison, Literal};
-use crate::engine::bind::Columns;
+use crate::engine::columns::Columns;
 use crate::engine::constant::Constant;
 use crate::engine::frame::{Frame, Values};
 use crate::engine::keys::float_bits;

@@ -6,7 +6,7 @@ use polars::prelude::*;
 use polars_arrow::bitmap::Bitmap;
 
 use crate::contract::{ColumnType, Comparison, Number, Operand, Zone};
-use crate::engine::bind::Columns;
+use crate::engine::columns::Columns;
 use crate::engine::constant::{Constant, NANOS_PER_DAY, scale_of, tick_nanos, wall_clock_nanos};
 use crate::engine::frame::{Frame, Value, Values, truths};
 

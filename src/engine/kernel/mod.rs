@@ -11,7 +11,7 @@ mod sorter;
 use polars::prelude::PolarsResult;
 use polars_arrow::bitmap::Bitmap;
 
-use super::bind::Columns;
+use super::columns::Columns;
 use super::frame::Frame;
 use super::spill::Budget;
 use super::sql::Condition;
@@ -68,16 +68,19 @@ impl<'a> Kernel<'a> {
             Rule::Order(rule) => Self::Order(order::OrderKernel::bind(rule, read, columns.kind(read[0]))),
             Rule::Aggregate(rule) => {
                 let column = read.first().map(|&place| (place, columns.kind(place).clone()));
-                Self::Aggregate(aggregate::AggregateKernel::bind(rule, column, settings.as_of)?)
+                Self::Aggregate(aggregate::AggregateKernel::bind(
+                    rule,
+                    column,
+                    &columns.layout.trailer,
+                    settings.as_of,
+                )?)
             }
             Rule::Schema(schema) => {
-                Self::Decided(listed(schema.differences(&columns.present(), columns.layout.ordered)))
+                Self::Decided(listed(schema.differences(&columns.seen_by(schema), columns.layout.ordered)))
             }
-            Rule::ColumnExists(name) => Self::Decided(
-                columns.find(name).is_none_or(|place| !columns.is_present(place)).then(|| columns.absence(name)),
-            ),
+            Rule::ColumnExists(name) => Self::Decided((!columns.is_present(name)).then(|| columns.absence(name))),
             Rule::ColumnCount { count, inverse } => {
-                let found = columns.present().len() as u64;
+                let found = columns.own.len() as u64;
                 Self::Decided(((found == *count) == *inverse).then(|| format!("the batch has {found} columns")))
             }
             Rule::Unrunnable { reason, .. } => return Err(reason.clone()),
@@ -86,6 +89,11 @@ impl<'a> Kernel<'a> {
 
     pub fn keeps_keys(&self) -> bool {
         matches!(self, Self::Distinct(_)) || matches!(self, Self::Order(order) if order.sorts())
+    }
+
+    /// Whether it can judge a column that has several values in a row.
+    pub fn takes_lists(&self) -> bool {
+        matches!(self, Self::Cell(_)) || matches!(self, Self::Aggregate(kernel) if !kernel.needs_one_value_a_row())
     }
 
     pub fn start(&self, budget: &Budget) -> State {

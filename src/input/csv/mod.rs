@@ -1,74 +1,57 @@
-//! CSV and TSV.
+//! CSV and TSV, and the text that a workbook's sheet is turned into.
 //!
 //! The splitter is our own because reports need what CSV libraries drop: whether an empty cell was
 //! quoted, where each row starts, and rows of the wrong length as rows.
 
+mod head;
+mod open;
 mod records;
+
+use std::ops::Range;
 
 use indexmap::IndexSet;
 
-use super::source::{Source, line_ends};
-use super::text::Syntax;
-use super::text::table::Table;
-use super::{Block, Cursor, Label, Request, Stop, unreadable};
-use records::Marks;
+use super::source::{Source, line_ends, past_line_end};
+use super::text::table::{Cell, CellKind, Table};
+use super::text::{Syntax, Writing};
+use super::{Block, Cursor, Stop, unreadable, workbook};
+use crate::contract::{LineEnd, ReadOptions};
+use crate::report::Notice;
+use records::{Marks, Record, Splitter};
 
 pub struct Csv {
     source: Source,
     marks: Marks,
+    is_sheet: bool,
     header: Vec<String>,
+    /// The fields that the header stands for. Any others, up to `most_fields`, must be empty.
+    named: Range<usize>,
+    most_fields: usize,
     first_row: Cursor,
     /// The block size to try first, and the limit on one record.
     sizes: (usize, usize),
+    options: ReadOptions,
+    read: ReadOptions,
+    notices: Vec<Notice>,
+    /// The text of the trailer's figures.
+    trailer: Vec<String>,
+}
+
+#[inline]
+fn line_end_at(bytes: &[u8], at: usize) -> Option<LineEnd> {
+    match bytes[at..] {
+        [] => None,
+        [b'\r', b'\n', ..] => Some(LineEnd::Crlf),
+        [b'\r', ..] => Some(LineEnd::Cr),
+        _ => Some(LineEnd::Lf),
+    }
 }
 
 impl Csv {
-    pub fn open(source: Source, request: &Request) -> Result<Self, Stop> {
-        let usual = if request.label == Label::Tsv { b'\t' } else { b',' };
-        let marks =
-            Marks { delimiter: request.options.delimiter.map_or(usual, |delimiter| delimiter as u8), quote: b'"' };
-        let first_row = Cursor { offset: source.text_start()?, line: 1, ..Cursor::default() };
-        let sizes = (request.block_bytes, request.limits.record_bytes);
-        let mut csv = Self { source, marks, header: Vec::new(), first_row, sizes };
-        csv.read_header()?;
-        request.within_column_limit(csv.header.len())?;
-        Ok(csv)
-    }
-
-    fn read_header(&mut self) -> Result<(), Stop> {
-        const USUAL_HEADER_BYTES: usize = 4096;
-        let Some(block) = self.cut_from(self.first_row, 1, USUAL_HEADER_BYTES)? else {
-            return unreadable("the batch is empty: it has not even a header line");
-        };
-        let mut table = Table::new(&block, 0)?;
-        if self.marks.split_record(&mut table, 0, usize::MAX).has_stray_text {
-            return unreadable("the header on line 1 has text behind a closing quote");
-        }
-        self.header = table.cells.iter().map(|cell| table.read(*cell).0.to_owned()).collect();
-        self.first_row = block.next;
-
-        let mut seen = IndexSet::new();
-        match self.header.iter().position(|name| !seen.insert(name)) {
-            Some(place) => {
-                let first = seen.get_index_of(&self.header[place]).unwrap_or_default();
-                unreadable(format!(
-                    "the header repeats the name {:?}, in columns {} and {}",
-                    self.header[place],
-                    first + 1,
-                    place + 1
-                ))
-            }
-            None => Ok(()),
-        }
-    }
-
-    fn cut_from(&self, start: Cursor, most_rows: usize, first_try: usize) -> Result<Option<Block>, Stop> {
-        if start.offset >= self.source.length {
-            return Ok(None);
-        }
+    fn cut_with(&self, marks: Marks, start: Cursor, most_rows: usize, first_try: usize) -> Result<Option<Block>, Stop> {
         let (mut bytes, end) =
             self.source.whole_records((start.offset, start.line), (first_try, self.sizes.1), |window| {
-                let ends = self.marks.record_ends(&window.bytes, window.first_lines(most_rows).len(), window.is_last);
+                let ends = marks.record_ends(&window.bytes, window.first_lines(most_rows).len(), window.is_last);
                 match ends {
                     Err(open_quote) if window.is_last => {
                         let line = start.line + line_ends(&window.bytes[..open_quote]);
@@ -79,7 +62,77 @@ impl Csv {
             })?;
         bytes.truncate(end);
         let next = Cursor { offset: start.offset + end as u64, line: start.line + line_ends(&bytes), ..start };
-        Ok(Some(Block { start, bytes, records: Vec::new(), next, fraction: self.source.fraction(next.offset) }))
+        Ok((end > 0).then(|| Block {
+            start,
+            bytes,
+            next,
+            fraction: self.source.fraction(next.offset),
+            ..Block::default()
+        }))
+    }
+
+    /// What an empty row may consist of. The last is the end-of-file mark of DOS.
+    #[inline]
+    fn is_blank(&self, byte: u8) -> bool {
+        byte == self.marks.delimiter || matches!(byte, b' ' | b'\t' | 0x1A)
+    }
+
+    /// Refuses a line end that the options rule out, and returns the notice for one that they do not settle.
+    fn accept_line_end(&self, found: LineEnd, line: impl Fn() -> u64) -> Result<Option<Notice>, Stop> {
+        let name = found.name();
+        match (self.options.line_end, self.options.strict) {
+            (Some(pinned), _) if pinned == found => Ok(None),
+            (None, true) if found != LineEnd::Cr => Ok(None),
+            (None, false) => {
+                Ok((found != LineEnd::Lf).then(|| Notice::of_batch("line_end", format!("lines end in {name}"))))
+            }
+            _ => unreadable(format!("line {} ends in {name}, which `read.line_end` does not allow", line())),
+        }
+    }
+
+    #[inline]
+    fn is_empty_row(&self, record: &[u8]) -> bool {
+        let options = &self.options;
+        // In a file of one column, an empty line is how a null is written.
+        record.iter().all(|byte| self.is_blank(*byte))
+            && options
+                .skip_empty_rows
+                .unwrap_or(!options.strict && (self.header.len() > 1 || record.contains(&self.marks.delimiter)))
+    }
+
+    /// Leaves the named cells of the record just split, or says why it is no row.
+    fn fit(&self, table: &mut Table, first_cell: usize, record: &Record) -> Option<String> {
+        let (fields, width) = (record.fields, self.named.end);
+        if record.has_stray_text {
+            return Some("has text behind a closing quote".to_owned());
+        }
+        if !self.is_sheet && !(width..=self.most_fields).contains(&fields) {
+            return Some(format!("has {fields} fields where the header has {width}"));
+        }
+        let is_stray =
+            |(field, cell): &(usize, _)| !self.named.contains(field) && !table.read(*cell).0.trim().is_empty();
+        if let Some((field, _)) = table.cells[first_cell..].iter().copied().enumerate().find(is_stray) {
+            return Some(format!("has a value in column {}, which has no heading", field + 1));
+        }
+        table.cells.resize(first_cell + width, Cell::NULL);
+        table.cells.drain(first_cell..first_cell + self.named.start);
+        None
+    }
+
+    fn restore_sheet_cells(&self, table: &mut Table, first_cell: usize) {
+        for place in first_cell..table.cells.len() {
+            let cell = table.cells[place];
+            table.cells[place] = match table.read(cell) {
+                (_, CellKind::Null) => cell,
+                (text, CellKind::Bare) if text.starts_with('#') => cell.of_kind(CellKind::SheetError),
+                (_, CellKind::Bare) => cell.of_kind(CellKind::Native),
+                (text, _) => {
+                    let text =
+                        workbook::with_line_breaks(if self.options.trim == Some(true) { text.trim() } else { text });
+                    table.rewritten([text.as_str()], if text.is_empty() { CellKind::Null } else { CellKind::Bare })
+                }
+            };
+        }
     }
 }
 
@@ -88,33 +141,45 @@ impl Syntax for Csv {
         self.first_row
     }
 
-    fn header(&self) -> Option<&[String]> {
-        Some(&self.header)
+    fn writing(&self) -> Writing<'_> {
+        Writing { header: Some(&self.header), read: &self.read, notices: &self.notices, trailer: &self.trailer }
     }
 
     fn cut(&self, cursor: Cursor, most_rows: usize) -> Result<Option<Block>, Stop> {
-        self.cut_from(cursor, most_rows, self.sizes.0)
+        self.cut_with(self.marks, cursor, most_rows, self.sizes.0)
     }
 
     fn split<'b>(&self, block: &'b Block, _: &IndexSet<String>) -> Result<Table<'b>, Stop> {
-        let width = self.header.len();
+        let (bytes, width) = (&block.bytes[..], self.header.len());
         let mut table = Table::new(block, width)?;
-        let mut start = 0;
-        while start < block.bytes.len() {
-            let record = self.marks.split_record(&mut table, start, width);
-            // In a file of one column, an empty line is how a null is written.
-            if record.end == start && width > 1 {
-                table.cells.pop();
-                table.empty_lines += 1;
+        let mut splitter = Splitter::new(self.marks, table.text);
+        let most_cells = if self.is_sheet { usize::MAX } else { self.most_fields };
+        let (mut start, mut has_empty_rows, mut seen_line_ends) = (0, false, [false; 3]);
+        while start < bytes.len() {
+            let first_cell = table.cells.len();
+            let record = splitter.record(&mut table, start, most_cells);
+            if let Some(line_end) = line_end_at(bytes, record.end)
+                && !std::mem::replace(&mut seen_line_ends[line_end as usize], true)
+                && !self.is_sheet
+            {
+                let line = || block.start.line + line_ends(&bytes[..record.end]);
+                table.notices.extend(self.accept_line_end(line_end, line)?);
+            }
+            if self.is_empty_row(&bytes[start..record.end]) {
+                table.cells.truncate(first_cell);
+                has_empty_rows = true;
             } else {
-                let problem = match record.fields {
-                    _ if record.has_stray_text => Some("has text behind a closing quote".to_owned()),
-                    fields if fields != width => Some(format!("has {fields} fields where the header has {width}")),
-                    _ => None,
-                };
+                let is_regular = record.fields == width && self.named.start == 0 && !record.has_stray_text;
+                let problem = if is_regular { None } else { self.fit(&mut table, first_cell, &record) };
+                if self.is_sheet {
+                    self.restore_sheet_cells(&mut table, first_cell);
+                }
                 table.end_row(start..record.end, problem);
             }
-            start = super::source::past_line_end(&block.bytes, record.end);
+            start = past_line_end(bytes, record.end);
+        }
+        if has_empty_rows && self.options.skip_empty_rows.is_none() {
+            table.notices.push(Notice::of_batch("skip_empty_rows", "empty rows were skipped"));
         }
         Ok(table)
     }

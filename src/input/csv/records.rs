@@ -2,7 +2,10 @@
 //!
 //! A quote opens only at the start of a field, and is doubled to stand for itself.
 
-use memchr::{memchr, memchr2, memchr3, memrchr2};
+use std::ops::Range;
+
+use memchr::{memchr, memchr2, memrchr2};
+use wide::u8x16;
 
 use crate::input::source::past_line_end;
 use crate::input::text::table::{Cell, CellKind, Table};
@@ -11,6 +14,8 @@ use crate::input::text::table::{Cell, CellKind, Table};
 pub struct Marks {
     pub delimiter: u8,
     pub quote: u8,
+    /// Spaces around a field are no part of it, so a quote may open behind them.
+    pub is_padded: bool,
 }
 
 pub struct Record {
@@ -21,6 +26,9 @@ pub struct Record {
 }
 
 impl Marks {
+    /// A byte that UTF-8 never holds.
+    pub const NO_QUOTE: u8 = 0xFF;
+
     /// The end of the last record within `wanted` bytes, or else of the first one beyond them.
     /// None if no record ends; an error with the place of a quote that keeps the first from ending.
     pub fn record_ends(self, bytes: &[u8], wanted: usize, is_last: bool) -> Result<Option<usize>, usize> {
@@ -51,7 +59,10 @@ impl Marks {
     }
 
     fn next_opening_quote(self, bytes: &[u8], from: usize) -> Option<usize> {
-        let starts_a_field = |at: &usize| *at == 0 || [self.delimiter, b'\n', b'\r'].contains(&bytes[at - 1]);
+        let starts_a_field = |at: &usize| {
+            let before = bytes[..*at].iter().rfind(|byte| !self.is_padded || **byte != b' ');
+            before.is_none_or(|byte| [self.delimiter, b'\n', b'\r'].contains(byte))
+        };
         memchr::memchr_iter(self.quote, &bytes[from..]).map(|at| from + at).find(starts_a_field)
     }
 
@@ -66,39 +77,97 @@ impl Marks {
             (from, has_escapes) = (at + 2, true);
         }
     }
+}
 
-    /// Pushes the first `most_cells` cells of the record at `start`, whose quotes are known to close.
+/// Splits a text's records, one after the other.
+pub struct Splitter<'a> {
+    marks: Marks,
+    bytes: &'a [u8],
+    /// The delimiters and line ends among the 64 bytes from `base` that have not been passed.
+    stops: u64,
+    base: usize,
+}
+
+impl<'a> Splitter<'a> {
+    pub fn new(marks: Marks, text: &'a str) -> Self {
+        let mut splitter = Self { marks, bytes: text.as_bytes(), stops: 0, base: 0 };
+        splitter.load(0);
+        splitter
+    }
+
     #[inline]
-    pub fn split_record(self, table: &mut Table, start: usize, most_cells: usize) -> Record {
-        let bytes = table.text.as_bytes();
-        let field_end =
-            |from: usize| memchr3(self.delimiter, b'\n', b'\r', &bytes[from..]).map_or(bytes.len(), |at| from + at);
+    fn load(&mut self, base: usize) {
+        let rest = &self.bytes[base.min(self.bytes.len())..];
+        // Line ends behind the text stop its last field.
+        let mut padded = [b'\n'; 64];
+        let block = rest.first_chunk().unwrap_or_else(|| {
+            padded[..rest.len()].copy_from_slice(rest);
+            &padded
+        });
+        let [delimiter, feed, carriage] = [self.marks.delimiter, b'\n', b'\r'].map(u8x16::splat);
+        let stops = block.as_chunks::<16>().0.iter().enumerate().map(|(index, lane)| {
+            let lane = u8x16::from(*lane);
+            u64::from((lane.simd_eq(delimiter) | lane.simd_eq(feed) | lane.simd_eq(carriage)).to_bitmask())
+                << (16 * index)
+        });
+        (self.base, self.stops) = (base, stops.fold(0, |all, more| all | more));
+    }
+
+    /// The first delimiter or line end from `from` on.
+    #[inline]
+    fn stop_from(&mut self, from: usize) -> usize {
+        match from.checked_sub(self.base) {
+            Some(passed @ 0..64) => self.stops &= u64::MAX << passed,
+            Some(_) => self.load(from),
+            None => {}
+        }
+        while self.stops == 0 {
+            self.load(self.base + 64);
+        }
+        self.base + self.stops.trailing_zeros() as usize
+    }
+
+    /// Pushes the first `most_cells` cells of the record at `start`. A quote that never closes is text.
+    #[inline]
+    pub fn record(&mut self, table: &mut Table, start: usize, most_cells: usize) -> Record {
         let mut record = Record { end: start, fields: 0, has_stray_text: false };
         let mut from = start;
         loop {
-            let quoted = (bytes.get(from) == Some(&self.quote)).then(|| self.closing_quote(bytes, from)).flatten();
-            record.end = field_end(quoted.map_or(from, |(closing, _)| closing + 1));
+            let cell = if self.marks.is_padded || self.bytes.get(from) == Some(&self.marks.quote) {
+                self.intricate_field(table, from, &mut record)
+            } else {
+                record.end = self.stop_from(from);
+                Cell::bare(from..record.end)
+            };
             record.fields += 1;
-            record.has_stray_text |= quoted.is_some_and(|(closing, _)| closing + 1 != record.end);
             if record.fields <= most_cells {
-                let cell = match quoted {
-                    Some((closing, true)) => self.unescaped(table, from + 1..closing),
-                    Some((closing, false)) => Cell::at(from + 1..closing, CellKind::Quoted),
-                    None if from == record.end => Cell::NULL,
-                    None => Cell::at(from..record.end, CellKind::Bare),
-                };
                 table.cells.push(cell);
             }
-            if bytes.get(record.end) != Some(&self.delimiter) {
+            if self.bytes.get(record.end) != Some(&self.marks.delimiter) {
                 return record;
             }
             from = record.end + 1;
         }
     }
 
-    fn unescaped(self, table: &mut Table, span: std::ops::Range<usize>) -> Cell {
-        let quote = char::from(self.quote).to_string();
-        let text = table.text[span].replace(&quote.repeat(2), &quote);
-        table.rewritten(&text, CellKind::Quoted)
+    fn intricate_field(&mut self, table: &mut Table, from: usize, record: &mut Record) -> Cell {
+        let (bytes, marks) = (self.bytes, self.marks);
+        let is_padding = |byte: &&u8| marks.is_padded && **byte == b' ';
+        let from = from + bytes[from..].iter().take_while(is_padding).count();
+        let quoted = (bytes.get(from) == Some(&marks.quote)).then(|| marks.closing_quote(bytes, from)).flatten();
+        record.end = self.stop_from(quoted.map_or(from, |(closing, _)| closing + 1));
+        let end = record.end - bytes[from..record.end].iter().rev().take_while(is_padding).count();
+        record.has_stray_text |= quoted.is_some_and(|(closing, _)| closing + 1 != end);
+        match quoted {
+            Some((closing, true)) => self.unescaped(table, from + 1..closing),
+            Some((closing, false)) => Cell::at(from + 1..closing, CellKind::Quoted),
+            None => Cell::bare(from..end),
+        }
+    }
+
+    fn unescaped(&self, table: &mut Table, span: Range<usize>) -> Cell {
+        // Every other piece lies between the two halves of a doubled quote, so each piece keeps one half.
+        let pieces = table.text[span].split_inclusive(char::from(self.marks.quote)).step_by(2);
+        table.rewritten(pieces, CellKind::Quoted)
     }
 }

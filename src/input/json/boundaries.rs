@@ -50,7 +50,14 @@ impl Framing {
         })?;
         bytes.truncate(found.used);
         let next = Cursor { offset: start.offset + found.used as u64, line: start.line + line_ends(&bytes), ..start };
-        Ok(Some(Block { start, bytes, records: found.records, next, fraction: source.fraction(next.offset) }))
+        Ok(Some(Block {
+            start,
+            bytes,
+            records: found.records,
+            next,
+            fraction: source.fraction(next.offset),
+            ..Block::default()
+        }))
     }
 
     fn values(self, window: &Window, most_rows: usize, cursor: Cursor) -> Result<Option<Found>, Stop> {

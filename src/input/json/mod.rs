@@ -7,12 +7,14 @@ use std::ops::Range;
 use indexmap::IndexSet;
 use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
 
+use super::encoding::Text;
 use super::source::{Source, line_ends};
-use super::text::Syntax;
 use super::text::table::{Cell, CellKind, Table};
+use super::text::{Syntax, Writing};
 use super::{Block, Cursor, Request, Stop, unreadable};
+use crate::contract::ReadOptions;
 use crate::limits::Limits;
-use crate::report::Format;
+use crate::report::{Format, Notice};
 use boundaries::Framing;
 
 /// Whether text that starts with `head` is one JSON document, or one on each line.
@@ -31,11 +33,14 @@ pub struct Json {
     first_record: Cursor,
     block_bytes: usize,
     limits: Limits,
+    read: ReadOptions,
+    notices: Vec<Notice>,
 }
 
 impl Json {
-    pub fn open(source: Source, format: Format, request: &Request) -> Result<Self, Stop> {
-        let top = Cursor { offset: source.text_start()?, line: 1, ..Cursor::default() };
+    pub fn open(text: Text, format: Format, request: &Request) -> Result<Self, Stop> {
+        let Text { source, start, read, notices } = text;
+        let top = Cursor { offset: start, line: 1, ..Cursor::default() };
         let (first, byte) = boundaries::skip_space(&source, top)?;
         let (framing, first_record) = match (format, byte) {
             (Format::Ndjson, None | Some(b'{')) => (Framing::Lines, top),
@@ -44,7 +49,15 @@ impl Json {
             (_, None) => return unreadable("the batch is empty; JSON with no records is written []"),
             _ => return unreadable(format!("the batch is not JSON: line {} starts with neither {{ nor [", first.line)),
         };
-        Ok(Self { source, framing, first_record, block_bytes: request.block_bytes, limits: request.limits })
+        Ok(Self {
+            source,
+            framing,
+            first_record,
+            block_bytes: request.block_bytes,
+            limits: request.limits,
+            read,
+            notices,
+        })
     }
 
     /// Fills the table's last row from one record. `Ok(Some(_))` says why it is valid JSON but no row.
@@ -100,16 +113,10 @@ impl Json {
             let value = json.known_str()?;
             let is_verbatim = std::ptr::eq(value.as_ptr(), table.text[start + 1..].as_ptr());
             let verbatim = Cell::at(start + 1..start + 1 + value.len(), CellKind::String);
-            return Ok(if is_verbatim { verbatim } else { table.rewritten(value, CellKind::String) });
+            return Ok(if is_verbatim { verbatim } else { table.rewritten([value], CellKind::String) });
         }
         self.skip_value(json, next, &table.text[start..record.end])?;
-        let kind = match next {
-            Peek::Null => CellKind::Null,
-            Peek::True | Peek::False => CellKind::Boolean,
-            Peek::Array | Peek::Object => CellKind::Nested,
-            _ => CellKind::Number,
-        };
-        Ok(Cell::at(start..record.start + json.current_index(), kind))
+        Ok(Cell::at(start..record.start + json.current_index(), CellKind::of_json(next)))
     }
 
     /// `text` starts with the value.
@@ -154,8 +161,8 @@ impl Syntax for Json {
         self.first_record
     }
 
-    fn header(&self) -> Option<&[String]> {
-        None
+    fn writing(&self) -> Writing<'_> {
+        Writing { header: None, read: &self.read, notices: &self.notices, trailer: &[] }
     }
 
     fn cut(&self, cursor: Cursor, most_rows: usize) -> Result<Option<Block>, Stop> {

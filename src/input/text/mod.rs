@@ -1,155 +1,183 @@
-//! What the text formats share: settling each column's type, and reading cells by it.
+//! What the text formats share: settling each column's type and spelling, and reading cells by them.
 
 mod column;
+mod decode;
+mod header;
 mod nested;
 mod number;
+mod paths;
+mod spelling;
+mod survey;
 pub mod table;
 mod tally;
 mod temporal;
+mod whole;
 
-use std::sync::atomic::Ordering;
-
+use bigdecimal::BigDecimal;
 use indexmap::IndexSet;
 
-pub use temporal::ticks_of;
+pub use header::fold_name;
+pub use temporal::{on_clock, ticks_of};
 
+use super::batch::Opened;
 use super::source::line_ends;
-use super::{Block, Chunk, Cursor, Heading, Layout, Lookup, Reader, Request, SentRow, Stop};
+use super::{Block, Chunk, Cursor, Layout, Lookup, Presence, Reader, Request, SentRow, Stop, WholeColumn, unreadable};
+use crate::contract::{Figure, Number, ReadOptions};
 use crate::report::Notice;
-use column::ColumnReader;
-use table::{CellKind, Table};
-use tally::Tally;
+use spelling::Family;
+use survey::Survey;
+use table::Table;
 
 /// A block holds at most this many cells, however short or sparse its records are.
 const BLOCK_CELLS: usize = 1 << 20;
+
+/// What a file shows of itself before its rows are read.
+pub struct Writing<'a> {
+    /// The column names, where the file states them up front.
+    pub header: Option<&'a [String]>,
+    pub read: &'a ReadOptions,
+    pub notices: &'a [Notice],
+    /// The text of the trailer's figures.
+    pub trailer: &'a [String],
+}
 
 /// How one text format is cut into blocks and split into cells.
 pub trait Syntax: Sync {
     fn start(&self) -> Cursor;
 
-    /// The column names, where the file states them up front.
-    fn header(&self) -> Option<&[String]>;
+    fn writing(&self) -> Writing<'_>;
 
     fn cut(&self, cursor: Cursor, most_rows: usize) -> Result<Option<Block>, Stop>;
 
     fn split<'b>(&self, block: &'b Block, columns: &IndexSet<String>) -> Result<Table<'b>, Stop>;
 }
 
-/// Guesses the layout from the first block and holds every later block to that guess, so that an
-/// ordinary batch is read once and any batch is read as all of its values demand.
+/// How much of the batch its layout rests on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Seen {
+    Nothing,
+    FirstBlock,
+    Everything,
+}
+
+/// Reads on a guess and holds every block to it, so that an ordinary batch is read once and any
+/// batch is read as all of its values demand.
 pub struct TextReader<'a, S> {
-    syntax: S,
-    request: Request<'a>,
-    names: IndexSet<String>,
-    /// One for each of `names`, over the blocks surveyed so far.
-    tallies: Vec<Tally>,
-    seen: Vec<bool>,
-    is_surveyed: bool,
-    readers: Vec<ColumnReader<'a>>,
+    parts: Opened<'a, S>,
+    survey: Survey<'a>,
+    seen: Seen,
+    header_notices: Vec<Notice>,
     layout: Layout,
 }
 
 impl<'a, S: Syntax> TextReader<'a, S> {
-    pub fn open(syntax: S, request: Request<'a>) -> Result<Self, Stop> {
-        let (names, notices) = match syntax.header() {
-            Some(header) => match_header(header, &request),
-            None => (request.declared.keys().map(|name| (*name).to_owned()).collect(), Vec::new()),
-        };
-        let layout = Layout { columns: Vec::new(), ordered: syntax.header().is_some(), notices };
+    pub fn open(parts: Opened<'a, S>, request: Request<'a>) -> Result<Self, Stop> {
+        let matched = |part: &S| part.writing().header.map(|header| header::matched(header, &request));
+        let quoted =
+            |part: &S| matched(part).into_iter().flat_map(|(names, _)| names).map(|name| format!("`{name}`")).collect();
+        parts.require_same_columns(quoted)?;
+        let (header, header_notices) = matched(&parts.files[0]).unzip();
+        let has_semicolons = parts.files[0].writing().read.delimiter == Some(';');
         let mut reader = Self {
-            syntax,
-            request,
-            names,
-            tallies: Vec::new(),
-            seen: Vec::new(),
-            is_surveyed: false,
-            readers: Vec::new(),
-            layout,
+            survey: Survey::new(request, header, has_semicolons)?,
+            parts,
+            seen: Seen::Nothing,
+            header_notices: header_notices.unwrap_or_default(),
+            layout: Layout::default(),
         };
-        reader.survey_blocks(1)?;
-        let is_safe_guess = reader.readers.iter().all(|column| column.is_safe_guess)
-            && reader.layout.columns.iter().all(|column| column.present);
-        if !reader.is_surveyed && !is_safe_guess {
-            reader.survey()?;
+        if reader.survey.needs_a_look() || has_semicolons {
+            reader.look_closer()?;
+        } else {
+            reader.layout = reader.describe()?;
         }
         Ok(reader)
     }
 
-    fn survey_blocks(&mut self, most: usize) -> Result<(), Stop> {
-        (self.tallies, self.seen) = (Vec::new(), Vec::new());
-        self.add_columns(IndexSet::new())?;
+    fn split<'b>(&self, block: &'b Block) -> Result<Table<'b>, Stop> {
+        let mut table = self.parts.with(block.start.part, |part| part.split(block, &self.survey.names))?;
+        self.survey.paths.iter().for_each(|path| path.follow(&mut table, self.survey.request.limits.nesting));
+        Ok(table)
+    }
+
+    /// Gathers evidence from the first block with rows, or from all.
+    fn gather(&mut self, extent: Seen) -> Result<Seen, Stop> {
+        self.survey.forget();
         let (mut cursor, mut rows) = (self.start(), 0);
-        let needs_a_look = !self.layout.ordered || self.readers.iter().any(ColumnReader::is_open);
-        let mut blocks_left = if needs_a_look { most } else { 0 };
-        while blocks_left > 0 && !self.is_surveyed {
-            if self.request.cancelled.load(Ordering::Relaxed) {
-                return Err(Stop::Cancelled);
+        while let Some(block) = self.cut(cursor)? {
+            self.survey.request.scratch.go_on()?;
+            if extent == Seen::FirstBlock && rows > 0 {
+                return Ok(Seen::FirstBlock);
             }
-            let Some(block) = self.cut(cursor)? else {
-                self.is_surveyed = true;
-                break;
-            };
-            let table = self.syntax.split(&block, &self.names)?;
+            let table = self.split(&block)?;
             if table.new_keys.is_empty() {
-                rows += self.tally(&table);
-                (cursor, blocks_left) = (block.next, blocks_left - 1);
-                self.is_surveyed = blocks_left == 0 && self.cut(cursor)?.is_none();
+                self.survey.gather(&table);
+                (cursor, rows) = (block.next, rows + table.rows());
             } else {
                 // The same place is cut again, since a wider table allows fewer rows.
-                self.add_columns(table.new_keys)?;
+                self.survey.add_columns(table.new_keys)?;
             }
         }
-        // With no record to lack them, an empty batch has every key.
-        if rows == 0 && self.is_surveyed && !self.layout.ordered {
-            let wanted = self.request.wanted.iter().flatten().filter(|_| self.request.declared.is_empty());
-            self.add_columns(wanted.map(|name| (*name).to_owned()).collect())?;
-            self.seen.fill(true);
+        if rows == 0 && !self.is_csv() {
+            let request = &self.survey.request;
+            let named: Vec<_> =
+                request.named.iter().filter(|_| request.declared.is_empty()).map(|name| (*name).to_owned()).collect();
+            self.survey.add_columns(named)?;
+            self.survey.assume_every_key();
         }
-        self.settle();
-        Ok(())
+        Ok(Seen::Everything)
     }
 
-    fn add_columns(&mut self, keys: IndexSet<String>) -> Result<(), Stop> {
-        self.names.extend(keys);
-        self.request.within_column_limit(self.names.len())?;
-        self.tallies.resize(self.names.len(), Tally::default());
-        self.seen.resize(self.names.len(), self.layout.ordered);
-        self.settle();
-        Ok(())
+    fn is_csv(&self) -> bool {
+        self.parts.files[0].writing().header.is_some()
     }
 
-    /// Returns the number of rows.
-    fn tally(&mut self, table: &Table) -> usize {
-        for (index, reader) in self.readers.iter().enumerate() {
-            self.seen[index] |= table.seen[index];
-            if reader.is_open() {
-                reader.tally(table.column(index), &mut self.tallies[index]);
+    fn describe(&self) -> Result<Layout, Stop> {
+        let (columns, options) = (self.survey.headings(), self.survey.request.options);
+        let mut notices = self.header_notices.clone();
+        notices.extend(self.parts.files.iter().flat_map(|part| part.writing().notices).cloned());
+        let mut read = ReadOptions {
+            strict: options.strict,
+            null_values: options.null_values.clone().filter(|_| self.is_csv()),
+            timezone: options.timezone,
+            ..self.parts.files[0].writing().read.clone()
+        };
+        for (reader, heading) in self.survey.readers.iter().zip(&columns) {
+            reader.ambiguity.clone().map_or(Ok(()), unreadable)?;
+            notices.extend(reader.notices.iter().cloned());
+            read.columns.extend(reader.spelling.as_ref().map(|spelling| (reader.name.clone(), spelling.options())));
+            if heading.presence == Presence::Null {
+                notices.push(Notice::of_column("columns", &heading.name, "no record has this key"));
             }
         }
-        table.rows()
+        let figures = read.trailer.iter().flat_map(|trailer| trailer.figures.iter().enumerate());
+        let trailer = figures.map(|(place, figure)| Ok((figure.clone(), self.stated(place, figure)?)));
+        let trailer = trailer.collect::<Result<_, Stop>>()?;
+        Ok(Layout { columns, ordered: self.is_csv(), notices, read, trailer })
     }
 
-    fn settle(&mut self) {
-        let reader =
-            |(name, tally): (&String, &Tally)| ColumnReader::new(name, tally, &self.request, self.layout.ordered);
-        self.readers = self.names.iter().zip(&self.tallies).map(reader).collect();
-        let heading = |(index, name): (usize, &String)| Heading {
-            name: name.clone(),
-            kind: self.readers[index].kind.clone(),
-            present: self.seen[index],
+    /// One of the trailer's figures, added up over the parts. A total is spelled like its column.
+    fn stated(&self, place: usize, figure: &Figure) -> Result<BigDecimal, Stop> {
+        let stated = |part: &S| {
+            let (text, mut plain) = (&part.writing().trailer[place], String::new());
+            let number = match figure {
+                Figure::Count { plus } => Number::parse(text).and_then(|count| Some(count.exact()? - plus)),
+                Figure::Sum(column) => {
+                    let own = self
+                        .survey
+                        .names
+                        .get_index_of(column)
+                        .and_then(|column| self.survey.readers[column].spelling.clone());
+                    let has_comma = own.is_some_and(|own| own.has_decimal_comma());
+                    // The total may have groups where the column's values are too small for any.
+                    let mut spellings = Family::Number.spellings(&Default::default(), true);
+                    spellings.sort_by_key(|spelling| spelling.has_decimal_comma() != has_comma);
+                    let fitting = spellings.iter().any(|spelling| spelling.respell(text, &mut plain).is_ok());
+                    Number::parse(&plain).filter(|_| fitting).and_then(|total| total.exact().cloned())
+                }
+            };
+            number.ok_or_else(|| Stop::Unreadable("a figure in the trailer is not a number".to_owned()))
         };
-        self.layout.columns = self.names.iter().enumerate().map(heading).collect();
-    }
-
-    /// Whether the guess from the first block still stands with `table` added.
-    fn confirms_guess(&self, table: &Table) -> bool {
-        let still_holds = |(index, reader): (usize, &ColumnReader)| {
-            let mut tally = self.tallies[index].clone();
-            reader.tally(table.column(index), &mut tally);
-            reader.reads_like(&ColumnReader::new(&self.names[index], &tally, &self.request, self.layout.ordered))
-        };
-        table.new_keys.is_empty()
-            && self.readers.iter().enumerate().filter(|(_, reader)| reader.is_open()).all(still_holds)
+        (0..self.parts.files.len()).map(|part| self.parts.with(part, stated)).sum()
     }
 }
 
@@ -159,79 +187,87 @@ impl<S: Syntax> Reader for TextReader<'_, S> {
     }
 
     fn start(&self) -> Cursor {
-        self.syntax.start()
+        self.parts.files[0].start()
     }
 
     fn cut(&self, cursor: Cursor) -> Result<Option<Block>, Stop> {
-        self.syntax.cut(cursor, (BLOCK_CELLS / self.names.len().max(1)).max(1))
+        let most_rows = (BLOCK_CELLS / self.survey.names.len().max(1)).max(1);
+        self.parts.cut(cursor, S::start, |part, cursor| part.cut(cursor, most_rows))
     }
 
     fn decode(&self, block: &Block) -> Result<Chunk, Stop> {
-        let table = self.syntax.split(block, &self.names)?;
-        if !self.is_surveyed && !self.confirms_guess(&table) {
+        let mut table = self.split(block)?;
+        let is_guess = self.seen != Seen::Everything;
+        if is_guess && !self.survey.has_the_keys_of(&table, self.seen == Seen::Nothing) {
             return Err(Stop::Unsettled);
         }
-        let mut notices = Vec::new();
-        if table.empty_lines > 0 && self.layout.ordered {
-            notices.push(Notice {
-                kind: "empty_rows".to_owned(),
-                column: None,
-                message: "empty lines were skipped".to_owned(),
-            });
+        let mut chunk = Chunk { rows: table.rows(), notices: std::mem::take(&mut table.notices), ..Chunk::default() };
+        for (column, reader) in self.survey.readers.iter().enumerate() {
+            let mut cells = reader.decode(table.column(column), reader.is_wanted, &mut chunk.notices);
+            if is_guess && !self.survey.still_holds(column, &table, cells.as_ref()) {
+                return Err(Stop::Unsettled);
+            }
+            if let Some((cells, path)) =
+                cells.as_mut().zip(table.paths.get(&column).filter(|path| path.passes_through_lists))
+            {
+                cells.unreadable.iter_mut().for_each(|(place, _)| *place = path.owners[*place]);
+                cells.unreadable.dedup_by_key(|(row, _)| *row);
+                cells.owners = Some(path.owners.clone());
+            }
+            chunk.columns.push(cells);
         }
-        let decode = |(index, reader): (usize, &ColumnReader)| reader.decode(table.column(index), &mut notices);
-        let columns = self.readers.iter().enumerate().map(decode).collect();
-        let rows = table.rows();
-        Ok(Chunk {
-            rows,
-            columns,
-            broken: table.broken.into_iter().map(|row| (row.row, row.reason)).collect(),
-            notices,
-        })
+        chunk.broken = table.broken.into_iter().map(|row| (row.row, row.reason)).collect();
+        Ok(chunk)
+    }
+
+    fn decode_whole(&self, block: &Block) -> Result<(usize, Vec<WholeColumn>), Stop> {
+        let table = self.parts.with(block.start.part, |part| part.split(block, &self.survey.names))?;
+        let is_own = |place: &usize| match &self.layout.columns[*place] {
+            heading if heading.presence == Presence::Null => {
+                crate::contract::path::roots(&heading.name).next().is_none()
+            }
+            heading => heading.presence == Presence::Own,
+        };
+        let whole = |place| whole::whole_column(&self.survey.readers[place], &table, place, self.is_csv());
+        Ok((table.rows(), (0..self.layout.columns.len()).filter(is_own).map(whole).collect::<Result<_, _>>()?))
+    }
+
+    fn empty_columns(&self) -> Result<Vec<WholeColumn>, Stop> {
+        Ok(self.decode_whole(&Block::default())?.1)
     }
 
     fn look_up(&self, block: &Block, lookups: &[Lookup]) -> Result<Vec<SentRow>, Stop> {
-        let table = self.syntax.split(block, &self.names)?;
+        let table = self.split(block)?;
         let (mut counted, mut line) = (0, block.start.line);
         let mut sent = |&(row, columns): &Lookup| {
             line += line_ends(&block.bytes[counted..table.start_of(row)]);
             counted = table.start_of(row);
-            let cell = |column: &usize| match table.read(table.cells[row * table.width + column]) {
-                (_, CellKind::Null) => None,
-                (text, _) => Some(text.to_owned()),
-            };
             let broken = table.broken.binary_search_by_key(&row, |broken| broken.row).ok();
             let raw = broken.map(|index| table.text[table.broken[index].span.clone()].to_owned());
-            SentRow { line: Some(line), cells: columns.iter().map(cell).collect(), raw }
+            SentRow {
+                line: Some(line),
+                cells: columns.iter().map(|column| whole::sent_cell(&table, row, *column)).collect(),
+                raw,
+            }
         };
         Ok(lookups.iter().map(&mut sent).collect())
     }
 
-    fn survey(&mut self) -> Result<(), Stop> {
-        self.survey_blocks(usize::MAX)?;
-        self.is_surveyed = true;
-        Ok(())
+    fn look_closer(&mut self) -> Result<bool, Stop> {
+        let mut extent = match self.seen {
+            Seen::Nothing => Seen::FirstBlock,
+            Seen::FirstBlock => Seen::Everything,
+            Seen::Everything => return Ok(false),
+        };
+        loop {
+            self.seen = self.gather(extent)?;
+            match self.survey.settle() {
+                true if self.seen == Seen::Everything || self.survey.is_safe_guess() => break,
+                true => extent = Seen::Everything,
+                false => {}
+            }
+        }
+        self.layout = self.describe()?;
+        Ok(true)
     }
-}
-
-/// Gives a heading the contract's name where the two differ only in letter case or outer spaces.
-fn match_header(header: &[String], request: &Request) -> (IndexSet<String>, Vec<Notice>) {
-    let fold = |name: &str| name.trim().to_lowercase();
-    let written: IndexSet<&str> = header.iter().map(String::as_str).collect();
-    let mut wanted: Vec<&str> = request.wanted.iter().flatten().copied().collect();
-    wanted.sort_unstable();
-    let known: IndexSet<&str> = request.declared.keys().copied().chain(wanted).collect();
-    let mut unmatched = std::collections::HashMap::new();
-    for name in known.iter().filter(|name| !written.contains(*name)) {
-        unmatched.entry(fold(name)).or_insert(*name);
-    }
-
-    let mut notices = Vec::new();
-    let mut rename = |heading: &String| {
-        let name = unmatched.remove(&fold(heading)).filter(|_| !known.contains(heading.as_str()))?;
-        let message = format!("the heading {heading:?} was taken for {name:?}");
-        notices.push(Notice { kind: "header".to_owned(), column: Some(name.to_owned()), message });
-        Some(name.to_owned())
-    };
-    (header.iter().map(|heading| rename(heading).unwrap_or_else(|| heading.clone())).collect(), notices)
 }

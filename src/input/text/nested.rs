@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiter::{Jiter, Peek};
 
-use super::column::parses_as;
+use super::decode::parses_as;
 use super::table::CellKind;
 use crate::contract::ColumnType;
 

@@ -1,9 +1,12 @@
 //! A block of text split into cells that are not yet typed.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
-use crate::input::source::line_ends;
-use crate::input::{Block, Stop, unreadable};
+use jiter::Peek;
+
+use crate::input::{Block, Stop};
+use crate::report::Notice;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum CellKind {
@@ -16,6 +19,35 @@ pub enum CellKind {
     Number,
     Boolean,
     Nested,
+    /// A workbook's number, date or boolean, plainly spelled.
+    Native,
+    /// Such as `#DIV/0!`.
+    SheetError,
+    /// A plain value where a path was to lead further.
+    DeadEnd,
+}
+
+impl CellKind {
+    #[inline]
+    pub fn of_json(value: Peek) -> Self {
+        match value {
+            Peek::Null => Self::Null,
+            Peek::String => Self::String,
+            Peek::True | Peek::False => Self::Boolean,
+            Peek::Array | Peek::Object => Self::Nested,
+            _ => Self::Number,
+        }
+    }
+
+    #[inline]
+    pub fn is_untyped(self) -> bool {
+        matches!(self, Self::Bare | Self::Quoted | Self::Native)
+    }
+
+    /// Whether its text is JSON as it stands.
+    pub fn is_json(self) -> bool {
+        matches!(self, Self::Number | Self::Boolean | Self::Nested)
+    }
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -30,8 +62,20 @@ pub struct Cell {
 impl Cell {
     pub const NULL: Self = Self { start: 0, end: 0, kind: CellKind::Null, rewritten: false };
 
+    #[inline]
     pub fn at(span: Range<usize>, kind: CellKind) -> Self {
         Self { start: span.start as u32, end: span.end as u32, kind, rewritten: false }
+    }
+
+    /// An unquoted CSV cell, which is null if it is empty.
+    #[inline]
+    pub fn bare(span: Range<usize>) -> Self {
+        let kind = if span.is_empty() { CellKind::Null } else { CellKind::Bare };
+        Self::at(span, kind)
+    }
+
+    pub fn of_kind(self, kind: CellKind) -> Self {
+        Self { kind, ..self }
     }
 }
 
@@ -42,6 +86,17 @@ pub struct BrokenRow {
     pub reason: String,
 }
 
+/// What a path into nested cells leads to.
+#[derive(Debug, Default)]
+pub struct PathCells {
+    pub cells: Vec<Cell>,
+    /// The row of each cell.
+    pub owners: Vec<usize>,
+    pub passes_through_lists: bool,
+    /// Whether any record has what the path names, be it null.
+    pub is_found: bool,
+}
+
 #[derive(Debug)]
 pub struct Table<'a> {
     pub text: &'a str,
@@ -49,32 +104,37 @@ pub struct Table<'a> {
     pub width: usize,
     /// Row after row, each `width` long.
     pub cells: Vec<Cell>,
+    /// For the columns that are paths, in place of their part of `cells`.
+    pub paths: HashMap<usize, PathCells>,
     /// Where each row starts in `text`.
     starts: Vec<u32>,
     pub broken: Vec<BrokenRow>,
     /// Keys that are not among the columns, and for each column whether any record has it.
     pub new_keys: indexmap::IndexSet<String>,
     pub seen: Vec<bool>,
-    pub empty_lines: usize,
+    pub notices: Vec<Notice>,
 }
 
 impl<'a> Table<'a> {
     pub fn new(block: &'a Block, width: usize) -> Result<Self, Stop> {
-        let text = simdutf8::compat::from_utf8(&block.bytes).or_else(|error| {
-            let line = block.start.line + line_ends(&block.bytes[..error.valid_up_to()]);
-            unreadable(format!("line {line} is not UTF-8 text"))
-        })?;
-        Ok(Self {
+        let mut table = Self::of_text(simdutf8::basic::from_utf8(&block.bytes).or(Err(Stop::NotUtf8))?, width);
+        table.cells.reserve(width * (block.next.line - block.start.line + 1).min(block.bytes.len() as u64) as usize);
+        Ok(table)
+    }
+
+    pub fn of_text(text: &'a str, width: usize) -> Self {
+        Self {
             text,
             unescaped: String::new(),
             width,
-            cells: Vec::with_capacity(text.len() / 8),
+            cells: Vec::new(),
+            paths: HashMap::new(),
             starts: Vec::new(),
             broken: Vec::new(),
             new_keys: indexmap::IndexSet::new(),
             seen: vec![false; width],
-            empty_lines: 0,
-        })
+            notices: Vec::new(),
+        }
     }
 
     pub fn rows(&self) -> usize {
@@ -82,13 +142,14 @@ impl<'a> Table<'a> {
     }
 
     /// A cell whose text differs from the file's, since its escapes are resolved.
-    pub fn rewritten(&mut self, text: &str, kind: CellKind) -> Cell {
+    pub fn rewritten<'p>(&mut self, pieces: impl IntoIterator<Item = &'p str>, kind: CellKind) -> Cell {
         let start = self.unescaped.len();
-        self.unescaped.push_str(text);
+        self.unescaped.extend(pieces);
         Cell { rewritten: true, ..Cell::at(start..self.unescaped.len(), kind) }
     }
 
     /// Ends the row whose cells were just pushed. A `problem` makes it a row of nulls.
+    #[inline]
     pub fn end_row(&mut self, span: Range<usize>, problem: Option<String>) {
         let row = self.rows();
         self.starts.push(span.start as u32);
@@ -105,11 +166,47 @@ impl<'a> Table<'a> {
         (&buffer[cell.start as usize..cell.end as usize], cell.kind)
     }
 
-    pub fn column(&self, column: usize) -> impl ExactSizeIterator<Item = (&str, CellKind)> {
-        (0..self.rows()).map(move |row| self.read(self.cells[row * self.width + column]))
+    pub fn column(&self, column: usize) -> Column<'_> {
+        match self.paths.get(&column) {
+            Some(path) => Column { table: self, cells: &path.cells, stride: 1, length: path.cells.len() },
+            None => {
+                let cells = self.cells.get(column..).unwrap_or_default();
+                Column { table: self, cells, stride: self.width, length: self.rows() }
+            }
+        }
+    }
+
+    /// The cells that one row has in a column. Only a path through lists has other than one.
+    pub fn cells_of(&self, row: usize, column: usize) -> &[Cell] {
+        match self.paths.get(&column) {
+            Some(PathCells { cells, owners, .. }) => {
+                &cells[owners.partition_point(|owner| *owner < row)..owners.partition_point(|owner| *owner <= row)]
+            }
+            None => std::slice::from_ref(&self.cells[row * self.width + column]),
+        }
     }
 
     pub fn start_of(&self, row: usize) -> usize {
         self.starts[row] as usize
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Column<'t> {
+    table: &'t Table<'t>,
+    cells: &'t [Cell],
+    stride: usize,
+    pub length: usize,
+}
+
+impl<'t> Column<'t> {
+    #[inline]
+    pub fn get(self, index: usize) -> (&'t str, CellKind) {
+        self.table.read(self.cells[index * self.stride])
+    }
+
+    #[inline]
+    pub fn iter(self) -> impl ExactSizeIterator<Item = (&'t str, CellKind)> {
+        (0..self.length).map(move |index| self.get(index))
     }
 }

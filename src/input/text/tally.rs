@@ -34,7 +34,7 @@ pub struct Inferred {
 
 impl Tally {
     pub fn add(&mut self, text: &str, kind: CellKind) {
-        let is_csv = matches!(kind, CellKind::Bare | CellKind::Quoted);
+        let is_csv = kind.is_untyped();
         match kind {
             CellKind::Nested if text.starts_with('[') => self.lists += 1,
             CellKind::Nested => self.objects += 1,

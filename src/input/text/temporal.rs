@@ -9,10 +9,12 @@ use crate::contract::iso8601::{self, Stamp, StampError};
 
 const TOO_FINE: &str = "finer than the time unit of its type";
 
+pub const IMPOSSIBLE: &str = "an impossible date or time";
+
 #[inline]
-fn stamp(text: &str) -> Result<Stamp, &'static str> {
+pub fn stamp(text: &str) -> Result<Stamp, &'static str> {
     iso8601::stamp(text.as_bytes()).map_err(|error| match error {
-        StampError::Impossible => "an impossible date or time",
+        StampError::Impossible => IMPOSSIBLE,
         StampError::OtherShape => "not a date",
     })
 }
@@ -29,7 +31,12 @@ pub fn date(text: &str) -> Result<i32, &'static str> {
 
 #[inline]
 pub fn datetime(text: &str, unit: TimeUnit, clock: Tz) -> Result<i64, &'static str> {
-    match ticks_of(stamp(text)?, unit, clock)? {
+    exact_ticks(stamp(text)?, unit, clock)
+}
+
+#[inline]
+pub fn exact_ticks(stamp: Stamp, unit: TimeUnit, clock: Tz) -> Result<i64, &'static str> {
+    match ticks_of(stamp, unit, clock)? {
         (ticks, true) => i64::try_from(ticks).or(Err(OUT_OF_RANGE)),
         (_, false) => Err(TOO_FINE),
     }
@@ -51,6 +58,12 @@ pub fn ticks_of(stamp: Stamp, unit: TimeUnit, clock: Tz) -> Result<(i128, bool),
     let (nanos, tick) = (i64::from(wall_clock.nanosecond()), unit.nanos());
     let ticks = i128::from(seconds) * i128::from(1_000_000_000 / tick) + i128::from(nanos / tick);
     Ok((ticks, nanos % tick == 0))
+}
+
+/// The instant at which `clock` shows what UTC shows at `ticks`.
+pub fn on_clock(ticks: i64, unit: TimeUnit, clock: Tz) -> Result<i64, &'static str> {
+    let shown = unit.moment(ticks).ok_or(OUT_OF_RANGE)?;
+    exact_ticks(Stamp { date: shown.date_naive(), time: Some(shown.time()), offset: None }, unit, clock)
 }
 
 /// Nanoseconds since midnight.

@@ -44,3 +44,23 @@ async fn replicas_share_uploads_through_the_object_store() {
     let _replica = Server::start(&[&shared[..], &[("DATABASE_URL", &front.database_url())]].concat()).await;
     assert_eq!(front.upload("wait=100", BAD).await.expect(201).json["rows"]["invalid"], 1);
 }
+
+#[tokio::test]
+#[ignore = "needs an S3 server: run `make test-all`"]
+async fn a_prefix_is_one_batch() {
+    for (name, rows) in
+        [("day/b/1.csv", "id,price\na,2\n"), ("day/a.csv", BAD), ("day/_SUCCESS", ""), ("day2/a.csv", BAD)]
+    {
+        bucket().put(&format!("many/{name}").into(), rows.into()).await.unwrap();
+    }
+    let server =
+        Server::with_trades(&[("AWS_ENDPOINT", &*endpoint()), ("SLUICE_SOURCES", "s3://batches/many"), KEY, SECRET])
+            .await;
+    for url in ["s3://batches/many/day/", "s3://batches/many/day"] {
+        let report = server.submit_url("", url).await.expect(201).json;
+        assert_eq!(
+            (&report["rows"]["total"], &report["checks"][2]["samples"][1]["object"]),
+            (&4.into(), &"b/1.csv".into())
+        );
+    }
+}

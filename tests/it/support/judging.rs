@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
 use sluice::contract::{Contract, Plan};
 use sluice::dialect::{self, Identity, Linted};
 use sluice::engine::{self, Control, Settings};
-use sluice::input::Label;
+use sluice::input::{Label, Part};
 use sluice::limits::Limits;
-use sluice::report::{CheckResult, Judgement, Sample, Status};
+use sluice::render::rows::{Export, RowFiles, RowFormat, RowKind, Selection};
+use sluice::report::{CheckResult, Judgement, Sample, Status, Verdict};
 
 pub const AS_OF: &str = "2026-03-31T12:00:00Z";
 
@@ -36,7 +38,7 @@ pub fn judge(contract: &str, batch: impl AsRef<[u8]>) -> Judgement {
 pub fn judge_with(plan: &Plan, batch: &[u8], label: Label, settings: &Settings) -> Judgement {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, batch).unwrap();
-    engine::judge(plan, file.path(), label, settings, &Control::default()).unwrap()
+    engine::judge(plan, &[Part::file(file.path(), label)], settings, &Control::default()).unwrap()
 }
 
 /// The result of one step, on columns that `schema` declares.
@@ -66,4 +68,40 @@ pub fn invalid_rows(judgement: &Judgement) -> Vec<u64> {
     let invalidating = findings.checks.iter().filter(|check| check.severity != Some(sluice::contract::Level::Warning));
     let samples = invalidating.map(|check| &check.samples).chain(findings.read_errors.iter().map(|read| &read.samples));
     samples.flat_map(|samples| rows(samples)).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+}
+
+/// Why the batch is unreadable, which it must be.
+#[track_caller]
+pub fn refusal(contract: &str, batch: impl AsRef<[u8]>) -> String {
+    let judgement = judge(contract, batch);
+    assert_eq!(judgement.verdict, Verdict::Unreadable, "{judgement:#?}");
+    judgement.reasons.concat()
+}
+
+/// The options that the report's notices name.
+pub fn noticed(judgement: &Judgement) -> Vec<&str> {
+    let mut kinds: Vec<_> = judgement.findings.notices.iter().map(|notice| notice.kind.as_str()).collect();
+    kinds.dedup();
+    kinds
+}
+
+/// The judgement, with the valid and the invalid rows as NDJSON has them.
+#[track_caller]
+pub fn split(plan: &Plan, batch: &[u8], settings: &Settings) -> (Judgement, [Vec<Value>; 2]) {
+    let folder = tempfile::TempDir::new().unwrap();
+    let input = folder.path().join("batch");
+    std::fs::write(&input, batch).unwrap();
+    let exports = [RowKind::Valid, RowKind::Invalid].map(|kind| Export {
+        path: folder.path().join(format!("{kind:?}")),
+        selection: Selection { kind, format: RowFormat::Ndjson, check: None, escape_formulas: None },
+    });
+    let (mut files, parts) = (RowFiles::create(&exports).unwrap(), [Part::file(&input, Label::Generic)]);
+    let judgement = engine::judge_and_split(plan, &parts, settings, &Control::default(), Some(&mut files)).unwrap();
+    files.finish().unwrap();
+    (judgement, exports.map(|export| records(&std::fs::read_to_string(export.path).unwrap())))
+}
+
+#[track_caller]
+pub fn records(ndjson: &str) -> Vec<Value> {
+    ndjson.lines().map(|line| serde_json::from_str(line).unwrap_or_else(|_| panic!("{line}"))).collect()
 }

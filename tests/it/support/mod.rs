@@ -1,6 +1,7 @@
 //! What the tests share.
 
 pub mod command;
+pub mod formats;
 pub mod judging;
 pub mod origin;
 pub mod server;

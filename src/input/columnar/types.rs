@@ -1,6 +1,6 @@
 //! Between Polars' types and values and the contract's.
 
-use chrono::{DateTime, NaiveDate, NaiveTime, SecondsFormat};
+use chrono::{NaiveDate, NaiveTime, SecondsFormat};
 use polars::prelude::{AnyValue, DataType, Series, TimeUnit as PolarsUnit, TimeZone};
 
 use crate::contract::{ColumnType, TimeUnit, Zone};
@@ -68,6 +68,11 @@ pub fn cell_text(series: &Series, row: usize) -> Option<String> {
     value_text(&series.get(row).ok()?)
 }
 
+/// A cell as JSON. NaN and the infinities are written as Python and JavaScript write them.
+pub fn cell_json(series: &Series, row: usize) -> String {
+    json_text(&series.get(row).unwrap_or_default())
+}
+
 fn value_text(value: &AnyValue) -> Option<String> {
     Some(match value {
         AnyValue::Null => return None,
@@ -82,7 +87,13 @@ fn value_text(value: &AnyValue) -> Option<String> {
         }
         AnyValue::Time(nanos) => (NaiveTime::MIN + chrono::TimeDelta::nanoseconds(*nanos)).to_string(),
         AnyValue::Datetime(ticks, unit, zone) => datetime_text(*ticks, contract_unit(*unit), contract_zone(*zone)),
-        AnyValue::Duration(ticks, unit) => format!("{ticks}{}", contract_unit(*unit).name()),
+        AnyValue::Duration(ticks, unit) => {
+            let seconds = bigdecimal::BigDecimal::new(
+                (i128::from(*ticks).abs() * i128::from(contract_unit(*unit).nanos())).into(),
+                9,
+            );
+            format!("{}PT{}S", if *ticks < 0 { "-" } else { "" }, seconds.normalized().to_plain_string())
+        }
         AnyValue::List(items) | AnyValue::Array(items, _) => {
             let items: Vec<_> = items.rechunk().iter().map(|item| json_text(&item)).collect();
             format!("[{}]", items.join(","))
@@ -98,18 +109,21 @@ fn value_text(value: &AnyValue) -> Option<String> {
 }
 
 fn json_text(value: &AnyValue) -> String {
-    let kind = column_type(&value.dtype());
+    let is_nested = matches!(value, AnyValue::List(_) | AnyValue::Array(..) | AnyValue::Struct(..));
     match value_text(value) {
         None => "null".to_owned(),
-        Some(text) if kind.is_numeric() || kind.is_nested() || kind == ColumnType::Boolean => text,
+        Some(text) if value.is_float() => text.replace("inf", "Infinity"),
+        Some(text)
+            if is_nested || value.is_integer() || matches!(value, AnyValue::Decimal(..) | AnyValue::Boolean(_)) =>
+        {
+            text
+        }
         Some(text) => serde_json::json!(text).to_string(),
     }
 }
 
 fn datetime_text(ticks: i64, unit: TimeUnit, zone: Zone) -> String {
-    let per_second = 1_000_000_000 / unit.nanos();
-    let nanos = (ticks.rem_euclid(per_second) * unit.nanos()) as u32;
-    match (DateTime::from_timestamp(ticks.div_euclid(per_second), nanos), zone) {
+    match (unit.moment(ticks), zone) {
         (Some(moment), Zone::Named(zone)) => moment.with_timezone(&zone).to_rfc3339_opts(SecondsFormat::AutoSi, true),
         (Some(moment), _) => moment.format("%Y-%m-%dT%H:%M:%S%.f").to_string(),
         (None, _) => format!("{ticks}{} since 1970", unit.name()),

@@ -1,0 +1,40 @@
+//! `sluice infer`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::exit::{Exit, Failure, Outcome};
+use super::local::{LocalBatch, with_progress};
+use super::print_verbatim;
+use super::settings::LimitArgs;
+use crate::engine::Settings;
+use crate::report;
+use crate::service::execution;
+use crate::service::inference::Inference;
+
+#[derive(Debug, Args)]
+pub struct InferArgs {
+    /// The sample: a file, a folder of files, or - for standard input
+    batch: PathBuf,
+    /// The contract's name [default: the sample's]
+    #[arg(long)]
+    name: Option<String>,
+    /// The sheet of a workbook that has several
+    #[arg(long, value_name = "NAME")]
+    sheet: Option<String>,
+    #[command(flatten)]
+    limits: LimitArgs,
+}
+
+pub fn run(arguments: InferArgs) -> Outcome {
+    let settings = Settings { samples: 0, limits: arguments.limits.limits(), ..Settings::at(report::now()) };
+    let file_name = arguments.batch.file_name().and_then(|name| name.to_str());
+    let inference = Inference::new(arguments.name, file_name, arguments.sheet)?;
+    let batch = LocalBatch::at(&arguments.batch, &settings.limits)?;
+    let drafted = with_progress(|control| execution::infer(inference, &batch.parts, &settings, control))?;
+    print_verbatim(
+        &drafted.map_err(|cause| Failure::new(Exit::Unreadable, format!("the sample is unreadable: {cause}")))?,
+    )?;
+    Ok(Exit::Success)
+}

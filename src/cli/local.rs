@@ -1,0 +1,104 @@
+//! A batch on this machine: a file, a folder of files, or standard input.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
+
+use sha2::{Digest, Sha256};
+use tempfile::NamedTempFile;
+
+use super::exit::{Exit, Failure};
+use super::run_args::Bar;
+use crate::contract::finish_digest;
+use crate::engine::{Control, Fault, STACK_BYTES};
+use crate::input::{Label, Part, is_data_file};
+use crate::limits::Limits;
+
+pub struct LocalBatch {
+    pub parts: Vec<Part>,
+    /// The engine reads by position, which a pipe does not allow.
+    _copy: Option<NamedTempFile>,
+}
+
+impl LocalBatch {
+    pub fn at(path: &Path, limits: &Limits) -> Result<Self, Failure> {
+        let batch = Self::open(path, limits).map_err(|error| Failure::cannot_read(path, &error))?;
+        if batch.parts.len() > limits.objects {
+            return Err(Failure::new(
+                Exit::Unreadable,
+                format!("the batch has more than {} files (SLUICE_MAX_OBJECTS)", limits.objects),
+            ));
+        }
+        Ok(batch)
+    }
+
+    fn open(path: &Path, limits: &Limits) -> io::Result<Self> {
+        let label = Label::of_file_name(&path.file_name().unwrap_or_default().to_string_lossy());
+        let mut stream: Box<dyn Read> = if path == Path::new("-") {
+            Box::new(io::stdin())
+        } else if path.is_dir() {
+            let mut parts = Vec::new();
+            add_files(path, "", limits.objects, &mut parts)?;
+            parts.sort_by(|one, other| one.name.cmp(&other.name));
+            return Ok(Self { parts, _copy: None });
+        } else {
+            let file = File::open(path)?;
+            if file.metadata()?.is_file() {
+                return Ok(Self { parts: vec![Part::file(path, label)], _copy: None });
+            }
+            Box::new(file)
+        };
+        let mut copy = NamedTempFile::new()?;
+        io::copy(&mut stream, &mut copy)?;
+        Ok(Self { parts: vec![Part::file(copy.path(), label)], _copy: Some(copy) })
+    }
+
+    pub fn size_and_digest(&self) -> io::Result<(u64, String)> {
+        let (mut hasher, mut bytes, mut buffer) = (Sha256::new(), 0, vec![0; 128 << 10]);
+        for part in &self.parts {
+            let mut file = File::open(&part.path)?;
+            while let length @ 1.. = file.read(&mut buffer)? {
+                hasher.update(&buffer[..length]);
+                bytes += length as u64;
+            }
+        }
+        Ok((bytes, finish_digest(hasher)))
+    }
+}
+
+/// Stops once there are more than `most`.
+fn add_files(folder: &Path, below: &str, most: usize, parts: &mut Vec<Part>) -> io::Result<()> {
+    for entry in std::fs::read_dir(folder)? {
+        let path = entry?.path();
+        let name = format!("{below}{}", path.file_name().unwrap_or_default().to_string_lossy());
+        match () {
+            () if parts.len() > most || !is_data_file(&name) => {}
+            () if path.metadata()?.is_dir() => add_files(&path, &format!("{name}/"), most, parts)?,
+            () if path.is_file() => {
+                parts.push(Part { name: Some(name.clone()), ..Part::file(&path, Label::of_file_name(&name)) })
+            }
+            () => return Err(io::Error::other(format!("{name} is not a file"))),
+        }
+    }
+    Ok(())
+}
+
+pub fn with_progress<T: Send>(work: impl FnOnce(&Control) -> Result<T, Fault> + Send) -> Result<T, Failure> {
+    let (control, bar) = (&Control::default(), Bar::new());
+    let (done, finished) = mpsc::channel();
+    thread::scope(|scope| {
+        thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, move || drop(done.send(work(control))))?;
+        loop {
+            match finished.recv_timeout(Duration::from_millis(100)) {
+                Err(mpsc::RecvTimeoutError::Timeout) => bar.show(control.progress()),
+                Err(mpsc::RecvTimeoutError::Disconnected) => {
+                    return Err(Failure::new(Exit::Fault, "the engine crashed"));
+                }
+                Ok(outcome) => return Ok(outcome.map_err(anyhow::Error::from)?),
+            }
+        }
+    })
+}

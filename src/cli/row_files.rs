@@ -1,0 +1,69 @@
+//! `--valid-out` and `--invalid-out`.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use tempfile::TempPath;
+
+use super::exit::Failure;
+use crate::render::rows::{Export, RowFormat, RowKind, Selection};
+
+#[derive(Debug, Args)]
+pub struct RowArgs {
+    /// Write the valid rows to this .csv, .ndjson or .parquet file
+    #[arg(long, value_name = "FILE")]
+    valid_out: Option<PathBuf>,
+    /// Write the invalid rows there, with their numbers and reasons
+    #[arg(long, value_name = "FILE")]
+    invalid_out: Option<PathBuf>,
+    /// Put an apostrophe before CSV cells that a spreadsheet would run [default: in invalid rows only]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    escape_formulas: Option<bool>,
+}
+
+/// Each file is written under another name, so that nobody finds half of it.
+#[derive(Default)]
+pub struct PendingFiles {
+    pub exports: Vec<Export>,
+    moves: Vec<(TempPath, PathBuf)>,
+}
+
+impl RowArgs {
+    /// No output may take the place of another, or of one of the `inputs`.
+    pub fn prepare<'a>(&self, inputs: impl Iterator<Item = &'a Path>) -> Result<PendingFiles, Failure> {
+        let mut taken: Vec<_> = inputs.filter_map(|input| input.canonicalize().ok()).collect();
+        let mut pending = PendingFiles::default();
+        for (kind, path) in [(RowKind::Valid, &self.valid_out), (RowKind::Invalid, &self.invalid_out)] {
+            let Some(path) = path else { continue };
+            let refuse = |cause: &dyn std::fmt::Display| {
+                Failure::wrong_call(format!("cannot write {}: {cause}", path.display()))
+            };
+            let format =
+                RowFormat::of_file(path).ok_or_else(|| refuse(&"its name must end in .csv, .ndjson or .parquet"))?;
+            let folder = std::path::absolute(path.with_file_name("."))
+                .and_then(|folder| folder.canonicalize())
+                .map_err(|error| refuse(&error))?;
+            let target = path.canonicalize().unwrap_or_else(|_| folder.join(path.file_name().unwrap_or_default()));
+            if taken.contains(&target) || target.exists() && !target.is_file() {
+                return Err(refuse(&"it is an input, the other output, or no plain file"));
+            }
+            let mut builder = tempfile::Builder::new();
+            let draft = builder
+                .permissions(PermissionsExt::from_mode(0o666))
+                .tempfile_in(target.with_file_name("."))
+                .map_err(|error| refuse(&error))?;
+            let selection = Selection { kind, format, check: None, escape_formulas: self.escape_formulas };
+            pending.exports.push(Export { path: draft.path().to_owned(), selection });
+            taken.push(target.clone());
+            pending.moves.push((draft.into_temp_path(), target));
+        }
+        Ok(pending)
+    }
+}
+
+impl PendingFiles {
+    pub fn publish(self) -> std::io::Result<()> {
+        self.moves.into_iter().try_for_each(|(draft, target)| Ok(draft.persist(target)?))
+    }
+}

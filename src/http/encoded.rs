@@ -1,0 +1,46 @@
+//! Bodies under a `Content-Encoding`.
+
+use std::io::{self, Read};
+
+use axum::body::Body;
+use axum::http::header::CONTENT_ENCODING;
+use axum::http::{HeaderMap, StatusCode};
+use bytes::Bytes;
+
+use super::problem::{Answer, Problem};
+use crate::input::decompressor;
+use crate::outbound::spool::Spooled;
+use crate::report::Compression;
+
+pub fn compression(headers: &HeaderMap) -> Answer<Option<Compression>> {
+    match super::body::text_of(headers, CONTENT_ENCODING).trim().to_ascii_lowercase().as_str() {
+        "" | "identity" => Ok(None),
+        "gzip" | "x-gzip" => Ok(Some(Compression::Gzip)),
+        "zstd" => Ok(Some(Compression::Zstd)),
+        _ => Err(Problem::plain(
+            StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            "the Content-Encoding must be gzip or zstd, or none",
+        )),
+    }
+}
+
+/// Decompresses only as fast as the body is read, so the reader's own limit holds.
+pub fn decoded(spooled: Spooled, compression: Compression) -> Body {
+    const PIECE_BYTES: u64 = 256 << 10;
+    let (sender, mut receiver) = tokio::sync::mpsc::channel(2);
+    tokio::task::spawn_blocking(move || {
+        let pump = || -> io::Result<()> {
+            let mut decoder = decompressor(compression, spooled.file.reopen()?)?;
+            loop {
+                let mut piece = Vec::new();
+                if decoder.by_ref().take(PIECE_BYTES).read_to_end(&mut piece)? == 0
+                    || sender.blocking_send(Ok(Bytes::from(piece))).is_err()
+                {
+                    return Ok(());
+                }
+            }
+        };
+        pump().map_err(|error| sender.blocking_send(Err(error)))
+    });
+    Body::from_stream(futures::stream::poll_fn(move |context| receiver.poll_recv(context)))
+}

@@ -1,0 +1,69 @@
+//! A validation's valid or invalid rows.
+
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::header::{CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_TYPE};
+use axum::response::IntoResponse;
+use serde::Deserialize;
+use tokio_util::io::ReaderStream;
+use utoipa::IntoParams;
+
+use super::App;
+use super::extract::{Path, Query};
+use super::openapi::BatchBytes;
+use super::problem::{Answer, Problem};
+use super::reports::ValidationPath;
+use crate::render::rows::{RowFormat, RowKind, Selection};
+
+#[derive(Debug, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct RowsQuery {
+    /// By default the invalid ones.
+    kind: Option<RowKind>,
+    /// By default CSV.
+    format: Option<RowFormat>,
+    /// The id of a check or read error. The invalid rows are then those that fail it, and the valid ones all others.
+    #[param(example = "col_vals_gt:price:23d7b286")]
+    check: Option<String>,
+    /// Put an apostrophe before CSV cells that a spreadsheet would run. By default, in invalid rows only.
+    escape_formulas: Option<bool>,
+}
+
+/// Get a validation's rows
+///
+/// Valid rows hold their columns' values. Invalid ones are as they were sent, with `_row`, `_line`,
+/// `_object`, `_reasons` and `_raw`. Together they are the batch.
+#[utoipa::path(
+    get, path = "/v1/validations/{id}/rows", tag = "validations", params(ValidationPath, RowsQuery),
+    responses(
+        (status = 200, description = "The rows", content(
+            (BatchBytes = "text/csv"), (BatchBytes = "application/x-ndjson"), (BatchBytes = "application/vnd.apache.parquet"),
+        )),
+        (status = 404, description = "No such validation or check"),
+        (status = 409, description = "The validation has no verdict, or its batch is unreadable"),
+        (status = 410, description = "The batch is no longer kept"),
+        (status = 429, description = "Too much is waiting for a worker", headers(("Retry-After" = u32))),
+    ),
+)]
+pub async fn get_validation_rows(
+    State(service): State<App>,
+    Path(path): Path<ValidationPath>,
+    Query(query): Query<RowsQuery>,
+) -> Answer {
+    let (id, kind, format) =
+        (path.id()?, query.kind.unwrap_or(RowKind::Invalid), query.format.unwrap_or(RowFormat::Csv));
+    let file = service
+        .rows(id, Selection { kind, format, check: query.check, escape_formulas: query.escape_formulas })
+        .await?;
+    let file = tokio::fs::File::from_std(file.into_file());
+    let length = file.metadata().await.map_err(|error| Problem::internal(&error.to_string()))?.len();
+    let ((extension, media_type), kind) =
+        (format.extension_and_media_type(), if kind == RowKind::Valid { "valid" } else { "invalid" });
+    let headers = [
+        (CONTENT_TYPE, media_type.to_owned()),
+        (CONTENT_LENGTH, length.to_string()),
+        (CONTENT_DISPOSITION, format!("attachment; filename=\"{id}-{kind}.{extension}\"")),
+    ];
+    Ok((headers, Body::from_stream(ReaderStream::with_capacity(file, 256 << 10))).into_response())
+}

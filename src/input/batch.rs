@@ -1,0 +1,195 @@
+//! A batch is one file or many, each unpacked and recognised on its own.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::columnar::{ArrowFile, Columnar, ParquetFile};
+use super::csv::Csv;
+use super::json::Json;
+use super::source::Source;
+use super::text::TextReader;
+use super::{Block, Cursor, Label, Reader, Request, Scratch, Stop, encoding, format, unpack, unreadable, workbook};
+use crate::report::{Compression, Format};
+
+/// One file or object of a batch.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Part {
+    /// What reports call it, in a batch of many.
+    pub name: Option<String>,
+    pub label: Label,
+    #[serde(with = "path_as_bytes")]
+    pub path: PathBuf,
+    /// Where in that file it lies, unless it is all of it.
+    pub extent: Option<std::ops::Range<u64>>,
+}
+
+/// For paths that need not be UTF-8.
+pub mod path_as_bytes {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(path: &std::path::Path, serializer: S) -> Result<S::Ok, S::Error> {
+        path.as_os_str().serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<std::path::PathBuf, D::Error> {
+        std::ffi::OsString::deserialize(deserializer).map(Into::into)
+    }
+}
+
+/// Writers put markers and checksums, such as `_SUCCESS` and `.part-0.crc`, beside the data.
+pub fn is_data_file(name: &str) -> bool {
+    !name.split('/').any(|segment| segment.starts_with(['_', '.']))
+}
+
+impl Part {
+    pub fn file(path: &Path, label: Label) -> Self {
+        Self { name: None, label, path: path.to_owned(), extent: None }
+    }
+
+    pub fn bytes(&self) -> std::io::Result<u64> {
+        self.extent.as_ref().map_or_else(|| Ok(self.path.metadata()?.len()), |extent| Ok(extent.end - extent.start))
+    }
+
+    /// Whether it is in a binary format, whose decoder a damaged file can bring down.
+    pub fn is_binary(&self, scratch: &Scratch) -> bool {
+        self.unpacked(scratch).is_ok_and(|(source, _)| matches!(format::binary(&source, self.label), Ok(Some(_))))
+    }
+
+    fn unpacked(&self, scratch: &Scratch) -> Result<(Source, Option<Compression>), Stop> {
+        unpack::unpacked(Source::open(&self.path, self.extent.clone())?, scratch)
+    }
+
+    /// Names the part in what went wrong.
+    fn blame<T>(&self, outcome: Result<T, Stop>) -> Result<T, Stop> {
+        match (outcome, &self.name) {
+            (Err(Stop::Unreadable(cause)), Some(name)) => unreadable(format!("in {name:?}: {cause}")),
+            (outcome, _) => outcome,
+        }
+    }
+}
+
+/// A batch's parts, each opened as a `T`.
+pub struct Opened<'a, T> {
+    parts: &'a [Part],
+    pub files: Vec<T>,
+}
+
+impl<T> Opened<'_, T> {
+    pub fn with<U>(&self, part: usize, read: impl FnOnce(&T) -> Result<U, Stop>) -> Result<U, Stop> {
+        self.parts[part].blame(read(&self.files[part]))
+    }
+
+    /// Cuts at `cursor`, or where a later part starts.
+    pub fn cut(
+        &self,
+        mut cursor: Cursor,
+        start: impl Fn(&T) -> Cursor,
+        cut: impl Fn(&T, Cursor) -> Result<Option<Block>, Stop>,
+    ) -> Result<Option<Block>, Stop> {
+        loop {
+            if let Some(block) = self.with(cursor.part, |file| cut(file, cursor))? {
+                let fraction = (cursor.part as f64 + block.fraction) / self.files.len() as f64;
+                return Ok(Some(Block { fraction, ..block }));
+            }
+            let Some(next) = self.files.get(cursor.part + 1) else { return Ok(None) };
+            cursor = Cursor { part: cursor.part + 1, ..start(next) };
+        }
+    }
+
+    /// Holds every part to the columns of the first, each given as its name and whatever else must agree.
+    pub fn require_same_columns(&self, columns: impl Fn(&T) -> Vec<String>) -> Result<(), Stop> {
+        let first = if self.files.len() > 1 { columns(&self.files[0]) } else { Vec::new() };
+        (1..self.files.len()).try_for_each(|part| {
+            self.with(part, |file| {
+                let own = columns(file);
+                let differing = (0..own.len().max(first.len())).find(|place| own.get(*place) != first.get(*place));
+                let Some(place) = differing else { return Ok(()) };
+                let [own, first] = [&own, &first].map(|columns| columns.get(place).map_or("absent", String::as_str));
+                unreadable(format!("column {} is {own}, but {first} in the first object", place + 1))
+            })
+        })
+    }
+}
+
+pub struct Batch<'a> {
+    parts: &'a [Part],
+    doubts_encoding: bool,
+    /// Those of the first part, as far as opening it got.
+    pub format: Option<Format>,
+    pub compression: Option<Compression>,
+}
+
+impl<'a> Batch<'a> {
+    pub fn of(parts: &'a [Part]) -> Self {
+        Self { parts, doubts_encoding: false, format: None, compression: None }
+    }
+
+    /// Has the next reader work out each part's encoding from all of its bytes. False if the last one did.
+    pub fn doubt_encoding(&mut self) -> bool {
+        !std::mem::replace(&mut self.doubts_encoding, true)
+    }
+
+    pub fn reader(&mut self, request: Request<'a>) -> Result<Box<dyn Reader + 'a>, Stop> {
+        request.scratch.start_over();
+        let mut texts = Vec::new();
+        for part in self.parts {
+            texts.push(part.blame(self.recognise(part, &request))?);
+        }
+        let request = &request;
+        Ok(match self.format {
+            None => return unreadable("the batch has no file"),
+            Some(Format::Csv) => {
+                let files = self.open(texts, |text, part, _| Csv::open(text, part.label, request))?;
+                Box::new(TextReader::open(files, request.clone())?)
+            }
+            Some(Format::Xlsx) => {
+                let files = self.open(texts, |text, _, _| workbook::open(text.source, request))?;
+                Box::new(TextReader::open(files, request.clone())?)
+            }
+            Some(Format::Ndjson | Format::Json) => {
+                let files = self.open(texts, |text, _, format| Json::open(text, format, request))?;
+                Box::new(TextReader::open(files, request.clone())?)
+            }
+            Some(Format::Parquet) => Box::new(Columnar::open(
+                self.open(texts, |text, _, _| ParquetFile::open(text.source, request))?,
+                request,
+            )?),
+            Some(Format::Arrow) => {
+                Box::new(Columnar::open(self.open(texts, |text, _, _| ArrowFile::open(text.source))?, request)?)
+            }
+        })
+    }
+
+    fn recognise(&mut self, part: &Part, request: &Request) -> Result<(encoding::Text, Format), Stop> {
+        let (source, compression) = part.unpacked(request.scratch)?;
+        self.compression = self.compression.or(compression);
+        let (text, format) = match format::binary(&source, part.label)? {
+            Some(format) => (encoding::Text::untouched(source), format),
+            None => {
+                let text = encoding::decode(source, request, self.doubts_encoding)?;
+                let format = format::of_text(&text, part.label)?;
+                (text, format)
+            }
+        };
+        if self.parts.len() > 1 {
+            // Or thousands of decompressors would be held open.
+            text.source.length()?;
+        }
+        match (*self.format.get_or_insert(format), format) {
+            (Format::Json | Format::Ndjson, Format::Json | Format::Ndjson) => Ok((text, format)),
+            (first, _) if first == format => Ok((text, format)),
+            (first, _) => unreadable(format!("its format is {format}, but that of the first object is {first}")),
+        }
+    }
+
+    fn open<T>(
+        &self,
+        texts: Vec<(encoding::Text, Format)>,
+        open: impl Fn(encoding::Text, &Part, Format) -> Result<T, Stop>,
+    ) -> Result<Opened<'a, T>, Stop> {
+        let files =
+            texts.into_iter().zip(self.parts).map(|((text, format), part)| part.blame(open(text, part, format)));
+        Ok(Opened { parts: self.parts, files: files.collect::<Result<_, _>>()? })
+    }
+}

@@ -1,0 +1,123 @@
+//! Arrow IPC files and streams, a record batch at a time.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use polars::prelude::{ArrowSchema, PolarsResult, Series, polars_bail, polars_ensure};
+use polars_arrow::io::ipc::read::{FileReader, StreamReader, StreamState, read_file_metadata, read_stream_metadata};
+use polars_arrow::record_batch::RecordBatch;
+
+use super::{ColumnFile, guarded};
+use crate::input::source::{Source, Stream};
+use crate::input::{Block, Cursor, Stop, unreadable};
+
+const FILE_MARK: &[u8] = b"ARROW1";
+const STREAM_END: [u8; 8] = [0xFF, 0xFF, 0xFF, 0xFF, 0, 0, 0, 0];
+
+pub struct ArrowFile {
+    source: Arc<Source>,
+    is_stream: bool,
+    schema: ArrowSchema,
+    /// Batches depend on the dictionaries before them, so going back means starting again.
+    reading: Mutex<Option<Reading>>,
+}
+
+struct Reading {
+    batches: Box<dyn Iterator<Item = PolarsResult<RecordBatch>> + Send>,
+    stream: Stream,
+    /// How many batches have been taken, and the last one's columns.
+    taken: usize,
+    columns: Vec<Series>,
+}
+
+impl ArrowFile {
+    pub fn open(source: Source) -> Result<Self, Stop> {
+        let is_stream = source.window(0, FILE_MARK.len())?.bytes != FILE_MARK;
+        let (length, end) = (source.length()?, if is_stream { &STREAM_END } else { FILE_MARK });
+        // Without its end mark, a stream that was cut between two batches would pass for whole.
+        if length <= 8 || source.window(length - end.len() as u64, end.len())?.bytes != end {
+            return unreadable("the Arrow file is cut short: it has no end mark");
+        }
+        let mut file =
+            Self { source: Arc::new(source), is_stream, schema: ArrowSchema::default(), reading: Mutex::new(None) };
+        let (schema, fields, _) = file.start()?;
+        if schema.len() != fields {
+            return unreadable("the Arrow file repeats a column name");
+        }
+        file.schema = schema;
+        Ok(file)
+    }
+
+    /// Also the schema, and how many fields it was made of.
+    fn start(&self) -> Result<(ArrowSchema, usize, Reading), Stop> {
+        let mut stream = Stream::new(self.source.clone());
+        guarded("Arrow", "its schema", || {
+            let (schema, fields, batches): (_, _, Box<dyn Iterator<Item = _> + Send>) = if self.is_stream {
+                let metadata = read_stream_metadata(&mut stream)?;
+                let (schema, fields) = (metadata.schema.clone(), metadata.ipc_schema.fields.len());
+                let batches = StreamReader::new(stream.clone(), metadata, None).map(|state| match state? {
+                    StreamState::Some(batch) => Ok(batch),
+                    StreamState::Waiting => polars_bail!(ComputeError: "the stream breaks off"),
+                });
+                (schema, fields, Box::new(batches))
+            } else {
+                let metadata = read_file_metadata(&mut stream)?;
+                let (schema, fields) = ((*metadata.schema).clone(), metadata.ipc_schema.fields.len());
+                (schema, fields, Box::new(FileReader::new(stream.clone(), metadata, None, None)))
+            };
+            Ok((schema, fields, Reading { batches, stream, taken: 0, columns: Vec::new() }))
+        })
+    }
+
+    /// False at the end.
+    fn advance(&self, reading: &mut Reading) -> Result<bool, Stop> {
+        reading.columns.clear();
+        reading.taken += 1;
+        let length = self.source.length()?;
+        guarded("Arrow", &format!("record batch {}", reading.taken), || {
+            let Some(batch) = reading.batches.next().transpose()? else {
+                polars_ensure!(!self.is_stream || reading.stream.position() == length, ComputeError: "bytes follow the end mark");
+                return Ok(false);
+            };
+            let columns = self.schema.iter_values().zip(batch.into_arrays()).map(Series::try_from);
+            reading.columns = columns.collect::<PolarsResult<_>>()?;
+            Ok(true)
+        })
+    }
+}
+
+impl ColumnFile for ArrowFile {
+    fn schema(&self) -> &ArrowSchema {
+        &self.schema
+    }
+
+    fn cut(&self, mut start: Cursor, most_rows: usize) -> Result<Option<Block>, Stop> {
+        let mut held = self.reading.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut reading = match held.take().filter(|reading| reading.taken <= start.group + 1) {
+            Some(reading) => reading,
+            None => self.start()?.2,
+        };
+        loop {
+            while reading.taken <= start.group {
+                if !self.advance(&mut reading)? {
+                    return Ok(None);
+                }
+            }
+            let left = reading.columns.first().map_or(0, |column| column.len()).saturating_sub(start.offset as usize);
+            if left > 0 {
+                let rows = left.min(most_rows);
+                let columns = reading.columns.iter().map(|column| column.slice(start.offset as i64, rows)).collect();
+                let (next, fraction) = (
+                    Cursor { offset: start.offset + rows as u64, ..start },
+                    self.source.fraction(reading.stream.position()),
+                );
+                *held = Some(reading);
+                return Ok(Some(Block { start, columns, next, fraction, ..Block::default() }));
+            }
+            start = Cursor { group: start.group + 1, offset: 0, ..start };
+        }
+    }
+
+    fn column(&self, block: &Block, column: usize, _: usize) -> Result<Series, Stop> {
+        Ok(block.columns[column].clone())
+    }
+}

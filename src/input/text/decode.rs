@@ -1,0 +1,214 @@
+//! Reads one column's cells by its type.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::Ordering;
+
+use polars::prelude::*;
+use polars_arrow::array::PrimitiveArray;
+use polars_arrow::bitmap::MutableBitmap;
+
+use super::column::ColumnReader;
+use super::table::{CellKind, Column};
+use super::{nested, number, temporal};
+use crate::contract::{ColumnType, TimeUnit, Zone};
+use crate::input::{Cells, polars_unit};
+use crate::report::Notice;
+
+type Parsed<T> = Result<T, &'static str>;
+
+impl ColumnReader<'_> {
+    /// None where nobody wants the values and none can be unreadable. Its rows are the cells' places.
+    pub fn decode(&self, cells: Column, is_wanted: bool, notices: &mut Vec<Notice>) -> Option<Cells> {
+        let mut decoder = Decoder {
+            column: self,
+            cells,
+            unreadable: Vec::new(),
+            null_words: BTreeSet::new(),
+            was_trimmed: false,
+            respelled: String::new(),
+        };
+        let series = decoder.series(is_wanted)?.with_name(self.name.as_str().into());
+        for word in decoder.null_words.iter().filter(|_| self.options.null_values.is_none()) {
+            notices.push(Notice::of_column("null_values", &self.name, format!("{word} was read as null")));
+        }
+        if decoder.was_trimmed && self.options.trim.is_none() {
+            notices.push(Notice::of_column("trim", &self.name, "spaces around values were ignored"));
+        }
+        Some(Cells { series, unreadable: decoder.unreadable, owners: None })
+    }
+}
+
+struct Decoder<'c, 'a> {
+    column: &'c ColumnReader<'a>,
+    cells: Column<'c>,
+    unreadable: Vec<(usize, &'static str)>,
+    null_words: BTreeSet<String>,
+    was_trimmed: bool,
+    respelled: String,
+}
+
+impl Decoder<'_, '_> {
+    fn series(&mut self, is_wanted: bool) -> Option<Series> {
+        let column = self.column;
+        Some(match column.kind {
+            ColumnType::Integer { signed: false, bits: 64 } => {
+                self.numbers::<UInt64Type>(|text| Ok(number::integer(text, false, 64)? as u64))
+            }
+            ColumnType::Integer { signed, bits } => {
+                self.numbers::<Int64Type>(|text| Ok(number::integer(text, signed, bits)? as i64))
+            }
+            ColumnType::Float { bits: 64 } => self.numbers::<Float64Type>(number::float),
+            ColumnType::Float { .. } => self.numbers::<Float32Type>(number::float),
+            ColumnType::Decimal { precision: Some(precision), scale: Some(scale) } => {
+                let scaled = self.numbers::<Int128Type>(|text| number::decimal(text, precision, scale));
+                scaled.i128().ok()?.clone().into_decimal_unchecked(precision.into(), scale.into()).into_series()
+            }
+            ColumnType::Date => self.numbers::<Int32Type>(temporal::date).into_date(),
+            ColumnType::Time => self.numbers::<Int64Type>(temporal::time).into_time(),
+            ColumnType::Datetime { unit: Some(unit), zone } => self.datetimes(unit, zone),
+            ColumnType::Duration { unit: Some(unit) } => {
+                self.numbers::<Int64Type>(|text| temporal::duration(text, unit)).into_duration(polars_unit(unit))
+            }
+            ColumnType::Boolean => self.values(boolean).collect::<BooleanChunked>().into_series(),
+            ColumnType::Null => Series::new_null(PlSmallStr::EMPTY, self.values(|_| Err::<(), _>("not null")).count()),
+            ref kind if kind.is_nested() => self
+                .values(|text| nested::canonical(text, kind, column.nesting))
+                .collect::<StringChunked>()
+                .into_series(),
+            _ => return self.texts(is_wanted),
+        })
+    }
+
+    fn datetimes(&mut self, unit: TimeUnit, zone: Zone) -> Series {
+        let (clock, has_offsets) = (self.column.clock, std::cell::Cell::new(false));
+        let ticks = self.numbers::<Int64Type>(|text| {
+            let stamp = temporal::stamp(text)?;
+            has_offsets.set(has_offsets.get() | stamp.offset.is_some());
+            temporal::exact_ticks(stamp, unit, clock)
+        });
+        self.column.has_offsets.fetch_or(has_offsets.get(), Ordering::Relaxed);
+        ticks.into_datetime(
+            polars_unit(unit),
+            matches!(zone, Zone::Named(_)).then(|| TimeZone::from_chrono(&zone.clock())),
+        )
+    }
+
+    fn numbers<T: PolarsNumericType>(&mut self, parse: impl Fn(&str) -> Parsed<T::Native>) -> Series {
+        let (length, mut present) = (self.cells.length, None);
+        let or_zero = |(place, value): (usize, Option<T::Native>)| {
+            value.unwrap_or_else(|| {
+                present.get_or_insert_with(|| MutableBitmap::from_len_set(length)).set(place, false);
+                T::Native::default()
+            })
+        };
+        let values: Vec<_> = self.values(parse).enumerate().map(or_zero).collect();
+        let array = PrimitiveArray::from_vec(values).with_validity(present.map(MutableBitmap::freeze));
+        ChunkedArray::<T>::with_chunk(PlSmallStr::EMPTY, array).into_series()
+    }
+
+    /// The values of a column that is not text, with `None` for nulls and for what cannot be read.
+    #[inline]
+    fn values<T>(&mut self, parse: impl Fn(&str) -> Parsed<T>) -> impl Iterator<Item = Option<T>> {
+        let column = self.column;
+        // If a null word could pass for a value, every cell must first be compared with it.
+        let mut null_words = column.options.null_values.iter().flatten();
+        let is_plain = column.spelling.is_none() && null_words.all(|word| parse(word).is_err());
+        let usual = if column.kind.is_numeric() { CellKind::Number } else { CellKind::String };
+        let usual = Some(usual).filter(|usual| kind_problem(*usual, &column.kind).is_none());
+        self.cells.iter().enumerate().map(move |(place, (text, kind))| {
+            if is_plain
+                && (kind.is_untyped() || Some(kind) == usual)
+                && let Ok(value) = parse(text)
+            {
+                return Some(value);
+            }
+            self.careful_value(text, kind, &parse).unwrap_or_else(|problem| {
+                self.unreadable.push((place, problem));
+                None
+            })
+        })
+    }
+
+    /// The cell may be null, have spaces around it, or be spelled in the column's own way.
+    #[inline(never)]
+    fn careful_value<T>(&mut self, text: &str, kind: CellKind, parse: &dyn Fn(&str) -> Parsed<T>) -> Parsed<Option<T>> {
+        let column = self.column;
+        if column.is_declared_null(text, kind) {
+            return Ok(None);
+        }
+        kind_problem(kind, &column.kind).map_or(Ok(()), Err)?;
+        let trimmed = column.trimmed(text, kind);
+        let value = match column.spelling.as_ref().filter(|_| column.is_spelled(trimmed, kind)) {
+            _ if trimmed.is_empty() && kind.is_untyped() => None,
+            _ if column.is_null_word(trimmed, kind) => {
+                self.null_words.insert(trimmed.to_ascii_uppercase());
+                None
+            }
+            Some(spelling) => {
+                Some(spelling.respell(trimmed, &mut self.respelled).and_then(|()| parse(&self.respelled))?)
+            }
+            None => Some(parse(trimmed)?),
+        };
+        self.was_trimmed |= trimmed.len() < text.len();
+        Ok(value)
+    }
+
+    fn texts(&mut self, is_wanted: bool) -> Option<Series> {
+        let (column, rows) = (self.column, self.cells.length);
+        let mut builder = is_wanted.then(|| StringChunkedBuilder::new(PlSmallStr::EMPTY, rows));
+        for (row, (text, kind)) in self.cells.iter().enumerate() {
+            let is_null = column.is_declared_null(text, kind);
+            let problem = kind_problem(kind, &ColumnType::String)
+                .filter(|_| !(is_null || column.takes_anything && kind.is_json()));
+            self.unreadable.extend(problem.map(|problem| (row, problem)));
+            if let Some(builder) = &mut builder {
+                builder.append_option(Some(text).filter(|_| problem.is_none() && !is_null));
+            }
+        }
+        match builder {
+            Some(builder) => Some(builder.finish().into_series()),
+            None => (!self.unreadable.is_empty()).then(|| Series::new_null(PlSmallStr::EMPTY, rows)),
+        }
+    }
+}
+
+/// JSON values carry their type: `"42"` is no number, and `42` is no text.
+#[inline]
+fn kind_problem(cell: CellKind, column: &ColumnType) -> Option<&'static str> {
+    let is_written_as_text = || !column.is_numeric() && !column.is_nested() && *column != ColumnType::Boolean;
+    match cell {
+        CellKind::String if !is_written_as_text() => Some("a JSON string, which its type is not"),
+        CellKind::Number if !column.is_numeric() && !matches!(column, ColumnType::Duration { .. }) => {
+            Some("a JSON number, which its type is not")
+        }
+        CellKind::Boolean if *column != ColumnType::Boolean => Some("a JSON boolean, which its type is not"),
+        CellKind::Nested if !column.is_nested() => Some("a JSON list or object, which its type is not"),
+        CellKind::SheetError => Some("a spreadsheet error"),
+        CellKind::DeadEnd => Some("not the object or list that the path leads into"),
+        _ => None,
+    }
+}
+
+fn boolean(text: &str) -> Parsed<bool> {
+    [true, false]
+        .into_iter()
+        .find(|value| text.eq_ignore_ascii_case(if *value { "true" } else { "false" }))
+        .ok_or("not true or false")
+}
+
+/// Whether a JSON scalar inside a list or object is a value of the type `column`.
+pub fn parses_as(text: &str, cell: CellKind, column: &ColumnType) -> bool {
+    let finest = |unit: Option<TimeUnit>| unit.unwrap_or(TimeUnit::Nanoseconds);
+    kind_problem(cell, column).is_none()
+        && match *column {
+            ColumnType::Integer { signed, bits } => number::integer(text, signed, bits).is_ok(),
+            ColumnType::Decimal { precision, scale: Some(scale) } => {
+                number::decimal(text, precision.unwrap_or(ColumnType::MOST_DIGITS), scale).is_ok()
+            }
+            ColumnType::Date => temporal::date(text).is_ok(),
+            ColumnType::Time => temporal::time(text).is_ok(),
+            ColumnType::Datetime { unit, zone } => temporal::datetime(text, finest(unit), zone.clock()).is_ok(),
+            ColumnType::Duration { unit } => temporal::duration(text, finest(unit)).is_ok(),
+            ref other => *other != ColumnType::Null,
+        }
+}

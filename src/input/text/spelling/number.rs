@@ -1,0 +1,58 @@
+//! Decimal commas and groups of digits.
+
+use crate::input::text::number::{self, Digits};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct NumberMarks {
+    pub decimal: char,
+    pub thousands: Option<char>,
+}
+
+impl NumberMarks {
+    pub const PLAIN: Self = Self { decimal: '.', thousands: None };
+
+    /// The plainer first, since the first of equals is chosen.
+    pub fn all() -> impl Iterator<Item = Self> {
+        let with =
+            |decimal, other| [None, Some(other), Some(' '), Some('\'')].map(|thousands| Self { decimal, thousands });
+        with('.', ',').into_iter().chain(with(',', '.'))
+    }
+
+    fn is_group_mark(self, c: char) -> bool {
+        match self.thousands {
+            Some(' ') => matches!(c, ' ' | '\u{A0}' | '\u{202F}' | '\u{2009}'),
+            Some('\'') => matches!(c, '\'' | '’'),
+            mark => mark == Some(c),
+        }
+    }
+
+    /// Writes the number with a point and no groups. False if it is not spelled with these marks.
+    pub fn respell(self, text: &str, out: &mut String) -> bool {
+        let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
+        if unsigned.starts_with(char::is_alphabetic) {
+            out.push_str(text);
+            return number::float::<f64>(text).is_ok();
+        }
+        let (whole, rest) = unsigned.split_at(unsigned.find([self.decimal, 'e', 'E']).unwrap_or(unsigned.len()));
+        out.push_str(&text[..text.len() - unsigned.len()]);
+        let mut groups = whole.split(|c| self.is_group_mark(c)).enumerate().peekable();
+        while let Some((place, group)) = groups.next() {
+            let fits = match (place, groups.peek()) {
+                (0, None) => true,
+                (0, Some(_)) => (1..=3).contains(&group.len()) && !group.starts_with('0'),
+                // India writes 12,34,567.
+                (_, Some(_)) => group.len() == 3 || group.len() == 2 && self.thousands == Some(','),
+                (_, None) => group.len() == 3,
+            };
+            if !fits || !group.bytes().all(|byte| byte.is_ascii_digit()) {
+                return false;
+            }
+            out.push_str(group);
+        }
+        match rest.strip_prefix(self.decimal) {
+            Some(fraction) => out.extend([".", fraction]),
+            None => out.push_str(rest),
+        }
+        Digits::parse(out.as_bytes()).is_some()
+    }
+}

@@ -1,0 +1,122 @@
+//! Rows as CSV and NDJSON.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+
+use serde_json::json;
+
+use super::{Picked, Writer, reasons};
+use crate::input::{WholeColumn, cell_json, cell_text};
+
+/// Text that was a JSON string is shown without its quotes.
+pub fn plain_text(column: &WholeColumn, row: usize) -> Option<String> {
+    let text = cell_text(&column.series, row)?;
+    Some(if column.is_json && text.starts_with('"') { serde_json::from_str(&text).unwrap_or(text) } else { text })
+}
+
+pub struct Csv {
+    pub out: BufWriter<File>,
+    pub escapes_formulas: bool,
+    pub has_header: bool,
+}
+
+/// Whether a spreadsheet would run the cell. A signed number, however it is spelled, is only a number.
+fn is_formula(cell: &str) -> bool {
+    let text = cell.trim_start_matches(|c: char| c.is_whitespace() || c.is_control());
+    let is_number = || {
+        let digits = text[1..].replace(['.', ','], "");
+        digits.starts_with(|c: char| c.is_ascii_digit()) && digits.parse::<f64>().is_ok()
+    };
+    cell.starts_with(['\t', '\r'])
+        || text.starts_with(['=', '@', '＝', '＋', '－', '＠'])
+        || text.starts_with(['+', '-']) && !is_number()
+}
+
+impl Csv {
+    fn record(&mut self, cells: impl Iterator<Item = Option<String>>) -> io::Result<()> {
+        for (place, cell) in cells.enumerate() {
+            self.out.write_all(if place > 0 { b"," } else { b"" })?;
+            let Some(mut text) = cell else { continue };
+            if self.escapes_formulas {
+                // A spreadsheet that splits at semicolons or tabs would find a cell behind each.
+                let pieces = text.split_inclusive([';', '\t', '\n', '\r']);
+                text = pieces.flat_map(|piece| [if is_formula(piece) { "'" } else { "" }, piece]).collect();
+            }
+            if text.trim().is_empty() || text.contains([',', '"', '\n', '\r', ';', '\t', '|']) {
+                write!(self.out, "\"{}\"", text.replace('"', "\"\""))?;
+            } else {
+                self.out.write_all(text.as_bytes())?;
+            }
+        }
+        self.out.write_all(b"\n")
+    }
+}
+
+impl Writer for Csv {
+    fn write(&mut self, Picked { block, rows, faulty, notes }: &Picked) -> io::Result<()> {
+        if !std::mem::replace(&mut self.has_header, true) {
+            let names = block.columns.iter().map(|column| column.series.name().to_string());
+            self.record(names.chain(notes.iter().filter(|_| faulty.is_some()).cloned()).map(Some))?;
+        }
+        let Some(faulty) = faulty else {
+            return rows
+                .iter()
+                .try_for_each(|row| self.record(block.columns.iter().map(|column| plain_text(column, *row))));
+        };
+        faulty.iter().try_for_each(|row| {
+            let notes = [
+                Some((block.first_row + row.row as u64 + 1).to_string()),
+                row.sent.line.map(|line| line.to_string()),
+                block.object.map(str::to_owned),
+                Some(reasons(row).join(" | ")),
+                row.sent.raw.clone(),
+            ];
+            self.record(row.sent.cells.iter().map(|cell| Some(cell.as_ref()?.text.clone())).chain(notes))
+        })
+    }
+
+    fn finish(mut self: Box<Self>) -> io::Result<()> {
+        self.out.flush()
+    }
+}
+
+pub struct Ndjson(pub BufWriter<File>);
+
+impl Writer for Ndjson {
+    fn write(&mut self, Picked { block, rows, faulty, notes }: &Picked) -> io::Result<()> {
+        let names =
+            block.columns.iter().map(|column| column.series.name().as_str()).chain(notes.iter().map(String::as_str));
+        let keys: Vec<_> = names.map(|name| json!(name).to_string()).collect();
+        for (place, row) in rows.iter().enumerate() {
+            let faulty = faulty.as_ref().map(|faulty| faulty[place]);
+            // A cell that could not be read is null in its column, and is written as it was sent.
+            let value = |(place, column): (usize, &WholeColumn)| {
+                let is_null = || column.series.get(*row).is_ok_and(|value| value.is_null());
+                Some(match faulty.and_then(|faulty| faulty.sent.cells[place].as_ref()) {
+                    Some(sent) if is_null() && sent.is_json => sent.text.replace(['\n', '\r'], " "),
+                    Some(sent) if is_null() => json!(sent.text).to_string(),
+                    _ if column.is_json => cell_text(&column.series, *row).unwrap_or_else(|| "null".to_owned()),
+                    _ => cell_json(&column.series, *row),
+                })
+            };
+            let notes = faulty.into_iter().flat_map(|faulty| {
+                let (number, sent) = (block.first_row + *row as u64 + 1, &faulty.sent);
+                [json!(number), json!(sent.line), json!(block.object), json!(reasons(faulty)), json!(sent.raw)]
+            });
+            let values = block
+                .columns
+                .iter()
+                .enumerate()
+                .map(value)
+                .chain(notes.map(|note| (!note.is_null()).then(|| note.to_string())));
+            let members: Vec<_> =
+                keys.iter().zip(values).filter_map(|(key, value)| Some(format!("{key}:{}", value?))).collect();
+            writeln!(self.0, "{{{}}}", members.join(","))?;
+        }
+        Ok(())
+    }
+
+    fn finish(mut self: Box<Self>) -> io::Result<()> {
+        self.0.flush()
+    }
+}

@@ -1,0 +1,125 @@
+//! Runs the engine for every entrance: here for text, and in a child process for binary formats.
+
+use std::io;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::inference::{self, Inference};
+use super::isolation;
+use super::run::{self, Prepared};
+use crate::contract::{Plan, TagFilter};
+use crate::dialect::{self, Identity};
+use crate::engine::{self, Control, Fault, Settings};
+use crate::input::Part;
+use crate::limits::Limits;
+use crate::render::rows::{Export, RowFiles};
+use crate::report::Judgement;
+
+/// Everything that a child needs.
+#[derive(Serialize, Deserialize)]
+struct Order {
+    task: Task,
+    parts: Vec<Part>,
+    settings: Settings,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Task {
+    Judge { contract: ContractText, steps: Option<String>, filter: Option<TagFilter>, exports: Vec<Export> },
+    Infer(Inference),
+}
+
+#[derive(Serialize, Deserialize)]
+struct ContractText {
+    text: String,
+    name: String,
+    version: Option<String>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Answer {
+    Judged(Box<Judgement>),
+    Drafted(Result<String, String>),
+}
+
+fn needs_isolation(parts: &[Part], settings: &Settings, control: &Control) -> bool {
+    // A part of another format than the first is refused before it is decoded.
+    parts.first().is_some_and(|first| first.is_binary(&settings.scratch(control)))
+}
+
+/// The `exports` are written whatever the verdict. Those of an unreadable batch hold no rows.
+pub fn judge(
+    prepared: &Prepared,
+    parts: &[Part],
+    exports: &[Export],
+    settings: &Settings,
+    control: &Control,
+) -> Result<Judgement, Fault> {
+    let judgement = if needs_isolation(parts, settings, control) {
+        let contract = &prepared.plan.contract;
+        let text = dialect::decode(&contract.source).map_err(|problem| io::Error::other(problem.message))?.into_owned();
+        let contract = ContractText { text, name: contract.name.clone(), version: contract.version.clone() };
+        let task = Task::Judge {
+            contract,
+            steps: prepared.steps.clone(),
+            filter: prepared.plan.filter.clone(),
+            exports: exports.to_vec(),
+        };
+        let order = Order { task, parts: parts.to_vec(), settings: settings.clone() };
+        isolation::run(&order, settings.limits.decoder_bytes, control)?.unwrap_or_else(Judgement::unreadable)
+    } else {
+        judge_here(&prepared.plan, parts, exports, settings, control)?
+    };
+    if judgement.verdict == crate::report::Verdict::Unreadable {
+        RowFiles::create(exports)?.finish()?;
+    }
+    Ok(judgement)
+}
+
+fn judge_here(
+    plan: &Plan,
+    parts: &[Part],
+    exports: &[Export],
+    settings: &Settings,
+    control: &Control,
+) -> Result<Judgement, Fault> {
+    if exports.is_empty() {
+        return engine::judge(plan, parts, settings, control);
+    }
+    let mut files = RowFiles::create(exports)?;
+    let judgement = engine::judge_and_split(plan, parts, settings, control, Some(&mut files))?;
+    files.finish()?;
+    Ok(judgement)
+}
+
+/// A contract's text, or why the sample is unreadable.
+pub fn infer(
+    inference: Inference,
+    parts: &[Part],
+    settings: &Settings,
+    control: &Control,
+) -> Result<Result<String, String>, Fault> {
+    if !needs_isolation(parts, settings, control) {
+        return inference::draft(&inference, parts, settings, control);
+    }
+    let order = Order { task: Task::Infer(inference), parts: parts.to_vec(), settings: settings.clone() };
+    Ok(isolation::run(&order, settings.limits.decoder_bytes, control)?.flatten())
+}
+
+/// What the child process does.
+pub fn serve_order() -> io::Result<()> {
+    isolation::serve(|Order { task, parts, settings }, control| match task {
+        Task::Infer(inference) => inference::draft(&inference, &parts, &settings, control).map(Answer::Drafted),
+        Task::Judge { contract, steps, filter, exports } => {
+            // The parent has held the texts to the limits already.
+            let limits = Limits::FOR_STORED_CONTRACTS;
+            let identity = Identity { name: Some(&contract.name), version: contract.version.as_deref() };
+            let contract = dialect::read_contract(contract.text.as_bytes(), identity, &limits).value;
+            let contract = Arc::new(contract.ok_or_else(|| io::Error::other("the contract no longer reads"))?);
+            let prepared = run::prepare(contract, steps, filter, &limits).map_err(io::Error::other)?;
+            Ok(Answer::Judged(judge_here(&prepared.plan, &parts, &exports, &settings, control)?.into()))
+        }
+    })
+}

@@ -1,0 +1,85 @@
+//! Drafting a contract from a sample.
+
+use std::io;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Service, ServiceError, Upload, execution};
+use crate::contract::{Origin, Plan, ReadOptions, label_problem};
+use crate::dialect::{self, Identity};
+use crate::engine::{self, Control, Fault, Settings, profile};
+use crate::input::Part;
+use crate::limits::Limits;
+use crate::render::draft::Draft;
+use crate::report::{self, Judgement, Status};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Inference {
+    name: String,
+    sheet: Option<String>,
+}
+
+impl Inference {
+    /// Without a `name`, the contract is called after the sample's file.
+    pub fn new(name: Option<String>, file_name: Option<&str>, sheet: Option<String>) -> super::Result<Self> {
+        if let Some(problem) = name.as_deref().and_then(label_problem) {
+            return Err(ServiceError::Invalid(format!("the name {problem}")));
+        }
+        let stem = file_name
+            .and_then(|name| name.split('.').next())
+            .filter(|stem| *stem != "-" && label_problem(stem).is_none());
+        Ok(Self { name: name.unwrap_or_else(|| stem.unwrap_or("feed").to_owned()), sheet })
+    }
+}
+
+/// The draft is tried on its sample, and loses whatever that does not pass.
+pub(super) fn draft(
+    inference: &Inference,
+    parts: &[Part],
+    settings: &Settings,
+    control: &Control,
+) -> Result<Result<String, String>, Fault> {
+    let options = ReadOptions { sheet: inference.sheet.clone(), ..ReadOptions::default() };
+    let mut draft = match profile::of(parts, &options, settings, control)? {
+        Ok(profile) => Draft::of(&inference.name, profile),
+        Err(cause) => return Ok(Err(cause)),
+    };
+    loop {
+        let linted =
+            dialect::read_contract(draft.to_string().as_bytes(), Identity::default(), &Limits::FOR_STORED_CONTRACTS);
+        let Some(contract) = linted.value.map(Arc::new) else {
+            return Ok(Err("a name or type of one of its columns cannot be written in a contract".to_owned()));
+        };
+        let plan = Plan::new(contract, Vec::new(), None).map_err(io::Error::other)?;
+        let judgement = engine::judge(&plan, parts, settings, control)?;
+        if !amend(&mut draft, &plan, &judgement) {
+            let faults = judgement.reasons.iter().map(|reason| format!("The sample has faults of its own: {reason}"));
+            draft.remarks.extend(faults);
+            return Ok(Ok(draft.to_string()));
+        }
+    }
+}
+
+/// False if there was nothing to take back.
+fn amend(draft: &mut Draft, plan: &Plan, judgement: &Judgement) -> bool {
+    let is_misread =
+        |name: &str| judgement.findings.read_errors.iter().any(|errors| errors.column.as_deref() == Some(name));
+    let mut is_amended = false;
+    for column in draft.columns.iter_mut().filter(|column| column.kind.is_some() && is_misread(&column.name)) {
+        (column.kind, column.comment, is_amended) = (None, "any type: the sample's values are of several", true);
+    }
+    let of_steps = plan.checks().zip(&judgement.findings.checks).filter(|(check, _)| check.origin == Origin::Step);
+    let (mut passed, before) = (of_steps.map(|(_, result)| result.status == Status::Passed), draft.steps.len());
+    draft.steps.retain(|_| passed.next().unwrap_or(true));
+    is_amended || draft.steps.len() < before
+}
+
+impl Service {
+    pub async fn infer(&self, inference: Inference, upload: Upload) -> super::Result<String> {
+        let settings = self.engine_settings(report::now(), 0);
+        let drafted =
+            self.run_unqueued(move |control| execution::infer(inference, &upload.parts(), &settings, control));
+        drafted.await?.map_err(ServiceError::UnreadableSample)
+    }
+}

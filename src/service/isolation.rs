@@ -1,0 +1,123 @@
+//! Work in a process of its own, for files whose decoder may abort or take all memory.
+//!
+//! The child reads one line of JSON, and answers with a line for its progress every so often and one for its result.
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{ChildStdout, Command, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use nix::sys::resource::{Resource, setrlimit};
+use nix::sys::signal::Signal;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::engine::{Control, Fault, STACK_BYTES};
+use crate::report::Progress;
+
+/// The hidden command that runs [`serve`].
+pub const COMMAND: &str = "decode";
+
+/// How a decoder dies of what it reads. Any other signal came from outside.
+const CRASHES: [Signal; 6] =
+    [Signal::SIGABRT, Signal::SIGSEGV, Signal::SIGBUS, Signal::SIGILL, Signal::SIGFPE, Signal::SIGTRAP];
+
+#[derive(Serialize, Deserialize)]
+enum Message<T> {
+    Progress(Progress),
+    Done(T),
+    Unreadable(String),
+    Fault(String),
+}
+
+/// Has a child do `order`. The inner error says why the batch is unreadable.
+pub fn run<T: DeserializeOwned>(
+    order: &impl Serialize,
+    memory: u64,
+    control: &Control,
+) -> Result<Result<T, String>, Fault> {
+    // The link still leads to this very program after an upgrade has replaced its file.
+    let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
+    let mut command = Command::new(program);
+    // In its own group, so that Ctrl-C is for the parent to act on.
+    command.arg0("sluice").arg(COMMAND).env_clear().process_group(0);
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+    let (mut orders, answers) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
+    let sent = writeln!(orders, "{}", serde_json::json!([order, memory]));
+    let answer = sent.map_err(Fault::from).and_then(|()| listen(answers, control));
+    drop(orders);
+    if !matches!(answer, Ok(None)) {
+        let _ = child.kill();
+    }
+    let status = child.wait()?;
+    match answer? {
+        Some(answer) => Ok(answer),
+        None if CRASHES.iter().any(|crash| status.signal() == Some(*crash as i32)) => {
+            Ok(Err("the file is damaged: it made its decoder crash".to_owned()))
+        }
+        None => Err(io::Error::other(format!("the decoding process ended with {status}")).into()),
+    }
+}
+
+/// None if the child ends without a result.
+fn listen<T: DeserializeOwned>(answers: ChildStdout, control: &Control) -> Result<Option<Result<T, String>>, Fault> {
+    for line in BufReader::new(answers).lines() {
+        match serde_json::from_str(&line?) {
+            _ if control.is_cancelled() => return Err(Fault::Cancelled),
+            Ok(Message::Progress(progress)) => control.advance(progress.rows, progress.fraction),
+            Ok(Message::Done(value)) => return Ok(Some(Ok(value))),
+            Ok(Message::Unreadable(cause)) => return Ok(Some(Err(cause))),
+            Ok(Message::Fault(cause)) => return Err(io::Error::other(cause).into()),
+            Err(_) => break,
+        }
+    }
+    Ok(None)
+}
+
+/// The child's side. It ends when its parent closes its input, or dies.
+pub fn serve<O, T>(work: impl FnOnce(O, &Control) -> Result<T, Fault> + Send + 'static) -> io::Result<()>
+where
+    O: DeserializeOwned + Send + 'static,
+    T: Serialize + Send + 'static,
+{
+    // A core dump would hold the batch's values. And where memory runs out, this process is the one to go.
+    let _ = setrlimit(Resource::RLIMIT_CORE, 0, 0);
+    let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
+
+    let mut line = String::new();
+    io::stdin().read_line(&mut line)?;
+    let (order, memory): (O, u64) = serde_json::from_str(&line)?;
+    std::thread::spawn(|| {
+        let _ = io::copy(&mut io::stdin(), &mut io::sink());
+        std::process::exit(1)
+    });
+    let control: &'static Control = Box::leak(Box::default());
+    let (done, finished) = mpsc::channel();
+    std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || drop(done.send(work(order, control))))?;
+    loop {
+        let message = match finished.recv_timeout(Duration::from_millis(25)) {
+            _ if private_memory() > memory => Message::Unreadable(format!(
+                "decoding the batch takes more than {memory} bytes of memory (SLUICE_MAX_DECODER_BYTES)"
+            )),
+            Ok(Ok(value)) => Message::Done(value),
+            Ok(Err(fault)) => Message::Fault(fault.to_string()),
+            Err(RecvTimeoutError::Timeout) => Message::Progress(control.progress()),
+            Err(RecvTimeoutError::Disconnected) => {
+                Message::Unreadable("the file is damaged: its decoder gave up".to_owned())
+            }
+        };
+        io::stdout().write_all((serde_json::to_string(&message)? + "\n").as_bytes())?;
+        if !matches!(message, Message::Progress(_)) {
+            return Ok(());
+        }
+    }
+}
+
+/// Without the pages of mapped files. Zero where the system does not tell.
+fn private_memory() -> u64 {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let kibibytes =
+        status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.split_whitespace().next()?.parse::<u64>().ok());
+    kibibytes.unwrap_or(0) << 10
+}

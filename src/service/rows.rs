@@ -1,0 +1,55 @@
+//! The valid or invalid rows of a stored validation, found by judging its kept batch again.
+
+use anyhow::anyhow;
+use tempfile::NamedTempFile;
+use uuid::Uuid;
+
+use super::{Result, Service, ServiceError, execution};
+use crate::render::rows::{Export, Selection};
+use crate::report::{Findings, Verdict};
+
+impl Service {
+    pub async fn rows(&self, id: Uuid, selection: Selection) -> Result<NamedTempFile> {
+        let report = self.report(id).await?;
+        let summary = &report.summary;
+        match summary.verdict {
+            None => {
+                return Err(ServiceError::NoRows(format!("the validation is {}, so it has no rows", summary.state)));
+            }
+            Some(Verdict::Unreadable) => {
+                return Err(ServiceError::NoRows("the batch is unreadable, so it has no rows".to_owned()));
+            }
+            Some(_) => {}
+        }
+        if let Some(check) = selection.check.as_ref().filter(|check| !ids(&report.findings).any(|id| id == **check)) {
+            return Err(ServiceError::NotFound(format!("the report has no check with the id {check:?}")));
+        }
+        let (version_id, kept) = self.database.kept_batch(id).await?.ok_or(ServiceError::BatchGone)?;
+        let version = self.stored_version(version_id).await?;
+        let prepared = self.prepare(version.contract.clone(), kept.steps, summary.tag_filter.clone()).await?;
+        let batch = self.batches.fetch(id, summary.batch.digest.as_deref(), &self.spool).await?;
+
+        let file = NamedTempFile::new_in(self.spool.folder()).map_err(anyhow::Error::from)?;
+        let (exports, settings) =
+            ([Export { path: file.path().to_owned(), selection }], self.engine_settings(summary.as_of, 0));
+        // The file goes with the work, so that it is not made anew after a caller who hung up has deleted it.
+        let work = move |control: &_| {
+            Ok((execution::judge(&prepared, &kept.contents.parts(batch.path()), &exports, &settings, control)?, file))
+        };
+        let (again, file) = self.run_unqueued(work).await?;
+        let counts = |findings: &Findings| findings.checks.iter().map(|check| check.failed).collect::<Vec<_>>();
+        match again.verdict {
+            Verdict::Unreadable => Err(ServiceError::NoRows(again.reasons.join("; "))),
+            _ if again.rows == summary.rows && counts(&again.findings) == counts(&report.findings) => Ok(file),
+            _ => Err(anyhow!("the kept batch of validation {id} no longer gives its report").into()),
+        }
+    }
+}
+
+fn ids(findings: &Findings) -> impl Iterator<Item = String> {
+    findings
+        .checks
+        .iter()
+        .map(|check| check.id.clone())
+        .chain(findings.read_errors.iter().map(|errors| errors.id.clone()))
+}

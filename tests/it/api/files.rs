@@ -1,0 +1,132 @@
+//! Encodings, damaged files, rows and drafts over HTTP.
+
+use futures::future::join;
+use polars::prelude::{NamedFrom, Series};
+use reqwest::Method;
+use reqwest::multipart::Form;
+use serde_json::json;
+use sluice::contract::digest_of;
+
+use crate::support::assert_contains;
+use crate::support::command::Desk;
+use crate::support::formats::{arrow_file, gzip, plain_parquet, zstd};
+use crate::support::judging::records;
+use crate::support::server::{BAD, GOOD, Reply, Server, TRADES, VALIDATIONS, eventually};
+
+fn trades() -> [Series; 2] {
+    [Series::new("id".into(), ["a", "b", "c"]), Series::new("price".into(), [1.5, -2.5, 3.0])]
+}
+
+#[tokio::test]
+async fn a_body_may_have_a_content_encoding() {
+    let server = Server::start(&[]).await;
+    let send = async |route: &str, encoding: &str, media_type: &str, body: Vec<u8>| {
+        let request = server.request(Method::POST, route).header("content-encoding", encoding);
+        Reply::to(request.header("content-type", media_type).body(body)).await
+    };
+    send("/v1/contracts", "gzip", "application/yaml", gzip(TRADES)).await.expect(201);
+    let form = format!("--b\r\nContent-Disposition: form-data; name=\"file\"\r\n\r\n{BAD}\r\n--b--\r\n");
+    for (encoding, media_type, body) in [
+        ("gzip", "text/csv", gzip(BAD)),
+        ("zstd", "application/gzip", zstd(gzip(BAD))),
+        ("gzip", "application/vnd.apache.parquet", gzip(plain_parquet(&trades()))),
+        ("zstd", "multipart/form-data; boundary=b", zstd(form)),
+    ] {
+        let report = send(VALIDATIONS, encoding, media_type, body).await.expect(201).json;
+        assert_eq!(report["rows"], json!({"total": 3, "valid": 2, "invalid": 1}), "{media_type}");
+    }
+    assert_contains(send(VALIDATIONS, "gzip", "text/csv", gzip(BAD)[..20].to_vec()).await.problem(422), "cut short");
+    send(VALIDATIONS, "br", "text/csv", BAD.into()).await.problem(415);
+}
+
+/// One byte of a length in the footer is raised, so that the decoder asks for terabytes.
+#[tokio::test]
+async fn a_file_that_kills_its_decoder_is_unreadable_and_costs_nobody_else() {
+    let server = Server::with_trades(&[]).await;
+    let whole = arrow_file(&trades(), 3);
+    let mut causes = Vec::new();
+    for at in (0..whole.len() - 8).step_by(8).filter(|at| whole[at + 1..at + 8] == [0; 7] && whole[*at] > 0) {
+        let mut damaged = whole.clone();
+        damaged[at + 6] = 0x7F;
+        let (reply, other) = join(server.upload("", damaged), server.upload("", GOOD)).await;
+        assert_eq!(other.json["verdict"], "passed");
+        assert!([201, 422].contains(&reply.status), "{}", reply.text());
+        causes.push(reply.json["detail"].clone());
+    }
+    assert!(causes.contains(&json!("the file is damaged: it made its decoder crash")), "{causes:?}");
+}
+
+#[test]
+fn a_decoder_has_a_memory_limit() {
+    let desk = Desk::with(&[("c.yaml", TRADES)]);
+    let refused = desk.pipe(&plain_parquet(&trades()), "validate c.yaml - --max-decoder-bytes 1KiB");
+    assert_eq!(refused.stdout.contains("SLUICE_MAX_DECODER_BYTES"), cfg!(target_os = "linux"));
+}
+
+#[tokio::test]
+async fn a_reports_rows_can_be_had_whole_or_for_one_check() {
+    let mut server = Server::with_trades(&[]).await;
+    let form = Form::new()
+        .text("file", "id,price\n=a,1\nb,-1\n=a,2\nc,oops\nd,9\ne,3\n")
+        .text("steps", "[col_vals_lt: {id: cap, columns: price, value: 5}]");
+    let route = Reply::to(server.request(Method::POST, VALIDATIONS).multipart(form)).await.route();
+    let ids = async |query: &str| {
+        let rows = server.get(&format!("{route}/rows?format=ndjson&{query}")).await.expect(200).text();
+        records(&rows).iter().map(|row| row["id"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
+    };
+    assert_eq!((ids("kind=valid").await, ids("kind=invalid").await), ("e".into(), "=a b =a c d".into()));
+    assert_eq!((ids("check=cap").await, ids("check=read:price").await), ("d".into(), "c".into()));
+    assert_eq!(ids("check=rows_distinct:a4bd9d9c&kind=valid").await, "b c d e");
+    server.get(&format!("{route}/rows?check=absent")).await.problem(404);
+
+    let csv = server.get(&format!("{route}/rows")).await;
+    assert_eq!(csv.header("content-type"), "text/csv; charset=utf-8");
+    assert_contains(&csv.text(), "\n'=a,1,1,2,");
+
+    let of_parquet = server.upload("", plain_parquet(&trades())).await.route();
+    let valid = server.get(&format!("{of_parquet}/rows?kind=valid&format=parquet")).await.expect(200).bytes;
+    assert_eq!(server.upload("", valid).await.json["rows"], json!({"total": 2, "valid": 2, "invalid": 0}));
+    server.get(&format!("{}/rows", server.upload("", "\"").await.route())).await.problem(409);
+
+    server.signal(nix::sys::signal::Signal::SIGTERM);
+    server.resume(&[("SLUICE_KEEP_BATCHES_DAYS", "0")]).await;
+    eventually(async || (server.get(&format!("{route}/rows")).await.status == 410).then_some(())).await;
+    server.get(&route).await.expect(200);
+}
+
+#[tokio::test]
+async fn a_prefix_is_one_batch_whose_rows_outlive_its_objects() {
+    let desk = Desk::with(&[
+        ("feeds/day/1.csv", "id,price\na,1\nb,2\n"),
+        ("feeds/day/2.csv", "id;price\nb;1,5\n"),
+        ("feeds/day/_SUCCESS", ""),
+        ("other.csv", GOOD),
+    ]);
+    let prefix = format!("file://{}", desk.path("feeds").display());
+    let server = Server::with_trades(&[("SLUICE_SOURCES", &prefix), ("SLUICE_MAX_OBJECTS", "3")]).await;
+    let reply = server.submit_url("", &format!("{prefix}/day/")).await.expect(201);
+    assert_eq!(reply.json["batch"]["digest"], digest_of(b"id,price\na,1\nb,2\nid;price\nb;1,5\n"));
+    assert_eq!(
+        reply.json["checks"][2]["samples"][1],
+        json!({"row": 3, "object": "2.csv", "line": 2, "values": {"id": "b"}})
+    );
+
+    desk.write("feeds/day/2.csv", GOOD);
+    let invalid = records(&server.get(&format!("{}/rows?format=ndjson", reply.route())).await.text());
+    assert_eq!((&invalid[1]["_object"], &invalid[1]["price"]), (&json!("2.csv"), &json!(1.5)));
+
+    std::os::unix::fs::symlink(desk.path("other.csv"), desk.path("feeds/day/3.csv")).unwrap();
+    assert_contains(server.submit_url("", &format!("{prefix}/day")).await.problem(422), "SLUICE_SOURCES");
+    desk.write("feeds/day/4.csv", GOOD);
+    assert_contains(server.submit_url("", &format!("{prefix}/day")).await.problem(422), "SLUICE_MAX_OBJECTS");
+}
+
+#[tokio::test]
+async fn a_draft_can_be_registered_and_passes_its_sample() {
+    let server = Server::start(&[]).await;
+    let draft = server.post("/v1/infer?name=trades", plain_parquet(&trades())).await.expect(200);
+    assert_eq!(server.get("/v1/contracts").await.json["items"], json!([]));
+    server.post("/v1/contracts", draft.bytes).await.expect(201);
+    assert_eq!(server.upload("", BAD).await.json["verdict"], "passed");
+    assert_contains(server.post("/v1/infer", "a,a\n").await.problem(422), "repeats");
+}

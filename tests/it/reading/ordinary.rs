@@ -1,0 +1,143 @@
+//! A file as people save it gives the clean file's result, with a notice.
+
+use sluice::report::Verdict;
+
+use crate::support::assert_contains;
+use crate::support::formats::{gzip, utf16, workbook, zstd};
+use crate::support::judging::{invalid_rows, judge, noticed, plan, refusal, settings, split};
+
+const CONTRACT: &str = "\
+schema: {id: String, city: String, amount: Float64, due: Date}
+steps: [col_vals_gt: {columns: amount, value: 0}]
+";
+const CLEAN: &str =
+    "id,city,amount,due\n007,Zürich,1234.5,2026-01-31\n008,Besançon,-2,2026-02-01\n009,,0.25,2026-12-01\n";
+
+fn cases() -> Vec<(Vec<u8>, &'static [&'static str])> {
+    let text = |text: String| text.into_bytes();
+    let padded = CLEAN.replace(',', ", ").replace("Zürich", "\"Zürich\" ");
+    vec![
+        (text(CLEAN.replace(',', ";")), &["delimiter"]),
+        (text(CLEAN.replace(',', "\t")), &["delimiter"]),
+        (text(CLEAN.replace(',', "|")), &["delimiter"]),
+        (text(format!("sep=:\n{}", CLEAN.replace(',', ":"))), &["delimiter", "skip_lines"]),
+        (
+            text(CLEAN.replace(',', ";").replace('.', ",").replace("1234", "1.234")),
+            &["decimal", "delimiter", "thousands"],
+        ),
+        (text(format!("\u{feff}{CLEAN}")), &["bom"]),
+        (utf16(&format!("\u{feff}{CLEAN}"), u16::to_le_bytes), &["encoding"]),
+        (utf16(&format!("\u{feff}{CLEAN}"), u16::to_be_bytes), &["encoding"]),
+        (utf16(CLEAN, u16::to_le_bytes), &["encoding"]),
+        (encoding_rs::WINDOWS_1252.encode(CLEAN).0.into(), &["encoding"]),
+        (text(CLEAN.replace('\n', "\r\n")), &["line_end"]),
+        (text(CLEAN.replace('\n', "\r")), &["line_end"]),
+        (text(CLEAN.replacen('\n', "\r\n", 2)), &["line_end"]),
+        (text(format!("Invoices; March,,,\n,,,\n{CLEAN}")), &["skip_lines"]),
+        (text(format!("# Exported: \"today\n# Source: ledger\n{CLEAN}")), &["skip_lines"]),
+        (text(format!("{}\n  \n,,,\n", CLEAN.replacen("\n008", "\n\n008", 1))), &["skip_empty_rows"]),
+        (text(CLEAN.replace('\n', ",,\n")), &["skip_empty_columns"]),
+        (text(CLEAN.replace('\n', ",\n").replacen(",\n", "\n", 1)), &["skip_empty_columns"]),
+        (text(CLEAN.replace("id,city", " ID,City ")), &["exact_header"]),
+        (text(CLEAN.replace(",1234.5,", ", 1234.5\u{a0},")), &["trim"]),
+        (text(padded), &["trim"]),
+        (text(CLEAN.trim_end().to_owned()), &[]),
+        (gzip(CLEAN), &[]),
+        ([gzip(&CLEAN[..30]), gzip(&CLEAN[30..])].concat(), &[]),
+        (zstd(gzip(utf16(CLEAN, u16::to_le_bytes))), &["encoding"]),
+        (workbook(&[("Sheet1", &CLEAN.replace(',', "|").replace("\n0", "\n'0"))]), &[]),
+    ]
+}
+
+#[test]
+fn each_gives_the_clean_files_rows_and_says_what_it_found() {
+    let read = |batch: &[u8]| {
+        let (judgement, [valid, _]) = split(&plan(CONTRACT), batch, &settings());
+        let outcome = (judgement.reasons.clone(), judgement.rows, invalid_rows(&judgement), valid);
+        (outcome, judgement)
+    };
+    let (clean, judgement) = read(CLEAN.as_bytes());
+    assert_eq!(clean.3[0], serde_json::json!({"id": "007", "city": "Zürich", "amount": 1234.5, "due": "2026-01-31"}));
+    assert_eq!(noticed(&judgement), [""; 0]);
+    for (batch, notices) in cases() {
+        let (outcome, judgement) = read(&batch);
+        assert_eq!((&outcome, &noticed(&judgement)[..]), (&clean, notices), "{}", String::from_utf8_lossy(&batch));
+    }
+}
+
+#[test]
+fn strict_adapts_to_none_of_them() {
+    // CRLF is the standard's own line end.
+    let is_standard =
+        |batch: &[u8], notices: &[&str]| notices.is_empty() || notices == ["line_end"] && batch.contains(&b'\n');
+    for (batch, notices) in cases() {
+        let judgement =
+            judge("read: {strict: true}\nschema: {id: String, city: String, amount: Float64, due: Date}", &batch);
+        assert_eq!(
+            judgement.verdict == Verdict::Passed,
+            is_standard(&batch, notices),
+            "{}",
+            String::from_utf8_lossy(&batch)
+        );
+        assert_eq!(noticed(&judgement), [""; 0]);
+    }
+}
+
+#[test]
+fn the_report_records_a_reading_that_can_be_pinned() {
+    for (batch, _) in cases() {
+        let found = judge(CONTRACT, &batch);
+        let is_mixed = batch.starts_with(CLEAN.replacen('\n', "\r\n", 2).as_bytes());
+        let pinned = judge(&format!("{CONTRACT}read: {}", serde_json::json!(found.findings.read)), &batch);
+        assert_eq!(pinned.rows == found.rows, !is_mixed, "{pinned:#?}");
+    }
+    let european = judge(CONTRACT, "Title\r\nid;city;amount;due\r\n1;;1,5;31.01.2026\r\n").findings.read;
+    let expected = serde_json::json!({
+        "encoding": "utf-8", "bom": false, "line_end": "crlf", "delimiter": ";", "quote": "\"", "skip_lines": 1, "header": true,
+        "columns": {"amount": {"decimal": ","}, "due": {"date_format": "%d.%m.%Y"}},
+    });
+    assert_eq!(serde_json::json!(european), expected);
+}
+
+#[test]
+fn lines_are_the_files_own() {
+    let judgement =
+        judge(CONTRACT, format!("Title\r\r{}", CLEAN.replace("Zürich", "\"Zü\nrich\"").replace("\n008", "\n\n008")));
+    let sample = &judgement.findings.checks[1].samples[0];
+    assert_eq!((sample.row, sample.line), (2, Some(7)));
+}
+
+#[test]
+fn rows_that_could_be_data_are_never_taken_for_titles() {
+    let rows = "001,Bern,-5,2026-01-01\n002,Bonn,-5,2026-01-01\n";
+    for batch in [format!("{rows}{CLEAN}"), format!("{rows}\n{CLEAN}"), format!("001,,-5,2026-01-01\n{CLEAN}")] {
+        let judgement = judge("schema: {id: String, city: String, amount: Float64, due: Date}", &batch);
+        assert!(judgement.verdict >= Verdict::Failed, "{batch}");
+    }
+}
+
+#[test]
+fn a_single_column_may_have_decimal_commas_or_a_ragged_row() {
+    let [valid, _] = split(&plan("schema: {a: Float64}"), b"a\n1,5\n2,25\n3\n", &settings()).1;
+    assert_eq!(valid[1]["a"], 2.25);
+    assert_eq!(invalid_rows(&judge("schema: {a: Float64}", "a\n1\n2,25\n3\n")), [2]);
+}
+
+#[test]
+fn an_encoding_is_settled_by_the_whole_file_or_not_at_all() {
+    let ascii = format!("a\n{}", "plain\n".repeat(3000));
+    let late = [ascii.as_bytes(), b"caf\xE9 \x80\n"].concat();
+    let small_blocks = sluice::engine::Settings { block_bytes: 1000, ..settings() };
+    assert_eq!(split(&plan("schema: {a: String}"), &late, &small_blocks).1[0][3000]["a"], "café €");
+
+    let refused = |tail: &[u8]| refusal("schema: {a: String}", [b"a\n", tail].concat());
+    assert_contains(&refused(b"caf\xC3\xA9\ncaf\xE9\n"), "line 3 is not UTF-8 text, though line 2 is");
+    assert_contains(&refused(b"\xCC\xEE\xF1\xEA\xE2\xE0\n"), "`read.encoding`");
+    assert_contains(&refused(b"caf\xC3"), "cut short");
+    let cyrillic = split(
+        &plan("schema: {a: String}\nread: {encoding: windows-1251}"),
+        b"a\n\xCC\xEE\xF1\xEA\xE2\xE0\n",
+        &settings(),
+    );
+    assert_eq!(cyrillic.1[0][0]["a"], "Москва");
+}
