@@ -84,10 +84,10 @@ pub struct ServiceArgs {
     /// The folder with `initdb` and `postgres`, if the usual places do not have them
     #[arg(long, env = "SLUICE_POSTGRES_BIN", value_name = "DIR")]
     postgres_bin: Option<PathBuf>,
-    /// Where to keep uploads instead of the data folder, such as s3://bucket/sluice
+    /// Where to keep batches instead of the data folder, such as s3://bucket/sluice
     #[arg(long, env = "SLUICE_STORE_URL", value_name = "URL", hide_env_values = true)]
     store_url: Option<String>,
-    /// Days to keep an upload. Its report stays
+    /// Days to keep a batch, whose rows can be had for that long. Its report stays
     #[arg(long, env = "SLUICE_KEEP_BATCHES_DAYS", value_name = "DAYS", default_value_t = 35, value_parser = within::<u64>(0..=36_500))]
     keep_batches_days: u64,
     /// The URL prefixes that callers may name, with commas between. Nothing else is fetched

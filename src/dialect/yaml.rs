@@ -3,6 +3,7 @@
 //! This works on events because a serde reader gives neither the place of each value nor whether
 //! it was quoted, and YAML 1.1's types depend on that.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
 use saphyr_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
@@ -16,7 +17,27 @@ use crate::limits::Limits;
 const GROWTH_ALLOWED: usize = 24;
 const NODE_BYTES: usize = size_of::<Entry>();
 
+/// YAML 1.1 readers take the dash in `[+, -]` for text. The parser knows only 1.2, so such a dash is quoted for it.
 pub fn parse(text: &str, limits: &Limits) -> Result<Node, Diagnostic> {
+    const MOST_DASHES: usize = 50;
+    let mut text = Cow::Borrowed(text);
+    for _ in 0..MOST_DASHES {
+        let tree = build(&text, limits);
+        match tree.as_ref().err().and_then(|problem| lone_dash(&text, problem)) {
+            Some(at) => text.to_mut().replace_range(at..=at, "'-'"),
+            None => return tree,
+        }
+    }
+    build(&text, limits)
+}
+
+fn lone_dash(text: &str, problem: &Diagnostic) -> Option<usize> {
+    let line_start: usize = text.split_inclusive('\n').take(problem.line - 1).map(str::len).sum();
+    let (column, c) = text[line_start..].char_indices().nth(problem.column - 1)?;
+    (c == '-' && problem.message.contains("plain scalar cannot start with '-'")).then_some(line_start + column)
+}
+
+fn build(text: &str, limits: &Limits) -> Result<Node, Diagnostic> {
     let mut builder = Builder {
         events: Parser::new_from_str(text),
         anchors: HashMap::new(),

@@ -107,10 +107,10 @@ fn sheet_as_text(workbook: &mut Workbook, sheet: &str, request: &Request) -> Res
     let mut cells = workbook.worksheet_cells_reader(sheet).map_err(|error| damaged_sheet(sheet, error))?;
     let mut out = BufWriter::new(request.scratch.file()?);
     let (mut at, mut last, mut text) = ((0, 0), None, String::new());
-    while let Some(cell) = cells.next_cell().map_err(|error| damaged_sheet(sheet, error))? {
+    while let Some(cell) = cells.next_cell_with_formula().map_err(|error| damaged_sheet(sheet, error))? {
         request.scratch.go_on()?;
-        let (row, column) = cell.get_position();
-        if *cell.get_value() == DataRef::Empty || text_of(cell.get_value()) == Some("") {
+        let (row, column) = cell.pos;
+        if cell.value == DataRef::Empty && cell.formula.is_none() || text_of(&cell.value) == Some("") {
             continue;
         }
         if last.replace((row, column)) >= Some((row, column)) || row >= MOST_ROWS {
@@ -123,7 +123,7 @@ fn sheet_as_text(workbook: &mut Workbook, sheet: &str, request: &Request) -> Res
         text.clear();
         text.extend(std::iter::repeat_n('\n', (row - at.0) as usize));
         text.extend(std::iter::repeat_n(',', (column - if row == at.0 { at.1 } else { 0 }) as usize));
-        write_cell(cell.get_value(), &mut text);
+        write_cell(&cell.value, &mut text);
         at = (row, column);
         // A shared text counts each time that it is used.
         request.scratch.spend(text.len() as u64)?;
@@ -146,7 +146,8 @@ fn write_cell(value: &DataRef, out: &mut String) {
         DataRef::Bool(value) => write!(out, "{value}"),
         DataRef::DateTime(moment) => write!(out, "{}", moment_text(moment)),
         DataRef::Error(error) => write!(out, "{error}"),
-        DataRef::Empty => Ok(()),
+        // A formula that no spreadsheet has worked out yet.
+        DataRef::Empty => write!(out, "#UNCALCULATED"),
     };
 }
 

@@ -1,4 +1,4 @@
-//! Deletes kept uploads once they are old enough. Their reports stay.
+//! Deletes kept batches once they are old enough. Their reports stay.
 
 use std::time::Duration;
 

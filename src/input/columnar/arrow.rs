@@ -6,6 +6,7 @@ use polars::prelude::{ArrowSchema, PolarsResult, Series, polars_bail, polars_ens
 use polars_arrow::io::ipc::read::{FileReader, StreamReader, StreamState, read_file_metadata, read_stream_metadata};
 use polars_arrow::record_batch::RecordBatch;
 
+use super::types::{series_of, with_known_zones};
 use super::{ColumnFile, guarded};
 use crate::input::source::{Source, Stream};
 use crate::input::{Block, Cursor, Stop, unreadable};
@@ -43,14 +44,14 @@ impl ArrowFile {
         if schema.len() != fields {
             return unreadable("the Arrow file repeats a column name");
         }
-        file.schema = schema;
+        file.schema = with_known_zones(schema);
         Ok(file)
     }
 
     /// Also the schema, and how many fields it was made of.
     fn start(&self) -> Result<(ArrowSchema, usize, Reading), Stop> {
         let mut stream = Stream::new(self.source.clone());
-        guarded("Arrow", "its schema", || {
+        guarded(Self::FORMAT, "its schema", || {
             let (schema, fields, batches): (_, _, Box<dyn Iterator<Item = _> + Send>) = if self.is_stream {
                 let metadata = read_stream_metadata(&mut stream)?;
                 let (schema, fields) = (metadata.schema.clone(), metadata.ipc_schema.fields.len());
@@ -73,12 +74,13 @@ impl ArrowFile {
         reading.columns.clear();
         reading.taken += 1;
         let length = self.source.length()?;
-        guarded("Arrow", &format!("record batch {}", reading.taken), || {
+        guarded(Self::FORMAT, &format!("record batch {}", reading.taken), || {
             let Some(batch) = reading.batches.next().transpose()? else {
                 polars_ensure!(!self.is_stream || reading.stream.position() == length, ComputeError: "bytes follow the end mark");
                 return Ok(false);
             };
-            let columns = self.schema.iter_values().zip(batch.into_arrays()).map(Series::try_from);
+            let columns =
+                self.schema.iter_values().zip(batch.into_arrays()).map(|(field, array)| series_of(field, vec![array]));
             reading.columns = columns.collect::<PolarsResult<_>>()?;
             Ok(true)
         })
@@ -86,6 +88,7 @@ impl ArrowFile {
 }
 
 impl ColumnFile for ArrowFile {
+    const FORMAT: &str = "Arrow";
     fn schema(&self) -> &ArrowSchema {
         &self.schema
     }

@@ -29,6 +29,8 @@ use types::column_type;
 const CELLS_PER_BLOCK_BYTE: usize = 2;
 
 pub trait ColumnFile: Sync {
+    /// For messages.
+    const FORMAT: &str;
     fn schema(&self) -> &ArrowSchema;
 
     fn cut(&self, cursor: Cursor, most_rows: usize) -> Result<Option<Block>, Stop>;
@@ -61,7 +63,7 @@ impl<'a, F: ColumnFile> Columnar<'a, F> {
         let types = |file: &F| {
             let typed =
                 file.schema().iter_values().map(|field| (field.name.to_string(), DataType::from_arrow_field(field)));
-            guarded("binary", "its schema", || {
+            guarded(F::FORMAT, "its schema", || {
                 Ok(typed.map(|(name, dtype)| (name, column_type(&dtype))).collect::<Vec<_>>())
             })
         };
@@ -127,7 +129,7 @@ impl<'a, F: ColumnFile> Columnar<'a, F> {
         };
         let rest = &heading.name[self.layout.columns[root].name.len()..];
         let (series, owners) =
-            guarded("binary", &format!("column `{}`", heading.name), || paths::follow(series, rest))?;
+            guarded(F::FORMAT, &format!("column `{}`", heading.name), || paths::follow(series, rest))?;
         Ok(Cells { series, unreadable: Vec::new(), owners })
     }
 

@@ -4,11 +4,12 @@ use std::io::Cursor as ByteCursor;
 use std::sync::Arc;
 
 use polars::prelude::{ArrowSchema, PolarsResult, Series, polars_bail, polars_ensure};
-use polars_arrow::datatypes::TimeUnit as ArrowUnit;
+use polars_arrow::datatypes::{ArrowDataType, TimeUnit as ArrowUnit};
 use polars_buffer::Buffer;
 use polars_parquet::read::schema::{SchemaInferenceOptions, infer_schema_with_options};
 use polars_parquet::read::{BasicDecompressor, FileMetadata, Filter, PageReader, column_iter_to_arrays, read_metadata};
 
+use super::types::{series_of, with_known_zones};
 use super::{ColumnFile, guarded};
 use crate::contract::{ColumnType, TimeUnit};
 use crate::input::source::{Source, Stream};
@@ -26,11 +27,11 @@ impl ParquetFile {
         if source.window(length.saturating_sub(4), 4)?.bytes != b"PAR1" || length < 12 {
             return unreadable("the Parquet file is cut short: it has no footer");
         }
-        let (metadata, schema) = guarded("Parquet", "its footer", || {
+        let metadata = guarded(Self::FORMAT, "its footer", || {
             let metadata = read_metadata(&mut Stream::new(source.clone()))?;
             let rows = metadata.row_groups.iter().try_fold(0_usize, |rows, group| rows.checked_add(group.num_rows()));
             polars_ensure!(rows == Some(metadata.num_rows), ComputeError: "the row counts disagree");
-            arrow_schema(&metadata, request).map(|schema| (metadata, schema))
+            Ok(metadata)
         })?;
         let mut names = std::collections::HashSet::new();
         if let Some(name) =
@@ -38,6 +39,7 @@ impl ParquetFile {
         {
             return unreadable(format!("the Parquet file repeats the column name {name:?}"));
         }
+        let schema = guarded(Self::FORMAT, "its schema", || arrow_schema(&metadata, request))?;
         metadata.row_groups.iter().try_for_each(|group| request.scratch.spend(group.total_byte_size() as u64))?;
         Ok(Self { source, metadata, schema })
     }
@@ -53,11 +55,16 @@ fn arrow_schema(metadata: &FileMetadata, request: &Request) -> PolarsResult<Arro
         if declared.any(|kind| matches!(kind, ColumnType::Datetime { unit: Some(TimeUnit::Nanoseconds), .. })) {
             *field = nanos.clone();
         }
+        // Parquet has no seconds, so a column that Arrow had in them is stored in milliseconds.
+        if field.dtype == ArrowDataType::Time32(ArrowUnit::Second) {
+            field.dtype = ArrowDataType::Time32(ArrowUnit::Millisecond);
+        }
     }
-    Ok(schema)
+    Ok(with_known_zones(schema))
 }
 
 impl ColumnFile for ParquetFile {
+    const FORMAT: &str = "Parquet";
     fn schema(&self) -> &ArrowSchema {
         &self.schema
     }
@@ -79,7 +86,7 @@ impl ColumnFile for ParquetFile {
     fn column(&self, block: &Block, column: usize, rows: usize) -> Result<Series, Stop> {
         let (_, field) = self.schema.get_at_index(column).expect("the layout is made from the schema");
         let (group, first) = (block.start.group, block.start.offset as usize);
-        guarded("Parquet", &format!("column `{}` of row group {}", field.name, group + 1), || {
+        guarded(Self::FORMAT, &format!("column `{}` of row group {}", field.name, group + 1), || {
             let Some(leaves) = self.metadata.row_groups[group].columns_under_root_iter(&field.name) else {
                 polars_bail!(ComputeError: "the column is missing")
             };
@@ -95,7 +102,7 @@ impl ColumnFile for ParquetFile {
             }
             let (arrays, _) =
                 column_iter_to_arrays(pages, types, field.clone(), Some(Filter::Range(first..first + rows)))?;
-            let series = Series::try_from((field, arrays))?;
+            let series = series_of(field, arrays)?;
             polars_ensure!(series.len() == rows, ComputeError: "it has fewer rows than the footer says");
             Ok(series.rechunk())
         })

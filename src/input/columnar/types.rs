@@ -1,7 +1,11 @@
 //! Between Polars' types and values and the contract's.
 
 use chrono::{NaiveDate, NaiveTime, SecondsFormat};
-use polars::prelude::{AnyValue, DataType, Series, TimeUnit as PolarsUnit, TimeZone};
+use polars::prelude::{
+    AnyValue, ArrayRef, ArrowDataType, ArrowField, ArrowSchema, DataType, PolarsResult, Series, TimeUnit as PolarsUnit,
+    TimeZone, polars_ensure,
+};
+use polars_arrow::array::Int64Array;
 
 use crate::contract::{ColumnType, TimeUnit, Zone};
 
@@ -23,6 +27,33 @@ fn contract_unit(unit: PolarsUnit) -> TimeUnit {
 
 fn contract_zone(zone: Option<&TimeZone>) -> Zone {
     zone.map_or(Zone::Naive, |zone| zone.to_chrono().map_or(Zone::Any, Zone::Named))
+}
+
+/// Polars knows no zone such as `+05:30`. The instants are the same in UTC.
+pub fn with_known_zones(mut schema: ArrowSchema) -> ArrowSchema {
+    for field in schema.iter_values_mut() {
+        if let ArrowDataType::Timestamp(_, Some(zone)) = &mut field.dtype
+            && zone.starts_with(['+', '-'])
+            && !zone.ends_with("00")
+        {
+            *zone = "UTC".into();
+        }
+    }
+    schema
+}
+
+/// Polars turns some values that it cannot hold into nulls, which must not pass for the file's.
+pub fn series_of(field: &ArrowField, mut arrays: Vec<ArrayRef>) -> PolarsResult<Series> {
+    for array in arrays.iter_mut().filter(|_| matches!(field.dtype, ArrowDataType::Timestamp(..))) {
+        if let Some(ticks) = array.as_any().downcast_ref::<Int64Array>() {
+            *array = ticks.clone().to(field.dtype.clone()).boxed();
+        }
+    }
+    let nulls: usize = arrays.iter().map(|array| array.null_count()).sum();
+    let series = Series::try_from((field, arrays))?;
+    let is_whole = series.null_count() <= nulls || matches!(field.dtype, ArrowDataType::Dictionary(..));
+    polars_ensure!(is_whole, ComputeError: "a value is out of range");
+    Ok(series)
 }
 
 pub fn column_type(dtype: &DataType) -> ColumnType {

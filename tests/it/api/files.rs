@@ -39,21 +39,26 @@ async fn a_body_may_have_a_content_encoding() {
     send(VALIDATIONS, "br", "text/csv", BAD.into()).await.problem(415);
 }
 
-/// One byte of a length in the footer is raised, so that the decoder asks for terabytes.
+/// A footer whose schema is 300,000 groups within each other, which overflows the decoder's stack.
+fn deadly_parquet() -> Vec<u8> {
+    let footer = [
+        b"\x15\x02\x19\xFC\xE0\xA7\x12",
+        &b"\x35\x00\x18\x01a\x15\x02\x00".repeat(300_000)[..],
+        b"\x16\x00\x19\x0C\x00",
+    ]
+    .concat();
+    [b"PAR1\x15", &footer[..], &(footer.len() as u32).to_le_bytes(), b"PAR1"].concat()
+}
+
 #[tokio::test]
 async fn a_file_that_kills_its_decoder_is_unreadable_and_costs_nobody_else() {
     let server = Server::with_trades(&[]).await;
-    let whole = arrow_file(&trades(), 3);
-    let mut causes = Vec::new();
-    for at in (0..whole.len() - 8).step_by(8).filter(|at| whole[at + 1..at + 8] == [0; 7] && whole[*at] > 0) {
-        let mut damaged = whole.clone();
-        damaged[at + 6] = 0x7F;
-        let (reply, other) = join(server.upload("", damaged), server.upload("", GOOD)).await;
-        assert_eq!(other.json["verdict"], "passed");
-        assert!([201, 422].contains(&reply.status), "{}", reply.text());
-        causes.push(reply.json["detail"].clone());
-    }
-    assert!(causes.contains(&json!("the file is damaged: it made its decoder crash")), "{causes:?}");
+    let (deadly, other) = join(server.upload("", deadly_parquet()), server.upload("", arrow_file(&trades(), 2))).await;
+    assert_eq!(deadly.problem(422), "the file is damaged: it made its decoder crash");
+    assert_eq!(other.expect(201).json["rows"]["total"], 3);
+    server.post("/v1/infer", gzip(deadly_parquet())).await.problem(422);
+    assert_eq!(server.upload("", GOOD).await.json["verdict"], "passed");
+    assert_eq!(Desk::with(&[("c.yaml", TRADES)]).pipe(&deadly_parquet(), "validate c.yaml -").status, 3);
 }
 
 #[test]
@@ -76,7 +81,7 @@ async fn a_reports_rows_can_be_had_whole_or_for_one_check() {
     };
     assert_eq!((ids("kind=valid").await, ids("kind=invalid").await), ("e".into(), "=a b =a c d".into()));
     assert_eq!((ids("check=cap").await, ids("check=read:price").await), ("d".into(), "c".into()));
-    assert_eq!(ids("check=rows_distinct:a4bd9d9c&kind=valid").await, "b c d e");
+    assert_eq!(ids("check=cap&kind=valid").await, "=a b =a c e");
     server.get(&format!("{route}/rows?check=absent")).await.problem(404);
 
     let csv = server.get(&format!("{route}/rows")).await;

@@ -48,7 +48,7 @@ impl DatePattern {
     /// Writes the date as ISO 8601 does.
     pub fn respell(&self, text: &str, out: &mut String) -> Result<(), StampError> {
         let mut parsed = Parsed::new();
-        let rest = parse_and_remainder(&mut parsed, text, self.items.iter()).map_err(kind_of)?;
+        let rest = parse_and_remainder(&mut parsed, text, self.items.iter()).or(Err(StampError::OtherShape))?;
         // chrono takes any number of digits for a field.
         let has_short_year = parsed.year().is_some_and(|year| year < 1000 && !text.contains(&format!("{year:04}")));
         if has_short_year || self.is_digits_only() && text.len() - rest.len() != 8 {

@@ -79,6 +79,13 @@ impl Votes {
         }
     }
 
+    /// Whether some cell fits no other spelling, as `1.234,5` does.
+    fn needs(&self, spelling: usize) -> bool {
+        self.cells_where(|readings| {
+            readings[spelling] != 0 && readings.iter().filter(|reading| **reading != 0).count() == 1
+        }) > 0
+    }
+
     pub fn fits_all(&self, spelling: usize) -> bool {
         self.cells_where(|readings| readings[spelling] == 0) == 0
     }
@@ -104,12 +111,13 @@ impl Votes {
                 // A point is a decimal point, unless the file gives reason for doubt.
                 () if is_plain => only_one > 0 || !(locale.has_decimal_commas || is_integer && doubts_points),
                 // There, a few stray commas must not multiply a column of 101.250 by a thousand.
-                () if spellings[rival].is_plain() && !doubts_points => only_one >= conflicts,
+                () if spellings[rival].is_plain() && !doubts_points => only_one > conflicts || self.needs(best),
                 () => only_one > only_other || is_whole && !locale.has_decimal_commas,
             };
             match () {
                 () if is_decided => {}
                 () if is_plain && is_whole => return Ok(rival),
+                () if is_integer && spellings[rival].is_plain() && !doubts_points => return Ok(rival),
                 () => {
                     let ((one, setting), (other, other_setting)) =
                         (spellings[best].described(), spellings[rival].described());
