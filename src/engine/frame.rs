@@ -5,6 +5,7 @@ use std::cell::OnceCell;
 use polars::prelude::*;
 use polars_arrow::bitmap::{Bitmap, MutableBitmap};
 
+use super::bits::bits_of;
 use crate::input::{Cells, Chunk, cell_text};
 
 /// Integers also stand for decimals, dates, times and booleans, each in its type's own ticks.
@@ -110,7 +111,9 @@ impl<'a> Frame<'a> {
     /// The rows in which the column is neither null nor NaN.
     pub fn comparable(&self, column: usize) -> PolarsResult<Bitmap> {
         match self.values(column)? {
-            Values::Float(values) => Ok(truths(&values.is_not_nan())),
+            Values::Float(values) => {
+                Ok(&bits_of(values.downcast_as_array().values(), |value| !value.is_nan()) & &self.present(column)?)
+            }
             _ => self.present(column),
         }
     }

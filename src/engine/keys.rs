@@ -1,9 +1,10 @@
 //! Cells as bytes that are equal when the values are, and sort as they do.
 
 use polars::prelude::PolarsResult;
+use polars_arrow::array::Utf8ViewArray;
 use polars_arrow::bitmap::Bitmap;
 
-use super::frame::{Frame, Value, Values};
+use super::frame::{Frame, Values};
 
 /// Where nulls sort.
 #[derive(Debug, Clone, Copy)]
@@ -16,29 +17,45 @@ const PRESENT: u8 = 1;
 
 /// Encodes some columns of a chunk, a row at a time. No key is the start of another.
 pub struct KeyWriter<'a> {
-    columns: Vec<(&'a Values, Bitmap)>,
+    /// Each with the rows that are not null, unless all are.
+    columns: Vec<(Cells<'a>, Option<Bitmap>)>,
     nulls: Nulls,
+}
+
+enum Cells<'a> {
+    Narrow(&'a [i64]),
+    Wide(&'a [i128]),
+    Float(&'a [f64]),
+    Text(&'a Utf8ViewArray),
 }
 
 impl<'a> KeyWriter<'a> {
     pub fn new(frame: &'a Frame, columns: &[usize], nulls: Nulls) -> PolarsResult<Self> {
-        let columns = columns.iter().map(|&column| Ok((frame.values(column)?, frame.present(column)?)));
+        let columns = columns.iter().map(|&column| {
+            let cells = match frame.values(column)? {
+                Values::Narrow(values) => Cells::Narrow(values.downcast_as_array().values()),
+                Values::Wide(values) => Cells::Wide(values.downcast_as_array().values()),
+                Values::Float(values) => Cells::Float(values.downcast_as_array().values()),
+                Values::Text(values) => Cells::Text(values.downcast_as_array()),
+            };
+            Ok((cells, Some(frame.present(column)?).filter(|present| present.unset_bits() > 0)))
+        });
         Ok(Self { columns: columns.collect::<PolarsResult<_>>()?, nulls })
     }
 
     #[inline]
     pub fn write(&self, row: usize, key: &mut Vec<u8>) {
         for (values, present) in &self.columns {
-            if !present.get_bit(row) {
+            if present.as_ref().is_some_and(|present| !present.get_bit(row)) {
                 key.push(self.nulls as u8);
                 continue;
             }
             key.push(PRESENT);
-            match (values, values.at(row)) {
-                (Values::Narrow(_), Value::Exact(value)) => key.extend((value as i64 ^ i64::MIN).to_be_bytes()),
-                (_, Value::Exact(value)) => key.extend((value ^ i128::MIN).to_be_bytes()),
-                (_, Value::Float(value)) => key.extend(float_bits(value).to_be_bytes()),
-                (_, Value::Text(text)) => write_text(text, key),
+            match values {
+                Cells::Narrow(values) => key.extend_from_slice(&(values[row] ^ i64::MIN).to_be_bytes()),
+                Cells::Wide(values) => key.extend_from_slice(&(values[row] ^ i128::MIN).to_be_bytes()),
+                Cells::Float(values) => key.extend_from_slice(&float_bits(values[row]).to_be_bytes()),
+                Cells::Text(values) => write_text(values.value(row), key),
             }
         }
     }
@@ -53,6 +70,12 @@ pub fn float_bits(value: f64) -> u64 {
 /// UTF-8 never holds the byte 0xFF, so adding one to each byte frees zero to end the text.
 #[inline]
 fn write_text(text: &str, key: &mut Vec<u8>) {
-    key.extend(text.bytes().map(|byte| byte + 1));
+    // No byte overflows, so eight can be raised at once.
+    let (words, rest) = text.as_bytes().as_chunks::<8>();
+    key.reserve(text.len() + 1);
+    words.iter().for_each(|word| {
+        key.extend_from_slice(&(u64::from_ne_bytes(*word) + u64::from_ne_bytes([1; 8])).to_ne_bytes())
+    });
+    rest.iter().for_each(|byte| key.push(byte + 1));
     key.push(0);
 }

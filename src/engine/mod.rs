@@ -4,6 +4,7 @@
 //! in the order of the file. However the batch is cut, the report is the same.
 
 mod bind;
+mod bits;
 mod columns;
 mod conclude;
 mod constant;
@@ -62,8 +63,8 @@ impl Settings {
             samples: DEFAULT_SAMPLES,
             limits: Limits::DEFAULT,
             threads: std::thread::available_parallelism().map_or(1, usize::from),
-            block_bytes: 1 << 20,
-            key_bytes: 128 << 20,
+            block_bytes: 512 << 10,
+            key_bytes: 160 << 20,
             spill_folder: std::env::temp_dir(),
         }
     }

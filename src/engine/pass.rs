@@ -1,11 +1,12 @@
 //! The one pass: threads take turns to cut a block, judge it side by side, and merge in file order.
 
+use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::{io, thread};
 
-use polars::prelude::PolarsResult;
+use polars::prelude::{PolarsResult, Series};
 use polars_arrow::bitmap::{Bitmap, MutableBitmap};
 
 use super::bind::{BoundCheck, Runner};
@@ -29,7 +30,8 @@ pub fn run(
         control,
         broken_down: checks.iter().map(|_| AtomicBool::new(false)).collect(),
         cutting: Mutex::new(Cutting { cursor: Some(reader.start()), blocks_cut: 0 }),
-        merging: Mutex::new(Merging { totals: Ok(totals), blocks_merged: 0 }),
+        merging: Mutex::new(Merging { totals: Ok(totals), blocks_merged: 0, waiting: HashMap::new() }),
+        most_waiting: threads,
         merged: Condvar::new(),
     };
     thread::scope(|scope| {
@@ -43,7 +45,7 @@ pub fn run(
         pass.work(first);
     });
     let mut totals = pass.merging.into_inner().unwrap_or_else(PoisonError::into_inner).totals?;
-    totals.finish(control)?;
+    totals.finish(threads, control)?;
     Ok(totals)
 }
 
@@ -56,6 +58,8 @@ struct Pass<'a> {
     cutting: Mutex<Cutting>,
     merging: Mutex<Merging>,
     merged: Condvar,
+    /// How far the threads may get ahead of the slowest, which bounds their memory.
+    most_waiting: usize,
 }
 
 struct Cutting {
@@ -68,9 +72,12 @@ struct Merging {
     /// Errors take their turn like results, so the one reported is the first in the file.
     totals: Result<Totals, Stop>,
     blocks_merged: usize,
+    /// By their turn. Whoever merges the block before one merges it too, so that nobody stands idle.
+    waiting: HashMap<usize, Result<Judged, Stop>>,
 }
 
-type Judged = (Block, Chunk, Vec<(usize, Result<CheckPart, String>)>);
+/// The block's place and fraction, its chunk, and what each check made of that.
+type Judged = ((Cursor, f64), Chunk, Vec<(usize, Result<CheckPart, String>)>);
 
 impl Pass<'_> {
     fn work(&self, mut next: Option<(usize, Result<Block, Stop>)>) {
@@ -91,7 +98,7 @@ impl Pass<'_> {
     }
 
     fn judge(&self, block: Block) -> Result<Judged, Stop> {
-        let chunk = self.reader.decode(&block)?;
+        let mut chunk = self.reader.decode(&block)?;
         let frame = Frame::new(&chunk);
         let mut parts = Vec::new();
         for (index, bound) in self.checks.iter().enumerate() {
@@ -117,16 +124,28 @@ impl Pass<'_> {
                 parts.push((index, part.ok_or_else(|| reason.to_owned())));
             }
         }
-        Ok((block, chunk, parts))
+        // The values are done with, and need not wait for the block's turn.
+        chunk.columns.iter_mut().flatten().for_each(|cells| cells.series = Series::default());
+        Ok(((block.start, block.fraction), chunk, parts))
     }
 
     fn merge(&self, turn: usize, judged: Result<Judged, Stop>) {
-        let waiting = self.merged.wait_while(lock(&self.merging), |merging| merging.blocks_merged < turn);
-        let mut merging = waiting.unwrap_or_else(PoisonError::into_inner);
+        let is_too_early = |merging: &mut Merging| turn > merging.blocks_merged + self.most_waiting;
+        let mut merging =
+            self.merged.wait_while(lock(&self.merging), is_too_early).unwrap_or_else(PoisonError::into_inner);
+        let merging = &mut *merging;
+        merging.waiting.insert(turn, judged);
+        while let Some(judged) = merging.waiting.remove(&merging.blocks_merged) {
+            self.merge_next(merging, judged);
+        }
+        self.merged.notify_all();
+    }
+
+    fn merge_next(&self, merging: &mut Merging, judged: Result<Judged, Stop>) {
         if let Ok(totals) = &mut merging.totals {
-            let outcome = judged.and_then(|(block, chunk, parts)| {
-                contained(|| Ok(totals.merge(block.start, chunk, parts)?))?;
-                self.control.advance(totals.rows, block.fraction);
+            let outcome = judged.and_then(|((start, fraction), chunk, parts)| {
+                contained(|| Ok(totals.merge(start, chunk, parts)?))?;
+                self.control.advance(totals.rows, fraction);
                 let lost = totals.checks.iter().zip(&self.broken_down).filter(|(total, _)| total.breakdown.is_some());
                 lost.for_each(|(_, flag)| flag.store(true, Ordering::Relaxed));
                 Ok(())
@@ -137,7 +156,6 @@ impl Pass<'_> {
             }
         }
         merging.blocks_merged += 1;
-        self.merged.notify_all();
     }
 }
 

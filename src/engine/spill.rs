@@ -47,14 +47,22 @@ pub struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
+    /// A word with the row below this bit, and above it the key's length if that is all there is to say.
+    const ROW_BITS: u32 = 48;
+    /// In place of that length: both lengths follow, a word each.
+    const LONG_FORM: u64 = 0xFFFF;
+
+    pub fn usual_bytes(&self) -> usize {
+        size_of::<u64>() + self.key.len()
+    }
+
     #[inline]
     pub fn write(&self, bytes: &mut Vec<u8>) {
-        for mut number in [self.row, self.segment_length as u64, self.key.len() as u64] {
-            while number >= 0x80 {
-                bytes.push(number as u8 | 0x80);
-                number >>= 7;
-            }
-            bytes.push(number as u8);
+        let length =
+            if self.segment_length == 0 { Self::LONG_FORM.min(self.key.len() as u64) } else { Self::LONG_FORM };
+        bytes.extend_from_slice(&(length << Self::ROW_BITS | self.row).to_le_bytes());
+        if length == Self::LONG_FORM {
+            bytes.extend([self.key.len() as u64, self.segment_length as u64].map(u64::to_le_bytes).as_flattened());
         }
         bytes.extend_from_slice(self.key);
     }
@@ -62,15 +70,24 @@ impl<'a> Record<'a> {
     /// Takes the first record off `bytes`.
     #[inline]
     pub fn read(bytes: &mut &'a [u8]) -> Option<Self> {
-        let mut number = || {
-            let (digits, rest) = bytes.split_at(bytes.iter().position(|byte| *byte < 0x80)? + 1);
+        let mut word = || {
+            let (word, rest) = bytes.split_first_chunk()?;
             *bytes = rest;
-            Some(digits.iter().rev().fold(0, |number, digit| number << 7 | u64::from(digit & 0x7F)))
+            Some(u64::from_le_bytes(*word))
         };
-        let (row, segment_length, key_length) = (number()?, number()? as usize, number()? as usize);
-        Some(Self { key: bytes.split_off(..key_length)?, row, segment_length })
+        let first = word()?;
+        let (length, segment_length) = match first >> Self::ROW_BITS {
+            Self::LONG_FORM => (word()?, word()? as usize),
+            length => (length, 0),
+        };
+        Some(Self {
+            key: bytes.split_off(..length as usize)?,
+            row: first & ((1 << Self::ROW_BITS) - 1),
+            segment_length,
+        })
     }
 
+    #[inline]
     pub fn all(mut bytes: &'a [u8]) -> impl Iterator<Item = Self> {
         std::iter::from_fn(move || Self::read(&mut bytes))
     }

@@ -36,13 +36,18 @@ impl Segments {
         Ok(segments)
     }
 
+    /// Whether there is no segment column.
+    pub fn is_whole(&self) -> bool {
+        self.of_row.is_empty()
+    }
+
     #[inline]
     pub fn key_of(&self, row: usize) -> &[u8] {
         &self.all[self.of_row.get(row).map_or(0, |number| *number as usize)].0
     }
 
     fn units(&self, rows: &Bitmap) -> Vec<u64> {
-        if self.of_row.is_empty() {
+        if self.is_whole() {
             return vec![rows.set_bits() as u64];
         }
         let mut units = vec![0; self.all.len()];
@@ -109,6 +114,19 @@ pub struct Failures<'a> {
 }
 
 impl Failures<'_> {
+    /// The next chunk's failures of a check without segments, at a cost that does not grow with their number.
+    pub fn add_all(&mut self, rows: &Bitmap, first_row: u64) {
+        let Some(tally) = self.tallies.0.get_mut(&[][..]).filter(|_| rows.set_bits() > 0) else { return };
+        let failing = || rows.true_idx_iter().map(|row| first_row + row as u64);
+        tally.failed += rows.set_bits() as u64;
+        tally.first_rows.extend(failing().take(self.samples - tally.first_rows.len()));
+        if self.keeps_rows {
+            tally.all_rows.extend(failing());
+        }
+        if let Some(invalid) = &mut self.invalid {
+            invalid.insert_all(rows, first_row);
+        }
+    }
     #[inline]
     pub fn add(&mut self, segment: &[u8], row: u64) {
         if let Some(tally) = self.tallies.0.get_mut(segment) {
@@ -135,6 +153,20 @@ impl RowSet {
             self.0.resize(word + 1, 0);
         }
         self.0[word] |= 1 << (row % 64);
+    }
+
+    fn insert_all(&mut self, rows: &Bitmap, first_row: u64) {
+        let (first_word, shift) = ((first_row / 64) as usize, first_row % 64);
+        self.0.resize(self.0.len().max(first_word + rows.len() / 64 + 2), 0);
+        let mut words = rows.fast_iter_u64();
+        let whole: Vec<_> = words.by_ref().collect();
+        for (place, word) in
+            (first_word..).zip(whole.into_iter().chain(words.remainder().0).take(rows.len().div_ceil(64)))
+        {
+            let spread = u128::from(word) << shift;
+            self.0[place] |= spread as u64;
+            self.0[place + 1] |= (spread >> 64) as u64;
+        }
     }
 
     pub fn contains(&self, row: u64) -> bool {

@@ -134,7 +134,7 @@ impl Totals {
         )
     }
 
-    pub fn finish(&mut self, control: &Control) -> Result<(), Stop> {
+    pub fn finish(&mut self, threads: usize, control: &Control) -> Result<(), Stop> {
         for total in self.checks.iter_mut().filter(|total| total.breakdown.is_none()) {
             let invalid = total.invalidates.then_some(&mut self.invalid);
             total.state.finish(
@@ -144,6 +144,7 @@ impl Totals {
                     samples: self.samples,
                     keeps_rows: self.keeps_rows,
                 },
+                threads,
                 control,
             )?;
         }

@@ -23,7 +23,7 @@ pub struct RowsQuery {
     kind: Option<RowKind>,
     /// By default CSV.
     format: Option<RowFormat>,
-    /// The id of a check or read error. The invalid rows are then those that fail it, and the valid ones all others.
+    /// The id of a check or read error. The invalid rows are then those that fail it.
     #[param(example = "col_vals_gt:price:23d7b286")]
     check: Option<String>,
     /// Put an apostrophe before CSV cells that a spreadsheet would run. By default, in invalid rows only.

@@ -140,7 +140,8 @@ pub struct Cursor {
 #[derive(Debug, Default)]
 pub struct Block {
     pub start: Cursor,
-    bytes: Vec<u8>,
+    /// Shared with the text columns that are decoded from them.
+    bytes: polars_buffer::Buffer<u8>,
     /// Where the records lie in `bytes`, if cutting had to find them anyway.
     records: Vec<std::ops::Range<usize>>,
     /// The columns, if cutting had to decode them anyway.

@@ -179,7 +179,7 @@ impl Window {
     /// The part in which a block may end: at most `most_lines` lines, and never between CR and LF.
     pub fn first_lines(&self, most_lines: usize) -> &[u8] {
         let bytes = if self.is_last { &self.bytes } else { self.bytes.strip_suffix(b"\r").unwrap_or(&self.bytes) };
-        if line_ends(bytes) <= most_lines as u64 {
+        if bytes.len() <= most_lines || line_ends(bytes) <= most_lines as u64 {
             return bytes;
         }
         let last = memchr::memchr2_iter(b'\n', b'\r', bytes).nth(most_lines - 1);

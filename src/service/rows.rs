@@ -5,11 +5,16 @@ use tempfile::NamedTempFile;
 use uuid::Uuid;
 
 use super::{Result, Service, ServiceError, execution};
-use crate::render::rows::{Export, Selection};
+use crate::render::rows::{Export, RowKind, Selection};
 use crate::report::{Findings, Verdict};
 
 impl Service {
     pub async fn rows(&self, id: Uuid, selection: Selection) -> Result<NamedTempFile> {
+        if selection.check.is_some() && selection.kind == RowKind::Valid {
+            return Err(ServiceError::Invalid(
+                "`check` gives the rows that fail it, so it goes with `kind=invalid`".to_owned(),
+            ));
+        }
         let report = self.report(id).await?;
         let summary = &report.summary;
         match summary.verdict {

@@ -56,6 +56,9 @@ pub struct ReadOptions {
     /// True drops the spaces around every unquoted cell, text included; false allows none around numbers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trim: Option<bool>,
+    /// Whether `(5)`, `5-` and `−5` are negative numbers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub other_negatives: Option<bool>,
     /// Unquoted cells that mean null, in any column.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub null_values: Option<Vec<String>>,
@@ -93,9 +96,10 @@ impl LineEnd {
 impl ReadOptions {
     /// Beside [`SpellingOptions::KEYS`].
     #[rustfmt::skip]
-    pub const KEYS: [&str; 17] = [
+    pub const KEYS: [&str; 18] = [
         "strict", "sheet", "encoding", "bom", "line_end", "delimiter", "quote", "skip_lines", "header", "exact_header",
-        "skip_empty_rows", "skip_empty_columns", "trim", "null_values", "timezone", "trailer", "columns",
+        "skip_empty_rows", "skip_empty_columns", "trim", "other_negatives", "null_values", "timezone", "trailer",
+        "columns",
     ];
 
     pub fn read(field: &Field) -> Option<Self> {
@@ -116,6 +120,7 @@ impl ReadOptions {
             skip_empty_rows: flag("skip_empty_rows"),
             skip_empty_columns: flag("skip_empty_columns"),
             trim: flag("trim"),
+            other_negatives: flag("other_negatives"),
             null_values: options.get("null_values").and_then(|field| words(&field)),
             timezone: options.get("timezone").and_then(|field| time_zone(&field)),
             trailer: options.get("trailer").and_then(|field| Trailer::read(&field)),

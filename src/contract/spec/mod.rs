@@ -12,12 +12,14 @@ pub const NAMES: [&str; 12] =
 const EMAIL_LABEL: &str = "[A-Za-z0-9](?:[A-Za-z0-9-]{0,61}[A-Za-z0-9])?";
 const PHONE_GAP: &str = r"[-.\s]?";
 
+type Test = fn(&str) -> bool;
+
 #[derive(Debug, Clone)]
 pub struct Spec {
     pub name: String,
-    shape: Option<Regex>,
-    /// What a pattern cannot say, such as a check digit.
-    test: fn(&str) -> bool,
+    pub shape: Option<Regex>,
+    /// What a pattern cannot say, such as a check digit. It takes only values of the right shape.
+    pub test: Option<Test>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -30,12 +32,12 @@ pub enum SpecError {
 impl Spec {
     pub fn parse(name: &str) -> Result<Self, SpecError> {
         let (base, country) = split_country(name);
-        let shaped = |pattern: String| (Some(pattern), (|_| true) as fn(&str) -> bool);
-        let (shape, test): (Option<String>, fn(&str) -> bool) = match (base.as_str(), country.as_deref()) {
+        let shaped = |pattern: String| (Some(pattern), None);
+        let (shape, test): (Option<String>, Option<Test>) = match (base.as_str(), country.as_deref()) {
             ("postal_code" | "postalcode" | "postcode" | "zip", country) => {
                 shaped(postal_code::pattern(country.ok_or(SpecError::NeedsCountry)?))
             }
-            ("iban", country) => (Some(iban::pattern(country)), iban::has_right_check_digits),
+            ("iban", country) => (Some(iban::pattern(country)), Some(iban::has_right_check_digits)),
             (_, Some(_)) => return Err(Self::parse(&base).err().unwrap_or(SpecError::TakesNoCountry)),
             ("email", _) => shaped(format!(r"[A-Za-z0-9.!#$%&'*+/=?^_`{{|}}~-]+@{EMAIL_LABEL}(?:\.{EMAIL_LABEL})+")),
             ("url", _) => shaped(r"(?:https?|ftp)://[^\s/$.?#].\S*".to_owned()),
@@ -44,19 +46,15 @@ impl Spec {
             }
             ("mac" | "mac_address", _) => shaped("[[:xdigit:]]{2}(?:[:-][[:xdigit:]]{2}){5}".to_owned()),
             ("swift" | "swift_bic" | "bic", _) => shaped("[[:alpha:]]{6}[[:alnum:]]{2}(?:[[:alnum:]]{3})?".to_owned()),
-            ("ipv4" | "ipv4_address", _) => (Some(r"[0-9]{1,3}(?:\.[0-9]{1,3}){3}".to_owned()), octets_fit),
-            ("ipv6" | "ipv6_address", _) => (None, is_ipv6),
-            ("isbn" | "isbn-10" | "isbn-13", _) => (None, check_digits::is_isbn),
-            ("vin", _) => (None, check_digits::is_vin),
-            ("credit_card" | "creditcard", _) => (None, check_digits::is_card_number),
+            ("ipv4" | "ipv4_address", _) => (Some(r"[0-9]{1,3}(?:\.[0-9]{1,3}){3}".to_owned()), Some(octets_fit)),
+            ("ipv6" | "ipv6_address", _) => (None, Some(is_ipv6)),
+            ("isbn" | "isbn-10" | "isbn-13", _) => (None, Some(check_digits::is_isbn)),
+            ("vin", _) => (None, Some(check_digits::is_vin)),
+            ("credit_card" | "creditcard", _) => (None, Some(check_digits::is_card_number)),
             _ => return Err(SpecError::Unknown),
         };
         let shape = shape.map(|pattern| Regex::new(&format!("^(?:{pattern})$")).expect("built-in patterns are valid"));
         Ok(Self { name: name.to_owned(), shape, test })
-    }
-
-    pub fn admits(&self, value: &str) -> bool {
-        self.shape.as_ref().is_none_or(|shape| shape.is_match(value)) && (self.test)(value)
     }
 
     /// The country of a postal code for which no layout is known, so that nearly anything passes.
@@ -110,8 +108,11 @@ mod tests {
             ("postal_code[VAT]", "00120", "00121"),
         ] {
             let spec = Spec::parse(name).unwrap();
-            assert!(spec.admits(good), "{name} should admit {good}");
-            assert!(!spec.admits(bad), "{name} should refuse {bad}");
+            let admits = |value| {
+                spec.shape.iter().all(|shape| shape.is_match(value)) && spec.test.is_none_or(|test| test(value))
+            };
+            assert!(admits(good), "{name} should admit {good}");
+            assert!(!admits(bad), "{name} should refuse {bad}");
         }
     }
 }

@@ -2,11 +2,13 @@
 
 use hashbrown::HashSet;
 use polars::prelude::PolarsResult;
+use polars_arrow::array::Utf8ViewArray;
 use polars_arrow::bitmap::Bitmap;
-use regex::Regex;
 
 use super::compare::Bound;
-use crate::contract::spec::Spec;
+use super::text::{Pattern, TextSet, once_a_value};
+use crate::engine::bits::bits_of;
+
 use crate::contract::{CellTest, ColumnType, Comparison, Literal};
 use crate::engine::columns::Columns;
 use crate::engine::constant::Constant;
@@ -24,8 +26,9 @@ enum Test<'a> {
     /// Every bound holds, or with `false`, at least one does not.
     Bounds(Vec<Bound>, bool),
     Member(Members, bool),
-    Pattern(&'a Regex, bool),
-    Format(&'a Spec),
+    Pattern(Pattern<'a>, bool),
+    /// The format's shape, and what a value of that shape must pass too.
+    Format(Option<Pattern<'a>>, Option<fn(&str) -> bool>),
     Length(std::ops::RangeInclusive<u64>),
 }
 
@@ -33,7 +36,7 @@ enum Test<'a> {
 struct Members {
     ticks: HashSet<i128>,
     floats: HashSet<u64>,
-    texts: HashSet<String>,
+    texts: TextSet,
 }
 
 impl<'a> CellKernel<'a> {
@@ -49,8 +52,8 @@ impl<'a> CellKernel<'a> {
                 Test::Bounds(vec![lower, upper], *inside)
             }
             CellTest::Member { set, inside } => Test::Member(Members::bind(set, columns.kind(column))?, *inside),
-            CellTest::Pattern { regex, found } => Test::Pattern(regex, *found),
-            CellTest::Format(spec) => Test::Format(spec),
+            CellTest::Pattern { regex, found } => Test::Pattern(Pattern::new(regex), *found),
+            CellTest::Format(spec) => Test::Format(spec.shape.as_ref().map(Pattern::new), spec.test),
             CellTest::Length { min, max } => Test::Length(min.unwrap_or(0)..=max.unwrap_or(u64::MAX)),
         };
         Ok(Self { column, test, nulls_pass })
@@ -70,16 +73,25 @@ impl<'a> CellKernel<'a> {
             }
             Test::Member(members, true) => members.contain(frame.values(self.column)?),
             Test::Member(members, false) => !&members.contain(frame.values(self.column)?),
-            Test::Pattern(regex, found) => self.each_text(frame, |text| regex.is_match(text) == *found)?,
-            Test::Format(spec) => self.each_text(frame, |text| spec.admits(text))?,
-            Test::Length(range) => self.each_text(frame, |text| range.contains(&(text.chars().count() as u64)))?,
+            Test::Pattern(pattern, true) => self.on_texts(frame, |texts| pattern.is_found_in(texts))?,
+            Test::Pattern(pattern, false) => self.on_texts(frame, |texts| !&pattern.is_found_in(texts))?,
+            Test::Format(shape, test) => self.on_texts(frame, |texts| {
+                let shaped = shape
+                    .as_ref()
+                    .map_or_else(|| Bitmap::new_with_value(true, texts.len()), |shape| shape.is_found_in(texts));
+                let Some(test) = test else { return shaped };
+                shaped.iter().zip(texts.values_iter()).map(|(is_shaped, text)| is_shaped && test(text)).collect()
+            })?,
+            Test::Length(range) => self.on_texts(frame, |texts| {
+                texts.values_iter().map(|text| range.contains(&(text.chars().count() as u64))).collect()
+            })?,
         };
         Ok(judged.select_constant(&passing, self.nulls_pass))
     }
 
-    fn each_text(&self, frame: &Frame, test: impl Fn(&str) -> bool) -> PolarsResult<Bitmap> {
+    fn on_texts(&self, frame: &Frame, judge: impl Fn(&Utf8ViewArray) -> Bitmap) -> PolarsResult<Bitmap> {
         Ok(match frame.values(self.column)? {
-            Values::Text(texts) => texts.downcast_as_array().values_iter().map(test).collect(),
+            Values::Text(texts) => once_a_value(texts.downcast_as_array(), judge),
             // Only a column of nulls gets here.
             _ => frame.every_row(false),
         })
@@ -93,7 +105,7 @@ impl Members {
             match Constant::of(literal, kind)? {
                 Constant::Ticks { floor, is_exact } => members.ticks.extend(is_exact.then_some(floor)),
                 Constant::Float(value) => members.floats.extend([float_bits(value)]),
-                Constant::Text(text) => members.texts.extend([text]),
+                Constant::Text(text) => members.texts.insert(text),
             }
         }
         Ok(members)
@@ -102,19 +114,13 @@ impl Members {
     fn contain(&self, values: &Values) -> Bitmap {
         match values {
             Values::Narrow(values) => {
-                values.downcast_as_array().values_iter().map(|value| self.ticks.contains(&i128::from(*value))).collect()
+                bits_of(values.downcast_as_array().values(), |value| self.ticks.contains(&i128::from(*value)))
             }
-            Values::Wide(values) => {
-                values.downcast_as_array().values_iter().map(|value| self.ticks.contains(value)).collect()
+            Values::Wide(values) => bits_of(values.downcast_as_array().values(), |value| self.ticks.contains(value)),
+            Values::Float(values) => {
+                bits_of(values.downcast_as_array().values(), |value| self.floats.contains(&float_bits(*value)))
             }
-            Values::Float(values) => values
-                .downcast_as_array()
-                .values_iter()
-                .map(|value| self.floats.contains(&float_bits(*value)))
-                .collect(),
-            Values::Text(values) => {
-                values.downcast_as_array().values_iter().map(|text| self.texts.contains(text)).collect()
-            }
+            Values::Text(values) => self.texts.contains(values.downcast_as_array()),
         }
     }
 }

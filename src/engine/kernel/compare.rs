@@ -6,9 +6,10 @@ use polars::prelude::*;
 use polars_arrow::bitmap::Bitmap;
 
 use crate::contract::{ColumnType, Comparison, Number, Operand, Zone};
+use crate::engine::bits::bits_of;
 use crate::engine::columns::Columns;
 use crate::engine::constant::{Constant, NANOS_PER_DAY, scale_of, tick_nanos, wall_clock_nanos};
-use crate::engine::frame::{Frame, Value, Values, truths};
+use crate::engine::frame::{Frame, Value, Values};
 
 pub struct Bound {
     column: usize,
@@ -70,7 +71,9 @@ fn against_constant(
 ) -> PolarsResult<Bitmap> {
     use Comparison::{AtLeast, AtMost, Equal, Greater, Less, NotEqual};
     Ok(match (values, constant) {
-        (Values::Text(texts), Constant::Text(text)) => compare(texts, comparison, text.as_str()),
+        (Values::Text(texts), Constant::Text(text)) => {
+            texts.downcast_as_array().values_iter().map(|cell| comparison.holds(cell.cmp(text))).collect()
+        }
         (Values::Float(floats), Constant::Float(value)) => compare(floats, comparison, *value),
         (Values::Narrow(ticks), Constant::Float(value)) => {
             compare(ticks.cast(&DataType::Float64)?.f64()?, comparison, *value)
@@ -95,18 +98,16 @@ fn against_constant(
     })
 }
 
-fn compare<C, T>(column: &C, comparison: Comparison, constant: T) -> Bitmap
-where
-    C: ChunkCompareEq<T, Item = BooleanChunked> + ChunkCompareIneq<T, Item = BooleanChunked>,
-{
-    truths(&match comparison {
-        Comparison::Greater => column.gt(constant),
-        Comparison::AtLeast => column.gt_eq(constant),
-        Comparison::Less => column.lt(constant),
-        Comparison::AtMost => column.lt_eq(constant),
-        Comparison::Equal => column.equal(constant),
-        Comparison::NotEqual => column.not_equal(constant),
-    })
+fn compare<T: PolarsNumericType>(column: &ChunkedArray<T>, comparison: Comparison, constant: T::Native) -> Bitmap {
+    let values = column.downcast_as_array().values();
+    match comparison {
+        Comparison::Greater => bits_of(values, |value| *value > constant),
+        Comparison::AtLeast => bits_of(values, |value| *value >= constant),
+        Comparison::Less => bits_of(values, |value| *value < constant),
+        Comparison::AtMost => bits_of(values, |value| *value <= constant),
+        Comparison::Equal => bits_of(values, |value| *value == constant),
+        Comparison::NotEqual => bits_of(values, |value| *value != constant),
+    }
 }
 
 /// Two columns' types. The right one is read in the left one's terms, just as a literal is.

@@ -4,7 +4,7 @@
 use std::hash::BuildHasher;
 use std::io;
 use std::ops::Range;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex, PoisonError};
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
@@ -20,85 +20,139 @@ use crate::engine::tally::{Failures, Segments};
 use crate::input::Stop;
 
 const PARTITIONS: usize = 256;
+const LARGEST_PAGE: usize = 32 << 10;
 
 /// Seeded afresh in each process, so that no batch can be made to collide.
 static PARTITION_HASH: LazyLock<RandomState> = LazyLock::new(RandomState::default);
 
-/// One chunk's records, and the partition of each.
+/// One chunk's keys, one after the other.
 pub struct Keys {
-    records: Vec<u8>,
-    partitions: Vec<u8>,
+    bytes: Vec<u8>,
+    entries: Vec<KeyEntry>,
+}
+
+struct KeyEntry {
+    end: usize,
+    row: u32,
+    partition: u8,
 }
 
 impl Keys {
     pub fn of(frame: &Frame, columns: &[usize], rows: &Bitmap, segments: &Segments) -> PolarsResult<Self> {
-        let writer = KeyWriter::new(frame, columns, Nulls::First)?;
-        let mut keys = Self { records: Vec::new(), partitions: Vec::with_capacity(rows.len()) };
-        let mut key = Vec::new();
+        let (writer, hasher) = (KeyWriter::new(frame, columns, Nulls::First)?, &*PARTITION_HASH);
+        let (mut bytes, mut entries) = (Vec::with_capacity(rows.len() * 24), Vec::with_capacity(rows.len()));
         for row in rows.true_idx_iter() {
-            key.clear();
-            key.extend_from_slice(segments.key_of(row));
-            let segment_length = key.len();
-            writer.write(row, &mut key);
-            Record { key: &key, row: row as u64, segment_length }.write(&mut keys.records);
-            keys.partitions.push((PARTITION_HASH.hash_one(&key) >> 32) as u8);
+            if let segment @ [_, ..] = segments.key_of(row) {
+                bytes.extend_from_slice(segment);
+            }
+            writer.write(row, &mut bytes);
+            entries.push(KeyEntry { end: bytes.len(), row: row as u32, partition: 0 });
         }
-        Ok(keys)
+        // Apart, because reading a key just after writing it in pieces stalls the processor.
+        let mut start = 0;
+        for entry in &mut entries {
+            entry.partition =
+                (hasher.hash_one(&bytes[std::mem::replace(&mut start, entry.end)..entry.end]) >> 32) as u8;
+        }
+        Ok(Self { bytes, entries })
     }
 }
 
 #[derive(Default, Clone)]
 struct Partition {
+    open_page: Vec<u8>,
+    pages: Vec<Vec<u8>>,
     spilled: Vec<Range<u64>>,
-    in_memory: Vec<u8>,
 }
 
 pub struct KeyStore {
     partitions: Vec<Partition>,
-    bytes_in_memory: usize,
+    page_bytes: usize,
+    /// What is left of the budget for full pages. Later ones go to the file.
+    spare_bytes: usize,
+    keys: usize,
     file: SpillFile,
     budget: Budget,
 }
 
 impl KeyStore {
     pub fn new(budget: Budget) -> Self {
+        let page_bytes = (budget.bytes / 2 / PARTITIONS).min(LARGEST_PAGE);
+        let spare_bytes = budget.bytes - page_bytes * PARTITIONS;
         Self {
             partitions: vec![Partition::default(); PARTITIONS],
-            bytes_in_memory: 0,
+            page_bytes,
+            spare_bytes,
+            keys: 0,
             file: SpillFile::default(),
             budget,
         }
     }
 
-    pub fn add(&mut self, keys: &Keys, first_row: u64) -> io::Result<()> {
-        for (record, partition) in Record::all(&keys.records).zip(&keys.partitions) {
-            Record { row: first_row + record.row, ..record }
-                .write(&mut self.partitions[usize::from(*partition)].in_memory);
-        }
-        self.bytes_in_memory += keys.records.len();
-        // Half, because a growing buffer may hold twice what it uses.
-        if self.bytes_in_memory > self.budget.bytes / 2 {
-            for partition in self.partitions.iter_mut().filter(|partition| !partition.in_memory.is_empty()) {
-                partition.spilled.push(self.file.append(&partition.in_memory, &self.budget)?);
-                partition.in_memory.clear();
+    pub fn add(&mut self, keys: &Keys, segments: &Segments, first_row: u64) -> io::Result<()> {
+        let mut start = 0;
+        for KeyEntry { end, row, partition } in &keys.entries {
+            let key = &keys.bytes[std::mem::replace(&mut start, *end)..*end];
+            let record =
+                Record { key, row: first_row + u64::from(*row), segment_length: segments.key_of(*row as usize).len() };
+            let partition = usize::from(*partition);
+            if self.partitions[partition].open_page.len() + record.usual_bytes() > self.page_bytes {
+                self.turn_page(partition)?;
             }
-            self.bytes_in_memory = 0;
+            record.write(&mut self.partitions[partition].open_page);
+        }
+        self.keys += keys.entries.len();
+        Ok(())
+    }
+
+    #[cold]
+    fn turn_page(&mut self, partition: usize) -> io::Result<()> {
+        let Partition { open_page, pages, spilled } = &mut self.partitions[partition];
+        match self.spare_bytes.checked_sub(open_page.capacity()) {
+            _ if open_page.is_empty() => {}
+            Some(left) => {
+                self.spare_bytes = left;
+                pages.push(std::mem::replace(open_page, Vec::with_capacity(self.page_bytes)));
+            }
+            None => {
+                spilled.push(self.file.append(open_page, &self.budget)?);
+                open_page.clear();
+                open_page.shrink_to(self.page_bytes);
+            }
         }
         Ok(())
     }
 
-    pub fn find_copies(&mut self, failures: &mut Failures, control: &Control) -> Result<(), Stop> {
-        let mut seen = Seen::default();
-        for partition in std::mem::take(&mut self.partitions) {
-            control.go_on()?;
-            seen.keys.clear();
-            seen.table.clear();
-            for extent in partition.spilled {
-                seen.add(&self.file.read(extent)?, failures);
+    pub fn find_copies(&mut self, failures: &mut Failures, threads: usize, control: &Control) -> Result<(), Stop> {
+        const WORTH_A_THREAD: usize = 100_000;
+        let (partitions, failures) = (Mutex::new(std::mem::take(&mut self.partitions)), Mutex::new(failures));
+        let next = || partitions.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        let search = || {
+            let mut seen = Seen::default();
+            while let Some(Partition { open_page, pages, spilled }) = next() {
+                seen.clear();
+                let in_memory = pages.into_iter().chain([open_page]).map(Ok);
+                for page in in_memory.chain(spilled.into_iter().map(|extent| self.file.read(extent))) {
+                    control.go_on()?;
+                    let page = page?;
+                    let copies = seen.add(&page);
+                    if !copies.is_empty() {
+                        let mut failures = failures.lock().unwrap_or_else(PoisonError::into_inner);
+                        copies.into_iter().for_each(|(segment, row)| failures.add(segment, row));
+                    }
+                }
             }
-            seen.add(&partition.in_memory, failures);
-        }
-        Ok(())
+            Ok(())
+        };
+        std::thread::scope(|scope| {
+            let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, search).ok();
+            let helpers: Vec<_> = (1..threads.min(self.keys / WORTH_A_THREAD)).filter_map(spawn).collect();
+            let own = search();
+            helpers
+                .into_iter()
+                .map(|helper| helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .fold(own, Result::and)
+        })
     }
 }
 
@@ -106,32 +160,48 @@ impl KeyStore {
 #[derive(Default)]
 struct Seen {
     keys: Vec<u8>,
-    table: HashTable<FirstCopy>,
+    /// Where each key ends, and its first row until a second copy turns up and fails that too.
+    firsts: Vec<(usize, Option<u64>)>,
+    /// Places in `firsts`.
+    table: HashTable<usize>,
     hasher: RandomState,
 }
 
-struct FirstCopy {
-    key: Range<usize>,
-    /// Taken when a second copy turns up and fails it too.
-    row: Option<u64>,
-}
-
 impl Seen {
-    fn add(&mut self, records: &[u8], failures: &mut Failures) {
-        let Self { keys, table, hasher } = self;
+    fn clear(&mut self) {
+        self.keys.clear();
+        self.firsts.clear();
+        self.table.clear();
+    }
+
+    /// Returns the segment and row of each copy that these records reveal.
+    fn add<'r>(&mut self, records: &'r [u8]) -> Vec<(&'r [u8], u64)> {
+        let (Self { keys, firsts, table, hasher }, mut copies) = (self, Vec::new());
         for record in Record::all(records) {
-            let is_same = |first: &FirstCopy| keys[first.key.clone()] == *record.key;
-            match table.entry(hasher.hash_one(record.key), is_same, |first| hasher.hash_one(&keys[first.key.clone()])) {
-                Entry::Occupied(mut first) => {
-                    for row in first.get_mut().row.take().into_iter().chain([record.row]) {
-                        failures.add(record.segment(), row);
-                    }
+            let key_at =
+                |place: &usize| &keys[place.checked_sub(1).map_or(0, |before| firsts[before].0)..firsts[*place].0];
+            match table.entry(
+                hasher.hash_one(record.key),
+                |place| key_at(place) == record.key,
+                |place| hasher.hash_one(key_at(place)),
+            ) {
+                Entry::Occupied(first) => {
+                    copies.extend(
+                        firsts[*first.get()]
+                            .1
+                            .take()
+                            .into_iter()
+                            .chain([record.row])
+                            .map(|row| (record.segment(), row)),
+                    );
                 }
                 Entry::Vacant(place) => {
-                    place.insert(FirstCopy { key: keys.len()..keys.len() + record.key.len(), row: Some(record.row) });
+                    place.insert(firsts.len());
                     keys.extend_from_slice(record.key);
+                    firsts.push((keys.len(), Some(record.row)));
                 }
             }
         }
+        copies
     }
 }

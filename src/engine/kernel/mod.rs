@@ -1,12 +1,14 @@
 //! What each primitive does with a chunk: a partial result, merged into a state, and finished.
 
 mod aggregate;
+mod automaton;
 mod cell;
 mod compare;
 mod distinct;
 mod exact_sum;
 mod order;
 mod sorter;
+mod text;
 
 use polars::prelude::PolarsResult;
 use polars_arrow::bitmap::Bitmap;
@@ -22,7 +24,7 @@ use crate::input::Stop;
 use crate::report::Outcome;
 
 pub enum Kernel<'a> {
-    Cell(cell::CellKernel<'a>),
+    Cell(Box<cell::CellKernel<'a>>),
     Conditions {
         all: Vec<Condition>,
         nulls_pass: bool,
@@ -57,7 +59,7 @@ impl<'a> Kernel<'a> {
     pub fn bind(rule: &'a Rule, read: &[usize], columns: &Columns, settings: &Settings) -> Result<Self, String> {
         Ok(match rule {
             Rule::Cell { test, nulls_pass, .. } => {
-                Self::Cell(cell::CellKernel::bind(read[0], test, *nulls_pass, columns)?)
+                Self::Cell(cell::CellKernel::bind(read[0], test, *nulls_pass, columns)?.into())
             }
             Rule::Conditions { all, nulls_pass } => {
                 let all = all.iter().map(|condition| Condition::bind(condition, columns, settings.as_of));
@@ -144,10 +146,11 @@ impl State {
         failures: &mut Failures,
     ) -> std::io::Result<()> {
         match (self, part) {
+            (_, Part::Failing(rows)) if segments.is_whole() => failures.add_all(&rows, first_row),
             (_, Part::Failing(rows)) => {
                 rows.true_idx_iter().for_each(|row| failures.add(segments.key_of(row), first_row + row as u64))
             }
-            (Self::Distinct(store), Part::Keys(keys)) => store.add(&keys, first_row)?,
+            (Self::Distinct(store), Part::Keys(keys)) => store.add(&keys, segments, first_row)?,
             (Self::Order(walk), Part::Points(points)) => walk.add(&points, first_row, failures)?,
             (Self::Measures(measures), Part::Measures(more)) => measures.merge(more),
             _ => {}
@@ -156,9 +159,9 @@ impl State {
     }
 
     /// Finds the failures that only the whole batch can show.
-    pub fn finish(&mut self, failures: &mut Failures, control: &Control) -> Result<(), Stop> {
+    pub fn finish(&mut self, failures: &mut Failures, threads: usize, control: &Control) -> Result<(), Stop> {
         match self {
-            Self::Distinct(store) => store.find_copies(failures, control),
+            Self::Distinct(store) => store.find_copies(failures, threads, control),
             Self::Order(walk) => walk.finish(failures, control),
             Self::Measures(_) | Self::Nothing => Ok(()),
         }

@@ -119,32 +119,19 @@ impl<'a> Head<'a> {
 
     fn header_among(&self, rows: &[HeadRow]) -> usize {
         let first = rows.iter().position(|row| row.filled() > 0).unwrap_or(0);
-        let filled: Vec<_> = rows.iter().map(HeadRow::filled).collect();
-        // A row that could be data is never skipped, unless an empty row sets it apart from the table.
-        let has_only_titles_above = |place: &usize| {
-            let is_title = |above: &usize| *above < filled[*place] && *above <= (filled[*place] / 2).max(2);
-            let set_apart = filled[..*place].iter().rposition(|above| *above == 0).unwrap_or(0);
-            filled[set_apart..*place].iter().all(is_title)
-        };
-        let mut candidates = (first..rows.len()).filter(has_only_titles_above);
         let most_known = rows.iter().map(|row| self.known_in(row)).max().unwrap_or(0);
         let found = if most_known > 0 {
-            let is_header = |place: &usize| self.known_in(&rows[*place]) == most_known;
-            candidates.find(is_header).filter(|_| most_known * 2 >= self.known.len())
+            rows.iter().position(|row| self.known_in(row) == most_known).filter(|_| most_known * 2 >= self.known.len())
         } else {
-            let mut widths: Vec<_> = filled.iter().copied().filter(|filled| *filled > 0).collect();
+            let mut widths: Vec<_> = rows.iter().map(HeadRow::filled).filter(|filled| *filled > 0).collect();
             widths.sort_unstable();
             let usual_width = widths.get(widths.len() / 2).copied().unwrap_or(0);
-            candidates.find(|place| filled[*place] >= usual_width)
+            // With no name to go by, only a row of words is taken for a header.
+            let place =
+                rows.iter().position(|row| row.filled() * 2 > usual_width && row.filled() >= usual_width.min(3));
+            place.filter(|place| !rows[*place].cells.iter().any(|cell| starts_like_a_number(cell)))
         };
-        // Nor is a whole table, such as the first of two files that were joined.
-        let is_whole_table =
-            |place: &usize| filled[..*place].iter().filter(|above| **above >= filled[*place].max(3)).count() > 1;
-        found
-            .filter(|place| {
-                !is_whole_table(place) && (*place == first || self.known_in(&rows[first]) < most_known.max(1))
-            })
-            .unwrap_or(first)
+        found.filter(|place| are_titles(&rows[..*place], &rows[*place])).unwrap_or(first)
     }
 
     /// A spreadsheet writes a single column of `12,5` with no delimiter and no quotes.
@@ -154,6 +141,28 @@ impl<'a> Head<'a> {
         let split = below.iter().filter(|row| row.cells.len() == 2 && row.cells.iter().all(is_numeric)).count();
         reading.marks.delimiter == b',' && split * 2 > below.len()
     }
+}
+
+fn starts_like_a_number(cell: &str) -> bool {
+    cell.trim().parse::<f64>().is_ok_and(f64::is_finite)
+}
+
+/// A row that could be data is never skipped.
+fn are_titles(above: &[HeadRow], header: &HeadRow) -> bool {
+    let (width, gap) = (header.filled(), above.iter().rposition(|row| row.filled() == 0));
+    let is_title = |(place, row): (usize, &HeadRow)| {
+        let Some(start) = row.cells.iter().position(|cell| !cell.trim().is_empty()) else { return true };
+        let most = match gap.is_some_and(|gap| place < gap) {
+            // A single column's title is as wide as its rows.
+            true if width == 1 => usize::from(place == 0),
+            true => width - 1,
+            // Without a gap, an empty first heading is the index column of a data frame.
+            false if start > 0 && row.filled() + 1 >= width => 0,
+            false => (width / 2).max(2).min(width - 1),
+        };
+        row.filled() <= most && !starts_like_a_number(&row.cells[start])
+    };
+    above.iter().enumerate().all(is_title)
 }
 
 /// As a contract writes it.

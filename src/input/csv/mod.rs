@@ -64,7 +64,7 @@ impl Csv {
         let next = Cursor { offset: start.offset + end as u64, line: start.line + line_ends(&bytes), ..start };
         Ok((end > 0).then(|| Block {
             start,
-            bytes,
+            bytes: bytes.into(),
             next,
             fraction: self.source.fraction(next.offset),
             ..Block::default()
@@ -152,6 +152,7 @@ impl Syntax for Csv {
     fn split<'b>(&self, block: &'b Block, _: &IndexSet<String>) -> Result<Table<'b>, Stop> {
         let (bytes, width) = (&block.bytes[..], self.header.len());
         let mut table = Table::new(block, width)?;
+        table.is_untyped = !self.is_sheet;
         let mut splitter = Splitter::new(self.marks, table.text);
         let most_cells = if self.is_sheet { usize::MAX } else { self.most_fields };
         let (mut start, mut has_empty_rows, mut seen_line_ends) = (0, false, [false; 3]);

@@ -52,7 +52,7 @@ impl Framing {
         let next = Cursor { offset: start.offset + found.used as u64, line: start.line + line_ends(&bytes), ..start };
         Ok(Some(Block {
             start,
-            bytes,
+            bytes: bytes.into(),
             records: found.records,
             next,
             fraction: source.fraction(next.offset),

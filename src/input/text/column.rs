@@ -154,7 +154,7 @@ impl<'a> ColumnReader<'a> {
             Some(found) if found == chosen.family() => Some(chosen.clone()),
             found => found.map(|found| of_family(found).swap_remove(0)),
         };
-        self.rivals = votes.rivals(&self.candidates, self.chosen, locale);
+        self.rivals = votes.rivals(&self.candidates, self.chosen, locale.doubts_points(is_integer));
         self.spelling = spelling.filter(|spelling| !spelling.is_plain());
         let remarks = self.spelling.iter().flat_map(|spelling| spelling.remarks(&pinned));
         self.notices.extend(remarks.map(|(option, remark)| Notice::of_column(option, &self.name, remark)));
@@ -211,7 +211,7 @@ impl<'a> ColumnReader<'a> {
             let spelled = self
                 .filled(cells)
                 .filter(|(text, kind)| self.is_spelled(text, *kind) && !self.is_null_word(text, *kind));
-            votes.count(&self.candidates, spelled.map(|(text, _)| text));
+            votes.count(&self.candidates, spelled.map(|(text, kind)| self.magnitude(text, kind).unwrap_or(text)));
         }
     }
 
@@ -237,6 +237,15 @@ impl<'a> ColumnReader<'a> {
             CellKind::String => family == Some(Family::Date) || Digits::parse(text.as_bytes()).is_none(),
             other => other.is_untyped(),
         }
+    }
+
+    /// The digits of a negative number that is written as accountants, SAP or typesetters do.
+    pub fn magnitude<'t>(&self, text: &'t str, kind: CellKind) -> Option<&'t str> {
+        let bracketed = || text.strip_prefix('(')?.strip_suffix(')');
+        let digits = text.strip_prefix('−').or_else(|| text.strip_suffix('-')).or_else(bracketed)?;
+        let is_declared_number = self.kind.is_numeric() && !self.takes_anything;
+        let is_allowed = is_declared_number && kind.is_untyped() && self.options.allows(self.options.other_negatives);
+        (is_allowed && digits.starts_with(|c: char| c.is_ascii_digit())).then_some(digits)
     }
 
     pub fn trimmed<'t>(&self, text: &'t str, kind: CellKind) -> &'t str {

@@ -25,6 +25,7 @@ impl ColumnReader<'_> {
             unreadable: Vec::new(),
             null_words: BTreeSet::new(),
             was_trimmed: false,
+            had_other_negatives: false,
             respelled: String::new(),
         };
         let series = decoder.series(is_wanted)?.with_name(self.name.as_str().into());
@@ -33,6 +34,10 @@ impl ColumnReader<'_> {
         }
         if decoder.was_trimmed && self.options.trim.is_none() {
             notices.push(Notice::of_column("trim", &self.name, "spaces around values were ignored"));
+        }
+        if decoder.had_other_negatives && self.options.other_negatives.is_none() {
+            let message = "numbers in brackets, or with a trailing or typographic minus, were read as negative";
+            notices.push(Notice::of_column("other_negatives", &self.name, message));
         }
         Some(Cells { series, unreadable: decoder.unreadable, owners: None })
     }
@@ -44,6 +49,7 @@ struct Decoder<'c, 'a> {
     unreadable: Vec<(usize, &'static str)>,
     null_words: BTreeSet<String>,
     was_trimmed: bool,
+    had_other_negatives: bool,
     respelled: String,
 }
 
@@ -138,6 +144,8 @@ impl Decoder<'_, '_> {
         }
         kind_problem(kind, &column.kind).map_or(Ok(()), Err)?;
         let trimmed = column.trimmed(text, kind);
+        let negative = column.magnitude(trimmed, kind).map(|digits| format!("-{digits}"));
+        let written = negative.as_deref().unwrap_or(trimmed);
         let value = match column.spelling.as_ref().filter(|_| column.is_spelled(trimmed, kind)) {
             _ if trimmed.is_empty() && kind.is_untyped() => None,
             _ if column.is_null_word(trimmed, kind) => {
@@ -145,30 +153,36 @@ impl Decoder<'_, '_> {
                 None
             }
             Some(spelling) => {
-                Some(spelling.respell(trimmed, &mut self.respelled).and_then(|()| parse(&self.respelled))?)
+                Some(spelling.respell(written, &mut self.respelled).and_then(|()| parse(&self.respelled))?)
             }
-            None => Some(parse(trimmed)?),
+            None => Some(parse(written)?),
         };
+        self.had_other_negatives |= negative.is_some();
         self.was_trimmed |= trimmed.len() < text.len();
         Ok(value)
     }
 
     fn texts(&mut self, is_wanted: bool) -> Option<Series> {
-        let (column, rows) = (self.column, self.cells.length);
-        let mut builder = is_wanted.then(|| StringChunkedBuilder::new(PlSmallStr::EMPTY, rows));
-        for (row, (text, kind)) in self.cells.iter().enumerate() {
-            let is_null = column.is_declared_null(text, kind);
-            let problem = kind_problem(kind, &ColumnType::String)
-                .filter(|_| !(is_null || column.takes_anything && kind.is_json()));
-            self.unreadable.extend(problem.map(|problem| (row, problem)));
-            if let Some(builder) = &mut builder {
-                builder.append_option(Some(text).filter(|_| problem.is_none() && !is_null));
+        let (column, cells) = (self.column, self.cells);
+        let has_null_words = column.options.null_values.is_some();
+        let mut keeps = |row, text: &str, kind| match kind {
+            CellKind::Null => false,
+            CellKind::Bare | CellKind::Quoted | CellKind::String if !has_null_words => true,
+            _ if column.is_declared_null(text, kind) => false,
+            _ => {
+                let problem =
+                    kind_problem(kind, &ColumnType::String).filter(|_| !(column.takes_anything && kind.is_json()));
+                self.unreadable.extend(problem.map(|problem| (row, problem)));
+                problem.is_none()
             }
+        };
+        if is_wanted {
+            return Some(StringChunked::with_chunk(PlSmallStr::EMPTY, cells.texts(keeps)).into_series());
         }
-        match builder {
-            Some(builder) => Some(builder.finish().into_series()),
-            None => (!self.unreadable.is_empty()).then(|| Series::new_null(PlSmallStr::EMPTY, rows)),
+        if !cells.is_untyped {
+            cells.iter().enumerate().for_each(|(row, (text, kind))| _ = keeps(row, text, kind));
         }
+        (!self.unreadable.is_empty()).then(|| Series::new_null(PlSmallStr::EMPTY, cells.length))
     }
 }
 

@@ -77,15 +77,19 @@ impl<'a, S: Syntax> TextReader<'a, S> {
             |part: &S| matched(part).into_iter().flat_map(|(names, _)| names).map(|name| format!("`{name}`")).collect();
         parts.require_same_columns(quoted)?;
         let (header, header_notices) = matched(&parts.files[0]).unzip();
-        let has_semicolons = parts.files[0].writing().read.delimiter == Some(';');
+        // Objects of different making would be held to one spelling.
+        let delimiter = parts.files[0].writing().read.delimiter;
+        if let Some(part) = parts.files.iter().position(|part| part.writing().read.delimiter != delimiter) {
+            return parts.with(part, |_| unreadable("its delimiter is not that of the first object"));
+        }
         let mut reader = Self {
-            survey: Survey::new(request, header, has_semicolons)?,
+            survey: Survey::new(request, header, delimiter)?,
             parts,
             seen: Seen::Nothing,
             header_notices: header_notices.unwrap_or_default(),
             layout: Layout::default(),
         };
-        if reader.survey.needs_a_look() || has_semicolons {
+        if reader.survey.needs_a_look() {
             reader.look_closer()?;
         } else {
             reader.layout = reader.describe()?;

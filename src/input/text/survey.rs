@@ -16,7 +16,7 @@ pub struct Survey<'a> {
     pub paths: Vec<Path>,
     /// How many of the names are a header's. None for keys, which any record may add to.
     headed: Option<usize>,
-    has_semicolons: bool,
+    delimiter: Option<char>,
     locale: Locale,
     evidence: Vec<Evidence>,
     sightings: Vec<Sighting>,
@@ -31,7 +31,7 @@ enum Sighting {
 
 impl<'a> Survey<'a> {
     /// Starts from the belief that the batch has what the contract declares, plainly spelled.
-    pub fn new(request: Request<'a>, header: Option<IndexSet<String>>, has_semicolons: bool) -> Result<Self, Stop> {
+    pub fn new(request: Request<'a>, header: Option<IndexSet<String>>, delimiter: Option<char>) -> Result<Self, Stop> {
         let headed = header.as_ref().map(IndexSet::len);
         let mut names = header.unwrap_or_else(|| request.declared.keys().map(|name| (*name).to_owned()).collect());
         let may_lead_into = |root: &str| {
@@ -47,7 +47,7 @@ impl<'a> Survey<'a> {
             readers: Vec::new(),
             paths: Vec::new(),
             headed,
-            has_semicolons,
+            delimiter,
             locale: Locale::default(),
             evidence: Vec::new(),
             sightings: Vec::new(),
@@ -65,6 +65,7 @@ impl<'a> Survey<'a> {
         let has_undeclared = || request.named.iter().any(|name| !request.declared.contains_key(name));
         let has_paths = || self.names.iter().any(|name| path::roots(name).next().is_some());
         self.readers.iter().any(ColumnReader::is_open)
+            || self.delimiter.is_some_and(|delimiter| delimiter != ',')
             || self.headed.is_none() && (request.declared.is_empty() || has_undeclared() || has_paths())
     }
 
@@ -133,7 +134,7 @@ impl<'a> Survey<'a> {
                 .iter()
                 .filter_map(|reader| reader.spelling.as_ref())
                 .any(|spelling| spelling.has_decimal_comma()),
-            is_continental: self.has_semicolons && !has_decimal_points,
+            delimiter: self.delimiter.filter(|delimiter| *delimiter != ',' && !has_decimal_points),
         };
         let readers = if locale == Locale::default() { alone } else { readers(locale) };
         let is_sound = readers.iter().zip(&self.readers).all(|(new, old)| new.tallies_like(old));

@@ -4,6 +4,10 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use jiter::Peek;
+use polars_arrow::array::{Utf8ViewArray, View};
+use polars_arrow::bitmap::MutableBitmap;
+use polars_arrow::datatypes::ArrowDataType;
+use polars_buffer::Buffer;
 
 use crate::input::{Block, Stop};
 use crate::report::Notice;
@@ -100,7 +104,11 @@ pub struct PathCells {
 #[derive(Debug)]
 pub struct Table<'a> {
     pub text: &'a str,
+    /// The same bytes, for columns to hold on to.
+    shared: Buffer<u8>,
     unescaped: String,
+    /// Whether its own cells are all CSV text, which any text column can hold.
+    pub is_untyped: bool,
     pub width: usize,
     /// Row after row, each `width` long.
     pub cells: Vec<Cell>,
@@ -118,6 +126,7 @@ pub struct Table<'a> {
 impl<'a> Table<'a> {
     pub fn new(block: &'a Block, width: usize) -> Result<Self, Stop> {
         let mut table = Self::of_text(simdutf8::basic::from_utf8(&block.bytes).or(Err(Stop::NotUtf8))?, width);
+        table.shared = block.bytes.clone();
         table.cells.reserve(width * (block.next.line - block.start.line + 1).min(block.bytes.len() as u64) as usize);
         Ok(table)
     }
@@ -125,7 +134,9 @@ impl<'a> Table<'a> {
     pub fn of_text(text: &'a str, width: usize) -> Self {
         Self {
             text,
+            shared: Buffer::new(),
             unescaped: String::new(),
+            is_untyped: false,
             width,
             cells: Vec::new(),
             paths: HashMap::new(),
@@ -168,10 +179,12 @@ impl<'a> Table<'a> {
 
     pub fn column(&self, column: usize) -> Column<'_> {
         match self.paths.get(&column) {
-            Some(path) => Column { table: self, cells: &path.cells, stride: 1, length: path.cells.len() },
+            Some(path) => {
+                Column { table: self, cells: &path.cells, stride: 1, length: path.cells.len(), is_untyped: false }
+            }
             None => {
                 let cells = self.cells.get(column..).unwrap_or_default();
-                Column { table: self, cells, stride: self.width, length: self.rows() }
+                Column { table: self, cells, stride: self.width, length: self.rows(), is_untyped: self.is_untyped }
             }
         }
     }
@@ -197,6 +210,7 @@ pub struct Column<'t> {
     cells: &'t [Cell],
     stride: usize,
     pub length: usize,
+    pub is_untyped: bool,
 }
 
 impl<'t> Column<'t> {
@@ -209,4 +223,49 @@ impl<'t> Column<'t> {
     pub fn iter(self) -> impl ExactSizeIterator<Item = (&'t str, CellKind)> {
         (0..self.length).map(move |index| self.get(index))
     }
+
+    /// The cells as text that points into the block, without a copy. Those that `keeps` refuses are null.
+    #[inline]
+    pub fn texts(self, mut keeps: impl FnMut(usize, &str, CellKind) -> bool) -> Utf8ViewArray {
+        let (block, mut unescaped, mut present) = (&self.table.shared, Vec::new(), None);
+        let view = |index: usize| {
+            let cell = self.cells[index * self.stride];
+            let (text, kind) = self.table.read(cell);
+            if !keeps(index, text, kind) {
+                present.get_or_insert_with(|| MutableBitmap::from_len_set(self.length)).set(index, false);
+                return View::default();
+            }
+            match block.get(cell.start as usize..).and_then(<[u8]>::first_chunk).filter(|_| !cell.rewritten) {
+                Some(ahead) => view_into_block(u128::from_le_bytes(*ahead), text.len() as u32, cell.start),
+                None => {
+                    unescaped.extend_from_slice(text.as_bytes());
+                    View::new_from_bytes(text.as_bytes(), 1, (unescaped.len() - text.len()) as u32)
+                }
+            }
+        };
+        let views: Buffer<View> = (0..self.length).map(view).collect::<Vec<_>>().into();
+        let (buffer_bytes, buffers) = (block.len() + unescaped.len(), vec![block.clone(), unescaped.into()].into());
+        // SAFETY: each view holds a `str`, or points to the place in one of the two buffers where that lies.
+        unsafe {
+            Utf8ViewArray::new_unchecked(
+                ArrowDataType::Utf8View,
+                views,
+                buffers,
+                present.map(MutableBitmap::freeze),
+                None,
+                buffer_bytes,
+            )
+        }
+    }
+}
+
+/// `ahead` is the sixteen bytes from `offset` on, which spares a copy of varying length.
+#[inline]
+fn view_into_block(ahead: u128, length: u32, offset: u32) -> View {
+    if length > View::MAX_INLINE_SIZE {
+        return View { length, prefix: (ahead as u32).to_le(), buffer_idx: 0, offset };
+    }
+    let inline = ahead & ((1 << (8 * length)) - 1);
+    let [prefix, buffer_idx, offset] = [0, 32, 64].map(|shift| ((inline >> shift) as u32).to_le());
+    View { length, prefix, buffer_idx, offset }
 }

@@ -22,6 +22,8 @@ pub struct Tally {
     pub null_words: u64,
     has_leading_zero: bool,
     has_wide_integer: bool,
+    /// One that a float would round.
+    has_long_integer: bool,
     has_nanoseconds: bool,
     most_places: u8,
 }
@@ -56,6 +58,7 @@ impl Tally {
         self.has_leading_zero |= digits.whole.len() > 1 && digits.whole[0] == b'0';
         if digits.is_integer {
             self.integers += 1;
+            self.has_long_integer |= number::integer(text, true, f64::MANTISSA_DIGITS as u8 + 1).is_err();
             self.has_wide_integer |= number::integer(text, true, 64).is_err();
         } else {
             self.fractions += 1;
@@ -103,7 +106,7 @@ impl Tally {
     fn numeric_type(&self) -> ColumnType {
         match (self.fractions, self.has_wide_integer) {
             (0, false) => ColumnType::INT64,
-            (0, true) => ColumnType::Decimal { precision: Some(ColumnType::MOST_DIGITS), scale: Some(0) },
+            _ if self.has_long_integer => self.complete(&ColumnType::Decimal { precision: None, scale: None }),
             _ => ColumnType::FLOAT64,
         }
     }

@@ -37,7 +37,9 @@ pub fn datetime(text: &str, unit: TimeUnit, clock: Tz) -> Result<i64, &'static s
 #[inline]
 pub fn exact_ticks(stamp: Stamp, unit: TimeUnit, clock: Tz) -> Result<i64, &'static str> {
     match ticks_of(stamp, unit, clock)? {
-        (ticks, true) => i64::try_from(ticks).or(Err(OUT_OF_RANGE)),
+        (ticks, true) => {
+            i64::try_from(ticks).or(Err("outside 1677 to 2262, which is all that a column in nanoseconds can hold"))
+        }
         (_, false) => Err(TOO_FINE),
     }
 }
@@ -55,9 +57,16 @@ pub fn ticks_of(stamp: Stamp, unit: TimeUnit, clock: Tz) -> Result<(i128, bool),
             MappedLocalTime::None => return Err("a local time that is skipped when the clocks go forward"),
         },
     };
-    let (nanos, tick) = (i64::from(wall_clock.nanosecond()), unit.nanos());
-    let ticks = i128::from(seconds) * i128::from(1_000_000_000 / tick) + i128::from(nanos / tick);
-    Ok((ticks, nanos % tick == 0))
+    // Each arm divides by a constant, which is far quicker than by a variable.
+    let split = |tick: u32| {
+        (1_000_000_000 / tick, wall_clock.nanosecond() / tick, wall_clock.nanosecond().is_multiple_of(tick))
+    };
+    let (per_second, fraction, is_exact) = match unit {
+        TimeUnit::Milliseconds => split(1_000_000),
+        TimeUnit::Microseconds => split(1_000),
+        TimeUnit::Nanoseconds => split(1),
+    };
+    Ok((i128::from(seconds) * i128::from(per_second) + i128::from(fraction), is_exact))
 }
 
 /// The instant at which `clock` shows what UTC shows at `ticks`.
@@ -113,7 +122,7 @@ mod tests {
     #[test]
     fn what_cannot_be_kept_exactly_is_refused() {
         assert_eq!(datetime("2026-01-01T00:00:00.0001", TimeUnit::Milliseconds, Tz::UTC), Err(TOO_FINE));
-        assert_eq!(datetime("9999-12-31T00:00:00", TimeUnit::Nanoseconds, Tz::UTC), Err(OUT_OF_RANGE));
+        assert!(datetime("9999-12-31T00:00:00", TimeUnit::Nanoseconds, Tz::UTC).unwrap_err().contains("2262"));
         assert!(datetime("2026-10-25T02:30:00", TimeUnit::Microseconds, Tz::Europe__Paris).is_err());
         assert_eq!(date("2026-01-01 08:00"), Err("has a time of day"));
     }

@@ -48,7 +48,7 @@ impl RowFormat {
 pub struct Selection {
     pub kind: RowKind,
     pub format: RowFormat,
-    /// Invalid rows are then those that fail this check, and valid ones all the others.
+    /// For invalid rows: those that fail this check, whatever its severity.
     pub check: Option<String>,
     /// By default invalid rows, which are for people, are escaped, and valid ones, which are for loading, are not.
     pub escape_formulas: Option<bool>,
@@ -126,10 +126,7 @@ impl RowSink for RowFiles<'_> {
             let out: Vec<_> = block.faulty.iter().filter(is_out).collect();
             let (rows, faulty) = match selection.kind {
                 RowKind::Invalid => (out.iter().map(|faulty| faulty.row).collect(), Some(out)),
-                RowKind::Valid => {
-                    let stays = |row: &usize| out.binary_search_by_key(row, |faulty| faulty.row).is_err();
-                    ((0..block.is_valid.len()).filter(stays).collect(), None)
-                }
+                RowKind::Valid => ((0..block.is_valid.len()).filter(|row| block.is_valid[*row]).collect(), None),
             };
             writer.write(&Picked { block, rows, faulty, notes })?;
         }

@@ -81,7 +81,7 @@ async fn a_reports_rows_can_be_had_whole_or_for_one_check() {
     };
     assert_eq!((ids("kind=valid").await, ids("kind=invalid").await), ("e".into(), "=a b =a c d".into()));
     assert_eq!((ids("check=cap").await, ids("check=read:price").await), ("d".into(), "c".into()));
-    assert_eq!(ids("check=cap&kind=valid").await, "=a b =a c e");
+    server.get(&format!("{route}/rows?check=cap&kind=valid")).await.problem(400);
     server.get(&format!("{route}/rows?check=absent")).await.problem(404);
 
     let csv = server.get(&format!("{route}/rows")).await;
@@ -103,14 +103,14 @@ async fn a_reports_rows_can_be_had_whole_or_for_one_check() {
 async fn a_prefix_is_one_batch_whose_rows_outlive_its_objects() {
     let desk = Desk::with(&[
         ("feeds/day/1.csv", "id,price\na,1\nb,2\n"),
-        ("feeds/day/2.csv", "id;price\nb;1,5\n"),
+        ("feeds/day/2.csv", "id,price\nb,1.5\n"),
         ("feeds/day/_SUCCESS", ""),
         ("other.csv", GOOD),
     ]);
     let prefix = format!("file://{}", desk.path("feeds").display());
     let server = Server::with_trades(&[("SLUICE_SOURCES", &prefix), ("SLUICE_MAX_OBJECTS", "3")]).await;
     let reply = server.submit_url("", &format!("{prefix}/day/")).await.expect(201);
-    assert_eq!(reply.json["batch"]["digest"], digest_of(b"id,price\na,1\nb,2\nid;price\nb;1,5\n"));
+    assert_eq!(reply.json["batch"]["digest"], digest_of(b"id,price\na,1\nb,2\nid,price\nb,1.5\n"));
     assert_eq!(
         reply.json["checks"][2]["samples"][1],
         json!({"row": 3, "object": "2.csv", "line": 2, "values": {"id": "b"}})

@@ -117,6 +117,19 @@ fn rows_that_could_be_data_are_never_taken_for_titles() {
 }
 
 #[test]
+fn no_row_of_a_narrow_or_nameless_table_is_dropped() {
+    assert_eq!(judge("schema: {id: String, n: String}", "x,a\n\nid,n\n1,a\n").verdict, Verdict::Failed);
+    for (batch, rows) in [
+        (",name\n0,\n1,bob\n2,cy\n", 3),
+        (",name,x\na,ann,b\nc,bob,d\n", 2),
+        ("a,b\n1,2,3\n4,5,6\n", 2),
+        ("Title\na,b\n1,2\n", 1),
+    ] {
+        assert_eq!(judge("steps: [rows_complete: {}]", batch).rows.total, rows, "{batch}");
+    }
+}
+
+#[test]
 fn a_single_column_may_have_decimal_commas_or_a_ragged_row() {
     let [valid, _] = split(&plan("schema: {a: Float64}"), b"a\n1,5\n2,25\n3\n", &settings()).1;
     assert_eq!(valid[1]["a"], 2.25);

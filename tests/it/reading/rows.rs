@@ -96,7 +96,7 @@ fn a_folder_is_one_batch() {
         ("in/_SUCCESS", ""),
         ("in/.a.csv.crc", "?"),
     ]);
-    desk.write("in/late/b.csv.gz", gzip("ID|n|price\ny|1|1\n"));
+    desk.write("in/late/b.csv.gz", gzip("ID,n,price\r\ny,1,1\r\n"));
     let report = desk.run("validate c.yaml in --json").json();
     let samples = json!([
         {"row": 2, "object": "a.csv", "line": 3, "values": {"id": "y"}},
@@ -108,6 +108,7 @@ fn a_folder_is_one_batch() {
     for (third, cause) in [
         ("id,price\nz,1\n", "in \"z\": column 2 is `price`, but `n` in the first object"),
         ("", "in \"z\": the batch is empty"),
+        ("id;n;price\nz;1;1,250\n", "its delimiter"),
         ("[]", "its format is json"),
     ] {
         desk.write("in/z", third);

@@ -36,6 +36,7 @@ fn the_one_reading_that_fits_is_taken() {
         ("Float64", "1.234|2.345", json!([1.234, 2.345])),
         ("Float64", "1\u{202f}234,5|1 000|1,5e3", json!([1234.5, 1000.0, 1500.0])),
         ("Decimal(12,2)", "1'234.50|12", json!([1234.5, 12.0])),
+        ("Float64", "(1.234,5)|2,5-|−3", json!([-1234.5, -2.5, -3.0])),
         ("Int64", "950|1,234|12,34,567", json!([950, 1234, 1234567])),
         ("Int64", "1,234|NA|n/a|\\N|NULL|", json!([1234, null, null, null, null, null])),
         (
@@ -108,9 +109,16 @@ fn the_rest_of_the_file_can_cast_doubt_on_a_point() {
     let (whole, fraction) = ("schema: {a: Int64, b: Float64}", "schema: {a: Float64, b: Float64}");
     assert_eq!(values(whole, "a;b\n5;1\n6;1\n7;1\n8;1\n9;1\n1.234;1\n1.000;1\n"), json!([5, 6, 7, 8, 9, 1234, 1000]));
     assert_eq!(values(whole, "a;b\n5;1\n1.234;1.5\n"), json!([5, "!"]));
-    assert_eq!(values(fraction, "a;b\n1.234;1\n"), json!([1.234]));
-    assert_contains(&refusal(whole, "a;b\n1.000;1\n"), "two ways");
-    assert_contains(&refusal(fraction, "a;b\n1.234;1,5\n"), "two ways");
+    assert_eq!(values(fraction, "a;b\n1.234;1.5\n"), json!([1.234]));
+    assert_eq!(values(fraction, "a\tb\n1.234\t1\n"), json!([1.234]));
+    for (contract, batch) in [
+        (whole, "a\tb\n25.000\t1\n950\t1\n"),
+        (whole, "a;b\n17;1\n2,500;1\n"),
+        (fraction, "a;b\n1.500;1\n950;1\n"),
+        (fraction, "a\tb\n1.234\t1,5\n"),
+    ] {
+        assert_contains(&refusal(contract, batch), "two ways");
+    }
 }
 
 #[test]
@@ -124,6 +132,12 @@ fn undeclared_columns_are_spelled_too_and_are_text_where_unclear() {
         values("steps: [col_vals_not_null: {columns: a}]", &batch("01/02/2026|02/02/2026|13/02/2026"))[0],
         "2026-02-01"
     );
+}
+
+#[test]
+fn an_undeclared_column_rounds_no_integer() {
+    let contract = "steps: [col_vals_le: {columns: a, value: 9007199254740992}]";
+    assert_eq!(values(contract, &batch("9007199254740993|1.5")), json!(["!", 1.5]));
 }
 
 #[test]

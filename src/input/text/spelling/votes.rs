@@ -22,8 +22,17 @@ pub struct Votes {
 pub struct Locale {
     /// Another column has decimal commas.
     pub has_decimal_commas: bool,
-    /// The fields are separated by semicolons, and no column has decimal points.
-    pub is_continental: bool,
+    /// The delimiter, unless some column proves that the file has decimal points.
+    pub delimiter: Option<char>,
+}
+
+impl Locale {
+    /// Semicolons are the mark of countries with decimal commas. Three places on a whole number are odd in any file
+    /// whose delimiter leaves the comma free.
+    pub fn doubts_points(self, is_integer: bool) -> bool {
+        self.has_decimal_commas
+            || self.delimiter.is_some_and(|delimiter| delimiter == ';' || is_integer && delimiter != ',')
+    }
 }
 
 /// How two spellings fare on the same cells.
@@ -103,16 +112,16 @@ impl Votes {
         let fitting = |spelling: &usize| self.cells_where(|readings| readings[*spelling] != 0);
         let best = (0..spellings.len()).rev().max_by_key(fitting).unwrap_or(0);
         let (is_plain, is_whole) = (spellings[best].is_plain(), is_integer && self.has_fraction);
-        let doubts_points = locale.has_decimal_commas || locale.is_continental;
+        let doubts_points = locale.doubts_points(is_integer);
         for rival in 0..spellings.len() {
             let Contest { only_one, only_other, conflicts } = self.contest(best, rival);
             let is_decided = match () {
                 () if conflicts == 0 => true,
                 // A point is a decimal point, unless the file gives reason for doubt.
-                () if is_plain => only_one > 0 || !(locale.has_decimal_commas || is_integer && doubts_points),
+                () if is_plain => only_one > 0 || !doubts_points,
                 // There, a few stray commas must not multiply a column of 101.250 by a thousand.
                 () if spellings[rival].is_plain() && !doubts_points => only_one > conflicts || self.needs(best),
-                () => only_one > only_other || is_whole && !locale.has_decimal_commas,
+                () => only_one > only_other || is_whole && !locale.doubts_points(false),
             };
             match () {
                 () if is_decided => {}
@@ -142,10 +151,10 @@ impl Votes {
     }
 
     /// The spellings that no cell has ruled out, and that could read a later cell otherwise than `chosen`.
-    pub fn rivals(&self, spellings: &[Spelling], chosen: usize, locale: Locale) -> Vec<usize> {
+    pub fn rivals(&self, spellings: &[Spelling], chosen: usize, doubts_points: bool) -> Vec<usize> {
         let own = &spellings[chosen];
         let could_differ = |other: &Spelling| match (own, other) {
-            _ if own.is_plain() && !locale.has_decimal_commas && !locale.is_continental => false,
+            _ if own.is_plain() && !doubts_points => false,
             (Spelling::Number(_), Spelling::Number(_)) => own.has_decimal_comma() != other.has_decimal_comma(),
             (Spelling::Date(_), Spelling::Date(_)) => own != other,
             _ => false,

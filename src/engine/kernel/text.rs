@@ -1,0 +1,106 @@
+//! Quick ways through a column of text.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use hashbrown::{HashMap, HashSet};
+use polars_arrow::array::{Utf8ViewArray, View};
+use polars_arrow::bitmap::Bitmap;
+use regex::Regex;
+
+use super::automaton::Automaton;
+use crate::engine::bits::bits_of;
+
+/// A set of texts. A short one is all in its view, so it is looked up as one number.
+#[derive(Default)]
+pub struct TextSet {
+    short: HashSet<u128>,
+    long: HashSet<String>,
+}
+
+impl TextSet {
+    pub fn insert(&mut self, text: String) {
+        if text.len() <= View::MAX_INLINE_SIZE as usize {
+            self.short.insert(View::new_inline(text.as_bytes()).as_u128());
+        } else {
+            self.long.insert(text);
+        }
+    }
+
+    pub fn contains(&self, texts: &Utf8ViewArray) -> Bitmap {
+        let mut row = 0;
+        bits_of(texts.views(), |view| {
+            row += 1;
+            if view.is_inline() {
+                self.short.contains(&view.as_u128())
+            } else {
+                self.long.contains(texts.value(row - 1))
+            }
+        })
+    }
+}
+
+pub struct Pattern<'a> {
+    regex: &'a Regex,
+    /// Built only once enough cells have come to pay for it.
+    automaton: OnceLock<Option<Automaton>>,
+    cells_seen: AtomicUsize,
+}
+
+impl<'a> Pattern<'a> {
+    pub fn new(regex: &'a Regex) -> Self {
+        Self { regex, automaton: OnceLock::new(), cells_seen: AtomicUsize::new(0) }
+    }
+
+    pub fn is_found_in(&self, texts: &Utf8ViewArray) -> Bitmap {
+        const WORTH_A_TABLE: usize = 20_000;
+        let is_worth_it = self.cells_seen.fetch_add(texts.len(), Ordering::Relaxed) + texts.len() >= WORTH_A_TABLE;
+        let Some(automaton) =
+            is_worth_it.then(|| self.automaton.get_or_init(|| Automaton::of(self.regex.as_str())).as_ref()).flatten()
+        else {
+            return texts.values_iter().map(|text| self.regex.is_match(text)).collect();
+        };
+        let eight_from = |first: usize| {
+            let cells: [&str; 8] = std::array::from_fn(|lane| texts.value((first + lane).min(texts.len() - 1)));
+            let answers = automaton.finds(cells.map(str::as_bytes)).into_iter().zip(cells).enumerate();
+            answers.fold(0, |byte, (bit, (found, cell))| {
+                byte | u8::from(found.unwrap_or_else(|| self.regex.is_match(cell))) << bit
+            })
+        };
+        Bitmap::from_u8_vec((0..texts.len()).step_by(8).map(eight_from).collect(), texts.len())
+    }
+}
+
+/// Has `judge` see each value once, where values repeat: those out of one dictionary have equal views.
+pub fn once_a_value(texts: &Utf8ViewArray, judge: impl Fn(&Utf8ViewArray) -> Bitmap) -> Bitmap {
+    const WORTH_TRYING: usize = 1 << 14;
+    // Rows that are all different show soon, and cost little more than that look.
+    const FIRST_LOOK: usize = 1 << 10;
+    if texts.len() < WORTH_TRYING {
+        return judge(texts);
+    }
+    let (mut places, mut distinct) = (HashMap::<u128, u32>::new(), Vec::new());
+    let mut of_row = Vec::with_capacity(texts.len());
+    for (row, view) in texts.views().iter().enumerate() {
+        of_row.push(*places.entry(view.as_u128()).or_insert_with(|| {
+            distinct.push(*view);
+            distinct.len() as u32 - 1
+        }));
+        if distinct.len() > texts.len() / 4 || row == FIRST_LOOK && distinct.len() > FIRST_LOOK - 16 {
+            return judge(texts);
+        }
+    }
+    // SAFETY: the views are this array's own, with the same buffers.
+    let distinct = unsafe {
+        Utf8ViewArray::new_unchecked(
+            polars::prelude::ArrowDataType::Utf8View,
+            distinct.into(),
+            texts.data_buffers().clone(),
+            None,
+            None,
+            texts.total_buffer_len(),
+        )
+    };
+    let answers: Vec<bool> = judge(&distinct).iter().collect();
+    bits_of(&of_row, |place| answers[*place as usize])
+}
