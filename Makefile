@@ -1,4 +1,4 @@
-.PHONY: run test test-all lint openapi postgres
+.PHONY: run test test-all bench lint openapi postgres
 
 run: postgres
 	cargo run --locked -- serve
@@ -9,6 +9,9 @@ test: postgres
 # Also the suites that need an S3 server.
 test-all: postgres
 	scripts/with-minio cargo test --locked -- --include-ignored
+
+bench: postgres
+	cargo bench --locked --bench speed
 
 lint:
 	cargo fmt --check

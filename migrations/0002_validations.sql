@@ -8,6 +8,7 @@ CREATE TABLE validations (
         CHECK (state IN ('queued', 'running', 'finished', 'errored', 'cancelled')),
     verdict         text
         CHECK (verdict IN ('passed', 'degraded', 'failed', 'unreadable')),
+    outcome         text        NOT NULL GENERATED ALWAYS AS (coalesce(verdict, state)) STORED,
     submitted_by    text        NOT NULL,
     submitted_at    timestamptz NOT NULL,
     idempotency_key text,
@@ -16,15 +17,20 @@ CREATE TABLE validations (
     -- Without samples, which hold cell values and so live apart.
     findings        bytea,
     CHECK ((state = 'finished') = (verdict IS NOT NULL))
+) WITH (
+    -- A usual report fits in its row, which spares compressing it and a second table.
+    toast_tuple_target = 8160,
+    -- Lists read the indexes alone only where vacuum has been.
+    autovacuum_vacuum_insert_scale_factor = 0.02
 );
 
 CREATE UNIQUE INDEX validations_by_idempotency_key
     ON validations (submitted_by, idempotency_key) WHERE idempotency_key IS NOT NULL;
 
-CREATE INDEX validations_by_time      ON validations (submitted_at, id);
-CREATE INDEX validations_by_contract  ON validations (contract, submitted_at, id);
-CREATE INDEX validations_by_verdict   ON validations (verdict, submitted_at, id) WHERE verdict IS NOT NULL;
-CREATE INDEX validations_by_partition ON validations (partition, submitted_at, id) WHERE partition IS NOT NULL;
+CREATE INDEX validations_by_outcome   ON validations (outcome, submitted_at, id);
+CREATE INDEX validations_by_contract  ON validations (contract, outcome, submitted_at, id);
+CREATE INDEX validations_by_version   ON validations (version_id, outcome, submitted_at, id);
+CREATE INDEX validations_by_partition ON validations (partition, outcome, submitted_at, id) WHERE partition IS NOT NULL;
 
 CREATE TRIGGER immutable_once_ended
     BEFORE UPDATE OR DELETE ON validations
@@ -51,12 +57,14 @@ CREATE TABLE jobs (
     fraction      double precision NOT NULL DEFAULT 0
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
 
--- The batches that the batch store holds, under their validation's id.
+-- The batches that are kept, under their validation's id.
 CREATE TABLE kept_batches (
     validation_id uuid        PRIMARY KEY REFERENCES validations,
     kept_at       timestamptz NOT NULL DEFAULT now(),
     -- What judging it again needs beside its report.
-    reading       bytea       NOT NULL
+    reading       bytea       NOT NULL,
+    -- A small upload itself, in zstd. Any other batch is in the batch store.
+    content       bytea
 );
 
 CREATE INDEX kept_batches_by_time ON kept_batches (kept_at);

@@ -7,12 +7,10 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
 use super::exit::{Exit, Failure};
 use super::run_args::Bar;
-use crate::contract::finish_digest;
 use crate::engine::{Control, Fault, STACK_BYTES};
 use crate::input::{Label, Part, is_data_file};
 use crate::limits::Limits;
@@ -56,16 +54,8 @@ impl LocalBatch {
         Ok(Self { parts: vec![Part::file(copy.path(), label)], _copy: Some(copy) })
     }
 
-    pub fn size_and_digest(&self) -> io::Result<(u64, String)> {
-        let (mut hasher, mut bytes, mut buffer) = (Sha256::new(), 0, vec![0; 128 << 10]);
-        for part in &self.parts {
-            let mut file = File::open(&part.path)?;
-            while let length @ 1.. = file.read(&mut buffer)? {
-                hasher.update(&buffer[..length]);
-                bytes += length as u64;
-            }
-        }
-        Ok((bytes, finish_digest(hasher)))
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.parts.iter().map(|part| part.path.as_path())
     }
 }
 

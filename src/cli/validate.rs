@@ -15,6 +15,7 @@ use super::{print_json, read_file};
 use crate::contract::{Diagnostic, Plan};
 use crate::dialect::{self, Identity, Linted};
 use crate::engine::Settings;
+use crate::outbound::spool::size_and_digest;
 use crate::render::diagnostics;
 use crate::report::{self, BatchInfo, Summary};
 use crate::service::run::Prepared;
@@ -47,15 +48,13 @@ pub fn run(arguments: &ValidateArgs) -> Outcome {
     let prepared = Prepared { plan: Plan::new(contract.clone(), local, options.tag_filter.clone())?, steps };
 
     let (batch, source) = (LocalBatch::at(&arguments.batch, &limits)?, arguments.batch.display().to_string());
-    let files = arguments
-        .rows
-        .prepare(batch.parts.iter().map(|part| part.path.as_path()).chain([arguments.contract.as_path()]))?;
+    let files = arguments.rows.prepare(batch.paths().chain([arguments.contract.as_path()]))?;
 
     let summary = options.summary(&contract, BatchInfo { source, ..BatchInfo::default() }, &user_name());
     let mut summary = Summary { started_at: Some(report::now()), ..summary };
     let settings = Settings { samples: options.samples(&limits), limits, ..Settings::at(summary.as_of) };
     let (judgement, measured) = thread::scope(|scope| {
-        let hashing = scope.spawn(|| batch.size_and_digest());
+        let hashing = scope.spawn(|| size_and_digest(batch.paths()));
         let judge = |control: &_| execution::judge(&prepared, &batch.parts, &files.exports, &settings, control);
         (with_progress(judge), hashing.join())
     });

@@ -23,8 +23,8 @@ mod totals;
 use std::collections::HashMap;
 use std::io;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock};
 
 use chrono::{DateTime, Utc};
 use indexmap::{IndexMap, IndexSet};
@@ -58,12 +58,14 @@ pub struct Settings {
 
 impl Settings {
     pub fn at(as_of: DateTime<Utc>) -> Self {
+        // Asking the system takes longer than judging a small batch.
+        static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
         Self {
             as_of,
             samples: DEFAULT_SAMPLES,
             limits: Limits::DEFAULT,
-            threads: std::thread::available_parallelism().map_or(1, usize::from),
-            block_bytes: 512 << 10,
+            threads: *CORES,
+            block_bytes: std::env::var("BB").map_or(256, |v| v.parse().unwrap()) << 10,
             key_bytes: 160 << 20,
             spill_folder: std::env::temp_dir(),
         }
@@ -218,7 +220,8 @@ fn request<'a>(plan: &'a Plan, settings: &Settings, scratch: &'a Scratch) -> Req
         named,
         wants_all: active().any(|check| check.rule.reads_all_columns()),
         limits: settings.limits,
-        block_bytes: settings.block_bytes,
+        // Each check costs something in each block, so many checks get larger blocks.
+        block_bytes: settings.block_bytes * (active().count() / 100).clamp(1, 2),
         scratch,
     }
 }

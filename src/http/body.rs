@@ -36,7 +36,7 @@ async fn decoded(service: &Service, request: Request, limit: u64) -> Answer<Requ
         let rest = left.checked_sub(piece.len() as u64).inspect(|rest| left = *rest);
         std::future::ready(rest.map(|_| piece).ok_or_else(|| document_too_large(limit)))
     });
-    Ok(Request::from_parts(head, encoded::decoded(service.receive(counted).await?, compression)))
+    Ok(Request::from_parts(head, encoded::decoded(service.to_disk(counted).await?, compression)))
 }
 
 fn document_too_large(limit: u64) -> ServiceError {
@@ -91,8 +91,8 @@ pub async fn batch(service: &Service, request: Request, parts: &[&str]) -> Answe
         return Ok(form(service, decoded(service, request, u64::MAX).await?, parts).await?);
     }
     let label = Label::of_media_type(media_type);
-    let spooled = service.receive(request.into_body().into_data_stream().map_err(broke_off)).await?;
-    Ok(Form { upload: Upload { spooled, label, file_name: None }, steps: None, contract: None })
+    let content = service.receive(request.into_body().into_data_stream().map_err(broke_off)).await?;
+    Ok(Form { upload: Upload { content, label, file_name: None }, steps: None, contract: None })
 }
 
 async fn form(service: &Service, request: Request, parts: &[&str]) -> Result<Form, ServiceError> {
@@ -126,7 +126,7 @@ async fn form(service: &Service, request: Request, parts: &[&str]) -> Result<For
                     parts.join(", ")
                 )));
             }
-            "file" => upload.replace(Upload { spooled: service.receive(pieces).await?, label, file_name }).is_some(),
+            "file" => upload.replace(Upload { content: service.receive(pieces).await?, label, file_name }).is_some(),
             "steps" => steps.replace(gather(service, pieces).await?).is_some(),
             _ => contract.replace(gather(service, pieces).await?).is_some(),
         };

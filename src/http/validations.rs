@@ -1,10 +1,8 @@
 //! Submitting a batch.
 
-use std::time::Duration;
-
 use axum::extract::{FromRequestParts, Request, State};
 use axum::http::StatusCode;
-use axum::http::header::LOCATION;
+use axum::http::header::{CONTENT_LENGTH, LOCATION};
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
@@ -19,14 +17,14 @@ use super::run_query::{self, RunQuery};
 use super::{App, body};
 use crate::contract::OnViolation;
 use crate::report::{Report, State as RunState, Verdict};
-use crate::service::{Admission, BatchRef, Submission};
+use crate::service::{Admission, BatchRef, Submission, Submitted};
 
 const DEFAULT_WAIT_SECONDS: f64 = 30.0;
 
 /// Everything about a submission that comes before its body.
 pub struct Opening {
     admission: Admission,
-    wait: Duration,
+
     enforce: bool,
 }
 
@@ -38,15 +36,17 @@ impl FromRequestParts<App> for Opening {
         let Query::<RunQuery>(query) = Query::from_request_parts(parts, service).await?;
         let Extension(Caller(caller)) =
             Extension::from_request_parts(parts, service).await.map_err(|_| Problem::internal("no caller"))?;
-        let wait = run_query::wait(query.wait.unwrap_or(DEFAULT_WAIT_SECONDS))?;
+
         let submission = Submission {
             contract,
             options: query.options()?,
             version: query.version,
             caller: caller.to_owned(),
             idempotency_key: idempotency_key(parts)?,
+            wait: run_query::wait(query.wait.unwrap_or(DEFAULT_WAIT_SECONDS))?,
         };
-        Ok(Self { admission: service.admit(submission).await?, wait, enforce: query.enforce.unwrap_or(false) })
+        let length = body::text_of(&parts.headers, CONTENT_LENGTH).parse().ok();
+        Ok(Self { admission: service.admit(submission, length).await?, enforce: query.enforce.unwrap_or(false) })
     }
 }
 
@@ -63,10 +63,9 @@ fn idempotency_key(parts: &Parts) -> Answer<Option<String>> {
 
 impl Opening {
     async fn submit(self, service: &App, batch: BatchRef, steps: Option<String>) -> Answer {
-        let submitted = service.submit(self.admission, batch, steps).await?;
-        let report = service.await_report(submitted.id, self.wait).await?;
-        let location = [(LOCATION, format!("/v1/validations/{}", submitted.id))];
-        let replayed = submitted.is_replay.then_some([("idempotent-replayed", "true")]);
+        let Submitted { report, is_replay } = service.submit(self.admission, batch, steps).await?;
+        let location = [(LOCATION, format!("/v1/validations/{}", report.summary.id))];
+        let replayed = is_replay.then_some([("idempotent-replayed", "true")]);
         Ok((location, replayed, answer(report, StatusCode::CREATED, self.enforce)).into_response())
     }
 }

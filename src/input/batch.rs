@@ -22,6 +22,9 @@ pub struct Part {
     pub path: PathBuf,
     /// Where in that file it lies, unless it is all of it.
     pub extent: Option<std::ops::Range<u64>>,
+    /// Its bytes, where they are in memory and in no file. Only for text.
+    #[serde(skip)]
+    pub held: Option<bytes::Bytes>,
 }
 
 /// For paths that need not be UTF-8.
@@ -44,7 +47,7 @@ pub fn is_data_file(name: &str) -> bool {
 
 impl Part {
     pub fn file(path: &Path, label: Label) -> Self {
-        Self { name: None, label, path: path.to_owned(), extent: None }
+        Self { name: None, label, path: path.to_owned(), extent: None, held: None }
     }
 
     pub fn bytes(&self) -> std::io::Result<u64> {
@@ -57,7 +60,9 @@ impl Part {
     }
 
     fn unpacked(&self, scratch: &Scratch) -> Result<(Source, Option<Compression>), Stop> {
-        unpack::unpacked(Source::open(&self.path, self.extent.clone())?, scratch)
+        let source =
+            self.held.clone().map(Source::Held).map_or_else(|| Source::open(&self.path, self.extent.clone()), Ok);
+        unpack::unpacked(source?, scratch)
     }
 
     /// Names the part in what went wrong.

@@ -8,20 +8,18 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use bytes::Bytes;
+use polars_buffer::Buffer;
+
 use super::unpack::{Filling, Pieces};
 use super::{Scratch, Stop, unreadable};
 
-pub struct Source {
-    file: File,
-    /// Where in the file it starts.
-    base: u64,
-    extent: Extent,
-}
-
-enum Extent {
-    Known(u64),
+pub enum Source {
+    /// Part of a file.
+    Stored(File, Range<u64>),
+    Held(Bytes),
     /// Made from another source, which the stream is reading.
-    Growing(Mutex<Filling>, Stream),
+    Growing(File, Mutex<Filling>, Stream),
 }
 
 /// Some bytes of the source, and whether they reach its end.
@@ -37,20 +35,20 @@ impl Source {
 
     pub fn of_file(file: File, extent: Option<Range<u64>>) -> io::Result<Self> {
         let extent = extent.map_or_else(|| file.metadata().map(|metadata| 0..metadata.len()), Ok)?;
-        Ok(Self { file, base: extent.start, extent: Extent::Known(extent.end - extent.start) })
+        Ok(Self::Stored(file, extent))
     }
 
     pub fn made_from(origin: Stream, pieces: Pieces, scratch: &Scratch) -> Result<Self, Stop> {
-        let extent = Extent::Growing(Mutex::new(Filling::new(pieces, scratch)), origin);
-        Ok(Self { file: scratch.file()?, base: 0, extent })
+        Ok(Self::Growing(scratch.file()?, Mutex::new(Filling::new(pieces, scratch)), origin))
     }
 
     /// How many bytes there are, counted at least to beyond `wanted`.
     fn available(&self, wanted: u64) -> Result<u64, Stop> {
-        match &self.extent {
-            Extent::Known(length) => Ok(*length),
-            Extent::Growing(filling, _) => {
-                filling.lock().unwrap_or_else(PoisonError::into_inner).fill(&self.file, wanted)
+        match self {
+            Self::Stored(_, extent) => Ok(extent.end - extent.start),
+            Self::Held(bytes) => Ok(bytes.len() as u64),
+            Self::Growing(file, filling, _) => {
+                filling.lock().unwrap_or_else(PoisonError::into_inner).fill(file, wanted)
             }
         }
     }
@@ -62,26 +60,46 @@ impl Source {
 
     /// Drops everything from `length` on.
     pub fn truncate(&mut self, length: u64) -> Result<(), Stop> {
-        self.extent = Extent::Known(self.length()?.min(length));
+        let length = self.length()?.min(length);
+        match self {
+            Self::Stored(_, extent) => extent.end = extent.start + length,
+            Self::Held(bytes) => bytes.truncate(length as usize),
+            Self::Growing(file, ..) => *self = Self::Stored(file.try_clone()?, 0..length),
+        }
         Ok(())
     }
 
     pub fn window(&self, offset: u64, most: usize) -> Result<Window, Stop> {
         let left = self.available(offset.saturating_add(most as u64))?.saturating_sub(offset);
-        let mut bytes = vec![0; usize::try_from(left).map_or(most, |left| left.min(most))];
-        self.file.read_exact_at(&mut bytes, self.base + offset)?;
-        Ok(Window { is_last: bytes.len() as u64 == left, bytes })
+        let length = usize::try_from(left).map_or(most, |left| left.min(most));
+        let read = |file: &File, base: u64| {
+            let mut bytes = vec![0; length];
+            file.read_exact_at(&mut bytes, base.saturating_add(offset)).map(|()| bytes)
+        };
+        let bytes = match self {
+            Self::Stored(file, extent) => read(file, extent.start)?,
+            Self::Held(bytes) => bytes[bytes.len() - left as usize..][..length].to_vec(),
+            Self::Growing(file, ..) => read(file, 0)?,
+        };
+        Ok(Window { is_last: length as u64 == left, bytes })
     }
 
-    /// None if the range lies outside the source.
-    pub fn mapped(&self, range: Range<u64>) -> Result<Option<memmap2::Mmap>, Stop> {
+    /// Without reading what is never looked at. None if the range lies outside the source.
+    pub fn mapped(&self, range: Range<u64>) -> Result<Option<Buffer<u8>>, Stop> {
         if range.start > range.end || range.end > self.length()? {
             return Ok(None);
         }
+        let (file, base) = match self {
+            Self::Stored(file, extent) => (file, extent.start),
+            Self::Held(bytes) => {
+                return Ok(Some(Buffer::from_owner(bytes.slice(range.start as usize..range.end as usize))));
+            }
+            Self::Growing(file, ..) => (file, 0),
+        };
         let mut options = memmap2::MmapOptions::new();
-        options.offset(self.base + range.start).len((range.end - range.start) as usize);
+        options.offset(base + range.start).len((range.end - range.start) as usize);
         // SAFETY: the range lies within the file, and a batch is not written to while it is judged.
-        Ok(Some(unsafe { options.map(&self.file) }?))
+        Ok(Some(Buffer::from_owner(unsafe { options.map(file) }?)))
     }
 
     /// Offers `find` ever larger windows until one holds a whole record, within the limit on records.
@@ -109,9 +127,9 @@ impl Source {
     }
 
     pub fn fraction(&self, offset: u64) -> f64 {
-        match &self.extent {
-            Extent::Known(length) => offset as f64 / (*length).max(1) as f64,
-            Extent::Growing(filling, origin) => {
+        match self {
+            Self::Stored(..) | Self::Held(_) => offset as f64 / self.length().unwrap_or(0).max(1) as f64,
+            Self::Growing(_, filling, origin) => {
                 let written = filling.lock().unwrap_or_else(PoisonError::into_inner).written;
                 offset as f64 / written.max(1) as f64 * origin.source.fraction(origin.position())
             }

@@ -1,9 +1,10 @@
 //! Where batches are kept, so that a job outlives the process that took it and its rows can be asked for.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use object_store::buffered::BufWriter;
@@ -16,12 +17,16 @@ use url::Url;
 use uuid::Uuid;
 
 use super::objects::{CLOUD_SCHEMES, Credentials, cloud_store};
-use super::spool::{Spool, SpoolError, Spooled, private_folder};
+use super::spool::{Spool, SpoolError, Spooled, private_folder, size_and_digest};
 use crate::input::{Label, Part};
 
 pub enum BatchStore {
-    Folder(PathBuf),
-    Objects { store: Arc<dyn ObjectStore>, prefix: ObjectPath },
+    /// With the batches that this process has just put there, which need no second hashing.
+    Folder(PathBuf, Mutex<HashSet<Uuid>>),
+    Objects {
+        store: Arc<dyn ObjectStore>,
+        prefix: ObjectPath,
+    },
 }
 
 /// What a kept file holds.
@@ -68,12 +73,15 @@ impl LocalBatch {
 
 impl BatchStore {
     pub fn open(data_folder: &Path, url: Option<&str>, credentials: Credentials) -> anyhow::Result<Self> {
-        let Some(url) = url else { return Ok(Self::Folder(private_folder(data_folder.join("batches"))?)) };
+        let Some(url) = url else {
+            return Ok(Self::Folder(private_folder(data_folder.join("batches"))?, Mutex::default()));
+        };
         let url = Url::parse(url).context("SLUICE_STORE_URL is not a URL")?;
         match url.scheme() {
-            "file" => Ok(Self::Folder(private_folder(
-                url.to_file_path().map_err(|()| anyhow!("SLUICE_STORE_URL is not a local path"))?,
-            )?)),
+            "file" => Ok(Self::Folder(
+                private_folder(url.to_file_path().map_err(|()| anyhow!("SLUICE_STORE_URL is not a local path"))?)?,
+                Mutex::default(),
+            )),
             scheme if CLOUD_SCHEMES.contains(&scheme) => Ok(Self::Objects {
                 store: cloud_store(&url, credentials)?,
                 prefix: ObjectPath::from_url_path(url.path())?,
@@ -84,12 +92,19 @@ impl BatchStore {
         }
     }
 
-    /// Returns once the batch would survive a power cut.
+    /// Returns once workers can read the batch. Only after [`Self::settle`] would it survive a power cut.
     pub async fn keep(&self, id: Uuid, batch: Spooled) -> anyhow::Result<LocalBatch> {
         match self {
-            Self::Folder(folder) => {
-                let folder = folder.clone();
-                Ok(LocalBatch::Kept(spawn_blocking(move || move_durably(batch, &folder, id)).await??))
+            Self::Folder(folder, fresh) => {
+                const MOST_FRESH: usize = 10_000;
+                let target = folder.join(id.to_string());
+                let target = spawn_blocking(move || move_to(batch, &target).map(|()| target)).await??;
+                let mut fresh = fresh.lock().unwrap_or_else(PoisonError::into_inner);
+                if fresh.len() >= MOST_FRESH {
+                    fresh.clear();
+                }
+                fresh.insert(id);
+                Ok(LocalBatch::Kept(target))
             }
             Self::Objects { store, prefix } => {
                 let mut upload =
@@ -106,10 +121,22 @@ impl BatchStore {
         }
     }
 
+    pub async fn settle(&self, id: Uuid) -> anyhow::Result<()> {
+        let Self::Folder(folder, _) = self else { return Ok(()) };
+        let paths = [folder.join(id.to_string()), folder.clone()];
+        Ok(spawn_blocking(move || paths.iter().try_for_each(|path| File::open(path)?.sync_all())).await??)
+    }
+
     /// `digest` is what the batch must still have: a report vouches for those bytes and no others.
     pub async fn fetch(&self, id: Uuid, digest: Option<&str>, spool: &Spool) -> anyhow::Result<LocalBatch> {
-        match self {
-            Self::Folder(folder) => Ok(LocalBatch::Kept(folder.join(id.to_string()))),
+        let (batch, found) = match self {
+            Self::Folder(folder, fresh) => {
+                let path = folder.join(id.to_string());
+                if fresh.lock().unwrap_or_else(PoisonError::into_inner).remove(&id) {
+                    return Ok(LocalBatch::Kept(path));
+                }
+                (LocalBatch::Kept(path.clone()), spawn_blocking(move || size_and_digest([path.as_path()])).await??.1)
+            }
             Self::Objects { store, prefix } => {
                 let object = store.get(&prefix.clone().join(id.to_string())).await?;
                 let spooled = spool.receive(object.into_stream(), u64::MAX).await.map_err(|error| match error {
@@ -117,16 +144,18 @@ impl BatchStore {
                     SpoolError::Disk(cause) => anyhow!(cause),
                     SpoolError::TooLarge => anyhow!("the kept batch is too large"),
                 })?;
-                ensure!(digest == Some(&spooled.digest), "the kept batch differs from the one that was uploaded");
-                Ok(LocalBatch::Passing(spooled))
+                let found = spooled.digest.clone();
+                (LocalBatch::Passing(spooled), found)
             }
-        }
+        };
+        ensure!(digest == Some(&found), "the kept batch differs from the one that was sent");
+        Ok(batch)
     }
 
     /// A batch that is gone already is no error.
     pub async fn remove(&self, id: Uuid) -> anyhow::Result<()> {
         match self {
-            Self::Folder(folder) => match tokio::fs::remove_file(folder.join(id.to_string())).await {
+            Self::Folder(folder, _) => match tokio::fs::remove_file(folder.join(id.to_string())).await {
                 Err(error) if error.kind() != ErrorKind::NotFound => Err(error.into()),
                 _ => Ok(()),
             },
@@ -138,15 +167,12 @@ impl BatchStore {
     }
 }
 
-fn move_durably(batch: Spooled, folder: &Path, id: Uuid) -> std::io::Result<PathBuf> {
-    let target = folder.join(id.to_string());
-    match batch.file.persist(&target) {
-        Ok(_) => {}
+fn move_to(batch: Spooled, target: &Path) -> std::io::Result<()> {
+    match batch.file.persist(target) {
+        Ok(_) => Ok(()),
         Err(refused) if refused.error.kind() == ErrorKind::CrossesDevices => {
-            std::fs::copy(refused.file.path(), &target)?;
+            std::fs::copy(refused.file.path(), target).map(drop)
         }
-        Err(refused) => return Err(refused.error),
+        Err(refused) => Err(refused.error),
     }
-    File::open(&target)?.sync_all()?;
-    File::open(folder)?.sync_all().map(|()| target)
 }

@@ -1,7 +1,7 @@
 //! Streams a batch to a file, hashing it on the way.
 
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
@@ -14,7 +14,7 @@ use tokio::task::spawn_blocking;
 use crate::contract::finish_digest;
 
 /// How much is gathered for one trip to a blocking thread.
-const WRITE_BYTES: usize = 512 << 10;
+const WRITE_BYTES: usize = 2 << 20;
 const LOCK: &str = "lock";
 
 /// This process's folder for files in passing.
@@ -64,13 +64,15 @@ impl Spool {
         self.folder.path()
     }
 
+    /// Receiving, hashing and writing go on side by side.
     pub async fn receive<E>(
         &self,
         stream: impl Stream<Item = Result<Bytes, E>>,
         limit: u64,
     ) -> Result<Spooled, SpoolError<E>> {
-        let mut stream = std::pin::pin!(stream.fuse());
-        let mut writer = Writer { folder: self.folder().to_owned(), file: None, hasher: Sha256::new() };
+        let (mut stream, folder) = (std::pin::pin!(stream.fuse()), self.folder().to_owned());
+        let mut writing = spawn_blocking(move || NamedTempFile::new_in(folder));
+        let mut hashing = spawn_blocking(Sha256::new);
         let mut bytes = 0;
         while !stream.is_done() {
             let (mut gathered, before) = (Vec::new(), bytes);
@@ -83,28 +85,27 @@ impl Spool {
             if bytes > limit {
                 return Err(SpoolError::TooLarge);
             }
-            writer = spawn_blocking(move || writer.write(&gathered)).await.map_err(io::Error::other)??;
+            let (mut file, pieces) = (writing.await.map_err(io::Error::other)??, gathered.clone());
+            writing = spawn_blocking(move || pieces.iter().try_for_each(|piece| file.write_all(piece)).map(|()| file));
+            let hasher = hashing.await.map_err(io::Error::other)?;
+            hashing = spawn_blocking(move || gathered.iter().fold(hasher, Sha256::chain_update));
         }
-        let file = writer.file.ok_or_else(|| io::Error::other("nothing was spooled"))?;
-        Ok(Spooled { file, bytes, digest: finish_digest(writer.hasher) })
+        let (file, hasher) = (writing.await.map_err(io::Error::other)??, hashing.await.map_err(io::Error::other)?);
+        Ok(Spooled { file, bytes, digest: finish_digest(hasher) })
     }
 }
 
-struct Writer {
-    folder: PathBuf,
-    file: Option<NamedTempFile>,
-    hasher: Sha256,
-}
-
-impl Writer {
-    fn write(mut self, pieces: &[Bytes]) -> io::Result<Self> {
-        let mut file = self.file.take().map_or_else(|| NamedTempFile::new_in(&self.folder), Ok)?;
-        for piece in pieces {
-            self.hasher.update(piece);
-            file.write_all(piece)?;
+/// The size and digest of some files' bytes, one after the other.
+pub fn size_and_digest<'a>(files: impl IntoIterator<Item = &'a Path>) -> io::Result<(u64, String)> {
+    let (mut hasher, mut bytes, mut buffer) = (Sha256::new(), 0, vec![0; 128 << 10]);
+    for path in files {
+        let mut file = File::open(path)?;
+        while let length @ 1.. = file.read(&mut buffer)? {
+            hasher.update(&buffer[..length]);
+            bytes += length as u64;
         }
-        Ok(Self { file: Some(file), ..self })
     }
+    Ok((bytes, finish_digest(hasher)))
 }
 
 /// Creates a folder that other users cannot read, since batches hold their owners' data.

@@ -77,7 +77,7 @@ fn amend(draft: &mut Draft, plan: &Plan, judgement: &Judgement) -> bool {
 
 impl Service {
     pub async fn infer(&self, inference: Inference, upload: Upload) -> super::Result<String> {
-        let settings = self.engine_settings(report::now(), 0);
+        let (upload, settings) = (self.spooled(upload).await?, self.engine_settings(report::now(), 0));
         let drafted =
             self.run_unqueued(move |control| execution::infer(inference, &upload.parts(), &settings, control));
         drafted.await?.map_err(ServiceError::UnreadableSample)

@@ -1,5 +1,6 @@
 //! The use cases, free of HTTP.
 
+mod at_once;
 mod error;
 pub mod execution;
 pub mod inference;
@@ -13,6 +14,7 @@ mod reports;
 mod rows;
 pub mod run;
 mod submission;
+mod upload;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -24,9 +26,10 @@ use uuid::Uuid;
 
 pub use error::ServiceError;
 pub use pool::{Pool, Slot};
-pub use submission::{Admission, BatchRef, Submission, Submitted, Upload};
+pub use submission::{Admission, BatchRef, Submission, Submitted};
+pub use upload::Upload;
 
-pub use crate::store::validations::Filter;
+pub use crate::store::history::Filter;
 
 use crate::limits::Limits;
 use crate::outbound::Credentials;

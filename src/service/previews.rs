@@ -22,6 +22,7 @@ impl Service {
         let summary = options.summary(&contract, upload.info(), caller);
         let settings = self.engine_settings(summary.as_of, options.samples(&self.config.limits));
 
+        let upload = self.spooled(upload).await?;
         let work = move |control: &_| {
             let summary = Summary { started_at: Some(report::now()), ..summary };
             Ok(summary.judged(execution::judge(&prepared, &upload.parts(), &[], &settings, control)?, report::now()))

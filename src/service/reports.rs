@@ -64,21 +64,24 @@ impl Service {
 
     /// Stores a final report, unless the validation has ended otherwise or `claim` has lapsed.
     pub async fn end(&self, report: &Report, claim: Option<i32>) -> Result<()> {
-        let summary = &report.summary;
         if self.database.end_validation(report, claim).await? {
-            self.metrics.validation_ended(summary);
-            let _ = self.ended.send(summary.id);
-            tracing::info!(
-                validation = %summary.id,
-                contract = summary.contract.name,
-                version = summary.contract.version,
-                state = %summary.state,
-                verdict = summary.verdict.map(tracing::field::display),
-                rows = summary.rows.total,
-                invalid = summary.rows.invalid,
-                "a validation ended",
-            );
+            self.announce(&report.summary);
         }
         Ok(())
+    }
+
+    pub(super) fn announce(&self, summary: &Summary) {
+        self.metrics.validation_ended(summary);
+        let _ = self.ended.send(summary.id);
+        tracing::info!(
+            validation = %summary.id,
+            contract = summary.contract.name,
+            version = summary.contract.version,
+            state = %summary.state,
+            verdict = summary.verdict.map(tracing::field::display),
+            rows = summary.rows.total,
+            invalid = summary.rows.invalid,
+            "a validation ended",
+        );
     }
 }

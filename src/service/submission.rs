@@ -1,20 +1,21 @@
-//! Taking a batch in: from a request to a durable job.
+//! Taking a batch in: from a request to a durable job, or straight to its report.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use bytes::Bytes;
-use futures::Stream;
 use uuid::Uuid;
 
+use super::at_once::Judged;
 use super::registry::StoredVersion;
 use super::run::RunOptions;
+use super::upload::{SMALL_BYTES, Upload, cannot_keep};
 use super::{Result, Service, ServiceError};
 use crate::contract::{digest_of, version};
-use crate::input::{Label, Part};
-use crate::outbound::spool::{SpoolError, Spooled};
-use crate::report::{BatchInfo, Summary};
+use crate::outbound::batches::Contents;
+use crate::report::{BatchInfo, Report, Summary};
 use crate::store::StoreError;
 use crate::store::jobs::{BatchPlace, Instructions};
+use crate::store::kept_batches::KeptBatch;
 use crate::store::validations::Idempotency;
 
 #[derive(Debug, Clone)]
@@ -24,18 +25,16 @@ pub struct Submission {
     pub options: RunOptions,
     pub caller: String,
     pub idempotency_key: Option<String>,
+    /// How long the caller waits for the report.
+    pub wait: Duration,
 }
 
 /// A submission that has passed every check that needs no body.
 pub struct Admission {
     submission: Submission,
     version: Arc<StoredVersion>,
-}
-
-pub struct Upload {
-    pub spooled: Spooled,
-    pub label: Label,
-    pub file_name: Option<String>,
+    /// Whether the queue had room for it.
+    has_place: bool,
 }
 
 pub enum BatchRef {
@@ -43,60 +42,43 @@ pub enum BatchRef {
     Url(String),
 }
 
-#[derive(Debug, Clone, Copy)]
 pub struct Submitted {
-    pub id: Uuid,
+    /// As it stands when the validation has ended, or the wait is over.
+    pub report: Report,
     /// An earlier request with the same idempotency key started it.
     pub is_replay: bool,
 }
 
-impl Upload {
-    pub(super) fn parts(&self) -> [Part; 1] {
-        [Part::file(self.spooled.file.path(), self.label)]
-    }
-    pub(super) fn info(&self) -> BatchInfo {
-        let source = self.file_name.as_deref().unwrap_or("upload").chars().take(255).collect();
-        BatchInfo {
-            bytes: Some(self.spooled.bytes),
-            digest: Some(self.spooled.digest.clone()),
-            source,
-            ..BatchInfo::default()
-        }
-    }
+enum Taken {
+    Ended(Box<Report>),
+    Queued(Uuid),
+    Replay(Uuid),
 }
 
 impl Service {
-    /// Refuses what it can before the caller has sent gigabytes.
-    pub async fn admit(&self, submission: Submission) -> Result<Admission> {
+    /// Refuses what it can before the caller has sent gigabytes. `length` is the body's, if it is stated.
+    pub async fn admit(&self, submission: Submission, length: Option<u64>) -> Result<Admission> {
         let version =
             self.find_version(&submission.contract, submission.version.as_deref().unwrap_or(version::LATEST)).await?;
         submission.options.check(&version.contract, &self.config.limits)?;
-        // A repeated request adds nothing to the queue.
+        let has_place = length.is_none_or(|length| length > SMALL_BYTES as u64);
+        if has_place {
+            self.require_place(&submission).await?;
+        }
+        Ok(Admission { submission, version, has_place })
+    }
+
+    /// A repeated request adds nothing to the queue.
+    async fn require_place(&self, submission: &Submission) -> Result<()> {
         if self.database.job_count().await? >= self.config.queue_length
-            && self.started_before(&submission).await?.is_none()
+            && self.started_before(submission).await?.is_none()
         {
             return Err(ServiceError::QueueFull(self.config.queue_length));
         }
-        Ok(Admission { submission, version })
+        Ok(())
     }
 
-    pub fn upload_too_large(&self) -> ServiceError {
-        ServiceError::TooLarge {
-            what: "the batch",
-            limit: self.config.limits.upload_bytes,
-            setting: "SLUICE_MAX_UPLOAD_BYTES",
-        }
-    }
-
-    pub async fn receive(&self, body: impl Stream<Item = Result<Bytes>>) -> Result<Spooled> {
-        self.spool.receive(body, self.config.limits.upload_bytes).await.map_err(|error| match error {
-            SpoolError::TooLarge => self.upload_too_large(),
-            SpoolError::Source(error) => error,
-            SpoolError::Disk(error) => cannot_keep(&error.into()),
-        })
-    }
-
-    /// Once this returns, the validation will get its report whatever becomes of this process.
+    /// Once this returns, the validation has or will get its report, whatever becomes of this process.
     pub async fn submit(
         self: &Arc<Self>,
         admission: Admission,
@@ -104,57 +86,85 @@ impl Service {
         steps: Option<String>,
     ) -> Result<Submitted> {
         // In a task of its own: a caller who hangs up between keeping and queueing would orphan the batch.
-        let service = self.clone();
-        let task = tokio::spawn(async move { service.submit_or_replay(admission, batch, steps).await });
-        task.await.map_err(|panic| ServiceError::Internal(panic.into()))?
+        let (service, wait) = (self.clone(), admission.submission.wait);
+        let task = tokio::spawn(async move { service.take(admission, batch, steps).await });
+        Ok(match task.await.map_err(|panic| ServiceError::Internal(panic.into()))?? {
+            Taken::Ended(report) => Submitted { report: *report, is_replay: false },
+            Taken::Queued(id) => Submitted { report: self.await_report(id, wait).await?, is_replay: false },
+            Taken::Replay(id) => Submitted { report: self.await_report(id, wait).await?, is_replay: true },
+        })
     }
 
-    async fn submit_or_replay(
-        &self,
-        admission: Admission,
-        batch: BatchRef,
-        steps: Option<String>,
-    ) -> Result<Submitted> {
-        let Admission { submission, version } = admission;
-        let idempotency = submission
-            .idempotency_key
-            .clone()
-            .map(|key| Idempotency { key, fingerprint: fingerprint(&submission, &batch, steps.as_deref()) });
-        if let Some(replay) = self.replay(&submission, idempotency.as_ref()).await? {
+    async fn take(&self, admission: Admission, batch: BatchRef, steps: Option<String>) -> Result<Taken> {
+        let Admission { submission, version, has_place } = admission;
+        let key = submission.idempotency_key.clone();
+        let idempotency =
+            key.map(|key| Idempotency { key, fingerprint: fingerprint(&submission, &batch, steps.as_deref()) });
+        let idempotency = idempotency.as_ref();
+        if let Some(replay) = self.replay(&submission, idempotency).await? {
             return Ok(replay);
         }
-        let options = &submission.options;
-        self.prepare(version.contract.clone(), steps.clone(), options.tag_filter.clone()).await?;
+        let (options, samples) = (&submission.options, submission.options.samples(&self.config.limits));
+        let prepared = self.prepare(version.contract.clone(), steps.clone(), options.tag_filter.clone()).await?;
+        let info = match &batch {
+            BatchRef::Upload(upload) => upload.info(),
+            BatchRef::Url(url) => BatchInfo { source: self.sources.allow(url)?.public(), ..BatchInfo::default() },
+        };
+        let summary = options.summary(&version.contract, info, &submission.caller);
 
-        let (summary, place) =
-            self.place(batch, |batch| options.summary(&version.contract, batch, &submission.caller)).await?;
-        let instructions = Instructions { batch: place, samples: options.samples(&self.config.limits), steps };
-        let enqueued = self.database.enqueue(&summary, version.id, &instructions, idempotency.as_ref()).await;
+        if let BatchRef::Upload(upload) = &batch
+            && let Some(Judged { report, content }) =
+                self.judge_at_once(upload, prepared, &summary, (samples, submission.wait)).await
+        {
+            let kept = KeptBatch { contents: Contents::One(upload.label), steps };
+            if self.database.insert_ended(&report, version.id, (&kept, &content), idempotency).await? {
+                self.announce(&report.summary);
+                return Ok(Taken::Ended(report.into()));
+            }
+        } else {
+            if !has_place {
+                self.require_place(&submission).await?;
+            }
+            let instructions = Instructions { batch: self.place(summary.id, batch).await?, samples, steps };
+            if self.enqueue(&summary, version.id, &instructions, idempotency).await? {
+                // The disk catches up while a worker starts. Nothing is acknowledged until it has.
+                if matches!(instructions.batch, BatchPlace::Kept(_)) {
+                    self.batches.settle(summary.id).await.map_err(|error| cannot_keep(&error))?;
+                }
+                return Ok(Taken::Queued(summary.id));
+            }
+        }
+        self.replay(&submission, idempotency).await?.ok_or(ServiceError::KeyReused)
+    }
+
+    async fn place(&self, id: Uuid, batch: BatchRef) -> Result<BatchPlace> {
+        match batch {
+            BatchRef::Url(url) => Ok(BatchPlace::Url(url)),
+            BatchRef::Upload(upload) => {
+                let upload = self.spooled(upload).await?;
+                self.batches.keep(id, upload.spooled).await.map_err(|error| cannot_keep(&error))?;
+                Ok(BatchPlace::Kept(upload.label))
+            }
+        }
+    }
+
+    /// False if the idempotency key has been taken meanwhile.
+    async fn enqueue(
+        &self,
+        summary: &Summary,
+        version_id: i64,
+        instructions: &Instructions,
+        idempotency: Option<&Idempotency>,
+    ) -> Result<bool> {
+        let enqueued = self.database.enqueue(summary, version_id, instructions, idempotency).await;
         // With the connection lost, the job may have been stored all the same, and then needs its batch.
         if matches!(enqueued, Ok(false) | Err(StoreError::Query(_)))
             && matches!(instructions.batch, BatchPlace::Kept(_))
         {
             self.batches.remove(summary.id).await?;
         }
-        if enqueued? {
-            self.work_arrived.notify_one();
-            return Ok(Submitted { id: summary.id, is_replay: false });
-        }
-        self.replay(&submission, idempotency.as_ref()).await?.ok_or(ServiceError::KeyReused)
-    }
-
-    async fn place(&self, batch: BatchRef, summary: impl Fn(BatchInfo) -> Summary) -> Result<(Summary, BatchPlace)> {
-        match batch {
-            BatchRef::Url(url) => {
-                let source = self.sources.allow(&url)?.public();
-                Ok((summary(BatchInfo { source, ..BatchInfo::default() }), BatchPlace::Url(url)))
-            }
-            BatchRef::Upload(upload) => {
-                let summary = summary(upload.info());
-                self.batches.keep(summary.id, upload.spooled).await.map_err(|error| cannot_keep(&error))?;
-                Ok((summary, BatchPlace::Kept(upload.label)))
-            }
-        }
+        self.work_arrived.notify_one();
+        Ok(enqueued?)
     }
 
     async fn started_before(&self, submission: &Submission) -> Result<Option<(Uuid, String)>> {
@@ -162,26 +172,19 @@ impl Service {
         Ok(self.database.started_under(&submission.caller, key).await?)
     }
 
-    async fn replay(&self, submission: &Submission, idempotency: Option<&Idempotency>) -> Result<Option<Submitted>> {
+    async fn replay(&self, submission: &Submission, idempotency: Option<&Idempotency>) -> Result<Option<Taken>> {
         match self.started_before(submission).await?.zip(idempotency) {
-            Some(((id, fingerprint), this)) if fingerprint == this.fingerprint => {
-                Ok(Some(Submitted { id, is_replay: true }))
-            }
+            Some(((id, fingerprint), this)) if fingerprint == this.fingerprint => Ok(Some(Taken::Replay(id))),
             Some(_) => Err(ServiceError::KeyReused),
             None => Ok(None),
         }
     }
 }
 
-fn cannot_keep(cause: &anyhow::Error) -> ServiceError {
-    tracing::error!(cause = format!("{cause:#}"), "cannot store a batch");
-    ServiceError::Unavailable("the batch could not be stored")
-}
-
 /// Covers the version as it was asked for, so that a retry finds its run even after `latest` has moved.
 fn fingerprint(submission: &Submission, batch: &BatchRef, steps: Option<&str>) -> String {
     let batch = match batch {
-        BatchRef::Upload(upload) => serde_json::json!([upload.spooled.digest, upload.label]),
+        BatchRef::Upload(upload) => serde_json::json!([upload.info().digest, upload.label]),
         BatchRef::Url(url) => serde_json::json!(url),
     };
     let request = serde_json::json!([submission.contract, submission.version, submission.options, batch, steps]);

@@ -27,16 +27,16 @@ impl Database {
         Ok(())
     }
 
-    /// With the id of the contract version that it was judged against.
-    pub async fn kept_batch(&self, id: Uuid) -> Result<Option<(i64, KeptBatch)>> {
-        let query = sqlx::query_as::<_, (i64, Vec<u8>)>(
-            "SELECT v.version_id, b.reading
+    /// With the id of the contract version that it was judged against, and its content if that is kept here.
+    pub async fn kept_batch(&self, id: Uuid) -> Result<Option<(i64, KeptBatch, Option<Vec<u8>>)>> {
+        let query = sqlx::query_as::<_, (i64, Vec<u8>, Option<Vec<u8>>)>(
+            "SELECT v.version_id, b.reading, b.content
              FROM kept_batches b
              JOIN validations v ON v.id = b.validation_id
              WHERE v.id = $1",
         );
         let row = query.bind(id).fetch_optional(&self.pool).await?;
-        row.map(|(version_id, reading)| Ok((version_id, from_bytes(&reading)?))).transpose()
+        row.map(|(version_id, reading, content)| Ok((version_id, from_bytes(&reading)?, content))).transpose()
     }
 
     /// Some of the batches that are older than `age` and that no job needs.

@@ -1,6 +1,7 @@
 //! All of Sluice's SQL.
 
 pub mod contracts;
+pub mod history;
 pub mod jobs;
 pub mod kept_batches;
 pub mod private;
@@ -11,8 +12,8 @@ use std::time::Duration;
 use anyhow::Context;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use sqlx::ConnectOptions;
 use sqlx::postgres::{PgConnectOptions, PgPool, PgPoolOptions};
+use sqlx::{ConnectOptions, Connection};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -52,6 +53,13 @@ impl Database {
         let pool = PgPoolOptions::new()
             .max_connections(connections)
             .acquire_timeout(Duration::from_secs(5))
+            // A connection that has just been used is spared the round trip that tests it.
+            .test_before_acquire(false)
+            .before_acquire(|connection, state| {
+                Box::pin(
+                    async move { Ok(state.idle_for < Duration::from_millis(100) || connection.ping().await.is_ok()) },
+                )
+            })
             .connect_with(options.disable_statement_logging())
             .await
             .context("cannot connect to PostgreSQL")?;

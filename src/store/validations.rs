@@ -1,12 +1,15 @@
 //! Stored validations and their reports.
 
 use chrono::{DateTime, Utc};
-use sqlx::{FromRow, Postgres, QueryBuilder};
+use sqlx::postgres::PgArguments;
+use sqlx::query::Query;
+use sqlx::{FromRow, Postgres};
 use uuid::Uuid;
 
 use super::jobs::Instructions;
+use super::kept_batches::KeptBatch;
 use super::{Database, Result, from_bytes, to_bytes};
-use crate::report::{Findings, Progress, Report, Sample, State, Summary, Verdict};
+use crate::report::{Findings, Progress, Report, Sample, State, Summary};
 
 /// A caller's key for a request, and a digest of what the request was.
 #[derive(Debug, Clone)]
@@ -15,21 +18,9 @@ pub struct Idempotency {
     pub fingerprint: String,
 }
 
-#[derive(Debug, Clone, Default)]
-pub struct Filter {
-    pub contract: Option<String>,
-    /// An exact version, or a line of them.
-    pub version: Option<String>,
-    pub state: Option<State>,
-    pub verdict: Option<Verdict>,
-    pub partition: Option<String>,
-    pub since: Option<DateTime<Utc>>,
-    pub until: Option<DateTime<Utc>>,
-}
-
 /// A summary is written at submission and at the end. In between, the job says how things stand.
 #[derive(FromRow)]
-struct SummaryRow {
+pub(super) struct SummaryRow {
     summary: Vec<u8>,
     state: String,
     started_at: Option<DateTime<Utc>>,
@@ -38,7 +29,7 @@ struct SummaryRow {
 }
 
 impl SummaryRow {
-    fn into_summary(self) -> Result<Summary> {
+    pub(super) fn into_summary(self) -> Result<Summary> {
         let stored: Summary = from_bytes(&self.summary)?;
         if self.state != State::Running.to_string() {
             return Ok(stored);
@@ -66,32 +57,23 @@ impl Database {
         instructions: &Instructions,
         idempotency: Option<&Idempotency>,
     ) -> Result<bool> {
-        let inserted = sqlx::query(
+        let query = sqlx::query(
             "WITH validation AS (
-                 INSERT INTO validations (id, version_id, contract, version, partition, state, submitted_by,
-                                          submitted_at, idempotency_key, fingerprint, summary)
-                 VALUES ($1, $2, $3, $4, $5, 'queued', $6, $7, $8, $9, $10)
+                 INSERT INTO validations (id, version_id, contract, version, partition, submitted_by, submitted_at,
+                                          idempotency_key, fingerprint, summary, state)
+                 VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, 'queued')
                  ON CONFLICT (submitted_by, idempotency_key) WHERE idempotency_key IS NOT NULL DO NOTHING
                  RETURNING id
              ), batch AS (
                  INSERT INTO kept_batches (validation_id, reading) SELECT id, $12 FROM validation WHERE $12 IS NOT NULL
              )
              INSERT INTO jobs (validation_id, instructions) SELECT id, $11 FROM validation",
-        )
-        .bind(summary.id)
-        .bind(version_id)
-        .bind(&summary.contract.name)
-        .bind(&summary.contract.version)
-        .bind(&summary.batch.partition)
-        .bind(&summary.submitted_by)
-        .bind(summary.submitted_at)
-        .bind(idempotency.map(|idempotency| &idempotency.key))
-        .bind(idempotency.map(|idempotency| &idempotency.fingerprint))
-        .bind(to_bytes(summary)?)
-        .bind(to_bytes(instructions)?)
-        .bind(instructions.kept_upload().as_ref().map(to_bytes).transpose()?)
-        .execute(&self.pool)
-        .await?;
+        );
+        let inserted = bind_validation(query, summary, version_id, idempotency)?
+            .bind(to_bytes(instructions)?)
+            .bind(instructions.kept_upload().as_ref().map(to_bytes).transpose()?)
+            .execute(&self.pool)
+            .await?;
         Ok(inserted.rows_affected() == 1)
     }
 
@@ -120,49 +102,43 @@ impl Database {
         Ok(Some(Report { findings, ..row.summary.into_summary()?.into() }))
     }
 
-    /// Newest first, starting behind `after`.
-    pub async fn summaries(
+    /// Records a validation that has already ended, with its batch. False if its idempotency key is taken.
+    pub async fn insert_ended(
         &self,
-        filter: &Filter,
-        after: Option<(DateTime<Utc>, Uuid)>,
-        limit: usize,
-    ) -> Result<Vec<Summary>> {
-        let mut query = QueryBuilder::<Postgres>::new(
-            "SELECT v.summary, v.state, j.started_at, j.rows_judged, j.fraction
-             FROM validations v
-             LEFT JOIN jobs j ON j.validation_id = v.id
-             WHERE true",
+        report: &Report,
+        version_id: i64,
+        (kept, content): (&KeptBatch, &[u8]),
+        idempotency: Option<&Idempotency>,
+    ) -> Result<bool> {
+        let query = sqlx::query(
+            "WITH validation AS (
+                 INSERT INTO validations (id, version_id, contract, version, partition, submitted_by, submitted_at,
+                                          idempotency_key, fingerprint, summary, state, verdict, findings)
+                 VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, 'finished', $11, $12)
+                 ON CONFLICT (submitted_by, idempotency_key) WHERE idempotency_key IS NOT NULL DO NOTHING
+                 RETURNING id
+             ), cells AS (
+                 INSERT INTO samples (validation_id, samples)
+                 SELECT id, $13 FROM validation WHERE $13 IS NOT NULL
+             )
+             INSERT INTO kept_batches (validation_id, reading, content) SELECT id, $14, $15 FROM validation",
         );
-        let equalities = [
-            (" AND v.contract = ", filter.contract.clone()),
-            (" AND v.partition = ", filter.partition.clone()),
-            (" AND v.state = ", filter.state.map(|state| state.to_string())),
-            (" AND v.verdict = ", filter.verdict.map(|verdict| verdict.to_string())),
-        ];
-        for (condition, value) in equalities.into_iter().filter(|(_, value)| value.is_some()) {
-            query.push(condition).push_bind(value);
-        }
-        if let Some(version) = &filter.version {
-            query.push(" AND starts_with(v.version || '.', ").push_bind(format!("{version}.")).push(")");
-        }
-        let bounds = [(" AND v.submitted_at >= ", filter.since), (" AND v.submitted_at < ", filter.until)];
-        for (condition, time) in bounds.into_iter().filter(|(_, time)| time.is_some()) {
-            query.push(condition).push_bind(time);
-        }
-        if let Some((time, id)) = after {
-            query.push(" AND (v.submitted_at, v.id) < (").push_bind(time).push(", ").push_bind(id).push(")");
-        }
-        query.push(" ORDER BY v.submitted_at DESC, v.id DESC LIMIT ").push_bind(limit as i64);
-        let rows: Vec<SummaryRow> = query.build_query_as().fetch_all(&self.pool).await?;
-        rows.into_iter().map(SummaryRow::into_summary).collect()
+        let (findings, samples) = findings_and_samples(report)?;
+        let inserted = bind_validation(query, &report.summary, version_id, idempotency)?
+            .bind(report.summary.verdict.map(|verdict| verdict.to_string()))
+            .bind(findings)
+            .bind(samples)
+            .bind(to_bytes(kept)?)
+            .bind(content)
+            .execute(&self.pool)
+            .await?;
+        Ok(inserted.rows_affected() == 1)
     }
 
     /// Stores the final report and removes the job, both or neither. With a `claim`, only if that
     /// is still the job's latest. False if there was no such job.
     pub async fn end_validation(&self, report: &Report, claim: Option<i32>) -> Result<bool> {
-        let mut findings = report.findings.clone();
-        let samples: Vec<_> = findings.samples_mut().map(std::mem::take).collect();
-        let has_samples = samples.iter().any(|samples| !samples.is_empty());
+        let (findings, samples) = findings_and_samples(report)?;
         let ended: i64 = sqlx::query_scalar(
             "WITH job AS (
                  DELETE FROM jobs
@@ -185,10 +161,38 @@ impl Database {
         .bind(report.summary.state.to_string())
         .bind(report.summary.verdict.map(|verdict| verdict.to_string()))
         .bind(to_bytes(&report.summary)?)
-        .bind(to_bytes(&findings)?)
-        .bind(has_samples.then(|| to_bytes(&samples)).transpose()?)
+        .bind(findings)
+        .bind(samples)
         .fetch_one(&self.pool)
         .await?;
         Ok(ended == 1)
     }
+}
+
+/// The first ten parameters of an insert.
+fn bind_validation<'q>(
+    query: Query<'q, Postgres, PgArguments>,
+    summary: &Summary,
+    version_id: i64,
+    idempotency: Option<&Idempotency>,
+) -> Result<Query<'q, Postgres, PgArguments>> {
+    Ok(query
+        .bind(summary.id)
+        .bind(version_id)
+        .bind(&summary.contract.name)
+        .bind(&summary.contract.version)
+        .bind(&summary.batch.partition)
+        .bind(&summary.submitted_by)
+        .bind(summary.submitted_at)
+        .bind(idempotency.map(|idempotency| &idempotency.key))
+        .bind(idempotency.map(|idempotency| &idempotency.fingerprint))
+        .bind(to_bytes(summary)?))
+}
+
+/// The two are stored apart.
+fn findings_and_samples(report: &Report) -> Result<(Vec<u8>, Option<Vec<u8>>)> {
+    let mut findings = report.findings.clone();
+    let samples: Vec<_> = findings.samples_mut().map(std::mem::take).collect();
+    let has_samples = samples.iter().any(|samples| !samples.is_empty());
+    Ok((to_bytes(&findings)?, has_samples.then(|| to_bytes(&samples)).transpose()?))
 }

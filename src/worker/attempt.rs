@@ -151,7 +151,9 @@ async fn fetch(service: &Service, job: &Job, summary: &mut Summary) -> Result<(L
             // The record goes first, so that a crash leaves no file that nothing names.
             let kept = KeptBatch { contents, steps: job.instructions.steps.clone() };
             service.database.record_kept_batch(summary.id, &kept).await.map_err(anyhow::Error::from)?;
-            Ok((service.batches.keep(summary.id, spooled).await?, kept.contents))
+            let batch = service.batches.keep(summary.id, spooled).await?;
+            service.batches.settle(summary.id).await?;
+            Ok((batch, kept.contents))
         }
     }
 }

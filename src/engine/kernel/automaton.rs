@@ -53,17 +53,20 @@ impl Automaton {
     #[inline]
     pub fn finds<const N: usize>(&self, texts: [&[u8]; N]) -> [Option<bool>; N] {
         let shortest = texts.iter().map(|text| text.len()).min().unwrap_or(0);
-        let heads = texts.map(|text| &text[..shortest]);
-        let mut states = [(START << 8) as u16; N];
+        let (mut heads, mut states, mut found) = (texts, [(START << 8) as u16; N], [None; N]);
+        for head in &mut heads {
+            *head = &head[..shortest];
+        }
         for at in 0..shortest {
-            for (state, head) in states.iter_mut().zip(heads) {
+            for (state, head) in states.iter_mut().zip(&heads) {
                 *state = self.step(*state, head[at]);
             }
         }
-        std::array::from_fn(|lane| {
-            let end = texts[lane][shortest..].iter().fold(states[lane], |state, byte| self.step(state, *byte));
-            Some(usize::from(end >> 8)).filter(|end| *end != NOT_ASCII).map(|end| self.matches_at_end[end])
-        })
+        for ((found, state), text) in found.iter_mut().zip(states).zip(&texts) {
+            let end = usize::from(text[shortest..].iter().fold(state, |state, byte| self.step(state, *byte)) >> 8);
+            *found = (end != NOT_ASCII).then_some(self.matches_at_end[end]);
+        }
+        found
     }
 }
 

@@ -60,14 +60,19 @@ impl<'a> Pattern<'a> {
         else {
             return texts.values_iter().map(|text| self.regex.is_match(text)).collect();
         };
-        let eight_from = |first: usize| {
-            let cells: [&str; 8] = std::array::from_fn(|lane| texts.value((first + lane).min(texts.len() - 1)));
-            let answers = automaton.finds(cells.map(str::as_bytes)).into_iter().zip(cells).enumerate();
-            answers.fold(0, |byte, (bit, (found, cell))| {
-                byte | u8::from(found.unwrap_or_else(|| self.regex.is_match(cell))) << bit
-            })
-        };
-        Bitmap::from_u8_vec((0..texts.len()).step_by(8).map(eight_from).collect(), texts.len())
+        const LANES: usize = 4;
+        let (mut cells, mut found) = (texts.values_iter(), Vec::with_capacity(texts.len() + LANES));
+        while found.len() < texts.len() {
+            let mut lanes: [&[u8]; LANES] = [&[]; LANES];
+            lanes.iter_mut().zip(&mut cells).for_each(|(lane, cell)| *lane = cell.as_bytes());
+            found.extend(automaton.finds(lanes));
+        }
+        found.truncate(texts.len());
+        if found.contains(&None) {
+            let undecided = found.iter_mut().zip(texts.values_iter()).filter(|(found, _)| found.is_none());
+            undecided.for_each(|(found, cell)| *found = Some(self.regex.is_match(cell)));
+        }
+        bits_of(&found, |found| *found == Some(true))
     }
 }
 

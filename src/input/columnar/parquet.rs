@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use polars::prelude::{ArrowSchema, PolarsResult, Series, polars_bail, polars_ensure};
 use polars_arrow::datatypes::{ArrowDataType, TimeUnit as ArrowUnit};
-use polars_buffer::Buffer;
+
 use polars_parquet::read::schema::{SchemaInferenceOptions, infer_schema_with_options};
 use polars_parquet::read::{BasicDecompressor, FileMetadata, Filter, PageReader, column_iter_to_arrays, read_metadata};
 
@@ -96,7 +96,7 @@ impl ColumnFile for ParquetFile {
                 let Ok(Some(bytes)) = self.source.mapped(leaf.byte_range()) else {
                     polars_bail!(ComputeError: "the column lies outside the file")
                 };
-                let reader = PageReader::new(ByteCursor::new(Buffer::from_owner(bytes)), leaf, Vec::new(), usize::MAX);
+                let reader = PageReader::new(ByteCursor::new(bytes), leaf, Vec::new(), usize::MAX);
                 pages.push(BasicDecompressor::new(reader, Vec::new()));
                 types.push(&leaf.descriptor().descriptor.primitive_type);
             }

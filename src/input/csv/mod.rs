@@ -4,6 +4,7 @@
 //! quoted, where each row starts, and rows of the wrong length as rows.
 
 mod head;
+mod index;
 mod open;
 mod records;
 
@@ -17,6 +18,7 @@ use super::text::{Syntax, Writing};
 use super::{Block, Cursor, Stop, unreadable, workbook};
 use crate::contract::{LineEnd, ReadOptions};
 use crate::report::Notice;
+use index::Index;
 use records::{Marks, Record, Splitter};
 
 pub struct Csv {
@@ -28,8 +30,7 @@ pub struct Csv {
     named: Range<usize>,
     most_fields: usize,
     first_row: Cursor,
-    /// The block size to try first, and the limit on one record.
-    sizes: (usize, usize),
+    most_record_bytes: usize,
     options: ReadOptions,
     read: ReadOptions,
     notices: Vec<Notice>,
@@ -50,7 +51,7 @@ fn line_end_at(bytes: &[u8], at: usize) -> Option<LineEnd> {
 impl Csv {
     fn cut_with(&self, marks: Marks, start: Cursor, most_rows: usize, first_try: usize) -> Result<Option<Block>, Stop> {
         let (mut bytes, end) =
-            self.source.whole_records((start.offset, start.line), (first_try, self.sizes.1), |window| {
+            self.source.whole_records((start.offset, start.line), (first_try, self.most_record_bytes), |window| {
                 let ends = marks.record_ends(&window.bytes, window.first_lines(most_rows).len(), window.is_last);
                 match ends {
                     Err(open_quote) if window.is_last => {
@@ -145,20 +146,23 @@ impl Syntax for Csv {
         Writing { header: Some(&self.header), read: &self.read, notices: &self.notices, trailer: &self.trailer }
     }
 
-    fn cut(&self, cursor: Cursor, most_rows: usize) -> Result<Option<Block>, Stop> {
-        self.cut_with(self.marks, cursor, most_rows, self.sizes.0)
+    fn cut(&self, cursor: Cursor, most_rows: usize, bytes: usize) -> Result<Option<Block>, Stop> {
+        self.cut_with(self.marks, cursor, most_rows, bytes)
     }
 
     fn split<'b>(&self, block: &'b Block, _: &IndexSet<String>) -> Result<Table<'b>, Stop> {
         let (bytes, width) = (&block.bytes[..], self.header.len());
         let mut table = Table::new(block, width)?;
         table.is_untyped = !self.is_sheet;
-        let mut splitter = Splitter::new(self.marks, table.text);
+        let (mut splitter, mut index) = (Splitter::new(self.marks, table.text), Index::of(bytes, self.marks));
         let most_cells = if self.is_sheet { usize::MAX } else { self.most_fields };
         let (mut start, mut has_empty_rows, mut seen_line_ends) = (0, false, [false; 3]);
         while start < bytes.len() {
             let first_cell = table.cells.len();
-            let record = splitter.record(&mut table, start, most_cells);
+            let record = match index.plain_record(start, self.most_fields, &mut table.cells) {
+                Some(end) => Record { end, fields: self.most_fields, has_stray_text: false },
+                None => splitter.record(&mut table, start, most_cells),
+            };
             if let Some(line_end) = line_end_at(bytes, record.end)
                 && !std::mem::replace(&mut seen_line_ends[line_end as usize], true)
                 && !self.is_sheet

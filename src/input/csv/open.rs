@@ -49,7 +49,7 @@ impl Csv {
             named: 0..0,
             most_fields: 0,
             first_row: Cursor { offset: text.start, line: 1, ..Cursor::default() },
-            sizes: (request.block_bytes, request.limits.record_bytes),
+            most_record_bytes: request.limits.record_bytes,
             options: request.options.clone(),
             read: text.read,
             notices: text.notices,

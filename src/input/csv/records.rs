@@ -4,8 +4,8 @@
 
 use std::ops::Range;
 
+use super::index::places;
 use memchr::{memchr, memchr2, memrchr2};
-use wide::u8x16;
 
 use crate::input::source::past_line_end;
 use crate::input::text::table::{Cell, CellKind, Table};
@@ -97,20 +97,8 @@ impl<'a> Splitter<'a> {
 
     #[inline]
     fn load(&mut self, base: usize) {
-        let rest = &self.bytes[base.min(self.bytes.len())..];
-        // Line ends behind the text stop its last field.
-        let mut padded = [b'\n'; 64];
-        let block = rest.first_chunk().unwrap_or_else(|| {
-            padded[..rest.len()].copy_from_slice(rest);
-            &padded
-        });
-        let [delimiter, feed, carriage] = [self.marks.delimiter, b'\n', b'\r'].map(u8x16::splat);
-        let stops = block.as_chunks::<16>().0.iter().enumerate().map(|(index, lane)| {
-            let lane = u8x16::from(*lane);
-            u64::from((lane.simd_eq(delimiter) | lane.simd_eq(feed) | lane.simd_eq(carriage)).to_bitmask())
-                << (16 * index)
-        });
-        (self.base, self.stops) = (base, stops.fold(0, |all, more| all | more));
+        let [stops] = places(self.bytes, base, [&[self.marks.delimiter, b'\n', b'\r']]);
+        (self.base, self.stops) = (base, stops);
     }
 
     /// The first delimiter or line end from `from` on.

@@ -31,7 +31,7 @@ pub struct Json {
     source: Source,
     framing: Framing,
     first_record: Cursor,
-    block_bytes: usize,
+
     limits: Limits,
     read: ReadOptions,
     notices: Vec<Notice>,
@@ -49,15 +49,7 @@ impl Json {
             (_, None) => return unreadable("the batch is empty; JSON with no records is written []"),
             _ => return unreadable(format!("the batch is not JSON: line {} starts with neither {{ nor [", first.line)),
         };
-        Ok(Self {
-            source,
-            framing,
-            first_record,
-            block_bytes: request.block_bytes,
-            limits: request.limits,
-            read,
-            notices,
-        })
+        Ok(Self { source, framing, first_record, limits: request.limits, read, notices })
     }
 
     /// Fills the table's last row from one record. `Ok(Some(_))` says why it is valid JSON but no row.
@@ -165,8 +157,8 @@ impl Syntax for Json {
         Writing { header: None, read: &self.read, notices: &self.notices, trailer: &[] }
     }
 
-    fn cut(&self, cursor: Cursor, most_rows: usize) -> Result<Option<Block>, Stop> {
-        self.framing.cut(&self.source, cursor, most_rows, (self.block_bytes, self.limits.record_bytes))
+    fn cut(&self, cursor: Cursor, most_rows: usize, bytes: usize) -> Result<Option<Block>, Stop> {
+        self.framing.cut(&self.source, cursor, most_rows, (bytes, self.limits.record_bytes))
     }
 
     fn split<'b>(&self, block: &'b Block, columns: &IndexSet<String>) -> Result<Table<'b>, Stop> {

@@ -30,6 +30,7 @@ use table::Table;
 
 /// A block holds at most this many cells, however short or sparse its records are.
 const BLOCK_CELLS: usize = 1 << 20;
+const USUAL_WIDTH: usize = 32;
 
 /// What a file shows of itself before its rows are read.
 pub struct Writing<'a> {
@@ -47,7 +48,7 @@ pub trait Syntax: Sync {
 
     fn writing(&self) -> Writing<'_>;
 
-    fn cut(&self, cursor: Cursor, most_rows: usize) -> Result<Option<Block>, Stop>;
+    fn cut(&self, cursor: Cursor, most_rows: usize, bytes: usize) -> Result<Option<Block>, Stop>;
 
     fn split<'b>(&self, block: &'b Block, columns: &IndexSet<String>) -> Result<Table<'b>, Stop>;
 }
@@ -196,7 +197,9 @@ impl<S: Syntax> Reader for TextReader<'_, S> {
 
     fn cut(&self, cursor: Cursor) -> Result<Option<Block>, Stop> {
         let most_rows = (BLOCK_CELLS / self.survey.names.len().max(1)).max(1);
-        self.parts.cut(cursor, S::start, |part, cursor| part.cut(cursor, most_rows))
+        // Each column costs something in each block, so wide rows get larger blocks.
+        let bytes = self.survey.request.block_bytes * (self.survey.names.len() / USUAL_WIDTH).clamp(1, 16);
+        self.parts.cut(cursor, S::start, |part, cursor| part.cut(cursor, most_rows, bytes))
     }
 
     fn decode(&self, block: &Block) -> Result<Chunk, Stop> {

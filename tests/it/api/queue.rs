@@ -21,6 +21,33 @@ async fn an_accepted_upload_survives_kill_9() {
 }
 
 #[tokio::test]
+async fn a_kept_batch_that_has_changed_gets_no_verdict() {
+    let mut server = Server::with_trades(&[NO_WORKERS]).await;
+    let accepted = server.upload("wait=0", BAD).await.expect(202);
+    server.signal(Signal::SIGTERM);
+    std::fs::write(server.data_folder().join("batches").join(accepted.json["id"].as_str().unwrap()), GOOD).unwrap();
+    server.resume(&[]).await;
+    server.await_state(&accepted.route(), "errored").await;
+    assert_contains(&server.log(), "the kept batch differs");
+}
+
+#[tokio::test]
+async fn a_small_batch_that_skips_the_queue_gets_the_same_report_and_is_as_durable() {
+    let mut server = Server::with_trades(&[]).await;
+    let (at_once, queued) = (server.upload("", BAD).await.expect(201), server.upload("wait=0", BAD).await.route());
+    server.await_state(&queued, "finished").await;
+    server.signal(Signal::SIGKILL);
+    server.resume(&[]).await;
+    assert_eq!(server.get(&at_once.route()).await.json, at_once.json);
+    let of_queued = server.get(&queued).await.json;
+    for field in ["verdict", "rows", "batch", "checks", "read"] {
+        assert_eq!(at_once.json[field], of_queued[field], "{field}");
+    }
+    let rows = async |route: &str| server.get(&format!("{route}/rows")).await.expect(200).text();
+    assert_eq!(rows(&at_once.route()).await, rows(&queued).await);
+}
+
+#[tokio::test]
 async fn a_job_whose_worker_is_killed_or_stopped_runs_again() {
     let origin = Origin::start().await;
     let settings = [("SLUICE_SOURCES", &*origin.feeds()), ("SLUICE_LEASE_SECONDS", "1")];

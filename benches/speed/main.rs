@@ -1,0 +1,43 @@
+//! The figures of `docs/performance.md`, measured on the release binary with every count verified.
+//!
+//! `cargo bench --bench speed -- [formats] [shapes] [upload] [small] [history]`; `ROWS` sets the feed's size.
+
+mod feed;
+mod files;
+mod service;
+#[expect(dead_code, reason = "the tests use the rest")]
+#[path = "../../tests/it/support/mod.rs"]
+mod support;
+
+const RUNS: usize = 3;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    let chosen: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let runs = |part: &str| chosen.is_empty() || chosen.iter().any(|name| name == part);
+    let rows = std::env::var("ROWS").map_or(5_000_000, |rows| rows.parse().expect("ROWS is a number"));
+    if ["formats", "shapes", "upload"].into_iter().any(runs) {
+        let feed = feed::Feed::write(rows);
+        if runs("formats") {
+            files::formats(&feed);
+        }
+        if runs("shapes") {
+            files::shapes(&feed);
+        }
+        if runs("upload") {
+            service::upload(&feed).await;
+        }
+    }
+    if runs("small") {
+        service::small_batches().await;
+    }
+    if runs("history") {
+        service::history().await;
+    }
+}
+
+/// The value that this share of all are at most.
+fn quantile(mut values: Vec<f64>, share: f64) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[((values.len() - 1) as f64 * share).round() as usize]
+}

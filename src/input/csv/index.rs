@@ -1,0 +1,90 @@
+//! The places of a text's delimiters, line ends and quotes, found ahead of splitting it.
+//!
+//! With these, a record without quotes is split with no branch that depends on its fields' lengths.
+
+use wide::u8x16;
+
+use super::records::Marks;
+use crate::input::text::table::Cell;
+
+/// For each kind of byte, its places among the 64 from `base` as bits. Beyond the text, all are line feeds.
+#[inline(always)]
+pub fn places<const KINDS: usize>(bytes: &[u8], base: usize, kinds: [&[u8]; KINDS]) -> [u64; KINDS] {
+    let rest = &bytes[base.min(bytes.len())..];
+    let padded: [u8; 64];
+    let block = match rest.first_chunk() {
+        Some(block) => block,
+        None => {
+            padded = std::array::from_fn(|at| rest.get(at).copied().unwrap_or(b'\n'));
+            &padded
+        }
+    };
+    let mut found = [0; KINDS];
+    for (index, lane) in block.as_chunks::<16>().0.iter().enumerate() {
+        for (found, kind) in found.iter_mut().zip(kinds) {
+            let equal =
+                kind.iter().fold(u8x16::ZERO, |equal, byte| equal | u8x16::from(*lane).simd_eq(u8x16::splat(*byte)));
+            *found |= u64::from(equal.to_bitmask()) << (16 * index);
+        }
+    }
+    found
+}
+
+/// Writes `USUAL` places whether there are that many or not, and takes back the excess: that is cheaper than asking.
+#[inline(always)]
+fn push_places<const USUAL: usize>(mut bits: u64, base: u32, list: &mut Vec<u32>) {
+    let length = list.len() + bits.count_ones() as usize;
+    loop {
+        let mut next = [0; USUAL];
+        for place in &mut next {
+            *place = base + bits.trailing_zeros();
+            bits &= bits.wrapping_sub(1);
+        }
+        list.extend_from_slice(&next);
+        if bits == 0 {
+            return list.truncate(length);
+        }
+    }
+}
+
+pub struct Index<'a> {
+    bytes: &'a [u8],
+    marks: Marks,
+    delimiters: Vec<u32>,
+    /// Line ends and quotes.
+    breaks: Vec<u32>,
+    /// How many of each lie before the record at hand.
+    passed: (usize, usize),
+}
+
+impl<'a> Index<'a> {
+    pub fn of(bytes: &'a [u8], marks: Marks) -> Self {
+        let (mut delimiters, mut breaks) = (Vec::with_capacity(bytes.len() / 4), Vec::with_capacity(bytes.len() / 32));
+        for base in (0..=bytes.len()).step_by(64) {
+            let [delimiter_bits, break_bits] = places(bytes, base, [&[marks.delimiter], &[b'\n', b'\r', marks.quote]]);
+            push_places::<8>(delimiter_bits, base as u32, &mut delimiters);
+            push_places::<2>(break_bits, base as u32, &mut breaks);
+        }
+        delimiters.push(u32::MAX);
+        Self { bytes, marks, delimiters, breaks, passed: (0, 0) }
+    }
+
+    /// Pushes the cells of the record at `start` and returns its end, if it has `width` fields and no quote.
+    #[inline]
+    pub fn plain_record(&mut self, start: usize, width: usize, cells: &mut Vec<Cell>) -> Option<usize> {
+        let (delimiters, breaks) = &mut self.passed;
+        *delimiters += self.delimiters[*delimiters..].iter().take_while(|at| (**at as usize) < start).count();
+        *breaks += self.breaks[*breaks..].iter().take_while(|at| (**at as usize) < start).count();
+        let end = self.breaks[*breaks];
+        let (beyond, within) = self.delimiters.get(*delimiters..*delimiters + width)?.split_last()?;
+        let is_plain = *beyond > end && within.last().is_none_or(|last| *last < end);
+        if !is_plain || self.marks.is_padded || self.bytes.get(end as usize) == Some(&self.marks.quote) {
+            return None;
+        }
+        *delimiters += within.len();
+        let mut from = start;
+        cells.extend(within.iter().map(|at| Cell::bare(std::mem::replace(&mut from, *at as usize + 1)..*at as usize)));
+        cells.push(Cell::bare(from..end as usize));
+        Some(end as usize)
+    }
+}

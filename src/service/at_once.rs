@@ -1,0 +1,51 @@
+//! Small uploads skip the queue: they are judged in memory, and stored with their report in one statement.
+//!
+//! Nothing has been acknowledged until then, so there is nothing to lose. Whatever cannot be done this way in a moment
+//! is queued as usual.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Service;
+use super::run::Prepared;
+use super::upload::{Content, Upload};
+use crate::engine::{self, Control};
+use crate::input::Part;
+use crate::report::{self, Report, Summary};
+
+const PATIENCE: Duration = Duration::from_millis(500);
+
+/// A report, and its batch in zstd.
+pub(super) struct Judged {
+    pub report: Report,
+    pub content: Vec<u8>,
+}
+
+impl Service {
+    /// None if the upload must be queued.
+    pub(super) async fn judge_at_once(
+        &self,
+        upload: &Upload,
+        prepared: Prepared,
+        summary: &Summary,
+        (samples, wait): (usize, Duration),
+    ) -> Option<Judged> {
+        let Content::Small { bytes, .. } = &upload.content else { return None };
+        // An operator who names a store expects every batch to be there.
+        if self.config.workers == 0 || self.config.store_url.is_some() || wait < PATIENCE {
+            return None;
+        }
+        let (bytes, summary, settings) = (bytes.clone(), summary.clone(), self.engine_settings(summary.as_of, samples));
+        let part = Part { held: Some(bytes.clone()), ..Part::file("".as_ref(), upload.label) };
+        let work = move |control: &Control| {
+            if part.is_binary(&settings.scratch(control)) {
+                return Ok(None);
+            }
+            let summary = Summary { started_at: Some(report::now()), ..summary };
+            let report = summary.judged(engine::judge(&prepared.plan, &[part], &settings, control)?, report::now());
+            Ok(Some(Judged { report, content: zstd::bulk::compress(&bytes, 1)? }))
+        };
+        let judging = async { self.pool.slot().await.run(Arc::default(), work).await };
+        tokio::time::timeout(PATIENCE, judging).await.ok()?.ok()?
+    }
+}
