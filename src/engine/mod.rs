@@ -64,8 +64,9 @@ impl Settings {
             as_of,
             samples: DEFAULT_SAMPLES,
             limits: Limits::DEFAULT,
-            threads: *CORES,
-            block_bytes: std::env::var("BB").map_or(256, |v| v.parse().unwrap()) << 10,
+            // Cutting and merging take turns, so more threads would only take more memory.
+            threads: (*CORES).min(16),
+            block_bytes: 512 << 10,
             key_bytes: 160 << 20,
             spill_folder: std::env::temp_dir(),
         }
@@ -220,8 +221,7 @@ fn request<'a>(plan: &'a Plan, settings: &Settings, scratch: &'a Scratch) -> Req
         named,
         wants_all: active().any(|check| check.rule.reads_all_columns()),
         limits: settings.limits,
-        // Each check costs something in each block, so many checks get larger blocks.
-        block_bytes: settings.block_bytes * (active().count() / 100).clamp(1, 2),
+        block_bytes: settings.block_bytes,
         scratch,
     }
 }

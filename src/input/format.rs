@@ -109,7 +109,7 @@ pub fn of_text(text: &Text, label: Label) -> Result<Format, Stop> {
             && text[1..].trim_ascii_start().first().is_none_or(|next| followers.contains(next))
     };
     let is_json = opens(b'{', b"\"}") || opens(b'[', b"{]");
-    let first_line = text.split(|byte| b"\r\n".contains(byte)).next().unwrap_or_default();
+    let first_line = &text[..memchr::memchr2(b'\r', b'\n', text).unwrap_or(text.len())];
     let is_markup = [&b"<!doctype"[..], b"<html", b"<?xml"]
         .iter()
         .any(|opening| text.get(..opening.len()).is_some_and(|start| start.eq_ignore_ascii_case(opening)));

@@ -121,9 +121,9 @@ impl Service {
         Ok(Registration { is_new: true, summary, warnings, changes })
     }
 
-    async fn known_versions(&self, name: &str) -> Result<Vec<VersionKey>> {
+    async fn known_versions(&self, name: &str) -> Result<Arc<[VersionKey]>> {
         // A name that could not be registered, such as one with a NUL, must not reach the database.
-        let keys = if label_problem(name).is_none() { self.database.version_keys(name).await? } else { Vec::new() };
+        let keys = if label_problem(name).is_none() { self.database.version_keys(name).await? } else { Arc::default() };
         if keys.is_empty() {
             return Err(ServiceError::NotFound(format!("no contract is registered under the name {name:?}")));
         }
@@ -161,7 +161,7 @@ impl Service {
         let keys = self.known_versions(name).await?;
         let latest = version::resolve(version::LATEST, &labels(&keys)).context("a contract has no latest version")?;
         let latest = self.database.version_summary(keys[latest].id).await?;
-        Ok(ContractOverview { latest, versions: keys.into_iter().map(|key| key.version).collect() })
+        Ok(ContractOverview { latest, versions: keys.iter().map(|key| key.version.clone()).collect() })
     }
 
     pub async fn list_contracts(&self, request: &PageRequest) -> Result<Page<ContractOverview>> {

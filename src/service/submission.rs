@@ -117,7 +117,7 @@ impl Service {
                 self.judge_at_once(upload, prepared, &summary, (samples, submission.wait)).await
         {
             let kept = KeptBatch { contents: Contents::One(upload.label), steps };
-            if self.database.insert_ended(&report, version.id, (&kept, &content), idempotency).await? {
+            if self.database.insert_ended(&report, version.id, (&kept, content), idempotency).await? {
                 self.announce(&report.summary);
                 return Ok(Taken::Ended(report.into()));
             }

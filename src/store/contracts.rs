@@ -1,8 +1,11 @@
 //! The registry's tables.
 
+use std::collections::hash_map::{Entry, HashMap};
+use std::sync::Arc;
+
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
-use sqlx::{FromRow, Postgres, Transaction};
+use sqlx::{FromRow, PgPool, Postgres, Transaction};
 use utoipa::ToSchema;
 
 use super::{Database, Result, from_bytes, to_bytes};
@@ -46,10 +49,20 @@ const VERSION_KEYS: &str = "
     WHERE c.name = $1
     ORDER BY v.id";
 
+pub(super) async fn version_keys_of_all(pool: PgPool, names: Vec<String>) -> Result<Vec<Arc<[VersionKey]>>> {
+    let (mut connection, mut known) = (pool.acquire().await?, HashMap::<&str, Arc<[VersionKey]>>::new());
+    for name in &names {
+        if let Entry::Vacant(new) = known.entry(name) {
+            new.insert(sqlx::query_as(VERSION_KEYS).bind(name).fetch_all(&mut *connection).await?.into());
+        }
+    }
+    Ok(names.iter().map(|name| known[name.as_str()].clone()).collect())
+}
+
 impl Database {
     /// In order of registration; none for an unknown name.
-    pub async fn version_keys(&self, name: &str) -> Result<Vec<VersionKey>> {
-        Ok(sqlx::query_as(VERSION_KEYS).bind(name).fetch_all(&self.pool).await?)
+    pub async fn version_keys(&self, name: &str) -> Result<Arc<[VersionKey]>> {
+        self.version_keys.ask(name.to_owned()).await
     }
 
     pub async fn version_summary(&self, id: i64) -> Result<VersionSummary> {

@@ -1,12 +1,15 @@
 //! All of Sluice's SQL.
 
 pub mod contracts;
+mod ended;
+mod gather;
 pub mod history;
 pub mod jobs;
 pub mod kept_batches;
 pub mod private;
 pub mod validations;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -15,14 +18,16 @@ use serde::de::DeserializeOwned;
 use sqlx::postgres::{PgConnectOptions, PgPool, PgPoolOptions};
 use sqlx::{ConnectOptions, Connection};
 
-#[derive(Debug, thiserror::Error)]
+use gather::Gather;
+
+#[derive(Debug, Clone, thiserror::Error)]
 pub enum StoreError {
     #[error("the database is unavailable")]
-    Unavailable(#[source] sqlx::Error),
+    Unavailable(#[source] Arc<sqlx::Error>),
     #[error("a database query failed")]
-    Query(#[source] sqlx::Error),
+    Query(#[source] Arc<sqlx::Error>),
     #[error("a stored document is malformed")]
-    Document(#[from] serde_json::Error),
+    Document(#[from] Arc<serde_json::Error>),
 }
 
 impl From<sqlx::Error> for StoreError {
@@ -36,7 +41,7 @@ impl From<sqlx::Error> for StoreError {
             }
             _ => false,
         };
-        if will_pass { Self::Unavailable(error) } else { Self::Query(error) }
+        if will_pass { Self::Unavailable(error.into()) } else { Self::Query(error.into()) }
     }
 }
 
@@ -45,6 +50,8 @@ type Result<T> = std::result::Result<T, StoreError>;
 #[derive(Debug, Clone)]
 pub struct Database {
     pool: PgPool,
+    version_keys: Gather<String, Arc<[contracts::VersionKey]>>,
+    ended: Gather<ended::Ended, bool>,
 }
 
 impl Database {
@@ -64,7 +71,12 @@ impl Database {
             .await
             .context("cannot connect to PostgreSQL")?;
         sqlx::migrate!().run(&pool).await.context("cannot migrate the database")?;
-        Ok(Self { pool })
+        let (for_keys, for_ended) = (pool.clone(), pool.clone());
+        Ok(Self {
+            pool,
+            version_keys: Gather::start(move |names| contracts::version_keys_of_all(for_keys.clone(), names)),
+            ended: Gather::start(move |rows| ended::insert_all(for_ended.clone(), rows)),
+        })
     }
 
     pub fn parse_url(url: &str) -> anyhow::Result<PgConnectOptions> {
@@ -83,9 +95,9 @@ impl Database {
 }
 
 fn to_bytes(document: &impl Serialize) -> Result<Vec<u8>> {
-    Ok(serde_json::to_vec(document)?)
+    Ok(serde_json::to_vec(document).map_err(Arc::new)?)
 }
 
 fn from_bytes<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    Ok(serde_json::from_slice(bytes)?)
+    Ok(serde_json::from_slice(bytes).map_err(Arc::new)?)
 }

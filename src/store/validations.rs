@@ -1,13 +1,11 @@
 //! Stored validations and their reports.
 
 use chrono::{DateTime, Utc};
-use sqlx::postgres::PgArguments;
-use sqlx::query::Query;
-use sqlx::{FromRow, Postgres};
+use sqlx::FromRow;
 use uuid::Uuid;
 
 use super::jobs::Instructions;
-use super::kept_batches::KeptBatch;
+
 use super::{Database, Result, from_bytes, to_bytes};
 use crate::report::{Findings, Progress, Report, Sample, State, Summary};
 
@@ -69,7 +67,17 @@ impl Database {
              )
              INSERT INTO jobs (validation_id, instructions) SELECT id, $11 FROM validation",
         );
-        let inserted = bind_validation(query, summary, version_id, idempotency)?
+        let inserted = query
+            .bind(summary.id)
+            .bind(version_id)
+            .bind(&summary.contract.name)
+            .bind(&summary.contract.version)
+            .bind(&summary.batch.partition)
+            .bind(&summary.submitted_by)
+            .bind(summary.submitted_at)
+            .bind(idempotency.map(|idempotency| &idempotency.key))
+            .bind(idempotency.map(|idempotency| &idempotency.fingerprint))
+            .bind(to_bytes(summary)?)
             .bind(to_bytes(instructions)?)
             .bind(instructions.kept_upload().as_ref().map(to_bytes).transpose()?)
             .execute(&self.pool)
@@ -100,39 +108,6 @@ impl Database {
         let samples: Vec<Vec<Sample>> = row.samples.as_deref().map(from_bytes).transpose()?.unwrap_or_default();
         findings.samples_mut().zip(samples).for_each(|(place, samples)| *place = samples);
         Ok(Some(Report { findings, ..row.summary.into_summary()?.into() }))
-    }
-
-    /// Records a validation that has already ended, with its batch. False if its idempotency key is taken.
-    pub async fn insert_ended(
-        &self,
-        report: &Report,
-        version_id: i64,
-        (kept, content): (&KeptBatch, &[u8]),
-        idempotency: Option<&Idempotency>,
-    ) -> Result<bool> {
-        let query = sqlx::query(
-            "WITH validation AS (
-                 INSERT INTO validations (id, version_id, contract, version, partition, submitted_by, submitted_at,
-                                          idempotency_key, fingerprint, summary, state, verdict, findings)
-                 VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, 'finished', $11, $12)
-                 ON CONFLICT (submitted_by, idempotency_key) WHERE idempotency_key IS NOT NULL DO NOTHING
-                 RETURNING id
-             ), cells AS (
-                 INSERT INTO samples (validation_id, samples)
-                 SELECT id, $13 FROM validation WHERE $13 IS NOT NULL
-             )
-             INSERT INTO kept_batches (validation_id, reading, content) SELECT id, $14, $15 FROM validation",
-        );
-        let (findings, samples) = findings_and_samples(report)?;
-        let inserted = bind_validation(query, &report.summary, version_id, idempotency)?
-            .bind(report.summary.verdict.map(|verdict| verdict.to_string()))
-            .bind(findings)
-            .bind(samples)
-            .bind(to_bytes(kept)?)
-            .bind(content)
-            .execute(&self.pool)
-            .await?;
-        Ok(inserted.rows_affected() == 1)
     }
 
     /// Stores the final report and removes the job, both or neither. With a `claim`, only if that
@@ -169,28 +144,8 @@ impl Database {
     }
 }
 
-/// The first ten parameters of an insert.
-fn bind_validation<'q>(
-    query: Query<'q, Postgres, PgArguments>,
-    summary: &Summary,
-    version_id: i64,
-    idempotency: Option<&Idempotency>,
-) -> Result<Query<'q, Postgres, PgArguments>> {
-    Ok(query
-        .bind(summary.id)
-        .bind(version_id)
-        .bind(&summary.contract.name)
-        .bind(&summary.contract.version)
-        .bind(&summary.batch.partition)
-        .bind(&summary.submitted_by)
-        .bind(summary.submitted_at)
-        .bind(idempotency.map(|idempotency| &idempotency.key))
-        .bind(idempotency.map(|idempotency| &idempotency.fingerprint))
-        .bind(to_bytes(summary)?))
-}
-
 /// The two are stored apart.
-fn findings_and_samples(report: &Report) -> Result<(Vec<u8>, Option<Vec<u8>>)> {
+pub(super) fn findings_and_samples(report: &Report) -> Result<(Vec<u8>, Option<Vec<u8>>)> {
     let mut findings = report.findings.clone();
     let samples: Vec<_> = findings.samples_mut().map(std::mem::take).collect();
     let has_samples = samples.iter().any(|samples| !samples.is_empty());

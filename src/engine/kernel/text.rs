@@ -60,7 +60,7 @@ impl<'a> Pattern<'a> {
         else {
             return texts.values_iter().map(|text| self.regex.is_match(text)).collect();
         };
-        const LANES: usize = 4;
+        const LANES: usize = 8;
         let (mut cells, mut found) = (texts.values_iter(), Vec::with_capacity(texts.len() + LANES));
         while found.len() < texts.len() {
             let mut lanes: [&[u8]; LANES] = [&[]; LANES];

@@ -26,7 +26,9 @@ use crate::contract::{ColumnType, ReadOptions, Zone, path};
 use types::column_type;
 
 /// Each slice decodes its dictionaries anew, so slices are larger than blocks of text.
-const CELLS_PER_BLOCK_BYTE: usize = 8;
+const CELLS_PER_BLOCK_BYTE: usize = 4;
+/// From this width on, slices get more cells, up to four times as many.
+const USUAL_WIDTH: usize = 128;
 
 pub trait ColumnFile: Sync {
     /// For messages.
@@ -100,7 +102,8 @@ impl<'a, F: ColumnFile> Columnar<'a, F> {
             *first = true;
         }
         let width = decoded.iter().filter(|wanted| **wanted).count().max(1);
-        let block_rows = (request.block_bytes * CELLS_PER_BLOCK_BYTE / width).clamp(1, 1 << 18);
+        let block_rows =
+            (request.block_bytes * CELLS_PER_BLOCK_BYTE * (width / USUAL_WIDTH).clamp(1, 4) / width).clamp(1, 1 << 18);
         let read = ReadOptions { timezone: request.options.timezone, ..ReadOptions::default() };
         Ok(Self {
             parts,

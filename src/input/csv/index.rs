@@ -59,6 +59,23 @@ pub struct Index<'a> {
 
 impl<'a> Index<'a> {
     pub fn of(bytes: &'a [u8], marks: Marks) -> Self {
+        #[cfg(target_arch = "x86_64")]
+        if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi1") && is_x86_feature_detected!("popcnt") {
+            // SAFETY: the processor has just been asked for these features.
+            return unsafe { Self::with_bit_instructions(bytes, marks) };
+        }
+        Self::build(bytes, marks)
+    }
+
+    /// The same code. Counting bits takes one instruction here, and a dozen on the oldest processors.
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2,bmi1,popcnt")]
+    fn with_bit_instructions(bytes: &'a [u8], marks: Marks) -> Self {
+        Self::build(bytes, marks)
+    }
+
+    #[inline(always)]
+    fn build(bytes: &'a [u8], marks: Marks) -> Self {
         let (mut delimiters, mut breaks) = (Vec::with_capacity(bytes.len() / 4), Vec::with_capacity(bytes.len() / 32));
         for base in (0..=bytes.len()).step_by(64) {
             let [delimiter_bits, break_bits] = places(bytes, base, [&[marks.delimiter], &[b'\n', b'\r', marks.quote]]);

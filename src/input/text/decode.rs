@@ -8,8 +8,8 @@ use polars_arrow::array::PrimitiveArray;
 use polars_arrow::bitmap::MutableBitmap;
 
 use super::column::ColumnReader;
-use super::table::{CellKind, Column};
-use super::{nested, number, temporal};
+use super::table::{CellKind, Column, Kinds};
+use super::{nested, number, quick, temporal};
 use crate::contract::{ColumnType, TimeUnit, Zone};
 use crate::input::{Cells, polars_unit};
 use crate::report::Notice;
@@ -61,15 +61,18 @@ impl Decoder<'_, '_> {
                 self.numbers::<UInt64Type>(|text| Ok(number::integer(text, false, 64)? as u64))
             }
             ColumnType::Integer { signed, bits } => {
-                self.numbers::<Int64Type>(|text| Ok(number::integer(text, signed, bits)? as i64))
+                let range = number::range(signed, bits);
+                let range = range.start as i64..=(range.end - 1) as i64;
+                let quick = |text: &[u8]| quick::integer(text).filter(|value| range.contains(value));
+                self.quick_numbers::<Int64Type>(quick, |text| Ok(number::integer(text, signed, bits)? as i64))
             }
-            ColumnType::Float { bits: 64 } => self.numbers::<Float64Type>(number::float),
+            ColumnType::Float { bits: 64 } => self.quick_numbers::<Float64Type>(quick::float, number::float),
             ColumnType::Float { .. } => self.numbers::<Float32Type>(number::float),
             ColumnType::Decimal { precision: Some(precision), scale: Some(scale) } => {
                 let scaled = self.numbers::<Int128Type>(|text| number::decimal(text, precision, scale));
                 scaled.i128().ok()?.clone().into_decimal_unchecked(precision.into(), scale.into()).into_series()
             }
-            ColumnType::Date => self.numbers::<Int32Type>(temporal::date).into_date(),
+            ColumnType::Date => self.quick_numbers::<Int32Type>(quick::date, temporal::date).into_date(),
             ColumnType::Time => self.numbers::<Int64Type>(temporal::time).into_time(),
             ColumnType::Datetime { unit: Some(unit), zone } => self.datetimes(unit, zone),
             ColumnType::Duration { unit: Some(unit) } => {
@@ -87,7 +90,13 @@ impl Decoder<'_, '_> {
 
     fn datetimes(&mut self, unit: TimeUnit, zone: Zone) -> Series {
         let (clock, has_offsets) = (self.column.clock, std::cell::Cell::new(false));
-        let ticks = self.numbers::<Int64Type>(|text| {
+        let is_usual = unit == TimeUnit::Microseconds && clock == chrono_tz::UTC;
+        let quick = |text: &[u8]| {
+            let (micros, has_offset) = quick::micros(text).filter(|_| is_usual)?;
+            has_offsets.set(has_offsets.get() | has_offset);
+            Some(micros)
+        };
+        let ticks = self.quick_numbers::<Int64Type>(quick, |text| {
             let stamp = temporal::stamp(text)?;
             has_offsets.set(has_offsets.get() | stamp.offset.is_some());
             temporal::exact_ticks(stamp, unit, clock)
@@ -100,38 +109,58 @@ impl Decoder<'_, '_> {
     }
 
     fn numbers<T: PolarsNumericType>(&mut self, parse: impl Fn(&str) -> Parsed<T::Native>) -> Series {
-        let (length, mut present) = (self.cells.length, None);
-        let or_zero = |(place, value): (usize, Option<T::Native>)| {
-            value.unwrap_or_else(|| {
-                present.get_or_insert_with(|| MutableBitmap::from_len_set(length)).set(place, false);
-                T::Native::default()
-            })
-        };
-        let values: Vec<_> = self.values(parse).enumerate().map(or_zero).collect();
+        self.quick_numbers::<T>(|_| None, parse)
+    }
+
+    /// `quick` gives what `parse` would, or nothing.
+    #[inline(never)]
+    fn quick_numbers<T: PolarsNumericType>(
+        &mut self,
+        quick: impl Fn(&[u8]) -> Option<T::Native>,
+        parse: impl Fn(&str) -> Parsed<T::Native>,
+    ) -> Series {
+        let (cells, direct) = (self.cells, self.direct_kinds(&parse));
+        let (mut values, mut present) = (vec![T::Native::default(); cells.length], None);
+        for (place, value) in values.iter_mut().enumerate() {
+            if let Some(quick) = cells.bytes_if(place, direct).and_then(&quick) {
+                *value = quick;
+            } else if let Some(parsed) = self.value(place, direct, &parse) {
+                *value = parsed;
+            } else {
+                present.get_or_insert_with(|| MutableBitmap::from_len_set(cells.length)).set(place, false);
+            }
+        }
         let array = PrimitiveArray::from_vec(values).with_validity(present.map(MutableBitmap::freeze));
         ChunkedArray::<T>::with_chunk(PlSmallStr::EMPTY, array).into_series()
     }
 
     /// The values of a column that is not text, with `None` for nulls and for what cannot be read.
-    #[inline]
     fn values<T>(&mut self, parse: impl Fn(&str) -> Parsed<T>) -> impl Iterator<Item = Option<T>> {
+        let direct = self.direct_kinds(&parse);
+        (0..self.cells.length).map(move |place| self.value(place, direct, &parse))
+    }
+
+    /// The kinds of cell that may be parsed just as they stand.
+    fn direct_kinds<T>(&self, parse: &impl Fn(&str) -> Parsed<T>) -> Kinds {
         let column = self.column;
         // If a null word could pass for a value, every cell must first be compared with it.
         let mut null_words = column.options.null_values.iter().flatten();
         let is_plain = column.spelling.is_none() && null_words.all(|word| parse(word).is_err());
-        let usual = if column.kind.is_numeric() { CellKind::Number } else { CellKind::String };
-        let usual = Some(usual).filter(|usual| kind_problem(*usual, &column.kind).is_none());
-        self.cells.iter().enumerate().map(move |(place, (text, kind))| {
-            if is_plain
-                && (kind.is_untyped() || Some(kind) == usual)
-                && let Ok(value) = parse(text)
-            {
-                return Some(value);
-            }
-            self.careful_value(text, kind, &parse).unwrap_or_else(|problem| {
-                self.unreadable.push((place, problem));
-                None
-            })
+        let kinds = [CellKind::Bare, CellKind::Quoted, CellKind::Native, CellKind::String, CellKind::Number];
+        Kinds::of(kinds.into_iter().filter(|kind| is_plain && kind_problem(*kind, &column.kind).is_none()))
+    }
+
+    #[inline(never)]
+    fn value<T>(&mut self, place: usize, direct: Kinds, parse: &impl Fn(&str) -> Parsed<T>) -> Option<T> {
+        let (text, kind) = self.cells.get(place);
+        if direct.has(kind)
+            && let Ok(value) = parse(text)
+        {
+            return Some(value);
+        }
+        self.careful_value(text, kind, parse).unwrap_or_else(|problem| {
+            self.unreadable.push((place, problem));
+            None
         })
     }
 
@@ -164,10 +193,11 @@ impl Decoder<'_, '_> {
 
     fn texts(&mut self, is_wanted: bool) -> Option<Series> {
         let (column, cells) = (self.column, self.cells);
-        let has_null_words = column.options.null_values.is_some();
+        let kinds = [CellKind::Bare, CellKind::Quoted, CellKind::String];
+        let direct =
+            Kinds::of(kinds.into_iter().filter(|kind| *kind != CellKind::Bare || column.options.null_values.is_none()));
         let mut keeps = |row, text: &str, kind| match kind {
-            CellKind::Null => false,
-            CellKind::Bare | CellKind::Quoted | CellKind::String if !has_null_words => true,
+            _ if direct.has(kind) => true,
             _ if column.is_declared_null(text, kind) => false,
             _ => {
                 let problem =
@@ -177,7 +207,7 @@ impl Decoder<'_, '_> {
             }
         };
         if is_wanted {
-            return Some(StringChunked::with_chunk(PlSmallStr::EMPTY, cells.texts(keeps)).into_series());
+            return Some(StringChunked::with_chunk(PlSmallStr::EMPTY, cells.texts(direct, keeps)).into_series());
         }
         if !cells.is_untyped {
             cells.iter().enumerate().for_each(|(row, (text, kind))| _ = keeps(row, text, kind));

@@ -6,6 +6,7 @@ mod header;
 mod nested;
 mod number;
 mod paths;
+mod quick;
 mod spelling;
 mod survey;
 pub mod table;

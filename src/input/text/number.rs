@@ -64,19 +64,14 @@ fn without_sign(text: &[u8]) -> (bool, &[u8]) {
     }
 }
 
-#[inline]
 pub fn integer(text: &str, signed: bool, bits: u8) -> Result<i128, &'static str> {
-    const ALWAYS_FITS_I64: usize = 18;
-    let (negative, digits) = without_sign(text.as_bytes());
-    let value = if (1..=ALWAYS_FITS_I64).contains(&digits.len()) && digits.iter().all(u8::is_ascii_digit) {
-        let value = digits.iter().fold(0_i64, |value, digit| value * 10 + i64::from(digit - b'0'));
-        i128::from(if negative { -value } else { value })
-    } else {
-        let scaled = Digits::parse(text.as_bytes()).ok_or(NOT_A_NUMBER)?.scaled(0);
-        scaled.map_err(|problem| if problem == FRACTION { "not a whole number" } else { problem })?
-    };
-    let range = if signed { -(1 << (bits - 1))..1 << (bits - 1) } else { 0..1 << bits };
-    if range.contains(&value) { Ok(value) } else { Err(OUT_OF_RANGE) }
+    let scaled = Digits::parse(text.as_bytes()).ok_or(NOT_A_NUMBER)?.scaled(0);
+    let value = scaled.map_err(|problem| if problem == FRACTION { "not a whole number" } else { problem })?;
+    if range(signed, bits).contains(&value) { Ok(value) } else { Err(OUT_OF_RANGE) }
+}
+
+pub fn range(signed: bool, bits: u8) -> std::ops::Range<i128> {
+    if signed { -(1 << (bits - 1))..1 << (bits - 1) } else { 0..1 << bits }
 }
 
 pub fn decimal(text: &str, precision: u8, scale: u8) -> Result<i128, &'static str> {

@@ -54,6 +54,21 @@ impl CellKind {
     }
 }
 
+/// A set of kinds, as bits.
+#[derive(Debug, Clone, Copy)]
+pub struct Kinds(u32);
+
+impl Kinds {
+    pub fn of(kinds: impl Iterator<Item = CellKind>) -> Self {
+        Self(kinds.fold(0, |bits, kind| bits | 1 << kind as u32))
+    }
+
+    #[inline(always)]
+    pub fn has(self, kind: CellKind) -> bool {
+        self.0 >> kind as u32 & 1 == 1
+    }
+}
+
 #[derive(Debug, Clone, Copy)]
 pub struct Cell {
     start: u32,
@@ -224,26 +239,38 @@ impl<'t> Column<'t> {
         (0..self.length).map(move |index| self.get(index))
     }
 
-    /// The cells as text that points into the block, without a copy. Those that `keeps` refuses are null.
-    #[inline]
-    pub fn texts(self, mut keeps: impl FnMut(usize, &str, CellKind) -> bool) -> Utf8ViewArray {
+    /// A cell's bytes, if it is of one of these kinds and stands in the block as it is.
+    #[inline(always)]
+    pub fn bytes_if(self, index: usize, kinds: Kinds) -> Option<&'t [u8]> {
+        let cell = self.cells.get(index * self.stride).filter(|cell| kinds.has(cell.kind) && !cell.rewritten)?;
+        self.table.text.as_bytes().get(cell.start as usize..cell.end as usize)
+    }
+
+    /// The cells as text that points into the block, without a copy. Those of other kinds than
+    /// `kept` are null if `keeps` refuses them.
+    #[inline(never)]
+    pub fn texts(self, kept: Kinds, mut keeps: impl FnMut(usize, &str, CellKind) -> bool) -> Utf8ViewArray {
         let (block, mut unescaped, mut present) = (&self.table.shared, Vec::new(), None);
-        let view = |index: usize| {
-            let cell = self.cells[index * self.stride];
-            let (text, kind) = self.table.read(cell);
-            if !keeps(index, text, kind) {
-                present.get_or_insert_with(|| MutableBitmap::from_len_set(self.length)).set(index, false);
-                return View::default();
-            }
-            match block.get(cell.start as usize..).and_then(<[u8]>::first_chunk).filter(|_| !cell.rewritten) {
-                Some(ahead) => view_into_block(u128::from_le_bytes(*ahead), text.len() as u32, cell.start),
-                None => {
-                    unescaped.extend_from_slice(text.as_bytes());
-                    View::new_from_bytes(text.as_bytes(), 1, (unescaped.len() - text.len()) as u32)
+        let (bytes, mut views) = (block.as_slice(), vec![View::default(); self.length]);
+        for (index, view) in views.iter_mut().enumerate() {
+            let cell = &self.cells[index * self.stride];
+            let is_kept = kept.has(cell.kind) || {
+                let (text, kind) = self.table.read(*cell);
+                keeps(index, text, kind)
+            };
+            match bytes.get(cell.start as usize..).and_then(<[u8]>::first_chunk) {
+                Some(ahead) if is_kept && !cell.rewritten => {
+                    *view = view_into_block(ahead, cell.end - cell.start, cell.start)
                 }
+                _ if is_kept => {
+                    let text = self.table.read(*cell).0.as_bytes();
+                    *view = View::new_from_bytes(text, 1, unescaped.len() as u32);
+                    unescaped.extend_from_slice(text);
+                }
+                _ => present.get_or_insert_with(|| MutableBitmap::from_len_set(self.length)).set(index, false),
             }
-        };
-        let views: Buffer<View> = (0..self.length).map(view).collect::<Vec<_>>().into();
+        }
+        let views: Buffer<View> = views.into();
         let (buffer_bytes, buffers) = (block.len() + unescaped.len(), vec![block.clone(), unescaped.into()].into());
         // SAFETY: each view holds a `str`, or points to the place in one of the two buffers where that lies.
         unsafe {
@@ -259,13 +286,15 @@ impl<'t> Column<'t> {
     }
 }
 
-/// `ahead` is the sixteen bytes from `offset` on, which spares a copy of varying length.
-#[inline]
-fn view_into_block(ahead: u128, length: u32, offset: u32) -> View {
+/// `ahead` is the twelve bytes from `offset` on, which spares a copy of varying length.
+#[inline(always)]
+fn view_into_block(ahead: &[u8; 12], length: u32, offset: u32) -> View {
+    static ONES_THEN_ZEROS: [[u8; 12]; 2] = [[0xFF; 12], [0; 12]];
+    let word = |bytes: &[u8], at: usize| u32::from_ne_bytes([bytes[at], bytes[at + 1], bytes[at + 2], bytes[at + 3]]);
     if length > View::MAX_INLINE_SIZE {
-        return View { length, prefix: (ahead as u32).to_le(), buffer_idx: 0, offset };
+        return View { length, prefix: word(ahead, 0), buffer_idx: 0, offset };
     }
-    let inline = ahead & ((1 << (8 * length)) - 1);
-    let [prefix, buffer_idx, offset] = [0, 32, 64].map(|shift| ((inline >> shift) as u32).to_le());
-    View { length, prefix, buffer_idx, offset }
+    let mask = &ONES_THEN_ZEROS.as_flattened()[12 - length as usize..][..12];
+    let kept = |at| word(ahead, at) & word(mask, at);
+    View { length, prefix: kept(0), buffer_idx: kept(4), offset: kept(8) }
 }

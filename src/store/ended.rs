@@ -1,0 +1,85 @@
+//! Stores validations that have ended without being queued, each with its samples and its batch.
+
+use std::collections::HashSet;
+
+use sqlx::PgPool;
+use uuid::Uuid;
+
+use super::kept_batches::KeptBatch;
+use super::validations::{Idempotency, findings_and_samples};
+use super::{Database, Result, to_bytes};
+use crate::report::{Report, Summary};
+
+#[derive(Debug)]
+pub struct Ended {
+    summary: Summary,
+    version_id: i64,
+    idempotency: Option<Idempotency>,
+    document: Vec<u8>,
+    findings: Vec<u8>,
+    samples: Option<Vec<u8>>,
+    reading: Vec<u8>,
+    content: Vec<u8>,
+}
+
+impl Database {
+    /// Returns once it is committed. False if its idempotency key is taken.
+    pub async fn insert_ended(
+        &self,
+        report: &Report,
+        version_id: i64,
+        (kept, content): (&KeptBatch, Vec<u8>),
+        idempotency: Option<&Idempotency>,
+    ) -> Result<bool> {
+        let (findings, samples) = findings_and_samples(report)?;
+        let (summary, idempotency) = (report.summary.clone(), idempotency.cloned());
+        let (document, reading) = (to_bytes(&summary)?, to_bytes(kept)?);
+        self.ended.ask(Ended { summary, version_id, idempotency, document, findings, samples, reading, content }).await
+    }
+}
+
+pub(super) async fn insert_all(pool: PgPool, rows: Vec<Ended>) -> Result<Vec<bool>> {
+    fn each<'r, T>(rows: &'r [Ended], field: impl Fn(&'r Ended) -> T) -> Vec<T> {
+        rows.iter().map(field).collect()
+    }
+    // In the order of their keys, so that two replicas with the same two keys cannot wait for each other.
+    let inserted: Vec<Uuid> = sqlx::query_scalar(
+        "WITH validation AS (
+             INSERT INTO validations (id, version_id, contract, version, partition, verdict, submitted_by, submitted_at,
+                                      idempotency_key, fingerprint, summary, findings, state)
+             SELECT *, 'finished'
+             FROM unnest($1::uuid[], $2::bigint[], $3::text[], $4::text[], $5::text[], $6::text[], $7::text[],
+                         $8::timestamptz[], $9::text[], $10::text[], $11::bytea[], $12::bytea[])
+             ORDER BY 9
+             ON CONFLICT (submitted_by, idempotency_key) WHERE idempotency_key IS NOT NULL DO NOTHING
+             RETURNING id
+         ), cells AS (
+             INSERT INTO samples (validation_id, samples)
+             SELECT * FROM unnest($1, $13::bytea[]) AS given (id, samples)
+             WHERE samples IS NOT NULL AND id IN (SELECT id FROM validation)
+         )
+         INSERT INTO kept_batches (validation_id, reading, content)
+         SELECT * FROM unnest($1, $14::bytea[], $15::bytea[]) AS given (id, reading, content)
+         WHERE id IN (SELECT id FROM validation)
+         RETURNING validation_id",
+    )
+    .bind(each(&rows, |row| row.summary.id))
+    .bind(each(&rows, |row| row.version_id))
+    .bind(each(&rows, |row| row.summary.contract.name.as_str()))
+    .bind(each(&rows, |row| row.summary.contract.version.as_deref()))
+    .bind(each(&rows, |row| row.summary.batch.partition.as_deref()))
+    .bind(each(&rows, |row| row.summary.verdict.map(|verdict| verdict.to_string())))
+    .bind(each(&rows, |row| row.summary.submitted_by.as_str()))
+    .bind(each(&rows, |row| row.summary.submitted_at))
+    .bind(each(&rows, |row| row.idempotency.as_ref().map(|idempotency| idempotency.key.as_str())))
+    .bind(each(&rows, |row| row.idempotency.as_ref().map(|idempotency| idempotency.fingerprint.as_str())))
+    .bind(each(&rows, |row| row.document.as_slice()))
+    .bind(each(&rows, |row| row.findings.as_slice()))
+    .bind(each(&rows, |row| row.samples.as_deref()))
+    .bind(each(&rows, |row| row.reading.as_slice()))
+    .bind(each(&rows, |row| row.content.as_slice()))
+    .fetch_all(&pool)
+    .await?;
+    let inserted: HashSet<_> = inserted.into_iter().collect();
+    Ok(each(&rows, |row| inserted.contains(&row.summary.id)))
+}
