@@ -1,14 +1,32 @@
-//! Builds bitmaps a word at a time, which lets the compiler drop the branches.
+//! Builds bitmaps a word at a time, which lets the compiler test several values in one instruction.
 
 use polars_arrow::bitmap::Bitmap;
 
-#[inline]
-pub fn bits_of<T>(values: &[T], mut test: impl FnMut(&T) -> bool) -> Bitmap {
-    let mut bytes = Vec::with_capacity(values.len().div_ceil(8));
-    let mut pack =
-        |eight: &[T]| eight.iter().enumerate().fold(0, |byte, (bit, value)| byte | u8::from(test(value)) << bit);
-    let (whole, rest) = values.as_chunks::<8>();
-    bytes.extend(whole.iter().map(|eight| pack(eight)));
-    bytes.push(pack(rest));
+pub fn bits_of<T>(values: &[T], test: impl FnMut(&T) -> bool) -> Bitmap {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") {
+        // SAFETY: the processor has just been asked for this feature.
+        return unsafe { with_wide_vectors(values, test) };
+    }
+    pack(values, test)
+}
+
+/// The same code. The oldest processors cannot compare 64-bit integers side by side.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+fn with_wide_vectors<T>(values: &[T], test: impl FnMut(&T) -> bool) -> Bitmap {
+    pack(values, test)
+}
+
+#[inline(always)]
+fn pack<T>(values: &[T], mut test: impl FnMut(&T) -> bool) -> Bitmap {
+    let mut bytes = Vec::with_capacity(values.len() / 8 + 8);
+    for group in values.chunks(64) {
+        let mut word = 0;
+        for (bit, value) in (0_u64..).zip(group) {
+            word |= u64::from(test(value)) << bit;
+        }
+        bytes.extend_from_slice(&u64::to_le_bytes(word));
+    }
     Bitmap::from_u8_vec(bytes, values.len())
 }

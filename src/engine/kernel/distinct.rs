@@ -124,7 +124,7 @@ impl KeyStore {
     }
 
     pub fn find_copies(&mut self, failures: &mut Failures, threads: usize, control: &Control) -> Result<(), Stop> {
-        const WORTH_A_THREAD: usize = 100_000;
+        const WORTH_A_THREAD: usize = 20_000;
         let (partitions, failures) = (Mutex::new(std::mem::take(&mut self.partitions)), Mutex::new(failures));
         let next = || partitions.lock().unwrap_or_else(PoisonError::into_inner).pop();
         let search = || {

@@ -16,6 +16,37 @@ use crate::engine::bits::bits_of;
 pub struct TextSet {
     short: HashSet<u128>,
     long: HashSet<String>,
+    slots: OnceLock<Option<Slots>>,
+}
+
+/// A few short texts, each in a slot of its own, so that a lookup is one comparison and no branch.
+struct Slots {
+    factor: u64,
+    members: Box<[u128; 256]>,
+}
+
+impl Slots {
+    fn of(members: &HashSet<u128>) -> Option<Self> {
+        const MOST_MEMBERS: usize = 32;
+        let any = *members.iter().next().filter(|_| members.len() <= MOST_MEMBERS)?;
+        (1..100_u64).find_map(|attempt| {
+            // A spare slot holds a member that belongs elsewhere, and so matches nothing.
+            let mut slots =
+                Self { factor: attempt.wrapping_mul(0x9E37_79B9_7F4A_7C15) | 1, members: Box::new([any; 256]) };
+            members.iter().for_each(|member| slots.members[slots.slot(*member)] = *member);
+            members.iter().all(|member| slots.holds(*member)).then_some(slots)
+        })
+    }
+
+    #[inline]
+    fn slot(&self, view: u128) -> usize {
+        ((view as u64 ^ (view >> 64) as u64).wrapping_mul(self.factor) >> 56) as usize
+    }
+
+    #[inline]
+    fn holds(&self, view: u128) -> bool {
+        self.members[self.slot(view)] == view
+    }
 }
 
 impl TextSet {
@@ -28,6 +59,9 @@ impl TextSet {
     }
 
     pub fn contains(&self, texts: &Utf8ViewArray) -> Bitmap {
+        if let Some(slots) = self.slots.get_or_init(|| self.long.is_empty().then(|| Slots::of(&self.short)).flatten()) {
+            return bits_of(texts.views(), |view| slots.holds(view.as_u128()));
+        }
         let mut row = 0;
         bits_of(texts.views(), |view| {
             row += 1;

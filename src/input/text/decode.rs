@@ -122,7 +122,9 @@ impl Decoder<'_, '_> {
         let (cells, direct) = (self.cells, self.direct_kinds(&parse));
         let (mut values, mut present) = (vec![T::Native::default(); cells.length], None);
         for (place, value) in values.iter_mut().enumerate() {
-            if let Some(quick) = cells.bytes_if(place, direct).and_then(&quick) {
+            if let Some(bytes) = cells.bytes_if(place, direct)
+                && let Some(quick) = quick(bytes)
+            {
                 *value = quick;
             } else if let Some(parsed) = self.value(place, direct, &parse) {
                 *value = parsed;

@@ -5,3 +5,4 @@ mod chunking;
 mod conditions;
 mod values;
 mod verdicts;
+mod volume;
