@@ -30,6 +30,7 @@ CREATE UNIQUE INDEX validations_by_idempotency_key
 CREATE INDEX validations_by_outcome   ON validations (outcome, submitted_at, id);
 CREATE INDEX validations_by_contract  ON validations (contract, outcome, submitted_at, id);
 CREATE INDEX validations_by_version   ON validations (version_id, outcome, submitted_at, id);
+CREATE INDEX validations_by_number    ON validations (version, outcome, submitted_at, id);
 CREATE INDEX validations_by_partition ON validations (partition, outcome, submitted_at, id) WHERE partition IS NOT NULL;
 
 CREATE TRIGGER immutable_once_ended

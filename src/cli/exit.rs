@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::contract::FilterError;
+use crate::contract::ScopeError;
 use crate::report::{Summary, Verdict};
 use crate::service::ServiceError;
 
@@ -73,8 +73,8 @@ impl From<ServiceError> for Failure {
     }
 }
 
-impl From<FilterError> for Failure {
-    fn from(error: FilterError) -> Self {
+impl From<ScopeError> for Failure {
+    fn from(error: ScopeError) -> Self {
         ServiceError::from(error).into()
     }
 }

@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use clap::Args;
 use serde::Serialize;
 
+use super::contract_file::DialectArg;
 use super::exit::{Exit, Outcome};
 use super::settings::LimitArgs;
 use super::{print, print_json};
 use crate::contract::{Diagnostic, Position};
-use crate::dialect::{self, Identity, Linted};
+use crate::dialect::Linted;
 use crate::http::LintResult;
 use crate::render::{diagnostics, printable};
 
@@ -21,6 +22,8 @@ pub struct LintArgs {
     /// Print a JSON list, with an entry for each file
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    dialect: DialectArg,
     #[command(flatten)]
     limits: LimitArgs,
 }
@@ -35,7 +38,7 @@ struct FileResult {
 pub fn run(arguments: &LintArgs) -> Outcome {
     let lint = |path: &PathBuf| {
         let linted = match std::fs::read(path) {
-            Ok(text) => dialect::read_contract(&text, Identity::default(), &arguments.limits.limits()),
+            Ok(text) => arguments.dialect.lint(path, &text, &arguments.limits.limits()),
             // One missing file must not hide the problems of the others.
             Err(error) => {
                 let errors = vec![Diagnostic::error("", Position::START, format!("cannot read the file: {error}"))];

@@ -1,6 +1,9 @@
 //! The `sluice` command.
 
+mod checks;
 mod client;
+mod contract_file;
+mod convert;
 mod exit;
 mod infer;
 mod lint;
@@ -51,6 +54,10 @@ enum Command {
     Lint(lint::LintArgs),
     /// Draft a contract from a sample
     Infer(infer::InferArgs),
+    /// Write a contract in another dialect
+    Convert(convert::ConvertArgs),
+    /// List the check methods, or the checks that a run would make
+    Checks(checks::ChecksArgs),
     /// Register a contract with a server
     Push(push::PushArgs),
     /// Have a server judge a file or a URL
@@ -84,6 +91,8 @@ fn run(command: Command) -> exit::Outcome {
         Command::Validate(arguments) => validate::run(&arguments),
         Command::Lint(arguments) => lint::run(&arguments),
         Command::Infer(arguments) => infer::run(arguments),
+        Command::Convert(arguments) => convert::run(&arguments),
+        Command::Checks(arguments) => checks::run(&arguments),
         Command::Isolated => Ok(execution::serve_order().map(|()| Exit::Success)?),
         Command::Push(arguments) => block_on(push::run(arguments)),
         Command::Submit(arguments) => block_on(submit::run(arguments)),

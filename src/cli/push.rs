@@ -6,6 +6,7 @@ use clap::Args;
 use reqwest::{Method, StatusCode};
 
 use super::client::{self, Client, ServerArgs};
+use super::contract_file::DialectArg;
 use super::exit::{Exit, Outcome};
 use super::{print, print_json, read_file};
 use crate::contract::changes::Change;
@@ -26,6 +27,8 @@ pub struct PushArgs {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    dialect: DialectArg,
+    #[command(flatten)]
     server: ServerArgs,
 }
 
@@ -33,7 +36,8 @@ pub async fn run(arguments: PushArgs) -> Outcome {
     let (client, file) = (Client::new(arguments.server)?, arguments.file.display().to_string());
     let request = client
         .request(Method::POST, "/v1/contracts")
-        .query(&[("name", arguments.name), ("version", arguments.version)]);
+        .query(&[("name", arguments.name), ("version", arguments.version)])
+        .query(&[("dialect", arguments.dialect.dialect)]);
     let response = match client.send(request.body(read_file(&arguments.file)?)).await? {
         Ok(response) => response,
         Err(problem) => {

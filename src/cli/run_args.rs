@@ -9,7 +9,7 @@ use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 
 use super::exit::{Failure, Outcome};
 use super::{print, print_json, print_verbatim, read_file};
-use crate::contract::{Tag, TagFilter, TagMatch};
+use crate::contract::{Scope, ScopeError, Tag, TagFilter, TagMatch};
 use crate::dialect;
 use crate::render::{junit, terminal};
 use crate::report::{Context, Progress, Report};
@@ -23,19 +23,14 @@ pub struct RunArgs {
     /// Print the report as JUnit XML
     #[arg(long)]
     junit: bool,
-    /// How many failing rows to show for each check [default: 5]
+    /// How many failing rows to show for each check [default: the contract's limit, or 5]
     #[arg(long, value_name = "N")]
     samples: Option<usize>,
-    /// Run only the steps with this tag; may be repeated
-    #[arg(long, value_name = "K:V")]
-    tag: Vec<Tag>,
-    /// Whether a step needs any or all of the tags
-    #[arg(long, value_name = "MODE")]
-    #[arg(value_parser = PossibleValuesParser::new(["any", "all"]).map(|mode| if mode == "any" { TagMatch::Any } else { TagMatch::All }))]
-    tag_match: Option<TagMatch>,
-    /// The dataset that the batch belongs to. A contract describes one, under the contract's name
-    #[arg(long, value_name = "NAME")]
-    dataset: Option<String>,
+    #[command(flatten)]
+    scope: ScopeArgs,
+    /// Whether the contract's coercions are applied [default: true]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    coerce: Option<bool>,
     /// Which part of the feed the batch is, such as its business date
     #[arg(long, value_name = "KEY")]
     partition: Option<String>,
@@ -50,14 +45,34 @@ pub struct RunArgs {
     pub steps: Option<PathBuf>,
 }
 
+#[derive(Debug, Args)]
+pub struct ScopeArgs {
+    /// Run only the steps with this tag; may be repeated
+    #[arg(long, value_name = "K:V")]
+    tag: Vec<Tag>,
+    /// Whether a step needs any or all of the tags
+    #[arg(long, value_name = "MODE")]
+    #[arg(value_parser = PossibleValuesParser::new(["any", "all"]).map(|mode| if mode == "any" { TagMatch::Any } else { TagMatch::All }))]
+    tag_match: Option<TagMatch>,
+    /// Which of the contract's datasets, if it has several
+    #[arg(long, value_name = "NAME")]
+    dataset: Option<String>,
+}
+
+impl ScopeArgs {
+    pub fn scope(&self) -> Result<Scope, Failure> {
+        let tag_filter = TagFilter::new(self.tag.clone(), self.tag_match).map_err(ScopeError::from)?;
+        Ok(Scope { dataset: self.dataset.clone(), tag_filter, ..Scope::default() })
+    }
+}
+
 impl RunArgs {
     pub fn options(&self) -> Result<RunOptions, Failure> {
         let mut context = Context::new();
         self.context.iter().try_for_each(|text| add_context(&mut context, text))?;
         Ok(RunOptions {
             partition: self.partition.clone(),
-            dataset: self.dataset.clone(),
-            tag_filter: TagFilter::new(self.tag.clone(), self.tag_match)?,
+            scope: Scope { coerce: self.coerce.unwrap_or(true), ..self.scope.scope()? },
             samples: self.samples,
             as_of: self.as_of,
             context,

@@ -92,11 +92,12 @@ async fn file_part(path: &Path) -> Result<Part, Failure> {
 
 fn with_options(request: RequestBuilder, options: &RunOptions) -> RequestBuilder {
     let request = request
-        .query(&[("partition", &options.partition), ("dataset", &options.dataset)])
+        .query(&[("partition", &options.partition), ("dataset", &options.scope.dataset)])
+        .query(&[("coerce", options.scope.coerce)])
         .query(&[("samples", options.samples)])
         .query(&[("as_of", options.as_of)])
         .query(&[("context", serde_json::json!(options.context).to_string())]);
-    let Some(filter) = &options.tag_filter else { return request };
+    let Some(filter) = &options.scope.tag_filter else { return request };
     filter.tags.iter().fold(request.query(&[("tag_match", filter.tag_match)]), |request, tag| {
         request.query(&[("tag", tag.to_string())])
     })

@@ -1,25 +1,24 @@
 //! `sluice validate`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::{io, thread};
 
 use clap::Args;
 
-use super::exit::{Failure, Outcome};
+use super::contract_file::{DialectArg, usable};
+use super::exit::Outcome;
 use super::local::{LocalBatch, with_progress};
 use super::row_files::RowArgs;
 use super::run_args::RunArgs;
 use super::settings::LimitArgs;
-use super::{print_json, read_file};
-use crate::contract::{Diagnostic, Plan};
-use crate::dialect::{self, Identity, Linted};
+use crate::contract::Plan;
+use crate::dialect;
 use crate::engine::Settings;
 use crate::outbound::spool::size_and_digest;
-use crate::render::diagnostics;
 use crate::report::{self, BatchInfo, Summary};
+use crate::service::execution;
 use crate::service::run::Prepared;
-use crate::service::{ServiceError, execution};
 
 #[derive(Debug, Args)]
 pub struct ValidateArgs {
@@ -30,6 +29,8 @@ pub struct ValidateArgs {
     #[command(flatten)]
     run: RunArgs,
     #[command(flatten)]
+    dialect: DialectArg,
+    #[command(flatten)]
     rows: RowArgs,
     #[command(flatten)]
     limits: LimitArgs,
@@ -37,22 +38,27 @@ pub struct ValidateArgs {
 
 pub fn run(arguments: &ValidateArgs) -> Outcome {
     let (limits, options) = (arguments.limits.limits(), arguments.run.options()?);
-    let linted = dialect::read_contract(&read_file(&arguments.contract)?, Identity::default(), &limits);
-    let contract = Arc::new(arguments.usable(&arguments.contract, "contract", linted)?);
+    let contract = Arc::new(arguments.dialect.read(&arguments.contract, &limits, arguments.run.json)?);
     options.check(&contract, &limits)?;
-    let steps = arguments.run.read_steps()?;
+    let (steps, dataset) = (arguments.run.read_steps()?, contract.dataset(options.scope.dataset.as_deref())?);
     let lint_steps = |(path, text): (&PathBuf, &String)| {
-        arguments.usable(path, "steps", dialect::read_local_steps(text.as_bytes(), &contract, &limits))
+        usable(
+            path,
+            "steps",
+            dialect::read_local_steps(text.as_bytes(), &contract, dataset, &limits),
+            arguments.run.json,
+        )
     };
     let local = arguments.run.steps.as_ref().zip(steps.as_ref()).map_or(Ok(Vec::new()), lint_steps)?;
-    let prepared = Prepared { plan: Plan::new(contract.clone(), local, options.tag_filter.clone())?, steps };
+    let prepared = Prepared { plan: Plan::new(contract, local, options.scope.clone())?, steps };
 
     let (batch, source) = (LocalBatch::at(&arguments.batch, &limits)?, arguments.batch.display().to_string());
     let files = arguments.rows.prepare(batch.paths().chain([arguments.contract.as_path()]))?;
 
-    let summary = options.summary(&contract, BatchInfo { source, ..BatchInfo::default() }, &user_name());
+    let summary = options.summary(&prepared.plan, BatchInfo { source, ..BatchInfo::default() }, &user_name());
     let mut summary = Summary { started_at: Some(report::now()), ..summary };
-    let settings = Settings { samples: options.samples(&limits), limits, ..Settings::at(summary.as_of) };
+    let settings =
+        Settings { samples: options.samples(&prepared.plan, &limits), limits, ..Settings::at(summary.as_of) };
     let (judgement, measured) = thread::scope(|scope| {
         let hashing = scope.spawn(|| size_and_digest(batch.paths()));
         let judge = |control: &_| execution::judge(&prepared, &batch.parts, &files.exports, &settings, control);
@@ -63,24 +69,6 @@ pub fn run(arguments: &ValidateArgs) -> Outcome {
     let report = summary.judged(judgement?, report::now());
     files.publish()?;
     arguments.run.conclude(&report)
-}
-
-impl ValidateArgs {
-    /// Prints a file's problems, and fails if one is an error.
-    fn usable<T>(&self, path: &Path, what: &'static str, linted: Linted<T>) -> Result<T, Failure> {
-        anstream::eprint!("{}", diagnostics::text(&path.display().to_string(), &linted.errors, &linted.warnings));
-        if self.run.json && linted.value.is_none() {
-            print_json(&Refusal { errors: &linted.errors, warnings: &linted.warnings })?;
-        }
-        Ok(ServiceError::unless_clean(what, linted)?.0)
-    }
-}
-
-/// What `--json` prints in place of a report.
-#[derive(serde::Serialize)]
-struct Refusal<'a> {
-    errors: &'a [Diagnostic],
-    warnings: &'a [Diagnostic],
 }
 
 fn user_name() -> String {

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Contract, Origin};
+use super::{Contract, Dataset, Origin};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -42,21 +42,33 @@ pub fn between(old: &Contract, new: &Contract) -> Vec<Change> {
 
 /// Everything that bears on a verdict, in words, by subject.
 fn statements(contract: &Contract) -> IndexMap<String, String> {
+    let of_dataset = |dataset: &Dataset| {
+        let place = if contract.datasets.len() > 1 { format!("{}: ", dataset.name) } else { String::new() };
+        statements_of(dataset).into_iter().map(move |(subject, statement)| (format!("{place}{subject}"), statement))
+    };
+    contract.datasets.iter().flat_map(|dataset| of_dataset(dataset)).collect()
+}
+
+fn statements_of(dataset: &Dataset) -> IndexMap<String, String> {
     let mut all = IndexMap::new();
-    if let Some(schema) = contract.schema() {
+    for (column, meaning) in &dataset.columns {
+        all.extend(meaning.coerce.map(|coercion| (format!("coercion of {column}"), coercion.to_string())));
+    }
+    if let Some(schema) = dataset.schema() {
         for column in &schema.columns {
             let optional = if column.optional { ", optional" } else { "" };
             all.insert(format!("column {}", column.name), format!("{}{optional}", column.type_names()));
         }
         all.insert("schema_match".to_owned(), serde_json::json!(schema.matching).to_string());
     }
-    for check in contract.checks.iter().filter(|check| check.origin == Origin::Step && check.active) {
+    for check in dataset.checks.iter().filter(|check| check.origin == Origin::Step && check.active) {
         let severity = check.severity.map(|level| format!("severity {level}"));
-        let terms = [Some(check.description()), severity, check.thresholds.map(|own| own.to_string())];
+        let worded = check.wording.as_ref().map(|_| check.rule.to_string());
+        let terms = [Some(check.description()), worded, severity, check.thresholds.map(|own| own.to_string())];
         all.insert(format!("check {}", check.id), terms.into_iter().flatten().collect::<Vec<_>>().join("; "));
     }
-    all.insert("thresholds".to_owned(), contract.thresholds.to_string());
-    all.insert("allow_empty".to_owned(), contract.allow_empty.to_string());
-    all.insert("read".to_owned(), serde_json::json!(contract.read).to_string());
+    all.insert("thresholds".to_owned(), dataset.thresholds.to_string());
+    all.insert("allow_empty".to_owned(), dataset.allow_empty.to_string());
+    all.insert("read".to_owned(), serde_json::json!(dataset.read).to_string());
     all
 }

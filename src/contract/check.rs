@@ -1,19 +1,29 @@
 //! One rule with everything that says when it applies and how much it matters.
 
 use super::sql::SqlCondition;
-use super::{Columns, Level, Position, Rule, Tag, Thresholds};
+use super::{Columns, Level, Measure, Position, Rule, Tag, Thresholds};
 
 #[derive(Debug, Clone)]
 pub struct Check {
     /// Does not depend on the check's place in the contract.
     pub id: String,
     /// The name that the contract used.
-    pub method: &'static str,
+    pub method: String,
     pub rule: Rule,
+    /// The column to report it under, where that is not the rule's own.
+    pub subject: Option<String>,
+    /// The contract's own words for the rule.
+    pub wording: Option<String>,
+    /// What to tell when it fails.
+    pub message: Option<String>,
     pub origin: Origin,
     pub active: bool,
     /// Only the rows for which this is true are judged.
     pub when: Option<SqlCondition>,
+    /// Only the rows that are valid by the row checks are judged. For table-level checks.
+    pub on_valid_rows: bool,
+    /// Samples hold every column of their row.
+    pub shows_rows: bool,
     /// The check is reported once for each value of this column.
     pub segment_by: Option<String>,
     pub severity: Option<Level>,
@@ -39,11 +49,16 @@ pub enum Origin {
 
 impl Check {
     /// An active check with no options.
-    pub fn plain(id: String, method: &'static str, rule: Rule, origin: Origin, path: String, at: Position) -> Self {
+    pub fn plain(id: String, method: &str, rule: Rule, origin: Origin, path: String, at: Position) -> Self {
         Self {
             id,
-            method,
+            method: method.to_owned(),
             rule,
+            subject: None,
+            wording: None,
+            message: None,
+            on_valid_rows: false,
+            shows_rows: false,
             origin,
             active: true,
             when: None,
@@ -58,11 +73,21 @@ impl Check {
         }
     }
 
+    pub fn column(&self) -> Option<&str> {
+        self.subject.as_deref().or(self.rule.column())
+    }
+
     pub fn description(&self) -> String {
+        let rule = self.wording.clone().unwrap_or_else(|| self.rule.to_string());
         match &self.when {
-            Some(condition) => format!("{} when {}", self.rule, condition.text),
-            None => self.rule.to_string(),
+            Some(condition) => format!("{rule} when {}", condition.text),
+            None => rule,
         }
+    }
+
+    /// Whether its result depends on which rows the other checks find invalid.
+    pub fn needs_validity(&self) -> bool {
+        self.on_valid_rows || matches!(self.rule.measure(), Some(Measure::Score(_)))
     }
 
     /// Every column that the check names and whose cells it reads.
@@ -79,8 +104,10 @@ impl Check {
     /// The brief with its placeholders filled in, for the check numbered `step`.
     pub fn filled_brief(&self, step: usize, thresholds: Thresholds, segment_value: Option<&str>) -> Option<String> {
         let column = match &self.rule {
-            Rule::Complete(Columns::Named(names)) | Rule::Distinct(Columns::Named(names)) => Some(names.join(", ")),
-            rule => rule.column().map(str::to_owned),
+            Rule::Complete(Columns::Named(names)) | Rule::Distinct { columns: Columns::Named(names), .. } => {
+                Some(names.join(", "))
+            }
+            _ => self.column().map(str::to_owned),
         };
         let segment = self.segment_by.as_deref().zip(segment_value);
         let filling = |name: &str| match name {

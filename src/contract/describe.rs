@@ -9,16 +9,23 @@ use super::{Aggregate, CellTest, Columns, Comparison, Figure, Leeway, Operand, R
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Cell { column, test, nulls_pass } => match **test {
-                CellTest::Always | CellTest::Never => write!(f, "{column} {test}"),
-                _ => write!(f, "{column} {test}{}", if *nulls_pass { ", or is null" } else { "" }),
+            Self::Cell { column, test, nulls } => match (&**test, nulls.null, nulls.absent) {
+                (CellTest::Always, true, false) => write!(f, "{column} is present"),
+                (_, false, true) => write!(f, "{column} {test}, or is absent"),
+                (CellTest::Always | CellTest::Never, ..) | (_, false, false) => write!(f, "{column} {test}"),
+                (_, true, _) => write!(f, "{column} {test}, or is null"),
             },
             Self::Conditions { all, .. } => match &all[..] {
                 [only] => write!(f, "{}", only.text),
                 several => write!(f, "({})", joined(several.iter().map(|condition| &condition.text), ") AND (")),
             },
             Self::Complete(columns) => write!(f, "rows have no null in {columns}"),
-            Self::Distinct(columns) => write!(f, "rows are distinct in {columns}"),
+            Self::Distinct { columns, skips_nulls } => {
+                write!(f, "rows are distinct in {columns}{}", if *skips_nulls { ", nulls aside" } else { "" })
+            }
+            Self::Record(_, schema) => write!(f, "rows conform to {schema}"),
+            Self::OnlyColumns(_) => f.write_str("rows have only the listed columns"),
+            Self::Metric(metric) => metric.fmt(f),
             Self::Order(order) => {
                 write!(f, "{} {}", order.column, if order.increasing { "increases" } else { "decreases" })?;
                 match &order.leeway {
@@ -61,6 +68,8 @@ impl fmt::Display for CellTest {
                 write!(f, "{} {regex}", if *found { "matches" } else { "does not match" })
             }
             Self::Format(spec) => write!(f, "is a valid {}", spec.name),
+            Self::MultipleOf(step) => write!(f, "is a multiple of {}", step.to_plain_string()),
+            Self::Conforms(schema) => write!(f, "conforms to {schema}"),
             Self::Length { min: Some(min), max: Some(max) } => write!(f, "has {min} to {max} characters"),
             Self::Length { min: None, max: Some(max) } => write!(f, "has at most {max} characters"),
             Self::Length { min, max: None } => write!(f, "has at least {} characters", min.unwrap_or(0)),
@@ -160,6 +169,8 @@ impl Rule {
                 CellTest::Pattern { regex, .. } => regex.to_string(),
                 CellTest::Format(spec) => spec.name.clone(),
                 CellTest::Length { .. } => test.to_string(),
+                CellTest::MultipleOf(step) => step.to_plain_string(),
+                CellTest::Conforms(schema) => schema.to_string(),
                 CellTest::Always | CellTest::Never => return None,
             },
             Self::Conditions { .. } => self.to_string(),

@@ -95,6 +95,10 @@ impl Diagnostics {
         self.0.borrow_mut().insert(diagnostic);
     }
 
+    pub fn has_errors(&self) -> bool {
+        self.0.borrow().iter().any(Diagnostic::is_error)
+    }
+
     /// In the order of the text.
     pub fn into_sorted(self) -> Vec<Diagnostic> {
         let mut all: Vec<_> = self.0.into_inner().into_iter().collect();

@@ -25,6 +25,11 @@ impl<'a> Field<'a> {
         self.diagnostics.add(diagnostic);
     }
 
+    /// Anywhere in the document, so far.
+    pub fn has_errors(&self) -> bool {
+        self.diagnostics.has_errors()
+    }
+
     /// Reports a problem where a value was to be returned.
     pub fn refuse<T>(&self, diagnostic: Diagnostic) -> Option<T> {
         self.report(diagnostic);
@@ -124,15 +129,28 @@ impl<'a> Field<'a> {
         Some(number)
     }
 
+    pub fn positive(&self) -> Option<&'a BigDecimal> {
+        Some(self.number()?).filter(|number| number.is_positive()).or_else(|| self.refuse(self.expected("above zero")))
+    }
+
+    /// Any single value, null included.
+    pub fn scalar(&self) -> Option<&'a Literal> {
+        self.literal().or_else(|| self.refuse(self.expected("one plain value")))
+    }
+
+    pub fn scalars(&self) -> Option<Vec<Literal>> {
+        all(self.list()?.iter().map(|item| item.scalar().cloned()))
+    }
+
     pub fn count(&self) -> Option<u64> {
         let whole = Some(self.non_negative()?).filter(|number| number.is_integer());
         whole.and_then(ToPrimitive::to_u64).or_else(|| self.refuse(self.expected("a whole number")))
     }
 
-    pub fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Option<T> {
+    pub fn choice<T: Clone>(&self, choices: &[(&str, T)]) -> Option<T> {
         let written = self.literal().map_or("", |literal| &literal.text);
         let chosen = choices.iter().find(|(name, _)| *name == written);
-        chosen.map(|(_, value)| *value).or_else(|| {
+        chosen.map(|(_, value)| value.clone()).or_else(|| {
             let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
             self.refuse(self.expected(&format!("one of {}", names.join(", "))).suggest_among(written, &names))
         })
@@ -210,6 +228,32 @@ impl<'a> Mapping<'a> {
 
     pub fn text(&self, key: &str) -> Option<String> {
         self.get(key)?.text().map(str::to_owned)
+    }
+
+    /// Any single value under `key`, as it is spelled.
+    pub fn spelled(&self, key: &str) -> Option<String> {
+        self.get(key)?.spelling().map(str::to_owned)
+    }
+
+    /// The items of the list under `key`; none if it is absent.
+    pub fn items(&self, key: &str) -> Vec<Field<'a>> {
+        self.get(key).and_then(|field| field.list()).unwrap_or_default()
+    }
+
+    /// The mappings in the list under `key`.
+    pub fn mappings(&self, key: &str) -> Vec<Self> {
+        self.items(key).iter().filter_map(Field::mapping).collect()
+    }
+
+    /// The mapping under `key`, unless it is absent.
+    pub fn inner(&self, key: &str) -> Option<Self> {
+        self.get(key)?.mapping()
+    }
+
+    /// The values under those of `keys` that it has.
+    pub fn json_of(&self, keys: &[&str]) -> super::JsonMap {
+        let kept = self.fields().filter(|field| keys.contains(&field.name) && !field.node.is_null());
+        kept.map(|field| (field.name.to_owned(), field.node.to_json())).collect()
     }
 
     /// Reports each key outside `known`; `noun` is what such a key is called here.

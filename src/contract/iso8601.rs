@@ -17,6 +17,14 @@ impl Stamp {
     }
 }
 
+impl std::fmt::Display for Stamp {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}", self.date)?;
+        self.time.iter().try_for_each(|time| write!(f, "T{time}"))?;
+        self.offset.iter().try_for_each(|offset| write!(f, "{offset}"))
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum StampError {
     /// The text is not shaped like a date or time at all.
@@ -44,6 +52,13 @@ pub fn stamp(text: &[u8]) -> Result<Stamp, StampError> {
     };
     let date = NaiveDate::from_ymd_opt(year.cast_signed(), month, day).ok_or(Impossible)?;
     Ok(Stamp { date, time, offset })
+}
+
+/// Seconds since 1970, written as a moment in UTC.
+pub fn from_epoch(seconds: &str) -> Option<String> {
+    let micros = seconds.parse::<f64>().ok().filter(|seconds| seconds.is_finite())? * 1e6;
+    let moment = chrono::DateTime::from_timestamp_micros(micros.round() as i64)?;
+    Some(moment.to_rfc3339_opts(chrono::SecondsFormat::AutoSi, true)).filter(|text| stamp(text.as_bytes()).is_ok())
 }
 
 /// Reads `HH:MM[:SS[.fraction]]`.

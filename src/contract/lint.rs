@@ -2,25 +2,51 @@
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::{Check, ColumnType, Contract, Diagnostic, Diagnostics, Rule, SchemaColumn, path};
+use super::{
+    Check, ColumnType, Contract, Dataset, Diagnostic, Diagnostics, Position, Rule, SchemaColumn, label_problem, path,
+};
+
+/// What holds for a contract of any dialect.
+pub fn whole(contract: &Contract, most_checks: usize, diagnostics: &Diagnostics) {
+    let mut names = IndexSet::new();
+    for dataset in &contract.datasets {
+        let (path, at) = dataset.checks.first().map_or(("", Position::START), |check| (&check.path, check.at));
+        let problem = if names.insert(&dataset.name) { label_problem(&dataset.name) } else { Some("is used twice") };
+        if let Some(problem) = problem.filter(|_| contract.datasets.len() > 1 || dataset.name != contract.name) {
+            diagnostics.add(Diagnostic::error(path, at, format!("the dataset name {:?} {problem}", dataset.name)));
+        }
+        if dataset.checks.is_empty() {
+            let which = if contract.datasets.len() > 1 {
+                format!("the dataset `{}`", dataset.name)
+            } else {
+                "the contract".to_owned()
+            };
+            let toothless =
+                Diagnostic::warning(path, at, format!("{which} has no checks, so any readable batch passes"));
+            diagnostics.add(toothless.suggest("describe its columns, or add rules"));
+        }
+        checks_against_schema(&dataset.checks, dataset, diagnostics);
+    }
+    if let Some(check) = contract.datasets.iter().flat_map(|dataset| &dataset.checks).nth(most_checks) {
+        let message = format!("the contract makes more than {most_checks} checks (SLUICE_MAX_CHECKS)");
+        diagnostics.add(Diagnostic::error(&check.path, check.at, message).suggest("split it into several contracts"));
+    }
+}
 
 /// The declared column that `name` is or leads into, and the rest of the path.
 fn holder<'s, 'n>(declared: &IndexMap<&str, &'s SchemaColumn>, name: &'n str) -> Option<(&'s SchemaColumn, &'n str)> {
     [(name, "")].into_iter().chain(path::roots(name)).find_map(|(root, rest)| Some((*declared.get(root)?, rest)))
 }
 
-/// Holds `checks` against the schema of `contract`. These are warnings, because Pointblank loads such contracts.
-pub fn checks_against_schema(checks: &[Check], contract: &Contract, diagnostics: &Diagnostics) {
-    let Some(schema) = contract.schema() else { return };
+/// Holds `checks` against the schema of `dataset`. These are warnings, because Pointblank loads such contracts.
+pub fn checks_against_schema(checks: &[Check], dataset: &Dataset, diagnostics: &Diagnostics) {
+    let Some(schema) = dataset.schema() else { return };
     let declared: IndexMap<&str, &SchemaColumn> = schema.columns.iter().map(|column| (&*column.name, column)).collect();
     let names: Vec<&str> = declared.keys().copied().collect();
 
     let only_type = |name: &str| -> Option<&ColumnType> {
         let (column, rest) = holder(&declared, name)?;
-        match &column.types[..] {
-            [only] => only.meaning.as_ref()?.at_path(rest),
-            _ => None,
-        }
+        column.only_type()?.at_path(rest)
     };
     let roots: IndexSet<&str> = names.iter().flat_map(|name| path::roots(name)).map(|(root, _)| root).collect();
     let is_known = |name: &str| {

@@ -67,6 +67,29 @@ impl Literal {
         Self { scalar, text: text.into() }
     }
 
+    pub fn of_text(text: impl Into<String>) -> Self {
+        Self::new(Scalar::Text, text)
+    }
+
+    pub fn of_number(value: &BigDecimal) -> Self {
+        let (text, value) = (value.to_plain_string(), value.clone());
+        Self::new(
+            Scalar::Number(if text.contains('.') { Number::Fraction(value) } else { Number::Integer(value) }),
+            text,
+        )
+    }
+
+    /// None for a list or an object.
+    pub fn of_json(value: &serde_json::Value) -> Option<Self> {
+        let scalar = match value {
+            serde_json::Value::Null => Scalar::Null,
+            serde_json::Value::Bool(value) => Scalar::Boolean(*value),
+            serde_json::Value::Number(number) => return Some(Self::of_number(&number.to_string().parse().ok()?)),
+            other => return other.as_str().map(Self::of_text),
+        };
+        Some(Self::new(scalar, value.to_string()))
+    }
+
     pub fn is_null(&self) -> bool {
         self.scalar == Scalar::Null
     }

@@ -3,17 +3,22 @@
 pub mod catalogue;
 pub mod changes;
 mod check;
+pub mod coercion;
+mod dataset;
 mod describe;
 mod diagnostic;
 pub mod duration;
 pub mod field;
 pub mod iso8601;
+pub mod json_schema;
 pub mod lint;
 mod literal;
+mod metric;
 pub mod node;
 pub mod path;
 mod plan;
-mod read;
+pub mod query;
+pub mod read;
 mod rule;
 mod schema;
 pub mod spec;
@@ -25,71 +30,76 @@ mod types;
 mod typing;
 pub mod version;
 
+use std::sync::Arc;
+
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
 
 pub use check::{Check, Origin};
+pub use coercion::{Coercion, Lax};
+pub use dataset::{ColumnMeaning, Dataset, Storage};
 pub use diagnostic::{Diagnostic, DiagnosticLevel, Diagnostics, Position, closest};
 pub use literal::{Literal, Number, Scalar, nearest_f64};
-pub use plan::Plan;
-pub use read::{Figure, LineEnd, ReadOptions, SpellingOptions, Trailer};
+pub use metric::{KeyCount, Limit, Measure, Metric, Score, Summary, Unit};
+pub use plan::{Plan, Scope, ScopeError};
+pub use read::{ColumnOptions, Figure, LineEnd, ReadOptions, SpellingOptions, Trailer};
 pub use rule::*;
 pub use schema::{DeclaredType, SchemaColumn, SchemaMatch, SchemaRule};
 pub use tags::{FilterError, Tag, TagFilter, TagMatch};
 pub use thresholds::{Level, Threshold, Thresholds};
 pub use types::{ColumnType, TimeUnit, Zone};
-pub use typing::ValueKind;
+pub use typing::{ValueKind, suits};
 
-#[derive(Debug, Clone)]
+pub type JsonMap = serde_json::Map<String, serde_json::Value>;
+
+#[derive(Debug, Clone, Default)]
 pub struct Contract {
     pub name: String,
     pub version: Option<String>,
     /// The text that the contract was read from.
-    pub source: std::sync::Arc<[u8]>,
+    pub source: Arc<[u8]>,
     pub digest: String,
+    pub dialect: Dialect,
     pub direction: Direction,
     pub owner: Option<String>,
     pub consumers: Vec<String>,
     pub description: Option<String>,
     /// Only what the contract itself says: an absent value must not soften `enforce`.
     pub on_violation: Option<OnViolation>,
-    pub allow_empty: bool,
-    pub columns: IndexMap<String, ColumnMeaning>,
-    pub read: ReadOptions,
-    pub thresholds: Thresholds,
-    /// The schema check, if any, and then one check for each step and column.
-    pub checks: Vec<Check>,
-    /// The steps as they were written.
-    pub steps: serde_json::Value,
-    pub extensions: serde_json::Map<String, serde_json::Value>,
+    pub datasets: Vec<Arc<Dataset>>,
+    /// The contract's own checks, by name.
+    pub definitions: IndexMap<String, catalogue::Definition>,
+    /// The steps as they were written, in a contract that has such a list.
+    pub steps: Vec<serde_json::Value>,
+    /// What the contract says of its status, people and use, under its own keys.
+    pub governance: JsonMap,
+    /// Its service levels, as written.
+    pub sla: Vec<serde_json::Value>,
+    pub extensions: JsonMap,
 }
 
 impl Contract {
-    pub fn schema(&self) -> Option<&SchemaRule> {
-        self.checks.iter().find_map(|check| match &check.rule {
-            Rule::Schema(schema) if check.origin == Origin::Schema => Some(schema),
-            _ => None,
+    /// A contract's only dataset needs no name, and goes by the contract's too.
+    pub fn dataset(&self, name: Option<&str>) -> Result<&Arc<Dataset>, ScopeError> {
+        const LISTED: usize = 20;
+        let by_name = self.datasets.iter().find(|dataset| Some(dataset.name.as_str()) == name);
+        let by_alias = || self.datasets.iter().find(|dataset| name.is_some() && dataset.alias.as_deref() == name);
+        let only =
+            self.datasets.first().filter(|_| self.datasets.len() == 1 && name.is_none_or(|name| name == self.name));
+        by_name.or_else(by_alias).or(only).ok_or_else(|| {
+            let names: Vec<_> =
+                self.datasets.iter().take(LISTED).map(|dataset| format!("{:?}", dataset.name)).collect();
+            ScopeError::Dataset(match (name, &names[..]) {
+                (_, []) => "the contract describes no dataset, so no batch can be judged against it".to_owned(),
+                (Some(name), [only]) => format!("the contract has no dataset {name:?}; its only one is {only}"),
+                (Some(name), _) => format!("the contract has no dataset {name:?}; it has {}", names.join(", ")),
+                (None, _) => {
+                    format!("the contract has several datasets, so `dataset` must name one: {}", names.join(", "))
+                }
+            })
         })
-    }
-
-    /// A nested column shares the secret of a path into it, and the other way round.
-    pub fn is_sensitive(&self, column: &str) -> bool {
-        // Letter case is ignored so that a header spelled otherwise cannot unmask a column.
-        let column = path::without_list_steps(&column.trim().to_lowercase());
-        let sensitive = self.columns.iter().filter(|(_, meaning)| meaning.sensitive);
-        let mut names = sensitive.map(|(name, _)| path::without_list_steps(&name.trim().to_lowercase()));
-        names.any(|name| path::is_within(&name, &column) || path::is_within(&column, &name))
-    }
-
-    pub fn has_sensitive_columns(&self) -> bool {
-        self.columns.values().any(|meaning| meaning.sensitive)
-    }
-
-    pub fn is_optional(&self, column: &str) -> bool {
-        let mut names = path::roots(column).map(|(root, _)| root).chain([column]);
-        names.any(|name| self.columns.get(name).is_some_and(|meaning| meaning.optional))
     }
 
     pub fn label(&self) -> String {
@@ -97,6 +107,29 @@ impl Contract {
             Some(version) => format!("Contract: {} v{version}", self.name),
             None => format!("Contract: {}", self.name),
         }
+    }
+}
+
+/// The format that a contract is written in. Every Pointblank contract is a native one.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Dialect {
+    #[default]
+    #[serde(alias = "pointblank", alias = "sluice")]
+    Native,
+    Expectations,
+    Odcs,
+    Pycharter,
+    Invaract,
+    #[serde(alias = "json-schema", alias = "json_schema")]
+    Jsonschema,
+    Frictionless,
+    Dbt,
+}
+
+impl std::fmt::Display for Dialect {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
     }
 }
 
@@ -116,18 +149,6 @@ pub enum OnViolation {
     Warn,
     Raise,
     Log,
-}
-
-/// What a column's values mean.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct ColumnMeaning {
-    pub description: Option<String>,
-    pub unit: Option<String>,
-    pub concept: Option<String>,
-    /// Its values are masked in reports.
-    pub sensitive: bool,
-    /// A batch may leave the column out; its checks are then skipped.
-    pub optional: bool,
 }
 
 pub fn digest_of(bytes: &[u8]) -> String {

@@ -9,9 +9,10 @@ use chrono_tz::Tz;
 use regex::Regex;
 
 use super::iso8601::Stamp;
+use super::json_schema::JsonSchema;
 use super::spec::Spec;
 use super::sql::SqlCondition;
-use super::{Figure, Literal, SchemaRule};
+use super::{Figure, Limit, Literal, Measure, Metric, SchemaRule};
 
 #[derive(Debug, Clone)]
 pub enum Rule {
@@ -19,7 +20,7 @@ pub enum Rule {
     Cell {
         column: String,
         test: Arc<CellTest>,
-        nulls_pass: bool,
+        nulls: NullPolicy,
     },
     /// Each row meets every condition. `nulls_pass` decides a condition that is unknown.
     Conditions {
@@ -28,9 +29,17 @@ pub enum Rule {
     },
     /// No cell of these columns is null.
     Complete(Columns),
-    /// No two rows agree on these columns. Every copy fails, and null equals null.
-    Distinct(Columns),
+    /// No two rows agree on these columns. Every copy fails. Null equals null, unless keys with one are skipped.
+    Distinct {
+        columns: Columns,
+        skips_nulls: bool,
+    },
+    /// These cells of each row, taken as a JSON object, conform to a schema.
+    Record(Columns, Arc<JsonSchema>),
+    /// No row has a key, or in a table a value, outside these columns.
+    OnlyColumns(Vec<String>),
     Order(OrderRule),
+    Metric(Metric),
     Aggregate(Aggregate),
     Schema(SchemaRule),
     ColumnExists(String),
@@ -43,6 +52,25 @@ pub enum Rule {
         reason: String,
         for_another_engine: bool,
     },
+}
+
+/// Which of the things that are no value pass a cell test.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct NullPolicy {
+    pub null: bool,
+    /// A key that a record lacks. A table's empty cell could be either, and passes if either does.
+    pub absent: bool,
+    /// In comparisons and ranges.
+    pub nan: bool,
+}
+
+impl NullPolicy {
+    /// As in SQL constraints and JSON Schema: only values are judged, and NaN is one that is within no bound.
+    pub const VALUES_ONLY: Self = Self { null: true, absent: true, nan: false };
+
+    pub const fn all(pass: bool) -> Self {
+        Self { null: pass, absent: pass, nan: pass }
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -72,6 +100,9 @@ pub enum CellTest {
         min: Option<u64>,
         max: Option<u64>,
     },
+    /// Floats count as their shortest spelling, so that 4.35 is a multiple of 0.01.
+    MultipleOf(BigDecimal),
+    Conforms(JsonSchema),
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -91,6 +122,22 @@ pub enum Comparison {
 }
 
 impl Comparison {
+    pub const NAMED: [(&str, Self); 6] = [
+        ("gt", Self::Greater),
+        ("ge", Self::AtLeast),
+        ("lt", Self::Less),
+        ("le", Self::AtMost),
+        ("eq", Self::Equal),
+        ("ne", Self::NotEqual),
+    ];
+
+    pub fn name(self) -> &'static str {
+        Self::NAMED[self as usize].0
+    }
+    pub fn sign(self) -> &'static str {
+        [">", ">=", "<", "<=", "=", "<>"][self as usize]
+    }
+
     pub fn holds(self, ordering: Ordering) -> bool {
         match self {
             Self::Greater => ordering.is_gt(),
@@ -217,12 +264,67 @@ impl Aggregate {
 }
 
 impl Rule {
+    pub fn cell(column: impl Into<String>, test: CellTest, nulls: NullPolicy) -> Self {
+        Self::Cell { column: column.into(), test: Arc::new(test), nulls }
+    }
+
+    pub fn not_null(column: impl Into<String>) -> Self {
+        Self::cell(column, CellTest::Always, NullPolicy::all(false))
+    }
+
+    /// As in SQL, keys with a null never collide.
+    pub fn unique(columns: Vec<String>) -> Self {
+        Self::Distinct { columns: Columns::Named(columns), skips_nulls: true }
+    }
+
+    pub fn metric(measure: Measure, limits: Vec<Limit>) -> Self {
+        Self::Metric(Metric { measure, limits })
+    }
+
+    pub fn unrunnable(reason: impl Into<String>) -> Self {
+        Self::Unrunnable { reason: reason.into(), for_another_engine: false }
+    }
+
+    pub fn measure(&self) -> Option<&Measure> {
+        match self {
+            Self::Metric(metric) => Some(&metric.measure),
+            _ => None,
+        }
+    }
+
+    /// The row rule whose failures this one counts, or else this one.
+    pub fn innermost(&self) -> &Self {
+        match self.measure() {
+            Some(Measure::Failures(rule, _)) => rule,
+            _ => self,
+        }
+    }
+
     /// Whether the rule has one unit for each row, and not one for the table.
     pub fn judges_rows(&self) -> bool {
         matches!(
             self,
-            Self::Cell { .. } | Self::Conditions { .. } | Self::Complete(_) | Self::Distinct(_) | Self::Order(_)
+            Self::Cell { .. }
+                | Self::Conditions { .. }
+                | Self::Complete(_)
+                | Self::Distinct { .. }
+                | Self::Record(..)
+                | Self::OnlyColumns(_)
+                | Self::Order(_)
         )
+    }
+
+    pub fn counts_rows(&self) -> bool {
+        matches!(self, Self::Aggregate(Aggregate::RowCount { .. })) || matches!(self.measure(), Some(Measure::Rows))
+    }
+
+    /// Whether it tells a key that is absent from one that is null.
+    pub fn sees_absence(&self) -> bool {
+        match self.innermost() {
+            Self::Cell { nulls, .. } => nulls.null != nulls.absent,
+            Self::Record(..) | Self::OnlyColumns(_) => true,
+            other => matches!(other.measure(), Some(Measure::Score(_))),
+        }
     }
 
     /// The one column that the rule is about, if there is one.
@@ -232,12 +334,19 @@ impl Rule {
                 Some(column)
             }
             Self::Aggregate(aggregate) => aggregate.column(),
+            Self::Metric(metric) => metric.measure.column(),
             _ => None,
         }
     }
 
     pub fn reads_all_columns(&self) -> bool {
-        matches!(self, Self::Complete(Columns::All) | Self::Distinct(Columns::All))
+        matches!(
+            self.innermost(),
+            Self::Complete(Columns::All)
+                | Self::Distinct { columns: Columns::All, .. }
+                | Self::Record(Columns::All, _)
+                | Self::OnlyColumns(_)
+        )
     }
 
     /// The columns that the rule names and whose cells it reads, its own column first.
@@ -254,7 +363,10 @@ impl Rule {
                 std::iter::once(column.as_str()).chain(others).collect()
             }
             Self::Conditions { all, .. } => all.iter().flat_map(|condition| strs(&condition.columns)).collect(),
-            Self::Complete(Columns::Named(names)) | Self::Distinct(Columns::Named(names)) => strs(names).collect(),
+            Self::Complete(Columns::Named(names))
+            | Self::Distinct { columns: Columns::Named(names), .. }
+            | Self::Record(Columns::Named(names), _) => strs(names).collect(),
+            Self::Metric(metric) => metric.measure.named_columns(),
             Self::Order(order) => std::iter::once(order.column.as_str()).chain(strs(&order.order_by)).collect(),
             Self::Aggregate(aggregate) => aggregate.column().into_iter().collect(),
             _ => Vec::new(),

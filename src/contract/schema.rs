@@ -40,26 +40,53 @@ pub struct SchemaMatch {
     pub case_sensitive_dtypes: bool,
     /// False accepts a part of the type's name, such as `Int` for `UInt8`.
     pub full_match_dtypes: bool,
+    /// False accepts any type of the same kind, such as `Int32` for `Int64`, or any number for `Float64`.
+    pub exact_widths: bool,
 }
 
 impl SchemaMatch {
-    pub const FLAGS: [&str; 5] =
-        ["complete", "in_order", "case_sensitive_colnames", "case_sensitive_dtypes", "full_match_dtypes"];
+    pub const FLAGS: [&str; 6] = [
+        "complete",
+        "in_order",
+        "case_sensitive_colnames",
+        "case_sensitive_dtypes",
+        "full_match_dtypes",
+        "exact_widths",
+    ];
+
+    pub const STRICT: Self = Self::of_flags([true; 6]);
+    /// Columns are found by name, and there may be others.
+    pub const OPEN: Self = Self { complete: false, in_order: false, exact_widths: false, ..Self::STRICT };
+
+    const fn of_flags(flags: [bool; 6]) -> Self {
+        let [complete, in_order, case_sensitive_colnames, case_sensitive_dtypes, full_match_dtypes, exact_widths] =
+            flags;
+        Self { complete, in_order, case_sensitive_colnames, case_sensitive_dtypes, full_match_dtypes, exact_widths }
+    }
 
     pub fn read(flags: Option<&Mapping>) -> Self {
-        let [complete, in_order, case_sensitive_colnames, case_sensitive_dtypes, full_match_dtypes] =
-            Self::FLAGS.map(|name| flags.is_none_or(|flags| flags.flag(name, true)));
-        Self { complete, in_order, case_sensitive_colnames, case_sensitive_dtypes, full_match_dtypes }
+        Self::of_flags(Self::FLAGS.map(|name| flags.is_none_or(|flags| flags.flag(name, true))))
     }
 
     fn admits(self, declared: &DeclaredType, actual: &ColumnType) -> bool {
         let fold = |name: &str| if self.case_sensitive_dtypes { name.to_owned() } else { name.to_lowercase() };
-        declared.meaning.as_ref().is_some_and(|meaning| meaning.admits(actual))
+        let fits =
+            |meaning: &ColumnType| meaning.admits(actual) || !self.exact_widths && meaning.admits_loosely(actual);
+        declared.meaning.as_ref().is_some_and(fits)
             || !self.full_match_dtypes && fold(&actual.to_string()).contains(&fold(&declared.written))
     }
 }
 
 impl SchemaColumn {
+    pub fn new(name: impl Into<String>, types: impl IntoIterator<Item = ColumnType>) -> Self {
+        let declared = |kind: ColumnType| DeclaredType { written: kind.to_string(), meaning: Some(kind) };
+        Self { name: name.into(), types: types.into_iter().map(declared).collect(), optional: false }
+    }
+
+    /// Its type, if it has exactly one.
+    pub fn only_type(&self) -> Option<&ColumnType> {
+        self.types.first().filter(|_| self.types.len() == 1)?.meaning.as_ref()
+    }
     pub fn known_types(&self) -> impl Iterator<Item = &ColumnType> {
         self.types.iter().filter_map(|declared| declared.meaning.as_ref())
     }

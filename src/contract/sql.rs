@@ -7,11 +7,11 @@ use std::ops::ControlFlow;
 
 use sqlparser::ast::{self, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Value, visit_expressions};
 use sqlparser::dialect::GenericDialect;
-use sqlparser::parser::Parser;
+use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, Tokenizer};
 
-use super::closest;
 use super::field::Field;
+use super::{Literal, Scalar, closest};
 
 /// Functions of the run's `as_of` time, which the engine fills in.
 pub const CLOCK_FUNCTIONS: [&str; 3] = ["now", "current_timestamp", "current_date"];
@@ -43,13 +43,13 @@ pub struct SqlProblem {
     pub suggestion: String,
 }
 
-fn problem(message: impl Into<String>, suggestion: impl Into<String>) -> SqlProblem {
+pub(super) fn problem(message: impl Into<String>, suggestion: impl Into<String>) -> SqlProblem {
     SqlProblem { message: message.into(), suggestion: suggestion.into() }
 }
 
 impl SqlCondition {
     pub fn parse(text: &str) -> Result<Self, SqlProblem> {
-        let syntax = parse_expression(text)?;
+        let syntax = parse_whole(text, "condition", Parser::parse_expr)?;
         let mut columns = Vec::new();
         let walk = visit_expressions(&syntax, |expr| {
             columns.extend(column_name(expr).filter(|name| !columns.contains(name)));
@@ -81,13 +81,37 @@ pub fn function_name(function: &ast::Function) -> String {
     function.name.to_string().to_lowercase()
 }
 
-fn parse_expression(text: &str) -> Result<Expr, SqlProblem> {
+/// A column's name as SQL writes it.
+pub fn quoted_name(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+/// A value as SQL writes it. None for NaN and the infinities, which it cannot.
+pub fn quoted_value(literal: &Literal) -> Option<String> {
+    Some(match (&literal.scalar, literal.as_text()) {
+        (Scalar::Number(number), _) => match number.exact()?.to_plain_string() {
+            // Behind another minus, it would start a comment.
+            negative if negative.starts_with('-') => format!("({negative})"),
+            digits => digits,
+        },
+        (_, Some(text)) => format!("'{}'", text.replace('\'', "''")),
+        (Scalar::Boolean(value), None) => value.to_string().to_uppercase(),
+        _ => "NULL".to_owned(),
+    })
+}
+
+/// Has `read` take all of `text`, which is a `what`.
+pub(super) fn parse_whole<T>(
+    text: &str,
+    what: &str,
+    read: impl FnOnce(&mut Parser<'static>) -> Result<T, ParserError>,
+) -> Result<T, SqlProblem> {
     let not_sql = |cause: &dyn ToString| {
         let cause = cause.to_string();
         let cause = cause.trim_start_matches("sql parser error: ");
         problem(
-            format!("this is not a SQL condition: {cause}"),
-            "write it like a WHERE clause, with 'text' in single quotes and an \"odd name\" in double quotes",
+            format!("this is not a SQL {what}: {cause}"),
+            "write standard SQL, with 'text' in single quotes and an \"odd name\" in double quotes",
         )
     };
     let tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location().map_err(|error| not_sql(&error))?;
@@ -95,17 +119,17 @@ fn parse_expression(text: &str) -> Result<Expr, SqlProblem> {
         !matches!(token, Token::Whitespace(_) | Token::Comma | Token::Number(..) | Token::SingleQuotedString(_))
     };
     if tokens.iter().filter(|token| is_term(&token.token)).count() > MOST_TERMS {
-        return Err(problem(format!("the condition has more than {MOST_TERMS} terms"), "split it into several steps"));
+        return Err(problem(format!("the {what} has more than {MOST_TERMS} terms"), "split it into several steps"));
     }
     let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(tokens);
-    let syntax = parser.parse_expr().map_err(|error| not_sql(&error))?;
+    let syntax = read(&mut parser).map_err(|error| not_sql(&error))?;
     match parser.peek_token().token {
         Token::EOF => Ok(syntax),
         extra => Err(not_sql(&format!("`{extra}` follows its end"))),
     }
 }
 
-fn allow(expr: &Expr) -> Result<(), SqlProblem> {
+pub(super) fn allow(expr: &Expr) -> Result<(), SqlProblem> {
     match expr {
         Expr::Function(function) => allow_function(function),
         Expr::Subquery(_) | Expr::InSubquery { .. } | Expr::Exists { .. } => Err(problem(

@@ -73,6 +73,13 @@ impl Thresholds {
         self.levels().into_iter().filter(|(_, threshold)| threshold.is_some_and(reached)).map(|(level, _)| level).max()
     }
 
+    /// The one level that they set, if that is reached from the first failure. They then amount to a severity.
+    pub fn first_failure_level(&self) -> Option<Level> {
+        let set: Vec<_> =
+            self.levels().into_iter().filter_map(|(level, threshold)| Some((level, threshold?))).collect();
+        set.first().filter(|(_, threshold)| set.len() == 1 && *threshold == Threshold(1.0)).map(|(level, _)| *level)
+    }
+
     /// Reads a mapping of levels, a list of up to three, or the warning level alone.
     pub fn read(field: &Field) -> Self {
         let [warning, error, critical] = if field.is_mapping() {

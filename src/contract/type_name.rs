@@ -2,7 +2,7 @@
 
 use super::{ColumnType, TimeUnit, Zone};
 
-pub const POLARS_NAMES: [&str; 22] = [
+pub const POLARS_NAMES: [&str; 23] = [
     "Int8",
     "Int16",
     "Int32",
@@ -25,6 +25,7 @@ pub const POLARS_NAMES: [&str; 22] = [
     "List",
     "Struct",
     "Null",
+    "Json",
 ];
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -66,6 +67,7 @@ pub fn parse(text: &str) -> Parsed {
         "enum" => Ok(ColumnType::Enum),
         "boolean" | "bool" => Ok(ColumnType::Boolean),
         "binary" => Ok(ColumnType::Binary),
+        "json" => Ok(ColumnType::Json),
         "null" => Ok(ColumnType::Null),
         "date" => Ok(ColumnType::Date),
         "time" => Ok(ColumnType::Time),

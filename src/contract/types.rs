@@ -9,20 +9,35 @@ use chrono_tz::Tz;
 pub enum ColumnType {
     Null,
     Boolean,
-    Integer { signed: bool, bits: u8 },
-    Float { bits: u8 },
-    Decimal { precision: Option<u8>, scale: Option<u8> },
+    Integer {
+        signed: bool,
+        bits: u8,
+    },
+    Float {
+        bits: u8,
+    },
+    Decimal {
+        precision: Option<u8>,
+        scale: Option<u8>,
+    },
     String,
     Categorical,
     Enum,
     Binary,
     Date,
     Time,
-    Datetime { unit: Option<TimeUnit>, zone: Zone },
-    Duration { unit: Option<TimeUnit> },
+    Datetime {
+        unit: Option<TimeUnit>,
+        zone: Zone,
+    },
+    Duration {
+        unit: Option<TimeUnit>,
+    },
     List(Option<Box<ColumnType>>),
     Array(Option<(Box<ColumnType>, usize)>),
     Struct(Option<Vec<(String, ColumnType)>>),
+    /// Any JSON value, each with a type of its own.
+    Json,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -76,6 +91,10 @@ impl ColumnType {
     pub const FLOAT64: Self = Self::Float { bits: 64 };
     pub const MOST_DIGITS: u8 = 38;
 
+    pub fn named(name: &str) -> Option<Self> {
+        super::type_name::parse(name).ok()
+    }
+
     /// Whether a column of the type `actual` is what this type asks for. Nothing widens.
     pub fn admits(&self, actual: &Self) -> bool {
         fn fits<T: PartialEq>(wanted: &Option<T>, actual: &Option<T>) -> bool {
@@ -89,7 +108,8 @@ impl ColumnType {
                 fits(unit, actual_unit) && (*zone == Zone::Any || zone == actual_zone)
             }
             (Self::Duration { unit }, Self::Duration { unit: actual_unit }) => fits(unit, actual_unit),
-            (Self::List(None), Self::List(_))
+            (Self::Json, _)
+            | (Self::List(None), Self::List(_))
             | (Self::Array(None), Self::Array(_))
             | (Self::Struct(None), Self::Struct(_)) => true,
             (Self::List(Some(item)), Self::List(Some(actual_item))) => item.admits(actual_item),
@@ -100,6 +120,19 @@ impl ColumnType {
                 fields.len() == actual_fields.len() && fields.iter().zip(actual_fields).all(same)
             }
             _ => self == actual,
+        }
+    }
+
+    /// Whether the values of a column of the type `actual` are of this type's kind, whatever their width.
+    pub fn admits_loosely(&self, actual: &Self) -> bool {
+        let is_whole = |kind: &Self| matches!(kind, Self::Integer { .. } | Self::Decimal { scale: Some(0), .. });
+        match (self, actual) {
+            (_, Self::Null) | (Self::Datetime { .. }, Self::Datetime { .. }) => true,
+            (Self::List(_), Self::List(_) | Self::Array(_)) => true,
+            _ if is_whole(self) => is_whole(actual),
+            _ if self.is_numeric() => actual.is_numeric(),
+            _ if self.is_text() => actual.is_text(),
+            _ => self.admits(actual),
         }
     }
 
@@ -118,6 +151,11 @@ impl ColumnType {
 
     pub fn is_nested(&self) -> bool {
         matches!(self, Self::List(_) | Self::Array(_) | Self::Struct(_))
+    }
+
+    /// Whether its values, when read from text, are kept as JSON.
+    pub fn is_held_as_json(&self) -> bool {
+        self.is_nested() || *self == Self::Json
     }
 
     /// How many lists and structs lie within each other.

@@ -1,6 +1,6 @@
 //! Which rules suit which column types. Lint asks with the declared types, the engine with the batch's.
 
-use super::{Aggregate, CellTest, ColumnType, Leeway, Literal, Operand, Rule, Scalar};
+use super::{Aggregate, CellTest, ColumnType, Leeway, Literal, Measure, Operand, Rule, Scalar};
 
 /// The kind of value that a rule expects of its column.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -8,6 +8,8 @@ pub enum ValueKind {
     Number,
     Dated,
     Text,
+    /// Any, as it was sent.
+    Json,
 }
 
 impl Rule {
@@ -17,7 +19,10 @@ impl Rule {
         let type_of = |name: &str| type_of(name).filter(|kind| **kind != ColumnType::Null);
         let column = self.column()?;
         let kind = type_of(column)?;
-        let problem = match self {
+        let problem = match self.innermost() {
+            Self::Metric(metric) if matches!(metric.measure, Measure::Summary(..)) && !kind.is_numeric() => {
+                "holds no numbers".to_owned()
+            }
             Self::Cell { test, .. } => cell_conflict(test, kind, type_of)?,
             Self::Order(_) if !kind.is_ordered() => "has no order".to_owned(),
             Self::Order(order) if kind.is_numeric() && matches!(order.leeway, Some(Leeway::Time(_))) => {
@@ -40,8 +45,10 @@ impl Rule {
             Scalar::Text if literal.time().is_none() => Some(ValueKind::Text),
             _ => None,
         };
-        match self {
+        match self.innermost() {
+            Self::Metric(metric) => matches!(metric.measure, Measure::Summary(..)).then_some(ValueKind::Number),
             Self::Cell { test, .. } => match &**test {
+                CellTest::MultipleOf(_) => Some(ValueKind::Number),
                 CellTest::Pattern { .. } | CellTest::Format(_) | CellTest::Length { .. } => Some(ValueKind::Text),
                 CellTest::Member { set, .. } => set.iter().filter_map(of_literal).max(),
                 compared => compared.operands().into_iter().find_map(|operand| match operand {
@@ -75,7 +82,8 @@ fn cell_conflict<'a>(
         other => matches!(other, CellTest::Range { .. }),
     };
     match test {
-        CellTest::Always | CellTest::Never => None,
+        CellTest::Always | CellTest::Never | CellTest::Conforms(_) => None,
+        CellTest::MultipleOf(_) => (!kind.is_numeric()).then(|| "holds no numbers".to_owned()),
         CellTest::Pattern { .. } | CellTest::Format(_) | CellTest::Length { .. } => {
             (!kind.is_text()).then(|| "is not text".to_owned())
         }
@@ -85,7 +93,7 @@ fn cell_conflict<'a>(
     }
 }
 
-fn suits(literal: &Literal, kind: &ColumnType) -> bool {
+pub fn suits(literal: &Literal, kind: &ColumnType) -> bool {
     match kind {
         _ if kind.is_numeric() => literal.number().is_some(),
         _ if kind.is_text() => literal.as_text().is_some(),

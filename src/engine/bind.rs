@@ -9,7 +9,7 @@ use super::Settings;
 use super::columns::Columns;
 use super::kernel::Kernel;
 use super::sql::Condition;
-use crate::contract::{Aggregate, Check, Contract, Figure, Plan, Rule};
+use crate::contract::{Aggregate, Check, Dataset, Figure, Measure, Plan, Rule};
 use crate::input::Layout;
 use crate::report::Outcome;
 
@@ -21,7 +21,9 @@ pub struct BoundCheck<'a> {
 
 pub struct Runner<'a> {
     pub kernel: Kernel<'a>,
-    /// The rule's own columns, which its samples show.
+    /// The rule's own columns.
+    pub own: Vec<usize>,
+    /// Those that its samples show.
     pub shown: Vec<usize>,
     /// A row is left out unless all of these could be read.
     pub needed: Vec<usize>,
@@ -36,14 +38,13 @@ pub fn bind<'a>(
     settings: &Settings,
     given_up: &HashMap<usize, String>,
 ) -> Vec<BoundCheck<'a>> {
-    let columns = Columns::new(layout, &plan.contract);
+    let columns = Columns::new(layout, &plan.dataset);
     let bind_one = |(index, check): (usize, &'a Check)| {
         let runner = match given_up.get(&index) {
             Some(reason) => Err(Outcome::NotEvaluated(reason.clone())),
-            None => catch_unwind(AssertUnwindSafe(|| runner(check, &plan.contract, &columns, settings)))
-                .unwrap_or_else(|_| {
-                    Err(Outcome::NotEvaluated("the check cannot run on columns of these types".to_owned()))
-                }),
+            None => catch_unwind(AssertUnwindSafe(|| runner(check, &plan.dataset, &columns, settings))).unwrap_or_else(
+                |_| Err(Outcome::NotEvaluated("the check cannot run on columns of these types".to_owned())),
+            ),
         };
         BoundCheck { check, runner }
     };
@@ -52,7 +53,7 @@ pub fn bind<'a>(
 
 fn runner<'a>(
     check: &'a Check,
-    contract: &Contract,
+    dataset: &Dataset,
     columns: &Columns,
     settings: &Settings,
 ) -> Result<Runner<'a>, Outcome> {
@@ -62,24 +63,30 @@ fn runner<'a>(
     if matches!(check.rule, Rule::Aggregate(Aggregate::Trailer(_))) && columns.layout.trailer.is_empty() {
         return Err(Outcome::Skipped("only CSV and workbooks have a trailer".to_owned()));
     }
-    let is_left_out = |name: &&str| contract.is_optional(name) && !columns.is_present(name);
+    let is_left_out = |name: &&str| dataset.is_optional(name) && !columns.is_present(name);
     if let Some(name) = check.named_columns().into_iter().find(is_left_out) {
         return Err(Outcome::Skipped(format!("the optional column `{name}` is not in the batch")));
     }
-    let places = |names: Vec<&str>| names.into_iter().map(|name| columns.require(name)).collect::<Result<Vec<_>, _>>();
     let bound = || {
-        let mut needed = places(check.named_columns())?;
-        let read = match check.rule.reads_all_columns() {
-            true => columns.own.clone(),
-            false => places(check.rule.named_columns())?,
+        let mut needed = columns.require_all(check.named_columns())?;
+        let read = match check.rule.innermost() {
+            Rule::OnlyColumns(listed) => {
+                let listed: IndexSet<_> = listed.iter().map(String::as_str).collect();
+                columns.own.iter().copied().filter(|place| !listed.contains(columns.name(*place))).collect()
+            }
+            rule if rule.reads_all_columns() => columns.own.clone(),
+            _ => columns.require_all(check.rule.named_columns())?,
         };
         if let Some(conflict) = check.rule.type_conflict(|name| columns.find(name).map(|place| columns.kind(place))) {
             return Err(conflict);
         }
         needed.extend(&read);
+        let own: IndexSet<_> = read.iter().copied().collect();
+        let beside = columns.own.iter().filter(|_| check.shows_rows);
         Ok(Runner {
             kernel: Kernel::bind(&check.rule, &read, columns, settings)?,
-            shown: read.into_iter().collect::<IndexSet<_>>().into_iter().collect(),
+            shown: beside.chain(&own).copied().collect::<IndexSet<_>>().into_iter().collect(),
+            own: own.into_iter().collect(),
             needed,
             when: check
                 .when
@@ -96,17 +103,20 @@ impl Runner<'_> {
     /// Only a rule about that one column can judge several of its values in a row.
     pub fn takes_lists_in(&self, column: usize) -> bool {
         let picks_rows = self.segment_by == Some(column) || self.when.as_ref().is_some_and(|when| when.reads(column));
-        self.kernel.takes_lists() && self.shown == [column] && !picks_rows
+        self.kernel.takes_lists() && self.own == [column] && !picks_rows
     }
 }
 
 impl BoundCheck<'_> {
+    /// Its place in a second pass: itself, or one that does not run.
+    pub fn take_if_it_needs_validity(&mut self) -> Self {
+        let idle = Self { check: self.check, runner: Err(Outcome::Skipped(String::new())) };
+        if self.check.needs_validity() { std::mem::replace(self, idle) } else { idle }
+    }
     /// A row that could not be split is still a row of the batch.
     pub fn counts_broken_rows(&self) -> bool {
-        self.check.when.is_none()
-            && matches!(
-                self.check.rule,
-                Rule::Aggregate(Aggregate::RowCount { .. } | Aggregate::Trailer(Figure::Count { .. }))
-            )
+        let rule = &self.check.rule;
+        let counts = matches!(rule, Rule::Aggregate(Aggregate::Trailer(Figure::Count { .. }))) || rule.counts_rows();
+        self.check.when.is_none() && (counts || matches!(rule.measure(), Some(Measure::Score(_))))
     }
 }

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
 
-use crate::contract::{ColumnType, Contract, SchemaRule, closest, path};
+use crate::contract::{ColumnType, Dataset, SchemaRule, closest, path};
 use crate::input::{Layout, Presence};
 
 pub struct Columns<'a> {
@@ -16,14 +16,14 @@ pub struct Columns<'a> {
 }
 
 impl<'a> Columns<'a> {
-    pub fn new(layout: &'a Layout, contract: &Contract) -> Self {
-        let renamed = renamed(layout, contract);
+    pub fn new(layout: &'a Layout, dataset: &Dataset) -> Self {
+        let renamed = renamed(layout, dataset);
         let is_readable =
             |place: &usize| layout.columns[*place].presence != Presence::Missing && !renamed.contains(place);
         let readable = || (0..layout.columns.len()).filter(is_readable);
         let is_own = |place: &usize| match &layout.columns[*place] {
             column if column.presence == Presence::Null => {
-                !contract.is_optional(&column.name) && path::roots(&column.name).next().is_none()
+                !dataset.is_optional(&column.name) && path::roots(&column.name).next().is_none()
             }
             column => column.presence == Presence::Own,
         };
@@ -41,6 +41,20 @@ impl<'a> Columns<'a> {
 
     pub fn require(&self, name: &str) -> Result<usize, String> {
         self.find(name).ok_or_else(|| self.absence(name))
+    }
+
+    pub fn require_all(&self, names: Vec<&str>) -> Result<Vec<usize>, String> {
+        names.into_iter().map(|name| self.require(name)).collect()
+    }
+
+    /// SQL would see such a value's JSON text, quotes and all.
+    pub fn refuse_json(&self, places: &[usize]) -> Result<(), String> {
+        match places.iter().find(|place| *self.kind(**place) == ColumnType::Json) {
+            Some(place) => {
+                Err(format!("column `{}` may hold values of several types, which SQL cannot judge", self.name(*place)))
+            }
+            None => Ok(()),
+        }
     }
 
     /// Guessing at the name compares it with every column, so only the first absences get a guess.
@@ -84,13 +98,15 @@ impl<'a> Columns<'a> {
 
 /// A key that no record has is null, unless a key that the schema lacks seems to have taken its place.
 /// Then it is one missing column, and not a failure in every row.
-fn renamed(layout: &Layout, contract: &Contract) -> HashSet<usize> {
+fn renamed(layout: &Layout, dataset: &Dataset) -> HashSet<usize> {
     const WORTH_GUESSING: usize = 100;
     let is_absent = |place: &usize| {
-        layout.columns[*place].presence == Presence::Null && !contract.is_optional(&layout.columns[*place].name)
+        layout.columns[*place].presence == Presence::Null && !dataset.is_optional(&layout.columns[*place].name)
     };
     let absent: Vec<_> = (0..layout.columns.len()).filter(is_absent).collect();
-    let Some(schema) = contract.schema().filter(|_| !absent.is_empty()) else { return HashSet::new() };
+    let Some(schema) = dataset.schema().filter(|_| !absent.is_empty() && !dataset.records) else {
+        return HashSet::new();
+    };
     let names = || schema.columns.iter().map(|column| column.name.as_str());
     let declared: HashSet<_> = names().chain(names().flat_map(path::roots).map(|(root, _)| root)).collect();
     let own = layout.columns.iter().filter(|column| column.presence == Presence::Own);

@@ -7,7 +7,7 @@ use super::samples::{self, Wanted};
 use super::split::FailingRows;
 use super::tally::Tally;
 use super::totals::{CheckTotal, Totals};
-use crate::contract::{Check, Contract, Plan, Rule};
+use crate::contract::{Check, Dataset, Plan, Rule};
 use crate::input::{Part, Reader, Stop};
 use crate::report::{BatchObject, CheckResult, Findings, Judgement, MASK, Outcome, ReadErrors, Rows, Segment};
 
@@ -19,7 +19,7 @@ pub fn conclude(
     parts: &[Part],
     control: &Control,
 ) -> Result<(Judgement, Vec<FailingRows>), Stop> {
-    let (contract, layout) = (&*plan.contract, reader.layout());
+    let (dataset, layout) = (&*plan.dataset, reader.layout());
     let is_unenforced =
         |check: &&Check| check.active && matches!(check.rule, Rule::Unrunnable { for_another_engine: true, .. });
     totals.notices.extend(layout.notices.iter().cloned());
@@ -35,8 +35,8 @@ pub fn conclude(
     let (mut sources, mut wanted, mut failing) = (Vec::new(), Vec::new(), Vec::new());
     for (bound, total) in checks.iter().zip(&mut totals.checks) {
         let shown = bound.runner.as_ref().map_or(&[][..], |runner| &runner.shown);
-        for (outcome, segment, mut tally) in outcomes(bound, total, contract) {
-            let result = CheckResult::new(bound.check, outcome, segment, sources.len() + 1, contract.thresholds);
+        for (outcome, segment, mut tally) in outcomes(bound, total, dataset) {
+            let result = CheckResult::new(bound.check, outcome, segment, sources.len() + 1, dataset.thresholds);
             wanted
                 .push(Wanted { columns: shown, rows: tally.first_rows().into_iter().map(|row| (row, None)).collect() });
             if !tally.all_rows.is_empty() {
@@ -58,18 +58,18 @@ pub fn conclude(
             },
             units: totals.rows,
             failed: errors.failed,
-            level: contract.thresholds.level(errors.failed, totals.rows),
+            level: dataset.thresholds.level(errors.failed, totals.rows),
             samples: Vec::new(),
         });
         let rows = errors.first.iter().map(|(row, reason)| (*row, Some(reason.as_str()))).collect();
         wanted.push(Wanted { columns: column.as_slice(), rows });
     }
 
-    let found = samples::collect(wanted, reader, parts, &totals.blocks, contract, control)?;
+    let found = samples::collect(wanted, reader, parts, &totals.blocks, dataset, control)?;
     findings.samples_mut().zip(found).for_each(|(samples, found)| *samples = found);
     let invalid = totals.invalid.count();
     let rows = Rows { total: totals.rows, valid: totals.rows - invalid, invalid };
-    Ok((Judgement::weigh(contract, &sources, findings, rows), failing))
+    Ok((Judgement::weigh(dataset, &sources, findings, rows), failing))
 }
 
 fn objects(parts: &[Part], totals: &Totals) -> std::io::Result<Vec<BatchObject>> {
@@ -86,18 +86,21 @@ fn objects(parts: &[Part], totals: &Totals) -> std::io::Result<Vec<BatchObject>>
 }
 
 /// One entry for each segment, with its failing rows. A check is never left without one.
-fn outcomes(bound: &BoundCheck, total: &mut CheckTotal, contract: &Contract) -> Vec<(Outcome, Option<Segment>, Tally)> {
+fn outcomes(bound: &BoundCheck, total: &mut CheckTotal, dataset: &Dataset) -> Vec<(Outcome, Option<Segment>, Tally)> {
     let whole = match (&bound.runner, &total.breakdown) {
         (Err(outcome), _) => Some(outcome.clone()),
         (_, Some(reason)) => Some(Outcome::NotEvaluated(reason.clone())),
-        (Ok(runner), None) => outcome_of_whole(bound.check, runner, total, contract),
+        (Ok(runner), None) => outcome_of_whole(bound.check, runner, total, dataset),
     };
     if let Some(outcome) = whole {
-        return vec![(outcome, None, Tally::default())];
+        // The rows that were counted matter only if there are too many.
+        let counted =
+            total.tallies.0.pop_first().filter(|_| matches!(outcome, Outcome::Measured { failure: Some(_), .. }));
+        return vec![(outcome, None, counted.map(|(_, tally)| tally).unwrap_or_default())];
     }
     let segment = |value: &Option<String>| {
         let column = bound.check.segment_by.clone()?;
-        let value = if contract.is_sensitive(&column) {
+        let value = if dataset.is_sensitive(&column) {
             Some(MASK.to_owned())
         } else {
             value.as_deref().map(samples::shortened)
@@ -113,12 +116,13 @@ fn outcomes(bound: &BoundCheck, total: &mut CheckTotal, contract: &Contract) -> 
 }
 
 /// The outcome of a table-level check, or of a row check that met no row.
-fn outcome_of_whole(check: &Check, runner: &Runner, total: &CheckTotal, contract: &Contract) -> Option<Outcome> {
+fn outcome_of_whole(check: &Check, runner: &Runner, total: &CheckTotal, dataset: &Dataset) -> Option<Outcome> {
     let rows = total.tallies.units();
     if rows == 0 && check.when.is_some() && matches!(runner.kernel, Kernel::Decided(_)) {
         return Some(Outcome::Skipped("`when` picked no row".to_owned()));
     }
-    let is_sensitive = check.rule.column().is_some_and(|column| contract.is_sensitive(column));
-    let of_table = runner.kernel.table_outcome(&total.state, rows, is_sensitive);
+    let is_sensitive =
+        !check.rule.judges_rows() && check.rule.named_columns().into_iter().any(|column| dataset.is_sensitive(column));
+    let of_table = runner.kernel.table_outcome(&total.state, (rows, total.tallies.failed()), is_sensitive);
     of_table.or((rows == 0).then_some(Outcome::Counted { units: 0, failed: 0, reason: None }))
 }

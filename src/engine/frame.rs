@@ -64,13 +64,34 @@ pub struct Frame<'a> {
     values: Vec<OnceCell<Values>>,
     readable: Vec<OnceCell<Bitmap>>,
     whole_rows: Bitmap,
+    /// Whether the batch has no way to tell null from an absent key.
+    pub is_table: bool,
+    /// What an earlier pass found. Without one, every row is taken to be valid.
+    pub valid: Option<Bitmap>,
 }
 
 impl<'a> Frame<'a> {
-    pub fn new(chunk: &'a Chunk) -> Self {
+    pub fn new(chunk: &'a Chunk, is_table: bool) -> Self {
         let width = chunk.columns.len();
         let whole_rows = all_but(chunk.rows, chunk.broken.iter().map(|(row, _)| *row));
-        Self { chunk, values: vec![OnceCell::new(); width], readable: vec![OnceCell::new(); width], whole_rows }
+        Self {
+            chunk,
+            values: vec![OnceCell::new(); width],
+            readable: vec![OnceCell::new(); width],
+            whole_rows,
+            is_table,
+            valid: None,
+        }
+    }
+
+    pub fn valid_rows(&self) -> Bitmap {
+        self.valid.clone().unwrap_or_else(|| self.every_row(true))
+    }
+
+    /// The rows that lack the column's key, where that can be told from null.
+    pub fn absent(&self, column: usize) -> PolarsResult<Option<Bitmap>> {
+        let stated = self.chunk.columns[column].as_ref().and_then(|cells| cells.stated_nulls.as_ref());
+        stated.map(|stated| Ok(&all_but(self.rows(), stated.iter().copied()) & &!&self.present(column)?)).transpose()
     }
 
     /// For a column with several values in a row, the row of each.
@@ -81,8 +102,10 @@ impl<'a> Frame<'a> {
     /// A chunk of that one column, with a row for each of its values.
     pub fn spread(&self, column: usize) -> PolarsResult<Chunk> {
         let series = self.series(column)?;
-        let cells =
-            |place| (place == column).then(|| Cells { series: series.clone(), unreadable: Vec::new(), owners: None });
+        let stated_nulls = self.chunk.columns[column].as_ref().and_then(|cells| cells.stated_nulls.as_ref());
+        let cells = |place| {
+            (place == column).then(|| Cells { stated_nulls: stated_nulls.cloned(), ..Cells::of(series.clone()) })
+        };
         Ok(Chunk { rows: series.len(), columns: (0..=column).map(cells).collect(), ..Chunk::default() })
     }
 

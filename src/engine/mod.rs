@@ -13,6 +13,7 @@ mod kernel;
 mod keys;
 mod pass;
 pub mod profile;
+mod request;
 mod samples;
 mod spill;
 mod split;
@@ -27,15 +28,16 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use chrono::{DateTime, Utc};
-use indexmap::{IndexMap, IndexSet};
+
 use serde::{Deserialize, Serialize};
 
 pub use split::{FaultyRow, JudgedRows, RowFault, RowSink};
 
-use crate::contract::{Plan, Rule, ValueKind};
+use crate::contract::Plan;
 use crate::input::{Batch, Part, Reader, Request, Scratch, Stop, path_as_bytes};
 use crate::limits::Limits;
 use crate::report::{DEFAULT_SAMPLES, Judgement, Progress};
+use bind::BoundCheck;
 use totals::Totals;
 
 /// For a thread that runs the engine, since Polars walks expressions recursively.
@@ -135,16 +137,29 @@ pub fn judge_and_split(
 ) -> Result<Judgement, Fault> {
     let (scratch, keeps_rows) = (settings.scratch(control), sink.is_some());
     let mut batch = Batch::of(parts);
-    let judged = settled(&mut batch, &request(plan, settings, &scratch), |reader| {
+    let judged = settled(&mut batch, &request::of(plan, settings, &scratch), |reader| {
         let mut given_up = HashMap::new();
         loop {
-            let checks = bind::bind(plan, reader.layout(), settings, &given_up);
-            let mut totals =
-                pass::run(reader, &checks, Totals::new(&checks, settings, keeps_rows), settings.threads, control)?;
+            let mut checks = bind::bind(plan, reader.layout(), settings, &given_up);
+            let start = |checks: &[_]| Totals::new(checks, settings, keeps_rows);
+            let mut totals = pass::run(reader, &checks, (start(&checks), None), settings.threads, control)?;
             // Rows that a check failed before it broke down must not count, or the chunking would show.
             if totals.is_tainted() {
                 given_up.extend(totals.breakdowns());
                 continue;
+            }
+            // The first pass took every row for valid.
+            if totals.invalid.count() > 0 && checks.iter().any(|bound| bound.check.needs_validity()) {
+                let again: Vec<_> = checks.iter_mut().map(BoundCheck::take_if_it_needs_validity).collect();
+                let second = pass::run(reader, &again, (start(&again), Some(&totals)), settings.threads, control)?;
+                for (place, redone) in again
+                    .into_iter()
+                    .zip(second.checks)
+                    .enumerate()
+                    .filter(|(_, (bound, _))| bound.check.needs_validity())
+                {
+                    (checks[place], totals.checks[place]) = redone;
+                }
             }
             let (judgement, failing) = conclude::conclude(plan, &checks, &mut totals, reader, parts, control)?;
             if let Some(sink) = sink.take() {
@@ -187,41 +202,5 @@ fn settled<'a, T>(
                 Err(io::Error::other("the batch changed while it was being read").into())
             }
         };
-    }
-}
-
-/// What the reader needs to know of the plan.
-fn request<'a>(plan: &'a Plan, settings: &Settings, scratch: &'a Scratch) -> Request<'a> {
-    let active = || plan.checks().filter(|check| check.active);
-    let mut declared = IndexMap::new();
-    let mut expected: HashMap<&str, Option<ValueKind>> = HashMap::new();
-    let mut named = IndexSet::new();
-    for check in active() {
-        if let Rule::Schema(schema) = &check.rule {
-            for column in &schema.columns {
-                declared.entry(column.name.as_str()).or_insert_with(|| column.known_types().collect());
-            }
-        }
-        if let Some((column, kind)) = check.rule.column().zip(check.rule.expected_kind()) {
-            // Checks that disagree about a column leave it to its values.
-            expected
-                .entry(column)
-                .and_modify(|so_far| *so_far = so_far.filter(|other| *other == kind))
-                .or_insert(Some(kind));
-        }
-        named.extend(check.named_columns());
-        if let Rule::ColumnExists(name) = &check.rule {
-            named.insert(name.as_str());
-        }
-    }
-    Request {
-        options: &plan.contract.read,
-        declared,
-        expected: expected.into_iter().filter_map(|(column, kind)| Some((column, kind?))).collect(),
-        named,
-        wants_all: active().any(|check| check.rule.reads_all_columns()),
-        limits: settings.limits,
-        block_bytes: settings.block_bytes,
-        scratch,
     }
 }

@@ -12,15 +12,16 @@ use polars_arrow::bitmap::{Bitmap, MutableBitmap};
 use super::bind::{BoundCheck, Runner};
 use super::frame::Frame;
 use super::kernel::Part;
-use super::tally::Segments;
+use super::tally::{RowSet, Segments};
 use super::totals::{CheckPart, Totals};
 use super::{Control, STACK_BYTES};
 use crate::input::{Block, Chunk, Cursor, Reader, Stop};
 
+/// `earlier` is what a first pass found, for checks that depend on which rows are valid.
 pub fn run(
     reader: &dyn Reader,
     checks: &[BoundCheck],
-    totals: Totals,
+    (totals, earlier): (Totals, Option<&Totals>),
     threads: usize,
     control: &Control,
 ) -> Result<Totals, Stop> {
@@ -28,6 +29,7 @@ pub fn run(
         reader,
         checks,
         control,
+        validity: earlier.map(|earlier| (&earlier.invalid, &earlier.blocks[..])),
         broken_down: checks.iter().map(|_| AtomicBool::new(false)).collect(),
         cutting: Mutex::new(Cutting { cursor: Some(reader.start()), blocks_cut: 0 }),
         merging: Mutex::new(Merging { totals: Ok(totals), blocks_merged: 0, waiting: HashMap::new() }),
@@ -53,6 +55,8 @@ struct Pass<'a> {
     reader: &'a dyn Reader,
     checks: &'a [BoundCheck<'a>],
     control: &'a Control,
+    /// The invalid rows, and each block's first row.
+    validity: Option<(&'a RowSet, &'a [(u64, Cursor)])>,
     /// Spares later chunks the checks that are lost already.
     broken_down: Vec<AtomicBool>,
     cutting: Mutex<Cutting>,
@@ -82,7 +86,7 @@ type Judged = ((Cursor, f64), Chunk, Vec<(usize, Result<CheckPart, String>)>);
 impl Pass<'_> {
     fn work(&self, mut next: Option<(usize, Result<Block, Stop>)>) {
         while let Some((turn, block)) = next {
-            let judged = block.and_then(|block| contained(|| self.judge(block)));
+            let judged = block.and_then(|block| contained(|| self.judge(turn, block)));
             self.merge(turn, judged);
             next = self.cut();
         }
@@ -97,9 +101,12 @@ impl Pass<'_> {
         Some((cutting.blocks_cut - 1, block))
     }
 
-    fn judge(&self, block: Block) -> Result<Judged, Stop> {
+    fn judge(&self, turn: usize, block: Block) -> Result<Judged, Stop> {
         let mut chunk = self.reader.decode(&block)?;
-        let frame = Frame::new(&chunk);
+        let mut frame = Frame::new(&chunk, self.reader.layout().ordered);
+        frame.valid = self
+            .validity
+            .map(|(invalid, blocks)| (blocks[turn].0..).take(chunk.rows).map(|row| !invalid.contains(row)).collect());
         let mut parts = Vec::new();
         for (index, bound) in self.checks.iter().enumerate() {
             self.control.go_on()?;
@@ -161,21 +168,26 @@ impl Pass<'_> {
 
 fn evaluate(bound: &BoundCheck, runner: &Runner, frame: &Frame) -> PolarsResult<CheckPart> {
     let mut rows = if bound.counts_broken_rows() { frame.every_row(true) } else { frame.readable(&runner.needed) };
+    if bound.check.on_valid_rows {
+        rows = &rows & &frame.valid_rows();
+    }
     if let Some(when) = &runner.when {
         rows = when.holds(frame, &rows, false)?;
     }
     let segments = Segments::of(frame, runner.segment_by, &rows)?;
-    let part = match runner.shown.first().and_then(|column| Some((*column, frame.owners(*column)?))) {
-        Some((column, owners)) => evaluate_items(runner, &frame.spread(column)?, owners, &rows)?,
+    let part = match runner.own.first().and_then(|column| Some((*column, frame.owners(*column)?))) {
+        Some((column, owners)) => {
+            evaluate_items(runner, &Frame::new(&frame.spread(column)?, frame.is_table), owners, &rows)?
+        }
         None => runner.kernel.evaluate(frame, &rows, &segments)?,
     };
     Ok(CheckPart { rows, segments, part })
 }
 
 /// A row fails if any of its items does.
-fn evaluate_items(runner: &Runner, items: &Chunk, owners: &[usize], rows: &Bitmap) -> PolarsResult<Part> {
-    let (frame, picked) = (Frame::new(items), owners.iter().map(|row| rows.get_bit(*row)).collect());
-    Ok(match runner.kernel.evaluate(&frame, &picked, &Segments::of(&frame, None, &picked)?)? {
+fn evaluate_items(runner: &Runner, items: &Frame, owners: &[usize], rows: &Bitmap) -> PolarsResult<Part> {
+    let picked = owners.iter().map(|row| rows.get_bit(*row)).collect();
+    Ok(match runner.kernel.evaluate(items, &picked, &Segments::of(items, None, &picked)?)? {
         Part::Failing(items) => {
             let mut failing = MutableBitmap::from_len_zeroed(rows.len());
             items.true_idx_iter().for_each(|item| failing.set(owners[item], true));

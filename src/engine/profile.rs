@@ -47,6 +47,9 @@ pub fn of(
         expected: Default::default(),
         named: Default::default(),
         wants_all: true,
+        conversions: Default::default(),
+        records: false,
+        sees_records: false,
         limits: settings.limits,
         block_bytes: settings.block_bytes,
         scratch: &scratch,
@@ -72,7 +75,7 @@ fn read(reader: &dyn Reader, control: &Control) -> Result<Profile, Stop> {
     while let Some(block) = reader.cut(cursor)? {
         control.go_on()?;
         let chunk = reader.decode(&block)?;
-        let frame = Frame::new(&chunk);
+        let frame = Frame::new(&chunk, true);
         for (place, column) in profile.columns.iter_mut().enumerate() {
             column.add(&frame, place).or(Err(std::io::Error::other("a column cannot be profiled")))?;
         }

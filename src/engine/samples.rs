@@ -1,7 +1,7 @@
 //! Looks up the sampled rows as they were sent. Only the blocks that hold one are read again.
 
 use super::Control;
-use crate::contract::Contract;
+use crate::contract::Dataset;
 use crate::input::{Cursor, Lookup, Part, Reader, SentCell, SentRow, Stop};
 use crate::report::{MASK, Sample};
 
@@ -22,7 +22,7 @@ pub fn collect(
     reader: &dyn Reader,
     parts: &[Part],
     blocks: &[(u64, Cursor)],
-    contract: &Contract,
+    dataset: &Dataset,
     control: &Control,
 ) -> Result<Vec<Vec<Sample>>, Stop> {
     fit_bounds(&mut wanted);
@@ -44,7 +44,7 @@ pub fn collect(
         for ((row, entry, reason), sent) in group.iter().zip(reader.look_up(&block, &lookups)?) {
             let names = wanted[*entry].columns.iter().map(|place| reader.layout().columns[*place].name.as_str());
             let object = parts[cursor.part].name.clone();
-            samples[*entry].push(Sample { object, ..sample(*row, *reason, sent, names, contract) });
+            samples[*entry].push(Sample { object, ..sample(*row, *reason, sent, names, dataset) });
         }
     }
     Ok(samples)
@@ -69,11 +69,11 @@ fn sample<'a>(
     reason: Option<&str>,
     sent: SentRow,
     names: impl Iterator<Item = &'a str>,
-    contract: &Contract,
+    dataset: &Dataset,
 ) -> Sample {
     let shown = |text: String, is_sensitive: bool| if is_sensitive { MASK.to_owned() } else { shortened(&text) };
     let value = |(name, cell): (&str, Option<SentCell>)| {
-        (name.to_owned(), cell.map(|cell| shown(cell.text, contract.is_sensitive(name))))
+        (name.to_owned(), cell.map(|cell| shown(cell.text, dataset.is_sensitive(name))))
     };
     Sample {
         row: row + 1,
@@ -82,7 +82,7 @@ fn sample<'a>(
         values: names.zip(sent.cells).map(value).collect(),
         reason: reason.map(str::to_owned),
         // Nobody knows which part of a broken row is the sensitive one.
-        raw: sent.raw.map(|text| shown(text, contract.has_sensitive_columns())),
+        raw: sent.raw.map(|text| shown(text, dataset.has_sensitive_columns())),
     }
 }
 

@@ -37,7 +37,8 @@ struct Input {
 
 impl Condition {
     pub fn bind(condition: &SqlCondition, columns: &Columns, as_of: DateTime<Utc>) -> Result<Self, String> {
-        let places = condition.columns.iter().map(|name| columns.require(name)).collect::<Result<Vec<_>, _>>()?;
+        let places = columns.require_all(condition.columns.iter().map(String::as_str).collect())?;
+        columns.refuse_json(&places)?;
         let kinds: Vec<_> = places.iter().map(|&place| columns.kind(place)).collect();
         // A few functions, such as `substr`, take no wide arguments.
         let attempt = |widen| Translator::new(condition, &kinds, widen, as_of).translate(&places);

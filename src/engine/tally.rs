@@ -99,8 +99,8 @@ impl Tallies {
         self.0.values().map(|tally| tally.units).sum()
     }
 
-    pub fn any_failed(&self) -> bool {
-        self.0.values().any(|tally| tally.failed > 0)
+    pub fn failed(&self) -> u64 {
+        self.0.values().map(|tally| tally.failed).sum()
     }
 }
 

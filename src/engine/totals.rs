@@ -60,7 +60,7 @@ impl Totals {
             tallies: Tallies::default(),
             state: bound.runner.as_ref().map_or(State::Nothing, |runner| runner.kernel.start(&budget)),
             breakdown: None,
-            invalidates: bound.check.severity != Some(Level::Warning),
+            invalidates: bound.check.rule.judges_rows() && bound.check.severity != Some(Level::Warning),
         };
         Self {
             rows: 0,
@@ -153,7 +153,7 @@ impl Totals {
 
     /// Whether a check marked rows as invalid and then broke down.
     pub fn is_tainted(&self) -> bool {
-        self.checks.iter().any(|total| total.breakdown.is_some() && total.invalidates && total.tallies.any_failed())
+        self.checks.iter().any(|total| total.breakdown.is_some() && total.invalidates && total.tallies.failed() > 0)
     }
 
     pub fn breakdowns(self) -> impl Iterator<Item = (usize, String)> {

@@ -14,14 +14,15 @@ use super::openapi::{ContractDocument, ContractText};
 use super::problem::Answer;
 use super::{App, body, versions};
 use crate::contract::changes::Change;
-use crate::contract::{Contract, Diagnostic};
-use crate::dialect::{Dialect, Linted};
+use crate::contract::{Contract, Diagnostic, Dialect};
+use crate::dialect::Linted;
 use crate::service::registry::{ContractOverview, Draft, VersionSummary};
 
 #[derive(Debug, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct DraftQuery {
+    /// Detected if it is not given.
     dialect: Option<Dialect>,
     /// For a contract that states no name.
     name: Option<String>,
@@ -32,7 +33,7 @@ pub struct DraftQuery {
 impl DraftQuery {
     async fn with_body(self, service: &App, request: Request) -> Answer<Draft> {
         let source = body::document(service, request).await?;
-        Ok(Draft { source, dialect: self.dialect.unwrap_or_default(), name: self.name, version: self.version })
+        Ok(Draft { source, dialect: self.dialect, name: self.name, version: self.version })
     }
 }
 
@@ -82,14 +83,16 @@ pub struct LintResult {
     pub valid: bool,
     pub name: Option<String>,
     pub version: Option<String>,
+    pub dialect: Option<Dialect>,
     pub errors: Vec<Diagnostic>,
     pub warnings: Vec<Diagnostic>,
 }
 
 impl From<Linted<Contract>> for LintResult {
     fn from(Linted { value, errors, warnings }: Linted<Contract>) -> Self {
+        let dialect = value.as_ref().map(|contract| contract.dialect);
         let (name, version) = value.map(|contract| (contract.name, contract.version)).unzip();
-        Self { valid: name.is_some(), name, version: version.flatten(), errors, warnings }
+        Self { valid: name.is_some(), name, version: version.flatten(), dialect, errors, warnings }
     }
 }
 

@@ -2,8 +2,10 @@
 
 mod access;
 mod body;
+mod catalogue;
 mod contracts;
 mod encoded;
+mod exports;
 mod extract;
 mod inference;
 mod layers;
@@ -15,6 +17,7 @@ mod reports;
 mod rows;
 mod run_query;
 mod validations;
+mod version_view;
 mod versions;
 
 use std::sync::Arc;
@@ -26,6 +29,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 pub use access::Access;
+pub use catalogue::{Catalogue, CheckSelection};
 pub use contracts::{LintResult, Registered};
 pub use openapi::document as openapi_document;
 pub use problem::Problem;
@@ -42,6 +46,9 @@ fn api() -> OpenApiRouter<App> {
         .routes(routes!(versions::list_versions))
         .routes(routes!(versions::get_version))
         .routes(routes!(versions::get_version_source))
+        .routes(routes!(exports::export_version))
+        .routes(routes!(catalogue::list_version_checks))
+        .routes(routes!(catalogue::list_checks))
         .routes(routes!(contracts::lint_contract))
         .routes(routes!(inference::infer_contract))
         .routes(routes!(validations::validate_upload))

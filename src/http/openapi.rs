@@ -12,6 +12,7 @@ use utoipa_swagger_ui::{Config, SwaggerUi};
 
 use super::{App, Problem, problem};
 use crate::contract::{Tag, TagMatch};
+use crate::dialect::export::Target;
 use crate::render::rows::{RowFormat, RowKind};
 
 #[derive(OpenApi)]
@@ -27,7 +28,7 @@ use crate::render::rows::{RowFormat, RowKind};
         (name = "validations", description = "Judging batches, and their reports"),
         (name = "operations", description = "Health and metrics"),
     ),
-    components(schemas(Problem, RowFormat, RowKind, Tag, TagMatch)),
+    components(schemas(Problem, RowFormat, RowKind, Tag, TagMatch, Target)),
     security(("key" = []), ()),
 )]
 struct Base;

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::problem::{Answer, Problem};
-use crate::contract::{Tag, TagFilter, TagMatch};
+use crate::contract::{Scope, Tag, TagFilter, TagMatch};
 use crate::report::Context;
 use crate::service::ServiceError;
 use crate::service::run::{RunOptions, add_context, parse_time};
@@ -25,15 +25,18 @@ pub struct RunQuery {
     /// Which part of the feed the batch is, such as its business date.
     #[param(example = "2026-03-31")]
     partition: Option<String>,
-    /// A contract describes one dataset, which has the contract's name.
+    /// Which of the contract's datasets the batch is. Needed if it has several.
     dataset: Option<String>,
+    /// Whether the contract's coercions are applied.
+    #[param(default = true)]
+    coerce: Option<bool>,
     /// Run only the steps with these tags. Needs `tag_match`.
     #[serde(default)]
     #[param(required = false)]
     tag: Vec<Tag>,
     tag_match: Option<TagMatch>,
-    /// How many failing rows to keep for each check.
-    #[param(default = 5, maximum = 1000)]
+    /// How many failing rows to keep for each check; by default the contract's limit, or 5.
+    #[param(maximum = 1000)]
     samples: Option<usize>,
     /// The moment that freshness is judged at; by default, that of the request.
     #[param(value_type = Option<String>, format = DateTime)]
@@ -56,8 +59,11 @@ impl RunQuery {
         self.context.iter().try_for_each(|text| add_context(&mut context, text))?;
         Ok(RunOptions {
             partition: self.partition.clone(),
-            dataset: self.dataset.clone(),
-            tag_filter: TagFilter::new(self.tag.clone(), self.tag_match).map_err(ServiceError::from)?,
+            scope: Scope {
+                dataset: self.dataset.clone(),
+                tag_filter: TagFilter::new(self.tag.clone(), self.tag_match).map_err(ServiceError::from)?,
+                coerce: self.coerce.unwrap_or(true),
+            },
             samples: self.samples,
             as_of: time("as_of", self.as_of.as_deref())?,
             context,

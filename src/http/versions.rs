@@ -6,18 +6,17 @@ use axum::http::header::{ACCEPT, CACHE_CONTROL, CONTENT_LOCATION, CONTENT_TYPE, 
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::extract::{PageQuery, Path, Query};
 use super::openapi::{ContractDocument, ContractText};
 use super::problem::{Answer, Problem};
+use super::version_view::ContractVersion;
 use super::{App, segment};
-use crate::contract::{ColumnMeaning, OnViolation, ReadOptions, SchemaMatch, Thresholds, digest_of};
+use crate::contract::digest_of;
 use crate::dialect;
-use crate::report::CheckInfo;
-use crate::service::registry::{StoredVersion, VersionSummary};
+use crate::service::registry::VersionSummary;
 
 const JSON: &str = "application/json";
 const YAML: &str = "application/yaml";
@@ -52,55 +51,10 @@ pub async fn list_versions(
 pub struct VersionPath {
     /// The contract's name.
     #[param(example = "trades")]
-    name: String,
+    pub name: String,
     /// An exact version, `latest`, or a line such as `1` or `1.2`.
     #[param(example = "latest")]
-    version: String,
-}
-
-/// A contract version as Sluice understands it.
-#[derive(Debug, Serialize, ToSchema)]
-pub struct ContractVersion {
-    #[serde(flatten)]
-    summary: VersionSummary,
-    on_violation: Option<OnViolation>,
-    allow_empty: bool,
-    /// Each column's type, in order. Alternatives are joined by `or`; an empty text is any type.
-    #[schema(example = json!({"trade_id": "String", "price": "Decimal(18,6)"}))]
-    schema: Option<IndexMap<String, String>>,
-    schema_match: Option<SchemaMatch>,
-    columns: IndexMap<String, ColumnMeaning>,
-    read: ReadOptions,
-    thresholds: Thresholds,
-    /// As written.
-    #[schema(value_type = Vec<HashMap<String, serde_json::Value>>, example = json!([{"col_vals_gt": {"columns": "price", "value": 0}}]))]
-    steps: serde_json::Value,
-    /// What the schema and the steps come to, under the ids that reports use.
-    checks: Vec<CheckInfo>,
-    /// Top-level keys that Sluice does not know.
-    #[schema(value_type = HashMap<String, serde_json::Value>)]
-    extensions: serde_json::Map<String, serde_json::Value>,
-}
-
-impl From<&StoredVersion> for ContractVersion {
-    fn from(stored: &StoredVersion) -> Self {
-        let contract = &stored.contract;
-        Self {
-            summary: stored.summary.clone(),
-            on_violation: contract.on_violation,
-            allow_empty: contract.allow_empty,
-            schema: contract
-                .schema()
-                .map(|schema| schema.columns.iter().map(|column| (column.name.clone(), column.type_names())).collect()),
-            schema_match: contract.schema().map(|schema| schema.matching),
-            columns: contract.columns.clone(),
-            read: contract.read.clone(),
-            thresholds: contract.thresholds,
-            steps: contract.steps.clone(),
-            checks: contract.checks.iter().map(Into::into).collect(),
-            extensions: contract.extensions.clone(),
-        }
-    }
+    pub version: String,
 }
 
 /// Get a contract version
@@ -146,8 +100,11 @@ pub async fn get_version_source(
     headers: HeaderMap,
 ) -> Answer {
     let stored = service.find_version(&path.name, &path.version).await?;
-    let media_type = if dialect::is_json(&stored.source) { JSON } else { YAML };
-    Ok(revalidated(&headers, location(&stored.summary) + "/source", media_type, stored.source.clone()))
+    Ok(revalidated(&headers, location(&stored.summary) + "/source", media_type(&stored.source), stored.source.clone()))
+}
+
+pub fn media_type(document: &[u8]) -> &'static str {
+    if dialect::is_json(document) { JSON } else { YAML }
 }
 
 pub fn location(summary: &VersionSummary) -> String {
@@ -155,7 +112,7 @@ pub fn location(summary: &VersionSummary) -> String {
 }
 
 /// Caches must ask each time, since `latest` and lines move; the `ETag` makes asking cheap.
-fn revalidated(request: &HeaderMap, location: String, media_type: &str, body: Bytes) -> Response {
+pub fn revalidated(request: &HeaderMap, location: String, media_type: &str, body: Bytes) -> Response {
     let tag = format!("\"{}\"", digest_of(&body));
     let mut known =
         request.get_all(IF_NONE_MATCH).iter().filter_map(|tags| tags.to_str().ok()).flat_map(|tags| tags.split(','));

@@ -8,6 +8,7 @@ use super::columnar::{ArrowFile, Columnar, ParquetFile};
 use super::csv::Csv;
 use super::json::Json;
 use super::source::Source;
+use super::sparse::Sparse;
 use super::text::TextReader;
 use super::{Block, Cursor, Label, Reader, Request, Scratch, Stop, encoding, format, unpack, unreadable, workbook};
 use crate::report::{Compression, Format};
@@ -141,7 +142,19 @@ impl<'a> Batch<'a> {
         for part in self.parts {
             texts.push(part.blame(self.recognise(part, &request))?);
         }
-        let request = &request;
+        let reader = self.reader_of(texts, &request)?;
+        Ok(if request.records {
+            Box::new(Sparse::new(reader, request.known_names().into_iter().collect()))
+        } else {
+            reader
+        })
+    }
+
+    fn reader_of(
+        &self,
+        texts: Vec<(encoding::Text, Format)>,
+        request: &Request<'a>,
+    ) -> Result<Box<dyn Reader + 'a>, Stop> {
         Ok(match self.format {
             None => return unreadable("the batch has no file"),
             Some(Format::Csv) => {

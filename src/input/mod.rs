@@ -10,6 +10,7 @@ mod encoding;
 mod format;
 mod json;
 mod source;
+mod sparse;
 mod text;
 mod unpack;
 mod workbook;
@@ -27,7 +28,7 @@ pub use format::Label;
 pub use text::ticks_of;
 pub use unpack::{Scratch, decompressor};
 
-use crate::contract::{ColumnType, Figure, ReadOptions, ValueKind};
+use crate::contract::{Coercion, ColumnType, Figure, Lax, ReadOptions, ValueKind};
 use crate::limits::Limits;
 use crate::report::Notice;
 
@@ -42,6 +43,12 @@ pub struct Request<'a> {
     /// The columns and paths whose values are wanted by name.
     pub named: IndexSet<&'a str>,
     pub wants_all: bool,
+    /// What is done to a column's values before they are read.
+    pub conversions: HashMap<&'a str, (Option<Coercion>, Option<Lax>)>,
+    /// See [`crate::contract::Dataset::records`].
+    pub records: bool,
+    /// Whether null is to be told from an absent key, and an undeclared column to keep each value's own type.
+    pub sees_records: bool,
     pub limits: Limits,
     /// How much of the file goes into one chunk. It never changes a result.
     pub block_bytes: usize,
@@ -161,13 +168,21 @@ pub struct Chunk {
     pub notices: Vec<Notice>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Cells {
     pub series: Series,
     /// These rows are null in `series`, each for the reason given.
     pub unreadable: Vec<(usize, &'static str)>,
     /// For a path through lists, which has any number of values in a row: the row of each value.
     pub owners: Option<Vec<usize>>,
+    /// The values that a record states to be null; the other nulls are absent keys. None in a table, or if nobody asks.
+    pub stated_nulls: Option<Vec<usize>>,
+}
+
+impl Cells {
+    pub fn of(series: Series) -> Self {
+        Self { series, unreadable: Vec::new(), owners: None, stated_nulls: None }
+    }
 }
 
 /// All of one column in a block, for passing rows on.
@@ -177,6 +192,8 @@ pub struct WholeColumn {
     pub series: Series,
     /// Whether the series holds JSON text, as it does for values that have no flat type.
     pub is_json: bool,
+    /// For each record, whether it lacks the key. Empty where that is the same as null.
+    pub absent: Vec<bool>,
 }
 
 /// One row as it was sent.

@@ -59,13 +59,17 @@ pub struct CheckResult {
     #[schema(example = "price is greater than 0")]
     pub description: String,
     pub status: Status,
-    /// Why the check was skipped or not evaluated, or how a table-level check failed.
+    /// Why the check was skipped or not evaluated, how a table-level check failed, or the contract's own message.
     pub reason: Option<String>,
     /// One for each row judged, or one for a table-level check.
     #[schema(example = 1000)]
     pub units: u64,
     #[schema(example = 1)]
     pub failed: u64,
+    /// The figure that a metric came to, in all its digits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(example = "0.25")]
+    pub observed: Option<String>,
     /// The highest level reached.
     pub level: Option<Level>,
     pub severity: Option<Level>,
@@ -183,8 +187,8 @@ impl From<&Check> for CheckInfo {
     fn from(check: &Check) -> Self {
         Self {
             id: check.id.clone(),
-            method: check.method.to_owned(),
-            column: check.rule.column().map(str::to_owned),
+            method: check.method.clone(),
+            column: check.column().map(str::to_owned),
             description: check.description(),
             tags: check.tags.clone(),
         }
@@ -194,7 +198,16 @@ impl From<&Check> for CheckInfo {
 /// What became of a check, or of one segment of it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Outcome {
-    Counted { units: u64, failed: u64, reason: Option<String> },
+    Counted {
+        units: u64,
+        failed: u64,
+        reason: Option<String>,
+    },
+    /// A table-level check of one figure.
+    Measured {
+        observed: Option<String>,
+        failure: Option<String>,
+    },
     Skipped(String),
     NotEvaluated(String),
 }
@@ -215,9 +228,14 @@ impl CheckResult {
         step: usize,
         of_contract: Thresholds,
     ) -> Self {
+        let observed = if let Outcome::Measured { observed, .. } = &outcome { observed.clone() } else { None };
         let (status, units, failed, reason) = match outcome {
             Outcome::Counted { units, failed: 0, .. } => (Status::Passed, units, 0, None),
-            Outcome::Counted { units, failed, reason } => (Status::Failed, units, failed, reason),
+            Outcome::Counted { units, failed, reason } => {
+                (Status::Failed, units, failed, reason.or_else(|| check.message.clone()))
+            }
+            Outcome::Measured { failure: None, .. } => (Status::Passed, 1, 0, None),
+            Outcome::Measured { failure, .. } => (Status::Failed, 1, 1, failure),
             Outcome::Skipped(reason) => (Status::Skipped, 0, 0, Some(reason)),
             Outcome::NotEvaluated(reason) => (Status::NotEvaluated, 0, 0, Some(reason)),
         };
@@ -232,13 +250,14 @@ impl CheckResult {
                 Some(value) => format!("{}={value}", check.id),
                 None => check.id.clone(),
             },
-            method: check.method.to_owned(),
-            column: check.rule.column().map(str::to_owned),
+            method: check.method.clone(),
+            column: check.column().map(str::to_owned),
             description: check.description(),
             status,
             reason,
             units,
             failed,
+            observed,
             level: thresholds.level(failed, units).max(check.severity.filter(|_| failed > 0)),
             severity: check.severity,
             thresholds,

@@ -13,7 +13,7 @@ use uuid::Uuid;
 pub use findings::*;
 pub use verdict::Judgement;
 
-use crate::contract::{Contract, Direction, OnViolation, TagFilter};
+use crate::contract::{Dialect, Direction, OnViolation, Plan, Scope, TagFilter};
 
 pub const ENGINE_VERSION: &str = env!("CARGO_PKG_VERSION");
 pub const DEFAULT_SAMPLES: usize = 5;
@@ -58,6 +58,9 @@ pub struct Summary {
     /// Present while the state is `running`.
     pub progress: Option<Progress>,
     pub tag_filter: Option<TagFilter>,
+    /// False if the run turned the contract's coercions off.
+    #[schema(example = true)]
+    pub coerce: bool,
     #[schema(value_type = HashMap<String, serde_json::Value>, example = json!({"job": "nightly-4711"}))]
     pub context: Context,
     #[schema(example = "admin")]
@@ -100,6 +103,10 @@ pub struct ContractInfo {
     pub version: Option<String>,
     /// SHA-256 of the contract's text.
     pub digest: String,
+    pub dialect: Dialect,
+    /// Which of the contract's datasets the batch is.
+    #[schema(example = "trades")]
+    pub dataset: String,
     pub direction: Direction,
     #[schema(example = "market-data")]
     pub owner: Option<String>,
@@ -158,7 +165,8 @@ pub fn now() -> DateTime<Utc> {
 
 impl Summary {
     /// A validation that has been asked for and not yet begun.
-    pub fn queued(contract: &Contract, batch: BatchInfo, submitted_by: String, submitted_at: DateTime<Utc>) -> Self {
+    pub fn queued(plan: &Plan, batch: BatchInfo, submitted_by: String, submitted_at: DateTime<Utc>) -> Self {
+        let contract = &plan.contract;
         Self {
             id: Uuid::now_v7(),
             state: State::Queued,
@@ -171,7 +179,9 @@ impl Summary {
                 name: contract.name.clone(),
                 version: contract.version.clone(),
                 digest: contract.digest.clone(),
-                direction: contract.direction,
+                dialect: contract.dialect,
+                dataset: plan.dataset.name.clone(),
+                direction: plan.dataset.direction.unwrap_or(contract.direction),
                 owner: contract.owner.clone(),
                 consumers: contract.consumers.clone(),
                 on_violation: contract.on_violation,
@@ -179,7 +189,8 @@ impl Summary {
             batch,
             rows: Rows::default(),
             progress: None,
-            tag_filter: None,
+            tag_filter: plan.scope.tag_filter.clone(),
+            coerce: plan.scope.coerce,
             context: Context::new(),
             submitted_by,
             as_of: submitted_at,
@@ -188,6 +199,11 @@ impl Summary {
             finished_at: None,
             engine_version: ENGINE_VERSION.to_owned(),
         }
+    }
+
+    /// What it takes to make the same plan again.
+    pub fn scope(&self) -> Scope {
+        Scope { dataset: Some(self.contract.dataset.clone()), tag_filter: self.tag_filter.clone(), coerce: self.coerce }
     }
 
     pub fn judged(mut self, judgement: Judgement, at: DateTime<Utc>) -> Report {

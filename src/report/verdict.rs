@@ -1,7 +1,7 @@
 //! From findings to a verdict.
 
 use super::{CheckResult, Compression, Findings, Format, ReadErrors, Rows, Status, Verdict};
-use crate::contract::{Aggregate, Check, Contract, Level, Rule};
+use crate::contract::{Check, Dataset, Level};
 
 /// The part of a report that depends only on the contract, the batch and the `as_of` time.
 #[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -34,9 +34,9 @@ impl Judgement {
     }
 
     /// `sources` holds, for each of the findings' checks, the check that it came from.
-    pub fn weigh(contract: &Contract, sources: &[&Check], findings: Findings, rows: Rows) -> Self {
+    pub fn weigh(dataset: &Dataset, sources: &[&Check], findings: Findings, rows: Rows) -> Self {
         let checks = || sources.iter().copied().zip(&findings.checks);
-        let is_unduly_empty = rows.total == 0 && !contract.allow_empty && !checks().any(allows_no_rows);
+        let is_unduly_empty = rows.total == 0 && !dataset.allow_empty && !checks().any(allows_no_rows);
 
         let mut objections: Vec<Objection> = Vec::new();
         if is_unduly_empty {
@@ -45,7 +45,7 @@ impl Judgement {
                 "the batch has no rows, and the contract does not say `allow_empty: true`".to_owned(),
             ));
         }
-        objections.extend(findings.read_errors.iter().filter_map(|errors| read_objection(errors, contract)));
+        objections.extend(findings.read_errors.iter().filter_map(|errors| read_objection(errors, dataset)));
         objections.extend(checks().filter_map(|(check, result)| check_objection(check, result)));
         objections
             .extend(findings.unenforced.iter().map(|rule| (Verdict::Degraded, format!("{} is not enforced", rule.id))));
@@ -71,7 +71,7 @@ impl Judgement {
 
 /// Only the contract can allow it, and only for the whole batch: a request's own step must not open the gate.
 fn allows_no_rows((check, result): (&Check, &CheckResult)) -> bool {
-    let counts_all_rows = matches!(check.rule, Rule::Aggregate(Aggregate::RowCount { .. })) && check.when.is_none();
+    let counts_all_rows = check.rule.counts_rows() && check.when.is_none();
     counts_all_rows && !result.local && result.status == Status::Passed
 }
 
@@ -81,7 +81,11 @@ fn verdict_at(level: Level) -> Verdict {
 
 fn check_objection(check: &Check, result: &CheckResult) -> Option<Objection> {
     let title = result.title();
-    let detail = result.reason.clone().unwrap_or_else(|| format!("{} of {} failed", result.failed, result.units));
+    let counts = format!("{} of {} failed", result.failed, result.units);
+    let detail = match &result.reason {
+        Some(message) if check.message.as_ref() == Some(message) => format!("{message} ({counts})"),
+        reason => reason.clone().unwrap_or(counts),
+    };
     let has_own_terms = check.severity.is_some() || check.thresholds.is_some();
     let has_no_allowance = check.severity.is_none() && result.thresholds.is_empty();
     match result.status {
@@ -95,9 +99,9 @@ fn check_objection(check: &Check, result: &CheckResult) -> Option<Objection> {
     }
 }
 
-fn read_objection(errors: &ReadErrors, contract: &Contract) -> Option<Objection> {
+fn read_objection(errors: &ReadErrors, dataset: &Dataset) -> Option<Objection> {
     let what = errors.column.as_ref().map_or("rows".to_owned(), |column| format!("cells of {column}"));
-    let verdict = if contract.thresholds.is_empty() { Verdict::Failed } else { verdict_at(errors.level?) };
+    let verdict = if dataset.thresholds.is_empty() { Verdict::Failed } else { verdict_at(errors.level?) };
     Some((verdict, format!("{} of {} {what} could not be read", errors.failed, errors.units)))
 }
 

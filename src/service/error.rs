@@ -1,6 +1,6 @@
 //! Why a use case did not go through.
 
-use crate::contract::{Diagnostic, FilterError};
+use crate::contract::{Diagnostic, FilterError, ScopeError};
 use crate::dialect::Linted;
 use crate::outbound::sources::Refusal;
 use crate::store::StoreError;
@@ -66,6 +66,12 @@ impl From<StoreError> for ServiceError {
             }
             other => Self::Internal(other.into()),
         }
+    }
+}
+
+impl From<ScopeError> for ServiceError {
+    fn from(error: ScopeError) -> Self {
+        Self::Invalid(error.to_string())
     }
 }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::inference::{self, Inference};
 use super::isolation;
 use super::run::{self, Prepared};
-use crate::contract::{Plan, TagFilter};
+use crate::contract::{Dialect, Plan, Scope};
 use crate::dialect::{self, Identity};
 use crate::engine::{self, Control, Fault, Settings};
 use crate::input::Part;
@@ -26,13 +26,14 @@ struct Order {
 
 #[derive(Serialize, Deserialize)]
 enum Task {
-    Judge { contract: ContractText, steps: Option<String>, filter: Option<TagFilter>, exports: Vec<Export> },
+    Judge { contract: ContractText, steps: Option<String>, scope: Scope, exports: Vec<Export> },
     Infer(Inference),
 }
 
 #[derive(Serialize, Deserialize)]
 struct ContractText {
     text: String,
+    dialect: Dialect,
     name: String,
     version: Option<String>,
 }
@@ -60,11 +61,16 @@ pub fn judge(
     let judgement = if needs_isolation(parts, settings, control) {
         let contract = &prepared.plan.contract;
         let text = dialect::decode(&contract.source).map_err(|problem| io::Error::other(problem.message))?.into_owned();
-        let contract = ContractText { text, name: contract.name.clone(), version: contract.version.clone() };
+        let contract = ContractText {
+            text,
+            dialect: contract.dialect,
+            name: contract.name.clone(),
+            version: contract.version.clone(),
+        };
         let task = Task::Judge {
             contract,
             steps: prepared.steps.clone(),
-            filter: prepared.plan.filter.clone(),
+            scope: prepared.plan.scope.clone(),
             exports: exports.to_vec(),
         };
         let order = Order { task, parts: parts.to_vec(), settings: settings.clone() };
@@ -112,13 +118,13 @@ pub fn infer(
 pub fn serve_order() -> io::Result<()> {
     isolation::serve(|Order { task, parts, settings }, control| match task {
         Task::Infer(inference) => inference::draft(&inference, &parts, &settings, control).map(Answer::Drafted),
-        Task::Judge { contract, steps, filter, exports } => {
+        Task::Judge { contract, steps, scope, exports } => {
             // The parent has held the texts to the limits already.
             let limits = Limits::FOR_STORED_CONTRACTS;
-            let identity = Identity { name: Some(&contract.name), version: contract.version.as_deref() };
+            let identity = Identity::known(contract.dialect, &contract.name, contract.version.as_deref());
             let contract = dialect::read_contract(contract.text.as_bytes(), identity, &limits).value;
             let contract = Arc::new(contract.ok_or_else(|| io::Error::other("the contract no longer reads"))?);
-            let prepared = run::prepare(contract, steps, filter, &limits).map_err(io::Error::other)?;
+            let prepared = run::prepare(contract, steps, scope, &limits).map_err(io::Error::other)?;
             Ok(Answer::Judged(judge_here(&prepared.plan, &parts, &exports, &settings, control)?.into()))
         }
     })

@@ -51,7 +51,7 @@ pub(super) fn draft(
         let Some(contract) = linted.value.map(Arc::new) else {
             return Ok(Err("a name or type of one of its columns cannot be written in a contract".to_owned()));
         };
-        let plan = Plan::new(contract, Vec::new(), None).map_err(io::Error::other)?;
+        let plan = Plan::new(contract, Vec::new(), Default::default()).map_err(io::Error::other)?;
         let judgement = engine::judge(&plan, parts, settings, control)?;
         if !amend(&mut draft, &plan, &judgement) {
             let faults = judgement.reasons.iter().map(|reason| format!("The sample has faults of its own: {reason}"));

@@ -18,9 +18,9 @@ impl Service {
     ) -> Result<Report> {
         let contract = Arc::new(ServiceError::unless_clean("contract", self.lint(draft).await?)?.0);
         options.check(&contract, &self.config.limits)?;
-        let prepared = self.prepare(contract.clone(), steps, options.tag_filter.clone()).await?;
-        let summary = options.summary(&contract, upload.info(), caller);
-        let settings = self.engine_settings(summary.as_of, options.samples(&self.config.limits));
+        let prepared = self.prepare(contract, steps, options.scope.clone()).await?;
+        let summary = options.summary(&prepared.plan, upload.info(), caller);
+        let settings = self.engine_settings(summary.as_of, options.samples(&prepared.plan, &self.config.limits));
 
         let upload = self.spooled(upload).await?;
         let work = move |control: &_| {

@@ -11,8 +11,9 @@ pub use crate::store::contracts::VersionSummary;
 use super::page::{Page, PageRequest};
 use super::{Result, Service, ServiceError, off_thread};
 use crate::contract::changes::{self, Change};
-use crate::contract::{Contract, Diagnostic, label_problem, version};
-use crate::dialect::{self, Dialect, Identity, Linted};
+use crate::contract::{Contract, Diagnostic, Dialect, label_problem, version};
+use crate::dialect::export::{self, Export, Target};
+use crate::dialect::{self, Identity, Linted};
 use crate::limits::Limits;
 use crate::report;
 use crate::store::contracts::VersionKey;
@@ -21,7 +22,8 @@ use crate::store::contracts::VersionKey;
 #[derive(Debug, Clone, Default)]
 pub struct Draft {
     pub source: Bytes,
-    pub dialect: Dialect,
+    /// Detected if it is not given.
+    pub dialect: Option<Dialect>,
     pub name: Option<String>,
     pub version: Option<String>,
 }
@@ -72,17 +74,27 @@ fn labels(keys: &[VersionKey]) -> Vec<&str> {
 }
 
 impl Service {
+    /// For a contract that is not to be stored, so that one in a format without names needs none.
     pub async fn lint(&self, draft: Draft) -> Result<Linted<Contract>> {
+        self.read(draft, Some("contract")).await
+    }
+
+    async fn read(&self, draft: Draft, fallback_name: Option<&'static str>) -> Result<Linted<Contract>> {
         let limits = self.config.limits;
         off_thread(move || {
-            let identity = Identity { name: draft.name.as_deref(), version: draft.version.as_deref() };
+            let identity = Identity {
+                dialect: draft.dialect,
+                name: draft.name.as_deref(),
+                version: draft.version.as_deref(),
+                fallback_name,
+            };
             dialect::read_contract(&draft.source, identity, &limits)
         })
         .await
     }
 
     pub async fn register(&self, draft: Draft, caller: &str) -> Result<Registration> {
-        let (contract, warnings) = ServiceError::unless_clean("contract", self.lint(draft.clone()).await?)?;
+        let (contract, warnings) = ServiceError::unless_clean("contract", self.read(draft.clone(), None).await?)?;
         let lock = self.database.lock_contract(&contract.name).await?;
         let earlier = lock.versions.clone();
         let twin = match &contract.version {
@@ -103,7 +115,7 @@ impl Service {
             name: contract.name.clone(),
             version: contract.version.clone().unwrap_or_else(|| version::next_number(&labels(&earlier))),
             digest: contract.digest.clone(),
-            dialect: draft.dialect,
+            dialect: contract.dialect,
             direction: contract.direction,
             owner: contract.owner.clone(),
             consumers: contract.consumers.clone(),
@@ -146,7 +158,7 @@ impl Service {
         let summary = self.database.version_summary(id).await?;
         let source = Bytes::from(self.database.version_source(id).await?);
         let version = off_thread(move || {
-            let identity = Identity { name: Some(&summary.name), version: Some(&summary.version) };
+            let identity = Identity::known(summary.dialect, &summary.name, Some(&summary.version));
             let linted = dialect::read_contract(&source, identity, &Limits::FOR_STORED_CONTRACTS);
             let contract =
                 linted.value.with_context(|| format!("stored version {id} no longer reads: {:?}", linted.errors))?;
@@ -155,6 +167,10 @@ impl Service {
         let version = version.await??;
         self.compiled.put(version.clone());
         Ok(version)
+    }
+
+    pub async fn export(&self, contract: Arc<Contract>, target: Target, dataset: Option<String>) -> Result<Export> {
+        Ok(off_thread(move || export::export(&contract, target, dataset.as_deref())).await??)
     }
 
     pub async fn contract_overview(&self, name: &str) -> Result<ContractOverview> {

@@ -32,7 +32,7 @@ impl Service {
         }
         let (version_id, kept, content) = self.database.kept_batch(id).await?.ok_or(ServiceError::BatchGone)?;
         let version = self.stored_version(version_id).await?;
-        let prepared = self.prepare(version.contract.clone(), kept.steps, summary.tag_filter.clone()).await?;
+        let prepared = self.prepare(version.contract.clone(), kept.steps, summary.scope()).await?;
         let batch = match content {
             Some(content) => {
                 let bytes = zstd::decode_all(&content[..]).map_err(anyhow::Error::from)?;

@@ -6,7 +6,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use serde::Serialize;
 
 use super::{Result, Service, ServiceError};
-use crate::contract::{Contract, Plan, TagFilter, iso8601, label_problem};
+use crate::contract::{Contract, Plan, Scope, iso8601, label_problem};
 use crate::dialect;
 use crate::engine::{Control, Fault, Settings};
 use crate::limits::Limits;
@@ -16,41 +16,34 @@ use crate::report::{self, BatchInfo, Context, DEFAULT_SAMPLES, Summary};
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct RunOptions {
     pub partition: Option<String>,
-    pub dataset: Option<String>,
-    pub tag_filter: Option<TagFilter>,
+    pub scope: Scope,
     pub samples: Option<usize>,
     pub as_of: Option<DateTime<Utc>>,
     pub context: Context,
 }
 
 impl RunOptions {
-    pub fn samples(&self, limits: &Limits) -> usize {
-        self.samples.unwrap_or(DEFAULT_SAMPLES.min(limits.samples))
+    pub fn samples(&self, plan: &Plan, limits: &Limits) -> usize {
+        self.samples.unwrap_or(plan.dataset.samples.unwrap_or(DEFAULT_SAMPLES).min(limits.samples))
     }
 
     /// Refuses what is wrong with the options before any data is read.
     pub fn check(&self, contract: &Contract, limits: &Limits) -> Result<()> {
-        let problem = if self.samples(limits) > limits.samples {
+        contract.dataset(self.scope.dataset.as_deref())?;
+        let problem = if self.samples.is_some_and(|samples| samples > limits.samples) {
             format!("at most {} samples are kept for a check (SLUICE_MAX_SAMPLES)", limits.samples)
         } else if let Some(problem) = self.partition.as_deref().and_then(label_problem) {
             format!("the partition {problem}")
-        } else if let Some(dataset) = self.dataset.as_ref().filter(|dataset| **dataset != contract.name) {
-            format!("the contract has no dataset {dataset:?}; its only one is {:?}", contract.name)
         } else {
             return Ok(());
         };
         Err(ServiceError::Invalid(problem))
     }
 
-    pub fn summary(&self, contract: &Contract, batch: BatchInfo, caller: &str) -> Summary {
+    pub fn summary(&self, plan: &Plan, batch: BatchInfo, caller: &str) -> Summary {
         let batch = BatchInfo { partition: self.partition.clone(), ..batch };
-        let queued = Summary::queued(contract, batch, caller.to_owned(), report::now());
-        Summary {
-            as_of: self.as_of.unwrap_or(queued.as_of),
-            context: self.context.clone(),
-            tag_filter: self.tag_filter.clone(),
-            ..queued
-        }
+        let queued = Summary::queued(plan, batch, caller.to_owned(), report::now());
+        Summary { as_of: self.as_of.unwrap_or(queued.as_of), context: self.context.clone(), ..queued }
     }
 }
 
@@ -82,32 +75,24 @@ pub struct Prepared {
     pub steps: Option<String>,
 }
 
-pub fn prepare(
-    contract: Arc<Contract>,
-    steps: Option<String>,
-    filter: Option<TagFilter>,
-    limits: &Limits,
-) -> Result<Prepared> {
+pub fn prepare(contract: Arc<Contract>, steps: Option<String>, scope: Scope, limits: &Limits) -> Result<Prepared> {
     let local = match &steps {
         Some(text) => {
-            ServiceError::unless_clean("steps", dialect::read_local_steps(text.as_bytes(), &contract, limits))?.0
+            let dataset = contract.dataset(scope.dataset.as_deref())?;
+            ServiceError::unless_clean("steps", dialect::read_local_steps(text.as_bytes(), &contract, dataset, limits))?
+                .0
         }
         None => Vec::new(),
     };
-    Ok(Prepared { plan: Plan::new(contract, local, filter)?, steps })
+    Ok(Prepared { plan: Plan::new(contract, local, scope)?, steps })
 }
 
 impl Service {
-    pub async fn prepare(
-        &self,
-        contract: Arc<Contract>,
-        steps: Option<String>,
-        filter: Option<TagFilter>,
-    ) -> Result<Prepared> {
+    pub async fn prepare(&self, contract: Arc<Contract>, steps: Option<String>, scope: Scope) -> Result<Prepared> {
         let limits = self.config.limits;
         match steps {
-            Some(_) => super::off_thread(move || prepare(contract, steps, filter, &limits)).await?,
-            None => prepare(contract, None, filter, &limits),
+            Some(_) => super::off_thread(move || prepare(contract, steps, scope, &limits)).await?,
+            None => prepare(contract, None, scope, &limits),
         }
     }
 

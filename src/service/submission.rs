@@ -104,13 +104,14 @@ impl Service {
         if let Some(replay) = self.replay(&submission, idempotency).await? {
             return Ok(replay);
         }
-        let (options, samples) = (&submission.options, submission.options.samples(&self.config.limits));
-        let prepared = self.prepare(version.contract.clone(), steps.clone(), options.tag_filter.clone()).await?;
+        let options = &submission.options;
+        let prepared = self.prepare(version.contract.clone(), steps.clone(), options.scope.clone()).await?;
+        let samples = options.samples(&prepared.plan, &self.config.limits);
         let info = match &batch {
             BatchRef::Upload(upload) => upload.info(),
             BatchRef::Url(url) => BatchInfo { source: self.sources.allow(url)?.public(), ..BatchInfo::default() },
         };
-        let summary = options.summary(&version.contract, info, &submission.caller);
+        let summary = options.summary(&prepared.plan, info, &submission.caller);
 
         if let BatchRef::Upload(upload) = &batch
             && let Some(Judged { report, content }) =

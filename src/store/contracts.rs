@@ -9,8 +9,8 @@ use sqlx::{FromRow, PgPool, Postgres, Transaction};
 use utoipa::ToSchema;
 
 use super::{Database, Result, from_bytes, to_bytes};
+use crate::contract::Dialect;
 use crate::contract::Direction;
-use crate::dialect::Dialect;
 
 /// One registered version of a contract.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]

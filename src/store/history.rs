@@ -56,16 +56,24 @@ impl Database {
         query.push_bind(filter.outcomes()).push("::text[]) AS wanted (outcome)");
         let line = filter.version.as_ref().map(|version| format!("{version}."));
         let by_versions = line.as_ref().filter(|_| filter.partition.is_none());
-        if let Some(line) = by_versions {
-            query.push(" JOIN contract_versions cv ON starts_with(cv.version || '.', ").push_bind(line).push(")");
-            if let Some(name) = &filter.contract {
+        let of_version = match (by_versions, &filter.contract) {
+            (Some(line), Some(name)) => {
+                query.push(" JOIN contract_versions cv ON starts_with(cv.version || '.', ").push_bind(line).push(")");
                 query.push(" AND cv.contract_id = (SELECT id FROM contracts WHERE name = ").push_bind(name).push(")");
+                Some(" AND version_id = cv.id")
             }
-        }
+            // Contracts share their version numbers, so there are far fewer numbers than versions.
+            (Some(line), None) => {
+                query.push(" JOIN (SELECT DISTINCT version FROM contract_versions) AS cv");
+                query.push(" ON starts_with(cv.version || '.', ").push_bind(line).push(")");
+                Some(" AND version = cv.version")
+            }
+            (None, _) => None,
+        };
 
         query.push(" CROSS JOIN LATERAL (SELECT submitted_at, id FROM validations WHERE outcome = wanted.outcome");
-        if by_versions.is_some() {
-            query.push(" AND version_id = cv.id");
+        if let Some(of_version) = of_version {
+            query.push(of_version);
         } else {
             let conditions = [
                 (" AND contract = (", &filter.contract),

@@ -123,7 +123,7 @@ async fn judge(
 ) -> Result<Judgement, Trouble> {
     let plan = async {
         let version = service.stored_version(job.version_id).await?;
-        service.prepare(version.contract.clone(), job.instructions.steps.clone(), summary.tag_filter.clone()).await
+        service.prepare(version.contract.clone(), job.instructions.steps.clone(), summary.scope()).await
     };
     let plan = plan.await.map_err(anyhow::Error::from)?;
     let (batch, contents) = fetch(service, job, summary).await?;

@@ -2,38 +2,74 @@
 
 use chrono_tz::{TZ_VARIANTS, Tz};
 
-use super::{Lowered, Method, per_column};
+use super::{LEFT_OUT, Lower, Lowered, METHOD, Method, per_column};
 use crate::contract::Comparison::{self, AtLeast, AtMost, Equal, Greater, Less};
 use crate::contract::Statistic::{self, Mean, StandardDeviation, Sum};
 use crate::contract::field::{Field, Mapping};
 use crate::contract::{Aggregate, Literal, Rule, Tolerance, duration};
 
 pub const METHODS: &[Method] = &[
-    statistic("col_sum_eq", |arguments| bound(arguments, Sum, Equal)),
-    statistic("col_sum_gt", |arguments| bound(arguments, Sum, Greater)),
-    statistic("col_sum_ge", |arguments| bound(arguments, Sum, AtLeast)),
-    statistic("col_sum_lt", |arguments| bound(arguments, Sum, Less)),
-    statistic("col_sum_le", |arguments| bound(arguments, Sum, AtMost)),
-    statistic("col_avg_eq", |arguments| bound(arguments, Mean, Equal)),
-    statistic("col_avg_gt", |arguments| bound(arguments, Mean, Greater)),
-    statistic("col_avg_ge", |arguments| bound(arguments, Mean, AtLeast)),
-    statistic("col_avg_lt", |arguments| bound(arguments, Mean, Less)),
-    statistic("col_avg_le", |arguments| bound(arguments, Mean, AtMost)),
-    statistic("col_sd_eq", |arguments| bound(arguments, StandardDeviation, Equal)),
-    statistic("col_sd_gt", |arguments| bound(arguments, StandardDeviation, Greater)),
-    statistic("col_sd_ge", |arguments| bound(arguments, StandardDeviation, AtLeast)),
-    statistic("col_sd_lt", |arguments| bound(arguments, StandardDeviation, Less)),
-    statistic("col_sd_le", |arguments| bound(arguments, StandardDeviation, AtMost)),
+    statistic("col_sum_eq", "The sum equals `value`.", ("columns: price, value: 70.75", 0), |step| {
+        bound(step, Sum, Equal)
+    }),
+    statistic("col_sum_gt", "The sum is greater.", ("columns: price, value: 70.75", 1), |step| {
+        bound(step, Sum, Greater)
+    }),
+    statistic("col_sum_ge", "The sum is no less.", ("columns: price, value: 70.75", 0), |step| {
+        bound(step, Sum, AtLeast)
+    }),
+    statistic("col_sum_lt", "The sum is less.", ("columns: price, value: 70.75", 1), |step| bound(step, Sum, Less)),
+    statistic("col_sum_le", "The sum is no greater.", ("columns: price, value: 70", 1), |step| {
+        bound(step, Sum, AtMost)
+    }),
+    statistic("col_avg_eq", "The mean equals `value`.", ("columns: bid, value: 25, tol: 0.02", 0), |step| {
+        bound(step, Mean, Equal)
+    }),
+    statistic("col_avg_gt", "The mean is greater.", ("columns: bid, value: 25", 0), |step| bound(step, Mean, Greater)),
+    statistic("col_avg_ge", "The mean is no less.", ("columns: bid, value: 26", 1), |step| bound(step, Mean, AtLeast)),
+    statistic("col_avg_lt", "The mean is less.", ("columns: bid, value: 25", 1), |step| bound(step, Mean, Less)),
+    statistic("col_avg_le", "The mean is no greater.", ("columns: bid, value: 26", 0), |step| {
+        bound(step, Mean, AtMost)
+    }),
+    statistic(
+        "col_sd_eq",
+        "The sample standard deviation equals `value`.",
+        ("columns: bid, value: 13, tol: 1", 0),
+        |step| bound(step, StandardDeviation, Equal),
+    ),
+    statistic("col_sd_gt", "It is greater.", ("columns: bid, value: 12", 0), |step| {
+        bound(step, StandardDeviation, Greater)
+    }),
+    statistic("col_sd_ge", "It is no less.", ("columns: bid, value: 13", 1), |step| {
+        bound(step, StandardDeviation, AtLeast)
+    }),
+    statistic("col_sd_lt", "It is less.", ("columns: bid, value: 12", 1), |step| bound(step, StandardDeviation, Less)),
+    statistic("col_sd_le", "It is no greater.", ("columns: bid, value: 13", 0), |step| {
+        bound(step, StandardDeviation, AtMost)
+    }),
     Method {
         name: "data_freshness",
-        arguments: &["column", "max_age", "reference_time", "timezone", "allow_tz_mismatch"],
+        summary: "The newest value is at most this old at the run's `as_of`.",
+        required: &["column", "max_age"],
+        optional: &["reference_time", "timezone", "allow_tz_mismatch"],
+        nulls: LEFT_OUT,
         dimension: "timeliness",
+        example: ("column: day, max_age: 6 hours", 1),
         lower: freshness,
     },
 ];
 
-const fn statistic(name: &'static str, lower: fn(&Mapping) -> Option<Lowered>) -> Method {
-    Method { name, arguments: &["columns", "value", "tol"], dimension: "validity", lower }
+const fn statistic(name: &'static str, summary: &'static str, example: (&'static str, u64), lower: Lower) -> Method {
+    Method {
+        name,
+        summary,
+        required: &["columns", "value"],
+        optional: &["tol"],
+        nulls: LEFT_OUT,
+        example,
+        lower,
+        ..METHOD
+    }
 }
 
 fn bound(arguments: &Mapping, statistic: Statistic, comparison: Comparison) -> Option<Lowered> {
@@ -76,7 +112,7 @@ fn freshness(arguments: &Mapping) -> Option<Lowered> {
     Some(Lowered::Once(Rule::Aggregate(Aggregate::Freshness { column: column?.to_owned(), max_age, reference, zone })))
 }
 
-pub(in crate::contract) fn time_zone(field: &Field) -> Option<Tz> {
+pub fn time_zone(field: &Field) -> Option<Tz> {
     let name = field.spelling()?;
     // The database's names for fixed offsets have the sign reversed.
     let whole_hours =

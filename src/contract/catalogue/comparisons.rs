@@ -1,28 +1,52 @@
 //! Methods that compare each value with a bound or with another column.
 
-use super::{Lowered, Method, by_na_pass};
+use super::{BY_NA_PASS, Lower, Lowered, METHOD, Method, by_na_pass};
 use crate::contract::Comparison::{self, AtLeast, AtMost, Equal, Greater, Less, NotEqual};
 use crate::contract::field::{Field, Mapping};
 use crate::contract::iso8601::{self, StampError};
 use crate::contract::{CellTest, Number, Operand, Scalar};
 
 pub const METHODS: &[Method] = &[
-    comparison("col_vals_gt", |arguments| compare(arguments, Greater)),
-    comparison("col_vals_ge", |arguments| compare(arguments, AtLeast)),
-    comparison("col_vals_lt", |arguments| compare(arguments, Less)),
-    comparison("col_vals_le", |arguments| compare(arguments, AtMost)),
-    comparison("col_vals_eq", |arguments| compare(arguments, Equal)),
-    comparison("col_vals_ne", |arguments| compare(arguments, NotEqual)),
-    interval("col_vals_between", |arguments| range(arguments, true)),
-    interval("col_vals_outside", |arguments| range(arguments, false)),
+    comparison("col_vals_gt", "The value is greater than `value`.", ("columns: price, value: 15", 2), |step| {
+        compare(step, Greater)
+    }),
+    comparison("col_vals_ge", "The value is at least `value`.", ("columns: price, value: {column: bid}", 2), |step| {
+        compare(step, AtLeast)
+    }),
+    comparison(
+        "col_vals_lt",
+        "The value is less than `value`.",
+        ("columns: price, value: 40, na_pass: true", 1),
+        |step| compare(step, Less),
+    ),
+    comparison("col_vals_le", "The value is at most `value`.", ("columns: day, value: 2026-03-30", 1), |step| {
+        compare(step, AtMost)
+    }),
+    comparison("col_vals_eq", "The value equals `value`.", ("columns: ccy, value: EUR", 3), |step| {
+        compare(step, Equal)
+    }),
+    comparison("col_vals_ne", "The value differs from `value`.", ("columns: id, value: 3", 2), |step| {
+        compare(step, NotEqual)
+    }),
+    interval("col_vals_between", "The value lies in the range.", ("columns: bid, left: 10, right: 30", 1), |step| {
+        range(step, true)
+    }),
+    interval(
+        "col_vals_outside",
+        "The value lies outside the range.",
+        ("columns: bid, left: 10, right: 30", 3),
+        |step| range(step, false),
+    ),
 ];
 
-const fn comparison(name: &'static str, lower: fn(&Mapping) -> Option<Lowered>) -> Method {
-    Method { name, arguments: &["columns", "value", "na_pass"], dimension: "validity", lower }
+const fn comparison(name: &'static str, summary: &'static str, example: (&'static str, u64), lower: Lower) -> Method {
+    let optional = &["na_pass", "absent_pass", "nan_pass"];
+    Method { name, summary, required: &["columns", "value"], optional, nulls: BY_NA_PASS, example, lower, ..METHOD }
 }
 
-const fn interval(name: &'static str, lower: fn(&Mapping) -> Option<Lowered>) -> Method {
-    Method { name, arguments: &["columns", "left", "right", "inclusive", "na_pass"], dimension: "validity", lower }
+const fn interval(name: &'static str, summary: &'static str, example: (&'static str, u64), lower: Lower) -> Method {
+    let optional = &["inclusive", "na_pass", "absent_pass", "nan_pass"];
+    Method { required: &["columns", "left", "right"], optional, ..comparison(name, summary, example, lower) }
 }
 
 fn compare(arguments: &Mapping, comparison: Comparison) -> Option<Lowered> {

@@ -1,28 +1,76 @@
-//! The step methods: what each takes, and the rule that it lowers to.
+//! The step methods: what each takes and does, and the rule that it lowers to.
 //!
-//! A new method is one entry in one of the families below.
+//! A new method is one entry in one of the families below. The reference, the editors' schema and a test of its
+//! example all follow from that entry.
 
 mod aggregates;
 mod comparisons;
+mod definition;
+mod documents;
+mod expected_figures;
+mod expected_values;
+mod metrics;
+pub mod parameters;
+pub mod reference;
 mod rows;
 mod table;
 mod values;
 
 use std::sync::Arc;
 
-pub(super) use aggregates::time_zone;
+pub use aggregates::time_zone;
+pub use definition::Definition;
+pub use values::read_regex;
 
 use super::field::Mapping;
-use super::{CellTest, Rule};
+use super::{CellTest, NullPolicy, Rule};
+
+type Lower = fn(&Mapping) -> Option<Lowered>;
 
 pub struct Method {
     pub name: &'static str,
+    /// What must hold, in one sentence.
+    pub summary: &'static str,
+    pub required: &'static [&'static str],
     /// Beside those that every step takes.
-    pub arguments: &'static [&'static str],
+    pub optional: &'static [&'static str],
+    /// What becomes of nulls.
+    pub nulls: &'static str,
     pub dimension: &'static str,
+    /// Arguments, and how many units then fail on [`reference::SAMPLE`].
+    pub example: (&'static str, u64),
     /// Reports every problem of the arguments before it gives up.
-    pub lower: fn(&Mapping) -> Option<Lowered>,
+    pub lower: Lower,
 }
+
+/// What most methods leave unsaid.
+const METHOD: Method = Method {
+    name: "",
+    summary: "",
+    required: &[],
+    optional: &[],
+    nulls: "",
+    dimension: "validity",
+    example: ("", 0),
+    lower: |_| None,
+};
+
+const BY_NA_PASS: &str = "Fail, unless `na_pass` is true.";
+const LEFT_OUT: &str = "Are left out.";
+const NO_BEARING: &str = "Have no bearing.";
+
+/// Each category with its methods.
+pub const FAMILIES: [(&str, &[Method]); 9] = [
+    ("comparison", comparisons::METHODS),
+    ("value", values::METHODS),
+    ("row", rows::METHODS),
+    ("document", documents::METHODS),
+    ("table", table::METHODS),
+    ("aggregate", aggregates::METHODS),
+    ("metric", metrics::METHODS),
+    ("row expectation", expected_values::METHODS),
+    ("aggregate expectation", expected_figures::METHODS),
+];
 
 pub enum Lowered {
     Once(Rule),
@@ -31,13 +79,17 @@ pub enum Lowered {
 }
 
 impl Method {
-    pub fn takes_columns(&self) -> bool {
-        self.arguments.contains(&"columns")
+    pub fn arguments(&self) -> impl Iterator<Item = &'static str> {
+        self.required.iter().chain(self.optional).copied()
+    }
+
+    pub fn is_expectation(&self) -> bool {
+        self.name.starts_with("expect_")
     }
 }
 
 pub fn methods() -> impl Iterator<Item = &'static Method> + Clone {
-    [comparisons::METHODS, values::METHODS, rows::METHODS, table::METHODS, aggregates::METHODS].into_iter().flatten()
+    FAMILIES.into_iter().flat_map(|(_, methods)| methods)
 }
 
 pub fn find(name: &str) -> Option<&'static Method> {
@@ -48,13 +100,13 @@ fn per_column(rule: impl Fn(String) -> Rule + 'static) -> Option<Lowered> {
     Some(Lowered::PerColumn(Box::new(rule)))
 }
 
-fn each_cell(test: CellTest, nulls_pass: bool) -> Option<Lowered> {
-    let test = Arc::new(test);
-    per_column(move |column| Rule::Cell { column, test: test.clone(), nulls_pass })
+/// An absent key and NaN go the way of null, unless the step says otherwise.
+fn each_cell(arguments: &Mapping, test: Option<CellTest>, null: bool) -> Option<Lowered> {
+    let nulls = NullPolicy { null, absent: arguments.flag("absent_pass", null), nan: arguments.flag("nan_pass", null) };
+    let test = Arc::new(test?);
+    per_column(move |column| Rule::Cell { column, test: test.clone(), nulls })
 }
 
-/// Lowers a cell test whose nulls follow `na_pass`.
 fn by_na_pass(arguments: &Mapping, test: Option<CellTest>) -> Option<Lowered> {
-    let nulls_pass = arguments.flag("na_pass", false);
-    each_cell(test?, nulls_pass)
+    each_cell(arguments, test, arguments.flag("na_pass", false))
 }

@@ -2,43 +2,77 @@
 
 use bigdecimal::{BigDecimal, Zero};
 
-use super::{Lowered, Method, per_column};
+use super::{BY_NA_PASS, Lowered, METHOD, Method, per_column};
 use crate::contract::field::{Field, Mapping, all};
 use crate::contract::sql::SqlCondition;
 use crate::contract::{Columns, Leeway, OrderRule, Rule, duration};
 
+const UNKNOWN_BY_NA_PASS: &str = "Are as in SQL. An unknown result fails, unless `na_pass` is true.";
+
 pub const METHODS: &[Method] = &[
     Method {
         name: "col_vals_increasing",
-        arguments: &["columns", "allow_stationary", "decreasing_tol", "order_by", "na_pass"],
-        dimension: "validity",
+        summary: "The value is above the last one that is not null.",
+        required: &["columns"],
+        optional: &["allow_stationary", "decreasing_tol", "order_by", "na_pass"],
+        nulls: BY_NA_PASS,
+        example: ("columns: id", 1),
         lower: |arguments| order(arguments, true, "decreasing_tol"),
+        ..METHOD
     },
     Method {
         name: "col_vals_decreasing",
-        arguments: &["columns", "allow_stationary", "increasing_tol", "order_by", "na_pass"],
-        dimension: "validity",
+        summary: "The value is below the last one that is not null.",
+        required: &["columns"],
+        optional: &["allow_stationary", "increasing_tol", "order_by", "na_pass"],
+        nulls: BY_NA_PASS,
+        example: ("columns: bid, increasing_tol: 10", 1),
         lower: |arguments| order(arguments, false, "increasing_tol"),
+        ..METHOD
     },
     Method {
         name: "rows_distinct",
-        arguments: &["columns_subset"],
+        summary: "No other row agrees on these columns. Every copy fails.",
+        optional: &["columns_subset", "ignore_nulls"],
+        nulls: "Equal each other, unless `ignore_nulls` is true.",
         dimension: "uniqueness",
-        lower: |arguments| Some(Lowered::Once(Rule::Distinct(subset(arguments)?))),
+        example: ("columns_subset: id", 2),
+        lower: |arguments| {
+            let skips_nulls = arguments.flag("ignore_nulls", false);
+            Some(Lowered::Once(Rule::Distinct { columns: subset(arguments)?, skips_nulls }))
+        },
+        ..METHOD
     },
     Method {
         name: "rows_complete",
-        arguments: &["columns_subset"],
+        summary: "None of these cells is null.",
+        optional: &["columns_subset"],
+        nulls: "Fail.",
         dimension: "completeness",
+        example: ("", 2),
         lower: |arguments| Some(Lowered::Once(Rule::Complete(subset(arguments)?))),
+        ..METHOD
     },
     Method {
         name: "col_vals_expr",
-        arguments: &["expr", "na_pass"],
-        dimension: "validity",
+        summary: "The row meets a SQL condition.",
+        required: &["expr"],
+        optional: &["na_pass"],
+        nulls: UNKNOWN_BY_NA_PASS,
+        example: ("expr: 'price >= bid', na_pass: true", 1),
         lower: |arguments| conditions(arguments, &[arguments.require("expr")?]),
+        ..METHOD
     },
-    Method { name: "conjointly", arguments: &["exprs", "na_pass"], dimension: "consistency", lower: conjointly },
+    Method {
+        name: "conjointly",
+        summary: "The row meets each of some SQL conditions.",
+        required: &["exprs"],
+        optional: &["na_pass"],
+        nulls: UNKNOWN_BY_NA_PASS,
+        dimension: "consistency",
+        example: ("exprs: ['id > 1', 'bid < 40']", 2),
+        lower: conjointly,
+    },
 ];
 
 fn order(arguments: &Mapping, increasing: bool, tolerance: &str) -> Option<Lowered> {
@@ -59,7 +93,7 @@ fn leeway(field: &Field) -> Option<Leeway> {
     }
 }
 
-fn subset(arguments: &Mapping) -> Option<Columns> {
+pub(super) fn subset(arguments: &Mapping) -> Option<Columns> {
     let Some(field) = arguments.get("columns_subset") else { return Some(Columns::All) };
     field.names().map(|names| if names.is_empty() { Columns::All } else { Columns::Named(names) })
 }

@@ -1,32 +1,59 @@
 //! Methods about a batch's shape: its columns and how many rows and nulls it has.
 
 use super::aggregates::tolerance;
-use super::{Lowered, Method, per_column};
+use super::{Lowered, METHOD, Method, NO_BEARING, per_column};
 use crate::contract::field::Mapping;
 use crate::contract::{Aggregate, Rule, SchemaMatch, SchemaRule, nearest_f64};
 
 pub const METHODS: &[Method] = &[
     Method {
         name: "col_exists",
-        arguments: &["columns"],
-        dimension: "validity",
+        summary: "The batch has the column.",
+        required: &["columns"],
+        nulls: NO_BEARING,
+        example: ("columns: venue", 1),
         lower: |_| per_column(Rule::ColumnExists),
+        ..METHOD
     },
-    Method { name: "row_count_match", arguments: &["count", "tol", "inverse"], dimension: "volume", lower: row_count },
-    Method { name: "col_count_match", arguments: &["count", "inverse"], dimension: "volume", lower: column_count },
-    Method { name: "col_pct_null", arguments: &["columns", "p", "tol"], dimension: "completeness", lower: null_share },
+    Method {
+        name: "row_count_match",
+        summary: "There are this many rows.",
+        required: &["count"],
+        optional: &["tol", "inverse"],
+        nulls: NO_BEARING,
+        dimension: "volume",
+        example: ("count: 5, tol: 1", 0),
+        lower: row_count,
+    },
+    Method {
+        name: "col_count_match",
+        summary: "There are this many columns.",
+        required: &["count"],
+        optional: &["inverse"],
+        nulls: NO_BEARING,
+        dimension: "volume",
+        example: ("count: 5", 0),
+        lower: column_count,
+    },
+    Method {
+        name: "col_pct_null",
+        summary: "The share of nulls is `p`, which is no ceiling.",
+        required: &["columns", "p"],
+        optional: &["tol"],
+        nulls: "Are counted.",
+        dimension: "completeness",
+        example: ("columns: price, p: 0.25", 0),
+        lower: null_share,
+    },
     Method {
         name: "col_schema_match",
-        arguments: &[
-            "schema",
-            "complete",
-            "in_order",
-            "case_sensitive_colnames",
-            "case_sensitive_dtypes",
-            "full_match_dtypes",
-        ],
-        dimension: "validity",
+        summary: "The columns fit a schema.",
+        required: &["schema"],
+        optional: &SchemaMatch::FLAGS,
+        nulls: NO_BEARING,
+        example: ("schema: {id: Int64, day: Date}, complete: false", 0),
         lower: schema,
+        ..METHOD
     },
 ];
 

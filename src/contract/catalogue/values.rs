@@ -2,54 +2,96 @@
 
 use regex::Regex;
 
-use super::{Lowered, Method, by_na_pass, each_cell};
+use super::{BY_NA_PASS, Lowered, METHOD, Method, by_na_pass, each_cell};
 use crate::contract::field::{Field, Mapping, all};
 use crate::contract::spec::{self, Spec, SpecError};
 use crate::contract::{CellTest, Literal};
 
+const BY_POLICY: Method = Method { optional: &["na_pass", "absent_pass"], nulls: BY_NA_PASS, ..METHOD };
+
 pub const METHODS: &[Method] = &[
-    Method { name: "col_vals_in_set", arguments: &["columns", "set"], dimension: "validity", lower: in_set },
+    Method {
+        name: "col_vals_in_set",
+        summary: "The value is a member.",
+        required: &["columns", "set"],
+        optional: &["absent_pass"],
+        nulls: "Fail, unless the set holds `null`.",
+        example: ("columns: ccy, set: [EUR, USD]", 2),
+        lower: in_set,
+        ..METHOD
+    },
     Method {
         name: "col_vals_not_in_set",
-        arguments: &["columns", "set", "na_pass"],
-        dimension: "validity",
+        summary: "The value is no member.",
+        required: &["columns", "set"],
+        example: ("columns: ccy, set: [eur], na_pass: true", 1),
         lower: not_in_set,
+        ..BY_POLICY
     },
     Method {
         name: "col_vals_null",
-        arguments: &["columns"],
+        summary: "The value is null.",
+        required: &["columns"],
+        nulls: "Pass.",
         dimension: "completeness",
-        lower: |_| each_cell(CellTest::Never, true),
+        example: ("columns: price", 3),
+        lower: |arguments| each_cell(arguments, Some(CellTest::Never), true),
+        ..METHOD
     },
     Method {
         name: "col_vals_not_null",
-        arguments: &["columns"],
+        summary: "The value is not null.",
+        required: &["columns"],
+        optional: &["absent_pass"],
+        nulls: "Fail.",
         dimension: "completeness",
-        lower: |_| each_cell(CellTest::Always, false),
+        example: ("columns: price", 1),
+        lower: |arguments| each_cell(arguments, Some(CellTest::Always), false),
     },
     Method {
         name: "col_vals_regex",
-        arguments: &["columns", "pattern", "inverse", "na_pass"],
-        dimension: "validity",
+        summary: "The text holds a match, anywhere unless the pattern is anchored.",
+        required: &["columns", "pattern"],
+        optional: &["inverse", "na_pass", "absent_pass"],
+        example: ("columns: ccy, pattern: '^[A-Z]{3}$'", 2),
         lower: pattern,
+        ..BY_POLICY
     },
     Method {
         name: "col_vals_within_spec",
-        arguments: &["columns", "spec", "na_pass"],
-        dimension: "validity",
+        summary: "The text has a named format.",
+        required: &["columns", "spec"],
+        example: ("columns: day, spec: iso_date", 0),
         lower: |arguments| by_na_pass(arguments, arguments.require("spec").and_then(|field| format(&field))),
+        ..BY_POLICY
     },
     Method {
         name: "col_vals_str_len",
-        arguments: &["columns", "min_val", "max_val", "na_pass"],
-        dimension: "validity",
+        summary: "The text has that many code points.",
+        required: &["columns"],
+        optional: &["min_val", "max_val", "na_pass", "absent_pass"],
+        example: ("columns: ccy, max_val: 3", 1),
         lower: |arguments| by_na_pass(arguments, length(arguments)),
+        ..BY_POLICY
+    },
+    Method {
+        name: "col_vals_multiple_of",
+        summary: "The number, as it is written, is a multiple of `value`.",
+        required: &["columns", "value"],
+        example: ("columns: price, value: 0.5, na_pass: true", 1),
+        lower: |arguments| {
+            by_na_pass(
+                arguments,
+                arguments.require("value").and_then(|field| field.positive()).cloned().map(CellTest::MultipleOf),
+            )
+        },
+        ..BY_POLICY
     },
 ];
 
 fn in_set(arguments: &Mapping) -> Option<Lowered> {
     let (nulls, set): (Vec<_>, _) = members(arguments, true)?.into_iter().partition(Literal::is_null);
-    each_cell(CellTest::Member { set, inside: true }, !nulls.is_empty())
+    each_cell(arguments, Some(CellTest::Member { set, inside: true }), !nulls.is_empty())
 }
 
 fn not_in_set(arguments: &Mapping) -> Option<Lowered> {
@@ -69,17 +111,19 @@ fn members(arguments: &Mapping, may_hold_null: bool) -> Option<Vec<Literal>> {
 
 fn pattern(arguments: &Mapping) -> Option<Lowered> {
     let found = !arguments.flag("inverse", false);
-    let regex = arguments.require("pattern").and_then(|field| {
-        Regex::new(field.spelling()?)
-            .map_err(|error| {
-                let text = error.to_string();
-                let cause = text.lines().last().unwrap_or_default().trim_start_matches("error: ");
-                let malformed = field.error(format!("the pattern is malformed: {cause}"));
-                field.report(malformed.suggest("use the syntax of Rust's regex crate, in single quotes"));
-            })
-            .ok()
-    });
+    let regex = arguments.require("pattern").and_then(|field| read_regex(&field, field.spelling()?));
     by_na_pass(arguments, regex.map(|regex| CellTest::Pattern { regex, found }))
+}
+
+/// `pattern` is what `field` comes to.
+pub fn read_regex(field: &Field, pattern: &str) -> Option<Regex> {
+    let malformed = |error: regex::Error| {
+        let text = error.to_string();
+        let cause = text.lines().last().unwrap_or_default().trim_start_matches("error: ");
+        let malformed = field.error(format!("the pattern is malformed: {cause}"));
+        field.report(malformed.suggest("use the syntax of Rust's regex crate, in single quotes"));
+    };
+    Regex::new(pattern).map_err(malformed).ok()
 }
 
 fn format(field: &Field) -> Option<CellTest> {

@@ -1,5 +1,6 @@
 //! The `read` options: how a batch is written. What is set is enforced, and the rest is found out.
 
+mod column;
 mod spelling;
 mod trailer;
 
@@ -8,11 +9,12 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-pub use spelling::SpellingOptions;
+pub use column::ColumnOptions;
+pub use spelling::{SpellingOptions, gives_back_a_date};
 pub use trailer::{Figure, Trailer};
 
 use super::catalogue::time_zone;
-use super::field::{Field, Mapping};
+use super::field::Field;
 
 /// How a batch is written: in a contract what it demands, and in a report what was found.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -72,9 +74,9 @@ pub struct ReadOptions {
     pub trailer: Option<Trailer>,
     #[serde(flatten)]
     pub spelling: SpellingOptions,
-    /// Spellings of single columns.
+    /// Options of single columns.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
-    pub columns: IndexMap<String, SpellingOptions>,
+    pub columns: IndexMap<String, ColumnOptions>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -125,7 +127,7 @@ impl ReadOptions {
             timezone: options.get("timezone").and_then(|field| time_zone(&field)),
             trailer: options.get("trailer").and_then(|field| Trailer::read(&field)),
             spelling: SpellingOptions::read(&options),
-            columns: options.get("columns").and_then(|field| column_spellings(&field)).unwrap_or_default(),
+            columns: options.get("columns").and_then(|field| column_options(&field)).unwrap_or_default(),
         };
         if read.delimiter.zip(read.quote.as_ref()).is_some_and(|(delimiter, quote)| quote.contains(delimiter)) {
             field.report(field.key_error("`delimiter` and `quote` are the same").suggest("change one of them"));
@@ -140,20 +142,16 @@ impl ReadOptions {
 
     /// A column's own options, with the batch's for each kind of value on which they say nothing.
     pub fn spelling_of(&self, column: &str) -> SpellingOptions {
-        self.columns.get(column).map_or_else(|| self.spelling.clone(), |own| own.over(&self.spelling))
+        self.columns.get(column).map_or_else(|| self.spelling.clone(), |own| own.spelling.over(&self.spelling))
     }
 }
 
-fn column_spellings(field: &Field) -> Option<IndexMap<String, SpellingOptions>> {
-    let column = |column: Field| {
-        let options: Mapping = column.mapping()?;
-        options.refuse_unknown("option", &SpellingOptions::KEYS);
-        Some((column.name.to_owned(), SpellingOptions::read(&options)))
-    };
+fn column_options(field: &Field) -> Option<IndexMap<String, ColumnOptions>> {
+    let column = |column: Field| Some((column.name.to_owned(), ColumnOptions::read(&column)?));
     Some(field.mapping()?.fields().filter_map(column).collect())
 }
 
-fn delimiter(field: &Field) -> Option<char> {
+pub fn delimiter(field: &Field) -> Option<char> {
     match field.text()?.as_bytes() {
         b"tab" | b"\\t" => Some('\t'),
         [byte] if !matches!(byte, b'"' | b'\r' | b'\n' | 0) => Some(char::from(*byte)),
@@ -161,7 +159,7 @@ fn delimiter(field: &Field) -> Option<char> {
     }
 }
 
-fn encoding(field: &Field) -> Option<String> {
+pub fn encoding(field: &Field) -> Option<String> {
     let label = field.spelling()?.to_ascii_lowercase().replace("latin-", "latin");
     if encoding_rs::Encoding::for_label_no_replacement(label.as_bytes()).is_none() {
         let unknown = field.error(format!("`{label}` is not an encoding"));

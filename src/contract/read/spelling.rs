@@ -79,11 +79,12 @@ fn date_format(field: &Field) -> Option<String> {
 }
 
 /// Whether a moment that is written with `pattern` can be read again. Zone names cannot: they would be skipped.
-fn gives_back_a_date(pattern: &str) -> bool {
+pub fn gives_back_a_date(pattern: &str) -> bool {
     let Ok(items) = StrftimeItems::new(pattern).parse() else { return false };
     let (mut text, mut parsed) = (String::new(), Parsed::new());
     !pattern.contains("%Z")
-        && chrono::DateTime::UNIX_EPOCH.format_with_items(items.iter()).write_to(&mut text).is_ok()
+        // The flag that lets an offset be `Z` is for reading only.
+        && chrono::DateTime::UNIX_EPOCH.format(&pattern.replace("%#z", "%z")).write_to(&mut text).is_ok()
         && parse(&mut parsed, &text, items.iter()).is_ok()
         && (parsed.to_naive_date().is_ok() || parsed.timestamp().is_some())
 }

@@ -6,8 +6,13 @@ mod postal_code;
 
 use regex::Regex;
 
-pub const NAMES: [&str; 12] =
-    ["email", "url", "phone", "ipv4", "ipv6", "mac", "swift", "isbn", "vin", "credit_card", "iban", "postal_code"];
+use super::iso8601;
+
+#[rustfmt::skip]
+pub const NAMES: [&str; 14] = [
+    "email", "url", "phone", "ipv4", "ipv6", "mac", "swift", "isbn", "vin", "credit_card", "iban", "postal_code",
+    "iso_date", "iso_datetime",
+];
 
 const EMAIL_LABEL: &str = "[A-Za-z0-9](?:[A-Za-z0-9-]{0,61}[A-Za-z0-9])?";
 const PHONE_GAP: &str = r"[-.\s]?";
@@ -49,6 +54,8 @@ impl Spec {
             ("ipv4" | "ipv4_address", _) => (Some(r"[0-9]{1,3}(?:\.[0-9]{1,3}){3}".to_owned()), Some(octets_fit)),
             ("ipv6" | "ipv6_address", _) => (None, Some(is_ipv6)),
             ("isbn" | "isbn-10" | "isbn-13", _) => (None, Some(check_digits::is_isbn)),
+            ("iso_date", _) => (None, Some(is_iso_date)),
+            ("iso_datetime", _) => (None, Some(is_iso_datetime)),
             ("vin", _) => (None, Some(check_digits::is_vin)),
             ("credit_card" | "creditcard", _) => (None, Some(check_digits::is_card_number)),
             _ => return Err(SpecError::Unknown),
@@ -70,6 +77,15 @@ fn split_country(name: &str) -> (String, Option<String>) {
     let country = country.trim().to_uppercase();
     let short = isocountry::CountryCode::for_alpha3(&country).map_or(country.clone(), |code| code.alpha2().to_owned());
     (base.trim().to_lowercase(), Some(short).filter(|code| !code.is_empty()))
+}
+
+/// Midnight may be spelled out.
+pub fn is_iso_date(text: &str) -> bool {
+    iso8601::stamp(text.as_bytes()).is_ok_and(|stamp| stamp.wall_clock().time() == chrono::NaiveTime::MIN)
+}
+
+pub fn is_iso_datetime(text: &str) -> bool {
+    iso8601::stamp(text.as_bytes()).is_ok()
 }
 
 fn octets_fit(address: &str) -> bool {

@@ -1,24 +1,28 @@
 //! Tests of one cell at a time.
 
+use bigdecimal::BigDecimal;
 use hashbrown::HashSet;
 use polars::prelude::PolarsResult;
 use polars_arrow::array::Utf8ViewArray;
 use polars_arrow::bitmap::Bitmap;
 
 use super::compare::Bound;
+use super::document::DocumentColumn;
 use super::text::{Pattern, TextSet, once_a_value};
+use crate::contract::json_schema::JsonSchema;
+use crate::contract::{CellTest, ColumnType, Comparison, Literal, NullPolicy};
 use crate::engine::bits::bits_of;
-
-use crate::contract::{CellTest, ColumnType, Comparison, Literal};
 use crate::engine::columns::Columns;
-use crate::engine::constant::Constant;
+use crate::engine::constant::{Constant, scale_of};
 use crate::engine::frame::{Frame, Values};
 use crate::engine::keys::float_bits;
 
 pub struct CellKernel<'a> {
     column: usize,
+    /// The columns that it is compared with.
+    others: Vec<usize>,
     test: Test<'a>,
-    nulls_pass: bool,
+    nulls: NullPolicy,
 }
 
 enum Test<'a> {
@@ -30,6 +34,8 @@ enum Test<'a> {
     /// The format's shape, and what a value of that shape must pass too.
     Format(Option<Pattern<'a>>, Option<fn(&str) -> bool>),
     Length(std::ops::RangeInclusive<u64>),
+    MultipleOf(Multiples),
+    Conforms(&'a JsonSchema, DocumentColumn),
 }
 
 #[derive(Default)]
@@ -40,7 +46,8 @@ struct Members {
 }
 
 impl<'a> CellKernel<'a> {
-    pub fn bind(column: usize, test: &'a CellTest, nulls_pass: bool, columns: &Columns) -> Result<Self, String> {
+    pub fn bind(read: &[usize], test: &'a CellTest, nulls: NullPolicy, columns: &Columns) -> Result<Self, String> {
+        let column = read[0];
         let bound = |comparison, operand| Bound::bind(column, comparison, operand, columns);
         let test = match test {
             CellTest::Always => Test::Fixed(true),
@@ -55,8 +62,10 @@ impl<'a> CellKernel<'a> {
             CellTest::Pattern { regex, found } => Test::Pattern(Pattern::new(regex), *found),
             CellTest::Format(spec) => Test::Format(spec.shape.as_ref().map(Pattern::new), spec.test),
             CellTest::Length { min, max } => Test::Length(min.unwrap_or(0)..=max.unwrap_or(u64::MAX)),
+            CellTest::MultipleOf(step) => Test::MultipleOf(Multiples::of(step, columns.kind(column))),
+            CellTest::Conforms(schema) => Test::Conforms(schema, DocumentColumn::at(column, columns)),
         };
-        Ok(Self { column, test, nulls_pass })
+        Ok(Self { column, others: read[1..].to_vec(), test, nulls })
     }
 
     pub fn passing(&self, frame: &Frame) -> PolarsResult<Bitmap> {
@@ -85,8 +94,27 @@ impl<'a> CellKernel<'a> {
             Test::Length(range) => self.on_texts(frame, |texts| {
                 texts.values_iter().map(|text| range.contains(&(text.chars().count() as u64))).collect()
             })?,
+            Test::MultipleOf(multiples) => multiples.contain(frame.values(self.column)?),
+            Test::Conforms(schema, column) => column.conforming(schema, frame)?,
         };
-        Ok(judged.select_constant(&passing, self.nulls_pass))
+        if self.nulls == NullPolicy::all(self.nulls.null) {
+            return Ok(judged.select_constant(&passing, self.nulls.null));
+        }
+        Ok(&(&judged & &passing) | &(&!&judged & &self.excused(frame)?))
+    }
+
+    /// Of the rows that have no value to judge, those that pass.
+    fn excused(&self, frame: &Frame) -> PolarsResult<Bitmap> {
+        let NullPolicy { null, absent, nan } = self.nulls;
+        let blank = match frame.absent(self.column)? {
+            Some(is_absent) => is_absent.select_constant(&frame.every_row(absent), null),
+            None => frame.every_row(null || absent),
+        };
+        let mut filled = frame.present(self.column)?;
+        for other in &self.others {
+            filled = &filled & &frame.present(*other)?;
+        }
+        Ok((!&filled).select_constant(&blank, nan))
     }
 
     fn on_texts(&self, frame: &Frame, judge: impl Fn(&Utf8ViewArray) -> Bitmap) -> PolarsResult<Bitmap> {
@@ -95,6 +123,41 @@ impl<'a> CellKernel<'a> {
             // Only a column of nulls gets here.
             _ => frame.every_row(false),
         })
+    }
+}
+
+struct Multiples {
+    step: BigDecimal,
+    kind: ColumnType,
+    /// The step in the column's ticks, if it is a whole number of them.
+    ticks: Option<i128>,
+}
+
+impl Multiples {
+    fn of(step: &BigDecimal, kind: &ColumnType) -> Self {
+        let ticks = match Constant::scaled(step, scale_of(kind)) {
+            Constant::Ticks { floor, is_exact: true } => Some(floor),
+            _ => None,
+        };
+        Self { step: step.clone(), kind: kind.clone(), ticks }
+    }
+
+    fn contain(&self, values: &Values) -> Bitmap {
+        let holds = |value: BigDecimal| value % &self.step == 0;
+        let of_ticks = |value: i128| match self.ticks {
+            Some(step) => value % step == 0,
+            None => holds(BigDecimal::new(value.into(), scale_of(&self.kind).into())),
+        };
+        let of_float = |value: &f64| {
+            let is_wide = self.kind == ColumnType::FLOAT64;
+            if is_wide { format!("{value:e}") } else { format!("{:e}", *value as f32) }.parse().is_ok_and(holds)
+        };
+        match values {
+            Values::Narrow(values) => bits_of(values.downcast_as_array().values(), |value| of_ticks((*value).into())),
+            Values::Wide(values) => bits_of(values.downcast_as_array().values(), |value| of_ticks(*value)),
+            Values::Float(values) => bits_of(values.downcast_as_array().values(), of_float),
+            Values::Text(values) => Bitmap::new_zeroed(values.len()),
+        }
     }
 }
 

@@ -4,6 +4,7 @@
 use std::hash::BuildHasher;
 use std::io;
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{LazyLock, Mutex, PoisonError};
 
 use foldhash::fast::RandomState;
@@ -71,6 +72,8 @@ pub struct KeyStore {
     /// What is left of the budget for full pages. Later ones go to the file.
     spare_bytes: usize,
     keys: usize,
+    /// Known once the copies have been found.
+    distinct: AtomicUsize,
     file: SpillFile,
     budget: Budget,
 }
@@ -84,6 +87,7 @@ impl KeyStore {
             page_bytes,
             spare_bytes,
             keys: 0,
+            distinct: AtomicUsize::new(0),
             file: SpillFile::default(),
             budget,
         }
@@ -103,6 +107,11 @@ impl KeyStore {
         }
         self.keys += keys.entries.len();
         Ok(())
+    }
+
+    /// How many keys there were, and how many different ones.
+    pub fn counts(&self) -> (u64, u64) {
+        (self.keys as u64, self.distinct.load(Ordering::Relaxed) as u64)
     }
 
     #[cold]
@@ -141,6 +150,7 @@ impl KeyStore {
                         copies.into_iter().for_each(|(segment, row)| failures.add(segment, row));
                     }
                 }
+                self.distinct.fetch_add(seen.firsts.len(), Ordering::Relaxed);
             }
             Ok(())
         };

@@ -5,9 +5,14 @@ mod automaton;
 mod cell;
 mod compare;
 mod distinct;
+mod document;
 mod exact_sum;
+mod metric;
 mod order;
+mod query;
+mod score;
 mod sorter;
+mod summary;
 mod text;
 
 use polars::prelude::PolarsResult;
@@ -20,6 +25,7 @@ use super::sql::Condition;
 use super::tally::{Failures, Segments};
 use super::{Control, Settings};
 use crate::contract::Rule;
+use crate::contract::json_schema::JsonSchema;
 use crate::input::Stop;
 use crate::report::Outcome;
 
@@ -30,7 +36,14 @@ pub enum Kernel<'a> {
         nulls_pass: bool,
     },
     Complete(Vec<usize>),
-    Distinct(Vec<usize>),
+    Distinct {
+        columns: Vec<usize>,
+        skips_nulls: bool,
+    },
+    Record(&'a JsonSchema, Vec<document::DocumentColumn>),
+    /// The columns in which no row may have anything.
+    Vacant(Vec<usize>),
+    Metric(Box<metric::MetricKernel<'a>>),
     Order(order::OrderKernel),
     Aggregate(aggregate::AggregateKernel<'a>),
     /// Known from the layout alone; holds how the check failed.
@@ -43,6 +56,9 @@ pub enum Part {
     Keys(distinct::Keys),
     Points(Vec<u8>),
     Measures(aggregate::Measures),
+    Numbers(summary::Numbers),
+    Rows(polars::prelude::DataFrame),
+    Score(score::Counts),
     Nothing,
 }
 
@@ -50,6 +66,9 @@ pub enum Part {
 pub enum State {
     Distinct(distinct::KeyStore),
     Order(order::Walk),
+    Summary(Box<summary::Gathered>),
+    Rows(query::HeldRows),
+    Score(score::Counts),
     Measures(aggregate::Measures),
     Nothing,
 }
@@ -58,15 +77,18 @@ impl<'a> Kernel<'a> {
     /// The error says why the rule cannot run. `read` holds the places of the rule's columns.
     pub fn bind(rule: &'a Rule, read: &[usize], columns: &Columns, settings: &Settings) -> Result<Self, String> {
         Ok(match rule {
-            Rule::Cell { test, nulls_pass, .. } => {
-                Self::Cell(cell::CellKernel::bind(read[0], test, *nulls_pass, columns)?.into())
-            }
+            Rule::Cell { test, nulls, .. } => Self::Cell(cell::CellKernel::bind(read, test, *nulls, columns)?.into()),
             Rule::Conditions { all, nulls_pass } => {
                 let all = all.iter().map(|condition| Condition::bind(condition, columns, settings.as_of));
                 Self::Conditions { all: all.collect::<Result<_, _>>()?, nulls_pass: *nulls_pass }
             }
             Rule::Complete(_) => Self::Complete(read.to_vec()),
-            Rule::Distinct(_) => Self::Distinct(read.to_vec()),
+            Rule::Distinct { skips_nulls, .. } => Self::Distinct { columns: read.to_vec(), skips_nulls: *skips_nulls },
+            Rule::Record(_, schema) => {
+                Self::Record(schema, read.iter().map(|place| document::DocumentColumn::at(*place, columns)).collect())
+            }
+            Rule::OnlyColumns(_) => Self::Vacant(read.to_vec()),
+            Rule::Metric(metric) => Self::Metric(metric::MetricKernel::bind(metric, read, columns, settings)?.into()),
             Rule::Order(rule) => Self::Order(order::OrderKernel::bind(rule, read, columns.kind(read[0]))),
             Rule::Aggregate(rule) => {
                 let column = read.first().map(|&place| (place, columns.kind(place).clone()));
@@ -90,17 +112,26 @@ impl<'a> Kernel<'a> {
     }
 
     pub fn keeps_keys(&self) -> bool {
-        matches!(self, Self::Distinct(_)) || matches!(self, Self::Order(order) if order.sorts())
+        match self {
+            Self::Order(order) => order.sorts(),
+            Self::Metric(metric) => metric.keeps_keys(),
+            other => matches!(other, Self::Distinct { .. }),
+        }
     }
 
     /// Whether it can judge a column that has several values in a row.
     pub fn takes_lists(&self) -> bool {
-        matches!(self, Self::Cell(_)) || matches!(self, Self::Aggregate(kernel) if !kernel.needs_one_value_a_row())
+        match self {
+            Self::Aggregate(kernel) => !kernel.needs_one_value_a_row(),
+            Self::Metric(metric) => metric.takes_lists(),
+            other => matches!(other, Self::Cell(_)),
+        }
     }
 
     pub fn start(&self, budget: &Budget) -> State {
         match self {
-            Self::Distinct(_) => State::Distinct(distinct::KeyStore::new(budget.clone())),
+            Self::Metric(metric) => metric.start(budget),
+            Self::Distinct { .. } => State::Distinct(distinct::KeyStore::new(budget.clone())),
             Self::Order(order) => State::Order(order.start(budget)),
             Self::Aggregate(_) => State::Measures(aggregate::Measures::default()),
             _ => State::Nothing,
@@ -111,24 +142,34 @@ impl<'a> Kernel<'a> {
     pub fn evaluate(&self, frame: &Frame, rows: &Bitmap, segments: &Segments) -> PolarsResult<Part> {
         let failing = |passing: Bitmap| Part::Failing(rows & &!&passing);
         let both = |so_far: Bitmap, next: PolarsResult<Bitmap>| next.map(|next| &so_far & &next);
+        let complete =
+            |columns: &[usize]| columns.iter().map(|&column| frame.present(column)).try_fold(rows.clone(), both);
         Ok(match self {
             Self::Cell(kernel) => failing(kernel.passing(frame)?),
             Self::Conditions { all, nulls_pass } => failing(
                 all.iter().map(|condition| condition.holds(frame, rows, *nulls_pass)).try_fold(rows.clone(), both)?,
             ),
-            Self::Complete(columns) => {
-                failing(columns.iter().map(|&column| frame.present(column)).try_fold(rows.clone(), both)?)
+            Self::Complete(columns) => failing(complete(columns)?),
+            Self::Distinct { columns, skips_nulls } => {
+                let keyed = if *skips_nulls { &complete(columns)? } else { rows };
+                Part::Keys(distinct::Keys::of(frame, columns, keyed, segments)?)
             }
-            Self::Distinct(columns) => Part::Keys(distinct::Keys::of(frame, columns, rows, segments)?),
+            Self::Record(schema, columns) => failing(document::conforming_rows(schema, columns, frame, rows)?),
+            Self::Vacant(columns) => {
+                let vacant = |&column: &usize| frame.absent(column)?.map_or_else(|| Ok(!&frame.present(column)?), Ok);
+                failing(columns.iter().map(vacant).try_fold(rows.clone(), both)?)
+            }
+            Self::Metric(metric) => metric.evaluate(frame, rows, segments)?,
             Self::Order(kernel) => Part::Points(kernel.points(frame, rows, segments)?),
             Self::Aggregate(kernel) => Part::Measures(kernel.measure(frame, rows)?),
             Self::Decided(_) => Part::Nothing,
         })
     }
 
-    /// The outcome of a table-level check over `rows` picked rows; None for a row check.
-    pub fn table_outcome(&self, state: &State, rows: u64, is_sensitive: bool) -> Option<Outcome> {
+    /// The outcome of a table-level check, given how many rows it picked and failed; None for a row check.
+    pub fn table_outcome(&self, state: &State, (rows, failed): (u64, u64), is_sensitive: bool) -> Option<Outcome> {
         match (self, state) {
+            (Self::Metric(metric), _) => Some(metric.outcome(state, (rows, failed), is_sensitive)),
             (Self::Decided(failure), _) => Some(Outcome::of_table(failure.clone())),
             (Self::Aggregate(kernel), State::Measures(measures)) => Some(kernel.outcome(measures, rows, is_sensitive)),
             _ => None,
@@ -153,6 +194,9 @@ impl State {
             (Self::Distinct(store), Part::Keys(keys)) => store.add(&keys, segments, first_row)?,
             (Self::Order(walk), Part::Points(points)) => walk.add(&points, first_row, failures)?,
             (Self::Measures(measures), Part::Measures(more)) => measures.merge(more),
+            (Self::Summary(gathered), Part::Numbers(more)) => gathered.add(more)?,
+            (Self::Rows(held), Part::Rows(more)) => held.add(more),
+            (Self::Score(counts), Part::Score(more)) => counts.merge(&more),
             _ => {}
         }
         Ok(())
@@ -163,7 +207,8 @@ impl State {
         match self {
             Self::Distinct(store) => store.find_copies(failures, threads, control),
             Self::Order(walk) => walk.finish(failures, control),
-            Self::Measures(_) | Self::Nothing => Ok(()),
+            Self::Summary(gathered) => gathered.finish(control),
+            Self::Measures(_) | Self::Rows(_) | Self::Score(_) | Self::Nothing => Ok(()),
         }
     }
 }

@@ -17,7 +17,7 @@ pub use parquet::ParquetFile;
 pub use types::{cell_json, cell_text, polars_unit};
 
 use super::batch::Opened;
-use super::text::on_clock;
+use super::text::{Rereader, on_clock};
 use super::{
     Block, Cells, Chunk, Cursor, Heading, Layout, Lookup, Presence, Reader, Request, SentCell, SentRow, Stop,
     WholeColumn, unreadable,
@@ -57,11 +57,13 @@ pub struct Columnar<'a, F> {
     decoded: Vec<bool>,
     /// For each column of times without a zone, the one that `read.timezone` gives it.
     clocks: HashMap<usize, Tz>,
+    /// For each column that is not taken as it is stored.
+    rereaders: HashMap<usize, Rereader<'a>>,
     block_rows: usize,
 }
 
 impl<'a, F: ColumnFile> Columnar<'a, F> {
-    pub fn open(parts: Opened<'a, F>, request: &Request) -> Result<Self, Stop> {
+    pub fn open(parts: Opened<'a, F>, request: &Request<'a>) -> Result<Self, Stop> {
         let types = |file: &F| {
             let typed =
                 file.schema().iter_values().map(|field| (field.name.to_string(), DataType::from_arrow_field(field)));
@@ -94,9 +96,17 @@ impl<'a, F: ColumnFile> Columnar<'a, F> {
             request.known_names().into_iter().filter(|name| !schema.contains(name)).filter_map(into_column).collect();
         let own = own.into_iter().map(|(name, kind)| Heading { name, kind, presence: Presence::Own });
         let mut columns: Vec<_> = own.chain(paths).collect();
+        let reread = |(place, heading): (usize, &mut Heading)| {
+            let rereader = Rereader::of(&heading.name, &heading.kind, request)?;
+            heading.kind = rereader.kind().clone();
+            Some((place, rereader))
+        };
+        let rereaders: HashMap<_, _> = columns.iter_mut().enumerate().filter_map(reread).collect();
         let clocks = set_clocks(&mut columns, request);
 
-        let mut decoded: Vec<_> = columns.iter().map(|column| request.wants(&column.name)).collect();
+        let is_decoded =
+            |(place, column): (usize, &Heading)| request.wants(&column.name) || rereaders.contains_key(&place);
+        let mut decoded: Vec<_> = columns.iter().enumerate().map(is_decoded).collect();
         // The row count is the data's to prove, so one column is always decoded.
         if let Some(first) = decoded.iter().all(|wanted| !wanted).then(|| decoded.first_mut()).flatten() {
             *first = true;
@@ -110,6 +120,7 @@ impl<'a, F: ColumnFile> Columnar<'a, F> {
             layout: Layout { columns, ordered: true, read, ..Layout::default() },
             decoded,
             clocks,
+            rereaders,
             block_rows,
         })
     }
@@ -133,11 +144,28 @@ impl<'a, F: ColumnFile> Columnar<'a, F> {
         let rest = &heading.name[self.layout.columns[root].name.len()..];
         let (series, owners) =
             guarded(F::FORMAT, &format!("column `{}`", heading.name), || paths::follow(series, rest))?;
-        Ok(Cells { series, unreadable: Vec::new(), owners })
+        Ok(Cells { owners, ..Cells::of(series) })
+    }
+
+    fn whole(&self, place: usize, series: Series) -> Result<WholeColumn, Stop> {
+        let (series, is_json) = match self.rereaders.get(&place) {
+            Some(rereader) => {
+                (rereader.as_declared(series).map_err(std::io::Error::other)?, rereader.kind().is_held_as_json())
+            }
+            None => (series, false),
+        };
+        Ok(WholeColumn { place, series, is_json, absent: Vec::new() })
     }
 
     fn cells(&self, block: &Block, place: usize, roots: &mut HashMap<usize, Series>) -> Result<Cells, Stop> {
         let mut cells = self.stored(block, place, rows_of(block), roots)?;
+        if let Some(mut read) = self.rereaders.get(&place).and_then(|rereader| rereader.read(&cells.series)) {
+            if let Some(owners) = &cells.owners {
+                read.unreadable.iter_mut().for_each(|(place, _)| *place = owners[*place]);
+                read.unreadable.dedup_by_key(|(row, _)| *row);
+            }
+            return Ok(Cells { owners: cells.owners, ..read });
+        }
         let ColumnType::Datetime { unit: Some(unit), zone } = self.layout.columns[place].kind else { return Ok(cells) };
         let Some((clock, times)) = self.clocks.get(&place).zip(cells.series.try_datetime()) else { return Ok(cells) };
         let placed = times.physical().iter().enumerate().map(|(index, ticks)| {
@@ -200,19 +228,17 @@ impl<F: ColumnFile> Reader for Columnar<'_, F> {
     }
 
     fn decode_whole(&self, block: &Block) -> Result<(usize, Vec<WholeColumn>), Stop> {
-        let whole = |place| {
-            Ok(WholeColumn { place, series: self.cells(block, place, &mut HashMap::new())?.series, is_json: false })
-        };
+        let whole = |place| self.whole(place, self.cells(block, place, &mut HashMap::new())?.series);
         Ok((rows_of(block), (0..self.parts.files[0].schema().len()).map(whole).collect::<Result<_, Stop>>()?))
     }
 
     fn empty_columns(&self) -> Result<Vec<WholeColumn>, Stop> {
-        let empty = |(place, field): (usize, &polars::prelude::ArrowField)| WholeColumn {
-            place,
-            series: Series::new_empty(field.name.clone(), &DataType::from_arrow_field(field)),
-            is_json: false,
+        let empty = |(place, field): (usize, &polars::prelude::ArrowField)| {
+            let stored = Series::new_empty(field.name.clone(), &DataType::from_arrow_field(field));
+            let read = self.rereaders.get(&place).and_then(|rereader| rereader.read(&stored));
+            self.whole(place, read.map_or(stored, |cells| cells.series))
         };
-        Ok(self.parts.files[0].schema().iter_values().enumerate().map(empty).collect())
+        self.parts.files[0].schema().iter_values().enumerate().map(empty).collect()
     }
 
     fn look_up(&self, block: &Block, lookups: &[Lookup]) -> Result<Vec<SentRow>, Stop> {

@@ -43,6 +43,9 @@ pub struct ColumnReader<'a> {
     pub clock: chrono_tz::Tz,
     /// Set by decoding: the column holds instants, whatever its type says.
     pub has_offsets: AtomicBool,
+    /// Whether a time must state its offset, or must not.
+    pub needs_offset: Option<bool>,
+    has_own_nulls: bool,
     pub is_wanted: bool,
     /// Nothing says what this column holds, so JSON values of any type are taken as they are written.
     pub takes_anything: bool,
@@ -59,6 +62,11 @@ impl<'a> ColumnReader<'a> {
         let (declared, options, shapes) = (request.types_of(name), request.options, &evidence.shapes);
         let (expected, is_wanted) = (request.expected.get(name).copied(), request.wants(name));
         let (kind, openness, is_safe_guess) = match declared[..] {
+            [] if is_wanted
+                && (expected == Some(ValueKind::Json) || request.sees_records && !request.named.contains(name)) =>
+            {
+                (ColumnType::Json, Openness::Fixed, true)
+            }
             // Digits that a pattern is to judge are text.
             [] if !is_wanted || is_csv && expected == Some(ValueKind::Text) => {
                 (ColumnType::String, Openness::Fixed, true)
@@ -78,10 +86,12 @@ impl<'a> ColumnReader<'a> {
             ([], Some(ValueKind::Dated)) => Some(Family::Date),
             _ => None,
         };
+        let own = options.columns.get(name);
+        let timezone = own.and_then(|own| own.timezone).or(options.timezone);
         let (kind, clock) = match kind {
             ColumnType::Datetime { unit, zone } => {
-                let named = options.timezone.filter(|_| zone == Zone::Any).map_or(zone, Zone::Named);
-                (ColumnType::Datetime { unit, zone: named }, options.timezone.unwrap_or(zone.clock()))
+                let named = timezone.filter(|_| zone == Zone::Any).map_or(zone, Zone::Named);
+                (ColumnType::Datetime { unit, zone: named }, timezone.unwrap_or(zone.clock()))
             }
             other => (other, chrono_tz::Tz::UTC),
         };
@@ -94,6 +104,8 @@ impl<'a> ColumnReader<'a> {
             notices: Vec::new(),
             clock,
             has_offsets: AtomicBool::new(false),
+            needs_offset: own.and_then(|own| own.has_offset),
+            has_own_nulls: own.is_some_and(|own| own.null_values.is_some()),
             is_wanted,
             takes_anything: declared.is_empty() && expected != Some(ValueKind::Text),
             options,
@@ -201,9 +213,7 @@ impl<'a> ColumnReader<'a> {
     ) -> impl Iterator<Item = (&'t str, CellKind)> {
         let present = cells.filter(|(text, kind)| !self.is_declared_null(text, *kind));
         let trimmed = present.map(|(text, kind)| (self.trimmed(text, kind), kind));
-        trimmed.filter(|(text, kind)| {
-            !(matches!(kind, CellKind::SheetError | CellKind::DeadEnd) || kind.is_untyped() && text.is_empty())
-        })
+        trimmed.filter(|(text, kind)| kind.is_value() && !(kind.is_untyped() && text.is_empty()))
     }
 
     fn vote<'t>(&self, cells: impl Iterator<Item = (&'t str, CellKind)>, votes: &mut Votes) {
@@ -264,6 +274,7 @@ impl<'a> ColumnReader<'a> {
     /// Whether the cell is null in a column that is not text.
     pub fn is_null_word(&self, text: &str, kind: CellKind) -> bool {
         kind.is_untyped()
+            && !self.has_own_nulls
             && match &self.options.null_values {
                 Some(words) => words.iter().any(|word| word == text),
                 None => !self.options.strict && NULL_WORDS.iter().any(|word| word.eq_ignore_ascii_case(text)),

@@ -9,7 +9,8 @@ use polars_arrow::bitmap::MutableBitmap;
 
 use super::column::ColumnReader;
 use super::table::{CellKind, Column, Kinds};
-use super::{nested, number, quick, temporal};
+use super::whole::as_json;
+use super::{coerce, nested, number, quick, temporal};
 use crate::contract::{ColumnType, TimeUnit, Zone};
 use crate::input::{Cells, polars_unit};
 use crate::report::Notice;
@@ -39,7 +40,7 @@ impl ColumnReader<'_> {
             let message = "numbers in brackets, or with a trailing or typographic minus, were read as negative";
             notices.push(Notice::of_column("other_negatives", &self.name, message));
         }
-        Some(Cells { series, unreadable: decoder.unreadable, owners: None })
+        Some(Cells { unreadable: decoder.unreadable, ..Cells::of(series) })
     }
 }
 
@@ -80,6 +81,7 @@ impl Decoder<'_, '_> {
             }
             ColumnType::Boolean => self.values(boolean).collect::<BooleanChunked>().into_series(),
             ColumnType::Null => Series::new_null(PlSmallStr::EMPTY, self.values(|_| Err::<(), _>("not null")).count()),
+            ColumnType::Json => self.documents(),
             ref kind if kind.is_nested() => self
                 .values(|text| nested::canonical(text, kind, column.nesting))
                 .collect::<StringChunked>()
@@ -88,9 +90,27 @@ impl Decoder<'_, '_> {
         })
     }
 
+    /// Each value as JSON text. A CSV cell is what it spells if that is JSON, and otherwise a string.
+    fn documents(&mut self) -> Series {
+        let column = self.column;
+        let document = |(place, (text, kind)): (usize, (&str, CellKind))| match kind {
+            _ if column.is_declared_null(text, kind) => None,
+            _ if kind.is_untyped() && !text.starts_with('"') && nested::is_json(text) => {
+                Some(as_json((text, CellKind::Nested)))
+            }
+            _ if kind.is_value() => Some(as_json((text, kind))),
+            _ => {
+                self.unreadable.extend(cell_problem(text, kind, &column.kind).map(|problem| (place, problem)));
+                None
+            }
+        };
+        self.cells.iter().enumerate().map(document).collect::<StringChunked>().into_series()
+    }
+
     fn datetimes(&mut self, unit: TimeUnit, zone: Zone) -> Series {
         let (clock, has_offsets) = (self.column.clock, std::cell::Cell::new(false));
-        let is_usual = unit == TimeUnit::Microseconds && clock == chrono_tz::UTC;
+        let needs_offset = self.column.needs_offset;
+        let is_usual = needs_offset.is_none() && unit == TimeUnit::Microseconds && clock == chrono_tz::UTC;
         let quick = |text: &[u8]| {
             let (micros, has_offset) = quick::micros(text).filter(|_| is_usual)?;
             has_offsets.set(has_offsets.get() | has_offset);
@@ -99,7 +119,11 @@ impl Decoder<'_, '_> {
         let ticks = self.quick_numbers::<Int64Type>(quick, |text| {
             let stamp = temporal::stamp(text)?;
             has_offsets.set(has_offsets.get() | stamp.offset.is_some());
-            temporal::exact_ticks(stamp, unit, clock)
+            match (needs_offset, stamp.offset) {
+                (Some(true), None) => Err("a time without an offset, in a column whose times have one"),
+                (Some(false), Some(_)) => Err("a time with an offset, in a column whose times have none"),
+                _ => temporal::exact_ticks(stamp, unit, clock),
+            }
         });
         self.column.has_offsets.fetch_or(has_offsets.get(), Ordering::Relaxed);
         ticks.into_datetime(
@@ -173,7 +197,7 @@ impl Decoder<'_, '_> {
         if column.is_declared_null(text, kind) {
             return Ok(None);
         }
-        kind_problem(kind, &column.kind).map_or(Ok(()), Err)?;
+        cell_problem(text, kind, &column.kind).map_or(Ok(()), Err)?;
         let trimmed = column.trimmed(text, kind);
         let negative = column.magnitude(trimmed, kind).map(|digits| format!("-{digits}"));
         let written = negative.as_deref().unwrap_or(trimmed);
@@ -202,8 +226,8 @@ impl Decoder<'_, '_> {
             _ if direct.has(kind) => true,
             _ if column.is_declared_null(text, kind) => false,
             _ => {
-                let problem =
-                    kind_problem(kind, &ColumnType::String).filter(|_| !(column.takes_anything && kind.is_json()));
+                let problem = cell_problem(text, kind, &ColumnType::String)
+                    .filter(|_| !(column.takes_anything && kind.is_json()));
                 self.unreadable.extend(problem.map(|problem| (row, problem)));
                 problem.is_none()
             }
@@ -216,6 +240,10 @@ impl Decoder<'_, '_> {
         }
         (!self.unreadable.is_empty()).then(|| Series::new_null(PlSmallStr::EMPTY, cells.length))
     }
+}
+
+fn cell_problem(text: &str, cell: CellKind, column: &ColumnType) -> Option<&'static str> {
+    if cell == CellKind::Refused { Some(coerce::reason_of(text)) } else { kind_problem(cell, column) }
 }
 
 /// JSON values carry their type: `"42"` is no number, and `42` is no text.

@@ -1,13 +1,16 @@
 //! What the text formats share: settling each column's type and spelling, and reading cells by them.
 
+mod coerce;
 mod column;
 mod decode;
 mod header;
 mod nested;
 mod number;
 mod paths;
+mod prepare;
 mod quick;
 mod spelling;
+mod stored;
 mod survey;
 pub mod table;
 mod tally;
@@ -18,6 +21,7 @@ use bigdecimal::BigDecimal;
 use indexmap::IndexSet;
 
 pub use header::fold_name;
+pub use stored::Rereader;
 pub use temporal::{on_clock, ticks_of};
 
 use super::batch::Opened;
@@ -25,9 +29,10 @@ use super::source::line_ends;
 use super::{Block, Chunk, Cursor, Layout, Lookup, Presence, Reader, Request, SentRow, Stop, WholeColumn, unreadable};
 use crate::contract::{Figure, Number, ReadOptions};
 use crate::report::Notice;
+use prepare::Preparation;
 use spelling::Family;
 use survey::Survey;
-use table::Table;
+use table::{CellKind, Table};
 
 /// A block holds at most this many cells, however short or sparse its records are.
 const BLOCK_CELLS: usize = 1 << 20;
@@ -100,8 +105,18 @@ impl<'a, S: Syntax> TextReader<'a, S> {
     }
 
     fn split<'b>(&self, block: &'b Block) -> Result<Table<'b>, Stop> {
+        self.split_with(block, &self.survey.preparations)
+    }
+
+    fn split_with<'b>(&self, block: &'b Block, preparations: &[(usize, Preparation)]) -> Result<Table<'b>, Stop> {
         let mut table = self.parts.with(block.start.part, |part| part.split(block, &self.survey.names))?;
+        // A coercion may make the object that a path leads into, so the columns come first.
+        let is_path = |column: usize| self.survey.paths.iter().any(|path| path.column == column);
+        let (of_paths, own): (Vec<&(usize, Preparation)>, _) =
+            preparations.iter().partition(|(column, _)| is_path(*column));
+        own.iter().for_each(|(column, preparation)| preparation.apply(&mut table, *column));
         self.survey.paths.iter().for_each(|path| path.follow(&mut table, self.survey.request.limits.nesting));
+        of_paths.iter().for_each(|(column, preparation)| preparation.apply(&mut table, *column));
         Ok(table)
     }
 
@@ -150,8 +165,9 @@ impl<'a, S: Syntax> TextReader<'a, S> {
         for (reader, heading) in self.survey.readers.iter().zip(&columns) {
             reader.ambiguity.clone().map_or(Ok(()), unreadable)?;
             notices.extend(reader.notices.iter().cloned());
-            read.columns.extend(reader.spelling.as_ref().map(|spelling| (reader.name.clone(), spelling.options())));
-            if heading.presence == Presence::Null {
+            read.columns
+                .extend(reader.spelling.as_ref().map(|spelling| (reader.name.clone(), spelling.options().into())));
+            if heading.presence == Presence::Null && !self.survey.request.records {
                 notices.push(Notice::of_column("columns", &heading.name, "no record has this key"));
             }
         }
@@ -222,6 +238,12 @@ impl<S: Syntax> Reader for TextReader<'_, S> {
                 cells.unreadable.dedup_by_key(|(row, _)| *row);
                 cells.owners = Some(path.owners.clone());
             }
+            if let Some(cells) = cells.as_mut().filter(|_| self.survey.request.sees_records && !self.is_csv()) {
+                let is_stated =
+                    |(_, (text, kind)): &(usize, (&str, CellKind))| *kind == CellKind::Null && !text.is_empty();
+                cells.stated_nulls =
+                    Some(table.column(column).iter().enumerate().filter(is_stated).map(|(place, _)| place).collect());
+            }
             chunk.columns.push(cells);
         }
         chunk.broken = table.broken.into_iter().map(|row| (row.row, row.reason)).collect();
@@ -229,14 +251,25 @@ impl<S: Syntax> Reader for TextReader<'_, S> {
     }
 
     fn decode_whole(&self, block: &Block) -> Result<(usize, Vec<WholeColumn>), Stop> {
-        let table = self.parts.with(block.start.part, |part| part.split(block, &self.survey.names))?;
+        let mut table = self.split(block)?;
+        // A key whose name looks like a path is passed on as the key that it is.
+        table.paths.retain(|column, path| {
+            self.layout.columns[*column].presence != Presence::Own || !path.is_found && !path.passes_through_lists
+        });
         let is_own = |place: &usize| match &self.layout.columns[*place] {
             heading if heading.presence == Presence::Null => {
                 crate::contract::path::roots(&heading.name).next().is_none()
             }
             heading => heading.presence == Presence::Own,
         };
-        let whole = |place| whole::whole_column(&self.survey.readers[place], &table, place, self.is_csv());
+        let whole = |place| {
+            let tells_absence = self.survey.request.records && !self.is_csv();
+            let absent = table.column(place).absences().take_while(|_| tells_absence).collect();
+            Ok::<_, Stop>(WholeColumn {
+                absent,
+                ..whole::whole_column(&self.survey.readers[place], &table, place, self.is_csv())?
+            })
+        };
         Ok((table.rows(), (0..self.layout.columns.len()).filter(is_own).map(whole).collect::<Result<_, _>>()?))
     }
 
@@ -245,7 +278,7 @@ impl<S: Syntax> Reader for TextReader<'_, S> {
     }
 
     fn look_up(&self, block: &Block, lookups: &[Lookup]) -> Result<Vec<SentRow>, Stop> {
-        let table = self.split(block)?;
+        let table = self.split_with(block, &[])?;
         let (mut counted, mut line) = (0, block.start.line);
         let mut sent = |&(row, columns): &Lookup| {
             line += line_ends(&block.bytes[counted..table.start_of(row)]);

@@ -16,8 +16,14 @@ pub fn canonical(text: &str, kind: &ColumnType, most_depth: usize) -> Result<Str
     value.filter(|_| json.finish().is_ok()).ok_or(MISFIT)
 }
 
+pub fn is_json(text: &str) -> bool {
+    let mut json = Jiter::new(text.as_bytes());
+    json.next_skip().is_ok() && json.finish().is_ok()
+}
+
 /// None if the value is malformed or does not fit `kind`.
 fn rewrite(json: &mut Jiter, next: Peek, kind: Option<&ColumnType>, depth_left: usize) -> Option<String> {
+    let kind = kind.filter(|kind| **kind != ColumnType::Json);
     match (next, kind) {
         (Peek::Array, None | Some(ColumnType::List(None) | ColumnType::Array(None))) => {
             list(json, None, None, depth_left)

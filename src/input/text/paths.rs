@@ -31,6 +31,9 @@ impl Path {
             let root = self.roots.iter().find_map(|(root, rest)| Some((table.read(filled(*root)?), rest)));
             match (filled(self.column), root) {
                 (Some(cell), _) => found.cells.push(cell),
+                (None, None) if self.column < table.width => {
+                    found.cells.push(table.cells[row * table.width + self.column])
+                }
                 (None, None) => found.cells.push(Cell::NULL),
                 (None, Some(((text, kind), rest))) => {
                     let (text, first) = (text.to_owned(), found.cells.len());

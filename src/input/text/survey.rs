@@ -4,6 +4,7 @@ use indexmap::IndexSet;
 
 use super::column::{ColumnReader, Evidence};
 use super::paths::Path;
+use super::prepare::Preparation;
 use super::spelling::Locale;
 use super::table::Table;
 use crate::contract::path;
@@ -14,6 +15,7 @@ pub struct Survey<'a> {
     pub names: IndexSet<String>,
     pub readers: Vec<ColumnReader<'a>>,
     pub paths: Vec<Path>,
+    pub preparations: Vec<(usize, Preparation<'a>)>,
     /// How many of the names are a header's. None for keys, which any record may add to.
     headed: Option<usize>,
     delimiter: Option<char>,
@@ -35,7 +37,7 @@ impl<'a> Survey<'a> {
         let headed = header.as_ref().map(IndexSet::len);
         let mut names = header.unwrap_or_else(|| request.declared.keys().map(|name| (*name).to_owned()).collect());
         let may_lead_into = |root: &str| {
-            headed.is_none() || names.contains(root) && request.types_of(root).iter().any(|kind| kind.is_nested())
+            headed.is_none() || names.contains(root) && request.types_of(root).iter().any(|kind| kind.is_held_as_json())
         };
         let paths =
             request.known_names().into_iter().filter(|name| path::roots(name).any(|(root, _)| may_lead_into(root)));
@@ -46,6 +48,7 @@ impl<'a> Survey<'a> {
             names: IndexSet::new(),
             readers: Vec::new(),
             paths: Vec::new(),
+            preparations: Vec::new(),
             headed,
             delimiter,
             locale: Locale::default(),
@@ -95,6 +98,8 @@ impl<'a> Survey<'a> {
         let columns =
             (self.headed.unwrap_or(0)..self.names.len()).filter(|column| known.contains(&*self.names[*column]));
         self.paths = columns.filter_map(|column| Path::of(column, &self.names)).collect();
+        let prepared = |column: usize| Some((column, Preparation::of(&self.names[column], &self.request)?));
+        self.preparations = (0..self.names.len()).filter_map(prepared).collect();
         let added = (self.readers.len()..self.names.len())
             .map(|column| self.reader(column, &self.evidence[column], self.locale));
         let added: Vec<_> = added.collect();

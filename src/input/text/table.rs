@@ -29,6 +29,8 @@ pub enum CellKind {
     SheetError,
     /// A plain value where a path was to lead further.
     DeadEnd,
+    /// It could not be prepared for reading. Its text says why.
+    Refused,
 }
 
 impl CellKind {
@@ -46,6 +48,14 @@ impl CellKind {
     #[inline]
     pub fn is_untyped(self) -> bool {
         matches!(self, Self::Bare | Self::Quoted | Self::Native)
+    }
+
+    pub fn is_text(self) -> bool {
+        self.is_untyped() || self == Self::String
+    }
+
+    pub fn is_value(self) -> bool {
+        self.is_text() || self.is_json()
     }
 
     /// Whether its text is JSON as it stands.
@@ -124,6 +134,8 @@ pub struct Table<'a> {
     unescaped: String,
     /// Whether its own cells are all CSV text, which any text column can hold.
     pub is_untyped: bool,
+    /// Whether some have been replaced by others since.
+    has_typed_cells: bool,
     pub width: usize,
     /// Row after row, each `width` long.
     pub cells: Vec<Cell>,
@@ -152,6 +164,7 @@ impl<'a> Table<'a> {
             shared: Buffer::new(),
             unescaped: String::new(),
             is_untyped: false,
+            has_typed_cells: false,
             width,
             cells: Vec::new(),
             paths: HashMap::new(),
@@ -199,8 +212,22 @@ impl<'a> Table<'a> {
             }
             None => {
                 let cells = self.cells.get(column..).unwrap_or_default();
-                Column { table: self, cells, stride: self.width, length: self.rows(), is_untyped: self.is_untyped }
+                Column {
+                    table: self,
+                    cells,
+                    stride: self.width,
+                    length: self.rows(),
+                    is_untyped: self.is_untyped && !self.has_typed_cells,
+                }
             }
+        }
+    }
+
+    pub fn replace(&mut self, column: usize, place: usize, cell: Cell) {
+        self.has_typed_cells |= cell.kind != CellKind::Null && !cell.kind.is_untyped();
+        match self.paths.get_mut(&column) {
+            Some(path) => path.cells[place] = cell,
+            None => self.cells[place * self.width + column] = cell,
         }
     }
 
@@ -237,6 +264,11 @@ impl<'t> Column<'t> {
     #[inline]
     pub fn iter(self) -> impl ExactSizeIterator<Item = (&'t str, CellKind)> {
         (0..self.length).map(move |index| self.get(index))
+    }
+
+    /// For each cell, whether a record lacks its key. A null that is stated has its text.
+    pub fn absences(self) -> impl Iterator<Item = bool> {
+        self.iter().map(|(text, kind)| kind == CellKind::Null && text.is_empty())
     }
 
     /// A cell's bytes, if it is of one of these kinds and stands in the block as it is.

@@ -10,7 +10,7 @@ use crate::contract::{ColumnType, Zone};
 use crate::input::{SentCell, Stop, WholeColumn};
 
 /// Line breaks within JSON text are only ever white space.
-fn as_json((text, kind): (&str, CellKind)) -> String {
+pub fn as_json((text, kind): (&str, CellKind)) -> String {
     match kind {
         CellKind::Null => "null".to_owned(),
         _ if kind.is_json() => text.replace(['\n', '\r'], " "),
@@ -36,8 +36,9 @@ pub fn whole_column(reader: &ColumnReader, table: &Table, place: usize, is_csv: 
     let cells = table.column(place);
     let decoded = reader.decode(cells, true, &mut Vec::new()).map(|cells| cells.series);
     let decoded = decoded.ok_or_else(|| std::io::Error::other("a column was not decoded"))?;
-    let is_json = reader.kind.is_nested() || !is_csv && reader.takes_anything && reader.kind == ColumnType::String;
-    let series = if is_json {
+    let is_json =
+        reader.kind.is_held_as_json() || !is_csv && reader.takes_anything && reader.kind == ColumnType::String;
+    let series = if is_json && reader.kind != ColumnType::Json {
         let sent = cells
             .iter()
             .map(|(text, kind)| as_json((text, if reader.kind.is_nested() { CellKind::Nested } else { kind })));
@@ -49,11 +50,11 @@ pub fn whole_column(reader: &ColumnReader, table: &Table, place: usize, is_csv: 
     } else {
         as_declared(decoded, reader).map_err(std::io::Error::other)?
     };
-    Ok(WholeColumn { place, series: series.with_name(reader.name.as_str().into()), is_json })
+    Ok(WholeColumn { place, series: series.with_name(reader.name.as_str().into()), is_json, absent: Vec::new() })
 }
 
 /// Checks work on wide integers and plain ticks, but what is passed on must meet the contract again.
-fn as_declared(series: Series, reader: &ColumnReader) -> polars::prelude::PolarsResult<Series> {
+pub fn as_declared(series: Series, reader: &ColumnReader) -> polars::prelude::PolarsResult<Series> {
     let dtype = match (&reader.kind, series.dtype()) {
         (ColumnType::Datetime { zone: Zone::Any, .. }, DataType::Datetime(unit, _))
             if reader.has_offsets.load(Ordering::Relaxed) =>

@@ -92,6 +92,9 @@ impl Writer for Ndjson {
             // A cell that could not be read is null in its column, and is written as it was sent.
             let value = |(place, column): (usize, &WholeColumn)| {
                 let is_null = || column.series.get(*row).is_ok_and(|value| value.is_null());
+                if column.absent.get(*row) == Some(&true) {
+                    return None;
+                }
                 Some(match faulty.and_then(|faulty| faulty.sent.cells[place].as_ref()) {
                     Some(sent) if is_null() && sent.is_json => sent.text.replace(['\n', '\r'], " "),
                     Some(sent) if is_null() => json!(sent.text).to_string(),

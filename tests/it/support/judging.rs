@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use sluice::contract::{Contract, Plan};
+use sluice::contract::{Contract, Plan, Scope};
 use sluice::dialect::{self, Identity, Linted};
 use sluice::engine::{self, Control, Settings};
 use sluice::input::{Label, Part};
@@ -14,16 +14,25 @@ use sluice::report::{CheckResult, Judgement, Sample, Status, Verdict};
 pub const AS_OF: &str = "2026-03-31T12:00:00Z";
 
 pub fn lint(contract: &str) -> Linted<Contract> {
-    dialect::read_contract(contract.as_bytes(), Identity { name: None, version: None }, &Limits::DEFAULT)
+    dialect::read_contract(contract.as_bytes(), Identity { fallback_name: Some("test"), ..Identity::default() }, &Limits::DEFAULT)
 }
 
 /// A contract without a name gets one.
 #[track_caller]
 pub fn plan(contract: &str) -> Plan {
     let is_named = contract.contains("name: ") || contract.contains("\"name\"");
-    let linted = lint(&if is_named { contract.to_owned() } else { format!("name: test\n{contract}") });
-    let contract = linted.value.unwrap_or_else(|| panic!("the contract is unusable: {:#?}", linted.errors));
-    Plan::new(Arc::new(contract), Vec::new(), None).unwrap()
+    plan_in(&if is_named { contract.to_owned() } else { format!("name: test\n{contract}") }, Scope::default())
+}
+
+#[track_caller]
+pub fn plan_in(contract: &str, scope: Scope) -> Plan {
+    Plan::new(usable(contract), Vec::new(), scope).unwrap()
+}
+
+#[track_caller]
+pub fn usable(contract: &str) -> Arc<Contract> {
+    let linted = lint(contract);
+    Arc::new(linted.value.unwrap_or_else(|| panic!("the contract is unusable: {:#?}\n{contract}", linted.errors)))
 }
 
 pub fn settings() -> Settings {

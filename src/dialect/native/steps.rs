@@ -1,40 +1,62 @@
 //! Turns the list under `steps` into checks.
 
+use indexmap::IndexMap;
+
 use super::check_id::{CheckIds, StepIdentity};
-use crate::contract::catalogue::{self, Lowered, Method};
+use crate::contract::catalogue::parameters::COMMON;
+use crate::contract::catalogue::{self, Definition, Lowered, Method};
 use crate::contract::field::{Field, Mapping};
 use crate::contract::sql::SqlCondition;
 use crate::contract::{Check, Level, Origin, Rule, Scalar, Tag, Thresholds};
 use crate::limits::Limits;
 
-const COMMON_ARGUMENTS: [&str; 12] = [
-    "id",
-    "tags",
-    "severity",
-    "when",
-    "thresholds",
-    "active",
-    "brief",
-    "dimension",
-    "segments",
-    "pre",
-    "actions",
-    "missing",
-];
+/// Pointblank takes these as Python objects.
+const PYTHON_ARGUMENTS: [&str; 3] = ["pre", "actions", "missing"];
 
-/// `earlier` are the checks that these join: they count towards the limit, and their ids are taken.
-pub fn read(list: &Field, origin: Origin, earlier: &[Check], limits: &Limits) -> Vec<Check> {
-    let mut ids = CheckIds::new(origin, earlier);
-    let mut checks = Vec::new();
-    for step in list.list().unwrap_or_default().iter().filter_map(|item| Step::read(item, origin)) {
-        if earlier.len() + checks.len() + step.check_count() > limits.checks {
-            let message = format!("the contract makes more than {} checks (SLUICE_MAX_CHECKS)", limits.checks);
-            list.report(step.arguments.field.key_error(message).suggest("split it into several contracts"));
-            break;
+pub struct Steps<'a> {
+    pub definitions: &'a IndexMap<String, Definition>,
+    pub limits: &'a Limits,
+}
+
+#[derive(Clone, Copy)]
+enum Callee<'a> {
+    BuiltIn(&'static Method),
+    Defined(&'a Definition),
+}
+
+impl Steps<'_> {
+    /// `earlier` are the checks that these join: they count towards the limit, and their ids are taken.
+    pub fn read(&self, list: &Field, origin: Origin, earlier: &[Check]) -> Vec<Check> {
+        let mut ids = CheckIds::new(origin, earlier);
+        let mut checks = Vec::new();
+        for step in list.list().unwrap_or_default().iter().filter_map(|item| Step::read(self.call(item)?, origin)) {
+            if earlier.len() + checks.len() + step.check_count() > self.limits.checks {
+                let message = format!("the contract makes more than {} checks (SLUICE_MAX_CHECKS)", self.limits.checks);
+                list.report(step.arguments.field.key_error(message).suggest("split it into several contracts"));
+                break;
+            }
+            step.expand(&mut ids, &mut checks);
         }
-        step.expand(&mut ids, &mut checks);
+        checks
     }
-    checks
+
+    fn call<'a>(&self, item: &Field<'a>) -> Option<(Callee<'_>, Mapping<'a>)> {
+        let call = only_key(item)?;
+        let callee = catalogue::find(call.name)
+            .map(Callee::BuiltIn)
+            .or_else(|| self.definitions.get(call.name).map(Callee::Defined));
+        let Some(callee) = callee else {
+            let names: Vec<_> = self
+                .definitions
+                .keys()
+                .map(String::as_str)
+                .chain(catalogue::methods().map(|method| method.name))
+                .collect();
+            let unknown = call.key_error(format!("`{}` is not a step method", call.name));
+            return call.refuse(unknown.suggest("`sluice checks` lists the methods").suggest_among(call.name, &names));
+        };
+        Some((callee, call.mapping()?))
+    }
 }
 
 struct Step<'a> {
@@ -49,18 +71,28 @@ struct Step<'a> {
 }
 
 impl<'a> Step<'a> {
-    fn read(item: &Field<'a>, origin: Origin) -> Option<Self> {
-        let (method, arguments) = method_and_arguments(item)?;
-        refuse_unknown_arguments(method, &arguments);
+    fn read((callee, arguments): (Callee, Mapping<'a>), origin: Origin) -> Option<Self> {
+        let own: Vec<_> = match callee {
+            Callee::BuiltIn(method) => method.arguments().collect(),
+            Callee::Defined(definition) => definition.arguments().collect(),
+        };
+        refuse_unknown_arguments(&own, &arguments);
         refuse_python_objects(&arguments);
-        let template = template(method, &arguments, origin);
+        let mut template = template(callee, &arguments, origin);
         let (segments, obstacle) = match arguments.get("segments").map(|field| segments(&field)) {
             Some(Ok(columns)) if !columns.is_empty() => (columns.into_iter().map(Some).collect(), None),
             other => (vec![None], other.and_then(Result::err)),
         };
-        let columns = if method.takes_columns() { columns(&arguments) } else { Some(Vec::new()) };
-        let (lowered, columns) = ((method.lower)(&arguments)?, columns?);
-        Some(Self { arguments, lowered, columns, segments, template, obstacle })
+        let columns = if own.contains(&"columns") { columns(&arguments) } else { Some(Vec::new()) };
+        let lowered = match callee {
+            Callee::BuiltIn(method) => (method.lower)(&arguments)?,
+            Callee::Defined(definition) => {
+                let used = definition.used_with(&arguments)?;
+                (template.wording, template.message) = (used.wording, used.message);
+                used.lowered
+            }
+        };
+        Some(Self { arguments, lowered, columns: columns?, segments, template, obstacle })
     }
 
     fn check_count(&self) -> usize {
@@ -68,26 +100,39 @@ impl<'a> Step<'a> {
     }
 
     fn expand(self, ids: &mut CheckIds, checks: &mut Vec<Check>) {
-        let identity = StepIdentity::of(self.template.method, &self.arguments);
-        let rules = match self.lowered {
-            Lowered::Once(rule) => vec![rule],
-            Lowered::PerColumn(rule) => self.columns.into_iter().map(rule).collect(),
+        let identity = StepIdentity::of(&self.template.method, &self.arguments);
+        let rules: Vec<_> = match self.lowered {
+            Lowered::Once(rule) => vec![(rule.column().map(str::to_owned), rule)],
+            Lowered::PerColumn(rule) => {
+                self.columns.into_iter().map(|column| (Some(column.clone()), rule(column))).collect()
+            }
         };
-        if let Some(field) = self.arguments.get("segments").filter(|_| rules.iter().any(|rule| !can_be_segmented(rule)))
+        if let Some(field) =
+            self.arguments.get("valid_rows_only").filter(|_| rules.iter().any(|(_, rule)| rule.judges_rows()))
+        {
+            field.report(field.key_error("a row check decides which rows are valid, so it takes no `valid_rows_only`"));
+        }
+        if let Some(field) =
+            self.arguments.get("segments").filter(|_| rules.iter().any(|(_, rule)| !can_be_segmented(rule)))
         {
             let whole = field
                 .key_error(format!("`{}` judges the whole table, so it takes no `segments`", self.template.method));
             field.report(whole.suggest("pick rows with `when`"));
         }
         let several = rules.len() > 1;
-        for rule in rules {
+        for (subject, rule) in rules {
+            let filled = |text: &Option<String>| {
+                Some(text.as_ref()?.replace("{column}", subject.as_deref().unwrap_or("{column}")))
+            };
+            let (wording, message) = (filled(&self.template.wording), filled(&self.template.message));
+            let template = Check { wording, message, subject: subject.clone(), ..self.template.clone() };
             for segment_by in &self.segments {
-                let id = ids.assign(&identity, rule.column(), several, segment_by.as_deref());
+                let id = ids.assign(&identity, subject.as_deref(), several, segment_by.as_deref());
                 let rule = match &self.obstacle {
-                    Some(reason) => Rule::Unrunnable { reason: reason.clone(), for_another_engine: false },
+                    Some(reason) => Rule::unrunnable(reason),
                     None => rule.clone(),
                 };
-                checks.push(Check { id, rule, segment_by: segment_by.clone(), ..self.template.clone() });
+                checks.push(Check { id, rule, segment_by: segment_by.clone(), ..template.clone() });
             }
         }
     }
@@ -97,7 +142,7 @@ fn can_be_segmented(rule: &Rule) -> bool {
     rule.judges_rows() || matches!(rule, Rule::Unrunnable { .. })
 }
 
-fn method_and_arguments<'a>(item: &Field<'a>) -> Option<(&'static Method, Mapping<'a>)> {
+fn only_key<'a>(item: &Field<'a>) -> Option<Field<'a>> {
     if !item.is_mapping() {
         let example = item
             .literal()
@@ -119,20 +164,15 @@ fn method_and_arguments<'a>(item: &Field<'a>) -> Option<(&'static Method, Mappin
             other.key_error(format!("a step has one method, and `{}` is a second key", other.name)).suggest(suggestion),
         );
     }
-    let Some(method) = catalogue::find(call.name) else {
-        let names: Vec<_> = catalogue::methods().map(|method| method.name).collect();
-        let unknown = call.key_error(format!("`{}` is not a step method", call.name));
-        return call.refuse(
-            unknown.suggest(format!("the methods are: {}", names.join(", "))).suggest_among(call.name, &names),
-        );
-    };
-    Some((method, call.mapping()?))
+    Some(call.clone())
 }
 
-fn refuse_unknown_arguments(method: &Method, arguments: &Mapping) {
-    let known: Vec<_> = method.arguments.iter().copied().chain(COMMON_ARGUMENTS).collect();
-    for field in arguments.fields().filter(|field| !known.contains(&field.name)) {
-        let unknown = field.key_error(format!("`{}` has no argument `{}`", method.name, field.name));
+fn refuse_unknown_arguments(own: &[&str], arguments: &Mapping) {
+    let known = [own, &COMMON.map(|(name, ..)| name)].concat();
+    for field in
+        arguments.fields().filter(|field| !known.contains(&field.name) && !PYTHON_ARGUMENTS.contains(&field.name))
+    {
+        let unknown = field.key_error(format!("`{}` has no argument `{}`", arguments.field.name, field.name));
         field.report(match field.name {
             "na_pass" if known.contains(&"set") => unknown.suggest("to let nulls pass, add null to the set"),
             "columns" if known.contains(&"columns_subset") => unknown.suggest("did you mean `columns_subset`?"),
@@ -141,7 +181,7 @@ fn refuse_unknown_arguments(method: &Method, arguments: &Mapping) {
     }
 }
 
-/// Arguments that Pointblank takes as Python objects, which data can only leave null.
+/// Data can only leave them null.
 fn refuse_python_objects(arguments: &Mapping) {
     if let Some(field) = arguments.get("pre") {
         field.report(
@@ -184,18 +224,23 @@ fn segments(field: &Field) -> Result<Vec<String>, String> {
     Ok(field.names().unwrap_or_default())
 }
 
-fn template(method: &'static Method, arguments: &Mapping, origin: Origin) -> Check {
+fn template(callee: Callee, arguments: &Mapping, origin: Origin) -> Check {
     let step = &arguments.field;
-    let unset = Rule::Unrunnable { reason: String::new(), for_another_engine: false };
+    let (dimension, shows_rows) = match callee {
+        Callee::BuiltIn(method) => (method.dimension, method.is_expectation()),
+        Callee::Defined(_) => ("validity", false),
+    };
     Check {
+        shows_rows,
+        on_valid_rows: arguments.flag("valid_rows_only", false),
         active: arguments.flag("active", true),
         when: arguments.get("when").and_then(|field| SqlCondition::read(&field)),
         severity: arguments.get("severity").and_then(|field| field.choice(&Level::NAMED)),
         thresholds: arguments.get("thresholds").map(|field| Thresholds::read(&field)),
         tags: arguments.get("tags").iter().flat_map(Field::one_or_many).filter_map(|item| tag(&item)).collect(),
         brief: arguments.get("brief").and_then(|field| brief(&field)),
-        dimension: arguments.text("dimension").unwrap_or_else(|| method.dimension.to_owned()),
-        ..Check::plain(String::new(), method.name, unset, origin, step.path.clone(), step.key_at())
+        dimension: arguments.text("dimension").unwrap_or_else(|| dimension.to_owned()),
+        ..Check::plain(String::new(), step.name, Rule::unrunnable(""), origin, step.path.clone(), step.key_at())
     }
 }
 

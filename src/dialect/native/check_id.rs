@@ -10,17 +10,28 @@ use sha2::{Digest, Sha256};
 use crate::contract::field::{Field, Mapping};
 use crate::contract::{Check, Origin, label_problem};
 
-const NOT_PART_OF_THE_RULE: [&str; 10] =
-    ["columns", "column", "segments", "id", "tags", "severity", "thresholds", "active", "brief", "dimension"];
+const NOT_PART_OF_THE_RULE: [&str; 11] = [
+    "columns",
+    "column",
+    "column_name",
+    "segments",
+    "id",
+    "tags",
+    "severity",
+    "thresholds",
+    "active",
+    "brief",
+    "dimension",
+];
 
 /// What the ids of one step's checks are made from.
 pub enum StepIdentity<'a> {
     Given(&'a str, Field<'a>),
-    Derived { method: &'static str, fingerprint: String },
+    Derived { method: String, fingerprint: String },
 }
 
 impl<'a> StepIdentity<'a> {
-    pub fn of(method: &'static str, arguments: &Mapping<'a>) -> Self {
+    pub fn of(method: &str, arguments: &Mapping<'a>) -> Self {
         if let Some((id, field)) = arguments.get("id").and_then(|field| Some((field.spelling()?, field))) {
             if let Some(problem) = label_problem(id) {
                 field.report(field.error(format!("the id {problem}")).suggest("use 1 to 255 printable characters"));
@@ -35,7 +46,7 @@ impl<'a> StepIdentity<'a> {
         } else {
             hex::encode(&Sha256::digest(serde_json::json!(sorted).to_string())[..4])
         };
-        Self::Derived { method, fingerprint }
+        Self::Derived { method: method.to_owned(), fingerprint }
     }
 }
 

@@ -1,0 +1,61 @@
+//! A contract on this machine.
+
+use std::path::Path;
+
+use clap::Args;
+use serde::Serialize;
+use serde::de::{DeserializeOwned, IntoDeserializer, value};
+
+use super::exit::Failure;
+use super::{print_json, read_file};
+use crate::contract::{Contract, Diagnostic, Dialect, label_problem};
+use crate::dialect::{self, Identity, Linted};
+use crate::limits::Limits;
+use crate::render::diagnostics;
+use crate::service::ServiceError;
+
+#[derive(Debug, Args)]
+pub struct DialectArg {
+    /// The contract's format: native, expectations, odcs, pycharter, invaract, jsonschema, frictionless or dbt [default: detected]
+    #[arg(long, value_parser = by_name::<Dialect>)]
+    pub dialect: Option<Dialect>,
+}
+
+/// Reads an enum by the name that it has in the API.
+pub fn by_name<T: DeserializeOwned>(name: &str) -> Result<T, value::Error> {
+    T::deserialize(name.into_deserializer())
+}
+
+impl DialectArg {
+    /// A format without names goes by the file's.
+    pub fn lint(&self, path: &Path, text: &[u8], limits: &Limits) -> Linted<Contract> {
+        let identity = Identity { dialect: self.dialect, fallback_name: Some(name_of(path)), ..Identity::default() };
+        dialect::read_contract(text, identity, limits)
+    }
+
+    pub fn read(&self, path: &Path, limits: &Limits, as_json: bool) -> Result<Contract, Failure> {
+        usable(path, "contract", self.lint(path, &read_file(path)?, limits), as_json)
+    }
+}
+
+/// `orders` for `orders.schema.json`.
+pub fn name_of(path: &Path) -> &str {
+    let name = path.file_name().and_then(|name| name.to_str()?.split('.').next());
+    name.filter(|name| label_problem(name).is_none()).unwrap_or("contract")
+}
+
+/// Prints a file's problems, and fails if one is an error.
+pub fn usable<T>(path: &Path, what: &'static str, linted: Linted<T>, as_json: bool) -> Result<T, Failure> {
+    anstream::eprint!("{}", diagnostics::text(&path.display().to_string(), &linted.errors, &linted.warnings));
+    if as_json && linted.value.is_none() {
+        print_json(&Refusal { errors: &linted.errors, warnings: &linted.warnings })?;
+    }
+    Ok(ServiceError::unless_clean(what, linted)?.0)
+}
+
+/// What `--json` prints in place of a result.
+#[derive(Serialize)]
+struct Refusal<'a> {
+    errors: &'a [Diagnostic],
+    warnings: &'a [Diagnostic],
+}

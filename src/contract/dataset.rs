@@ -1,0 +1,98 @@
+//! One table of a contract: what a batch is judged against.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Check, Coercion, Direction, Lax, Origin, ReadOptions, Rule, SchemaRule, Thresholds, path};
+
+#[derive(Debug, Clone, Default)]
+pub struct Dataset {
+    pub name: String,
+    /// Another name that a run may call it by, such as its name in a database.
+    pub alias: Option<String>,
+    pub description: Option<String>,
+    /// Where it differs from the contract's.
+    pub direction: Option<Direction>,
+    pub storage: Storage,
+    pub allow_empty: bool,
+    /// Rows are records, judged one by one: a column that the batch lacks is absent from each, and a stored value of
+    /// another type than the declared one is a read error.
+    pub records: bool,
+    /// How many failing rows a check keeps, unless the run says.
+    pub samples: Option<usize>,
+    pub columns: IndexMap<String, ColumnMeaning>,
+    pub read: ReadOptions,
+    pub thresholds: Thresholds,
+    /// The schema check, if any, and then one check for each rule and column.
+    pub checks: Vec<Check>,
+}
+
+impl Dataset {
+    pub fn named(name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+
+    pub fn schema(&self) -> Option<&SchemaRule> {
+        self.checks.iter().find_map(|check| match &check.rule {
+            Rule::Schema(schema) if check.origin == Origin::Schema => Some(schema),
+            _ => None,
+        })
+    }
+
+    /// The column's declared type, if it has just one.
+    pub fn kind_of(&self, column: &str) -> Option<&super::ColumnType> {
+        self.schema()?.columns.iter().find(|declared| declared.name == column)?.only_type()
+    }
+
+    /// A nested column shares the secret of a path into it, and the other way round.
+    pub fn is_sensitive(&self, column: &str) -> bool {
+        // Letter case is ignored so that a header spelled otherwise cannot unmask a column.
+        let column = path::without_list_steps(&column.trim().to_lowercase());
+        let sensitive = self.columns.iter().filter(|(_, meaning)| meaning.sensitive);
+        let mut names = sensitive.map(|(name, _)| path::without_list_steps(&name.trim().to_lowercase()));
+        names.any(|name| path::is_within(&name, &column) || path::is_within(&column, &name))
+    }
+
+    pub fn has_sensitive_columns(&self) -> bool {
+        self.columns.values().any(|meaning| meaning.sensitive)
+    }
+
+    pub fn is_optional(&self, column: &str) -> bool {
+        let mut names = path::roots(column).map(|(root, _)| root).chain([column]);
+        names.any(|name| self.columns.get(name).is_some_and(|meaning| meaning.optional))
+    }
+}
+
+/// What a column's values mean.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct ColumnMeaning {
+    pub description: Option<String>,
+    pub unit: Option<String>,
+    pub concept: Option<String>,
+    /// Its values are masked in reports.
+    pub sensitive: bool,
+    /// A batch may leave the column out; its checks are then skipped.
+    pub optional: bool,
+    /// Applied to each value before it is read, unless the run turns coercions off.
+    #[schema(value_type = Option<String>, example = "coerce_to_integer")]
+    pub coerce: Option<Coercion>,
+    pub lax: Option<Lax>,
+}
+
+/// Where and how a dataset is kept. It has no bearing on a batch's verdict.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct Storage {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(example = "s3://lake/gold/totals")]
+    pub location: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub format: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub save_mode: Option<String>,
+    /// Whatever else the contract says of it, such as its catalog and partition keys.
+    #[serde(skip_serializing_if = "serde_json::Map::is_empty")]
+    #[schema(value_type = HashMap<String, serde_json::Value>)]
+    pub details: serde_json::Map<String, serde_json::Value>,
+}

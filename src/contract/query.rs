@@ -1,0 +1,251 @@
+//! SQL queries that give one figure, confined to the batch.
+//!
+//! Only listed syntax and functions get through, and only the batch can stand behind `FROM`. Joins and unions are out
+//! too: with them a short query could take any amount of memory.
+
+use std::ops::ControlFlow;
+
+use sqlparser::ast::{self, Expr, Ident, ObjectName, Query, SetExpr, TableFactor, VisitMut, VisitorMut};
+use sqlparser::parser::Parser;
+
+use super::sql::{self, SqlCondition, SqlProblem, function_name, problem};
+use super::{KeyCount, Measure, Rule, Summary, Unit};
+
+/// What the batch is called once a query has been read.
+pub const TABLE: &str = "batch";
+
+#[rustfmt::skip]
+const AGGREGATES: [&str; 17] = [
+    "avg", "corr", "count", "covar_pop", "covar_samp", "max", "median", "min", "quantile_cont", "quantile_disc",
+    "stddev", "stddev_samp", "stdev", "sum", "var", "var_samp", "variance",
+];
+const WINDOWS: [&str; 7] = ["dense_rank", "first_value", "lag", "last_value", "lead", "rank", "row_number"];
+
+#[derive(Debug, Clone)]
+pub struct SqlQuery {
+    /// With the table as [`TABLE`], and the columns under their exact names.
+    pub text: String,
+    pub syntax: Query,
+    pub columns: Vec<String>,
+}
+
+impl SqlQuery {
+    /// `tables` are the names that mean the batch, and `visible` pairs names with the columns that they mean.
+    /// Names match in any letter case.
+    pub fn parse(text: &str, tables: &[&str], visible: &[(&str, &str)]) -> Result<Self, SqlProblem> {
+        let mut syntax = *sql::parse_whole(text.trim().trim_end_matches(';'), "query", Parser::parse_query)?;
+        let mut confiner =
+            Confiner { tables, visible, own_tables: Vec::new(), columns: Vec::new(), selects: 0, joins_text: false };
+        if let ControlFlow::Break(problem) = syntax.visit(&mut confiner) {
+            return Err(problem);
+        }
+        // Each level could multiply the length of every cell.
+        if confiner.joins_text && confiner.selects > 1 {
+            return Err(problem("a nested query cannot join texts", "compare the columns one by one"));
+        }
+        Ok(Self { text: syntax.to_string(), syntax, columns: confiner.columns })
+    }
+
+    /// One plain aggregate needs no rows kept, so it becomes a measure that streams, on the rows that `WHERE` picks.
+    pub fn into_measure(self) -> (Measure, Option<SqlCondition>) {
+        self.streaming().unwrap_or_else(|| (Measure::Query(self.into()), None))
+    }
+
+    fn streaming(&self) -> Option<(Measure, Option<SqlCondition>)> {
+        let SetExpr::Select(select) = &*self.syntax.body else { return None };
+        let ([item], [from]) = (&select.projection[..], &select.from[..]) else { return None };
+        let filter = select.selection.as_ref().map(|condition| format!(" WHERE {condition}")).unwrap_or_default();
+        // Whatever else the query says, such as GROUP BY or LIMIT, would show in its text.
+        let is_plain = matches!(from.relation, TableFactor::Table { .. })
+            && self.text == format!("SELECT {item} FROM {from}{filter}");
+        let (ast::SelectItem::UnnamedExpr(call) | ast::SelectItem::ExprWithAlias { expr: call, .. }) =
+            Some(item).filter(|_| is_plain)?
+        else {
+            return None;
+        };
+        let when = match &select.selection {
+            Some(condition) => Some(
+                SqlCondition::parse(&condition.to_string())
+                    .ok()
+                    .filter(|when| when.columns.iter().all(|name| self.columns.contains(name)))?,
+            ),
+            None => None,
+        };
+        let call = call.to_string();
+        let (function, argument) = call.strip_suffix(')')?.split_once('(')?;
+        let column = |written: &str| self.columns.iter().find(|column| sql::quoted_name(column) == written).cloned();
+        let summary = |summary| Some(Measure::Summary(column(argument)?, summary));
+        let failures = |rule| Measure::Failures(Box::new(rule), Unit::Rows);
+        let measure = match (&*function.to_lowercase(), argument.strip_prefix("DISTINCT "), &select.selection) {
+            ("count", _, Some(condition)) if matches!(argument, "*" | "1") => {
+                let spared = SqlCondition::parse(&format!("NOT ({condition})")).ok()?;
+                return Some((failures(Rule::Conditions { all: vec![spared], nulls_pass: true }), None));
+            }
+            ("count", ..) if matches!(argument, "*" | "1") => Measure::Rows,
+            ("count", Some(name), _) => Measure::Keys {
+                columns: vec![column(name)?],
+                count: KeyCount::Distinct,
+                skips_nulls: true,
+                unit: Unit::Rows,
+            },
+            ("min", ..) => summary(Summary::Min)?,
+            ("max", ..) => summary(Summary::Max)?,
+            ("sum", ..) => summary(Summary::Sum)?,
+            ("avg", ..) => summary(Summary::Mean)?,
+            ("median", ..) => summary(Summary::Median)?,
+            _ => return None,
+        };
+        Some((measure, when))
+    }
+}
+
+struct Confiner<'a> {
+    tables: &'a [&'a str],
+    visible: &'a [(&'a str, &'a str)],
+    /// Those that `WITH` makes.
+    own_tables: Vec<String>,
+    columns: Vec<String>,
+    selects: usize,
+    joins_text: bool,
+}
+
+fn refuse(message: impl Into<String>) -> ControlFlow<SqlProblem> {
+    ControlFlow::Break(problem(message, "write one SELECT over the batch, without joins or unions"))
+}
+
+impl Confiner<'_> {
+    fn note(&mut self, column: &str) {
+        if !self.columns.iter().any(|known| known == column) {
+            self.columns.push(column.to_owned());
+        }
+    }
+
+    fn visible_as(&self, name: &str) -> Option<String> {
+        let among = |is_same: fn(&str, &str) -> bool| self.visible.iter().find(|(known, _)| is_same(known, name));
+        among(|one, other| one == other)
+            .or_else(|| among(str::eq_ignore_ascii_case))
+            .map(|(_, column)| (*column).to_owned())
+    }
+
+    /// With one table, whatever stands before a column's name can only be that table.
+    fn resolve(&mut self, expr: &mut Expr) {
+        let parts = match &*expr {
+            Expr::Identifier(name) => std::slice::from_ref(name),
+            Expr::CompoundIdentifier(parts) => &parts[..],
+            _ => return,
+        };
+        let names: Vec<_> = parts.iter().map(|part| part.value.as_str()).collect();
+        if let Some(column) = (0..names.len()).find_map(|start| self.visible_as(&names[start..].join("."))) {
+            self.note(&column);
+            *expr = Expr::Identifier(Ident::with_quote('"', column));
+        }
+    }
+}
+
+impl VisitorMut for Confiner<'_> {
+    type Break = SqlProblem;
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<SqlProblem> {
+        let SetExpr::Select(select) = &*query.body else { return refuse("the query is not a plain SELECT") };
+        if query.with.as_ref().is_some_and(|with| with.recursive) || select.into.is_some() {
+            return refuse("the query is recursive, or writes");
+        }
+        if select.from.len() > 1 || select.from.iter().any(|from| !from.joins.is_empty()) {
+            return refuse("the query joins tables");
+        }
+        self.selects += 1;
+        self.own_tables
+            .extend(query.with.iter().flat_map(|with| &with.cte_tables).map(|own| own.alias.name.value.clone()));
+        if select
+            .projection
+            .iter()
+            .any(|item| !matches!(item, ast::SelectItem::UnnamedExpr(_) | ast::SelectItem::ExprWithAlias { .. }))
+        {
+            self.visible.iter().for_each(|(_, column)| self.note(column));
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<SqlProblem> {
+        let name = match factor {
+            TableFactor::Derived { lateral: false, alias, .. } => {
+                // Polars wants a name for each.
+                alias.get_or_insert_with(|| ast::TableAlias {
+                    explicit: true,
+                    name: Ident::new(format!("part{}", self.selects)),
+                    columns: Vec::new(),
+                    at: None,
+                });
+                return ControlFlow::Continue(());
+            }
+            TableFactor::Table { name, args: None, .. } => name,
+            _ => return refuse("the query reads something other than the batch"),
+        };
+        let last = name.0.last().and_then(|part| part.as_ident()).map(|part| part.value.clone()).unwrap_or_default();
+        if name.0.len() == 1 && self.own_tables.contains(&last) {
+            return ControlFlow::Continue(());
+        }
+        if !self
+            .tables
+            .iter()
+            .any(|table| table.eq_ignore_ascii_case(&last) || table.eq_ignore_ascii_case(&name.to_string()))
+        {
+            return refuse(format!("the query reads `{last}`, which is not the batch"));
+        }
+        *name = ObjectName::from(vec![Ident::new(TABLE)]);
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<SqlProblem> {
+        self.resolve(expr);
+        self.joins_text |= match &*expr {
+            Expr::Function(function) => function_name(function).starts_with("concat"),
+            other => matches!(other, Expr::BinaryOp { op: ast::BinaryOperator::StringConcat, .. }),
+        };
+        match &*expr {
+            Expr::Subquery(_) | Expr::InSubquery { .. } | Expr::Exists { .. } => ControlFlow::Continue(()),
+            Expr::Function(function)
+                if AGGREGATES.iter().chain(&WINDOWS).any(|name| *name == function_name(function)) =>
+            {
+                ControlFlow::Continue(())
+            }
+            other => sql::allow(other).map_or_else(ControlFlow::Break, ControlFlow::Continue),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Result<SqlQuery, SqlProblem> {
+        SqlQuery::parse(text, &["orders"], &[("id", "id"), ("Total", "Total")])
+    }
+
+    #[test]
+    fn names_the_batch_and_its_columns_exactly() {
+        let query = parse("select max(o.total) from shop.ORDERS o;").unwrap();
+        assert_eq!(query.text, r#"SELECT max("Total") FROM batch o"#);
+        assert_eq!(query.columns, ["Total"]);
+    }
+
+    #[test]
+    fn refuses_everything_beyond_the_batch() {
+        for text in [
+            "SELECT count(*) FROM read_csv('secret.csv')",
+            "SELECT count(*) FROM 'secret.csv'",
+            "SELECT count(*) FROM customers",
+            "SELECT count(*) FROM orders WHERE id IN (SELECT id FROM read_parquet('s3://bucket/key'))",
+            "SELECT count(*) FROM orders a, orders b",
+            "SELECT count(*) FROM orders a JOIN orders b ON true",
+            "SELECT id FROM orders UNION ALL SELECT id FROM orders",
+            "WITH RECURSIVE t AS (SELECT 1) SELECT count(*) FROM t",
+            "SELECT read_text('secret') FROM orders",
+            "SELECT max(length(t)) FROM (SELECT id || id AS t FROM orders)",
+            "DROP TABLE orders",
+            "SELECT 1; SELECT 2",
+        ] {
+            assert!(parse(text).is_err(), "{text}");
+        }
+    }
+}

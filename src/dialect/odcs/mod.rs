@@ -1,0 +1,89 @@
+//! The Open Data Contract Standard, versions 3.0 to 3.2.
+
+mod options;
+mod properties;
+mod quality;
+mod servers;
+mod shape;
+mod sla;
+mod standard;
+mod variables;
+
+use super::shared::{Identity, Table};
+use crate::contract::field::{Field, Mapping};
+use crate::contract::{Contract, Diagnostics, SchemaMatch};
+
+#[rustfmt::skip]
+const GOVERNANCE: [&str; 15] = [
+    "apiVersion", "name", "status", "domain", "tenant", "dataProduct", "tags", "description", "team", "roles", "support",
+    "price", "context", "authoritativeDefinitions", "contractCreatedTs",
+];
+
+pub fn read(written: &Mapping, identity: Identity) -> Option<Contract> {
+    let declared = written.get("apiVersion").map_or("", |version| version.node.spelling());
+    let is_v30 = declared.starts_with("v3.0");
+    standard::check(written, is_v30);
+    // Rules are read only from a sound document, so that no problem is told twice in other words.
+    if written.field.has_errors() {
+        return None;
+    }
+
+    let (resolved, diagnostics) =
+        (variables::with_defaults(written.field.node, declared >= "v3.2"), Diagnostics::default());
+    let contract = Field::root(&resolved, "contract", &diagnostics).mapping().map(|document| {
+        let mut tables: Vec<_> = document.mappings("schema").iter().map(|object| table(object, is_v30)).collect();
+        sla::read(&document, &mut tables);
+        if declared >= "v3.2" {
+            tables.iter_mut().for_each(|table| variables::refuse_unresolved(table, &document.field));
+        }
+        if tables.is_empty() {
+            document.field.report(
+                document.field.key_warning("the contract has no `schema`, so no batch can be judged against it"),
+            );
+        }
+        Contract {
+            name: identity.required_name(&document, "id"),
+            version: identity.version(&document, document.get("version")),
+            owner: document.get("team").and_then(|team| owner(&team)),
+            description: document.inner("description").and_then(|parts| parts.text("purpose")),
+            datasets: tables.into_iter().map(|table| table.finish(SchemaMatch::OPEN)).collect(),
+            governance: written.json_of(&GOVERNANCE),
+            sla: written.items("slaProperties").iter().map(|level| level.node.to_json()).collect(),
+            extensions: written.json_of(&["servers", "customProperties"]),
+            ..Contract::default()
+        }
+    });
+    diagnostics.into_sorted().into_iter().for_each(|diagnostic| written.field.report(diagnostic));
+    contract
+}
+
+fn table(object: &Mapping, is_v30: bool) -> Table {
+    let mut table = Table::new(object.text("name").unwrap_or_default(), &object.field);
+    (table.dataset.alias, table.dataset.description) = (object.text("physicalName"), object.text("description"));
+    table.dataset.storage.details = object.json_of(&["physicalName", "physicalType"]);
+    let mut reader = properties::Reader { table, is_v30, rules: Vec::new() };
+    reader.read_all(object);
+    let properties::Reader { mut table, mut rules, .. } = reader;
+    // Last, since a rule may name any column.
+    rules.extend(object.mappings("quality").into_iter().map(|rule| (None, rule)));
+    for (column, rule) in rules {
+        quality::read(&rule, column.as_deref(), &mut table);
+    }
+    for relationship in object.items("relationships") {
+        Table::fingerprint(table.foreign_key("foreignKey", None, &relationship), &relationship.node.to_json());
+    }
+    table
+}
+
+/// The member whose role says so and who has not left, or else the team.
+fn owner(team: &Field) -> Option<String> {
+    let keys = team.is_mapping().then(|| team.mapping()).flatten();
+    let members = keys.as_ref().map_or_else(|| team.one_or_many(), |keys| keys.items("members"));
+    let is_owner = |member: &Mapping| member.text("role").is_some_and(|role| role.trim().eq_ignore_ascii_case("owner"));
+    let mut owners: Vec<_> = members.iter().filter_map(Field::mapping).filter(is_owner).collect();
+    owners.sort_by_key(|member| member.get("dateOut").is_some());
+    owners
+        .first()
+        .and_then(|member| member.text("username").or_else(|| member.text("name")))
+        .or_else(|| keys?.text("name"))
+}

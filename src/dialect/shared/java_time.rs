@@ -1,0 +1,77 @@
+//! Java's date and time patterns, such as `dd.MM.yyyy`, as strftime's.
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum PatternError {
+    Malformed,
+    /// Java reads it, and Sluice does not.
+    Unsupported,
+}
+
+pub fn to_strftime(java: &str) -> Result<String, PatternError> {
+    const JAVA_LETTERS: &str = "GuyDMLdgQqYwWEecFaBhKkHmsSAnNVvzOXxZp";
+    let (mut out, mut rest, mut is_supported) = (String::new(), java, true);
+    while let Some(first) = rest.chars().next() {
+        let run = rest.len() - rest.trim_start_matches(first).len();
+        let fraction = rest.trim_start_matches('[').strip_prefix(".S").map(|digits| digits.trim_start_matches('S'));
+        rest = match (first, fraction) {
+            ('.', Some(after)) => (out += "%.f", after).1,
+            ('[', Some(after)) if after.starts_with(']') => (out += "%.f", &after[1..]).1,
+            ('\'', _) => {
+                let (quoted, after) = rest[1..].split_once('\'').ok_or(PatternError::Malformed)?;
+                out += &if quoted.is_empty() { "'".to_owned() } else { quoted.replace('%', "%%") };
+                after
+            }
+            _ if first.is_ascii_alphabetic() && !JAVA_LETTERS.contains(first) || "{}#".contains(first) => {
+                return Err(PatternError::Malformed);
+            }
+            _ if first.is_ascii_alphabetic() || "[]".contains(first) => {
+                is_supported &= field(first, run).map(|specifier| out += specifier).is_some();
+                &rest[run..]
+            }
+            _ => {
+                out += &first.to_string().replace('%', "%%");
+                &rest[first.len_utf8()..]
+            }
+        };
+    }
+    if is_supported { Ok(out) } else { Err(PatternError::Unsupported) }
+}
+
+fn field(letter: char, count: usize) -> Option<&'static str> {
+    Some(match (letter, count) {
+        ('y' | 'u', 2) => "%y",
+        // A week's year beside a month is always a slip for the year.
+        ('y' | 'u' | 'Y', _) => "%Y",
+        ('M' | 'L', ..=2) => "%m",
+        ('M' | 'L', 3) => "%b",
+        ('M' | 'L', 4) => "%B",
+        ('d', ..=2) => "%d",
+        ('D', _) => "%j",
+        ('E', ..=3) => "%a",
+        ('E', 4) => "%A",
+        ('a', _) => "%p",
+        ('H', ..=2) => "%H",
+        ('h', ..=2) => "%I",
+        ('m', ..=2) => "%M",
+        ('s', ..=2) => "%S",
+        ('S', 3) => "%3f",
+        ('S', 6) => "%6f",
+        ('S', 9) => "%9f",
+        ('X' | 'x' | 'Z', _) => "%#z",
+        _ => return None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn translates_letters_quotes_and_fractions() {
+        assert_eq!(to_strftime("dd.MM.yyyy").unwrap(), "%d.%m.%Y");
+        assert_eq!(to_strftime("yyyy-MM-dd'T'HH:mm:ss[.SSS]XXX").unwrap(), "%Y-%m-%dT%H:%M:%S%.f%#z");
+        assert_eq!(to_strftime("yyyy-QQ"), Err(PatternError::Unsupported));
+        assert_eq!(to_strftime("yyyy-MM-ddTHH"), Err(PatternError::Malformed));
+        assert_eq!(to_strftime("dd 'of MMMM"), Err(PatternError::Malformed));
+    }
+}

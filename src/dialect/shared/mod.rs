@@ -1,0 +1,12 @@
+//! What several dialects need.
+
+mod identity;
+pub mod java_time;
+pub mod keywords;
+pub mod records;
+pub mod sql_type;
+mod table;
+pub mod values;
+
+pub use identity::Identity;
+pub use table::Table;

@@ -1,0 +1,197 @@
+//! Gathers one dataset's columns and checks as a dialect reads them.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use crate::contract::field::Field;
+use crate::contract::json_schema::JsonSchema;
+use crate::contract::read::gives_back_a_date;
+use crate::contract::sql::{SqlCondition, quoted_name};
+use crate::contract::{
+    Aggregate, CellTest, Check, ColumnMeaning, ColumnOptions, ColumnType, Dataset, Level, Measure, NullPolicy, Origin,
+    Position, Rule, SchemaColumn, SchemaMatch, SchemaRule,
+};
+
+pub struct Table {
+    pub dataset: Dataset,
+    pub columns: IndexMap<String, SchemaColumn>,
+    /// The names that rules may call a column by, beside its own.
+    pub other_names: IndexMap<String, String>,
+    place: (String, Position),
+}
+
+impl Table {
+    pub const NEEDS_REFERENCE: &str = "a foreign key needs the table that it refers to, and Sluice sees one batch";
+    pub fn new(name: impl Into<String>, field: &Field) -> Self {
+        Self {
+            dataset: Dataset::named(name),
+            columns: IndexMap::new(),
+            other_names: IndexMap::new(),
+            place: (field.path.clone(), field.key_at()),
+        }
+    }
+
+    /// With no `types`, any will do.
+    pub fn declare(&mut self, column: &str, types: impl IntoIterator<Item = ColumnType>, field: &Field) {
+        if self.columns.insert(column.to_owned(), SchemaColumn::new(column, types)).is_some() {
+            field.report(field.error(format!("`{column}` is described twice")).suggest("merge the two, or rename one"));
+        }
+    }
+
+    /// The first of its declared types.
+    pub fn kind(&self, column: &str) -> Option<&ColumnType> {
+        self.columns.get(column)?.known_types().next()
+    }
+
+    pub fn column_called<'n>(&'n self, name: &'n str) -> &'n str {
+        self.other_names.get(name).map_or(name, String::as_str)
+    }
+
+    /// Has the column's dates or times read by a strftime pattern. None is one that could not be translated.
+    pub fn spell_times(&mut self, column: &str, pattern: Option<String>, field: &Field) {
+        match (self.kind(column), pattern) {
+            (Some(ColumnType::Time), Some(pattern)) if ColumnOptions::is_time_format(&pattern) => {
+                self.options(column).time_format = Some(pattern)
+            }
+            (Some(kind), Some(pattern)) if kind.is_dated() && gives_back_a_date(&pattern) => {
+                self.options(column).spelling.date_format = Some(pattern)
+            }
+            _ => {
+                self.cannot_run(
+                    field.name,
+                    Some(column),
+                    &format!("Sluice cannot read values by the pattern `{}`", field.node.spelling()),
+                    field,
+                );
+                self.columns.entry(column.to_owned()).and_modify(|declared| declared.types.clear());
+            }
+        }
+    }
+
+    pub fn meaning(&mut self, column: &str) -> &mut ColumnMeaning {
+        self.dataset.columns.entry(column.to_owned()).or_default()
+    }
+
+    pub fn options(&mut self, column: &str) -> &mut ColumnOptions {
+        self.dataset.read.columns.entry(column.to_owned()).or_default()
+    }
+
+    /// Unless it is given one, the check's id is made of its method and column.
+    pub fn add(&mut self, method: &str, rule: Rule, field: &Field) -> &mut Check {
+        let dimension = dimension_of(&rule).to_owned();
+        let check = Check::plain(String::new(), method, rule, Origin::Step, field.path.clone(), field.key_at());
+        self.dataset.checks.push_mut(Check { dimension, ..check })
+    }
+
+    /// A constraint, which nulls pass.
+    pub fn constrain(&mut self, method: &str, column: &str, test: CellTest, field: &Field) -> &mut Check {
+        self.add(method, Rule::cell(column, test, NullPolicy::VALUES_ONLY), field)
+    }
+
+    pub fn conform(&mut self, method: &str, column: &str, schema: Value, field: &Field) -> &mut Check {
+        match JsonSchema::new(schema, false) {
+            Ok(schema) => self.constrain(method, column, CellTest::Conforms(schema), field),
+            Err(cause) => self.cannot_run(method, Some(column), &cause, field),
+        }
+    }
+
+    /// The key's columns hold no null, and no two rows agree on them.
+    pub fn primary_key(&mut self, method: &str, columns: Vec<String>, field: &Field) {
+        columns.iter().for_each(|column| _ = self.add(method, Rule::not_null(column), field));
+        let subject = Some(columns.join(", "));
+        let check = self.unique(method, columns, field);
+        (check.id, check.subject) = (format!("{method}:unique"), subject);
+    }
+
+    pub fn unique(&mut self, method: &str, columns: Vec<String>, field: &Field) -> &mut Check {
+        let subject = Some(columns.join(", "));
+        let check = self.add(method, Rule::unique(columns), field);
+        check.subject = subject;
+        check
+    }
+
+    /// `key` is not null in each `parent` that is there. For a list's items, `key` is None.
+    pub fn require_within(&mut self, method: &str, parent: &str, key: Option<&str>, field: &Field) {
+        let column = key.map_or_else(|| format!("{parent}[]"), |key| format!("{parent}.{key}"));
+        let check = match key {
+            None => self.conform(method, parent, json!({"items": {"not": {"type": "null"}}}), field),
+            Some(key) if parent.contains("[]") => self.conform(method, parent, json!({"required": [key]}), field),
+            Some(_) => {
+                let check = self.add(method, Rule::not_null(&column), field);
+                check.when = SqlCondition::parse(&format!("{} IS NOT NULL", quoted_name(parent))).ok();
+                check
+            }
+        };
+        (check.wording, check.subject) = (Some(format!("{column} is not null")), Some(column));
+    }
+
+    /// A rule that fails closed: it is a lint warning, and not evaluated in every report.
+    pub fn cannot_run(&mut self, method: &str, column: Option<&str>, reason: &str, field: &Field) -> &mut Check {
+        field.report(field.key_warning(format!("{reason}; the check will not be evaluated")));
+        let check = self.add(method, Rule::unrunnable(reason), field);
+        check.subject = column.map(str::to_owned);
+        check
+    }
+
+    pub fn foreign_key(&mut self, method: &str, column: Option<&str>, field: &Field) -> &mut Check {
+        self.cannot_run(method, column, Self::NEEDS_REFERENCE, field)
+    }
+
+    /// A rule for another engine, which degrades every report.
+    pub fn unenforced(&mut self, method: &str, column: Option<&str>, engine: &str, field: &Field) -> &mut Check {
+        let reason = format!("the rule is for {engine}, which Sluice does not run");
+        field.report(field.key_warning(format!("{reason}; reports will list it as unenforced")));
+        let check = self.add(method, Rule::Unrunnable { reason, for_another_engine: true }, field);
+        (check.subject, check.severity) = (column.map(str::to_owned), Some(Level::Warning));
+        check
+    }
+
+    pub fn finish(self, matching: SchemaMatch) -> Arc<Dataset> {
+        let Self { mut dataset, columns, place: (path, at), .. } = self;
+        dataset.columns.retain(|_, meaning| *meaning != ColumnMeaning::default());
+        dataset.read.columns.retain(|_, options| *options != ColumnOptions::default());
+        let column = |column: SchemaColumn| SchemaColumn { optional: dataset.is_optional(&column.name), ..column };
+        let columns: Vec<_> = columns.into_values().map(column).collect();
+        if !columns.is_empty() {
+            let rule = Rule::Schema(SchemaRule { columns, matching });
+            dataset
+                .checks
+                .insert(0, Check::plain("schema".to_owned(), "col_schema_match", rule, Origin::Schema, path, at));
+        }
+        assign_ids(&mut dataset.checks);
+        Arc::new(dataset)
+    }
+
+    /// For a rule of a kind that a column may have many of, so that adding one does not rename the others.
+    pub fn fingerprint(check: &mut Check, written: &Value) {
+        let digest = hex::encode(&Sha256::digest(written.to_string())[..4]);
+        check.id = format!("{}:{digest}", plain_id(check));
+    }
+}
+
+fn plain_id(check: &Check) -> String {
+    check.column().map_or_else(|| check.method.clone(), |column| format!("{}:{column}", check.method))
+}
+
+fn assign_ids(checks: &mut [Check]) {
+    let mut uses = HashMap::<String, usize>::new();
+    for check in checks {
+        let id = if check.id.is_empty() { plain_id(check) } else { check.id.clone() };
+        let count = uses.entry(id.clone()).and_modify(|count| *count += 1).or_insert(1);
+        check.id = if *count == 1 { id } else { format!("{id}~{count}") };
+    }
+}
+
+fn dimension_of(rule: &Rule) -> &'static str {
+    match (rule.innermost(), rule.measure()) {
+        (Rule::Cell { test, .. }, _) if matches!(**test, CellTest::Always) => "completeness",
+        (Rule::Distinct { .. }, _) | (_, Some(Measure::Keys { .. })) => "uniqueness",
+        (Rule::Aggregate(Aggregate::Freshness { .. }), _) => "timeliness",
+        (_, Some(Measure::Rows)) => "volume",
+        _ => "validity",
+    }
+}

@@ -1,0 +1,91 @@
+//! YAML and JSON: from text to a document's tree, and back.
+
+mod json;
+pub mod write;
+mod yaml;
+mod yaml_scalar;
+
+use std::borrow::Cow;
+
+use crate::contract::field::Field;
+use crate::contract::node::{Content, Node};
+use crate::contract::{Diagnostic, Diagnostics, Position};
+use crate::limits::Limits;
+
+pub fn is_json(source: &[u8]) -> bool {
+    serde_json::from_slice::<serde::de::IgnoredAny>(source).is_ok()
+}
+
+/// Fails at the first thing that prevents building a tree.
+pub fn parse(source: &[u8], limits: &Limits) -> Result<Node, Diagnostic> {
+    if source.len() > limits.contract_bytes {
+        let message =
+            format!("the contract is over the limit of {} bytes (SLUICE_MAX_CONTRACT_BYTES)", limits.contract_bytes);
+        return Err(Diagnostic::error("", Position::START, message));
+    }
+    let text = decode(source)?;
+    json::parse(&text, limits).map_or_else(|| yaml::parse(&text, limits), Ok)
+}
+
+/// UTF-8, or UTF-16 behind a byte order mark, which is how PowerShell saves text.
+pub fn decode(source: &[u8]) -> Result<Cow<'_, str>, Diagnostic> {
+    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        let units: Vec<u16> = rest.as_chunks().0.iter().copied().map(unit).collect();
+        String::from_utf16(&units).map(Cow::Owned).map_err(|_| 1)
+    };
+    let line_of = |offset: usize| source[..offset].split(|byte| *byte == b'\n').count();
+    let decoded = match source {
+        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        _ => std::str::from_utf8(source)
+            .map(|text| Cow::Borrowed(text.strip_prefix('\u{feff}').unwrap_or(text)))
+            .map_err(|error| line_of(error.valid_up_to())),
+    };
+    let not_text = |line| {
+        Diagnostic::error("", Position { line, column: 1 }, "the contract is not UTF-8 text")
+            .suggest("save it as UTF-8")
+    };
+    let text = decoded.map_err(not_text)?;
+    // The YAML parser takes a NUL for the end of the text, which would drop the rules behind it.
+    match text.find('\0') {
+        Some(offset) => Err(not_text(text[..offset].split('\n').count())),
+        None => Ok(text),
+    }
+}
+
+/// Other readers keep the last of two equal keys, and the rules under the first vanish.
+pub fn refuse_repeated_keys(field: &Field) {
+    if field.is_list() {
+        field.one_or_many().iter().for_each(refuse_repeated_keys);
+    } else if let Some(mapping) = field.is_mapping().then(|| field.mapping()).flatten() {
+        let mut seen = std::collections::HashSet::new();
+        for child in mapping.fields() {
+            if !seen.insert(child.name) {
+                child.report(
+                    child.key_error(format!("`{}` is given twice", child.name)).suggest("merge the two, or remove one"),
+                );
+            }
+            refuse_repeated_keys(&child);
+        }
+    }
+}
+
+/// For a format that allows a key twice.
+pub fn keep_last_of_repeated_keys(node: &mut Node, diagnostics: &Diagnostics) {
+    match &mut node.content {
+        Content::Scalar(_) => {}
+        Content::List(items) => items.iter_mut().for_each(|item| keep_last_of_repeated_keys(item, diagnostics)),
+        Content::Map(entries) => {
+            let mut last = indexmap::IndexMap::new();
+            for mut entry in entries.drain(..) {
+                keep_last_of_repeated_keys(&mut entry.value, diagnostics);
+                if let Some(dropped) = last.insert(entry.key.clone(), entry) {
+                    let message = format!("`{}` is given again below, so this one is ignored", dropped.key);
+                    diagnostics
+                        .add(Diagnostic::warning("", dropped.at, message).suggest("merge the two, or remove one"));
+                }
+            }
+            entries.extend(last.into_values());
+        }
+    }
+}

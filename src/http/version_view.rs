@@ -1,0 +1,97 @@
+//! A contract version as the API shows it.
+
+use indexmap::IndexMap;
+use serde::Serialize;
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use crate::contract::{
+    ColumnMeaning, Dataset, Direction, JsonMap, OnViolation, ReadOptions, SchemaMatch, Storage, Thresholds,
+};
+use crate::report::CheckInfo;
+use crate::service::registry::{StoredVersion, VersionSummary};
+
+/// A contract version as Sluice understands it. The rules of an only dataset stand at the top too.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct ContractVersion {
+    #[serde(flatten)]
+    summary: VersionSummary,
+    on_violation: Option<OnViolation>,
+    #[serde(flatten)]
+    rules: DatasetRules,
+    /// As written, in a native contract.
+    #[schema(value_type = Vec<HashMap<String, Value>>, example = json!([{"col_vals_gt": {"columns": "price", "value": 0}}]))]
+    steps: Vec<Value>,
+    datasets: Vec<ContractDataset>,
+    /// What the contract says of its status, people and use, under its own keys.
+    #[schema(value_type = HashMap<String, Value>)]
+    governance: JsonMap,
+    /// Its service levels, as written.
+    sla: Vec<Value>,
+    /// Top-level keys that Sluice does not know.
+    #[schema(value_type = HashMap<String, Value>)]
+    extensions: JsonMap,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+struct ContractDataset {
+    #[schema(example = "trades")]
+    name: String,
+    description: Option<String>,
+    direction: Direction,
+    storage: Storage,
+    #[serde(flatten)]
+    rules: DatasetRules,
+}
+
+#[derive(Debug, Default, Serialize, ToSchema)]
+struct DatasetRules {
+    allow_empty: bool,
+    /// Each column's type, in order. Alternatives are joined by `or`; an empty text is any type.
+    #[schema(example = json!({"trade_id": "String", "price": "Decimal(18,6)"}))]
+    schema: Option<IndexMap<String, String>>,
+    schema_match: Option<SchemaMatch>,
+    columns: IndexMap<String, ColumnMeaning>,
+    read: ReadOptions,
+    thresholds: Thresholds,
+    /// What the contract's rules come to, under the ids that reports use.
+    checks: Vec<CheckInfo>,
+}
+
+impl From<&Dataset> for DatasetRules {
+    fn from(dataset: &Dataset) -> Self {
+        let schema = dataset.schema();
+        Self {
+            allow_empty: dataset.allow_empty,
+            schema: schema
+                .map(|schema| schema.columns.iter().map(|column| (column.name.clone(), column.type_names())).collect()),
+            schema_match: schema.map(|schema| schema.matching),
+            columns: dataset.columns.clone(),
+            read: dataset.read.clone(),
+            thresholds: dataset.thresholds,
+            checks: dataset.checks.iter().map(Into::into).collect(),
+        }
+    }
+}
+
+impl From<&StoredVersion> for ContractVersion {
+    fn from(StoredVersion { summary, contract, .. }: &StoredVersion) -> Self {
+        let described = |dataset: &Dataset| ContractDataset {
+            name: dataset.name.clone(),
+            description: dataset.description.clone(),
+            direction: dataset.direction.unwrap_or(contract.direction),
+            storage: dataset.storage.clone(),
+            rules: dataset.into(),
+        };
+        Self {
+            summary: summary.clone(),
+            on_violation: contract.on_violation,
+            rules: contract.dataset(None).map(|only| (&**only).into()).unwrap_or_default(),
+            steps: contract.steps.clone(),
+            datasets: contract.datasets.iter().map(|dataset| described(dataset)).collect(),
+            governance: contract.governance.clone(),
+            sla: contract.sla.clone(),
+            extensions: contract.extensions.clone(),
+        }
+    }
+}
