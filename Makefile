@@ -1,4 +1,4 @@
-.PHONY: run test test-all bench lint openapi postgres
+.PHONY: run test test-all bench lint generated postgres
 
 run: postgres
 	cargo run --locked -- serve
@@ -17,9 +17,12 @@ lint:
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
 
-openapi:
-	cargo run --locked --quiet -- openapi > openapi/openapi.json.new
-	mv openapi/openapi.json.new openapi/openapi.json
+# The files that the binary writes.
+generated:
+	cargo build --locked
+	cargo run --locked --quiet -- openapi > openapi/openapi.json
+	cargo run --locked --quiet -- checks --markdown > docs/check-reference.md
+	cargo run --locked --quiet -- checks --schema > docs/contract.schema.json
 
 postgres:
 	@scripts/install-postgres

@@ -108,10 +108,13 @@ pub enum Lax {
     Boolean,
     /// Seconds since 1970.
     Timestamp,
+    /// The opposite, for an integer column: not even `4.0` is taken for 4.
+    None,
 }
 
 impl Lax {
-    pub const NAMED: [(&str, Self); 4] = [
+    pub const NAMED: [(&str, Self); 5] = [
+        ("none", Self::None),
         ("integer", Self::Integer),
         ("number", Self::Number),
         ("boolean", Self::Boolean),
@@ -125,13 +128,9 @@ impl Lax {
         match self {
             Self::Integer | Self::Number if flag().is_some() => flag().map(|(_, digit)| digit.to_owned()),
             Self::Integer => {
-                let (whole, zeros) = digits().map(|digits| digits.split_once('.').unwrap_or((digits, "")))?;
-                zeros
-                    .bytes()
-                    .all(|digit| digit == b'0')
-                    .then(|| whole.parse::<i128>().ok())
-                    .flatten()
-                    .map(|n| n.to_string())
+                let (whole, zeros) = digits().map(|digits| digits.split_once('.').unwrap_or((digits, "0")))?;
+                let is_whole = !zeros.is_empty() && zeros.bytes().all(|digit| digit == b'0');
+                whole.parse::<i128>().ok().filter(|_| is_whole).map(|number| number.to_string())
             }
             Self::Number => digits()?.parse().ok().map(float_text),
             Self::Boolean => {
@@ -140,7 +139,8 @@ impl Lax {
                 let truth = is_among(["true", "yes", "on", "t", "y", "1"]);
                 (truth || is_among(["false", "no", "off", "f", "n", "0"])).then(|| truth.to_string())
             }
-            Self::Timestamp => super::iso8601::from_epoch(text),
+            Self::Timestamp => super::iso8601::from_epoch(text).filter(|_| !is_string || !text.contains(['e', 'E'])),
+            Self::None => None,
         }
     }
 }

@@ -227,7 +227,9 @@ fn shape(field: &Mapping, name: &str, (kind, format): (&str, &str), table: &mut 
         ("string", "binary") => matching(BASE64),
         ("string", "email" | "uri" | "uuid") => standard_format(format)?,
         ("string", _) => {
-            return field.get("format")?.choice(&["default", "email", "uri", "uuid", "binary"].map(|known| (known, ())));
+            return field
+                .get("format")?
+                .choice(&["default", "email", "uri", "uuid", "binary"].map(|known| (known, ())));
         }
         ("year", _) => {
             let [left, right] = [0, 9999].map(|end| Operand::Value(Literal::of_number(&end.into())));

@@ -2,10 +2,11 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
+use sluice::contract::{Scope, TagFilter};
 use sluice::input::Label;
-use sluice::report::CheckResult;
+use sluice::report::{CheckResult, Status, Verdict};
 
-use crate::support::judging::{invalid_rows, judge_with, lint, plan, rows, settings};
+use crate::support::judging::{invalid_rows, judge_with, lint, plan_in, rows, settings, split};
 use crate::support::project_file;
 
 #[test]
@@ -15,14 +16,26 @@ fn pointblank_cases() {
 
 #[test]
 fn field_cases() {
-    run("tests/cases/field.jsonl", 10);
+    run("tests/cases/field.jsonl", 14);
+}
+
+#[test]
+fn pycharter_cases() {
+    run("tests/cases/pycharter.jsonl", 160);
+}
+
+#[test]
+fn expectations_cases() {
+    run("tests/cases/expectations.jsonl", 120);
 }
 
 fn run(file: &str, count: usize) {
     let cases: Vec<Value> = project_file(file).lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert_eq!(cases.len(), count);
     for case in cases {
-        assert_eq!(as_expected(&outcome(&case), &case["expect"]), case["expect"], "{}", case["id"]);
+        let mut expected = case["expect"].clone();
+        expected.get_mut("valid_records").into_iter().for_each(|records| *records = by_value(records));
+        assert_eq!(as_expected(&outcome(&case), &expected), expected, "{}", case["id"]);
     }
 }
 
@@ -36,17 +49,41 @@ fn outcome(case: &Value) -> Value {
         None => case["data"].as_str().unwrap_or_default().into(),
     };
     let label = Label::of_file_name(&format!("batch.{}", case["format"].as_str().unwrap_or("csv")));
-    let judgement = judge_with(&plan(contract), &batch, label, &settings());
+    let plan = plan_in(contract, scope(&case["options"]));
+    let judgement = judge_with(&plan, &batch, label, &settings());
+    let valid_records =
+        case["expect"].get("valid_records").map(|_| by_value(&json!(split(&plan, &batch, &settings()).1[0])));
     let check = |check: &CheckResult| {
         let mut fields = json!(check);
         fields["failing_rows"] = rows(&check.samples).into_iter().take(5).collect();
+        fields["passed"] = (check.status == Status::Passed).into();
         fields
     };
     json!({
         "rows": judgement.rows.total,
+        "quality_passed": judgement.verdict < Verdict::Failed,
+        "valid_records": valid_records,
         "invalid_rows": invalid_rows(&judgement),
         "checks": judgement.findings.checks.iter().map(check).collect::<Vec<_>>(),
     })
+}
+
+fn scope(options: &Value) -> Scope {
+    let tags = serde_json::from_value::<Option<_>>(options["tags"].clone()).unwrap().unwrap_or_default();
+    let tag_filter = TagFilter::new(tags, serde_json::from_value(options["tag_match"].clone()).unwrap()).unwrap();
+    Scope { dataset: None, tag_filter, coerce: options["coerce"] != false }
+}
+
+/// Each record as a text in which 5 equals 5.0, a null equals an absent key, and keys have no order.
+fn by_value(records: &Value) -> Value {
+    let canonical = |record: &Value| {
+        let members = record.as_object().unwrap().iter().filter(|(_, value)| !value.is_null());
+        let number = |value: &Value| value.as_f64().map_or_else(|| value.clone(), Value::from);
+        let mut record: Value = members.map(|(key, value)| (key, number(value))).collect();
+        record.sort_all_objects();
+        record.to_string()
+    };
+    records.as_array().unwrap().iter().map(canonical).collect()
 }
 
 /// `got` with only the keys that the case states.

@@ -15,7 +15,7 @@ fn openapi() -> Value {
 #[test]
 fn the_committed_openapi_document_is_current() {
     let committed: Value = serde_json::from_str(&project_file("openapi/openapi.json")).unwrap();
-    assert!(committed == openapi(), "openapi/openapi.json has drifted; run `make openapi`");
+    assert!(committed == openapi(), "openapi/openapi.json has drifted; run `make generated`");
 }
 
 #[test]
@@ -59,9 +59,7 @@ fn every_contract_in_the_manual_lints_clean() {
 }
 
 #[test]
-fn every_method_route_and_setting_is_in_the_manual() {
-    let checks = project_file("docs/checks.md");
-    sluice::contract::catalogue::methods().for_each(|method| assert_contains(&checks, &format!("`{}`", method.name)));
+fn every_route_and_setting_is_in_the_manual() {
     let api = project_file("docs/api.md");
     openapi()["paths"].as_object().unwrap().keys().for_each(|path| assert_contains(&api, &format!("{path}`")));
     let (operations, command) = (project_file("docs/operations.md"), sluice::cli::Cli::command());

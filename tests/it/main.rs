@@ -4,6 +4,7 @@ mod api;
 mod checks;
 mod cli;
 mod conformance;
+mod dialects;
 mod documents;
 mod layers;
 mod lint;

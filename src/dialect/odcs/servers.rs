@@ -48,9 +48,12 @@ pub fn check(checker: &Checker, field: &Field) {
     let Some(own) = keys.require("type").and_then(|kind| kind.choice(&choices)) else { return };
     let value =
         By(|checker, field| checker.check(field, if field.name == "port" && !is_text(field) { Integer } else { Text }));
-    checker.keys(
-        &keys,
-        &[&[("server! type description environment", Text), (own, value), ID, ROLES, CUSTOM]],
-        checker.allows_v30,
-    );
+    // Contracts in use borrow keys from other types of server, and none of them bears on a verdict.
+    let is_among = |names: &str, name: &str| names.split_whitespace().any(|known| known.trim_end_matches('!') == name);
+    let borrowed = TYPES.iter().find(|(types, _)| *types == "custom").map_or("", |(_, names)| *names);
+    for field in keys.fields().filter(|field| is_among(borrowed, field.name) && !is_among(own, field.name)) {
+        field.report(field.key_warning(format!("the standard gives this type of server no `{}`", field.name)));
+    }
+    let common = ("server! type description environment", Text);
+    checker.keys(&keys, &[&[common, (own, value), (borrowed, value), ID, ROLES, CUSTOM]], checker.allows_v30);
 }

@@ -30,7 +30,7 @@ pub struct Records<'a> {
     /// Where the record's schema stands.
     pub field: &'a Field<'a>,
     pub is_lax: bool,
-    /// Whether patterns are Python's, in which `\d` and `\w` know Unicode.
+    /// Whether `\d` and `\w` know Unicode, and `4.0` is not in itself an integer.
     pub is_python: bool,
 }
 
@@ -122,7 +122,12 @@ impl<'a> Records<'a> {
 
     fn declare(&self, name: &str, schema: &Value, table: &mut Table, field: &Field) {
         let kind = plain_type(schema);
+        let lists_values = ["enum", "const"].iter().any(|keyword| without_null(schema).get(keyword).is_some());
         let lax = match kind {
+            // PyCharter compares a value with listed ones as it was sent.
+            _ if lists_values || !self.is_python => None,
+            ColumnType::Integer { .. } if !self.is_lax => Some(Lax::None),
+            _ if !self.is_lax => None,
             ColumnType::Integer { .. } => Some(Lax::Integer),
             ColumnType::Float { .. } => Some(Lax::Number),
             ColumnType::Boolean => Some(Lax::Boolean),
@@ -130,8 +135,7 @@ impl<'a> Records<'a> {
                 .then_some(Lax::Timestamp),
         };
         let meaning = table.meaning(name);
-        (meaning.lax, meaning.description) =
-            (lax.filter(|_| self.is_lax), schema["description"].as_str().map(str::to_owned));
+        (meaning.lax, meaning.description) = (lax, schema["description"].as_str().map(str::to_owned));
         table.declare(name, [kind], field);
     }
 

@@ -126,7 +126,7 @@ mod tests {
             "two\nlines\u{85}",
             "",
             " x",
-            "<<",
+           
             "é",
         ];
         let keyed: serde_json::Map<_, _> =

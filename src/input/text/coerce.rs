@@ -19,11 +19,12 @@ pub type Raw<'t> = (Cow<'t, str>, CellKind);
 pub const NULL: Raw = (Cow::Borrowed("null"), CellKind::Null);
 
 /// Every reason for which a cell may be [`CellKind::Refused`]. Such a cell holds its reason as its text.
-const REFUSALS: [&str; 4] = [
+const REFUSALS: [&str; 5] = [
     "cannot be coerced",
     "empty, which is not listed as null",
     "not a time as this column spells them",
     "not a number",
+    "not written as an integer",
 ];
 
 pub const fn refused(reason: &'static str) -> Raw<'static> {
@@ -142,7 +143,13 @@ fn date(text: &str) -> Option<String> {
             NaiveDate::from_ymd_opt(year.parse().ok()?, month.parse().ok()?, day.parse().ok()?)
         })
     };
-    iso8601::stamp(text.as_bytes()).ok().map(|stamp| stamp.date).or_else(slashed).map(|date| date.to_string())
+    let compact = || NaiveDate::parse_from_str(text, "%Y%m%d").ok().filter(|_| text.len() == 8);
+    iso8601::stamp(text.as_bytes())
+        .ok()
+        .map(|stamp| stamp.date)
+        .or_else(compact)
+        .or_else(slashed)
+        .map(|date| date.to_string())
 }
 
 fn uuid(text: &str) -> Option<String> {

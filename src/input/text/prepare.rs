@@ -118,6 +118,9 @@ fn without_units(text: &str) -> Option<String> {
 /// Numbers in CSV are left to the column's spelling.
 fn laxly(lax: Lax, (text, kind): &Raw) -> Option<Raw<'static>> {
     let converted = match (lax, kind) {
+        (Lax::None, CellKind::Number) if text.contains(['.', 'e', 'E']) => {
+            return Some(coerce::refused("not written as an integer"));
+        }
         (Lax::Integer | Lax::Number, CellKind::String | CellKind::Boolean) => CellKind::Number,
         (Lax::Boolean, _) if kind.is_text() || *kind == CellKind::Number => CellKind::Boolean,
         (Lax::Timestamp, _) if kind.is_text() || *kind == CellKind::Number => CellKind::String,

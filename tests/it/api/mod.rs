@@ -1,6 +1,7 @@
 //! The service over HTTP: the real binary on a real PostgreSQL.
 
 mod database;
+mod dialects;
 mod files;
 mod manners;
 mod queue;

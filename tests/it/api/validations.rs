@@ -16,7 +16,7 @@ async fn a_report_carries_its_governance_metadata_and_is_stored() {
     let report = &reply.json;
     assert_eq!((&report["state"], &report["verdict"]), (&json!("finished"), &json!("failed")));
     let contract = json!({
-        "name": "trades", "version": "1.0.0", "digest": digest_of(TRADES.as_bytes()), "direction": "source",
+        "name": "trades", "version": "1.0.0", "digest": digest_of(TRADES.as_bytes()), "dialect": "native", "dataset": "trades", "direction": "source",
         "owner": "market-data", "consumers": ["risk", "finance"], "on_violation": null,
     });
     assert_eq!(report["contract"], contract);

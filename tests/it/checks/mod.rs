@@ -1,8 +1,10 @@
 //! What the engine makes of a contract and a batch, beyond the reference cases.
 
 mod aggregates;
+mod catalogue;
 mod chunking;
 mod conditions;
+mod definitions;
 mod values;
 mod verdicts;
 mod volume;

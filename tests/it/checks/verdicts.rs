@@ -77,7 +77,12 @@ steps:
     .contract;
     let chosen = |tags: &[&str], tag_match| {
         let filter = TagFilter { tags: tags.iter().map(|tag| tag.parse().unwrap()).collect(), tag_match };
-        let plan = Plan::new(contract.clone(), Vec::new(), Some(filter)).ok()?;
+        let plan = Plan::new(
+            contract.clone(),
+            Vec::new(),
+            sluice::contract::Scope { tag_filter: Some(filter), ..Default::default() },
+        )
+        .ok()?;
         Some(plan.checks().map(|check| check.id.as_str()).collect::<Vec<_>>().join(" "))
     };
     assert_eq!(chosen(&["a:1", "b:2"], TagMatch::Any).as_deref(), Some("one both"));

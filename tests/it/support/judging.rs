@@ -14,7 +14,11 @@ use sluice::report::{CheckResult, Judgement, Sample, Status, Verdict};
 pub const AS_OF: &str = "2026-03-31T12:00:00Z";
 
 pub fn lint(contract: &str) -> Linted<Contract> {
-    dialect::read_contract(contract.as_bytes(), Identity { fallback_name: Some("test"), ..Identity::default() }, &Limits::DEFAULT)
+    dialect::read_contract(
+        contract.as_bytes(),
+        Identity { fallback_name: Some("test"), ..Identity::default() },
+        &Limits::DEFAULT,
+    )
 }
 
 /// A contract without a name gets one.
