@@ -8,7 +8,11 @@ CREATE TABLE validations (
         CHECK (state IN ('queued', 'running', 'finished', 'errored', 'cancelled')),
     verdict         text
         CHECK (verdict IN ('passed', 'degraded', 'failed', 'unreadable')),
-    outcome         text        NOT NULL GENERATED ALWAYS AS (coalesce(verdict, state)) STORED,
+    -- The validation whose batch this one judges too, for another line or in shadow.
+    primary_id      uuid,
+    shadow          boolean     NOT NULL DEFAULT false,
+    outcome         text        NOT NULL
+        GENERATED ALWAYS AS (CASE WHEN shadow THEN 'shadow ' ELSE '' END || coalesce(verdict, state)) STORED,
     submitted_by    text        NOT NULL,
     submitted_at    timestamptz NOT NULL,
     idempotency_key text,
@@ -48,6 +52,8 @@ CREATE TABLE jobs (
     validation_id uuid             PRIMARY KEY REFERENCES validations,
     -- May hold a URL with its secrets, which therefore go when the job does.
     instructions  bytea            NOT NULL,
+    -- The job waits until that validation's has gone.
+    primary_id    uuid,
     -- When a worker may claim the job: now, after a failed attempt, or when a lease runs out.
     available_at  timestamptz      NOT NULL DEFAULT now(),
     attempts      integer          NOT NULL DEFAULT 0,

@@ -1,6 +1,6 @@
 //! Calls a Sluice server.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use clap::Args;
 use reqwest::{Method, RequestBuilder, Response};
@@ -9,6 +9,9 @@ use url::Url;
 use super::exit::{Exit, Failure};
 use super::settings::unless_empty;
 use crate::http::Problem;
+
+/// How long the server may be away, say for a restart, before a wait is given up.
+const OUTAGE_PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Args)]
 #[command(next_help_heading = "Server")]
@@ -51,6 +54,32 @@ impl Client {
             Some(key) => request.bearer_auth(key),
             None => request,
         }
+    }
+
+    /// Asks `route` until the work there has ended. The work is durable, so an outage is waited out.
+    pub async fn follow<T: serde::de::DeserializeOwned>(
+        &self,
+        route: &str,
+        mut known: T,
+        has_ended: impl Fn(&T) -> bool,
+    ) -> Result<T, Failure> {
+        let mut last_heard = Instant::now();
+        while !has_ended(&known) {
+            let request = self.request(Method::GET, route).query(&[("wait", 0.5)]).timeout(OUTAGE_PATIENCE);
+            match async { body(self.send(request).await??).await }.await {
+                Ok(newer) => (known, last_heard) = (newer, Instant::now()),
+                Err(Failure { exit: Exit::Fault, .. }) if last_heard.elapsed() < OUTAGE_PATIENCE => {
+                    tokio::time::sleep(Duration::from_secs(1)).await
+                }
+                Err(failure) => {
+                    return Err(Failure::new(
+                        failure.exit,
+                        format!("{}; the result will be at {route}", failure.message),
+                    ));
+                }
+            }
+        }
+        Ok(known)
     }
 
     /// The server's 2xx answer, or its problem. A failure means that there was neither.

@@ -4,12 +4,14 @@ mod checks;
 mod client;
 mod contract_file;
 mod convert;
+mod diff;
 mod exit;
 mod infer;
 mod lint;
 mod local;
 mod logging;
 mod push;
+mod replay;
 mod row_files;
 mod run_args;
 mod serve;
@@ -52,6 +54,8 @@ enum Command {
     Validate(validate::ValidateArgs),
     /// List every problem of some contracts
     Lint(lint::LintArgs),
+    /// Say what a new version of a contract changes, and for whom
+    Diff(diff::DiffArgs),
     /// Draft a contract from a sample
     Infer(infer::InferArgs),
     /// Write a contract in another dialect
@@ -62,6 +66,8 @@ enum Command {
     Push(push::PushArgs),
     /// Have a server judge a file or a URL
     Submit(submit::SubmitArgs),
+    /// Have a server run its kept batches through a candidate contract
+    Replay(replay::ReplayArgs),
     /// Print the API's OpenAPI document
     Openapi,
     #[command(name = isolation::COMMAND, hide = true)]
@@ -93,6 +99,8 @@ fn run(command: Command) -> exit::Outcome {
         Command::Infer(arguments) => infer::run(arguments),
         Command::Convert(arguments) => convert::run(&arguments),
         Command::Checks(arguments) => checks::run(&arguments),
+        Command::Diff(arguments) => diff::run(&arguments),
+        Command::Replay(arguments) => block_on(replay::run(arguments)),
         Command::Isolated => Ok(execution::serve_order().map(|()| Exit::Success)?),
         Command::Push(arguments) => block_on(push::run(arguments)),
         Command::Submit(arguments) => block_on(submit::run(arguments)),

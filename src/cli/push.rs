@@ -9,9 +9,8 @@ use super::client::{self, Client, ServerArgs};
 use super::contract_file::DialectArg;
 use super::exit::{Exit, Outcome};
 use super::{print, print_json, read_file};
-use crate::contract::changes::Change;
 use crate::http::Registered;
-use crate::render::{diagnostics, printable};
+use crate::render::{changes, diagnostics, printable};
 
 #[derive(Args)]
 pub struct PushArgs {
@@ -23,6 +22,15 @@ pub struct PushArgs {
     /// The version, for a contract that states none
     #[arg(long)]
     version: Option<String>,
+    /// Register it as a draft, which is never the latest version
+    #[arg(long)]
+    draft: bool,
+    /// Register it as a draft that is run beside each of the contract's validations
+    #[arg(long)]
+    shadow: bool,
+    /// Show what the server would answer, and store nothing
+    #[arg(long)]
+    dry_run: bool,
     /// Print the server's answer as JSON
     #[arg(long)]
     json: bool,
@@ -37,35 +45,33 @@ pub async fn run(arguments: PushArgs) -> Outcome {
     let request = client
         .request(Method::POST, "/v1/contracts")
         .query(&[("name", arguments.name), ("version", arguments.version)])
-        .query(&[("dialect", arguments.dialect.dialect)]);
+        .query(&[("dialect", arguments.dialect.dialect)])
+        .query(&[("status", arguments.draft.then_some("draft"))])
+        .query(&[("shadow", arguments.shadow), ("dry_run", arguments.dry_run)]);
     let response = match client.send(request.body(read_file(&arguments.file)?)).await? {
         Ok(response) => response,
         Err(problem) => {
             anstream::eprint!("{}", diagnostics::text(&file, &problem.errors, &problem.warnings));
+            anstream::eprint!("{}", changes::changes(&problem.changes));
             if arguments.json {
                 print_json(&problem)?;
             }
             return Err(problem.into());
         }
     };
-    let outcome = if response.status() == StatusCode::CREATED { "registered" } else { "already registered" };
+    let outcome = match response.status() {
+        _ if arguments.dry_run => "would be accepted",
+        StatusCode::CREATED => "registered",
+        _ => "already registered",
+    };
     let registered: Registered = client::body(response).await?;
     anstream::eprint!("{}", diagnostics::text(&file, &[], &registered.warnings));
     if arguments.json {
         print_json(&registered)?;
     } else {
-        let summary = &registered.summary;
-        let headline = format!("{outcome}: {} {} ({})", summary.name, summary.version, summary.digest);
-        let lines = std::iter::once(headline).chain(registered.changes.iter().map(change_line));
-        print(&lines.map(|line| printable(&line) + "\n").collect::<String>())?;
+        let (summary, status) = (&registered.version.summary, registered.version.standing.status);
+        let headline = format!("{outcome}: {} {} ({status}, {})", summary.name, summary.version, summary.digest);
+        print(&format!("{}\n{}", printable(&headline), changes::changes(&registered.changes)))?;
     }
     Ok(Exit::Success)
-}
-
-fn change_line(Change { subject, before, after, .. }: &Change) -> String {
-    match (before, after) {
-        (Some(before), Some(after)) => format!("  changed {subject}: {before} -> {after}"),
-        (Some(before), None) => format!("  removed {subject}: {before}"),
-        (None, after) => format!("  added {subject}: {}", after.as_deref().unwrap_or_default()),
-    }
 }

@@ -7,7 +7,7 @@ use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 
-use super::exit::{Failure, Outcome};
+use super::exit::{Exit, Failure, Outcome};
 use super::{print, print_json, print_verbatim, read_file};
 use crate::contract::{Scope, ScopeError, Tag, TagFilter, TagMatch};
 use crate::dialect;
@@ -94,7 +94,16 @@ impl RunArgs {
         } else {
             print(&terminal::text(report))?;
         }
-        Ok((&report.summary).into())
+        for other in &report.beside {
+            let outcome = other.verdict.map_or_else(|| other.state.to_string(), |verdict| verdict.to_string());
+            let kind = if other.shadow { "in shadow" } else { "beside it" };
+            anstream::eprintln!(
+                "{kind}: {}: {outcome} (/v1/validations/{})",
+                crate::render::printable(&other.label),
+                other.id
+            );
+        }
+        Ok(report.lines().map(Exit::from).max().unwrap_or(Exit::Fault))
     }
 }
 
@@ -111,8 +120,12 @@ impl Bar {
     }
 
     pub fn show(&self, progress: Progress) {
-        self.0.set_position((progress.fraction * Self::STEPS as f64) as u64);
-        self.0.set_message(format!("{} rows", HumanCount(progress.rows)));
+        self.set(progress.fraction, format!("{} rows", HumanCount(progress.rows)));
+    }
+
+    pub fn set(&self, fraction: f64, message: String) {
+        self.0.set_position((fraction * Self::STEPS as f64) as u64);
+        self.0.set_message(message);
     }
 }
 

@@ -1,16 +1,14 @@
 //! `sluice submit`.
 
 use std::path::Path;
-use std::time::Duration;
 
 use clap::Args;
 use reqwest::multipart::{Form, Part};
 use reqwest::{Body, Method, RequestBuilder};
-use tokio::time::Instant;
 use tokio_util::io::ReaderStream;
 
 use super::client::{self, Client, ServerArgs};
-use super::exit::{Exit, Failure, Outcome};
+use super::exit::{Failure, Outcome};
 
 use super::run_args::{Bar, RunArgs};
 
@@ -18,9 +16,6 @@ use crate::http::segment;
 use crate::render::diagnostics;
 use crate::report::Report;
 use crate::service::run::RunOptions;
-
-/// How long the server may be away, say for a restart, before the wait is given up.
-const OUTAGE_PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Args)]
 pub struct SubmitArgs {
@@ -32,6 +27,9 @@ pub struct SubmitArgs {
     /// An exact version, or a line such as 1 or 1.2 [default: latest]
     #[arg(long)]
     version: Option<String>,
+    /// Have each other live line judge the batch too; the exit status is that of the worst
+    #[arg(long)]
+    all_lines: bool,
     /// Submitting again with the same key gives the first run's report
     #[arg(long, value_name = "KEY")]
     idempotency_key: Option<String>,
@@ -55,14 +53,25 @@ pub async fn run(arguments: SubmitArgs) -> Outcome {
             .request(Method::POST, &route)
             .multipart(steps.into_iter().fold(form, |form, steps| form.text("steps", steps)))
     };
-    request = with_options(request, &arguments.run.options()?)
-        .query(&[("version", arguments.version.as_deref()), ("wait", Some("1"))]);
+    request = with_options(request, &arguments.run.options()?).query(&[
+        ("version", arguments.version.as_deref()),
+        ("lines", arguments.all_lines.then_some("all")),
+        ("wait", Some("1")),
+    ]);
     if let Some(key) = &arguments.idempotency_key {
         request = request.header("idempotency-key", key);
     }
 
     let report = match client.send(request).await? {
-        Ok(response) => client::body(response).await?,
+        Ok(response) => {
+            if let Some(sunset) = response.headers().get("sunset").and_then(|time| time.to_str().ok()) {
+                anstream::eprintln!(
+                    "warning: this version is deprecated, and its sunset is {}",
+                    crate::render::printable(sunset)
+                );
+            }
+            client::body(response).await?
+        }
         Err(mut problem) => match problem.report.take() {
             Some(report) => *report,
             None => {
@@ -103,22 +112,11 @@ fn with_options(request: RequestBuilder, options: &RunOptions) -> RequestBuilder
     })
 }
 
-/// Asks until the validation has ended. The job is durable, so an outage is waited out.
-async fn follow(client: &Client, mut report: Report) -> Result<Report, Failure> {
+async fn follow(client: &Client, report: Report) -> Result<Report, Failure> {
     let (bar, route) = (Bar::new(), format!("/v1/validations/{}", report.summary.id));
-    let mut last_heard = Instant::now();
-    while !report.summary.state.is_final() {
-        bar.show(report.summary.progress.unwrap_or_default());
-        let request = client.request(Method::GET, &route).query(&[("wait", 0.5)]).timeout(OUTAGE_PATIENCE);
-        match async { client::body(client.send(request).await??).await }.await {
-            Ok(newer) => (report, last_heard) = (newer, Instant::now()),
-            Err(Failure { exit: Exit::Fault, .. }) if last_heard.elapsed() < OUTAGE_PATIENCE => {
-                tokio::time::sleep(Duration::from_secs(1)).await
-            }
-            Err(failure) => {
-                return Err(Failure::new(failure.exit, format!("{}; the report will be at {route}", failure.message)));
-            }
-        }
-    }
-    Ok(report)
+    let has_ended = |report: &Report| {
+        bar.show(report.lines().find_map(|line| line.progress).unwrap_or_default());
+        report.is_complete()
+    };
+    client.follow(&route, report, has_ended).await
 }

@@ -1,16 +1,17 @@
 //! The contract model: plain data that every dialect lowers to and the engine runs.
 
 pub mod catalogue;
-pub mod changes;
 mod check;
 pub mod coercion;
 mod dataset;
 mod describe;
 mod diagnostic;
+pub mod diff;
 pub mod duration;
 pub mod field;
 pub mod iso8601;
 pub mod json_schema;
+pub mod lifecycle;
 pub mod lint;
 mod literal;
 mod metric;
@@ -29,6 +30,7 @@ mod type_name;
 mod types;
 mod typing;
 pub mod version;
+mod versioning;
 
 use std::sync::Arc;
 
@@ -51,6 +53,7 @@ pub use tags::{FilterError, Tag, TagFilter, TagMatch};
 pub use thresholds::{Level, Threshold, Thresholds};
 pub use types::{ColumnType, TimeUnit, Zone};
 pub use typing::{ValueKind, suits};
+pub use versioning::{Compatibility, Versioning};
 
 pub type JsonMap = serde_json::Map<String, serde_json::Value>;
 
@@ -68,6 +71,7 @@ pub struct Contract {
     pub description: Option<String>,
     /// Only what the contract itself says: an absent value must not soften `enforce`.
     pub on_violation: Option<OnViolation>,
+    pub versioning: Versioning,
     pub datasets: Vec<Arc<Dataset>>,
     /// The contract's own checks, by name.
     pub definitions: IndexMap<String, catalogue::Definition>,

@@ -51,6 +51,8 @@ pub enum Rule {
     Unrunnable {
         reason: String,
         for_another_engine: bool,
+        /// The rule's own text, by which a change to it shows.
+        written: String,
     },
 }
 
@@ -282,7 +284,7 @@ impl Rule {
     }
 
     pub fn unrunnable(reason: impl Into<String>) -> Self {
-        Self::Unrunnable { reason: reason.into(), for_another_engine: false }
+        Self::Unrunnable { reason: reason.into(), for_another_engine: false, written: String::new() }
     }
 
     pub fn measure(&self) -> Option<&Measure> {

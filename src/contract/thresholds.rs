@@ -59,7 +59,7 @@ pub struct Thresholds {
 }
 
 impl Thresholds {
-    fn levels(&self) -> [(Level, Option<Threshold>); 3] {
+    pub fn levels(&self) -> [(Level, Option<Threshold>); 3] {
         [(Level::Warning, self.warning), (Level::Error, self.error), (Level::Critical, self.critical)]
     }
 

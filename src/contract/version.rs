@@ -1,6 +1,27 @@
-//! Which stored version `latest`, `1` or `1.2` means.
+//! Version numbers: their order, their lines, and what a step between two of them says.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 pub const LATEST: &str = "latest";
+/// The line of the versions that have no number.
+const LABELS: &str = "labels";
+
+/// The size of a change, or of a step between version numbers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Bump {
+    None,
+    Patch,
+    Minor,
+    Major,
+}
+
+impl std::fmt::Display for Bump {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
 
 /// A version made of dotted numbers, such as `2`, `v1.4` or `1.10.0-rc.1+build`.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -16,6 +37,51 @@ impl Numbered {
         let numbers: Vec<u64> = core.split('.').map(|part| part.parse().ok()).collect::<Option<_>>()?;
         // Only a full semantic version has prereleases; `2026-03-31` is a label.
         (!prerelease || numbers.len() == 3).then_some(Self { numbers, prerelease })
+    }
+
+    /// Its place among versions, in which `1.2` is `1.2.0` and a prerelease comes before its release.
+    fn place(&self) -> (Vec<u64>, bool) {
+        let mut numbers = self.numbers.clone();
+        numbers.resize(numbers.len().max(3), 0);
+        (numbers, !self.prerelease)
+    }
+}
+
+/// Major, minor and patch. None for a label, and for a calendar version such as `2026.03`.
+fn semantic(version: &str) -> Option<[u64; 3]> {
+    let core = version.split(['-', '+']).next()?;
+    let has_leading_zero = core.trim_start_matches('v').split('.').any(|part| part.len() > 1 && part.starts_with('0'));
+    Numbered::parse(version).filter(|_| !has_leading_zero)?.place().0.try_into().ok()
+}
+
+/// What the step says of the changes. None unless both are semantic and the old one is a release.
+pub fn declared_bump(old: &str, new: &str) -> Option<Bump> {
+    let (old, new) =
+        (semantic(old).filter(|_| Numbered::parse(old).is_some_and(|old| !old.prerelease))?, semantic(new)?);
+    let first_to_differ = (0..3).find(|part| old[*part] != new[*part]).filter(|_| new > old);
+    Some(first_to_differ.map_or(Bump::None, |part| [Bump::Major, Bump::Minor, Bump::Patch][part]))
+}
+
+/// The lowest version that is this far from `old`.
+pub fn bumped(old: &str, bump: Bump) -> Option<String> {
+    let [major, minor, patch] = semantic(old)?.map(u128::from);
+    Some(match bump {
+        Bump::Major => format!("{}.0.0", major + 1),
+        Bump::Minor => format!("{major}.{}.0", minor + 1),
+        Bump::Patch | Bump::None => format!("{major}.{minor}.{}", patch + 1),
+    })
+}
+
+/// Its major number.
+pub fn line_of(version: &str) -> String {
+    Numbered::parse(version).map_or_else(|| LABELS.to_owned(), |version| version.numbers[0].to_string())
+}
+
+/// For a line such as `1` or `1.2`.
+pub fn is_in_line(version: &str, line: &str) -> bool {
+    match (Numbered::parse(version), Numbered::parse(line).filter(|line| line.numbers.len() < 3)) {
+        (Some(version), Some(line)) => version.numbers.starts_with(&line.numbers),
+        (version, _) => version.is_none() && line == LABELS,
     }
 }
 
@@ -36,7 +102,7 @@ pub fn resolve(wanted: &str, versions: &[&str]) -> Option<usize> {
 /// The version that a new one follows: the highest below it, or for a label the newest.
 pub fn predecessor(new: &str, versions: &[&str]) -> Option<usize> {
     match Numbered::parse(new) {
-        Some(new) => highest(versions, |version| version.numbers <= new.numbers),
+        Some(new) => highest(versions, |version| version.place() <= new.place()),
         None => versions.len().checked_sub(1),
     }
 }
@@ -72,6 +138,22 @@ mod tests {
         assert_eq!(resolved("1.1", &versions), None);
         assert_eq!(resolved("3.0.0", &versions), None);
         assert_eq!(predecessor("1.9.5", &versions), Some(4));
+    }
+
+    #[test]
+    fn a_step_declares_its_highest_changed_part() {
+        for (old, new, declared) in [
+            ("1.9.0", "1.10.0", Some(Bump::Minor)),
+            ("v1.2", "1.2.1", Some(Bump::Patch)),
+            ("1.4.2", "2.0.0-rc.1", Some(Bump::Major)),
+            ("1.2", "1.2.0+build", Some(Bump::None)),
+            ("2.0.0", "1.0.0", Some(Bump::None)),
+            ("2.0.0-rc.1", "2.0.0", None),
+            ("2026.03", "2026.04", None),
+            ("spring", "1.0.0", None),
+        ] {
+            assert_eq!(declared_bump(old, new), declared, "{old} {new}");
+        }
     }
 
     #[test]

@@ -45,15 +45,56 @@ fn document_too_large(limit: u64) -> ServiceError {
 
 /// A body of at most a contract's size.
 pub async fn document(service: &Service, request: Request) -> Answer<Bytes> {
-    let request = decoded(service, request, service.config.limits.contract_bytes as u64).await?;
-    Ok(gather(service, request.into_body().into_data_stream().map_err(broke_off)).await?)
+    document_within(service, request, service.config.limits.contract_bytes).await
 }
 
-async fn gather(
-    service: &Service,
-    pieces: impl Stream<Item = Result<Bytes, ServiceError>>,
-) -> Result<Bytes, ServiceError> {
-    let limit = service.config.limits.contract_bytes;
+pub async fn document_within(service: &Service, request: Request, limit: usize) -> Answer<Bytes> {
+    let request = decoded(service, request, limit as u64).await?;
+    Ok(gather(limit, request.into_body().into_data_stream().map_err(broke_off)).await?)
+}
+
+/// A JSON object, whatever the media type says. No body is one without members.
+pub async fn json<T: serde::de::DeserializeOwned>(service: &Service, request: Request) -> Answer<T> {
+    let body = document(service, request).await?;
+    let parsed = serde_json::from_slice(if body.is_empty() { b"{}" } else { &body });
+    Ok(parsed
+        .map_err(|error| ServiceError::Invalid(format!("the body is not the JSON that this route takes: {error}")))?)
+}
+
+/// A document inside a JSON body: a string holds its text. Any other value is kept as written, so numbers stay exact.
+pub fn embedded_text(value: &serde_json::value::RawValue) -> String {
+    serde_json::from_str(value.get()).unwrap_or_else(|_| value.get().to_owned())
+}
+
+pub fn is_form(headers: &HeaderMap) -> bool {
+    text_of(headers, CONTENT_TYPE).to_ascii_lowercase().starts_with("multipart/form-data")
+}
+
+/// A form with just these parts, each of at most a contract's size.
+pub async fn documents<const N: usize>(service: &Service, request: Request, parts: [&str; N]) -> Answer<[Bytes; N]> {
+    let (limit, headers) = (service.config.limits.contract_bytes, request.headers().clone());
+    let mut whole = Request::new(Body::from(document_within(service, request, (N + 1) * limit).await?));
+    *whole.headers_mut() = headers;
+    axum::extract::DefaultBodyLimit::disable().apply(&mut whole);
+    let mut multipart =
+        Multipart::from_request(whole, &()).await.map_err(|rejection| broke_off(rejection.body_text()))?;
+    let (mut found, misfit) = (Vec::new(), || {
+        ServiceError::Invalid(format!("the form must have the parts {}, each once", parts.join(" and ")))
+    });
+    while let Some(part) = multipart.next_field().await.map_err(|error| broke_off(error.body_text()))? {
+        let place = parts.iter().position(|name| part.name() == Some(name)).ok_or_else(misfit)?;
+        found.push((place, gather(limit, part.map_err(|error| broke_off(error.body_text()))).await?));
+    }
+    found.sort_by_key(|(place, _)| *place);
+    let texts = found
+        .iter()
+        .map(|(place, _)| *place)
+        .eq(0..N)
+        .then(|| found.into_iter().map(|(_, text)| text).collect::<Vec<_>>());
+    Ok(texts.and_then(|texts| texts.try_into().ok()).ok_or_else(misfit)?)
+}
+
+async fn gather(limit: usize, pieces: impl Stream<Item = Result<Bytes, ServiceError>>) -> Result<Bytes, ServiceError> {
     let mut pieces = std::pin::pin!(pieces);
     let mut whole = Vec::new();
     while let Some(piece) = pieces.try_next().await? {
@@ -78,7 +119,7 @@ pub async fn batch(service: &Service, request: Request, parts: &[&str]) -> Answe
     // A raw batch is kept as it came, and shows its compression by its first bytes.
     encoded::compression(headers)?;
     let media_type = text_of(headers, CONTENT_TYPE);
-    let is_form = media_type.to_ascii_lowercase().starts_with("multipart/form-data");
+    let is_form = is_form(headers);
     let limits = &service.config.limits;
     let other_parts = if is_form { 3 * limits.contract_bytes as u64 } else { 0 };
     if text_of(headers, CONTENT_LENGTH)
@@ -127,8 +168,8 @@ async fn form(service: &Service, request: Request, parts: &[&str]) -> Result<For
                 )));
             }
             "file" => upload.replace(Upload { content: service.receive(pieces).await?, label, file_name }).is_some(),
-            "steps" => steps.replace(gather(service, pieces).await?).is_some(),
-            _ => contract.replace(gather(service, pieces).await?).is_some(),
+            "steps" => steps.replace(gather(service.config.limits.contract_bytes, pieces).await?).is_some(),
+            _ => contract.replace(gather(service.config.limits.contract_bytes, pieces).await?).is_some(),
         };
         if is_repeated {
             return Err(ServiceError::Invalid(format!("the form has the part {name:?} twice")));

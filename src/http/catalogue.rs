@@ -2,6 +2,7 @@
 
 use axum::Json;
 use axum::extract::State;
+use axum::response::IntoResponse;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -83,10 +84,11 @@ pub async fn list_version_checks(
     State(service): State<App>,
     Path(path): Path<VersionPath>,
     Query(query): Query<SelectionQuery>,
-) -> Answer<Json<CheckSelection>> {
-    let contract = service.find_version(&path.name, &path.version).await?.contract.clone();
+) -> Answer {
+    let version = service.find_version(&path.name, &path.version).await?;
+    let contract = version.stored.contract.clone();
     let tag_filter = TagFilter::new(query.tag, query.tag_match).map_err(ServiceError::from)?;
     let plan =
         service.prepare(contract, None, Scope { dataset: query.dataset, tag_filter, ..Scope::default() }).await?.plan;
-    Ok(Json((&plan).into()))
+    Ok((super::lifecycle::notices(&version.standing), Json(CheckSelection::from(&plan))).into_response())
 }

@@ -12,51 +12,96 @@ use super::access::Caller;
 use super::extract::{PageQuery, Path, Query};
 use super::openapi::{ContractDocument, ContractText};
 use super::problem::Answer;
-use super::{App, body, versions};
-use crate::contract::changes::Change;
+use super::{App, body, lifecycle, versions};
+use crate::contract::diff::Change;
+use crate::contract::lifecycle::Status;
+use crate::contract::version::Bump;
 use crate::contract::{Contract, Diagnostic, Dialect};
 use crate::dialect::Linted;
-use crate::service::registry::{ContractOverview, Draft, VersionSummary};
+use crate::service::registration::{Registration, RegistrationOptions, Text};
+use crate::service::registry::{ContractOverview, VersionInfo};
 
 #[derive(Debug, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub struct DraftQuery {
+pub struct LintQuery {
+    /// Detected if it is not given.
+    dialect: Option<Dialect>,
+    /// For a contract that states no name.
+    name: Option<String>,
+    /// For a contract that states no version.
+    version: Option<String>,
+}
+
+#[derive(Debug, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct RegisterQuery {
     /// Detected if it is not given.
     dialect: Option<Dialect>,
     /// For a contract that states no name.
     name: Option<String>,
     /// For a contract that states no version. With neither, the registry counts up from 1.
     version: Option<String>,
+    /// `draft` or `active`; by default, active unless the text calls itself a draft.
+    status: Option<Status>,
+    /// Register a draft that is run beside each of the contract's validations.
+    #[param(default = false)]
+    shadow: Option<bool>,
+    /// Answer as if, and store nothing.
+    #[param(default = false)]
+    dry_run: Option<bool>,
 }
 
-impl DraftQuery {
-    async fn with_body(self, service: &App, request: Request) -> Answer<Draft> {
-        let source = body::document(service, request).await?;
-        Ok(Draft { source, dialect: self.dialect, name: self.name, version: self.version })
-    }
-}
-
-/// A version that is now in the registry.
+/// A version that is in the registry, or after a dry run would be.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Registered {
     #[serde(flatten)]
-    pub summary: VersionSummary,
+    pub version: VersionInfo,
+    #[schema(example = false)]
+    pub dry_run: bool,
     pub warnings: Vec<Diagnostic>,
-    /// Against the version that this one follows.
+    /// The version that this one follows.
+    #[schema(example = "1.1.0")]
+    pub predecessor: Option<String>,
+    /// The highest level among the changes.
+    pub bump: Bump,
+    /// Against the predecessor, the gravest first.
     pub changes: Vec<Change>,
+    /// The predecessor's consumers and its line's subscribers, if they lose a promise.
+    pub affected_consumers: Vec<String>,
+}
+
+impl Registered {
+    fn new(Registration { version, warnings, diff, .. }: Registration, dry_run: bool) -> Self {
+        let first = Self {
+            version,
+            dry_run,
+            warnings,
+            predecessor: None,
+            bump: Bump::None,
+            changes: Vec::new(),
+            affected_consumers: Vec::new(),
+        };
+        let Some(diff) = diff else { return first };
+        let is_lost =
+            diff.changes.iter().any(|change| change.affects.contains(&crate::contract::diff::Party::Consumers));
+        let affected_consumers = if is_lost { diff.consumers } else { Vec::new() };
+        Self { predecessor: diff.old_version, bump: diff.bump, changes: diff.changes, affected_consumers, ..first }
+    }
 }
 
 /// Register a contract version
 ///
-/// The text is kept byte for byte, and a version never changes.
+/// The text is kept byte for byte, and a version never changes. A semantic version must be as far from its
+/// predecessor as its changes demand.
 #[utoipa::path(
-    post, path = "/v1/contracts", tag = "contracts", params(DraftQuery),
+    post, path = "/v1/contracts", tag = "contracts", params(RegisterQuery),
     request_body(content((ContractText = "application/yaml"), (ContractDocument = "application/json"))),
     responses(
         (status = 201, description = "Registered", body = Registered, headers(("Location" = String, description = "The version"))),
-        (status = 200, description = "The same text was registered before", body = Registered),
-        (status = 409, description = "The version is registered with other content"),
+        (status = 200, description = "The same text was registered before, or this was a dry run", body = Registered),
+        (status = 409, description = "The version is registered with other content, or its number is too small for its `changes`"),
         (status = 413, description = "The contract is too large"),
         (status = 422, description = "The contract has errors, all listed under `errors`"),
     ),
@@ -64,15 +109,17 @@ pub struct Registered {
 pub async fn register_contract(
     State(service): State<App>,
     Extension(Caller(caller)): Extension<Caller>,
-    Query(query): Query<DraftQuery>,
+    Query(query): Query<RegisterQuery>,
     request: Request,
 ) -> Answer {
-    let registration = service.register(query.with_body(&service, request).await?, caller).await?;
-    let summary = registration.summary;
-    let location = versions::location(&summary);
-    let status = if registration.is_new { StatusCode::CREATED } else { StatusCode::OK };
-    let registered = Registered { summary, warnings: registration.warnings, changes: registration.changes };
-    Ok((status, [(LOCATION, location)], Json(registered)).into_response())
+    let RegisterQuery { dialect, name, version, status, shadow, dry_run } = query;
+    let text = Text { source: body::document(&service, request).await?, dialect, name, version };
+    let options = RegistrationOptions { status, shadow: shadow.unwrap_or(false), dry_run: dry_run.unwrap_or(false) };
+    let registration = service.register(text, options, caller).await?;
+    let status = if registration.is_new && !options.dry_run { StatusCode::CREATED } else { StatusCode::OK };
+    let location = (!options.dry_run).then(|| [(LOCATION, versions::location(&registration.version.summary))]);
+    let notices = lifecycle::notices(&registration.version.standing);
+    Ok((status, location, notices, Json(Registered::new(registration, options.dry_run))).into_response())
 }
 
 /// Everything that is wrong with a contract.
@@ -100,7 +147,7 @@ impl From<Linted<Contract>> for LintResult {
 ///
 /// Lists every error and warning at once, and stores nothing.
 #[utoipa::path(
-    post, path = "/v1/lint", tag = "contracts", params(DraftQuery),
+    post, path = "/v1/lint", tag = "contracts", params(LintQuery),
     request_body(content((ContractText = "application/yaml"), (ContractDocument = "application/json"))),
     responses(
         (status = 200, description = "The problems found, if any", body = LintResult),
@@ -109,17 +156,18 @@ impl From<Linted<Contract>> for LintResult {
 )]
 pub async fn lint_contract(
     State(service): State<App>,
-    Query(query): Query<DraftQuery>,
+    Query(LintQuery { dialect, name, version }): Query<LintQuery>,
     request: Request,
 ) -> Answer<Json<LintResult>> {
-    Ok(Json(service.lint(query.with_body(&service, request).await?).await?.into()))
+    let source = body::document(&service, request).await?;
+    Ok(Json(service.lint(Text { source, dialect, name, version }).await?.into()))
 }
 
 /// A contract, as its latest version describes it.
 #[derive(Debug, Serialize, ToSchema)]
 pub struct ContractSummary {
     #[serde(flatten)]
-    latest: VersionSummary,
+    latest: VersionInfo,
     /// Newest first.
     #[schema(example = json!(["1.2.0", "1.1.0"]))]
     versions: Vec<String>,
@@ -157,6 +205,7 @@ pub async fn list_contracts(State(service): State<App>, Query(page): Query<PageQ
         (status = 404, description = "No such contract"),
     ),
 )]
-pub async fn get_contract(State(service): State<App>, Path(name): Path<String>) -> Answer<Json<ContractSummary>> {
-    Ok(Json(service.contract_overview(&name).await?.into()))
+pub async fn get_contract(State(service): State<App>, Path(name): Path<String>) -> Answer {
+    let contract = ContractSummary::from(service.contract_overview(&name).await?);
+    Ok((lifecycle::notices(&contract.latest.standing), Json(contract)).into_response())
 }

@@ -47,15 +47,15 @@ pub async fn export_version(
     uri: axum::http::Uri,
     headers: HeaderMap,
 ) -> Answer {
-    let stored = service.find_version(&path.name, &path.version).await?;
-    let export = service.export(stored.contract.clone(), query.dialect, query.dataset).await?;
+    let version = service.find_version(&path.name, &path.version).await?;
+    let export = service.export(version.stored.contract.clone(), query.dialect, query.dataset).await?;
     let left_out = export.left_out.len();
     let (media_type, text) = match query.report {
         Some(true) => (REPORT, serde_json::to_string(&export).map_err(|error| Problem::internal(&error.to_string()))?),
         _ => (versions::media_type(export.text.as_bytes()), export.text),
     };
-    let location = format!("{}/export?{}", versions::location(&stored.summary), uri.query().unwrap_or_default());
-    let mut response = versions::revalidated(&headers, location, media_type, text.into());
+    let route = format!("/export?{}", uri.query().unwrap_or_default());
+    let mut response = versions::revalidated(&headers, (&version, &route), media_type, text.into());
     response.headers_mut().insert("sluice-left-out", left_out.into());
     Ok(response)
 }

@@ -4,15 +4,19 @@ mod access;
 mod body;
 mod catalogue;
 mod contracts;
+mod diffs;
 mod encoded;
 mod exports;
 mod extract;
 mod inference;
 mod layers;
+mod lifecycle;
+mod lines;
 mod openapi;
 mod operations;
 mod previews;
 mod problem;
+mod replays;
 mod reports;
 mod rows;
 mod run_query;
@@ -50,6 +54,17 @@ fn api() -> OpenApiRouter<App> {
         .routes(routes!(catalogue::list_version_checks))
         .routes(routes!(catalogue::list_checks))
         .routes(routes!(contracts::lint_contract))
+        .routes(routes!(diffs::diff_contracts))
+        .routes(routes!(diffs::diff_versions))
+        .routes(routes!(lifecycle::change_status))
+        .routes(routes!(lifecycle::list_events))
+        .routes(routes!(lines::list_lines))
+        .routes(routes!(lines::subscribe, lines::unsubscribe))
+        .routes(routes!(lines::agree_to_retirement))
+        .routes(routes!(replays::start_replay))
+        .routes(routes!(replays::get_replay))
+        .routes(routes!(replays::list_replayed_batches))
+        .routes(routes!(replays::cancel_replay))
         .routes(routes!(inference::infer_contract))
         .routes(routes!(validations::validate_upload))
         .routes(routes!(validations::validate_url))

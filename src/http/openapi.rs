@@ -25,10 +25,11 @@ use crate::render::rows::{RowFormat, RowKind};
     ),
     tags(
         (name = "contracts", description = "The registry of contract versions"),
+        (name = "lifecycle", description = "Drafts, deprecation, subscribers and replays"),
         (name = "validations", description = "Judging batches, and their reports"),
         (name = "operations", description = "Health and metrics"),
     ),
-    components(schemas(Problem, RowFormat, RowKind, Tag, TagMatch, Target)),
+    components(schemas(Problem, RowFormat, RowKind, Tag, TagMatch, Target, super::run_query::Lines)),
     security(("key" = []), ()),
 )]
 struct Base;
@@ -42,7 +43,12 @@ pub(super) fn base() -> openapi::OpenApi {
 
 pub fn document() -> openapi::OpenApi {
     let mut document = super::api().into_openapi();
-    let operations = document.paths.paths.values_mut().flat_map(|path| [&mut path.get, &mut path.post]).flatten();
+    let operations = document
+        .paths
+        .paths
+        .values_mut()
+        .flat_map(|path| [&mut path.get, &mut path.post, &mut path.put, &mut path.delete])
+        .flatten();
     for operation in operations {
         let responses = &mut operation.responses.responses;
         let any_other = Response::new(

@@ -11,7 +11,7 @@ use super::problem::{Answer, Problem};
 use super::run_query::RunQuery;
 use super::{App, body, validations};
 use crate::report::Report;
-use crate::service::registry::Draft;
+use crate::service::registration::Text;
 
 /// Preview a validation
 ///
@@ -34,12 +34,15 @@ pub async fn preview_validation(
     Query(query): Query<RunQuery>,
     request: Request,
 ) -> Answer {
+    if query.lines.is_some() || query.shadow.is_some() {
+        return Err(Problem::invalid("a preview has one contract, so it takes neither `lines` nor `shadow`"));
+    }
     let options = query.options()?;
     let form = body::batch(&service, request, &["contract", "file", "steps"]).await?;
     let source = form
         .contract
         .ok_or_else(|| Problem::invalid("a preview is a multipart form with the parts `contract` and `file`"))?;
-    let draft = Draft { source, version: query.version, ..Draft::default() };
-    let report = service.preview(draft, form.upload, form.steps, options, caller).await?;
+    let text = Text { source, version: query.version, ..Text::default() };
+    let report = service.preview(text, form.upload, form.steps, options, caller).await?;
     validations::answer(report, StatusCode::OK, query.enforce.unwrap_or(false))
 }

@@ -42,6 +42,11 @@ pub struct Problem {
     /// The validation, where the problem is its outcome.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub report: Option<Box<Report>>,
+    /// For a version whose number is too small: the bump that it needs, and why.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bump: Option<crate::contract::version::Bump>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<crate::contract::diff::Change>,
 }
 
 /// Handlers return this, so that their results stay small.
@@ -67,6 +72,8 @@ impl Problem {
             errors: Vec::new(),
             warnings: Vec::new(),
             report: None,
+            bump: None,
+            changes: Vec::new(),
         })
     }
 
@@ -100,7 +107,14 @@ impl From<ServiceError> for Failure {
             }
             ServiceError::NotFound(_) => (StatusCode::NOT_FOUND, "not-found"),
             ServiceError::VersionTaken { .. } => (StatusCode::CONFLICT, "version-conflict"),
-            ServiceError::AlreadyEnded => (StatusCode::CONFLICT, "validation-ended"),
+            ServiceError::BumpTooSmall(diff) => {
+                let problem = Problem::new(StatusCode::CONFLICT, "bump-too-small", detail);
+                return Box::new(Problem { bump: Some(diff.bump), changes: diff.changes, ..*problem });
+            }
+            ServiceError::WrongStatus(_) => (StatusCode::CONFLICT, "wrong-status"),
+            ServiceError::OneSided(_) => (StatusCode::CONFLICT, "one-sided-break"),
+            ServiceError::Retired { .. } => (StatusCode::GONE, "version-retired"),
+            ServiceError::AlreadyEnded(_) => (StatusCode::CONFLICT, "validation-ended"),
             ServiceError::NoRows(_) => (StatusCode::CONFLICT, "no-rows"),
             ServiceError::BatchGone => (StatusCode::GONE, "batch-gone"),
             ServiceError::UnreadableSample(_) => (StatusCode::UNPROCESSABLE_ENTITY, "unreadable-batch"),

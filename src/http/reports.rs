@@ -1,6 +1,7 @@
 //! Reading and cancelling validations.
 
 use axum::extract::State;
+use axum::response::IntoResponse;
 use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -26,6 +27,9 @@ pub struct ListQuery {
     state: Option<report::State>,
     verdict: Option<Verdict>,
     partition: Option<String>,
+    /// List shadow runs, in place of the others.
+    #[param(default = false)]
+    shadow: Option<bool>,
     /// Submitted at or after this time.
     #[param(value_type = Option<String>, format = DateTime)]
     since: Option<String>,
@@ -61,6 +65,7 @@ pub async fn list_validations(
         state: query.state,
         verdict: query.verdict,
         partition: query.partition,
+        shadow: query.shadow.unwrap_or(false),
         since: run_query::time("since", query.since.as_deref())?,
         until: run_query::time("until", query.until.as_deref())?,
     };
@@ -87,9 +92,15 @@ impl ValidationPath {
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct WaitQuery {
-    /// Seconds to wait for the validation to end.
+    /// Seconds to wait for its end.
     #[param(default = 0, minimum = 0, maximum = 3600)]
     wait: Option<f64>,
+}
+
+impl WaitQuery {
+    pub fn length(&self) -> Answer<std::time::Duration> {
+        run_query::wait(self.wait.unwrap_or(0.0))
+    }
 }
 
 /// Get a validation
@@ -104,8 +115,11 @@ pub async fn get_validation(
     State(service): State<App>,
     Path(path): Path<ValidationPath>,
     Query(query): Query<WaitQuery>,
-) -> Answer<Json<Report>> {
-    Ok(Json(service.await_report(path.id()?, run_query::wait(query.wait.unwrap_or(0.0))?).await?))
+) -> Answer {
+    let report = service.await_report(path.id()?, query.length()?).await?;
+    let contract = &report.summary.contract;
+    let standing = service.standing_of(&contract.name, contract.version.as_deref().unwrap_or_default()).await?;
+    Ok((super::lifecycle::notices(&standing), Json(report)).into_response())
 }
 
 /// Cancel a validation

@@ -12,7 +12,15 @@ use crate::report::Context;
 use crate::service::ServiceError;
 use crate::service::run::{RunOptions, add_context, parse_time};
 
+pub const DEFAULT_WAIT_SECONDS: f64 = 30.0;
 const LONGEST_WAIT_SECONDS: f64 = 3600.0;
+
+#[derive(Debug, Clone, Copy, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[schema(as = LineChoice)]
+pub enum Lines {
+    All,
+}
 
 /// An unknown parameter is refused: ignoring a misspelled `enforce` would let a failed batch through.
 #[derive(Debug, Deserialize, IntoParams)]
@@ -22,6 +30,10 @@ pub struct RunQuery {
     /// An exact version, `latest`, or a line such as `1` or `1.2`.
     #[param(default = "latest")]
     pub version: Option<String>,
+    /// `all`: each other live line judges the batch too, under `beside`.
+    pub lines: Option<Lines>,
+    /// A draft to run in shadow beside this validation.
+    pub shadow: Option<String>,
     /// Which part of the feed the batch is, such as its business date.
     #[param(example = "2026-03-31")]
     partition: Option<String>,

@@ -14,17 +14,14 @@ use super::extract::{Path, Query};
 use super::openapi::{BatchBytes, UploadForm};
 use super::problem::{Answer, Failure, Problem};
 use super::run_query::{self, RunQuery};
-use super::{App, body};
+use super::{App, body, lifecycle};
 use crate::contract::OnViolation;
-use crate::report::{Report, State as RunState, Verdict};
+use crate::report::{Report, State as RunState, Summary, Verdict};
 use crate::service::{Admission, BatchRef, Submission, Submitted};
-
-const DEFAULT_WAIT_SECONDS: f64 = 30.0;
 
 /// Everything about a submission that comes before its body.
 pub struct Opening {
     admission: Admission,
-
     enforce: bool,
 }
 
@@ -41,9 +38,11 @@ impl FromRequestParts<App> for Opening {
             contract,
             options: query.options()?,
             version: query.version,
+            all_lines: query.lines.is_some(),
+            shadow: query.shadow,
             caller: caller.to_owned(),
             idempotency_key: idempotency_key(parts)?,
-            wait: run_query::wait(query.wait.unwrap_or(DEFAULT_WAIT_SECONDS))?,
+            wait: run_query::wait(query.wait.unwrap_or(run_query::DEFAULT_WAIT_SECONDS))?,
         };
         let length = body::text_of(&parts.headers, CONTENT_LENGTH).parse().ok();
         Ok(Self { admission: service.admit(submission, length).await?, enforce: query.enforce.unwrap_or(false) })
@@ -63,16 +62,28 @@ fn idempotency_key(parts: &Parts) -> Answer<Option<String>> {
 
 impl Opening {
     async fn submit(self, service: &App, batch: BatchRef, steps: Option<String>) -> Answer {
+        let notices = lifecycle::notices(&self.admission.version.standing);
         let Submitted { report, is_replay } = service.submit(self.admission, batch, steps).await?;
         let location = [(LOCATION, format!("/v1/validations/{}", report.summary.id))];
         let replayed = is_replay.then_some([("idempotent-replayed", "true")]);
-        Ok((location, replayed, answer(report, StatusCode::CREATED, self.enforce)).into_response())
+        Ok((location, replayed, notices, answer(report, StatusCode::CREATED, self.enforce)).into_response())
     }
 }
 
 /// The answer that a report calls for; `judged` is the status for one that has a verdict.
 pub fn answer(mut report: Report, judged: StatusCode, enforce: bool) -> Answer<Response> {
-    let summary = &report.summary;
+    // The line that fares worst decides.
+    let gravity = |line: &Summary| {
+        let tolerance = [Some(OnViolation::Warn), Some(OnViolation::Log)]
+            .iter()
+            .position(|lenient| *lenient == line.contract.on_violation);
+        (tolerance, std::cmp::Reverse(line.verdict))
+    };
+    let unfinished = report.lines().find(|line| line.state != RunState::Finished);
+    let stopped = report.lines().filter(|line| enforce && line.verdict >= Some(Verdict::Failed));
+    let unreadable = stopped.clone().find(|line| line.verdict == Some(Verdict::Unreadable));
+    let summary =
+        unfinished.or(unreadable).or_else(|| stopped.min_by_key(|line| gravity(line))).unwrap_or(&report.summary);
     let (status, name) = match (summary.state, summary.verdict, summary.contract.on_violation) {
         (RunState::Queued | RunState::Running, ..) if !enforce => {
             return Ok((StatusCode::ACCEPTED, Json(report)).into_response());
@@ -98,6 +109,7 @@ pub fn answer(mut report: Report, judged: StatusCode, enforce: bool) -> Answer<R
     };
     let detail = match summary.reasons.join("; ") {
         reasons if reasons.is_empty() => "the validation goes on; ask its Location for the verdict".to_owned(),
+        reasons if summary.primary.is_some() => format!("{}: {reasons}", summary.label),
         reasons => reasons,
     };
     Err(Box::new(Problem { report: Some(Box::new(report)), ..*Problem::new(status, name, detail) }))
@@ -118,6 +130,8 @@ enum Answers {
     /// The report, whatever its verdict
     #[response(status = 201, headers(
         ("Location" = String, description = "The validation"),
+        ("Deprecation" = String, description = "When the version was deprecated, if it is"),
+        ("Sunset" = String, description = "A deprecated version's sunset"),
         ("Idempotent-Replayed" = bool, description = "Present when an earlier request started it"),
     ))]
     Judged(Report),
@@ -130,6 +144,9 @@ enum Answers {
     /// The validation was cancelled
     #[response(status = 409)]
     Cancelled,
+    /// The version is retired
+    #[response(status = 410)]
+    Retired,
     /// The body is too large
     #[response(status = 413)]
     TooLarge,
@@ -198,7 +215,6 @@ pub async fn validate_url(State(service): State<App>, opening: Opening, request:
             "the body must be JSON with `url` and, if wanted, `steps`; it is not, at line {line}, column {column}"
         ))
     })?;
-    // Kept as text, so that numbers stay exact. A string holds the steps as YAML.
-    let steps = asked.steps.map(|steps| serde_json::from_str(steps.get()).unwrap_or_else(|_| steps.get().to_owned()));
+    let steps = asked.steps.as_deref().map(body::embedded_text);
     opening.submit(&service, BatchRef::Url(asked.url), steps).await
 }

@@ -9,13 +9,17 @@ use crate::contract::{
     ColumnMeaning, Dataset, Direction, JsonMap, OnViolation, ReadOptions, SchemaMatch, Storage, Thresholds,
 };
 use crate::report::CheckInfo;
-use crate::service::registry::{StoredVersion, VersionSummary};
+use crate::service::registry::{FoundVersion, VersionInfo};
 
 /// A contract version as Sluice understands it. The rules of an only dataset stand at the top too.
 #[derive(Debug, Serialize, ToSchema)]
 pub struct ContractVersion {
     #[serde(flatten)]
-    summary: VersionSummary,
+    info: VersionInfo,
+    compatibility: crate::contract::Compatibility,
+    /// The least notice that it promises before a sunset.
+    #[schema(example = "30 days")]
+    sunset_notice: Option<String>,
     on_violation: Option<OnViolation>,
     #[serde(flatten)]
     rules: DatasetRules,
@@ -74,8 +78,9 @@ impl From<&Dataset> for DatasetRules {
     }
 }
 
-impl From<&StoredVersion> for ContractVersion {
-    fn from(StoredVersion { summary, contract, .. }: &StoredVersion) -> Self {
+impl From<&FoundVersion> for ContractVersion {
+    fn from(version: &FoundVersion) -> Self {
+        let contract = &version.stored.contract;
         let described = |dataset: &Dataset| ContractDataset {
             name: dataset.name.clone(),
             description: dataset.description.clone(),
@@ -84,7 +89,9 @@ impl From<&StoredVersion> for ContractVersion {
             rules: dataset.into(),
         };
         Self {
-            summary: summary.clone(),
+            info: version.info(),
+            compatibility: contract.versioning.compatibility,
+            sunset_notice: contract.versioning.sunset_notice.map(crate::contract::duration::in_words),
             on_violation: contract.on_violation,
             rules: contract.dataset(None).map(|only| (&**only).into()).unwrap_or_default(),
             steps: contract.steps.clone(),

@@ -16,14 +16,14 @@ use super::version_view::ContractVersion;
 use super::{App, segment};
 use crate::contract::digest_of;
 use crate::dialect;
-use crate::service::registry::VersionSummary;
+use crate::service::registry::{FoundVersion, VersionInfo, VersionSummary};
 
 const JSON: &str = "application/json";
 const YAML: &str = "application/yaml";
 
 #[derive(Debug, Serialize, ToSchema)]
 pub struct VersionPage {
-    items: Vec<VersionSummary>,
+    items: Vec<VersionInfo>,
     /// The `cursor` for the next page; null on the last.
     next: Option<String>,
 }
@@ -64,14 +64,18 @@ pub struct VersionPath {
     responses(
         (status = 200, description = "The version, in YAML if `Accept` asks for it",
             content((ContractVersion = "application/json"), (ContractVersion = "application/yaml")),
-            headers(("ETag" = String), ("Content-Location" = String, description = "The exact version"))),
+            headers(
+                ("ETag" = String), ("Content-Location" = String, description = "The exact version"),
+                ("Deprecation" = String, description = "When the version was deprecated, if it is"),
+                ("Sunset" = String, description = "A deprecated version's sunset"),
+            )),
         (status = 304, description = "It still has that `ETag`"),
         (status = 404, description = "No such contract or version"),
     ),
 )]
 pub async fn get_version(State(service): State<App>, Path(path): Path<VersionPath>, headers: HeaderMap) -> Answer {
-    let stored = service.find_version(&path.name, &path.version).await?;
-    let version = ContractVersion::from(&*stored);
+    let found = service.find_version(&path.name, &path.version).await?;
+    let version = ContractVersion::from(&found);
     let accepted = headers.get(ACCEPT).and_then(|accept| accept.to_str().ok()).unwrap_or_default();
     let (media_type, text) = if accepted.contains("yaml") && !accepted.contains("json") {
         (YAML, serde_yaml::to_string(&version).map_err(|error| error.to_string()))
@@ -79,7 +83,7 @@ pub async fn get_version(State(service): State<App>, Path(path): Path<VersionPat
         (JSON, serde_json::to_string(&version).map_err(|error| error.to_string()))
     };
     let text = text.map_err(|cause| Problem::internal(&cause))?;
-    Ok(revalidated(&headers, location(&stored.summary), media_type, text.into()))
+    Ok(revalidated(&headers, (&found, ""), media_type, text.into()))
 }
 
 /// Get a contract version's text
@@ -99,8 +103,8 @@ pub async fn get_version_source(
     Path(path): Path<VersionPath>,
     headers: HeaderMap,
 ) -> Answer {
-    let stored = service.find_version(&path.name, &path.version).await?;
-    Ok(revalidated(&headers, location(&stored.summary) + "/source", media_type(&stored.source), stored.source.clone()))
+    let found = service.find_version(&path.name, &path.version).await?;
+    Ok(revalidated(&headers, (&found, "/source"), media_type(&found.stored.source), found.stored.source.clone()))
 }
 
 pub fn media_type(document: &[u8]) -> &'static str {
@@ -112,7 +116,13 @@ pub fn location(summary: &VersionSummary) -> String {
 }
 
 /// Caches must ask each time, since `latest` and lines move; the `ETag` makes asking cheap.
-pub fn revalidated(request: &HeaderMap, location: String, media_type: &str, body: Bytes) -> Response {
+pub fn revalidated(
+    request: &HeaderMap,
+    (version, route): (&FoundVersion, &str),
+    media_type: &str,
+    body: Bytes,
+) -> Response {
+    let (location, notices) = (location(&version.stored.summary) + route, super::lifecycle::notices(&version.standing));
     let tag = format!("\"{}\"", digest_of(&body));
     let mut known =
         request.get_all(IF_NONE_MATCH).iter().filter_map(|tags| tags.to_str().ok()).flat_map(|tags| tags.split(','));
@@ -124,8 +134,8 @@ pub fn revalidated(request: &HeaderMap, location: String, media_type: &str, body
         (VARY, "accept".to_owned()),
     ];
     if is_unchanged {
-        (StatusCode::NOT_MODIFIED, headers).into_response()
+        (StatusCode::NOT_MODIFIED, headers, notices).into_response()
     } else {
-        (headers, [(CONTENT_TYPE, media_type)], body).into_response()
+        (headers, notices, [(CONTENT_TYPE, media_type)], body).into_response()
     }
 }

@@ -121,6 +121,11 @@ impl Allowed<'_> {
         url.into()
     }
 
+    /// Whether its public form would not do to fetch it again.
+    pub fn is_signed(&self) -> bool {
+        self.public() != self.url.as_str()
+    }
+
     /// Where a `file:` URL leads once links are followed; None if nothing is there.
     fn real_file(&self) -> Result<Option<PathBuf>, Refusal> {
         match (real_path(&self.url), real_path(&self.prefix.url)) {

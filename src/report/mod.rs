@@ -1,6 +1,7 @@
 //! What a validation found, and the verdict that follows from it.
 
 mod findings;
+pub mod replay;
 mod verdict;
 
 use std::fmt;
@@ -28,6 +29,9 @@ pub struct Report {
     pub summary: Summary,
     #[serde(flatten)]
     pub findings: Findings,
+    /// How its `companions` stand.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub beside: Vec<Summary>,
     /// About this answer and not stored, such as that `enforce` let a failed batch through.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
@@ -53,10 +57,19 @@ pub struct Summary {
     #[schema(example = "Contract: trades v1.2.0")]
     pub label: String,
     pub contract: ContractInfo,
+    /// At the time of the run; null for a contract that is not registered.
+    pub version_status: Option<crate::contract::lifecycle::Status>,
     pub batch: BatchInfo,
     pub rows: Rows,
     /// Present while the state is `running`.
     pub progress: Option<Progress>,
+    /// The validations of the same batch against other lines, or against drafts in shadow.
+    pub companions: Vec<Uuid>,
+    /// For a companion, the validation that the batch was sent for.
+    pub primary: Option<Uuid>,
+    /// A shadow run bears on nothing, and lists leave it out unless they are asked.
+    #[schema(example = false)]
+    pub shadow: bool,
     pub tag_filter: Option<TagFilter>,
     /// False if the run turned the contract's coercions off.
     #[schema(example = true)]
@@ -126,8 +139,21 @@ pub struct BatchInfo {
     /// A file name, `upload`, or a URL without its credentials and query.
     #[schema(example = "s3://feeds/trades/2026-03-31.csv")]
     pub source: String,
+    pub via: Via,
     #[schema(example = "2026-03-31")]
     pub partition: Option<String>,
+}
+
+/// How a batch reached Sluice.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Via {
+    /// Or a file on the command line.
+    #[default]
+    Upload,
+    Url,
+    /// A URL with a query or credentials, which `source` leaves out.
+    SignedUrl,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -187,8 +213,12 @@ impl Summary {
                 on_violation: contract.on_violation,
             },
             batch,
+            version_status: None,
             rows: Rows::default(),
             progress: None,
+            companions: Vec::new(),
+            primary: None,
+            shadow: false,
             tag_filter: plan.scope.tag_filter.clone(),
             coerce: plan.scope.coerce,
             context: Context::new(),
@@ -237,7 +267,18 @@ impl Summary {
 
 impl From<Summary> for Report {
     fn from(summary: Summary) -> Self {
-        Self { summary, findings: Findings::default(), warnings: Vec::new() }
+        Self { summary, findings: Findings::default(), beside: Vec::new(), warnings: Vec::new() }
+    }
+}
+
+impl Report {
+    /// Its own run, and those for the other lines. Shadow runs are never waited for and never count.
+    pub fn lines(&self) -> impl Iterator<Item = &Summary> + Clone {
+        std::iter::once(&self.summary).chain(self.beside.iter().filter(|other| !other.shadow))
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.lines().all(|line| line.state.is_final())
     }
 }
 
@@ -257,4 +298,4 @@ macro_rules! display_as_json_name {
         }
     )*};
 }
-display_as_json_name!(State, Verdict, Format, Compression, Status);
+display_as_json_name!(State, Verdict, Format, Compression, Status, replay::ReplayOutcome);

@@ -1,5 +1,6 @@
 //! Why a use case did not go through.
 
+use crate::contract::diff::Diff;
 use crate::contract::{Diagnostic, FilterError, ScopeError};
 use crate::dialect::Linted;
 use crate::outbound::sources::Refusal;
@@ -11,15 +12,23 @@ pub enum ServiceError {
     Invalid(String),
     #[error("{0}")]
     NotFound(String),
-    /// `what` is `contract` or `steps`.
+    /// `what` is such as `contract` or `steps`.
     #[error("found {} in the {what}", count(errors.len(), "error"))]
     Unusable { what: &'static str, errors: Vec<Diagnostic>, warnings: Vec<Diagnostic> },
     #[error(
         "version {version} of {name} is registered with other content; versions never change, so give this one a new version"
     )]
     VersionTaken { name: String, version: String },
-    #[error("the validation has already ended")]
-    AlreadyEnded,
+    #[error("{}: {}", .0.shortfall().unwrap_or_default(), .0.changes.first().map_or("", |change| &change.message))]
+    BumpTooSmall(Box<Diff>),
+    #[error("{0}")]
+    WrongStatus(String),
+    #[error("{0}; an administrator can override this with a reason")]
+    OneSided(String),
+    #[error("version {version} of {name} is retired, and judges no more batches")]
+    Retired { name: String, version: String },
+    #[error("the {0} has already ended")]
+    AlreadyEnded(&'static str),
     #[error("{0}")]
     NoRows(String),
     #[error("the batch is no longer kept (SLUICE_KEEP_BATCHES_DAYS)")]
@@ -47,6 +56,13 @@ fn count(number: usize, noun: &str) -> String {
 }
 
 impl ServiceError {
+    pub fn unless_allowed(diff: Option<Diff>) -> Result<Option<Diff>, Self> {
+        match diff {
+            Some(diff) if !diff.allowed => Err(Self::BumpTooSmall(diff.into())),
+            allowed => Ok(allowed),
+        }
+    }
+
     /// What was read and its warnings, or all of its problems.
     pub fn unless_clean<T>(what: &'static str, linted: Linted<T>) -> Result<(T, Vec<Diagnostic>), Self> {
         let Linted { value, errors, warnings } = linted;

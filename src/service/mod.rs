@@ -1,15 +1,22 @@
 //! The use cases, free of HTTP.
 
 mod at_once;
+mod companions;
 mod error;
 pub mod execution;
 pub mod inference;
 pub mod isolation;
+mod kept;
+pub mod lifecycle;
+pub mod lines;
 pub mod metrics;
 pub mod page;
 mod pool;
 mod previews;
+pub mod registration;
 pub mod registry;
+mod replaying;
+mod replays;
 mod reports;
 mod rows;
 pub mod run;
@@ -71,7 +78,8 @@ pub struct Service {
     pub metrics: metrics::Metrics,
     /// Only hurries this process's workers along; they poll as well.
     pub work_arrived: Notify,
-    /// The validations that end in this process. Those of other replicas are found by polling.
+    pub replay_arrived: Notify,
+    /// The validations and replays that end in this process. Those of other replicas are found by polling.
     ended: broadcast::Sender<Uuid>,
     pub stopping: CancellationToken,
     compiled: registry::Compiled,
@@ -104,6 +112,7 @@ impl Service {
             pool: Pool::new(config.workers.max(1), config.queue_length as usize),
             metrics: metrics::Metrics::default(),
             work_arrived: Notify::new(),
+            replay_arrived: Notify::new(),
             ended: broadcast::Sender::new(1024),
             stopping: CancellationToken::new(),
             compiled: registry::Compiled::default(),

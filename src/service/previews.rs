@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::registry::Draft;
+use super::registration::Text;
 use super::run::RunOptions;
 use super::{Result, Service, ServiceError, Upload, execution};
 use crate::report::{self, Report, Summary};
@@ -10,13 +10,13 @@ use crate::report::{self, Report, Summary};
 impl Service {
     pub async fn preview(
         &self,
-        draft: Draft,
+        text: Text,
         upload: Upload,
         steps: Option<String>,
         options: RunOptions,
         caller: &str,
     ) -> Result<Report> {
-        let contract = Arc::new(ServiceError::unless_clean("contract", self.lint(draft).await?)?.0);
+        let contract = Arc::new(ServiceError::unless_clean("contract", self.lint(text).await?)?.0);
         options.check(&contract, &self.config.limits)?;
         let prepared = self.prepare(contract, steps, options.scope.clone()).await?;
         let summary = options.summary(&prepared.plan, upload.info(), caller);

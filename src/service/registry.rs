@@ -1,4 +1,4 @@
-//! Registering contracts and finding their versions.
+//! Finding contracts and their versions.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -6,35 +6,16 @@ use std::sync::{Arc, Mutex, PoisonError};
 use anyhow::Context;
 use bytes::Bytes;
 
-pub use crate::store::contracts::VersionSummary;
+pub use crate::store::contracts::{VersionInfo, VersionSummary};
 
 use super::page::{Page, PageRequest};
 use super::{Result, Service, ServiceError, off_thread};
-use crate::contract::changes::{self, Change};
-use crate::contract::{Contract, Diagnostic, Dialect, label_problem, version};
+use crate::contract::lifecycle::{Standing, VersionKey, Versions};
+use crate::contract::{Contract, label_problem, version};
 use crate::dialect::export::{self, Export, Target};
-use crate::dialect::{self, Identity, Linted};
+use crate::dialect::{self, Identity};
 use crate::limits::Limits;
-use crate::report;
-use crate::store::contracts::VersionKey;
-
-/// A contract's text, with a name and version in case it states none.
-#[derive(Debug, Clone, Default)]
-pub struct Draft {
-    pub source: Bytes,
-    /// Detected if it is not given.
-    pub dialect: Option<Dialect>,
-    pub name: Option<String>,
-    pub version: Option<String>,
-}
-
-pub struct Registration {
-    /// False if the same text was there already.
-    pub is_new: bool,
-    pub summary: VersionSummary,
-    pub warnings: Vec<Diagnostic>,
-    pub changes: Vec<Change>,
-}
+use crate::store::contracts::ContractLock;
 
 pub struct StoredVersion {
     pub id: i64,
@@ -43,9 +24,22 @@ pub struct StoredVersion {
     pub contract: Arc<Contract>,
 }
 
-/// A contract's latest version, and all of its versions in order of registration.
+/// A version, as it stood when it was looked up.
+#[derive(Clone)]
+pub struct FoundVersion {
+    pub stored: Arc<StoredVersion>,
+    pub standing: Standing,
+}
+
+impl FoundVersion {
+    pub fn info(&self) -> VersionInfo {
+        VersionInfo { summary: self.stored.summary.clone(), standing: self.standing }
+    }
+}
+
+/// A contract's latest version, or if it has only drafts the newest, and all of its versions in order of registration.
 pub struct ContractOverview {
-    pub latest: VersionSummary,
+    pub latest: VersionInfo,
     pub versions: Vec<String>,
 }
 
@@ -60,80 +54,52 @@ impl Compiled {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).get(&id).cloned()
     }
 
-    fn put(&self, version: Arc<StoredVersion>) {
+    async fn get_or_read(
+        &self,
+        id: i64,
+        text: impl Future<Output = Result<(VersionSummary, Vec<u8>)>>,
+    ) -> Result<Arc<StoredVersion>> {
+        if let Some(version) = self.get(id) {
+            return Ok(version);
+        }
+        let (summary, source) = text.await?;
+        let version = off_thread(move || {
+            let contract =
+                read_again(&source, Identity::known(summary.dialect, &summary.name, Some(&summary.version)))?;
+            anyhow::Ok(Arc::new(StoredVersion { id, summary, source: source.into(), contract }))
+        });
+        let version = version.await??;
         let mut held = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if held.values().map(|version| version.source.len().max(8 << 10)).sum::<usize>() > Self::MOST_SOURCE_BYTES {
             held.clear();
         }
-        held.insert(version.id, version);
+        held.insert(id, version.clone());
+        Ok(version)
     }
 }
 
-fn labels(keys: &[VersionKey]) -> Vec<&str> {
-    keys.iter().map(|key| key.version.as_str()).collect()
+/// For a text that has been held to the limits before.
+pub(super) fn read_again(source: &[u8], identity: Identity) -> anyhow::Result<Arc<Contract>> {
+    let linted = dialect::read_contract(source, identity, &Limits::FOR_STORED_CONTRACTS);
+    Ok(Arc::new(
+        linted
+            .value
+            .with_context(|| format!("the contract {:?} no longer reads: {:?}", identity.name, linted.errors))?,
+    ))
+}
+
+pub(super) fn resolve<'k>(name: &str, keys: &'k [VersionKey], wanted: &str) -> Result<&'k VersionKey> {
+    Versions(keys).resolve(wanted).ok_or_else(|| no_such_version(name, keys, wanted))
+}
+
+pub(super) fn no_such_version(name: &str, keys: &[VersionKey], wanted: &str) -> ServiceError {
+    let draft = keys.iter().rev().find(|key| wanted == version::LATEST || version::is_in_line(&key.version, wanted));
+    let hint = draft.map(|key| format!("; the draft {} is reached by its exact version", key.version));
+    ServiceError::NotFound(format!("the contract {name:?} has no version {wanted:?}{}", hint.unwrap_or_default()))
 }
 
 impl Service {
-    /// For a contract that is not to be stored, so that one in a format without names needs none.
-    pub async fn lint(&self, draft: Draft) -> Result<Linted<Contract>> {
-        self.read(draft, Some("contract")).await
-    }
-
-    async fn read(&self, draft: Draft, fallback_name: Option<&'static str>) -> Result<Linted<Contract>> {
-        let limits = self.config.limits;
-        off_thread(move || {
-            let identity = Identity {
-                dialect: draft.dialect,
-                name: draft.name.as_deref(),
-                version: draft.version.as_deref(),
-                fallback_name,
-            };
-            dialect::read_contract(&draft.source, identity, &limits)
-        })
-        .await
-    }
-
-    pub async fn register(&self, draft: Draft, caller: &str) -> Result<Registration> {
-        let (contract, warnings) = ServiceError::unless_clean("contract", self.read(draft.clone(), None).await?)?;
-        let lock = self.database.lock_contract(&contract.name).await?;
-        let earlier = lock.versions.clone();
-        let twin = match &contract.version {
-            Some(version) => earlier.iter().find(|key| key.version == *version),
-            // Only the newest: sending an older text again means going back to it.
-            None => earlier.last().filter(|key| key.digest == contract.digest),
-        };
-        if let Some(twin) = twin {
-            drop(lock);
-            if twin.digest != contract.digest {
-                return Err(ServiceError::VersionTaken { name: contract.name, version: twin.version.clone() });
-            }
-            let summary = self.database.version_summary(twin.id).await?;
-            return Ok(Registration { is_new: false, summary, warnings, changes: Vec::new() });
-        }
-
-        let summary = VersionSummary {
-            name: contract.name.clone(),
-            version: contract.version.clone().unwrap_or_else(|| version::next_number(&labels(&earlier))),
-            digest: contract.digest.clone(),
-            dialect: contract.dialect,
-            direction: contract.direction,
-            owner: contract.owner.clone(),
-            consumers: contract.consumers.clone(),
-            description: contract.description.clone(),
-            registered_by: caller.to_owned(),
-            registered_at: report::now(),
-        };
-        lock.add_version(&summary, &draft.source).await?;
-        tracing::info!(contract = summary.name, version = summary.version, "registered a contract version");
-
-        let changes = match version::predecessor(&summary.version, &labels(&earlier)) {
-            Some(index) => changes::between(&self.stored_version(earlier[index].id).await?.contract, &contract),
-            None => Vec::new(),
-        };
-        Ok(Registration { is_new: true, summary, warnings, changes })
-    }
-
-    async fn known_versions(&self, name: &str) -> Result<Arc<[VersionKey]>> {
+    pub(super) async fn known_versions(&self, name: &str) -> Result<Arc<[VersionKey]>> {
         // A name that could not be registered, such as one with a NUL, must not reach the database.
         let keys = if label_problem(name).is_none() { self.database.version_keys(name).await? } else { Arc::default() };
         if keys.is_empty() {
@@ -142,31 +108,32 @@ impl Service {
         Ok(keys)
     }
 
+    /// For a contract that must be there already.
+    pub(super) async fn lock_known(&self, name: &str) -> Result<ContractLock> {
+        self.known_versions(name).await?;
+        Ok(self.database.lock_contract(name).await?)
+    }
+
     /// `wanted` is an exact version, `latest`, or a line such as `1.2`.
-    pub async fn find_version(&self, name: &str, wanted: &str) -> Result<Arc<StoredVersion>> {
-        let keys = self.known_versions(name).await?;
-        let index = version::resolve(wanted, &labels(&keys));
-        let index =
-            index.ok_or_else(|| ServiceError::NotFound(format!("the contract {name:?} has no version {wanted:?}")))?;
-        self.stored_version(keys[index].id).await
+    pub async fn find_version(&self, name: &str, wanted: &str) -> Result<FoundVersion> {
+        self.found(resolve(name, &self.known_versions(name).await?, wanted)?).await
+    }
+
+    pub(super) async fn found(&self, key: &VersionKey) -> Result<FoundVersion> {
+        Ok(FoundVersion { stored: self.stored_version(key.id).await?, standing: key.standing })
     }
 
     pub async fn stored_version(&self, id: i64) -> Result<Arc<StoredVersion>> {
-        if let Some(version) = self.compiled.get(id) {
-            return Ok(version);
-        }
-        let summary = self.database.version_summary(id).await?;
-        let source = Bytes::from(self.database.version_source(id).await?);
-        let version = off_thread(move || {
-            let identity = Identity::known(summary.dialect, &summary.name, Some(&summary.version));
-            let linted = dialect::read_contract(&source, identity, &Limits::FOR_STORED_CONTRACTS);
-            let contract =
-                linted.value.with_context(|| format!("stored version {id} no longer reads: {:?}", linted.errors))?;
-            anyhow::Ok(Arc::new(StoredVersion { id, summary, source, contract: Arc::new(contract) }))
-        });
-        let version = version.await??;
-        self.compiled.put(version.clone());
-        Ok(version)
+        self.compiled.get_or_read(id, async { Ok(self.database.version_text(id).await?) }).await
+    }
+
+    /// On the lock's own connection: those who wait for the lock may hold all the others.
+    pub(super) async fn stored_version_under(&self, lock: &mut ContractLock, id: i64) -> Result<Arc<StoredVersion>> {
+        self.compiled.get_or_read(id, async { Ok(lock.version_text(id).await?) }).await
+    }
+
+    pub async fn standing_of(&self, name: &str, version: &str) -> Result<Standing> {
+        Ok(resolve(name, &self.known_versions(name).await?, version)?.standing)
     }
 
     pub async fn export(&self, contract: Arc<Contract>, target: Target, dataset: Option<String>) -> Result<Export> {
@@ -175,8 +142,9 @@ impl Service {
 
     pub async fn contract_overview(&self, name: &str) -> Result<ContractOverview> {
         let keys = self.known_versions(name).await?;
-        let latest = version::resolve(version::LATEST, &labels(&keys)).context("a contract has no latest version")?;
-        let latest = self.database.version_summary(keys[latest].id).await?;
+        let latest = Versions(&keys).resolve(version::LATEST).or(keys.last()).context("a contract has no version")?;
+        let latest =
+            VersionInfo { summary: self.database.version_summary(latest.id).await?, standing: latest.standing };
         Ok(ContractOverview { latest, versions: keys.iter().map(|key| key.version.clone()).collect() })
     }
 
@@ -189,8 +157,8 @@ impl Service {
         Ok(Page { items, next: names.next })
     }
 
-    pub async fn list_versions(&self, name: &str, request: &PageRequest) -> Result<Page<VersionSummary>> {
+    pub async fn list_versions(&self, name: &str, request: &PageRequest) -> Result<Page<VersionInfo>> {
         self.known_versions(name).await?;
-        Ok(request.page(self.database.version_summaries(name, request.after()?, request.rows_to_fetch()?).await?))
+        Ok(request.page(self.database.version_infos(name, request.after()?, request.rows_to_fetch()?).await?))
     }
 }

@@ -18,17 +18,34 @@ impl Service {
         self.database.report(id).await?.ok_or_else(|| ServiceError::NotFound(format!("there is no validation {id}")))
     }
 
-    /// The report as soon as the validation has ended, or as it stands when `wait` is over.
+    /// The report as soon as the validation has ended on all its lines, or as it stands when `wait` is over.
     pub async fn await_report(&self, id: Uuid, wait: Duration) -> Result<Report> {
+        let deadline = Instant::now() + wait;
+        let report = self.await_end(&[id], wait, || self.report(id), |report| report.summary.state.is_final()).await?;
+        if report.is_complete() {
+            return Ok(report);
+        }
+        let rest = deadline.saturating_duration_since(Instant::now());
+        self.await_end(&report.summary.companions, rest, || self.report(id), Report::is_complete).await
+    }
+
+    /// Looks again whenever one of `ids` ends, until what it sees is final or `wait` is over.
+    pub(super) async fn await_end<T, F: Future<Output = Result<T>>>(
+        &self,
+        ids: &[Uuid],
+        wait: Duration,
+        look: impl Fn() -> F,
+        is_final: fn(&T) -> bool,
+    ) -> Result<T> {
         let deadline = Instant::now() + wait;
         let mut ended = self.ended.subscribe();
         loop {
-            let report = self.report(id).await?;
-            if report.summary.state.is_final() || Instant::now() >= deadline || self.stopping.is_cancelled() {
-                return Ok(report);
+            let seen = look().await?;
+            if is_final(&seen) || Instant::now() >= deadline || self.stopping.is_cancelled() {
+                return Ok(seen);
             }
             tokio::select! {
-                () = async { while ended.recv().await.is_ok_and(|other| other != id) {} } => {}
+                () = async { while ended.recv().await.is_ok_and(|other| !ids.contains(&other)) {} } => {}
                 () = sleep_until(deadline.min(Instant::now() + POLL)) => {}
             }
         }
@@ -52,14 +69,16 @@ impl Service {
 
     /// Takes effect at once. A worker notices when it next renews its lease, and its result is void.
     pub async fn cancel(&self, id: Uuid, caller: &str) -> Result<Report> {
-        let summary = self.report(id).await?.summary;
-        if !summary.state.is_final() {
+        let Report { summary, beside, .. } = self.report(id).await?;
+        // Its companions first, since they would start once it has gone.
+        let open = beside.into_iter().filter(|_| !summary.state.is_final()).chain([summary.clone()]);
+        for summary in open.filter(|summary| !summary.state.is_final()).collect::<Vec<_>>() {
             self.end(&summary.abandoned(State::Cancelled, format!("cancelled by {caller}"), report::now()), None)
                 .await?;
         }
         Some(self.report(id).await?)
             .filter(|report| report.summary.state == State::Cancelled)
-            .ok_or(ServiceError::AlreadyEnded)
+            .ok_or(ServiceError::AlreadyEnded("validation"))
     }
 
     /// Stores a final report, unless the validation has ended otherwise or `claim` has lapsed.
@@ -71,12 +90,18 @@ impl Service {
     }
 
     pub(super) fn announce(&self, summary: &Summary) {
-        self.metrics.validation_ended(summary);
+        if !summary.shadow {
+            self.metrics.validation_ended(summary);
+        }
+        if !summary.companions.is_empty() {
+            self.work_arrived.notify_one();
+        }
         let _ = self.ended.send(summary.id);
         tracing::info!(
             validation = %summary.id,
             contract = summary.contract.name,
             version = summary.contract.version,
+            shadow = summary.shadow.then_some(true),
             state = %summary.state,
             verdict = summary.verdict.map(tracing::field::display),
             rows = summary.rows.total,

@@ -5,7 +5,6 @@ use tempfile::NamedTempFile;
 use uuid::Uuid;
 
 use super::{Result, Service, ServiceError, execution};
-use crate::outbound::batches::LocalBatch;
 use crate::render::rows::{Export, RowKind, Selection};
 use crate::report::{Findings, Verdict};
 
@@ -30,16 +29,10 @@ impl Service {
         if let Some(check) = selection.check.as_ref().filter(|check| !ids(&report.findings).any(|id| id == **check)) {
             return Err(ServiceError::NotFound(format!("the report has no check with the id {check:?}")));
         }
-        let (version_id, kept, content) = self.database.kept_batch(id).await?.ok_or(ServiceError::BatchGone)?;
-        let version = self.stored_version(version_id).await?;
-        let prepared = self.prepare(version.contract.clone(), kept.steps, summary.scope()).await?;
-        let batch = match content {
-            Some(content) => {
-                let bytes = zstd::decode_all(&content[..]).map_err(anyhow::Error::from)?;
-                LocalBatch::Passing(self.to_disk(futures::stream::iter([Ok(bytes.into())])).await?)
-            }
-            None => self.batches.fetch(id, summary.batch.digest.as_deref(), &self.spool).await?,
-        };
+        let (batch, kept) = self.kept_batch(summary).await?.ok_or(ServiceError::BatchGone)?;
+        let version =
+            self.find_version(&summary.contract.name, summary.contract.version.as_deref().unwrap_or_default()).await?;
+        let prepared = self.prepare(version.stored.contract.clone(), kept.steps, summary.scope()).await?;
 
         let file = NamedTempFile::new_in(self.spool.folder()).map_err(anyhow::Error::from)?;
         let (exports, settings) =

@@ -6,13 +6,14 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use super::at_once::Judged;
-use super::registry::StoredVersion;
+use super::companions::Companion;
+use super::registry::FoundVersion;
 use super::run::RunOptions;
 use super::upload::{SMALL_BYTES, Upload, cannot_keep};
 use super::{Result, Service, ServiceError};
-use crate::contract::{digest_of, version};
+use crate::contract::digest_of;
 use crate::outbound::batches::Contents;
-use crate::report::{BatchInfo, Report, Summary};
+use crate::report::{BatchInfo, Report, Summary, Via};
 use crate::store::StoreError;
 use crate::store::jobs::{BatchPlace, Instructions};
 use crate::store::kept_batches::KeptBatch;
@@ -22,6 +23,10 @@ use crate::store::validations::Idempotency;
 pub struct Submission {
     pub contract: String,
     pub version: Option<String>,
+    /// Whether each other live line judges the batch too.
+    pub all_lines: bool,
+    /// A draft to run in shadow, beside those that always do.
+    pub shadow: Option<String>,
     pub options: RunOptions,
     pub caller: String,
     pub idempotency_key: Option<String>,
@@ -32,7 +37,8 @@ pub struct Submission {
 /// A submission that has passed every check that needs no body.
 pub struct Admission {
     submission: Submission,
-    version: Arc<StoredVersion>,
+    pub version: FoundVersion,
+    companions: Vec<Companion>,
     /// Whether the queue had room for it.
     has_place: bool,
 }
@@ -58,14 +64,13 @@ enum Taken {
 impl Service {
     /// Refuses what it can before the caller has sent gigabytes. `length` is the body's, if it is stated.
     pub async fn admit(&self, submission: Submission, length: Option<u64>) -> Result<Admission> {
-        let version =
-            self.find_version(&submission.contract, submission.version.as_deref().unwrap_or(version::LATEST)).await?;
-        submission.options.check(&version.contract, &self.config.limits)?;
+        let (version, companions) = self.versions_for(&submission).await?;
+        submission.options.check(&version.stored.contract, &self.config.limits)?;
         let has_place = length.is_none_or(|length| length > SMALL_BYTES as u64);
         if has_place {
             self.require_place(&submission).await?;
         }
-        Ok(Admission { submission, version, has_place })
+        Ok(Admission { submission, version, companions, has_place })
     }
 
     /// A repeated request adds nothing to the queue.
@@ -96,7 +101,8 @@ impl Service {
     }
 
     async fn take(&self, admission: Admission, batch: BatchRef, steps: Option<String>) -> Result<Taken> {
-        let Admission { submission, version, has_place } = admission;
+        let Admission { submission, version: FoundVersion { stored: version, standing }, companions, has_place } =
+            admission;
         let key = submission.idempotency_key.clone();
         let idempotency =
             key.map(|key| Idempotency { key, fingerprint: fingerprint(&submission, &batch, steps.as_deref()) });
@@ -109,11 +115,19 @@ impl Service {
         let samples = options.samples(&prepared.plan, &self.config.limits);
         let info = match &batch {
             BatchRef::Upload(upload) => upload.info(),
-            BatchRef::Url(url) => BatchInfo { source: self.sources.allow(url)?.public(), ..BatchInfo::default() },
+            BatchRef::Url(url) => {
+                let allowed = self.sources.allow(url)?;
+                let via = if allowed.is_signed() { Via::SignedUrl } else { Via::Url };
+                BatchInfo { source: allowed.public(), via, ..BatchInfo::default() }
+            }
         };
-        let summary = options.summary(&prepared.plan, info, &submission.caller);
+        let mut summary = options.summary(&prepared.plan, info, &submission.caller);
+        let companions = self.companion_runs(&companions, &summary).await?;
+        (summary.version_status, summary.companions) =
+            (Some(standing.status), companions.iter().map(|(_, other)| other.id).collect());
 
         if let BatchRef::Upload(upload) = &batch
+            && companions.is_empty()
             && let Some(Judged { report, content }) =
                 self.judge_at_once(upload, prepared, &summary, (samples, submission.wait)).await
         {
@@ -127,7 +141,7 @@ impl Service {
                 self.require_place(&submission).await?;
             }
             let instructions = Instructions { batch: self.place(summary.id, batch).await?, samples, steps };
-            if self.enqueue(&summary, version.id, &instructions, idempotency).await? {
+            if self.enqueue((version.id, &summary), &companions, &instructions, idempotency).await? {
                 // The disk catches up while a worker starts. Nothing is acknowledged until it has.
                 if matches!(instructions.batch, BatchPlace::Kept(_)) {
                     self.batches.settle(summary.id).await.map_err(|error| cannot_keep(&error))?;
@@ -152,12 +166,12 @@ impl Service {
     /// False if the idempotency key has been taken meanwhile.
     async fn enqueue(
         &self,
-        summary: &Summary,
-        version_id: i64,
+        (version_id, summary): (i64, &Summary),
+        companions: &[(i64, Summary)],
         instructions: &Instructions,
         idempotency: Option<&Idempotency>,
     ) -> Result<bool> {
-        let enqueued = self.database.enqueue(summary, version_id, instructions, idempotency).await;
+        let enqueued = self.database.enqueue((version_id, summary), companions, instructions, idempotency).await;
         // With the connection lost, the job may have been stored all the same, and then needs its batch.
         if matches!(enqueued, Ok(false) | Err(StoreError::Query(_)))
             && matches!(instructions.batch, BatchPlace::Kept(_))
@@ -188,6 +202,14 @@ fn fingerprint(submission: &Submission, batch: &BatchRef, steps: Option<&str>) -
         BatchRef::Upload(upload) => serde_json::json!([upload.info().digest, upload.label]),
         BatchRef::Url(url) => serde_json::json!(url),
     };
-    let request = serde_json::json!([submission.contract, submission.version, submission.options, batch, steps]);
+    let request = serde_json::json!([
+        submission.contract,
+        submission.version,
+        submission.all_lines,
+        submission.shadow,
+        submission.options,
+        batch,
+        steps
+    ]);
     digest_of(request.to_string().as_bytes())
 }

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
-use sqlx::{FromRow, PgPool, Postgres, Transaction};
+use sqlx::{FromRow, PgExecutor, PgPool, Postgres, Transaction};
 use utoipa::ToSchema;
 
-use super::{Database, Result, from_bytes, to_bytes};
-use crate::contract::Dialect;
-use crate::contract::Direction;
+use super::{Database, Result, from_bytes, from_name, to_bytes};
+use crate::contract::lifecycle::{Standing, VersionKey};
+use crate::contract::{Dialect, Direction};
 
 /// One registered version of a contract.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -34,26 +34,58 @@ pub struct VersionSummary {
     pub registered_at: DateTime<Utc>,
 }
 
-/// Enough of a version to choose among them.
-#[derive(Debug, Clone, FromRow)]
-pub struct VersionKey {
-    pub id: i64,
-    pub version: String,
-    pub digest: String,
+/// A version, and where it stands.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct VersionInfo {
+    #[serde(flatten)]
+    pub summary: VersionSummary,
+    #[serde(flatten)]
+    pub standing: Standing,
 }
 
-const VERSION_KEYS: &str = "
-    SELECT v.id, v.version, v.digest
-    FROM contract_versions v
-    JOIN contracts c ON c.id = v.contract_id
-    WHERE c.name = $1
-    ORDER BY v.id";
+#[derive(FromRow)]
+struct KeyRow {
+    id: i64,
+    version: String,
+    digest: String,
+    status: String,
+    shadow: bool,
+    activated_at: Option<DateTime<Utc>>,
+    deprecated_at: Option<DateTime<Utc>>,
+    sunset: Option<DateTime<Utc>>,
+}
+
+async fn keys_of(executor: impl PgExecutor<'_>, name: &str) -> Result<Vec<VersionKey>> {
+    let query = sqlx::query_as(
+        "SELECT v.id, v.version, v.digest, s.status, s.shadow, s.activated_at, s.deprecated_at, s.sunset
+         FROM contract_versions v
+         JOIN contracts c ON c.id = v.contract_id
+         JOIN version_standings s ON s.version_id = v.id
+         WHERE c.name = $1
+         ORDER BY v.id",
+    );
+    let key = |KeyRow { id, version, digest, status, shadow, activated_at, deprecated_at, sunset }| {
+        Ok(VersionKey {
+            id,
+            version,
+            digest,
+            standing: Standing { status: from_name(&status)?, shadow, activated_at, deprecated_at, sunset },
+        })
+    };
+    query.bind(name).fetch_all(executor).await?.into_iter().map(key).collect()
+}
+
+async fn text_of(executor: impl PgExecutor<'_>, id: i64) -> Result<(VersionSummary, Vec<u8>)> {
+    let query = sqlx::query_as::<_, (Vec<u8>, Vec<u8>)>("SELECT summary, source FROM contract_versions WHERE id = $1");
+    let (summary, source) = query.bind(id).fetch_one(executor).await?;
+    Ok((from_bytes(&summary)?, source))
+}
 
 pub(super) async fn version_keys_of_all(pool: PgPool, names: Vec<String>) -> Result<Vec<Arc<[VersionKey]>>> {
     let (mut connection, mut known) = (pool.acquire().await?, HashMap::<&str, Arc<[VersionKey]>>::new());
     for name in &names {
         if let Entry::Vacant(new) = known.entry(name) {
-            new.insert(sqlx::query_as(VERSION_KEYS).bind(name).fetch_all(&mut *connection).await?.into());
+            new.insert(keys_of(&mut *connection, name).await?.into());
         }
     }
     Ok(names.iter().map(|name| known[name.as_str()].clone()).collect())
@@ -70,11 +102,8 @@ impl Database {
         from_bytes(&query.bind(id).fetch_one(&self.pool).await?)
     }
 
-    pub async fn version_source(&self, id: i64) -> Result<Vec<u8>> {
-        Ok(sqlx::query_scalar("SELECT source FROM contract_versions WHERE id = $1")
-            .bind(id)
-            .fetch_one(&self.pool)
-            .await?)
+    pub async fn version_text(&self, id: i64) -> Result<(VersionSummary, Vec<u8>)> {
+        text_of(&self.pool, id).await
     }
 
     /// Ids and names, newest first.
@@ -84,59 +113,64 @@ impl Database {
     }
 
     /// Newest first.
-    pub async fn version_summaries(
+    pub async fn version_infos(
         &self,
         name: &str,
         before: Option<i64>,
         limit: usize,
-    ) -> Result<Vec<(i64, VersionSummary)>> {
-        let rows: Vec<(i64, Vec<u8>)> = sqlx::query_as(
-            "SELECT v.id, v.summary
-             FROM contract_versions v
-             JOIN contracts c ON c.id = v.contract_id
-             WHERE c.name = $1 AND v.id < $2
-             ORDER BY v.id DESC
-             LIMIT $3",
-        )
-        .bind(name)
-        .bind(before.unwrap_or(i64::MAX))
-        .bind(limit as i64)
-        .fetch_all(&self.pool)
-        .await?;
-        rows.into_iter().map(|(id, summary)| Ok((id, from_bytes(&summary)?))).collect()
+    ) -> Result<Vec<(i64, VersionInfo)>> {
+        let keys = keys_of(&self.pool, name).await?;
+        let page: Vec<_> =
+            keys.iter().rev().filter(|key| before.is_none_or(|before| key.id < before)).take(limit).collect();
+        let query = sqlx::query_scalar::<_, Vec<u8>>(
+            "SELECT summary FROM contract_versions WHERE id = ANY($1) ORDER BY id DESC",
+        );
+        let summaries = query.bind(page.iter().map(|key| key.id).collect::<Vec<_>>()).fetch_all(&self.pool).await?;
+        page.into_iter()
+            .zip(summaries)
+            .map(|(key, summary)| Ok((key.id, VersionInfo { summary: from_bytes(&summary)?, standing: key.standing })))
+            .collect()
     }
 
-    /// Registrations of one name take turns from here until the lock is used or dropped.
+    /// Changes to one contract take turns from here until the lock is committed or dropped.
     pub async fn lock_contract(&self, name: &str) -> Result<ContractLock> {
         let mut transaction = self.pool.begin().await?;
         let insert = sqlx::query("INSERT INTO contracts (name) VALUES ($1) ON CONFLICT (name) DO NOTHING");
         insert.bind(name).execute(&mut *transaction).await?;
         let lock = sqlx::query_scalar("SELECT id FROM contracts WHERE name = $1 FOR NO KEY UPDATE");
         let contract_id = lock.bind(name).fetch_one(&mut *transaction).await?;
-        let versions = sqlx::query_as(VERSION_KEYS).bind(name).fetch_all(&mut *transaction).await?;
-        Ok(ContractLock { transaction, contract_id, versions })
+        let versions = keys_of(&mut *transaction, name).await?;
+        Ok(ContractLock { transaction, contract_id, name: name.to_owned(), versions })
     }
 }
 
 pub struct ContractLock {
-    transaction: Transaction<'static, Postgres>,
-    contract_id: i64,
+    pub(super) transaction: Transaction<'static, Postgres>,
+    pub(super) contract_id: i64,
+    pub(super) name: String,
+    /// As they stood when the lock was taken.
     pub versions: Vec<VersionKey>,
 }
 
 impl ContractLock {
-    pub async fn add_version(mut self, summary: &VersionSummary, source: &[u8]) -> Result<()> {
-        sqlx::query(
+    pub async fn version_text(&mut self, id: i64) -> Result<(VersionSummary, Vec<u8>)> {
+        text_of(&mut *self.transaction, id).await
+    }
+
+    /// Returns its id.
+    pub async fn add_version(&mut self, summary: &VersionSummary, source: &[u8]) -> Result<i64> {
+        let id = sqlx::query_scalar(
             "INSERT INTO contract_versions (contract_id, version, digest, source, summary)
-             VALUES ($1, $2, $3, $4, $5)",
+             VALUES ($1, $2, $3, $4, $5)
+             RETURNING id",
         )
         .bind(self.contract_id)
         .bind(&summary.version)
         .bind(&summary.digest)
         .bind(source)
         .bind(to_bytes(summary)?)
-        .execute(&mut *self.transaction)
+        .fetch_one(&mut *self.transaction)
         .await?;
-        Ok(self.transaction.commit().await?)
+        Ok(id)
     }
 }

@@ -19,6 +19,8 @@ pub struct Filter {
     pub state: Option<State>,
     pub verdict: Option<Verdict>,
     pub partition: Option<String>,
+    /// Shadow runs, in place of the others.
+    pub shadow: bool,
     pub since: Option<DateTime<Utc>>,
     pub until: Option<DateTime<Utc>>,
 }
@@ -34,8 +36,11 @@ impl Filter {
                 && self.verdict.is_none_or(|wanted| Some(wanted) == *verdict)
         };
         let wanted = verdicts.into_iter().chain(states).filter(is_wanted);
+        let kind = if self.shadow { "shadow " } else { "" };
         wanted
-            .map(|(state, verdict)| verdict.map_or_else(|| state.to_string(), |verdict| verdict.to_string()))
+            .map(|(state, verdict)| {
+                verdict.map_or_else(|| format!("{kind}{state}"), |verdict| format!("{kind}{verdict}"))
+            })
             .collect()
     }
 }

@@ -36,6 +36,8 @@ pub enum BatchPlace {
     /// In the batch store, under the validation's id.
     Kept(Label),
     Url(String),
+    /// Kept by the validation that this one is a companion of.
+    WithPrimary,
 }
 
 /// A worker's hold on a job. It is void once another worker claims the job.
@@ -71,6 +73,7 @@ impl Database {
             "WITH next AS (
                  SELECT validation_id FROM jobs
                  WHERE available_at <= now()
+                   AND NOT EXISTS (SELECT FROM jobs AS earlier WHERE earlier.validation_id = jobs.primary_id)
                  ORDER BY validation_id
                  LIMIT 1
                  FOR UPDATE SKIP LOCKED

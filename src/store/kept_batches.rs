@@ -27,16 +27,13 @@ impl Database {
         Ok(())
     }
 
-    /// With the id of the contract version that it was judged against, and its content if that is kept here.
-    pub async fn kept_batch(&self, id: Uuid) -> Result<Option<(i64, KeptBatch, Option<Vec<u8>>)>> {
-        let query = sqlx::query_as::<_, (i64, Vec<u8>, Option<Vec<u8>>)>(
-            "SELECT v.version_id, b.reading, b.content
-             FROM kept_batches b
-             JOIN validations v ON v.id = b.validation_id
-             WHERE v.id = $1",
+    /// With its content, if that is kept here.
+    pub async fn kept_batch(&self, id: Uuid) -> Result<Option<(KeptBatch, Option<Vec<u8>>)>> {
+        let query = sqlx::query_as::<_, (Vec<u8>, Option<Vec<u8>>)>(
+            "SELECT reading, content FROM kept_batches WHERE validation_id = $1",
         );
         let row = query.bind(id).fetch_optional(&self.pool).await?;
-        row.map(|(version_id, reading, content)| Ok((version_id, from_bytes(&reading)?, content))).transpose()
+        row.map(|(reading, content)| Ok((from_bytes(&reading)?, content))).transpose()
     }
 
     /// Some of the batches that are older than `age` and that no job needs.
@@ -45,7 +42,7 @@ impl Database {
             "SELECT validation_id
              FROM kept_batches b
              WHERE kept_at < now() - make_interval(secs => $1)
-               AND NOT EXISTS (SELECT FROM jobs j WHERE j.validation_id = b.validation_id)
+               AND NOT EXISTS (SELECT FROM jobs j WHERE coalesce(j.primary_id, j.validation_id) = b.validation_id)
              LIMIT 1000",
         );
         Ok(query.bind(age.as_secs_f64()).fetch_all(&self.pool).await?)

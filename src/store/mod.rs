@@ -6,7 +6,9 @@ mod gather;
 pub mod history;
 pub mod jobs;
 pub mod kept_batches;
+pub mod lifecycle;
 pub mod private;
+pub mod replays;
 pub mod validations;
 
 use std::sync::Arc;
@@ -50,7 +52,7 @@ type Result<T> = std::result::Result<T, StoreError>;
 #[derive(Debug, Clone)]
 pub struct Database {
     pool: PgPool,
-    version_keys: Gather<String, Arc<[contracts::VersionKey]>>,
+    version_keys: Gather<String, Arc<[crate::contract::lifecycle::VersionKey]>>,
     ended: Gather<ended::Ended, bool>,
 }
 
@@ -96,6 +98,11 @@ impl Database {
 
 fn to_bytes(document: &impl Serialize) -> Result<Vec<u8>> {
     Ok(serde_json::to_vec(document).map_err(Arc::new)?)
+}
+
+/// Reads an enum that is stored under its JSON name.
+fn from_name<T: DeserializeOwned>(name: &str) -> Result<T> {
+    Ok(serde_json::from_value(name.into()).map_err(Arc::new)?)
 }
 
 fn from_bytes<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {

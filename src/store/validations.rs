@@ -1,11 +1,10 @@
 //! Stored validations and their reports.
 
 use chrono::{DateTime, Utc};
-use sqlx::FromRow;
+use sqlx::{FromRow, PgExecutor};
 use uuid::Uuid;
 
-use super::jobs::Instructions;
-
+use super::jobs::{BatchPlace, Instructions};
 use super::{Database, Result, from_bytes, to_bytes};
 use crate::report::{Findings, Progress, Report, Sample, State, Summary};
 
@@ -46,43 +45,78 @@ struct ReportRow {
     samples: Option<Vec<u8>>,
 }
 
+async fn insert_with_job(
+    executor: impl PgExecutor<'_>,
+    (version_id, summary): (i64, &Summary),
+    instructions: &Instructions,
+    idempotency: Option<&Idempotency>,
+) -> Result<bool> {
+    let query = sqlx::query(
+        "WITH validation AS (
+             INSERT INTO validations (id, version_id, contract, version, partition, submitted_by, submitted_at,
+                                      idempotency_key, fingerprint, summary, primary_id, shadow, state)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $13, $14, 'queued')
+             ON CONFLICT (submitted_by, idempotency_key) WHERE idempotency_key IS NOT NULL DO NOTHING
+             RETURNING id
+         ), batch AS (
+             INSERT INTO kept_batches (validation_id, reading) SELECT id, $12 FROM validation WHERE $12 IS NOT NULL
+         )
+         INSERT INTO jobs (validation_id, instructions, primary_id) SELECT id, $11, $13 FROM validation",
+    );
+    let inserted = query
+        .bind(summary.id)
+        .bind(version_id)
+        .bind(&summary.contract.name)
+        .bind(&summary.contract.version)
+        .bind(&summary.batch.partition)
+        .bind(&summary.submitted_by)
+        .bind(summary.submitted_at)
+        .bind(idempotency.map(|idempotency| &idempotency.key))
+        .bind(idempotency.map(|idempotency| &idempotency.fingerprint))
+        .bind(to_bytes(summary)?)
+        .bind(to_bytes(instructions)?)
+        .bind(instructions.kept_upload().as_ref().map(to_bytes).transpose()?)
+        .bind(summary.primary)
+        .bind(summary.shadow)
+        .execute(executor)
+        .await?;
+    Ok(inserted.rows_affected() == 1)
+}
+
 impl Database {
-    /// Records a validation together with its job. False if its idempotency key is taken.
+    /// Records a validation and its companions, each by its version's id, together with their jobs.
+    /// False if its idempotency key is taken.
     pub async fn enqueue(
         &self,
-        summary: &Summary,
-        version_id: i64,
+        first: (i64, &Summary),
+        companions: &[(i64, Summary)],
         instructions: &Instructions,
         idempotency: Option<&Idempotency>,
     ) -> Result<bool> {
-        let query = sqlx::query(
-            "WITH validation AS (
-                 INSERT INTO validations (id, version_id, contract, version, partition, submitted_by, submitted_at,
-                                          idempotency_key, fingerprint, summary, state)
-                 VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, 'queued')
-                 ON CONFLICT (submitted_by, idempotency_key) WHERE idempotency_key IS NOT NULL DO NOTHING
-                 RETURNING id
-             ), batch AS (
-                 INSERT INTO kept_batches (validation_id, reading) SELECT id, $12 FROM validation WHERE $12 IS NOT NULL
-             )
-             INSERT INTO jobs (validation_id, instructions) SELECT id, $11 FROM validation",
+        if companions.is_empty() {
+            return insert_with_job(&self.pool, first, instructions, idempotency).await;
+        }
+        let mut transaction = self.pool.begin().await?;
+        if !insert_with_job(&mut *transaction, first, instructions, idempotency).await? {
+            return Ok(false);
+        }
+        let shared = Instructions { batch: BatchPlace::WithPrimary, samples: instructions.samples, steps: None };
+        for (version_id, summary) in companions {
+            insert_with_job(&mut *transaction, (*version_id, summary), &shared, None).await?;
+        }
+        transaction.commit().await?;
+        Ok(true)
+    }
+
+    async fn summaries_of(&self, ids: &[Uuid]) -> Result<Vec<Summary>> {
+        let query = sqlx::query_as::<_, SummaryRow>(
+            "SELECT v.summary, v.state, j.started_at, j.rows_judged, j.fraction
+             FROM validations v
+             LEFT JOIN jobs j ON j.validation_id = v.id
+             WHERE v.id = ANY($1)
+             ORDER BY v.id",
         );
-        let inserted = query
-            .bind(summary.id)
-            .bind(version_id)
-            .bind(&summary.contract.name)
-            .bind(&summary.contract.version)
-            .bind(&summary.batch.partition)
-            .bind(&summary.submitted_by)
-            .bind(summary.submitted_at)
-            .bind(idempotency.map(|idempotency| &idempotency.key))
-            .bind(idempotency.map(|idempotency| &idempotency.fingerprint))
-            .bind(to_bytes(summary)?)
-            .bind(to_bytes(instructions)?)
-            .bind(instructions.kept_upload().as_ref().map(to_bytes).transpose()?)
-            .execute(&self.pool)
-            .await?;
-        Ok(inserted.rows_affected() == 1)
+        query.bind(ids).fetch_all(&self.pool).await?.into_iter().map(SummaryRow::into_summary).collect()
     }
 
     /// The validation that a caller started under `key`, and that request's fingerprint.
@@ -107,7 +141,10 @@ impl Database {
         let mut findings: Findings = row.findings.as_deref().map(from_bytes).transpose()?.unwrap_or_default();
         let samples: Vec<Vec<Sample>> = row.samples.as_deref().map(from_bytes).transpose()?.unwrap_or_default();
         findings.samples_mut().zip(samples).for_each(|(place, samples)| *place = samples);
-        Ok(Some(Report { findings, ..row.summary.into_summary()?.into() }))
+        let summary = row.summary.into_summary()?;
+        let beside =
+            if summary.companions.is_empty() { Vec::new() } else { self.summaries_of(&summary.companions).await? };
+        Ok(Some(Report { findings, beside, ..summary.into() }))
     }
 
     /// Stores the final report and removes the job, both or neither. With a `claim`, only if that

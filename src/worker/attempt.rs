@@ -5,15 +5,14 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
+use super::{MOST_ATTEMPTS, hold_lease};
 use crate::engine::Control;
 use crate::outbound::batches::{Contents, LocalBatch};
 use crate::outbound::download::FetchError;
 use crate::report::{self, Judgement, Report, State, Summary};
 use crate::service::{Service, ServiceError, Slot, execution};
-use crate::store::jobs::{BatchPlace, Job, Lease};
+use crate::store::jobs::{BatchPlace, Job};
 use crate::store::kept_batches::KeptBatch;
-
-const MOST_ATTEMPTS: i32 = 3;
 
 enum Ending {
     Report(Box<Report>),
@@ -31,7 +30,7 @@ pub async fn see_through(service: Arc<Service>, job: Job, slot: Slot) {
     // Whichever of these ends first drops the others, and dropping the work cancels the engine.
     let ending = tokio::select! {
         ending = work(&service, &job, slot, control.clone()) => ending,
-        () = hold_lease(&service, job.lease, &control) => Ending::LeaseLost,
+        () = hold_lease(&service, || service.database.renew_lease(job.lease, service.config.lease, control.progress())) => Ending::LeaseLost,
         () = sleep(service.config.time_limit) => errored(&job, ServiceError::OutOfTime(service.config.time_limit.as_secs()).to_string()),
         () = async { service.stopping.cancelled().await; sleep(service.config.shutdown_grace).await } => Ending::Interrupted,
     };
@@ -69,20 +68,6 @@ async fn record(service: &Service, job: &Job, ending: Ending) -> anyhow::Result<
 
 fn errored(job: &Job, reason: String) -> Ending {
     Ending::Report(Box::new(job.summary.clone().abandoned(State::Errored, reason, report::now())))
-}
-
-/// Renews the lease and reports progress until the job is no longer this worker's.
-async fn hold_lease(service: &Service, lease: Lease, control: &Control) {
-    let length = service.config.lease;
-    loop {
-        sleep(Duration::from_millis(500).min(length / 4)).await;
-        match service.database.renew_lease(lease, length, control.progress()).await {
-            Ok(true) => {}
-            Ok(false) => return,
-            // The work may as well go on: a result without the lease cannot be stored.
-            Err(error) => tracing::warn!(%error, "cannot renew a lease"),
-        }
-    }
 }
 
 async fn work(service: &Service, job: &Job, slot: Slot, control: Arc<Control>) -> Ending {
@@ -140,12 +125,22 @@ async fn fetch(service: &Service, job: &Job, summary: &mut Summary) -> Result<(L
             service.batches.fetch(summary.id, summary.batch.digest.as_deref(), &service.spool).await?,
             Contents::One(*label),
         )),
+        BatchPlace::WithPrimary => {
+            let primary =
+                service.report(summary.primary.unwrap_or_default()).await.map_err(anyhow::Error::from)?.summary;
+            (summary.batch.bytes, summary.batch.digest) = (primary.batch.bytes, primary.batch.digest);
+            let unfetched =
+                || FetchError::Unreadable(format!("the batch could not be had: {}", primary.reasons.join("; ")));
+            let (batch, kept) =
+                service.kept_batch(summary).await.map_err(anyhow::Error::from)?.ok_or_else(unfetched)?;
+            Ok((batch, kept.contents))
+        }
         BatchPlace::Url(url) => {
             // Asked again, since the operator may have withdrawn the prefix while the job waited.
             let allowed = service.sources.allow(url).map_err(|refusal| FetchError::Unreadable(refusal.to_string()))?;
             let (spooled, contents) = allowed.fetch(&service.spool, &service.config.limits).await?;
             (summary.batch.bytes, summary.batch.digest) = (Some(spooled.bytes), Some(spooled.digest.clone()));
-            if service.config.keep_batches.is_zero() {
+            if service.config.keep_batches.is_zero() && summary.companions.is_empty() {
                 return Ok((LocalBatch::Passing(spooled), contents));
             }
             // The record goes first, so that a crash leaves no file that nothing names.

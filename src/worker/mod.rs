@@ -1,6 +1,7 @@
 //! Takes jobs from the queue and sees each through to its report.
 
 mod attempt;
+mod replay;
 mod retention;
 
 use std::sync::Arc;
@@ -15,35 +16,57 @@ use crate::service::Service;
 /// How soon a job from another replica, or one whose lease ran out, is noticed.
 const POLL: Duration = Duration::from_millis(500);
 
+const MOST_ATTEMPTS: i32 = 3;
+
 /// Works until the service stops, and returns once no job is left in this process.
 pub async fn run(service: Arc<Service>) {
     let running = TaskTracker::new();
     let stopping = &service.stopping;
-    tokio::join!(stopping.run_until_cancelled(retention::sweep_for_ever(&service)), async {
-        // The slot comes first, so that a claimed job never waits with its lease running.
-        while service.config.workers > 0
-            && !stopping.is_cancelled()
-            && let Some(slot) = stopping.run_until_cancelled(service.pool.slot()).await
-        {
-            match service.database.claim_job(service.config.lease).await {
-                Ok(Some(job)) => {
-                    let span = tracing::info_span!("job", validation = %job.lease.id, attempt = job.attempt);
-                    running.spawn(attempt::see_through(service.clone(), job, slot).instrument(span));
-                    continue;
+    tokio::join!(
+        stopping.run_until_cancelled(retention::sweep_for_ever(&service)),
+        replay::work_until_stopped(&service),
+        async {
+            // The slot comes first, so that a claimed job never waits with its lease running.
+            while service.config.workers > 0
+                && !stopping.is_cancelled()
+                && let Some(slot) = stopping.run_until_cancelled(service.pool.slot()).await
+            {
+                match service.database.claim_job(service.config.lease).await {
+                    Ok(Some(job)) => {
+                        let span = tracing::info_span!("job", validation = %job.lease.id, attempt = job.attempt);
+                        running.spawn(attempt::see_through(service.clone(), job, slot).instrument(span));
+                        continue;
+                    }
+                    Ok(None) => drop(slot),
+                    Err(error) => {
+                        drop(slot);
+                        tracing::warn!(%error, "cannot claim a job");
+                    }
                 }
-                Ok(None) => drop(slot),
-                Err(error) => {
-                    drop(slot);
-                    tracing::warn!(%error, "cannot claim a job");
+                tokio::select! {
+                    () = service.work_arrived.notified() => {}
+                    () = stopping.cancelled() => {}
+                    () = sleep(POLL) => {}
                 }
-            }
-            tokio::select! {
-                () = service.work_arrived.notified() => {}
-                () = stopping.cancelled() => {}
-                () = sleep(POLL) => {}
             }
         }
-    });
+    );
     running.close();
     running.wait().await;
+}
+
+/// Renews a lease until `renew` says that the work is no longer this worker's.
+async fn hold_lease<F: Future<Output = Result<bool, crate::store::StoreError>>>(
+    service: &Service,
+    renew: impl Fn() -> F,
+) {
+    loop {
+        sleep(Duration::from_millis(500).min(service.config.lease / 4)).await;
+        match renew().await {
+            Ok(true) => {}
+            Ok(false) => return,
+            // The work may as well go on: a result without the lease cannot be stored.
+            Err(error) => tracing::warn!(%error, "cannot renew a lease"),
+        }
+    }
 }

@@ -5,6 +5,7 @@ mod checks;
 mod cli;
 mod conformance;
 mod dialects;
+mod diff;
 mod documents;
 mod layers;
 mod lint;

@@ -151,6 +151,8 @@ pub fn editor_schema() -> Value {
             "contract": {"$ref": "#/$defs/dataset", "properties": {
                 "name": text, "version": text, "owner": text, "consumers": {"type": ["string", "array"]},
                 "on_violation": {"enum": ["warn", "raise", "log"]},
+                "compatibility": {"enum": crate::contract::Compatibility::NAMED.map(|(name, _)| name)},
+                "sunset_notice": text, "status": {"enum": ["draft", "active"]},
                 "define": {"additionalProperties": definition},
                 "datasets": {"additionalProperties": {"$ref": "#/$defs/dataset"}},
 

@@ -116,7 +116,8 @@ fn conditions(arguments: &Mapping, written: &[Field]) -> Option<Lowered> {
 
     let reason = "the expression is Python, which Sluice does not run";
     first.report(first.warning(reason).suggest("write it as a SQL condition, such as \"price > 0\""));
-    Some(Lowered::Once(Rule::Unrunnable { reason: reason.to_owned(), for_another_engine: true }))
+    let written = written.iter().map(|field| field.node.spelling()).collect();
+    Some(Lowered::Once(Rule::Unrunnable { reason: reason.to_owned(), for_another_engine: true, written }))
 }
 
 fn is_python(field: &Field) -> bool {

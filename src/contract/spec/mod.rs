@@ -64,6 +64,12 @@ impl Spec {
         Ok(Self { name: name.to_owned(), shape, test })
     }
 
+    /// Under any of its names.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let family = |spec: &Self| spec.shape.as_ref().map_or_else(|| split_country(&spec.name).0, Regex::to_string);
+        family(self) == family(other)
+    }
+
     /// The country of a postal code for which no layout is known, so that nearly anything passes.
     pub fn unknown_postal_country(&self) -> Option<String> {
         let (base, country) = split_country(&self.name);

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::omissions::NO_SUCH_RULE;
 use super::source::{SchemaParts, Source};
 use super::values::{number, value};
-use super::{Omissions, Written, merge, patterns, pruned, push};
+use super::{Omissions, Written, merge, patterns, pruned};
 use crate::contract::Comparison::{self, AtLeast, AtMost, Equal, Greater, Less};
 use crate::contract::{CellTest, Check, ColumnType, Contract, Dataset, Literal, Operand, Rule};
 
@@ -95,7 +95,7 @@ fn add(check: &Check, source: &Source, fields: &mut IndexMap<String, Value>, key
                 (_, false) if !skips_nulls => return Err("to the format, two nulls are no duplicates".to_owned()),
                 ([only], _) => fields[*only]["constraints"]["unique"] = true.into(),
                 (names, true) if keys.get("primaryKey").is_none() => keys["primaryKey"] = names.into(),
-                (names, _) => push(&mut keys["uniqueKeys"], names.into()),
+                _ => return Err("the format's readers enforce one key of several fields, the primary one".to_owned()),
             }
         }
         rule => {

@@ -9,6 +9,7 @@ use crate::dialect::syntax::write::fits_json;
 
 pub fn write(contract: &Contract, datasets: &[&Dataset], is_json: bool, omissions: &mut Omissions) -> Value {
     let mut document = identity(contract, datasets.first().filter(|_| datasets.len() == 1).copied());
+    merge(&mut document, &versioning(contract));
     let mut own_keys = |dataset| keys(dataset, is_json, omissions);
     match datasets {
         [only] if only.name == contract.name => _ = merge(&mut document, &own_keys(only)),
@@ -26,6 +27,13 @@ pub fn write(contract: &Contract, datasets: &[&Dataset], is_json: bool, omission
         document[format!("x-{}", key.trim_start_matches("x-"))] = value.clone();
     }
     document
+}
+
+pub fn versioning(contract: &Contract) -> Value {
+    let chosen = Some(contract.versioning.compatibility).filter(|chosen| *chosen != Default::default());
+    pruned(
+        json!({"compatibility": chosen, "sunset_notice": contract.versioning.sunset_notice.map(crate::contract::duration::in_words)}),
+    )
 }
 
 /// The keys that Pointblank has too.

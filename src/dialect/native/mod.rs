@@ -27,7 +27,7 @@ const FOREIGN_RULE_KEYS: [&str; 14] = [
 ];
 
 fn keys() -> impl Iterator<Item = &'static str> {
-    OWN_KEYS.into_iter().chain(dataset::KEYS)
+    OWN_KEYS.into_iter().chain(dataset::KEYS).chain(super::versioning::KEYS)
 }
 
 pub fn read(outer: &Mapping, identity: Identity, limits: &Limits) -> Option<Contract> {
@@ -134,7 +134,7 @@ fn extensions(mapping: &Mapping, contract: &Mapping) -> JsonMap {
             let foreign =
                 field.key_error(format!("`{key}` belongs to another contract format, and its rules would not run"));
             field.report(foreign.suggest("write the rules under `schema` and `steps`"));
-        } else if !key.starts_with("x-") {
+        } else if !(key.starts_with("x-") || key == "status" && matches!(field.node.spelling(), "draft" | "active")) {
             let inert = field.key_warning(format!("`{key}` is kept under `extensions` and has no effect"));
             field.report(inert.suggest(format!("name it `x-{key}` to say that this is meant")));
         }

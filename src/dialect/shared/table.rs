@@ -132,7 +132,11 @@ impl Table {
     /// A rule that fails closed: it is a lint warning, and not evaluated in every report.
     pub fn cannot_run(&mut self, method: &str, column: Option<&str>, reason: &str, field: &Field) -> &mut Check {
         field.report(field.key_warning(format!("{reason}; the check will not be evaluated")));
-        let check = self.add(method, Rule::unrunnable(reason), field);
+        let check = self.add(
+            method,
+            Rule::Unrunnable { reason: reason.to_owned(), for_another_engine: false, written: written(field) },
+            field,
+        );
         check.subject = column.map(str::to_owned);
         check
     }
@@ -145,7 +149,8 @@ impl Table {
     pub fn unenforced(&mut self, method: &str, column: Option<&str>, engine: &str, field: &Field) -> &mut Check {
         let reason = format!("the rule is for {engine}, which Sluice does not run");
         field.report(field.key_warning(format!("{reason}; reports will list it as unenforced")));
-        let check = self.add(method, Rule::Unrunnable { reason, for_another_engine: true }, field);
+        let check =
+            self.add(method, Rule::Unrunnable { reason, for_another_engine: true, written: written(field) }, field);
         (check.subject, check.severity) = (column.map(str::to_owned), Some(Level::Warning));
         check
     }
@@ -171,6 +176,14 @@ impl Table {
         let digest = hex::encode(&Sha256::digest(written.to_string())[..4]);
         check.id = format!("{}:{digest}", plain_id(check));
     }
+}
+
+/// Without its words.
+fn written(field: &Field) -> String {
+    let mut rule = field.node.to_json();
+    rule.as_object_mut().into_iter().for_each(|keys| _ = keys.remove("description"));
+    rule.sort_all_objects();
+    rule.to_string()
 }
 
 fn plain_id(check: &Check) -> String {

@@ -114,21 +114,8 @@ mod tests {
 
     #[test]
     fn what_is_written_reads_back() {
-        let awkward = [
-            "NO",
-            "y",
-            "010",
-            "1e3",
-            "2026-01-01",
-            "a: b",
-            "# c",
-            "it's \"\\d\"",
-            "two\nlines\u{85}",
-            "",
-            " x",
-           
-            "é",
-        ];
+        let awkward =
+            ["NO", "y", "010", "1e3", "2026-01-01", "a: b", "# c", "it's \"\\d\"", "two\nlines\u{85}", "", " x", "é"];
         let keyed: serde_json::Map<_, _> =
             awkward.iter().map(|key| ((*key).to_owned(), json!([{}, [], {"a": [[1], null]}]))).collect();
         let document = json!({"texts": awkward, "keys": keyed, "small": 0.5});

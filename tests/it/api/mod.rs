@@ -3,9 +3,11 @@
 mod database;
 mod dialects;
 mod files;
+mod lifecycle;
 mod manners;
 mod queue;
 mod registry;
+mod replays;
 mod s3;
 mod urls;
 mod validations;

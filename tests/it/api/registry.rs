@@ -34,8 +34,8 @@ async fn latest_and_lines_resolve_and_etags_follow_them() {
     assert_eq!(revalidate().await, 304);
 
     let tightened = server.post("/v1/contracts", trades("2.0.0").replace("Float64", "Int64")).await.expect(201);
-    let change = json!({"kind": "changed", "subject": "column price", "before": "Float64", "after": "Int64"});
-    assert_eq!(tightened.json["changes"], json!([change]));
+    let change = &tightened.json["changes"][0];
+    assert_eq!([&change["subject"], &change["before"], &change["after"]], ["column price", "Float64", "Int64"]);
     for version in ["1.10.0", "1.9.0"] {
         server.post("/v1/contracts", trades(version)).await.expect(201);
     }

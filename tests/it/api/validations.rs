@@ -72,7 +72,7 @@ async fn enforce_answers_2xx_only_for_a_batch_that_may_go_through() {
     assert_eq!(refused.json["report"]["verdict"], "failed");
     assert_contains(server.upload("enforec=true", BAD).await.problem(400), "enforec");
 
-    server.post("/v1/contracts", TRADES.replace("1.0.0", "1.1.0\non_violation: warn")).await.expect(201);
+    server.post("/v1/contracts", TRADES.replace("1.0.0", "2.0.0\non_violation: warn")).await.expect(201);
     assert!(server.upload("enforce=true", BAD).await.expect(201).json["warnings"][0].is_string());
     server.upload("enforce=true&version=1.0", BAD).await.problem(422);
 }

@@ -23,6 +23,10 @@ struct Object<'a> {
 pub fn write(contract: &Contract, datasets: &[&Dataset], omissions: &mut Omissions) -> Value {
     let mut service_levels = Vec::new();
     let objects: Vec<_> = datasets.iter().map(|dataset| object(dataset, &mut service_levels, omissions)).collect();
+    let mut own = super::native::versioning(contract);
+    merge(&mut own, &pruned(json!({"consumers": contract.consumers})));
+    let custom: Vec<_> =
+        own.as_object().into_iter().flatten().map(|(key, value)| json!({"property": key, "value": value})).collect();
     pruned(json!({
         "apiVersion": "v3.1.0",
         "kind": "DataContract",
@@ -34,7 +38,7 @@ pub fn write(contract: &Contract, datasets: &[&Dataset], omissions: &mut Omissio
         "team": contract.owner.as_ref().map(|owner| json!({"name": owner})),
         "schema": objects,
         "slaProperties": service_levels,
-        "customProperties": (!contract.consumers.is_empty()).then(|| json!([{"property": "consumers", "value": contract.consumers}])),
+        "customProperties": custom,
     }))
 }
 

@@ -1,0 +1,197 @@
+//! A version's way from draft to retired, and which version a name such as `latest` means along it.
+
+use std::fmt;
+
+use chrono::{DateTime, Utc};
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::version::{self, LATEST};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[schema(as = VersionStatus)]
+pub enum Status {
+    /// Reached by its exact version only.
+    Draft,
+    Active,
+    /// It works as before, and has a sunset.
+    Deprecated,
+    /// It can be read, and judges no more batches.
+    Retired,
+}
+
+impl Status {
+    pub const ALL: [Self; 4] = [Self::Draft, Self::Active, Self::Deprecated, Self::Retired];
+
+    pub fn is_live(self) -> bool {
+        matches!(self, Self::Active | Self::Deprecated)
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// Where a version stands.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Standing {
+    pub status: Status,
+    /// Whether this draft is run beside each of the contract's validations.
+    #[schema(example = false)]
+    pub shadow: bool,
+    /// Null for a version that never was more than a draft.
+    pub activated_at: Option<DateTime<Utc>>,
+    pub deprecated_at: Option<DateTime<Utc>>,
+    /// From then on it may be retired without its subscribers' agreement.
+    pub sunset: Option<DateTime<Utc>>,
+}
+
+impl Standing {
+    pub const DRAFT: Self =
+        Self { status: Status::Draft, shadow: false, activated_at: None, deprecated_at: None, sunset: None };
+
+    pub fn active_since(time: DateTime<Utc>) -> Self {
+        Self { status: Status::Active, activated_at: Some(time), ..Self::DRAFT }
+    }
+
+    /// None if there is no such step.
+    pub fn moved_to(
+        self,
+        status: Status,
+        sunset: Option<DateTime<Utc>>,
+        shadow: bool,
+        now: DateTime<Utc>,
+    ) -> Option<Self> {
+        match (self.status, status) {
+            (Status::Draft, Status::Draft) => Some(Self { shadow, ..self }),
+            (_, Status::Retired) => Some(Self { status, shadow: false, ..self }),
+            (Status::Retired, _) | (_, Status::Draft) | (Status::Draft, Status::Deprecated) => None,
+            (_, Status::Active) => Some(Self::active_since(self.activated_at.unwrap_or(now))),
+            (_, Status::Deprecated) => {
+                Some(Self { status, deprecated_at: self.deprecated_at.or(Some(now)), sunset, ..self })
+            }
+        }
+    }
+}
+
+/// Enough of a version to choose among them.
+#[derive(Debug, Clone)]
+pub struct VersionKey {
+    pub id: i64,
+    pub version: String,
+    pub digest: String,
+    pub standing: Standing,
+}
+
+/// A contract's versions, in order of registration.
+#[derive(Debug, Clone, Copy)]
+pub struct Versions<'a>(pub &'a [VersionKey]);
+
+impl<'a> Versions<'a> {
+    fn choose(among: Vec<&'a VersionKey>, choose: impl Fn(&[&str]) -> Option<usize>) -> Option<&'a VersionKey> {
+        choose(&among.iter().map(|key| key.version.as_str()).collect::<Vec<_>>()).map(|place| among[place])
+    }
+
+    fn live(self) -> Vec<&'a VersionKey> {
+        self.0.iter().filter(|key| key.standing.status.is_live()).collect()
+    }
+
+    fn released(self) -> Vec<&'a VersionKey> {
+        self.0.iter().filter(|key| key.standing.activated_at.is_some()).collect()
+    }
+
+    pub fn exact(self, wanted: &str) -> Option<&'a VersionKey> {
+        self.0.iter().find(|key| key.version == wanted)
+    }
+
+    /// `latest` and lines never mean a draft, and a retired version only where no other is left.
+    pub fn resolve(self, wanted: &str) -> Option<&'a VersionKey> {
+        let among = |keys| Self::choose(keys, |versions| version::resolve(wanted, versions));
+        // By each line's head, so that deprecating a version never sends its line back to an older one.
+        let active = || {
+            let heads = self.heads();
+            let is_wanted =
+                |key: &&VersionKey| heads[&version::line_of(&key.version)].standing.status == Status::Active;
+            among(self.live().into_iter().filter(is_wanted).collect())
+        };
+        self.exact(wanted)
+            .or_else(|| (wanted == LATEST).then(active).flatten())
+            .or_else(|| among(self.live()))
+            .or_else(|| among(self.released()))
+    }
+
+    /// The newest live version of each line that has one.
+    pub fn heads(self) -> IndexMap<String, &'a VersionKey> {
+        let mut lines = IndexMap::<_, Vec<_>>::new();
+        self.live().into_iter().for_each(|key| lines.entry(version::line_of(&key.version)).or_default().push(key));
+        let head = |(line, keys)| Some((line, Self::choose(keys, |versions| version::resolve(LATEST, versions))?));
+        lines.into_iter().filter_map(head).collect()
+    }
+
+    /// The version whose promises a new one must keep: that of its own line which consumers are on, if there is one.
+    pub fn predecessor(self, new: &str) -> Option<&'a VersionKey> {
+        let among = |mut keys: Vec<&'a VersionKey>| {
+            keys.retain(|key| key.version != new);
+            Self::choose(keys, |versions| version::predecessor(new, versions))
+        };
+        among(self.live())
+            .filter(|key| version::line_of(&key.version) == version::line_of(new))
+            .or_else(|| among(self.released()))
+    }
+
+    /// An exact version, or else the live ones of a line.
+    pub fn named_by(self, wanted: &str) -> Vec<&'a VersionKey> {
+        let in_line: Vec<_> = self.live().into_iter().filter(|key| version::is_in_line(&key.version, wanted)).collect();
+        if self.exact(wanted).is_none() && !in_line.is_empty() {
+            in_line
+        } else {
+            self.resolve(wanted).into_iter().collect()
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn keys(listed: &[(&str, Status)]) -> Vec<VersionKey> {
+        let key = |(version, status): &(&str, Status)| {
+            let standing = if *status == Status::Draft {
+                Standing::DRAFT
+            } else {
+                Standing { status: *status, ..Standing::active_since(DateTime::UNIX_EPOCH) }
+            };
+            VersionKey { id: 0, version: (*version).to_owned(), digest: String::new(), standing }
+        };
+        listed.iter().map(key).collect()
+    }
+
+    #[test]
+    fn names_follow_the_lifecycle() {
+        use Status::{Active, Deprecated, Draft, Retired};
+        let all = keys(&[
+            ("1.0.0", Retired),
+            ("2.0.0", Active),
+            ("3.0.0", Active),
+            ("3.1.0", Deprecated),
+            ("4.0.0", Draft),
+            ("2.1.0", Retired),
+        ]);
+        for (wanted, found) in [
+            ("latest", Some("2.0.0")),
+            ("3", Some("3.1.0")),
+            ("1", Some("1.0.0")),
+            ("4", None),
+            ("4.0.0", Some("4.0.0")),
+        ] {
+            assert_eq!(Versions(&all).resolve(wanted).map(|key| key.version.as_str()), found, "{wanted}");
+        }
+        for (new, found) in [("2.2.0", "2.0.0"), ("1.1.0", "1.0.0"), ("4.1.0", "3.1.0"), ("4.0.0", "3.1.0")] {
+            assert_eq!(Versions(&all).predecessor(new).unwrap().version, found, "{new}");
+        }
+    }
+}

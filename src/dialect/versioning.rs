@@ -1,0 +1,47 @@
+//! Where each dialect can say what it promises about its own changes.
+
+use crate::contract::field::{Field, Mapping};
+use crate::contract::{Compatibility, Dialect, Versioning, duration};
+
+pub const KEYS: [&str; 2] = ["compatibility", "sunset_notice"];
+
+pub fn read(dialect: Dialect, root: &Mapping) -> Versioning {
+    fn inner<'a>(keys: &Mapping<'a>, key: &str) -> Option<Mapping<'a>> {
+        keys.get(key).filter(Field::is_mapping)?.mapping()
+    }
+    let is_native = matches!(dialect, Dialect::Native | Dialect::Expectations);
+    let holder = match dialect {
+        Dialect::Pycharter => inner(root, "metadata"),
+        _ => inner(root, "contract").filter(|_| is_native),
+    };
+    let holder = holder.as_ref().unwrap_or(root);
+    let find = |key: &str| match dialect {
+        Dialect::Native | Dialect::Expectations => holder.get(key),
+        Dialect::Odcs => {
+            let is_it = |custom: &Field| custom.node.get("property").is_some_and(|name| name.spelling() == key);
+            root.items("customProperties").into_iter().find(is_it)?.mapping()?.get("value")
+        }
+        Dialect::Pycharter => inner(holder, "labels")?.get(key),
+        Dialect::Invaract => inner(root, "extensions").and_then(|own| own.get(key)).or_else(|| root.get(key)),
+        Dialect::Jsonschema | Dialect::Frictionless | Dialect::Dbt => root.get(&format!("x-{key}")),
+    };
+    // Elsewhere the key may be someone else's, and the contract must run all the same.
+    let misfit = |field: &Field, wanted: &str| {
+        let message = format!("Sluice takes {wanted} here");
+        field.report(if is_native { field.error(message) } else { field.warning(message + ", and ignores this") });
+    };
+    let compatibility = find(KEYS[0]).and_then(|field| {
+        let chosen = Compatibility::NAMED.into_iter().find(|(name, _)| *name == field.node.spelling());
+        chosen.ok_or_else(|| misfit(&field, "`consumers`, `both` or `none`")).ok()
+    });
+    let notice = find(KEYS[1]).and_then(|field| {
+        duration::parse(field.node.spelling()).ok_or_else(|| misfit(&field, "a length of time such as `30 days`")).ok()
+    });
+    Versioning {
+        compatibility: compatibility.map(|(_, chosen)| chosen).unwrap_or_default(),
+        sunset_notice: notice,
+        is_draft: holder
+            .get("status")
+            .is_some_and(|status| matches!(&*status.node.spelling().to_lowercase(), "draft" | "proposed")),
+    }
+}

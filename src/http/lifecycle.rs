@@ -1,0 +1,92 @@
+//! Changing a version's status, and the record of such changes.
+
+use axum::extract::{Request, State};
+use axum::response::AppendHeaders;
+use axum::{Extension, Json};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::access::Caller;
+use super::extract::{PageQuery, Path, Query};
+use super::problem::Answer;
+use super::versions::VersionPath;
+use super::{App, body, run_query};
+use crate::contract::lifecycle::{Standing, Status};
+use crate::service::lifecycle::{Event, StatusChange};
+use crate::service::lines::Line;
+
+/// `Deprecation` (RFC 9745) and `Sunset` (RFC 8594), for a version that has them.
+pub fn notices(standing: &Standing) -> AppendHeaders<Vec<(&'static str, String)>> {
+    let deprecation = standing.deprecated_at.map(|time| ("deprecation", format!("@{}", time.timestamp())));
+    let sunset = standing.sunset.map(|time| ("sunset", time.format("%a, %d %b %Y %H:%M:%S GMT").to_string()));
+    AppendHeaders(deprecation.into_iter().chain(sunset).collect())
+}
+
+#[derive(Debug, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StatusRequest {
+    #[schema(example = "deprecated")]
+    status: Status,
+    /// For `deprecated`: a date or a time.
+    #[schema(example = "2030-06-30")]
+    sunset: Option<String>,
+    /// For `draft`: run it beside each validation.
+    #[serde(default)]
+    #[schema(example = false)]
+    shadow: bool,
+    reason: Option<String>,
+    /// An administrator's word against subscribers and promised notice. It needs a `reason`, and is recorded.
+    #[serde(default, rename = "override")]
+    #[schema(example = false)]
+    overrides: bool,
+}
+
+/// Change a version's status
+///
+/// A line in place of the version means all of its live versions.
+#[utoipa::path(
+    post, path = "/v1/contracts/{name}/versions/{version}/status", tag = "lifecycle", params(VersionPath),
+    request_body = StatusRequest,
+    responses(
+        (status = 200, description = "The version's line, as it now stands", body = Line),
+        (status = 404, description = "No such contract or version"),
+        (status = 409, description = "There is no such step; subscribers or the promised notice stand against it; or a draft's bump has become too small"),
+    ),
+)]
+pub async fn change_status(
+    State(service): State<App>,
+    Extension(Caller(caller)): Extension<Caller>,
+    Path(path): Path<VersionPath>,
+    request: Request,
+) -> Answer<Json<Line>> {
+    let StatusRequest { status, sunset, shadow, reason, overrides } = body::json(&service, request).await?;
+    let change =
+        StatusChange { status, sunset: run_query::time("sunset", sunset.as_deref())?, shadow, reason, overrides };
+    let line = service.change_status(&path.name, &path.version, change, caller).await?;
+    Ok(Json(service.line(&path.name, &line).await?))
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct EventPage {
+    items: Vec<Event>,
+    /// The `cursor` for the next page; null on the last.
+    next: Option<String>,
+}
+
+/// List a contract's lifecycle events
+#[utoipa::path(
+    get, path = "/v1/contracts/{name}/events", tag = "lifecycle",
+    params(("name" = String, Path, description = "The contract's name", example = "trades"), PageQuery),
+    responses(
+        (status = 200, description = "Registrations, changes of status, overrides and subscriptions, newest first", body = EventPage),
+        (status = 404, description = "No such contract"),
+    ),
+)]
+pub async fn list_events(
+    State(service): State<App>,
+    Path(name): Path<String>,
+    Query(page): Query<PageQuery>,
+) -> Answer<Json<EventPage>> {
+    let page = service.lifecycle_events(&name, &page.into()).await?;
+    Ok(Json(EventPage { items: page.items, next: page.next }))
+}

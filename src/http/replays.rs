@@ -1,0 +1,157 @@
+//! Replaying kept batches through a candidate contract.
+
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::http::header::LOCATION;
+use axum::response::IntoResponse;
+use axum::{Extension, Json};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use uuid::Uuid;
+
+use super::access::Caller;
+use super::extract::{Path, Query};
+use super::openapi::{ContractDocument, ContractText};
+use super::problem::{Answer, Problem};
+use super::reports::WaitQuery;
+use super::{App, body, run_query};
+use crate::contract::{Dialect, duration};
+use crate::report::replay::{Replay, ReplayOutcome, ReplayedBatch};
+use crate::report::{self, State as RunState};
+use crate::service::ServiceError;
+use crate::service::page::PageRequest;
+use crate::service::registration::Text;
+
+#[derive(Debug, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct ReplayQuery {
+    /// The batches submitted from then on: a time, or a length of time before now.
+    #[param(default = "30 days")]
+    since: Option<String>,
+    /// Only the batches that this version or line judged.
+    version: Option<String>,
+    /// The candidate's; detected if it is not given.
+    dialect: Option<Dialect>,
+    /// Seconds to wait for the result before answering 202.
+    #[param(default = 30, minimum = 0, maximum = 3600)]
+    wait: Option<f64>,
+}
+
+/// Replay kept batches through a candidate contract
+///
+/// Each batch is judged at its original time. Nothing is registered, no history changes, and nobody is alerted.
+#[utoipa::path(
+    post, path = "/v1/contracts/{name}/replays", tag = "lifecycle",
+    params(("name" = String, Path, description = "The contract's name", example = "trades"), ReplayQuery),
+    request_body(content((ContractText = "application/yaml"), (ContractDocument = "application/json"))),
+    responses(
+        (status = 201, description = "The finished replay", body = Replay, headers(("Location" = String))),
+        (status = 202, description = "Accepted and stored, but not done within `wait`", body = Replay, headers(("Location" = String))),
+        (status = 404, description = "No such contract or version"),
+        (status = 409, description = "The replay was cancelled"),
+        (status = 422, description = "The candidate has errors, or another name"),
+        (status = 429, description = "Too many replays are waiting", headers(("Retry-After" = u32))),
+    ),
+)]
+pub async fn start_replay(
+    State(service): State<App>,
+    Extension(Caller(caller)): Extension<Caller>,
+    Path(name): Path<String>,
+    Query(query): Query<ReplayQuery>,
+    request: Request,
+) -> Answer {
+    let wait = run_query::wait(query.wait.unwrap_or(run_query::DEFAULT_WAIT_SECONDS))?;
+    let since = match query.since.as_deref().and_then(duration::parse) {
+        Some(length) => {
+            Some(report::now().checked_sub_signed(length).unwrap_or(chrono::DateTime::<chrono::Utc>::MIN_UTC))
+        }
+        None => run_query::time("since", query.since.as_deref())?,
+    };
+    let text = Text { source: body::document(&service, request).await?, dialect: query.dialect, ..Text::default() };
+    let id = service.start_replay(&name, text, since, query.version, caller).await?;
+    let replay = service.await_replay(id, wait).await?;
+    let answer = match replay.state {
+        RunState::Finished => Ok((StatusCode::CREATED, Json(replay))),
+        RunState::Cancelled => {
+            Err(Problem::new(StatusCode::CONFLICT, "validation-cancelled", "the replay was cancelled"))
+        }
+        _ => Ok((StatusCode::ACCEPTED, Json(replay))),
+    };
+    Ok(([(LOCATION, format!("/v1/replays/{id}"))], answer).into_response())
+}
+
+#[derive(Debug, Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub struct ReplayPath {
+    /// The replay's id.
+    #[param(value_type = Uuid)]
+    id: String,
+}
+
+impl ReplayPath {
+    fn id(&self) -> Result<Uuid, ServiceError> {
+        self.id.parse().map_err(|_| ServiceError::NotFound(format!("there is no replay {:?}", self.id)))
+    }
+}
+
+/// Get a replay
+#[utoipa::path(
+    get, path = "/v1/replays/{id}", tag = "lifecycle", params(ReplayPath, WaitQuery),
+    responses((status = 200, description = "The replay, as far as it has got", body = Replay), (status = 404, description = "No such replay")),
+)]
+pub async fn get_replay(
+    State(service): State<App>,
+    Path(path): Path<ReplayPath>,
+    Query(query): Query<WaitQuery>,
+) -> Answer<Json<Replay>> {
+    Ok(Json(service.await_replay(path.id()?, query.length()?).await?))
+}
+
+#[derive(Debug, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct BatchQuery {
+    outcome: Option<ReplayOutcome>,
+    /// How many items a page holds.
+    #[param(minimum = 1, maximum = 500, default = 50)]
+    limit: Option<usize>,
+    /// The `next` of the page before.
+    cursor: Option<String>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct ReplayedBatchPage {
+    items: Vec<ReplayedBatch>,
+    /// The `cursor` for the next page; null on the last.
+    next: Option<String>,
+}
+
+/// List a replay's batches
+#[utoipa::path(
+    get, path = "/v1/replays/{id}/batches", tag = "lifecycle", params(ReplayPath, BatchQuery),
+    responses((status = 200, description = "Those that are done, newest first", body = ReplayedBatchPage), (status = 404, description = "No such replay")),
+)]
+pub async fn list_replayed_batches(
+    State(service): State<App>,
+    Path(path): Path<ReplayPath>,
+    Query(query): Query<BatchQuery>,
+) -> Answer<Json<ReplayedBatchPage>> {
+    let page = service
+        .replayed_batches(path.id()?, query.outcome, &PageRequest { limit: query.limit, cursor: query.cursor })
+        .await?;
+    Ok(Json(ReplayedBatchPage { items: page.items, next: page.next }))
+}
+
+/// Cancel a replay
+#[utoipa::path(
+    post, path = "/v1/replays/{id}/cancel", tag = "lifecycle", params(ReplayPath),
+    responses(
+        (status = 200, description = "The replay, now `cancelled`", body = Replay),
+        (status = 404, description = "No such replay"),
+        (status = 409, description = "It has finished"),
+    ),
+)]
+pub async fn cancel_replay(State(service): State<App>, Path(path): Path<ReplayPath>) -> Answer<Json<Replay>> {
+    Ok(Json(service.cancel_replay(path.id()?).await?))
+}

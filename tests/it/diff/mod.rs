@@ -1,0 +1,14 @@
+//! Diffs between contracts.
+
+mod explanations;
+mod pairs;
+mod soundness;
+
+use sluice::contract::diff::{self, Diff};
+
+use crate::support::judging::usable;
+
+#[track_caller]
+fn between(old: &str, new: &str) -> Diff {
+    diff::between(&usable(old), &usable(new))
+}
