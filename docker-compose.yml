@@ -6,6 +6,9 @@ services:
       DATABASE_URL: postgres://sluice:${POSTGRES_PASSWORD:-sluice}@postgres/sluice
       SLUICE_ADMIN_KEY: ${SLUICE_ADMIN_KEY:-change-me}
       SLUICE_SOURCES: ${SLUICE_SOURCES:-}
+      SLUICE_SINKS: ${SLUICE_SINKS:-}
+      SLUICE_WEBHOOK_HOSTS: ${SLUICE_WEBHOOK_HOSTS:-}
+      SLUICE_PUBLIC_URL: ${SLUICE_PUBLIC_URL:-http://localhost:8080}
     ports:
       - 127.0.0.1:8080:8080
     volumes:

@@ -3,6 +3,7 @@ CREATE TABLE validations (
     version_id      bigint      NOT NULL REFERENCES contract_versions,
     contract        text        NOT NULL,
     version         text        NOT NULL,
+    dataset         text        NOT NULL,
     partition       text,
     state           text        NOT NULL
         CHECK (state IN ('queued', 'running', 'finished', 'errored', 'cancelled')),
@@ -13,6 +14,11 @@ CREATE TABLE validations (
     shadow          boolean     NOT NULL DEFAULT false,
     outcome         text        NOT NULL
         GENERATED ALWAYS AS (CASE WHEN shadow THEN 'shadow ' ELSE '' END || coalesce(verdict, state)) STORED,
+    -- A run of a released version that was no laxer than its contract.
+    in_full         boolean     NOT NULL,
+    rows_total      bigint,
+    rows_invalid    bigint,
+    completeness    double precision,
     submitted_by    text        NOT NULL,
     submitted_at    timestamptz NOT NULL,
     idempotency_key text,

@@ -60,10 +60,10 @@ pub async fn small_batches() {
 /// Copies one real report a million times: half under one version, the rest over 200 contracts, and few of them failed.
 const FILL: &str = "
     INSERT INTO validations (id, version_id, contract, version, partition, state, verdict, submitted_by, submitted_at,
-                             summary, findings)
+                             summary, findings, dataset, in_full)
     SELECT gen_random_uuid(), cv.id, c.name, cv.version, 'day-' || n / 2000, 'finished',
            CASE WHEN n % 4999 = 0 THEN 'failed' WHEN n % 19 = 0 THEN 'degraded' ELSE 'passed' END,
-           'local', timestamptz '2025-01-01' + n * interval '30 seconds', model.summary, model.findings
+           'local', timestamptz '2025-01-01' + n * interval '30 seconds', model.summary, model.findings, c.name, true
     FROM generate_series(1, 1000000) AS n
     JOIN contract_versions cv ON cv.id = CASE WHEN n % 2 = 0 THEN 1 ELSE 2 + n / 2 % 600 END
     JOIN contracts c ON c.id = cv.contract_id

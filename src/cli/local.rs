@@ -87,6 +87,9 @@ pub fn with_progress<T: Send>(work: impl FnOnce(&Control) -> Result<T, Fault> + 
                 Err(mpsc::RecvTimeoutError::Disconnected) => {
                     return Err(Failure::new(Exit::Fault, "the engine crashed"));
                 }
+                Ok(Err(Fault::Io(misfit))) if misfit.kind() == io::ErrorKind::Unsupported => {
+                    return Err(Failure::wrong_call(misfit.to_string()));
+                }
                 Ok(outcome) => return Ok(outcome.map_err(anyhow::Error::from)?),
             }
         }

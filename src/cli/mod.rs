@@ -6,6 +6,7 @@ mod contract_file;
 mod convert;
 mod diff;
 mod exit;
+mod gate;
 mod infer;
 mod lint;
 mod local;
@@ -66,6 +67,8 @@ enum Command {
     Push(push::PushArgs),
     /// Have a server judge a file or a URL
     Submit(submit::SubmitArgs),
+    /// Ask a server whether a partition may be loaded
+    Gate(gate::GateArgs),
     /// Have a server run its kept batches through a candidate contract
     Replay(replay::ReplayArgs),
     /// Print the API's OpenAPI document
@@ -101,6 +104,7 @@ fn run(command: Command) -> exit::Outcome {
         Command::Checks(arguments) => checks::run(&arguments),
         Command::Diff(arguments) => diff::run(&arguments),
         Command::Replay(arguments) => block_on(replay::run(arguments)),
+        Command::Gate(arguments) => block_on(gate::run(arguments)),
         Command::Isolated => Ok(execution::serve_order().map(|()| Exit::Success)?),
         Command::Push(arguments) => block_on(push::run(arguments)),
         Command::Submit(arguments) => block_on(submit::run(arguments)),

@@ -10,11 +10,11 @@ use super::contract_file::DialectArg;
 use super::exit::{Exit, Outcome};
 use super::run_args::Bar;
 use super::{print, print_json, read_file};
-use crate::http::segment;
 use crate::limits::Limits;
 use crate::render::{changes, diagnostics};
 use crate::report::State;
 use crate::report::replay::Replay;
+use crate::report::segment;
 
 #[derive(Args)]
 #[command(override_usage = "sluice replay [OPTIONS] [NAME] <FILE>")]

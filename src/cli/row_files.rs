@@ -7,7 +7,7 @@ use clap::Args;
 use tempfile::TempPath;
 
 use super::exit::Failure;
-use crate::render::rows::{Export, RowFormat, RowKind, Selection};
+use crate::render::rows::{Export, Postmark, RowFormat, RowKind, Selection};
 
 #[derive(Debug, Args)]
 pub struct RowArgs {
@@ -16,7 +16,7 @@ pub struct RowArgs {
     valid_out: Option<PathBuf>,
     /// Write the invalid rows there, with their numbers and reasons
     #[arg(long, value_name = "FILE")]
-    invalid_out: Option<PathBuf>,
+    pub invalid_out: Option<PathBuf>,
     /// Put an apostrophe before CSV cells that a spreadsheet would run [default: in invalid rows only]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     escape_formulas: Option<bool>,
@@ -31,16 +31,28 @@ pub struct PendingFiles {
 
 impl RowArgs {
     /// No output may take the place of another, or of one of the `inputs`.
-    pub fn prepare<'a>(&self, inputs: impl Iterator<Item = &'a Path>) -> Result<PendingFiles, Failure> {
+    pub fn prepare<'a>(
+        &self,
+        inputs: impl Iterator<Item = &'a Path>,
+        dead_letters: Option<(PathBuf, Postmark)>,
+    ) -> Result<PendingFiles, Failure> {
         let mut taken: Vec<_> = inputs.filter_map(|input| input.canonicalize().ok()).collect();
         let mut pending = PendingFiles::default();
-        for (kind, path) in [(RowKind::Valid, &self.valid_out), (RowKind::Invalid, &self.invalid_out)] {
+        let (letters, postmark) = dead_letters.unzip();
+        for (kind, path, postmark) in [
+            (RowKind::Valid, &self.valid_out, None),
+            (RowKind::Invalid, &self.invalid_out, None),
+            (RowKind::Invalid, &letters, postmark),
+        ] {
             let Some(path) = path else { continue };
             let refuse = |cause: &dyn std::fmt::Display| {
                 Failure::wrong_call(format!("cannot write {}: {cause}", path.display()))
             };
-            let format =
-                RowFormat::of_file(path).ok_or_else(|| refuse(&"its name must end in .csv, .ndjson or .parquet"))?;
+            let format = postmark
+                .as_ref()
+                .map(|_| RowFormat::Ndjson)
+                .or(RowFormat::of_file(path))
+                .ok_or_else(|| refuse(&"its name must end in .csv, .ndjson or .parquet"))?;
             let folder = std::path::absolute(path.with_file_name("."))
                 .and_then(|folder| folder.canonicalize())
                 .map_err(|error| refuse(&error))?;
@@ -54,7 +66,7 @@ impl RowArgs {
                 .tempfile_in(target.with_file_name("."))
                 .map_err(|error| refuse(&error))?;
             let selection = Selection { kind, format, check: None, escape_formulas: self.escape_formulas };
-            pending.exports.push(Export { path: draft.path().to_owned(), selection });
+            pending.exports.push(Export { path: draft.path().to_owned(), selection, postmark });
             taken.push(target.clone());
             pending.moves.push((draft.into_temp_path(), target));
         }

@@ -9,6 +9,7 @@ use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 
 use super::exit::{Exit, Failure, Outcome};
 use super::{print, print_json, print_verbatim, read_file};
+use crate::contract::gate::{OnError, Switches};
 use crate::contract::{Scope, ScopeError, Tag, TagFilter, TagMatch};
 use crate::dialect;
 use crate::render::{junit, terminal};
@@ -28,9 +29,8 @@ pub struct RunArgs {
     samples: Option<usize>,
     #[command(flatten)]
     scope: ScopeArgs,
-    /// Whether the contract's coercions are applied [default: true]
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
-    coerce: Option<bool>,
+    #[command(flatten)]
+    gate: GateArgs,
     /// Which part of the feed the batch is, such as its business date
     #[arg(long, value_name = "KEY")]
     partition: Option<String>,
@@ -43,6 +43,29 @@ pub struct RunArgs {
     /// A YAML or JSON list of further steps, for this run alone
     #[arg(long, value_name = "FILE")]
     pub steps: Option<PathBuf>,
+}
+
+/// Each is by default as the contract's `gate` says.
+#[derive(Debug, Args)]
+struct GateArgs {
+    /// Whether coercions are applied
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    coerce: Option<bool>,
+    /// Whether the schema and the row rules are checked
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    validate: Option<bool>,
+    /// Whether the batch rules are checked
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    quality: Option<bool>,
+    /// Whether valid rows carry their columns' concepts
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    annotate: Option<bool>,
+    /// What a failing row does: fail, warn, skip or quarantine
+    #[arg(long, value_name = "MODE", value_parser = super::contract_file::by_name::<OnError>)]
+    on_error: Option<OnError>,
+    /// Where quarantined rows go: for `validate` a file; for `submit`, `sluice` or a URL prefix
+    #[arg(long, value_name = "TARGET")]
+    dead_letters: Option<String>,
 }
 
 #[derive(Debug, Args)]
@@ -68,11 +91,14 @@ impl ScopeArgs {
 
 impl RunArgs {
     pub fn options(&self) -> Result<RunOptions, Failure> {
+        let GateArgs { coerce, validate, quality, annotate, on_error, .. } = self.gate;
+        let switches =
+            Switches { coerce, validate, quality, annotate, on_error, dead_letters: self.gate.dead_letters.clone() };
         let mut context = Context::new();
         self.context.iter().try_for_each(|text| add_context(&mut context, text))?;
         Ok(RunOptions {
             partition: self.partition.clone(),
-            scope: Scope { coerce: self.coerce.unwrap_or(true), ..self.scope.scope()? },
+            scope: Scope { switches, ..self.scope.scope()? },
             samples: self.samples,
             as_of: self.as_of,
             context,

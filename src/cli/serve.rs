@@ -16,10 +16,12 @@ use crate::http::{self, Access};
 use crate::service::{Config, Service};
 use crate::worker;
 
+const DEFAULT_ADDRESS: &str = "127.0.0.1:8080";
+
 #[derive(Args)]
 pub struct ServeArgs {
     /// The address to listen on. Any but loopback needs an admin key
-    #[arg(long, env = "SLUICE_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:8080")]
+    #[arg(long, env = "SLUICE_LISTEN", value_name = "ADDR", default_value = DEFAULT_ADDRESS)]
     listen: String,
     /// The key that every request but the health checks must then bear
     #[arg(long, env = "SLUICE_ADMIN_KEY", value_name = "KEY", hide_env_values = true)]
@@ -42,7 +44,7 @@ pub async fn serve(arguments: ServeArgs) -> Outcome {
         .with_context(|| format!("cannot listen on {address}; choose another --listen"))?;
     let address = listener.local_addr()?;
 
-    run(arguments.service.config(), async |service| {
+    run(arguments.service.config(&address.to_string()), async |service| {
         let router = http::router(service.clone(), Access::new(admin_key.as_deref()));
         let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
         tracing::info!(%address, "listening on http://{address}; the API is described at /docs");
@@ -62,7 +64,7 @@ pub async fn serve(arguments: ServeArgs) -> Outcome {
 
 pub async fn work(arguments: ServiceArgs) -> Outcome {
     arguments.log.start()?;
-    run(arguments.config(), async |_| tracing::info!("waiting for jobs")).await
+    run(arguments.config(DEFAULT_ADDRESS), async |_| tracing::info!("waiting for jobs")).await
 }
 
 async fn resolve(listen: &str) -> Result<SocketAddr, Failure> {

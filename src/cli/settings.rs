@@ -93,6 +93,15 @@ pub struct ServiceArgs {
     /// The URL prefixes that callers may name, with commas between. Nothing else is fetched
     #[arg(long, env = "SLUICE_SOURCES", value_name = "PREFIXES", value_delimiter = ',', hide_env_values = true)]
     sources: Vec<String>,
+    /// The URL prefixes that dead letters may be written under, with commas between
+    #[arg(long, env = "SLUICE_SINKS", value_name = "PREFIXES", value_delimiter = ',', hide_env_values = true)]
+    sinks: Vec<String>,
+    /// The loopback or private hosts that webhooks may go to, each with or without a port
+    #[arg(long, env = "SLUICE_WEBHOOK_HOSTS", value_name = "HOSTS", value_delimiter = ',')]
+    webhook_hosts: Vec<String>,
+    /// What the links in alerts start with [default: the address that is listened on]
+    #[arg(long, env = "SLUICE_PUBLIC_URL", value_name = "URL")]
+    public_url: Option<String>,
     /// Ask the cloud's metadata service for credentials where the environment has none
     #[arg(long, env = "SLUICE_INSTANCE_CREDENTIALS", value_parser = BoolishValueParser::new())]
     instance_credentials: bool,
@@ -126,8 +135,12 @@ pub fn unless_empty(setting: Option<&String>) -> Option<String> {
 }
 
 impl ServiceArgs {
-    pub fn config(&self) -> Config {
+    /// `address` is where the API can be reached, as far as this process knows.
+    pub fn config(&self, address: &str) -> Config {
         Config {
+            sinks: self.sinks.clone(),
+            webhook_hosts: self.webhook_hosts.clone(),
+            public_url: unless_empty(self.public_url.as_ref()).unwrap_or_else(|| format!("http://{address}")),
             data_folder: self.data_dir.clone(),
             database_url: unless_empty(self.database_url.as_ref()),
             database_connections: self.database_connections,

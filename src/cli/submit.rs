@@ -12,9 +12,9 @@ use super::exit::{Failure, Outcome};
 
 use super::run_args::{Bar, RunArgs};
 
-use crate::http::segment;
 use crate::render::diagnostics;
 use crate::report::Report;
+use crate::report::segment;
 use crate::service::run::RunOptions;
 
 #[derive(Args)]
@@ -102,7 +102,7 @@ async fn file_part(path: &Path) -> Result<Part, Failure> {
 fn with_options(request: RequestBuilder, options: &RunOptions) -> RequestBuilder {
     let request = request
         .query(&[("partition", &options.partition), ("dataset", &options.scope.dataset)])
-        .query(&[("coerce", options.scope.coerce)])
+        .query(&options.scope.switches)
         .query(&[("samples", options.samples)])
         .query(&[("as_of", options.as_of)])
         .query(&[("context", serde_json::json!(options.context).to_string())]);

@@ -1,6 +1,6 @@
 //! One rule with everything that says when it applies and how much it matters.
 
-use super::sql::SqlCondition;
+use super::sql::{SqlCondition, reads_the_clock};
 use super::{Columns, Level, Measure, Position, Rule, Tag, Thresholds};
 
 #[derive(Debug, Clone)]
@@ -85,9 +85,15 @@ impl Check {
         }
     }
 
-    /// Whether its result depends on which rows the other checks find invalid.
-    pub fn needs_validity(&self) -> bool {
-        self.on_valid_rows || matches!(self.rule.measure(), Some(Measure::Score(_)))
+    /// Whether a row that fails it is invalid.
+    pub fn invalidates_rows(&self) -> bool {
+        self.rule.judges_rows() && self.severity != Some(Level::Warning)
+    }
+
+    pub fn reads_the_clock_in_sql(&self) -> bool {
+        let conditions = if let Rule::Conditions { all, .. } = self.rule.innermost() { &all[..] } else { &[] };
+        conditions.iter().chain(&self.when).any(|condition| reads_the_clock(&*condition.syntax))
+            || matches!(self.rule.measure(), Some(Measure::Query(query)) if reads_the_clock(&query.syntax))
     }
 
     /// Every column that the check names and whose cells it reads.

@@ -22,6 +22,8 @@ pub struct Dataset {
     /// How many failing rows a check keeps, unless the run says.
     pub samples: Option<usize>,
     pub columns: IndexMap<String, ColumnMeaning>,
+    /// What `annotate` says of each column, in a dialect that says more than its concept.
+    pub annotations: super::JsonMap,
     pub read: ReadOptions,
     pub thresholds: Thresholds,
     /// The schema check, if any, and then one check for each rule and column.
@@ -52,6 +54,17 @@ impl Dataset {
         let sensitive = self.columns.iter().filter(|(_, meaning)| meaning.sensitive);
         let mut names = sensitive.map(|(name, _)| path::without_list_steps(&name.trim().to_lowercase()));
         names.any(|name| path::is_within(&name, &column) || path::is_within(&column, &name))
+    }
+
+    /// The concept of each column that has one.
+    pub fn concept_annotations(&self) -> super::JsonMap {
+        let annotation = |(name, meaning): (&String, &ColumnMeaning)| {
+            let mut entry = serde_json::json!({"primary": {"kind": "concept", "concept": meaning.concept.as_ref()?}});
+            meaning.unit.iter().for_each(|unit| entry["unit"] = unit.clone().into());
+            meaning.sensitive.then(|| entry["pii"] = true.into());
+            Some((name.clone(), entry))
+        };
+        self.columns.iter().filter_map(annotation).chain(self.annotations.clone()).collect()
     }
 
     pub fn has_sensitive_columns(&self) -> bool {

@@ -9,6 +9,7 @@ mod diagnostic;
 pub mod diff;
 pub mod duration;
 pub mod field;
+pub mod gate;
 pub mod iso8601;
 pub mod json_schema;
 pub mod lifecycle;
@@ -25,6 +26,7 @@ mod schema;
 pub mod spec;
 pub mod sql;
 mod tags;
+pub mod target;
 mod thresholds;
 mod type_name;
 mod types;
@@ -72,6 +74,7 @@ pub struct Contract {
     /// Only what the contract itself says: an absent value must not soften `enforce`.
     pub on_violation: Option<OnViolation>,
     pub versioning: Versioning,
+    pub gate: gate::Gate,
     pub datasets: Vec<Arc<Dataset>>,
     /// The contract's own checks, by name.
     pub definitions: IndexMap<String, catalogue::Definition>,

@@ -12,6 +12,7 @@ use super::iso8601::Stamp;
 use super::json_schema::JsonSchema;
 use super::spec::Spec;
 use super::sql::SqlCondition;
+use super::target::{ScoreName, Target};
 use super::{Figure, Limit, Literal, Measure, Metric, SchemaRule};
 
 #[derive(Debug, Clone)]
@@ -41,6 +42,7 @@ pub enum Rule {
     Order(OrderRule),
     Metric(Metric),
     Aggregate(Aggregate),
+    Target(Target),
     Schema(SchemaRule),
     ColumnExists(String),
     ColumnCount {
@@ -337,6 +339,7 @@ impl Rule {
             }
             Self::Aggregate(aggregate) => aggregate.column(),
             Self::Metric(metric) => metric.measure.column(),
+            Self::Target(Target { score: ScoreName::Column(column), .. }) => Some(column),
             _ => None,
         }
     }
@@ -370,7 +373,7 @@ impl Rule {
             | Self::Record(Columns::Named(names), _) => strs(names).collect(),
             Self::Metric(metric) => metric.measure.named_columns(),
             Self::Order(order) => std::iter::once(order.column.as_str()).chain(strs(&order.order_by)).collect(),
-            Self::Aggregate(aggregate) => aggregate.column().into_iter().collect(),
+            Self::Aggregate(_) | Self::Target(_) => self.column().into_iter().collect(),
             _ => Vec::new(),
         }
     }

@@ -81,6 +81,16 @@ pub fn function_name(function: &ast::Function) -> String {
     function.name.to_string().to_lowercase()
 }
 
+pub fn reads_the_clock(syntax: &impl ast::Visit) -> bool {
+    let found = visit_expressions(syntax, |expr| match expr {
+        Expr::Function(function) if CLOCK_FUNCTIONS.contains(&function_name(function).as_str()) => {
+            ControlFlow::Break(())
+        }
+        _ => ControlFlow::Continue(()),
+    });
+    found.is_break()
+}
+
 /// A column's name as SQL writes it.
 pub fn quoted_name(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))

@@ -11,7 +11,7 @@ mod odcs;
 mod pycharter;
 mod shared;
 mod syntax;
-mod versioning;
+mod terms;
 
 pub use shared::Identity;
 pub use syntax::{decode, is_json};
@@ -49,8 +49,8 @@ pub fn read_contract(source: &[u8], identity: Identity, limits: &Limits) -> Lint
             Dialect::Dbt => dbt::read(&document, identity),
         }?;
         lint::whole(&contract, limits.checks, diagnostics);
-        let versioning = versioning::read(dialect, &document);
-        Some(Contract { versioning, source: source.into(), digest: digest_of(source), dialect, ..contract })
+        let (versioning, gate) = terms::read(dialect, &document);
+        Some(Contract { versioning, gate, source: source.into(), digest: digest_of(source), dialect, ..contract })
     })
 }
 

@@ -15,6 +15,8 @@ use crate::report::Outcome;
 
 pub struct BoundCheck<'a> {
     pub check: &'a Check,
+    /// It sees only the rows that the row rules leave valid.
+    pub on_survivors: bool,
     /// An error is the outcome of a check that will not run.
     pub runner: Result<Runner<'a>, Outcome>,
 }
@@ -40,13 +42,14 @@ pub fn bind<'a>(
 ) -> Vec<BoundCheck<'a>> {
     let columns = Columns::new(layout, &plan.dataset);
     let bind_one = |(index, check): (usize, &'a Check)| {
-        let runner = match given_up.get(&index) {
-            Some(reason) => Err(Outcome::NotEvaluated(reason.clone())),
-            None => catch_unwind(AssertUnwindSafe(|| runner(check, &plan.dataset, &columns, settings))).unwrap_or_else(
+        let runner = match (plan.idleness(check), given_up.get(&index)) {
+            (Some(reason), _) => Err(Outcome::Skipped(reason.to_owned())),
+            (_, Some(reason)) => Err(Outcome::NotEvaluated(reason.clone())),
+            _ => catch_unwind(AssertUnwindSafe(|| runner(check, &plan.dataset, &columns, settings))).unwrap_or_else(
                 |_| Err(Outcome::NotEvaluated("the check cannot run on columns of these types".to_owned())),
             ),
         };
-        BoundCheck { check, runner }
+        BoundCheck { check, on_survivors: plan.judges_survivors(check), runner }
     };
     plan.checks().enumerate().map(bind_one).collect()
 }
@@ -57,9 +60,6 @@ fn runner<'a>(
     columns: &Columns,
     settings: &Settings,
 ) -> Result<Runner<'a>, Outcome> {
-    if !check.active {
-        return Err(Outcome::Skipped("the step is not active".to_owned()));
-    }
     if matches!(check.rule, Rule::Aggregate(Aggregate::Trailer(_))) && columns.layout.trailer.is_empty() {
         return Err(Outcome::Skipped("only CSV and workbooks have a trailer".to_owned()));
     }
@@ -108,10 +108,15 @@ impl Runner<'_> {
 }
 
 impl BoundCheck<'_> {
+    /// Whether its result depends on which rows the other checks find invalid.
+    pub fn needs_validity(&self) -> bool {
+        self.on_survivors || matches!(self.check.rule.measure(), Some(Measure::Score(_)))
+    }
+
     /// Its place in a second pass: itself, or one that does not run.
     pub fn take_if_it_needs_validity(&mut self) -> Self {
-        let idle = Self { check: self.check, runner: Err(Outcome::Skipped(String::new())) };
-        if self.check.needs_validity() { std::mem::replace(self, idle) } else { idle }
+        let idle = Self { check: self.check, on_survivors: false, runner: Err(Outcome::Skipped(String::new())) };
+        if self.needs_validity() { std::mem::replace(self, idle) } else { idle }
     }
     /// A row that could not be split is still a row of the batch.
     pub fn counts_broken_rows(&self) -> bool {

@@ -20,10 +20,13 @@ pub fn conclude(
     control: &Control,
 ) -> Result<(Judgement, Vec<FailingRows>), Stop> {
     let (dataset, layout) = (&*plan.dataset, reader.layout());
-    let is_unenforced =
-        |check: &&Check| check.active && matches!(check.rule, Rule::Unrunnable { for_another_engine: true, .. });
+    let is_unenforced = |check: &&Check| {
+        plan.idleness(check).is_none() && matches!(check.rule, Rule::Unrunnable { for_another_engine: true, .. })
+    };
     totals.notices.extend(layout.notices.iter().cloned());
+    let flaws = totals.flawed.count(totals.rows, totals.invalid.count(), layout, dataset);
     let mut findings = Findings {
+        scores: flaws.scores(),
         notices: totals.notices.iter().cloned().collect(),
         read: layout.read.clone(),
         objects: objects(parts, totals)?,
@@ -36,6 +39,10 @@ pub fn conclude(
     for (bound, total) in checks.iter().zip(&mut totals.checks) {
         let shown = bound.runner.as_ref().map_or(&[][..], |runner| &runner.shown);
         for (outcome, segment, mut tally) in outcomes(bound, total, dataset) {
+            let outcome = match (&bound.check.rule, outcome) {
+                (Rule::Target(target), Outcome::Counted { .. }) => flaws.held_to(target),
+                (_, outcome) => outcome,
+            };
             let result = CheckResult::new(bound.check, outcome, segment, sources.len() + 1, dataset.thresholds);
             wanted
                 .push(Wanted { columns: shown, rows: tally.first_rows().into_iter().map(|row| (row, None)).collect() });
@@ -67,9 +74,8 @@ pub fn conclude(
 
     let found = samples::collect(wanted, reader, parts, &totals.blocks, dataset, control)?;
     findings.samples_mut().zip(found).for_each(|(samples, found)| *samples = found);
-    let invalid = totals.invalid.count();
-    let rows = Rows { total: totals.rows, valid: totals.rows - invalid, invalid };
-    Ok((Judgement::weigh(dataset, &sources, findings, rows), failing))
+    let rows = Rows { total: flaws.rows, valid: flaws.rows - flaws.invalid, invalid: flaws.invalid };
+    Ok((Judgement::weigh(plan, &sources, findings, rows), failing))
 }
 
 fn objects(parts: &[Part], totals: &Totals) -> std::io::Result<Vec<BatchObject>> {

@@ -8,6 +8,7 @@ mod bits;
 mod columns;
 mod conclude;
 mod constant;
+mod flaws;
 mod frame;
 mod kernel;
 mod keys;
@@ -149,14 +150,11 @@ pub fn judge_and_split(
                 continue;
             }
             // The first pass took every row for valid.
-            if totals.invalid.count() > 0 && checks.iter().any(|bound| bound.check.needs_validity()) {
+            if totals.invalid.count() > 0 && checks.iter().any(BoundCheck::needs_validity) {
                 let again: Vec<_> = checks.iter_mut().map(BoundCheck::take_if_it_needs_validity).collect();
                 let second = pass::run(reader, &again, (start(&again), Some(&totals)), settings.threads, control)?;
-                for (place, redone) in again
-                    .into_iter()
-                    .zip(second.checks)
-                    .enumerate()
-                    .filter(|(_, (bound, _))| bound.check.needs_validity())
+                for (place, redone) in
+                    again.into_iter().zip(second.checks).enumerate().filter(|(_, (bound, _))| bound.needs_validity())
                 {
                     (checks[place], totals.checks[place]) = redone;
                 }

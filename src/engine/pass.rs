@@ -168,7 +168,7 @@ impl Pass<'_> {
 
 fn evaluate(bound: &BoundCheck, runner: &Runner, frame: &Frame) -> PolarsResult<CheckPart> {
     let mut rows = if bound.counts_broken_rows() { frame.every_row(true) } else { frame.readable(&runner.needed) };
-    if bound.check.on_valid_rows {
+    if bound.on_survivors {
         rows = &rows & &frame.valid_rows();
     }
     if let Some(when) = &runner.when {

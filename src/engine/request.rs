@@ -9,7 +9,7 @@ use crate::contract::{CellTest, Check, Plan, Rule, ValueKind};
 use crate::input::{Request, Scratch};
 
 pub fn of<'a>(plan: &'a Plan, settings: &Settings, scratch: &'a Scratch) -> Request<'a> {
-    let active = || plan.checks().filter(|check| check.active);
+    let active = || plan.checks().filter(|check| plan.idleness(check).is_none());
     let (mut declared, mut named) = (IndexMap::new(), IndexSet::new());
     for check in active() {
         if let Rule::Schema(schema) = &check.rule {
@@ -22,11 +22,18 @@ pub fn of<'a>(plan: &'a Plan, settings: &Settings, scratch: &'a Scratch) -> Requ
             named.insert(name.as_str());
         }
     }
-    let conversions = plan
+    // Unchecked, the schema still names the columns of a file without a header.
+    let names = plan
         .dataset
-        .columns
-        .iter()
-        .map(|(name, meaning)| (name.as_str(), (meaning.coerce.filter(|_| plan.scope.coerce), meaning.lax)));
+        .schema()
+        .filter(|_| plan.dataset.read.header == Some(false))
+        .into_iter()
+        .flat_map(|schema| &schema.columns);
+    names.for_each(|column| _ = declared.entry(column.name.as_str()).or_default());
+    let policy = &plan.policy;
+    let conversions = plan.dataset.columns.iter().map(|(name, meaning)| {
+        (name.as_str(), (meaning.coerce.filter(|_| policy.coerce), meaning.lax.filter(|_| policy.validate)))
+    });
     let conversions: IndexMap<_, _> = conversions.filter(|(_, ways)| *ways != (None, None)).collect();
     named.extend(conversions.keys().filter(|name| !declared.contains_key(*name)));
     Request {

@@ -107,8 +107,8 @@ impl Tallies {
 /// Where a check's failing rows go.
 pub struct Failures<'a> {
     pub tallies: &'a mut Tallies,
-    /// None for a check whose failures leave a row valid.
-    pub invalid: Option<&'a mut RowSet>,
+    /// The sets that its failing rows belong to, such as the invalid rows.
+    pub sets: [Option<&'a mut RowSet>; 3],
     pub samples: usize,
     pub keeps_rows: bool,
 }
@@ -123,10 +123,9 @@ impl Failures<'_> {
         if self.keeps_rows {
             tally.all_rows.extend(failing());
         }
-        if let Some(invalid) = &mut self.invalid {
-            invalid.insert_all(rows, first_row);
-        }
+        self.sets.iter_mut().flatten().for_each(|set| set.insert_all(rows, first_row));
     }
+
     #[inline]
     pub fn add(&mut self, segment: &[u8], row: u64) {
         if let Some(tally) = self.tallies.0.get_mut(segment) {
@@ -135,45 +134,55 @@ impl Failures<'_> {
                 tally.all_rows.insert(row);
             }
         }
-        if let Some(invalid) = &mut self.invalid {
-            invalid.insert(row);
-        }
+        self.sets.iter_mut().flatten().for_each(|set| set.insert(row));
     }
 }
 
 /// One bit a row.
 #[derive(Debug, Default)]
-pub struct RowSet(Vec<u64>);
+pub struct RowSet {
+    words: Vec<u64>,
+    /// Of the rows before this one, only their count is left.
+    first_row: u64,
+    settled: u64,
+}
 
 impl RowSet {
     #[inline]
     pub fn insert(&mut self, row: u64) {
-        let word = (row / 64) as usize;
-        if word >= self.0.len() {
-            self.0.resize(word + 1, 0);
+        let word = ((row - self.first_row) / 64) as usize;
+        if word >= self.words.len() {
+            self.words.resize(word + 1, 0);
         }
-        self.0[word] |= 1 << (row % 64);
+        self.words[word] |= 1 << (row % 64);
     }
 
     fn insert_all(&mut self, rows: &Bitmap, first_row: u64) {
-        let (first_word, shift) = ((first_row / 64) as usize, first_row % 64);
-        self.0.resize(self.0.len().max(first_word + rows.len() / 64 + 2), 0);
+        let (first_word, shift) = (((first_row - self.first_row) / 64) as usize, first_row % 64);
+        self.words.resize(self.words.len().max(first_word + rows.len() / 64 + 2), 0);
         let mut words = rows.fast_iter_u64();
         let whole: Vec<_> = words.by_ref().collect();
         for (place, word) in
             (first_word..).zip(whole.into_iter().chain(words.remainder().0).take(rows.len().div_ceil(64)))
         {
             let spread = u128::from(word) << shift;
-            self.0[place] |= spread as u64;
-            self.0[place + 1] |= (spread >> 64) as u64;
+            self.words[place] |= spread as u64;
+            self.words[place + 1] |= (spread >> 64) as u64;
         }
     }
 
+    /// For a set that will be neither asked about nor given any row before `row` again.
+    pub fn settle(&mut self, row: u64) {
+        let done = (((row - self.first_row) / 64) as usize).min(self.words.len());
+        self.settled += self.words.drain(..done).map(|word| u64::from(word.count_ones())).sum::<u64>();
+        self.first_row = row - row % 64;
+    }
+
     pub fn contains(&self, row: u64) -> bool {
-        self.0.get((row / 64) as usize).is_some_and(|word| word >> (row % 64) & 1 == 1)
+        self.words.get(((row - self.first_row) / 64) as usize).is_some_and(|word| word >> (row % 64) & 1 == 1)
     }
 
     pub fn count(&self) -> u64 {
-        self.0.iter().map(|word| u64::from(word.count_ones())).sum()
+        self.settled + self.words.iter().map(|word| u64::from(word.count_ones())).sum::<u64>()
     }
 }

@@ -6,11 +6,11 @@ use std::io;
 use polars_arrow::bitmap::Bitmap;
 
 use super::bind::BoundCheck;
+use super::flaws::{Blame, FlawedRows};
 use super::kernel::{Part, State};
 use super::spill::Budget;
 use super::tally::{Failures, RowSet, Segments, Tallies};
 use super::{Control, Settings};
-use crate::contract::Level;
 use crate::input::{Chunk, Cursor, Stop};
 use crate::report::Notice;
 
@@ -24,6 +24,7 @@ pub struct CheckPart {
 pub struct Totals {
     pub rows: u64,
     pub invalid: RowSet,
+    pub flawed: FlawedRows,
     /// In the order of the plan.
     pub checks: Vec<CheckTotal>,
     /// By column; `None` for rows that could not be split.
@@ -42,6 +43,7 @@ pub struct CheckTotal {
     /// Why the check stopped running.
     pub breakdown: Option<String>,
     invalidates: bool,
+    blame: Blame,
 }
 
 #[derive(Default)]
@@ -56,16 +58,19 @@ impl Totals {
             checks.iter().filter(|check| check.runner.as_ref().is_ok_and(|runner| runner.kernel.keeps_keys()));
         let budget =
             Budget { bytes: settings.key_bytes / keeping_keys.count().max(1), folder: settings.spill_folder.clone() };
+        let mut flawed = FlawedRows::default();
         let start = |bound: &BoundCheck| CheckTotal {
             tallies: Tallies::default(),
             state: bound.runner.as_ref().map_or(State::Nothing, |runner| runner.kernel.start(&budget)),
             breakdown: None,
-            invalidates: bound.check.rule.judges_rows() && bound.check.severity != Some(Level::Warning),
+            invalidates: bound.check.invalidates_rows(),
+            blame: flawed.blame_for(bound),
         };
         Self {
             rows: 0,
             invalid: RowSet::default(),
             checks: checks.iter().map(start).collect(),
+            flawed,
             read_errors: BTreeMap::new(),
             notices: BTreeSet::new(),
             keeps_rows,
@@ -83,6 +88,7 @@ impl Totals {
         parts: Vec<(usize, Result<CheckPart, String>)>,
     ) -> io::Result<()> {
         let first_row = self.rows;
+        self.flawed.settle(first_row);
         self.blocks.push((first_row, place));
         self.rows += chunk.rows as u64;
         self.add_read_errors(None, chunk.broken.iter().map(|(row, reason)| (first_row + *row as u64, &**reason)));
@@ -109,6 +115,7 @@ impl Totals {
                 total.first.push((row, reason.to_owned()));
             }
             self.invalid.insert(row);
+            column.iter().for_each(|place| self.flawed.of_column(*place).insert(row));
         }
     }
 
@@ -125,25 +132,22 @@ impl Totals {
                 Some(format!("the column has more than {} segments (SLUICE_MAX_CHECKS)", self.most_segments));
             return Ok(());
         }
-        let invalid = total.invalidates.then_some(&mut self.invalid);
+        let [of_column, incomplete] = self.flawed.sets(total.blame);
+        let sets = [total.invalidates.then_some(&mut self.invalid), of_column, incomplete];
         total.state.merge(
             part,
             &segments,
             first_row,
-            &mut Failures { tallies: &mut total.tallies, invalid, samples: self.samples, keeps_rows: self.keeps_rows },
+            &mut Failures { tallies: &mut total.tallies, sets, samples: self.samples, keeps_rows: self.keeps_rows },
         )
     }
 
     pub fn finish(&mut self, threads: usize, control: &Control) -> Result<(), Stop> {
         for total in self.checks.iter_mut().filter(|total| total.breakdown.is_none()) {
-            let invalid = total.invalidates.then_some(&mut self.invalid);
+            let [of_column, incomplete] = self.flawed.sets(total.blame);
+            let sets = [total.invalidates.then_some(&mut self.invalid), of_column, incomplete];
             total.state.finish(
-                &mut Failures {
-                    tallies: &mut total.tallies,
-                    invalid,
-                    samples: self.samples,
-                    keeps_rows: self.keeps_rows,
-                },
+                &mut Failures { tallies: &mut total.tallies, sets, samples: self.samples, keeps_rows: self.keeps_rows },
                 threads,
                 control,
             )?;

@@ -12,7 +12,7 @@ use super::access::Caller;
 use super::extract::{PageQuery, Path, Query};
 use super::openapi::{ContractDocument, ContractText};
 use super::problem::Answer;
-use super::{App, body, lifecycle, versions};
+use super::{App, body, lifecycle};
 use crate::contract::diff::Change;
 use crate::contract::lifecycle::Status;
 use crate::contract::version::Bump;
@@ -117,7 +117,7 @@ pub async fn register_contract(
     let options = RegistrationOptions { status, shadow: shadow.unwrap_or(false), dry_run: dry_run.unwrap_or(false) };
     let registration = service.register(text, options, caller).await?;
     let status = if registration.is_new && !options.dry_run { StatusCode::CREATED } else { StatusCode::OK };
-    let location = (!options.dry_run).then(|| [(LOCATION, versions::location(&registration.version.summary))]);
+    let location = (!options.dry_run).then(|| [(LOCATION, registration.version.summary.route())]);
     let notices = lifecycle::notices(&registration.version.standing);
     Ok((status, location, notices, Json(Registered::new(registration, options.dry_run))).into_response())
 }

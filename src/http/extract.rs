@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use utoipa::IntoParams;
 
 use super::problem::{Answer, Failure, Problem};
+use crate::service::ServiceError;
 use crate::service::page::PageRequest;
 
 /// Unlike axum's own, this takes a parameter several times.
@@ -32,6 +33,11 @@ impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Path<T>
         let path = axum::extract::Path::from_request_parts(parts, state).await;
         path.map(|path| Self(path.0)).map_err(|rejection| Problem::invalid(rejection.body_text()))
     }
+}
+
+/// Text that is no UUID names no `what`, just like an unknown one.
+pub fn id_of(what: &str, text: &str) -> Result<uuid::Uuid, ServiceError> {
+    text.parse().map_err(|_| ServiceError::NotFound(format!("there is no {what} {text:?}")))
 }
 
 #[derive(Debug, Deserialize, IntoParams)]

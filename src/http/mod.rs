@@ -14,21 +14,23 @@ mod lifecycle;
 mod lines;
 mod openapi;
 mod operations;
+mod partitions;
 mod previews;
 mod problem;
 mod replays;
 mod reports;
 mod rows;
 mod run_query;
+mod trend;
 mod validations;
 mod version_view;
 mod versions;
+mod webhooks;
 
 use std::sync::Arc;
 
 use axum::Router;
 use axum::http::StatusCode;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
@@ -73,6 +75,15 @@ fn api() -> OpenApiRouter<App> {
         .routes(routes!(rows::get_validation_rows))
         .routes(routes!(reports::cancel_validation))
         .routes(routes!(previews::preview_validation))
+        .routes(routes!(rows::get_dead_letters))
+        .routes(routes!(trend::get_trend))
+        .routes(routes!(partitions::get_partition))
+        .routes(routes!(partitions::decide))
+        .routes(routes!(partitions::list_holds))
+        .routes(routes!(webhooks::add_webhook, webhooks::list_webhooks))
+        .routes(routes!(webhooks::get_webhook, webhooks::delete_webhook))
+        .routes(routes!(webhooks::list_webhook_deliveries))
+        .routes(routes!(webhooks::retry_webhook_delivery))
         .routes(routes!(operations::get_health))
         .routes(routes!(operations::get_readiness))
         .routes(routes!(operations::get_metrics))
@@ -84,10 +95,4 @@ pub fn router(service: App, access: Access) -> Router {
         .fallback(async || Problem::plain(StatusCode::NOT_FOUND, "there is no such route; /docs lists them"))
         .with_state(service.clone());
     layers::wrap(routes, service, access)
-}
-
-/// Encodes a contract's name or version as one segment of a route.
-pub fn segment(text: &str) -> String {
-    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
-    utf8_percent_encode(text, RESERVED).to_string()
 }

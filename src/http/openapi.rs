@@ -27,9 +27,11 @@ use crate::render::rows::{RowFormat, RowKind};
         (name = "contracts", description = "The registry of contract versions"),
         (name = "lifecycle", description = "Drafts, deprecation, subscribers and replays"),
         (name = "validations", description = "Judging batches, and their reports"),
+        (name = "gate", description = "Whether a partition may be loaded; holds and decisions"),
+        (name = "webhooks", description = "Alerts and lineage events"),
         (name = "operations", description = "Health and metrics"),
     ),
-    components(schemas(Problem, RowFormat, RowKind, Tag, TagMatch, Target, super::run_query::Lines)),
+    components(schemas(Problem, RowFormat, RowKind, Tag, TagMatch, Target, super::run_query::Lines, crate::render::alerts::Alert)),
     security(("key" = []), ()),
 )]
 struct Base;

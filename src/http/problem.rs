@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::contract::Diagnostic;
+use crate::outbound::guard::HostRefusal;
 use crate::outbound::sources::Refusal;
 use crate::report::Report;
 use crate::service::ServiceError;
@@ -102,7 +103,9 @@ impl From<ServiceError> for Failure {
                 let problem = Problem::new(StatusCode::UNPROCESSABLE_ENTITY, "invalid-contract", detail + &first);
                 return Box::new(Problem { errors, warnings, ..*problem });
             }
-            ServiceError::Invalid(_) | ServiceError::SourceRefused(Refusal::Malformed(_)) => {
+            ServiceError::Invalid(_)
+            | ServiceError::HostRefused(HostRefusal::Malformed)
+            | ServiceError::SourceRefused(Refusal::Malformed(_)) => {
                 return Problem::invalid(detail);
             }
             ServiceError::NotFound(_) => (StatusCode::NOT_FOUND, "not-found"),
@@ -118,6 +121,8 @@ impl From<ServiceError> for Failure {
             ServiceError::NoRows(_) => (StatusCode::CONFLICT, "no-rows"),
             ServiceError::BatchGone => (StatusCode::GONE, "batch-gone"),
             ServiceError::UnreadableSample(_) => (StatusCode::UNPROCESSABLE_ENTITY, "unreadable-batch"),
+            ServiceError::NotHeld(_) => (StatusCode::CONFLICT, "not-held"),
+            ServiceError::SinkRefused | ServiceError::HostRefused(_) => (StatusCode::FORBIDDEN, "target-not-allowed"),
             ServiceError::KeyReused => (StatusCode::UNPROCESSABLE_ENTITY, "idempotency-key-reused"),
             ServiceError::SourceRefused(_) => (StatusCode::FORBIDDEN, "source-not-allowed"),
             ServiceError::TooLarge { .. } => (StatusCode::PAYLOAD_TOO_LARGE, "too-large"),

@@ -15,9 +15,9 @@ use super::openapi::{ContractDocument, ContractText};
 use super::problem::{Answer, Problem};
 use super::reports::WaitQuery;
 use super::{App, body, run_query};
-use crate::contract::{Dialect, duration};
+use crate::contract::Dialect;
+use crate::report::State as RunState;
 use crate::report::replay::{Replay, ReplayOutcome, ReplayedBatch};
-use crate::report::{self, State as RunState};
 use crate::service::ServiceError;
 use crate::service::page::PageRequest;
 use crate::service::registration::Text;
@@ -62,12 +62,7 @@ pub async fn start_replay(
     request: Request,
 ) -> Answer {
     let wait = run_query::wait(query.wait.unwrap_or(run_query::DEFAULT_WAIT_SECONDS))?;
-    let since = match query.since.as_deref().and_then(duration::parse) {
-        Some(length) => {
-            Some(report::now().checked_sub_signed(length).unwrap_or(chrono::DateTime::<chrono::Utc>::MIN_UTC))
-        }
-        None => run_query::time("since", query.since.as_deref())?,
-    };
+    let since = run_query::since(query.since.as_deref())?;
     let text = Text { source: body::document(&service, request).await?, dialect: query.dialect, ..Text::default() };
     let id = service.start_replay(&name, text, since, query.version, caller).await?;
     let replay = service.await_replay(id, wait).await?;
@@ -91,7 +86,7 @@ pub struct ReplayPath {
 
 impl ReplayPath {
     fn id(&self) -> Result<Uuid, ServiceError> {
-        self.id.parse().map_err(|_| ServiceError::NotFound(format!("there is no replay {:?}", self.id)))
+        super::extract::id_of("replay", &self.id)
     }
 }
 

@@ -82,9 +82,8 @@ pub struct ValidationPath {
 }
 
 impl ValidationPath {
-    /// Text that is no UUID names no validation, just like an unknown one.
     pub fn id(&self) -> Result<Uuid, ServiceError> {
-        self.id.parse().map_err(|_| ServiceError::NotFound(format!("there is no validation {:?}", self.id)))
+        super::extract::id_of("validation", &self.id)
     }
 }
 

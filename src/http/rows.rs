@@ -56,14 +56,34 @@ pub async fn get_validation_rows(
     let file = service
         .rows(id, Selection { kind, format, check: query.check, escape_formulas: query.escape_formulas })
         .await?;
-    let file = tokio::fs::File::from_std(file.into_file());
+    download(file.into_file(), &format!("{id}-{}", if kind == RowKind::Valid { "valid" } else { "invalid" }), format)
+        .await
+}
+
+/// Get a validation's dead letters
+///
+/// Those in Sluice's own store. Each line has the record as it was sent, its row and reasons, and whose it is.
+#[utoipa::path(
+    get, path = "/v1/validations/{id}/dead-letters", tag = "gate", params(ValidationPath),
+    responses(
+        (status = 200, description = "The dead letters", content((BatchBytes = "application/x-ndjson"))),
+        (status = 404, description = "No such validation, or it has none here"),
+    ),
+)]
+pub async fn get_dead_letters(State(service): State<App>, Path(path): Path<ValidationPath>) -> Answer {
+    let id = path.id()?;
+    let letters = service.own_dead_letters(id).await?;
+    let file = std::fs::File::open(letters.path()).map_err(|error| Problem::internal(&error.to_string()))?;
+    download(file, &format!("{id}-dead-letters"), RowFormat::Ndjson).await
+}
+
+async fn download(file: std::fs::File, name: &str, format: RowFormat) -> Answer {
+    let (file, (extension, media_type)) = (tokio::fs::File::from_std(file), format.extension_and_media_type());
     let length = file.metadata().await.map_err(|error| Problem::internal(&error.to_string()))?.len();
-    let ((extension, media_type), kind) =
-        (format.extension_and_media_type(), if kind == RowKind::Valid { "valid" } else { "invalid" });
     let headers = [
         (CONTENT_TYPE, media_type.to_owned()),
         (CONTENT_LENGTH, length.to_string()),
-        (CONTENT_DISPOSITION, format!("attachment; filename=\"{id}-{kind}.{extension}\"")),
+        (CONTENT_DISPOSITION, format!("attachment; filename=\"{name}.{extension}\"")),
     ];
     Ok((headers, Body::from_stream(ReaderStream::with_capacity(file, 256 << 10))).into_response())
 }

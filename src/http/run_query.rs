@@ -7,7 +7,8 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::problem::{Answer, Problem};
-use crate::contract::{Scope, Tag, TagFilter, TagMatch};
+use crate::contract::gate::{OnError, RowPolicy, Switches};
+use crate::contract::{Scope, Tag, TagFilter, TagMatch, duration};
 use crate::report::Context;
 use crate::service::ServiceError;
 use crate::service::run::{RunOptions, add_context, parse_time};
@@ -39,9 +40,17 @@ pub struct RunQuery {
     partition: Option<String>,
     /// Which of the contract's datasets the batch is. Needed if it has several.
     dataset: Option<String>,
-    /// Whether the contract's coercions are applied.
-    #[param(default = true)]
+    /// Whether coercions are applied. This and the next five are by default as the contract's `gate` says.
     coerce: Option<bool>,
+    /// Whether the schema and the row rules are checked.
+    validate: Option<bool>,
+    /// Whether the batch rules are checked.
+    quality: Option<bool>,
+    /// Whether valid rows carry their columns' concepts.
+    annotate: Option<bool>,
+    on_error: Option<OnError>,
+    /// Where quarantined rows go: `sluice` for its own store, or a prefix that the operator allows.
+    dead_letters: Option<String>,
     /// Run only the steps with these tags. Needs `tag_match`.
     #[serde(default)]
     #[param(required = false)]
@@ -67,6 +76,10 @@ pub struct RunQuery {
 
 impl RunQuery {
     pub fn options(&self) -> Answer<RunOptions> {
+        if let Some(problem) = self.dead_letters.as_deref().and_then(RowPolicy::target_problem) {
+            return Err(Problem::invalid(format!("`dead_letters` {problem}")));
+        }
+        let Self { coerce, validate, quality, annotate, on_error, .. } = *self;
         let mut context = Context::new();
         self.context.iter().try_for_each(|text| add_context(&mut context, text))?;
         Ok(RunOptions {
@@ -74,7 +87,14 @@ impl RunQuery {
             scope: Scope {
                 dataset: self.dataset.clone(),
                 tag_filter: TagFilter::new(self.tag.clone(), self.tag_match).map_err(ServiceError::from)?,
-                coerce: self.coerce.unwrap_or(true),
+                switches: Switches {
+                    coerce,
+                    validate,
+                    quality,
+                    annotate,
+                    on_error,
+                    dead_letters: self.dead_letters.clone(),
+                },
             },
             samples: self.samples,
             as_of: time("as_of", self.as_of.as_deref())?,
@@ -85,6 +105,14 @@ impl RunQuery {
 
 pub fn time(name: &str, text: Option<&str>) -> Answer<Option<DateTime<Utc>>> {
     text.map(parse_time).transpose().map_err(|problem| Problem::invalid(format!("`{name}`: {problem}")))
+}
+
+/// A time, or a length of time before now.
+pub fn since(text: Option<&str>) -> Answer<Option<DateTime<Utc>>> {
+    match text.and_then(duration::parse) {
+        Some(length) => Ok(Some(crate::report::now().checked_sub_signed(length).unwrap_or(DateTime::<Utc>::MIN_UTC))),
+        None => time("since", text),
+    }
 }
 
 pub fn wait(seconds: f64) -> Answer<Duration> {

@@ -21,6 +21,7 @@ pub struct ContractVersion {
     #[schema(example = "30 days")]
     sunset_notice: Option<String>,
     on_violation: Option<OnViolation>,
+    gate: crate::contract::gate::Gate,
     #[serde(flatten)]
     rules: DatasetRules,
     /// As written, in a native contract.
@@ -93,6 +94,7 @@ impl From<&FoundVersion> for ContractVersion {
             compatibility: contract.versioning.compatibility,
             sunset_notice: contract.versioning.sunset_notice.map(crate::contract::duration::in_words),
             on_violation: contract.on_violation,
+            gate: contract.gate.clone(),
             rules: contract.dataset(None).map(|only| (&**only).into()).unwrap_or_default(),
             steps: contract.steps.clone(),
             datasets: contract.datasets.iter().map(|dataset| described(dataset)).collect(),

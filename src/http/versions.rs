@@ -9,14 +9,14 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use super::App;
 use super::extract::{PageQuery, Path, Query};
 use super::openapi::{ContractDocument, ContractText};
 use super::problem::{Answer, Problem};
 use super::version_view::ContractVersion;
-use super::{App, segment};
 use crate::contract::digest_of;
 use crate::dialect;
-use crate::service::registry::{FoundVersion, VersionInfo, VersionSummary};
+use crate::service::registry::{FoundVersion, VersionInfo};
 
 const JSON: &str = "application/json";
 const YAML: &str = "application/yaml";
@@ -111,10 +111,6 @@ pub fn media_type(document: &[u8]) -> &'static str {
     if dialect::is_json(document) { JSON } else { YAML }
 }
 
-pub fn location(summary: &VersionSummary) -> String {
-    format!("/v1/contracts/{}/versions/{}", segment(&summary.name), segment(&summary.version))
-}
-
 /// Caches must ask each time, since `latest` and lines move; the `ETag` makes asking cheap.
 pub fn revalidated(
     request: &HeaderMap,
@@ -122,7 +118,7 @@ pub fn revalidated(
     media_type: &str,
     body: Bytes,
 ) -> Response {
-    let (location, notices) = (location(&version.stored.summary) + route, super::lifecycle::notices(&version.standing));
+    let (location, notices) = (version.stored.summary.route() + route, super::lifecycle::notices(&version.standing));
     let tag = format!("\"{}\"", digest_of(&body));
     let mut known =
         request.get_all(IF_NONE_MATCH).iter().filter_map(|tags| tags.to_str().ok()).flat_map(|tags| tags.split(','));

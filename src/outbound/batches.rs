@@ -92,6 +92,16 @@ impl BatchStore {
         }
     }
 
+    /// A store of other files, beside the batches.
+    pub fn below(&self, name: &str) -> std::io::Result<Self> {
+        Ok(match self {
+            Self::Folder(folder, _) => Self::Folder(private_folder(folder.join(name))?, Mutex::default()),
+            Self::Objects { store, prefix } => {
+                Self::Objects { store: store.clone(), prefix: prefix.clone().join(name) }
+            }
+        })
+    }
+
     /// Returns once workers can read the batch. Only after [`Self::settle`] would it survive a power cut.
     pub async fn keep(&self, id: Uuid, batch: Spooled) -> anyhow::Result<LocalBatch> {
         match self {
@@ -107,15 +117,7 @@ impl BatchStore {
                 Ok(LocalBatch::Kept(target))
             }
             Self::Objects { store, prefix } => {
-                let mut upload =
-                    BufWriter::new(store.clone(), prefix.clone().join(id.to_string())).with_max_concurrency(2);
-                let mut file =
-                    tokio::io::BufReader::with_capacity(1 << 20, tokio::fs::File::open(batch.file.path()).await?);
-                if let Err(error) = tokio::io::copy_buf(&mut file, &mut upload).await {
-                    let _ = upload.abort().await;
-                    return Err(error.into());
-                }
-                upload.shutdown().await?;
+                upload(store.clone(), prefix.clone().join(id.to_string()), batch.file.path()).await?;
                 Ok(LocalBatch::Passing(batch))
             }
         }
@@ -165,6 +167,17 @@ impl BatchStore {
             },
         }
     }
+}
+
+/// The object appears whole, or not at all.
+pub(super) async fn upload(store: Arc<dyn ObjectStore>, path: ObjectPath, file: &Path) -> std::io::Result<()> {
+    let mut upload = BufWriter::new(store, path).with_max_concurrency(2);
+    let mut file = tokio::io::BufReader::with_capacity(1 << 20, tokio::fs::File::open(file).await?);
+    if let Err(error) = tokio::io::copy_buf(&mut file, &mut upload).await {
+        let _ = upload.abort().await;
+        return Err(error);
+    }
+    upload.shutdown().await
 }
 
 fn move_to(batch: Spooled, target: &Path) -> std::io::Result<()> {

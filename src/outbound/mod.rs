@@ -2,8 +2,10 @@
 
 pub mod batches;
 pub mod download;
+pub mod guard;
 mod objects;
 pub mod sources;
 pub mod spool;
+pub mod webhooks;
 
 pub use objects::Credentials;

@@ -48,11 +48,24 @@ pub enum Refusal {
 }
 
 impl Sources {
+    /// For the prefixes that may be written to.
+    pub fn of_sinks(prefixes: &[String], credentials: Credentials) -> anyhow::Result<Self> {
+        let sinks = Self::of_setting("SLUICE_SINKS", prefixes, credentials)?;
+        anyhow::ensure!(
+            sinks.prefixes.iter().all(|prefix| !prefix.url.scheme().starts_with("http")),
+            "SLUICE_SINKS takes buckets and file: prefixes, and no web server"
+        );
+        Ok(sinks)
+    }
+
     pub fn new(prefixes: &[String], credentials: Credentials) -> anyhow::Result<Self> {
+        Self::of_setting("SLUICE_SOURCES", prefixes, credentials)
+    }
+
+    fn of_setting(setting: &str, prefixes: &[String], credentials: Credentials) -> anyhow::Result<Self> {
         let listed = prefixes.iter().map(|text| text.trim()).filter(|text| !text.is_empty());
         let parse = |(index, text)| {
-            Prefix::parse(text, credentials)
-                .with_context(|| format!("prefix {} of SLUICE_SOURCES is unusable", index + 1))
+            Prefix::parse(text, credentials).with_context(|| format!("prefix {} of {setting} is unusable", index + 1))
         };
         Ok(Self { prefixes: listed.enumerate().map(parse).collect::<Result<_, _>>()? })
     }
@@ -133,6 +146,21 @@ impl Allowed<'_> {
             (Some(_), _) => Err(Refusal::Outside),
             (None, _) => Ok(None),
         }
+    }
+
+    /// Writes the object, in place of any that is there.
+    pub async fn put(&self, file: &std::path::Path) -> anyhow::Result<()> {
+        if let Some(store) = &self.prefix.store {
+            return Ok(super::batches::upload(store.clone(), ObjectPath::parse(self.segments.join("/"))?, file).await?);
+        }
+        let target = self.url.to_file_path().ok().context("the URL is no local path")?;
+        let root = real_path(&self.prefix.url).context("the folder of the prefix does not exist")?;
+        // The file is not there yet, so it is the nearest folder above it that must not lead elsewhere.
+        let nearest = target.ancestors().skip(1).find_map(|folder| folder.canonicalize().ok());
+        anyhow::ensure!(nearest.is_some_and(|folder| folder.starts_with(root)), "a link leads out of the prefix");
+        super::batches::upload(Arc::new(LocalFileSystem::new()), ObjectPath::from_absolute_path(&target)?, file)
+            .await?;
+        Ok(tokio::fs::File::open(&target).await?.sync_all().await?)
     }
 
     /// A folder, a URL that ends in a slash, or one that names no object but a prefix, is a batch of many objects.

@@ -1,5 +1,6 @@
 //! Reports and diagnostics for people and for CI.
 
+pub mod alerts;
 pub mod changes;
 pub mod diagnostics;
 pub mod draft;

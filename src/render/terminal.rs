@@ -39,8 +39,20 @@ pub fn text(report: &Report) -> String {
     });
     let filtered = (!findings.filtered_out.is_empty())
         .then(|| format!("notice: the tag filter left out {} of the checks", findings.filtered_out.len()));
+    let weakened = (!summary.weakened.is_empty())
+        .then(|| format!("notice: the run is laxer than its contract: {}", summary.weakened.join("; ")));
+    let quarantined = summary
+        .dead_letters
+        .as_ref()
+        .map(|letters| format!("notice: dead letters in {}: {}", letters.location, letters.rows));
     let warnings = report.warnings.iter().map(|warning| format!("warning: {warning}"));
-    let remarks: Vec<_> = notices.chain(filtered).chain(warnings).map(|remark| printable(&remark)).collect();
+    let remarks: Vec<_> = notices
+        .chain(filtered)
+        .chain(weakened)
+        .chain(quarantined)
+        .chain(warnings)
+        .map(|remark| printable(&remark))
+        .collect();
     if !remarks.is_empty() {
         lines.push(String::new());
         lines.extend(remarks);

@@ -14,6 +14,8 @@ pub struct Findings {
     /// In contract order, the schema check first.
     pub checks: Vec<CheckResult>,
     pub read_errors: Vec<ReadErrors>,
+    /// Null for a batch with no rows.
+    pub scores: Option<super::scores::Scores>,
     /// What Sluice worked out about how the batch is written.
     pub notices: Vec<Notice>,
     /// How the batch was read, in the form of a contract's `read` options.

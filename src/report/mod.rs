@@ -1,7 +1,9 @@
 //! What a validation found, and the verdict that follows from it.
 
 mod findings;
+pub mod partition;
 pub mod replay;
+pub mod scores;
 mod verdict;
 
 use std::fmt;
@@ -14,6 +16,7 @@ use uuid::Uuid;
 pub use findings::*;
 pub use verdict::Judgement;
 
+use crate::contract::gate::RowPolicy;
 use crate::contract::{Dialect, Direction, OnViolation, Plan, Scope, TagFilter};
 
 pub const ENGINE_VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -32,6 +35,9 @@ pub struct Report {
     /// How its `companions` stand.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub beside: Vec<Summary>,
+    /// On a held delivery, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub decisions: Vec<partition::Decision>,
     /// About this answer and not stored, such as that `enforce` let a failed batch through.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
@@ -71,9 +77,16 @@ pub struct Summary {
     #[schema(example = false)]
     pub shadow: bool,
     pub tag_filter: Option<TagFilter>,
-    /// False if the run turned the contract's coercions off.
-    #[schema(example = true)]
-    pub coerce: bool,
+    /// The switches in force: the contract's, or the run's own.
+    pub gate: RowPolicy,
+    /// Whether `as_of` lies more than a minute before the submission.
+    #[schema(example = false)]
+    pub backdated: bool,
+    /// The ways in which the run was laxer than its contract. With any, it clears no partition.
+    #[schema(example = json!([]))]
+    pub weakened: Vec<String>,
+    /// Null unless rows were quarantined.
+    pub dead_letters: Option<DeadLetters>,
     #[schema(value_type = HashMap<String, serde_json::Value>, example = json!({"job": "nightly-4711"}))]
     pub context: Context,
     #[schema(example = "admin")]
@@ -144,6 +157,22 @@ pub struct BatchInfo {
     pub partition: Option<String>,
 }
 
+/// Where a run's quarantined rows are, as NDJSON.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct DeadLetters {
+    pub rows: u64,
+    /// A route of this server, a URL, or on the command line a file.
+    pub location: String,
+    pub digest: String,
+}
+
+/// Encodes a contract's name, a version or a partition as one segment of a route.
+pub fn segment(text: &str) -> String {
+    use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    utf8_percent_encode(text, RESERVED).to_string()
+}
+
 /// How a batch reached Sluice.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -191,8 +220,14 @@ pub fn now() -> DateTime<Utc> {
 
 impl Summary {
     /// A validation that has been asked for and not yet begun.
-    pub fn queued(plan: &Plan, batch: BatchInfo, submitted_by: String, submitted_at: DateTime<Utc>) -> Self {
-        let contract = &plan.contract;
+    pub fn queued(
+        plan: &Plan,
+        batch: BatchInfo,
+        submitted_by: String,
+        submitted_at: DateTime<Utc>,
+        as_of: DateTime<Utc>,
+    ) -> Self {
+        let (contract, dating) = (&plan.contract, Plan::dating(as_of, submitted_at));
         Self {
             id: Uuid::now_v7(),
             state: State::Queued,
@@ -220,10 +255,13 @@ impl Summary {
             primary: None,
             shadow: false,
             tag_filter: plan.scope.tag_filter.clone(),
-            coerce: plan.scope.coerce,
+            gate: plan.policy.clone(),
+            backdated: dating.is_lt(),
+            weakened: plan.laxities(dating),
+            dead_letters: None,
             context: Context::new(),
             submitted_by,
-            as_of: submitted_at,
+            as_of,
             submitted_at,
             started_at: None,
             finished_at: None,
@@ -233,7 +271,16 @@ impl Summary {
 
     /// What it takes to make the same plan again.
     pub fn scope(&self) -> Scope {
-        Scope { dataset: Some(self.contract.dataset.clone()), tag_filter: self.tag_filter.clone(), coerce: self.coerce }
+        Scope {
+            dataset: Some(self.contract.dataset.clone()),
+            tag_filter: self.tag_filter.clone(),
+            switches: self.gate.switches_from(None),
+        }
+    }
+
+    /// Whether it is a run of a released version that was no laxer than its contract.
+    pub fn is_in_full(&self) -> bool {
+        self.weakened.is_empty() && self.version_status.is_some_and(crate::contract::lifecycle::Status::is_live)
     }
 
     pub fn judged(mut self, judgement: Judgement, at: DateTime<Utc>) -> Report {
@@ -267,7 +314,7 @@ impl Summary {
 
 impl From<Summary> for Report {
     fn from(summary: Summary) -> Self {
-        Self { summary, findings: Findings::default(), beside: Vec::new(), warnings: Vec::new() }
+        Self { summary, findings: Findings::default(), beside: Vec::new(), decisions: Vec::new(), warnings: Vec::new() }
     }
 }
 
@@ -298,4 +345,13 @@ macro_rules! display_as_json_name {
         }
     )*};
 }
-display_as_json_name!(State, Verdict, Format, Compression, Status, replay::ReplayOutcome);
+display_as_json_name!(
+    State,
+    Verdict,
+    Format,
+    Compression,
+    Status,
+    replay::ReplayOutcome,
+    partition::PartitionStatus,
+    partition::Action
+);

@@ -1,7 +1,7 @@
 //! From findings to a verdict.
 
 use super::{CheckResult, Compression, Findings, Format, ReadErrors, Rows, Status, Verdict};
-use crate::contract::{Check, Dataset, Level};
+use crate::contract::{Check, Dataset, Level, Plan};
 
 /// The part of a report that depends only on the contract, the batch and the `as_of` time.
 #[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -34,19 +34,21 @@ impl Judgement {
     }
 
     /// `sources` holds, for each of the findings' checks, the check that it came from.
-    pub fn weigh(dataset: &Dataset, sources: &[&Check], findings: Findings, rows: Rows) -> Self {
+    pub fn weigh(plan: &Plan, sources: &[&Check], findings: Findings, rows: Rows) -> Self {
+        let (dataset, on_error) = (&plan.dataset, plan.policy.on_error);
         let checks = || sources.iter().copied().zip(&findings.checks);
-        let is_unduly_empty = rows.total == 0 && !dataset.allow_empty && !checks().any(allows_no_rows);
+        let going_on = if on_error.drops_rows() { rows.valid } else { rows.total };
+        let is_unduly_empty = going_on == 0 && !dataset.allow_empty && !checks().any(allows_no_rows);
 
         let mut objections: Vec<Objection> = Vec::new();
         if is_unduly_empty {
-            objections.push((
-                Verdict::Failed,
-                "the batch has no rows, and the contract does not say `allow_empty: true`".to_owned(),
-            ));
+            let lack = if rows.total == 0 { "the batch has no rows" } else { "no row survives" };
+            objections.push((Verdict::Failed, format!("{lack}, and the contract does not say `allow_empty: true`")));
         }
-        objections.extend(findings.read_errors.iter().filter_map(|errors| read_objection(errors, dataset)));
-        objections.extend(checks().filter_map(|(check, result)| check_objection(check, result)));
+        objections.extend(
+            findings.read_errors.iter().filter_map(|errors| read_objection(errors, dataset, on_error.is_lenient())),
+        );
+        objections.extend(checks().filter_map(|(check, result)| check_objection(check, result, on_error.is_lenient())));
         objections
             .extend(findings.unenforced.iter().map(|rule| (Verdict::Degraded, format!("{} is not enforced", rule.id))));
         objections.sort_by_key(|(verdict, _)| std::cmp::Reverse(*verdict));
@@ -79,7 +81,8 @@ fn verdict_at(level: Level) -> Verdict {
     if level == Level::Warning { Verdict::Degraded } else { Verdict::Failed }
 }
 
-fn check_objection(check: &Check, result: &CheckResult) -> Option<Objection> {
+/// If the run `is_lenient`, failing rows degrade a batch, and only a stated level fails it.
+fn check_objection(check: &Check, result: &CheckResult, is_lenient: bool) -> Option<Objection> {
     let title = result.title();
     let counts = format!("{} of {} failed", result.failed, result.units);
     let detail = match &result.reason {
@@ -92,6 +95,9 @@ fn check_objection(check: &Check, result: &CheckResult) -> Option<Objection> {
         Status::NotEvaluated => {
             Some((verdict_at(check.severity.unwrap_or(Level::Error)), format!("{title} was not evaluated: {detail}")))
         }
+        Status::Failed if is_lenient && check.rule.judges_rows() && result.level.is_none() => {
+            Some((Verdict::Degraded, format!("{title} failed: {detail}")))
+        }
         Status::Failed if has_no_allowance || !check.rule.judges_rows() && !has_own_terms => {
             Some((Verdict::Failed, format!("{title} failed: {detail}")))
         }
@@ -99,19 +105,18 @@ fn check_objection(check: &Check, result: &CheckResult) -> Option<Objection> {
     }
 }
 
-fn read_objection(errors: &ReadErrors, dataset: &Dataset) -> Option<Objection> {
+fn read_objection(errors: &ReadErrors, dataset: &Dataset, is_lenient: bool) -> Option<Objection> {
     let what = errors.column.as_ref().map_or("rows".to_owned(), |column| format!("cells of {column}"));
-    let verdict = if dataset.thresholds.is_empty() { Verdict::Failed } else { verdict_at(errors.level?) };
+    let verdict = match errors.level {
+        None if is_lenient => Verdict::Degraded,
+        None if dataset.thresholds.is_empty() => Verdict::Failed,
+        level => verdict_at(level?),
+    };
     Some((verdict, format!("{} of {} {what} could not be read", errors.failed, errors.units)))
 }
 
-/// Rounded down, so that only a batch with no invalid row scores 100.
 fn score(rows: Rows, verdict: Verdict) -> f64 {
-    match (u128::from(rows.valid) * 1_000_000).checked_div(rows.total.into()) {
-        Some(millionths) => millionths as f64 / 10_000.0,
-        None if verdict == Verdict::Failed => 0.0,
-        None => 100.0,
-    }
+    super::scores::percentage(rows.valid, rows.total).unwrap_or(if verdict == Verdict::Failed { 0.0 } else { 100.0 })
 }
 
 fn reasons(objections: Vec<Objection>) -> Vec<String> {

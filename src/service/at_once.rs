@@ -9,9 +9,11 @@ use std::time::Duration;
 use super::Service;
 use super::run::Prepared;
 use super::upload::{Content, Upload};
+use crate::contract::gate::OnError;
 use crate::engine::{self, Control};
 use crate::input::Part;
 use crate::report::{self, Report, Summary};
+use crate::store::Ended;
 
 const PATIENCE: Duration = Duration::from_millis(500);
 
@@ -22,6 +24,19 @@ pub(super) struct Judged {
 }
 
 impl Service {
+    /// False if its idempotency key is taken.
+    pub(super) async fn store_at_once(&self, report: &Report, ended: Ended) -> super::Result<bool> {
+        let Some(consequences) = self.consequences_of(&report.summary).await? else {
+            return Ok(self.database.insert_ended(ended).await?);
+        };
+        let mut tx = self.database.begin().await?;
+        let is_new = tx.insert_ended(ended).await?;
+        if is_new {
+            self.commit_with(tx, report, consequences).await?;
+        }
+        Ok(is_new)
+    }
+
     /// None if the upload must be queued.
     pub(super) async fn judge_at_once(
         &self,
@@ -43,7 +58,11 @@ impl Service {
             }
             let summary = Summary { started_at: Some(report::now()), ..summary };
             let report = summary.judged(engine::judge(&prepared.plan, &[part], &settings, control)?, report::now());
-            Ok(Some(Judged { report, content: zstd::bulk::compress(&bytes, 1)? }))
+            // Dead letters must be stored before their report, which is a job's work.
+            let has_dead_letters =
+                report.summary.gate.on_error == OnError::Quarantine && report.summary.rows.invalid > 0;
+            let content = zstd::bulk::compress(&bytes, 1)?;
+            Ok((!has_dead_letters).then_some(Judged { report, content }))
         };
         let judging = async { self.pool.slot().await.run(Arc::default(), work).await };
         tokio::time::timeout(PATIENCE, judging).await.ok()?.ok()?

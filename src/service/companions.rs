@@ -40,7 +40,12 @@ impl Service {
         let mut companions = Vec::new();
         for (key, is_shadow) in others.chain(shadows.map(|key| (key, true))) {
             let version = self.found(key).await?;
-            match Plan::new(version.stored.contract.clone(), Vec::new(), submission.options.scope.clone()) {
+            let plan = Plan::new(version.stored.contract.clone(), Vec::new(), submission.options.scope.clone())
+                .map_err(ServiceError::from);
+            // A shadow run writes no dead letters.
+            match plan.and_then(|plan| {
+                if is_shadow { Ok(plan) } else { self.require_dead_letter_target(&plan.policy).map(|()| plan) }
+            }) {
                 Ok(plan) => companions.push(Companion { version, plan, is_shadow }),
                 Err(cause) if is_shadow && !is_asked(key.id) => {
                     tracing::info!(%cause, draft = key.version, "a shadow run does not apply")
@@ -64,10 +69,10 @@ impl Service {
             tracing::warn!(validation = %first.id, "the queue is half full, so shadow runs are left out");
         }
         let run = |Companion { version, plan, is_shadow }: &Companion| {
-            let own = Summary::queued(plan, first.batch.clone(), first.submitted_by.clone(), first.submitted_at);
+            let own =
+                Summary::queued(plan, first.batch.clone(), first.submitted_by.clone(), first.submitted_at, first.as_of);
             let summary = Summary {
                 version_status: Some(version.standing.status),
-                as_of: first.as_of,
                 context: first.context.clone(),
                 primary: Some(first.id),
                 shadow: *is_shadow,

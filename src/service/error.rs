@@ -35,6 +35,12 @@ pub enum ServiceError {
     BatchGone,
     #[error("the sample is unreadable: {0}")]
     UnreadableSample(String),
+    #[error("the batch cannot be decided on: {0}")]
+    NotHeld(String),
+    #[error("the place for dead letters is not under a prefix in SLUICE_SINKS")]
+    SinkRefused,
+    #[error(transparent)]
+    HostRefused(#[from] crate::outbound::guard::HostRefusal),
     #[error("this Idempotency-Key was used for a different request")]
     KeyReused,
     #[error(transparent)]

@@ -79,7 +79,7 @@ pub fn judge(
         judge_here(&prepared.plan, parts, exports, settings, control)?
     };
     if judgement.verdict == crate::report::Verdict::Unreadable {
-        RowFiles::create(exports)?.finish()?;
+        RowFiles::create(exports, &prepared.plan)?.finish()?;
     }
     Ok(judgement)
 }
@@ -94,7 +94,7 @@ fn judge_here(
     if exports.is_empty() {
         return engine::judge(plan, parts, settings, control);
     }
-    let mut files = RowFiles::create(exports)?;
+    let mut files = RowFiles::create(exports, plan)?;
     let judgement = engine::judge_and_split(plan, parts, settings, control, Some(&mut files))?;
     files.finish()?;
     Ok(judgement)

@@ -9,6 +9,7 @@ use super::registry::no_such_version;
 use super::{Result, Service, ServiceError};
 use crate::contract::lifecycle::{Status, VersionKey, Versions};
 use crate::contract::{duration, version};
+use crate::render::alerts::{AlertData, EventType};
 use crate::store::contracts::ContractLock;
 use crate::store::lifecycle::{Action, Subscription};
 
@@ -77,6 +78,18 @@ impl Service {
             return Err(ServiceError::OneSided(event.overrode.join("; ")));
         }
         if !event.versions.is_empty() {
+            if change.status == Status::Deprecated {
+                let newest = Versions(&keys).resolve(wanted).map_or(keys[0].id, |key| key.id);
+                let news = self.news_of_version(&self.stored_version_under(&mut lock, newest).await?.summary);
+                let subscribers =
+                    lock.subscribers(&line).await?.into_iter().map(|subscription| subscription.consumer).collect();
+                self.tell(
+                    &mut lock.tx,
+                    EventType::Deprecation,
+                    &AlertData { sunset: change.sunset, subscribers, ..news },
+                )
+                .await?;
+            }
             lock.commit(&event).await?;
             tracing::info!(contract = name, versions = ?event.versions, status = %change.status, overridden = !event.overrode.is_empty(), "changed a status");
         }
@@ -93,12 +106,14 @@ impl Service {
     ) -> Result<Option<String>> {
         let (keys, line) = (lock.versions.clone(), version::line_of(&key.version));
         let is_head = Versions(&keys).heads().get(&line).is_some_and(|head| head.id == key.id);
-        let contract = self.stored_version_under(lock, key.id).await?.contract.clone();
+        let stored = self.stored_version_under(lock, key.id).await?;
+        let contract = stored.contract.clone();
         match (change.status, change.sunset) {
             (Status::Active, _) => {
                 // Another version may have gone live since the draft was registered.
                 if key.standing.status == Status::Draft {
-                    ServiceError::unless_allowed(self.diff_to_predecessor(lock, &keys, contract).await?)?;
+                    let diff = ServiceError::unless_allowed(self.diff_to_predecessor(lock, &keys, contract).await?)?;
+                    self.tell_of_new_version(&mut lock.tx, &stored.summary, diff.as_ref()).await?;
                 } else if is_head {
                     // They agreed to an end that has now been called off.
                     for subscription in lock.subscribers(&line).await? {

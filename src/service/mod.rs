@@ -2,6 +2,8 @@
 
 mod at_once;
 mod companions;
+mod consequences;
+mod dead_letters;
 mod error;
 pub mod execution;
 pub mod inference;
@@ -11,6 +13,7 @@ pub mod lifecycle;
 pub mod lines;
 pub mod metrics;
 pub mod page;
+pub mod partitions;
 mod pool;
 mod previews;
 pub mod registration;
@@ -22,6 +25,7 @@ mod rows;
 pub mod run;
 mod submission;
 mod upload;
+pub mod webhooks;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -37,12 +41,14 @@ pub use submission::{Admission, BatchRef, Submission, Submitted};
 pub use upload::Upload;
 
 pub use crate::store::history::Filter;
+pub use crate::store::trend::{Bucket, BucketSize, TrendFilter};
 
 use crate::limits::Limits;
 use crate::outbound::Credentials;
 use crate::outbound::batches::BatchStore;
 use crate::outbound::sources::Sources;
 use crate::outbound::spool::Spool;
+use crate::outbound::webhooks::Courier;
 use crate::store::Database;
 use crate::store::private::PrivatePostgres;
 
@@ -57,6 +63,10 @@ pub struct Config {
     pub postgres_programs: Option<PathBuf>,
     pub store_url: Option<String>,
     pub sources: Vec<String>,
+    pub sinks: Vec<String>,
+    pub webhook_hosts: Vec<String>,
+    /// What links in alerts start with.
+    pub public_url: String,
     pub credentials: Credentials,
     pub limits: Limits,
     /// How many batches are judged at once.
@@ -72,13 +82,17 @@ pub struct Service {
     pub config: Config,
     pub database: Database,
     pub sources: Sources,
+    sinks: Sources,
     pub batches: BatchStore,
+    dead_letters: BatchStore,
+    pub courier: Courier,
     pub spool: Spool,
     pub pool: Pool,
     pub metrics: metrics::Metrics,
     /// Only hurries this process's workers along; they poll as well.
     pub work_arrived: Notify,
     pub replay_arrived: Notify,
+    pub message_arrived: Notify,
     /// The validations and replays that end in this process. Those of other replicas are found by polling.
     ended: broadcast::Sender<Uuid>,
     pub stopping: CancellationToken,
@@ -92,6 +106,8 @@ impl Service {
     pub async fn start(config: Config) -> anyhow::Result<(Self, DatabaseGuard)> {
         let folder = &config.data_folder;
         let sources = Sources::new(&config.sources, config.credentials)?;
+        let (sinks, courier) =
+            (Sources::of_sinks(&config.sinks, config.credentials)?, Courier::new(&config.webhook_hosts)?);
         std::fs::create_dir_all(folder)
             .with_context(|| format!("cannot create the data folder {}", folder.display()))?;
         let spool =
@@ -107,12 +123,16 @@ impl Service {
         let service = Self {
             database: Database::open(options, config.database_connections).await?,
             sources,
+            sinks,
+            courier,
+            dead_letters: batches.below("dead-letters")?,
             batches,
             spool,
             pool: Pool::new(config.workers.max(1), config.queue_length as usize),
             metrics: metrics::Metrics::default(),
             work_arrived: Notify::new(),
             replay_arrived: Notify::new(),
+            message_arrived: Notify::new(),
             ended: broadcast::Sender::new(1024),
             stopping: CancellationToken::new(),
             compiled: registry::Compiled::default(),
@@ -132,6 +152,17 @@ impl Service {
             Err(_) => Err(ServiceError::Unavailable("the database does not answer")),
         }
     }
+}
+
+/// PostgreSQL would refuse the others, and that is no fault of the server's.
+fn require_storable(times: &[Option<chrono::DateTime<chrono::Utc>>], texts: &[&Option<String>]) -> Result<()> {
+    use chrono::Datelike;
+    if times.iter().flatten().any(|time| !(1..=9999).contains(&time.year()))
+        || texts.iter().copied().flatten().any(|text| text.contains('\0'))
+    {
+        return Err(ServiceError::Invalid("a filter holds a NUL character, or a year outside 1 to 9999".to_owned()));
+    }
+    Ok(())
 }
 
 /// Runs short CPU-bound work, such as reading a contract, away from the request threads.

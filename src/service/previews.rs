@@ -17,7 +17,7 @@ impl Service {
         caller: &str,
     ) -> Result<Report> {
         let contract = Arc::new(ServiceError::unless_clean("contract", self.lint(text).await?)?.0);
-        options.check(&contract, &self.config.limits)?;
+        self.check_options(&options, &contract)?;
         let prepared = self.prepare(contract, steps, options.scope.clone()).await?;
         let summary = options.summary(&prepared.plan, upload.info(), caller);
         let settings = self.engine_settings(summary.as_of, options.samples(&prepared.plan, &self.config.limits));

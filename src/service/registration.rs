@@ -117,6 +117,9 @@ impl Service {
         if !options.dry_run {
             let id = lock.add_version(&version.summary, &contract.source).await?;
             lock.set_standing(id, version.standing).await?;
+            if version.standing.status.is_live() {
+                self.tell_of_new_version(&mut lock.tx, &version.summary, diff.as_ref()).await?;
+            }
             lock.commit(&Event {
                 versions: vec![number.clone()],
                 ..Event::now(Action::Registered, caller, version::line_of(&number))

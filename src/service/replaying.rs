@@ -59,17 +59,13 @@ impl Service {
         original: &Summary,
         steps: Option<String>,
     ) -> Result<Prepared> {
-        let mut scope = original.scope();
-        // An only dataset may have been renamed.
-        let had_one = self
+        let version = self
             .find_version(&original.contract.name, original.contract.version.as_deref().unwrap_or_default())
-            .await?
-            .stored
-            .contract
-            .datasets
-            .len()
-            == 1;
-        scope.dataset.take_if(|_| had_one && candidate.datasets.len() == 1);
+            .await?;
+        let then = &version.stored.contract;
+        let mut scope = Scope { switches: original.gate.switches_from(Some(&then.gate.policy)), ..original.scope() };
+        // An only dataset may have been renamed.
+        scope.dataset.take_if(|_| then.datasets.len() == 1 && candidate.datasets.len() == 1);
         let unfiltered = Scope { tag_filter: None, ..scope.clone() };
         for (steps, scope) in [(steps.clone(), scope.clone()), (None, scope), (steps, unfiltered.clone())] {
             if let Ok(prepared) = self.prepare(candidate.clone(), steps, scope).await {

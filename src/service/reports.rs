@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use chrono::{DateTime, Datelike, Utc};
+use chrono::{DateTime, Utc};
 use tokio::time::{Instant, sleep_until};
 use uuid::Uuid;
 
 use super::page::{Page, PageRequest};
-use super::{Filter, Result, Service, ServiceError};
+use super::{Bucket, BucketSize, Filter, Result, Service, ServiceError, TrendFilter, require_storable};
 use crate::report::{self, Report, State, Summary};
 
 /// How soon a waiting request learns of a report that another replica stored.
@@ -53,18 +53,26 @@ impl Service {
 
     pub async fn list_validations(&self, filter: &Filter, request: &PageRequest) -> Result<Page<Summary>> {
         let after: Option<(DateTime<Utc>, Uuid)> = request.after()?;
-        let times = [filter.since, filter.until, after.map(|(time, _)| time)];
-        let texts = [&filter.contract, &filter.version, &filter.partition];
-        // PostgreSQL would refuse these, and that is no fault of the server's.
-        if times.into_iter().flatten().any(|time| !(1..=9999).contains(&time.year()))
-            || texts.into_iter().flatten().any(|text| text.contains('\0'))
-        {
-            return Err(ServiceError::Invalid(
-                "a filter holds a NUL character, or a year outside 1 to 9999".to_owned(),
-            ));
-        }
+        require_storable(
+            &[filter.since, filter.until, after.map(|(time, _)| time)],
+            &[&filter.contract, &filter.version, &filter.partition],
+        )?;
         let summaries = self.database.summaries(filter, after, request.rows_to_fetch()?).await?;
         Ok(request.page(summaries.into_iter().map(|summary| ((summary.submitted_at, summary.id), summary)).collect()))
+    }
+
+    pub async fn trend(
+        &self,
+        name: &str,
+        size: BucketSize,
+        mut filter: TrendFilter,
+        request: &PageRequest,
+    ) -> Result<Page<Bucket>> {
+        self.known_versions(name).await?;
+        filter.until = request.after()?.map_or(filter.until, |start| filter.until.min(start));
+        require_storable(&[Some(filter.since), Some(filter.until)], &[&filter.dataset, &filter.version])?;
+        let buckets = self.database.trend(name, size, &filter, request.rows_to_fetch()?).await?;
+        Ok(request.page(buckets.into_iter().map(|bucket| (bucket.start, bucket)).collect()))
     }
 
     /// Takes effect at once. A worker notices when it next renews its lease, and its result is void.
@@ -83,7 +91,12 @@ impl Service {
 
     /// Stores a final report, unless the validation has ended otherwise or `claim` has lapsed.
     pub async fn end(&self, report: &Report, claim: Option<i32>) -> Result<()> {
-        if self.database.end_validation(report, claim).await? {
+        let (consequences, mut tx) = (self.consequences_of(&report.summary).await?, self.database.begin().await?);
+        if tx.end_validation(report, claim).await? {
+            match consequences {
+                Some(consequences) => self.commit_with(tx, report, consequences).await?,
+                None => tx.commit().await?,
+            }
             self.announce(&report.summary);
         }
         Ok(())

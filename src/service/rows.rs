@@ -5,8 +5,9 @@ use tempfile::NamedTempFile;
 use uuid::Uuid;
 
 use super::{Result, Service, ServiceError, execution};
+use crate::engine::Fault;
 use crate::render::rows::{Export, RowKind, Selection};
-use crate::report::{Findings, Verdict};
+use crate::report::{Findings, Judgement, Verdict};
 
 impl Service {
     pub async fn rows(&self, id: Uuid, selection: Selection) -> Result<NamedTempFile> {
@@ -35,11 +36,22 @@ impl Service {
         let prepared = self.prepare(version.stored.contract.clone(), kept.steps, summary.scope()).await?;
 
         let file = NamedTempFile::new_in(self.spool.folder()).map_err(anyhow::Error::from)?;
-        let (exports, settings) =
-            ([Export { path: file.path().to_owned(), selection }], self.engine_settings(summary.as_of, 0));
+        let (exports, settings) = (
+            [Export { path: file.path().to_owned(), selection, postmark: None }],
+            self.engine_settings(summary.as_of, 0),
+        );
         // The file goes with the work, so that it is not made anew after a caller who hung up has deleted it.
-        let work = move |control: &_| {
-            Ok((execution::judge(&prepared, &kept.contents.parts(batch.path()), &exports, &settings, control)?, file))
+        let work = move |control: &_| match execution::judge(
+            &prepared,
+            &kept.contents.parts(batch.path()),
+            &exports,
+            &settings,
+            control,
+        ) {
+            Err(Fault::Io(misfit)) if misfit.kind() == std::io::ErrorKind::Unsupported => {
+                Ok((Judgement::unreadable(misfit.to_string()), file))
+            }
+            judged => Ok((judged?, file)),
         };
         let (again, file) = self.run_unqueued(work).await?;
         let counts = |findings: &Findings| findings.checks.iter().map(|check| check.failed).collect::<Vec<_>>();

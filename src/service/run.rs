@@ -41,9 +41,11 @@ impl RunOptions {
     }
 
     pub fn summary(&self, plan: &Plan, batch: BatchInfo, caller: &str) -> Summary {
-        let batch = BatchInfo { partition: self.partition.clone(), ..batch };
-        let queued = Summary::queued(plan, batch, caller.to_owned(), report::now());
-        Summary { as_of: self.as_of.unwrap_or(queued.as_of), context: self.context.clone(), ..queued }
+        let (batch, now) = (BatchInfo { partition: self.partition.clone(), ..batch }, report::now());
+        Summary {
+            context: self.context.clone(),
+            ..Summary::queued(plan, batch, caller.to_owned(), now, self.as_of.unwrap_or(now))
+        }
     }
 }
 
@@ -88,6 +90,12 @@ pub fn prepare(contract: Arc<Contract>, steps: Option<String>, scope: Scope, lim
 }
 
 impl Service {
+    /// As [`RunOptions::check`], and also where this server may write.
+    pub(super) fn check_options(&self, options: &RunOptions, contract: &Contract) -> Result<()> {
+        options.check(contract, &self.config.limits)?;
+        self.require_dead_letter_target(&contract.gate.policy.with(&options.scope.switches))
+    }
+
     pub async fn prepare(&self, contract: Arc<Contract>, steps: Option<String>, scope: Scope) -> Result<Prepared> {
         let limits = self.config.limits;
         match steps {

@@ -14,10 +14,10 @@ use super::{Result, Service, ServiceError};
 use crate::contract::digest_of;
 use crate::outbound::batches::Contents;
 use crate::report::{BatchInfo, Report, Summary, Via};
-use crate::store::StoreError;
 use crate::store::jobs::{BatchPlace, Instructions};
 use crate::store::kept_batches::KeptBatch;
 use crate::store::validations::Idempotency;
+use crate::store::{Ended, StoreError};
 
 #[derive(Debug, Clone)]
 pub struct Submission {
@@ -65,7 +65,7 @@ impl Service {
     /// Refuses what it can before the caller has sent gigabytes. `length` is the body's, if it is stated.
     pub async fn admit(&self, submission: Submission, length: Option<u64>) -> Result<Admission> {
         let (version, companions) = self.versions_for(&submission).await?;
-        submission.options.check(&version.stored.contract, &self.config.limits)?;
+        self.check_options(&submission.options, &version.stored.contract)?;
         let has_place = length.is_none_or(|length| length > SMALL_BYTES as u64);
         if has_place {
             self.require_place(&submission).await?;
@@ -132,7 +132,7 @@ impl Service {
                 self.judge_at_once(upload, prepared, &summary, (samples, submission.wait)).await
         {
             let kept = KeptBatch { contents: Contents::One(upload.label), steps };
-            if self.database.insert_ended(&report, version.id, (&kept, content), idempotency).await? {
+            if self.store_at_once(&report, Ended::new(&report, version.id, (&kept, content), idempotency)?).await? {
                 self.announce(&report.summary);
                 return Ok(Taken::Ended(report.into()));
             }

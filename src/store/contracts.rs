@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
-use sqlx::{FromRow, PgExecutor, PgPool, Postgres, Transaction};
+use sqlx::{FromRow, PgExecutor, PgPool};
 use utoipa::ToSchema;
 
 use super::{Database, Result, from_bytes, from_name, to_bytes};
 use crate::contract::lifecycle::{Standing, VersionKey};
 use crate::contract::{Dialect, Direction};
+use crate::report::segment;
 
 /// One registered version of a contract.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -32,6 +33,12 @@ pub struct VersionSummary {
     #[schema(example = "admin")]
     pub registered_by: String,
     pub registered_at: DateTime<Utc>,
+}
+
+impl VersionSummary {
+    pub fn route(&self) -> String {
+        format!("/v1/contracts/{}/versions/{}", segment(&self.name), segment(&self.version))
+    }
 }
 
 /// A version, and where it stands.
@@ -140,12 +147,12 @@ impl Database {
         let lock = sqlx::query_scalar("SELECT id FROM contracts WHERE name = $1 FOR NO KEY UPDATE");
         let contract_id = lock.bind(name).fetch_one(&mut *transaction).await?;
         let versions = keys_of(&mut *transaction, name).await?;
-        Ok(ContractLock { transaction, contract_id, name: name.to_owned(), versions })
+        Ok(ContractLock { tx: super::Tx(transaction), contract_id, name: name.to_owned(), versions })
     }
 }
 
 pub struct ContractLock {
-    pub(super) transaction: Transaction<'static, Postgres>,
+    pub tx: super::Tx,
     pub(super) contract_id: i64,
     pub(super) name: String,
     /// As they stood when the lock was taken.
@@ -154,7 +161,7 @@ pub struct ContractLock {
 
 impl ContractLock {
     pub async fn version_text(&mut self, id: i64) -> Result<(VersionSummary, Vec<u8>)> {
-        text_of(&mut *self.transaction, id).await
+        text_of(&mut *self.tx.0, id).await
     }
 
     /// Returns its id.
@@ -169,7 +176,7 @@ impl ContractLock {
         .bind(&summary.digest)
         .bind(source)
         .bind(to_bytes(summary)?)
-        .fetch_one(&mut *self.transaction)
+        .fetch_one(&mut *self.tx.0)
         .await?;
         Ok(id)
     }

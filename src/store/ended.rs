@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 
-use sqlx::PgPool;
+use sqlx::PgExecutor;
 use uuid::Uuid;
 
 use super::kept_batches::KeptBatch;
 use super::validations::{Idempotency, findings_and_samples};
-use super::{Database, Result, to_bytes};
+use super::{Database, Result, Tx, to_bytes};
 use crate::report::{Report, Summary};
 
 #[derive(Debug)]
@@ -20,25 +20,37 @@ pub struct Ended {
     samples: Option<Vec<u8>>,
     reading: Vec<u8>,
     content: Vec<u8>,
+    figures: (i64, i64, Option<f64>),
 }
 
-impl Database {
-    /// Returns once it is committed. False if its idempotency key is taken.
-    pub async fn insert_ended(
-        &self,
+impl Ended {
+    pub fn new(
         report: &Report,
         version_id: i64,
         (kept, content): (&KeptBatch, Vec<u8>),
         idempotency: Option<&Idempotency>,
-    ) -> Result<bool> {
+    ) -> Result<Self> {
         let (findings, samples) = findings_and_samples(report)?;
         let (summary, idempotency) = (report.summary.clone(), idempotency.cloned());
-        let (document, reading) = (to_bytes(&summary)?, to_bytes(kept)?);
-        self.ended.ask(Ended { summary, version_id, idempotency, document, findings, samples, reading, content }).await
+        let (document, reading, figures) = (to_bytes(&summary)?, to_bytes(kept)?, super::trend::figures(report));
+        Ok(Self { summary, version_id, idempotency, document, findings, samples, reading, content, figures })
     }
 }
 
-pub(super) async fn insert_all(pool: PgPool, rows: Vec<Ended>) -> Result<Vec<bool>> {
+impl Database {
+    /// Returns once it is committed. False if its idempotency key is taken.
+    pub async fn insert_ended(&self, ended: Ended) -> Result<bool> {
+        self.ended.ask(ended).await
+    }
+}
+
+impl Tx {
+    pub async fn insert_ended(&mut self, ended: Ended) -> Result<bool> {
+        Ok(insert_all(&mut *self.0, &[ended]).await?[0])
+    }
+}
+
+pub(super) async fn insert_all(executor: impl PgExecutor<'_>, rows: &[Ended]) -> Result<Vec<bool>> {
     fn each<'r, T>(rows: &'r [Ended], field: impl Fn(&'r Ended) -> T) -> Vec<T> {
         rows.iter().map(field).collect()
     }
@@ -46,10 +58,12 @@ pub(super) async fn insert_all(pool: PgPool, rows: Vec<Ended>) -> Result<Vec<boo
     let inserted: Vec<Uuid> = sqlx::query_scalar(
         "WITH validation AS (
              INSERT INTO validations (id, version_id, contract, version, partition, verdict, submitted_by, submitted_at,
-                                      idempotency_key, fingerprint, summary, findings, state)
+                                      idempotency_key, fingerprint, summary, findings, dataset, in_full,
+                                      rows_total, rows_invalid, completeness, state)
              SELECT *, 'finished'
              FROM unnest($1::uuid[], $2::bigint[], $3::text[], $4::text[], $5::text[], $6::text[], $7::text[],
-                         $8::timestamptz[], $9::text[], $10::text[], $11::bytea[], $12::bytea[])
+                         $8::timestamptz[], $9::text[], $10::text[], $11::bytea[], $12::bytea[], $16::text[],
+                         $17::boolean[], $18::bigint[], $19::bigint[], $20::float8[])
              ORDER BY 9
              ON CONFLICT (submitted_by, idempotency_key) WHERE idempotency_key IS NOT NULL DO NOTHING
              RETURNING id
@@ -63,23 +77,28 @@ pub(super) async fn insert_all(pool: PgPool, rows: Vec<Ended>) -> Result<Vec<boo
          WHERE id IN (SELECT id FROM validation)
          RETURNING validation_id",
     )
-    .bind(each(&rows, |row| row.summary.id))
-    .bind(each(&rows, |row| row.version_id))
-    .bind(each(&rows, |row| row.summary.contract.name.as_str()))
-    .bind(each(&rows, |row| row.summary.contract.version.as_deref()))
-    .bind(each(&rows, |row| row.summary.batch.partition.as_deref()))
-    .bind(each(&rows, |row| row.summary.verdict.map(|verdict| verdict.to_string())))
-    .bind(each(&rows, |row| row.summary.submitted_by.as_str()))
-    .bind(each(&rows, |row| row.summary.submitted_at))
-    .bind(each(&rows, |row| row.idempotency.as_ref().map(|idempotency| idempotency.key.as_str())))
-    .bind(each(&rows, |row| row.idempotency.as_ref().map(|idempotency| idempotency.fingerprint.as_str())))
-    .bind(each(&rows, |row| row.document.as_slice()))
-    .bind(each(&rows, |row| row.findings.as_slice()))
-    .bind(each(&rows, |row| row.samples.as_deref()))
-    .bind(each(&rows, |row| row.reading.as_slice()))
-    .bind(each(&rows, |row| row.content.as_slice()))
-    .fetch_all(&pool)
+    .bind(each(rows, |row| row.summary.id))
+    .bind(each(rows, |row| row.version_id))
+    .bind(each(rows, |row| row.summary.contract.name.as_str()))
+    .bind(each(rows, |row| row.summary.contract.version.as_deref()))
+    .bind(each(rows, |row| row.summary.batch.partition.as_deref()))
+    .bind(each(rows, |row| row.summary.verdict.map(|verdict| verdict.to_string())))
+    .bind(each(rows, |row| row.summary.submitted_by.as_str()))
+    .bind(each(rows, |row| row.summary.submitted_at))
+    .bind(each(rows, |row| row.idempotency.as_ref().map(|idempotency| idempotency.key.as_str())))
+    .bind(each(rows, |row| row.idempotency.as_ref().map(|idempotency| idempotency.fingerprint.as_str())))
+    .bind(each(rows, |row| row.document.as_slice()))
+    .bind(each(rows, |row| row.findings.as_slice()))
+    .bind(each(rows, |row| row.samples.as_deref()))
+    .bind(each(rows, |row| row.reading.as_slice()))
+    .bind(each(rows, |row| row.content.as_slice()))
+    .bind(each(rows, |row| row.summary.contract.dataset.as_str()))
+    .bind(each(rows, |row| row.summary.is_in_full()))
+    .bind(each(rows, |row| row.figures.0))
+    .bind(each(rows, |row| row.figures.1))
+    .bind(each(rows, |row| row.figures.2))
+    .fetch_all(executor)
     .await?;
     let inserted: HashSet<_> = inserted.into_iter().collect();
-    Ok(each(&rows, |row| inserted.contains(&row.summary.id)))
+    Ok(each(rows, |row| inserted.contains(&row.summary.id)))
 }

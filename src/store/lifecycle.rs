@@ -106,7 +106,7 @@ impl Database {
 
 impl ContractLock {
     pub async fn subscribers(&mut self, line: &str) -> Result<Vec<Subscription>> {
-        let all = subscriptions_of(&mut *self.transaction, &self.name).await?;
+        let all = subscriptions_of(&mut *self.tx.0, &self.name).await?;
         Ok(all.into_iter().filter(|subscription| subscription.line == line).collect())
     }
 
@@ -123,7 +123,7 @@ impl ContractLock {
         .bind(standing.activated_at)
         .bind(standing.deprecated_at)
         .bind(standing.sunset)
-        .execute(&mut *self.transaction)
+        .execute(&mut *self.tx.0)
         .await?;
         Ok(())
     }
@@ -134,21 +134,21 @@ impl ContractLock {
              ON CONFLICT (contract_id, line, consumer) DO UPDATE SET subscription = $4",
         );
         let query = query.bind(self.contract_id).bind(&subscription.line).bind(&subscription.consumer);
-        query.bind(to_bytes(subscription)?).execute(&mut *self.transaction).await?;
+        query.bind(to_bytes(subscription)?).execute(&mut *self.tx.0).await?;
         Ok(())
     }
 
     pub async fn delete_subscription(&mut self, subscription: &Subscription) -> Result<()> {
         let query = sqlx::query("DELETE FROM subscriptions WHERE contract_id = $1 AND line = $2 AND consumer = $3");
         let query = query.bind(self.contract_id).bind(&subscription.line).bind(&subscription.consumer);
-        query.execute(&mut *self.transaction).await?;
+        query.execute(&mut *self.tx.0).await?;
         Ok(())
     }
 
     /// Nothing that was done under the lock takes effect without its record.
     pub async fn commit(mut self, event: &Event) -> Result<()> {
         let query = sqlx::query("INSERT INTO lifecycle_events (contract_id, event) VALUES ($1, $2)");
-        query.bind(self.contract_id).bind(to_bytes(event)?).execute(&mut *self.transaction).await?;
-        Ok(self.transaction.commit().await?)
+        query.bind(self.contract_id).bind(to_bytes(event)?).execute(&mut *self.tx.0).await?;
+        self.tx.commit().await
     }
 }

@@ -7,9 +7,13 @@ pub mod history;
 pub mod jobs;
 pub mod kept_batches;
 pub mod lifecycle;
+pub mod messages;
+pub mod partitions;
 pub mod private;
 pub mod replays;
+pub mod trend;
 pub mod validations;
+pub mod webhooks;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,6 +24,7 @@ use serde::de::DeserializeOwned;
 use sqlx::postgres::{PgConnectOptions, PgPool, PgPoolOptions};
 use sqlx::{ConnectOptions, Connection};
 
+pub use ended::Ended;
 use gather::Gather;
 
 #[derive(Debug, Clone, thiserror::Error)]
@@ -54,6 +59,16 @@ pub struct Database {
     pool: PgPool,
     version_keys: Gather<String, Arc<[crate::contract::lifecycle::VersionKey]>>,
     ended: Gather<ended::Ended, bool>,
+    listeners: Gather<webhooks::Audience, Arc<[webhooks::Webhook]>>,
+}
+
+/// Nothing that is done through it takes effect until it is committed.
+pub struct Tx(sqlx::Transaction<'static, sqlx::Postgres>);
+
+impl Tx {
+    pub async fn commit(self) -> Result<()> {
+        Ok(self.0.commit().await?)
+    }
 }
 
 impl Database {
@@ -73,17 +88,25 @@ impl Database {
             .await
             .context("cannot connect to PostgreSQL")?;
         sqlx::migrate!().run(&pool).await.context("cannot migrate the database")?;
-        let (for_keys, for_ended) = (pool.clone(), pool.clone());
+        let (for_keys, for_ended, for_listeners) = (pool.clone(), pool.clone(), pool.clone());
         Ok(Self {
             pool,
             version_keys: Gather::start(move |names| contracts::version_keys_of_all(for_keys.clone(), names)),
-            ended: Gather::start(move |rows| ended::insert_all(for_ended.clone(), rows)),
+            ended: Gather::start(move |rows: Vec<_>| {
+                let pool = for_ended.clone();
+                async move { ended::insert_all(&pool, &rows).await }
+            }),
+            listeners: Gather::start(move |audiences| webhooks::listening_to_all(for_listeners.clone(), audiences)),
         })
     }
 
     pub fn parse_url(url: &str) -> anyhow::Result<PgConnectOptions> {
         anyhow::ensure!(url.starts_with("postgres"), "DATABASE_URL must start with postgres://");
         url.parse().context("DATABASE_URL is not a PostgreSQL URL")
+    }
+
+    pub async fn begin(&self) -> Result<Tx> {
+        Ok(Tx(self.pool.begin().await?))
     }
 
     pub async fn ping(&self) -> Result<()> {

@@ -54,8 +54,8 @@ async fn insert_with_job(
     let query = sqlx::query(
         "WITH validation AS (
              INSERT INTO validations (id, version_id, contract, version, partition, submitted_by, submitted_at,
-                                      idempotency_key, fingerprint, summary, primary_id, shadow, state)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $13, $14, 'queued')
+                                      idempotency_key, fingerprint, summary, primary_id, shadow, dataset, in_full, state)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $13, $14, $15, $16, 'queued')
              ON CONFLICT (submitted_by, idempotency_key) WHERE idempotency_key IS NOT NULL DO NOTHING
              RETURNING id
          ), batch AS (
@@ -78,6 +78,8 @@ async fn insert_with_job(
         .bind(instructions.kept_upload().as_ref().map(to_bytes).transpose()?)
         .bind(summary.primary)
         .bind(summary.shadow)
+        .bind(&summary.contract.dataset)
+        .bind(summary.is_in_full())
         .execute(executor)
         .await?;
     Ok(inserted.rows_affected() == 1)
@@ -144,12 +146,16 @@ impl Database {
         let summary = row.summary.into_summary()?;
         let beside =
             if summary.companions.is_empty() { Vec::new() } else { self.summaries_of(&summary.companions).await? };
-        Ok(Some(Report { findings, beside, ..summary.into() }))
+        let decisions = if summary.batch.partition.is_some() { self.decisions(id).await? } else { Vec::new() };
+        Ok(Some(Report { findings, beside, decisions, ..summary.into() }))
     }
+}
 
+impl super::Tx {
     /// Stores the final report and removes the job, both or neither. With a `claim`, only if that
     /// is still the job's latest. False if there was no such job.
-    pub async fn end_validation(&self, report: &Report, claim: Option<i32>) -> Result<bool> {
+    pub async fn end_validation(&mut self, report: &Report, claim: Option<i32>) -> Result<bool> {
+        let (rows, invalid, completeness) = super::trend::figures(report);
         let (findings, samples) = findings_and_samples(report)?;
         let ended: i64 = sqlx::query_scalar(
             "WITH job AS (
@@ -158,7 +164,8 @@ impl Database {
                  RETURNING validation_id
              ), validation AS (
                  UPDATE validations
-                 SET state = $3, verdict = $4, summary = $5, findings = $6
+                 SET state = $3, verdict = $4, summary = $5, findings = $6,
+                     rows_total = $8, rows_invalid = $9, completeness = $10
                  FROM job
                  WHERE id = job.validation_id
                  RETURNING id
@@ -175,7 +182,10 @@ impl Database {
         .bind(to_bytes(&report.summary)?)
         .bind(findings)
         .bind(samples)
-        .fetch_one(&self.pool)
+        .bind(rows)
+        .bind(invalid)
+        .bind(completeness)
+        .fetch_one(&mut *self.0)
         .await?;
         Ok(ended == 1)
     }

@@ -3,12 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tempfile::NamedTempFile;
 use tokio::time::sleep;
 
 use super::{MOST_ATTEMPTS, hold_lease};
+use crate::contract::gate::OnError;
 use crate::engine::Control;
 use crate::outbound::batches::{Contents, LocalBatch};
 use crate::outbound::download::FetchError;
+use crate::render::rows::Export;
 use crate::report::{self, Judgement, Report, State, Summary};
 use crate::service::{Service, ServiceError, Slot, execution};
 use crate::store::jobs::{BatchPlace, Job};
@@ -113,9 +116,19 @@ async fn judge(
     let plan = plan.await.map_err(anyhow::Error::from)?;
     let (batch, contents) = fetch(service, job, summary).await?;
     let settings = service.engine_settings(summary.as_of, job.instructions.samples);
-    let run = slot
-        .run(control, move |control| execution::judge(&plan, &contents.parts(batch.path()), &[], &settings, control));
-    Ok(run.await.map_err(anyhow::Error::from)?)
+    let quarantines = summary.gate.on_error == OnError::Quarantine && !summary.shadow;
+    let letters =
+        quarantines.then(|| NamedTempFile::new_in(service.spool.folder())).transpose().map_err(anyhow::Error::from)?;
+    let export = letters.as_ref().map(|file| Export::of_dead_letters(file.path(), (&*summary).into()));
+    // The file goes with the work, so that it is not made anew after a cancelled job has deleted it.
+    let work = move |control: &_| {
+        Ok((execution::judge(&plan, &contents.parts(batch.path()), export.as_slice(), &settings, control)?, letters))
+    };
+    let (judgement, letters) = slot.run(control, work).await.map_err(anyhow::Error::from)?;
+    if let Some(file) = letters.filter(|_| judgement.rows.invalid > 0) {
+        summary.dead_letters = Some(service.keep_dead_letters(summary, judgement.rows.invalid, file).await?);
+    }
+    Ok(judgement)
 }
 
 /// For a URL, this is also when the batch's size and digest become known.

@@ -1,6 +1,7 @@
 //! Takes jobs from the queue and sees each through to its report.
 
 mod attempt;
+mod messages;
 mod replay;
 mod retention;
 
@@ -25,6 +26,7 @@ pub async fn run(service: Arc<Service>) {
     tokio::join!(
         stopping.run_until_cancelled(retention::sweep_for_ever(&service)),
         replay::work_until_stopped(&service),
+        messages::send_until_stopped(&service),
         async {
             // The slot comes first, so that a claimed job never waits with its lease running.
             while service.config.workers > 0

@@ -1,4 +1,4 @@
-//! Deletes kept batches once they are old enough. Their reports stay.
+//! Deletes kept batches and sent messages once they are old enough. Reports stay.
 
 use std::time::Duration;
 
@@ -16,6 +16,7 @@ pub async fn sweep_for_ever(service: &Service) {
 }
 
 async fn sweep(service: &Service) -> anyhow::Result<()> {
+    service.database.forget_old_messages().await?;
     loop {
         let expired = service.database.expired_batches(service.config.keep_batches).await?;
         if expired.is_empty() {

@@ -2,6 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
+use sluice::contract::gate::Switches;
 use sluice::contract::{Scope, TagFilter};
 use sluice::input::Label;
 use sluice::report::{CheckResult, Status, Verdict};
@@ -71,7 +72,11 @@ fn outcome(case: &Value) -> Value {
 fn scope(options: &Value) -> Scope {
     let tags = serde_json::from_value::<Option<_>>(options["tags"].clone()).unwrap().unwrap_or_default();
     let tag_filter = TagFilter::new(tags, serde_json::from_value(options["tag_match"].clone()).unwrap()).unwrap();
-    Scope { dataset: None, tag_filter, coerce: options["coerce"] != false }
+    Scope {
+        dataset: None,
+        tag_filter,
+        switches: Switches { coerce: options["coerce"].as_bool(), ..Switches::default() },
+    }
 }
 
 /// Each record as a text in which 5 equals 5.0, a null equals an absent key, and keys have no order.

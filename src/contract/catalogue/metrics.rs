@@ -3,6 +3,7 @@
 use super::{LEFT_OUT, Lowered, METHOD, Method, NO_BEARING, per_column};
 use crate::contract::field::{Field, Mapping, all};
 use crate::contract::query::{SqlQuery, TABLE};
+use crate::contract::target::{ScoreName, Target};
 use crate::contract::{Comparison, KeyCount, Limit, Measure, Rule, Summary, Unit};
 
 macro_rules! limits_and {
@@ -59,6 +60,16 @@ pub const METHODS: &[Method] = &[
         ..METHOD
     },
     Method {
+        name: "min_score",
+        summary: "One of the report's scores, or that of `column`, is at least `value`.",
+        required: &["value"],
+        optional: &["score", "column"],
+        nulls: "Are the row checks' to judge.",
+        example: ("score: accuracy, value: 99.5", 0),
+        lower: target,
+        ..METHOD
+    },
+    Method {
         name: "sql_query",
         summary: "The query's first cell is within the limits. It sees the columns of `columns_subset`.",
         required: &["query", "columns_subset"],
@@ -69,6 +80,18 @@ pub const METHODS: &[Method] = &[
         lower: |arguments| once(arguments, query(arguments)),
     },
 ];
+
+fn target(arguments: &Mapping) -> Option<Lowered> {
+    let least = arguments.require("value").and_then(|field| Target::read_least(&field));
+    let score = match (arguments.get("score"), arguments.get("column")) {
+        (Some(field), Some(_)) => {
+            field.refuse(field.key_error("a column has one score").suggest("leave `score` or `column` out"))
+        }
+        (None, Some(column)) => column.spelling().map(|name| ScoreName::Column(name.to_owned())),
+        (score, None) => score.map_or(Some(ScoreName::Overall), |field| field.choice(&ScoreName::NAMED)),
+    };
+    Some(Lowered::Once(Rule::Target(Target { score: score?, least: least? })))
+}
 
 fn once(arguments: &Mapping, measure: Option<Measure>) -> Option<Lowered> {
     let limits = limits(arguments);

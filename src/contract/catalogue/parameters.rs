@@ -96,6 +96,7 @@ const OWN: &[Parameter] = &[
     ("reference_time", Text, "The moment to measure from, in place of the run's `as_of`."),
     ("right", Any, "The upper end: a value, or `{column: name}`."),
     ("schema", Any, "Column names and types; for a document check, a JSON Schema."),
+    ("score", Text, "`overall` (the default), `accuracy` or `completeness`."),
     ("set", List, "Plain values."),
     ("spec", Text, "The name of a format."),
     ("statistic", Any, "`min`, `max`, `sum`, `mean`, `median`, or a quantile from 0 to 1."),

@@ -152,6 +152,10 @@ pub fn editor_schema() -> Value {
                 "name": text, "version": text, "owner": text, "consumers": {"type": ["string", "array"]},
                 "on_violation": {"enum": ["warn", "raise", "log"]},
                 "compatibility": {"enum": crate::contract::Compatibility::NAMED.map(|(name, _)| name)},
+                "gate": {"properties": {
+                    "coerce": flag, "validate": flag, "quality": flag, "annotate": flag, "second_approver": flag,
+                    "on_error": {"enum": crate::contract::gate::OnError::NAMED.map(|(name, _)| name)}, "dead_letters": text,
+                }, "additionalProperties": false},
                 "sunset_notice": text, "status": {"enum": ["draft", "active"]},
                 "define": {"additionalProperties": definition},
                 "datasets": {"additionalProperties": {"$ref": "#/$defs/dataset"}},
@@ -162,7 +166,7 @@ pub fn editor_schema() -> Value {
                 "schema": {"type": ["object", "array"]}, "schema_match": mapping,
                 "columns": {"additionalProperties": column},
                 "steps": {"type": "array", "items": {"$ref": "#/$defs/step"}},
-                "read": mapping, "thresholds": mapping,
+                "read": mapping, "thresholds": mapping, "targets": mapping,
                 "allow_empty": flag, "as_records": flag, "violation_sample_limit": {"type": "integer", "minimum": 0},
             }},
             "step": {

@@ -35,6 +35,14 @@ impl Trigger {
     }
 }
 
+/// What a contract says of all its checks.
+#[derive(Debug, Clone, Copy)]
+pub struct Terms {
+    pub thresholds: Thresholds,
+    /// Whether failing rows only degrade a batch, short of an error threshold.
+    pub is_lenient: bool,
+}
+
 /// What is known of one check's failures beside another's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Likeness {
@@ -58,13 +66,20 @@ impl Allowance {
     pub const NONE: Self = Self { fails: Trigger::AT_ONCE, degrades: Trigger::AT_ONCE, is_binding: true };
 
     /// That of read errors.
-    pub fn of_thresholds(thresholds: Thresholds) -> Self {
-        if thresholds.is_empty() { Self::NONE } else { Self::of_levels(thresholds, None) }
+    pub fn of_thresholds(Terms { thresholds, is_lenient }: Terms) -> Self {
+        match () {
+            () if is_lenient => Self { degrades: Trigger::AT_ONCE, ..Self::of_levels(thresholds, None) },
+            () if thresholds.is_empty() => Self::NONE,
+            () => Self::of_levels(thresholds, None),
+        }
     }
 
     /// Follows how a report weighs a check.
-    pub fn of(check: &Check, of_contract: Thresholds) -> Self {
-        let (thresholds, is_of_rows) = (check.thresholds_in_force(of_contract), check.rule.judges_rows());
+    pub fn of(check: &Check, terms: Terms) -> Self {
+        let (thresholds, is_of_rows) = (check.thresholds_in_force(terms.thresholds), check.rule.judges_rows());
+        if is_of_rows && terms.is_lenient {
+            return Self { degrades: Trigger::AT_ONCE, ..Self::of_levels(thresholds, check.severity) };
+        }
         if check.severity.is_none() && (thresholds.is_empty() || !is_of_rows && check.thresholds.is_none()) {
             return Self::NONE;
         }

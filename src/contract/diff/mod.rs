@@ -76,10 +76,12 @@ impl Diff {
 }
 
 fn datasets(old: &Contract, new: &Contract, changes: &mut Changes) {
+    // A change of `on_error` is told once, and not again for each rule.
+    let is_lenient = [old, new].iter().all(|contract| contract.gate.policy.on_error.is_lenient());
     let compare = |before: &Dataset, after: &Dataset, changes: &mut Changes| {
         settings::of_dataset(before, after, changes);
         let gone = columns::compare(before, after, changes);
-        rules::compare(before, after, &gone, changes);
+        rules::compare(before, after, &gone, is_lenient, changes);
     };
     // A run need not name an only dataset, so there its name is no promise.
     if let ([before], [after]) = (&old.datasets[..], &new.datasets[..]) {

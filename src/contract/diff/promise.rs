@@ -86,6 +86,9 @@ pub fn of(rule: &Rule, dataset: &Dataset) -> Vec<Promise> {
             figure(name_of(&metric.measure, dataset), is_count, &metric.limits)
         }
         Rule::Aggregate(aggregate) => of_aggregate(aggregate),
+        Rule::Target(target) => {
+            figure(format!("{:?}", target.score), false, &[Limit::Compare(AtLeast, target.least.clone())])
+        }
         Rule::Schema(schema) => other(format!("{schema:?}"), Claim::Holds),
         Rule::ColumnExists(column) => vec![(existence(column), Claim::Holds)],
         Rule::ColumnCount { count, inverse } => {

@@ -2,13 +2,12 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::allowance::{Allowance, Likeness};
+use super::allowance::{Allowance, Likeness, Terms};
 use super::promise::{self, Claim, Promise, Topic};
 use super::values::{Domain, Test, schema_implies};
 use crate::contract::Comparison::{AtLeast, AtMost, Equal, Greater, Less, NotEqual};
 use crate::contract::{
-    Aggregate, CellTest, Check, ColumnType, Columns, Dataset, KeyCount, Leeway, Literal, Measure, Operand, Origin,
-    Rule, Thresholds,
+    Aggregate, CellTest, Check, ColumnType, Columns, Dataset, KeyCount, Leeway, Literal, Measure, Operand, Origin, Rule,
 };
 
 /// An active check, taken apart.
@@ -37,12 +36,12 @@ pub struct Rules<'a> {
 }
 
 impl<'a> Rules<'a> {
-    /// `thresholds` stand for the dataset's own.
-    pub fn of(dataset: &'a Dataset, thresholds: Thresholds) -> Self {
+    /// `terms` stand for the dataset's own.
+    pub fn of(dataset: &'a Dataset, terms: Terms) -> Self {
         let state = |check: &'a Check| Stated {
             check,
             promises: promise::of(&check.rule, dataset),
-            allowance: Allowance::of(check, thresholds),
+            allowance: Allowance::of(check, terms),
             when: check.when.as_ref().map(promise::parts).unwrap_or_default(),
             reads: check.named_columns().into_iter().collect(),
             dataset,
@@ -55,7 +54,7 @@ impl<'a> Rules<'a> {
         }
         let declared = dataset.schema().into_iter().flat_map(|schema| &schema.columns);
         let kinds = declared.map(|column| (column.name.as_str(), (column.only_type(), column.optional))).collect();
-        let refuses_read_errors = Allowance::of_thresholds(thresholds).covers(Allowance::NONE, Likeness::None);
+        let refuses_read_errors = Allowance::of_thresholds(terms).covers(Allowance::NONE, Likeness::None);
         Self { dataset, stated, by_topic, kinds, refuses_read_errors }
     }
 

@@ -3,15 +3,16 @@
 use std::collections::{HashMap, HashSet};
 use std::mem::discriminant;
 
-use super::allowance::{Allowance, Likeness};
+use super::allowance::{Allowance, Likeness, Terms};
 use super::change::{Changes, Impact};
 use super::promise::{Claim, Topic};
 use super::proof::{Rules, Stated};
 use crate::contract::{CellTest, Check, Dataset, Rule};
 
 /// `gone` are the columns that were removed, which takes their rules with them.
-pub fn compare(old: &Dataset, new: &Dataset, gone: &HashSet<&str>, changes: &mut Changes) {
-    let [earlier, later] = [old, new].map(|dataset| Allowance::of_thresholds(dataset.thresholds));
+pub fn compare(old: &Dataset, new: &Dataset, gone: &HashSet<&str>, is_lenient: bool, changes: &mut Changes) {
+    let terms = |dataset: &Dataset| Terms { thresholds: dataset.thresholds, is_lenient };
+    let [earlier, later] = [old, new].map(|dataset| Allowance::of_thresholds(terms(dataset)));
     let (is_looser, is_tighter) =
         (!later.covers(earlier, Likeness::SameUnits), !earlier.covers(later, Likeness::SameUnits));
     let [was, is] = [old, new].map(|dataset| dataset.thresholds.to_string());
@@ -22,7 +23,7 @@ pub fn compare(old: &Dataset, new: &Dataset, gone: &HashSet<&str>, changes: &mut
         [Impact::of(is_looser, is_tighter).unwrap_or(Impact::Words); 3],
     );
 
-    let (before, after) = (Rules::of(old, old.thresholds), Rules::of(new, new.thresholds));
+    let (before, after) = (Rules::of(old, terms(old)), Rules::of(new, terms(new)));
     match (before.allow_no_rows(), after.allow_no_rows()) {
         (false, true) => _ = changes.add(Impact::Lost, "a batch with no rows", "can now pass"),
         (true, false) => _ = changes.add(Impact::Tightened, "a batch with no rows", "now fails"),
@@ -30,11 +31,10 @@ pub fn compare(old: &Dataset, new: &Dataset, gone: &HashSet<&str>, changes: &mut
     }
     // What follows from the contract's thresholds has been told once, and is not told again for each rule.
     let unkept = |of: &Dataset, by: &Rules, is_told: bool, other: &Dataset| -> Vec<bool> {
-        let under =
-            |thresholds| Rules::of(of, thresholds).stated.iter().map(|wanted| !by.keep(wanted)).collect::<Vec<_>>();
-        let mut unkept = under(of.thresholds);
+        let under = |terms| Rules::of(of, terms).stated.iter().map(|wanted| !by.keep(wanted)).collect::<Vec<_>>();
+        let mut unkept = under(terms(of));
         if is_told {
-            unkept.iter_mut().zip(under(other.thresholds)).for_each(|(is_unkept, even_so)| *is_unkept &= even_so);
+            unkept.iter_mut().zip(under(terms(other))).for_each(|(is_unkept, even_so)| *is_unkept &= even_so);
         }
         unkept
     };
@@ -157,7 +157,8 @@ fn labels(earlier: &Check, later: &Check, changes: &mut Changes) {
         Some(check.tags.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")).filter(|tags| !tags.is_empty())
     };
     let dimension = |check: &Check| Some(check.dimension.clone()).filter(|_| earlier.method == later.method);
-    let labels: [(&str, &dyn Fn(&Check) -> Option<String>); 6] = [
+    type Label<'a> = &'a dyn Fn(&Check) -> Option<String>;
+    let labels: [(&str, Label); 6] = [
         ("brief", &|check| check.brief.clone()),
         ("message", &|check| check.message.clone()),
         ("wording", &|check| check.wording.clone().filter(|_| earlier.method == later.method)),

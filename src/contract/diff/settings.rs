@@ -48,6 +48,19 @@ pub fn of_contract(old: &Contract, new: &Contract, changes: &mut Changes) {
         &|contract| json!(contract.on_violation),
         by_strength(stops(new).cmp(&stops(old)), Tightened),
     );
+    let (was, is) = (&old.gate.policy, &new.gate.policy);
+    let switches = [
+        ("coerce", [Replaced; 3]),
+        ("validate", by_strength(is.validate.cmp(&was.validate), Tightened)),
+        ("quality", by_strength(is.quality.cmp(&was.quality), Tightened)),
+        ("annotate", by_strength(is.annotate.cmp(&was.annotate), Added)),
+        ("on_error", by_strength(was.on_error.cmp(&is.on_error), Tightened)),
+        ("dead_letters", [Words; 3]),
+        ("second_approver", by_strength(new.gate.second_approver.cmp(&old.gate.second_approver), Added)),
+    ];
+    for (key, impacts) in switches {
+        compare(&format!("the gate's `{key}`"), &|contract| json!(contract.gate)[key].take(), impacts);
+    }
     let (earlier, later) = (&old.versioning, &new.versioning);
     compare(
         "`compatibility`",

@@ -89,6 +89,13 @@ pub fn export(contract: &Contract, target: Target, dataset: Option<&str>) -> Res
         Target::Frictionless => frictionless::write(contract, &datasets, &mut omissions),
         Target::Dbt => dbt::write(contract, &datasets, &mut omissions),
     };
+    if contract.gate != Default::default() && !matches!(target, Target::Yaml | Target::Json | Target::Odcs) {
+        omissions.setting(
+            datasets[0],
+            "the `gate`",
+            "every rule is checked, and a failing row counts against its batch",
+        );
+    }
     let left_out = omissions.into_list();
     let lines: Vec<_> = left_out.iter().map(|omission| format!("Left out: {omission}")).collect();
     let text = match target {

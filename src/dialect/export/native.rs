@@ -9,7 +9,7 @@ use crate::dialect::syntax::write::fits_json;
 
 pub fn write(contract: &Contract, datasets: &[&Dataset], is_json: bool, omissions: &mut Omissions) -> Value {
     let mut document = identity(contract, datasets.first().filter(|_| datasets.len() == 1).copied());
-    merge(&mut document, &versioning(contract));
+    merge(&mut document, &own_terms(contract));
     let mut own_keys = |dataset| keys(dataset, is_json, omissions);
     match datasets {
         [only] if only.name == contract.name => _ = merge(&mut document, &own_keys(only)),
@@ -29,10 +29,13 @@ pub fn write(contract: &Contract, datasets: &[&Dataset], is_json: bool, omission
     document
 }
 
-pub fn versioning(contract: &Contract) -> Value {
+/// The keys that are Sluice's own, without what is their default.
+pub fn own_terms(contract: &Contract) -> Value {
+    let mut gate = pruned(json!(contract.gate.policy.switches_from(Some(&Default::default()))));
+    merge(&mut gate, &pruned(json!({"second_approver": flag(contract.gate.second_approver)})));
     let chosen = Some(contract.versioning.compatibility).filter(|chosen| *chosen != Default::default());
     pruned(
-        json!({"compatibility": chosen, "sunset_notice": contract.versioning.sunset_notice.map(crate::contract::duration::in_words)}),
+        json!({"gate": gate, "compatibility": chosen, "sunset_notice": contract.versioning.sunset_notice.map(crate::contract::duration::in_words)}),
     )
 }
 

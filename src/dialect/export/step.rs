@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::values::{number, value};
 use super::{Written, pruned};
+use crate::contract::target::ScoreName;
 use crate::contract::{
     Aggregate, CellTest, ColumnType, Columns, Dataset, KeyCount, Leeway, Limit, Measure, Metric, NullPolicy, Operand,
     OrderRule, Rule, SchemaMatch, SchemaRule, Summary, Tolerance, Unit,
@@ -63,6 +64,10 @@ pub fn of(rule: &Rule, dataset: &Dataset) -> Written<Step> {
         Rule::Aggregate(rule) => aggregate(rule)?,
         Rule::Schema(rule) => {
             Step::new("col_schema_match", json!({"schema": schema(rule)})).with(schema_flags(rule.matching))
+        }
+        Rule::Target(target) => {
+            let score = ScoreName::NAMED.into_iter().find(|(_, score)| *score == target.score).map(|(name, _)| name);
+            Step::new("min_score", json!({"score": score, "column": rule.column(), "value": number(&target.least)}))
         }
         Rule::ColumnExists(column) => Step::new("col_exists", json!({"columns": column})),
         Rule::ColumnCount { count, inverse } => {

@@ -10,9 +10,9 @@ use crate::contract::{
 };
 
 #[rustfmt::skip]
-pub const KEYS: [&str; 9] = [
+pub const KEYS: [&str; 10] = [
     "schema", "steps", "thresholds", "columns", "schema_match", "read", "allow_empty", "as_records",
-    "violation_sample_limit",
+    "violation_sample_limit", "targets",
 ];
 
 pub fn read(name: &str, keys: &Mapping, steps: &Steps) -> Dataset {
@@ -20,8 +20,11 @@ pub fn read(name: &str, keys: &Mapping, steps: &Steps) -> Dataset {
     let mut checks: Vec<_> = schema_check(keys, &columns).into_iter().collect();
     let read = keys.get("read").and_then(|field| ReadOptions::read(&field)).unwrap_or_default();
     checks.extend(keys.get("read").iter().flat_map(|field| trailer_checks(field, &read)));
+    let (targets, first_step) =
+        (keys.inner("targets").map(|targets| super::targets::read(&targets)).unwrap_or_default(), checks.len());
+    checks.extend(targets);
     if let Some(list) = keys.get("steps") {
-        checks.extend(steps.read(&list, Origin::Step, &checks));
+        checks.splice(first_step..first_step, steps.read(&list, Origin::Step, &checks));
     }
     Dataset {
         allow_empty: keys.flag("allow_empty", false),

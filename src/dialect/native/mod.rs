@@ -3,6 +3,7 @@
 mod check_id;
 mod dataset;
 mod steps;
+mod targets;
 
 use std::sync::Arc;
 
@@ -27,7 +28,7 @@ const FOREIGN_RULE_KEYS: [&str; 14] = [
 ];
 
 fn keys() -> impl Iterator<Item = &'static str> {
-    OWN_KEYS.into_iter().chain(dataset::KEYS).chain(super::versioning::KEYS)
+    OWN_KEYS.into_iter().chain(dataset::KEYS).chain(super::terms::KEYS).chain([super::terms::GATE])
 }
 
 pub fn read(outer: &Mapping, identity: Identity, limits: &Limits) -> Option<Contract> {
@@ -124,8 +125,8 @@ fn extensions(mapping: &Mapping, contract: &Mapping) -> JsonMap {
     let mut kept = JsonMap::new();
     for field in mapping.fields().filter(|field| keys().all(|key| key != field.name) && field.name != WRAPPER) {
         let key = field.name;
-        if let Some(meant) =
-            closest(key, keys().chain([WRAPPER])).filter(|meant| *meant != "datasets" || field.is_mapping())
+        if let Some(meant) = closest(key, keys().chain([WRAPPER]))
+            .filter(|meant| !matches!(*meant, "datasets" | "gate" | "targets") || field.is_mapping())
         {
             field.report(
                 field.key_error(format!("`{key}` is not a contract key")).suggest(format!("did you mean `{meant}`?")),
@@ -147,7 +148,7 @@ fn extensions(mapping: &Mapping, contract: &Mapping) -> JsonMap {
 fn siblings_of_wrapper(outer: &Mapping, contract: &Mapping) -> JsonMap {
     for field in outer.fields().filter(|field| keys().any(|key| key == field.name)) {
         let message = format!("`{}` stands beside `contract`, where it is ignored", field.name);
-        let drops_rules = matches!(field.name, "steps" | "schema" | "thresholds" | "columns" | "datasets")
+        let drops_rules = matches!(field.name, "steps" | "schema" | "thresholds" | "columns" | "datasets" | "targets")
             && contract.get(field.name).is_none();
         let problem = if drops_rules { field.key_error(message) } else { field.key_warning(message) };
         field.report(problem.suggest("indent it under `contract`"));

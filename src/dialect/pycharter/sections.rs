@@ -100,7 +100,8 @@ fn add(
 ) -> Option<()> {
     let arguments = Arguments { written, at: at.clone() };
     let severity = listed.and_then(|rule| rule.get("severity")).or_else(|| arguments.named("severity"));
-    let severity = severity.and_then(|field| field.choice(&Level::NAMED[..2]));
+    let severity =
+        severity.and_then(|field| field.choice(&[("warning", Some(Level::Warning)), ("error", None)])).flatten();
     let rule = rules::lower(name, column, &arguments, false, table)?;
     let check = table.add(name, rule, at);
     (check.severity, check.subject) = (severity, Some(column.to_owned()));

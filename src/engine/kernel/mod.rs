@@ -107,6 +107,8 @@ impl<'a> Kernel<'a> {
                 let found = columns.own.len() as u64;
                 Self::Decided(((found == *count) == *inverse).then(|| format!("the batch has {found} columns")))
             }
+            // It is held to the scores once all other checks are done.
+            Rule::Target(_) => Self::Decided(None),
             Rule::Unrunnable { reason, .. } => return Err(reason.clone()),
         })
     }

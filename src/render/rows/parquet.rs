@@ -67,14 +67,26 @@ fn texts(name: &str, cells: impl Iterator<Item = Option<String>>) -> Series {
 }
 
 /// Invalid rows are text, as they were sent: a cell that could not be read has no value of its column's type.
-fn columns(Picked { block, rows, faulty, notes }: &Picked) -> PolarsResult<Vec<Series>> {
+fn columns(picked: &Picked) -> PolarsResult<Vec<Series>> {
+    let Picked { block, rows, faulty, notes, annotations } = picked;
     let Some(faulty) = faulty else {
         let places: Vec<_> = rows.iter().map(|row| *row as IdxSize).collect();
         let valid = |column: &WholeColumn| match column.is_json {
             true => Ok(texts(column.series.name(), rows.iter().map(|row| plain_text(column, *row)))),
             false => column.series.take_slice(&places),
         };
-        return block.columns.iter().map(valid).collect();
+        let mut failing = rows.iter().filter(|row| !block.is_valid[**row]);
+        if let Some(row) =
+            failing.find(|row| (0..block.columns.len()).any(|place| picked.unread(**row, place).is_some()))
+        {
+            let number = block.first_row + *row as u64 + 1;
+            let message = format!(
+                "under `on_error: warn`, row {number} goes on with a cell that is not of its type, which Parquet cannot hold; write CSV or NDJSON"
+            );
+            return Err(io::Error::new(io::ErrorKind::Unsupported, message).into());
+        }
+        let annotations = annotations.map(|(name, json)| Ok(texts(name, rows.iter().map(|_| Some(json.to_owned())))));
+        return block.columns.iter().map(valid).chain(annotations).collect();
     };
     let sent = |(place, column): (usize, &WholeColumn)| {
         texts(column.series.name(), faulty.iter().map(|row| Some(row.sent.cells[place].as_ref()?.text.clone())))
@@ -92,7 +104,10 @@ fn columns(Picked { block, rows, faulty, notes }: &Picked) -> PolarsResult<Vec<S
 
 impl Writer for Parquet {
     fn write(&mut self, rows: &Picked) -> io::Result<()> {
-        columns(rows).and_then(|columns| self.add(columns)).map_err(io::Error::other)
+        columns(rows).and_then(|columns| self.add(columns)).map_err(|error| match error {
+            PolarsError::IO { error, .. } => io::Error::new(error.kind(), error.to_string()),
+            other => io::Error::other(other),
+        })
     }
 
     fn finish(mut self: Box<Self>) -> io::Result<()> {

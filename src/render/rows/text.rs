@@ -53,15 +53,27 @@ impl Csv {
 }
 
 impl Writer for Csv {
-    fn write(&mut self, Picked { block, rows, faulty, notes }: &Picked) -> io::Result<()> {
+    fn write(&mut self, picked: &Picked) -> io::Result<()> {
+        let Picked { block, rows, faulty, notes, annotations } = picked;
         if !std::mem::replace(&mut self.has_header, true) {
             let names = block.columns.iter().map(|column| column.series.name().to_string());
+            let names = names.chain(annotations.map(|(name, _)| name.to_owned()));
             self.record(names.chain(notes.iter().filter(|_| faulty.is_some()).cloned()).map(Some))?;
         }
         let Some(faulty) = faulty else {
-            return rows
-                .iter()
-                .try_for_each(|row| self.record(block.columns.iter().map(|column| plain_text(column, *row))));
+            return rows.iter().try_for_each(|row| {
+                let cell = |(place, column)| {
+                    plain_text(column, *row).or_else(|| Some(picked.unread(*row, place)?.text.clone()))
+                };
+                self.record(
+                    block
+                        .columns
+                        .iter()
+                        .enumerate()
+                        .map(cell)
+                        .chain(annotations.map(|(_, json)| Some(json.to_owned()))),
+                )
+            });
         };
         faulty.iter().try_for_each(|row| {
             let notes = [
@@ -83,7 +95,8 @@ impl Writer for Csv {
 pub struct Ndjson(pub BufWriter<File>);
 
 impl Writer for Ndjson {
-    fn write(&mut self, Picked { block, rows, faulty, notes }: &Picked) -> io::Result<()> {
+    fn write(&mut self, picked: &Picked) -> io::Result<()> {
+        let Picked { block, rows, faulty, notes, annotations } = picked;
         let names =
             block.columns.iter().map(|column| column.series.name().as_str()).chain(notes.iter().map(String::as_str));
         let keys: Vec<_> = names.map(|name| json!(name).to_string()).collect();
@@ -95,12 +108,15 @@ impl Writer for Ndjson {
                 if column.absent.get(*row) == Some(&true) {
                     return None;
                 }
-                Some(match faulty.and_then(|faulty| faulty.sent.cells[place].as_ref()) {
-                    Some(sent) if is_null() && sent.is_json => sent.text.replace(['\n', '\r'], " "),
-                    Some(sent) if is_null() => json!(sent.text).to_string(),
-                    _ if column.is_json => cell_text(&column.series, *row).unwrap_or_else(|| "null".to_owned()),
-                    _ => cell_json(&column.series, *row),
-                })
+                Some(
+                    match faulty.map_or_else(|| picked.unread(*row, place), |faulty| faulty.sent.cells[place].as_ref())
+                    {
+                        Some(sent) if is_null() && sent.is_json => sent.text.replace(['\n', '\r'], " "),
+                        Some(sent) if is_null() => json!(sent.text).to_string(),
+                        _ if column.is_json => cell_text(&column.series, *row).unwrap_or_else(|| "null".to_owned()),
+                        _ => cell_json(&column.series, *row),
+                    },
+                )
             };
             let notes = faulty.into_iter().flat_map(|faulty| {
                 let (number, sent) = (block.first_row + *row as u64 + 1, &faulty.sent);
@@ -112,8 +128,8 @@ impl Writer for Ndjson {
                 .enumerate()
                 .map(value)
                 .chain(notes.map(|note| (!note.is_null()).then(|| note.to_string())));
-            let members: Vec<_> =
-                keys.iter().zip(values).filter_map(|(key, value)| Some(format!("{key}:{}", value?))).collect();
+            let members = keys.iter().zip(values).filter_map(|(key, value)| Some(format!("{key}:{}", value?)));
+            let members: Vec<_> = members.chain(annotations.map(|(name, json)| format!("\"{name}\":{json}"))).collect();
             writeln!(self.0, "{{{}}}", members.join(","))?;
         }
         Ok(())

@@ -81,7 +81,7 @@ async fn coercions_are_switched_per_run_and_rows_follow_the_switch() {
         .expect(201);
     for (query, coerce, valid) in [("", true, "{\"id\":7}\n"), ("?coerce=false&wait=0", false, "")] {
         let route = server.post(&format!("/v1/contracts/trades/validations{query}"), r#"{"id": "7.9"}"#).await.route();
-        assert_eq!(server.await_state(&route, "finished").await["coerce"], coerce);
+        assert_eq!(server.await_state(&route, "finished").await["gate"]["coerce"], coerce);
         assert_eq!(server.get(&format!("{route}/rows?kind=valid&format=ndjson")).await.expect(200).text(), valid);
     }
     let catalogue = server.get("/v1/checks").await.json;

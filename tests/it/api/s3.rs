@@ -64,3 +64,15 @@ async fn a_prefix_is_one_batch() {
         );
     }
 }
+
+#[tokio::test]
+#[ignore = "needs an S3 server: run `make test-all`"]
+async fn dead_letters_go_to_an_allowed_prefix() {
+    let settings = [("AWS_ENDPOINT", &*endpoint()), ("SLUICE_SINKS", "s3://batches/dead/"), KEY, SECRET];
+    let server = Server::with_trades(&settings).await;
+    let report = server.upload("on_error=quarantine&dead_letters=s3://batches/dead/night", BAD).await.expect(201).json;
+    let key = report["dead_letters"]["location"].as_str().unwrap().strip_prefix("s3://batches/").unwrap();
+    let letters = bucket().get(&key.into()).await.unwrap().bytes().await.unwrap();
+    assert_eq!(serde_json::from_slice::<serde_json::Value>(&letters).unwrap()["record"]["price"], "-2.50");
+    server.upload("on_error=quarantine&dead_letters=s3://batches/in/", BAD).await.problem(403);
+}

@@ -1,10 +1,10 @@
 //! What PyCharter's reference cases do not cover.
 
-use sluice::contract::Scope;
+use sluice::contract::gate::Switches;
 use sluice::report::{MASK, Verdict};
 
 use super::{error_paths, faults, judge};
-use crate::support::judging::{invalid_rows, plan_in, settings, split, usable};
+use crate::support::judging::{invalid_rows, plan_with, settings, split, usable};
 
 fn contract(properties: &str, sections: &str) -> String {
     format!(
@@ -30,7 +30,9 @@ fn types_are_lax_unless_the_contract_says_otherwise() {
 fn a_native_contract_has_the_coercions_too_and_a_run_can_turn_them_off() {
     let contract = "name: t\nschema: {id: Int64, day: Date}\ncolumns: {id: {coerce: coerce_to_integer}, day: {coerce: coerce_to_date}}";
     let batch = br#"{"id": " -3.9", "day": "20260105"}"#;
-    let run = |coerce| split(&plan_in(contract, Scope { coerce, ..Scope::default() }), batch, &settings());
+    let run = |coerce| {
+        split(&plan_with(contract, Switches { coerce: Some(coerce), ..Switches::default() }), batch, &settings())
+    };
     assert_eq!(run(true).1[0], [serde_json::json!({"id": -3, "day": "2026-01-05"})]);
     assert_eq!(run(false).0.rows.invalid, 1);
 }

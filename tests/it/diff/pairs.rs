@@ -116,6 +116,11 @@ on_violation: warn | on_violation: raise | minor major
  | read: {trailer: 'END,{count}'} | minor major
  | read: {null_values: ['-']} | major major
 read: {decimal: '.'} | read: {decimal: ','} | major major
+gate: {on_error: warn} | | minor major
+gate: {validate: false}; steps: [col_vals_null: {columns: a}] | steps: [col_vals_null: {columns: a}] | minor major
+ | gate: {second_approver: true} | minor major
+targets: {min_accuracy: 0.9} | targets: {max_violation_rate: 0.05} | minor major
+targets: {min_accuracy: 0.9} | targets: {max_violation_rate: 0.1} | none none
 compatibility: none | | minor major
 sunset_notice: 30 days | sunset_notice: 90 days | minor major
 datasets: {a: {}, b: {}} | datasets: {a: {}, b: {}, c: {}} | minor major

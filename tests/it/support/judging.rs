@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::Value;
+use sluice::contract::gate::Switches;
 use sluice::contract::{Contract, Plan, Scope};
 use sluice::dialect::{self, Identity, Linted};
 use sluice::engine::{self, Control, Settings};
@@ -31,6 +32,11 @@ pub fn plan(contract: &str) -> Plan {
 #[track_caller]
 pub fn plan_in(contract: &str, scope: Scope) -> Plan {
     Plan::new(usable(contract), Vec::new(), scope).unwrap()
+}
+
+#[track_caller]
+pub fn plan_with(contract: &str, switches: Switches) -> Plan {
+    plan_in(contract, Scope { switches, ..Scope::default() })
 }
 
 #[track_caller]
@@ -107,8 +113,9 @@ pub fn split(plan: &Plan, batch: &[u8], settings: &Settings) -> (Judgement, [Vec
     let exports = [RowKind::Valid, RowKind::Invalid].map(|kind| Export {
         path: folder.path().join(format!("{kind:?}")),
         selection: Selection { kind, format: RowFormat::Ndjson, check: None, escape_formulas: None },
+        postmark: None,
     });
-    let (mut files, parts) = (RowFiles::create(&exports).unwrap(), [Part::file(&input, Label::Generic)]);
+    let (mut files, parts) = (RowFiles::create(&exports, plan).unwrap(), [Part::file(&input, Label::Generic)]);
     let judgement = engine::judge_and_split(plan, &parts, settings, &Control::default(), Some(&mut files)).unwrap();
     files.finish().unwrap();
     (judgement, exports.map(|export| records(&std::fs::read_to_string(export.path).unwrap())))

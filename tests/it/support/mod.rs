@@ -4,6 +4,7 @@ pub mod command;
 pub mod formats;
 pub mod judging;
 pub mod origin;
+pub mod receiver;
 pub mod server;
 
 use std::os::unix::fs::PermissionsExt;

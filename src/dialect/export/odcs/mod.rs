@@ -23,7 +23,7 @@ struct Object<'a> {
 pub fn write(contract: &Contract, datasets: &[&Dataset], omissions: &mut Omissions) -> Value {
     let mut service_levels = Vec::new();
     let objects: Vec<_> = datasets.iter().map(|dataset| object(dataset, &mut service_levels, omissions)).collect();
-    let mut own = super::native::versioning(contract);
+    let mut own = super::native::own_terms(contract);
     merge(&mut own, &pruned(json!({"consumers": contract.consumers})));
     let custom: Vec<_> =
         own.as_object().into_iter().flatten().map(|(key, value)| json!({"property": key, "value": value})).collect();

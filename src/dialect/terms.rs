@@ -1,11 +1,14 @@
-//! Where each dialect can say what it promises about its own changes.
+//! Where each dialect can hold the keys that are Sluice's own: its promises about changes, and its gate.
 
 use crate::contract::field::{Field, Mapping};
+use crate::contract::gate::Gate;
 use crate::contract::{Compatibility, Dialect, Versioning, duration};
 
 pub const KEYS: [&str; 2] = ["compatibility", "sunset_notice"];
+/// Too short to tell its near misses from other words, such as `date`.
+pub const GATE: &str = "gate";
 
-pub fn read(dialect: Dialect, root: &Mapping) -> Versioning {
+pub fn read(dialect: Dialect, root: &Mapping) -> (Versioning, Gate) {
     fn inner<'a>(keys: &Mapping<'a>, key: &str) -> Option<Mapping<'a>> {
         keys.get(key).filter(Field::is_mapping)?.mapping()
     }
@@ -37,11 +40,13 @@ pub fn read(dialect: Dialect, root: &Mapping) -> Versioning {
     let notice = find(KEYS[1]).and_then(|field| {
         duration::parse(field.node.spelling()).ok_or_else(|| misfit(&field, "a length of time such as `30 days`")).ok()
     });
-    Versioning {
+    let gate = find(GATE).filter(|field| is_native || field.is_mapping()).and_then(|field| Gate::read(&field));
+    let versioning = Versioning {
         compatibility: compatibility.map(|(_, chosen)| chosen).unwrap_or_default(),
         sunset_notice: notice,
         is_draft: holder
             .get("status")
             .is_some_and(|status| matches!(&*status.node.spelling().to_lowercase(), "draft" | "proposed")),
-    }
+    };
+    (versioning, gate.unwrap_or_default())
 }

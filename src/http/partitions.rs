@@ -1,0 +1,139 @@
+//! Partitions, holds and decisions.
+
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use axum::{Extension, Json};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::access::Caller;
+use super::extract::{Path, Query};
+use super::problem::Answer;
+use super::reports::ValidationPath;
+use super::{App, body, lifecycle, run_query};
+use crate::report::partition::{Action, Decision, Partition};
+use crate::service::page::PageRequest;
+use crate::service::partitions::Hold;
+
+#[derive(Debug, Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub struct PartitionPath {
+    /// The contract's name.
+    #[param(example = "trades")]
+    name: String,
+    #[param(example = "2026-03-31")]
+    key: String,
+}
+
+#[derive(Debug, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct PartitionQuery {
+    /// Needed if the contract has several.
+    dataset: Option<String>,
+    /// A major line, or any version of it.
+    #[param(default = "latest")]
+    version: Option<String>,
+    /// Answer as of this past moment.
+    #[param(value_type = Option<String>, format = DateTime)]
+    as_of: Option<String>,
+    /// Seconds to wait for it to be `clear` or `degraded`.
+    #[param(default = 0, minimum = 0, maximum = 3600)]
+    wait: Option<f64>,
+}
+
+/// Ask whether a partition may be loaded
+#[utoipa::path(
+    get, path = "/v1/contracts/{name}/partitions/{key}", tag = "gate", params(PartitionPath, PartitionQuery),
+    responses(
+        (status = 200, description = "Its status, and the batch that stands", body = Partition),
+        (status = 404, description = "No such contract or version"),
+    ),
+)]
+pub async fn get_partition(
+    State(service): State<App>,
+    Path(path): Path<PartitionPath>,
+    Query(query): Query<PartitionQuery>,
+) -> Answer {
+    let (as_of, wait) =
+        (run_query::time("as_of", query.as_of.as_deref())?, run_query::wait(query.wait.unwrap_or(0.0))?);
+    let (key, version) =
+        service.partition_key(&path.name, path.key, query.dataset.as_deref(), query.version.as_deref()).await?;
+    let partition = service.await_partition(&key, as_of, wait).await?;
+    Ok(([("cache-control", "no-store")], lifecycle::notices(&version.standing), Json(partition)).into_response())
+}
+
+#[derive(Debug, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct DecisionRequest {
+    action: Action,
+    #[schema(example = "The vendor confirmed the negative price.")]
+    reason: String,
+    /// With `release`: the data was right, and the check wrong. The partition is then `clear`, and not `degraded`.
+    #[serde(default)]
+    false_alarm: bool,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Decided {
+    #[serde(flatten)]
+    decision: Decision,
+    /// As it now stands.
+    partition: Partition,
+}
+
+/// Release or reject a held batch
+///
+/// The verdict stays as it is. Where the contract demands a second approver, a release takes effect with the second caller's.
+#[utoipa::path(
+    post, path = "/v1/validations/{id}/decisions", tag = "gate", params(ValidationPath), request_body = DecisionRequest,
+    responses(
+        (status = 201, description = "The decision is on record", body = Decided),
+        (status = 404, description = "No such validation"),
+        (status = 409, description = "The batch is not held, or its second approver must be someone else"),
+    ),
+)]
+pub async fn decide(
+    State(service): State<App>,
+    Extension(Caller(caller)): Extension<Caller>,
+    Path(path): Path<ValidationPath>,
+    request: Request,
+) -> Answer<(StatusCode, Json<Decided>)> {
+    let DecisionRequest { action, reason, false_alarm } = body::json(&service, request).await?;
+    let (decision, partition) = service.decide(path.id()?, action, reason, false_alarm, caller).await?;
+    Ok((StatusCode::CREATED, Json(Decided { decision, partition })))
+}
+
+#[derive(Debug, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct HoldQuery {
+    /// A contract's name.
+    contract: Option<String>,
+    /// How many items a page holds.
+    #[param(minimum = 1, maximum = 500, default = 50)]
+    limit: Option<usize>,
+    /// The `next` of the page before.
+    cursor: Option<String>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct HoldPage {
+    items: Vec<Hold>,
+    /// The `cursor` for the next page; null on the last.
+    next: Option<String>,
+}
+
+/// List the open holds
+#[utoipa::path(
+    get, path = "/v1/holds", tag = "gate", params(HoldQuery),
+    responses((status = 200, description = "The deliveries that wait for a decision, newest first", body = HoldPage)),
+)]
+pub async fn list_holds(
+    State(service): State<App>,
+    Query(HoldQuery { contract, limit, cursor }): Query<HoldQuery>,
+) -> Answer<Json<HoldPage>> {
+    let page = service.open_holds(contract, &PageRequest { limit, cursor }).await?;
+    Ok(Json(HoldPage { items: page.items, next: page.next }))
+}

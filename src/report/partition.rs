@@ -1,0 +1,228 @@
+//! The consumer's question, "may I load this?", answered from a partition's deliveries and the decisions on them.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use super::{Rows, Summary, Verdict};
+use crate::contract::lifecycle::Status;
+use crate::contract::version;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct PartitionKey {
+    #[schema(example = "trades")]
+    pub contract: String,
+    #[schema(example = "trades")]
+    pub dataset: String,
+    #[schema(example = "1")]
+    pub line: String,
+    #[schema(example = "2026-03-31")]
+    pub partition: String,
+}
+
+/// A validation that bears on a partition.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Delivery {
+    pub validation: Uuid,
+    #[schema(example = "1.2.0")]
+    pub version: String,
+    pub verdict: Verdict,
+    /// Of the batch as it was sent; null if it could not be fetched.
+    pub digest: Option<String>,
+    pub source: String,
+    pub rows: Rows,
+    pub reasons: Vec<String>,
+    /// The ways in which its run was laxer than its contract.
+    pub weakened: Vec<String>,
+    pub submitted_at: DateTime<Utc>,
+    pub finished_at: DateTime<Utc>,
+    /// Oldest first.
+    pub decisions: Vec<Decision>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[schema(as = DecisionAction)]
+pub enum Action {
+    Release,
+    Reject,
+}
+
+/// Someone's word on a held batch. It never changes the verdict.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Decision {
+    pub validation: Uuid,
+    pub action: Action,
+    #[schema(example = "The vendor confirmed the negative price.")]
+    pub reason: String,
+    /// Whether the data was right, and the check wrong.
+    pub false_alarm: bool,
+    /// False for a first release that still needs its second approver.
+    #[schema(example = true)]
+    pub effective: bool,
+    #[schema(example = "admin")]
+    pub decided_by: String,
+    pub decided_at: DateTime<Utc>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum PartitionStatus {
+    Clear,
+    /// Go on, flagged: the batch is degraded, or was released.
+    Degraded,
+    Held,
+    Missing,
+}
+
+impl PartitionStatus {
+    pub fn may_be_loaded(self) -> bool {
+        matches!(self, Self::Clear | Self::Degraded)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Partition {
+    #[serde(flatten)]
+    pub key: PartitionKey,
+    pub status: PartitionStatus,
+    /// The validation of the batch that stands, or that holds it.
+    pub validation: Option<Uuid>,
+    /// That batch's digest.
+    pub digest: Option<String>,
+    /// That batch.
+    pub batch: Option<Delivery>,
+    /// The last 100, superseded ones too, newest first.
+    pub deliveries: Vec<Delivery>,
+}
+
+impl Delivery {
+    /// None for a run that bears on no partition: one that names none, has no verdict, or is a draft's.
+    pub fn of(summary: &Summary) -> Option<(PartitionKey, Self)> {
+        summary.version_status.filter(|status| *status != Status::Draft)?;
+        let (contract, version) = (&summary.contract, summary.contract.version.clone()?);
+        let key = PartitionKey {
+            contract: contract.name.clone(),
+            dataset: contract.dataset.clone(),
+            line: version::line_of(&version),
+            partition: summary.batch.partition.clone()?,
+        };
+        let delivery = Self {
+            validation: summary.id,
+            version,
+            verdict: summary.verdict?,
+            digest: summary.batch.digest.clone(),
+            source: summary.batch.source.clone(),
+            rows: summary.rows,
+            reasons: summary.reasons.clone(),
+            weakened: summary.weakened.clone(),
+            submitted_at: summary.submitted_at,
+            finished_at: summary.finished_at?,
+            decisions: Vec::new(),
+        };
+        Some((key, delivery))
+    }
+
+    pub fn passed_in_full(&self) -> bool {
+        self.verdict < Verdict::Failed && self.weakened.is_empty()
+    }
+
+    pub fn decision(&self) -> Option<&Decision> {
+        self.decisions.iter().find(|decision| decision.effective)
+    }
+
+    fn is_rejected(&self) -> bool {
+        self.decision().is_some_and(|decision| decision.action == Action::Reject)
+    }
+
+    /// What it makes of its partition. None for one that was rejected, or that passed only a weakened run.
+    fn effect(&self) -> Option<PartitionStatus> {
+        match (self.decision(), self.verdict) {
+            _ if self.is_rejected() => None,
+            (Some(release), _) => {
+                Some(if release.false_alarm { PartitionStatus::Clear } else { PartitionStatus::Degraded })
+            }
+            (None, Verdict::Failed | Verdict::Unreadable) => Some(PartitionStatus::Held),
+            (None, _) if !self.passed_in_full() => None,
+            (None, Verdict::Degraded) => Some(PartitionStatus::Degraded),
+            (None, Verdict::Passed) => Some(PartitionStatus::Clear),
+        }
+    }
+}
+
+impl Partition {
+    /// `deliveries` are newest first by their submission, so that a slow old one never supersedes a newer one.
+    pub fn of(key: PartitionKey, mut deliveries: Vec<Delivery>) -> Self {
+        const LISTED: usize = 100;
+        let mut found = None;
+        let mut rejected = None;
+        for delivery in &deliveries {
+            match delivery.effect() {
+                None => {
+                    rejected = rejected
+                        .or(Some(delivery)
+                            .filter(|delivery| delivery.is_rejected() && delivery.verdict >= Verdict::Failed))
+                }
+                // A rejection brings back the last accepted batch, and no hold that the rejected one had superseded.
+                Some(PartitionStatus::Held) if rejected.is_some() => {}
+                Some(status) => {
+                    found = Some((status, delivery));
+                    break;
+                }
+            }
+        }
+        let (status, batch) = found
+            .or(rejected.map(|delivery| (PartitionStatus::Held, delivery)))
+            .map(|(status, delivery)| (status, delivery.clone()))
+            .unzip();
+        deliveries.truncate(LISTED);
+        Self {
+            key,
+            status: status.unwrap_or(PartitionStatus::Missing),
+            validation: batch.as_ref().map(|batch| batch.validation),
+            digest: batch.as_ref().and_then(|batch| batch.digest.clone()),
+            batch,
+            deliveries,
+        }
+    }
+
+    /// The delivery that holds it and waits for a decision.
+    pub fn open_hold(&self) -> Option<Uuid> {
+        self.batch
+            .as_ref()
+            .filter(|batch| self.status == PartitionStatus::Held && batch.decision().is_none())
+            .map(|batch| batch.validation)
+    }
+
+    /// The error says why `caller` cannot decide so. Otherwise, whether the decision takes effect.
+    pub fn admits(
+        &self,
+        delivery: &Delivery,
+        action: Action,
+        caller: &str,
+        needs_second: bool,
+    ) -> Result<bool, &'static str> {
+        let is_superseded = self
+            .batch
+            .as_ref()
+            .is_some_and(|batch| (batch.submitted_at, batch.validation) > (delivery.submitted_at, delivery.validation));
+        match action {
+            _ if delivery.decision().is_some() => Err("it has been decided on already"),
+            _ if delivery.passed_in_full() => Err("it was accepted, and is not held"),
+            _ if is_superseded
+                || delivery.verdict >= Verdict::Failed && self.open_hold() != Some(delivery.validation) =>
+            {
+                Err("a later delivery has superseded it")
+            }
+            Action::Reject => Ok(true),
+            Action::Release if delivery.digest.is_none() => {
+                Err("it could not be fetched, so there is nothing to release")
+            }
+            Action::Release if delivery.decisions.iter().any(|first| first.decided_by == caller) => {
+                Err("its second approver must be someone else")
+            }
+            Action::Release => Ok(!needs_second || !delivery.decisions.is_empty()),
+        }
+    }
+}

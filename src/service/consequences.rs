@@ -1,0 +1,139 @@
+//! What follows from a validation's end, in the transaction that stores its report: its partition, alerts and lineage.
+
+use std::sync::Arc;
+
+use super::{Result, Service};
+use crate::contract::lifecycle::Status;
+use crate::contract::version;
+use crate::render::alerts::{Alert, AlertData, BatchNews, EventType, LastGood, lineage, slack};
+use crate::report::partition::Delivery;
+use crate::report::{self, Report, Summary, Verdict};
+use crate::store::Tx;
+use crate::store::webhooks::{Webhook, WebhookFormat};
+
+/// Those who hear of one validation.
+pub(super) struct Consequences {
+    listeners: Arc<[Webhook]>,
+}
+
+/// The types under which a run can be told, the most telling first.
+fn event_types(summary: &Summary, holds: bool) -> &'static [EventType] {
+    match summary.verdict {
+        Some(Verdict::Failed | Verdict::Unreadable) if holds => &[EventType::Held, EventType::Failed],
+        Some(Verdict::Failed | Verdict::Unreadable) => &[EventType::Failed],
+        Some(Verdict::Degraded) => &[EventType::Degraded],
+        _ => &[],
+    }
+}
+
+fn first_heard(webhook: &Webhook, types: &[EventType]) -> Option<EventType> {
+    types.iter().copied().find(|kind| webhook.events.contains(kind))
+}
+
+impl Service {
+    /// None if nothing follows, as for most batches. A draft's runs are nobody's business.
+    pub(super) async fn consequences_of(&self, summary: &Summary) -> Result<Option<Consequences>> {
+        if summary.version_status == Some(Status::Draft) {
+            return Ok(None);
+        }
+        let listeners =
+            self.database.listeners((summary.contract.name.clone(), summary.contract.owner.clone())).await?;
+        let hears = |webhook: &Webhook| {
+            webhook.format == WebhookFormat::Openlineage || first_heard(webhook, event_types(summary, false)).is_some()
+        };
+        Ok((summary.batch.partition.is_some() || listeners.iter().any(hears)).then_some(Consequences { listeners }))
+    }
+
+    /// Commits `tx`, in which the report has been stored.
+    pub(super) async fn commit_with(
+        &self,
+        mut tx: Tx,
+        report: &Report,
+        Consequences { listeners }: Consequences,
+    ) -> Result<()> {
+        let (summary, mut holds) = (&report.summary, false);
+        if let Some((key, delivery)) = Delivery::of(summary) {
+            tx.lock_partition(&key).await?;
+            tx.add_delivery(&key, &delivery).await?;
+            holds = tx.settle_partition(&key).await?.open_hold() == Some(summary.id);
+        }
+        let types = event_types(summary, holds);
+        if listeners.iter().any(|webhook| first_heard(webhook, types).is_some()) {
+            let data = self.news_of(&mut tx, report).await?;
+            self.alert(&mut tx, &listeners, types, &data).await?;
+        }
+        for webhook in listeners.iter().filter(|webhook| webhook.format == WebhookFormat::Openlineage) {
+            for (kind, event) in lineage::events(report) {
+                tx.add_message(webhook.id, kind, Some(summary.id), &event).await?;
+            }
+        }
+        tx.commit().await?;
+        self.message_arrived.notify_one();
+        Ok(())
+    }
+
+    pub(super) fn link(&self, route: &str) -> String {
+        format!("{}{route}", self.config.public_url.trim_end_matches('/'))
+    }
+
+    pub(super) async fn news_of(&self, tx: &mut Tx, report: &Report) -> Result<AlertData> {
+        let (summary, contract) = (&report.summary, &report.summary.contract);
+        let (version, link) =
+            (contract.version.clone().unwrap_or_default(), |id| self.link(&format!("/v1/validations/{id}")));
+        let last_good = tx.last_good(summary, &version::line_of(&version)).await?.map(|good| LastGood {
+            validation: good.id,
+            partition: good.batch.partition,
+            digest: good.batch.digest,
+            submitted_at: good.submitted_at,
+            link: link(good.id),
+        });
+        Ok(AlertData {
+            contract: contract.name.clone(),
+            version,
+            owner: contract.owner.clone(),
+            batch: Some(BatchNews::of(report, last_good)),
+            link: link(summary.id),
+            ..AlertData::default()
+        })
+    }
+
+    /// Writes one message for each listener, under the first of `types` that it wants.
+    async fn alert(&self, tx: &mut Tx, listeners: &[Webhook], types: &[EventType], data: &AlertData) -> Result<()> {
+        for (webhook, kind) in listeners.iter().filter_map(|webhook| Some((webhook, first_heard(webhook, types)?))) {
+            let alert = Alert { kind, timestamp: report::now(), data: data.clone() };
+            let body =
+                if webhook.format == WebhookFormat::Slack { slack::message(&alert) } else { serde_json::json!(alert) };
+            tx.add_message(webhook.id, &kind.to_string(), data.batch.as_ref().map(|batch| batch.validation), &body)
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// For what is no validation's end.
+    pub(super) async fn tell(&self, tx: &mut Tx, kind: EventType, data: &AlertData) -> Result<()> {
+        let listeners = tx.listeners((data.contract.clone(), data.owner.clone())).await?;
+        self.alert(tx, &listeners, &[kind], data).await
+    }
+
+    pub(super) fn news_of_version(&self, summary: &super::registry::VersionSummary) -> AlertData {
+        let link = self.link(&summary.route());
+        AlertData {
+            contract: summary.name.clone(),
+            version: summary.version.clone(),
+            owner: summary.owner.clone(),
+            link,
+            ..AlertData::default()
+        }
+    }
+
+    /// A draft is news only once it goes live.
+    pub(super) async fn tell_of_new_version(
+        &self,
+        tx: &mut Tx,
+        summary: &super::registry::VersionSummary,
+        diff: Option<&crate::contract::diff::Diff>,
+    ) -> Result<()> {
+        let changes = diff.iter().flat_map(|diff| diff.changes.iter().take(10)).cloned().collect();
+        self.tell(tx, EventType::NewVersion, &AlertData { changes, ..self.news_of_version(summary) }).await
+    }
+}

@@ -1,0 +1,159 @@
+//! Deliveries, decisions and open holds.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use sqlx::PgExecutor;
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use super::{Database, Result, Tx, from_bytes, to_bytes};
+use crate::report::partition::{Action, Decision, Delivery, Partition, PartitionKey};
+
+/// A delivery that holds its partition and waits for a decision.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Hold {
+    #[serde(flatten)]
+    pub key: PartitionKey,
+    #[serde(flatten)]
+    pub delivery: Delivery,
+}
+
+fn with_decisions((delivery, decisions): (Vec<u8>, Vec<Vec<u8>>)) -> Result<Delivery> {
+    Ok(Delivery {
+        decisions: decisions.iter().map(|decision| from_bytes(decision)).collect::<Result<_>>()?,
+        ..from_bytes(&delivery)?
+    })
+}
+
+/// Newest first. With a time, as they stood then.
+async fn deliveries_of(
+    executor: impl PgExecutor<'_>,
+    key: &PartitionKey,
+    at: Option<DateTime<Utc>>,
+) -> Result<Vec<Delivery>> {
+    let query = sqlx::query_as(
+        "SELECT delivery, ARRAY(
+             SELECT decision FROM decisions
+             WHERE validation_id = d.validation_id AND decided_at <= coalesce($5, 'infinity')
+             ORDER BY id
+         )
+         FROM deliveries d
+         WHERE (contract, dataset, line, partition) = ($1, $2, $3, $4) AND ended_at <= coalesce($5, 'infinity')
+         ORDER BY submitted_at DESC, validation_id DESC",
+    );
+    let query = query.bind(&key.contract).bind(&key.dataset).bind(&key.line).bind(&key.partition).bind(at);
+    query.fetch_all(executor).await?.into_iter().map(with_decisions).collect()
+}
+
+impl Database {
+    pub async fn partition(&self, key: &PartitionKey, at: Option<DateTime<Utc>>) -> Result<Partition> {
+        Ok(Partition::of(key.clone(), deliveries_of(&self.pool, key, at).await?))
+    }
+
+    pub(super) async fn decisions(&self, validation: Uuid) -> Result<Vec<Decision>> {
+        let query =
+            sqlx::query_scalar::<_, Vec<u8>>("SELECT decision FROM decisions WHERE validation_id = $1 ORDER BY id");
+        query.bind(validation).fetch_all(&self.pool).await?.iter().map(|decision| from_bytes(decision)).collect()
+    }
+
+    /// Newest first.
+    pub async fn open_holds(&self, contract: Option<&str>, before: Option<Uuid>, limit: usize) -> Result<Vec<Hold>> {
+        let query = sqlx::query_as::<_, (String, String, String, String, Vec<u8>, Vec<Vec<u8>>)>(
+            "SELECT contract, dataset, line, partition, delivery,
+                    ARRAY(SELECT decision FROM decisions WHERE validation_id = d.validation_id ORDER BY id)
+             FROM open_holds
+             JOIN deliveries d USING (validation_id)
+             WHERE contract = coalesce($1, contract) AND validation_id < $2
+             ORDER BY validation_id DESC
+             LIMIT $3",
+        );
+        let rows =
+            query.bind(contract).bind(before.unwrap_or(Uuid::max())).bind(limit as i64).fetch_all(&self.pool).await?;
+        let hold = |(contract, dataset, line, partition, delivery, decisions)| {
+            Ok(Hold {
+                key: PartitionKey { contract, dataset, line, partition },
+                delivery: with_decisions((delivery, decisions))?,
+            })
+        };
+        rows.into_iter().map(hold).collect()
+    }
+}
+
+impl Tx {
+    /// Changes to one partition take turns from here on. Returns its deliveries, newest first.
+    pub async fn lock_partition(&mut self, key: &PartitionKey) -> Result<Vec<Delivery>> {
+        let lock = sqlx::query("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))");
+        lock.bind(serde_json::json!(key).to_string()).execute(&mut *self.0).await?;
+        deliveries_of(&mut *self.0, key, None).await
+    }
+
+    pub async fn add_delivery(&mut self, key: &PartitionKey, delivery: &Delivery) -> Result<()> {
+        sqlx::query(
+            "INSERT INTO deliveries (validation_id, contract, dataset, line, partition, submitted_at, ended_at, accepted, delivery)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
+        )
+        .bind(delivery.validation)
+        .bind(&key.contract)
+        .bind(&key.dataset)
+        .bind(&key.line)
+        .bind(&key.partition)
+        .bind(delivery.submitted_at)
+        .bind(delivery.finished_at)
+        .bind(delivery.passed_in_full())
+        .bind(to_bytes(delivery)?)
+        .execute(&mut *self.0)
+        .await?;
+        Ok(())
+    }
+
+    pub async fn add_decision(&mut self, decision: &Decision) -> Result<()> {
+        let query = sqlx::query(
+            "INSERT INTO decisions (validation_id, decided_at, releases, decision) VALUES ($1, $2, $3, $4)",
+        );
+        let query = query
+            .bind(decision.validation)
+            .bind(decision.decided_at)
+            .bind(decision.effective && decision.action == Action::Release);
+        query.bind(to_bytes(decision)?).execute(&mut *self.0).await?;
+        Ok(())
+    }
+
+    /// Brings the list of open holds in line with what has been added under the lock.
+    pub async fn settle_partition(&mut self, key: &PartitionKey) -> Result<Partition> {
+        let deliveries = deliveries_of(&mut *self.0, key, None).await?;
+        let all: Vec<_> = deliveries.iter().map(|delivery| delivery.validation).collect();
+        let partition = Partition::of(key.clone(), deliveries);
+        let query = sqlx::query(
+            "WITH closed AS (
+                 DELETE FROM open_holds WHERE validation_id = ANY($1) AND validation_id IS DISTINCT FROM $2
+             )
+             INSERT INTO open_holds SELECT $2 WHERE $2 IS NOT NULL ON CONFLICT DO NOTHING",
+        );
+        query.bind(all).bind(partition.open_hold()).execute(&mut *self.0).await?;
+        Ok(partition)
+    }
+
+    /// The summary of the feed's last accepted delivery, or else of its last batch that passed, before this one.
+    pub async fn last_good(
+        &mut self,
+        of: &crate::report::Summary,
+        line: &str,
+    ) -> Result<Option<crate::report::Summary>> {
+        let query = sqlx::query_scalar::<_, Vec<u8>>(
+            "SELECT summary FROM validations WHERE id = coalesce((
+                 SELECT validation_id FROM deliveries d
+                 WHERE (contract, dataset, line) = ($1, $2, $3) AND submitted_at < $4
+                   AND (accepted OR EXISTS (SELECT FROM decisions WHERE validation_id = d.validation_id AND releases))
+                 ORDER BY submitted_at DESC
+                 LIMIT 1
+             ), (
+                 SELECT id FROM validations
+                 WHERE contract = $1 AND outcome = 'passed' AND submitted_at < $4 AND dataset = $2 AND in_full
+                 ORDER BY submitted_at DESC
+                 LIMIT 1
+             ))",
+        );
+        let query = query.bind(&of.contract.name).bind(&of.contract.dataset).bind(line).bind(of.submitted_at);
+        query.fetch_optional(&mut *self.0).await?.map(|summary| from_bytes(&summary)).transpose()
+    }
+}

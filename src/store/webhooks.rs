@@ -1,0 +1,106 @@
+//! The receivers of alerts.
+
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use sqlx::{PgExecutor, PgPool};
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use super::{Database, Result, Tx, from_bytes, to_bytes};
+use crate::outbound::webhooks::Address;
+use crate::render::alerts::EventType;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum WebhookFormat {
+    /// An `Alert`.
+    #[default]
+    Standard,
+    Slack,
+    /// Run events for every validation, in place of alerts.
+    Openlineage,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Webhook {
+    pub id: Uuid,
+    /// Without its credentials and query; for Slack, whose path is its secret, without that too.
+    #[schema(example = "https://alerts.example.org/sluice")]
+    pub url: String,
+    pub format: WebhookFormat,
+    /// With neither this nor `owner`, it hears of every contract.
+    pub contract: Option<String>,
+    pub owner: Option<String>,
+    pub events: Vec<EventType>,
+    pub created_by: String,
+    pub created_at: DateTime<Utc>,
+    /// When its receiver answered 410.
+    pub disabled_at: Option<DateTime<Utc>>,
+}
+
+/// A contract's name and its owner.
+pub type Audience = (String, Option<String>);
+
+async fn listening_to(executor: impl PgExecutor<'_>, audiences: &[Audience]) -> Result<Vec<Arc<[Webhook]>>> {
+    let query = sqlx::query_scalar::<_, Vec<u8>>(
+        "SELECT webhook FROM webhooks WHERE disabled_at IS NULL AND (contract IS NULL OR contract = ANY($1))",
+    );
+    let rows = query
+        .bind(audiences.iter().map(|(contract, _)| contract.as_str()).collect::<Vec<_>>())
+        .fetch_all(executor)
+        .await?;
+    let all = rows.iter().map(|webhook| from_bytes(webhook)).collect::<Result<Vec<Webhook>>>()?;
+    let of = |(contract, owner): &Audience| {
+        let hears = |webhook: &&Webhook| {
+            webhook.contract.as_ref().is_none_or(|own| own == contract)
+                && (webhook.owner.is_none() || webhook.owner == *owner)
+        };
+        all.iter().filter(hears).cloned().collect()
+    };
+    Ok(audiences.iter().map(of).collect())
+}
+
+pub(super) async fn listening_to_all(pool: PgPool, audiences: Vec<Audience>) -> Result<Vec<Arc<[Webhook]>>> {
+    listening_to(&pool, &audiences).await
+}
+
+impl Tx {
+    pub async fn listeners(&mut self, audience: Audience) -> Result<Arc<[Webhook]>> {
+        Ok(listening_to(&mut *self.0, &[audience]).await?.remove(0))
+    }
+}
+
+impl Database {
+    pub async fn listeners(&self, audience: Audience) -> Result<Arc<[Webhook]>> {
+        self.listeners.ask(audience).await
+    }
+
+    pub async fn add_webhook(&self, webhook: &Webhook, address: &Address) -> Result<()> {
+        let query = sqlx::query("INSERT INTO webhooks (id, contract, webhook, address) VALUES ($1, $2, $3, $4)");
+        query
+            .bind(webhook.id)
+            .bind(&webhook.contract)
+            .bind(to_bytes(webhook)?)
+            .bind(to_bytes(address)?)
+            .execute(&self.pool)
+            .await?;
+        Ok(())
+    }
+
+    /// Newest first; with `only`, just that one.
+    pub async fn webhooks(&self, only: Option<Uuid>, before: Option<Uuid>, limit: usize) -> Result<Vec<Webhook>> {
+        let query = sqlx::query_as::<_, (Vec<u8>, Option<DateTime<Utc>>)>(
+            "SELECT webhook, disabled_at FROM webhooks WHERE id = coalesce($1, id) AND id < $2 ORDER BY id DESC LIMIT $3",
+        );
+        let rows =
+            query.bind(only).bind(before.unwrap_or(Uuid::max())).bind(limit as i64).fetch_all(&self.pool).await?;
+        rows.into_iter().map(|(webhook, disabled_at)| Ok(Webhook { disabled_at, ..from_bytes(&webhook)? })).collect()
+    }
+
+    pub async fn delete_webhook(&self, id: Uuid) -> Result<()> {
+        sqlx::query("DELETE FROM webhooks WHERE id = $1").bind(id).execute(&self.pool).await?;
+        Ok(())
+    }
+}

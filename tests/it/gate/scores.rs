@@ -1,0 +1,77 @@
+//! Scores, targets and trends.
+
+use serde_json::json;
+use sluice::report::Verdict;
+
+use super::{each, items};
+use crate::support::judging::judge;
+use crate::support::server::{BAD, GOOD, Server};
+
+const CONTRACT: &str = "\
+schema: {id: String, n: Int64, note: String}
+thresholds: {error: 99}
+steps:
+  - col_vals_not_null: {columns: id}
+  - col_vals_between: {columns: n, left: 0, right: 9}
+  - col_vals_ge: {columns: n, value: 0}
+";
+/// One row lacks its id, one breaks two rules of a column, one cannot be read, and five are sound.
+const BATCH: &str = "id,n,note\n,1,\nb,-1,\nc,x,\nd,1,\ne,1,\nf,1,\ng,1,\nh,1,\n";
+
+#[test]
+fn scores_count_each_row_once() {
+    let columns = json!({"id": 87.5, "n": 75.0, "note": 100.0});
+    let expected = json!({"overall": 75.0, "accuracy": 62.5, "completeness": 87.5, "columns": columns});
+    assert_eq!(json!(judge(CONTRACT, BATCH).findings.scores), expected);
+    assert_eq!(judge(CONTRACT, "id,n,note\n").findings.scores, None);
+}
+
+#[test]
+fn a_target_fails_a_batch_that_falls_short_by_a_hair() {
+    for (target, reached, missed) in [
+        ("min_overall_score: X", "75", "75.0001"),
+        ("min_accuracy: X", "0.625", "62.51"),
+        ("max_violation_rate: X", "0.375", "0.3749"),
+        ("min_completeness: X", "87.5", "0.88"),
+        ("field_thresholds: {n: {min_score: X}}", "75", "76"),
+    ] {
+        let verdict = |least| judge(&format!("{CONTRACT}targets: {{{}}}", target.replace('X', least)), BATCH).verdict;
+        assert!(verdict(reached) < Verdict::Failed, "{target}");
+        assert_eq!(verdict(missed), Verdict::Failed, "{target}");
+    }
+    let misspelt = format!("{CONTRACT}targets: {{field_thresholds: {{m: {{min_score: 1}}}}}}");
+    assert_eq!(judge(&misspelt, BATCH).verdict, Verdict::Failed);
+}
+
+#[tokio::test]
+async fn a_trend_sums_up_the_full_runs_in_buckets() {
+    let server = Server::with_trades(&[]).await;
+    let mut database = server.database().await;
+    // Reports are immutable, and this test needs some from other days.
+    sqlx::query("ALTER TABLE validations DISABLE TRIGGER USER").execute(&mut database).await.unwrap();
+    for (query, batch, time) in [
+        ("partition=a", GOOD, "2026-03-30T00:00:00Z"),
+        ("", BAD, "2026-03-30T23:59:59Z"),
+        ("validate=false", BAD, "2026-03-30T12:00:00Z"),
+        ("", "id,price\n\"", "2026-03-31T00:00:00Z"),
+    ] {
+        let id = server.upload(query, batch).await.route().replace("/v1/validations/", "");
+        let backdate = sqlx::query("UPDATE validations SET submitted_at = $1::timestamptz WHERE id = $2::uuid");
+        backdate.bind(time).bind(id).execute(&mut database).await.unwrap();
+    }
+    let route = "/v1/contracts/trades/trend?since=2026-03-01T00:00:00Z";
+    let days = items(&server, route).await;
+    assert_eq!(each(&days, "/start"), json!(["2026-03-31T00:00:00Z", "2026-03-30T00:00:00Z"]));
+    assert_eq!((each(&days, "/score"), each(&days, "/unreadable")), (json!([null, 80.0]), json!([1, 0])));
+    assert_eq!(
+        json!([days[1]["passed"], days[1]["failed"], days[1]["rows"], days[1]["lowest_score"]]),
+        json!([1, 1, 5, 66.6666])
+    );
+    assert_eq!(each(&items(&server, &format!("{route}&bucket=week")).await, "/batches"), json!([3]));
+    assert_eq!(each(&items(&server, &format!("{route}&deliveries=true")).await, "/score"), json!([100.0]));
+
+    let first = server.get(&format!("{route}&limit=1")).await.json;
+    assert_eq!(items(&server, &format!("{route}&cursor={}", first["next"].as_str().unwrap())).await, days[1..]);
+    server.get(&format!("{route}&bucket=fortnight")).await.problem(400);
+    server.get("/v1/contracts/absent/trend").await.problem(404);
+}
