@@ -21,6 +21,7 @@ CREATE TABLE decisions (
     decided_at    timestamptz NOT NULL,
     -- A release that has all the approvals it needs.
     releases      boolean     NOT NULL,
+    false_alarm   boolean     NOT NULL,
     decision      bytea       NOT NULL
 );
 

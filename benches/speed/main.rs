@@ -1,10 +1,11 @@
 //! The figures of `docs/performance.md`, measured on the release binary with every count verified.
 //!
-//! `cargo bench --bench speed -- [formats] [shapes] [upload] [small] [history]`; `ROWS` sets the feed's size.
+//! `cargo bench --bench speed -- [formats] [shapes] [upload] [small] [history] [state]`; `ROWS` sets the feed's size.
 
 mod feed;
 mod files;
 mod service;
+mod state;
 #[expect(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/it/support/mod.rs"]
 mod support;
@@ -30,6 +31,9 @@ async fn main() {
     }
     if runs("small") {
         service::small_batches().await;
+    }
+    if runs("state") {
+        state::run().await;
     }
     if runs("history") {
         service::history().await;

@@ -12,6 +12,7 @@ mod lint;
 mod local;
 mod logging;
 mod push;
+mod references;
 mod replay;
 mod row_files;
 mod run_args;

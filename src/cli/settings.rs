@@ -138,6 +138,7 @@ impl ServiceArgs {
     /// `address` is where the API can be reached, as far as this process knows.
     pub fn config(&self, address: &str) -> Config {
         Config {
+            clock: crate::service::Clock::system(),
             sinks: self.sinks.clone(),
             webhook_hosts: self.webhook_hosts.clone(),
             public_url: unless_empty(self.public_url.as_ref()).unwrap_or_else(|| format!("http://{address}")),

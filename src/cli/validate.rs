@@ -33,6 +33,8 @@ pub struct ValidateArgs {
     #[command(flatten)]
     dialect: DialectArg,
     #[command(flatten)]
+    references: super::references::ReferenceArgs,
+    #[command(flatten)]
     rows: RowArgs,
     #[command(flatten)]
     limits: LimitArgs,
@@ -55,7 +57,9 @@ pub fn run(arguments: &ValidateArgs) -> Outcome {
     let prepared = Prepared { plan: Plan::new(contract, local, options.scope.clone())?, steps };
 
     let (source, policy) = (arguments.batch.display().to_string(), &prepared.plan.policy);
-    let summary = options.summary(&prepared.plan, BatchInfo { source, ..BatchInfo::default() }, &user_name());
+    let mut summary =
+        options.summary(&prepared.plan, BatchInfo { source, ..BatchInfo::default() }, &user_name(), report::now());
+    let (memory, references) = arguments.references.open(&prepared.plan, &mut summary, &limits)?;
     let quarantines = policy.on_error == OnError::Quarantine;
     let letters = options.scope.switches.dead_letters.as_ref().filter(|_| quarantines).map(PathBuf::from);
     let set_aside = letters.as_ref().or(arguments.rows.invalid_out.as_ref()).filter(|_| quarantines).cloned();
@@ -72,12 +76,13 @@ pub fn run(arguments: &ValidateArgs) -> Outcome {
         }
     }
     let batch = LocalBatch::at(&arguments.batch, &limits)?;
-    let files = arguments
-        .rows
-        .prepare(batch.paths().chain([arguments.contract.as_path()]), letters.map(|path| (path, (&summary).into())))?;
+    let files = arguments.rows.prepare(
+        batch.paths().chain(references.iter().flat_map(LocalBatch::paths)).chain([arguments.contract.as_path()]),
+        letters.map(|path| (path, (&summary).into())),
+    )?;
     let mut summary = Summary { started_at: Some(report::now()), ..summary };
     let settings =
-        Settings { samples: options.samples(&prepared.plan, &limits), limits, ..Settings::at(summary.as_of) };
+        Settings { samples: options.samples(&prepared.plan, &limits), limits, memory, ..Settings::at(summary.as_of) };
     let (judgement, measured) = thread::scope(|scope| {
         let hashing = scope.spawn(|| size_and_digest(batch.paths()));
         let judge = |control: &_| execution::judge(&prepared, &batch.parts, &files.exports, &settings, control);

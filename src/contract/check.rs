@@ -91,8 +91,12 @@ impl Check {
     }
 
     pub fn reads_the_clock_in_sql(&self) -> bool {
-        let conditions = if let Rule::Conditions { all, .. } = self.rule.innermost() { &all[..] } else { &[] };
-        conditions.iter().chain(&self.when).any(|condition| reads_the_clock(&*condition.syntax))
+        let conditions: Vec<_> = match self.rule.innermost() {
+            Rule::Conditions { all, .. } => all.iter().collect(),
+            Rule::Restatement(rule) => rule.final_when.iter().chain(&rule.restated_when).collect(),
+            _ => Vec::new(),
+        };
+        conditions.into_iter().chain(&self.when).any(|condition| reads_the_clock(&*condition.syntax))
             || matches!(self.rule.measure(), Some(Measure::Query(query)) if reads_the_clock(&query.syntax))
     }
 

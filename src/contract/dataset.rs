@@ -26,6 +26,7 @@ pub struct Dataset {
     pub annotations: super::JsonMap,
     pub read: ReadOptions,
     pub thresholds: Thresholds,
+    pub sla: Option<super::sla::Sla>,
     /// The schema check, if any, and then one check for each rule and column.
     pub checks: Vec<Check>,
 }

@@ -139,11 +139,44 @@ pub struct Gate {
     /// Whether a release needs two callers.
     #[schema(example = false)]
     pub second_approver: bool,
+    pub false_alarm_budget: Option<AlarmBudget>,
+}
+
+/// How often one check may stop a batch that is then ruled right.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct AlarmBudget {
+    #[schema(example = 2)]
+    pub max: u64,
+    /// Within any so many days.
+    #[schema(example = 30)]
+    pub days: u16,
+}
+
+impl AlarmBudget {
+    pub const USUAL_DAYS: u16 = 30;
+
+    fn read(keys: &super::field::Mapping) -> Option<Self> {
+        keys.refuse_unknown("key", &["max", "days"]);
+        let days = |field: Field| {
+            let days = u16::try_from(field.count()?).ok().filter(|days| *days > 0);
+            days.or_else(|| field.refuse(field.expected("from 1 to 65535")))
+        };
+        let days = keys.get("days").and_then(days).unwrap_or(Self::USUAL_DAYS);
+        Some(Self { max: keys.require("max")?.count()?, days })
+    }
 }
 
 impl Gate {
-    pub const KEYS: [&str; 7] =
-        ["coerce", "validate", "quality", "annotate", "on_error", "dead_letters", "second_approver"];
+    pub const KEYS: [&str; 8] = [
+        "coerce",
+        "validate",
+        "quality",
+        "annotate",
+        "on_error",
+        "dead_letters",
+        "second_approver",
+        "false_alarm_budget",
+    ];
 
     pub fn read(field: &Field) -> Option<Self> {
         let keys = field.mapping()?;
@@ -174,6 +207,7 @@ impl Gate {
         Some(Self {
             policy: RowPolicy::default().with(&switches),
             second_approver: keys.flag("second_approver", false),
+            false_alarm_budget: keys.inner("false_alarm_budget").and_then(|keys| AlarmBudget::read(&keys)),
         })
     }
 }

@@ -1,5 +1,6 @@
 //! The contract model: plain data that every dialect lowers to and the engine runs.
 
+pub mod calendar;
 pub mod catalogue;
 mod check;
 pub mod coercion;
@@ -23,8 +24,10 @@ pub mod query;
 pub mod read;
 mod rule;
 mod schema;
+pub mod sla;
 pub mod spec;
 pub mod sql;
+pub mod stateful;
 mod tags;
 pub mod target;
 mod thresholds;

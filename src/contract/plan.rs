@@ -15,6 +15,8 @@ pub struct Scope {
     pub dataset: Option<String>,
     pub tag_filter: Option<TagFilter>,
     pub switches: Switches,
+    /// The ids of the checks that only warn, for now.
+    pub waived: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -42,8 +44,14 @@ impl Plan {
     const CLOCK_SLACK: TimeDelta = TimeDelta::seconds(60);
 
     pub fn new(contract: Arc<Contract>, local: Vec<Check>, scope: Scope) -> Result<Self, ScopeError> {
-        let (dataset, policy) =
+        let (mut dataset, policy) =
             (contract.dataset(scope.dataset.as_deref())?.clone(), contract.gate.policy.with(&scope.switches));
+        if !scope.waived.is_empty() {
+            for check in Arc::make_mut(&mut dataset).checks.iter_mut().filter(|check| scope.waived.contains(&check.id))
+            {
+                (check.severity, check.thresholds) = (Some(super::Level::Warning), None);
+            }
+        }
         let plan =
             Self { contract, local, scope: Scope { dataset: Some(dataset.name.clone()), ..scope }, dataset, policy };
         let selects_a_step = |filter: &TagFilter| plan.checks().any(|check| filter.selects(&check.tags));
@@ -60,6 +68,26 @@ impl Plan {
 
     pub fn checks(&self) -> impl Iterator<Item = &Check> {
         self.dataset.checks.iter().chain(&self.local).filter(|check| self.runs(check))
+    }
+
+    /// The rules that will run, without the counts around them.
+    pub fn rules(&self) -> impl Iterator<Item = &Rule> {
+        self.checks().filter(|check| self.idleness(check).is_none()).map(|check| check.rule.innermost())
+    }
+
+    pub fn needs_memory(&self) -> bool {
+        self.rules().any(Rule::needs_memory)
+    }
+
+    /// Each once.
+    pub fn references(&self) -> indexmap::IndexSet<&super::stateful::ReferenceName> {
+        self.rules()
+            .filter_map(|rule| if let Rule::ForeignKey(key) = rule { key.reference.as_ref() } else { None })
+            .collect()
+    }
+
+    pub fn restatements(&self) -> impl Iterator<Item = &super::stateful::Restatement> {
+        self.rules().filter_map(|rule| if let Rule::Restatement(rule) = rule { Some(&**rule) } else { None })
     }
 
     pub fn filtered_out(&self) -> impl Iterator<Item = &Check> {

@@ -12,6 +12,7 @@ use super::iso8601::Stamp;
 use super::json_schema::JsonSchema;
 use super::spec::Spec;
 use super::sql::SqlCondition;
+use super::stateful::{FeedRule, ForeignKey, Restatement};
 use super::target::{ScoreName, Target};
 use super::{Figure, Limit, Literal, Measure, Metric, SchemaRule};
 
@@ -40,6 +41,9 @@ pub enum Rule {
     /// No row has a key, or in a table a value, outside these columns.
     OnlyColumns(Vec<String>),
     Order(OrderRule),
+    ForeignKey(ForeignKey),
+    Restatement(Box<Restatement>),
+    Feed(FeedRule),
     Metric(Metric),
     Aggregate(Aggregate),
     Target(Target),
@@ -315,7 +319,17 @@ impl Rule {
                 | Self::Record(..)
                 | Self::OnlyColumns(_)
                 | Self::Order(_)
+                | Self::ForeignKey(_)
+                | Self::Restatement(_)
         )
+    }
+
+    /// Whether it needs a reference, or the feed's history.
+    pub fn needs_memory(&self) -> bool {
+        match self.innermost() {
+            Self::ForeignKey(key) => key.reference.is_some(),
+            other => matches!(other, Self::Restatement(_) | Self::Feed(_)),
+        }
     }
 
     pub fn counts_rows(&self) -> bool {
@@ -337,6 +351,8 @@ impl Rule {
             Self::Cell { column, .. } | Self::ColumnExists(column) | Self::Order(OrderRule { column, .. }) => {
                 Some(column)
             }
+            Self::ForeignKey(ForeignKey { columns, .. }) if columns.len() == 1 => Some(&columns[0]),
+            Self::Restatement(rule) => Some(&rule.column),
             Self::Aggregate(aggregate) => aggregate.column(),
             Self::Metric(metric) => metric.measure.column(),
             Self::Target(Target { score: ScoreName::Column(column), .. }) => Some(column),
@@ -371,6 +387,12 @@ impl Rule {
             Self::Complete(Columns::Named(names))
             | Self::Distinct { columns: Columns::Named(names), .. }
             | Self::Record(Columns::Named(names), _) => strs(names).collect(),
+            Self::ForeignKey(key) => strs(&key.columns).collect(),
+            Self::Restatement(rule) => {
+                let conditions =
+                    rule.final_when.iter().chain(&rule.restated_when).flat_map(|condition| strs(&condition.columns));
+                std::iter::once(rule.column.as_str()).chain(strs(&rule.key)).chain(conditions).collect()
+            }
             Self::Metric(metric) => metric.measure.named_columns(),
             Self::Order(order) => std::iter::once(order.column.as_str()).chain(strs(&order.order_by)).collect(),
             Self::Aggregate(_) | Self::Target(_) => self.column().into_iter().collect(),

@@ -86,7 +86,11 @@ fn dataset(name: &str, schema: &Mapping) -> Option<Arc<Dataset>> {
     }
     for key in schema.mappings("foreignKeys") {
         let columns = key.require("fields").and_then(|field| known_names(&field, &table)).unwrap_or_default();
-        table.foreign_key("foreignKeys", Some(&columns.join(", ")), &key.field);
+        let Some(reference) = key.require("reference").and_then(|field| field.mapping()) else { continue };
+        let resource = reference.spelled("resource").filter(|other| !matches!(&**other, "" | "self"));
+        let targets = reference.require("fields").and_then(|field| field.names()).unwrap_or_default();
+        let rule = table.foreign_key(columns.clone(), resource.or(Some(name.to_owned())), targets);
+        table.add_or_cannot_run("foreignKeys", rule, Some(&columns.join(", ")), &key.field);
     }
 
     let ways = ["exact", "equal", "subset", "superset", "partial"].map(|way| (way, way));

@@ -38,7 +38,7 @@ pub fn read_contract(source: &[u8], identity: Identity, limits: &Limits) -> Lint
         let root = Field::root(&node, "contract", diagnostics);
         syntax::refuse_repeated_keys(&root);
         let document = root.mapping()?;
-        let contract = match dialect {
+        let mut contract = match dialect {
             Dialect::Native => native::read(&document, identity, limits),
             Dialect::Expectations => native::read_suite(&document, identity, limits),
             Dialect::Odcs => odcs::read(&document, identity),
@@ -49,7 +49,10 @@ pub fn read_contract(source: &[u8], identity: Identity, limits: &Limits) -> Lint
             Dialect::Dbt => dbt::read(&document, identity),
         }?;
         lint::whole(&contract, limits.checks, diagnostics);
-        let (versioning, gate) = terms::read(dialect, &document);
+        let (versioning, gate, sla) = terms::read(dialect, &document);
+        for dataset in contract.datasets.iter_mut().filter(|_| sla.is_some()) {
+            std::sync::Arc::make_mut(dataset).sla = sla.clone();
+        }
         Some(Contract { versioning, gate, source: source.into(), digest: digest_of(source), dialect, ..contract })
     })
 }

@@ -1,14 +1,25 @@
-//! Where each dialect can hold the keys that are Sluice's own: its promises about changes, and its gate.
+//! Where each dialect can hold the keys that are Sluice's own: its promises about changes, its gate and its service level.
 
 use crate::contract::field::{Field, Mapping};
 use crate::contract::gate::Gate;
+use crate::contract::sla::Sla;
 use crate::contract::{Compatibility, Dialect, Versioning, duration};
 
 pub const KEYS: [&str; 2] = ["compatibility", "sunset_notice"];
 /// Too short to tell its near misses from other words, such as `date`.
 pub const GATE: &str = "gate";
 
-pub fn read(dialect: Dialect, root: &Mapping) -> (Versioning, Gate) {
+/// Pointblank lets any key pass, so words under this one are no error.
+pub fn sla(field: &Field) -> Option<Sla> {
+    if !field.is_mapping() {
+        return field
+            .refuse(field.key_warning("`sla` is no mapping, and has no effect").suggest("write {due: \"18:00\"}"));
+    }
+    Sla::read(field)
+}
+
+/// The service level is for all datasets, and in the native dialect each has its own.
+pub fn read(dialect: Dialect, root: &Mapping) -> (Versioning, Gate, Option<Sla>) {
     fn inner<'a>(keys: &Mapping<'a>, key: &str) -> Option<Mapping<'a>> {
         keys.get(key).filter(Field::is_mapping)?.mapping()
     }
@@ -48,5 +59,6 @@ pub fn read(dialect: Dialect, root: &Mapping) -> (Versioning, Gate) {
             .get("status")
             .is_some_and(|status| matches!(&*status.node.spelling().to_lowercase(), "draft" | "proposed")),
     };
-    (versioning, gate.unwrap_or_default())
+    let is_ours = |field: &Field| !is_native && field.node.get("due").is_some();
+    (versioning, gate.unwrap_or_default(), find("sla").filter(is_ours).and_then(|field| Sla::read(&field)))
 }

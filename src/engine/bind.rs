@@ -5,9 +5,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use indexmap::IndexSet;
 
-use super::Settings;
 use super::columns::Columns;
 use super::kernel::Kernel;
+use super::recalled::Given;
 use super::sql::Condition;
 use crate::contract::{Aggregate, Check, Dataset, Figure, Measure, Plan, Rule};
 use crate::input::Layout;
@@ -37,7 +37,7 @@ pub struct Runner<'a> {
 pub fn bind<'a>(
     plan: &'a Plan,
     layout: &Layout,
-    settings: &Settings,
+    settings: &Given,
     given_up: &HashMap<usize, String>,
 ) -> Vec<BoundCheck<'a>> {
     let columns = Columns::new(layout, &plan.dataset);
@@ -54,12 +54,7 @@ pub fn bind<'a>(
     plan.checks().enumerate().map(bind_one).collect()
 }
 
-fn runner<'a>(
-    check: &'a Check,
-    dataset: &Dataset,
-    columns: &Columns,
-    settings: &Settings,
-) -> Result<Runner<'a>, Outcome> {
+fn runner<'a>(check: &'a Check, dataset: &Dataset, columns: &Columns, settings: &Given) -> Result<Runner<'a>, Outcome> {
     if matches!(check.rule, Rule::Aggregate(Aggregate::Trailer(_))) && columns.layout.trailer.is_empty() {
         return Err(Outcome::Skipped("only CSV and workbooks have a trailer".to_owned()));
     }

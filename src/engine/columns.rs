@@ -75,6 +75,10 @@ impl<'a> Columns<'a> {
         &self.layout.columns[place].kind
     }
 
+    pub fn with_kinds(&self, places: &[usize]) -> Vec<(usize, ColumnType)> {
+        places.iter().map(|place| (*place, self.kind(*place).clone())).collect()
+    }
+
     /// Whether some record has it.
     pub fn is_present(&self, name: &str) -> bool {
         self.find(name).is_some_and(|place| self.layout.columns[place].presence != Presence::Null)

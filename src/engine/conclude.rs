@@ -1,24 +1,36 @@
 //! Turns a pass's totals into findings.
 
-use super::Control;
 use super::bind::{BoundCheck, Runner};
-use super::kernel::Kernel;
+use super::kernel::{Kernel, State};
+use super::memory::FeedMemory;
 use super::samples::{self, Wanted};
 use super::split::FailingRows;
 use super::tally::Tally;
 use super::totals::{CheckTotal, Totals};
-use crate::contract::{Check, Dataset, Plan, Rule};
-use crate::input::{Part, Reader, Stop};
-use crate::report::{BatchObject, CheckResult, Findings, Judgement, MASK, Outcome, ReadErrors, Rows, Segment};
+use super::{Control, Settings, feed_rules};
+use crate::contract::stateful::FeedRule;
+use crate::contract::{Check, Dataset, Origin, Plan, Rule};
+use crate::input::{Part, Presence, Reader, Stop};
+use crate::report::state::Trace;
+use crate::report::{BatchObject, CheckResult, Findings, MASK, Outcome, ReadErrors, Rows, Segment};
 
-pub fn conclude(
-    plan: &Plan,
-    checks: &[BoundCheck],
+/// All that a verdict is made of.
+pub struct Conclusion<'a> {
+    pub findings: Findings,
+    /// For each of the findings' checks, the check that it came from.
+    pub sources: Vec<&'a Check>,
+    pub rows: Rows,
+    pub trace: Trace,
+}
+
+pub fn conclude<'a>(
+    (plan, settings): (&Plan, &Settings),
+    checks: &[BoundCheck<'a>],
     totals: &mut Totals,
     reader: &dyn Reader,
     parts: &[Part],
     control: &Control,
-) -> Result<(Judgement, Vec<FailingRows>), Stop> {
+) -> Result<(Conclusion<'a>, Vec<FailingRows>), Stop> {
     let (dataset, layout) = (&*plan.dataset, reader.layout());
     let is_unenforced = |check: &&Check| {
         plan.idleness(check).is_none() && matches!(check.rule, Rule::Unrunnable { for_another_engine: true, .. })
@@ -27,6 +39,12 @@ pub fn conclude(
     let flaws = totals.flawed.count(totals.rows, totals.invalid.count(), layout, dataset);
     let mut findings = Findings {
         scores: flaws.scores(),
+        columns: layout
+            .columns
+            .iter()
+            .filter(|heading| heading.presence == Presence::Own)
+            .map(|heading| heading.name.clone())
+            .collect(),
         notices: totals.notices.iter().cloned().collect(),
         read: layout.read.clone(),
         objects: objects(parts, totals)?,
@@ -41,6 +59,7 @@ pub fn conclude(
         for (outcome, segment, mut tally) in outcomes(bound, total, dataset) {
             let outcome = match (&bound.check.rule, outcome) {
                 (Rule::Target(target), Outcome::Counted { .. }) => flaws.held_to(target),
+                (Rule::Feed(rule), Outcome::Counted { .. }) => feed_rules::outcome(rule, flaws.rows, dataset, settings),
                 (_, outcome) => outcome,
             };
             let result = CheckResult::new(bound.check, outcome, segment, sources.len() + 1, dataset.thresholds);
@@ -75,7 +94,25 @@ pub fn conclude(
     let found = samples::collect(wanted, reader, parts, &totals.blocks, dataset, control)?;
     findings.samples_mut().zip(found).for_each(|(samples, found)| *samples = found);
     let rows = Rows { total: flaws.rows, valid: flaws.rows - flaws.invalid, invalid: flaws.invalid };
-    Ok((Judgement::weigh(plan, &sources, findings, rows), failing))
+    let trace = settings.memory.feed.as_ref().map(|feed| trace(plan, feed, totals)).transpose()?.unwrap_or_default();
+    Ok((Conclusion { findings, sources, rows, trace }, failing))
+}
+
+fn trace(plan: &Plan, feed: &FeedMemory, totals: &Totals) -> std::io::Result<Trace> {
+    let dropped = Some(&totals.invalid).filter(|invalid| plan.policy.on_error.drops_rows() && invalid.count() > 0);
+    let needs_its_turn =
+        plan.rules().any(|rule| matches!(rule, Rule::Restatement(_) | Rule::Feed(FeedRule::NotResent)));
+    let mut trace = Trace { needs_its_turn, ..Trace::default() };
+    if let Some(rows) = dropped.filter(|_| feed.partition.is_some()) {
+        rows.to_roaring().serialize_into(trace.dropped.insert(Vec::new()))?;
+    }
+    // A request's own steps may look at the history, and have no say in it.
+    for (total, _) in totals.checks.iter().zip(plan.checks()).filter(|(_, check)| check.origin != Origin::Local) {
+        if let (State::Restatement(ledger), Some(folder)) = (&total.state, &feed.news_folder) {
+            trace.news.extend(ledger.news(feed.length + 1, dropped, &folder.0)?);
+        }
+    }
+    Ok(trace)
 }
 
 fn objects(parts: &[Part], totals: &Totals) -> std::io::Result<Vec<BatchObject>> {

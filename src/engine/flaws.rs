@@ -30,7 +30,8 @@ impl FlawedRows {
         let rule = &bound.check.rule;
         let column = runner.own.first().copied().filter(|_| rule.column().is_some() || rule.named_columns().len() == 1);
         column.iter().for_each(|place| {
-            self.columns.entry(*place).or_default().1 |= matches!(rule, Rule::Distinct { .. } | Rule::Order(_))
+            self.columns.entry(*place).or_default().1 |=
+                matches!(rule, Rule::Distinct { .. } | Rule::Order(_) | Rule::Restatement(_))
         });
         Blame { column, is_of_completeness: requires_values(bound.check) }
     }

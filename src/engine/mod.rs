@@ -5,15 +5,22 @@
 
 mod bind;
 mod bits;
+mod canonical;
 mod columns;
 mod conclude;
 mod constant;
+mod drift;
+mod feed_rules;
 mod flaws;
 mod frame;
 mod kernel;
+pub mod key_table;
 mod keys;
+pub mod memory;
 mod pass;
 pub mod profile;
+mod recalled;
+pub mod remembered;
 mod request;
 mod samples;
 mod spill;
@@ -37,8 +44,10 @@ pub use split::{FaultyRow, JudgedRows, RowFault, RowSink};
 use crate::contract::Plan;
 use crate::input::{Batch, Part, Reader, Request, Scratch, Stop, path_as_bytes};
 use crate::limits::Limits;
-use crate::report::{DEFAULT_SAMPLES, Judgement, Progress};
+use crate::report::state::Trace;
+use crate::report::{CheckResult, DEFAULT_SAMPLES, Judgement, Notice, Progress};
 use bind::BoundCheck;
+use conclude::Conclusion;
 use totals::Totals;
 
 /// For a thread that runs the engine, since Polars walks expressions recursively.
@@ -57,6 +66,7 @@ pub struct Settings {
     /// Also for decompressed text.
     #[serde(with = "path_as_bytes")]
     pub spill_folder: PathBuf,
+    pub memory: memory::Memory,
 }
 
 impl Settings {
@@ -72,6 +82,7 @@ impl Settings {
             block_bytes: 512 << 10,
             key_bytes: 160 << 20,
             spill_folder: std::env::temp_dir(),
+            memory: memory::Memory::default(),
         }
     }
 
@@ -124,6 +135,15 @@ pub enum Fault {
     Io(#[from] io::Error),
 }
 
+impl From<Fault> for Stop {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Cancelled => Self::Cancelled,
+            Fault::Io(error) => Self::Io(error),
+        }
+    }
+}
+
 pub fn judge(plan: &Plan, parts: &[Part], settings: &Settings, control: &Control) -> Result<Judgement, Fault> {
     judge_and_split(plan, parts, settings, control, None)
 }
@@ -137,11 +157,12 @@ pub fn judge_and_split(
     mut sink: Option<&mut dyn RowSink>,
 ) -> Result<Judgement, Fault> {
     let (scratch, keeps_rows) = (settings.scratch(control), sink.is_some());
-    let mut batch = Batch::of(parts);
-    let judged = settled(&mut batch, &request::of(plan, settings, &scratch), |reader| {
-        let mut given_up = HashMap::new();
+    let (mut batch, request) = (Batch::of(parts), request::of(plan, settings, &scratch));
+    let concluded = settled(&mut batch, &request, |reader| {
+        let (given, mut given_up) =
+            (recalled::Given::open(plan, (parts, reader.layout()), settings, control)?, HashMap::new());
         loop {
-            let mut checks = bind::bind(plan, reader.layout(), settings, &given_up);
+            let mut checks = bind::bind(plan, reader.layout(), &given, &given_up);
             let start = |checks: &[_]| Totals::new(checks, settings, keeps_rows);
             let mut totals = pass::run(reader, &checks, (start(&checks), None), settings.threads, control)?;
             // Rows that a check failed before it broke down must not count, or the chunking would show.
@@ -159,18 +180,37 @@ pub fn judge_and_split(
                     (checks[place], totals.checks[place]) = redone;
                 }
             }
-            let (judgement, failing) = conclude::conclude(plan, &checks, &mut totals, reader, parts, control)?;
+            let (conclusion, failing) =
+                conclude::conclude((plan, settings), &checks, &mut totals, reader, parts, control)?;
             if let Some(sink) = sink.take() {
                 split::run(reader, parts, (&failing, &totals.invalid), sink, control)?;
             }
-            return Ok(judgement);
+            return Ok(conclusion);
         }
     })?;
-    Ok(Judgement {
-        format: batch.format,
-        compression: batch.compression,
-        ..judged.unwrap_or_else(Judgement::unreadable)
-    })
+    let (format, compression) = (batch.format, batch.compression);
+    let judgement = match (concluded, settings.memory.feed.as_ref().filter(|feed| feed.partition.is_some())) {
+        (Err(cause), _) => Judgement::unreadable(cause),
+        (Ok(Conclusion { findings, sources, rows, .. }), None) => Judgement::weigh(plan, &sources, findings, rows),
+        (Ok(Conclusion { mut findings, sources, rows, trace }), Some(feed)) => {
+            let mut writing = drift::writing_of(&findings, format, compression);
+            let drift = feed
+                .writing
+                .as_ref()
+                .map(|before| drift::compare((before, &mut writing), plan, (parts, &request), control));
+            let (check, outcome) = drift.transpose()?.unzip();
+            let sources: Vec<_> = sources.into_iter().chain(&check).collect();
+            let result =
+                |(check, outcome)| CheckResult::new(check, outcome, None, sources.len(), plan.dataset.thresholds);
+            findings.checks.extend(check.as_ref().zip(outcome).map(result));
+            findings
+                .notices
+                .extend(feed_rules::resent(feed, rows.total).map(|message| Notice::of_batch("resent", message)));
+            let judgement = Judgement::weigh(plan, &sources, findings, rows);
+            Judgement { trace: Some(Trace { writing, marks: judgement.marks(plan, &sources), ..trace }), ..judgement }
+        }
+    };
+    Ok(Judgement { format, compression, ..judgement })
 }
 
 /// Does `work` again each time that the batch turns out otherwise than was assumed.

@@ -41,19 +41,7 @@ pub fn of(
     control: &Control,
 ) -> Result<Result<Profile, String>, Fault> {
     let scratch = settings.scratch(control);
-    let request = Request {
-        options,
-        declared: Default::default(),
-        expected: Default::default(),
-        named: Default::default(),
-        wants_all: true,
-        conversions: Default::default(),
-        records: false,
-        sees_records: false,
-        limits: settings.limits,
-        block_bytes: settings.block_bytes,
-        scratch: &scratch,
-    };
+    let request = Request { wants_all: true, ..super::request::of_nothing(options, settings, &scratch) };
     let mut batch = Batch::of(parts);
     let profile = settled(&mut batch, &request, |reader| read(reader, control))?;
     Ok(profile.map(|profile| Profile { format: batch.format, ..profile }))

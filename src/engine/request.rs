@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use indexmap::{IndexMap, IndexSet};
 
 use super::Settings;
-use crate::contract::{CellTest, Check, Plan, Rule, ValueKind};
+use crate::contract::{CellTest, Check, Plan, ReadOptions, Rule, ValueKind};
 use crate::input::{Request, Scratch};
 
 pub fn of<'a>(plan: &'a Plan, settings: &Settings, scratch: &'a Scratch) -> Request<'a> {
@@ -37,7 +37,6 @@ pub fn of<'a>(plan: &'a Plan, settings: &Settings, scratch: &'a Scratch) -> Requ
     let conversions: IndexMap<_, _> = conversions.filter(|(_, ways)| *ways != (None, None)).collect();
     named.extend(conversions.keys().filter(|name| !declared.contains_key(*name)));
     Request {
-        options: &plan.dataset.read,
         declared,
         expected: expected_kinds(active().collect()),
         named,
@@ -45,6 +44,21 @@ pub fn of<'a>(plan: &'a Plan, settings: &Settings, scratch: &'a Scratch) -> Requ
         conversions: conversions.into_iter().collect(),
         records: plan.dataset.records,
         sees_records: active().any(|check| check.rule.sees_absence()),
+        ..of_nothing(&plan.dataset.read, settings, scratch)
+    }
+}
+
+/// One that knows and wants no column.
+pub fn of_nothing<'a>(options: &'a ReadOptions, settings: &Settings, scratch: &'a Scratch) -> Request<'a> {
+    Request {
+        options,
+        declared: IndexMap::new(),
+        expected: HashMap::new(),
+        named: IndexSet::new(),
+        wants_all: false,
+        conversions: HashMap::new(),
+        records: false,
+        sees_records: false,
         limits: settings.limits,
         block_bytes: settings.block_bytes,
         scratch,

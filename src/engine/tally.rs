@@ -182,6 +182,10 @@ impl RowSet {
         self.words.get(((row - self.first_row) / 64) as usize).is_some_and(|word| word >> (row % 64) & 1 == 1)
     }
 
+    pub fn to_roaring(&self) -> RoaringTreemap {
+        (self.first_row..self.first_row + 64 * self.words.len() as u64).filter(|row| self.contains(*row)).collect()
+    }
+
     pub fn count(&self) -> u64 {
         self.settled + self.words.iter().map(|word| u64::from(word.count_ones())).sum::<u64>()
     }

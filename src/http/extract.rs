@@ -56,3 +56,11 @@ impl From<PageQuery> for PageRequest {
         Self { limit: query.limit, cursor: query.cursor }
     }
 }
+
+#[derive(Debug, Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub struct ContractPath {
+    /// The contract's name.
+    #[param(example = "trades")]
+    pub name: String,
+}

@@ -8,6 +8,7 @@ mod diffs;
 mod encoded;
 mod exports;
 mod extract;
+mod feeds;
 mod inference;
 mod layers;
 mod lifecycle;
@@ -17,6 +18,7 @@ mod operations;
 mod partitions;
 mod previews;
 mod problem;
+mod references;
 mod replays;
 mod reports;
 mod rows;
@@ -25,6 +27,7 @@ mod trend;
 mod validations;
 mod version_view;
 mod versions;
+mod waivers;
 mod webhooks;
 
 use std::sync::Arc;
@@ -80,6 +83,16 @@ fn api() -> OpenApiRouter<App> {
         .routes(routes!(partitions::get_partition))
         .routes(routes!(partitions::decide))
         .routes(routes!(partitions::list_holds))
+        .routes(routes!(waivers::add_waiver, waivers::list_waivers))
+        .routes(routes!(waivers::approve_waiver))
+        .routes(routes!(waivers::revoke_waiver))
+        .routes(routes!(feeds::list_windows))
+        .routes(routes!(feeds::get_field_history))
+        .routes(routes!(feeds::get_alarms))
+        .routes(routes!(feeds::get_values))
+        .routes(routes!(references::list_references))
+        .routes(routes!(references::put_reference, references::get_reference))
+        .routes(routes!(references::list_reference_versions))
         .routes(routes!(webhooks::add_webhook, webhooks::list_webhooks))
         .routes(routes!(webhooks::get_webhook, webhooks::delete_webhook))
         .routes(routes!(webhooks::list_webhook_deliveries))

@@ -28,6 +28,7 @@ use crate::render::rows::{RowFormat, RowKind};
         (name = "lifecycle", description = "Drafts, deprecation, subscribers and replays"),
         (name = "validations", description = "Judging batches, and their reports"),
         (name = "gate", description = "Whether a partition may be loaded; holds and decisions"),
+        (name = "feeds", description = "References, and what a feed's history tells"),
         (name = "webhooks", description = "Alerts and lineage events"),
         (name = "operations", description = "Health and metrics"),
     ),

@@ -120,7 +120,9 @@ impl From<ServiceError> for Failure {
             ServiceError::AlreadyEnded(_) => (StatusCode::CONFLICT, "validation-ended"),
             ServiceError::NoRows(_) => (StatusCode::CONFLICT, "no-rows"),
             ServiceError::BatchGone => (StatusCode::GONE, "batch-gone"),
-            ServiceError::UnreadableSample(_) => (StatusCode::UNPROCESSABLE_ENTITY, "unreadable-batch"),
+            ServiceError::UnreadableSample(_) | ServiceError::UnusableReference(_) => {
+                (StatusCode::UNPROCESSABLE_ENTITY, "unreadable-batch")
+            }
             ServiceError::NotHeld(_) => (StatusCode::CONFLICT, "not-held"),
             ServiceError::SinkRefused | ServiceError::HostRefused(_) => (StatusCode::FORBIDDEN, "target-not-allowed"),
             ServiceError::KeyReused => (StatusCode::UNPROCESSABLE_ENTITY, "idempotency-key-reused"),
@@ -128,7 +130,7 @@ impl From<ServiceError> for Failure {
             ServiceError::TooLarge { .. } => (StatusCode::PAYLOAD_TOO_LARGE, "too-large"),
             ServiceError::QueueFull(_) => (StatusCode::TOO_MANY_REQUESTS, "queue-full"),
             ServiceError::OutOfTime(_) => (StatusCode::GATEWAY_TIMEOUT, "no-verdict-yet"),
-            ServiceError::Unavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, "unavailable"),
+            ServiceError::Unavailable(_) | ServiceError::Overtaken => (StatusCode::SERVICE_UNAVAILABLE, "unavailable"),
         };
         Problem::new(status, name, detail)
     }

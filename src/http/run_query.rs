@@ -95,6 +95,7 @@ impl RunQuery {
                     on_error,
                     dead_letters: self.dead_letters.clone(),
                 },
+                waived: Vec::new(),
             },
             samples: self.samples,
             as_of: time("as_of", self.as_of.as_deref())?,

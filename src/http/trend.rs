@@ -9,7 +9,6 @@ use utoipa::{IntoParams, ToSchema};
 use super::extract::{Path, Query};
 use super::problem::Answer;
 use super::{App, run_query};
-use crate::report;
 use crate::service::page::PageRequest;
 use crate::service::{Bucket, BucketSize, TrendFilter};
 
@@ -60,8 +59,8 @@ pub async fn get_trend(
     Path(name): Path<String>,
     Query(query): Query<TrendQuery>,
 ) -> Answer<Json<Trend>> {
-    let until = run_query::time("until", query.until.as_deref())?.unwrap_or(report::now() + TimeDelta::days(1));
-    let since = run_query::since(query.since.as_deref())?.unwrap_or(until.min(report::now()) - TimeDelta::days(30));
+    let until = run_query::time("until", query.until.as_deref())?.unwrap_or(service.now() + TimeDelta::days(1));
+    let since = run_query::since(query.since.as_deref())?.unwrap_or(until.min(service.now()) - TimeDelta::days(30));
     let filter = TrendFilter {
         dataset: query.dataset,
         version: query.version,

@@ -1,6 +1,7 @@
 //! Batches on disk and in object stores, and every request that the server sends out.
 
 pub mod batches;
+pub mod cache;
 pub mod download;
 pub mod guard;
 mod objects;

@@ -45,11 +45,18 @@ pub fn text(report: &Report) -> String {
         .dead_letters
         .as_ref()
         .map(|letters| format!("notice: dead letters in {}: {}", letters.location, letters.rows));
+    let waived = summary.waivers.iter().map(|waiver| {
+        format!(
+            "notice: {} is waived by {} until {:?}: {}",
+            waiver.check, waiver.owner, waiver.expires_at, waiver.reason
+        )
+    });
     let warnings = report.warnings.iter().map(|warning| format!("warning: {warning}"));
     let remarks: Vec<_> = notices
         .chain(filtered)
         .chain(weakened)
         .chain(quarantined)
+        .chain(waived)
         .chain(warnings)
         .map(|remark| printable(&remark))
         .collect();

@@ -14,6 +14,9 @@ pub struct Findings {
     /// In contract order, the schema check first.
     pub checks: Vec<CheckResult>,
     pub read_errors: Vec<ReadErrors>,
+    /// The batch's columns.
+    #[schema(example = json!(["trade_id", "price"]))]
+    pub columns: Vec<String>,
     /// Null for a batch with no rows.
     pub scores: Option<super::scores::Scores>,
     /// What Sluice worked out about how the batch is written.
@@ -150,7 +153,7 @@ pub struct ReadErrors {
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 pub struct Notice {
-    /// The `read` option that would pin this reading.
+    /// The `read` option that would pin this reading; or `resent`.
     #[schema(example = "delimiter")]
     pub kind: String,
     pub column: Option<String>,

@@ -4,7 +4,9 @@ mod findings;
 pub mod partition;
 pub mod replay;
 pub mod scores;
+pub mod state;
 mod verdict;
+pub mod window;
 
 use std::fmt;
 
@@ -41,6 +43,9 @@ pub struct Report {
     /// About this answer and not stored, such as that `enforce` let a failed batch through.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+    /// Only from the engine to the store.
+    #[serde(skip)]
+    pub trace: Option<state::Trace>,
 }
 
 /// A validation's outcome and governance metadata, without its checks.
@@ -85,6 +90,10 @@ pub struct Summary {
     /// The ways in which the run was laxer than its contract. With any, it clears no partition.
     #[schema(example = json!([]))]
     pub weakened: Vec<String>,
+    /// Those in force for a check of this run.
+    pub waivers: Vec<state::Waiver>,
+    /// Null for a run that needed no state.
+    pub pinned: Option<state::Pinned>,
     /// Null unless rows were quarantined.
     pub dead_letters: Option<DeadLetters>,
     #[schema(value_type = HashMap<String, serde_json::Value>, example = json!({"job": "nightly-4711"}))]
@@ -258,6 +267,8 @@ impl Summary {
             gate: plan.policy.clone(),
             backdated: dating.is_lt(),
             weakened: plan.laxities(dating),
+            waivers: Vec::new(),
+            pinned: None,
             dead_letters: None,
             context: Context::new(),
             submitted_by,
@@ -275,7 +286,13 @@ impl Summary {
             dataset: Some(self.contract.dataset.clone()),
             tag_filter: self.tag_filter.clone(),
             switches: self.gate.switches_from(None),
+            waived: self.waivers.iter().map(|waiver| waiver.check.clone()).collect(),
         }
+    }
+
+    pub fn feed(&self) -> state::Feed {
+        let line = crate::contract::version::line_of(self.contract.version.as_deref().unwrap_or_default());
+        state::Feed { contract: self.contract.name.clone(), dataset: self.contract.dataset.clone(), line }
     }
 
     /// Whether it is a run of a released version that was no laxer than its contract.
@@ -292,7 +309,7 @@ impl Summary {
             rows: judgement.rows,
             ..self.ended(State::Finished, judgement.reasons, at)
         };
-        Report { findings: judgement.findings, ..summary.into() }
+        Report { findings: judgement.findings, trace: judgement.trace, ..summary.into() }
     }
 
     /// Ends the validation as `errored` or `cancelled`, with no verdict.
@@ -314,7 +331,14 @@ impl Summary {
 
 impl From<Summary> for Report {
     fn from(summary: Summary) -> Self {
-        Self { summary, findings: Findings::default(), beside: Vec::new(), decisions: Vec::new(), warnings: Vec::new() }
+        Self {
+            summary,
+            findings: Findings::default(),
+            beside: Vec::new(),
+            decisions: Vec::new(),
+            warnings: Vec::new(),
+            trace: None,
+        }
     }
 }
 
@@ -353,5 +377,6 @@ display_as_json_name!(
     Status,
     replay::ReplayOutcome,
     partition::PartitionStatus,
-    partition::Action
+    partition::Action,
+    window::WindowStatus
 );

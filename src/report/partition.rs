@@ -132,6 +132,10 @@ impl Delivery {
         self.decisions.iter().find(|decision| decision.effective)
     }
 
+    pub fn is_accepted(&self) -> bool {
+        self.passed_in_full() || self.decision().is_some_and(|decision| decision.action == Action::Release)
+    }
+
     fn is_rejected(&self) -> bool {
         self.decision().is_some_and(|decision| decision.action == Action::Reject)
     }

@@ -1,9 +1,12 @@
 //! From findings to a verdict.
 
-use super::{CheckResult, Compression, Findings, Format, ReadErrors, Rows, Status, Verdict};
-use crate::contract::{Check, Dataset, Level, Plan};
+use indexmap::IndexMap;
 
-/// The part of a report that depends only on the contract, the batch and the `as_of` time.
+use super::state::{Mark, Trace};
+use super::{CheckResult, Compression, Findings, Format, ReadErrors, Rows, Status, Verdict};
+use crate::contract::{Check, Dataset, Level, Plan, Rule};
+
+/// The part of a report that depends only on the contract, the batch, the `as_of` time and the state.
 #[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Judgement {
     pub verdict: Verdict,
@@ -14,6 +17,8 @@ pub struct Judgement {
     pub compression: Option<Compression>,
     pub rows: Rows,
     pub findings: Findings,
+    /// Of a delivery that could be read.
+    pub trace: Option<Trace>,
 }
 
 /// Something that keeps a batch from passing.
@@ -30,6 +35,7 @@ impl Judgement {
             compression: None,
             rows: Rows::default(),
             findings: Findings::default(),
+            trace: None,
         }
     }
 
@@ -67,7 +73,51 @@ impl Judgement {
             compression: None,
             rows,
             findings,
+            trace: None,
         }
+    }
+
+    /// One for each check that was not skipped, and one for the reading of each column. `sources` as for [`Self::weigh`].
+    pub fn marks(&self, plan: &Plan, sources: &[&Check]) -> Vec<Mark> {
+        let (mut marks, is_lenient) = (IndexMap::<String, Mark>::new(), plan.policy.on_error.is_lenient());
+        let mut add = |check: String, columns: Vec<&str>, failed, objection: Option<Objection>| {
+            let columns = columns.into_iter().map(str::to_owned).collect();
+            let mark = marks.entry(check.clone()).or_insert(Mark { check, columns, failed: false, stops: false });
+            mark.failed |= failed;
+            mark.stops |= objection.is_some_and(|(verdict, _)| verdict == Verdict::Failed);
+        };
+        for (check, result) in sources
+            .iter()
+            .zip(&self.findings.checks)
+            .filter(|(_, result)| result.status != Status::Skipped && !result.local)
+        {
+            let columns = check
+                .rule
+                .column()
+                .or(check.column())
+                .filter(|_| matches!(check.rule, Rule::Restatement(_)) || check.rule.named_columns().is_empty());
+            let columns = columns.map_or_else(|| check.rule.named_columns(), |column| vec![column]);
+            add(check.id.clone(), columns, result.status != Status::Passed, check_objection(check, result, is_lenient));
+        }
+        for column in self
+            .findings
+            .scores
+            .iter()
+            .flat_map(|scores| scores.columns.keys())
+            .map(|name| Some(name.as_str()))
+            .chain([None])
+        {
+            add(ReadErrors::id_of(column), column.into_iter().collect(), false, None);
+        }
+        for errors in &self.findings.read_errors {
+            add(
+                errors.id.clone(),
+                errors.column.as_deref().into_iter().collect(),
+                true,
+                read_objection(errors, &plan.dataset, is_lenient),
+            );
+        }
+        marks.into_values().collect()
     }
 }
 

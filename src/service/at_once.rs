@@ -12,7 +12,7 @@ use super::upload::{Content, Upload};
 use crate::contract::gate::OnError;
 use crate::engine::{self, Control};
 use crate::input::Part;
-use crate::report::{self, Report, Summary};
+use crate::report::{Report, Summary};
 use crate::store::Ended;
 
 const PATIENCE: Duration = Duration::from_millis(500);
@@ -47,17 +47,22 @@ impl Service {
     ) -> Option<Judged> {
         let Content::Small { bytes, .. } = &upload.content else { return None };
         // An operator who names a store expects every batch to be there.
-        if self.config.workers == 0 || self.config.store_url.is_some() || wait < PATIENCE {
+        if self.config.workers == 0
+            || self.config.store_url.is_some()
+            || wait < PATIENCE
+            || prepared.plan.needs_memory()
+        {
             return None;
         }
-        let (bytes, summary, settings) = (bytes.clone(), summary.clone(), self.engine_settings(summary.as_of, samples));
+        let (bytes, mut summary, clock) = (bytes.clone(), summary.clone(), self.config.clock.clone());
+        let settings = self.settings_for(&prepared.plan, &mut summary, samples).await.ok()?;
         let part = Part { held: Some(bytes.clone()), ..Part::file("".as_ref(), upload.label) };
         let work = move |control: &Control| {
             if part.is_binary(&settings.scratch(control)) {
                 return Ok(None);
             }
-            let summary = Summary { started_at: Some(report::now()), ..summary };
-            let report = summary.judged(engine::judge(&prepared.plan, &[part], &settings, control)?, report::now());
+            let summary = Summary { started_at: Some(clock.now()), ..summary };
+            let report = summary.judged(engine::judge(&prepared.plan, &[part], &settings, control)?, clock.now());
             // Dead letters must be stored before their report, which is a job's work.
             let has_dead_letters =
                 report.summary.gate.on_error == OnError::Quarantine && report.summary.rows.invalid > 0;

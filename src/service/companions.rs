@@ -61,6 +61,7 @@ impl Service {
         &self,
         companions: &[Companion],
         first: &Summary,
+        waivers: &[crate::report::state::Waiver],
     ) -> Result<Vec<(i64, Summary)>> {
         let has_shadows = companions.iter().any(|companion| companion.is_shadow);
         let is_crowded =
@@ -76,6 +77,7 @@ impl Service {
                 context: first.context.clone(),
                 primary: Some(first.id),
                 shadow: *is_shadow,
+                waivers: super::waivers::touching(waivers, plan, first),
                 ..own
             };
             (version.stored.id, summary)

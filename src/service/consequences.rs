@@ -7,7 +7,7 @@ use crate::contract::lifecycle::Status;
 use crate::contract::version;
 use crate::render::alerts::{Alert, AlertData, BatchNews, EventType, LastGood, lineage, slack};
 use crate::report::partition::Delivery;
-use crate::report::{self, Report, Summary, Verdict};
+use crate::report::{Report, Summary, Verdict};
 use crate::store::Tx;
 use crate::store::webhooks::{Webhook, WebhookFormat};
 
@@ -55,6 +55,7 @@ impl Service {
         if let Some((key, delivery)) = Delivery::of(summary) {
             tx.lock_partition(&key).await?;
             tx.add_delivery(&key, &delivery).await?;
+            self.record_delivery(&mut tx, report, &delivery).await?;
             holds = tx.settle_partition(&key).await?.open_hold() == Some(summary.id);
         }
         let types = event_types(summary, holds);
@@ -69,6 +70,26 @@ impl Service {
         }
         tx.commit().await?;
         self.message_arrived.notify_one();
+        Ok(())
+    }
+
+    async fn record_delivery(
+        &self,
+        tx: &mut Tx,
+        Report { summary, trace, .. }: &Report,
+        delivery: &Delivery,
+    ) -> Result<()> {
+        let Some(trace) = trace else { return Ok(()) };
+        tx.add_trace(summary.id, trace).await?;
+        if summary.weakened.is_empty() {
+            tx.add_marks(summary, &trace.marks).await?;
+        }
+        if delivery.passed_in_full() {
+            let length = tx.add_acceptance(summary, &trace.news, self.now()).await?;
+            if trace.needs_its_turn && summary.pinned.as_ref().and_then(|pinned| pinned.history) != Some(length) {
+                return Err(super::ServiceError::Overtaken);
+            }
+        }
         Ok(())
     }
 
@@ -100,7 +121,7 @@ impl Service {
     /// Writes one message for each listener, under the first of `types` that it wants.
     async fn alert(&self, tx: &mut Tx, listeners: &[Webhook], types: &[EventType], data: &AlertData) -> Result<()> {
         for (webhook, kind) in listeners.iter().filter_map(|webhook| Some((webhook, first_heard(webhook, types)?))) {
-            let alert = Alert { kind, timestamp: report::now(), data: data.clone() };
+            let alert = Alert { kind, timestamp: self.now(), data: data.clone() };
             let body =
                 if webhook.format == WebhookFormat::Slack { slack::message(&alert) } else { serde_json::json!(alert) };
             tx.add_message(webhook.id, &kind.to_string(), data.batch.as_ref().map(|batch| batch.validation), &body)

@@ -35,6 +35,10 @@ pub enum ServiceError {
     BatchGone,
     #[error("the sample is unreadable: {0}")]
     UnreadableSample(String),
+    #[error("the table cannot be a reference: {0}")]
+    UnusableReference(String),
+    #[error("another delivery was accepted meanwhile; try again")]
+    Overtaken,
     #[error("the batch cannot be decided on: {0}")]
     NotHeld(String),
     #[error("the place for dead letters is not under a prefix in SLUICE_SINKS")]

@@ -47,7 +47,8 @@ enum Answer {
 
 fn needs_isolation(parts: &[Part], settings: &Settings, control: &Control) -> bool {
     // A part of another format than the first is refused before it is decoded.
-    parts.first().is_some_and(|first| first.is_binary(&settings.scratch(control)))
+    let references = settings.memory.references.iter().filter_map(|(_, table)| table.as_ref().ok()?.parts.first());
+    parts.first().into_iter().chain(references).any(|first| first.is_binary(&settings.scratch(control)))
 }
 
 /// The `exports` are written whatever the verdict. Those of an unreadable batch hold no rows.

@@ -12,7 +12,7 @@ use crate::engine::{self, Control, Fault, Settings, profile};
 use crate::input::Part;
 use crate::limits::Limits;
 use crate::render::draft::Draft;
-use crate::report::{self, Judgement, Status};
+use crate::report::{Judgement, Status};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Inference {
@@ -77,7 +77,7 @@ fn amend(draft: &mut Draft, plan: &Plan, judgement: &Judgement) -> bool {
 
 impl Service {
     pub async fn infer(&self, inference: Inference, upload: Upload) -> super::Result<String> {
-        let (upload, settings) = (self.spooled(upload).await?, self.engine_settings(report::now(), 0));
+        let (upload, settings) = (self.spooled(upload).await?, self.engine_settings(self.now(), 0));
         let drafted =
             self.run_unqueued(move |control| execution::infer(inference, &upload.parts(), &settings, control));
         drafted.await?.map_err(ServiceError::UnreadableSample)

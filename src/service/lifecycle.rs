@@ -56,7 +56,7 @@ impl Service {
         let mut event = Event {
             sunset: change.sunset,
             reason: change.reason.clone(),
-            ..Event::now(change.action(), caller, line.clone())
+            ..Event::at(self.now(), change.action(), caller, line.clone())
         };
         for key in named {
             let refusal = || {

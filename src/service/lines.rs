@@ -91,7 +91,7 @@ impl Service {
                 no_such_line(name, line)
             });
         }
-        let event = event(Action::Subscribed, line, consumer, caller);
+        let event = event(self.now(), Action::Subscribed, line, consumer, caller);
         let known = lock.subscribers(line).await?.into_iter().find(|known| known.consumer == consumer);
         let new = || Subscription {
             consumer: consumer.to_owned(),
@@ -113,7 +113,7 @@ impl Service {
     pub async fn unsubscribe(&self, name: &str, line: &str, consumer: &str, caller: &str) -> Result<Subscription> {
         let (mut lock, subscription) = self.locked_subscription(name, line, consumer).await?;
         lock.delete_subscription(&subscription).await?;
-        lock.commit(&event(Action::Unsubscribed, line, consumer, caller)).await?;
+        lock.commit(&event(self.now(), Action::Unsubscribed, line, consumer, caller)).await?;
         Ok(subscription)
     }
 
@@ -121,7 +121,7 @@ impl Service {
     pub async fn agree(&self, name: &str, line: &str, consumer: &str, caller: &str) -> Result<Subscription> {
         let (mut lock, mut subscription) = self.locked_subscription(name, line, consumer).await?;
         if subscription.agreed_at.is_none() {
-            let event = event(Action::Agreed, line, consumer, caller);
+            let event = event(self.now(), Action::Agreed, line, consumer, caller);
             (subscription.agreed_at, subscription.agreed_by) = (Some(event.at), Some(caller.to_owned()));
             lock.put_subscription(&subscription).await?;
             lock.commit(&event).await?;
@@ -144,8 +144,8 @@ impl Service {
     }
 }
 
-fn event(action: Action, line: &str, consumer: &str, caller: &str) -> Event {
-    Event { consumer: Some(consumer.to_owned()), ..Event::now(action, caller, line.to_owned()) }
+fn event(at: chrono::DateTime<chrono::Utc>, action: Action, line: &str, consumer: &str, caller: &str) -> Event {
+    Event { consumer: Some(consumer.to_owned()), ..Event::at(at, action, caller, line.to_owned()) }
 }
 
 fn no_such_line(name: &str, line: &str) -> ServiceError {

@@ -1,6 +1,8 @@
 //! The use cases, free of HTTP.
 
 mod at_once;
+pub mod check_history;
+mod clock;
 mod companions;
 mod consequences;
 mod dead_letters;
@@ -16,8 +18,11 @@ pub mod page;
 pub mod partitions;
 mod pool;
 mod previews;
+mod recall;
+pub mod references;
 pub mod registration;
 pub mod registry;
+pub mod remembering;
 mod replaying;
 mod replays;
 mod reports;
@@ -25,7 +30,9 @@ mod rows;
 pub mod run;
 mod submission;
 mod upload;
+pub mod waivers;
 pub mod webhooks;
+mod windows;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -35,6 +42,7 @@ use tokio::sync::{Notify, broadcast};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
+pub use clock::Clock;
 pub use error::ServiceError;
 pub use pool::{Pool, Slot};
 pub use submission::{Admission, BatchRef, Submission, Submitted};
@@ -46,6 +54,7 @@ pub use crate::store::trend::{Bucket, BucketSize, TrendFilter};
 use crate::limits::Limits;
 use crate::outbound::Credentials;
 use crate::outbound::batches::BatchStore;
+use crate::outbound::cache::Cache;
 use crate::outbound::sources::Sources;
 use crate::outbound::spool::Spool;
 use crate::outbound::webhooks::Courier;
@@ -57,6 +66,7 @@ pub type Result<T> = std::result::Result<T, ServiceError>;
 /// Not `Debug`, since the URLs may hold passwords.
 #[derive(Clone)]
 pub struct Config {
+    pub clock: Clock,
     pub data_folder: PathBuf,
     pub database_url: Option<String>,
     pub database_connections: u32,
@@ -85,6 +95,9 @@ pub struct Service {
     sinks: Sources,
     pub batches: BatchStore,
     dead_letters: BatchStore,
+    references: BatchStore,
+    remembered: BatchStore,
+    pub cache: Cache,
     pub courier: Courier,
     pub spool: Spool,
     pub pool: Pool,
@@ -126,6 +139,9 @@ impl Service {
             sinks,
             courier,
             dead_letters: batches.below("dead-letters")?,
+            references: batches.below("references")?,
+            remembered: batches.below("remembered")?,
+            cache: Cache::open(folder)?,
             batches,
             spool,
             pool: Pool::new(config.workers.max(1), config.queue_length as usize),
@@ -139,6 +155,10 @@ impl Service {
             config,
         };
         Ok((service, DatabaseGuard(private)))
+    }
+
+    pub fn now(&self) -> chrono::DateTime<chrono::Utc> {
+        self.config.clock.now()
     }
 
     /// Whether requests can be served: the database answers, and no shutdown has begun.

@@ -8,11 +8,18 @@ use uuid::Uuid;
 pub use crate::store::partitions::Hold;
 
 use super::page::{Page, PageRequest};
+use super::waivers::reason_problem;
 use super::{Result, Service, ServiceError, require_storable};
+use crate::contract::gate::Gate;
 use crate::contract::{label_problem, version};
 use crate::render::alerts::{AlertData, EventType};
-use crate::report;
+use crate::report::Report;
 use crate::report::partition::{Action, Decision, Delivery, Partition, PartitionKey};
+use crate::report::state::{Feed, News};
+
+fn not_held(why: &str) -> ServiceError {
+    ServiceError::NotHeld(why.to_owned())
+}
 
 impl Service {
     /// By default, the only dataset and the latest line.
@@ -26,10 +33,20 @@ impl Service {
         if let Some(problem) = label_problem(&partition) {
             return Err(ServiceError::Invalid(format!("the partition {problem}")));
         }
+        let (Feed { contract, dataset, line }, found) = self.feed(name, dataset, wanted).await?;
+        Ok((PartitionKey { contract, dataset, line, partition }, found))
+    }
+
+    pub(super) async fn feed(
+        &self,
+        name: &str,
+        dataset: Option<&str>,
+        wanted: Option<&str>,
+    ) -> Result<(Feed, super::registry::FoundVersion)> {
         let found = self.find_version(name, wanted.unwrap_or(version::LATEST)).await?;
         let (dataset, line) =
             (found.stored.contract.dataset(dataset)?.name.clone(), version::line_of(&found.stored.summary.version));
-        Ok((PartitionKey { contract: name.to_owned(), dataset, line, partition }, found))
+        Ok((Feed { contract: name.to_owned(), dataset, line }, found))
     }
 
     /// As soon as it may be loaded, or as it stands when `wait` is over.
@@ -40,7 +57,7 @@ impl Service {
         wait: Duration,
     ) -> Result<Partition> {
         require_storable(&[as_of], &[])?;
-        let wait = if as_of.is_some_and(|moment| moment <= report::now()) { Duration::ZERO } else { wait };
+        let wait = if as_of.is_some_and(|moment| moment <= self.now()) { Duration::ZERO } else { wait };
         self.await_end(
             &[],
             wait,
@@ -65,43 +82,66 @@ impl Service {
         false_alarm: bool,
         caller: &str,
     ) -> Result<(Decision, Partition)> {
-        let problem = match reason.trim().chars().count() {
-            0 => Some("a decision needs a `reason`"),
-            2001.. => Some("the `reason` is longer than 2000 characters"),
-            _ => (false_alarm && action == Action::Reject)
-                .then_some("a false alarm means that the batch is right, so it goes with `release`"),
-        };
+        let is_odd = false_alarm && action == Action::Reject;
+        let problem = reason_problem(&reason)
+            .or(is_odd.then_some("a false alarm means that the batch is right, so it goes with `release`"));
         problem.map_or(Ok(()), |problem| Err(ServiceError::Invalid(problem.to_owned())))?;
         let report = self.report(id).await?;
-        let refuse = |why: &str| ServiceError::NotHeld(why.to_owned());
         let (key, delivery) = Delivery::of(&report.summary)
-            .ok_or_else(|| refuse("it names no partition, is a draft's, or has no verdict"))?;
-        let needs_second =
-            self.find_version(&key.contract, &delivery.version).await?.stored.contract.gate.second_approver;
+            .ok_or_else(|| not_held("it names no partition, is a draft's, or has no verdict"))?;
+        let contract = self.find_version(&key.contract, &delivery.version).await?.stored.contract.clone();
+        let (decided_by, decided_at) = (caller.to_owned(), self.now());
+        let decision =
+            Decision { validation: id, action, reason, false_alarm, effective: false, decided_by, decided_at };
 
+        // Outside the transaction, since it can take as long as a validation.
+        let delivery = Delivery { decisions: report.decisions.clone(), ..delivery };
+        let standing = self.database.partition(&key, None).await?;
+        let will_release =
+            standing.admits(&delivery, action, caller, contract.gate.second_approver).map_err(not_held)?
+                && action == Action::Release;
+        let news = if will_release { Some(self.news_of_release(&report, &contract).await?) } else { None };
+        let decided = self.record_decision(decision, (&report, &key, &contract.gate), news.as_ref()).await;
+        if let (Err(ServiceError::Overtaken | ServiceError::NotHeld(_)), Some((news, _))) = (&decided, news.flatten()) {
+            self.discard_news(&news).await?;
+        }
+        decided
+    }
+
+    /// `news` is there if the decision was expected to release the batch.
+    async fn record_decision(
+        &self,
+        mut decision: Decision,
+        (report, key, gate): (&Report, &PartitionKey, &Gate),
+        news: Option<&Option<(Vec<News>, u64)>>,
+    ) -> Result<(Decision, Partition)> {
         let mut tx = self.database.begin().await?;
-        let deliveries = tx.lock_partition(&key).await?;
-        let delivery = deliveries.iter().find(|known| known.validation == id).cloned().unwrap_or(delivery);
-        let effective =
-            Partition::of(key.clone(), deliveries).admits(&delivery, action, caller, needs_second).map_err(refuse)?;
-        let decision = Decision {
-            validation: id,
-            action,
-            reason,
-            false_alarm,
-            effective,
-            decided_by: caller.to_owned(),
-            decided_at: report::now(),
-        };
+        let deliveries = tx.lock_partition(key).await?;
+        let delivery = deliveries.iter().find(|known| known.validation == decision.validation).cloned();
+        let (delivery, standing) =
+            (delivery.ok_or_else(|| not_held("it is no delivery"))?, Partition::of(key.clone(), deliveries));
+        decision.effective = standing
+            .admits(&delivery, decision.action, &decision.decided_by, gate.second_approver)
+            .map_err(not_held)?;
+        decision.decided_at = self.now();
         tx.add_decision(&decision).await?;
-        let partition = tx.settle_partition(&key).await?;
-        if effective && action == Action::Release {
-            let data = AlertData { decision: Some(decision.clone()), ..self.news_of(&mut tx, &report).await? };
+        let partition = tx.settle_partition(key).await?;
+        if decision.effective && decision.action == Action::Release {
+            let (news, length) =
+                news.ok_or(ServiceError::Overtaken)?.as_ref().map(|(news, length)| (&news[..], *length)).unzip();
+            let before = tx.add_acceptance(&report.summary, news.unwrap_or_default(), decision.decided_at).await?;
+            if length.is_some_and(|length| length != before) {
+                return Err(ServiceError::Overtaken);
+            }
+            let data = AlertData { decision: Some(decision.clone()), ..self.news_of(&mut tx, report).await? };
             self.tell(&mut tx, EventType::Released, &data).await?;
+            if let Some(budget) = gate.false_alarm_budget.filter(|_| decision.false_alarm) {
+                self.tell_of_false_alarm(&mut tx, &report.summary, budget).await?;
+            }
         }
         tx.commit().await?;
         self.message_arrived.notify_one();
-        tracing::info!(validation = %id, ?action, effective, "a held batch was decided on");
+        tracing::info!(validation = %decision.validation, action = %decision.action, decision.effective, "a held batch was decided on");
         Ok((decision, partition))
     }
 }

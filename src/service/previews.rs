@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::registration::Text;
 use super::run::RunOptions;
 use super::{Result, Service, ServiceError, Upload, execution};
-use crate::report::{self, Report, Summary};
+use crate::report::{Report, Summary};
 
 impl Service {
     pub async fn preview(
@@ -19,13 +19,19 @@ impl Service {
         let contract = Arc::new(ServiceError::unless_clean("contract", self.lint(text).await?)?.0);
         self.check_options(&options, &contract)?;
         let prepared = self.prepare(contract, steps, options.scope.clone()).await?;
-        let summary = options.summary(&prepared.plan, upload.info(), caller);
-        let settings = self.engine_settings(summary.as_of, options.samples(&prepared.plan, &self.config.limits));
+        let (plan, clock) = (&prepared.plan, self.config.clock.clone());
+        let mut summary = options.summary(plan, upload.info(), caller, clock.now());
+        // A version that is not registered sees the history of its line, or else of the latest.
+        let (own, latest) =
+            (summary.feed(), self.feed_if_known(&plan.contract.name, Some(&plan.dataset.name), None).await?);
+        let is_known = self.feed_if_known(&own.contract, Some(&own.dataset), Some(&own.line)).await?.is_some();
+        let recalled = self.recall(plan, &summary, &latest.filter(|_| !is_known).unwrap_or(own), None).await?;
+        let settings = self.pin(recalled, &mut summary, options.samples(plan, &self.config.limits));
 
         let upload = self.spooled(upload).await?;
         let work = move |control: &_| {
-            let summary = Summary { started_at: Some(report::now()), ..summary };
-            Ok(summary.judged(execution::judge(&prepared, &upload.parts(), &[], &settings, control)?, report::now()))
+            let summary = Summary { started_at: Some(clock.now()), ..summary };
+            Ok(summary.judged(execution::judge(&prepared, &upload.parts(), &[], &settings, control)?, clock.now()))
         };
         self.run_unqueued(work).await
     }

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use chrono::{DateTime, Utc};
+
 use bytes::Bytes;
 
 use super::registry::{VersionInfo, VersionSummary};
@@ -10,7 +12,7 @@ use crate::contract::diff::{self, Diff};
 use crate::contract::lifecycle::{Standing, Status, VersionKey, Versions};
 use crate::contract::{Contract, Diagnostic, Dialect, version};
 use crate::dialect::{self, Identity, Linted};
-use crate::report;
+
 use crate::store::contracts::ContractLock;
 use crate::store::lifecycle::{Action, Event};
 
@@ -109,8 +111,8 @@ impl Service {
         let labels: Vec<_> = keys.iter().map(|key| key.version.as_str()).collect();
         let number = contract.version.clone().unwrap_or_else(|| version::next_number(&labels));
         let version = VersionInfo {
-            standing: first_standing(&contract, &keys, options)?,
-            summary: summary(&contract, number.clone(), caller),
+            standing: first_standing(&contract, &keys, options, self.now())?,
+            summary: summary(&contract, number.clone(), caller, self.now()),
         };
         let contract = Arc::new(Contract { version: Some(number.clone()), ..contract });
         let diff = ServiceError::unless_allowed(self.diff_to_predecessor(&mut lock, &keys, contract.clone()).await?)?;
@@ -122,7 +124,7 @@ impl Service {
             }
             lock.commit(&Event {
                 versions: vec![number.clone()],
-                ..Event::now(Action::Registered, caller, version::line_of(&number))
+                ..Event::at(self.now(), Action::Registered, caller, version::line_of(&number))
             })
             .await?;
             tracing::info!(contract = contract.name, version = number, "registered a contract version");
@@ -131,7 +133,12 @@ impl Service {
     }
 }
 
-fn first_standing(contract: &Contract, earlier: &[VersionKey], options: RegistrationOptions) -> Result<Standing> {
+fn first_standing(
+    contract: &Contract,
+    earlier: &[VersionKey],
+    options: RegistrationOptions,
+    now: DateTime<Utc>,
+) -> Result<Standing> {
     // In other formats the status is often a mere label, so it never leaves a contract without a version that runs.
     let is_meant =
         matches!(contract.dialect, Dialect::Native | Dialect::Expectations) || !Versions(earlier).heads().is_empty();
@@ -139,13 +146,13 @@ fn first_standing(contract: &Contract, earlier: &[VersionKey], options: Registra
         if options.shadow || contract.versioning.is_draft && is_meant { Status::Draft } else { Status::Active };
     match (options.status.unwrap_or(stated), options.shadow) {
         (Status::Draft, shadow) => Ok(Standing { shadow, ..Standing::DRAFT }),
-        (Status::Active, false) => Ok(Standing::active_since(report::now())),
+        (Status::Active, false) => Ok(Standing::active_since(now)),
         (Status::Active, true) => Err(ServiceError::Invalid("only a draft runs in shadow".to_owned())),
         _ => Err(ServiceError::Invalid("a version is registered as `draft` or `active`".to_owned())),
     }
 }
 
-fn summary(contract: &Contract, version: String, caller: &str) -> VersionSummary {
+fn summary(contract: &Contract, version: String, caller: &str, registered_at: DateTime<Utc>) -> VersionSummary {
     VersionSummary {
         name: contract.name.clone(),
         version,
@@ -156,6 +163,6 @@ fn summary(contract: &Contract, version: String, caller: &str) -> VersionSummary
         consumers: contract.consumers.clone(),
         description: contract.description.clone(),
         registered_by: caller.to_owned(),
-        registered_at: report::now(),
+        registered_at,
     }
 }

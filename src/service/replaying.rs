@@ -25,7 +25,7 @@ impl Service {
         Ok(off_thread(read).await??)
     }
 
-    /// At the batch's original time, and with its run's own options. An error is one that may pass.
+    /// At the batch's original time, and with its run's own options and state. An error is one that may pass.
     pub async fn replay_batch(&self, candidate: &Arc<Contract>, original: &Report) -> Result<ReplayedBatch> {
         let unavailable = |reason: String| Ok(ReplayedBatch::unavailable(&original.summary, reason));
         let (batch, kept) = match self.batch_as_it_was(&original.summary).await? {
@@ -42,7 +42,8 @@ impl Service {
             }
             Err(other) => return Err(other),
         };
-        let (settings, limit) = (self.engine_settings(original.summary.as_of, 0), self.config.time_limit);
+        let (settings, limit) =
+            (self.settings_as_then(&prepared.plan, &original.summary).await?, self.config.time_limit);
         let work =
             move |control: &_| execution::judge(&prepared, &kept.contents.parts(batch.path()), &[], &settings, control);
         let slot = self.pool.slot().await;

@@ -9,8 +9,8 @@ use super::page::{Page, PageRequest};
 use super::registration::Text;
 use super::registry::resolve;
 use super::{Result, Service, ServiceError};
+use crate::report::State;
 use crate::report::replay::{Candidate, Replay, ReplayOutcome, ReplayRequest, ReplayedBatch};
-use crate::report::{self, State};
 
 const DEFAULT_SPAN: TimeDelta = TimeDelta::days(30);
 
@@ -30,7 +30,7 @@ impl Service {
     ) -> Result<Uuid> {
         let keys = self.known_versions(name).await?;
         version.iter().try_for_each(|wanted| resolve(name, &keys, wanted).map(drop))?;
-        let now = report::now();
+        let now = self.now();
         let since = since.unwrap_or(now - DEFAULT_SPAN);
         if since > now || since.year() < 1 {
             return Err(ServiceError::Invalid("`since` must lie between the year 1 and now".to_owned()));

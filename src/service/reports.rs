@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::page::{Page, PageRequest};
 use super::{Bucket, BucketSize, Filter, Result, Service, ServiceError, TrendFilter, require_storable};
-use crate::report::{self, Report, State, Summary};
+use crate::report::{Report, State, Summary};
 
 /// How soon a waiting request learns of a report that another replica stored.
 const POLL: Duration = Duration::from_millis(250);
@@ -81,25 +81,25 @@ impl Service {
         // Its companions first, since they would start once it has gone.
         let open = beside.into_iter().filter(|_| !summary.state.is_final()).chain([summary.clone()]);
         for summary in open.filter(|summary| !summary.state.is_final()).collect::<Vec<_>>() {
-            self.end(&summary.abandoned(State::Cancelled, format!("cancelled by {caller}"), report::now()), None)
-                .await?;
+            self.end(&summary.abandoned(State::Cancelled, format!("cancelled by {caller}"), self.now()), None).await?;
         }
         Some(self.report(id).await?)
             .filter(|report| report.summary.state == State::Cancelled)
             .ok_or(ServiceError::AlreadyEnded("validation"))
     }
 
-    /// Stores a final report, unless the validation has ended otherwise or `claim` has lapsed.
-    pub async fn end(&self, report: &Report, claim: Option<i32>) -> Result<()> {
+    /// Stores a final report, unless the validation has ended otherwise or `claim` has lapsed. Says whether it did.
+    pub async fn end(&self, report: &Report, claim: Option<i32>) -> Result<bool> {
         let (consequences, mut tx) = (self.consequences_of(&report.summary).await?, self.database.begin().await?);
-        if tx.end_validation(report, claim).await? {
+        let is_stored = tx.end_validation(report, claim).await?;
+        if is_stored {
             match consequences {
                 Some(consequences) => self.commit_with(tx, report, consequences).await?,
                 None => tx.commit().await?,
             }
             self.announce(&report.summary);
         }
-        Ok(())
+        Ok(is_stored)
     }
 
     pub(super) fn announce(&self, summary: &Summary) {

@@ -38,7 +38,7 @@ impl Service {
         let file = NamedTempFile::new_in(self.spool.folder()).map_err(anyhow::Error::from)?;
         let (exports, settings) = (
             [Export { path: file.path().to_owned(), selection, postmark: None }],
-            self.engine_settings(summary.as_of, 0),
+            self.settings_as_then(&prepared.plan, summary).await?,
         );
         // The file goes with the work, so that it is not made anew after a caller who hung up has deleted it.
         let work = move |control: &_| match execution::judge(

@@ -10,7 +10,7 @@ use crate::contract::{Contract, Plan, Scope, iso8601, label_problem};
 use crate::dialect;
 use crate::engine::{Control, Fault, Settings};
 use crate::limits::Limits;
-use crate::report::{self, BatchInfo, Context, DEFAULT_SAMPLES, Summary};
+use crate::report::{BatchInfo, Context, DEFAULT_SAMPLES, Summary};
 
 /// A caller's choices for one run.
 #[derive(Debug, Clone, Default, Serialize)]
@@ -40,8 +40,8 @@ impl RunOptions {
         Err(ServiceError::Invalid(problem))
     }
 
-    pub fn summary(&self, plan: &Plan, batch: BatchInfo, caller: &str) -> Summary {
-        let (batch, now) = (BatchInfo { partition: self.partition.clone(), ..batch }, report::now());
+    pub fn summary(&self, plan: &Plan, batch: BatchInfo, caller: &str, now: DateTime<Utc>) -> Summary {
+        let batch = BatchInfo { partition: self.partition.clone(), ..batch };
         Summary {
             context: self.context.clone(),
             ..Summary::queued(plan, batch, caller.to_owned(), now, self.as_of.unwrap_or(now))

@@ -10,9 +10,10 @@ use super::companions::Companion;
 use super::registry::FoundVersion;
 use super::run::RunOptions;
 use super::upload::{SMALL_BYTES, Upload, cannot_keep};
-use super::{Result, Service, ServiceError};
-use crate::contract::digest_of;
+use super::{Result, Service, ServiceError, waivers};
+use crate::contract::{digest_of, label_problem};
 use crate::outbound::batches::Contents;
+use crate::report::state::Waiver;
 use crate::report::{BatchInfo, Report, Summary, Via};
 use crate::store::jobs::{BatchPlace, Instructions};
 use crate::store::kept_batches::KeptBatch;
@@ -39,6 +40,7 @@ pub struct Admission {
     submission: Submission,
     pub version: FoundVersion,
     companions: Vec<Companion>,
+    waivers: Vec<Waiver>,
     /// Whether the queue had room for it.
     has_place: bool,
 }
@@ -64,13 +66,16 @@ enum Taken {
 impl Service {
     /// Refuses what it can before the caller has sent gigabytes. `length` is the body's, if it is stated.
     pub async fn admit(&self, submission: Submission, length: Option<u64>) -> Result<Admission> {
-        let (version, companions) = self.versions_for(&submission).await?;
+        let name = if label_problem(&submission.contract).is_none() { &submission.contract } else { "" };
+        let (versions, waivers) =
+            tokio::join!(self.versions_for(&submission), self.database.unended_waivers(name, self.now()));
+        let ((version, companions), waivers) = (versions?, waivers?);
         self.check_options(&submission.options, &version.stored.contract)?;
         let has_place = length.is_none_or(|length| length > SMALL_BYTES as u64);
         if has_place {
             self.require_place(&submission).await?;
         }
-        Ok(Admission { submission, version, companions, has_place })
+        Ok(Admission { submission, version, companions, waivers, has_place })
     }
 
     /// A repeated request adds nothing to the queue.
@@ -101,8 +106,13 @@ impl Service {
     }
 
     async fn take(&self, admission: Admission, batch: BatchRef, steps: Option<String>) -> Result<Taken> {
-        let Admission { submission, version: FoundVersion { stored: version, standing }, companions, has_place } =
-            admission;
+        let Admission {
+            submission,
+            version: FoundVersion { stored: version, standing },
+            companions,
+            mut waivers,
+            has_place,
+        } = admission;
         let key = submission.idempotency_key.clone();
         let idempotency =
             key.map(|key| Idempotency { key, fingerprint: fingerprint(&submission, &batch, steps.as_deref()) });
@@ -111,7 +121,7 @@ impl Service {
             return Ok(replay);
         }
         let options = &submission.options;
-        let prepared = self.prepare(version.contract.clone(), steps.clone(), options.scope.clone()).await?;
+        let mut prepared = self.prepare(version.contract.clone(), steps.clone(), options.scope.clone()).await?;
         let samples = options.samples(&prepared.plan, &self.config.limits);
         let info = match &batch {
             BatchRef::Upload(upload) => upload.info(),
@@ -121,8 +131,14 @@ impl Service {
                 BatchInfo { source: allowed.public(), via, ..BatchInfo::default() }
             }
         };
-        let mut summary = options.summary(&prepared.plan, info, &submission.caller);
-        let companions = self.companion_runs(&companions, &summary).await?;
+        let mut summary = options.summary(&prepared.plan, info, &submission.caller, self.now());
+        // An upload can take a while.
+        waivers.retain(|waiver| waiver.expires_at > summary.submitted_at);
+        summary.waivers = waivers::touching(&waivers, &prepared.plan, &summary);
+        if !summary.waivers.is_empty() {
+            prepared = self.prepare(version.contract.clone(), steps.clone(), summary.scope()).await?;
+        }
+        let companions = self.companion_runs(&companions, &summary, &waivers).await?;
         (summary.version_status, summary.companions) =
             (Some(standing.status), companions.iter().map(|(_, other)| other.id).collect());
 

@@ -12,7 +12,6 @@ use super::{Result, Service, ServiceError};
 use crate::contract::label_problem;
 use crate::outbound::webhooks::{self, Address};
 use crate::render::alerts::EventType;
-use crate::report;
 
 /// Not `Debug`, since it holds secrets.
 #[derive(Deserialize, ToSchema)]
@@ -74,7 +73,7 @@ impl Service {
             owner: new.owner,
             events: new.events.unwrap_or_else(|| if is_lineage { Vec::new() } else { EventType::ALL.into() }),
             created_by: caller.to_owned(),
-            created_at: report::now(),
+            created_at: self.now(),
             disabled_at: None,
         };
         let address = Address {

@@ -57,8 +57,8 @@ pub struct Event {
 }
 
 impl Event {
-    pub fn now(action: Action, by: &str, line: String) -> Self {
-        let (at, by) = (crate::report::now(), by.to_owned());
+    pub fn at(at: DateTime<Utc>, action: Action, by: &str, line: String) -> Self {
+        let by = by.to_owned();
         Self {
             action,
             at,

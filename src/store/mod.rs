@@ -1,5 +1,6 @@
 //! All of Sluice's SQL.
 
+pub mod acceptances;
 pub mod contracts;
 mod ended;
 mod gather;
@@ -7,13 +8,17 @@ pub mod history;
 pub mod jobs;
 pub mod kept_batches;
 pub mod lifecycle;
+pub mod marks;
 pub mod messages;
 pub mod partitions;
 pub mod private;
+pub mod references;
 pub mod replays;
 pub mod trend;
 pub mod validations;
+pub mod waivers;
 pub mod webhooks;
+pub mod windows;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -60,12 +65,20 @@ pub struct Database {
     version_keys: Gather<String, Arc<[crate::contract::lifecycle::VersionKey]>>,
     ended: Gather<ended::Ended, bool>,
     listeners: Gather<webhooks::Audience, Arc<[webhooks::Webhook]>>,
+    waivers: Gather<(String, chrono::DateTime<chrono::Utc>), Vec<crate::report::state::Waiver>>,
 }
 
 /// Nothing that is done through it takes effect until it is committed.
 pub struct Tx(sqlx::Transaction<'static, sqlx::Postgres>);
 
 impl Tx {
+    /// Those who lock the same `name` take turns, until their transactions end.
+    async fn lock(&mut self, name: &impl Serialize) -> Result<()> {
+        let lock = sqlx::query("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))");
+        lock.bind(serde_json::json!(name).to_string()).execute(&mut *self.0).await?;
+        Ok(())
+    }
+
     pub async fn commit(self) -> Result<()> {
         Ok(self.0.commit().await?)
     }
@@ -88,7 +101,7 @@ impl Database {
             .await
             .context("cannot connect to PostgreSQL")?;
         sqlx::migrate!().run(&pool).await.context("cannot migrate the database")?;
-        let (for_keys, for_ended, for_listeners) = (pool.clone(), pool.clone(), pool.clone());
+        let [for_keys, for_ended, for_listeners, for_waivers] = [(); 4].map(|()| pool.clone());
         Ok(Self {
             pool,
             version_keys: Gather::start(move |names| contracts::version_keys_of_all(for_keys.clone(), names)),
@@ -96,6 +109,7 @@ impl Database {
                 let pool = for_ended.clone();
                 async move { ended::insert_all(&pool, &rows).await }
             }),
+            waivers: Gather::start(move |asks| waivers::unended(for_waivers.clone(), asks)),
             listeners: Gather::start(move |audiences| webhooks::listening_to_all(for_listeners.clone(), audiences)),
         })
     }

@@ -18,7 +18,7 @@ pub struct Hold {
     pub delivery: Delivery,
 }
 
-fn with_decisions((delivery, decisions): (Vec<u8>, Vec<Vec<u8>>)) -> Result<Delivery> {
+pub(super) fn with_decisions((delivery, decisions): (Vec<u8>, Vec<Vec<u8>>)) -> Result<Delivery> {
     Ok(Delivery {
         decisions: decisions.iter().map(|decision| from_bytes(decision)).collect::<Result<_>>()?,
         ..from_bytes(&delivery)?
@@ -82,8 +82,7 @@ impl Database {
 impl Tx {
     /// Changes to one partition take turns from here on. Returns its deliveries, newest first.
     pub async fn lock_partition(&mut self, key: &PartitionKey) -> Result<Vec<Delivery>> {
-        let lock = sqlx::query("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))");
-        lock.bind(serde_json::json!(key).to_string()).execute(&mut *self.0).await?;
+        self.lock(key).await?;
         deliveries_of(&mut *self.0, key, None).await
     }
 
@@ -108,13 +107,13 @@ impl Tx {
 
     pub async fn add_decision(&mut self, decision: &Decision) -> Result<()> {
         let query = sqlx::query(
-            "INSERT INTO decisions (validation_id, decided_at, releases, decision) VALUES ($1, $2, $3, $4)",
+            "INSERT INTO decisions (validation_id, decided_at, releases, false_alarm, decision) VALUES ($1, $2, $3, $4, $5)",
         );
         let query = query
             .bind(decision.validation)
             .bind(decision.decided_at)
             .bind(decision.effective && decision.action == Action::Release);
-        query.bind(to_bytes(decision)?).execute(&mut *self.0).await?;
+        query.bind(decision.false_alarm).bind(to_bytes(decision)?).execute(&mut *self.0).await?;
         Ok(())
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempDir};
 use tokio::time::sleep;
 
 use super::{MOST_ATTEMPTS, hold_lease};
@@ -12,7 +12,8 @@ use crate::engine::Control;
 use crate::outbound::batches::{Contents, LocalBatch};
 use crate::outbound::download::FetchError;
 use crate::render::rows::Export;
-use crate::report::{self, Judgement, Report, State, Summary};
+use crate::report::partition::Delivery;
+use crate::report::{Judgement, Report, State, Summary};
 use crate::service::{Service, ServiceError, Slot, execution};
 use crate::store::jobs::{BatchPlace, Job};
 use crate::store::kept_batches::KeptBatch;
@@ -34,7 +35,7 @@ pub async fn see_through(service: Arc<Service>, job: Job, slot: Slot) {
     let ending = tokio::select! {
         ending = work(&service, &job, slot, control.clone()) => ending,
         () = hold_lease(&service, || service.database.renew_lease(job.lease, service.config.lease, control.progress())) => Ending::LeaseLost,
-        () = sleep(service.config.time_limit) => errored(&job, ServiceError::OutOfTime(service.config.time_limit.as_secs()).to_string()),
+        () = sleep(service.config.time_limit) => errored(&service, &job, ServiceError::OutOfTime(service.config.time_limit.as_secs()).to_string()),
         () = async { service.stopping.cancelled().await; sleep(service.config.shutdown_grace).await } => Ending::Interrupted,
     };
     service.metrics.running.dec();
@@ -49,12 +50,29 @@ pub async fn see_through(service: Arc<Service>, job: Job, slot: Slot) {
 async fn record(service: &Service, job: &Job, ending: Ending) -> anyhow::Result<()> {
     let ending = match ending {
         Ending::Failed(cause) if job.attempt >= MOST_ATTEMPTS => {
-            errored(job, format!("{cause} ({MOST_ATTEMPTS} attempts)"))
+            errored(service, job, format!("{cause} ({MOST_ATTEMPTS} attempts)"))
         }
         other => other,
     };
     match ending {
-        Ending::Report(report) => service.end(&report, Some(job.lease.claim)).await?,
+        Ending::Report(report) => {
+            let news = report.trace.as_ref().map_or(&[][..], |trace| &trace.news);
+            match service.end(&report, Some(job.lease.claim)).await {
+                Ok(true) => {
+                    if let Err(error) = service.merge_ahead(&report.summary.feed(), news).await {
+                        tracing::warn!(error = format!("{error:#}"), "cannot merge a feed's remembered values");
+                    }
+                }
+                Ok(false) => service.discard_news(news).await?,
+                Err(ServiceError::Overtaken) => {
+                    tracing::info!("another delivery was accepted first; the batch is judged again");
+                    service.database.release_job(job.lease, None).await?;
+                    service.work_arrived.notify_one();
+                    service.discard_news(news).await?;
+                }
+                Err(other) => return Err(other.into()),
+            }
+        }
         Ending::Failed(cause) => {
             tracing::warn!(cause, "an attempt failed; the job will run again");
             service.metrics.retries.inc();
@@ -69,23 +87,32 @@ async fn record(service: &Service, job: &Job, ending: Ending) -> anyhow::Result<
     Ok(())
 }
 
-fn errored(job: &Job, reason: String) -> Ending {
-    Ending::Report(Box::new(job.summary.clone().abandoned(State::Errored, reason, report::now())))
+fn errored(service: &Service, job: &Job, reason: String) -> Ending {
+    Ending::Report(Box::new(job.summary.clone().abandoned(State::Errored, reason, service.now())))
 }
 
 async fn work(service: &Service, job: &Job, slot: Slot, control: Arc<Control>) -> Ending {
     if job.attempt > MOST_ATTEMPTS {
-        return errored(job, format!("the worker died or stalled in each of {MOST_ATTEMPTS} attempts"));
+        return errored(service, job, format!("the worker died or stalled in each of {MOST_ATTEMPTS} attempts"));
     }
     let mut summary = job.summary.clone();
-    let judgement = match judge(service, job, &mut summary, slot, control).await {
-        Ok(judgement) => judgement,
-        Err(Trouble::Fetch(FetchError::Unreadable(cause))) => Judgement::unreadable(cause),
+    summary.started_at = Some(service.now());
+    let (judgement, news_folder) = match judge(service, job, &mut summary, slot, control).await {
+        Ok(judged) => judged,
+        Err(Trouble::Fetch(FetchError::Unreadable(cause))) => (Judgement::unreadable(cause), None),
         Err(Trouble::Fetch(FetchError::Unavailable(cause))) => return Ending::Failed(cause),
         Err(Trouble::Fetch(FetchError::Disk(cause))) => return own_fault(&cause.into()),
         Err(Trouble::Own(cause)) => return own_fault(&cause),
     };
-    Ending::Report(Box::new(summary.judged(judgement, report::now())))
+    let mut report = summary.judged(judgement, service.now());
+    if let (Some(trace), Some(folder)) = (&mut report.trace, news_folder) {
+        let is_accepted = Delivery::of(&report.summary).is_some_and(|(_, delivery)| delivery.passed_in_full());
+        trace.news.retain(|_| is_accepted);
+        if let Err(cause) = service.keep_news(&mut trace.news, folder.path()).await {
+            return own_fault(&cause);
+        }
+    }
+    Ending::Report(Box::new(report))
 }
 
 /// The cause may name paths and buckets, so it stays in the log.
@@ -108,14 +135,16 @@ async fn judge(
     summary: &mut Summary,
     slot: Slot,
     control: Arc<Control>,
-) -> Result<Judgement, Trouble> {
+) -> Result<(Judgement, Option<TempDir>), Trouble> {
     let plan = async {
         let version = service.stored_version(job.version_id).await?;
         service.prepare(version.contract.clone(), job.instructions.steps.clone(), summary.scope()).await
     };
     let plan = plan.await.map_err(anyhow::Error::from)?;
     let (batch, contents) = fetch(service, job, summary).await?;
-    let settings = service.engine_settings(summary.as_of, job.instructions.samples);
+    let mut settings =
+        service.settings_for(&plan.plan, summary, job.instructions.samples).await.map_err(anyhow::Error::from)?;
+    let news_folder = service.ask_for_news(&mut settings).map_err(anyhow::Error::from)?;
     let quarantines = summary.gate.on_error == OnError::Quarantine && !summary.shadow;
     let letters =
         quarantines.then(|| NamedTempFile::new_in(service.spool.folder())).transpose().map_err(anyhow::Error::from)?;
@@ -128,7 +157,7 @@ async fn judge(
     if let Some(file) = letters.filter(|_| judgement.rows.invalid > 0) {
         summary.dead_letters = Some(service.keep_dead_letters(summary, judgement.rows.invalid, file).await?);
     }
-    Ok(judgement)
+    Ok((judgement, news_folder))
 }
 
 /// For a URL, this is also when the batch's size and digest become known.

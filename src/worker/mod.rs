@@ -25,6 +25,7 @@ pub async fn run(service: Arc<Service>) {
     let stopping = &service.stopping;
     tokio::join!(
         stopping.run_until_cancelled(retention::sweep_for_ever(&service)),
+        stopping.run_until_cancelled(watch_windows(&service)),
         replay::work_until_stopped(&service),
         messages::send_until_stopped(&service),
         async {
@@ -55,6 +56,16 @@ pub async fn run(service: Arc<Service>) {
     );
     running.close();
     running.wait().await;
+}
+
+async fn watch_windows(service: &Service) {
+    let mut unscheduled = std::collections::HashSet::new();
+    loop {
+        if let Err(error) = service.close_windows(&mut unscheduled).await {
+            tracing::warn!(error = format!("{error:#}"), "cannot look for late batches");
+        }
+        sleep(Duration::from_secs(5)).await;
+    }
 }
 
 /// Renews a lease until `renew` says that the work is no longer this worker's.

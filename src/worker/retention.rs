@@ -17,6 +17,10 @@ pub async fn sweep_for_ever(service: &Service) {
 
 async fn sweep(service: &Service) -> anyhow::Result<()> {
     service.database.forget_old_messages().await?;
+    let cache = service.cache.clone();
+    if let Err(error) = tokio::task::spawn_blocking(move || cache.sweep()).await? {
+        tracing::warn!(%error, "cannot sweep the cache");
+    }
     loop {
         let expired = service.database.expired_batches(service.config.keep_batches).await?;
         if expired.is_empty() {

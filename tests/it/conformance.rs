@@ -73,9 +73,9 @@ fn scope(options: &Value) -> Scope {
     let tags = serde_json::from_value::<Option<_>>(options["tags"].clone()).unwrap().unwrap_or_default();
     let tag_filter = TagFilter::new(tags, serde_json::from_value(options["tag_match"].clone()).unwrap()).unwrap();
     Scope {
-        dataset: None,
         tag_filter,
         switches: Switches { coerce: options["coerce"].as_bool(), ..Switches::default() },
+        ..Scope::default()
     }
 }
 

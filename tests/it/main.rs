@@ -7,6 +7,7 @@ mod conformance;
 mod dialects;
 mod diff;
 mod documents;
+mod feeds;
 mod gate;
 mod layers;
 mod lint;

@@ -9,6 +9,7 @@ mod definition;
 mod documents;
 mod expected_figures;
 mod expected_values;
+mod feed;
 mod metrics;
 pub mod parameters;
 pub mod reference;
@@ -60,7 +61,7 @@ const LEFT_OUT: &str = "Are left out.";
 const NO_BEARING: &str = "Have no bearing.";
 
 /// Each category with its methods.
-pub const FAMILIES: [(&str, &[Method]); 9] = [
+pub const FAMILIES: [(&str, &[Method]); 10] = [
     ("comparison", comparisons::METHODS),
     ("value", values::METHODS),
     ("row", rows::METHODS),
@@ -68,6 +69,7 @@ pub const FAMILIES: [(&str, &[Method]); 9] = [
     ("table", table::METHODS),
     ("aggregate", aggregates::METHODS),
     ("metric", metrics::METHODS),
+    ("feed", feed::METHODS),
     ("row expectation", expected_values::METHODS),
     ("aggregate expectation", expected_figures::METHODS),
 ];

@@ -76,7 +76,7 @@ pub fn markdown() -> String {
     let mut page = format!(
         "# Check reference\n\n`sluice checks --markdown` writes this page. [Checks](checks.md) says what the methods share.\n\
          Arguments in **bold** are required. Each example is followed by the number of its units that fail on this batch,\n\
-         as of noon on its last day:\n\n```text\n{SAMPLE}```\n"
+         as of noon on its last day, after three deliveries of four rows:\n\n```text\n{SAMPLE}```\n"
     );
     for (category, methods) in FAMILIES {
         let _ = write!(
@@ -155,6 +155,7 @@ pub fn editor_schema() -> Value {
                 "gate": {"properties": {
                     "coerce": flag, "validate": flag, "quality": flag, "annotate": flag, "second_approver": flag,
                     "on_error": {"enum": crate::contract::gate::OnError::NAMED.map(|(name, _)| name)}, "dead_letters": text,
+                    "false_alarm_budget": mapping,
                 }, "additionalProperties": false},
                 "sunset_notice": text, "status": {"enum": ["draft", "active"]},
                 "define": {"additionalProperties": definition},
@@ -166,7 +167,7 @@ pub fn editor_schema() -> Value {
                 "schema": {"type": ["object", "array"]}, "schema_match": mapping,
                 "columns": {"additionalProperties": column},
                 "steps": {"type": "array", "items": {"$ref": "#/$defs/step"}},
-                "read": mapping, "thresholds": mapping, "targets": mapping,
+                "read": mapping, "thresholds": mapping, "targets": mapping, "sla": mapping,
                 "allow_empty": flag, "as_records": flag, "violation_sample_limit": {"type": "integer", "minimum": 0},
             }},
             "step": {

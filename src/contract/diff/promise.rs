@@ -7,6 +7,7 @@ use sqlparser::ast::{BinaryOperator, Expr, visit_expressions_mut};
 
 use crate::contract::Comparison::{AtLeast, AtMost, Equal, Greater, Less};
 use crate::contract::sql::SqlCondition;
+use crate::contract::stateful::{FeedRule, Ratio, Volume};
 use crate::contract::{
     Aggregate, CellTest, Columns, Comparison, Dataset, Limit, Literal, Measure, NullPolicy, Operand, OrderRule, Rule,
     Score, Tolerance, Unit,
@@ -89,6 +90,16 @@ pub fn of(rule: &Rule, dataset: &Dataset) -> Vec<Promise> {
         Rule::Target(target) => {
             figure(format!("{:?}", target.score), false, &[Limit::Compare(AtLeast, target.least.clone())])
         }
+        Rule::ForeignKey(key) => {
+            let topic = format!("key {:?}", (&key.columns, &key.reference, &key.targets));
+            other(topic, Claim::Met { nulls_pass: key.nulls_pass, passes_nan: false })
+        }
+        Rule::Restatement(rule) => {
+            let conditions = [&rule.final_when, &rule.restated_when].map(|condition| condition.as_ref().map(parts));
+            other(format!("final {} {conditions:?}", rule.memory()), Claim::Holds)
+        }
+        Rule::Feed(FeedRule::Volume(volume)) => of_volume(volume),
+        Rule::Feed(rule) => other(rule.to_string(), Claim::Holds),
         Rule::Schema(schema) => other(format!("{schema:?}"), Claim::Holds),
         Rule::ColumnExists(column) => vec![(existence(column), Claim::Holds)],
         Rule::ColumnCount { count, inverse } => {
@@ -96,6 +107,17 @@ pub fn of(rule: &Rule, dataset: &Dataset) -> Vec<Promise> {
         }
         Rule::Unrunnable { reason, written, .. } => other(format!("{reason} {written}"), Claim::Holds),
     }
+}
+
+/// Named dates are the calendar's upkeep, like holidays, and break no promise.
+fn of_volume(volume: &Volume) -> Vec<Promise> {
+    let month_end = volume.month_end.as_ref().unwrap_or(&volume.ratio);
+    let ratios = [&volume.ratio, month_end, volume.quarter_end.as_ref().unwrap_or(month_end)];
+    let promises = |(kind, [low, high]): (usize, &Ratio)| {
+        let name = format!("volume {:?}", (kind, volume.window, volume.min_history));
+        figure(name, false, &[Limit::Range { low: low.clone(), high: high.clone(), inside: true }])
+    };
+    ratios.into_iter().enumerate().flat_map(promises).collect()
 }
 
 pub fn existence(column: &str) -> Topic {

@@ -5,7 +5,10 @@ use serde_json::{Value, json};
 
 use super::change::Changes;
 use super::change::Impact::{self, Added, Lost, Replaced, Tightened, Words};
-use crate::contract::{Contract, Dataset, Dialect, OnViolation, duration};
+use crate::contract::calendar::Calendar;
+use crate::contract::sla::Sla;
+use crate::contract::stateful::FeedRule;
+use crate::contract::{Contract, Dataset, Dialect, OnViolation, Rule, duration};
 
 pub fn of_contract(old: &Contract, new: &Contract, changes: &mut Changes) {
     let is_named = matches!(
@@ -56,6 +59,7 @@ pub fn of_contract(old: &Contract, new: &Contract, changes: &mut Changes) {
         ("annotate", by_strength(is.annotate.cmp(&was.annotate), Added)),
         ("on_error", by_strength(was.on_error.cmp(&is.on_error), Tightened)),
         ("dead_letters", [Words; 3]),
+        ("false_alarm_budget", [Words; 3]),
         ("second_approver", by_strength(new.gate.second_approver.cmp(&old.gate.second_approver), Added)),
     ];
     for (key, impacts) in switches {
@@ -113,6 +117,28 @@ pub fn of_dataset(old: &Dataset, new: &Dataset, changes: &mut Changes) {
         all
     };
     compare("the storage's", &storage, [Added, Lost, Words]);
+
+    let sla = |dataset: &Dataset| dataset.sla.as_ref().map_or(Value::Null, |sla| sla.written.clone());
+    let (was, is) = (sla(old), sla(new));
+    let grace = |sla: &Value| sla["grace"].as_str().and_then(duration::parse).unwrap_or_default();
+    for key in Sla::KEYS.into_iter().chain(Calendar::KEYS) {
+        let impact = match key {
+            _ if was["due"].is_null() => Added,
+            "holidays" => Added,
+            "grace" if grace(&is) <= grace(&was) => Tightened,
+            "min_rows" if is[key].as_u64() >= was[key].as_u64() => Tightened,
+            _ => Lost,
+        };
+        compare(&format!("the service level's `{key}`"), &|dataset| sla(dataset)[key].clone(), [impact; 3]);
+    }
+    let named_dates = |dataset: &Dataset| {
+        let volumes = dataset.checks.iter().filter_map(|check| match &check.rule {
+            Rule::Feed(FeedRule::Volume(volume)) => Some(&volume.dates),
+            _ => None,
+        });
+        volumes.flatten().map(|(day, [low, high])| (day.to_string(), format!("{low} to {high}"))).collect()
+    };
+    compare("the volume's ratio on", &named_dates, [Added; 3]);
 
     // To set one of these only fixes what Sluice would have found out. The others can make a cell read otherwise.
     const PINNING: [&str; 8] =

@@ -1,5 +1,6 @@
 //! dbt's data tests and constraints.
 
+use super::relations;
 use crate::contract::Comparison::{self, AtLeast, AtMost, Equal, Greater, Less, NotEqual};
 use crate::contract::field::{Field, Mapping};
 use crate::contract::sql::{SqlCondition, quoted_name, quoted_value};
@@ -94,7 +95,11 @@ impl<'a> Test<'a> {
                     true,
                 ))
             }
-            "relationships" => Err(Table::NEEDS_REFERENCE.to_owned()),
+            "relationships" => {
+                self.takes_only(&["to", "field"])?;
+                let (to, target) = (self.require("to")?.node.spelling(), self.require("field")?.node.spelling());
+                table.foreign_key(vec![self.column()?.to_owned()], relations::name(to), vec![target.to_owned()])
+            }
             "dbt_utils.unique_combination_of_columns" => {
                 self.takes_only(&["combination_of_columns", "quote_columns"])?;
                 let names = self
@@ -310,16 +315,16 @@ pub fn constraint(written: &Mapping, column: Option<&str>, table: &mut Table) ->
         "not_null" => columns()?.into_iter().for_each(|column| _ = table.add(kind, Rule::not_null(column), field)),
         "unique" => _ = table.unique(kind, columns()?, field),
         "primary_key" => table.primary_key(kind, columns()?, field),
-        "foreign_key" => _ = table.foreign_key(kind, Some(&columns()?.join(", ")), field),
+        "foreign_key" => {
+            let named = || Some((relations::name(&written.spelled("to")?)?, written.get("to_columns")?.names()?));
+            let (other, targets) = named().or_else(|| relations::with_columns(&written.spelled("expression")?)).unzip();
+            let rule = table.foreign_key(columns()?, other, targets.unwrap_or_default());
+            table.add_or_cannot_run(kind, rule, Some(&columns()?.join(", ")), field);
+        }
         "custom" => _ = table.unenforced(kind, column, "the warehouse", field),
         _ => {
             let expression = written.require("expression")?.spelling()?;
-            let check = match holds(expression) {
-                Ok(rule) => table.add(kind, rule, field),
-                Err(reason) => table.cannot_run(kind, None, &reason, field),
-            };
-            check.subject = column.map(str::to_owned);
-            Table::fingerprint(check, &expression.into());
+            Table::fingerprint(table.add_or_cannot_run(kind, holds(expression), column, field), &expression.into());
         }
     }
     Some(())

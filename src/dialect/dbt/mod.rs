@@ -1,6 +1,7 @@
 //! dbt's properties files. Each model, seed, snapshot and source table is a dataset.
 
 mod data_tests;
+mod relations;
 
 use std::sync::Arc;
 

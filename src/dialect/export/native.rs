@@ -32,7 +32,12 @@ pub fn write(contract: &Contract, datasets: &[&Dataset], is_json: bool, omission
 /// The keys that are Sluice's own, without what is their default.
 pub fn own_terms(contract: &Contract) -> Value {
     let mut gate = pruned(json!(contract.gate.policy.switches_from(Some(&Default::default()))));
-    merge(&mut gate, &pruned(json!({"second_approver": flag(contract.gate.second_approver)})));
+    merge(
+        &mut gate,
+        &pruned(
+            json!({"second_approver": flag(contract.gate.second_approver), "false_alarm_budget": contract.gate.false_alarm_budget}),
+        ),
+    );
     let chosen = Some(contract.versioning.compatibility).filter(|chosen| *chosen != Default::default());
     pruned(
         json!({"gate": gate, "compatibility": chosen, "sunset_notice": contract.versioning.sunset_notice.map(crate::contract::duration::in_words)}),
@@ -81,6 +86,7 @@ fn keys(dataset: &Dataset, is_json: bool, omissions: &mut Omissions) -> Value {
         "allow_empty": flag(dataset.allow_empty),
         "as_records": flag(dataset.records),
         "violation_sample_limit": dataset.samples,
+        "sla": dataset.sla.as_ref().map(|sla| sla.written.clone()),
         "steps": steps,
         "thresholds": pruned(json!(dataset.thresholds)),
         "x-storage": dataset.storage,

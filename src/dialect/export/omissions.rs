@@ -71,6 +71,9 @@ impl Omissions {
         if dataset.allow_empty {
             self.setting(dataset, "`allow_empty`", "Sluice would fail a batch with no rows");
         }
+        if dataset.sla.is_some() {
+            self.setting(dataset, "the `sla`", "no batch is ever late");
+        }
         if dataset.read != ReadOptions::default() {
             self.setting(dataset, "the `read` options", "the way that a batch is written is not enforced");
         }

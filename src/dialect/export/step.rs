@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::values::{number, value};
 use super::{Written, pruned};
+use crate::contract::stateful::{FeedRule, Ratio, Volume};
 use crate::contract::target::ScoreName;
 use crate::contract::{
     Aggregate, CellTest, ColumnType, Columns, Dataset, KeyCount, Leeway, Limit, Measure, Metric, NullPolicy, Operand,
@@ -60,6 +61,21 @@ pub fn of(rule: &Rule, dataset: &Dataset) -> Written<Step> {
         ),
         Rule::OnlyColumns(names) => Step::new("rows_have_only", json!({"columns_subset": names})),
         Rule::Order(rule) => order(rule),
+        Rule::ForeignKey(key) => {
+            let reference = key.reference.as_ref().map_or(json!({"this_batch": true}), |name| json!(name));
+            let arguments = json!({"columns": key.columns, "reference": reference, "column": key.targets, "na_pass": flag(key.nulls_pass)});
+            Step::new("col_vals_in_reference", arguments)
+        }
+        Rule::Restatement(rule) => {
+            let [settled, restated] =
+                [&rule.final_when, &rule.restated_when].map(|condition| condition.as_ref().map(|it| &it.text));
+            let arguments =
+                json!({"key": rule.key, "columns": rule.column, "final_when": settled, "restated_when": restated});
+            Step::new("no_silent_restatement", arguments)
+        }
+        Rule::Feed(FeedRule::Volume(rule)) => volume(rule),
+        Rule::Feed(FeedRule::NotResent) => Step::new("not_resent", json!({})),
+        Rule::Feed(FeedRule::SameWriting) => return Err("the server makes this check unasked".to_owned()),
         Rule::Metric(rule) => metric(rule, dataset)?,
         Rule::Aggregate(rule) => aggregate(rule)?,
         Rule::Schema(rule) => {
@@ -145,6 +161,19 @@ fn length_of_time(length: TimeDelta) -> String {
         0 => crate::contract::duration::in_words(length),
         nanos => format!("{}.{nanos:09} seconds", length.num_seconds()),
     }
+}
+
+fn volume(rule: &Volume) -> Step {
+    let ratio = |ends: &Ratio| json!(ends.each_ref().map(number));
+    Step::new(
+        "row_count_vs_history",
+        json!({"ratio": ratio(&rule.ratio), "window": rule.window, "min_history": rule.min_history}),
+    )
+    .with(json!({
+        "month_end": rule.month_end.as_ref().map(ratio),
+        "quarter_end": rule.quarter_end.as_ref().map(ratio),
+        "dates": rule.dates.iter().map(|(day, ends)| (day.to_string(), ratio(ends))).collect::<Value>(),
+    }))
 }
 
 fn order(rule: &OrderRule) -> Step {

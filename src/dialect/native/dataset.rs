@@ -10,9 +10,9 @@ use crate::contract::{
 };
 
 #[rustfmt::skip]
-pub const KEYS: [&str; 10] = [
+pub const KEYS: [&str; 11] = [
     "schema", "steps", "thresholds", "columns", "schema_match", "read", "allow_empty", "as_records",
-    "violation_sample_limit", "targets",
+    "violation_sample_limit", "targets", "sla",
 ];
 
 pub fn read(name: &str, keys: &Mapping, steps: &Steps) -> Dataset {
@@ -30,6 +30,7 @@ pub fn read(name: &str, keys: &Mapping, steps: &Steps) -> Dataset {
         allow_empty: keys.flag("allow_empty", false),
         records: keys.flag("as_records", false),
         samples: keys.get("violation_sample_limit").and_then(|field| field.count()?.try_into().ok()),
+        sla: keys.get("sla").and_then(|field| crate::dialect::terms::sla(&field)),
         columns,
         read,
         thresholds: keys.get("thresholds").and_then(|field| thresholds(&field)).unwrap_or_default(),

@@ -126,7 +126,7 @@ fn extensions(mapping: &Mapping, contract: &Mapping) -> JsonMap {
     for field in mapping.fields().filter(|field| keys().all(|key| key != field.name) && field.name != WRAPPER) {
         let key = field.name;
         if let Some(meant) = closest(key, keys().chain([WRAPPER]))
-            .filter(|meant| !matches!(*meant, "datasets" | "gate" | "targets") || field.is_mapping())
+            .filter(|meant| !matches!(*meant, "datasets" | "gate" | "targets" | "sla") || field.is_mapping())
         {
             field.report(
                 field.key_error(format!("`{key}` is not a contract key")).suggest(format!("did you mean `{meant}`?")),

@@ -3,6 +3,7 @@
 mod options;
 mod properties;
 mod quality;
+mod relationships;
 mod servers;
 mod shape;
 mod sla;
@@ -31,7 +32,8 @@ pub fn read(written: &Mapping, identity: Identity) -> Option<Contract> {
     let (resolved, diagnostics) =
         (variables::with_defaults(written.field.node, declared >= "v3.2"), Diagnostics::default());
     let contract = Field::root(&resolved, "contract", &diagnostics).mapping().map(|document| {
-        let mut tables: Vec<_> = document.mappings("schema").iter().map(|object| table(object, is_v30)).collect();
+        let objects = document.mappings("schema");
+        let mut tables: Vec<_> = objects.iter().map(|object| table(object, &objects, is_v30)).collect();
         sla::read(&document, &mut tables);
         if declared >= "v3.2" {
             tables.iter_mut().for_each(|table| variables::refuse_unresolved(table, &document.field));
@@ -57,11 +59,11 @@ pub fn read(written: &Mapping, identity: Identity) -> Option<Contract> {
     contract
 }
 
-fn table(object: &Mapping, is_v30: bool) -> Table {
+fn table<'a>(object: &Mapping<'a>, objects: &[Mapping<'a>], is_v30: bool) -> Table {
     let mut table = Table::new(object.text("name").unwrap_or_default(), &object.field);
     (table.dataset.alias, table.dataset.description) = (object.text("physicalName"), object.text("description"));
     table.dataset.storage.details = object.json_of(&["physicalName", "physicalType"]);
-    let mut reader = properties::Reader { table, is_v30, rules: Vec::new() };
+    let mut reader = properties::Reader { table, is_v30, objects: objects.to_vec(), rules: Vec::new() };
     reader.read_all(object);
     let properties::Reader { mut table, mut rules, .. } = reader;
     // Last, since a rule may name any column.
@@ -70,7 +72,7 @@ fn table(object: &Mapping, is_v30: bool) -> Table {
         quality::read(&rule, column.as_deref(), &mut table);
     }
     for relationship in object.items("relationships") {
-        Table::fingerprint(table.foreign_key("foreignKey", None, &relationship), &relationship.node.to_json());
+        relationships::read(&relationship, None, objects, &mut table);
     }
     table
 }

@@ -12,12 +12,13 @@ const SECRET: [&str; 6] = ["pii", "sensitive", "confidential", "restricted", "se
 pub struct Reader<'a> {
     pub table: Table,
     pub is_v30: bool,
-
+    /// All of the contract's, for relationships to name.
+    pub objects: Vec<Mapping<'a>>,
     /// The quality rules met on the way, each with its column.
     pub rules: Vec<(Option<String>, Mapping<'a>)>,
 }
 
-fn column_name(property: &Mapping) -> String {
+pub fn column_name(property: &Mapping) -> String {
     property.text("physicalName").or_else(|| property.text("name")).unwrap_or_default()
 }
 
@@ -79,10 +80,7 @@ impl<'a> Reader<'a> {
             table.constrain("enum", column, table.membership(column, &listed, true), &field);
         }
         for relationship in property.items("relationships") {
-            Table::fingerprint(
-                table.foreign_key("foreignKey", Some(column), &relationship),
-                &relationship.node.to_json(),
-            );
+            super::relationships::read(&relationship, Some(column), &self.objects, table);
         }
         if let Some(map) = property.inner("map") {
             let schema = self.schema_of_map(&map, column);

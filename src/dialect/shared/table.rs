@@ -11,9 +11,10 @@ use crate::contract::field::Field;
 use crate::contract::json_schema::JsonSchema;
 use crate::contract::read::gives_back_a_date;
 use crate::contract::sql::{SqlCondition, quoted_name};
+use crate::contract::stateful::{ForeignKey, ReferenceName};
 use crate::contract::{
     Aggregate, CellTest, Check, ColumnMeaning, ColumnOptions, ColumnType, Dataset, Level, Measure, NullPolicy, Origin,
-    Position, Rule, SchemaColumn, SchemaMatch, SchemaRule,
+    Position, Rule, SchemaColumn, SchemaMatch, SchemaRule, label_problem,
 };
 
 pub struct Table {
@@ -25,7 +26,6 @@ pub struct Table {
 }
 
 impl Table {
-    pub const NEEDS_REFERENCE: &str = "a foreign key needs the table that it refers to, and Sluice sees one batch";
     pub fn new(name: impl Into<String>, field: &Field) -> Self {
         Self {
             dataset: Dataset::named(name),
@@ -141,8 +141,35 @@ impl Table {
         check
     }
 
-    pub fn foreign_key(&mut self, method: &str, column: Option<&str>, field: &Field) -> &mut Check {
-        self.cannot_run(method, column, Self::NEEDS_REFERENCE, field)
+    /// As in SQL, a key with a null passes. The error says why it cannot run.
+    pub fn foreign_key(
+        &self,
+        columns: Vec<String>,
+        table: Option<String>,
+        targets: Vec<String>,
+    ) -> Result<Rule, String> {
+        let table =
+            table.filter(|name| label_problem(name).is_none() && !columns.is_empty() && columns.len() == targets.len());
+        let table =
+            table.ok_or("the foreign key does not name one table, and as many of its columns as it has itself")?;
+        let is_own = table == self.dataset.name || Some(&table) == self.dataset.alias.as_ref();
+        let reference = (!is_own).then_some(ReferenceName::Plain(table));
+        Ok(Rule::ForeignKey(ForeignKey { columns, reference, targets, nulls_pass: true }))
+    }
+
+    pub fn add_or_cannot_run(
+        &mut self,
+        method: &str,
+        rule: Result<Rule, String>,
+        column: Option<&str>,
+        field: &Field,
+    ) -> &mut Check {
+        let check = match rule {
+            Ok(rule) => self.add(method, rule, field),
+            Err(reason) => self.cannot_run(method, None, &reason, field),
+        };
+        check.subject = column.map(str::to_owned);
+        check
     }
 
     /// A rule for another engine, which degrades every report.
@@ -205,6 +232,7 @@ fn dimension_of(rule: &Rule) -> &'static str {
         (Rule::Distinct { .. }, _) | (_, Some(Measure::Keys { .. })) => "uniqueness",
         (Rule::Aggregate(Aggregate::Freshness { .. }), _) => "timeliness",
         (_, Some(Measure::Rows)) => "volume",
+        (Rule::ForeignKey(_), _) => "consistency",
         _ => "validity",
     }
 }

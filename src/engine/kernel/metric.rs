@@ -12,9 +12,9 @@ use super::score::ScoreKernel;
 use super::summary::SummaryKernel;
 use super::{Kernel, Part, State};
 use crate::contract::{KeyCount, Measure, Metric, Unit, nearest_f64};
-use crate::engine::Settings;
 use crate::engine::columns::Columns;
 use crate::engine::frame::Frame;
+use crate::engine::recalled::Given;
 use crate::engine::spill::Budget;
 use crate::engine::tally::Segments;
 use crate::report::Outcome;
@@ -48,7 +48,7 @@ pub enum Lack {
 }
 
 impl<'a> MetricKernel<'a> {
-    pub fn bind(metric: &'a Metric, read: &[usize], columns: &Columns, settings: &Settings) -> Result<Self, String> {
+    pub fn bind(metric: &'a Metric, read: &[usize], columns: &Columns, settings: &Given) -> Result<Self, String> {
         let gauge = match &metric.measure {
             Measure::Rows => Gauge::Rows,
             Measure::Failures(rule, _) => Gauge::Counting(Kernel::bind(rule, read, columns, settings)?),

@@ -7,9 +7,11 @@ mod compare;
 mod distinct;
 mod document;
 mod exact_sum;
+mod foreign_key;
 mod metric;
 mod order;
 mod query;
+mod restatement;
 mod score;
 mod sorter;
 mod summary;
@@ -18,12 +20,15 @@ mod text;
 use polars::prelude::PolarsResult;
 use polars_arrow::bitmap::Bitmap;
 
+pub use sorter::Sorter;
+
+use super::Control;
 use super::columns::Columns;
 use super::frame::Frame;
+use super::recalled::Given;
 use super::spill::Budget;
 use super::sql::Condition;
 use super::tally::{Failures, Segments};
-use super::{Control, Settings};
 use crate::contract::Rule;
 use crate::contract::json_schema::JsonSchema;
 use crate::input::Stop;
@@ -45,6 +50,8 @@ pub enum Kernel<'a> {
     Vacant(Vec<usize>),
     Metric(Box<metric::MetricKernel<'a>>),
     Order(order::OrderKernel),
+    ForeignKey(foreign_key::ForeignKeyKernel),
+    Restatement(Box<restatement::RestatementKernel>),
     Aggregate(aggregate::AggregateKernel<'a>),
     /// Known from the layout alone; holds how the check failed.
     Decided(Option<String>),
@@ -66,6 +73,7 @@ pub enum Part {
 pub enum State {
     Distinct(distinct::KeyStore),
     Order(order::Walk),
+    Restatement(Box<restatement::Ledger>),
     Summary(Box<summary::Gathered>),
     Rows(query::HeldRows),
     Score(score::Counts),
@@ -75,7 +83,7 @@ pub enum State {
 
 impl<'a> Kernel<'a> {
     /// The error says why the rule cannot run. `read` holds the places of the rule's columns.
-    pub fn bind(rule: &'a Rule, read: &[usize], columns: &Columns, settings: &Settings) -> Result<Self, String> {
+    pub fn bind(rule: &'a Rule, read: &[usize], columns: &Columns, settings: &Given) -> Result<Self, String> {
         Ok(match rule {
             Rule::Cell { test, nulls, .. } => Self::Cell(cell::CellKernel::bind(read, test, *nulls, columns)?.into()),
             Rule::Conditions { all, nulls_pass } => {
@@ -107,8 +115,14 @@ impl<'a> Kernel<'a> {
                 let found = columns.own.len() as u64;
                 Self::Decided(((found == *count) == *inverse).then(|| format!("the batch has {found} columns")))
             }
-            // It is held to the scores once all other checks are done.
-            Rule::Target(_) => Self::Decided(None),
+            Rule::ForeignKey(key) => {
+                Self::ForeignKey(foreign_key::ForeignKeyKernel::bind(key, read, columns, settings)?)
+            }
+            Rule::Restatement(rule) => {
+                Self::Restatement(restatement::RestatementKernel::bind(rule, read, columns, settings)?.into())
+            }
+            // These are decided once all other checks are done.
+            Rule::Target(_) | Rule::Feed(_) => Self::Decided(None),
             Rule::Unrunnable { reason, .. } => return Err(reason.clone()),
         })
     }
@@ -117,7 +131,7 @@ impl<'a> Kernel<'a> {
         match self {
             Self::Order(order) => order.sorts(),
             Self::Metric(metric) => metric.keeps_keys(),
-            other => matches!(other, Self::Distinct { .. }),
+            other => matches!(other, Self::Distinct { .. } | Self::Restatement(_)),
         }
     }
 
@@ -126,7 +140,7 @@ impl<'a> Kernel<'a> {
         match self {
             Self::Aggregate(kernel) => !kernel.needs_one_value_a_row(),
             Self::Metric(metric) => metric.takes_lists(),
-            other => matches!(other, Self::Cell(_)),
+            other => matches!(other, Self::Cell(_) | Self::ForeignKey(_)),
         }
     }
 
@@ -135,6 +149,7 @@ impl<'a> Kernel<'a> {
             Self::Metric(metric) => metric.start(budget),
             Self::Distinct { .. } => State::Distinct(distinct::KeyStore::new(budget.clone())),
             Self::Order(order) => State::Order(order.start(budget)),
+            Self::Restatement(kernel) => State::Restatement(kernel.start(budget).into()),
             Self::Aggregate(_) => State::Measures(aggregate::Measures::default()),
             _ => State::Nothing,
         }
@@ -164,6 +179,8 @@ impl<'a> Kernel<'a> {
             Self::Metric(metric) => metric.evaluate(frame, rows, segments)?,
             Self::Order(kernel) => Part::Points(kernel.points(frame, rows, segments)?),
             Self::Aggregate(kernel) => Part::Measures(kernel.measure(frame, rows)?),
+            Self::ForeignKey(kernel) => failing(kernel.passing(frame)?),
+            Self::Restatement(kernel) => Part::Points(kernel.records(frame, rows)?),
             Self::Decided(_) => Part::Nothing,
         })
     }
@@ -195,6 +212,7 @@ impl State {
             }
             (Self::Distinct(store), Part::Keys(keys)) => store.add(&keys, segments, first_row)?,
             (Self::Order(walk), Part::Points(points)) => walk.add(&points, first_row, failures)?,
+            (Self::Restatement(ledger), Part::Points(records)) => ledger.add(&records, first_row)?,
             (Self::Measures(measures), Part::Measures(more)) => measures.merge(more),
             (Self::Summary(gathered), Part::Numbers(more)) => gathered.add(more)?,
             (Self::Rows(held), Part::Rows(more)) => held.add(more),
@@ -209,13 +227,14 @@ impl State {
         match self {
             Self::Distinct(store) => store.find_copies(failures, threads, control),
             Self::Order(walk) => walk.finish(failures, control),
+            Self::Restatement(ledger) => ledger.finish(failures, control),
             Self::Summary(gathered) => gathered.finish(control),
             Self::Measures(_) | Self::Rows(_) | Self::Score(_) | Self::Nothing => Ok(()),
         }
     }
 }
 
-fn listed(differences: Vec<String>) -> Option<String> {
+pub fn listed(differences: Vec<String>) -> Option<String> {
     const LISTED: usize = 20;
     let more = differences.len().checked_sub(LISTED).filter(|more| *more > 0).map(|more| format!("and {more} more"));
     let shown: Vec<_> = differences.into_iter().take(LISTED).chain(more).collect();

@@ -7,9 +7,9 @@ use polars_arrow::bitmap::Bitmap;
 use super::metric::share;
 use super::{Kernel, Part};
 use crate::contract::Score;
-use crate::engine::Settings;
 use crate::engine::columns::Columns;
 use crate::engine::frame::Frame;
+use crate::engine::recalled::Given;
 use crate::engine::tally::Segments;
 
 pub struct ScoreKernel<'a> {
@@ -38,7 +38,7 @@ impl Counts {
 }
 
 impl<'a> ScoreKernel<'a> {
-    pub fn bind(score: &'a Score, read: &[usize], columns: &Columns, settings: &Settings) -> Result<Self, String> {
+    pub fn bind(score: &'a Score, read: &[usize], columns: &Columns, settings: &Given) -> Result<Self, String> {
         let rules = if let Score::Field(_, rules) = score { &rules[..] } else { &[] };
         let bind = |rule: &'a crate::contract::Rule| {
             Kernel::bind(rule, &columns.require_all(rule.named_columns())?, columns, settings)

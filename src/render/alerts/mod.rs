@@ -32,11 +32,26 @@ pub enum EventType {
     NewVersion,
     #[serde(rename = "version.deprecated", alias = "deprecation", alias = "deprecated")]
     Deprecation,
+    #[serde(rename = "window.missing", alias = "missing")]
+    Missing,
+    #[serde(rename = "window.short", alias = "short")]
+    Short,
+    #[serde(rename = "check.over_budget", alias = "over_budget")]
+    OverBudget,
 }
 
 impl EventType {
-    pub const ALL: [Self; 6] =
-        [Self::Failed, Self::Degraded, Self::Held, Self::Released, Self::NewVersion, Self::Deprecation];
+    pub const ALL: [Self; 9] = [
+        Self::Failed,
+        Self::Degraded,
+        Self::Held,
+        Self::Released,
+        Self::NewVersion,
+        Self::Deprecation,
+        Self::Missing,
+        Self::Short,
+        Self::OverBudget,
+    ];
 }
 
 impl fmt::Display for EventType {
@@ -73,7 +88,26 @@ pub struct AlertData {
     /// Those on a deprecated version's line.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub subscribers: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub window: Option<crate::report::window::WindowRecord>,
+    /// The checks that are over the `budget`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub alarms: Vec<CheckAlarms>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub budget: Option<crate::contract::gate::AlarmBudget>,
     pub link: String,
+}
+
+#[derive(Debug, Clone, Serialize, ToSchema)]
+pub struct CheckAlarms {
+    pub dataset: String,
+    #[schema(example = "col_vals_gt:price:23d7b286")]
+    pub check: String,
+    /// The deliveries that it failed.
+    pub stops: u64,
+    /// Those of them that were ruled right.
+    pub false_alarms: u64,
+    pub over_budget: bool,
 }
 
 #[derive(Debug, Clone, Serialize, ToSchema)]

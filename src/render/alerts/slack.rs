@@ -15,6 +15,9 @@ pub fn message(Alert { kind, data, .. }: &Alert) -> Value {
         EventType::Released => "a partition was released",
         EventType::NewVersion => "a new version",
         EventType::Deprecation => "deprecated",
+        EventType::Missing => "a batch never came",
+        EventType::Short => "a window fell short",
+        EventType::OverBudget => "too many false alarms",
     };
     let mut lines = vec![format!("{} {}: {happening}", data.contract, data.version)];
     if let Some(batch) = &data.batch {
@@ -30,6 +33,18 @@ pub fn message(Alert { kind, data, .. }: &Alert) -> Value {
     }
     lines.extend(data.decision.iter().map(|decision| format!("By {}: {}", decision.decided_by, decision.reason)));
     lines.extend(data.changes.iter().map(|change| format!("• {}: {}", change.level, change.message)));
+    lines.extend(data.window.iter().map(|window| {
+        let name = window.partition.as_ref().unwrap_or(&window.dataset);
+        format!(
+            "{name}, due by {:?}: {} of at least {} rows were accepted",
+            window.deadline,
+            window.rows,
+            window.min_rows.max(1)
+        )
+    }));
+    lines.extend(
+        data.alarms.iter().map(|it| format!("• {}: {} of {} stops were false", it.check, it.false_alarms, it.stops)),
+    );
     lines.extend(data.sunset.map(|sunset| format!("Sunset: {sunset:?}")));
     lines.extend((!data.subscribers.is_empty()).then(|| format!("Still on it: {}", data.subscribers.join(", "))));
     let text: String = lines.iter().map(|line| inert(line) + "\n").collect();

@@ -2,20 +2,28 @@
 
 use serde_json::Value;
 use sluice::contract::catalogue::{self, parameters, reference};
+use sluice::engine::memory::{Accepted, FeedMemory};
+use sluice::input::Label;
 use sluice::report::Status;
 
 use crate::support::command::Desk;
-use crate::support::judging::{judge, lint};
+use crate::support::judging::{judge_with, lint, plan, settings};
 use crate::support::{assert_contains, project_file};
 
 #[test]
 fn every_example_fails_as_many_units_as_it_says() {
     let editor = jsonschema::validator_for(&reference::editor_schema()).unwrap();
+    let (mut settings, submitted_at) = (settings(), chrono::DateTime::UNIX_EPOCH);
+    let recent = vec![Accepted { partition: String::new(), submitted_at, rows: 4 }; 3];
+    settings.memory.feed = Some(FeedMemory { recent, ..FeedMemory::default() });
     for (method, entry) in catalogue::methods().zip(reference::entries()) {
         let contract = format!("name: example\nsteps:\n  - {}", entry.example);
         assert_eq!(lint(&contract).warnings, [], "{}", entry.name);
         assert!(editor.is_valid(&serde_yaml::from_str::<Value>(&contract).unwrap()), "{}", entry.name);
-        let check = judge(&contract, reference::SAMPLE).findings.checks.remove(0);
+        let check = judge_with(&plan(&contract), reference::SAMPLE.as_bytes(), Label::Generic, &settings)
+            .findings
+            .checks
+            .remove(0);
         assert!(matches!(check.status, Status::Passed | Status::Failed), "{}: {:?}", entry.name, check.reason);
         assert_eq!(check.failed, method.example.1, "{}", entry.name);
         assert!(

@@ -98,3 +98,14 @@ fn convert_prints_the_contract_and_tells_of_the_rest_on_standard_error() {
     assert_eq!((strict.status, strict.json()["left_out"].as_array().unwrap().len()), (1, 1));
     assert_contains(&desk.run("convert c.yaml --to avro").stderr, "`odcs`");
 }
+
+#[test]
+fn the_native_export_keeps_the_rules_that_need_state() {
+    let desk = crate::support::command::Desk::with(&[(
+        "c.yaml",
+        &crate::support::project_file("examples/vendor-prices/contract.yaml"),
+    )]);
+    desk.write("again.json", desk.run("convert c.yaml --to json").stdout);
+    assert_eq!(desk.run("diff c.yaml again.json --json").json()["changes"], serde_json::json!([]));
+    crate::support::assert_contains(&desk.run("convert c.yaml --to odcs").stderr, "the `sla`");
+}

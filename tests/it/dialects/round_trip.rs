@@ -89,6 +89,7 @@ col_statistic: {columns: n, statistic: max, between: [2, 3] ?}
 col_statistic: {columns: x, statistic: 0.75, gt: 1 ?}
 min_score: {score: completeness, value: 50 ?}
 min_score: {column: n, value: 99 ?}
+col_vals_in_reference: {columns: n, reference: {this_batch: true}, column: x ?}
 failure_count: {step: {col_vals_not_null: {columns: m}}, unit: percent, lt: 50 ?}
 failure_count: {step: {col_vals_gt: {columns: n, value: 0}}, le: 1 ?}
 key_count: {columns_subset: m, keys: distinct, ge: 2 ?}

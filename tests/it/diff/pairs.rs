@@ -73,6 +73,13 @@ key_count: {columns_subset: n, keys: repeated, le: 2} | rows_distinct: {columns_
 key_count: {columns_subset: n, keys: distinct, ge: 2} | key_count: {columns_subset: n, keys: distinct, ge: 3} | minor major
 sql_query: {query: SELECT max(n) FROM batch, columns_subset: n, le: 5} | sql_query: {query: select max(n) from batch, columns_subset: n, le: 4} | minor major
 data_freshness: {column: at, max_age: 1 day} | data_freshness: {column: at, max_age: 6 hours} | minor major
+col_vals_in_reference: {columns: s, reference: a, na_pass: true} | col_vals_in_reference: {columns: s, reference: a} | minor major
+col_vals_in_reference: {columns: s, reference: a} | col_vals_in_reference: {columns: s, reference: b} | major major
+no_silent_restatement: {key: n, columns: x} | no_silent_restatement: {key: n, columns: [x, m]} | minor major
+no_silent_restatement: {key: n, columns: x} | no_silent_restatement: {key: n, columns: x, final_when: m > 0} | major major
+row_count_vs_history: {ratio: [0.5, 2]} | row_count_vs_history: {ratio: [0.5, 2], month_end: [1, 2]} | minor major
+row_count_vs_history: {ratio: [1, 2]} | row_count_vs_history: {ratio: [1, 2], dates: {2026-12-24: [0, 1]}} | minor minor
+ | not_resent: {} | minor major
 data_freshness: {column: at, max_age: 1 day} | data_freshness: {column: at, max_age: 24h} | none none
  | col_exists: {columns: n} | none none
  | col_exists: {columns: other} | minor major
@@ -121,6 +128,10 @@ gate: {validate: false}; steps: [col_vals_null: {columns: a}] | steps: [col_vals
  | gate: {second_approver: true} | minor major
 targets: {min_accuracy: 0.9} | targets: {max_violation_rate: 0.05} | minor major
 targets: {min_accuracy: 0.9} | targets: {max_violation_rate: 0.1} | none none
+ | sla: {due: 18:00} | minor major
+sla: {due: 18:00} | sla: {due: ['18:00:00']} | none none
+sla: {due: 18:00, grace: 1h} | sla: {due: 18:00, min_rows: 5} | minor major
+sla: {due: 18:00} | sla: {due: 18:00, holidays: [2026-12-25]} | minor minor
 compatibility: none | | minor major
 sunset_notice: 30 days | sunset_notice: 90 days | minor major
 datasets: {a: {}, b: {}} | datasets: {a: {}, b: {}, c: {}} | minor major

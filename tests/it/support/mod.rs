@@ -1,10 +1,12 @@
 //! What the tests share.
 
+pub mod asking;
 pub mod command;
 pub mod formats;
 pub mod judging;
 pub mod origin;
 pub mod receiver;
+pub mod replica;
 pub mod server;
 
 use std::os::unix::fs::PermissionsExt;

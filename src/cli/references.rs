@@ -1,0 +1,69 @@
+//! `--reference NAME=FILE`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::exit::Failure;
+use super::local::LocalBatch;
+use crate::contract::Plan;
+use crate::engine::memory::{Memory, ReferenceTable};
+use crate::limits::Limits;
+use crate::outbound::spool::size_and_digest;
+use crate::report::Summary;
+use crate::report::state::{Pinned, PinnedReference};
+
+#[derive(Debug, Args)]
+pub struct ReferenceArgs {
+    /// The file of a reference that a check names; may be repeated
+    #[arg(long, value_name = "NAME=FILE", value_parser = name_and_file)]
+    reference: Vec<(String, PathBuf)>,
+}
+
+fn name_and_file(text: &str) -> Result<(String, PathBuf), &'static str> {
+    text.split_once('=').map(|(name, file)| (name.to_owned(), file.into())).ok_or("write NAME=FILE")
+}
+
+impl ReferenceArgs {
+    /// Pins them in `summary`. The batches that it returns must outlive the memory.
+    pub fn open(
+        &self,
+        plan: &Plan,
+        summary: &mut Summary,
+        limits: &Limits,
+    ) -> Result<(Memory, Vec<LocalBatch>), Failure> {
+        let (mut memory, mut pins, mut batches) = (Memory::default(), Vec::new(), Vec::new());
+        for (given, path) in self.reference.iter().rev() {
+            let named: Vec<_> = plan.references().into_iter().filter(|name| name.to_string() == *given).collect();
+            if named.is_empty() {
+                anstream::eprintln!("warning: no check of this run names the reference {given:?}");
+                continue;
+            }
+            let batch = LocalBatch::at(path, limits)?;
+            let digest = size_and_digest(batch.paths())?.1;
+            for name in named
+                .into_iter()
+                .filter(|name| !pins.iter().any(|pin: &PinnedReference| pin.reference == **name))
+                .collect::<Vec<_>>()
+            {
+                let table =
+                    ReferenceTable { parts: batch.parts.clone(), digest: digest.clone(), ..ReferenceTable::default() };
+                memory.references.push((name.clone(), Ok(table)));
+                pins.push(PinnedReference {
+                    reference: name.clone(),
+                    version: None,
+                    validation: None,
+                    digest: digest.clone(),
+                });
+            }
+            batches.push(batch);
+        }
+        summary.pinned = (!pins.is_empty()).then_some(Pinned {
+            at: summary.submitted_at,
+            history: None,
+            last_accepted: None,
+            references: pins,
+        });
+        Ok((memory, batches))
+    }
+}

@@ -1,0 +1,100 @@
+//! Reference tables.
+
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::{Extension, Json};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::access::Caller;
+use super::extract::{PageQuery, Path, Query};
+use super::openapi::{BatchBytes, SampleForm};
+use super::problem::Answer;
+use super::{App, body};
+use crate::service::page::{Page, PageRequest};
+use crate::service::references::Reference;
+
+#[derive(Debug, Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub struct ReferencePath {
+    /// The reference's name.
+    #[param(example = "instruments")]
+    name: String,
+}
+
+#[derive(Debug, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct ReferenceQuery {
+    /// The sheet of a workbook that has several.
+    sheet: Option<String>,
+}
+
+/// Store a new version of a reference
+#[utoipa::path(
+    put, path = "/v1/references/{name}", tag = "feeds", params(ReferencePath, ReferenceQuery),
+    request_body(content((BatchBytes = "application/octet-stream"), (SampleForm = "multipart/form-data"))),
+    responses(
+        (status = 201, description = "The new version", body = Reference),
+        (status = 200, description = "The latest version has these very bytes", body = Reference),
+        (status = 413, description = "The body is too large"),
+        (status = 422, description = "The table is unreadable, has broken rows, or has none"),
+    ),
+)]
+pub async fn put_reference(
+    State(service): State<App>,
+    Extension(Caller(caller)): Extension<Caller>,
+    Path(path): Path<ReferencePath>,
+    Query(query): Query<ReferenceQuery>,
+    request: Request,
+) -> Answer<(StatusCode, Json<Reference>)> {
+    let upload = body::batch(&service, request, &["file"]).await?.upload;
+    let (reference, is_new) = service.put_reference(path.name, upload, query.sheet, caller).await?;
+    Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(reference)))
+}
+
+/// Describe a reference's latest version
+#[utoipa::path(
+    get, path = "/v1/references/{name}", tag = "feeds", params(ReferencePath),
+    responses((status = 200, description = "The version", body = Reference), (status = 404, description = "No such reference")),
+)]
+pub async fn get_reference(State(service): State<App>, Path(path): Path<ReferencePath>) -> Answer<Json<Reference>> {
+    let first = PageRequest { limit: Some(1), cursor: None };
+    Ok(Json(service.reference_versions(&path.name, &first).await?.items.remove(0)))
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct ReferencePage {
+    items: Vec<Reference>,
+    /// The `cursor` for the next page; null on the last.
+    next: Option<String>,
+}
+
+fn page(Page { items, next }: Page<Reference>) -> Json<ReferencePage> {
+    Json(ReferencePage { items, next })
+}
+
+/// List references
+#[utoipa::path(
+    get, path = "/v1/references", tag = "feeds", params(PageQuery),
+    responses((status = 200, description = "The latest version of each, by name", body = ReferencePage)),
+)]
+pub async fn list_references(
+    State(service): State<App>,
+    Query(query): Query<PageQuery>,
+) -> Answer<Json<ReferencePage>> {
+    Ok(page(service.list_references(&query.into()).await?))
+}
+
+/// List a reference's versions
+#[utoipa::path(
+    get, path = "/v1/references/{name}/versions", tag = "feeds", params(ReferencePath, PageQuery),
+    responses((status = 200, description = "Newest first", body = ReferencePage), (status = 404, description = "No such reference")),
+)]
+pub async fn list_reference_versions(
+    State(service): State<App>,
+    Path(path): Path<ReferencePath>,
+    Query(query): Query<PageQuery>,
+) -> Answer<Json<ReferencePage>> {
+    Ok(page(service.reference_versions(&path.name, &query.into()).await?))
+}

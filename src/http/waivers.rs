@@ -1,0 +1,107 @@
+//! Waivers.
+
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::{Extension, Json};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::access::Caller;
+use super::extract::{ContractPath, Path, Query, id_of};
+use super::problem::Answer;
+use super::{App, body};
+use crate::report::state::Waiver;
+use crate::service::page::PageRequest;
+use crate::service::waivers::NewWaiver;
+
+/// Waive a check
+///
+/// Until the waiver expires, the check only warns.
+#[utoipa::path(
+    post, path = "/v1/contracts/{name}/waivers", tag = "gate", params(ContractPath), request_body = NewWaiver,
+    responses((status = 201, description = "The waiver", body = Waiver), (status = 404, description = "No such contract")),
+)]
+pub async fn add_waiver(
+    State(service): State<App>,
+    Extension(Caller(caller)): Extension<Caller>,
+    Path(path): Path<ContractPath>,
+    request: Request,
+) -> Answer<(StatusCode, Json<Waiver>)> {
+    Ok((StatusCode::CREATED, Json(service.add_waiver(&path.name, body::json(&service, request).await?, caller).await?)))
+}
+
+#[derive(Debug, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct WaiverQuery {
+    /// Also those that have expired or were revoked.
+    #[param(default = false)]
+    ended: Option<bool>,
+    /// How many items a page holds.
+    #[param(minimum = 1, maximum = 500, default = 50)]
+    limit: Option<usize>,
+    /// The `next` of the page before.
+    cursor: Option<String>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct WaiverPage {
+    items: Vec<Waiver>,
+    /// The `cursor` for the next page; null on the last.
+    next: Option<String>,
+}
+
+/// List a contract's waivers
+#[utoipa::path(
+    get, path = "/v1/contracts/{name}/waivers", tag = "gate", params(ContractPath, WaiverQuery),
+    responses((status = 200, description = "Newest first", body = WaiverPage), (status = 404, description = "No such contract")),
+)]
+pub async fn list_waivers(
+    State(service): State<App>,
+    Path(path): Path<ContractPath>,
+    Query(WaiverQuery { ended, limit, cursor }): Query<WaiverQuery>,
+) -> Answer<Json<WaiverPage>> {
+    let page = service.list_waivers(&path.name, ended.unwrap_or(false), &PageRequest { limit, cursor }).await?;
+    Ok(Json(WaiverPage { items: page.items, next: page.next }))
+}
+
+#[derive(Debug, Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub struct WaiverPath {
+    /// The contract's name.
+    #[param(example = "trades")]
+    name: String,
+    /// The waiver's id.
+    #[param(value_type = Uuid)]
+    id: String,
+}
+
+/// Be a waiver's second approver
+#[utoipa::path(
+    post, path = "/v1/contracts/{name}/waivers/{id}/approve", tag = "gate", params(WaiverPath),
+    responses(
+        (status = 200, description = "The waiver", body = Waiver),
+        (status = 404, description = "No such waiver"),
+        (status = 409, description = "The caller is the one who made it"),
+    ),
+)]
+pub async fn approve_waiver(
+    State(service): State<App>,
+    Extension(Caller(caller)): Extension<Caller>,
+    Path(path): Path<WaiverPath>,
+) -> Answer<Json<Waiver>> {
+    Ok(Json(service.approve_waiver(&path.name, id_of("waiver", &path.id)?, caller).await?))
+}
+
+/// Revoke a waiver
+#[utoipa::path(
+    delete, path = "/v1/contracts/{name}/waivers/{id}", tag = "gate", params(WaiverPath),
+    responses((status = 200, description = "The waiver, which stays on record", body = Waiver), (status = 404, description = "No such waiver")),
+)]
+pub async fn revoke_waiver(
+    State(service): State<App>,
+    Extension(Caller(caller)): Extension<Caller>,
+    Path(path): Path<WaiverPath>,
+) -> Answer<Json<Waiver>> {
+    Ok(Json(service.revoke_waiver(&path.name, id_of("waiver", &path.id)?, caller).await?))
+}

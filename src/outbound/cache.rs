@@ -1,0 +1,57 @@
+//! This machine's copies of the files that many runs read. Each is named by its content, and can be made again.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use super::spool::private_folder;
+
+#[derive(Clone)]
+pub struct Cache(PathBuf);
+
+impl Cache {
+    const KEPT_UNUSED: Duration = Duration::from_secs(7 * 86_400);
+
+    pub fn open(data_folder: &Path) -> io::Result<Self> {
+        private_folder(data_folder.join("cache")).map(Self)
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.0
+    }
+
+    fn place(&self, digest: &str) -> PathBuf {
+        self.0.join(digest.replace(':', "-"))
+    }
+
+    /// Counts as a use.
+    pub fn find(&self, digest: &str) -> Option<PathBuf> {
+        Some(self.place(digest))
+            .filter(|place| File::open(place).and_then(|file| file.set_modified(SystemTime::now())).is_ok())
+    }
+
+    /// The file appears whole, or not at all.
+    pub fn make(&self, digest: &str, write: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<PathBuf> {
+        let (mut draft, place) = (tempfile::NamedTempFile::new_in(&self.0)?, self.place(digest));
+        write(draft.as_file_mut())?;
+        draft.as_file().sync_all()?;
+        draft.persist(&place)?;
+        Ok(place)
+    }
+
+    pub fn add(&self, digest: &str, original: &Path) -> io::Result<PathBuf> {
+        let linked = File::open(original)?.sync_all().and_then(|()| fs::hard_link(original, self.place(digest)));
+        let copy = || self.make(digest, |file| io::copy(&mut File::open(original)?, file).map(drop));
+        linked.ok().and_then(|()| self.find(digest)).map_or_else(copy, Ok)
+    }
+
+    pub fn sweep(&self) -> io::Result<()> {
+        let is_old =
+            |entry: &fs::DirEntry| Some(entry.metadata().ok()?.modified().ok()?.elapsed().ok()? > Self::KEPT_UNUSED);
+        fs::read_dir(&self.0)?
+            .flatten()
+            .filter(|entry| is_old(entry) == Some(true))
+            .try_for_each(|entry| fs::remove_file(entry.path()))
+    }
+}

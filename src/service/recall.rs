@@ -1,0 +1,86 @@
+//! Looks up the state that a run needs: as it is now, or as an earlier run saw it.
+
+use super::{Result, Service};
+use crate::contract::stateful::FeedRule;
+use crate::contract::{Plan, Rule};
+use crate::engine::Settings;
+use crate::engine::memory::{FeedMemory, Location, Memory};
+use crate::report::Summary;
+use crate::report::state::{Feed, Pinned};
+
+impl Service {
+    /// With the state of this moment, which it pins in `summary`.
+    pub async fn settings_for(&self, plan: &Plan, summary: &mut Summary, samples: usize) -> Result<Settings> {
+        let recalled = self.recall(plan, summary, &summary.feed(), None).await?;
+        Ok(self.pin(recalled, summary, samples))
+    }
+
+    pub(super) fn pin(&self, recalled: Option<(Memory, Pinned)>, summary: &mut Summary, samples: usize) -> Settings {
+        let memory;
+        (memory, summary.pinned) = recalled.unzip();
+        Settings { memory: memory.unwrap_or_default(), ..self.engine_settings(summary.as_of, samples) }
+    }
+
+    /// With the state that the `original` run saw, or would have seen.
+    pub(super) async fn settings_as_then(&self, plan: &Plan, original: &Summary) -> Result<Settings> {
+        let at = original.started_at.unwrap_or(original.submitted_at);
+        let then = original.pinned.clone().unwrap_or(Pinned {
+            at,
+            history: None,
+            last_accepted: None,
+            references: Vec::new(),
+        });
+        let recalled = self.recall(plan, original, &original.feed(), Some(&then)).await?;
+        Ok(self.pin(recalled, &mut original.clone(), 0))
+    }
+
+    /// None if the run needs no state.
+    pub(super) async fn recall(
+        &self,
+        plan: &Plan,
+        summary: &Summary,
+        feed: &Feed,
+        then: Option<&Pinned>,
+    ) -> Result<Option<(Memory, Pinned)>> {
+        let partition = &summary.batch.partition;
+        if partition.is_none() && !plan.needs_memory() {
+            return Ok(None);
+        }
+        let (at, length) = then.map_or((self.now(), None), |then| (then.at, then.history));
+        let last = self.database.last_acceptance(feed, length, then.filter(|_| length.is_none()).map(|_| at)).await?;
+        let length = last.as_ref().map_or(0, |last| last.place as u64);
+
+        let mut history = FeedMemory {
+            partition: partition.clone(),
+            submitted_at: summary.submitted_at,
+            length,
+            ..FeedMemory::default()
+        };
+        (history.writing, history.same_bytes) = self.database.precedents(feed, length, &summary.batch).await?;
+        if plan.rules().any(|rule| matches!(rule, Rule::Feed(FeedRule::Volume(_)))) {
+            history.recent = self.database.recent_acceptances(feed, length, partition.as_deref()).await?;
+        }
+        for memory in plan.restatements().map(|rule| rule.memory()).collect::<Vec<_>>() {
+            let files = self.database.remembered_files(feed, length, &memory).await?;
+            history.remembered.insert(memory, self.key_tables(&files).await?.into_iter().map(Location).collect());
+        }
+
+        let mut pinned = Pinned {
+            at,
+            history: Some(length),
+            last_accepted: last.map(|last| last.validation_id),
+            references: Vec::new(),
+        };
+        let mut memory = Memory {
+            feed: Some(history),
+            references: Vec::new(),
+            index_folder: Some(Location(self.cache.folder().to_owned())),
+        };
+        for name in plan.references() {
+            let found = self.reference_table(name, feed, then).await?;
+            pinned.references.extend(found.iter().map(|(_, pin)| pin.clone()));
+            memory.references.push((name.clone(), found.map(|(table, _)| table)));
+        }
+        Ok(Some((memory, pinned)))
+    }
+}

@@ -1,0 +1,223 @@
+//! Storing reference tables, and finding the table that a check names.
+
+use std::path::PathBuf;
+
+use uuid::Uuid;
+
+pub use crate::store::references::Reference;
+
+use super::page::{Page, PageRequest};
+use super::upload::cannot_keep;
+use super::{Result, Service, ServiceError, Upload, execution, off_thread, registry, require_storable};
+use crate::contract::stateful::ReferenceName;
+use crate::contract::{Dialect, ReadOptions, Scope, label_problem, version};
+use crate::dialect::Identity;
+use crate::engine::memory::ReferenceTable;
+use crate::input::Part;
+use crate::outbound::batches::BatchStore;
+use crate::report::Verdict;
+use crate::report::state::{Feed, Pinned, PinnedReference};
+use crate::store::references::StoredReference;
+
+/// The error says why it cannot be had.
+type Found = std::result::Result<(ReferenceTable, PinnedReference), String>;
+
+impl Service {
+    /// Also says whether it is new: the latest version's bytes again make no further one.
+    pub async fn put_reference(
+        &self,
+        name: String,
+        upload: Upload,
+        sheet: Option<String>,
+        caller: &str,
+    ) -> Result<(Reference, bool)> {
+        if let Some(problem) = label_problem(&name) {
+            return Err(ServiceError::Invalid(format!("the name {problem}")));
+        }
+        // Its one step has every column read.
+        let reading =
+            serde_json::json!({"name": "reference", "read": {"sheet": sheet}, "steps": [{"rows_complete": {}}]});
+        let contract =
+            registry::read_again(reading.to_string().as_bytes(), Identity::known(Dialect::Native, "reference", None))?;
+        let prepared = self.prepare(contract, None, Scope::default()).await?;
+        let (upload, settings) = (self.spooled(upload).await?, self.engine_settings(self.now(), 0));
+        let read =
+            move |control: &_| Ok((execution::judge(&prepared, &upload.parts(), &[], &settings, control)?, upload));
+        let (judgement, upload) = self.run_unqueued(read).await?;
+        let broken = judgement.findings.read_errors.iter().find(|errors| errors.column.is_none());
+        let fault = match broken {
+            _ if judgement.verdict == Verdict::Unreadable => Some(judgement.reasons.join("; ")),
+            Some(errors) => Some(format!("{} of its {} rows cannot be split into cells", errors.failed, errors.units)),
+            None => (judgement.rows.total == 0).then(|| "it has no rows".to_owned()),
+        };
+        fault.map_or(Ok(()), |fault| Err(ServiceError::UnusableReference(fault)))?;
+
+        let reference = Reference {
+            name,
+            version: 0,
+            digest: upload.spooled.digest.clone(),
+            bytes: upload.spooled.bytes,
+            rows: judgement.rows.total,
+            columns: judgement.findings.columns,
+            sheet,
+            stored_by: caller.to_owned(),
+            stored_at: self.now(),
+        };
+        let (mut stored, mut unkept) =
+            (StoredReference { reference, file: Uuid::now_v7(), label: upload.label }, Some(upload.spooled));
+        loop {
+            let new = &mut stored.reference;
+            let latest = self.database.reference_versions(&new.name, None, None, 1).await?;
+            match latest.into_iter().next().map(|latest| latest.reference) {
+                Some(latest) if (&latest.digest, &latest.sheet) == (&new.digest, &new.sheet) => {
+                    self.references.remove(stored.file).await?;
+                    return Ok((latest, false));
+                }
+                latest => new.version = latest.map_or(1, |latest| latest.version + 1),
+            }
+            if let Some(spooled) = unkept.take() {
+                self.references.keep(stored.file, spooled).await.map_err(|error| cannot_keep(&error))?;
+                self.references.settle(stored.file).await.map_err(|error| cannot_keep(&error))?;
+            }
+            stored.reference.stored_at = self.now();
+            if self.database.add_reference(&stored).await? {
+                return Ok((stored.reference, true));
+            }
+        }
+    }
+
+    pub async fn list_references(&self, request: &PageRequest) -> Result<Page<Reference>> {
+        let after = request.after()?;
+        require_storable(&[], &[&after])?;
+        let all = self.database.references(after, request.rows_to_fetch()?).await?;
+        Ok(request.page(all.into_iter().map(|stored| (stored.reference.name.clone(), stored.reference)).collect()))
+    }
+
+    pub async fn reference_versions(&self, name: &str, request: &PageRequest) -> Result<Page<Reference>> {
+        require_storable(&[], &[&Some(name.to_owned())])?;
+        let latest = request.after::<u64>()?.map(|last| last.saturating_sub(1));
+        let all = self.database.reference_versions(name, latest, None, request.rows_to_fetch()?).await?;
+        if all.is_empty() {
+            return Err(ServiceError::NotFound(format!("no reference is stored under the name {name:?}")));
+        }
+        Ok(request.page(all.into_iter().map(|stored| (stored.reference.version, stored.reference)).collect()))
+    }
+
+    /// Fetched, and held to its digest, only if this machine has no copy.
+    pub(super) async fn local_copy(&self, store: &BatchStore, file: Uuid, digest: &str) -> Result<PathBuf> {
+        if let Some(path) = self.cache.find(digest) {
+            return Ok(path);
+        }
+        let (fetched, cache, digest) =
+            (store.fetch(file, Some(digest), &self.spool).await?, self.cache.clone(), digest.to_owned());
+        Ok(off_thread(move || cache.add(&digest, fetched.path())).await?.map_err(anyhow::Error::from)?)
+    }
+
+    /// `own` is the feed whose check names it.
+    pub(super) async fn reference_table(
+        &self,
+        name: &ReferenceName,
+        own: &Feed,
+        then: Option<&Pinned>,
+    ) -> Result<Found> {
+        let pin = then.and_then(|then| then.references.iter().find(|pin| pin.reference == *name));
+        let before = then.filter(|_| pin.is_none()).map(|then| then.at);
+        if let Some(validation) = pin.and_then(|pin| pin.validation) {
+            return self.batch_as_reference(name, validation).await;
+        }
+        let feed = match name {
+            ReferenceName::Plain(plain) => {
+                if let Some(stored) =
+                    self.database.reference_versions(plain, pin.and_then(|pin| pin.version), before, 1).await?.pop()
+                {
+                    let Reference { version, digest, sheet, .. } = stored.reference;
+                    let parts =
+                        vec![Part::file(&self.local_copy(&self.references, stored.file, &digest).await?, stored.label)];
+                    let pin = PinnedReference {
+                        reference: name.clone(),
+                        version: Some(version),
+                        validation: None,
+                        digest: digest.clone(),
+                    };
+                    return Ok(Ok((
+                        ReferenceTable {
+                            parts,
+                            digest,
+                            read: ReadOptions { sheet, ..ReadOptions::default() },
+                            ..Default::default()
+                        },
+                        pin,
+                    )));
+                }
+                let sibling = self.feed_if_known(&own.contract, Some(plain), Some(&own.line)).await?;
+                // A missing reference that has the contract's name must not be taken for its own last batch.
+                sibling
+                    .or(self.feed_if_known(plain, None, None).await?)
+                    .filter(|feed| (&feed.contract, &feed.dataset) != (&own.contract, &own.dataset))
+            }
+            ReferenceName::Feed { contract, dataset, version } => {
+                self.feed_if_known(contract, dataset.as_deref(), version.as_deref()).await?
+            }
+        };
+        let Some(feed) = feed else { return Ok(Err(format!("there is no reference, dataset or contract `{name}`"))) };
+        match self.database.last_acceptance(&feed, None, before).await? {
+            Some(last) => self.batch_as_reference(name, last.validation_id).await,
+            None => Ok(Err(format!("`{name}` has no accepted delivery"))),
+        }
+    }
+
+    pub(super) async fn feed_if_known(
+        &self,
+        contract: &str,
+        dataset: Option<&str>,
+        wanted: Option<&str>,
+    ) -> Result<Option<Feed>> {
+        let stored = match self.find_version(contract, wanted.unwrap_or(version::LATEST)).await {
+            Err(ServiceError::NotFound(_)) => return Ok(None),
+            found => found?.stored,
+        };
+        let (contract, line) = (contract.to_owned(), version::line_of(&stored.summary.version));
+        Ok(stored.contract.dataset(dataset).ok().map(|dataset| Feed { contract, dataset: dataset.name.clone(), line }))
+    }
+
+    async fn batch_as_reference(&self, name: &ReferenceName, validation: Uuid) -> Result<Found> {
+        let report = self.report(validation).await?;
+        let (summary, gone) =
+            (&report.summary, || Ok(Err(format!("the last accepted batch of `{name}` is no longer kept"))));
+        let digest = summary.batch.digest.clone().unwrap_or_default();
+        let Some((kept, _)) = self.database.kept_batch(summary.primary.unwrap_or(validation)).await? else {
+            return gone();
+        };
+        let path = match self.cache.find(&digest) {
+            Some(path) => path,
+            None => {
+                let (Some((batch, _)), cache, digest) =
+                    (self.kept_batch(summary).await?, self.cache.clone(), digest.clone())
+                else {
+                    return gone();
+                };
+                off_thread(move || cache.add(&digest, batch.path())).await?.map_err(anyhow::Error::from)?
+            }
+        };
+        let version =
+            self.find_version(&summary.contract.name, summary.contract.version.as_deref().unwrap_or_default()).await?;
+        let dataset = version.stored.contract.dataset(Some(&summary.contract.dataset))?;
+        let table = ReferenceTable {
+            parts: kept.contents.parts(&path),
+            digest: digest.clone(),
+            read: dataset.read.clone(),
+            names: dataset
+                .schema()
+                .filter(|_| dataset.read.header == Some(false))
+                .iter()
+                .flat_map(|schema| &schema.columns)
+                .map(|column| column.name.clone())
+                .collect(),
+            dropped: self.database.dropped_rows(validation).await?,
+        };
+        Ok(Ok((
+            table,
+            PinnedReference { reference: name.clone(), version: None, validation: Some(validation), digest },
+        )))
+    }
+}

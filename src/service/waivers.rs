@@ -1,0 +1,155 @@
+//! Waiving a check for a while.
+
+use chrono::SubsecRound;
+use serde::Deserialize;
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use super::page::{Page, PageRequest};
+use super::run::parse_time;
+use super::{Result, Service, ServiceError, require_storable};
+use crate::contract::stateful::FORMAT_DRIFT;
+use crate::contract::{Plan, closest, label_problem};
+use crate::report::Summary;
+use crate::report::state::Waiver;
+
+#[derive(Debug, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewWaiver {
+    /// Its id, as in reports; without a segment's value.
+    #[schema(example = "col_vals_gt:price:23d7b286")]
+    check: String,
+    /// Needed if the contract has several.
+    dataset: Option<String>,
+    #[schema(example = "market-data")]
+    owner: String,
+    #[schema(example = "Prices are negative until the vendor's fix.")]
+    reason: String,
+    #[schema(format = DateTime)]
+    expires_at: String,
+}
+
+/// Those of `unended` that bear on the run.
+pub(super) fn touching(unended: &[Waiver], plan: &Plan, summary: &Summary) -> Vec<Waiver> {
+    let is_run = |id: &String| {
+        *id == FORMAT_DRIFT && summary.batch.partition.is_some()
+            || plan.checks().any(|check| check.id == *id && plan.idleness(check).is_none())
+    };
+    let has_effect = |waiver: &&Waiver| waiver.approved_by.is_some() || !plan.contract.gate.second_approver;
+    unended
+        .iter()
+        .filter(has_effect)
+        .filter(|waiver| waiver.dataset == plan.dataset.name && is_run(&waiver.check))
+        .cloned()
+        .collect()
+}
+
+pub(super) fn reason_problem(reason: &str) -> Option<&'static str> {
+    match reason.trim().chars().count() {
+        0 => Some("a `reason` is needed"),
+        2001.. => Some("the `reason` is longer than 2000 characters"),
+        _ => None,
+    }
+}
+
+impl Service {
+    pub async fn add_waiver(&self, name: &str, new: NewWaiver, caller: &str) -> Result<Waiver> {
+        let (NewWaiver { check, dataset, owner, reason, expires_at }, now) = (new, self.now());
+        let expires_at = parse_time(&expires_at)
+            .map_err(|problem| ServiceError::Invalid(format!("`expires_at`: {problem}")))?
+            .trunc_subsecs(6);
+        require_storable(&[Some(expires_at)], &[])?;
+        let problem =
+            reason_problem(&reason).or((expires_at <= now).then_some("`expires_at` is in the past")).map(str::to_owned);
+        problem
+            .or(label_problem(&owner).map(|problem| format!("the owner {problem}")))
+            .map_or(Ok(()), |problem| Err(ServiceError::Invalid(problem)))?;
+
+        let dataset = self.feed(name, dataset.as_deref(), None).await?.0.dataset;
+        let mut ids = vec![FORMAT_DRIFT.to_owned()];
+        for key in self.known_versions(name).await?.iter().filter(|key| key.standing.status.is_live()) {
+            let version = self.stored_version(key.id).await?;
+            ids.extend(
+                version
+                    .contract
+                    .dataset(Some(&dataset))
+                    .iter()
+                    .flat_map(|dataset| &dataset.checks)
+                    .map(|check| check.id.clone()),
+            );
+        }
+        if !ids.contains(&check) {
+            let hint = closest(&check, ids.iter().map(String::as_str)).map(|near| format!("; is it {near:?}?"));
+            return Err(ServiceError::Invalid(format!(
+                "no live version has a check with the id {check:?}{}",
+                hint.unwrap_or_default()
+            )));
+        }
+        let waiver = Waiver {
+            id: Uuid::now_v7(),
+            contract: name.to_owned(),
+            dataset,
+            check,
+            owner,
+            reason,
+            expires_at,
+            created_by: caller.to_owned(),
+            created_at: now,
+            approved_by: None,
+            revoked_by: None,
+            revoked_at: None,
+        };
+        let mut tx = self.database.begin().await?;
+        tx.put_waiver(&waiver).await?;
+        tx.commit().await?;
+        Ok(waiver)
+    }
+
+    pub async fn approve_waiver(&self, name: &str, id: Uuid, caller: &str) -> Result<Waiver> {
+        self.change_waiver(name, id, |waiver| {
+            if waiver.created_by == caller {
+                return Err(ServiceError::WrongStatus("its second approver must be someone else".to_owned()));
+            }
+            waiver.approved_by.get_or_insert_with(|| caller.to_owned());
+            Ok(())
+        })
+        .await
+    }
+
+    /// It stays on record.
+    pub async fn revoke_waiver(&self, name: &str, id: Uuid, caller: &str) -> Result<Waiver> {
+        self.change_waiver(name, id, |waiver| {
+            waiver.revoked_by.get_or_insert_with(|| caller.to_owned());
+            waiver.revoked_at.get_or_insert_with(|| self.now());
+            Ok(())
+        })
+        .await
+    }
+
+    async fn change_waiver(
+        &self,
+        name: &str,
+        id: Uuid,
+        change: impl FnOnce(&mut Waiver) -> Result<()>,
+    ) -> Result<Waiver> {
+        self.known_versions(name).await?;
+        let mut tx = self.database.begin().await?;
+        let mut waiver = tx
+            .lock_waiver(name, id)
+            .await?
+            .ok_or_else(|| ServiceError::NotFound(format!("the contract has no waiver {id}")))?;
+        change(&mut waiver)?;
+        tx.put_waiver(&waiver).await?;
+        tx.commit().await?;
+        Ok(waiver)
+    }
+
+    pub async fn list_waivers(&self, name: &str, with_ended: bool, request: &PageRequest) -> Result<Page<Waiver>> {
+        self.known_versions(name).await?;
+        let waivers = self
+            .database
+            .waivers(name, (!with_ended).then(|| self.now()), request.after()?, request.rows_to_fetch()?)
+            .await?;
+        Ok(request.page(waivers.into_iter().map(|waiver| (waiver.id, waiver)).collect()))
+    }
+}

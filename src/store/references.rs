@@ -1,0 +1,83 @@
+//! The versions of reference tables. Their files are in the batch store.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use super::{Database, Result, from_bytes, to_bytes};
+use crate::input::Label;
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Reference {
+    #[schema(example = "instruments")]
+    pub name: String,
+    /// Counted from 1.
+    #[schema(example = 1)]
+    pub version: u64,
+    pub digest: String,
+    pub bytes: u64,
+    pub rows: u64,
+    #[schema(example = json!(["isin", "currency"]))]
+    pub columns: Vec<String>,
+    pub sheet: Option<String>,
+    pub stored_by: String,
+    pub stored_at: DateTime<Utc>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct StoredReference {
+    pub reference: Reference,
+    pub file: Uuid,
+    pub label: Label,
+}
+
+fn all(rows: &[Vec<u8>]) -> Result<Vec<StoredReference>> {
+    rows.iter().map(|row| from_bytes(row)).collect()
+}
+
+impl Database {
+    /// Newest first, from version `latest` down; and only those that were stored `before` a moment.
+    pub async fn reference_versions(
+        &self,
+        name: &str,
+        latest: Option<u64>,
+        before: Option<DateTime<Utc>>,
+        limit: usize,
+    ) -> Result<Vec<StoredReference>> {
+        let query = sqlx::query_scalar(
+            "SELECT reference FROM reference_versions
+             WHERE name = $1 AND version <= $2 AND stored_at < coalesce($3, 'infinity')
+             ORDER BY version DESC
+             LIMIT $4",
+        );
+        all(&query
+            .bind(name)
+            .bind(latest.map_or(i64::MAX, u64::cast_signed))
+            .bind(before)
+            .bind(limit as i64)
+            .fetch_all(&self.pool)
+            .await?)
+    }
+
+    /// The latest version of each, by name.
+    pub async fn references(&self, after: Option<String>, limit: usize) -> Result<Vec<StoredReference>> {
+        let query = sqlx::query_scalar(
+            "SELECT DISTINCT ON (name) reference FROM reference_versions
+             WHERE name > coalesce($1, '')
+             ORDER BY name, version DESC
+             LIMIT $2",
+        );
+        all(&query.bind(after).bind(limit as i64).fetch_all(&self.pool).await?)
+    }
+
+    /// False if its version is taken.
+    pub async fn add_reference(&self, stored: &StoredReference) -> Result<bool> {
+        let Reference { name, version, stored_at, .. } = &stored.reference;
+        let query = sqlx::query(
+            "INSERT INTO reference_versions (name, version, stored_at, reference) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
+        );
+        let query = query.bind(name).bind(version.cast_signed()).bind(stored_at).bind(to_bytes(stored)?);
+        Ok(query.execute(&self.pool).await?.rows_affected() == 1)
+    }
+}

@@ -1,0 +1,21 @@
+//! The checks that need a reference or a feed's history.
+
+mod alarms;
+mod drift;
+mod month;
+mod references;
+mod restatements;
+mod schedules;
+
+use crate::support::server::{Reply, Server};
+
+/// With a contract `trades` that has these further keys.
+async fn server_with(keys: &str) -> Server {
+    let server = Server::start(&[crate::support::receiver::LOOPBACK_ALLOWED]).await;
+    server.post("/v1/contracts", format!("name: trades\nversion: 1.0.0\n{keys}")).await.expect(201);
+    server
+}
+
+async fn deliver(server: &Server, partition: &str, batch: impl Into<reqwest::Body>) -> Reply {
+    server.upload(&format!("partition={partition}"), batch).await.expect(201)
+}

@@ -1,0 +1,136 @@
+//! The example's vendor feed, through March 2026.
+
+use serde_json::json;
+
+use crate::support::asking::{decide, each, items, outcome, put_reference};
+use crate::support::command::Desk;
+use crate::support::receiver::Receiver;
+use crate::support::replica::Replicas;
+use crate::support::{assert_contains, project_file};
+
+const FEED: &str = "/v1/contracts/vendor-prices";
+
+fn example(name: &str) -> String {
+    project_file(&format!("examples/vendor-prices/{name}"))
+}
+
+fn prices(day: u32, instruments: u32) -> String {
+    let row = |number: u32| format!("BOND-{number:02},2026-03-{day:02},{}.25,final,false\n", 1000 + 10 * number + day);
+    "instrument,price_date,price,status,restated\n".to_owned() + &(1..=instruments).map(row).collect::<String>()
+}
+
+#[tokio::test]
+async fn a_month_of_vendor_prices() {
+    let (replicas, pager) = (Replicas::at("2026-03-01T09:00:00Z").await, Receiver::up());
+    let server = &replicas.server;
+    server.post("/v1/contracts", example("contract.yaml")).await.expect(201);
+    put_reference(server, "instruments", example("instruments.csv")).await.expect(201);
+    let (webhook, _) = pager.subscribe(server, json!({"owner": "market-data"})).await;
+    assert_eq!(prices(2, 10), example("2026-03-02.csv"));
+    let deliver = async |day: u32, batch: String, expected: &str| {
+        let reply = server.post(&format!("{FEED}/validations?partition=2026-03-{day:02}"), batch).await.expect(201);
+        assert_eq!(outcome(&reply.json), expected, "on day {day}: {}", reply.json["reasons"]);
+        reply
+    };
+
+    for day in (2..=31).filter(|day| !matches!(day % 7, 0 | 1)) {
+        replicas.go_to(&format!("2026-03-{day:02}T16:45:00Z")).await;
+        let usual = prices(day, 10);
+        match day {
+            // Stale, and then put right in time.
+            5 => {
+                deliver(day, prices(4, 10), "failed fresh not-resent").await;
+                deliver(day, usual, "passed").await;
+            }
+            // The first never comes, and the second is a holiday.
+            10 | 17 => {}
+            // The instrument is new, and the reference learns of it.
+            12 => {
+                let batch = usual + "BOND-99,2026-03-12,1000,final,false\n";
+                let held = deliver(day, batch.clone(), "failed known-instrument").await;
+                put_reference(server, "instruments", example("instruments.csv") + "BOND-99,EUR\n").await.expect(201);
+                let passed = deliver(day, batch, "passed").await;
+                let versions = [&held, &passed].map(|reply| &reply.json["pinned"]["references"][0]["version"]);
+                assert_eq!(json!(versions), json!([1, 2]));
+                assert_contains(
+                    &server.get(&format!("{}/rows?kind=invalid", held.route())).await.expect(200).text(),
+                    "BOND-99",
+                );
+            }
+            19 => {
+                let grouped = usual.replace("-19,1", "-19,\"1,").replace(".25,", ".25\",");
+                let drifted = deliver(day, grouped, "failed format_drift").await;
+                assert_contains(&drifted.json["reasons"].to_string(), "`thousands` of price");
+                deliver(day, usual, "passed").await;
+            }
+            // Monday's price changes in silence, and is declared the day after.
+            24 => {
+                let held =
+                    deliver(day, usual + "BOND-01,2026-03-23,999,final,false\n", "failed no-silent-restatement").await;
+                decide(server, &held, "reject").await.expect(201);
+            }
+            25 => _ = deliver(day, usual + "BOND-01,2026-03-23,999,final,true\n", "passed").await,
+            // The same spike is wrong on an ordinary day, and held batches never become the usual.
+            27 => {
+                for _ in 0..3 {
+                    deliver(day, prices(day, 30), "failed volume").await;
+                }
+                deliver(day, usual, "passed").await;
+            }
+            31 => _ = deliver(day, prices(day, 30), "passed").await,
+            _ => _ = deliver(day, usual, "passed").await,
+        }
+    }
+    replicas.go_to("2026-04-01T09:00:00Z").await;
+
+    let windows = items(server, &format!("{FEED}/windows")).await;
+    let unmet: Vec<_> = windows.iter().filter(|window| window["status"] != "met").cloned().collect();
+    assert_eq!(
+        (each(&unmet, "/partition"), each(&unmet, "/status")),
+        (json!(["2026-03-24", "2026-03-10"]), json!(["short", "missing"]))
+    );
+    assert_eq!(
+        (windows.len(), &windows[0]["deadline"], &unmet[0]["deadline"]),
+        (21, &json!("2026-03-31T17:30:00Z"), &json!("2026-03-24T18:30:00Z"))
+    );
+    let told =
+        items(server, &format!("{webhook}/deliveries")).await.into_iter().filter(|it| it["event"] != "partition.held");
+    assert_eq!(each(&told.collect::<Vec<_>>(), "/event"), json!(["window.short", "window.missing"]));
+
+    let values = items(server, &format!("{FEED}/values?column=price&key=BOND-01&key=2026-03-23")).await;
+    assert_eq!(
+        (each(&values, "/value"), each(&values, "/declared")),
+        (json!(["999", "1033.25"]), json!([true, false]))
+    );
+    assert_eq!(
+        [0, 1].map(|place| &values[place]["known_at"].as_str().unwrap()[..16]),
+        ["2026-03-25T16:45", "2026-03-23T16:45"]
+    );
+
+    let history = server.get(&format!("{FEED}/history?column=price")).await.expect(200).json;
+    let days = ["passed_before", "first_failed", "last_passed"].map(|point| &history[point]["partition"]);
+    assert_eq!(
+        (json!(days), &history["first_failed"]["failing"]),
+        (json!(["2026-03-23", "2026-03-24", "2026-03-31"]), &json!(["no-silent-restatement"]))
+    );
+
+    // With today's reference and values, the 12th would pass and the 23rd would fail.
+    let replay = server.post(&format!("{FEED}/replays?since=2026-03-01"), example("contract.yaml")).await;
+    let replay = server.await_state(&replay.route(), "finished").await;
+    assert_eq!(json!([replay["replayed"], replay["batches"]]), json!([26, []]), "{replay}");
+}
+
+#[test]
+fn offline_a_check_without_its_state_is_not_evaluated() {
+    let files = ["contract.yaml", "instruments.csv", "2026-03-02.csv"].map(|name| (name, example(name)));
+    let desk = Desk::with(&files.each_ref().map(|(name, text)| (*name, text.as_str())));
+    let run = |more: &str| {
+        desk.run(&format!("validate contract.yaml 2026-03-02.csv --as-of 2026-03-02T17:00:00Z --json{more}")).json()
+    };
+    let alone = run("");
+    assert_eq!(outcome(&alone), "failed not-resent volume known-instrument no-silent-restatement");
+    assert_contains(&alone["reasons"].to_string(), "--reference instruments=FILE");
+    let helped = run(" --reference instruments=instruments.csv");
+    assert_eq!(outcome(&helped), "failed not-resent volume no-silent-restatement");
+    assert_eq!(helped["pinned"]["references"][0]["digest"], sluice::contract::digest_of(files[1].1.as_bytes()));
+}

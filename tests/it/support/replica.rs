@@ -1,0 +1,72 @@
+//! The service in the test's own process, on a clock that the test sets.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use chrono::{DateTime, TimeDelta, Utc};
+use sluice::http::{Access, router};
+use sluice::limits::Limits;
+use sluice::outbound::Credentials;
+use sluice::service::{Clock, Config, Service};
+
+use super::server::Server;
+
+pub struct Replicas {
+    /// Its requests go to the first replica.
+    pub server: Server,
+    services: Vec<Arc<Service>>,
+    time: Arc<Mutex<DateTime<Utc>>>,
+}
+
+impl Replicas {
+    /// Two of them, which share a database and a batch store.
+    pub async fn at(time: &str) -> Self {
+        // The binary only lends its PostgreSQL, since it goes by the real time.
+        let (mut server, time) = (Server::start(&[]).await, Arc::new(Mutex::new(time.parse().unwrap())));
+        sqlx::query("CREATE DATABASE replicas").execute(&mut server.database().await).await.unwrap();
+        let mut services = Vec::new();
+        for name in ["one", "other"] {
+            let (shared, folder) = (time.clone(), server.folder.path());
+            // Like a real clock, it never tells the same time twice.
+            let tick = move || {
+                let mut time = shared.lock().unwrap();
+                *time += TimeDelta::microseconds(1);
+                *time
+            };
+            let config = Config {
+                clock: Clock::new(tick),
+                data_folder: folder.join(name),
+                database_url: Some(server.database_url().replace("/postgres?", "/replicas?")),
+                database_connections: 8,
+                postgres_programs: None,
+                store_url: Some(format!("file://{}", folder.join("store").display())),
+                sources: Vec::new(),
+                sinks: Vec::new(),
+                webhook_hosts: vec!["127.0.0.1".to_owned()],
+                public_url: String::new(),
+                credentials: Credentials::EnvironmentOnly,
+                limits: Limits::DEFAULT,
+                workers: 2,
+                queue_length: 100,
+                time_limit: Duration::from_secs(100),
+                lease: Duration::from_secs(30),
+                keep_batches: Duration::from_secs(86_400),
+                shutdown_grace: Duration::ZERO,
+            };
+            let service = Arc::new(Service::start(config).await.unwrap().0);
+            tokio::spawn(sluice::worker::run(service.clone()));
+            services.push(service);
+        }
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        server.url = format!("http://{}", listener.local_addr().unwrap());
+        tokio::spawn(axum::serve(listener, router(services[0].clone(), Access::new(None))).into_future());
+        Self { server, services, time }
+    }
+
+    /// Also has both look for late batches at once, as their timers would.
+    pub async fn go_to(&self, time: &str) {
+        *self.time.lock().unwrap() = time.parse().unwrap();
+        let look = async |service: &Arc<Service>| service.close_windows(&mut Default::default()).await.unwrap();
+        futures::future::join_all(self.services.iter().map(look)).await;
+    }
+}
