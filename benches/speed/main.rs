@@ -17,6 +17,10 @@ async fn main() {
     let chosen: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     let runs = |part: &str| chosen.is_empty() || chosen.iter().any(|name| name == part);
     let rows = std::env::var("ROWS").map_or(5_000_000, |rows| rows.parse().expect("ROWS is a number"));
+    // First, or the disk would still be busy with the other parts' files.
+    if runs("small") {
+        service::small_batches().await;
+    }
     if ["formats", "shapes", "upload"].into_iter().any(runs) {
         let feed = feed::Feed::write(rows);
         if runs("formats") {
@@ -29,9 +33,7 @@ async fn main() {
             service::upload(&feed).await;
         }
     }
-    if runs("small") {
-        service::small_batches().await;
-    }
+
     if runs("state") {
         state::run().await;
     }

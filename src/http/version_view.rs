@@ -59,6 +59,9 @@ struct DatasetRules {
     columns: IndexMap<String, ColumnMeaning>,
     read: ReadOptions,
     thresholds: Thresholds,
+    /// Its `sla`: when batches are due.
+    #[schema(value_type = Option<HashMap<String, serde_json::Value>>, example = json!({"due": ["18:00:00"]}))]
+    schedule: Option<serde_json::Value>,
     /// What the contract's rules come to, under the ids that reports use.
     checks: Vec<CheckInfo>,
 }
@@ -74,6 +77,7 @@ impl From<&Dataset> for DatasetRules {
             columns: dataset.columns.clone(),
             read: dataset.read.clone(),
             thresholds: dataset.thresholds,
+            schedule: dataset.sla.as_ref().map(|sla| sla.written.clone()),
             checks: dataset.checks.iter().map(Into::into).collect(),
         }
     }
