@@ -15,7 +15,7 @@ fn every_example_fails_as_many_units_as_it_says() {
     let editor = jsonschema::validator_for(&reference::editor_schema()).unwrap();
     let (mut settings, submitted_at) = (settings(), chrono::DateTime::UNIX_EPOCH);
     let recent = vec![Accepted { partition: String::new(), submitted_at, rows: 4 }; 3];
-    settings.memory.feed = Some(FeedMemory { recent, ..FeedMemory::default() });
+    settings.memory.feed = Some(FeedMemory { recent, submitted_at: settings.as_of, ..FeedMemory::default() });
     for (method, entry) in catalogue::methods().zip(reference::entries()) {
         let contract = format!("name: example\nsteps:\n  - {}", entry.example);
         assert_eq!(lint(&contract).warnings, [], "{}", entry.name);
