@@ -43,6 +43,12 @@ impl Dataset {
         })
     }
 
+    /// The names that the schema gives to the columns of a file without a header; none if it has one.
+    pub fn headerless_columns(&self) -> impl Iterator<Item = &str> {
+        let schema = self.schema().filter(|_| self.read.header == Some(false));
+        schema.into_iter().flat_map(|schema| &schema.columns).map(|column| column.name.as_str())
+    }
+
     /// The column's declared type, if it has just one.
     pub fn kind_of(&self, column: &str) -> Option<&super::ColumnType> {
         self.schema()?.columns.iter().find(|declared| declared.name == column)?.only_type()

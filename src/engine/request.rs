@@ -23,13 +23,7 @@ pub fn of<'a>(plan: &'a Plan, settings: &Settings, scratch: &'a Scratch) -> Requ
         }
     }
     // Unchecked, the schema still names the columns of a file without a header.
-    let names = plan
-        .dataset
-        .schema()
-        .filter(|_| plan.dataset.read.header == Some(false))
-        .into_iter()
-        .flat_map(|schema| &schema.columns);
-    names.for_each(|column| _ = declared.entry(column.name.as_str()).or_default());
+    plan.dataset.headerless_columns().for_each(|name| _ = declared.entry(name).or_default());
     let policy = &plan.policy;
     let conversions = plan.dataset.columns.iter().map(|(name, meaning)| {
         (name.as_str(), (meaning.coerce.filter(|_| policy.coerce), meaning.lax.filter(|_| policy.validate)))

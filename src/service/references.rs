@@ -10,7 +10,7 @@ use super::page::{Page, PageRequest};
 use super::upload::cannot_keep;
 use super::{Result, Service, ServiceError, Upload, execution, off_thread, registry, require_storable};
 use crate::contract::stateful::ReferenceName;
-use crate::contract::{Dialect, ReadOptions, Scope, label_problem, version};
+use crate::contract::{Dialect, ReadOptions, Scope, label_problem};
 use crate::dialect::Identity;
 use crate::engine::memory::ReferenceTable;
 use crate::input::Part;
@@ -149,11 +149,12 @@ impl Service {
                         pin,
                     )));
                 }
-                let sibling = self.feed_if_known(&own.contract, Some(plain), Some(&own.line)).await?;
+                let feed = match self.feed_if_known(&own.contract, Some(plain), Some(&own.line)).await? {
+                    None => self.feed_if_known(plain, None, None).await?,
+                    sibling => sibling,
+                };
                 // A missing reference that has the contract's name must not be taken for its own last batch.
-                sibling
-                    .or(self.feed_if_known(plain, None, None).await?)
-                    .filter(|feed| (&feed.contract, &feed.dataset) != (&own.contract, &own.dataset))
+                feed.filter(|feed| (&feed.contract, &feed.dataset) != (&own.contract, &own.dataset))
             }
             ReferenceName::Feed { contract, dataset, version } => {
                 self.feed_if_known(contract, dataset.as_deref(), version.as_deref()).await?
@@ -172,12 +173,11 @@ impl Service {
         dataset: Option<&str>,
         wanted: Option<&str>,
     ) -> Result<Option<Feed>> {
-        let stored = match self.find_version(contract, wanted.unwrap_or(version::LATEST)).await {
-            Err(ServiceError::NotFound(_)) => return Ok(None),
-            found => found?.stored,
-        };
-        let (contract, line) = (contract.to_owned(), version::line_of(&stored.summary.version));
-        Ok(stored.contract.dataset(dataset).ok().map(|dataset| Feed { contract, dataset: dataset.name.clone(), line }))
+        match self.feed(contract, dataset, wanted).await {
+            Ok((feed, _)) => Ok(Some(feed)),
+            Err(ServiceError::NotFound(_) | ServiceError::Invalid(_)) => Ok(None),
+            Err(other) => Err(other),
+        }
     }
 
     async fn batch_as_reference(&self, name: &ReferenceName, validation: Uuid) -> Result<Found> {
@@ -199,20 +199,13 @@ impl Service {
                 off_thread(move || cache.add(&digest, batch.path())).await?.map_err(anyhow::Error::from)?
             }
         };
-        let version =
-            self.find_version(&summary.contract.name, summary.contract.version.as_deref().unwrap_or_default()).await?;
+        let version = self.version_of(summary).await?;
         let dataset = version.stored.contract.dataset(Some(&summary.contract.dataset))?;
         let table = ReferenceTable {
             parts: kept.contents.parts(&path),
             digest: digest.clone(),
             read: dataset.read.clone(),
-            names: dataset
-                .schema()
-                .filter(|_| dataset.read.header == Some(false))
-                .iter()
-                .flat_map(|schema| &schema.columns)
-                .map(|column| column.name.clone())
-                .collect(),
+            names: dataset.headerless_columns().map(str::to_owned).collect(),
             dropped: self.database.dropped_rows(validation).await?,
         };
         Ok(Ok((

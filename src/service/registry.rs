@@ -119,6 +119,11 @@ impl Service {
         self.found(resolve(name, &self.known_versions(name).await?, wanted)?).await
     }
 
+    /// The version that judged a stored validation.
+    pub(super) async fn version_of(&self, summary: &crate::report::Summary) -> Result<FoundVersion> {
+        self.find_version(&summary.contract.name, summary.contract.version.as_deref().unwrap_or_default()).await
+    }
+
     pub(super) async fn found(&self, key: &VersionKey) -> Result<FoundVersion> {
         Ok(FoundVersion { stored: self.stored_version(key.id).await?, standing: key.standing })
     }

@@ -60,9 +60,7 @@ impl Service {
         original: &Summary,
         steps: Option<String>,
     ) -> Result<Prepared> {
-        let version = self
-            .find_version(&original.contract.name, original.contract.version.as_deref().unwrap_or_default())
-            .await?;
+        let version = self.version_of(original).await?;
         let then = &version.stored.contract;
         let mut scope = Scope { switches: original.gate.switches_from(Some(&then.gate.policy)), ..original.scope() };
         // An only dataset may have been renamed.

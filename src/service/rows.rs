@@ -31,8 +31,7 @@ impl Service {
             return Err(ServiceError::NotFound(format!("the report has no check with the id {check:?}")));
         }
         let (batch, kept) = self.kept_batch(summary).await?.ok_or(ServiceError::BatchGone)?;
-        let version =
-            self.find_version(&summary.contract.name, summary.contract.version.as_deref().unwrap_or_default()).await?;
+        let version = self.version_of(summary).await?;
         let prepared = self.prepare(version.stored.contract.clone(), kept.steps, summary.scope()).await?;
 
         let file = NamedTempFile::new_in(self.spool.folder()).map_err(anyhow::Error::from)?;
