@@ -36,6 +36,18 @@ impl SpillFile {
         self.file.iter().try_for_each(|file| file.read_exact_at(&mut bytes, extent.start))?;
         Ok(bytes)
     }
+
+    /// The extents one after the other, in a buffer that only grows.
+    pub fn read_all<'b>(&self, extents: &[Range<u64>], buffer: &'b mut Vec<u8>) -> io::Result<&'b [u8]> {
+        let mut filled = 0;
+        for extent in extents {
+            let end = filled + (extent.end - extent.start) as usize;
+            buffer.resize(end.max(buffer.len()), 0);
+            self.file.iter().try_for_each(|file| file.read_exact_at(&mut buffer[filled..end], extent.start))?;
+            filled = end;
+        }
+        Ok(&buffer[..filled])
+    }
 }
 
 /// A row's key, which begins with the key of its segment.

@@ -7,6 +7,7 @@ pub mod guard;
 mod objects;
 pub mod sources;
 pub mod spool;
+mod stage;
 pub mod webhooks;
 
 pub use objects::Credentials;

@@ -1,7 +1,7 @@
 //! Streams a batch to a file, hashing it on the way.
 
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, Read, Write};
+use std::io::{self, IoSlice, Read, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
@@ -11,6 +11,7 @@ use sha2::{Digest, Sha256};
 use tempfile::{NamedTempFile, TempDir};
 use tokio::task::spawn_blocking;
 
+use super::stage::Stage;
 use crate::contract::finish_digest;
 
 /// How much is gathered for one trip to a blocking thread.
@@ -71,8 +72,12 @@ impl Spool {
         limit: u64,
     ) -> Result<Spooled, SpoolError<E>> {
         let (mut stream, folder) = (std::pin::pin!(stream.fuse()), self.folder().to_owned());
-        let mut writing = spawn_blocking(move || NamedTempFile::new_in(folder));
-        let mut hashing = spawn_blocking(Sha256::new);
+        let file = spawn_blocking(move || NamedTempFile::new_in(folder)).await.map_err(io::Error::other)??;
+        let mut writing = Stage::new(file, write_pieces);
+        let mut hashing = Stage::new(Sha256::new(), |hasher, pieces| {
+            pieces.iter().for_each(|piece| hasher.update(piece));
+            Ok(())
+        });
         let mut bytes = 0;
         while !stream.is_done() {
             let (mut gathered, before) = (Vec::new(), bytes);
@@ -85,14 +90,26 @@ impl Spool {
             if bytes > limit {
                 return Err(SpoolError::TooLarge);
             }
-            let (mut file, pieces) = (writing.await.map_err(io::Error::other)??, gathered.clone());
-            writing = spawn_blocking(move || pieces.iter().try_for_each(|piece| file.write_all(piece)).map(|()| file));
-            let hasher = hashing.await.map_err(io::Error::other)?;
-            hashing = spawn_blocking(move || gathered.iter().fold(hasher, Sha256::chain_update));
+            writing.feed(gathered.clone()).await?;
+            hashing.feed(gathered).await?;
         }
-        let (file, hasher) = (writing.await.map_err(io::Error::other)??, hashing.await.map_err(io::Error::other)?);
-        Ok(Spooled { file, bytes, digest: finish_digest(hasher) })
+        Ok(Spooled { file: writing.finish().await?, bytes, digest: finish_digest(hashing.finish().await?) })
     }
+}
+
+/// In as few calls as may be, since the system then takes its cache in larger pages.
+fn write_pieces(file: &mut NamedTempFile, pieces: &[Bytes]) -> io::Result<()> {
+    let mut slices: Vec<_> = pieces.iter().filter(|piece| !piece.is_empty()).map(|piece| IoSlice::new(piece)).collect();
+    let mut rest = &mut slices[..];
+    while !rest.is_empty() {
+        match file.as_file_mut().write_vectored(rest) {
+            Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+            Ok(written) => IoSlice::advance_slices(&mut rest, written),
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
 }
 
 /// The size and digest of some files' bytes, one after the other.

@@ -13,6 +13,7 @@ use hashbrown::hash_table::Entry;
 use polars::prelude::PolarsResult;
 use polars_arrow::bitmap::Bitmap;
 
+use super::sieve::Sieve;
 use crate::engine::Control;
 use crate::engine::frame::Frame;
 use crate::engine::keys::{KeyWriter, Nulls};
@@ -21,7 +22,9 @@ use crate::engine::tally::{Failures, Segments};
 use crate::input::Stop;
 
 const PARTITIONS: usize = 256;
-const LARGEST_PAGE: usize = 32 << 10;
+const LARGEST_PAGE: usize = 64 << 10;
+/// A partition that has spilled more than this is not read back at once.
+const LARGEST_SIFTED: u64 = 16 << 20;
 
 /// Seeded afresh in each process, so that no batch can be made to collide.
 static PARTITION_HASH: LazyLock<RandomState> = LazyLock::new(RandomState::default);
@@ -137,20 +140,31 @@ impl KeyStore {
         let (partitions, failures) = (Mutex::new(std::mem::take(&mut self.partitions)), Mutex::new(failures));
         let next = || partitions.lock().unwrap_or_else(PoisonError::into_inner).pop();
         let search = || {
-            let mut seen = Seen::default();
-            while let Some(Partition { open_page, pages, spilled }) = next() {
+            let (mut seen, mut sieve, mut held) = (Seen::default(), Sieve::default(), Vec::new());
+            while let Some(Partition { open_page, mut pages, spilled }) = next() {
+                control.go_on()?;
                 seen.clear();
-                let in_memory = pages.into_iter().chain([open_page]).map(Ok);
-                for page in in_memory.chain(spilled.into_iter().map(|extent| self.file.read(extent))) {
-                    control.go_on()?;
-                    let page = page?;
-                    let copies = seen.add(&page);
+                pages.push(open_page);
+                let mut report = |records: &mut dyn Iterator<Item = Record>| {
+                    let copies = seen.add(records);
                     if !copies.is_empty() {
                         let mut failures = failures.lock().unwrap_or_else(PoisonError::into_inner);
                         copies.into_iter().for_each(|(segment, row)| failures.add(segment, row));
                     }
+                };
+                let mut alone = 0;
+                if spilled.iter().map(|extent| extent.end - extent.start).sum::<u64>() <= LARGEST_SIFTED {
+                    let read_back = self.file.read_all(&spilled, &mut held)?;
+                    let pages: Vec<_> = pages.iter().map(Vec::as_slice).chain([read_back]).collect();
+                    alone = sieve.sift(&pages, &mut report);
+                } else {
+                    pages.iter().for_each(|page| report(&mut Record::all(page)));
+                    for extent in spilled {
+                        control.go_on()?;
+                        report(&mut Record::all(&self.file.read(extent)?));
+                    }
                 }
-                self.distinct.fetch_add(seen.firsts.len(), Ordering::Relaxed);
+                self.distinct.fetch_add(alone + seen.firsts.len(), Ordering::Relaxed);
             }
             Ok(())
         };
@@ -185,9 +199,9 @@ impl Seen {
     }
 
     /// Returns the segment and row of each copy that these records reveal.
-    fn add<'r>(&mut self, records: &'r [u8]) -> Vec<(&'r [u8], u64)> {
+    fn add<'r>(&mut self, records: impl Iterator<Item = Record<'r>>) -> Vec<(&'r [u8], u64)> {
         let (Self { keys, firsts, table, hasher }, mut copies) = (self, Vec::new());
-        for record in Record::all(records) {
+        for record in records {
             let key_at =
                 |place: &usize| &keys[place.checked_sub(1).map_or(0, |before| firsts[before].0)..firsts[*place].0];
             match table.entry(

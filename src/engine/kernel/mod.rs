@@ -13,6 +13,7 @@ mod order;
 mod query;
 mod restatement;
 mod score;
+mod sieve;
 mod sorter;
 mod summary;
 mod text;
