@@ -76,7 +76,15 @@ impl<'a> Record<'a> {
         if length == Self::LONG_FORM {
             bytes.extend([self.key.len() as u64, self.segment_length as u64].map(u64::to_le_bytes).as_flattened());
         }
-        bytes.extend_from_slice(self.key);
+        // A key of a usual length is copied as two pieces that overlap, which spares a call.
+        match self.key.first_chunk::<16>().zip(self.key.last_chunk::<16>()).filter(|_| self.key.len() <= 32) {
+            Some((head, tail)) => {
+                bytes.extend_from_slice(head);
+                bytes.truncate(bytes.len() + self.key.len() - 32);
+                bytes.extend_from_slice(tail);
+            }
+            None => bytes.extend_from_slice(self.key),
+        }
     }
 
     /// Takes the first record off `bytes`.

@@ -62,8 +62,18 @@ impl Automaton {
                 *state = self.step(*state, head[at]);
             }
         }
+        // Where lengths differ only a little, idling through the difference is cheaper than guessing each end wrong.
+        let longest = texts.iter().map(|text| text.len()).max().unwrap_or(0);
+        let together = if shortest > 0 { longest.min(shortest + 16) } else { 0 };
+        for at in shortest..together {
+            for (state, text) in states.iter_mut().zip(&texts) {
+                let next = self.step(*state, text.get(at.min(text.len() - 1)).copied().unwrap_or(0));
+                *state = std::hint::select_unpredictable(at < text.len(), next, *state);
+            }
+        }
         for ((found, state), text) in found.iter_mut().zip(states).zip(&texts) {
-            let end = usize::from(text[shortest..].iter().fold(state, |state, byte| self.step(state, *byte)) >> 8);
+            let rest = text.get(together..).unwrap_or_default();
+            let end = usize::from(rest.iter().fold(state, |state, byte| self.step(state, *byte)) >> 8);
             *found = (end != NOT_ASCII).then_some(self.matches_at_end[end]);
         }
         found

@@ -11,11 +11,12 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 use polars::prelude::PolarsResult;
+use polars_arrow::array::Utf8ViewArray;
 use polars_arrow::bitmap::Bitmap;
 
-use super::sieve::Sieve;
+use super::sieve::{Sieve, hash_of};
 use crate::engine::Control;
-use crate::engine::frame::Frame;
+use crate::engine::frame::{Frame, Values};
 use crate::engine::keys::{KeyWriter, Nulls};
 use crate::engine::spill::{Budget, Record, SpillFile};
 use crate::engine::tally::{Failures, Segments};
@@ -29,36 +30,71 @@ const LARGEST_SIFTED: u64 = 16 << 20;
 /// Seeded afresh in each process, so that no batch can be made to collide.
 static PARTITION_HASH: LazyLock<RandomState> = LazyLock::new(RandomState::default);
 
-/// One chunk's keys, one after the other.
+/// One chunk's keys.
 pub struct Keys {
-    bytes: Vec<u8>,
+    source: KeySource,
     entries: Vec<KeyEntry>,
 }
 
+enum KeySource {
+    /// A lone column of text is its own key, and need not be copied.
+    Texts(Utf8ViewArray),
+    /// One after the other, with the end of each.
+    Written(Vec<u8>, Vec<usize>),
+}
+
+#[derive(Clone, Copy)]
 struct KeyEntry {
-    end: usize,
     row: u32,
     partition: u8,
 }
 
+impl KeySource {
+    #[inline(always)]
+    fn key(&self, place: usize, row: u32) -> &[u8] {
+        // UTF-8 never holds this byte.
+        const NULL: &[u8] = &[0xFF];
+        match self {
+            Self::Texts(texts) => texts.get(row as usize).map_or(NULL, str::as_bytes),
+            Self::Written(bytes, ends) => &bytes[place.checked_sub(1).map_or(0, |before| ends[before])..ends[place]],
+        }
+    }
+}
+
 impl Keys {
     pub fn of(frame: &Frame, columns: &[usize], rows: &Bitmap, segments: &Segments) -> PolarsResult<Self> {
-        let (writer, hasher) = (KeyWriter::new(frame, columns, Nulls::First)?, &*PARTITION_HASH);
-        let (mut bytes, mut entries) = (Vec::with_capacity(rows.len() * 24), Vec::with_capacity(rows.len()));
-        for row in rows.true_idx_iter() {
-            if let segment @ [_, ..] = segments.key_of(row) {
-                bytes.extend_from_slice(segment);
+        let mut entries = Vec::with_capacity(rows.len());
+        match rows.unset_bits() {
+            0 => entries.extend((0..rows.len() as u32).map(|row| KeyEntry { row, partition: 0 })),
+            _ => entries.extend(rows.true_idx_iter().map(|row| KeyEntry { row: row as u32, partition: 0 })),
+        }
+        let source = match columns {
+            [only]
+                if segments.is_whole()
+                    && let Values::Text(texts) = frame.values(*only)? =>
+            {
+                KeySource::Texts(texts.downcast_as_array().clone().with_validity(Some(frame.present(*only)?)))
             }
-            writer.write(row, &mut bytes);
-            entries.push(KeyEntry { end: bytes.len(), row: row as u32, partition: 0 });
-        }
+            _ => {
+                let (writer, mut bytes) =
+                    (KeyWriter::new(frame, columns, Nulls::First)?, Vec::with_capacity(rows.len() * 24));
+                let write = |entry: &KeyEntry| {
+                    if let segment @ [_, ..] = segments.key_of(entry.row as usize) {
+                        bytes.extend_from_slice(segment);
+                    }
+                    writer.write(entry.row as usize, &mut bytes);
+                    bytes.len()
+                };
+                let ends = entries.iter().map(write).collect();
+                KeySource::Written(bytes, ends)
+            }
+        };
         // Apart, because reading a key just after writing it in pieces stalls the processor.
-        let mut start = 0;
-        for entry in &mut entries {
-            entry.partition =
-                (hasher.hash_one(&bytes[std::mem::replace(&mut start, entry.end)..entry.end]) >> 32) as u8;
+        let hasher = &*PARTITION_HASH;
+        for (place, entry) in entries.iter_mut().enumerate() {
+            entry.partition = (hash_of(source.key(place, entry.row), hasher) >> 32) as u8;
         }
-        Ok(Self { bytes, entries })
+        Ok(Self { source, entries })
     }
 }
 
@@ -97,9 +133,8 @@ impl KeyStore {
     }
 
     pub fn add(&mut self, keys: &Keys, segments: &Segments, first_row: u64) -> io::Result<()> {
-        let mut start = 0;
-        for KeyEntry { end, row, partition } in &keys.entries {
-            let key = &keys.bytes[std::mem::replace(&mut start, *end)..*end];
+        for (place, KeyEntry { row, partition }) in keys.entries.iter().enumerate() {
+            let key = keys.source.key(place, *row);
             let record =
                 Record { key, row: first_row + u64::from(*row), segment_length: segments.key_of(*row as usize).len() };
             let partition = usize::from(*partition);

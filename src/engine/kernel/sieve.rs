@@ -1,6 +1,6 @@
 //! Sets aside the keys that are certainly alone, so that only a few need a table, which would outgrow the cache.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hasher};
 
 use foldhash::fast::RandomState;
 
@@ -9,6 +9,14 @@ use crate::engine::spill::Record;
 /// About one lone key in this many goes on with the copies.
 const SLOTS_FOR_A_KEY: usize = 16;
 const MOST_AT_ONCE: usize = 1024;
+
+/// Without the step for its length that hashing a slice would add.
+#[inline(always)]
+pub fn hash_of(key: &[u8], seed: &RandomState) -> u64 {
+    let mut hasher = seed.build_hasher();
+    hasher.write(key);
+    hasher.finish()
+}
 
 #[derive(Default)]
 pub struct Sieve {
@@ -24,7 +32,7 @@ impl Sieve {
         let Self { hashes, slots, hasher } = self;
         hashes.clear();
         for page in pages {
-            hashes.extend(Record::all(page).map(|record| hasher.hash_one(record.key) as u32));
+            hashes.extend(Record::all(page).map(|record| hash_of(record.key, hasher) as u32));
         }
         slots.clear();
         slots.resize((hashes.len() * SLOTS_FOR_A_KEY).div_ceil(64).next_power_of_two(), (0, 0));

@@ -118,7 +118,7 @@ pub fn once_a_value(texts: &Utf8ViewArray, judge: impl Fn(&Utf8ViewArray) -> Bit
     if texts.len() < WORTH_TRYING {
         return judge(texts);
     }
-    let (mut places, mut distinct) = (HashMap::<u128, u32>::new(), Vec::new());
+    let (mut places, mut distinct) = (HashMap::<u128, u32>::with_capacity(4 * FIRST_LOOK), Vec::new());
     let mut of_row = Vec::with_capacity(texts.len());
     for (row, view) in texts.views().iter().enumerate() {
         of_row.push(*places.entry(view.as_u128()).or_insert_with(|| {

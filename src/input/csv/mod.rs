@@ -50,6 +50,22 @@ fn line_end_at(bytes: &[u8], at: usize) -> Option<LineEnd> {
 
 impl Csv {
     fn cut_with(&self, marks: Marks, start: Cursor, most_rows: usize, first_try: usize) -> Result<Option<Block>, Stop> {
+        // Few blocks have too many rows, so their lines are counted only once they are cut.
+        match self.cut_within(marks, start, usize::MAX, first_try)? {
+            Some(block) if block.next.line - start.line >= most_rows as u64 => {
+                self.cut_within(marks, start, most_rows, first_try)
+            }
+            block => Ok(block),
+        }
+    }
+
+    fn cut_within(
+        &self,
+        marks: Marks,
+        start: Cursor,
+        most_rows: usize,
+        first_try: usize,
+    ) -> Result<Option<Block>, Stop> {
         let (mut bytes, end) =
             self.source.whole_records((start.offset, start.line), (first_try, self.most_record_bytes), |window| {
                 let ends = marks.record_ends(&window.bytes, window.first_lines(most_rows).len(), window.is_last);

@@ -8,6 +8,7 @@ use polars_arrow::array::PrimitiveArray;
 use polars_arrow::bitmap::MutableBitmap;
 
 use super::column::ColumnReader;
+use super::quick::Word;
 use super::table::{CellKind, Column, Kinds};
 use super::whole::as_json;
 use super::{coerce, nested, number, quick, temporal};
@@ -64,16 +65,23 @@ impl Decoder<'_, '_> {
             ColumnType::Integer { signed, bits } => {
                 let range = number::range(signed, bits);
                 let range = range.start as i64..=(range.end - 1) as i64;
-                let quick = |text: &[u8]| quick::integer(text).filter(|value| range.contains(value));
+                let quick = |text: &[u8], word: Option<Word>| {
+                    word.and_then(Word::integer).or_else(|| quick::integer(text)).filter(|value| range.contains(value))
+                };
                 self.quick_numbers::<Int64Type>(quick, |text| Ok(number::integer(text, signed, bits)? as i64))
             }
-            ColumnType::Float { bits: 64 } => self.quick_numbers::<Float64Type>(quick::float, number::float),
+            ColumnType::Float { bits: 64 } => {
+                let quick = |text: &[u8], word: Option<Word>| word.and_then(Word::float).or_else(|| quick::float(text));
+                self.quick_numbers::<Float64Type>(quick, number::float)
+            }
             ColumnType::Float { .. } => self.numbers::<Float32Type>(number::float),
             ColumnType::Decimal { precision: Some(precision), scale: Some(scale) } => {
                 let scaled = self.numbers::<Int128Type>(|text| number::decimal(text, precision, scale));
                 scaled.i128().ok()?.clone().into_decimal_unchecked(precision.into(), scale.into()).into_series()
             }
-            ColumnType::Date => self.quick_numbers::<Int32Type>(quick::date, temporal::date).into_date(),
+            ColumnType::Date => {
+                self.quick_numbers::<Int32Type>(|text, _| quick::date(text), temporal::date).into_date()
+            }
             ColumnType::Time => self.numbers::<Int64Type>(temporal::time).into_time(),
             ColumnType::Datetime { unit: Some(unit), zone } => self.datetimes(unit, zone),
             ColumnType::Duration { unit: Some(unit) } => {
@@ -111,7 +119,7 @@ impl Decoder<'_, '_> {
         let (clock, has_offsets) = (self.column.clock, std::cell::Cell::new(false));
         let needs_offset = self.column.needs_offset;
         let is_usual = needs_offset.is_none() && unit == TimeUnit::Microseconds && clock == chrono_tz::UTC;
-        let quick = |text: &[u8]| {
+        let quick = |text: &[u8], _| {
             let (micros, has_offset) = quick::micros(text).filter(|_| is_usual)?;
             has_offsets.set(has_offsets.get() | has_offset);
             Some(micros)
@@ -133,21 +141,21 @@ impl Decoder<'_, '_> {
     }
 
     fn numbers<T: PolarsNumericType>(&mut self, parse: impl Fn(&str) -> Parsed<T::Native>) -> Series {
-        self.quick_numbers::<T>(|_| None, parse)
+        self.quick_numbers::<T>(|_, _| None, parse)
     }
 
     /// `quick` gives what `parse` would, or nothing.
     #[inline(never)]
     fn quick_numbers<T: PolarsNumericType>(
         &mut self,
-        quick: impl Fn(&[u8]) -> Option<T::Native>,
+        quick: impl Fn(&[u8], Option<Word>) -> Option<T::Native>,
         parse: impl Fn(&str) -> Parsed<T::Native>,
     ) -> Series {
         let (cells, direct) = (self.cells, self.direct_kinds(&parse));
         let (mut values, mut present) = (vec![T::Native::default(); cells.length], None);
         for (place, value) in values.iter_mut().enumerate() {
-            if let Some(bytes) = cells.bytes_if(place, direct)
-                && let Some(quick) = quick(bytes)
+            if let Some((bytes, word)) = cells.bytes_if(place, direct)
+                && let Some(quick) = quick(bytes, word)
             {
                 *value = quick;
             } else if let Some(parsed) = self.value(place, direct, &parse) {

@@ -12,6 +12,46 @@ fn digits(text: &[u8]) -> Option<u64> {
     are_digits.then_some(value)
 }
 
+const ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
+
+/// A cell of at most eight bytes, with zeros before it. It is read with no branch that depends on its length.
+#[derive(Clone, Copy)]
+pub struct Word(u64);
+
+impl Word {
+    /// The cell is the last `length` bytes of `text`.
+    #[inline(always)]
+    pub fn ending(text: &[u8], length: usize) -> Option<Self> {
+        let own = u64::MAX << (64 - 8 * Some(length).filter(|length| (1..=8).contains(length))?);
+        Some(Self(u64::from_le_bytes(*text.last_chunk()?) & own | ZEROS & !own))
+    }
+
+    /// `123`
+    #[inline(always)]
+    pub fn integer(self) -> Option<i64> {
+        let digits = self.0 ^ ZEROS;
+        let excess = (digits | digits.wrapping_add(0x7676_7676_7676_7676)) & 0x8080_8080_8080_8080;
+        let pairs = digits.wrapping_mul(10 << 8 | 1) >> 8 & 0x00FF_00FF_00FF_00FF;
+        let fours = pairs.wrapping_mul(100 << 16 | 1) >> 16 & 0x0000_FFFF_0000_FFFF;
+        (excess == 0).then_some((fours.wrapping_mul(10_000 << 32 | 1) >> 32).cast_signed())
+    }
+
+    /// `12.50`, with a digit behind any point.
+    #[inline(always)]
+    pub fn float(self) -> Option<f64> {
+        // Of the bytes of such a number, only the point lacks this bit.
+        let point = ((!self.0 & 0x1010_1010_1010_1010).trailing_zeros() / 8) as usize;
+        if point == 8 {
+            return self.integer().map(|value| value as f64);
+        }
+        let (before, after) = (self.0 & !(u64::MAX << (8 * point)), self.0 & u64::MAX << (8 * point) << 8);
+        let is_point = (self.0 >> (8 * point)) as u8 == b'.' && point < 7;
+        Some(Self(after | before << 8 | u64::from(b'0')).integer().filter(|_| is_point)? as f64 / POWERS[7 - point])
+    }
+}
+
+const POWERS: [f64; 15] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14];
+
 /// `-123`
 #[inline(always)]
 pub fn integer(text: &[u8]) -> Option<i64> {
@@ -23,7 +63,6 @@ pub fn integer(text: &[u8]) -> Option<i64> {
 /// `-12.50`. With at most 15 digits both it and the power of ten are exact, so one division rounds correctly.
 #[inline(always)]
 pub fn float(text: &[u8]) -> Option<f64> {
-    const POWERS: [f64; 15] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14];
     let unsigned = text.strip_prefix(b"-").unwrap_or(text);
     if !(1..=15).contains(&unsigned.len()) || unsigned == b"." {
         return None;
@@ -94,8 +133,10 @@ mod tests {
 
     #[test]
     fn each_agrees_with_the_full_parser_or_leaves_the_cell_to_it() {
-        let (mut random, mut taken) = (fastrand::Rng::with_seed(13), [0; 4]);
+        let (mut random, mut taken) = (fastrand::Rng::with_seed(13), [0; 6]);
         let seeds = [
+            "12345.67",
+            "8090123",
             "-1234567.8901",
             "90071992547409",
             "0001-01-01",
@@ -103,14 +144,17 @@ mod tests {
             "2000-12-31 23:59:59",
             "1969-03-01T00:10:09.123456Z",
         ];
-        for seed in seeds.iter().cycle().take(60_000) {
+        for seed in seeds.iter().cycle().take(80_000) {
             let mut bytes = seed.as_bytes()[..seed.len() - random.usize(..12).saturating_sub(7)].to_vec();
             for _ in 0..random.usize(..3) {
                 let at = random.usize(..bytes.len());
                 bytes[at] = *random.choice(b"00112234567899-.:/T Ze").unwrap();
             }
             let text = std::str::from_utf8(&bytes).unwrap();
+            let word = Word::ending(&[b"9.-7,1.,", &bytes[..]].concat(), bytes.len());
             let agreements = [
+                word.and_then(Word::integer).map(|value| text.parse() == Ok(value)),
+                word.and_then(Word::float).map(|value| text.parse().map(f64::to_bits) == Ok(value.to_bits())),
                 integer(&bytes).map(|value| text.parse() == Ok(value)),
                 float(&bytes).map(|value| text.parse().map(f64::to_bits) == Ok(value.to_bits())),
                 date(&bytes).map(|days| temporal::date(text) == Ok(days)),

@@ -9,6 +9,7 @@ use polars_arrow::bitmap::MutableBitmap;
 use polars_arrow::datatypes::ArrowDataType;
 use polars_buffer::Buffer;
 
+use super::quick::Word;
 use crate::input::{Block, Stop};
 use crate::report::Notice;
 
@@ -271,11 +272,13 @@ impl<'t> Column<'t> {
         self.iter().map(|(text, kind)| kind == CellKind::Null && text.is_empty())
     }
 
-    /// A cell's bytes, if it is of one of these kinds and stands in the block as it is.
+    /// A cell's bytes, and as a word if they are few, if it is of one of these kinds and stands in the block as it is.
     #[inline(always)]
-    pub fn bytes_if(self, index: usize, kinds: Kinds) -> Option<&'t [u8]> {
+    pub fn bytes_if(self, index: usize, kinds: Kinds) -> Option<(&'t [u8], Option<Word>)> {
         let cell = self.cells.get(index * self.stride).filter(|cell| kinds.has(cell.kind) && !cell.rewritten)?;
-        self.table.text.as_bytes().get(cell.start as usize..cell.end as usize)
+        let up_to_its_end = self.table.text.as_bytes().get(..cell.end as usize)?;
+        let bytes = up_to_its_end.get(cell.start as usize..)?;
+        Some((bytes, Word::ending(up_to_its_end, bytes.len())))
     }
 
     /// The cells as text that points into the block, without a copy. Those of other kinds than
