@@ -6,8 +6,11 @@ run: postgres
 test: postgres
 	cargo test --locked
 
-# Also the suites that need an S3 server.
+export SLUICE_TEST_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sluice/tools
+
+# Also the slow suites, and those that need other servers and programs.
 test-all: postgres
+	scripts/install-test-tools
 	scripts/with-minio cargo test --locked -- --include-ignored
 
 bench: postgres

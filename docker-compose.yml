@@ -1,22 +1,42 @@
-# The default key and password are for trying Sluice on one machine, whose loopback alone gets the port.
+# Two servers and a worker that share PostgreSQL and an S3 store.
+# The default key and passwords are for trying Sluice on one machine, whose loopback alone gets the ports.
+x-sluice: &sluice
+  build: .
+  environment:
+    DATABASE_URL: postgres://sluice:${POSTGRES_PASSWORD:-sluice}@postgres/sluice
+    SLUICE_STORE_URL: s3://sluice/batches
+    AWS_ENDPOINT: http://store:9000
+    AWS_ACCESS_KEY_ID: sluice
+    AWS_SECRET_ACCESS_KEY: ${STORE_PASSWORD:-change-me}
+    SLUICE_ADMIN_KEY: ${SLUICE_ADMIN_KEY:-change-me}
+    SLUICE_AUDIT_KEY: ${SLUICE_AUDIT_KEY:-}
+    SLUICE_SOURCES: ${SLUICE_SOURCES:-}
+    SLUICE_SINKS: ${SLUICE_SINKS:-}
+    SLUICE_WEBHOOK_HOSTS: ${SLUICE_WEBHOOK_HOSTS:-}
+    SLUICE_PUBLIC_URL: ${SLUICE_PUBLIC_URL:-http://localhost:8080}
+  depends_on:
+    postgres:
+      condition: service_healthy
+    store:
+      condition: service_started
+  restart: unless-stopped
+
 services:
   sluice:
-    build: .
-    environment:
-      DATABASE_URL: postgres://sluice:${POSTGRES_PASSWORD:-sluice}@postgres/sluice
-      SLUICE_ADMIN_KEY: ${SLUICE_ADMIN_KEY:-change-me}
-      SLUICE_SOURCES: ${SLUICE_SOURCES:-}
-      SLUICE_SINKS: ${SLUICE_SINKS:-}
-      SLUICE_WEBHOOK_HOSTS: ${SLUICE_WEBHOOK_HOSTS:-}
-      SLUICE_PUBLIC_URL: ${SLUICE_PUBLIC_URL:-http://localhost:8080}
+    <<: *sluice
     ports:
       - 127.0.0.1:8080:8080
-    volumes:
-      - batches:/data
-    depends_on:
-      postgres:
-        condition: service_healthy
-    restart: unless-stopped
+
+  replica:
+    <<: *sluice
+    ports:
+      - 127.0.0.1:8081:8080
+
+  worker:
+    <<: *sluice
+    command: worker
+    healthcheck:
+      disable: true
 
   postgres:
     image: postgres:17
@@ -30,6 +50,17 @@ services:
       test: [CMD, pg_isready, --host, 127.0.0.1, --username, sluice]
       interval: 2s
       retries: 30
+    restart: unless-stopped
+
+  store:
+    image: ${STORE_IMAGE:-minio/minio}
+    # A folder is a bucket.
+    entrypoint: [sh, -c, mkdir -p /data/sluice && exec minio server /data]
+    environment:
+      MINIO_ROOT_USER: sluice
+      MINIO_ROOT_PASSWORD: ${STORE_PASSWORD:-change-me}
+    volumes:
+      - batches:/data
     restart: unless-stopped
 
 volumes:

@@ -8,6 +8,9 @@ pub mod contract;
 
 pub mod report;
 
+pub mod access;
+pub mod audit;
+
 pub mod dialect;
 
 pub mod input;

@@ -17,10 +17,10 @@ const OUTAGE_PATIENCE: Duration = Duration::from_secs(60);
 #[command(next_help_heading = "Server")]
 pub struct ServerArgs {
     /// The server
-    #[arg(long, env = "SLUICE_URL", default_value = "http://127.0.0.1:8080", hide_env_values = true)]
+    #[arg(long, global = true, env = "SLUICE_URL", default_value = "http://127.0.0.1:8080", hide_env_values = true)]
     url: Url,
     /// The key, if the server has one
-    #[arg(long, env = "SLUICE_KEY", hide_env_values = true)]
+    #[arg(long, global = true, env = "SLUICE_KEY", hide_env_values = true)]
     key: Option<String>,
 }
 
@@ -48,12 +48,21 @@ impl Client {
         })
     }
 
+    pub fn has_key(&self) -> bool {
+        self.key.is_some()
+    }
+
     pub fn request(&self, method: Method, route: &str) -> RequestBuilder {
         let request = self.http.request(method, format!("{}{route}", self.base.as_str().trim_end_matches('/')));
         match &self.key {
             Some(key) => request.bearer_auth(key),
             None => request,
         }
+    }
+
+    /// For a call whose problem is simply its failure.
+    pub async fn ask<T: serde::de::DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Failure> {
+        body(self.send(request).await??).await
     }
 
     /// Asks `route` until the work there has ended. The work is durable, so an outage is waited out.
@@ -66,7 +75,7 @@ impl Client {
         let mut last_heard = Instant::now();
         while !has_ended(&known) {
             let request = self.request(Method::GET, route).query(&[("wait", 0.5)]).timeout(OUTAGE_PATIENCE);
-            match async { body(self.send(request).await??).await }.await {
+            match self.ask(request).await {
                 Ok(newer) => (known, last_heard) = (newer, Instant::now()),
                 Err(Failure { exit: Exit::Fault, .. }) if last_heard.elapsed() < OUTAGE_PATIENCE => {
                     tokio::time::sleep(Duration::from_secs(1)).await

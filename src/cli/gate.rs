@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use clap::Args;
 use reqwest::Method;
 
-use super::client::{self, Client, ServerArgs};
+use super::client::{Client, ServerArgs};
 use super::exit::{Exit, Failure, Outcome};
 use super::{print, print_json};
 use crate::contract::duration;
@@ -62,7 +62,7 @@ pub async fn run(arguments: GateArgs) -> Outcome {
         let request = request
             .query(&[("dataset", &arguments.dataset), ("version", &arguments.version)])
             .query(&[("as_of", arguments.as_of)]);
-        match async { client::body::<Partition>(client.send(request).await??).await }.await {
+        match client.ask::<Partition>(request).await {
             Ok(partition) if is_open(partition.status) || Instant::now() >= deadline => break partition,
             // While there is time, a server that is away is waited for too.
             Ok(_) | Err(Failure { exit: Exit::Fault, .. }) if Instant::now() < deadline => {

@@ -1,5 +1,6 @@
 //! The `sluice` command.
 
+mod audit;
 mod checks;
 mod client;
 mod contract_file;
@@ -8,6 +9,7 @@ mod diff;
 mod exit;
 mod gate;
 mod infer;
+mod keys;
 mod lint;
 mod local;
 mod logging;
@@ -72,6 +74,10 @@ enum Command {
     Gate(gate::GateArgs),
     /// Have a server run its kept batches through a candidate contract
     Replay(replay::ReplayArgs),
+    /// Make, list, rotate and revoke a server's API keys
+    Keys(keys::KeysArgs),
+    /// Export a server's evidence, and check that nothing on record was changed
+    Audit(audit::AuditArgs),
     /// Print the API's OpenAPI document
     Openapi,
     #[command(name = isolation::COMMAND, hide = true)]
@@ -106,6 +112,8 @@ fn run(command: Command) -> exit::Outcome {
         Command::Diff(arguments) => diff::run(&arguments),
         Command::Replay(arguments) => block_on(replay::run(arguments)),
         Command::Gate(arguments) => block_on(gate::run(arguments)),
+        Command::Keys(arguments) => block_on(keys::run(arguments)),
+        Command::Audit(arguments) => block_on(audit::run(arguments)),
         Command::Isolated => Ok(execution::serve_order().map(|()| Exit::Success)?),
         Command::Push(arguments) => block_on(push::run(arguments)),
         Command::Submit(arguments) => block_on(submit::run(arguments)),

@@ -12,7 +12,9 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::exit::{Exit, Failure, Outcome};
 use super::settings::{ServiceArgs, unless_empty};
-use crate::http::{self, Access};
+use crate::http;
+use crate::outbound::oidc::OidcSettings;
+use crate::service::authentication::Identity;
 use crate::service::{Config, Service};
 use crate::worker;
 
@@ -20,32 +22,47 @@ const DEFAULT_ADDRESS: &str = "127.0.0.1:8080";
 
 #[derive(Args)]
 pub struct ServeArgs {
-    /// The address to listen on. Any but loopback needs an admin key
+    /// The address to listen on. Any but loopback needs a key or an issuer of tokens
     #[arg(long, env = "SLUICE_LISTEN", value_name = "ADDR", default_value = DEFAULT_ADDRESS)]
     listen: String,
-    /// The key that every request but the health checks must then bear
+    /// A key with every right. With it, every request but the health checks needs a key
     #[arg(long, env = "SLUICE_ADMIN_KEY", value_name = "KEY", hide_env_values = true)]
     admin_key: Option<String>,
+    /// The OpenID Connect issuer whose tokens are accepted
+    #[arg(long, env = "SLUICE_OIDC_ISSUER", value_name = "URL")]
+    oidc_issuer: Option<String>,
+    /// The audience that a token must name
+    #[arg(long, env = "SLUICE_OIDC_AUDIENCE", value_name = "NAME")]
+    oidc_audience: Option<String>,
+    /// The claim that holds a token's roles; a dot leads into an object
+    #[arg(long, env = "SLUICE_OIDC_ROLES_CLAIM", value_name = "CLAIM", default_value = "roles")]
+    oidc_roles_claim: String,
+    /// Requests a minute on each replica, for a caller whose key names no rate [default: no limit]
+    #[arg(long, env = "SLUICE_RATE_LIMIT", value_name = "N")]
+    rate_limit: Option<std::num::NonZeroU32>,
     #[command(flatten)]
     service: ServiceArgs,
 }
 
 pub async fn serve(arguments: ServeArgs) -> Outcome {
     arguments.service.log.start()?;
-    let admin_key = unless_empty(arguments.admin_key.as_ref());
+    let oidc = match [&arguments.oidc_issuer, &arguments.oidc_audience].map(|setting| unless_empty(setting.as_ref())) {
+        [Some(issuer), Some(audience)] => {
+            Some(OidcSettings { issuer, audience, roles_claim: arguments.oidc_roles_claim })
+        }
+        [None, None] => None,
+        _ => return Err(Failure::wrong_call("set SLUICE_OIDC_ISSUER and SLUICE_OIDC_AUDIENCE together")),
+    };
     let address = resolve(&arguments.listen).await?;
-    if admin_key.is_none() && !address.ip().is_loopback() {
-        return Err(Failure::wrong_call(format!(
-            "{address} can be reached from other machines; set SLUICE_ADMIN_KEY to listen there"
-        )));
-    }
     let listener = TcpListener::bind(address)
         .await
         .with_context(|| format!("cannot listen on {address}; choose another --listen"))?;
     let address = listener.local_addr()?;
 
-    run(arguments.service.config(&address.to_string()), async |service| {
-        let router = http::router(service.clone(), Access::new(admin_key.as_deref()));
+    let (admin_key, rate_limit) = (unless_empty(arguments.admin_key.as_ref()), arguments.rate_limit.map(u32::from));
+    let config = Config { admin_key, oidc, rate_limit, ..arguments.service.config(&address.to_string()) };
+    run(config, Some(address), async |service| {
+        let router = http::router(service.clone());
         let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
         tracing::info!(%address, "listening on http://{address}; the API is described at /docs");
         let server = axum::serve(listener, router).with_graceful_shutdown(service.stopping.clone().cancelled_owned());
@@ -64,7 +81,7 @@ pub async fn serve(arguments: ServeArgs) -> Outcome {
 
 pub async fn work(arguments: ServiceArgs) -> Outcome {
     arguments.log.start()?;
-    run(arguments.config(DEFAULT_ADDRESS), async |_| tracing::info!("waiting for jobs")).await
+    run(arguments.config(DEFAULT_ADDRESS), None, async |_| tracing::info!("waiting for jobs")).await
 }
 
 async fn resolve(listen: &str) -> Result<SocketAddr, Failure> {
@@ -75,9 +92,16 @@ async fn resolve(listen: &str) -> Result<SocketAddr, Failure> {
 }
 
 /// Runs the workers and `beside` until a signal comes, and then stops everything in order.
-async fn run(config: Config, beside: impl AsyncFnOnce(Arc<Service>)) -> Outcome {
+async fn run(config: Config, address: Option<SocketAddr>, beside: impl AsyncFnOnce(Arc<Service>)) -> Outcome {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let (service, private_database) = Service::start(config).await?;
+    if let Some(address) = address.filter(|address| !address.ip().is_loopback())
+        && matches!(service.identify(None).await?, Identity::Keyless)
+    {
+        return Err(Failure::wrong_call(format!(
+            "{address} can be reached from other machines; set SLUICE_ADMIN_KEY to listen there"
+        )));
+    }
     let service = Arc::new(service);
     let workers = tokio::spawn(worker::run(service.clone()));
     tokio::join!(beside(service.clone()), async {

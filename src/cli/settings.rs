@@ -10,7 +10,7 @@ use clap::builder::{BoolishValueParser, RangedU64ValueParser};
 use super::logging::LogArgs;
 use crate::limits::Limits;
 use crate::outbound::Credentials;
-use crate::service::Config;
+use crate::service::{Config, Retention};
 
 fn within<T: TryFrom<u64> + Clone + Send + Sync>(range: std::ops::RangeInclusive<u64>) -> RangedU64ValueParser<T> {
     RangedU64ValueParser::new().range(range)
@@ -90,6 +90,21 @@ pub struct ServiceArgs {
     /// Days to keep a batch, whose rows can be had for that long. Its report stays
     #[arg(long, env = "SLUICE_KEEP_BATCHES_DAYS", value_name = "DAYS", default_value_t = 35, value_parser = within::<u64>(0..=36_500))]
     keep_batches_days: u64,
+    /// Days to keep a report's samples [default: for ever]
+    #[arg(long, env = "SLUICE_KEEP_SAMPLES_DAYS", value_name = "DAYS", value_parser = within::<u64>(0..=36_500))]
+    keep_samples_days: Option<u64>,
+    /// Days to keep dead letters in Sluice's own store [default: for ever]
+    #[arg(long, env = "SLUICE_KEEP_DEAD_LETTERS_DAYS", value_name = "DAYS", value_parser = within::<u64>(0..=36_500))]
+    keep_dead_letters_days: Option<u64>,
+    /// Days to keep the alerts that were sent
+    #[arg(long, env = "SLUICE_KEEP_ALERTS_DAYS", value_name = "DAYS", default_value_t = 35, value_parser = within::<u64>(0..=36_500))]
+    keep_alerts_days: u64,
+    /// A long random text that signs the audit log [default: one that is made and kept in the batch store]
+    #[arg(long, env = "SLUICE_AUDIT_KEY", value_name = "SECRET", hide_env_values = true)]
+    audit_key: Option<String>,
+    /// The public keys that signed the audit log before, with commas between
+    #[arg(long, env = "SLUICE_RETIRED_AUDIT_KEYS", value_name = "KEYS", value_delimiter = ',')]
+    retired_audit_keys: Vec<String>,
     /// The URL prefixes that callers may name, with commas between. Nothing else is fetched
     #[arg(long, env = "SLUICE_SOURCES", value_name = "PREFIXES", value_delimiter = ',', hide_env_values = true)]
     sources: Vec<String>,
@@ -137,6 +152,7 @@ pub fn unless_empty(setting: Option<&String>) -> Option<String> {
 impl ServiceArgs {
     /// `address` is where the API can be reached, as far as this process knows.
     pub fn config(&self, address: &str) -> Config {
+        let days = |days: u64| Duration::from_secs(days * 86_400);
         Config {
             clock: crate::service::Clock::system(),
             sinks: self.sinks.clone(),
@@ -154,7 +170,17 @@ impl ServiceArgs {
             queue_length: self.max_queue,
             time_limit: Duration::from_secs(self.max_validation_seconds),
             lease: Duration::from_secs(self.lease_seconds),
-            keep_batches: Duration::from_secs(self.keep_batches_days * 86_400),
+            retention: Retention {
+                batches: days(self.keep_batches_days),
+                samples: self.keep_samples_days.map(days),
+                dead_letters: self.keep_dead_letters_days.map(days),
+                alerts: days(self.keep_alerts_days),
+            },
+            admin_key: None,
+            oidc: None,
+            rate_limit: None,
+            audit_key: unless_empty(self.audit_key.as_ref()),
+            retired_audit_keys: self.retired_audit_keys.iter().filter(|key| !key.is_empty()).cloned().collect(),
             shutdown_grace: Duration::from_secs(self.shutdown_seconds),
         }
     }

@@ -332,6 +332,15 @@ impl Rule {
         }
     }
 
+    pub fn tells_values(&self) -> bool {
+        use super::{Figure, Measure, Metric};
+        matches!(
+            self,
+            Self::Aggregate(Aggregate::Statistic { .. } | Aggregate::Trailer(Figure::Sum(_)))
+                | Self::Metric(Metric { measure: Measure::Summary(..) | Measure::Query(_), .. })
+        )
+    }
+
     pub fn counts_rows(&self) -> bool {
         matches!(self, Self::Aggregate(Aggregate::RowCount { .. })) || matches!(self.measure(), Some(Measure::Rows))
     }

@@ -19,7 +19,7 @@ pub const FORMAT_DRIFT: &str = "format_drift";
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(untagged)]
 pub enum ReferenceName {
-    /// A stored reference; or else another dataset of the same contract; or else another contract.
+    /// Another dataset of the same contract; or else a stored reference; or else another contract.
     Plain(String),
     /// That feed's last accepted batch.
     Feed {

@@ -80,6 +80,11 @@ pub fn of_texts(texts: &[String]) -> Vec<u8> {
     texts.iter().flat_map(|text| text.bytes().chain([END])).collect()
 }
 
+/// Those of some cells that are not null.
+pub fn texts(bytes: &[u8]) -> impl Iterator<Item = &str> {
+    bytes.split(|byte| *byte == END).filter_map(|cell| str::from_utf8(cell).ok())
+}
+
 /// Of one cell; None for null.
 pub fn to_text(bytes: &[u8]) -> Option<String> {
     String::from_utf8(bytes.strip_suffix(&[END])?.to_vec()).ok()

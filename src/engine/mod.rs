@@ -23,6 +23,7 @@ mod recalled;
 pub mod remembered;
 mod request;
 mod samples;
+pub mod search;
 mod spill;
 mod split;
 mod sql;
@@ -79,7 +80,7 @@ impl Settings {
             limits: Limits::DEFAULT,
             // Cutting and merging take turns, so more threads would only take more memory.
             threads: (*CORES).min(16),
-            block_bytes: 512 << 10,
+            block_bytes: 256 << 10,
             key_bytes: 160 << 20,
             spill_folder: std::env::temp_dir(),
             memory: memory::Memory::default(),

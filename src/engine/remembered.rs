@@ -50,6 +50,25 @@ pub struct KnownValue {
     pub is_declared: bool,
 }
 
+/// Copies a table but for the entries with a cell that `is_unwanted`. False if there is none.
+pub fn copy_without(
+    table: &std::path::Path,
+    copy: &std::fs::File,
+    is_unwanted: impl Fn(&str) -> bool,
+) -> io::Result<bool> {
+    let table = KeyTable::open(table)?;
+    let is_wanted = |entry: &key_table::Entry| {
+        let value = Fact::read(entry.payload).map_or(&[][..], |fact| fact.value);
+        !canonical::texts(entry.key).chain(canonical::texts(value)).any(&is_unwanted)
+    };
+    if table.entries().all(|entry| is_wanted(&entry)) {
+        return Ok(false);
+    }
+    let mut writer = key_table::TableWriter::new(copy, table.count);
+    table.entries().filter(is_wanted).try_for_each(|entry| writer.add(entry))?;
+    writer.finish().map(|_| true)
+}
+
 /// All that is known of one key, oldest first.
 pub fn values_of(files: &[PathBuf], key: &[String]) -> io::Result<Vec<KnownValue>> {
     let (key, mut values) = (canonical::of_texts(key), Vec::new());

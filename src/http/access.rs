@@ -1,62 +1,62 @@
-//! Who may call: anyone on this machine while there is no key, and otherwise whoever holds it.
+//! Who is calling: anyone on this machine while there is no key, and otherwise whoever bears one.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
-use axum::extract::{Request, State};
+use axum::extract::{FromRequestParts, Request, State};
 use axum::http::header::{AUTHORIZATION, HOST, ORIGIN, WWW_AUTHENTICATE};
+use axum::http::request::Parts;
 use axum::http::uri::Authority;
 use axum::http::{HeaderName, StatusCode};
 use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
+use axum::response::IntoResponse;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use sha2::{Digest, Sha256};
 
-use super::Problem;
+use super::App;
+use super::problem::{Answer, Failure, Problem};
+use crate::access::Caller;
+use crate::service::authentication::Identity;
 
 pub const HEALTH_CHECKS: [&str; 2] = ["/healthz", "/readyz"];
 
-#[derive(Clone, Copy)]
-pub enum Access {
-    Loopback,
-    /// Digests are compared, so the time that takes says nothing about the key.
-    Key([u8; 32]),
-}
+#[derive(Debug, Clone)]
+pub struct Known(pub Arc<Caller>);
 
-impl Access {
-    pub fn new(admin_key: Option<&str>) -> Self {
-        admin_key.map_or(Self::Loopback, |key| Self::Key(Sha256::digest(key).into()))
+impl<S: Sync> FromRequestParts<S> for Known {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Answer<Self> {
+        parts.extensions.get().cloned().ok_or_else(|| Problem::internal("a route lies outside the check for a key"))
     }
 }
 
-/// The name under which a request's deeds are recorded.
-#[derive(Debug, Clone, Copy)]
-pub struct Caller(pub &'static str);
-
-pub async fn identify_caller(State(access): State<Access>, mut request: Request, next: Next) -> Response {
-    let caller = match access {
-        _ if HEALTH_CHECKS.contains(&request.uri().path()) => return next.run(request).await,
-        Access::Loopback if is_local(&request) => Caller("local"),
-        Access::Key(digest) if offered_key(&request).is_some_and(|key| Sha256::digest(key)[..] == digest) => {
-            Caller("admin")
+pub async fn identify_caller(State(service): State<App>, mut request: Request, next: Next) -> Answer {
+    let secret = offered_key(&request);
+    let identity = match request.uri().path() {
+        path if HEALTH_CHECKS.contains(&path) => return Ok(next.run(request).await),
+        "/metrics" => service.identify_scraper(secret.as_deref()).await?,
+        _ => service.identify(secret.as_deref()).await?,
+    };
+    let caller = match identity {
+        Identity::Known(caller) => caller,
+        Identity::Keyless if is_local(&request) => Caller::administrator(Caller::LOCAL),
+        Identity::Keyless => {
+            let detail = "while no key exists, Sluice answers only requests whose Host and Origin are this machine";
+            return Err(Problem::new(StatusCode::FORBIDDEN, "foreign-request", detail));
         }
-        Access::Loopback => {
-            let detail =
-                "without SLUICE_ADMIN_KEY, Sluice answers only requests whose Host and Origin are this machine";
-            return Problem::new(StatusCode::FORBIDDEN, "foreign-request", detail).into_response();
-        }
-        Access::Key(_) => {
+        Identity::Unknown => {
             let challenge =
                 if is_documentation(&request) { "Basic realm=\"Sluice: the key is the password\"" } else { "Bearer" };
-            let problem = Problem::new(
-                StatusCode::UNAUTHORIZED,
-                "unauthorized",
-                "send a valid key as `Authorization: Bearer KEY`",
-            );
-            return ([(WWW_AUTHENTICATE, challenge)], problem).into_response();
+            let detail = "send a valid key or token as `Authorization: Bearer …`";
+            let problem = Problem::new(StatusCode::UNAUTHORIZED, "unauthorized", detail);
+            return Ok(([(WWW_AUTHENTICATE, challenge)], problem).into_response());
         }
     };
-    request.extensions_mut().insert(caller);
-    next.run(request).await
+    service.pace(&caller)?;
+    request.extensions_mut().insert(Known(caller.into()));
+    // The routes' guards are made before there is a service.
+    request.extensions_mut().insert(service);
+    Ok(next.run(request).await)
 }
 
 fn header(request: &Request, name: HeaderName) -> Option<&str> {
@@ -78,7 +78,7 @@ fn is_documentation(request: &Request) -> bool {
 }
 
 /// Browsers resend Basic credentials for any site that asks, so those open the documentation only.
-fn offered_key(request: &Request) -> Option<Vec<u8>> {
+fn offered_key(request: &Request) -> Option<String> {
     let (scheme, credentials) = header(request, AUTHORIZATION)?.split_once(' ')?;
     if scheme.eq_ignore_ascii_case("bearer") {
         return Some(credentials.trim().into());
@@ -87,5 +87,5 @@ fn offered_key(request: &Request) -> Option<Vec<u8>> {
         .decode(credentials)
         .ok()
         .filter(|_| scheme.eq_ignore_ascii_case("basic") && is_documentation(request))?;
-    pair.splitn(2, |byte| *byte == b':').nth(1).map(<[u8]>::to_vec)
+    Some(String::from_utf8(pair).ok()?.split_once(':')?.1.to_owned())
 }

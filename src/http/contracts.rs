@@ -1,15 +1,15 @@
 //! Registering, listing and linting contracts.
 
+use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::http::header::LOCATION;
 use axum::response::IntoResponse;
-use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::access::Caller;
-use super::extract::{PageQuery, Path, Query};
+use super::access::Known;
+use super::extract::{ContractPath, PageQuery, Path, Query};
 use super::openapi::{ContractDocument, ContractText};
 use super::problem::Answer;
 use super::{App, body, lifecycle};
@@ -108,14 +108,14 @@ impl Registered {
 )]
 pub async fn register_contract(
     State(service): State<App>,
-    Extension(Caller(caller)): Extension<Caller>,
+    Known(caller): Known,
     Query(query): Query<RegisterQuery>,
     request: Request,
 ) -> Answer {
     let RegisterQuery { dialect, name, version, status, shadow, dry_run } = query;
     let text = Text { source: body::document(&service, request).await?, dialect, name, version };
     let options = RegistrationOptions { status, shadow: shadow.unwrap_or(false), dry_run: dry_run.unwrap_or(false) };
-    let registration = service.register(text, options, caller).await?;
+    let registration = service.register(text, options, &caller).await?;
     let status = if registration.is_new && !options.dry_run { StatusCode::CREATED } else { StatusCode::OK };
     let location = (!options.dry_run).then(|| [(LOCATION, registration.version.summary.route())]);
     let notices = lifecycle::notices(&registration.version.standing);
@@ -179,33 +179,31 @@ impl From<ContractOverview> for ContractSummary {
     }
 }
 
-#[derive(Debug, Serialize, ToSchema)]
-pub struct ContractPage {
-    items: Vec<ContractSummary>,
-    /// The `cursor` for the next page; null on the last.
-    next: Option<String>,
-}
+super::page_of!(ContractPage, ContractSummary);
 
 /// List contracts
 #[utoipa::path(
     get, path = "/v1/contracts", tag = "contracts", params(PageQuery),
     responses((status = 200, description = "Contracts, newest first", body = ContractPage)),
 )]
-pub async fn list_contracts(State(service): State<App>, Query(page): Query<PageQuery>) -> Answer<Json<ContractPage>> {
-    let page = service.list_contracts(&page.into()).await?;
-    Ok(Json(ContractPage { items: page.items.into_iter().map(Into::into).collect(), next: page.next }))
+pub async fn list_contracts(
+    State(service): State<App>,
+    Known(caller): Known,
+    Query(page): Query<PageQuery>,
+) -> Answer<Json<ContractPage>> {
+    Ok(Json(service.list_contracts(&caller, &page.into()).await?.into()))
 }
 
 /// Get a contract
 #[utoipa::path(
     get, path = "/v1/contracts/{name}", tag = "contracts",
-    params(("name" = String, Path, description = "The contract's name", example = "trades")),
+    params(ContractPath),
     responses(
         (status = 200, description = "The contract's latest version, and the list of all", body = ContractSummary),
         (status = 404, description = "No such contract"),
     ),
 )]
-pub async fn get_contract(State(service): State<App>, Path(name): Path<String>) -> Answer {
+pub async fn get_contract(State(service): State<App>, Path(ContractPath { name }): Path<ContractPath>) -> Answer {
     let contract = ContractSummary::from(service.contract_overview(&name).await?);
     Ok((lifecycle::notices(&contract.latest.standing), Json(contract)).into_response())
 }

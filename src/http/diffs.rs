@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
 
-use super::extract::{Path, Query};
+use super::extract::{ContractPath, Path, Query};
 use super::problem::{Answer, Problem};
 use super::{App, body};
 use crate::contract::diff::Diff;
@@ -71,7 +71,7 @@ pub struct VersionsQuery {
 /// Compare two versions of a contract
 #[utoipa::path(
     get, path = "/v1/contracts/{name}/diff", tag = "contracts",
-    params(("name" = String, Path, description = "The contract's name", example = "trades"), VersionsQuery),
+    params(ContractPath, VersionsQuery),
     responses(
         (status = 200, description = "The changes from `old` to `new`", body = Diff),
         (status = 404, description = "No such contract or version"),
@@ -79,7 +79,7 @@ pub struct VersionsQuery {
 )]
 pub async fn diff_versions(
     State(service): State<App>,
-    Path(name): Path<String>,
+    Path(ContractPath { name }): Path<ContractPath>,
     Query(query): Query<VersionsQuery>,
 ) -> Answer<Json<Diff>> {
     let (old, new) = (service.find_version(&name, &query.old).await?, service.find_version(&name, &query.new).await?);

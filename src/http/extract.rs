@@ -64,3 +64,29 @@ pub struct ContractPath {
     #[param(example = "trades")]
     pub name: String,
 }
+
+#[derive(Debug, Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub struct IdPath {
+    #[param(value_type = Uuid)]
+    id: String,
+}
+
+impl IdPath {
+    pub fn of(&self, what: &str) -> Result<uuid::Uuid, ServiceError> {
+        id_of(what, &self.id)
+    }
+}
+
+#[derive(Debug, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct ContractFilter {
+    /// A contract's name.
+    pub contract: Option<String>,
+    /// How many items a page holds.
+    #[param(minimum = 1, maximum = 500, default = 50)]
+    pub limit: Option<usize>,
+    /// The `next` of the page before.
+    pub cursor: Option<String>,
+}

@@ -25,12 +25,7 @@ pub struct WindowQuery {
     cursor: Option<String>,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
-pub struct WindowPage {
-    items: Vec<WindowRecord>,
-    /// The `cursor` for the next page; null on the last.
-    next: Option<String>,
-}
+super::page_of!(WindowPage, WindowRecord);
 
 /// List the windows of a contract's service level
 #[utoipa::path(
@@ -42,8 +37,7 @@ pub async fn list_windows(
     Path(path): Path<ContractPath>,
     Query(WindowQuery { status, limit, cursor }): Query<WindowQuery>,
 ) -> Answer<Json<WindowPage>> {
-    let page = service.list_windows(&path.name, status, &PageRequest { limit, cursor }).await?;
-    Ok(Json(WindowPage { items: page.items, next: page.next }))
+    Ok(Json(service.list_windows(&path.name, status, &PageRequest { limit, cursor }).await?.into()))
 }
 
 #[derive(Debug, Deserialize, IntoParams)]

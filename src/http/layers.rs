@@ -15,13 +15,13 @@ use tower_http::set_header::SetResponseHeaderLayer;
 use tower_http::timeout::RequestBodyTimeoutLayer;
 use tower_http::trace::TraceLayer;
 
-use super::{Access, App, Problem, access, body, problem};
+use super::{App, Problem, access, body, problem};
 
 const REQUEST_ID: &str = "x-request-id";
 /// How long a body may bring no bytes at all.
 const STALL: Duration = Duration::from_secs(60);
 
-pub fn wrap(routes: Router, service: App, access: Access) -> Router {
+pub fn wrap(routes: Router, service: App) -> Router {
     // The query stays out of the log: it holds the caller's context.
     let span = |request: &Request| tracing::info_span!("request", request_id = request_id(request), method = %request.method(), path = request.uri().path());
     routes.layer((
@@ -31,11 +31,11 @@ pub fn wrap(routes: Router, service: App, access: Access) -> Router {
         SetSensitiveRequestHeadersLayer::new([AUTHORIZATION]),
         SetResponseHeaderLayer::overriding(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff")),
         TraceLayer::new_for_http().make_span_with(span).on_request(()).on_response(()).on_failure(()),
-        from_fn_with_state(service, observe),
+        from_fn_with_state(service.clone(), observe),
         from_fn(write_problems),
         CatchPanicLayer::custom(|_| Problem::internal("a handler panicked").into_response()),
         map_request(body::drain_if_unread),
-        from_fn_with_state(access, access::identify_caller),
+        from_fn_with_state(service, access::identify_caller),
         // Each handler counts the bytes that it reads against its own limit.
         DefaultBodyLimit::disable(),
         RequestBodyTimeoutLayer::new(STALL),

@@ -1,19 +1,20 @@
 //! Changing a version's status, and the record of such changes.
 
+use axum::Json;
 use axum::extract::{Request, State};
 use axum::response::AppendHeaders;
-use axum::{Extension, Json};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::access::Caller;
-use super::extract::{PageQuery, Path, Query};
+use super::access::Known;
+use super::extract::{ContractPath, PageQuery, Path, Query};
 use super::problem::Answer;
 use super::versions::VersionPath;
-use super::{App, body, run_query};
+use super::{App, body};
 use crate::contract::lifecycle::{Standing, Status};
 use crate::service::lifecycle::{Event, StatusChange};
 use crate::service::lines::Line;
+use crate::service::run::optional_time;
 
 /// `Deprecation` (RFC 9745) and `Sunset` (RFC 8594), for a version that has them.
 pub fn notices(standing: &Standing) -> AppendHeaders<Vec<(&'static str, String)>> {
@@ -55,28 +56,26 @@ pub struct StatusRequest {
 )]
 pub async fn change_status(
     State(service): State<App>,
-    Extension(Caller(caller)): Extension<Caller>,
+    Known(caller): Known,
     Path(path): Path<VersionPath>,
     request: Request,
 ) -> Answer<Json<Line>> {
     let StatusRequest { status, sunset, shadow, reason, overrides } = body::json(&service, request).await?;
+    if overrides {
+        caller.require(crate::access::Right::Administer, None)?;
+    }
     let change =
-        StatusChange { status, sunset: run_query::time("sunset", sunset.as_deref())?, shadow, reason, overrides };
-    let line = service.change_status(&path.name, &path.version, change, caller).await?;
+        StatusChange { status, sunset: optional_time("sunset", sunset.as_deref())?, shadow, reason, overrides };
+    let line = service.change_status(&path.name, &path.version, change, &caller.name).await?;
     Ok(Json(service.line(&path.name, &line).await?))
 }
 
-#[derive(Debug, Serialize, ToSchema)]
-pub struct EventPage {
-    items: Vec<Event>,
-    /// The `cursor` for the next page; null on the last.
-    next: Option<String>,
-}
+super::page_of!(EventPage, Event);
 
 /// List a contract's lifecycle events
 #[utoipa::path(
     get, path = "/v1/contracts/{name}/events", tag = "lifecycle",
-    params(("name" = String, Path, description = "The contract's name", example = "trades"), PageQuery),
+    params(ContractPath, PageQuery),
     responses(
         (status = 200, description = "Registrations, changes of status, overrides and subscriptions, newest first", body = EventPage),
         (status = 404, description = "No such contract"),
@@ -84,9 +83,8 @@ pub struct EventPage {
 )]
 pub async fn list_events(
     State(service): State<App>,
-    Path(name): Path<String>,
+    Path(ContractPath { name }): Path<ContractPath>,
     Query(page): Query<PageQuery>,
 ) -> Answer<Json<EventPage>> {
-    let page = service.lifecycle_events(&name, &page.into()).await?;
-    Ok(Json(EventPage { items: page.items, next: page.next }))
+    Ok(Json(service.lifecycle_events(&name, &page.into()).await?.into()))
 }

@@ -1,13 +1,13 @@
 //! Major lines and their subscribers.
 
+use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
-use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::access::Caller;
-use super::extract::Path;
+use super::access::Known;
+use super::extract::{ContractPath, Path};
 use super::problem::Answer;
 use super::{App, body};
 use crate::service::lines::{Line, Subscription};
@@ -22,13 +22,16 @@ pub struct Lines {
 /// List a contract's major lines
 #[utoipa::path(
     get, path = "/v1/contracts/{name}/lines", tag = "lifecycle",
-    params(("name" = String, Path, description = "The contract's name", example = "trades")),
+    params(ContractPath),
     responses(
         (status = 200, description = "Each line with its versions and who is on it, the highest first", body = Lines),
         (status = 404, description = "No such contract"),
     ),
 )]
-pub async fn list_lines(State(service): State<App>, Path(name): Path<String>) -> Answer<Json<Lines>> {
+pub async fn list_lines(
+    State(service): State<App>,
+    Path(ContractPath { name }): Path<ContractPath>,
+) -> Answer<Json<Lines>> {
     Ok(Json(Lines { items: service.lines(&name).await?, next: None }))
 }
 
@@ -68,12 +71,12 @@ pub struct SubscriptionRequest {
 )]
 pub async fn subscribe(
     State(service): State<App>,
-    Extension(Caller(caller)): Extension<Caller>,
+    Known(caller): Known,
     Path(path): Path<SubscriberPath>,
     request: Request,
 ) -> Answer<(StatusCode, Json<Subscription>)> {
     let SubscriptionRequest { contact } = body::json(&service, request).await?;
-    let (subscription, is_new) = service.subscribe(&path.name, &path.line, &path.consumer, contact, caller).await?;
+    let (subscription, is_new) = service.subscribe(&path.name, &path.line, &path.consumer, contact, &caller).await?;
     Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(subscription)))
 }
 
@@ -87,10 +90,10 @@ pub async fn subscribe(
 )]
 pub async fn unsubscribe(
     State(service): State<App>,
-    Extension(Caller(caller)): Extension<Caller>,
+    Known(caller): Known,
     Path(path): Path<SubscriberPath>,
 ) -> Answer<Json<Subscription>> {
-    Ok(Json(service.unsubscribe(&path.name, &path.line, &path.consumer, caller).await?))
+    Ok(Json(service.unsubscribe(&path.name, &path.line, &path.consumer, &caller).await?))
 }
 
 /// Agree to a line's early retirement
@@ -103,8 +106,8 @@ pub async fn unsubscribe(
 )]
 pub async fn agree_to_retirement(
     State(service): State<App>,
-    Extension(Caller(caller)): Extension<Caller>,
+    Known(caller): Known,
     Path(path): Path<SubscriberPath>,
 ) -> Answer<Json<Subscription>> {
-    Ok(Json(service.agree(&path.name, &path.line, &path.consumer, caller).await?))
+    Ok(Json(service.agree(&path.name, &path.line, &path.consumer, &caller).await?))
 }

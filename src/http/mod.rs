@@ -1,15 +1,19 @@
 //! The HTTP API: thin handlers over the service.
 
 mod access;
+mod audit;
 mod body;
 mod catalogue;
 mod contracts;
 mod diffs;
 mod encoded;
+mod erasure;
 mod exports;
 mod extract;
 mod feeds;
+mod guard;
 mod inference;
+mod keys;
 mod layers;
 mod lifecycle;
 mod lines;
@@ -37,75 +41,112 @@ use axum::http::StatusCode;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-pub use access::Access;
+pub use audit::Checkpoint;
 pub use catalogue::{Catalogue, CheckSelection};
 pub use contracts::{LintResult, Registered};
 pub use openapi::document as openapi_document;
 pub use problem::Problem;
 
+use crate::access::Right::{Administer, Audit, Manage, Read, Submit, Subscribe, Values};
 use crate::service::Service;
+use guard::Need::{Everywhere, Here, Key, Somewhere};
 
 type App = Arc<Service>;
 
-/// Every route, with its part of the OpenAPI document.
+/// A page of a list, under a name of its own in the OpenAPI document.
+macro_rules! page_of {
+    ($name:ident, $item:ty) => {
+        #[derive(Debug, serde::Serialize, utoipa::ToSchema)]
+        pub struct $name {
+            items: Vec<$item>,
+            /// The `cursor` for the next page; null on the last.
+            next: Option<String>,
+        }
+
+        impl<T: Into<$item>> From<crate::service::page::Page<T>> for $name {
+            fn from(page: crate::service::page::Page<T>) -> Self {
+                Self { items: page.items.into_iter().map(Into::into).collect(), next: page.next }
+            }
+        }
+    };
+}
+use page_of;
+
+/// Every route, with what it asks of its caller and its part of the OpenAPI document.
 fn api() -> OpenApiRouter<App> {
-    OpenApiRouter::with_openapi(openapi::base())
-        .routes(routes!(contracts::register_contract, contracts::list_contracts))
-        .routes(routes!(contracts::get_contract))
-        .routes(routes!(versions::list_versions))
-        .routes(routes!(versions::get_version))
-        .routes(routes!(versions::get_version_source))
-        .routes(routes!(exports::export_version))
-        .routes(routes!(catalogue::list_version_checks))
-        .routes(routes!(catalogue::list_checks))
-        .routes(routes!(contracts::lint_contract))
-        .routes(routes!(diffs::diff_contracts))
-        .routes(routes!(diffs::diff_versions))
-        .routes(routes!(lifecycle::change_status))
-        .routes(routes!(lifecycle::list_events))
-        .routes(routes!(lines::list_lines))
-        .routes(routes!(lines::subscribe, lines::unsubscribe))
-        .routes(routes!(lines::agree_to_retirement))
-        .routes(routes!(replays::start_replay))
-        .routes(routes!(replays::get_replay))
-        .routes(routes!(replays::list_replayed_batches))
-        .routes(routes!(replays::cancel_replay))
-        .routes(routes!(inference::infer_contract))
-        .routes(routes!(validations::validate_upload))
-        .routes(routes!(validations::validate_url))
-        .routes(routes!(reports::list_validations))
-        .routes(routes!(reports::get_validation))
-        .routes(routes!(rows::get_validation_rows))
-        .routes(routes!(reports::cancel_validation))
-        .routes(routes!(previews::preview_validation))
-        .routes(routes!(rows::get_dead_letters))
-        .routes(routes!(trend::get_trend))
-        .routes(routes!(partitions::get_partition))
-        .routes(routes!(partitions::decide))
-        .routes(routes!(partitions::list_holds))
-        .routes(routes!(waivers::add_waiver, waivers::list_waivers))
-        .routes(routes!(waivers::approve_waiver))
-        .routes(routes!(waivers::revoke_waiver))
-        .routes(routes!(feeds::list_windows))
-        .routes(routes!(feeds::get_field_history))
-        .routes(routes!(feeds::get_alarms))
-        .routes(routes!(feeds::get_values))
-        .routes(routes!(references::list_references))
-        .routes(routes!(references::put_reference, references::get_reference))
-        .routes(routes!(references::list_reference_versions))
-        .routes(routes!(webhooks::add_webhook, webhooks::list_webhooks))
-        .routes(routes!(webhooks::get_webhook, webhooks::delete_webhook))
-        .routes(routes!(webhooks::list_webhook_deliveries))
-        .routes(routes!(webhooks::retry_webhook_delivery))
-        .routes(routes!(operations::get_health))
-        .routes(routes!(operations::get_readiness))
-        .routes(routes!(operations::get_metrics))
+    let guarded = [
+        (Somewhere(Manage), routes!(contracts::register_contract)),
+        (Somewhere(Read), routes!(contracts::list_contracts)),
+        (Here(&[Read]), routes!(contracts::get_contract)),
+        (Here(&[Read]), routes!(versions::list_versions)),
+        (Here(&[Read]), routes!(versions::get_version)),
+        (Here(&[Read]), routes!(versions::get_version_source)),
+        (Here(&[Read]), routes!(exports::export_version)),
+        (Here(&[Read]), routes!(catalogue::list_version_checks)),
+        (Key, routes!(catalogue::list_checks)),
+        (Key, routes!(contracts::lint_contract)),
+        (Key, routes!(diffs::diff_contracts)),
+        (Here(&[Read]), routes!(diffs::diff_versions)),
+        (Here(&[Manage]), routes!(lifecycle::change_status)),
+        (Here(&[Read]), routes!(lifecycle::list_events)),
+        (Here(&[Read]), routes!(lines::list_lines)),
+        (Here(&[Subscribe]), routes!(lines::subscribe, lines::unsubscribe)),
+        (Here(&[Subscribe]), routes!(lines::agree_to_retirement)),
+        (Here(&[Manage]), routes!(replays::start_replay)),
+        (Here(&[Read]), routes!(replays::get_replay)),
+        (Here(&[Read]), routes!(replays::list_replayed_batches)),
+        (Here(&[Manage]), routes!(replays::cancel_replay)),
+        (Somewhere(Submit), routes!(inference::infer_contract)),
+        (Here(&[Submit]), routes!(validations::validate_upload)),
+        (Here(&[Submit]), routes!(validations::validate_url)),
+        (Somewhere(Read), routes!(reports::list_validations)),
+        (Here(&[Read]), routes!(reports::get_validation)),
+        (Here(&[Read, Values]), routes!(rows::get_validation_rows)),
+        (Here(&[Submit]), routes!(reports::cancel_validation)),
+        (Somewhere(Submit), routes!(previews::preview_validation)),
+        (Here(&[Read, Values]), routes!(rows::get_dead_letters)),
+        (Here(&[Read]), routes!(trend::get_trend)),
+        (Here(&[Read]), routes!(partitions::get_partition)),
+        (Here(&[Manage]), routes!(partitions::decide)),
+        (Somewhere(Read), routes!(partitions::list_holds)),
+        (Here(&[Manage]), routes!(waivers::add_waiver)),
+        (Here(&[Read]), routes!(waivers::list_waivers)),
+        (Here(&[Manage]), routes!(waivers::approve_waiver)),
+        (Here(&[Manage]), routes!(waivers::revoke_waiver)),
+        (Here(&[Read]), routes!(feeds::list_windows)),
+        (Here(&[Read]), routes!(feeds::get_field_history)),
+        (Here(&[Read]), routes!(feeds::get_alarms)),
+        (Here(&[Read, Values]), routes!(feeds::get_values)),
+        (Somewhere(Read), routes!(references::list_references)),
+        (Here(&[Manage]), routes!(references::put_reference)),
+        (Here(&[Read]), routes!(references::get_reference)),
+        (Here(&[Read]), routes!(references::list_reference_versions)),
+        (Somewhere(Manage), routes!(webhooks::add_webhook, webhooks::list_webhooks)),
+        (Here(&[Manage]), routes!(webhooks::get_webhook, webhooks::delete_webhook)),
+        (Here(&[Manage]), routes!(webhooks::list_webhook_deliveries)),
+        (Here(&[Manage]), routes!(webhooks::retry_webhook_delivery)),
+        (Everywhere(Administer), routes!(keys::add_key, keys::list_keys)),
+        (Everywhere(Administer), routes!(keys::get_key, keys::revoke_key)),
+        (Everywhere(Administer), routes!(keys::rotate_key)),
+        (Somewhere(Audit), routes!(audit::list_audit_entries)),
+        (Somewhere(Audit), routes!(audit::get_audit_checkpoint)),
+        (Somewhere(Audit), routes!(audit::export_evidence)),
+        (Here(&[Audit]), routes!(audit::rerun_validation)),
+        (Somewhere(Manage), routes!(erasure::erase)),
+        (Everywhere(Administer), routes!(erasure::place_legal_hold)),
+        (Somewhere(Audit), routes!(erasure::list_legal_holds)),
+        (Everywhere(Administer), routes!(erasure::lift_legal_hold)),
+        (Everywhere(Read), routes!(operations::get_metrics)),
+    ];
+    let api = OpenApiRouter::with_openapi(openapi::base());
+    let api = guarded.into_iter().fold(api, |api, (need, route)| api.routes(need.guard(route)));
+    api.routes(routes!(operations::get_health)).routes(routes!(operations::get_readiness))
 }
 
-pub fn router(service: App, access: Access) -> Router {
+pub fn router(service: App) -> Router {
     let routes = Router::from(api())
         .merge(openapi::pages())
         .fallback(async || Problem::plain(StatusCode::NOT_FOUND, "there is no such route; /docs lists them"))
         .with_state(service.clone());
-    layers::wrap(routes, service, access)
+    layers::wrap(routes, service)
 }

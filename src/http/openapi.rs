@@ -30,9 +30,11 @@ use crate::render::rows::{RowFormat, RowKind};
         (name = "gate", description = "Whether a partition may be loaded; holds and decisions"),
         (name = "feeds", description = "References, and what a feed's history tells"),
         (name = "webhooks", description = "Alerts and lineage events"),
+        (name = "access", description = "API keys"),
+        (name = "audit", description = "The evidence log, erasure and legal holds"),
         (name = "operations", description = "Health and metrics"),
     ),
-    components(schemas(Problem, RowFormat, RowKind, Tag, TagMatch, Target, super::run_query::Lines, crate::render::alerts::Alert)),
+    components(schemas(Problem, RowFormat, RowKind, Tag, TagMatch, Target, super::run_query::Lines, crate::render::alerts::Alert, crate::audit::bundle::Header)),
     security(("key" = []), ()),
 )]
 struct Base;
@@ -44,18 +46,16 @@ pub(super) fn base() -> openapi::OpenApi {
     base
 }
 
+pub(super) fn operations(paths: &mut openapi::Paths) -> impl Iterator<Item = &mut openapi::path::Operation> {
+    paths.paths.values_mut().flat_map(|path| [&mut path.get, &mut path.post, &mut path.put, &mut path.delete]).flatten()
+}
+
 pub fn document() -> openapi::OpenApi {
     let mut document = super::api().into_openapi();
-    let operations = document
-        .paths
-        .paths
-        .values_mut()
-        .flat_map(|path| [&mut path.get, &mut path.post, &mut path.put, &mut path.delete])
-        .flatten();
-    for operation in operations {
+    for operation in operations(&mut document.paths) {
         let responses = &mut operation.responses.responses;
         let any_other = Response::new(
-            "Another problem: a malformed request (400), no access (401, 403), or a fault or outage (500, 503)",
+            "Another problem: a malformed request (400), no access (401, 403), too many requests (429), or a fault or outage (500, 503)",
         );
         responses.insert("default".to_owned(), any_other.into());
         // Handlers only name their errors, since all have this one body.

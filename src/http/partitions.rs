@@ -1,20 +1,20 @@
 //! Partitions, holds and decisions.
 
+use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
-use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::access::Caller;
-use super::extract::{Path, Query};
+use super::access::Known;
+use super::extract::{ContractFilter, IdPath, Path, Query};
 use super::problem::Answer;
-use super::reports::ValidationPath;
 use super::{App, body, lifecycle, run_query};
 use crate::report::partition::{Action, Decision, Partition};
 use crate::service::page::PageRequest;
 use crate::service::partitions::Hold;
+use crate::service::run::optional_time;
 
 #[derive(Debug, Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
@@ -56,8 +56,7 @@ pub async fn get_partition(
     Path(path): Path<PartitionPath>,
     Query(query): Query<PartitionQuery>,
 ) -> Answer {
-    let (as_of, wait) =
-        (run_query::time("as_of", query.as_of.as_deref())?, run_query::wait(query.wait.unwrap_or(0.0))?);
+    let (as_of, wait) = (optional_time("as_of", query.as_of.as_deref())?, run_query::wait(query.wait.unwrap_or(0.0))?);
     let (key, version) =
         service.partition_key(&path.name, path.key, query.dataset.as_deref(), query.version.as_deref()).await?;
     let partition = service.await_partition(&key, as_of, wait).await?;
@@ -87,7 +86,7 @@ pub struct Decided {
 ///
 /// The verdict stays as it is. Where the contract demands a second approver, a release takes effect with the second caller's.
 #[utoipa::path(
-    post, path = "/v1/validations/{id}/decisions", tag = "gate", params(ValidationPath), request_body = DecisionRequest,
+    post, path = "/v1/validations/{id}/decisions", tag = "gate", params(IdPath), request_body = DecisionRequest,
     responses(
         (status = 201, description = "The decision is on record", body = Decided),
         (status = 404, description = "No such validation"),
@@ -96,44 +95,28 @@ pub struct Decided {
 )]
 pub async fn decide(
     State(service): State<App>,
-    Extension(Caller(caller)): Extension<Caller>,
-    Path(path): Path<ValidationPath>,
+    Known(caller): Known,
+    Path(path): Path<IdPath>,
     request: Request,
 ) -> Answer<(StatusCode, Json<Decided>)> {
     let DecisionRequest { action, reason, false_alarm } = body::json(&service, request).await?;
-    let (decision, partition) = service.decide(path.id()?, action, reason, false_alarm, caller).await?;
+    let (decision, partition) =
+        service.decide(path.of("validation")?, action, reason, false_alarm, &caller.name).await?;
     Ok((StatusCode::CREATED, Json(Decided { decision, partition })))
 }
 
-#[derive(Debug, Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-pub struct HoldQuery {
-    /// A contract's name.
-    contract: Option<String>,
-    /// How many items a page holds.
-    #[param(minimum = 1, maximum = 500, default = 50)]
-    limit: Option<usize>,
-    /// The `next` of the page before.
-    cursor: Option<String>,
-}
-
-#[derive(Debug, Serialize, ToSchema)]
-pub struct HoldPage {
-    items: Vec<Hold>,
-    /// The `cursor` for the next page; null on the last.
-    next: Option<String>,
-}
+super::page_of!(HoldPage, Hold);
 
 /// List the open holds
 #[utoipa::path(
-    get, path = "/v1/holds", tag = "gate", params(HoldQuery),
+    get, path = "/v1/holds", tag = "gate", params(ContractFilter),
     responses((status = 200, description = "The deliveries that wait for a decision, newest first", body = HoldPage)),
 )]
 pub async fn list_holds(
     State(service): State<App>,
-    Query(HoldQuery { contract, limit, cursor }): Query<HoldQuery>,
+    Known(caller): Known,
+    Query(ContractFilter { contract, limit, cursor }): Query<ContractFilter>,
 ) -> Answer<Json<HoldPage>> {
-    let page = service.open_holds(contract, &PageRequest { limit, cursor }).await?;
-    Ok(Json(HoldPage { items: page.items, next: page.next }))
+    let contracts = service.contracts_within(&caller, crate::access::Right::Read, contract).await?;
+    Ok(Json(service.open_holds(contracts.as_deref(), &PageRequest { limit, cursor }).await?.into()))
 }

@@ -1,10 +1,9 @@
 //! Trying a contract on a batch.
 
-use axum::Extension;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 
-use super::access::Caller;
+use super::access::Known;
 use super::extract::Query;
 use super::openapi::PreviewForm;
 use super::problem::{Answer, Problem};
@@ -30,7 +29,7 @@ use crate::service::registration::Text;
 )]
 pub async fn preview_validation(
     State(service): State<App>,
-    Extension(Caller(caller)): Extension<Caller>,
+    Known(caller): Known,
     Query(query): Query<RunQuery>,
     request: Request,
 ) -> Answer {
@@ -43,6 +42,6 @@ pub async fn preview_validation(
         .contract
         .ok_or_else(|| Problem::invalid("a preview is a multipart form with the parts `contract` and `file`"))?;
     let text = Text { source, version: query.version, ..Text::default() };
-    let report = service.preview(text, form.upload, form.steps, options, caller).await?;
+    let report = service.preview(text, form.upload, form.steps, options, &caller).await?;
     validations::answer(report, StatusCode::OK, query.enforce.unwrap_or(false))
 }

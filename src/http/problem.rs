@@ -14,7 +14,7 @@ use crate::report::Report;
 use crate::service::ServiceError;
 
 pub const MEDIA_TYPE: &str = "application/problem+json";
-const RETRY_SECONDS: HeaderValue = HeaderValue::from_static("2");
+const RETRY_SECONDS: u64 = 2;
 
 /// What went wrong (RFC 9457).
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -48,6 +48,9 @@ pub struct Problem {
     pub bump: Option<crate::contract::version::Bump>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<crate::contract::diff::Change>,
+    /// In seconds, where it is known.
+    #[serde(skip)]
+    pub retry_after: Option<u64>,
 }
 
 /// Handlers return this, so that their results stay small.
@@ -75,6 +78,7 @@ impl Problem {
             report: None,
             bump: None,
             changes: Vec::new(),
+            retry_after: None,
         })
     }
 
@@ -90,6 +94,12 @@ impl Problem {
             "internal-error",
             "Sluice failed; its log has the cause under this request's id",
         )
+    }
+}
+
+impl From<crate::access::Denied> for Failure {
+    fn from(denied: crate::access::Denied) -> Self {
+        ServiceError::from(denied).into()
     }
 }
 
@@ -128,7 +138,13 @@ impl From<ServiceError> for Failure {
             ServiceError::KeyReused => (StatusCode::UNPROCESSABLE_ENTITY, "idempotency-key-reused"),
             ServiceError::SourceRefused(_) => (StatusCode::FORBIDDEN, "source-not-allowed"),
             ServiceError::TooLarge { .. } => (StatusCode::PAYLOAD_TOO_LARGE, "too-large"),
-            ServiceError::QueueFull(_) => (StatusCode::TOO_MANY_REQUESTS, "queue-full"),
+            ServiceError::Denied(_) => (StatusCode::FORBIDDEN, "forbidden"),
+            ServiceError::LegalHold(_) => (StatusCode::CONFLICT, "legal-hold"),
+            ServiceError::RateLimited { wait, .. } => {
+                let problem = Problem::new(StatusCode::TOO_MANY_REQUESTS, "rate-limited", detail);
+                return Box::new(Problem { retry_after: Some(wait.as_secs() + 1), ..*problem });
+            }
+            ServiceError::QueueFull(_) | ServiceError::ShareTaken(_) => (StatusCode::TOO_MANY_REQUESTS, "queue-full"),
             ServiceError::OutOfTime(_) => (StatusCode::GATEWAY_TIMEOUT, "no-verdict-yet"),
             ServiceError::Unavailable(_) | ServiceError::Overtaken => (StatusCode::SERVICE_UNAVAILABLE, "unavailable"),
         };
@@ -160,7 +176,7 @@ pub fn complete(response: Response, path: &str, request_id: &str) -> Response {
     head.headers.remove(CONTENT_LENGTH);
     head.headers.insert(CONTENT_TYPE, HeaderValue::from_static(MEDIA_TYPE));
     if matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) {
-        head.headers.insert(RETRY_AFTER, RETRY_SECONDS);
+        head.headers.insert(RETRY_AFTER, problem.retry_after.unwrap_or(RETRY_SECONDS).into());
     }
     (head, Json(Problem { instance: path.to_owned(), request_id: request_id.to_owned(), ..*problem })).into_response()
 }

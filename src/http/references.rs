@@ -1,17 +1,17 @@
 //! Reference tables.
 
+use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
-use axum::{Extension, Json};
-use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use serde::Deserialize;
+use utoipa::IntoParams;
 
-use super::access::Caller;
+use super::access::Known;
 use super::extract::{PageQuery, Path, Query};
 use super::openapi::{BatchBytes, SampleForm};
 use super::problem::Answer;
 use super::{App, body};
-use crate::service::page::{Page, PageRequest};
+use crate::service::page::PageRequest;
 use crate::service::references::Reference;
 
 #[derive(Debug, Deserialize, IntoParams)]
@@ -43,13 +43,13 @@ pub struct ReferenceQuery {
 )]
 pub async fn put_reference(
     State(service): State<App>,
-    Extension(Caller(caller)): Extension<Caller>,
+    Known(caller): Known,
     Path(path): Path<ReferencePath>,
     Query(query): Query<ReferenceQuery>,
     request: Request,
 ) -> Answer<(StatusCode, Json<Reference>)> {
     let upload = body::batch(&service, request, &["file"]).await?.upload;
-    let (reference, is_new) = service.put_reference(path.name, upload, query.sheet, caller).await?;
+    let (reference, is_new) = service.put_reference(path.name, upload, query.sheet, &caller.name).await?;
     Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(reference)))
 }
 
@@ -63,16 +63,7 @@ pub async fn get_reference(State(service): State<App>, Path(path): Path<Referenc
     Ok(Json(service.reference_versions(&path.name, &first).await?.items.remove(0)))
 }
 
-#[derive(Debug, Serialize, ToSchema)]
-pub struct ReferencePage {
-    items: Vec<Reference>,
-    /// The `cursor` for the next page; null on the last.
-    next: Option<String>,
-}
-
-fn page(Page { items, next }: Page<Reference>) -> Json<ReferencePage> {
-    Json(ReferencePage { items, next })
-}
+super::page_of!(ReferencePage, Reference);
 
 /// List references
 #[utoipa::path(
@@ -81,9 +72,10 @@ fn page(Page { items, next }: Page<Reference>) -> Json<ReferencePage> {
 )]
 pub async fn list_references(
     State(service): State<App>,
+    Known(caller): Known,
     Query(query): Query<PageQuery>,
 ) -> Answer<Json<ReferencePage>> {
-    Ok(page(service.list_references(&query.into()).await?))
+    Ok(Json(service.list_references(&caller, &query.into()).await?.into()))
 }
 
 /// List a reference's versions
@@ -96,5 +88,5 @@ pub async fn list_reference_versions(
     Path(path): Path<ReferencePath>,
     Query(query): Query<PageQuery>,
 ) -> Answer<Json<ReferencePage>> {
-    Ok(page(service.reference_versions(&path.name, &query.into()).await?))
+    Ok(Json(service.reference_versions(&path.name, &query.into()).await?.into()))
 }

@@ -1,16 +1,15 @@
 //! Replaying kept batches through a candidate contract.
 
+use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::http::header::LOCATION;
 use axum::response::IntoResponse;
-use axum::{Extension, Json};
-use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
-use uuid::Uuid;
+use serde::Deserialize;
+use utoipa::IntoParams;
 
-use super::access::Caller;
-use super::extract::{Path, Query};
+use super::access::Known;
+use super::extract::{ContractPath, IdPath, Path, Query};
 use super::openapi::{ContractDocument, ContractText};
 use super::problem::{Answer, Problem};
 use super::reports::WaitQuery;
@@ -18,7 +17,6 @@ use super::{App, body, run_query};
 use crate::contract::Dialect;
 use crate::report::State as RunState;
 use crate::report::replay::{Replay, ReplayOutcome, ReplayedBatch};
-use crate::service::ServiceError;
 use crate::service::page::PageRequest;
 use crate::service::registration::Text;
 
@@ -43,7 +41,7 @@ pub struct ReplayQuery {
 /// Each batch is judged at its original time. Nothing is registered, no history changes, and nobody is alerted.
 #[utoipa::path(
     post, path = "/v1/contracts/{name}/replays", tag = "lifecycle",
-    params(("name" = String, Path, description = "The contract's name", example = "trades"), ReplayQuery),
+    params(ContractPath, ReplayQuery),
     request_body(content((ContractText = "application/yaml"), (ContractDocument = "application/json"))),
     responses(
         (status = 201, description = "The finished replay", body = Replay, headers(("Location" = String))),
@@ -56,15 +54,15 @@ pub struct ReplayQuery {
 )]
 pub async fn start_replay(
     State(service): State<App>,
-    Extension(Caller(caller)): Extension<Caller>,
-    Path(name): Path<String>,
+    Known(caller): Known,
+    Path(ContractPath { name }): Path<ContractPath>,
     Query(query): Query<ReplayQuery>,
     request: Request,
 ) -> Answer {
     let wait = run_query::wait(query.wait.unwrap_or(run_query::DEFAULT_WAIT_SECONDS))?;
     let since = run_query::since(query.since.as_deref())?;
     let text = Text { source: body::document(&service, request).await?, dialect: query.dialect, ..Text::default() };
-    let id = service.start_replay(&name, text, since, query.version, caller).await?;
+    let id = service.start_replay(&name, text, since, query.version, &caller).await?;
     let replay = service.await_replay(id, wait).await?;
     let answer = match replay.state {
         RunState::Finished => Ok((StatusCode::CREATED, Json(replay))),
@@ -76,31 +74,17 @@ pub async fn start_replay(
     Ok(([(LOCATION, format!("/v1/replays/{id}"))], answer).into_response())
 }
 
-#[derive(Debug, Deserialize, IntoParams)]
-#[into_params(parameter_in = Path)]
-pub struct ReplayPath {
-    /// The replay's id.
-    #[param(value_type = Uuid)]
-    id: String,
-}
-
-impl ReplayPath {
-    fn id(&self) -> Result<Uuid, ServiceError> {
-        super::extract::id_of("replay", &self.id)
-    }
-}
-
 /// Get a replay
 #[utoipa::path(
-    get, path = "/v1/replays/{id}", tag = "lifecycle", params(ReplayPath, WaitQuery),
+    get, path = "/v1/replays/{id}", tag = "lifecycle", params(IdPath, WaitQuery),
     responses((status = 200, description = "The replay, as far as it has got", body = Replay), (status = 404, description = "No such replay")),
 )]
 pub async fn get_replay(
     State(service): State<App>,
-    Path(path): Path<ReplayPath>,
+    Path(path): Path<IdPath>,
     Query(query): Query<WaitQuery>,
 ) -> Answer<Json<Replay>> {
-    Ok(Json(service.await_replay(path.id()?, query.length()?).await?))
+    Ok(Json(service.await_replay(path.of("replay")?, query.length()?).await?))
 }
 
 #[derive(Debug, Deserialize, IntoParams)]
@@ -115,38 +99,39 @@ pub struct BatchQuery {
     cursor: Option<String>,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
-pub struct ReplayedBatchPage {
-    items: Vec<ReplayedBatch>,
-    /// The `cursor` for the next page; null on the last.
-    next: Option<String>,
-}
+super::page_of!(ReplayedBatchPage, ReplayedBatch);
 
 /// List a replay's batches
 #[utoipa::path(
-    get, path = "/v1/replays/{id}/batches", tag = "lifecycle", params(ReplayPath, BatchQuery),
+    get, path = "/v1/replays/{id}/batches", tag = "lifecycle", params(IdPath, BatchQuery),
     responses((status = 200, description = "Those that are done, newest first", body = ReplayedBatchPage), (status = 404, description = "No such replay")),
 )]
 pub async fn list_replayed_batches(
     State(service): State<App>,
-    Path(path): Path<ReplayPath>,
+    Path(path): Path<IdPath>,
     Query(query): Query<BatchQuery>,
 ) -> Answer<Json<ReplayedBatchPage>> {
-    let page = service
-        .replayed_batches(path.id()?, query.outcome, &PageRequest { limit: query.limit, cursor: query.cursor })
-        .await?;
-    Ok(Json(ReplayedBatchPage { items: page.items, next: page.next }))
+    Ok(Json(
+        service
+            .replayed_batches(
+                path.of("replay")?,
+                query.outcome,
+                &PageRequest { limit: query.limit, cursor: query.cursor },
+            )
+            .await?
+            .into(),
+    ))
 }
 
 /// Cancel a replay
 #[utoipa::path(
-    post, path = "/v1/replays/{id}/cancel", tag = "lifecycle", params(ReplayPath),
+    post, path = "/v1/replays/{id}/cancel", tag = "lifecycle", params(IdPath),
     responses(
         (status = 200, description = "The replay, now `cancelled`", body = Replay),
         (status = 404, description = "No such replay"),
         (status = 409, description = "It has finished"),
     ),
 )]
-pub async fn cancel_replay(State(service): State<App>, Path(path): Path<ReplayPath>) -> Answer<Json<Replay>> {
-    Ok(Json(service.cancel_replay(path.id()?).await?))
+pub async fn cancel_replay(State(service): State<App>, Path(path): Path<IdPath>) -> Answer<Json<Replay>> {
+    Ok(Json(service.cancel_replay(path.of("replay")?).await?))
 }

@@ -1,19 +1,21 @@
 //! Reading and cancelling validations.
 
+use axum::Json;
 use axum::extract::State;
 use axum::response::IntoResponse;
-use axum::{Extension, Json};
-use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
-use uuid::Uuid;
+use serde::Deserialize;
+use utoipa::IntoParams;
 
-use super::access::Caller;
-use super::extract::{Path, Query};
+use super::access::Known;
+use super::extract::{IdPath, Path, Query};
 use super::problem::Answer;
 use super::{App, run_query};
+use crate::access::Right;
 use crate::report::{self, Report, Summary, Verdict};
+use crate::service::Filter;
 use crate::service::page::PageRequest;
-use crate::service::{Filter, ServiceError};
+use crate::service::run::optional_time;
+use crate::service::scope::shown_to;
 
 #[derive(Debug, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -43,12 +45,7 @@ pub struct ListQuery {
     cursor: Option<String>,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
-pub struct ValidationPage {
-    items: Vec<Summary>,
-    /// The `cursor` for the next page; null on the last.
-    next: Option<String>,
-}
+super::page_of!(ValidationPage, Summary);
 
 /// List validations
 #[utoipa::path(
@@ -57,34 +54,20 @@ pub struct ValidationPage {
 )]
 pub async fn list_validations(
     State(service): State<App>,
+    Known(caller): Known,
     Query(query): Query<ListQuery>,
 ) -> Answer<Json<ValidationPage>> {
     let filter = Filter {
-        contract: query.contract,
+        contracts: service.contracts_within(&caller, Right::Read, query.contract).await?,
         version: query.version,
         state: query.state,
         verdict: query.verdict,
         partition: query.partition,
         shadow: query.shadow.unwrap_or(false),
-        since: run_query::time("since", query.since.as_deref())?,
-        until: run_query::time("until", query.until.as_deref())?,
+        since: optional_time("since", query.since.as_deref())?,
+        until: optional_time("until", query.until.as_deref())?,
     };
-    let page = service.list_validations(&filter, &PageRequest { limit: query.limit, cursor: query.cursor }).await?;
-    Ok(Json(ValidationPage { items: page.items, next: page.next }))
-}
-
-#[derive(Debug, Deserialize, IntoParams)]
-#[into_params(parameter_in = Path)]
-pub struct ValidationPath {
-    /// The validation's id.
-    #[param(value_type = Uuid)]
-    id: String,
-}
-
-impl ValidationPath {
-    pub fn id(&self) -> Result<Uuid, ServiceError> {
-        super::extract::id_of("validation", &self.id)
-    }
+    Ok(Json(service.list_validations(&filter, &PageRequest { limit: query.limit, cursor: query.cursor }).await?.into()))
 }
 
 #[derive(Debug, Deserialize, IntoParams)]
@@ -104,7 +87,7 @@ impl WaitQuery {
 
 /// Get a validation
 #[utoipa::path(
-    get, path = "/v1/validations/{id}", tag = "validations", params(ValidationPath, WaitQuery),
+    get, path = "/v1/validations/{id}", tag = "validations", params(IdPath, WaitQuery),
     responses(
         (status = 200, description = "The report, or the progress towards it", body = Report),
         (status = 404, description = "No such validation"),
@@ -112,18 +95,19 @@ impl WaitQuery {
 )]
 pub async fn get_validation(
     State(service): State<App>,
-    Path(path): Path<ValidationPath>,
+    Known(caller): Known,
+    Path(path): Path<IdPath>,
     Query(query): Query<WaitQuery>,
 ) -> Answer {
-    let report = service.await_report(path.id()?, query.length()?).await?;
+    let report = service.await_report(path.of("validation")?, query.length()?).await?;
     let contract = &report.summary.contract;
     let standing = service.standing_of(&contract.name, contract.version.as_deref().unwrap_or_default()).await?;
-    Ok((super::lifecycle::notices(&standing), Json(report)).into_response())
+    Ok((super::lifecycle::notices(&standing), Json(shown_to(&caller, report))).into_response())
 }
 
 /// Cancel a validation
 #[utoipa::path(
-    post, path = "/v1/validations/{id}/cancel", tag = "validations", params(ValidationPath),
+    post, path = "/v1/validations/{id}/cancel", tag = "validations", params(IdPath),
     responses(
         (status = 200, description = "The validation, now `cancelled`", body = Report),
         (status = 404, description = "No such validation"),
@@ -132,8 +116,8 @@ pub async fn get_validation(
 )]
 pub async fn cancel_validation(
     State(service): State<App>,
-    Extension(Caller(caller)): Extension<Caller>,
-    Path(path): Path<ValidationPath>,
+    Known(caller): Known,
+    Path(path): Path<IdPath>,
 ) -> Answer<Json<Report>> {
-    Ok(Json(service.cancel(path.id()?, caller).await?))
+    Ok(Json(shown_to(&caller, service.cancel(path.of("validation")?, &caller.name).await?)))
 }

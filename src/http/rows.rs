@@ -9,10 +9,9 @@ use tokio_util::io::ReaderStream;
 use utoipa::IntoParams;
 
 use super::App;
-use super::extract::{Path, Query};
+use super::extract::{IdPath, Path, Query};
 use super::openapi::BatchBytes;
 use super::problem::{Answer, Problem};
-use super::reports::ValidationPath;
 use crate::render::rows::{RowFormat, RowKind, Selection};
 
 #[derive(Debug, Deserialize, IntoParams)]
@@ -35,7 +34,7 @@ pub struct RowsQuery {
 /// Valid rows hold their columns' values. Invalid ones are as they were sent, with `_row`, `_line`,
 /// `_object`, `_reasons` and `_raw`. Together they are the batch.
 #[utoipa::path(
-    get, path = "/v1/validations/{id}/rows", tag = "validations", params(ValidationPath, RowsQuery),
+    get, path = "/v1/validations/{id}/rows", tag = "validations", params(IdPath, RowsQuery),
     responses(
         (status = 200, description = "The rows", content(
             (BatchBytes = "text/csv"), (BatchBytes = "application/x-ndjson"), (BatchBytes = "application/vnd.apache.parquet"),
@@ -48,11 +47,11 @@ pub struct RowsQuery {
 )]
 pub async fn get_validation_rows(
     State(service): State<App>,
-    Path(path): Path<ValidationPath>,
+    Path(path): Path<IdPath>,
     Query(query): Query<RowsQuery>,
 ) -> Answer {
     let (id, kind, format) =
-        (path.id()?, query.kind.unwrap_or(RowKind::Invalid), query.format.unwrap_or(RowFormat::Csv));
+        (path.of("validation")?, query.kind.unwrap_or(RowKind::Invalid), query.format.unwrap_or(RowFormat::Csv));
     let file = service
         .rows(id, Selection { kind, format, check: query.check, escape_formulas: query.escape_formulas })
         .await?;
@@ -64,14 +63,14 @@ pub async fn get_validation_rows(
 ///
 /// Those in Sluice's own store. Each line has the record as it was sent, its row and reasons, and whose it is.
 #[utoipa::path(
-    get, path = "/v1/validations/{id}/dead-letters", tag = "gate", params(ValidationPath),
+    get, path = "/v1/validations/{id}/dead-letters", tag = "gate", params(IdPath),
     responses(
         (status = 200, description = "The dead letters", content((BatchBytes = "application/x-ndjson"))),
         (status = 404, description = "No such validation, or it has none here"),
     ),
 )]
-pub async fn get_dead_letters(State(service): State<App>, Path(path): Path<ValidationPath>) -> Answer {
-    let id = path.id()?;
+pub async fn get_dead_letters(State(service): State<App>, Path(path): Path<IdPath>) -> Answer {
+    let id = path.of("validation")?;
     let letters = service.own_dead_letters(id).await?;
     let file = std::fs::File::open(letters.path()).map_err(|error| Problem::internal(&error.to_string()))?;
     download(file, &format!("{id}-dead-letters"), RowFormat::Ndjson).await

@@ -11,7 +11,7 @@ use crate::contract::gate::{OnError, RowPolicy, Switches};
 use crate::contract::{Scope, Tag, TagFilter, TagMatch, duration};
 use crate::report::Context;
 use crate::service::ServiceError;
-use crate::service::run::{RunOptions, add_context, parse_time};
+use crate::service::run::{RunOptions, add_context, optional_time};
 
 pub const DEFAULT_WAIT_SECONDS: f64 = 30.0;
 const LONGEST_WAIT_SECONDS: f64 = 3600.0;
@@ -98,21 +98,17 @@ impl RunQuery {
                 waived: Vec::new(),
             },
             samples: self.samples,
-            as_of: time("as_of", self.as_of.as_deref())?,
+            as_of: optional_time("as_of", self.as_of.as_deref())?,
             context,
         })
     }
-}
-
-pub fn time(name: &str, text: Option<&str>) -> Answer<Option<DateTime<Utc>>> {
-    text.map(parse_time).transpose().map_err(|problem| Problem::invalid(format!("`{name}`: {problem}")))
 }
 
 /// A time, or a length of time before now.
 pub fn since(text: Option<&str>) -> Answer<Option<DateTime<Utc>>> {
     match text.and_then(duration::parse) {
         Some(length) => Ok(Some(crate::report::now().checked_sub_signed(length).unwrap_or(DateTime::<Utc>::MIN_UTC))),
-        None => time("since", text),
+        None => Ok(optional_time("since", text)?),
     }
 }
 

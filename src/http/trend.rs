@@ -6,10 +6,11 @@ use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::extract::{Path, Query};
+use super::extract::{ContractPath, Path, Query};
 use super::problem::Answer;
 use super::{App, run_query};
 use crate::service::page::PageRequest;
+use crate::service::run::optional_time;
 use crate::service::{Bucket, BucketSize, TrendFilter};
 
 #[derive(Debug, Deserialize, IntoParams)]
@@ -48,7 +49,7 @@ pub struct Trend {
 /// Weakened runs and those of drafts are left out.
 #[utoipa::path(
     get, path = "/v1/contracts/{name}/trend", tag = "validations",
-    params(("name" = String, Path, description = "The contract's name", example = "trades"), TrendQuery),
+    params(ContractPath, TrendQuery),
     responses(
         (status = 200, description = "The buckets that hold a batch, newest first", body = Trend),
         (status = 404, description = "No such contract"),
@@ -56,10 +57,10 @@ pub struct Trend {
 )]
 pub async fn get_trend(
     State(service): State<App>,
-    Path(name): Path<String>,
+    Path(ContractPath { name }): Path<ContractPath>,
     Query(query): Query<TrendQuery>,
 ) -> Answer<Json<Trend>> {
-    let until = run_query::time("until", query.until.as_deref())?.unwrap_or(service.now() + TimeDelta::days(1));
+    let until = optional_time("until", query.until.as_deref())?.unwrap_or(service.now() + TimeDelta::days(1));
     let since = run_query::since(query.since.as_deref())?.unwrap_or(until.min(service.now()) - TimeDelta::days(30));
     let filter = TrendFilter {
         dataset: query.dataset,

@@ -1,16 +1,16 @@
 //! Submitting a batch.
 
+use axum::Json;
 use axum::extract::{FromRequestParts, Request, State};
 use axum::http::StatusCode;
 use axum::http::header::{CONTENT_LENGTH, LOCATION};
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
-use axum::{Extension, Json};
 use serde::Deserialize;
 use utoipa::{IntoParams, IntoResponses, ToSchema};
 
-use super::access::Caller;
-use super::extract::{Path, Query};
+use super::access::Known;
+use super::extract::{ContractPath, Path, Query};
 use super::openapi::{BatchBytes, UploadForm};
 use super::problem::{Answer, Failure, Problem};
 use super::run_query::{self, RunQuery};
@@ -29,10 +29,9 @@ impl FromRequestParts<App> for Opening {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, service: &App) -> Answer<Self> {
-        let Path(contract) = Path::from_request_parts(parts, service).await?;
+        let Path(ContractPath { name: contract }) = Path::from_request_parts(parts, service).await?;
         let Query::<RunQuery>(query) = Query::from_request_parts(parts, service).await?;
-        let Extension(Caller(caller)) =
-            Extension::from_request_parts(parts, service).await.map_err(|_| Problem::internal("no caller"))?;
+        let Known(caller) = Known::from_request_parts(parts, service).await?;
 
         let submission = Submission {
             contract,
@@ -40,7 +39,7 @@ impl FromRequestParts<App> for Opening {
             version: query.version,
             all_lines: query.lines.is_some(),
             shadow: query.shadow,
-            caller: caller.to_owned(),
+            caller,
             idempotency_key: idempotency_key(parts)?,
             wait: run_query::wait(query.wait.unwrap_or(run_query::DEFAULT_WAIT_SECONDS))?,
         };
@@ -168,7 +167,7 @@ enum Answers {
 /// as a file or as `Content-Encoding`.
 #[utoipa::path(
     post, path = "/v1/contracts/{name}/validations", tag = "validations",
-    params(("name" = String, Path, description = "The contract's name", example = "trades"), RunQuery, IdempotencyHeader),
+    params(ContractPath, RunQuery, IdempotencyHeader),
     request_body(content(
         (BatchBytes = "application/octet-stream"),
         (BatchBytes = "text/csv"),
@@ -202,7 +201,7 @@ pub struct UrlRequest {
 /// Validate a batch at a URL
 #[utoipa::path(
     post, path = "/v1/contracts/{name}/validations/from-url", tag = "validations",
-    params(("name" = String, Path, description = "The contract's name", example = "trades"), RunQuery, IdempotencyHeader),
+    params(ContractPath, RunQuery, IdempotencyHeader),
     request_body = UrlRequest,
     responses(Answers, (status = 403, description = "The URL is not under an allowed prefix")),
 )]

@@ -6,11 +6,11 @@ use axum::http::header::{ACCEPT, CACHE_CONTROL, CONTENT_LOCATION, CONTENT_TYPE, 
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use serde::Deserialize;
+use utoipa::IntoParams;
 
 use super::App;
-use super::extract::{PageQuery, Path, Query};
+use super::extract::{ContractPath, PageQuery, Path, Query};
 use super::openapi::{ContractDocument, ContractText};
 use super::problem::{Answer, Problem};
 use super::version_view::ContractVersion;
@@ -21,17 +21,12 @@ use crate::service::registry::{FoundVersion, VersionInfo};
 const JSON: &str = "application/json";
 const YAML: &str = "application/yaml";
 
-#[derive(Debug, Serialize, ToSchema)]
-pub struct VersionPage {
-    items: Vec<VersionInfo>,
-    /// The `cursor` for the next page; null on the last.
-    next: Option<String>,
-}
+super::page_of!(VersionPage, VersionInfo);
 
 /// List a contract's versions
 #[utoipa::path(
     get, path = "/v1/contracts/{name}/versions", tag = "contracts",
-    params(("name" = String, Path, description = "The contract's name", example = "trades"), PageQuery),
+    params(ContractPath, PageQuery),
     responses(
         (status = 200, description = "Versions, newest first", body = VersionPage),
         (status = 404, description = "No such contract"),
@@ -39,11 +34,10 @@ pub struct VersionPage {
 )]
 pub async fn list_versions(
     State(service): State<App>,
-    Path(name): Path<String>,
+    Path(ContractPath { name }): Path<ContractPath>,
     Query(page): Query<PageQuery>,
 ) -> Answer<Json<VersionPage>> {
-    let page = service.list_versions(&name, &page.into()).await?;
-    Ok(Json(VersionPage { items: page.items, next: page.next }))
+    Ok(Json(service.list_versions(&name, &page.into()).await?.into()))
 }
 
 #[derive(Debug, Deserialize, IntoParams)]

@@ -1,12 +1,12 @@
 //! Waivers.
 
+use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
-use axum::{Extension, Json};
-use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use serde::Deserialize;
+use utoipa::IntoParams;
 
-use super::access::Caller;
+use super::access::Known;
 use super::extract::{ContractPath, Path, Query, id_of};
 use super::problem::Answer;
 use super::{App, body};
@@ -23,11 +23,14 @@ use crate::service::waivers::NewWaiver;
 )]
 pub async fn add_waiver(
     State(service): State<App>,
-    Extension(Caller(caller)): Extension<Caller>,
+    Known(caller): Known,
     Path(path): Path<ContractPath>,
     request: Request,
 ) -> Answer<(StatusCode, Json<Waiver>)> {
-    Ok((StatusCode::CREATED, Json(service.add_waiver(&path.name, body::json(&service, request).await?, caller).await?)))
+    Ok((
+        StatusCode::CREATED,
+        Json(service.add_waiver(&path.name, body::json(&service, request).await?, &caller.name).await?),
+    ))
 }
 
 #[derive(Debug, Deserialize, IntoParams)]
@@ -44,12 +47,7 @@ pub struct WaiverQuery {
     cursor: Option<String>,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
-pub struct WaiverPage {
-    items: Vec<Waiver>,
-    /// The `cursor` for the next page; null on the last.
-    next: Option<String>,
-}
+super::page_of!(WaiverPage, Waiver);
 
 /// List a contract's waivers
 #[utoipa::path(
@@ -61,8 +59,7 @@ pub async fn list_waivers(
     Path(path): Path<ContractPath>,
     Query(WaiverQuery { ended, limit, cursor }): Query<WaiverQuery>,
 ) -> Answer<Json<WaiverPage>> {
-    let page = service.list_waivers(&path.name, ended.unwrap_or(false), &PageRequest { limit, cursor }).await?;
-    Ok(Json(WaiverPage { items: page.items, next: page.next }))
+    Ok(Json(service.list_waivers(&path.name, ended.unwrap_or(false), &PageRequest { limit, cursor }).await?.into()))
 }
 
 #[derive(Debug, Deserialize, IntoParams)]
@@ -87,10 +84,10 @@ pub struct WaiverPath {
 )]
 pub async fn approve_waiver(
     State(service): State<App>,
-    Extension(Caller(caller)): Extension<Caller>,
+    Known(caller): Known,
     Path(path): Path<WaiverPath>,
 ) -> Answer<Json<Waiver>> {
-    Ok(Json(service.approve_waiver(&path.name, id_of("waiver", &path.id)?, caller).await?))
+    Ok(Json(service.approve_waiver(&path.name, id_of("waiver", &path.id)?, &caller.name).await?))
 }
 
 /// Revoke a waiver
@@ -100,8 +97,8 @@ pub async fn approve_waiver(
 )]
 pub async fn revoke_waiver(
     State(service): State<App>,
-    Extension(Caller(caller)): Extension<Caller>,
+    Known(caller): Known,
     Path(path): Path<WaiverPath>,
 ) -> Answer<Json<Waiver>> {
-    Ok(Json(service.revoke_waiver(&path.name, id_of("waiver", &path.id)?, caller).await?))
+    Ok(Json(service.revoke_waiver(&path.name, id_of("waiver", &path.id)?, &caller.name).await?))
 }

@@ -154,6 +154,27 @@ impl BatchStore {
         Ok(batch)
     }
 
+    /// A random text that is the same for all who share the store. The first to ask makes it.
+    pub async fn shared_secret(&self, name: &'static str) -> anyhow::Result<String> {
+        let fresh = hex::encode(super::random_bytes::<32>());
+        match self {
+            Self::Folder(folder, _) => {
+                let folder = folder.clone();
+                Ok(spawn_blocking(move || read_or_create(&folder, name, &fresh)).await??)
+            }
+            Self::Objects { store, prefix } => {
+                let path = prefix.clone().join(name);
+                if let Err(object_store::Error::NotFound { .. }) = store.head(&path).await {
+                    match store.put_opts(&path, fresh.into(), object_store::PutMode::Create.into()).await {
+                        Err(object_store::Error::AlreadyExists { .. }) => {}
+                        other => drop(other?),
+                    }
+                }
+                Ok(String::from_utf8(store.get(&path).await?.bytes().await?.into())?)
+            }
+        }
+    }
+
     /// A batch that is gone already is no error.
     pub async fn remove(&self, id: Uuid) -> anyhow::Result<()> {
         match self {
@@ -178,6 +199,18 @@ pub(super) async fn upload(store: Arc<dyn ObjectStore>, path: ObjectPath, file: 
         return Err(error);
     }
     upload.shutdown().await
+}
+
+fn read_or_create(folder: &Path, name: &str, text: &str) -> std::io::Result<String> {
+    let path = folder.join(name);
+    if !path.exists() {
+        let draft = tempfile::NamedTempFile::new_in(folder)?;
+        std::fs::write(&draft, text).and_then(|()| draft.as_file().sync_all())?;
+        // If another process came first, its text holds.
+        let _ = draft.persist_noclobber(&path);
+        File::open(folder)?.sync_all()?;
+    }
+    std::fs::read_to_string(path)
 }
 
 fn move_to(batch: Spooled, target: &Path) -> std::io::Result<()> {

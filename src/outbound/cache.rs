@@ -46,12 +46,25 @@ impl Cache {
         linked.ok().and_then(|()| self.find(digest)).map_or_else(copy, Ok)
     }
 
+    pub fn empty_unless_made_after(&self, erasures: i64) -> io::Result<()> {
+        let mark = format!("after-erasure-{erasures}");
+        if self.find(&mark).is_none() {
+            self.delete_where(|_| true)?;
+            File::create(self.place(&mark))?;
+        }
+        Ok(())
+    }
+
+    fn delete_where(&self, is_due: impl Fn(&fs::DirEntry) -> bool) -> io::Result<()> {
+        fs::read_dir(&self.0)?.flatten().filter(is_due).try_for_each(|entry| match fs::remove_file(entry.path()) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            other => other,
+        })
+    }
+
     pub fn sweep(&self) -> io::Result<()> {
         let is_old =
             |entry: &fs::DirEntry| Some(entry.metadata().ok()?.modified().ok()?.elapsed().ok()? > Self::KEPT_UNUSED);
-        fs::read_dir(&self.0)?
-            .flatten()
-            .filter(|entry| is_old(entry) == Some(true))
-            .try_for_each(|entry| fs::remove_file(entry.path()))
+        self.delete_where(|entry| is_old(entry) == Some(true))
     }
 }

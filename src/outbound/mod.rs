@@ -5,9 +5,16 @@ pub mod cache;
 pub mod download;
 pub mod guard;
 mod objects;
+pub mod oidc;
 pub mod sources;
 pub mod spool;
 mod stage;
 pub mod webhooks;
 
-pub use objects::Credentials;
+pub use objects::{Credentials, is_outage};
+
+pub fn random_bytes<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).expect("the system has a source of randomness");
+    bytes
+}

@@ -47,6 +47,12 @@ fn retries() -> RetryConfig {
     RetryConfig { max_retries: 2, retry_timeout: Duration::from_secs(15), ..RetryConfig::default() }
 }
 
+/// Whether a store failed to answer, as against answering that an object is absent or forbidden.
+pub fn is_outage(error: &(dyn std::error::Error + 'static)) -> bool {
+    let within = error.downcast_ref::<std::io::Error>().and_then(|error| error.get_ref()?.downcast_ref());
+    matches!(within.or(error.downcast_ref()), Some(object_store::Error::Generic { .. }))
+}
+
 /// The store for the bucket or container of `url`, which the operator has named.
 pub fn cloud_store(url: &Url, credentials: Credentials) -> object_store::Result<Arc<dyn ObjectStore>> {
     let unsigned_without = |has_keys: bool| !has_keys && credentials == Credentials::EnvironmentOnly;

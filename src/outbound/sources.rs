@@ -134,6 +134,15 @@ impl Allowed<'_> {
         url.into()
     }
 
+    /// `narrower` is a further prefix, which need not be the operator's own.
+    pub fn is_under(&self, narrower: &str) -> bool {
+        let Ok(url) = Url::parse(narrower) else { return false };
+        let store = self.prefix.store.clone();
+        let Ok(prefix) = segments(&url).map(|segments| Prefix { url, segments, store }) else { return false };
+        let within = Allowed { url: self.url.clone(), segments: Vec::new(), prefix: &prefix };
+        prefix.holds(&self.url, &self.segments) && (self.url.scheme() != "file" || within.real_file().is_ok())
+    }
+
     /// Whether its public form would not do to fetch it again.
     pub fn is_signed(&self) -> bool {
         self.public() != self.url.as_str()

@@ -31,6 +31,14 @@ pub struct Spooled {
     pub digest: String,
 }
 
+impl Spooled {
+    /// This reads all of it.
+    pub fn of(file: NamedTempFile) -> io::Result<Self> {
+        let (bytes, digest) = size_and_digest([file.path()])?;
+        Ok(Self { file, bytes, digest })
+    }
+}
+
 #[derive(Debug)]
 pub enum SpoolError<E> {
     TooLarge,

@@ -21,10 +21,8 @@ pub struct Address {
     pub bearer_token: Option<String>,
 }
 
-pub fn new_secret() -> anyhow::Result<String> {
-    let mut key = [0; 32];
-    getrandom::fill(&mut key).map_err(|cause| anyhow::anyhow!("no random bytes: {cause}"))?;
-    Ok(format!("{SECRET_PREFIX}{}", BASE64_STANDARD.encode(key)))
+pub fn new_secret() -> String {
+    format!("{SECRET_PREFIX}{}", BASE64_STANDARD.encode(super::random_bytes::<32>()))
 }
 
 /// None unless it is `whsec_` and the base64 of 24 to 64 bytes.

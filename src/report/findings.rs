@@ -75,6 +75,9 @@ pub struct CheckResult {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(example = "0.25")]
     pub observed: Option<String>,
+    /// Whether that figure, and the `reason`, are drawn from cell values, as a sum or a maximum is.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub from_values: bool,
     /// The highest level reached.
     pub level: Option<Level>,
     pub severity: Option<Level>,
@@ -263,6 +266,7 @@ impl CheckResult {
             units,
             failed,
             observed,
+            from_values: matches!(status, Status::Passed | Status::Failed) && check.rule.tells_values(),
             level: thresholds.level(failed, units).max(check.severity.filter(|_| failed > 0)),
             severity: check.severity,
             thresholds,

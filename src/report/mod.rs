@@ -5,6 +5,7 @@ pub mod partition;
 pub mod replay;
 pub mod scores;
 pub mod state;
+pub mod values;
 mod verdict;
 pub mod window;
 
@@ -40,6 +41,9 @@ pub struct Report {
     /// On a held delivery, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub decisions: Vec<partition::Decision>,
+    /// When its samples and other cell values were erased.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub erased_at: Option<DateTime<Utc>>,
     /// About this answer and not stored, such as that `enforce` let a failed batch through.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
@@ -173,6 +177,12 @@ pub struct DeadLetters {
     /// A route of this server, a URL, or on the command line a file.
     pub location: String,
     pub digest: String,
+}
+
+impl DeadLetters {
+    pub fn are_in_own_store(&self) -> bool {
+        self.location.starts_with('/')
+    }
 }
 
 /// Encodes a contract's name, a version or a partition as one segment of a route.
@@ -336,6 +346,7 @@ impl From<Summary> for Report {
             findings: Findings::default(),
             beside: Vec::new(),
             decisions: Vec::new(),
+            erased_at: None,
             warnings: Vec::new(),
             trace: None,
         }

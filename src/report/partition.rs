@@ -9,7 +9,7 @@ use super::{Rows, Summary, Verdict};
 use crate::contract::lifecycle::Status;
 use crate::contract::version;
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 pub struct PartitionKey {
     #[schema(example = "trades")]
     pub contract: String,
@@ -66,7 +66,7 @@ pub struct Decision {
     pub decided_at: DateTime<Utc>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum PartitionStatus {
     Clear,

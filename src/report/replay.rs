@@ -131,7 +131,9 @@ impl ReplayedBatch {
         }
     }
 
-    pub fn judged(original: &Report, again: Judgement) -> Self {
+    pub fn judged(original: &Report, mut again: Judgement) -> Self {
+        let original = &original.without_values();
+        again.findings.take_values();
         let (outcome, checks) =
             match (original.summary.verdict >= Some(Verdict::Failed), again.verdict >= Verdict::Failed) {
                 (false, true) => (ReplayOutcome::NewlyFailing, to_blame(&again.findings, &original.findings)),
@@ -159,9 +161,9 @@ fn to_blame(failing: &Findings, passing: &Findings) -> Vec<ReplayedCheck> {
 
 /// A check's segments count as one.
 fn amiss(findings: &Findings) -> Vec<ReplayedCheck> {
-    let one = |id: &String, method: &str, column: &Option<String>, description: &String, units, failed| {
+    let one = |id: &str, method: &str, column: &Option<String>, description: &String, units, failed| {
         let check = CheckName {
-            id: id.clone(),
+            id: id.to_owned(),
             method: method.to_owned(),
             column: column.clone(),
             description: description.clone(),
@@ -173,12 +175,19 @@ fn amiss(findings: &Findings) -> Vec<ReplayedCheck> {
         .iter()
         .map(|errors| one(&errors.id, "read", &errors.column, &errors.description, errors.units, errors.failed));
     let checks = findings.checks.iter().filter(|check| matches!(check.status, Status::Failed | Status::NotEvaluated));
-    let mut all: Vec<_> =
-        unread
-            .chain(checks.map(|check| {
-                one(&check.id, &check.method, &check.column, &check.description, check.units, check.failed)
-            }))
-            .collect();
+    let mut all: Vec<_> = unread
+        .chain(checks.map(|check| {
+            let id = check.id.rsplit_once('#').map_or(check.id.strip_suffix(" is null"), |(id, _)| Some(id));
+            one(
+                id.filter(|_| check.segment.is_some()).unwrap_or(&check.id),
+                &check.method,
+                &check.column,
+                &check.description,
+                check.units,
+                check.failed,
+            )
+        }))
+        .collect();
     all.dedup_by(|next, first| {
         let is_segment = next.check.id == first.check.id;
         if is_segment {

@@ -137,6 +137,8 @@ fn check_objection(check: &Check, result: &CheckResult, is_lenient: bool) -> Opt
     let counts = format!("{} of {} failed", result.failed, result.units);
     let detail = match &result.reason {
         Some(message) if check.message.as_ref() == Some(message) => format!("{message} ({counts})"),
+        // The summary is on record for good, and open to every reader.
+        _ if result.from_values => super::values::UNTOLD_FIGURE.to_owned(),
         reason => reason.clone().unwrap_or(counts),
     };
     let has_own_terms = check.severity.is_some() || check.thresholds.is_some();

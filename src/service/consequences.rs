@@ -6,7 +6,7 @@ use super::{Result, Service};
 use crate::contract::lifecycle::Status;
 use crate::contract::version;
 use crate::render::alerts::{Alert, AlertData, BatchNews, EventType, LastGood, lineage, slack};
-use crate::report::partition::Delivery;
+use crate::report::partition::{Decision, Delivery};
 use crate::report::{Report, Summary, Verdict};
 use crate::store::Tx;
 use crate::store::webhooks::{Webhook, WebhookFormat};
@@ -22,6 +22,7 @@ fn event_types(summary: &Summary, holds: bool) -> &'static [EventType] {
         Some(Verdict::Failed | Verdict::Unreadable) if holds => &[EventType::Held, EventType::Failed],
         Some(Verdict::Failed | Verdict::Unreadable) => &[EventType::Failed],
         Some(Verdict::Degraded) => &[EventType::Degraded],
+        None if summary.state == crate::report::State::Errored => &[EventType::Errored],
         _ => &[],
     }
 }
@@ -61,11 +62,14 @@ impl Service {
         let types = event_types(summary, holds);
         if listeners.iter().any(|webhook| first_heard(webhook, types).is_some()) {
             let data = self.news_of(&mut tx, report).await?;
-            self.alert(&mut tx, &listeners, types, &data).await?;
+            self.alert(&mut tx, &listeners, types, data.each_ref()).await?;
         }
         for webhook in listeners.iter().filter(|webhook| webhook.format == WebhookFormat::Openlineage) {
-            for (kind, event) in lineage::events(report) {
-                tx.add_message(webhook.id, kind, Some(summary.id), &event).await?;
+            for ((kind, event), (_, discreet)) in
+                lineage::events(report).into_iter().zip(lineage::events(&report.without_values()))
+            {
+                let bodies = [if webhook.values { &event } else { &discreet }, &discreet];
+                tx.add_message(webhook.id, kind, Some(summary.id), bodies).await?;
             }
         }
         tx.commit().await?;
@@ -97,7 +101,8 @@ impl Service {
         format!("{}{route}", self.config.public_url.trim_end_matches('/'))
     }
 
-    pub(super) async fn news_of(&self, tx: &mut Tx, report: &Report) -> Result<AlertData> {
+    /// With its cell values, and without.
+    async fn news_of(&self, tx: &mut Tx, report: &Report) -> Result<[AlertData; 2]> {
         let (summary, contract) = (&report.summary, &report.summary.contract);
         let (version, link) =
             (contract.version.clone().unwrap_or_default(), |id| self.link(&format!("/v1/validations/{id}")));
@@ -108,24 +113,38 @@ impl Service {
             submitted_at: good.submitted_at,
             link: link(good.id),
         });
-        Ok(AlertData {
+        Ok([report, &report.without_values()].map(|report| AlertData {
             contract: contract.name.clone(),
-            version,
+            version: version.clone(),
             owner: contract.owner.clone(),
-            batch: Some(BatchNews::of(report, last_good)),
+            batch: Some(BatchNews::of(report, last_good.clone())),
             link: link(summary.id),
             ..AlertData::default()
-        })
+        }))
+    }
+
+    pub(super) async fn tell_of_release(&self, tx: &mut Tx, report: &Report, decision: &Decision) -> Result<()> {
+        let data = self.news_of(tx, report).await?.map(|data| AlertData { decision: Some(decision.clone()), ..data });
+        let listeners = tx.listeners((data[0].contract.clone(), data[0].owner.clone())).await?;
+        self.alert(tx, &listeners, &[EventType::Released], data.each_ref()).await
     }
 
     /// Writes one message for each listener, under the first of `types` that it wants.
-    async fn alert(&self, tx: &mut Tx, listeners: &[Webhook], types: &[EventType], data: &AlertData) -> Result<()> {
+    async fn alert(
+        &self,
+        tx: &mut Tx,
+        listeners: &[Webhook],
+        types: &[EventType],
+        [data, discreet]: [&AlertData; 2],
+    ) -> Result<()> {
         for (webhook, kind) in listeners.iter().filter_map(|webhook| Some((webhook, first_heard(webhook, types)?))) {
-            let alert = Alert { kind, timestamp: self.now(), data: data.clone() };
-            let body =
-                if webhook.format == WebhookFormat::Slack { slack::message(&alert) } else { serde_json::json!(alert) };
-            tx.add_message(webhook.id, &kind.to_string(), data.batch.as_ref().map(|batch| batch.validation), &body)
-                .await?;
+            let timestamp = self.now();
+            let bodies = [if webhook.values { data } else { discreet }, discreet].map(|data| {
+                let alert = Alert { kind, timestamp, data: data.clone() };
+                if webhook.format == WebhookFormat::Slack { slack::message(&alert) } else { serde_json::json!(alert) }
+            });
+            let validation = data.batch.as_ref().map(|batch| batch.validation);
+            tx.add_message(webhook.id, &kind.to_string(), validation, bodies.each_ref()).await?;
         }
         Ok(())
     }
@@ -133,7 +152,7 @@ impl Service {
     /// For what is no validation's end.
     pub(super) async fn tell(&self, tx: &mut Tx, kind: EventType, data: &AlertData) -> Result<()> {
         let listeners = tx.listeners((data.contract.clone(), data.owner.clone())).await?;
-        self.alert(tx, &listeners, &[kind], data).await
+        self.alert(tx, &listeners, &[kind], [data; 2]).await
     }
 
     pub(super) fn news_of_version(&self, summary: &super::registry::VersionSummary) -> AlertData {

@@ -1,14 +1,12 @@
 //! Where quarantined rows go. A validation's dead letters are one object under its id, so a retry writes them once.
 
-use std::path::Path;
-
 use tempfile::NamedTempFile;
 use uuid::Uuid;
 
 use super::{Result, Service, ServiceError};
 use crate::contract::gate::RowPolicy;
 use crate::outbound::batches::LocalBatch;
-use crate::outbound::spool::{Spooled, size_and_digest};
+use crate::outbound::spool::Spooled;
 use crate::report::{DeadLetters, Summary, segment};
 
 impl Service {
@@ -24,19 +22,18 @@ impl Service {
         rows: u64,
         file: NamedTempFile,
     ) -> anyhow::Result<DeadLetters> {
-        let path = file.path().to_owned();
-        let (bytes, digest) = tokio::task::spawn_blocking(move || size_and_digest([Path::new(&path)])).await??;
+        let letters = tokio::task::spawn_blocking(move || Spooled::of(file)).await??;
+        let digest = letters.digest.clone();
         let location = match summary.gate.dead_letters.as_deref().filter(|target| *target != RowPolicy::OWN_STORE) {
             Some(prefix) => {
                 // Slashes and percent signs, encoded or not, have no place in an object's name.
                 let folder = segment(&summary.contract.name).replace('%', "_");
                 let url = format!("{}/{folder}/{}.ndjson", prefix.trim_end_matches('/'), summary.id);
-                self.sinks.allow(&url)?.put(file.path()).await?;
+                self.sinks.allow(&url)?.put(letters.file.path()).await?;
                 url
             }
             None => {
-                self.dead_letters.keep(summary.id, Spooled { file, bytes, digest: digest.clone() }).await?;
-                self.dead_letters.settle(summary.id).await?;
+                self.keep_file(crate::store::loose_files::Shelf::DeadLetters, summary.id, letters).await?;
                 format!("/v1/validations/{}/dead-letters", summary.id)
             }
         };
@@ -45,7 +42,12 @@ impl Service {
 
     pub async fn own_dead_letters(&self, id: Uuid) -> Result<LocalBatch> {
         match self.report(id).await?.summary.dead_letters {
-            Some(letters) if letters.location.starts_with('/') => {
+            Some(letters) if letters.are_in_own_store() => {
+                if !self.database.has_dead_letters(id).await? {
+                    return Err(ServiceError::NotFound(
+                        "its dead letters were erased, or are past their retention".to_owned(),
+                    ));
+                }
                 Ok(self.dead_letters.fetch(id, Some(&letters.digest), &self.spool).await?)
             }
             Some(letters) => Err(ServiceError::NotFound(format!("its dead letters are at {}", letters.location))),

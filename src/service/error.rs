@@ -12,6 +12,14 @@ pub enum ServiceError {
     Invalid(String),
     #[error("{0}")]
     NotFound(String),
+    #[error(transparent)]
+    Denied(#[from] crate::access::Denied),
+    #[error("the key may make {rate} requests a minute")]
+    RateLimited { rate: u32, wait: std::time::Duration },
+    #[error("the validation is under the legal hold {0}")]
+    LegalHold(uuid::Uuid),
+    #[error("the contract has its share of the queue, {0} validations; the rest is left for others (SLUICE_MAX_QUEUE)")]
+    ShareTaken(u64),
     /// `what` is such as `contract` or `steps`.
     #[error("found {} in the {what}", count(errors.len(), "error"))]
     Unusable { what: &'static str, errors: Vec<Diagnostic>, warnings: Vec<Diagnostic> },
@@ -31,7 +39,7 @@ pub enum ServiceError {
     AlreadyEnded(&'static str),
     #[error("{0}")]
     NoRows(String),
-    #[error("the batch is no longer kept (SLUICE_KEEP_BATCHES_DAYS)")]
+    #[error("the batch is no longer kept: it was erased, or is past SLUICE_KEEP_BATCHES_DAYS")]
     BatchGone,
     #[error("the sample is unreadable: {0}")]
     UnreadableSample(String),
@@ -66,6 +74,10 @@ fn count(number: usize, noun: &str) -> String {
 }
 
 impl ServiceError {
+    pub fn no_such(what: &str, id: impl std::fmt::Display) -> Self {
+        Self::NotFound(format!("there is no {what} {id}"))
+    }
+
     pub fn unless_allowed(diff: Option<Diff>) -> Result<Option<Diff>, Self> {
         match diff {
             Some(diff) if !diff.allowed => Err(Self::BumpTooSmall(diff.into())),

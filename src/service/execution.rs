@@ -28,6 +28,15 @@ struct Order {
 enum Task {
     Judge { contract: ContractText, steps: Option<String>, scope: Scope, exports: Vec<Export> },
     Infer(Inference),
+    Search(Search),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Search {
+    pub value: String,
+    pub read: crate::contract::ReadOptions,
+    /// The columns, if there is no header.
+    pub names: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -43,6 +52,7 @@ struct ContractText {
 enum Answer {
     Judged(Box<Judgement>),
     Drafted(Result<String, String>),
+    Searched(Result<bool, String>),
 }
 
 fn needs_isolation(parts: &[Part], settings: &Settings, control: &Control) -> bool {
@@ -115,10 +125,36 @@ pub fn infer(
     Ok(isolation::run(&order, settings.limits.decoder_bytes, control)?.flatten())
 }
 
+/// Whether a cell holds the value, or why the batch is unreadable.
+pub fn search(
+    search: Search,
+    parts: &[Part],
+    settings: &Settings,
+    control: &Control,
+) -> Result<Result<bool, String>, Fault> {
+    if !needs_isolation(parts, settings, control) {
+        return search_here(&search, parts, settings, control);
+    }
+    let order = Order { task: Task::Search(search), parts: parts.to_vec(), settings: settings.clone() };
+    Ok(isolation::run(&order, settings.limits.decoder_bytes, control)?.flatten())
+}
+
+fn search_here(
+    search: &Search,
+    parts: &[Part],
+    settings: &Settings,
+    control: &Control,
+) -> Result<Result<bool, String>, Fault> {
+    let needle = engine::search::Needle::new(&search.value)
+        .ok_or_else(|| io::Error::other("the value cannot be searched for"))?;
+    engine::search::holds(parts, (&search.read, &search.names), &needle, settings, control)
+}
+
 /// What the child process does.
 pub fn serve_order() -> io::Result<()> {
     isolation::serve(|Order { task, parts, settings }, control| match task {
         Task::Infer(inference) => inference::draft(&inference, &parts, &settings, control).map(Answer::Drafted),
+        Task::Search(search) => search_here(&search, &parts, &settings, control).map(Answer::Searched),
         Task::Judge { contract, steps, scope, exports } => {
             // The parent has held the texts to the limits already.
             let limits = Limits::FOR_STORED_CONTRACTS;

@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 pub use crate::store::lifecycle::Subscription;
 
 use super::{Result, Service, ServiceError};
+use crate::access::{Caller, Denied, Right};
 use crate::contract::lifecycle::{Standing, Status, Versions};
 use crate::contract::{label_problem, version};
 use crate::store::contracts::ContractLock;
@@ -76,7 +77,7 @@ impl Service {
         line: &str,
         consumer: &str,
         contact: Option<String>,
-        caller: &str,
+        caller: &Caller,
     ) -> Result<(Subscription, bool)> {
         let texts = [("consumer", Some(consumer)), ("contact", contact.as_deref())];
         if let Some((what, problem)) = texts.into_iter().find_map(|(what, text)| Some((what, label_problem(text?)?))) {
@@ -93,11 +94,12 @@ impl Service {
         }
         let event = event(self.now(), Action::Subscribed, line, consumer, caller);
         let known = lock.subscribers(line).await?.into_iter().find(|known| known.consumer == consumer);
+        known.iter().try_for_each(|known| require_subscriber(known, caller))?;
         let new = || Subscription {
             consumer: consumer.to_owned(),
             line: line.to_owned(),
             contact: None,
-            subscribed_by: caller.to_owned(),
+            subscribed_by: caller.name.clone(),
             subscribed_at: event.at,
             agreed_at: None,
             agreed_by: None,
@@ -110,19 +112,21 @@ impl Service {
         Ok((subscription, known.is_none()))
     }
 
-    pub async fn unsubscribe(&self, name: &str, line: &str, consumer: &str, caller: &str) -> Result<Subscription> {
+    pub async fn unsubscribe(&self, name: &str, line: &str, consumer: &str, caller: &Caller) -> Result<Subscription> {
         let (mut lock, subscription) = self.locked_subscription(name, line, consumer).await?;
+        require_subscriber(&subscription, caller)?;
         lock.delete_subscription(&subscription).await?;
         lock.commit(&event(self.now(), Action::Unsubscribed, line, consumer, caller)).await?;
         Ok(subscription)
     }
 
     /// The consumer's word that the line may be retired before its sunset.
-    pub async fn agree(&self, name: &str, line: &str, consumer: &str, caller: &str) -> Result<Subscription> {
+    pub async fn agree(&self, name: &str, line: &str, consumer: &str, caller: &Caller) -> Result<Subscription> {
         let (mut lock, mut subscription) = self.locked_subscription(name, line, consumer).await?;
+        require_subscriber(&subscription, caller)?;
         if subscription.agreed_at.is_none() {
             let event = event(self.now(), Action::Agreed, line, consumer, caller);
-            (subscription.agreed_at, subscription.agreed_by) = (Some(event.at), Some(caller.to_owned()));
+            (subscription.agreed_at, subscription.agreed_by) = (Some(event.at), Some(caller.name.clone()));
             lock.put_subscription(&subscription).await?;
             lock.commit(&event).await?;
         }
@@ -144,8 +148,16 @@ impl Service {
     }
 }
 
-fn event(at: chrono::DateTime<chrono::Utc>, action: Action, line: &str, consumer: &str, caller: &str) -> Event {
-    Event { consumer: Some(consumer.to_owned()), ..Event::at(at, action, caller, line.to_owned()) }
+/// An owner who could speak for a consumer could retire a line under them.
+fn require_subscriber(subscription: &Subscription, caller: &Caller) -> std::result::Result<(), Denied> {
+    let is_allowed = subscription.subscribed_by == caller.name || caller.may_everywhere(Right::Administer);
+    is_allowed
+        .then_some(())
+        .ok_or_else(|| Denied(format!("only {} or an admin can change this subscription", subscription.subscribed_by)))
+}
+
+fn event(at: DateTime<Utc>, action: Action, line: &str, consumer: &str, caller: &Caller) -> Event {
+    Event { consumer: Some(consumer.to_owned()), ..Event::at(at, action, &caller.name, line.to_owned()) }
 }
 
 fn no_such_line(name: &str, line: &str) -> ServiceError {

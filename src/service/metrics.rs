@@ -21,6 +21,7 @@ pub struct Metrics {
     validation_seconds: Histogram,
     rows: Family<Labels, Counter>,
     queue_length: Gauge,
+    unsealed: Gauge,
     pub running: Gauge,
     pub retries: Counter,
 }
@@ -40,6 +41,7 @@ impl Default for Metrics {
             validation_seconds: seconds(),
             rows: Family::default(),
             queue_length: Gauge::default(),
+            unsealed: Gauge::default(),
             running: Gauge::default(),
             retries: Counter::default(),
         };
@@ -57,6 +59,11 @@ impl Default for Metrics {
             "queue_length",
             "Validations queued or running, on all replicas",
             metrics.queue_length.clone(),
+        );
+        registry.register(
+            "audit_unsealed",
+            "Events that wait for their place in the audit log",
+            metrics.unsealed.clone(),
         );
         registry.register("validations_running", "Validations running in this process", metrics.running.clone());
         registry.register("job_retries", "Attempts that failed and were queued again", metrics.retries.clone());
@@ -87,7 +94,9 @@ impl Metrics {
 impl Service {
     /// In the OpenMetrics text format. While the database is down, the queue's length is the last one known.
     pub async fn metrics_text(&self) -> String {
-        if let Ok(Ok(jobs)) = tokio::time::timeout(Duration::from_secs(1), self.database.job_count()).await {
+        let counts = futures::future::try_join(self.database.job_count(), self.database.unsealed_span());
+        if let Ok(Ok((jobs, unsealed))) = tokio::time::timeout(Duration::from_secs(1), counts).await {
+            self.metrics.unsealed.set(unsealed);
             self.metrics.queue_length.set(jobs.cast_signed());
         }
         let mut text = String::new();

@@ -1,16 +1,22 @@
 //! The use cases, free of HTTP.
 
 mod at_once;
+pub mod authentication;
 pub mod check_history;
 mod clock;
 mod companions;
 mod consequences;
 mod dead_letters;
+pub mod erasure;
 mod error;
+pub mod evidence;
 pub mod execution;
+mod files;
 pub mod inference;
 pub mod isolation;
 mod kept;
+pub mod keys;
+pub mod legal_holds;
 pub mod lifecycle;
 pub mod lines;
 pub mod metrics;
@@ -26,8 +32,13 @@ pub mod remembering;
 mod replaying;
 mod replays;
 mod reports;
+pub mod rerun;
+mod retention;
 mod rows;
 pub mod run;
+pub mod scope;
+mod sealing;
+mod subject_search;
 mod submission;
 mod upload;
 pub mod waivers;
@@ -45,9 +56,11 @@ use uuid::Uuid;
 pub use clock::Clock;
 pub use error::ServiceError;
 pub use pool::{Pool, Slot};
+pub use retention::Retention;
 pub use submission::{Admission, BatchRef, Submission, Submitted};
 pub use upload::Upload;
 
+pub use crate::store::audit::AuditFilter;
 pub use crate::store::history::Filter;
 pub use crate::store::trend::{Bucket, BucketSize, TrendFilter};
 
@@ -63,7 +76,7 @@ use crate::store::private::PrivatePostgres;
 
 pub type Result<T> = std::result::Result<T, ServiceError>;
 
-/// Not `Debug`, since the URLs may hold passwords.
+/// Not `Debug`, since it holds secrets.
 #[derive(Clone)]
 pub struct Config {
     pub clock: Clock,
@@ -84,7 +97,13 @@ pub struct Config {
     pub queue_length: u64,
     pub time_limit: Duration,
     pub lease: Duration,
-    pub keep_batches: Duration,
+    pub retention: Retention,
+    pub admin_key: Option<String>,
+    pub oidc: Option<crate::outbound::oidc::OidcSettings>,
+    /// Requests a minute, for a caller whose key names no rate.
+    pub rate_limit: Option<u32>,
+    pub audit_key: Option<String>,
+    pub retired_audit_keys: Vec<String>,
     pub shutdown_grace: Duration,
 }
 
@@ -110,6 +129,8 @@ pub struct Service {
     ended: broadcast::Sender<Uuid>,
     pub stopping: CancellationToken,
     compiled: registry::Compiled,
+    door: authentication::Door,
+    notary: sealing::Notary,
 }
 
 /// Keeps the private database, if there is one, running until it is dropped.
@@ -117,7 +138,9 @@ pub struct DatabaseGuard(#[expect(dead_code, reason = "held for its drop")] Opti
 
 impl Service {
     pub async fn start(config: Config) -> anyhow::Result<(Self, DatabaseGuard)> {
-        let folder = &config.data_folder;
+        let (folder, door) = (&config.data_folder, authentication::Door::new(&config)?);
+        crate::audit::checkpoint::Trust::of(&config.retired_audit_keys)
+            .map_err(|problem| anyhow::anyhow!("in SLUICE_RETIRED_AUDIT_KEYS, {problem}"))?;
         let sources = Sources::new(&config.sources, config.credentials)?;
         let (sinks, courier) =
             (Sources::of_sinks(&config.sinks, config.credentials)?, Courier::new(&config.webhook_hosts)?);
@@ -152,8 +175,11 @@ impl Service {
             ended: broadcast::Sender::new(1024),
             stopping: CancellationToken::new(),
             compiled: registry::Compiled::default(),
+            door,
+            notary: sealing::Notary::default(),
             config,
         };
+        service.drop_stale_cache().await?;
         Ok((service, DatabaseGuard(private)))
     }
 

@@ -8,11 +8,11 @@ use uuid::Uuid;
 pub use crate::store::partitions::Hold;
 
 use super::page::{Page, PageRequest};
-use super::waivers::reason_problem;
+use super::waivers::require_reason;
 use super::{Result, Service, ServiceError, require_storable};
 use crate::contract::gate::Gate;
 use crate::contract::{label_problem, version};
-use crate::render::alerts::{AlertData, EventType};
+
 use crate::report::Report;
 use crate::report::partition::{Action, Decision, Delivery, Partition, PartitionKey};
 use crate::report::state::{Feed, News};
@@ -67,9 +67,8 @@ impl Service {
         .await
     }
 
-    pub async fn open_holds(&self, contract: Option<String>, request: &PageRequest) -> Result<Page<Hold>> {
-        require_storable(&[], &[&contract])?;
-        let holds = self.database.open_holds(contract.as_deref(), request.after()?, request.rows_to_fetch()?).await?;
+    pub async fn open_holds(&self, contracts: Option<&[String]>, request: &PageRequest) -> Result<Page<Hold>> {
+        let holds = self.database.open_holds(contracts, request.after()?, request.rows_to_fetch()?).await?;
         Ok(request.page(holds.into_iter().map(|hold| (hold.delivery.validation, hold)).collect()))
     }
 
@@ -82,10 +81,12 @@ impl Service {
         false_alarm: bool,
         caller: &str,
     ) -> Result<(Decision, Partition)> {
-        let is_odd = false_alarm && action == Action::Reject;
-        let problem = reason_problem(&reason)
-            .or(is_odd.then_some("a false alarm means that the batch is right, so it goes with `release`"));
-        problem.map_or(Ok(()), |problem| Err(ServiceError::Invalid(problem.to_owned())))?;
+        require_reason(&reason)?;
+        if false_alarm && action == Action::Reject {
+            return Err(ServiceError::Invalid(
+                "a false alarm means that the batch is right, so it goes with `release`".to_owned(),
+            ));
+        }
         let report = self.report(id).await?;
         let (key, delivery) = Delivery::of(&report.summary)
             .ok_or_else(|| not_held("it names no partition, is a draft's, or has no verdict"))?;
@@ -124,7 +125,7 @@ impl Service {
             .admits(&delivery, decision.action, &decision.decided_by, gate.second_approver)
             .map_err(not_held)?;
         decision.decided_at = self.now();
-        tx.add_decision(&decision).await?;
+        tx.add_decision(&key.contract, &decision).await?;
         let partition = tx.settle_partition(key).await?;
         if decision.effective && decision.action == Action::Release {
             let (news, length) =
@@ -133,8 +134,7 @@ impl Service {
             if length.is_some_and(|length| length != before) {
                 return Err(ServiceError::Overtaken);
             }
-            let data = AlertData { decision: Some(decision.clone()), ..self.news_of(&mut tx, report).await? };
-            self.tell(&mut tx, EventType::Released, &data).await?;
+            self.tell_of_release(&mut tx, report, &decision).await?;
             if let Some(budget) = gate.false_alarm_budget.filter(|_| decision.false_alarm) {
                 self.tell_of_false_alarm(&mut tx, &report.summary, budget).await?;
             }

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use super::registration::Text;
 use super::run::RunOptions;
 use super::{Result, Service, ServiceError, Upload, execution};
+use crate::access::{Caller, Right};
+use crate::report::state::Feed;
 use crate::report::{Report, Summary};
 
 impl Service {
@@ -14,18 +16,20 @@ impl Service {
         upload: Upload,
         steps: Option<String>,
         options: RunOptions,
-        caller: &str,
+        caller: &Caller,
     ) -> Result<Report> {
         let contract = Arc::new(ServiceError::unless_clean("contract", self.lint(text).await?)?.0);
         self.check_options(&options, &contract)?;
         let prepared = self.prepare(contract, steps, options.scope.clone()).await?;
         let (plan, clock) = (&prepared.plan, self.config.clock.clone());
-        let mut summary = options.summary(plan, upload.info(), caller, clock.now());
-        // A version that is not registered sees the history of its line, or else of the latest.
-        let (own, latest) =
-            (summary.feed(), self.feed_if_known(&plan.contract.name, Some(&plan.dataset.name), None).await?);
-        let is_known = self.feed_if_known(&own.contract, Some(&own.dataset), Some(&own.line)).await?.is_some();
-        let recalled = self.recall(plan, &summary, &latest.filter(|_| !is_known).unwrap_or(own), None).await?;
+        let mut summary = options.summary(plan, upload.info(), &caller.name, clock.now());
+        super::scope::require_references(
+            caller,
+            (&plan.contract, &plan.dataset),
+            plan.checks(),
+            &[Right::Read, Right::Values],
+        )?;
+        let recalled = self.recall(plan, &summary, &self.feed_for_preview(summary.feed(), caller).await?, None).await?;
         let settings = self.pin(recalled, &mut summary, options.samples(plan, &self.config.limits));
 
         let upload = self.spooled(upload).await?;
@@ -34,5 +38,16 @@ impl Service {
             Ok(summary.judged(execution::judge(&prepared, &upload.parts(), &[], &settings, control)?, clock.now()))
         };
         self.run_unqueued(work).await
+    }
+
+    /// A version that is not registered sees the history of its line, or else of the latest. An outsider sees none.
+    async fn feed_for_preview(&self, own: Feed, caller: &Caller) -> Result<Feed> {
+        if !caller.may(Right::Submit, &own.contract) {
+            return Ok(Feed { contract: String::new(), ..own });
+        }
+        Ok(match self.feed_if_known(&own.contract, Some(&own.dataset), Some(&own.line)).await? {
+            Some(_) => own,
+            None => self.feed_if_known(&own.contract, Some(&own.dataset), None).await?.unwrap_or(own),
+        })
     }
 }

@@ -77,7 +77,7 @@ impl Service {
             index_folder: Some(Location(self.cache.folder().to_owned())),
         };
         for name in plan.references() {
-            let found = self.reference_table(name, feed, then).await?;
+            let found = self.reference_table(name, (&plan.contract, feed), then).await?;
             pinned.references.extend(found.iter().map(|(_, pin)| pin.clone()));
             memory.references.push((name.clone(), found.map(|(table, _)| table)));
         }

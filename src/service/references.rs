@@ -7,8 +7,9 @@ use uuid::Uuid;
 pub use crate::store::references::Reference;
 
 use super::page::{Page, PageRequest};
-use super::upload::cannot_keep;
+use super::scope::is_sibling;
 use super::{Result, Service, ServiceError, Upload, execution, off_thread, registry, require_storable};
+use crate::access::{Caller, Right};
 use crate::contract::stateful::ReferenceName;
 use crate::contract::{Dialect, ReadOptions, Scope, label_problem};
 use crate::dialect::Identity;
@@ -17,6 +18,7 @@ use crate::input::Part;
 use crate::outbound::batches::BatchStore;
 use crate::report::Verdict;
 use crate::report::state::{Feed, Pinned, PinnedReference};
+use crate::store::loose_files::Shelf;
 use crate::store::references::StoredReference;
 
 /// The error says why it cannot be had.
@@ -76,8 +78,7 @@ impl Service {
                 latest => new.version = latest.map_or(1, |latest| latest.version + 1),
             }
             if let Some(spooled) = unkept.take() {
-                self.references.keep(stored.file, spooled).await.map_err(|error| cannot_keep(&error))?;
-                self.references.settle(stored.file).await.map_err(|error| cannot_keep(&error))?;
+                self.keep_file(Shelf::References, stored.file, spooled).await?;
             }
             stored.reference.stored_at = self.now();
             if self.database.add_reference(&stored).await? {
@@ -86,10 +87,13 @@ impl Service {
         }
     }
 
-    pub async fn list_references(&self, request: &PageRequest) -> Result<Page<Reference>> {
+    pub async fn list_references(&self, caller: &Caller, request: &PageRequest) -> Result<Page<Reference>> {
         let after = request.after()?;
         require_storable(&[], &[&after])?;
-        let all = self.database.references(after, request.rows_to_fetch()?).await?;
+        let all = self
+            .database
+            .references(&caller.patterns(Right::Read).collect::<Vec<_>>(), after, request.rows_to_fetch()?)
+            .await?;
         Ok(request.page(all.into_iter().map(|stored| (stored.reference.name.clone(), stored.reference)).collect()))
     }
 
@@ -117,7 +121,7 @@ impl Service {
     pub(super) async fn reference_table(
         &self,
         name: &ReferenceName,
-        own: &Feed,
+        (contract, own): (&crate::contract::Contract, &Feed),
         then: Option<&Pinned>,
     ) -> Result<Found> {
         let pin = then.and_then(|then| then.references.iter().find(|pin| pin.reference == *name));
@@ -126,11 +130,18 @@ impl Service {
             return self.batch_as_reference(name, validation).await;
         }
         let feed = match name {
+            // Before all else, so that nobody outside the contract can put a table in its place.
+            ReferenceName::Plain(plain) if is_sibling(plain, contract, &own.dataset) => {
+                self.feed_if_known(&own.contract, Some(plain), Some(&own.line)).await?
+            }
             ReferenceName::Plain(plain) => {
                 if let Some(stored) =
                     self.database.reference_versions(plain, pin.and_then(|pin| pin.version), before, 1).await?.pop()
                 {
                     let Reference { version, digest, sheet, .. } = stored.reference;
+                    if self.database.is_reference_erased(stored.file).await? {
+                        return Ok(Err(format!("version {version} of the reference `{name}` was erased")));
+                    }
                     let parts =
                         vec![Part::file(&self.local_copy(&self.references, stored.file, &digest).await?, stored.label)];
                     let pin = PinnedReference {
@@ -149,10 +160,7 @@ impl Service {
                         pin,
                     )));
                 }
-                let feed = match self.feed_if_known(&own.contract, Some(plain), Some(&own.line)).await? {
-                    None => self.feed_if_known(plain, None, None).await?,
-                    sibling => sibling,
-                };
+                let feed = self.feed_if_known(plain, None, None).await?;
                 // A missing reference that has the contract's name must not be taken for its own last batch.
                 feed.filter(|feed| (&feed.contract, &feed.dataset) != (&own.contract, &own.dataset))
             }

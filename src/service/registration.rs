@@ -8,6 +8,7 @@ use bytes::Bytes;
 
 use super::registry::{VersionInfo, VersionSummary};
 use super::{Result, Service, ServiceError, off_thread};
+use crate::access::{Caller, Right};
 use crate::contract::diff::{self, Diff};
 use crate::contract::lifecycle::{Standing, Status, VersionKey, Versions};
 use crate::contract::{Contract, Diagnostic, Dialect, version};
@@ -89,8 +90,11 @@ impl Service {
         Ok(Some(diff))
     }
 
-    pub async fn register(&self, text: Text, options: RegistrationOptions, caller: &str) -> Result<Registration> {
+    pub async fn register(&self, text: Text, options: RegistrationOptions, caller: &Caller) -> Result<Registration> {
         let (contract, warnings) = ServiceError::unless_clean("contract", self.read(text, None).await?)?;
+        caller.require(Right::Manage, Some(&contract.name))?;
+        super::scope::require_own_references(caller, &contract)?;
+        let caller = caller.name.as_str();
         let mut lock = self.database.lock_contract(&contract.name).await?;
         let keys = lock.versions.clone();
         let twin = match &contract.version {

@@ -10,6 +10,7 @@ pub use crate::store::contracts::{VersionInfo, VersionSummary};
 
 use super::page::{Page, PageRequest};
 use super::{Result, Service, ServiceError, off_thread};
+use crate::access::{Caller, Right};
 use crate::contract::lifecycle::{Standing, VersionKey, Versions};
 use crate::contract::{Contract, label_problem, version};
 use crate::dialect::export::{self, Export, Target};
@@ -153,8 +154,10 @@ impl Service {
         Ok(ContractOverview { latest, versions: keys.iter().map(|key| key.version.clone()).collect() })
     }
 
-    pub async fn list_contracts(&self, request: &PageRequest) -> Result<Page<ContractOverview>> {
-        let names = request.page(self.database.contract_names(request.after()?, request.rows_to_fetch()?).await?);
+    pub async fn list_contracts(&self, caller: &Caller, request: &PageRequest) -> Result<Page<ContractOverview>> {
+        let patterns: Vec<_> = caller.patterns(Right::Read).collect();
+        let names =
+            request.page(self.database.contract_names(&patterns, request.after()?, request.rows_to_fetch()?).await?);
         let mut items = Vec::new();
         for name in &names.items {
             items.push(self.contract_overview(name).await?);

@@ -15,7 +15,7 @@ use crate::engine::Settings;
 use crate::engine::key_table::{self, KeyTable};
 use crate::engine::memory::Location;
 use crate::engine::remembered::{self, KnownValue};
-use crate::outbound::spool::{Spooled, size_and_digest};
+use crate::outbound::spool::Spooled;
 use crate::report::state::{Feed, News};
 use crate::report::{MASK, Report, Status, Verdict};
 use crate::store::acceptances::RememberedFile;
@@ -87,14 +87,11 @@ impl Service {
         for news in all {
             let path = folder.join(news.file.to_string());
             let measure = move || {
-                let (bytes, digest) = size_and_digest([path.as_path()])?;
-                let file = NamedTempFile::from_parts(std::fs::File::open(&path)?, TempPath::try_from_path(path)?);
-                std::io::Result::Ok(Spooled { file, bytes, digest })
+                Spooled::of(NamedTempFile::from_parts(std::fs::File::open(&path)?, TempPath::try_from_path(path)?))
             };
             let spooled = tokio::task::spawn_blocking(measure).await??;
             news.digest = spooled.digest.clone();
-            self.remembered.keep(news.file, spooled).await?;
-            self.remembered.settle(news.file).await?;
+            self.keep_file(crate::store::loose_files::Shelf::Remembered, news.file, spooled).await?;
         }
         Ok(())
     }

@@ -15,7 +15,7 @@ use crate::report::replay::{Candidate, Replay, ReplayOutcome, ReplayRequest, Rep
 const DEFAULT_SPAN: TimeDelta = TimeDelta::days(30);
 
 fn no_such_replay(id: Uuid) -> ServiceError {
-    ServiceError::NotFound(format!("there is no replay {id}"))
+    ServiceError::no_such("replay", id)
 }
 
 impl Service {
@@ -26,7 +26,7 @@ impl Service {
         text: Text,
         since: Option<DateTime<Utc>>,
         version: Option<String>,
-        caller: &str,
+        caller: &crate::access::Caller,
     ) -> Result<Uuid> {
         let keys = self.known_versions(name).await?;
         version.iter().try_for_each(|wanted| resolve(name, &keys, wanted).map(drop))?;
@@ -46,6 +46,7 @@ impl Service {
             .transpose()?;
         let (contract, _) =
             ServiceError::unless_clean("contract", self.lint(Text { name: Some(name.to_owned()), ..text }).await?)?;
+        super::scope::require_own_references(caller, &contract)?;
         if self.database.open_replay_count().await? >= self.config.queue_length {
             return Err(ServiceError::QueueFull(self.config.queue_length));
         }
@@ -60,7 +61,7 @@ impl Service {
             candidate,
             since,
             version,
-            submitted_by: caller.to_owned(),
+            submitted_by: caller.name.clone(),
             submitted_at: now,
         };
         self.database.add_replay(&request, &contract.source).await?;

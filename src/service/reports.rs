@@ -15,7 +15,7 @@ const POLL: Duration = Duration::from_millis(250);
 
 impl Service {
     pub async fn report(&self, id: Uuid) -> Result<Report> {
-        self.database.report(id).await?.ok_or_else(|| ServiceError::NotFound(format!("there is no validation {id}")))
+        self.database.report(id).await?.ok_or_else(|| ServiceError::no_such("validation", id))
     }
 
     /// The report as soon as the validation has ended on all its lines, or as it stands when `wait` is over.
@@ -55,7 +55,7 @@ impl Service {
         let after: Option<(DateTime<Utc>, Uuid)> = request.after()?;
         require_storable(
             &[filter.since, filter.until, after.map(|(time, _)| time)],
-            &[&filter.contract, &filter.version, &filter.partition],
+            &[&filter.version, &filter.partition],
         )?;
         let summaries = self.database.summaries(filter, after, request.rows_to_fetch()?).await?;
         Ok(request.page(summaries.into_iter().map(|summary| ((summary.submitted_at, summary.id), summary)).collect()))

@@ -1,6 +1,5 @@
 //! The valid or invalid rows of a stored validation, found by judging its kept batch again.
 
-use anyhow::anyhow;
 use tempfile::NamedTempFile;
 use uuid::Uuid;
 
@@ -57,7 +56,9 @@ impl Service {
         match again.verdict {
             Verdict::Unreadable => Err(ServiceError::NoRows(again.reasons.join("; "))),
             _ if again.rows == summary.rows && counts(&again.findings) == counts(&report.findings) => Ok(file),
-            _ => Err(anyhow!("the kept batch of validation {id} no longer gives its report").into()),
+            _ => Err(ServiceError::NoRows(
+                "the kept batch no longer gives its report; a rerun shows how they differ".to_owned(),
+            )),
         }
     }
 }

@@ -124,6 +124,10 @@ impl Service {
     }
 }
 
+pub fn optional_time(name: &str, text: Option<&str>) -> Result<Option<DateTime<Utc>>> {
+    text.map(parse_time).transpose().map_err(|problem| ServiceError::Invalid(format!("`{name}`: {problem}")))
+}
+
 /// Reads an RFC 3339 time. Without an offset it is in UTC, and a bare date is its midnight.
 pub fn parse_time(text: &str) -> std::result::Result<DateTime<Utc>, &'static str> {
     let read = |text: &str| iso8601::stamp(text.as_bytes()).ok();

@@ -7,16 +7,20 @@ use uuid::Uuid;
 
 use super::at_once::Judged;
 use super::companions::Companion;
+use super::files::cannot_keep;
 use super::registry::FoundVersion;
 use super::run::RunOptions;
-use super::upload::{SMALL_BYTES, Upload, cannot_keep};
+use super::scope::{require_references, shown_to};
+use super::upload::{SMALL_BYTES, Upload};
 use super::{Result, Service, ServiceError, waivers};
+use crate::access::{Caller, Denied, Right};
 use crate::contract::{digest_of, label_problem};
 use crate::outbound::batches::Contents;
 use crate::report::state::Waiver;
 use crate::report::{BatchInfo, Report, Summary, Via};
 use crate::store::jobs::{BatchPlace, Instructions};
 use crate::store::kept_batches::KeptBatch;
+use crate::store::loose_files::Shelf;
 use crate::store::validations::Idempotency;
 use crate::store::{Ended, StoreError};
 
@@ -29,7 +33,7 @@ pub struct Submission {
     /// A draft to run in shadow, beside those that always do.
     pub shadow: Option<String>,
     pub options: RunOptions,
-    pub caller: String,
+    pub caller: Arc<Caller>,
     pub idempotency_key: Option<String>,
     /// How long the caller waits for the report.
     pub wait: Duration,
@@ -78,14 +82,16 @@ impl Service {
         Ok(Admission { submission, version, companions, waivers, has_place })
     }
 
-    /// A repeated request adds nothing to the queue.
+    /// A contract may hold as many places as are free, so that no flood shuts the others out.
     async fn require_place(&self, submission: &Submission) -> Result<()> {
-        if self.database.job_count().await? >= self.config.queue_length
-            && self.started_before(submission).await?.is_none()
-        {
-            return Err(ServiceError::QueueFull(self.config.queue_length));
-        }
-        Ok(())
+        let (all, own, has_company) = self.database.queue_load(&submission.contract).await?;
+        let refusal = match self.config.queue_length.saturating_sub(all) {
+            0 => ServiceError::QueueFull(self.config.queue_length),
+            free if has_company && own >= free => ServiceError::ShareTaken(own),
+            _ => return Ok(()),
+        };
+        // A repeated request adds nothing to the queue.
+        self.started_before(submission).await?.map(drop).ok_or(refusal)
     }
 
     /// Once this returns, the validation has or will get its report, whatever becomes of this process.
@@ -96,13 +102,14 @@ impl Service {
         steps: Option<String>,
     ) -> Result<Submitted> {
         // In a task of its own: a caller who hangs up between keeping and queueing would orphan the batch.
-        let (service, wait) = (self.clone(), admission.submission.wait);
+        let (service, wait, caller) = (self.clone(), admission.submission.wait, admission.submission.caller.clone());
         let task = tokio::spawn(async move { service.take(admission, batch, steps).await });
-        Ok(match task.await.map_err(|panic| ServiceError::Internal(panic.into()))?? {
-            Taken::Ended(report) => Submitted { report: *report, is_replay: false },
-            Taken::Queued(id) => Submitted { report: self.await_report(id, wait).await?, is_replay: false },
-            Taken::Replay(id) => Submitted { report: self.await_report(id, wait).await?, is_replay: true },
-        })
+        let (report, is_replay) = match task.await.map_err(|panic| ServiceError::Internal(panic.into()))?? {
+            Taken::Ended(report) => (*report, false),
+            Taken::Queued(id) => (self.await_report(id, wait).await?, false),
+            Taken::Replay(id) => (self.await_report(id, wait).await?, true),
+        };
+        Ok(Submitted { report: shown_to(&caller, report), is_replay })
     }
 
     async fn take(&self, admission: Admission, batch: BatchRef, steps: Option<String>) -> Result<Taken> {
@@ -122,16 +129,22 @@ impl Service {
         }
         let options = &submission.options;
         let mut prepared = self.prepare(version.contract.clone(), steps.clone(), options.scope.clone()).await?;
+        let (plan, caller) = (&prepared.plan, &*submission.caller);
+        let local = plan.checks().filter(|check| check.origin == crate::contract::Origin::Local);
+        require_references(caller, (&plan.contract, &plan.dataset), local, &[Right::Read, Right::Values])?;
         let samples = options.samples(&prepared.plan, &self.config.limits);
         let info = match &batch {
             BatchRef::Upload(upload) => upload.info(),
             BatchRef::Url(url) => {
                 let allowed = self.sources.allow(url)?;
+                if caller.sources.as_ref().is_some_and(|own| !own.iter().any(|prefix| allowed.is_under(prefix))) {
+                    return Err(Denied("the URL is not under one of the key's `sources`".to_owned()).into());
+                }
                 let via = if allowed.is_signed() { Via::SignedUrl } else { Via::Url };
                 BatchInfo { source: allowed.public(), via, ..BatchInfo::default() }
             }
         };
-        let mut summary = options.summary(&prepared.plan, info, &submission.caller, self.now());
+        let mut summary = options.summary(&prepared.plan, info, &caller.name, self.now());
         // An upload can take a while.
         waivers.retain(|waiver| waiver.expires_at > summary.submitted_at);
         summary.waivers = waivers::touching(&waivers, &prepared.plan, &summary);
@@ -173,7 +186,7 @@ impl Service {
             BatchRef::Url(url) => Ok(BatchPlace::Url(url)),
             BatchRef::Upload(upload) => {
                 let upload = self.spooled(upload).await?;
-                self.batches.keep(id, upload.spooled).await.map_err(|error| cannot_keep(&error))?;
+                self.keep_file_unsettled(Shelf::Batches, id, upload.spooled).await?;
                 Ok(BatchPlace::Kept(upload.label))
             }
         }
@@ -200,7 +213,7 @@ impl Service {
 
     async fn started_before(&self, submission: &Submission) -> Result<Option<(Uuid, String)>> {
         let Some(key) = &submission.idempotency_key else { return Ok(None) };
-        Ok(self.database.started_under(&submission.caller, key).await?)
+        Ok(self.database.started_under(&submission.caller.name, key).await?)
     }
 
     async fn replay(&self, submission: &Submission, idempotency: Option<&Idempotency>) -> Result<Option<Taken>> {

@@ -3,6 +3,7 @@
 use bytes::{Bytes, BytesMut};
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 
+use super::files::cannot_keep;
 use super::{Result, Service, ServiceError};
 use crate::contract::digest_of;
 use crate::input::{Label, Part};
@@ -80,9 +81,4 @@ impl Service {
         };
         Ok(SpooledUpload { spooled, label: upload.label })
     }
-}
-
-pub(super) fn cannot_keep(cause: &anyhow::Error) -> ServiceError {
-    tracing::error!(cause = format!("{cause:#}"), "cannot store a batch");
-    ServiceError::Unavailable("the batch could not be stored")
 }

@@ -44,11 +44,11 @@ pub(super) fn touching(unended: &[Waiver], plan: &Plan, summary: &Summary) -> Ve
         .collect()
 }
 
-pub(super) fn reason_problem(reason: &str) -> Option<&'static str> {
+pub(super) fn require_reason(reason: &str) -> Result<()> {
     match reason.trim().chars().count() {
-        0 => Some("a `reason` is needed"),
-        2001.. => Some("the `reason` is longer than 2000 characters"),
-        _ => None,
+        0 => Err(ServiceError::Invalid("a `reason` is needed".to_owned())),
+        2001.. => Err(ServiceError::Invalid("the `reason` is longer than 2000 characters".to_owned())),
+        _ => Ok(()),
     }
 }
 
@@ -59,8 +59,8 @@ impl Service {
             .map_err(|problem| ServiceError::Invalid(format!("`expires_at`: {problem}")))?
             .trunc_subsecs(6);
         require_storable(&[Some(expires_at)], &[])?;
-        let problem =
-            reason_problem(&reason).or((expires_at <= now).then_some("`expires_at` is in the past")).map(str::to_owned);
+        require_reason(&reason)?;
+        let problem = (expires_at <= now).then(|| "`expires_at` is in the past".to_owned());
         problem
             .or(label_problem(&owner).map(|problem| format!("the owner {problem}")))
             .map_or(Ok(()), |problem| Err(ServiceError::Invalid(problem)))?;
@@ -100,13 +100,13 @@ impl Service {
             revoked_at: None,
         };
         let mut tx = self.database.begin().await?;
-        tx.put_waiver(&waiver).await?;
+        tx.put_waiver(&waiver, (now, caller)).await?;
         tx.commit().await?;
         Ok(waiver)
     }
 
     pub async fn approve_waiver(&self, name: &str, id: Uuid, caller: &str) -> Result<Waiver> {
-        self.change_waiver(name, id, |waiver| {
+        self.change_waiver(name, id, caller, |waiver| {
             if waiver.created_by == caller {
                 return Err(ServiceError::WrongStatus("its second approver must be someone else".to_owned()));
             }
@@ -118,7 +118,7 @@ impl Service {
 
     /// It stays on record.
     pub async fn revoke_waiver(&self, name: &str, id: Uuid, caller: &str) -> Result<Waiver> {
-        self.change_waiver(name, id, |waiver| {
+        self.change_waiver(name, id, caller, |waiver| {
             waiver.revoked_by.get_or_insert_with(|| caller.to_owned());
             waiver.revoked_at.get_or_insert_with(|| self.now());
             Ok(())
@@ -130,6 +130,7 @@ impl Service {
         &self,
         name: &str,
         id: Uuid,
+        caller: &str,
         change: impl FnOnce(&mut Waiver) -> Result<()>,
     ) -> Result<Waiver> {
         self.known_versions(name).await?;
@@ -138,9 +139,12 @@ impl Service {
             .lock_waiver(name, id)
             .await?
             .ok_or_else(|| ServiceError::NotFound(format!("the contract has no waiver {id}")))?;
+        let before = waiver.clone();
         change(&mut waiver)?;
-        tx.put_waiver(&waiver).await?;
-        tx.commit().await?;
+        if waiver != before {
+            tx.put_waiver(&waiver, (self.now(), caller)).await?;
+            tx.commit().await?;
+        }
         Ok(waiver)
     }
 

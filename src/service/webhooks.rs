@@ -9,6 +9,7 @@ pub use crate::store::webhooks::{Webhook, WebhookFormat};
 
 use super::page::{Page, PageRequest};
 use super::{Result, Service, ServiceError};
+use crate::access::{Caller, EVERY_NAME, Right};
 use crate::contract::label_problem;
 use crate::outbound::webhooks::{self, Address};
 use crate::render::alerts::EventType;
@@ -61,7 +62,8 @@ impl NewWebhook {
 
 impl Service {
     /// Also returns its secret, which is never shown again.
-    pub async fn add_webhook(&self, new: NewWebhook, caller: &str) -> Result<(Webhook, String)> {
+    pub async fn add_webhook(&self, new: NewWebhook, caller: &Caller) -> Result<(Webhook, String)> {
+        caller.require(Right::Manage, new.contract.as_deref())?;
         new.problem().map_or(Ok(()), |problem| Err(ServiceError::Invalid(problem)))?;
         let (url, _) = self.courier.hosts.admit(&new.url)?;
         let (is_slack, is_lineage) = (new.format == WebhookFormat::Slack, new.format == WebhookFormat::Openlineage);
@@ -69,52 +71,62 @@ impl Service {
             id: Uuid::now_v7(),
             url: format!("{}{}", url.origin().ascii_serialization(), if is_slack { "/" } else { url.path() }),
             format: new.format,
+            values: caller.require(Right::Values, new.contract.as_deref()).is_ok(),
             contract: new.contract,
             owner: new.owner,
             events: new.events.unwrap_or_else(|| if is_lineage { Vec::new() } else { EventType::ALL.into() }),
-            created_by: caller.to_owned(),
+            created_by: caller.name.clone(),
             created_at: self.now(),
             disabled_at: None,
         };
         let address = Address {
             url: new.url,
-            secret: new.secret.map_or_else(webhooks::new_secret, Ok)?,
+            secret: new.secret.unwrap_or_else(webhooks::new_secret),
             bearer_token: new.bearer_token,
         };
-        self.database.add_webhook(&webhook, &address).await?;
+        let mut tx = self.database.begin().await?;
+        tx.add_webhook(&webhook, &address).await?;
+        tx.commit().await?;
         Ok((webhook, address.secret))
     }
 
     pub async fn webhook(&self, id: Uuid) -> Result<Webhook> {
         self.database
-            .webhooks(Some(id), None, 1)
+            .webhooks((Some(id), &[EVERY_NAME]), None, 1)
             .await?
             .pop()
-            .ok_or_else(|| ServiceError::NotFound(format!("there is no webhook {id}")))
+            .ok_or_else(|| ServiceError::no_such("webhook", id))
     }
 
-    pub async fn list_webhooks(&self, request: &PageRequest) -> Result<Page<Webhook>> {
-        let webhooks = self.database.webhooks(None, request.after()?, request.rows_to_fetch()?).await?;
+    pub async fn list_webhooks(&self, caller: &Caller, request: &PageRequest) -> Result<Page<Webhook>> {
+        let patterns: Vec<_> = caller.patterns(Right::Manage).collect();
+        let webhooks = self.database.webhooks((None, &patterns), request.after()?, request.rows_to_fetch()?).await?;
         Ok(request.page(webhooks.into_iter().map(|webhook| (webhook.id, webhook)).collect()))
     }
 
     /// Its messages go with it, sent or not.
-    pub async fn delete_webhook(&self, id: Uuid) -> Result<Webhook> {
-        let webhook = self.webhook(id).await?;
-        self.database.delete_webhook(id).await?;
+    pub async fn delete_webhook(&self, id: Uuid, caller: &str) -> Result<Webhook> {
+        let (webhook, mut tx) = (self.webhook(id).await?, self.database.begin().await?);
+        tx.delete_webhook(&webhook, (self.now(), caller)).await?;
+        tx.commit().await?;
         Ok(webhook)
     }
 
-    pub async fn list_messages(&self, webhook: Uuid, request: &PageRequest) -> Result<Page<Message>> {
-        self.webhook(webhook).await?;
+    /// The webhook's id, and whether the caller may see the cell values in its messages.
+    async fn as_seen_by(&self, webhook: Uuid, caller: &Caller) -> Result<(Uuid, bool)> {
+        Ok((webhook, caller.require(Right::Values, self.webhook(webhook).await?.contract.as_deref()).is_ok()))
+    }
+
+    pub async fn list_messages(&self, webhook: Uuid, caller: &Caller, request: &PageRequest) -> Result<Page<Message>> {
+        let webhook = self.as_seen_by(webhook, caller).await?;
         let messages = self.database.messages(webhook, None, request.after()?, request.rows_to_fetch()?).await?;
         Ok(request.page(messages.into_iter().map(|message| (message.record.id, message)).collect()))
     }
 
-    pub async fn resend_message(&self, webhook: Uuid, id: Uuid) -> Result<Message> {
+    pub async fn resend_message(&self, webhook: Uuid, id: Uuid, caller: &Caller) -> Result<Message> {
         self.database.resend_message(webhook, id).await?;
         self.message_arrived.notify_one();
-        let found = self.database.messages(webhook, Some(id), None, 1).await?.pop();
+        let found = self.database.messages(self.as_seen_by(webhook, caller).await?, Some(id), None, 1).await?.pop();
         found.ok_or_else(|| ServiceError::NotFound(format!("the webhook has no delivery {id}")))
     }
 }

@@ -132,6 +132,8 @@ impl Tx {
             "WITH files AS (
                  INSERT INTO remembered_files (validation_id, file, memory, digest)
                  SELECT $4, * FROM unnest($10::uuid[], $11::text[], $12::text[])
+             ), claimed AS (
+                 DELETE FROM loose_files WHERE file = ANY($10)
              )
              INSERT INTO acceptances (contract, dataset, line, place, validation_id, partition, submitted_at, accepted_at, rows, digest)
              SELECT $1, $2, $3, coalesce(max(place), 0) + 1, $4, $5, $6, $7, $8, $9

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use sqlx::{FromRow, PgExecutor, PgPool};
 use utoipa::ToSchema;
 
-use super::{Database, Result, from_bytes, from_name, to_bytes};
+use super::{Database, Result, from_bytes, from_name, like, to_bytes};
+use crate::audit::{Event, Kind};
 use crate::contract::lifecycle::{Standing, VersionKey};
 use crate::contract::{Dialect, Direction};
 use crate::report::segment;
@@ -114,9 +115,16 @@ impl Database {
     }
 
     /// Ids and names, newest first.
-    pub async fn contract_names(&self, before: Option<i64>, limit: usize) -> Result<Vec<(i64, String)>> {
-        let query = sqlx::query_as("SELECT id, name FROM contracts WHERE id < $1 ORDER BY id DESC LIMIT $2");
-        Ok(query.bind(before.unwrap_or(i64::MAX)).bind(limit as i64).fetch_all(&self.pool).await?)
+    pub async fn contract_names(
+        &self,
+        patterns: &[&str],
+        before: Option<i64>,
+        limit: usize,
+    ) -> Result<Vec<(i64, String)>> {
+        let query = sqlx::query_as(
+            "SELECT id, name FROM contracts WHERE name LIKE ANY($3) AND id < $1 ORDER BY id DESC LIMIT $2",
+        );
+        Ok(query.bind(before.unwrap_or(i64::MAX)).bind(limit as i64).bind(like(patterns)).fetch_all(&self.pool).await?)
     }
 
     /// Newest first.
@@ -166,7 +174,8 @@ impl ContractLock {
 
     /// Returns its id.
     pub async fn add_version(&mut self, summary: &VersionSummary, source: &[u8]) -> Result<i64> {
-        let id = sqlx::query_scalar(
+        let record = to_bytes(summary)?;
+        let id: i64 = sqlx::query_scalar(
             "INSERT INTO contract_versions (contract_id, version, digest, source, summary)
              VALUES ($1, $2, $3, $4, $5)
              RETURNING id",
@@ -175,9 +184,11 @@ impl ContractLock {
         .bind(&summary.version)
         .bind(&summary.digest)
         .bind(source)
-        .bind(to_bytes(summary)?)
+        .bind(&record)
         .fetch_one(&mut *self.tx.0)
         .await?;
+        let event = Event::new(Kind::Registration, id, (summary.registered_at, &summary.registered_by), summary);
+        self.tx.log(&event.of_contract(&self.name).vouching("record", &record).vouching("text", source)).await?;
         Ok(id)
     }
 }

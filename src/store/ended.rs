@@ -6,7 +6,8 @@ use sqlx::PgExecutor;
 use uuid::Uuid;
 
 use super::kept_batches::KeptBatch;
-use super::validations::{Idempotency, findings_and_samples};
+use super::report_documents::ReportDocuments;
+use super::validations::Idempotency;
 use super::{Database, Result, Tx, to_bytes};
 use crate::report::{Report, Summary};
 
@@ -15,9 +16,7 @@ pub struct Ended {
     summary: Summary,
     version_id: i64,
     idempotency: Option<Idempotency>,
-    document: Vec<u8>,
-    findings: Vec<u8>,
-    samples: Option<Vec<u8>>,
+    documents: ReportDocuments,
     reading: Vec<u8>,
     content: Vec<u8>,
     figures: (i64, i64, Option<f64>),
@@ -30,10 +29,10 @@ impl Ended {
         (kept, content): (&KeptBatch, Vec<u8>),
         idempotency: Option<&Idempotency>,
     ) -> Result<Self> {
-        let (findings, samples) = findings_and_samples(report)?;
         let (summary, idempotency) = (report.summary.clone(), idempotency.cloned());
-        let (document, reading, figures) = (to_bytes(&summary)?, to_bytes(kept)?, super::trend::figures(report));
-        Ok(Self { summary, version_id, idempotency, document, findings, samples, reading, content, figures })
+        let (documents, reading, figures) =
+            (ReportDocuments::of(report)?, to_bytes(kept)?, super::trend::figures(report));
+        Ok(Self { summary, version_id, idempotency, documents, reading, content, figures })
     }
 }
 
@@ -71,6 +70,10 @@ pub(super) async fn insert_all(executor: impl PgExecutor<'_>, rows: &[Ended]) ->
              INSERT INTO samples (validation_id, samples)
              SELECT * FROM unnest($1, $13::bytea[]) AS given (id, samples)
              WHERE samples IS NOT NULL AND id IN (SELECT id FROM validation)
+         ), logged AS (
+             INSERT INTO audit_events (kind, subject, event)
+             SELECT 'report', id, event FROM unnest($1, $21::bytea[]) AS given (id, event)
+             WHERE id IN (SELECT id FROM validation)
          )
          INSERT INTO kept_batches (validation_id, reading, content)
          SELECT * FROM unnest($1, $14::bytea[], $15::bytea[]) AS given (id, reading, content)
@@ -87,9 +90,9 @@ pub(super) async fn insert_all(executor: impl PgExecutor<'_>, rows: &[Ended]) ->
     .bind(each(rows, |row| row.summary.submitted_at))
     .bind(each(rows, |row| row.idempotency.as_ref().map(|idempotency| idempotency.key.as_str())))
     .bind(each(rows, |row| row.idempotency.as_ref().map(|idempotency| idempotency.fingerprint.as_str())))
-    .bind(each(rows, |row| row.document.as_slice()))
-    .bind(each(rows, |row| row.findings.as_slice()))
-    .bind(each(rows, |row| row.samples.as_deref()))
+    .bind(each(rows, |row| row.documents.summary.as_slice()))
+    .bind(each(rows, |row| row.documents.findings.as_slice()))
+    .bind(each(rows, |row| row.documents.values.as_deref()))
     .bind(each(rows, |row| row.reading.as_slice()))
     .bind(each(rows, |row| row.content.as_slice()))
     .bind(each(rows, |row| row.summary.contract.dataset.as_str()))
@@ -97,6 +100,7 @@ pub(super) async fn insert_all(executor: impl PgExecutor<'_>, rows: &[Ended]) ->
     .bind(each(rows, |row| row.figures.0))
     .bind(each(rows, |row| row.figures.1))
     .bind(each(rows, |row| row.figures.2))
+    .bind(each(rows, |row| row.documents.event.as_slice()))
     .fetch_all(executor)
     .await?;
     let inserted: HashSet<_> = inserted.into_iter().collect();

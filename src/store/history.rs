@@ -13,7 +13,8 @@ use crate::report::{State, Summary, Verdict};
 
 #[derive(Debug, Clone, Default)]
 pub struct Filter {
-    pub contract: Option<String>,
+    /// None for all.
+    pub contracts: Option<Vec<String>>,
     /// An exact version, or a line of them.
     pub version: Option<String>,
     pub state: Option<State>,
@@ -61,10 +62,13 @@ impl Database {
         query.push_bind(filter.outcomes()).push("::text[]) AS wanted (outcome)");
         let line = filter.version.as_ref().map(|version| format!("{version}."));
         let by_versions = line.as_ref().filter(|_| filter.partition.is_none());
-        let of_version = match (by_versions, &filter.contract) {
-            (Some(line), Some(name)) => {
+        let of_version = match (by_versions, &filter.contracts) {
+            (Some(line), Some(names)) => {
                 query.push(" JOIN contract_versions cv ON starts_with(cv.version || '.', ").push_bind(line).push(")");
-                query.push(" AND cv.contract_id = (SELECT id FROM contracts WHERE name = ").push_bind(name).push(")");
+                query
+                    .push(" AND cv.contract_id IN (SELECT id FROM contracts WHERE name = ANY(")
+                    .push_bind(names)
+                    .push("))");
                 Some(" AND version_id = cv.id")
             }
             // Contracts share their version numbers, so there are far fewer numbers than versions.
@@ -73,18 +77,21 @@ impl Database {
                 query.push(" ON starts_with(cv.version || '.', ").push_bind(line).push(")");
                 Some(" AND version = cv.version")
             }
-            (None, _) => None,
+            (None, Some(names)) => {
+                query.push(" CROSS JOIN unnest(").push_bind(names).push("::text[]) AS named (contract)");
+                None
+            }
+            (None, None) => None,
         };
 
         query.push(" CROSS JOIN LATERAL (SELECT submitted_at, id FROM validations WHERE outcome = wanted.outcome");
         if let Some(of_version) = of_version {
             query.push(of_version);
         } else {
-            let conditions = [
-                (" AND contract = (", &filter.contract),
-                (" AND partition = (", &filter.partition),
-                (" AND starts_with(version || '.', ", &line),
-            ];
+            if filter.contracts.is_some() {
+                query.push(" AND contract = named.contract");
+            }
+            let conditions = [(" AND partition = (", &filter.partition), (" AND starts_with(version || '.', ", &line)];
             for (condition, value) in conditions.into_iter().filter(|(_, value)| value.is_some()) {
                 query.push(condition).push_bind(value).push(")");
             }

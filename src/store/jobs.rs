@@ -74,7 +74,7 @@ impl Database {
                  SELECT validation_id FROM jobs
                  WHERE available_at <= now()
                    AND NOT EXISTS (SELECT FROM jobs AS earlier WHERE earlier.validation_id = jobs.primary_id)
-                 ORDER BY validation_id
+                 ORDER BY turn, validation_id
                  LIMIT 1
                  FOR UPDATE SKIP LOCKED
              ), job AS (
@@ -121,13 +121,13 @@ impl Database {
         Ok(renewed.rows_affected() == 1)
     }
 
-    /// Puts a job back. With a `retry_after` the attempt failed and counts; without, the worker is only leaving.
-    pub async fn release_job(&self, lease: Lease, retry_after: Option<Duration>) -> Result<()> {
+    /// Puts a job back. Unless the attempt `counts`, it was not the job that failed.
+    pub async fn release_job(&self, lease: Lease, pause: Duration, counts: bool) -> Result<()> {
         sqlx::query(
             "WITH job AS (
                  UPDATE jobs
-                 SET available_at = now() + make_interval(secs => coalesce($3, 0)),
-                     attempts = attempts - ($3 IS NULL)::integer,
+                 SET available_at = now() + make_interval(secs => $3),
+                     attempts = attempts - (NOT $4)::integer,
                      claims = claims + 1
                  WHERE validation_id = $1 AND claims = $2
                  RETURNING validation_id
@@ -136,10 +136,20 @@ impl Database {
         )
         .bind(lease.id)
         .bind(lease.claim)
-        .bind(retry_after.map(|wait| wait.as_secs_f64()))
+        .bind(pause.as_secs_f64())
+        .bind(counts)
         .execute(&self.pool)
         .await?;
         Ok(())
+    }
+
+    /// The jobs of all contracts, those of this one, and whether any other contract is registered.
+    pub async fn queue_load(&self, contract: &str) -> Result<(u64, u64, bool)> {
+        let query = sqlx::query_as::<_, (i64, i64, bool)>(
+            "SELECT count(*), count(*) FILTER (WHERE contract = $1), EXISTS (SELECT FROM contracts WHERE name <> $1) FROM jobs",
+        );
+        let (all, own, has_company) = query.bind(contract).fetch_one(&self.pool).await?;
+        Ok((all as u64, own as u64, has_company))
     }
 
     /// Queued and running.

@@ -1,7 +1,5 @@
 //! Which batches the batch store still holds, and how to read each again.
 
-use std::time::Duration;
-
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -34,22 +32,5 @@ impl Database {
         );
         let row = query.bind(id).fetch_optional(&self.pool).await?;
         row.map(|(reading, content)| Ok((from_bytes(&reading)?, content))).transpose()
-    }
-
-    /// Some of the batches that are older than `age` and that no job needs.
-    pub async fn expired_batches(&self, age: Duration) -> Result<Vec<Uuid>> {
-        let query = sqlx::query_scalar(
-            "SELECT validation_id
-             FROM kept_batches b
-             WHERE kept_at < now() - make_interval(secs => $1)
-               AND NOT EXISTS (SELECT FROM jobs j WHERE coalesce(j.primary_id, j.validation_id) = b.validation_id)
-             LIMIT 1000",
-        );
-        Ok(query.bind(age.as_secs_f64()).fetch_all(&self.pool).await?)
-    }
-
-    pub async fn forget_batches(&self, ids: &[Uuid]) -> Result<()> {
-        sqlx::query("DELETE FROM kept_batches WHERE validation_id = ANY($1)").bind(ids).execute(&self.pool).await?;
-        Ok(())
     }
 }

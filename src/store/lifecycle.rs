@@ -7,6 +7,7 @@ use utoipa::ToSchema;
 
 use super::contracts::ContractLock;
 use super::{Database, Result, from_bytes, to_bytes};
+use crate::audit;
 use crate::contract::lifecycle::Standing;
 
 /// A consumer's word that it depends on a major line.
@@ -147,8 +148,15 @@ impl ContractLock {
 
     /// Nothing that was done under the lock takes effect without its record.
     pub async fn commit(mut self, event: &Event) -> Result<()> {
-        let query = sqlx::query("INSERT INTO lifecycle_events (contract_id, event) VALUES ($1, $2)");
-        query.bind(self.contract_id).bind(to_bytes(event)?).execute(&mut *self.tx.0).await?;
+        let query =
+            sqlx::query_scalar("INSERT INTO lifecycle_events (contract_id, event) VALUES ($1, $2) RETURNING id");
+        let record = to_bytes(event)?;
+        let id: i64 = query.bind(self.contract_id).bind(&record).fetch_one(&mut *self.tx.0).await?;
+        // A registration has an entry of its own.
+        if event.action != Action::Registered {
+            let logged = audit::Event::new(audit::Kind::Lifecycle, id, (event.at, &event.by), event);
+            self.tx.log(&logged.of_contract(&self.name).vouching("record", &record)).await?;
+        }
         self.tx.commit().await
     }
 }

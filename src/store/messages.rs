@@ -54,6 +54,7 @@ struct MessageRow {
     record: MessageRecord,
     state: String,
     body: Vec<u8>,
+    discreet_body: Option<Vec<u8>>,
 }
 
 pub struct ClaimedMessage {
@@ -65,17 +66,17 @@ pub struct ClaimedMessage {
 }
 
 impl Tx {
-    /// Does nothing if the webhook has just been deleted.
+    /// `discreet` is the body without cell values. Does nothing if the webhook has just been deleted.
     pub async fn add_message(
         &mut self,
         webhook: Uuid,
         event: &str,
         validation: Option<Uuid>,
-        body: &impl Serialize,
+        [body, discreet]: [&Value; 2],
     ) -> Result<()> {
         let query = sqlx::query(
-            "INSERT INTO webhook_messages (id, webhook_id, event, validation_id, body)
-             SELECT $1, id, $3, $4, $5 FROM webhooks WHERE id = $2 FOR KEY SHARE",
+            "INSERT INTO webhook_messages (id, webhook_id, event, validation_id, body, discreet_body)
+             SELECT $1, id, $3, $4, $5, $6 FROM webhooks WHERE id = $2 FOR KEY SHARE",
         );
         query
             .bind(Uuid::now_v7())
@@ -83,6 +84,7 @@ impl Tx {
             .bind(event)
             .bind(validation)
             .bind(to_bytes(body)?)
+            .bind((discreet != body).then(|| to_bytes(discreet)).transpose()?)
             .execute(&mut *self.0)
             .await?;
         Ok(())
@@ -93,7 +95,7 @@ impl Database {
     /// Newest first; with `only`, just that one.
     pub async fn messages(
         &self,
-        webhook: Uuid,
+        (webhook, shows_values): (Uuid, bool),
         only: Option<Uuid>,
         before: Option<Uuid>,
         limit: usize,
@@ -109,7 +111,8 @@ impl Database {
             .fetch_all(&self.pool)
             .await?;
         rows.into_iter()
-            .map(|MessageRow { record, state, body }| {
+            .map(|MessageRow { record, state, body, discreet_body }| {
+                let body = discreet_body.filter(|_| !shows_values).unwrap_or(body);
                 Ok(Message { record, state: from_name(&state)?, body: from_bytes(&body)? })
             })
             .collect()
@@ -179,11 +182,13 @@ impl Database {
         Ok(())
     }
 
-    /// Their bodies hold cell values, so they are not kept for ever.
-    pub async fn forget_old_messages(&self) -> Result<()> {
+    pub async fn forget_old_messages(&self, age: Duration) -> Result<()> {
         sqlx::query(
-            "DELETE FROM webhook_messages WHERE state <> 'pending' AND created_at < now() - interval '35 days'",
+            "DELETE FROM webhook_messages m
+             WHERE state <> 'pending' AND created_at < now() - make_interval(secs => $1)
+               AND NOT EXISTS (SELECT FROM retained r WHERE r.validation_id = m.validation_id)",
         )
+        .bind(age.as_secs_f64())
         .execute(&self.pool)
         .await?;
         Ok(())

@@ -1,19 +1,26 @@
 //! All of Sluice's SQL.
 
 pub mod acceptances;
+pub mod audit;
 pub mod contracts;
 mod ended;
+pub mod erasure;
+pub mod evidence;
 mod gather;
 pub mod history;
 pub mod jobs;
 pub mod kept_batches;
+pub mod keys;
+pub mod legal_holds;
 pub mod lifecycle;
+pub mod loose_files;
 pub mod marks;
 pub mod messages;
 pub mod partitions;
 pub mod private;
 pub mod references;
 pub mod replays;
+mod report_documents;
 pub mod trend;
 pub mod validations;
 pub mod waivers;
@@ -63,6 +70,7 @@ type Result<T> = std::result::Result<T, StoreError>;
 pub struct Database {
     pool: PgPool,
     version_keys: Gather<String, Arc<[crate::contract::lifecycle::VersionKey]>>,
+    keys: Gather<Option<keys::SecretDigest>, keys::Lookup>,
     ended: Gather<ended::Ended, bool>,
     listeners: Gather<webhooks::Audience, Arc<[webhooks::Webhook]>>,
     waivers: Gather<(String, chrono::DateTime<chrono::Utc>), Vec<crate::report::state::Waiver>>,
@@ -101,10 +109,11 @@ impl Database {
             .await
             .context("cannot connect to PostgreSQL")?;
         sqlx::migrate!().run(&pool).await.context("cannot migrate the database")?;
-        let [for_keys, for_ended, for_listeners, for_waivers] = [(); 4].map(|()| pool.clone());
+        let [for_versions, for_keys, for_ended, for_listeners, for_waivers] = [(); 5].map(|()| pool.clone());
         Ok(Self {
             pool,
-            version_keys: Gather::start(move |names| contracts::version_keys_of_all(for_keys.clone(), names)),
+            version_keys: Gather::start(move |names| contracts::version_keys_of_all(for_versions.clone(), names)),
+            keys: Gather::start(move |digests| keys::look_up_all(for_keys.clone(), digests)),
             ended: Gather::start(move |rows: Vec<_>| {
                 let pool = for_ended.clone();
                 async move { ended::insert_all(&pool, &rows).await }
@@ -131,6 +140,14 @@ impl Database {
     pub async fn close(&self) {
         self.pool.close().await;
     }
+}
+
+/// A caller's patterns of names, for `LIKE`.
+fn like(patterns: &[&str]) -> Vec<String> {
+    let literal = |text: &str| text.replace('\\', r"\\").replace('%', r"\%").replace('_', r"\_");
+    let translated =
+        |pattern: &&str| pattern.strip_suffix('*').map_or_else(|| literal(pattern), |start| literal(start) + "%");
+    patterns.iter().filter(|pattern| !pattern.contains('\0')).map(translated).collect()
 }
 
 fn to_bytes(document: &impl Serialize) -> Result<Vec<u8>> {

@@ -7,6 +7,7 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::{Database, Result, Tx, from_bytes, to_bytes};
+use crate::audit::{Event, Kind};
 use crate::report::partition::{Action, Decision, Delivery, Partition, PartitionKey};
 
 /// A delivery that holds its partition and waits for a decision.
@@ -57,18 +58,23 @@ impl Database {
     }
 
     /// Newest first.
-    pub async fn open_holds(&self, contract: Option<&str>, before: Option<Uuid>, limit: usize) -> Result<Vec<Hold>> {
+    pub async fn open_holds(
+        &self,
+        contracts: Option<&[String]>,
+        before: Option<Uuid>,
+        limit: usize,
+    ) -> Result<Vec<Hold>> {
         let query = sqlx::query_as::<_, (String, String, String, String, Vec<u8>, Vec<Vec<u8>>)>(
             "SELECT contract, dataset, line, partition, delivery,
                     ARRAY(SELECT decision FROM decisions WHERE validation_id = d.validation_id ORDER BY id)
              FROM open_holds
              JOIN deliveries d USING (validation_id)
-             WHERE contract = coalesce($1, contract) AND validation_id < $2
+             WHERE ($1::text[] IS NULL OR contract = ANY($1)) AND validation_id < $2
              ORDER BY validation_id DESC
              LIMIT $3",
         );
         let rows =
-            query.bind(contract).bind(before.unwrap_or(Uuid::max())).bind(limit as i64).fetch_all(&self.pool).await?;
+            query.bind(contracts).bind(before.unwrap_or(Uuid::max())).bind(limit as i64).fetch_all(&self.pool).await?;
         let hold = |(contract, dataset, line, partition, delivery, decisions)| {
             Ok(Hold {
                 key: PartitionKey { contract, dataset, line, partition },
@@ -105,16 +111,20 @@ impl Tx {
         Ok(())
     }
 
-    pub async fn add_decision(&mut self, decision: &Decision) -> Result<()> {
-        let query = sqlx::query(
-            "INSERT INTO decisions (validation_id, decided_at, releases, false_alarm, decision) VALUES ($1, $2, $3, $4, $5)",
+    pub async fn add_decision(&mut self, contract: &str, decision: &Decision) -> Result<()> {
+        let query = sqlx::query_scalar(
+            "INSERT INTO decisions (validation_id, decided_at, releases, false_alarm, decision)
+             VALUES ($1, $2, $3, $4, $5)
+             RETURNING id",
         );
         let query = query
             .bind(decision.validation)
             .bind(decision.decided_at)
             .bind(decision.effective && decision.action == Action::Release);
-        query.bind(decision.false_alarm).bind(to_bytes(decision)?).execute(&mut *self.0).await?;
-        Ok(())
+        let record = to_bytes(decision)?;
+        let id: i64 = query.bind(decision.false_alarm).bind(&record).fetch_one(&mut *self.0).await?;
+        let event = Event::new(Kind::Decision, id, (decision.decided_at, &decision.decided_by), decision);
+        self.log(&event.of_contract(contract).vouching("record", &record)).await
     }
 
     /// Brings the list of open holds in line with what has been added under the lock.

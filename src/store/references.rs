@@ -6,6 +6,7 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::{Database, Result, from_bytes, to_bytes};
+use crate::audit::{Event, Kind};
 use crate::input::Label;
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -61,23 +62,38 @@ impl Database {
     }
 
     /// The latest version of each, by name.
-    pub async fn references(&self, after: Option<String>, limit: usize) -> Result<Vec<StoredReference>> {
+    pub async fn references(
+        &self,
+        patterns: &[&str],
+        after: Option<String>,
+        limit: usize,
+    ) -> Result<Vec<StoredReference>> {
         let query = sqlx::query_scalar(
             "SELECT DISTINCT ON (name) reference FROM reference_versions
-             WHERE name > coalesce($1, '')
+             WHERE name > coalesce($1, '') AND name LIKE ANY($3)
              ORDER BY name, version DESC
              LIMIT $2",
         );
-        all(&query.bind(after).bind(limit as i64).fetch_all(&self.pool).await?)
+        all(&query.bind(after).bind(limit as i64).bind(super::like(patterns)).fetch_all(&self.pool).await?)
     }
 
     /// False if its version is taken.
     pub async fn add_reference(&self, stored: &StoredReference) -> Result<bool> {
-        let Reference { name, version, stored_at, .. } = &stored.reference;
+        let Reference { name, version, stored_at, stored_by, .. } = &stored.reference;
         let query = sqlx::query(
-            "INSERT INTO reference_versions (name, version, stored_at, reference) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
+            "WITH stored AS (
+                 INSERT INTO reference_versions (name, version, stored_at, reference, file) VALUES ($1, $2, $3, $4, $5)
+                 ON CONFLICT DO NOTHING
+                 RETURNING file
+             ), claimed AS (
+                 DELETE FROM loose_files WHERE file IN (SELECT file FROM stored)
+             )
+             INSERT INTO audit_events (kind, subject, event) SELECT 'reference', file, $6 FROM stored",
         );
-        let query = query.bind(name).bind(version.cast_signed()).bind(stored_at).bind(to_bytes(stored)?);
-        Ok(query.execute(&self.pool).await?.rows_affected() == 1)
+        let record = to_bytes(stored)?;
+        let event = Event::new(Kind::Reference, stored.file, (*stored_at, stored_by), &stored.reference)
+            .vouching("record", &record);
+        let query = query.bind(name).bind(version.cast_signed()).bind(stored_at).bind(record).bind(stored.file);
+        Ok(query.bind(to_bytes(&event)?).execute(&self.pool).await?.rows_affected() == 1)
     }
 }

@@ -49,6 +49,11 @@ impl Database {
         Ok(query.fetch_one(&self.pool).await? as u64)
     }
 
+    pub async fn replay_request(&self, id: Uuid) -> Result<Option<ReplayRequest>> {
+        let query = sqlx::query_scalar::<_, Vec<u8>>("SELECT request FROM replays WHERE id = $1");
+        query.bind(id).fetch_optional(&self.pool).await?.as_deref().map(from_bytes).transpose()
+    }
+
     pub async fn has_replay_ended(&self, id: Uuid) -> Result<Option<bool>> {
         let query = sqlx::query_scalar("SELECT finished_at IS NOT NULL FROM replays WHERE id = $1");
         Ok(query.bind(id).fetch_optional(&self.pool).await?)

@@ -5,8 +5,9 @@ use sqlx::{FromRow, PgExecutor};
 use uuid::Uuid;
 
 use super::jobs::{BatchPlace, Instructions};
+use super::report_documents::{ReportDocuments, cell_values};
 use super::{Database, Result, from_bytes, to_bytes};
-use crate::report::{Findings, Progress, Report, Sample, State, Summary};
+use crate::report::{Findings, Progress, Report, State, Summary};
 
 /// A caller's key for a request, and a digest of what the request was.
 #[derive(Debug, Clone)]
@@ -43,6 +44,7 @@ struct ReportRow {
     summary: SummaryRow,
     findings: Option<Vec<u8>>,
     samples: Option<Vec<u8>>,
+    erased_at: Option<DateTime<Utc>>,
 }
 
 async fn insert_with_job(
@@ -60,8 +62,12 @@ async fn insert_with_job(
              RETURNING id
          ), batch AS (
              INSERT INTO kept_batches (validation_id, reading) SELECT id, $12 FROM validation WHERE $12 IS NOT NULL
+         ), claimed AS (
+             DELETE FROM loose_files WHERE file IN (SELECT id FROM validation)
          )
-         INSERT INTO jobs (validation_id, instructions, primary_id) SELECT id, $11, $13 FROM validation",
+         INSERT INTO jobs (validation_id, instructions, primary_id, contract, turn)
+         SELECT id, $11, $13, $3, (SELECT greatest(min(turn), max(turn + 1) FILTER (WHERE contract = $3), 0) FROM jobs)
+         FROM validation",
     );
     let inserted = query
         .bind(summary.id)
@@ -128,11 +134,19 @@ impl Database {
         Ok(query.bind(caller).bind(key).fetch_optional(&self.pool).await?)
     }
 
+    pub async fn contract_of_validation(&self, id: Uuid) -> Result<Option<String>> {
+        Ok(sqlx::query_scalar("SELECT contract FROM validations WHERE id = $1")
+            .bind(id)
+            .fetch_optional(&self.pool)
+            .await?)
+    }
+
     pub async fn report(&self, id: Uuid) -> Result<Option<Report>> {
         let row: Option<ReportRow> = sqlx::query_as(
-            "SELECT v.summary, v.state, v.findings, s.samples, j.started_at, j.rows_judged, j.fraction
+            "SELECT v.summary, v.state, v.findings, s.samples, e.erased_at, j.started_at, j.rows_judged, j.fraction
              FROM validations v
              LEFT JOIN samples s ON s.validation_id = v.id
+             LEFT JOIN erased_samples e ON e.validation_id = v.id
              LEFT JOIN jobs j ON j.validation_id = v.id
              WHERE v.id = $1",
         )
@@ -141,13 +155,12 @@ impl Database {
         .await?;
         let Some(row) = row else { return Ok(None) };
         let mut findings: Findings = row.findings.as_deref().map(from_bytes).transpose()?.unwrap_or_default();
-        let samples: Vec<Vec<Sample>> = row.samples.as_deref().map(from_bytes).transpose()?.unwrap_or_default();
-        findings.samples_mut().zip(samples).for_each(|(place, samples)| *place = samples);
+        findings.put_values(row.samples.as_deref().map(cell_values).transpose()?.unwrap_or_default());
         let summary = row.summary.into_summary()?;
         let beside =
             if summary.companions.is_empty() { Vec::new() } else { self.summaries_of(&summary.companions).await? };
         let decisions = if summary.batch.partition.is_some() { self.decisions(id).await? } else { Vec::new() };
-        Ok(Some(Report { findings, beside, decisions, ..summary.into() }))
+        Ok(Some(Report { findings, beside, decisions, erased_at: row.erased_at, ..summary.into() }))
     }
 }
 
@@ -156,7 +169,7 @@ impl super::Tx {
     /// is still the job's latest. False if there was no such job.
     pub async fn end_validation(&mut self, report: &Report, claim: Option<i32>) -> Result<bool> {
         let (rows, invalid, completeness) = super::trend::figures(report);
-        let (findings, samples) = findings_and_samples(report)?;
+        let documents = ReportDocuments::of(report)?;
         let ended: i64 = sqlx::query_scalar(
             "WITH job AS (
                  DELETE FROM jobs
@@ -172,6 +185,12 @@ impl super::Tx {
              ), cells AS (
                  INSERT INTO samples (validation_id, samples)
                  SELECT id, $7 FROM validation WHERE $7 IS NOT NULL
+             ), letters AS (
+                 INSERT INTO kept_dead_letters (validation_id) SELECT id FROM validation WHERE $12
+             ), claimed AS (
+                 DELETE FROM loose_files WHERE file IN (SELECT id FROM validation) AND $12
+             ), logged AS (
+                 INSERT INTO audit_events (kind, subject, event) SELECT 'report', id, $11 FROM validation
              )
              SELECT count(*) FROM validation",
         )
@@ -179,22 +198,16 @@ impl super::Tx {
         .bind(claim)
         .bind(report.summary.state.to_string())
         .bind(report.summary.verdict.map(|verdict| verdict.to_string()))
-        .bind(to_bytes(&report.summary)?)
-        .bind(findings)
-        .bind(samples)
+        .bind(documents.summary)
+        .bind(documents.findings)
+        .bind(documents.values)
         .bind(rows)
         .bind(invalid)
         .bind(completeness)
+        .bind(documents.event)
+        .bind(report.summary.dead_letters.as_ref().is_some_and(crate::report::DeadLetters::are_in_own_store))
         .fetch_one(&mut *self.0)
         .await?;
         Ok(ended == 1)
     }
-}
-
-/// The two are stored apart.
-pub(super) fn findings_and_samples(report: &Report) -> Result<(Vec<u8>, Option<Vec<u8>>)> {
-    let mut findings = report.findings.clone();
-    let samples: Vec<_> = findings.samples_mut().map(std::mem::take).collect();
-    let has_samples = samples.iter().any(|samples| !samples.is_empty());
-    Ok((to_bytes(&findings)?, has_samples.then(|| to_bytes(&samples)).transpose()?))
 }

@@ -5,6 +5,7 @@ use sqlx::PgPool;
 use uuid::Uuid;
 
 use super::{Database, Result, Tx, from_bytes, to_bytes};
+use crate::audit::{Event, Kind};
 use crate::report::state::Waiver;
 
 fn end_of(waiver: &Waiver) -> DateTime<Utc> {
@@ -54,18 +55,18 @@ impl Tx {
         query.bind(contract).bind(id).fetch_optional(&mut *self.0).await?.as_deref().map(from_bytes).transpose()
     }
 
-    pub async fn put_waiver(&mut self, waiver: &Waiver) -> Result<()> {
+    pub async fn put_waiver(&mut self, waiver: &Waiver, deed: super::audit::Deed<'_>) -> Result<()> {
+        let record = to_bytes(waiver)?;
         let query = sqlx::query(
             "INSERT INTO waivers (id, contract, ends_at, waiver) VALUES ($1, $2, $3, $4)
              ON CONFLICT (id) DO UPDATE SET ends_at = excluded.ends_at, waiver = excluded.waiver",
         );
-        query
-            .bind(waiver.id)
-            .bind(&waiver.contract)
-            .bind(end_of(waiver))
-            .bind(to_bytes(waiver)?)
-            .execute(&mut *self.0)
-            .await?;
-        Ok(())
+        query.bind(waiver.id).bind(&waiver.contract).bind(end_of(waiver)).bind(&record).execute(&mut *self.0).await?;
+        self.log(
+            &Event::new(Kind::Waiver, waiver.id, deed, waiver)
+                .of_contract(&waiver.contract)
+                .vouching("record", &record),
+        )
+        .await
     }
 }

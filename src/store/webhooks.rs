@@ -8,7 +8,9 @@ use sqlx::{PgExecutor, PgPool};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
+use super::audit::Deed;
 use super::{Database, Result, Tx, from_bytes, to_bytes};
+use crate::audit::{Event, Kind};
 use crate::outbound::webhooks::Address;
 use crate::render::alerts::EventType;
 
@@ -34,6 +36,8 @@ pub struct Webhook {
     pub contract: Option<String>,
     pub owner: Option<String>,
     pub events: Vec<EventType>,
+    /// Whether its messages hold cell values. They do if its creator may see those.
+    pub values: bool,
     pub created_by: String,
     pub created_at: DateTime<Utc>,
     /// When its receiver answered 410.
@@ -70,6 +74,24 @@ impl Tx {
     pub async fn listeners(&mut self, audience: Audience) -> Result<Arc<[Webhook]>> {
         Ok(listening_to(&mut *self.0, &[audience]).await?.remove(0))
     }
+
+    pub async fn add_webhook(&mut self, webhook: &Webhook, address: &Address) -> Result<()> {
+        let query = sqlx::query("INSERT INTO webhooks (id, contract, webhook, address) VALUES ($1, $2, $3, $4)");
+        let query = query.bind(webhook.id).bind(&webhook.contract).bind(to_bytes(webhook)?).bind(to_bytes(address)?);
+        query.execute(&mut *self.0).await?;
+        self.log_webhook("added", webhook, (webhook.created_at, &webhook.created_by)).await
+    }
+
+    pub async fn delete_webhook(&mut self, webhook: &Webhook, deed: Deed<'_>) -> Result<()> {
+        sqlx::query("DELETE FROM webhooks WHERE id = $1").bind(webhook.id).execute(&mut *self.0).await?;
+        self.log_webhook("deleted", webhook, deed).await
+    }
+
+    async fn log_webhook(&mut self, action: &str, webhook: &Webhook, deed: Deed<'_>) -> Result<()> {
+        let details = serde_json::json!({"action": action, "webhook": webhook});
+        self.log(&Event { contract: webhook.contract.clone(), ..Event::new(Kind::Webhook, webhook.id, deed, &details) })
+            .await
+    }
 }
 
 impl Database {
@@ -77,30 +99,26 @@ impl Database {
         self.listeners.ask(audience).await
     }
 
-    pub async fn add_webhook(&self, webhook: &Webhook, address: &Address) -> Result<()> {
-        let query = sqlx::query("INSERT INTO webhooks (id, contract, webhook, address) VALUES ($1, $2, $3, $4)");
-        query
-            .bind(webhook.id)
-            .bind(&webhook.contract)
-            .bind(to_bytes(webhook)?)
-            .bind(to_bytes(address)?)
-            .execute(&self.pool)
-            .await?;
-        Ok(())
-    }
-
-    /// Newest first; with `only`, just that one.
-    pub async fn webhooks(&self, only: Option<Uuid>, before: Option<Uuid>, limit: usize) -> Result<Vec<Webhook>> {
+    /// Newest first; with `only`, just that one. One that hears of every contract is found only by the pattern `*`.
+    pub async fn webhooks(
+        &self,
+        (only, patterns): (Option<Uuid>, &[&str]),
+        before: Option<Uuid>,
+        limit: usize,
+    ) -> Result<Vec<Webhook>> {
         let query = sqlx::query_as::<_, (Vec<u8>, Option<DateTime<Utc>>)>(
-            "SELECT webhook, disabled_at FROM webhooks WHERE id = coalesce($1, id) AND id < $2 ORDER BY id DESC LIMIT $3",
+            "SELECT webhook, disabled_at FROM webhooks
+             WHERE id = coalesce($1, id) AND id < $2 AND coalesce(contract, '') LIKE ANY($4)
+             ORDER BY id DESC
+             LIMIT $3",
         );
-        let rows =
-            query.bind(only).bind(before.unwrap_or(Uuid::max())).bind(limit as i64).fetch_all(&self.pool).await?;
+        let rows = query
+            .bind(only)
+            .bind(before.unwrap_or(Uuid::max()))
+            .bind(limit as i64)
+            .bind(super::like(patterns))
+            .fetch_all(&self.pool)
+            .await?;
         rows.into_iter().map(|(webhook, disabled_at)| Ok(Webhook { disabled_at, ..from_bytes(&webhook)? })).collect()
-    }
-
-    pub async fn delete_webhook(&self, id: Uuid) -> Result<()> {
-        sqlx::query("DELETE FROM webhooks WHERE id = $1").bind(id).execute(&self.pool).await?;
-        Ok(())
     }
 }

@@ -5,6 +5,7 @@ use chrono::{DateTime, Utc};
 use super::acceptances::of_feed;
 use super::partitions::with_decisions;
 use super::{Database, Result, Tx, from_bytes, to_bytes};
+use crate::audit::{Event, Kind, SYSTEM};
 use crate::contract::sla::Window;
 use crate::report::partition::Delivery;
 use crate::report::state::Feed;
@@ -37,7 +38,7 @@ impl Database {
         let waiting = sqlx::query_scalar(
             "SELECT EXISTS (
                  SELECT FROM jobs JOIN validations ON id = validation_id
-                 WHERE (contract, dataset) = ($1, $2) AND partition IS NOT NULL AND submitted_at <= $3
+                 WHERE (jobs.contract, dataset) = ($1, $2) AND partition IS NOT NULL AND submitted_at <= $3
              )",
         );
         if waiting.bind(&feed.contract).bind(&feed.dataset).bind(window.deadline).fetch_one(&self.pool).await? {
@@ -92,6 +93,11 @@ impl Tx {
              ON CONFLICT DO NOTHING",
         );
         let query = of_feed!(query, feed).bind(record.due).bind(record.status.to_string()).bind(to_bytes(record)?);
-        Ok(query.execute(&mut *self.0).await?.rows_affected() == 1)
+        let is_new = query.execute(&mut *self.0).await?.rows_affected() == 1;
+        if is_new {
+            let event = Event::new(Kind::Window, format!("{:?}", record.due), (record.noticed_at, SYSTEM), record);
+            self.log(&event.of_contract(&feed.contract)).await?;
+        }
+        Ok(is_new)
     }
 }

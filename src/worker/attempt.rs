@@ -15,13 +15,20 @@ use crate::render::rows::Export;
 use crate::report::partition::Delivery;
 use crate::report::{Judgement, Report, State, Summary};
 use crate::service::{Service, ServiceError, Slot, execution};
+use crate::store::StoreError;
 use crate::store::jobs::{BatchPlace, Job};
 use crate::store::kept_batches::KeptBatch;
+
+/// After this, an outage is taken for a fault that will not pass.
+const LONGEST_OUTAGE: Duration = Duration::from_secs(24 * 3600);
+const PAUSE_IN_OUTAGE: Duration = Duration::from_secs(2);
 
 enum Ending {
     Report(Box<Report>),
     /// A fault that may pass. The text goes into the report if it was the last attempt.
     Failed(String),
+    /// The database or the batch store is away, which is not the job's fault.
+    Outage,
     /// The process is shutting down, which is not the job's fault.
     Interrupted,
     /// Cancelled, or now another worker's.
@@ -52,6 +59,9 @@ async fn record(service: &Service, job: &Job, ending: Ending) -> anyhow::Result<
         Ending::Failed(cause) if job.attempt >= MOST_ATTEMPTS => {
             errored(service, job, format!("{cause} ({MOST_ATTEMPTS} attempts)"))
         }
+        Ending::Outage if (service.now() - job.summary.submitted_at).to_std().is_ok_and(|age| age > LONGEST_OUTAGE) => {
+            errored(service, job, "the batch store stayed unavailable".to_owned())
+        }
         other => other,
     };
     match ending {
@@ -66,7 +76,7 @@ async fn record(service: &Service, job: &Job, ending: Ending) -> anyhow::Result<
                 Ok(false) => service.discard_news(news).await?,
                 Err(ServiceError::Overtaken) => {
                     tracing::info!("another delivery was accepted first; the batch is judged again");
-                    service.database.release_job(job.lease, None).await?;
+                    service.database.release_job(job.lease, Duration::ZERO, false).await?;
                     service.work_arrived.notify_one();
                     service.discard_news(news).await?;
                 }
@@ -78,10 +88,14 @@ async fn record(service: &Service, job: &Job, ending: Ending) -> anyhow::Result<
             service.metrics.retries.inc();
             service
                 .database
-                .release_job(job.lease, Some(Duration::from_secs(job.attempt.unsigned_abs().pow(2).into())))
+                .release_job(job.lease, Duration::from_secs(job.attempt.unsigned_abs().pow(2).into()), true)
                 .await?;
         }
-        Ending::Interrupted => service.database.release_job(job.lease, None).await?,
+        Ending::Outage => {
+            service.metrics.retries.inc();
+            service.database.release_job(job.lease, PAUSE_IN_OUTAGE, false).await?;
+        }
+        Ending::Interrupted => service.database.release_job(job.lease, Duration::ZERO, false).await?,
         Ending::LeaseLost => tracing::info!("stopped a job that was cancelled or taken over"),
     }
     Ok(())
@@ -118,6 +132,14 @@ async fn work(service: &Service, job: &Job, slot: Slot, control: Arc<Control>) -
 /// The cause may name paths and buckets, so it stays in the log.
 fn own_fault(cause: &anyhow::Error) -> Ending {
     tracing::error!(cause = format!("{cause:#}"), "a job failed");
+    let is_outage = |cause: &(dyn std::error::Error + 'static)| {
+        matches!(cause.downcast_ref(), Some(ServiceError::Unavailable(_)))
+            || matches!(cause.downcast_ref(), Some(StoreError::Unavailable(_)))
+            || crate::outbound::is_outage(cause)
+    };
+    if cause.chain().any(is_outage) {
+        return Ending::Outage;
+    }
     Ending::Failed("Sluice could not do the work; its log has the cause under this validation's id".to_owned())
 }
 
@@ -182,7 +204,7 @@ async fn fetch(service: &Service, job: &Job, summary: &mut Summary) -> Result<(L
             let allowed = service.sources.allow(url).map_err(|refusal| FetchError::Unreadable(refusal.to_string()))?;
             let (spooled, contents) = allowed.fetch(&service.spool, &service.config.limits).await?;
             (summary.batch.bytes, summary.batch.digest) = (Some(spooled.bytes), Some(spooled.digest.clone()));
-            if service.config.keep_batches.is_zero() && summary.companions.is_empty() {
+            if service.config.retention.batches.is_zero() && summary.companions.is_empty() {
                 return Ok((LocalBatch::Passing(spooled), contents));
             }
             // The record goes first, so that a crash leaves no file that nothing names.

@@ -1,9 +1,9 @@
 //! Takes jobs from the queue and sees each through to its report.
 
 mod attempt;
+mod chores;
 mod messages;
 mod replay;
-mod retention;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,8 +24,7 @@ pub async fn run(service: Arc<Service>) {
     let running = TaskTracker::new();
     let stopping = &service.stopping;
     tokio::join!(
-        stopping.run_until_cancelled(retention::sweep_for_ever(&service)),
-        stopping.run_until_cancelled(watch_windows(&service)),
+        stopping.run_until_cancelled(chores::do_for_ever(&service)),
         replay::work_until_stopped(&service),
         messages::send_until_stopped(&service),
         async {
@@ -56,16 +55,6 @@ pub async fn run(service: Arc<Service>) {
     );
     running.close();
     running.wait().await;
-}
-
-async fn watch_windows(service: &Service) {
-    let mut unscheduled = std::collections::HashSet::new();
-    loop {
-        if let Err(error) = service.close_windows(&mut unscheduled).await {
-            tracing::warn!(error = format!("{error:#}"), "cannot look for late batches");
-        }
-        sleep(Duration::from_secs(5)).await;
-    }
 }
 
 /// Renews a lease until `renew` says that the work is no longer this worker's.

@@ -5,9 +5,10 @@ use regex::Regex;
 use crate::support::{files_under, project_path};
 
 /// From the lowest up: the modules of a layer, and the crates that they must not know.
-const LAYERS: [(&[&str], &[&str]); 9] = [
+const LAYERS: [(&[&str], &[&str]); 10] = [
     (&["contract"], &["polars", "std::fs", "tokio", "sqlx", "axum"]),
     (&["report"], &["polars", "std::fs", "tokio", "sqlx", "axum"]),
+    (&["access", "audit"], &["polars", "std::fs", "tokio", "sqlx", "axum"]),
     (&["dialect"], &["polars", "std::fs", "tokio", "sqlx", "axum"]),
     (&["input"], &["Check", "Rule", "tokio", "sqlx", "axum"]),
     (&["engine"], &["crate::dialect", "tokio", "sqlx", "axum"]),

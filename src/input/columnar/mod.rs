@@ -26,7 +26,7 @@ use crate::contract::{ColumnType, ReadOptions, Zone, path};
 use types::column_type;
 
 /// Each slice decodes its dictionaries anew, so slices are larger than blocks of text.
-const CELLS_PER_BLOCK_BYTE: usize = 4;
+const CELLS_PER_BLOCK_BYTE: usize = 8;
 /// From this width on, slices get more cells, up to four times as many.
 const USUAL_WIDTH: usize = 128;
 

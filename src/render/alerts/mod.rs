@@ -23,6 +23,9 @@ pub enum EventType {
     Failed,
     #[serde(rename = "validation.degraded", alias = "degraded")]
     Degraded,
+    /// It got no verdict, through a fault of Sluice or of what it runs on.
+    #[serde(rename = "validation.errored", alias = "errored")]
+    Errored,
     /// In place of `validation.failed`, so that one batch makes one page.
     #[serde(rename = "partition.held", alias = "held")]
     Held,
@@ -41,8 +44,9 @@ pub enum EventType {
 }
 
 impl EventType {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Failed,
+        Self::Errored,
         Self::Degraded,
         Self::Held,
         Self::Released,

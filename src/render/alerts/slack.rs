@@ -11,6 +11,7 @@ pub fn message(Alert { kind, data, .. }: &Alert) -> Value {
         EventType::Failed if is_unreadable => "a batch is unreadable",
         EventType::Failed => "a batch failed",
         EventType::Degraded => "a batch is degraded",
+        EventType::Errored => "a batch got no verdict",
         EventType::Held => "a partition is held",
         EventType::Released => "a partition was released",
         EventType::NewVersion => "a new version",

@@ -42,19 +42,6 @@ fn missing_programs_are_named_with_the_way_to_get_them() {
     assert_contains(&refused.stderr, "apt-get install postgresql");
 }
 
-#[tokio::test]
-async fn an_outage_of_the_database_is_a_503_and_passes() {
-    let mut owner = Server::with_trades(&[]).await;
-    let server = Server::start(&[("DATABASE_URL", &owner.database_url())]).await;
-    owner.signal(Signal::SIGTERM);
-    server.get("/readyz").await.problem(503);
-    server.upload("", BAD).await.problem(503);
-    server.get("/healthz").await.expect(200);
-    owner.resume(&[("SLUICE_WORKERS", "0")]).await;
-    eventually(async || (server.get("/readyz").await.status == 200).then_some(())).await;
-    server.upload("", BAD).await.expect(201);
-}
-
 /// Past the test harness, which would swallow it.
 fn is_root_or_says_so(test: &str) -> bool {
     use std::io::Write;

@@ -62,7 +62,8 @@ async fn without_a_key_only_this_machine_is_served() {
 
 #[tokio::test]
 async fn with_a_key_only_the_health_checks_are_open() {
-    let server = Server::start(&[("SLUICE_ADMIN_KEY", "sesame")]).await;
+    let mut server = Server::start(&[("SLUICE_ADMIN_KEY", "sesame")]).await;
+    server.key = None;
     for route in ["/v1/contracts", "/metrics", "/openapi.json"] {
         server.get(route).await.problem(401);
         Reply::to(server.request(Method::GET, route).bearer_auth("wrong")).await.problem(401);

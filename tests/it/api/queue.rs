@@ -5,7 +5,8 @@ use serde_json::json;
 
 use crate::support::assert_contains;
 use crate::support::origin::Origin;
-use crate::support::server::{BAD, GOOD, Server, eventually};
+use crate::support::receiver::{LOOPBACK_ALLOWED, Receiver};
+use crate::support::server::{BAD, GOOD, Server, TRADES, eventually};
 
 const NO_WORKERS: (&str, &str) = ("SLUICE_WORKERS", "0");
 
@@ -65,12 +66,22 @@ async fn a_job_whose_worker_is_killed_or_stopped_runs_again() {
 
 #[tokio::test]
 async fn a_job_that_keeps_killing_its_worker_runs_out_of_attempts() {
-    let mut server = Server::with_trades(&[NO_WORKERS]).await;
-    let route = server.upload("wait=0", GOOD).await.route();
-    sqlx::query("UPDATE jobs SET attempts = 3").execute(&mut server.database().await).await.unwrap();
-    server.signal(Signal::SIGTERM);
-    server.resume(&[]).await;
+    let (origin, receiver) = (Origin::start().await, Receiver::up());
+    let settings = [("SLUICE_SOURCES", &*origin.feeds()), ("SLUICE_LEASE_SECONDS", "1"), LOOPBACK_ALLOWED];
+    let mut server = Server::with_trades(&settings).await;
+    receiver.subscribe(&server, json!({})).await;
+    let route = server.submit_url("wait=0", &format!("{}held", origin.feeds())).await.route();
+    for attempt in 1..=3 {
+        eventually(async || (origin.requested().len() >= attempt).then_some(())).await;
+        server.signal(Signal::SIGKILL);
+        server.resume(&settings).await;
+    }
     let report = server.await_state(&route, "errored").await;
+    assert_eq!(
+        (origin.requested().len(), &receiver.messages(1).await[0].json["type"]),
+        (3, &json!("validation.errored"))
+    );
+    assert_eq!(server.upload("wait=100", GOOD).await.json["verdict"], "passed");
     assert!(report["verdict"].is_null());
     assert_contains(report["reasons"][0].as_str().unwrap(), "3 attempts");
 }
@@ -95,6 +106,25 @@ async fn a_full_pool_and_queue_refuse_work_until_a_job_is_cancelled() {
     assert_eq!(server.await_state(&waiting.route(), "finished").await["verdict"], "passed");
     server.post(&format!("{}/cancel", waiting.route()), "").await.problem(409);
     assert!(server.get(&running).await.json["verdict"].is_null());
+}
+
+#[tokio::test]
+async fn one_contracts_flood_leaves_the_others_room_and_their_turn() {
+    let mut server = Server::with_trades(&[NO_WORKERS, ("SLUICE_MAX_QUEUE", "8")]).await;
+    server.post("/v1/contracts", TRADES.replace("trades", "quiet")).await.expect(201);
+    for _ in 0..4 {
+        server.upload("wait=0", GOOD).await.expect(202);
+    }
+    assert_contains(server.upload("wait=0", GOOD).await.problem(429), "its share of the queue");
+    let quiet = server.post("/v1/contracts/quiet/validations?wait=0", GOOD).await.expect(202).route();
+    server.signal(Signal::SIGTERM);
+    server.resume(&[("SLUICE_WORKERS", "1")]).await;
+    let ended = async || {
+        let lines = server.log_lines().into_iter().filter(|line| line["message"] == "a validation ended");
+        Some(lines.map(|line| line["validation"].as_str().unwrap().to_owned()).collect::<Vec<_>>())
+            .filter(|all| all.len() == 5)
+    };
+    assert_eq!(eventually(ended).await.iter().position(|id| quiet.ends_with(id)), Some(1));
 }
 
 #[tokio::test]

@@ -1,23 +1,10 @@
 //! Against a real S3 server, which `make test-all` starts.
 
+use crate::support::assert_contains;
+use crate::support::s3::{KEY, SECRET, bucket, endpoint};
+use crate::support::server::{BAD, Server};
 use nix::sys::signal::Signal;
 use object_store::ObjectStoreExt;
-use object_store::aws::{AmazonS3, AmazonS3Builder};
-
-use crate::support::assert_contains;
-use crate::support::server::{BAD, Server};
-
-const KEY: (&str, &str) = ("AWS_ACCESS_KEY_ID", "testkey");
-const SECRET: (&str, &str) = ("AWS_SECRET_ACCESS_KEY", "testsecret");
-
-fn endpoint() -> String {
-    std::env::var("SLUICE_TEST_S3").expect("SLUICE_TEST_S3 must name an S3 server; `make test-all` starts one")
-}
-
-fn bucket() -> AmazonS3 {
-    let builder = AmazonS3Builder::new().with_endpoint(endpoint()).with_allow_http(true).with_bucket_name("batches");
-    builder.with_access_key_id(KEY.1).with_secret_access_key(SECRET.1).build().unwrap()
-}
 
 #[tokio::test]
 #[ignore = "needs an S3 server: run `make test-all`"]

@@ -7,7 +7,9 @@ pub mod judging;
 pub mod origin;
 pub mod receiver;
 pub mod replica;
+pub mod s3;
 pub mod server;
+pub mod world;
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -20,6 +22,12 @@ pub fn project_path(relative: &str) -> PathBuf {
 
 pub fn project_file(relative: &str) -> String {
     std::fs::read_to_string(project_path(relative)).unwrap_or_else(|error| panic!("{relative}: {error}"))
+}
+
+/// A program that `scripts/install-test-tools` has installed.
+pub fn tool(name: &str) -> PathBuf {
+    let folder = std::env::var("SLUICE_TEST_TOOLS").expect("SLUICE_TEST_TOOLS is not set; `make test-all` sets it");
+    Path::new(&folder).join("python/bin").join(name)
 }
 
 /// A folder that PostgreSQL's user can enter when the tests run as root.

@@ -4,10 +4,10 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
-use sluice::http::{Access, router};
+use sluice::http::router;
 use sluice::limits::Limits;
 use sluice::outbound::Credentials;
-use sluice::service::{Clock, Config, Service};
+use sluice::service::{Clock, Config, Retention, Service};
 
 use super::server::Server;
 
@@ -23,7 +23,7 @@ impl Replicas {
     pub async fn at(time: &str) -> Self {
         // The binary only lends its PostgreSQL, since it goes by the real time.
         let (mut server, time) = (Server::start(&[]).await, Arc::new(Mutex::new(time.parse().unwrap())));
-        sqlx::query("CREATE DATABASE replicas").execute(&mut server.database().await).await.unwrap();
+        let database = server.new_database("replicas").await;
         let mut services = Vec::new();
         for name in ["one", "other"] {
             let (shared, folder) = (time.clone(), server.folder.path());
@@ -33,10 +33,11 @@ impl Replicas {
                 *time += TimeDelta::microseconds(1);
                 *time
             };
+            let day = Duration::from_secs(86_400);
             let config = Config {
                 clock: Clock::new(tick),
                 data_folder: folder.join(name),
-                database_url: Some(server.database_url().replace("/postgres?", "/replicas?")),
+                database_url: Some(database.clone()),
                 database_connections: 8,
                 postgres_programs: None,
                 store_url: Some(format!("file://{}", folder.join("store").display())),
@@ -50,7 +51,12 @@ impl Replicas {
                 queue_length: 100,
                 time_limit: Duration::from_secs(100),
                 lease: Duration::from_secs(30),
-                keep_batches: Duration::from_secs(86_400),
+                retention: Retention { batches: day, samples: None, dead_letters: None, alerts: day },
+                admin_key: None,
+                oidc: None,
+                rate_limit: None,
+                audit_key: None,
+                retired_audit_keys: Vec::new(),
                 shutdown_grace: Duration::ZERO,
             };
             let service = Arc::new(Service::start(config).await.unwrap().0);
@@ -59,7 +65,7 @@ impl Replicas {
         }
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         server.url = format!("http://{}", listener.local_addr().unwrap());
-        tokio::spawn(axum::serve(listener, router(services[0].clone(), Access::new(None))).into_future());
+        tokio::spawn(axum::serve(listener, router(services[0].clone())).into_future());
         Self { server, services, time }
     }
 

@@ -31,10 +31,14 @@ pub const GOOD: &str = "id,price\na,1.5\nb,2\n";
 pub const BAD: &str = "id,price\na,1.5\nb,-2.50\nc,3\n";
 pub const VALIDATIONS: &str = "/v1/contracts/trades/validations";
 
+pub const ADMIN: (&str, &str) = ("SLUICE_ADMIN_KEY", "the-key-of-the-tests");
+
 pub struct Server {
     process: Child,
     pub url: String,
     pub folder: TempDir,
+    /// What requests bear, unless they name another.
+    pub key: Option<String>,
     client: Client,
 }
 
@@ -99,7 +103,9 @@ impl Server {
 
     pub async fn launch(folder: TempDir, command: &mut Command) -> Self {
         let client = Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build().unwrap();
-        let mut server = Self { process: spawn(&folder, command), url: String::new(), folder, client };
+        let key =
+            command.get_envs().find(|(name, _)| *name == ADMIN.0).and_then(|(_, key)| Some(key?.to_str()?.to_owned()));
+        let mut server = Self { process: spawn(&folder, command), url: String::new(), folder, key, client };
         server.await_address().await;
         server
     }
@@ -147,8 +153,47 @@ impl Server {
         self.database_url().parse::<PgConnectOptions>().unwrap().connect().await.unwrap()
     }
 
+    /// An empty one in this server's PostgreSQL, which this server itself never touches.
+    pub async fn new_database(&self, name: &str) -> String {
+        sqlx::query(sqlx::AssertSqlSafe(format!("CREATE DATABASE {name}")))
+            .execute(&mut self.database().await)
+            .await
+            .unwrap();
+        self.database_url().replace("/postgres?", &format!("/{name}?"))
+    }
+
+    /// As someone with the database's password would run it.
+    pub async fn sql(&self, statements: &str) {
+        sqlx::raw_sql(sqlx::AssertSqlSafe(statements)).execute(&mut self.database().await).await.unwrap();
+    }
+
     pub fn request(&self, method: Method, route: &str) -> RequestBuilder {
-        self.client.request(method, format!("{}{route}", self.url))
+        self.request_as(self.key.as_deref(), method, route)
+    }
+
+    pub fn request_as(&self, key: Option<&str>, method: Method, route: &str) -> RequestBuilder {
+        let request = self.client.request(method, format!("{}{route}", self.url));
+        key.into_iter().fold(request, RequestBuilder::bearer_auth)
+    }
+
+    /// `call` is such as `GET /v1/holds`.
+    pub async fn call_as(&self, key: &str, call: &str, body: impl ToString) -> Reply {
+        let (method, route) = call.split_once(' ').unwrap();
+        Reply::to(self.request_as(Some(key), method.parse().unwrap(), route).body(body.to_string())).await
+    }
+
+    pub async fn call(&self, call: &str, body: impl ToString) -> Reply {
+        self.call_as(self.key.as_deref().unwrap_or("none"), call, body).await
+    }
+
+    /// The secret of a new key.
+    pub async fn key_with(&self, terms: Value) -> String {
+        self.call("POST /v1/keys", terms).await.expect(201).json["key"].as_str().unwrap().to_owned()
+    }
+
+    /// Runs a client command against this server.
+    pub fn command(&self, desk: &super::command::Desk, arguments: &str) -> super::command::Output {
+        desk.run(&format!("{arguments} --url {} --key={}", self.url, self.key.as_deref().unwrap_or_default()))
     }
 
     pub async fn get(&self, route: &str) -> Reply {

@@ -1,0 +1,109 @@
+//! The cell values of a report: its samples, its segments' values, and the figures drawn from cells.
+//!
+//! They are stored apart, so that they can be erased or withheld while every count stays.
+
+use serde::{Deserialize, Serialize};
+
+use super::{CheckResult, Findings, MASK, Report, Sample, Segment, Status};
+
+/// Stands for the reason of a failed check whose figure is not told.
+pub const UNTOLD_FIGURE: &str = "its figure is beyond the limit";
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct CellValues {
+    /// Those of each check, and then of each read error.
+    samples: Vec<Vec<Sample>>,
+    /// By the check's place.
+    told: Vec<(usize, Told)>,
+}
+
+/// The members of a check that may tell a value.
+#[derive(Debug, Serialize, Deserialize)]
+struct Told {
+    id: String,
+    segment: Option<Segment>,
+    brief: Option<String>,
+    observed: Option<String>,
+    reason: Option<String>,
+}
+
+impl Told {
+    /// What the check would say if its columns were sensitive. None if it says no more than that.
+    fn discreet(check: &CheckResult, step: usize) -> Option<Self> {
+        let CheckResult { id, segment, brief, observed, reason, .. } =
+            (check.from_values || check.segment.is_some()).then(|| check.clone())?;
+        let told = Self { id, segment, brief, observed, reason };
+        Some(match &told.segment {
+            Some(Segment { column, value: Some(value) }) if value != MASK => Self {
+                id: format!("{}#{step}", told.id.strip_suffix(&format!("={value}")).unwrap_or(&check.method)),
+                segment: Some(Segment { column: column.clone(), value: Some(MASK.to_owned()) }),
+                brief: None,
+                ..told
+            },
+            _ if check.from_values => {
+                let reason = if check.status == Status::Failed { Some(UNTOLD_FIGURE.to_owned()) } else { told.reason };
+                Self { observed: None, reason, ..told }
+            }
+            _ => return None,
+        })
+    }
+
+    fn swap_with(&mut self, check: &mut CheckResult) {
+        std::mem::swap(&mut self.id, &mut check.id);
+        std::mem::swap(&mut self.segment, &mut check.segment);
+        std::mem::swap(&mut self.brief, &mut check.brief);
+        std::mem::swap(&mut self.observed, &mut check.observed);
+        std::mem::swap(&mut self.reason, &mut check.reason);
+    }
+}
+
+impl CellValues {
+    pub fn is_empty(&self) -> bool {
+        self.told.is_empty() && self.samples.iter().all(Vec::is_empty)
+    }
+
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        let of_samples = self.samples.iter().flatten().flat_map(|sample| sample.values.values().chain([&sample.raw]));
+        let of_checks = self.told.iter().flat_map(|(_, told)| {
+            [told.segment.as_ref().map_or(&None, |segment| &segment.value), &told.observed, &told.reason]
+        });
+        of_samples.chain(of_checks).flatten().map(String::as_str)
+    }
+}
+
+impl Findings {
+    pub fn take_values(&mut self) -> CellValues {
+        let take = |(place, check): (usize, &mut CheckResult)| {
+            let mut told = Told::discreet(check, place + 1)?;
+            told.swap_with(check);
+            Some((place, told))
+        };
+        let told = self.checks.iter_mut().enumerate().filter_map(take).collect();
+        CellValues { told, samples: self.samples_mut().map(std::mem::take).collect() }
+    }
+
+    pub fn put_values(&mut self, CellValues { samples, told }: CellValues) {
+        self.samples_mut().zip(samples).for_each(|(place, samples)| *place = samples);
+        for (place, mut told) in told {
+            self.checks.get_mut(place).into_iter().for_each(|check| told.swap_with(check));
+        }
+    }
+
+    /// The samples keep their row numbers, which are no values.
+    pub fn mask_values(&mut self) {
+        let mut samples = self.take_values().samples;
+        for sample in samples.iter_mut().flatten() {
+            sample.values.values_mut().for_each(|value| *value = Some(MASK.to_owned()));
+            sample.raw.iter_mut().for_each(|raw| *raw = MASK.to_owned());
+        }
+        self.put_values(CellValues { samples, told: Vec::new() });
+    }
+}
+
+impl Report {
+    pub fn without_values(&self) -> Self {
+        let mut report = Self { trace: None, ..self.clone() };
+        report.findings.take_values();
+        report
+    }
+}

@@ -1,0 +1,56 @@
+//! Putting files in the batch store and taking them out, so that a crash in between leaves none behind.
+
+use anyhow::Context;
+use uuid::Uuid;
+
+use super::{Result, Service, ServiceError, off_thread};
+use crate::outbound::batches::BatchStore;
+use crate::outbound::spool::Spooled;
+use crate::store::loose_files::Shelf;
+
+pub(super) fn cannot_keep(cause: &anyhow::Error) -> ServiceError {
+    tracing::error!(cause = format!("{cause:#}"), "cannot store a batch");
+    let is_full = |cause: &std::io::Error| cause.kind() == std::io::ErrorKind::StorageFull;
+    ServiceError::Unavailable(match cause.downcast_ref().is_some_and(is_full) {
+        true => "the batch could not be stored: the server's disk is full",
+        false => "the batch could not be stored",
+    })
+}
+
+impl Service {
+    fn shelf(&self, shelf: Shelf) -> &BatchStore {
+        match shelf {
+            Shelf::Batches => &self.batches,
+            Shelf::DeadLetters => &self.dead_letters,
+            Shelf::References => &self.references,
+            Shelf::Remembered => &self.remembered,
+        }
+    }
+
+    /// Returns once it would survive a power cut. The record that names it must then claim it.
+    pub(super) async fn keep_file(&self, shelf: Shelf, file: Uuid, content: Spooled) -> Result<()> {
+        self.keep_file_unsettled(shelf, file, content).await?;
+        self.shelf(shelf).settle(file).await.map_err(|cause| cannot_keep(&cause))
+    }
+
+    pub(super) async fn keep_file_unsettled(&self, shelf: Shelf, file: Uuid, content: Spooled) -> Result<()> {
+        self.database.expect_file(shelf, file).await?;
+        self.shelf(shelf).keep(file, content).await.map(drop).map_err(|cause| cannot_keep(&cause))
+    }
+
+    pub(super) async fn delete_loose_files(&self) -> anyhow::Result<()> {
+        while let due @ [_, ..] = &self.database.loose_files().await?[..] {
+            for (shelf, file) in due {
+                self.shelf(*shelf).remove(*file).await?;
+            }
+            self.database.forget_files(due).await?;
+        }
+        Ok(())
+    }
+
+    /// The cache holds copies and indexes of files, so after any erasure it starts afresh.
+    pub async fn drop_stale_cache(&self) -> Result<()> {
+        let (erasures, cache) = (self.database.erasure_count().await?, self.cache.clone());
+        Ok(off_thread(move || cache.empty_unless_made_after(erasures)).await?.context("cannot empty the cache")?)
+    }
+}

@@ -1,0 +1,112 @@
+//! The database and the object store go away, and come back.
+
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+use serde_json::json;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
+
+use super::large_batch;
+use crate::support::asking::items;
+use crate::support::assert_contains;
+use crate::support::command::Desk;
+use crate::support::origin::Origin;
+use crate::support::s3::{KEY, SECRET, endpoint};
+use crate::support::server::{ADMIN, BAD, Server, eventually};
+
+#[tokio::test]
+async fn an_outage_of_the_database_is_a_503_and_loses_no_running_job() {
+    let (mut host, origin) = (Server::start(&[]).await, Origin::start().await);
+    let (database, sources) = (host.new_database("outage").await, origin.feeds());
+    let server = Server::with_trades(&[
+        ADMIN,
+        ("DATABASE_URL", &database),
+        ("SLUICE_SOURCES", &sources),
+        ("SLUICE_LEASE_SECONDS", "2"),
+    ])
+    .await;
+    let scraper = server.key_with(json!({"name": "scraper", "role": "reader"})).await;
+    server.call_as(&scraper, "GET /metrics", "").await.expect(200);
+    let running = server.submit_url("wait=0", &format!("{sources}held")).await.route();
+    server.await_state(&running, "running").await;
+
+    host.signal(Signal::SIGTERM);
+    origin.release();
+    let (ready, upload, listed) =
+        tokio::join!(server.get("/readyz"), server.upload("", BAD), server.call_as(&scraper, "GET /v1/holds", ""));
+    for refused in [ready, upload, listed] {
+        refused.problem(503);
+        assert_eq!(refused.header("retry-after"), "2");
+    }
+    server.get("/healthz").await.expect(200);
+    server.call_as(&scraper, "GET /metrics", "").await.expect(200);
+    server.call_as("another", "GET /metrics", "").await.problem(503);
+
+    host.resume(&[]).await;
+    assert_eq!(server.await_state(&running, "finished").await["verdict"], "failed");
+    server.upload("", BAD).await.expect(201);
+    assert_eq!(server.command(&Desk::with(&[]), "audit verify").status, 0);
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Line {
+    Open,
+    Cut,
+    /// Connections are accepted, and then nothing moves.
+    Stuck,
+}
+
+/// The address of a relay to the S3 server, and its switch.
+async fn relay() -> (String, watch::Sender<Line>) {
+    let (listener, switch) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), watch::Sender::new(Line::Open));
+    let (url, line) = (format!("http://{}", listener.local_addr().unwrap()), switch.subscribe());
+    tokio::spawn(async move {
+        while let Ok((mut near, _)) = listener.accept().await {
+            let mut line = line.clone();
+            tokio::spawn(async move {
+                let mut far = TcpStream::connect(endpoint().trim_start_matches("http://")).await.unwrap();
+                let mut carry = std::pin::pin!(tokio::io::copy_bidirectional(&mut near, &mut far));
+                while line.wait_for(|line| *line != Line::Stuck).await.is_ok_and(|line| *line == Line::Open) {
+                    tokio::select! {
+                        biased;
+                        _ = line.changed() => {}
+                        _ = &mut carry => break,
+                    }
+                }
+            });
+        }
+    });
+    (url, switch)
+}
+
+#[tokio::test]
+#[ignore = "needs an S3 server: run `make test-all`"]
+async fn a_store_that_fails_or_hangs_costs_no_acknowledged_batch() {
+    let (endpoint, line) = relay().await;
+    let settings = [("AWS_ENDPOINT", &*endpoint), ("SLUICE_STORE_URL", "s3://batches/outage"), KEY, SECRET];
+    let mut server = Server::with_trades(&[&settings[..], &[("SLUICE_WORKERS", "0")]].concat()).await;
+    let queued = server.upload("wait=0", large_batch()).await.expect(202).route();
+
+    line.send_replace(Line::Cut);
+    assert_contains(server.upload("", large_batch()).await.problem(503), "could not be stored");
+    assert_eq!(items(&server, "/v1/validations").await.len(), 1);
+    server.signal(Signal::SIGTERM);
+    server.resume(&settings).await;
+    // For longer than a job has attempts.
+    let retries = async || server.get("/metrics").await.text().contains("sluice_job_retries_total 4").then_some(());
+    eventually(retries).await;
+    server.upload("", BAD).await.expect(201);
+    line.send_replace(Line::Open);
+    assert_eq!(server.await_state(&queued, "finished").await["verdict"], "failed");
+
+    line.send_replace(Line::Stuck);
+    let (slow, ()) = tokio::join!(server.upload("wait=100", large_batch()), async {
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        server.get("/readyz").await.expect(200);
+        server.upload("", BAD).await.expect(201);
+        line.send_replace(Line::Open);
+    });
+    assert_eq!(slow.expect(201).json["rows"]["invalid"], 1);
+    assert_eq!(server.command(&Desk::with(&[]), "audit verify").status, 0);
+}

@@ -1,0 +1,153 @@
+//! The audit log, and what `sluice audit verify` makes of changes to it.
+
+use nix::sys::signal::Signal;
+use serde_json::{Value, json};
+
+use super::furnished;
+use crate::support::asking::{each, items, put_reference};
+use crate::support::assert_contains;
+use crate::support::command::{Desk, Output};
+use crate::support::server::{ADMIN, GOOD, Server};
+use crate::support::world::SECRET_CELLS;
+
+#[track_caller]
+fn problem(verified: &Output) -> (String, Value) {
+    let problem = &verified.json()["problem"];
+    assert_eq!(verified.status, 1, "{}", verified.stdout);
+    (problem["flaw"].as_str().unwrap().to_owned(), problem["position"].clone())
+}
+
+#[tokio::test]
+async fn every_change_to_the_database_is_found_and_placed() {
+    let (server, feed, _receiver) = furnished().await;
+    let desk = Desk::with(&[]);
+    server.key_with(json!({"name": "risk", "role": "reader"})).await;
+    let mut entries = items(&server, "/v1/audit").await;
+    entries.reverse();
+    let kinds = "reference registration webhook lifecycle report report decision report waiver key";
+    assert_eq!(each(&entries, "/kind"), json!(kinds.split(' ').collect::<Vec<_>>()));
+    assert_eq!(server.command(&desk, "audit verify").status, 0);
+    assert!(sqlx::query("DELETE FROM audit_log").execute(&mut server.database().await).await.is_err());
+
+    let swap = |table: &str, column: &str, old: &str, new: &str| {
+        format!(
+            "UPDATE {table} SET {column} = convert_to(replace(convert_from({column}, 'UTF8'), '{old}', '{new}'), 'UTF8')"
+        )
+    };
+    let of_held = |statement: String| format!("{statement} WHERE id = '{}'", feed.held);
+    let changes = [
+        ("audit_log", swap("audit_log", "entry", "\"failed", "\"passed"), "altered", json!(6)),
+        ("audit_log", "DELETE FROM audit_log WHERE position = 4".to_owned(), "missing", json!(4)),
+        ("audit_log", "DELETE FROM audit_log WHERE position > 8".to_owned(), "missing", json!(9)),
+        ("audit_log", "UPDATE audit_log SET position = 99 WHERE position = 5".to_owned(), "reordered", json!(5)),
+        ("validations", of_held(swap("validations", "summary", "failed", "passed")), "altered", json!(8)),
+        ("validations", of_held("UPDATE validations SET verdict = 'passed'".to_owned()), "altered", json!(8)),
+        ("samples", swap("samples", "samples", "-7345", "7345"), "altered", json!(6)),
+        ("samples", "DELETE FROM samples".to_owned(), "missing", json!(6)),
+        ("deliveries", swap("deliveries", "delivery", "failed", "passed"), "altered", json!(6)),
+        ("decisions", "DELETE FROM decisions".to_owned(), "missing", json!(7)),
+        ("contract_versions", swap("contract_versions", "source", "value: 0", "value: 1"), "altered", json!(2)),
+        ("waivers", swap("waivers", "waiver", "2099", "2199"), "altered", json!(9)),
+        ("api_keys", swap("api_keys", "record", "reader", "admin"), "altered", json!(10)),
+        (
+            "api_keys",
+            "INSERT INTO api_keys SELECT gen_random_uuid(), name, 'x', record FROM api_keys".to_owned(),
+            "unlogged",
+            Value::Null,
+        ),
+    ];
+    for (table, change, flaw, position) in changes {
+        let unguarded = "SET session_replication_role = replica";
+        server.sql(&format!("{unguarded}; CREATE TABLE saved AS TABLE {table}; {change}")).await;
+        assert_eq!(problem(&server.command(&desk, "audit verify --json")), (flaw.to_owned(), position), "{change}");
+        server.sql(&format!("{unguarded}; DELETE FROM {table}; INSERT INTO {table} OVERRIDING SYSTEM VALUE TABLE saved; DROP TABLE saved")).await;
+    }
+    assert_eq!(server.command(&desk, "audit verify").status, 0);
+}
+
+#[tokio::test]
+async fn a_kept_checkpoint_shows_a_log_that_was_cut_back_or_made_anew() {
+    let (settings, desk) = ([ADMIN, ("SLUICE_AUDIT_KEY", "known to the forger")], Desk::with(&[]));
+    let (server, forger) = (Server::with_trades(&settings).await, Server::with_trades(&settings).await);
+    server.upload("", GOOD).await.expect(201);
+    desk.write("kept", server.command(&desk, "audit checkpoint").stdout.replace('\n', "\r\n"));
+    server.upload("", GOOD).await.expect(201);
+    let verify = |server: &Server| server.command(&desk, "audit verify --checkpoint kept --json");
+    assert_eq!(verify(&server).json()["entries"], 3);
+    assert_eq!(problem(&verify(&forger)), ("missing".to_owned(), json!(2)));
+    forger.upload("", GOOD).await.expect(201);
+    assert_eq!(problem(&verify(&forger)).0, "altered");
+    assert_eq!(problem(&verify(&Server::with_trades(&[]).await)).0, "untrusted");
+}
+
+#[tokio::test]
+async fn a_new_signing_key_carries_the_log_on_once_the_old_one_is_named() {
+    let (mut server, desk) = (Server::with_trades(&[("SLUICE_AUDIT_KEY", "old")]).await, Desk::with(&[]));
+    let old = server.get("/v1/audit/checkpoint").await.json["keys"][0].as_str().unwrap().to_owned();
+    server.signal(Signal::SIGTERM);
+    server.resume(&[("SLUICE_AUDIT_KEY", "new"), ("SLUICE_RETIRED_AUDIT_KEYS", &old)]).await;
+    server.upload("", GOOD).await.expect(201);
+    assert_eq!(server.command(&desk, "audit verify --json").json()["verified"], true);
+    assert_eq!(problem(&server.command(&desk, &format!("audit verify --json --public-key {old}"))).0, "untrusted");
+}
+
+#[tokio::test]
+async fn one_export_shows_offline_how_a_feed_fared_on_each_day() {
+    let (server, feed, receiver) = furnished().await;
+    let desk = Desk::with(&[]);
+    desk.write("kept", server.command(&desk, "audit checkpoint").stdout);
+    crate::support::world::feed(&server, "other", &receiver).await;
+    let export =
+        server.command(&desk, "audit export trades --from 2026-03-02 --to 2026-03-05 --checkpoint kept").stdout;
+    let whole = server.command(&desk, "audit export").stdout;
+    drop(server);
+    let verify = |text: &str| desk.pipe(text.as_bytes(), "audit verify /dev/stdin --checkpoint kept --json");
+
+    let shown = verify(&export).json();
+    assert_eq!(shown["verified"], true, "{shown}");
+    assert_eq!(
+        each(shown["feed"]["days"].as_array().unwrap(), "/status"),
+        json!(["clear", "degraded", "missing", "held"])
+    );
+    assert_eq!(shown["feed"]["days_without_delivery"], json!(["2026-03-04"]));
+    let digest = sluice::contract::digest_of(crate::support::world::CLEAN.as_bytes());
+    for wanted in [
+        "no_silent_restatement: {key: id",
+        &feed.passed,
+        &digest,
+        "trades-venues",
+        "The desk has looked at it.",
+        "A new venue.",
+    ] {
+        assert_contains(&export, wanted);
+    }
+    assert!(!export.contains("other-desk") && SECRET_CELLS.iter().all(|cell| !whole.contains(cell)));
+
+    for bundle in [&export, &whole] {
+        let lines: Vec<_> = bundle.lines().collect();
+        assert_eq!(verify(&format!("\u{feff}{}\r\n", lines.join("\r\n"))).status, 0);
+        let held = lines.iter().rposition(|line| line.contains(&feed.held)).unwrap();
+        let (mut without, mut swapped) = (lines.clone(), lines.clone());
+        without.remove(held);
+        swapped.swap(held, held - 1);
+        assert_eq!(problem(&verify(&without.join("\n"))).0, "missing");
+        assert_eq!(problem(&verify(&swapped.join("\n"))).0, "reordered");
+        assert_eq!(problem(&verify(&bundle.replace("\"failed\"", "\"passed\""))).0, "altered");
+    }
+    assert_eq!(problem(&verify(&export.replacen("\"held\"", "\"clear\"", 1))).0, "altered");
+    assert_eq!(verify("id,price\n").status, 2);
+}
+
+#[tokio::test]
+async fn a_kept_batch_is_judged_again_as_things_stood_then() {
+    let (server, feed, _receiver) = furnished().await;
+    let desk = Desk::with(&[]);
+    put_reference(&server, "trades-venues", "venue\nXNYS\n").await.expect(201);
+    for id in [&feed.passed, &feed.released, &feed.held] {
+        assert_contains(&server.command(&desk, &format!("audit rerun {id}")).stdout, "matches its report");
+    }
+    server.sql("SET session_replication_role = replica; UPDATE validations SET summary = convert_to(replace(convert_from(summary, 'UTF8'), '\"failed\",', '\"passed\",'), 'UTF8')").await;
+    let differing = server.command(&desk, &format!("audit rerun {}", feed.held));
+    assert_eq!(differing.status, 1);
+    assert_contains(&differing.stdout, "the verdict: was passed; is failed");
+}

@@ -1,0 +1,159 @@
+//! A backup opens and answers alike: one made just now, and those of every released format.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::support::command::Desk;
+use crate::support::judging::records;
+use crate::support::receiver::{LOOPBACK_ALLOWED, Receiver};
+use crate::support::server::{ADMIN, Server, eventually};
+use crate::support::world::{self, CLEAN};
+use crate::support::{open_folder, project_path};
+
+/// However old a backup is, nothing in it has expired.
+const SETTINGS: [(&str, &str); 4] =
+    [ADMIN, LOOPBACK_ALLOWED, ("SLUICE_KEEP_BATCHES_DAYS", "36500"), ("SLUICE_KEEP_ALERTS_DAYS", "36500")];
+
+fn run(program: &str, arguments: &[&str]) -> String {
+    let in_folder = std::env::var_os("SLUICE_POSTGRES_BIN").map(|folder| Path::new(&folder).join(program));
+    let output =
+        Command::new(in_folder.filter(|path| path.exists()).unwrap_or(program.into())).args(arguments).output();
+    let output = output.unwrap_or_else(|error| panic!("cannot run {program}: {error}"));
+    assert!(output.status.success(), "{program}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+async fn answer(server: &Server, key: &str, route: &str) -> Value {
+    let reply = server.call_as(key, &format!("GET {route}"), "").await;
+    json!({"route": route, "key": key, "status": reply.status, "body": if reply.json.is_null() { reply.text().into() } else { reply.json }})
+}
+
+/// Fills a server, and writes its dump, its files and its answers into `backup`.
+async fn record(backup: &Path) {
+    let (server, receiver) = (Server::start(&SETTINGS).await, Receiver::up());
+    let feed = world::feed(&server, "trades", &receiver).await;
+    let large = server.upload("wait=0", CLEAN).await.route();
+    server.await_state(&large, "finished").await;
+    let erased = server.upload("", world::BROKEN).await;
+    server
+        .call("POST /v1/erasures", json!({"validation": erased.json["id"], "reason": "Request 12"}))
+        .await
+        .expect(201);
+    server.call("POST /v1/legal-holds", json!({"validation": feed.held, "reason": "Case 4"})).await.expect(201);
+    server.post("/v1/contracts?status=draft", world::contract("trades").replace("1.0.0", "2.0.0")).await.expect(201);
+    let reader = server.key_with(json!({"name": "risk", "role": "reader", "contracts": ["trades"]})).await;
+    let deliveries = format!("/v1/webhooks/{}/deliveries", feed.webhook);
+    eventually(async || (!server.get(&deliveries).await.text().contains("\"pending\"")).then_some(())).await;
+
+    let of_contract = "/versions /versions/1 /versions/1/source /versions/1/checks /lines /events /waivers /partitions/2026-03-02 \
+        /partitions/2026-03-03 /partitions/2026-03-05 /trend?since=2026-01-01 /history?column=price /values?column=price&key=a";
+    let lists = "contracts validations holds references webhooks keys legal-holds audit audit/checkpoint";
+    let mut routes: Vec<_> = of_contract.split_whitespace().map(|rest| format!("/v1/contracts/trades{rest}")).collect();
+    routes.extend(lists.split(' ').map(|list| format!("/v1/{list}")));
+    routes.extend(
+        ["", "/rows", "/rows?kind=valid", "/dead-letters"].map(|rest| format!("/v1/validations/{}{rest}", feed.held)),
+    );
+    routes.extend(["", "/batches"].map(|rest| format!("/v1/replays/{}{rest}", feed.replay)));
+    routes.extend([format!("{large}/rows?kind=valid"), erased.route(), deliveries]);
+    let mut transcript = vec![answer(&server, &reader, &format!("/v1/validations/{}", feed.held)).await];
+    for route in routes {
+        transcript.push(answer(&server, ADMIN.1, &route).await);
+    }
+    assert!(transcript.iter().all(|answer| answer["status"] == 200), "{transcript:#?}");
+
+    let dump = run("pg_dump", &["--no-owner", "--no-privileges", "--no-comments", &server.database_url()]);
+    // These are of the dumping program's version, and not of Sluice's format.
+    let is_portable = |line: &&str| {
+        !["--", "\\restrict", "\\unrestrict", "SET transaction_timeout"].iter().any(|start| line.starts_with(start))
+    };
+    let dump: String =
+        dump.lines().filter(|line| !line.is_empty()).filter(is_portable).map(|line| format!("{line}\n")).collect();
+    std::fs::create_dir_all(backup).unwrap();
+    std::fs::write(backup.join("database.sql"), dump).unwrap();
+    std::fs::write(
+        backup.join("transcript.jsonl"),
+        transcript.iter().map(|answer| format!("{answer}\n")).collect::<String>(),
+    )
+    .unwrap();
+    copy(&server.data_folder().join("batches"), &backup.join("batches"));
+}
+
+fn copy(folder: &Path, to: &Path) {
+    run("cp", &["-R", folder.to_str().unwrap(), to.to_str().unwrap()]);
+}
+
+/// A later version may add members, and nothing else.
+fn without_additions(new: &Value, old: &Value) -> Value {
+    match (new, old) {
+        (Value::Object(new), Value::Object(old)) => {
+            new.iter().filter_map(|(key, value)| Some((key.clone(), without_additions(value, old.get(key)?)))).collect()
+        }
+        (Value::Array(new), Value::Array(old)) if new.len() == old.len() => {
+            new.iter().zip(old).map(|(new, old)| without_additions(new, old)).collect()
+        }
+        _ => new.clone(),
+    }
+}
+
+async fn restore_and_compare(backup: &Path) {
+    let (host, store) = (Server::start(&[]).await, open_folder());
+    let database = host.new_database("restored").await;
+    run(
+        "psql",
+        &[
+            "--quiet",
+            "--no-psqlrc",
+            "--set=ON_ERROR_STOP=1",
+            "--file",
+            backup.join("database.sql").to_str().unwrap(),
+            &database,
+        ],
+    );
+    copy(&backup.join("batches"), store.path());
+    let store = format!("file://{}/batches", store.path().display());
+    let server =
+        Server::start(&[&SETTINGS[..], &[("DATABASE_URL", &database), ("SLUICE_STORE_URL", &store)]].concat()).await;
+
+    let transcript = records(&std::fs::read_to_string(backup.join("transcript.jsonl")).unwrap());
+    for old in &transcript {
+        let new = answer(&server, old["key"].as_str().unwrap(), old["route"].as_str().unwrap()).await;
+        assert_eq!(without_additions(&new, old), *old);
+    }
+    let held = transcript[0]["route"].as_str().unwrap();
+    assert_eq!(server.post(&format!("{held}/rerun"), "").await.json["matches"], true);
+    let restated = server.upload("partition=2026-03-09", CLEAN.replace("1.5", "1.6")).await.json;
+    assert_eq!(crate::support::asking::outcome(&restated), "degraded kept");
+    let checkpoint = transcript.iter().find_map(|answer| answer["body"]["checkpoint"].as_str()).unwrap();
+    let verified = server.command(&Desk::with(&[("kept", checkpoint)]), "audit verify --checkpoint kept");
+    assert_eq!(verified.status, 0, "{}", verified.stdout);
+}
+
+/// With `SLUICE_RECORD_FORMAT` set to a new folder, the backup stays there.
+#[tokio::test]
+async fn a_backup_restores() {
+    let folder = open_folder();
+    let backup = std::env::var_os("SLUICE_RECORD_FORMAT").map_or(folder.path().join("backup"), PathBuf::from);
+    record(&backup).await;
+    restore_and_compare(&backup).await;
+}
+
+#[tokio::test]
+async fn every_released_format_opens_and_answers_alike() {
+    let entries = std::fs::read_dir(project_path("tests/formats")).unwrap().map(|entry| entry.unwrap().path());
+    let formats: Vec<_> = entries.filter(|path| path.is_dir()).collect();
+    assert!(!formats.is_empty());
+    for format in formats {
+        restore_and_compare(&format).await;
+    }
+}
+
+#[tokio::test]
+async fn replicas_that_start_together_migrate_once() {
+    let host = Server::start(&[]).await;
+    let settings = [("DATABASE_URL", &*host.new_database("raced").await)];
+    for replica in futures::future::join_all([(); 4].map(|()| Server::start(&settings))).await {
+        replica.get("/v1/contracts").await.expect(200);
+    }
+}
