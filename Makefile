@@ -1,7 +1,11 @@
-.PHONY: run test test-all bench lint generated postgres
+.PHONY: run demo test test-all bench lint generated postgres tools
 
 run: postgres
+	@echo 'Once it listens, open http://localhost:8080. `make demo`, in another terminal, fills it with some feeds.'
 	cargo run --locked -- serve
+
+demo:
+	@examples/demo/load
 
 test: postgres
 	cargo test --locked
@@ -9,14 +13,14 @@ test: postgres
 export SLUICE_TEST_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sluice/tools
 
 # Also the slow suites, and those that need other servers and programs.
-test-all: postgres
-	scripts/install-test-tools
+test-all: postgres tools
 	scripts/with-minio cargo test --locked -- --include-ignored
 
 bench: postgres
 	cargo bench --locked --bench speed
 
-lint:
+lint: tools
+	scripts/lint-scripts
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
 
@@ -29,3 +33,6 @@ generated:
 
 postgres:
 	@scripts/install-postgres
+
+tools:
+	@scripts/install-test-tools

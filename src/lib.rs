@@ -23,6 +23,7 @@ pub mod outbound;
 pub mod store;
 
 pub mod service;
+pub mod ui;
 pub mod worker;
 
 pub mod cli;

@@ -24,6 +24,9 @@ pub struct RunArgs {
     /// Print the report as JUnit XML
     #[arg(long)]
     junit: bool,
+    /// Also write the report as one HTML file
+    #[arg(long, value_name = "FILE", value_parser = html_file)]
+    html: Option<PathBuf>,
     /// How many failing rows to show for each check [default: the contract's limit, or 5]
     #[arg(long, value_name = "N")]
     samples: Option<usize>,
@@ -120,6 +123,10 @@ impl RunArgs {
         } else {
             print(&terminal::text(report))?;
         }
+        if let Some(path) = &self.html {
+            std::fs::write(path, crate::render::html::standalone(report).map_err(anyhow::Error::from)?)
+                .map_err(|error| Failure::wrong_call(format!("cannot write {}: {error}", path.display())))?;
+        }
         for other in &report.beside {
             let outcome = other.verdict.map_or_else(|| other.state.to_string(), |verdict| verdict.to_string());
             let kind = if other.shadow { "in shadow" } else { "beside it" };
@@ -131,6 +138,12 @@ impl RunArgs {
         }
         Ok(report.lines().map(Exit::from).max().unwrap_or(Exit::Fault))
     }
+}
+
+/// Insisting on the extension keeps a slip in the arguments from overwriting a batch.
+fn html_file(name: &str) -> Result<PathBuf, &'static str> {
+    let is_html = [".html", ".htm"].iter().any(|extension| name.to_lowercase().ends_with(extension));
+    is_html.then(|| name.into()).ok_or("its name must end in .html")
 }
 
 /// Drawn on standard error, and only if that is a terminal. It is wiped when dropped.

@@ -64,7 +64,7 @@ pub async fn serve(arguments: ServeArgs) -> Outcome {
     run(config, Some(address), async |service| {
         let router = http::router(service.clone());
         let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-        tracing::info!(%address, "listening on http://{address}; the API is described at /docs");
+        tracing::info!(%address, "listening on http://{address}");
         let server = axum::serve(listener, router).with_graceful_shutdown(service.stopping.clone().cancelled_owned());
         // A caller who stalls must not hold up the shutdown.
         let out_of_patience = async {

@@ -34,6 +34,10 @@ impl fmt::Display for Level {
 pub struct Threshold(pub f64);
 
 impl Threshold {
+    pub fn in_words(self) -> String {
+        if self.0 < 1.0 { format!("{}%", (self.0 * 1e10).round() / 1e8) } else { self.0.round_ties_even().to_string() }
+    }
+
     fn is_reached(self, failed: u64, units: u64) -> bool {
         if self.0 < 1.0 { failed as f64 / units as f64 >= self.0 } else { failed as f64 >= self.0.round_ties_even() }
     }

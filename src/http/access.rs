@@ -1,16 +1,16 @@
-//! Who is calling: anyone on this machine while there is no key, and otherwise whoever bears one.
+//! Who is calling: anyone on this machine while there is no key, and otherwise whoever bears one or has signed in.
 
 use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::extract::{FromRequestParts, Request, State};
-use axum::http::header::{AUTHORIZATION, HOST, ORIGIN, WWW_AUTHENTICATE};
+use axum::http::header::{AUTHORIZATION, COOKIE, HOST, ORIGIN, WWW_AUTHENTICATE};
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
-use axum::http::{HeaderName, StatusCode};
+use axum::http::{HeaderMap, HeaderName, StatusCode};
 use axum::middleware::Next;
 use axum::response::IntoResponse;
-use base64::prelude::{BASE64_STANDARD, Engine};
+use cookie::Cookie;
 
 use super::App;
 use super::problem::{Answer, Failure, Problem};
@@ -18,6 +18,8 @@ use crate::access::Caller;
 use crate::service::authentication::Identity;
 
 pub const HEALTH_CHECKS: [&str; 2] = ["/healthz", "/readyz"];
+pub const SIGN_IN: &str = "/sign-in";
+pub const COOKIE_NAME: &str = "sluice_session";
 
 #[derive(Debug, Clone)]
 pub struct Known(pub Arc<Caller>);
@@ -31,10 +33,21 @@ impl<S: Sync> FromRequestParts<S> for Known {
 }
 
 pub async fn identify_caller(State(service): State<App>, mut request: Request, next: Next) -> Answer {
-    let secret = offered_key(&request);
-    let identity = match request.uri().path() {
-        path if HEALTH_CHECKS.contains(&path) => return Ok(next.run(request).await),
-        "/metrics" => service.identify_scraper(secret.as_deref()).await?,
+    let (secret, path) = (offered_key(&request), request.uri().path());
+    let cookie = session_cookie(request.headers()).filter(|_| secret.is_none());
+    // A browser sends its cookie with whatever another site has it send.
+    let is_signing_in = path == SIGN_IN;
+    if (cookie.is_some() || is_signing_in) && !request.method().is_safe() && !is_from_own_page(&request, &service) {
+        return Err(Problem::new(
+            StatusCode::FORBIDDEN,
+            "foreign-request",
+            "a form must be sent from one of Sluice's own pages",
+        ));
+    }
+    let identity = match (path, cookie) {
+        _ if is_signing_in || HEALTH_CHECKS.contains(&path) => return Ok(next.run(request).await),
+        (_, Some(cookie)) => service.identify_browser(&cookie).await?,
+        ("/metrics", _) => service.identify_scraper(secret.as_deref()).await?,
         _ => service.identify(secret.as_deref()).await?,
     };
     let caller = match identity {
@@ -45,11 +58,9 @@ pub async fn identify_caller(State(service): State<App>, mut request: Request, n
             return Err(Problem::new(StatusCode::FORBIDDEN, "foreign-request", detail));
         }
         Identity::Unknown => {
-            let challenge =
-                if is_documentation(&request) { "Basic realm=\"Sluice: the key is the password\"" } else { "Bearer" };
             let detail = "send a valid key or token as `Authorization: Bearer …`";
             let problem = Problem::new(StatusCode::UNAUTHORIZED, "unauthorized", detail);
-            return Ok(([(WWW_AUTHENTICATE, challenge)], problem).into_response());
+            return Ok(([(WWW_AUTHENTICATE, "Bearer")], problem).into_response());
         }
     };
     service.pace(&caller)?;
@@ -72,20 +83,28 @@ fn is_local(request: &Request) -> bool {
     is_loopback && header(request, ORIGIN).is_none_or(|origin| origin.strip_prefix("http://") == Some(host.as_str()))
 }
 
-fn is_documentation(request: &Request) -> bool {
-    let path = request.uri().path();
-    matches!(path, "/" | "/docs" | "/openapi.json") || path.starts_with("/docs/")
+/// Browsers say so outright to a secure site or loopback, and otherwise name the page's origin.
+fn is_from_own_page(request: &Request, service: &App) -> bool {
+    match (header(request, HeaderName::from_static("sec-fetch-site")), header(request, ORIGIN)) {
+        (Some(site), _) => site == "same-origin",
+        (None, Some(origin)) => {
+            origin == service.config.public_url.trim_end_matches('/')
+                || origin.split_once("://").is_some_and(|(_, host)| Some(host) == header(request, HOST))
+        }
+        (None, None) => false,
+    }
 }
 
-/// Browsers resend Basic credentials for any site that asks, so those open the documentation only.
 fn offered_key(request: &Request) -> Option<String> {
     let (scheme, credentials) = header(request, AUTHORIZATION)?.split_once(' ')?;
-    if scheme.eq_ignore_ascii_case("bearer") {
-        return Some(credentials.trim().into());
-    }
-    let pair = BASE64_STANDARD
-        .decode(credentials)
-        .ok()
-        .filter(|_| scheme.eq_ignore_ascii_case("basic") && is_documentation(request))?;
-    Some(String::from_utf8(pair).ok()?.split_once(':')?.1.to_owned())
+    scheme.eq_ignore_ascii_case("bearer").then(|| credentials.trim().to_owned())
+}
+
+pub fn session_cookie(headers: &HeaderMap) -> Option<String> {
+    let lines = headers.get_all(COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
+    lines
+        .flat_map(Cookie::split_parse)
+        .flatten()
+        .find(|cookie| cookie.name() == COOKIE_NAME)
+        .map(|cookie| cookie.value().to_owned())
 }

@@ -7,7 +7,7 @@ use utoipa::IntoParams;
 
 use super::App;
 use super::extract::{Path, Query};
-use super::openapi::{ContractDocument, ContractText};
+use super::openapi::{ContractDocument, ContractYaml};
 use super::problem::{Answer, Problem};
 use super::versions::{self, VersionPath};
 use crate::dialect::export::{Export, Target};
@@ -34,7 +34,7 @@ pub struct ExportQuery {
     params(VersionPath, ExportQuery, ("If-None-Match" = Option<String>, Header, description = "An `ETag` from an earlier answer")),
     responses(
         (status = 200, description = "The contract in that format",
-            content((ContractText = "application/yaml"), (ContractDocument = "application/json"), (Export = "application/vnd.sluice.export+json")),
+            content((ContractYaml = "application/yaml"), (ContractDocument = "application/json"), (Export = "application/vnd.sluice.export+json")),
             headers(("ETag" = String), ("Sluice-Left-Out" = u32, description = "How many things were left out"))),
         (status = 304, description = "It still has that `ETag`"),
         (status = 404, description = "No such contract or version"),

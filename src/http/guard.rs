@@ -29,6 +29,10 @@ impl Need {
             let said = operation.description.take().map(|text| text + "\n\n").unwrap_or_default();
             operation.description = Some(said + &self.sentence());
         }
+        (schemas, paths, self.around(router))
+    }
+
+    pub fn around(self, router: axum::routing::MethodRouter<App>) -> axum::routing::MethodRouter<App> {
         let check = move |Extension(service): Extension<App>,
                           Known(caller): Known,
                           route: MatchedPath,
@@ -38,7 +42,7 @@ impl Need {
             self.check(&service, &caller, route.as_str(), &parameters).await?;
             Answer::Ok(next.run(request).await)
         };
-        (schemas, paths, router.route_layer(from_fn(check)))
+        router.route_layer(from_fn(check))
     }
 
     fn sentence(self) -> String {

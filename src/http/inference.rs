@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::extract::Query;
-use super::openapi::{BatchBytes, ContractText, SampleForm};
+use super::openapi::{BatchBytes, ContractYaml, SampleForm};
 use super::problem::Answer;
 use super::{App, body};
 use crate::service::inference::Inference;
@@ -38,7 +38,7 @@ pub struct DraftedContract {
     request_body(content((BatchBytes = "application/octet-stream"), (SampleForm = "multipart/form-data"))),
     responses(
         (status = 200, description = "The draft: YAML, or inside JSON if `Accept` asks for that",
-            content((ContractText = "application/yaml"), (DraftedContract = "application/json"))),
+            content((ContractYaml = "application/yaml"), (DraftedContract = "application/json"))),
         (status = 413, description = "The body is too large"),
         (status = 422, description = "The sample is unreadable"),
         (status = 429, description = "Too much is waiting for a worker", headers(("Retry-After" = u32))),

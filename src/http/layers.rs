@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::extract::{DefaultBodyLimit, MatchedPath, Request, State};
-use axum::http::header::{AUTHORIZATION, X_CONTENT_TYPE_OPTIONS};
+use axum::http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, COOKIE, X_CONTENT_TYPE_OPTIONS};
 use axum::http::{HeaderValue, Method};
 use axum::middleware::{Next, from_fn, from_fn_with_state, map_request};
 use axum::response::{IntoResponse, Response};
@@ -28,7 +28,7 @@ pub fn wrap(routes: Router, service: App) -> Router {
         map_request(drop_unfit_request_id),
         SetRequestIdLayer::x_request_id(MakeRequestUuid),
         PropagateRequestIdLayer::x_request_id(),
-        SetSensitiveRequestHeadersLayer::new([AUTHORIZATION]),
+        SetSensitiveRequestHeadersLayer::new([AUTHORIZATION, COOKIE]),
         SetResponseHeaderLayer::overriding(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff")),
         TraceLayer::new_for_http().make_span_with(span).on_request(()).on_response(()).on_failure(()),
         from_fn_with_state(service.clone(), observe),
@@ -59,7 +59,12 @@ async fn drop_unfit_request_id(mut request: Request) -> Request {
 
 async fn write_problems(request: Request, next: Next) -> Response {
     let (path, id) = (request.uri().path().to_owned(), request_id(&request).to_owned());
-    problem::complete(next.run(request).await, &path, &id)
+    let is_page = !path.starts_with("/v1/") && body::text_of(request.headers(), ACCEPT).starts_with("text/html");
+    let wanted = request.uri().path_and_query().filter(|_| request.method() == Method::GET).map(ToString::to_string);
+    problem::complete(next.run(request).await, (&path, &id), |problem| match is_page {
+        true => crate::ui::problem_page(&problem, &wanted.unwrap_or_default()),
+        false => ([(CONTENT_TYPE, problem::MEDIA_TYPE)], axum::Json(problem)).into_response(),
+    })
 }
 
 /// One log line and the metrics for each request.

@@ -1,17 +1,17 @@
 //! The HTTP API: thin handlers over the service.
 
-mod access;
+pub(crate) mod access;
 mod audit;
-mod body;
+pub(crate) mod body;
 mod catalogue;
 mod contracts;
 mod diffs;
 mod encoded;
 mod erasure;
 mod exports;
-mod extract;
+pub(crate) mod extract;
 mod feeds;
-mod guard;
+pub(crate) mod guard;
 mod inference;
 mod keys;
 mod layers;
@@ -21,7 +21,7 @@ mod openapi;
 mod operations;
 mod partitions;
 mod previews;
-mod problem;
+pub(crate) mod problem;
 mod references;
 mod replays;
 mod reports;
@@ -51,7 +51,7 @@ use crate::access::Right::{Administer, Audit, Manage, Read, Submit, Subscribe, V
 use crate::service::Service;
 use guard::Need::{Everywhere, Here, Key, Somewhere};
 
-type App = Arc<Service>;
+pub type App = Arc<Service>;
 
 /// A page of a list, under a name of its own in the OpenAPI document.
 macro_rules! page_of {
@@ -146,6 +146,7 @@ fn api() -> OpenApiRouter<App> {
 pub fn router(service: App) -> Router {
     let routes = Router::from(api())
         .merge(openapi::pages())
+        .merge(crate::ui::routes())
         .fallback(async || Problem::plain(StatusCode::NOT_FOUND, "there is no such route; /docs lists them"))
         .with_state(service.clone());
     layers::wrap(routes, service)

@@ -3,8 +3,6 @@
 use std::collections::HashMap;
 
 use axum::Router;
-use axum::response::Redirect;
-use axum::routing::get;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{self, Content, Ref, RefOr, Response};
 use utoipa::{OpenApi, ToSchema};
@@ -76,15 +74,20 @@ pub(super) fn pages() -> Router<App> {
     let swagger = SwaggerUi::new("/docs")
         .url("/openapi.json", document())
         .config(Config::new(["/openapi.json"]).validator_url("none"));
-    Router::from(swagger).route("/", get(async || Redirect::temporary("/docs/")))
+    swagger.into()
 }
 
-/// A contract in YAML.
+/// The bytes of a contract in YAML.
 #[derive(ToSchema)]
 #[schema(
+    value_type = String, format = Binary,
     example = "name: trades\nversion: 1.0.0\nschema: {trade_id: String, price: Float64}\nsteps:\n  - col_vals_gt: {columns: price, value: 0}\n"
 )]
 pub struct ContractText(#[expect(dead_code, reason = "only describes a body")] String);
+
+/// A contract in YAML. It has no `type`, since some tools parse it and others take its bytes.
+#[derive(ToSchema)]
+pub struct ContractYaml(#[expect(dead_code, reason = "only describes a body")] serde_json::Value);
 
 /// A contract in JSON.
 #[derive(ToSchema)]

@@ -1,8 +1,7 @@
 //! Every error as an RFC 9457 problem.
 
-use axum::Json;
+use axum::http::StatusCode;
 use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER};
-use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -161,9 +160,14 @@ impl IntoResponse for Failure {
 }
 
 /// Gives an error response its problem body, also where axum or a layer made the response.
-pub fn complete(response: Response, path: &str, request_id: &str) -> Response {
+pub fn complete(
+    response: Response,
+    (path, request_id): (&str, &str),
+    write: impl FnOnce(Problem) -> Response,
+) -> Response {
     let status = response.status();
-    if !status.is_client_error() && !status.is_server_error() {
+    let is_page = super::body::text_of(response.headers(), CONTENT_TYPE).starts_with("text/html");
+    if is_page || !status.is_client_error() && !status.is_server_error() {
         return response;
     }
     let (mut head, _) = response.into_parts();
@@ -174,9 +178,11 @@ pub fn complete(response: Response, path: &str, request_id: &str) -> Response {
         _ => Problem::plain(status, status.canonical_reason().unwrap_or_default().to_lowercase()),
     });
     head.headers.remove(CONTENT_LENGTH);
-    head.headers.insert(CONTENT_TYPE, HeaderValue::from_static(MEDIA_TYPE));
     if matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) {
         head.headers.insert(RETRY_AFTER, problem.retry_after.unwrap_or(RETRY_SECONDS).into());
     }
-    (head, Json(Problem { instance: path.to_owned(), request_id: request_id.to_owned(), ..*problem })).into_response()
+    let (written, body) =
+        write(Problem { instance: path.to_owned(), request_id: request_id.to_owned(), ..*problem }).into_parts();
+    head.headers.extend(written.headers);
+    Response::from_parts(head, body)
 }

@@ -163,22 +163,14 @@ enum Answers {
 /// Validate an uploaded batch
 ///
 /// The body is the batch, or a form with the batch as `file` and this run's own checks as `steps`.
-/// Where the media type or file name is generic, the content decides the format. It may be in gzip or zstd,
+/// A batch is CSV, NDJSON, JSON, Parquet, Arrow or xlsx. It may be sent under that format's own media type;
+/// where the media type or file name is generic, the content decides. It may be in gzip or zstd,
 /// as a file or as `Content-Encoding`.
 #[utoipa::path(
     post, path = "/v1/contracts/{name}/validations", tag = "validations",
     params(ContractPath, RunQuery, IdempotencyHeader),
-    request_body(content(
-        (BatchBytes = "application/octet-stream"),
-        (BatchBytes = "text/csv"),
-        (BatchBytes = "application/x-ndjson"),
-        (Vec<HashMap<String, serde_json::Value>> = "application/json", example = json!([{"trade_id": "T-1", "price": 101.25}])),
-        (BatchBytes = "application/vnd.apache.parquet"),
-        (BatchBytes = "application/vnd.apache.arrow.file"),
-        (BatchBytes = "application/vnd.apache.arrow.stream"),
-        (BatchBytes = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"),
-        (UploadForm = "multipart/form-data"),
-    )),
+    // Generators cannot tell several types of bytes apart, and would label each batch as the last one.
+    request_body(content((BatchBytes = "application/octet-stream"), (UploadForm = "multipart/form-data"))),
     responses(Answers),
 )]
 pub async fn validate_upload(State(service): State<App>, opening: Opening, request: Request) -> Answer {

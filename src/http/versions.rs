@@ -11,7 +11,7 @@ use utoipa::IntoParams;
 
 use super::App;
 use super::extract::{ContractPath, PageQuery, Path, Query};
-use super::openapi::{ContractDocument, ContractText};
+use super::openapi::{ContractDocument, ContractYaml};
 use super::problem::{Answer, Problem};
 use super::version_view::ContractVersion;
 use crate::contract::digest_of;
@@ -86,7 +86,7 @@ pub async fn get_version(State(service): State<App>, Path(path): Path<VersionPat
     params(VersionPath, ("If-None-Match" = Option<String>, Header, description = "An `ETag` from an earlier answer")),
     responses(
         (status = 200, description = "The text, byte for byte as it was registered",
-            content((ContractText = "application/yaml"), (ContractDocument = "application/json")),
+            content((ContractYaml = "application/yaml"), (ContractDocument = "application/json")),
             headers(("ETag" = String, description = "The version's digest"), ("Content-Location" = String))),
         (status = 304, description = "It still has that `ETag`"),
         (status = 404, description = "No such contract or version"),

@@ -104,7 +104,7 @@ pub async fn list_webhook_deliveries(
 /// This also enables a webhook that a 410 has disabled.
 #[utoipa::path(
     post, path = "/v1/webhooks/{id}/deliveries/{delivery}/retry", tag = "webhooks",
-    params(IdPath, ("delivery" = Uuid, Path, description = "The delivery's id")),
+    params(("id" = Uuid, Path, description = "The webhook's id"), ("delivery" = Uuid, Path, description = "The delivery's id")),
     responses((status = 200, description = "The delivery, now due", body = Message), (status = 404, description = "No such delivery")),
 )]
 pub async fn retry_webhook_delivery(

@@ -3,7 +3,7 @@
 use anstyle::{AnsiColor, Style};
 use unicode_width::UnicodeWidthStr;
 
-use super::{printable, sample_line};
+use super::{grouped, printable, remarks, rule_text, sample_line};
 use crate::contract::Level;
 use crate::report::{CheckResult, ReadErrors, Report, Sample, Status, Summary, Verdict};
 
@@ -33,33 +33,8 @@ pub fn text(report: &Report) -> String {
         lines.extend(table(&rows));
     }
 
-    let notices = findings.notices.iter().map(|notice| match &notice.column {
-        Some(column) => format!("notice: {column}: {}", notice.message),
-        None => format!("notice: {}", notice.message),
-    });
-    let filtered = (!findings.filtered_out.is_empty())
-        .then(|| format!("notice: the tag filter left out {} of the checks", findings.filtered_out.len()));
-    let weakened = (!summary.weakened.is_empty())
-        .then(|| format!("notice: the run is laxer than its contract: {}", summary.weakened.join("; ")));
-    let quarantined = summary
-        .dead_letters
-        .as_ref()
-        .map(|letters| format!("notice: dead letters in {}: {}", letters.location, letters.rows));
-    let waived = summary.waivers.iter().map(|waiver| {
-        format!(
-            "notice: {} is waived by {} until {:?}: {}",
-            waiver.check, waiver.owner, waiver.expires_at, waiver.reason
-        )
-    });
-    let warnings = report.warnings.iter().map(|warning| format!("warning: {warning}"));
-    let remarks: Vec<_> = notices
-        .chain(filtered)
-        .chain(weakened)
-        .chain(quarantined)
-        .chain(waived)
-        .chain(warnings)
-        .map(|remark| printable(&remark))
-        .collect();
+    let warnings = report.warnings.iter().map(|warning| format!("warning: {}", printable(warning)));
+    let remarks: Vec<_> = remarks(report).iter().map(|remark| format!("notice: {remark}")).chain(warnings).collect();
     if !remarks.is_empty() {
         lines.push(String::new());
         lines.extend(remarks);
@@ -101,10 +76,7 @@ fn check_row(check: &CheckResult) -> Row {
         Status::Skipped => (QUIET, "skipped"),
         Status::NotEvaluated => (BAD, "not evaluated"),
     };
-    let mut rule = check.brief.clone().unwrap_or_else(|| check.description.clone());
-    if let Some(segment) = &check.segment {
-        rule += &format!(" [{} = {}]", segment.column, segment.value.as_deref().unwrap_or("null"));
-    }
+    let rule = rule_text(check);
     let method = if check.local { format!("{} (local)", check.method) } else { check.method.clone() };
     let mut row =
         counted_row(style, [status, &method, &rule], (check.failed, check.units), check.level, &check.samples);
@@ -161,12 +133,4 @@ fn table(rows: &[Row]) -> Vec<String> {
         );
     }
     lines
-}
-
-/// `1,234,567`
-fn grouped(number: u64) -> String {
-    match number {
-        0..1000 => number.to_string(),
-        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
-    }
 }

@@ -52,16 +52,18 @@ impl Door {
 
 impl Service {
     pub async fn identify(&self, secret: Option<&str>) -> Result<Identity> {
-        let (door, digest) = (&self.door, secret.map(secret_digest));
+        let digest = secret.map(secret_digest);
+        let token = secret.filter(|secret| secret.contains('.') && digest != self.door.admin_key);
+        let Some((issuer, token)) = self.door.issuer.as_ref().zip(token) else { return self.holder_of(digest).await };
+        let bearer =
+            issuer.bearer_of(token).await.or(Err(ServiceError::Unavailable("the token's issuer does not answer")))?;
+        Ok(bearer.map_or(Identity::Unknown, Identity::Known))
+    }
+
+    pub(super) async fn holder_of(&self, digest: Option<SecretDigest>) -> Result<Identity> {
+        let door = &self.door;
         if digest.is_some() && digest == door.admin_key {
             return Ok(Identity::Known(Caller::administrator(Caller::ADMIN)));
-        }
-        if let Some((issuer, token)) = door.issuer.as_ref().zip(secret.filter(|secret| secret.contains('.'))) {
-            let bearer = issuer
-                .bearer_of(token)
-                .await
-                .or(Err(ServiceError::Unavailable("the token's issuer does not answer")))?;
-            return Ok(bearer.map_or(Identity::Unknown, Identity::Known));
         }
         if digest.is_none() && door.is_locked.load(Ordering::Relaxed) {
             return Ok(Identity::Unknown);

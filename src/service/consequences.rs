@@ -105,7 +105,7 @@ impl Service {
     async fn news_of(&self, tx: &mut Tx, report: &Report) -> Result<[AlertData; 2]> {
         let (summary, contract) = (&report.summary, &report.summary.contract);
         let (version, link) =
-            (contract.version.clone().unwrap_or_default(), |id| self.link(&format!("/v1/validations/{id}")));
+            (contract.version.clone().unwrap_or_default(), |id| self.link(&format!("/validations/{id}")));
         let last_good = tx.last_good(summary, &version::line_of(&version)).await?.map(|good| LastGood {
             validation: good.id,
             partition: good.batch.partition,

@@ -20,12 +20,13 @@ fn the_committed_openapi_document_is_current() {
 
 #[test]
 fn every_reference_resolves_and_every_answer_is_typed() {
-    let document = openapi();
+    let (document, mut ids) = (openapi(), std::collections::HashSet::new());
     for reference in Regex::new(r##""\$ref":"#([^"]+)""##).unwrap().captures_iter(&document.to_string()) {
         assert!(document.pointer(&reference[1]).is_some(), "{}", &reference[1]);
     }
     for (path, operations) in document["paths"].as_object().unwrap() {
         for operation in operations.as_object().unwrap().values() {
+            assert!(ids.insert(operation["operationId"].as_str().unwrap()), "{path}");
             for (status, response) in
                 operation["responses"].as_object().unwrap().iter().filter(|(status, _)| *status != "304")
             {

@@ -15,7 +15,7 @@ const LAYERS: [(&[&str], &[&str]); 10] = [
     (&["render"], &["tokio", "sqlx", "axum"]),
     (&["store", "outbound"], &["axum"]),
     (&["service", "worker"], &["sqlx", "axum"]),
-    (&["http", "cli"], &["sqlx::"]),
+    (&["http", "ui", "cli"], &["sqlx::"]),
 ];
 
 #[test]
@@ -39,6 +39,6 @@ fn a_module_knows_only_the_layers_below_it() {
 fn every_module_has_a_layer() {
     for entry in std::fs::read_dir(project_path("src")).unwrap().flatten().filter(|entry| entry.path().is_dir()) {
         let name = entry.file_name().into_string().unwrap();
-        assert!(LAYERS.iter().any(|(modules, _)| modules.contains(&name.as_str())), "{name}");
+        assert!(name == "templates" || LAYERS.iter().any(|(modules, _)| modules.contains(&name.as_str())), "{name}");
     }
 }

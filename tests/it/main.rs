@@ -3,6 +3,7 @@
 mod api;
 mod checks;
 mod cli;
+mod clients;
 mod conformance;
 mod dialects;
 mod diff;
@@ -12,6 +13,7 @@ mod feeds;
 mod gate;
 mod layers;
 mod lint;
+mod pages;
 mod reading;
 mod support;
 mod trust;

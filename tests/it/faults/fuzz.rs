@@ -1,6 +1,5 @@
 //! Mutates the reference cases, and gives them to the parsers. `SLUICE_FUZZ_ROUNDS` and `SLUICE_FUZZ_SEED` make a long run.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use fastrand::Rng;
@@ -103,6 +102,14 @@ fn exercise(original: &str, contract: &[u8], batch: &[u8]) {
     }
 }
 
+/// With as much stack as Sluice gives its own threads.
+fn survives(original: &str, contract: &[u8], batch: &[u8]) -> bool {
+    let thread = std::thread::Builder::new().stack_size(sluice::engine::STACK_BYTES);
+    std::thread::scope(|scope| {
+        thread.spawn_scoped(scope, || exercise(original, contract, batch)).unwrap().join().is_ok()
+    })
+}
+
 #[test]
 fn mutated_contracts_and_batches_get_an_answer() {
     let setting = |name: &str, default: u64| std::env::var(name).map_or(default, |text| text.parse().unwrap());
@@ -112,7 +119,7 @@ fn mutated_contracts_and_batches_get_an_answer() {
         let parts = random.u8(..4);
         let contract = if parts > 0 { mutate(original, other, &mut random) } else { original.clone().into() };
         let batch = if parts < 2 { mutate(batch, other_batch, &mut random) } else { batch.clone().into() };
-        if catch_unwind(AssertUnwindSafe(|| exercise(original, &contract, &batch))).is_err() {
+        if !survives(original, &contract, &batch) {
             faults.push(serde_json::json!({"contract": String::from_utf8_lossy(&contract), "data": String::from_utf8_lossy(&batch)}).to_string());
         }
     }
@@ -123,6 +130,6 @@ fn mutated_contracts_and_batches_get_an_answer() {
 fn what_fuzzing_has_found_stays_mended() {
     for case in records(&crate::support::project_file("tests/fuzzed.jsonl")) {
         let [contract, batch] = ["contract", "data"].map(|part| case[part].as_str().unwrap());
-        exercise(contract, contract.as_bytes(), batch.as_bytes());
+        assert!(survives(contract, contract.as_bytes(), batch.as_bytes()), "{case}");
     }
 }

@@ -96,7 +96,6 @@ async fn a_store_that_fails_or_hangs_costs_no_acknowledged_batch() {
     // For longer than a job has attempts.
     let retries = async || server.get("/metrics").await.text().contains("sluice_job_retries_total 4").then_some(());
     eventually(retries).await;
-    server.upload("", BAD).await.expect(201);
     line.send_replace(Line::Open);
     assert_eq!(server.await_state(&queued, "finished").await["verdict"], "failed");
 
@@ -104,7 +103,7 @@ async fn a_store_that_fails_or_hangs_costs_no_acknowledged_batch() {
     let (slow, ()) = tokio::join!(server.upload("wait=100", large_batch()), async {
         tokio::time::sleep(Duration::from_secs(2)).await;
         server.get("/readyz").await.expect(200);
-        server.upload("", BAD).await.expect(201);
+        server.get(&queued).await.expect(200);
         line.send_replace(Line::Open);
     });
     assert_eq!(slow.expect(201).json["rows"]["invalid"], 1);

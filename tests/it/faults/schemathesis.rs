@@ -14,6 +14,7 @@ async fn no_request_gets_a_5xx_or_an_answer_that_the_document_does_not_describe(
     let feed = world::feed(&server, "trades", &receiver).await;
     let mut document = server.get("/openapi.json").await.json;
     document["components"]["schemas"]["NewWebhook"]["properties"]["url"] = serde_json::json!({"const": receiver.url});
+
     std::fs::write(folder.path().join("openapi.json"), document.to_string()).unwrap();
     let known = [
         ("validations", &feed.held),

@@ -58,20 +58,21 @@ async fn a_client_that_stalls_is_sent_away() {
 }
 
 #[tokio::test]
-#[ignore = "needs Linux's user namespaces: run `make test-all`"]
+#[ignore = "needs Linux's namespaces: run `make test-all`"]
 async fn a_full_disk_refuses_the_batch_and_nothing_else() {
     let (host, folder) = (Server::start(&[]).await, open_folder());
     let mount = format!(
         "mkdir {0} && mount -t tmpfs -o size=1m small {0} && exec \"$@\"",
         folder.path().join("data").display()
     );
-    if !Command::new("unshare").args(["-rm", "true"]).status().is_ok_and(|status| status.success()) {
-        return super::tell("SKIPPED, since `unshare -rm` does not work here: the full disk");
+    let namespaces = if nix::unistd::geteuid().is_root() { "-m" } else { "-rm" };
+    if !Command::new("unshare").args([namespaces, "true"]).status().is_ok_and(|status| status.success()) {
+        return super::tell("SKIPPED, since `unshare` does not work here: the full disk");
     }
     let mut command = Command::new("unshare");
     command
         .env("DATABASE_URL", host.new_database("full_disk").await)
-        .args(["-rm", "sh", "-c", &mount, "sh"])
+        .args([namespaces, "sh", "-c", &mount, "sh"])
         .arg(sluice().get_program());
     let server = Server::launch(folder, &mut command).await;
     server.post("/v1/contracts", TRADES).await.expect(201);

@@ -50,7 +50,7 @@ async fn a_bad_batch_at_three_in_the_morning() {
     assert_eq!(json!([check["assertion"], check["failed"], check["units"]]), json!(["price is greater than 0", 4, 5]));
     assert_eq!(each(check["samples"].as_array().unwrap(), "/values/price"), json!(["-1", "-2.50", "-4"]));
     assert_eq!(news["last_good"]["validation"], monday.json["id"]);
-    assert_eq!(news["link"], format!("https://sluice.example.org{}", bad.route()));
+    assert_eq!(news["link"], bad.route().replace("/v1", "https://sluice.example.org"));
 
     // The owner releases it, and the consumer who was waiting goes on.
     let (waited, released) = tokio::join!(partition(&server, "tuesday?wait=100"), decide(&server, &bad, "release"));

@@ -27,7 +27,21 @@ pub fn project_file(relative: &str) -> String {
 /// A program that `scripts/install-test-tools` has installed.
 pub fn tool(name: &str) -> PathBuf {
     let folder = std::env::var("SLUICE_TEST_TOOLS").expect("SLUICE_TEST_TOOLS is not set; `make test-all` sets it");
-    Path::new(&folder).join("python/bin").join(name)
+    let places = [
+        Path::new(&folder).join("python/bin"),
+        Path::new(&folder).join(name).join("bin"),
+        project_path("tests/node/node_modules/.bin"),
+    ];
+    places.into_iter().map(|place| place.join(name)).find(|path| path.exists()).unwrap_or(name.into())
+}
+
+/// What it printed. It must succeed.
+#[track_caller]
+pub fn output_of(command: &mut std::process::Command) -> String {
+    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    let [said, complained] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    assert!(output.status.success(), "{:?} failed:\n{said}{complained}", command.get_program());
+    said
 }
 
 /// A folder that PostgreSQL's user can enter when the tests run as root.

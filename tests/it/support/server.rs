@@ -191,6 +191,14 @@ impl Server {
         self.call("POST /v1/keys", terms).await.expect(201).json["key"].as_str().unwrap().to_owned()
     }
 
+    /// Another program, in the project's folder, that finds this server as Sluice's own commands do.
+    pub fn client_program(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(super::project_path("")).env("NO_PROXY", "127.0.0.1").env("PYTHONDONTWRITEBYTECODE", "1");
+        command.env("SLUICE_URL", &self.url).env("SLUICE_KEY", self.key.as_deref().unwrap_or_default());
+        command
+    }
+
     /// Runs a client command against this server.
     pub fn command(&self, desk: &super::command::Desk, arguments: &str) -> super::command::Output {
         desk.run(&format!("{arguments} --url {} --key={}", self.url, self.key.as_deref().unwrap_or_default()))

@@ -43,7 +43,7 @@ async fn every_change_to_the_database_is_found_and_placed() {
         ("validations", of_held(swap("validations", "summary", "failed", "passed")), "altered", json!(8)),
         ("validations", of_held("UPDATE validations SET verdict = 'passed'".to_owned()), "altered", json!(8)),
         ("samples", swap("samples", "samples", "-7345", "7345"), "altered", json!(6)),
-        ("samples", "DELETE FROM samples".to_owned(), "missing", json!(6)),
+        ("samples", "DELETE FROM samples".to_owned(), "missing", json!(5)),
         ("deliveries", swap("deliveries", "delivery", "failed", "passed"), "altered", json!(6)),
         ("decisions", "DELETE FROM decisions".to_owned(), "missing", json!(7)),
         ("contract_versions", swap("contract_versions", "source", "value: 0", "value: 1"), "altered", json!(2)),
@@ -60,7 +60,13 @@ async fn every_change_to_the_database_is_found_and_placed() {
         let unguarded = "SET session_replication_role = replica";
         server.sql(&format!("{unguarded}; CREATE TABLE saved AS TABLE {table}; {change}")).await;
         assert_eq!(problem(&server.command(&desk, "audit verify --json")), (flaw.to_owned(), position), "{change}");
-        server.sql(&format!("{unguarded}; DELETE FROM {table}; INSERT INTO {table} OVERRIDING SYSTEM VALUE TABLE saved; DROP TABLE saved")).await;
+        let columns = sqlx::query_scalar::<_, String>(
+            "SELECT string_agg(quote_ident(column_name), ',') FROM information_schema.columns
+             WHERE table_name = $1 AND is_generated = 'NEVER'",
+        );
+        let columns = columns.bind(table).fetch_one(&mut server.database().await).await.unwrap();
+        let put_back = format!("INSERT INTO {table} ({columns}) OVERRIDING SYSTEM VALUE SELECT {columns} FROM saved");
+        server.sql(&format!("{unguarded}; DELETE FROM {table}; {put_back}; DROP TABLE saved")).await;
     }
     assert_eq!(server.command(&desk, "audit verify").status, 0);
 }

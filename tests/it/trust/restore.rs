@@ -10,7 +10,7 @@ use crate::support::judging::records;
 use crate::support::receiver::{LOOPBACK_ALLOWED, Receiver};
 use crate::support::server::{ADMIN, Server, eventually};
 use crate::support::world::{self, CLEAN};
-use crate::support::{open_folder, project_path};
+use crate::support::{open_folder, output_of, project_path};
 
 /// However old a backup is, nothing in it has expired.
 const SETTINGS: [(&str, &str); 4] =
@@ -18,11 +18,7 @@ const SETTINGS: [(&str, &str); 4] =
 
 fn run(program: &str, arguments: &[&str]) -> String {
     let in_folder = std::env::var_os("SLUICE_POSTGRES_BIN").map(|folder| Path::new(&folder).join(program));
-    let output =
-        Command::new(in_folder.filter(|path| path.exists()).unwrap_or(program.into())).args(arguments).output();
-    let output = output.unwrap_or_else(|error| panic!("cannot run {program}: {error}"));
-    assert!(output.status.success(), "{program}: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
+    output_of(Command::new(in_folder.filter(|path| path.exists()).unwrap_or(program.into())).args(arguments))
 }
 
 async fn answer(server: &Server, key: &str, route: &str) -> Value {

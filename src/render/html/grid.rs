@@ -1,0 +1,97 @@
+//! Checks by batches, which shows where a field first broke.
+
+use askama::Template;
+use indexmap::IndexMap;
+
+use super::{Badge, Tone, batch_name, grouped};
+use crate::report::{Report, Summary};
+
+const MOST_ROWS: usize = 200;
+
+#[derive(Template)]
+#[template(path = "parts/grid.html")]
+pub struct Grid<'r> {
+    batches: Vec<&'r Summary>,
+    rows: Vec<Row<'r>>,
+    /// Those for which there was no room.
+    left_out: usize,
+}
+
+struct Row<'r> {
+    rule: &'r str,
+    /// None where the batch had no such check.
+    cells: Vec<Option<Cell>>,
+    /// Where its latest run of failures began.
+    broke: Option<usize>,
+}
+
+#[derive(Clone)]
+struct Cell {
+    tone: Tone,
+    failed: u64,
+}
+
+impl<'r> Grid<'r> {
+    /// `reports` are oldest first.
+    pub fn of(reports: &'r [Report]) -> Self {
+        let mut rows = IndexMap::new();
+        for (place, Report { findings, .. }) in reports.iter().enumerate().rev() {
+            let of_errors = findings
+                .read_errors
+                .iter()
+                .map(|errors| (&errors.id, &errors.description, Badge::of_failure(errors.level).tone, errors.failed));
+            // A check's segments share a row.
+            let of_checks = findings.checks.iter().map(|check| {
+                let id = if check.segment.is_some() { &check.description } else { &check.id };
+                (id, &check.description, Badge::of_check(check).tone, check.failed)
+            });
+            for (id, rule, tone, failed) in of_errors.chain(of_checks) {
+                // A batch that was read has no entry for the errors that it lacks.
+                let is_reading = findings.read_errors.iter().any(|errors| errors.id == *id);
+                let blank = |report: &Report| {
+                    (is_reading && report.summary.score.is_some()).then_some(Cell { tone: Tone::Good, failed: 0 })
+                };
+                let row = rows.entry(id).or_insert_with(|| Row {
+                    rule,
+                    cells: reports.iter().map(blank).collect(),
+                    broke: None,
+                });
+                let cell = row.cells[place].get_or_insert(Cell { tone, failed: 0 });
+                (cell.tone, cell.failed) = (cell.tone.max(tone), cell.failed + failed);
+            }
+        }
+        let mut rows: Vec<_> =
+            rows.into_values().map(|row| Row { broke: start_of_last_failures(&row.cells), ..row }).collect();
+        rows.sort_by_key(|row| row.broke.is_none());
+        let left_out = rows.len().saturating_sub(MOST_ROWS);
+        rows.truncate(MOST_ROWS);
+        Self { batches: reports.iter().map(|report| &report.summary).collect(), rows, left_out }
+    }
+
+    fn name(&self, place: usize) -> String {
+        batch_name(self.batches[place])
+    }
+
+    fn title(&self, place: usize, cell: &Cell) -> String {
+        let outcome = match (cell.tone, cell.failed) {
+            (Tone::Quiet, _) => "skipped".to_owned(),
+            (Tone::Good, _) => "passed".to_owned(),
+            (_, 0) => "not evaluated".to_owned(),
+            (_, failed) => format!("{} failed", grouped(failed)),
+        };
+        format!("{}: {outcome}", self.name(place))
+    }
+}
+
+impl Row<'_> {
+    fn is_failing(&self) -> bool {
+        self.cells.iter().flatten().rfind(|cell| cell.tone > Tone::Quiet).is_some_and(|cell| cell.tone > Tone::Good)
+    }
+}
+
+/// Batches that did not judge the check neither begin a run nor end one.
+fn start_of_last_failures(cells: &[Option<Cell>]) -> Option<usize> {
+    let judged = cells.iter().enumerate().rev().filter_map(|(place, cell)| Some((place, cell.as_ref()?.tone)));
+    let from_last_failure = judged.filter(|(_, tone)| *tone > Tone::Quiet).skip_while(|(_, tone)| *tone == Tone::Good);
+    from_last_failure.take_while(|(_, tone)| *tone > Tone::Good).last().map(|(place, _)| place)
+}

@@ -1,0 +1,183 @@
+//! One report.
+
+use askama::Template;
+use indexmap::IndexSet;
+
+use super::{Badge, Tone, contract_page, grouped, time};
+use crate::contract::Level;
+use crate::render::{printable, remarks};
+use crate::report::scores::percentage;
+use crate::report::{CheckResult, ReadErrors, Report, Sample, Summary};
+
+#[derive(Template)]
+#[template(path = "parts/report.html")]
+pub struct ReportView<'r> {
+    pub report: &'r Report,
+    pub summary: &'r Summary,
+    pub badge: Badge,
+    facts: Vec<Fact>,
+    remarks: Vec<String>,
+    rows: Vec<CheckRow<'r>>,
+}
+
+struct Fact {
+    name: &'static str,
+    value: String,
+    link: Option<String>,
+}
+
+struct CheckRow<'r> {
+    badge: Badge,
+    rule: String,
+    method: &'r str,
+    reason: Option<String>,
+    units: u64,
+    failed: u64,
+    level: Option<Level>,
+    /// What it would take to reach each level.
+    thresholds: String,
+    samples: Samples,
+}
+
+struct Samples {
+    columns: Vec<String>,
+    rows: Vec<SampleRow>,
+}
+
+struct SampleRow {
+    place: String,
+    /// Each with whether it is what the check is about.
+    cells: Vec<(Option<String>, bool)>,
+    note: String,
+}
+
+impl<'r> ReportView<'r> {
+    /// `is_served` if it can link to a server's other pages.
+    pub fn of(report: &'r Report, is_served: bool) -> Self {
+        let (summary, findings) = (&report.summary, &report.findings);
+        let rows = findings.read_errors.iter().map(CheckRow::of_errors).chain(findings.checks.iter().map(CheckRow::of));
+        let (badge, facts) = (Badge::of_batch(summary), facts(summary, is_served));
+        let unenforced = findings
+            .unenforced
+            .iter()
+            .map(|rule| format!("not enforced, since it is for another engine: {}", rule.description));
+        let erased = report.erased_at.map(|moment| format!("its cell values were erased at {}", time(moment)));
+        Self {
+            report,
+            summary,
+            badge,
+            facts,
+            remarks: remarks(report).into_iter().chain(unenforced).chain(erased).collect(),
+            rows: rows.collect(),
+        }
+    }
+
+    fn failing(&self) -> usize {
+        self.rows.iter().filter(|row| row.badge.tone > Tone::Good).count()
+    }
+}
+
+fn facts(summary: &Summary, is_served: bool) -> Vec<Fact> {
+    let (contract, batch) = (&summary.contract, &summary.batch);
+    let version = contract.version.as_ref().map(|version| format!(" {version}")).unwrap_or_default();
+    let traits = batch
+        .format
+        .map(|format| format.to_string())
+        .into_iter()
+        .chain(batch.bytes.map(|bytes| bytesize::ByteSize(bytes).to_string()));
+    let took = summary
+        .started_at
+        .zip(summary.finished_at)
+        .map(|(start, end)| format!(", in {:.2} s", (end - start).as_seconds_f64()));
+    let context = summary
+        .context
+        .iter()
+        .map(|(key, value)| format!("{key}={}", value.as_str().map_or(value.to_string(), str::to_owned)));
+    let all = [
+        ("Contract", format!("{}{version}", contract.name)),
+        ("Dataset", if contract.dataset == contract.name { String::new() } else { contract.dataset.clone() }),
+        ("Owner", contract.owner.clone().unwrap_or_default()),
+        ("Consumers", contract.consumers.join(", ")),
+        ("Batch", [batch.source.clone()].into_iter().chain(traits).collect::<Vec<_>>().join(" · ")),
+        ("Submitted", format!("{} by {}", time(summary.submitted_at), summary.submitted_by)),
+        ("Judged as of", time(summary.as_of) + &took.unwrap_or_default()),
+        ("Context", context.collect::<Vec<_>>().join(", ")),
+        ("Batch digest", batch.digest.clone().unwrap_or_default()),
+        ("Contract digest", contract.digest.clone()),
+    ];
+    let page = format!("{}?version={}", contract_page(&contract.name), crate::report::segment(version.trim_start()));
+    let fact = |(name, value): (_, String)| Fact {
+        name,
+        value: printable(&value),
+        link: (is_served && name == "Contract").then(|| page.clone()),
+    };
+    all.into_iter().filter(|(_, value)| !value.is_empty()).map(fact).collect()
+}
+
+impl<'r> CheckRow<'r> {
+    fn of(check: &'r CheckResult) -> Self {
+        Self {
+            badge: Badge::of_check(check),
+            rule: printable(&crate::render::rule_text(check)),
+            method: &check.method,
+            reason: check.reason.as_deref().map(printable),
+            units: check.units,
+            failed: check.failed,
+            level: check.level,
+            thresholds: super::thresholds(check.thresholds),
+            samples: Samples::of(&check.samples, check.column.as_deref()),
+        }
+    }
+
+    fn of_errors(errors: &'r ReadErrors) -> Self {
+        Self {
+            badge: Badge::of_failure(errors.level),
+            rule: printable(&errors.description),
+            method: "read error",
+            reason: None,
+            units: errors.units,
+            failed: errors.failed,
+            level: errors.level,
+            thresholds: String::new(),
+            samples: Samples::of(&errors.samples, errors.column.as_deref()),
+        }
+    }
+
+    /// Of 100. One row in a million must still show.
+    fn failed_width(&self) -> f64 {
+        percentage(self.failed, self.units).filter(|_| self.failed > 0).map_or(0.0, |share| share.max(3.0))
+    }
+
+    fn unsampled(&self) -> u64 {
+        self.failed.saturating_sub(self.samples.rows.len() as u64)
+    }
+
+    fn failed_share(&self) -> String {
+        match percentage(self.failed, self.units).unwrap_or_default() {
+            ..0.1 => "<0.1%".to_owned(),
+            share => format!("{}%", (share * 10.0).floor() / 10.0),
+        }
+    }
+}
+
+impl Samples {
+    /// A check without one `column` is about all the cells that its samples show.
+    fn of(samples: &[Sample], column: Option<&str>) -> Self {
+        let names: IndexSet<_> = samples.iter().flat_map(|sample| sample.values.keys()).collect();
+        let own = column.filter(|column| names.iter().any(|name| name == column));
+        let offends = |name: &str| own.is_none_or(|own| own == name);
+        let row = |sample: &Sample| SampleRow {
+            place: printable(&crate::render::sample_place(sample)),
+            cells: names
+                .iter()
+                .map(|name| (sample.values.get(*name).and_then(|value| value.as_deref().map(printable)), offends(name)))
+                .collect(),
+            note: printable(&sample.raw.iter().chain(&sample.reason).cloned().collect::<Vec<_>>().join(": ")),
+        };
+        Self { columns: names.iter().map(|name| printable(name)).collect(), rows: samples.iter().map(row).collect() }
+    }
+
+    fn has_notes(&self) -> bool {
+        self.rows.iter().any(|row| !row.note.is_empty())
+    }
+}

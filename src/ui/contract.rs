@@ -1,0 +1,109 @@
+//! One contract, and how its batches have done.
+
+use askama::Template;
+use axum::extract::{Query, State};
+use serde::Deserialize;
+
+use super::page::page;
+use crate::contract::diff::Diff;
+use crate::contract::{ColumnMeaning, Dataset};
+use crate::http::App;
+use crate::http::access::Known;
+use crate::http::extract::{ContractPath, Path};
+use crate::http::problem::Answer;
+use crate::render::html::chart::Chart;
+use crate::render::html::grid::Grid;
+use crate::render::html::{self, Badge, Tone};
+use crate::report::window::WindowRecord;
+use crate::report::{Report, Summary, segment};
+use crate::service::ServiceError;
+use crate::service::lines::Subscription;
+use crate::service::registry::{FoundVersion, VersionInfo};
+
+const BATCHES: usize = 30;
+const VERSIONS: usize = 20;
+
+#[derive(Deserialize)]
+pub struct Choice {
+    version: Option<String>,
+    dataset: Option<String>,
+}
+
+#[derive(Template)]
+#[template(path = "contract.html")]
+struct ContractPage<'c> {
+    version: &'c FoundVersion,
+    /// None for a contract that describes none.
+    dataset: Option<&'c Dataset>,
+    batches: Vec<Summary>,
+    reports: Vec<Report>,
+    late: Vec<WindowRecord>,
+    history: Vec<(VersionInfo, Option<Diff>)>,
+    version_count: usize,
+    subscribers: Vec<Subscription>,
+}
+
+struct Column<'c> {
+    name: &'c str,
+    kind: String,
+    meaning: ColumnMeaning,
+}
+
+impl ContractPage<'_> {
+    fn link(&self, version: &str, dataset: Option<&str>) -> String {
+        let dataset = dataset.map(|name| format!("&dataset={}", segment(name))).unwrap_or_default();
+        format!("{}?version={}{dataset}", html::contract_page(&self.version.stored.summary.name), segment(version))
+    }
+
+    fn is_shown(&self, dataset: &Dataset) -> bool {
+        self.dataset.is_some_and(|shown| shown.name == dataset.name)
+    }
+
+    /// Those of the schema, and then any others that are described.
+    fn columns(&self) -> Vec<Column<'_>> {
+        let Some(dataset) = self.dataset else { return Vec::new() };
+        let declared = dataset.schema().into_iter().flat_map(|schema| &schema.columns);
+        let mut kinds: indexmap::IndexMap<_, _> = declared.map(|column| (&column.name, column.type_names())).collect();
+        dataset.columns.keys().for_each(|name| _ = kinds.entry(name).or_default());
+        kinds
+            .into_iter()
+            .map(|(name, kind)| Column { name, kind, meaning: dataset.columns.get(name).cloned().unwrap_or_default() })
+            .collect()
+    }
+}
+
+pub async fn show(
+    State(service): State<App>,
+    Known(caller): Known,
+    Path(ContractPath { name }): Path<ContractPath>,
+    Query(choice): Query<Choice>,
+) -> Answer {
+    let overview = service.contract_overview(&name).await?;
+    let version = service.find_version(&name, &choice.version.unwrap_or(overview.latest.summary.version)).await?;
+    let contract = &version.stored.contract;
+    let dataset = match &choice.dataset {
+        Some(wanted) => Some(contract.dataset(Some(wanted)).map_err(ServiceError::from)?),
+        None => contract.datasets.first(),
+    };
+    let one_of_several = dataset.filter(|_| contract.datasets.len() > 1).map(|dataset| dataset.name.as_str());
+    let batches = service.recent_batches(&name, one_of_several, BATCHES).await?;
+    let (reports, late, history, lines) = tokio::try_join!(
+        service.reports_without_values(&batches),
+        service.late_windows(&name),
+        service.version_history(&name, VERSIONS),
+        service.lines(&name),
+    )?;
+    let (dataset, subscribers) =
+        (dataset.map(|dataset| &**dataset), lines.into_iter().flat_map(|line| line.subscribers).collect());
+    let content = ContractPage {
+        version: &version,
+        dataset,
+        batches,
+        reports,
+        late,
+        history,
+        version_count: overview.versions.len(),
+        subscribers,
+    };
+    page(&name, "/", Some(&caller), &content)
+}

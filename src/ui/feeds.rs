@@ -1,0 +1,45 @@
+//! Every feed.
+
+use askama::Template;
+use axum::extract::{Query, State};
+use serde::Deserialize;
+
+use super::page::page;
+use crate::http::App;
+use crate::http::access::Known;
+use crate::http::problem::Answer;
+use crate::render::html::chart::Sparkline;
+use crate::render::html::{self, Badge, Tone};
+use crate::report::segment;
+use crate::service::overview::{FeedOverview, LATE_DAYS};
+
+const PAGE_LENGTH: usize = 50;
+
+#[derive(Deserialize, Default)]
+#[serde(default)]
+pub struct Search {
+    q: String,
+    skip: usize,
+}
+
+#[derive(Template)]
+#[template(path = "feeds.html")]
+struct Feeds<'f> {
+    search: &'f str,
+    found: usize,
+    feeds: Vec<FeedOverview>,
+    next: Option<String>,
+    address: &'f str,
+}
+
+pub async fn show(
+    State(service): State<App>,
+    Known(caller): Known,
+    Query(Search { q, skip }): Query<Search>,
+) -> Answer {
+    let all = service.find_feeds(&caller, &q).await?;
+    let (found, end) = (all.len(), skip.saturating_add(PAGE_LENGTH));
+    let feeds = service.feed_overviews(all.into_iter().skip(skip).take(PAGE_LENGTH).collect(), 20).await?;
+    let next = (found > end).then(|| format!("/?q={}&skip={end}", segment(&q)));
+    page("Feeds", "/", Some(&caller), &Feeds { search: &q, found, feeds, next, address: &service.config.public_url })
+}

@@ -1,0 +1,74 @@
+//! The holds that wait for a decision.
+
+use askama::Template;
+use axum::extract::{Request, State};
+use axum::response::Redirect;
+use serde::Deserialize;
+use uuid::Uuid;
+
+use super::page::{self, own_route, page};
+use crate::access::{Caller, Right};
+use crate::http::App;
+use crate::http::access::Known;
+use crate::http::extract::{ContractFilter, IdPath, Path, Query};
+use crate::http::problem::Answer;
+use crate::render::html::{self, Badge};
+use crate::report::partition::Action;
+use crate::report::segment;
+use crate::service::page::PageRequest;
+use crate::service::partitions::Hold;
+
+#[derive(Template)]
+#[template(path = "parts/decision.html")]
+pub struct DecisionForm {
+    id: Uuid,
+    is_allowed: bool,
+    next: String,
+}
+
+impl DecisionForm {
+    pub fn new(caller: &Caller, contract: &str, id: Uuid, next: String) -> Self {
+        Self { id, is_allowed: caller.may(Right::Manage, contract), next }
+    }
+}
+
+#[derive(Template)]
+#[template(path = "holds.html")]
+struct Holds {
+    holds: Vec<(DecisionForm, Hold)>,
+    next: Option<String>,
+}
+
+pub async fn show(
+    State(service): State<App>,
+    Known(caller): Known,
+    Query(ContractFilter { contract, limit, cursor }): Query<ContractFilter>,
+) -> Answer {
+    let here =
+        format!("/holds?{}", contract.as_ref().map(|name| format!("contract={}", segment(name))).unwrap_or_default());
+    let contracts = service.contracts_within(&caller, Right::Read, contract).await?;
+    let found = service.open_holds(contracts.as_deref(), &PageRequest { limit, cursor }).await?;
+    let with_form =
+        |hold: Hold| (DecisionForm::new(&caller, &hold.key.contract, hold.delivery.validation, here.clone()), hold);
+    let next = found.next.map(|cursor| format!("{here}&cursor={cursor}"));
+    page("Holds", "/holds", Some(&caller), &Holds { holds: found.items.into_iter().map(with_form).collect(), next })
+}
+
+pub async fn decide(
+    State(service): State<App>,
+    Known(caller): Known,
+    Path(path): Path<IdPath>,
+    request: Request,
+) -> Answer<Redirect> {
+    #[derive(Deserialize)]
+    struct Sent {
+        action: Action,
+        reason: String,
+        #[serde(default)]
+        false_alarm: bool,
+        next: String,
+    }
+    let Sent { action, reason, false_alarm, next } = page::form(&service, request).await?;
+    service.decide(path.of("validation")?, action, reason, false_alarm, &caller.name).await?;
+    Ok(Redirect::to(own_route(&next)))
+}

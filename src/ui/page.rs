@@ -1,0 +1,71 @@
+//! What surrounds every page's content.
+
+use std::sync::LazyLock;
+
+use askama::Template;
+use axum::extract::Request;
+use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, REFERRER_POLICY};
+use axum::response::{Html, IntoResponse, Response};
+
+use crate::access::Caller;
+use crate::http::problem::{Answer, Problem};
+use crate::http::{App, body};
+use crate::render::html::{STYLE, policy};
+
+const SCRIPT: &str = include_str!("../templates/script.js");
+static POLICY: LazyLock<String> = LazyLock::new(|| policy(Some(SCRIPT)));
+
+#[derive(Template)]
+#[template(path = "page.html")]
+struct Page<'p> {
+    title: &'p str,
+    /// The route of the menu's entry that it belongs to.
+    section: &'p str,
+    visitor: Option<&'p Caller>,
+    content: String,
+}
+
+pub fn page(title: &str, section: &str, caller: Option<&Caller>, content: &impl Template) -> Answer {
+    let html = content.render().and_then(|content| Page { title, section, visitor: caller, content }.render());
+    let headers =
+        [(CONTENT_SECURITY_POLICY, POLICY.as_str()), (CACHE_CONTROL, "no-store"), (REFERRER_POLICY, "same-origin")];
+    Ok((headers, Html(html.map_err(|error| Problem::internal(&error.to_string()))?)).into_response())
+}
+
+/// For a browser. One that must sign in is then sent on to `wanted`.
+pub fn problem_page(problem: &Problem, wanted: &str) -> Response {
+    #[derive(Template)]
+    #[template(path = "problem.html")]
+    struct Trouble<'p> {
+        problem: &'p Problem,
+    }
+    match problem.status {
+        401 => super::session::form(wanted, false),
+        _ => page(&problem.title, "", None, &Trouble { problem }),
+    }
+    .into_response()
+}
+
+pub async fn form<T: serde::de::DeserializeOwned>(service: &App, request: Request) -> Answer<T> {
+    let body = body::document_within(service, request, 64 << 10).await?;
+    serde_html_form::from_bytes(&body).map_err(|error| Problem::invalid(format!("the form is invalid: {error}")))
+}
+
+/// `route` if it is one of this server's, so that no link can have a form send someone elsewhere.
+pub fn own_route(route: &str) -> &str {
+    let is_own = route.starts_with('/')
+        && !route.starts_with("//")
+        && route.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
+    if is_own { route } else { "/" }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_form_leads_nowhere_else() {
+        for route in ["https://example.org", "//example.org", "/\\example.org", "/\t/example.org", ""] {
+            assert_eq!(super::own_route(route), "/");
+        }
+        assert_eq!(super::own_route("/contracts/a%20b?version=1"), "/contracts/a%20b?version=1");
+    }
+}

@@ -1,0 +1,53 @@
+//! Signing in and out.
+
+use askama::Template;
+use axum::extract::{Request, State};
+use axum::http::header::SET_COOKIE;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Redirect, Response};
+use cookie::time::Duration;
+use cookie::{Cookie, SameSite};
+use serde::Deserialize;
+
+use super::page::{self, own_route, page};
+use crate::http::App;
+use crate::http::access::{COOKIE_NAME, session_cookie};
+use crate::http::problem::Answer;
+use crate::service::sessions::SESSION_LENGTH;
+
+#[derive(Template)]
+#[template(path = "sign-in.html")]
+struct SignIn<'s> {
+    next: &'s str,
+    was_refused: bool,
+}
+
+pub fn form(next: &str, was_refused: bool) -> Answer {
+    page("Sign in", "", None, &SignIn { next, was_refused })
+}
+
+/// Lax, so that a link in an alert opens signed in.
+fn with_cookie(service: &App, value: &str, seconds: i64, next: &str) -> Response {
+    let cookie = Cookie::build((COOKIE_NAME, value)).path("/").http_only(true).same_site(SameSite::Lax);
+    let cookie = cookie.max_age(Duration::seconds(seconds)).secure(service.config.public_url.starts_with("https:"));
+    ([(SET_COOKIE, cookie.to_string())], Redirect::to(own_route(next))).into_response()
+}
+
+pub async fn sign_in(State(service): State<App>, request: Request) -> Answer {
+    #[derive(Deserialize)]
+    struct Sent {
+        key: String,
+        #[serde(default)]
+        next: String,
+    }
+    let Sent { key, next } = page::form(&service, request).await?;
+    Ok(match service.sign_in(&key).await? {
+        Some(cookie) => with_cookie(&service, &cookie, SESSION_LENGTH.num_seconds(), &next),
+        None => (StatusCode::UNAUTHORIZED, form(&next, true)?).into_response(),
+    })
+}
+
+pub async fn sign_out(State(service): State<App>, headers: HeaderMap) -> Answer {
+    service.sign_out(&session_cookie(&headers).unwrap_or_default()).await?;
+    Ok(with_cookie(&service, "", 0, "/"))
+}

@@ -1,0 +1,104 @@
+//! A place to try things: draft a contract from a file, edit it, preview, register.
+
+use askama::Template;
+use axum::extract::{Request, State};
+
+use super::page::page;
+use crate::access::Caller;
+use crate::contract::Diagnostic;
+use crate::http::access::Known;
+use crate::http::problem::{Answer, Failure, Problem};
+use crate::http::{App, body};
+use crate::render::html::report::ReportView;
+use crate::render::html::{self, Badge, Tone};
+use crate::report::Report;
+use crate::service::inference::Inference;
+use crate::service::registration::{Registration, Text};
+use crate::service::{ServiceError, Upload};
+
+#[derive(Template, Default)]
+#[template(path = "try.html")]
+struct Trial {
+    contract: String,
+    /// The errors first.
+    diagnostics: Vec<Diagnostic>,
+    outcome: Option<Outcome>,
+}
+
+enum Outcome {
+    Usable,
+    Previewed(Box<Report>),
+    Registered(Box<Registration>),
+    Refused(Failure),
+}
+
+impl Trial {
+    /// With the file, if one was chosen.
+    async fn sent(service: &App, request: Request) -> Answer<(Self, Result<Upload, ServiceError>)> {
+        let form = body::batch(service, request, &["contract", "file"]).await?;
+        // A browser sends every line end as CRLF.
+        let contract = String::from_utf8_lossy(&form.contract.unwrap_or_default()).replace("\r\n", "\n");
+        let file = Some(form.upload).filter(|upload| upload.file_name.as_ref().is_some_and(|name| !name.is_empty()));
+        Ok((
+            Self { contract, ..Self::default() },
+            file.ok_or_else(|| ServiceError::Invalid("choose a file first".to_owned())),
+        ))
+    }
+
+    fn text(&self) -> Text {
+        Text { source: self.contract.clone().into(), ..Text::default() }
+    }
+
+    async fn lint(&mut self, service: &App) -> Result<Outcome, ServiceError> {
+        self.diagnostics = ServiceError::unless_clean("contract", service.lint(self.text()).await?)?.1;
+        Ok(Outcome::Usable)
+    }
+
+    /// A refusal is shown beside the text, so that no edit is lost.
+    fn show(mut self, caller: &Caller, outcome: Result<Outcome, ServiceError>) -> Answer {
+        self.outcome = Some(outcome.unwrap_or_else(|error| {
+            let (detail, problem) = (error.to_string(), Failure::from(error));
+            self.diagnostics = [&problem.errors[..], &problem.warnings].concat();
+            Outcome::Refused(if problem.errors.is_empty() { problem } else { Problem::invalid(detail) })
+        }));
+        page("Try", "/try", Some(caller), &self)
+    }
+}
+
+pub async fn show(Known(caller): Known) -> Answer {
+    page("Try", "/try", Some(&caller), &Trial::default())
+}
+
+pub async fn draft(State(service): State<App>, Known(caller): Known, request: Request) -> Answer {
+    let (mut trial, file) = Trial::sent(&service, request).await?;
+    let outcome = async {
+        let file = file?;
+        trial.contract = service.infer(Inference::new(None, file.file_name.as_deref(), None)?, file).await?;
+        trial.lint(&service).await
+    }
+    .await;
+    trial.show(&caller, outcome)
+}
+
+pub async fn lint(State(service): State<App>, Known(caller): Known, request: Request) -> Answer {
+    let (mut trial, _) = Trial::sent(&service, request).await?;
+    let outcome = trial.lint(&service).await;
+    trial.show(&caller, outcome)
+}
+
+pub async fn preview(State(service): State<App>, Known(caller): Known, request: Request) -> Answer {
+    let (mut trial, file) = Trial::sent(&service, request).await?;
+    let outcome = async {
+        trial.lint(&service).await?;
+        Ok(Outcome::Previewed(service.preview(trial.text(), file?, None, Default::default(), &caller).await?.into()))
+    }
+    .await;
+    trial.show(&caller, outcome)
+}
+
+pub async fn register(State(service): State<App>, Known(caller): Known, request: Request) -> Answer {
+    let (mut trial, _) = Trial::sent(&service, request).await?;
+    let registered = service.register(trial.text(), Default::default(), &caller).await;
+    registered.iter().for_each(|registration| trial.diagnostics.clone_from(&registration.warnings));
+    trial.show(&caller, registered.map(|registration| Outcome::Registered(registration.into())))
+}

@@ -1,0 +1,51 @@
+//! One report.
+
+use askama::Template;
+use axum::extract::State;
+use axum::http::header::{CONTENT_DISPOSITION, CONTENT_SECURITY_POLICY};
+use axum::response::{Html, IntoResponse};
+
+use super::holds::DecisionForm;
+use super::page::page;
+use crate::access::Right;
+use crate::http::App;
+use crate::http::access::Known;
+use crate::http::extract::{IdPath, Path};
+use crate::http::problem::{Answer, Problem};
+use crate::render::html::report::ReportView;
+use crate::render::html::{self, Badge};
+use crate::report::DeadLetters;
+use crate::service::scope::shown_to;
+
+#[derive(Template)]
+#[template(path = "validation.html")]
+struct Validation<'v> {
+    view: ReportView<'v>,
+    /// If it is held.
+    decision: Option<DecisionForm>,
+    has_rows: bool,
+    has_dead_letters: bool,
+}
+
+pub async fn show(State(service): State<App>, Known(caller): Known, Path(path): Path<IdPath>) -> Answer {
+    let report = shown_to(&caller, service.report(path.of("validation")?).await?);
+    let summary = &report.summary;
+    let sees_rows =
+        caller.may(Right::Values, &summary.contract.name) && summary.score.is_some() && report.erased_at.is_none();
+    let decision =
+        DecisionForm::new(&caller, &summary.contract.name, summary.id, format!("/validations/{}", summary.id));
+    let content = Validation {
+        view: ReportView::of(&report, true),
+        decision: service.waits_for_decision(summary).await?.then_some(decision),
+        has_rows: sees_rows,
+        has_dead_letters: sees_rows && summary.dead_letters.as_ref().is_some_and(DeadLetters::are_in_own_store),
+    };
+    page(&format!("{}: {}", summary.contract.name, content.view.badge.word), "/", Some(&caller), &content)
+}
+
+pub async fn download(State(service): State<App>, Known(caller): Known, Path(path): Path<IdPath>) -> Answer {
+    let report = shown_to(&caller, service.report(path.of("validation")?).await?);
+    let file = html::standalone(&report).map_err(|error| Problem::internal(&error.to_string()))?;
+    let name = format!("attachment; filename=\"{}.html\"", report.summary.id);
+    Ok(([(CONTENT_DISPOSITION, name), (CONTENT_SECURITY_POLICY, html::policy(None))], Html(file)).into_response())
+}
