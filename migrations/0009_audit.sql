@@ -59,6 +59,14 @@ BEGIN
     WHEN 'registration' THEN
         names := ARRAY['record', 'text'];
         SELECT ARRAY[summary, source] INTO documents FROM contract_versions WHERE id = number;
+    WHEN 'verification' THEN
+        names := ARRAY['record', 'text'];
+        SELECT ARRAY[record, source] INTO documents FROM verifications WHERE id = key;
+    WHEN 'pipeline' THEN
+        names := ARRAY['record', 'text'];
+        SELECT ARRAY[record, source] INTO documents FROM pipeline_versions WHERE id = key;
+    WHEN 'pipeline_run' THEN
+        SELECT ARRAY[record] INTO documents FROM pipeline_runs WHERE id = key;
     WHEN 'key' THEN
         names := ARRAY['record', 'secret'];
         SELECT ARRAY[record, secret_digest] INTO documents FROM api_keys WHERE id = key;

@@ -57,13 +57,3 @@ CREATE VIEW retained AS
     SELECT unnest(ARRAY[v.id, coalesce(v.primary_id, v.id)]) FROM open_holds JOIN validations v ON v.id = validation_id
     UNION ALL
     SELECT coalesce(primary_id, validation_id) FROM jobs;
-
--- The stored records that must each have an entry in the log.
-CREATE VIEW logged_subjects (kind, subject) AS
-              SELECT 'report',       id::text   FROM validations WHERE state NOT IN ('queued', 'running')
-    UNION ALL SELECT 'registration', id::text   FROM contract_versions
-    UNION ALL SELECT 'decision',     id::text   FROM decisions
-    UNION ALL SELECT 'waiver',       id::text   FROM waivers
-    UNION ALL SELECT 'reference',    file::text FROM reference_versions
-    UNION ALL SELECT 'key',          id::text   FROM api_keys
-    UNION ALL SELECT 'legal_hold',   id::text   FROM legal_holds;

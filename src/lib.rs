@@ -24,6 +24,7 @@ pub mod store;
 
 pub mod service;
 pub mod ui;
+pub mod verify;
 pub mod worker;
 
 pub mod cli;

@@ -10,6 +10,8 @@ pub struct Limits {
     pub decompressed_bytes: u64,
     /// Memory for the process that decodes a binary format.
     pub decoder_bytes: u64,
+    pub transform_bytes: u64,
+    pub transform_seconds: u64,
     pub objects: usize,
     pub record_bytes: usize,
     pub columns: usize,
@@ -24,6 +26,8 @@ impl Limits {
         upload_bytes: 10 * GIB,
         decompressed_bytes: 50 * GIB,
         decoder_bytes: 2 * GIB,
+        transform_bytes: 4 * GIB,
+        transform_seconds: 600,
         objects: 10_000,
         record_bytes: 16 * MIB,
         columns: 10_000,

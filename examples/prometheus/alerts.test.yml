@@ -2,6 +2,7 @@
 rule_files: [alerts.yml]
 tests:
   - name: a busy, healthy server raises nothing
+    interval: 1m
     input_series:
       - {series: 'up{job="sluice"}', values: 1+0x30}
       - {series: 'sluice_http_requests_total{status="201"}', values: 0+100x30}
@@ -11,6 +12,7 @@ tests:
     promql_expr_test:
       - {expr: 'ALERTS{alertstate="firing"}', eval_time: 30m, exp_samples: []}
   - name: a bad day raises each
+    interval: 1m
     input_series:
       - {series: 'up{job="sluice"}', values: 0+0x30}
       - {series: 'sluice_http_requests_total{status="503"}', values: 0+100x30}

@@ -61,7 +61,8 @@ impl Days {
 
     /// Any other entry says all in its `details`.
     pub fn needs_documents(&self, event: &Event) -> bool {
-        event.kind == Kind::Registration || event.kind == Kind::Report && self.covers(event)
+        event.kind == Kind::Registration
+            || matches!(event.kind, Kind::Report | Kind::Verification) && self.covers(event)
     }
 
     fn covers(&self, event: &Event) -> bool {

@@ -35,6 +35,9 @@ pub enum Kind {
     Key,
     LegalHold,
     Erasure,
+    Verification,
+    Pipeline,
+    PipelineRun,
 }
 
 impl Kind {

@@ -16,7 +16,7 @@ use crate::render::{diagnostics, printable};
 
 #[derive(Debug, Args)]
 pub struct LintArgs {
-    /// The contracts, in YAML or JSON
+    /// The contracts or pipelines, in YAML or JSON
     #[arg(required = true)]
     files: Vec<PathBuf>,
     /// Print a JSON list, with an entry for each file
@@ -36,9 +36,18 @@ struct FileResult {
 }
 
 pub fn run(arguments: &LintArgs) -> Outcome {
+    let limits = arguments.limits.limits();
     let lint = |path: &PathBuf| {
         let linted = match std::fs::read(path) {
-            Ok(text) => arguments.dialect.lint(path, &text, &arguments.limits.limits()),
+            Ok(text) if crate::dialect::is_pipeline(&text, &limits) => {
+                let Linted { value, errors, warnings } = crate::dialect::read_pipeline(&text, None, &limits);
+                let named = |pipeline: crate::contract::pipeline::Pipeline| crate::contract::Contract {
+                    name: pipeline.name,
+                    ..Default::default()
+                };
+                Linted { value: value.map(named), errors, warnings }
+            }
+            Ok(text) => arguments.dialect.lint(path, &text, &limits),
             // One missing file must not hide the problems of the others.
             Err(error) => {
                 let errors = vec![Diagnostic::error("", Position::START, format!("cannot read the file: {error}"))];

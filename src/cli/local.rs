@@ -10,10 +10,18 @@ use std::time::Duration;
 use tempfile::NamedTempFile;
 
 use super::exit::{Exit, Failure};
+use super::references::ReferenceArgs;
+use super::row_files::PendingFiles;
 use super::run_args::Bar;
-use crate::engine::{Control, Fault, STACK_BYTES};
+use crate::engine::{Control, Fault, STACK_BYTES, Settings};
 use crate::input::{Label, Part, is_data_file};
 use crate::limits::Limits;
+use crate::outbound::spool::size_and_digest;
+use crate::render::rows::Export;
+use crate::report::{self, BatchInfo, DeadLetters, Report, Summary};
+use crate::service::execution;
+use crate::service::run::{Prepared, RunOptions};
+use std::path::PathBuf;
 
 pub struct LocalBatch {
     pub parts: Vec<Part>,
@@ -74,6 +82,61 @@ fn add_files(folder: &Path, below: &str, most: usize, parts: &mut Vec<Part>) -> 
         }
     }
     Ok(())
+}
+
+/// One batch on this machine, ready to be judged.
+pub struct LocalRun {
+    pub prepared: Prepared,
+    pub summary: Summary,
+    pub batch: LocalBatch,
+    pub references: Vec<LocalBatch>,
+    pub settings: Settings,
+}
+
+impl LocalRun {
+    pub fn new(
+        prepared: Prepared,
+        options: &RunOptions,
+        (path, references): (&Path, &ReferenceArgs),
+        limits: Limits,
+    ) -> Result<Self, Failure> {
+        let batch = BatchInfo { source: path.display().to_string(), ..BatchInfo::default() };
+        let mut summary = options.summary(&prepared.plan, batch, &user_name(), report::now());
+        let (memory, references) = references.open(&prepared.plan, &mut summary, &limits)?;
+        let settings = Settings {
+            samples: options.samples(&prepared.plan, &limits),
+            limits,
+            memory,
+            ..Settings::at(summary.as_of)
+        };
+        Ok(Self { batch: LocalBatch::at(path, &limits)?, prepared, summary, references, settings })
+    }
+
+    /// `files` get their names whatever the verdict, and `drafts` are the caller's to name. Quarantined rows are in `set_aside`.
+    pub fn judge(&self, drafts: &[Export], files: PendingFiles, set_aside: Option<PathBuf>) -> Result<Report, Failure> {
+        let (mut summary, exports) =
+            (Summary { started_at: Some(report::now()), ..self.summary.clone() }, [drafts, &files.exports].concat());
+        let (judgement, measured) = thread::scope(|scope| {
+            let hashing = scope.spawn(|| size_and_digest(self.batch.paths()));
+            let judge =
+                |control: &_| execution::judge(&self.prepared, &self.batch.parts, &exports, &self.settings, control);
+            (with_progress(judge), hashing.join())
+        });
+        let (bytes, digest) = measured.map_err(|_| io::Error::other("hashing the batch failed"))??;
+        (summary.batch.bytes, summary.batch.digest) = (Some(bytes), Some(digest));
+        let mut report = summary.judged(judgement?, report::now());
+        files.publish()?;
+        if let Some(path) = set_aside.filter(|_| report.summary.rows.invalid > 0) {
+            let (location, digest) = (path.display().to_string(), size_and_digest([path.as_path()])?.1);
+            report.summary.dead_letters = Some(DeadLetters { rows: report.summary.rows.invalid, location, digest });
+        }
+        Ok(report)
+    }
+}
+
+pub fn user_name() -> String {
+    let user = nix::unistd::User::from_uid(nix::unistd::getuid()).ok().flatten();
+    user.map_or_else(|| "local".to_owned(), |user| user.name)
 }
 
 pub fn with_progress<T: Send>(work: impl FnOnce(&Control) -> Result<T, Fault> + Send) -> Result<T, Failure> {

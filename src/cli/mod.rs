@@ -13,6 +13,7 @@ mod keys;
 mod lint;
 mod local;
 mod logging;
+mod pipeline;
 mod push;
 mod references;
 mod replay;
@@ -22,6 +23,7 @@ mod serve;
 mod settings;
 mod submit;
 mod validate;
+mod verify;
 
 use std::io::Write;
 use std::path::Path;
@@ -60,6 +62,10 @@ enum Command {
     Lint(lint::LintArgs),
     /// Say what a new version of a contract changes, and for whom
     Diff(diff::DiffArgs),
+    /// Hold a transformation's SQL to a contract, with no data
+    Verify(verify::VerifyArgs),
+    /// Run a pipeline on local files, with no server
+    Pipeline(pipeline::PipelineArgs),
     /// Draft a contract from a sample
     Infer(infer::InferArgs),
     /// Write a contract in another dialect
@@ -105,6 +111,8 @@ fn run(command: Command) -> exit::Outcome {
         Command::Serve(arguments) => block_on(serve::serve(arguments)),
         Command::Worker(arguments) => block_on(serve::work(arguments)),
         Command::Validate(arguments) => validate::run(&arguments),
+        Command::Verify(arguments) => verify::run(arguments),
+        Command::Pipeline(arguments) => pipeline::run(&arguments),
         Command::Lint(arguments) => lint::run(&arguments),
         Command::Infer(arguments) => infer::run(arguments),
         Command::Convert(arguments) => convert::run(&arguments),
@@ -133,6 +141,12 @@ fn block_on(command: impl Future<Output = exit::Outcome>) -> exit::Outcome {
     let outcome = runtime.block_on(command);
     runtime.shutdown_timeout(std::time::Duration::from_secs(2));
     outcome
+}
+
+fn name_and_value<T: for<'t> From<&'t str>>(text: &str) -> Result<(String, T), &'static str> {
+    text.split_once('=')
+        .map(|(name, value)| (name.to_owned(), value.into()))
+        .ok_or("write it with an = between the two")
 }
 
 fn read_file(path: &Path) -> Result<Vec<u8>, Failure> {

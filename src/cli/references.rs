@@ -16,12 +16,8 @@ use crate::report::state::{Pinned, PinnedReference};
 #[derive(Debug, Args)]
 pub struct ReferenceArgs {
     /// The file of a reference that a check names; may be repeated
-    #[arg(long, value_name = "NAME=FILE", value_parser = name_and_file)]
+    #[arg(long, value_name = "NAME=FILE", value_parser = super::name_and_value::<PathBuf>)]
     reference: Vec<(String, PathBuf)>,
-}
-
-fn name_and_file(text: &str) -> Result<(String, PathBuf), &'static str> {
-    text.split_once('=').map(|(name, file)| (name.to_owned(), file.into())).ok_or("write NAME=FILE")
 }
 
 impl ReferenceArgs {

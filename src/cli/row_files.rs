@@ -30,6 +30,10 @@ pub struct PendingFiles {
 }
 
 impl RowArgs {
+    pub fn of_valid(valid_out: Option<PathBuf>) -> Self {
+        Self { valid_out, invalid_out: None, escape_formulas: None }
+    }
+
     /// No output may take the place of another, or of one of the `inputs`.
     pub fn prepare<'a>(
         &self,

@@ -100,6 +100,7 @@ impl RunArgs {
         let mut context = Context::new();
         self.context.iter().try_for_each(|text| add_context(&mut context, text))?;
         Ok(RunOptions {
+            label: None,
             partition: self.partition.clone(),
             scope: Scope { switches, ..self.scope.scope()? },
             samples: self.samples,

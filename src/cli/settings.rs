@@ -27,6 +27,13 @@ pub struct LimitArgs {
     #[arg(long, env = "SLUICE_MAX_DECODER_BYTES", value_name = "SIZE")]
     #[arg(default_value_t = ByteSize(Limits::DEFAULT.decoder_bytes))]
     max_decoder_bytes: ByteSize,
+    /// The most memory for a pipeline's transform, which holds its sources' rows
+    #[arg(long, env = "SLUICE_MAX_TRANSFORM_BYTES", value_name = "SIZE")]
+    #[arg(default_value_t = ByteSize(Limits::DEFAULT.transform_bytes))]
+    max_transform_bytes: ByteSize,
+    /// The longest that a pipeline's transform may run
+    #[arg(long, env = "SLUICE_MAX_TRANSFORM_SECONDS", value_name = "SECONDS", default_value_t = Limits::DEFAULT.transform_seconds)]
+    max_transform_seconds: u64,
     /// The most objects of a batch under a prefix, or files in a folder
     #[arg(long, env = "SLUICE_MAX_OBJECTS", value_name = "N", default_value_t = Limits::DEFAULT.objects)]
     max_objects: usize,
@@ -58,6 +65,8 @@ impl LimitArgs {
         Limits {
             decompressed_bytes: self.max_decompressed_bytes.0,
             decoder_bytes: self.max_decoder_bytes.0,
+            transform_bytes: self.max_transform_bytes.0,
+            transform_seconds: self.max_transform_seconds,
             objects: self.max_objects,
             record_bytes: in_memory(self.max_record_bytes),
             columns: self.max_columns,
@@ -108,7 +117,7 @@ pub struct ServiceArgs {
     /// The URL prefixes that callers may name, with commas between. Nothing else is fetched
     #[arg(long, env = "SLUICE_SOURCES", value_name = "PREFIXES", value_delimiter = ',', hide_env_values = true)]
     sources: Vec<String>,
-    /// The URL prefixes that dead letters may be written under, with commas between
+    /// The URL prefixes that dead letters and pipelines' outputs may be written under, with commas between
     #[arg(long, env = "SLUICE_SINKS", value_name = "PREFIXES", value_delimiter = ',', hide_env_values = true)]
     sinks: Vec<String>,
     /// The loopback or private hosts that webhooks may go to, each with or without a port

@@ -74,6 +74,17 @@ impl Dataset {
         self.columns.iter().filter_map(annotation).chain(self.annotations.clone()).collect()
     }
 
+    /// Whether a row with a null there is invalid, whatever else it holds.
+    pub fn forbids_nulls(&self, column: &str) -> bool {
+        let binds =
+            |check: &&Check| check.active && check.when.is_none() && check.severity != Some(super::Level::Warning);
+        self.checks.iter().filter(binds).any(|check| match &check.rule {
+            Rule::Cell { column: own, nulls, .. } => own == column && !nulls.null,
+            Rule::Complete(super::Columns::Named(columns)) => columns.iter().any(|own| own == column),
+            other => matches!(other, Rule::Complete(super::Columns::All)),
+        })
+    }
+
     pub fn has_sensitive_columns(&self) -> bool {
         self.columns.values().any(|meaning| meaning.sensitive)
     }

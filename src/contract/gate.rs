@@ -181,6 +181,20 @@ impl Gate {
     pub fn read(field: &Field) -> Option<Self> {
         let keys = field.mapping()?;
         keys.refuse_unknown("key", &Self::KEYS);
+        Some(Self {
+            policy: RowPolicy::default().with(&Self::switches(&keys)),
+            second_approver: keys.flag("second_approver", false),
+            false_alarm_budget: keys.inner("false_alarm_budget").and_then(|keys| AlarmBudget::read(&keys)),
+        })
+    }
+
+    /// The keys that a run may set in place of its contract's.
+    pub fn read_switches(keys: &super::field::Mapping) -> Switches {
+        keys.refuse_unknown("key", &Self::KEYS[..6]);
+        Self::switches(keys)
+    }
+
+    fn switches(keys: &super::field::Mapping) -> Switches {
         let flag = |key| keys.get(key)?.boolean();
         let dead_letters = keys.get("dead_letters").and_then(|field| match RowPolicy::target_problem(field.text()?) {
             Some(problem) => field.refuse(field.error(format!("`dead_letters` {problem}"))),
@@ -196,18 +210,13 @@ impl Gate {
                     .suggest("add `dead_letters: sluice`"),
             );
         }
-        let switches = Switches {
+        Switches {
             coerce: flag("coerce"),
             validate: flag("validate"),
             quality: flag("quality"),
             annotate: flag("annotate"),
             on_error,
             dead_letters,
-        };
-        Some(Self {
-            policy: RowPolicy::default().with(&switches),
-            second_approver: keys.flag("second_approver", false),
-            false_alarm_budget: keys.inner("false_alarm_budget").and_then(|keys| AlarmBudget::read(&keys)),
-        })
+        }
     }
 }

@@ -19,6 +19,7 @@ mod literal;
 mod metric;
 pub mod node;
 pub mod path;
+pub mod pipeline;
 mod plan;
 pub mod query;
 pub mod read;
@@ -31,6 +32,7 @@ pub mod stateful;
 mod tags;
 pub mod target;
 mod thresholds;
+pub mod transform;
 mod type_name;
 mod types;
 mod typing;
@@ -159,6 +161,10 @@ pub enum OnViolation {
     Warn,
     Raise,
     Log,
+}
+
+impl OnViolation {
+    pub const NAMED: [(&str, Self); 3] = [("warn", Self::Warn), ("raise", Self::Raise), ("log", Self::Log)];
 }
 
 pub fn digest_of(bytes: &[u8]) -> String {

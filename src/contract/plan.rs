@@ -17,6 +17,8 @@ pub struct Scope {
     pub switches: Switches,
     /// The ids of the checks that only warn, for now.
     pub waived: Vec<String>,
+    /// A pipeline's, in place of the contract's.
+    pub thresholds: Option<super::Thresholds>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -46,6 +48,9 @@ impl Plan {
     pub fn new(contract: Arc<Contract>, local: Vec<Check>, scope: Scope) -> Result<Self, ScopeError> {
         let (mut dataset, policy) =
             (contract.dataset(scope.dataset.as_deref())?.clone(), contract.gate.policy.with(&scope.switches));
+        if let Some(thresholds) = scope.thresholds {
+            Arc::make_mut(&mut dataset).thresholds = thresholds;
+        }
         if !scope.waived.is_empty() {
             for check in Arc::make_mut(&mut dataset).checks.iter_mut().filter(|check| scope.waived.contains(&check.id))
             {
@@ -127,6 +132,9 @@ impl Plan {
         );
         add(own.on_error > demanded.on_error, &|| format!("`on_error` is {}, not {}", own.on_error, demanded.on_error));
         add(demands().any(|check| !self.runs(check)), &|| "the tag filter leaves checks out".to_owned());
+        let is_replaced =
+            self.contract.dataset(Some(&self.dataset.name)).is_ok_and(|own| own.thresholds != self.dataset.thresholds);
+        add(is_replaced, &|| "the thresholds are its pipeline's".to_owned());
         // A later time only makes data staler, but SQL can ask anything of the clock.
         let is_fresher = |check: &Check| {
             dating.is_lt() && matches!(check.rule, Rule::Aggregate(Aggregate::Freshness { reference: None, .. }))

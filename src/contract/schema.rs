@@ -122,6 +122,11 @@ impl SchemaRule {
         Some(Self { columns: written.into_iter().flatten().collect(), matching })
     }
 
+    /// Whether `column` is a path into another of its columns.
+    pub fn is_nested(&self, column: &str) -> bool {
+        super::path::roots(column).any(|(root, _)| self.columns.iter().any(|other| other.name == root))
+    }
+
     /// How a batch's columns differ from this schema. `ordered` is false where keys have no order.
     pub fn differences(&self, actual: &[(&str, &ColumnType)], ordered: bool) -> Vec<String> {
         let fold =

@@ -116,6 +116,14 @@ pub(super) fn parse_whole<T>(
     what: &str,
     read: impl FnOnce(&mut Parser<'static>) -> Result<T, ParserError>,
 ) -> Result<T, SqlProblem> {
+    parse_within(text, (what, MOST_TERMS), read)
+}
+
+pub(super) fn parse_within<T>(
+    text: &str,
+    (what, most_terms): (&str, usize),
+    read: impl FnOnce(&mut Parser<'static>) -> Result<T, ParserError>,
+) -> Result<T, SqlProblem> {
     let not_sql = |cause: &dyn ToString| {
         let cause = cause.to_string();
         let cause = cause.trim_start_matches("sql parser error: ");
@@ -128,8 +136,8 @@ pub(super) fn parse_whole<T>(
     let is_term = |token: &Token| {
         !matches!(token, Token::Whitespace(_) | Token::Comma | Token::Number(..) | Token::SingleQuotedString(_))
     };
-    if tokens.iter().filter(|token| is_term(&token.token)).count() > MOST_TERMS {
-        return Err(problem(format!("the {what} has more than {MOST_TERMS} terms"), "split it into several steps"));
+    if tokens.iter().filter(|token| is_term(&token.token)).count() > most_terms {
+        return Err(problem(format!("the {what} has more than {most_terms} terms"), "split it into several steps"));
     }
     let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(tokens);
     let syntax = read(&mut parser).map_err(|error| not_sql(&error))?;

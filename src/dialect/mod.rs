@@ -8,15 +8,17 @@ mod invaract;
 mod json_schema;
 mod native;
 mod odcs;
+mod pipeline;
 mod pycharter;
 mod shared;
 mod syntax;
 mod terms;
 
+pub use pipeline::{is_pipeline, read_pipeline};
 pub use shared::Identity;
 pub use syntax::{decode, is_json};
 
-use crate::contract::field::Field;
+use crate::contract::field::{Field, Mapping};
 use crate::contract::node::Node;
 use crate::contract::{Check, Contract, Dataset, Diagnostic, Diagnostics, Dialect, digest_of, lint};
 use crate::limits::Limits;
@@ -29,6 +31,11 @@ pub struct Linted<T> {
     pub warnings: Vec<Diagnostic>,
 }
 
+/// A type as an engine's SQL or its lineage events name it. Where engines differ on a name, it is Spark's.
+pub fn engine_type(name: &str) -> Option<crate::contract::ColumnType> {
+    invaract::spark_type(name).or_else(|| shared::sql_type::parse(name))
+}
+
 pub fn read_contract(source: &[u8], identity: Identity, limits: &Limits) -> Linted<Contract> {
     lint_document(source, limits, |mut node, diagnostics| {
         let dialect = identity.dialect.unwrap_or_else(|| detect::dialect_of(&node));
@@ -37,24 +44,33 @@ pub fn read_contract(source: &[u8], identity: Identity, limits: &Limits) -> Lint
         }
         let root = Field::root(&node, "contract", diagnostics);
         syntax::refuse_repeated_keys(&root);
-        let document = root.mapping()?;
-        let mut contract = match dialect {
-            Dialect::Native => native::read(&document, identity, limits),
-            Dialect::Expectations => native::read_suite(&document, identity, limits),
-            Dialect::Odcs => odcs::read(&document, identity),
-            Dialect::Pycharter => pycharter::read(&document, identity),
-            Dialect::Invaract => invaract::read(&document, identity),
-            Dialect::Jsonschema => json_schema::read(&document, identity),
-            Dialect::Frictionless => frictionless::read(&document, identity),
-            Dialect::Dbt => dbt::read(&document, identity),
-        }?;
-        lint::whole(&contract, limits.checks, diagnostics);
-        let (versioning, gate, sla) = terms::read(dialect, &document);
-        for dataset in contract.datasets.iter_mut().filter(|_| sla.is_some()) {
-            std::sync::Arc::make_mut(dataset).sla = sla.clone();
-        }
-        Some(Contract { versioning, gate, source: source.into(), digest: digest_of(source), dialect, ..contract })
+        let contract = contract_of(&root.mapping()?, dialect, identity, (limits, diagnostics))?;
+        Some(Contract { source: source.into(), digest: digest_of(source), ..contract })
     })
+}
+
+fn contract_of(
+    document: &Mapping,
+    dialect: Dialect,
+    identity: Identity,
+    (limits, diagnostics): (&Limits, &Diagnostics),
+) -> Option<Contract> {
+    let mut contract = match dialect {
+        Dialect::Native => native::read(document, identity, limits),
+        Dialect::Expectations => native::read_suite(document, identity, limits),
+        Dialect::Odcs => odcs::read(document, identity),
+        Dialect::Pycharter => pycharter::read(document, identity),
+        Dialect::Invaract => invaract::read(document, identity),
+        Dialect::Jsonschema => json_schema::read(document, identity),
+        Dialect::Frictionless => frictionless::read(document, identity),
+        Dialect::Dbt => dbt::read(document, identity),
+    }?;
+    lint::whole(&contract, limits.checks, diagnostics);
+    let (versioning, gate, sla) = terms::read(dialect, document);
+    for dataset in contract.datasets.iter_mut().filter(|_| sla.is_some()) {
+        std::sync::Arc::make_mut(dataset).sla = sla.clone();
+    }
+    Some(Contract { versioning, gate, dialect, ..contract })
 }
 
 /// Reads the steps that a request adds to a dataset: a list, or a mapping with `steps`.

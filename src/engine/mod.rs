@@ -29,6 +29,7 @@ mod split;
 mod sql;
 mod tally;
 mod totals;
+pub mod transform;
 
 use std::collections::HashMap;
 use std::io;

@@ -1,5 +1,6 @@
 //! Request bodies: small ones into memory, batches onto disk.
 
+use std::collections::HashMap;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -59,6 +60,22 @@ pub async fn json<T: serde::de::DeserializeOwned>(service: &Service, request: Re
     let parsed = serde_json::from_slice(if body.is_empty() { b"{}" } else { &body });
     Ok(parsed
         .map_err(|error| ServiceError::Invalid(format!("the body is not the JSON that this route takes: {error}")))?)
+}
+
+/// For a body with URLs, which Serde's own message might quote.
+pub async fn secret_json<T: serde::de::DeserializeOwned>(
+    service: &Service,
+    request: Request,
+    members: &str,
+) -> Answer<T> {
+    let misfit = |error: serde_json::Error| {
+        ServiceError::Invalid(format!(
+            "the body must be JSON with {members}; it is not, at line {}, column {}",
+            error.line(),
+            error.column()
+        ))
+    };
+    Ok(serde_json::from_slice(&document(service, request).await?).map_err(misfit)?)
 }
 
 /// A document inside a JSON body: a string holds its text. Any other value is kept as written, so numbers stay exact.
@@ -129,14 +146,42 @@ pub async fn batch(service: &Service, request: Request, parts: &[&str]) -> Answe
         return Err(service.upload_too_large().into());
     }
     if is_form {
-        return Ok(form(service, decoded(service, request, u64::MAX).await?, parts).await?);
+        let texts: Vec<_> = parts.iter().copied().filter(|part| *part != "file").collect();
+        let (mut uploads, mut texts) =
+            form(service, decoded(service, request, u64::MAX).await?, &["file"], &texts).await?;
+        let (_, upload) = uploads
+            .pop()
+            .ok_or_else(|| ServiceError::Invalid("the form needs a part `file` with the batch".to_owned()))?;
+        let unusable = |error| ServiceError::Unusable { what: "steps", errors: vec![error], warnings: Vec::new() };
+        let steps =
+            texts.get("steps").map(|steps| dialect::decode(steps).map(Into::into)).transpose().map_err(unusable)?;
+        return Ok(Form {
+            upload,
+            steps: steps.filter(|steps: &String| !steps.is_empty()),
+            contract: texts.remove("contract"),
+        });
     }
     let label = Label::of_media_type(media_type);
     let content = service.receive(request.into_body().into_data_stream().map_err(broke_off)).await?;
     Ok(Form { upload: Upload { content, label, file_name: None }, steps: None, contract: None })
 }
 
-async fn form(service: &Service, request: Request, parts: &[&str]) -> Result<Form, ServiceError> {
+/// A raw batch, which has no name; or a form with batches under some of `names`.
+pub async fn batches(service: &Service, request: Request, names: &[&str]) -> Answer<Vec<(Option<String>, Upload)>> {
+    if !is_form(request.headers()) {
+        return Ok(vec![(None, batch(service, request, &[]).await?.upload)]);
+    }
+    let (uploads, _) = form(service, decoded(service, request, u64::MAX).await?, names, &[]).await?;
+    Ok(uploads.into_iter().map(|(name, upload)| (Some(name), upload)).collect())
+}
+
+/// The parts named in `files`, and those named in `documents`.
+async fn form(
+    service: &Service,
+    request: Request,
+    files: &[&str],
+    documents: &[&str],
+) -> Result<(Vec<(String, Upload)>, HashMap<String, Bytes>), ServiceError> {
     // The parser buffers whatever it has not yet made sense of, so a body with no boundary would fill memory.
     const MOST_UNPARSED: usize = 32 << 20;
     let unparsed = Arc::new(AtomicUsize::new(0));
@@ -151,7 +196,7 @@ async fn form(service: &Service, request: Request, parts: &[&str]) -> Result<For
     let mut multipart =
         Multipart::from_request(request, &()).await.map_err(|rejection| broke_off(rejection.body_text()))?;
 
-    let (mut upload, mut steps, mut contract) = (None, None, None);
+    let (mut uploads, mut texts) = (Vec::new(), HashMap::new());
     while let Some(part) = multipart.next_field().await.map_err(|error| broke_off(error.body_text()))? {
         let name = part.name().unwrap_or_default().to_owned();
         let file_name = part.file_name().map(str::to_owned);
@@ -159,30 +204,21 @@ async fn form(service: &Service, request: Request, parts: &[&str]) -> Result<For
             .or(Label::of_media_type(part.content_type().unwrap_or_default()));
         let pieces =
             part.map_err(|error| broke_off(error.body_text())).inspect(|_| unparsed.store(0, Ordering::Relaxed));
-        let is_repeated = match name.as_str() {
-            // An ignored part might have held rules, and dropping those could pass a bad batch.
-            other if !parts.contains(&other) => {
-                return Err(ServiceError::Invalid(format!(
-                    "the form has a part {other:?}; the parts are {}",
-                    parts.join(", ")
-                )));
-            }
-            "file" => upload.replace(Upload { content: service.receive(pieces).await?, label, file_name }).is_some(),
-            "steps" => steps.replace(gather(service.config.limits.contract_bytes, pieces).await?).is_some(),
-            _ => contract.replace(gather(service.config.limits.contract_bytes, pieces).await?).is_some(),
-        };
-        if is_repeated {
+        if texts.contains_key(&name) || uploads.iter().any(|(known, _)| *known == name) {
             return Err(ServiceError::Invalid(format!("the form has the part {name:?} twice")));
+        } else if files.contains(&name.as_str()) {
+            uploads.push((name, Upload { content: service.receive(pieces).await?, label, file_name }));
+        } else if documents.contains(&name.as_str()) {
+            texts.insert(name, gather(service.config.limits.contract_bytes, pieces).await?);
+        } else {
+            // An ignored part might have held rules, and dropping those could pass a bad batch.
+            return Err(ServiceError::Invalid(format!(
+                "the form has a part {name:?}; the parts are {}",
+                [files, documents].concat().join(", ")
+            )));
         }
     }
-    let upload =
-        upload.ok_or_else(|| ServiceError::Invalid("the form needs a part `file` with the batch".to_owned()))?;
-    let steps = steps.as_deref().map(dialect::decode).transpose().map_err(|error| ServiceError::Unusable {
-        what: "steps",
-        errors: vec![error],
-        warnings: Vec::new(),
-    })?;
-    Ok(Form { upload, steps: steps.map(Into::into).filter(|steps: &String| !steps.is_empty()), contract })
+    Ok((uploads, texts))
 }
 
 /// Many clients read the answer only after sending the whole body. If an early refusal closed

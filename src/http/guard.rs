@@ -66,6 +66,8 @@ impl Need {
         let owned = route.trim_start_matches("/v1").split('/').nth(1).and_then(|collection| match collection {
             "validations" => Some(Owned::Validation),
             "replays" => Some(Owned::Replay),
+            "verifications" => Some(Owned::Verification),
+            "pipeline-runs" => Some(Owned::PipelineRun),
             "webhooks" => Some(Owned::Webhook),
             _ => None,
         });

@@ -20,6 +20,8 @@ mod lines;
 mod openapi;
 mod operations;
 mod partitions;
+mod pipeline_runs;
+mod pipelines;
 mod previews;
 pub(crate) mod problem;
 mod references;
@@ -29,6 +31,7 @@ mod rows;
 mod run_query;
 mod trend;
 mod validations;
+mod verifications;
 mod version_view;
 mod versions;
 mod waivers;
@@ -125,6 +128,19 @@ fn api() -> OpenApiRouter<App> {
         (Here(&[Manage]), routes!(webhooks::get_webhook, webhooks::delete_webhook)),
         (Here(&[Manage]), routes!(webhooks::list_webhook_deliveries)),
         (Here(&[Manage]), routes!(webhooks::retry_webhook_delivery)),
+        (Here(&[Submit]), routes!(verifications::verify_transformation)),
+        (Here(&[Read]), routes!(verifications::list_verifications)),
+        (Here(&[Read]), routes!(verifications::get_verification)),
+        (Somewhere(Manage), routes!(pipelines::register_pipeline)),
+        (Somewhere(Read), routes!(pipelines::list_pipelines)),
+        (Here(&[Read]), routes!(pipelines::get_pipeline)),
+        (Here(&[Submit]), routes!(pipeline_runs::run_pipeline)),
+        (Here(&[Submit]), routes!(pipeline_runs::run_pipeline_on_urls)),
+        (Here(&[Read]), routes!(pipeline_runs::list_pipeline_runs)),
+        (Here(&[Read]), routes!(pipeline_runs::get_pipeline_run)),
+        (Here(&[Submit]), routes!(pipeline_runs::submit_target)),
+        (Here(&[Submit]), routes!(pipeline_runs::submit_target_url)),
+        (Here(&[Read, Values]), routes!(pipeline_runs::get_pipeline_output)),
         (Everywhere(Administer), routes!(keys::add_key, keys::list_keys)),
         (Everywhere(Administer), routes!(keys::get_key, keys::revoke_key)),
         (Everywhere(Administer), routes!(keys::rotate_key)),

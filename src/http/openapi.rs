@@ -28,6 +28,7 @@ use crate::render::rows::{RowFormat, RowKind};
         (name = "gate", description = "Whether a partition may be loaded; holds and decisions"),
         (name = "feeds", description = "References, and what a feed's history tells"),
         (name = "webhooks", description = "Alerts and lineage events"),
+        (name = "pipelines", description = "Contracts around a transformation"),
         (name = "access", description = "API keys"),
         (name = "audit", description = "The evidence log, erasure and legal holds"),
         (name = "operations", description = "Health and metrics"),
@@ -98,6 +99,19 @@ pub struct ContractYaml(#[expect(dead_code, reason = "only describes a body")] s
     "steps": [{"col_vals_gt": {"columns": "price", "value": 0}}],
 }))]
 pub struct ContractDocument(#[expect(dead_code, reason = "only describes a body")] HashMap<String, serde_json::Value>);
+
+#[derive(ToSchema)]
+pub struct JsonDocument(#[expect(dead_code, reason = "only describes a body")] HashMap<String, serde_json::Value>);
+
+/// For a pipeline with `sources`, a part under each one's name.
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "only describes a body")]
+pub struct SidesForm {
+    #[schema(inline, required = false)]
+    source: BatchBytes,
+    #[schema(inline, required = false)]
+    target: BatchBytes,
+}
 
 /// The bytes of a batch file.
 #[derive(ToSchema)]

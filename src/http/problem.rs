@@ -42,6 +42,12 @@ pub struct Problem {
     /// The validation, where the problem is its outcome.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub report: Option<Box<Report>>,
+    /// Likewise, a verification.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verification: Option<Box<crate::verify::Verification>>,
+    /// Likewise, a pipeline's run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<Box<crate::report::pipeline::PipelineRun>>,
     /// For a version whose number is too small: the bump that it needs, and why.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bump: Option<crate::contract::version::Bump>,
@@ -75,6 +81,8 @@ impl Problem {
             errors: Vec::new(),
             warnings: Vec::new(),
             report: None,
+            verification: None,
+            run: None,
             bump: None,
             changes: Vec::new(),
             retry_after: None,
@@ -132,6 +140,7 @@ impl From<ServiceError> for Failure {
             ServiceError::UnreadableSample(_) | ServiceError::UnusableReference(_) => {
                 (StatusCode::UNPROCESSABLE_ENTITY, "unreadable-batch")
             }
+            ServiceError::UnfitPipeline(_) => (StatusCode::UNPROCESSABLE_ENTITY, "invalid-contract"),
             ServiceError::NotHeld(_) => (StatusCode::CONFLICT, "not-held"),
             ServiceError::SinkRefused | ServiceError::HostRefused(_) => (StatusCode::FORBIDDEN, "target-not-allowed"),
             ServiceError::KeyReused => (StatusCode::UNPROCESSABLE_ENTITY, "idempotency-key-reused"),

@@ -76,7 +76,7 @@ pub async fn get_dead_letters(State(service): State<App>, Path(path): Path<IdPat
     download(file, &format!("{id}-dead-letters"), RowFormat::Ndjson).await
 }
 
-async fn download(file: std::fs::File, name: &str, format: RowFormat) -> Answer {
+pub async fn download(file: std::fs::File, name: &str, format: RowFormat) -> Answer {
     let (file, (extension, media_type)) = (tokio::fs::File::from_std(file), format.extension_and_media_type());
     let length = file.metadata().await.map_err(|error| Problem::internal(&error.to_string()))?.len();
     let headers = [

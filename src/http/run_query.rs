@@ -95,8 +95,9 @@ impl RunQuery {
                     on_error,
                     dead_letters: self.dead_letters.clone(),
                 },
-                waived: Vec::new(),
+                ..Scope::default()
             },
+            label: None,
             samples: self.samples,
             as_of: optional_time("as_of", self.as_of.as_deref())?,
             context,

@@ -198,14 +198,7 @@ pub struct UrlRequest {
     responses(Answers, (status = 403, description = "The URL is not under an allowed prefix")),
 )]
 pub async fn validate_url(State(service): State<App>, opening: Opening, request: Request) -> Answer {
-    let body = body::document(&service, request).await?;
-    // Serde's own message may quote the URL.
-    let asked: UrlRequest = serde_json::from_slice(&body).map_err(|error| {
-        let (line, column) = (error.line(), error.column());
-        Problem::invalid(format!(
-            "the body must be JSON with `url` and, if wanted, `steps`; it is not, at line {line}, column {column}"
-        ))
-    })?;
+    let asked: UrlRequest = body::secret_json(&service, request, "`url` and, if wanted, `steps`").await?;
     let steps = asked.steps.as_deref().map(body::embedded_text);
     opening.submit(&service, BatchRef::Url(asked.url), steps).await
 }

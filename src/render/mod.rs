@@ -8,6 +8,7 @@ pub mod html;
 pub mod junit;
 pub mod rows;
 pub mod terminal;
+pub mod transformations;
 
 use crate::report::{CheckResult, Report, Sample};
 

@@ -2,6 +2,7 @@
 
 mod findings;
 pub mod partition;
+pub mod pipeline;
 pub mod replay;
 pub mod scores;
 pub mod state;
@@ -88,6 +89,9 @@ pub struct Summary {
     pub tag_filter: Option<TagFilter>,
     /// The switches in force: the contract's, or the run's own.
     pub gate: RowPolicy,
+    /// A pipeline's, which took the place of the contract's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub thresholds: Option<crate::contract::Thresholds>,
     /// Whether `as_of` lies more than a minute before the submission.
     #[schema(example = false)]
     pub backdated: bool,
@@ -275,6 +279,7 @@ impl Summary {
             shadow: false,
             tag_filter: plan.scope.tag_filter.clone(),
             gate: plan.policy.clone(),
+            thresholds: plan.scope.thresholds,
             backdated: dating.is_lt(),
             weakened: plan.laxities(dating),
             waivers: Vec::new(),
@@ -296,6 +301,7 @@ impl Summary {
             dataset: Some(self.contract.dataset.clone()),
             tag_filter: self.tag_filter.clone(),
             switches: self.gate.switches_from(None),
+            thresholds: self.thresholds,
             waived: self.waivers.iter().map(|waiver| waiver.check.clone()).collect(),
         }
     }
@@ -386,6 +392,8 @@ display_as_json_name!(
     Format,
     Compression,
     Status,
+    pipeline::RunState,
+    pipeline::StageStatus,
     replay::ReplayOutcome,
     partition::PartitionStatus,
     partition::Action,

@@ -13,7 +13,25 @@ impl Service {
     /// For before any data is read.
     pub(super) fn require_dead_letter_target(&self, policy: &RowPolicy) -> Result<()> {
         let target = policy.dead_letter_target()?.filter(|target| *target != RowPolicy::OWN_STORE);
-        target.map_or(Ok(()), |prefix| self.sinks.allow(prefix).map(drop).map_err(|_| ServiceError::SinkRefused))
+        target.map_or(Ok(()), |prefix| self.require_sink(prefix))
+    }
+
+    pub(super) fn require_sink(&self, prefix: &str) -> Result<()> {
+        let is_plain = RowPolicy::target_problem(prefix).is_none();
+        self.sinks.allow(prefix).ok().filter(|_| is_plain).map(drop).ok_or(ServiceError::SinkRefused)
+    }
+
+    /// Returns its URL.
+    pub(super) async fn put_in_sink(
+        &self,
+        prefix: &str,
+        (owner, name): (&str, &str),
+        content: &Spooled,
+    ) -> anyhow::Result<String> {
+        // Slashes and percent signs, encoded or not, have no place in an object's name.
+        let url = format!("{}/{}/{name}", prefix.trim_end_matches('/'), segment(owner).replace('%', "_"));
+        self.sinks.allow(&url)?.put(content.file.path()).await?;
+        Ok(url)
     }
 
     pub async fn keep_dead_letters(
@@ -26,11 +44,7 @@ impl Service {
         let digest = letters.digest.clone();
         let location = match summary.gate.dead_letters.as_deref().filter(|target| *target != RowPolicy::OWN_STORE) {
             Some(prefix) => {
-                // Slashes and percent signs, encoded or not, have no place in an object's name.
-                let folder = segment(&summary.contract.name).replace('%', "_");
-                let url = format!("{}/{folder}/{}.ndjson", prefix.trim_end_matches('/'), summary.id);
-                self.sinks.allow(&url)?.put(letters.file.path()).await?;
-                url
+                self.put_in_sink(prefix, (&summary.contract.name, &format!("{}.ndjson", summary.id)), &letters).await?
             }
             None => {
                 self.keep_file(crate::store::loose_files::Shelf::DeadLetters, summary.id, letters).await?;

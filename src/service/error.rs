@@ -49,7 +49,9 @@ pub enum ServiceError {
     Overtaken,
     #[error("the batch cannot be decided on: {0}")]
     NotHeld(String),
-    #[error("the place for dead letters is not under a prefix in SLUICE_SINKS")]
+    #[error("{0}")]
+    UnfitPipeline(String),
+    #[error("the place for dead letters or an output is not under a prefix in SLUICE_SINKS")]
     SinkRefused,
     #[error(transparent)]
     HostRefused(#[from] crate::outbound::guard::HostRefusal),

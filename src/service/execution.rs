@@ -18,15 +18,14 @@ use crate::report::Judgement;
 
 /// Everything that a child needs.
 #[derive(Serialize, Deserialize)]
-struct Order {
-    task: Task,
-    parts: Vec<Part>,
-    settings: Settings,
+pub(super) enum Order {
+    Read { task: Box<Task>, parts: Vec<Part>, settings: Box<Settings> },
+    Transform(super::transforming::Task),
 }
 
 #[derive(Serialize, Deserialize)]
-enum Task {
-    Judge { contract: ContractText, steps: Option<String>, scope: Scope, exports: Vec<Export> },
+pub(super) enum Task {
+    Judge { plan: PlanText, exports: Vec<Export> },
     Infer(Inference),
     Search(Search),
 }
@@ -40,11 +39,42 @@ pub struct Search {
 }
 
 #[derive(Serialize, Deserialize)]
-struct ContractText {
+pub(super) struct PlanText {
     text: String,
     dialect: Dialect,
     name: String,
     version: Option<String>,
+    steps: Option<String>,
+    scope: Scope,
+}
+
+impl PlanText {
+    pub fn of(Prepared { plan, steps }: &Prepared) -> io::Result<Self> {
+        let contract = &plan.contract;
+        let text = dialect::decode(&contract.source).map_err(|problem| io::Error::other(problem.message))?.into_owned();
+        let (name, version) = (contract.name.clone(), contract.version.clone());
+        Ok(Self { text, dialect: contract.dialect, name, version, steps: steps.clone(), scope: plan.scope.clone() })
+    }
+
+    /// The parent has held the texts to the limits already.
+    pub fn read(&self) -> io::Result<Prepared> {
+        let (identity, limits) =
+            (Identity::known(self.dialect, &self.name, self.version.as_deref()), Limits::FOR_STORED_CONTRACTS);
+        let contract = dialect::read_contract(self.text.as_bytes(), identity, &limits).value;
+        let contract = Arc::new(contract.ok_or_else(|| io::Error::other("the contract no longer reads"))?);
+        run::prepare(contract, self.steps.clone(), self.scope.clone(), &limits).map_err(io::Error::other)
+    }
+}
+
+/// The inner error says why the batch is unreadable.
+fn in_child<T: serde::de::DeserializeOwned>(
+    task: Task,
+    parts: &[Part],
+    settings: &Settings,
+    control: &Control,
+) -> Result<Result<T, String>, Fault> {
+    let order = Order::Read { task: task.into(), parts: parts.to_vec(), settings: settings.clone().into() };
+    isolation::run(&order, isolation::Allowance::of_decoder(&settings.limits), control)
 }
 
 #[derive(Serialize)]
@@ -53,6 +83,7 @@ enum Answer {
     Judged(Box<Judgement>),
     Drafted(Result<String, String>),
     Searched(Result<bool, String>),
+    Transformed(Result<(), String>),
 }
 
 fn needs_isolation(parts: &[Part], settings: &Settings, control: &Control) -> bool {
@@ -70,22 +101,8 @@ pub fn judge(
     control: &Control,
 ) -> Result<Judgement, Fault> {
     let judgement = if needs_isolation(parts, settings, control) {
-        let contract = &prepared.plan.contract;
-        let text = dialect::decode(&contract.source).map_err(|problem| io::Error::other(problem.message))?.into_owned();
-        let contract = ContractText {
-            text,
-            dialect: contract.dialect,
-            name: contract.name.clone(),
-            version: contract.version.clone(),
-        };
-        let task = Task::Judge {
-            contract,
-            steps: prepared.steps.clone(),
-            scope: prepared.plan.scope.clone(),
-            exports: exports.to_vec(),
-        };
-        let order = Order { task, parts: parts.to_vec(), settings: settings.clone() };
-        isolation::run(&order, settings.limits.decoder_bytes, control)?.unwrap_or_else(Judgement::unreadable)
+        let task = Task::Judge { plan: PlanText::of(prepared)?, exports: exports.to_vec() };
+        in_child(task, parts, settings, control)?.unwrap_or_else(Judgement::unreadable)
     } else {
         judge_here(&prepared.plan, parts, exports, settings, control)?
     };
@@ -121,8 +138,7 @@ pub fn infer(
     if !needs_isolation(parts, settings, control) {
         return inference::draft(&inference, parts, settings, control);
     }
-    let order = Order { task: Task::Infer(inference), parts: parts.to_vec(), settings: settings.clone() };
-    Ok(isolation::run(&order, settings.limits.decoder_bytes, control)?.flatten())
+    Ok(in_child(Task::Infer(inference), parts, settings, control)?.flatten())
 }
 
 /// Whether a cell holds the value, or why the batch is unreadable.
@@ -135,8 +151,7 @@ pub fn search(
     if !needs_isolation(parts, settings, control) {
         return search_here(&search, parts, settings, control);
     }
-    let order = Order { task: Task::Search(search), parts: parts.to_vec(), settings: settings.clone() };
-    Ok(isolation::run(&order, settings.limits.decoder_bytes, control)?.flatten())
+    Ok(in_child(Task::Search(search), parts, settings, control)?.flatten())
 }
 
 fn search_here(
@@ -152,17 +167,14 @@ fn search_here(
 
 /// What the child process does.
 pub fn serve_order() -> io::Result<()> {
-    isolation::serve(|Order { task, parts, settings }, control| match task {
-        Task::Infer(inference) => inference::draft(&inference, &parts, &settings, control).map(Answer::Drafted),
-        Task::Search(search) => search_here(&search, &parts, &settings, control).map(Answer::Searched),
-        Task::Judge { contract, steps, scope, exports } => {
-            // The parent has held the texts to the limits already.
-            let limits = Limits::FOR_STORED_CONTRACTS;
-            let identity = Identity::known(contract.dialect, &contract.name, contract.version.as_deref());
-            let contract = dialect::read_contract(contract.text.as_bytes(), identity, &limits).value;
-            let contract = Arc::new(contract.ok_or_else(|| io::Error::other("the contract no longer reads"))?);
-            let prepared = run::prepare(contract, steps, scope, &limits).map_err(io::Error::other)?;
-            Ok(Answer::Judged(judge_here(&prepared.plan, &parts, &exports, &settings, control)?.into()))
-        }
+    isolation::serve(|order, control| match order {
+        Order::Transform(task) => task.run(control).map(Answer::Transformed),
+        Order::Read { task, parts, settings } => match *task {
+            Task::Infer(inference) => inference::draft(&inference, &parts, &settings, control).map(Answer::Drafted),
+            Task::Search(search) => search_here(&search, &parts, &settings, control).map(Answer::Searched),
+            Task::Judge { plan, exports } => {
+                Ok(Answer::Judged(judge_here(&plan.read()?.plan, &parts, &exports, &settings, control)?.into()))
+            }
+        },
     })
 }

@@ -1,4 +1,4 @@
-//! Work in a process of its own, for files whose decoder may abort or take all memory.
+//! Work in a process of its own, for decoders and queries that may abort or take all memory.
 //!
 //! The child reads one line of JSON, and answers with a line for its progress every so often and one for its result.
 
@@ -14,6 +14,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::{Control, Fault, STACK_BYTES};
+use crate::limits::Limits;
 use crate::report::Progress;
 
 /// The hidden command that runs [`serve`].
@@ -31,10 +32,39 @@ enum Message<T> {
     Fault(String),
 }
 
-/// Has a child do `order`. The inner error says why the batch is unreadable.
+/// What a child may take, each with what is said when it takes more.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Allowance {
+    memory: (u64, String),
+    time: Option<(Duration, String)>,
+    on_crash: String,
+}
+
+impl Allowance {
+    pub fn of_decoder(limits: &Limits) -> Self {
+        let bytes = limits.decoder_bytes;
+        let memory =
+            (bytes, format!("decoding the batch takes more than {bytes} bytes of memory (SLUICE_MAX_DECODER_BYTES)"));
+        Self { memory, time: None, on_crash: "the file is damaged: it made its decoder crash".to_owned() }
+    }
+
+    pub fn of_transform(limits: &Limits) -> Self {
+        let (bytes, seconds) = (limits.transform_bytes, limits.transform_seconds);
+        Self {
+            memory: (bytes, format!("it takes more than {bytes} bytes of memory (SLUICE_MAX_TRANSFORM_BYTES)")),
+            time: Some((
+                Duration::from_secs(seconds),
+                format!("it takes more than {seconds} seconds (SLUICE_MAX_TRANSFORM_SECONDS)"),
+            )),
+            on_crash: "it crashed, most likely for want of memory".to_owned(),
+        }
+    }
+}
+
+/// Has a child do `order`. The inner error says why its input is beyond it.
 pub fn run<T: DeserializeOwned>(
     order: &impl Serialize,
-    memory: u64,
+    allowance: Allowance,
     control: &Control,
 ) -> Result<Result<T, String>, Fault> {
     // The link still leads to this very program after an upgrade has replaced its file.
@@ -44,7 +74,7 @@ pub fn run<T: DeserializeOwned>(
     command.arg0("sluice").arg(COMMAND).env_clear().process_group(0);
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
     let (mut orders, answers) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
-    let sent = writeln!(orders, "{}", serde_json::json!([order, memory]));
+    let sent = writeln!(orders, "{}", serde_json::json!([order, allowance]));
     let answer = sent.map_err(Fault::from).and_then(|()| listen(answers, control));
     drop(orders);
     if !matches!(answer, Ok(None)) {
@@ -53,9 +83,7 @@ pub fn run<T: DeserializeOwned>(
     let status = child.wait()?;
     match answer? {
         Some(answer) => Ok(answer),
-        None if CRASHES.iter().any(|crash| status.signal() == Some(*crash as i32)) => {
-            Ok(Err("the file is damaged: it made its decoder crash".to_owned()))
-        }
+        None if CRASHES.iter().any(|crash| status.signal() == Some(*crash as i32)) => Ok(Err(allowance.on_crash)),
         None => Err(io::Error::other(format!("the decoding process ended with {status}")).into()),
     }
 }
@@ -87,7 +115,8 @@ where
 
     let mut line = String::new();
     io::stdin().read_line(&mut line)?;
-    let (order, memory): (O, u64) = serde_json::from_str(&line)?;
+    let (order, Allowance { memory, time, on_crash }): (O, _) = serde_json::from_str(&line)?;
+    let started = std::time::Instant::now();
     std::thread::spawn(|| {
         let _ = io::copy(&mut io::stdin(), &mut io::sink());
         std::process::exit(1)
@@ -97,15 +126,14 @@ where
     std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || drop(done.send(work(order, control))))?;
     loop {
         let message = match finished.recv_timeout(Duration::from_millis(25)) {
-            _ if private_memory() > memory => Message::Unreadable(format!(
-                "decoding the batch takes more than {memory} bytes of memory (SLUICE_MAX_DECODER_BYTES)"
-            )),
+            _ if private_memory() > memory.0 => Message::Unreadable(memory.1.clone()),
+            _ if let Some((_, words)) = time.as_ref().filter(|(limit, _)| started.elapsed() > *limit) => {
+                Message::Unreadable(words.clone())
+            }
             Ok(Ok(value)) => Message::Done(value),
             Ok(Err(fault)) => Message::Fault(fault.to_string()),
             Err(RecvTimeoutError::Timeout) => Message::Progress(control.progress()),
-            Err(RecvTimeoutError::Disconnected) => {
-                Message::Unreadable("the file is damaged: its decoder gave up".to_owned())
-            }
+            Err(RecvTimeoutError::Disconnected) => Message::Unreadable(on_crash.clone()),
         };
         io::stdout().write_all((serde_json::to_string(&message)? + "\n").as_bytes())?;
         if !matches!(message, Message::Progress(_)) {

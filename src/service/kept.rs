@@ -1,11 +1,24 @@
 //! Getting a validation's batch back.
 
-use super::{Result, Service};
+use super::run::Prepared;
+use super::{Result, Service, ServiceError};
+use crate::engine::Settings;
+use crate::input::Part;
 use crate::outbound::batches::LocalBatch;
 use crate::report::Summary;
 use crate::store::kept_batches::KeptBatch;
 
 impl Service {
+    /// What it takes to judge a validation's batch as it was judged then. The batch must outlive its parts.
+    pub(super) async fn as_judged(&self, summary: &Summary) -> Result<(LocalBatch, Vec<Part>, Prepared, Settings)> {
+        let (batch, kept) = self.kept_batch(summary).await?.ok_or(ServiceError::BatchGone)?;
+        let prepared =
+            self.prepare(self.version_of(summary).await?.stored.contract.clone(), kept.steps, summary.scope()).await?;
+        let (parts, settings) =
+            (kept.contents.parts(batch.path()), self.settings_as_then(&prepared.plan, summary).await?);
+        Ok((batch, parts, prepared, settings))
+    }
+
     /// None if it is not kept, or no longer. A companion has its primary's batch, without that one's own steps.
     pub async fn kept_batch(&self, summary: &Summary) -> Result<Option<(LocalBatch, KeptBatch)>> {
         let holder = summary.primary.unwrap_or(summary.id);

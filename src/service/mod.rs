@@ -23,6 +23,9 @@ pub mod metrics;
 pub mod overview;
 pub mod page;
 pub mod partitions;
+pub mod pipeline_runs;
+mod pipeline_steps;
+pub mod pipelines;
 mod pool;
 mod previews;
 mod recall;
@@ -42,7 +45,9 @@ mod sealing;
 pub mod sessions;
 mod subject_search;
 mod submission;
+pub mod transforming;
 mod upload;
+mod verifications;
 pub mod waivers;
 pub mod webhooks;
 mod windows;
@@ -126,6 +131,7 @@ pub struct Service {
     /// Only hurries this process's workers along; they poll as well.
     pub work_arrived: Notify,
     pub replay_arrived: Notify,
+    pub run_arrived: Notify,
     pub message_arrived: Notify,
     /// The validations and replays that end in this process. Those of other replicas are found by polling.
     ended: broadcast::Sender<Uuid>,
@@ -173,6 +179,7 @@ impl Service {
             metrics: metrics::Metrics::default(),
             work_arrived: Notify::new(),
             replay_arrived: Notify::new(),
+            run_arrived: Notify::new(),
             message_arrived: Notify::new(),
             ended: broadcast::Sender::new(1024),
             stopping: CancellationToken::new(),

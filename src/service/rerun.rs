@@ -46,14 +46,10 @@ impl Service {
         let verdict = summary.verdict.ok_or_else(|| {
             ServiceError::NoRows(format!("the validation is {}, so it has no verdict", summary.state))
         })?;
-        let (batch, kept) = self.kept_batch(summary).await?.ok_or(ServiceError::BatchGone)?;
-        let prepared =
-            self.prepare(self.version_of(summary).await?.stored.contract.clone(), kept.steps, summary.scope()).await?;
-        let settings = self.settings_as_then(&prepared.plan, summary).await?;
-        let work = move |control: &Control| {
-            execution::judge(&prepared, &kept.contents.parts(batch.path()), &[], &settings, control)
-        };
-        let again = self.run_unqueued(work).await?;
+        let (_batch, parts, prepared, settings) = self.as_judged(summary).await?;
+        let again = self
+            .run_unqueued(move |control: &Control| execution::judge(&prepared, &parts, &[], &settings, control))
+            .await?;
 
         let rows = |rows: Rows| format!("{} invalid of {}", rows.invalid, rows.total);
         let (then, now) = (counts(report.findings), counts(again.findings));

@@ -29,23 +29,11 @@ impl Service {
         if let Some(check) = selection.check.as_ref().filter(|check| !ids(&report.findings).any(|id| id == **check)) {
             return Err(ServiceError::NotFound(format!("the report has no check with the id {check:?}")));
         }
-        let (batch, kept) = self.kept_batch(summary).await?.ok_or(ServiceError::BatchGone)?;
-        let version = self.version_of(summary).await?;
-        let prepared = self.prepare(version.stored.contract.clone(), kept.steps, summary.scope()).await?;
-
+        let (_batch, parts, prepared, settings) = self.as_judged(summary).await?;
         let file = NamedTempFile::new_in(self.spool.folder()).map_err(anyhow::Error::from)?;
-        let (exports, settings) = (
-            [Export { path: file.path().to_owned(), selection, postmark: None }],
-            self.settings_as_then(&prepared.plan, summary).await?,
-        );
+        let exports = [Export { path: file.path().to_owned(), selection, postmark: None }];
         // The file goes with the work, so that it is not made anew after a caller who hung up has deleted it.
-        let work = move |control: &_| match execution::judge(
-            &prepared,
-            &kept.contents.parts(batch.path()),
-            &exports,
-            &settings,
-            control,
-        ) {
+        let work = move |control: &_| match execution::judge(&prepared, &parts, &exports, &settings, control) {
             Err(Fault::Io(misfit)) if misfit.kind() == std::io::ErrorKind::Unsupported => {
                 Ok((Judgement::unreadable(misfit.to_string()), file))
             }

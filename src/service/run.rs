@@ -17,6 +17,8 @@ use crate::report::{BatchInfo, Context, DEFAULT_SAMPLES, Summary};
 pub struct RunOptions {
     pub partition: Option<String>,
     pub scope: Scope,
+    /// In place of the contract's.
+    pub label: Option<String>,
     pub samples: Option<usize>,
     pub as_of: Option<DateTime<Utc>>,
     pub context: Context,
@@ -42,10 +44,8 @@ impl RunOptions {
 
     pub fn summary(&self, plan: &Plan, batch: BatchInfo, caller: &str, now: DateTime<Utc>) -> Summary {
         let batch = BatchInfo { partition: self.partition.clone(), ..batch };
-        Summary {
-            context: self.context.clone(),
-            ..Summary::queued(plan, batch, caller.to_owned(), now, self.as_of.unwrap_or(now))
-        }
+        let queued = Summary::queued(plan, batch, caller.to_owned(), now, self.as_of.unwrap_or(now));
+        Summary { context: self.context.clone(), label: self.label.clone().unwrap_or(queued.label.clone()), ..queued }
     }
 }
 

@@ -14,11 +14,13 @@ pub enum Owned {
     Validation,
     Replay,
     Webhook,
+    Verification,
+    PipelineRun,
 }
 
 impl Owned {
     pub fn noun(self) -> &'static str {
-        ["validation", "replay", "webhook"][self as usize]
+        ["validation", "replay", "webhook", "verification", "pipeline run"][self as usize]
     }
 }
 
@@ -70,6 +72,8 @@ impl Service {
         let contract = match owned {
             Owned::Validation => self.database.contract_of_validation(id).await?,
             Owned::Replay => self.database.replay_request(id).await?.map(|request| request.candidate.name),
+            Owned::Verification => Some(self.verification(id).await?.contract),
+            Owned::PipelineRun => Some(self.stored_run(id).await?.run.pipeline),
             Owned::Webhook => self.webhook(id).await?.contract,
         };
         let contract = contract.filter(|name| caller.may(Right::Read, name));

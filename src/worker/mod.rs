@@ -3,6 +3,7 @@
 mod attempt;
 mod chores;
 mod messages;
+mod pipelines;
 mod replay;
 
 use std::sync::Arc;
@@ -26,6 +27,7 @@ pub async fn run(service: Arc<Service>) {
     tokio::join!(
         stopping.run_until_cancelled(chores::do_for_ever(&service)),
         replay::work_until_stopped(&service),
+        pipelines::work_until_stopped(&service),
         messages::send_until_stopped(&service),
         async {
             // The slot comes first, so that a claimed job never waits with its lease running.

@@ -5,11 +5,12 @@ use regex::Regex;
 use crate::support::{files_under, project_path};
 
 /// From the lowest up: the modules of a layer, and the crates that they must not know.
-const LAYERS: [(&[&str], &[&str]); 10] = [
+const LAYERS: [(&[&str], &[&str]); 11] = [
     (&["contract"], &["polars", "std::fs", "tokio", "sqlx", "axum"]),
     (&["report"], &["polars", "std::fs", "tokio", "sqlx", "axum"]),
     (&["access", "audit"], &["polars", "std::fs", "tokio", "sqlx", "axum"]),
     (&["dialect"], &["polars", "std::fs", "tokio", "sqlx", "axum"]),
+    (&["verify"], &["polars", "std::fs", "tokio", "sqlx", "axum"]),
     (&["input"], &["Check", "Rule", "tokio", "sqlx", "axum"]),
     (&["engine"], &["crate::dialect", "tokio", "sqlx", "axum"]),
     (&["render"], &["tokio", "sqlx", "axum"]),

@@ -16,4 +16,5 @@ mod lint;
 mod pages;
 mod reading;
 mod support;
+mod transformations;
 mod trust;

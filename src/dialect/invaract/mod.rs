@@ -8,6 +8,8 @@ mod types;
 
 use std::sync::Arc;
 
+pub use types::spark_type;
+
 use super::shared::{Identity, Table};
 use crate::contract::field::{Field, Mapping};
 use crate::contract::{Contract, Dataset, Direction, JsonMap, SchemaMatch, closest};

@@ -2,10 +2,16 @@
 
 use crate::contract::{ColumnType, Zone};
 
+/// Bounds the recursion through `array<array<…>>`.
+const MOST_BRACKETS: usize = 64;
+
+/// With Spark's other names for its types.
+pub fn spark_type(name: &str) -> Option<ColumnType> {
+    one(Some(name).filter(|name| name.matches('<').count() <= MOST_BRACKETS)?, true)
+}
+
 /// The types that such a column may have; none where any will do. None for a name that is not known.
 pub fn parse(name: &str) -> Option<Vec<ColumnType>> {
-    // Bounds the recursion through `array<array<…>>`.
-    const MOST_BRACKETS: usize = 64;
     let name = name.trim();
     match name.to_lowercase().split('<').next()?.trim() {
         _ if name.matches('<').count() > MOST_BRACKETS => None,

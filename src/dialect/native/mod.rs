@@ -51,7 +51,7 @@ pub fn read(outer: &Mapping, identity: Identity, limits: &Limits) -> Option<Cont
     // A bare 1.10 is a number, and other readers would make it 1.1.
     ["name", "version"].iter().for_each(|key| _ = document.text(key));
     let name = identity.required_name(document, "name");
-    let reactions = [("warn", OnViolation::Warn), ("raise", OnViolation::Raise), ("log", OnViolation::Log)];
+
     Some(Contract {
         datasets: datasets(document, &name, &Steps { definitions: &definitions, limits }),
         name,
@@ -65,7 +65,7 @@ pub fn read(outer: &Mapping, identity: Identity, limits: &Limits) -> Option<Cont
             .filter_map(|item| label(&item))
             .collect(),
         description: document.text("description"),
-        on_violation: document.written("on_violation").and_then(|field| field.choice(&reactions)),
+        on_violation: document.written("on_violation").and_then(|field| field.choice(&OnViolation::NAMED)),
         steps: document.items("steps").iter().map(|step| step.node.to_json()).collect(),
         definitions,
         extensions,

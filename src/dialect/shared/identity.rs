@@ -28,6 +28,11 @@ impl<'a> Identity<'a> {
             .unwrap_or_default()
     }
 
+    /// The `name` that is written or given, or else `other`.
+    pub(in crate::dialect) fn name_or(&self, document: &Mapping, other: &str) -> String {
+        agreed(document, document.get("name"), "name", self.name).unwrap_or(other.to_owned())
+    }
+
     /// For a format without names. A `hint`, such as a title, yields to the caller.
     pub(in crate::dialect) fn chosen_name(&self, document: &Mapping, hint: Option<&str>) -> String {
         let chosen = self.name.or(hint.filter(|hint| label_problem(hint).is_none())).or(self.fallback_name);

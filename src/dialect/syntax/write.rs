@@ -107,6 +107,34 @@ fn text(words: &str) -> String {
     Value::from(words).to_string().chars().map(escaped).collect()
 }
 
+/// A mapping as YAML that reads as the same tree: no number is rounded, and a bare `NO` stays bare.
+pub fn as_written(mapping: &crate::contract::node::Node) -> String {
+    use crate::contract::Scalar;
+    use crate::contract::node::{Content, Entry, Node};
+    fn entry(Entry { key, value, .. }: &Entry) -> String {
+        let is_plain = !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        format!("{}: {}", if is_plain { key.clone() } else { Value::from(key.as_str()).to_string() }, flow(value))
+    }
+    fn flow(node: &Node) -> String {
+        match &node.content {
+            Content::Scalar(literal) if literal.is_null() && literal.text.is_empty() => "null".to_owned(),
+            Content::Scalar(literal) if matches!(literal.scalar, Scalar::Text) => {
+                Value::from(literal.text.as_str()).to_string()
+            }
+            Content::Scalar(literal) => literal.text.clone(),
+            Content::List(items) => format!("[{}]", items.iter().map(flow).collect::<Vec<_>>().join(", ")),
+            Content::Map(entries) => format!("{{{}}}", entries.iter().map(entry).collect::<Vec<_>>().join(", ")),
+        }
+    }
+    let line = |one: &Entry| match one.value.items() {
+        steps @ [_, ..] if one.key == "steps" => {
+            steps.iter().fold("steps:\n".to_owned(), |all, step| format!("{all}  - {}\n", flow(step)))
+        }
+        _ => entry(one) + "\n",
+    };
+    mapping.entries().iter().map(line).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

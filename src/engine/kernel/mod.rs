@@ -10,7 +10,7 @@ mod exact_sum;
 mod foreign_key;
 mod metric;
 mod order;
-mod query;
+pub mod query;
 mod restatement;
 mod score;
 mod sieve;

@@ -53,7 +53,7 @@ impl QueryKernel {
         let attempt = |widens: bool| {
             let input =
                 |place: &usize| (*place, Field::new(columns.name(*place).into(), dtype(columns.kind(*place), widens)));
-            let kernel = Self { text: with_clock(query, as_of), inputs: read.iter().map(input).collect() };
+            let kernel = Self { text: with_clock(&query.syntax, as_of), inputs: read.iter().map(input).collect() };
             // A trial on a row of nulls finds type errors here, where the message can hold no cell value.
             kernel.run(kernel.nulls(1)?).map(|_| kernel)
         };
@@ -151,8 +151,8 @@ fn dtype(kind: &ColumnType, widens: bool) -> DataType {
     }
 }
 
-fn with_clock(query: &SqlQuery, as_of: DateTime<Utc>) -> String {
-    let mut syntax = query.syntax.clone();
+pub fn with_clock(query: &sqlparser::ast::Query, as_of: DateTime<Utc>) -> String {
+    let mut syntax = query.clone();
     let _ = visit_expressions_mut(&mut syntax, |expr| {
         let reading = match expr {
             sqlparser::ast::Expr::Function(function) => match function_name(function).as_str() {

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use dead_letters::Postmark;
+pub use parquet::write_parquet;
 
 use crate::contract::Plan;
 use crate::contract::gate::OnError;

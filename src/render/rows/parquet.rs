@@ -62,6 +62,20 @@ impl Parquet {
     }
 }
 
+pub fn write_parquet(
+    crate::engine::transform::Table(table): &crate::engine::transform::Table,
+    path: &std::path::Path,
+) -> io::Result<()> {
+    let (mut file, rows) =
+        (Box::new(Parquet::new(BufWriter::new(File::create(path)?))), ROW_GROUP_CELLS.div_ceil(table.width().max(1)));
+    for start in (0..table.height().max(1)).step_by(rows) {
+        let slice = table.slice(start as i64, rows);
+        file.add(slice.columns().iter().map(|column| column.as_materialized_series().clone()).collect())
+            .map_err(io::Error::other)?;
+    }
+    file.finish()
+}
+
 fn texts(name: &str, cells: impl Iterator<Item = Option<String>>) -> Series {
     cells.collect::<StringChunked>().with_name(name.into()).into_series()
 }

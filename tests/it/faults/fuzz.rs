@@ -102,24 +102,25 @@ fn exercise(original: &str, contract: &[u8], batch: &[u8]) {
     }
 }
 
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap())
+}
+
 /// With as much stack as Sluice gives its own threads.
-fn survives(original: &str, contract: &[u8], batch: &[u8]) -> bool {
+fn completes(work: impl FnOnce() + Send) -> bool {
     let thread = std::thread::Builder::new().stack_size(sluice::engine::STACK_BYTES);
-    std::thread::scope(|scope| {
-        thread.spawn_scoped(scope, || exercise(original, contract, batch)).unwrap().join().is_ok()
-    })
+    std::thread::scope(|scope| thread.spawn_scoped(scope, work).unwrap().join().is_ok())
 }
 
 #[test]
 fn mutated_contracts_and_batches_get_an_answer() {
-    let setting = |name: &str, default: u64| std::env::var(name).map_or(default, |text| text.parse().unwrap());
     let (corpus, mut random, mut faults) = (corpus(), Rng::with_seed(setting("SLUICE_FUZZ_SEED", 1)), Vec::new());
     for _ in 0..setting("SLUICE_FUZZ_ROUNDS", 1500) {
         let [(original, batch), (other, other_batch)] = [(); 2].map(|()| &corpus[random.usize(..corpus.len())]);
         let parts = random.u8(..4);
         let contract = if parts > 0 { mutate(original, other, &mut random) } else { original.clone().into() };
         let batch = if parts < 2 { mutate(batch, other_batch, &mut random) } else { batch.clone().into() };
-        if !survives(original, &contract, &batch) {
+        if !completes(|| exercise(original, &contract, &batch)) {
             faults.push(serde_json::json!({"contract": String::from_utf8_lossy(&contract), "data": String::from_utf8_lossy(&batch)}).to_string());
         }
     }
@@ -127,9 +128,28 @@ fn mutated_contracts_and_batches_get_an_answer() {
 }
 
 #[test]
+fn mutated_sql_pipelines_and_events_get_an_answer() {
+    use crate::support::project_file;
+    let contract = crate::support::judging::usable(&project_file("examples/verify/payments.yaml"));
+    let seeds = ["verify/totals.sql", "verify/event.json", "pipeline/orders.yaml"]
+        .map(|file| project_file(&format!("examples/{file}")));
+    let mut random = Rng::with_seed(setting("SLUICE_FUZZ_SEED", 1));
+    for seed in seeds.iter().cycle().take(setting("SLUICE_FUZZ_ROUNDS", 1500) as usize) {
+        let text = String::from_utf8_lossy(&mutate(seed, &seeds[0], &mut random)).into_owned();
+        let read = || {
+            sluice::dialect::read_pipeline(text.as_bytes(), None, &Limits::DEFAULT)
+                .value
+                .map(|pipeline| pipeline.steps(|_| u64::MAX));
+            sluice::verify::verify(&contract, &text, Default::default(), (sluice::report::now(), "test")).unwrap();
+        };
+        assert!(completes(read), "{text}");
+    }
+}
+
+#[test]
 fn what_fuzzing_has_found_stays_mended() {
     for case in records(&crate::support::project_file("tests/fuzzed.jsonl")) {
         let [contract, batch] = ["contract", "data"].map(|part| case[part].as_str().unwrap());
-        assert!(survives(contract, contract.as_bytes(), batch.as_bytes()), "{case}");
+        assert!(completes(|| exercise(contract, contract.as_bytes(), batch.as_bytes())), "{case}");
     }
 }

@@ -21,6 +21,9 @@ async fn no_request_gets_a_5xx_or_an_answer_that_the_document_does_not_describe(
         ("replays", &feed.replay),
         ("webhooks", &feed.webhook),
         ("contracts", &feed.waiver),
+        ("verifications", &feed.verification),
+        ("pipelines", &feed.run),
+        ("pipeline-runs", &feed.run),
     ];
     let configuration = known.map(|(collection, id)| {
         format!("[[operations]]\ninclude-path-regex = '^/v1/{collection}/'\nparameters = {{ 'path.id' = '{id}', 'path.name' = 'trades', 'query.wait' = 0 }}\n")

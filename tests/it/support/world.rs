@@ -37,6 +37,9 @@ pub struct Feed {
     pub replay: String,
     pub waiver: String,
     pub webhook: String,
+    pub verification: String,
+    /// Of the pipeline that has the feed's name.
+    pub run: String,
 }
 
 /// The server must allow webhooks to loopback.
@@ -57,5 +60,8 @@ pub async fn feed(server: &Server, name: &str, receiver: &Receiver) -> Feed {
     let waiver = json!({"check": "listed", "owner": "desk", "reason": "A new venue.", "expires_at": "2099-01-01"});
     let waiver = id(server.call(&format!("POST {base}/waivers"), waiver).await);
     let replay = id(server.post(&format!("{base}/replays"), contract(name).replace("value: 0", "value: 2")).await);
-    Feed { passed, released: id(released), held, replay, waiver, webhook }
+    let verification = id(server.post(&format!("{base}/verifications"), "SELECT 1").await);
+    server.post("/v1/pipelines", format!("target: {name}")).await.expect(201);
+    let run = id(server.post(&format!("/v1/pipelines/{name}/runs"), CLEAN).await);
+    Feed { passed, released: id(released), held, replay, waiver, webhook, verification, run }
 }

@@ -24,7 +24,7 @@ async fn every_change_to_the_database_is_found_and_placed() {
     server.key_with(json!({"name": "risk", "role": "reader"})).await;
     let mut entries = items(&server, "/v1/audit").await;
     entries.reverse();
-    let kinds = "reference registration webhook lifecycle report report decision report waiver key";
+    let kinds = "reference registration webhook lifecycle report report decision report waiver verification pipeline report pipeline_run key";
     assert_eq!(each(&entries, "/kind"), json!(kinds.split(' ').collect::<Vec<_>>()));
     assert_eq!(server.command(&desk, "audit verify").status, 0);
     assert!(sqlx::query("DELETE FROM audit_log").execute(&mut server.database().await).await.is_err());
@@ -48,7 +48,10 @@ async fn every_change_to_the_database_is_found_and_placed() {
         ("decisions", "DELETE FROM decisions".to_owned(), "missing", json!(7)),
         ("contract_versions", swap("contract_versions", "source", "value: 0", "value: 1"), "altered", json!(2)),
         ("waivers", swap("waivers", "waiver", "2099", "2199"), "altered", json!(9)),
-        ("api_keys", swap("api_keys", "record", "reader", "admin"), "altered", json!(10)),
+        ("api_keys", swap("api_keys", "record", "reader", "admin"), "altered", json!(14)),
+        ("verifications", swap("verifications", "record", "failed", "passed"), "altered", json!(10)),
+        ("pipeline_versions", swap("pipeline_versions", "source", "target", "source"), "altered", json!(11)),
+        ("pipeline_runs", swap("pipeline_runs", "record", "true", "false"), "altered", json!(13)),
         (
             "api_keys",
             "INSERT INTO api_keys SELECT gen_random_uuid(), name, 'x', record FROM api_keys".to_owned(),

@@ -43,9 +43,9 @@ async fn record(backup: &Path) {
     let deliveries = format!("/v1/webhooks/{}/deliveries", feed.webhook);
     eventually(async || (!server.get(&deliveries).await.text().contains("\"pending\"")).then_some(())).await;
 
-    let of_contract = "/versions /versions/1 /versions/1/source /versions/1/checks /lines /events /waivers /partitions/2026-03-02 \
+    let of_contract = "/versions /versions/1 /versions/1/source /versions/1/checks /lines /verifications /events /waivers /partitions/2026-03-02 \
         /partitions/2026-03-03 /partitions/2026-03-05 /trend?since=2026-01-01 /history?column=price /values?column=price&key=a";
-    let lists = "contracts validations holds references webhooks keys legal-holds audit audit/checkpoint";
+    let lists = "contracts validations holds references webhooks keys legal-holds pipelines pipelines/trades pipelines/trades/runs audit audit/checkpoint";
     let mut routes: Vec<_> = of_contract.split_whitespace().map(|rest| format!("/v1/contracts/trades{rest}")).collect();
     routes.extend(lists.split(' ').map(|list| format!("/v1/{list}")));
     routes.extend(

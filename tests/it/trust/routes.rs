@@ -17,19 +17,24 @@ const ALLOWED: [(&str, &str); 7] = [
         "get_health get_readiness get_metrics list_checks lint_contract diff_contracts list_contracts get_contract \
          list_versions get_version get_version_source export_version list_version_checks diff_versions list_events \
          list_lines get_replay list_replayed_batches list_validations get_validation get_trend get_partition list_holds \
-         list_waivers list_windows get_field_history get_alarms list_references get_reference list_reference_versions",
+         list_waivers list_windows get_field_history get_alarms list_references get_reference list_reference_versions \
+         list_verifications get_verification list_pipelines get_pipeline list_pipeline_runs get_pipeline_run",
     ),
     ("reader producer owner", "subscribe unsubscribe agree_to_retirement"),
-    ("producer owner", "validate_upload validate_url cancel_validation preview_validation infer_contract"),
+    (
+        "producer owner",
+        "validate_upload validate_url cancel_validation preview_validation infer_contract \
+         verify_transformation run_pipeline run_pipeline_on_urls submit_target submit_target_url",
+    ),
     (
         "owner",
         "register_contract change_status start_replay cancel_replay decide add_waiver approve_waiver revoke_waiver \
          put_reference add_webhook list_webhooks get_webhook delete_webhook list_webhook_deliveries \
-         retry_webhook_delivery erase",
+         retry_webhook_delivery erase register_pipeline",
     ),
     ("auditor", "list_audit_entries get_audit_checkpoint export_evidence rerun_validation list_legal_holds"),
     ("", "add_key list_keys get_key rotate_key revoke_key place_legal_hold lift_legal_hold"),
-    ("values", "get_validation_rows get_dead_letters get_values"),
+    ("values", "get_validation_rows get_dead_letters get_values get_pipeline_output"),
 ];
 
 /// Each operation's id, with a call of it that is about `feed` wherever it can be.
@@ -40,6 +45,8 @@ fn calls(feed: &Feed) -> Vec<(String, String)> {
             Some("validations") => &feed.held,
             Some("replays") => &feed.replay,
             Some("webhooks") => &feed.webhook,
+            Some("verifications") => &feed.verification,
+            Some("pipeline-runs") => &feed.run,
             _ => &feed.waiver,
         };
         let name = if path.starts_with("/v1/references") { "trades-venues" } else { "trades" };
@@ -116,8 +123,9 @@ async fn nothing_of_a_feed_reaches_a_key_for_another() {
             server.key_with(json!({"name": role, "role": role, "contracts": ["fx", "fx-*"], "values": true})).await;
         for (_, call) in calls(&feed) {
             let reply = server.call_as(&key, &call, "").await;
-            let is_about_it =
-                ["trades", &feed.held, &feed.replay, &feed.webhook].iter().any(|part| call.contains(part));
+            let is_about_it = ["trades", &feed.held, &feed.replay, &feed.webhook, &feed.verification, &feed.run]
+                .iter()
+                .any(|part| call.contains(part));
             if is_about_it || call.ends_with("/metrics") || call.ends_with("/audit/export") {
                 assert!([403, 404].contains(&reply.status), "{role}: {call}: {}", reply.text());
             } else if !call.ends_with("/v1/checks") {
@@ -149,7 +157,8 @@ async fn what_a_body_names_is_held_to_the_scope_too() {
     world::feed(&server, "fx", &receiver).await;
     let key = server.key_with(json!({"name": "fx", "role": "owner", "contracts": ["fx*"], "values": true})).await;
     let probing = world::contract("fx").replace("fx-venues", "trades-venues").replace("1.0.0", "2.0.0");
-    let calls: [(&str, String, u16); 9] = [
+    let calls: [(&str, String, u16); 10] = [
+        ("/v1/pipelines?name=fx", "source: trades".to_owned(), 403),
         ("/v1/contracts", world::contract("trades"), 403),
         ("/v1/contracts?dry_run=true", world::contract("trades"), 403),
         ("/v1/contracts", probing.clone(), 403),

@@ -1,0 +1,64 @@
+//! `sluice verify`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::contract_file::DialectArg;
+use super::exit::{Exit, Failure, Outcome};
+use super::local::{user_name, with_progress};
+use super::settings::LimitArgs;
+use super::{name_and_value, print, print_json, read_file};
+use crate::render::transformations;
+use crate::report::{self, Verdict};
+use crate::verify::{Options, verify};
+
+#[derive(Args)]
+#[command(after_help = "Exit status: 0 if the contract is provably kept, and otherwise 1.")]
+pub struct VerifyArgs {
+    /// A contract with inputs and outputs
+    contract: PathBuf,
+    /// SQL, or the OpenLineage events of one run
+    file: PathBuf,
+    /// The only output that must be written, and the one that a bare SELECT is for
+    #[arg(long, value_name = "NAME")]
+    dataset: Option<String>,
+    /// Let it read tables that the contract does not list
+    #[arg(long)]
+    allow_undeclared_inputs: bool,
+    /// Refuse columns that the contract does not list
+    #[arg(long)]
+    reject_undeclared_fields: bool,
+    /// Also fail on what could not be checked, and on a CONTROL input that feeds a column
+    #[arg(long)]
+    strict: bool,
+    /// Where a location written as ref://ID is; may be repeated
+    #[arg(long, value_name = "ID=PLACE", value_parser = name_and_value::<String>)]
+    location: Vec<(String, String)>,
+    /// Print the verification as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    dialect: DialectArg,
+    #[command(flatten)]
+    limits: LimitArgs,
+}
+
+pub fn run(arguments: VerifyArgs) -> Outcome {
+    let VerifyArgs { dataset, allow_undeclared_inputs, reject_undeclared_fields, strict, location, json, file, .. } =
+        arguments;
+    let contract = arguments.dialect.read(&arguments.contract, &arguments.limits.limits(), json)?;
+    let bytes = read_file(&file)?;
+    let text = crate::dialect::decode(&bytes)
+        .map_err(|_| Failure::wrong_call(format!("{} is not UTF-8 text", file.display())))?;
+    let options = Options {
+        dataset,
+        allow_undeclared_inputs,
+        reject_undeclared_fields,
+        strict,
+        locations: location.into_iter().collect(),
+    };
+    let verification = with_progress(|_| Ok(verify(&contract, &text, options, (report::now(), &user_name()))))??;
+    if json { print_json(&verification) } else { print(&transformations::verification(&verification)) }?;
+    Ok(if verification.verdict == Verdict::Passed { Exit::Success } else { Exit::Failed })
+}

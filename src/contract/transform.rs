@@ -1,0 +1,83 @@
+//! One SQL query that can reach nothing but a pipeline's sources.
+
+use std::ops::ControlFlow;
+
+use sqlparser::ast::{Ident, ObjectName, Query, Select, Statement, TableAlias, TableFactor, VisitMut, VisitorMut};
+use sqlparser::parser::Parser;
+
+use super::sql::{SqlProblem, parse_within, problem};
+
+const MOST_TERMS: usize = 2000;
+
+#[derive(Debug, Clone)]
+pub struct Transform {
+    /// With each source under its side's name.
+    pub syntax: Query,
+}
+
+impl Transform {
+    /// `tables` pairs each name that it may use with the side that it means.
+    pub fn parse(text: &str, tables: &[(&str, &str)]) -> Result<Self, SqlProblem> {
+        let mut syntax = *parse_within(text.trim().trim_end_matches(';'), ("query", MOST_TERMS), Parser::parse_query)?;
+        match syntax.visit(&mut Confiner { tables, own_tables: Vec::new() }) {
+            ControlFlow::Break(problem) => Err(problem),
+            ControlFlow::Continue(()) => Ok(Self { syntax }),
+        }
+    }
+}
+
+struct Confiner<'a> {
+    tables: &'a [(&'a str, &'a str)],
+    /// Those that `WITH` makes.
+    own_tables: Vec<String>,
+}
+
+impl Confiner<'_> {
+    fn refuse(&self, what: impl std::fmt::Display) -> ControlFlow<SqlProblem> {
+        let names: Vec<_> = self.tables.iter().map(|(name, _)| *name).collect();
+        ControlFlow::Break(problem(
+            format!("a transform can only read its sources, and not use `{what}`"),
+            format!("select from {}", names.join(", ")),
+        ))
+    }
+}
+
+impl VisitorMut for Confiner<'_> {
+    type Break = SqlProblem;
+
+    fn pre_visit_statement(&mut self, statement: &mut Statement) -> ControlFlow<SqlProblem> {
+        self.refuse(statement)
+    }
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<SqlProblem> {
+        select.into.as_ref().map_or(ControlFlow::Continue(()), |into| self.refuse(into))
+    }
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<SqlProblem> {
+        self.own_tables
+            .extend(query.with.iter().flat_map(|with| &with.cte_tables).map(|table| table.alias.name.value.clone()));
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<SqlProblem> {
+        let (name, alias) = match table {
+            TableFactor::Derived { .. } | TableFactor::NestedJoin { .. } => return ControlFlow::Continue(()),
+            TableFactor::Table { name, alias, args: None, .. } => (name, alias),
+            other => return self.refuse(other),
+        };
+        let Some(written) = name.0[0].as_ident().filter(|_| name.0.len() == 1).cloned() else {
+            return self.refuse(name);
+        };
+        if !self.own_tables.contains(&written.value) {
+            let Some((_, side)) = self.tables.iter().find(|(known, _)| known.eq_ignore_ascii_case(&written.value))
+            else {
+                return self.refuse(name);
+            };
+            *name = ObjectName::from(vec![Ident::with_quote('"', *side)]);
+            if written.value != *side {
+                alias.get_or_insert(TableAlias { explicit: true, name: written, columns: Vec::new(), at: None });
+            }
+        }
+        ControlFlow::Continue(())
+    }
+}

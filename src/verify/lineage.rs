@@ -1,0 +1,174 @@
+//! From the OpenLineage events of one run to what that wrote.
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use super::job::{Catalog, Change, Column, Job, Origin, Steps, Stored, Write};
+use super::place::Place;
+use super::relation::same;
+use super::{Options, Sides, Violation, statement};
+use crate::dialect::engine_type;
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// One event, an array of them, or one on each line.
+fn events_of(json: &str) -> Result<Vec<Value>, String> {
+    let values = serde_json::Deserializer::from_str(json).into_iter::<Value>().collect::<Result<Vec<_>, _>>();
+    let values = values.map_err(|error| format!("the JSON cannot be read: {error}"))?;
+    let events: Vec<_> =
+        values.into_iter().flat_map(|value| if let Value::Array(all) = value { all } else { vec![value] }).collect();
+    let run = events.first().map(|first| &first["run"]["runId"]).filter(|id| id.is_string());
+    match () {
+        () if run.is_none() || events.iter().any(|event| Some(&event["run"]["runId"]) != run) => {
+            Err("these are not the events of one run".to_owned())
+        }
+        () if events.iter().all(|event| event["eventType"] != "COMPLETE") => {
+            Err("the run is not COMPLETE, so more may follow".to_owned())
+        }
+        () => Ok(events),
+    }
+}
+
+/// A run's events add up: each dataset with the latest of each of its facets.
+fn datasets(events: &[Value], side: &str) -> Vec<Value> {
+    let mut found = IndexMap::<_, Value>::new();
+    for dataset in events.iter().flat_map(|event| items(&event[side])) {
+        let (namespace, name) = (text(&dataset["namespace"]), text(&dataset["name"]));
+        let known = found
+            .entry((namespace, name))
+            .or_insert_with(|| serde_json::json!({"namespace": namespace, "name": name, "facets": {}}));
+        dataset["facets"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .for_each(|(kind, facet)| known["facets"][kind] = facet.clone());
+    }
+    found.into_values().collect()
+}
+
+/// A name in an object store is a path, and any other a table.
+fn place(dataset: &Value) -> Place {
+    let (namespace, name) = (text(&dataset["namespace"]), text(&dataset["name"]));
+    let is_store = ["s3", "gs", "abfs", "wasb", "hdfs", "dbfs"]
+        .iter()
+        .any(|scheme| namespace.starts_with(scheme) && namespace.contains("://"));
+    match () {
+        () if dataset["type"] == "TABLE" => Place::Table(name.to_owned()),
+        () if is_store => Place::Path(format!("{}/{}", namespace.trim_end_matches('/'), name.trim_start_matches('/'))),
+        () if namespace.starts_with("file") || name.contains('/') => Place::Path(name.to_owned()),
+        () => Place::Table(name.to_owned()),
+    }
+}
+
+fn stored(dataset: &Value) -> Stored {
+    let facets = &dataset["facets"];
+    let places: Vec<_> = [dataset].into_iter().chain(items(&facets["symlinks"]["identifiers"])).map(place).collect();
+    let (name, technology) = (
+        places.iter().find(|place| matches!(place, Place::Table(_))).cloned(),
+        facets["catalog"]["framework"].as_str(),
+    );
+    let column = |field: &Value| Column {
+        name: text(&field["name"]).to_owned(),
+        kind: engine_type(text(&field["type"])),
+        is_untraced: true,
+        ..Column::default()
+    };
+    // A table format is told beside the format of its files.
+    let layer = facets["storage"]["storageLayer"]
+        .as_str()
+        .filter(|layer| ["delta", "iceberg", "hudi"].contains(&&*layer.to_lowercase()));
+    Stored {
+        format: layer.or(facets["storage"]["fileFormat"].as_str()).map(str::to_lowercase),
+        catalog: (name.is_some() || technology.is_some())
+            .then(|| Catalog::Table { name, technology: technology.map(str::to_owned) }),
+        columns: facets["schema"]["fields"].as_array().map(|fields| fields.iter().map(column).collect()),
+        places,
+    }
+}
+
+/// `inputs` are as the events tell them, since a column's lineage may name one by its path alone.
+fn trace(column: &mut Column, lineage: &Value, inputs: &[Stored], sides: &Sides) {
+    let Some((_, sources)) =
+        lineage["fields"].as_object().into_iter().flatten().find(|(name, _)| same(name, &column.name))
+    else {
+        return;
+    };
+    let flows = |source: &&Value| {
+        let ways: Vec<_> = items(&source["transformations"]).collect();
+        ways.is_empty() || ways.iter().any(|way| way["type"] != "INDIRECT" && way["masking"] != true)
+    };
+    let origin = |source: &Value| {
+        let input = inputs.iter().find(|input| input.places.contains(&place(source)))?;
+        Some(Origin { input: sides.find(&sides.inputs, &input.places)?, column: text(&source["field"]).to_owned() })
+    };
+    if let Some(origins) = items(&sources["inputFields"]).filter(flows).map(origin).collect::<Option<Vec<_>>>() {
+        column.origins.extend(origins);
+        column.is_untraced = false;
+    }
+}
+
+pub fn job_of(json: &str, sides: &Sides) -> Job {
+    let events = match events_of(json) {
+        Ok(events) => events,
+        Err(cause) => {
+            return Job {
+                obstacles: vec![Violation::unproved(cause, "send a run's COMPLETE event, or all its events")],
+                ..Job::default()
+            };
+        }
+    };
+    let reads: Vec<_> = datasets(&events, "inputs").iter().map(stored).collect();
+    let sql = events.iter().rev().find_map(|event| event["job"]["facets"]["sql"]["query"].as_str());
+    let outputs = datasets(&events, "outputs");
+    let write = |dataset: &Value| {
+        let (mut target, facets) = (stored(dataset), &dataset["facets"]);
+        // What the SQL shows fills in what events do not carry. It may be a bare query, if there is one output.
+        let output = sides.find(&sides.outputs, &target.places);
+        let options = Options {
+            dataset: output.filter(|_| outputs.len() == 1).map(|output| sides.outputs[output].name.clone()),
+            ..sides.options.clone()
+        };
+        let of_sql = Sides::new(sides.inputs.clone(), sides.outputs.clone(), &options);
+        let planned =
+            sql.map(|sql| statement::job_of(sql, &of_sql)).filter(|job| job.obstacles.is_empty()).unwrap_or_default();
+        let mut planned: Vec<_> = planned
+            .writes
+            .into_iter()
+            .filter(|write| output.is_some() && of_sql.output_at(&write.target.places) == output)
+            .collect();
+        let planned =
+            planned.pop().filter(|_| planned.is_empty()).unwrap_or(Write { is_opaque: true, ..Write::default() });
+
+        for column in target.columns.iter_mut().flatten() {
+            if let Some(derived) =
+                planned.target.columns.iter().flatten().find(|derived| same(&derived.name, &column.name))
+            {
+                *column = Column { kind: column.kind.take().or(derived.kind.clone()), ..derived.clone() };
+            }
+            trace(column, &facets["columnLineage"], &reads, sides);
+        }
+        let change = if planned.change == Change::RowsByPosition && target.columns.is_some() {
+            Change::Rows
+        } else {
+            planned.change
+        };
+        let (change, save_mode) = match text(&facets["lifecycleStateChange"]["lifecycleStateChange"]) {
+            "OVERWRITE" => (change, Some("overwrite")),
+            "TRUNCATE" | "DROP" => (Change::Delete { has_condition: false }, None),
+            _ => (change, planned.save_mode),
+        };
+        let target = Stored {
+            columns: target.columns.or(planned.target.columns),
+            format: target.format.or(planned.target.format),
+            ..target
+        };
+        Write { target, change, save_mode, steps: Steps { reads: reads.clone(), ..planned.steps }, ..planned }
+    };
+    Job { writes: outputs.iter().map(write).collect(), obstacles: Vec::new() }
+}

@@ -1,0 +1,4 @@
+//! Contracts around a transformation.
+
+mod pipelines;
+mod verifying;

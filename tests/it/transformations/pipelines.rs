@@ -1,0 +1,195 @@
+//! Pipelines, over HTTP and offline.
+
+use nix::sys::signal::Signal;
+use reqwest::Method;
+use reqwest::multipart::Form;
+use serde_json::{Value, json};
+
+use crate::support::asking::{items, outcome};
+use crate::support::command::Desk;
+use crate::support::judging::records;
+use crate::support::server::{BAD, GOOD, Reply, Server, TRADES};
+use crate::support::{assert_contains, files_under, project_file};
+
+async fn run(server: &Server, route: &str, parts: &[(&'static str, &str)]) -> Reply {
+    let form = parts.iter().fold(Form::new(), |form, (name, text)| form.text(*name, (*text).to_owned()));
+    Reply::to(server.request(Method::POST, &format!("/v1/pipelines/{route}")).multipart(form)).await
+}
+
+fn stages(run: &Value) -> Value {
+    json!([run["passed"], run["failed"], run["skipped"], run["output"]["rows"]])
+}
+
+#[tokio::test]
+async fn raw_orders_become_checked_parquet_with_the_bad_rows_quarantined() {
+    let [pipeline, orders, customers] =
+        ["orders.yaml", "orders.csv", "customers.csv"].map(|file| project_file(&format!("examples/pipeline/{file}")));
+    let desk =
+        Desk::with(&[("p.yaml", &pipeline), ("any.yaml", "name: any\nsteps: [rows_distinct: {}]"), ("lake/.keep", "")]);
+    let lake = format!("file://{}", desk.path("lake").display());
+    let server = Server::start(&[("SLUICE_SINKS", &lake)]).await;
+    for status in [201, 200] {
+        server.post("/v1/pipelines", pipeline.clone()).await.expect(status);
+    }
+    let offline =
+        "pipeline p.yaml orders=orders.csv customers=customers.csv --out out.parquet --dead-letters dead --json";
+    let cases = [
+        (orders.clone(), customers.replace("2,US\n", ""), json!([false, ["target"], [], null])),
+        (orders.clone(), customers.replace("2,US", "2,"), json!([false, ["target"], [], null])),
+        (orders.replace("O-2", "O-1"), customers.clone(), json!([false, ["target"], [], null])),
+        (orders.clone(), format!("{customers}1,DE\n"), json!([false, ["customers"], ["transform", "target"], null])),
+        (orders.clone(), customers.clone(), json!([true, [], [], 3])),
+    ];
+    let mut last = Value::Null;
+    for (orders, customers, expected) in cases {
+        assert!(!desk.path("out.parquet").exists() && files_under(&desk.path("lake"), ".parquet").is_empty());
+        desk.write("orders.csv", &orders);
+        desk.write("customers.csv", &customers);
+        let served = run(
+            &server,
+            &format!("daily-orders/runs?output={lake}"),
+            &[("orders", &orders), ("customers", &customers)],
+        )
+        .await
+        .expect(201);
+        let local = desk.run(offline);
+        assert_eq!(
+            (stages(&served.json), stages(&local.json())),
+            (expected.clone(), expected.clone()),
+            "{}",
+            served.json
+        );
+        let statuses = if expected[0] == true { (0, 200) } else { (1, 409) };
+        assert_eq!((local.status, server.get(&format!("{}/output", served.route())).await.status), statuses);
+        last = served.json;
+    }
+
+    let written = files_under(&desk.path("lake"), ".parquet");
+    assert_eq!(std::fs::read(&written[0]).unwrap(), std::fs::read(desk.path("out.parquet")).unwrap());
+    desk.run("validate any.yaml out.parquet --valid-out out.csv");
+    assert_eq!(
+        std::fs::read_to_string(desk.path("out.csv")).unwrap().replace('\r', ""),
+        "order_id,country,amount,currency\nO-1,FR,19.90,EUR\nO-2,US,250.00,USD\nO-5,NO,7.25,EUR\n"
+    );
+    let source = format!("/v1/validations/{}", last["sources"][0]["validation"].as_str().unwrap());
+    for letters in [
+        server.get(&format!("{source}/dead-letters")).await.text(),
+        std::fs::read_to_string(desk.path("dead/orders.ndjson")).unwrap(),
+    ] {
+        assert_eq!(
+            records(&letters).iter().map(|letter| letter["record"]["order_id"].clone()).collect::<Value>(),
+            json!(["O-3", "O-4"])
+        );
+    }
+    assert_eq!(server.get(&source).await.json["label"], "Orders for finance [orders]");
+    run(&server, "daily-orders/runs?output=file:///tmp", &[("orders", &orders), ("customers", &customers)])
+        .await
+        .problem(403);
+    run(&server, "daily-orders/runs", &[("orders", &orders)]).await.problem(400);
+}
+
+const POINTBLANK: &str = "
+pipeline: {thresholds: {critical: 0.9}}
+source:
+  name: raw
+  on_violation: warn
+  schema: {id: String, price: Float64}
+  steps: [col_vals_gt: {columns: price, value: 0}, col_vals_not_in_set: {columns: id, set: [NO, '1.10']}]
+  thresholds: {error: 1}
+target: {name: trades, version: '1'}
+";
+
+#[tokio::test]
+async fn without_a_transform_the_caller_sends_both_sides() {
+    let server = Server::with_trades(&[]).await;
+    server.post("/v1/pipelines", POINTBLANK).await.expect(201);
+    let started = server.post("/v1/pipelines/trades/runs?enforce=true", GOOD).await.expect(201);
+    assert_eq!(started.json["state"], "waiting");
+    let target = format!("{}/target?enforce=true", started.route());
+    assert_eq!(stages(&server.post(&target, GOOD).await.expect(201).json), json!([true, [], [], 2]));
+    server.post(&target, BAD).await.problem(409);
+
+    // One row is enough, though the pipeline's thresholds take precedence and are not reached.
+    for source in [BAD, "id,price\nNO,1\na,1\n", "id,price\n1.10,1\na,1\n"] {
+        let stopped = run(&server, "trades/runs?enforce=true", &[("source", source), ("target", GOOD)]).await;
+        stopped.problem(422);
+        assert_eq!(
+            (stages(&stopped.json["run"]), &stopped.json["run"]["sources"][0]["verdict"]),
+            (json!([false, ["source"], ["target"], null]), &json!("passed"))
+        );
+    }
+    server
+        .post("/v1/pipelines", POINTBLANK.replace("{thresholds", "{short_circuit: false, thresholds"))
+        .await
+        .expect(201);
+    let warned = run(&server, "trades/runs?enforce=true", &[("source", BAD), ("target", GOOD)]).await.expect(201).json;
+    assert_eq!((stages(&warned), warned["warnings"].as_array().unwrap().len()), (json!([false, ["source"], [], 2]), 1));
+    run(&server, "trades/runs?enforce=true", &[("source", GOOD), ("target", BAD)]).await.problem(422);
+}
+
+fn with_transform(transform: &str) -> String {
+    format!("source: trades\ntransform: \"{transform}\"\ntarget: {{name: counts, schema: {{id: String, n: Int64}}}}")
+}
+
+#[tokio::test]
+async fn a_transform_that_reaches_out_or_cannot_fit_is_refused() {
+    let server = Server::with_trades(&[]).await;
+    let sensitive = "source: {name: s, schema: {id: String}, columns: {id: {sensitive: true}}}";
+    let refusals = [
+        (with_transform("SELECT * FROM read_csv('/etc/passwd')"), "can only read its sources"),
+        (with_transform("SELECT id FROM source WHERE id IN (SELECT a FROM other)"), "can only read its sources"),
+        (with_transform("SELECT 1 FROM source; DROP TABLE source"), "follows its end"),
+        (with_transform("SELECT id FROM source"), "`n` is missing"),
+        (with_transform("SELECT id, price AS n FROM trades"), "`n` is Float64, not Int64"),
+        (with_transform("SELECT id, cost AS n FROM trades"), "cost"),
+        (
+            with_transform("SELECT upper(id) AS id, count(*) AS n FROM source GROUP BY 1")
+                .replace("source: trades", sensitive),
+            "sensitive column",
+        ),
+        ("source: trades\ntarget: trades\nquality_checks: [{type: expression}]".to_owned(), "must be one of"),
+        ("pipeline: {label: empty}".to_owned(), "needs a `source` or a `target`"),
+    ];
+    for (pipeline, cause) in refusals {
+        assert_contains(server.post("/v1/pipelines", pipeline).await.problem(422), cause);
+    }
+    assert_eq!(items(&server, "/v1/contracts").await.len(), 1);
+}
+
+#[test]
+fn a_transform_has_limits_and_tells_no_value() {
+    let many: String = (0..4000).map(|row| format!("secret{row},1\n")).collect();
+    let desk = Desk::with(&[("trades.yaml", TRADES), ("many.csv", &format!("id,price\n{many}"))]);
+    let endless =
+        "SELECT a.id, count(DISTINCT concat(b.id, a.id)) AS n FROM source a CROSS JOIN source b GROUP BY a.id";
+    for (transform, limit, cause) in [
+        ("SELECT id, CAST(id AS BIGINT) AS n FROM source", "--json", "TRY_CAST"),
+        (endless, "--json --max-transform-bytes 150MB", "SLUICE_MAX_TRANSFORM_BYTES"),
+        (endless, "--json --max-transform-seconds 3 --max-transform-bytes 20GB", "SLUICE_MAX_TRANSFORM_SECONDS"),
+    ] {
+        desk.write("p.yaml", with_transform(transform));
+        let ran = desk.run(&format!("pipeline p.yaml many.csv --contract trades.yaml {limit}"));
+        assert_eq!((ran.status, stages(&ran.json())), (1, json!([false, ["transform"], ["target"], null])));
+        assert_contains(&ran.stdout, cause);
+        assert!(!ran.stdout.contains("secret"));
+    }
+}
+
+#[tokio::test]
+async fn an_acknowledged_run_survives_kill_9() {
+    let mut server = Server::with_trades(&[("SLUICE_WORKERS", "0")]).await;
+    let union = "SELECT id, count(*) AS n FROM (SELECT id FROM source UNION ALL SELECT id FROM trades) AS doubled GROUP BY id ORDER BY id";
+    server.post("/v1/pipelines", with_transform(union)).await.expect(201);
+    let route = server.post("/v1/pipelines/counts/runs?wait=0", GOOD).await.expect(202).route();
+    server.signal(Signal::SIGKILL);
+    server.resume(&[]).await;
+    let run = server.await_state(&route, "finished").await;
+    assert_eq!(
+        outcome(&server.get(&format!("/v1/validations/{}", run["target"]["validation"].as_str().unwrap())).await.json),
+        "passed"
+    );
+    assert_eq!(
+        records(&server.get(&format!("{route}/output?format=ndjson")).await.text()),
+        [json!({"id": "a", "n": 2}), json!({"id": "b", "n": 2})]
+    );
+}
