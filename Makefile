@@ -1,4 +1,4 @@
-.PHONY: run demo test test-all bench lint generated postgres tools
+.PHONY: run demo test test-all bench bench-kafka lint generated postgres tools
 
 run: postgres
 	@echo 'Once it listens, open http://localhost:8080. `make demo`, in another terminal, fills it with some feeds.'
@@ -14,15 +14,19 @@ export SLUICE_TEST_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sluice/tools
 
 # Also the slow suites, and those that need other servers and programs.
 test-all: postgres tools
-	scripts/with-minio cargo test --locked -- --include-ignored
+	scripts/with-minio cargo test --locked --all-features -- --include-ignored
 
 bench: postgres
 	cargo bench --locked --bench speed
+
+bench-kafka: postgres tools
+	cargo bench --locked --features kafka --bench speed -- kafka
 
 lint: tools
 	scripts/lint-scripts
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
+	cargo clippy --locked --all-targets --all-features -- -D warnings
 
 # The files that the binary writes.
 generated:

@@ -49,9 +49,12 @@ CREATE TRIGGER immutable_once_ended
 
 -- Deleting a row erases a report's cell values and leaves its counts.
 CREATE TABLE samples (
-    validation_id uuid  PRIMARY KEY REFERENCES validations,
-    samples       bytea NOT NULL
+    validation_id uuid        PRIMARY KEY REFERENCES validations,
+    samples       bytea       NOT NULL,
+    kept_at       timestamptz NOT NULL DEFAULT now()
 );
+
+CREATE INDEX samples_by_time ON samples (kept_at);
 
 -- A row lives from a validation's submission to its end.
 CREATE TABLE jobs (
@@ -67,7 +70,10 @@ CREATE TABLE jobs (
     claims        integer          NOT NULL DEFAULT 0,
     started_at    timestamptz,
     rows_judged   bigint           NOT NULL DEFAULT 0,
-    fraction      double precision NOT NULL DEFAULT 0
+    fraction      double precision NOT NULL DEFAULT 0,
+    -- Contracts take turns: a job's turn comes after its contract's last, and not before the queue's first.
+    contract      text             NOT NULL,
+    turn          bigint           NOT NULL DEFAULT 0
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
 
 -- The batches that are kept, under their validation's id.

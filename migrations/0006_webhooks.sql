@@ -21,9 +21,12 @@ CREATE TABLE webhook_messages (
     attempts        integer     NOT NULL DEFAULT 0,
     last_attempt_at timestamptz,
     last_status     integer,
-    last_error      text
+    last_error      text,
+    -- What is left of the body without its cell values, if it has any.
+    discreet_body   bytea
 );
 
 CREATE INDEX webhook_messages_by_webhook ON webhook_messages (webhook_id, id);
 CREATE INDEX webhook_messages_to_send    ON webhook_messages (next_attempt_at) WHERE state = 'pending';
 CREATE INDEX webhook_messages_sent       ON webhook_messages (created_at) WHERE state <> 'pending';
+CREATE INDEX webhook_messages_to_erase   ON webhook_messages (validation_id) WHERE discreet_body IS NOT NULL;

@@ -24,6 +24,7 @@ CREATE TABLE delivery_traces (
 );
 
 -- The files of the values that an accepted delivery brought, which are in the batch store.
+-- An erasure replaces one with a file that lacks the subject's values.
 CREATE TABLE remembered_files (
     file          uuid PRIMARY KEY,
     validation_id uuid NOT NULL REFERENCES acceptances (validation_id),
@@ -71,6 +72,7 @@ CREATE TABLE reference_versions (
     version   bigint      NOT NULL,
     stored_at timestamptz NOT NULL,
     reference bytea       NOT NULL,
+    file      uuid        NOT NULL UNIQUE,
     PRIMARY KEY (name, version)
 );
 
@@ -86,7 +88,6 @@ CREATE INDEX waivers_by_end ON waivers (contract, ends_at);
 
 CREATE TRIGGER immutable BEFORE UPDATE OR DELETE ON acceptances        FOR EACH ROW EXECUTE FUNCTION refuse_change();
 CREATE TRIGGER immutable BEFORE UPDATE OR DELETE ON delivery_traces    FOR EACH ROW EXECUTE FUNCTION refuse_change();
-CREATE TRIGGER immutable BEFORE UPDATE OR DELETE ON remembered_files   FOR EACH ROW EXECUTE FUNCTION refuse_change();
 CREATE TRIGGER immutable BEFORE UPDATE OR DELETE ON marks              FOR EACH ROW EXECUTE FUNCTION refuse_change();
 CREATE TRIGGER immutable BEFORE UPDATE OR DELETE ON stops              FOR EACH ROW EXECUTE FUNCTION refuse_change();
 CREATE TRIGGER immutable BEFORE UPDATE OR DELETE ON sla_windows        FOR EACH ROW EXECUTE FUNCTION refuse_change();

@@ -1,9 +1,11 @@
 //! The figures of `docs/performance.md`, measured on the release binary with every count verified.
 //!
-//! `cargo bench --bench speed -- [formats] [shapes] [upload] [small] [history] [state]`; `ROWS` sets the feed's size.
+//! `cargo bench --bench speed -- [formats] [shapes] [upload] [small] [history] [state] [kafka]`; `ROWS` sets the feed's size.
 
 mod feed;
 mod files;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod service;
 mod state;
 #[expect(dead_code, reason = "the tests use the rest")]
@@ -34,6 +36,10 @@ async fn main() {
         }
     }
 
+    #[cfg(feature = "kafka")]
+    if runs("kafka") {
+        kafka::run().await;
+    }
     if runs("state") {
         state::run().await;
     }

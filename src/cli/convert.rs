@@ -3,21 +3,25 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use serde_json::json;
 
 use super::contract_file::{DialectArg, by_name};
 use super::exit::{Exit, Outcome};
 use super::settings::LimitArgs;
 use super::{print_json, print_verbatim};
-use crate::dialect::export::{self, Target};
+use crate::contract::{Check, Plan, Scope};
+use crate::dialect::export::{self, LeftOut, Target};
+use crate::engine::{Settings, spark};
 use crate::render::printable;
 
 #[derive(Debug, Args)]
 pub struct ConvertArgs {
     /// The contract, in any dialect
     file: PathBuf,
-    /// yaml or json for the native contract, or pointblank, odcs, jsonschema, frictionless or dbt
-    #[arg(long, value_name = "DIALECT", value_parser = by_name::<Target>)]
-    to: Target,
+    /// yaml or json for the native contract, or pointblank, odcs, jsonschema, frictionless or dbt; or spark-sql for
+    /// the queries that Spark would run
+    #[arg(long, value_name = "DIALECT", value_parser = form)]
+    to: Form,
     /// Only this dataset
     #[arg(long, value_name = "NAME")]
     dataset: Option<String>,
@@ -33,17 +37,44 @@ pub struct ConvertArgs {
     limits: LimitArgs,
 }
 
+#[derive(Debug, Clone, Copy)]
+enum Form {
+    Dialect(Target),
+    SparkSql,
+}
+
+const SPARK_SQL: &str = "spark-sql";
+
+fn form(name: &str) -> Result<Form, String> {
+    if name == SPARK_SQL {
+        return Ok(Form::SparkSql);
+    }
+    by_name(name).map(Form::Dialect).map_err(|error| format!("{error}, `{SPARK_SQL}`"))
+}
+
 pub fn run(arguments: &ConvertArgs) -> Outcome {
     let contract = arguments.from.read(&arguments.file, &arguments.limits.limits(), arguments.json)?;
-    let export = export::export(&contract, arguments.to, arguments.dataset.as_deref())?;
+    let (dialect, text, left_out) = match arguments.to {
+        Form::Dialect(target) => {
+            let export = export::export(&contract, target, arguments.dataset.as_deref())?;
+            (json!(export.dialect), export.text, export.left_out)
+        }
+        Form::SparkSql => {
+            let scope = Scope { dataset: arguments.dataset.clone(), ..Scope::default() };
+            let plan = Plan::new(contract.into(), Vec::new(), scope)?;
+            let script = spark::script(&plan, &Settings::at(crate::report::now()));
+            let dataset = &plan.dataset.name;
+            let left_out = |(check, reason): (&Check, _)| {
+                LeftOut { dataset: dataset.clone(), id: Some(check.id.clone()), rule: check.description(), reason }
+            };
+            (json!(SPARK_SQL), script.text, script.left_out.into_iter().map(left_out).collect())
+        }
+    };
     if arguments.json {
-        print_json(&export)?;
+        print_json(&json!({"dialect": dialect, "text": text, "left_out": left_out}))?;
     } else {
-        print_verbatim(&export.text)?;
-        export
-            .left_out
-            .iter()
-            .for_each(|omission| anstream::eprintln!("left out: {}", printable(&omission.to_string())));
+        print_verbatim(&text)?;
+        left_out.iter().for_each(|omission| anstream::eprintln!("left out: {}", printable(&omission.to_string())));
     }
-    Ok(if arguments.strict && !export.left_out.is_empty() { Exit::Failed } else { Exit::Success })
+    Ok(if arguments.strict && !left_out.is_empty() { Exit::Failed } else { Exit::Success })
 }

@@ -21,6 +21,7 @@ mod row_files;
 mod run_args;
 mod serve;
 mod settings;
+mod stream;
 mod submit;
 mod validate;
 mod verify;
@@ -76,6 +77,8 @@ enum Command {
     Push(push::PushArgs),
     /// Have a server judge a file or a URL
     Submit(submit::SubmitArgs),
+    /// Have a server judge the messages of Kafka topics, and sort them
+    Stream(stream::StreamArgs),
     /// Ask a server whether a partition may be loaded
     Gate(gate::GateArgs),
     /// Have a server run its kept batches through a candidate contract
@@ -125,6 +128,7 @@ fn run(command: Command) -> exit::Outcome {
         Command::Isolated => Ok(execution::serve_order().map(|()| Exit::Success)?),
         Command::Push(arguments) => block_on(push::run(arguments)),
         Command::Submit(arguments) => block_on(submit::run(arguments)),
+        Command::Stream(arguments) => block_on(stream::run(arguments)),
         Command::Openapi => print_json(&crate::http::openapi_document()).map(|()| Exit::Success),
     }
 }

@@ -120,6 +120,15 @@ pub struct ServiceArgs {
     /// The URL prefixes that dead letters and pipelines' outputs may be written under, with commas between
     #[arg(long, env = "SLUICE_SINKS", value_name = "PREFIXES", value_delimiter = ',', hide_env_values = true)]
     sinks: Vec<String>,
+    /// The Spark Connect endpoint for `engine=spark`: sc://host:15002, or https://… for TLS
+    #[arg(long, env = "SLUICE_SPARK_URL", value_name = "URL", hide_env_values = true)]
+    spark_url: Option<String>,
+    /// The bearer token that Spark wants
+    #[arg(long, env = "SLUICE_SPARK_TOKEN", value_name = "SECRET", hide_env_values = true)]
+    spark_token: Option<String>,
+    /// The tables, namespaces and Parquet prefixes that callers may name on Spark, with commas between
+    #[arg(long, env = "SLUICE_SPARK_SOURCES", value_name = "SOURCES", value_delimiter = ',')]
+    spark_sources: Vec<String>,
     /// The loopback or private hosts that webhooks may go to, each with or without a port
     #[arg(long, env = "SLUICE_WEBHOOK_HOSTS", value_name = "HOSTS", value_delimiter = ',')]
     webhook_hosts: Vec<String>,
@@ -165,6 +174,11 @@ impl ServiceArgs {
         Config {
             clock: crate::service::Clock::system(),
             sinks: self.sinks.clone(),
+            spark: crate::outbound::spark::SparkSettings {
+                url: unless_empty(self.spark_url.as_ref()),
+                token: unless_empty(self.spark_token.as_ref()),
+                sources: self.spark_sources.iter().filter(|source| !source.is_empty()).cloned().collect(),
+            },
             webhook_hosts: self.webhook_hosts.clone(),
             public_url: unless_empty(self.public_url.as_ref()).unwrap_or_else(|| format!("http://{address}")),
             data_folder: self.data_dir.clone(),

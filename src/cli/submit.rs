@@ -15,7 +15,7 @@ use super::run_args::{Bar, RunArgs};
 use crate::render::diagnostics;
 use crate::report::Report;
 use crate::report::segment;
-use crate::service::run::RunOptions;
+use crate::service::run::{Engine, RunOptions};
 
 #[derive(Args)]
 pub struct SubmitArgs {
@@ -30,6 +30,9 @@ pub struct SubmitArgs {
     /// Have each other live line judge the batch too; the exit status is that of the worst
     #[arg(long)]
     all_lines: bool,
+    /// spark judges a table (table:NAME) or Parquet files where they are [default: local]
+    #[arg(long, value_parser = super::contract_file::by_name::<Engine>)]
+    engine: Option<Engine>,
     /// Submitting again with the same key gives the first run's report
     #[arg(long, value_name = "KEY")]
     idempotency_key: Option<String>,
@@ -43,7 +46,7 @@ pub async fn run(arguments: SubmitArgs) -> Outcome {
     let client = Client::new(arguments.server)?;
     let steps = arguments.run.read_steps()?;
     let route = format!("/v1/contracts/{}/validations", segment(&arguments.name));
-    let mut request = if arguments.batch.contains("://") {
+    let mut request = if arguments.batch.contains("://") || arguments.engine == Some(Engine::Spark) {
         client
             .request(Method::POST, &format!("{route}/from-url"))
             .json(&serde_json::json!({"url": arguments.batch, "steps": steps}))
@@ -58,6 +61,7 @@ pub async fn run(arguments: SubmitArgs) -> Outcome {
         ("lines", arguments.all_lines.then_some("all")),
         ("wait", Some("1")),
     ]);
+    request = request.query(&[("engine", arguments.engine)]);
     if let Some(key) = &arguments.idempotency_key {
         request = request.header("idempotency-key", key);
     }

@@ -29,6 +29,7 @@ pub mod sla;
 pub mod spec;
 pub mod sql;
 pub mod stateful;
+pub mod stream;
 mod tags;
 pub mod target;
 mod thresholds;

@@ -19,6 +19,8 @@ pub struct Scope {
     pub waived: Vec<String>,
     /// A pipeline's, in place of the contract's.
     pub thresholds: Option<super::Thresholds>,
+    /// The stream of which the batch is a window.
+    pub stream: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -50,6 +52,9 @@ impl Plan {
             (contract.dataset(scope.dataset.as_deref())?.clone(), contract.gate.policy.with(&scope.switches));
         if let Some(thresholds) = scope.thresholds {
             Arc::make_mut(&mut dataset).thresholds = thresholds;
+        }
+        if scope.stream.is_some() {
+            super::stream::judge_one_by_one(Arc::make_mut(&mut dataset));
         }
         if !scope.waived.is_empty() {
             for check in Arc::make_mut(&mut dataset).checks.iter_mut().filter(|check| scope.waived.contains(&check.id))

@@ -11,11 +11,13 @@ mod odcs;
 mod pipeline;
 mod pycharter;
 mod shared;
+mod stream;
 mod syntax;
 mod terms;
 
 pub use pipeline::{is_pipeline, read_pipeline};
 pub use shared::Identity;
+pub use stream::read_streams;
 pub use syntax::{decode, is_json};
 
 use crate::contract::field::{Field, Mapping};

@@ -10,7 +10,7 @@ use super::totals::{CheckTotal, Totals};
 use super::{Control, Settings, feed_rules};
 use crate::contract::stateful::FeedRule;
 use crate::contract::{Check, Dataset, Origin, Plan, Rule};
-use crate::input::{Part, Presence, Reader, Stop};
+use crate::input::{Layout, Part, Presence, Reader, Stop};
 use crate::report::state::Trace;
 use crate::report::{BatchObject, CheckResult, Findings, MASK, Outcome, ReadErrors, Rows, Segment};
 
@@ -32,25 +32,13 @@ pub fn conclude<'a>(
     control: &Control,
 ) -> Result<(Conclusion<'a>, Vec<FailingRows>), Stop> {
     let (dataset, layout) = (&*plan.dataset, reader.layout());
-    let is_unenforced = |check: &&Check| {
-        plan.idleness(check).is_none() && matches!(check.rule, Rule::Unrunnable { for_another_engine: true, .. })
-    };
     totals.notices.extend(layout.notices.iter().cloned());
     let flaws = totals.flawed.count(totals.rows, totals.invalid.count(), layout, dataset);
     let mut findings = Findings {
         scores: flaws.scores(),
-        columns: layout
-            .columns
-            .iter()
-            .filter(|heading| heading.presence == Presence::Own)
-            .map(|heading| heading.name.clone())
-            .collect(),
         notices: totals.notices.iter().cloned().collect(),
-        read: layout.read.clone(),
         objects: objects(parts, totals)?,
-        unenforced: plan.checks().filter(is_unenforced).map(Into::into).collect(),
-        filtered_out: plan.filtered_out().map(Into::into).collect(),
-        ..Findings::default()
+        ..findings_before_checks(plan, layout)
     };
 
     let (mut sources, mut wanted, mut failing) = (Vec::new(), Vec::new(), Vec::new());
@@ -98,6 +86,20 @@ pub fn conclude<'a>(
     Ok((Conclusion { findings, sources, rows, trace }, failing))
 }
 
+pub fn findings_before_checks(plan: &Plan, layout: &Layout) -> Findings {
+    let is_unenforced = |check: &&Check| {
+        plan.idleness(check).is_none() && matches!(check.rule, Rule::Unrunnable { for_another_engine: true, .. })
+    };
+    let own = layout.columns.iter().filter(|heading| heading.presence == Presence::Own);
+    Findings {
+        columns: own.map(|heading| heading.name.clone()).collect(),
+        read: layout.read.clone(),
+        unenforced: plan.checks().filter(is_unenforced).map(Into::into).collect(),
+        filtered_out: plan.filtered_out().map(Into::into).collect(),
+        ..Findings::default()
+    }
+}
+
 fn trace(plan: &Plan, feed: &FeedMemory, totals: &Totals) -> std::io::Result<Trace> {
     let dropped = Some(&totals.invalid).filter(|invalid| plan.policy.on_error.drops_rows() && invalid.count() > 0);
     let needs_its_turn =
@@ -133,7 +135,7 @@ fn outcomes(bound: &BoundCheck, total: &mut CheckTotal, dataset: &Dataset) -> Ve
     let whole = match (&bound.runner, &total.breakdown) {
         (Err(outcome), _) => Some(outcome.clone()),
         (_, Some(reason)) => Some(Outcome::NotEvaluated(reason.clone())),
-        (Ok(runner), None) => outcome_of_whole(bound.check, runner, total, dataset),
+        (Ok(runner), None) => runner.table_outcome(bound.check, &total.state, (total.tallies.units(), total.tallies.failed()), dataset),
     };
     if let Some(outcome) = whole {
         // The rows that were counted matter only if there are too many.
@@ -158,14 +160,15 @@ fn outcomes(bound: &BoundCheck, total: &mut CheckTotal, dataset: &Dataset) -> Ve
         .collect()
 }
 
+impl Runner<'_> {
 /// The outcome of a table-level check, or of a row check that met no row.
-fn outcome_of_whole(check: &Check, runner: &Runner, total: &CheckTotal, dataset: &Dataset) -> Option<Outcome> {
-    let rows = total.tallies.units();
-    if rows == 0 && check.when.is_some() && matches!(runner.kernel, Kernel::Decided(_)) {
+pub fn table_outcome(&self, check: &Check, state: &State, (rows, failed): (u64, u64), dataset: &Dataset) -> Option<Outcome> {
+    if rows == 0 && check.when.is_some() && matches!(self.kernel, Kernel::Decided(_)) {
         return Some(Outcome::Skipped("`when` picked no row".to_owned()));
     }
     let is_sensitive =
         !check.rule.judges_rows() && check.rule.named_columns().into_iter().any(|column| dataset.is_sensitive(column));
-    let of_table = runner.kernel.table_outcome(&total.state, (rows, total.tallies.failed()), is_sensitive);
+    let of_table = self.kernel.table_outcome(state, (rows, failed), is_sensitive);
     of_table.or((rows == 0).then_some(Outcome::Counted { units: 0, failed: 0, reason: None }))
+}
 }

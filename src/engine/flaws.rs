@@ -18,8 +18,8 @@ pub struct FlawedRows {
 /// Where a check's failures count.
 #[derive(Clone, Copy, Default)]
 pub struct Blame {
-    column: Option<usize>,
-    is_of_completeness: bool,
+    pub column: Option<usize>,
+    pub is_of_completeness: bool,
 }
 
 impl FlawedRows {

@@ -24,6 +24,7 @@ pub mod remembered;
 mod request;
 mod samples;
 pub mod search;
+pub mod spark;
 mod spill;
 mod split;
 mod sql;

@@ -45,13 +45,17 @@ fn name_of(key: &ForeignKey) -> String {
 }
 
 impl<'a> Given<'a> {
+    pub fn without_tables(settings: &'a Settings) -> Self {
+        Self { settings, references: HashMap::new(), remembered: HashMap::new() }
+    }
+
     pub fn open(
         plan: &Plan,
         (parts, layout): (&[Part], &Layout),
         settings: &'a Settings,
         control: &Control,
     ) -> Result<Self, Stop> {
-        let mut given = Self { settings, references: HashMap::new(), remembered: HashMap::new() };
+        let mut given = Self::without_tables(settings);
         for rule in plan.rules() {
             match (rule, &settings.memory.feed) {
                 (Rule::ForeignKey(key), _) if !given.references.contains_key(&name_of(key)) => {

@@ -7,8 +7,8 @@ use crate::report::{MASK, Sample};
 
 /// These bounds keep a report storable whatever the contract and the batch are.
 const MOST_CELLS: usize = 250_000;
-const MOST_COLUMNS: usize = 100;
-const MOST_CHARACTERS: usize = 1_000;
+pub const MOST_COLUMNS: usize = 100;
+pub const MOST_CHARACTERS: usize = 1_000;
 
 /// The samples of one check or read error: rows counted from 0, each with why it is unreadable.
 pub struct Wanted<'a> {

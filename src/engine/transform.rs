@@ -32,7 +32,10 @@ impl RowSink for Collector {
             .and_then(|rows| rows.filter(&BooleanChunked::from_slice(PlSmallStr::EMPTY, &goes_on)));
         let added = rows.and_then(|rows| match &mut self.table {
             Some(table) => table.vstack_mut(&rows).map(drop),
-            empty => Ok(*empty = Some(rows)),
+            empty => {
+                *empty = Some(rows);
+                Ok(())
+            }
         });
         added.map_err(io::Error::other)
     }

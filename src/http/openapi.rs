@@ -33,7 +33,7 @@ use crate::render::rows::{RowFormat, RowKind};
         (name = "audit", description = "The evidence log, erasure and legal holds"),
         (name = "operations", description = "Health and metrics"),
     ),
-    components(schemas(Problem, RowFormat, RowKind, Tag, TagMatch, Target, super::run_query::Lines, crate::render::alerts::Alert, crate::audit::bundle::Header)),
+    components(schemas(Problem, RowFormat, RowKind, Tag, TagMatch, Target, super::run_query::Lines, crate::service::run::Engine, crate::render::alerts::Alert, crate::audit::bundle::Header)),
     security(("key" = []), ()),
 )]
 struct Base;

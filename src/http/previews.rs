@@ -8,6 +8,7 @@ use super::extract::Query;
 use super::openapi::PreviewForm;
 use super::problem::{Answer, Problem};
 use super::run_query::RunQuery;
+use crate::service::run::Engine;
 use super::{App, body, validations};
 use crate::report::Report;
 use crate::service::registration::Text;
@@ -37,6 +38,9 @@ pub async fn preview_validation(
         return Err(Problem::invalid("a preview has one contract, so it takes neither `lines` nor `shadow`"));
     }
     let options = query.options()?;
+    if options.engine == Engine::Spark {
+        return Err(Problem::invalid(Engine::NEEDS_URL));
+    }
     let form = body::batch(&service, request, &["contract", "file", "steps"]).await?;
     let source = form
         .contract

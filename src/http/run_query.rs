@@ -11,7 +11,7 @@ use crate::contract::gate::{OnError, RowPolicy, Switches};
 use crate::contract::{Scope, Tag, TagFilter, TagMatch, duration};
 use crate::report::Context;
 use crate::service::ServiceError;
-use crate::service::run::{RunOptions, add_context, optional_time};
+use crate::service::run::{Engine, RunOptions, add_context, optional_time};
 
 pub const DEFAULT_WAIT_SECONDS: f64 = 30.0;
 const LONGEST_WAIT_SECONDS: f64 = 3600.0;
@@ -38,6 +38,10 @@ pub struct RunQuery {
     /// Which part of the feed the batch is, such as its business date.
     #[param(example = "2026-03-31")]
     partition: Option<String>,
+    /// The stream of which the batch is a window. Each record must then have the schema's keys by itself.
+    stream: Option<String>,
+    /// `spark` judges a table or Parquet files where they are. Only for a batch at a URL.
+    pub engine: Option<Engine>,
     /// Which of the contract's datasets the batch is. Needed if it has several.
     dataset: Option<String>,
     /// Whether coercions are applied. This and the next five are by default as the contract's `gate` says.
@@ -86,6 +90,7 @@ impl RunQuery {
             partition: self.partition.clone(),
             scope: Scope {
                 dataset: self.dataset.clone(),
+                stream: self.stream.clone(),
                 tag_filter: TagFilter::new(self.tag.clone(), self.tag_match).map_err(ServiceError::from)?,
                 switches: Switches {
                     coerce,
@@ -97,6 +102,7 @@ impl RunQuery {
                 },
                 ..Scope::default()
             },
+            engine: self.engine.unwrap_or_default(),
             label: None,
             samples: self.samples,
             as_of: optional_time("as_of", self.as_of.as_deref())?,

@@ -23,7 +23,7 @@ use indexmap::{IndexMap, IndexSet};
 use polars::prelude::Series;
 
 pub use batch::{Batch, Part, is_data_file, path_as_bytes};
-pub use columnar::{cell_json, cell_text, polars_unit};
+pub use columnar::{cell_json, cell_text, column_type, polars_unit, series_of};
 pub use format::Label;
 pub use text::ticks_of;
 pub use unpack::{Scratch, decompressor};

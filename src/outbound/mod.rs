@@ -7,6 +7,7 @@ pub mod guard;
 mod objects;
 pub mod oidc;
 pub mod sources;
+pub mod spark;
 pub mod spool;
 mod stage;
 pub mod webhooks;

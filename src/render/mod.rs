@@ -58,7 +58,7 @@ fn remarks(Report { summary, findings, .. }: &Report) -> Vec<String> {
 fn sample_place(sample: &Sample) -> String {
     let place: Vec<_> =
         sample.object.clone().into_iter().chain(sample.line.map(|line| format!("line {line}"))).collect();
-    if place.is_empty() { sample.row.to_string() } else { format!("{} ({})", sample.row, place.join(", ")) }
+    if place.is_empty() { sample.row_name() } else { format!("{} ({})", sample.row, place.join(", ")) }
 }
 
 /// `row 17 (line 18): price = "-5"`

@@ -116,8 +116,9 @@ pub struct Segment {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Sample {
-    /// Counted from 1 among the data rows.
+    /// Counted from 1 among the data rows. Absent from a run on Spark.
     #[schema(example = 17)]
+    #[serde(default, skip_serializing_if = "is_unknown")]
     pub row: u64,
     /// The object that holds the row, in a batch of many.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -134,6 +135,16 @@ pub struct Sample {
     /// The text of a row that could not be split into cells.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub raw: Option<String>,
+}
+
+fn is_unknown(row: &u64) -> bool {
+    *row == 0
+}
+
+impl Sample {
+    pub fn row_name(&self) -> String {
+        if is_unknown(&self.row) { "?".to_owned() } else { self.row.to_string() }
+    }
 }
 
 /// The cells of one column, or the whole rows, that could not be read.
@@ -156,7 +167,7 @@ pub struct ReadErrors {
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 pub struct Notice {
-    /// The `read` option that would pin this reading; or `resent`.
+    /// The `read` option that would pin this reading; or `resent`, or `engine`.
     #[schema(example = "delimiter")]
     pub kind: String,
     pub column: Option<String>,

@@ -6,6 +6,7 @@ pub mod pipeline;
 pub mod replay;
 pub mod scores;
 pub mod state;
+pub mod stream;
 pub mod values;
 mod verdict;
 pub mod window;
@@ -92,6 +93,9 @@ pub struct Summary {
     /// A pipeline's, which took the place of the contract's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub thresholds: Option<crate::contract::Thresholds>,
+    /// For a window of a stream.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stream: Option<stream::StreamWindow>,
     /// Whether `as_of` lies more than a minute before the submission.
     #[schema(example = false)]
     pub backdated: bool,
@@ -206,6 +210,8 @@ pub enum Via {
     Url,
     /// A URL with a query or credentials, which `source` leaves out.
     SignedUrl,
+    /// It was judged where it is. There is no digest, there are no row numbers, and its rows cannot be had.
+    Spark,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -280,6 +286,7 @@ impl Summary {
             tag_filter: plan.scope.tag_filter.clone(),
             gate: plan.policy.clone(),
             thresholds: plan.scope.thresholds,
+            stream: stream::StreamWindow::of(plan),
             backdated: dating.is_lt(),
             weakened: plan.laxities(dating),
             waivers: Vec::new(),
@@ -302,6 +309,7 @@ impl Summary {
             tag_filter: self.tag_filter.clone(),
             switches: self.gate.switches_from(None),
             thresholds: self.thresholds,
+            stream: self.stream.as_ref().map(|window| window.name.clone()),
             waived: self.waivers.iter().map(|waiver| waiver.check.clone()).collect(),
         }
     }

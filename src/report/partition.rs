@@ -28,7 +28,7 @@ pub struct Delivery {
     #[schema(example = "1.2.0")]
     pub version: String,
     pub verdict: Verdict,
-    /// Of the batch as it was sent; null if it could not be fetched.
+    /// Of the batch as it was sent; null if it could not be fetched, or was judged on Spark.
     pub digest: Option<String>,
     pub source: String,
     pub rows: Rows,
@@ -220,7 +220,7 @@ impl Partition {
                 Err("a later delivery has superseded it")
             }
             Action::Reject => Ok(true),
-            Action::Release if delivery.digest.is_none() => {
+            Action::Release if delivery.digest.is_none() && delivery.verdict == Verdict::Unreadable => {
                 Err("it could not be fetched, so there is nothing to release")
             }
             Action::Release if delivery.decisions.iter().any(|first| first.decided_by == caller) => {

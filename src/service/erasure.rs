@@ -62,12 +62,15 @@ pub struct Exemption {
     pub reason: String,
 }
 
+/// A file's id and digest.
+type Replacement = (Uuid, String);
+
 #[derive(Default)]
 struct Found {
     /// By id, with their contracts.
     validations: BTreeMap<Uuid, String>,
     /// Each with its contract, and what is to take its place.
-    memories: Vec<(MemoryFile, String, Option<(Uuid, String)>)>,
+    memories: Vec<(MemoryFile, String, Option<Replacement>)>,
     references: Vec<StoredReference>,
 }
 

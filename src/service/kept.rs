@@ -11,6 +11,9 @@ use crate::store::kept_batches::KeptBatch;
 impl Service {
     /// What it takes to judge a validation's batch as it was judged then. The batch must outlive its parts.
     pub(super) async fn as_judged(&self, summary: &Summary) -> Result<(LocalBatch, Vec<Part>, Prepared, Settings)> {
+        if summary.batch.via == crate::report::Via::Spark {
+            return Err(ServiceError::NoRows("the batch was judged on Spark, and its rows never left it".to_owned()));
+        }
         let (batch, kept) = self.kept_batch(summary).await?.ok_or(ServiceError::BatchGone)?;
         let prepared =
             self.prepare(self.version_of(summary).await?.stored.contract.clone(), kept.steps, summary.scope()).await?;

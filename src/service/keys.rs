@@ -72,7 +72,10 @@ impl Service {
         let contracts = contracts.unwrap_or_else(|| vec![EVERY_NAME.to_owned()]);
         let terms =
             KeyTerms { name, role, contracts, values: values.unwrap_or(role == Role::Admin), sources, rate_limit };
-        let unfit_source = || terms.sources.iter().flatten().find_map(|prefix| self.sources.allow(prefix).err());
+        let unfit_source = || {
+            let mut fetched = terms.sources.iter().flatten().filter(|prefix| !self.config.spark.allows(prefix));
+            fetched.find_map(|prefix| self.sources.allow(prefix).err())
+        };
         if let Some(problem) = terms.problem().or_else(|| Some(format!("under `sources`, {}", unfit_source()?))) {
             return Err(ServiceError::Invalid(problem));
         }

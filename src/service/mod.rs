@@ -43,6 +43,7 @@ pub mod run;
 pub mod scope;
 mod sealing;
 pub mod sessions;
+mod spark;
 mod subject_search;
 mod submission;
 pub mod transforming;
@@ -94,6 +95,7 @@ pub struct Config {
     pub store_url: Option<String>,
     pub sources: Vec<String>,
     pub sinks: Vec<String>,
+    pub spark: crate::outbound::spark::SparkSettings,
     pub webhook_hosts: Vec<String>,
     /// What links in alerts start with.
     pub public_url: String,
@@ -149,6 +151,7 @@ impl Service {
         let (folder, door) = (&config.data_folder, authentication::Door::new(&config)?);
         crate::audit::checkpoint::Trust::of(&config.retired_audit_keys)
             .map_err(|problem| anyhow::anyhow!("in SLUICE_RETIRED_AUDIT_KEYS, {problem}"))?;
+        config.spark.check()?;
         let sources = Sources::new(&config.sources, config.credentials)?;
         let (sinks, courier) =
             (Sources::of_sinks(&config.sinks, config.credentials)?, Courier::new(&config.webhook_hosts)?);

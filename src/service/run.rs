@@ -22,6 +22,20 @@ pub struct RunOptions {
     pub samples: Option<usize>,
     pub as_of: Option<DateTime<Utc>>,
     pub context: Context,
+    pub engine: Engine,
+}
+
+/// Where a batch is judged.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, serde::Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Engine {
+    #[default]
+    Local,
+    Spark,
+}
+
+impl Engine {
+    pub const NEEDS_URL: &str = "`engine=spark` is for a table or URL; send it to `validations/from-url`";
 }
 
 impl RunOptions {
@@ -36,6 +50,10 @@ impl RunOptions {
             format!("at most {} samples are kept for a check (SLUICE_MAX_SAMPLES)", limits.samples)
         } else if let Some(problem) = self.partition.as_deref().and_then(label_problem) {
             format!("the partition {problem}")
+        } else if let Some(problem) = self.scope.stream.as_deref().and_then(label_problem) {
+            format!("the stream's name {problem}")
+        } else if self.scope.stream.is_some() && self.partition.is_some() {
+            "a window of a stream is no partition's delivery; leave out `stream` or `partition`".to_owned()
         } else {
             return Ok(());
         };
@@ -43,7 +61,8 @@ impl RunOptions {
     }
 
     pub fn summary(&self, plan: &Plan, batch: BatchInfo, caller: &str, now: DateTime<Utc>) -> Summary {
-        let batch = BatchInfo { partition: self.partition.clone(), ..batch };
+        let source = self.scope.stream.as_ref().map_or(batch.source, |stream| format!("stream {stream}"));
+        let batch = BatchInfo { partition: self.partition.clone(), source, ..batch };
         let queued = Summary::queued(plan, batch, caller.to_owned(), now, self.as_of.unwrap_or(now));
         Summary { context: self.context.clone(), label: self.label.clone().unwrap_or(queued.label.clone()), ..queued }
     }

@@ -9,7 +9,7 @@ use super::at_once::Judged;
 use super::companions::Companion;
 use super::files::cannot_keep;
 use super::registry::FoundVersion;
-use super::run::RunOptions;
+use super::run::{Engine, RunOptions};
 use super::scope::{require_references, shown_to};
 use super::upload::{SMALL_BYTES, Upload};
 use super::{Result, Service, ServiceError, waivers};
@@ -133,7 +133,10 @@ impl Service {
         let local = plan.checks().filter(|check| check.origin == crate::contract::Origin::Local);
         require_references(caller, (&plan.contract, &plan.dataset), local, &[Right::Read, Right::Values])?;
         let samples = options.samples(&prepared.plan, &self.config.limits);
+        let is_on_spark = options.engine == Engine::Spark;
         let info = match &batch {
+            BatchRef::Upload(_) if is_on_spark => return Err(ServiceError::Invalid(Engine::NEEDS_URL.to_owned())),
+            BatchRef::Url(source) if is_on_spark => self.admit_table(source, &submission, plan)?,
             BatchRef::Upload(upload) => upload.info(),
             BatchRef::Url(url) => {
                 let allowed = self.sources.allow(url)?;
@@ -151,7 +154,8 @@ impl Service {
         if !summary.waivers.is_empty() {
             prepared = self.prepare(version.contract.clone(), steps.clone(), summary.scope()).await?;
         }
-        let companions = self.companion_runs(&companions, &summary, &waivers).await?;
+        // They would need a kept batch.
+        let companions = if is_on_spark { Vec::new() } else { self.companion_runs(&companions, &summary, &waivers).await? };
         (summary.version_status, summary.companions) =
             (Some(standing.status), companions.iter().map(|(_, other)| other.id).collect());
 

@@ -11,9 +11,10 @@ use crate::contract::gate::OnError;
 use crate::engine::Control;
 use crate::outbound::batches::{Contents, LocalBatch};
 use crate::outbound::download::FetchError;
+use crate::outbound::spark::SparkError;
 use crate::render::rows::Export;
 use crate::report::partition::Delivery;
-use crate::report::{Judgement, Report, State, Summary};
+use crate::report::{Judgement, Report, State, Summary, Via};
 use crate::service::{Service, ServiceError, Slot, execution};
 use crate::store::StoreError;
 use crate::store::jobs::{BatchPlace, Job};
@@ -151,6 +152,16 @@ enum Trouble {
     Own(#[from] anyhow::Error),
 }
 
+impl From<SparkError> for Trouble {
+    fn from(error: SparkError) -> Self {
+        match error {
+            SparkError::Unreadable(cause) => FetchError::Unreadable(cause).into(),
+            SparkError::Failed(cause) => FetchError::Unavailable(cause).into(),
+            SparkError::Own(cause) => Self::Own(cause.into()),
+        }
+    }
+}
+
 async fn judge(
     service: &Service,
     job: &Job,
@@ -163,6 +174,11 @@ async fn judge(
         service.prepare(version.contract.clone(), job.instructions.steps.clone(), summary.scope()).await
     };
     let plan = plan.await.map_err(anyhow::Error::from)?;
+    if summary.batch.via == Via::Spark {
+        let settings = service.settings_for(&plan.plan, summary, job.instructions.samples).await;
+        let judging = service.judge_on_spark(plan.plan.clone(), &summary.batch.source, settings.map_err(anyhow::Error::from)?);
+        return Ok((judging.await?, None));
+    }
     let (batch, contents) = fetch(service, job, summary).await?;
     let mut settings =
         service.settings_for(&plan.plan, summary, job.instructions.samples).await.map_err(anyhow::Error::from)?;

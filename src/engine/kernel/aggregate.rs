@@ -37,6 +37,19 @@ pub struct Measures {
     written: BigDecimal,
 }
 
+impl From<super::Digest> for Measures {
+    fn from(digest: super::Digest) -> Self {
+        Self {
+            present: digest.count,
+            has_non_finite: digest.has_non_finite,
+            sum: digest.sum.into_iter().collect(),
+            squares: digest.squares.into_iter().collect(),
+            newest: digest.ends.map(|(_, greatest)| greatest),
+            written: BigDecimal::default(),
+        }
+    }
+}
+
 impl Measures {
     pub fn merge(&mut self, other: Self) {
         self.present += other.present;

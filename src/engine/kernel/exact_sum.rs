@@ -30,6 +30,14 @@ impl Term {
     }
 }
 
+impl FromIterator<Term> for ExactSum {
+    fn from_iter<T: IntoIterator<Item = Term>>(terms: T) -> Self {
+        let mut sum = Self::default();
+        terms.into_iter().for_each(|term| sum.add(term));
+        sum
+    }
+}
+
 impl ExactSum {
     #[inline]
     pub fn add(&mut self, term: Term) {

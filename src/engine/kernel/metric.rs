@@ -139,7 +139,8 @@ impl<'a> MetricKernel<'a> {
                 };
                 Ok(in_unit(count, unit))
             }
-            (_, Measure::Failures(_, unit), _) => Ok(in_unit(failed, unit)),
+            // Without a store, the keys were counted elsewhere.
+            (_, Measure::Failures(_, unit) | Measure::Keys { unit, .. }, _) => Ok(in_unit(failed, unit)),
             _ => Ok(Figure::Exact(rows.into())),
         }
     }

@@ -21,6 +21,7 @@ mod text;
 use polars::prelude::PolarsResult;
 use polars_arrow::bitmap::Bitmap;
 
+pub use exact_sum::Term;
 pub use sorter::Sorter;
 
 use super::Control;
@@ -80,6 +81,17 @@ pub enum State {
     Score(score::Counts),
     Measures(aggregate::Measures),
     Nothing,
+}
+
+/// A column's values, as another engine has summed them up.
+#[derive(Default)]
+pub struct Digest {
+    pub count: u64,
+    pub has_non_finite: bool,
+    pub sum: Vec<Term>,
+    pub squares: Vec<Term>,
+    /// The least and the greatest: ticks, or bits that sort as the floats do.
+    pub ends: Option<(i128, i128)>,
 }
 
 impl<'a> Kernel<'a> {
@@ -153,6 +165,14 @@ impl<'a> Kernel<'a> {
             Self::Restatement(kernel) => State::Restatement(kernel.start(budget).into()),
             Self::Aggregate(_) => State::Measures(aggregate::Measures::default()),
             _ => State::Nothing,
+        }
+    }
+
+    /// As if it had seen those values itself.
+    pub fn state_of(&self, digest: Digest) -> State {
+        match self {
+            Self::Aggregate(_) => State::Measures(digest.into()),
+            _ => State::Summary(Box::new(digest.into())),
         }
     }
 

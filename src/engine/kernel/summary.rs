@@ -114,6 +114,13 @@ impl Numbers {
     }
 }
 
+impl From<super::Digest> for Gathered {
+    fn from(super::Digest { count, has_non_finite, sum, ends, .. }: super::Digest) -> Self {
+        let numbers = Numbers { count, has_non_finite, sum: sum.into_iter().collect(), ends, unsorted: Vec::new() };
+        Self { numbers, sorting: None }
+    }
+}
+
 impl Gathered {
     pub fn add(&mut self, more: Numbers) -> io::Result<()> {
         self.numbers.count += more.count;

@@ -14,7 +14,7 @@ use polars::prelude::{ArrowSchema, DataType, IntoSeries, PolarsResult, Series, T
 
 pub use arrow::ArrowFile;
 pub use parquet::ParquetFile;
-pub use types::{cell_json, cell_text, polars_unit};
+pub use types::{cell_json, cell_text, column_type, polars_unit, series_of};
 
 use super::batch::Opened;
 use super::text::{Rereader, on_clock};
@@ -23,7 +23,6 @@ use super::{
     WholeColumn, unreadable,
 };
 use crate::contract::{ColumnType, ReadOptions, Zone, path};
-use types::column_type;
 
 /// Each slice decodes its dictionaries anew, so slices are larger than blocks of text.
 const CELLS_PER_BLOCK_BYTE: usize = 8;

@@ -57,7 +57,7 @@ fn breach(breach: &Breach) -> Vec<String> {
     let sample = |sample: &Sample| {
         let cells =
             sample.values.iter().map(|(name, value)| format!("{name} = {}", value.as_deref().unwrap_or("null")));
-        format!("    row {}: {}", sample.row, cells.chain(sample.raw.clone()).collect::<Vec<_>>().join(", "))
+        format!("    row {}: {}", sample.row_name(), cells.chain(sample.raw.clone()).collect::<Vec<_>>().join(", "))
     };
     std::iter::once(format!("• {}: {outcome}", breach.assertion)).chain(breach.samples.iter().map(sample)).collect()
 }

@@ -1,6 +1,8 @@
 //! What the tests share.
 
 pub mod asking;
+#[cfg(feature = "kafka")]
+pub mod broker;
 pub mod command;
 pub mod formats;
 pub mod judging;
@@ -9,6 +11,8 @@ pub mod receiver;
 pub mod replica;
 pub mod s3;
 pub mod server;
+#[cfg(feature = "spark")]
+pub mod spark;
 pub mod world;
 
 use std::os::unix::fs::PermissionsExt;
@@ -61,4 +65,21 @@ pub fn files_under(folder: &Path, suffix: &str) -> Vec<PathBuf> {
 #[track_caller]
 pub fn assert_contains(text: &str, wanted: &str) {
     assert!(text.contains(wanted), "{wanted:?} is not in:\n{text}");
+}
+
+/// A program that is killed, as by `kill -9`, when this is dropped.
+#[cfg(any(feature = "kafka", feature = "spark"))]
+pub struct Running(pub std::process::Child);
+
+#[cfg(any(feature = "kafka", feature = "spark"))]
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+/// For a server that cannot pick one itself.
+#[cfg(any(feature = "kafka", feature = "spark"))]
+pub fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }

@@ -43,6 +43,7 @@ impl Replicas {
                 store_url: Some(format!("file://{}", folder.join("store").display())),
                 sources: Vec::new(),
                 sinks: Vec::new(),
+                spark: Default::default(),
                 webhook_hosts: vec!["127.0.0.1".to_owned()],
                 public_url: String::new(),
                 credentials: Credentials::EnvironmentOnly,

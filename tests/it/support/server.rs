@@ -116,6 +116,13 @@ impl Server {
         self.await_address().await;
     }
 
+    /// As [`Self::resume`], for clients that cannot be told of another address.
+    #[cfg(feature = "kafka")]
+    pub async fn resume_at_same_address(&mut self) {
+        self.process = spawn_at(self.url.trim_start_matches("http://"), &self.folder, &mut sluice());
+        self.await_address().await;
+    }
+
     async fn await_address(&mut self) {
         self.url = eventually(async || {
             assert!(self.process.try_wait().unwrap().is_none(), "the server ended:\n{}", self.log());
@@ -235,7 +242,11 @@ impl Drop for Server {
 }
 
 fn spawn(folder: &TempDir, command: &mut Command) -> Child {
-    command.args(["serve", "--listen", "127.0.0.1:0", "--shutdown-seconds", "0", "--data-dir"]);
+    spawn_at("127.0.0.1:0", folder, command)
+}
+
+fn spawn_at(address: &str, folder: &TempDir, command: &mut Command) -> Child {
+    command.args(["serve", "--listen", address, "--shutdown-seconds", "0", "--data-dir"]);
     let log = File::create(folder.path().join("log")).unwrap();
     command.arg(folder.path().join("data")).stderr(log).spawn().unwrap()
 }

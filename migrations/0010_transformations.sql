@@ -36,16 +36,3 @@ CREATE TRIGGER immutable BEFORE UPDATE OR DELETE ON verifications     FOR EACH R
 CREATE TRIGGER immutable BEFORE UPDATE OR DELETE ON pipeline_versions FOR EACH ROW EXECUTE FUNCTION refuse_change();
 CREATE TRIGGER immutable BEFORE UPDATE OR DELETE ON pipeline_runs
     FOR EACH ROW WHEN (OLD.state IN ('finished', 'errored')) EXECUTE FUNCTION refuse_change();
-
--- The stored records that must each have an entry in the log.
-CREATE VIEW logged_subjects (kind, subject) AS
-              SELECT 'report',       id::text   FROM validations WHERE state NOT IN ('queued', 'running')
-    UNION ALL SELECT 'registration', id::text   FROM contract_versions
-    UNION ALL SELECT 'decision',     id::text   FROM decisions
-    UNION ALL SELECT 'waiver',       id::text   FROM waivers
-    UNION ALL SELECT 'reference',    file::text FROM reference_versions
-    UNION ALL SELECT 'key',          id::text   FROM api_keys
-    UNION ALL SELECT 'legal_hold',   id::text   FROM legal_holds
-    UNION ALL SELECT 'verification', id::text   FROM verifications
-    UNION ALL SELECT 'pipeline',     id::text   FROM pipeline_versions
-    UNION ALL SELECT 'pipeline_run', id::text   FROM pipeline_runs WHERE state IN ('finished', 'errored');

@@ -81,4 +81,15 @@ BEGIN
 END
 $$;
 
-ALTER TABLE reference_versions ADD COLUMN file uuid UNIQUE;
+-- The stored records that must each have an entry in the log.
+CREATE VIEW logged_subjects (kind, subject) AS
+              SELECT 'report',       id::text   FROM validations WHERE state NOT IN ('queued', 'running')
+    UNION ALL SELECT 'registration', id::text   FROM contract_versions
+    UNION ALL SELECT 'decision',     id::text   FROM decisions
+    UNION ALL SELECT 'waiver',       id::text   FROM waivers
+    UNION ALL SELECT 'reference',    file::text FROM reference_versions
+    UNION ALL SELECT 'key',          id::text   FROM api_keys
+    UNION ALL SELECT 'legal_hold',   id::text   FROM legal_holds
+    UNION ALL SELECT 'verification', id::text   FROM verifications
+    UNION ALL SELECT 'pipeline',     id::text   FROM pipeline_versions
+    UNION ALL SELECT 'pipeline_run', id::text   FROM pipeline_runs WHERE state IN ('finished', 'errored');

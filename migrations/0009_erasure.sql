@@ -1,6 +1,3 @@
-ALTER TABLE samples ADD COLUMN kept_at timestamptz NOT NULL DEFAULT now();
-CREATE INDEX samples_by_time ON samples (kept_at);
-
 CREATE TABLE erased_samples (
     validation_id uuid        PRIMARY KEY REFERENCES validations,
     erased_at     timestamptz NOT NULL
@@ -15,9 +12,6 @@ CREATE TABLE kept_dead_letters (
 CREATE TABLE erased_references (
     file uuid PRIMARY KEY
 );
-
--- An erasure replaces a file of remembered values with one that lacks the subject's.
-DROP TRIGGER immutable ON remembered_files;
 
 -- The files that nothing names, yet or any more. A row comes before its file and goes after it, so a crash orphans none.
 CREATE TABLE loose_files (

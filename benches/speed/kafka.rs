@@ -1,0 +1,86 @@
+//! `sluice stream` beside a loop that only copies the same messages on the same broker.
+
+use std::time::{Duration, Instant};
+
+use rdkafka::Message;
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use serde_json::{Map, Value, json};
+
+use crate::feed::{Feed, SCHEMA, STEPS};
+use crate::support::broker::{Broker, PARTITIONS, Sent};
+use crate::support::output_of;
+use crate::support::server::Server;
+
+const MESSAGES: u64 = 500_000;
+const WINDOW: u64 = 10_000;
+
+pub async fn run() {
+    let (feed, server) = (Feed::write(MESSAGES), Server::start(&[]).await);
+    server.post("/v1/contracts?version=1.0.0", format!("{SCHEMA}{STEPS}")).await.expect(201);
+    let text = std::fs::read_to_string(feed.desk.path("feed.csv")).unwrap();
+    for _ in 0..crate::RUNS {
+        let broker = Broker::with_topics(&["raw", "copy", "good", "dead"]).await;
+        broker.send("raw", messages(&text));
+        let copying = copy(&broker);
+        feed.desk.write(
+            "streams.json",
+            json!({"streams": [{
+                "name": "bench",
+                "source": {"bootstrap_servers": broker.address, "topics": ["raw"], "max_records": MESSAGES},
+                "contract": {"ref": {"name": "trades"}},
+                "load": {"target": {"topic": "good"}},
+                "dlq": {"target": {"topic": "dead"}},
+            }]})
+            .to_string(),
+        );
+        let began = Instant::now();
+        output_of(server.client_program(env!("CARGO_BIN_EXE_sluice")).arg("stream").arg(feed.desk.path("streams.json")));
+        let [copied, judged] = [copying, began.elapsed()].map(|time| MESSAGES as f64 / time.as_secs_f64());
+        let dead = broker.follow("dead").until(|letters| !letters.is_empty()).await.len();
+        println!("kafka: copy {copied:.0}/s, sluice {judged:.0}/s ({:.2}), {dead} dead letters of {}", judged / copied, feed.invalid);
+    }
+}
+
+fn messages(csv: &str) -> impl Iterator<Item = Sent<'static>> {
+    let mut lines = csv.lines();
+    let names: Vec<_> = lines.next().unwrap().split(',').collect();
+    lines.zip(0..).map(move |(line, number)| {
+        let member = |(name, cell): (&&str, &str)| {
+            let value = match *name {
+                _ if cell.is_empty() => Value::Null,
+                "account" | "units" | "amount" => cell.parse().unwrap_or(json!(cell)),
+                _ => json!(cell),
+            };
+            (name.to_string(), value)
+        };
+        let record: Map<_, _> = names.iter().zip(line.splitn(names.len(), ',')).map(member).collect();
+        let value = Some(json!(record).to_string().into());
+        Sent { partition: number % PARTITIONS, key: number.to_string(), value, headers: Vec::new() }
+    })
+}
+
+/// With the same promise: a window is committed once its writes are acknowledged.
+fn copy(broker: &Broker) -> Duration {
+    let began = Instant::now();
+    let settings = [("group.id", "copy"), ("auto.offset.reset", "earliest"), ("enable.auto.commit", "false"), ("fetch.queue.backoff.ms", "10")];
+    let mut config = broker.config();
+    config.extend(settings.map(|(name, value)| (name.to_owned(), value.to_owned())));
+    let consumer: BaseConsumer = config.create().unwrap();
+    let producer: BaseProducer = broker.config().set("enable.idempotence", "true").create().unwrap();
+    consumer.subscribe(&["raw"]).unwrap();
+    for (message, count) in consumer.iter().flatten().zip(1..=MESSAGES) {
+        let record = BaseRecord::to("copy").partition(message.partition()).key(message.key().unwrap());
+        producer.send(record.payload(message.payload().unwrap())).map_err(|(error, _)| error).unwrap();
+        if count % WINDOW == 0 {
+            while producer.in_flight_count() > 0 {
+                producer.poll(Duration::from_millis(1));
+            }
+            consumer.commit_consumer_state(CommitMode::Sync).unwrap();
+        }
+        if count == MESSAGES {
+            break;
+        }
+    }
+    began.elapsed()
+}

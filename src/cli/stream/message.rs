@@ -1,0 +1,84 @@
+//! A message, and what becomes of it.
+
+use std::sync::Arc;
+
+use rdkafka::Message as _;
+use rdkafka::message::{Headers, OwnedMessage};
+use serde::de::IgnoredAny;
+use uuid::Uuid;
+
+use crate::contract::stream::ContractRef;
+
+pub struct Message {
+    pub received: OwnedMessage,
+    /// Until a report says otherwise, it is not judged.
+    pub fate: Fate,
+}
+
+#[derive(Clone)]
+pub enum Fate {
+    /// With other bytes, if the contract coerces or annotates.
+    Valid(Option<Vec<u8>>),
+    Refused(Arc<Refusal>),
+}
+
+pub struct Refusal {
+    pub reason: Reason,
+    pub detail: String,
+    pub validation: Option<Uuid>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reason {
+    Undecodable,
+    NoContractHeader,
+    UnknownContract,
+    Invalid,
+    NotJudged,
+    Oversized,
+}
+
+impl Reason {
+    /// PyCharter's, where it has one.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Undecodable => "decode_error",
+            Self::NoContractHeader => "no_contract_header",
+            Self::UnknownContract => "unknown_contract",
+            Self::Invalid => "validation_failed",
+            Self::NotJudged => "not_evaluated",
+            Self::Oversized => "oversized_payload",
+        }
+    }
+}
+
+impl Fate {
+    pub fn refused(reason: Reason, detail: impl Into<String>, validation: Option<Uuid>) -> Self {
+        Self::Refused(Arc::new(Refusal { reason, detail: detail.into(), validation }))
+    }
+}
+
+impl Message {
+    pub fn payload(&self) -> &[u8] {
+        self.received.payload().unwrap_or_default()
+    }
+
+    /// Its one JSON object, or why it has none. Text that only looked like one could pass for two rows.
+    pub fn record(&self) -> Result<&[u8], String> {
+        let payload = self.received.payload().ok_or("the message has no value")?;
+        let text = simdutf8::basic::from_utf8(payload).map_err(|_| "the message is not UTF-8")?;
+        let text = text.trim_start_matches('\u{feff}');
+        serde_json::from_str::<IgnoredAny>(text).map_err(|error| format!("the message is not JSON: {error}"))?;
+        let text = text.trim_ascii();
+        if text.starts_with('{') { Ok(text.as_bytes()) } else { Err("the message is not a JSON object".to_owned()) }
+    }
+
+    pub fn named_contract(&self) -> Option<ContractRef> {
+        let header = |suffix: &str| {
+            let is_wanted = |key: &str| matches!(key.strip_suffix(suffix), Some("sluice-" | "pycharter-"));
+            let value = self.received.headers()?.iter().filter(|header| is_wanted(header.key)).last()?.value?;
+            Some(String::from_utf8_lossy(value).into_owned()).filter(|value| !value.is_empty())
+        };
+        Some(ContractRef { name: header("contract")?, version: header("contract-version") })
+    }
+}

@@ -1,0 +1,60 @@
+//! `sluice stream`: a client of the server, so that each window is a validation like any other.
+
+#[cfg(feature = "kafka")]
+mod judging;
+#[cfg(feature = "kafka")]
+mod message;
+#[cfg(feature = "kafka")]
+mod reading;
+#[cfg(feature = "kafka")]
+mod running;
+#[cfg(feature = "kafka")]
+mod writing;
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::client::ServerArgs;
+use super::exit::{Exit, Failure, Outcome};
+use super::logging::LogArgs;
+use super::read_file;
+use crate::dialect::read_streams;
+use crate::render::diagnostics;
+
+#[derive(Args)]
+pub struct StreamArgs {
+    /// The file that lists the streams
+    config: PathBuf,
+    /// Only read the file, and list its problems
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    server: ServerArgs,
+    #[command(flatten)]
+    log: LogArgs,
+}
+
+pub async fn run(arguments: StreamArgs) -> Outcome {
+    let file = arguments.config.display().to_string();
+    let linted = read_streams(&read_file(&arguments.config)?, &|name| std::env::var(name).ok());
+    anstream::eprint!("{}", diagnostics::text(&file, &linted.errors, &linted.warnings));
+    let streams = linted.value.ok_or_else(|| Failure::wrong_call(format!("{file} is unusable")))?;
+    if arguments.dry_run {
+        return Ok(Exit::Success);
+    }
+    arguments.log.start()?;
+    let folder = arguments.config.parent().unwrap_or(".".as_ref());
+    running::run(&streams, folder, &super::client::Client::new(arguments.server)?).await
+}
+
+#[cfg(not(feature = "kafka"))]
+mod running {
+    use super::{Failure, Outcome};
+    use crate::cli::client::Client;
+    use crate::contract::stream::Stream;
+
+    pub async fn run(_: &[Stream], _: &std::path::Path, _: &Client) -> Outcome {
+        Err(Failure::wrong_call("this build has no Kafka client; build with `--features kafka`, or use the Docker image"))
+    }
+}

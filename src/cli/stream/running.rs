@@ -1,0 +1,131 @@
+//! Runs streams until a signal comes: read, judge, write, and only then commit.
+
+use std::path::Path;
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt};
+use rdkafka::client::{Client as KafkaClient, ClientContext};
+use rdkafka::config::ClientConfig;
+use rdkafka::error::KafkaError;
+use reqwest::Method;
+use serde_json::Value;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::judging::{Judge, parsed};
+use super::message::Fate;
+use super::reading::Reader;
+use super::writing::Writer;
+use crate::cli::client::Client;
+use crate::cli::exit::{Exit, Failure, Outcome};
+use crate::cli::read_file;
+use crate::contract::stream::{ContractRef, Fixed, Properties, Stream};
+use crate::report::segment;
+
+const WINDOWS_JUDGED_AT_ONCE: usize = 2;
+/// For the windows in hand, after a signal. What is left is read again at the next start.
+const GRACE: Duration = Duration::from_secs(20);
+
+pub async fn run(streams: &[Stream], folder: &Path, client: &Client) -> Outcome {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let stop = CancellationToken::new();
+    let told_to_stop = async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        stop.cancel();
+        tokio::time::sleep(GRACE).await;
+    };
+    tokio::select! {
+        ended = try_join_all(streams.iter().map(|stream| run_one(stream, folder, client, &stop))) => drop(ended?),
+        () = told_to_stop => tracing::warn!("stopped with windows that are not committed"),
+    }
+    Ok(Exit::Success)
+}
+
+async fn run_one(stream: &Stream, folder: &Path, client: &Client, stop: &CancellationToken) -> Result<(), Failure> {
+    let mut judge = Judge { client, stream, fixed: None };
+    if let Some(fixed) = &stream.contract.fixed {
+        judge.fixed = Some(resolve(fixed, folder, &judge).await?);
+    }
+    let (writer, reader) = (Writer::open(stream)?, Reader::join(&stream.source)?);
+    tracing::info!(stream = stream.name, "streaming");
+
+    let ((read, mut unjudged), (judged, mut unwritten)) = (mpsc::channel(1), mpsc::channel(1));
+    let (reader, judge, source) = (&reader, &judge, &stream.source);
+    let reading = async move {
+        let mut left = source.most_messages;
+        for _ in 0..source.most_windows {
+            let window = reader.window(left.min(source.window_messages as u64) as usize, stop).await?;
+            left -= window.len() as u64;
+            if window.is_empty() || read.send(window).await.is_err() {
+                break;
+            }
+        }
+        Ok::<_, Failure>(())
+    };
+    let judging = async move {
+        let windows = futures::stream::poll_fn(|context| unjudged.poll_recv(context));
+        let judged_in_order = windows
+            .map(|mut window| async move { judge.judge(&mut window).await.map(|()| window) })
+            .buffered(WINDOWS_JUDGED_AT_ONCE);
+        tokio::pin!(judged_in_order);
+        while let Some(window) = judged_in_order.try_next().await? {
+            let _ = judged.send(window).await;
+        }
+        Ok(())
+    };
+    let writing = async {
+        while let Some(window) = unwritten.recv().await {
+            writer.write(&window).await?;
+            reader.commit(&window).await?;
+            let refused = window.iter().filter(|message| matches!(message.fate, Fate::Refused(_))).count();
+            tracing::info!(stream = stream.name, messages = window.len(), refused, "window written");
+        }
+        Ok(())
+    };
+    tokio::try_join!(reading, judging, writing).map(drop)
+}
+
+/// A contract that is missing shows now, and not at the first message.
+async fn resolve(fixed: &Fixed, folder: &Path, judge: &Judge<'_>) -> Result<ContractRef, Failure> {
+    match fixed {
+        Fixed::Registered(contract) => {
+            let version = segment(contract.version.as_deref().unwrap_or("latest"));
+            let route = format!("/v1/contracts/{}/versions/{version}", segment(&contract.name));
+            judge.call(judge.client.request(Method::GET, &route)).await??;
+            Ok(contract.clone())
+        }
+        Fixed::File(path) => {
+            let request = judge.client.request(Method::POST, "/v1/contracts").body(read_file(&folder.join(path))?);
+            let registered: Value = parsed(&judge.call(request).await??)?;
+            let text = |key: &str| registered[key].as_str().map(str::to_owned);
+            Ok(ContractRef { name: text("name").unwrap_or_default(), version: text("version") })
+        }
+    }
+}
+
+pub fn client_config(usual: &[(&str, &str)], own: &Properties) -> ClientConfig {
+    let usual = [("client.id", "sluice")].iter().chain(usual).map(|(name, value)| (name.to_string(), value.to_string()));
+    usual.chain(own.clone()).collect()
+}
+
+/// The library's own message would quote the value, which may be a secret.
+pub fn unusable_settings(error: KafkaError) -> Failure {
+    Failure::wrong_call(match error {
+        KafkaError::ClientConfig(_, cause, name, _) => format!("the Kafka setting `{name}` is unusable: {cause}"),
+        other => format!("the Kafka settings are unusable: {other}"),
+    })
+}
+
+pub fn partition_count(client: &KafkaClient<impl ClientContext>, topic: &str) -> Result<i32, Failure> {
+    let metadata = tokio::task::block_in_place(|| client.fetch_metadata(Some(topic), Duration::from_secs(15)));
+    let metadata = metadata.map_err(|error| Failure::new(Exit::Fault, format!("cannot reach the brokers of `{topic}`: {error}")))?;
+    match metadata.topics().first().map_or(0, |found| found.partitions().len()) {
+        0 => Err(Failure::wrong_call(format!("the topic `{topic}` does not exist, or may not be used"))),
+        count => Ok(count as i32),
+    }
+}

@@ -1,0 +1,54 @@
+//! A pattern for Java's engine. It is spelled out to its code points, since the two differ on `\d`, `$` and letter case.
+
+use regex_syntax::hir::{Class, Hir, HirKind, Look};
+
+use super::table::{Translated, quoted_text, untranslatable};
+
+/// Whether the pattern is found in `text`.
+pub fn is_found(regex: &regex::Regex, text: &str) -> Translated {
+    let tree = regex_syntax::parse(regex.as_str()).or_else(|_| untranslatable("the pattern"))?;
+    Ok(format!("({text} RLIKE {})", quoted_text(&java(&tree)?)))
+}
+
+fn java(tree: &Hir) -> Translated {
+    let each = |parts: &[Hir]| parts.iter().map(java).collect::<Translated<Vec<_>>>();
+    Ok(match tree.kind() {
+        HirKind::Empty => String::new(),
+        HirKind::Literal(literal) => String::from_utf8_lossy(&literal.0).chars().map(code_point).collect(),
+        HirKind::Class(Class::Unicode(class)) => one_of(class.iter().map(|range| [range.start(), range.end()])),
+        HirKind::Class(Class::Bytes(class)) => one_of(class.iter().map(|range| [range.start(), range.end()].map(char::from))),
+        HirKind::Look(look) => anchor(*look)?,
+        HirKind::Capture(capture) => java(&capture.sub)?,
+        HirKind::Repetition(times) => {
+            let most = times.max.map(|most| most.to_string()).unwrap_or_default();
+            format!("(?:{}){{{},{most}}}", java(&times.sub)?, times.min)
+        }
+        HirKind::Concat(parts) => each(parts)?.concat(),
+        HirKind::Alternation(parts) => format!("(?:{})", each(parts)?.join("|")),
+    })
+}
+
+fn code_point(letter: char) -> String {
+    if letter.is_ascii_alphanumeric() { letter.to_string() } else { format!("\\x{{{:x}}}", u32::from(letter)) }
+}
+
+fn one_of(ranges: impl Iterator<Item = [char; 2]>) -> String {
+    match ranges.map(|ends| ends.map(code_point).join("-")).collect::<String>() {
+        none if none.is_empty() => "(?!)".to_owned(),
+        ranges => format!("[{ranges}]"),
+    }
+}
+
+fn anchor(look: Look) -> Translated {
+    let word = |pattern| java(&regex_syntax::parse(pattern).or_else(|_| untranslatable("the pattern"))?);
+    let edge = |word: String| format!("(?:(?<={word})(?!{word})|(?<!{word})(?={word}))");
+    Ok(match look {
+        Look::Start => r"\A".to_owned(),
+        Look::End => r"\z".to_owned(),
+        Look::StartLF => r"(?:\A|(?<=\n))".to_owned(),
+        Look::EndLF => r"(?:\z|(?=\n))".to_owned(),
+        Look::WordAscii => edge(word(r"(?-u:\w)")?),
+        Look::WordUnicode => edge(word(r"\w")?),
+        _ => return untranslatable("an anchor of the pattern"),
+    })
+}

@@ -1,0 +1,95 @@
+//! The operator's Spark, and the tables that callers may name on it.
+
+#[cfg(feature = "spark")]
+mod messages;
+#[cfg(feature = "spark")]
+mod session;
+
+#[cfg(feature = "spark")]
+pub use session::Session;
+
+use crate::engine::spark::quoted_name;
+
+const TABLE: &str = "table:";
+
+/// Not `Debug`, because of the token.
+#[derive(Clone, Default)]
+pub struct SparkSettings {
+    pub url: Option<String>,
+    pub token: Option<String>,
+    /// Tables, namespaces and prefixes of Parquet files.
+    pub sources: Vec<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SparkError {
+    /// The table is missing or broken.
+    #[error("{0}")]
+    Unreadable(String),
+    #[error("{0}")]
+    Failed(String),
+    #[error(transparent)]
+    Own(#[from] std::io::Error),
+}
+
+impl SparkSettings {
+    pub fn check(&self) -> anyhow::Result<()> {
+        if self.url.is_some() {
+            self.endpoint().map_err(anyhow::Error::msg)?;
+        }
+        let misspelled = self.sources.iter().position(|source| relation(source).is_err());
+        misspelled.map_or(Ok(()), |place| anyhow::bail!("entry {} of SLUICE_SPARK_SOURCES is neither `table:name` nor a plain URL", place + 1))
+    }
+
+    /// As gRPC wants it. The error says why there is none.
+    pub fn endpoint(&self) -> Result<String, &'static str> {
+        if !cfg!(feature = "spark") {
+            return Err("this build has no Spark client; build with `--features spark`, or use the Docker image");
+        }
+        match self.url.as_deref().ok_or("the operator has named no Spark (SLUICE_SPARK_URL)")?.split_once("://") {
+            Some((scheme @ ("sc" | "http" | "https"), address)) if !address.contains([';', '@']) => {
+                Ok(format!("{}://{address}", if scheme == "https" { "https" } else { "http" }))
+            }
+            _ => Err("SLUICE_SPARK_URL must be like sc://host:15002, or https://host:443 for TLS"),
+        }
+    }
+
+    pub fn allows(&self, source: &str) -> bool {
+        self.sources.iter().any(|prefix| is_under(source, prefix))
+    }
+}
+
+pub fn is_under(source: &str, prefix: &str) -> bool {
+    let separator = if prefix.starts_with(TABLE) { '.' } else { '/' };
+    source.strip_prefix(prefix.trim_end_matches('/')).is_some_and(|rest| rest.is_empty() || rest.starts_with(separator))
+}
+
+/// A table or Parquet path as SQL. Only plain ones, since Hadoop would expand a glob or `..` out of its prefix.
+pub fn relation(source: &str) -> Result<String, &'static str> {
+    if let Some(name) = source.strip_prefix(TABLE) {
+        let is_plain = |part: &str| !part.is_empty() && part.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
+        let parts: Option<Vec<_>> = name.split('.').map(|part| is_plain(part).then(|| quoted_name(part))).collect();
+        return Ok(parts.ok_or("a table's name has only letters, digits, `_` and `-` between its dots")?.join("."));
+    }
+    let (_, path) = source.split_once("://").ok_or("with `engine=spark`, `url` is `table:name` or the URL of Parquet files")?;
+    let is_plain = source.chars().all(|c| c.is_alphanumeric() || "_-.=/:@+ ".contains(c))
+        && !path.contains("//")
+        && path.split('/').all(|segment| !matches!(segment, "." | ".."))
+        && url::Url::parse(source).is_ok_and(|url| url.password().is_none());
+    is_plain.then(|| format!("parquet.{}", quoted_name(source))).ok_or("a URL for Spark has no glob, escape, `..`, query or password")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_source_cannot_leave_its_prefix() {
+        let spark = SparkSettings { sources: vec!["table:sales".into(), "s3a://lake/in/".into()], ..Default::default() };
+        let is_read = |source: &str| relation(source).is_ok() && spark.allows(source);
+        assert!(["table:sales.trades", "s3a://lake/in/day=1/"].into_iter().all(is_read));
+        for source in ["table:sales2.a", "table:sales.a`;", "s3a://lake/inner", "s3a://lake/in/../b", "s3a://lake/in/{..,a}/b", "s3a://lake/in/%2e%2e/b"] {
+            assert!(!is_read(source), "{source}");
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! One validation's session on a Spark Connect server.
+
+use std::time::Duration;
+
+use tonic::client::Grpc;
+use tonic::codec::Streaming;
+use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
+use tonic::{Code, Request, Status};
+use tonic_prost::ProstCodec;
+
+use super::messages::{self as proto, User};
+use super::{SparkError, SparkSettings};
+
+const LARGEST_ANSWER: usize = 256 << 20;
+
+/// Dropping it stops whatever it still runs.
+pub struct Session(Link);
+
+#[derive(Clone)]
+struct Link {
+    channel: Channel,
+    token: Option<String>,
+    id: String,
+}
+
+fn user() -> User {
+    User { id: "sluice".to_owned() }
+}
+
+impl Session {
+    pub async fn open(settings: &SparkSettings) -> Result<Self, SparkError> {
+        let address = settings.endpoint().map_err(|problem| SparkError::Failed(problem.to_owned()))?;
+        let connecting = async {
+            let mut endpoint = Endpoint::from_shared(address.clone())?.connect_timeout(Duration::from_secs(10));
+            if address.starts_with("https") {
+                endpoint = endpoint.tls_config(ClientTlsConfig::new().with_native_roots())?;
+            }
+            endpoint.connect().await
+        };
+        let channel = connecting.await.map_err(|error| {
+            tracing::warn!(error = format!("{:#}", anyhow::Error::from(error)), "cannot reach Spark");
+            SparkError::Failed("Spark cannot be reached".to_owned())
+        })?;
+        let link = Link { channel, token: settings.token.clone(), id: uuid::Uuid::now_v7().to_string() };
+        let pairs = crate::engine::spark::SESSION.map(|(key, value)| proto::Pair { key: key.into(), value: value.into() });
+        let operation = proto::Operation { set: proto::Set { pairs: pairs.into() } };
+        link.tell("Config", proto::Config { session: link.id.clone(), user: user(), operation }).await?;
+        Ok(Self(link))
+    }
+
+    /// The result, as Arrow streams.
+    pub async fn ask(&self, query: &str) -> Result<Vec<Vec<u8>>, SparkError> {
+        let plan = proto::Plan { root: proto::Relation { sql: proto::Sql { query: query.to_owned() } } };
+        let request = proto::ExecutePlan { session: self.0.id.clone(), user: user(), plan };
+        let (mut answers, mut streams) = (self.0.call::<proto::Executed>("ExecutePlan", request).await?, Vec::new());
+        while let Some(answer) = answers.message().await? {
+            streams.extend(answer.batch.map(|batch| batch.data));
+        }
+        Ok(streams)
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        let link = self.0.clone();
+        tokio::spawn(async move {
+            let (session, kind) = (link.id.clone(), proto::INTERRUPT_ALL);
+            let interrupted = link.tell("Interrupt", proto::Interrupt { session: session.clone(), user: user(), kind }).await;
+            let released = link.tell("ReleaseSession", proto::ReleaseSession { session, user: user() }).await;
+            if let Err(status) = interrupted.and(released) {
+                tracing::warn!(code = %status.code(), "cannot end a session on Spark");
+            }
+        });
+    }
+}
+
+impl Link {
+    async fn tell(&self, method: &str, message: impl prost::Message + 'static) -> Result<(), Status> {
+        self.call::<()>(method, message).await?.message().await.map(drop)
+    }
+
+    async fn call<T: prost::Message + Default + 'static>(
+        &self,
+        method: &str,
+        message: impl prost::Message + 'static,
+    ) -> Result<Streaming<T>, Status> {
+        let mut request = Request::new(message);
+        if let Some(token) = &self.token {
+            let bearer = format!("Bearer {token}").parse().map_err(|_| Status::unauthenticated(""))?;
+            request.metadata_mut().insert("authorization", bearer);
+        }
+        let mut client = Grpc::new(self.channel.clone()).max_decoding_message_size(LARGEST_ANSWER);
+        client.ready().await.map_err(|_| Status::unavailable(""))?;
+        let path = format!("/spark.connect.SparkConnectService/{method}").parse().map_err(|_| Status::internal(""))?;
+        Ok(client.server_streaming(request, path, ProstCodec::default()).await?.into_inner())
+    }
+}
+
+/// Spark's messages may quote cells, so only their error class is passed on.
+impl From<Status> for SparkError {
+    fn from(status: Status) -> Self {
+        const OF_THE_TABLE: [&str; 9] = [
+            "FAILED_TO_CREATE_PLAN_FOR_DIRECT_QUERY",
+            "TABLE_OR_VIEW_NOT_FOUND",
+            "PATH_NOT_FOUND",
+            "UNABLE_TO_INFER_SCHEMA",
+            "FAILED_READ_FILE",
+            "CANNOT_READ_FILE_FOOTER",
+            "CANNOT_MERGE_SCHEMAS",
+            "PARQUET_TYPE",
+            "COLUMN_ALREADY_EXISTS",
+        ];
+        let is_class = |word: &&str| word.len() > 5 && word.bytes().all(|byte| byte.is_ascii_uppercase() || b"_.".contains(&byte));
+        let class = status.message().split('[').nth(1).and_then(|rest| rest.split(']').next()).filter(is_class);
+        match (class, status.code()) {
+            (Some(class), _) if OF_THE_TABLE.iter().any(|known| class.starts_with(known)) => {
+                Self::Unreadable(format!("Spark cannot read the table: {class}"))
+            }
+            (Some(class), _) => Self::Failed(format!("Spark failed with {class}")),
+            (None, Code::Unauthenticated | Code::PermissionDenied) => Self::Failed("Spark refused SLUICE_SPARK_TOKEN".to_owned()),
+            (None, code) => Self::Failed(format!("Spark failed ({code:?}); its log has the cause")),
+        }
+    }
+}

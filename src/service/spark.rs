@@ -1,0 +1,58 @@
+//! Validations that run on Spark.
+
+use super::submission::Submission;
+use super::{Service, ServiceError};
+use crate::access::Denied;
+use crate::contract::Plan;
+use crate::contract::gate::OnError;
+use crate::engine::Settings;
+use crate::outbound::spark::{SparkError, is_under, relation};
+use crate::report::{BatchInfo, Judgement, Via};
+
+impl Service {
+    pub(super) fn admit_table(&self, source: &str, submission: &Submission, plan: &Plan) -> super::Result<BatchInfo> {
+        let invalid = |problem: &str| ServiceError::Invalid(problem.to_owned());
+        self.config.spark.endpoint().and(relation(source)).map_err(invalid)?;
+        if submission.all_lines || submission.shadow.is_some() || submission.options.scope.stream.is_some() {
+            return Err(invalid("`engine=spark` goes with none of `lines`, `shadow` and `stream`"));
+        }
+        if plan.policy.on_error == OnError::Quarantine {
+            return Err(invalid("rows stay on Spark, so none can be quarantined; choose another `on_error`"));
+        }
+        if !self.config.spark.allows(source) {
+            return Err(Denied("the operator has not allowed this table or path (SLUICE_SPARK_SOURCES)".to_owned()).into());
+        }
+        if submission.caller.sources.as_ref().is_some_and(|own| !own.iter().any(|prefix| is_under(source, prefix))) {
+            return Err(Denied("the table is not under one of the key's `sources`".to_owned()).into());
+        }
+        Ok(BatchInfo { source: source.to_owned(), via: Via::Spark, ..BatchInfo::default() })
+    }
+
+    /// Dropping the future stops the job on Spark.
+    #[cfg(feature = "spark")]
+    pub async fn judge_on_spark(&self, plan: Plan, source: &str, settings: Settings) -> Result<Judgement, SparkError> {
+        use std::io::Error;
+
+        // Asked again, since the operator may have withdrawn it while the job waited.
+        let table = relation(source).ok().filter(|_| self.config.spark.allows(source));
+        let table = table.ok_or_else(|| SparkError::Unreadable("the table is no longer allowed".to_owned()))?;
+        let session = crate::outbound::spark::Session::open(&self.config.spark).await?;
+        let (queries, mut asked) = tokio::sync::mpsc::channel(1);
+        let ask = move |query: &str| {
+            let (reply, answer) = tokio::sync::oneshot::channel();
+            queries.blocking_send((query.to_owned(), reply)).map_err(|_| Error::other("cancelled"))?;
+            answer.blocking_recv().map_err(Error::other)?
+        };
+        let judging = tokio::task::spawn_blocking(move || crate::engine::spark::judge(&plan, &table, &settings, ask));
+        while let Some((query, reply)) = asked.recv().await {
+            let _ = reply.send(session.ask(&query).await);
+        }
+        judging.await.map_err(Error::other)?
+    }
+
+    /// For a job that a replica with Spark took in.
+    #[cfg(not(feature = "spark"))]
+    pub async fn judge_on_spark(&self, _: Plan, _: &str, _: Settings) -> Result<Judgement, SparkError> {
+        Err(SparkError::Failed(self.config.spark.endpoint().err().unwrap_or_default().to_owned()))
+    }
+}

@@ -1,0 +1,297 @@
+//! `sluice stream`, against a real broker and server.
+
+use crate::support::assert_contains;
+use crate::support::command::Desk;
+
+fn stream_file(broker: &str, contract: &str, further: &str) -> String {
+    format!(
+        "api_version: pycharter.io/v1
+kind: StreamingWorker
+metadata: {{name: desk}}
+spec:
+  variables: {{SIZE: '${{WINDOW_OF_THE_TEST:-200}}'}}
+  streams:
+    - name: trades
+      source:
+        type: kafka
+        bootstrap_servers: {broker}
+        topics: [raw]
+        batch_size: ${{SIZE}}
+        batch_timeout: 0.2
+        properties: {{session.timeout.ms: 6000, heartbeat.interval.ms: 500}}
+      contract: {contract}
+      load: {{target: {{type: kafka, topic: good}}}}
+      dlq: {{target: {{type: kafka, topic: dead}}}}
+      {further}
+"
+    )
+}
+
+const FIXED: &str = "{ref: {type: store, name: trades, version: '1'}}";
+
+#[test]
+fn what_a_stream_file_asks_and_sluice_lacks_is_refused_by_name() {
+    let dry_run = |file: String| Desk::with(&[("streams.yaml", &file)]).run("stream streams.yaml --dry-run");
+    let usual = || stream_file("127.0.0.1:1", FIXED, "");
+    assert_eq!(dry_run(usual()).status, 0);
+    for (file, complaint) in [
+        (usual() + "      delivery: exactly_once\n", "lacks `delivery: exactly_once`"),
+        (usual() + "      window: {type: tumbling}\n", "lacks `window`"),
+        (usual() + "      transform: {rename: {a: b}}\n", "lacks `transform`"),
+        (usual().replace("{ref:", "{privacy: true, ref:"), "lacks `privacy`"),
+        (usual().replace("type: kafka, topic: dead", "type: file, topic: dead"), "lacks `type: file`"),
+        (usual().replace("topic: dead", "topic: raw"), "`raw` has another part"),
+        (usual().replace("dlq:", "dead:"), "dlq"),
+        (usual().replace("session.timeout.ms", "enable.auto.commit"), "sets `enable.auto.commit` itself"),
+        (usual().replace("[raw]", "['${UNSET_IN_THE_TEST:?name a topic}']"), "is not set: name a topic"),
+    ] {
+        let output = dry_run(file);
+        assert_eq!(output.status, 2, "{complaint}");
+        assert_contains(&output.stderr, complaint);
+    }
+}
+
+#[cfg(not(feature = "kafka"))]
+#[test]
+fn a_build_without_kafka_says_so() {
+    let output = Desk::with(&[("streams.yaml", &stream_file("127.0.0.1:1", FIXED, ""))]).run("stream streams.yaml");
+    assert_eq!(output.status, 2);
+    assert_contains(&output.stderr, "this build has no Kafka client");
+}
+
+#[cfg(feature = "kafka")]
+mod with_a_broker {
+    use std::collections::BTreeSet;
+
+    use nix::sys::signal::Signal;
+    use rdkafka::Message;
+    use rdkafka::message::{Headers, OwnedMessage};
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::support::Running;
+    use crate::support::broker::{Broker, Followed, PARTITIONS, Sent};
+    use crate::support::server::{Server, eventually};
+
+    const TOPICS: [&str; 3] = ["raw", "good", "dead"];
+
+    struct Scene {
+        broker: Broker,
+        server: Server,
+        desk: Desk,
+        good: Followed,
+        dead: Followed,
+    }
+
+    impl Scene {
+        async fn new(contract: &str, further: &str) -> Self {
+            Self::on(Broker::with_topics(&TOPICS).await, contract, further).await
+        }
+
+        async fn on(broker: Broker, contract: &str, further: &str) -> Self {
+            let server = Server::with_trades(&[]).await;
+            let desk = Desk::with(&[("streams.yaml", &stream_file(&broker.address, contract, further))]);
+            Self { good: broker.follow("good"), dead: broker.follow("dead"), broker, server, desk }
+        }
+
+        fn consumer(&self) -> Running {
+            let log = std::fs::File::options().create(true).append(true).open(self.desk.path("log")).unwrap();
+            let mut command = self.server.client_program(env!("CARGO_BIN_EXE_sluice"));
+            Running(command.arg("stream").arg(self.desk.path("streams.yaml")).stderr(log).spawn().unwrap())
+        }
+
+        /// The keys on each side, once there are so many.
+        async fn sides(&mut self, good: usize, dead: usize) -> [BTreeSet<String>; 2] {
+            let keys = |messages: &[OwnedMessage]| messages.iter().map(key).collect::<BTreeSet<_>>();
+            [
+                keys(self.good.until(|messages| keys(messages).len() >= good).await),
+                keys(self.dead.until(|messages| keys(messages).len() >= dead).await),
+            ]
+        }
+
+        fn reason_of(&self, wanted: &str) -> String {
+            header(self.dead.messages.iter().find(|message| key(message) == wanted).unwrap(), "sluice-reason")
+        }
+    }
+
+    fn key(message: &OwnedMessage) -> String {
+        String::from_utf8_lossy(message.key().unwrap()).into_owned()
+    }
+
+    fn header(message: &OwnedMessage, name: &str) -> String {
+        let found = message.headers().unwrap().iter().find(|header| header.key == name).unwrap();
+        String::from_utf8_lossy(found.value.unwrap()).into_owned()
+    }
+
+    fn sent<'a>(key: &str, value: impl AsRef<[u8]>) -> Sent<'a> {
+        Sent { key: key.to_owned(), value: Some(value.as_ref().to_vec()), headers: vec![("trace", "t-1")], partition: 0 }
+    }
+
+    fn set(keys: &[&str]) -> BTreeSet<String> {
+        keys.iter().map(|key| key.to_string()).collect()
+    }
+
+    /// Every seventh is invalid.
+    fn trades(numbers: std::ops::Range<i32>) -> impl Iterator<Item = Sent<'static>> {
+        numbers.map(|number| {
+            let value = json!({"id": number.to_string(), "price": if number % 7 == 0 { -1 } else { 1 }});
+            Sent { partition: number % PARTITIONS, ..sent(&number.to_string(), value.to_string()) }
+        })
+    }
+
+    fn sides_of(count: i32) -> [BTreeSet<String>; 2] {
+        [false, true].map(|is_bad| (0..count).filter(|n| (n % 7 == 0) == is_bad).map(|n| n.to_string()).collect())
+    }
+
+    #[tokio::test]
+    #[ignore = "needs a Kafka broker; `make test-all` runs it"]
+    async fn each_message_is_judged_by_itself_and_keeps_its_bytes() {
+        let mut scene = Scene::new(FIXED, "").await;
+        let pretty = "{\n  \"price\": 1.50,\r\n  \"id\": \"b\"\n}";
+        let refused = [
+            (sent("binary", [0xff, 0, 1]), "decode_error"),
+            (sent("two", "{\"id\":\"y\",\"price\":1}\n{\"id\":\"z\",\"price\":1}"), "decode_error"),
+            (sent("list", r#"[{"id":"x","price":1}]"#), "decode_error"),
+            (Sent { value: None, ..sent("tombstone", "") }, "decode_error"),
+            (sent("negative", r#"{"id":"c","price":-2}"#), "validation_failed"),
+            (sent("text", r#"{"id":"d","price":"dear"}"#), "validation_failed"),
+            (sent("lacking", r#"{"price":2}"#), "validation_failed"),
+            (sent("extra", r#"{"id":"e","price":2,"_row":1}"#), "validation_failed"),
+        ];
+        let reasons: Vec<_> = refused.iter().map(|(sent, reason)| (sent.key.clone(), *reason)).collect();
+        let accepted = [sent("plain", r#"{"id":"a","price":1}"#), sent("pretty", pretty)];
+        scene.broker.send("raw", refused.into_iter().map(|(sent, _)| sent).chain(accepted));
+        let _consumer = scene.consumer();
+
+        let [good, _] = scene.sides(2, reasons.len()).await;
+        assert_eq!(good, set(&["plain", "pretty"]));
+        reasons.iter().for_each(|(key, reason)| assert_eq!(scene.reason_of(key), *reason, "{key}"));
+        let (passed, letter) = (&scene.good.messages[1], &scene.dead.messages[4]);
+        assert_eq!((passed.payload().unwrap(), header(passed, "trace")), (pretty.as_bytes(), "t-1".to_owned()));
+        assert_eq!([header(letter, "sluice-offset"), header(letter, "trace")], ["4", "t-1"]);
+        assert_contains(&header(letter, "sluice-detail"), "col_vals_gt:price");
+        assert_eq!(scene.dead.messages[0].payload().unwrap(), [0xff, 0, 1]);
+
+        let report = scene.server.get(&format!("/v1/validations/{}", header(letter, "sluice-validation"))).await.json;
+        assert_eq!((&report["stream"]["name"], &report["context"]["offsets"]), (&json!("trades"), &json!("raw/0:0-9")));
+        assert_eq!(report["rows"], json!({"total": 10, "valid": 2, "invalid": 8}));
+    }
+
+    #[tokio::test]
+    #[ignore = "needs a Kafka broker; `make test-all` runs it"]
+    async fn the_lenient_modes_let_invalid_messages_on_but_not_undecodable_ones() {
+        for (mode, dead) in [("shadow", set(&["0", "broken"])), ("detect", set(&["broken"]))] {
+            let mut scene = Scene::new(FIXED, &format!("mode: {mode}")).await;
+            scene.broker.send("raw", trades(0..3).chain([sent("broken", "{")]));
+            let _consumer = scene.consumer();
+            assert_eq!(scene.sides(3, dead.len()).await, [set(&["0", "1", "2"]), dead], "{mode}");
+        }
+    }
+
+    #[tokio::test]
+    #[ignore = "needs a Kafka broker; `make test-all` runs it"]
+    async fn a_header_names_the_contract_and_its_coercions_are_applied() {
+        let mut scene = Scene::new("{resolution: header}", "").await;
+        let counts = "name: counts\nversion: 1.0.0\nschema: {n: Int64}\ncolumns: {n: {coerce: coerce_to_integer}}";
+        scene.server.post("/v1/contracts", counts).await.expect(201);
+        let of = |key, headers: &[_], value| Sent { headers: headers.to_vec(), ..sent(key, value) };
+        let trade = r#"{"id":"a","price":1}"#;
+        scene.broker.send(
+            "raw",
+            [
+                of("count", &[("pycharter-contract", "counts")], r#"{"n":"12"}"#),
+                of("trade", &[("sluice-contract", "trades"), ("sluice-contract-version", "1.0.0")], trade),
+                of("mistaken", &[("pycharter-contract", "counts")], trade),
+                of("unknown", &[("pycharter-contract", "no/such")], trade),
+                of("unborn", &[("pycharter-contract", "trades"), ("pycharter-contract-version", "9")], trade),
+                of("bare", &[], trade),
+            ],
+        );
+        let _consumer = scene.consumer();
+        assert_eq!(scene.sides(2, 4).await[0], set(&["count", "trade"]));
+        assert_eq!(serde_json::from_slice::<Value>(scene.good.messages[0].payload().unwrap()).unwrap(), json!({"n": 12}));
+        assert_eq!(
+            ["mistaken", "unknown", "unborn", "bare"].map(|key| scene.reason_of(key)),
+            ["validation_failed", "unknown_contract", "unknown_contract", "no_contract_header"]
+        );
+    }
+
+    #[tokio::test]
+    #[ignore = "needs a Kafka broker; `make test-all` runs it"]
+    async fn a_consumer_that_joins_and_one_that_is_killed_and_restarted_lose_nothing() {
+        join_and_kill(Scene::new(FIXED, "").await, true).await;
+    }
+
+    #[tokio::test]
+    #[ignore = "slow; `make test-all` runs it"]
+    async fn the_partitions_of_a_killed_consumer_go_to_the_other() {
+        join_and_kill(Scene::on(Broker::evicting(&TOPICS), FIXED, "").await, false).await;
+    }
+
+    async fn join_and_kill(mut scene: Scene, restarts: bool) {
+        let usual = std::fs::read_to_string(scene.desk.path("streams.yaml")).unwrap();
+        let member = |scene: &Scene, name: &str| {
+            let named = usual.replace("properties: {", &format!("properties: {{group.instance.id: {name}, "));
+            scene.desk.write("streams.yaml", if restarts { &named } else { &usual });
+            scene.consumer()
+        };
+        scene.broker.send("raw", trades(0..4000));
+        let first = member(&scene, "first");
+        scene.sides(300, 0).await;
+        let _second = member(&scene, "second");
+        scene.broker.send("raw", trades(4000..8000));
+        scene.sides(4000, 0).await;
+        scene.broker.send("raw", trades(8000..12_000));
+        drop(first);
+        let _again = restarts.then(|| member(&scene, "first"));
+
+        let wanted = sides_of(12_000);
+        assert!(scene.sides(wanted[0].len(), wanted[1].len()).await == wanted);
+        for partition in 0..PARTITIONS {
+            let mut seen = BTreeSet::new();
+            let own = scene.good.messages.iter().filter(|message| message.partition() == partition);
+            let numbers = own.map(|message| key(message).parse::<i32>().unwrap());
+            let first_copies: Vec<_> = numbers.filter(|number| seen.insert(*number)).collect();
+            assert!(first_copies.is_sorted() && first_copies.iter().all(|number| number % PARTITIONS == partition));
+        }
+    }
+
+    #[tokio::test]
+    #[ignore = "needs a Kafka broker; `make test-all` runs it"]
+    async fn an_outage_of_the_server_pauses_the_stream_and_a_new_version_of_its_line_is_followed() {
+        let mut scene = Scene::new(FIXED, "").await;
+        let _consumer = scene.consumer();
+        scene.broker.send("raw", trades(0..14));
+        scene.sides(12, 2).await;
+        let newer = crate::support::server::TRADES.replace("1.0.0", "1.0.1").replace("market-data", "desk");
+        scene.server.post("/v1/contracts", newer).await.expect(201);
+
+        scene.server.signal(Signal::SIGTERM);
+        scene.broker.send("raw", trades(14..700));
+        eventually(async || std::fs::read_to_string(scene.desk.path("log")).unwrap().contains("paused").then_some(())).await;
+        scene.server.resume_at_same_address().await;
+
+        assert_eq!(scene.sides(600, 100).await, sides_of(700));
+        let last = header(scene.dead.messages.last().unwrap(), "sluice-validation");
+        assert_eq!(scene.server.get(&format!("/v1/validations/{last}")).await.json["contract"]["version"], "1.0.1");
+    }
+
+    #[tokio::test]
+    #[ignore = "needs a Kafka broker; `make test-all` runs it"]
+    async fn a_missing_contract_or_topic_and_a_wrong_setting_show_at_the_start() {
+        let scene = Scene::new(FIXED, "").await;
+        let usual = stream_file(&scene.broker.address, FIXED, "");
+        let secured = "security_protocol: SASL_SSL\n        sasl_mechanism: SCRAM-SHA-512\n        sasl_username: a\n        \
+            sasl_password: hush\n        ssl_cafile: missing.pem\n        topics:";
+        for (file, complaint) in [
+            (usual.replace("name: trades, version", "name: tirades, version"), "tirades"),
+            (usual.replace("topic: good", "topic: gone"), "the topic `gone` does not exist"),
+            (usual.replace("topics:", secured), "ssl.ca.location"),
+        ] {
+            scene.desk.write("other.yaml", file);
+            let output = scene.server.command(&scene.desk, "stream other.yaml");
+            assert_contains(&output.stderr, complaint);
+            assert!(output.status == 2 && !output.stderr.contains("hush"));
+        }
+    }
+}

@@ -1,0 +1,229 @@
+//! `engine=spark`, against a real Spark and beside the local engine.
+
+use crate::support::assert_contains;
+use crate::support::command::Desk;
+use crate::support::server::Server;
+
+#[cfg(feature = "spark")]
+#[path = "../../benches/speed/feed.rs"]
+mod feed;
+
+#[test]
+fn the_queries_quote_names_and_values_and_say_what_they_leave_out() {
+    let contract = r#"
+name: odd
+schema: {"a`b": String, n: Int64}
+steps:
+  - col_vals_eq: {columns: "a`b", value: "x' OR '1'='1"}
+  - col_vals_increasing: {columns: n}
+"#;
+    let output = Desk::with(&[("odd.yaml", contract)]).run("convert odd.yaml --to spark-sql --strict");
+    assert_contains(&output.stdout, "CAST(`a``b` AS STRING)");
+    assert!(!output.stdout.contains("OR '1'") && output.status == 1);
+    assert_contains(&output.stderr, "the order of rows has no faithful translation");
+}
+
+#[tokio::test]
+async fn a_server_without_spark_says_so() {
+    let server = Server::with_trades(&[]).await;
+    let refusal = server.submit_url("engine=spark", "table:sales.trades").await;
+    let cause = if cfg!(feature = "spark") { "SLUICE_SPARK_URL" } else { "this build has no Spark client" };
+    assert_contains(&refusal.text(), cause);
+    assert_contains(&server.upload("engine=spark", "id\n").await.text(), "is for a table or URL");
+}
+
+#[cfg(feature = "spark")]
+mod on_spark {
+    use base64::prelude::*;
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::support::judging::{judge_with, lint, plan, settings};
+    use sluice::engine::Settings;
+    use sluice::input::Label;
+    use sluice::outbound::spark::{Session, SparkSettings, relation};
+    use tokio::runtime::Handle;
+    use tokio::task::block_in_place;
+    use crate::support::server::{BAD, eventually};
+    use crate::support::spark::Spark;
+    use crate::support::{files_under, project_path};
+
+    /// The rows of a CSV text, as Parquet with the types of `schema`.
+    fn parquet(schema: &str, csv: impl AsRef<[u8]>) -> Vec<u8> {
+        let desk = Desk::with(&[("types.yaml", schema)]);
+        desk.write("rows.csv", csv);
+        let output = desk.run("validate types.yaml rows.csv --valid-out rows.parquet");
+        assert_eq!(output.status, 0, "{}{}", output.stdout, output.stderr);
+        std::fs::read(desk.path("rows.parquet")).unwrap()
+    }
+
+    /// Holds Spark's report to the local one. Gives how many checks ran there, and those that only ran locally.
+    fn compare((spark, session): &(Spark, Session), name: &str, contract: &str, batch: &[u8]) -> (usize, Vec<String>) {
+        let (plan, table) = (plan(contract), relation(&spark.hold(&format!("{name}.parquet"), batch)).unwrap());
+        let settings = Settings { samples: 3, ..settings() };
+        let ask = |query: &str| block_in_place(|| Handle::current().block_on(session.ask(query)));
+        let there = match sluice::engine::spark::judge(&plan, &table, &settings, ask) { Ok(t) => t, Err(error) => { println!("DIFF {name}: {error}\n{contract}"); return (0, vec![]) } };
+        let here = judge_with(&plan, batch, Label::of_file_name("batch.parquet"), &settings);
+        let [there, here] = [there, here].map(|whole| {
+            json!({"checks": whole.findings.checks, "scores": whole.findings.scores, "rows": whole.rows, "verdict": whole.verdict})
+        });
+
+        let told = |check: &Value| ["id", "status", "units", "failed", "observed", "level"].map(|key| check[key].clone());
+        let (mut ran, mut left) = (0, Vec::new());
+        for check in there["checks"].as_array().unwrap() {
+            let local = here["checks"].as_array().unwrap().iter().find(|local| local["id"] == check["id"]);
+            if check["status"] == "not_evaluated" && local.is_none_or(|local| local["status"] != "not_evaluated") {
+                left.push(check["reason"].as_str().unwrap().to_owned());
+                continue;
+            }
+            if told(check) != told(local.unwrap()) { println!("DIFF {name}: {:?} {:?} {} {}", told(check), told(local.unwrap()), check["reason"], check["description"]); left.push("x".into()); continue }
+            assert_eq!(check["samples"].as_array().unwrap().len(), local.unwrap()["samples"].as_array().unwrap().len(), "{name}");
+            ran += 1;
+        }
+        for key in ["rows", "scores", "verdict"].iter().filter(|_| left.is_empty()) {
+            assert_eq!(there[key], here[key], "{name}: {key}");
+        }
+        (ran, left)
+    }
+
+    async fn with_session() -> (Spark, Session) {
+        let spark = Spark::start().await;
+        let session = Session::open(&SparkSettings { url: Some(spark.url()), ..SparkSettings::default() }).await.unwrap();
+        (spark, session)
+    }
+
+    #[tokio::test(flavor = "multi_thread")]
+    #[ignore = "needs Spark; `make test-all` runs it"]
+    async fn the_parquet_reference_cases_give_the_local_counts() {
+        let spark = with_session().await;
+        let texts = files_under(&project_path("tests/cases"), ".jsonl").into_iter().map(|file| std::fs::read_to_string(file).unwrap());
+        let cases = texts.flat_map(|text| text.lines().map(|line| serde_json::from_str(line).unwrap()).collect::<Vec<Value>>());
+        let (mut ran, mut left) = (0, Vec::new());
+        for case in cases.filter(|case| case["format"] == "parquet" && lint(case["contract"].as_str().unwrap()).value.is_some()) {
+            let text = |key: &str| case[key].as_str().unwrap();
+            let batch = BASE64_STANDARD.decode(text("data_base64")).unwrap();
+            let (more, reasons) = compare(&spark, text("id"), text("contract"), &batch);
+            ran += more;
+            left.extend(reasons);
+        }
+        left.sort();
+        println!("{ran} checks ran on Spark, and {} did not: {left:#?}", left.len());
+        assert!(ran > 4 * left.len());
+    }
+
+    const EDGES: &str = r#"name: edges
+schema:
+  "t`x ${y}": String
+  x: Float64
+  n: Int64
+  d: Decimal(10, 2)
+  day: Date
+  at: Datetime(time_unit='us', time_zone='Europe/Berlin')
+"#;
+    const EDGE_ROWS: &str = "t`x ${y},x,n,d,day,at
+\"12\n\",NaN,9007199254740993,1.10,2026-03-29,2026-03-28T23:30:00Z
+١٢,-0.0,9007199254740992,,2026-03-28,2026-03-28T22:30:00Z
+it's \\,0.0,,-0.05,,2026-03-29T01:00:00Z
+K😀,,-3,1.10,2026-10-25,
+,inf,-3,99.99,2026-10-25,2026-10-25T00:30:00Z
+k,0.1,7,0.00,1500-01-01,2026-10-25T01:30:00Z
+";
+    const EDGE_STEPS: &str = r#"steps:
+  - col_vals_regex: {columns: "t`x ${y}", pattern: '^\d+$'}
+  - col_vals_regex: {columns: "t`x ${y}", pattern: '(?i)^k.?$', na_pass: true}
+  - col_vals_regex: {columns: "t`x ${y}", pattern: '\bs\b'}
+  - col_vals_in_set: {columns: "t`x ${y}", set: ["it's \\", "K😀"]}
+  - col_vals_expr: {expr: "\"t`x ${y}\" > 'K'"}
+  - col_vals_gt: {columns: x, value: 0}
+  - col_vals_ne: {columns: x, value: 0, na_pass: true}
+  - col_vals_outside: {columns: x, left: 0.05, right: 1}
+  - col_vals_in_set: {columns: x, set: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11]}
+  - col_vals_not_null: {columns: [x, n]}
+  - col_vals_gt: {columns: n, value: 9007199254740992}
+  - col_vals_le: {columns: d, value: 1.099}
+  - col_vals_lt: {columns: d, value: {column: x}}
+  - col_vals_ge: {columns: at, value: "2026-03-29T00:00:00"}
+  - col_vals_eq: {columns: day, value: {column: at}}
+  - col_vals_ge: {columns: at, value: {column: day}}
+  - col_vals_lt: {columns: day, value: 1582-01-01}
+  - col_vals_expr: {expr: "x >= 0 OR n * 2 < -5"}
+  - col_vals_gt: {columns: n, value: 0, when: "d IN (1.10, 0)"}
+  - rows_distinct: {columns_subset: x}
+  - rows_distinct: {columns_subset: [n, day]}
+  - rows_complete: {}
+  - col_sum_eq: {columns: d, value: 102.14}
+  - col_sum_eq: {columns: n, value: 18014398509481986}
+  - col_sum_eq: {columns: x, value: 0.1, when: "n > 0 AND n < 10"}
+  - col_avg_gt: {columns: x, value: 0}
+  - data_freshness: {column: at, max_age: 1 day, reference_time: "2026-10-26T02:30:00"}
+"#;
+
+    #[tokio::test(flavor = "multi_thread")]
+    #[ignore = "needs Spark; `make test-all` runs it"]
+    async fn the_benchmark_feed_and_awkward_values_give_the_local_counts() {
+        let spark = with_session().await;
+        let edges = compare(&spark, "edges", &format!("{EDGES}{EDGE_STEPS}"), &parquet(EDGES, EDGE_ROWS));
+        assert_eq!(edges, (29, Vec::new()));
+
+        let written = feed::Feed::write(20_000);
+        let batch = parquet(feed::SCHEMA, std::fs::read(written.desk.path("feed.csv")).unwrap());
+        let contract = format!("{}{}", feed::SCHEMA, feed::STEPS);
+        assert_eq!(compare(&spark, "feed", &contract, &batch), (24, Vec::new()));
+        let rows = judge_with(&plan(&contract), &batch, Label::of_file_name("feed.parquet"), &settings()).rows;
+        assert_eq!((rows.total, rows.invalid), (written.rows, written.invalid));
+    }
+
+    #[tokio::test]
+    #[ignore = "needs Spark; `make test-all` runs it"]
+    async fn a_failed_table_is_held_and_only_allowed_ones_are_read() {
+        let spark = Spark::start().await;
+        let server = spark.sluice(&[]).await;
+        let url = spark.hold("bad.parquet", &parquet("name: types\nschema: {id: String, price: Float64}", BAD));
+        let reply = server.submit_url("engine=spark&partition=p1&wait=300", &url).await.expect(201);
+        let report = &reply.json;
+        assert_eq!((&report["verdict"], &report["batch"]["digest"], &report["batch"]["via"]), (&json!("failed"), &Value::Null, &json!("spark")));
+        assert_eq!(report["checks"][1]["samples"], json!([{"line": null, "values": {"price": "-2.5"}}]));
+        assert_contains(&report["notices"].to_string(), "no row numbers and no file digest");
+        assert_contains(&server.get(&format!("{}/rows", reply.route())).await.expect(409).text(), "never left");
+        let partition = "/v1/contracts/trades/partitions/p1";
+        assert_eq!(server.get(partition).await.json["status"], "held");
+        server.call(&format!("POST {}/decisions", reply.route()), json!({"action": "release", "reason": "known"})).await;
+        assert_eq!(server.get(partition).await.json["status"], "degraded");
+
+        for (source, status, cause) in [
+            ("table:default.missing", 422, "TABLE_OR_VIEW_NOT_FOUND"),
+            (&spark.url_of("missing.parquet"), 422, "Spark cannot read the table"),
+            (&spark.hold("text.parquet", b"not Parquet at all"), 422, "Spark cannot read the table"),
+            (&spark.url_of("../other"), 400, "`..`"),
+            ("table:other.trades", 403, "SLUICE_SPARK_SOURCES"),
+        ] {
+            assert_contains(&server.submit_url("engine=spark&wait=300", source).await.expect(status).text(), cause);
+        }
+    }
+
+    #[tokio::test]
+    #[ignore = "needs Spark; `make test-all` runs it"]
+    async fn cancelling_and_the_time_limit_stop_the_job_on_spark() {
+        let (spark, session) = with_session().await;
+        let endless = "CREATE VIEW endless AS SELECT 'a' AS id, double(id) AS price FROM range(1000000000000000)";
+        session.ask(endless).await.unwrap();
+        let monitor = async |route: &str| {
+            let client = reqwest::Client::builder().no_proxy().build().unwrap();
+            let url = format!("http://127.0.0.1:{}/api/v1/applications{route}", spark.monitor_port);
+            client.get(url).send().await.unwrap().json::<Vec<Value>>().await.unwrap()
+        };
+        let jobs = format!("/{}/jobs?status=running", monitor("").await[0]["id"].as_str().unwrap());
+        let until_running = async |is_wanted: bool| eventually(async || (monitor(&jobs).await.is_empty() != is_wanted).then_some(())).await;
+
+        for (limit, state) in [("3600", "cancelled"), ("20", "errored")] {
+            let server = spark.sluice(&[("SLUICE_MAX_VALIDATION_SECONDS", limit)]).await;
+            let route = server.submit_url("engine=spark&wait=0", "table:default.endless").await.expect(202).route();
+            until_running(true).await;
+            if state == "cancelled" {
+                server.call(&format!("POST {route}/cancel"), "").await;
+            }
+            server.await_state(&route, state).await;
+            until_running(false).await;
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! A Kafka broker on loopback, and plain clients for it.
+
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use rdkafka::ClientConfig;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::message::{Header, OwnedHeaders, OwnedMessage};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rdkafka::{Offset, TopicPartitionList};
+
+use super::server::eventually;
+use super::{Running, free_port, output_of, tool};
+
+pub const PARTITIONS: i32 = 2;
+
+pub struct Broker {
+    pub address: String,
+    _alive: Box<dyn std::any::Any>,
+}
+
+#[derive(Default)]
+pub struct Sent<'a> {
+    pub partition: i32,
+    pub key: String,
+    pub value: Option<Vec<u8>>,
+    pub headers: Vec<(&'a str, &'a str)>,
+}
+
+impl Broker {
+    pub async fn with_topics(topics: &[&str]) -> Self {
+        let address = format!("127.0.0.1:{}", free_port());
+        let url = format!("tcp://{address}");
+        let process: Child = Command::new(tool("tansu"))
+            .args(["broker", "--listener-url", &url, "--advertised-listener-url", &url])
+            .args(["--storage-engine", "memory://tansu/"])
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .expect("tansu starts");
+        let broker = Self { address, _alive: Box::new(Running(process)) };
+        eventually(async || std::net::TcpStream::connect(&broker.address).ok()).await;
+        for topic in topics {
+            let partitions = PARTITIONS.to_string();
+            output_of(Command::new(tool("tansu")).args(["topic", "create", topic, "--partitions", &partitions, "--broker", &url]));
+        }
+        broker
+    }
+
+    /// librdkafka's own, which evicts a silent member of a group. Tansu keeps its partitions for it.
+    pub fn evicting(topics: &[&str]) -> Self {
+        let cluster = rdkafka::mocking::MockCluster::new(1).unwrap();
+        topics.iter().for_each(|topic| cluster.create_topic(topic, PARTITIONS, 1).unwrap());
+        Self { address: cluster.bootstrap_servers(), _alive: Box::new(cluster) }
+    }
+
+    pub fn config(&self) -> ClientConfig {
+        ClientConfig::new().set("bootstrap.servers", &self.address).clone()
+    }
+
+    pub fn send<'a>(&self, topic: &str, messages: impl IntoIterator<Item = Sent<'a>>) {
+        let producer: BaseProducer = self.config().set("enable.idempotence", "true").create().unwrap();
+        for (count, sent) in messages.into_iter().enumerate() {
+            let add = |headers: OwnedHeaders, (key, value): &(&str, &str)| headers.insert(Header { key, value: Some(*value) });
+            let mut record = BaseRecord::<str, [u8]>::to(topic).partition(sent.partition).key(&sent.key);
+            (record.payload, record.headers) = (sent.value.as_deref(), Some(sent.headers.iter().fold(OwnedHeaders::new(), add)));
+            producer.send(record).map_err(|(error, _)| error).unwrap();
+            if count % 20_000 == 19_999 {
+                producer.flush(Duration::from_secs(120)).unwrap();
+            }
+        }
+        producer.flush(Duration::from_secs(120)).unwrap();
+    }
+
+    /// Follows all of a topic from its start, outside any group.
+    pub fn follow(&self, topic: &str) -> Followed {
+        let consumer: BaseConsumer =
+            self.config().set("group.id", "unused").set("enable.auto.commit", "false").create().unwrap();
+        let mut start = TopicPartitionList::new();
+        (0..PARTITIONS).for_each(|partition| start.add_partition_offset(topic, partition, Offset::Offset(0)).unwrap());
+        consumer.assign(&start).unwrap();
+        Followed { consumer, messages: Vec::new() }
+    }
+}
+
+pub struct Followed {
+    consumer: BaseConsumer,
+    pub messages: Vec<OwnedMessage>,
+}
+
+impl Followed {
+    pub async fn until(&mut self, is_enough: impl Fn(&[OwnedMessage]) -> bool) -> &[OwnedMessage] {
+        eventually(async || {
+            while let Some(next) = self.consumer.poll(Duration::from_millis(20)) {
+                self.messages.extend(next.ok().map(|message| message.detach()));
+            }
+            is_enough(&self.messages).then_some(())
+        })
+        .await;
+        &self.messages
+    }
+}
