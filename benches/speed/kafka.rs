@@ -35,10 +35,15 @@ pub async fn run() {
             .to_string(),
         );
         let began = Instant::now();
-        output_of(server.client_program(env!("CARGO_BIN_EXE_sluice")).arg("stream").arg(feed.desk.path("streams.json")));
+        output_of(
+            server.client_program(env!("CARGO_BIN_EXE_sluice")).arg("stream").arg(feed.desk.path("streams.json")),
+        );
         let [copied, judged] = [copying, began.elapsed()].map(|time| MESSAGES as f64 / time.as_secs_f64());
-        let dead = broker.follow("dead").until(|letters| !letters.is_empty()).await.len();
-        println!("kafka: copy {copied:.0}/s, sluice {judged:.0}/s ({:.2}), {dead} dead letters of {}", judged / copied, feed.invalid);
+        // The two copies of an id go to two partitions, and fail only if they meet in a window.
+        let others = (2 * (MESSAGES / 1000) - feed.invalid) as usize;
+        let dead = broker.follow("dead").until(|letters| letters.len() >= others).await.len();
+        assert!(dead as u64 <= feed.invalid);
+        println!("kafka: copy {copied:.0}/s, sluice {judged:.0}/s ({:.2}), {dead} dead letters", judged / copied);
     }
 }
 
@@ -63,7 +68,12 @@ fn messages(csv: &str) -> impl Iterator<Item = Sent<'static>> {
 /// With the same promise: a window is committed once its writes are acknowledged.
 fn copy(broker: &Broker) -> Duration {
     let began = Instant::now();
-    let settings = [("group.id", "copy"), ("auto.offset.reset", "earliest"), ("enable.auto.commit", "false"), ("fetch.queue.backoff.ms", "10")];
+    let settings = [
+        ("group.id", "copy"),
+        ("auto.offset.reset", "earliest"),
+        ("enable.auto.commit", "false"),
+        ("fetch.queue.backoff.ms", "10"),
+    ];
     let mut config = broker.config();
     config.extend(settings.map(|(name, value)| (name.to_owned(), value.to_owned())));
     let consumer: BaseConsumer = config.create().unwrap();

@@ -44,12 +44,11 @@ enum Action {
     /// Write one feed's evidence for some days, or the whole log
     Export {
         /// The contract's name [default: the whole log]
-        #[arg(requires_all = ["from", "to"])]
         name: Option<String>,
-        /// The first day
+        /// The first day [default: the first of which the log tells]
         #[arg(long, value_name = "DATE", requires = "name")]
         from: Option<NaiveDate>,
-        /// The last day
+        /// The last day [default: today]
         #[arg(long, value_name = "DATE", requires = "name")]
         to: Option<NaiveDate>,
         /// A kept checkpoint that a feed's export is to be verified against
@@ -143,14 +142,14 @@ fn text(found: &Verification, has_own_keys: bool, has_checkpoint: bool) -> Strin
     let mut lines = vec![format!("verified: {} entries, signed by {}", found.entries, found.keys.join(" or "))];
     if let Some(feed) = &found.feed {
         lines.push(format!("{}, {} to {}:", feed.contract, feed.from, feed.to));
-        for day in &feed.days {
-            let partitions: Vec<_> =
-                day.partitions.iter().map(|one| format!("{} {}", one.key.partition, one.status)).collect();
-            lines.push(format!(
-                "  {}  {}",
-                day.date,
-                if partitions.is_empty() { "no delivery".to_owned() } else { partitions.join(", ") }
-            ));
+        for days in feed.days.chunk_by(|day, next| day.partitions.is_empty() && next.partitions.is_empty()) {
+            let standing = days[0].partitions.iter().map(|one| format!("{} {}", one.key.partition, one.status));
+            let told = match days {
+                [_, .., last] => format!("no delivery, up to and including {}", last.date),
+                _ if days[0].partitions.is_empty() => "no delivery".to_owned(),
+                _ => standing.collect::<Vec<_>>().join(", "),
+            };
+            lines.push(format!("  {}  {told}", days[0].date));
         }
     }
     if !has_own_keys && !has_checkpoint {

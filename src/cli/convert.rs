@@ -64,8 +64,11 @@ pub fn run(arguments: &ConvertArgs) -> Outcome {
             let plan = Plan::new(contract.into(), Vec::new(), scope)?;
             let script = spark::script(&plan, &Settings::at(crate::report::now()));
             let dataset = &plan.dataset.name;
-            let left_out = |(check, reason): (&Check, _)| {
-                LeftOut { dataset: dataset.clone(), id: Some(check.id.clone()), rule: check.description(), reason }
+            let left_out = |(check, reason): (&Check, _)| LeftOut {
+                dataset: dataset.clone(),
+                id: Some(check.id.clone()),
+                rule: check.description(),
+                reason,
             };
             (json!(SPARK_SQL), script.text, script.left_out.into_iter().map(left_out).collect())
         }

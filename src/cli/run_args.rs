@@ -99,7 +99,8 @@ impl RunArgs {
             Switches { coerce, validate, quality, annotate, on_error, dead_letters: self.gate.dead_letters.clone() };
         let mut context = Context::new();
         self.context.iter().try_for_each(|text| add_context(&mut context, text))?;
-        Ok(RunOptions { engine: crate::service::run::Engine::Local,
+        Ok(RunOptions {
+            engine: crate::service::run::Engine::Local,
             label: None,
             partition: self.partition.clone(),
             scope: Scope { switches, ..self.scope.scope()? },

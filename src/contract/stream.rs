@@ -82,7 +82,8 @@ pub(super) fn judge_one_by_one(dataset: &mut Dataset) {
     if std::mem::replace(&mut dataset.records, true) {
         return;
     }
-    let has_key = |name: &str| Rule::cell(name, CellTest::Always, NullPolicy { absent: false, ..NullPolicy::all(true) });
+    let has_key =
+        |name: &str| Rule::cell(name, CellTest::Always, NullPolicy { absent: false, ..NullPolicy::all(true) });
     for mut check in std::mem::take(&mut dataset.checks) {
         let mut of_rows = Vec::new();
         match &mut check.rule {

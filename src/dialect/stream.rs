@@ -207,7 +207,8 @@ fn sink(stream: &Mapping, key: &str, source: &Source, other: Option<&Sink>) -> O
     let keys = holder.require("target")?.mapping()?;
     let mut properties = connection(&keys, &["topic"]);
     if !properties.contains_key("bootstrap.servers") {
-        let is_of_connection = |name: &str| ["bootstrap.", "security.", "sasl.", "ssl."].iter().any(|start| name.starts_with(start));
+        let is_of_connection =
+            |name: &str| ["bootstrap.", "security.", "sasl.", "ssl."].iter().any(|start| name.starts_with(start));
         for (name, value) in source.properties.iter().filter(|(name, _)| is_of_connection(name)) {
             properties.entry(name.clone()).or_insert_with(|| value.clone());
         }

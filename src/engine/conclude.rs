@@ -135,7 +135,9 @@ fn outcomes(bound: &BoundCheck, total: &mut CheckTotal, dataset: &Dataset) -> Ve
     let whole = match (&bound.runner, &total.breakdown) {
         (Err(outcome), _) => Some(outcome.clone()),
         (_, Some(reason)) => Some(Outcome::NotEvaluated(reason.clone())),
-        (Ok(runner), None) => runner.table_outcome(bound.check, &total.state, (total.tallies.units(), total.tallies.failed()), dataset),
+        (Ok(runner), None) => {
+            runner.table_outcome(bound.check, &total.state, (total.tallies.units(), total.tallies.failed()), dataset)
+        }
     };
     if let Some(outcome) = whole {
         // The rows that were counted matter only if there are too many.
@@ -161,14 +163,20 @@ fn outcomes(bound: &BoundCheck, total: &mut CheckTotal, dataset: &Dataset) -> Ve
 }
 
 impl Runner<'_> {
-/// The outcome of a table-level check, or of a row check that met no row.
-pub fn table_outcome(&self, check: &Check, state: &State, (rows, failed): (u64, u64), dataset: &Dataset) -> Option<Outcome> {
-    if rows == 0 && check.when.is_some() && matches!(self.kernel, Kernel::Decided(_)) {
-        return Some(Outcome::Skipped("`when` picked no row".to_owned()));
+    /// The outcome of a table-level check, or of a row check that met no row.
+    pub fn table_outcome(
+        &self,
+        check: &Check,
+        state: &State,
+        (rows, failed): (u64, u64),
+        dataset: &Dataset,
+    ) -> Option<Outcome> {
+        if rows == 0 && check.when.is_some() && matches!(self.kernel, Kernel::Decided(_)) {
+            return Some(Outcome::Skipped("`when` picked no row".to_owned()));
+        }
+        let is_sensitive = !check.rule.judges_rows()
+            && check.rule.named_columns().into_iter().any(|column| dataset.is_sensitive(column));
+        let of_table = self.kernel.table_outcome(state, (rows, failed), is_sensitive);
+        of_table.or((rows == 0).then_some(Outcome::Counted { units: 0, failed: 0, reason: None }))
     }
-    let is_sensitive =
-        !check.rule.judges_rows() && check.rule.named_columns().into_iter().any(|column| dataset.is_sensitive(column));
-    let of_table = self.kernel.table_outcome(state, (rows, failed), is_sensitive);
-    of_table.or((rows == 0).then_some(Outcome::Counted { units: 0, failed: 0, reason: None }))
-}
 }

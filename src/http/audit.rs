@@ -77,12 +77,12 @@ pub async fn get_audit_checkpoint(State(service): State<App>) -> Answer<Json<Che
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct ExportQuery {
-    /// With `from` and `to`, one feed's evidence. Without, the whole log.
+    /// For one feed's evidence. Without it, the whole log is exported.
     #[param(example = "trades")]
     contract: Option<String>,
-    /// The first day.
+    /// The feed's first day. By default, the first of which the log tells.
     from: Option<NaiveDate>,
-    /// The last day.
+    /// Its last day. By default, today.
     to: Option<NaiveDate>,
     /// For a feed: the size of a checkpoint that you have kept, to get the proof that the log still holds it.
     extends: Option<u64>,
@@ -109,13 +109,9 @@ pub async fn export_evidence(
 ) -> Answer {
     caller.require(Right::Audit, query.contract.as_deref())?;
     let feed = match (query.contract, query.from, query.to, query.extends) {
-        (Some(contract), Some(from), Some(to), extends) => Some(FeedDates { contract, from, to, extends }),
+        (Some(contract), from, to, extends) => Some(FeedDates { contract, from, to, extends }),
         (None, None, None, None) => None,
-        _ => {
-            return Err(Problem::invalid(
-                "for one feed, give `contract`, `from` and `to`; for the whole log, none of them",
-            ));
-        }
+        _ => return Err(Problem::invalid("`from`, `to` and `extends` are for one feed: give its `contract`")),
     };
     let Bundle { header, records } = service.evidence(feed, query.documents.unwrap_or(true)).await?;
     let lines = std::io::Cursor::new(format!("{}\n", serde_json::json!(header))).chain(records);

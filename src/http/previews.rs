@@ -8,10 +8,10 @@ use super::extract::Query;
 use super::openapi::PreviewForm;
 use super::problem::{Answer, Problem};
 use super::run_query::RunQuery;
-use crate::service::run::Engine;
 use super::{App, body, validations};
 use crate::report::Report;
 use crate::service::registration::Text;
+use crate::service::run::Engine;
 
 /// Preview a validation
 ///

@@ -171,7 +171,7 @@ impl fmt::Display for Draft {
             self.rows
         )?;
         self.remarks.iter().try_for_each(|remark| writeln!(f, "# {}", printable(remark)))?;
-        writeln!(f, "contract:\n  name: {}\n  version: 0.1.0", scalar(&self.name))?;
+        writeln!(f, "contract:\n  name: {}\n  version: 1.0.0", scalar(&self.name))?;
         if self.rows == 0 {
             f.write_str("  allow_empty: true  # the sample has no rows\n")?;
         }

@@ -19,9 +19,11 @@ pub struct StreamWindow {
 impl StreamWindow {
     pub(super) fn of(plan: &Plan) -> Option<Self> {
         let policy = &plan.policy;
-        let converts =
-            |meaning: &ColumnMeaning| policy.coerce && meaning.coerce.is_some() || policy.validate && meaning.lax.is_some();
-        let is_of_schema = |check: &&Check| matches!(check.rule, Rule::Schema(_) | Rule::ColumnExists(_) | Rule::ColumnCount { .. });
+        let converts = |meaning: &ColumnMeaning| {
+            policy.coerce && meaning.coerce.is_some() || policy.validate && meaning.lax.is_some()
+        };
+        let is_of_schema =
+            |check: &&Check| matches!(check.rule, Rule::Schema(_) | Rule::ColumnExists(_) | Rule::ColumnCount { .. });
         Some(Self {
             name: plan.scope.stream.clone()?,
             rewrites: policy.annotate || plan.dataset.columns.values().any(converts),

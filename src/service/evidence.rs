@@ -1,7 +1,9 @@
 //! Exporting the log, whole or for one feed's dates.
 
+use std::ops::RangeInclusive;
+
 use anyhow::Context;
-use chrono::NaiveDate;
+use chrono::{NaiveDate, TimeDelta};
 use tokio::io::{AsyncSeekExt, AsyncWriteExt, BufWriter};
 
 use super::{Result, Service, ServiceError};
@@ -16,8 +18,8 @@ use crate::store::evidence::LoggedRow;
 
 pub struct FeedDates {
     pub contract: String,
-    pub from: NaiveDate,
-    pub to: NaiveDate,
+    pub from: Option<NaiveDate>,
+    pub to: Option<NaiveDate>,
     /// The size of an earlier checkpoint, which the export is to be shown to extend.
     pub extends: Option<u64>,
 }
@@ -68,25 +70,23 @@ fn record_of(row: LoggedRow, shown: bool) -> Record {
 impl Service {
     /// Without `feed`, the whole log.
     pub async fn evidence(&self, feed: Option<FeedDates>, with_documents: bool) -> Result<Bundle> {
-        if let Some(FeedDates { contract, from, to, .. }) = &feed {
-            self.known_versions(contract).await?;
-            super::require_storable(&[from, to].map(|date| Some(date.and_time(Default::default()).and_utc())), &[])?;
-            if !(0..Days::MOST).contains(&(*to - *from).num_days()) {
-                return Err(ServiceError::Invalid(
-                    "`to` must not be before `from`, nor more than ten years after it".to_owned(),
-                ));
+        let feed = match feed {
+            Some(feed) => {
+                self.known_versions(&feed.contract).await?;
+                // A feed's export has no place for unsealed events, and must not leave them out in silence.
+                self.seal().await?;
+                Some((self.dates_of(&feed).await?, feed))
             }
-        }
-        // A feed's export has no place for unsealed events, and must not leave them out in silence.
-        if feed.is_some() { self.seal().await } else { self.seal_if_possible().await }?;
+            None => self.seal_if_possible().await.map(|_| None)?,
+        };
         let file = tempfile::tempfile_in(self.spool.folder()).context("cannot make a file for the export")?;
         let (keys, mut lines) = (self.audit_keys().await?, Lines { file: BufWriter::new(file.into()), count: 0 });
         let mut tx = self.database.snapshot().await?;
         let checkpoint = self.checkpoint_in(&mut tx).await?;
         let (feed, unlogged) = match feed {
-            Some(feed) => {
+            Some((dates, feed)) => {
                 let (size, _) = head_of(&checkpoint).context("the last checkpoint is malformed")?;
-                (Some(write_feed(&mut tx, feed, (size, with_documents), &mut lines).await?), Vec::new())
+                (Some(write_feed(&mut tx, feed, dates, (size, with_documents), &mut lines).await?), Vec::new())
             }
             None => {
                 write_log(&mut tx, with_documents, &mut lines).await?;
@@ -96,6 +96,23 @@ impl Service {
         lines.file.rewind().await.context("cannot write the export")?;
         let header = Header { format: FORMAT.to_owned(), checkpoint, keys, records: lines.count, unlogged, feed };
         Ok(Bundle { header, records: lines.file.into_inner() })
+    }
+
+    async fn dates_of(&self, FeedDates { contract, from, to, .. }: &FeedDates) -> Result<RangeInclusive<NaiveDate>> {
+        super::require_storable(&[from, to].map(|date| Some((*date)?.and_time(Default::default()).and_utc())), &[])?;
+        let to = to.unwrap_or(self.now().date_naive());
+        let from = match from {
+            Some(from) => *from,
+            None => {
+                let first = self.database.first_logged_day(contract).await?.unwrap_or(to);
+                first.clamp(to - TimeDelta::days(Days::MOST - 1), to)
+            }
+        };
+        if !(0..Days::MOST).contains(&(to - from).num_days()) {
+            let problem = "`to` must not be before `from`, nor more than ten years after it";
+            return Err(ServiceError::Invalid(problem.to_owned()));
+        }
+        Ok(from..=to)
     }
 }
 
@@ -116,11 +133,12 @@ async fn write_log(tx: &mut Tx, with_documents: bool, lines: &mut Lines) -> Resu
 
 async fn write_feed(
     tx: &mut Tx,
-    feed: FeedDates,
+    FeedDates { contract, extends, .. }: FeedDates,
+    dates: RangeInclusive<NaiveDate>,
     (size, with_documents): (u64, bool),
     lines: &mut Lines,
 ) -> Result<Extract> {
-    let FeedDates { contract, from, to, extends } = feed;
+    let (from, to) = dates.into_inner();
     let consistency = match extends.filter(|earlier| (1..=size).contains(earlier)) {
         Some(earlier) => tx.with_nodes(|nodes| nodes.consistency(earlier, size)).await?.0.unwrap_or_default(),
         None => Vec::new(),

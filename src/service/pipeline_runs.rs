@@ -51,7 +51,8 @@ pub fn options_of(pipeline: &Pipeline, side: &Side, run: &PipelineRun) -> RunOpt
         ("pipeline_run".to_owned(), run.id.to_string().into()),
     ]);
     let as_of = Some(run.as_of).filter(|as_of| *as_of != run.submitted_at);
-    RunOptions { engine: super::run::Engine::Local,
+    RunOptions {
+        engine: super::run::Engine::Local,
         partition: run.partition.clone(),
         scope: pipeline.scope_of(side),
         label: Some(pipeline.label_of(side)),

@@ -20,7 +20,9 @@ impl Service {
             return Err(invalid("rows stay on Spark, so none can be quarantined; choose another `on_error`"));
         }
         if !self.config.spark.allows(source) {
-            return Err(Denied("the operator has not allowed this table or path (SLUICE_SPARK_SOURCES)".to_owned()).into());
+            return Err(
+                Denied("the operator has not allowed this table or path (SLUICE_SPARK_SOURCES)".to_owned()).into()
+            );
         }
         if submission.caller.sources.as_ref().is_some_and(|own| !own.iter().any(|prefix| is_under(source, prefix))) {
             return Err(Denied("the table is not under one of the key's `sources`".to_owned()).into());

@@ -155,7 +155,8 @@ impl Service {
             prepared = self.prepare(version.contract.clone(), steps.clone(), summary.scope()).await?;
         }
         // They would need a kept batch.
-        let companions = if is_on_spark { Vec::new() } else { self.companion_runs(&companions, &summary, &waivers).await? };
+        let companions =
+            if is_on_spark { Vec::new() } else { self.companion_runs(&companions, &summary, &waivers).await? };
         (summary.version_status, summary.companions) =
             (Some(standing.status), companions.iter().map(|(_, other)| other.id).collect());
 

@@ -22,6 +22,11 @@ impl Database {
     pub async fn snapshot(&self) -> Result<Tx> {
         Ok(Tx(self.pool.begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?))
     }
+
+    pub async fn first_logged_day(&self, contract: &str) -> Result<Option<NaiveDate>> {
+        let query = sqlx::query_scalar("SELECT min(day) FROM audit_log WHERE contract = $1");
+        Ok(query.bind(contract).fetch_one(&self.pool).await?)
+    }
 }
 
 impl Tx {

@@ -176,7 +176,8 @@ async fn judge(
     let plan = plan.await.map_err(anyhow::Error::from)?;
     if summary.batch.via == Via::Spark {
         let settings = service.settings_for(&plan.plan, summary, job.instructions.samples).await;
-        let judging = service.judge_on_spark(plan.plan.clone(), &summary.batch.source, settings.map_err(anyhow::Error::from)?);
+        let judging =
+            service.judge_on_spark(plan.plan.clone(), &summary.batch.source, settings.map_err(anyhow::Error::from)?);
         return Ok((judging.await?, None));
     }
     let (batch, contents) = fetch(service, job, summary).await?;

@@ -124,7 +124,12 @@ mod with_a_broker {
     }
 
     fn sent<'a>(key: &str, value: impl AsRef<[u8]>) -> Sent<'a> {
-        Sent { key: key.to_owned(), value: Some(value.as_ref().to_vec()), headers: vec![("trace", "t-1")], partition: 0 }
+        Sent {
+            key: key.to_owned(),
+            value: Some(value.as_ref().to_vec()),
+            headers: vec![("trace", "t-1")],
+            partition: 0,
+        }
     }
 
     fn set(keys: &[&str]) -> BTreeSet<String> {
@@ -190,6 +195,20 @@ mod with_a_broker {
 
     #[tokio::test]
     #[ignore = "needs a Kafka broker; `make test-all` runs it"]
+    async fn a_message_that_is_too_large_for_its_topic_leaves_a_letter_and_blocks_nothing() {
+        let mut scene = Scene::new(FIXED, "").await;
+        let narrow = "topic: good, properties: {message.max.bytes: 2000}";
+        scene.desk.write("streams.yaml", stream_file(&scene.broker.address, FIXED, "").replace("topic: good", narrow));
+        let large = json!({"id": "x".repeat(5000), "price": 1}).to_string();
+        scene.broker.send("raw", [sent("large", large), sent("small", r#"{"id":"a","price":1}"#)]);
+        let _consumer = scene.consumer();
+        assert_eq!(key(&scene.good.until(|messages| !messages.is_empty()).await[0]), "small");
+        let letter = &scene.dead.until(|letters| !letters.is_empty()).await[0];
+        assert_eq!(["sluice-reason", "sluice-offset"].map(|name| header(letter, name)), ["oversized_payload", "0"]);
+    }
+
+    #[tokio::test]
+    #[ignore = "needs a Kafka broker; `make test-all` runs it"]
     async fn a_header_names_the_contract_and_its_coercions_are_applied() {
         let mut scene = Scene::new("{resolution: header}", "").await;
         let counts = "name: counts\nversion: 1.0.0\nschema: {n: Int64}\ncolumns: {n: {coerce: coerce_to_integer}}";
@@ -209,7 +228,10 @@ mod with_a_broker {
         );
         let _consumer = scene.consumer();
         assert_eq!(scene.sides(2, 4).await[0], set(&["count", "trade"]));
-        assert_eq!(serde_json::from_slice::<Value>(scene.good.messages[0].payload().unwrap()).unwrap(), json!({"n": 12}));
+        assert_eq!(
+            serde_json::from_slice::<Value>(scene.good.messages[0].payload().unwrap()).unwrap(),
+            json!({"n": 12})
+        );
         assert_eq!(
             ["mistaken", "unknown", "unborn", "bare"].map(|key| scene.reason_of(key)),
             ["validation_failed", "unknown_contract", "unknown_contract", "no_contract_header"]
@@ -268,7 +290,8 @@ mod with_a_broker {
 
         scene.server.signal(Signal::SIGTERM);
         scene.broker.send("raw", trades(14..700));
-        eventually(async || std::fs::read_to_string(scene.desk.path("log")).unwrap().contains("paused").then_some(())).await;
+        eventually(async || std::fs::read_to_string(scene.desk.path("log")).unwrap().contains("paused").then_some(()))
+            .await;
         scene.server.resume_at_same_address().await;
 
         assert_eq!(scene.sides(600, 100).await, sides_of(700));

@@ -16,7 +16,10 @@ fn commands(page: &str) -> Vec<String> {
 
 /// What they print, in a folder with the examples. One that fails ends the test.
 fn run(server: &Server, commands: &[String]) -> String {
-    let desk = Desk::with(&[("trades.csv", &project_file("examples/trades-good.csv")), ("trades.yaml", &project_file("examples/trades.yaml"))]);
+    let desk = Desk::with(&[
+        ("trades.csv", &project_file("examples/trades-good.csv")),
+        ("trades.yaml", &project_file("examples/trades.yaml")),
+    ]);
     std::os::unix::fs::symlink(project_path("examples"), desk.path("examples")).unwrap();
     let prelude = format!(
         "set -eo pipefail; exec 2>&1\nsluice() {{ '{}' \"$@\"; }}\ncurl() {{ command curl --fail-with-body \"$@\"; }}\n",
@@ -30,7 +33,14 @@ fn run(server: &Server, commands: &[String]) -> String {
 #[ignore = "needs curl and jq; `make test-all` runs it"]
 async fn the_tutorial_runs_as_it_is_written() {
     let said = run(&Server::start(&[]).await, &commands(&project_file("docs/tutorial.md")));
-    for line in ["the batch failed", "so its partition is held", "lots", "bump: major", "too small a step", "registered: bonds 2.0.0"] {
+    for line in [
+        "the batch failed",
+        "so its partition is held",
+        "lots",
+        "bump: major",
+        "too small a step",
+        "registered: bonds 2.0.0",
+    ] {
         assert_contains(&said, line);
     }
 }
@@ -38,7 +48,15 @@ async fn the_tutorial_runs_as_it_is_written() {
 #[tokio::test]
 #[ignore = "needs curl; `make test-all` runs it"]
 async fn the_commands_that_need_only_the_examples_run() {
-    let pages = ["README.md", "docs/export.md", "docs/pipelines.md", "docs/kafka.md", "docs/spark.md", "docs/audit.md", "docs/access.md"];
+    let pages = [
+        "README.md",
+        "docs/export.md",
+        "docs/pipelines.md",
+        "docs/kafka.md",
+        "docs/spark.md",
+        "docs/audit.md",
+        "docs/access.md",
+    ];
     let needs_more = Regex::new(r"^(make|cargo) |&& (publish|load)|--engine|\$KEY|trades-bad.csv --").unwrap();
     let listed = pages.into_iter().flat_map(|page| commands(&project_file(page)));
     let said = run(&Server::start(&[]).await, &listed.filter(|line| !needs_more.is_match(line)).collect::<Vec<_>>());
@@ -47,11 +65,16 @@ async fn the_commands_that_need_only_the_examples_run() {
 
 #[test]
 fn every_command_parses_and_every_request_has_its_route_and_parameters() {
-    let (call, word) = (Regex::new(r"\bsluice ([^|>#)&]*)").unwrap(), Regex::new(r#"'([^']*)'|"([^"]*)"|(\S+)"#).unwrap());
+    let (call, word) =
+        (Regex::new(r"\bsluice ([^|>#)&]*)").unwrap(), Regex::new(r#"'([^']*)'|"([^"]*)"|(\S+)"#).unwrap());
     let request = Regex::new(r#"localhost:8080(/[^\s'"?]*)\??([^\s'"]*)"#).unwrap();
     let (api, placeholder) = (serde_json::json!(sluice::http::openapi_document()), Regex::new(r"\{\w+\}").unwrap());
     let routes = api["paths"].as_object().unwrap().iter();
-    let routes: Vec<_> = routes.map(|(path, calls)| (Regex::new(&format!("^{}$", placeholder.replace_all(path, "[^/]+"))).unwrap(), calls.to_string())).collect();
+    let routes: Vec<_> = routes
+        .map(|(path, calls)| {
+            (Regex::new(&format!("^{}$", placeholder.replace_all(path, "[^/]+"))).unwrap(), calls.to_string())
+        })
+        .collect();
     let pages = files_under(&project_path("docs"), ".md").into_iter().chain([project_path("README.md")]);
     let lines: Vec<_> = pages.flat_map(|page| commands(&std::fs::read_to_string(page).unwrap())).collect();
     assert!(lines.len() > 50);
@@ -62,8 +85,10 @@ fn every_command_parses_and_every_request_has_its_route_and_parameters() {
             assert!(parsed.is_ok(), "{line}");
         }
         for found in request.captures_iter(line) {
-            let names = || found[2].split('&').filter_map(|pair| Some(format!(r#""name":"{}""#, pair.split_once('=')?.0)));
-            let fits = |(path, calls): &(Regex, String)| path.is_match(&found[1]) && names().all(|name| calls.contains(&name));
+            let names =
+                || found[2].split('&').filter_map(|pair| Some(format!(r#""name":"{}""#, pair.split_once('=')?.0)));
+            let fits =
+                |(path, calls): &(Regex, String)| path.is_match(&found[1]) && names().all(|name| calls.contains(&name));
             assert!(routes.iter().any(fits), "{line}");
         }
     }
@@ -80,7 +105,12 @@ fn every_link_between_pages_leads_somewhere() {
                 let title = heading.trim_start_matches('#').trim().to_lowercase();
                 title.replace(' ', "-").replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "")
             };
-            let has_anchor = || std::fs::read_to_string(&target).unwrap().lines().any(|line| line.starts_with('#') && anchor(line) == found[2]);
+            let has_anchor = || {
+                std::fs::read_to_string(&target)
+                    .unwrap()
+                    .lines()
+                    .any(|line| line.starts_with('#') && anchor(line) == found[2])
+            };
             assert!(target.exists() && (found[2].is_empty() || has_anchor()), "{}: {}", page.display(), &found[0]);
         }
     }

@@ -39,14 +39,14 @@ mod on_spark {
 
     use super::*;
     use crate::support::judging::{judge_with, lint, plan, settings};
+    use crate::support::server::{BAD, eventually};
+    use crate::support::spark::Spark;
+    use crate::support::{files_under, project_path};
     use sluice::engine::Settings;
     use sluice::input::Label;
     use sluice::outbound::spark::{Session, SparkSettings, relation};
     use tokio::runtime::Handle;
     use tokio::task::block_in_place;
-    use crate::support::server::{BAD, eventually};
-    use crate::support::spark::Spark;
-    use crate::support::{files_under, project_path};
 
     /// The rows of a CSV text, as Parquet with the types of `schema`.
     fn parquet(schema: &str, csv: impl AsRef<[u8]>) -> Vec<u8> {
@@ -62,13 +62,19 @@ mod on_spark {
         let (plan, table) = (plan(contract), relation(&spark.hold(&format!("{name}.parquet"), batch)).unwrap());
         let settings = Settings { samples: 3, ..settings() };
         let ask = |query: &str| block_in_place(|| Handle::current().block_on(session.ask(query)));
-        let there = match sluice::engine::spark::judge(&plan, &table, &settings, ask) { Ok(t) => t, Err(error) => { println!("DIFF {name}: {error}\n{contract}"); return (0, vec![]) } };
+        let there = match sluice::engine::spark::judge(&plan, &table, &settings, ask) {
+            Ok(judgement) => judgement,
+            // Spark cannot open a file with timestamps in nanoseconds.
+            Err(error) if error.to_string().contains("PARQUET_TYPE_ILLEGAL") && name == "pb1-057" => return (0, vec![]),
+            Err(error) => panic!("{name}: {error}"),
+        };
         let here = judge_with(&plan, batch, Label::of_file_name("batch.parquet"), &settings);
         let [there, here] = [there, here].map(|whole| {
             json!({"checks": whole.findings.checks, "scores": whole.findings.scores, "rows": whole.rows, "verdict": whole.verdict})
         });
 
-        let told = |check: &Value| ["id", "status", "units", "failed", "observed", "level"].map(|key| check[key].clone());
+        let told =
+            |check: &Value| ["id", "status", "units", "failed", "observed", "level"].map(|key| check[key].clone());
         let (mut ran, mut left) = (0, Vec::new());
         for check in there["checks"].as_array().unwrap() {
             let local = here["checks"].as_array().unwrap().iter().find(|local| local["id"] == check["id"]);
@@ -76,8 +82,12 @@ mod on_spark {
                 left.push(check["reason"].as_str().unwrap().to_owned());
                 continue;
             }
-            if told(check) != told(local.unwrap()) { println!("DIFF {name}: {:?} {:?} {} {}", told(check), told(local.unwrap()), check["reason"], check["description"]); left.push("x".into()); continue }
-            assert_eq!(check["samples"].as_array().unwrap().len(), local.unwrap()["samples"].as_array().unwrap().len(), "{name}");
+            assert_eq!(told(check), told(local.unwrap()), "{name}: {}", check["description"]);
+            assert_eq!(
+                check["samples"].as_array().unwrap().len(),
+                local.unwrap()["samples"].as_array().unwrap().len(),
+                "{name}"
+            );
             ran += 1;
         }
         for key in ["rows", "scores", "verdict"].iter().filter(|_| left.is_empty()) {
@@ -88,7 +98,8 @@ mod on_spark {
 
     async fn with_session() -> (Spark, Session) {
         let spark = Spark::start().await;
-        let session = Session::open(&SparkSettings { url: Some(spark.url()), ..SparkSettings::default() }).await.unwrap();
+        let session =
+            Session::open(&SparkSettings { url: Some(spark.url()), ..SparkSettings::default() }).await.unwrap();
         (spark, session)
     }
 
@@ -96,10 +107,15 @@ mod on_spark {
     #[ignore = "needs Spark; `make test-all` runs it"]
     async fn the_parquet_reference_cases_give_the_local_counts() {
         let spark = with_session().await;
-        let texts = files_under(&project_path("tests/cases"), ".jsonl").into_iter().map(|file| std::fs::read_to_string(file).unwrap());
-        let cases = texts.flat_map(|text| text.lines().map(|line| serde_json::from_str(line).unwrap()).collect::<Vec<Value>>());
+        let texts = files_under(&project_path("tests/cases"), ".jsonl")
+            .into_iter()
+            .map(|file| std::fs::read_to_string(file).unwrap());
+        let cases =
+            texts.flat_map(|text| text.lines().map(|line| serde_json::from_str(line).unwrap()).collect::<Vec<Value>>());
         let (mut ran, mut left) = (0, Vec::new());
-        for case in cases.filter(|case| case["format"] == "parquet" && lint(case["contract"].as_str().unwrap()).value.is_some()) {
+        for case in
+            cases.filter(|case| case["format"] == "parquet" && lint(case["contract"].as_str().unwrap()).value.is_some())
+        {
             let text = |key: &str| case[key].as_str().unwrap();
             let batch = BASE64_STANDARD.decode(text("data_base64")).unwrap();
             let (more, reasons) = compare(&spark, text("id"), text("contract"), &batch);
@@ -181,13 +197,18 @@ k,0.1,7,0.00,1500-01-01,2026-10-25T01:30:00Z
         let url = spark.hold("bad.parquet", &parquet("name: types\nschema: {id: String, price: Float64}", BAD));
         let reply = server.submit_url("engine=spark&partition=p1&wait=300", &url).await.expect(201);
         let report = &reply.json;
-        assert_eq!((&report["verdict"], &report["batch"]["digest"], &report["batch"]["via"]), (&json!("failed"), &Value::Null, &json!("spark")));
+        assert_eq!(
+            (&report["verdict"], &report["batch"]["digest"], &report["batch"]["via"]),
+            (&json!("failed"), &Value::Null, &json!("spark"))
+        );
         assert_eq!(report["checks"][1]["samples"], json!([{"line": null, "values": {"price": "-2.5"}}]));
         assert_contains(&report["notices"].to_string(), "no row numbers and no file digest");
         assert_contains(&server.get(&format!("{}/rows", reply.route())).await.expect(409).text(), "never left");
         let partition = "/v1/contracts/trades/partitions/p1";
         assert_eq!(server.get(partition).await.json["status"], "held");
-        server.call(&format!("POST {}/decisions", reply.route()), json!({"action": "release", "reason": "known"})).await;
+        server
+            .call(&format!("POST {}/decisions", reply.route()), json!({"action": "release", "reason": "known"}))
+            .await;
         assert_eq!(server.get(partition).await.json["status"], "degraded");
 
         for (source, status, cause) in [
@@ -213,7 +234,9 @@ k,0.1,7,0.00,1500-01-01,2026-10-25T01:30:00Z
             client.get(url).send().await.unwrap().json::<Vec<Value>>().await.unwrap()
         };
         let jobs = format!("/{}/jobs?status=running", monitor("").await[0]["id"].as_str().unwrap());
-        let until_running = async |is_wanted: bool| eventually(async || (monitor(&jobs).await.is_empty() != is_wanted).then_some(())).await;
+        let until_running = async |is_wanted: bool| {
+            eventually(async || (monitor(&jobs).await.is_empty() != is_wanted).then_some(())).await
+        };
 
         for (limit, state) in [("3600", "cancelled"), ("20", "errored")] {
             let server = spark.sluice(&[("SLUICE_MAX_VALIDATION_SECONDS", limit)]).await;

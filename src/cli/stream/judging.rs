@@ -76,7 +76,9 @@ impl Judge<'_> {
         let mut report: Report = match self.call(submission.body(body)).await? {
             Ok(answer) => parsed(&answer)?,
             Err(problem) if let Some(report) = problem.report.clone() => *report,
-            Err(problem) if problem.status == 413 => return Ok(Some(Fate::refused(Reason::Oversized, problem.detail, None))),
+            Err(problem) if problem.status == 413 => {
+                return Ok(Some(Fate::refused(Reason::Oversized, problem.detail, None)));
+            }
             // A header is data, and data must not stop a stream. The stream's own contract is the operator's to mend.
             Err(problem) if problem.status != 401 && self.fixed.as_ref() != Some(&group.contract) => {
                 group.befall(&Fate::refused(Reason::UnknownContract, problem.detail, None));
@@ -123,7 +125,8 @@ impl Judge<'_> {
 
     fn context(&self, group: &Group) -> Value {
         let spans = offsets(group.members.iter().map(|message| &**message));
-        let spans = spans.iter().map(|((topic, partition), [first, last])| format!("{topic}/{partition}:{first}-{last}"));
+        let spans =
+            spans.iter().map(|((topic, partition), [first, last])| format!("{topic}/{partition}:{first}-{last}"));
         json!({"offsets": spans.collect::<Vec<_>>().join(" ")})
     }
 
@@ -138,7 +141,9 @@ impl Judge<'_> {
                     Ok(body) => return Ok(Ok(body)),
                     Err(error) => error.without_url().to_string(),
                 },
-                Ok(Err(problem)) if problem.report.is_none() && matches!(problem.status, 408 | 429 | 500..) => problem.detail,
+                Ok(Err(problem)) if problem.report.is_none() && matches!(problem.status, 408 | 429 | 500..) => {
+                    problem.detail
+                }
                 Ok(Err(problem)) => return Ok(Err(problem)),
                 Err(failure) => failure.message,
             };
@@ -184,7 +189,8 @@ impl Group<'_> {
 }
 
 pub fn parsed<T: DeserializeOwned>(answer: &[u8]) -> Result<T, Failure> {
-    Ok(serde_json::from_slice(answer).map_err(|error| anyhow::anyhow!("the server's answer is not Sluice's: {error}"))?)
+    Ok(serde_json::from_slice(answer)
+        .map_err(|error| anyhow::anyhow!("the server's answer is not Sluice's: {error}"))?)
 }
 
 fn misfit(validation: Uuid) -> Failure {

@@ -55,6 +55,8 @@ mod running {
     use crate::contract::stream::Stream;
 
     pub async fn run(_: &[Stream], _: &std::path::Path, _: &Client) -> Outcome {
-        Err(Failure::wrong_call("this build has no Kafka client; build with `--features kafka`, or use the Docker image"))
+        Err(Failure::wrong_call(
+            "this build has no Kafka client; build with `--features kafka`, or use the Docker image",
+        ))
     }
 }

@@ -69,7 +69,9 @@ impl<'s> Reader<'s> {
                     bytes += received.payload_len();
                     window.push(Message { received: received.detach(), fate: unjudged.clone() });
                 }
-                Err(error) if is_lasting(&error) => return Err(anyhow::Error::from(error).context("cannot read").into()),
+                Err(error) if is_lasting(&error) => {
+                    return Err(anyhow::Error::from(error).context("cannot read").into());
+                }
                 Err(error) => tracing::warn!(%error, "the consumer will try again"),
             }
         }

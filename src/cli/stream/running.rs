@@ -109,7 +109,8 @@ async fn resolve(fixed: &Fixed, folder: &Path, judge: &Judge<'_>) -> Result<Cont
 }
 
 pub fn client_config(usual: &[(&str, &str)], own: &Properties) -> ClientConfig {
-    let usual = [("client.id", "sluice")].iter().chain(usual).map(|(name, value)| (name.to_string(), value.to_string()));
+    let usual =
+        [("client.id", "sluice")].iter().chain(usual).map(|(name, value)| (name.to_string(), value.to_string()));
     usual.chain(own.clone()).collect()
 }
 
@@ -123,7 +124,8 @@ pub fn unusable_settings(error: KafkaError) -> Failure {
 
 pub fn partition_count(client: &KafkaClient<impl ClientContext>, topic: &str) -> Result<i32, Failure> {
     let metadata = tokio::task::block_in_place(|| client.fetch_metadata(Some(topic), Duration::from_secs(15)));
-    let metadata = metadata.map_err(|error| Failure::new(Exit::Fault, format!("cannot reach the brokers of `{topic}`: {error}")))?;
+    let metadata = metadata
+        .map_err(|error| Failure::new(Exit::Fault, format!("cannot reach the brokers of `{topic}`: {error}")))?;
     match metadata.topics().first().map_or(0, |found| found.partitions().len()) {
         0 => Err(Failure::wrong_call(format!("the topic `{topic}` does not exist, or may not be used"))),
         count => Ok(count as i32),

@@ -67,7 +67,11 @@ async fn acknowledged(sent: Result<DeliveryFuture, KafkaError>) -> Result<(), Ka
 
 impl<'s> Writer<'s> {
     pub fn open(stream: &'s Stream) -> Result<Self, Failure> {
-        Ok(Self { stream, validated: Topic::open(&stream.validated)?, dead_letters: Topic::open(&stream.dead_letters)? })
+        Ok(Self {
+            stream,
+            validated: Topic::open(&stream.validated)?,
+            dead_letters: Topic::open(&stream.dead_letters)?,
+        })
     }
 
     /// Returns once the brokers have acknowledged every write.

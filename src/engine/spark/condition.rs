@@ -1,6 +1,8 @@
 //! The SQL conditions on whose meaning both engines agree.
 
-use sqlparser::ast::{BinaryOperator as Op, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, UnaryOperator, Value};
+use sqlparser::ast::{
+    BinaryOperator as Op, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, UnaryOperator, Value,
+};
 
 use super::table::{Column, Translated, joined, untranslatable};
 use crate::contract::sql::{column_name, function_name};
@@ -15,11 +17,16 @@ pub fn truth(expr: &Expr, columns: &Columns) -> Translated {
         Expr::Nested(inner) => of(inner)?,
         Expr::UnaryOp { op: UnaryOperator::Not, expr } => unless(true, of(expr)?),
         Expr::BinaryOp { left, op: op @ (Op::And | Op::Or), right } => format!("({} {op} {})", of(left)?, of(right)?),
-        Expr::BinaryOp { left, op, right } if let Some(comparison) = comparison(op) => compared(left, comparison, right, columns)?,
+        Expr::BinaryOp { left, op, right } if let Some(comparison) = comparison(op) => {
+            compared(left, comparison, right, columns)?
+        }
         Expr::IsNull(inner) => format!("({} IS NULL)", value(inner, columns)?.sql),
         Expr::IsNotNull(inner) => format!("({} IS NOT NULL)", value(inner, columns)?.sql),
         Expr::Between { expr, negated, low, high } => {
-            let ends = [compared(expr, Comparison::AtLeast, low, columns)?, compared(expr, Comparison::AtMost, high, columns)?];
+            let ends = [
+                compared(expr, Comparison::AtLeast, low, columns)?,
+                compared(expr, Comparison::AtMost, high, columns)?,
+            ];
             unless(*negated, joined(ends, "AND"))
         }
         Expr::InList { expr, list, negated } => {
@@ -72,7 +79,9 @@ fn compared(left: &Expr, comparison: Comparison, right: &Expr, columns: &Columns
             compared(right, mirrored, left, columns)
         }
         _ => match [value(left, columns)?, value(right, columns)?] {
-            [one, other] if one.kind == other.kind || one.is_number() && other.is_number() => one.against_column(comparison, &other),
+            [one, other] if one.kind == other.kind || one.is_number() && other.is_number() => {
+                one.against_column(comparison, &other)
+            }
             _ => untranslatable("a comparison of two types"),
         },
     }
@@ -88,12 +97,15 @@ fn value(expr: &Expr, columns: &Columns) -> Translated<Column> {
     match expr {
         Expr::Nested(inner) => value(inner, columns),
         Expr::BinaryOp { left, op: op @ (Op::Plus | Op::Minus | Op::Multiply), right } => {
-            let operand = |expr: &Expr| match literal_of(expr).and_then(|literal| literal.text.parse::<i64>().ok().filter(|_| literal.number().is_some())) {
+            let operand = |expr: &Expr| match literal_of(expr)
+                .and_then(|literal| literal.text.parse::<i64>().ok().filter(|_| literal.number().is_some()))
+            {
                 Some(whole) => Ok(Column { sql: format!("({whole}L)"), kind: WHOLE }),
                 None => value(expr, columns),
             };
             let [left, right] = [operand(left)?, operand(right)?];
-            let is_plain = |side: &Column| side.kind == ColumnType::FLOAT64 || matches!(side.kind, ColumnType::Integer { .. });
+            let is_plain =
+                |side: &Column| side.kind == ColumnType::FLOAT64 || matches!(side.kind, ColumnType::Integer { .. });
             let (kind, wide) = match () {
                 () if !is_plain(&left) || !is_plain(&right) => return refused(),
                 () if left.is_float() || right.is_float() => (ColumnType::FLOAT64, "DOUBLE"),
@@ -105,7 +117,9 @@ fn value(expr: &Expr, columns: &Columns) -> Translated<Column> {
             let FunctionArguments::List(list) = &function.args else { return refused() };
             let [FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))] = &list.args[..] else { return refused() };
             match (function_name(function).as_str(), value(argument, columns)?) {
-                ("length" | "char_length", text) if text.kind.is_text() => Ok(Column { sql: format!("length({})", text.sql), kind: WHOLE }),
+                ("length" | "char_length", text) if text.kind.is_text() => {
+                    Ok(Column { sql: format!("length({})", text.sql), kind: WHOLE })
+                }
                 ("abs", number) if number.is_float() => Ok(Column { sql: format!("abs({})", number.sql), ..number }),
                 _ => refused(),
             }

@@ -28,10 +28,12 @@ pub struct Figures {
 impl Figures {
     pub fn of(column: &Column, wanted: Wanted, picked: &str) -> Translated<Self> {
         let value = if wanted == Wanted::Count { column.sql.clone() } else { column.value()? };
-        let is_finite = if column.is_float() { format!("abs({value}) < double('Infinity')") } else { "true".to_owned() };
+        let is_finite =
+            if column.is_float() { format!("abs({value}) < double('Infinity')") } else { "true".to_owned() };
         let of_finite = |aggregate: String| format!("{aggregate} FILTER (WHERE {picked} AND {is_finite})");
         let sum = |term: &str| of_finite(format!("try_sum(CAST({term} AS DECIMAL(38, {})))", scale_of(&column.kind)));
-        let mut aggregates = vec![format!("count({value}) FILTER (WHERE {picked})"), of_finite(format!("count({value})"))];
+        let mut aggregates =
+            vec![format!("count({value}) FILTER (WHERE {picked})"), of_finite(format!("count({value})"))];
         match (wanted, &column.kind) {
             (Wanted::Count, _) => {}
             (Wanted::Ends, _) => aggregates.extend(["min", "max"].map(|end| of_finite(format!("{end}({value})")))),
@@ -42,11 +44,16 @@ impl Figures {
                     aggregates.push(sum(&limb));
                     rest = format!("(({rest} - {limb}) * {}D)", 1_u64 << LIMB_BITS);
                 }
-                aggregates.push(of_finite(format!("count_if(abs({value}) > 9e18D OR NOT ({rest} <=> 0D) AND {value} IS NOT NULL)")));
+                aggregates.push(of_finite(format!(
+                    "count_if(abs({value}) > 9e18D OR NOT ({rest} <=> 0D) AND {value} IS NOT NULL)"
+                )));
             }
             (Wanted::Sum, _) => aggregates.push(sum(&value)),
             (Wanted::Squares, ColumnType::Integer { .. }) => {
-                aggregates.extend([sum(&value), sum(&format!("CAST({value} AS DECIMAL(19, 0)) * CAST({value} AS DECIMAL(19, 0))"))]);
+                aggregates.extend([
+                    sum(&value),
+                    sum(&format!("CAST({value} AS DECIMAL(19, 0)) * CAST({value} AS DECIMAL(19, 0))")),
+                ]);
             }
             (Wanted::Squares, _) => return untranslatable("an exact standard deviation of fractions"),
         }

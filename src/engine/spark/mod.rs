@@ -24,9 +24,11 @@ use scan::Scan;
 use tallying::Counts;
 
 /// What the queries assume of their session.
-pub const SESSION: [(&str, &str); 9] = [
+pub const SESSION: [(&str, &str); 10] = [
     ("spark.sql.ansi.enabled", "true"),
     ("spark.sql.caseSensitive", "true"),
+    // With it, planning takes twice the time and memory for each further flag.
+    ("spark.sql.constraintPropagation.enabled", "false"),
     ("spark.sql.decimalOperations.allowPrecisionLoss", "false"),
     ("spark.sql.files.ignoreCorruptFiles", "false"),
     ("spark.sql.files.ignoreMissingFiles", "false"),
@@ -54,7 +56,8 @@ pub fn judge<E: From<io::Error>>(
     let mut counts = Counts::wanted_for(&scan);
     counts.take(ask(&scan.counting(table, counts.aggregates()))?)?;
     let mut conclusion = counts.conclude(plan, &scan, &layout, settings);
-    let failed: Vec<_> = scan.flagging().map(|(place, _)| place).filter(|place| conclusion.wants_samples(*place)).collect();
+    let failed: Vec<_> =
+        scan.flagging().map(|(place, _)| place).filter(|place| conclusion.wants_samples(*place)).collect();
     if settings.samples > 0 && !failed.is_empty() {
         let most = settings.samples.min((tallying::MOST_SAMPLES / failed.len()).max(1));
         conclusion.add_samples(ask(&scan.sampling(table, plan, &failed, most))?, &scan, &layout, plan)?;
@@ -65,7 +68,8 @@ pub fn judge<E: From<io::Error>>(
 fn scan_of<'a>(plan: &'a Plan, columns: &'a Columns<'a>, settings: &Settings) -> Scan<'a> {
     let needs_tables = |rule: &Rule| matches!(rule.innermost(), Rule::ForeignKey(_) | Rule::Restatement(_));
     let given_up = plan.checks().enumerate().filter(|(_, check)| needs_tables(&check.rule));
-    let given_up = given_up.map(|(place, _)| (place, "references and remembered values are not sent to Spark".to_owned()));
+    let given_up =
+        given_up.map(|(place, _)| (place, "references and remembered values are not sent to Spark".to_owned()));
     Scan::of(plan, bind::bind(plan, columns.layout, &Given::without_tables(settings), &given_up.collect()), columns)
 }
 
@@ -95,7 +99,9 @@ pub fn script<'a>(plan: &'a Plan, settings: &Settings) -> Script<'a> {
         text += &format!("\n{};\n", scan.sampling(&table, plan, &flagging, settings.samples));
     }
     let left_out = scan.checks.iter().zip(plan.checks()).filter_map(|(bound, check)| match &bound.runner {
-        Err(Outcome::NotEvaluated(reason)) => Some((check, reason.replace("in the batch", "in the schema, with one type"))),
+        Err(Outcome::NotEvaluated(reason)) => {
+            Some((check, reason.replace("in the batch", "in the schema, with one type")))
+        }
         _ => None,
     });
     Script { text, left_out: left_out.collect() }

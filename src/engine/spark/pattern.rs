@@ -16,7 +16,9 @@ fn java(tree: &Hir) -> Translated {
         HirKind::Empty => String::new(),
         HirKind::Literal(literal) => String::from_utf8_lossy(&literal.0).chars().map(code_point).collect(),
         HirKind::Class(Class::Unicode(class)) => one_of(class.iter().map(|range| [range.start(), range.end()])),
-        HirKind::Class(Class::Bytes(class)) => one_of(class.iter().map(|range| [range.start(), range.end()].map(char::from))),
+        HirKind::Class(Class::Bytes(class)) => {
+            one_of(class.iter().map(|range| [range.start(), range.end()].map(char::from)))
+        }
         HirKind::Look(look) => anchor(*look)?,
         HirKind::Capture(capture) => java(&capture.sub)?,
         HirKind::Repetition(times) => {

@@ -12,7 +12,9 @@ pub fn failing(rule: &Rule, own: &[Column], picked: &str, columns: &Columns) -> 
     let fails = match rule {
         Rule::Cell { test, nulls, .. } => format!("NOT {}", cell(test, *nulls, own, columns)?),
         Rule::Conditions { all, nulls_pass } => {
-            let holds = all.iter().map(|condition| Ok(format!("coalesce({}, {nulls_pass})", truth(&condition.syntax, columns)?)));
+            let holds = all
+                .iter()
+                .map(|condition| Ok(format!("coalesce({}, {nulls_pass})", truth(&condition.syntax, columns)?)));
             format!("NOT {}", joined(holds.collect::<Translated<Vec<_>>>()?, "AND"))
         }
         Rule::Complete(_) => format!("NOT {}", complete(own)),
@@ -57,9 +59,9 @@ fn cell(test: &CellTest, nulls: NullPolicy, own: &[Column], columns: &Columns) -
     let (column, unless) = (&own[0], |wanted: bool, sql: String| if wanted { sql } else { format!("(NOT {sql})") });
     let bound = |comparison, operand: &Operand| match operand {
         Operand::Value(literal) => column.comparable().against_literal(comparison, literal),
-        Operand::Column(name) => {
-            column.comparable().against_column(comparison, &Column::at(columns.require(name)?, columns.layout).comparable())
-        }
+        Operand::Column(name) => column
+            .comparable()
+            .against_column(comparison, &Column::at(columns.require(name)?, columns.layout).comparable()),
     };
     // Null where a side is NaN.
     let passes = match test {
@@ -74,9 +76,14 @@ fn cell(test: &CellTest, nulls: NullPolicy, own: &[Column], columns: &Columns) -
             unless(*inside, format!("(int({lower}) + int({upper}) = 2)"))
         }
         CellTest::Member { set, inside } => {
-            let constants = set.iter().map(|literal| Constant::of(literal, &column.kind)).collect::<Translated<Vec<_>>>()?;
+            let constants =
+                set.iter().map(|literal| Constant::of(literal, &column.kind)).collect::<Translated<Vec<_>>>()?;
             let members: Vec<_> = constants.iter().filter_map(|constant| column.constant(constant)).collect();
-            let is_member = if members.is_empty() { "false".to_owned() } else { format!("({} IN ({}))", column.value()?, members.join(", ")) };
+            let is_member = if members.is_empty() {
+                "false".to_owned()
+            } else {
+                format!("({} IN ({}))", column.value()?, members.join(", "))
+            };
             unless(*inside, is_member)
         }
         CellTest::Pattern { regex, found } => unless(*found, is_found(regex, &column.sql)?),

@@ -7,7 +7,9 @@ use super::figures::{Figures, Wanted};
 use super::rows::{self, Key};
 use super::table::{Column, Translated, joined, untranslatable};
 use crate::contract::stateful::FeedRule;
-use crate::contract::{Aggregate, ColumnType, KeyCount, Measure, Plan, Rule, SchemaColumn, Statistic, Summary, TimeUnit};
+use crate::contract::{
+    Aggregate, ColumnType, KeyCount, Measure, Plan, Rule, SchemaColumn, Statistic, Summary, TimeUnit,
+};
 use crate::engine::bind::{BoundCheck, Runner};
 use crate::engine::columns::Columns;
 use crate::engine::kernel::Kernel;
@@ -54,10 +56,12 @@ impl<'a> Scan<'a> {
         let layout = self.columns.layout;
         let flags = |on_survivors: bool| {
             let own = self.flagging().filter(|(place, _)| self.checks[*place].on_survivors == on_survivors);
-            let flags = own.filter_map(|(place, _)| Some(format!("{} AS f{place}", self.probes[place].as_ref()?.flag.as_ref()?)));
+            let flags = own
+                .filter_map(|(place, _)| Some(format!("{} AS f{place}", self.probes[place].as_ref()?.flag.as_ref()?)));
             listed(["*".to_owned()].into_iter().chain(flags))
         };
-        let invalidating = self.flagging().map(|(place, _)| place).filter(|place| self.checks[*place].check.invalidates_rows());
+        let invalidating =
+            self.flagging().map(|(place, _)| place).filter(|place| self.checks[*place].check.invalidates_rows());
         format!(
             "WITH cells AS (\n  SELECT\n    {}\n  FROM {table}\n), checked AS (\n  SELECT\n    {}\n  FROM cells\n), \
              judged AS (\n  SELECT *, {} AS invalid FROM checked\n), flagged AS (\n  SELECT\n    {}\n  FROM judged\n)\n",
@@ -70,7 +74,8 @@ impl<'a> Scan<'a> {
 
     /// One row, with a text for each of the `aggregates`.
     pub fn counting(&self, table: &str, aggregates: &IndexSet<String>) -> String {
-        let as_text = aggregates.iter().enumerate().map(|(place, aggregate)| format!("string({aggregate}) AS a{place}"));
+        let as_text =
+            aggregates.iter().enumerate().map(|(place, aggregate)| format!("string({aggregate}) AS a{place}"));
         format!("{}SELECT\n    {}\nFROM flagged", self.flagged(table), listed(as_text))
     }
 
@@ -107,7 +112,8 @@ fn probe(plan: &Plan, bound: &BoundCheck, runner: &Runner, columns: &Columns) ->
     if let Some(place) = runner.needed.iter().find(|place| is_converted(plan, columns, **place)) {
         return untranslatable(format!("the coercion of `{}`", columns.name(*place)));
     }
-    let when = check.when.iter().map(|condition| Ok(format!("coalesce({}, false)", truth(&condition.syntax, columns)?)));
+    let when =
+        check.when.iter().map(|condition| Ok(format!("coalesce({}, false)", truth(&condition.syntax, columns)?)));
     let picks = when.chain(bound.on_survivors.then(|| Ok("(NOT invalid)".to_owned())));
     let picked = joined(picks.collect::<Translated<Vec<_>>>()?, "AND");
     let own: Vec<_> = runner.own.iter().map(|place| Column::at(*place, columns.layout)).collect();
@@ -116,15 +122,20 @@ fn probe(plan: &Plan, bound: &BoundCheck, runner: &Runner, columns: &Columns) ->
         (Rule::Feed(FeedRule::NotResent), _) => return Err("a table on Spark has no digest to compare".to_owned()),
         (Rule::Schema(schema), _)
             if matches!(runner.kernel, Kernel::Decided(Some(_)))
-                && let Some(kind) = schema.columns.iter().flat_map(SchemaColumn::known_types).find(|kind| spark_lacks(kind)) =>
+                && let Some(kind) =
+                    schema.columns.iter().flat_map(SchemaColumn::known_types).find(|kind| spark_lacks(kind)) =>
         {
             return Err(format!("the schema does not match, perhaps only because Spark lacks the type {kind}"));
         }
         _ if matches!(runner.kernel, Kernel::Decided(_)) || check.rule.counts_rows() => (None, None),
         (Rule::Aggregate(Aggregate::NullShare { .. }), _) => figures(Wanted::Count)?,
-        (Rule::Aggregate(Aggregate::Statistic { statistic: Statistic::StandardDeviation, .. }), _) => figures(Wanted::Squares)?,
-        (Rule::Aggregate(Aggregate::Statistic { .. }), _) | (_, Some(Measure::Summary(_, Summary::Sum | Summary::Mean))) => figures(Wanted::Sum)?,
-        (Rule::Aggregate(Aggregate::Freshness { .. }), _) | (_, Some(Measure::Summary(_, Summary::Min | Summary::Max))) => figures(Wanted::Ends)?,
+        (Rule::Aggregate(Aggregate::Statistic { statistic: Statistic::StandardDeviation, .. }), _) => {
+            figures(Wanted::Squares)?
+        }
+        (Rule::Aggregate(Aggregate::Statistic { .. }), _)
+        | (_, Some(Measure::Summary(_, Summary::Sum | Summary::Mean))) => figures(Wanted::Sum)?,
+        (Rule::Aggregate(Aggregate::Freshness { .. }), _)
+        | (_, Some(Measure::Summary(_, Summary::Min | Summary::Max))) => figures(Wanted::Ends)?,
         (_, Some(Measure::Keys { count, skips_nulls, .. })) => {
             let key = Key::of(&own, &picked, *skips_nulls)?;
             let counts = match count {
@@ -151,6 +162,7 @@ fn is_converted(plan: &Plan, columns: &Columns, place: usize) -> bool {
     let (name, kind) = (columns.name(place), columns.kind(place));
     let is_as_declared = plan.dataset.kind_of(name).is_some_and(|declared| declared.admits(kind));
     plan.dataset.columns.get(name).is_some_and(|meaning| {
-        plan.policy.coerce && meaning.coerce.is_some() || plan.policy.validate && meaning.lax.is_some() && !is_as_declared
+        plan.policy.coerce && meaning.coerce.is_some()
+            || plan.policy.validate && meaning.lax.is_some() && !is_as_declared
     })
 }

@@ -40,8 +40,10 @@ pub fn joined(parts: impl IntoIterator<Item = String>, by: &str) -> String {
 
 /// The table's own columns, and the paths into its structs that the plan names.
 pub fn layout(own: Vec<(String, ColumnType)>, plan: &Plan) -> Layout {
-    let heading = |(name, kind): (String, ColumnType)| {
-        Heading { kind: as_declared(kind, &name, &plan.dataset), name, presence: Presence::Own }
+    let heading = |(name, kind): (String, ColumnType)| Heading {
+        kind: as_declared(kind, &name, &plan.dataset),
+        name,
+        presence: Presence::Own,
     };
     let mut columns: Vec<_> = own.into_iter().map(heading).collect();
     let declared = plan.dataset.schema().into_iter().flat_map(|schema| &schema.columns).map(|column| &*column.name);
@@ -128,7 +130,9 @@ impl Column {
     pub fn constant(&self, constant: &Constant) -> Option<String> {
         match *constant {
             Constant::Text(ref text) => Some(quoted_text(text)),
-            Constant::Float(value) if value.is_infinite() => Some(format!("double('{}Infinity')", if value < 0.0 { "-" } else { "" })),
+            Constant::Float(value) if value.is_infinite() => {
+                Some(format!("double('{}Infinity')", if value < 0.0 { "-" } else { "" }))
+            }
             Constant::Float(value) => Some(format!("double('{:e}')", value + 0.0)),
             Constant::Ticks { floor, is_exact } if !is_exact || floor.unsigned_abs() >= 10_u128.pow(38) => None,
             Constant::Ticks { floor, .. } => Some(match (scale_of(&self.kind), i64::try_from(floor)) {
@@ -172,7 +176,9 @@ impl Column {
         };
         let [left, right] = match (&self.kind, &other.kind) {
             _ if self.is_float() || other.is_float() => [self, other].map(|column| format!("double({})", column.sql)),
-            (ColumnType::Date, ColumnType::Datetime { .. }) => [self.value()?, format!("unix_date(date({}))", other.on_its_clock())],
+            (ColumnType::Date, ColumnType::Datetime { .. }) => {
+                [self.value()?, format!("unix_date(date({}))", other.on_its_clock())]
+            }
             (ColumnType::Datetime { .. }, ColumnType::Date) => {
                 [format!("unix_micros({})", self.on_its_clock()), format!("{} * {MICROS_PER_DAY}", other.value()?)]
             }

@@ -40,7 +40,8 @@ fn misfit() -> io::Error {
 
 impl Counts {
     pub fn wanted_for(scan: &Scan) -> Self {
-        let (mut flawed, mut incomplete, mut by_column) = (FlawedRows::default(), Vec::new(), IndexMap::<_, Vec<_>>::new());
+        let (mut flawed, mut incomplete, mut by_column) =
+            (FlawedRows::default(), Vec::new(), IndexMap::<_, Vec<_>>::new());
         let mut aggregates = IndexSet::from([ROWS, INVALID].map(str::to_owned));
         for (place, _) in scan.flagging() {
             let blame = flawed.blame_for(&scan.checks[place]);
@@ -53,7 +54,8 @@ impl Counts {
             aggregates.extend(probe.figures.iter().flat_map(|figures| figures.aggregates.clone()));
         }
         let incomplete = count_if(&Scan::any_of(incomplete));
-        let by_column: IndexMap<_, _> = by_column.into_iter().map(|(column, places)| (column, count_if(&Scan::any_of(places)))).collect();
+        let by_column: IndexMap<_, _> =
+            by_column.into_iter().map(|(column, places)| (column, count_if(&Scan::any_of(places)))).collect();
         aggregates.extend(by_column.values().chain([&incomplete]).cloned());
         Self { aggregates, answers: Vec::new(), flawed, incomplete, by_column }
     }
@@ -84,17 +86,24 @@ impl Counts {
     pub fn conclude<'a>(&self, plan: &Plan, scan: &Scan<'a>, layout: &Layout, settings: &Settings) -> Conclusion<'a> {
         let mut flaws = self.flawed.count(self.count(ROWS), self.count(INVALID), layout, &plan.dataset);
         flaws.incomplete = self.count(&self.incomplete);
-        flaws.by_column.extend(self.by_column.iter().map(|(place, count)| (layout.columns[*place].name.clone(), self.count(count))));
+        flaws.by_column.extend(
+            self.by_column.iter().map(|(place, count)| (layout.columns[*place].name.clone(), self.count(count))),
+        );
         let mut findings = Findings { scores: flaws.scores(), ..findings_before_checks(plan, layout) };
-        findings.notices.push(Notice::of_batch("engine", "judged on Spark, so there are no row numbers and no file digest"));
+        findings
+            .notices
+            .push(Notice::of_batch("engine", "judged on Spark, so there are no row numbers and no file digest"));
         for (place, (bound, probe)) in scan.checks.iter().zip(&scan.probes).enumerate() {
             let outcome = match (&bound.runner, probe, &bound.check.rule) {
                 (Err(outcome), ..) => outcome.clone(),
                 (.., Rule::Target(target)) => flaws.held_to(target),
                 (.., Rule::Feed(rule)) => feed_rules::outcome(rule, flaws.rows, &plan.dataset, settings),
-                (Ok(runner), probe, _) => {
-                    self.outcome(place, (bound.check, runner), probe.as_ref().expect("a check that runs has a probe"), plan)
-                }
+                (Ok(runner), probe, _) => self.outcome(
+                    place,
+                    (bound.check, runner),
+                    probe.as_ref().expect("a check that runs has a probe"),
+                    plan,
+                ),
             };
             findings.checks.push(CheckResult::new(bound.check, outcome, None, place + 1, plan.dataset.thresholds));
         }
@@ -112,7 +121,11 @@ impl Counts {
             return Outcome::NotEvaluated("the values are beyond what Spark adds up exactly".to_owned());
         };
         let state = Kernel::state_of(&runner.kernel, digest);
-        runner.table_outcome(check, &state, (units, failed), &plan.dataset).unwrap_or(Outcome::Counted { units, failed, reason: None })
+        runner.table_outcome(check, &state, (units, failed), &plan.dataset).unwrap_or(Outcome::Counted {
+            units,
+            failed,
+            reason: None,
+        })
     }
 }
 
@@ -130,15 +143,25 @@ impl Conclusion<'_> {
     pub fn add_samples(&mut self, answer: Answer, scan: &Scan, layout: &Layout, plan: &Plan) -> io::Result<()> {
         for row in answer.rows {
             let [Some(place), Some(cells)] = &row[..] else { return Err(misfit()) };
-            let (place, cells): (usize, Vec<Option<String>>) = (place.parse().map_err(|_| misfit())?, serde_json::from_str(cells)?);
+            let (place, cells): (usize, Vec<Option<String>>) =
+                (place.parse().map_err(|_| misfit())?, serde_json::from_str(cells)?);
             let runner = scan.checks.get(place).and_then(|bound| bound.runner.as_ref().ok()).ok_or_else(misfit)?;
             let value = |(column, cell): (&usize, Option<String>)| {
                 let name = &layout.columns[*column].name;
-                let shown = |text: String| if plan.dataset.is_sensitive(name) { MASK.to_owned() } else { samples::shortened(&text) };
+                let shown = |text: String| {
+                    if plan.dataset.is_sensitive(name) { MASK.to_owned() } else { samples::shortened(&text) }
+                };
                 (name.clone(), cell.map(shown))
             };
             let values = runner.shown.iter().take(samples::MOST_COLUMNS).zip(cells).map(value).collect();
-            self.findings.checks[place].samples.push(Sample { row: 0, object: None, line: None, values, reason: None, raw: None });
+            self.findings.checks[place].samples.push(Sample {
+                row: 0,
+                object: None,
+                line: None,
+                values,
+                reason: None,
+                raw: None,
+            });
         }
         Ok(())
     }

@@ -38,7 +38,9 @@ impl SparkSettings {
             self.endpoint().map_err(anyhow::Error::msg)?;
         }
         let misspelled = self.sources.iter().position(|source| relation(source).is_err());
-        misspelled.map_or(Ok(()), |place| anyhow::bail!("entry {} of SLUICE_SPARK_SOURCES is neither `table:name` nor a plain URL", place + 1))
+        misspelled.map_or(Ok(()), |place| {
+            anyhow::bail!("entry {} of SLUICE_SPARK_SOURCES is neither `table:name` nor a plain URL", place + 1)
+        })
     }
 
     /// As gRPC wants it. The error says why there is none.
@@ -71,12 +73,15 @@ pub fn relation(source: &str) -> Result<String, &'static str> {
         let parts: Option<Vec<_>> = name.split('.').map(|part| is_plain(part).then(|| quoted_name(part))).collect();
         return Ok(parts.ok_or("a table's name has only letters, digits, `_` and `-` between its dots")?.join("."));
     }
-    let (_, path) = source.split_once("://").ok_or("with `engine=spark`, `url` is `table:name` or the URL of Parquet files")?;
+    let (_, path) =
+        source.split_once("://").ok_or("with `engine=spark`, `url` is `table:name` or the URL of Parquet files")?;
     let is_plain = source.chars().all(|c| c.is_alphanumeric() || "_-.=/:@+ ".contains(c))
         && !path.contains("//")
         && path.split('/').all(|segment| !matches!(segment, "." | ".."))
         && url::Url::parse(source).is_ok_and(|url| url.password().is_none());
-    is_plain.then(|| format!("parquet.{}", quoted_name(source))).ok_or("a URL for Spark has no glob, escape, `..`, query or password")
+    is_plain
+        .then(|| format!("parquet.{}", quoted_name(source)))
+        .ok_or("a URL for Spark has no glob, escape, `..`, query or password")
 }
 
 #[cfg(test)]
@@ -85,10 +90,18 @@ mod tests {
 
     #[test]
     fn a_source_cannot_leave_its_prefix() {
-        let spark = SparkSettings { sources: vec!["table:sales".into(), "s3a://lake/in/".into()], ..Default::default() };
+        let spark =
+            SparkSettings { sources: vec!["table:sales".into(), "s3a://lake/in/".into()], ..Default::default() };
         let is_read = |source: &str| relation(source).is_ok() && spark.allows(source);
         assert!(["table:sales.trades", "s3a://lake/in/day=1/"].into_iter().all(is_read));
-        for source in ["table:sales2.a", "table:sales.a`;", "s3a://lake/inner", "s3a://lake/in/../b", "s3a://lake/in/{..,a}/b", "s3a://lake/in/%2e%2e/b"] {
+        for source in [
+            "table:sales2.a",
+            "table:sales.a`;",
+            "s3a://lake/inner",
+            "s3a://lake/in/../b",
+            "s3a://lake/in/{..,a}/b",
+            "s3a://lake/in/%2e%2e/b",
+        ] {
             assert!(!is_read(source), "{source}");
         }
     }

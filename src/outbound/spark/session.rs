@@ -42,7 +42,8 @@ impl Session {
             SparkError::Failed("Spark cannot be reached".to_owned())
         })?;
         let link = Link { channel, token: settings.token.clone(), id: uuid::Uuid::now_v7().to_string() };
-        let pairs = crate::engine::spark::SESSION.map(|(key, value)| proto::Pair { key: key.into(), value: value.into() });
+        let pairs =
+            crate::engine::spark::SESSION.map(|(key, value)| proto::Pair { key: key.into(), value: value.into() });
         let operation = proto::Operation { set: proto::Set { pairs: pairs.into() } };
         link.tell("Config", proto::Config { session: link.id.clone(), user: user(), operation }).await?;
         Ok(Self(link))
@@ -65,7 +66,8 @@ impl Drop for Session {
         let link = self.0.clone();
         tokio::spawn(async move {
             let (session, kind) = (link.id.clone(), proto::INTERRUPT_ALL);
-            let interrupted = link.tell("Interrupt", proto::Interrupt { session: session.clone(), user: user(), kind }).await;
+            let interrupted =
+                link.tell("Interrupt", proto::Interrupt { session: session.clone(), user: user(), kind }).await;
             let released = link.tell("ReleaseSession", proto::ReleaseSession { session, user: user() }).await;
             if let Err(status) = interrupted.and(released) {
                 tracing::warn!(code = %status.code(), "cannot end a session on Spark");
@@ -110,14 +112,17 @@ impl From<Status> for SparkError {
             "PARQUET_TYPE",
             "COLUMN_ALREADY_EXISTS",
         ];
-        let is_class = |word: &&str| word.len() > 5 && word.bytes().all(|byte| byte.is_ascii_uppercase() || b"_.".contains(&byte));
+        let is_class =
+            |word: &&str| word.len() > 5 && word.bytes().all(|byte| byte.is_ascii_uppercase() || b"_.".contains(&byte));
         let class = status.message().split('[').nth(1).and_then(|rest| rest.split(']').next()).filter(is_class);
         match (class, status.code()) {
             (Some(class), _) if OF_THE_TABLE.iter().any(|known| class.starts_with(known)) => {
                 Self::Unreadable(format!("Spark cannot read the table: {class}"))
             }
             (Some(class), _) => Self::Failed(format!("Spark failed with {class}")),
-            (None, Code::Unauthenticated | Code::PermissionDenied) => Self::Failed("Spark refused SLUICE_SPARK_TOKEN".to_owned()),
+            (None, Code::Unauthenticated | Code::PermissionDenied) => {
+                Self::Failed("Spark refused SLUICE_SPARK_TOKEN".to_owned())
+            }
             (None, code) => Self::Failed(format!("Spark failed ({code:?}); its log has the cause")),
         }
     }

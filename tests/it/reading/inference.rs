@@ -26,7 +26,7 @@ fn a_draft_has_types_read_options_and_modest_rules() {
     let expected = r#"# Drafted from a sample of 20 rows. Review it: a sample shows what did happen, not what may.
 contract:
   name: orders
-  version: 0.1.0
+  version: 1.0.0
   schema:
     orderId: String  # digits, but an identifier
     branch: String

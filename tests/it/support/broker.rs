@@ -42,7 +42,15 @@ impl Broker {
         eventually(async || std::net::TcpStream::connect(&broker.address).ok()).await;
         for topic in topics {
             let partitions = PARTITIONS.to_string();
-            output_of(Command::new(tool("tansu")).args(["topic", "create", topic, "--partitions", &partitions, "--broker", &url]));
+            output_of(Command::new(tool("tansu")).args([
+                "topic",
+                "create",
+                topic,
+                "--partitions",
+                &partitions,
+                "--broker",
+                &url,
+            ]));
         }
         broker
     }
@@ -61,9 +69,12 @@ impl Broker {
     pub fn send<'a>(&self, topic: &str, messages: impl IntoIterator<Item = Sent<'a>>) {
         let producer: BaseProducer = self.config().set("enable.idempotence", "true").create().unwrap();
         for (count, sent) in messages.into_iter().enumerate() {
-            let add = |headers: OwnedHeaders, (key, value): &(&str, &str)| headers.insert(Header { key, value: Some(*value) });
+            let add = |headers: OwnedHeaders, (key, value): &(&str, &str)| {
+                headers.insert(Header { key, value: Some(*value) })
+            };
             let mut record = BaseRecord::<str, [u8]>::to(topic).partition(sent.partition).key(&sent.key);
-            (record.payload, record.headers) = (sent.value.as_deref(), Some(sent.headers.iter().fold(OwnedHeaders::new(), add)));
+            (record.payload, record.headers) =
+                (sent.value.as_deref(), Some(sent.headers.iter().fold(OwnedHeaders::new(), add)));
             producer.send(record).map_err(|(error, _)| error).unwrap();
             if count % 20_000 == 19_999 {
                 producer.flush(Duration::from_secs(120)).unwrap();

@@ -18,7 +18,8 @@ pub struct Spark {
 
 impl Spark {
     pub async fn start() -> Self {
-        let (port, monitor_port, folder) = (free_port(), free_port(), tempfile::Builder::new().prefix("spark").tempdir().unwrap());
+        let (port, monitor_port, folder) =
+            (free_port(), free_port(), tempfile::Builder::new().prefix("spark").tempdir().unwrap());
         let mut command = Command::new(tool("spark-submit"));
         command.args(["--class", "org.apache.spark.sql.connect.service.SparkConnectServer", "--master", "local[2]"]);
         for setting in [
@@ -53,6 +54,7 @@ impl Spark {
 
     pub async fn sluice(&self, settings: &[(&str, &str)]) -> Server {
         let (url, sources) = (self.url(), format!("{},table:default", self.url_of("")));
-        Server::with_trades(&[&[("SLUICE_SPARK_URL", &*url), ("SLUICE_SPARK_SOURCES", &*sources)], settings].concat()).await
+        Server::with_trades(&[&[("SLUICE_SPARK_URL", &*url), ("SLUICE_SPARK_SOURCES", &*sources)], settings].concat())
+            .await
     }
 }

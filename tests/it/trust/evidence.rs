@@ -109,7 +109,11 @@ async fn one_export_shows_offline_how_a_feed_fared_on_each_day() {
     let export =
         server.command(&desk, "audit export trades --from 2026-03-02 --to 2026-03-05 --checkpoint kept").stdout;
     let whole = server.command(&desk, "audit export").stdout;
+    desk.write("so-far", server.command(&desk, "audit export trades --to 2026-03-09").stdout);
     drop(server);
+    let so_far = desk.run("audit verify so-far").stdout;
+    assert_contains(&so_far, "trades, 2026-03-02 to 2026-03-09");
+    assert_contains(&so_far, "2026-03-06  no delivery, up to and including 2026-03-09");
     let verify = |text: &str| desk.pipe(text.as_bytes(), "audit verify /dev/stdin --checkpoint kept --json");
 
     let shown = verify(&export).json();
