@@ -35,12 +35,17 @@ pub struct Finding {
 #[derive(Debug, Serialize)]
 pub struct Verification {
     pub verified: bool,
+    /// Those that the checkpoint covers.
     pub entries: u64,
+    /// Events that came after it. They prove nothing yet.
+    pub unsealed: u64,
     pub keys: Vec<String>,
     pub checkpoint: String,
     pub feed: Option<Extract>,
     pub problem: Option<Finding>,
 }
+
+const UNSIGNED: &str = "; only an event that is not signed yet accounts for that, so verify again once it is";
 
 fn finding(flaw: Flaw, position: impl Into<Option<u64>>, message: String) -> Finding {
     Finding { flaw, position: position.into(), message }
@@ -58,22 +63,23 @@ pub fn verify(bundle: impl BufRead, keys: &[String], kept: Option<&str>) -> io::
     let header = header.ok().filter(|header| header.format == FORMAT);
     let header = header.ok_or_else(|| io::Error::other(format!("it does not begin like a {FORMAT} export")))?;
     let keys = if keys.is_empty() { &header.keys } else { keys };
-    let (mut entries, mut broke_off) = (0, None);
+    let (mut entries, mut unsealed, mut broke_off) = (0, 0, None);
     let problem = Walk::start(&header, Trust::of(keys).map_err(io::Error::other)?, kept).and_then(|mut walk| {
         let lines = lines.map_while(|line| line.map_err(|error| broke_off = Some(error)).ok());
         let mut records = lines.map(|line| serde_json::from_slice::<Record>(&line).ok());
         while let Some(record) = records.next() {
+            let count = if walk.is_unsealed(record.as_ref()) { &mut unsealed } else { &mut entries };
             if let Err(found) = walk.step(record, &mut records) {
                 return Err(walk.earliest(found));
             }
-            entries += 1;
+            *count += 1;
         }
-        walk.finish(entries)
+        walk.finish(entries + unsealed)
     });
     broke_off.map_or(Ok(()), Err)?;
     let (keys, problem) = (keys.to_vec(), problem.err());
     let Header { checkpoint, feed, .. } = header;
-    Ok(Verification { verified: problem.is_none(), entries, keys, checkpoint, feed, problem })
+    Ok(Verification { verified: problem.is_none(), entries, unsealed, keys, checkpoint, feed, problem })
 }
 
 struct Walk<'h> {
@@ -117,13 +123,22 @@ impl<'h> Walk<'h> {
         })
     }
 
+    fn is_unsealed(&self, record: Option<&Record>) -> bool {
+        record.is_some_and(|record| record.unsealed) && self.feed.is_none() && self.last.0 >= self.head.0
+    }
+
     fn step(&mut self, record: Option<Record>, rest: &mut impl Iterator<Item = Option<Record>>) -> Result<(), Finding> {
         let next = self.last.0 + 1;
         let garbled = || finding(Flaw::Altered, next, format!("what follows entry {} can no longer be read", next - 1));
         let record = record.ok_or_else(garbled)?;
         let bytes = record.entry.bytes();
-        if record.unsealed && self.feed.is_none() && self.last.0 >= self.head.0 {
-            self.compare_documents(next, &serde_json::from_slice(&bytes).map_err(|_| garbled())?, &record);
+        if self.is_unsealed(Some(&record)) {
+            // Anyone can write one, so it clears no doubt.
+            for about in accounted_for(&serde_json::from_slice(&bytes).map_err(|_| garbled())?) {
+                if let Some(doubt) = self.doubts.get_mut(&about).filter(|doubt| !doubt.message.ends_with(UNSIGNED)) {
+                    doubt.message += UNSIGNED;
+                }
+            }
             return Ok(());
         }
         let (entry, leaf) = (serde_json::from_slice::<Entry>(&bytes).map_err(|_| garbled())?, leaf_hash(&bytes));
@@ -237,11 +252,7 @@ impl<'h> Walk<'h> {
         let found: BTreeMap<_, _> =
             record.digests.iter().map(|(name, digest)| (name, digest.clone())).chain(hashed).collect();
         let about = (event.kind, event.subject.clone());
-        self.doubts.remove(&about);
-        let erased = event.details["validations"].as_array().filter(|_| event.kind == Kind::Erasure);
-        for id in erased.into_iter().flatten().filter_map(|id| id.as_str()) {
-            self.doubts.remove(&(Kind::Report, id.to_owned()));
-        }
+        accounted_for(event).for_each(|settled| drop(self.doubts.remove(&settled)));
         for name in event.digests.keys().chain(found.keys().copied()) {
             let (flaw, fate) = match (event.digests.get(name), found.get(name)) {
                 (vouched, found) if vouched == found => continue,
@@ -300,6 +311,13 @@ impl<'h> Walk<'h> {
         }
         Ok(())
     }
+}
+
+/// The kinds and subjects whose earlier documents an event replaces or erases.
+fn accounted_for(event: &Event) -> impl Iterator<Item = (Kind, String)> {
+    let erased = event.details["validations"].as_array().filter(|_| event.kind == Kind::Erasure);
+    let reports = erased.into_iter().flatten().filter_map(|id| Some((Kind::Report, id.as_str()?.to_owned())));
+    reports.chain([(event.kind, event.subject.clone())])
 }
 
 fn any_entry(records: &mut impl Iterator<Item = Option<Record>>, test: impl Fn(&Entry) -> bool) -> bool {

@@ -140,6 +140,9 @@ fn text(found: &Verification, has_own_keys: bool, has_checkpoint: bool) -> Strin
         return format!("not verified: {}\n", printable(&problem.message));
     }
     let mut lines = vec![format!("verified: {} entries, signed by {}", found.entries, found.keys.join(" or "))];
+    if found.unsealed > 0 {
+        lines.push(format!("Later events that are not signed yet, and so not verified: {}.", found.unsealed));
+    }
     if let Some(feed) = &found.feed {
         lines.push(format!("{}, {} to {}:", feed.contract, feed.from, feed.to));
         for days in feed.days.chunk_by(|day, next| day.partitions.is_empty() && next.partitions.is_empty()) {

@@ -21,6 +21,7 @@ mod row_files;
 mod run_args;
 mod serve;
 mod settings;
+mod signals;
 mod stream;
 mod submit;
 mod validate;

@@ -24,6 +24,7 @@ use crate::render::{terminal, transformations};
 use crate::report::pipeline::{Output, PipelineRun};
 use crate::report::{self, Report, Verdict, segment};
 use crate::service::pipeline_runs::{options_of, sorted_out};
+use crate::service::pipeline_trial;
 use crate::service::run::{parse_time, prepare};
 use crate::service::transforming::{self, Source};
 
@@ -88,7 +89,7 @@ pub fn run(arguments: &PipelineArgs) -> Outcome {
     let run =
         PipelineRun { partition: arguments.partition.clone(), as_of: arguments.as_of.unwrap_or(run.as_of), ..run };
     let settings = Settings { limits, ..Settings::at(run.as_of) };
-    if let Some(flaw) = with_progress(|control| transforming::flaw(&pipeline, &contracts, &settings, control))? {
+    if let Some(flaw) = with_progress(|control| pipeline_trial::flaw(&pipeline, &contracts, &settings, control))? {
         return Err(Failure::wrong_call(flaw));
     }
 

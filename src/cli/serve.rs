@@ -8,10 +8,10 @@ use anyhow::Context;
 use axum::serve::ListenerExt;
 use clap::Args;
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
 
 use super::exit::{Exit, Failure, Outcome};
 use super::settings::{ServiceArgs, unless_empty};
+use super::signals::stop_request;
 use crate::http;
 use crate::outbound::oidc::OidcSettings;
 use crate::service::authentication::Identity;
@@ -62,7 +62,7 @@ pub async fn serve(arguments: ServeArgs) -> Outcome {
     let (admin_key, rate_limit) = (unless_empty(arguments.admin_key.as_ref()), arguments.rate_limit.map(u32::from));
     let config = Config { admin_key, oidc, rate_limit, ..arguments.service.config(&address.to_string()) };
     run(config, Some(address), async |service| {
-        let router = http::router(service.clone());
+        let router = http::router(service.clone(), crate::ui::pages());
         let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
         tracing::info!(%address, "listening on http://{address}");
         let server = axum::serve(listener, router).with_graceful_shutdown(service.stopping.clone().cancelled_owned());
@@ -93,7 +93,7 @@ async fn resolve(listen: &str) -> Result<SocketAddr, Failure> {
 
 /// Runs the workers and `beside` until a signal comes, and then stops everything in order.
 async fn run(config: Config, address: Option<SocketAddr>, beside: impl AsyncFnOnce(Arc<Service>)) -> Outcome {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let stop_request = stop_request()?;
     let (service, private_database) = Service::start(config).await?;
     if let Some(address) = address.filter(|address| !address.ip().is_loopback())
         && matches!(service.identify(None).await?, Identity::Keyless)
@@ -105,10 +105,7 @@ async fn run(config: Config, address: Option<SocketAddr>, beside: impl AsyncFnOn
     let service = Arc::new(service);
     let workers = tokio::spawn(worker::run(service.clone()));
     tokio::join!(beside(service.clone()), async {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
+        stop_request.await;
         tracing::info!("shutting down");
         service.stopping.cancel();
     });

@@ -127,3 +127,45 @@ pub struct Storage {
     #[schema(value_type = HashMap<String, serde_json::Value>)]
     pub details: serde_json::Map<String, serde_json::Value>,
 }
+
+/// What a dataset's `catalog` says.
+pub struct CatalogEntry<'s> {
+    pub is_required: bool,
+    pub technology: Option<&'s str>,
+    /// With its namespace, joined by dots.
+    pub table: Option<String>,
+}
+
+fn texts(list: &serde_json::Value) -> Option<Vec<&str>> {
+    Some(list.as_array()?.iter().filter_map(|text| text.as_str()).collect())
+}
+
+impl Storage {
+    /// Invaract's `type`, such as CONTROL.
+    pub fn role(&self) -> Option<&str> {
+        self.details.get("type")?.as_str()
+    }
+
+    /// The inputs that an output is made from. None for all.
+    pub fn derived_from(&self) -> Option<Vec<&str>> {
+        texts(self.details.get("derivedFrom")?)
+    }
+
+    pub fn partition_keys(&self) -> Option<Vec<&str>> {
+        texts(self.details.get("partitionKeys")?)
+    }
+
+    pub fn has_csv_options(&self) -> bool {
+        self.details.contains_key("csv")
+    }
+
+    pub fn catalog(&self) -> Option<CatalogEntry<'_>> {
+        let catalog = self.details.get("catalog")?;
+        let namespace = texts(&catalog["namespace"]).unwrap_or_default();
+        Some(CatalogEntry {
+            is_required: catalog["required"].to_string().contains("true"),
+            technology: catalog["technology"].as_str(),
+            table: catalog["table"].as_str().map(|table| [namespace, vec![table]].concat().join(".")),
+        })
+    }
+}

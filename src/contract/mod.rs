@@ -140,6 +140,16 @@ pub enum Dialect {
     Dbt,
 }
 
+impl Dialect {
+    /// Whether a contract's name is its own, and not that of a table, a title or its file.
+    pub fn names_its_contracts(self) -> bool {
+        match self {
+            Self::Native | Self::Expectations | Self::Odcs | Self::Pycharter | Self::Invaract => true,
+            Self::Jsonschema | Self::Frictionless | Self::Dbt => false,
+        }
+    }
+}
+
 impl std::fmt::Display for Dialect {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.serialize(f)

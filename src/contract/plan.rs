@@ -152,8 +152,7 @@ impl Plan {
 }
 
 fn idleness(check: &Check, policy: &RowPolicy) -> Option<&'static str> {
-    let is_of_records = check.rule.judges_rows()
-        || matches!(check.rule, Rule::Schema(_) | Rule::ColumnExists(_) | Rule::ColumnCount { .. });
+    let is_of_records = check.rule.judges_rows() || check.rule.judges_shape();
     match () {
         () if !check.active => Some("the step is not active"),
         () if matches!(check.origin, Origin::Local | Origin::Trailer) => None,

@@ -308,6 +308,11 @@ impl Rule {
         }
     }
 
+    /// Whether the rule is about which columns there are, and their types.
+    pub fn judges_shape(&self) -> bool {
+        matches!(self, Self::Schema(_) | Self::ColumnExists(_) | Self::ColumnCount { .. })
+    }
+
     /// Whether the rule has one unit for each row, and not one for the table.
     pub fn judges_rows(&self) -> bool {
         matches!(

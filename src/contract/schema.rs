@@ -127,6 +127,11 @@ impl SchemaRule {
         super::path::roots(column).any(|(root, _)| self.columns.iter().any(|other| other.name == root))
     }
 
+    /// Its columns without the paths into them.
+    pub fn outermost(&self) -> impl Iterator<Item = &SchemaColumn> {
+        self.columns.iter().filter(|column| !self.is_nested(&column.name))
+    }
+
     /// How a batch's columns differ from this schema. `ordered` is false where keys have no order.
     pub fn differences(&self, actual: &[(&str, &ColumnType)], ordered: bool) -> Vec<String> {
         let fold =

@@ -6,7 +6,7 @@ use axum::Router;
 use axum::extract::{DefaultBodyLimit, MatchedPath, Request, State};
 use axum::http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, COOKIE, X_CONTENT_TYPE_OPTIONS};
 use axum::http::{HeaderValue, Method};
-use axum::middleware::{Next, from_fn, from_fn_with_state, map_request};
+use axum::middleware::{Next, from_fn_with_state, map_request};
 use axum::response::{IntoResponse, Response};
 use tower_http::catch_panic::CatchPanicLayer;
 use tower_http::request_id::{MakeRequestUuid, PropagateRequestIdLayer, SetRequestIdLayer};
@@ -15,13 +15,13 @@ use tower_http::set_header::SetResponseHeaderLayer;
 use tower_http::timeout::RequestBodyTimeoutLayer;
 use tower_http::trace::TraceLayer;
 
-use super::{App, Problem, access, body, problem};
+use super::{App, Problem, ProblemPage, access, body, problem};
 
 const REQUEST_ID: &str = "x-request-id";
 /// How long a body may bring no bytes at all.
 const STALL: Duration = Duration::from_secs(60);
 
-pub fn wrap(routes: Router, service: App) -> Router {
+pub fn wrap(routes: Router, service: App, problem_page: ProblemPage) -> Router {
     // The query stays out of the log: it holds the caller's context.
     let span = |request: &Request| tracing::info_span!("request", request_id = request_id(request), method = %request.method(), path = request.uri().path());
     routes.layer((
@@ -32,7 +32,7 @@ pub fn wrap(routes: Router, service: App) -> Router {
         SetResponseHeaderLayer::overriding(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff")),
         TraceLayer::new_for_http().make_span_with(span).on_request(()).on_response(()).on_failure(()),
         from_fn_with_state(service.clone(), observe),
-        from_fn(write_problems),
+        from_fn_with_state(problem_page, write_problems),
         CatchPanicLayer::custom(|_| Problem::internal("a handler panicked").into_response()),
         map_request(body::drain_if_unread),
         from_fn_with_state(service, access::identify_caller),
@@ -57,12 +57,12 @@ async fn drop_unfit_request_id(mut request: Request) -> Request {
     request
 }
 
-async fn write_problems(request: Request, next: Next) -> Response {
+async fn write_problems(State(problem_page): State<ProblemPage>, request: Request, next: Next) -> Response {
     let (path, id) = (request.uri().path().to_owned(), request_id(&request).to_owned());
     let is_page = !path.starts_with("/v1/") && body::text_of(request.headers(), ACCEPT).starts_with("text/html");
     let wanted = request.uri().path_and_query().filter(|_| request.method() == Method::GET).map(ToString::to_string);
     problem::complete(next.run(request).await, (&path, &id), |problem| match is_page {
-        true => crate::ui::problem_page(&problem, &wanted.unwrap_or_default()),
+        true => problem_page(&problem, &wanted.unwrap_or_default()),
         false => ([(CONTENT_TYPE, problem::MEDIA_TYPE)], axum::Json(problem)).into_response(),
     })
 }

@@ -159,11 +159,20 @@ fn api() -> OpenApiRouter<App> {
     api.routes(routes!(operations::get_health)).routes(routes!(operations::get_readiness))
 }
 
-pub fn router(service: App) -> Router {
+/// What is served to browsers beside the API.
+pub struct Pages {
+    pub routes: Router<App>,
+    pub of_problem: ProblemPage,
+}
+
+/// Takes the address that was asked for.
+pub type ProblemPage = fn(&Problem, &str) -> axum::response::Response;
+
+pub fn router(service: App, pages: Pages) -> Router {
     let routes = Router::from(api())
         .merge(openapi::pages())
-        .merge(crate::ui::routes())
+        .merge(pages.routes)
         .fallback(async || Problem::plain(StatusCode::NOT_FOUND, "there is no such route; /docs lists them"))
         .with_state(service.clone());
-    layers::wrap(routes, service)
+    layers::wrap(routes, service, pages.of_problem)
 }

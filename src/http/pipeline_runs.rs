@@ -236,10 +236,11 @@ super::page_of!(PipelineRunPage, PipelineRun);
 )]
 pub async fn list_pipeline_runs(
     State(service): State<App>,
+    Known(caller): Known,
     Path(path): Path<PipelinePath>,
     Query(page): Query<PageQuery>,
 ) -> Answer<Json<PipelineRunPage>> {
-    Ok(Json(service.list_runs(&path.name, &page.into()).await?.into()))
+    Ok(Json(service.list_runs(&path.name, &caller, &page.into()).await?.into()))
 }
 
 /// Get a pipeline's run

@@ -102,8 +102,9 @@ pub struct PipelineWithText {
 )]
 pub async fn get_pipeline(
     State(service): State<App>,
+    Known(caller): Known,
     Path(path): Path<PipelinePath>,
 ) -> Answer<Json<PipelineWithText>> {
-    let (version, text) = service.pipeline_version(&path.name, None).await?;
+    let (version, text) = service.readable_pipeline(&path.name, &caller).await?;
     Ok(Json(PipelineWithText { version, text: crate::dialect::decode(&text).unwrap_or_default().into_owned() }))
 }

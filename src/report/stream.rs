@@ -22,12 +22,14 @@ impl StreamWindow {
         let converts = |meaning: &ColumnMeaning| {
             policy.coerce && meaning.coerce.is_some() || policy.validate && meaning.lax.is_some()
         };
-        let is_of_schema =
-            |check: &&Check| matches!(check.rule, Rule::Schema(_) | Rule::ColumnExists(_) | Rule::ColumnCount { .. });
         Some(Self {
             name: plan.scope.stream.clone()?,
             rewrites: policy.annotate || plan.dataset.columns.values().any(converts),
-            schema_checks: plan.checks().filter(is_of_schema).map(|check| check.id.clone()).collect(),
+            schema_checks: plan
+                .checks()
+                .filter(|check| check.rule.judges_shape())
+                .map(|check| check.id.clone())
+                .collect(),
         })
     }
 }

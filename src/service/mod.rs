@@ -25,6 +25,7 @@ pub mod page;
 pub mod partitions;
 pub mod pipeline_runs;
 mod pipeline_steps;
+pub mod pipeline_trial;
 pub mod pipelines;
 mod pool;
 mod previews;

@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::page::{Page, PageRequest};
 use super::run::RunOptions;
-use super::{BatchRef, Result, Service, ServiceError, Submission};
+use super::{BatchRef, Result, Service, ServiceError, Submission, off_thread, pipeline_trial};
 use crate::access::{Caller, Right};
 use crate::contract::pipeline::{Pipeline, Side, TARGET};
 use crate::render::rows::{RowFormat, RowKind, Selection};
@@ -78,6 +78,17 @@ impl Service {
                 .ok_or_else(|| ServiceError::Invalid("the pipeline has no target, so it has no `output`".to_owned()))?;
             caller.require(Right::Values, Some(&target.contract))?;
             self.require_sink(prefix)?;
+        }
+        // Before any side is submitted, so that a refusal leaves none behind.
+        for batch in sources.iter().chain(&target) {
+            if let BatchRef::Url(url) = batch {
+                self.admit_url(url, &caller)?;
+            }
+        }
+        // A side may follow a line of versions, in which a column has become sensitive since.
+        let (tried, versions) = (pipeline.clone(), contracts.clone());
+        if let Some(leak) = off_thread(move || pipeline_trial::leak(&tried, &versions)).await? {
+            return Err(ServiceError::UnfitPipeline(leak));
         }
         let run = PipelineRun::new(&pipeline, &contracts, (self.now(), &caller.name));
         let mut run = PipelineRun {
@@ -171,10 +182,12 @@ impl Service {
         .await
     }
 
-    pub async fn list_runs(&self, name: &str, request: &PageRequest) -> Result<Page<PipelineRun>> {
-        self.pipeline_version(name, None).await?;
+    pub async fn list_runs(&self, name: &str, caller: &Caller, request: &PageRequest) -> Result<Page<PipelineRun>> {
+        self.readable_pipeline(name, caller).await?;
         let runs = self.database.runs(name, request.after()?, request.rows_to_fetch()?).await?;
-        Ok(request.page(runs.into_iter().map(|run| (run.id, run)).collect()))
+        let mut page = request.page(runs.into_iter().map(|run| (run.id, run)).collect());
+        page.items.retain(|run| may_read_sides(caller, run));
+        Ok(page)
     }
 
     pub async fn run_output(&self, id: Uuid, format: RowFormat, caller: &Caller) -> Result<NamedTempFile> {
@@ -190,7 +203,13 @@ impl Service {
     }
 }
 
+/// A run tells how each of its sides fared.
+pub(super) fn may_read_sides(caller: &Caller, run: &PipelineRun) -> bool {
+    run.sources.iter().chain(&run.target).all(|side| caller.may(Right::Read, &side.contract))
+}
+
 /// So that a side is submitted once, however often its run is taken up.
+/// An `Idempotency-Key` is ASCII, so no caller can put a batch of their own in a side's place.
 pub(super) fn side_key(run: Uuid, side: &Side) -> String {
-    format!("{run}/{}", &crate::contract::digest_of(side.name.as_bytes())[..23])
+    format!("{run}§{}", &crate::contract::digest_of(side.name.as_bytes())[..23])
 }

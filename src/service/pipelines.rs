@@ -10,7 +10,7 @@ pub use crate::store::pipelines::{PipelineVersion, SideContract};
 
 use super::page::{Page, PageRequest};
 use super::registration::{RegistrationOptions, Text};
-use super::{Result, Service, ServiceError, off_thread, transforming};
+use super::{Result, Service, ServiceError, off_thread, pipeline_trial};
 use crate::access::{Caller, Right};
 use crate::contract::pipeline::{Pipeline, Side};
 use crate::contract::{Contract, Diagnostic, Dialect, label_problem, version};
@@ -46,7 +46,7 @@ impl Service {
         }
         let (trial, settings) = (pipeline.clone(), self.engine_settings(self.now(), 0));
         if let Some(flaw) =
-            self.run_unqueued(move |control| transforming::flaw(&trial, &contracts, &settings, control)).await?
+            self.run_unqueued(move |control| pipeline_trial::flaw(&trial, &contracts, &settings, control)).await?
         {
             return Err(ServiceError::UnfitPipeline(flaw));
         }
@@ -111,9 +111,16 @@ impl Service {
     }
 
     /// With its text. Without an `id`, the latest version.
-    pub async fn pipeline_version(&self, name: &str, id: Option<Uuid>) -> Result<(PipelineVersion, Vec<u8>)> {
+    async fn pipeline_version(&self, name: &str, id: Option<Uuid>) -> Result<(PipelineVersion, Vec<u8>)> {
         let found = if label_problem(name).is_none() { self.database.pipeline(name, id).await? } else { None };
         found.ok_or_else(|| ServiceError::NotFound(format!("no pipeline is registered under the name {name:?}")))
+    }
+
+    /// The latest version and its text, which holds its inline contracts.
+    pub async fn readable_pipeline(&self, name: &str, caller: &Caller) -> Result<(PipelineVersion, Vec<u8>)> {
+        let (version, text) = self.pipeline_version(name, None).await?;
+        version.sides.iter().try_for_each(|side| caller.require(Right::Read, Some(&side.contract)))?;
+        Ok((version, text))
     }
 
     pub(super) async fn pipeline(&self, name: &str, id: Option<Uuid>) -> Result<(PipelineVersion, Pipeline)> {
@@ -127,6 +134,8 @@ impl Service {
     pub async fn list_pipelines(&self, caller: &Caller, request: &PageRequest) -> Result<Page<PipelineVersion>> {
         let patterns: Vec<_> = caller.patterns(Right::Read).collect();
         let found = self.database.pipelines(&patterns, request.after()?, request.rows_to_fetch()?).await?;
-        Ok(request.page(found.into_iter().map(|version| (version.id, version)).collect()))
+        let mut page = request.page(found.into_iter().map(|version| (version.id, version)).collect());
+        page.items.retain(|version| version.sides.iter().all(|side| caller.may(Right::Read, &side.contract)));
+        Ok(page)
     }
 }

@@ -73,7 +73,10 @@ impl Service {
             Owned::Validation => self.database.contract_of_validation(id).await?,
             Owned::Replay => self.database.replay_request(id).await?.map(|request| request.candidate.name),
             Owned::Verification => Some(self.verification(id).await?.contract),
-            Owned::PipelineRun => Some(self.stored_run(id).await?.run.pipeline),
+            Owned::PipelineRun => {
+                let run = self.stored_run(id).await?.run;
+                super::pipeline_runs::may_read_sides(caller, &run).then_some(run.pipeline)
+            }
             Owned::Webhook => self.webhook(id).await?.contract,
         };
         let contract = contract.filter(|name| caller.may(Right::Read, name));

@@ -112,6 +112,15 @@ impl Service {
         Ok(Submitted { report: shown_to(&caller, report), is_replay })
     }
 
+    pub(super) fn admit_url(&self, url: &str, caller: &Caller) -> Result<BatchInfo> {
+        let allowed = self.sources.allow(url)?;
+        if caller.sources.as_ref().is_some_and(|own| !own.iter().any(|prefix| allowed.is_under(prefix))) {
+            return Err(Denied("the URL is not under one of the key's `sources`".to_owned()).into());
+        }
+        let via = if allowed.is_signed() { Via::SignedUrl } else { Via::Url };
+        Ok(BatchInfo { source: allowed.public(), via, ..BatchInfo::default() })
+    }
+
     async fn take(&self, admission: Admission, batch: BatchRef, steps: Option<String>) -> Result<Taken> {
         let Admission {
             submission,
@@ -138,14 +147,7 @@ impl Service {
             BatchRef::Upload(_) if is_on_spark => return Err(ServiceError::Invalid(Engine::NEEDS_URL.to_owned())),
             BatchRef::Url(source) if is_on_spark => self.admit_table(source, &submission, plan)?,
             BatchRef::Upload(upload) => upload.info(),
-            BatchRef::Url(url) => {
-                let allowed = self.sources.allow(url)?;
-                if caller.sources.as_ref().is_some_and(|own| !own.iter().any(|prefix| allowed.is_under(prefix))) {
-                    return Err(Denied("the URL is not under one of the key's `sources`".to_owned()).into());
-                }
-                let via = if allowed.is_signed() { Via::SignedUrl } else { Via::Url };
-                BatchInfo { source: allowed.public(), via, ..BatchInfo::default() }
-            }
+            BatchRef::Url(url) => self.admit_url(url, caller)?,
         };
         let mut summary = options.summary(&prepared.plan, info, &caller.name, self.now());
         // An upload can take a while.

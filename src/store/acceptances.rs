@@ -90,7 +90,8 @@ impl Database {
             "WITH history AS NOT MATERIALIZED (
                  SELECT * FROM acceptances WHERE (contract, dataset, line) = ($1, $2, $3) AND place <= $4
              )
-             SELECT (SELECT writing FROM history JOIN delivery_traces USING (validation_id) ORDER BY place DESC LIMIT 1),
+             SELECT (SELECT writing FROM history JOIN delivery_traces USING (validation_id)
+                 ORDER BY place DESC LIMIT 1),
                     (SELECT max(partition) FROM history WHERE digest = $5 AND partition IS DISTINCT FROM $6)",
         );
         let query = of_feed!(query, feed).bind(length.cast_signed()).bind(&batch.digest).bind(&batch.partition);
@@ -135,7 +136,8 @@ impl Tx {
              ), claimed AS (
                  DELETE FROM loose_files WHERE file = ANY($10)
              )
-             INSERT INTO acceptances (contract, dataset, line, place, validation_id, partition, submitted_at, accepted_at, rows, digest)
+             INSERT INTO acceptances
+                 (contract, dataset, line, place, validation_id, partition, submitted_at, accepted_at, rows, digest)
              SELECT $1, $2, $3, coalesce(max(place), 0) + 1, $4, $5, $6, $7, $8, $9
              FROM acceptances
              WHERE (contract, dataset, line) = ($1, $2, $3)

@@ -63,7 +63,8 @@ impl Tx {
         let query = sqlx::query_as::<_, (String, i64)>(
             "SELECT name, last.contract_position
              FROM (SELECT DISTINCT unnest($1::text[])) AS wanted (name),
-                  LATERAL (SELECT contract_position FROM audit_log WHERE contract = name ORDER BY position DESC LIMIT 1) AS last",
+                  LATERAL (SELECT contract_position FROM audit_log
+                      WHERE contract = name ORDER BY position DESC LIMIT 1) AS last",
         );
         let counts = query.bind(contracts).fetch_all(&mut *self.0).await?;
         Ok(counts.into_iter().map(|(name, count)| (name, count as u64)).collect())

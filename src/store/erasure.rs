@@ -75,7 +75,8 @@ impl Database {
     pub async fn unerased_references(&self) -> Result<Vec<(StoredReference, bool)>> {
         let query = sqlx::query_as::<_, (Vec<u8>, bool)>(
             "SELECT reference, is_latest
-             FROM (SELECT *, version = max(version) OVER (PARTITION BY name) AS is_latest FROM reference_versions) AS stored
+             FROM (SELECT *, version = max(version) OVER (PARTITION BY name) AS is_latest
+                 FROM reference_versions) AS stored
              WHERE NOT EXISTS (SELECT FROM erased_references e WHERE e.file = stored.file)
              ORDER BY name, version",
         );
@@ -116,7 +117,8 @@ impl Tx {
         let query = sqlx::query(match kept {
             Kept::Batch => {
                 "WITH gone AS (
-                     DELETE FROM kept_batches WHERE validation_id = ANY($1) RETURNING validation_id, content IS NULL AS is_file
+                     DELETE FROM kept_batches WHERE validation_id = ANY($1)
+                     RETURNING validation_id, content IS NULL AS is_file
                  )
                  INSERT INTO loose_files (shelf, file, delete_after)
                  SELECT 'batches', validation_id, least(now(), $2) FROM gone WHERE is_file

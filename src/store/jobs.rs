@@ -146,7 +146,8 @@ impl Database {
     /// The jobs of all contracts, those of this one, and whether any other contract is registered.
     pub async fn queue_load(&self, contract: &str) -> Result<(u64, u64, bool)> {
         let query = sqlx::query_as::<_, (i64, i64, bool)>(
-            "SELECT count(*), count(*) FILTER (WHERE contract = $1), EXISTS (SELECT FROM contracts WHERE name <> $1) FROM jobs",
+            "SELECT count(*), count(*) FILTER (WHERE contract = $1),
+             EXISTS (SELECT FROM contracts WHERE name <> $1) FROM jobs",
         );
         let (all, own, has_company) = query.bind(contract).fetch_one(&self.pool).await?;
         Ok((all as u64, own as u64, has_company))

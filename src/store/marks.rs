@@ -90,13 +90,15 @@ impl Database {
                  SELECT * FROM own WHERE failed ORDER BY submitted_at DESC, validation_id DESC LIMIT 1
              ), passed_before AS (
                  SELECT * FROM own
-                 WHERE NOT failed AND (submitted_at, validation_id) < (SELECT submitted_at, validation_id FROM last_failed)
+                 WHERE NOT failed
+                   AND (submitted_at, validation_id) < (SELECT submitted_at, validation_id FROM last_failed)
                  ORDER BY submitted_at DESC, validation_id DESC
                  LIMIT 1
              ), first_failed AS (
                  SELECT * FROM own
                  WHERE failed
-                   AND coalesce((submitted_at, validation_id) > (SELECT submitted_at, validation_id FROM passed_before), true)
+                   AND coalesce(
+                       (submitted_at, validation_id) > (SELECT submitted_at, validation_id FROM passed_before), true)
                  ORDER BY submitted_at, validation_id
                  LIMIT 1
              )
@@ -147,7 +149,8 @@ impl Tx {
                  SELECT $1, $2, $3, $4, unnest($5::text[])
              )
              INSERT INTO marks (topic, failed, submitted_at, validation_id, failing)
-             SELECT key::uuid, value <> '[]', $3, $4, ARRAY(SELECT jsonb_array_elements_text(value)) FROM jsonb_each($6)",
+             SELECT key::uuid, value <> '[]', $3, $4,
+             ARRAY(SELECT jsonb_array_elements_text(value)) FROM jsonb_each($6)",
         )
         .bind(&contract.name)
         .bind(&contract.dataset)

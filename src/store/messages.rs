@@ -101,7 +101,8 @@ impl Database {
         limit: usize,
     ) -> Result<Vec<Message>> {
         let query = sqlx::query_as(
-            "SELECT * FROM webhook_messages WHERE webhook_id = $1 AND id = coalesce($2, id) AND id < $3 ORDER BY id DESC LIMIT $4",
+            "SELECT * FROM webhook_messages
+             WHERE webhook_id = $1 AND id = coalesce($2, id) AND id < $3 ORDER BY id DESC LIMIT $4",
         );
         let rows = query
             .bind(webhook)

@@ -94,7 +94,8 @@ impl Tx {
 
     pub async fn add_delivery(&mut self, key: &PartitionKey, delivery: &Delivery) -> Result<()> {
         sqlx::query(
-            "INSERT INTO deliveries (validation_id, contract, dataset, line, partition, submitted_at, ended_at, accepted, delivery)
+            "INSERT INTO deliveries
+                 (validation_id, contract, dataset, line, partition, submitted_at, ended_at, accepted, delivery)
              VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
         )
         .bind(delivery.validation)

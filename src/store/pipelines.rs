@@ -101,7 +101,8 @@ impl Database {
     /// With its text: the version `id`, or else the latest of `name`.
     pub async fn pipeline(&self, name: &str, id: Option<Uuid>) -> Result<Option<(PipelineVersion, Vec<u8>)>> {
         let query = sqlx::query_as::<_, (Vec<u8>, Vec<u8>)>(
-            "SELECT record, source FROM pipeline_versions WHERE name = $1 AND id = coalesce($2, id) ORDER BY version DESC LIMIT 1",
+            "SELECT record, source FROM pipeline_versions
+             WHERE name = $1 AND id = coalesce($2, id) ORDER BY version DESC LIMIT 1",
         );
         query
             .bind(name)
@@ -121,7 +122,8 @@ impl Database {
     ) -> Result<Vec<PipelineVersion>> {
         let query = sqlx::query_scalar::<_, Vec<u8>>(
             "SELECT record
-             FROM (SELECT DISTINCT ON (name) id, record FROM pipeline_versions WHERE name LIKE ANY($1) ORDER BY name, version DESC) AS latest
+             FROM (SELECT DISTINCT ON (name) id, record FROM pipeline_versions
+                 WHERE name LIKE ANY($1) ORDER BY name, version DESC) AS latest
              WHERE id < $2
              ORDER BY id DESC
              LIMIT $3",
@@ -132,7 +134,8 @@ impl Database {
 
     pub async fn add_run(&self, StoredRun { run, version_id, output_prefix }: &StoredRun) -> Result<()> {
         let query = sqlx::query(
-            "INSERT INTO pipeline_runs (id, pipeline, version_id, state, record, output_prefix) VALUES ($1, $2, $3, $4, $5, $6)",
+            "INSERT INTO pipeline_runs (id, pipeline, version_id, state, record, output_prefix)
+             VALUES ($1, $2, $3, $4, $5, $6)",
         );
         let query = query.bind(run.id).bind(&run.pipeline).bind(version_id).bind(run.state.to_string());
         query.bind(to_bytes(run)?).bind(output_prefix).execute(&self.pool).await?;
@@ -159,7 +162,8 @@ impl Database {
             "UPDATE pipeline_runs
              SET available_at = now() + make_interval(secs => $1), claims = claims + 1, attempts = attempts + 1
              WHERE id = (
-                 SELECT id FROM pipeline_runs WHERE state = 'running' AND available_at <= now() ORDER BY id LIMIT 1 FOR UPDATE SKIP LOCKED
+                 SELECT id FROM pipeline_runs WHERE state = 'running' AND available_at <= now()
+                 ORDER BY id LIMIT 1 FOR UPDATE SKIP LOCKED
              )
              RETURNING id, claims, attempts",
         );

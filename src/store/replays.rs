@@ -177,7 +177,8 @@ impl Database {
     /// The oldest that is still to do.
     pub async fn next_to_replay(&self, id: Uuid) -> Result<Option<Uuid>> {
         let query = sqlx::query_scalar(
-            "SELECT validation_id FROM replayed_batches WHERE replay_id = $1 AND outcome IS NULL ORDER BY validation_id LIMIT 1",
+            "SELECT validation_id FROM replayed_batches
+             WHERE replay_id = $1 AND outcome IS NULL ORDER BY validation_id LIMIT 1",
         );
         Ok(query.bind(id).fetch_optional(&self.pool).await?)
     }

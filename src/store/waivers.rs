@@ -41,7 +41,8 @@ impl Database {
         limit: usize,
     ) -> Result<Vec<Waiver>> {
         let query = sqlx::query_scalar::<_, Vec<u8>>(
-            "SELECT waiver FROM waivers WHERE contract = $1 AND ends_at > coalesce($2, '-infinity') AND id < $3 ORDER BY id DESC LIMIT $4",
+            "SELECT waiver FROM waivers
+             WHERE contract = $1 AND ends_at > coalesce($2, '-infinity') AND id < $3 ORDER BY id DESC LIMIT $4",
         );
         let query = query.bind(contract).bind(ending_after).bind(before.unwrap_or(Uuid::max())).bind(limit as i64);
         query.fetch_all(&self.pool).await?.iter().map(|row| from_bytes(row)).collect()

@@ -45,9 +45,11 @@ impl Database {
             return Ok(None);
         }
         let query = sqlx::query_as::<_, (String, Vec<u8>, Vec<Vec<u8>>)>(
-            "SELECT partition, delivery, ARRAY(SELECT decision FROM decisions WHERE validation_id = d.validation_id ORDER BY id)
+            "SELECT partition, delivery,
+             ARRAY(SELECT decision FROM decisions WHERE validation_id = d.validation_id ORDER BY id)
              FROM deliveries d
-             WHERE (contract, dataset, line) = ($1, $2, $3) AND submitted_at > coalesce($4, '-infinity') AND submitted_at <= $5
+             WHERE (contract, dataset, line) = ($1, $2, $3)
+               AND submitted_at > coalesce($4, '-infinity') AND submitted_at <= $5
                AND starts_with(partition, coalesce($6, ''))
              ORDER BY submitted_at DESC, validation_id DESC",
         );
@@ -72,7 +74,8 @@ impl Database {
     ) -> Result<Vec<(WindowKey, WindowRecord)>> {
         let query = sqlx::query_as::<_, (DateTime<Utc>, String, String, Vec<u8>)>(
             "SELECT due, dataset, line, record FROM sla_windows
-             WHERE contract = $1 AND status = coalesce($2, status) AND ($3 IS NULL OR (due, dataset, line) < ($3, $4, $5))
+             WHERE contract = $1 AND status = coalesce($2, status)
+               AND ($3 IS NULL OR (due, dataset, line) < ($3, $4, $5))
              ORDER BY due DESC, dataset DESC, line DESC
              LIMIT $6",
         );

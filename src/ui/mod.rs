@@ -11,14 +11,16 @@ mod validation;
 use axum::Router;
 use axum::routing::{get, post};
 
-pub use page::problem_page;
-
 use crate::access::Right::{Manage, Read, Submit};
-use crate::http::App;
 use crate::http::access::SIGN_IN;
 use crate::http::guard::Need::{Here, Key, Somewhere};
+use crate::http::{App, Pages};
 
-pub fn routes() -> Router<App> {
+pub fn pages() -> Pages {
+    Pages { routes: routes(), of_problem: page::problem_page }
+}
+
+fn routes() -> Router<App> {
     let guarded = [
         ("/", Somewhere(Read), get(feeds::show)),
         ("/contracts/{name}", Here(&[Read]), get(contract::show)),

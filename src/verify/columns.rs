@@ -7,16 +7,12 @@ use super::{DerivedColumn, Findings, Sides, Violation, ViolationType, types};
 use crate::contract::{ColumnType, Dataset, SchemaColumn};
 
 fn declared(dataset: &Dataset) -> Vec<&SchemaColumn> {
-    dataset
-        .schema()
-        .into_iter()
-        .flat_map(|schema| schema.columns.iter().filter(|column| !schema.is_nested(&column.name)))
-        .collect()
+    dataset.schema().into_iter().flat_map(|schema| schema.outermost()).collect()
 }
 
 impl Sides<'_> {
     /// An output that a job reads again counts on from the inputs.
-    fn source(&self, origin: &Origin) -> &Dataset {
+    pub(super) fn source(&self, origin: &Origin) -> &Dataset {
         self.inputs.get(origin.input).unwrap_or_else(|| &self.outputs[origin.input - self.inputs.len()])
     }
 
@@ -93,17 +89,24 @@ pub fn of_input(sides: &Sides, input: &Dataset, read: &Stored, found: &mut Findi
     }
 }
 
-/// Without a list of columns, a value without a name gets that of its place, and the others must be in their order.
-fn name_by_position(output: &Dataset, columns: &mut [Column], found: &mut Findings) {
-    let declared = declared(output);
-    columns
+/// Without a list of columns, a value without a name gets that of its place, and any other must have that name.
+fn name_by_position(output: &Dataset, keys: &[String], columns: &mut [Column], found: &mut Findings) {
+    // Partition keys come last, and one with a fixed value takes no place.
+    let key_place = |name: &str| keys.iter().position(|key| same(key, name));
+    let (fixed, placed): (Vec<_>, Vec<_>) = columns
         .iter_mut()
-        .zip(&declared)
-        .filter(|(column, _)| column.name.is_empty())
-        .for_each(|(column, wanted)| column.name.clone_from(&wanted.name));
-    let places =
-        columns.iter().filter_map(|column| declared.iter().position(|wanted| same(&wanted.name, &column.name)));
-    if !places.is_sorted() {
+        .partition(|column| key_place(&column.name).is_some() && column.kind == Some(ColumnType::Null));
+    let mut places = declared(output);
+    places.retain(|wanted| !fixed.iter().any(|column| same(&column.name, &wanted.name)));
+    places.sort_by_key(|wanted| key_place(&wanted.name));
+    let mut is_in_order = true;
+    for (column, wanted) in placed.into_iter().zip(places) {
+        if column.name.is_empty() {
+            column.name.clone_from(&wanted.name);
+        }
+        is_in_order &= same(&column.name, &wanted.name);
+    }
+    if !is_in_order {
         let message = format!("INSERT goes by position, and the columns are not in the order of {}", output.name);
         found.add(Violation::unproved(message, "name the columns: INSERT INTO table (a, b) SELECT …"));
     }
@@ -128,7 +131,7 @@ pub fn of_output(sides: &Sides, output: &Dataset, write: &Write, found: &mut Fin
         }
     };
     if write.change == Change::RowsByPosition {
-        name_by_position(output, &mut columns, found);
+        name_by_position(output, write.partition_keys.as_deref().unwrap_or_default(), &mut columns, found);
     }
     let given = match &write.change {
         Change::Update(_) => None,
@@ -198,14 +201,7 @@ fn flow(sides: &Sides, output: &Dataset, column: &Column, found: &mut Findings) 
                 .of_column(&column.name),
             );
         }
-        if sides.options.strict
-            && input
-                .storage
-                .details
-                .get("type")
-                .and_then(|role| role.as_str())
-                .is_some_and(|role| same(role, "control"))
-        {
+        if sides.options.strict && input.storage.role().is_some_and(|role| same(role, "control")) {
             let message = format!("the CONTROL input {} feeds {subject}", input.name);
             found.add(
                 Violation::new(RoleConsistencyViolation, message, "use it only to filter or join")

@@ -2,7 +2,6 @@
 
 use super::ViolationType::*;
 use super::job::{Catalog, Change, Job, Stored, Write};
-use super::place::catalog_table;
 use super::relation::same;
 use super::{DerivedOutput, Findings, Sides, Violation, ViolationType, columns};
 use crate::contract::Dataset;
@@ -103,8 +102,7 @@ pub fn all(sides: &Sides, job: &Job) -> Findings {
 }
 
 fn derives(output: &Dataset, input: &Dataset) -> bool {
-    let listed = output.storage.details.get("derivedFrom").and_then(|names| names.as_array());
-    listed.is_none_or(|names| names.iter().any(|name| *name == input.name.trim_start_matches("inputs.")))
+    output.storage.derived_from().is_none_or(|names| names.contains(&input.name.trim_start_matches("inputs.")))
 }
 
 fn one_write(sides: &Sides, output: &Dataset, write: &Write, found: &mut Findings) {
@@ -182,12 +180,10 @@ fn storage(
         (Some(expected), None) if expected != "table" => found.leave_unchecked(format!("the format of {name}")),
         _ => {}
     }
-    if dataset.storage.details.contains_key("csv") {
+    if dataset.storage.has_csv_options() {
         found.leave_unchecked(format!("the CSV options of {name}"));
     }
-    let Some(catalog) =
-        dataset.storage.details.get("catalog").filter(|catalog| catalog["required"].to_string().contains("true"))
-    else {
+    let Some(catalog) = dataset.storage.catalog().filter(|catalog| catalog.is_required) else {
         return;
     };
     let (table, technology) = match &stored.catalog {
@@ -204,12 +200,10 @@ fn storage(
         }
         None => return found.leave_unchecked(format!("the catalog of {name}")),
     };
-    if let Some((expected, actual)) =
-        catalog_table(dataset).zip(table).filter(|(expected, actual)| !actual.is(expected))
-    {
+    if let Some((expected, actual)) = catalog.table.zip(table).filter(|(expected, actual)| !actual.is(expected)) {
         found.add(differs(of_catalog, "table", &expected, &actual.to_string()));
     }
-    match (catalog["technology"].as_str(), technology) {
+    match (catalog.technology, technology) {
         (Some(expected), Some(actual)) if !same(expected, actual) => {
             found.add(differs(of_catalog, "catalog", expected, actual))
         }
@@ -229,6 +223,7 @@ fn save_mode(output: &Dataset, write: &Write, found: &mut Findings) {
     let actual = match (&write.change, write.save_mode) {
         (Change::Definition, mode) if mode != Some("overwrite") => return,
         (_, Some(mode)) => mode,
+        (Change::Delete { has_condition: false }, None) => "overwrite",
         (Change::Rows | Change::RowsByPosition, None) if !write.target.places.is_empty() => {
             let message = format!("the events do not show the save mode of {}", output.name);
             return found.add(Violation::unproved(
@@ -247,8 +242,7 @@ fn save_mode(output: &Dataset, write: &Write, found: &mut Findings) {
 }
 
 fn partitioning(output: &Dataset, write: &Write, found: &mut Findings) {
-    let Some(keys) = output.storage.details.get("partitionKeys").and_then(|keys| keys.as_array()) else { return };
-    let expected = keys.iter().filter_map(|key| key.as_str()).collect::<Vec<_>>().join(", ");
+    let Some(expected) = output.storage.partition_keys().map(|keys| keys.join(", ")) else { return };
     match write.partition_keys.as_ref().map(|keys| keys.join(", ")) {
         None => found.leave_unchecked(format!("the partitioning of {}", output.name)),
         Some(actual) if same(&actual, &expected) => {}

@@ -94,7 +94,8 @@ fn number(expr: &Expr) -> Option<&str> {
 fn constant(value: &Value) -> Column {
     let kind = match value {
         Value::Null => return Column::from(&[], Some(ColumnType::Null), Nulls::Possible),
-        Value::Placeholder(_) => return Column::default(),
+        // To some engines `$2` is the second column.
+        Value::Placeholder(name) => return Column { is_untraced: name.starts_with('$'), ..Column::default() },
         Value::Number(_, true) => Some(ColumnType::INT64),
         Value::Number(digits, _) => types::of_number(digits),
         Value::Boolean(_) => Some(ColumnType::Boolean),
@@ -127,7 +128,9 @@ impl Planner<'_> {
             Column::default()
         });
         self.within_expressions.undeclared.extend(unlisted.origins.iter().cloned());
-        unlisted
+        // The name may stand for a whole row, or be a pattern.
+        let may_hold_secrets = unlisted.origins.iter().any(|origin| self.sides.source(origin).has_sensitive_columns());
+        Column { is_untraced: unlisted.is_untraced || may_hold_secrets, ..unlisted }
     }
 }
 
@@ -258,5 +261,6 @@ fn call(function: &ast::Function, operands: &[Column], has_groups: bool) -> Colu
     // A `*` brings in columns that have not been looked at.
     let has_star =
         written.iter().any(|argument| matches!(argument, Unnamed(other) if !matches!(other, FunctionArgExpr::Expr(_))));
-    Column { is_untraced: column.is_untraced || has_star, ..column }
+    let names_columns_in_text = matches!(name.as_str(), "columns" | "identifier");
+    Column { is_untraced: column.is_untraced || has_star || names_columns_in_text, ..column }
 }

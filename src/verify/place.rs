@@ -52,13 +52,6 @@ impl Place {
     }
 }
 
-/// The table that a dataset's `catalog` names, with its namespace.
-pub fn catalog_table(dataset: &Dataset) -> Option<String> {
-    let catalog = dataset.storage.details.get("catalog")?;
-    let namespace = catalog["namespace"].as_array().into_iter().flatten().filter_map(|part| part.as_str());
-    Some(namespace.chain([catalog["table"].as_str()?]).collect::<Vec<_>>().join("."))
-}
-
 impl Sides<'_> {
     /// A dataset without one is at its name.
     pub fn location_of<'s>(&'s self, dataset: &'s Dataset) -> &'s str {
@@ -69,9 +62,9 @@ impl Sides<'_> {
     /// The first of `datasets` that is at one of `places`.
     pub fn find(&self, datasets: &[&Dataset], places: &[Place]) -> Option<usize> {
         datasets.iter().position(|dataset| {
-            let in_catalog = |place: &Place| {
-                matches!(place, Place::Table(_)) && catalog_table(dataset).is_some_and(|table| place.is(&table))
-            };
+            let table = dataset.storage.catalog().and_then(|catalog| catalog.table);
+            let in_catalog =
+                |place: &Place| matches!(place, Place::Table(_)) && table.as_ref().is_some_and(|table| place.is(table));
             places.iter().any(|place| place.is(self.location_of(dataset)) || in_catalog(place))
         })
     }

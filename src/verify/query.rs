@@ -1,6 +1,7 @@
 //! From a query to the relation that it gives.
 
 use std::collections::BTreeSet;
+use std::ops::ControlFlow;
 
 use sqlparser::ast::{self, Expr, GroupByExpr, ObjectName, Query, Select, SelectItem, SetExpr};
 
@@ -158,6 +159,10 @@ impl<'p> Planner<'p> {
         if result.members.len() > MOST_COLUMNS {
             return self.beyond(select);
         }
+        // A row of totals has a null for a whole expression, whatever its operands are.
+        if has_totals && !keys.iter().all(|key| groups_by_columns(key, &from)) {
+            result.members.iter_mut().for_each(|member| member.column.nulls = member.column.nulls.max(Nulls::Unknown));
+        }
         let named = keys
             .iter()
             .filter_map(|key| parts_of(key))
@@ -229,10 +234,19 @@ fn grouping(select: &Select) -> (Vec<&Expr>, bool) {
             (keys.iter().map(|key| by_number(key).unwrap_or(key)).collect(), modifiers)
         }
     };
-    let is_total = |key: &&Expr| match key {
+    let has_totals = !modifiers.is_empty() || keys.iter().copied().any(is_total);
+    (keys, has_totals)
+}
+
+fn is_total(key: &Expr) -> bool {
+    match key {
         Expr::Function(function) => ["rollup", "cube"].contains(&&*crate::contract::sql::function_name(function)),
         other => matches!(other, Expr::Rollup(_) | Expr::Cube(_) | Expr::GroupingSets(_) | Expr::Tuple(_)),
-    };
-    let has_totals = !modifiers.is_empty() || keys.iter().any(is_total);
-    (keys, has_totals)
+    }
+}
+
+fn groups_by_columns(key: &Expr, from: &Relation) -> bool {
+    let is_plain = |expr: &Expr| is_total(expr) || parts_of(expr).is_some_and(|parts| from.listed(&parts).is_some());
+    ast::visit_expressions(key, |expr| if is_plain(expr) { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+        .is_continue()
 }

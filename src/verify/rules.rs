@@ -2,14 +2,25 @@
 
 use std::collections::BTreeSet;
 
+use serde::Deserialize;
+
+use self::PlanRule::*;
 use super::ViolationType::*;
 use super::job::{Change, Job, Write};
 use super::{Findings, Violation};
 use crate::contract::Contract;
 
-const OF_DML: [&str; 3] = ["merge_condition", "forbid_unconditional_delete", "allowed_update_columns"];
-const OF_QUERIES: [&str; 4] =
-    ["required_group_by", "forbid_cross_join", "required_join_columns", "required_filter_columns"];
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum PlanRule {
+    MergeCondition,
+    ForbidUnconditionalDelete,
+    AllowedUpdateColumns,
+    RequiredGroupBy,
+    ForbidCrossJoin,
+    RequiredJoinColumns,
+    RequiredFilterColumns,
+}
 
 pub fn hold(contract: &Contract, job: &Job, found: &mut Findings) {
     for rule in contract.governance.get("rules").and_then(|rules| rules.as_array()).into_iter().flatten() {
@@ -26,19 +37,27 @@ pub fn hold(contract: &Contract, job: &Job, found: &mut Findings) {
             format!("the rule {name} needs the whole SQL to be understood"),
             "send SQL that Sluice can follow; in an event, as its `sql` facet",
         );
-        let violations = match () {
-            () if is_custom => vec![Violation::unsupported(
+        let violations = match PlanRule::deserialize(&rule["type"]) {
+            _ if is_custom => vec![Violation::unsupported(
                 format!("the rule {name} is a JVM class, which Sluice cannot run"),
                 "check it with Invaract, or take it out",
             )],
-            () if !OF_DML.contains(&name) && !OF_QUERIES.contains(&name) => {
+            Err(_) => {
                 found.leave_unchecked(format!("the rule {name}"));
                 continue;
             }
-            () if is_hidden => {
-                vec![if OF_DML.contains(&name) { Violation { kind: RuleUnverifiableDml, ..unshown } } else { unshown }]
+            Ok(MergeCondition | ForbidUnconditionalDelete | AllowedUpdateColumns) if is_hidden => {
+                vec![Violation { kind: RuleUnverifiableDml, ..unshown }]
             }
-            () => job.writes.iter().filter_map(|write| breach(name, &columns, write)).collect(),
+            Ok(_) if is_hidden => vec![unshown],
+            Ok(rule) => {
+                // Invaract holds only an UPDATE statement to it.
+                let merges = job.writes.iter().any(|write| matches!(write.change, Change::Merge { .. }));
+                if rule == AllowedUpdateColumns && merges {
+                    found.leave_unchecked("the columns that a MERGE updates".to_owned());
+                }
+                job.writes.iter().filter_map(|write| breach(rule, &columns, write)).collect()
+            }
         };
         violations.into_iter().for_each(|violation| found.add(Violation { rule: Some(name.to_owned()), ..violation }));
     }
@@ -48,12 +67,12 @@ fn listed<'n>(names: impl IntoIterator<Item = &'n String>) -> String {
     names.into_iter().map(String::as_str).collect::<Vec<_>>().join(", ")
 }
 
-fn breach(rule: &str, columns: &BTreeSet<String>, Write { change, steps, .. }: &Write) -> Option<Violation> {
+fn breach(rule: PlanRule, columns: &BTreeSet<String>, Write { change, steps, .. }: &Write) -> Option<Violation> {
     let (all, adds_rows) =
         (listed(columns), matches!(change, Change::Rows | Change::RowsByPosition | Change::Merge { .. }));
     let none_has_all = |sets: &BTreeSet<BTreeSet<String>>| adds_rows && !sets.iter().any(|set| columns.is_subset(set));
     Some(match (rule, change) {
-        ("merge_condition", Change::Merge { equated, .. }) if !columns.is_subset(equated) => {
+        (MergeCondition, Change::Merge { equated, .. }) if !columns.is_subset(equated) => {
             let message = format!("the MERGE does not match on {}", listed(columns.difference(equated)));
             Violation::new(
                 RuleMergeConditionViolation,
@@ -61,30 +80,30 @@ fn breach(rule: &str, columns: &BTreeSet<String>, Write { change, steps, .. }: &
                 format!("equate {all} across its two sides, joined by AND"),
             )
         }
-        ("forbid_unconditional_delete", Change::Delete { has_condition: false }) => {
+        (ForbidUnconditionalDelete, Change::Delete { has_condition: false }) => {
             Violation::new(RuleUnconditionalDelete, "it deletes every row", "add a WHERE that names a column")
         }
-        ("allowed_update_columns", Change::Update(set)) if !set.is_subset(columns) => Violation::new(
+        (AllowedUpdateColumns, Change::Update(set)) if !set.is_subset(columns) => Violation::new(
             RuleDisallowedUpdateColumn,
             format!("the UPDATE sets {}", listed(set.difference(columns))),
             format!("set only {all}"),
         ),
-        ("required_group_by", _) if none_has_all(&steps.groupings) => Violation::new(
+        (RequiredGroupBy, _) if none_has_all(&steps.groupings) => Violation::new(
             RuleRequiredGroupByViolation,
             format!("no aggregate groups by {all}"),
             format!("add GROUP BY {all}"),
         ),
-        ("forbid_cross_join", _) if steps.has_cross_join => Violation::new(
+        (ForbidCrossJoin, _) if steps.has_cross_join => Violation::new(
             RuleCrossJoinViolation,
             "a join is CROSS, or has no condition between its sides",
             "write JOIN … ON with the tables' keys",
         ),
-        ("required_join_columns", _) if none_has_all(&steps.joins) => Violation::new(
+        (RequiredJoinColumns, _) if none_has_all(&steps.joins) => Violation::new(
             RuleRequiredJoinColumnsViolation,
             format!("no join equates {all}"),
             format!("equate {all} across one join's two sides, joined by AND"),
         ),
-        ("required_filter_columns", _) if adds_rows && !columns.is_subset(&steps.filtered) => {
+        (RequiredFilterColumns, _) if adds_rows && !columns.is_subset(&steps.filtered) => {
             let lacking = listed(columns.difference(&steps.filtered));
             Violation::new(
                 RuleRequiredFilterColumnsViolation,

@@ -36,6 +36,13 @@ pub fn job_of(sql: &str, sides: &Sides) -> Job {
     for statement in &statements {
         for mut write in planner.statement(statement) {
             write.steps.absorb(&planner.within_expressions);
+            let empties_it = |earlier: &Write| {
+                earlier.change == Change::Delete { has_condition: false }
+                    && earlier.target.places == write.target.places
+            };
+            if write.save_mode == Some("append") && writes.iter().any(empties_it) {
+                write.save_mode = Some("overwrite");
+            }
             writes.push(write);
         }
         planner.within_expressions = Default::default();

@@ -5,18 +5,21 @@ use regex::Regex;
 use crate::support::{files_under, project_path};
 
 /// From the lowest up: the modules of a layer, and the crates that they must not know.
-const LAYERS: [(&[&str], &[&str]); 11] = [
-    (&["contract"], &["polars", "std::fs", "tokio", "sqlx", "axum"]),
-    (&["report"], &["polars", "std::fs", "tokio", "sqlx", "axum"]),
-    (&["access", "audit"], &["polars", "std::fs", "tokio", "sqlx", "axum"]),
-    (&["dialect"], &["polars", "std::fs", "tokio", "sqlx", "axum"]),
-    (&["verify"], &["polars", "std::fs", "tokio", "sqlx", "axum"]),
+const LAYERS: [(&[&str], &[&str]); 14] = [
+    (&["contract"], &[r"polars\w*", "std::fs", "tokio", "sqlx", "axum"]),
+    (&["report"], &[r"polars\w*", "std::fs", "tokio", "sqlx", "axum"]),
+    (&["access", "audit"], &[r"polars\w*", "std::fs", "tokio", "sqlx", "axum"]),
+    (&["dialect"], &[r"polars\w*", "std::fs", "tokio", "sqlx", "axum"]),
+    (&["verify"], &[r"polars\w*", "std::fs", "tokio", "sqlx", "axum"]),
     (&["input"], &["Check", "Rule", "tokio", "sqlx", "axum"]),
     (&["engine"], &["crate::dialect", "tokio", "sqlx", "axum"]),
     (&["render"], &["tokio", "sqlx", "axum"]),
     (&["store", "outbound"], &["axum"]),
-    (&["service", "worker"], &["sqlx", "axum"]),
-    (&["http", "ui", "cli"], &["sqlx::"]),
+    (&["service"], &["sqlx", "axum"]),
+    (&["worker"], &["sqlx", "axum"]),
+    (&["http"], &["sqlx::"]),
+    (&["ui"], &["sqlx::"]),
+    (&["cli"], &["sqlx::"]),
 ];
 
 #[test]

@@ -1,6 +1,8 @@
 //! `sluice stream`: a client of the server, so that each window is a validation like any other.
 
 #[cfg(feature = "kafka")]
+mod brokers;
+#[cfg(feature = "kafka")]
 mod judging;
 #[cfg(feature = "kafka")]
 mod message;

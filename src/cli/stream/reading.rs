@@ -10,8 +10,8 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{Message as _, Offset, TopicPartitionList};
 use tokio_util::sync::CancellationToken;
 
+use super::brokers::{client_config, partition_count, unusable_settings};
 use super::message::{Fate, Message, Reason};
-use super::running::{client_config, partition_count, unusable_settings};
 use crate::cli::exit::Failure;
 use crate::contract::stream::Source;
 

@@ -5,12 +5,10 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt};
-use rdkafka::client::{Client as KafkaClient, ClientContext};
-use rdkafka::config::ClientConfig;
-use rdkafka::error::KafkaError;
+
 use reqwest::Method;
 use serde_json::Value;
-use tokio::signal::unix::{SignalKind, signal};
+
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
@@ -21,7 +19,8 @@ use super::writing::Writer;
 use crate::cli::client::Client;
 use crate::cli::exit::{Exit, Failure, Outcome};
 use crate::cli::read_file;
-use crate::contract::stream::{ContractRef, Fixed, Properties, Stream};
+use crate::cli::signals::stop_request;
+use crate::contract::stream::{ContractRef, Fixed, Stream};
 use crate::report::segment;
 
 const WINDOWS_JUDGED_AT_ONCE: usize = 2;
@@ -29,13 +28,9 @@ const WINDOWS_JUDGED_AT_ONCE: usize = 2;
 const GRACE: Duration = Duration::from_secs(20);
 
 pub async fn run(streams: &[Stream], folder: &Path, client: &Client) -> Outcome {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let stop = CancellationToken::new();
+    let (stop_request, stop) = (stop_request()?, CancellationToken::new());
     let told_to_stop = async {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
+        stop_request.await;
         stop.cancel();
         tokio::time::sleep(GRACE).await;
     };
@@ -105,29 +100,5 @@ async fn resolve(fixed: &Fixed, folder: &Path, judge: &Judge<'_>) -> Result<Cont
             let text = |key: &str| registered[key].as_str().map(str::to_owned);
             Ok(ContractRef { name: text("name").unwrap_or_default(), version: text("version") })
         }
-    }
-}
-
-pub fn client_config(usual: &[(&str, &str)], own: &Properties) -> ClientConfig {
-    let usual =
-        [("client.id", "sluice")].iter().chain(usual).map(|(name, value)| (name.to_string(), value.to_string()));
-    usual.chain(own.clone()).collect()
-}
-
-/// The library's own message would quote the value, which may be a secret.
-pub fn unusable_settings(error: KafkaError) -> Failure {
-    Failure::wrong_call(match error {
-        KafkaError::ClientConfig(_, cause, name, _) => format!("the Kafka setting `{name}` is unusable: {cause}"),
-        other => format!("the Kafka settings are unusable: {other}"),
-    })
-}
-
-pub fn partition_count(client: &KafkaClient<impl ClientContext>, topic: &str) -> Result<i32, Failure> {
-    let metadata = tokio::task::block_in_place(|| client.fetch_metadata(Some(topic), Duration::from_secs(15)));
-    let metadata = metadata
-        .map_err(|error| Failure::new(Exit::Fault, format!("cannot reach the brokers of `{topic}`: {error}")))?;
-    match metadata.topics().first().map_or(0, |found| found.partitions().len()) {
-        0 => Err(Failure::wrong_call(format!("the topic `{topic}` does not exist, or may not be used"))),
-        count => Ok(count as i32),
     }
 }

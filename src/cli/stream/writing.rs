@@ -8,8 +8,8 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::{Header, OwnedHeaders, OwnedMessage};
 use rdkafka::producer::{DeliveryFuture, FutureProducer, FutureRecord, Producer};
 
+use super::brokers::{client_config, partition_count, unusable_settings};
 use super::message::{Fate, Message, Reason, Refusal};
-use super::running::{client_config, partition_count, unusable_settings};
 use crate::cli::exit::Failure;
 use crate::contract::stream::{Mode, Sink, Stream};
 

@@ -11,10 +11,7 @@ use crate::contract::stateful::FeedRule;
 use crate::contract::{Contract, Dataset, Dialect, OnViolation, Rule, duration};
 
 pub fn of_contract(old: &Contract, new: &Contract, changes: &mut Changes) {
-    let is_named = matches!(
-        old.dialect,
-        Dialect::Native | Dialect::Expectations | Dialect::Odcs | Dialect::Pycharter | Dialect::Invaract
-    );
+    let is_named = old.dialect.names_its_contracts();
     let mut compare =
         |subject: &str, of: &dyn Fn(&Contract) -> Value, impacts| values(subject, &of(old), &of(new), impacts, changes);
     compare(

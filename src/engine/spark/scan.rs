@@ -63,8 +63,23 @@ impl<'a> Scan<'a> {
         let invalidating =
             self.flagging().map(|(place, _)| place).filter(|place| self.checks[*place].check.invalidates_rows());
         format!(
-            "WITH cells AS (\n  SELECT\n    {}\n  FROM {table}\n), checked AS (\n  SELECT\n    {}\n  FROM cells\n), \
-             judged AS (\n  SELECT *, {} AS invalid FROM checked\n), flagged AS (\n  SELECT\n    {}\n  FROM judged\n)\n",
+            "\
+WITH cells AS (
+  SELECT
+    {}
+  FROM {table}
+), checked AS (
+  SELECT
+    {}
+  FROM cells
+), judged AS (
+  SELECT *, {} AS invalid FROM checked
+), flagged AS (
+  SELECT
+    {}
+  FROM judged
+)
+",
             listed((0..layout.columns.len()).map(|place| Column::selected(place, layout))),
             flags(false),
             Self::any_of(invalidating),
@@ -90,9 +105,14 @@ impl<'a> Scan<'a> {
             format!("'{place}', IF(f{place}, to_json(array({})), NULL)", cells.join(", "))
         };
         format!(
-            "{}SELECT step, sample FROM (\n  SELECT *, row_number() OVER (PARTITION BY step ORDER BY sample) AS place\n  \
-             FROM (SELECT explode(map(\n    {}\n  )) AS (step, sample) FROM flagged WHERE {})\n  \
-             WHERE sample IS NOT NULL\n) WHERE place <= {most}",
+            "\
+{}SELECT step, sample FROM (
+  SELECT *, row_number() OVER (PARTITION BY step ORDER BY sample) AS place
+  FROM (SELECT explode(map(
+    {}
+  )) AS (step, sample) FROM flagged WHERE {})
+  WHERE sample IS NOT NULL
+) WHERE place <= {most}",
             self.flagged(table),
             listed(self.flagging().filter(|(place, _)| places.contains(place)).map(sample)),
             Self::any_of(places.iter().copied()),

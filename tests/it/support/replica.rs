@@ -66,7 +66,7 @@ impl Replicas {
         }
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         server.url = format!("http://{}", listener.local_addr().unwrap());
-        tokio::spawn(axum::serve(listener, router(services[0].clone())).into_future());
+        tokio::spawn(axum::serve(listener, router(services[0].clone(), sluice::ui::pages())).into_future());
         Self { server, services, time }
     }
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::support::asking::{items, outcome};
 use crate::support::command::Desk;
 use crate::support::judging::records;
-use crate::support::server::{BAD, GOOD, Reply, Server, TRADES};
+use crate::support::server::{ADMIN, BAD, GOOD, Reply, Server, TRADES};
 use crate::support::{assert_contains, files_under, project_file};
 
 async fn run(server: &Server, route: &str, parts: &[(&'static str, &str)]) -> Reply {
@@ -147,6 +147,11 @@ async fn a_transform_that_reaches_out_or_cannot_fit_is_refused() {
                 .replace("source: trades", sensitive),
             "sensitive column",
         ),
+        (
+            with_transform("SELECT 'x' AS id, count(*) AS n FROM source UNION ALL SELECT * RENAME (m AS n) FROM (SELECT id, count(*) AS m FROM source GROUP BY id) AS t")
+                .replace("source: trades", sensitive),
+            "sensitive column",
+        ),
         ("source: trades\ntarget: trades\nquality_checks: [{type: expression}]".to_owned(), "must be one of"),
         ("pipeline: {label: empty}".to_owned(), "needs a `source` or a `target`"),
     ];
@@ -154,6 +159,50 @@ async fn a_transform_that_reaches_out_or_cannot_fit_is_refused() {
         assert_contains(server.post("/v1/pipelines", pipeline).await.problem(422), cause);
     }
     assert_eq!(items(&server, "/v1/contracts").await.len(), 1);
+}
+
+#[tokio::test]
+async fn a_run_keeps_to_its_contracts_secrets_and_scopes() {
+    let server = Server::start(&[ADMIN]).await;
+    let people =
+        |version: &str, rest: &str| format!("name: people\nversion: {version}\nschema: {{id: String}}\n{rest}");
+    server.post("/v1/contracts", people("1.0.0", "")).await.expect(201);
+    let counting = with_transform("SELECT id, count(*) AS n FROM source GROUP BY id").replace("trades", "people");
+    server.post("/v1/pipelines", counting).await.expect(201);
+    let ran = server.post("/v1/pipelines/counts/runs", "id\na\n").await.expect(201);
+
+    for (contracts, statuses, listed) in
+        [(json!(["counts"]), [404, 403, 403], 0), (json!(["counts", "people"]), [200; 3], 1)]
+    {
+        let key =
+            server.key_with(json!({"name": format!("sees-{listed}"), "role": "reader", "contracts": contracts})).await;
+        for (route, status) in [&ran.route(), "/v1/pipelines/counts", "/v1/pipelines/counts/runs"].iter().zip(statuses)
+        {
+            server.call_as(&key, &format!("GET {route}"), "").await.expect(status);
+        }
+        assert_eq!(server.call_as(&key, "GET /v1/pipelines", "").await.json["items"].as_array().unwrap().len(), listed);
+    }
+
+    let keys = sqlx::query_scalar::<_, String>("SELECT idempotency_key FROM validations");
+    for key in keys.fetch_all(&mut server.database().await).await.unwrap() {
+        let request = server.request(Method::POST, "/v1/contracts/counts/validations").body("id,n\nb,1\n");
+        Reply::to(request.header("idempotency-key", key.as_bytes())).await.problem(400);
+    }
+
+    server.post("/v1/contracts", people("2.0.0", "columns: {id: {sensitive: true}}")).await.expect(201);
+    assert_contains(server.post("/v1/pipelines/counts/runs", "id\na\n").await.problem(422), "sensitive column");
+    assert_eq!(items(&server, "/v1/validations").await.len(), 2);
+}
+
+#[tokio::test]
+async fn a_refused_url_leaves_no_side_submitted() {
+    let desk = Desk::with(&[("open/a.csv", GOOD)]);
+    let open = format!("file://{}", desk.path("open").display());
+    let server = Server::with_trades(&[("SLUICE_SOURCES", &open)]).await;
+    server.post("/v1/pipelines", "source: trades\ntarget: trades").await.expect(201);
+    let urls = json!({"urls": {"source": format!("{open}/a.csv"), "target": "file:///elsewhere/b.csv"}});
+    server.call("POST /v1/pipelines/trades/runs/from-url", urls).await.problem(403);
+    assert_eq!(items(&server, "/v1/validations").await.len(), 0);
 }
 
 #[test]

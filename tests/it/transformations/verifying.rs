@@ -62,6 +62,7 @@ fn each_type_has_a_failing_and_a_passing_case() {
     let (none, hive) = (["", ONLY_A, ""], "catalog: {required: true, technology: hive},");
     let output = |keys: &str| format!("{ONLY_A} {keys}");
     let (in_hive, as_orc, overwritten) = (output(hive), output("format: orc,"), output("saveMode: overwrite,"));
+    let appended = output("saveMode: append,");
     let sound = "k:bigint d:decimal(10,2) s:varchar";
     let cases: Vec<(&str, [&str; 3], String, String)> = vec![
         ("UNVERIFIABLE_WRITE", none, format!("DROP TABLE raw.b; {plain}"), format!("SET x = 1; {plain}")),
@@ -72,6 +73,14 @@ fn each_type_has_a_failing_and_a_passing_case() {
             insert("SELECT coalesce(CAST(udf(k) AS BIGINT), 0) AS k FROM raw.a"),
         ),
         ("UNVERIFIABLE_WRITE", none, insert("SELECT s, k FROM raw.a"), insert("(s, k) SELECT s, k FROM raw.a")),
+        ("OUTPUT_SAVE_MODE_MISMATCH", ["", &appended, ""], format!("TRUNCATE TABLE gold.out; {plain}"), plain.clone()),
+        ("OUTPUT_SAVE_MODE_MISMATCH", ["", &appended, ""], format!("{plain}; DELETE FROM gold.out"), plain.clone()),
+        (
+            "OUTPUT_SAVE_MODE_MISMATCH",
+            ["", &overwritten, ""],
+            plain.clone(),
+            format!("TRUNCATE TABLE gold.out; {plain}"),
+        ),
         ("UNVERIFIABLE_WRITE", none, of_input(sound).replace("COMPLETE", "START"), of_input(sound)),
         (
             "MISSING_INPUT",
@@ -130,7 +139,7 @@ fn each_type_has_a_failing_and_a_passing_case() {
             plain.clone(),
             create("").replace("CREATE", "CREATE OR REPLACE"),
         ),
-        ("MISSING_OUTPUT_FIELD", none, insert("SELECT s FROM raw.a"), insert("SELECT k + 1 FROM raw.a")),
+        ("MISSING_OUTPUT_FIELD", none, insert("(s) SELECT s FROM raw.a"), insert("SELECT k + 1 FROM raw.a")),
         (
             "OUTPUT_FIELD_TYPE_MISMATCH",
             none,
@@ -276,6 +285,22 @@ fn each_type_has_a_failing_and_a_passing_case() {
 }
 
 #[test]
+fn what_could_hide_a_breach_fails_closed() {
+    let contract = contract(["", "derivedFrom: [a],", "rules: [{type: allowed_update_columns, columns: [k]}]"]);
+    let found = |sql: &str| verified(&contract, sql, Options::default());
+    for value in ["to_json(p)", "CAST(COLUMNS('m.*') AS STRING)", "upper(IDENTIFIER('mail'))", "upper($5)"] {
+        let sql = format!("INSERT INTO gold.out SELECT k, {value} AS s FROM raw.a p");
+        assert_eq!(types(&found(&sql)), ["OUTPUT_FIELD_SENSITIVITY_MISMATCH".to_owned()].into(), "{value}");
+    }
+    for columns in ["k, n", "n, k", "k, n, s"] {
+        let sql = format!("INSERT INTO gold.out SELECT {columns} FROM raw.a");
+        assert_eq!(types(&found(&sql)), ["UNVERIFIABLE_WRITE".to_owned()].into(), "{columns}");
+    }
+    let merge = found("MERGE INTO gold.out o USING raw.a a ON o.k = a.k WHEN MATCHED THEN UPDATE SET s = a.s");
+    assert_contains(&json!(merge)["not_checked"].to_string(), "a MERGE updates");
+}
+
+#[test]
 fn types_and_nulls_are_derived_as_spark_would() {
     let cases = [
         ("k + n FROM raw.a", "long?"),
@@ -291,6 +316,9 @@ fn types_and_nulls_are_derived_as_spark_would() {
         ("avg(d) FROM raw.a GROUP BY k", "decimal(14,6)"),
         ("max(k) FILTER (WHERE n > 0) FROM raw.a GROUP BY s", "long?"),
         ("s FROM raw.a GROUP BY ROLLUP (s)", "string?"),
+        ("coalesce(s, 'all') FROM raw.a GROUP BY ROLLUP (s)", "string"),
+        ("coalesce(s, 'all') FROM raw.a GROUP BY ROLLUP (coalesce(s, 'all'))", "string??"),
+        ("n IS NULL AS x FROM raw.a GROUP BY CUBE (x)", "boolean??"),
         ("sum(k) OVER (ORDER BY n) FROM raw.a", "long"),
         ("lag(k) OVER (ORDER BY n) FROM raw.a", "long?"),
         ("coalesce(n, k) FROM raw.a", "long"),

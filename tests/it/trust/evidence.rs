@@ -75,6 +75,24 @@ async fn every_change_to_the_database_is_found_and_placed() {
 }
 
 #[tokio::test]
+async fn an_unsigned_event_accounts_for_no_change() {
+    let (server, desk) = (Server::start(&[ADMIN]).await, Desk::with(&[]));
+    server.key_with(json!({"name": "risk", "role": "reader"})).await;
+    let export = server.command(&desk, "audit export").stdout.replace("\"records\":1", "\"records\":2");
+    let unsigned = export.lines().nth(1).unwrap().replacen('{', "{\"unsealed\":true,", 1);
+
+    desk.write("log", format!("{export}{unsigned}\n"));
+    let sound = desk.run("audit verify log --json").json();
+    assert_eq!(json!([sound["verified"], sound["entries"], sound["unsealed"]]), json!([true, 1, 1]));
+
+    let (entry, documents) = export.split_once("\"documents\"").unwrap();
+    desk.write("log", format!("{entry}\"documents\"{}{unsigned}\n", documents.replace("reader", "admin")));
+    let forged = desk.run("audit verify log --json");
+    assert_eq!(problem(&forged), ("altered".to_owned(), json!(1)));
+    assert_contains(&forged.stdout, "not signed yet");
+}
+
+#[tokio::test]
 async fn a_kept_checkpoint_shows_a_log_that_was_cut_back_or_made_anew() {
     let (settings, desk) = ([ADMIN, ("SLUICE_AUDIT_KEY", "known to the forger")], Desk::with(&[]));
     let (server, forger) = (Server::with_trades(&settings).await, Server::with_trades(&settings).await);
