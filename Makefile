@@ -1,4 +1,4 @@
-.PHONY: run demo test test-all bench bench-kafka lint generated postgres tools
+.PHONY: run demo test test-all bench bench-scaling lint generated postgres tools
 
 run: postgres
 	@echo 'Once it listens, open http://localhost:8080. `make demo`, in another terminal, fills it with some feeds.'
@@ -19,8 +19,8 @@ test-all: postgres tools
 bench: postgres
 	cargo bench --locked --bench speed
 
-bench-kafka: postgres tools
-	cargo bench --locked --features kafka --bench speed -- kafka
+bench-scaling: postgres tools
+	cargo bench --locked --all-features --bench speed -- kafka spark
 
 lint: tools
 	scripts/lint-scripts

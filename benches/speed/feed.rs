@@ -51,6 +51,17 @@ pub struct Feed {
 }
 
 impl Feed {
+    /// Gives the file's name on the desk.
+    pub fn saved_as(&self, format: &str) -> String {
+        let name = format!("feed.{format}");
+        if !self.desk.path(&name).exists() {
+            self.desk.write("schema.yaml", SCHEMA);
+            assert_eq!(self.desk.run(&format!("validate schema.yaml feed.csv --valid-out {name}")).status, 0);
+            File::open(self.desk.path(&name)).unwrap().sync_all().unwrap();
+        }
+        name
+    }
+
     pub fn write(rows: u64) -> Self {
         let desk = Desk::with(&[("contract.yaml", &format!("{SCHEMA}{STEPS}"))]);
         let mut out = BufWriter::new(File::create(desk.path("feed.csv")).unwrap());

@@ -39,13 +39,8 @@ pub fn measure(title: &str, desk: &Desk, [contract, batch]: [&str; 2], (total, i
 }
 
 pub fn formats(feed: &Feed) {
-    feed.desk.write("schema.yaml", SCHEMA);
     for format in ["csv", "parquet", "ndjson"] {
-        let batch = format!("feed.{format}");
-        if format != "csv" {
-            assert_eq!(feed.desk.run(&format!("validate schema.yaml feed.csv --valid-out {batch}")).status, 0);
-            std::fs::File::open(feed.desk.path(&batch)).unwrap().sync_all().unwrap();
-        }
+        let batch = feed.saved_as(format);
         measure(format, &feed.desk, ["contract.yaml", &batch], (feed.rows, feed.invalid));
     }
 }

@@ -1,12 +1,15 @@
 //! The figures of `docs/performance.md`, measured on the release binary with every count verified.
 //!
-//! `cargo bench --bench speed -- [formats] [shapes] [upload] [small] [history] [state] [kafka]`; `ROWS` sets the feed's size.
+//! `cargo bench --bench speed -- [formats] [shapes] [upload] [small] [history] [state] [kafka] [spark]`.
+//! `ROWS` sets the feed's size.
 
 mod feed;
 mod files;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod service;
+#[cfg(feature = "spark")]
+mod spark;
 mod state;
 #[expect(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/it/support/mod.rs"]
@@ -39,6 +42,10 @@ async fn main() {
     #[cfg(feature = "kafka")]
     if runs("kafka") {
         kafka::run().await;
+    }
+    #[cfg(feature = "spark")]
+    if runs("spark") {
+        spark::run(&feed::Feed::write(rows)).await;
     }
     if runs("state") {
         state::run().await;

@@ -111,7 +111,7 @@ impl Service {
     }
 
     /// With its text. Without an `id`, the latest version.
-    async fn pipeline_version(&self, name: &str, id: Option<Uuid>) -> Result<(PipelineVersion, Vec<u8>)> {
+    pub async fn pipeline_version(&self, name: &str, id: Option<Uuid>) -> Result<(PipelineVersion, Vec<u8>)> {
         let found = if label_problem(name).is_none() { self.database.pipeline(name, id).await? } else { None };
         found.ok_or_else(|| ServiceError::NotFound(format!("no pipeline is registered under the name {name:?}")))
     }

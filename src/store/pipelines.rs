@@ -81,14 +81,16 @@ impl Tx {
             "UPDATE pipeline_runs
              SET state = $2, record = $3, available_at = CASE WHEN $4 IS NULL THEN now() ELSE available_at END,
                  attempts = CASE WHEN $4 IS NULL THEN 0 ELSE attempts END
-             WHERE id = $1 AND coalesce(claims = $4 AND state = 'running', state = 'waiting')",
+             WHERE id = $1 AND CASE WHEN $4 IS NULL THEN state = 'waiting' ELSE state = 'running' AND claims = $4 END",
         );
         let record = to_bytes(run)?;
         let query = query.bind(run.id).bind(run.state.to_string()).bind(&record).bind(claim);
         let is_stored = query.execute(&mut *self.0).await?.rows_affected() == 1;
         if let Some(end) = run.finished_at.filter(|_| is_stored) {
             let validations: Vec<_> = run.sides().filter_map(|side| side.validation).collect();
-            let details = serde_json::json!({"pipeline": run.pipeline, "passed": run.passed, "validations": validations, "output": run.output});
+            let details = serde_json::json!({
+                "pipeline": run.pipeline, "passed": run.passed, "validations": validations, "output": run.output,
+            });
             let event =
                 Event::new(Kind::PipelineRun, run.id, (end, &run.submitted_by), &details).vouching("record", &record);
             self.log(&Event { contract: run.sides().last().map(|side| side.contract.clone()), ..event }).await?;

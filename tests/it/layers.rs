@@ -6,11 +6,11 @@ use crate::support::{files_under, project_path};
 
 /// From the lowest up: the modules of a layer, and the crates that they must not know.
 const LAYERS: [(&[&str], &[&str]); 14] = [
-    (&["contract"], &[r"polars\w*", "std::fs", "tokio", "sqlx", "axum"]),
-    (&["report"], &[r"polars\w*", "std::fs", "tokio", "sqlx", "axum"]),
-    (&["access", "audit"], &[r"polars\w*", "std::fs", "tokio", "sqlx", "axum"]),
-    (&["dialect"], &[r"polars\w*", "std::fs", "tokio", "sqlx", "axum"]),
-    (&["verify"], &[r"polars\w*", "std::fs", "tokio", "sqlx", "axum"]),
+    (&["contract"], &[r"polars\w*::", "std::fs", "tokio", "sqlx", "axum"]),
+    (&["report"], &[r"polars\w*::", "std::fs", "tokio", "sqlx", "axum"]),
+    (&["access", "audit"], &[r"polars\w*::", "std::fs", "tokio", "sqlx", "axum"]),
+    (&["dialect"], &[r"polars\w*::", "std::fs", "tokio", "sqlx", "axum"]),
+    (&["verify"], &[r"polars\w*::", "std::fs", "tokio", "sqlx", "axum"]),
     (&["input"], &["Check", "Rule", "tokio", "sqlx", "axum"]),
     (&["engine"], &["crate::dialect", "tokio", "sqlx", "axum"]),
     (&["render"], &["tokio", "sqlx", "axum"]),

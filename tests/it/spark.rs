@@ -184,7 +184,7 @@ k,0.1,7,0.00,1500-01-01,2026-10-25T01:30:00Z
         assert_eq!(edges, (29, Vec::new()));
 
         let written = feed::Feed::write(20_000);
-        let batch = parquet(feed::SCHEMA, std::fs::read(written.desk.path("feed.csv")).unwrap());
+        let batch = std::fs::read(written.desk.path(&written.saved_as("parquet"))).unwrap();
         let contract = format!("{}{}", feed::SCHEMA, feed::STEPS);
         assert_eq!(compare(&spark, "feed", &contract, &batch), (24, Vec::new()));
         let rows = judge_with(&plan(&contract), &batch, Label::of_file_name("feed.parquet"), &settings()).rows;
