@@ -95,7 +95,11 @@ mod with_a_broker {
         }
 
         fn consumer(&self) -> Running {
-            let log = std::fs::File::options().create(true).append(true).open(self.desk.path("log")).unwrap();
+            self.consumer_with_log("log")
+        }
+
+        fn consumer_with_log(&self, name: &str) -> Running {
+            let log = std::fs::File::options().create(true).append(true).open(self.desk.path(name)).unwrap();
             let mut command = self.server.client_program(env!("CARGO_BIN_EXE_sluice"));
             Running(command.arg("stream").arg(self.desk.path("streams.yaml")).stderr(log).spawn().unwrap())
         }
@@ -240,7 +244,7 @@ mod with_a_broker {
 
     #[tokio::test]
     #[ignore = "needs a Kafka broker; `make test-all` runs it"]
-    async fn a_consumer_that_joins_and_one_that_is_killed_and_restarted_lose_nothing() {
+    async fn a_consumer_that_joins_and_a_group_that_is_killed_and_restarted_lose_nothing() {
         join_and_kill(Scene::new(FIXED, "").await, true).await;
     }
 
@@ -251,23 +255,32 @@ mod with_a_broker {
     }
 
     async fn join_and_kill(mut scene: Scene, restarts: bool) {
-        let usual = std::fs::read_to_string(scene.desk.path("streams.yaml")).unwrap();
-        let member = |scene: &Scene, name: &str| {
-            let named = usual.replace("properties: {", &format!("properties: {{group.instance.id: {name}, "));
-            scene.desk.write("streams.yaml", if restarts { &named } else { &usual });
-            scene.consumer()
-        };
-        scene.broker.send("raw", trades(0..4000));
-        let first = member(&scene, "first");
-        scene.sides(300, 0).await;
-        let _second = member(&scene, "second");
-        scene.broker.send("raw", trades(4000..8000));
-        scene.sides(4000, 0).await;
-        scene.broker.send("raw", trades(8000..12_000));
+        // Small windows keep the consumers behind, so that they die with work in hand.
+        scene.desk.write("streams.yaml", stream_file(&scene.broker.address, FIXED, "").replace("${SIZE}", "5"));
+        let mut count = 200;
+        scene.broker.send_singly("raw", trades(0..count));
+        let first = scene.consumer();
+        scene.sides(30, 0).await;
+        let second = scene.consumer_with_log("second");
+        eventually(async || {
+            scene.broker.send_singly("raw", trades(count..count + 4));
+            count += 4;
+            std::fs::read_to_string(scene.desk.path("second")).unwrap().contains("window written").then_some(())
+        })
+        .await;
+        scene.broker.send_singly("raw", trades(count..count + 1000));
         drop(first);
-        let _again = restarts.then(|| member(&scene, "first"));
+        let _last = if restarts {
+            // Tansu shares a dead member's partitions out only to one that joins after all sessions are over.
+            drop(second);
+            tokio::time::sleep(std::time::Duration::from_secs(8)).await;
+            scene.consumer()
+        } else {
+            second
+        };
+        scene.broker.send_singly("raw", trades(count + 1000..count + 1100));
 
-        let wanted = sides_of(12_000);
+        let wanted = sides_of(count + 1100);
         assert!(scene.sides(wanted[0].len(), wanted[1].len()).await == wanted);
         for partition in 0..PARTITIONS {
             let mut seen = BTreeSet::new();

@@ -65,7 +65,7 @@ mod on_spark {
         let there = match sluice::engine::spark::judge(&plan, &table, &settings, ask) {
             Ok(judgement) => judgement,
             // Spark cannot open a file with timestamps in nanoseconds.
-            Err(error) if error.to_string().contains("PARQUET_TYPE_ILLEGAL") && name == "pb1-057" => {
+            Err(error) if error.to_string().contains("PARQUET_TYPE_ILLEGAL") && name.starts_with("pb1-057") => {
                 return (0, vec![]);
             }
             Err(error) => panic!("{name}: {error}"),

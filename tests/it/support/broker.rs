@@ -55,7 +55,7 @@ impl Broker {
         broker
     }
 
-    /// librdkafka's own, which evicts a silent member of a group. Tansu keeps its partitions for it.
+    /// librdkafka's own, which hands a dead member's partitions to the others, as Tansu does not.
     pub fn evicting(topics: &[&str]) -> Self {
         let cluster = rdkafka::mocking::MockCluster::new(1).unwrap();
         topics.iter().for_each(|topic| cluster.create_topic(topic, PARTITIONS, 1).unwrap());
@@ -67,7 +67,18 @@ impl Broker {
     }
 
     pub fn send<'a>(&self, topic: &str, messages: impl IntoIterator<Item = Sent<'a>>) {
-        let producer: BaseProducer = self.config().set("enable.idempotence", "true").create().unwrap();
+        self.send_in_batches(topic, messages, 10_000);
+    }
+
+    /// For a consumer that may start anywhere: asked for an offset within a batch, Tansu skips the rest of that batch.
+    pub fn send_singly<'a>(&self, topic: &str, messages: impl IntoIterator<Item = Sent<'a>>) {
+        self.send_in_batches(topic, messages, 1);
+    }
+
+    fn send_in_batches<'a>(&self, topic: &str, messages: impl IntoIterator<Item = Sent<'a>>, most: u32) {
+        let mut config = self.config();
+        config.set("enable.idempotence", "true").set("batch.num.messages", most.to_string());
+        let producer: BaseProducer = config.create().unwrap();
         for (count, sent) in messages.into_iter().enumerate() {
             let add = |headers: OwnedHeaders, (key, value): &(&str, &str)| {
                 headers.insert(Header { key, value: Some(*value) })
