@@ -42,7 +42,7 @@ pub struct Verification {
     pub keys: Vec<String>,
     pub checkpoint: String,
     pub feed: Option<Extract>,
-    pub problem: Option<Finding>,
+    pub finding: Option<Finding>,
 }
 
 const UNSIGNED: &str = "; only an event that is not signed yet accounts for that, so verify again once it is";
@@ -79,7 +79,7 @@ pub fn verify(bundle: impl BufRead, keys: &[String], kept: Option<&str>) -> io::
     broke_off.map_or(Ok(()), Err)?;
     let (keys, problem) = (keys.to_vec(), problem.err());
     let Header { checkpoint, feed, .. } = header;
-    Ok(Verification { verified: problem.is_none(), entries, unsealed, keys, checkpoint, feed, problem })
+    Ok(Verification { verified: problem.is_none(), entries, unsealed, keys, checkpoint, feed, finding: problem })
 }
 
 struct Walk<'h> {

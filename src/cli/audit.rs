@@ -15,6 +15,7 @@ use crate::audit::checkpoint::head_of;
 use crate::audit::verify::{self, Verification};
 use crate::http::Checkpoint;
 use crate::render::printable;
+use crate::report::partition::PartitionKey;
 use crate::service::rerun::Rerun;
 
 #[derive(Args)]
@@ -136,7 +137,7 @@ async fn download(client: &Client, request: RequestBuilder) -> Result<File, Fail
 }
 
 fn text(found: &Verification, has_own_keys: bool, has_checkpoint: bool) -> String {
-    if let Some(problem) = &found.problem {
+    if let Some(problem) = &found.finding {
         return format!("not verified: {}\n", printable(&problem.message));
     }
     let mut lines = vec![format!("verified: {} entries, signed by {}", found.entries, found.keys.join(" or "))];
@@ -145,8 +146,14 @@ fn text(found: &Verification, has_own_keys: bool, has_checkpoint: bool) -> Strin
     }
     if let Some(feed) = &found.feed {
         lines.push(format!("{}, {} to {}:", feed.contract, feed.from, feed.to));
+        let keys = || feed.days.iter().flat_map(|day| &day.partitions).map(|one| (&one.key.dataset, &one.key.line));
+        let is_one_line = keys().all(|key| Some(key) == keys().next());
+        let title = |key: &PartitionKey| match is_one_line {
+            true => key.partition.clone(),
+            false => format!("{} ({}, line {})", key.partition, key.dataset, key.line),
+        };
         for days in feed.days.chunk_by(|day, next| day.partitions.is_empty() && next.partitions.is_empty()) {
-            let standing = days[0].partitions.iter().map(|one| format!("{} {}", one.key.partition, one.status));
+            let standing = days[0].partitions.iter().map(|one| format!("{} {}", title(&one.key), one.status));
             let told = match days {
                 [_, .., last] => format!("no delivery, up to and including {}", last.date),
                 _ if days[0].partitions.is_empty() => "no delivery".to_owned(),

@@ -6,8 +6,8 @@ use clap::Args;
 
 use super::contract_file::DialectArg;
 use super::exit::{Exit, Failure, Outcome};
+use super::limits::ContractLimits;
 use super::run_args::ScopeArgs;
-use super::settings::LimitArgs;
 use super::{print, print_json, print_verbatim};
 use crate::contract::catalogue::reference::{self, CatalogueEntry};
 use crate::contract::{Plan, closest};
@@ -36,7 +36,7 @@ pub struct ChecksArgs {
     #[command(flatten)]
     dialect: DialectArg,
     #[command(flatten)]
-    limits: LimitArgs,
+    limits: ContractLimits,
 }
 
 pub fn run(arguments: &ChecksArgs) -> Outcome {

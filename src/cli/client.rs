@@ -96,7 +96,10 @@ impl Client {
         let server = self.base.origin().ascii_serialization();
         let response = request.send().await.map_err(|error| {
             let cause = anyhow::Error::from(error.without_url()).root_cause().to_string();
-            Failure::new(Exit::Fault, format!("cannot reach Sluice at {server}: {cause}; is SLUICE_URL right?"))
+            Failure::new(
+                Exit::Fault,
+                format!("cannot reach Sluice at {server}: {cause}; is `sluice serve` running, and SLUICE_URL right?"),
+            )
         })?;
         let status = response.status();
         if status.is_success() {
@@ -120,7 +123,7 @@ impl From<Box<Problem>> for Failure {
     fn from(problem: Box<Problem>) -> Self {
         let detail = problem.detail;
         match problem.status {
-            401 => Self::wrong_call("the server wants a valid key; set SLUICE_KEY"),
+            401 => Self::wrong_call("the server wants a valid key, and SLUICE_KEY is unset, wrong, expired or revoked"),
             429 | 500.. => Self::new(Exit::Fault, format!("{detail} (request {})", problem.request_id)),
             _ => Self::wrong_call(detail),
         }

@@ -34,7 +34,13 @@ impl DialectArg {
     }
 
     pub fn read(&self, path: &Path, limits: &Limits, as_json: bool) -> Result<Contract, Failure> {
-        usable(path, "contract", self.lint(path, &read_file(path)?, limits), as_json)
+        let is_data =
+            |ending: &str| ["csv", "tsv", "parquet", "ndjson", "jsonl", "xlsx", "arrow", "sql"].contains(&ending);
+        let linted = self.lint(path, &read_file(path)?, limits);
+        if linted.value.is_none() && path.extension().and_then(|ending| ending.to_str()).is_some_and(is_data) {
+            return Err(Failure::wrong_call(format!("{} is no contract; name the contract first", path.display())));
+        }
+        usable(path, "contract", linted, as_json)
     }
 }
 

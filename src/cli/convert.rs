@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::contract_file::{DialectArg, by_name};
 use super::exit::{Exit, Outcome};
-use super::settings::LimitArgs;
+use super::limits::ContractLimits;
 use super::{print_json, print_verbatim};
 use crate::contract::{Check, Plan, Scope};
 use crate::dialect::export::{self, LeftOut, Target};
@@ -18,7 +18,7 @@ use crate::render::printable;
 pub struct ConvertArgs {
     /// The contract, in any dialect
     file: PathBuf,
-    /// yaml or json for the native contract, or pointblank, odcs, jsonschema, frictionless or dbt; or spark-sql for
+    /// yaml (also called native) or json for the native contract, or pointblank, odcs, jsonschema, frictionless or dbt; or spark-sql for
     /// the queries that Spark would run
     #[arg(long, value_name = "DIALECT", value_parser = form)]
     to: Form,
@@ -34,7 +34,7 @@ pub struct ConvertArgs {
     #[command(flatten)]
     from: DialectArg,
     #[command(flatten)]
-    limits: LimitArgs,
+    limits: ContractLimits,
 }
 
 #[derive(Debug, Clone, Copy)]

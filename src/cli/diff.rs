@@ -6,7 +6,7 @@ use clap::Args;
 
 use super::contract_file::{by_name, usable};
 use super::exit::{Exit, Outcome};
-use super::settings::LimitArgs;
+use super::limits::ContractLimits;
 use super::{print, print_json, read_file};
 use crate::contract::diff;
 use crate::contract::version::Bump;
@@ -29,7 +29,7 @@ pub struct DiffArgs {
     #[arg(long, value_name = "LEVEL", value_parser = by_name::<Bump>)]
     fail_on: Option<Bump>,
     #[command(flatten)]
-    limits: LimitArgs,
+    limits: ContractLimits,
 }
 
 pub fn run(arguments: &DiffArgs) -> Outcome {

@@ -71,11 +71,11 @@ pub async fn run(arguments: GateArgs) -> Outcome {
             other => break other?,
         }
     };
-    if arguments.json { print_json(&partition) } else { print(&text(&partition)) }?;
+    if arguments.json { print_json(&partition) } else { print(&text(&partition, arguments.version.is_some())) }?;
     Ok(if is_open(partition.status) { Exit::Success } else { Exit::Failed })
 }
 
-fn text(Partition { key, status, batch, .. }: &Partition) -> String {
+fn text(Partition { key, status, batch, .. }: &Partition, is_line_chosen: bool) -> String {
     let mut lines = vec![format!("{status}: {} {}", key.contract, key.partition)];
     if let Some(batch) = batch {
         lines.push(format!(
@@ -91,6 +91,12 @@ fn text(Partition { key, status, batch, .. }: &Partition) -> String {
                 .iter()
                 .map(|decision| format!("  {} by {}: {}", decision.action, decision.decided_by, decision.reason)),
         );
+    }
+    if *status == PartitionStatus::Held {
+        lines.push("  Deliver it again, or decide on it at the server's page /holds.".to_owned());
+    }
+    if !status.may_be_loaded() && !is_line_chosen && key.line != "1" {
+        lines.push(format!("  This is line {}, the latest; --version asks about another.", key.line));
     }
     lines.iter().map(|line| printable(line) + "\n").collect()
 }

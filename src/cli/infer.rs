@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::exit::{Exit, Failure, Outcome};
+use super::limits::BatchLimits;
 use super::local::{LocalBatch, with_progress};
 use super::print_verbatim;
-use super::settings::LimitArgs;
 use crate::engine::Settings;
 use crate::report;
 use crate::service::execution;
@@ -24,7 +24,7 @@ pub struct InferArgs {
     #[arg(long, value_name = "NAME")]
     sheet: Option<String>,
     #[command(flatten)]
-    limits: LimitArgs,
+    limits: BatchLimits,
 }
 
 pub fn run(arguments: InferArgs) -> Outcome {

@@ -133,7 +133,11 @@ fn valid_ones(mut keys: Vec<Key>, name: &str) -> Result<Vec<Key>, Failure> {
 }
 
 fn show(keys: &[Key], json: bool) -> Outcome {
-    if json { print_json(&keys) } else { print(&keys.iter().map(line).collect::<String>()) }?;
+    if json {
+        print_json(&serde_json::json!({"items": keys, "next": null}))
+    } else {
+        print(&keys.iter().map(line).collect::<String>())
+    }?;
     Ok(Exit::Success)
 }
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::contract_file::DialectArg;
 use super::exit::{Exit, Outcome};
-use super::settings::LimitArgs;
+use super::limits::ContractLimits;
 use super::{print, print_json};
 use crate::contract::{Diagnostic, Position};
 use crate::dialect::Linted;
@@ -25,7 +25,7 @@ pub struct LintArgs {
     #[command(flatten)]
     dialect: DialectArg,
     #[command(flatten)]
-    limits: LimitArgs,
+    limits: ContractLimits,
 }
 
 #[derive(Serialize)]

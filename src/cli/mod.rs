@@ -10,6 +10,7 @@ mod exit;
 mod gate;
 mod infer;
 mod keys;
+mod limits;
 mod lint;
 mod local;
 mod logging;

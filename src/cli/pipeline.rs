@@ -10,10 +10,10 @@ use tempfile::NamedTempFile;
 
 use super::contract_file::{DialectArg, usable};
 use super::exit::{Exit, Failure, Outcome};
+use super::limits::AllLimits;
 use super::local::{LocalRun, user_name, with_progress};
 use super::references::ReferenceArgs;
 use super::row_files::{PendingFiles, RowArgs};
-use super::settings::LimitArgs;
 use super::{print, print_json, read_file};
 use crate::contract::gate::OnError;
 use crate::contract::pipeline::{Pipeline, Side, TARGET};
@@ -56,7 +56,7 @@ pub struct PipelineArgs {
     #[command(flatten)]
     references: ReferenceArgs,
     #[command(flatten)]
-    limits: LimitArgs,
+    limits: AllLimits,
 }
 
 #[derive(Serialize)]

@@ -7,76 +7,14 @@ use bytesize::ByteSize;
 use clap::Args;
 use clap::builder::{BoolishValueParser, RangedU64ValueParser};
 
+use super::limits::AllLimits;
 use super::logging::LogArgs;
 use crate::limits::Limits;
 use crate::outbound::Credentials;
 use crate::service::{Config, Retention};
 
-fn within<T: TryFrom<u64> + Clone + Send + Sync>(range: std::ops::RangeInclusive<u64>) -> RangedU64ValueParser<T> {
+pub fn within<T: TryFrom<u64> + Clone + Send + Sync>(range: std::ops::RangeInclusive<u64>) -> RangedU64ValueParser<T> {
     RangedU64ValueParser::new().range(range)
-}
-
-#[derive(Debug, Args)]
-#[command(next_help_heading = "Limits")]
-pub struct LimitArgs {
-    /// The largest batch after decompression
-    #[arg(long, env = "SLUICE_MAX_DECOMPRESSED_BYTES", value_name = "SIZE")]
-    #[arg(default_value_t = ByteSize(Limits::DEFAULT.decompressed_bytes))]
-    max_decompressed_bytes: ByteSize,
-    /// The most memory for decoding one Parquet, Arrow or xlsx batch
-    #[arg(long, env = "SLUICE_MAX_DECODER_BYTES", value_name = "SIZE")]
-    #[arg(default_value_t = ByteSize(Limits::DEFAULT.decoder_bytes))]
-    max_decoder_bytes: ByteSize,
-    /// The most memory for a pipeline's transform, which holds its sources' rows
-    #[arg(long, env = "SLUICE_MAX_TRANSFORM_BYTES", value_name = "SIZE")]
-    #[arg(default_value_t = ByteSize(Limits::DEFAULT.transform_bytes))]
-    max_transform_bytes: ByteSize,
-    /// The longest that a pipeline's transform may run
-    #[arg(long, env = "SLUICE_MAX_TRANSFORM_SECONDS", value_name = "SECONDS", default_value_t = Limits::DEFAULT.transform_seconds)]
-    max_transform_seconds: u64,
-    /// The most objects of a batch under a prefix, or files in a folder
-    #[arg(long, env = "SLUICE_MAX_OBJECTS", value_name = "N", default_value_t = Limits::DEFAULT.objects)]
-    max_objects: usize,
-    /// The longest record of a text batch
-    #[arg(long, env = "SLUICE_MAX_RECORD_BYTES", value_name = "SIZE", default_value_t = ByteSize(Limits::DEFAULT.record_bytes as u64))]
-    max_record_bytes: ByteSize,
-    /// The most columns of a batch
-    #[arg(long, env = "SLUICE_MAX_COLUMNS", value_name = "N", default_value_t = Limits::DEFAULT.columns)]
-    max_columns: usize,
-    /// The deepest nesting in a batch or contract
-    #[arg(long, env = "SLUICE_MAX_NESTING", value_name = "N", default_value_t = Limits::DEFAULT.nesting)]
-    #[arg(value_parser = within::<usize>(1..=Limits::DEEPEST_NESTING as u64))]
-    max_nesting: usize,
-    /// The largest contract
-    #[arg(long, env = "SLUICE_MAX_CONTRACT_BYTES", value_name = "SIZE", default_value_t = ByteSize(Limits::DEFAULT.contract_bytes as u64))]
-    max_contract_bytes: ByteSize,
-    /// The most checks of a contract, and the most segments of a check
-    #[arg(long, env = "SLUICE_MAX_CHECKS", value_name = "N", default_value_t = Limits::DEFAULT.checks)]
-    max_checks: usize,
-    /// The most samples that a run may ask for, for each check
-    #[arg(long, env = "SLUICE_MAX_SAMPLES", value_name = "N", default_value_t = Limits::DEFAULT.samples)]
-    max_samples: usize,
-}
-
-impl LimitArgs {
-    pub fn limits(&self) -> Limits {
-        // A block of text is indexed with 32 bits.
-        let in_memory = |size: ByteSize| size.0.min(1 << 30) as usize;
-        Limits {
-            decompressed_bytes: self.max_decompressed_bytes.0,
-            decoder_bytes: self.max_decoder_bytes.0,
-            transform_bytes: self.max_transform_bytes.0,
-            transform_seconds: self.max_transform_seconds,
-            objects: self.max_objects,
-            record_bytes: in_memory(self.max_record_bytes),
-            columns: self.max_columns,
-            nesting: self.max_nesting,
-            contract_bytes: in_memory(self.max_contract_bytes),
-            checks: self.max_checks,
-            samples: self.max_samples,
-            ..Limits::DEFAULT
-        }
-    }
 }
 
 #[derive(Args)]
@@ -148,7 +86,7 @@ pub struct ServiceArgs {
     #[arg(long, env = "SLUICE_SHUTDOWN_SECONDS", value_name = "SECONDS", default_value_t = 5, value_parser = within::<u64>(0..=86_400))]
     shutdown_seconds: u64,
     #[command(flatten)]
-    limits: LimitArgs,
+    limits: AllLimits,
     /// The largest batch, uploaded or at a URL
     #[arg(long, env = "SLUICE_MAX_UPLOAD_BYTES", value_name = "SIZE", default_value_t = ByteSize(Limits::DEFAULT.upload_bytes))]
     max_upload_bytes: ByteSize,

@@ -7,10 +7,10 @@ use clap::Args;
 
 use super::contract_file::{DialectArg, usable};
 use super::exit::{Failure, Outcome};
+use super::limits::BatchLimits;
 use super::local::{LocalBatch, LocalRun};
 use super::row_files::RowArgs;
 use super::run_args::RunArgs;
-use super::settings::LimitArgs;
 use crate::contract::Plan;
 use crate::contract::gate::OnError;
 use crate::dialect;
@@ -32,7 +32,7 @@ pub struct ValidateArgs {
     #[command(flatten)]
     rows: RowArgs,
     #[command(flatten)]
-    limits: LimitArgs,
+    limits: BatchLimits,
 }
 
 pub fn run(arguments: &ValidateArgs) -> Outcome {

@@ -6,8 +6,8 @@ use clap::Args;
 
 use super::contract_file::DialectArg;
 use super::exit::{Exit, Failure, Outcome};
+use super::limits::ContractLimits;
 use super::local::{user_name, with_progress};
-use super::settings::LimitArgs;
 use super::{name_and_value, print, print_json, read_file};
 use crate::render::transformations;
 use crate::report::{self, Verdict};
@@ -41,7 +41,7 @@ pub struct VerifyArgs {
     #[command(flatten)]
     dialect: DialectArg,
     #[command(flatten)]
-    limits: LimitArgs,
+    limits: ContractLimits,
 }
 
 pub fn run(arguments: VerifyArgs) -> Outcome {

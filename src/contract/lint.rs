@@ -64,7 +64,9 @@ pub fn checks_against_schema(checks: &[Check], dataset: &Dataset, diagnostics: &
             named.push(column);
         }
         for name in named.into_iter().filter(|name| is_closed && !is_known(name)) {
-            let unknown = warning(format!("column `{name}` is not in the schema, so no batch can pass both"));
+            let unknown = warning(format!(
+                "column `{name}` is not in the schema, so no batch can pass both the schema and this step"
+            ));
             // Guessing compares with every column, which a contract of thousands of both cannot afford.
             const WORTH_GUESSING: usize = 100;
             reported.insert(name);

@@ -128,13 +128,12 @@ impl Contract {
 #[serde(rename_all = "lowercase")]
 pub enum Dialect {
     #[default]
-    #[serde(alias = "pointblank", alias = "sluice")]
+    #[serde(alias = "pointblank")]
     Native,
     Expectations,
     Odcs,
     Pycharter,
     Invaract,
-    #[serde(alias = "json-schema", alias = "json_schema")]
     Jsonschema,
     Frictionless,
     Dbt,

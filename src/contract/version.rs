@@ -5,7 +5,7 @@ use utoipa::ToSchema;
 
 pub const LATEST: &str = "latest";
 /// The line of the versions that have no number.
-const LABELS: &str = "labels";
+pub const LABELS: &str = "labels";
 
 /// The size of a change, or of a step between version numbers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]

@@ -29,6 +29,7 @@ impl Need {
             let said = operation.description.take().map(|text| text + "\n\n").unwrap_or_default();
             operation.description = Some(said + &self.sentence());
         }
+        let router = super::queries::refuse_where_none_is_taken(&paths, router);
         (schemas, paths, self.around(router))
     }
 

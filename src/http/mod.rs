@@ -24,6 +24,7 @@ mod pipeline_runs;
 mod pipelines;
 mod previews;
 pub(crate) mod problem;
+mod queries;
 mod references;
 mod replays;
 mod reports;
@@ -126,8 +127,8 @@ fn api() -> OpenApiRouter<App> {
         (Here(&[Read]), routes!(references::list_reference_versions)),
         (Somewhere(Manage), routes!(webhooks::add_webhook, webhooks::list_webhooks)),
         (Here(&[Manage]), routes!(webhooks::get_webhook, webhooks::delete_webhook)),
-        (Here(&[Manage]), routes!(webhooks::list_webhook_deliveries)),
-        (Here(&[Manage]), routes!(webhooks::retry_webhook_delivery)),
+        (Here(&[Manage]), routes!(webhooks::list_webhook_alerts)),
+        (Here(&[Manage]), routes!(webhooks::retry_webhook_alert)),
         (Here(&[Submit]), routes!(verifications::verify_transformation)),
         (Here(&[Read]), routes!(verifications::list_verifications)),
         (Here(&[Read]), routes!(verifications::get_verification)),

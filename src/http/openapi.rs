@@ -52,6 +52,15 @@ pub(super) fn operations(paths: &mut openapi::Paths) -> impl Iterator<Item = &mu
 pub fn document() -> openapi::OpenApi {
     let mut document = super::api().into_openapi();
     for operation in operations(&mut document.paths) {
+        // They share the parameters of a validation by URL, and refuse these.
+        let refused: &[_] = match operation.operation_id.as_deref() {
+            Some("preview_validation") => &["engine", "lines", "shadow_version"],
+            Some("validate_upload") => &["engine"],
+            _ => &[],
+        };
+        if let Some(parameters) = &mut operation.parameters {
+            parameters.retain(|parameter| !matches!(parameter, RefOr::T(it) if refused.contains(&it.name.as_str())));
+        }
         let responses = &mut operation.responses.responses;
         let any_other = Response::new(
             "Another problem: a malformed request (400), no access (401, 403), too many requests (429), or a fault or outage (500, 503)",

@@ -34,8 +34,8 @@ pub async fn preview_validation(
     Query(query): Query<RunQuery>,
     request: Request,
 ) -> Answer {
-    if query.lines.is_some() || query.shadow.is_some() {
-        return Err(Problem::invalid("a preview has one contract, so it takes neither `lines` nor `shadow`"));
+    if query.lines.is_some() || query.shadow_version.is_some() {
+        return Err(Problem::invalid("a preview has one contract, so it takes neither `lines` nor `shadow_version`"));
     }
     let options = query.options()?;
     if options.engine == Engine::Spark {

@@ -132,9 +132,10 @@ impl From<ServiceError> for Failure {
                 return Box::new(Problem { bump: Some(diff.bump), changes: diff.changes, ..*problem });
             }
             ServiceError::WrongStatus(_) => (StatusCode::CONFLICT, "wrong-status"),
+            ServiceError::NameTaken(_) => (StatusCode::CONFLICT, "name-taken"),
             ServiceError::OneSided(_) => (StatusCode::CONFLICT, "one-sided-break"),
             ServiceError::Retired { .. } => (StatusCode::GONE, "version-retired"),
-            ServiceError::AlreadyEnded(_) => (StatusCode::CONFLICT, "validation-ended"),
+            ServiceError::AlreadyEnded(_) => (StatusCode::CONFLICT, "already-ended"),
             ServiceError::NoRows(_) => (StatusCode::CONFLICT, "no-rows"),
             ServiceError::BatchGone => (StatusCode::GONE, "batch-gone"),
             ServiceError::UnreadableSample(_) | ServiceError::UnusableReference(_) => {
@@ -142,7 +143,9 @@ impl From<ServiceError> for Failure {
             }
             ServiceError::UnfitPipeline(_) => (StatusCode::UNPROCESSABLE_ENTITY, "invalid-contract"),
             ServiceError::NotHeld(_) => (StatusCode::CONFLICT, "not-held"),
-            ServiceError::SinkRefused | ServiceError::HostRefused(_) => (StatusCode::FORBIDDEN, "target-not-allowed"),
+            ServiceError::SinkRefused | ServiceError::HostRefused(_) => {
+                (StatusCode::FORBIDDEN, "destination-not-allowed")
+            }
             ServiceError::KeyReused => (StatusCode::UNPROCESSABLE_ENTITY, "idempotency-key-reused"),
             ServiceError::SourceRefused(_) => (StatusCode::FORBIDDEN, "source-not-allowed"),
             ServiceError::TooLarge { .. } => (StatusCode::PAYLOAD_TOO_LARGE, "too-large"),

@@ -32,8 +32,7 @@ pub struct ListQuery {
     /// List shadow runs, in place of the others.
     #[param(default = false)]
     shadow: Option<bool>,
-    /// Submitted at or after this time.
-    #[param(value_type = Option<String>, format = DateTime)]
+    /// Submitted at or after this time, or within a length of time such as `7d`.
     since: Option<String>,
     /// Submitted before this time.
     #[param(value_type = Option<String>, format = DateTime)]
@@ -64,7 +63,7 @@ pub async fn list_validations(
         verdict: query.verdict,
         partition: query.partition,
         shadow: query.shadow.unwrap_or(false),
-        since: optional_time("since", query.since.as_deref())?,
+        since: super::run_query::since(query.since.as_deref())?,
         until: optional_time("until", query.until.as_deref())?,
     };
     Ok(Json(service.list_validations(&filter, &PageRequest { limit: query.limit, cursor: query.cursor }).await?.into()))

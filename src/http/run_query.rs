@@ -34,7 +34,7 @@ pub struct RunQuery {
     /// `all`: each other live line judges the batch too, under `beside`.
     pub lines: Option<Lines>,
     /// A draft to run in shadow beside this validation.
-    pub shadow: Option<String>,
+    pub shadow_version: Option<String>,
     /// Which part of the feed the batch is, such as its business date.
     #[param(example = "2026-03-31")]
     partition: Option<String>,

@@ -38,7 +38,7 @@ impl FromRequestParts<App> for Opening {
             options: query.options()?,
             version: query.version,
             all_lines: query.lines.is_some(),
-            shadow: query.shadow,
+            shadow: query.shadow_version,
             caller,
             idempotency_key: idempotency_key(parts)?,
             wait: run_query::wait(query.wait.unwrap_or(run_query::DEFAULT_WAIT_SECONDS))?,

@@ -32,7 +32,7 @@ pub struct ContractVersion {
     #[schema(value_type = HashMap<String, Value>)]
     governance: JsonMap,
     /// Its service levels, as written.
-    sla: Vec<Value>,
+    service_levels: Vec<Value>,
     /// Top-level keys that Sluice does not know.
     #[schema(value_type = HashMap<String, Value>)]
     extensions: JsonMap,
@@ -59,9 +59,9 @@ struct DatasetRules {
     columns: IndexMap<String, ColumnMeaning>,
     read: ReadOptions,
     thresholds: Thresholds,
-    /// Its `sla`: when batches are due.
+    /// When batches are due.
     #[schema(value_type = Option<HashMap<String, serde_json::Value>>, example = json!({"due": ["18:00:00"]}))]
-    schedule: Option<serde_json::Value>,
+    sla: Option<serde_json::Value>,
     /// What the contract's rules come to, under the ids that reports use.
     checks: Vec<CheckInfo>,
 }
@@ -77,7 +77,7 @@ impl From<&Dataset> for DatasetRules {
             columns: dataset.columns.clone(),
             read: dataset.read.clone(),
             thresholds: dataset.thresholds,
-            schedule: dataset.sla.as_ref().map(|sla| sla.written.clone()),
+            sla: dataset.sla.as_ref().map(|sla| sla.written.clone()),
             checks: dataset.checks.iter().map(Into::into).collect(),
         }
     }
@@ -103,7 +103,7 @@ impl From<&FoundVersion> for ContractVersion {
             steps: contract.steps.clone(),
             datasets: contract.datasets.iter().map(|dataset| described(dataset)).collect(),
             governance: contract.governance.clone(),
-            sla: contract.sla.clone(),
+            service_levels: contract.sla.clone(),
             extensions: contract.extensions.clone(),
         }
     }

@@ -1,4 +1,4 @@
-//! Webhooks and their deliveries.
+//! Webhooks and their alerts.
 
 use axum::Json;
 use axum::extract::{Request, State};
@@ -70,7 +70,7 @@ pub async fn get_webhook(State(service): State<App>, Path(path): Path<IdPath>) -
 /// Delete a webhook
 #[utoipa::path(
     delete, path = "/v1/webhooks/{id}", tag = "webhooks", params(IdPath),
-    responses((status = 200, description = "The webhook that is gone, with its deliveries", body = Webhook), (status = 404, description = "No such webhook")),
+    responses((status = 200, description = "The webhook that is gone, with its alerts", body = Webhook), (status = 404, description = "No such webhook")),
 )]
 pub async fn delete_webhook(
     State(service): State<App>,
@@ -80,37 +80,37 @@ pub async fn delete_webhook(
     Ok(Json(service.delete_webhook(path.of("webhook")?, &caller.name).await?))
 }
 
-super::page_of!(WebhookDeliveryPage, Message);
+super::page_of!(WebhookAlertPage, Message);
 
-/// List a webhook's deliveries
+/// List a webhook's alerts
 #[utoipa::path(
-    get, path = "/v1/webhooks/{id}/deliveries", tag = "webhooks", params(IdPath, PageQuery),
+    get, path = "/v1/webhooks/{id}/alerts", tag = "webhooks", params(IdPath, PageQuery),
     responses(
-        (status = 200, description = "Its messages and how their attempts went, newest first", body = WebhookDeliveryPage),
+        (status = 200, description = "Its messages and how their attempts went, newest first", body = WebhookAlertPage),
         (status = 404, description = "No such webhook"),
     ),
 )]
-pub async fn list_webhook_deliveries(
+pub async fn list_webhook_alerts(
     State(service): State<App>,
     Known(caller): Known,
     Path(path): Path<IdPath>,
     Query(page): Query<PageQuery>,
-) -> Answer<Json<WebhookDeliveryPage>> {
+) -> Answer<Json<WebhookAlertPage>> {
     Ok(Json(service.list_messages(path.of("webhook")?, &caller, &page.into()).await?.into()))
 }
 
-/// Send a delivery again
+/// Send an alert again
 ///
 /// This also enables a webhook that a 410 has disabled.
 #[utoipa::path(
-    post, path = "/v1/webhooks/{id}/deliveries/{delivery}/retry", tag = "webhooks",
-    params(("id" = Uuid, Path, description = "The webhook's id"), ("delivery" = Uuid, Path, description = "The delivery's id")),
-    responses((status = 200, description = "The delivery, now due", body = Message), (status = 404, description = "No such delivery")),
+    post, path = "/v1/webhooks/{id}/alerts/{alert}/retry", tag = "webhooks",
+    params(("id" = Uuid, Path, description = "The webhook's id"), ("alert" = Uuid, Path, description = "The alert's id")),
+    responses((status = 200, description = "The alert, now due", body = Message), (status = 404, description = "No such alert")),
 )]
-pub async fn retry_webhook_delivery(
+pub async fn retry_webhook_alert(
     State(service): State<App>,
     Known(caller): Known,
-    Path((webhook, delivery)): Path<(String, String)>,
+    Path((webhook, alert)): Path<(String, String)>,
 ) -> Answer<Json<Message>> {
-    Ok(Json(service.resend_message(id_of("webhook", &webhook)?, id_of("delivery", &delivery)?, &caller).await?))
+    Ok(Json(service.resend_message(id_of("webhook", &webhook)?, id_of("alert", &alert)?, &caller).await?))
 }

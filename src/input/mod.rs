@@ -25,7 +25,7 @@ use polars::prelude::Series;
 pub use batch::{Batch, Part, is_data_file, path_as_bytes};
 pub use columnar::{cell_json, cell_text, column_type, polars_unit, series_of};
 pub use format::Label;
-pub use text::ticks_of;
+pub use text::{is_null_word, ticks_of};
 pub use unpack::{Scratch, decompressor};
 
 use crate::contract::{Coercion, ColumnType, Figure, Lax, ReadOptions, ValueKind};

@@ -55,12 +55,20 @@ impl Draft {
             rows: profile.rows,
             remarks: undecided
                 .filter_map(|notice| Some(format!("{}: {}", notice.column.as_ref()?, notice.message)))
+                .chain(profile.columns.iter().filter(|_| is_untyped).filter_map(doubtful_code))
                 .collect(),
             steps: if profile.rows > 0 { steps(&profile.columns, &columns, profile.rows) } else { Vec::new() },
             columns,
             read,
         }
     }
+}
+
+/// In a text column `NA` may be Namibia, so only the author can say.
+fn doubtful_code(column: &ColumnProfile) -> Option<String> {
+    let word = column.values.iter().flatten().find(|value| crate::input::is_null_word(value))?;
+    let (name, word) = (&column.name, scalar(word));
+    Some(format!("{name}: {word} counts as a value here. If it means none, add `null_values: [{word}]` under `read`."))
 }
 
 fn last_word(name: &str) -> String {

@@ -44,8 +44,9 @@ fn remarks(Report { summary, findings, .. }: &Report) -> Vec<String> {
     });
     let filtered = (!findings.filtered_out.is_empty())
         .then(|| format!("the tag filter left out {} of the checks", findings.filtered_out.len()));
-    let weakened = (!summary.weakened.is_empty())
-        .then(|| format!("the run is laxer than its contract: {}", summary.weakened.join("; ")));
+    let weakened = (!summary.weakened.is_empty()).then(|| {
+        format!("the run is laxer than its contract, and so can clear no partition: {}", summary.weakened.join("; "))
+    });
     let quarantined =
         summary.dead_letters.as_ref().map(|letters| format!("dead letters in {}: {}", letters.location, letters.rows));
     let waived = summary.waivers.iter().map(|waiver| {

@@ -31,6 +31,8 @@ pub enum ServiceError {
     BumpTooSmall(Box<Diff>),
     #[error("{0}")]
     WrongStatus(String),
+    #[error("{0}")]
+    NameTaken(String),
     #[error("{0}; an administrator can override this with a reason")]
     OneSided(String),
     #[error("version {version} of {name} is retired, and judges no more batches")]

@@ -56,14 +56,13 @@ pub struct IssuedKey {
     pub key: String,
 }
 
-fn expiry(text: Option<&str>, now: DateTime<Utc>) -> Result<Option<DateTime<Utc>>> {
-    let Some(text) = text else { return Ok(None) };
+pub(super) fn expiry(text: &str, now: DateTime<Utc>) -> Result<DateTime<Utc>> {
     let time =
         duration::parse(text).and_then(|length| now.checked_add_signed(length)).or(super::run::parse_time(text).ok());
     super::require_storable(&[time], &[])?;
     let invalid =
         || ServiceError::Invalid("`expires_at` must be a future time, or a length such as `90 days`".to_owned());
-    time.filter(|time| *time > now).map(Some).ok_or_else(invalid)
+    time.filter(|time| *time > now).ok_or_else(invalid)
 }
 
 impl Service {
@@ -79,12 +78,10 @@ impl Service {
         if let Some(problem) = terms.problem().or_else(|| Some(format!("under `sources`, {}", unfit_source()?))) {
             return Err(ServiceError::Invalid(problem));
         }
-        let (expires_at, mut tx) = (expiry(expires_at.as_deref(), self.now())?, self.database.begin().await?);
+        let (expires_at, mut tx) =
+            (expires_at.map(|text| expiry(&text, self.now())).transpose()?, self.database.begin().await?);
         if tx.lock_keys(&terms.name).await?.iter().any(|key| key.is_valid_at(self.now())) {
-            return Err(ServiceError::WrongStatus(format!(
-                "a valid key is named {:?}; rotate or revoke it",
-                terms.name
-            )));
+            return Err(ServiceError::NameTaken(format!("a valid key is named {:?}; rotate or revoke it", terms.name)));
         }
         let issued = self.issue(&mut tx, terms, expires_at, caller).await?;
         tx.commit().await?;
@@ -119,7 +116,12 @@ impl Service {
         }
         let as_before = old.expires_at.map(|expiry| now + (expiry - old.created_at));
         let issued = self
-            .issue(&mut tx, old.terms.clone(), expiry(rotation.expires_at.as_deref(), now)?.or(as_before), caller)
+            .issue(
+                &mut tx,
+                old.terms.clone(),
+                rotation.expires_at.map(|text| expiry(&text, now)).transpose()?.or(as_before),
+                caller,
+            )
             .await?;
         old.successor = Some(issued.details.id);
         old.expires_at = old.expires_at.into_iter().chain([now + overlap]).min();

@@ -114,6 +114,7 @@ impl Service {
 
         let labels: Vec<_> = keys.iter().map(|key| key.version.as_str()).collect();
         let number = contract.version.clone().unwrap_or_else(|| version::next_number(&labels));
+        let warnings = warnings.into_iter().chain(stray_label(&number, &labels)).collect();
         let version = VersionInfo {
             standing: first_standing(&contract, &keys, options, self.now())?,
             summary: summary(&contract, number.clone(), caller, self.now()),
@@ -135,6 +136,15 @@ impl Service {
         }
         Ok(Registration { is_new: true, version, warnings, diff })
     }
+}
+
+/// A slip such as `1.0.1b` would become the latest version with no check of its bump.
+fn stray_label(new: &str, earlier: &[&str]) -> Option<crate::contract::Diagnostic> {
+    let is_label = |text: &str| version::line_of(text) == version::LABELS;
+    let message = format!("version `{new}` is a label among numbered versions, so no bump is enforced for it");
+    let warning = crate::contract::Diagnostic::warning("version", crate::contract::Position::START, message);
+    (is_label(new) && earlier.last().is_some_and(|last| !is_label(last)))
+        .then(|| warning.suggest("write three numbers, such as 1.0.1, or a prerelease such as 1.0.1-b"))
 }
 
 fn first_standing(

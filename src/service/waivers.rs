@@ -6,8 +6,7 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::page::{Page, PageRequest};
-use super::run::parse_time;
-use super::{Result, Service, ServiceError, require_storable};
+use super::{Result, Service, ServiceError};
 use crate::contract::stateful::FORMAT_DRIFT;
 use crate::contract::{Plan, closest, label_problem};
 use crate::report::Summary;
@@ -25,7 +24,8 @@ pub struct NewWaiver {
     owner: String,
     #[schema(example = "Prices are negative until the vendor's fix.")]
     reason: String,
-    #[schema(format = DateTime)]
+    /// A time, or a length of time from now.
+    #[schema(example = "14 days")]
     expires_at: String,
 }
 
@@ -55,15 +55,11 @@ pub(super) fn require_reason(reason: &str) -> Result<()> {
 impl Service {
     pub async fn add_waiver(&self, name: &str, new: NewWaiver, caller: &str) -> Result<Waiver> {
         let (NewWaiver { check, dataset, owner, reason, expires_at }, now) = (new, self.now());
-        let expires_at = parse_time(&expires_at)
-            .map_err(|problem| ServiceError::Invalid(format!("`expires_at`: {problem}")))?
-            .trunc_subsecs(6);
-        require_storable(&[Some(expires_at)], &[])?;
+        let expires_at = super::keys::expiry(&expires_at, now)?.trunc_subsecs(6);
         require_reason(&reason)?;
-        let problem = (expires_at <= now).then(|| "`expires_at` is in the past".to_owned());
-        problem
-            .or(label_problem(&owner).map(|problem| format!("the owner {problem}")))
-            .map_or(Ok(()), |problem| Err(ServiceError::Invalid(problem)))?;
+        if let Some(problem) = label_problem(&owner) {
+            return Err(ServiceError::Invalid(format!("the owner {problem}")));
+        }
 
         let dataset = self.feed(name, dataset.as_deref(), None).await?.0.dataset;
         let mut ids = vec![FORMAT_DRIFT.to_owned()];
@@ -108,7 +104,9 @@ impl Service {
     pub async fn approve_waiver(&self, name: &str, id: Uuid, caller: &str) -> Result<Waiver> {
         self.change_waiver(name, id, caller, |waiver| {
             if waiver.created_by == caller {
-                return Err(ServiceError::WrongStatus("its second approver must be someone else".to_owned()));
+                return Err(ServiceError::WrongStatus(
+                    "it still waits for a second approver, who must be someone else".to_owned(),
+                ));
             }
             waiver.approved_by.get_or_insert_with(|| caller.to_owned());
             Ok(())

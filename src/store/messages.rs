@@ -14,6 +14,7 @@ use crate::outbound::webhooks::{Address, Receipt};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
+#[schema(as = WebhookAlertState)]
 pub enum MessageState {
     Pending,
     Delivered,
@@ -22,7 +23,7 @@ pub enum MessageState {
 }
 
 #[derive(Debug, Clone, Serialize, ToSchema)]
-#[schema(as = WebhookDelivery)]
+#[schema(as = WebhookAlert)]
 pub struct Message {
     #[serde(flatten)]
     pub record: MessageRecord,
@@ -31,7 +32,7 @@ pub struct Message {
 }
 
 #[derive(Debug, Clone, FromRow, Serialize, ToSchema)]
-#[schema(as = WebhookAttempts)]
+#[schema(as = WebhookAlertAttempts)]
 pub struct MessageRecord {
     /// Its `webhook-id`, in every attempt.
     pub id: Uuid,

@@ -94,3 +94,14 @@ async fn push_and_submit_give_what_validate_gives() {
         ["submit trades good.csv", "submit absent good.csv", "submit trades cut.csv"].map(|call| run(call).status);
     assert_eq!(statuses, [0, 2, 3]);
 }
+
+#[test]
+fn swapped_arguments_and_a_code_that_may_mean_null_are_pointed_out() {
+    let desk = Desk::with(&[("birds.csv", "sex,mass\nmale,1\nNA,NA\n")]);
+    let draft = desk.run("infer birds.csv").stdout;
+    assert_contains(&draft, "sex: NA counts as a value here");
+    desk.write("birds.yaml", draft);
+    let swapped = desk.run("validate birds.csv birds.yaml");
+    assert_eq!(swapped.status, 2);
+    assert_contains(&swapped.stderr, "name the contract first");
+}

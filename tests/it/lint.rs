@@ -94,3 +94,20 @@ fn an_id_survives_other_steps_and_its_own_thresholds() {
     assert_eq!(before, ["col_vals_gt:b:23d7b286"]);
     assert_eq!(after, ["unique", "col_vals_gt:a:23d7b286", "col_vals_gt:b:23d7b286"]);
 }
+
+#[test]
+fn a_newcomer_s_slips_are_named() {
+    let slips = [
+        ("name: a\nschema: {mail: String}\ncolumns: {mial: {sensitive: true}}", false, "nothing would be masked"),
+        ("name: a\nschema: {n: Int64}\nthresholds: {error: 5%}", false, "5% is 0.05"),
+        ("name: a\nschema: {n: Int64}\nprimary_key: n", true, "`rows_distinct` step"),
+        ("name: a\nschema: {n: Int64}\nmin_rows: 1", true, "`row_count` step"),
+        ("name: aschema:  n: Int64  m: Int64", false, "--data-binary"),
+        ("source: a\ntarget: b", false, "this is a pipeline"),
+    ];
+    for (contract, is_usable, help) in slips {
+        let linted = crate::support::judging::lint(contract);
+        assert_eq!(linted.value.is_some(), is_usable, "{contract}");
+        crate::support::assert_contains(&format!("{:?}", [linted.errors, linted.warnings]), help);
+    }
+}

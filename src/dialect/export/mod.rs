@@ -35,15 +35,13 @@ type Written<T> = Result<T, String>;
 #[schema(as = ExportDialect)]
 pub enum Target {
     /// The native contract.
-    #[serde(alias = "native", alias = "sluice", alias = "native-yaml")]
+    #[serde(alias = "native")]
     Yaml,
     /// The native contract.
-    #[serde(alias = "native-json")]
     Json,
     /// Only what Pointblank itself runs.
     Pointblank,
     Odcs,
-    #[serde(alias = "json-schema", alias = "json_schema")]
     Jsonschema,
     Frictionless,
     Dbt,

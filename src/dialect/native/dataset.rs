@@ -79,7 +79,7 @@ fn schema_check(document: &Mapping, meanings: &IndexMap<String, ColumnMeaning>) 
     }
     let of_read = document.get("read").and_then(inside).and_then(|read| read.get("columns"));
     for described in [document.get("columns"), of_read].into_iter().flatten().filter_map(inside) {
-        warn_of_undeclared(&described, &schema);
+        report_undeclared(&described, &schema);
     }
     let (path, at) = (field.path.clone(), field.key_at());
     Some(Check::plain("schema".to_owned(), "col_schema_match", Rule::Schema(schema), Origin::Schema, path, at))
@@ -100,13 +100,22 @@ fn trailer_checks(field: &Field, read: &ReadOptions) -> Vec<Check> {
 }
 
 /// A misspelled name under `columns` would leave a sensitive column unmasked.
-fn warn_of_undeclared(described: &Mapping, schema: &SchemaRule) {
+fn report_undeclared(described: &Mapping, schema: &SchemaRule) {
     let declared: indexmap::IndexSet<&str> = schema.columns.iter().map(|column| &*column.name).collect();
     let names: Vec<&str> = declared.iter().copied().collect();
     let is_declared =
         |name: &str| declared.contains(name) || path::roots(name).any(|(root, _)| declared.contains(root));
-    for column in described.fields().filter(|column| schema.matching.complete && !is_declared(column.name)).take(100) {
-        let unknown = column.key_warning(format!("column `{}` is not in the schema", column.name));
+    for column in described.fields().filter(|column| !is_declared(column.name)).take(100) {
+        let is_sensitive = column.node.to_json()["sensitive"] == true;
+        let message = format!("column `{}` is not in the schema", column.name);
+        let unknown = match (schema.matching.complete, is_sensitive) {
+            (true, true) => column.key_error(message + ", so nothing would be masked"),
+            (true, false) => column.key_warning(message),
+            (false, true) if crate::contract::closest(column.name, names.iter().copied()).is_some() => {
+                column.key_warning(message)
+            }
+            (false, _) => continue,
+        };
         column.report(unknown.suggest_among(column.name, &names));
     }
 }

@@ -27,6 +27,14 @@ const FOREIGN_RULE_KEYS: [&str; 14] = [
     "rules", "checks", "expectations", "validations",
 ];
 
+/// Keys that read like rules, with the step that does what they seem to.
+const RULE_LOOKALIKES: [(&[&str], &str); 4] = [
+    (&["primary_key", "unique", "unique_key"], "rows_distinct"),
+    (&["required", "not_null"], "col_vals_not_null"),
+    (&["min_rows", "max_rows", "row_count"], "row_count"),
+    (&["freshness", "max_age"], "data_freshness"),
+];
+
 fn keys() -> impl Iterator<Item = &'static str> {
     OWN_KEYS.into_iter().chain(dataset::KEYS).chain(super::terms::KEYS).chain([super::terms::GATE])
 }
@@ -119,10 +127,20 @@ fn label(field: &Field) -> Option<String> {
     field.text().map(str::to_owned)
 }
 
+fn is_pipeline(mapping: &Mapping) -> bool {
+    let has = |keys: &[&str]| keys.iter().any(|key| mapping.get(key).is_some());
+    has(&["source", "sources"]) && !has(&["name", "schema", "steps", "datasets"])
+}
+
 /// Keeps the keys of `mapping` that Sluice does not know, unless one looks like a slip.
 fn extensions(mapping: &Mapping, contract: &Mapping) -> JsonMap {
     let has_rules = contract.get("steps").is_some();
     let mut kept = JsonMap::new();
+    if let Some(transform) = mapping.get("transform").or(mapping.get("target")).filter(|_| is_pipeline(mapping)) {
+        let misplaced = transform.key_error("this is a pipeline, and not a contract");
+        transform.report(misplaced.suggest("run it with `sluice pipeline`, or register it at /v1/pipelines"));
+        return kept;
+    }
     for field in mapping.fields().filter(|field| keys().all(|key| key != field.name) && field.name != WRAPPER) {
         let key = field.name;
         if let Some(meant) = closest(key, keys().chain([WRAPPER]))
@@ -137,7 +155,10 @@ fn extensions(mapping: &Mapping, contract: &Mapping) -> JsonMap {
             field.report(foreign.suggest("write the rules under `schema` and `steps`"));
         } else if !(key.starts_with("x-") || key == "status" && matches!(field.node.spelling(), "draft" | "active")) {
             let inert = field.key_warning(format!("`{key}` is kept under `extensions` and has no effect"));
-            field.report(inert.suggest(format!("name it `x-{key}` to say that this is meant")));
+            field.report(inert.suggest(match RULE_LOOKALIKES.iter().find(|(keys, _)| keys.contains(&key)) {
+                Some((_, step)) => format!("to have it checked, write a `{step}` step"),
+                None => format!("name it `x-{key}` to say that this is meant"),
+            }));
         }
         kept.insert(key.to_owned(), field.node.to_json());
     }

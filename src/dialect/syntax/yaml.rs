@@ -38,6 +38,12 @@ fn lone_dash(text: &str, problem: &Diagnostic) -> Option<usize> {
 }
 
 fn build(text: &str, limits: &Limits) -> Result<Node, Diagnostic> {
+    let has_lost_its_lines = !text.contains(['\n', '\r']) && !text.starts_with(['{', '[']) && text.contains(":  ");
+    let help = "it is all on one line; with curl, send it with --data-binary, since -d drops line ends";
+    build_tree(text, limits).map_err(|problem| if has_lost_its_lines { problem.suggest(help) } else { problem })
+}
+
+fn build_tree(text: &str, limits: &Limits) -> Result<Node, Diagnostic> {
     let mut builder = Builder {
         events: Parser::new_from_str(text),
         anchors: HashMap::new(),

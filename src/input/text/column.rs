@@ -13,6 +13,10 @@ use crate::report::Notice;
 /// Null where the column is not text, unless `read.null_values` names others.
 const NULL_WORDS: [&str; 4] = ["NA", "N/A", "NULL", r"\N"];
 
+pub fn is_null_word(text: &str) -> bool {
+    NULL_WORDS.iter().any(|word| word.eq_ignore_ascii_case(text))
+}
+
 /// What has been seen of a column's values.
 #[derive(Debug, Clone, Default)]
 pub struct Evidence {
@@ -277,7 +281,7 @@ impl<'a> ColumnReader<'a> {
             && !self.has_own_nulls
             && match &self.options.null_values {
                 Some(words) => words.iter().any(|word| word == text),
-                None => !self.options.strict && NULL_WORDS.iter().any(|word| word.eq_ignore_ascii_case(text)),
+                None => !self.options.strict && is_null_word(text),
             }
     }
 }

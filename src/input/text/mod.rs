@@ -20,6 +20,7 @@ mod whole;
 use bigdecimal::BigDecimal;
 use indexmap::IndexSet;
 
+pub use column::is_null_word;
 pub use header::fold_name;
 pub use stored::Rereader;
 pub use temporal::{on_clock, ticks_of};

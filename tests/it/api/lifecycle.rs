@@ -150,7 +150,7 @@ async fn a_draft_is_never_latest_and_is_checked_again_when_it_goes_live() {
     assert_eq!((server.resolved("latest").await, server.resolved("1").await), (json!("1.1.0"), json!("1.1.0")));
     assert_eq!(server.set_status("1.2.0", json!({"status": "active"})).await.expect(409).json["bump"], "major");
 
-    let report = server.upload("shadow=1.2.0", BAD).await;
+    let report = server.upload("shadow_version=1.2.0", BAD).await;
     let shadow = eventually(async || {
         Some(server.get(&report.route()).await.json["beside"][0].clone()).filter(|run| run["state"] == "finished")
     })
@@ -158,7 +158,7 @@ async fn a_draft_is_never_latest_and_is_checked_again_when_it_goes_live() {
     let rows =
         server.get(&format!("/v1/validations/{}/rows?kind=valid&format=csv", shadow["id"].as_str().unwrap())).await;
     assert_eq!(rows.text(), "id,price\na,1.5\nc,3.0\n");
-    server.post(&format!("{VALIDATIONS}?shadow=1.1.0"), GOOD).await.problem(400);
+    server.post(&format!("{VALIDATIONS}?shadow_version=1.1.0"), GOOD).await.problem(400);
 }
 
 #[tokio::test]

@@ -87,3 +87,11 @@ async fn an_unusable_contract_gets_all_its_errors_and_lint_stores_nothing() {
     assert_eq!(server.post("/v1/lint", TRADES).await.json["valid"], true);
     assert_eq!(server.get("/v1/contracts").await.json, json!({"items": [], "next": null}));
 }
+
+#[tokio::test]
+async fn a_label_among_numbered_versions_gets_a_warning() {
+    let server = Server::with_trades(&[]).await;
+    let slip =
+        server.post("/v1/contracts", crate::support::server::TRADES.replace("1.0.0", "1.0.1b")).await.expect(201);
+    crate::support::assert_contains(&slip.json["warnings"].to_string(), "no bump is enforced");
+}

@@ -102,7 +102,7 @@ async fn after_many_kills_each_acknowledged_batch_has_one_report_and_one_alert()
     assert_eq!(ids(&all_of(server, "/v1/audit?kind=report&").await, "subject"), acknowledged);
     assert_eq!(server.command(&Desk::with(&[]), "audit verify").status, 0);
 
-    let deliveries = format!("{webhook}/deliveries?");
+    let deliveries = format!("{webhook}/alerts?");
     eventually(async || all_of(server, &deliveries).await.iter().all(|one| one["state"] == "delivered").then_some(()))
         .await;
     let (messages, mut alerts) = (receiver.messages(0).await, BTreeMap::<_, BTreeSet<_>>::new());

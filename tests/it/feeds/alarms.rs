@@ -63,7 +63,7 @@ async fn a_check_over_its_budget_is_reported_to_its_owner() {
             .expect(201);
         let counts = json!([{"dataset": "trades", "check": "positive", "stops": false_alarms + 1, "false_alarms": false_alarms, "over_budget": false_alarms > 1}]);
         assert_eq!(json!(items(&server, "/v1/contracts/trades/alarms").await), counts);
-        assert_eq!(items(&server, &format!("{webhook}/deliveries")).await.len(), false_alarms - 1);
+        assert_eq!(items(&server, &format!("{webhook}/alerts")).await.len(), false_alarms - 1);
     }
     assert_eq!(receiver.messages(1).await[0].json["data"]["alarms"][0]["check"], "positive");
 }

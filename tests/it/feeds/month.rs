@@ -94,7 +94,7 @@ async fn a_month_of_vendor_prices() {
         (21, &json!("2026-03-31T17:30:00Z"), &json!("2026-03-24T18:30:00Z"))
     );
     let told =
-        items(server, &format!("{webhook}/deliveries")).await.into_iter().filter(|it| it["event"] != "partition.held");
+        items(server, &format!("{webhook}/alerts")).await.into_iter().filter(|it| it["event"] != "partition.held");
     assert_eq!(each(&told.collect::<Vec<_>>(), "/event"), json!(["window.short", "window.missing"]));
 
     let values = items(server, &format!("{FEED}/values?column=price&key=BOND-01&key=2026-03-23")).await;

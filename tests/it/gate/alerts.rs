@@ -13,7 +13,7 @@ async fn a_webhook_hears_of_what_it_asked_for() {
     let (server, receiver) = (Server::start(&[LOOPBACK_ALLOWED]).await, Receiver::up());
     let mut routes = Vec::new();
     for options in [json!({"contract": "trades"}), json!({"events": ["failed"]}), json!({"owner": "treasury"})] {
-        routes.push(receiver.subscribe(&server, options).await.0 + "/deliveries");
+        routes.push(receiver.subscribe(&server, options).await.0 + "/alerts");
     }
     server.post("/v1/contracts", TRADES).await.expect(201);
     server.post("/v1/contracts", TRADES).await.expect(200);
@@ -86,7 +86,7 @@ async fn openlineage_hears_of_every_run() {
 async fn a_redirect_is_not_followed_and_a_410_disables_the_webhook_until_a_retry() {
     let (server, receiver) = (Server::with_trades(&[LOOPBACK_ALLOWED]).await, Receiver::up());
     let (route, _) = receiver.subscribe(&server, json!({})).await;
-    let deliveries = format!("{route}/deliveries");
+    let deliveries = format!("{route}/alerts");
     let answered = async |status: u16| {
         eventually(async || items(&server, &deliveries).await.pop().filter(|it| it["last_status"] == status)).await
     };

@@ -12,7 +12,7 @@ use crate::support::world::SECRET_CELLS;
 
 #[track_caller]
 fn problem(verified: &Output) -> (String, Value) {
-    let problem = &verified.json()["problem"];
+    let problem = &verified.json()["finding"];
     assert_eq!(verified.status, 1, "{}", verified.stdout);
     (problem["flaw"].as_str().unwrap().to_owned(), problem["position"].clone())
 }

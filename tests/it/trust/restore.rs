@@ -40,7 +40,7 @@ async fn record(backup: &Path) {
     server.call("POST /v1/legal-holds", json!({"validation": feed.held, "reason": "Case 4"})).await.expect(201);
     server.post("/v1/contracts?status=draft", world::contract("trades").replace("1.0.0", "2.0.0")).await.expect(201);
     let reader = server.key_with(json!({"name": "risk", "role": "reader", "contracts": ["trades"]})).await;
-    let deliveries = format!("/v1/webhooks/{}/deliveries", feed.webhook);
+    let deliveries = format!("/v1/webhooks/{}/alerts", feed.webhook);
     eventually(async || (!server.get(&deliveries).await.text().contains("\"pending\"")).then_some(())).await;
 
     let of_contract = "/versions /versions/1 /versions/1/source /versions/1/checks /lines /verifications /events /waivers /partitions/2026-03-02 \

@@ -29,8 +29,8 @@ const ALLOWED: [(&str, &str); 7] = [
     (
         "owner",
         "register_contract change_status start_replay cancel_replay decide add_waiver approve_waiver revoke_waiver \
-         put_reference add_webhook list_webhooks get_webhook delete_webhook list_webhook_deliveries \
-         retry_webhook_delivery erase register_pipeline",
+         put_reference add_webhook list_webhooks get_webhook delete_webhook list_webhook_alerts \
+         retry_webhook_alert erase register_pipeline",
     ),
     ("auditor", "list_audit_entries get_audit_checkpoint export_evidence rerun_validation list_legal_holds"),
     ("", "add_key list_keys get_key rotate_key revoke_key place_legal_hold lift_legal_hold"),
@@ -57,7 +57,7 @@ fn calls(feed: &Feed) -> Vec<(String, String)> {
             ("line", "1"),
             ("key", "2026-03-05"),
             ("consumer", "nobody"),
-            ("delivery", id),
+            ("alert", id),
         ];
         let route = values.iter().fold(path.clone(), |route, (key, value)| route.replace(&format!("{{{key}}}"), value));
         for (method, operation) in operations.as_object().unwrap() {
@@ -109,6 +109,19 @@ async fn each_route_answers_just_the_roles_that_it_is_for() {
     }
     for page in ["/docs/", "/openapi.json", "/nowhere"] {
         Reply::to(server.request_as(None, reqwest::Method::GET, page)).await.problem(401);
+    }
+}
+
+#[tokio::test]
+async fn no_route_ignores_a_query_parameter() {
+    let (server, feed, _receiver) = furnished().await;
+    for (_, call) in calls(&feed).into_iter().filter(|(_, call)| call.contains(" /v1/")) {
+        let reply = server.call(&format!("{call}?dry_rn=true"), "").await;
+        assert!(
+            ["dry_rn", "no query"].iter().any(|cause| reply.problem(400).contains(cause)),
+            "{call}: {}",
+            reply.text()
+        );
     }
 }
 

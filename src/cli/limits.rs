@@ -1,0 +1,104 @@
+//! The limits as flags, in groups, so that a command shows only those that bear on it.
+
+use bytesize::ByteSize;
+use clap::Args;
+
+use super::settings::within;
+use crate::limits::Limits;
+
+/// A block of text is indexed with 32 bits.
+fn in_memory(size: ByteSize) -> usize {
+    size.0.min(1 << 30) as usize
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Limits")]
+pub struct ContractLimits {
+    /// The largest contract
+    #[arg(long, env = "SLUICE_MAX_CONTRACT_BYTES", value_name = "SIZE", default_value_t = ByteSize(Limits::DEFAULT.contract_bytes as u64))]
+    max_contract_bytes: ByteSize,
+    /// The most checks of a contract, and the most segments of a check
+    #[arg(long, env = "SLUICE_MAX_CHECKS", value_name = "N", default_value_t = Limits::DEFAULT.checks)]
+    max_checks: usize,
+    /// The deepest nesting in a batch or contract
+    #[arg(long, env = "SLUICE_MAX_NESTING", value_name = "N", default_value_t = Limits::DEFAULT.nesting)]
+    #[arg(value_parser = within::<usize>(1..=Limits::DEEPEST_NESTING as u64))]
+    max_nesting: usize,
+}
+
+impl ContractLimits {
+    pub fn limits(&self) -> Limits {
+        Limits {
+            contract_bytes: in_memory(self.max_contract_bytes),
+            checks: self.max_checks,
+            nesting: self.max_nesting,
+
+            ..Limits::DEFAULT
+        }
+    }
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Limits")]
+pub struct BatchLimits {
+    /// The largest batch after decompression
+    #[arg(long, env = "SLUICE_MAX_DECOMPRESSED_BYTES", value_name = "SIZE")]
+    #[arg(default_value_t = ByteSize(Limits::DEFAULT.decompressed_bytes))]
+    max_decompressed_bytes: ByteSize,
+    /// The most memory for decoding one Parquet, Arrow or xlsx batch
+    #[arg(long, env = "SLUICE_MAX_DECODER_BYTES", value_name = "SIZE")]
+    #[arg(default_value_t = ByteSize(Limits::DEFAULT.decoder_bytes))]
+    max_decoder_bytes: ByteSize,
+    /// The most objects of a batch under a prefix, or files in a folder
+    #[arg(long, env = "SLUICE_MAX_OBJECTS", value_name = "N", default_value_t = Limits::DEFAULT.objects)]
+    max_objects: usize,
+    /// The longest record of a text batch
+    #[arg(long, env = "SLUICE_MAX_RECORD_BYTES", value_name = "SIZE", default_value_t = ByteSize(Limits::DEFAULT.record_bytes as u64))]
+    max_record_bytes: ByteSize,
+    /// The most columns of a batch
+    #[arg(long, env = "SLUICE_MAX_COLUMNS", value_name = "N", default_value_t = Limits::DEFAULT.columns)]
+    max_columns: usize,
+    /// The most samples that a run may ask for, for each check
+    #[arg(long, env = "SLUICE_MAX_SAMPLES", value_name = "N", default_value_t = Limits::DEFAULT.samples)]
+    max_samples: usize,
+    #[command(flatten)]
+    rest: ContractLimits,
+}
+
+impl BatchLimits {
+    pub fn limits(&self) -> Limits {
+        Limits {
+            decompressed_bytes: self.max_decompressed_bytes.0,
+            decoder_bytes: self.max_decoder_bytes.0,
+            objects: self.max_objects,
+            record_bytes: in_memory(self.max_record_bytes),
+            columns: self.max_columns,
+            samples: self.max_samples,
+            ..self.rest.limits()
+        }
+    }
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Limits")]
+pub struct AllLimits {
+    /// The most memory for a pipeline's transform, which holds its sources' rows
+    #[arg(long, env = "SLUICE_MAX_TRANSFORM_BYTES", value_name = "SIZE")]
+    #[arg(default_value_t = ByteSize(Limits::DEFAULT.transform_bytes))]
+    max_transform_bytes: ByteSize,
+    /// The longest that a pipeline's transform may run
+    #[arg(long, env = "SLUICE_MAX_TRANSFORM_SECONDS", value_name = "SECONDS", default_value_t = Limits::DEFAULT.transform_seconds)]
+    max_transform_seconds: u64,
+    #[command(flatten)]
+    rest: BatchLimits,
+}
+
+impl AllLimits {
+    pub fn limits(&self) -> Limits {
+        Limits {
+            transform_bytes: self.max_transform_bytes.0,
+            transform_seconds: self.max_transform_seconds,
+            ..self.rest.limits()
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! A route that takes no query refuses one: ignoring a `dry_run` would do the very thing that it was to prevent.
+
+use axum::extract::Request;
+use axum::http::Method;
+use axum::middleware::{Next, from_fn};
+use axum::routing::MethodRouter;
+use utoipa::openapi::path::{Operation, ParameterIn};
+use utoipa::openapi::{Paths, RefOr};
+
+use super::App;
+use super::problem::Problem;
+
+fn takes_query(operation: &Operation) -> bool {
+    let mut parameters = operation.parameters.iter().flatten();
+    parameters.any(|parameter| matches!(parameter, RefOr::T(it) if it.parameter_in == ParameterIn::Query))
+}
+
+/// `paths` describes the `router`.
+pub fn refuse_where_none_is_taken(paths: &Paths, router: MethodRouter<App>) -> MethodRouter<App> {
+    let methods = paths.paths.values().flat_map(|path| {
+        [(Method::GET, &path.get), (Method::POST, &path.post), (Method::PUT, &path.put), (Method::DELETE, &path.delete)]
+    });
+    let refusing: Vec<_> = methods
+        .filter(|(_, operation)| operation.as_ref().is_some_and(|operation| !takes_query(operation)))
+        .map(|(method, _)| method)
+        .collect();
+    router.route_layer(from_fn(move |request: Request, next: Next| {
+        let has_query = request.uri().query().is_some_and(|query| !query.is_empty());
+        let is_refused = has_query && refusing.contains(request.method());
+        async move {
+            match is_refused {
+                true => Err(Problem::invalid("this route takes no query parameter")),
+                false => Ok(next.run(request).await),
+            }
+        }
+    }))
+}
