@@ -15,7 +15,8 @@ fn end_of(waiver: &Waiver) -> DateTime<Utc> {
 /// For each contract and moment, those that had not ended.
 pub(super) async fn unended(pool: PgPool, asks: Vec<(String, DateTime<Utc>)>) -> Result<Vec<Vec<Waiver>>> {
     let query = sqlx::query_scalar::<_, Vec<u8>>(
-        "SELECT waiver FROM waivers WHERE contract = ANY($1) AND ends_at > $2 ORDER BY id",
+        // The subqueries hide the values, or PostgreSQL would plan it anew for every batch.
+        "SELECT waiver FROM waivers WHERE contract = ANY((SELECT $1)::text[]) AND ends_at > (SELECT $2) ORDER BY id",
     );
     let (contracts, moments): (Vec<_>, Vec<_>) =
         asks.iter().map(|(contract, moment)| (contract.as_str(), *moment)).unzip();

@@ -49,7 +49,9 @@ pub type Audience = (String, Option<String>);
 
 async fn listening_to(executor: impl PgExecutor<'_>, audiences: &[Audience]) -> Result<Vec<Arc<[Webhook]>>> {
     let query = sqlx::query_scalar::<_, Vec<u8>>(
-        "SELECT webhook FROM webhooks WHERE disabled_at IS NULL AND (contract IS NULL OR contract = ANY($1))",
+        // The subquery hides the value, or PostgreSQL would plan it anew for every batch.
+        "SELECT webhook FROM webhooks
+         WHERE disabled_at IS NULL AND (contract IS NULL OR contract = ANY((SELECT $1)::text[]))",
     );
     let rows = query
         .bind(audiences.iter().map(|(contract, _)| contract.as_str()).collect::<Vec<_>>())

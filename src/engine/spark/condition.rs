@@ -53,7 +53,7 @@ fn literal_of(expr: &Expr) -> Option<Literal> {
         Expr::Value(written) => match &written.value {
             Value::Number(digits, _) => number(digits.clone()),
             Value::SingleQuotedString(text) => Some(Literal::new(Scalar::Text, text)),
-            Value::Boolean(truth) => Some(Literal::new(Scalar::Boolean(*truth), &truth.to_string())),
+            Value::Boolean(truth) => Some(Literal::new(Scalar::Boolean(*truth), truth.to_string())),
             _ => None,
         },
         _ => None,

@@ -6,7 +6,7 @@ mod outages;
 mod schemathesis;
 mod uploads;
 
-/// Past the test harness, which would swallow it.
+#[expect(clippy::explicit_write, reason = "the harness captures `eprintln!`")]
 fn tell(figures: &str) {
     use std::io::Write;
     writeln!(std::io::stderr(), "{figures}").unwrap();
