@@ -117,20 +117,8 @@ fn write_pieces(file: &mut NamedTempFile, pieces: &[Bytes]) -> io::Result<()> {
             Err(error) => return Err(error),
         }
     }
-    start_writing_back(file.as_file());
     Ok(())
 }
-
-/// Or the whole file would go to disk at its end, and hold up the database's commits meanwhile.
-#[cfg(target_os = "linux")]
-fn start_writing_back(file: &File) {
-    use std::os::fd::AsRawFd;
-    // SAFETY: the descriptor is open, and no memory is handed over. A failure shows when the file is synced.
-    unsafe { nix::libc::sync_file_range(file.as_raw_fd(), 0, 0, nix::libc::SYNC_FILE_RANGE_WRITE) };
-}
-
-#[cfg(not(target_os = "linux"))]
-fn start_writing_back(_: &File) {}
 
 /// The size and digest of some files' bytes, one after the other.
 pub fn size_and_digest<'a>(files: impl IntoIterator<Item = &'a Path>) -> io::Result<(u64, String)> {

@@ -83,6 +83,8 @@ impl Database {
                      available_at = now() + make_interval(secs => $1), rows_judged = 0, fraction = 0
                  FROM next
                  WHERE jobs.validation_id = next.validation_id
+                   -- The disk may be busy with the upload, and a claim that a crash loses is only made again.
+                   AND set_config('synchronous_commit', 'off', true) IS NOT NULL
                  RETURNING jobs.*
              )
              UPDATE validations
