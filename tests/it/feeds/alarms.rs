@@ -74,7 +74,7 @@ async fn a_waiver_shows_in_each_report_until_it_ends() {
     let server = &replicas.server;
     server.post("/v1/contracts", format!("name: trades\n{STEPS}")).await.expect(201);
     assert_contains(server.post(WAIVERS, waiver("positiv", "2026-03-09")).await.problem(400), "is it \"positive\"?");
-    assert_contains(server.post(WAIVERS, waiver("positive", "2026-03-01")).await.problem(400), "in the past");
+    assert_contains(server.post(WAIVERS, waiver("positive", "2026-03-01")).await.problem(400), "must be a future time");
     assert_contains(server.post(WAIVERS, r#"{"check": "positive"}"#).await.problem(400), "owner");
     let granted = server.post(WAIVERS, waiver("positive", "2026-03-09")).await.expect(201).json;
 
