@@ -85,11 +85,10 @@ mod on_spark {
                 continue;
             }
             assert_eq!(told(check), told(local.unwrap()), "{name}: {}", check["description"]);
-            assert_eq!(
-                check["samples"].as_array().unwrap().len(),
-                local.unwrap()["samples"].as_array().unwrap().len(),
-                "{name}"
-            );
+            // Only the local engine shows an excerpt for a check of the whole table.
+            let judges_rows = plan.checks().any(|own| check["id"] == own.id && own.rule.judges_rows());
+            let [shown, wanted] = [check, local.unwrap()].map(|check| check["samples"].as_array().unwrap().len());
+            assert!(shown == wanted || shown == 0 && !judges_rows, "{name}: samples of {}", check["description"]);
             ran += 1;
         }
         for key in ["rows", "scores", "verdict"].iter().filter(|_| left.is_empty()) {
@@ -114,19 +113,23 @@ mod on_spark {
             .map(|file| std::fs::read_to_string(file).unwrap());
         let cases =
             texts.flat_map(|text| text.lines().map(|line| serde_json::from_str(line).unwrap()).collect::<Vec<Value>>());
-        let (mut ran, mut left) = (0, Vec::new());
+        let (mut ran, mut left, mut differing) = (0, Vec::new(), Vec::new());
         for case in
             cases.filter(|case| case["format"] == "parquet" && lint(case["contract"].as_str().unwrap()).value.is_some())
         {
             let text = |key: &str| case[key].as_str().unwrap();
             let batch = BASE64_STANDARD.decode(text("data_base64")).unwrap();
-            let (more, reasons) = compare(&spark, text("id"), text("contract"), &batch);
+            // A run takes minutes, so it tells of every case that differs.
+            let compared = std::panic::AssertUnwindSafe(|| compare(&spark, text("id"), text("contract"), &batch));
+            let (more, reasons) = std::panic::catch_unwind(compared)
+                .inspect_err(|_| differing.push(text("id").to_owned()))
+                .unwrap_or_default();
             ran += more;
             left.extend(reasons);
         }
         left.sort();
         println!("{ran} checks ran on Spark, and {} did not: {left:#?}", left.len());
-        assert!(ran > 4 * left.len());
+        assert!(differing.is_empty() && ran > 4 * left.len(), "{differing:?}");
     }
 
     const EDGES: &str = r#"name: edges

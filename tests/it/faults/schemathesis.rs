@@ -27,13 +27,13 @@ async fn no_request_gets_a_5xx_or_an_answer_that_the_document_does_not_describe(
     ];
     // A batch is waited for, since `enforce` answers 504 by design while there is no verdict.
     let configuration = known.map(|(collection, id)| {
-        let entry = |(filter, wait)| {
+        let entry = |(methods, wait)| {
             format!(
-                "[[operations]]\ninclude-path-regex = '^/v1/{collection}/'\n{filter}-method = 'POST'\n\
+                "[[operations]]\ninclude-name-regex = '^({methods}) /v1/{collection}/'\n\
                  parameters = {{ 'path.id' = '{id}', 'path.name' = 'trades', 'query.wait' = {wait} }}\n"
             )
         };
-        [("include", 60), ("exclude", 0)].map(entry).concat()
+        [("POST", 60), ("GET|PUT|DELETE", 0)].map(entry).concat()
     });
     let webhooks = "[[operations]]\ninclude-operation-id = 'add_webhook'\ngeneration.mode = 'positive'\nphases.coverage.enabled = false\n";
     std::fs::write(folder.path().join("schemathesis.toml"), configuration.concat() + webhooks).unwrap();

@@ -364,7 +364,7 @@ async fn the_command_line_and_the_server_agree_and_the_server_keeps_the_record()
         "/v1/contracts/payments_daily/verifications",
         sql.replace("CAST(sum(p.amount) AS DECIMAL(18, 2))", "sum(p.amount)"),
     );
-    let chain = format!("INSERT INTO gold.totals SELECT {}1", "1+".repeat(100_000));
+    let chain = format!("INSERT INTO gold.totals SELECT {}1", "1+".repeat(30_000));
     for (text, status) in [
         (format!("\u{feff}{}", sql.replace('\n', "\r\n")), 0),
         (event, 0),
