@@ -85,6 +85,17 @@ impl Dataset {
         })
     }
 
+    /// Whether a nested field holds a value wherever its parent does.
+    pub fn forbids_nulls_within(&self, field: &str) -> bool {
+        let wording = Some(Self::not_null_wording(field));
+        self.forbids_nulls(field) || self.checks.iter().any(|check| check.active && check.wording == wording)
+    }
+
+    /// A check on a nested field's nulls takes several forms, which all read alike.
+    pub fn not_null_wording(field: &str) -> String {
+        format!("{field} is not null")
+    }
+
     pub fn has_sensitive_columns(&self) -> bool {
         self.columns.values().any(|meaning| meaning.sensitive)
     }

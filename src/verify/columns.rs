@@ -3,7 +3,7 @@
 use super::ViolationType::*;
 use super::job::{Change, Column, Nulls, Origin, Stored, Write};
 use super::relation::same;
-use super::{DerivedColumn, Findings, Sides, Violation, ViolationType, types};
+use super::{DerivedColumn, Findings, Sides, Violation, ViolationType, nested, types};
 use crate::contract::{ColumnType, Dataset, SchemaColumn};
 
 fn declared(dataset: &Dataset) -> Vec<&SchemaColumn> {
@@ -145,10 +145,8 @@ pub fn of_output(sides: &Sides, output: &Dataset, write: &Write, found: &mut Fin
         [MissingOutputField, OutputFieldTypeMismatch, UndeclaredOutputColumn],
         found,
     );
-    if output.schema().is_some_and(|schema| schema.columns.len() > declared(output).len()) {
-        found.leave_unchecked(format!("the nested fields of {}", output.name));
-    }
     for column in columns.iter().filter(|_| write.change != Change::Definition) {
+        nested::hold(sides, output, column, found);
         nullability(output, column, found);
         flow(sides, output, column, found);
     }
@@ -190,16 +188,7 @@ fn flow(sides: &Sides, output: &Dataset, column: &Column, found: &mut Findings) 
     for origin in &column.origins {
         let (input, from) = (sides.source(origin), &origin.column);
         if input.is_sensitive(from) && !is_marked {
-            let message =
-                format!("the sensitive column `{from}` of {} flows into {subject}, which is not marked so", input.name);
-            found.add(
-                Violation::new(
-                    OutputFieldSensitivityMismatch,
-                    message,
-                    "mark it as sensitive, or leave that column out",
-                )
-                .of_column(&column.name),
-            );
+            found.add(Violation::leak((input, from), (output, &column.name)));
         }
         if sides.options.strict && input.storage.role().is_some_and(|role| same(role, "control")) {
             let message = format!("the CONTROL input {} feeds {subject}", input.name);

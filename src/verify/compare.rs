@@ -231,6 +231,13 @@ fn save_mode(output: &Dataset, write: &Write, found: &mut Findings) {
                 "send the job's `sql` facet, or the output's `lifecycleStateChange`",
             ));
         }
+        (Change::Merge { only_inserts: true, .. }, None) if expected == "append" => return,
+        (Change::Merge { .. } | Change::Update(_) | Change::Delete { .. }, None) if !write.is_foreseen => {
+            let message = format!("it changes {} in place, and the contract's save mode is {expected}", output.name);
+            let remedy =
+                format!("use {statement}; or give the contract the rule for such a statement, or no save mode");
+            return found.add(Violation { kind: OutputSaveModeMismatch, ..Violation::unproved(message, remedy) });
+        }
         (_, None) => return found.leave_unchecked(format!("the save mode of {}", output.name)),
     };
     if actual != expected {

@@ -5,6 +5,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::contract::Dataset;
+
 /// Invaract's names, and `OUTPUT_FIELD_SENSITIVITY_MISMATCH`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
@@ -118,6 +120,15 @@ impl Violation {
 
     pub fn unsupported(message: impl Into<String>, remediation: impl Into<String>) -> Self {
         Self { kind: ViolationType::UnsupportedContractFeature, ..Self::unproved(message, remediation) }
+    }
+
+    pub(super) fn leak((input, from): (&Dataset, &str), (output, into): (&Dataset, &str)) -> Self {
+        let message = format!(
+            "the sensitive column `{from}` of {} flows into `{into}` of {}, which is not marked so",
+            input.name, output.name
+        );
+        let remedy = "mark it as sensitive, or leave that column out";
+        Self::new(ViolationType::OutputFieldSensitivityMismatch, message, remedy).of_column(into)
     }
 
     pub fn at(self, location: &str) -> Self {

@@ -43,6 +43,8 @@ pub struct Write {
     pub steps: Steps,
     /// Whether `steps` has only the reads, as for an event without its SQL.
     pub is_opaque: bool,
+    /// Whether the contract has a rule for this way of changing rows in place, and so expects it.
+    pub is_foreseen: bool,
 }
 
 /// Column names are in lower case.
@@ -63,6 +65,7 @@ pub enum Change {
         equated: BTreeSet<String>,
         /// The columns that each of its INSERTs fills, if it has any.
         inserted: Option<Vec<String>>,
+        only_inserts: bool,
     },
 }
 

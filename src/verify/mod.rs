@@ -9,6 +9,7 @@ mod expr;
 mod findings;
 mod job;
 mod lineage;
+mod nested;
 mod place;
 mod query;
 mod relation;
@@ -103,11 +104,12 @@ pub fn verify(
     let options = Options { dataset: chosen.map(|dataset| dataset.name.clone()), ..options };
     let sides = Sides::new(inputs, outputs, &options);
     let is_json = text.trim_start().starts_with(['{', '[']) && !text.trim_start().starts_with("{{");
-    let (kind, job) = if is_json {
+    let (kind, mut job) = if is_json {
         (Kind::Openlineage, lineage::job_of(text, &sides))
     } else {
         (Kind::Sql, statement::job_of(text, &sides))
     };
+    job.writes.iter_mut().for_each(|write| write.is_foreseen = rules::foresee(contract, &write.change));
     let mut findings = compare::all(&sides, &job);
     rules::hold(contract, &job, &mut findings);
     if options.strict {

@@ -22,8 +22,23 @@ enum PlanRule {
     RequiredFilterColumns,
 }
 
+fn rules_of(contract: &Contract) -> impl Iterator<Item = &serde_json::Value> {
+    contract.governance.get("rules").and_then(|rules| rules.as_array()).into_iter().flatten()
+}
+
+pub fn foresee(contract: &Contract, change: &Change) -> bool {
+    rules_of(contract).filter_map(|rule| PlanRule::deserialize(&rule["type"]).ok()).any(|rule| {
+        matches!(
+            (rule, change),
+            (MergeCondition, Change::Merge { .. })
+                | (ForbidUnconditionalDelete, Change::Delete { .. })
+                | (AllowedUpdateColumns, Change::Update(_))
+        )
+    })
+}
+
 pub fn hold(contract: &Contract, job: &Job, found: &mut Findings) {
-    for rule in contract.governance.get("rules").and_then(|rules| rules.as_array()).into_iter().flatten() {
+    for rule in rules_of(contract) {
         let name = rule["type"].as_str().unwrap_or_default();
         let columns = rule["columns"]
             .as_array()

@@ -356,7 +356,8 @@ impl Planner<'_> {
                 }
             }
         }
-        let change = Change::Merge { equated: keys, inserted };
+        let only_inserts = merge.clauses.iter().all(|clause| matches!(clause.action, MergeAction::Insert(_)));
+        let change = Change::Merge { equated: keys, inserted, only_inserts };
         Some(Write {
             target: Stored { columns: Some(columns), ..target },
             change,

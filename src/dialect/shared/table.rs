@@ -126,7 +126,7 @@ impl Table {
                 check
             }
         };
-        (check.wording, check.subject) = (Some(format!("{column} is not null")), Some(column));
+        (check.wording, check.subject) = (Some(Dataset::not_null_wording(&column)), Some(column));
     }
 
     /// A rule that fails closed: it is a lint warning, and not evaluated in every report.

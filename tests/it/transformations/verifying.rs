@@ -301,6 +301,60 @@ fn what_could_hide_a_breach_fails_closed() {
 }
 
 #[test]
+fn changing_rows_in_place_meets_a_save_mode_only_if_the_contract_expects_it() {
+    let merge = |clause: &str| format!("MERGE INTO gold.out o USING raw.a a ON o.k = a.k WHEN {clause}");
+    let found = |rules: &str, sql: &str| {
+        types(&verified(&contract(["", "derivedFrom: [a], saveMode: append,", rules]), sql, Options::default()))
+    };
+    for (sql, rule) in [
+        (merge("MATCHED THEN DELETE"), "merge_condition, columns: [k]"),
+        (merge("MATCHED THEN UPDATE SET s = a.s"), "merge_condition, columns: [k]"),
+        ("UPDATE gold.out SET s = 'x'".to_owned(), "allowed_update_columns, columns: [s]"),
+        ("DELETE FROM gold.out WHERE k > 0".to_owned(), "forbid_unconditional_delete"),
+    ] {
+        for rules in ["", "rules: [{type: forbid_cross_join}]"] {
+            assert_eq!(found(rules, &sql), ["OUTPUT_SAVE_MODE_MISMATCH".to_owned()].into(), "{sql}");
+        }
+        assert_eq!(found(&format!("rules: [{{type: {rule}}}]"), &sql), [].into(), "{sql}");
+    }
+    assert_eq!(found("", &merge("NOT MATCHED THEN INSERT (k) VALUES (a.k)")), [].into());
+}
+
+#[test]
+fn nested_fields_pass_only_as_a_copy_of_what_an_input_promises() {
+    let (city, unproved) = ("{name: city, type: string, required: true}", Some("UNVERIFIABLE_WRITE"));
+    let [secret_city, secret_zip] =
+        ["city", "zip"].map(|name| format!("{{name: {name}, type: string, sensitivityTags: [pii]}}"));
+    let both = format!("{secret_city}, {secret_zip}");
+    let cases = [
+        (city, city, "home", None),
+        (city, "{name: CITY, type: string}", "home", None),
+        (city, city, "NULL", None),
+        (&both, &both, "home", None),
+        (city, "{name: city, type: long}", "home", unproved),
+        (city, "{name: zip, type: string}", "home", unproved),
+        ("{name: city, type: string, nullable: false}", city, "home", unproved),
+        ("{name: city, type: string, required: true, nullable: true}", city, "home", unproved),
+        (city, city, "coalesce(home, udf(1))", unproved),
+        (&both, &secret_city, "home", Some("OUTPUT_FIELD_SENSITIVITY_MISMATCH")),
+    ];
+    for ((given, wanted, value, expected), kind) in cases.iter().flat_map(|case| [(case, "struct"), (case, "array")]) {
+        let side = |table: &str, column: &str, fields: &str| {
+            format!(
+                "[{{name: {table}, location: {table}, schema: {{fields: [{{name: {column}, type: {kind}, properties: [{fields}]}}]}}}}]"
+            )
+        };
+        let contract = format!(
+            "id: job\nversion: '1.0'\ninputs: {}\noutputs: {}",
+            side("a", "home", given),
+            side("b", "place", wanted)
+        );
+        let found = verified(&contract, &format!("INSERT INTO b SELECT {value} AS place FROM a"), Options::default());
+        assert_eq!(types(&found), expected.iter().map(|name| (*name).to_owned()).collect(), "{contract}\n{found:#?}");
+    }
+}
+
+#[test]
 fn types_and_nulls_are_derived_as_spark_would() {
     let cases = [
         ("k + n FROM raw.a", "long?"),
