@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
-use sqlx::{FromRow, PgExecutor, PgPool};
+use sqlx::{FromRow, PgConnection, PgExecutor};
 use utoipa::ToSchema;
 
 use super::{Database, Result, from_bytes, from_name, like, to_bytes};
@@ -89,8 +89,11 @@ async fn text_of(executor: impl PgExecutor<'_>, id: i64) -> Result<(VersionSumma
     Ok((from_bytes(&summary)?, source))
 }
 
-pub(super) async fn version_keys_of_all(pool: PgPool, names: Vec<String>) -> Result<Vec<Arc<[VersionKey]>>> {
-    let (mut connection, mut known) = (pool.acquire().await?, HashMap::<&str, Arc<[VersionKey]>>::new());
+pub(super) async fn version_keys_of_all(
+    connection: &mut PgConnection,
+    names: Vec<String>,
+) -> Result<Vec<Arc<[VersionKey]>>> {
+    let mut known = HashMap::<&str, Arc<[VersionKey]>>::new();
     for name in &names {
         if let Entry::Vacant(new) = known.entry(name) {
             new.insert(keys_of(&mut *connection, name).await?.into());

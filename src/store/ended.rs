@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use sqlx::PgExecutor;
+use sqlx::PgConnection;
 use uuid::Uuid;
 
 use super::kept_batches::KeptBatch;
@@ -45,11 +45,12 @@ impl Database {
 
 impl Tx {
     pub async fn insert_ended(&mut self, ended: Ended) -> Result<bool> {
-        Ok(insert_all(&mut *self.0, &[ended]).await?[0])
+        Ok(insert_all(&mut self.0, vec![ended]).await?[0])
     }
 }
 
-pub(super) async fn insert_all(executor: impl PgExecutor<'_>, rows: &[Ended]) -> Result<Vec<bool>> {
+pub(super) async fn insert_all(connection: &mut PgConnection, rows: Vec<Ended>) -> Result<Vec<bool>> {
+    let rows = &rows[..];
     fn each<'r, T>(rows: &'r [Ended], field: impl Fn(&'r Ended) -> T) -> Vec<T> {
         rows.iter().map(field).collect()
     }
@@ -101,7 +102,7 @@ pub(super) async fn insert_all(executor: impl PgExecutor<'_>, rows: &[Ended]) ->
     .bind(each(rows, |row| row.figures.1))
     .bind(each(rows, |row| row.figures.2))
     .bind(each(rows, |row| row.documents.event.as_slice()))
-    .fetch_all(executor)
+    .fetch_all(connection)
     .await?;
     let inserted: HashSet<_> = inserted.into_iter().collect();
     Ok(each(rows, |row| inserted.contains(&row.summary.id)))

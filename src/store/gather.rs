@@ -2,11 +2,21 @@
 //!
 //! Nobody waits for company, and a statement serves only those who asked before it began, so nobody sees a stale answer.
 
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use sqlx::pool::PoolConnection;
+use sqlx::{PgConnection, PgPool, Postgres};
 use tokio::sync::{mpsc, oneshot};
 
 use super::{Result, StoreError};
 
 const MOST_AT_ONCE: usize = 64;
+/// How long a connection is held for the next statement. The pool spends a round trip on each one that it takes back.
+const LINGER: Duration = Duration::from_millis(20);
+
+/// Gives one answer for each request, in their order.
+type Serve<Ask, Answer> = fn(&mut PgConnection, Vec<Ask>) -> BoxFuture<'_, Result<Vec<Answer>>>;
 
 #[derive(Debug)]
 pub struct Gather<Ask, Answer>(mpsc::UnboundedSender<(Ask, oneshot::Sender<Result<Answer>>)>);
@@ -18,17 +28,22 @@ impl<Ask, Answer> Clone for Gather<Ask, Answer> {
 }
 
 impl<Ask: Send + 'static, Answer: Send + 'static> Gather<Ask, Answer> {
-    /// `serve` gives one answer for each request, in their order.
-    pub fn start<F>(serve: impl Fn(Vec<Ask>) -> F + Send + 'static) -> Self
-    where
-        F: Future<Output = Result<Vec<Answer>>> + Send,
-    {
+    pub fn start(pool: &PgPool, serve: Serve<Ask, Answer>) -> Self {
+        let mut line = Line { pool: pool.clone(), held: None };
         let (sender, mut receiver) = mpsc::unbounded_channel::<(Ask, oneshot::Sender<_>)>();
         tokio::spawn(async move {
             let mut waiting = Vec::new();
-            while receiver.recv_many(&mut waiting, MOST_AT_ONCE).await > 0 {
+            loop {
+                tokio::select! {
+                    biased;
+                    count = receiver.recv_many(&mut waiting, MOST_AT_ONCE) => if count == 0 { break },
+                    () = tokio::time::sleep(LINGER), if line.held.is_some() => {
+                        line.held = None;
+                        continue;
+                    }
+                }
                 let (asks, callers): (_, Vec<_>) = waiting.drain(..).unzip();
-                match serve(asks).await {
+                match line.run(serve, asks).await {
                     Ok(answers) => {
                         callers.into_iter().zip(answers).for_each(|(caller, answer)| drop(caller.send(Ok(answer))))
                     }
@@ -51,5 +66,23 @@ impl<Ask: Send + 'static, Answer: Send + 'static> Gather<Ask, Answer> {
         let (caller, answer) = oneshot::channel();
         let _ = self.0.send((ask, caller));
         answer.await.unwrap_or_else(|_| Err(sqlx::Error::PoolClosed.into()))
+    }
+}
+
+struct Line {
+    pool: PgPool,
+    held: Option<PoolConnection<Postgres>>,
+}
+
+impl Line {
+    async fn run<Ask, Answer>(&mut self, serve: Serve<Ask, Answer>, asks: Vec<Ask>) -> Result<Vec<Answer>> {
+        let mut connection = match self.held.take() {
+            Some(held) => held,
+            None => self.pool.acquire().await?,
+        };
+        let answers = serve(&mut connection, asks).await?;
+        let is_spare = self.pool.num_idle() > 0 || self.pool.size() < self.pool.options().get_max_connections();
+        self.held = (is_spare && !self.pool.is_closed()).then_some(connection);
+        Ok(answers)
     }
 }

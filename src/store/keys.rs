@@ -1,6 +1,6 @@
 //! API keys. Only the digests of their secrets are stored.
 
-use sqlx::PgPool;
+use sqlx::PgConnection;
 use uuid::Uuid;
 
 use super::{Database, Result, Tx, from_bytes, to_bytes};
@@ -12,14 +12,19 @@ pub type SecretDigest = [u8; 32];
 /// The key that has a secret, if any; and whether there is any key at all.
 pub type Lookup = (Option<Key>, bool);
 
-pub(super) async fn look_up_all(pool: PgPool, digests: Vec<Option<SecretDigest>>) -> Result<Vec<Lookup>> {
+pub(super) async fn look_up_all(
+    connection: &mut PgConnection,
+    digests: Vec<Option<SecretDigest>>,
+) -> Result<Vec<Lookup>> {
     let query = sqlx::query_as::<_, (Vec<u8>, Vec<u8>)>(
         "SELECT secret_digest, record FROM api_keys WHERE secret_digest = ANY($1)
          UNION ALL
          (SELECT '', '' FROM api_keys LIMIT 1)",
     );
-    let rows =
-        query.bind(digests.iter().flatten().map(|digest| &digest[..]).collect::<Vec<_>>()).fetch_all(&pool).await?;
+    let rows = query
+        .bind(digests.iter().flatten().map(|digest| &digest[..]).collect::<Vec<_>>())
+        .fetch_all(connection)
+        .await?;
     let look_up = |digest: &Option<SecretDigest>| {
         let row = rows.iter().find(|(known, _)| digest.is_some_and(|digest| *known == digest));
         Ok((row.map(|(_, record)| from_bytes(record)).transpose()?, !rows.is_empty()))

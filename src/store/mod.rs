@@ -35,6 +35,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use futures::FutureExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sqlx::postgres::{PgConnectOptions, PgPool, PgPoolOptions};
@@ -113,17 +114,13 @@ impl Database {
             .await
             .context("cannot connect to PostgreSQL")?;
         sqlx::migrate!().run(&pool).await.context("cannot migrate the database")?;
-        let [for_versions, for_keys, for_ended, for_listeners, for_waivers] = [(); 5].map(|()| pool.clone());
         Ok(Self {
+            version_keys: Gather::start(&pool, |on, names| contracts::version_keys_of_all(on, names).boxed()),
+            keys: Gather::start(&pool, |on, digests| keys::look_up_all(on, digests).boxed()),
+            ended: Gather::start(&pool, |on, rows| ended::insert_all(on, rows).boxed()),
+            waivers: Gather::start(&pool, |on, asks| waivers::unended(on, asks).boxed()),
+            listeners: Gather::start(&pool, |on, audiences| webhooks::listening_to(on, audiences).boxed()),
             pool,
-            version_keys: Gather::start(move |names| contracts::version_keys_of_all(for_versions.clone(), names)),
-            keys: Gather::start(move |digests| keys::look_up_all(for_keys.clone(), digests)),
-            ended: Gather::start(move |rows: Vec<_>| {
-                let pool = for_ended.clone();
-                async move { ended::insert_all(&pool, &rows).await }
-            }),
-            waivers: Gather::start(move |asks| waivers::unended(for_waivers.clone(), asks)),
-            listeners: Gather::start(move |audiences| webhooks::listening_to_all(for_listeners.clone(), audiences)),
         })
     }
 

@@ -1,7 +1,7 @@
 //! Waivers.
 
 use chrono::{DateTime, Utc};
-use sqlx::PgPool;
+use sqlx::PgConnection;
 use uuid::Uuid;
 
 use super::{Database, Result, Tx, from_bytes, to_bytes};
@@ -13,14 +13,17 @@ fn end_of(waiver: &Waiver) -> DateTime<Utc> {
 }
 
 /// For each contract and moment, those that had not ended.
-pub(super) async fn unended(pool: PgPool, asks: Vec<(String, DateTime<Utc>)>) -> Result<Vec<Vec<Waiver>>> {
+pub(super) async fn unended(
+    connection: &mut PgConnection,
+    asks: Vec<(String, DateTime<Utc>)>,
+) -> Result<Vec<Vec<Waiver>>> {
     let query = sqlx::query_scalar::<_, Vec<u8>>(
         // The subqueries hide the values, or PostgreSQL would plan it anew for every batch.
         "SELECT waiver FROM waivers WHERE contract = ANY((SELECT $1)::text[]) AND ends_at > (SELECT $2) ORDER BY id",
     );
     let (contracts, moments): (Vec<_>, Vec<_>) =
         asks.iter().map(|(contract, moment)| (contract.as_str(), *moment)).unzip();
-    let rows = query.bind(contracts).bind(moments.into_iter().min()).fetch_all(&pool).await?;
+    let rows = query.bind(contracts).bind(moments.into_iter().min()).fetch_all(connection).await?;
     let all = rows.iter().map(|row| from_bytes(row)).collect::<Result<Vec<Waiver>>>()?;
     let of = |(contract, moment): &(String, _)| {
         all.iter().filter(|it| it.contract == *contract && end_of(it) > *moment).cloned().collect()

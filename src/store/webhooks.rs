@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
-use sqlx::{PgExecutor, PgPool};
+use sqlx::PgConnection;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
@@ -47,7 +47,10 @@ pub struct Webhook {
 /// A contract's name and its owner.
 pub type Audience = (String, Option<String>);
 
-async fn listening_to(executor: impl PgExecutor<'_>, audiences: &[Audience]) -> Result<Vec<Arc<[Webhook]>>> {
+pub(super) async fn listening_to(
+    connection: &mut PgConnection,
+    audiences: Vec<Audience>,
+) -> Result<Vec<Arc<[Webhook]>>> {
     let query = sqlx::query_scalar::<_, Vec<u8>>(
         // The subquery hides the value, or PostgreSQL would plan it anew for every batch.
         "SELECT webhook FROM webhooks
@@ -55,7 +58,7 @@ async fn listening_to(executor: impl PgExecutor<'_>, audiences: &[Audience]) -> 
     );
     let rows = query
         .bind(audiences.iter().map(|(contract, _)| contract.as_str()).collect::<Vec<_>>())
-        .fetch_all(executor)
+        .fetch_all(connection)
         .await?;
     let all = rows.iter().map(|webhook| from_bytes(webhook)).collect::<Result<Vec<Webhook>>>()?;
     let of = |(contract, owner): &Audience| {
@@ -68,13 +71,9 @@ async fn listening_to(executor: impl PgExecutor<'_>, audiences: &[Audience]) -> 
     Ok(audiences.iter().map(of).collect())
 }
 
-pub(super) async fn listening_to_all(pool: PgPool, audiences: Vec<Audience>) -> Result<Vec<Arc<[Webhook]>>> {
-    listening_to(&pool, &audiences).await
-}
-
 impl Tx {
     pub async fn listeners(&mut self, audience: Audience) -> Result<Arc<[Webhook]>> {
-        Ok(listening_to(&mut *self.0, &[audience]).await?.remove(0))
+        Ok(listening_to(&mut self.0, vec![audience]).await?.remove(0))
     }
 
     pub async fn add_webhook(&mut self, webhook: &Webhook, address: &Address) -> Result<()> {
