@@ -44,7 +44,6 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
 
 pub use check::{Check, Origin};
@@ -178,11 +177,18 @@ impl OnViolation {
 }
 
 pub fn digest_of(bytes: &[u8]) -> String {
-    finish_digest(Sha256::new_with_prefix(bytes))
+    let mut hasher = start_digest();
+    hasher.update(bytes);
+    finish_digest(hasher)
 }
 
-pub fn finish_digest(hasher: Sha256) -> String {
-    format!("sha256:{}", hex::encode(hasher.finalize()))
+/// From `ring`, since `sha2` is far slower on a processor without SHA instructions.
+pub fn start_digest() -> ring::digest::Context {
+    ring::digest::Context::new(&ring::digest::SHA256)
+}
+
+pub fn finish_digest(hasher: ring::digest::Context) -> String {
+    format!("sha256:{}", hex::encode(hasher.finish()))
 }
 
 /// Why `text` cannot serve as a name, version or partition, all of which end up in routes and indexes.

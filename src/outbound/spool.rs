@@ -7,12 +7,11 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use futures::{Stream, StreamExt};
-use sha2::{Digest, Sha256};
 use tempfile::{NamedTempFile, TempDir};
 use tokio::task::spawn_blocking;
 
 use super::stage::Stage;
-use crate::contract::finish_digest;
+use crate::contract::{finish_digest, start_digest};
 
 /// How much is gathered for one trip to a blocking thread.
 const WRITE_BYTES: usize = 2 << 20;
@@ -82,7 +81,7 @@ impl Spool {
         let (mut stream, folder) = (std::pin::pin!(stream.fuse()), self.folder().to_owned());
         let file = spawn_blocking(move || NamedTempFile::new_in(folder)).await.map_err(io::Error::other)??;
         let mut writing = Stage::new(file, write_pieces);
-        let mut hashing = Stage::new(Sha256::new(), |hasher, pieces| {
+        let mut hashing = Stage::new(start_digest(), |hasher, pieces| {
             pieces.iter().for_each(|piece| hasher.update(piece));
             Ok(())
         });
@@ -122,7 +121,7 @@ fn write_pieces(file: &mut NamedTempFile, pieces: &[Bytes]) -> io::Result<()> {
 
 /// The size and digest of some files' bytes, one after the other.
 pub fn size_and_digest<'a>(files: impl IntoIterator<Item = &'a Path>) -> io::Result<(u64, String)> {
-    let (mut hasher, mut bytes, mut buffer) = (Sha256::new(), 0, vec![0; 128 << 10]);
+    let (mut hasher, mut bytes, mut buffer) = (start_digest(), 0, vec![0; 128 << 10]);
     for path in files {
         let mut file = File::open(path)?;
         while let length @ 1.. = file.read(&mut buffer)? {
