@@ -112,19 +112,24 @@ async fn a_full_pool_and_queue_refuse_work_until_a_job_is_cancelled() {
 async fn one_contracts_flood_leaves_the_others_room_and_their_turn() {
     let mut server = Server::with_trades(&[NO_WORKERS, ("SLUICE_MAX_QUEUE", "8")]).await;
     server.post("/v1/contracts", TRADES.replace("trades", "quiet")).await.expect(201);
+    let mut routes = Vec::new();
     for _ in 0..4 {
-        server.upload("wait=0", GOOD).await.expect(202);
+        routes.push(server.upload("wait=0", GOOD).await.expect(202).route());
     }
     assert_contains(server.upload("wait=0", GOOD).await.problem(429), "its share of the queue");
     let quiet = server.post("/v1/contracts/quiet/validations?wait=0", GOOD).await.expect(202).route();
     server.signal(Signal::SIGTERM);
     server.resume(&[("SLUICE_WORKERS", "1")]).await;
-    let ended = async || {
-        let lines = server.log_lines().into_iter().filter(|line| line["message"] == "a validation ended");
-        Some(lines.map(|line| line["validation"].as_str().unwrap().to_owned()).collect::<Vec<_>>())
-            .filter(|all| all.len() == 5)
+    // Not by their ends: a job may overtake one that is still storing its report.
+    let start_of = async |route: &str| {
+        let report = server.get(&format!("{route}?wait=100")).await.json;
+        chrono::DateTime::parse_from_rfc3339(report["started_at"].as_str().unwrap()).unwrap()
     };
-    assert_eq!(eventually(ended).await.iter().position(|id| quiet.ends_with(id)), Some(1));
+    let (quiet_start, mut is_earlier) = (start_of(&quiet).await, Vec::new());
+    for route in &routes {
+        is_earlier.push(start_of(route).await < quiet_start);
+    }
+    assert_eq!(is_earlier, [true, false, false, false]);
 }
 
 #[tokio::test]
