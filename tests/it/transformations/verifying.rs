@@ -355,6 +355,17 @@ fn nested_fields_pass_only_as_a_copy_of_what_an_input_promises() {
 }
 
 #[test]
+fn the_nested_fields_of_a_definition_are_named_as_not_checked() {
+    let schema = "{fields: [{name: home, type: struct, properties: [{name: city, type: string}]}]}";
+    let [input, output] = ["a", "b"].map(|table| format!("[{{name: {table}, location: {table}, schema: {schema}}}]"));
+    let contract = format!("id: job\nversion: '1.0'\ninputs: {input}\noutputs: {output}");
+    let sql = "CREATE TABLE b (home STRUCT<zip INT>); INSERT INTO b SELECT home FROM a";
+    let found = verified(&contract, sql, Options::default());
+    assert_contains(&json!(found)["not_checked"].to_string(), "the nested fields in the definition of b");
+    assert!(!types(&verified(&contract, sql, Options { strict: true, ..Options::default() })).is_empty());
+}
+
+#[test]
 fn types_and_nulls_are_derived_as_spark_would() {
     let cases = [
         ("k + n FROM raw.a", "long?"),
