@@ -10,6 +10,8 @@ pub struct Limits {
     pub decompressed_bytes: u64,
     /// Memory for the process that decodes a binary format.
     pub decoder_bytes: u64,
+    /// For the rows that one SQL query has to hold.
+    pub query_bytes: usize,
     pub transform_bytes: u64,
     pub transform_seconds: u64,
     pub objects: usize,
@@ -19,6 +21,8 @@ pub struct Limits {
     pub contract_bytes: usize,
     pub checks: usize,
     pub samples: usize,
+    /// Whether the text was accepted before. SQL that lint refuses today then costs only its own check.
+    pub is_stored: bool,
 }
 
 impl Limits {
@@ -26,6 +30,7 @@ impl Limits {
         upload_bytes: 10 * GIB,
         decompressed_bytes: 50 * GIB,
         decoder_bytes: 2 * GIB,
+        query_bytes: 1024 * MIB,
         transform_bytes: 4 * GIB,
         transform_seconds: 600,
         objects: 10_000,
@@ -35,11 +40,17 @@ impl Limits {
         contract_bytes: 4 * MIB,
         checks: 20_000,
         samples: 1_000,
+        is_stored: false,
     };
 
-    /// A contract that was accepted once must still open after its limits are lowered.
-    pub const FOR_STORED_CONTRACTS: Self =
-        Self { nesting: Self::DEEPEST_NESTING, contract_bytes: usize::MAX, checks: usize::MAX, ..Self::DEFAULT };
+    /// A contract that was accepted once must still open after its limits are lowered, or lint has become stricter.
+    pub const FOR_STORED_CONTRACTS: Self = Self {
+        nesting: Self::DEEPEST_NESTING,
+        contract_bytes: usize::MAX,
+        checks: usize::MAX,
+        is_stored: true,
+        ..Self::DEFAULT
+    };
 
     /// The JSON parser goes no deeper, whatever the setting.
     pub const DEEPEST_NESTING: usize = 190;

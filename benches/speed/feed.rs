@@ -67,20 +67,20 @@ impl Feed {
         let mut out = BufWriter::new(File::create(desk.path("feed.csv")).unwrap());
         let names: Vec<_> = SCHEMA.lines().skip(2).filter_map(|line| line.trim().split(':').next()).collect();
         writeln!(out, "{}", names.join(",")).unwrap();
-        let (mut random, mut invalid) = (fastrand::Rng::with_seed(1), 0);
+        let (mut random, mut repeated_ids) = (fastrand::Rng::with_seed(1), 0);
         for row in 0..rows {
             let mut cells = clean_row(row, &mut random);
             if row % 1000 == 999 {
                 let faults =
                     [(0, id(row - 1)), (1, String::new()), (6, "0".into()), (8, "eur".into()), (10, "desk".into())];
                 let (column, value) = random.choice(faults).unwrap();
-                // Both copies of an id fail.
-                (cells[column], invalid) = (value, invalid + 1 + u64::from(column == 0));
+                (cells[column], repeated_ids) = (value, repeated_ids + u64::from(column == 0));
             }
             writeln!(out, "{}", cells.join(",")).unwrap();
         }
         out.into_inner().unwrap().sync_all().unwrap();
-        Self { desk, rows, invalid }
+        // Both copies of an id fail.
+        Self { desk, rows, invalid: rows / 1000 + repeated_ids }
     }
 }
 

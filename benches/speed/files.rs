@@ -30,6 +30,7 @@ pub fn measure(title: &str, desk: &Desk, [contract, batch]: [&str; 2], (total, i
         let seconds = started.elapsed().as_secs_f64();
         let report: Value = serde_json::from_str(&report).unwrap();
         assert_eq!(report["rows"], json!({"total": total, "valid": total - invalid, "invalid": invalid}), "{title}");
+        assert!(invalid > 0 || report["verdict"] == "passed", "{title}: {}", report["reasons"]);
         (seconds, usage.ru_maxrss >> if cfg!(target_os = "macos") { 20 } else { 10 })
     };
     let (seconds, peaks): (Vec<_>, Vec<_>) = (0..RUNS).map(run).unzip();

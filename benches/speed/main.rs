@@ -1,6 +1,6 @@
 //! The figures of `docs/performance.md`, measured on the release binary with every count verified.
 //!
-//! `cargo bench --bench speed -- [formats] [shapes] [upload] [small] [history] [state] [kafka] [spark]`.
+//! `cargo bench --bench speed -- [formats] [shapes] [sql] [upload] [small] [history] [state] [kafka] [spark]`.
 //! `ROWS` sets the feed's size.
 
 mod feed;
@@ -10,6 +10,7 @@ mod kafka;
 mod service;
 #[cfg(feature = "spark")]
 mod spark;
+mod sql;
 mod state;
 #[expect(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/it/support/mod.rs"]
@@ -26,13 +27,16 @@ async fn main() {
     if runs("small") {
         service::small_batches().await;
     }
-    if ["formats", "shapes", "upload"].into_iter().any(runs) {
+    if ["formats", "shapes", "sql", "upload"].into_iter().any(runs) {
         let feed = feed::Feed::write(rows);
         if runs("formats") {
             files::formats(&feed);
         }
         if runs("shapes") {
             files::shapes(&feed);
+        }
+        if runs("sql") {
+            sql::run(&feed);
         }
         if runs("upload") {
             service::upload(&feed).await;

@@ -49,6 +49,10 @@ pub struct BatchLimits {
     #[arg(long, env = "SLUICE_MAX_DECODER_BYTES", value_name = "SIZE")]
     #[arg(default_value_t = ByteSize(Limits::DEFAULT.decoder_bytes))]
     max_decoder_bytes: ByteSize,
+    /// The most bytes of rows that one SQL query may hold, for a window, a sort or a subquery
+    #[arg(long, env = "SLUICE_MAX_QUERY_BYTES", value_name = "SIZE")]
+    #[arg(default_value_t = ByteSize(Limits::DEFAULT.query_bytes as u64))]
+    max_query_bytes: ByteSize,
     /// The most objects of a batch under a prefix, or files in a folder
     #[arg(long, env = "SLUICE_MAX_OBJECTS", value_name = "N", default_value_t = Limits::DEFAULT.objects)]
     max_objects: usize,
@@ -70,6 +74,7 @@ impl BatchLimits {
         Limits {
             decompressed_bytes: self.max_decompressed_bytes.0,
             decoder_bytes: self.max_decoder_bytes.0,
+            query_bytes: usize::try_from(self.max_query_bytes.0).unwrap_or(usize::MAX),
             objects: self.max_objects,
             record_bytes: in_memory(self.max_record_bytes),
             columns: self.max_columns,

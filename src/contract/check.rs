@@ -1,5 +1,6 @@
 //! One rule with everything that says when it applies and how much it matters.
 
+use super::query::SqlQuery;
 use super::sql::{SqlCondition, reads_the_clock};
 use super::{Columns, Level, Measure, Position, Rule, Tag, Thresholds};
 
@@ -20,6 +21,8 @@ pub struct Check {
     pub active: bool,
     /// Only the rows for which this is true are judged.
     pub when: Option<SqlCondition>,
+    /// Its conditions are the `WHERE` of a query, so an error in any row fails the whole figure.
+    pub fails_on_sql_error: bool,
     /// Only the rows that are valid by the row checks are judged. For table-level checks.
     pub on_valid_rows: bool,
     /// Samples hold every column of their row.
@@ -62,6 +65,7 @@ impl Check {
             origin,
             active: true,
             when: None,
+            fails_on_sql_error: false,
             segment_by: None,
             severity: None,
             thresholds: None,
@@ -90,14 +94,23 @@ impl Check {
         self.rule.judges_rows() && self.severity != Some(Level::Warning)
     }
 
-    pub fn reads_the_clock_in_sql(&self) -> bool {
-        let conditions: Vec<_> = match self.rule.innermost() {
+    /// Those of its rule, and its `when`.
+    pub fn conditions(&self) -> impl Iterator<Item = &SqlCondition> {
+        let of_rule: Vec<_> = match self.rule.innermost() {
             Rule::Conditions { all, .. } => all.iter().collect(),
             Rule::Restatement(rule) => rule.final_when.iter().chain(&rule.restated_when).collect(),
             _ => Vec::new(),
         };
-        conditions.into_iter().chain(&self.when).any(|condition| reads_the_clock(&*condition.syntax))
-            || matches!(self.rule.measure(), Some(Measure::Query(query)) if reads_the_clock(&query.syntax))
+        of_rule.into_iter().chain(&self.when)
+    }
+
+    pub fn query(&self) -> Option<&SqlQuery> {
+        if let Some(Measure::Query(query)) = self.rule.measure() { Some(query) } else { None }
+    }
+
+    pub fn reads_the_clock_in_sql(&self) -> bool {
+        self.conditions().any(|condition| reads_the_clock(&*condition.syntax))
+            || self.query().is_some_and(|query| reads_the_clock(&query.syntax))
     }
 
     /// Every column that the check names and whose cells it reads.

@@ -2,6 +2,7 @@
 
 use indexmap::{IndexMap, IndexSet};
 
+use super::sql::{Type, bind};
 use super::{
     Check, ColumnType, Contract, Dataset, Diagnostic, Diagnostics, Position, Rule, SchemaColumn, label_problem, path,
 };
@@ -38,16 +39,48 @@ fn holder<'s, 'n>(declared: &IndexMap<&str, &'s SchemaColumn>, name: &'n str) ->
     [(name, "")].into_iter().chain(path::roots(name)).find_map(|(root, rest)| Some((*declared.get(root)?, rest)))
 }
 
+fn declared_columns(dataset: &Dataset) -> IndexMap<&str, &SchemaColumn> {
+    dataset.schema().into_iter().flat_map(|schema| &schema.columns).map(|column| (&*column.name, column)).collect()
+}
+
+fn only_type<'s>(declared: &IndexMap<&str, &'s SchemaColumn>, name: &str) -> Option<&'s ColumnType> {
+    let (column, rest) = holder(declared, name)?;
+    column.only_type()?.at_path(rest)
+}
+
+/// Binds the SQL of `checks` to the declared types. Unless it `refuses`, a problem is a warning. The engine then
+/// meets the same problem, and reports that one check as not evaluated.
+pub fn sql(checks: &[Check], dataset: &Dataset, refuses: bool, diagnostics: &Diagnostics) {
+    let declared = declared_columns(dataset);
+    let bind = |names: &[String], bind: &dyn Fn(bind::Input) -> Option<super::sql::SqlProblem>| {
+        let type_of = |name| only_type(&declared, name).map_or(Type::Undeclared, Type::of_column);
+        let columns: Vec<_> = names.iter().map(|name| (name.as_str(), type_of(name))).collect();
+        bind(bind::Input { columns: &columns, as_of: chrono::DateTime::UNIX_EPOCH })
+    };
+    for check in checks.iter().filter(|check| check.active) {
+        let of_conditions =
+            check.conditions().map(|it| bind(&it.columns, &|input| bind::condition(&it.syntax, input).err()));
+        let of_query = check.query().map(|it| bind(&it.columns, &|input| bind::figure(&it.syntax, input).err()));
+        for problem in of_conditions.chain(of_query).flatten() {
+            let diagnostic = match refuses {
+                true => Diagnostic::error(&check.path, check.at, problem.message),
+                false => Diagnostic::warning(
+                    &check.path,
+                    check.at,
+                    format!("{}; the check will not be evaluated", problem.message),
+                ),
+            };
+            diagnostics.add(diagnostic.suggest(problem.suggestion));
+        }
+    }
+}
+
 /// Holds `checks` against the schema of `dataset`. These are warnings, because Pointblank loads such contracts.
 pub fn checks_against_schema(checks: &[Check], dataset: &Dataset, diagnostics: &Diagnostics) {
     let Some(schema) = dataset.schema() else { return };
-    let declared: IndexMap<&str, &SchemaColumn> = schema.columns.iter().map(|column| (&*column.name, column)).collect();
+    let declared = declared_columns(dataset);
     let names: Vec<&str> = declared.keys().copied().collect();
 
-    let only_type = |name: &str| -> Option<&ColumnType> {
-        let (column, rest) = holder(&declared, name)?;
-        column.only_type()?.at_path(rest)
-    };
     let roots: IndexSet<&str> = names.iter().flat_map(|name| path::roots(name)).map(|(root, _)| root).collect();
     let is_known = |name: &str| {
         holder(&declared, name).is_some()
@@ -76,7 +109,7 @@ pub fn checks_against_schema(checks: &[Check], dataset: &Dataset, diagnostics: &
                 unknown
             });
         }
-        if let Some(conflict) = check.rule.type_conflict(only_type) {
+        if let Some(conflict) = check.rule.type_conflict(|name| only_type(&declared, name)) {
             let unrunnable = warning(format!("{conflict}; the check will not be evaluated"));
             diagnostics
                 .add(unrunnable.suggest("change the column's type or the rule; values for a text column go in quotes"));

@@ -5,21 +5,15 @@
 
 use std::ops::ControlFlow;
 
-use sqlparser::ast::{self, Expr, Ident, ObjectName, Query, SetExpr, TableFactor, VisitMut, VisitorMut};
+use sqlparser::ast::{self, Expr, Ident, ObjectName, Query, SetExpr, TableFactor, UnaryOperator, VisitMut, VisitorMut};
 use sqlparser::parser::Parser;
 
+use super::sql::bind::{is_aggregate, is_window_function};
 use super::sql::{self, SqlCondition, SqlProblem, function_name, problem};
 use super::{KeyCount, Measure, Rule, Summary, Unit};
 
 /// What the batch is called once a query has been read.
 pub const TABLE: &str = "batch";
-
-#[rustfmt::skip]
-const AGGREGATES: [&str; 17] = [
-    "avg", "corr", "count", "covar_pop", "covar_samp", "max", "median", "min", "quantile_cont", "quantile_disc",
-    "stddev", "stddev_samp", "stdev", "sum", "var", "var_samp", "variance",
-];
-const WINDOWS: [&str; 7] = ["dense_rank", "first_value", "lag", "last_value", "lead", "rank", "row_number"];
 
 #[derive(Debug, Clone)]
 pub struct SqlQuery {
@@ -35,13 +29,9 @@ impl SqlQuery {
     pub fn parse(text: &str, tables: &[&str], visible: &[(&str, &str)]) -> Result<Self, SqlProblem> {
         let mut syntax = *sql::parse_whole(text.trim().trim_end_matches(';'), "query", Parser::parse_query)?;
         let mut confiner =
-            Confiner { tables, visible, own_tables: Vec::new(), columns: Vec::new(), selects: 0, joins_text: false };
+            Confiner { tables, visible, own_tables: Vec::new(), columns: Vec::new(), only_table: only_table(&syntax) };
         if let ControlFlow::Break(problem) = syntax.visit(&mut confiner) {
             return Err(problem);
-        }
-        // Each level could multiply the length of every cell.
-        if confiner.joins_text && confiner.selects > 1 {
-            return Err(problem("a nested query cannot join texts", "compare the columns one by one"));
         }
         Ok(Self { text: syntax.to_string(), syntax, columns: confiner.columns })
     }
@@ -65,7 +55,7 @@ impl SqlQuery {
         };
         let when = match &select.selection {
             Some(condition) => Some(
-                SqlCondition::parse(&condition.to_string())
+                SqlCondition::of(condition.clone(), &condition.to_string())
                     .ok()
                     .filter(|when| when.columns.iter().all(|name| self.columns.contains(name)))?,
             ),
@@ -78,7 +68,9 @@ impl SqlQuery {
         let failures = |rule| Measure::Failures(Box::new(rule), Unit::Rows);
         let measure = match (&*function.to_lowercase(), argument.strip_prefix("DISTINCT "), &select.selection) {
             ("count", _, Some(condition)) if matches!(argument, "*" | "1") => {
-                let spared = SqlCondition::parse(&format!("NOT ({condition})")).ok()?;
+                let negation =
+                    Expr::UnaryOp { op: UnaryOperator::Not, expr: Expr::Nested(condition.clone().into()).into() };
+                let spared = SqlCondition::of(negation, &format!("NOT ({condition})")).ok()?;
                 return Some((failures(Rule::Conditions { all: vec![spared], nulls_pass: true }), None));
             }
             ("count", ..) if matches!(argument, "*" | "1") => Measure::Rows,
@@ -105,8 +97,22 @@ struct Confiner<'a> {
     /// Those that `WITH` makes.
     own_tables: Vec<String>,
     columns: Vec<String>,
-    selects: usize,
-    joins_text: bool,
+    /// What a query without subqueries calls its table. That name before a column's says nothing, and is dropped.
+    only_table: Option<String>,
+}
+
+fn only_table(query: &Query) -> Option<String> {
+    let SetExpr::Select(select) = &*query.body else { return None };
+    let has_subquery = ast::visit_expressions(query, |expr| match expr {
+        Expr::Subquery(_) | Expr::InSubquery { .. } | Expr::Exists { .. } => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    });
+    match &select.from.first()?.relation {
+        TableFactor::Table { name, alias, .. } if query.with.is_none() && has_subquery.is_continue() => {
+            Some(alias.as_ref().map_or(name.0.last()?.as_ident()?, |alias| &alias.name).value.clone())
+        }
+        _ => None,
+    }
 }
 
 fn refuse(message: impl Into<String>) -> ControlFlow<SqlProblem> {
@@ -127,7 +133,18 @@ impl Confiner<'_> {
             .map(|(_, column)| (*column).to_owned())
     }
 
-    /// With one table, whatever stands before a column's name can only be that table.
+    /// A name that the query makes is renamed like the references to it.
+    fn rename(&self, name: &mut Ident) {
+        if let Some(column) = self.visible_as(&name.value).filter(|column| !column.eq_ignore_ascii_case(&name.value)) {
+            *name = Ident::with_quote('"', column);
+        }
+    }
+
+    fn rename_columns(&self, alias: &mut ast::TableAlias) {
+        alias.columns.iter_mut().for_each(|column| self.rename(&mut column.name));
+    }
+
+    /// Gives a column its exact name. Of what stands before that, only the table is kept.
     fn resolve(&mut self, expr: &mut Expr) {
         let parts = match &*expr {
             Expr::Identifier(name) => std::slice::from_ref(name),
@@ -135,10 +152,18 @@ impl Confiner<'_> {
             _ => return,
         };
         let names: Vec<_> = parts.iter().map(|part| part.value.as_str()).collect();
-        if let Some(column) = (0..names.len()).find_map(|start| self.visible_as(&names[start..].join("."))) {
-            self.note(&column);
-            *expr = Expr::Identifier(Ident::with_quote('"', column));
-        }
+        let found = (0..names.len()).find_map(|start| Some((start, self.visible_as(&names[start..].join("."))?)));
+        let Some((start, column)) = found else { return };
+        self.note(&column);
+        let is_needless = |table: &Ident| {
+            let mut names = self.only_table.iter().map(String::as_str).chain(self.tables.iter().copied());
+            self.only_table.is_some() && names.any(|name| name.eq_ignore_ascii_case(&table.value))
+        };
+        let column = Ident::with_quote('"', column);
+        *expr = match parts[..start].last().filter(|table| !is_needless(table)) {
+            Some(table) => Expr::CompoundIdentifier(vec![table.clone(), column]),
+            None => Expr::Identifier(column),
+        };
     }
 }
 
@@ -146,16 +171,21 @@ impl VisitorMut for Confiner<'_> {
     type Break = SqlProblem;
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<SqlProblem> {
-        let SetExpr::Select(select) = &*query.body else { return refuse("the query is not a plain SELECT") };
+        let SetExpr::Select(select) = &mut *query.body else { return refuse("the query is not a plain SELECT") };
         if query.with.as_ref().is_some_and(|with| with.recursive) || select.into.is_some() {
             return refuse("the query is recursive, or writes");
         }
         if select.from.len() > 1 || select.from.iter().any(|from| !from.joins.is_empty()) {
             return refuse("the query joins tables");
         }
-        self.selects += 1;
         self.own_tables
             .extend(query.with.iter().flat_map(|with| &with.cte_tables).map(|own| own.alias.name.value.clone()));
+        query.with.iter_mut().flat_map(|with| &mut with.cte_tables).for_each(|own| self.rename_columns(&mut own.alias));
+        for item in &mut select.projection {
+            if let ast::SelectItem::ExprWithAlias { alias, .. } = item {
+                self.rename(alias);
+            }
+        }
         if select
             .projection
             .iter()
@@ -167,22 +197,16 @@ impl VisitorMut for Confiner<'_> {
     }
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<SqlProblem> {
-        let name = match factor {
+        let (name, alias) = match factor {
             TableFactor::Derived { lateral: false, alias, .. } => {
-                // Polars wants a name for each.
-                alias.get_or_insert_with(|| ast::TableAlias {
-                    explicit: true,
-                    name: Ident::new(format!("part{}", self.selects)),
-                    columns: Vec::new(),
-                    at: None,
-                });
+                alias.iter_mut().for_each(|alias| self.rename_columns(alias));
                 return ControlFlow::Continue(());
             }
-            TableFactor::Table { name, args: None, .. } => name,
+            TableFactor::Table { name, alias, args: None, .. } => (name, alias),
             _ => return refuse("the query reads something other than the batch"),
         };
         let last = name.0.last().and_then(|part| part.as_ident()).map(|part| part.value.clone()).unwrap_or_default();
-        if name.0.len() == 1 && self.own_tables.contains(&last) {
+        if name.0.len() == 1 && self.own_tables.iter().any(|own| own.eq_ignore_ascii_case(&last)) {
             return ControlFlow::Continue(());
         }
         if !self
@@ -192,20 +216,21 @@ impl VisitorMut for Confiner<'_> {
         {
             return refuse(format!("the query reads `{last}`, which is not the batch"));
         }
+        let written = name.0.last().and_then(|part| part.as_ident()).cloned();
         *name = ObjectName::from(vec![Ident::new(TABLE)]);
+        // A subquery may name a column by the table's own name.
+        if let Some(name) = written.filter(|_| self.only_table.is_none() && !last.eq_ignore_ascii_case(TABLE)) {
+            alias.get_or_insert(ast::TableAlias { explicit: true, name, columns: Vec::new(), at: None });
+        }
         ControlFlow::Continue(())
     }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<SqlProblem> {
         self.resolve(expr);
-        self.joins_text |= match &*expr {
-            Expr::Function(function) => function_name(function).starts_with("concat"),
-            other => matches!(other, Expr::BinaryOp { op: ast::BinaryOperator::StringConcat, .. }),
-        };
         match &*expr {
             Expr::Subquery(_) | Expr::InSubquery { .. } | Expr::Exists { .. } => ControlFlow::Continue(()),
             Expr::Function(function)
-                if AGGREGATES.iter().chain(&WINDOWS).any(|name| *name == function_name(function)) =>
+                if is_aggregate(&function_name(function)) || is_window_function(&function_name(function)) =>
             {
                 ControlFlow::Continue(())
             }
@@ -241,7 +266,6 @@ mod tests {
             "SELECT id FROM orders UNION ALL SELECT id FROM orders",
             "WITH RECURSIVE t AS (SELECT 1) SELECT count(*) FROM t",
             "SELECT read_text('secret') FROM orders",
-            "SELECT max(length(t)) FROM (SELECT id || id AS t FROM orders)",
             "DROP TABLE orders",
             "SELECT 1; SELECT 2",
         ] {

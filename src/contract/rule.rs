@@ -146,6 +146,7 @@ impl Comparison {
         [">", ">=", "<", "<=", "=", "<>"][self as usize]
     }
 
+    #[inline]
     pub fn holds(self, ordering: Ordering) -> bool {
         match self {
             Self::Greater => ordering.is_gt(),
@@ -154,6 +155,18 @@ impl Comparison {
             Self::AtMost => ordering.is_le(),
             Self::Equal => ordering.is_eq(),
             Self::NotEqual => ordering.is_ne(),
+        }
+    }
+
+    /// The same comparison with its sides swapped.
+    #[must_use]
+    pub fn mirrored(self) -> Self {
+        match self {
+            Self::Greater => Self::Less,
+            Self::AtLeast => Self::AtMost,
+            Self::Less => Self::Greater,
+            Self::AtMost => Self::AtLeast,
+            symmetric => symmetric,
         }
     }
 

@@ -68,6 +68,9 @@ fn contract_of(
         Dialect::Dbt => dbt::read(document, identity),
     }?;
     lint::whole(&contract, limits.checks, diagnostics);
+    // A file in another format may hold SQL for its own warehouse, and still runs unchanged.
+    let refuses_sql = matches!(dialect, Dialect::Native | Dialect::Expectations) && !limits.is_stored;
+    contract.datasets.iter().for_each(|dataset| lint::sql(&dataset.checks, dataset, refuses_sql, diagnostics));
     let (versioning, gate, sla) = terms::read(dialect, document);
     for dataset in contract.datasets.iter_mut().filter(|_| sla.is_some()) {
         std::sync::Arc::make_mut(dataset).sla = sla.clone();
@@ -82,6 +85,7 @@ pub fn read_local_steps(source: &[u8], contract: &Contract, dataset: &Dataset, l
         syntax::refuse_repeated_keys(&root);
         let checks = native::read_local_steps(&root, contract, dataset, limits)?;
         lint::checks_against_schema(&checks, dataset, diagnostics);
+        lint::sql(&checks, dataset, !limits.is_stored, diagnostics);
         Some(checks)
     })
 }

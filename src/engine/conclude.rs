@@ -135,6 +135,9 @@ fn outcomes(bound: &BoundCheck, total: &mut CheckTotal, dataset: &Dataset) -> Ve
     let whole = match (&bound.runner, &total.breakdown) {
         (Err(outcome), _) => Some(outcome.clone()),
         (_, Some(reason)) => Some(Outcome::NotEvaluated(reason.clone())),
+        _ if bound.check.fails_on_sql_error && !total.sql_errors.is_empty() => {
+            Some(Outcome::of_table(total.sql_errors.reason()))
+        }
         (Ok(runner), None) => {
             runner.table_outcome(bound.check, &total.state, (total.tallies.units(), total.tallies.failed()), dataset)
         }
@@ -154,10 +157,17 @@ fn outcomes(bound: &BoundCheck, total: &mut CheckTotal, dataset: &Dataset) -> Ve
         };
         Some(Segment { column, value })
     };
+    // The contract's own message comes first, and a segment's rows may not be those that had the error.
+    let reason =
+        total.sql_errors.reason().filter(|_| bound.check.message.is_none() && bound.check.segment_by.is_none());
     let tallies = std::mem::take(&mut total.tallies.0).into_values();
     tallies
         .map(|tally| {
-            (Outcome::Counted { units: tally.units, failed: tally.failed, reason: None }, segment(&tally.value), tally)
+            (
+                Outcome::Counted { units: tally.units, failed: tally.failed, reason: reason.clone() },
+                segment(&tally.value),
+                tally,
+            )
         })
         .collect()
 }

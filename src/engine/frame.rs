@@ -1,11 +1,12 @@
 //! A chunk's columns in the few physical forms that the kernels work on.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 
 use polars::prelude::*;
 use polars_arrow::bitmap::{Bitmap, MutableBitmap};
 
 use super::bits::bits_of;
+use crate::contract::sql::value::SqlErrors;
 use crate::input::{Cells, Chunk, cell_text};
 
 /// Integers also stand for decimals, dates, times and booleans, each in its type's own ticks.
@@ -68,6 +69,8 @@ pub struct Frame<'a> {
     pub is_table: bool,
     /// What an earlier pass found. Without one, every row is taken to be valid.
     pub valid: Option<Bitmap>,
+    /// Those that the conditions of the current check have met.
+    sql_errors: Cell<SqlErrors>,
 }
 
 impl<'a> Frame<'a> {
@@ -81,7 +84,16 @@ impl<'a> Frame<'a> {
             whole_rows,
             is_table,
             valid: None,
+            sql_errors: Cell::default(),
         }
+    }
+
+    pub fn note_sql_errors(&self, errors: SqlErrors) {
+        self.sql_errors.set(self.sql_errors.get() | errors);
+    }
+
+    pub fn take_sql_errors(&self) -> SqlErrors {
+        self.sql_errors.take()
     }
 
     pub fn valid_rows(&self) -> Bitmap {

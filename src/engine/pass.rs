@@ -127,7 +127,7 @@ impl Pass<'_> {
                 }
                 // Polars' own message may quote a cell, so it goes no further.
                 let part = catch_unwind(AssertUnwindSafe(|| evaluate(bound, runner, &frame).ok())).ok().flatten();
-                let reason = "the check failed on this batch's values, for instance in a cast or by overflow";
+                let reason = "the check failed on this batch's values";
                 parts.push((index, part.ok_or_else(|| reason.to_owned())));
             }
         }
@@ -172,7 +172,7 @@ fn evaluate(bound: &BoundCheck, runner: &Runner, frame: &Frame) -> PolarsResult<
         rows = &rows & &frame.valid_rows();
     }
     if let Some(when) = &runner.when {
-        rows = when.holds(frame, &rows, false)?;
+        rows = when.answers(frame, &rows)?.picked();
     }
     let segments = Segments::of(frame, runner.segment_by, &rows)?;
     let part = match runner.own.first().and_then(|column| Some((*column, frame.owners(*column)?))) {
@@ -181,7 +181,7 @@ fn evaluate(bound: &BoundCheck, runner: &Runner, frame: &Frame) -> PolarsResult<
         }
         None => runner.kernel.evaluate(frame, &rows, &segments)?,
     };
-    Ok(CheckPart { rows, segments, part })
+    Ok(CheckPart { rows, segments, part, sql_errors: frame.take_sql_errors() })
 }
 
 /// A row fails if any of its items does.

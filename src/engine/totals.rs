@@ -11,6 +11,7 @@ use super::kernel::{Part, State};
 use super::spill::Budget;
 use super::tally::{Failures, RowSet, Segments, Tallies};
 use super::{Control, Settings};
+use crate::contract::sql::value::SqlErrors;
 use crate::input::{Chunk, Cursor, Stop};
 use crate::report::Notice;
 
@@ -19,6 +20,7 @@ pub struct CheckPart {
     pub rows: Bitmap,
     pub segments: Segments,
     pub part: Part,
+    pub sql_errors: SqlErrors,
 }
 
 pub struct Totals {
@@ -42,6 +44,7 @@ pub struct CheckTotal {
     pub state: State,
     /// Why the check stopped running.
     pub breakdown: Option<String>,
+    pub sql_errors: SqlErrors,
     invalidates: bool,
     blame: Blame,
 }
@@ -63,6 +66,7 @@ impl Totals {
             tallies: Tallies::default(),
             state: bound.runner.as_ref().map_or(State::Nothing, |runner| runner.kernel.start(&budget)),
             breakdown: None,
+            sql_errors: SqlErrors::default(),
             invalidates: bound.check.invalidates_rows(),
             blame: flawed.blame_for(bound),
         };
@@ -122,10 +126,11 @@ impl Totals {
     fn add_part(
         &mut self,
         index: usize,
-        CheckPart { rows, segments, part }: CheckPart,
+        CheckPart { rows, segments, part, sql_errors }: CheckPart,
         first_row: u64,
     ) -> io::Result<()> {
         let total = &mut self.checks[index];
+        total.sql_errors = total.sql_errors | sql_errors;
         total.tallies.add_units(&segments, &rows);
         if total.tallies.0.len() > self.most_segments {
             total.breakdown =

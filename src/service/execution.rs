@@ -102,7 +102,13 @@ pub fn judge(
 ) -> Result<Judgement, Fault> {
     let judgement = if needs_isolation(parts, settings, control) {
         let task = Task::Judge { plan: PlanText::of(prepared)?, exports: exports.to_vec() };
-        in_child(task, parts, settings, control)?.unwrap_or_else(Judgement::unreadable)
+        let mut settings = settings.clone();
+        if prepared.plan.checks().any(|check| check.query().is_some()) {
+            // A query's budget is its own, and a buffer that grows reserves up to twice what it holds.
+            let held = (settings.limits.query_bytes as u64).saturating_mul(2);
+            settings.limits.decoder_bytes = settings.limits.decoder_bytes.saturating_add(held);
+        }
+        in_child(task, parts, &settings, control)?.unwrap_or_else(Judgement::unreadable)
     } else {
         judge_here(&prepared.plan, parts, exports, settings, control)?
     };

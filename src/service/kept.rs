@@ -15,8 +15,9 @@ impl Service {
             return Err(ServiceError::NoRows("the batch was judged on Spark, and its rows never left it".to_owned()));
         }
         let (batch, kept) = self.kept_batch(summary).await?.ok_or(ServiceError::BatchGone)?;
-        let prepared =
-            self.prepare(self.version_of(summary).await?.stored.contract.clone(), kept.steps, summary.scope()).await?;
+        let prepared = self
+            .prepare_again(self.version_of(summary).await?.stored.contract.clone(), kept.steps, summary.scope())
+            .await?;
         let (parts, settings) =
             (kept.contents.parts(batch.path()), self.settings_as_then(&prepared.plan, summary).await?);
         Ok((batch, parts, prepared, settings))

@@ -67,7 +67,7 @@ impl Service {
         scope.dataset.take_if(|_| then.datasets.len() == 1 && candidate.datasets.len() == 1);
         let unfiltered = Scope { tag_filter: None, ..scope.clone() };
         for (steps, scope) in [(steps.clone(), scope.clone()), (None, scope), (steps, unfiltered.clone())] {
-            if let Ok(prepared) = self.prepare(candidate.clone(), steps, scope).await {
+            if let Ok(prepared) = self.prepare_again(candidate.clone(), steps, scope).await {
                 return Ok(prepared);
             }
         }

@@ -116,7 +116,26 @@ impl Service {
     }
 
     pub async fn prepare(&self, contract: Arc<Contract>, steps: Option<String>, scope: Scope) -> Result<Prepared> {
-        let limits = self.config.limits;
+        self.prepare_within(self.config.limits, contract, steps, scope).await
+    }
+
+    /// For `steps` that were accepted with an earlier submission.
+    pub async fn prepare_again(
+        &self,
+        contract: Arc<Contract>,
+        steps: Option<String>,
+        scope: Scope,
+    ) -> Result<Prepared> {
+        self.prepare_within(Limits::FOR_STORED_CONTRACTS, contract, steps, scope).await
+    }
+
+    async fn prepare_within(
+        &self,
+        limits: Limits,
+        contract: Arc<Contract>,
+        steps: Option<String>,
+        scope: Scope,
+    ) -> Result<Prepared> {
         match steps {
             Some(_) => super::off_thread(move || prepare(contract, steps, scope, &limits)).await?,
             None => prepare(contract, None, scope, &limits),

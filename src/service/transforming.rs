@@ -36,7 +36,8 @@ pub(super) struct Task {
     sources: Vec<Source>,
     /// The batches are just headers, whatever the contracts say of how to read one.
     is_trial: bool,
-    longs: Vec<String>,
+    /// The names of the types that the target declares, by column.
+    declared: Vec<(String, String)>,
     #[serde(with = "path_as_bytes")]
     output: PathBuf,
 }
@@ -57,7 +58,9 @@ impl Task {
         }
         let names: Vec<_> = tables.iter().map(|(name, _)| (name.as_str(), name.as_str())).collect();
         let query = Transform::parse(&self.query, &names).map_err(|problem| io::Error::other(problem.message))?;
-        Ok(match transform::run(&query, &tables, &self.longs, self.sources[0].settings.as_of) {
+        let declared: Vec<_> =
+            self.declared.iter().filter_map(|(name, kind)| Some((name.clone(), ColumnType::named(kind)?))).collect();
+        Ok(match transform::run(&query, &tables, &declared, self.sources[0].settings.as_of) {
             Ok(table) => Ok(write_parquet(&table, &self.output)?),
             Err(cause) => Err(cause),
         })
@@ -88,11 +91,8 @@ pub(super) fn try_on_headers(
 
 fn task(query: &Transform, sources: Vec<Source>, target: &Dataset, output: &Path) -> Task {
     let columns = target.schema().into_iter().flat_map(|schema| &schema.columns);
-    let longs = columns
-        .filter(|column| column.only_type() == Some(&ColumnType::INT64))
-        .map(|column| column.name.clone())
-        .collect();
-    Task { query: query.syntax.to_string(), sources, is_trial: false, longs, output: output.to_owned() }
+    let declared = columns.filter_map(|column| Some((column.name.clone(), column.only_type()?.to_string()))).collect();
+    Task { query: query.syntax.to_string(), sources, is_trial: false, declared, output: output.to_owned() }
 }
 
 fn in_child(task: Task, control: &Control) -> Result<Result<(), String>, Fault> {

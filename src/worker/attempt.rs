@@ -171,7 +171,7 @@ async fn judge(
 ) -> Result<(Judgement, Option<TempDir>), Trouble> {
     let plan = async {
         let version = service.stored_version(job.version_id).await?;
-        service.prepare(version.contract.clone(), job.instructions.steps.clone(), summary.scope()).await
+        service.prepare_again(version.contract.clone(), job.instructions.steps.clone(), summary.scope()).await
     };
     let plan = plan.await.map_err(anyhow::Error::from)?;
     if summary.batch.via == Via::Spark {

@@ -17,7 +17,12 @@ fn pointblank_cases() {
 
 #[test]
 fn field_cases() {
-    run("tests/cases/field.jsonl", 14);
+    run("tests/cases/field.jsonl", 17);
+}
+
+#[test]
+fn sql_cases() {
+    run("tests/cases/sql.jsonl", 300);
 }
 
 #[test]

@@ -18,6 +18,7 @@ mod manual;
 mod pages;
 mod reading;
 mod spark;
+mod sql;
 mod support;
 mod transformations;
 mod trust;

@@ -38,6 +38,7 @@ mod on_spark {
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::sql::generator::{self, Generator};
     use crate::support::judging::{judge_with, lint, plan, settings};
     use crate::support::server::{BAD, eventually};
     use crate::support::spark::Spark;
@@ -168,6 +169,9 @@ k,0.1,7,0.00,1500-01-01,2026-10-25T01:30:00Z
   - col_vals_ge: {columns: at, value: {column: day}}
   - col_vals_lt: {columns: day, value: 1582-01-01}
   - col_vals_expr: {expr: "x >= 0 OR n * 2 < -5"}
+  - col_vals_expr: {expr: "x * 0 = 0", na_pass: true}
+  - col_vals_expr: {expr: "x = 'NaN' OR 1 / x > 0", na_pass: true}
+  - col_vals_expr: {expr: "n * n * n > 0", na_pass: true}
   - col_vals_gt: {columns: n, value: 0, when: "d IN (1.10, 0)"}
   - rows_distinct: {columns_subset: x}
   - rows_distinct: {columns_subset: [n, day]}
@@ -184,7 +188,7 @@ k,0.1,7,0.00,1500-01-01,2026-10-25T01:30:00Z
     async fn the_benchmark_feed_and_awkward_values_give_the_local_counts() {
         let spark = with_session().await;
         let edges = compare(&spark, "edges", &format!("{EDGES}{EDGE_STEPS}"), &parquet(EDGES, EDGE_ROWS));
-        assert_eq!(edges, (29, Vec::new()));
+        assert_eq!(edges, (32, Vec::new()));
 
         let written = feed::Feed::write(20_000);
         let batch = std::fs::read(written.desk.path(&written.saved_as("parquet"))).unwrap();
@@ -192,6 +196,46 @@ k,0.1,7,0.00,1500-01-01,2026-10-25T01:30:00Z
         assert_eq!(compare(&spark, "feed", &contract, &batch), (24, Vec::new()));
         let rows = judge_with(&plan(&contract), &batch, Label::of_file_name("feed.parquet"), &settings()).rows;
         assert_eq!((rows.total, rows.invalid), (written.rows, written.invalid));
+    }
+
+    #[tokio::test(flavor = "multi_thread")]
+    #[ignore = "needs Spark; `make test-all` runs it"]
+    async fn generated_conditions_give_the_local_counts() {
+        let (spark, mut generator) = (with_session().await, Generator::new(7));
+        // Spark has no time of day.
+        let (schema, mut rows) = (generator::schema(&["c"]), generator.rows());
+        rows.iter_mut().for_each(|row| _ = row.as_object_mut().unwrap().remove("c"));
+        let contract = |steps: &[Value]| json!({"name": "generated", "schema": schema, "steps": steps}).to_string();
+        let batch = parquet(&contract(&[]), generator::ndjson(&rows));
+        let is_translated = |step: &Value| {
+            sluice::engine::spark::script(&plan(&contract(std::slice::from_ref(step))), &settings()).left_out.is_empty()
+        };
+        // Each form that has a translation comes once, and a value is compared with others of its kind.
+        let mut steps = Vec::new();
+        for (kind, form) in generator::expression_forms().into_iter().filter(|(kind, _)| *kind != "approximate") {
+            let mut attempt = |depth| {
+                let (own, other) = (generator.fill(&form, depth).sluice, generator.expression(kind, 0).sluice);
+                let condition = if kind == "bool" { own } else { format!("({own}) > {other}") };
+                match steps.len() % 3 {
+                    0 => json!({"col_vals_expr": {"expr": "k % 2 = 0", "when": condition}}),
+                    turn => json!({"col_vals_expr": {"expr": condition, "na_pass": turn == 1}}),
+                }
+            };
+            let step = [1, 1, 0].map(&mut attempt).into_iter().find(is_translated);
+            steps.extend(step);
+        }
+        assert!(steps.len() > 300, "{}", steps.len());
+        for (place, steps) in steps.chunks(40).enumerate() {
+            assert_eq!(
+                compare(&spark, &format!("generated{place}"), &contract(steps), &batch),
+                (steps.len() + 1, Vec::new())
+            );
+        }
+
+        let odcs = "{apiVersion: v3.1.0, kind: DataContract, id: t, name: t, version: 1.0.0, status: active, schema: [{name: t,
+            properties: [{name: n, logicalType: integer}, {name: m, logicalType: integer}],
+            quality: [{type: sql, query: 'SELECT COUNT(*) FROM t WHERE n / m > 0', mustBeGreaterThan: 0}]}]}";
+        assert_eq!(compare(&spark, "by-zero", odcs, &batch), (2, Vec::new()));
     }
 
     #[tokio::test]

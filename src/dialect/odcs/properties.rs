@@ -101,13 +101,16 @@ impl<'a> Reader<'a> {
         let options = property.inner("logicalTypeOptions");
         let format = options.as_ref().and_then(|options| options.text("format")).unwrap_or_default();
         let instant = ColumnType::Datetime { unit: None, zone: Zone::Any };
+        let physical = property.text("physicalType").and_then(|name| sql_type::parse(&name));
         vec![match property.text("logicalType").as_deref() {
             Some("string") => ColumnType::String,
             Some("integer") if matches!(&*format, "u64" | "i128" | "u128") => {
                 ColumnType::Decimal { precision: Some(ColumnType::MOST_DIGITS), scale: Some(0) }
             }
             Some("integer") => ColumnType::INT64,
-            Some("number") => ColumnType::FLOAT64,
+            Some("number") => physical
+                .filter(|physical| matches!(physical, ColumnType::Decimal { .. }))
+                .unwrap_or(ColumnType::FLOAT64),
             Some("boolean") => ColumnType::Boolean,
             Some("date") if format.contains(['H', 'h']) => instant,
             Some("date") if self.is_v30 && format.is_empty() => return vec![instant, ColumnType::Date],
@@ -122,7 +125,7 @@ impl<'a> Reader<'a> {
             Some(_) => return vec![ColumnType::Struct(None), ColumnType::List(None)],
             None if property.get("properties").is_some() => ColumnType::Struct(None),
             None if property.get("items").is_some() => ColumnType::List(None),
-            None => return property.text("physicalType").and_then(|name| sql_type::parse(&name)).into_iter().collect(),
+            None => return physical.into_iter().collect(),
         }]
     }
 

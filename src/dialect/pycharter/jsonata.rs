@@ -149,6 +149,10 @@ impl<'a> Parser<'a> {
 
     fn operand(&mut self) -> Translated {
         Ok(match self.tokens.pop().ok_or_else(|| Malformed("it ends too soon".to_owned()))? {
+            // JSONata's fractions and quotients are floats, where SQL's are exact.
+            Token::Number(digits) if digits.contains(['.', 'e', 'E']) => {
+                Term::of(Kind::Number, format!("{digits}::FLOAT"))
+            }
             Token::Number(digits) => Term::of(Kind::Number, digits.to_owned()),
             Token::Text(text) => Term::of(Kind::Text, format!("'{}'", text.replace('\'', "''"))),
             Token::Sign(truth @ ("true" | "false")) => Term::of(Kind::Boolean, truth.to_uppercase()),
@@ -236,8 +240,11 @@ fn binary(left: &Term, sign: &str, right: &Term) -> Translated {
         "<" | "<=" | ">" | ">=" => format!("({one} {sign} {other})"),
         _ => {
             let (one, other) = (left.only(Kind::Number)?, right.only(Kind::Number)?);
-            let sql =
-                if sign == "/" { format!("({one} / NULLIF({other}, 0))") } else { format!("({one} {sign} {other})") };
+            let sql = if sign == "/" {
+                format!("({one}::FLOAT / NULLIF({other}, 0))")
+            } else {
+                format!("({one} {sign} {other})")
+            };
             return Ok(Term::of(Kind::Number, sql));
         }
     };

@@ -34,6 +34,7 @@ enum Gauge<'a> {
 }
 
 /// What was measured.
+#[derive(Clone)]
 pub enum Figure {
     Exact(BigDecimal),
     /// It meets a limit as the float nearest to that.
@@ -41,9 +42,12 @@ pub enum Figure {
 }
 
 /// Why there is no figure.
+#[derive(Clone)]
 pub enum Lack {
     /// The batch has none to give, which fails the check.
     NoValue(&'static str),
+    /// That fails the check too.
+    SqlError(String),
     CannotMeasure(String),
 }
 
@@ -58,7 +62,9 @@ impl<'a> MetricKernel<'a> {
             Measure::Summary(_, summary) => {
                 Gauge::Summary(SummaryKernel::bind(summary, read[0], columns.kind(read[0])))
             }
-            Measure::Query(query) => Gauge::Query(QueryKernel::bind(query, read, columns, settings.as_of)?),
+            Measure::Query(query) => {
+                Gauge::Query(QueryKernel::bind(query, read, columns, settings.as_of, settings.limits.query_bytes)?)
+            }
             Measure::Score(score) => Gauge::Score(ScoreKernel::bind(score, read, columns, settings)?),
         };
         Ok(Self { metric, gauge })
@@ -68,8 +74,14 @@ impl<'a> MetricKernel<'a> {
         match &self.gauge {
             Gauge::Counting(kernel) => kernel.keeps_keys(),
             Gauge::Summary(kernel) => kernel.sorts(),
-            other => matches!(other, Gauge::Query(_)),
+            Gauge::Query(kernel) => kernel.keeps_keys(),
+            Gauge::Rows | Gauge::Score(_) => false,
         }
+    }
+
+    /// The row check whose failures or keys it counts.
+    pub fn counted(&self) -> Option<&Kernel<'a>> {
+        if let Gauge::Counting(kernel) = &self.gauge { Some(kernel) } else { None }
     }
 
     pub fn takes_lists(&self) -> bool {
@@ -84,7 +96,7 @@ impl<'a> MetricKernel<'a> {
             Gauge::Rows => State::Nothing,
             Gauge::Counting(kernel) => kernel.start(budget),
             Gauge::Summary(kernel) => State::Summary(kernel.start(budget).into()),
-            Gauge::Query(_) => State::Rows(super::query::HeldRows::within(budget)),
+            Gauge::Query(kernel) => State::Query(kernel.start(budget).into()),
             Gauge::Score(_) => State::Score(Default::default()),
         }
     }
@@ -104,6 +116,7 @@ impl<'a> MetricKernel<'a> {
         let figure = match self.figure(state, rows, failed) {
             Ok(figure) => figure,
             Err(Lack::NoValue(reason)) => return Outcome::of_table(Some(reason.to_owned())),
+            Err(Lack::SqlError(reason)) => return Outcome::of_table(Some(reason)),
             Err(Lack::CannotMeasure(reason)) => return Outcome::NotEvaluated(reason),
         };
         let holds = self.metric.limits.iter().all(|limit| limit.holds(|bound| figure.order(bound)));
@@ -128,7 +141,7 @@ impl<'a> MetricKernel<'a> {
         };
         match (&self.gauge, &self.metric.measure, state) {
             (Gauge::Summary(kernel), _, State::Summary(numbers)) => kernel.figure(numbers),
-            (Gauge::Query(kernel), _, State::Rows(held)) => kernel.figure(held),
+            (Gauge::Query(_), _, State::Query(query)) => query.figure.clone(),
             (Gauge::Score(kernel), _, State::Score(counts)) => Ok(Figure::Exact(kernel.figure(counts))),
             (_, Measure::Keys { count, unit, .. }, State::Distinct(store)) => {
                 let (keys, distinct) = store.counts();

@@ -10,7 +10,7 @@ mod exact_sum;
 mod foreign_key;
 mod metric;
 mod order;
-pub mod query;
+mod query;
 mod restatement;
 mod score;
 mod sieve;
@@ -66,7 +66,7 @@ pub enum Part {
     Points(Vec<u8>),
     Measures(aggregate::Measures),
     Numbers(summary::Numbers),
-    Rows(polars::prelude::DataFrame),
+    Rows(super::sql::vector::Rows),
     Score(score::Counts),
     Nothing,
 }
@@ -77,7 +77,7 @@ pub enum State {
     Order(order::Walk),
     Restatement(Box<restatement::Ledger>),
     Summary(Box<summary::Gathered>),
-    Rows(query::HeldRows),
+    Query(Box<query::QueryState>),
     Score(score::Counts),
     Measures(aggregate::Measures),
     Nothing,
@@ -148,6 +148,15 @@ impl<'a> Kernel<'a> {
         }
     }
 
+    /// Those of a rule of SQL conditions, or of a count of its failures.
+    pub fn conditions(&self) -> &[Condition] {
+        match self {
+            Self::Conditions { all, .. } => all,
+            Self::Metric(metric) => metric.counted().map_or(&[], Self::conditions),
+            _ => &[],
+        }
+    }
+
     /// Whether it can judge a column that has several values in a row.
     pub fn takes_lists(&self) -> bool {
         match self {
@@ -185,7 +194,9 @@ impl<'a> Kernel<'a> {
         Ok(match self {
             Self::Cell(kernel) => failing(kernel.passing(frame)?),
             Self::Conditions { all, nulls_pass } => failing(
-                all.iter().map(|condition| condition.holds(frame, rows, *nulls_pass)).try_fold(rows.clone(), both)?,
+                all.iter()
+                    .map(|condition| Ok(condition.answers(frame, rows)?.passing(*nulls_pass)))
+                    .try_fold(rows.clone(), both)?,
             ),
             Self::Complete(columns) => failing(complete(columns)?),
             Self::Distinct { columns, skips_nulls } => {
@@ -236,7 +247,7 @@ impl State {
             (Self::Restatement(ledger), Part::Points(records)) => ledger.add(&records, first_row)?,
             (Self::Measures(measures), Part::Measures(more)) => measures.merge(more),
             (Self::Summary(gathered), Part::Numbers(more)) => gathered.add(more)?,
-            (Self::Rows(held), Part::Rows(more)) => held.add(more),
+            (Self::Query(query), Part::Rows(rows)) => query.add(&rows)?,
             (Self::Score(counts), Part::Score(more)) => counts.merge(&more),
             _ => {}
         }
@@ -250,7 +261,8 @@ impl State {
             Self::Order(walk) => walk.finish(failures, control),
             Self::Restatement(ledger) => ledger.finish(failures, control),
             Self::Summary(gathered) => gathered.finish(control),
-            Self::Measures(_) | Self::Rows(_) | Self::Score(_) | Self::Nothing => Ok(()),
+            Self::Query(query) => query.finish(control),
+            Self::Measures(_) | Self::Score(_) | Self::Nothing => Ok(()),
         }
     }
 }

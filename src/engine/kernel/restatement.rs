@@ -27,6 +27,8 @@ use crate::report::state::News;
 
 /// A record holds the key's hash and the key, which end at its `segment_length`; then its row, its flags and its value.
 const WORD: usize = 8;
+/// A flag of a record, which is never stored: the row fails, and the feed learns nothing from it.
+const HAS_SQL_ERROR: u8 = 0x80;
 
 pub struct RestatementKernel {
     key: Vec<(usize, ColumnType)>,
@@ -66,12 +68,11 @@ impl RestatementKernel {
 
     pub fn records(&self, frame: &Frame, rows: &Bitmap) -> PolarsResult<Vec<u8>> {
         let (key, value) = (Canonical::new(frame, &self.key)?, Canonical::new(frame, &self.value)?);
-        let holds = |condition: &Option<Condition>, otherwise| {
-            condition
-                .as_ref()
-                .map_or_else(|| Ok(frame.every_row(otherwise)), |condition| condition.holds(frame, rows, otherwise))
-        };
-        let (is_final, is_declared) = (holds(&self.final_when, true)?, holds(&self.restated_when, false)?);
+        let answers = |condition: &Option<Condition>| condition.as_ref().map(|it| it.answers(frame, rows)).transpose();
+        let (finality, declaration) = (answers(&self.final_when)?, answers(&self.restated_when)?);
+        let has_error = finality.iter().chain(&declaration).fold(frame.every_row(false), |any, it| &any | &it.errors);
+        let is_final = finality.map_or_else(|| frame.every_row(true), |answers| answers.passing(true));
+        let is_declared = declaration.map_or_else(|| frame.every_row(false), |answers| answers.passing(false));
         let (mut records, mut bytes) = (Vec::new(), Vec::new());
         for row in rows.true_idx_iter() {
             bytes.resize(WORD, 0);
@@ -79,9 +80,8 @@ impl RestatementKernel {
             let (hash, key_end) = (key_table::hash(&bytes[WORD..]), bytes.len());
             bytes[..WORD].copy_from_slice(&hash.to_be_bytes());
             bytes.extend([0; WORD]);
-            bytes.push(
-                u8::from(is_final.get_bit(row)) * Fact::FINAL + u8::from(is_declared.get_bit(row)) * Fact::DECLARED,
-            );
+            let flags = [(&is_final, Fact::FINAL), (&is_declared, Fact::DECLARED), (&has_error, HAS_SQL_ERROR)];
+            bytes.push(flags.map(|(rows, flag)| u8::from(rows.get_bit(row)) * flag).iter().sum());
             value.write(row, &mut bytes);
             Record { key: &bytes, row: row as u64, segment_length: key_end }.write(&mut records);
         }
@@ -156,6 +156,9 @@ impl Ledger {
                 .expect("it has one");
             let rest = &record.key[record.segment_length + WORD..];
             let fact = Fact { place: 0, flags: rest[0], value: &rest[1..] };
+            if fact.flags & HAS_SQL_ERROR != 0 {
+                return failures.add(&[], record.row);
+            }
             if standing.key != key {
                 standing.turn_to(key, Fact::latest(&self.remembered, hash, key));
             }

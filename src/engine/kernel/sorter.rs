@@ -45,10 +45,21 @@ impl Sorter {
         Ok(())
     }
 
-    pub fn drain(mut self, mut visit: impl FnMut(Record), control: &Control) -> Result<(), Stop> {
+    pub fn drain(self, mut visit: impl FnMut(Record), control: &Control) -> Result<(), Stop> {
+        let infallible = |record: Record| {
+            visit(record);
+            Ok(())
+        };
+        self.try_drain(infallible, control)
+    }
+
+    pub fn try_drain<E: From<Stop> + From<io::Error>>(
+        mut self,
+        mut visit: impl FnMut(Record) -> Result<(), E>,
+        control: &Control,
+    ) -> Result<(), E> {
         if self.runs.is_empty() {
-            sorted(&self.in_memory).into_iter().for_each(visit);
-            return Ok(());
+            return sorted(&self.in_memory).into_iter().try_for_each(visit);
         }
         self.write_run()?;
         let mut runs: Vec<_> = self.runs.into_iter().map(|pages| Run { pages, page: Vec::new(), used: 0 }).collect();
@@ -58,7 +69,7 @@ impl Sorter {
         }
         while let Some(Reverse(((key, row, segment_length), index))) = heads.pop() {
             control.go_on()?;
-            visit(Record { key: &key, row, segment_length });
+            visit(Record { key: &key, row, segment_length })?;
             heads.extend(runs[index].next(&self.file)?.map(|head| Reverse((head, index))));
         }
         Ok(())

@@ -1,6 +1,7 @@
 //! Runs a plan on Spark. Checks are bound and concluded as they are locally; only the counting is done there.
 
 mod answer;
+mod arithmetic;
 mod condition;
 mod figures;
 mod pattern;

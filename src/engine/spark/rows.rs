@@ -1,21 +1,18 @@
 //! Row rules as Spark SQL that is true for a failing row, and never null.
 
-use super::condition::truth;
+use super::condition::Term;
 use super::pattern::is_found;
 use super::table::{Column, Translated, joined, untranslatable};
 use crate::contract::{CellTest, ColumnType, Comparison, NullPolicy, Operand, Rule};
 use crate::engine::columns::Columns;
 use crate::engine::constant::Constant;
 
-/// Among the rows that are `picked`. `own` holds the rule's columns.
-pub fn failing(rule: &Rule, own: &[Column], picked: &str, columns: &Columns) -> Translated {
+/// Among the rows that are `picked`. `own` holds the rule's columns, and `conditions` its SQL.
+pub fn failing(rule: &Rule, (own, conditions): (&[Column], &[Term]), picked: &str, columns: &Columns) -> Translated {
     let fails = match rule {
         Rule::Cell { test, nulls, .. } => format!("NOT {}", cell(test, *nulls, own, columns)?),
-        Rule::Conditions { all, nulls_pass } => {
-            let holds = all
-                .iter()
-                .map(|condition| Ok(format!("coalesce({}, {nulls_pass})", truth(&condition.syntax, columns)?)));
-            format!("NOT {}", joined(holds.collect::<Translated<Vec<_>>>()?, "AND"))
+        Rule::Conditions { nulls_pass, .. } => {
+            format!("NOT {}", joined(conditions.iter().map(|condition| condition.passes(*nulls_pass)), "AND"))
         }
         Rule::Complete(_) => format!("NOT {}", complete(own)),
         Rule::OnlyColumns(_) => joined(own.iter().map(|column| format!("({} IS NOT NULL)", column.sql)), "OR"),

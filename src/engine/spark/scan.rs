@@ -2,7 +2,7 @@
 
 use indexmap::IndexSet;
 
-use super::condition::truth;
+use super::condition::Term;
 use super::figures::{Figures, Wanted};
 use super::rows::{self, Key};
 use super::table::{Column, Translated, joined, untranslatable};
@@ -22,6 +22,8 @@ pub struct Probe {
     pub picked: String,
     /// The rows that fail it, or that it counts.
     pub flag: Option<String>,
+    /// The rows whose SQL has an error that fails the whole check.
+    pub fatal_error: Option<String>,
     pub figures: Option<Figures>,
 }
 
@@ -132,10 +134,14 @@ fn probe(plan: &Plan, bound: &BoundCheck, runner: &Runner, columns: &Columns) ->
     if let Some(place) = runner.needed.iter().find(|place| is_converted(plan, columns, **place)) {
         return untranslatable(format!("the coercion of `{}`", columns.name(*place)));
     }
-    let when =
-        check.when.iter().map(|condition| Ok(format!("coalesce({}, false)", truth(&condition.syntax, columns)?)));
-    let picks = when.chain(bound.on_survivors.then(|| Ok("(NOT invalid)".to_owned())));
-    let picked = joined(picks.collect::<Translated<Vec<_>>>()?, "AND");
+    let translate = |condition| Term::of(condition, columns.layout);
+    let when = runner.when.as_ref().map(translate).transpose()?;
+    let conditions = runner.kernel.conditions().iter().map(translate).collect::<Translated<Vec<_>>>()?;
+    let picked =
+        joined(when.iter().map(Term::picks).chain(bound.on_survivors.then(|| "(NOT invalid)".to_owned())), "AND");
+    let errors: Vec<_> = conditions.iter().chain(&when).filter_map(|term| term.error.clone()).collect();
+    let fatal_error =
+        (check.fails_on_sql_error && !errors.is_empty()).then(|| format!("({picked} AND {})", joined(errors, "OR")));
     let own: Vec<_> = runner.own.iter().map(|place| Column::at(*place, columns.layout)).collect();
     let figures = |wanted| Ok::<_, String>((None, Some(Figures::of(&own[0], wanted, &picked)?)));
     let (flag, figures) = match (&check.rule, check.rule.measure()) {
@@ -165,9 +171,9 @@ fn probe(plan: &Plan, bound: &BoundCheck, runner: &Runner, columns: &Columns) ->
             };
             (Some(format!("({} AND {counts})", key.picked)), None)
         }
-        (rule, _) => (Some(rows::failing(rule.innermost(), &own, &picked, columns)?), None),
+        (rule, _) => (Some(rows::failing(rule.innermost(), (&own, &conditions), &picked, columns)?), None),
     };
-    Ok(Probe { picked, flag, figures })
+    Ok(Probe { picked, flag, fatal_error, figures })
 }
 
 /// It reads such a column as another type.

@@ -51,6 +51,7 @@ impl Counts {
         }
         for probe in scan.probes.iter().flatten() {
             aggregates.insert(count_if(&probe.picked));
+            aggregates.extend(probe.fatal_error.as_deref().map(count_if));
             aggregates.extend(probe.figures.iter().flat_map(|figures| figures.aggregates.clone()));
         }
         let incomplete = count_if(&Scan::any_of(incomplete));
@@ -112,6 +113,9 @@ impl Counts {
     }
 
     fn outcome(&self, place: usize, (check, runner): (&Check, &Runner), probe: &Probe, plan: &Plan) -> Outcome {
+        if probe.fatal_error.as_ref().is_some_and(|rows| self.count(&count_if(rows)) > 0) {
+            return Outcome::of_table(Some("the SQL met NaN, a division by zero or a value out of range".to_owned()));
+        }
         let units = self.count(&count_if(&probe.picked));
         let failed = probe.flag.as_ref().map_or(0, |_| self.count(&count_if(&Scan::any_of([place]))));
         let digest = probe.figures.as_ref().map_or(Some(Digest::default()), |figures| {

@@ -3,7 +3,6 @@
 mod aggregates;
 mod catalogue;
 mod chunking;
-mod conditions;
 mod definitions;
 mod values;
 mod verdicts;

@@ -1,20 +1,15 @@
 //! SQL conditions.
 
-use sluice::report::{Status, Verdict};
-
-use crate::support::judging::{failing, judge, rows, step};
-
-#[track_caller]
-fn unmet(schema: &str, condition: &str, batch: &str) -> Vec<u64> {
-    failing(schema, &format!("col_vals_expr: {{expr: {}}}", serde_json::json!(condition)), batch)
-}
+use super::{queried, unmet};
+use crate::support::command::Desk;
+use crate::support::judging::failing;
 
 #[test]
 fn an_unknown_answer_follows_na_pass() {
     let (schema, batch) = ("{a: Float64, b: String}", "a,b\n1,x\n2000,x\n2000,EUR\n,x\nNaN,x\n");
     assert_eq!(unmet(schema, "a < 1000 OR b = 'EUR'", batch), [2, 4, 5]);
     assert_eq!(unmet(schema, "a > 0", batch), [4, 5]);
-    assert_eq!(failing(schema, "col_vals_expr: {expr: a < 1000, na_pass: true}", batch), [2, 3]);
+    assert_eq!(failing(schema, "col_vals_expr: {expr: a < 1000, na_pass: true}", batch), [2, 3, 5]);
 }
 
 #[test]
@@ -65,7 +60,12 @@ fn a_zoned_column_is_read_on_its_own_clock() {
     let batch = "t,u\n2026-03-31T00:30:00Z,2026-03-31T00:30:00\n2026-03-31T09:30:00Z,2026-03-31T00:30:00\n";
     for condition in ["EXTRACT(hour FROM t) = 9", "t < '2026-03-31 10:00:00'", "t = u"] {
         assert_eq!(unmet(schema, condition, batch), [2], "{condition}");
+        let meeting = queried(schema, &format!("SELECT count(*) FROM batch WHERE {condition}"), batch);
+        assert_eq!(meeting.observed.as_deref(), Some("1"), "{condition}");
     }
+    let two_zones = "{t: \"Datetime('us', 'Asia/Tokyo')\", u: \"Datetime('us', 'America/New_York')\"}";
+    let batch = "t,u\n2026-03-31T00:30:00Z,2026-03-31T00:30:00Z\n";
+    assert_eq!(unmet(two_zones, "t = u AND EXTRACT(hour FROM t) = 9 AND EXTRACT(hour FROM u) = 20", batch), [0; 0]);
 }
 
 #[test]
@@ -84,23 +84,28 @@ fn lists_text_and_odd_names_work_as_in_sql() {
 }
 
 #[test]
-fn a_condition_that_is_no_question_is_not_evaluated() {
-    for condition in ["a + 1", "a > 'text'", "missing > 0"] {
-        let check = step("{a: Int64}", &format!("col_vals_expr: {{expr: \"{condition}\"}}"), "a\n1\n");
-        assert_eq!(check.status, Status::NotEvaluated, "{condition}");
+fn a_quotient_is_exact() {
+    let (schema, batch) = ("{a: Int64, p: 'Decimal(38, 18)'}", "a,p\n1,123456789012345678.000000000000000001\n");
+    for condition in ["a / 49 * 49 = a", "p / 3 * 3 = p", "p * p / p = p", "CAST(a / 8 AS TEXT) = '0.125'"] {
+        assert_eq!(unmet(schema, condition, batch), [0; 0], "{condition}");
+    }
+    let thirds =
+        queried("{a: Int64}", "SELECT sum(a / 3) = 1 AND avg(a) = sum(a) / count(a) FROM batch", "a\n1\n1\n1\n");
+    assert_eq!(thirds.observed.as_deref(), Some("1"));
+}
+
+#[test]
+fn a_column_of_nulls_alone_fits_every_operator() {
+    for condition in ["x + 1 > 0", "x + 1 > DATE '2026-01-01'", "length(x) = 1", "x IN (1, 2)", "x LIKE 'a'", "NOT x"] {
+        assert_eq!(unmet("{a: Int64, x: Null}", condition, "a,x\n1,\n"), [1], "{condition}");
+        assert_eq!(unmet("{a: Int64, x: Null}", &format!("({condition}) IS NULL"), "a,x\n1,\n"), [0; 0], "{condition}");
     }
 }
 
 #[test]
-fn a_check_that_breaks_down_costs_no_other_and_quotes_no_cell() {
-    let contract = "\
-schema: {a: String}
-steps:
-  - col_vals_expr: {expr: CAST(a AS INT) > 0}
-  - col_vals_expr: {expr: CAST(a AS INT) > 0, when: \"a <> 'secret'\"}";
-    let judgement = judge(contract, "a\n0\nsecret\n");
-    let checks = &judgement.findings.checks;
-    assert_eq!((checks[1].status, judgement.verdict), (Status::NotEvaluated, Verdict::Failed));
-    assert!(!checks[1].reason.as_ref().unwrap().contains("secret"));
-    assert_eq!(rows(&checks[2].samples), [1]);
+fn the_deepest_condition_fits_the_stack() {
+    let contract =
+        format!("name: deep\nschema: {{a: Int64}}\nsteps: [col_vals_expr: {{expr: '{}a > 0'}}]", "1 + ".repeat(495));
+    let desk = Desk::with(&[("deep.yaml", &contract), ("a.csv", "a\n1\n-496\n")]);
+    assert_eq!(desk.run("validate deep.yaml a.csv --json").json()["rows"]["invalid"], 1);
 }

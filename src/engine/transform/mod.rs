@@ -1,17 +1,25 @@
 //! Runs a pipeline's query over the rows that its sources hand on. They are all held in memory.
+//!
+//! Polars SQL plans the joins, unions and groups. Each expression that the binder knows is handed to Polars as a
+//! function of ours, so that it has the value which it has in a check.
+
+mod functions;
+mod planner;
+mod rewrite;
+mod types;
 
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use chrono::{DateTime, Utc};
 use polars::prelude::*;
-use polars::sql::SQLContext;
 
 use super::{Control, Fault, JudgedRows, RowSink, Settings, judge_and_split};
-use crate::contract::Plan;
 use crate::contract::transform::Transform;
+use crate::contract::{ColumnType, Plan};
 use crate::input::Part;
 use crate::report::Verdict;
+use planner::{Planner, Tables};
 
 struct Collector {
     drops_rows: bool,
@@ -59,28 +67,34 @@ pub fn handed_on(
 
 pub struct Table(pub DataFrame);
 
-/// `longs` are the columns that are to be Int64: Polars counts in UInt32, which nobody declares.
+/// `declared` are the types that the target states. The error holds no cell value.
 pub fn run(
     transform: &Transform,
     sources: &[(String, Table)],
-    longs: &[String],
+    declared: &[(String, ColumnType)],
     as_of: DateTime<Utc>,
 ) -> Result<Table, String> {
-    let text = super::kernel::query::with_clock(&transform.syntax, as_of);
-    let over = |rows_of: fn(&DataFrame) -> DataFrame| {
-        let mut context = SQLContext::new();
-        sources.iter().for_each(|(name, table)| context.register(name, rows_of(&table.0).lazy()));
-        let done = catch_unwind(AssertUnwindSafe(|| context.execute(&text)?.collect()));
-        done.unwrap_or_else(|_| Err(polars_err!(ComputeError: "Polars cannot run it")))
+    let tables = |rows_of: fn(&DataFrame) -> DataFrame| -> Tables {
+        sources.iter().map(|(name, table)| (name.clone(), rows_of(&table.0).lazy())).collect()
     };
+    let planner = Planner::new(as_of);
+    let over = |tables: Tables| contained(|| planner.plan(transform.syntax.clone(), tables)?.collect());
     // Only a trial on no rows gives a message that can hold no cell value.
-    over(DataFrame::clear).map_err(|error| error.to_string().lines().next().unwrap_or_default().to_owned())?;
-    let result =
-        over(DataFrame::clone).or(Err("it failed on these rows' values; a CAST that may fail should be a TRY_CAST"))?;
-    let widened = |column: &Column| match column.dtype() {
-        DataType::UInt32 if longs.iter().any(|name| name == column.name().as_str()) => column.cast(&DataType::Int64),
-        _ => Ok(column.clone()),
+    over(tables(DataFrame::clear)).map_err(|error| error.to_string().lines().next().unwrap_or_default().to_owned())?;
+    let result = over(tables(DataFrame::clone)).map_err(|_| {
+        let cause = planner.errors().reason().unwrap_or("it failed on these rows' values".to_owned());
+        format!("{cause}; guard the expression with CASE, or use TRY_CAST")
+    })?;
+    let usual = contained(|| planner.schema_in_polars(transform.syntax.clone(), &tables(DataFrame::clear)));
+    let convert = |column: &Column| {
+        let declared = declared.iter().find(|(name, _)| name == column.name().as_str()).map(|(_, kind)| kind);
+        let usual = usual.as_ref().ok().and_then(|schema| schema.get(column.name()));
+        types::for_target(column.as_materialized_series(), usual, declared).map(Series::into_column)
     };
-    let columns = result.columns().iter().map(widened).collect::<PolarsResult<_>>();
-    columns.and_then(|columns| DataFrame::new(result.height(), columns)).map(Table).map_err(|error| error.to_string())
+    let columns = result.columns().iter().map(convert).collect::<Result<_, _>>()?;
+    DataFrame::new(result.height(), columns).map(Table).map_err(|error| error.to_string())
+}
+
+fn contained<T>(work: impl FnOnce() -> PolarsResult<T>) -> PolarsResult<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(polars_err!(ComputeError: "Polars cannot run it")))
 }

@@ -1,0 +1,171 @@
+//! Walks an expression over some rows at a time, so that neither its size nor its texts can exhaust memory.
+
+use std::cell::Cell;
+
+use super::query::{Halt, Run};
+use super::strict::Strict;
+use super::vector::{Builder, Rows, Vector};
+use super::{compare, dates, logic, numbers, text};
+use crate::contract::Comparison;
+use crate::contract::sql::Type;
+use crate::contract::sql::tree::{Expr, Function, Kind};
+use crate::contract::sql::value::cast::{self, Modifier};
+use crate::contract::sql::value::{Computed, Numeric, SqlError, Value};
+
+/// The cells of all nodes of an expression that are worked on at a time.
+const CELLS_A_SLICE: usize = 1 << 17;
+/// When a slice builds more text than this, it is cut in half.
+const TEXT_BYTES_A_SLICE: usize = 4 << 20;
+/// When one row builds more than this, it has an error.
+const TEXT_BYTES_A_ROW: usize = 128 << 20;
+
+/// What an expression can see beside its rows.
+#[derive(Clone, Copy, Default)]
+pub struct Context<'a> {
+    pub parameters: &'a [Vector],
+    /// For subqueries.
+    pub run: Option<&'a Run<'a>>,
+}
+
+impl Context<'_> {
+    /// Hands `take` each slice of `rows`, with the values of `exprs` for it.
+    pub fn project(
+        self,
+        exprs: &[Expr],
+        rows: &Rows,
+        mut take: impl FnMut(&Rows, Rows) -> Result<(), Halt>,
+    ) -> Result<(), Halt> {
+        let nodes = exprs.iter().map(Expr::size).sum::<usize>().max(1);
+        let (mut first, mut most) = (0, (CELLS_A_SLICE / nodes).clamp(64, 8192) / 64 * 64);
+        while first < rows.len {
+            let slice = rows.sliced(first, most.min(rows.len - first));
+            let allowance = TextAllowance::new(if slice.len == 1 { TEXT_BYTES_A_ROW } else { TEXT_BYTES_A_SLICE });
+            let evaluator = Evaluator { context: self, rows: &slice, allowance: &allowance };
+            let columns = exprs.iter().map(|expr| evaluator.evaluate(expr)).collect::<Result<_, _>>()?;
+            if allowance.is_exceeded.get() && slice.len > 1 {
+                most = slice.len / 2;
+                continue;
+            }
+            first += slice.len;
+            take(&slice, Rows { len: slice.len, columns })?;
+        }
+        Ok(())
+    }
+}
+
+/// The text that may still be built. Once it is spent, nothing more is.
+pub struct TextAllowance {
+    bytes: Cell<usize>,
+    is_exceeded: Cell<bool>,
+}
+
+impl TextAllowance {
+    fn new(bytes: usize) -> Self {
+        Self { bytes: bytes.into(), is_exceeded: false.into() }
+    }
+
+    /// A function whose result can be far longer than its arguments asks before it builds one.
+    #[inline]
+    pub fn check(&self, bytes: usize) -> Computed<()> {
+        if bytes > self.bytes.get() {
+            self.is_exceeded.set(true);
+        }
+        if self.is_exceeded.get() { Err(SqlError::TextTooLong) } else { Ok(()) }
+    }
+
+    #[inline]
+    pub fn spend<'v>(&self, value: Value<'v>) -> Computed<Value<'v>> {
+        if let Value::Text(text) = &value {
+            self.check(text.len())?;
+            self.bytes.set(self.bytes.get() - text.len());
+        }
+        Ok(value)
+    }
+
+    pub fn collect<'v>(&self, ty: Type, rows: usize, mut cell: impl FnMut(usize) -> Computed<Value<'v>>) -> Vector {
+        let mut builder = Builder::of(ty);
+        (0..rows).for_each(|row| _ = builder.push(cell(row).and_then(|value| self.spend(value))));
+        builder.finish()
+    }
+}
+
+struct Evaluator<'a> {
+    context: Context<'a>,
+    rows: &'a Rows,
+    allowance: &'a TextAllowance,
+}
+
+impl Evaluator<'_> {
+    /// Every branch is evaluated for every row. The errors of a branch that is not taken are then left behind.
+    fn evaluate(&self, expr: &Expr) -> Result<Vector, Halt> {
+        let args = expr.args.iter().map(|arg| self.evaluate(arg)).collect::<Result<Vec<_>, _>>()?;
+        self.apply(expr, &args)
+    }
+
+    #[inline(never)]
+    fn apply(&self, expr: &Expr, args: &[Vector]) -> Result<Vector, Halt> {
+        let rows = args.iter().map(Vector::len).max().unwrap_or(1);
+        let strict = || Strict::new(expr, args, rows, self.allowance);
+        Ok(match &expr.kind {
+            Kind::Column(place) => self.rows.columns[*place].clone(),
+            Kind::Parameter(place) => self.context.parameters[*place].clone(),
+            Kind::Constant(value) => Vector::constant(expr.ty, value),
+            Kind::Call(function) => strict().apply(|strict| match function {
+                Function::Arithmetic(operator) => numbers::arithmetic(*operator, strict),
+                Function::Math(math) => numbers::math(*math, strict),
+                Function::Text(function) => text::apply(*function, strict),
+                Function::Temporal(function) => dates::apply(*function, strict),
+                Function::Matches(pattern) => text::matches(pattern, strict),
+                Function::MatchesColumn(options) => text::matches_column(*options, strict),
+            }),
+            Kind::Cast { modifier, is_try } => strict().apply(|strict| convert(*modifier, *is_try, strict)),
+            Kind::Compare(comparison) if let Some(side) = expr.tested_for_nan() => {
+                logic::is_nan(&args[side], *comparison == Comparison::Equal)
+            }
+            Kind::Compare(comparison) => strict().booleans(compare::compare(*comparison, &args[0], &args[1], rows)),
+            Kind::In(values) => strict().booleans(compare::is_among(&args[0], values, expr.args[0].ty)),
+            Kind::Not => strict().booleans(!&args[0].truths(rows)),
+            Kind::And => logic::connect(args, rows, false),
+            Kind::Or => logic::connect(args, rows, true),
+            Kind::IsNull => logic::decided(args, !&args[0].present(rows)),
+            Kind::IsDistinct => logic::decided(args, compare::is_distinct(&args[0], &args[1], rows)),
+            Kind::Case => logic::case(expr.ty, args, rows, self.allowance),
+            Kind::Coalesce => logic::coalesce(expr.ty, args, rows, self.allowance),
+            Kind::Extreme(comparison) => logic::extreme(*comparison, expr.ty, args, rows, self.allowance),
+            Kind::Concat => text::concat(args, rows, self.allowance),
+            Kind::Subquery(subquery) => {
+                let run = self.context.run.expect("a step with a subquery runs after the pass");
+                run.subquery(*subquery, expr.ty, args, rows, self.allowance)?
+            }
+            Kind::Aggregate(_) | Kind::Window(_) => unreachable!("the binder has made a step of it"),
+        })
+    }
+}
+
+fn convert(modifier: Modifier, is_try: bool, strict: Strict) -> Vector {
+    let (operand, from, to) = (&strict.args[0], strict.type_of(0), strict.ty);
+    // The conversions that operators ask for are worth a loop of their own.
+    match (from, to, modifier == Modifier::None && !is_try) {
+        (Type::Integer, Type::Numeric, true) => {
+            let integers = operand.integers();
+            strict.map(|row| Ok(Numeric::from(*integers.at(row))))
+        }
+        (Type::Integer, Type::Double, true) => {
+            let integers = operand.integers();
+            strict.map(|row| Ok(numbers::integer_to_double(*integers.at(row))))
+        }
+        (Type::Numeric, Type::Double, true) => {
+            let numerics = operand.numerics();
+            strict.map(|row| cast::numeric_to_double(numerics.at(row)))
+        }
+        (.., true) if from.is_dated() && to.is_dated() => {
+            let ticks = operand.integers();
+            strict.map(|row| cast::convert_dated(*ticks.at(row), from, to))
+        }
+        _ => strict.map_values(|row| match cast::cast(operand.value(row), from, to, modifier) {
+            Ok(Value::Float(nan)) if nan.is_nan() => Err(SqlError::NotANumber),
+            Err(_) if is_try => Ok(Value::Null),
+            converted => converted,
+        }),
+    }
+}

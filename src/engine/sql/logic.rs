@@ -1,0 +1,78 @@
+//! The expressions that can have a value although an operand has a null or an error.
+
+use polars_arrow::bitmap::Bitmap;
+use polars_buffer::Buffer;
+
+use super::evaluate::TextAllowance;
+use super::strict::first_errors;
+use super::vector::{Builder, Data, Vector};
+use crate::contract::Comparison;
+use crate::contract::sql::Type;
+use crate::contract::sql::value::{SqlError, Value};
+
+/// `OR` if `deciding` is true, and else `AND`. A term with that value decides, whatever errors the others have.
+pub fn connect(terms: &[Vector], rows: usize, deciding: bool) -> Vector {
+    let (mut is_decided, mut all_known) = (Bitmap::new_zeroed(rows), Bitmap::new_with_value(true, rows));
+    for term in terms {
+        let (truths, known) = (term.truths(rows), term.present(rows));
+        is_decided = &is_decided | &(if deciding { truths } else { &known ^ &truths });
+        all_known = &all_known & &known;
+    }
+    let errors = first_errors(terms, rows).map(|mut errors| {
+        is_decided.true_idx_iter().for_each(|row| errors[row] = None);
+        errors
+    });
+    Vector {
+        valid: Some(&is_decided | &all_known).filter(|valid| valid.unset_bits() > 0),
+        data: Data::Booleans(if deciding { is_decided } else { !&is_decided }),
+        errors: errors.filter(|errors| errors.iter().any(Option::is_some)).map(Buffer::from),
+    }
+}
+
+/// The `answers` of a test that is never unknown, except where an operand has an error.
+pub fn decided(operands: &[Vector], answers: Bitmap) -> Vector {
+    let errors = first_errors(operands, answers.len());
+    let valid = errors.as_ref().map(|errors| errors.iter().map(Option::is_none).collect());
+    Vector { data: Data::Booleans(answers), valid, errors: errors.map(Buffer::from) }
+}
+
+/// Whether the operand is NaN, or if not `wanted`, whether it is not.
+pub fn is_nan(operand: &Vector, wanted: bool) -> Vector {
+    let mut answers = Builder::of(Type::Boolean);
+    for row in 0..operand.len() {
+        answers.push(match operand.get(row) {
+            Err(SqlError::NotANumber) => Ok(Value::Boolean(wanted)),
+            Ok(Value::Float(number)) => Ok(Value::Boolean(number.is_nan() == wanted)),
+            null_or_error => null_or_error,
+        });
+    }
+    answers.finish()
+}
+
+pub fn case(ty: Type, args: &[Vector], rows: usize, allowance: &TextAllowance) -> Vector {
+    let mut choices = vec![args.len() - 1; rows];
+    for condition in (0..args.len() - 1).step_by(2).rev() {
+        args[condition].truths(rows).true_idx_iter().for_each(|row| choices[row] = condition + 1);
+        // Choosing a condition gives its error.
+        args[condition].failed(rows).true_idx_iter().for_each(|row| choices[row] = condition);
+    }
+    allowance.collect(ty, rows, |row| args[choices[row]].get(row))
+}
+
+pub fn coalesce(ty: Type, args: &[Vector], rows: usize, allowance: &TextAllowance) -> Vector {
+    if args[0].valid.is_none() {
+        return args[0].clone();
+    }
+    allowance.collect(ty, rows, |row| {
+        args.iter().map(|arg| arg.get(row)).find(|cell| !matches!(cell, Ok(Value::Null))).unwrap_or(Ok(Value::Null))
+    })
+}
+
+pub fn extreme(wins: Comparison, ty: Type, args: &[Vector], rows: usize, allowance: &TextAllowance) -> Vector {
+    allowance.collect(ty, rows, |row| {
+        args.iter().try_fold(Value::Null, |best, arg| {
+            let next = arg.get(row)?;
+            Ok(if best.is_null() || !next.is_null() && wins.holds(next.compare(&best)) { next } else { best })
+        })
+    })
+}

@@ -1,0 +1,167 @@
+//! Functions of text. Positions and lengths count code points, from 1.
+
+use std::borrow::Cow;
+
+use super::evaluate::TextAllowance;
+use super::strict::Strict;
+use super::vector::Vector;
+use crate::contract::sql::Type;
+use crate::contract::sql::pattern::{Pattern, PatternOptions};
+use crate::contract::sql::tree::TextFunction;
+use crate::contract::sql::value::SqlError::InvalidArgument;
+use crate::contract::sql::value::{Computed, Value};
+
+pub fn apply(function: TextFunction, strict: Strict) -> Vector {
+    use TextFunction as F;
+    let (args, allowance) = (strict.args, strict.allowance);
+    let (text, other) = (|row| args[0].text(row), |row| args[1].text(row));
+    let integer = |arg: usize, row| *args[arg].integers().at(row);
+    match function {
+        F::Length => strict.map(|row| Ok(length(text(row)))),
+        F::OctetLength => strict.map(|row| Ok(text(row).len() as i128)),
+        F::StartsWith => strict.map(|row| Ok(text(row).starts_with(other(row)))),
+        F::EndsWith => strict.map(|row| Ok(text(row).ends_with(other(row)))),
+        F::Position => strict.map(|row| Ok(find(text(row), other(row)).map_or(0, |at| 1 + length(&text(row)[..at])))),
+        F::Lower => texts(strict, |row| Ok(lower(text(row)))),
+        F::Upper => texts(strict, |row| Ok(upper(text(row)))),
+        F::Append => texts(strict, |row| {
+            allowance.check(text(row).len() + other(row).len())?;
+            Ok([text(row), other(row)].concat())
+        }),
+        F::Left => texts(strict, |row| Ok(split(text(row), integer(1, row)).0)),
+        F::Right => texts(strict, |row| {
+            Ok(if integer(1, row) == 0 { "" } else { split(text(row), integer(1, row).saturating_neg()).1 })
+        }),
+        F::Substring => {
+            texts(strict, |row| substring(text(row), integer(1, row), (args.len() > 2).then(|| integer(2, row))))
+        }
+        F::Trim { start, end } => texts(strict, |row| {
+            let unwanted = other(row);
+            let is_unwanted = |letter| unwanted.chars().any(|unwanted| unwanted == letter);
+            let rest = if start { text(row).trim_start_matches(is_unwanted) } else { text(row) };
+            Ok(if end { rest.trim_end_matches(is_unwanted) } else { rest })
+        }),
+        F::Replace => texts(strict, |row| replace(text(row), other(row), args[2].text(row), allowance)),
+        F::SplitPart => texts(strict, |row| split_part(text(row), other(row), integer(2, row))),
+    }
+}
+
+#[inline]
+fn texts<'t, T: Into<Cow<'t, str>>>(strict: Strict, function: impl Fn(usize) -> Computed<T>) -> Vector {
+    strict.map_values(|row| Ok(Value::Text(function(row)?.into())))
+}
+
+#[inline]
+fn length(text: &str) -> i128 {
+    (if text.is_ascii() { text.len() } else { text.chars().count() }) as i128
+}
+
+/// Setting up a search for a whole text takes longer than searching a cell.
+#[inline]
+fn find(text: &str, wanted: &str) -> Option<usize> {
+    match wanted.as_bytes() {
+        [byte] => memchr::memchr(*byte, text.as_bytes()),
+        bytes => memchr::memmem::find(text.as_bytes(), bytes),
+    }
+}
+
+/// PostgreSQL maps letter for letter, so `ß` stays, and a final `Σ` is like any other.
+fn lower(text: &str) -> Cow<'_, str> {
+    match text.is_ascii() {
+        true if !text.bytes().any(|byte| byte.is_ascii_uppercase()) => text.into(),
+        true => text.to_ascii_lowercase().into(),
+        false => text.chars().map(|letter| letter.to_lowercase().next().unwrap_or(letter)).collect(),
+    }
+}
+
+fn upper(text: &str) -> Cow<'_, str> {
+    let single = |letter: char| Some(letter.to_uppercase()).filter(|upper| upper.len() == 1)?.next();
+    match text.is_ascii() {
+        true if !text.bytes().any(|byte| byte.is_ascii_lowercase()) => text.into(),
+        true => text.to_ascii_uppercase().into(),
+        false => text.chars().map(|letter| single(letter).unwrap_or(letter)).collect(),
+    }
+}
+
+/// Splits after so many characters, or if that is negative, so many before the end.
+#[inline]
+fn split(text: &str, count: i128) -> (&str, &str) {
+    let distance = count.unsigned_abs().min(text.len() as u128) as usize;
+    text.split_at(match (text.is_ascii(), count >= 0) {
+        (true, true) => distance,
+        (true, false) => text.len() - distance,
+        (false, true) => text.char_indices().nth(distance).map_or(text.len(), |(at, _)| at),
+        (false, false) => text.char_indices().nth_back(distance - 1).map_or(0, |(at, _)| at),
+    })
+}
+
+/// The places before the first character count towards the `length`.
+#[inline]
+fn substring(text: &str, start: i128, length: Option<i128>) -> Computed<&str> {
+    let rest = split(text, start.max(1) - 1).1;
+    match length {
+        None => Ok(rest),
+        Some(..0) => Err(InvalidArgument),
+        Some(length) => Ok(split(rest, (length - 1).saturating_add(start.min(1)).max(0)).0),
+    }
+}
+
+fn replace<'t>(text: &'t str, old: &str, new: &str, allowance: &TextAllowance) -> Computed<Cow<'t, str>> {
+    if old.is_empty() || find(text, old).is_none() {
+        return Ok(text.into());
+    }
+    if new.len() > old.len() {
+        allowance.check(text.matches(old).count().saturating_mul(new.len() - old.len()))?;
+    }
+    Ok(text.replace(old, new).into())
+}
+
+/// A negative `number` counts from the end.
+fn split_part<'t>(text: &'t str, delimiter: &str, number: i128) -> Computed<&'t str> {
+    if delimiter.is_empty() && number != 0 {
+        return Ok(if number.unsigned_abs() == 1 { text } else { "" });
+    }
+    let skipped = match number {
+        0 => return Err(InvalidArgument),
+        1.. => number - 1,
+        _ => text.split(delimiter).count() as i128 + number,
+    };
+    let mut rest = Some(text).filter(|_| (0..=text.len() as i128).contains(&skipped));
+    for _ in 0..rest.map_or(0, |_| skipped) {
+        rest = rest.and_then(|rest| Some(&rest[find(rest, delimiter)? + delimiter.len()..]));
+    }
+    Ok(rest.map_or("", |rest| &rest[..find(rest, delimiter).unwrap_or(rest.len())]))
+}
+
+/// The first argument is the separator.
+pub fn concat(args: &[Vector], rows: usize, allowance: &TextAllowance) -> Vector {
+    allowance.collect(Type::Text, rows, |row| {
+        args.iter().find_map(|arg| arg.error(row)).map_or(Ok(()), Err)?;
+        let Value::Text(separator) = args[0].value(row) else { return Ok(Value::Null) };
+        let parts = || args[1..].iter().filter(|arg| !arg.value(row).is_null()).map(|arg| arg.text(row));
+        let bytes = parts().map(|part| part.len() + separator.len()).sum();
+        allowance.check(bytes)?;
+        let mut joined = String::with_capacity(bytes);
+        parts().enumerate().for_each(|(place, part)| joined.extend([if place > 0 { &*separator } else { "" }, part]));
+        Ok(Value::Text(joined.into()))
+    })
+}
+
+pub fn matches(pattern: &Pattern, strict: Strict) -> Vector {
+    let texts = &strict.args[0];
+    strict.map(|row| Ok(pattern.0.is_match(texts.text(row))))
+}
+
+pub fn matches_column(options: PatternOptions, strict: Strict) -> Vector {
+    /// A compiled pattern can take megabytes.
+    const MOST_CACHED: usize = 16;
+    let (texts, patterns) = (&strict.args[0], &strict.args[1]);
+    let mut compiled = hashbrown::HashMap::new();
+    strict.map_values(|row| {
+        if compiled.len() > MOST_CACHED {
+            compiled.clear();
+        }
+        let pattern = compiled.entry(patterns.text(row)).or_insert_with_key(|text| options.compile(text).ok());
+        Ok(Value::Boolean(pattern.as_ref().ok_or(InvalidArgument)?.0.is_match(texts.text(row))))
+    })
+}

@@ -1,0 +1,29 @@
+//! The SQL that users write.
+
+mod conditions;
+mod errors;
+pub mod generator;
+mod grammar;
+mod limits;
+mod lint;
+mod postgres;
+mod reference;
+mod transforms;
+
+use serde_json::json;
+use sluice::report::CheckResult;
+
+use crate::support::judging::{failing, step};
+
+/// The rows that do not meet a condition.
+#[track_caller]
+fn unmet(schema: &str, condition: &str, batch: &str) -> Vec<u64> {
+    failing(schema, &format!("col_vals_expr: {{expr: {}}}", json!(condition)), batch)
+}
+
+/// The result of a query over all the batch's columns, which must be at least 0.
+#[track_caller]
+fn queried(schema: &str, query: &str, batch: &str) -> CheckResult {
+    let columns = batch.lines().next().unwrap();
+    step(schema, &format!("sql_query: {{query: {}, columns_subset: [{columns}], ge: 0}}", json!(query)), batch)
+}
