@@ -28,8 +28,14 @@ impl SqlQuery {
     /// Names match in any letter case.
     pub fn parse(text: &str, tables: &[&str], visible: &[(&str, &str)]) -> Result<Self, SqlProblem> {
         let mut syntax = *sql::parse_whole(text.trim().trim_end_matches(';'), "query", Parser::parse_query)?;
-        let mut confiner =
-            Confiner { tables, visible, own_tables: Vec::new(), columns: Vec::new(), only_table: only_table(&syntax) };
+        let mut confiner = Confiner {
+            tables,
+            visible,
+            own_tables: Vec::new(),
+            columns: Vec::new(),
+            aliases: aliases(&syntax),
+            only_table: only_table(&syntax),
+        };
         if let ControlFlow::Break(problem) = syntax.visit(&mut confiner) {
             return Err(problem);
         }
@@ -97,7 +103,9 @@ struct Confiner<'a> {
     /// Those that `WITH` makes.
     own_tables: Vec<String>,
     columns: Vec<String>,
-    /// What a query without subqueries calls its table. That name before a column's says nothing, and is dropped.
+    /// The names that it gives to its output columns, at any depth.
+    aliases: Vec<String>,
+    /// What a query without subqueries or `ORDER BY` calls its table. That name before a column's says nothing, and is dropped.
     only_table: Option<String>,
 }
 
@@ -108,11 +116,32 @@ fn only_table(query: &Query) -> Option<String> {
         _ => ControlFlow::Continue(()),
     });
     match &select.from.first()?.relation {
-        TableFactor::Table { name, alias, .. } if query.with.is_none() && has_subquery.is_continue() => {
+        TableFactor::Table { name, alias, .. }
+            if query.with.is_none() && query.order_by.is_none() && has_subquery.is_continue() =>
+        {
             Some(alias.as_ref().map_or(name.0.last()?.as_ident()?, |alias| &alias.name).value.clone())
         }
         _ => None,
     }
+}
+
+fn aliases(query: &Query) -> Vec<String> {
+    struct Aliases(Vec<String>);
+    impl ast::Visitor for Aliases {
+        type Break = ();
+
+        fn pre_visit_select(&mut self, select: &ast::Select) -> ControlFlow<()> {
+            for item in &select.projection {
+                if let ast::SelectItem::ExprWithAlias { alias, .. } = item {
+                    self.0.push(alias.value.clone());
+                }
+            }
+            ControlFlow::Continue(())
+        }
+    }
+    let mut found = Aliases(Vec::new());
+    let _ = ast::Visit::visit(query, &mut found);
+    found.0
 }
 
 fn refuse(message: impl Into<String>) -> ControlFlow<SqlProblem> {
@@ -155,6 +184,15 @@ impl Confiner<'_> {
         let found = (0..names.len()).find_map(|start| Some((start, self.visible_as(&names[start..].join("."))?)));
         let Some((start, column)) = found else { return };
         self.note(&column);
+        // `"A"` may be the query's own name, beside a column `a`.
+        let written = &parts[parts.len() - 1];
+        if written.quote_style.is_some()
+            && written.value != column
+            && written.value.eq_ignore_ascii_case(&column)
+            && self.aliases.contains(&written.value)
+        {
+            return;
+        }
         let is_needless = |table: &Ident| {
             let mut names = self.only_table.iter().map(String::as_str).chain(self.tables.iter().copied());
             self.only_table.is_some() && names.any(|name| name.eq_ignore_ascii_case(&table.value))
@@ -180,6 +218,10 @@ impl VisitorMut for Confiner<'_> {
         }
         self.own_tables
             .extend(query.with.iter().flat_map(|with| &with.cte_tables).map(|own| own.alias.name.value.clone()));
+        // The table's other names become this one, which would then mean the wrong table.
+        if self.tables.len() > 1 && self.own_tables.iter().any(|own| own.eq_ignore_ascii_case(TABLE)) {
+            return refuse(format!("`{TABLE}` names the batch, so WITH must choose another name"));
+        }
         query.with.iter_mut().flat_map(|with| &mut with.cte_tables).for_each(|own| self.rename_columns(&mut own.alias));
         for item in &mut select.projection {
             if let ast::SelectItem::ExprWithAlias { alias, .. } = item {

@@ -2,7 +2,10 @@
 
 use std::ops::ControlFlow;
 
-use sqlparser::ast::{Ident, ObjectName, Query, Select, Statement, TableAlias, TableFactor, VisitMut, VisitorMut};
+use sqlparser::ast::{
+    DollarQuotedString, Ident, ObjectName, Query, Select, Statement, TableAlias, TableFactor, Value, ValueWithSpan,
+    VisitMut, VisitorMut,
+};
 use sqlparser::parser::Parser;
 
 use super::sql::{SqlProblem, parse_within, problem};
@@ -56,6 +59,17 @@ impl VisitorMut for Confiner<'_> {
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<SqlProblem> {
         self.own_tables
             .extend(query.with.iter().flat_map(|with| &with.cte_tables).map(|table| table.alias.name.value.clone()));
+        ControlFlow::Continue(())
+    }
+
+    /// The query is written out and parsed again, and sqlparser writes such quotes without their escapes.
+    fn pre_visit_value(&mut self, literal: &mut ValueWithSpan) -> ControlFlow<SqlProblem> {
+        if let Value::SingleQuotedString(text) = &literal.value
+            && (text.contains("''") || text.contains("\\'"))
+            && let Some(tag) = (0..).map(|number| format!("q{number}")).find(|tag| !text.contains(tag))
+        {
+            literal.value = Value::DollarQuotedString(DollarQuotedString { value: text.clone(), tag: Some(tag) });
+        }
         ControlFlow::Continue(())
     }
 

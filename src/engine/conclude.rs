@@ -136,7 +136,7 @@ fn outcomes(bound: &BoundCheck, total: &mut CheckTotal, dataset: &Dataset) -> Ve
         (Err(outcome), _) => Some(outcome.clone()),
         (_, Some(reason)) => Some(Outcome::NotEvaluated(reason.clone())),
         _ if bound.check.fails_on_sql_error && !total.sql_errors.is_empty() => {
-            Some(Outcome::of_table(total.sql_errors.reason()))
+            Some(Outcome::Measured { observed: None, failure: total.sql_errors.reason() })
         }
         (Ok(runner), None) => {
             runner.table_outcome(bound.check, &total.state, (total.tallies.units(), total.tallies.failed()), dataset)

@@ -49,11 +49,10 @@ mod on_spark {
     use tokio::runtime::Handle;
     use tokio::task::block_in_place;
 
-    /// The rows of a CSV text, as Parquet with the types of `schema`.
-    fn parquet(schema: &str, csv: impl AsRef<[u8]>) -> Vec<u8> {
+    /// The rows of a CSV or NDJSON text, as Parquet with the types of `schema`.
+    fn parquet(schema: &str, rows: impl AsRef<[u8]>) -> Vec<u8> {
         let desk = Desk::with(&[("types.yaml", schema)]);
-        desk.write("rows.csv", csv);
-        let output = desk.run("validate types.yaml rows.csv --valid-out rows.parquet");
+        let output = desk.pipe(rows.as_ref(), "validate types.yaml - --valid-out rows.parquet");
         assert_eq!(output.status, 0, "{}{}", output.stdout, output.stderr);
         std::fs::read(desk.path("rows.parquet")).unwrap()
     }

@@ -21,6 +21,8 @@ pub enum Kind {
     /// A value that the enclosing query hands to a subquery.
     Parameter(usize),
     Constant(Value<'static>),
+    /// Its argument, which is a timestamp without a zone that comes from the batch, and so is taken for UTC.
+    Utc,
     /// Null if any argument is.
     Call(Function),
     /// From its argument's type to its own. `TRY_CAST` gives null where the conversion fails.
@@ -154,6 +156,13 @@ pub enum DatePart {
     Timezone,
 }
 
+impl DatePart {
+    /// Whether it counts seconds, or parts of them.
+    pub fn has_fraction(self) -> bool {
+        matches!(self, Self::Second | Self::Millisecond | Self::Microsecond | Self::Nanosecond | Self::Epoch)
+    }
+}
+
 impl Expr {
     pub fn new(ty: Type, kind: Kind, args: impl Into<Vec<Self>>) -> Self {
         Self { ty, kind, args: args.into() }
@@ -210,6 +219,16 @@ impl Expr {
     /// How many of its nodes, itself included, meet `test`.
     pub fn count(&self, test: &impl Fn(&Self) -> bool) -> usize {
         usize::from(test(self)) + self.args.iter().map(|arg| arg.count(test)).sum::<usize>()
+    }
+
+    /// Marks a timestamp without a zone as one that comes from the batch.
+    #[must_use]
+    pub fn in_utc_if(self, is_utc: bool) -> Self {
+        if is_utc && self.ty == Type::Timestamp { Self::new(self.ty, Kind::Utc, [self]) } else { self }
+    }
+
+    pub fn is_in_utc(&self) -> bool {
+        self.contains(|kind| *kind == Kind::Utc)
     }
 
     pub fn size(&self) -> usize {

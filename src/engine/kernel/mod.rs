@@ -23,6 +23,7 @@ use polars_arrow::bitmap::Bitmap;
 
 pub use exact_sum::Term;
 pub use sorter::Sorter;
+pub use text::Pattern;
 
 use super::Control;
 use super::columns::Columns;

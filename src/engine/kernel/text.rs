@@ -1,5 +1,6 @@
 //! Quick ways through a column of text.
 
+use std::borrow::Cow;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -75,7 +76,7 @@ impl TextSet {
 }
 
 pub struct Pattern<'a> {
-    regex: &'a Regex,
+    pub regex: Cow<'a, Regex>,
     /// Built only once enough cells have come to pay for it.
     automaton: OnceLock<Option<Automaton>>,
     cells_seen: AtomicUsize,
@@ -83,7 +84,11 @@ pub struct Pattern<'a> {
 
 impl<'a> Pattern<'a> {
     pub fn new(regex: &'a Regex) -> Self {
-        Self { regex, automaton: OnceLock::new(), cells_seen: AtomicUsize::new(0) }
+        Self { regex: Cow::Borrowed(regex), automaton: OnceLock::new(), cells_seen: AtomicUsize::new(0) }
+    }
+
+    pub fn owning(regex: Regex) -> Self {
+        Self { regex: Cow::Owned(regex), automaton: OnceLock::new(), cells_seen: AtomicUsize::new(0) }
     }
 
     pub fn is_found_in(&self, texts: &Utf8ViewArray) -> Bitmap {

@@ -130,6 +130,7 @@ fn of_args(expr: &Expr, args: &[Term]) -> Translated<Term> {
     let strict = |sql: String| Ok(Term::strict(sql, args));
     let digits = || Digits::of_all(args).fitting();
     match &expr.kind {
+        Kind::Utc => Ok(args[0].clone()),
         Kind::Not => strict(format!("(NOT {})", sql(0))),
         Kind::IsNull => strict(format!("({} IS NULL)", sql(0))),
         Kind::IsDistinct => digits().and(strict(format!("(NOT ({} <=> {}))", sql(0), sql(1)))),

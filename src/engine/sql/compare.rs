@@ -6,6 +6,7 @@ use polars_arrow::types::NativeType;
 use polars_buffer::Buffer;
 use polars_compute::comparisons::{TotalEqKernel, TotalOrdKernel};
 
+use super::fractions::Fractions;
 use super::vector::{Data, Vector};
 use crate::contract::Comparison::{self, AtLeast, AtMost, Equal, Greater, Less, NotEqual};
 use crate::contract::sql::Type;
@@ -30,17 +31,23 @@ pub fn compare(comparison: Comparison, left: &Vector, right: &Vector, rows: usiz
             let differs = &left.truths(rows) ^ &right.truths(rows);
             if comparison == Equal { !&differs } else { differs }
         }
-        (Data::Numerics(_), _) => {
-            let (one, other) = (left.numerics(), right.numerics());
-            Bitmap::from_trusted_len_iter((0..rows).map(|row| comparison.holds(one.at(row).cmp(other.at(row)))))
+        _ if let Some((one, other)) = Fractions::of(left).zip(Fractions::of(right))
+            && let Some(numerators) = one.common_numerators(&other) =>
+        {
+            let [one, other] =
+                numerators.map(|values| Vector { data: Data::Integers(values), valid: None, errors: None });
+            compare(comparison, &one, &other, rows)
         }
+        (Data::Numerics(_) | Data::Fractions(_), _) => Bitmap::from_trusted_len_iter(
+            (0..rows).map(|row| comparison.holds(left.numeric(row).cmp(&right.numeric(row)))),
+        ),
         _ => Bitmap::from_trusted_len_iter(
             (0..rows).map(|row| comparison.holds(left.value(row).compare(&right.value(row)))),
         ),
     }
 }
 
-fn array<T: NativeType>(values: &Buffer<T>) -> PrimitiveArray<T> {
+pub fn array<T: NativeType>(values: &Buffer<T>) -> PrimitiveArray<T> {
     PrimitiveArray::new(T::PRIMITIVE.into(), values.clone(), None)
 }
 

@@ -5,8 +5,9 @@ use std::fmt::Write;
 use chrono::{Datelike, NaiveDate};
 use chrono_tz::Tz;
 
+use super::fractions::Fractions;
 use super::strict::Strict;
-use super::vector::Vector;
+use super::vector::{Data, Vector};
 use crate::contract::sql::Type;
 use crate::contract::sql::tree::{DatePart, Temporal};
 use crate::contract::sql::value::SqlError::{DivisionByZero, InvalidArgument, InvalidCast};
@@ -51,9 +52,17 @@ pub fn apply(function: Temporal, strict: Strict) -> Vector {
             let intervals = args[0].intervals();
             strict.map(|row| Ok(of_interval(part, *intervals.at(row))))
         }
-        Temporal::Extract(part) => {
+        Temporal::Extract(part) if part.has_fraction() => {
             let ticks = args[0].integers();
             strict.map(|row| extract(part, *ticks.at(row), ty))
+        }
+        Temporal::Extract(part) => {
+            let ticks = args[0].integers();
+            let mut whole = strict.map(|row| whole_part(part, *ticks.at(row), ty));
+            if let Data::Integers(integers) = whole.data {
+                whole.data = Data::Fractions(Fractions::of_integers(integers));
+            }
+            whole
         }
         Temporal::Format => {
             let (ticks, allowance) = (args[0].integers(), strict.allowance);
@@ -76,17 +85,33 @@ pub fn apply(function: Temporal, strict: Strict) -> Vector {
     }
 }
 
+/// The day and the time of day on the type's clock.
 #[inline]
-fn extract(part: DatePart, ticks: i128, ty: Type) -> Computed<Numeric> {
-    let offset = ty.zone().map_or(Ok(0), |zone| datetime::offset_at(ticks, zone))?;
-    let (days, time) = if ty == Type::Date { (ticks, 0) } else { datetime::split_days(ticks + offset) };
-    match part {
-        DatePart::Epoch if ty == Type::Date => Ok((days * (DAY / SECOND)).into()),
-        DatePart::Epoch => Ok(in_unit(ticks, 9)),
-        DatePart::Timezone => Ok((offset / SECOND).into()),
-        _ => of_clock(part, time)
-            .map_or_else(|| Ok(i128::from(of_date(part, datetime::calendar_date(days)?)).into()), Ok),
+fn local(ticks: i128, ty: Type) -> Computed<(i128, i128)> {
+    match ty {
+        Type::Date => Ok((ticks, 0)),
+        Type::TimestampTz(zone) => datetime::to_local(ticks, zone).map(datetime::split_days),
+        _ => Ok(datetime::split_days(ticks)),
     }
+}
+
+fn extract(part: DatePart, ticks: i128, ty: Type) -> Computed<Numeric> {
+    Ok(match part {
+        DatePart::Epoch if ty == Type::Date => (ticks * (DAY / SECOND)).into(),
+        DatePart::Epoch => in_unit(ticks, 9),
+        _ => of_clock(part, local(ticks, ty)?.1),
+    })
+}
+
+#[inline]
+fn whole_part(part: DatePart, ticks: i128, ty: Type) -> Computed<i128> {
+    let (days, time) = local(ticks, ty)?;
+    Ok(match part {
+        DatePart::Timezone => (days * DAY + time - ticks) / SECOND,
+        DatePart::Hour => (time as i64 / HOUR as i64).into(),
+        DatePart::Minute => (time as i64 / MINUTE as i64 % 60).into(),
+        _ => of_date(part, datetime::calendar_date(days)?).into(),
+    })
 }
 
 /// Nanoseconds in a unit of so many `digits` more. As in PostgreSQL, the places reach to the microsecond.
@@ -101,16 +126,16 @@ fn in_unit(nanos: i128, digits: u8) -> Numeric {
 }
 
 #[inline]
-fn of_clock(part: DatePart, nanos: i128) -> Option<Numeric> {
-    Some(match part {
+fn of_clock(part: DatePart, nanos: i128) -> Numeric {
+    match part {
         DatePart::Hour => (nanos / HOUR).into(),
         DatePart::Minute => (nanos % HOUR / MINUTE).into(),
         DatePart::Second => in_unit(nanos % MINUTE, 9),
         DatePart::Millisecond => in_unit(nanos % MINUTE, 6),
         DatePart::Microsecond => in_unit(nanos % MINUTE, 3),
         DatePart::Nanosecond => (nanos % MINUTE).into(),
-        _ => return None,
-    })
+        _ => unreachable!("it is no part of a time"),
+    }
 }
 
 #[inline]
@@ -147,6 +172,6 @@ fn of_interval(part: DatePart, interval: Interval) -> Numeric {
         DatePart::Day => i128::from(interval.days).into(),
         // Here a year counts as 365.25 days.
         DatePart::Epoch => in_unit(years * (365 * DAY + 6 * HOUR) + Interval { months, ..interval }.span(), 9),
-        _ => of_clock(part, interval.nanos).expect("the binder refuses the other parts"),
+        _ => of_clock(part, interval.nanos),
     }
 }

@@ -4,13 +4,13 @@ use std::cell::Cell;
 
 use super::query::{Halt, Run};
 use super::strict::Strict;
-use super::vector::{Builder, Rows, Vector};
-use super::{compare, dates, logic, numbers, text};
+use super::vector::{Builder, Data, Rows, Vector};
+use super::{cast, choice, compare, dates, logic, numbers, text};
 use crate::contract::Comparison;
 use crate::contract::sql::Type;
 use crate::contract::sql::tree::{Expr, Function, Kind};
-use crate::contract::sql::value::cast::{self, Modifier};
-use crate::contract::sql::value::{Computed, Numeric, SqlError, Value};
+use crate::contract::sql::value::{Computed, SqlError, Value};
+use crate::engine::kernel::Pattern;
 
 /// The cells of all nodes of an expression that are worked on at a time.
 const CELLS_A_SLICE: usize = 1 << 17;
@@ -25,6 +25,8 @@ pub struct Context<'a> {
     pub parameters: &'a [Vector],
     /// For subqueries.
     pub run: Option<&'a Run<'a>>,
+    /// Quicker forms of the expression's patterns, where it is evaluated often.
+    pub patterns: &'a [Pattern<'static>],
 }
 
 impl Context<'_> {
@@ -74,17 +76,24 @@ impl TextAllowance {
     }
 
     #[inline]
-    pub fn spend<'v>(&self, value: Value<'v>) -> Computed<Value<'v>> {
-        if let Value::Text(text) = &value {
-            self.check(text.len())?;
-            self.bytes.set(self.bytes.get() - text.len());
+    pub fn spend(&self, bytes: usize) -> Computed<()> {
+        self.check(bytes).map(|()| self.bytes.set(self.bytes.get() - bytes))
+    }
+
+    /// Texts that share their bytes take no memory yet, but a later step may copy them.
+    fn noting(&self, result: Vector) -> Vector {
+        if let Data::Texts(texts) = &result.data {
+            let _ = self.spend(texts.total_bytes_len());
         }
-        Ok(value)
+        result
     }
 
     pub fn collect<'v>(&self, ty: Type, rows: usize, mut cell: impl FnMut(usize) -> Computed<Value<'v>>) -> Vector {
         let mut builder = Builder::of(ty);
-        (0..rows).for_each(|row| _ = builder.push(cell(row).and_then(|value| self.spend(value))));
+        let paid = |value: Value<'v>| {
+            if let Value::Text(text) = &value { self.spend(text.len()).map(|()| value) } else { Ok(value) }
+        };
+        (0..rows).for_each(|row| _ = builder.push(cell(row).and_then(paid)));
         builder.finish()
     }
 }
@@ -110,15 +119,16 @@ impl Evaluator<'_> {
             Kind::Column(place) => self.rows.columns[*place].clone(),
             Kind::Parameter(place) => self.context.parameters[*place].clone(),
             Kind::Constant(value) => Vector::constant(expr.ty, value),
+            Kind::Utc => args[0].clone(),
             Kind::Call(function) => strict().apply(|strict| match function {
                 Function::Arithmetic(operator) => numbers::arithmetic(*operator, strict),
                 Function::Math(math) => numbers::math(*math, strict),
                 Function::Text(function) => text::apply(*function, strict),
                 Function::Temporal(function) => dates::apply(*function, strict),
-                Function::Matches(pattern) => text::matches(pattern, strict),
+                Function::Matches(pattern) => text::matches(pattern, self.context.patterns, strict),
                 Function::MatchesColumn(options) => text::matches_column(*options, strict),
             }),
-            Kind::Cast { modifier, is_try } => strict().apply(|strict| convert(*modifier, *is_try, strict)),
+            Kind::Cast { modifier, is_try } => strict().apply(|strict| cast::convert(*modifier, *is_try, strict)),
             Kind::Compare(comparison) if let Some(side) = expr.tested_for_nan() => {
                 logic::is_nan(&args[side], *comparison == Comparison::Equal)
             }
@@ -129,43 +139,15 @@ impl Evaluator<'_> {
             Kind::Or => logic::connect(args, rows, true),
             Kind::IsNull => logic::decided(args, !&args[0].present(rows)),
             Kind::IsDistinct => logic::decided(args, compare::is_distinct(&args[0], &args[1], rows)),
-            Kind::Case => logic::case(expr.ty, args, rows, self.allowance),
-            Kind::Coalesce => logic::coalesce(expr.ty, args, rows, self.allowance),
-            Kind::Extreme(comparison) => logic::extreme(*comparison, expr.ty, args, rows, self.allowance),
-            Kind::Concat => text::concat(args, rows, self.allowance),
+            Kind::Case => self.allowance.noting(choice::case(args, rows)),
+            Kind::Coalesce => self.allowance.noting(choice::coalesce(args, rows)),
+            Kind::Extreme(comparison) => self.allowance.noting(choice::extreme(*comparison, args)),
+            Kind::Concat => Strict::over_first(expr, args, rows, self.allowance).apply(text::concat),
             Kind::Subquery(subquery) => {
                 let run = self.context.run.expect("a step with a subquery runs after the pass");
                 run.subquery(*subquery, expr.ty, args, rows, self.allowance)?
             }
             Kind::Aggregate(_) | Kind::Window(_) => unreachable!("the binder has made a step of it"),
         })
-    }
-}
-
-fn convert(modifier: Modifier, is_try: bool, strict: Strict) -> Vector {
-    let (operand, from, to) = (&strict.args[0], strict.type_of(0), strict.ty);
-    // The conversions that operators ask for are worth a loop of their own.
-    match (from, to, modifier == Modifier::None && !is_try) {
-        (Type::Integer, Type::Numeric, true) => {
-            let integers = operand.integers();
-            strict.map(|row| Ok(Numeric::from(*integers.at(row))))
-        }
-        (Type::Integer, Type::Double, true) => {
-            let integers = operand.integers();
-            strict.map(|row| Ok(numbers::integer_to_double(*integers.at(row))))
-        }
-        (Type::Numeric, Type::Double, true) => {
-            let numerics = operand.numerics();
-            strict.map(|row| cast::numeric_to_double(numerics.at(row)))
-        }
-        (.., true) if from.is_dated() && to.is_dated() => {
-            let ticks = operand.integers();
-            strict.map(|row| cast::convert_dated(*ticks.at(row), from, to))
-        }
-        _ => strict.map_values(|row| match cast::cast(operand.value(row), from, to, modifier) {
-            Ok(Value::Float(nan)) if nan.is_nan() => Err(SqlError::NotANumber),
-            Err(_) if is_try => Ok(Value::Null),
-            converted => converted,
-        }),
     }
 }

@@ -1,12 +1,10 @@
-//! The expressions that can have a value although an operand has a null or an error.
+//! Three-valued logic, with errors as a fourth value.
 
 use polars_arrow::bitmap::Bitmap;
 use polars_buffer::Buffer;
 
-use super::evaluate::TextAllowance;
 use super::strict::first_errors;
 use super::vector::{Builder, Data, Vector};
-use crate::contract::Comparison;
 use crate::contract::sql::Type;
 use crate::contract::sql::value::{SqlError, Value};
 
@@ -47,32 +45,4 @@ pub fn is_nan(operand: &Vector, wanted: bool) -> Vector {
         });
     }
     answers.finish()
-}
-
-pub fn case(ty: Type, args: &[Vector], rows: usize, allowance: &TextAllowance) -> Vector {
-    let mut choices = vec![args.len() - 1; rows];
-    for condition in (0..args.len() - 1).step_by(2).rev() {
-        args[condition].truths(rows).true_idx_iter().for_each(|row| choices[row] = condition + 1);
-        // Choosing a condition gives its error.
-        args[condition].failed(rows).true_idx_iter().for_each(|row| choices[row] = condition);
-    }
-    allowance.collect(ty, rows, |row| args[choices[row]].get(row))
-}
-
-pub fn coalesce(ty: Type, args: &[Vector], rows: usize, allowance: &TextAllowance) -> Vector {
-    if args[0].valid.is_none() {
-        return args[0].clone();
-    }
-    allowance.collect(ty, rows, |row| {
-        args.iter().map(|arg| arg.get(row)).find(|cell| !matches!(cell, Ok(Value::Null))).unwrap_or(Ok(Value::Null))
-    })
-}
-
-pub fn extreme(wins: Comparison, ty: Type, args: &[Vector], rows: usize, allowance: &TextAllowance) -> Vector {
-    allowance.collect(ty, rows, |row| {
-        args.iter().try_fold(Value::Null, |best, arg| {
-            let next = arg.get(row)?;
-            Ok(if best.is_null() || !next.is_null() && wins.holds(next.compare(&best)) { next } else { best })
-        })
-    })
 }

@@ -1,11 +1,14 @@
 //! Evaluates bound SQL on Polars' arrays.
 //!
-//! Comparisons and logic are Polars' own kernels. Arithmetic, casts and functions are not, because those wrap around,
+//! Comparisons, logic and choices are Polars' own kernels. Arithmetic, casts and functions are not, because those wrap around,
 //! round, or give null where SQL has an error. Here an error belongs to one row, so that a guard can discard it.
 
+mod cast;
+mod choice;
 mod compare;
 mod dates;
 mod evaluate;
+mod fractions;
 mod logic;
 mod numbers;
 pub mod query;
@@ -20,8 +23,9 @@ use polars_arrow::bitmap::{Bitmap, MutableBitmap};
 
 use super::columns::Columns;
 use super::frame::Frame;
+use super::kernel::Pattern;
 use crate::contract::sql::bind::{self, Input};
-use crate::contract::sql::tree::{Expr, Kind};
+use crate::contract::sql::tree::{Expr, Function, Kind};
 use crate::contract::sql::value::SqlErrors;
 use crate::contract::sql::{SqlCondition, SqlProblem, Type};
 use evaluate::Context;
@@ -33,6 +37,7 @@ pub struct Condition {
     pub places: Vec<usize>,
     /// For each of them, whether it is only tested for null.
     only_presence: Vec<bool>,
+    patterns: Vec<Pattern<'static>>,
 }
 
 /// What a condition makes of the rows that it is asked about. The rest of them are false.
@@ -67,6 +72,15 @@ pub fn bind_to<T>(
     bind(Input { columns: &typed, as_of }).map_err(|problem| format!("{}; {}", problem.message, problem.suggestion))
 }
 
+fn patterns_of(expr: &Expr) -> Vec<Pattern<'static>> {
+    let own = if let Kind::Call(Function::Matches(pattern)) = &expr.kind {
+        Some(Pattern::owning(pattern.0.clone()))
+    } else {
+        None
+    };
+    expr.args.iter().flat_map(patterns_of).chain(own).collect()
+}
+
 impl Condition {
     pub fn bind(condition: &SqlCondition, columns: &Columns, as_of: DateTime<Utc>) -> Result<Self, String> {
         let places = columns.require_all(condition.columns.iter().map(String::as_str).collect())?;
@@ -76,7 +90,12 @@ impl Condition {
             let is_tested = |node: &Expr| node.kind == Kind::IsNull && is_column(&node.args[0]);
             expr.count(&is_column) == expr.count(&is_tested)
         };
-        Ok(Self { only_presence: (0..places.len()).map(only_presence).collect(), expr, places })
+        Ok(Self {
+            only_presence: (0..places.len()).map(only_presence).collect(),
+            patterns: patterns_of(&expr),
+            expr,
+            places,
+        })
     }
 
     pub fn reads(&self, column: usize) -> bool {
@@ -104,7 +123,7 @@ impl Condition {
             answers.iter_mut().zip([holds, unknown, failed]).for_each(|(all, more)| all.extend_from_bitmap(&more));
             Ok(())
         };
-        Context::default()
+        Context { patterns: &self.patterns, ..Context::default() }
             .project(std::slice::from_ref(&self.expr), &Rows { len: rows.len(), columns }, take)
             .expect("only a subquery can halt an expression");
         frame.note_sql_errors(errors);

@@ -1,7 +1,8 @@
 //! Arithmetic and mathematical functions.
 
+use super::fractions::{Fractions, multiply};
 use super::strict::{Element, Strict};
-use super::vector::{Reader, Vector};
+use super::vector::{Data, Reader, Vector};
 use crate::contract::sql::Type;
 use crate::contract::sql::tree::{Math, Operator};
 use crate::contract::sql::value::SqlError::{DivisionByZero, InvalidArgument, NotANumber, Overflow};
@@ -24,34 +25,39 @@ fn unary<T: Element>(strict: Strict, read: fn(&Vector) -> Reader<T>, operation: 
     strict.map(|row| operation(operand.at(row)))
 }
 
-/// The processor converts 64 bits itself, and 128 take a call.
 #[inline]
-pub fn integer_to_double(number: i128) -> f64 {
-    i64::try_from(number).map_or_else(|_| wide_to_double(number), |narrow| narrow as f64)
-}
-
-#[cold]
-#[inline(never)]
-fn wide_to_double(number: i128) -> f64 {
-    number as f64
+fn of_numerics(strict: Strict, operation: impl Fn(&Numeric, &Numeric) -> Computed<Numeric>) -> Vector {
+    let args = strict.args;
+    strict.map(|row| operation(&args[0].numeric(row), &args[1].numeric(row)))
 }
 
 pub fn arithmetic(operator: Operator, strict: Strict) -> Vector {
     use Operator::{Add, BitAnd, BitOr, BitXor, Divide, Multiply, Remainder, Subtract};
-    let (integers, numerics, floats) = (Vector::integers, Vector::numerics, Vector::floats);
+    let (integers, floats) = (Vector::integers, Vector::floats);
+    if let Some((left, right)) = Fractions::of(&strict.args[0]).zip(Fractions::of(&strict.args[1]))
+        && let Some(result) = left.apply(operator, &right)
+    {
+        let divisors = Reader::of(&right.numerators);
+        let by_zero = (0..if operator == Divide { strict.rows } else { 0 }).filter(|row| *divisors.at(*row) == 0);
+        let failures = by_zero.map(|row| (row, DivisionByZero)).collect();
+        return strict.finish(Data::Fractions(result), failures);
+    }
     match (strict.ty, operator) {
         (Type::Integer, Add) => binary(strict, integers, |a, b| a.checked_add(*b).ok_or(Overflow)),
         (Type::Integer, Subtract) => binary(strict, integers, |a, b| a.checked_sub(*b).ok_or(Overflow)),
-        (Type::Integer, Multiply) => binary(strict, integers, |a, b| a.checked_mul(*b).ok_or(Overflow)),
+        (Type::Integer, Multiply) => binary(strict, integers, |a, b| match multiply(*a, *b) {
+            (product, false) => Ok(product),
+            _ => Err(Overflow),
+        }),
         (Type::Integer, Remainder) => binary(strict, integers, |a, b| integer_remainder(*a, *b)),
         (Type::Integer, BitAnd) => binary(strict, integers, |a, b| Ok(a & b)),
         (Type::Integer, BitOr) => binary(strict, integers, |a, b| Ok(a | b)),
         (Type::Integer, BitXor) => binary(strict, integers, |a, b| Ok(a ^ b)),
-        (Type::Numeric, Add) => binary(strict, numerics, Numeric::plus),
-        (Type::Numeric, Subtract) => binary(strict, numerics, Numeric::minus),
-        (Type::Numeric, Multiply) => binary(strict, numerics, Numeric::times),
-        (Type::Numeric, Divide) => binary(strict, numerics, Numeric::divided_by),
-        (Type::Numeric, Remainder) => binary(strict, numerics, Numeric::remainder),
+        (Type::Numeric, Add) => of_numerics(strict, Numeric::plus),
+        (Type::Numeric, Subtract) => of_numerics(strict, Numeric::minus),
+        (Type::Numeric, Multiply) => of_numerics(strict, Numeric::times),
+        (Type::Numeric, Divide) => of_numerics(strict, Numeric::divided_by),
+        (Type::Numeric, Remainder) => of_numerics(strict, Numeric::remainder),
         (Type::Interval, Add) => binary(strict, Vector::intervals, |a, b| a.plus(*b)),
         (Type::Interval, Subtract) => binary(strict, Vector::intervals, |a, b| a.plus(b.negated()?)),
         (Type::Double, Add) => binary(strict, floats, |a, b| float_arithmetic(Add, *a, *b)),
@@ -99,7 +105,10 @@ fn within_range(result: f64, inputs_are_finite: bool, cannot_be_zero: bool) -> C
 }
 
 pub fn math(function: Math, strict: Strict) -> Vector {
-    let (numerics, floats) = (Vector::numerics, Vector::floats);
+    let floats = Vector::floats;
+    if let Some(result) = of_fractions(function, strict.args) {
+        return strict.with_data(Data::Fractions(result));
+    }
     match (strict.ty, function, strict.args) {
         (Type::Integer, Math::Negate, _) => unary(strict, Vector::integers, |a| a.checked_neg().ok_or(Overflow)),
         (Type::Integer, Math::Abs, _) => unary(strict, Vector::integers, |a| a.checked_abs().ok_or(Overflow)),
@@ -107,25 +116,39 @@ pub fn math(function: Math, strict: Strict) -> Vector {
             if function == Math::Negate || a.span() < 0 { a.negated() } else { Ok(*a) }
         }),
         (Type::Numeric, Math::Round(rounding), [number, places]) => {
-            let (number, places) = (number.numerics(), places.integers());
-            strict.map(|row| number.at(row).rounded(narrowed(*places.at(row)), rounding))
+            let places = places.integers();
+            strict.map(|row| number.numeric(row).rounded(narrowed(*places.at(row)), rounding))
         }
         (_, Math::Round(rounding), [number, places]) => {
             let (number, places) = (number.floats(), places.integers());
             strict.map(|row| round_float(*number.at(row), narrowed(*places.at(row)), rounding))
         }
-        (Type::Numeric, Math::Power, _) => binary(strict, numerics, numeric_power),
-        (Type::Numeric, Math::Log, _) => binary(strict, numerics, |base, number| {
+        (Type::Numeric, Math::Power, _) => of_numerics(strict, numeric_power),
+        (Type::Numeric, Math::Log, _) => of_numerics(strict, |base, number| {
             approximately(float_arithmetic(Operator::Divide, natural_log(number)?, natural_log(base)?)?)
         }),
-        (Type::Numeric, ..) => unary(strict, numerics, |number| of_numeric(function, number)),
+        (Type::Numeric, _, args) => strict.map(|row| of_numeric(function, &args[0].numeric(row))),
         (_, Math::Power, _) => binary(strict, floats, |base, exponent| float_power(*base, *exponent)),
         (_, Math::Log, _) => binary(strict, floats, |base, number| {
             let log = float_arithmetic(Operator::Divide, of_float(Math::Ln, *number)?, of_float(Math::Ln, *base)?)?;
             Ok(approximately(log)?.to_f64())
         }),
+        (_, Math::Negate, _) => unary(strict, floats, |number| within_range(-number, false, false)),
         (_, Math::Abs, _) => unary(strict, floats, |number| within_range(number.abs(), false, false)),
         _ => unary(strict, floats, |number| of_float(function, *number)),
+    }
+}
+
+fn of_fractions(function: Math, args: &[Vector]) -> Option<Fractions> {
+    let operand = Fractions::of(&args[0])?;
+    match (function, args.get(1)) {
+        (Math::Negate, _) => operand.map_numerators(i128::overflowing_neg),
+        (Math::Abs, _) => operand.map_numerators(i128::overflowing_abs),
+        (Math::Round(rounding), None) => operand.rounded(0, rounding),
+        (Math::Round(rounding), Some(places)) if places.len() == 1 => {
+            operand.rounded((*places.integers().at(0)).try_into().ok()?, rounding)
+        }
+        _ => None,
     }
 }
 
@@ -159,8 +182,6 @@ fn of_numeric(function: Math, number: &Numeric) -> Computed<Numeric> {
 #[inline]
 fn of_float(function: Math, number: f64) -> Computed<f64> {
     let result = match function {
-        Math::Negate => -number,
-        Math::Abs => number.abs(),
         Math::Sign if number == 0.0 => 0.0,
         Math::Sign => number.signum(),
         // Unlike a numeric, a float at a half goes to the even neighbour in PostgreSQL.
@@ -174,7 +195,7 @@ fn of_float(function: Math, number: f64) -> Computed<f64> {
         Math::Ln => number.ln(),
         Math::Log10 => number.log10(),
         Math::Log2 => number.log2(),
-        Math::Log | Math::Power => unreachable!("it takes two arguments"),
+        Math::Negate | Math::Abs | Math::Log | Math::Power => unreachable!("it has a loop of its own"),
     };
     within_range(result, number.is_finite(), function == Math::Exp)
 }
@@ -197,7 +218,8 @@ fn round_float(number: f64, places: i64, rounding: Rounding) -> Computed<f64> {
     if let Some(power) = usize::try_from(places).ok().and_then(|places| POWERS_OF_TEN.get(places)) {
         let scaled = number * power;
         let margin = scaled.abs() * 1e-13;
-        if scaled.abs() >= 1e15 || scaled.round() / power == number {
+        // Adding a half and cutting off is as good as rounding here, and takes no call.
+        if scaled.abs() >= 1e15 || (scaled + 0.5_f64.copysign(scaled)) as i64 as f64 / power == number {
             return Ok(number);
         }
         let whole = whole_float(scaled - margin, rounding);

@@ -3,9 +3,10 @@
 use polars::prelude::*;
 use polars_arrow::bitmap::Bitmap;
 
+use super::fractions::Fractions;
 use super::vector::{Builder, Data, Vector};
 use crate::contract::sql::Type;
-use crate::contract::sql::value::{Interval, Numeric, SqlError, Value};
+use crate::contract::sql::value::{Interval, SqlError, Value};
 use crate::input::{cell_text, column_type};
 
 pub fn type_of(dtype: &DataType) -> Type {
@@ -28,7 +29,8 @@ pub fn to_vector(series: &Series) -> PolarsResult<Vector> {
         DataType::Null => return Ok(Vector::of_presence(Bitmap::new_zeroed(series.len()))),
         DataType::Boolean => Data::Booleans(series.bool()?.downcast_as_array().values().clone()),
         DataType::Decimal(_, scale) => {
-            Data::Numerics(ticks(&series, |units| Numeric::Decimal { units, scale: *scale as u8 })?.into())
+            let decimals = Fractions::of_decimals(ticks(&series, |units| units)?.into(), *scale as u8);
+            Data::Fractions(decimals.ok_or_else(|| polars_err!(ComputeError: "a decimal has more than 38 places"))?)
         }
         DataType::Datetime(unit, _) => {
             let nanos = nanos_per_tick(*unit);

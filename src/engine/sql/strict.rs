@@ -1,5 +1,6 @@
 //! Calls of strict functions: those that give an error or a null wherever an argument has one.
 
+use polars_arrow::array::MutableBinaryViewArray;
 use polars_arrow::bitmap::Bitmap;
 use polars_buffer::Buffer;
 
@@ -14,7 +15,7 @@ pub struct Strict<'a> {
     pub args: &'a [Vector],
     pub allowance: &'a TextAllowance,
     operands: &'a [Expr],
-    rows: usize,
+    pub rows: usize,
     /// The rows in which every argument has a value. None if all do.
     valid: Option<Bitmap>,
 }
@@ -61,6 +62,20 @@ impl<'a> Strict<'a> {
         }
     }
 
+    /// For a function that skips the nulls of all arguments but the first.
+    pub fn over_first(call: &'a Expr, args: &'a [Vector], rows: usize, allowance: &'a TextAllowance) -> Self {
+        let failed = args[1..].iter().filter(|arg| arg.errors.is_some()).map(|arg| !&arg.failed(rows));
+        let valid = failed.fold(args[0].present(rows), |all, next| &all & &next);
+        Self {
+            ty: call.ty,
+            args,
+            allowance,
+            operands: &call.args,
+            rows,
+            valid: Some(valid).filter(|valid| valid.unset_bits() > 0),
+        }
+    }
+
     pub fn type_of(&self, arg: usize) -> Type {
         self.operands[arg].ty
     }
@@ -75,11 +90,11 @@ impl<'a> Strict<'a> {
 
     /// `answers` may be anything where an argument has no value.
     pub fn booleans(self, answers: Bitmap) -> Vector {
-        Vector {
-            data: Data::Booleans(answers),
-            errors: first_errors(self.args, self.rows).map(Buffer::from),
-            valid: self.valid,
-        }
+        self.with_data(Data::Booleans(answers))
+    }
+
+    pub fn with_data(self, data: Data) -> Vector {
+        self.finish(data, Vec::new())
     }
 
     /// `function` must give some result for the value that stands in the place of a null, too.
@@ -96,7 +111,8 @@ impl<'a> Strict<'a> {
         self.finish(data, failures)
     }
 
-    fn finish(self, data: Data, mut failures: Vec<(usize, SqlError)>) -> Vector {
+    /// Each of the `failures` is a row with an error of the function's own.
+    pub fn finish(self, data: Data, mut failures: Vec<(usize, SqlError)>) -> Vector {
         let (mut errors, mut valid) = (first_errors(self.args, self.rows), self.valid);
         failures.retain(|(row, _)| valid.as_ref().is_none_or(|valid| valid.get_bit(*row)));
         if !failures.is_empty() {
@@ -111,7 +127,44 @@ impl<'a> Strict<'a> {
         Vector { data, valid, errors: errors.map(Buffer::from) }
     }
 
-    /// For texts, and for a function that can give null itself. It is called only where all arguments have values.
+    /// `function` gives a part of an argument.
+    #[inline]
+    pub fn map_texts<'t>(self, mut function: impl FnMut(usize) -> Computed<&'t str>) -> Vector {
+        self.build_texts(|row, texts, allowance| {
+            let text = function(row)?;
+            allowance.spend(text.len()).map(|()| texts.push_value_ignore_validity(text))
+        })
+    }
+
+    /// `function` writes a row's text into an empty buffer.
+    #[inline]
+    pub fn write_texts(self, mut function: impl FnMut(usize, &mut String) -> Computed<()>) -> Vector {
+        let mut buffer = String::new();
+        self.build_texts(|row, texts, allowance| {
+            buffer.clear();
+            allowance.check(0).and_then(|()| function(row, &mut buffer))?;
+            allowance.spend(buffer.len()).map(|()| texts.push_value_ignore_validity(&buffer))
+        })
+    }
+
+    #[inline]
+    fn build_texts(
+        self,
+        mut push: impl FnMut(usize, &mut MutableBinaryViewArray<str>, &TextAllowance) -> Computed<()>,
+    ) -> Vector {
+        let (mut texts, mut failures) = (MutableBinaryViewArray::with_capacity(self.rows), Vec::new());
+        for row in 0..self.rows {
+            if self.valid.as_ref().is_some_and(|valid| !valid.get_bit(row)) {
+                texts.push_value_ignore_validity("");
+            } else if let Err(error) = push(row, &mut texts, self.allowance) {
+                texts.push_value_ignore_validity("");
+                failures.push((row, error));
+            }
+        }
+        self.finish(Data::Texts(texts.freeze()), failures)
+    }
+
+    /// For a result of any type, and for a function that can give null itself. It is called only where all arguments have values.
     #[inline]
     pub fn map_values<'v>(self, mut function: impl FnMut(usize) -> Computed<Value<'v>>) -> Vector {
         self.allowance.collect(self.ty, self.rows, |row| match &self.valid {

@@ -1,15 +1,13 @@
 //! Functions of text. Positions and lengths count code points, from 1.
 
-use std::borrow::Cow;
-
 use super::evaluate::TextAllowance;
 use super::strict::Strict;
-use super::vector::Vector;
-use crate::contract::sql::Type;
+use super::vector::{Data, Vector};
 use crate::contract::sql::pattern::{Pattern, PatternOptions};
 use crate::contract::sql::tree::TextFunction;
 use crate::contract::sql::value::SqlError::InvalidArgument;
 use crate::contract::sql::value::{Computed, Value};
+use crate::engine::kernel;
 
 pub fn apply(function: TextFunction, strict: Strict) -> Vector {
     use TextFunction as F;
@@ -22,33 +20,29 @@ pub fn apply(function: TextFunction, strict: Strict) -> Vector {
         F::StartsWith => strict.map(|row| Ok(text(row).starts_with(other(row)))),
         F::EndsWith => strict.map(|row| Ok(text(row).ends_with(other(row)))),
         F::Position => strict.map(|row| Ok(find(text(row), other(row)).map_or(0, |at| 1 + length(&text(row)[..at])))),
-        F::Lower => texts(strict, |row| Ok(lower(text(row)))),
-        F::Upper => texts(strict, |row| Ok(upper(text(row)))),
-        F::Append => texts(strict, |row| {
-            allowance.check(text(row).len() + other(row).len())?;
-            Ok([text(row), other(row)].concat())
+        F::Lower => strict.write_texts(|row, lowered| lower(text(row), lowered)),
+        F::Upper => strict.write_texts(|row, raised| upper(text(row), raised)),
+        F::Append => strict.write_texts(|row, joined| {
+            allowance.check(text(row).len() + other(row).len()).map(|()| joined.extend([text(row), other(row)]))
         }),
-        F::Left => texts(strict, |row| Ok(split(text(row), integer(1, row)).0)),
-        F::Right => texts(strict, |row| {
+        F::Left => strict.map_texts(|row| Ok(split(text(row), integer(1, row)).0)),
+        F::Right => strict.map_texts(|row| {
             Ok(if integer(1, row) == 0 { "" } else { split(text(row), integer(1, row).saturating_neg()).1 })
         }),
         F::Substring => {
-            texts(strict, |row| substring(text(row), integer(1, row), (args.len() > 2).then(|| integer(2, row))))
+            strict.map_texts(|row| substring(text(row), integer(1, row), (args.len() > 2).then(|| integer(2, row))))
         }
-        F::Trim { start, end } => texts(strict, |row| {
+        F::Trim { start, end } => strict.map_texts(|row| {
             let unwanted = other(row);
-            let is_unwanted = |letter| unwanted.chars().any(|unwanted| unwanted == letter);
+            let is_unwanted = |letter| if unwanted == " " { letter == ' ' } else { unwanted.contains(letter) };
             let rest = if start { text(row).trim_start_matches(is_unwanted) } else { text(row) };
             Ok(if end { rest.trim_end_matches(is_unwanted) } else { rest })
         }),
-        F::Replace => texts(strict, |row| replace(text(row), other(row), args[2].text(row), allowance)),
-        F::SplitPart => texts(strict, |row| split_part(text(row), other(row), integer(2, row))),
+        F::Replace => {
+            strict.write_texts(|row, replaced| replace(text(row), [other(row), args[2].text(row)], replaced, allowance))
+        }
+        F::SplitPart => strict.map_texts(|row| split_part(text(row), other(row), integer(2, row))),
     }
-}
-
-#[inline]
-fn texts<'t, T: Into<Cow<'t, str>>>(strict: Strict, function: impl Fn(usize) -> Computed<T>) -> Vector {
-    strict.map_values(|row| Ok(Value::Text(function(row)?.into())))
 }
 
 #[inline]
@@ -66,21 +60,27 @@ fn find(text: &str, wanted: &str) -> Option<usize> {
 }
 
 /// PostgreSQL maps letter for letter, so `ß` stays, and a final `Σ` is like any other.
-fn lower(text: &str) -> Cow<'_, str> {
-    match text.is_ascii() {
-        true if !text.bytes().any(|byte| byte.is_ascii_uppercase()) => text.into(),
-        true => text.to_ascii_lowercase().into(),
-        false => text.chars().map(|letter| letter.to_lowercase().next().unwrap_or(letter)).collect(),
+#[inline]
+fn lower(text: &str, lowered: &mut String) -> Computed<()> {
+    if text.is_ascii() {
+        lowered.push_str(text);
+        lowered.make_ascii_lowercase();
+    } else {
+        lowered.extend(text.chars().map(|letter| letter.to_lowercase().next().unwrap_or(letter)));
     }
+    Ok(())
 }
 
-fn upper(text: &str) -> Cow<'_, str> {
+#[inline]
+fn upper(text: &str, raised: &mut String) -> Computed<()> {
     let single = |letter: char| Some(letter.to_uppercase()).filter(|upper| upper.len() == 1)?.next();
-    match text.is_ascii() {
-        true if !text.bytes().any(|byte| byte.is_ascii_lowercase()) => text.into(),
-        true => text.to_ascii_uppercase().into(),
-        false => text.chars().map(|letter| single(letter).unwrap_or(letter)).collect(),
+    if text.is_ascii() {
+        raised.push_str(text);
+        raised.make_ascii_uppercase();
+    } else {
+        raised.extend(text.chars().map(|letter| single(letter).unwrap_or(letter)));
     }
+    Ok(())
 }
 
 /// Splits after so many characters, or if that is negative, so many before the end.
@@ -106,14 +106,14 @@ fn substring(text: &str, start: i128, length: Option<i128>) -> Computed<&str> {
     }
 }
 
-fn replace<'t>(text: &'t str, old: &str, new: &str, allowance: &TextAllowance) -> Computed<Cow<'t, str>> {
-    if old.is_empty() || find(text, old).is_none() {
-        return Ok(text.into());
+fn replace(mut rest: &str, [old, new]: [&str; 2], replaced: &mut String, allowance: &TextAllowance) -> Computed<()> {
+    while let Some(at) = find(rest, old).filter(|_| !old.is_empty()) {
+        replaced.extend([&rest[..at], new]);
+        allowance.check(replaced.len())?;
+        rest = &rest[at + old.len()..];
     }
-    if new.len() > old.len() {
-        allowance.check(text.matches(old).count().saturating_mul(new.len() - old.len()))?;
-    }
-    Ok(text.replace(old, new).into())
+    replaced.push_str(rest);
+    Ok(())
 }
 
 /// A negative `number` counts from the end.
@@ -134,22 +134,27 @@ fn split_part<'t>(text: &'t str, delimiter: &str, number: i128) -> Computed<&'t 
 }
 
 /// The first argument is the separator.
-pub fn concat(args: &[Vector], rows: usize, allowance: &TextAllowance) -> Vector {
-    allowance.collect(Type::Text, rows, |row| {
-        args.iter().find_map(|arg| arg.error(row)).map_or(Ok(()), Err)?;
-        let Value::Text(separator) = args[0].value(row) else { return Ok(Value::Null) };
-        let parts = || args[1..].iter().filter(|arg| !arg.value(row).is_null()).map(|arg| arg.text(row));
-        let bytes = parts().map(|part| part.len() + separator.len()).sum();
-        allowance.check(bytes)?;
-        let mut joined = String::with_capacity(bytes);
-        parts().enumerate().for_each(|(place, part)| joined.extend([if place > 0 { &*separator } else { "" }, part]));
-        Ok(Value::Text(joined.into()))
+pub fn concat(strict: Strict) -> Vector {
+    let (args, allowance) = (strict.args, strict.allowance);
+    strict.write_texts(|row, joined| {
+        for (place, part) in args[1..].iter().filter(|arg| arg.has_value(row)).map(|arg| arg.text(row)).enumerate() {
+            let separator = if place > 0 { args[0].text(row) } else { "" };
+            allowance.check(joined.len() + separator.len() + part.len())?;
+            if !separator.is_empty() {
+                joined.push_str(separator);
+            }
+            joined.push_str(part);
+        }
+        Ok(())
     })
 }
 
-pub fn matches(pattern: &Pattern, strict: Strict) -> Vector {
+pub fn matches(pattern: &Pattern, quicker: &[kernel::Pattern], strict: Strict) -> Vector {
     let texts = &strict.args[0];
-    strict.map(|row| Ok(pattern.0.is_match(texts.text(row))))
+    match (quicker.iter().find(|quick| quick.regex.as_str() == pattern.0.as_str()), &texts.data) {
+        (Some(quick), Data::Texts(texts)) => strict.booleans(quick.is_found_in(texts)),
+        _ => strict.map(|row| Ok(pattern.0.is_match(texts.text(row)))),
+    }
 }
 
 pub fn matches_column(options: PatternOptions, strict: Strict) -> Vector {

@@ -4,8 +4,11 @@ use std::cmp::Ordering;
 
 use polars_arrow::array::{MutableBinaryViewArray, Utf8ViewArray};
 use polars_arrow::bitmap::{Bitmap, MutableBitmap};
+use polars_arrow::datatypes::ArrowDataType;
 use polars_buffer::Buffer;
+use polars_compute::if_then_else::IfThenElseKernel;
 
+use super::fractions::Fractions;
 use crate::contract::sql::Type;
 use crate::contract::sql::value::{Computed, Interval, Numeric, SqlError, SqlErrors, Value};
 
@@ -24,6 +27,8 @@ pub enum Data {
     Booleans(Bitmap),
     Integers(Buffer<i128>),
     Numerics(Buffer<Numeric>),
+    /// Also numerics.
+    Fractions(Fractions),
     Floats(Buffer<f64>),
     /// Its own validity is not used.
     Texts(Utf8ViewArray),
@@ -65,9 +70,17 @@ macro_rules! reader {
 
 impl Vector {
     reader!(integers, Integers, i128);
-    reader!(numerics, Numerics, Numeric);
     reader!(floats, Floats, f64);
     reader!(intervals, Intervals, Interval);
+
+    #[inline]
+    pub fn numeric(&self, row: usize) -> Numeric {
+        match &self.data {
+            Data::Fractions(fractions) => fractions.at(row),
+            Data::Numerics(values) => Reader::of(values).at(row).clone(),
+            _ => unreachable!("the operand has another type"),
+        }
+    }
 
     #[inline]
     pub fn text(&self, row: usize) -> &str {
@@ -92,6 +105,7 @@ impl Vector {
             Data::Booleans(values) => values.len(),
             Data::Integers(values) => values.len(),
             Data::Numerics(values) => values.len(),
+            Data::Fractions(values) => values.len(),
             Data::Floats(values) => values.len(),
             Data::Texts(values) => values.len(),
             Data::Intervals(values) => values.len(),
@@ -112,6 +126,7 @@ impl Vector {
             Data::Booleans(values) => Value::Boolean(values.get_bit(row)),
             Data::Integers(values) => Value::Integer(values[row]),
             Data::Numerics(values) => Value::Numeric(values[row].clone()),
+            Data::Fractions(values) => Value::Numeric(values.at(row)),
             Data::Floats(values) => Value::Float(values[row]),
             Data::Texts(values) => Value::Text(values.value(row).into()),
             Data::Intervals(values) => Value::Interval(values[row]),
@@ -141,6 +156,12 @@ impl Vector {
         }
     }
 
+    /// Whether the row has neither a null nor an error.
+    #[inline]
+    pub fn has_value(&self, row: usize) -> bool {
+        self.valid.as_ref().is_none_or(|valid| valid.get_bit(self.place(row)))
+    }
+
     /// The rows, of so many, that have a value.
     pub fn present(&self, rows: usize) -> Bitmap {
         self.valid.as_ref().map_or_else(|| Bitmap::new_with_value(true, rows), |valid| repeated(valid, rows))
@@ -167,12 +188,31 @@ impl Vector {
             Data::Booleans(values) => Data::Booleans(values.clone().sliced(first, rows)),
             Data::Integers(values) => Data::Integers(values.clone().sliced(range.clone())),
             Data::Numerics(values) => Data::Numerics(values.clone().sliced(range.clone())),
+            Data::Fractions(values) => Data::Fractions(values.map_arrays(|array| array.clone().sliced(range.clone()))),
             Data::Floats(values) => Data::Floats(values.clone().sliced(range.clone())),
             Data::Texts(values) => Data::Texts(values.clone().sliced(first, rows)),
             Data::Intervals(values) => Data::Intervals(values.clone().sliced(range.clone())),
         };
         let valid = self.valid.clone().map(|valid| valid.sliced(first, rows));
         Self { data, valid, errors: self.errors.clone().map(|errors| errors.sliced(range)) }
+    }
+
+    /// With a value of its own for each of so many rows.
+    #[must_use]
+    pub fn repeated(self, rows: usize) -> Self {
+        if self.len() == rows {
+            return self;
+        }
+        // A long text is shared by the rows, and not copied for each.
+        if let Data::Texts(texts) = &self.data {
+            let (every_row, text) = (Bitmap::new_with_value(true, rows), texts.value(0));
+            let texts = Utf8ViewArray::if_then_else_broadcast_both(ArrowDataType::Utf8View, &every_row, text, "");
+            let errors = self.error(0).map(|error| vec![Some(error); rows].into());
+            return Self { data: Data::Texts(texts), valid: Some(self.present(rows)), errors };
+        }
+        let mut builder = Builder::like(&self);
+        (0..rows).for_each(|_| _ = builder.push(self.get(0)));
+        builder.finish()
     }
 
     pub fn take(&self, rows: &[usize]) -> Self {
@@ -187,6 +227,7 @@ impl Vector {
             Data::Booleans(values) => Data::Booleans(bits(values)),
             Data::Integers(values) => Data::Integers(picked(values, rows)),
             Data::Numerics(values) => Data::Numerics(picked(values, rows)),
+            Data::Fractions(values) => Data::Fractions(values.map_arrays(|array| picked(array, rows))),
             Data::Floats(values) => Data::Floats(picked(values, rows)),
             Data::Intervals(values) => Data::Intervals(picked(values, rows)),
             Data::Texts(values) => Data::Texts(
@@ -260,7 +301,7 @@ impl Builder {
         Self::of(match vector.data {
             Data::Booleans(_) => Type::Boolean,
             Data::Integers(_) => Type::Integer,
-            Data::Numerics(_) => Type::Numeric,
+            Data::Numerics(_) | Data::Fractions(_) => Type::Numeric,
             Data::Floats(_) => Type::Double,
             Data::Texts(_) => Type::Text,
             Data::Intervals(_) => Type::Interval,

@@ -8,15 +8,18 @@ use indexmap::IndexMap;
 use polars::prelude::udf::UserDefinedFunction;
 use polars::prelude::*;
 use polars::sql::{FunctionOptions, FunctionRegistry};
-use sqlparser::ast::Query;
+use sqlparser::ast::{self, Query};
 
-use super::types::{result_dtype, to_series};
+use super::types::{as_keys, result_dtype, to_series};
 use crate::contract::sql::bind::{self, Input};
 use crate::contract::sql::plan::BoundQuery;
 use crate::contract::sql::value::{SqlErrors, Value};
 use crate::engine::sql::query::run_in_memory;
 use crate::engine::sql::series::{to_vector, type_of};
 use crate::engine::sql::vector::{Builder, Rows};
+
+/// Gives equal texts for equal values, whatever their types.
+pub const KEY_FUNCTION: &str = "comparable_key";
 
 /// The rows from which an expression makes a value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -31,8 +34,9 @@ pub struct Definition {
     /// Selects the expression from a table of the operands, which are named by their numbers.
     pub query: Query,
     pub scope: Scope,
-    /// Polars has no way to hand an error on to a guard, so there it becomes a null.
+    /// An error becomes a null, because an enclosing call meets it again.
     pub hides_errors: bool,
+    pub wants_floats: bool,
 }
 
 /// What the functions have found while Polars called them.
@@ -67,12 +71,21 @@ pub struct Functions {
 
 impl Functions {
     pub fn new(as_of: DateTime<Utc>, findings: Arc<Findings>) -> Self {
-        Self { defined: IndexMap::new(), as_of, findings }
+        let body = BaseColumnUdf::new(
+            |args: &mut [Column]| as_keys(&args[0]),
+            |_: &Schema, args: &[Field]| Ok(Field::new(args[0].name.clone(), DataType::String)),
+        );
+        let keys = UserDefinedFunction {
+            options: FunctionOptions::elementwise(),
+            ..UserDefinedFunction::new(KEY_FUNCTION.into(), body)
+        };
+        Self { defined: IndexMap::from([(KEY_FUNCTION.to_owned(), keys)]), as_of, findings }
     }
 
     /// Gives the function's name, or None if the binder has refused it for these operands before.
-    pub fn define(&mut self, definition: Definition, operands: &[String]) -> Option<String> {
-        let key = format!("{} {operands:?} {}", definition.query, definition.hides_errors);
+    pub fn define(&mut self, definition: Definition, operands: &[ast::Expr]) -> Option<String> {
+        let operands: Vec<_> = operands.iter().map(ToString::to_string).collect();
+        let key = format!("{} {operands:?} {} {}", definition.query, definition.hides_errors, definition.wants_floats);
         if self.findings.refused.lock().unwrap_or_else(PoisonError::into_inner).contains(&key) {
             return None;
         }
@@ -118,9 +131,9 @@ struct Function {
 }
 
 impl Function {
-    /// The last of the `args` is no operand.
+    /// The first and the last of the `args` are no operands.
     fn bind(&self, args: &[Field]) -> PolarsResult<(Arc<BoundQuery>, Field)> {
-        let operands = &args[..args.len() - 1];
+        let operands = &args[1..args.len() - 1];
         let dtype_of = |operand: &Field| match (self.definition.scope, &operand.dtype) {
             (Scope::Group, DataType::List(item)) => (**item).clone().materialize_unknown(true),
             (_, dtype) => dtype.clone().materialize_unknown(true),
@@ -128,8 +141,16 @@ impl Function {
         let dtypes = operands.iter().map(dtype_of).collect::<PolarsResult<Vec<_>>>()?;
         let names: Vec<_> = (0..dtypes.len()).map(|place| place.to_string()).collect();
         let columns: Vec<_> = names.iter().map(String::as_str).zip(dtypes.iter().map(type_of)).collect();
-        let bound = bind::query(&self.definition.query, Input { columns: &columns, as_of: self.as_of }).ok();
-        let Some((dtype, bound)) = bound.and_then(|bound| Some((result_dtype(&bound, &dtypes)?, bound))) else {
+        let bound = bind::query(&self.definition.query, Input { columns: &columns, as_of: self.as_of });
+        // Polars would compare a number of days with an interval as if it were microseconds.
+        let has_interval =
+            dtypes.iter().any(DataType::is_duration) || self.definition.query.to_string().contains("INTERVAL");
+        if let Some(problem) = bound.as_ref().err().filter(|_| has_interval) {
+            polars_bail!(SQLInterface: "an expression with an interval cannot run: {}", problem.message);
+        }
+        let Some((dtype, bound)) =
+            bound.ok().and_then(|bound| Some((result_dtype(&bound, &dtypes, self.definition.wants_floats)?, bound)))
+        else {
             self.findings.refused.lock().unwrap_or_else(PoisonError::into_inner).insert(self.key.clone());
             polars_bail!(SQLInterface: "the binder refuses an expression");
         };
@@ -138,7 +159,7 @@ impl Function {
 
     fn call(&self, args: &[Column]) -> PolarsResult<Column> {
         let (query, field) = self.bind(&args.iter().map(|arg| arg.field().into_owned()).collect::<Vec<_>>())?;
-        let (last, operands) = args.split_last().expect("a call has its last argument");
+        let (last, operands) = (&args[args.len() - 1], &args[1..args.len() - 1]);
         let vector = |operand: &Column| match self.definition.scope {
             Scope::Group => to_vector(
                 &operand

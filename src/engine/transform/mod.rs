@@ -3,9 +3,11 @@
 //! Polars SQL plans the joins, unions and groups. Each expression that the binder knows is handed to Polars as a
 //! function of ours, so that it has the value which it has in a check.
 
+mod clauses;
 mod functions;
 mod planner;
 mod rewrite;
+mod syntax;
 mod types;
 
 use std::io;
@@ -77,11 +79,19 @@ pub fn run(
     let tables = |rows_of: fn(&DataFrame) -> DataFrame| -> Tables {
         sources.iter().map(|(name, table)| (name.clone(), rows_of(&table.0).lazy())).collect()
     };
-    let planner = Planner::new(as_of);
-    let over = |tables: Tables| contained(|| planner.plan(transform.syntax.clone(), tables)?.collect());
+    let mut planner = Planner::new(as_of);
+    let over =
+        |planner: &Planner, tables| contained(|| planner.plan(transform.syntax.clone(), tables, true)?.collect());
     // Only a trial on no rows gives a message that can hold no cell value.
-    over(tables(DataFrame::clear)).map_err(|error| error.to_string().lines().next().unwrap_or_default().to_owned())?;
-    let result = over(tables(DataFrame::clone)).map_err(|_| {
+    let trial = over(&planner, tables(DataFrame::clear));
+    trial.map_err(|error| error.to_string().lines().next().unwrap_or_default().to_owned())?;
+    let mut result = over(&planner, tables(DataFrame::clone));
+    // A subquery's guard may stand outside it or within it. Either order of filters gives the same rows, if any.
+    if result.is_err() && !planner.errors().is_empty() {
+        planner.pushes_filters_down = false;
+        result = over(&planner, tables(DataFrame::clone));
+    }
+    let result = result.map_err(|_| {
         let cause = planner.errors().reason().unwrap_or("it failed on these rows' values".to_owned());
         format!("{cause}; guard the expression with CASE, or use TRY_CAST")
     })?;

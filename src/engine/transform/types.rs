@@ -5,8 +5,9 @@ use polars::prelude::*;
 use crate::contract::ColumnType;
 use crate::contract::sql::Type;
 use crate::contract::sql::plan::{AggregateFunction, BoundQuery, Source, Step, WindowFunction};
-use crate::contract::sql::tree::{DatePart, Expr, Function, Kind, Math, Operator, Temporal};
+use crate::contract::sql::tree::{Expr, Function, Kind, Math, Operator, Temporal};
 use crate::contract::sql::value::cast::{self, Modifier};
+use crate::contract::sql::value::datetime::DAY;
 use crate::contract::sql::value::{Computed, Rounding, SqlError, Value};
 use crate::engine::sql::series::{nanos_per_tick, to_vector, type_of};
 use crate::engine::sql::vector::Vector;
@@ -16,7 +17,7 @@ use crate::input::column_type;
 const MOST_PLACES: usize = 18;
 
 /// None if only Polars can work on such operands, or make such a column.
-pub fn result_dtype(query: &BoundQuery, operands: &[DataType]) -> Option<DataType> {
+pub fn result_dtype(query: &BoundQuery, operands: &[DataType], wants_floats: bool) -> Option<DataType> {
     let has = |test: fn(&DataType) -> bool| operands.iter().any(test);
     let has_nanos = has(|dtype| {
         matches!(dtype, DataType::Datetime(TimeUnit::Nanoseconds, _) | DataType::Duration(TimeUnit::Nanoseconds))
@@ -36,11 +37,11 @@ pub fn result_dtype(query: &BoundQuery, operands: &[DataType]) -> Option<DataTyp
                 operands.iter().map(|dtype| if let DataType::Decimal(_, scale) = dtype { *scale } else { 0 }).collect();
             let most = scales.iter().copied().fold(MOST_PLACES, usize::max);
             match (places_of_query(query, &scales), has(DataType::is_decimal) || casts_to_decimal(query)) {
-                (places, true) => {
+                (Some(0), false) => integer,
+                (_, false) if wants_floats => DataType::Float64,
+                (places, _) => {
                     DataType::Decimal(ColumnType::MOST_DIGITS.into(), places.map_or(most, |places| places.min(most)))
                 }
-                (Some(0), false) => integer,
-                (_, false) => DataType::Float64,
             }
         }
         Type::Real => DataType::Float32,
@@ -116,10 +117,7 @@ fn places(expr: &Expr, columns: &[Option<usize>]) -> Option<usize> {
             Some(Some(Value::Integer(places))) => Some((*places).try_into().unwrap_or(0)),
             Some(_) => None,
         },
-        Kind::Call(Function::Temporal(Temporal::Extract(part))) => match part {
-            DatePart::Second | DatePart::Millisecond | DatePart::Microsecond | DatePart::Epoch => Some(9),
-            _ => Some(0),
-        },
+        Kind::Call(Function::Temporal(Temporal::Extract(part))) => Some(if part.has_fraction() { 9 } else { 0 }),
         Kind::Call(Function::Arithmetic(Operator::Divide) | Function::Temporal(_)) => None,
         Kind::Call(Function::Math(math)) if !matches!(math, Math::Negate | Math::Abs) => None,
         _ => Some(of_args()?.into_iter().max().unwrap_or(0)),
@@ -136,6 +134,8 @@ pub fn to_series(vector: &Vector, from: Type, dtype: &DataType) -> Computed<Seri
                 number.to_units(*scale as u8, Rounding::HalfAwayFromZero)?
             }
             (Value::Integer(nanos), DataType::Datetime(unit, _)) => nanos.div_euclid(nanos_per_tick(*unit)),
+            // A duration has a fixed length, and a month has none.
+            (Value::Interval(interval), _) if interval.months != 0 => return Err(SqlError::InvalidCast),
             (Value::Interval(interval), DataType::Duration(unit)) => interval.span() / nanos_per_tick(*unit),
             (Value::Integer(number), _) => number,
             (Value::Boolean(truth), _) => truth.into(),
@@ -168,6 +168,24 @@ fn of_ticks(ticks: Int128Chunked, dtype: &DataType) -> PolarsResult<Series> {
     })
 }
 
+/// Texts that are equal where the values are, also between numbers of different types, or a date and a timestamp.
+pub fn as_keys(column: &Column) -> PolarsResult<Column> {
+    let (vector, ty) = (to_vector(column.as_materialized_series())?, type_of(column.dtype()));
+    let key = |row| {
+        Some(match vector.get(row).unwrap_or(Value::Float(f64::NAN)) {
+            Value::Null => return None,
+            Value::Boolean(truth) => u8::from(truth).to_string(),
+            Value::Integer(days) if ty == Type::Date => (days * DAY).to_string(),
+            Value::Integer(number) => number.to_string(),
+            Value::Numeric(number) => number.to_decimal()?.normalized().to_plain_string(),
+            Value::Float(number) => (number + 0.0).to_string(),
+            Value::Text(text) => text.into_owned(),
+            Value::Interval(interval) => interval.span().to_string(),
+        })
+    };
+    Ok((0..column.len()).map(key).collect::<StringChunked>().with_name(column.name().clone()).into_column())
+}
+
 /// A target's schema is written for the `usual` types of Polars SQL, so a computed column is given that type where
 /// the target declares it, or where nothing is lost.
 pub fn for_target(column: &Series, usual: Option<&DataType>, declared: Option<&ColumnType>) -> Result<Series, String> {
@@ -185,6 +203,9 @@ pub fn for_target(column: &Series, usual: Option<&DataType>, declared: Option<&C
             converted(&DataType::Int64).ok_or_else(out_of_range)
         }
         Some(usual) if is_declared(usual) => converted(usual).ok_or_else(out_of_range),
+        Some(float) if declared.is_none() && float.is_float() && own.is_decimal() => {
+            converted(float).ok_or_else(out_of_range)
+        }
         Some(usual) if declared.is_none() => {
             let loses_nothing = |other: &Series| other.cast(own).is_ok_and(|back| back.equals_missing(column));
             Ok(converted(usual).filter(loses_nothing).unwrap_or_else(|| column.clone()))

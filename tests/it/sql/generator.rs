@@ -170,7 +170,7 @@ impl Generator {
 
     /// SQL takes a constant key for the number of a column, or refuses it.
     fn key(&mut self, depth: u8, table: &str) -> Sql {
-        let kind = self.random.choice(["bool", "int", "num", "float", "text", "date", "zoned", "interval"]).unwrap();
+        let kind = self.random.choice(["bool", "int", "num", "float", "text", "date", "zoned", "ts"]).unwrap();
         let column = Regex::new(r"(^|[ (.])[a-z]\b").unwrap();
         std::iter::repeat_with(|| self.hole(kind, depth, table)).find(|key| column.is_match(&key.sluice)).unwrap()
     }

@@ -110,6 +110,7 @@ const BOOLEANS: &str = r"
     {zoned} > @t => $1 > @t AT TIME ZONE 'UTC'
     {time} < '09:30'
     {interval} > '1 day'
+    abs({date} - {date}) < INTERVAL '36 hours' => abs($1 - $2) < 1.5
     {date} - {date} > INTERVAL '30 days' => $1 - $2 > 30
     !{num} / {num} > {num} => $1::numeric(200, 80) / $2 > $3
     !{int} / {int} <= {int} => $1::numeric(200, 80) / $2 <= $3
@@ -351,6 +352,7 @@ const TIMESTAMPS: &str = "
     {date} + {interval}
     {date} - {interval}
     {date} + {time}
+    {ts} + ({date} - {date}) => $1 + ($2 - $3) * INTERVAL '1 day'
     {date} + INTERVAL 2 DAY => $1 + INTERVAL '2' DAY
     CAST({date} AS TIMESTAMP)
     CAST({zoned} AS TIMESTAMP)
@@ -473,6 +475,7 @@ pub const WINDOWS: &str = "
     avg({int}) OVER (PARTITION BY {key})
     count(*) OVER ()
     count({text}) FILTER (WHERE {bool}) OVER (ORDER BY {key} RANGE BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING)
+    sum({num}) OVER (PARTITION BY {key} ORDER BY k ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING)
     min({int}) OVER (ORDER BY k ROWS 3 PRECEDING)
     max({float}) OVER (PARTITION BY {key} ORDER BY k ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)
     stddev({small}) OVER (PARTITION BY {key} ORDER BY k)
@@ -497,6 +500,12 @@ pub const QUERIES: &str = "
     SELECT sum(k) FROM (SELECT DISTINCT ON ({key}) k FROM batch ORDER BY $1, k DESC) g
     SELECT sum(k) FROM (SELECT b.* FROM batch b ORDER BY {key} DESC, k LIMIT 4 OFFSET 2) g
     SELECT sum(k) FROM (SELECT k FROM batch ORDER BY {key}, 1 OFFSET 5) g
+    SELECT abs(k - 9) AS k FROM batch ORDER BY {key}, batch.k LIMIT 1
+    SELECT -k AS k FROM batch WHERE {bool} ORDER BY (k), (1) LIMIT 1
+    SELECT sum(\"N\") - sum(n) FROM (SELECT {int} AS \"N\", m AS n FROM batch) g
+    SELECT count(*) FROM (SELECT k, m AS v FROM batch) g WHERE k IN (SELECT {int} AS v FROM batch GROUP BY v)
+    WITH g AS (SELECT k, z, CAST(z AS TIMESTAMP) AS v FROM batch) SELECT sum(k) FROM g WHERE v = z AND z > (SELECT min(v) FROM g)
+    SELECT sum(k) FROM (SELECT k, z, t AS v FROM batch) g WHERE z > v + INTERVAL '2 hours' => SELECT sum(k) FROM batch WHERE z > (t + INTERVAL '2 hours') AT TIME ZONE 'UTC'
     SELECT k FROM batch ORDER BY {key} NULLS FIRST, k FETCH FIRST 1 ROW ONLY
     SELECT sum(v * k) FROM (SELECT k, {window} AS v FROM batch) w
     SELECT sum(v * k) + count(o) FROM (SELECT k, {window} AS v, {window} AS o FROM batch) w

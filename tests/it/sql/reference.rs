@@ -10,7 +10,7 @@ use sluice::input::{Label, Part};
 use sluice::report::{CheckResult, Status};
 
 use super::generator::{Generator, Sql, expression_forms, forms, ndjson, query_forms, schema};
-use super::grammar::QUERIES;
+use super::grammar::{AGGREGATES, QUERIES, WINDOWS};
 use super::postgres::{Answer, Postgres};
 use crate::support::judging::{judge_with, plan, rows, settings};
 
@@ -118,7 +118,10 @@ async fn queries(seeds: Range<u64>) {
         postgres.load(&batch).await;
         let all_forms = std::iter::repeat_n(QUERIES, ROUNDS).flat_map(forms);
         let mut queries: Vec<_> = all_forms.map(|form| generator.fill(form, 1 + (seed % 2) as u8)).collect();
-        let windowed = std::iter::repeat_n("SELECT sum(v * k) FROM (SELECT k, {window} AS v FROM batch) w", 21);
+        let windowed = std::iter::repeat_n(
+            "SELECT sum(v * k) FROM (SELECT k, {window} AS v FROM batch) w",
+            forms(WINDOWS).count(),
+        );
         queries.extend(windowed.map(|form| generator.fill(form, 1)));
         assert_eq!(query_forms().find(|form| !generator.used.contains(*form)), None);
 
@@ -173,9 +176,13 @@ async fn transforms(seeds: Range<u64>, stride: usize) {
         }
         let grouped = "SELECT sum(v) FROM (SELECT {aggregate} AS v FROM batch GROUP BY {key}) AS g";
         let windowed = "SELECT sum(v * k) FROM (SELECT k, {window} AS v FROM batch) AS w";
-        for form in [("SELECT {aggregate} FROM batch WHERE {bool}", 20), (grouped, 45), (windowed, 21)]
-            .into_iter()
-            .flat_map(|(form, times)| std::iter::repeat_n(form, times))
+        for form in [
+            ("SELECT {aggregate} FROM batch WHERE {bool}", 20),
+            (grouped, forms(AGGREGATES).count()),
+            (windowed, forms(WINDOWS).count()),
+        ]
+        .into_iter()
+        .flat_map(|(form, times)| std::iter::repeat_n(form, times))
         {
             let sql = generator.fill(form, 1);
             let own = output(&sql.sluice)

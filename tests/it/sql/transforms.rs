@@ -34,6 +34,7 @@ fn output(query: &str, declared: &[(&str, &str)]) -> Result<Vec<String>, String>
 
 #[test]
 fn an_expression_has_its_value_in_every_clause_and_beside_polars_own_functions() {
+    let mut differences = Vec::new();
     for (query, wanted) in [
         ("SELECT length(s) - 3 AS v FROM t", "v Int64: -1 0 -"),
         ("SELECT d - DATE '2026-01-01' AS v FROM t", "v Int64: 30 59 -"),
@@ -53,10 +54,27 @@ fn an_expression_has_its_value_in_every_clause_and_beside_polars_own_functions()
         ("SELECT k FROM t QUALIFY avg(k) OVER (ORDER BY k) = 1.5", "k Int32: 2"),
         ("SELECT k FROM t ORDER BY -k % 2, k DESC", "k Int32: 3 1 2"),
         ("SELECT coalesce(k, 'none') AS v FROM t", "v String: 1 2 3"),
+        ("SELECT k FROM t WHERE abs(DATE '2026-03-02' - d) > INTERVAL '3 days'", "k Int32: 1"),
+        ("SELECT round(avg(k)) AS v FROM t WHERE k > 1", "v Float64: 3.0"),
+        ("SELECT round(avg(k) OVER (ORDER BY k DESC)) AS v FROM t", "v Float64: 2.0 3.0 3.0"),
+        ("SELECT k FROM (SELECT k, k * 0.1 AS x FROM t) AS g WHERE x + 0.1 = 0.3", "k Int32: 2"),
+        ("SELECT sum(k) / sum(b) AS v FROM t GROUP BY s HAVING sum(b) <> 0", "v Float64: 0.5"),
+        ("SELECT k + sum(b) AS v FROM t GROUP BY k HAVING v > 2", "v Int64: 3"),
+        ("SELECT count(*) AS v FROM t GROUP BY k > 1 ORDER BY count(*) DESC", "v UInt32: 2 1"),
+        ("SELECT v FROM (SELECT b, k / b AS v FROM t) AS g WHERE b <> 0", "v Float64: 0.5"),
+        ("SELECT l.k FROM t l JOIN t r ON l.d + INTERVAL '29 days' = r.d", "k Int32: 1"),
+        ("SELECT l.k FROM t l JOIN t r ON l.k * 1.25 = r.p", "k Int32: 2"),
+        ("SELECT k FROM t WHERE d + INTERVAL '29 days' IN (SELECT d FROM t)", "k Int32: 1"),
+        ("SELECT reverse(CAST(-7 % 3 AS TEXT)) || 'a''''b' AS v FROM t LIMIT 1", "v String: 1-a''b"),
+        ("SELECT CASE WHEN k > 1 THEN s END FROM t", "s String: - a.c -"),
+        ("SELECT sum(CASE WHEN k > 1 THEN b ELSE 0 END) FROM t", "b Int64: 0"),
+        ("SELECT count(*) OVER (PARTITION BY k) FROM t", "len UInt32: 1 1 1"),
+        ("SELECT concat('x', s) FROM t", "literal String: xab xa.c x"),
         ("SELECT current_date - 1 AS v FROM t", "v Date: 2026-03-30 2026-03-30 2026-03-30"),
     ] {
-        assert_eq!(output(query, &[]), Ok(vec![wanted.to_owned()]), "{query}");
+        differences.extend(Some((query, output(query, &[]))).filter(|(_, got)| *got != Ok(vec![wanted.to_owned()])));
     }
+    assert!(differences.is_empty(), "{differences:#?}");
 }
 
 #[test]
@@ -79,10 +97,30 @@ fn a_computed_column_keeps_the_name_and_the_type_that_its_target_was_written_for
 
 #[test]
 fn an_error_fails_the_transform() {
-    for query in
-        ["SELECT k / b AS v FROM t", "SELECT k FROM t WHERE k % b = 1", "SELECT sum(k / b) AS v FROM t GROUP BY s"]
-    {
+    for query in [
+        "SELECT k / b AS v FROM t",
+        "SELECT k FROM t WHERE k % b IN (SELECT k FROM t)",
+        "SELECT coalesce(sin(k / b), 0) AS v FROM t",
+        "SELECT k FROM t WHERE k % b = 1",
+        "SELECT sum(k / b) AS v FROM t GROUP BY s",
+    ] {
         assert_contains(&output(query, &[]).unwrap_err(), "a division by zero");
     }
-    output("SELECT k FROM t a WHERE k IN (SELECT o.k FROM t o WHERE o.k <> a.k)", &[]).unwrap_err();
+}
+
+#[test]
+fn what_polars_would_get_wrong_is_refused() {
+    for (query, cause) in [
+        (
+            "WITH o AS (SELECT * FROM t) SELECT k FROM t WHERE k IN (SELECT k FROM o WHERE o.k <> t.k)",
+            "enclosing query",
+        ),
+        ("SELECT sum(sum(k)) OVER () FROM t GROUP BY s", "a window over groups"),
+        (
+            "SELECT 1 FROM (SELECT d - d AS days FROM t) AS g WHERE days < INTERVAL '3 days'",
+            "mixes integer and interval",
+        ),
+    ] {
+        assert_contains(&output(query, &[]).unwrap_err(), cause);
+    }
 }

@@ -91,6 +91,9 @@ impl<'a> Binder<'a> {
                 _ => return Err(unsupported(written)),
             });
         }
+        if function == F::Count && args.is_empty() {
+            args.push(Expr::boolean(true));
+        }
         if let (F::Quantile { share, .. }, true) = (&mut function, name != "median") {
             *share = args.pop().and_then(share_of).ok_or_else(|| {
                 problem(format!("{} needs a share from 0 to 1", excerpt(written)), format!("write {name}(x, 0.9)"))

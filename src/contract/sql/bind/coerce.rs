@@ -48,8 +48,6 @@ pub fn conversion(operand: Expr, to: Type) -> Expr {
 
 /// Converts an operand to a type that was chosen for it. Only a literal can fail to fit.
 pub fn implicit(operand: Expr, to: Type) -> Bound {
-    let reads_a_timestamp =
-        |node: &Expr| node.ty == Type::Timestamp && matches!(node.kind, Kind::Column(_) | Kind::Parameter(_));
     Ok(match (operand.ty, to) {
         (Type::Undeclared, _) | (_, Type::Undeclared) => operand,
         (Type::Literal, _) => {
@@ -57,7 +55,7 @@ pub fn implicit(operand: Expr, to: Type) -> Bound {
             Expr::constant(to, value.map_err(|_| not_a_value(&operand, to))?)
         }
         // A column without a zone holds UTC, whatever the zone of the column that it meets.
-        (Type::Timestamp, Type::TimestampTz(_)) if operand.count(&reads_a_timestamp) > 0 => {
+        (Type::Timestamp, Type::TimestampTz(_)) if operand.is_in_utc() => {
             conversion(conversion(operand, Type::TimestampTz(Tz::UTC)), to)
         }
         (Type::Integer, Type::Interval) => {
@@ -81,13 +79,18 @@ pub fn to_boolean(expr: Expr, written: impl Display) -> Bound {
     }
 }
 
+/// Whether it is an integer that is made from the difference of two dates. Beside an interval, that is so many days.
+pub fn counts_days(expr: &Expr) -> bool {
+    expr.ty == Type::Integer && expr.contains(|kind| *kind == Kind::Call(Function::Temporal(Temporal::DaysBetween)))
+}
+
 /// The type to which all the operands of `written` convert.
 pub fn common_type<'e>(operands: impl IntoIterator<Item = &'e Expr> + Clone, written: impl Display) -> Bound<Type> {
     let has = |ty: Type| operands.clone().into_iter().any(|operand| operand.ty == ty);
     let (has_boolean, has_interval) = (has(Type::Boolean), has(Type::Interval));
     let type_of = |operand: &Expr| match &operand.kind {
         Kind::Constant(Value::Integer(0 | 1)) if has_boolean && operand.ty == Type::Integer => Type::Boolean,
-        Kind::Call(Function::Temporal(Temporal::DaysBetween)) if has_interval => Type::Interval,
+        _ if has_interval && counts_days(operand) => Type::Interval,
         _ => operand.ty,
     };
     let common = operands.clone().into_iter().map(type_of).try_fold(Type::Null, |so_far, ty| {

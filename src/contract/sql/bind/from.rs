@@ -13,11 +13,12 @@ use crate::contract::sql::{Type, problem};
 pub struct Relation {
     pub plan: Plan,
     pub columns: Vec<(String, Type)>,
+    pub in_utc: Vec<bool>,
 }
 
 impl Relation {
     pub fn first_column(&self) -> Option<Expr> {
-        self.columns.first().map(|(_, ty)| Expr::column(*ty, 0))
+        self.columns.first().map(|(_, ty)| Expr::column(*ty, 0).in_utc_if(self.in_utc[0]))
     }
 }
 
@@ -29,7 +30,9 @@ impl<'a> Binder<'a> {
             [only] if only.joins.is_empty() => &only.relation,
             _ => return Err(unsupported("JOIN")),
         };
-        let of = |relation: Relation, name| (relation.plan, Table { name, columns: relation.columns, used: None });
+        let of = |relation: Relation, name| {
+            (relation.plan, Table { name, columns: relation.columns, in_utc: relation.in_utc, used: None })
+        };
         let ((plan, mut table), alias) = match factor {
             TableFactor::Derived { lateral: false, subquery, alias, sample: None } => {
                 (of(self.query(subquery)?, None), alias)
@@ -106,10 +109,10 @@ impl<'a> Binder<'a> {
             // A second row is an error, and further ones add nothing.
             _ => (only_column()?.ty, vec![Step::Limit { offset: 0, count: Some(2) }]),
         };
-        let mut plan = relation.plan;
+        let (mut plan, is_in_utc) = (relation.plan, relation.in_utc.first() == Some(&true));
         plan.steps.extend(steps);
         self.plans.push(plan);
-        Ok(Expr::new(ty, Kind::Subquery(Subquery { plan: self.plans.len() - 1, kind }), args))
+        Ok(Expr::new(ty, Kind::Subquery(Subquery { plan: self.plans.len() - 1, kind }), args).in_utc_if(is_in_utc))
     }
 }
 

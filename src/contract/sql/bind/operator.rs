@@ -24,6 +24,10 @@ pub fn binary(operator: &Op, operands: [Expr; 2], written: &ast::Expr) -> Bound 
         Op::Gt => compare(Comparison::Greater, operands, written),
         Op::GtEq => compare(Comparison::AtLeast, operands, written),
         Op::Spaceship => Ok(is_distinct(operands, written)?.negated_if(true)),
+        // They may turn out to be integers or booleans.
+        Op::BitwiseAnd | Op::BitwiseOr | Op::Xor if has(Type::Undeclared) => {
+            Ok(Expr::new(Type::Undeclared, Kind::And, operands))
+        }
         Op::BitwiseAnd | Op::BitwiseOr | Op::Xor if is_logical => {
             let [left, right] = operands.map(|operand| coerce::to_boolean(operand, written));
             let kind = match operator {

@@ -66,28 +66,43 @@ impl<'a> Binder<'a> {
         Ok(outputs)
     }
 
-    /// A key of `GROUP BY`, which may be the number of an output column.
+    /// A key of `GROUP BY`. An input column hides an output column of the same name.
     pub(super) fn group_key(&mut self, written: &'a ast::Expr) -> Bound {
-        let ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::Number(digits, _), .. }) = written else {
-            return self.expr(written).map(coerce::settled);
-        };
-        let place = digits.parse::<usize>().ok().and_then(|number| number.checked_sub(1));
-        let output = place.and_then(|place| self.level().aliases.get(place)).map(|(_, output)| output.clone());
-        let output =
-            output.ok_or_else(|| problem(format!("{} is no output column", excerpt(written)), "count from 1"))?;
-        self.repeat(&output)
+        let table = self.level().table.as_ref();
+        match without_parentheses(written) {
+            ast::Expr::Identifier(name)
+                if table.is_some_and(|table| find_named(&table.columns, &name.value) != Ok(None)) =>
+            {
+                self.expr(written)
+            }
+            _ => self.sort_key(written),
+        }
     }
 
-    /// A key of `ORDER BY`. Only there does an output column hide an input column of the same name.
+    /// A key of `ORDER BY`, which may be the name or the number of an output column.
     pub(super) fn sort_key(&mut self, written: &'a ast::Expr) -> Bound {
         let outputs = &self.level().aliases;
-        if let ast::Expr::Identifier(name) = written
-            && let Some(place) = find_named(outputs, &name.value)?
-        {
-            return Ok(outputs[place].1.clone());
+        let place = match without_parentheses(written) {
+            ast::Expr::Identifier(name) => find_named(outputs, &name.value)?,
+            ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::Number(digits, _), .. }) => {
+                let number = digits.parse::<usize>().ok().filter(|number| (1..=outputs.len()).contains(number));
+                Some(
+                    number
+                        .ok_or_else(|| problem(format!("{} is no output column", excerpt(written)), "count from 1"))?
+                        - 1,
+                )
+            }
+            _ => None,
+        };
+        match place.map(|place| outputs[place].1.clone()) {
+            Some(output) => self.repeat(&output),
+            None => self.expr(written).map(coerce::settled),
         }
-        self.group_key(written)
     }
+}
+
+fn without_parentheses(written: &ast::Expr) -> &ast::Expr {
+    if let ast::Expr::Nested(inner) = written { without_parentheses(inner) } else { written }
 }
 
 fn last_part(name: &ast::ObjectName) -> &str {

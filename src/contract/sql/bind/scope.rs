@@ -13,6 +13,8 @@ pub struct Level<'a> {
     pub table: Option<Table>,
     /// The output columns of the `SELECT`, in the clauses that may name them.
     pub aliases: Vec<(String, Expr)>,
+    /// `QUALIFY` names a window by its alias, even if an input column has that name too.
+    pub is_in_qualify: bool,
     pub windows: &'a [NamedWindowDefinition],
     /// What the enclosing level hands to this one, in the terms of that level.
     pub parameters: Vec<Expr>,
@@ -21,13 +23,20 @@ pub struct Level<'a> {
 pub struct Table {
     pub name: Option<String>,
     pub columns: Vec<(String, Type)>,
+    /// For each column, whether it [is in UTC](Expr::is_in_utc).
+    pub in_utc: Vec<bool>,
     /// For the batch: the columns that are named, in the order in which the plan reads them.
     pub used: Option<Vec<usize>>,
 }
 
 impl Table {
     pub fn of_row(columns: &[(&str, Type)]) -> Self {
-        Self { name: None, columns: columns.iter().map(|(name, ty)| ((*name).to_owned(), *ty)).collect(), used: None }
+        Self {
+            name: None,
+            columns: columns.iter().map(|(name, ty)| ((*name).to_owned(), *ty)).collect(),
+            in_utc: vec![true; columns.len()],
+            used: None,
+        }
     }
 
     pub fn is_called(&self, name: &str) -> bool {
@@ -36,7 +45,7 @@ impl Table {
 
     pub fn column(&mut self, place: usize) -> Expr {
         let read_at = self.used.as_mut().map_or(place, |used| place_in(used, place));
-        Expr::column(self.columns[place].1, read_at)
+        Expr::column(self.columns[place].1, read_at).in_utc_if(self.in_utc[place])
     }
 
     /// The name of the column that the plan reads at `place`.
@@ -91,12 +100,21 @@ pub fn find_named<T>(items: &[(String, T)], name: &str) -> Bound<Option<usize>> 
 
 impl Binder<'_> {
     pub(super) fn column(&mut self, parts: &[Ident]) -> Bound {
+        let level = self.level();
+        if level.is_in_qualify
+            && let Ok(Some(place)) = find_named(&level.aliases, &joined(parts))
+            && level.aliases[place].1.contains(|kind| matches!(kind, Kind::Window(_)))
+        {
+            let window = level.aliases[place].1.clone();
+            return self.repeat(&window);
+        }
         for depth in (0..self.levels.len()).rev() {
             let Some(table) = &mut self.levels[depth].table else { continue };
             if let Some(column) = table.find(parts)? {
                 // Each level hands the value on to the next.
                 let hand_on = |outer: Expr, level: &mut Level| {
-                    Expr::new(outer.ty, Kind::Parameter(place_in(&mut level.parameters, outer)), [])
+                    let (ty, is_in_utc) = (outer.ty, outer.is_in_utc());
+                    Expr::new(ty, Kind::Parameter(place_in(&mut level.parameters, outer)), []).in_utc_if(is_in_utc)
                 };
                 return Ok(self.levels[depth + 1..].iter_mut().fold(column, hand_on));
             }

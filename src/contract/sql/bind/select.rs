@@ -48,6 +48,7 @@ impl<'a> Binder<'a> {
             self.clauses(query, select)?;
         let table = self.level().table.take().expect("the table was just set");
         self.named_queries.truncate(outer_names);
+        let in_utc = outputs.iter().map(|(_, output)| output.is_in_utc()).collect();
 
         let mut exprs: Vec<&mut Expr> = outputs.iter_mut().map(|(_, output)| output).chain(&mut late_filters).collect();
         exprs.extend(sort_keys.iter_mut().map(|(key, _)| key));
@@ -82,7 +83,7 @@ impl<'a> Binder<'a> {
         if let Some(used) = table.used {
             plan.source = Source::Batch(used);
         }
-        Ok(Relation { plan, columns })
+        Ok(Relation { plan, columns, in_utc })
     }
 
     fn clauses(&mut self, query: &'a ast::Query, select: &'a ast::Select) -> Bound<Clauses> {
@@ -111,8 +112,10 @@ impl<'a> Binder<'a> {
             Some(OrderByKind::Expressions(keys)) => all_outputs(&outputs, keys[0].options),
             Some(OrderByKind::All(options)) => all_outputs(&outputs, *options),
         };
+        self.level().is_in_qualify = true;
         let mut late_filters =
             Vec::from_iter(select.qualify.as_ref().map(|qualify| self.condition(qualify)).transpose()?);
+        self.level().is_in_qualify = false;
         if let Some(Distinct::On(keys)) = &select.distinct {
             let keys = keys.iter().map(|key| self.sort_key(key)).collect::<Bound<_>>()?;
             late_filters.push(is_first_of_its_key(keys, &sort_keys).filter(|_| late_filters.is_empty()).ok_or_else(

@@ -134,6 +134,7 @@ impl Signature {
             Type::Literal => coerce::implicit(arg.clone(), *wanted)
                 .ok()
                 .map(|_| usize::from(args.iter().any(|other| is_exactly(other.ty, *wanted)))),
+            _ if *wanted == Interval && coerce::counts_days(arg) => Some(0),
             given => (*wanted != Real && given.wider(*wanted) == Some(*wanted)).then_some(0),
         };
         args.iter().zip(&self.takes).map(fit).sum::<Option<usize>>().filter(|_| args.len() == self.takes.len())

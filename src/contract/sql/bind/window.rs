@@ -49,9 +49,11 @@ impl<'a> Binder<'a> {
             WindowType::WindowSpec(spec) => clauses_of(spec, known)?,
             WindowType::NamedWindow(name) => clauses_named(name, known)?,
         };
+        let is_in_qualify = std::mem::take(&mut self.level().is_in_qualify);
         let (function, ty, mut args) = self.window_function(written)?;
         let keys = clauses.partition_by.iter().chain(clauses.order_by.iter().map(|key| &key.expr));
         args.extend(self.exprs(keys)?.into_iter().map(coerce::settled));
+        self.level().is_in_qualify = is_in_qualify;
         if args.iter().any(|arg| arg.contains(|kind| matches!(kind, Kind::Window(_)))) {
             let message = format!("{} holds another window", excerpt(written));
             return Err(problem(message, "compute the inner one in a subquery"));

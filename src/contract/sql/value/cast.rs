@@ -53,14 +53,13 @@ pub fn cast(value: Value<'_>, from: Type, to: Type, modifier: Modifier) -> Compu
         (Value::Integer(number), Type::Boolean) => Value::Boolean(number != 0),
         (Value::Integer(number), Type::Numeric) => Value::Numeric(number.into()),
         (Value::Integer(number), Type::Real) => Value::Float((number as f32).into()),
-        (Value::Integer(number), Type::Double) => Value::Float(number as f64),
+        (Value::Integer(number), Type::Double) => Value::Float(integer_to_double(number)),
         (Value::Integer(nanos), Type::Interval) => Value::Interval(Interval::new(0, 0, nanos)?),
         (Value::Integer(ticks), _) => Value::Integer(convert_dated(ticks, from, to)?),
         (Value::Numeric(number), Type::Integer) => Value::Integer(number.to_units(0, Rounding::HalfAwayFromZero)?),
         (Value::Numeric(number), _) => Value::Float(to_float(numeric_to_double(&number)?, to)?),
         (Value::Float(number), _) if number.is_nan() => return Err(NotANumber),
-        (Value::Float(number), Type::Integer) if number.abs() >= i128::MAX as f64 => return Err(Overflow),
-        (Value::Float(number), Type::Integer) => Value::Integer(number.round_ties_even() as i128),
+        (Value::Float(number), Type::Integer) => Value::Integer(float_to_integer(number)?),
         (Value::Float(number), Type::Numeric) => {
             Value::Numeric(Numeric::of_float(number, significant_digits(from) as usize)?)
         }
@@ -71,11 +70,17 @@ pub fn cast(value: Value<'_>, from: Type, to: Type, modifier: Modifier) -> Compu
 }
 
 impl Modifier {
+    #[inline]
+    pub fn within_range(self, number: i128) -> Computed<i128> {
+        match self {
+            Self::Range { least, most } if !(least..=most).contains(&number) => Err(Overflow),
+            _ => Ok(number),
+        }
+    }
+
     fn apply(self, value: Value<'_>) -> Computed<Value<'_>> {
         Ok(match (self, value) {
-            (Self::Range { least, most }, Value::Integer(number)) if !(least..=most).contains(&number) => {
-                return Err(Overflow);
-            }
+            (Self::Range { .. }, Value::Integer(number)) => Value::Integer(self.within_range(number)?),
             (Self::Digits { precision, scale }, Value::Numeric(number)) => {
                 let rounded = number.rounded(scale, Rounding::HalfAwayFromZero)?;
                 if rounded.rounded(scale - precision, Rounding::TowardZero)?.sign().is_ne() {
@@ -93,6 +98,25 @@ impl Modifier {
             }
             (_, value) => value,
         })
+    }
+}
+
+/// The processor converts 64 bits itself, and 128 take a call.
+#[inline]
+pub fn integer_to_double(number: i128) -> f64 {
+    #[inline(never)]
+    fn of_wide(number: i128) -> f64 {
+        number as f64
+    }
+    i64::try_from(number).map_or_else(|_| of_wide(number), |narrow| narrow as f64)
+}
+
+#[inline]
+pub fn float_to_integer(number: f64) -> Computed<i128> {
+    match number.round_ties_even() {
+        whole if whole.abs() < i64::MAX as f64 => Ok((whole as i64).into()),
+        whole if whole.abs() < i128::MAX as f64 => Ok(whole as i128),
+        _ => Err(Overflow),
     }
 }
 

@@ -59,7 +59,9 @@ pub enum Rounding {
 }
 
 impl Rounding {
-    fn divide<T: Integer + Signed + Clone>(self, numerator: &T, denominator: &T) -> T {
+    /// The denominator is positive.
+    #[inline]
+    pub fn divide<T: Integer + Signed + Clone>(self, numerator: &T, denominator: &T) -> T {
         let (quotient, remainder) = numerator.div_rem(denominator);
         let goes_away_from_zero = match self {
             Self::HalfAwayFromZero => remainder.abs() >= denominator.clone() - remainder.abs(),

@@ -187,7 +187,7 @@ impl<'a> Run<'a> {
         take: &mut dyn FnMut(Rows) -> Flow,
     ) -> Result<SqlErrors, Halt> {
         let input = &self.inputs[plan];
-        let (context, errors) = (Context { parameters, run: Some(self) }, Cell::new(input.errors));
+        let (context, errors) = (Context { parameters, run: Some(self), patterns: &[] }, Cell::new(input.errors));
         let (mut pipeline, mut outlet) = (Pipeline::new(input.rest, &self.resources), Outlet { errors: &errors, take });
         let mut push = |rows| {
             self.control.go_on()?;

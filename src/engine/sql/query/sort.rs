@@ -9,7 +9,7 @@ use crate::engine::sql::vector::Rows;
 pub fn compare(rows: &Rows, keys: &[(usize, Direction)], one: usize, other: usize) -> Ordering {
     let by = |(place, direction): &(usize, Direction)| {
         let column = &rows.columns[*place];
-        let has_null = column.valid.is_some() && (column.value(one).is_null() || column.value(other).is_null());
+        let has_null = !column.has_value(one) || !column.has_value(other);
         let is_reversed = if has_null { direction.nulls_first } else { direction.is_descending };
         if is_reversed { column.compare_rows(other, one) } else { column.compare_rows(one, other) }
     };

@@ -231,14 +231,18 @@ impl Index {
     /// The entries of the rows that may match. None if an outer value has an error.
     fn find(&self, parameters: &[Vector]) -> Result<Option<&[(u64, usize)]>, Halt> {
         let mut found = None;
-        Context { parameters, run: None }.project(&self.probes, &Rows { len: 1, columns: Vec::new() }, |_, keys| {
-            let range = hash_of(&keys, 0, &mut Vec::new()).map_or(0..0, |hash| {
-                self.entries.partition_point(|entry| entry.0 < hash)
-                    ..self.entries.partition_point(|entry| entry.0 <= hash)
-            });
-            found = keys.columns.iter().all(|column| column.error(0).is_none()).then(|| &self.entries[range]);
-            Ok(())
-        })?;
+        Context { parameters, run: None, patterns: &[] }.project(
+            &self.probes,
+            &Rows { len: 1, columns: Vec::new() },
+            |_, keys| {
+                let range = hash_of(&keys, 0, &mut Vec::new()).map_or(0..0, |hash| {
+                    self.entries.partition_point(|entry| entry.0 < hash)
+                        ..self.entries.partition_point(|entry| entry.0 <= hash)
+                });
+                found = keys.columns.iter().all(|column| column.error(0).is_none()).then(|| &self.entries[range]);
+                Ok(())
+            },
+        )?;
         Ok(found)
     }
 }

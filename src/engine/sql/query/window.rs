@@ -25,10 +25,18 @@ pub fn compute(
     let (partition_keys, order_keys) = keys.split_at(window.partition_keys);
     let args: Vec<_> = args.iter().map(|place| &rows.columns[*place]).collect();
 
-    let order = sort::order(rows, &keys, None);
+    let (mut order, mut frame) = (sort::order(rows, &keys, None), window.frame);
+    // An aggregate up to the partition's end is a running one, if the rows are taken from that end.
+    if let (WindowFunction::Aggregate(_), [start @ (FrameBound::Peers | FrameBound::Rows(_)), FrameBound::Unbounded]) =
+        (&window.function, frame)
+    {
+        order.reverse();
+        frame =
+            [FrameBound::Unbounded, if let FrameBound::Rows(rows) = start { FrameBound::Rows(-rows) } else { start }];
+    }
     let mut results = Builder::of(call.ty);
     for members in order.chunk_by(|one, other| sort::compare(rows, partition_keys, *one, *other).is_eq()) {
-        let mut partition = Partition { call, args: &args, members, aggregated: None };
+        let mut partition = Partition { call, frame, args: &args, members, aggregated: None };
         let mut first = 0;
         for (rank, peers) in
             members.chunk_by(|one, other| sort::compare(rows, order_keys, *one, *other).is_eq()).enumerate()
@@ -49,6 +57,7 @@ pub fn compute(
 
 struct Partition<'a> {
     call: &'a Call<Window>,
+    frame: [FrameBound; 2],
     args: &'a [&'a Vector],
     /// Its rows, sorted.
     members: &'a [usize],
@@ -82,7 +91,7 @@ impl<'a> Partition<'a> {
 
     fn frame(&self, place: usize, peers: Range<usize>) -> Range<usize> {
         let moved = |place: usize, rows: i64| place.saturating_add_signed(rows as isize).min(self.members.len());
-        let [start, end] = self.call.function.frame;
+        let [start, end] = self.frame;
         let start = match start {
             FrameBound::Unbounded => 0,
             FrameBound::Peers => peers.start,
