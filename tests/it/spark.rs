@@ -213,7 +213,8 @@ k,0.1,7,0.00,1500-01-01,2026-10-25T01:30:00Z
         let mut steps = Vec::new();
         for (kind, form) in generator::expression_forms().into_iter().filter(|(kind, _)| *kind != "approximate") {
             let mut attempt = |depth| {
-                let (own, other) = (generator.fill(&form, depth).sluice, generator.expression(kind, 0).sluice);
+                let (own, other) =
+                    (generator.fill(&form, depth).sluice, generator.fill(&format!("{{{kind}}}"), 0).sluice);
                 let condition = if kind == "bool" { own } else { format!("({own}) > {other}") };
                 match steps.len() % 3 {
                     0 => json!({"col_vals_expr": {"expr": "k % 2 = 0", "when": condition}}),

@@ -76,7 +76,7 @@ impl Fractions {
     }
 
     pub fn len(&self) -> usize {
-        self.numerators.len().max(self.denominators.len())
+        if self.denominators.len() == 1 { self.numerators.len() } else { self.denominators.len() }
     }
 
     #[inline]

@@ -37,8 +37,10 @@ pub fn to_vector(series: &Series) -> PolarsResult<Vector> {
             Data::Integers(ticks(&series, |ticks| ticks * nanos)?.into())
         }
         DataType::Duration(unit) => {
-            let nanos = nanos_per_tick(*unit);
-            Data::Intervals(ticks(&series, |ticks| Interval { nanos: ticks * nanos, ..Interval::default() })?.into())
+            let per_tick = nanos_per_tick(*unit);
+            // One of more days than an interval can count keeps its length as hours.
+            let interval = |nanos| Interval::of_difference(nanos).unwrap_or(Interval { nanos, ..Interval::default() });
+            Data::Intervals(ticks(&series, |ticks| interval(ticks * per_tick))?.into())
         }
         dtype if dtype.is_integer() || dtype.is_temporal() => Data::Integers(ticks(&series, |ticks| ticks)?.into()),
         dtype if dtype.is_float() => {

@@ -66,14 +66,7 @@ impl<'a> Strict<'a> {
     pub fn over_first(call: &'a Expr, args: &'a [Vector], rows: usize, allowance: &'a TextAllowance) -> Self {
         let failed = args[1..].iter().filter(|arg| arg.errors.is_some()).map(|arg| !&arg.failed(rows));
         let valid = failed.fold(args[0].present(rows), |all, next| &all & &next);
-        Self {
-            ty: call.ty,
-            args,
-            allowance,
-            operands: &call.args,
-            rows,
-            valid: Some(valid).filter(|valid| valid.unset_bits() > 0),
-        }
+        Self { valid: Some(valid).filter(|valid| valid.unset_bits() > 0), ..Self::new(call, args, rows, allowance) }
     }
 
     pub fn type_of(&self, arg: usize) -> Type {

@@ -62,6 +62,19 @@ async fn the_server_agrees_with_a_plain_model_over_many_deliveries() {
 }
 
 #[tokio::test]
+async fn a_row_whose_condition_has_an_error_fails_and_is_not_remembered() {
+    for contract in [
+        LEDGER.replace("final_when: settled", "final_when: 1 / v > 0"),
+        LEDGER.replace("restated_when: restated", "restated_when: 1 / v < 0"),
+    ] {
+        let server = server_with(&format!("{contract}gate: {{on_error: skip}}")).await;
+        let report = server.upload("partition=p", batch("a,1,true,false b,0,true,false")).await.json;
+        assert_eq!(each(report["checks"][1]["samples"].as_array().unwrap(), "/row"), json!([2]), "{contract}");
+        assert_eq!((values(&server, "a").await, values(&server, "b").await), (json!(["1"]), json!([])));
+    }
+}
+
+#[tokio::test]
 async fn only_what_is_accepted_is_remembered() {
     let server = server_with(LEDGER).await;
     for (query, rows) in [("", "a,1,,"), ("partition=p", "a,2,, z,100,,"), ("partition=p&on_error=skip", "a,3,,")] {

@@ -112,10 +112,6 @@ impl Generator {
         self.fill_over(form, depth, "")
     }
 
-    pub fn expression(&mut self, kind: &str, depth: u8) -> Sql {
-        self.hole(kind, depth, "")
-    }
-
     fn fill_over(&mut self, form: &str, depth: u8, table: &str) -> Sql {
         static PART: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"\{([a-z]+)(?:@([a-z]+))?\}|\$([1-9])|(^|[ (])@([a-z])\b").unwrap());

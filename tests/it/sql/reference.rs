@@ -5,7 +5,8 @@ use std::ops::Range;
 use serde_json::{Value, json};
 use sluice::contract::sql::bind::row_functions;
 use sluice::contract::transform::Transform;
-use sluice::engine::{Control, Settings, transform};
+use sluice::engine::transform::{self, Table};
+use sluice::engine::{Control, Settings};
 use sluice::input::{Label, Part};
 use sluice::report::{CheckResult, Status};
 
@@ -107,14 +108,14 @@ fn is_same_figure(result: &CheckResult, wanted: Option<&str>) -> bool {
     }
 }
 
-async fn queries(seeds: Range<u64>) {
+async fn queries(seeds: Range<u64>, most_rows: usize) {
     const ROUNDS: usize = 6;
     let (mut postgres, mut differences) = (Postgres::start().await, Vec::new());
     let columns: Vec<_> = schema(&[]).as_object().unwrap().keys().cloned().collect();
     for seed in seeds {
         let mut generator = Generator::new(seed);
         generator.may_fail = false;
-        let batch = generator.rows();
+        let batch: Vec<_> = generator.rows().into_iter().take(most_rows).collect();
         postgres.load(&batch).await;
         let all_forms = std::iter::repeat_n(QUERIES, ROUNDS).flat_map(forms);
         let mut queries: Vec<_> = all_forms.map(|form| generator.fill(form, 1 + (seed % 2) as u8)).collect();
@@ -160,14 +161,23 @@ async fn transforms(seeds: Range<u64>, stride: usize) {
             "batch".to_owned(),
             transform::handed_on(&source, &parts, &settings(), &Control::default()).unwrap().unwrap(),
         )];
-        let output = |query: &str| {
+        let over = |sources: &[(String, Table)], query: &str| {
             let query = Transform::parse(query, &[("batch", "batch")]).map_err(|problem| problem.message)?;
-            transform::run(&query, &sources, &[], settings().as_of).map(|table| table.0)
+            transform::run(&query, sources, &[], settings().as_of).map(|table| table.0)
         };
+        let output = |query: &str| over(&sources, query);
+        // A pipeline tries its transform on no rows before it reads any.
+        let empty = [("batch".to_owned(), Table(sources[0].1.0.clear()))];
         let joined = "batch JOIN (SELECT k AS other FROM batch) AS o ON k = other";
 
         let cases = cases(&mut generator, 1, &mut postgres).await.into_iter().step_by(stride);
         for case in cases.filter(|case| case.answers.iter().all(Result::is_ok)) {
+            let selecting = format!("SELECT {} AS v FROM batch", case.sql.sluice);
+            match over(&empty, &selecting) {
+                // An interval with months cannot be a column.
+                Err(cause) if selecting.contains("INTERVAL") && cause.contains("cannot be cast") => {}
+                selected => assert_eq!(selected.map(|rows| rows.height()), Ok(0), "{selecting}"),
+            }
             let agreeing =
                 output(&format!("SELECT k FROM {joined} WHERE {}", case.agreement())).map(|rows| rows.height());
             if agreeing != Ok(batch.len()) {
@@ -185,6 +195,7 @@ async fn transforms(seeds: Range<u64>, stride: usize) {
         .flat_map(|(form, times)| std::iter::repeat_n(form, times))
         {
             let sql = generator.fill(form, 1);
+            assert_eq!(over(&empty, &sql.sluice).map(|rows| rows.height()), Ok(1), "{}", sql.sluice);
             let own = output(&sql.sluice)
                 .map(|table| sluice::input::cell_text(table.columns()[0].as_materialized_series(), 0));
             let number = |text: &Option<String>| text.as_ref().map(|text| text.parse::<f64>().unwrap());
@@ -216,7 +227,13 @@ async fn each_form_of_an_expression_has_the_values_of_postgresql() {
 
 #[tokio::test]
 async fn each_form_of_a_query_has_the_result_of_postgresql_however_it_is_cut_or_spilled() {
-    queries(0..1).await;
+    queries(0..1, usize::MAX).await;
+}
+
+#[tokio::test]
+async fn each_form_of_a_query_has_the_result_of_postgresql_on_no_row_and_on_one() {
+    queries(11..12, 0).await;
+    queries(12..13, 1).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -233,7 +250,7 @@ async fn thousands_of_expressions_have_the_values_of_postgresql() {
 #[tokio::test]
 #[ignore = "slow; `make test-all` runs it"]
 async fn thousands_of_queries_have_the_result_of_postgresql() {
-    queries(1..11).await;
+    queries(1..11, usize::MAX).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

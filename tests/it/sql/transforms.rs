@@ -68,6 +68,10 @@ fn an_expression_has_its_value_in_every_clause_and_beside_polars_own_functions()
         ("SELECT reverse(CAST(-7 % 3 AS TEXT)) || 'a''''b' AS v FROM t LIMIT 1", "v String: 1-a''b"),
         ("SELECT CASE WHEN k > 1 THEN s END FROM t", "s String: - a.c -"),
         ("SELECT sum(CASE WHEN k > 1 THEN b ELSE 0 END) FROM t", "b Int64: 0"),
+        (
+            "SELECT EXTRACT(day FROM gap) AS v FROM (SELECT d - TIMESTAMP '2026-01-01 12:00' AS gap FROM t) AS g",
+            "v Int64: 29 58 -",
+        ),
         ("SELECT count(*) OVER (PARTITION BY k) FROM t", "len UInt32: 1 1 1"),
         ("SELECT concat('x', s) FROM t", "literal String: xab xa.c x"),
         ("SELECT current_date - 1 AS v FROM t", "v Date: 2026-03-30 2026-03-30 2026-03-30"),
