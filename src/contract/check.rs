@@ -94,7 +94,7 @@ impl Check {
         self.rule.judges_rows() && self.severity != Some(Level::Warning)
     }
 
-    /// Those of its rule, and its `when`.
+    /// The SQL conditions of the check's rule, and its `when`.
     pub fn conditions(&self) -> impl Iterator<Item = &SqlCondition> {
         let of_rule: Vec<_> = match self.rule.innermost() {
             Rule::Conditions { all, .. } => all.iter().collect(),

@@ -2,7 +2,7 @@
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::sql::{Type, bind};
+use super::sql::{SqlProblem, Type, bind};
 use super::{
     Check, ColumnType, Contract, Dataset, Diagnostic, Diagnostics, Position, Rule, SchemaColumn, label_problem, path,
 };
@@ -48,21 +48,23 @@ fn only_type<'s>(declared: &IndexMap<&str, &'s SchemaColumn>, name: &str) -> Opt
     column.only_type()?.at_path(rest)
 }
 
-/// Binds the SQL of `checks` to the declared types. Unless it `refuses`, a problem is a warning. The engine then
-/// meets the same problem, and reports that one check as not evaluated.
-pub fn sql(checks: &[Check], dataset: &Dataset, refuses: bool, diagnostics: &Diagnostics) {
+/// Binds the SQL of `checks` to the declared types. A problem is an error if `is_strict`, and else a warning. After a
+/// warning the engine meets the same problem, and reports that one check as not evaluated.
+pub fn sql(checks: &[Check], dataset: &Dataset, is_strict: bool, diagnostics: &Diagnostics) {
     let declared = declared_columns(dataset);
-    let bind = |names: &[String], bind: &dyn Fn(bind::Input) -> Option<super::sql::SqlProblem>| {
+    let with_declared_types = |names: &[String], find_problem: &dyn Fn(bind::Input) -> Option<SqlProblem>| {
         let type_of = |name| only_type(&declared, name).map_or(Type::Undeclared, Type::of_column);
         let columns: Vec<_> = names.iter().map(|name| (name.as_str(), type_of(name))).collect();
-        bind(bind::Input { columns: &columns, as_of: chrono::DateTime::UNIX_EPOCH })
+        find_problem(bind::Input { columns: &columns, as_of: chrono::DateTime::UNIX_EPOCH })
     };
     for check in checks.iter().filter(|check| check.active) {
-        let of_conditions =
-            check.conditions().map(|it| bind(&it.columns, &|input| bind::condition(&it.syntax, input).err()));
-        let of_query = check.query().map(|it| bind(&it.columns, &|input| bind::figure(&it.syntax, input).err()));
+        let of_conditions = check
+            .conditions()
+            .map(|it| with_declared_types(&it.columns, &|input| bind::condition(&it.syntax, input).err()));
+        let of_query =
+            check.query().map(|it| with_declared_types(&it.columns, &|input| bind::figure(&it.syntax, input).err()));
         for problem in of_conditions.chain(of_query).flatten() {
-            let diagnostic = match refuses {
+            let diagnostic = match is_strict {
                 true => Diagnostic::error(&check.path, check.at, problem.message),
                 false => Diagnostic::warning(
                     &check.path,

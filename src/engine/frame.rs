@@ -69,7 +69,7 @@ pub struct Frame<'a> {
     pub is_table: bool,
     /// What an earlier pass found. Without one, every row is taken to be valid.
     pub valid: Option<Bitmap>,
-    /// Those that the conditions of the current check have met.
+    /// The kinds of error that the conditions of the current check have met.
     sql_errors: Cell<SqlErrors>,
 }
 

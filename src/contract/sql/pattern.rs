@@ -9,12 +9,12 @@ pub enum Syntax {
     Like {
         escape: Option<char>,
     },
-    /// That of `~` and `regexp_like`.
+    /// The syntax of `~` and `regexp_like`.
     Postgres {
         dot_matches_newline: bool,
         anchors_match_lines: bool,
     },
-    /// That of the `regex` crate, for `RLIKE` and `REGEXP`, which PostgreSQL lacks.
+    /// The syntax of the `regex` crate, for `RLIKE` and `REGEXP`, which PostgreSQL lacks.
     Native,
 }
 

@@ -20,7 +20,7 @@ pub struct Plan {
 
 #[derive(Debug, Clone)]
 pub enum Source {
-    /// These of the columns that the query was bound to.
+    /// The columns that the plan reads, by their places among those that the query was bound to.
     Batch(Vec<usize>),
     /// For a `SELECT` without `FROM`.
     OneRow,
@@ -116,9 +116,9 @@ pub enum WindowFunction {
 /// The first or the last row of a window's frame.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum FrameBound {
-    /// That of the partition.
+    /// The first or last row of the partition.
     Unbounded,
-    /// That of the rows which sort like the current one.
+    /// The first or last of the current row's peers, which are the rows that sort like it.
     Peers,
     /// So many rows after the current one.
     Rows(i64),

@@ -149,7 +149,7 @@ impl<'a> Kernel<'a> {
         }
     }
 
-    /// Those of a rule of SQL conditions, or of a count of its failures.
+    /// The conditions of a SQL rule, also where the check only counts the rows that fail them.
     pub fn conditions(&self) -> &[Condition] {
         match self {
             Self::Conditions { all, .. } => all,

@@ -13,11 +13,11 @@ use crate::contract::sql::value::{Computed, SqlError, Value};
 use crate::engine::kernel::Pattern;
 
 /// The cells of all nodes of an expression that are worked on at a time.
-const CELLS_A_SLICE: usize = 1 << 17;
+const CELLS_PER_SLICE: usize = 1 << 17;
 /// When a slice builds more text than this, it is cut in half.
-const TEXT_BYTES_A_SLICE: usize = 4 << 20;
+const TEXT_BYTES_PER_SLICE: usize = 4 << 20;
 /// When one row builds more than this, it has an error.
-const TEXT_BYTES_A_ROW: usize = 128 << 20;
+const TEXT_BYTES_PER_ROW: usize = 128 << 20;
 
 /// What an expression can see beside its rows.
 #[derive(Clone, Copy, Default)]
@@ -38,10 +38,10 @@ impl Context<'_> {
         mut take: impl FnMut(&Rows, Rows) -> Result<(), Halt>,
     ) -> Result<(), Halt> {
         let nodes = exprs.iter().map(Expr::size).sum::<usize>().max(1);
-        let (mut first, mut most) = (0, (CELLS_A_SLICE / nodes).clamp(64, 8192) / 64 * 64);
+        let (mut first, mut most) = (0, (CELLS_PER_SLICE / nodes).clamp(64, 8192) / 64 * 64);
         while first < rows.len {
             let slice = rows.sliced(first, most.min(rows.len - first));
-            let allowance = TextAllowance::new(if slice.len == 1 { TEXT_BYTES_A_ROW } else { TEXT_BYTES_A_SLICE });
+            let allowance = TextAllowance::new(if slice.len == 1 { TEXT_BYTES_PER_ROW } else { TEXT_BYTES_PER_SLICE });
             let evaluator = Evaluator { context: self, rows: &slice, allowance: &allowance };
             let columns = exprs.iter().map(|expr| evaluator.evaluate(expr)).collect::<Result<_, _>>()?;
             if allowance.is_exceeded.get() && slice.len > 1 {

@@ -35,7 +35,7 @@ pub struct Condition {
     pub expr: Expr,
     /// The batch's column for each `Column` of the expression.
     pub places: Vec<usize>,
-    /// For each of them, whether it is only tested for null.
+    /// For each column, whether the expression only tests it for null, so that its values need no conversion.
     only_presence: Vec<bool>,
     patterns: Vec<Pattern<'static>>,
 }

@@ -1,4 +1,4 @@
-//! Rewrites each clause of one `SELECT`, leaving in sight what Polars needs to plan it.
+//! Rewrites each clause of one `SELECT`, and leaves unchanged the parts that Polars needs to plan it.
 
 use std::collections::HashSet;
 use std::ops::ControlFlow;

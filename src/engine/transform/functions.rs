@@ -42,7 +42,7 @@ pub struct Definition {
 /// What the functions have found while Polars called them.
 #[derive(Default)]
 pub struct Findings {
-    /// The keys of those that the binder has refused.
+    /// The keys of the functions that the binder has refused.
     refused: Mutex<HashSet<String>>,
     errors: Mutex<SqlErrors>,
 }
@@ -63,7 +63,8 @@ impl Findings {
 }
 
 pub struct Functions {
-    /// By their keys. Polars finds a key of `GROUP BY` among the outputs only if both call the same function.
+    /// Equal definitions share a key here, because Polars finds a key of `GROUP BY` among the outputs
+    /// only if both call the same function.
     defined: IndexMap<String, UserDefinedFunction>,
     as_of: DateTime<Utc>,
     findings: Arc<Findings>,
@@ -131,7 +132,7 @@ struct Function {
 }
 
 impl Function {
-    /// The first and the last of the `args` are no operands.
+    /// The first of the `args` only gives the column's name, and the last the number of rows. The rest are operands.
     fn bind(&self, args: &[Field]) -> PolarsResult<(Arc<BoundQuery>, Field)> {
         let operands = &args[1..args.len() - 1];
         let dtype_of = |operand: &Field| match (self.definition.scope, &operand.dtype) {

@@ -15,7 +15,7 @@ use super::types::as_keys;
 use crate::contract::sql::value::SqlErrors;
 use crate::contract::sql::{CLOCK_FUNCTIONS, function_name, quoted_name};
 
-/// A later one hides an earlier one of the same name.
+/// A later table hides an earlier one of the same name.
 pub type Tables = Vec<(String, LazyFrame)>;
 
 pub struct Planner {
@@ -36,7 +36,7 @@ impl Planner {
         Self { pushes_filters_down: true, as_of, findings: Arc::default() }
     }
 
-    /// Those that have made a run fail.
+    /// The SQL errors that have made a run fail.
     pub fn errors(&self) -> SqlErrors {
         self.findings.errors()
     }

@@ -16,7 +16,7 @@ use crate::contract::sql::{allow, function_name};
 const AGGREGATES_OF_POLARS: [&str; 9] =
     ["array_agg", "covar", "first", "group_concat", "last", "listagg", "stdev_samp", "string_agg", "total"];
 
-/// That of the node itself. None if the binder does not know it.
+/// The scope of the node itself, whatever its arguments are. None if the binder does not know the node.
 fn scope_of(expr: &Expr) -> Option<Scope> {
     let Expr::Function(function) = expr else { return allow(expr).ok().map(|()| Scope::Row) };
     let name = function_name(function);

@@ -75,7 +75,7 @@ impl<'a> Binder<'a> {
         Ok((plan, table))
     }
 
-    /// A table of `WITH` is bound anew wherever it is read, and sees only what was in sight where it was defined.
+    /// A table of `WITH` is bound anew wherever it is read, and sees only what was in scope where it was defined.
     fn named_query(&mut self, place: usize) -> Bound<Relation> {
         const NODES_A_QUERY: usize = 200;
         self.charge(NODES_A_QUERY)?;

@@ -73,9 +73,9 @@ struct Binder<'a> {
     input: Input<'a>,
     /// The query, and then each subquery that is open within the one before.
     levels: Vec<Level<'a>>,
-    /// The tables of `WITH` that are in sight, each with the level that defines it.
+    /// The tables of `WITH` that are in scope, each with the level that defines it.
     named_queries: Vec<(&'a ast::Cte, usize)>,
-    /// Those of the subqueries that are done.
+    /// The plans of the subqueries that are bound already.
     plans: Vec<Plan>,
     nodes_left: usize,
 }
@@ -100,14 +100,14 @@ impl<'a> Binder<'a> {
     }
 
     fn repeat(&mut self, expr: &Expr) -> Bound {
-        const BYTES_A_NODE: usize = 1000;
+        const BYTES_PER_NODE: usize = 1000;
         let payload = |node: &Expr| match &node.kind {
             Kind::In(values) => values.iter().map(|value| size_of_val(value) + value.heap_bytes()).sum(),
             _ => node.value().map_or(0, |value| value.heap_bytes()),
         };
         let mut open = vec![expr];
         while let Some(node) = open.pop() {
-            self.charge(1 + payload(node) / BYTES_A_NODE)?;
+            self.charge(1 + payload(node) / BYTES_PER_NODE)?;
             open.extend(&node.args);
         }
         Ok(expr.clone())
@@ -131,5 +131,5 @@ fn excerpt(syntax: impl Display) -> String {
 }
 
 fn unsupported(construct: impl Display) -> SqlProblem {
-    problem(format!("{} is not supported", excerpt(construct)), "the manual's page on SQL lists what is")
+    problem(format!("{} is not supported", excerpt(construct)), "the manual's page on SQL lists what is supported")
 }

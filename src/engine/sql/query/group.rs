@@ -36,7 +36,7 @@ struct Table {
     places: HashMap<Box<[u8]>, u32>,
     /// The keys as their first row had them, one group after the other.
     keys: Vec<u8>,
-    /// Those of one group lie together.
+    /// The accumulators of one group lie side by side.
     accumulators: Vec<Accumulator>,
     bytes: usize,
     /// The values that `DISTINCT` has counted already. When it is full, the others go to `unsorted`.

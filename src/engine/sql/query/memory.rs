@@ -7,7 +7,7 @@ use super::{Flow, Halt};
 use crate::contract::sql::value::{Computed, Value};
 use crate::engine::sql::vector::{Builder, Rows};
 
-/// The bytes that are left.
+/// A budget, as the number of bytes that are left. Its clones share that number.
 #[derive(Clone)]
 pub struct Memory(Arc<AtomicUsize>);
 

@@ -27,7 +27,7 @@ use crate::engine::Control;
 use crate::engine::spill::Budget;
 use crate::input::Stop;
 use memory::Memory;
-use pipeline::{Outlet, Pipeline, Resources};
+use pipeline::{Pipeline, Resources, Sink};
 use spool::Spool;
 
 /// Why a query stops before its end.
@@ -106,8 +106,8 @@ impl Execution {
     pub fn add(&mut self, rows: &Rows) -> Flow {
         for (plan, stream) in self.query.plans.iter().zip(&mut self.streams) {
             if let Some(rows) = read_by(plan, rows) {
-                let mut outlet = Outlet { errors: &stream.errors, take: &mut |rows| stream.spool.add(&rows) };
-                stream.pipeline.push(&plan.steps, rows, Context::default(), &mut outlet)?;
+                let mut sink = Sink { errors: &stream.errors, take: &mut |rows| stream.spool.add(&rows) };
+                stream.pipeline.push(&plan.steps, rows, Context::default(), &mut sink)?;
             }
         }
         Ok(())
@@ -117,11 +117,11 @@ impl Execution {
     pub fn finish(self, control: &Control, mut take: impl FnMut(&Vector, usize) -> Flow) -> Result<SqlErrors, Halt> {
         let mut inputs = Vec::new();
         for (plan, Stream { mut pipeline, mut spool, errors }) in self.query.plans.iter().zip(self.streams) {
-            let mut outlet = Outlet { errors: &errors, take: &mut |rows| spool.add(&rows) };
+            let mut sink = Sink { errors: &errors, take: &mut |rows| spool.add(&rows) };
             if matches!(plan.source, Source::OneRow) {
-                pipeline.push(&plan.steps, Rows { len: 1, columns: Vec::new() }, Context::default(), &mut outlet)?;
+                pipeline.push(&plan.steps, Rows { len: 1, columns: Vec::new() }, Context::default(), &mut sink)?;
             }
-            pipeline.finish(&plan.steps, Context::default(), control, &mut outlet)?;
+            pipeline.finish(&plan.steps, Context::default(), control, &mut sink)?;
             let rest = &plan.steps[streamed_steps(plan)..];
             inputs.push(Input { spool, rest, errors: errors.get(), cache: RefCell::default() });
         }
@@ -145,12 +145,10 @@ pub fn run_in_memory(query: &BoundQuery, rows: &Rows, mut take: impl FnMut(Compu
         (0..result.len).for_each(|row| take(result.columns[0].get(row)));
         Ok(())
     };
-    let (mut pipeline, mut outlet) =
-        (Pipeline::new(&plan.steps, &resources), Outlet { errors: &errors, take: &mut take });
+    let (mut pipeline, mut sink) = (Pipeline::new(&plan.steps, &resources), Sink { errors: &errors, take: &mut take });
     let pushed =
-        read_by(plan, rows).map_or(Ok(()), |rows| pipeline.push(&plan.steps, rows, Context::default(), &mut outlet));
-    let ended =
-        pushed.and_then(|()| pipeline.finish(&plan.steps, Context::default(), &Control::default(), &mut outlet));
+        read_by(plan, rows).map_or(Ok(()), |rows| pipeline.push(&plan.steps, rows, Context::default(), &mut sink));
+    let ended = pushed.and_then(|()| pipeline.finish(&plan.steps, Context::default(), &Control::default(), &mut sink));
     ended.map(|()| errors.get() | of_result).map_err(|halt| io::Error::other(format!("the query halted: {halt:?}")))
 }
 
@@ -172,7 +170,7 @@ struct Input<'a> {
     spool: Spool,
     /// The steps that have yet to run on it.
     rest: &'a [Step],
-    /// Those that the steps before have met.
+    /// The errors that the steps met during the pass.
     errors: SqlErrors,
     cache: RefCell<subquery::Cache>,
 }
@@ -188,16 +186,16 @@ impl<'a> Run<'a> {
     ) -> Result<SqlErrors, Halt> {
         let input = &self.inputs[plan];
         let (context, errors) = (Context { parameters, run: Some(self), patterns: &[] }, Cell::new(input.errors));
-        let (mut pipeline, mut outlet) = (Pipeline::new(input.rest, &self.resources), Outlet { errors: &errors, take });
+        let (mut pipeline, mut sink) = (Pipeline::new(input.rest, &self.resources), Sink { errors: &errors, take });
         let mut push = |rows| {
             self.control.go_on()?;
-            pipeline.push(input.rest, rows, context, &mut outlet)
+            pipeline.push(input.rest, rows, context, &mut sink)
         };
         let pushed = match rows {
             Some(mut rows) => Iterator::try_for_each(&mut rows, push),
             None => input.spool.pages().try_for_each(|page| push(page?)),
         };
-        match pushed.and_then(|()| pipeline.finish(input.rest, context, self.control, &mut outlet)) {
+        match pushed.and_then(|()| pipeline.finish(input.rest, context, self.control, &mut sink)) {
             Ok(()) | Err(Halt::Enough) => Ok(errors.get()),
             Err(halt) => Err(halt),
         }

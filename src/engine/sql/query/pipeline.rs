@@ -21,13 +21,13 @@ pub struct Resources {
 }
 
 /// Where the result of the last step goes.
-pub struct Outlet<'a> {
+pub struct Sink<'a> {
     /// A step that needs a value and finds an error notes it here and goes on, as if it were a null.
     pub errors: &'a Cell<SqlErrors>,
     pub take: &'a mut dyn FnMut(Rows) -> Flow,
 }
 
-impl Outlet<'_> {
+impl Sink<'_> {
     fn note<'v>(&self, needed: impl IntoIterator<Item = &'v Vector>) {
         self.errors.set(needed.into_iter().map(Vector::all_errors).fold(self.errors.get(), |all, more| all | more));
     }
@@ -57,18 +57,18 @@ impl Pipeline {
         Self { stages: steps.iter().map(stage).collect(), resources: resources.clone() }
     }
 
-    pub fn push(&mut self, steps: &[Step], rows: Rows, context: Context, outlet: &mut Outlet) -> Flow {
-        push(steps, &mut self.stages, rows, (context, &self.resources.memory), outlet)
+    pub fn push(&mut self, steps: &[Step], rows: Rows, context: Context, sink: &mut Sink) -> Flow {
+        push(steps, &mut self.stages, rows, (context, &self.resources.memory), sink)
     }
 
     /// Has each step that has held rows back hand them on.
-    pub fn finish(mut self, steps: &[Step], context: Context, control: &Control, outlet: &mut Outlet) -> Flow {
+    pub fn finish(mut self, steps: &[Step], context: Context, control: &Control, sink: &mut Sink) -> Flow {
         let memory = &self.resources.memory;
         for place in 0..self.stages.len() {
             let stage = std::mem::replace(&mut self.stages[place], Stage::Stateless);
             let mut hand_on = |rows: Rows| {
                 control.go_on()?;
-                push(&steps[place + 1..], &mut self.stages[place + 1..], rows, (context, memory), outlet)
+                push(&steps[place + 1..], &mut self.stages[place + 1..], rows, (context, memory), sink)
             };
             match (&steps[place], stage) {
                 (Step::Group(grouping), Stage::Group(groups)) => groups.finish(grouping, control, &mut hand_on)?,
@@ -97,33 +97,33 @@ fn push(
     stages: &mut [Stage],
     rows: Rows,
     (context, memory): (Context, &Memory),
-    outlet: &mut Outlet,
+    sink: &mut Sink,
 ) -> Flow {
     if rows.len == 0 {
         return Ok(());
     }
-    let Some((stage, later_stages)) = stages.split_first_mut() else { return (outlet.take)(rows) };
-    let mut hand_on = |rows, outlet: &mut Outlet| push(&steps[1..], later_stages, rows, (context, memory), outlet);
+    let Some((stage, later_stages)) = stages.split_first_mut() else { return (sink.take)(rows) };
+    let mut hand_on = |rows, sink: &mut Sink| push(&steps[1..], later_stages, rows, (context, memory), sink);
     let columns =
         |places: &mut dyn Iterator<Item = &usize>| places.map(|place| &rows.columns[*place]).collect::<Vec<_>>();
     match (&steps[0], stage) {
         (Step::Filter(condition), _) => context.project(std::slice::from_ref(condition), &rows, |slice, answers| {
-            outlet.note(&answers.columns);
-            hand_on(slice.filtered(&answers.columns[0].truths(slice.len)), outlet)
+            sink.note(&answers.columns);
+            hand_on(slice.filtered(&answers.columns[0].truths(slice.len)), sink)
         }),
-        (Step::Project(outputs), _) => context.project(outputs, &rows, |_, projected| hand_on(projected, outlet)),
+        (Step::Project(outputs), _) => context.project(outputs, &rows, |_, projected| hand_on(projected, sink)),
         (Step::Group(grouping), Stage::Group(groups)) => {
-            outlet.note(columns(
+            sink.note(columns(
                 &mut grouping.keys.iter().chain(grouping.aggregates.iter().flat_map(|call| &call.inputs)),
             ));
             groups.add(grouping, &rows)
         }
         (Step::Window(calls), Stage::Hold(held)) => {
-            outlet.note(columns(&mut calls.iter().flat_map(|call| &call.inputs)));
+            sink.note(columns(&mut calls.iter().flat_map(|call| &call.inputs)));
             held.add(&rows)
         }
         (Step::Sort { keys, keep }, Stage::Hold(held)) => {
-            outlet.note(columns(&mut keys.iter().map(|(place, _)| place)));
+            sink.note(columns(&mut keys.iter().map(|(place, _)| place)));
             let Some(most) = *keep else { return held.add(&rows) };
             held.add(&rows.take(&sort::order(&rows, keys, *keep)))?;
             if held.len / 2 > most {
@@ -136,7 +136,7 @@ fn push(
             let within = |row: usize| row.saturating_sub(*seen).min(rows.len);
             let (first, end) = (within(*offset), within(offset.saturating_add(count.unwrap_or(usize::MAX))));
             *seen += rows.len;
-            if first < end { hand_on(rows.sliced(first, end - first), outlet) } else { Ok(()) }
+            if first < end { hand_on(rows.sliced(first, end - first), sink) } else { Ok(()) }
         }
         _ => unreachable!("each stage was made for its step"),
     }

@@ -19,14 +19,14 @@ pub struct Spool {
     written: Vec<(Range<u64>, usize)>,
     last_page: (Vec<u8>, usize),
     file: SpillFile,
-    place: Budget,
+    budget: Budget,
     reservation: Reservation,
 }
 
 impl Spool {
-    pub fn new(place: Budget, reservation: Reservation) -> Self {
+    pub fn new(budget: Budget, reservation: Reservation) -> Self {
         let (columns, written, last_page, file) = Default::default();
-        Self { columns, written, last_page, file, place, reservation }
+        Self { columns, written, last_page, file, budget, reservation }
     }
 
     pub fn add(&mut self, rows: &Rows) -> Flow {
@@ -39,7 +39,7 @@ impl Spool {
             *count += 1;
             if *count == PAGE_ROWS || page.len() >= PAGE_BYTES {
                 self.reservation.grow(page.len())?;
-                self.written.push((self.file.append(page, &self.place)?, std::mem::take(count)));
+                self.written.push((self.file.append(page, &self.budget)?, std::mem::take(count)));
                 page.clear();
             }
         }
