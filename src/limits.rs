@@ -21,8 +21,6 @@ pub struct Limits {
     pub contract_bytes: usize,
     pub checks: usize,
     pub samples: usize,
-    /// Whether the text was accepted before. SQL that lint refuses today then costs only its own check.
-    pub is_stored: bool,
 }
 
 impl Limits {
@@ -40,17 +38,11 @@ impl Limits {
         contract_bytes: 4 * MIB,
         checks: 20_000,
         samples: 1_000,
-        is_stored: false,
     };
 
-    /// A contract that was accepted once must still open after its limits are lowered, or lint has become stricter.
-    pub const FOR_STORED_CONTRACTS: Self = Self {
-        nesting: Self::DEEPEST_NESTING,
-        contract_bytes: usize::MAX,
-        checks: usize::MAX,
-        is_stored: true,
-        ..Self::DEFAULT
-    };
+    /// A contract that was accepted once must still open  after its limits are lowered.
+    pub const FOR_STORED_CONTRACTS: Self =
+        Self { nesting: Self::DEEPEST_NESTING, contract_bytes: usize::MAX, checks: usize::MAX, ..Self::DEFAULT };
 
     /// The JSON parser goes no deeper, whatever the setting.
     pub const DEEPEST_NESTING: usize = 190;

@@ -77,6 +77,12 @@ impl Check {
         }
     }
 
+    /// Turns it into a check that is reported as not evaluated, under the same id.
+    pub fn disable(&mut self, reason: &str) {
+        (self.subject, self.wording) = (self.column().map(str::to_owned), Some(self.description()));
+        (self.rule, self.when, self.segment_by) = (Rule::unrunnable(reason), None, None);
+    }
+
     pub fn column(&self) -> Option<&str> {
         self.subject.as_deref().or(self.rule.column())
     }

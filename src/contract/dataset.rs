@@ -9,6 +9,8 @@ use super::{Check, Coercion, Direction, Lax, Origin, ReadOptions, Rule, SchemaRu
 #[derive(Debug, Clone, Default)]
 pub struct Dataset {
     pub name: String,
+    /// Where the contract describes it, in the form of a diagnostic's path.
+    pub path: String,
     /// Another name that a run may call it by, such as its name in a database.
     pub alias: Option<String>,
     pub description: Option<String>,

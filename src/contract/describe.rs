@@ -45,6 +45,7 @@ impl fmt::Display for Rule {
             Self::ForeignKey(key) => key.fmt(f),
             Self::Restatement(rule) => rule.fmt(f),
             Self::Feed(rule) => rule.fmt(f),
+            Self::File(rule) => rule.fmt(f),
             Self::Schema(_) => f.write_str("the columns match the schema"),
             Self::ColumnExists(column) => write!(f, "{column} exists"),
             Self::ColumnCount { count, inverse } => write!(f, "the column count is {}{count}", not(*inverse)),

@@ -88,20 +88,35 @@ impl fmt::Display for Diagnostic {
 
 /// Collects problems, so that reading can go on after the first.
 #[derive(Debug, Default)]
-pub struct Diagnostics(RefCell<IndexSet<Diagnostic>>);
+pub struct Diagnostics {
+    found: RefCell<IndexSet<Diagnostic>>,
+    /// A stored text is read to its end whatever its errors.
+    is_lenient: bool,
+    pub usage: super::key_usage::KeyUsage,
+}
 
 impl Diagnostics {
-    pub fn add(&self, diagnostic: Diagnostic) {
-        self.0.borrow_mut().insert(diagnostic);
+    pub fn lenient() -> Self {
+        Self { is_lenient: true, ..Self::default() }
     }
 
+    /// An empty collection that treats errors as this one does.
+    pub fn sibling(&self) -> Self {
+        Self { is_lenient: self.is_lenient, ..Self::default() }
+    }
+
+    pub fn add(&self, diagnostic: Diagnostic) {
+        self.found.borrow_mut().insert(diagnostic);
+    }
+
+    /// Whether an error so far means that the text will be refused.
     pub fn has_errors(&self) -> bool {
-        self.0.borrow().iter().any(Diagnostic::is_error)
+        !self.is_lenient && self.found.borrow().iter().any(Diagnostic::is_error)
     }
 
     /// In the order of the text.
     pub fn into_sorted(self) -> Vec<Diagnostic> {
-        let mut all: Vec<_> = self.0.into_inner().into_iter().collect();
+        let mut all: Vec<_> = self.found.into_inner().into_iter().collect();
         all.sort_by_key(|diagnostic| (diagnostic.line, diagnostic.column));
         all
     }

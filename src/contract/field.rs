@@ -2,6 +2,7 @@
 
 use bigdecimal::{BigDecimal, Signed, ToPrimitive};
 
+use super::key_usage::KeyRole;
 use super::node::{Content, Entry, Node};
 use super::{Diagnostic, Diagnostics, Literal, Number, Position, Scalar};
 
@@ -23,6 +24,33 @@ impl<'a> Field<'a> {
 
     pub fn report(&self, diagnostic: Diagnostic) {
         self.diagnostics.add(diagnostic);
+    }
+
+    pub fn diagnostics(&self) -> &'a Diagnostics {
+        self.diagnostics
+    }
+
+    /// For a value that is taken as a whole, with every key within it.
+    pub fn mark_used(&self) {
+        self.diagnostics.usage.mark_tree_used(self.node);
+    }
+
+    /// The keys at any depth below this value that have a value and that no reader has used.
+    pub fn unused_keys(&self) -> Vec<UnusedKey<'a>> {
+        let (usage, mut unused) = (&self.diagnostics.usage, Vec::new());
+        let children = match &self.node.content {
+            Content::Scalar(_) => Vec::new(),
+            Content::List(_) => self.one_or_many(),
+            Content::Map(entries) => Mapping { field: self.clone(), entries }.fields().collect(),
+        };
+        for field in children {
+            if !usage.is_unused(self.node, field.node) {
+                unused.extend(field.unused_keys());
+            } else if !field.node.is_empty() && !field.name.starts_with("x-") {
+                unused.push(UnusedKey { intended: usage.intended_key(self.node, field.name), field });
+            }
+        }
+        unused
     }
 
     /// Anywhere in the document, so far.
@@ -73,7 +101,10 @@ impl<'a> Field<'a> {
 
     pub fn literal(&self) -> Option<&'a Literal> {
         match &self.node.content {
-            Content::Scalar(literal) => Some(literal),
+            Content::Scalar(literal) => {
+                self.diagnostics.usage.mark_used(self.node);
+                Some(literal)
+            }
             _ => None,
         }
     }
@@ -164,6 +195,7 @@ impl<'a> Field<'a> {
         let Content::List(items) = &self.node.content else {
             return self.refuse(self.expected("a list").suggest("write [a, b], or start each item with `- `"));
         };
+        self.diagnostics.usage.mark_used(self.node);
         let item = |(index, node): (usize, &'a Node)| Field {
             node,
             path: format!("{}[{index}]", self.path),
@@ -179,12 +211,19 @@ impl<'a> Field<'a> {
 
     /// A null counts as an empty mapping.
     pub fn mapping(&self) -> Option<Mapping<'a>> {
+        self.diagnostics.usage.mark_opened(self.node);
         match &self.node.content {
             Content::Map(entries) => Some(Mapping { field: self.clone(), entries }),
             _ if self.node.is_null() => Some(Mapping { field: self.clone(), entries: &[] }),
             _ => self.refuse(self.expected("a mapping").suggest("write {name: value}")),
         }
     }
+}
+
+pub struct UnusedKey<'a> {
+    pub field: Field<'a>,
+    /// The key that it seems to be a misspelling of.
+    pub intended: Option<(String, KeyRole)>,
 }
 
 #[derive(Debug, Clone)]
@@ -211,7 +250,18 @@ impl<'a> Mapping<'a> {
 
     /// The key's value even if it is null.
     pub fn written(&self, key: &str) -> Option<Field<'a>> {
-        self.entries.iter().find(|entry| entry.key == key).map(|entry| self.child(entry))
+        self.field.diagnostics.usage.mark_wanted(self.field.node, key, KeyRole::Rule);
+        let entry = self.entries.iter().find(|entry| entry.key == key)?;
+        self.field.diagnostics.usage.mark_used(&entry.value);
+        Some(self.child(entry))
+    }
+
+    /// Marks the keys that only describe. `keys` has spaces between them.
+    pub fn documentation(&self, keys: &str) {
+        for key in keys.split_whitespace() {
+            self.written(key).iter().for_each(Field::mark_used);
+            self.field.diagnostics.usage.mark_wanted(self.field.node, key, KeyRole::Documentation);
+        }
     }
 
     /// A null value means that the key is absent.
@@ -262,6 +312,7 @@ impl<'a> Mapping<'a> {
 
     /// Reports each key outside `known`; `noun` is what such a key is called here.
     pub fn refuse_unknown(&self, noun: &str, known: &[&str]) {
+        self.entries.iter().for_each(|entry| self.field.diagnostics.usage.mark_used(&entry.value));
         for field in self.fields().filter(|field| !known.contains(&field.name)) {
             let unknown = field.key_error(format!("`{}` has no {noun} `{}`", self.field.name, field.name));
             field.report(unknown.suggest_among(field.name, known));

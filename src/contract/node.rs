@@ -30,6 +30,12 @@ impl Node {
         matches!(&self.content, Content::Scalar(literal) if literal.is_null())
     }
 
+    /// Null, or a list or mapping with nothing in it.
+    pub fn is_empty(&self) -> bool {
+        self.is_null()
+            || !matches!(self.content, Content::Scalar(_)) && self.items().is_empty() && self.entries().is_empty()
+    }
+
     /// A number that JSON would round is given as text.
     pub fn to_json(&self) -> Value {
         self.json_with(&Literal::to_json)

@@ -25,6 +25,8 @@ pub struct Pipeline {
     pub transform: Option<Transform>,
     pub checks: Vec<RunCheck>,
     pub digest: String,
+    /// Why parts of a stored pipeline can no longer run. Its sources are then judged, and no run passes.
+    pub not_evaluated: Vec<String>,
 }
 
 #[derive(Debug, Clone)]

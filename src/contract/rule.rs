@@ -44,6 +44,7 @@ pub enum Rule {
     ForeignKey(ForeignKey),
     Restatement(Box<Restatement>),
     Feed(FeedRule),
+    File(super::file_rule::FileRule),
     Metric(Metric),
     Aggregate(Aggregate),
     Target(Target),

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::shared::records::Records;
+use super::shared::schema_keywords::Vocabulary;
 use super::shared::{Identity, Table};
 use crate::contract::field::{Field, Mapping};
 use crate::contract::json_schema::{JsonSchema, type_names};
@@ -23,12 +24,14 @@ pub fn read(document: &Mapping, identity: Identity) -> Option<Contract> {
     if items.is_some() {
         of_the_array(document, &mut table);
     }
+    let mut datasets = vec![table.finish(SchemaMatch::OPEN)];
+    Vocabulary::STANDARD.report_inert_rules(&document.field, &mut datasets);
     Some(Contract {
         name,
         version: identity.version(document, None),
         description: root["description"].as_str().map(str::to_owned),
         governance: document.json_of(&["$id", "title"]),
-        datasets: vec![table.finish(SchemaMatch::OPEN)],
+        datasets,
         ..Contract::default()
     })
 }
@@ -45,7 +48,8 @@ fn of_the_array(document: &Mapping, table: &mut Table) {
             "uniqueItems" => {
                 field.boolean().filter(|on| *on).map(|_| Rule::Distinct { columns: Columns::All, skips_nulls: false })
             }
-            "contains" | "prefixItems" | "enum" | "const" | "allOf" | "anyOf" | "oneOf" | "not" | "if" | "$ref" => {
+            "contains" | "minContains" | "maxContains" | "prefixItems" | "$dynamicRef" | "enum" | "const" | "allOf"
+            | "anyOf" | "oneOf" | "not" | "if" | "$ref" => {
                 table.cannot_run(
                     field.name,
                     None,

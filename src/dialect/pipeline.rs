@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Identity, Linted, contract_of, lint_document, read_contract, syntax};
+use super::{Identity, Linted, contract_of, lint_document, open_stored_contract, read_contract, syntax};
 use crate::contract::field::{Field, Mapping, all};
 use crate::contract::gate::Gate;
 use crate::contract::pipeline::{Expected, Pipeline, RunCheck, RunTest, SOURCE, Side, TARGET};
@@ -27,62 +27,71 @@ pub fn is_pipeline(source: &[u8], limits: &Limits) -> bool {
 
 /// One that states no name has the `given` one, or else its last contract's.
 pub fn read_pipeline(source: &[u8], given: Option<&str>, limits: &Limits) -> Linted<Pipeline> {
-    lint_document(source, limits, |node, diagnostics| {
-        let root = Field::root(&node, "pipeline file", diagnostics);
-        syntax::refuse_repeated_keys(&root);
-        let document = root.mapping()?;
-        document.refuse_unknown("key", &[&["pipeline", SOURCE, "sources", TARGET], &ANYWHERE[..]].concat());
-        let own = document.inner("pipeline");
-        own.iter().for_each(|own| {
-            own.refuse_unknown("key", &[&["name", "label", "thresholds", "short_circuit"], &ANYWHERE[..]].concat())
-        });
-        let setting = |key: &str| match (own.as_ref().and_then(|own| own.get(key)), document.get(key)) {
-            (Some(_), Some(again)) => again.refuse(again.key_error(format!("`{key}` stands twice"))),
-            (inner, outer) => inner.or(outer),
-        };
+    lint_document(source, limits, |node, diagnostics| read(&node, (source, given), limits, diagnostics))
+}
 
-        let several = document.inner("sources");
-        let written: Vec<_> =
-            document.get(SOURCE).into_iter().chain(several.iter().flat_map(Mapping::fields)).collect();
-        let misnamed = written.iter().skip(usize::from(document.get(SOURCE).is_some())).find(|field| {
-            label_problem(field.name).is_some()
-                || field.name == TARGET
-                || document.get(SOURCE).is_some()
-                || written.len() > MOST_SOURCES
-        });
-        if let Some(field) = misnamed {
-            field.report(field.key_error(format!(
+pub(super) fn read(
+    node: &crate::contract::node::Node,
+    (source, given): (&[u8], Option<&str>),
+    limits: &Limits,
+    diagnostics: &Diagnostics,
+) -> Option<Pipeline> {
+    let root = Field::root(node, "pipeline file", diagnostics);
+    syntax::refuse_repeated_keys(&root);
+    let document = root.mapping()?;
+    document.refuse_unknown("key", &[&["pipeline", SOURCE, "sources", TARGET], &ANYWHERE[..]].concat());
+    let own = document.inner("pipeline");
+    own.iter().for_each(|own| {
+        own.refuse_unknown("key", &[&["name", "label", "thresholds", "short_circuit"], &ANYWHERE[..]].concat())
+    });
+    let setting = |key: &str| match (own.as_ref().and_then(|own| own.get(key)), document.get(key)) {
+        (Some(_), Some(again)) => again.refuse(again.key_error(format!("`{key}` stands twice"))),
+        (inner, outer) => inner.or(outer),
+    };
+
+    let several = document.inner("sources");
+    let written: Vec<_> = document.get(SOURCE).into_iter().chain(several.iter().flat_map(Mapping::fields)).collect();
+    let misnamed = written.iter().skip(usize::from(document.get(SOURCE).is_some())).find(|field| {
+        label_problem(field.name).is_some()
+            || field.name == TARGET
+            || document.get(SOURCE).is_some()
+            || written.len() > MOST_SOURCES
+    });
+    if let Some(field) = misnamed {
+        field.report(
+            field.key_error(format!(
                 "write one `source`, or up to {MOST_SOURCES} `sources`, none of them named `target`"
-            )));
-        }
-        let sources = all(written.iter().take(MOST_SOURCES).map(|field| side(field, limits, diagnostics)));
-        let target = document.get(TARGET).map_or(Some(None), |field| side(&field, limits, diagnostics).map(Some));
-        let (sources, target) = (sources?, target?);
-        let last = target
-            .as_ref()
-            .or(sources.last())
-            .or_else(|| root.refuse(root.error("a pipeline needs a `source` or a `target`")))?;
-        for field in ANYWHERE
-            .iter()
-            .filter_map(|key| setting(key))
-            .filter(|field| target.is_none() || sources.is_empty() && field.name == "transform")
-        {
-            field.report(field.key_error(format!("`{}` needs a source and a target", field.name)));
-        }
-        let name = Identity { name: given, fallback_name: None, ..Identity::default() }
-            .name_or(own.as_ref().unwrap_or(&document), &last.contract);
-        let checks = setting("quality_checks").and_then(|field| field.list()).unwrap_or_default();
-        Some(Pipeline {
-            name,
-            label: setting("label").and_then(|field| field.text().map(str::to_owned)),
-            thresholds: setting("thresholds").map(|field| Thresholds::read(&field)),
-            short_circuit: setting("short_circuit").and_then(|field| field.boolean()).unwrap_or(true),
-            transform: setting("transform").and_then(|field| transform(&field, &sources)),
-            checks: checks.iter().filter_map(|field| run_checks(&field.mapping()?, &sources)).flatten().collect(),
-            digest: digest_of(source),
-            sources,
-            target,
-        })
+            )),
+        );
+    }
+    let sources = all(written.iter().take(MOST_SOURCES).map(|field| side(field, limits, diagnostics)));
+    let target = document.get(TARGET).map_or(Some(None), |field| side(&field, limits, diagnostics).map(Some));
+    let (sources, target) = (sources?, target?);
+    let last = target
+        .as_ref()
+        .or(sources.last())
+        .or_else(|| root.refuse(root.error("a pipeline needs a `source` or a `target`")))?;
+    for field in ANYWHERE
+        .iter()
+        .filter_map(|key| setting(key))
+        .filter(|field| target.is_none() || sources.is_empty() && field.name == "transform")
+    {
+        field.report(field.key_error(format!("`{}` needs a source and a target", field.name)));
+    }
+    let name = Identity { name: given, fallback_name: None, ..Identity::default() }
+        .name_or(own.as_ref().unwrap_or(&document), &last.contract);
+    let checks = setting("quality_checks").and_then(|field| field.list()).unwrap_or_default();
+    Some(Pipeline {
+        name,
+        label: setting("label").and_then(|field| field.text().map(str::to_owned)),
+        thresholds: setting("thresholds").map(|field| Thresholds::read(&field)),
+        short_circuit: setting("short_circuit").and_then(|field| field.boolean()).unwrap_or(true),
+        transform: setting("transform").and_then(|field| transform(&field, &sources)),
+        checks: checks.iter().filter_map(|field| run_checks(&field.mapping()?, &sources)).flatten().collect(),
+        digest: digest_of(source),
+        sources,
+        target,
+        not_evaluated: Vec::new(),
     })
 }
 
@@ -114,12 +123,12 @@ fn side(field: &Field, limits: &Limits, diagnostics: &Diagnostics) -> Option<Sid
     let is_wrapped_or_directed = keys.get("direction").is_some() || keys.get("contract").is_some();
     let direction = if field.path == TARGET && !is_wrapped_or_directed { "direction: target\n" } else { "" };
     let text = syntax::write::as_written(field.node) + direction;
-    let contract =
-        read_contract(text.as_bytes(), Identity { dialect: Some(Dialect::Native), ..Identity::default() }, limits)
-            .value;
-    let contract = contract.or_else(|| {
-        field.refuse(field.error("the contract cannot stand alone").suggest("register it, and name it here"))
-    })?;
+    let identity = Identity { dialect: Some(Dialect::Native), ..Identity::default() };
+    let contract = read_contract(text.as_bytes(), identity, limits).value.unwrap_or_else(|| {
+        field.report(field.error("the contract cannot stand alone").suggest("register it, and name it here"));
+        // The error refuses a new pipeline, and a stored one still needs its side.
+        open_stored_contract(text.as_bytes(), identity)
+    });
     Some(Side { version: contract.version.clone(), inline: Some(Arc::new(contract.clone())), ..named(&contract.name) })
 }
 

@@ -7,7 +7,7 @@ use super::samples::{self, Wanted};
 use super::split::FailingRows;
 use super::tally::Tally;
 use super::totals::{CheckTotal, Totals};
-use super::{Control, Settings, feed_rules};
+use super::{Control, Settings, feed_rules, file_rules};
 use crate::contract::stateful::FeedRule;
 use crate::contract::{Check, Dataset, Origin, Plan, Rule};
 use crate::input::{Layout, Part, Presence, Reader, Stop};
@@ -48,6 +48,9 @@ pub fn conclude<'a>(
             let outcome = match (&bound.check.rule, outcome) {
                 (Rule::Target(target), Outcome::Counted { .. }) => flaws.held_to(target),
                 (Rule::Feed(rule), Outcome::Counted { .. }) => feed_rules::outcome(rule, flaws.rows, dataset, settings),
+                (Rule::File(rule), Outcome::Counted { .. }) => {
+                    file_rules::outcome(rule, parts, &settings.scratch(control))?
+                }
                 (_, outcome) => outcome,
             };
             let result = CheckResult::new(bound.check, outcome, segment, sources.len() + 1, dataset.thresholds);

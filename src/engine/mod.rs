@@ -11,6 +11,7 @@ mod conclude;
 mod constant;
 mod drift;
 mod feed_rules;
+mod file_rules;
 mod flaws;
 mod frame;
 mod kernel;

@@ -28,6 +28,12 @@ pub struct Part {
     pub held: Option<bytes::Bytes>,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Layer {
+    AsSent,
+    Decompressed,
+}
+
 /// For paths that need not be UTF-8.
 pub mod path_as_bytes {
     use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -60,10 +66,22 @@ impl Part {
         self.unpacked(scratch).is_ok_and(|(source, _)| matches!(format::binary(&source, self.label), Ok(Some(_))))
     }
 
-    fn unpacked(&self, scratch: &Scratch) -> Result<(Source, Option<Compression>), Stop> {
-        let source =
-            self.held.clone().map(Source::Held).map_or_else(|| Source::open(&self.path, self.extent.clone()), Ok);
-        unpack::unpacked(source?, scratch)
+    /// Hands all of its bytes to `take`, a piece at a time.
+    pub fn read_bytes(&self, layer: Layer, scratch: &Scratch, take: &mut dyn FnMut(&[u8])) -> Result<(), Stop> {
+        let source = if layer == Layer::AsSent { self.source()? } else { self.unpacked(scratch)?.0 };
+        for offset in (0..source.length()?).step_by(unpack::PIECE_BYTES) {
+            scratch.go_on()?;
+            take(&source.window(offset, unpack::PIECE_BYTES)?.bytes);
+        }
+        Ok(())
+    }
+
+    fn source(&self) -> std::io::Result<Source> {
+        self.held.clone().map(Source::Held).map_or_else(|| Source::open(&self.path, self.extent.clone()), Ok)
+    }
+
+    pub(super) fn unpacked(&self, scratch: &Scratch) -> Result<(Source, Option<Compression>), Stop> {
+        unpack::unpacked(self.source()?, scratch)
     }
 
     /// Names the part in what went wrong.

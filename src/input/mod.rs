@@ -22,7 +22,7 @@ use bigdecimal::BigDecimal;
 use indexmap::{IndexMap, IndexSet};
 use polars::prelude::Series;
 
-pub use batch::{Batch, Part, is_data_file, path_as_bytes};
+pub use batch::{Batch, Layer, Part, is_data_file, path_as_bytes};
 pub use columnar::{cell_json, cell_text, column_type, polars_unit, series_of};
 pub use format::Label;
 pub use text::{is_null_word, ticks_of};

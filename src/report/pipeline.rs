@@ -124,8 +124,8 @@ impl PipelineRun {
             state: RunState::Running,
             passed: false,
             failed: Vec::new(),
-            skipped: Vec::new(),
-            reasons: Vec::new(),
+            skipped: pipeline.not_evaluated.first().map(|_| "pipeline".to_owned()).into_iter().collect(),
+            reasons: pipeline.not_evaluated.iter().map(|reason| format!("not evaluated: {reason}")).collect(),
             warnings: Vec::new(),
             target: sources.pop_if(|_| pipeline.target.is_some()),
             sources,
@@ -177,6 +177,7 @@ impl PipelineRun {
     pub fn goes_on(&self, pipeline: &Pipeline) -> bool {
         let was_read = |side: &SideResult| side.verdict.is_some_and(|verdict| verdict != Verdict::Unreadable);
         self.target.is_some()
+            && pipeline.not_evaluated.is_empty()
             && self
                 .sources
                 .iter()

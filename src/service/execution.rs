@@ -1,7 +1,6 @@
 //! Runs the engine for every entrance: here for text, and in a child process for binary formats.
 
 use std::io;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +11,7 @@ use crate::contract::{Dialect, Plan, Scope};
 use crate::dialect::{self, Identity};
 use crate::engine::{self, Control, Fault, Settings};
 use crate::input::Part;
-use crate::limits::Limits;
+
 use crate::render::rows::{Export, RowFiles};
 use crate::report::Judgement;
 
@@ -58,11 +57,9 @@ impl PlanText {
 
     /// The parent has held the texts to the limits already.
     pub fn read(&self) -> io::Result<Prepared> {
-        let (identity, limits) =
-            (Identity::known(self.dialect, &self.name, self.version.as_deref()), Limits::FOR_STORED_CONTRACTS);
-        let contract = dialect::read_contract(self.text.as_bytes(), identity, &limits).value;
-        let contract = Arc::new(contract.ok_or_else(|| io::Error::other("the contract no longer reads"))?);
-        run::prepare(contract, self.steps.clone(), self.scope.clone(), &limits).map_err(io::Error::other)
+        let identity = Identity::known(self.dialect, &self.name, self.version.as_deref());
+        let contract = dialect::open_stored_contract(self.text.as_bytes(), identity);
+        run::prepare_stored(contract.into(), self.steps.clone(), self.scope.clone()).map_err(io::Error::other)
     }
 }
 

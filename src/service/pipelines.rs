@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use anyhow::Context;
 use bytes::Bytes;
 use uuid::Uuid;
 
@@ -15,7 +14,6 @@ use crate::access::{Caller, Right};
 use crate::contract::pipeline::{Pipeline, Side};
 use crate::contract::{Contract, Diagnostic, Dialect, label_problem, version};
 use crate::dialect;
-use crate::limits::Limits;
 
 pub struct PipelineRegistration {
     /// False if the same text was there already.
@@ -126,9 +124,8 @@ impl Service {
     pub(super) async fn pipeline(&self, name: &str, id: Option<Uuid>) -> Result<(PipelineVersion, Pipeline)> {
         let (version, text) = self.pipeline_version(name, id).await?;
         let name = name.to_owned();
-        let linted =
-            off_thread(move || dialect::read_pipeline(&text, Some(&name), &Limits::FOR_STORED_CONTRACTS)).await?;
-        Ok((version, linted.value.context("a stored pipeline no longer reads")?))
+        let pipeline = off_thread(move || dialect::open_stored_pipeline(&text, &name)).await?;
+        Ok((version, pipeline.map_err(ServiceError::UnfitPipeline)?))
     }
 
     pub async fn list_pipelines(&self, caller: &Caller, request: &PageRequest) -> Result<Page<PipelineVersion>> {

@@ -8,11 +8,11 @@ pub use crate::store::references::Reference;
 
 use super::page::{Page, PageRequest};
 use super::scope::is_sibling;
-use super::{Result, Service, ServiceError, Upload, execution, off_thread, registry, require_storable};
+use super::{Result, Service, ServiceError, Upload, execution, off_thread, require_storable};
 use crate::access::{Caller, Right};
 use crate::contract::stateful::ReferenceName;
 use crate::contract::{Dialect, ReadOptions, Scope, label_problem};
-use crate::dialect::Identity;
+use crate::dialect::{self, Identity};
 use crate::engine::memory::ReferenceTable;
 use crate::input::Part;
 use crate::outbound::batches::BatchStore;
@@ -39,8 +39,8 @@ impl Service {
         // Its one step has every column read.
         let reading =
             serde_json::json!({"name": "reference", "read": {"sheet": sheet}, "steps": [{"rows_complete": {}}]});
-        let contract =
-            registry::read_again(reading.to_string().as_bytes(), Identity::known(Dialect::Native, "reference", None))?;
+        let identity = Identity::known(Dialect::Native, "reference", None);
+        let contract = dialect::open_stored_contract(reading.to_string().as_bytes(), identity).into();
         let prepared = self.prepare(contract, None, Scope::default()).await?;
         let (upload, settings) = (self.spooled(upload).await?, self.engine_settings(self.now(), 0));
         let read =

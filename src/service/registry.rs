@@ -15,7 +15,7 @@ use crate::contract::lifecycle::{Standing, VersionKey, Versions};
 use crate::contract::{Contract, label_problem, version};
 use crate::dialect::export::{self, Export, Target};
 use crate::dialect::{self, Identity};
-use crate::limits::Limits;
+
 use crate::store::contracts::ContractLock;
 
 pub struct StoredVersion {
@@ -65,11 +65,11 @@ impl Compiled {
         }
         let (summary, source) = text.await?;
         let version = off_thread(move || {
-            let contract =
-                read_again(&source, Identity::known(summary.dialect, &summary.name, Some(&summary.version)))?;
-            anyhow::Ok(Arc::new(StoredVersion { id, summary, source: source.into(), contract }))
+            let identity = Identity::known(summary.dialect, &summary.name, Some(&summary.version));
+            let contract = dialect::open_stored_contract(&source, identity).into();
+            Arc::new(StoredVersion { id, summary, source: source.into(), contract })
         });
-        let version = version.await??;
+        let version = version.await?;
         let mut held = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if held.values().map(|version| version.source.len().max(8 << 10)).sum::<usize>() > Self::MOST_SOURCE_BYTES {
             held.clear();
@@ -77,16 +77,6 @@ impl Compiled {
         held.insert(id, version.clone());
         Ok(version)
     }
-}
-
-/// For a text that has been held to the limits before.
-pub(super) fn read_again(source: &[u8], identity: Identity) -> anyhow::Result<Arc<Contract>> {
-    let linted = dialect::read_contract(source, identity, &Limits::FOR_STORED_CONTRACTS);
-    Ok(Arc::new(
-        linted
-            .value
-            .with_context(|| format!("the contract {:?} no longer reads: {:?}", identity.name, linted.errors))?,
-    ))
 }
 
 pub(super) fn resolve<'k>(name: &str, keys: &'k [VersionKey], wanted: &str) -> Result<&'k VersionKey> {

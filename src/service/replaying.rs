@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::run::Prepared;
-use super::{Result, Service, ServiceError, execution, off_thread, registry};
-use crate::contract::{Contract, Scope};
-use crate::dialect::Identity;
+use super::{Result, Service, ServiceError, execution, off_thread};
+use crate::contract::{Contract, Origin, Rule, Scope};
+use crate::dialect::{self, Identity};
 use crate::outbound::batches::{Contents, LocalBatch};
 use crate::report::replay::{Candidate, ReplayedBatch};
 use crate::report::{Judgement, Report, Summary, Verdict, Via};
@@ -14,15 +14,18 @@ use crate::store::kept_batches::KeptBatch;
 /// The error says why the batch cannot be had.
 type Had = std::result::Result<(LocalBatch, KeptBatch), String>;
 
+/// A run's own step may call a check that its contract defined, and that the candidate does not.
+fn has_lost_a_step(prepared: &Prepared) -> bool {
+    prepared.plan.checks().any(|check| check.origin == Origin::Local && matches!(check.rule, Rule::Unrunnable { .. }))
+}
+
 impl Service {
     pub async fn read_candidate(&self, candidate: Candidate, text: Vec<u8>) -> Result<Arc<Contract>> {
-        let read = move || {
-            registry::read_again(
-                &text,
-                Identity::known(candidate.dialect, &candidate.name, candidate.version.as_deref()),
-            )
+        let open = move || {
+            let identity = Identity::known(candidate.dialect, &candidate.name, candidate.version.as_deref());
+            Arc::new(dialect::open_stored_contract(&text, identity))
         };
-        Ok(off_thread(read).await??)
+        off_thread(open).await
     }
 
     /// At the batch's original time, and with its run's own options and state. An error is one that may pass.
@@ -67,7 +70,9 @@ impl Service {
         scope.dataset.take_if(|_| then.datasets.len() == 1 && candidate.datasets.len() == 1);
         let unfiltered = Scope { tag_filter: None, ..scope.clone() };
         for (steps, scope) in [(steps.clone(), scope.clone()), (None, scope), (steps, unfiltered.clone())] {
-            if let Ok(prepared) = self.prepare_again(candidate.clone(), steps, scope).await {
+            if let Ok(prepared) = self.prepare_again(candidate.clone(), steps, scope).await
+                && !has_lost_a_step(&prepared)
+            {
                 return Ok(prepared);
             }
         }

@@ -108,6 +108,13 @@ pub fn prepare(contract: Arc<Contract>, steps: Option<String>, scope: Scope, lim
     Ok(Prepared { plan: Plan::new(contract, local, scope)?, steps })
 }
 
+/// For `steps` that were accepted with an earlier submission.
+pub fn prepare_stored(contract: Arc<Contract>, steps: Option<String>, scope: Scope) -> Result<Prepared> {
+    let dataset = contract.dataset(scope.dataset.as_deref())?;
+    let local = steps.as_ref().map(|text| dialect::open_stored_steps(text.as_bytes(), &contract, dataset));
+    Ok(Prepared { plan: Plan::new(contract, local.unwrap_or_default(), scope)?, steps })
+}
+
 impl Service {
     /// As [`RunOptions::check`], and also where this server may write.
     pub(super) fn check_options(&self, options: &RunOptions, contract: &Contract) -> Result<()> {
@@ -116,29 +123,23 @@ impl Service {
     }
 
     pub async fn prepare(&self, contract: Arc<Contract>, steps: Option<String>, scope: Scope) -> Result<Prepared> {
-        self.prepare_within(self.config.limits, contract, steps, scope).await
+        let limits = self.config.limits;
+        match steps {
+            Some(_) => super::off_thread(move || prepare(contract, steps, scope, &limits)).await?,
+            None => prepare(contract, None, scope, &limits),
+        }
     }
 
-    /// For `steps` that were accepted with an earlier submission.
+    /// As [`prepare_stored`], away from the request threads.
     pub async fn prepare_again(
         &self,
         contract: Arc<Contract>,
         steps: Option<String>,
         scope: Scope,
     ) -> Result<Prepared> {
-        self.prepare_within(Limits::FOR_STORED_CONTRACTS, contract, steps, scope).await
-    }
-
-    async fn prepare_within(
-        &self,
-        limits: Limits,
-        contract: Arc<Contract>,
-        steps: Option<String>,
-        scope: Scope,
-    ) -> Result<Prepared> {
         match steps {
-            Some(_) => super::off_thread(move || prepare(contract, steps, scope, &limits)).await?,
-            None => prepare(contract, None, scope, &limits),
+            Some(_) => super::off_thread(move || prepare_stored(contract, steps, scope)).await?,
+            None => prepare_stored(contract, None, scope),
         }
     }
 

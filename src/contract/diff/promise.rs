@@ -100,6 +100,7 @@ pub fn of(rule: &Rule, dataset: &Dataset) -> Vec<Promise> {
         }
         Rule::Feed(FeedRule::Volume(volume)) => of_volume(volume),
         Rule::Feed(rule) => other(rule.to_string(), Claim::Holds),
+        Rule::File(rule) => other(rule.to_string(), Claim::Holds),
         Rule::Schema(schema) => other(format!("{schema:?}"), Claim::Holds),
         Rule::ColumnExists(column) => vec![(existence(column), Claim::Holds)],
         Rule::ColumnCount { count, inverse } => {

@@ -1,6 +1,7 @@
 //! The `read` options: how a batch is written. What is set is enforced, and the rest is found out.
 
 mod column;
+mod pattern;
 mod spelling;
 mod trailer;
 
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use column::ColumnOptions;
+pub use pattern::TimePattern;
 pub use spelling::{SpellingOptions, gives_back_a_date};
 pub use trailer::{Figure, Trailer};
 

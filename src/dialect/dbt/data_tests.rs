@@ -10,9 +10,9 @@ use crate::dialect::shared::Table;
 pub const KEYS: [&str; 2] = ["data_tests", "tests"];
 /// Beside a test's own arguments.
 #[rustfmt::skip]
-const SETTINGS: [&str; 18] = [
+const SETTINGS: [&str; 19] = [
     "arguments", "config", "column_name", "name", "test_name", "description", "severity", "error_if", "warn_if", "where",
-    "enabled", "tags", "meta", "store_failures", "store_failures_as", "alias", "database", "schema",
+    "enabled", "tags", "meta", "store_failures", "store_failures_as", "alias", "database", "schema", "limit",
 ];
 
 /// The error says why the test cannot run.
@@ -211,6 +211,7 @@ impl<'a> Test<'a> {
 
     fn levels(&self, table: &Table) -> Lowered<Vec<AtLevel>> {
         let rule = self.rule(table)?;
+        self.require_harmless_limit()?;
         let filters: Vec<_> = ["where", "row_condition"]
             .iter()
             .filter_map(|key| Some(self.get(key)?.node.spelling().to_owned()))
@@ -228,6 +229,18 @@ impl<'a> Test<'a> {
             None if self.get("warn_if").is_none() || self.tolerated("warn_if")?.is_none() => vec![at(None, None)],
             _ => vec![at(None, error), warning],
         })
+    }
+
+    /// dbt counts at most `limit` failures, which matters only where a level needs more than that.
+    fn require_harmless_limit(&self) -> Lowered<()> {
+        let Some(limit) = self.get("limit") else { return Ok(()) };
+        let count_in =
+            |key| self.get(key)?.node.spelling().trim_matches(|c: char| !c.is_ascii_digit()).parse::<u64>().ok();
+        let highest = count_in("warn_if").max(count_in("error_if")).unwrap_or(0);
+        match limit.node.spelling().parse::<u64>() {
+            Ok(limit) if limit > highest => Ok(()),
+            _ => Err("`limit` keeps the failures from being counted".to_owned()),
+        }
     }
 
     fn only_warns(&self) -> bool {
@@ -277,6 +290,8 @@ pub fn add<'t>(method: &str, rule: Rule, filters: &[String], field: &Field, tabl
 }
 
 pub fn test(item: &Field, column: Option<&str>, table: &mut Table) -> Option<()> {
+    // A test with a key that is not understood cannot run, so none of its keys goes unreported.
+    item.mark_used();
     let test = Test::read(item, column)?;
     let first = table.dataset.checks.len();
     match test.levels(table) {
@@ -310,12 +325,14 @@ pub fn test(item: &Field, column: Option<&str>, table: &mut Table) -> Option<()>
 pub fn constraint(written: &Mapping, column: Option<&str>, table: &mut Table) -> Option<()> {
     let kinds = ["not_null", "unique", "primary_key", "foreign_key", "check", "custom"].map(|kind| (kind, kind));
     let (kind, field) = (written.require("type")?.choice(&kinds)?, &written.field);
+    written.documentation("name expression warn_unenforced warn_unsupported");
     let columns = || column.map(|column| vec![column.to_owned()]).or_else(|| written.require("columns")?.names());
     match kind {
         "not_null" => columns()?.into_iter().for_each(|column| _ = table.add(kind, Rule::not_null(column), field)),
         "unique" => _ = table.unique(kind, columns()?, field),
         "primary_key" => table.primary_key(kind, columns()?, field),
         "foreign_key" => {
+            written.documentation("to to_columns");
             let named = || Some((relations::name(&written.spelled("to")?)?, written.get("to_columns")?.names()?));
             let (other, targets) = named().or_else(|| relations::with_columns(&written.spelled("expression")?)).unzip();
             let rule = table.foreign_key(columns()?, other, targets.unwrap_or_default());

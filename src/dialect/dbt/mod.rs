@@ -1,18 +1,27 @@
 //! dbt's properties files. Each model, seed, snapshot and source table is a dataset.
 
 mod data_tests;
+mod freshness;
 mod relations;
 
 use std::sync::Arc;
 
-use chrono::TimeDelta;
 use indexmap::IndexMap;
 
+use super::shared::unused::is_rule_word;
 use super::shared::{Identity, Table, sql_type};
 use crate::contract::field::{Field, Mapping};
-use crate::contract::{Aggregate, Contract, Dataset, Level, Rule, SchemaMatch};
+use crate::contract::{Contract, Dataset, SchemaMatch, closest};
 
 pub const SECTIONS: [&str; 4] = ["models", "seeds", "snapshots", "sources"];
+
+/// The parts of a properties file that are about no table's rows.
+const OTHER_SECTIONS: &str =
+    "version analyses anchors exposures functions groups macros metrics saved_queries semantic_models unit_tests";
+const TABLE_DOCUMENTATION: &str = "name v description meta tags docs group access latest_version deprecation_date defined_in \
+    database schema identifier alias quoting loader external overrides relation time_spine semantic_model metrics \
+    agg_time_dimension primary_entity derived_semantics";
+const COLUMN_DOCUMENTATION: &str = "description meta tags quote granularity policy_tags dimension entity";
 
 /// One table: the mappings that describe it, the nearest first, and its columns.
 struct Model<'a> {
@@ -23,6 +32,7 @@ struct Model<'a> {
 }
 
 pub fn read(document: &Mapping, identity: Identity) -> Option<Contract> {
+    document.documentation(OTHER_SECTIONS);
     let mut models: Vec<_> = SECTIONS[..3]
         .iter()
         .flat_map(|section| document.mappings(section))
@@ -30,6 +40,7 @@ pub fn read(document: &Mapping, identity: Identity) -> Option<Contract> {
         .collect();
     for source in document.mappings("sources") {
         let prefix = source.require("name").and_then(|name| name.spelling()).unwrap_or_default();
+        mark_documentation(&source);
         for table in source.mappings("tables") {
             let (name, columns) = (name_of(&table), table.mappings("columns"));
             let (name, alias) = (name.clone(), format!("{prefix}.{name}"));
@@ -77,6 +88,8 @@ fn versions<'a>(model: &Mapping<'a>) -> Vec<Model<'a>> {
     if listed.is_empty() {
         return vec![Model { name, alias: None, layers: vec![model.clone()], columns: model.mappings("columns") }];
     }
+    // A column that every version excludes describes nothing.
+    model.mappings("columns").iter().for_each(mark_overridable);
     let label = |version: &Mapping| version.require("v").and_then(|v| v.spelling()).unwrap_or_default().to_owned();
     let highest = || {
         listed.iter().map(label).max_by(|one, other| {
@@ -88,18 +101,50 @@ fn versions<'a>(model: &Mapping<'a>) -> Vec<Model<'a>> {
         let (picks, own): (Vec<_>, Vec<_>) =
             version.mappings("columns").into_iter().partition(|column| column.get("name").is_none());
         let named = |key: &str| picks.first().and_then(|pick| pick.get(key)?.names());
+        let (included, excluded) = (named("include"), named("exclude"));
         let is_kept = |name: &String| {
-            named("include").is_none_or(|names| names.iter().any(|kept| kept == name || matches!(&**kept, "all" | "*")))
-                && named("exclude").is_none_or(|names| !names.contains(name))
+            included
+                .as_ref()
+                .is_none_or(|names| names.iter().any(|kept| kept == name || matches!(&**kept, "all" | "*")))
+                && excluded.as_ref().is_none_or(|names| !names.contains(name))
         };
         let inherited = model.mappings("columns").into_iter().filter(|column| is_kept(&name_of(column)));
-        let columns: IndexMap<_, _> = inherited.chain(own).map(|column| (name_of(&column), column)).collect();
+        let columns = inherited.chain(own).collect();
         let numbered = format!("{name}.v{}", label(version));
         let (name, alias) =
             if latest == Some(label(version)) { (name.clone(), Some(numbered)) } else { (numbered, None) };
-        Model { name, alias, layers: vec![version.clone(), model.clone()], columns: columns.into_values().collect() }
+        Model { name, alias, layers: vec![version.clone(), model.clone()], columns }
     };
     listed.iter().map(version).collect()
+}
+
+/// `config` also takes each adapter's own settings, so only what looks like a rule is left to be reported there.
+fn mark_documentation(described: &Mapping) {
+    described.documentation(TABLE_DOCUMENTATION);
+    // A nearer description of the table may take the place of each of these.
+    for key in
+        ["contract", "constraints", "freshness", "loaded_at_field", "loaded_at_query", "data_tests", "tests", "columns"]
+    {
+        described.written(key);
+    }
+    mark_settings(described);
+}
+
+fn mark_settings(described: &Mapping) {
+    const READ: [&str; 3] = ["contract", "freshness", "loaded_at_field"];
+    let Some(config) = described.inner("config") else { return };
+    READ.iter().for_each(|key| _ = config.written(key));
+    let may_be_a_rule = |key: &str| is_rule_word(key) || closest(key, READ).is_some();
+    config.fields().filter(|field| !may_be_a_rule(field.name)).for_each(|field| field.mark_used());
+}
+
+/// The keys of a column that a later description of it takes the place of.
+fn mark_overridable(column: &Mapping) {
+    column.documentation(COLUMN_DOCUMENTATION);
+    mark_settings(column);
+    for key in ["name", "data_type", "constraints", "data_tests", "tests"] {
+        column.written(key);
+    }
 }
 
 /// Newer files keep under `config` what older ones have beside it.
@@ -115,33 +160,34 @@ impl<'a> Model<'a> {
     fn dataset(&self) -> Arc<Dataset> {
         let mut table = Table::new(&self.name, &self.layers[0].field);
         (table.dataset.alias, table.dataset.description) = (self.alias.clone(), self.layers[0].text("description"));
-        let is_enforced = self
-            .setting("contract")
-            .and_then(|contract| contract.mapping())
-            .is_some_and(|contract| contract.flag("enforced", false));
-        self.columns.iter().for_each(|column| declare(column, is_enforced, &mut table));
+        self.layers.iter().for_each(mark_documentation);
+        self.columns.iter().for_each(mark_overridable);
+        let contract = self.setting("contract").and_then(|contract| contract.mapping());
+        contract.iter().for_each(|contract| contract.documentation("alias_types checksum"));
+        let is_enforced = contract.is_some_and(|contract| contract.flag("enforced", false));
 
+        // As in dbt, the last description of a column holds, and the tests of all its descriptions run.
+        let mut described = IndexMap::<_, Vec<_>>::new();
+        self.columns.iter().for_each(|column| described.entry(name_of(column)).or_default().push(column));
+        described.values().for_each(|descriptions| declare(descriptions, is_enforced, &mut table));
         let nearest = |keys: &[&str]| self.layers.iter().find(|layer| keys.iter().any(|key| layer.get(key).is_some()));
-        let of_columns = self.columns.iter().map(|column| (Some(name_of(column)), Some(column), Some(column)));
-        for (column, constrained, tested) in
-            of_columns.chain([(None, nearest(&["constraints"]), nearest(&data_tests::KEYS))])
-        {
+        let of_columns = described.iter().map(|(name, all)| (Some(name.as_str()), all.last().copied(), all.clone()));
+        let of_table = (None, nearest(&["constraints"]), nearest(&data_tests::KEYS).into_iter().collect());
+        for (column, constrained, tested) in of_columns.chain([of_table]) {
             for constraint in constrained.iter().flat_map(|described| described.mappings("constraints")) {
-                match is_enforced {
-                    true => _ = data_tests::constraint(&constraint, column.as_deref(), &mut table),
-                    false => constraint.field.report(
-                        constraint
-                            .field
-                            .key_warning("a constraint has no effect, in dbt or here, unless the contract is enforced")
-                            .suggest("set `config: {contract: {enforced: true}}`"),
-                    ),
+                if is_enforced {
+                    data_tests::constraint(&constraint, column, &mut table);
+                } else {
+                    let kind = constraint.get("type").map_or("constraint", |kind| kind.node.spelling());
+                    let reason = "the constraint runs only with `contract: {enforced: true}` in this file".to_owned();
+                    table.unenforced_because(kind, column, reason, &constraint.field);
                 }
             }
             for test in tested.iter().flat_map(|described| data_tests::KEYS.map(|key| described.items(key))).flatten() {
-                data_tests::test(&test, column.as_deref(), &mut table);
+                data_tests::test(&test, column, &mut table);
             }
         }
-        self.freshness(&mut table);
+        freshness::read(&self.layers, self.setting("loaded_at_field"), &mut table);
 
         // Without a contract, a column that no test names is only documentation.
         let tested: std::collections::HashSet<_> =
@@ -152,37 +198,16 @@ impl<'a> Model<'a> {
         for name in self.columns.iter().map(name_of).filter(|name| !is_enforced && !is_tested(name)) {
             table.meaning(&name).optional = true;
         }
-        table.finish(SchemaMatch { complete: is_enforced, ..SchemaMatch::OPEN })
-    }
-
-    fn freshness(&self, table: &mut Table) -> Option<()> {
-        let limits = self.setting("freshness")?.mapping()?;
-        for (key, level) in [("warn_after", Level::Warning), ("error_after", Level::Error)] {
-            let Some(limit) = limits.inner(key).filter(|limit| limit.get("count").is_some()) else { continue };
-            let minutes = limit.require("period")?.choice(&[("minute", 1), ("hour", 60), ("day", 1440)])?;
-            let max_age = i64::try_from(limit.get("count")?.count()?)
-                .ok()
-                .and_then(|count| TimeDelta::try_minutes(count.checked_mul(minutes)?));
-            let column = self
-                .setting("loaded_at_field")
-                .and_then(|field| field.spelling())
-                .filter(|name| !name.contains(['(', ':']));
-            let check = match column.zip(max_age) {
-                Some((column, max_age)) => {
-                    let rule = Aggregate::Freshness { column: column.to_owned(), max_age, reference: None, zone: None };
-                    data_tests::add(key, Rule::Aggregate(rule), limits.text("filter").as_slice(), &limit.field, table)
-                }
-                None => {
-                    table.cannot_run(key, None, "freshness needs a plain column under `loaded_at_field`", &limit.field)
-                }
-            };
-            check.severity = Some(level);
+        for (name, descriptions) in &described {
+            let type_name = descriptions.last().and_then(|column| column.get("data_type"));
+            type_name.iter().for_each(|type_name| table.limit_length(name, type_name));
         }
-        Some(())
+        table.finish(SchemaMatch { complete: is_enforced, ..SchemaMatch::OPEN })
     }
 }
 
-fn declare(column: &Mapping, is_enforced: bool, table: &mut Table) {
+fn declare(descriptions: &[&Mapping], is_enforced: bool, table: &mut Table) {
+    let Some(column) = descriptions.last() else { return };
     let name = name_of(column);
     let written = if is_enforced { column.require("data_type") } else { column.get("data_type") };
     let kind = written.and_then(|field| {
@@ -201,6 +226,6 @@ fn declare(column: &Mapping, is_enforced: bool, table: &mut Table) {
             .any(|key| meta.node.get(key).is_some_and(|mark| mark.to_json() == true))
     };
     let meaning = table.meaning(&name);
-    (meaning.description, meaning.sensitive) =
-        (column.text("description"), setting(column, "meta").is_some_and(is_marked));
+    meaning.description = column.text("description");
+    meaning.sensitive = descriptions.iter().any(|column| setting(column, "meta").is_some_and(is_marked));
 }

@@ -1,15 +1,11 @@
 //! A dataset's fields at any depth.
 
-use super::{constraints, filled, flag, mappings, refuse_repeated_names, texts, types, warn_of_slips};
+use super::{
+    BORROWED_DOCUMENTATION, borrowed_quality, constraints, filled, flag, mappings, refuse_repeated_names, texts, types,
+};
 use crate::contract::field::Mapping;
 use crate::contract::{ColumnType, Rule, SchemaColumn};
 use crate::dialect::shared::Table;
-
-#[rustfmt::skip]
-const KEYS: [&str; 10] = [
-    "name", "type", "required", "nullable", "properties", "sensitivityTags", "constraints", "partitioned",
-    "partitionKeyPosition", "description",
-];
 
 /// `parent` is the column that holds these fields, if they are nested.
 pub fn read_all(fields: &[Mapping], parent: Option<&str>, table: &mut Table) {
@@ -21,6 +17,14 @@ pub fn read_all(fields: &[Mapping], parent: Option<&str>, table: &mut Table) {
         mappings(field, "constraints")
             .iter()
             .for_each(|constraint| _ = constraints::read(constraint, &column, parent, table));
+        if let Some(unique) = field.get("unique").filter(|unique| !unique.node.spelling().eq_ignore_ascii_case("false"))
+        {
+            match unique.node.spelling().eq_ignore_ascii_case("true") {
+                true => table.unique("unique", vec![column.clone()], &unique),
+                false => table.cannot_run("unique", Some(&column), "`unique` is neither true nor false", &unique),
+            };
+        }
+        borrowed_quality(field, Some(&column), table);
         if let Some(mark) =
             field.get("partitioned").filter(|_| parent.is_some() && flag(field, "partitioned") == Some(true))
         {
@@ -34,7 +38,8 @@ pub fn read_all(fields: &[Mapping], parent: Option<&str>, table: &mut Table) {
 
 /// Returns the field's column, and its own name.
 fn declare<'a>(field: &Mapping<'a>, parent: Option<&str>, table: &mut Table) -> Option<(String, &'a str)> {
-    warn_of_slips(field, &KEYS);
+    field.documentation(BORROWED_DOCUMENTATION);
+    field.documentation("partitioned partitionKeyPosition");
     let (name, kind) = (filled(field, "name"), filled(field, "type"));
     let column = parent.map_or_else(|| name.map(str::to_owned), |parent| Some(format!("{parent}.{}", name?)))?;
     let types = types::parse(kind?).or_else(|| field.get("properties").map(|_| vec![ColumnType::Struct(None)]));

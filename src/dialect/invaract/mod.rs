@@ -10,16 +10,14 @@ use std::sync::Arc;
 
 pub use types::spark_type;
 
-use super::shared::{Identity, Table};
+use super::shared::{Identity, Table, unused};
 use crate::contract::field::{Field, Mapping};
 use crate::contract::{Contract, Dataset, Direction, JsonMap, SchemaMatch, closest};
 
 const KEYS: [&str; 8] = ["id", "version", "status", "inputs", "outputs", "rules", "extensions", "customRuleTypes"];
-#[rustfmt::skip]
-const DATASET_KEYS: [&str; 11] = [
-    "name", "location", "schema", "description", "format", "saveMode", "type", "partitionOverwriteMode", "derivedFrom",
-    "catalog", "csv",
-];
+/// ODCS's keys that only describe, which contracts often borrow.
+const BORROWED_DOCUMENTATION: &str = "id kind tags team roles owner price businessName physicalType logicalType examples \
+    criticalDataElement customProperties authoritativeDefinitions comment";
 #[rustfmt::skip]
 const PLAN_RULES: [&str; 7] = [
     "merge_condition", "allowed_update_columns", "required_group_by", "required_join_columns", "required_filter_columns",
@@ -27,7 +25,7 @@ const PLAN_RULES: [&str; 7] = [
 ];
 
 pub fn read(document: &Mapping, identity: Identity) -> Option<Contract> {
-    warn_of_slips(document, &KEYS);
+    warn_of_misspelt_keys(document);
     let (name, version) =
         (identity.required_name(document, "id"), identity.version(document, document.require("version")));
     lint_identity(document);
@@ -53,7 +51,13 @@ pub fn read(document: &Mapping, identity: Identity) -> Option<Contract> {
         let is_shadowed = direction == Direction::Source && is_an_output(name);
         dataset(keys, if is_shadowed { (qualified, None) } else { (name.to_owned(), Some(qualified)) }, direction)
     });
-    let datasets: Vec<_> = datasets.collect();
+    let mut datasets: Vec<_> = datasets.collect();
+    for field in document.fields().filter(|field| !matches!(field.name, "inputs" | "outputs")) {
+        field.mark_used();
+        if !KEYS.contains(&field.name) {
+            unused::report_if_it_states_a_rule(&field, &mut datasets);
+        }
+    }
 
     let mut extensions: JsonMap = document
         .fields()
@@ -80,7 +84,9 @@ pub fn read(document: &Mapping, identity: Identity) -> Option<Contract> {
 }
 
 fn dataset(keys: &Mapping, (name, alias): (String, Option<String>), direction: Direction) -> Option<Arc<Dataset>> {
-    warn_of_slips(keys, &DATASET_KEYS);
+    keys.documentation(BORROWED_DOCUMENTATION);
+    // Only a verification of the job can hold it to these.
+    keys.documentation("catalog derivedFrom");
     let mut table = Table::new(name, &keys.field);
     (table.dataset.alias, table.dataset.direction, table.dataset.description) =
         (alias, Some(direction), keys.spelled("description"));
@@ -98,6 +104,7 @@ fn dataset(keys: &Mapping, (name, alias): (String, Option<String>), direction: D
         );
     }
     fields::read_all(&listed, None, &mut table);
+    borrowed_quality(keys, None, &mut table);
     table.dataset.storage = storage::read(keys, &listed);
     inner(keys, "csv").iter().for_each(|options| csv::read(options, &mut table));
     Some(table.finish(SchemaMatch { exact_widths: true, ..SchemaMatch::OPEN }))
@@ -159,23 +166,25 @@ fn refuse_repeated_names(siblings: &[Mapping]) {
     }
 }
 
-/// Unknown keys are ignored, and those of ODCS are often there on purpose.
-fn warn_of_slips(keys: &Mapping, known: &[&str]) {
-    const OF_ODCS: [&str; 8] = ["kind", "tags", "team", "roles", "items", "price", "unique", "quality"];
-    for field in keys.fields().filter(|field| !known.contains(&field.name) && !OF_ODCS.contains(&field.name)) {
-        let allowed = if field.name.chars().count() > 4 { 2 } else { 1 };
-        let near = closest(field.name, known.iter().copied()).or_else(|| {
-            known.iter().copied().find(|key| {
-                key.len().abs_diff(field.name.len()) <= allowed && strsim::levenshtein(key, field.name) <= allowed
-            })
-        });
-        near.iter().for_each(|meant| {
+/// Unknown top-level keys are kept as extensions.
+fn warn_of_misspelt_keys(document: &Mapping) {
+    for field in document.fields().filter(|field| !KEYS.contains(&field.name) && field.name != "roles") {
+        if let Some(meant) = closest(field.name, KEYS) {
             field.report(
                 field
                     .key_warning(format!("`{}` has no effect", field.name))
                     .suggest(format!("did you mean `{meant}`?")),
-            )
-        });
+            );
+        }
+    }
+}
+
+/// Invaract ignores ODCS's `quality`, which contracts often borrow.
+fn borrowed_quality(keys: &Mapping, column: Option<&str>, table: &mut Table) {
+    for rule in keys.get("quality").iter().flat_map(Field::one_or_many) {
+        if !super::odcs::read_foreign_quality(&rule, column, table) {
+            table.unenforced_because("quality", column, "the rule does not follow ODCS".to_owned(), &rule);
+        }
     }
 }
 

@@ -27,6 +27,7 @@ pub fn read(name: &str, keys: &Mapping, steps: &Steps) -> Dataset {
         checks.splice(first_step..first_step, steps.read(&list, Origin::Step, &checks));
     }
     Dataset {
+        path: keys.field.path.clone(),
         allow_empty: keys.flag("allow_empty", false),
         records: keys.flag("as_records", false),
         samples: keys.get("violation_sample_limit").and_then(|field| field.count()?.try_into().ok()),

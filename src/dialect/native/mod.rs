@@ -60,8 +60,13 @@ pub fn read(outer: &Mapping, identity: Identity, limits: &Limits) -> Option<Cont
     ["name", "version"].iter().for_each(|key| _ = document.text(key));
     let name = identity.required_name(document, "name");
 
+    let mut datasets = datasets(document, &name, &Steps { definitions: &definitions, limits });
+    let beside_wrapper = outer.fields().filter(|_| wrapped.is_some());
+    for field in document.fields().filter(|field| keys().all(|key| key != field.name)).chain(beside_wrapper) {
+        super::shared::unused::report_if_it_states_a_rule(&field, &mut datasets);
+    }
     Some(Contract {
-        datasets: datasets(document, &name, &Steps { definitions: &definitions, limits }),
+        datasets,
         name,
         version: identity.version(document, document.get("version")),
         direction: document.written("direction").and_then(|field| field.choice(&DIRECTIONS)).unwrap_or_default(),

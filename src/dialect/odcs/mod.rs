@@ -6,19 +6,30 @@ mod quality;
 mod relationships;
 mod servers;
 mod shape;
-mod sla;
+
 mod standard;
 mod variables;
 
-use super::shared::{Identity, Table};
+use super::shared::{Identity, Table, service_levels, unused};
 use crate::contract::field::{Field, Mapping};
-use crate::contract::{Contract, Diagnostics, SchemaMatch};
+use crate::contract::{Aggregate, Contract, Diagnostics, Rule, SchemaMatch};
 
 #[rustfmt::skip]
 const GOVERNANCE: [&str; 15] = [
     "apiVersion", "name", "status", "domain", "tenant", "dataProduct", "tags", "description", "team", "roles", "support",
     "price", "context", "authoritativeDefinitions", "contractCreatedTs",
 ];
+
+/// The keys of an object or a property that only describe it.
+const ELEMENT_DOCUMENTATION: &str =
+    "id businessName description deprecated synonyms tags authoritativeDefinitions customProperties";
+
+/// Reads a quality rule that stands in a contract of another dialect. False if it does not follow the standard.
+pub(super) fn read_foreign_quality(rule: &Field, column: Option<&str>, table: &mut Table) -> bool {
+    let diagnostics = Diagnostics::default();
+    standard::check_quality(&Field::root(rule.node, rule.name, &diagnostics));
+    !diagnostics.has_errors() && rule.mapping().map(|rule| quality::read(&rule, column, table)).is_some()
+}
 
 pub fn read(written: &Mapping, identity: Identity) -> Option<Contract> {
     let declared = written.get("apiVersion").map_or("", |version| version.node.spelling());
@@ -30,11 +41,18 @@ pub fn read(written: &Mapping, identity: Identity) -> Option<Contract> {
     }
 
     let (resolved, diagnostics) =
-        (variables::with_defaults(written.field.node, declared >= "v3.2"), Diagnostics::default());
+        (variables::with_defaults(written.field.node, declared >= "v3.2"), written.field.diagnostics().sibling());
     let contract = Field::root(&resolved, "contract", &diagnostics).mapping().map(|document| {
         let objects = document.mappings("schema");
         let mut tables: Vec<_> = objects.iter().map(|object| table(object, &objects, is_v30)).collect();
-        sla::read(&document, &mut tables);
+        document.documentation(&GOVERNANCE.join(" "));
+        document.documentation("kind servers customProperties");
+        let default_element = document.text("slaDefaultElement");
+        for level in document.mappings("slaProperties") {
+            service_levels::read(&level, default_element.as_deref(), &mut tables, |_, column, max_age| {
+                Some(Rule::Aggregate(Aggregate::Freshness { column, max_age, reference: None, zone: None }))
+            });
+        }
         if declared >= "v3.2" {
             tables.iter_mut().for_each(|table| variables::refuse_unresolved(table, &document.field));
         }
@@ -43,7 +61,7 @@ pub fn read(written: &Mapping, identity: Identity) -> Option<Contract> {
                 document.field.key_warning("the contract has no `schema`, so no batch can be judged against it"),
             );
         }
-        Contract {
+        let mut contract = Contract {
             name: identity.required_name(&document, "id"),
             version: identity.version(&document, document.get("version")),
             owner: document.get("team").and_then(|team| owner(&team)),
@@ -53,7 +71,9 @@ pub fn read(written: &Mapping, identity: Identity) -> Option<Contract> {
             sla: written.items("slaProperties").iter().map(|level| level.node.to_json()).collect(),
             extensions: written.json_of(&["servers", "customProperties"]),
             ..Contract::default()
-        }
+        };
+        unused::report_unused_keys(&document.field, &mut contract.datasets);
+        contract
     });
     diagnostics.into_sorted().into_iter().for_each(|diagnostic| written.field.report(diagnostic));
     contract
@@ -63,6 +83,8 @@ fn table<'a>(object: &Mapping<'a>, objects: &[Mapping<'a>], is_v30: bool) -> Tab
     let mut table = Table::new(object.text("name").unwrap_or_default(), &object.field);
     (table.dataset.alias, table.dataset.description) = (object.text("physicalName"), object.text("description"));
     table.dataset.storage.details = object.json_of(&["physicalName", "physicalType"]);
+    object.documentation(ELEMENT_DOCUMENTATION);
+    object.documentation("logicalType physicalType dataGranularityDescription context");
     let mut reader = properties::Reader { table, is_v30, objects: objects.to_vec(), rules: Vec::new() };
     reader.read_all(object);
     let properties::Reader { mut table, mut rules, .. } = reader;

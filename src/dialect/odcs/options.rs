@@ -16,6 +16,7 @@ const TIME_WITH_OFFSET: &str =
 
 pub fn read(options: &Mapping, property: &Mapping, column: &str, table: &mut Table) {
     let kind = property.text("logicalType").unwrap_or_default();
+    options.documentation("distanceMetric embeddingModel embeddingModelVersion");
     // The format comes first, since bounds may be written in it.
     options.get("format").and_then(|field| format(&field, &kind, column, table));
     for field in options.fields().filter(|_| !matches!(&*kind, "boolean" | "map")) {
@@ -38,14 +39,20 @@ fn test(field: &Field, options: &Mapping, column: &str, table: &mut Table) -> Op
         "minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum" if !is_flag(field) => {
             return table.bound(column, comparison(field.name, options)?, field);
         }
-        "timezone" if table.kind(column) == Some(&ColumnType::String) => return Some(matching(TIME_WITH_OFFSET)),
+        "timezone" if table.kind(column) == Some(&ColumnType::String) => {
+            return field.boolean().map(|_| matching(TIME_WITH_OFFSET));
+        }
         "timezone" if table.kind(column) != Some(&ColumnType::Time) => {
             table.options(column).has_offset = field.boolean()
         }
+        // A time of day is read without a zone, so these change nothing.
+        "timezone" | "defaultTimezone" if !table.kind(column).is_some_and(ColumnType::is_dated) => field.mark_used(),
+        "normalized" if field.node.spelling() == "false" => field.mark_used(),
         "defaultTimezone" if table.kind(column).is_some_and(ColumnType::is_dated) => {
             table.options(column).timezone = time_zone(field).filter(|zone| !matches!(zone.name(), "UTC" | "Etc/UTC"));
         }
         "minItems" | "maxItems" | "uniqueItems" | "minProperties" | "maxProperties" | "required" => {
+            field.mark_used();
             table.conform(field.name, column, json!({field.name: field.node.to_plain_json()}), field);
         }
         "dimensions" => _ = table.conform(field.name, column, vector(field.count()?, options), field),
@@ -83,8 +90,15 @@ fn format(field: &Field, kind: &str, column: &str, table: &mut Table) -> Option<
     let test = match (kind, name) {
         ("string", "password" | "binary") | ("number", "f64") => return None,
         ("string", "byte") => matching(BASE64),
-        ("string", _) => standard_format(name)
-            .or_else(|| field.refuse(field.warning(format!("`{name}` is not a known format, so it is only a note"))))?,
+        ("string", _) => standard_format(name).or_else(|| {
+            table.unenforced_because(
+                "format",
+                Some(column),
+                format!("`{name}` is not a format that Sluice knows"),
+                field,
+            );
+            None
+        })?,
         ("number", _) => within(BigDecimal::try_from(f32::MIN).ok()?, BigDecimal::try_from(f32::MAX).ok()?),
         ("integer", _) => {
             let (is_signed, bits) = (name.starts_with('i'), name[1..].parse::<u32>().ok()?);
@@ -94,7 +108,8 @@ fn format(field: &Field, kind: &str, column: &str, table: &mut Table) -> Option<
         ("date" | "timestamp" | "time", _)
             if !matches!(&*name.to_lowercase(), "date" | "date-time" | "time" | "iso8601" | "iso 8601") =>
         {
-            let pattern = crate::dialect::shared::java_time::to_strftime(name).ok();
+            // The standard's own example leaves the T unquoted, which Java refuses.
+            let pattern = crate::dialect::shared::java_time::to_strftime(&name.replace("dTH", "d'T'H")).ok();
             table.spell_times(column, pattern, field);
             return None;
         }

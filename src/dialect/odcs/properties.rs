@@ -18,8 +18,18 @@ pub struct Reader<'a> {
     pub rules: Vec<(Option<String>, Mapping<'a>)>,
 }
 
+fn is_secret(classification: &str) -> bool {
+    SECRET.iter().any(|word| classification.to_lowercase().contains(word))
+}
+
 pub fn column_name(property: &Mapping) -> String {
     property.text("physicalName").or_else(|| property.text("name")).unwrap_or_default()
+}
+
+fn mark_documentation(property: &Mapping) {
+    property.documentation(super::ELEMENT_DOCUMENTATION);
+    property.documentation("name physicalName primaryKeyPosition partitioned partitionKeyPosition criticalDataElement semanticType encryptedName examples");
+    property.documentation("transformLogic transformDescription transformSourceObjects");
 }
 
 impl<'a> Reader<'a> {
@@ -44,14 +54,14 @@ impl<'a> Reader<'a> {
         within: Option<(&str, Option<&str>)>,
         key: &mut Vec<(u64, String)>,
     ) {
+        mark_documentation(property);
         let types = self.types(property);
         let table = &mut self.table;
         table.declare(column, types, &property.field);
+        property.get("physicalType").iter().for_each(|type_name| table.limit_length(column, type_name));
         let meaning = table.meaning(column);
         meaning.description = property.text("description");
-        meaning.sensitive = property
-            .text("classification")
-            .is_some_and(|class| SECRET.iter().any(|word| class.to_lowercase().contains(word)));
+        meaning.sensitive = property.text("classification").is_some_and(|class| is_secret(&class));
 
         let switched_on = |name: &str| property.get(name).filter(|_| property.flag(name, false));
         match (switched_on("required"), within) {
@@ -72,6 +82,7 @@ impl<'a> Reader<'a> {
         }
         property.inner("logicalTypeOptions").iter().for_each(|written| options::read(written, property, column, table));
         if let Some(field) = property.get("enum") {
+            field.mark_used();
             let listed: Vec<_> = property
                 .mappings("enum")
                 .iter()
@@ -141,13 +152,20 @@ impl<'a> Reader<'a> {
     fn schema_of(&mut self, property: &Mapping, column: &str) -> Value {
         let kind = property.text("logicalType").unwrap_or_default();
         let options = property.inner("logicalTypeOptions");
+        mark_documentation(property);
+        if property.text("classification").is_some_and(|class| is_secret(&class)) {
+            self.table.meaning(column).sensitive = true;
+        }
         let is_plain = matches!(&*kind, "string" | "integer" | "number" | "boolean" | "object" | "array");
         let mut schema = match (property.inner("map"), &options) {
             (Some(map), _) => self.schema_of_map(&map, column),
-            (None, Some(options)) if is_plain => options.field.node.to_plain_json(),
+            (None, Some(options)) if is_plain => {
+                options.field.mark_used();
+                options.field.node.to_plain_json()
+            }
             _ => json!({}),
         };
-        let beyond = ["quality", "unique", "relationships"]
+        let beyond = ["quality", "unique", "primaryKey", "relationships"]
             .into_iter()
             .filter_map(|key| property.get(key).filter(|field| field.node.spelling() != "false"));
         for field in beyond.chain(options.filter(|_| !is_plain).map(|options| options.field)) {
@@ -164,6 +182,10 @@ impl<'a> Reader<'a> {
                 (schema["type"], schema["format"]) = (json!(["string", "null"]), "iso_datetime".into())
             }
             _ => {}
+        }
+        let length = property.text("physicalType").and_then(|name| sql_type::length(&name));
+        if let Some(length) = length {
+            schema["maxLength"] = schema["maxLength"].as_u64().map_or(length, |stated| stated.min(length)).into();
         }
         if property.get("enum").is_some() {
             let members =

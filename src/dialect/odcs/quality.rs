@@ -20,7 +20,9 @@ const MILD: [&str; 6] = ["info", "warning", "warn", "low", "minor", "trivial"];
 type Lowered<T> = Result<T, String>;
 
 pub fn read(rule: &Mapping, column: Option<&str>, table: &mut Table) {
-    let (kind, metric) = (rule.text("type"), rule.text("metric").or_else(|| rule.text("rule")));
+    rule.documentation("id name description dimension severity tags businessImpact method schedule scheduler");
+    rule.documentation("authoritativeDefinitions customProperties");
+    let (kind, metric) = (rule.text("type"), rule.text("metric").or(rule.text("rule")));
     let check = match (kind.as_deref(), metric) {
         (Some("custom"), _) => table.unenforced(
             "custom",
@@ -32,7 +34,7 @@ pub fn read(rule: &Mapping, column: Option<&str>, table: &mut Table) {
         (_, Some(metric)) => {
             add(&metric, library(&metric, rule, column, table).map(|measure| (measure, None)), rule, column, table)
         }
-        _ => return,
+        _ => return rule.documentation("unit"),
     };
     let severity = match rule.text("severity").map(|severity| severity.trim().to_lowercase()).as_deref() {
         Some(mild) if MILD.contains(&mild) => Some(Level::Warning),
@@ -59,10 +61,11 @@ fn add<'t>(
     column: Option<&str>,
     table: &'t mut Table,
 ) -> &'t mut crate::contract::Check {
-    let ((measure, when), limits) = match measured.and_then(|measured| Ok((measured, limits(rule)?))) {
-        Ok(lowered) => lowered,
-        Err(reason) => return table.cannot_run(method, column, &reason, &rule.field),
-    };
+    let ((measure, when), limits) =
+        match measured.and_then(|measured| Ok((measured, limits(rule)?, require_known_keys(rule)?))) {
+            Ok((measured, limits, ())) => (measured, limits),
+            Err(reason) => return table.cannot_run(method, column, &reason, &rule.field),
+        };
     // Where none is allowed, each offending row is invalid.
     let rule_of = match measure {
         Measure::Failures(of_rows, _) if limits.iter().all(Limit::allows_only_zero) => *of_rows,
@@ -77,6 +80,11 @@ fn add<'t>(
     check.fails_on_sql_error = !check.rule.judges_rows();
     (check.when, check.subject) = (when, column.map(str::to_owned));
     check
+}
+
+/// A key that is not understood may change what the rule means.
+fn require_known_keys(rule: &Mapping) -> Lowered<()> {
+    rule.field.unused_keys().first().map_or(Ok(()), |key| Err(format!("the rule has no use for `{}`", key.field.name)))
 }
 
 fn limits(rule: &Mapping) -> Lowered<Vec<Limit>> {
@@ -105,8 +113,11 @@ fn limits(rule: &Mapping) -> Lowered<Vec<Limit>> {
 }
 
 fn library(metric: &str, rule: &Mapping, column: Option<&str>, table: &Table) -> Lowered<Measure> {
-    let is_percent =
-        rule.text("unit").is_some_and(|unit| matches!(&*unit.to_lowercase(), "percent" | "percentage" | "%"));
+    let is_percent = match rule.text("unit").map(|unit| unit.trim().to_lowercase()).as_deref() {
+        Some("percent" | "percentage" | "%") => true,
+        None | Some("rows" | "row" | "records" | "record" | "count") => false,
+        Some(other) => return Err(format!("the unit `{other}` is neither `rows` nor `percent`")),
+    };
     let unit = if is_percent || metric.ends_with("Percent") { Unit::Percent } else { Unit::Rows };
     let argument =
         |name: &str| rule.inner("arguments").and_then(|arguments| arguments.get(name)).or_else(|| rule.get(name));
@@ -139,7 +150,8 @@ fn library(metric: &str, rule: &Mapping, column: Option<&str>, table: &Table) ->
         }
         "duplicateValues" | "duplicateCount" | "duplicatePercent" => {
             let columns = match (column(), listed("properties")) {
-                (Ok(column), _) => vec![column.to_owned()],
+                (Ok(_), Some(_)) => return Err("`properties` is for a rule on an object".to_owned()),
+                (Ok(column), None) => vec![column.to_owned()],
                 (_, Some(listed)) if !listed.is_empty() => {
                     listed.into_iter().map(|name| table.column_called(&name.text).to_owned()).collect()
                 }
@@ -167,6 +179,7 @@ fn sql(rule: &Mapping, column: Option<&str>, table: &Table) -> Lowered<(Measure,
         let names = "object|model|table|property|field|column|schema|dataset|project|catalog|database";
         Regex::new(&format!(r#"["'`]?\$?\{{({names})\}}["'`]?"#)).expect("the pattern is valid")
     });
+    rule.documentation("unit");
     let mut lacks_column = false;
     let written = rule.text("query").unwrap_or_default();
     let filled = PLACEHOLDER.replace_all(&written, |found: &Captures| match &found[1] {

@@ -6,6 +6,7 @@ use crate::dialect::shared::Table;
 
 /// `column` is that of the property that has the relationship. `objects` are all of the contract's.
 pub fn read(relationship: &Field, column: Option<&str>, objects: &[Mapping], table: &mut Table) {
+    relationship.mapping().iter().for_each(|keys| keys.documentation("id type customProperties"));
     let ends = |key| {
         let listed = relationship.mapping().and_then(|keys| keys.get(key)).map(|field| field.one_or_many());
         listed.unwrap_or_default().iter().map(|end| resolve(end.node.spelling(), objects)).collect::<Option<Vec<_>>>()

@@ -85,6 +85,10 @@ pub fn check(document: &Mapping, allows_v30: bool) {
     Checker { allows_v30 }.keys(document, &[DOCUMENT], false);
 }
 
+pub fn check_quality(rule: &Field) {
+    quality(&Checker { allows_v30: true }, rule);
+}
+
 fn stable_id(_: &Checker, field: &Field) {
     if field
         .text()

@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::contract::Diagnostic;
 use crate::contract::field::Field;
 use crate::contract::node::{Content, Node};
-use crate::contract::{Diagnostic, Rule};
 use crate::dialect::shared::Table;
 
 pub fn with_defaults(node: &Node, has_variables: bool) -> Node {
@@ -35,6 +35,6 @@ pub fn refuse_unresolved(table: &mut Table, document: &Field) {
             check.at,
             format!("{REASON}; the check will not be evaluated"),
         ));
-        (check.subject, check.rule) = (check.column().map(str::to_owned), Rule::unrunnable(REASON));
+        check.disable(REASON);
     }
 }

@@ -7,6 +7,7 @@ use crate::contract::field::{Field, Mapping};
 use crate::dialect::shared::Table;
 
 pub fn read(field: &Field, table: &mut Table) -> Option<()> {
+    field.mark_used();
     let outer = field.mapping()?;
     let bindings =
         outer.get("field_bindings").filter(|_| outer.get("version").is_some() || outer.fields().count() == 1);

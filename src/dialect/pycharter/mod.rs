@@ -7,9 +7,12 @@ mod rules;
 mod schema;
 mod sections;
 
-use super::shared::{Identity, Table};
+use super::shared::schema_keywords::Vocabulary;
+use super::shared::{Identity, Table, service_levels};
 use crate::contract::field::{Field, Mapping};
-use crate::contract::{Contract, SchemaMatch};
+use crate::contract::query::{SqlQuery, TABLE};
+use crate::contract::sql::quoted_name;
+use crate::contract::{Comparison, Contract, Limit, Rule, SchemaMatch};
 
 const API_VERSION: &str = "pycharter.io/v2";
 const INERT_SECTIONS: [&str; 5] = ["versions", "domain_schema", "ai_usage_policy", "extraction_policy", "kb_capture"];
@@ -28,6 +31,11 @@ const METADATA: [&str; 21] = [
 const ROLES: [&str; 7] = [
     "contract_owner", "business_owner", "technical_owner", "data_steward", "business_sme", "technical_sme", "support_lead",
 ];
+
+const VOCABULARY: Vocabulary = Vocabulary {
+    own_keywords: &["coercion", "validations", "x-validators"],
+    asserted_formats: Some(&["date", "date-time", "uuid", "email"]),
+};
 
 pub fn read(document: &Mapping, identity: Identity) -> Option<Contract> {
     let spec = spec_of(document)?;
@@ -59,6 +67,17 @@ pub fn read(document: &Mapping, identity: Identity) -> Option<Contract> {
     spec.get("field_bindings").iter().for_each(|field| _ = bindings::read(field, &mut table));
     spec.inner("data_quality").iter().for_each(|section| quality::read(section, &required, &mut table));
 
+    let default_element = spec.get("sla_default_element").map(|element| element.node.spelling());
+    for level in spec.mappings("sla_properties") {
+        service_levels::read(&level, default_element, std::slice::from_mut(&mut table), freshness);
+    }
+    for column in metadata.iter().flat_map(personal_fields) {
+        table.meaning(&column).sensitive = true;
+    }
+    metadata.iter().for_each(|metadata| metadata.field.mark_used());
+    let mut datasets = vec![table.finish(SchemaMatch::OPEN)];
+    VOCABULARY.report_inert_rules(&written_schema, &mut datasets);
+
     let mut governance = metadata.as_ref().map(|metadata| metadata.json_of(&METADATA[5..])).unwrap_or_default();
     governance.extend(spec.json_of(&["field_bindings", "sla_default_element"]));
     Some(Contract {
@@ -66,7 +85,7 @@ pub fn read(document: &Mapping, identity: Identity) -> Option<Contract> {
         version,
         owner: metadata.as_ref().and_then(owner),
         description: metadata.as_ref().and_then(|metadata| metadata.text("description")),
-        datasets: vec![table.finish(SchemaMatch::OPEN)],
+        datasets,
         governance,
         sla: spec.mappings("sla_properties").iter().filter_map(service_level).collect(),
         extensions: spec.json_of(&INERT_SECTIONS),
@@ -122,6 +141,23 @@ fn owner(metadata: &Mapping) -> Option<String> {
             .find_map(|role| Some(roles(metadata)?.get(role)?.names()?.join(", ")).filter(|names| !names.is_empty()))
     };
     metadata.spelled("owner").or_else(by_role)
+}
+
+/// The fields under `governance_rules.pii_fields`.
+fn personal_fields(metadata: &Mapping) -> Vec<String> {
+    let listed = metadata.field.node.get("governance_rules").and_then(|rules| rules.get("pii_fields"));
+    let names = listed.map_or(&[][..], |listed| listed.get("fields").unwrap_or(listed).items());
+    names.iter().map(|name| name.spelling().trim_start_matches("$.").to_owned()).collect()
+}
+
+/// A record holds its times as text, so a query has to cast them.
+fn freshness(table: &Table, column: String, max_age: chrono::TimeDelta) -> Option<Rule> {
+    let is_time_format = |check: &crate::contract::Check| check.method == "format" && check.column() == Some(&column);
+    table.dataset.checks.iter().find(|check| is_time_format(check) && check.description().contains("iso_date"))?;
+    let (name, seconds) = (quoted_name(&column), max_age.num_seconds());
+    let query = format!("SELECT max(CAST({name} AS TIMESTAMPTZ)) >= now() - INTERVAL '{seconds} seconds' FROM {TABLE}");
+    let (measure, _) = SqlQuery::parse(&query, &[TABLE], &[(&column, &column)]).ok()?.into_measure();
+    Some(Rule::metric(measure, vec![Limit::Compare(Comparison::Equal, 1.into())]))
 }
 
 fn service_level(level: &Mapping) -> Option<serde_json::Value> {

@@ -44,6 +44,9 @@ pub fn read(section: &Mapping, required: &[String], table: &mut Table) {
     for rule in section.mappings("rules") {
         let name = rule.require("name").and_then(|name| name.spelling()).unwrap_or_default();
         let severity = rule.get("severity").and_then(|field| field.choice(&SEVERITIES)).unwrap_or(default);
+        rule.documentation(
+            "id description dimension tags unit schedule scheduler method business_impact businessImpact phase",
+        );
         let first = table.dataset.checks.len();
         read_rule(&rule, table);
         for check in &mut table.dataset.checks[first..] {
@@ -95,6 +98,7 @@ fn read_rule(rule: &Mapping, table: &mut Table) -> Option<()> {
     let kinds = ["library", "expression", "custom"].map(|kind| (kind, kind));
     let (method, measure) = match rule.get("type").map_or(Some("library"), |kind| kind.choice(&kinds))? {
         "custom" => {
+            field.mark_used();
             let function = format!("the Python function `{}`", rule.require("rule")?.text()?);
             table.unenforced("custom", rule.spelled("column").as_deref(), &function, field);
             return Some(());

@@ -80,6 +80,7 @@ pub fn lower(name: &str, column: &str, arguments: &Arguments, absent_is_null: bo
         return at.refuse(at.key_error(format!("`{name}` is not a validation rule")).suggest_among(name, &NAMES));
     }
     arguments.refuse_unknown(name);
+    arguments.written.iter().for_each(Field::mark_used);
     let kind = table.kind(column).filter(|kind| **kind != ColumnType::Json);
     let test = match name {
         "only_allow" => return only_allow(column, kind, &arguments.only("allowed_values")?, absent_is_null),

@@ -15,6 +15,7 @@ enum Entry<'a> {
 /// `{version, rules: …}`, or the fields alone. `is_rule` tells a field that is itself called `rules` or `version`.
 fn entries<'a>(spec: &Mapping<'a>, key: &str, is_rule: fn(&Field) -> bool) -> Vec<Entry<'a>> {
     let Some(section) = spec.inner(key) else { return Vec::new() };
+    section.documentation("version");
     let Some(wrapped) = section.written("rules").filter(|rules| !is_rule(rules)) else {
         return section.fields().filter(|field| field.name != "version" || is_rule(field)).map(Entry::Keyed).collect();
     };
@@ -79,6 +80,7 @@ pub fn validations(spec: &Mapping, schema: &Field, table: &mut Table) {
 }
 
 fn of_field(column: &str, rules: &Field, table: &mut Table) {
+    rules.mark_used();
     for rule in rules.mapping().iter().flat_map(Mapping::fields) {
         add(column, (rule.name, &rule), Some(rule.clone()), None, table);
     }

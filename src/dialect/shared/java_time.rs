@@ -39,21 +39,27 @@ pub fn to_strftime(java: &str) -> Result<String, PatternError> {
 
 fn field(letter: char, count: usize) -> Option<&'static str> {
     Some(match (letter, count) {
-        ('y' | 'u', 2) => "%y",
+        ('y' | 'u', 2) => "%0y",
+        ('M' | 'L', 2) => "%0m",
+        ('d', 2) => "%0d",
+        ('H', 2) => "%0H",
+        ('h', 2) => "%0I",
+        ('m', 2) => "%0M",
+        ('s', 2) => "%0S",
         // A week's year beside a month is always a slip for the year.
         ('y' | 'u' | 'Y', _) => "%Y",
-        ('M' | 'L', ..=2) => "%m",
+        ('M' | 'L', 1) => "%m",
         ('M' | 'L', 3) => "%b",
         ('M' | 'L', 4) => "%B",
-        ('d', ..=2) => "%d",
+        ('d', 1) => "%d",
         ('D', _) => "%j",
         ('E', ..=3) => "%a",
         ('E', 4) => "%A",
         ('a', _) => "%p",
-        ('H', ..=2) => "%H",
-        ('h', ..=2) => "%I",
-        ('m', ..=2) => "%M",
-        ('s', ..=2) => "%S",
+        ('H', 1) => "%H",
+        ('h', 1) => "%I",
+        ('m', 1) => "%M",
+        ('s', 1) => "%S",
         ('S', 3) => "%3f",
         ('S', 6) => "%6f",
         ('S', 9) => "%9f",
@@ -68,8 +74,8 @@ mod tests {
 
     #[test]
     fn translates_letters_quotes_and_fractions() {
-        assert_eq!(to_strftime("dd.MM.yyyy").unwrap(), "%d.%m.%Y");
-        assert_eq!(to_strftime("yyyy-MM-dd'T'HH:mm:ss[.SSS]XXX").unwrap(), "%Y-%m-%dT%H:%M:%S%.f%#z");
+        assert_eq!(to_strftime("dd.MM.yyyy").unwrap(), "%0d.%0m.%Y");
+        assert_eq!(to_strftime("yyyy-MM-dd'T'HH:mm:ss[.SSS]XXX").unwrap(), "%Y-%0m-%0dT%0H:%0M:%0S%.f%#z");
         assert_eq!(to_strftime("yyyy-QQ"), Err(PatternError::Unsupported));
         assert_eq!(to_strftime("yyyy-MM-ddTHH"), Err(PatternError::Malformed));
         assert_eq!(to_strftime("dd 'of MMMM"), Err(PatternError::Malformed));

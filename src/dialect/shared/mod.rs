@@ -4,8 +4,11 @@ mod identity;
 pub mod java_time;
 pub mod keywords;
 pub mod records;
+pub mod schema_keywords;
+pub mod service_levels;
 pub mod sql_type;
 mod table;
+pub mod unused;
 pub mod values;
 
 pub use identity::Identity;

@@ -15,7 +15,7 @@ use crate::contract::{CellTest, ColumnType, Columns, JsonMap, Lax, Literal, Null
 
 /// The keywords that can fail a value. Any other is an annotation.
 #[rustfmt::skip]
-const JUDGING: [&str; 42] = [
+pub(super) const JUDGING: [&str; 42] = [
     "type", "enum", "const", "format", "multipleOf", "maximum", "exclusiveMaximum", "minimum", "exclusiveMinimum",
     "maxLength", "minLength", "pattern", "items", "prefixItems", "additionalItems", "unevaluatedItems", "contains",
     "maxContains", "minContains", "maxItems", "minItems", "uniqueItems", "properties", "patternProperties",

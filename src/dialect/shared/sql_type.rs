@@ -9,7 +9,7 @@ pub fn parse(name: &str) -> Option<ColumnType> {
     Some(match base {
         _ if name.ends_with("[]") => ColumnType::List(None),
         "string" | "text" | "varchar" | "varchar2" | "nvarchar" | "nvarchar2" | "char" | "nchar" | "character"
-        | "uuid" => ColumnType::String,
+        | "bpchar" | "uuid" => ColumnType::String,
         "int" | "integer" | "bigint" | "smallint" | "tinyint" | "long" | "short" | "int2" | "int4" | "int8"
         | "int16" | "int32" | "int64" => ColumnType::INT64,
         "float" | "float4" | "float8" | "float32" | "float64" | "double" | "real" => ColumnType::FLOAT64,
@@ -27,6 +27,12 @@ pub fn parse(name: &str) -> Option<ColumnType> {
         "struct" | "record" | "object" => ColumnType::Struct(None),
         _ => return None,
     })
+}
+
+/// The most characters that a text type such as `varchar(20)` or `varchar2(20 char)` holds.
+pub fn length(name: &str) -> Option<u64> {
+    let (_, arguments) = name.split_once('(').filter(|_| parse(name) == Some(ColumnType::String))?;
+    arguments.trim_start().split([')', ' ']).next()?.parse().ok()
 }
 
 /// A name that [`parse`] and most warehouses read.

@@ -28,7 +28,7 @@ pub struct Table {
 impl Table {
     pub fn new(name: impl Into<String>, field: &Field) -> Self {
         Self {
-            dataset: Dataset::named(name),
+            dataset: Dataset { path: field.path.clone(), ..Dataset::named(name) },
             columns: IndexMap::new(),
             other_names: IndexMap::new(),
             place: (field.path.clone(), field.key_at()),
@@ -132,9 +132,10 @@ impl Table {
     /// A rule that fails closed: it is a lint warning, and not evaluated in every report.
     pub fn cannot_run(&mut self, method: &str, column: Option<&str>, reason: &str, field: &Field) -> &mut Check {
         field.report(field.key_warning(format!("{reason}; the check will not be evaluated")));
+        field.mark_used();
         let check = self.add(
             method,
-            Rule::Unrunnable { reason: reason.to_owned(), for_another_engine: false, written: written(field) },
+            Rule::Unrunnable { reason: reason.to_owned(), for_another_engine: false, written: rule_text(field) },
             field,
         );
         check.subject = column.map(str::to_owned);
@@ -174,12 +175,30 @@ impl Table {
 
     /// A rule for another engine, which degrades every report.
     pub fn unenforced(&mut self, method: &str, column: Option<&str>, engine: &str, field: &Field) -> &mut Check {
-        let reason = format!("the rule is for {engine}, which Sluice does not run");
+        self.unenforced_because(method, column, format!("the rule is for {engine}, which Sluice does not run"), field)
+    }
+
+    pub fn unenforced_because(
+        &mut self,
+        method: &str,
+        column: Option<&str>,
+        reason: String,
+        field: &Field,
+    ) -> &mut Check {
+        field.mark_used();
         field.report(field.key_warning(format!("{reason}; reports will list it as unenforced")));
         let check =
-            self.add(method, Rule::Unrunnable { reason, for_another_engine: true, written: written(field) }, field);
+            self.add(method, Rule::Unrunnable { reason, for_another_engine: true, written: rule_text(field) }, field);
         (check.subject, check.severity) = (column.map(str::to_owned), Some(Level::Warning));
         check
+    }
+
+    /// Holds a text column to the length in a type such as `varchar(20)`.
+    pub fn limit_length(&mut self, column: &str, type_name: &Field) {
+        let length = super::sql_type::length(type_name.node.spelling());
+        if let Some(max) = length.filter(|_| self.kind(column).is_some_and(ColumnType::is_text)) {
+            self.constrain(type_name.name, column, CellTest::Length { min: None, max: Some(max) }, type_name);
+        }
     }
 
     pub fn finish(self, matching: SchemaMatch) -> Arc<Dataset> {
@@ -205,8 +224,8 @@ impl Table {
     }
 }
 
-/// Without its words.
-fn written(field: &Field) -> String {
+/// The rule as it is written, without its description.
+pub(super) fn rule_text(field: &Field) -> String {
     let mut rule = field.node.to_json();
     rule.as_object_mut().into_iter().for_each(|keys| _ = keys.remove("description"));
     rule.sort_all_objects();

@@ -29,28 +29,16 @@ pub fn parse(source: &[u8], limits: &Limits) -> Result<Node, Diagnostic> {
 
 /// UTF-8, or UTF-16 behind a byte order mark, which is how PowerShell saves text.
 pub fn decode(source: &[u8]) -> Result<Cow<'_, str>, Diagnostic> {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = rest.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16(&units).map(Cow::Owned).map_err(|_| 1)
+    let (text, encoding, has_errors) = encoding_rs::UTF_8.decode(source);
+    // A shell that appends a line feed to UTF-16 leaves half a character at the end.
+    let text = match text.strip_suffix('\u{fffd}').filter(|_| encoding != encoding_rs::UTF_8 && source.len() % 2 == 1) {
+        Some(whole) => Cow::Owned(whole.to_owned()),
+        None => text,
     };
-    let line_of = |offset: usize| source[..offset].split(|byte| *byte == b'\n').count();
-    let decoded = match source {
-        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        _ => std::str::from_utf8(source)
-            .map(|text| Cow::Borrowed(text.strip_prefix('\u{feff}').unwrap_or(text)))
-            .map_err(|error| line_of(error.valid_up_to())),
-    };
-    let not_text = |line| {
-        Diagnostic::error("", Position { line, column: 1 }, "the contract is not UTF-8 text")
-            .suggest("save it as UTF-8")
-    };
-    let text = decoded.map_err(not_text)?;
     // The YAML parser takes a NUL for the end of the text, which would drop the rules behind it.
-    match text.find('\0') {
-        Some(offset) => Err(not_text(text[..offset].split('\n').count())),
-        None => Ok(text),
-    }
+    let Some(offset) = text.find(|c| c == '\0' || has_errors && c == '\u{fffd}') else { return Ok(text) };
+    let at = Position { line: text[..offset].split('\n').count(), column: 1 };
+    Err(Diagnostic::error("", at, "the contract is not UTF-8 text").suggest("save it as UTF-8"))
 }
 
 /// Other readers keep the last of two equal keys, and the rules under the first vanish.

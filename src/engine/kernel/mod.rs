@@ -136,7 +136,7 @@ impl<'a> Kernel<'a> {
                 Self::Restatement(restatement::RestatementKernel::bind(rule, read, columns, settings)?.into())
             }
             // These are decided once all other checks are done.
-            Rule::Target(_) | Rule::Feed(_) => Self::Decided(None),
+            Rule::Target(_) | Rule::Feed(_) | Rule::File(_) => Self::Decided(None),
             Rule::Unrunnable { reason, .. } => return Err(reason.clone()),
         })
     }

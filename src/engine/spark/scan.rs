@@ -145,7 +145,9 @@ fn probe(plan: &Plan, bound: &BoundCheck, runner: &Runner, columns: &Columns) ->
     let own: Vec<_> = runner.own.iter().map(|place| Column::at(*place, columns.layout)).collect();
     let figures = |wanted| Ok::<_, String>((None, Some(Figures::of(&own[0], wanted, &picked)?)));
     let (flag, figures) = match (&check.rule, check.rule.measure()) {
-        (Rule::Feed(FeedRule::NotResent), _) => return Err("a table on Spark has no digest to compare".to_owned()),
+        (Rule::Feed(FeedRule::NotResent) | Rule::File(_), _) => {
+            return Err("a table on Spark has no digest to compare".to_owned());
+        }
         (Rule::Schema(schema), _)
             if matches!(runner.kernel, Kernel::Decided(Some(_)))
                 && let Some(kind) =

@@ -2,11 +2,10 @@
 
 use std::borrow::Cow;
 
-use chrono::NaiveTime;
-
 use super::coerce::{self, Raw};
 use super::table::{Cell, CellKind, Table};
 use crate::contract::coercion::Target;
+use crate::contract::read::TimePattern;
 use crate::contract::{Coercion, ColumnOptions, ColumnType, Lax};
 use crate::input::Request;
 
@@ -93,7 +92,8 @@ impl<'a> Preparation<'a> {
             _ => {}
         }
         if let Some(pattern) = &options.time_format {
-            let time = NaiveTime::parse_from_str(text.trim(), pattern);
+            let whole = TimePattern::new(pattern).parse(text.trim()).filter(|(_, rest)| rest.is_empty());
+            let time = whole.and_then(|(parsed, _)| parsed.to_naive_time().ok());
             return time.map_or(coerce::refused("not a time as this column spells them"), |time| {
                 (time.to_string().into(), kind)
             });

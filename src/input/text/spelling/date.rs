@@ -3,10 +3,11 @@
 use std::fmt::Write;
 use std::sync::{Arc, LazyLock};
 
-use chrono::format::{Item, ParseError, ParseErrorKind, Parsed, StrftimeItems, parse_and_remainder};
+use chrono::format::{ParseError, ParseErrorKind};
 use chrono::{DateTime, NaiveTime};
 
 use crate::contract::iso8601::{self, StampError};
+use crate::contract::read::TimePattern;
 
 /// Nobody puts the month first between dots.
 #[rustfmt::skip]
@@ -22,13 +23,13 @@ const CLOCKS: [&str; 4] = ["%I:%M:%S%.f %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M"]
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct DatePattern {
     pub text: String,
-    items: Arc<[Item<'static>]>,
+    fields: Arc<TimePattern>,
 }
 
 impl DatePattern {
     /// Lint has seen to it that the pattern is valid.
     pub fn new(text: &str) -> Self {
-        Self { text: text.to_owned(), items: StrftimeItems::new(text).parse_to_owned().unwrap_or_default().into() }
+        Self { text: text.to_owned(), fields: TimePattern::new(text).into() }
     }
 
     pub fn usual() -> &'static [Self] {
@@ -47,8 +48,7 @@ impl DatePattern {
 
     /// Writes the date as ISO 8601 does.
     pub fn respell(&self, text: &str, out: &mut String) -> Result<(), StampError> {
-        let mut parsed = Parsed::new();
-        let rest = parse_and_remainder(&mut parsed, text, self.items.iter()).or(Err(StampError::OtherShape))?;
+        let (parsed, rest) = self.fields.parse(text).ok_or(StampError::OtherShape)?;
         // chrono takes any number of digits for a field.
         let has_short_year = parsed.year().is_some_and(|year| year < 1000 && !text.contains(&format!("{year:04}")));
         if has_short_year || self.is_digits_only() && text.len() - rest.len() != 8 {
@@ -76,8 +76,7 @@ impl DatePattern {
 fn clock(text: &str) -> Result<(NaiveTime, Option<chrono::FixedOffset>), StampError> {
     static PATTERNS: LazyLock<[DatePattern; 4]> = LazyLock::new(|| CLOCKS.map(DatePattern::new));
     let read = |pattern: &DatePattern| {
-        let mut parsed = Parsed::new();
-        let rest = parse_and_remainder(&mut parsed, text, pattern.items.iter()).ok()?;
+        let (parsed, rest) = pattern.fields.parse(text)?;
         Some((parsed.to_naive_time().ok()?, iso8601::offset(rest.as_bytes()).ok()?))
     };
     PATTERNS.iter().find_map(read).ok_or(StampError::OtherShape)

@@ -1,5 +1,7 @@
 //! Frictionless Table Schema, versions 1 and 2: alone, or in a data resource or a data package.
 
+mod resource;
+
 use std::sync::Arc;
 
 use serde_json::json;
@@ -10,8 +12,8 @@ use crate::contract::catalogue::read_regex;
 use crate::contract::field::{Field, Mapping};
 use crate::contract::json_schema::JsonSchema;
 use crate::contract::{
-    CellTest, ColumnType, Columns, Contract, Dataset, Lax, Literal, Operand, Rule, SchemaMatch, SpellingOptions, Zone,
-    closest,
+    CellTest, ColumnType, Columns, Contract, Dataset, Diagnostics, Lax, Literal, Operand, Rule, SchemaMatch,
+    SpellingOptions, Zone, closest,
 };
 
 #[rustfmt::skip]
@@ -24,13 +26,19 @@ const CONSTRAINTS: [&str; 11] = [
     "required", "unique", "minLength", "maxLength", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "enum",
     "pattern", "jsonSchema",
 ];
+/// The descriptive keys of packages, resources, schemas and fields, and those that publishers commonly add.
+const DOCUMENTATION: &str = "$schema profile id name title description homepage version created updated keywords image \
+    licenses license contributors sources example examples label unit units notes comment categoriesOrdered";
+
 const DURATION: &str = r"^-?P(?:(?:[0-9.,]+[YMWD]){1,4}(?:T(?:[0-9.,]+[HMS]){1,3})?|T(?:[0-9.,]+[HMS]){1,3})$";
 const LONGITUDE_LATITUDE: &str = r"^\s*[-+]?(?:180(?:\.0*)?|(?:1[0-7][0-9]|[0-9]{1,2})(?:\.[0-9]*)?)\s*,\s*[-+]?(?:90(?:\.0*)?|[0-8]?[0-9](?:\.[0-9]*)?)\s*$";
 
 pub fn read(document: &Mapping, identity: Identity) -> Option<Contract> {
     let name = identity.chosen_name(document, document.get("name").map(|name| name.node.spelling()));
     let of_resource = |resource: &Mapping| {
+        mark_documentation(resource);
         let schema = resource.get("schema").or_else(|| {
+            resource.field.mark_used();
             resource.field.refuse(resource.field.key_warning("the resource has no `schema`, so it is no dataset"))
         })?;
         if !schema.is_mapping() {
@@ -38,12 +46,15 @@ pub fn read(document: &Mapping, identity: Identity) -> Option<Contract> {
                 schema.error("the schema is in another file, which Sluice does not fetch").suggest("write it here"),
             );
         }
-        dataset(&resource.spelled("name").unwrap_or_else(|| name.clone()), &schema.mapping()?)
+        dataset(&resource.spelled("name").unwrap_or_else(|| name.clone()), &schema.mapping()?, Some(resource))
     };
+    mark_documentation(document);
     let datasets = match (document.get("resources"), document.get("schema")) {
         (Some(_), _) => document.mappings("resources").iter().filter_map(of_resource).collect(),
-        (None, Some(_)) if document.get("fields").is_none() => vec![of_resource(document)?],
-        _ => vec![dataset(&name, document)?],
+        (None, Some(_)) if !document.get("fields").is_some_and(|fields| fields.is_list()) => {
+            vec![of_resource(document)?]
+        }
+        _ => vec![dataset(&name, document, None)?],
     };
     Some(Contract {
         name,
@@ -53,6 +64,14 @@ pub fn read(document: &Mapping, identity: Identity) -> Option<Contract> {
         datasets,
         ..Contract::default()
     })
+}
+
+/// By the standard's convention, a key with a namespace or a leading underscore is a publisher's own note.
+fn mark_documentation(keys: &Mapping) {
+    keys.documentation(DOCUMENTATION);
+    keys.fields()
+        .filter(|field| field.name.contains(':') || field.name.starts_with('_'))
+        .for_each(|field| field.mark_used());
 }
 
 /// Unknown keys are allowed, but a slip in one of these would drop a rule.
@@ -68,9 +87,10 @@ fn refuse_slips(keys: &Mapping, known: &[&str]) {
     }
 }
 
-fn dataset(name: &str, schema: &Mapping) -> Option<Arc<Dataset>> {
+fn dataset(name: &str, schema: &Mapping, resource: Option<&Mapping>) -> Option<Arc<Dataset>> {
+    mark_documentation(schema);
     refuse_slips(schema, &["fields", "missingValues", "primaryKey", "uniqueKeys", "foreignKeys", "fieldsMatch"]);
-    let mut table = Table::new(name, &schema.field);
+    let mut table = Table::new(name, &resource.unwrap_or(schema).field);
     table.dataset.read.other_negatives = Some(false);
     let missing = missing_values(schema).unwrap_or_else(|| vec![String::new()]);
     for field in schema.require("fields")?.list()?.iter().filter_map(Field::mapping) {
@@ -85,6 +105,7 @@ fn dataset(name: &str, schema: &Mapping) -> Option<Arc<Dataset>> {
         known_names(&field, &table).into_iter().for_each(|columns| _ = table.unique("uniqueKeys", columns, &field));
     }
     for key in schema.mappings("foreignKeys") {
+        mark_documentation(&key);
         let columns = key.require("fields").and_then(|field| known_names(&field, &table)).unwrap_or_default();
         let Some(reference) = key.require("reference").and_then(|field| field.mapping()) else { continue };
         let resource = reference.spelled("resource").filter(|other| !matches!(&**other, "" | "self"));
@@ -93,6 +114,7 @@ fn dataset(name: &str, schema: &Mapping) -> Option<Arc<Dataset>> {
         table.add_or_cannot_run("foreignKeys", rule, Some(&columns.join(", ")), &key.field);
     }
 
+    resource.iter().for_each(|resource| resource::read(resource, &mut table));
     let ways = ["exact", "equal", "subset", "superset", "partial"].map(|way| (way, way));
     let way = schema.get("fieldsMatch").and_then(|field| field.choice(&ways)).unwrap_or("exact");
     let names: Vec<_> = table.columns.keys().cloned().collect();
@@ -133,6 +155,7 @@ fn known_names(field: &Field, table: &Table) -> Option<Vec<String>> {
 
 /// Each is a value, or `{value, label}`.
 fn labelled_values(list: &Field) -> Vec<Literal> {
+    list.mark_used();
     let value = |item: Field| {
         if item.is_mapping() { item.mapping()?.require("value")?.scalar() } else { item.scalar() }.cloned()
     };
@@ -158,6 +181,9 @@ fn column(field: &Mapping, missing: &[String], table: &mut Table) -> Option<()> 
             "rdfType",
         ],
     );
+    mark_documentation(field);
+    // These say how values of other types are spelled, and writers often set them on every field.
+    field.documentation("decimalChar groupChar bareNumber trueValues falseValues delimiter");
     let name = field.require("name")?.spelling()?;
     let kind = field.get("type").map_or(Some("any"), |kind| kind.choice(&TYPES.map(|name| (name, name))))?;
     let format = field.text("format").unwrap_or_else(|| "default".to_owned());
@@ -180,6 +206,12 @@ fn column(field: &Mapping, missing: &[String], table: &mut Table) -> Option<()> 
     shape(field, name, (kind, &format), table);
     if let Some(list) = field.get("categories") {
         table.constrain("categories", name, table.membership(name, &labelled_values(&list), true), &list);
+    }
+    // A constraint beside `constraints` is outside the standard, and its meaning is plain.
+    for misplaced in field.fields().filter(|key| CONSTRAINTS.contains(&key.name) && !key.node.is_null()) {
+        if is_well_formed(&misplaced, name, kind) {
+            constrain(&misplaced, name, kind, table);
+        }
     }
     let constraints = field.inner("constraints")?;
     refuse_slips(&constraints, &CONSTRAINTS);
@@ -279,7 +311,15 @@ fn list(field: &Mapping) -> Option<CellTest> {
         .map(|regex| CellTest::Pattern { regex, found: true })
 }
 
+fn is_well_formed(constraint: &Field, name: &str, kind: &str) -> bool {
+    let diagnostics = Diagnostics::default();
+    let trial = Field::root(constraint.node, constraint.name, &diagnostics);
+    constrain(&trial, name, kind, &mut Table::new(name, &trial));
+    !diagnostics.has_errors()
+}
+
 fn constrain(field: &Field, name: &str, kind: &str, table: &mut Table) -> Option<()> {
+    field.mark_used();
     let (method, is_json) = (field.name, table.kind(name) == Some(&ColumnType::Json));
     match method {
         "required" => _ = field.boolean()?.then(|| table.add(method, Rule::not_null(name), field)),
