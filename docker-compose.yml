@@ -1,14 +1,14 @@
 # Two servers and a worker that share PostgreSQL and an S3 store.
-# The default key and passwords are for trying Sluice on one machine, whose loopback alone gets the ports.
+# The three secrets have no default: put them in `.env`. Only this machine's loopback gets the ports.
 x-sluice: &sluice
   build: .
   environment:
-    DATABASE_URL: postgres://sluice:${POSTGRES_PASSWORD:-sluice}@postgres/sluice
+    DATABASE_URL: postgres://sluice:${POSTGRES_PASSWORD:?set it in .env}@postgres/sluice
     SLUICE_STORE_URL: s3://sluice/batches
     AWS_ENDPOINT: http://store:9000
     AWS_ACCESS_KEY_ID: sluice
-    AWS_SECRET_ACCESS_KEY: ${STORE_PASSWORD:-change-me}
-    SLUICE_ADMIN_KEY: ${SLUICE_ADMIN_KEY:-change-me}
+    AWS_SECRET_ACCESS_KEY: ${STORE_PASSWORD:?set it in .env}
+    SLUICE_ADMIN_KEY: ${SLUICE_ADMIN_KEY:?set it in .env}
     SLUICE_AUDIT_KEY: ${SLUICE_AUDIT_KEY:-}
     SLUICE_SOURCES: ${SLUICE_SOURCES:-}
     SLUICE_SINKS: ${SLUICE_SINKS:-}
@@ -42,7 +42,7 @@ services:
     image: postgres:17
     environment:
       POSTGRES_USER: sluice
-      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-sluice}
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it in .env}
     volumes:
       - database:/var/lib/postgresql/data
     healthcheck:
@@ -58,7 +58,7 @@ services:
     entrypoint: [sh, -c, mkdir -p /data/sluice && exec minio server /data]
     environment:
       MINIO_ROOT_USER: sluice
-      MINIO_ROOT_PASSWORD: ${STORE_PASSWORD:-change-me}
+      MINIO_ROOT_PASSWORD: ${STORE_PASSWORD:?set it in .env}
     volumes:
       - batches:/data
     restart: unless-stopped

@@ -30,7 +30,7 @@ pub struct Day {
     /// That of its worst partition; `missing` if it has none.
     pub status: PartitionStatus,
     pub partitions: Vec<Standing>,
-    /// Those that were no deliveries, or got no verdict.
+    /// Those that were no deliveries.
     pub other_batches: u64,
 }
 

@@ -38,6 +38,8 @@ pub enum Kind {
     Verification,
     Pipeline,
     PipelineRun,
+    /// Someone was given rows, dead letters, a pipeline's output or remembered values.
+    Download,
 }
 
 impl Kind {

@@ -16,7 +16,7 @@ use crate::report::segment;
 use crate::service::run::parse_time;
 
 #[derive(Args)]
-#[command(after_help = "Exit status: 0 clear or degraded, 1 held or missing.")]
+#[command(after_help = "Exit status: 0 clear or degraded, 1 pending, held or missing.")]
 pub struct GateArgs {
     /// The contract's name
     name: String,
@@ -75,12 +75,12 @@ pub async fn run(arguments: GateArgs) -> Outcome {
     Ok(if is_open(partition.status) { Exit::Success } else { Exit::Failed })
 }
 
-fn text(Partition { key, status, batch, .. }: &Partition, is_line_chosen: bool) -> String {
+fn text(Partition { key, status, validation, batch, .. }: &Partition, is_line_chosen: bool) -> String {
     let mut lines = vec![format!("{status}: {} {}", key.contract, key.partition)];
     if let Some(batch) = batch {
         lines.push(format!(
             "  {} {} (/v1/validations/{})",
-            batch.verdict,
+            batch.verdict.map_or_else(|| "not validated".to_owned(), |verdict| verdict.to_string()),
             batch.digest.as_deref().unwrap_or("without a digest"),
             batch.validation
         ));
@@ -92,10 +92,13 @@ fn text(Partition { key, status, batch, .. }: &Partition, is_line_chosen: bool) 
                 .map(|decision| format!("  {} by {}: {}", decision.action, decision.decided_by, decision.reason)),
         );
     }
+    if let (PartitionStatus::Pending, Some(id)) = (status, validation) {
+        lines.push(format!("  A delivery is being validated (/v1/validations/{id}); --wait waits for it."));
+    }
     if *status == PartitionStatus::Held {
         lines.push("  Deliver it again, or decide on it at the server's page /holds.".to_owned());
     }
-    if !status.may_be_loaded() && !is_line_chosen && key.line != "1" {
+    if *status == PartitionStatus::Missing && !is_line_chosen && key.line != "1" {
         lines.push(format!("  This is line {}, the latest; --version asks about another.", key.line));
     }
     lines.iter().map(|line| printable(line) + "\n").collect()

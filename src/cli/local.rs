@@ -14,15 +14,17 @@ use super::references::ReferenceArgs;
 use super::row_files::PendingFiles;
 use super::run_args::Bar;
 use crate::engine::{Control, Fault, STACK_BYTES, Settings};
-use crate::input::{Label, Part, is_data_file};
+use crate::input::folder::{self, FolderError};
+use crate::input::{Label, Part};
 use crate::limits::Limits;
 use crate::outbound::spool::size_and_digest;
 use crate::render::rows::Export;
-use crate::report::{self, BatchInfo, DeadLetters, Report, Summary};
+use crate::report::{self, BatchInfo, DeadLetters, Judgement, Report, Summary};
 use crate::service::execution;
 use crate::service::run::{Prepared, RunOptions};
 use std::path::PathBuf;
 
+#[derive(Default)]
 pub struct LocalBatch {
     pub parts: Vec<Part>,
     /// The engine reads by position, which a pipe does not allow.
@@ -31,25 +33,26 @@ pub struct LocalBatch {
 
 impl LocalBatch {
     pub fn at(path: &Path, limits: &Limits) -> Result<Self, Failure> {
-        let batch = Self::open(path, limits).map_err(|error| Failure::cannot_read(path, &error))?;
-        if batch.parts.len() > limits.objects {
-            return Err(Failure::new(
-                Exit::Unreadable,
-                format!("the batch has more than {} files (SLUICE_MAX_OBJECTS)", limits.objects),
-            ));
-        }
-        Ok(batch)
+        Self::open(path, limits)?.map_err(|cause| Failure::new(Exit::Unreadable, cause))
     }
 
-    fn open(path: &Path, limits: &Limits) -> io::Result<Self> {
+    /// The inner error says why a folder is unreadable.
+    fn open(path: &Path, limits: &Limits) -> Result<Result<Self, String>, Failure> {
+        let opened = match path != Path::new("-") && path.is_dir() {
+            true => folder::local_parts(path, Path::new("/"), limits.objects).map(|parts| Self { parts, _copy: None }),
+            false => Self::of_file(path).map_err(FolderError::Io),
+        };
+        match opened {
+            Ok(batch) => Ok(Ok(batch)),
+            Err(FolderError::Unreadable(cause)) => Ok(Err(cause)),
+            Err(FolderError::Io(error)) => Err(Failure::cannot_read(path, &error)),
+        }
+    }
+
+    fn of_file(path: &Path) -> io::Result<Self> {
         let label = Label::of_file_name(&path.file_name().unwrap_or_default().to_string_lossy());
         let mut stream: Box<dyn Read> = if path == Path::new("-") {
             Box::new(io::stdin())
-        } else if path.is_dir() {
-            let mut parts = Vec::new();
-            add_files(path, "", limits.objects, &mut parts)?;
-            parts.sort_by(|one, other| one.name.cmp(&other.name));
-            return Ok(Self { parts, _copy: None });
         } else {
             let file = File::open(path)?;
             if file.metadata()?.is_file() {
@@ -67,28 +70,13 @@ impl LocalBatch {
     }
 }
 
-/// Stops once there are more than `most`.
-fn add_files(folder: &Path, below: &str, most: usize, parts: &mut Vec<Part>) -> io::Result<()> {
-    for entry in std::fs::read_dir(folder)? {
-        let path = entry?.path();
-        let name = format!("{below}{}", path.file_name().unwrap_or_default().to_string_lossy());
-        match () {
-            () if parts.len() > most || !is_data_file(&name) => {}
-            () if path.metadata()?.is_dir() => add_files(&path, &format!("{name}/"), most, parts)?,
-            () if path.is_file() => {
-                parts.push(Part { name: Some(name.clone()), ..Part::file(&path, Label::of_file_name(&name)) })
-            }
-            () => return Err(io::Error::other(format!("{name} is not a file"))),
-        }
-    }
-    Ok(())
-}
-
 /// One batch on this machine, ready to be judged.
 pub struct LocalRun {
     pub prepared: Prepared,
     pub summary: Summary,
     pub batch: LocalBatch,
+    /// Why the folder is unreadable. The batch then has no parts.
+    refusal: Option<String>,
     pub references: Vec<LocalBatch>,
     pub settings: Settings,
 }
@@ -109,7 +97,11 @@ impl LocalRun {
             memory,
             ..Settings::at(summary.as_of)
         };
-        Ok(Self { batch: LocalBatch::at(path, &limits)?, prepared, summary, references, settings })
+        let (batch, refusal) = match LocalBatch::open(path, &limits)? {
+            Ok(batch) => (batch, None),
+            Err(cause) => (LocalBatch::default(), Some(cause)),
+        };
+        Ok(Self { batch, refusal, prepared, summary, references, settings })
     }
 
     /// `files` get their names whatever the verdict, and `drafts` are the caller's to name. Quarantined rows are in `set_aside`.
@@ -124,7 +116,8 @@ impl LocalRun {
         });
         let (bytes, digest) = measured.map_err(|_| io::Error::other("hashing the batch failed"))??;
         (summary.batch.bytes, summary.batch.digest) = (Some(bytes), Some(digest));
-        let mut report = summary.judged(judgement?, report::now());
+        let judgement = self.refusal.clone().map_or(judgement?, Judgement::unreadable);
+        let mut report = summary.judged(judgement, report::now());
         files.publish()?;
         if let Some(path) = set_aside.filter(|_| report.summary.rows.invalid > 0) {
             let (location, digest) = (path.display().to_string(), size_and_digest([path.as_path()])?.1);

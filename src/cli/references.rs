@@ -58,6 +58,7 @@ impl ReferenceArgs {
             at: summary.submitted_at,
             history: None,
             last_accepted: None,
+            inherited: Vec::new(),
             references: pins,
         });
         Ok((memory, batches))

@@ -12,6 +12,7 @@ use tokio::net::TcpListener;
 use super::exit::{Exit, Failure, Outcome};
 use super::settings::{ServiceArgs, unless_empty};
 use super::signals::stop_request;
+use crate::access::is_loopback;
 use crate::http;
 use crate::outbound::oidc::OidcSettings;
 use crate::service::authentication::Identity;
@@ -53,6 +54,11 @@ pub async fn serve(arguments: ServeArgs) -> Outcome {
         [None, None] => None,
         _ => return Err(Failure::wrong_call("set SLUICE_OIDC_ISSUER and SLUICE_OIDC_AUDIENCE together")),
     };
+    if unless_empty(arguments.admin_key.as_ref()).is_some_and(|key| is_placeholder(&key)) {
+        return Err(Failure::wrong_call(
+            "SLUICE_ADMIN_KEY is a placeholder that anyone can guess; make one with `openssl rand -hex 24`",
+        ));
+    }
     let address = resolve(&arguments.listen).await?;
     let listener = TcpListener::bind(address)
         .await
@@ -91,15 +97,36 @@ async fn resolve(listen: &str) -> Result<SocketAddr, Failure> {
         .ok_or_else(|| Failure::wrong_call(format!("{listen:?} is not an address; write one such as 127.0.0.1:8080")))
 }
 
+/// What shows that callers may come from other machines.
+fn exposure(address: SocketAddr, public_url: &str) -> Option<String> {
+    let is_local = url::Url::parse(public_url).is_ok_and(|url| url.host_str().is_some_and(is_loopback));
+    match address.ip().is_loopback() {
+        true => (!is_local).then(|| "SLUICE_PUBLIC_URL".to_owned()),
+        false => Some(address.to_string()),
+    }
+}
+
+/// Whether it is a text from an example, which its reader was meant to replace.
+fn is_placeholder(key: &str) -> bool {
+    const PHRASES: [&str; 8] =
+        ["changeme", "changeit", "changethis", "replaceme", "placeholder", "yourkey", "youradminkey", "yoursecret"];
+    const WORDS: [&str; 6] = ["", "admin", "password", "default", "example", "todo"];
+    let letters = key.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+    let is_unexpanded = [("<", '>'), ("${", '}'), ("$(", ')')]
+        .iter()
+        .any(|(open, close)| key.starts_with(open) && key.ends_with(*close));
+    is_unexpanded || WORDS.contains(&&*letters) || PHRASES.iter().any(|phrase| letters.contains(phrase))
+}
+
 /// Runs the workers and `beside` until a signal comes, and then stops everything in order.
 async fn run(config: Config, address: Option<SocketAddr>, beside: impl AsyncFnOnce(Arc<Service>)) -> Outcome {
     let stop_request = stop_request()?;
     let (service, private_database) = Service::start(config).await?;
-    if let Some(address) = address.filter(|address| !address.ip().is_loopback())
+    if let Some(exposure) = address.and_then(|address| exposure(address, &service.config.public_url))
         && matches!(service.identify(None).await?, Identity::Keyless)
     {
         return Err(Failure::wrong_call(format!(
-            "{address} can be reached from other machines; set SLUICE_ADMIN_KEY to listen there"
+            "{exposure} can be reached from other machines, and there is no key; set SLUICE_ADMIN_KEY"
         )));
     }
     let service = Arc::new(service);

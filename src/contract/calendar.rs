@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use chrono::{DateTime, Datelike, NaiveDate, Utc, Weekday, WeekdaySet};
-use chrono_tz::Tz;
 
 use super::catalogue::time_zone;
 use super::field::{Field, Mapping, all};
+use crate::contract::Tz;
 
 #[derive(Debug, Clone)]
 pub struct Calendar {
@@ -71,15 +71,19 @@ impl Calendar {
         moment.with_timezone(&self.zone).date_naive()
     }
 
-    /// The date in a batch's partition, as in `2026-03-31` or `dt=20260331/eu`; or else the day of `moment`.
+    /// The date in a batch's partition, or else the day of `moment`.
     pub fn day_of(&self, partition: Option<&str>, moment: DateTime<Utc>) -> NaiveDate {
+        partition.and_then(Self::date_in).unwrap_or_else(|| self.day_at(moment))
+    }
+
+    /// As in `2026-03-31` or `dt=20260331/eu`.
+    pub fn date_in(partition: &str) -> Option<NaiveDate> {
         let date = |digits: &str| {
             let by = |length, pattern| NaiveDate::parse_from_str(digits.get(..length)?, pattern).ok();
             by(10, "%Y-%m-%d").or_else(|| by(8, "%Y%m%d")).filter(|date| (1900..3000).contains(&date.year()))
         };
-        let runs =
-            partition.unwrap_or_default().split(|character: char| !character.is_ascii_digit() && character != '-');
-        runs.map(|run| run.trim_start_matches('-')).find_map(date).unwrap_or_else(|| self.day_at(moment))
+        let runs = partition.split(|character: char| !character.is_ascii_digit() && character != '-');
+        runs.map(|run| run.trim_start_matches('-')).find_map(date)
     }
 }
 

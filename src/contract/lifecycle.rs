@@ -132,6 +132,28 @@ impl<'a> Versions<'a> {
         lines.into_iter().filter_map(head).collect()
     }
 
+    /// When the line's first version went live.
+    pub fn went_live(self, line: &str) -> Option<DateTime<Utc>> {
+        let own = self.0.iter().filter(|key| version::line_of(&key.version) == line);
+        own.filter_map(|key| key.standing.activated_at).min()
+    }
+
+    /// The last released version of each lower line that went live before `line` did, the most recent line first.
+    pub fn earlier_lines(self, line: &str) -> Vec<&'a VersionKey> {
+        let mut lines = IndexMap::<_, Vec<_>>::new();
+        self.released().into_iter().for_each(|key| lines.entry(version::line_of(&key.version)).or_default().push(key));
+        let went_live = |keys: &[&VersionKey]| keys.iter().map(|key| (key.standing.activated_at, key.id)).min();
+        let own = lines.shift_remove(line).and_then(|keys| went_live(&keys));
+        let is_higher =
+            |other: &str| matches!((other.parse::<u64>(), line.parse::<u64>()), (Ok(other), Ok(own)) if other > own);
+        lines.retain(|other, keys| !is_higher(other) && (own.is_none() || went_live(keys) < own));
+        lines.sort_by_cached_key(|_, keys| std::cmp::Reverse(went_live(keys)));
+        lines
+            .into_values()
+            .filter_map(|keys| Self::choose(keys, |versions| version::resolve(LATEST, versions)))
+            .collect()
+    }
+
     /// The version whose promises a new one must keep: that of its own line which consumers are on, if there is one.
     pub fn predecessor(self, new: &str) -> Option<&'a VersionKey> {
         let among = |mut keys: Vec<&'a VersionKey>| {

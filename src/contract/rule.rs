@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use bigdecimal::BigDecimal;
 use chrono::TimeDelta;
-use chrono_tz::Tz;
 use regex::Regex;
 
 use super::iso8601::Stamp;
@@ -15,6 +14,7 @@ use super::sql::SqlCondition;
 use super::stateful::{FeedRule, ForeignKey, Restatement};
 use super::target::{ScoreName, Target};
 use super::{Figure, Limit, Literal, Measure, Metric, SchemaRule};
+use crate::contract::Tz;
 
 #[derive(Debug, Clone)]
 pub enum Rule {

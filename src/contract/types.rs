@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use chrono_tz::Tz;
+use crate::contract::Tz;
 
 /// A column's type. A part left open (`None`, [`Zone::Any`]) fits every value of that part.
 #[derive(Debug, Clone, PartialEq, Eq)]

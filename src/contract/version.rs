@@ -54,10 +54,20 @@ fn semantic(version: &str) -> Option<[u64; 3]> {
     Numbered::parse(version).filter(|_| !has_leading_zero)?.place().0.try_into().ok()
 }
 
-/// What the step says of the changes. None unless both are semantic and the old one is a release.
+/// The numbers that a version such as `1.0.1b`, `1.01.0` or `1.0.1.5` starts with. None unless there are two.
+fn leading_numbers(version: &str) -> Option<[u64; 3]> {
+    let bare = version.trim_start_matches(['v', 'V']);
+    let digits = bare.split(|c: char| !c.is_ascii_digit() && c != '.').next()?;
+    let mut numbers = digits.split('.').map_while(|part| part.parse().ok());
+    Some([numbers.next()?, numbers.next()?, numbers.next().unwrap_or(0)])
+}
+
+/// What the step says of the changes. None unless the old one is a semantic release, and the new one has numbers.
 pub fn declared_bump(old: &str, new: &str) -> Option<Bump> {
-    let (old, new) =
-        (semantic(old).filter(|_| Numbered::parse(old).is_some_and(|old| !old.prerelease))?, semantic(new)?);
+    let (old, new) = (
+        semantic(old).filter(|_| Numbered::parse(old).is_some_and(|old| !old.prerelease))?,
+        semantic(new).or_else(|| leading_numbers(new))?,
+    );
     let first_to_differ = (0..3).find(|part| old[*part] != new[*part]).filter(|_| new > old);
     Some(first_to_differ.map_or(Bump::None, |part| [Bump::Major, Bump::Minor, Bump::Patch][part]))
 }
@@ -91,19 +101,21 @@ pub fn resolve(wanted: &str, versions: &[&str]) -> Option<usize> {
         return Some(exact);
     }
     if wanted == LATEST {
-        let newest = versions.len().checked_sub(1)?;
-        // Labels have no order but that of their arrival.
-        return if Numbered::parse(versions[newest]).is_none() { Some(newest) } else { highest(versions, |_| true) };
+        // Labels have no order but that of their arrival, so they count only where no version has a number.
+        return highest(versions, |_| true).or(versions.len().checked_sub(1));
     }
     let line = Numbered::parse(wanted).filter(|line| line.numbers.len() < 3)?;
     highest(versions, |version| version.numbers.starts_with(&line.numbers))
 }
 
-/// The version that a new one follows: the highest below it, or for a label the newest.
+/// The version that a new one follows: the highest below it, or for a label without numbers the newest.
 pub fn predecessor(new: &str, versions: &[&str]) -> Option<usize> {
+    let nearly_numbered = || Some(Numbered { numbers: leading_numbers(new)?.into(), prerelease: false });
     match Numbered::parse(new) {
         Some(new) => highest(versions, |version| version.place() <= new.place()),
-        None => versions.len().checked_sub(1),
+        None => nearly_numbered()
+            .and_then(|new| highest(versions, |version| version.place() <= new.place()))
+            .or(versions.len().checked_sub(1)),
     }
 }
 
@@ -151,6 +163,10 @@ mod tests {
             ("2.0.0-rc.1", "2.0.0", None),
             ("2026.03", "2026.04", None),
             ("spring", "1.0.0", None),
+            ("1.0.0", "1.0.1b", Some(Bump::Patch)),
+            ("1.0.0", "1.01.0", Some(Bump::Minor)),
+            ("1.0.0", "V1.0.1.5", Some(Bump::Patch)),
+            ("1.0.0", "2026-03-31", None),
         ] {
             assert_eq!(declared_bump(old, new), declared, "{old} {new}");
         }
@@ -164,6 +180,7 @@ mod tests {
     #[test]
     fn labels_follow_arrival() {
         assert_eq!(resolved("latest", &["2026-04-01", "spring", "2026-03-01"]), Some("2026-03-01"));
+        assert_eq!(resolved("latest", &["1.0.0", "1.0.1b", "spring"]), Some("1.0.0"));
     }
 
     #[test]

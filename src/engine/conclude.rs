@@ -10,7 +10,7 @@ use super::totals::{CheckTotal, Totals};
 use super::{Control, Settings, feed_rules, file_rules};
 use crate::contract::stateful::FeedRule;
 use crate::contract::{Check, Dataset, Origin, Plan, Rule};
-use crate::input::{Layout, Part, Presence, Reader, Stop};
+use crate::input::{Layout, Part, Presence, Reader, Stop, folder};
 use crate::report::state::Trace;
 use crate::report::{BatchObject, CheckResult, Findings, MASK, Outcome, ReadErrors, Rows, Segment};
 
@@ -32,7 +32,7 @@ pub fn conclude<'a>(
     control: &Control,
 ) -> Result<(Conclusion<'a>, Vec<FailingRows>), Stop> {
     let (dataset, layout) = (&*plan.dataset, reader.layout());
-    totals.notices.extend(layout.notices.iter().cloned());
+    totals.notices.extend(layout.notices.iter().cloned().chain(folder::left_out_notice(parts)));
     let flaws = totals.flawed.count(totals.rows, totals.invalid.count(), layout, dataset);
     let mut findings = Findings {
         scores: flaws.scores(),

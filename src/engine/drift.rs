@@ -1,12 +1,13 @@
 //! How a delivery is written, beside the last accepted one.
 
+use std::collections::HashMap;
 use std::io;
 
 use serde_json::{Value, json};
 
 use super::{Control, Fault, settled};
 use crate::contract::stateful::{FORMAT_DRIFT, FeedRule};
-use crate::contract::{Check, ColumnType, Level, Origin, Plan, Position, Rule, ValueKind};
+use crate::contract::{Check, ColumnType, Level, Origin, Plan, Position, Rule, ValueKind, digest_of};
 use crate::input::{Batch, Part, Reader, Request, Stop};
 use crate::report::state::Writing;
 use crate::report::{Compression, Findings, Format, Outcome};
@@ -48,6 +49,25 @@ pub fn writing_of(findings: &Findings, format: Option<Format>, compression: Opti
 
 fn split(key: &str) -> (&str, Option<&str>) {
     key.split_once(':').map_or((key, None), |(option, column)| (option, Some(column)))
+}
+
+/// Each heading that the contract does not know, with the digest that stands for it in the feed's history.
+pub fn digests_of_unknown_headings(plan: &Plan, findings: &Findings) -> HashMap<String, String> {
+    let known = plan.known_columns();
+    findings
+        .columns
+        .iter()
+        .filter(|name| !known.contains(name))
+        .map(|name| (name.clone(), digest_of(name.as_bytes())))
+        .collect()
+}
+
+pub fn with_columns_renamed(writing: &Writing, names: &HashMap<String, String>) -> Writing {
+    let renamed = |key: &String| {
+        let (option, column) = split(key);
+        column.and_then(|column| names.get(column)).map_or_else(|| key.clone(), |name| format!("{option}:{name}"))
+    };
+    writing.iter().map(|(key, value)| (renamed(key), value.clone())).collect()
 }
 
 /// For a trait that only some values show: whether this cell would have shown it.
@@ -100,7 +120,10 @@ pub fn compare<'a>(
         let [was, is] = [before, now]
             .map(|writing| writing.get(key).map_or_else(|| "plain".to_owned(), |value| format!("{value:?}")));
         let (option, column) = split(key);
-        format!("`{option}`{} is {is}, and was {was}", column.map(|column| format!(" of {column}")).unwrap_or_default())
+        format!(
+            "`{option}`{} is {is}, and was {was}",
+            column.map(|column| format!(" of `{column}`")).unwrap_or_default()
+        )
     };
     let only_warns =
         changed.first().is_some_and(|key| !is_grave(key)) || plan.scope.waived.iter().any(|id| id == FORMAT_DRIFT);

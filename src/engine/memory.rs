@@ -53,6 +53,8 @@ pub struct FeedMemory {
     pub writing: Option<Writing>,
     /// For each restatement check's memory, its key tables, oldest first.
     pub remembered: HashMap<String, Vec<Location>>,
+    /// How many of each memory's tables are from earlier major versions.
+    pub inherited_tables: HashMap<String, usize>,
     /// Where to write the values that are new, should the batch be accepted next.
     pub news_folder: Option<Location>,
 }

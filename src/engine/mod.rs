@@ -198,11 +198,13 @@ pub fn judge_and_split(
         (Ok(Conclusion { findings, sources, rows, .. }), None) => Judgement::weigh(plan, &sources, findings, rows),
         (Ok(Conclusion { mut findings, sources, rows, trace }), Some(feed)) => {
             let mut writing = drift::writing_of(&findings, format, compression);
-            let drift = feed
-                .writing
-                .as_ref()
-                .map(|before| drift::compare((before, &mut writing), plan, (parts, &request), control));
+            let digests = drift::digests_of_unknown_headings(plan, &findings);
+            let headings = digests.iter().map(|(heading, digest)| (digest.clone(), heading.clone())).collect();
+            let before = feed.writing.as_ref().map(|before| drift::with_columns_renamed(before, &headings));
+            let drift =
+                before.as_ref().map(|before| drift::compare((before, &mut writing), plan, (parts, &request), control));
             let (check, outcome) = drift.transpose()?.unzip();
+            let writing = drift::with_columns_renamed(&writing, &digests);
             let sources: Vec<_> = sources.into_iter().chain(&check).collect();
             let result =
                 |(check, outcome)| CheckResult::new(check, outcome, None, sources.len(), plan.dataset.thresholds);

@@ -1,10 +1,10 @@
-//! Whether a batch holds a subject's value in any cell, as that was sent.
+//! Whether a batch holds a subject's value in any cell as that was sent, or anywhere else in its text.
 
 use regex::{Regex, RegexBuilder};
 
 use super::{Control, Fault, Settings, settled};
 use crate::contract::ReadOptions;
-use crate::input::{Batch, Lookup, Part, Reader, Stop};
+use crate::input::{Batch, Lookup, Part, Reader, Stop, any_raw_text};
 
 /// Finds a value in any letter case, as a whole cell or as whole words of one.
 pub struct Needle(Regex);
@@ -48,7 +48,11 @@ pub fn holds(
     let scratch = settings.scratch(control);
     let mut request = super::request::of_nothing(options, settings, &scratch);
     request.declared.extend(names.iter().map(|name| (name.as_str(), Vec::new())));
-    settled(&mut Batch::of(parts), &request, |reader| search(reader, needle, control))
+    settled(&mut Batch::of(parts), &request, |reader| {
+        let mut outside = parts.iter().map(|part| any_raw_text(part, &request, &|text| needle.is_in(text)));
+        Ok(search(reader, needle, control)?
+            || outside.find(|found| !matches!(found, Ok(false))).unwrap_or(Ok(false))?)
+    })
 }
 
 fn search(reader: &dyn Reader, needle: &Needle, control: &Control) -> Result<bool, Stop> {

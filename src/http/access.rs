@@ -1,20 +1,19 @@
 //! Who is calling: anyone on this machine while there is no key, and otherwise whoever bears one or has signed in.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::extract::{FromRequestParts, Request, State};
-use axum::http::header::{AUTHORIZATION, COOKIE, HOST, ORIGIN, WWW_AUTHENTICATE};
+use axum::http::header::{AUTHORIZATION, COOKIE, HOST, ORIGIN, VIA, WWW_AUTHENTICATE};
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, HeaderName, StatusCode};
+use axum::http::{HeaderMap, HeaderName, StatusCode, Version};
 use axum::middleware::Next;
 use axum::response::IntoResponse;
 use cookie::Cookie;
 
 use super::App;
 use super::problem::{Answer, Failure, Problem};
-use crate::access::Caller;
+use crate::access::{Caller, is_loopback};
 use crate::service::authentication::Identity;
 
 pub const HEALTH_CHECKS: [&str; 2] = ["/healthz", "/readyz"];
@@ -52,6 +51,11 @@ pub async fn identify_caller(State(service): State<App>, mut request: Request, n
     };
     let caller = match identity {
         Identity::Known(caller) => caller,
+        Identity::Keyless if has_come_through_a_proxy(&request) => {
+            let detail =
+                "while no key exists, Sluice answers no request that came through a proxy; set SLUICE_ADMIN_KEY";
+            return Err(Problem::new(StatusCode::FORBIDDEN, "foreign-request", detail));
+        }
         Identity::Keyless if is_local(&request) => Caller::administrator(Caller::LOCAL),
         Identity::Keyless => {
             let detail = "while no key exists, Sluice answers only requests whose Host and Origin are this machine";
@@ -74,13 +78,32 @@ fn header(request: &Request, name: HeaderName) -> Option<&str> {
     request.headers().get(name).map(|value| value.to_str().unwrap_or_default())
 }
 
+/// A proxy on this machine makes every caller look local.
+fn has_come_through_a_proxy(request: &Request) -> bool {
+    /// Parts of the names of the headers that proxies, tunnels and load balancers add.
+    const SIGNS: [&str; 11] = [
+        "forward",
+        "real-ip",
+        "client-ip",
+        "connecting-ip",
+        "x-original",
+        "x-envoy",
+        "cf-ray",
+        "cdn-loop",
+        "tailscale",
+        "x-amzn-trace",
+        "proxy",
+    ];
+    let is_sign = |name: &HeaderName| name == VIA || SIGNS.iter().any(|sign| name.as_str().contains(sign));
+    // Unless told otherwise, nginx adds no header, and speaks HTTP/1.0.
+    request.version() < Version::HTTP_11 || request.headers().keys().any(is_sign)
+}
+
 /// A page from elsewhere can make a browser call loopback, but cannot forge these two headers.
 fn is_local(request: &Request) -> bool {
     let Some(host) = header(request, HOST).and_then(|host| host.parse::<Authority>().ok()) else { return false };
-    let name = host.host().trim_matches(['[', ']']);
-    let is_loopback =
-        name.eq_ignore_ascii_case("localhost") || name.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
-    is_loopback && header(request, ORIGIN).is_none_or(|origin| origin.strip_prefix("http://") == Some(host.as_str()))
+    is_loopback(host.host())
+        && header(request, ORIGIN).is_none_or(|origin| origin.strip_prefix("http://") == Some(host.as_str()))
 }
 
 /// Browsers say so outright to a secure site or loopback, and otherwise name the page's origin.

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::App;
+use super::access::Known;
 use super::extract::{ContractPath, Path, Query};
 use super::problem::{Answer, Problem};
 use crate::report::window::{WindowRecord, WindowStatus};
@@ -117,9 +118,11 @@ pub struct RememberedValues {
 )]
 pub async fn get_values(
     State(service): State<App>,
+    Known(caller): Known,
     Path(path): Path<ContractPath>,
     Query(ValueQuery { column, key, dataset, version }): Query<ValueQuery>,
 ) -> Answer<Json<RememberedValues>> {
-    let items = service.remembered_values(&path.name, (dataset.as_deref(), version.as_deref()), &column, key).await?;
+    let items =
+        service.remembered_values(&path.name, (dataset.as_deref(), version.as_deref()), &column, key, &caller).await?;
     Ok(Json(RememberedValues { items }))
 }

@@ -12,6 +12,7 @@ use super::extract::{ContractFilter, IdPath, Path, Query};
 use super::problem::Answer;
 use super::{App, body, lifecycle, run_query};
 use crate::report::partition::{Action, Decision, Partition};
+use crate::service::gate::GateQuery;
 use crate::service::page::PageRequest;
 use crate::service::partitions::Hold;
 use crate::service::run::optional_time;
@@ -32,7 +33,7 @@ pub struct PartitionPath {
 pub struct PartitionQuery {
     /// Needed if the contract has several.
     dataset: Option<String>,
-    /// A major line, or any version of it.
+    /// A major line, or any version of it. `latest` falls back to what was delivered before its line went live.
     #[param(default = "latest")]
     version: Option<String>,
     /// Answer as of this past moment.
@@ -57,9 +58,9 @@ pub async fn get_partition(
     Query(query): Query<PartitionQuery>,
 ) -> Answer {
     let (as_of, wait) = (optional_time("as_of", query.as_of.as_deref())?, run_query::wait(query.wait.unwrap_or(0.0))?);
-    let (key, version) =
-        service.partition_key(&path.name, path.key, query.dataset.as_deref(), query.version.as_deref()).await?;
-    let partition = service.await_partition(&key, as_of, wait).await?;
+    let query =
+        GateQuery { contract: path.name, partition: path.key, dataset: query.dataset, version: query.version, as_of };
+    let (partition, version) = service.await_partition(&query, wait).await?;
     Ok(([("cache-control", "no-store")], lifecycle::notices(&version.standing), Json(partition)).into_response())
 }
 

@@ -283,5 +283,6 @@ pub async fn get_pipeline_output(
     Query(query): Query<OutputQuery>,
 ) -> Answer {
     let (id, format) = (path.of("pipeline run")?, query.format.unwrap_or(RowFormat::Parquet));
-    super::rows::download(service.run_output(id, format, &caller).await?.into_file(), &id.to_string(), format).await
+    super::rows::download(service.download_output(id, format, &caller).await?.into_file(), &id.to_string(), format)
+        .await
 }

@@ -122,7 +122,7 @@ impl From<ServiceError> for Failure {
             }
             ServiceError::Invalid(_)
             | ServiceError::HostRefused(HostRefusal::Malformed)
-            | ServiceError::SourceRefused(Refusal::Malformed(_)) => {
+            | ServiceError::SourceRefused(Refusal::Malformed(_) | Refusal::UnclearVersion(_)) => {
                 return Problem::invalid(detail);
             }
             ServiceError::NotFound(_) => (StatusCode::NOT_FOUND, "not-found"),
@@ -146,7 +146,9 @@ impl From<ServiceError> for Failure {
             ServiceError::SinkRefused | ServiceError::HostRefused(_) => {
                 (StatusCode::FORBIDDEN, "destination-not-allowed")
             }
-            ServiceError::KeyReused => (StatusCode::UNPROCESSABLE_ENTITY, "idempotency-key-reused"),
+            ServiceError::KeyReused | ServiceError::SourceChanged => {
+                (StatusCode::UNPROCESSABLE_ENTITY, "idempotency-key-reused")
+            }
             ServiceError::SourceRefused(_) => (StatusCode::FORBIDDEN, "source-not-allowed"),
             ServiceError::TooLarge { .. } => (StatusCode::PAYLOAD_TOO_LARGE, "too-large"),
             ServiceError::Denied(_) => (StatusCode::FORBIDDEN, "forbidden"),

@@ -9,6 +9,7 @@ use tokio_util::io::ReaderStream;
 use utoipa::IntoParams;
 
 use super::App;
+use super::access::Known;
 use super::extract::{IdPath, Path, Query};
 use super::openapi::BatchBytes;
 use super::problem::{Answer, Problem};
@@ -47,13 +48,18 @@ pub struct RowsQuery {
 )]
 pub async fn get_validation_rows(
     State(service): State<App>,
+    Known(caller): Known,
     Path(path): Path<IdPath>,
     Query(query): Query<RowsQuery>,
 ) -> Answer {
     let (id, kind, format) =
         (path.of("validation")?, query.kind.unwrap_or(RowKind::Invalid), query.format.unwrap_or(RowFormat::Csv));
     let file = service
-        .rows(id, Selection { kind, format, check: query.check, escape_formulas: query.escape_formulas })
+        .download_rows(
+            id,
+            Selection { kind, format, check: query.check, escape_formulas: query.escape_formulas },
+            &caller,
+        )
         .await?;
     download(file.into_file(), &format!("{id}-{}", if kind == RowKind::Valid { "valid" } else { "invalid" }), format)
         .await
@@ -69,9 +75,9 @@ pub async fn get_validation_rows(
         (status = 404, description = "No such validation, or it has none here"),
     ),
 )]
-pub async fn get_dead_letters(State(service): State<App>, Path(path): Path<IdPath>) -> Answer {
+pub async fn get_dead_letters(State(service): State<App>, Known(caller): Known, Path(path): Path<IdPath>) -> Answer {
     let id = path.of("validation")?;
-    let letters = service.own_dead_letters(id).await?;
+    let letters = service.download_dead_letters(id, &caller).await?;
     let file = std::fs::File::open(letters.path()).map_err(|error| Problem::internal(&error.to_string()))?;
     download(file, &format!("{id}-dead-letters"), RowFormat::Ndjson).await
 }

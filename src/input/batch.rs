@@ -11,6 +11,7 @@ use super::source::Source;
 use super::sparse::Sparse;
 use super::text::TextReader;
 use super::{Block, Cursor, Label, Reader, Request, Scratch, Stop, encoding, format, unpack, unreadable, workbook};
+use crate::contract::{ColumnType, KnownColumns};
 use crate::report::{Compression, Format};
 
 /// One file or object of a batch.
@@ -26,6 +27,8 @@ pub struct Part {
     /// Its bytes, where they are in memory and in no file. Only for text.
     #[serde(skip)]
     pub held: Option<bytes::Bytes>,
+    /// On the first part of a folder: the files in it that are no part of the batch.
+    pub left_out: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -47,14 +50,9 @@ pub mod path_as_bytes {
     }
 }
 
-/// Writers put markers and checksums, such as `_SUCCESS` and `.part-0.crc`, beside the data.
-pub fn is_data_file(name: &str) -> bool {
-    !name.split('/').any(|segment| segment.starts_with(['_', '.']))
-}
-
 impl Part {
     pub fn file(path: &Path, label: Label) -> Self {
-        Self { name: None, label, path: path.to_owned(), extent: None, held: None }
+        Self { name: None, label, path: path.to_owned(), extent: None, held: None, left_out: Vec::new() }
     }
 
     pub fn bytes(&self) -> std::io::Result<u64> {
@@ -121,16 +119,28 @@ impl<T> Opened<'_, T> {
         }
     }
 
-    /// Holds every part to the columns of the first, each given as its name and whatever else must agree.
-    pub fn require_same_columns(&self, columns: impl Fn(&T) -> Vec<String>) -> Result<(), Stop> {
+    /// Holds every part to the columns of the first, each given as its name and, where it has one, its type.
+    pub fn require_same_columns(
+        &self,
+        known: &KnownColumns,
+        columns: impl Fn(&T) -> Vec<(String, Option<ColumnType>)>,
+    ) -> Result<(), Stop> {
         let first = if self.files.len() > 1 { columns(&self.files[0]) } else { Vec::new() };
         (1..self.files.len()).try_for_each(|part| {
             self.with(part, |file| {
                 let own = columns(file);
                 let differing = (0..own.len().max(first.len())).find(|place| own.get(*place) != first.get(*place));
                 let Some(place) = differing else { return Ok(()) };
-                let [own, first] = [&own, &first].map(|columns| columns.get(place).map_or("absent", String::as_str));
-                unreadable(format!("column {} is {own}, but {first} in the first object", place + 1))
+                let [own, first] = [&own, &first].map(|columns| match columns.get(place) {
+                    None => "absent".to_owned(),
+                    Some((name, _)) if !known.contains(name) => "one that the contract does not know".to_owned(),
+                    Some((name, None)) => format!("`{name}`"),
+                    Some((name, Some(kind))) => format!("`{name}` ({kind})"),
+                });
+                unreadable(match own == first {
+                    true => format!("column {} is not the same as in the first object", place + 1),
+                    false => format!("column {} is {own}, but {first} in the first object", place + 1),
+                })
             })
         })
     }

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use encoding_rs::{DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::{DecoderResult, Encoding, UTF_8};
 
 use super::source::{Source, Stream, line_ends};
 use super::unpack::PIECE_BYTES;
@@ -28,16 +29,8 @@ impl Text {
 /// With `doubts`, text that does not announce its encoding is first read to the end.
 pub fn decode(source: Source, request: &Request, doubts: bool) -> Result<Text, Stop> {
     let options = request.options;
-    let head = source.window(0, 4)?.bytes;
-    let (announced, mark_bytes) = match (&head[..], Encoding::for_bom(&head)) {
-        ([0xFF, 0xFE, 0, 0] | [0, 0, 0xFE, 0xFF], _) => {
-            return unreadable("the batch is UTF-32 text; save it as UTF-8");
-        }
-        (_, Some((encoding, length))) => (Some(encoding), length as u64),
-        ([1..0x80, 0, 1..0x80, 0], _) => (Some(UTF_16LE), 0),
-        ([0, 1..0x80, 0, 1..0x80], _) => (Some(UTF_16BE), 0),
-        _ => (None, 0),
-    };
+    let (announced, mark_bytes) = Encoding::for_bom(&source.window(0, 3)?.bytes).unzip();
+    let mark_bytes = mark_bytes.unwrap_or(0) as u64;
     let pinned = match (options.encoding.as_deref(), announced) {
         (Some("utf-16"), Some(either)) if either != UTF_8 => Some(either),
         (Some(label), _) => Encoding::for_label(label.as_bytes()),
@@ -56,7 +49,7 @@ pub fn decode(source: Source, request: &Request, doubts: bool) -> Result<Text, S
     let known = pinned.or(announced);
     let is_utf8 = known.is_none_or(|known| known == UTF_8);
     let encoding = if is_utf8 && doubts || known.is_some_and(Encoding::is_single_byte) {
-        Census::of(&source, known == Some(UTF_8), request.scratch)?.encoding(known)?
+        Scan::of(&source, known == Some(UTF_8), request.scratch)?.encoding(known)?
     } else {
         known.unwrap_or(UTF_8)
     };
@@ -80,59 +73,48 @@ fn name(encoding: &'static Encoding) -> String {
     encoding.name().to_ascii_lowercase()
 }
 
-/// The first line with each kind of evidence.
+/// Which parts of a text are valid UTF-8. No encoding reads both those and the others right.
 #[derive(Default)]
-struct Census {
-    /// A character of several bytes that is valid UTF-8.
+struct Scan {
+    /// The first line with a character of several bytes that is valid UTF-8.
     utf8: Option<u64>,
+    /// The first line that is not valid UTF-8.
     not_utf8: Option<u64>,
-    /// A byte that Windows-1252 lacks, or a longer run of high bytes than its languages have.
-    not_western: Option<u64>,
-    ends_within_a_character: bool,
+    /// The first such lines, for the detector, which is too slow for the whole of a large file.
+    sample: Vec<u8>,
 }
 
-impl Census {
+impl Scan {
     fn of(source: &Source, must_be_utf8: bool, scratch: &Scratch) -> Result<Self, Stop> {
-        let (mut census, mut offset, mut line) = (Self::default(), 0, 1);
-        while !(census.not_utf8.is_some() && (must_be_utf8 || census.utf8.or(census.not_western).is_some())) {
+        let (mut scan, mut offset, mut line) = (Self::default(), 0, 1);
+        while !(scan.not_utf8.is_some() && (must_be_utf8 || scan.utf8.is_some())) {
             scratch.go_on()?;
             let window = source.window(offset, PIECE_BYTES)?;
-            // A piece ends before a character starts, and never between CR and LF.
-            let starts_anew = |at: &usize| window.bytes[*at] & 0xC0 != 0x80 && window.bytes[*at] != b'\n';
-            let end = (1..window.bytes.len()).rev().take(4).find(starts_anew).filter(|_| !window.is_last);
-            let piece = &window.bytes[..end.unwrap_or(window.bytes.len())];
-            census.add(piece, line, window.is_last);
+            let piece = if window.is_last { &window.bytes } else { whole_characters(&window.bytes) };
+            scan.add(piece, line);
             if window.is_last {
                 break;
             }
             (offset, line) = (offset + piece.len() as u64, line + line_ends(piece));
         }
-        Ok(census)
+        Ok(scan)
     }
 
-    fn add(&mut self, piece: &[u8], first_line: u64, is_last: bool) {
-        const LONGEST_WESTERN_RUN: usize = 4;
+    fn add(&mut self, piece: &[u8], first_line: u64) {
+        const SAMPLE_BYTES: usize = 256 << 10;
         if piece.is_ascii() {
             return;
         }
         let mut start = 0;
         for run in piece.chunk_by(|one, next| one.is_ascii() == next.is_ascii()) {
-            let note =
-                |evidence: &mut Option<u64>| *evidence.get_or_insert_with(|| first_line + line_ends(&piece[..start]));
-            match std::str::from_utf8(run) {
-                _ if run.is_ascii() => {}
-                Ok(_) => _ = note(&mut self.utf8),
-                Err(error) => {
-                    let is_at_the_end = is_last && start + run.len() == piece.len() && error.error_len().is_none();
-                    self.ends_within_a_character = is_at_the_end && self.not_utf8.is_none();
-                    note(&mut self.not_utf8);
-                    if run.len() > LONGEST_WESTERN_RUN || run.iter().any(|byte| b"\x81\x8D\x8F\x90\x9D".contains(byte))
-                    {
-                        note(&mut self.not_western);
-                    }
-                }
+            if !run.is_ascii() {
+                let first = if std::str::from_utf8(run).is_ok() { &mut self.utf8 } else { &mut self.not_utf8 };
+                first.get_or_insert_with(|| first_line + line_ends(&piece[..start]));
             }
             start += run.len();
+        }
+        if self.not_utf8.is_some() && self.sample.len() < SAMPLE_BYTES {
+            self.sample.extend(piece.split_inclusive(|byte| *byte == b'\n').filter(|line| !line.is_ascii()).flatten());
         }
     }
 
@@ -144,19 +126,23 @@ impl Census {
             }
             (Some(known), ..) if known != UTF_8 => Ok(known),
             (_, None, _) => Ok(UTF_8),
-            (_, Some(line), _) if self.ends_within_a_character => {
-                unreadable(format!("the batch is cut short in a character on line {line}, or is not UTF-8; {REMEDY}"))
-            }
             (Some(_), Some(line), _) => unreadable(format!("line {line} is not UTF-8 text; {REMEDY}")),
             (None, Some(line), Some(other)) => {
                 unreadable(format!("line {line} is not UTF-8 text, though line {other} is; {REMEDY}"))
             }
-            (None, Some(_), None) => match self.not_western {
-                Some(line) => unreadable(format!("line {line} is neither UTF-8 nor Windows-1252 text; {REMEDY}")),
-                None => Ok(WINDOWS_1252),
-            },
+            (None, Some(_), None) => {
+                let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+                detector.feed(&self.sample, true);
+                Ok(detector.guess(None, Utf8Detection::Deny))
+            }
         }
     }
+}
+
+/// The bytes up to the last line feed, or in a very long line up to where a UTF-8 character starts.
+fn whole_characters(bytes: &[u8]) -> &[u8] {
+    let character_start = || (1..bytes.len()).rev().take(4).find(|at| bytes[*at] & 0xC0 != 0x80);
+    &bytes[..memchr::memrchr(b'\n', bytes).map(|at| at + 1).or_else(character_start).unwrap_or(bytes.len())]
 }
 
 fn transcoded(source: Source, encoding: &'static Encoding, scratch: &Scratch) -> Result<Source, Stop> {

@@ -115,7 +115,10 @@ pub fn of_text(text: &Text, label: Label) -> Result<Format, Stop> {
         .any(|opening| text.get(..opening.len()).is_some_and(|start| start.eq_ignore_ascii_case(opening)));
 
     match label {
-        _ if first_line.contains(&0) => unreadable("the batch is of no known format: its first line holds a NUL byte"),
+        _ if first_line.contains(&0) => unreadable(concat!(
+            "the batch is of no known format: its first line holds a NUL byte; ",
+            "if it is text, save it as UTF-8 or name its encoding in `read.encoding`"
+        )),
         _ if is_markup => unreadable("the batch is an HTML or XML document; was an error page saved in its place?"),
         Label::Csv | Label::Tsv if is_json => unreadable("the batch is labelled CSV, but holds JSON"),
         Label::Ndjson if !text.starts_with(b"[") => Ok(Format::Ndjson),

@@ -7,8 +7,10 @@ mod batch;
 mod columnar;
 mod csv;
 mod encoding;
+pub mod folder;
 mod format;
 mod json;
+mod raw_text;
 mod source;
 mod sparse;
 mod text;
@@ -22,13 +24,14 @@ use bigdecimal::BigDecimal;
 use indexmap::{IndexMap, IndexSet};
 use polars::prelude::Series;
 
-pub use batch::{Batch, Layer, Part, is_data_file, path_as_bytes};
-pub use columnar::{cell_json, cell_text, column_type, polars_unit, series_of};
+pub use batch::{Batch, Layer, Part, path_as_bytes};
+pub use columnar::{cell_json, cell_text, column_type, polars_unit, polars_zone, series_of};
 pub use format::Label;
+pub use raw_text::any_raw_text;
 pub use text::{is_null_word, ticks_of};
 pub use unpack::{Scratch, decompressor};
 
-use crate::contract::{Coercion, ColumnType, Figure, Lax, ReadOptions, ValueKind};
+use crate::contract::{Coercion, ColumnType, Figure, KnownColumns, Lax, ReadOptions, ValueKind};
 use crate::limits::Limits;
 use crate::report::Notice;
 
@@ -62,6 +65,10 @@ impl<'a> Request<'a> {
 
     fn known_names(&self) -> IndexSet<&'a str> {
         self.declared.keys().chain(&self.named).copied().collect()
+    }
+
+    fn known_columns(&self) -> KnownColumns {
+        KnownColumns::of(self.known_names())
     }
 
     /// The types declared for a column, or for a path by the column that it leads into.

@@ -16,6 +16,7 @@ use tokio::task::spawn_blocking;
 use url::Url;
 use uuid::Uuid;
 
+use super::deletion::{S3Versions, delete_every_version};
 use super::objects::{CLOUD_SCHEMES, Credentials, cloud_store};
 use super::spool::{Spool, SpoolError, Spooled, private_folder, size_and_digest};
 use crate::input::{Label, Part};
@@ -26,6 +27,7 @@ pub enum BatchStore {
     Objects {
         store: Arc<dyn ObjectStore>,
         prefix: ObjectPath,
+        versions: Option<Arc<S3Versions>>,
     },
 }
 
@@ -36,23 +38,35 @@ pub enum Contents {
     One(Label),
     /// Objects one after the other, each with its name and size.
     Many(Vec<(String, u64)>),
+    /// The same, from a folder that has further files.
+    Filtered {
+        objects: Vec<(String, u64)>,
+        left_out: Vec<String>,
+    },
 }
 
 impl Contents {
+    pub fn of_folder(objects: Vec<(String, u64)>, left_out: Vec<String>) -> Self {
+        if left_out.is_empty() { Self::Many(objects) } else { Self::Filtered { objects, left_out } }
+    }
+
     pub fn parts(&self, file: &Path) -> Vec<Part> {
+        let (objects, mut left_out) = match self {
+            Self::One(label) => return vec![Part::file(file, *label)],
+            Self::Many(objects) => (objects, Vec::new()),
+            Self::Filtered { objects, left_out } => (objects, left_out.clone()),
+        };
         let mut end = 0;
         let next = |(name, bytes): &(String, u64)| {
             end += bytes;
             Part {
                 name: Some(name.clone()),
                 extent: Some(end - bytes..end),
+                left_out: std::mem::take(&mut left_out),
                 ..Part::file(file, Label::of_file_name(name))
             }
         };
-        match self {
-            Self::One(label) => vec![Part::file(file, *label)],
-            Self::Many(objects) => objects.iter().map(next).collect(),
-        }
+        objects.iter().map(next).collect()
     }
 }
 
@@ -85,6 +99,7 @@ impl BatchStore {
             scheme if CLOUD_SCHEMES.contains(&scheme) => Ok(Self::Objects {
                 store: cloud_store(&url, credentials)?,
                 prefix: ObjectPath::from_url_path(url.path())?,
+                versions: S3Versions::of(&url, credentials)?,
             }),
             other => {
                 bail!("SLUICE_STORE_URL cannot be a `{other}` URL; use file or one of {}", CLOUD_SCHEMES.join(", "))
@@ -96,8 +111,8 @@ impl BatchStore {
     pub fn below(&self, name: &str) -> std::io::Result<Self> {
         Ok(match self {
             Self::Folder(folder, _) => Self::Folder(private_folder(folder.join(name))?, Mutex::default()),
-            Self::Objects { store, prefix } => {
-                Self::Objects { store: store.clone(), prefix: prefix.clone().join(name) }
+            Self::Objects { store, prefix, versions } => {
+                Self::Objects { store: store.clone(), prefix: prefix.clone().join(name), versions: versions.clone() }
             }
         })
     }
@@ -116,7 +131,7 @@ impl BatchStore {
                 fresh.insert(id);
                 Ok(LocalBatch::Kept(target))
             }
-            Self::Objects { store, prefix } => {
+            Self::Objects { store, prefix, .. } => {
                 upload(store.clone(), prefix.clone().join(id.to_string()), batch.file.path()).await?;
                 Ok(LocalBatch::Passing(batch))
             }
@@ -139,7 +154,7 @@ impl BatchStore {
                 }
                 (LocalBatch::Kept(path.clone()), spawn_blocking(move || size_and_digest([path.as_path()])).await??.1)
             }
-            Self::Objects { store, prefix } => {
+            Self::Objects { store, prefix, .. } => {
                 let object = store.get(&prefix.clone().join(id.to_string())).await?;
                 let spooled = spool.receive(object.into_stream(), u64::MAX).await.map_err(|error| match error {
                     SpoolError::Source(cause) => anyhow!(cause),
@@ -162,7 +177,7 @@ impl BatchStore {
                 let folder = folder.clone();
                 Ok(spawn_blocking(move || read_or_create(&folder, name, &fresh)).await??)
             }
-            Self::Objects { store, prefix } => {
+            Self::Objects { store, prefix, .. } => {
                 let path = prefix.clone().join(name);
                 if let Err(object_store::Error::NotFound { .. }) = store.head(&path).await {
                     match store.put_opts(&path, fresh.into(), object_store::PutMode::Create.into()).await {
@@ -175,17 +190,18 @@ impl BatchStore {
         }
     }
 
-    /// A batch that is gone already is no error.
-    pub async fn remove(&self, id: Uuid) -> anyhow::Result<()> {
+    /// Says where a version of it remains, if the store keeps one. A batch that is gone already is no error.
+    pub async fn remove(&self, id: Uuid) -> anyhow::Result<Option<String>> {
         match self {
             Self::Folder(folder, _) => match tokio::fs::remove_file(folder.join(id.to_string())).await {
                 Err(error) if error.kind() != ErrorKind::NotFound => Err(error.into()),
-                _ => Ok(()),
+                _ => Ok(None),
             },
-            Self::Objects { store, prefix } => match store.delete(&prefix.clone().join(id.to_string())).await {
-                Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),
-                Err(error) => Err(error.into()),
-            },
+            Self::Objects { store, prefix, versions } => {
+                let path = prefix.clone().join(id.to_string());
+                let remaining = delete_every_version(&**store, versions.as_deref(), &path).await?;
+                Ok(remaining.map(|version| format!("version {version} of {path}")))
+            }
         }
     }
 }

@@ -1,12 +1,15 @@
-//! Fetches a batch from an object store: one object, or all those under a prefix.
+//! Fetches a batch from an object store or a local folder: one object, or all those under a prefix.
 
-use futures::{StreamExt, TryStreamExt, future, stream};
+use std::path::{Path, PathBuf};
+
+use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path as ObjectPath;
-use object_store::{Attribute, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
+use object_store::{Attribute, GetOptions, ObjectMeta, ObjectStore};
 
 use super::batches::Contents;
 use super::spool::{Spool, SpoolError, Spooled};
-use crate::input::{Label, is_data_file};
+use crate::input::Label;
+use crate::input::folder::{self, FolderError, Listing};
 use crate::limits::Limits;
 
 pub const NOT_FOUND: &str = "there is no object at the URL";
@@ -24,7 +27,6 @@ pub enum FetchError {
 }
 
 pub struct Download<'a> {
-    pub store: &'a dyn ObjectStore,
     pub spool: &'a Spool,
     pub limits: &'a Limits,
 }
@@ -47,11 +49,22 @@ impl Download<'_> {
     }
 
     /// None if there is no such object.
-    pub async fn object(&self, path: &ObjectPath, name: &str) -> Result<Option<(Spooled, Contents)>, FetchError> {
-        let object = match self.store.get(path).await {
+    pub async fn object(
+        &self,
+        store: &dyn ObjectStore,
+        path: &ObjectPath,
+        name: &str,
+        version: Option<String>,
+    ) -> Result<Option<(Spooled, Contents)>, FetchError> {
+        let object = match store.get_opts(path, GetOptions { version: version.clone(), ..GetOptions::default() }).await
+        {
             Err(object_store::Error::NotFound { .. }) => return Ok(None),
             found => found.map_err(|error| explain(&error))?,
         };
+        // A store without versions may ignore the request for one, and send the current object.
+        if version.is_some_and(|wanted| object.meta.version.as_deref().unwrap_or("null") != wanted) {
+            return Err(FetchError::Unreadable("the source did not send the version that the URL names".to_owned()));
+        }
         if object.meta.size > self.limits.upload_bytes {
             return Err(self.too_large());
         }
@@ -60,24 +73,19 @@ impl Download<'_> {
         Ok(Some((self.receive(object.into_stream().map_err(broke_off)).await?, Contents::One(label))))
     }
 
-    /// The data files under `prefix`, by name. A listed object that `is_allowed` refuses makes the batch unreadable.
+    /// The data files under `prefix`, by name.
     pub async fn prefix(
         &self,
+        store: &dyn ObjectStore,
         prefix: &ObjectPath,
-        is_allowed: impl Fn(&ObjectPath) -> bool,
     ) -> Result<(Spooled, Contents), FetchError> {
-        let objects = self.list(prefix).await?;
-        if let Some((name, _)) = objects.iter().find(|(_, object)| !is_allowed(&object.location)) {
-            return Err(FetchError::Unreadable(format!("{name:?} is no file under a prefix in SLUICE_SOURCES")));
-        }
+        let (objects, left_out) = self.list(store, prefix).await?;
         if objects.iter().map(|(_, object)| object.size).sum::<u64>() > self.limits.upload_bytes {
             return Err(self.too_large());
         }
-        // An object that changed after it was listed would shift the ones behind it.
-        let changed = || FetchError::Unavailable("an object changed while the batch was being fetched".to_owned());
         let open = async |listed: ObjectMeta| {
             let options = GetOptions { if_match: listed.e_tag, ..GetOptions::default() };
-            match self.store.get_opts(&listed.location, options).await {
+            match store.get_opts(&listed.location, options).await {
                 Ok(object) if object.meta.size == listed.size => Ok(object.into_stream().map_err(broke_off)),
                 Ok(_) | Err(object_store::Error::Precondition { .. }) => Err(changed()),
                 Err(error) => Err(explain(&error)),
@@ -86,35 +94,114 @@ impl Download<'_> {
         let (sizes, listed): (Vec<_>, Vec<_>) =
             objects.into_iter().map(|(name, object)| ((name, object.size), object)).unzip();
         let opening: Vec<_> = listed.into_iter().map(|listed| Box::pin(open(listed))).collect();
-        Ok((self.receive(stream::iter(opening).buffered(1).try_flatten()).await?, Contents::Many(sizes)))
+        Ok((self.receive(stream::iter(opening).buffered(1).try_flatten()).await?, Contents::of_folder(sizes, left_out)))
     }
 
-    async fn list(&self, prefix: &ObjectPath) -> Result<Vec<(String, ObjectMeta)>, FetchError> {
-        let named = |object: ObjectMeta| {
-            let name = object
-                .location
-                .as_ref()
-                .strip_prefix(prefix.as_ref())
-                .unwrap_or_default()
-                .trim_start_matches('/')
-                .to_owned();
-            future::ok((!name.is_empty() && is_data_file(&name)).then_some((name, object)))
-        };
-        let listing = self.store.list(Some(prefix)).try_filter_map(named).take(self.limits.objects.saturating_add(1));
-        let mut objects: Vec<_> = listing.try_collect().await.map_err(|error| explain(&error))?;
-        if objects.len() > self.limits.objects {
-            return Err(FetchError::Unreadable(format!(
-                "the batch has more than {} objects (SLUICE_MAX_OBJECTS)",
-                self.limits.objects
-            )));
+    /// Also the names of the files that are left out.
+    async fn list(
+        &self,
+        store: &dyn ObjectStore,
+        prefix: &ObjectPath,
+    ) -> Result<(Vec<(String, ObjectMeta)>, Vec<String>), FetchError> {
+        let (mut listed, mut listing, mut objects) = (store.list(Some(prefix)), Listing::default(), Vec::new());
+        while let Some(object) = listed.try_next().await.map_err(|error| explain(&error))? {
+            let name =
+                object.location.as_ref().strip_prefix(prefix.as_ref()).unwrap_or_default().trim_start_matches('/');
+            if !name.is_empty() && listing.add(name).map_err(FetchError::Unreadable)? {
+                objects.push((name.to_owned(), object));
+            }
+            if objects.len() > self.limits.objects {
+                return Err(FetchError::Unreadable(folder::too_many_files(self.limits.objects)));
+            }
         }
+        let left_out = listing.finish().map_err(FetchError::Unreadable)?;
         objects.sort_by(|(one, _), (other, _)| one.cmp(other));
         // Consoles mark a folder with an empty object of its name.
         let folders: std::collections::HashSet<_> =
             objects.iter().flat_map(|(name, _)| name.match_indices('/').map(|(at, _)| name[..at].to_owned())).collect();
         objects.retain(|(name, object)| object.size > 0 || !folders.contains(name));
-        if objects.is_empty() { Err(FetchError::Unreadable(NOT_FOUND.to_owned())) } else { Ok(objects) }
+        match (objects.is_empty(), left_out.is_empty()) {
+            (true, true) => Err(FetchError::Unreadable(NOT_FOUND.to_owned())),
+            (true, false) => Err(FetchError::Unreadable(folder::no_data_file(&left_out))),
+            (false, _) => Ok((objects, left_out)),
+        }
     }
+
+    /// A local file or folder. No link in it may lead out of `root`.
+    pub async fn local(&self, path: PathBuf, root: PathBuf, name: &str) -> Result<(Spooled, Contents), FetchError> {
+        let most = self.limits.objects;
+        let (files, contents) = if path.is_file() {
+            (vec![(path.metadata()?.len(), path)], Contents::One(Label::of_file_name(name)))
+        } else {
+            tokio::task::spawn_blocking(move || list_folder(&path, &root, most))
+                .await
+                .map_err(std::io::Error::other)??
+        };
+        let size: u64 = files.iter().map(|(size, _)| size).sum();
+        if size > self.limits.upload_bytes {
+            return Err(self.too_large());
+        }
+        let spooled = self.receive(stream::iter(files).then(read_file).try_flatten()).await?;
+        if spooled.bytes == size { Ok((spooled, contents)) } else { Err(changed()) }
+    }
+}
+
+/// Each file's size and real path.
+fn list_folder(path: &Path, root: &Path, most: usize) -> Result<(Vec<(u64, PathBuf)>, Contents), FetchError> {
+    let mut parts = folder::local_parts(path, root, most).map_err(|error| match error {
+        FolderError::Unreadable(cause) => FetchError::Unreadable(cause),
+        FolderError::Io(error) => cannot_read(error),
+    })?;
+    let left_out = parts.first_mut().map(|first| std::mem::take(&mut first.left_out)).unwrap_or_default();
+    let (mut files, mut objects) = (Vec::new(), Vec::new());
+    for part in parts {
+        let (size, real) = (part.bytes().map_err(cannot_read)?, part.path.canonicalize().map_err(cannot_read)?);
+        let name = part.name.unwrap_or_default();
+        if !real.starts_with(root) {
+            return Err(FetchError::Unreadable(format!("{name:?} is no file under a prefix in SLUICE_SOURCES")));
+        }
+        files.push((size, real));
+        objects.push((name, size));
+    }
+    Ok((files, Contents::of_folder(objects, left_out)))
+}
+
+async fn read_file(
+    (size, path): (u64, PathBuf),
+) -> Result<impl stream::Stream<Item = Result<bytes::Bytes, FetchError>>, FetchError> {
+    let file = tokio::fs::File::open(path).await.map_err(cannot_read)?;
+    if file.metadata().await.map_err(cannot_read)?.len() != size {
+        return Err(changed());
+    }
+    Ok(tokio_util::io::ReaderStream::with_capacity(file, 1 << 20).map_err(cannot_read))
+}
+
+fn cannot_read(error: std::io::Error) -> FetchError {
+    FetchError::Unreadable(format!("a file at the URL cannot be read: {}", error.kind()))
+}
+
+/// An object that changed after it was listed would shift the ones behind it.
+fn changed() -> FetchError {
+    FetchError::Unavailable("an object changed while the batch was being fetched".to_owned())
+}
+
+/// Refuses a folder of a table at `table`. A store that lets nobody list there shows no table.
+pub async fn refuse_table(store: &dyn ObjectStore, table: &ObjectPath) -> Result<(), FetchError> {
+    const MOST_LISTED: usize = 10_000;
+    for (log, _) in folder::TABLE_LOGS {
+        let mut listed = store.list(Some(&table.clone().join(log))).take(MOST_LISTED);
+        while let Some(object) = listed.next().await {
+            match object.map_err(|error| explain(&error)) {
+                Ok(object) => {
+                    folder::refuse_table_log(&format!("{log}/{}", object.location.filename().unwrap_or_default()))
+                        .map_err(FetchError::Unreadable)?
+                }
+                Err(FetchError::Unreadable(_)) => break,
+                Err(outage) => return Err(outage),
+            }
+        }
+    }
+    Ok(())
 }
 
 fn broke_off(_: object_store::Error) -> FetchError {

@@ -2,8 +2,10 @@
 
 pub mod batches;
 pub mod cache;
+mod deletion;
 pub mod download;
 pub mod guard;
+mod object_version;
 mod objects;
 pub mod oidc;
 pub mod sources;

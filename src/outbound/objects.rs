@@ -26,7 +26,7 @@ pub enum Credentials {
 }
 
 #[derive(Debug, Default)]
-struct GuardedConnector {
+pub struct GuardedConnector {
     headers: HeaderMap,
 }
 
@@ -53,18 +53,22 @@ pub fn is_outage(error: &(dyn std::error::Error + 'static)) -> bool {
     matches!(within.or(error.downcast_ref()), Some(object_store::Error::Generic { .. }))
 }
 
+pub fn s3_builder(url: &Url, credentials: Credentials) -> AmazonS3Builder {
+    let mut builder = AmazonS3Builder::from_env();
+    if builder.get_config_value(&AmazonS3ConfigKey::AccessKeyId).is_none()
+        && credentials == Credentials::EnvironmentOnly
+    {
+        builder = builder.with_skip_signature(true);
+    }
+    builder.with_url(url.as_str()).with_http_connector(GuardedConnector::default()).with_retry(retries())
+}
+
 /// The store for the bucket or container of `url`, which the operator has named.
 pub fn cloud_store(url: &Url, credentials: Credentials) -> object_store::Result<Arc<dyn ObjectStore>> {
     let unsigned_without = |has_keys: bool| !has_keys && credentials == Credentials::EnvironmentOnly;
     let (connector, url_text) = (GuardedConnector::default(), url.as_str());
     Ok(match url.scheme() {
-        "s3" | "s3a" => {
-            let mut builder = AmazonS3Builder::from_env();
-            if unsigned_without(builder.get_config_value(&AmazonS3ConfigKey::AccessKeyId).is_some()) {
-                builder = builder.with_skip_signature(true);
-            }
-            Arc::new(builder.with_url(url_text).with_http_connector(connector).with_retry(retries()).build()?)
-        }
+        "s3" | "s3a" => Arc::new(s3_builder(url, credentials).build()?),
         "gs" => {
             use GoogleConfigKey::{ApplicationCredentials, ServiceAccount, ServiceAccountKey};
             let mut builder = GoogleCloudStorageBuilder::from_env();

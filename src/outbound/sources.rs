@@ -11,9 +11,11 @@ use percent_encoding::percent_decode_str;
 use url::Url;
 
 use super::batches::Contents;
-use super::download::{Download, FetchError, NOT_FOUND, explain};
+use super::download::{Download, FetchError, NOT_FOUND, explain, refuse_table};
+use super::object_version;
 use super::objects::{CLOUD_SCHEMES, Credentials, cloud_store, web_store};
 use super::spool::{Spool, Spooled};
+use crate::input::folder::possible_table_depths;
 use crate::limits::Limits;
 
 pub struct Sources {
@@ -41,6 +43,8 @@ pub enum Refusal {
     Malformed(#[from] url::ParseError),
     #[error("the URL's path holds a dot segment, a backslash, a control character or an encoded slash")]
     Evasive,
+    #[error("{0}")]
+    UnclearVersion(&'static str),
     #[error("this server reads no URLs; its operator can allow prefixes in SLUICE_SOURCES")]
     NoSources,
     #[error("the URL is not under a prefix in SLUICE_SOURCES")]
@@ -81,6 +85,7 @@ impl Sources {
             None if self.prefixes.is_empty() => return Err(Refusal::NoSources),
             None => return Err(Refusal::Outside),
         };
+        object_version::of(&allowed.url)?;
         if allowed.url.scheme() == "file" { allowed.real_file().map(|_| allowed) } else { Ok(allowed) }
     }
 }
@@ -122,15 +127,14 @@ fn segments(url: &Url) -> Result<Vec<String>, Refusal> {
 }
 
 impl Allowed<'_> {
-    /// The URL without its credentials, query and fragment.
+    /// The URL without its credentials, query and fragment, except for what names a version of the object.
     pub fn public(&self) -> String {
         let mut url = self.url.clone();
         if self.prefix.store.is_none() {
             let _ = url.set_username("");
         }
         let _ = url.set_password(None);
-        url.set_query(None);
-        url.set_fragment(None);
+        object_version::keep_only_version(&mut url);
         url.into()
     }
 
@@ -177,33 +181,32 @@ impl Allowed<'_> {
         let unusable = |_| FetchError::Unreadable("the URL's path is not the name of an object".to_owned());
         let not_found = || FetchError::Unreadable(NOT_FOUND.to_owned());
         let name = self.segments.last().map_or("", |name| name);
+        let download = Download { spool, limits };
         if let Some(store) = &self.prefix.store {
-            let (download, path) =
-                (Download { store, spool, limits }, ObjectPath::parse(self.segments.join("/")).map_err(unusable)?);
+            let path = ObjectPath::parse(self.segments.join("/")).map_err(unusable)?;
+            let version =
+                object_version::of(&self.url).map_err(|refusal| FetchError::Unreadable(refusal.to_string()))?;
             let is_prefix = self.url.path().ends_with('/') || self.segments.is_empty();
-            return match if is_prefix { None } else { download.object(&path, name).await? } {
-                Some(fetched) => Ok(fetched),
-                None => download.prefix(&path, |_| true).await,
-            };
+            if !is_prefix && let Some(fetched) = download.object(store, &path, name, version.clone()).await? {
+                return Ok(fetched);
+            }
+            if version.is_some() {
+                return Err(not_found());
+            }
+            for depth in possible_table_depths(&self.segments).filter(|depth| *depth >= self.prefix.segments.len()) {
+                refuse_table(store, &ObjectPath::parse(self.segments[..depth].join("/")).map_err(unusable)?).await?;
+            }
+            return download.prefix(store, &path).await;
         }
         if self.url.scheme() != "file" {
-            let store = &web_store(&self.url).map_err(|error| explain(&error))?;
-            return Download { store, spool, limits }.object(&ObjectPath::default(), name).await?.ok_or_else(not_found);
+            let store = web_store(&self.url).map_err(|error| explain(&error))?;
+            return download.object(&store, &ObjectPath::default(), name, None).await?.ok_or_else(not_found);
         }
-        let file =
-            self.real_file().map_err(|refusal| FetchError::Unreadable(refusal.to_string()))?.ok_or_else(not_found)?;
-        let (store, path) = (&LocalFileSystem::new(), ObjectPath::from_absolute_path(&file).map_err(unusable)?);
-        let download = Download { store, spool, limits };
+        let file = self.real_file().map_err(|refusal| FetchError::Unreadable(refusal.to_string()))?;
         // Opening a pipe or a device could block for ever.
-        let is_allowed = |object: &ObjectPath| {
-            let real = store.path_to_filesystem(object).ok().and_then(|file| file.canonicalize().ok());
-            real.zip(real_path(&self.prefix.url)).is_some_and(|(file, root)| file.starts_with(root) && file.is_file())
-        };
-        match () {
-            () if file.is_dir() => download.prefix(&path, is_allowed).await,
-            () if file.is_file() => download.object(&path, name).await?.ok_or_else(not_found),
-            () => Err(not_found()),
-        }
+        let file = file.filter(|file| file.is_dir() || file.is_file());
+        let (file, root) = file.zip(real_path(&self.prefix.url)).ok_or_else(not_found)?;
+        download.local(file, root, name).await
     }
 }
 

@@ -62,8 +62,11 @@ fn conclusion(summary: &Summary) -> Vec<String> {
     .bold();
     let word = summary.verdict.map_or_else(|| summary.state.to_string(), |verdict| verdict.to_string()).to_uppercase();
     let (valid, total) = (grouped(summary.rows.valid), grouped(summary.rows.total));
-    let counts =
-        summary.score.map(|score| format!("  {valid} of {total} rows valid, score {score}")).unwrap_or_default();
+    let counts = match summary.score {
+        Some(score) => format!("  {valid} of {total} rows valid, score {score}"),
+        None if summary.was_read() => format!("  {total} rows, no score"),
+        None => String::new(),
+    };
     let reasons = summary.reasons.iter().map(|reason| format!("  - {}", printable(reason)));
     std::iter::once(format!("{style}{word}{style:#}{counts}")).chain(reasons).collect()
 }

@@ -17,7 +17,11 @@ pub struct Findings {
     /// The batch's columns.
     #[schema(example = json!(["trade_id", "price"]))]
     pub columns: Vec<String>,
-    /// Null for a batch with no rows.
+    /// The positions in `columns`, from 1, of the headings that the contract does not know. They count as cell values.
+    /// Where values are withheld, the third is called `#3`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unknown_columns: Vec<usize>,
+    /// Null for a batch with no rows, and if the row rules did not run.
     pub scores: Option<super::scores::Scores>,
     /// What Sluice worked out about how the batch is written.
     pub notices: Vec<Notice>,
@@ -167,7 +171,7 @@ pub struct ReadErrors {
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 pub struct Notice {
-    /// The `read` option that would pin this reading; or `resent`, or `engine`.
+    /// The `read` option that would pin this reading; or `resent`, `left_out` or `engine`.
     #[schema(example = "delimiter")]
     pub kind: String,
     pub column: Option<String>,
@@ -300,6 +304,14 @@ impl CheckResult {
 }
 
 impl Findings {
+    /// Those of each check, and then of each read error.
+    pub fn ids(&self) -> impl Iterator<Item = &str> {
+        self.checks
+            .iter()
+            .map(|check| check.id.as_str())
+            .chain(self.read_errors.iter().map(|errors| errors.id.as_str()))
+    }
+
     /// The samples of each check, and then of each read error.
     pub fn samples_mut(&mut self) -> impl Iterator<Item = &mut Vec<Sample>> {
         let of_checks = self.checks.iter_mut().map(|check| &mut check.samples);

@@ -1,6 +1,7 @@
 //! What a validation found, and the verdict that follows from it.
 
 mod findings;
+mod headings;
 pub mod partition;
 pub mod pipeline;
 pub mod replay;
@@ -65,7 +66,7 @@ pub struct Summary {
     /// Whether every check ran and no unit failed, whatever the thresholds.
     #[schema(example = false)]
     pub all_passed: bool,
-    /// Valid rows as a percentage of all rows.
+    /// Valid rows as a percentage of all rows. Null if the row rules did not run.
     #[schema(example = 99.9)]
     pub score: Option<f64>,
     /// Why the verdict is not `passed`, or why there is none.
@@ -170,7 +171,7 @@ pub struct BatchInfo {
     pub bytes: Option<u64>,
     /// SHA-256 of the batch as it was sent; for many objects, of their bytes one after the other.
     pub digest: Option<String>,
-    /// A file name, `upload`, or a URL without its credentials and query.
+    /// A file name, `upload`, or a URL without its credentials, and of its query only what names a version.
     #[schema(example = "s3://feeds/trades/2026-03-31.csv")]
     pub source: String,
     pub via: Via,
@@ -317,6 +318,11 @@ impl Summary {
     pub fn feed(&self) -> state::Feed {
         let line = crate::contract::version::line_of(self.contract.version.as_deref().unwrap_or_default());
         state::Feed { contract: self.contract.name.clone(), dataset: self.contract.dataset.clone(), line }
+    }
+
+    /// Whether its batch was read, so that it has rows and checks.
+    pub fn was_read(&self) -> bool {
+        self.verdict.is_some_and(|verdict| verdict != Verdict::Unreadable)
     }
 
     /// Whether it is a run of a released version that was no laxer than its contract.

@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
+use super::state::Feed;
 use super::{Rows, Summary, Verdict};
 use crate::contract::lifecycle::Status;
-use crate::contract::version;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 pub struct PartitionKey {
@@ -27,7 +27,8 @@ pub struct Delivery {
     pub validation: Uuid,
     #[schema(example = "1.2.0")]
     pub version: String,
-    pub verdict: Verdict,
+    /// Null if the validation errored or was cancelled.
+    pub verdict: Option<Verdict>,
     /// Of the batch as it was sent; null if it could not be fetched, or was judged on Spark.
     pub digest: Option<String>,
     pub source: String,
@@ -72,6 +73,8 @@ pub enum PartitionStatus {
     Clear,
     /// Go on, flagged: the batch is degraded, or was released.
     Degraded,
+    /// A newer delivery is queued or running.
+    Pending,
     Held,
     Missing,
 }
@@ -87,31 +90,33 @@ pub struct Partition {
     #[serde(flatten)]
     pub key: PartitionKey,
     pub status: PartitionStatus,
-    /// The validation of the batch that stands, or that holds it.
+    /// The validation of the batch that stands, that holds it, or that it is pending on.
     pub validation: Option<Uuid>,
     /// That batch's digest.
     pub digest: Option<String>,
-    /// That batch.
+    /// That batch, once its validation has ended.
     pub batch: Option<Delivery>,
     /// The last 100, superseded ones too, newest first.
     pub deliveries: Vec<Delivery>,
 }
 
-impl Delivery {
-    /// None for a run that bears on no partition: one that names none, has no verdict, or is a draft's.
-    pub fn of(summary: &Summary) -> Option<(PartitionKey, Self)> {
+impl PartitionKey {
+    /// None for a run that bears on no partition: one that names none, or is a draft's.
+    pub fn of(summary: &Summary) -> Option<Self> {
         summary.version_status.filter(|status| *status != Status::Draft)?;
-        let (contract, version) = (&summary.contract, summary.contract.version.clone()?);
-        let key = PartitionKey {
-            contract: contract.name.clone(),
-            dataset: contract.dataset.clone(),
-            line: version::line_of(&version),
-            partition: summary.batch.partition.clone()?,
-        };
+        let Feed { contract, dataset, line } = summary.feed();
+        Some(Self { contract, dataset, line, partition: summary.batch.partition.clone()? })
+    }
+}
+
+impl Delivery {
+    /// None for a run that bears on no partition, or has not ended.
+    pub fn of(summary: &Summary) -> Option<(PartitionKey, Self)> {
+        let (key, version) = (PartitionKey::of(summary)?, summary.contract.version.clone()?);
         let delivery = Self {
             validation: summary.id,
             version,
-            verdict: summary.verdict?,
+            verdict: summary.verdict,
             digest: summary.batch.digest.clone(),
             source: summary.batch.source.clone(),
             rows: summary.rows,
@@ -125,7 +130,12 @@ impl Delivery {
     }
 
     pub fn passed_in_full(&self) -> bool {
-        self.verdict < Verdict::Failed && self.weakened.is_empty()
+        !self.is_stopped() && self.weakened.is_empty()
+    }
+
+    /// A batch without a verdict was not validated, and is no better than one that failed.
+    fn is_stopped(&self) -> bool {
+        self.verdict.is_none_or(|verdict| verdict >= Verdict::Failed)
     }
 
     pub fn decision(&self) -> Option<&Decision> {
@@ -147,10 +157,10 @@ impl Delivery {
             (Some(release), _) => {
                 Some(if release.false_alarm { PartitionStatus::Clear } else { PartitionStatus::Degraded })
             }
-            (None, Verdict::Failed | Verdict::Unreadable) => Some(PartitionStatus::Held),
+            (None, None | Some(Verdict::Failed | Verdict::Unreadable)) => Some(PartitionStatus::Held),
             (None, _) if !self.passed_in_full() => None,
-            (None, Verdict::Degraded) => Some(PartitionStatus::Degraded),
-            (None, Verdict::Passed) => Some(PartitionStatus::Clear),
+            (None, Some(Verdict::Degraded)) => Some(PartitionStatus::Degraded),
+            (None, Some(Verdict::Passed)) => Some(PartitionStatus::Clear),
         }
     }
 }
@@ -164,9 +174,8 @@ impl Partition {
         for delivery in &deliveries {
             match delivery.effect() {
                 None => {
-                    rejected = rejected
-                        .or(Some(delivery)
-                            .filter(|delivery| delivery.is_rejected() && delivery.verdict >= Verdict::Failed))
+                    rejected =
+                        rejected.or(Some(delivery).filter(|delivery| delivery.is_rejected() && delivery.is_stopped()))
                 }
                 // A rejection brings back the last accepted batch, and no hold that the rejected one had superseded.
                 Some(PartitionStatus::Held) if rejected.is_some() => {}
@@ -188,6 +197,19 @@ impl Partition {
             digest: batch.as_ref().and_then(|batch| batch.digest.clone()),
             batch,
             deliveries,
+        }
+    }
+
+    /// `unended` are the validations of it that are queued or running, each with its time of submission.
+    pub fn with_unended(self, unended: impl IntoIterator<Item = (DateTime<Utc>, Uuid)>) -> Self {
+        let standing = self.batch.as_ref().map(|batch| (batch.submitted_at, batch.validation));
+        // One may have ended since it was looked up.
+        let has_ended = |id: Uuid| self.deliveries.iter().any(|delivery| delivery.validation == id);
+        match unended.into_iter().filter(|(_, id)| !has_ended(*id)).max().filter(|newest| Some(*newest) > standing) {
+            Some((_, id)) => {
+                Self { status: PartitionStatus::Pending, validation: Some(id), digest: None, batch: None, ..self }
+            }
+            None => self,
         }
     }
 
@@ -214,13 +236,14 @@ impl Partition {
         match action {
             _ if delivery.decision().is_some() => Err("it has been decided on already"),
             _ if delivery.passed_in_full() => Err("it was accepted, and is not held"),
-            _ if is_superseded
-                || delivery.verdict >= Verdict::Failed && self.open_hold() != Some(delivery.validation) =>
-            {
+            _ if is_superseded || delivery.is_stopped() && self.open_hold() != Some(delivery.validation) => {
                 Err("a later delivery has superseded it")
             }
             Action::Reject => Ok(true),
-            Action::Release if delivery.digest.is_none() && delivery.verdict == Verdict::Unreadable => {
+            Action::Release
+                if delivery.digest.is_none()
+                    && delivery.verdict.is_none_or(|verdict| verdict == Verdict::Unreadable) =>
+            {
                 Err("it could not be fetched, so there is nothing to release")
             }
             Action::Release if delivery.decisions.iter().any(|first| first.decided_by == caller) => {

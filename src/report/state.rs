@@ -30,8 +30,28 @@ pub struct Pinned {
     pub history: Option<u64>,
     /// The last of those.
     pub last_accepted: Option<Uuid>,
+    /// What it has from earlier major versions, newest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inherited: Vec<InheritedHistory>,
     /// Those that were found.
     pub references: Vec<PinnedReference>,
+}
+
+/// The first so many accepted deliveries of an earlier major version.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct InheritedHistory {
+    #[schema(example = "trades")]
+    pub dataset: String,
+    #[schema(example = "1")]
+    pub line: String,
+    #[schema(example = 19)]
+    pub history: u64,
+}
+
+impl InheritedHistory {
+    pub fn feed(&self, contract: &str) -> Feed {
+        Feed { contract: contract.to_owned(), dataset: self.dataset.clone(), line: self.line.clone() }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -101,6 +121,7 @@ pub struct News {
     pub file: Uuid,
     /// Known once the file is kept.
     pub digest: String,
-    /// The place in the history of the latest delivery whose final value the batch changes in silence; 0 if none.
-    pub contradicts: u64,
+    /// The place in the history of the latest delivery whose final value the batch changes in silence.
+    /// An inherited delivery's place is 0.
+    pub contradicts: Option<u64>,
 }

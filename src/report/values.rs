@@ -1,9 +1,10 @@
-//! The cell values of a report: its samples, its segments' values, and the figures drawn from cells.
+//! The cell values of a report: its samples, its segments' values, the figures drawn from cells, and unknown headings.
 //!
 //! They are stored apart, so that they can be erased or withheld while every count stays.
 
 use serde::{Deserialize, Serialize};
 
+use super::headings::Renaming;
 use super::{CheckResult, Findings, MASK, Report, Sample, Segment, Status};
 
 /// Stands for the reason of a failed check whose figure is not told.
@@ -15,6 +16,9 @@ pub struct CellValues {
     samples: Vec<Vec<Sample>>,
     /// By the check's place.
     told: Vec<(usize, Told)>,
+    /// Each placeholder, with the heading that it stands for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    headings: Renaming,
 }
 
 /// The members of a check that may tell a value.
@@ -59,7 +63,7 @@ impl Told {
 
 impl CellValues {
     pub fn is_empty(&self) -> bool {
-        self.told.is_empty() && self.samples.iter().all(Vec::is_empty)
+        self.told.is_empty() && self.headings.is_empty() && self.samples.iter().all(Vec::is_empty)
     }
 
     pub fn texts(&self) -> impl Iterator<Item = &str> {
@@ -67,26 +71,32 @@ impl CellValues {
         let of_checks = self.told.iter().flat_map(|(_, told)| {
             [told.segment.as_ref().map_or(&None, |segment| &segment.value), &told.observed, &told.reason]
         });
-        of_samples.chain(of_checks).flatten().map(String::as_str)
+        of_samples
+            .chain(of_checks)
+            .flatten()
+            .chain(self.headings.iter().map(|(_, heading)| heading))
+            .map(String::as_str)
     }
 }
 
 impl Findings {
     pub fn take_values(&mut self) -> CellValues {
+        let headings = self.hide_headings();
         let take = |(place, check): (usize, &mut CheckResult)| {
             let mut told = Told::discreet(check, place + 1)?;
             told.swap_with(check);
             Some((place, told))
         };
         let told = self.checks.iter_mut().enumerate().filter_map(take).collect();
-        CellValues { told, samples: self.samples_mut().map(std::mem::take).collect() }
+        CellValues { told, headings, samples: self.samples_mut().map(std::mem::take).collect() }
     }
 
-    pub fn put_values(&mut self, CellValues { samples, told }: CellValues) {
+    pub fn put_values(&mut self, CellValues { samples, told, headings }: CellValues) {
         self.samples_mut().zip(samples).for_each(|(place, samples)| *place = samples);
         for (place, mut told) in told {
             self.checks.get_mut(place).into_iter().for_each(|check| told.swap_with(check));
         }
+        self.rename_columns(&headings);
     }
 
     /// The samples keep their row numbers, which are no values.
@@ -96,7 +106,7 @@ impl Findings {
             sample.values.values_mut().for_each(|value| *value = Some(MASK.to_owned()));
             sample.raw.iter_mut().for_each(|raw| *raw = MASK.to_owned());
         }
-        self.put_values(CellValues { samples, told: Vec::new() });
+        self.put_values(CellValues { samples, ..CellValues::default() });
     }
 }
 

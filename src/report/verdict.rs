@@ -40,23 +40,33 @@ impl Judgement {
     }
 
     /// `sources` holds, for each of the findings' checks, the check that it came from.
-    pub fn weigh(plan: &Plan, sources: &[&Check], findings: Findings, rows: Rows) -> Self {
+    pub fn weigh(plan: &Plan, sources: &[&Check], mut findings: Findings, rows: Rows) -> Self {
+        findings.mark_unknown_columns(plan);
+        let has_scores = have_row_rules_run(plan, sources, &findings);
+        if !has_scores {
+            withdraw_scores(sources, &mut findings);
+        }
+        // The reasons are on record for good.
+        let sealed = findings.with_placeholders();
         let (dataset, on_error) = (&plan.dataset, plan.policy.on_error);
-        let checks = || sources.iter().copied().zip(&findings.checks);
-        let going_on = if on_error.drops_rows() { rows.valid } else { rows.total };
-        let is_unduly_empty = going_on == 0 && !dataset.allow_empty && !checks().any(allows_no_rows);
+        let checks = || sources.iter().copied().zip(&sealed.checks);
+
+        let is_unduly_empty = rows.total == 0 && !dataset.allow_empty && !checks().any(allows_no_rows);
 
         let mut objections: Vec<Objection> = Vec::new();
         if is_unduly_empty {
-            let lack = if rows.total == 0 { "the batch has no rows" } else { "no row survives" };
-            objections.push((Verdict::Failed, format!("{lack}, and the contract does not say `allow_empty: true`")));
+            let reason = "the batch has no rows, and the contract does not say `allow_empty: true`";
+            objections.push((Verdict::Failed, reason.to_owned()));
         }
         objections.extend(
-            findings.read_errors.iter().filter_map(|errors| read_objection(errors, dataset, on_error.is_lenient())),
+            sealed.read_errors.iter().filter_map(|errors| read_objection(errors, dataset, on_error.is_lenient())),
         );
         objections.extend(checks().filter_map(|(check, result)| check_objection(check, result, on_error.is_lenient())));
         objections
             .extend(findings.unenforced.iter().map(|rule| (Verdict::Degraded, format!("{} is not enforced", rule.id))));
+        if rows.total > 0 && rows.valid == 0 {
+            objections.insert(0, (Verdict::Failed, "no row is valid".to_owned()));
+        }
         objections.sort_by_key(|(verdict, _)| std::cmp::Reverse(*verdict));
 
         let verdict = objections.first().map_or(Verdict::Passed, |(verdict, _)| *verdict);
@@ -67,7 +77,7 @@ impl Judgement {
         Self {
             verdict,
             all_passed,
-            score: Some(score(rows, verdict)),
+            score: has_scores.then(|| score(rows, verdict)),
             reasons: reasons(objections),
             format: None,
             compression: None,
@@ -80,16 +90,15 @@ impl Judgement {
     /// One for each check that was not skipped, and one for the reading of each column. `sources` as for [`Self::weigh`].
     pub fn marks(&self, plan: &Plan, sources: &[&Check]) -> Vec<Mark> {
         let (mut marks, is_lenient) = (IndexMap::<String, Mark>::new(), plan.policy.on_error.is_lenient());
+        let findings = self.findings.with_placeholders();
         let mut add = |check: String, columns: Vec<&str>, failed, objection: Option<Objection>| {
             let columns = columns.into_iter().map(str::to_owned).collect();
             let mark = marks.entry(check.clone()).or_insert(Mark { check, columns, failed: false, stops: false });
             mark.failed |= failed;
             mark.stops |= objection.is_some_and(|(verdict, _)| verdict == Verdict::Failed);
         };
-        for (check, result) in sources
-            .iter()
-            .zip(&self.findings.checks)
-            .filter(|(_, result)| result.status != Status::Skipped && !result.local)
+        for (check, result) in
+            sources.iter().zip(&findings.checks).filter(|(_, result)| result.status != Status::Skipped && !result.local)
         {
             let columns = check
                 .rule
@@ -99,8 +108,7 @@ impl Judgement {
             let columns = columns.map_or_else(|| check.rule.named_columns(), |column| vec![column]);
             add(check.id.clone(), columns, result.status != Status::Passed, check_objection(check, result, is_lenient));
         }
-        for column in self
-            .findings
+        for column in findings
             .scores
             .iter()
             .flat_map(|scores| scores.columns.keys())
@@ -109,7 +117,7 @@ impl Judgement {
         {
             add(ReadErrors::id_of(column), column.into_iter().collect(), false, None);
         }
-        for errors in &self.findings.read_errors {
+        for errors in &findings.read_errors {
             add(
                 errors.id.clone(),
                 errors.column.as_deref().into_iter().collect(),
@@ -118,6 +126,33 @@ impl Judgement {
             );
         }
         marks.into_values().collect()
+    }
+}
+
+/// If not, a row that counts as valid may only not have been looked at.
+fn have_row_rules_run(plan: &Plan, sources: &[&Check], findings: &Findings) -> bool {
+    let checks = || sources.iter().zip(findings.checks.iter().map(|result| result.status));
+    let has_gap = checks().any(|(check, status)| check.invalidates_rows() && status == Status::NotEvaluated);
+    let any_ran =
+        checks().any(|(check, status)| check.rule.judges_rows() && matches!(status, Status::Passed | Status::Failed));
+    let has_no_known_column = findings.unknown_columns.len() == findings.columns.len();
+    let stands_for_row_rules = |(check, status): (&&Check, Status)| match check.rule {
+        Rule::Unrunnable { .. } => status == Status::NotEvaluated,
+        Rule::Schema(_) => status == Status::Failed && has_no_known_column,
+        _ => false,
+    };
+    let any_left_out = checks().any(stands_for_row_rules) || plan.filtered_out().any(|check| check.rule.judges_rows());
+    plan.policy.validate && !has_gap && (any_ran || !any_left_out)
+}
+
+/// A target that was missed all the same stays missed.
+fn withdraw_scores(sources: &[&Check], findings: &mut Findings) {
+    findings.scores = None;
+    for (check, result) in sources.iter().zip(&mut findings.checks) {
+        if matches!(check.rule, Rule::Target(_)) && result.status == Status::Passed {
+            (result.status, result.units, result.observed) = (Status::Skipped, 0, None);
+            result.reason = Some("the row rules did not run, so there are no scores".to_owned());
+        }
     }
 }
 

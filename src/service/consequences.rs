@@ -7,7 +7,7 @@ use crate::contract::lifecycle::Status;
 use crate::contract::version;
 use crate::render::alerts::{Alert, AlertData, BatchNews, EventType, LastGood, lineage, slack};
 use crate::report::partition::{Decision, Delivery};
-use crate::report::{Report, Summary, Verdict};
+use crate::report::{Report, State, Summary, Verdict};
 use crate::store::Tx;
 use crate::store::webhooks::{Webhook, WebhookFormat};
 
@@ -22,7 +22,9 @@ fn event_types(summary: &Summary, holds: bool) -> &'static [EventType] {
         Some(Verdict::Failed | Verdict::Unreadable) if holds => &[EventType::Held, EventType::Failed],
         Some(Verdict::Failed | Verdict::Unreadable) => &[EventType::Failed],
         Some(Verdict::Degraded) => &[EventType::Degraded],
-        None if summary.state == crate::report::State::Errored => &[EventType::Errored],
+        None if summary.state == State::Errored && holds => &[EventType::Errored, EventType::Held],
+        None if summary.state == State::Errored => &[EventType::Errored],
+        None if holds => &[EventType::Held],
         _ => &[],
     }
 }

@@ -54,7 +54,7 @@ impl Service {
         Ok(DeadLetters { rows, location, digest })
     }
 
-    pub async fn own_dead_letters(&self, id: Uuid) -> Result<LocalBatch> {
+    pub(super) async fn own_dead_letters(&self, id: Uuid) -> Result<LocalBatch> {
         match self.report(id).await?.summary.dead_letters {
             Some(letters) if letters.are_in_own_store() => {
                 if !self.database.has_dead_letters(id).await? {

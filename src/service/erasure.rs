@@ -57,7 +57,7 @@ pub struct Erasure {
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Exemption {
-    /// A validation's id, or a reference's `name/version`.
+    /// A validation's id, a reference's `name/version`, or a contract's name.
     pub subject: String,
     pub reason: String,
 }
@@ -72,6 +72,16 @@ struct Found {
     /// Each with its contract, and what is to take its place.
     memories: Vec<(MemoryFile, String, Option<Replacement>)>,
     references: Vec<StoredReference>,
+}
+
+impl Found {
+    /// The ids of its files in the batch store, each with the subject that it belongs to.
+    fn files(&self) -> BTreeMap<Uuid, String> {
+        let of_validations = self.validations.keys().map(|id| (*id, id.to_string()));
+        let of_memories = self.memories.iter().map(|(memory, ..)| (memory.file, memory.validation_id.to_string()));
+        let of_references = self.references.iter().map(|stored| (stored.file, reference_title(stored)));
+        of_validations.chain(of_memories).chain(of_references).collect()
+    }
 }
 
 fn reference_title(stored: &StoredReference) -> String {
@@ -111,12 +121,16 @@ impl Service {
                 ));
             }
         };
+        let files = found.files();
         self.erase_found(found, &mut erasure, validation.is_some()).await?;
         if !dry_run {
             self.delete_loose_files().await.or(Err(ServiceError::Unavailable(
                 "the erasure is on record, and its files are deleted as soon as the batch store answers",
             )))?;
             self.drop_stale_cache().await?;
+        }
+        for (file, location) in self.database.remaining_versions(&files.keys().copied().collect::<Vec<_>>()).await? {
+            erasure.leave(&files[&file], format!("the batch store would not delete {location}; its operator must"));
         }
         Ok(erasure)
     }
@@ -184,6 +198,12 @@ impl Service {
         for contract in contracts {
             let (holding, unended) = self.validations_holding(&contract, subject).await?;
             unended.into_iter().for_each(|id| erasure.leave(id, "it has not ended, and was not searched"));
+            if let count @ 1.. = self.database.count_remaining_versions(&contract).await? {
+                erasure.leave(
+                    &contract,
+                    format!("the batch store keeps versions of {count} deleted files, which were not searched"),
+                );
+            }
             for id in holding {
                 self.add_with_companions(id, &mut found, erasure).await?;
             }

@@ -59,6 +59,8 @@ pub enum ServiceError {
     HostRefused(#[from] crate::outbound::guard::HostRefusal),
     #[error("this Idempotency-Key was used for a different request")]
     KeyReused,
+    #[error("this Idempotency-Key was used for other bytes than the URL gives now")]
+    SourceChanged,
     #[error(transparent)]
     SourceRefused(#[from] Refusal),
     #[error("{what} is over the limit of {limit} bytes ({setting})")]

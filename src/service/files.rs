@@ -41,7 +41,10 @@ impl Service {
     pub(super) async fn delete_loose_files(&self) -> anyhow::Result<()> {
         while let due @ [_, ..] = &self.database.loose_files().await?[..] {
             for (shelf, file) in due {
-                self.shelf(*shelf).remove(*file).await?;
+                if let Some(location) = self.shelf(*shelf).remove(*file).await? {
+                    tracing::warn!(location, "the batch store keeps a version of a deleted file");
+                    self.database.add_remaining_version(*shelf, *file, &location).await?;
+                }
             }
             self.database.forget_files(due).await?;
         }

@@ -1,17 +1,14 @@
-//! Asking whether a partition may be loaded, and deciding on those that are held.
+//! Deciding on the partitions that are held.
 
-use std::time::Duration;
-
-use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
 pub use crate::store::partitions::Hold;
 
 use super::page::{Page, PageRequest};
 use super::waivers::require_reason;
-use super::{Result, Service, ServiceError, require_storable};
+use super::{Result, Service, ServiceError};
 use crate::contract::gate::Gate;
-use crate::contract::{label_problem, version};
+use crate::contract::version;
 
 use crate::report::Report;
 use crate::report::partition::{Action, Decision, Delivery, Partition, PartitionKey};
@@ -23,20 +20,6 @@ fn not_held(why: &str) -> ServiceError {
 
 impl Service {
     /// By default, the only dataset and the latest line.
-    pub async fn partition_key(
-        &self,
-        name: &str,
-        partition: String,
-        dataset: Option<&str>,
-        wanted: Option<&str>,
-    ) -> Result<(PartitionKey, super::registry::FoundVersion)> {
-        if let Some(problem) = label_problem(&partition) {
-            return Err(ServiceError::Invalid(format!("the partition {problem}")));
-        }
-        let (Feed { contract, dataset, line }, found) = self.feed(name, dataset, wanted).await?;
-        Ok((PartitionKey { contract, dataset, line, partition }, found))
-    }
-
     pub(super) async fn feed(
         &self,
         name: &str,
@@ -47,24 +30,6 @@ impl Service {
         let (dataset, line) =
             (found.stored.contract.dataset(dataset)?.name.clone(), version::line_of(&found.stored.summary.version));
         Ok((Feed { contract: name.to_owned(), dataset, line }, found))
-    }
-
-    /// As soon as it may be loaded, or as it stands when `wait` is over.
-    pub async fn await_partition(
-        &self,
-        key: &PartitionKey,
-        as_of: Option<DateTime<Utc>>,
-        wait: Duration,
-    ) -> Result<Partition> {
-        require_storable(&[as_of], &[])?;
-        let wait = if as_of.is_some_and(|moment| moment <= self.now()) { Duration::ZERO } else { wait };
-        self.await_end(
-            &[],
-            wait,
-            || async { Ok(self.database.partition(key, as_of).await?) },
-            |partition| partition.status.may_be_loaded(),
-        )
-        .await
     }
 
     pub async fn open_holds(&self, contracts: Option<&[String]>, request: &PageRequest) -> Result<Page<Hold>> {
@@ -89,7 +54,7 @@ impl Service {
         }
         let report = self.report(id).await?;
         let (key, delivery) = Delivery::of(&report.summary)
-            .ok_or_else(|| not_held("it names no partition, is a draft's, or has no verdict"))?;
+            .ok_or_else(|| not_held("it names no partition, is a draft's, or has not ended"))?;
         let contract = self.find_version(&key.contract, &delivery.version).await?.stored.contract.clone();
         let (decided_by, decided_at) = (caller.to_owned(), self.now());
         let decision =

@@ -62,6 +62,20 @@ pub fn options_of(pipeline: &Pipeline, side: &Side, run: &PipelineRun) -> RunOpt
     }
 }
 
+fn submission_of((pipeline, side): (&Pipeline, &Side), run: &PipelineRun, caller: Arc<Caller>) -> Submission {
+    let result = run.sides().find(|result| result.name == side.name).expect("the run has its pipeline's sides");
+    Submission {
+        contract: result.contract.clone(),
+        version: result.version.clone(),
+        all_lines: false,
+        shadow: None,
+        options: options_of(pipeline, side, run),
+        caller,
+        idempotency_key: None,
+        wait: Duration::ZERO,
+    }
+}
+
 impl Service {
     pub async fn start_run(self: &Arc<Self>, name: &str, request: RunRequest, caller: Arc<Caller>) -> Result<Uuid> {
         let ((version, pipeline), RunRequest { batches, options, output_prefix }) =
@@ -79,11 +93,8 @@ impl Service {
             caller.require(Right::Values, Some(&target.contract))?;
             self.require_sink(prefix)?;
         }
-        // Before any side is submitted, so that a refusal leaves none behind.
-        for batch in sources.iter().chain(&target) {
-            if let BatchRef::Url(url) = batch {
-                self.admit_url(url, &caller)?;
-            }
+        if let Some(BatchRef::Url(url)) = &target {
+            self.admit_url(url, &caller)?;
         }
         // A side may follow a line of versions, in which a column has become sensitive since.
         let (tried, versions) = (pipeline.clone(), contracts.clone());
@@ -97,11 +108,29 @@ impl Service {
             as_of: options.as_of.unwrap_or(run.as_of),
             ..run
         };
-        for (side, batch) in pipeline.sources.iter().zip(sources) {
-            self.submit_side((&pipeline, side), &mut run, batch, caller.clone()).await?;
+        // Every side is admitted before any is stored, so that a refusal leaves no delivery behind.
+        if let Some(side) = &pipeline.target {
+            self.admit(submission_of((&pipeline, side), &run, caller.clone()), None).await?;
         }
-        let id = run.id;
-        self.database.add_run(&StoredRun { run, version_id: version.id, output_prefix }).await?;
+        let mut admitted = Vec::new();
+        for (side, batch) in pipeline.sources.iter().zip(sources) {
+            let admission = self.admit(submission_of((&pipeline, side), &run, caller.clone()), None).await?;
+            admitted.push((self.runs_for(&admission, &batch, None).await?.0, batch));
+        }
+        let mut jobs = Vec::new();
+        for ((runs, batch), side) in admitted.into_iter().zip(&mut run.sources) {
+            let job = self.new_job(runs, batch, None).await?;
+            self.settle_batch(&job).await?;
+            side.validation = Some(job.summary.id);
+            jobs.push(job);
+        }
+        let (id, mut tx) = (run.id, self.database.begin().await?);
+        for job in &jobs {
+            tx.enqueue(job, None).await?;
+        }
+        tx.add_run(&StoredRun { run, version_id: version.id, output_prefix }).await?;
+        tx.commit().await?;
+        self.work_arrived.notify_one();
         self.run_arrived.notify_one();
         if let Some(batch) = target {
             match self.await_run(id, self.config.time_limit).await?.state {
@@ -117,29 +146,20 @@ impl Service {
         Ok(id)
     }
 
-    pub(super) async fn submit_side(
+    pub(super) async fn submit_output(
         self: &Arc<Self>,
-        (pipeline, side): (&Pipeline, &Side),
+        (pipeline, target): (&Pipeline, &Side),
         run: &mut PipelineRun,
         batch: BatchRef,
         caller: Arc<Caller>,
     ) -> Result<()> {
-        let steps = pipeline.steps(|source| run.rows_in(source)).filter(|_| side.name == TARGET);
-        let (options, idempotency_key) = (options_of(pipeline, side, run), Some(side_key(run.id, side)));
-        let result = run.side_mut(&side.name).expect("the run has its pipeline's sides");
-        let (contract, version) = (result.contract.clone(), result.version.clone());
+        let steps = pipeline.steps(|source| run.rows_in(source));
         let submission = Submission {
-            contract,
-            version,
-            all_lines: false,
-            shadow: None,
-            options,
-            caller,
-            idempotency_key,
-            wait: Duration::ZERO,
+            idempotency_key: Some(side_key(run.id, target)),
+            ..submission_of((pipeline, target), run, caller)
         };
-        result.validation =
-            Some(self.submit(self.admit(submission, None).await?, batch, steps).await?.report.summary.id);
+        let id = self.submit(self.admit(submission, None).await?, batch, steps).await?.report.summary.id;
+        run.target.iter_mut().for_each(|result| result.validation = Some(id));
         Ok(())
     }
 
@@ -150,7 +170,7 @@ impl Service {
         let not_waiting = || ServiceError::WrongStatus("the run is not waiting for its target".to_owned());
         let target = pipeline.target.as_ref().filter(|_| run.state == RunState::Waiting).ok_or_else(not_waiting)?;
         caller.require(Right::Submit, Some(&target.contract))?;
-        self.submit_side((&pipeline, target), &mut run, batch, caller).await?;
+        self.submit_output((&pipeline, target), &mut run, batch, caller).await?;
         self.save_run(&PipelineRun { state: RunState::Running, ..run }, None)
             .await?
             .then_some(())
@@ -188,12 +208,6 @@ impl Service {
         let mut page = request.page(runs.into_iter().map(|run| (run.id, run)).collect());
         page.items.retain(|run| may_read_sides(caller, run));
         Ok(page)
-    }
-
-    pub async fn run_output(&self, id: Uuid, format: RowFormat, caller: &Caller) -> Result<NamedTempFile> {
-        let run = self.stored_run(id).await?.run;
-        run.target.iter().try_for_each(|target| caller.require(Right::Values, Some(&target.contract)))?;
-        self.released_rows(&run, format).await
     }
 
     pub(super) async fn released_rows(&self, run: &PipelineRun, format: RowFormat) -> Result<NamedTempFile> {

@@ -117,7 +117,7 @@ impl Service {
                 };
                 // Their rights were checked when the run began.
                 let caller = Caller::administrator(&run.submitted_by).into();
-                self.submit_side((pipeline, target), run, BatchRef::Upload(upload), caller).await?;
+                self.submit_output((pipeline, target), run, BatchRef::Upload(upload), caller).await?;
                 run.record_transform(None);
             }
         }

@@ -1,7 +1,8 @@
 //! Looks up the state that a run needs: as it is now, or as an earlier run saw it.
 
+use super::inheritance::Inheritance;
 use super::{Result, Service};
-use crate::contract::stateful::FeedRule;
+use crate::contract::stateful::{FeedRule, Volume};
 use crate::contract::{Plan, Rule};
 use crate::engine::Settings;
 use crate::engine::memory::{FeedMemory, Location, Memory};
@@ -28,6 +29,7 @@ impl Service {
             at,
             history: None,
             last_accepted: None,
+            inherited: Vec::new(),
             references: Vec::new(),
         });
         let recalled = self.recall(plan, original, &original.feed(), Some(&then)).await?;
@@ -56,19 +58,21 @@ impl Service {
             length,
             ..FeedMemory::default()
         };
-        (history.writing, history.same_bytes) = self.database.precedents(feed, length, &summary.batch).await?;
-        if plan.rules().any(|rule| matches!(rule, Rule::Feed(FeedRule::Volume(_)))) {
-            history.recent = self.database.recent_acceptances(feed, length, partition.as_deref()).await?;
+        let pinned_inheritance = then.filter(|then| then.history.is_some()).map(|then| &then.inherited[..]);
+        let inherited = self.inheritances((feed, &plan.contract), summary.submitted_at, pinned_inheritance).await?;
+        self.recall_deliveries(plan, summary, (feed, &inherited), &mut history).await?;
+        for rule in plan.restatements().collect::<Vec<_>>() {
+            let earlier_files = self.inherited_files(&inherited, rule, &plan.dataset).await?.concat();
+            let mut tables = self.key_tables(&earlier_files).await?;
+            history.inherited_tables.insert(rule.memory(), tables.len());
+            tables.extend(self.key_tables(&self.database.remembered_files(feed, length, &rule.memory()).await?).await?);
+            history.remembered.insert(rule.memory(), tables.into_iter().map(Location).collect());
         }
-        for memory in plan.restatements().map(|rule| rule.memory()).collect::<Vec<_>>() {
-            let files = self.database.remembered_files(feed, length, &memory).await?;
-            history.remembered.insert(memory, self.key_tables(&files).await?.into_iter().map(Location).collect());
-        }
-
         let mut pinned = Pinned {
             at,
             history: Some(length),
             last_accepted: last.map(|last| last.validation_id),
+            inherited: inherited.iter().map(Inheritance::pin).collect(),
             references: Vec::new(),
         };
         let mut memory = Memory {
@@ -82,5 +86,32 @@ impl Service {
             memory.references.push((name.clone(), found.map(|(table, _)| table)));
         }
         Ok(Some((memory, pinned)))
+    }
+
+    /// Fills in how earlier deliveries were written, their digests and their row counts. The feed's own come first.
+    async fn recall_deliveries(
+        &self,
+        plan: &Plan,
+        summary: &Summary,
+        (feed, inherited): (&Feed, &[Inheritance]),
+        history: &mut FeedMemory,
+    ) -> Result<()> {
+        let has_volume = plan.rules().any(|rule| matches!(rule, Rule::Feed(FeedRule::Volume(_))));
+        // A major version that changes `read` announces another way of writing.
+        let reads_alike = |one: &Inheritance| one.dataset.read == plan.dataset.read;
+        let earlier: Vec<_> = inherited.iter().map(|one| (&one.feed, one.length, reads_alike(one))).collect();
+        let mut is_written_alike = true;
+        for (feed, length, reads_alike) in [(feed, history.length, true)].into_iter().chain(earlier) {
+            let (writing, same_bytes) = self.database.precedents(feed, length, &summary.batch).await?;
+            is_written_alike &= reads_alike;
+            history.writing = history.writing.take().or(writing.filter(|_| is_written_alike));
+            history.same_bytes = history.same_bytes.take().or(same_bytes);
+            if has_volume && history.recent.len() < 2 * Volume::WIDEST_WINDOW {
+                let mut recent = self.database.recent_acceptances(feed, length, history.partition.as_deref()).await?;
+                recent.retain(|earlier| history.recent.iter().all(|later| later.partition != earlier.partition));
+                history.recent.extend(recent);
+            }
+        }
+        Ok(())
     }
 }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
 pub use crate::store::references::Reference;
@@ -11,7 +12,7 @@ use super::scope::is_sibling;
 use super::{Result, Service, ServiceError, Upload, execution, off_thread, require_storable};
 use crate::access::{Caller, Right};
 use crate::contract::stateful::ReferenceName;
-use crate::contract::{Dialect, ReadOptions, Scope, label_problem};
+use crate::contract::{Dialect, ReadOptions, Scope, label_problem, version};
 use crate::dialect::{self, Identity};
 use crate::engine::memory::ReferenceTable;
 use crate::input::Part;
@@ -169,10 +170,25 @@ impl Service {
             }
         };
         let Some(feed) = feed else { return Ok(Err(format!("there is no reference, dataset or contract `{name}`"))) };
-        match self.database.last_acceptance(&feed, None, before).await? {
-            Some(last) => self.batch_as_reference(name, last.validation_id).await,
+        match self.last_accepted(&feed, before).await? {
+            Some(last) => self.batch_as_reference(name, last).await,
             None => Ok(Err(format!("`{name}` has no accepted delivery"))),
         }
+    }
+
+    /// Until a major version has an accepted delivery, it is that of the one before.
+    async fn last_accepted(&self, feed: &Feed, before: Option<DateTime<Utc>>) -> Result<Option<Uuid>> {
+        if let Some(last) = self.database.last_acceptance(feed, None, before).await? {
+            return Ok(Some(last.validation_id));
+        }
+        let keys = self.known_versions(&feed.contract).await?;
+        let Some(own) = keys.iter().rfind(|key| version::line_of(&key.version) == feed.line) else { return Ok(None) };
+        for earlier in self.earlier_feeds(feed, &self.stored_version(own.id).await?.contract).await? {
+            if let Some(last) = self.database.last_acceptance(&earlier.feed, None, before).await? {
+                return Ok(Some(last.validation_id));
+            }
+        }
+        Ok(None)
     }
 
     pub(super) async fn feed_if_known(

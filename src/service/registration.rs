@@ -138,10 +138,11 @@ impl Service {
     }
 }
 
-/// A slip such as `1.0.1b` would become the latest version with no check of its bump.
+/// Whoever registers `1.0.1b` would otherwise wonder why no batch is validated against it.
 fn stray_label(new: &str, earlier: &[&str]) -> Option<crate::contract::Diagnostic> {
     let is_label = |text: &str| version::line_of(text) == version::LABELS;
-    let message = format!("version `{new}` is a label among numbered versions, so no bump is enforced for it");
+    let message =
+        format!("version `{new}` is a label among numbered versions, so it is in no numbered line and never `latest`");
     let warning = crate::contract::Diagnostic::warning("version", crate::contract::Position::START, message);
     (is_label(new) && earlier.last().is_some_and(|last| !is_label(last)))
         .then(|| warning.suggest("write three numbers, such as 1.0.1, or a prerelease such as 1.0.1-b"))

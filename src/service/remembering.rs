@@ -9,6 +9,7 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::{Result, Service, ServiceError, execution, off_thread};
+use crate::access::Caller;
 use crate::contract::gate::Switches;
 use crate::contract::{Contract, Rule, Scope, digest_of};
 use crate::engine::Settings;
@@ -127,7 +128,7 @@ impl Service {
             .filter(|check| check.active && matches!(check.rule.innermost(), Rule::Restatement(_)));
         let was_checked = remembering.all(|check| has_run(&check.id));
         drop(remembering);
-        let seen = summary.pinned.as_ref().and_then(|pinned| pinned.history).filter(|_| was_checked).unwrap_or(0);
+        let seen = summary.pinned.as_ref().and_then(|pinned| pinned.history).filter(|_| was_checked);
 
         let (batch, kept) = self.kept_batch(&summary).await?.ok_or(ServiceError::BatchGone)?;
         let mut settings = self.settings_for(&prepared.plan, &mut summary, 0).await?;
@@ -153,6 +154,7 @@ impl Service {
         (dataset, wanted): (Option<&str>, Option<&str>),
         column: &str,
         key: Vec<String>,
+        caller: &Caller,
     ) -> Result<Vec<RememberedValue>> {
         let (feed, version) = self.feed(name, dataset, wanted).await?;
         let dataset = version.stored.contract.dataset(Some(&feed.dataset))?;
@@ -165,14 +167,28 @@ impl Service {
             Some(rule) => ServiceError::Invalid(format!("give one `key` for each of {}", rule.key.join(", "))),
             None => ServiceError::NotFound(format!("no step of the contract remembers the column {column:?}")),
         })?;
-        let files = self.database.remembered_files(&feed, i64::MAX as u64, &rule.memory()).await?;
-        let tables = self.key_tables(&files).await?;
+        let inherited = self.inheritances((&feed, &version.stored.contract), self.now(), None).await?;
+        let mut lines = self.inherited_files(&inherited, rule, dataset).await?;
+        lines.push(self.database.remembered_files(&feed, i64::MAX as u64, &rule.memory()).await?);
+        let mut values = Vec::new();
+        for files in lines.iter().rev() {
+            values.extend(self.values_in(files, key.clone()).await?);
+        }
+        if dataset.is_sensitive(column) {
+            values.iter_mut().for_each(|known| known.value = Some(MASK.to_owned()));
+        }
+        let details = serde_json::json!({"what": "remembered_values", "dataset": feed.dataset, "column": column});
+        self.log_download(name, name, details, caller).await.map(|()| values)
+    }
+
+    /// Newest first. The `files` are those of one line.
+    async fn values_in(&self, files: &[RememberedFile], key: Vec<String>) -> Result<Vec<RememberedValue>> {
+        let tables = self.key_tables(files).await?;
         let values = off_thread(move || remembered::values_of(&tables, &key)).await?.map_err(anyhow::Error::from)?;
-        let is_sensitive = dataset.is_sensitive(column);
-        let told = |known: KnownValue| {
+        let with_delivery = |known: KnownValue| {
             let delivery = &files[files.binary_search_by_key(&known.place, |file| file.of.place as u64).ok()?].of;
             Some(RememberedValue {
-                value: if is_sensitive { Some(MASK.to_owned()) } else { known.value },
+                value: known.value,
                 is_final: known.is_final,
                 declared: known.is_declared,
                 known_at: delivery.accepted_at,
@@ -180,6 +196,6 @@ impl Service {
                 partition: delivery.partition.clone(),
             })
         };
-        Ok(values.into_iter().rev().filter_map(told).collect())
+        Ok(values.into_iter().rev().filter_map(with_delivery).collect())
     }
 }

@@ -52,7 +52,9 @@ impl Service {
             .await?;
 
         let rows = |rows: Rows| format!("{} invalid of {}", rows.invalid, rows.total);
-        let (then, now) = (counts(report.findings), counts(again.findings));
+        // Both must call a column by the same name, and a report may be from before headings were stored apart.
+        let unknown_columns = report.findings.unknown_columns.clone();
+        let (then, now) = (counts(report.findings), counts(Findings { unknown_columns, ..again.findings }));
         let of_check = |id: &String| {
             (id.clone(), [&then, &now].map(|all| all.get(id).map_or("absent", String::as_str).to_owned()))
         };

@@ -9,7 +9,7 @@ use crate::render::rows::{Export, RowKind, Selection};
 use crate::report::{Findings, Judgement, Verdict};
 
 impl Service {
-    pub async fn rows(&self, id: Uuid, selection: Selection) -> Result<NamedTempFile> {
+    pub(super) async fn rows(&self, id: Uuid, selection: Selection) -> Result<NamedTempFile> {
         if selection.check.is_some() && selection.kind == RowKind::Valid {
             return Err(ServiceError::Invalid(
                 "`check` gives the rows that fail it, so it goes with `kind=invalid`".to_owned(),
@@ -26,7 +26,7 @@ impl Service {
             }
             Some(_) => {}
         }
-        if let Some(check) = selection.check.as_ref().filter(|check| !ids(&report.findings).any(|id| id == **check)) {
+        if let Some(check) = selection.check.as_ref().filter(|check| !report.findings.ids().any(|id| id == **check)) {
             return Err(ServiceError::NotFound(format!("the report has no check with the id {check:?}")));
         }
         let (_batch, parts, prepared, settings) = self.as_judged(summary).await?;
@@ -49,12 +49,4 @@ impl Service {
             )),
         }
     }
-}
-
-fn ids(findings: &Findings) -> impl Iterator<Item = String> {
-    findings
-        .checks
-        .iter()
-        .map(|check| check.id.clone())
-        .chain(findings.read_errors.iter().map(|errors| errors.id.clone()))
 }

@@ -35,10 +35,14 @@ impl Service {
     pub async fn judge_on_spark(&self, plan: Plan, source: &str, settings: Settings) -> Result<Judgement, SparkError> {
         use std::io::Error;
 
+        use crate::outbound::spark::{Relation, Session};
+
         // Asked again, since the operator may have withdrawn it while the job waited.
-        let table = relation(source).ok().filter(|_| self.config.spark.allows(source));
-        let table = table.ok_or_else(|| SparkError::Unreadable("the table is no longer allowed".to_owned()))?;
-        let session = crate::outbound::spark::Session::open(&self.config.spark).await?;
+        if !self.config.spark.allows(source) {
+            return Err(SparkError::Unreadable("the table is no longer allowed".to_owned()));
+        }
+        let session = Session::open(&self.config.spark).await?;
+        let Relation { sql: table, notice } = Relation::of(source, &self.config.spark, &session).await?;
         let (queries, mut asked) = tokio::sync::mpsc::channel(1);
         let ask = move |query: &str| {
             let (reply, answer) = tokio::sync::oneshot::channel();
@@ -49,7 +53,9 @@ impl Service {
         while let Some((query, reply)) = asked.recv().await {
             let _ = reply.send(session.ask(&query).await);
         }
-        judging.await.map_err(Error::other)?
+        let mut judgement = judging.await.map_err(Error::other)??;
+        judgement.findings.notices.extend(notice);
+        Ok(judgement)
     }
 
     /// For a job that a replica with Spark took in.

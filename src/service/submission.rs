@@ -9,19 +9,19 @@ use super::at_once::Judged;
 use super::companions::Companion;
 use super::files::cannot_keep;
 use super::registry::FoundVersion;
-use super::run::{Engine, RunOptions};
+use super::run::{Engine, Prepared, RunOptions};
 use super::scope::{require_references, shown_to};
 use super::upload::{SMALL_BYTES, Upload};
 use super::{Result, Service, ServiceError, waivers};
 use crate::access::{Caller, Denied, Right};
-use crate::contract::{digest_of, label_problem};
+use crate::contract::label_problem;
 use crate::outbound::batches::Contents;
 use crate::report::state::Waiver;
 use crate::report::{BatchInfo, Report, Summary, Via};
 use crate::store::jobs::{BatchPlace, Instructions};
 use crate::store::kept_batches::KeptBatch;
 use crate::store::loose_files::Shelf;
-use crate::store::validations::Idempotency;
+use crate::store::validations::{Idempotency, NewJob};
 use crate::store::{Ended, StoreError};
 
 #[derive(Debug, Clone)]
@@ -59,6 +59,14 @@ pub struct Submitted {
     pub report: Report,
     /// An earlier request with the same idempotency key started it.
     pub is_replay: bool,
+}
+
+/// The validations that one submission asks for.
+pub(super) struct Runs {
+    version_id: i64,
+    summary: Summary,
+    companions: Vec<(i64, Summary)>,
+    samples: usize,
 }
 
 enum Taken {
@@ -103,12 +111,16 @@ impl Service {
     ) -> Result<Submitted> {
         // In a task of its own: a caller who hangs up between keeping and queueing would orphan the batch.
         let (service, wait, caller) = (self.clone(), admission.submission.wait, admission.submission.caller.clone());
+        let url = if let BatchRef::Url(url) = &batch { Some(url.clone()) } else { None };
         let task = tokio::spawn(async move { service.take(admission, batch, steps).await });
         let (report, is_replay) = match task.await.map_err(|panic| ServiceError::Internal(panic.into()))?? {
             Taken::Ended(report) => (*report, false),
             Taken::Queued(id) => (self.await_report(id, wait).await?, false),
             Taken::Replay(id) => (self.await_report(id, wait).await?, true),
         };
+        if let Some(url) = url.filter(|_| is_replay) {
+            self.require_unchanged(&url, &report.summary, &caller).await?;
+        }
         Ok(Submitted { report: shown_to(&caller, report), is_replay })
     }
 
@@ -122,20 +134,47 @@ impl Service {
     }
 
     async fn take(&self, admission: Admission, batch: BatchRef, steps: Option<String>) -> Result<Taken> {
-        let Admission {
-            submission,
-            version: FoundVersion { stored: version, standing },
-            companions,
-            mut waivers,
-            has_place,
-        } = admission;
-        let key = submission.idempotency_key.clone();
-        let idempotency =
-            key.map(|key| Idempotency { key, fingerprint: fingerprint(&submission, &batch, steps.as_deref()) });
+        let submission = &admission.submission;
+        let idempotency = Idempotency::of(submission, &batch, steps.as_deref());
         let idempotency = idempotency.as_ref();
-        if let Some(replay) = self.replay(&submission, idempotency).await? {
-            return Ok(replay);
+        if let Some(id) = self.repeated(submission, idempotency).await? {
+            return Ok(Taken::Replay(id));
         }
+        let (runs, prepared) = self.runs_for(&admission, &batch, steps.clone()).await?;
+        if let BatchRef::Upload(upload) = &batch
+            && runs.companions.is_empty()
+            && let Some(Judged { report, content }) =
+                self.judge_at_once(upload, prepared, &runs.summary, (runs.samples, submission.wait)).await
+        {
+            let kept = KeptBatch { contents: Contents::One(upload.label), steps };
+            if self.store_at_once(&report, Ended::new(&report, runs.version_id, (&kept, content), idempotency)?).await?
+            {
+                self.announce(&report.summary);
+                return Ok(Taken::Ended(report.into()));
+            }
+        } else {
+            if !admission.has_place {
+                self.require_place(submission).await?;
+            }
+            let job = self.new_job(runs, batch, steps).await?;
+            if self.enqueue(&job, idempotency).await? {
+                // The disk catches up while a worker starts. Nothing is acknowledged until it has.
+                self.settle_batch(&job).await?;
+                return Ok(Taken::Queued(job.summary.id));
+            }
+        }
+        self.repeated(submission, idempotency).await?.map(Taken::Replay).ok_or(ServiceError::KeyReused)
+    }
+
+    /// The last step that can refuse a batch. It stores nothing.
+    pub(super) async fn runs_for(
+        &self,
+        admission: &Admission,
+        batch: &BatchRef,
+        steps: Option<String>,
+    ) -> Result<(Runs, Prepared)> {
+        let Admission { submission, version: FoundVersion { stored: version, standing }, companions, waivers, .. } =
+            admission;
         let options = &submission.options;
         let mut prepared = self.prepare(version.contract.clone(), steps.clone(), options.scope.clone()).await?;
         let (plan, caller) = (&prepared.plan, &*submission.caller);
@@ -143,49 +182,39 @@ impl Service {
         require_references(caller, (&plan.contract, &plan.dataset), local, &[Right::Read, Right::Values])?;
         let samples = options.samples(&prepared.plan, &self.config.limits);
         let is_on_spark = options.engine == Engine::Spark;
-        let info = match &batch {
+        let info = match batch {
             BatchRef::Upload(_) if is_on_spark => return Err(ServiceError::Invalid(Engine::NEEDS_URL.to_owned())),
-            BatchRef::Url(source) if is_on_spark => self.admit_table(source, &submission, plan)?,
+            BatchRef::Url(source) if is_on_spark => self.admit_table(source, submission, plan)?,
             BatchRef::Upload(upload) => upload.info(),
             BatchRef::Url(url) => self.admit_url(url, caller)?,
         };
         let mut summary = options.summary(&prepared.plan, info, &caller.name, self.now());
         // An upload can take a while.
-        waivers.retain(|waiver| waiver.expires_at > summary.submitted_at);
+        let waivers = self.still_in_force(waivers, summary.submitted_at).await?;
         summary.waivers = waivers::touching(&waivers, &prepared.plan, &summary);
         if !summary.waivers.is_empty() {
-            prepared = self.prepare(version.contract.clone(), steps.clone(), summary.scope()).await?;
+            prepared = self.prepare(version.contract.clone(), steps, summary.scope()).await?;
         }
         // They would need a kept batch.
         let companions =
-            if is_on_spark { Vec::new() } else { self.companion_runs(&companions, &summary, &waivers).await? };
+            if is_on_spark { Vec::new() } else { self.companion_runs(companions, &summary, &waivers).await? };
         (summary.version_status, summary.companions) =
             (Some(standing.status), companions.iter().map(|(_, other)| other.id).collect());
+        Ok((Runs { version_id: version.id, summary, companions, samples }, prepared))
+    }
 
-        if let BatchRef::Upload(upload) = &batch
-            && companions.is_empty()
-            && let Some(Judged { report, content }) =
-                self.judge_at_once(upload, prepared, &summary, (samples, submission.wait)).await
-        {
-            let kept = KeptBatch { contents: Contents::One(upload.label), steps };
-            if self.store_at_once(&report, Ended::new(&report, version.id, (&kept, content), idempotency)?).await? {
-                self.announce(&report.summary);
-                return Ok(Taken::Ended(report.into()));
-            }
-        } else {
-            if !has_place {
-                self.require_place(&submission).await?;
-            }
-            let instructions = Instructions { batch: self.place(summary.id, batch).await?, samples, steps };
-            if self.enqueue((version.id, &summary), &companions, &instructions, idempotency).await? {
-                // The disk catches up while a worker starts. Nothing is acknowledged until it has.
-                if matches!(instructions.batch, BatchPlace::Kept(_)) {
-                    self.batches.settle(summary.id).await.map_err(|error| cannot_keep(&error))?;
-                }
-                return Ok(Taken::Queued(summary.id));
-            }
+    /// Puts an upload into the batch store. Unless the job is then stored, the file is deleted within a day.
+    pub(super) async fn new_job(&self, runs: Runs, batch: BatchRef, steps: Option<String>) -> Result<NewJob> {
+        let Runs { version_id, summary, companions, samples } = runs;
+        let instructions = Instructions { batch: self.place(summary.id, batch).await?, samples, steps };
+        Ok(NewJob { version_id, summary, companions, instructions })
+    }
+
+    pub(super) async fn settle_batch(&self, job: &NewJob) -> Result<()> {
+        match job.instructions.batch {
+            BatchPlace::Kept(_) => self.batches.settle(job.summary.id).await.map_err(|error| cannot_keep(&error)),
+            _ => Ok(()),
         }
-        self.replay(&submission, idempotency).await?.ok_or(ServiceError::KeyReused)
     }
 
     async fn place(&self, id: Uuid, batch: BatchRef) -> Result<BatchPlace> {
@@ -200,52 +229,15 @@ impl Service {
     }
 
     /// False if the idempotency key has been taken meanwhile.
-    async fn enqueue(
-        &self,
-        (version_id, summary): (i64, &Summary),
-        companions: &[(i64, Summary)],
-        instructions: &Instructions,
-        idempotency: Option<&Idempotency>,
-    ) -> Result<bool> {
-        let enqueued = self.database.enqueue((version_id, summary), companions, instructions, idempotency).await;
+    async fn enqueue(&self, job: &NewJob, idempotency: Option<&Idempotency>) -> Result<bool> {
+        let enqueued = self.database.enqueue(job, idempotency).await;
         // With the connection lost, the job may have been stored all the same, and then needs its batch.
         if matches!(enqueued, Ok(false) | Err(StoreError::Query(_)))
-            && matches!(instructions.batch, BatchPlace::Kept(_))
+            && matches!(job.instructions.batch, BatchPlace::Kept(_))
         {
-            self.batches.remove(summary.id).await?;
+            self.batches.remove(job.summary.id).await?;
         }
         self.work_arrived.notify_one();
         Ok(enqueued?)
     }
-
-    async fn started_before(&self, submission: &Submission) -> Result<Option<(Uuid, String)>> {
-        let Some(key) = &submission.idempotency_key else { return Ok(None) };
-        Ok(self.database.started_under(&submission.caller.name, key).await?)
-    }
-
-    async fn replay(&self, submission: &Submission, idempotency: Option<&Idempotency>) -> Result<Option<Taken>> {
-        match self.started_before(submission).await?.zip(idempotency) {
-            Some(((id, fingerprint), this)) if fingerprint == this.fingerprint => Ok(Some(Taken::Replay(id))),
-            Some(_) => Err(ServiceError::KeyReused),
-            None => Ok(None),
-        }
-    }
-}
-
-/// Covers the version as it was asked for, so that a retry finds its run even after `latest` has moved.
-fn fingerprint(submission: &Submission, batch: &BatchRef, steps: Option<&str>) -> String {
-    let batch = match batch {
-        BatchRef::Upload(upload) => serde_json::json!([upload.info().digest, upload.label]),
-        BatchRef::Url(url) => serde_json::json!(url),
-    };
-    let request = serde_json::json!([
-        submission.contract,
-        submission.version,
-        submission.all_lines,
-        submission.shadow,
-        submission.options,
-        batch,
-        steps
-    ]);
-    digest_of(request.to_string().as_bytes())
 }

@@ -1,6 +1,6 @@
 //! Waiving a check for a while.
 
-use chrono::SubsecRound;
+use chrono::{DateTime, SubsecRound, Utc};
 use serde::Deserialize;
 use utoipa::ToSchema;
 use uuid::Uuid;
@@ -53,6 +53,14 @@ pub(super) fn require_reason(reason: &str) -> Result<()> {
 }
 
 impl Service {
+    /// Those of one contract's `waivers` that have not been revoked since they were looked up, and last beyond `at`.
+    pub async fn still_in_force(&self, waivers: &[Waiver], at: DateTime<Utc>) -> Result<Vec<Waiver>> {
+        let Some(first) = waivers.first() else { return Ok(Vec::new()) };
+        let mut current = self.database.unended_waivers(&first.contract, at).await?;
+        current.retain(|waiver| waiver.revoked_at.is_none() && waivers.iter().any(|known| known.id == waiver.id));
+        Ok(current)
+    }
+
     pub async fn add_waiver(&self, name: &str, new: NewWaiver, caller: &str) -> Result<Waiver> {
         let (NewWaiver { check, dataset, owner, reason, expires_at }, now) = (new, self.now());
         let expires_at = super::keys::expiry(&expires_at, now)?.trunc_subsecs(6);

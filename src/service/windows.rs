@@ -72,8 +72,15 @@ impl Service {
         let after = self.database.last_due(feed).await?.map_or(since, |last| last.max(since));
         for window in sla.windows(after, self.now() - SETTLING).take(100).collect::<Vec<_>>() {
             let Some(came) = self.database.deliveries_in(feed, &window).await? else { break };
-            let record =
-                WindowRecord::of(window, &came, sla.min_rows, (&feed.dataset, &version.summary.version), self.now());
+            let late = self.database.backlog(feed, &window).await?.late_among(&came, &window, &sla.calendar);
+            let record = WindowRecord::of(
+                window,
+                &came,
+                late,
+                sla.min_rows,
+                (&feed.dataset, &version.summary.version),
+                self.now(),
+            );
             let kind = if record.status == WindowStatus::Missing { EventType::Missing } else { EventType::Short };
             let mut tx = self.database.begin().await?;
             if tx.add_window(feed, &record).await? && record.status != WindowStatus::Met {

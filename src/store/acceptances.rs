@@ -6,8 +6,8 @@ use uuid::Uuid;
 
 use super::{Database, Result, Tx, from_bytes, to_bytes};
 use crate::engine::memory::Accepted;
-use crate::report::state::{Feed, News, Trace, Writing};
-use crate::report::{Summary, Verdict};
+use crate::report::Summary;
+use crate::report::state::{Feed, InheritedHistory, News, Trace, Writing};
 
 #[derive(Debug, Clone, FromRow)]
 pub struct Acceptance {
@@ -52,6 +52,45 @@ impl Database {
             .bind(before)
             .fetch_optional(&self.pool)
             .await?)
+    }
+
+    /// How much of each of the `earlier` feeds' histories `feed` inherits; newest first, like them.
+    ///
+    /// Each hands down what was sent before a newer one began, and before the moment `until`.
+    pub async fn inherited_histories(
+        &self,
+        feed: &Feed,
+        earlier: &[Feed],
+        until: DateTime<Utc>,
+    ) -> Result<Vec<InheritedHistory>> {
+        let query = sqlx::query_as::<_, (String, String, i64)>(
+            "WITH feeds AS (
+                 SELECT f.*, first.submitted_at AS began
+                 FROM unnest($2::text[], $3::text[]) WITH ORDINALITY AS f (dataset, line, age)
+                 LEFT JOIN acceptances first
+                        ON (first.contract, first.dataset, first.line, first.place) = ($1, f.dataset, f.line, 1)
+             ), bounded AS (
+                 SELECT *, least($4, min(began) OVER newer) AS until
+                 FROM feeds
+                 WINDOW newer AS (ORDER BY age ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+             )
+             SELECT dataset, line, last.place
+             FROM bounded f,
+                  LATERAL (
+                      SELECT place FROM acceptances a
+                      WHERE (a.contract, a.dataset, a.line) = ($1, f.dataset, f.line) AND submitted_at < f.until
+                      ORDER BY place DESC LIMIT 1
+                  ) AS last
+             WHERE age > 1
+             ORDER BY age",
+        );
+        let (datasets, lines): (Vec<_>, Vec<_>) =
+            [feed].into_iter().chain(earlier).map(|feed| (&*feed.dataset, &*feed.line)).unzip();
+        let rows = query.bind(&feed.contract).bind(datasets).bind(lines).bind(until).fetch_all(&self.pool).await?;
+        Ok(rows
+            .into_iter()
+            .map(|(dataset, line, length)| InheritedHistory { dataset, line, history: length as u64 })
+            .collect())
     }
 
     /// What stands for each partition but `other_than`, newest first.
@@ -148,7 +187,7 @@ impl Tx {
             .bind(&summary.batch.partition)
             .bind(summary.submitted_at)
             .bind(at)
-            .bind((summary.verdict != Some(Verdict::Unreadable)).then_some(summary.rows.total.cast_signed()))
+            .bind(summary.was_read().then_some(summary.rows.total.cast_signed()))
             .bind(&summary.batch.digest)
             .bind(news.iter().map(|news| news.file).collect::<Vec<_>>())
             .bind(news.iter().map(|news| news.memory.as_str()).collect::<Vec<_>>())

@@ -167,6 +167,8 @@ impl Tx {
         let query = sqlx::query(
             "WITH gone AS (
                  INSERT INTO erased_references (file) VALUES ($1) ON CONFLICT DO NOTHING RETURNING file
+             ), headings AS (
+                 DELETE FROM reference_columns WHERE file = $1
              )
              INSERT INTO loose_files (shelf, file, delete_after) SELECT 'references', file, now() FROM gone",
         );

@@ -40,6 +40,29 @@ impl Database {
         query.fetch_all(&self.pool).await?.into_iter().map(|(shelf, file)| Ok((from_name(&shelf)?, file))).collect()
     }
 
+    pub async fn add_remaining_version(&self, shelf: Shelf, file: Uuid, location: &str) -> Result<()> {
+        let query = sqlx::query(
+            "INSERT INTO remaining_versions (shelf, file, location) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
+        );
+        query.bind(shelf.to_string()).bind(file).bind(location).execute(&self.pool).await?;
+        Ok(())
+    }
+
+    /// Each with its file.
+    pub async fn remaining_versions(&self, files: &[Uuid]) -> Result<Vec<(Uuid, String)>> {
+        let query =
+            sqlx::query_as("SELECT file, location FROM remaining_versions WHERE file = ANY($1) ORDER BY location");
+        Ok(query.bind(files).fetch_all(&self.pool).await?)
+    }
+
+    /// Those of the contract's batches and dead letters.
+    pub async fn count_remaining_versions(&self, contract: &str) -> Result<i64> {
+        let query = sqlx::query_scalar(
+            "SELECT count(*) FROM remaining_versions JOIN validations ON id = file WHERE contract = $1",
+        );
+        Ok(query.bind(contract).fetch_one(&self.pool).await?)
+    }
+
     pub async fn forget_files(&self, deleted: &[(Shelf, Uuid)]) -> Result<()> {
         let (shelves, files): (Vec<_>, Vec<_>) = deleted.iter().map(|(shelf, file)| (shelf.to_string(), *file)).unzip();
         let query = sqlx::query(

@@ -1,5 +1,7 @@
 //! Deliveries, decisions and open holds.
 
+use std::collections::HashMap;
+
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use sqlx::PgExecutor;
@@ -8,6 +10,8 @@ use uuid::Uuid;
 
 use super::{Database, Result, Tx, from_bytes, to_bytes};
 use crate::audit::{Event, Kind};
+use crate::contract::version;
+use crate::report::Summary;
 use crate::report::partition::{Action, Decision, Delivery, Partition, PartitionKey};
 
 /// A delivery that holds its partition and waits for a decision.
@@ -49,6 +53,44 @@ async fn deliveries_of(
 impl Database {
     pub async fn partition(&self, key: &PartitionKey, at: Option<DateTime<Utc>>) -> Result<Partition> {
         Ok(Partition::of(key.clone(), deliveries_of(&self.pool, key, at).await?))
+    }
+
+    /// Its validations that are queued or running, or were `at` a moment. Each comes with its time of submission.
+    pub async fn unended_deliveries(
+        &self,
+        key: &PartitionKey,
+        at: Option<DateTime<Utc>>,
+    ) -> Result<Vec<(DateTime<Utc>, Uuid)>> {
+        let query = sqlx::query_scalar::<_, Vec<u8>>(
+            "SELECT summary FROM validations
+             WHERE submitted_at <= coalesce($5, 'infinity')
+               AND id IN (
+                   SELECT id FROM validations
+                   WHERE partition = $4 AND outcome IN ('queued', 'running') AND (contract, dataset) = ($1, $2)
+                   UNION ALL
+                   SELECT validation_id FROM deliveries
+                   WHERE (contract, dataset, line, partition) = ($1, $2, $3, $4) AND ended_at > $5
+               )",
+        );
+        let query = query.bind(&key.contract).bind(&key.dataset).bind(&key.line).bind(&key.partition).bind(at);
+        let summaries =
+            query.fetch_all(&self.pool).await?.iter().map(|row| from_bytes(row)).collect::<Result<Vec<Summary>>>()?;
+        let own = summaries.into_iter().filter(|summary| PartitionKey::of(summary).as_ref() == Some(key));
+        Ok(own.map(|summary| (summary.submitted_at, summary.id)).collect())
+    }
+
+    /// When a partition of this name was first sent to each of the contract's datasets and lines.
+    pub async fn first_submissions(&self, key: &PartitionKey) -> Result<HashMap<(String, String), DateTime<Utc>>> {
+        let query = sqlx::query_as::<_, (String, String, DateTime<Utc>)>(
+            "SELECT dataset, version, min(submitted_at) AS first
+             FROM validations
+             WHERE partition = $2 AND contract = $1 AND NOT shadow
+             GROUP BY dataset, version
+             ORDER BY first DESC",
+        );
+        let rows = query.bind(&key.contract).bind(&key.partition).fetch_all(&self.pool).await?;
+        // Of a line's versions, the one with the earliest time comes last and stays.
+        Ok(rows.into_iter().map(|(dataset, number, first)| ((dataset, version::line_of(&number)), first)).collect())
     }
 
     pub(super) async fn decisions(&self, validation: Uuid) -> Result<Vec<Decision>> {
@@ -144,11 +186,7 @@ impl Tx {
     }
 
     /// The summary of the feed's last accepted delivery, or else of its last batch that passed, before this one.
-    pub async fn last_good(
-        &mut self,
-        of: &crate::report::Summary,
-        line: &str,
-    ) -> Result<Option<crate::report::Summary>> {
+    pub async fn last_good(&mut self, of: &Summary, line: &str) -> Result<Option<Summary>> {
         let query = sqlx::query_scalar::<_, Vec<u8>>(
             "SELECT summary FROM validations WHERE id = coalesce((
                  SELECT validation_id FROM deliveries d

@@ -75,6 +75,16 @@ impl Tx {
         self.log(&event.vouching("record", &record).vouching("text", source)).await
     }
 
+    pub async fn add_run(&mut self, StoredRun { run, version_id, output_prefix }: &StoredRun) -> Result<()> {
+        let query = sqlx::query(
+            "INSERT INTO pipeline_runs (id, pipeline, version_id, state, record, output_prefix)
+             VALUES ($1, $2, $3, $4, $5, $6)",
+        );
+        let query = query.bind(run.id).bind(&run.pipeline).bind(version_id).bind(run.state.to_string());
+        query.bind(to_bytes(run)?).bind(output_prefix).execute(&mut *self.0).await?;
+        Ok(())
+    }
+
     /// Under a worker's `claim`; without one, only if the run is waiting. Says whether it was stored.
     pub async fn update_run(&mut self, run: &PipelineRun, claim: Option<i32>) -> Result<bool> {
         let query = sqlx::query(
@@ -132,16 +142,6 @@ impl Database {
         );
         let query = query.bind(like(patterns)).bind(before.unwrap_or(Uuid::max())).bind(limit as i64);
         query.fetch_all(&self.pool).await?.iter().map(|record| from_bytes(record)).collect()
-    }
-
-    pub async fn add_run(&self, StoredRun { run, version_id, output_prefix }: &StoredRun) -> Result<()> {
-        let query = sqlx::query(
-            "INSERT INTO pipeline_runs (id, pipeline, version_id, state, record, output_prefix)
-             VALUES ($1, $2, $3, $4, $5, $6)",
-        );
-        let query = query.bind(run.id).bind(&run.pipeline).bind(version_id).bind(run.state.to_string());
-        query.bind(to_bytes(run)?).bind(output_prefix).execute(&self.pool).await?;
-        Ok(())
     }
 
     pub async fn run(&self, id: Uuid) -> Result<Option<StoredRun>> {

@@ -19,6 +19,7 @@ pub struct Reference {
     pub digest: String,
     pub bytes: u64,
     pub rows: u64,
+    /// Empty once it has been erased.
     #[schema(example = json!(["isin", "currency"]))]
     pub columns: Vec<String>,
     pub sheet: Option<String>,
@@ -33,8 +34,17 @@ pub struct StoredReference {
     pub label: Label,
 }
 
-fn all(rows: &[Vec<u8>]) -> Result<Vec<StoredReference>> {
-    rows.iter().map(|row| from_bytes(row)).collect()
+/// A record has its headings in it unless they are stored apart.
+fn all(rows: &[(Vec<u8>, Option<Vec<u8>>)]) -> Result<Vec<StoredReference>> {
+    let with_columns = |(record, columns): &(Vec<u8>, Option<Vec<u8>>)| {
+        let mut stored: StoredReference = from_bytes(record)?;
+        stored
+            .reference
+            .columns
+            .extend(columns.as_deref().map(from_bytes::<Vec<String>>).transpose()?.unwrap_or_default());
+        Ok(stored)
+    };
+    rows.iter().map(with_columns).collect()
 }
 
 impl Database {
@@ -46,8 +56,9 @@ impl Database {
         before: Option<DateTime<Utc>>,
         limit: usize,
     ) -> Result<Vec<StoredReference>> {
-        let query = sqlx::query_scalar(
-            "SELECT reference FROM reference_versions
+        let query = sqlx::query_as(
+            "SELECT reference, columns
+             FROM reference_versions LEFT JOIN reference_columns USING (file)
              WHERE name = $1 AND version <= $2 AND stored_at < coalesce($3, 'infinity')
              ORDER BY version DESC
              LIMIT $4",
@@ -68,8 +79,9 @@ impl Database {
         after: Option<String>,
         limit: usize,
     ) -> Result<Vec<StoredReference>> {
-        let query = sqlx::query_scalar(
-            "SELECT DISTINCT ON (name) reference FROM reference_versions
+        let query = sqlx::query_as(
+            "SELECT DISTINCT ON (name) reference, columns
+             FROM reference_versions LEFT JOIN reference_columns USING (file)
              WHERE name > coalesce($1, '') AND name LIKE ANY($3)
              ORDER BY name, version DESC
              LIMIT $2",
@@ -85,15 +97,19 @@ impl Database {
                  INSERT INTO reference_versions (name, version, stored_at, reference, file) VALUES ($1, $2, $3, $4, $5)
                  ON CONFLICT DO NOTHING
                  RETURNING file
+             ), headings AS (
+                 INSERT INTO reference_columns (file, columns) SELECT file, $7 FROM stored
              ), claimed AS (
                  DELETE FROM loose_files WHERE file IN (SELECT file FROM stored)
              )
              INSERT INTO audit_events (kind, subject, event) SELECT 'reference', file, $6 FROM stored",
         );
-        let record = to_bytes(stored)?;
-        let event = Event::new(Kind::Reference, stored.file, (*stored_at, stored_by), &stored.reference)
+        let mut sealed = stored.clone();
+        let columns = to_bytes(&std::mem::take(&mut sealed.reference.columns))?;
+        let record = to_bytes(&sealed)?;
+        let event = Event::new(Kind::Reference, stored.file, (*stored_at, stored_by), &sealed.reference)
             .vouching("record", &record);
         let query = query.bind(name).bind(version.cast_signed()).bind(stored_at).bind(record).bind(stored.file);
-        Ok(query.bind(to_bytes(&event)?).execute(&self.pool).await?.rows_affected() == 1)
+        Ok(query.bind(to_bytes(&event)?).bind(columns).execute(&self.pool).await?.rows_affected() == 1)
     }
 }

@@ -7,7 +7,6 @@ use utoipa::ToSchema;
 
 use super::{Database, Result};
 use crate::report::Report;
-use crate::report::scores::percentage;
 
 /// In UTC; a week starts on Monday.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -41,8 +40,7 @@ pub struct Bucket {
     pub unreadable: i64,
     pub rows: i64,
     pub invalid_rows: i64,
-    /// Valid rows as a percentage; null without rows.
-    #[sqlx(skip)]
+    /// Valid rows as a percentage, in the batches that have a score.
     pub score: Option<f64>,
     pub completeness: Option<f64>,
     /// That of the worst batch.
@@ -68,16 +66,19 @@ impl Database {
         filter: &TrendFilter,
         limit: usize,
     ) -> Result<Vec<Bucket>> {
-        let buckets: Vec<Bucket> = sqlx::query_as(
+        Ok(sqlx::query_as(
             "SELECT date_trunc($2, submitted_at, 'UTC') AS start, count(*) AS batches,
                     count(*) FILTER (WHERE outcome = 'passed') AS passed,
                     count(*) FILTER (WHERE outcome = 'degraded') AS degraded,
                     count(*) FILTER (WHERE outcome = 'failed') AS failed,
                     count(*) FILTER (WHERE outcome = 'unreadable') AS unreadable,
                     sum(rows_total)::bigint AS rows, sum(rows_invalid)::bigint AS invalid_rows,
-                    round((sum(completeness * rows_total) / nullif(sum(rows_total), 0))::numeric, 4)::float8 AS completeness,
-                    min(floor(1e6 * (rows_total - rows_invalid) / nullif(rows_total, 0)) / 1e4)::float8 AS lowest_score
-             FROM validations
+                    (floor(1e6 * sum(scored - rows_invalid) / sum(scored)) / 1e4)::float8 AS score,
+                    round((sum(completeness * scored) / sum(scored))::numeric, 4)::float8 AS completeness,
+                    min(floor(1e6 * (scored - rows_invalid) / scored) / 1e4)::float8 AS lowest_score
+             FROM validations,
+                  -- A batch without scores has no completeness.
+                  LATERAL (SELECT CASE WHEN completeness IS NOT NULL THEN rows_total END AS scored) AS counted
              WHERE contract = $1 AND outcome IN ('passed', 'degraded', 'failed', 'unreadable') AND in_full
                AND submitted_at >= $3 AND submitted_at < $4
                AND dataset = coalesce($5, dataset)
@@ -96,11 +97,6 @@ impl Database {
         .bind(filter.deliveries_only)
         .bind(limit as i64)
         .fetch_all(&self.pool)
-        .await?;
-        let scored = |bucket: Bucket| Bucket {
-            score: percentage((bucket.rows - bucket.invalid_rows) as u64, bucket.rows as u64),
-            ..bucket
-        };
-        Ok(buckets.into_iter().map(scored).collect())
+        .await?)
     }
 }

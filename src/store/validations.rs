@@ -16,6 +16,15 @@ pub struct Idempotency {
     pub fingerprint: String,
 }
 
+/// A validation that is about to be queued.
+pub struct NewJob {
+    pub version_id: i64,
+    pub summary: Summary,
+    /// Each with its version's id.
+    pub companions: Vec<(i64, Summary)>,
+    pub instructions: Instructions,
+}
+
 /// A summary is written at submission and at the end. In between, the job says how things stand.
 #[derive(FromRow)]
 pub(super) struct SummaryRow {
@@ -92,28 +101,14 @@ async fn insert_with_job(
 }
 
 impl Database {
-    /// Records a validation and its companions, each by its version's id, together with their jobs.
     /// False if its idempotency key is taken.
-    pub async fn enqueue(
-        &self,
-        first: (i64, &Summary),
-        companions: &[(i64, Summary)],
-        instructions: &Instructions,
-        idempotency: Option<&Idempotency>,
-    ) -> Result<bool> {
-        if companions.is_empty() {
-            return insert_with_job(&self.pool, first, instructions, idempotency).await;
+    pub async fn enqueue(&self, job: &NewJob, idempotency: Option<&Idempotency>) -> Result<bool> {
+        if job.companions.is_empty() {
+            return insert_with_job(&self.pool, (job.version_id, &job.summary), &job.instructions, idempotency).await;
         }
-        let mut transaction = self.pool.begin().await?;
-        if !insert_with_job(&mut *transaction, first, instructions, idempotency).await? {
-            return Ok(false);
-        }
-        let shared = Instructions { batch: BatchPlace::WithPrimary, samples: instructions.samples, steps: None };
-        for (version_id, summary) in companions {
-            insert_with_job(&mut *transaction, (*version_id, summary), &shared, None).await?;
-        }
-        transaction.commit().await?;
-        Ok(true)
+        let mut tx = self.begin().await?;
+        let is_new = tx.enqueue(job, idempotency).await?;
+        tx.commit().await.map(|()| is_new)
     }
 
     async fn summaries_of(&self, ids: &[Uuid]) -> Result<Vec<Summary>> {
@@ -165,6 +160,18 @@ impl Database {
 }
 
 impl super::Tx {
+    /// Records a validation and its companions, together with their jobs. False if its idempotency key is taken.
+    pub async fn enqueue(&mut self, job: &NewJob, idempotency: Option<&Idempotency>) -> Result<bool> {
+        if !insert_with_job(&mut *self.0, (job.version_id, &job.summary), &job.instructions, idempotency).await? {
+            return Ok(false);
+        }
+        let shared = Instructions { batch: BatchPlace::WithPrimary, samples: job.instructions.samples, steps: None };
+        for (version_id, summary) in &job.companions {
+            insert_with_job(&mut *self.0, (*version_id, summary), &shared, None).await?;
+        }
+        Ok(true)
+    }
+
     /// Stores the final report and removes the job, both or neither. With a `claim`, only if that
     /// is still the job's latest. False if there was no such job.
     pub async fn end_validation(&mut self, report: &Report, claim: Option<i32>) -> Result<bool> {

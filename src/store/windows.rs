@@ -9,7 +9,7 @@ use crate::audit::{Event, Kind, SYSTEM};
 use crate::contract::sla::Window;
 use crate::report::partition::Delivery;
 use crate::report::state::Feed;
-use crate::report::window::{WindowRecord, WindowStatus};
+use crate::report::window::{Backlog, WindowRecord, WindowStatus};
 
 /// Its due time, dataset and line.
 pub type WindowKey = (DateTime<Utc>, String, String);
@@ -31,6 +31,22 @@ impl Database {
         let query =
             sqlx::query_scalar("SELECT max(due) FROM sla_windows WHERE (contract, dataset, line) = ($1, $2, $3)");
         Ok(of_feed!(query, feed).fetch_one(&self.pool).await?)
+    }
+
+    /// The last windows before this one that wait for the same partition, or like it for any.
+    pub async fn backlog(&self, feed: &Feed, window: &Window) -> Result<Backlog> {
+        let query = sqlx::query_scalar::<_, Vec<u8>>(
+            "SELECT record FROM sla_windows
+             WHERE (contract, dataset, line) = ($1, $2, $3) AND due < $4
+             ORDER BY due DESC LIMIT 100",
+        );
+        let rows = of_feed!(query, feed).bind(window.due).fetch_all(&self.pool).await?;
+        let records = rows.iter().map(|row| from_bytes(row)).collect::<Result<Vec<WindowRecord>>>()?;
+        let records: Vec<_> = records.into_iter().take_while(|record| record.partition == window.partition).collect();
+        let query = sqlx::query_scalar("SELECT DISTINCT partition FROM deliveries WHERE validation_id = ANY($1)");
+        let deliveries = records.first().map_or(&[][..], |previous| &previous.deliveries);
+        let partitions = query.bind(deliveries).fetch_all(&self.pool).await?;
+        Ok(Backlog { records, partitions })
     }
 
     /// Newest first, each with its partition. None while one that was sent in time has no verdict yet.

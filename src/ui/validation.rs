@@ -31,7 +31,7 @@ pub async fn show(State(service): State<App>, Known(caller): Known, Path(path): 
     let report = shown_to(&caller, service.report(path.of("validation")?).await?);
     let summary = &report.summary;
     let sees_rows =
-        caller.may(Right::Values, &summary.contract.name) && summary.score.is_some() && report.erased_at.is_none();
+        caller.may(Right::Values, &summary.contract.name) && summary.was_read() && report.erased_at.is_none();
     let decision =
         DecisionForm::new(&caller, &summary.contract.name, summary.id, format!("/validations/{}", summary.id));
     let content = Validation {

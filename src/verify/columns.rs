@@ -145,12 +145,11 @@ pub fn of_output(sides: &Sides, output: &Dataset, write: &Write, found: &mut Fin
         [MissingOutputField, OutputFieldTypeMismatch, UndeclaredOutputColumn],
         found,
     );
-    if write.change == Change::Definition
-        && output.schema().is_some_and(|schema| schema.columns.len() > declared(output).len())
-    {
-        found.leave_unchecked(format!("the nested fields in the definition of {}", output.name));
-    }
-    for column in columns.iter().filter(|_| write.change != Change::Definition) {
+    for column in &columns {
+        if write.change == Change::Definition {
+            nested::hold_definition(output, column, found);
+            continue;
+        }
         nested::hold(sides, output, column, found);
         nullability(output, column, found);
         flow(sides, output, column, found);

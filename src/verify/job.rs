@@ -65,6 +65,8 @@ pub enum Change {
         equated: BTreeSet<String>,
         /// The columns that each of its INSERTs fills, if it has any.
         inserted: Option<Vec<String>>,
+        /// The columns that its UPDATEs set.
+        updated: BTreeSet<String>,
         only_inserts: bool,
     },
 }

@@ -1,8 +1,8 @@
-//! Holds the fields within an output's column to the contract. Only a column that is copied whole shows them.
+//! Holds the fields within an output's column to the contract. Only a definition or a whole copy shows them.
 
 use super::job::{Column, Origin};
 use super::relation::same;
-use super::{Findings, Sides, Violation};
+use super::{Findings, Sides, Violation, ViolationType, types};
 use crate::contract::{ColumnType, Dataset, SchemaColumn, path};
 
 /// Each with its path from `column` on.
@@ -47,5 +47,29 @@ pub fn hold(sides: &Sides, output: &Dataset, column: &Column, found: &mut Findin
                 found.add(Violation::leak((input, &field.name), (output, &copy)));
             }
         }
+    }
+}
+
+/// In a table's definition, the column's type shows its fields.
+pub fn hold_definition(output: &Dataset, column: &Column, found: &mut Findings) {
+    for (wanted, rest) in fields_within(output, &column.name) {
+        let subject = format!("`{}` of {}", wanted.name, output.name);
+        let fits = |actual: &ColumnType| {
+            let is_same = |kind: &ColumnType| kind.admits(actual) || types::name(kind) == types::name(actual);
+            wanted.known_types().next().is_none() || wanted.known_types().any(is_same)
+        };
+        let violation = match column.kind.as_ref().and_then(|kind| kind.at_path(rest)) {
+            Some(actual) if fits(actual) => continue,
+            Some(actual) => {
+                let message =
+                    format!("{subject} is {}, and the contract says {}", types::name(actual), wanted.type_names());
+                Violation::new(ViolationType::OutputFieldTypeMismatch, message, "change its type, or the contract")
+            }
+            None => Violation::unproved(
+                format!("the table's definition does not show {subject}"),
+                "write the field into the column's type, as in STRUCT<name: STRING>",
+            ),
+        };
+        found.add(violation.of_column(&wanted.name));
     }
 }

@@ -8,7 +8,7 @@ use self::PlanRule::*;
 use super::ViolationType::*;
 use super::job::{Change, Job, Write};
 use super::{Findings, Violation};
-use crate::contract::Contract;
+use crate::contract::{Contract, closest};
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -20,6 +20,18 @@ enum PlanRule {
     ForbidCrossJoin,
     RequiredJoinColumns,
     RequiredFilterColumns,
+}
+
+impl PlanRule {
+    const NAMES: [&str; 7] = [
+        "merge_condition",
+        "forbid_unconditional_delete",
+        "allowed_update_columns",
+        "required_group_by",
+        "forbid_cross_join",
+        "required_join_columns",
+        "required_filter_columns",
+    ];
 }
 
 fn rules_of(contract: &Contract) -> impl Iterator<Item = &serde_json::Value> {
@@ -57,22 +69,20 @@ pub fn hold(contract: &Contract, job: &Job, found: &mut Findings) {
                 format!("the rule {name} is a JVM class, which Sluice cannot run"),
                 "check it with Invaract, or take it out",
             )],
+            // It is about the contract's versions, which the registry compares.
+            Err(_) if name == "compatibility" => continue,
             Err(_) => {
-                found.leave_unchecked(format!("the rule {name}"));
-                continue;
+                let remedy = closest(name, PlanRule::NAMES).map_or_else(
+                    || "correct its type, or take it out".to_owned(),
+                    |near| format!("did you mean {near}?"),
+                );
+                vec![Violation::unsupported(format!("the rule {name} is not known, so it was not checked"), remedy)]
             }
             Ok(MergeCondition | ForbidUnconditionalDelete | AllowedUpdateColumns) if is_hidden => {
                 vec![Violation { kind: RuleUnverifiableDml, ..unshown }]
             }
             Ok(_) if is_hidden => vec![unshown],
-            Ok(rule) => {
-                // Invaract holds only an UPDATE statement to it.
-                let merges = job.writes.iter().any(|write| matches!(write.change, Change::Merge { .. }));
-                if rule == AllowedUpdateColumns && merges {
-                    found.leave_unchecked("the columns that a MERGE updates".to_owned());
-                }
-                job.writes.iter().filter_map(|write| breach(rule, &columns, write)).collect()
-            }
+            Ok(rule) => job.writes.iter().filter_map(|write| breach(rule, &columns, write)).collect(),
         };
         violations.into_iter().for_each(|violation| found.add(Violation { rule: Some(name.to_owned()), ..violation }));
     }
@@ -98,11 +108,13 @@ fn breach(rule: PlanRule, columns: &BTreeSet<String>, Write { change, steps, .. 
         (ForbidUnconditionalDelete, Change::Delete { has_condition: false }) => {
             Violation::new(RuleUnconditionalDelete, "it deletes every row", "add a WHERE that names a column")
         }
-        (AllowedUpdateColumns, Change::Update(set)) if !set.is_subset(columns) => Violation::new(
-            RuleDisallowedUpdateColumn,
-            format!("the UPDATE sets {}", listed(set.difference(columns))),
-            format!("set only {all}"),
-        ),
+        (AllowedUpdateColumns, Change::Update(set) | Change::Merge { updated: set, .. }) if !set.is_subset(columns) => {
+            Violation::new(
+                RuleDisallowedUpdateColumn,
+                format!("the UPDATE sets {}", listed(set.difference(columns))),
+                format!("set only {all}"),
+            )
+        }
         (RequiredGroupBy, _) if none_has_all(&steps.groupings) => Violation::new(
             RuleRequiredGroupByViolation,
             format!("no aggregate groups by {all}"),

@@ -331,7 +331,8 @@ impl Planner<'_> {
         );
         rows.steps.joins.insert(keys.clone());
         rows.extend(source.clone());
-        let (mut columns, mut inserted) = (Vec::new(), None::<Vec<String>>);
+        let (mut columns, mut inserted, mut updated) =
+            (Vec::new(), None::<Vec<String>>, std::collections::BTreeSet::new());
         for condition in
             [&*merge.on].into_iter().chain(merge.clauses.iter().filter_map(|clause| clause.predicate.as_ref()))
         {
@@ -340,7 +341,11 @@ impl Planner<'_> {
         for clause in &merge.clauses {
             match &clause.action {
                 MergeAction::Delete { .. } => {}
-                MergeAction::Update(update) => columns.extend(self.assigned(&update.assignments, &rows)?),
+                MergeAction::Update(update) => {
+                    let assigned = self.assigned(&update.assignments, &rows)?;
+                    updated.extend(assigned.iter().map(|column| column.name.to_lowercase()));
+                    columns.extend(assigned);
+                }
                 MergeAction::Insert(insert) => {
                     let ast::MergeInsertKind::Values(values) = &insert.kind else { return None };
                     let names = if insert.columns.is_empty() {
@@ -357,7 +362,7 @@ impl Planner<'_> {
             }
         }
         let only_inserts = merge.clauses.iter().all(|clause| matches!(clause.action, MergeAction::Insert(_)));
-        let change = Change::Merge { equated: keys, inserted, only_inserts };
+        let change = Change::Merge { equated: keys, inserted, updated, only_inserts };
         Some(Write {
             target: Stored { columns: Some(columns), ..target },
             change,

@@ -170,6 +170,8 @@ async fn judge(
     control: Arc<Control>,
 ) -> Result<(Judgement, Option<TempDir>), Trouble> {
     let plan = async {
+        // The job may have waited for a while.
+        summary.waivers = service.still_in_force(&summary.waivers, summary.submitted_at).await?;
         let version = service.stored_version(job.version_id).await?;
         service.prepare_again(version.contract.clone(), job.instructions.steps.clone(), summary.scope()).await
     };

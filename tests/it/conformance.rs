@@ -17,7 +17,12 @@ fn pointblank_cases() {
 
 #[test]
 fn field_cases() {
-    run("tests/cases/field.jsonl", 17);
+    run("tests/cases/field.jsonl", 19);
+}
+
+#[test]
+fn fault_cases() {
+    run("tests/cases/faults.jsonl", 22);
 }
 
 #[test]
@@ -67,6 +72,7 @@ fn outcome(case: &Value) -> Value {
     };
     json!({
         "rows": judgement.rows.total,
+        "verdict": judgement.verdict,
         "quality_passed": judgement.verdict < Verdict::Failed,
         "valid_records": valid_records,
         "invalid_rows": invalid_rows(&judgement),

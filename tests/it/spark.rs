@@ -273,6 +273,25 @@ k,0.1,7,0.00,1500-01-01,2026-10-25T01:30:00Z
 
     #[tokio::test]
     #[ignore = "needs Spark; `make test-all` runs it"]
+    async fn a_folder_has_the_files_that_the_local_engine_would_read() {
+        let spark = Spark::start().await;
+        let (server, file) =
+            (spark.sluice(&[]).await, parquet("name: types\nschema: {id: String, price: Float64}", BAD));
+        let names = "nested/a nested/more/b nested/_SUCCESS late/a late/_late job/a job/_temporary/0/b delta/day=1/a delta/_delta_log/0";
+        names.split(' ').for_each(|name| drop(spark.hold(name, &file)));
+        let submit = async |folder: &str| server.submit_url("engine=spark&wait=300", &spark.url_of(folder)).await;
+        let (nested, late) = (submit("nested").await.expect(201).json, submit("late/").await.expect(201).json);
+        assert_eq!(
+            json!([nested["rows"]["total"], nested["notices"][1], late["notices"][1]["kind"]]),
+            json!([6, null, "left_out"])
+        );
+        for (folder, cause) in [("job", "still writing"), ("delta", "Delta"), ("delta/day=1", "Delta")] {
+            assert_contains(submit(folder).await.problem(422), cause);
+        }
+    }
+
+    #[tokio::test]
+    #[ignore = "needs Spark; `make test-all` runs it"]
     async fn cancelling_and_the_time_limit_stop_the_job_on_spark() {
         let (spark, session) = with_session().await;
         let endless = "CREATE VIEW endless AS SELECT 'a' AS id, double(id) AS price FROM range(1000000000000000)";

@@ -1,12 +1,10 @@
 //! Methods that hold one figure of a whole column to a bound.
 
-use chrono_tz::{TZ_VARIANTS, Tz};
-
 use super::{LEFT_OUT, Lower, Lowered, METHOD, Method, per_column};
 use crate::contract::Comparison::{self, AtLeast, AtMost, Equal, Greater, Less};
 use crate::contract::Statistic::{self, Mean, StandardDeviation, Sum};
 use crate::contract::field::{Field, Mapping};
-use crate::contract::{Aggregate, Literal, Rule, Tolerance, duration};
+use crate::contract::{Aggregate, Literal, Rule, Tolerance, Tz, duration};
 
 pub const METHODS: &[Method] = &[
     statistic("col_sum_eq", "The sum equals `value`.", ("columns: price, value: 70.75", 0), |step| {
@@ -114,12 +112,9 @@ fn freshness(arguments: &Mapping) -> Option<Lowered> {
 
 pub fn time_zone(field: &Field) -> Option<Tz> {
     let name = field.spelling()?;
-    // The database's names for fixed offsets have the sign reversed.
-    let whole_hours =
-        name.strip_suffix(":00").unwrap_or(name).parse::<i8>().map(|hours| format!("Etc/GMT{:+}", -i16::from(hours)));
-    whole_hours.as_deref().unwrap_or(name).parse().ok().or_else(|| {
+    name.parse().ok().or_else(|| {
         let unknown =
             field.error(format!("`{name}` is not a time zone")).suggest("write an IANA name such as Europe/Paris");
-        field.refuse(unknown.suggest_among(name, &TZ_VARIANTS.map(Tz::name)))
+        field.refuse(unknown.suggest_among(name, &Tz::iana_names()))
     })
 }

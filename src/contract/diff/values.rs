@@ -34,7 +34,9 @@ impl Point {
             (Scalar::Number(number), ..) => Self::of_number(number, kind),
             (Scalar::Boolean(truth), ..) if kind.is_some() || literal.as_text().is_none() => Self::Boolean(*truth),
             (_, Some(stamp), Some(ColumnType::Date)) => Self::Moment(stamp.date.into()),
-            (_, Some(stamp), Some(ColumnType::Datetime { zone: Zone::Named(zone), .. })) if zone.name() != "UTC" => {
+            (_, Some(stamp), Some(ColumnType::Datetime { zone: Zone::Named(zone), .. }))
+                if *zone != crate::contract::Tz::UTC =>
+            {
                 let instant = || stamp.wall_clock().and_local_timezone(*zone).single().map(|local| local.naive_utc());
                 stamp.offset.map(|_| in_utc(stamp)).or_else(instant).map_or_else(as_written, Self::Moment)
             }

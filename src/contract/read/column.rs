@@ -1,11 +1,11 @@
 //! The `read` options of a single column.
 
 use chrono::format::{Parsed, StrftimeItems, parse};
-use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{SpellingOptions, words};
+use crate::contract::Tz;
 use crate::contract::catalogue::time_zone;
 use crate::contract::field::Field;
 

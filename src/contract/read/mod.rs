@@ -5,7 +5,6 @@ mod pattern;
 mod spelling;
 mod trailer;
 
-use chrono_tz::Tz;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -17,6 +16,7 @@ pub use trailer::{Figure, Trailer};
 
 use super::catalogue::time_zone;
 use super::field::Field;
+use crate::contract::Tz;
 
 /// How a batch is written: in a contract what it demands, and in a report what was found.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

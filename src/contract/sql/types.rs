@@ -2,9 +2,7 @@
 
 use std::fmt;
 
-use chrono_tz::Tz;
-
-use crate::contract::{ColumnType, Zone};
+use crate::contract::{ColumnType, Tz, Zone};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Type {

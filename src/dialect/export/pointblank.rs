@@ -9,7 +9,7 @@ use super::{Omissions, Written, merge, native, pruned};
 use crate::contract::iso8601::Stamp;
 use crate::contract::{
     Aggregate, CellTest, Check, ColumnType, Comparison, Contract, Dataset, Leeway, Level, Limit, Literal, Measure,
-    NullPolicy, Operand, Rule, Scalar, SchemaMatch, Threshold, Tolerance, Zone,
+    NullPolicy, Operand, Rule, Scalar, SchemaMatch, Threshold, Tolerance, Tz, Zone,
 };
 use crate::dialect::syntax::write::bare;
 
@@ -56,7 +56,7 @@ fn polars_names(kind: &ColumnType) -> Option<Vec<String>> {
         ColumnType::Datetime { unit, zone } => {
             use crate::contract::TimeUnit::{Microseconds, Milliseconds, Nanoseconds};
             let units = unit.map_or(vec![Microseconds, Milliseconds, Nanoseconds], |unit| vec![unit]);
-            let zones = if *zone == Zone::Any { vec![Zone::Naive, Zone::Named(chrono_tz::UTC)] } else { vec![*zone] };
+            let zones = if *zone == Zone::Any { vec![Zone::Naive, Zone::Named(Tz::UTC)] } else { vec![*zone] };
             let each = |zone: &Zone| {
                 units
                     .iter()
@@ -208,7 +208,7 @@ fn bound(operand: &Operand, kind: Option<&ColumnType>) -> Written<Option<Value>>
     let Operand::Value(literal) = operand else {
         return Err("Pointblank compares two columns only in Python".to_owned());
     };
-    let is_utc = |zone: &Zone| matches!(zone, Zone::Named(zone) if zone.name() == "UTC");
+    let is_utc = |zone: &Zone| *zone == Zone::Named(Tz::UTC);
     match (literal.stamp(), kind) {
         (None, Some(kind))
             if kind.is_text() || matches!(kind, ColumnType::Integer { .. } | ColumnType::Float { .. }) =>

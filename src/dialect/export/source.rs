@@ -163,7 +163,7 @@ impl<'a> Source<'a> {
                     Err("the rule compares a date with a time")
                 }
                 (Some(stamp), Some(ColumnType::Datetime { zone: Zone::Named(zone), .. }))
-                    if stamp.offset.is_none() && zone.name() != "UTC" =>
+                    if stamp.offset.is_none() && *zone != crate::contract::Tz::UTC =>
                 {
                     Err("the format has no time zones")
                 }

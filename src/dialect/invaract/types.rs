@@ -51,7 +51,10 @@ fn one(name: &str, is_inner: bool) -> Option<ColumnType> {
         ("struct", None) => ColumnType::Struct(None),
         ("struct", Some(fields)) => {
             let field = |text: &&str| {
+                // SQL may put a space in place of the colon.
                 text.split_once(':')
+                    .filter(|(name, _)| !name.contains('<'))
+                    .or_else(|| text.trim().split_once(' ').filter(|_| is_inner))
                     .and_then(|(name, kind)| Some((name.trim().trim_matches('`').to_owned(), one(kind, true)?)))
             };
             ColumnType::Struct(Some(fields.iter().map(field).collect::<Option<_>>()?))

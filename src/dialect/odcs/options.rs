@@ -49,7 +49,8 @@ fn test(field: &Field, options: &Mapping, column: &str, table: &mut Table) -> Op
         "timezone" | "defaultTimezone" if !table.kind(column).is_some_and(ColumnType::is_dated) => field.mark_used(),
         "normalized" if field.node.spelling() == "false" => field.mark_used(),
         "defaultTimezone" if table.kind(column).is_some_and(ColumnType::is_dated) => {
-            table.options(column).timezone = time_zone(field).filter(|zone| !matches!(zone.name(), "UTC" | "Etc/UTC"));
+            table.options(column).timezone =
+                time_zone(field).filter(|zone| !matches!(&*zone.to_string(), "UTC" | "Etc/UTC"));
         }
         "minItems" | "maxItems" | "uniqueItems" | "minProperties" | "maxProperties" | "required" => {
             field.mark_used();

@@ -2,14 +2,13 @@
 
 use bigdecimal::BigDecimal;
 use chrono::{DateTime, TimeDelta, Utc};
-use chrono_tz::Tz;
 use polars::prelude::PolarsResult;
 use polars_arrow::bitmap::Bitmap;
 
 use super::exact_sum::{ExactSum, Term};
 use crate::contract::iso8601::Stamp;
 use crate::contract::{
-    Aggregate, ColumnType, Comparison, Figure, Statistic, TimeUnit, Tolerance, Zone, duration, nearest_f64,
+    Aggregate, ColumnType, Comparison, Figure, Statistic, TimeUnit, Tolerance, Tz, Zone, duration, nearest_f64,
 };
 use crate::engine::constant::{scale_of, tick_nanos, wall_clock_nanos};
 use crate::engine::frame::{Frame, Value};

@@ -36,6 +36,8 @@ pub struct RestatementKernel {
     final_when: Option<Condition>,
     restated_when: Option<Condition>,
     remembered: Arc<[KeyTable]>,
+    /// How many of those are from earlier major versions.
+    inherited: usize,
     memory: String,
 }
 
@@ -46,6 +48,13 @@ impl RestatementKernel {
         };
         Ok(Self {
             remembered: given.remembered_by(rule)?,
+            inherited: given
+                .memory
+                .feed
+                .as_ref()
+                .and_then(|feed| feed.inherited_tables.get(&rule.memory()))
+                .copied()
+                .unwrap_or(0),
             key: columns.with_kinds(&read[1..=rule.key.len()]),
             value: columns.with_kinds(&read[..1]),
             final_when: bind(&rule.final_when)?,
@@ -59,10 +68,11 @@ impl RestatementKernel {
             sorter: Some(Sorter::new(budget.clone())),
             rows: 0,
             remembered: self.remembered.clone(),
+            inherited: self.inherited,
             memory: self.memory.clone(),
             folder: budget.folder.clone(),
             changes: None,
-            contradicts: 0,
+            contradicts: None,
         }
     }
 
@@ -93,11 +103,13 @@ pub struct Ledger {
     sorter: Option<Sorter>,
     rows: u64,
     remembered: Arc<[KeyTable]>,
+    /// How many of those are from earlier major versions.
+    inherited: usize,
     memory: String,
     folder: PathBuf,
     /// The rows that may be news, each with its number for its place.
     changes: Option<KeyTable>,
-    contradicts: u64,
+    contradicts: Option<u64>,
 }
 
 /// What the rows so far have made of one key.
@@ -165,7 +177,10 @@ impl Ledger {
             standing.is_touched |= standing.is_changed_by(fact);
             if standing.is_final && standing.value != fact.value && fact.flags & Fact::DECLARED == 0 {
                 failures.add(&[], record.row);
-                self.contradicts = self.contradicts.max(standing.place);
+                if standing.place > 0 {
+                    let own = Fact::latest(&self.remembered[self.inherited..], hash, key);
+                    self.contradicts = self.contradicts.max(Some(own.map_or(0, |fact| fact.place)));
+                }
             } else if standing.is_changed_by(fact) {
                 standing.take(fact, standing.is_final);
             }

@@ -1,9 +1,8 @@
 //! The numbers and dates of a bound condition as Spark SQL. Exact numbers stay exact, or are not translated.
 
-use chrono_tz::Tz;
-
 use super::condition::{Digits, Term, null_of};
 use super::table::{Translated, quoted_text, untranslatable};
+use crate::contract::Tz;
 use crate::contract::sql::Type;
 use crate::contract::sql::tree::{DatePart, Expr, Function, Kind, Math, Operator, Temporal};
 use crate::contract::sql::value::datetime::{DAY, DAYS, MICROSECOND};
@@ -113,7 +112,11 @@ pub fn cross_multiplied(sides: [&Expr; 2], translate: impl Fn(&Expr) -> Translat
 fn local(term: &Term, ty: Type) -> String {
     match ty.zone().filter(|zone| *zone != Tz::UTC) {
         Some(zone) => {
-            format!("unix_micros(from_utc_timestamp(timestamp_micros({}), {}))", term.sql, quoted_text(zone.name()))
+            format!(
+                "unix_micros(from_utc_timestamp(timestamp_micros({}), {}))",
+                term.sql,
+                quoted_text(&zone.to_string())
+            )
         }
         None => term.sql.clone(),
     }

@@ -192,6 +192,6 @@ impl Column {
 
     fn on_its_clock(&self) -> String {
         let ColumnType::Datetime { zone, .. } = &self.kind else { return self.sql.clone() };
-        format!("from_utc_timestamp(CAST({} AS TIMESTAMP), {})", self.sql, quoted_text(zone.clock().name()))
+        format!("from_utc_timestamp(CAST({} AS TIMESTAMP), {})", self.sql, quoted_text(&zone.clock().to_string()))
     }
 }

@@ -3,11 +3,11 @@
 use std::fmt::Write;
 
 use chrono::{Datelike, NaiveDate};
-use chrono_tz::Tz;
 
 use super::fractions::Fractions;
 use super::strict::Strict;
 use super::vector::{Data, Vector};
+use crate::contract::Tz;
 use crate::contract::sql::Type;
 use crate::contract::sql::tree::{DatePart, Temporal};
 use crate::contract::sql::value::SqlError::{DivisionByZero, InvalidArgument, InvalidCast};

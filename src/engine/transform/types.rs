@@ -50,7 +50,7 @@ pub fn result_dtype(query: &BoundQuery, operands: &[DataType], wants_floats: boo
         Type::Date => DataType::Date,
         Type::Time => DataType::Time,
         Type::Timestamp | Type::TimestampTz(_) => {
-            DataType::Datetime(unit, query.ty.zone().map(|zone| TimeZone::from_chrono(&zone)))
+            DataType::Datetime(unit, query.ty.zone().map(crate::input::polars_zone))
         }
         Type::Interval => DataType::Duration(unit),
         Type::Null => DataType::Null,

@@ -6,8 +6,8 @@ use polars::prelude::{ArrowSchema, PolarsResult, Series, polars_bail, polars_ens
 use polars_arrow::io::ipc::read::{FileReader, StreamReader, StreamState, read_file_metadata, read_stream_metadata};
 use polars_arrow::record_batch::RecordBatch;
 
-use super::types::{series_of, with_known_zones};
-use super::{ColumnFile, guarded};
+use super::types::series_of;
+use super::{ColumnFile, guarded, zones};
 use crate::input::source::{Source, Stream};
 use crate::input::{Block, Cursor, Stop, unreadable};
 
@@ -44,7 +44,7 @@ impl ArrowFile {
         if schema.len() != fields {
             return unreadable("the Arrow file repeats a column name");
         }
-        file.schema = with_known_zones(schema);
+        file.schema = schema;
         Ok(file)
     }
 
@@ -79,8 +79,11 @@ impl ArrowFile {
                 polars_ensure!(!self.is_stream || reading.stream.position() == length, ComputeError: "bytes follow the end mark");
                 return Ok(false);
             };
-            let columns =
-                self.schema.iter_values().zip(batch.into_arrays()).map(|(field, array)| series_of(field, vec![array]));
+            let columns = self
+                .schema
+                .iter_values()
+                .zip(batch.into_arrays())
+                .map(|(field, array)| series_of(&zones::for_polars(field), vec![array]));
             reading.columns = columns.collect::<PolarsResult<_>>()?;
             Ok(true)
         })

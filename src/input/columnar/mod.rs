@@ -1,20 +1,22 @@
 //! What the formats with typed columns share: Parquet and Arrow.
 
 mod arrow;
+mod checksums;
 mod parquet;
 mod paths;
+mod ranges;
 mod types;
+mod zones;
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use chrono_tz::Tz;
-use polars::prelude::{ArrowSchema, DataType, IntoSeries, PolarsResult, Series, TimeZone};
+use polars::prelude::{ArrowSchema, DataType, IntoSeries, PolarsResult, Series};
 
 pub use arrow::ArrowFile;
 pub use parquet::ParquetFile;
-pub use types::{cell_json, cell_text, column_type, polars_unit, series_of};
+pub use types::{cell_json, cell_text, column_type, polars_unit, polars_zone, series_of};
 
 use super::batch::Opened;
 use super::text::{Rereader, on_clock};
@@ -22,7 +24,7 @@ use super::{
     Block, Cells, Chunk, Cursor, Heading, Layout, Lookup, Presence, Reader, Request, SentCell, SentRow, Stop,
     WholeColumn, unreadable,
 };
-use crate::contract::{ColumnType, ReadOptions, Zone, path};
+use crate::contract::{ColumnType, ReadOptions, Tz, Zone, path};
 
 /// Each slice decodes its dictionaries anew, so slices are larger than blocks of text.
 const CELLS_PER_BLOCK_BYTE: usize = 8;
@@ -32,6 +34,7 @@ const USUAL_WIDTH: usize = 128;
 pub trait ColumnFile: Sync {
     /// For messages.
     const FORMAT: &str;
+    /// As the file states it. The columns come in the types of [`zones::for_polars`].
     fn schema(&self) -> &ArrowSchema;
 
     fn cut(&self, cursor: Cursor, most_rows: usize) -> Result<Option<Block>, Stop>;
@@ -64,22 +67,21 @@ pub struct Columnar<'a, F> {
 impl<'a, F: ColumnFile> Columnar<'a, F> {
     pub fn open(parts: Opened<'a, F>, request: &Request<'a>) -> Result<Self, Stop> {
         let types = |file: &F| {
-            let typed =
-                file.schema().iter_values().map(|field| (field.name.to_string(), DataType::from_arrow_field(field)));
-            guarded(F::FORMAT, "its schema", || {
-                Ok(typed.map(|(name, dtype)| (name, column_type(&dtype))).collect::<Vec<_>>())
-            })
+            let typed = file.schema().iter_values().map(|field| (field.name.to_string(), zones::column_type_of(field)));
+            guarded(F::FORMAT, "its schema", || Ok(typed.collect::<Vec<_>>()))
         };
         let own = parts.with(0, types)?;
         request.within_column_limit(own.len())?;
-        if let Some((name, _)) = own.iter().find(|(_, kind)| kind.depth() >= request.limits.nesting) {
+        let known = request.known_columns();
+        if let Some(place) = own.iter().position(|(_, kind)| kind.depth() >= request.limits.nesting) {
             return unreadable(format!(
-                "column `{name}` is nested more than {} deep (SLUICE_MAX_NESTING)",
+                "column {} is nested more than {} deep (SLUICE_MAX_NESTING)",
+                known.label(place, &own[place].0),
                 request.limits.nesting
             ));
         }
-        parts.require_same_columns(|file| {
-            types(file).into_iter().flatten().map(|(name, kind)| format!("`{name}` ({kind})")).collect()
+        parts.require_same_columns(&known, |file| {
+            types(file).into_iter().flatten().map(|(name, kind)| (name, Some(kind))).collect()
         })?;
 
         let schema = parts.files[0].schema();
@@ -103,8 +105,12 @@ impl<'a, F: ColumnFile> Columnar<'a, F> {
         let rereaders: HashMap<_, _> = columns.iter_mut().enumerate().filter_map(reread).collect();
         let clocks = set_clocks(&mut columns, request);
 
-        let is_decoded =
-            |(place, column): (usize, &Heading)| request.wants(&column.name) || rereaders.contains_key(&place);
+        // A declared column is decoded even if no rule reads it, since only that shows that it is sound.
+        let is_decoded = |(place, column): (usize, &Heading)| {
+            request.wants(&column.name)
+                || request.declared.contains_key(&*column.name)
+                || rereaders.contains_key(&place)
+        };
         let mut decoded: Vec<_> = columns.iter().enumerate().map(is_decoded).collect();
         // The row count is the data's to prove, so one column is always decoded.
         if let Some(first) = decoded.iter().all(|wanted| !wanted).then(|| decoded.first_mut()).flatten() {
@@ -158,11 +164,14 @@ impl<'a, F: ColumnFile> Columnar<'a, F> {
 
     fn cells(&self, block: &Block, place: usize, roots: &mut HashMap<usize, Series>) -> Result<Cells, Stop> {
         let mut cells = self.stored(block, place, rows_of(block), roots)?;
+        ranges::mark_excess_digits(&mut cells);
         if let Some(mut read) = self.rereaders.get(&place).and_then(|rereader| rereader.read(&cells.series)) {
             if let Some(owners) = &cells.owners {
                 read.unreadable.iter_mut().for_each(|(place, _)| *place = owners[*place]);
-                read.unreadable.dedup_by_key(|(row, _)| *row);
             }
+            read.unreadable.extend(cells.unreadable);
+            read.unreadable.sort_by_key(|(row, _)| *row);
+            read.unreadable.dedup_by_key(|(row, _)| *row);
             return Ok(Cells { owners: cells.owners, ..read });
         }
         let ColumnType::Datetime { unit: Some(unit), zone } = self.layout.columns[place].kind else { return Ok(cells) };
@@ -171,7 +180,7 @@ impl<'a, F: ColumnFile> Columnar<'a, F> {
             let row = cells.owners.as_ref().map_or(index, |owners| owners[index]);
             on_clock(ticks?, unit, *clock).map_err(|problem| cells.unreadable.push((row, problem))).ok()
         });
-        let zone = (zone != Zone::Naive).then(|| TimeZone::from_chrono(clock));
+        let zone = (zone != Zone::Naive).then(|| polars_zone(*clock));
         let placed = placed.collect::<polars::prelude::Int64Chunked>().into_datetime(polars_unit(unit), zone);
         cells.series = placed.into_series().with_name(cells.series.name().clone());
         cells.unreadable.dedup_by_key(|(row, _)| *row);
@@ -233,7 +242,7 @@ impl<F: ColumnFile> Reader for Columnar<'_, F> {
 
     fn empty_columns(&self) -> Result<Vec<WholeColumn>, Stop> {
         let empty = |(place, field): (usize, &polars::prelude::ArrowField)| {
-            let stored = Series::new_empty(field.name.clone(), &DataType::from_arrow_field(field));
+            let stored = Series::new_empty(field.name.clone(), &DataType::from_arrow_field(&zones::for_polars(field)));
             let read = self.rereaders.get(&place).and_then(|rereader| rereader.read(&stored));
             self.whole(place, read.map_or(stored, |cells| cells.series))
         };

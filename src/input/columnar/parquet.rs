@@ -9,8 +9,8 @@ use polars_arrow::datatypes::{ArrowDataType, TimeUnit as ArrowUnit};
 use polars_parquet::read::schema::{SchemaInferenceOptions, infer_schema_with_options};
 use polars_parquet::read::{BasicDecompressor, FileMetadata, Filter, PageReader, column_iter_to_arrays, read_metadata};
 
-use super::types::{series_of, with_known_zones};
-use super::{ColumnFile, guarded};
+use super::types::series_of;
+use super::{ColumnFile, checksums, guarded, zones};
 use crate::contract::{ColumnType, TimeUnit};
 use crate::input::source::{Source, Stream};
 use crate::input::{Block, Cursor, Request, Stop, unreadable};
@@ -19,6 +19,8 @@ pub struct ParquetFile {
     source: Arc<Source>,
     metadata: FileMetadata,
     schema: ArrowSchema,
+    /// What messages call each column.
+    labels: Vec<String>,
 }
 
 impl ParquetFile {
@@ -34,14 +36,15 @@ impl ParquetFile {
             Ok(metadata)
         })?;
         let mut names = std::collections::HashSet::new();
-        if let Some(name) =
-            metadata.schema().fields().iter().map(|field| field.name()).find(|name| !names.insert(*name))
-        {
-            return unreadable(format!("the Parquet file repeats the column name {name:?}"));
+        if let Some(place) = metadata.schema().fields().iter().position(|field| !names.insert(field.name())) {
+            return unreadable(format!("column {} of the Parquet file repeats the name of an earlier one", place + 1));
         }
         let schema = guarded(Self::FORMAT, "its schema", || arrow_schema(&metadata, request))?;
         metadata.row_groups.iter().try_for_each(|group| request.scratch.spend(group.total_byte_size() as u64))?;
-        Ok(Self { source, metadata, schema })
+        checksums::verify(&source, &metadata, request.scratch)?;
+        let known = request.known_columns();
+        let labels = schema.iter_names().enumerate().map(|(index, name)| known.label(index, name)).collect();
+        Ok(Self { source, metadata, schema, labels })
     }
 }
 
@@ -56,11 +59,13 @@ fn arrow_schema(metadata: &FileMetadata, request: &Request) -> PolarsResult<Arro
             *field = nanos.clone();
         }
         // Parquet has no seconds, so a column that Arrow had in them is stored in milliseconds.
-        if field.dtype == ArrowDataType::Time32(ArrowUnit::Second) {
-            field.dtype = ArrowDataType::Time32(ArrowUnit::Millisecond);
-        }
+        zones::change_leaves(field, &|dtype| {
+            if *dtype == ArrowDataType::Time32(ArrowUnit::Second) {
+                *dtype = ArrowDataType::Time32(ArrowUnit::Millisecond);
+            }
+        });
     }
-    Ok(with_known_zones(schema))
+    Ok(schema)
 }
 
 impl ColumnFile for ParquetFile {
@@ -85,8 +90,9 @@ impl ColumnFile for ParquetFile {
 
     fn column(&self, block: &Block, column: usize, rows: usize) -> Result<Series, Stop> {
         let (_, field) = self.schema.get_at_index(column).expect("the layout is made from the schema");
+        let field = &zones::for_polars(field);
         let (group, first) = (block.start.group, block.start.offset as usize);
-        guarded(Self::FORMAT, &format!("column `{}` of row group {}", field.name, group + 1), || {
+        guarded(Self::FORMAT, &format!("column {} of row group {}", self.labels[column], group + 1), || {
             let Some(leaves) = self.metadata.row_groups[group].columns_under_root_iter(&field.name) else {
                 polars_bail!(ComputeError: "the column is missing")
             };

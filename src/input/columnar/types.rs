@@ -2,12 +2,12 @@
 
 use chrono::{NaiveDate, NaiveTime, SecondsFormat};
 use polars::prelude::{
-    AnyValue, ArrayRef, ArrowDataType, ArrowField, ArrowSchema, DataType, PolarsResult, Series, TimeUnit as PolarsUnit,
-    TimeZone, polars_ensure,
+    AnyValue, ArrayRef, ArrowDataType, ArrowField, DataType, PolarsResult, Series, TimeUnit as PolarsUnit, TimeZone,
+    polars_ensure,
 };
 use polars_arrow::array::Int64Array;
 
-use crate::contract::{ColumnType, TimeUnit, Zone};
+use crate::contract::{ColumnType, TimeUnit, Tz, Zone};
 
 pub fn polars_unit(unit: TimeUnit) -> PolarsUnit {
     match unit {
@@ -26,20 +26,15 @@ fn contract_unit(unit: PolarsUnit) -> TimeUnit {
 }
 
 fn contract_zone(zone: Option<&TimeZone>) -> Zone {
-    zone.map_or(Zone::Naive, |zone| zone.to_chrono().map_or(Zone::Any, Zone::Named))
+    zone.map_or(Zone::Naive, |zone| zone.to_chrono().map_or(Zone::Any, |zone| Zone::Named(Tz::Iana(zone))))
 }
 
 /// Polars knows no zone such as `+05:30`. The instants are the same in UTC.
-pub fn with_known_zones(mut schema: ArrowSchema) -> ArrowSchema {
-    for field in schema.iter_values_mut() {
-        if let ArrowDataType::Timestamp(_, Some(zone)) = &mut field.dtype
-            && zone.starts_with(['+', '-'])
-            && !zone.ends_with("00")
-        {
-            *zone = "UTC".into();
-        }
+pub fn polars_zone(zone: Tz) -> TimeZone {
+    match zone {
+        Tz::Iana(zone) => TimeZone::from_chrono(&zone),
+        Tz::Fixed(_) => TimeZone::UTC,
     }
-    schema
 }
 
 /// Polars turns some values that it cannot hold into nulls, which must not pass for the file's.
@@ -49,10 +44,11 @@ pub fn series_of(field: &ArrowField, mut arrays: Vec<ArrayRef>) -> PolarsResult<
             *array = ticks.clone().to(field.dtype.clone()).boxed();
         }
     }
+    let is_sound = arrays.iter().all(|array| super::ranges::has_sound_items(&**array));
     let nulls: usize = arrays.iter().map(|array| array.null_count()).sum();
     let series = Series::try_from((field, arrays))?;
     let is_whole = series.null_count() <= nulls || matches!(field.dtype, ArrowDataType::Dictionary(..));
-    polars_ensure!(is_whole, ComputeError: "a value is out of range");
+    polars_ensure!(is_whole && is_sound, ComputeError: "a value is out of range");
     Ok(series)
 }
 

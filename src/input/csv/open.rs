@@ -220,7 +220,10 @@ impl Csv {
         let Some(place) = self.header.iter().position(|name| !seen.insert(name)) else { return Ok(()) };
         let [first, second] =
             [seen.get_index_of(&self.header[place]).unwrap_or(0), place].map(|at| self.named.start + at + 1);
-        unreadable(format!("the header repeats the name {:?}, in columns {first} and {second}", self.header[place]))
+        let name = &self.header[place];
+        let what =
+            if request.known_columns().contains(name) { format!("the name {name:?}") } else { "a name".to_owned() };
+        unreadable(format!("the header repeats {what}, in columns {first} and {second}"))
     }
 
     fn cut_off_trailer(&mut self, trailer: &Trailer) -> Result<(), Stop> {

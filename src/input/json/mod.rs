@@ -79,9 +79,7 @@ impl Json {
                 columns.get_index_of(name)
             };
             match column {
-                Some(column) if row.last_filled[column] == row.number => {
-                    problem = Some(format!("has the key {name:?} twice"))
-                }
+                Some(column) if row.last_filled[column] == row.number => problem = Some("has a key twice".to_owned()),
                 Some(column) => (row.last_filled[column], table.seen[column], likely) = (row.number, true, column + 1),
                 None if table.new_keys.len() <= self.limits.columns && !table.new_keys.contains(name) => {
                     table.new_keys.insert(name.to_owned());
@@ -108,7 +106,9 @@ impl Json {
             return Ok(if is_verbatim { verbatim } else { table.rewritten([value], CellKind::String) });
         }
         self.skip_value(json, next, &table.text[start..record.end])?;
-        Ok(Cell::at(start..record.start + json.current_index(), CellKind::of_json(next)))
+        let span = start..record.start + json.current_index();
+        let kind = CellKind::of_json(next);
+        Ok(Cell::at(span.clone(), if is_non_finite(&table.text[span], kind) { CellKind::NonFinite } else { kind }))
     }
 
     /// `text` starts with the value.
@@ -135,6 +135,18 @@ enum Fault {
 impl From<JiterError> for Fault {
     fn from(error: JiterError) -> Self {
         Self::Malformed(error)
+    }
+}
+
+/// `text` is a value that is JSON in all other ways.
+#[inline]
+fn is_non_finite(text: &str, kind: CellKind) -> bool {
+    match kind {
+        CellKind::Number => text.ends_with(['N', 'y']),
+        CellKind::Nested => {
+            (text.contains("NaN") || text.contains("Infinity")) && Jiter::new(text.as_bytes()).next_skip().is_err()
+        }
+        _ => false,
     }
 }
 

@@ -4,14 +4,14 @@ use std::sync::atomic::AtomicBool;
 
 use super::number::Digits;
 use super::spelling::{Family, Locale, Spelling, Votes};
-use super::table::{CellKind, Column};
+use super::table::{CellKind, Column, DUMP_NULL};
 use super::tally::{Inferred, Tally};
-use crate::contract::{ColumnType, ReadOptions, SpellingOptions, ValueKind, Zone};
+use crate::contract::{ColumnType, ReadOptions, SpellingOptions, Tz, ValueKind, Zone};
 use crate::input::Request;
 use crate::report::Notice;
 
 /// Null where the column is not text, unless `read.null_values` names others.
-const NULL_WORDS: [&str; 4] = ["NA", "N/A", "NULL", r"\N"];
+const NULL_WORDS: [&str; 4] = ["NA", "N/A", "NULL", DUMP_NULL];
 
 pub fn is_null_word(text: &str) -> bool {
     NULL_WORDS.iter().any(|word| word.eq_ignore_ascii_case(text))
@@ -44,7 +44,7 @@ pub struct ColumnReader<'a> {
     pub ambiguity: Option<String>,
     pub notices: Vec<Notice>,
     /// The zone of times without an offset.
-    pub clock: chrono_tz::Tz,
+    pub clock: Tz,
     /// Set by decoding: the column holds instants, whatever its type says.
     pub has_offsets: AtomicBool,
     /// Whether a time must state its offset, or must not.
@@ -97,7 +97,7 @@ impl<'a> ColumnReader<'a> {
                 let named = timezone.filter(|_| zone == Zone::Any).map_or(zone, Zone::Named);
                 (ColumnType::Datetime { unit, zone: named }, timezone.unwrap_or(zone.clock()))
             }
-            other => (other, chrono_tz::Tz::UTC),
+            other => (other, Tz::UTC),
         };
         let mut reader = Self {
             name: name.to_owned(),
@@ -273,6 +273,11 @@ impl<'a> ColumnReader<'a> {
                 && words.iter().any(|word| word == text)
         };
         kind == CellKind::Null || self.options.null_values.as_ref().is_some_and(is_listed)
+    }
+
+    /// Whether the cell is `\N`, which is null in a column of text too.
+    pub fn is_dump_null(&self, text: &str, kind: CellKind) -> bool {
+        kind == CellKind::Bare && text == DUMP_NULL && self.is_null_word(text, kind)
     }
 
     /// Whether the cell is null in a column that is not text.

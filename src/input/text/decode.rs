@@ -12,8 +12,8 @@ use super::quick::Word;
 use super::table::{CellKind, Column, Kinds};
 use super::whole::as_json;
 use super::{coerce, nested, number, quick, temporal};
-use crate::contract::{ColumnType, TimeUnit, Zone};
-use crate::input::{Cells, polars_unit};
+use crate::contract::{ColumnType, TimeUnit, Tz, Zone};
+use crate::input::{Cells, polars_unit, polars_zone};
 use crate::report::Notice;
 
 type Parsed<T> = Result<T, &'static str>;
@@ -103,6 +103,10 @@ impl Decoder<'_, '_> {
         let column = self.column;
         let document = |(place, (text, kind)): (usize, (&str, CellKind))| match kind {
             _ if column.is_declared_null(text, kind) => None,
+            _ if column.is_dump_null(text, kind) => {
+                self.null_words.insert(text.to_owned());
+                None
+            }
             _ if kind.is_untyped() && !text.starts_with('"') && nested::is_json(text) => {
                 Some(as_json((text, CellKind::Nested)))
             }
@@ -118,7 +122,7 @@ impl Decoder<'_, '_> {
     fn datetimes(&mut self, unit: TimeUnit, zone: Zone) -> Series {
         let (clock, has_offsets) = (self.column.clock, std::cell::Cell::new(false));
         let needs_offset = self.column.needs_offset;
-        let is_usual = needs_offset.is_none() && unit == TimeUnit::Microseconds && clock == chrono_tz::UTC;
+        let is_usual = needs_offset.is_none() && unit == TimeUnit::Microseconds && clock == Tz::UTC;
         let quick = |text: &[u8], _| {
             let (micros, has_offset) = quick::micros(text).filter(|_| is_usual)?;
             has_offsets.set(has_offsets.get() | has_offset);
@@ -134,10 +138,7 @@ impl Decoder<'_, '_> {
             }
         });
         self.column.has_offsets.fetch_or(has_offsets.get(), Ordering::Relaxed);
-        ticks.into_datetime(
-            polars_unit(unit),
-            matches!(zone, Zone::Named(_)).then(|| TimeZone::from_chrono(&zone.clock())),
-        )
+        ticks.into_datetime(polars_unit(unit), matches!(zone, Zone::Named(_)).then(|| polars_zone(zone.clock())))
     }
 
     fn numbers<T: PolarsNumericType>(&mut self, parse: impl Fn(&str) -> Parsed<T::Native>) -> Series {
@@ -228,11 +229,15 @@ impl Decoder<'_, '_> {
     fn texts(&mut self, is_wanted: bool) -> Option<Series> {
         let (column, cells) = (self.column, self.cells);
         let kinds = [CellKind::Bare, CellKind::Quoted, CellKind::String];
-        let direct =
-            Kinds::of(kinds.into_iter().filter(|kind| *kind != CellKind::Bare || column.options.null_values.is_none()));
+        let has_null_words = column.options.null_values.is_some() || is_wanted && cells.may_have_dump_nulls();
+        let direct = Kinds::of(kinds.into_iter().filter(|kind| *kind != CellKind::Bare || !has_null_words));
         let mut keeps = |row, text: &str, kind| match kind {
             _ if direct.has(kind) => true,
             _ if column.is_declared_null(text, kind) => false,
+            _ if column.is_dump_null(text, kind) => {
+                self.null_words.insert(text.to_owned());
+                false
+            }
             _ => {
                 let problem = cell_problem(text, kind, &ColumnType::String)
                     .filter(|_| !(column.takes_anything && kind.is_json()));
@@ -265,6 +270,7 @@ fn kind_problem(cell: CellKind, column: &ColumnType) -> Option<&'static str> {
         }
         CellKind::Boolean if *column != ColumnType::Boolean => Some("a JSON boolean, which its type is not"),
         CellKind::Nested if !column.is_nested() => Some("a JSON list or object, which its type is not"),
+        CellKind::NonFinite => Some("NaN or Infinity, which is not valid JSON"),
         CellKind::SheetError => Some("a spreadsheet error"),
         CellKind::DeadEnd => Some("not the object or list that the path leads into"),
         _ => None,

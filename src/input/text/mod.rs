@@ -15,6 +15,7 @@ mod survey;
 pub mod table;
 mod tally;
 mod temporal;
+mod units;
 mod whole;
 
 use bigdecimal::BigDecimal;
@@ -22,6 +23,7 @@ use indexmap::IndexSet;
 
 pub use column::is_null_word;
 pub use header::fold_name;
+pub use number::OUT_OF_RANGE;
 pub use stored::Rereader;
 pub use temporal::{on_clock, ticks_of};
 
@@ -81,9 +83,9 @@ pub struct TextReader<'a, S> {
 impl<'a, S: Syntax> TextReader<'a, S> {
     pub fn open(parts: Opened<'a, S>, request: Request<'a>) -> Result<Self, Stop> {
         let matched = |part: &S| part.writing().header.map(|header| header::matched(header, &request));
-        let quoted =
-            |part: &S| matched(part).into_iter().flat_map(|(names, _)| names).map(|name| format!("`{name}`")).collect();
-        parts.require_same_columns(quoted)?;
+        let names =
+            |part: &S| matched(part).into_iter().flat_map(|(names, _)| names).map(|name| (name, None)).collect();
+        parts.require_same_columns(&request.known_columns(), names)?;
         let (header, header_notices) = matched(&parts.files[0]).unzip();
         // Objects of different making would be held to one spelling.
         let delimiter = parts.files[0].writing().read.delimiter;

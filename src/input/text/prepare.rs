@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 
 use super::coerce::{self, Raw};
-use super::table::{Cell, CellKind, Table};
+use super::table::{Cell, CellKind, DUMP_NULL, Table};
+use super::units::without_units;
 use crate::contract::coercion::Target;
 use crate::contract::read::TimePattern;
 use crate::contract::{Coercion, ColumnOptions, ColumnType, Lax};
@@ -17,6 +18,8 @@ pub struct Preparation<'a> {
     pub coercion: Option<Coercion>,
     lax: Option<Lax>,
     holds_text: bool,
+    /// Whether `\N` is null, which is then left for the decoder to tell.
+    has_dump_nulls: bool,
 }
 
 impl<'a> Preparation<'a> {
@@ -29,6 +32,9 @@ impl<'a> Preparation<'a> {
         (options.is_some() || coercion.is_some() || lax.is_some()).then(|| Self {
             options,
             null_values: request.options.null_values.as_deref(),
+            has_dump_nulls: !request.options.strict
+                && request.options.null_values.is_none()
+                && options.is_none_or(|own| own.null_values.is_none()),
             coercion,
             lax,
             holds_text: request.types_of(column).iter().all(|kind| kind.is_text() || **kind == ColumnType::Json),
@@ -51,9 +57,13 @@ impl<'a> Preparation<'a> {
     pub fn apply(&self, table: &mut Table, column: usize) {
         let mut broken = table.broken.iter().map(|broken| broken.row).collect::<Vec<_>>().into_iter().peekable();
         let is_path = table.paths.contains_key(&column);
+        let time_format = self.options.and_then(|own| own.time_format.as_deref()).map(TimePattern::new);
         for place in (0..table.column(column).length).filter(|place| is_path || broken.next_if_eq(place).is_none()) {
             let (text, kind) = table.column(column).get(place);
-            let Some((text, kind)) = self.prepared(text, kind, table.is_untyped && !is_path) else { continue };
+            let Some((text, kind)) = self.prepared((text, kind), table.is_untyped && !is_path, time_format.as_ref())
+            else {
+                continue;
+            };
             let text = text.into_owned();
             let cell: Cell = table.rewritten([text.as_str()], kind);
             table.replace(column, place, cell);
@@ -61,14 +71,24 @@ impl<'a> Preparation<'a> {
     }
 
     /// None if the cell stays as it is.
-    fn prepared<'t>(&self, text: &'t str, kind: CellKind, is_csv: bool) -> Option<Raw<'t>> {
+    fn prepared<'t>(
+        &self,
+        (text, kind): (&'t str, CellKind),
+        is_csv: bool,
+        time_format: Option<&TimePattern>,
+    ) -> Option<Raw<'t>> {
+        if self.has_dump_nulls && kind == CellKind::Bare && text == DUMP_NULL {
+            return None;
+        }
         let is_listed_null =
             kind == CellKind::Bare && self.null_values.is_some_and(|words| words.iter().any(|word| word == text));
         let mut cell: Raw = (Cow::Borrowed(text), if is_listed_null { CellKind::Null } else { kind });
         if let Some(options) = self.options {
-            cell = self.by_options(options, cell, is_csv);
+            cell = self.by_options(options, cell, is_csv, time_format);
         }
-        if let Some(coercion) = self.coercion.filter(|_| cell.1.is_value()) {
+        if let Some(coercion) = self.coercion.filter(|coercion| {
+            cell.1.is_value() || cell.1 == CellKind::NonFinite && coercion.target == Target::NanToNull
+        }) {
             cell = coerce::apply(coercion, cell);
         }
         if let Some(converted) = self.lax.and_then(|lax| laxly(lax, &cell)) {
@@ -77,7 +97,13 @@ impl<'a> Preparation<'a> {
         (cell.1 != kind || cell.0 != text).then_some(cell)
     }
 
-    fn by_options<'t>(&self, options: &ColumnOptions, (text, kind): Raw<'t>, is_csv: bool) -> Raw<'t> {
+    fn by_options<'t>(
+        &self,
+        options: &ColumnOptions,
+        (text, kind): Raw<'t>,
+        is_csv: bool,
+        time_format: Option<&TimePattern>,
+    ) -> Raw<'t> {
         let is_empty_cell = is_csv && kind == CellKind::Null && text.is_empty();
         if !kind.is_text() && !is_empty_cell {
             return (text, kind);
@@ -91,28 +117,19 @@ impl<'a> Preparation<'a> {
             _ if text.is_empty() => return (text, kind),
             _ => {}
         }
-        if let Some(pattern) = &options.time_format {
-            let whole = TimePattern::new(pattern).parse(text.trim()).filter(|(_, rest)| rest.is_empty());
+        if let Some(pattern) = time_format {
+            let whole = pattern.parse(text.trim()).filter(|(_, rest)| rest.is_empty());
             let time = whole.and_then(|(parsed, _)| parsed.to_naive_time().ok());
             return time.map_or(coerce::refused("not a time as this column spells them"), |time| {
                 (time.to_string().into(), kind)
             });
         }
-        match options.strip_units.then(|| without_units(&text)) {
+        match options.strip_units.then(|| without_units(&text, kind)) {
             None => (text, kind),
             Some(None) => coerce::refused("not a number"),
             Some(Some(number)) => (number.into(), kind),
         }
     }
-}
-
-/// A minus counts wherever it stands before the digits, as in `-$5`.
-fn without_units(text: &str) -> Option<String> {
-    let first_digit = text.find(|c: char| c.is_ascii_digit())?;
-    let before = &text[..first_digit];
-    let starts_with_point = before.strip_suffix('.').is_some_and(|rest| !rest.ends_with(char::is_alphabetic));
-    let digits = text[first_digit - usize::from(starts_with_point)..].trim_end_matches(|c: char| !c.is_ascii_digit());
-    Some(format!("{}{digits}", if before.contains('-') { "-" } else { "" }))
 }
 
 /// Numbers in CSV are left to the column's spelling.

@@ -129,7 +129,7 @@ pub fn micros(text: &[u8]) -> Option<(i64, bool)> {
 mod tests {
     use super::super::temporal;
     use super::*;
-    use crate::contract::TimeUnit;
+    use crate::contract::{TimeUnit, Tz};
 
     #[test]
     fn each_agrees_with_the_full_parser_or_leaves_the_cell_to_it() {
@@ -158,8 +158,7 @@ mod tests {
                 integer(&bytes).map(|value| text.parse() == Ok(value)),
                 float(&bytes).map(|value| text.parse().map(f64::to_bits) == Ok(value.to_bits())),
                 date(&bytes).map(|days| temporal::date(text) == Ok(days)),
-                micros(&bytes)
-                    .map(|(ticks, _)| temporal::datetime(text, TimeUnit::Microseconds, chrono_tz::UTC) == Ok(ticks)),
+                micros(&bytes).map(|(ticks, _)| temporal::datetime(text, TimeUnit::Microseconds, Tz::UTC) == Ok(ticks)),
             ];
             assert!(!agreements.contains(&Some(false)), "{text}");
             taken.iter_mut().zip(agreements).for_each(|(taken, agrees)| *taken += usize::from(agrees.is_some()));

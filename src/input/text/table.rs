@@ -13,6 +13,9 @@ use super::quick::Word;
 use crate::input::{Block, Stop};
 use crate::report::Notice;
 
+/// How MySQL, PostgreSQL and Hive write null in a dump, whatever the column's type.
+pub const DUMP_NULL: &str = r"\N";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum CellKind {
     Null,
@@ -24,6 +27,8 @@ pub enum CellKind {
     Number,
     Boolean,
     Nested,
+    /// A value that is or holds `NaN` or `Infinity`, which some writers put into JSON and no strict parser reads.
+    NonFinite,
     /// A workbook's number, date or boolean, plainly spelled.
     Native,
     /// Such as `#DIV/0!`.
@@ -137,6 +142,7 @@ pub struct Table<'a> {
     pub is_untyped: bool,
     /// Whether some have been replaced by others since.
     has_typed_cells: bool,
+    has_dump_nulls: std::cell::OnceCell<bool>,
     pub width: usize,
     /// Row after row, each `width` long.
     pub cells: Vec<Cell>,
@@ -166,6 +172,7 @@ impl<'a> Table<'a> {
             unescaped: String::new(),
             is_untyped: false,
             has_typed_cells: false,
+            has_dump_nulls: std::cell::OnceCell::new(),
             width,
             cells: Vec::new(),
             paths: HashMap::new(),
@@ -242,6 +249,12 @@ impl<'a> Table<'a> {
         }
     }
 
+    /// Whether any cell could be `\N`. This is asked once for the block, so that other blocks' cells need no look.
+    fn has_dump_nulls(&self) -> bool {
+        let holds = |text: &str| memchr::memmem::find(text.as_bytes(), DUMP_NULL.as_bytes()).is_some();
+        *self.has_dump_nulls.get_or_init(|| holds(self.text) || holds(&self.unescaped))
+    }
+
     pub fn start_of(&self, row: usize) -> usize {
         self.starts[row] as usize
     }
@@ -265,6 +278,10 @@ impl<'t> Column<'t> {
     #[inline]
     pub fn iter(self) -> impl ExactSizeIterator<Item = (&'t str, CellKind)> {
         (0..self.length).map(move |index| self.get(index))
+    }
+
+    pub fn may_have_dump_nulls(self) -> bool {
+        self.table.has_dump_nulls()
     }
 
     /// For each cell, whether a record lacks its key. A null that is stated has its text.

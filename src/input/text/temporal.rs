@@ -1,11 +1,10 @@
 //! Dates, times and durations from text, as the integers that Polars keeps.
 
 use chrono::{MappedLocalTime, NaiveTime, TimeZone, Timelike};
-use chrono_tz::Tz;
 
 use super::number::{self, OUT_OF_RANGE};
-use crate::contract::TimeUnit;
 use crate::contract::iso8601::{self, Stamp, StampError};
+use crate::contract::{TimeUnit, Tz};
 
 const TOO_FINE: &str = "finer than the time unit of its type";
 
@@ -115,15 +114,18 @@ mod tests {
     fn an_offset_or_the_columns_zone_places_a_time() {
         let utc = datetime("2026-07-01T10:00:00Z", TimeUnit::Milliseconds, Tz::UTC);
         assert_eq!(utc, Ok(1_782_900_000_000));
-        assert_eq!(datetime("2026-07-01 12:00:00", TimeUnit::Milliseconds, Tz::Europe__Paris), utc);
-        assert_eq!(datetime("2026-07-01T06:00:00-04:00", TimeUnit::Milliseconds, Tz::Europe__Paris), utc);
+        assert_eq!(datetime("2026-07-01 12:00:00", TimeUnit::Milliseconds, Tz::Iana(chrono_tz::Europe::Paris)), utc);
+        assert_eq!(
+            datetime("2026-07-01T06:00:00-04:00", TimeUnit::Milliseconds, Tz::Iana(chrono_tz::Europe::Paris)),
+            utc
+        );
     }
 
     #[test]
     fn what_cannot_be_kept_exactly_is_refused() {
         assert_eq!(datetime("2026-01-01T00:00:00.0001", TimeUnit::Milliseconds, Tz::UTC), Err(TOO_FINE));
         assert!(datetime("9999-12-31T00:00:00", TimeUnit::Nanoseconds, Tz::UTC).unwrap_err().contains("2262"));
-        assert!(datetime("2026-10-25T02:30:00", TimeUnit::Microseconds, Tz::Europe__Paris).is_err());
+        assert!(datetime("2026-10-25T02:30:00", TimeUnit::Microseconds, Tz::Iana(chrono_tz::Europe::Paris)).is_err());
         assert_eq!(date("2026-01-01 08:00"), Err("has a time of day"));
     }
 

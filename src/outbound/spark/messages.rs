@@ -76,6 +76,8 @@ pub struct Executed {
 
 #[derive(Message)]
 pub struct ArrowBatch {
+    #[prost(int64, tag = 1)]
+    pub rows: i64,
     #[prost(bytes = "vec", tag = 2)]
     pub data: Vec<u8>,
 }

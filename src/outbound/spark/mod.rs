@@ -1,12 +1,14 @@
 //! The operator's Spark, and the tables that callers may name on it.
 
 #[cfg(feature = "spark")]
+mod folder;
+#[cfg(feature = "spark")]
 mod messages;
 #[cfg(feature = "spark")]
 mod session;
 
 #[cfg(feature = "spark")]
-pub use session::Session;
+pub use {folder::Relation, session::Session};
 
 use crate::engine::spark::quoted_name;
 

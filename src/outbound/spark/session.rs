@@ -51,13 +51,26 @@ impl Session {
 
     /// The result, as Arrow streams.
     pub async fn ask(&self, query: &str) -> Result<Vec<Vec<u8>>, SparkError> {
+        Ok(self.execute(query).await?.into_iter().map(|batch| batch.data).collect())
+    }
+
+    /// None if the query names a path that does not exist.
+    pub async fn has_rows(&self, query: &str) -> Result<Option<bool>, SparkError> {
+        match self.execute(query).await {
+            Ok(batches) => Ok(Some(batches.iter().any(|batch| batch.rows > 0))),
+            Err(SparkError::Unreadable(_)) => Ok(None),
+            Err(other) => Err(other),
+        }
+    }
+
+    async fn execute(&self, query: &str) -> Result<Vec<proto::ArrowBatch>, SparkError> {
         let plan = proto::Plan { root: proto::Relation { sql: proto::Sql { query: query.to_owned() } } };
         let request = proto::ExecutePlan { session: self.0.id.clone(), user: user(), plan };
-        let (mut answers, mut streams) = (self.0.call::<proto::Executed>("ExecutePlan", request).await?, Vec::new());
+        let (mut answers, mut batches) = (self.0.call::<proto::Executed>("ExecutePlan", request).await?, Vec::new());
         while let Some(answer) = answers.message().await? {
-            streams.extend(answer.batch.map(|batch| batch.data));
+            batches.extend(answer.batch);
         }
-        Ok(streams)
+        Ok(batches)
     }
 }
 

@@ -49,7 +49,7 @@ impl<'r> Grid<'r> {
                 // A batch that was read has no entry for the errors that it lacks.
                 let is_reading = findings.read_errors.iter().any(|errors| errors.id == *id);
                 let blank = |report: &Report| {
-                    (is_reading && report.summary.score.is_some()).then_some(Cell { tone: Tone::Good, failed: 0 })
+                    (is_reading && report.summary.was_read()).then_some(Cell { tone: Tone::Good, failed: 0 })
                 };
                 let row = rows.entry(id).or_insert_with(|| Row {
                     rule,

@@ -86,6 +86,10 @@ impl Badge {
         summary.verdict.map_or_else(|| Self::new(tone, summary.state), Self::of_verdict)
     }
 
+    pub fn of_delivery(delivery: &crate::report::partition::Delivery) -> Self {
+        delivery.verdict.map_or_else(|| Self::new(Tone::Bad, "not validated"), Self::of_verdict)
+    }
+
     pub fn of_check(check: &CheckResult) -> Self {
         let tone = match check.status {
             Status::Passed => Tone::Good,

@@ -1,8 +1,11 @@
 //! Rows as CSV and NDJSON.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
+use std::sync::LazyLock;
 
+use regex::{Captures, Regex};
 use serde_json::json;
 
 use super::{Picked, Writer, reasons};
@@ -42,7 +45,7 @@ impl Csv {
                 let pieces = text.split_inclusive([';', '\t', '\n', '\r']);
                 text = pieces.flat_map(|piece| [if is_formula(piece) { "'" } else { "" }, piece]).collect();
             }
-            if text.trim().is_empty() || text.contains([',', '"', '\n', '\r', ';', '\t', '|']) {
+            if text.trim().is_empty() || text == r"\N" || text.contains([',', '"', '\n', '\r', ';', '\t', '|']) {
                 write!(self.out, "\"{}\"", text.replace('"', "\"\""))?;
             } else {
                 self.out.write_all(text.as_bytes())?;
@@ -92,6 +95,19 @@ impl Writer for Csv {
     }
 }
 
+/// JSON has no NaN and no infinities, so they are written as strings.
+fn with_quoted_non_finite(json: &str) -> Cow<'_, str> {
+    static STRING_OR_NON_FINITE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|(NaN|-?Infinity)"#).expect("the pattern is valid"));
+    if !json.contains("NaN") && !json.contains("Infinity") {
+        return json.into();
+    }
+    STRING_OR_NON_FINITE.replace_all(json, |found: &Captures| match found.get(1) {
+        Some(number) => format!("\"{}\"", number.as_str()),
+        None => found[0].to_owned(),
+    })
+}
+
 pub struct Ndjson(pub BufWriter<File>);
 
 impl Writer for Ndjson {
@@ -128,7 +144,10 @@ impl Writer for Ndjson {
                 .enumerate()
                 .map(value)
                 .chain(notes.map(|note| (!note.is_null()).then(|| note.to_string())));
-            let members = keys.iter().zip(values).filter_map(|(key, value)| Some(format!("{key}:{}", value?)));
+            let members = keys
+                .iter()
+                .zip(values)
+                .filter_map(|(key, value)| Some(format!("{key}:{}", with_quoted_non_finite(&value?))));
             let members: Vec<_> = members.chain(annotations.map(|(name, json)| format!("\"{name}\":{json}"))).collect();
             writeln!(self.0, "{{{}}}", members.join(","))?;
         }

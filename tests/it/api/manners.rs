@@ -72,3 +72,37 @@ async fn with_a_key_only_the_health_checks_are_open() {
     server.get("/healthz").await.expect(200);
     server.get("/readyz").await.expect(200);
 }
+
+#[tokio::test]
+async fn without_a_key_nothing_is_served_through_a_proxy() {
+    let server = Server::start(&[]).await;
+    let request = || server.request(Method::GET, "/v1/contracts");
+    for header in ["forwarded", "x-forwarded-for", "x-forwarded-proto", "x-real-ip", "via", "cf-connecting-ip"] {
+        assert_contains(Reply::to(request().header(header, "203.0.113.7")).await.problem(403), "proxy");
+    }
+    Reply::to(request().version(reqwest::Version::HTTP_10)).await.problem(403);
+    let key = server.key_with(serde_json::json!({"name": "operator", "role": "admin"})).await;
+    Reply::to(request().header("via", "1.1 proxy").bearer_auth(key)).await.expect(200);
+}
+
+#[test]
+fn a_server_with_a_public_url_needs_a_key_and_no_placeholder_is_one() {
+    for (flag, cause) in [
+        ("--public-url=https://sluice.example", "SLUICE_PUBLIC_URL can be reached"),
+        ("--admin-key=change-me", "placeholder"),
+        ("--admin-key=CHANGE_ME_PLEASE", "placeholder"),
+        ("--admin-key=<key>", "placeholder"),
+    ] {
+        let refused = Desk::with(&[]).run(&format!("serve --listen 127.0.0.1:0 {flag}"));
+        assert_eq!(refused.status, 2, "{flag}");
+        assert_contains(&refused.stderr, cause);
+    }
+}
+
+#[test]
+fn the_compose_file_has_no_default_secret() {
+    let (compose, secret) =
+        (project_file("docker-compose.yml"), regex::Regex::new(r"\$\{\w*(?:PASSWORD|ADMIN_KEY)(..)").unwrap());
+    let operators: Vec<_> = secret.captures_iter(&compose).map(|found| found[1].to_owned()).collect();
+    assert_eq!(operators, [":?"; 5]);
+}

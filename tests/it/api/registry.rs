@@ -93,5 +93,5 @@ async fn a_label_among_numbered_versions_gets_a_warning() {
     let server = Server::with_trades(&[]).await;
     let slip =
         server.post("/v1/contracts", crate::support::server::TRADES.replace("1.0.0", "1.0.1b")).await.expect(201);
-    crate::support::assert_contains(&slip.json["warnings"].to_string(), "no bump is enforced");
+    crate::support::assert_contains(&slip.json["warnings"].to_string(), "never `latest`");
 }

@@ -73,3 +73,46 @@ async fn cloud_urls_go_to_their_endpoint_without_looking_for_credentials() {
     }
     assert_eq!(origin.requested(), ["/amazon/in/a", "/google/in%2Fa", "/azure/in/a"]);
 }
+
+#[tokio::test]
+async fn an_idempotency_key_repeats_an_answer_only_for_the_same_bytes() {
+    let desk = Desk::with(&[("a.csv", GOOD)]);
+    let url = format!("file://{}", desk.path("a.csv").display());
+    let server = Server::with_trades(&[("SLUICE_SOURCES", &format!("file://{}", desk.path("").display()))]).await;
+    let submit = async || {
+        let request = server.request(reqwest::Method::POST, &format!("{VALIDATIONS}/from-url"));
+        crate::support::server::Reply::to(request.header("idempotency-key", "k").body(json!({"url": url}).to_string()))
+            .await
+    };
+    let first = submit().await.expect(201).json;
+    assert_eq!(submit().await.json["id"], first["id"]);
+    desk.write("a.csv", BAD);
+    assert_contains(submit().await.problem(422), "other bytes");
+    std::fs::remove_file(desk.path("a.csv")).unwrap();
+    submit().await.problem(422);
+}
+
+#[tokio::test]
+async fn a_version_in_a_url_is_asked_for_and_never_dropped() {
+    let origin = Origin::start().await;
+    let google = json!({"gcs_base_url": origin.url, "disable_oauth": true, "client_email": "", "private_key": "", "private_key_id": ""});
+    let server = Server::with_trades(&[
+        ("SLUICE_SOURCES", &format!("gs://google/, az://azure/, {}", origin.feeds())),
+        ("GOOGLE_SERVICE_ACCOUNT_KEY", &google.to_string()),
+        ("AZURE_STORAGE_ACCOUNT_NAME", "account"),
+        ("AZURE_STORAGE_ENDPOINT", &origin.url),
+    ])
+    .await;
+    for url in ["gs://google/a#7", "gs://google/a?generation=7", "az://azure/a?versionid=7"] {
+        assert_eq!(server.submit_url("", url).await.expect(201).json["batch"]["source"], url);
+    }
+    assert_eq!(origin.requested(), ["/google/a?generation=7", "/google/a?generation=7", "/azure/a?versionid=7"]);
+    assert_contains(server.submit_url("", "gs://google/a#8").await.problem(422), "did not send the version");
+    for url in
+        ["gs://google/a#b", "az://azure/a#7", "az://azure/a?snapshot=7", "az://azure/a?version=7", "gs://google/a/#7"]
+    {
+        server.submit_url("", url).await.problem(400);
+    }
+    let signed = server.submit_url("", &format!("{}a?versionId=7&signature=hush", origin.feeds())).await.json;
+    assert_eq!(signed["batch"]["source"], format!("{}a?versionId=7", origin.feeds()));
+}

@@ -8,6 +8,8 @@ mod json_schema;
 mod odcs;
 mod pycharter;
 mod round_trip;
+mod stored;
+mod unused_keys;
 
 use sluice::contract::Scope;
 use sluice::input::Label;

@@ -145,6 +145,10 @@ fn a_kept_rule_keeps_its_verdict() {
                         before.reasons,
                         after.reasons
                     );
+                    // A threshold becomes a severity, which leaves rows valid, so the batch no longer fails for having none.
+                    if options.contains("warning") && before.rows.valid == 0 {
+                        continue;
+                    }
                     assert_eq!(after.verdict, before.verdict, "{case}{:?}{:?}", before.reasons, after.reasons);
                     // A SQL rule only counts rows, and a threshold, unlike a severity, leaves them invalid.
                     if !export.text.contains("type: sql") && !options.contains("warning") {

@@ -2,6 +2,7 @@
 
 mod alarms;
 mod drift;
+mod major_versions;
 mod month;
 mod references;
 mod restatements;

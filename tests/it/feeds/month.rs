@@ -60,7 +60,7 @@ async fn a_month_of_vendor_prices() {
             19 => {
                 let grouped = usual.replace("-19,1", "-19,\"1,").replace(".25,", ".25\",");
                 let drifted = deliver(day, grouped, "failed format_drift").await;
-                assert_contains(&drifted.json["reasons"].to_string(), "`thousands` of price");
+                assert_contains(&drifted.json["reasons"].to_string(), "`thousands` of `price`");
                 deliver(day, usual, "passed").await;
             }
             // Monday's price changes in silence, and is declared the day after.

@@ -96,3 +96,33 @@ fn special_days_have_bounds_of_their_own_and_stay_out_of_the_baseline() {
     }
     assert_eq!(status("2026-05-28", 99, 5), Status::Skipped);
 }
+
+#[tokio::test]
+async fn a_late_batch_belongs_to_the_window_that_it_missed() {
+    let replicas = Replicas::at("2026-03-02T00:00:00Z").await;
+    let server = &replicas.server;
+    server.post("/v1/contracts", "name: trades\nschema: {n: Int64}\nsla: {due: '18:00'}").await.expect(201);
+    // For each business day from Monday on: the batches sent since the last deadline, and what becomes of its window.
+    let days: [(&str, &[(&str, &str)], &str); 10] = [
+        ("02", &[], "missing"),
+        ("03", &[("02T19", "a")], "missing"),
+        ("04", &[("03T19", "b"), ("04T17", "c")], "met"),
+        ("05", &[], "missing"),
+        // A batch that is never sent costs one more alert, and no more than that.
+        ("06", &[("06T17", "d")], "missing"),
+        ("09", &[("09T17", "e")], "met"),
+        ("10", &[], "missing"),
+        ("11", &[("11T09", "2026-03-11")], "met"),
+        ("12", &[], "missing"),
+        ("13", &[("13T08", "2026-03-12"), ("13T09", "2026-03-12")], "missing"),
+    ];
+    for (day, batches, expected) in days {
+        for (time, partition) in batches {
+            replicas.go_to(&format!("2026-03-{time}:00:00Z")).await;
+            server.upload(&format!("partition={partition}"), "n\n1\n").await.expect(201);
+        }
+        replicas.go_to(&format!("2026-03-{day}T18:30:00Z")).await;
+        assert_eq!(items(server, "/v1/contracts/trades/windows").await[0]["status"], expected, "day {day}");
+    }
+    assert_eq!(items(server, "/v1/contracts/trades/windows").await[0]["late"].as_array().unwrap().len(), 2);
+}

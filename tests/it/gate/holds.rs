@@ -65,7 +65,7 @@ async fn only_deliveries_of_its_own_line_bear_on_a_partition() {
     assert_eq!(items(&server, "/v1/holds?contract=other").await.len(), 0);
 
     server.post("/v1/contracts", TRADES.replace("1.0.0", "2.0.0")).await.expect(201);
-    assert_eq!(partition(&server, "a%2Fb").await["status"], "missing");
+    assert_eq!(partition(&server, "a%2Fb?version=2").await["status"], "missing");
     server.upload("partition=a%2Fb", GOOD).await.expect(201);
     assert_eq!(partition(&server, "a%2Fb").await["status"], "clear");
     assert_eq!(partition(&server, "a%2Fb?version=1&wait=0.1").await["status"], "held");

@@ -3,6 +3,7 @@
 mod alerts;
 mod dead_letters;
 mod holds;
+mod pending;
 mod policies;
 mod scores;
 mod story;

@@ -75,3 +75,43 @@ async fn a_trend_sums_up_the_full_runs_in_buckets() {
     server.get(&format!("{route}&bucket=fortnight")).await.problem(400);
     server.get("/v1/contracts/absent/trend").await.problem(404);
 }
+
+#[test]
+fn a_batch_with_no_valid_row_fails_whatever_is_allowed() {
+    use crate::support::judging::judge;
+    for allowance in [
+        "thresholds: {warning: 1}",
+        "thresholds: {error: 5}",
+        "gate: {on_error: warn}",
+        "gate: {on_error: skip}\nallow_empty: true",
+    ] {
+        let contract = format!("schema: {{n: Int64}}\nsteps: [col_vals_gt: {{columns: n, value: 0}}]\n{allowance}");
+        let (none, one) = (judge(&contract, "n\n-1\nx\n"), judge(&contract, "n\n-1\n1\n"));
+        assert_eq!(
+            (none.verdict, &*none.reasons[0]),
+            (sluice::report::Verdict::Failed, "no row is valid"),
+            "{allowance}"
+        );
+        assert!(one.verdict < sluice::report::Verdict::Failed, "{allowance}");
+    }
+}
+
+#[tokio::test]
+async fn there_are_no_scores_unless_the_row_rules_ran() {
+    use crate::support::server::{BAD, Server, TRADES};
+    let server = Server::start(&[]).await;
+    let contract =
+        format!("{TRADES}  - row_count_match: {{count: 3, tags: ['kind:size']}}\ntargets: {{min_accuracy: 50}}");
+    server.post("/v1/contracts", contract).await.expect(201);
+    for (query, batch) in
+        [("validate=false", BAD), ("tag=kind:size&tag_match=any", BAD), ("", "id,cost\na,1\nb,2\nc,3\n")]
+    {
+        let report = server.upload(query, batch).await.expect(201).json;
+        assert!(report["score"].is_null() && report["scores"].is_null(), "{query}: {report}");
+        let mut targets = report["checks"].as_array().unwrap().iter().filter(|check| check["method"] == "min_accuracy");
+        assert!(targets.all(|target| target["status"] == "skipped"), "{query}: {report}");
+    }
+    assert_eq!(server.upload("", BAD).await.json["score"], 66.6666);
+    let bucket = &server.get("/v1/contracts/trades/trend?bucket=month").await.json["items"][0];
+    assert_eq!((&bucket["batches"], &bucket["score"]), (&2.into(), &66.6666.into()));
+}

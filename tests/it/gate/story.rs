@@ -14,11 +14,12 @@ const NEGATIVE: &str = "id,price\na,-1\nb,-2.50\nc,3\nd,-4\ne,-5\n";
 
 #[tokio::test]
 async fn a_bad_batch_at_three_in_the_morning() {
-    let settings = [LOOPBACK_ALLOWED, ("SLUICE_PUBLIC_URL", "https://sluice.example.org/")];
+    let settings =
+        [crate::support::server::ADMIN, LOOPBACK_ALLOWED, ("SLUICE_PUBLIC_URL", "https://sluice.example.org/")];
     let (mut server, mut pager) = (Server::with_trades(&settings).await, Receiver::down());
     let (webhook, secret) = pager.subscribe(&server, json!({"owner": "market-data"})).await;
     let (deliveries, verifier) = (format!("{webhook}/alerts"), Webhook::new(&secret).unwrap());
-    let gate = |server: &Server| Desk::with(&[]).run(&format!("gate trades tuesday --url {}", server.url));
+    let gate = |server: &Server| server.command(&Desk::with(&[]), "gate trades tuesday");
     let monday = server.upload("partition=monday&enforce=true", GOOD).await.expect(201);
     assert_eq!((gate(&server).status, &partition(&server, "tuesday").await["status"]), (1, &json!("missing")));
 

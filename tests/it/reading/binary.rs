@@ -96,3 +96,13 @@ fn the_sheet_is_the_one_named_or_the_only_one_that_fits() {
     assert_eq!(judge(&format!("{LEDGER}read: {{sheet: April}}"), &months).rows.total, 1);
     assert_contains(&refusal(&format!("{LEDGER}read: {{sheet: May}}"), &months), "no sheet \"May\"");
 }
+
+#[test]
+fn a_sheet_that_could_be_the_real_table_is_not_passed_over() {
+    let contract = "schema: {id: Int64, amount: Int64}";
+    let beside_an_example = |other| workbook(&[("Example", "id|amount\n1|5\n2|6"), ("Other", other)]);
+    for data in ["id|Amount (EUR)\n1|-5", "id|total|note\n1|-5\n2|-6\n3|-7"] {
+        assert_contains(&refusal(contract, beside_an_example(data)), "name one in `read.sheet`");
+    }
+    assert_eq!(judge(contract, beside_an_example("Fill in the|first|sheet\namount")).verdict, Verdict::Passed);
+}

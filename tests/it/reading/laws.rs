@@ -94,7 +94,7 @@ fn in_every_format(table: &[Row], random: &mut Rng) -> Vec<Vec<u8>> {
         csv.clone().into(),
         gzip(&csv),
         encoding_rs::WINDOWS_1252.encode(&excel).0.into(),
-        utf16(&lines(table, "\t", "\r", european), u16::to_le_bytes),
+        utf16(&format!("\u{feff}{}", lines(table, "\t", "\r", european)), u16::to_le_bytes),
         zstd(table.iter().map(|row| format!("{}\n", record(row))).collect::<String>()),
         table.iter().map(|row| format!("{}\n", sparse(row))).collect::<String>().into(),
         serde_json::to_vec_pretty(&table.iter().map(record).collect::<Vec<_>>()).unwrap(),

@@ -2,6 +2,7 @@
 
 mod binary;
 mod faults;
+mod folders;
 mod inference;
 mod laws;
 mod nested;
@@ -9,3 +10,4 @@ mod options;
 mod ordinary;
 mod rows;
 mod spellings;
+mod values;

@@ -28,7 +28,6 @@ fn cases() -> Vec<(Vec<u8>, &'static [&'static str])> {
         (text(format!("\u{feff}{CLEAN}")), &["bom"]),
         (utf16(&format!("\u{feff}{CLEAN}"), u16::to_le_bytes), &["encoding"]),
         (utf16(&format!("\u{feff}{CLEAN}"), u16::to_be_bytes), &["encoding"]),
-        (utf16(CLEAN, u16::to_le_bytes), &["encoding"]),
         (encoding_rs::WINDOWS_1252.encode(CLEAN).0.into(), &["encoding"]),
         (text(CLEAN.replace('\n', "\r\n")), &["line_end"]),
         (text(CLEAN.replace('\n', "\r")), &["line_end"]),
@@ -44,7 +43,7 @@ fn cases() -> Vec<(Vec<u8>, &'static [&'static str])> {
         (text(CLEAN.trim_end().to_owned()), &[]),
         (gzip(CLEAN), &[]),
         ([gzip(&CLEAN[..30]), gzip(&CLEAN[30..])].concat(), &[]),
-        (zstd(gzip(utf16(CLEAN, u16::to_le_bytes))), &["encoding"]),
+        (zstd(gzip(utf16(&format!("\u{feff}{CLEAN}"), u16::to_le_bytes))), &["encoding"]),
         (workbook(&[("Sheet1", &CLEAN.replace(',', "|").replace("\n0", "\n'0"))]), &[]),
     ]
 }
@@ -145,8 +144,9 @@ fn an_encoding_is_settled_by_the_whole_file_or_not_at_all() {
 
     let refused = |tail: &[u8]| refusal("schema: {a: String}", [b"a\n", tail].concat());
     assert_contains(&refused(b"caf\xC3\xA9\ncaf\xE9\n"), "line 3 is not UTF-8 text, though line 2 is");
-    assert_contains(&refused(b"\xCC\xEE\xF1\xEA\xE2\xE0\n"), "`read.encoding`");
-    assert_contains(&refused(b"caf\xC3"), "cut short");
+    let unmarked = utf16("a\nb\n", u16::to_le_bytes);
+    assert_contains(&refusal("schema: {a: String}", &unmarked), "`read.encoding`");
+    assert_eq!(judge("schema: {a: String}\nread: {encoding: utf-16le}", &unmarked).rows.valid, 1);
     let cyrillic = split(
         &plan("schema: {a: String}\nread: {encoding: windows-1251}"),
         b"a\n\xCC\xEE\xF1\xEA\xE2\xE0\n",

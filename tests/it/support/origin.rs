@@ -31,7 +31,8 @@ impl Origin {
                 Some("broken") => return (StatusCode::BAD_GATEWAY, uri.to_string()).into_response(),
                 _ => {}
             }
-            ([("etag", "\"1\""), ("last-modified", "Tue, 31 Mar 2026 12:00:00 GMT")], BAD).into_response()
+            let version = [("x-goog-generation", "7"), ("x-ms-version-id", "7")];
+            ([("etag", "\"1\""), ("last-modified", "Tue, 31 Mar 2026 12:00:00 GMT")], version, BAD).into_response()
         };
         tokio::spawn(async { axum::serve(listener, Router::new().fallback(answer)).await });
         origin

@@ -13,3 +13,31 @@ pub fn bucket() -> AmazonS3 {
     let builder = AmazonS3Builder::new().with_endpoint(endpoint()).with_allow_http(true).with_bucket_name("batches");
     builder.with_access_key_id(KEY.1).with_secret_access_key(SECRET.1).build().unwrap()
 }
+
+/// Sends a request that `object_store` has no call for, and returns the answer's body.
+pub fn request(method: &str, path: &str, body: &str) -> String {
+    let mut curl = std::process::Command::new("curl");
+    curl.args([
+        "--silent",
+        "--show-error",
+        "--fail-with-body",
+        "--noproxy",
+        "*",
+        "--aws-sigv4",
+        "aws:amz:us-east-1:s3",
+    ]);
+    curl.args(["--header", "x-amz-content-sha256: UNSIGNED-PAYLOAD", "--user", &format!("{}:{}", KEY.1, SECRET.1)]);
+    super::output_of(curl.args(["--request", method, "--data-binary", body, &format!("{}/{path}", endpoint())]))
+}
+
+pub fn make_versioned_bucket(name: &str) {
+    request("PUT", name, "");
+    let enabled = "<VersioningConfiguration><Status>Enabled</Status></VersioningConfiguration>";
+    request("PUT", &format!("{name}?versioning="), enabled);
+}
+
+/// The ids of the versions under a prefix, newest first, those of delete markers too.
+pub fn versions(bucket: &str, prefix: &str) -> Vec<String> {
+    let listing = request("GET", &format!("{bucket}?prefix={prefix}&versions="), "");
+    listing.split("<VersionId>").skip(1).map(|rest| rest.split('<').next().unwrap().to_owned()).collect()
+}

@@ -48,7 +48,8 @@ impl Spark {
 
     /// Gives its URL.
     pub fn hold(&self, file: &str, bytes: &[u8]) -> String {
-        std::fs::write(self.folder.path().join(file), bytes).unwrap();
+        let path = self.folder.path().join(file);
+        std::fs::create_dir_all(path.parent().unwrap()).and_then(|()| std::fs::write(&path, bytes)).unwrap();
         self.url_of(file)
     }
 

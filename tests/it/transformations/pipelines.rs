@@ -183,7 +183,7 @@ async fn a_run_keeps_to_its_contracts_secrets_and_scopes() {
         assert_eq!(server.call_as(&key, "GET /v1/pipelines", "").await.json["items"].as_array().unwrap().len(), listed);
     }
 
-    let keys = sqlx::query_scalar::<_, String>("SELECT idempotency_key FROM validations");
+    let keys = sqlx::query_scalar::<_, String>("SELECT idempotency_key FROM validations WHERE contract = 'counts'");
     for key in keys.fetch_all(&mut server.database().await).await.unwrap() {
         let request = server.request(Method::POST, "/v1/contracts/counts/validations").body("id,n\nb,1\n");
         Reply::to(request.header("idempotency-key", key.as_bytes())).await.problem(400);
@@ -241,4 +241,23 @@ async fn an_acknowledged_run_survives_kill_9() {
         records(&server.get(&format!("{route}/output?format=ndjson")).await.text()),
         [json!({"id": "a", "n": 2}), json!({"id": "b", "n": 2})]
     );
+}
+
+#[tokio::test]
+async fn a_run_with_a_retired_side_delivers_none_of_its_sides() {
+    for retired in ["second", "joined"] {
+        let server = Server::with_trades(&[]).await;
+        for name in ["second", "joined"] {
+            server.post("/v1/contracts", TRADES.replace("name: trades", &format!("name: {name}"))).await.expect(201);
+        }
+        let pipeline = "sources: {one: trades, two: second}\ntransform: SELECT * FROM one\ntarget: joined";
+        server.post("/v1/pipelines", pipeline).await.expect(201);
+        server
+            .call(&format!("POST /v1/contracts/{retired}/versions/1/status"), json!({"status": "retired"}))
+            .await
+            .expect(200);
+        run(&server, "joined/runs?partition=p", &[("one", GOOD), ("two", GOOD)]).await.problem(410);
+        assert_eq!(server.get("/v1/contracts/trades/partitions/p").await.json["status"], "missing");
+        assert_eq!(items(&server, "/v1/validations").await.len(), 0);
+    }
 }

@@ -297,7 +297,11 @@ fn what_could_hide_a_breach_fails_closed() {
         assert_eq!(types(&found(&sql)), ["UNVERIFIABLE_WRITE".to_owned()].into(), "{columns}");
     }
     let merge = found("MERGE INTO gold.out o USING raw.a a ON o.k = a.k WHEN MATCHED THEN UPDATE SET s = a.s");
-    assert_contains(&json!(merge)["not_checked"].to_string(), "a MERGE updates");
+    assert!(types(&merge).contains("RULE_DISALLOWED_UPDATE_COLUMN"));
+    let misspelt = contract.replace("allowed_update_columns", "allowed_update_colums");
+    let found = verified(&misspelt, "UPDATE gold.out SET k = 1 WHERE k = 2", Options::default());
+    assert!(types(&found).contains("UNSUPPORTED_CONTRACT_FEATURE"));
+    assert_contains(&json!(found)["violations"].to_string(), "did you mean allowed_update_columns?");
 }
 
 #[test]
@@ -355,14 +359,18 @@ fn nested_fields_pass_only_as_a_copy_of_what_an_input_promises() {
 }
 
 #[test]
-fn the_nested_fields_of_a_definition_are_named_as_not_checked() {
+fn the_nested_fields_of_a_definition_are_checked() {
     let schema = "{fields: [{name: home, type: struct, properties: [{name: city, type: string}]}]}";
     let [input, output] = ["a", "b"].map(|table| format!("[{{name: {table}, location: {table}, schema: {schema}}}]"));
     let contract = format!("id: job\nversion: '1.0'\ninputs: {input}\noutputs: {output}");
-    let sql = "CREATE TABLE b (home STRUCT<zip INT>); INSERT INTO b SELECT home FROM a";
-    let found = verified(&contract, sql, Options::default());
-    assert_contains(&json!(found)["not_checked"].to_string(), "the nested fields in the definition of b");
-    assert!(!types(&verified(&contract, sql, Options { strict: true, ..Options::default() })).is_empty());
+    let found = |kind: &str| {
+        let sql = format!("CREATE TABLE b (home {kind}); INSERT INTO b SELECT home FROM a");
+        types(&verified(&contract, &sql, Options::default())).into_iter().collect::<String>()
+    };
+    assert_eq!(
+        ["STRUCT<zip INT>", "STRUCT<city INT>", "STRUCT<city: STRING>"].map(found),
+        ["UNVERIFIABLE_WRITE", "OUTPUT_FIELD_TYPE_MISMATCH", ""]
+    );
 }
 
 #[test]

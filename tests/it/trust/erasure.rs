@@ -11,7 +11,7 @@ use crate::support::server::{ADMIN, Reply, Server, eventually};
 use crate::support::world::{BROKEN, SECRET_CELLS};
 
 /// The tables and files that hold `text`.
-async fn places_of(server: &Server, text: &str) -> Vec<String> {
+pub async fn places_of(server: &Server, text: &str) -> Vec<String> {
     let (mut database, mut places) = (server.database().await, Vec::new());
     let tables = sqlx::query_scalar::<_, String>("SELECT tablename::text FROM pg_tables WHERE schemaname = 'public'");
     for table in tables.fetch_all(&mut database).await.unwrap() {
@@ -36,7 +36,7 @@ async fn places_of(server: &Server, text: &str) -> Vec<String> {
     places
 }
 
-async fn erase(server: &Server, mut request: Value) -> Reply {
+pub async fn erase(server: &Server, mut request: Value) -> Reply {
     request["reason"] = json!("Request 12");
     server.call("POST /v1/erasures", request).await
 }
@@ -115,4 +115,29 @@ async fn retention_spares_held_batches_and_legal_holds() {
     assert_eq!((kept(&feed.held).await, kept(&disputed).await), ([true; 3], [true; 3]));
     assert_eq!(report(&server, &feed.released).await["rows"]["invalid"], 1);
     assert_eq!(server.command(&Desk::with(&[]), "audit verify").status, 0);
+}
+
+#[tokio::test]
+async fn a_value_is_found_outside_the_table_too() {
+    use crate::support::formats::workbook;
+    let (server, subject) = (Server::with_trades(&[]).await, "Ada & Co");
+    let workbook_with = |change: fn(&mut rust_xlsxwriter::Worksheet)| {
+        let mut workbook = rust_xlsxwriter::Workbook::new();
+        workbook.add_worksheet().write_row_matrix(0, 0, [["id", "price"], ["a", "1"]]).unwrap();
+        change(workbook.add_worksheet());
+        workbook.save_to_buffer().unwrap()
+    };
+    let holding = [
+        format!("Prepared for {subject}\n\nid,price\na,1\n").into_bytes(),
+        workbook(&[("Trades", &format!("For {subject}\n\nid|price\na|1"))]),
+        workbook_with(|sheet| _ = sheet.set_hidden(true).write(3, 3, "Ada & Co").unwrap()),
+        workbook_with(|sheet| _ = sheet.insert_note(0, 0, &rust_xlsxwriter::Note::new("Ask Ada & Co")).unwrap()),
+    ];
+    let mut ids = Vec::new();
+    for batch in holding.into_iter().chain([workbook_with(|sheet| _ = sheet.write(0, 0, "Ada & Company").unwrap())]) {
+        let report = server.upload("", batch).await.expect(201).json;
+        assert_eq!(report["verdict"], "passed");
+        ids.push(report["id"].clone());
+    }
+    assert_eq!(erase(&server, json!({"value": subject})).await.json["validations"], json!(ids[..4]));
 }

@@ -1,7 +1,9 @@
 //! Access, evidence, erasure and restoring.
 
+mod downloads;
 mod erasure;
 mod evidence;
+mod headings;
 mod keys;
 mod restore;
 mod routes;

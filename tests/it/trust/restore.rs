@@ -53,6 +53,8 @@ async fn record(backup: &Path) {
     );
     routes.extend(["", "/batches"].map(|rest| format!("/v1/replays/{}{rest}", feed.replay)));
     routes.extend([format!("{large}/rows?kind=valid"), erased.route(), deliveries]);
+    // Downloads add to the log, so it is recorded last.
+    routes.sort_by_key(|route| route.starts_with("/v1/audit"));
     let mut transcript = vec![answer(&server, &reader, &format!("/v1/validations/{}", feed.held)).await];
     for route in routes {
         transcript.push(answer(&server, ADMIN.1, &route).await);
@@ -113,7 +115,10 @@ async fn restore_and_compare(backup: &Path) {
         Server::start(&[&SETTINGS[..], &[("DATABASE_URL", &database), ("SLUICE_STORE_URL", &store)]].concat()).await;
 
     let transcript = records(&std::fs::read_to_string(backup.join("transcript.jsonl")).unwrap());
-    for old in &transcript {
+    // Downloads add to the log, so it is compared first.
+    let (of_the_log, others): (Vec<_>, Vec<_>) =
+        transcript.iter().partition(|old| old["route"].as_str().unwrap().starts_with("/v1/audit"));
+    for old in of_the_log.into_iter().chain(others) {
         let new = answer(&server, old["key"].as_str().unwrap(), old["route"].as_str().unwrap()).await;
         assert_eq!(without_additions(&new, old), *old);
     }

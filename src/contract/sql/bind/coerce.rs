@@ -2,9 +2,8 @@
 
 use std::fmt::Display;
 
-use chrono_tz::Tz;
-
 use super::{Bound, excerpt};
+use crate::contract::Tz;
 use crate::contract::sql::tree::{Expr, Function, Kind, Temporal};
 use crate::contract::sql::value::cast::{self, Modifier};
 use crate::contract::sql::value::{Interval, Value};

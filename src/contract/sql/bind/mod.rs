@@ -20,7 +20,6 @@ mod window;
 use std::fmt::Display;
 
 use chrono::{DateTime, Utc};
-use chrono_tz::Tz;
 use sqlparser::ast;
 
 pub use aggregate::is_aggregate;
@@ -30,6 +29,7 @@ pub use window::is_window_function;
 use super::plan::{BoundQuery, Plan, Step};
 use super::tree::{Expr, Kind};
 use super::{SqlProblem, Type, problem};
+use crate::contract::Tz;
 use scope::{Level, Table};
 
 type Bound<T = Expr> = Result<T, SqlProblem>;

@@ -2,9 +2,8 @@
 
 use std::fmt::Display;
 
-use chrono_tz::Tz;
-
 use super::{Bound, coerce, excerpt};
+use crate::contract::Tz;
 use crate::contract::sql::Type::{
     self, Boolean, Date, Double, Integer, Interval, Numeric, Real, Text, Time, Timestamp,
 };

@@ -1,9 +1,9 @@
 //! The names of types in casts.
 
-use chrono_tz::Tz;
 use sqlparser::ast::DataType;
 
 use super::{Bound, excerpt};
+use crate::contract::Tz;
 use crate::contract::sql::value::cast::Modifier;
 use crate::contract::sql::{Type, problem};
 

@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 
 use bigdecimal::BigDecimal;
-use chrono_tz::Tz;
 
 use super::SqlError::{InvalidCast, NotANumber, Overflow};
 use super::datetime::{self, DAY};
 use super::{Computed, Interval, Numeric, Rounding, Value};
+use crate::contract::Tz;
 use crate::contract::sql::Type;
 
 /// What a type's name says beyond the type, as the 10 and 2 of `NUMERIC(10, 2)`.

@@ -4,10 +4,10 @@ use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
 use chrono::{DateTime, Datelike, Months, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeZone, Timelike};
-use chrono_tz::Tz;
 use regex::Regex;
 
 use super::{Computed, Interval, SqlError};
+use crate::contract::Tz;
 use crate::contract::iso8601::{self, Stamp};
 
 pub const MICROSECOND: i128 = 1000;

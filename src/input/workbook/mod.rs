@@ -2,17 +2,22 @@
 //!
 //! There, text cells are quoted. Numbers, dates and booleans are bare and plainly spelled, and so are errors such as `#N/A`.
 
-use std::collections::HashSet;
-use std::fmt::Write as _;
-use std::io::{BufReader, BufWriter, Write};
-use std::sync::Arc;
+mod search;
+mod sheets;
 
-use calamine::{DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Xlsx, XlsxError};
+use std::fmt::Write as _;
+use std::io::{BufReader, BufWriter, Read, Write};
+use std::sync::{Arc, LazyLock};
+
+use calamine::{DataRef, ExcelDateTime, Reader, Xlsx, XlsxError};
+use regex::bytes::Regex;
+
+pub use search::any_text;
 
 use super::csv::Csv;
 use super::encoding::Text;
 use super::source::{Source, Stream};
-use super::text::fold_name;
+
 use super::{Request, Stop, unreadable};
 use crate::report::Notice;
 
@@ -39,15 +44,17 @@ fn damaged_sheet(sheet: &str, _: XlsxError) -> Stop {
 pub fn open(source: Source, request: &Request) -> Result<Csv, Stop> {
     let source = Arc::new(source);
     let stream = || BufReader::new(Stream::new(source.clone()));
-    let archive = zip::ZipArchive::new(stream()).map_err(damaged)?;
+    let mut archive = zip::ZipArchive::new(stream()).map_err(damaged)?;
     if archive.index_for_name("xl/workbook.xml").is_none() {
         return unreadable("the batch is a zip archive and no xlsx workbook; send the file itself, or in gzip or zstd");
     }
     request.scratch.spend(archive.decompressed_size().unwrap_or(0).try_into().unwrap_or(u64::MAX))?;
 
     let mut workbook = Xlsx::new(stream()).map_err(damaged)?;
-    let sheet = choose_sheet(&mut workbook, request)?;
-    let mut text = Text::untouched(sheet_as_text(&mut workbook, &sheet, request)?);
+    let sheet = sheets::choose(&mut workbook, request)?;
+    let workbook_part = archive.by_name("xl/workbook.xml").map_err(damaged)?;
+    let has_placeholders = asks_for_calculation(workbook_part).map_err(damaged)?;
+    let mut text = Text::untouched(sheet_as_text(&mut workbook, &sheet, has_placeholders, request)?);
     if request.options.sheet.is_none() && workbook.sheets_metadata().len() > 1 {
         text.notices.push(Notice::of_batch("sheet", format!("of the workbook's sheets, {sheet:?} was read")));
     }
@@ -55,43 +62,15 @@ pub fn open(source: Source, request: &Request) -> Result<Csv, Stop> {
     Csv::of_sheet(text, request)
 }
 
-/// The sheet that the options name, or the only one that has the contract's columns, or any cells at all.
-fn choose_sheet(workbook: &mut Workbook, request: &Request) -> Result<String, Stop> {
-    let all = workbook.sheet_names();
-    if let Some(pinned) = &request.options.sheet {
-        let missing =
-            || Stop::Unreadable(format!("the workbook has no sheet {pinned:?} (`read.sheet`); it has {all:?}"));
-        return all.contains(pinned).then(|| pinned.clone()).ok_or_else(missing);
-    }
-    let known: HashSet<_> =
-        request.known_names().into_iter().filter(|_| !request.options.strict).map(fold_name).collect();
-    let mut merits = Vec::new();
-    for sheet in workbook.sheets_metadata().to_vec() {
-        if sheet.typ == SheetType::WorkSheet && sheet.visible == SheetVisible::Visible {
-            let names = top_texts(workbook, &sheet.name).map_err(|error| damaged_sheet(&sheet.name, error))?;
-            merits.extend(names.map(|names| (names.intersection(&known).count(), sheet.name)));
-        }
-    }
-    let best = merits.iter().map(|(merit, _)| *merit).max();
-    let fitting: Vec<_> = merits.into_iter().filter(|(merit, _)| Some(*merit) == best).map(|(_, name)| name).collect();
-    match &fitting[..] {
-        [] => unreadable("the batch is empty: no visible sheet has a cell"),
-        [only] => Ok(only.clone()),
-        _ => unreadable(format!("the table could be on any of the sheets {fitting:?}; name one in `read.sheet`")),
-    }
-}
-
-/// The texts where a header could be; None for an empty sheet.
-fn top_texts(workbook: &mut Workbook, sheet: &str) -> Result<Option<HashSet<String>>, XlsxError> {
-    const TOP_ROWS: u32 = 100;
-    let (mut cells, mut texts) = (workbook.worksheet_cells_reader(sheet)?, None);
-    while let Some(cell) = cells.next_cell()?.filter(|cell| cell.get_position().0 < TOP_ROWS || texts.is_none()) {
-        match cell.get_value() {
-            DataRef::Empty => {}
-            value => texts.get_or_insert_with(HashSet::new).extend(text_of(value).map(fold_name)),
-        }
-    }
-    Ok(texts)
+/// Whether the writer asks for every formula to be calculated on opening, as libraries do that cannot calculate.
+fn asks_for_calculation(workbook_part: impl Read) -> std::io::Result<bool> {
+    static FLAG: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"calcPr\s[^>]*fullCalcOnLoad\s*=\s*["'](1|true)"#).expect("the pattern is valid")
+    });
+    const MOST_BYTES: u64 = 64 << 20;
+    let mut xml = Vec::new();
+    workbook_part.take(MOST_BYTES).read_to_end(&mut xml)?;
+    Ok(FLAG.is_match(&xml))
 }
 
 fn text_of<'a>(value: &'a DataRef) -> Option<&'a str> {
@@ -102,7 +81,13 @@ fn text_of<'a>(value: &'a DataRef) -> Option<&'a str> {
     }
 }
 
-fn sheet_as_text(workbook: &mut Workbook, sheet: &str, request: &Request) -> Result<Source, Stop> {
+/// With `has_placeholders`, a result of 0 is what the writer stores for a formula that it has not calculated.
+fn sheet_as_text(
+    workbook: &mut Workbook,
+    sheet: &str,
+    has_placeholders: bool,
+    request: &Request,
+) -> Result<Source, Stop> {
     const MOST_ROWS: u32 = 1 << 20;
     let mut cells = workbook.worksheet_cells_reader(sheet).map_err(|error| damaged_sheet(sheet, error))?;
     let mut out = BufWriter::new(request.scratch.file()?);
@@ -123,13 +108,23 @@ fn sheet_as_text(workbook: &mut Workbook, sheet: &str, request: &Request) -> Res
         text.clear();
         text.extend(std::iter::repeat_n('\n', (row - at.0) as usize));
         text.extend(std::iter::repeat_n(',', (column - if row == at.0 { at.1 } else { 0 }) as usize));
-        write_cell(&cell.value, &mut text);
+        let is_placeholder = has_placeholders && cell.formula.is_some() && is_zero(&cell.value);
+        write_cell(if is_placeholder { &DataRef::Empty } else { &cell.value }, &mut text);
         at = (row, column);
         // A shared text counts each time that it is used.
         request.scratch.spend(text.len() as u64)?;
         out.write_all(text.as_bytes())?;
     }
     Ok(Source::of_file(out.into_inner().map_err(|error| error.into_error())?, None)?)
+}
+
+fn is_zero(value: &DataRef) -> bool {
+    match value {
+        DataRef::Int(number) => *number == 0,
+        DataRef::Float(number) => *number == 0.0,
+        DataRef::DateTime(moment) => moment.as_f64() == 0.0,
+        _ => false,
+    }
 }
 
 fn write_cell(value: &DataRef, out: &mut String) {

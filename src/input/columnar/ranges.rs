@@ -1,0 +1,69 @@
+//! Values that a file can store but their own type does not allow, such as 123456.78 in a `Decimal(5, 2)`.
+
+use polars::prelude::{ArrowDataType, DataType, Int128Chunked, IntoSeries};
+use polars_arrow::array::{Array, FixedSizeListArray, ListArray, MapArray, PrimitiveArray, StructArray};
+use polars_arrow::datatypes::TimeUnit;
+use polars_arrow::types::NativeType;
+
+use crate::input::Cells;
+use crate::input::text::OUT_OF_RANGE;
+
+fn has_digits(scaled: i128, precision: usize) -> bool {
+    10_u128.checked_pow(precision as u32).is_none_or(|limit| scaled.unsigned_abs() < limit)
+}
+
+/// Makes a read error of each decimal that has more digits than its precision.
+pub fn mark_excess_digits(Cells { series, unreadable, owners, .. }: &mut Cells) {
+    let (DataType::Decimal(precision, scale), Some(decimals)) = (series.dtype().clone(), series.try_decimal()) else {
+        return;
+    };
+    let limit = 10_u128.saturating_pow(precision as u32);
+    let mut values = decimals.physical().downcast_iter().flat_map(|array| array.values().iter());
+    if values.all(|scaled| scaled.unsigned_abs() < limit) {
+        return;
+    }
+    drop(values);
+    let checked = decimals.physical().iter().enumerate().map(|(index, scaled)| {
+        let fits = has_digits(scaled?, precision);
+        if !fits {
+            unreadable.push((owners.as_ref().map_or(index, |owners| owners[index]), OUT_OF_RANGE));
+        }
+        scaled.filter(|_| fits)
+    });
+    let checked = checked.collect::<Int128Chunked>().with_name(series.name().clone());
+    *series = checked.into_decimal_unchecked(precision, scale).into_series();
+    unreadable.dedup_by_key(|(row, _)| *row);
+}
+
+/// Whether the decimals and times within lists and structs are in range. Polars would make nulls of such times.
+pub fn has_sound_items(array: &dyn Array) -> bool {
+    children(array).into_iter().all(|child| is_in_range(child) && has_sound_items(child))
+}
+
+fn children(array: &dyn Array) -> Vec<&dyn Array> {
+    let any = array.as_any();
+    let items = (any.downcast_ref::<ListArray<i32>>().map(ListArray::values))
+        .or_else(|| any.downcast_ref::<ListArray<i64>>().map(ListArray::values))
+        .or_else(|| any.downcast_ref::<FixedSizeListArray>().map(FixedSizeListArray::values))
+        .or_else(|| any.downcast_ref::<MapArray>().map(MapArray::field));
+    let fields = any.downcast_ref::<StructArray>().into_iter().flat_map(StructArray::values);
+    items.into_iter().chain(fields).map(|child| &**child).collect()
+}
+
+fn is_in_range(array: &dyn Array) -> bool {
+    fn all<T: NativeType>(array: &dyn Array, test: impl Fn(T) -> bool) -> bool {
+        array.as_any().downcast_ref::<PrimitiveArray<T>>().is_none_or(|values| values.non_null_values_iter().all(test))
+    }
+    let day = |unit: &TimeUnit| match unit {
+        TimeUnit::Second => 0..86_400_i64,
+        TimeUnit::Millisecond => 0..86_400_000,
+        TimeUnit::Microsecond => 0..86_400_000_000,
+        TimeUnit::Nanosecond => 0..86_400_000_000_000,
+    };
+    match array.dtype() {
+        ArrowDataType::Decimal(precision, _) => all(array, |scaled| has_digits(scaled, *precision)),
+        ArrowDataType::Time32(unit) => all(array, |ticks: i32| day(unit).contains(&ticks.into())),
+        ArrowDataType::Time64(unit) => all(array, |ticks| day(unit).contains(&ticks)),
+        _ => true,
+    }
+}

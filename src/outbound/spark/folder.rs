@@ -1,0 +1,67 @@
+//! Holds a folder that Spark reads to the rules for folders that the local engine follows.
+
+use std::collections::BTreeSet;
+
+use super::{Session, SparkError, SparkSettings, TABLE, relation};
+use crate::engine::spark::quoted_name;
+use crate::input::folder::{possible_table_depths, unfinished};
+use crate::report::Notice;
+
+const RECURSIVE: &str = "WITH ('recursiveFileLookup' = 'true')";
+/// Spark follows a stream's `_spark_metadata` itself.
+const TABLE_LOGS: &str = "{_delta_log,.hoodie,metadata/*.metadata.json*}";
+const STAGED_FILES: &str = "{_temporary,.spark-staging*,.hive-staging*,_tmp.*,__magic*}/{*,*/*,*/*/*}";
+/// How the names start that are no data although they start with `_`.
+const MARKERS: [&str; 7] =
+    ["_SUCCESS", "_metadata", "_common_metadata", "_started_", "_committed_", "_temporary", "_spark_metadata"];
+
+/// What to put behind `FROM`.
+pub struct Relation {
+    pub sql: String,
+    pub notice: Option<Notice>,
+}
+
+impl Relation {
+    pub async fn of(source: &str, settings: &SparkSettings, session: &Session) -> Result<Self, SparkError> {
+        let sql = relation(source).map_err(|problem| SparkError::Unreadable(problem.to_owned()))?;
+        if source.starts_with(TABLE) {
+            return Ok(Self { sql, notice: None });
+        }
+        let folder = source.trim_end_matches('/');
+        let files = |glob: &str| format!("binaryFile.{}", quoted_name(glob));
+        let find =
+            async |glob: String| session.has_rows(&format!("SELECT 1 FROM {} {RECURSIVE} LIMIT 1", files(&glob))).await;
+
+        let segments: Vec<_> = folder.split('/').collect();
+        let above = possible_table_depths(&segments).map(|depth| segments[..depth].join("/"));
+        for table in above.filter(|table| settings.allows(table)).chain([folder.to_owned()]).collect::<Vec<_>>() {
+            if find(format!("{table}/{TABLE_LOGS}")).await?.is_some() {
+                let cause = "the folder holds files of a Delta, Iceberg or Hudi table; name the table as `table:name`";
+                return Err(SparkError::Unreadable(cause.to_owned()));
+            }
+        }
+        if find(format!("{folder}/{STAGED_FILES}")).await? == Some(true) {
+            return Err(SparkError::Unreadable(unfinished("files under `_temporary` or another staging folder")));
+        }
+        let message = "not validated: files whose names start with `_`, which Spark neither reads nor lists";
+        let notice =
+            find(format!("{folder}/{}", other_than_markers())).await?.map(|_| Notice::of_batch("left_out", message));
+
+        // By default Spark enters only folders such as `day=1`. Entering all of them costs those their columns.
+        let all = files(folder);
+        let skips_files =
+            format!("SELECT 1 WHERE (SELECT count(*) FROM {all}) < (SELECT count(*) FROM {all} {RECURSIVE})");
+        let sql = if session.has_rows(&skips_files).await? == Some(true) { format!("{sql} {RECURSIVE}") } else { sql };
+        Ok(Self { sql, notice })
+    }
+}
+
+/// A glob for the names that start with `_` and, at some letter, differ from every marker.
+fn other_than_markers() -> String {
+    let starts: BTreeSet<_> = MARKERS.iter().flat_map(|marker| (1..marker.len()).map(|end| &marker[..end])).collect();
+    let differing = |start: &str| {
+        let next: String = MARKERS.iter().filter_map(|marker| marker.strip_prefix(start)?.chars().next()).collect();
+        format!("{start}[^{next}]*")
+    };
+    format!("{{{}}}", starts.into_iter().map(differing).collect::<Vec<_>>().join(","))
+}
