@@ -42,8 +42,16 @@ impl ReferenceArgs {
                 .filter(|name| !pins.iter().any(|pin: &PinnedReference| pin.reference == **name))
                 .collect::<Vec<_>>()
             {
-                let table =
-                    ReferenceTable { parts: batch.parts.clone(), digest: digest.clone(), ..ReferenceTable::default() };
+                // Another dataset of the contract is read as the contract describes it, as on the server.
+                let sibling =
+                    plan.contract.dataset(Some(given)).ok().filter(|dataset| dataset.name != plan.dataset.name);
+                let table = ReferenceTable {
+                    parts: batch.parts.clone(),
+                    digest: digest.clone(),
+                    read: sibling.map(|dataset| dataset.read.clone()).unwrap_or_default(),
+                    names: sibling.iter().flat_map(|dataset| dataset.headerless_columns()).map(str::to_owned).collect(),
+                    dropped: None,
+                };
                 memory.references.push((name.clone(), Ok(table)));
                 pins.push(PinnedReference {
                     reference: name.clone(),

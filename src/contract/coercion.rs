@@ -106,6 +106,8 @@ pub enum Lax {
     Integer,
     Number,
     Boolean,
+    /// A number may be written as a string, but not as a boolean.
+    Quoted,
     /// Seconds since 1970.
     Timestamp,
     /// The opposite, for an integer column: not even `4.0` is taken for 4.
@@ -113,10 +115,11 @@ pub enum Lax {
 }
 
 impl Lax {
-    pub const NAMED: [(&str, Self); 5] = [
+    pub const NAMED: [(&str, Self); 6] = [
         ("none", Self::None),
         ("integer", Self::Integer),
         ("number", Self::Number),
+        ("quoted", Self::Quoted),
         ("boolean", Self::Boolean),
         ("timestamp", Self::Timestamp),
     ];
@@ -140,6 +143,9 @@ impl Lax {
                 (truth || is_among(["false", "no", "off", "f", "n", "0"])).then(|| truth.to_string())
             }
             Self::Timestamp => super::iso8601::from_epoch(text).filter(|_| !is_string || !text.contains(['e', 'E'])),
+            Self::Quoted => {
+                digits().and_then(|_| Self::Integer.convert(text, true).or_else(|| Self::Number.convert(text, true)))
+            }
             Self::None => None,
         }
     }

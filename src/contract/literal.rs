@@ -4,6 +4,7 @@ use std::fmt;
 
 use bigdecimal::BigDecimal;
 
+use super::ColumnType;
 use super::iso8601::{self, Stamp};
 
 /// A value together with its spelling, since the column decides what `NO` or `2026-01-01` is.
@@ -11,6 +12,8 @@ use super::iso8601::{self, Stamp};
 pub struct Literal {
     pub scalar: Scalar,
     pub text: String,
+    /// Like a quoted literal in SQL, it takes the type of the column that it is compared with.
+    pub is_untyped: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -64,7 +67,19 @@ pub fn nearest_f64(value: &BigDecimal) -> f64 {
 
 impl Literal {
     pub fn new(scalar: Scalar, text: impl Into<String>) -> Self {
-        Self { scalar, text: text.into() }
+        Self { scalar, text: text.into(), is_untyped: false }
+    }
+
+    /// An untyped literal as a value of `kind`, if it spells one. Any other literal stays as it is.
+    pub fn for_column(&self, kind: &ColumnType) -> Self {
+        let scalar = match kind {
+            _ if !self.is_untyped => None,
+            _ if kind.is_text() => Some(Scalar::Text),
+            _ if kind.is_numeric() => Number::parse(self.text.trim()).map(Scalar::Number),
+            ColumnType::Boolean => self.text.to_lowercase().parse().ok().map(Scalar::Boolean),
+            _ => None,
+        };
+        scalar.map_or_else(|| self.clone(), |scalar| Self::new(scalar, &self.text))
     }
 
     pub fn of_text(text: impl Into<String>) -> Self {

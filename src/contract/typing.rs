@@ -94,6 +94,7 @@ fn cell_conflict<'a>(
 }
 
 pub fn suits(literal: &Literal, kind: &ColumnType) -> bool {
+    let literal = literal.for_column(kind);
     match kind {
         _ if kind.is_numeric() => literal.number().is_some(),
         _ if kind.is_text() => literal.as_text().is_some(),

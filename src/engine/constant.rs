@@ -25,6 +25,7 @@ impl Constant {
 
     /// The error says why the two do not go together.
     pub fn of(literal: &Literal, kind: &ColumnType) -> Result<Self, String> {
+        let literal = literal.for_column(kind);
         let constant = match (kind, &literal.scalar) {
             // Only nulls will ever be compared with it.
             (ColumnType::Null, _) => Some(Self::exactly(0)),

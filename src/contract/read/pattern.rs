@@ -1,4 +1,7 @@
-//! strftime patterns in which a `0` flag, as in `%0d`, demands all of a field's digits. chrono alone takes any number.
+//! strftime patterns, read by chrono except in three points.
+//!
+//! A `0` flag, as in `%0d`, demands all of a field's digits, where chrono takes any number. `%f` is the digits of a
+//! fraction, where chrono counts nanoseconds. The year `69` is 1969, as in POSIX.
 
 use chrono::format::{Item, Parsed, StrftimeItems, parse_and_remainder};
 
@@ -6,22 +9,24 @@ use chrono::format::{Item, Parsed, StrftimeItems, parse_and_remainder};
 pub struct TimePattern(Vec<Piece>);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-struct Piece {
-    items: Vec<Item<'static>>,
-    /// How many digits the piece must have, if it is a field with the flag.
-    digits: Option<usize>,
+enum Piece {
+    Plain(Vec<Item<'static>>),
+    TwoDigits(Vec<Item<'static>>),
+    Fraction,
 }
 
 impl TimePattern {
     /// Lint has seen to it that the pattern is valid.
     pub fn new(pattern: &str) -> Self {
-        let piece =
-            |text: &str, digits| Piece { items: StrftimeItems::new(text).parse_to_owned().unwrap_or_default(), digits };
+        let items = |text: &str| StrftimeItems::new(text).parse_to_owned().unwrap_or_default();
         let (mut pieces, mut start, mut at) = (Vec::new(), 0, 0);
         while let Some(found) = pattern[at..].find('%') {
             at += found;
-            let digits = match pattern.as_bytes()[at + 1..] {
-                [b'0', b'd' | b'm' | b'y' | b'H' | b'I' | b'M' | b'S', ..] => 2,
+            let (piece, length) = match pattern.as_bytes()[at + 1..] {
+                [b'0', b'd' | b'm' | b'y' | b'H' | b'I' | b'M' | b'S', ..] => {
+                    (Piece::TwoDigits(items(&pattern[at..at + 3])), 3)
+                }
+                [b'f', ..] => (Piece::Fraction, 2),
                 [b'%', ..] => {
                     at += 2;
                     continue;
@@ -31,21 +36,34 @@ impl TimePattern {
                     continue;
                 }
             };
-            pieces.extend([piece(&pattern[start..at], None), piece(&pattern[at..at + 3], Some(digits))]);
-            (start, at) = (at + 3, at + 3);
+            pieces.extend([Piece::Plain(items(&pattern[start..at])), piece]);
+            (start, at) = (at + length, at + length);
         }
-        pieces.push(piece(&pattern[start..], None));
+        pieces.push(Piece::Plain(items(&pattern[start..])));
         Self(pieces)
     }
 
     /// The fields at the start of `text`, and the rest of it. None if it has another shape.
     pub fn parse<'t>(&self, mut text: &'t str) -> Option<(Parsed, &'t str)> {
         let mut parsed = Parsed::new();
-        for Piece { items, digits } in &self.0 {
-            let is_whole =
-                |count| text.as_bytes().get(..count).is_some_and(|field| field.iter().all(u8::is_ascii_digit));
-            let rest = parse_and_remainder(&mut parsed, text, items.iter());
-            text = rest.ok().filter(|_| digits.is_none_or(is_whole))?;
+        for piece in &self.0 {
+            let digits = text.bytes().take_while(u8::is_ascii_digit).count();
+            text = match piece {
+                Piece::TwoDigits(_) if digits < 2 => return None,
+                Piece::Plain(items) | Piece::TwoDigits(items) => {
+                    parse_and_remainder(&mut parsed, text, items.iter()).ok()?
+                }
+                Piece::Fraction => {
+                    let (fraction, rest) = text.split_at(digits.min(9));
+                    parsed
+                        .set_nanosecond(fraction.parse::<i64>().ok()? * 10_i64.pow(9 - fraction.len() as u32))
+                        .ok()?;
+                    rest
+                }
+            };
+        }
+        if (parsed.year(), parsed.year_div_100(), parsed.year_mod_100()) == (None, None, Some(69)) {
+            parsed.set_year_div_100(19).ok()?;
         }
         Some((parsed, text))
     }

@@ -4,7 +4,9 @@ use super::relations;
 use crate::contract::Comparison::{self, AtLeast, AtMost, Equal, Greater, Less, NotEqual};
 use crate::contract::field::{Field, Mapping};
 use crate::contract::sql::{SqlCondition, quoted_name, quoted_value};
-use crate::contract::{CellTest, Check, Columns, KeyCount, Level, Limit, Measure, NullPolicy, Operand, Rule, Unit};
+use crate::contract::{
+    CellTest, Check, Columns, KeyCount, Level, Limit, Literal, Measure, NullPolicy, Number, Operand, Rule, Scalar, Unit,
+};
 use crate::dialect::shared::Table;
 
 pub const KEYS: [&str; 2] = ["data_tests", "tests"];
@@ -14,6 +16,31 @@ const SETTINGS: [&str; 19] = [
     "arguments", "config", "column_name", "name", "test_name", "description", "severity", "error_if", "warn_if", "where",
     "enabled", "tags", "meta", "store_failures", "store_failures_as", "alias", "database", "schema", "limit",
 ];
+
+/// These only choose the warehouse's resources.
+const ADAPTER_SETTINGS: [&str; 4] = ["snowflake_warehouse", "query_tag", "databricks_compute", "sql_header"];
+
+const JINJA: &str = "the SQL holds Jinja, which Sluice does not render";
+
+fn is_setting(field: &Field) -> bool {
+    let is_default_count = field.name == "fail_calc" && field.node.spelling().trim().eq_ignore_ascii_case("count(*)");
+    is_default_count || SETTINGS.contains(&field.name) || ADAPTER_SETTINGS.contains(&field.name)
+}
+
+fn has_jinja(text: &str) -> bool {
+    text.contains("{{") || text.contains("{%")
+}
+
+/// Text in single quotes, a number or a boolean.
+fn sql_literal(sql: &str) -> Option<Literal> {
+    let sql = sql.trim();
+    if let Some(text) = sql.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\'')) {
+        return (!text.replace("''", "").contains('\'')).then(|| Literal::of_text(text.replace("''", "'")));
+    }
+    let scalar =
+        Number::parse(sql).map(Scalar::Number).or_else(|| sql.to_lowercase().parse().ok().map(Scalar::Boolean));
+    Some(Literal::new(scalar?, sql))
+}
 
 /// The error says why the test cannot run.
 type Lowered<T> = Result<T, String>;
@@ -50,7 +77,7 @@ impl<'a> Test<'a> {
             .collect();
         let test = Self { name, field: item.clone(), parts, column: None };
         Some(Self {
-            column: column.map(str::to_owned).or_else(|| Some(test.get("column_name")?.spelling()?.to_owned())),
+            column: test.get("column_name").and_then(|name| name.spelling()).or(column).map(str::to_owned),
             ..test
         })
     }
@@ -73,11 +100,8 @@ impl<'a> Test<'a> {
 
     /// An argument that is not understood may change what the test means.
     fn takes_only(&self, own: &[&str]) -> Lowered<()> {
-        let other = self
-            .parts
-            .iter()
-            .flat_map(Mapping::fields)
-            .find(|field| !own.contains(&field.name) && !SETTINGS.contains(&field.name));
+        let other =
+            self.parts.iter().flat_map(Mapping::fields).find(|field| !own.contains(&field.name) && !is_setting(field));
         other.map_or(Ok(()), |field| Err(format!("`{}` of `{}` is not supported", field.name, self.name)))
     }
 
@@ -89,11 +113,7 @@ impl<'a> Test<'a> {
             "unique" => self.takes_only(&[]).and(self.column().map(|column| Rule::unique(vec![column.to_owned()]))),
             "accepted_values" => {
                 self.takes_only(&["values", "quote"])?;
-                constraint(table.membership(
-                    self.column()?,
-                    &self.require("values")?.scalars().ok_or_else(malformed)?,
-                    true,
-                ))
+                constraint(self.accepted_values(table)?)
             }
             "relationships" => {
                 self.takes_only(&["to", "field"])?;
@@ -151,6 +171,26 @@ impl<'a> Test<'a> {
             }
             other => Err(format!("`{other}` is not a test that Sluice knows")),
         }
+    }
+
+    /// dbt writes each value into its SQL, between quotes unless `quote` is false.
+    fn accepted_values(&self, table: &Table) -> Lowered<CellTest> {
+        let listed = self.require("values")?.scalars().ok_or("`values` is not a list of values")?;
+        let is_quoted = self.flag("quote", true);
+        let value = |written: &Literal| match &written.scalar {
+            Scalar::Text if has_jinja(&written.text) => Err(JINJA.to_owned()),
+            Scalar::Text if is_quoted => Ok(Literal::of_text(written.text.replace("''", "'"))),
+            Scalar::Text => {
+                sql_literal(&written.text).ok_or("with `quote: false`, each value must be a SQL literal".to_owned())
+            }
+            _ => Ok(written.clone()),
+        };
+        let column = self.column()?;
+        let mut test = table.membership(column, &listed.iter().map(value).collect::<Lowered<Vec<_>>>()?, true);
+        if let (CellTest::Member { set, .. }, None) = (&mut test, table.kind(column)) {
+            set.iter_mut().for_each(|member| member.is_untyped = true);
+        }
+        Ok(test)
     }
 
     /// dbt writes each end into its SQL as it stands, so text is an expression.
@@ -256,7 +296,10 @@ fn failures(rule: &Rule) -> (Measure, Option<String>) {
             (keys(names.clone(), KeyCount::Repeated, *skips_nulls), None)
         }
         Rule::Cell { column, test, .. } if let CellTest::Member { set, .. } = &**test => {
-            let listed: Vec<_> = set.iter().filter_map(quoted_value).collect();
+            let in_sql = |member: &Literal| {
+                if member.is_untyped { quoted_value(&Literal::of_text(&member.text)) } else { quoted_value(member) }
+            };
+            let listed: Vec<_> = set.iter().filter_map(in_sql).collect();
             let others =
                 (!listed.is_empty()).then(|| format!("{} NOT IN ({})", quoted_name(column), listed.join(", ")));
             (keys(vec![column.clone()], KeyCount::Distinct, true), others)
@@ -266,14 +309,14 @@ fn failures(rule: &Rule) -> (Measure, Option<String>) {
 }
 
 fn condition(sql: &str) -> Lowered<SqlCondition> {
-    if sql.contains("{{") || sql.contains("{%") {
-        return Err("the SQL holds Jinja, which Sluice does not render".to_owned());
+    if has_jinja(sql) {
+        return Err(JINJA.to_owned());
     }
     SqlCondition::parse(sql).map_err(|problem| problem.message)
 }
 
 /// As in any SQL constraint, an unknown result passes.
-fn holds(sql: &str) -> Lowered<Rule> {
+pub fn holds(sql: &str) -> Lowered<Rule> {
     Ok(Rule::Conditions { all: vec![condition(sql)?], nulls_pass: true })
 }
 
@@ -294,6 +337,9 @@ pub fn test(item: &Field, column: Option<&str>, table: &mut Table) -> Option<()>
     item.mark_used();
     let test = Test::read(item, column)?;
     let first = table.dataset.checks.len();
+    // Jinja may switch the test on, so it runs.
+    let is_enabled =
+        test.get("enabled").is_some_and(|flag| has_jinja(flag.node.spelling())) || test.flag("enabled", true);
     match test.levels(table) {
         Ok(levels) => levels
             .into_iter()
@@ -304,7 +350,7 @@ pub fn test(item: &Field, column: Option<&str>, table: &mut Table) -> Option<()>
         }
     }
     for (place, check) in table.dataset.checks[first..].iter_mut().enumerate() {
-        (check.subject, check.active) = (test.column.clone(), test.flag("enabled", true));
+        (check.subject, check.active) = (test.column.clone(), is_enabled);
         check.tags = test
             .get("tags")
             .iter()
@@ -317,31 +363,6 @@ pub fn test(item: &Field, column: Option<&str>, table: &mut Table) -> Option<()>
                 && matches!(test.name, "not_null" | "unique" | "accepted_values")
                 && place == 0 => {}
             None => Table::fingerprint(check, &check.description().into()),
-        }
-    }
-    Some(())
-}
-
-pub fn constraint(written: &Mapping, column: Option<&str>, table: &mut Table) -> Option<()> {
-    let kinds = ["not_null", "unique", "primary_key", "foreign_key", "check", "custom"].map(|kind| (kind, kind));
-    let (kind, field) = (written.require("type")?.choice(&kinds)?, &written.field);
-    written.documentation("name expression warn_unenforced warn_unsupported");
-    let columns = || column.map(|column| vec![column.to_owned()]).or_else(|| written.require("columns")?.names());
-    match kind {
-        "not_null" => columns()?.into_iter().for_each(|column| _ = table.add(kind, Rule::not_null(column), field)),
-        "unique" => _ = table.unique(kind, columns()?, field),
-        "primary_key" => table.primary_key(kind, columns()?, field),
-        "foreign_key" => {
-            written.documentation("to to_columns");
-            let named = || Some((relations::name(&written.spelled("to")?)?, written.get("to_columns")?.names()?));
-            let (other, targets) = named().or_else(|| relations::with_columns(&written.spelled("expression")?)).unzip();
-            let rule = table.foreign_key(columns()?, other, targets.unwrap_or_default());
-            table.add_or_cannot_run(kind, rule, Some(&columns()?.join(", ")), field);
-        }
-        "custom" => _ = table.unenforced(kind, column, "the warehouse", field),
-        _ => {
-            let expression = written.require("expression")?.spelling()?;
-            Table::fingerprint(table.add_or_cannot_run(kind, holds(expression), column, field), &expression.into());
         }
     }
     Some(())

@@ -31,9 +31,17 @@ pub fn read(layers: &[Mapping], loaded_at_field: Option<Field>, table: &mut Tabl
 
     for (key, level) in [("warn_after", Level::Warning), ("error_after", Level::Error)] {
         let limits = inherited(&settings, key);
-        let (Some(count), period) = (nearest(&limits, "count"), nearest(&limits, "period")) else { continue };
-        let period = period.or_else(|| limits[0].require("period"));
-        let minutes = period.and_then(|period| period.choice(&[("minute", 1), ("hour", 60), ("day", 1440)]));
+        let (count, period) = match (nearest(&limits, "count"), nearest(&limits, "period")) {
+            (Some(count), Some(period)) => (count, period),
+            // A limit with neither key is off.
+            (None, None) => continue,
+            _ => {
+                let reason = format!("`{key}` needs both `count` and `period`");
+                table.unenforced_because(key, None, reason, &limits[0].field);
+                continue;
+            }
+        };
+        let minutes = period.choice(&[("minute", 1), ("hour", 60), ("day", 1440)]);
         let max_age = || TimeDelta::try_minutes(i64::try_from(count.count()?).ok()?.checked_mul(minutes?)?);
         let check = match column.zip(max_age()) {
             Some((column, max_age)) => {

@@ -1,5 +1,6 @@
 //! dbt's properties files. Each model, seed, snapshot and source table is a dataset.
 
+mod constraints;
 mod data_tests;
 mod freshness;
 mod relations;
@@ -19,7 +20,7 @@ pub const SECTIONS: [&str; 4] = ["models", "seeds", "snapshots", "sources"];
 const OTHER_SECTIONS: &str =
     "version analyses anchors exposures functions groups macros metrics saved_queries semantic_models unit_tests";
 const TABLE_DOCUMENTATION: &str = "name v description meta tags docs group access latest_version deprecation_date defined_in \
-    database schema identifier alias quoting loader external overrides relation time_spine semantic_model metrics \
+    database schema identifier alias quoting quote_columns loader external overrides relation time_spine semantic_model metrics \
     agg_time_dimension primary_entity derived_semantics";
 const COLUMN_DOCUMENTATION: &str = "description meta tags quote granularity policy_tags dimension entity";
 
@@ -134,6 +135,8 @@ fn mark_settings(described: &Mapping) {
     const READ: [&str; 3] = ["contract", "freshness", "loaded_at_field"];
     let Some(config) = described.inner("config") else { return };
     READ.iter().for_each(|key| _ = config.written(key));
+    // These tell an incremental build how to merge rows, and dbt checks nothing by them.
+    config.documentation("unique_key primary_key");
     let may_be_a_rule = |key: &str| is_rule_word(key) || closest(key, READ).is_some();
     config.fields().filter(|field| !may_be_a_rule(field.name)).for_each(|field| field.mark_used());
 }
@@ -157,26 +160,42 @@ impl<'a> Model<'a> {
         self.layers.iter().find_map(|layer| setting(layer, key)).filter(|field| !field.node.is_null())
     }
 
+    /// dbt merges a version's `contract` into its model's, key by key.
+    fn is_enforced(&self) -> bool {
+        let written =
+            self.layers.iter().filter_map(|layer| setting(layer, "contract").filter(|field| !field.node.is_null()));
+        let contracts: Vec<_> = written.filter_map(|contract| contract.mapping()).collect();
+        contracts.iter().for_each(|contract| contract.documentation("alias_types checksum"));
+        let flags: Vec<_> = contracts.iter().filter_map(|contract| contract.get("enforced")?.boolean()).collect();
+        flags.first() == Some(&true)
+    }
+
+    /// The nearest description that has any of `keys`. To dbt, only an empty `data_tests` takes away what is inherited.
+    fn nearest(&self, keys: &[&str]) -> Option<&Mapping<'a>> {
+        let states = |layer: &Mapping, key: &str| {
+            layer.get(key).is_some_and(|list| key == "data_tests" || !list.node.is_empty())
+        };
+        self.layers.iter().find(|layer| keys.iter().any(|key| states(layer, key)))
+    }
+
     fn dataset(&self) -> Arc<Dataset> {
         let mut table = Table::new(&self.name, &self.layers[0].field);
         (table.dataset.alias, table.dataset.description) = (self.alias.clone(), self.layers[0].text("description"));
         self.layers.iter().for_each(mark_documentation);
         self.columns.iter().for_each(mark_overridable);
-        let contract = self.setting("contract").and_then(|contract| contract.mapping());
-        contract.iter().for_each(|contract| contract.documentation("alias_types checksum"));
-        let is_enforced = contract.is_some_and(|contract| contract.flag("enforced", false));
+        let is_enforced = self.is_enforced();
 
         // As in dbt, the last description of a column holds, and the tests of all its descriptions run.
         let mut described = IndexMap::<_, Vec<_>>::new();
         self.columns.iter().for_each(|column| described.entry(name_of(column)).or_default().push(column));
         described.values().for_each(|descriptions| declare(descriptions, is_enforced, &mut table));
-        let nearest = |keys: &[&str]| self.layers.iter().find(|layer| keys.iter().any(|key| layer.get(key).is_some()));
+
         let of_columns = described.iter().map(|(name, all)| (Some(name.as_str()), all.last().copied(), all.clone()));
-        let of_table = (None, nearest(&["constraints"]), nearest(&data_tests::KEYS).into_iter().collect());
+        let of_table = (None, self.nearest(&["constraints"]), self.nearest(&data_tests::KEYS).into_iter().collect());
         for (column, constrained, tested) in of_columns.chain([of_table]) {
             for constraint in constrained.iter().flat_map(|described| described.mappings("constraints")) {
                 if is_enforced {
-                    data_tests::constraint(&constraint, column, &mut table);
+                    constraints::read(&constraint, column, &mut table);
                 } else {
                     let kind = constraint.get("type").map_or("constraint", |kind| kind.node.spelling());
                     let reason = "the constraint runs only with `contract: {enforced: true}` in this file".to_owned();
@@ -187,11 +206,19 @@ impl<'a> Model<'a> {
                 data_tests::test(&test, column, &mut table);
             }
         }
-        freshness::read(&self.layers, self.setting("loaded_at_field"), &mut table);
+        // A table's own query takes the place of its source's field.
+        let has_query = setting(&self.layers[0], "loaded_at_query").is_some_and(|query| !query.node.is_null());
+        freshness::read(&self.layers, self.setting("loaded_at_field").filter(|_| !has_query), &mut table);
 
         // Without a contract, a column that no test names is only documentation.
-        let tested: std::collections::HashSet<_> =
-            table.dataset.checks.iter().flat_map(|check| check.named_columns()).map(str::to_owned).collect();
+        let tested: std::collections::HashSet<_> = table
+            .dataset
+            .checks
+            .iter()
+            .filter(|check| check.active)
+            .flat_map(|check| check.named_columns())
+            .map(str::to_owned)
+            .collect();
         let is_tested = |name: &str| {
             tested.contains(name) || tested.iter().any(|path| crate::contract::path::is_within(path, name))
         };
@@ -200,7 +227,7 @@ impl<'a> Model<'a> {
         }
         for (name, descriptions) in &described {
             let type_name = descriptions.last().and_then(|column| column.get("data_type"));
-            type_name.iter().for_each(|type_name| table.limit_length(name, type_name));
+            type_name.iter().for_each(|type_name| table.constrain_by_type(name, type_name));
         }
         table.finish(SchemaMatch { complete: is_enforced, ..SchemaMatch::OPEN })
     }
@@ -214,9 +241,13 @@ fn declare(descriptions: &[&Mapping], is_enforced: bool, table: &mut Table) {
         let name = field.spelling()?;
         let takes_anything = matches!(&*name.to_lowercase(), "variant" | "json" | "jsonb" | "super");
         sql_type::parse(name).or_else(|| {
-            (!takes_anything).then(|| {
-                field.refuse(field.warning(format!("`{name}` is not a type that Sluice knows, so any will do")))
-            })?
+            let reason = format!("`{name}` is not a type that Sluice knows");
+            match (takes_anything, is_enforced) {
+                (true, _) => {}
+                (false, true) => _ = table.unenforced_because("data_type", Some(&name_of(column)), reason, &field),
+                (false, false) => field.report(field.warning(format!("{reason}, so any will do"))),
+            }
+            None
         })
     });
     table.declare(&name, kind, &column.field);

@@ -1,19 +1,20 @@
 //! Frictionless Table Schema, versions 1 and 2: alone, or in a data resource or a data package.
 
+mod formats;
 mod resource;
 
 use std::sync::Arc;
 
 use serde_json::json;
 
-use super::shared::values::{BASE64, BOUNDS, matching, standard_format};
+use super::shared::values::BOUNDS;
 use super::shared::{Identity, Table};
 use crate::contract::catalogue::read_regex;
 use crate::contract::field::{Field, Mapping};
 use crate::contract::json_schema::JsonSchema;
 use crate::contract::{
-    CellTest, ColumnType, Columns, Contract, Dataset, Diagnostics, Lax, Literal, Operand, Rule, SchemaMatch,
-    SpellingOptions, Zone, closest,
+    CellTest, ColumnType, Columns, Contract, Dataset, Diagnostics, Lax, Literal, Rule, SchemaMatch, SpellingOptions,
+    Zone, closest,
 };
 
 #[rustfmt::skip]
@@ -28,10 +29,8 @@ const CONSTRAINTS: [&str; 11] = [
 ];
 /// The descriptive keys of packages, resources, schemas and fields, and those that publishers commonly add.
 const DOCUMENTATION: &str = "$schema profile id name title description homepage version created updated keywords image \
-    licenses license contributors sources example examples label unit units notes comment categoriesOrdered";
-
-const DURATION: &str = r"^-?P(?:(?:[0-9.,]+[YMWD]){1,4}(?:T(?:[0-9.,]+[HMS]){1,3})?|T(?:[0-9.,]+[HMS]){1,3})$";
-const LONGITUDE_LATITUDE: &str = r"^\s*[-+]?(?:180(?:\.0*)?|(?:1[0-7][0-9]|[0-9]{1,2})(?:\.[0-9]*)?)\s*,\s*[-+]?(?:90(?:\.0*)?|[0-8]?[0-9](?:\.[0-9]*)?)\s*$";
+    licenses license contributors sources example examples label unit units notes comment categoriesOrdered \
+    author publisher maintainer maintainers spatial temporal tags hashing floatNumber titles";
 
 pub fn read(document: &Mapping, identity: Identity) -> Option<Contract> {
     let name = identity.chosen_name(document, document.get("name").map(|name| name.node.spelling()));
@@ -188,8 +187,8 @@ fn column(field: &Mapping, missing: &[String], table: &mut Table) -> Option<()> 
     let kind = field.get("type").map_or(Some("any"), |kind| kind.choice(&TYPES.map(|name| (name, name))))?;
     let format = field.text("format").unwrap_or_else(|| "default".to_owned());
     let (declared, lax) = match (kind, &*format) {
-        ("number", _) => (Some(ColumnType::FLOAT64), Some(Lax::Number)),
-        ("integer" | "year", _) => (Some(ColumnType::INT64), Some(Lax::Integer)),
+        ("number", _) => (Some(ColumnType::FLOAT64), Some(Lax::Quoted)),
+        ("integer" | "year", _) => (Some(ColumnType::INT64), Some(Lax::Quoted)),
         ("boolean", _) => (Some(ColumnType::Boolean), None),
         ("date", _) => (Some(ColumnType::Date), None),
         ("time", _) => (Some(ColumnType::Time), None),
@@ -203,7 +202,7 @@ fn column(field: &Mapping, missing: &[String], table: &mut Table) -> Option<()> 
     (meaning.lax, meaning.description, meaning.concept) = (lax, field.text("description"), field.text("rdfType"));
     table.options(name).null_values = Some(missing_values(field).unwrap_or_else(|| missing.to_vec()));
     spelling(field, name, (kind, &format), table);
-    shape(field, name, (kind, &format), table);
+    formats::constrain(field, name, (kind, &format), table);
     if let Some(list) = field.get("categories") {
         table.constrain("categories", name, table.membership(name, &labelled_values(&list), true), &list);
     }
@@ -252,63 +251,6 @@ fn spelling(field: &Mapping, name: &str, (kind, format): (&str, &str), table: &m
         }
         _ => {}
     }
-}
-
-/// What a type or format asks beyond its column's type.
-fn shape(field: &Mapping, name: &str, (kind, format): (&str, &str), table: &mut Table) -> Option<()> {
-    let degrees = |most: u8| json!({"type": "number", "minimum": -i16::from(most), "maximum": most});
-    let conforms = |schema| JsonSchema::new(schema, false).ok().map(CellTest::Conforms);
-    let test = match (kind, format) {
-        ("string", "default") => return None,
-        ("string", "binary") => matching(BASE64),
-        ("string", "email" | "uri" | "uuid") => standard_format(format)?,
-        ("string", _) => {
-            return field
-                .get("format")?
-                .choice(&["default", "email", "uri", "uuid", "binary"].map(|known| (known, ())));
-        }
-        ("year", _) => {
-            let [left, right] = [0, 9999].map(|end| Operand::Value(Literal::of_number(&end.into())));
-            CellTest::Range { left, right, inclusive: [true; 2], inside: true }
-        }
-        ("yearmonth", _) => matching("^[0-9]{4}-(?:0[1-9]|1[0-2])$"),
-        ("duration", _) => matching(DURATION),
-        ("object" | "array", _) => conforms(json!({"type": kind}))?,
-        ("geojson", _) => conforms(json!({"type": "object", "required": ["type"]}))?,
-        ("geopoint", "array") => conforms(
-            json!({"type": "array", "prefixItems": [degrees(180), degrees(90)], "minItems": 2, "maxItems": 2}),
-        )?,
-        ("geopoint", "object") => conforms(
-            json!({"type": "object", "properties": {"lon": degrees(180), "lat": degrees(90)}, "required": ["lon", "lat"]}),
-        )?,
-        ("geopoint", _) => matching(LONGITUDE_LATITUDE),
-        ("list", _) => list(field)?,
-        _ => return None,
-    };
-    let (method, what) = if kind == "string" { ("format", format) } else { ("type", kind) };
-    table.constrain(method, name, test, &field.field).wording = Some(format!("{name} is a valid {what}, or is null"));
-    Some(())
-}
-
-fn list(field: &Mapping) -> Option<CellTest> {
-    const DATE: &str = "[0-9]{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12][0-9]|3[01])";
-    const TIME: &str = r"(?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](?:\.[0-9]+)?";
-    let instant = format!("{DATE}T{TIME}(?:Z|[-+][0-9]{{2}}:[0-9]{{2}})?");
-    let items = [
-        ("string", "(?s:.*)"),
-        ("integer", "[-+]?[0-9]+"),
-        ("number", r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|NaN|INF)"),
-        ("boolean", "true|True|TRUE|1|false|False|FALSE|0"),
-        ("date", DATE),
-        ("time", TIME),
-        ("datetime", &instant),
-    ];
-    let (item, gap) = (
-        field.get("itemType")?.choice(&items)?,
-        regex::escape(&field.text("delimiter").unwrap_or_else(|| ",".to_owned())),
-    );
-    read_regex(&field.field, &format!(r"^\s*(?:{item})\s*(?:{gap}\s*(?:{item})\s*)*$"))
-        .map(|regex| CellTest::Pattern { regex, found: true })
 }
 
 fn is_well_formed(constraint: &Field, name: &str, kind: &str) -> bool {

@@ -73,10 +73,12 @@ fn vector(dimensions: u64, options: &Mapping) -> serde_json::Value {
     let items = match options.text("elementType").as_deref() {
         // Bits may come packed.
         Some("binary") => {
-            return json!({"minItems": dimensions.div_ceil(8), "maxItems": dimensions, "items": {"type": ["integer", "boolean"]}});
+            let byte = json!({"type": ["integer", "boolean"], "minimum": i8::MIN, "maximum": u8::MAX});
+            return json!({"minItems": dimensions.div_ceil(8), "maxItems": dimensions, "items": byte});
         }
         Some("int8") => json!({"type": "integer", "minimum": i8::MIN, "maximum": i8::MAX}),
         Some("uint8") => json!({"type": "integer", "minimum": 0, "maximum": u8::MAX}),
+        Some("float16") => json!({"type": "number", "minimum": -65_504, "maximum": 65_504}),
         _ => json!({"type": "number"}),
     };
     json!({"minItems": dimensions, "maxItems": dimensions, "items": items})

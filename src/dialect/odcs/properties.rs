@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::options;
 use crate::contract::field::Mapping;
+use crate::contract::json_schema::JsonSchema;
 use crate::contract::{ColumnType, Rule, Zone};
 use crate::dialect::shared::{Table, sql_type};
 
@@ -58,7 +59,7 @@ impl<'a> Reader<'a> {
         let types = self.types(property);
         let table = &mut self.table;
         table.declare(column, types, &property.field);
-        property.get("physicalType").iter().for_each(|type_name| table.limit_length(column, type_name));
+        property.get("physicalType").iter().for_each(|type_name| table.constrain_by_type(column, type_name));
         let meaning = table.meaning(column);
         meaning.description = property.text("description");
         meaning.sensitive = property.text("classification").is_some_and(|class| is_secret(&class));
@@ -144,6 +145,11 @@ impl<'a> Reader<'a> {
     fn schema_of_map(&mut self, map: &Mapping, column: &str) -> Value {
         let [key, value] =
             ["key", "value"].map(|part| map.inner(part).map_or(json!({}), |part| self.schema_of(&part, column)));
+        let typed_key = map.inner("key").filter(|_| key["type"][0] != "string");
+        for field in typed_key.iter().flat_map(|key| ["logicalTypeOptions", "enum"].map(|name| key.get(name))).flatten()
+        {
+            self.table.cannot_run(field.name, Some(column), "a map's keys can be constrained only as strings", &field);
+        }
         // In JSON every key is text.
         let names = if key["type"][0] == "string" { key.clone() } else { json!({}) };
         json!({"propertyNames": names, "additionalProperties": value, "items": {"properties": {"key": key, "value": value}}})
@@ -157,6 +163,16 @@ impl<'a> Reader<'a> {
             self.table.meaning(column).sensitive = true;
         }
         let is_plain = matches!(&*kind, "string" | "integer" | "number" | "boolean" | "object" | "array");
+        let format = options.as_ref().and_then(|options| options.get("format")).filter(|_| is_plain);
+        let unknown_format = format.filter(|format| {
+            let name = format.node.spelling();
+            !matches!(name, "password" | "binary" | "f64") && !JsonSchema::knows_format(name)
+        });
+        let unknown_type = match &*kind {
+            "" => property.get("physicalType"),
+            "time" | "vector" => property.get("logicalType"),
+            _ => None,
+        };
         let mut schema = match (property.inner("map"), &options) {
             (Some(map), _) => self.schema_of_map(&map, column),
             (None, Some(options)) if is_plain => {
@@ -168,13 +184,17 @@ impl<'a> Reader<'a> {
         let beyond = ["quality", "unique", "primaryKey", "relationships"]
             .into_iter()
             .filter_map(|key| property.get(key).filter(|field| field.node.spelling() != "false"));
-        for field in beyond.chain(options.filter(|_| !is_plain).map(|options| options.field)) {
+        for field in beyond.chain(options.filter(|_| !is_plain).map(|options| options.field)).chain(unknown_format) {
             self.table.cannot_run(
                 field.name,
                 Some(column),
                 &format!("`{}` cannot be judged within a map", field.name),
                 &field,
             );
+        }
+        if let Some(field) = unknown_type {
+            let reason = format!("the type `{}` is not checked within a map", field.node.spelling());
+            self.table.unenforced_because(field.name, Some(column), reason, &field);
         }
         match &*kind {
             _ if is_plain => schema["type"] = json!([kind, "null"]),

@@ -17,6 +17,9 @@ use crate::contract::{
     Position, Rule, SchemaColumn, SchemaMatch, SchemaRule, label_problem,
 };
 
+/// As PostgreSQL reads one: in either case, with optional braces, and with or without hyphens.
+const SQL_UUID: &str = r"^\{?(?:[0-9a-fA-F]{4}-?){7}[0-9a-fA-F]{4}\}?$";
+
 pub struct Table {
     pub dataset: Dataset,
     pub columns: IndexMap<String, SchemaColumn>,
@@ -193,11 +196,16 @@ impl Table {
         check
     }
 
-    /// Holds a text column to the length in a type such as `varchar(20)`.
-    pub fn limit_length(&mut self, column: &str, type_name: &Field) {
+    /// Adds what a SQL type asks of text: the length in `varchar(20)`, or the form of a `uuid`.
+    pub fn constrain_by_type(&mut self, column: &str, type_name: &Field) {
         let length = super::sql_type::length(type_name.node.spelling());
         if let Some(max) = length.filter(|_| self.kind(column).is_some_and(ColumnType::is_text)) {
             self.constrain(type_name.name, column, CellTest::Length { min: None, max: Some(max) }, type_name);
+        }
+        let is_uuid = type_name.node.spelling().trim().eq_ignore_ascii_case("uuid");
+        if is_uuid && self.kind(column).is_some_and(ColumnType::is_text) {
+            let check = self.constrain(type_name.name, column, super::values::matching(SQL_UUID), type_name);
+            check.wording = Some(format!("{column} is a UUID, or is null"));
         }
     }
 

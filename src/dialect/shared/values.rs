@@ -1,12 +1,12 @@
 //! A rule's values in the terms of their column, for formats that write `"5"` for 5 and dates in the column's pattern.
 
-use chrono::format::{Parsed, StrftimeItems, parse};
 use regex::Regex;
 use serde_json::json;
 
 use super::Table;
 use crate::contract::field::Field;
 use crate::contract::json_schema::JsonSchema;
+use crate::contract::read::TimePattern;
 use crate::contract::{CellTest, ColumnType, Comparison, Literal, Number, Operand, Scalar, suits};
 
 pub const BOUNDS: [(&str, Comparison); 4] = [
@@ -33,12 +33,15 @@ impl Table {
             }
             _ if kind.is_dated() => spelling.date_format.and_then(|pattern| in_iso(&literal.text, &pattern)),
             ColumnType::Time => options.and_then(|options| in_iso(&literal.text, options.time_format.as_ref()?)),
-            ColumnType::Boolean => literal
-                .text
-                .to_lowercase()
-                .parse()
-                .ok()
-                .map(|truth: bool| Literal::new(Scalar::Boolean(truth), truth.to_string())),
+            ColumnType::Boolean => {
+                let is_among =
+                    |words: &Option<Vec<String>>| words.as_ref().is_some_and(|words| words.contains(&literal.text));
+                let own = [(&spelling.true_values, true), (&spelling.false_values, false)]
+                    .into_iter()
+                    .find(|(words, _)| is_among(words));
+                let truth = own.map(|(_, truth)| truth).or_else(|| literal.text.to_lowercase().parse().ok());
+                truth.map(|truth| Literal::new(Scalar::Boolean(truth), truth.to_string()))
+            }
             _ => None,
         };
         Some(adapted.unwrap_or_else(|| literal.clone())).filter(|value| suits(value, kind) || *kind == ColumnType::Json)
@@ -68,8 +71,7 @@ impl Table {
 }
 
 fn in_iso(text: &str, pattern: &str) -> Option<Literal> {
-    let mut parsed = Parsed::new();
-    parse(&mut parsed, text, StrftimeItems::new(pattern)).ok()?;
+    let (parsed, _) = TimePattern::new(pattern).parse(text).filter(|(_, rest)| rest.is_empty())?;
     let offset = parsed.to_fixed_offset().map(|offset| offset.to_string()).unwrap_or_default();
     Some(Literal::of_text(match (parsed.to_naive_date(), parsed.to_naive_time()) {
         (Ok(date), Ok(time)) => format!("{date}T{time}{offset}"),

@@ -53,16 +53,18 @@ impl ArrowFile {
         let mut stream = Stream::new(self.source.clone());
         guarded(Self::FORMAT, "its schema", || {
             let (schema, fields, batches): (_, _, Box<dyn Iterator<Item = _> + Send>) = if self.is_stream {
-                let metadata = read_stream_metadata(&mut stream)?;
+                let mut metadata = read_stream_metadata(&mut stream)?;
                 let (schema, fields) = (metadata.schema.clone(), metadata.ipc_schema.fields.len());
+                metadata.schema = zones::schema_for_polars(&schema);
                 let batches = StreamReader::new(stream.clone(), metadata, None).map(|state| match state? {
                     StreamState::Some(batch) => Ok(batch),
                     StreamState::Waiting => polars_bail!(ComputeError: "the stream breaks off"),
                 });
                 (schema, fields, Box::new(batches))
             } else {
-                let metadata = read_file_metadata(&mut stream)?;
+                let mut metadata = read_file_metadata(&mut stream)?;
                 let (schema, fields) = ((*metadata.schema).clone(), metadata.ipc_schema.fields.len());
+                metadata.schema = zones::schema_for_polars(&schema).into();
                 (schema, fields, Box::new(FileReader::new(stream.clone(), metadata, None, None)))
             };
             Ok((schema, fields, Reading { batches, stream, taken: 0, columns: Vec::new() }))

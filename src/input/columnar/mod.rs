@@ -107,9 +107,7 @@ impl<'a, F: ColumnFile> Columnar<'a, F> {
 
         // A declared column is decoded even if no rule reads it, since only that shows that it is sound.
         let is_decoded = |(place, column): (usize, &Heading)| {
-            request.wants(&column.name)
-                || request.declared.contains_key(&*column.name)
-                || rereaders.contains_key(&place)
+            request.wants(&column.name) || known.contains(&column.name) || rereaders.contains_key(&place)
         };
         let mut decoded: Vec<_> = columns.iter().enumerate().map(is_decoded).collect();
         // The row count is the data's to prove, so one column is always decoded.
@@ -164,7 +162,10 @@ impl<'a, F: ColumnFile> Columnar<'a, F> {
 
     fn cells(&self, block: &Block, place: usize, roots: &mut HashMap<usize, Series>) -> Result<Cells, Stop> {
         let mut cells = self.stored(block, place, rows_of(block), roots)?;
-        ranges::mark_excess_digits(&mut cells);
+        // A column that was not validated is copied as it is stored.
+        if self.decoded[place] {
+            ranges::mark_excess_digits(&mut cells);
+        }
         if let Some(mut read) = self.rereaders.get(&place).and_then(|rereader| rereader.read(&cells.series)) {
             if let Some(owners) = &cells.owners {
                 read.unreadable.iter_mut().for_each(|(place, _)| *place = owners[*place]);

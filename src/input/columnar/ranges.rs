@@ -1,7 +1,10 @@
 //! Values that a file can store but their own type does not allow, such as 123456.78 in a `Decimal(5, 2)`.
 
 use polars::prelude::{ArrowDataType, DataType, Int128Chunked, IntoSeries};
-use polars_arrow::array::{Array, FixedSizeListArray, ListArray, MapArray, PrimitiveArray, StructArray};
+use polars_arrow::array::{
+    Array, ArrayRef, DictionaryArray, DictionaryKey, FixedSizeListArray, ListArray, MapArray, PrimitiveArray,
+    StructArray,
+};
 use polars_arrow::datatypes::TimeUnit;
 use polars_arrow::types::NativeType;
 
@@ -35,9 +38,22 @@ pub fn mark_excess_digits(Cells { series, unreadable, owners, .. }: &mut Cells) 
     unreadable.dedup_by_key(|(row, _)| *row);
 }
 
-/// Whether the decimals and times within lists and structs are in range. Polars would make nulls of such times.
+/// Whether the values within lists, structs and dictionaries are in range, and seconds fit Polars' milliseconds.
+/// Polars would make nulls or other values of the rest.
 pub fn has_sound_items(array: &dyn Array) -> bool {
-    children(array).into_iter().all(|child| is_in_range(child) && has_sound_items(child))
+    fits_milliseconds(array) && children(array).into_iter().all(|child| is_in_range(child) && has_sound_items(child))
+}
+
+fn fits_milliseconds(array: &dyn Array) -> bool {
+    let is_in_seconds = matches!(
+        array.dtype(),
+        ArrowDataType::Timestamp(TimeUnit::Second, _) | ArrowDataType::Duration(TimeUnit::Second)
+    );
+    !is_in_seconds || all(array, |seconds: i64| seconds.checked_mul(1000).is_some())
+}
+
+fn all<T: NativeType>(array: &dyn Array, test: impl Fn(T) -> bool) -> bool {
+    array.as_any().downcast_ref::<PrimitiveArray<T>>().is_none_or(|values| values.non_null_values_iter().all(test))
 }
 
 fn children(array: &dyn Array) -> Vec<&dyn Array> {
@@ -45,15 +61,22 @@ fn children(array: &dyn Array) -> Vec<&dyn Array> {
     let items = (any.downcast_ref::<ListArray<i32>>().map(ListArray::values))
         .or_else(|| any.downcast_ref::<ListArray<i64>>().map(ListArray::values))
         .or_else(|| any.downcast_ref::<FixedSizeListArray>().map(FixedSizeListArray::values))
-        .or_else(|| any.downcast_ref::<MapArray>().map(MapArray::field));
+        .or_else(|| any.downcast_ref::<MapArray>().map(MapArray::field))
+        .or_else(|| dictionary_values(array));
     let fields = any.downcast_ref::<StructArray>().into_iter().flat_map(StructArray::values);
     items.into_iter().chain(fields).map(|child| &**child).collect()
 }
 
-fn is_in_range(array: &dyn Array) -> bool {
-    fn all<T: NativeType>(array: &dyn Array, test: impl Fn(T) -> bool) -> bool {
-        array.as_any().downcast_ref::<PrimitiveArray<T>>().is_none_or(|values| values.non_null_values_iter().all(test))
+fn dictionary_values(array: &dyn Array) -> Option<&ArrayRef> {
+    fn with_keys<K: DictionaryKey>(array: &dyn Array) -> Option<&ArrayRef> {
+        array.as_any().downcast_ref::<DictionaryArray<K>>().map(DictionaryArray::values)
     }
+    let signed = [with_keys::<i8>, with_keys::<i16>, with_keys::<i32>, with_keys::<i64>];
+    let unsigned = [with_keys::<u8>, with_keys::<u16>, with_keys::<u32>, with_keys::<u64>];
+    signed.into_iter().chain(unsigned).find_map(|values| values(array))
+}
+
+fn is_in_range(array: &dyn Array) -> bool {
     let day = |unit: &TimeUnit| match unit {
         TimeUnit::Second => 0..86_400_i64,
         TimeUnit::Millisecond => 0..86_400_000,

@@ -1,6 +1,6 @@
 //! Columns in a zone such as `+05:30`, which Polars cannot hold. They are decoded in UTC, and their type keeps the zone.
 
-use polars::prelude::{ArrowDataType, ArrowField, DataType};
+use polars::prelude::{ArrowDataType, ArrowField, ArrowSchema, DataType};
 
 use super::types::column_type;
 use crate::contract::{ColumnType, Tz, Zone};
@@ -13,6 +13,7 @@ pub fn change_leaves(field: &mut ArrowField, change: &impl Fn(&mut ArrowDataType
         | ArrowDataType::FixedSizeList(item, _)
         | ArrowDataType::Map(item, _) => change_leaves(item, change),
         ArrowDataType::Struct(fields) => fields.iter_mut().for_each(|field| change_leaves(field, change)),
+        ArrowDataType::Dictionary(_, values, _) if matches!(**values, ArrowDataType::Timestamp(..)) => change(values),
         leaf => change(leaf),
     }
 }
@@ -32,6 +33,10 @@ pub fn for_polars(field: &ArrowField) -> ArrowField {
     field
 }
 
+pub fn schema_for_polars(schema: &ArrowSchema) -> ArrowSchema {
+    schema.iter_values().map(for_polars).collect()
+}
+
 pub fn column_type_of(field: &ArrowField) -> ColumnType {
     let mut kind = column_type(&DataType::from_arrow_field(&for_polars(field)));
     restore_zones(&mut kind, &field.dtype);
@@ -40,6 +45,7 @@ pub fn column_type_of(field: &ArrowField) -> ColumnType {
 
 fn restore_zones(kind: &mut ColumnType, stated: &ArrowDataType) {
     match (kind, stated) {
+        (kind, ArrowDataType::Dictionary(_, values, _)) => restore_zones(kind, values),
         (ColumnType::Datetime { zone, .. }, _) => *zone = fixed_zone(stated).map_or(*zone, Zone::Named),
         (
             ColumnType::List(Some(kind)) | ColumnType::Array(Some((kind, _))),

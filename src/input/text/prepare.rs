@@ -139,6 +139,7 @@ fn laxly(lax: Lax, (text, kind): &Raw) -> Option<Raw<'static>> {
             return Some(coerce::refused("not written as an integer"));
         }
         (Lax::Integer | Lax::Number, CellKind::String | CellKind::Boolean) => CellKind::Number,
+        (Lax::Quoted, CellKind::String) => CellKind::Number,
         (Lax::Boolean, _) if kind.is_text() || *kind == CellKind::Number => CellKind::Boolean,
         (Lax::Timestamp, _) if kind.is_text() || *kind == CellKind::Number => CellKind::String,
         _ => return None,

@@ -7,6 +7,7 @@ mod invaract;
 mod json_schema;
 mod odcs;
 mod pycharter;
+mod reference_tools;
 mod round_trip;
 mod stored;
 mod unused_keys;
@@ -18,7 +19,7 @@ use sluice::report::{Judgement, Status};
 use crate::support::judging::{judge_with, lint, plan_in, rows, settings};
 
 #[track_caller]
-fn judge(contract: &str, batch: &str) -> Judgement {
+pub fn judge(contract: &str, batch: &str) -> Judgement {
     judge_dataset(contract, None, batch)
 }
 

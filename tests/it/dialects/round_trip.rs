@@ -145,8 +145,8 @@ fn a_kept_rule_keeps_its_verdict() {
                         before.reasons,
                         after.reasons
                     );
-                    // A threshold becomes a severity, which leaves rows valid, so the batch no longer fails for having none.
-                    if options.contains("warning") && before.rows.valid == 0 {
+                    // A severity leaves rows valid and a threshold does not, so only one of the two can leave no valid row.
+                    if options.contains("warning") && before.rows.valid.min(after.rows.valid) == 0 {
                         continue;
                     }
                     assert_eq!(after.verdict, before.verdict, "{case}{:?}{:?}", before.reasons, after.reasons);

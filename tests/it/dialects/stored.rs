@@ -14,7 +14,7 @@ use crate::support::server::{BAD, GOOD, Server, TRADES};
 #[test]
 fn a_rule_that_lint_refuses_is_not_evaluated_and_the_others_run() {
     let odcs = "apiVersion: v3.1.0\nkind: DataContract\nid: t\nversion: 1.0.0\nstatus: active\nschema: [{name: t, properties: [
-        {name: id, logicalType: string, logicalTypeOptions: {pattern: '('}},
+        {name: id, logicalType: string, logicalTypeOptions: {minLength: many}},
         {name: price, logicalType: number, logicalTypeOptions: {minimum: 0}}]}]";
     for (dialect, text) in [
         (Dialect::Native, &*format!("{TRADES}  - no_such_step: {{}}\n")),

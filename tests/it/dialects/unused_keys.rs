@@ -124,6 +124,20 @@ fn what_can_be_enforced_is_and_what_only_describes_costs_nothing() {
         (dbt(), "/models/0/columns/1", json!({"data_test": ["unique"]}), Failed),
         (dbt(), "/models/0/config/contract", json!({"enforced": false}), Degraded),
         (dbt(), "/models/0/config", json!({"materialized": "table", "tags": ["daily"]}), Passed),
+        (dbt(), "/models/0/columns/1", json!({"data_type": "uuid"}), Failed),
+        (dbt(), "/models/0/columns/1", json!({"data_type": "varchr"}), Degraded),
+        (
+            dbt(),
+            "/models/0/columns/0",
+            json!({"constraints": [{"type": "unique", "expression": "deferrable"}]}),
+            Degraded,
+        ),
+        (dbt(), "/models/0/columns/0", json!({"data_tests": [{"unique": {"column_name": "code"}}]}), Failed),
+        (dbt(), "/models/0/columns/1", json!({"data_tests": [{"unique": {"enabled": "{{ var('on') }}"}}]}), Failed),
+        (dbt(), "/models/0", json!({"freshness": {"error_after": {"count": 1}}, "loaded_at_field": "at"}), Degraded),
+        (odcs(), code, json!({"physicalType": "uuid"}), Failed),
+        (frictionless(), "", json!({"path": ["a.csv", "b.csv"]}), Degraded),
+        (frictionless(), "", json!({"rows": [2]}), Failed),
         (frictionless(), "/dialect", json!({"commentChar": "#"}), Degraded),
         (frictionless(), "/dialect", json!({"nullSequence": "1", "header": false}), Failed),
         (frictionless(), "", json!({"encoding": "utf-16be"}), Verdict::Unreadable),
@@ -154,4 +168,20 @@ fn what_can_be_enforced_is_and_what_only_describes_costs_nothing() {
         assert_eq!(verdict_with(contract.clone(), pointer, members.clone()), Some(expected), "{members} in {contract}");
     }
     assert_ne!(verdict_with(odcs(), rule, json!({"mustBeLesThan": 0})), Some(Passed));
+}
+
+#[test]
+fn a_rule_within_an_odcs_map_is_enforced_or_reported() {
+    for (key, value, expected) in [
+        ("{logicalType: string}", "{logicalType: integer, logicalTypeOptions: {maximum: 300}}", Passed),
+        ("{logicalType: string}", "{logicalType: integer, logicalTypeOptions: {format: i8}}", Failed),
+        ("{logicalType: integer, logicalTypeOptions: {minimum: 5}}", "{logicalType: integer}", Failed),
+        ("{logicalType: string}", "{logicalType: time}", Degraded),
+    ] {
+        let contract = format!(
+            "apiVersion: v3.2.0\nkind: DataContract\nid: t\nversion: 1.0.0\nstatus: active
+schema: [{{name: t, properties: [{{name: m, logicalType: map, map: {{key: {key}, value: {value}}}}}]}}]"
+        );
+        assert_eq!(judge(&contract, r#"{"m": {"1": 300}}"#).verdict, expected, "{contract}");
+    }
 }

@@ -55,7 +55,7 @@ async fn a_bad_batch_at_three_in_the_morning() {
 
     // The owner releases it, and the consumer who was waiting goes on.
     let (waited, released) = tokio::join!(partition(&server, "tuesday?wait=100"), decide(&server, &bad, "release"));
-    assert_eq!(released.expect(201).json["decided_by"], "local");
+    assert_eq!(released.expect(201).json["decided_by"], "admin");
     assert_eq!((&waited["status"], &waited["validation"]), (&json!("degraded"), &bad.json["id"]));
     assert_eq!((gate(&server).status, items(&server, "/v1/holds").await.len()), (0, 0));
     let report = server.get(&bad.route()).await.json;

@@ -75,11 +75,11 @@ fn text_that_is_not_utf8_is_read_in_its_own_encoding() {
         (encoding_rs::WINDOWS_1252, "Bäckerei Müller an der Königstraße"),
         (encoding_rs::SHIFT_JIS, "これは東京にある小さな本屋です"),
     ] {
-        let batch = encoding.encode(&format!("name\n{text}\n")).0.into_owned();
-        let (judgement, [valid, _]) = split(&plan("schema: {name: String}"), &batch, &settings());
-        assert_eq!((valid, noticed(&judgement)), (vec![json!({"name": text})], vec!["encoding"]));
-        assert_contains(&refusal("schema: {name: String}", [&batch, "Zoë\n".as_bytes()].concat()), "though line 3 is");
-        assert_contains(&refusal("schema: {name: String}\nread: {encoding: utf-8}", &batch), "line 2 is not UTF-8");
+        let batch = encoding.encode(&format!("shop\n{text}\n")).0.into_owned();
+        let (judgement, [valid, _]) = split(&plan("schema: {shop: String}"), &batch, &settings());
+        assert_eq!((valid, noticed(&judgement)), (vec![json!({"shop": text})], vec!["encoding"]));
+        assert_contains(&refusal("schema: {shop: String}", [&batch, "Zoë\n".as_bytes()].concat()), "though line 3 is");
+        assert_contains(&refusal("schema: {shop: String}\nread: {encoding: utf-8}", &batch), "line 2 is not UTF-8");
     }
 }
 
@@ -97,4 +97,13 @@ fn a_decimal_past_its_precision_costs_its_row_and_in_a_list_the_batch() {
     };
     assert_eq!(invalid_rows(&judge("schema: {p: 'Decimal(5,2)'}", narrowed(&prices))), [2]);
     assert_contains(&refusal("schema: {l: List}", narrowed(&lists)), "damaged");
+}
+
+#[test]
+fn a_frictionless_number_may_be_a_json_string_but_no_boolean() {
+    let batch = r#"[{"n": "12"}, {"n": true}, {"n": 3}]"#;
+    for kind in ["integer", "number"] {
+        let contract = format!("fields: [{{name: n, type: {kind}}}]");
+        assert_eq!(invalid_rows(&crate::dialects::judge(&contract, batch)), [2], "{kind}");
+    }
 }
