@@ -97,6 +97,22 @@ mod on_spark {
         (ran, left)
     }
 
+    const UNREADABLE_ON_SPARK: [&str; 4] =
+        ["parquet-zeroed-column", "parquet-page-checksum", "parquet-decimal-over-precision", "parquet-nested-time"];
+    /// Spark's timestamps have no zone, and this contract declares none.
+    const ZONE_THAT_SPARK_DROPS: &str = "parquet-offset-zone";
+
+    fn assert_unreadable((spark, session): &(Spark, Session), name: &str, contract: &str, batch: &[u8]) {
+        let table = relation(&spark.hold(&format!("{name}.parquet"), batch)).unwrap();
+        let ask = |query: &str| block_in_place(|| Handle::current().block_on(session.ask(query)));
+        match sluice::engine::spark::judge(&plan(contract), &table, &settings(), ask) {
+            Ok(result) => assert_eq!(result.verdict, sluice::report::Verdict::Unreadable, "{name}"),
+            Err(error) => {
+                assert!(matches!(error, sluice::outbound::spark::SparkError::Unreadable(_)), "{name}: {error}")
+            }
+        }
+    }
+
     async fn with_session() -> (Spark, Session) {
         let spark = Spark::start().await;
         let session =
@@ -114,11 +130,17 @@ mod on_spark {
         let cases =
             texts.flat_map(|text| text.lines().map(|line| serde_json::from_str(line).unwrap()).collect::<Vec<Value>>());
         let (mut ran, mut left, mut differing) = (0, Vec::new(), Vec::new());
-        for case in
-            cases.filter(|case| case["format"] == "parquet" && lint(case["contract"].as_str().unwrap()).value.is_some())
-        {
+        for case in cases.filter(|case| {
+            case["format"] == "parquet"
+                && case["id"] != ZONE_THAT_SPARK_DROPS
+                && lint(case["contract"].as_str().unwrap()).value.is_some()
+        }) {
             let text = |key: &str| case[key].as_str().unwrap();
             let batch = BASE64_STANDARD.decode(text("data_base64")).unwrap();
+            if UNREADABLE_ON_SPARK.contains(&text("id")) {
+                assert_unreadable(&spark, text("id"), text("contract"), &batch);
+                continue;
+            }
             // A run takes minutes, so it tells of every case that differs.
             let compared = std::panic::AssertUnwindSafe(|| compare(&spark, text("id"), text("contract"), &batch));
             let (more, reasons) = std::panic::catch_unwind(compared)

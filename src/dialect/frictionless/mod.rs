@@ -125,7 +125,8 @@ fn dataset(name: &str, schema: &Mapping, resource: Option<&Mapping>) -> Option<A
             .any(|check| check.column() == Some(name) && matches!(&*check.method, "required" | "primaryKey"));
         table.meaning(name).optional = !is_required;
     }
-    if let Some(field) = schema.get("fieldsMatch").filter(|_| way == "partial") {
+    let all_optional = names.iter().all(|name| table.dataset.is_optional(name));
+    if let Some(field) = schema.get("fieldsMatch").filter(|_| way == "partial" && all_optional) {
         let any_one = JsonSchema::new(
             json!({"anyOf": names.iter().map(|name| json!({"required": [name]})).collect::<Vec<_>>()}),
             false,

@@ -25,7 +25,8 @@ use scan::Scan;
 use tallying::Counts;
 
 /// What the queries assume of their session.
-pub const SESSION: [(&str, &str); 10] = [
+pub const SESSION: [(&str, &str); 12] = [
+    ("parquet.page.verify-checksum.enabled", "true"),
     ("spark.sql.ansi.enabled", "true"),
     ("spark.sql.caseSensitive", "true"),
     // With it, planning takes twice the time and memory for each further flag.
@@ -33,6 +34,8 @@ pub const SESSION: [(&str, &str); 10] = [
     ("spark.sql.decimalOperations.allowPrecisionLoss", "false"),
     ("spark.sql.files.ignoreCorruptFiles", "false"),
     ("spark.sql.files.ignoreMissingFiles", "false"),
+    // With it, a count would come from the statistics of a file, and no page would be read.
+    ("spark.sql.parquet.aggregatePushdown", "false"),
     ("spark.sql.parquet.mergeSchema", "true"),
     ("spark.sql.session.timeZone", "UTC"),
     ("spark.sql.timestampType", "TIMESTAMP_LTZ"),
@@ -54,8 +57,14 @@ pub fn judge<E: From<io::Error>>(
     }
     let columns = Columns::new(&layout, &plan.dataset);
     let scan = scan_of(plan, &columns, settings);
-    let mut counts = Counts::wanted_for(&scan);
+    let mut counts = Counts::wanted_for(&scan, plan);
     counts.take(ask(&scan.counting(table, counts.aggregates()))?)?;
+    if let Some(place) = counts.column_past_its_precision() {
+        let name = &layout.columns[place].name;
+        return Ok(Judgement::unreadable(format!(
+            "column `{name}` holds a decimal with more digits than its type allows"
+        )));
+    }
     let mut conclusion = counts.conclude(plan, &scan, &layout, settings);
     let failed: Vec<_> =
         scan.flagging().map(|(place, _)| place).filter(|place| conclusion.wants_samples(*place)).collect();
@@ -94,7 +103,7 @@ pub fn script<'a>(plan: &'a Plan, settings: &Settings) -> Script<'a> {
         text += &format!("-- f{place}: {id}\n");
     }
     if !layout.columns.is_empty() {
-        text += &format!("\n{};\n", scan.counting(&table, Counts::wanted_for(&scan).aggregates()));
+        text += &format!("\n{};\n", scan.counting(&table, Counts::wanted_for(&scan, plan).aggregates()));
     }
     if !flagging.is_empty() {
         text += &format!("\n{};\n", scan.sampling(&table, plan, &flagging, settings.samples));

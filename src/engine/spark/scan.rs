@@ -49,6 +49,13 @@ impl<'a> Scan<'a> {
         (0..self.checks.len()).filter(flags).filter_map(|place| Some((place, self.checks[place].runner.as_ref().ok()?)))
     }
 
+    /// The columns that the contract names, each with its place.
+    pub fn known_columns(&self, plan: &Plan) -> Vec<(usize, Column)> {
+        let (known, layout) = (plan.known_columns(), self.columns.layout);
+        let places = (0..layout.columns.len()).filter(|place| known.contains(&layout.columns[*place].name));
+        places.map(|place| (place, Column::at(place, layout))).collect()
+    }
+
     pub fn any_of(places: impl IntoIterator<Item = usize>) -> String {
         joined(places.into_iter().map(|place| format!("f{place}")), "OR")
     }

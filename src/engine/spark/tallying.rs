@@ -28,6 +28,8 @@ pub struct Counts {
     /// The aggregates for the scores.
     incomplete: String,
     by_column: IndexMap<usize, String>,
+    /// For each decimal column, the aggregate that counts its values with too many digits.
+    excess_digits: Vec<(usize, String)>,
 }
 
 fn count_if(condition: &str) -> String {
@@ -39,7 +41,7 @@ fn misfit() -> io::Error {
 }
 
 impl Counts {
-    pub fn wanted_for(scan: &Scan) -> Self {
+    pub fn wanted_for(scan: &Scan, plan: &Plan) -> Self {
         let (mut flawed, mut incomplete, mut by_column) =
             (FlawedRows::default(), Vec::new(), IndexMap::<_, Vec<_>>::new());
         let mut aggregates = IndexSet::from([ROWS, INVALID].map(str::to_owned));
@@ -58,7 +60,17 @@ impl Counts {
         let by_column: IndexMap<_, _> =
             by_column.into_iter().map(|(column, places)| (column, count_if(&Scan::any_of(places)))).collect();
         aggregates.extend(by_column.values().chain([&incomplete]).cloned());
-        Self { aggregates, answers: Vec::new(), flawed, incomplete, by_column }
+        // Counting a column makes Spark decode it, which shows damage in one that no rule reads.
+        let known = scan.known_columns(plan);
+        aggregates.extend(known.iter().map(|(_, column)| format!("count({})", column.sql)));
+        let excess_digits: Vec<_> =
+            known.iter().filter_map(|(place, column)| Some((*place, count_if(&column.exceeds_precision()?)))).collect();
+        aggregates.extend(excess_digits.iter().map(|(_, aggregate)| aggregate.clone()));
+        Self { aggregates, answers: Vec::new(), flawed, incomplete, by_column, excess_digits }
+    }
+
+    pub fn column_past_its_precision(&self) -> Option<usize> {
+        self.excess_digits.iter().find(|(_, aggregate)| self.count(aggregate) > 0).map(|(place, _)| *place)
     }
 
     pub fn aggregates(&self) -> &IndexSet<String> {
