@@ -160,6 +160,13 @@ impl Caller {
 #[error("{0}")]
 pub struct Denied(pub String);
 
+/// Whether a URL's host is this machine.
+pub fn is_loopback(host: &str) -> bool {
+    let name = host.trim_matches(['[', ']']);
+    name.eq_ignore_ascii_case("localhost")
+        || name.parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -173,11 +180,4 @@ mod tests {
         assert!(!caller.may(Right::Manage, "fx") && !caller.may_somewhere(Right::Administer));
         assert!(caller.may(Right::Values, "a:b") && !caller.may(Right::Values, "a:bc"));
     }
-}
-
-/// Whether a URL's host is this machine.
-pub fn is_loopback(host: &str) -> bool {
-    let name = host.trim_matches(['[', ']']);
-    name.eq_ignore_ascii_case("localhost")
-        || name.parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback())
 }
