@@ -103,7 +103,8 @@ async fn a_late_batch_belongs_to_the_window_that_it_missed() {
     let server = &replicas.server;
     server.post("/v1/contracts", "name: trades\nschema: {n: Int64}\nsla: {due: '18:00'}").await.expect(201);
     // For each business day from Monday on: the batches sent since the last deadline, and what becomes of its window.
-    let days: [(&str, &[(&str, &str)], &str); 10] = [
+    type Sent = &'static [(&'static str, &'static str)];
+    let days: [(&str, Sent, &str); 10] = [
         ("02", &[], "missing"),
         ("03", &[("02T19", "a")], "missing"),
         ("04", &[("03T19", "b"), ("04T17", "c")], "met"),
