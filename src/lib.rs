@@ -2,20 +2,9 @@
 //!
 //! A module imports only from those listed before it; `docs/architecture.md` says why.
 
-pub mod limits;
-
-pub mod contract;
-
-pub mod report;
-
 pub mod access;
 pub mod audit;
-
-pub mod dialect;
-
-pub mod input;
-
-pub mod engine;
+pub mod clock;
 
 pub mod render;
 
@@ -24,7 +13,6 @@ pub mod store;
 
 pub mod service;
 pub mod ui;
-pub mod verify;
 pub mod worker;
 
 pub mod cli;

@@ -2,11 +2,11 @@
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
+use sluice_contract::model::label_problem;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::{Caller, EVERY_NAME, Right, Role};
-use crate::contract::label_problem;
 
 /// What a key allows. Its successor gets the same.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]

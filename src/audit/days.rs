@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, HashMap};
 
 use chrono::NaiveDate;
 use serde::{Deserialize, Serialize};
+use sluice_contract::report::partition::{Decision, Delivery, Partition, PartitionKey, PartitionStatus};
+use sluice_contract::report::{State, Verdict};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::{Event, Kind};
-use crate::report::partition::{Decision, Delivery, Partition, PartitionKey, PartitionStatus};
-use crate::report::{State, Verdict};
 
 /// The `details` of a report's entry.
 #[derive(Serialize, Deserialize)]

@@ -12,12 +12,11 @@ use std::fmt;
 use chrono::{DateTime, NaiveDate, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use sluice_contract::model::calendar::Calendar;
+use sluice_contract::model::digest_of;
+use sluice_contract::report::Summary;
+use sluice_contract::report::partition::Delivery;
 use utoipa::ToSchema;
-
-use crate::contract::calendar::Calendar;
-use crate::contract::digest_of;
-use crate::report::Summary;
-use crate::report::partition::Delivery;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, HashMap};
 use std::io::{self, BufRead};
 
 use serde::Serialize;
+use sluice_contract::model::digest_of;
 
 use super::bundle::{Extract, FORMAT, Header, Record};
 use super::checkpoint::Trust;
 use super::days::Days;
 use super::tree::{self, Hash, Head, Nodes, leaf_hash};
 use super::{Entry, Event, Kind, VALUES};
-use crate::contract::digest_of;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]

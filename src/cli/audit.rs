@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use chrono::NaiveDate;
 use clap::{Args, Subcommand};
 use reqwest::{Method, RequestBuilder};
+use sluice_contract::report::partition::PartitionKey;
+use sluice_contract::report::text::printable;
 
 use super::client::{Client, ServerArgs};
 use super::exit::{Exit, Failure, Outcome};
@@ -14,8 +16,6 @@ use super::{print, print_json, print_verbatim, read_file};
 use crate::audit::checkpoint::head_of;
 use crate::audit::verify::{self, Verification};
 use crate::http::Checkpoint;
-use crate::render::printable;
-use crate::report::partition::PartitionKey;
 use crate::service::rerun::Rerun;
 
 #[derive(Args)]

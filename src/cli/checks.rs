@@ -3,16 +3,16 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use sluice_contract::model::catalogue::reference::{self, CatalogueEntry};
+use sluice_contract::model::{Plan, closest};
+use sluice_contract::report::text::printable;
 
 use super::contract_file::DialectArg;
 use super::exit::{Exit, Failure, Outcome};
 use super::limits::ContractLimits;
 use super::run_args::ScopeArgs;
 use super::{print, print_json, print_verbatim};
-use crate::contract::catalogue::reference::{self, CatalogueEntry};
-use crate::contract::{Plan, closest};
 use crate::http::{Catalogue, CheckSelection};
-use crate::render::printable;
 
 #[derive(Debug, Args)]
 pub struct ChecksArgs {

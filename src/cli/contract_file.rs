@@ -5,12 +5,12 @@ use std::path::Path;
 use clap::Args;
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
+use sluice_contract::dialect::{self, Identity, Linted};
+use sluice_contract::limits::Limits;
+use sluice_contract::model::{Contract, Diagnostic, Dialect, label_problem};
 
 use super::exit::Failure;
 use super::{print_json, read_file};
-use crate::contract::{Contract, Diagnostic, Dialect, label_problem};
-use crate::dialect::{self, Identity, Linted};
-use crate::limits::Limits;
 use crate::render::diagnostics;
 use crate::service::ServiceError;
 

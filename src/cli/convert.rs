@@ -4,15 +4,15 @@ use std::path::PathBuf;
 
 use clap::Args;
 use serde_json::json;
+use sluice_contract::dialect::export::{self, LeftOut, Target};
+use sluice_contract::model::{Check, Plan, Scope};
+use sluice_contract::report::text::printable;
+use sluice_engine::{Settings, spark};
 
 use super::contract_file::{DialectArg, by_name};
 use super::exit::{Exit, Outcome};
 use super::limits::ContractLimits;
 use super::{print_json, print_verbatim};
-use crate::contract::{Check, Plan, Scope};
-use crate::dialect::export::{self, LeftOut, Target};
-use crate::engine::{Settings, spark};
-use crate::render::printable;
 
 #[derive(Debug, Args)]
 pub struct ConvertArgs {
@@ -62,7 +62,7 @@ pub fn run(arguments: &ConvertArgs) -> Outcome {
         Form::SparkSql => {
             let scope = Scope { dataset: arguments.dataset.clone(), ..Scope::default() };
             let plan = Plan::new(contract.into(), Vec::new(), scope)?;
-            let script = spark::script(&plan, &Settings::at(crate::report::now()));
+            let script = spark::script(&plan, &Settings::at(crate::clock::now()));
             let dataset = &plan.dataset.name;
             let left_out = |(check, reason): (&Check, _)| LeftOut {
                 dataset: dataset.clone(),

@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use sluice_contract::dialect::{self, Identity};
+use sluice_contract::model::diff;
+use sluice_contract::model::versions::version::Bump;
 
 use super::contract_file::{by_name, usable};
 use super::exit::{Exit, Outcome};
 use super::limits::ContractLimits;
 use super::{print, print_json, read_file};
-use crate::contract::diff;
-use crate::contract::version::Bump;
-use crate::dialect::{self, Identity};
 use crate::render::changes;
 
 #[derive(Debug, Args)]

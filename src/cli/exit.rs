@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use crate::contract::ScopeError;
-use crate::report::{Summary, Verdict};
+use sluice_contract::model::ScopeError;
+use sluice_contract::report::{Summary, Verdict};
+
 use crate::service::ServiceError;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

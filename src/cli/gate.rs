@@ -5,14 +5,14 @@ use std::time::{Duration, Instant};
 use chrono::{DateTime, Utc};
 use clap::Args;
 use reqwest::Method;
+use sluice_contract::model::values::duration;
+use sluice_contract::report::partition::{Partition, PartitionStatus};
+use sluice_contract::report::segment;
+use sluice_contract::report::text::printable;
 
 use super::client::{Client, ServerArgs};
 use super::exit::{Exit, Failure, Outcome};
 use super::{print, print_json};
-use crate::contract::duration;
-use crate::render::printable;
-use crate::report::partition::{Partition, PartitionStatus};
-use crate::report::segment;
 use crate::service::run::parse_time;
 
 #[derive(Args)]

@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use sluice_contract::report;
+use sluice_engine::Settings;
 
 use super::exit::{Exit, Failure, Outcome};
 use super::limits::BatchLimits;
 use super::local::{LocalBatch, with_progress};
 use super::print_verbatim;
-use crate::engine::Settings;
-use crate::report;
 use crate::service::execution;
 use crate::service::inference::Inference;
 
@@ -28,7 +28,7 @@ pub struct InferArgs {
 }
 
 pub fn run(arguments: InferArgs) -> Outcome {
-    let settings = Settings { samples: 0, limits: arguments.limits.limits(), ..Settings::at(report::now()) };
+    let settings = Settings { samples: 0, limits: arguments.limits.limits(), ..Settings::at(crate::clock::now()) };
     let file_name = arguments.batch.file_name().and_then(|name| name.to_str());
     let inference = Inference::new(arguments.name, file_name, arguments.sheet)?;
     let batch = LocalBatch::at(&arguments.batch, &settings.limits)?;

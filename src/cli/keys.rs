@@ -3,12 +3,12 @@
 use clap::{Args, Subcommand};
 use reqwest::Method;
 use serde::Deserialize;
+use sluice_contract::report::text::printable;
 
 use super::client::{Client, ServerArgs};
 use super::exit::{Exit, Failure, Outcome};
 use super::{print, print_json};
 use crate::access::{Key, Role};
-use crate::render::printable;
 use crate::service::keys::{IssuedKey, NewKey, Rotation};
 
 #[derive(Args)]
@@ -124,7 +124,7 @@ async fn all_keys(client: &Client) -> Result<Vec<Key>, Failure> {
 }
 
 fn valid_ones(mut keys: Vec<Key>, name: &str) -> Result<Vec<Key>, Failure> {
-    keys.retain(|key| key.is_valid_at(crate::report::now()) && (key.terms.name == name || key.id.to_string() == name));
+    keys.retain(|key| key.is_valid_at(crate::clock::now()) && (key.terms.name == name || key.id.to_string() == name));
     if keys.is_empty() {
         Err(Failure::wrong_call(format!("no valid key has the name or id {name:?}")))
     } else {
@@ -144,7 +144,7 @@ fn show(keys: &[Key], json: bool) -> Outcome {
 fn line(key: &Key) -> String {
     let standing = match (key.revoked_at, key.expires_at) {
         (Some(time), _) => format!("revoked {}", time.format("%F %R")),
-        (None, Some(time)) if time > crate::report::now() => format!("valid until {}", time.format("%F %R")),
+        (None, Some(time)) if time > crate::clock::now() => format!("valid until {}", time.format("%F %R")),
         (None, Some(time)) => format!("expired {}", time.format("%F %R")),
         (None, None) => "valid".to_owned(),
     };

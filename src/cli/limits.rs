@@ -2,9 +2,9 @@
 
 use bytesize::ByteSize;
 use clap::Args;
+use sluice_contract::limits::Limits;
 
 use super::settings::within;
-use crate::limits::Limits;
 
 /// A block of text is indexed with 32 bits.
 fn in_memory(size: ByteSize) -> usize {

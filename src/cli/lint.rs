@@ -4,15 +4,16 @@ use std::path::PathBuf;
 
 use clap::Args;
 use serde::Serialize;
+use sluice_contract::dialect::Linted;
+use sluice_contract::model::{Diagnostic, Position};
+use sluice_contract::report::text::printable;
 
 use super::contract_file::DialectArg;
 use super::exit::{Exit, Outcome};
 use super::limits::ContractLimits;
 use super::{print, print_json};
-use crate::contract::{Diagnostic, Position};
-use crate::dialect::Linted;
 use crate::http::LintResult;
-use crate::render::{diagnostics, printable};
+use crate::render::diagnostics;
 
 #[derive(Debug, Args)]
 pub struct LintArgs {
@@ -39,9 +40,9 @@ pub fn run(arguments: &LintArgs) -> Outcome {
     let limits = arguments.limits.limits();
     let lint = |path: &PathBuf| {
         let linted = match std::fs::read(path) {
-            Ok(text) if crate::dialect::is_pipeline(&text, &limits) => {
-                let Linted { value, errors, warnings } = crate::dialect::read_pipeline(&text, None, &limits);
-                let named = |pipeline: crate::contract::pipeline::Pipeline| crate::contract::Contract {
+            Ok(text) if sluice_contract::dialect::is_pipeline(&text, &limits) => {
+                let Linted { value, errors, warnings } = sluice_contract::dialect::read_pipeline(&text, None, &limits);
+                let named = |pipeline: sluice_contract::model::pipeline::Pipeline| sluice_contract::model::Contract {
                     name: pipeline.name,
                     ..Default::default()
                 };

@@ -2,27 +2,26 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
+use sluice_contract::limits::Limits;
+use sluice_contract::report::{self, BatchInfo, DeadLetters, Judgement, Report, Summary};
+use sluice_engine::input::folder::{self, FolderError};
+use sluice_engine::input::{Label, Part};
+use sluice_engine::output::Export;
+use sluice_engine::{Control, Fault, STACK_BYTES, Settings};
 use tempfile::NamedTempFile;
 
 use super::exit::{Exit, Failure};
 use super::references::ReferenceArgs;
 use super::row_files::PendingFiles;
 use super::run_args::Bar;
-use crate::engine::{Control, Fault, STACK_BYTES, Settings};
-use crate::input::folder::{self, FolderError};
-use crate::input::{Label, Part};
-use crate::limits::Limits;
 use crate::outbound::spool::size_and_digest;
-use crate::render::rows::Export;
-use crate::report::{self, BatchInfo, DeadLetters, Judgement, Report, Summary};
 use crate::service::execution;
 use crate::service::run::{Prepared, RunOptions};
-use std::path::PathBuf;
 
 #[derive(Default)]
 pub struct LocalBatch {
@@ -89,7 +88,7 @@ impl LocalRun {
         limits: Limits,
     ) -> Result<Self, Failure> {
         let batch = BatchInfo { source: path.display().to_string(), ..BatchInfo::default() };
-        let mut summary = options.summary(&prepared.plan, batch, &user_name(), report::now());
+        let mut summary = options.summary(&prepared.plan, batch, &user_name(), crate::clock::now());
         let (memory, references) = references.open(&prepared.plan, &mut summary, &limits)?;
         let settings = Settings {
             samples: options.samples(&prepared.plan, &limits),
@@ -106,8 +105,10 @@ impl LocalRun {
 
     /// `files` get their names whatever the verdict, and `drafts` are the caller's to name. Quarantined rows are in `set_aside`.
     pub fn judge(&self, drafts: &[Export], files: PendingFiles, set_aside: Option<PathBuf>) -> Result<Report, Failure> {
-        let (mut summary, exports) =
-            (Summary { started_at: Some(report::now()), ..self.summary.clone() }, [drafts, &files.exports].concat());
+        let (mut summary, exports) = (
+            Summary { started_at: Some(crate::clock::now()), ..self.summary.clone() },
+            [drafts, &files.exports].concat(),
+        );
         let (judgement, measured) = thread::scope(|scope| {
             let hashing = scope.spawn(|| size_and_digest(self.batch.paths()));
             let judge =
@@ -117,7 +118,7 @@ impl LocalRun {
         let (bytes, digest) = measured.map_err(|_| io::Error::other("hashing the batch failed"))??;
         (summary.batch.bytes, summary.batch.digest) = (Some(bytes), Some(digest));
         let judgement = self.refusal.clone().map_or(judgement?, Judgement::unreadable);
-        let mut report = summary.judged(judgement, report::now());
+        let mut report = summary.judged(judgement, crate::clock::now());
         files.publish()?;
         if let Some(path) = set_aside.filter(|_| report.summary.rows.invalid > 0) {
             let (location, digest) = (path.display().to_string(), size_and_digest([path.as_path()])?.1);

@@ -33,9 +33,9 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use sluice_contract::report::text::printable;
+use sluice_engine::STACK_BYTES;
 
-use crate::engine::STACK_BYTES;
-use crate::render::printable;
 use crate::service::{execution, isolation};
 use exit::{Exit, Failure};
 

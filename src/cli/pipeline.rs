@@ -6,6 +6,13 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 use clap::Args;
 use serde::Serialize;
+use sluice_contract::model::Contract;
+use sluice_contract::model::gate::OnError;
+use sluice_contract::model::pipeline::{Pipeline, Side, TARGET};
+use sluice_contract::model::versions::version;
+use sluice_contract::report::pipeline::{Output, PipelineRun};
+use sluice_contract::report::{self, Report, Verdict, segment};
+use sluice_engine::Settings;
 use tempfile::NamedTempFile;
 
 use super::contract_file::{DialectArg, usable};
@@ -15,14 +22,8 @@ use super::local::{LocalRun, user_name, with_progress};
 use super::references::ReferenceArgs;
 use super::row_files::{PendingFiles, RowArgs};
 use super::{print, print_json, read_file};
-use crate::contract::gate::OnError;
-use crate::contract::pipeline::{Pipeline, Side, TARGET};
-use crate::contract::{Contract, version};
-use crate::engine::Settings;
 use crate::outbound::spool::size_and_digest;
 use crate::render::{terminal, transformations};
-use crate::report::pipeline::{Output, PipelineRun};
-use crate::report::{self, Report, Verdict, segment};
 use crate::service::pipeline_runs::{options_of, sorted_out};
 use crate::service::pipeline_trial;
 use crate::service::run::{parse_time, prepare};
@@ -71,7 +72,7 @@ struct Progress {
 
 pub fn run(arguments: &PipelineArgs) -> Outcome {
     let limits = arguments.limits.limits();
-    let linted = crate::dialect::read_pipeline(&read_file(&arguments.pipeline)?, None, &limits);
+    let linted = sluice_contract::dialect::read_pipeline(&read_file(&arguments.pipeline)?, None, &limits);
     let pipeline = usable(&arguments.pipeline, "pipeline", linted, arguments.json)?;
     let contracts = arguments.contracts_of(&pipeline)?;
     let named = |text: &String| match text
@@ -85,7 +86,7 @@ pub fn run(arguments: &PipelineArgs) -> Outcome {
     if pipeline.target.is_some() && pipeline.transform.is_none() && given_target.is_none() {
         return Err(Failure::wrong_call("the pipeline has no transform, so give its result too, as target=FILE"));
     }
-    let run = PipelineRun::new(&pipeline, &contracts, (report::now(), &user_name()));
+    let run = PipelineRun::new(&pipeline, &contracts, (crate::clock::now(), &user_name()));
     let run =
         PipelineRun { partition: arguments.partition.clone(), as_of: arguments.as_of.unwrap_or(run.as_of), ..run };
     let settings = Settings { limits, ..Settings::at(run.as_of) };
@@ -134,7 +135,7 @@ pub fn run(arguments: &PipelineArgs) -> Outcome {
             }
         }
     }
-    progress.run.finish(report::now());
+    progress.run.finish(crate::clock::now());
     if arguments.json {
         print_json(&progress)?;
     } else {

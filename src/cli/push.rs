@@ -4,13 +4,14 @@ use std::path::PathBuf;
 
 use clap::Args;
 use reqwest::{Method, StatusCode};
+use sluice_contract::report::text::printable;
 
 use super::client::{self, Client, ServerArgs};
 use super::contract_file::DialectArg;
 use super::exit::{Exit, Outcome};
 use super::{print, print_json, read_file};
 use crate::http::Registered;
-use crate::render::{changes, diagnostics, printable};
+use crate::render::{changes, diagnostics};
 
 #[derive(Args)]
 pub struct PushArgs {

@@ -3,15 +3,15 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use sluice_contract::limits::Limits;
+use sluice_contract::model::Plan;
+use sluice_contract::report::Summary;
+use sluice_contract::report::state::{Pinned, PinnedReference};
+use sluice_engine::history::prior_state::{Memory, ReferenceTable};
 
 use super::exit::Failure;
 use super::local::LocalBatch;
-use crate::contract::Plan;
-use crate::engine::memory::{Memory, ReferenceTable};
-use crate::limits::Limits;
 use crate::outbound::spool::size_and_digest;
-use crate::report::Summary;
-use crate::report::state::{Pinned, PinnedReference};
 
 #[derive(Debug, Args)]
 pub struct ReferenceArgs {

@@ -4,17 +4,16 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use reqwest::Method;
+use sluice_contract::limits::Limits;
+use sluice_contract::report::replay::Replay;
+use sluice_contract::report::{State, segment};
 
 use super::client::{self, Client, ServerArgs};
 use super::contract_file::DialectArg;
 use super::exit::{Exit, Outcome};
 use super::run_args::Bar;
 use super::{print, print_json, read_file};
-use crate::limits::Limits;
 use crate::render::{changes, diagnostics};
-use crate::report::State;
-use crate::report::replay::Replay;
-use crate::report::segment;
 
 #[derive(Args)]
 #[command(override_usage = "sluice replay [OPTIONS] [NAME] <FILE>")]

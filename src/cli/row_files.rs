@@ -4,10 +4,10 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use sluice_engine::output::{Export, Postmark, RowFormat, RowKind, Selection};
 use tempfile::TempPath;
 
 use super::exit::Failure;
-use crate::render::rows::{Export, Postmark, RowFormat, RowKind, Selection};
 
 #[derive(Debug, Args)]
 pub struct RowArgs {

@@ -6,14 +6,14 @@ use chrono::{DateTime, Utc};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
+use sluice_contract::dialect;
+use sluice_contract::model::gate::{OnError, Switches};
+use sluice_contract::model::{Scope, ScopeError, Tag, TagFilter, TagMatch};
+use sluice_contract::report::{Context, Progress, Report};
 
 use super::exit::{Exit, Failure, Outcome};
 use super::{print, print_json, print_verbatim, read_file};
-use crate::contract::gate::{OnError, Switches};
-use crate::contract::{Scope, ScopeError, Tag, TagFilter, TagMatch};
-use crate::dialect;
 use crate::render::{junit, terminal};
-use crate::report::{Context, Progress, Report};
 use crate::service::run::{RunOptions, add_context, parse_time};
 
 #[derive(Debug, Args)]
@@ -134,7 +134,7 @@ impl RunArgs {
             let kind = if other.shadow { "in shadow" } else { "beside it" };
             anstream::eprintln!(
                 "{kind}: {}: {outcome} (/v1/validations/{})",
-                crate::render::printable(&other.label),
+                sluice_contract::report::text::printable(&other.label),
                 other.id
             );
         }

@@ -6,10 +6,10 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use clap::Args;
 use clap::builder::{BoolishValueParser, RangedU64ValueParser};
+use sluice_contract::limits::Limits;
 
 use super::limits::AllLimits;
 use super::logging::LogArgs;
-use crate::limits::Limits;
 use crate::outbound::Credentials;
 use crate::service::{Config, Retention};
 
@@ -110,7 +110,7 @@ impl ServiceArgs {
     pub fn config(&self, address: &str) -> Config {
         let days = |days: u64| Duration::from_secs(days * 86_400);
         Config {
-            clock: crate::service::Clock::system(),
+            clock: crate::clock::Clock::system(),
             sinks: self.sinks.clone(),
             spark: crate::outbound::spark::SparkSettings {
                 url: unless_empty(self.spark_url.as_ref()),

@@ -5,16 +5,13 @@ use std::path::Path;
 use clap::Args;
 use reqwest::multipart::{Form, Part};
 use reqwest::{Body, Method, RequestBuilder};
+use sluice_contract::report::{Report, segment};
 use tokio_util::io::ReaderStream;
 
 use super::client::{self, Client, ServerArgs};
 use super::exit::{Failure, Outcome};
-
 use super::run_args::{Bar, RunArgs};
-
 use crate::render::diagnostics;
-use crate::report::Report;
-use crate::report::segment;
 use crate::service::run::{Engine, RunOptions};
 
 #[derive(Args)]
@@ -71,7 +68,7 @@ pub async fn run(arguments: SubmitArgs) -> Outcome {
             if let Some(sunset) = response.headers().get("sunset").and_then(|time| time.to_str().ok()) {
                 anstream::eprintln!(
                     "warning: this version is deprecated, and its sunset is {}",
-                    crate::render::printable(sunset)
+                    sluice_contract::report::text::printable(sunset)
                 );
             }
             client::body(response).await?

@@ -4,6 +4,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::Args;
+use sluice_contract::dialect;
+use sluice_contract::model::Plan;
+use sluice_contract::model::gate::OnError;
+use sluice_contract::report::text::printable;
 
 use super::contract_file::{DialectArg, usable};
 use super::exit::{Failure, Outcome};
@@ -11,10 +15,6 @@ use super::limits::BatchLimits;
 use super::local::{LocalBatch, LocalRun};
 use super::row_files::RowArgs;
 use super::run_args::RunArgs;
-use crate::contract::Plan;
-use crate::contract::gate::OnError;
-use crate::dialect;
-use crate::render::printable;
 use crate::service::run::Prepared;
 
 #[derive(Debug, Args)]

@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use sluice_contract::report::{self, Verdict};
+use sluice_contract::verify::{Options, verify};
 
 use super::contract_file::DialectArg;
 use super::exit::{Exit, Failure, Outcome};
@@ -10,8 +12,6 @@ use super::limits::ContractLimits;
 use super::local::{user_name, with_progress};
 use super::{name_and_value, print, print_json, read_file};
 use crate::render::transformations;
-use crate::report::{self, Verdict};
-use crate::verify::{Options, verify};
 
 #[derive(Args)]
 #[command(after_help = "Exit status: 0 if the contract is provably kept, and otherwise 1.")]
@@ -49,7 +49,7 @@ pub fn run(arguments: VerifyArgs) -> Outcome {
         arguments;
     let contract = arguments.dialect.read(&arguments.contract, &arguments.limits.limits(), json)?;
     let bytes = read_file(&file)?;
-    let text = crate::dialect::decode(&bytes)
+    let text = sluice_contract::dialect::decode(&bytes)
         .map_err(|_| Failure::wrong_call(format!("{} is not UTF-8 text", file.display())))?;
     let options = Options {
         dataset,
@@ -58,7 +58,7 @@ pub fn run(arguments: VerifyArgs) -> Outcome {
         strict,
         locations: location.into_iter().collect(),
     };
-    let verification = with_progress(|_| Ok(verify(&contract, &text, options, (report::now(), &user_name()))))??;
+    let verification = with_progress(|_| Ok(verify(&contract, &text, options, (crate::clock::now(), &user_name()))))??;
     if json { print_json(&verification) } else { print(&transformations::verification(&verification)) }?;
     Ok(if verification.verdict == Verdict::Passed { Exit::Success } else { Exit::Failed })
 }

@@ -13,11 +13,11 @@ use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, EXPECT};
 use axum::http::{HeaderMap, HeaderName};
 use bytes::Bytes;
 use futures::{Stream, StreamExt, TryStreamExt};
+use sluice_contract::dialect;
+use sluice_engine::input::Label;
 
 use super::encoded;
 use super::problem::Answer;
-use crate::dialect;
-use crate::input::Label;
 use crate::service::{Service, ServiceError, Upload};
 
 pub fn text_of(headers: &HeaderMap, name: HeaderName) -> &str {

@@ -4,15 +4,15 @@ use axum::Json;
 use axum::extract::State;
 use axum::response::IntoResponse;
 use serde::{Deserialize, Serialize};
+use sluice_contract::model::catalogue::reference::{self, CatalogueEntry};
+use sluice_contract::model::{Plan, Scope, Tag, TagFilter, TagMatch};
+use sluice_contract::report::CheckInfo;
 use utoipa::{IntoParams, ToSchema};
 
 use super::App;
 use super::extract::{Path, Query};
 use super::problem::Answer;
 use super::versions::VersionPath;
-use crate::contract::catalogue::reference::{self, CatalogueEntry};
-use crate::contract::{Plan, Scope, Tag, TagFilter, TagMatch};
-use crate::report::CheckInfo;
 use crate::service::ServiceError;
 
 /// Every step method, on one page.

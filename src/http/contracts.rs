@@ -6,6 +6,11 @@ use axum::http::StatusCode;
 use axum::http::header::LOCATION;
 use axum::response::IntoResponse;
 use serde::{Deserialize, Serialize};
+use sluice_contract::dialect::Linted;
+use sluice_contract::model::diff::Change;
+use sluice_contract::model::versions::lifecycle::Status;
+use sluice_contract::model::versions::version::Bump;
+use sluice_contract::model::{Contract, Diagnostic, Dialect};
 use utoipa::{IntoParams, ToSchema};
 
 use super::access::Known;
@@ -13,11 +18,6 @@ use super::extract::{ContractPath, PageQuery, Path, Query};
 use super::openapi::{ContractDocument, ContractText};
 use super::problem::Answer;
 use super::{App, body, lifecycle};
-use crate::contract::diff::Change;
-use crate::contract::lifecycle::Status;
-use crate::contract::version::Bump;
-use crate::contract::{Contract, Diagnostic, Dialect};
-use crate::dialect::Linted;
 use crate::service::registration::{Registration, RegistrationOptions, Text};
 use crate::service::registry::{ContractOverview, VersionInfo};
 
@@ -85,7 +85,7 @@ impl Registered {
         };
         let Some(diff) = diff else { return first };
         let is_lost =
-            diff.changes.iter().any(|change| change.affects.contains(&crate::contract::diff::Party::Consumers));
+            diff.changes.iter().any(|change| change.affects.contains(&sluice_contract::model::diff::Party::Consumers));
         let affected_consumers = if is_lost { diff.consumers } else { Vec::new() };
         Self { predecessor: diff.old_version, bump: diff.bump, changes: diff.changes, affected_consumers, ..first }
     }

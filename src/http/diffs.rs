@@ -7,12 +7,12 @@ use axum::extract::{Request, State};
 use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use sluice_contract::model::diff::Diff;
 use utoipa::{IntoParams, ToSchema};
 
 use super::extract::{ContractPath, Path, Query};
 use super::problem::{Answer, Problem};
 use super::{App, body};
-use crate::contract::diff::Diff;
 use crate::service::ServiceError;
 use crate::service::registration::Text;
 

@@ -6,11 +6,11 @@ use axum::body::Body;
 use axum::http::header::CONTENT_ENCODING;
 use axum::http::{HeaderMap, StatusCode};
 use bytes::Bytes;
+use sluice_contract::report::Compression;
+use sluice_engine::input::decompressor;
 
 use super::problem::{Answer, Problem};
-use crate::input::decompressor;
 use crate::outbound::spool::Spooled;
-use crate::report::Compression;
 
 pub fn compression(headers: &HeaderMap) -> Answer<Option<Compression>> {
     match super::body::text_of(headers, CONTENT_ENCODING).trim().to_ascii_lowercase().as_str() {

@@ -3,6 +3,7 @@
 use axum::extract::State;
 use axum::http::HeaderMap;
 use serde::Deserialize;
+use sluice_contract::dialect::export::{Export, Target};
 use utoipa::IntoParams;
 
 use super::App;
@@ -10,7 +11,6 @@ use super::extract::{Path, Query};
 use super::openapi::{ContractDocument, ContractYaml};
 use super::problem::{Answer, Problem};
 use super::versions::{self, VersionPath};
-use crate::dialect::export::{Export, Target};
 
 const REPORT: &str = "application/vnd.sluice.export+json";
 

@@ -3,13 +3,13 @@
 use axum::Json;
 use axum::extract::State;
 use serde::{Deserialize, Serialize};
+use sluice_contract::report::window::{WindowRecord, WindowStatus};
 use utoipa::{IntoParams, ToSchema};
 
 use super::App;
 use super::access::Known;
 use super::extract::{ContractPath, Path, Query};
 use super::problem::{Answer, Problem};
-use crate::report::window::{WindowRecord, WindowStatus};
 use crate::service::check_history::{Alarms, FieldHistory, Subject};
 use crate::service::page::PageRequest;
 use crate::service::remembering::RememberedValue;

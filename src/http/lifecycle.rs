@@ -4,6 +4,7 @@ use axum::Json;
 use axum::extract::{Request, State};
 use axum::response::AppendHeaders;
 use serde::Deserialize;
+use sluice_contract::model::versions::lifecycle::{Standing, Status};
 use utoipa::ToSchema;
 
 use super::access::Known;
@@ -11,7 +12,6 @@ use super::extract::{ContractPath, PageQuery, Path, Query};
 use super::problem::Answer;
 use super::versions::VersionPath;
 use super::{App, body};
-use crate::contract::lifecycle::{Standing, Status};
 use crate::service::lifecycle::{Event, StatusChange};
 use crate::service::lines::Line;
 use crate::service::run::optional_time;

@@ -3,15 +3,15 @@
 use std::collections::HashMap;
 
 use axum::Router;
+use sluice_contract::dialect::export::Target;
+use sluice_contract::model::{Tag, TagMatch};
+use sluice_engine::output::{RowFormat, RowKind};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{self, Content, Ref, RefOr, Response};
 use utoipa::{OpenApi, ToSchema};
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
 use super::{App, Problem, problem};
-use crate::contract::{Tag, TagMatch};
-use crate::dialect::export::Target;
-use crate::render::rows::{RowFormat, RowKind};
 
 #[derive(OpenApi)]
 #[openapi(

@@ -5,13 +5,13 @@ use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use serde::{Deserialize, Serialize};
+use sluice_contract::report::partition::{Action, Decision, Partition};
 use utoipa::{IntoParams, ToSchema};
 
 use super::access::Known;
 use super::extract::{ContractFilter, IdPath, Path, Query};
 use super::problem::Answer;
 use super::{App, body, lifecycle, run_query};
-use crate::report::partition::{Action, Decision, Partition};
 use crate::service::gate::GateQuery;
 use crate::service::page::PageRequest;
 use crate::service::partitions::Hold;

@@ -8,6 +8,8 @@ use axum::http::StatusCode;
 use axum::http::header::LOCATION;
 use axum::response::IntoResponse;
 use serde::Deserialize;
+use sluice_contract::report::pipeline::{PipelineRun, RunState};
+use sluice_engine::output::RowFormat;
 use utoipa::{IntoParams, IntoResponses, ToSchema};
 use uuid::Uuid;
 
@@ -18,8 +20,6 @@ use super::pipelines::PipelinePath;
 use super::problem::{Answer, Problem};
 use super::reports::WaitQuery;
 use super::{App, body, run_query};
-use crate::render::rows::RowFormat;
-use crate::report::pipeline::{PipelineRun, RunState};
 use crate::service::BatchRef;
 use crate::service::pipeline_runs::RunRequest;
 use crate::service::run::{RunOptions, add_context, optional_time};

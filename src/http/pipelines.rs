@@ -6,6 +6,8 @@ use axum::http::StatusCode;
 use axum::http::header::LOCATION;
 use axum::response::IntoResponse;
 use serde::{Deserialize, Serialize};
+use sluice_contract::model::Diagnostic;
+use sluice_contract::report::segment;
 use utoipa::{IntoParams, ToSchema};
 
 use super::access::Known;
@@ -13,8 +15,6 @@ use super::extract::{PageQuery, Path, Query};
 use super::openapi::{ContractText, JsonDocument};
 use super::problem::Answer;
 use super::{App, body};
-use crate::contract::Diagnostic;
-use crate::report::segment;
 use crate::service::pipelines::{PipelineRegistration, PipelineVersion};
 
 #[derive(Debug, Deserialize, IntoParams)]
@@ -106,5 +106,8 @@ pub async fn get_pipeline(
     Path(path): Path<PipelinePath>,
 ) -> Answer<Json<PipelineWithText>> {
     let (version, text) = service.readable_pipeline(&path.name, &caller).await?;
-    Ok(Json(PipelineWithText { version, text: crate::dialect::decode(&text).unwrap_or_default().into_owned() }))
+    Ok(Json(PipelineWithText {
+        version,
+        text: sluice_contract::dialect::decode(&text).unwrap_or_default().into_owned(),
+    }))
 }

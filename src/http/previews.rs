@@ -2,6 +2,7 @@
 
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
+use sluice_contract::report::Report;
 
 use super::access::Known;
 use super::extract::Query;
@@ -9,7 +10,6 @@ use super::openapi::PreviewForm;
 use super::problem::{Answer, Problem};
 use super::run_query::RunQuery;
 use super::{App, body, validations};
-use crate::report::Report;
 use crate::service::registration::Text;
 use crate::service::run::Engine;
 

@@ -4,12 +4,12 @@ use axum::http::StatusCode;
 use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER};
 use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
+use sluice_contract::model::Diagnostic;
+use sluice_contract::report::Report;
 use utoipa::ToSchema;
 
-use crate::contract::Diagnostic;
 use crate::outbound::guard::HostRefusal;
 use crate::outbound::sources::Refusal;
-use crate::report::Report;
 use crate::service::ServiceError;
 
 pub const MEDIA_TYPE: &str = "application/problem+json";
@@ -44,15 +44,15 @@ pub struct Problem {
     pub report: Option<Box<Report>>,
     /// Likewise, a verification.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub verification: Option<Box<crate::verify::Verification>>,
+    pub verification: Option<Box<sluice_contract::verify::Verification>>,
     /// Likewise, a pipeline's run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub run: Option<Box<crate::report::pipeline::PipelineRun>>,
+    pub run: Option<Box<sluice_contract::report::pipeline::PipelineRun>>,
     /// For a version whose number is too small: the bump that it needs, and why.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub bump: Option<crate::contract::version::Bump>,
+    pub bump: Option<sluice_contract::model::versions::version::Bump>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub changes: Vec<crate::contract::diff::Change>,
+    pub changes: Vec<sluice_contract::model::diff::Change>,
     /// In seconds, where it is known.
     #[serde(skip)]
     pub retry_after: Option<u64>,

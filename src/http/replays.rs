@@ -6,6 +6,9 @@ use axum::http::StatusCode;
 use axum::http::header::LOCATION;
 use axum::response::IntoResponse;
 use serde::Deserialize;
+use sluice_contract::model::Dialect;
+use sluice_contract::report::State as RunState;
+use sluice_contract::report::replay::{Replay, ReplayOutcome, ReplayedBatch};
 use utoipa::IntoParams;
 
 use super::access::Known;
@@ -14,9 +17,6 @@ use super::openapi::{ContractDocument, ContractText};
 use super::problem::{Answer, Problem};
 use super::reports::WaitQuery;
 use super::{App, body, run_query};
-use crate::contract::Dialect;
-use crate::report::State as RunState;
-use crate::report::replay::{Replay, ReplayOutcome, ReplayedBatch};
 use crate::service::page::PageRequest;
 use crate::service::registration::Text;
 

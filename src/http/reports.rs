@@ -4,6 +4,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::response::IntoResponse;
 use serde::Deserialize;
+use sluice_contract::report::{self, Report, Summary, Verdict};
 use utoipa::IntoParams;
 
 use super::access::Known;
@@ -11,7 +12,6 @@ use super::extract::{IdPath, Path, Query};
 use super::problem::Answer;
 use super::{App, run_query};
 use crate::access::Right;
-use crate::report::{self, Report, Summary, Verdict};
 use crate::service::Filter;
 use crate::service::page::PageRequest;
 use crate::service::run::optional_time;

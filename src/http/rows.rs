@@ -5,6 +5,7 @@ use axum::extract::State;
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_TYPE};
 use axum::response::IntoResponse;
 use serde::Deserialize;
+use sluice_engine::output::{RowFormat, RowKind, Selection};
 use tokio_util::io::ReaderStream;
 use utoipa::IntoParams;
 
@@ -13,7 +14,6 @@ use super::access::Known;
 use super::extract::{IdPath, Path, Query};
 use super::openapi::BatchBytes;
 use super::problem::{Answer, Problem};
-use crate::render::rows::{RowFormat, RowKind, Selection};
 
 #[derive(Debug, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]

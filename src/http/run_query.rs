@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use serde::Deserialize;
+use sluice_contract::model::gate::{OnError, RowPolicy, Switches};
+use sluice_contract::model::values::duration;
+use sluice_contract::model::{Scope, Tag, TagFilter, TagMatch};
+use sluice_contract::report::Context;
 use utoipa::IntoParams;
 
 use super::problem::{Answer, Problem};
-use crate::contract::gate::{OnError, RowPolicy, Switches};
-use crate::contract::{Scope, Tag, TagFilter, TagMatch, duration};
-use crate::report::Context;
 use crate::service::ServiceError;
 use crate::service::run::{Engine, RunOptions, add_context, optional_time};
 
@@ -114,7 +115,7 @@ impl RunQuery {
 /// A time, or a length of time before now.
 pub fn since(text: Option<&str>) -> Answer<Option<DateTime<Utc>>> {
     match text.and_then(duration::parse) {
-        Some(length) => Ok(Some(crate::report::now().checked_sub_signed(length).unwrap_or(DateTime::<Utc>::MIN_UTC))),
+        Some(length) => Ok(Some(crate::clock::now().checked_sub_signed(length).unwrap_or(DateTime::<Utc>::MIN_UTC))),
         None => Ok(optional_time("since", text)?),
     }
 }

@@ -7,6 +7,8 @@ use axum::http::header::{CONTENT_LENGTH, LOCATION};
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
+use sluice_contract::model::OnViolation;
+use sluice_contract::report::{Report, State as RunState, Summary, Verdict};
 use utoipa::{IntoParams, IntoResponses, ToSchema};
 
 use super::access::Known;
@@ -15,8 +17,6 @@ use super::openapi::{BatchBytes, UploadForm};
 use super::problem::{Answer, Failure, Problem};
 use super::run_query::{self, RunQuery};
 use super::{App, body, lifecycle};
-use crate::contract::OnViolation;
-use crate::report::{Report, State as RunState, Summary, Verdict};
 use crate::service::{Admission, BatchRef, Submission, Submitted};
 
 /// Everything about a submission that comes before its body.

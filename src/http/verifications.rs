@@ -6,6 +6,8 @@ use axum::http::StatusCode;
 use axum::http::header::LOCATION;
 use axum::response::IntoResponse;
 use serde::Deserialize;
+use sluice_contract::report::Verdict;
+use sluice_contract::verify::{Options, Verification};
 use utoipa::IntoParams;
 
 use super::access::Known;
@@ -13,8 +15,6 @@ use super::extract::{ContractPath, IdPath, PageQuery, Path, Query};
 use super::openapi::{BatchBytes, JsonDocument};
 use super::problem::{Answer, Problem};
 use super::{App, body};
-use crate::report::Verdict;
-use crate::verify::{Options, Verification};
 
 #[derive(Debug, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -74,8 +74,10 @@ pub async fn verify_transformation(
             .ok_or_else(|| Problem::invalid("a `location` is id=place"))?,
     };
     let body = body::document(&service, request).await?;
-    let text = crate::dialect::decode(&body).map_err(|_| Problem::invalid("the body is not UTF-8 text"))?.into_owned();
-    let version = query.version.as_deref().unwrap_or(crate::contract::version::LATEST);
+    let text = sluice_contract::dialect::decode(&body)
+        .map_err(|_| Problem::invalid("the body is not UTF-8 text"))?
+        .into_owned();
+    let version = query.version.as_deref().unwrap_or(sluice_contract::model::versions::version::LATEST);
     let verification = service.verify((&path.name, version), text, options, &caller.name).await?;
     let location = [(LOCATION, format!("/v1/verifications/{}", verification.id))];
     if query.enforce == Some(true) && verification.verdict != Verdict::Passed {

@@ -3,12 +3,12 @@
 use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::Value;
-use utoipa::ToSchema;
-
-use crate::contract::{
+use sluice_contract::model::{
     ColumnMeaning, Dataset, Direction, JsonMap, OnViolation, ReadOptions, SchemaMatch, Storage, Thresholds,
 };
-use crate::report::CheckInfo;
+use sluice_contract::report::CheckInfo;
+use utoipa::ToSchema;
+
 use crate::service::registry::{FoundVersion, VersionInfo};
 
 /// A contract version as Sluice understands it. The rules of an only dataset stand at the top too.
@@ -16,12 +16,12 @@ use crate::service::registry::{FoundVersion, VersionInfo};
 pub struct ContractVersion {
     #[serde(flatten)]
     info: VersionInfo,
-    compatibility: crate::contract::Compatibility,
+    compatibility: sluice_contract::model::Compatibility,
     /// The least notice that it promises before a sunset.
     #[schema(example = "30 days")]
     sunset_notice: Option<String>,
     on_violation: Option<OnViolation>,
-    gate: crate::contract::gate::Gate,
+    gate: sluice_contract::model::gate::Gate,
     #[serde(flatten)]
     rules: DatasetRules,
     /// As written, in a native contract.
@@ -96,7 +96,7 @@ impl From<&FoundVersion> for ContractVersion {
         Self {
             info: version.info(),
             compatibility: contract.versioning.compatibility,
-            sunset_notice: contract.versioning.sunset_notice.map(crate::contract::duration::in_words),
+            sunset_notice: contract.versioning.sunset_notice.map(sluice_contract::model::values::duration::in_words),
             on_violation: contract.on_violation,
             gate: contract.gate.clone(),
             rules: contract.dataset(None).map(|only| (&**only).into()).unwrap_or_default(),

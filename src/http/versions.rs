@@ -7,6 +7,8 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use serde::Deserialize;
+use sluice_contract::dialect;
+use sluice_contract::model::digest_of;
 use utoipa::IntoParams;
 
 use super::App;
@@ -14,8 +16,6 @@ use super::extract::{ContractPath, PageQuery, Path, Query};
 use super::openapi::{ContractDocument, ContractYaml};
 use super::problem::{Answer, Problem};
 use super::version_view::ContractVersion;
-use crate::contract::digest_of;
-use crate::dialect;
 use crate::service::registry::{FoundVersion, VersionInfo};
 
 const JSON: &str = "application/json";

@@ -4,13 +4,13 @@ use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use serde::Deserialize;
+use sluice_contract::report::state::Waiver;
 use utoipa::IntoParams;
 
 use super::access::Known;
 use super::extract::{ContractPath, Path, Query, id_of};
 use super::problem::Answer;
 use super::{App, body};
-use crate::report::state::Waiver;
 use crate::service::page::PageRequest;
 use crate::service::waivers::NewWaiver;
 

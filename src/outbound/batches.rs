@@ -11,6 +11,7 @@ use object_store::buffered::BufWriter;
 use object_store::path::Path as ObjectPath;
 use object_store::{ObjectStore, ObjectStoreExt};
 use serde::{Deserialize, Serialize};
+use sluice_engine::input::{Label, Part};
 use tokio::io::AsyncWriteExt;
 use tokio::task::spawn_blocking;
 use url::Url;
@@ -19,7 +20,6 @@ use uuid::Uuid;
 use super::deletion::{S3Versions, delete_every_version};
 use super::objects::{CLOUD_SCHEMES, Credentials, cloud_store};
 use super::spool::{Spool, SpoolError, Spooled, private_folder, size_and_digest};
-use crate::input::{Label, Part};
 
 pub enum BatchStore {
     /// With the batches that this process has just put there, which need no second hashing.

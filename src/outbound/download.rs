@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path as ObjectPath;
 use object_store::{Attribute, GetOptions, ObjectMeta, ObjectStore};
+use sluice_contract::limits::Limits;
+use sluice_engine::input::Label;
+use sluice_engine::input::folder::{self, FolderError, Listing};
 
 use super::batches::Contents;
 use super::spool::{Spool, SpoolError, Spooled};
-use crate::input::Label;
-use crate::input::folder::{self, FolderError, Listing};
-use crate::limits::Limits;
 
 pub const NOT_FOUND: &str = "there is no object at the URL";
 const REDIRECT: &str = "the source answered with a redirect, which is never followed";

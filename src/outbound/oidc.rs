@@ -7,11 +7,11 @@ use anyhow::{Context, ensure};
 use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
 use jsonwebtoken::{AlgorithmFamily, DecodingKey, Validation};
 use serde_json::Value;
+use sluice_contract::model::label_problem;
 use tokio::sync::Mutex;
 use url::{Host, Url};
 
 use crate::access::Caller;
-use crate::contract::label_problem;
 
 /// So that a key which the issuer withdraws stops counting.
 const KEYS_LAST: Duration = Duration::from_secs(600);

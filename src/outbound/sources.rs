@@ -8,6 +8,8 @@ use object_store::ObjectStore;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path as ObjectPath;
 use percent_encoding::percent_decode_str;
+use sluice_contract::limits::Limits;
+use sluice_engine::input::folder::possible_table_depths;
 use url::Url;
 
 use super::batches::Contents;
@@ -15,8 +17,6 @@ use super::download::{Download, FetchError, NOT_FOUND, explain, refuse_table};
 use super::object_version;
 use super::objects::{CLOUD_SCHEMES, Credentials, cloud_store, web_store};
 use super::spool::{Spool, Spooled};
-use crate::input::folder::possible_table_depths;
-use crate::limits::Limits;
 
 pub struct Sources {
     prefixes: Vec<Prefix>,

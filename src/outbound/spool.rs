@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use futures::{Stream, StreamExt};
+use sluice_contract::model::{finish_digest, start_digest};
 use tempfile::{NamedTempFile, TempDir};
 use tokio::task::spawn_blocking;
 
 use super::stage::Stage;
-use crate::contract::{finish_digest, start_digest};
 
 /// How much is gathered for one trip to a blocking thread.
 const WRITE_BYTES: usize = 2 << 20;

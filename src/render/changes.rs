@@ -3,11 +3,10 @@
 use std::fmt::Write;
 
 use anstyle::{AnsiColor, Style};
-
-use super::printable;
-use crate::contract::diff::{Change, Diff};
-use crate::contract::version::Bump;
-use crate::report::replay::{Replay, ReplayOutcome};
+use sluice_contract::model::diff::{Change, Diff};
+use sluice_contract::model::versions::version::Bump;
+use sluice_contract::report::replay::{Replay, ReplayOutcome};
+use sluice_contract::report::text::printable;
 
 pub fn changes(changes: &[Change]) -> String {
     let line = |change: &Change| {

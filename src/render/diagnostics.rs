@@ -1,9 +1,8 @@
 //! A contract's problems in the form that editors and compilers use.
 
 use anstyle::{AnsiColor, Style};
-
-use super::printable;
-use crate::contract::Diagnostic;
+use sluice_contract::model::Diagnostic;
+use sluice_contract::report::text::printable;
 
 /// Errors and warnings together, in the order of the text.
 pub fn text(file: &str, errors: &[Diagnostic], warnings: &[Diagnostic]) -> String {

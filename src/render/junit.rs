@@ -1,9 +1,8 @@
 //! A report as JUnit XML, for CI systems.
 
 use quick_junit::{NonSuccessKind, Property, TestCase, TestCaseStatus, TestSuite};
-
-use super::{printable, sample_line};
-use crate::report::{CheckResult, ReadErrors, Report, Sample, Status, Verdict};
+use sluice_contract::report::text::{printable, sample_line};
+use sluice_contract::report::{CheckResult, ReadErrors, Report, Sample, Status, Verdict};
 
 /// One test case for each check and read error, and one for the verdict if nothing else shows it.
 pub fn xml(report: &Report) -> Result<String, quick_junit::SerializeError> {

@@ -3,72 +3,7 @@
 pub mod alerts;
 pub mod changes;
 pub mod diagnostics;
-pub mod draft;
 pub mod html;
 pub mod junit;
-pub mod rows;
 pub mod terminal;
 pub mod transformations;
-
-use crate::report::{CheckResult, Report, Sample};
-
-/// Escapes what would act on a terminal or reorder a line, so that a user's text stays text.
-pub fn printable(text: &str) -> String {
-    text.chars().map(|c| if is_active(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
-}
-
-fn is_active(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{FFFE}' | '\u{FFFF}' | '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
-}
-
-/// `1,234,567`
-pub fn grouped(number: u64) -> String {
-    match number {
-        0..1000 => number.to_string(),
-        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
-    }
-}
-
-/// A check in the contract's words, or else in Sluice's, with its segment.
-fn rule_text(check: &CheckResult) -> String {
-    let segment =
-        check.segment.as_ref().map(|it| format!(" [{} = {}]", it.column, it.value.as_deref().unwrap_or("null")));
-    format!("{}{}", check.brief.as_ref().unwrap_or(&check.description), segment.unwrap_or_default())
-}
-
-/// What a reader should know of a run beside its checks.
-fn remarks(Report { summary, findings, .. }: &Report) -> Vec<String> {
-    let notices = findings.notices.iter().map(|notice| match &notice.column {
-        Some(column) => format!("{column}: {}", notice.message),
-        None => notice.message.clone(),
-    });
-    let filtered = (!findings.filtered_out.is_empty())
-        .then(|| format!("the tag filter left out {} of the checks", findings.filtered_out.len()));
-    let weakened = (!summary.weakened.is_empty()).then(|| {
-        format!("the run is laxer than its contract, and so can clear no partition: {}", summary.weakened.join("; "))
-    });
-    let quarantined =
-        summary.dead_letters.as_ref().map(|letters| format!("dead letters in {}: {}", letters.location, letters.rows));
-    let waived = summary.waivers.iter().map(|waiver| {
-        format!("{} is waived by {} until {:?}: {}", waiver.check, waiver.owner, waiver.expires_at, waiver.reason)
-    });
-    notices.chain(filtered).chain(weakened).chain(quarantined).chain(waived).map(|remark| printable(&remark)).collect()
-}
-
-/// `17 (line 18)`
-fn sample_place(sample: &Sample) -> String {
-    let place: Vec<_> =
-        sample.object.clone().into_iter().chain(sample.line.map(|line| format!("line {line}"))).collect();
-    if place.is_empty() { sample.row_name() } else { format!("{} ({})", sample.row, place.join(", ")) }
-}
-
-/// `row 17 (line 18): price = "-5"`
-fn sample_line(sample: &Sample) -> String {
-    let cell = |(column, value): (&String, &Option<String>)| match value {
-        Some(value) => format!("{column} = \"{value}\""),
-        None => format!("{column} is null"),
-    };
-    let cells: Vec<_> = sample.values.iter().map(cell).chain(sample.raw.clone()).collect();
-    let reason = sample.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
-    printable(&format!("row {}: {}{reason}", sample_place(sample), cells.join(", ")))
-}

@@ -1,11 +1,10 @@
 //! A report as a coloured table. The words say everything that the colours do.
 
 use anstyle::{AnsiColor, Style};
+use sluice_contract::model::Level;
+use sluice_contract::report::text::{grouped, printable, remarks, rule_text, sample_line};
+use sluice_contract::report::{CheckResult, ReadErrors, Report, Sample, Status, Summary, Verdict};
 use unicode_width::UnicodeWidthStr;
-
-use super::{grouped, printable, remarks, rule_text, sample_line};
-use crate::contract::Level;
-use crate::report::{CheckResult, ReadErrors, Report, Sample, Status, Summary, Verdict};
 
 const GOOD: Style = AnsiColor::Green.on_default();
 const DOUBTFUL: Style = AnsiColor::Yellow.on_default();

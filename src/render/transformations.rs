@@ -1,8 +1,8 @@
 //! Verifications and pipelines' runs as text.
 
-use super::{grouped, printable};
-use crate::report::pipeline::{PipelineRun, SideResult};
-use crate::verify::Verification;
+use sluice_contract::report::pipeline::{PipelineRun, SideResult};
+use sluice_contract::report::text::{grouped, printable};
+use sluice_contract::verify::Verification;
 
 fn joined(lines: Vec<String>) -> String {
     lines.iter().map(|line| printable(line) + "\n").collect()

@@ -6,13 +6,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use sluice_contract::model::gate::OnError;
+use sluice_contract::report::{Report, Summary};
+use sluice_engine::Control;
+use sluice_engine::input::Part;
+
 use super::Service;
 use super::run::Prepared;
 use super::upload::{Content, Upload};
-use crate::contract::gate::OnError;
-use crate::engine::{self, Control};
-use crate::input::Part;
-use crate::report::{Report, Summary};
 use crate::store::Ended;
 
 const PATIENCE: Duration = Duration::from_millis(500);
@@ -62,7 +63,8 @@ impl Service {
                 return Ok(None);
             }
             let summary = Summary { started_at: Some(clock.now()), ..summary };
-            let report = summary.judged(engine::judge(&prepared.plan, &[part], &settings, control)?, clock.now());
+            let report =
+                summary.judged(sluice_engine::judge(&prepared.plan, &[part], &settings, control)?, clock.now());
             // Dead letters must be stored before their report, which is a job's work.
             let has_dead_letters =
                 report.summary.gate.on_error == OnError::Quarantine && report.summary.rows.invalid > 0;

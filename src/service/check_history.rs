@@ -2,17 +2,17 @@
 
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::Serialize;
+use sluice_contract::model::gate::AlarmBudget;
+use sluice_contract::model::versions::version;
+use sluice_contract::report::{Summary, segment};
 use utoipa::ToSchema;
 
-pub use crate::store::marks::{Sighting, Subject};
-
 use super::{Result, Service, ServiceError};
-use crate::contract::gate::AlarmBudget;
-use crate::contract::version;
 use crate::render::alerts::{AlertData, CheckAlarms, EventType};
-use crate::report::{Summary, segment};
 use crate::store::Tx;
 use crate::store::marks::StopCount;
+
+pub use crate::store::marks::{Sighting, Subject};
 
 #[derive(Debug, Serialize, ToSchema)]
 pub struct FieldHistory {

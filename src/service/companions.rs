@@ -2,12 +2,14 @@
 //!
 //! Each has a validation of its own, which waits for the first and then reads the batch that that one kept.
 
+use sluice_contract::model::Plan;
+use sluice_contract::model::versions::lifecycle::{Status, Versions};
+use sluice_contract::model::versions::version;
+use sluice_contract::report::Summary;
+
 use super::registry::{FoundVersion, resolve};
 use super::submission::Submission;
 use super::{Result, Service, ServiceError};
-use crate::contract::lifecycle::{Status, Versions};
-use crate::contract::{Plan, version};
-use crate::report::Summary;
 
 pub(super) struct Companion {
     version: FoundVersion,
@@ -61,7 +63,7 @@ impl Service {
         &self,
         companions: &[Companion],
         first: &Summary,
-        waivers: &[crate::report::state::Waiver],
+        waivers: &[sluice_contract::report::state::Waiver],
     ) -> Result<Vec<(i64, Summary)>> {
         let has_shadows = companions.iter().any(|companion| companion.is_shadow);
         let is_crowded =

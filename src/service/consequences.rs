@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use sluice_contract::model::versions::lifecycle::Status;
+use sluice_contract::model::versions::version;
+use sluice_contract::report::partition::{Decision, Delivery};
+use sluice_contract::report::{Report, State, Summary, Verdict};
+
 use super::{Result, Service};
-use crate::contract::lifecycle::Status;
-use crate::contract::version;
 use crate::render::alerts::{Alert, AlertData, BatchNews, EventType, LastGood, lineage, slack};
-use crate::report::partition::{Decision, Delivery};
-use crate::report::{Report, State, Summary, Verdict};
 use crate::store::Tx;
 use crate::store::webhooks::{Webhook, WebhookFormat};
 
@@ -173,7 +174,7 @@ impl Service {
         &self,
         tx: &mut Tx,
         summary: &super::registry::VersionSummary,
-        diff: Option<&crate::contract::diff::Diff>,
+        diff: Option<&sluice_contract::model::diff::Diff>,
     ) -> Result<()> {
         let changes = diff.iter().flat_map(|diff| diff.changes.iter().take(10)).cloned().collect();
         self.tell(tx, EventType::NewVersion, &AlertData { changes, ..self.news_of_version(summary) }).await

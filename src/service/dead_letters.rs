@@ -1,13 +1,13 @@
 //! Where quarantined rows go. A validation's dead letters are one object under its id, so a retry writes them once.
 
+use sluice_contract::model::gate::RowPolicy;
+use sluice_contract::report::{DeadLetters, Summary, segment};
 use tempfile::NamedTempFile;
 use uuid::Uuid;
 
 use super::{Result, Service, ServiceError};
-use crate::contract::gate::RowPolicy;
 use crate::outbound::batches::LocalBatch;
 use crate::outbound::spool::Spooled;
-use crate::report::{DeadLetters, Summary, segment};
 
 impl Service {
     /// For before any data is read.

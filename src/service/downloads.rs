@@ -1,6 +1,7 @@
 //! Gives out unmasked data. Each download is in the audit log before its first byte is sent.
 
 use serde_json::{Value, json};
+use sluice_engine::output::{RowFormat, Selection};
 use tempfile::NamedTempFile;
 use uuid::Uuid;
 
@@ -8,7 +9,6 @@ use super::{Result, Service};
 use crate::access::{Caller, Right};
 use crate::audit::{Event, Kind};
 use crate::outbound::batches::LocalBatch;
-use crate::render::rows::{RowFormat, Selection};
 
 impl Service {
     pub async fn download_rows(&self, id: Uuid, selection: Selection, caller: &Caller) -> Result<NamedTempFile> {

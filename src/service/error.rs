@@ -1,8 +1,9 @@
 //! Why a use case did not go through.
 
-use crate::contract::diff::Diff;
-use crate::contract::{Diagnostic, FilterError, ScopeError};
-use crate::dialect::Linted;
+use sluice_contract::dialect::Linted;
+use sluice_contract::model::diff::Diff;
+use sluice_contract::model::{Diagnostic, FilterError, ScopeError};
+
 use crate::outbound::sources::Refusal;
 use crate::store::StoreError;
 

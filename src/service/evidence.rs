@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use anyhow::Context;
 use chrono::{NaiveDate, TimeDelta};
+use sluice_contract::model::digest_of;
 use tokio::io::{AsyncSeekExt, AsyncWriteExt, BufWriter};
 
 use super::{Result, Service, ServiceError};
@@ -12,7 +13,6 @@ use crate::audit::checkpoint::head_of;
 use crate::audit::days::Days;
 use crate::audit::tree::Hash;
 use crate::audit::{Entry, VALUES};
-use crate::contract::digest_of;
 use crate::store::Tx;
 use crate::store::evidence::LoggedRow;
 

@@ -3,17 +3,16 @@
 use std::io;
 
 use serde::{Deserialize, Serialize};
+use sluice_contract::dialect::{self, Identity};
+use sluice_contract::model::{Dialect, Plan, Scope};
+use sluice_contract::report::Judgement;
+use sluice_engine::input::Part;
+use sluice_engine::output::{Export, RowFiles};
+use sluice_engine::{Control, Fault, Settings};
 
 use super::inference::{self, Inference};
 use super::isolation;
 use super::run::{self, Prepared};
-use crate::contract::{Dialect, Plan, Scope};
-use crate::dialect::{self, Identity};
-use crate::engine::{self, Control, Fault, Settings};
-use crate::input::Part;
-
-use crate::render::rows::{Export, RowFiles};
-use crate::report::Judgement;
 
 /// Everything that a child needs.
 #[derive(Serialize, Deserialize)]
@@ -32,7 +31,7 @@ pub(super) enum Task {
 #[derive(Serialize, Deserialize)]
 pub struct Search {
     pub value: String,
-    pub read: crate::contract::ReadOptions,
+    pub read: sluice_contract::model::ReadOptions,
     /// The columns, if there is no header.
     pub names: Vec<String>,
 }
@@ -109,7 +108,7 @@ pub fn judge(
     } else {
         judge_here(&prepared.plan, parts, exports, settings, control)?
     };
-    if judgement.verdict == crate::report::Verdict::Unreadable {
+    if judgement.verdict == sluice_contract::report::Verdict::Unreadable {
         RowFiles::create(exports, &prepared.plan)?.finish()?;
     }
     Ok(judgement)
@@ -123,10 +122,10 @@ fn judge_here(
     control: &Control,
 ) -> Result<Judgement, Fault> {
     if exports.is_empty() {
-        return engine::judge(plan, parts, settings, control);
+        return sluice_engine::judge(plan, parts, settings, control);
     }
     let mut files = RowFiles::create(exports, plan)?;
-    let judgement = engine::judge_and_split(plan, parts, settings, control, Some(&mut files))?;
+    let judgement = sluice_engine::judge_and_split(plan, parts, settings, control, Some(&mut files))?;
     files.finish()?;
     Ok(judgement)
 }
@@ -163,9 +162,9 @@ fn search_here(
     settings: &Settings,
     control: &Control,
 ) -> Result<Result<bool, String>, Fault> {
-    let needle = engine::search::Needle::new(&search.value)
+    let needle = sluice_engine::search::Needle::new(&search.value)
         .ok_or_else(|| io::Error::other("the value cannot be searched for"))?;
-    engine::search::holds(parts, (&search.read, &search.names), &needle, settings, control)
+    sluice_engine::search::holds(parts, (&search.read, &search.names), &needle, settings, control)
 }
 
 /// What the child process does.

@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
+use sluice_contract::model::label_problem;
+use sluice_contract::model::versions::lifecycle::Versions;
+use sluice_contract::model::versions::version;
+use sluice_contract::report::partition::{Partition, PartitionKey, PartitionStatus};
+use sluice_contract::report::state::Feed;
 
 use super::registry::FoundVersion;
 use super::{Result, Service, ServiceError, require_storable};
-use crate::contract::lifecycle::Versions;
-use crate::contract::{label_problem, version};
-use crate::report::partition::{Partition, PartitionKey, PartitionStatus};
-use crate::report::state::Feed;
 
 pub struct GateQuery {
     pub contract: String,

@@ -1,13 +1,13 @@
 //! Telling a repeated request from another one that reuses its `Idempotency-Key`.
 
+use sluice_contract::model::digest_of;
+use sluice_contract::report::Summary;
 use uuid::Uuid;
 
 use super::submission::{BatchRef, Submission};
 use super::{Result, Service, ServiceError};
 use crate::access::Caller;
-use crate::contract::digest_of;
 use crate::outbound::download::FetchError;
-use crate::report::Summary;
 use crate::store::validations::Idempotency;
 
 impl Idempotency {

@@ -4,15 +4,15 @@ use std::io;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use sluice_contract::dialect::{self, Identity};
+use sluice_contract::limits::Limits;
+use sluice_contract::model::{Origin, Plan, ReadOptions, label_problem};
+use sluice_contract::report::{Judgement, Status};
+use sluice_engine::input::Part;
+use sluice_engine::{Control, Fault, Settings, profile};
 
+use super::draft::Draft;
 use super::{Service, ServiceError, Upload, execution};
-use crate::contract::{Origin, Plan, ReadOptions, label_problem};
-use crate::dialect::{self, Identity};
-use crate::engine::{self, Control, Fault, Settings, profile};
-use crate::input::Part;
-use crate::limits::Limits;
-use crate::render::draft::Draft;
-use crate::report::{Judgement, Status};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Inference {
@@ -52,7 +52,7 @@ pub(super) fn draft(
             return Ok(Err("a name or type of one of its columns cannot be written in a contract".to_owned()));
         };
         let plan = Plan::new(contract, Vec::new(), Default::default()).map_err(io::Error::other)?;
-        let judgement = engine::judge(&plan, parts, settings, control)?;
+        let judgement = sluice_engine::judge(&plan, parts, settings, control)?;
         if !amend(&mut draft, &plan, &judgement) {
             let faults = judgement.reasons.iter().map(|reason| format!("The sample has faults of its own: {reason}"));
             draft.remarks.extend(faults);

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
+use sluice_contract::model::rules::stateful::Restatement;
+use sluice_contract::model::versions::lifecycle::Versions;
+use sluice_contract::model::versions::version;
+use sluice_contract::model::{Contract, Dataset};
+use sluice_contract::report::state::{Feed, InheritedHistory};
 
 use super::{Result, Service};
-use crate::contract::lifecycle::Versions;
-use crate::contract::stateful::Restatement;
-use crate::contract::{Contract, Dataset, version};
-use crate::report::state::{Feed, InheritedHistory};
 use crate::store::acceptances::RememberedFile;
 
 /// The same dataset in an earlier major version.

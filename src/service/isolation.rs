@@ -12,10 +12,9 @@ use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::Signal;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-
-use crate::engine::{Control, Fault, STACK_BYTES};
-use crate::limits::Limits;
-use crate::report::Progress;
+use sluice_contract::limits::Limits;
+use sluice_contract::report::Progress;
+use sluice_engine::{Control, Fault, STACK_BYTES};
 
 /// The hidden command that runs [`serve`].
 pub const COMMAND: &str = "decode";

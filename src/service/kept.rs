@@ -1,17 +1,18 @@
 //! Getting a validation's batch back.
 
+use sluice_contract::report::Summary;
+use sluice_engine::Settings;
+use sluice_engine::input::Part;
+
 use super::run::Prepared;
 use super::{Result, Service, ServiceError};
-use crate::engine::Settings;
-use crate::input::Part;
 use crate::outbound::batches::LocalBatch;
-use crate::report::Summary;
 use crate::store::kept_batches::KeptBatch;
 
 impl Service {
     /// What it takes to judge a validation's batch as it was judged then. The batch must outlive its parts.
     pub(super) async fn as_judged(&self, summary: &Summary) -> Result<(LocalBatch, Vec<Part>, Prepared, Settings)> {
-        if summary.batch.via == crate::report::Via::Spark {
+        if summary.batch.via == sluice_contract::report::Via::Spark {
             return Err(ServiceError::NoRows("the batch was judged on Spark, and its rows never left it".to_owned()));
         }
         let (batch, kept) = self.kept_batch(summary).await?.ok_or(ServiceError::BatchGone)?;

@@ -3,6 +3,7 @@
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
+use sluice_contract::model::values::duration;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
@@ -10,7 +11,6 @@ use super::authentication::secret_digest;
 use super::page::{Page, PageRequest};
 use super::{Result, Service, ServiceError};
 use crate::access::{EVERY_NAME, Key, KeyTerms, Role};
-use crate::contract::duration;
 use crate::outbound::random_bytes;
 use crate::store::Tx;
 

@@ -1,17 +1,18 @@
 //! Moving versions along their lifecycle, and never so that one side breaks the other.
 
 use chrono::{DateTime, Utc};
-
-pub use crate::store::lifecycle::Event;
+use sluice_contract::model::values::duration;
+use sluice_contract::model::versions::lifecycle::{Status, VersionKey, Versions};
+use sluice_contract::model::versions::version;
 
 use super::page::{Page, PageRequest};
 use super::registry::no_such_version;
 use super::{Result, Service, ServiceError};
-use crate::contract::lifecycle::{Status, VersionKey, Versions};
-use crate::contract::{duration, version};
 use crate::render::alerts::{AlertData, EventType};
 use crate::store::contracts::ContractLock;
 use crate::store::lifecycle::{Action, Subscription};
+
+pub use crate::store::lifecycle::Event;
 
 #[derive(Debug, Clone)]
 pub struct StatusChange {

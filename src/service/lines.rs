@@ -3,16 +3,17 @@
 use chrono::{DateTime, Utc};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
+use sluice_contract::model::label_problem;
+use sluice_contract::model::versions::lifecycle::{Standing, Status, Versions};
+use sluice_contract::model::versions::version;
 use utoipa::ToSchema;
-
-pub use crate::store::lifecycle::Subscription;
 
 use super::{Result, Service, ServiceError};
 use crate::access::{Caller, Denied, Right};
-use crate::contract::lifecycle::{Standing, Status, Versions};
-use crate::contract::{label_problem, version};
 use crate::store::contracts::ContractLock;
 use crate::store::lifecycle::{Action, Event};
+
+pub use crate::store::lifecycle::Subscription;
 
 /// The versions that share a major number.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]

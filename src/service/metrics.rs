@@ -7,9 +7,9 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
+use sluice_contract::report::Summary;
 
 use super::Service;
-use crate::report::Summary;
 
 type Labels = Vec<(&'static str, String)>;
 

@@ -3,11 +3,11 @@
 mod at_once;
 pub mod authentication;
 pub mod check_history;
-mod clock;
 mod companions;
 mod consequences;
 mod dead_letters;
 mod downloads;
+mod draft;
 pub mod erasure;
 mod error;
 pub mod evidence;
@@ -62,11 +62,21 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
+use sluice_contract::limits::Limits;
 use tokio::sync::{Notify, broadcast};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-pub use clock::Clock;
+use crate::outbound::Credentials;
+use crate::outbound::batches::BatchStore;
+use crate::outbound::cache::Cache;
+use crate::outbound::sources::Sources;
+use crate::outbound::spool::Spool;
+use crate::outbound::webhooks::Courier;
+use crate::store::Database;
+use crate::store::private::PrivatePostgres;
+
+use crate::clock::Clock;
 pub use error::ServiceError;
 pub use pool::{Pool, Slot};
 pub use retention::Retention;
@@ -76,16 +86,6 @@ pub use upload::Upload;
 pub use crate::store::audit::AuditFilter;
 pub use crate::store::history::Filter;
 pub use crate::store::trend::{Bucket, BucketSize, TrendFilter};
-
-use crate::limits::Limits;
-use crate::outbound::Credentials;
-use crate::outbound::batches::BatchStore;
-use crate::outbound::cache::Cache;
-use crate::outbound::sources::Sources;
-use crate::outbound::spool::Spool;
-use crate::outbound::webhooks::Courier;
-use crate::store::Database;
-use crate::store::private::PrivatePostgres;
 
 pub type Result<T> = std::result::Result<T, ServiceError>;
 

@@ -2,17 +2,17 @@
 
 use chrono::TimeDelta;
 use futures::{StreamExt, TryStreamExt, stream};
-
-pub use crate::store::overview::Glance;
+use sluice_contract::model::diff::Diff;
+use sluice_contract::model::versions::version;
+use sluice_contract::report::partition::Delivery;
+use sluice_contract::report::{Report, Summary};
 
 use super::page::PageRequest;
 use super::registry::VersionInfo;
 use super::{Filter, Result, Service};
 use crate::access::{Caller, Right};
-use crate::contract::diff::Diff;
-use crate::contract::version;
-use crate::report::partition::Delivery;
-use crate::report::{Report, Summary};
+
+pub use crate::store::overview::Glance;
 
 /// How long a late delivery is shown beside its feed.
 pub const LATE_DAYS: i64 = 7;
@@ -98,9 +98,9 @@ impl Service {
     }
 
     /// Among the last windows, those that were missed or fell short.
-    pub async fn late_windows(&self, name: &str) -> Result<Vec<crate::report::window::WindowRecord>> {
+    pub async fn late_windows(&self, name: &str) -> Result<Vec<sluice_contract::report::window::WindowRecord>> {
         let mut windows = self.list_windows(name, None, &PageRequest::default()).await?.items;
-        windows.retain(|window| window.status != crate::report::window::WindowStatus::Met);
+        windows.retain(|window| window.status != sluice_contract::report::window::WindowStatus::Met);
         Ok(windows)
     }
 }

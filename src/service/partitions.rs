@@ -1,18 +1,17 @@
 //! Deciding on the partitions that are held.
 
+use sluice_contract::model::gate::Gate;
+use sluice_contract::model::versions::version;
+use sluice_contract::report::Report;
+use sluice_contract::report::partition::{Action, Decision, Delivery, Partition, PartitionKey};
+use sluice_contract::report::state::{Feed, News};
 use uuid::Uuid;
-
-pub use crate::store::partitions::Hold;
 
 use super::page::{Page, PageRequest};
 use super::waivers::require_reason;
 use super::{Result, Service, ServiceError};
-use crate::contract::gate::Gate;
-use crate::contract::version;
 
-use crate::report::Report;
-use crate::report::partition::{Action, Decision, Delivery, Partition, PartitionKey};
-use crate::report::state::{Feed, News};
+pub use crate::store::partitions::Hold;
 
 fn not_held(why: &str) -> ServiceError {
     ServiceError::NotHeld(why.to_owned())

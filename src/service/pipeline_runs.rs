@@ -3,6 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use sluice_contract::model::pipeline::{Pipeline, Side, TARGET};
+use sluice_contract::report::pipeline::{PipelineRun, RunState};
+use sluice_engine::output::{RowFormat, RowKind, Selection};
 use tempfile::NamedTempFile;
 use uuid::Uuid;
 
@@ -10,9 +13,6 @@ use super::page::{Page, PageRequest};
 use super::run::RunOptions;
 use super::{BatchRef, Result, Service, ServiceError, Submission, off_thread, pipeline_trial};
 use crate::access::{Caller, Right};
-use crate::contract::pipeline::{Pipeline, Side, TARGET};
-use crate::render::rows::{RowFormat, RowKind, Selection};
-use crate::report::pipeline::{PipelineRun, RunState};
 use crate::store::pipelines::StoredRun;
 
 pub struct RunRequest {
@@ -225,5 +225,5 @@ pub(super) fn may_read_sides(caller: &Caller, run: &PipelineRun) -> bool {
 /// So that a side is submitted once, however often its run is taken up.
 /// An `Idempotency-Key` is ASCII, so no caller can put a batch of their own in a side's place.
 pub(super) fn side_key(run: Uuid, side: &Side) -> String {
-    format!("{run}§{}", &crate::contract::digest_of(side.name.as_bytes())[..23])
+    format!("{run}§{}", &sluice_contract::model::digest_of(side.name.as_bytes())[..23])
 }

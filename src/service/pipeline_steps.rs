@@ -4,6 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use sluice_contract::model::pipeline::{Pipeline, Side, TARGET};
+use sluice_contract::model::transform::Transform;
+use sluice_contract::report::pipeline::{Output, PipelineRun, RunState};
+use sluice_engine::input::Label;
+use sluice_engine::output::RowFormat;
 use tempfile::NamedTempFile;
 use uuid::Uuid;
 
@@ -12,12 +17,7 @@ use super::transforming::{self, Source};
 use super::upload::Content;
 use super::{BatchRef, Result, Service, ServiceError, Upload, off_thread};
 use crate::access::Caller;
-use crate::contract::pipeline::{Pipeline, Side, TARGET};
-use crate::contract::transform::Transform;
-use crate::input::Label;
 use crate::outbound::spool::Spooled;
-use crate::render::rows::RowFormat;
-use crate::report::pipeline::{Output, PipelineRun, RunState};
 use crate::store::jobs::Lease;
 use crate::store::pipelines::StoredRun;
 

@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
+use sluice_contract::model::pipeline::Pipeline;
+use sluice_contract::model::sql::quoted_name;
+use sluice_contract::model::values::path;
+use sluice_contract::model::{Contract, Dataset, Plan, Rule};
+use sluice_contract::report::{Judgement, Status};
+use sluice_contract::verify::{Options, Sides, Violation, ViolationType};
+use sluice_engine::input::{Label, Part};
+use sluice_engine::{Control, Fault, Settings};
 use tempfile::NamedTempFile;
 
 use super::transforming::{self, Source};
 use super::{ServiceError, execution, run};
-use crate::contract::pipeline::Pipeline;
-use crate::contract::sql::quoted_name;
-use crate::contract::{Contract, Dataset, Plan, Rule, path};
-use crate::engine::{Control, Fault, Settings};
-use crate::input::{Label, Part};
-use crate::report::{Judgement, Status};
-use crate::verify::{Options, Sides, Violation, ViolationType};
 
 /// Why the pipeline could never pass, if that shows without data. `contracts` are its sides', in their order.
 pub fn flaw(

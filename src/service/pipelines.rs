@@ -3,17 +3,18 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use sluice_contract::dialect;
+use sluice_contract::model::pipeline::{Pipeline, Side};
+use sluice_contract::model::versions::version;
+use sluice_contract::model::{Contract, Diagnostic, Dialect, label_problem};
 use uuid::Uuid;
-
-pub use crate::store::pipelines::{PipelineVersion, SideContract};
 
 use super::page::{Page, PageRequest};
 use super::registration::{RegistrationOptions, Text};
 use super::{Result, Service, ServiceError, off_thread, pipeline_trial};
 use crate::access::{Caller, Right};
-use crate::contract::pipeline::{Pipeline, Side};
-use crate::contract::{Contract, Diagnostic, Dialect, label_problem, version};
-use crate::dialect;
+
+pub use crate::store::pipelines::{PipelineVersion, SideContract};
 
 pub struct PipelineRegistration {
     /// False if the same text was there already.

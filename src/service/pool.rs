@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
+use sluice_engine::{Control, Fault};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-
-use crate::engine::{Control, Fault};
 
 /// Tokio's blocking pool is all but unbounded, so a slot must be taken first.
 pub struct Pool {

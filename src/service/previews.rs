@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use sluice_contract::report::state::Feed;
+use sluice_contract::report::{Report, Summary};
+
 use super::registration::Text;
 use super::run::RunOptions;
 use super::{Result, Service, ServiceError, Upload, execution};
 use crate::access::{Caller, Right};
-use crate::report::state::Feed;
-use crate::report::{Report, Summary};
 
 impl Service {
     pub async fn preview(

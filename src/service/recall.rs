@@ -1,13 +1,14 @@
 //! Looks up the state that a run needs: as it is now, or as an earlier run saw it.
 
+use sluice_contract::model::rules::stateful::{FeedRule, Volume};
+use sluice_contract::model::{Plan, Rule};
+use sluice_contract::report::Summary;
+use sluice_contract::report::state::{Feed, Pinned};
+use sluice_engine::Settings;
+use sluice_engine::history::prior_state::{FeedMemory, Location, Memory};
+
 use super::inheritance::Inheritance;
 use super::{Result, Service};
-use crate::contract::stateful::{FeedRule, Volume};
-use crate::contract::{Plan, Rule};
-use crate::engine::Settings;
-use crate::engine::memory::{FeedMemory, Location, Memory};
-use crate::report::Summary;
-use crate::report::state::{Feed, Pinned};
 
 impl Service {
     /// With the state of this moment, which it pins in `summary`.

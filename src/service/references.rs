@@ -3,24 +3,25 @@
 use std::path::PathBuf;
 
 use chrono::{DateTime, Utc};
+use sluice_contract::dialect::{self, Identity};
+use sluice_contract::model::rules::stateful::ReferenceName;
+use sluice_contract::model::versions::version;
+use sluice_contract::model::{Dialect, ReadOptions, Scope, label_problem};
+use sluice_contract::report::Verdict;
+use sluice_contract::report::state::{Feed, Pinned, PinnedReference};
+use sluice_engine::history::prior_state::ReferenceTable;
+use sluice_engine::input::Part;
 use uuid::Uuid;
-
-pub use crate::store::references::Reference;
 
 use super::page::{Page, PageRequest};
 use super::scope::is_sibling;
 use super::{Result, Service, ServiceError, Upload, execution, off_thread, require_storable};
 use crate::access::{Caller, Right};
-use crate::contract::stateful::ReferenceName;
-use crate::contract::{Dialect, ReadOptions, Scope, label_problem, version};
-use crate::dialect::{self, Identity};
-use crate::engine::memory::ReferenceTable;
-use crate::input::Part;
 use crate::outbound::batches::BatchStore;
-use crate::report::Verdict;
-use crate::report::state::{Feed, Pinned, PinnedReference};
 use crate::store::loose_files::Shelf;
 use crate::store::references::StoredReference;
+
+pub use crate::store::references::Reference;
 
 /// The error says why it cannot be had.
 type Found = std::result::Result<(ReferenceTable, PinnedReference), String>;
@@ -122,7 +123,7 @@ impl Service {
     pub(super) async fn reference_table(
         &self,
         name: &ReferenceName,
-        (contract, own): (&crate::contract::Contract, &Feed),
+        (contract, own): (&sluice_contract::model::Contract, &Feed),
         then: Option<&Pinned>,
     ) -> Result<Found> {
         let pin = then.and_then(|then| then.references.iter().find(|pin| pin.reference == *name));

@@ -2,18 +2,17 @@
 
 use std::sync::Arc;
 
-use chrono::{DateTime, Utc};
-
 use bytes::Bytes;
+use chrono::{DateTime, Utc};
+use sluice_contract::dialect::{self, Identity, Linted};
+use sluice_contract::model::diff::{self, Diff};
+use sluice_contract::model::versions::lifecycle::{Standing, Status, VersionKey, Versions};
+use sluice_contract::model::versions::version;
+use sluice_contract::model::{Contract, Diagnostic, Dialect};
 
 use super::registry::{VersionInfo, VersionSummary};
 use super::{Result, Service, ServiceError, off_thread};
 use crate::access::{Caller, Right};
-use crate::contract::diff::{self, Diff};
-use crate::contract::lifecycle::{Standing, Status, VersionKey, Versions};
-use crate::contract::{Contract, Diagnostic, Dialect, version};
-use crate::dialect::{self, Identity, Linted};
-
 use crate::store::contracts::ContractLock;
 use crate::store::lifecycle::{Action, Event};
 
@@ -139,11 +138,12 @@ impl Service {
 }
 
 /// Whoever registers `1.0.1b` would otherwise wonder why no batch is validated against it.
-fn stray_label(new: &str, earlier: &[&str]) -> Option<crate::contract::Diagnostic> {
+fn stray_label(new: &str, earlier: &[&str]) -> Option<sluice_contract::model::Diagnostic> {
     let is_label = |text: &str| version::line_of(text) == version::LABELS;
     let message =
         format!("version `{new}` is a label among numbered versions, so it is in no numbered line and never `latest`");
-    let warning = crate::contract::Diagnostic::warning("version", crate::contract::Position::START, message);
+    let warning =
+        sluice_contract::model::Diagnostic::warning("version", sluice_contract::model::Position::START, message);
     (is_label(new) && earlier.last().is_some_and(|last| !is_label(last)))
         .then(|| warning.suggest("write three numbers, such as 1.0.1, or a prerelease such as 1.0.1-b"))
 }

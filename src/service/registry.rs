@@ -5,18 +5,18 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Context;
 use bytes::Bytes;
-
-pub use crate::store::contracts::{VersionInfo, VersionSummary};
+use sluice_contract::dialect::export::{self, Export, Target};
+use sluice_contract::dialect::{self, Identity};
+use sluice_contract::model::versions::lifecycle::{Standing, VersionKey, Versions};
+use sluice_contract::model::versions::version;
+use sluice_contract::model::{Contract, label_problem};
 
 use super::page::{Page, PageRequest};
 use super::{Result, Service, ServiceError, off_thread};
 use crate::access::{Caller, Right};
-use crate::contract::lifecycle::{Standing, VersionKey, Versions};
-use crate::contract::{Contract, label_problem, version};
-use crate::dialect::export::{self, Export, Target};
-use crate::dialect::{self, Identity};
-
 use crate::store::contracts::ContractLock;
+
+pub use crate::store::contracts::{VersionInfo, VersionSummary};
 
 pub struct StoredVersion {
     pub id: i64,
@@ -111,7 +111,7 @@ impl Service {
     }
 
     /// The version that judged a stored validation.
-    pub(super) async fn version_of(&self, summary: &crate::report::Summary) -> Result<FoundVersion> {
+    pub(super) async fn version_of(&self, summary: &sluice_contract::report::Summary) -> Result<FoundVersion> {
         self.find_version(&summary.contract.name, summary.contract.version.as_deref().unwrap_or_default()).await
     }
 

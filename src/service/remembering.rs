@@ -4,21 +4,21 @@ use std::path::{Path, PathBuf};
 
 use chrono::{DateTime, Utc};
 use serde::Serialize;
+use sluice_contract::model::gate::Switches;
+use sluice_contract::model::{Contract, Rule, Scope, digest_of};
+use sluice_contract::report::state::{Feed, News};
+use sluice_contract::report::{MASK, Report, Status, Verdict};
+use sluice_engine::Settings;
+use sluice_engine::history::key_table::{self, KeyTable};
+use sluice_engine::history::prior_state::Location;
+use sluice_engine::history::value_history::{self, KnownValue};
 use tempfile::{NamedTempFile, TempDir, TempPath};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::{Result, Service, ServiceError, execution, off_thread};
 use crate::access::Caller;
-use crate::contract::gate::Switches;
-use crate::contract::{Contract, Rule, Scope, digest_of};
-use crate::engine::Settings;
-use crate::engine::key_table::{self, KeyTable};
-use crate::engine::memory::Location;
-use crate::engine::remembered::{self, KnownValue};
 use crate::outbound::spool::Spooled;
-use crate::report::state::{Feed, News};
-use crate::report::{MASK, Report, Status, Verdict};
 use crate::store::acceptances::RememberedFile;
 
 /// So many tables are merged into one, and so many of those into one, and so on.
@@ -184,7 +184,7 @@ impl Service {
     /// Newest first. The `files` are those of one line.
     async fn values_in(&self, files: &[RememberedFile], key: Vec<String>) -> Result<Vec<RememberedValue>> {
         let tables = self.key_tables(files).await?;
-        let values = off_thread(move || remembered::values_of(&tables, &key)).await?.map_err(anyhow::Error::from)?;
+        let values = off_thread(move || value_history::values_of(&tables, &key)).await?.map_err(anyhow::Error::from)?;
         let with_delivery = |known: KnownValue| {
             let delivery = &files[files.binary_search_by_key(&known.place, |file| file.of.place as u64).ok()?].of;
             Some(RememberedValue {

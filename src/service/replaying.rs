@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use sluice_contract::dialect::{self, Identity};
+use sluice_contract::model::{Contract, Origin, Rule, Scope};
+use sluice_contract::report::replay::{Candidate, ReplayedBatch};
+use sluice_contract::report::{Judgement, Report, Summary, Verdict, Via};
+
 use super::run::Prepared;
 use super::{Result, Service, ServiceError, execution, off_thread};
-use crate::contract::{Contract, Origin, Rule, Scope};
-use crate::dialect::{self, Identity};
 use crate::outbound::batches::{Contents, LocalBatch};
-use crate::report::replay::{Candidate, ReplayedBatch};
-use crate::report::{Judgement, Report, Summary, Verdict, Via};
 use crate::store::kept_batches::KeptBatch;
 
 /// The error says why the batch cannot be had.

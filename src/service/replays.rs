@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use chrono::{DateTime, Datelike, TimeDelta, Utc};
+use sluice_contract::report::State;
+use sluice_contract::report::replay::{Candidate, Replay, ReplayOutcome, ReplayRequest, ReplayedBatch};
 use uuid::Uuid;
 
 use super::page::{Page, PageRequest};
 use super::registration::Text;
 use super::registry::resolve;
 use super::{Result, Service, ServiceError};
-use crate::report::State;
-use crate::report::replay::{Candidate, Replay, ReplayOutcome, ReplayRequest, ReplayedBatch};
 
 const DEFAULT_SPAN: TimeDelta = TimeDelta::days(30);
 
@@ -37,7 +37,7 @@ impl Service {
         }
         let version = version
             .map(|wanted| {
-                if wanted == crate::contract::version::LATEST {
+                if wanted == sluice_contract::model::versions::version::LATEST {
                     resolve(name, &keys, &wanted).map(|key| key.version.clone())
                 } else {
                     Ok(wanted)

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
+use sluice_contract::report::{Report, State, Summary};
 use tokio::time::{Instant, sleep_until};
 use uuid::Uuid;
 
 use super::page::{Page, PageRequest};
 use super::{Bucket, BucketSize, Filter, Result, Service, ServiceError, TrendFilter, require_storable};
-use crate::report::{Report, State, Summary};
 
 /// How soon a waiting request learns of a report that another replica stored.
 const POLL: Duration = Duration::from_millis(250);

@@ -1,12 +1,12 @@
 //! Judging a kept batch again as it was judged then, and comparing that with its report.
 
 use serde::{Deserialize, Serialize};
+use sluice_contract::report::{ENGINE_VERSION, Findings, Rows, Verdict};
+use sluice_engine::Control;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::{Result, Service, ServiceError, execution};
-use crate::engine::Control;
-use crate::report::{ENGINE_VERSION, Findings, Rows, Verdict};
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Rerun {

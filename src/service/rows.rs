@@ -1,12 +1,12 @@
 //! The valid or invalid rows of a stored validation, found by judging its kept batch again.
 
+use sluice_contract::report::{Findings, Judgement, Verdict};
+use sluice_engine::Fault;
+use sluice_engine::output::{Export, RowKind, Selection};
 use tempfile::NamedTempFile;
 use uuid::Uuid;
 
 use super::{Result, Service, ServiceError, execution};
-use crate::engine::Fault;
-use crate::render::rows::{Export, RowKind, Selection};
-use crate::report::{Findings, Judgement, Verdict};
 
 impl Service {
     pub(super) async fn rows(&self, id: Uuid, selection: Selection) -> Result<NamedTempFile> {

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::Serialize;
+use sluice_contract::dialect;
+use sluice_contract::limits::Limits;
+use sluice_contract::model::values::iso8601;
+use sluice_contract::model::{Contract, Plan, Scope, label_problem};
+use sluice_contract::report::{BatchInfo, Context, DEFAULT_SAMPLES, Summary};
+use sluice_engine::{Control, Fault, Settings};
 
 use super::{Result, Service, ServiceError};
-use crate::contract::{Contract, Plan, Scope, iso8601, label_problem};
-use crate::dialect;
-use crate::engine::{Control, Fault, Settings};
-use crate::limits::Limits;
-use crate::report::{BatchInfo, Context, DEFAULT_SAMPLES, Summary};
 
 /// A caller's choices for one run.
 #[derive(Debug, Clone, Default, Serialize)]

@@ -1,12 +1,12 @@
 //! Keeping a caller within their contracts.
 
+use sluice_contract::model::rules::stateful::ReferenceName;
+use sluice_contract::model::{Check, Contract, Dataset, Rule};
+use sluice_contract::report::Report;
 use uuid::Uuid;
 
 use super::{Result, Service, ServiceError, require_storable};
 use crate::access::{Caller, Denied, Right};
-use crate::contract::stateful::ReferenceName;
-use crate::contract::{Check, Contract, Dataset, Rule};
-use crate::report::Report;
 
 /// What is known by an id, and belongs to a contract.
 #[derive(Debug, Clone, Copy)]

@@ -1,13 +1,14 @@
 //! Validations that run on Spark.
 
+use sluice_contract::model::Plan;
+use sluice_contract::model::gate::OnError;
+use sluice_contract::report::{BatchInfo, Judgement, Via};
+use sluice_engine::Settings;
+
 use super::submission::Submission;
 use super::{Service, ServiceError};
 use crate::access::Denied;
-use crate::contract::Plan;
-use crate::contract::gate::OnError;
-use crate::engine::Settings;
 use crate::outbound::spark::{SparkError, is_under, relation};
-use crate::report::{BatchInfo, Judgement, Via};
 
 impl Service {
     pub(super) fn admit_table(&self, source: &str, submission: &Submission, plan: &Plan) -> super::Result<BatchInfo> {
@@ -49,7 +50,7 @@ impl Service {
             queries.blocking_send((query.to_owned(), reply)).map_err(|_| Error::other("cancelled"))?;
             answer.blocking_recv().map_err(Error::other)?
         };
-        let judging = tokio::task::spawn_blocking(move || crate::engine::spark::judge(&plan, &table, &settings, ask));
+        let judging = tokio::task::spawn_blocking(move || sluice_engine::spark::judge(&plan, &table, &settings, ask));
         while let Some((query, reply)) = asked.recv().await {
             let _ = reply.send(session.ask(&query).await);
         }

@@ -4,17 +4,17 @@ use std::io::{BufRead, BufReader};
 use std::sync::Arc;
 
 use anyhow::Context;
+use sluice_contract::model::ReadOptions;
+use sluice_contract::report::{Report, Verdict};
+use sluice_engine::history::value_history;
+use sluice_engine::input::Part;
+use sluice_engine::search::Needle;
 use tempfile::NamedTempFile;
 use uuid::Uuid;
 
 use super::execution::{self, Search};
 use super::{Result, Service, ServiceError, off_thread};
-use crate::contract::ReadOptions;
-use crate::engine::remembered;
-use crate::engine::search::Needle;
-use crate::input::Part;
 use crate::outbound::spool::Spooled;
-use crate::report::{Report, Verdict};
 use crate::store::erasure::MemoryFile;
 use crate::store::references::StoredReference;
 
@@ -83,7 +83,7 @@ impl Service {
         let (needle, folder) = (subject.needle.clone(), self.spool.folder().to_owned());
         let rewrite = move || {
             let new = NamedTempFile::new_in(folder)?;
-            let has_changed = remembered::copy_without(old.path(), new.as_file(), |text| needle.is_in(text))?;
+            let has_changed = value_history::copy_without(old.path(), new.as_file(), |text| needle.is_in(text))?;
             has_changed.then(|| Spooled::of(new)).transpose()
         };
         Ok(off_thread(rewrite).await?.context("cannot rewrite remembered values")?)

@@ -3,6 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use sluice_contract::model::label_problem;
+use sluice_contract::report::state::Waiver;
+use sluice_contract::report::{BatchInfo, Report, Summary, Via};
 use uuid::Uuid;
 
 use super::at_once::Judged;
@@ -14,10 +17,7 @@ use super::scope::{require_references, shown_to};
 use super::upload::{SMALL_BYTES, Upload};
 use super::{Result, Service, ServiceError, waivers};
 use crate::access::{Caller, Denied, Right};
-use crate::contract::label_problem;
 use crate::outbound::batches::Contents;
-use crate::report::state::Waiver;
-use crate::report::{BatchInfo, Report, Summary, Via};
 use crate::store::jobs::{BatchPlace, Instructions};
 use crate::store::kept_batches::KeptBatch;
 use crate::store::loose_files::Shelf;
@@ -178,7 +178,7 @@ impl Service {
         let options = &submission.options;
         let mut prepared = self.prepare(version.contract.clone(), steps.clone(), options.scope.clone()).await?;
         let (plan, caller) = (&prepared.plan, &*submission.caller);
-        let local = plan.checks().filter(|check| check.origin == crate::contract::Origin::Local);
+        let local = plan.checks().filter(|check| check.origin == sluice_contract::model::Origin::Local);
         require_references(caller, (&plan.contract, &plan.dataset), local, &[Right::Read, Right::Values])?;
         let samples = options.samples(&prepared.plan, &self.config.limits);
         let is_on_spark = options.engine == Engine::Spark;

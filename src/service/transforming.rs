@@ -5,15 +5,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use sluice_contract::model::transform::Transform;
+use sluice_contract::model::{ColumnType, Dataset};
+use sluice_engine::input::{Part, path_as_bytes};
+use sluice_engine::output::write_parquet;
+use sluice_engine::{Control, Fault, Settings, transform};
 
 use super::execution::{Order, PlanText};
 use super::isolation::{self, Allowance};
 use super::run::Prepared;
-use crate::contract::transform::Transform;
-use crate::contract::{ColumnType, Dataset};
-use crate::engine::{Control, Fault, Settings, transform};
-use crate::input::{Part, path_as_bytes};
-use crate::render::rows::write_parquet;
 
 /// A source's batch, with all that it was judged by.
 #[derive(Serialize, Deserialize)]

@@ -2,13 +2,13 @@
 
 use bytes::{Bytes, BytesMut};
 use futures::{Stream, StreamExt, TryStreamExt, stream};
+use sluice_contract::model::digest_of;
+use sluice_contract::report::BatchInfo;
+use sluice_engine::input::{Label, Part};
 
 use super::files::cannot_keep;
 use super::{Result, Service, ServiceError};
-use crate::contract::digest_of;
-use crate::input::{Label, Part};
 use crate::outbound::spool::{SpoolError, Spooled};
-use crate::report::BatchInfo;
 
 pub const SMALL_BYTES: usize = 256 << 10;
 

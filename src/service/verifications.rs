@@ -1,10 +1,10 @@
 //! Verifying a transformation against a registered contract, on the record.
 
+use sluice_contract::verify::{self, Options, Verification};
 use uuid::Uuid;
 
 use super::page::{Page, PageRequest};
 use super::{Result, Service, ServiceError, off_thread};
-use crate::verify::{self, Options, Verification};
 
 impl Service {
     pub async fn verify(

@@ -2,15 +2,15 @@
 
 use chrono::{DateTime, SubsecRound, Utc};
 use serde::Deserialize;
+use sluice_contract::model::rules::stateful::FORMAT_DRIFT;
+use sluice_contract::model::{Plan, closest, label_problem};
+use sluice_contract::report::Summary;
+use sluice_contract::report::state::Waiver;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::page::{Page, PageRequest};
 use super::{Result, Service, ServiceError};
-use crate::contract::stateful::FORMAT_DRIFT;
-use crate::contract::{Plan, closest, label_problem};
-use crate::report::Summary;
-use crate::report::state::Waiver;
 
 #[derive(Debug, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]

@@ -1,18 +1,18 @@
 //! Managing webhooks, and looking at what was sent to them.
 
 use serde::Deserialize;
+use sluice_contract::model::label_problem;
 use utoipa::ToSchema;
 use uuid::Uuid;
-
-pub use crate::store::messages::Message;
-pub use crate::store::webhooks::{Webhook, WebhookFormat};
 
 use super::page::{Page, PageRequest};
 use super::{Result, Service, ServiceError};
 use crate::access::{Caller, EVERY_NAME, Right};
-use crate::contract::label_problem;
 use crate::outbound::webhooks::{self, Address};
 use crate::render::alerts::EventType;
+
+pub use crate::store::messages::Message;
+pub use crate::store::webhooks::{Webhook, WebhookFormat};
 
 /// Not `Debug`, since it holds secrets.
 #[derive(Deserialize, ToSchema)]

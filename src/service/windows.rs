@@ -3,16 +3,16 @@
 use std::collections::HashSet;
 
 use chrono::{DateTime, TimeDelta, Utc};
+use sluice_contract::model::sla::Sla;
+use sluice_contract::model::versions::lifecycle::Versions;
+use sluice_contract::model::versions::version;
+use sluice_contract::report::state::Feed;
+use sluice_contract::report::window::{WindowRecord, WindowStatus};
 
 use super::page::{Page, PageRequest};
 use super::registry::StoredVersion;
 use super::{Result, Service, require_storable};
-use crate::contract::lifecycle::Versions;
-use crate::contract::sla::Sla;
-use crate::contract::version;
 use crate::render::alerts::{AlertData, EventType};
-use crate::report::state::Feed;
-use crate::report::window::{WindowRecord, WindowStatus};
 use crate::store::windows::WindowKey;
 
 /// A batch that was taken in at the last moment needs a little to reach the database.
@@ -85,7 +85,8 @@ impl Service {
             let mut tx = self.database.begin().await?;
             if tx.add_window(feed, &record).await? && record.status != WindowStatus::Met {
                 tracing::warn!(contract = feed.contract, due = %record.due, status = %record.status, "a window was not met");
-                let link = self.link(&format!("/v1/contracts/{}/windows", crate::report::segment(&feed.contract)));
+                let link =
+                    self.link(&format!("/v1/contracts/{}/windows", sluice_contract::report::segment(&feed.contract)));
                 self.tell(
                     &mut tx,
                     kind,

@@ -1,13 +1,13 @@
 //! A feed's history of accepted deliveries.
 
 use chrono::{DateTime, Utc};
+use sluice_contract::report::Summary;
+use sluice_contract::report::state::{Feed, InheritedHistory, News, Trace, Writing};
+use sluice_engine::history::prior_state::Accepted;
 use sqlx::FromRow;
 use uuid::Uuid;
 
 use super::{Database, Result, Tx, from_bytes, to_bytes};
-use crate::engine::memory::Accepted;
-use crate::report::Summary;
-use crate::report::state::{Feed, InheritedHistory, News, Trace, Writing};
 
 #[derive(Debug, Clone, FromRow)]
 pub struct Acceptance {
@@ -123,7 +123,7 @@ impl Database {
         &self,
         feed: &Feed,
         length: u64,
-        batch: &crate::report::BatchInfo,
+        batch: &sluice_contract::report::BatchInfo,
     ) -> Result<(Option<Writing>, Option<String>)> {
         let query = sqlx::query_as(
             "WITH history AS NOT MATERIALIZED (

@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
+use sluice_contract::model::versions::lifecycle::{Standing, VersionKey};
+use sluice_contract::model::{Dialect, Direction};
+use sluice_contract::report::segment;
 use sqlx::{FromRow, PgConnection, PgExecutor};
 use utoipa::ToSchema;
 
 use super::{Database, Result, from_bytes, from_name, like, to_bytes};
 use crate::audit::{Event, Kind};
-use crate::contract::lifecycle::{Standing, VersionKey};
-use crate::contract::{Dialect, Direction};
-use crate::report::segment;
 
 /// One registered version of a contract.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use sluice_contract::report::{Report, Summary};
 use sqlx::PgConnection;
 use uuid::Uuid;
 
@@ -9,7 +10,6 @@ use super::kept_batches::KeptBatch;
 use super::report_documents::ReportDocuments;
 use super::validations::Idempotency;
 use super::{Database, Result, Tx, to_bytes};
-use crate::report::{Report, Summary};
 
 #[derive(Debug)]
 pub struct Ended {

@@ -4,12 +4,12 @@
 //! scan for each outcome, so it costs the same however rare the reports that it asks for are.
 
 use chrono::{DateTime, Utc};
+use sluice_contract::report::{State, Summary, Verdict};
 use sqlx::{Postgres, QueryBuilder};
 use uuid::Uuid;
 
 use super::validations::SummaryRow;
 use super::{Database, Result};
-use crate::report::{State, Summary, Verdict};
 
 #[derive(Debug, Clone, Default)]
 pub struct Filter {

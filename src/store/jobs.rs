@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
+use sluice_contract::report::{Progress, Summary};
+use sluice_engine::input::Label;
 use uuid::Uuid;
 
 use super::kept_batches::KeptBatch;
 use super::{Database, Result, from_bytes};
-use crate::input::Label;
 use crate::outbound::batches::Contents;
-use crate::report::{Progress, Summary};
 
 /// What a worker needs beside the validation's summary.
 #[derive(Clone, Serialize, Deserialize)]

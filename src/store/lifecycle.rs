@@ -2,13 +2,13 @@
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
+use sluice_contract::model::versions::lifecycle::Standing;
 use sqlx::PgExecutor;
 use utoipa::ToSchema;
 
 use super::contracts::ContractLock;
 use super::{Database, Result, from_bytes, to_bytes};
 use crate::audit;
-use crate::contract::lifecycle::Standing;
 
 /// A consumer's word that it depends on a major line.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]

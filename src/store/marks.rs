@@ -4,14 +4,14 @@ use chrono::{DateTime, Utc};
 use indexmap::IndexMap;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
+use sluice_contract::report::Summary;
+use sluice_contract::report::partition::Delivery;
+use sluice_contract::report::state::Mark;
 use sqlx::{FromRow, PgExecutor};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::{Database, Result, Tx, from_bytes};
-use crate::report::Summary;
-use crate::report::partition::Delivery;
-use crate::report::state::Mark;
 
 #[derive(Debug, Clone, Copy, Serialize)]
 #[serde(rename_all = "snake_case")]

@@ -41,8 +41,9 @@ use serde::de::DeserializeOwned;
 use sqlx::postgres::{PgConnectOptions, PgPool, PgPoolOptions};
 use sqlx::{ConnectOptions, Connection};
 
-pub use ended::Ended;
 use gather::Gather;
+
+pub use ended::Ended;
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum StoreError {
@@ -74,11 +75,11 @@ type Result<T> = std::result::Result<T, StoreError>;
 #[derive(Debug, Clone)]
 pub struct Database {
     pool: PgPool,
-    version_keys: Gather<String, Arc<[crate::contract::lifecycle::VersionKey]>>,
+    version_keys: Gather<String, Arc<[sluice_contract::model::versions::lifecycle::VersionKey]>>,
     keys: Gather<Option<keys::SecretDigest>, keys::Lookup>,
     ended: Gather<ended::Ended, bool>,
     listeners: Gather<webhooks::Audience, Arc<[webhooks::Webhook]>>,
-    waivers: Gather<(String, chrono::DateTime<chrono::Utc>), Vec<crate::report::state::Waiver>>,
+    waivers: Gather<(String, chrono::DateTime<chrono::Utc>), Vec<sluice_contract::report::state::Waiver>>,
 }
 
 /// Nothing that is done through it takes effect until it is committed.

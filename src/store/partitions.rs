@@ -4,15 +4,15 @@ use std::collections::HashMap;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
+use sluice_contract::model::versions::version;
+use sluice_contract::report::Summary;
+use sluice_contract::report::partition::{Action, Decision, Delivery, Partition, PartitionKey};
 use sqlx::PgExecutor;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::{Database, Result, Tx, from_bytes, to_bytes};
 use crate::audit::{Event, Kind};
-use crate::contract::version;
-use crate::report::Summary;
-use crate::report::partition::{Action, Decision, Delivery, Partition, PartitionKey};
 
 /// A delivery that holds its partition and waits for a decision.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
+use sluice_contract::report::pipeline::PipelineRun;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::jobs::Lease;
 use super::{Database, Result, Tx, from_bytes, like, to_bytes};
 use crate::audit::{Event, Kind};
-use crate::report::pipeline::PipelineRun;
 
 /// One registered version of a pipeline.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]

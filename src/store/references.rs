@@ -2,12 +2,12 @@
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
+use sluice_engine::input::Label;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::{Database, Result, from_bytes, to_bytes};
 use crate::audit::{Event, Kind};
-use crate::input::Label;
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Reference {

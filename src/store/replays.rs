@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
+use sluice_contract::report::State;
+use sluice_contract::report::replay::{Replay, ReplayOutcome, ReplayRequest, ReplayedBatch, ReplayedCheckCount};
 use uuid::Uuid;
 
 use super::jobs::Lease;
 use super::{Database, Result, from_bytes, to_bytes};
-use crate::report::State;
-use crate::report::replay::{Replay, ReplayOutcome, ReplayRequest, ReplayedBatch, ReplayedCheckCount};
 
 pub struct ClaimedReplay {
     pub lease: Lease,

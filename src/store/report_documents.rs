@@ -1,12 +1,12 @@
 //! A report as it is stored: its summary, its findings without cell values, those values, and its event for the log.
 
 use serde::{Deserialize, Serialize};
+use sluice_contract::report::partition::Delivery;
+use sluice_contract::report::values::CellValues;
+use sluice_contract::report::{Report, Summary};
 
 use super::{Result, from_bytes, to_bytes};
 use crate::audit::{Event, VALUES};
-use crate::report::partition::Delivery;
-use crate::report::values::CellValues;
-use crate::report::{Report, Summary};
 
 /// The log keeps the digest after the values are erased, and without the salt they could be guessed from it.
 #[derive(Serialize, Deserialize)]

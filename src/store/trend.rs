@@ -2,11 +2,11 @@
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
+use sluice_contract::report::Report;
 use sqlx::FromRow;
 use utoipa::ToSchema;
 
 use super::{Database, Result};
-use crate::report::Report;
 
 /// In UTC; a week starts on Monday.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

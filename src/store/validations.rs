@@ -1,13 +1,13 @@
 //! Stored validations and their reports.
 
 use chrono::{DateTime, Utc};
+use sluice_contract::report::{Findings, Progress, Report, State, Summary};
 use sqlx::{FromRow, PgExecutor};
 use uuid::Uuid;
 
 use super::jobs::{BatchPlace, Instructions};
 use super::report_documents::{ReportDocuments, cell_values};
 use super::{Database, Result, from_bytes, to_bytes};
-use crate::report::{Findings, Progress, Report, State, Summary};
 
 /// A caller's key for a request, and a digest of what the request was.
 #[derive(Debug, Clone)]
@@ -212,7 +212,7 @@ impl super::Tx {
         .bind(invalid)
         .bind(completeness)
         .bind(documents.event)
-        .bind(report.summary.dead_letters.as_ref().is_some_and(crate::report::DeadLetters::are_in_own_store))
+        .bind(report.summary.dead_letters.as_ref().is_some_and(sluice_contract::report::DeadLetters::are_in_own_store))
         .fetch_one(&mut *self.0)
         .await?;
         Ok(ended == 1)

@@ -1,10 +1,10 @@
 //! Verifications, with the text of what each verified.
 
+use sluice_contract::verify::Verification;
 use uuid::Uuid;
 
 use super::{Database, Result, Tx, from_bytes, to_bytes};
 use crate::audit::{Event, Kind};
-use crate::verify::Verification;
 
 impl Tx {
     pub async fn add_verification(&mut self, verification: &Verification, text: &str) -> Result<()> {

@@ -1,12 +1,12 @@
 //! Waivers.
 
 use chrono::{DateTime, Utc};
+use sluice_contract::report::state::Waiver;
 use sqlx::PgConnection;
 use uuid::Uuid;
 
 use super::{Database, Result, Tx, from_bytes, to_bytes};
 use crate::audit::{Event, Kind};
-use crate::report::state::Waiver;
 
 fn end_of(waiver: &Waiver) -> DateTime<Utc> {
     waiver.revoked_at.map_or(waiver.expires_at, |revoked| revoked.min(waiver.expires_at))

@@ -1,15 +1,15 @@
 //! The windows of service levels, once they are over.
 
 use chrono::{DateTime, Utc};
+use sluice_contract::model::sla::Window;
+use sluice_contract::report::partition::Delivery;
+use sluice_contract::report::state::Feed;
+use sluice_contract::report::window::{Backlog, WindowRecord, WindowStatus};
 
 use super::acceptances::of_feed;
 use super::partitions::with_decisions;
 use super::{Database, Result, Tx, from_bytes, to_bytes};
 use crate::audit::{Event, Kind, SYSTEM};
-use crate::contract::sla::Window;
-use crate::report::partition::Delivery;
-use crate::report::state::Feed;
-use crate::report::window::{Backlog, WindowRecord, WindowStatus};
 
 /// Its due time, dataset and line.
 pub type WindowKey = (DateTime<Utc>, String, String);

@@ -3,10 +3,12 @@
 use askama::Template;
 use axum::extract::{Query, State};
 use serde::Deserialize;
+use sluice_contract::model::diff::Diff;
+use sluice_contract::model::{ColumnMeaning, Dataset};
+use sluice_contract::report::window::WindowRecord;
+use sluice_contract::report::{Report, Summary, segment};
 
 use super::page::page;
-use crate::contract::diff::Diff;
-use crate::contract::{ColumnMeaning, Dataset};
 use crate::http::App;
 use crate::http::access::Known;
 use crate::http::extract::{ContractPath, Path};
@@ -14,8 +16,6 @@ use crate::http::problem::Answer;
 use crate::render::html::chart::Chart;
 use crate::render::html::grid::Grid;
 use crate::render::html::{self, Badge, Tone};
-use crate::report::window::WindowRecord;
-use crate::report::{Report, Summary, segment};
 use crate::service::ServiceError;
 use crate::service::lines::Subscription;
 use crate::service::registry::{FoundVersion, VersionInfo};

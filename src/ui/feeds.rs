@@ -3,6 +3,7 @@
 use askama::Template;
 use axum::extract::{Query, State};
 use serde::Deserialize;
+use sluice_contract::report::segment;
 
 use super::page::page;
 use crate::http::App;
@@ -10,7 +11,6 @@ use crate::http::access::Known;
 use crate::http::problem::Answer;
 use crate::render::html::chart::Sparkline;
 use crate::render::html::{self, Badge, Tone};
-use crate::report::segment;
 use crate::service::overview::{FeedOverview, LATE_DAYS};
 
 const PAGE_LENGTH: usize = 50;

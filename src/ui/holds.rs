@@ -4,6 +4,8 @@ use askama::Template;
 use axum::extract::{Request, State};
 use axum::response::Redirect;
 use serde::Deserialize;
+use sluice_contract::report::partition::Action;
+use sluice_contract::report::segment;
 use uuid::Uuid;
 
 use super::page::{self, own_route, page};
@@ -13,8 +15,6 @@ use crate::http::access::Known;
 use crate::http::extract::{ContractFilter, IdPath, Path, Query};
 use crate::http::problem::Answer;
 use crate::render::html::{self, Badge};
-use crate::report::partition::Action;
-use crate::report::segment;
 use crate::service::page::PageRequest;
 use crate::service::partitions::Hold;
 

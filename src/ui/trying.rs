@@ -2,16 +2,16 @@
 
 use askama::Template;
 use axum::extract::{Request, State};
+use sluice_contract::model::Diagnostic;
+use sluice_contract::report::Report;
 
 use super::page::page;
 use crate::access::Caller;
-use crate::contract::Diagnostic;
 use crate::http::access::Known;
 use crate::http::problem::{Answer, Failure, Problem};
 use crate::http::{App, body};
 use crate::render::html::report::ReportView;
 use crate::render::html::{self, Badge, Tone};
-use crate::report::Report;
 use crate::service::inference::Inference;
 use crate::service::registration::{Registration, Text};
 use crate::service::{ServiceError, Upload};

@@ -4,6 +4,7 @@ use askama::Template;
 use axum::extract::State;
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_SECURITY_POLICY};
 use axum::response::{Html, IntoResponse};
+use sluice_contract::report::DeadLetters;
 
 use super::holds::DecisionForm;
 use super::page::page;
@@ -14,7 +15,6 @@ use crate::http::extract::{IdPath, Path};
 use crate::http::problem::{Answer, Problem};
 use crate::render::html::report::ReportView;
 use crate::render::html::{self, Badge};
-use crate::report::DeadLetters;
 use crate::service::scope::shown_to;
 
 #[derive(Template)]

@@ -3,18 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use sluice_contract::model::gate::OnError;
+use sluice_contract::report::partition::Delivery;
+use sluice_contract::report::{Judgement, Report, State, Summary, Via};
+use sluice_engine::Control;
+use sluice_engine::output::Export;
 use tempfile::{NamedTempFile, TempDir};
 use tokio::time::sleep;
 
 use super::{MOST_ATTEMPTS, hold_lease};
-use crate::contract::gate::OnError;
-use crate::engine::Control;
 use crate::outbound::batches::{Contents, LocalBatch};
 use crate::outbound::download::FetchError;
 use crate::outbound::spark::SparkError;
-use crate::render::rows::Export;
-use crate::report::partition::Delivery;
-use crate::report::{Judgement, Report, State, Summary, Via};
 use crate::service::{Service, ServiceError, Slot, execution};
 use crate::store::StoreError;
 use crate::store::jobs::{BatchPlace, Job};

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
+use sluice_contract::report::State;
+use sluice_contract::report::replay::ReplayedBatch;
 use tokio::time::{Instant, sleep};
 
 use super::{MOST_ATTEMPTS, POLL};
-use crate::report::State;
-use crate::report::replay::ReplayedBatch;
 use crate::service::{Result, Service};
 use crate::store::replays::ClaimedReplay;
 

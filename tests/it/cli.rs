@@ -49,7 +49,7 @@ fn the_table_shows_samples_and_keeps_cells_from_acting_on_the_terminal() {
 fn json_and_junit_carry_the_report() {
     let desk = desk();
     let report = desk.run("validate trades.yaml bad.csv --json --tag priority:high --tag-match any").json();
-    assert_eq!(report["batch"]["digest"], sluice::contract::digest_of(BAD.as_bytes()));
+    assert_eq!(report["batch"]["digest"], sluice_contract::model::digest_of(BAD.as_bytes()));
     assert_eq!(report["checks"][1]["samples"][0]["values"]["price"], "-2.50");
     assert_eq!(report["filtered_out"][0]["method"], "rows_distinct");
 

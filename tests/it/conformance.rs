@@ -2,10 +2,10 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
-use sluice::contract::gate::Switches;
-use sluice::contract::{Scope, TagFilter};
-use sluice::input::Label;
-use sluice::report::{CheckResult, Status, Verdict};
+use sluice_contract::model::gate::Switches;
+use sluice_contract::model::{Scope, TagFilter};
+use sluice_contract::report::{CheckResult, Status, Verdict};
+use sluice_engine::input::Label;
 
 use crate::support::judging::{invalid_rows, judge_with, lint, plan_in, rows, settings, split};
 use crate::support::project_file;

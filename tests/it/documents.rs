@@ -3,7 +3,7 @@
 use clap::CommandFactory;
 use regex::Regex;
 use serde_json::Value;
-use sluice::report::Verdict;
+use sluice_contract::report::Verdict;
 
 use crate::support::judging::{judge, lint};
 use crate::support::{assert_contains, files_under, project_file, project_path};

@@ -43,9 +43,9 @@ mod on_spark {
     use crate::support::server::{BAD, eventually};
     use crate::support::spark::Spark;
     use crate::support::{files_under, project_path};
-    use sluice::engine::Settings;
-    use sluice::input::Label;
     use sluice::outbound::spark::{Session, SparkSettings, relation};
+    use sluice_engine::Settings;
+    use sluice_engine::input::Label;
     use tokio::runtime::Handle;
     use tokio::task::block_in_place;
 
@@ -62,7 +62,7 @@ mod on_spark {
         let (plan, table) = (plan(contract), relation(&spark.hold(&format!("{name}.parquet"), batch)).unwrap());
         let settings = Settings { samples: 3, ..settings() };
         let ask = |query: &str| block_in_place(|| Handle::current().block_on(session.ask(query)));
-        let there = match sluice::engine::spark::judge(&plan, &table, &settings, ask) {
+        let there = match sluice_engine::spark::judge(&plan, &table, &settings, ask) {
             Ok(judgement) => judgement,
             // Spark cannot open a file with timestamps in nanoseconds.
             Err(error) if error.to_string().contains("PARQUET_TYPE_ILLEGAL") && name.starts_with("pb1-057") => {
@@ -105,8 +105,8 @@ mod on_spark {
     fn assert_unreadable((spark, session): &(Spark, Session), name: &str, contract: &str, batch: &[u8]) {
         let table = relation(&spark.hold(&format!("{name}.parquet"), batch)).unwrap();
         let ask = |query: &str| block_in_place(|| Handle::current().block_on(session.ask(query)));
-        match sluice::engine::spark::judge(&plan(contract), &table, &settings(), ask) {
-            Ok(result) => assert_eq!(result.verdict, sluice::report::Verdict::Unreadable, "{name}"),
+        match sluice_engine::spark::judge(&plan(contract), &table, &settings(), ask) {
+            Ok(result) => assert_eq!(result.verdict, sluice_contract::report::Verdict::Unreadable, "{name}"),
             Err(error) => {
                 assert!(matches!(error, sluice::outbound::spark::SparkError::Unreadable(_)), "{name}: {error}")
             }
@@ -229,7 +229,7 @@ k,0.1,7,0.00,1500-01-01,2026-10-25T01:30:00Z
         let contract = |steps: &[Value]| json!({"name": "generated", "schema": schema, "steps": steps}).to_string();
         let batch = parquet(&contract(&[]), generator::ndjson(&rows));
         let is_translated = |step: &Value| {
-            sluice::engine::spark::script(&plan(&contract(std::slice::from_ref(step))), &settings()).left_out.is_empty()
+            sluice_engine::spark::script(&plan(&contract(std::slice::from_ref(step))), &settings()).left_out.is_empty()
         };
         // Each form that has a translation comes once, and a value is compared with others of its kind.
         let mut steps = Vec::new();

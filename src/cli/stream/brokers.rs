@@ -5,9 +5,9 @@ use std::time::Duration;
 use rdkafka::client::{Client, ClientContext};
 use rdkafka::config::ClientConfig;
 use rdkafka::error::KafkaError;
+use sluice_contract::model::stream::Properties;
 
 use crate::cli::exit::{Exit, Failure};
-use crate::contract::stream::Properties;
 
 pub fn client_config(usual: &[(&str, &str)], own: &Properties) -> ClientConfig {
     let usual =

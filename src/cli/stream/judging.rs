@@ -7,16 +7,16 @@ use indexmap::IndexMap;
 use reqwest::{Method, RequestBuilder};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use sluice_contract::model::Level;
+use sluice_contract::model::stream::{ContractRef, Stream};
+use sluice_contract::report::{CheckResult, Report, State, Status, Verdict, segment};
 use uuid::Uuid;
 
 use super::message::{Fate, Message, Reason};
 use super::reading::offsets;
 use crate::cli::client::Client;
 use crate::cli::exit::{Exit, Failure};
-use crate::contract::Level;
-use crate::contract::stream::{ContractRef, Stream};
 use crate::http::Problem;
-use crate::report::{CheckResult, Report, State, Status, Verdict, segment};
 
 const REQUEST_TIME: Duration = Duration::from_secs(120);
 /// How often a window is halved in search of the messages that keep it from being judged.

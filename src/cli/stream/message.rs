@@ -5,9 +5,8 @@ use std::sync::Arc;
 use rdkafka::Message as _;
 use rdkafka::message::{Headers, OwnedMessage};
 use serde::de::IgnoredAny;
+use sluice_contract::model::stream::ContractRef;
 use uuid::Uuid;
-
-use crate::contract::stream::ContractRef;
 
 pub struct Message {
     pub received: OwnedMessage,

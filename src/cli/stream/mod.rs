@@ -16,12 +16,12 @@ mod writing;
 use std::path::PathBuf;
 
 use clap::Args;
+use sluice_contract::dialect::read_streams;
 
 use super::client::ServerArgs;
 use super::exit::{Exit, Failure, Outcome};
 use super::logging::LogArgs;
 use super::read_file;
-use crate::dialect::read_streams;
 use crate::render::diagnostics;
 
 #[derive(Args)]
@@ -54,7 +54,7 @@ pub async fn run(arguments: StreamArgs) -> Outcome {
 mod running {
     use super::{Failure, Outcome};
     use crate::cli::client::Client;
-    use crate::contract::stream::Stream;
+    use sluice_contract::model::stream::Stream;
 
     pub async fn run(_: &[Stream], _: &std::path::Path, _: &Client) -> Outcome {
         Err(Failure::wrong_call(

@@ -8,12 +8,12 @@ use futures::StreamExt;
 use rdkafka::consumer::{CommitMode, Consumer, StreamConsumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{Message as _, Offset, TopicPartitionList};
+use sluice_contract::model::stream::Source;
 use tokio_util::sync::CancellationToken;
 
 use super::brokers::{client_config, partition_count, unusable_settings};
 use super::message::{Fate, Message, Reason};
 use crate::cli::exit::Failure;
-use crate::contract::stream::Source;
 
 /// Of a window, whatever its number of messages.
 const MOST_BYTES: usize = 16 << 20;

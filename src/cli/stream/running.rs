@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt};
-
 use reqwest::Method;
 use serde_json::Value;
-
+use sluice_contract::model::stream::{ContractRef, Fixed, Stream};
+use sluice_contract::report::segment;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
@@ -20,8 +20,6 @@ use crate::cli::client::Client;
 use crate::cli::exit::{Exit, Failure, Outcome};
 use crate::cli::read_file;
 use crate::cli::signals::stop_request;
-use crate::contract::stream::{ContractRef, Fixed, Stream};
-use crate::report::segment;
 
 const WINDOWS_JUDGED_AT_ONCE: usize = 2;
 /// For the windows in hand, after a signal. What is left is read again at the next start.

@@ -7,11 +7,11 @@ use rdkafka::Message as _;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::{Header, OwnedHeaders, OwnedMessage};
 use rdkafka::producer::{DeliveryFuture, FutureProducer, FutureRecord, Producer};
+use sluice_contract::model::stream::{Mode, Sink, Stream};
 
 use super::brokers::{client_config, partition_count, unusable_settings};
 use super::message::{Fate, Message, Reason, Refusal};
 use crate::cli::exit::Failure;
-use crate::contract::stream::{Mode, Sink, Stream};
 
 const LONGEST_DETAIL: usize = 2000;
 

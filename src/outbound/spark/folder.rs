@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use sluice_contract::report::Notice;
+use sluice_engine::input::folder::{possible_table_depths, unfinished};
+use sluice_engine::spark::quoted_name;
+
 use super::{Session, SparkError, SparkSettings, TABLE, relation};
-use crate::engine::spark::quoted_name;
-use crate::input::folder::{possible_table_depths, unfinished};
-use crate::report::Notice;
 
 const RECURSIVE: &str = "WITH ('recursiveFileLookup' = 'true')";
 /// Spark follows a stream's `_spark_metadata` itself.

@@ -10,7 +10,7 @@ mod session;
 #[cfg(feature = "spark")]
 pub use {folder::Relation, session::Session};
 
-use crate::engine::spark::quoted_name;
+use sluice_engine::spark::quoted_name;
 
 const TABLE: &str = "table:";
 

@@ -8,8 +8,8 @@ use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
 use tonic::{Code, Request, Status};
 use tonic_prost::ProstCodec;
 
-use super::messages::{self as proto, User};
-use super::{SparkError, SparkSettings};
+use super::messages::User;
+use super::{SparkError, SparkSettings, messages as proto};
 
 const LARGEST_ANSWER: usize = 256 << 20;
 
@@ -43,7 +43,7 @@ impl Session {
         })?;
         let link = Link { channel, token: settings.token.clone(), id: uuid::Uuid::now_v7().to_string() };
         let pairs =
-            crate::engine::spark::SESSION.map(|(key, value)| proto::Pair { key: key.into(), value: value.into() });
+            sluice_engine::spark::SESSION.map(|(key, value)| proto::Pair { key: key.into(), value: value.into() });
         let operation = proto::Operation { set: proto::Set { pairs: pairs.into() } };
         link.tell("Config", proto::Config { session: link.id.clone(), user: user(), operation }).await?;
         Ok(Self(link))

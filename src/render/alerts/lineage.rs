@@ -1,10 +1,9 @@
 //! A validation as OpenLineage run events, with the data quality assertions facet.
 
 use serde_json::{Value, json};
+use sluice_contract::model::Level;
+use sluice_contract::report::{CheckResult, ENGINE_VERSION, Report, State, Status, Summary, Verdict};
 use url::{Position, Url};
-
-use crate::contract::Level;
-use crate::report::{CheckResult, ENGINE_VERSION, Report, State, Status, Summary, Verdict};
 
 const RUN_EVENT: &str = "https://openlineage.io/spec/2-0-2/OpenLineage.json#/$defs/RunEvent";
 const FACET: &str = "https://openlineage.io/spec/facets/1-1-0/DataQualityAssertionsDatasetFacet.json#/$defs/DataQualityAssertionsDatasetFacet";
@@ -49,7 +48,8 @@ fn feed(Summary { contract, .. }: &Summary) -> String {
 }
 
 fn dataset(summary: &Summary) -> Value {
-    let url = Url::parse(&summary.batch.source).ok().filter(|_| summary.batch.via != crate::report::Via::Upload);
+    let url =
+        Url::parse(&summary.batch.source).ok().filter(|_| summary.batch.via != sluice_contract::report::Via::Upload);
     let path = |url: &Url| percent_encoding::percent_decode_str(url.path()).decode_utf8_lossy().into_owned();
     match url {
         Some(url) if url.scheme() == "file" => json!({"namespace": "file", "name": path(&url)}),

@@ -7,13 +7,12 @@ use std::fmt;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
+use sluice_contract::model::Level;
+use sluice_contract::model::diff::Change;
+use sluice_contract::report::partition::Decision;
+use sluice_contract::report::{Report, Rows, Sample, Status, Verdict};
 use utoipa::ToSchema;
 use uuid::Uuid;
-
-use crate::contract::Level;
-use crate::contract::diff::Change;
-use crate::report::partition::Decision;
-use crate::report::{Report, Rows, Sample, Status, Verdict};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[schema(as = AlertType)]
@@ -93,12 +92,12 @@ pub struct AlertData {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub subscribers: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub window: Option<crate::report::window::WindowRecord>,
+    pub window: Option<sluice_contract::report::window::WindowRecord>,
     /// The checks that are over the `budget`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub alarms: Vec<CheckAlarms>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub budget: Option<crate::contract::gate::AlarmBudget>,
+    pub budget: Option<sluice_contract::model::gate::AlarmBudget>,
     pub link: String,
 }
 

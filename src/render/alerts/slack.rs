@@ -1,9 +1,9 @@
 //! An alert for Slack's incoming webhooks, and for the chats that take the same form.
 
 use serde_json::{Value, json};
+use sluice_contract::report::{Sample, Verdict};
 
 use super::{Alert, Breach, EventType};
-use crate::report::{Sample, Verdict};
 
 pub fn message(Alert { kind, data, .. }: &Alert) -> Value {
     let is_unreadable = data.batch.as_ref().is_some_and(|batch| batch.verdict == Some(Verdict::Unreadable));

@@ -1,10 +1,10 @@
 //! A feed's batches as inline SVG.
 
 use askama::Template;
+use sluice_contract::report::Summary;
 use uuid::Uuid;
 
 use super::{Badge, Tone, batch_name, grouped};
-use crate::report::Summary;
 
 /// One batch, in the chart's coordinates.
 struct Point {

@@ -2,9 +2,9 @@
 
 use askama::Template;
 use indexmap::IndexMap;
+use sluice_contract::report::{Report, Summary};
 
 use super::{Badge, Tone, batch_name, grouped};
-use crate::report::{Report, Summary};
 
 const MOST_ROWS: usize = 200;
 

@@ -2,12 +2,12 @@
 
 use askama::Template;
 use indexmap::IndexSet;
+use sluice_contract::model::Level;
+use sluice_contract::report::scores::percentage;
+use sluice_contract::report::text::{printable, remarks};
+use sluice_contract::report::{CheckResult, ReadErrors, Report, Sample, Summary};
 
 use super::{Badge, Tone, contract_page, grouped, time};
-use crate::contract::Level;
-use crate::render::{printable, remarks};
-use crate::report::scores::percentage;
-use crate::report::{CheckResult, ReadErrors, Report, Sample, Summary};
 
 #[derive(Template)]
 #[template(path = "parts/report.html")]
@@ -105,7 +105,8 @@ fn facts(summary: &Summary, is_served: bool) -> Vec<Fact> {
         ("Batch digest", batch.digest.clone().unwrap_or_default()),
         ("Contract digest", contract.digest.clone()),
     ];
-    let page = format!("{}?version={}", contract_page(&contract.name), crate::report::segment(version.trim_start()));
+    let page =
+        format!("{}?version={}", contract_page(&contract.name), sluice_contract::report::segment(version.trim_start()));
     let fact = |(name, value): (_, String)| Fact {
         name,
         value: printable(&value),
@@ -118,7 +119,7 @@ impl<'r> CheckRow<'r> {
     fn of(check: &'r CheckResult) -> Self {
         Self {
             badge: Badge::of_check(check),
-            rule: printable(&crate::render::rule_text(check)),
+            rule: printable(&sluice_contract::report::text::rule_text(check)),
             method: &check.method,
             reason: check.reason.as_deref().map(printable),
             units: check.units,
@@ -167,7 +168,7 @@ impl Samples {
         let own = column.filter(|column| names.iter().any(|name| name == column));
         let offends = |name: &str| own.is_none_or(|own| own == name);
         let row = |sample: &Sample| SampleRow {
-            place: printable(&crate::render::sample_place(sample)),
+            place: printable(&sluice_contract::report::text::sample_place(sample)),
             cells: names
                 .iter()
                 .map(|name| (sample.values.get(*name).and_then(|value| value.as_deref().map(printable)), offends(name)))

@@ -5,7 +5,7 @@ use polars::prelude::{NamedFrom, Series};
 use reqwest::Method;
 use reqwest::multipart::Form;
 use serde_json::json;
-use sluice::contract::digest_of;
+use sluice_contract::model::digest_of;
 
 use crate::support::assert_contains;
 use crate::support::command::Desk;

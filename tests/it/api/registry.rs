@@ -16,7 +16,7 @@ async fn a_version_is_kept_byte_for_byte_and_never_changes() {
     let text = format!("\u{feff}# Prices in €\r\n{TRADES}");
     let created = server.post("/v1/contracts", text.clone()).await.expect(201);
     assert_eq!(created.route(), "/v1/contracts/trades/versions/1.0.0");
-    assert_eq!(created.json["digest"], sluice::contract::digest_of(text.as_bytes()));
+    assert_eq!(created.json["digest"], sluice_contract::model::digest_of(text.as_bytes()));
     assert_eq!(server.post("/v1/contracts", text.clone()).await.expect(200).json, created.json);
     server.post("/v1/contracts", TRADES).await.problem(409);
     assert_eq!(server.get("/v1/contracts/trades/versions/1.0.0/source").await.text(), text);

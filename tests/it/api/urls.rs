@@ -1,7 +1,7 @@
 //! Batches at URLs.
 
 use serde_json::json;
-use sluice::contract::digest_of;
+use sluice_contract::model::digest_of;
 
 use crate::support::assert_contains;
 use crate::support::command::Desk;

@@ -4,7 +4,7 @@ use futures::future::join_all;
 use reqwest::Method;
 use reqwest::multipart::{Form, Part};
 use serde_json::{Value, json};
-use sluice::contract::digest_of;
+use sluice_contract::model::digest_of;
 
 use crate::support::assert_contains;
 use crate::support::server::{BAD, GOOD, Reply, Server, TRADES, VALIDATIONS};

@@ -1,6 +1,6 @@
 //! Sums, means, deviations, counts and freshness.
 
-use sluice::report::Status;
+use sluice_contract::report::Status;
 
 use crate::support::judging::step;
 

@@ -1,10 +1,10 @@
 //! The catalogue's examples run, and what is made from it is current.
 
 use serde_json::Value;
-use sluice::contract::catalogue::{self, parameters, reference};
-use sluice::engine::memory::{Accepted, FeedMemory};
-use sluice::input::Label;
-use sluice::report::Status;
+use sluice_contract::model::catalogue::{self, parameters, reference};
+use sluice_contract::report::Status;
+use sluice_engine::history::prior_state::{Accepted, FeedMemory};
+use sluice_engine::input::Label;
 
 use crate::support::command::Desk;
 use crate::support::judging::{judge_with, lint, plan, settings};

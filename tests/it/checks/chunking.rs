@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use sluice::engine::{self, Control, Fault, Settings};
-use sluice::input::{Label, Part};
+use sluice_engine::input::{Label, Part};
+use sluice_engine::{Control, Fault, Settings};
 
 use crate::support::judging::{judge_with, plan, rows, settings};
 
@@ -63,6 +63,6 @@ fn a_cancelled_run_gives_no_verdict() {
     std::fs::write(&file, "key,group,n,x\na,b,1,2\n").unwrap();
     let control = Control::default();
     control.cancel();
-    let outcome = engine::judge(&plan(CONTRACT), &[Part::file(file.path(), Label::Csv)], &settings(), &control);
+    let outcome = sluice_engine::judge(&plan(CONTRACT), &[Part::file(file.path(), Label::Csv)], &settings(), &control);
     assert!(matches!(outcome, Err(Fault::Cancelled)));
 }

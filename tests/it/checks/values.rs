@@ -1,6 +1,6 @@
 //! Row checks that Pointblank lacks, or gets wrong.
 
-use sluice::report::Status;
+use sluice_contract::report::Status;
 
 use crate::support::judging::{failing, judge, rows, step};
 

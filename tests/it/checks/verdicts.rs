@@ -1,7 +1,7 @@
 //! From findings to a verdict.
 
-use sluice::contract::{Plan, TagFilter, TagMatch};
-use sluice::report::Verdict::{Degraded, Failed, Passed};
+use sluice_contract::model::{Plan, TagFilter, TagMatch};
+use sluice_contract::report::Verdict::{Degraded, Failed, Passed};
 
 use crate::support::judging::{judge, plan};
 
@@ -80,7 +80,7 @@ steps:
         let plan = Plan::new(
             contract.clone(),
             Vec::new(),
-            sluice::contract::Scope { tag_filter: Some(filter), ..Default::default() },
+            sluice_contract::model::Scope { tag_filter: Some(filter), ..Default::default() },
         )
         .ok()?;
         Some(plan.checks().map(|check| check.id.as_str()).collect::<Vec<_>>().join(" "))

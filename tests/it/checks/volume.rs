@@ -2,8 +2,8 @@
 
 use polars::prelude::{NamedFrom, Series};
 use polars_parquet::write::CompressionOptions;
-use sluice::engine::Settings;
-use sluice::input::Label;
+use sluice_engine::Settings;
+use sluice_engine::input::Label;
 
 use crate::support::formats::parquet;
 use crate::support::judging::{judge_with, plan, settings};

@@ -1,6 +1,6 @@
 //! dbt's properties files.
 
-use sluice::report::Verdict;
+use sluice_contract::report::Verdict;
 
 use super::{faults, judge, judge_dataset};
 

@@ -1,7 +1,7 @@
 //! What exports say and what they list as left out.
 
-use sluice::dialect::export::{Export, Target, export};
-use sluice::report::Verdict;
+use sluice_contract::dialect::export::{Export, Target, export};
+use sluice_contract::report::Verdict;
 
 use super::{faults, judge, judge_dataset};
 use crate::support::assert_contains;

@@ -1,6 +1,6 @@
 //! Frictionless Table Schema.
 
-use sluice::report::Verdict;
+use sluice_contract::report::Verdict;
 
 use super::{error_paths, faults, judge, judge_dataset};
 

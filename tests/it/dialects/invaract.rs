@@ -1,7 +1,7 @@
 //! Invaract.
 
 use serde_json::json;
-use sluice::contract::Direction;
+use sluice_contract::model::Direction;
 
 use super::{error_paths, faults, judge, judge_dataset};
 use crate::support::judging::{lint, usable};

@@ -12,9 +12,9 @@ mod round_trip;
 mod stored;
 mod unused_keys;
 
-use sluice::contract::Scope;
-use sluice::input::Label;
-use sluice::report::{Judgement, Status};
+use sluice_contract::model::Scope;
+use sluice_contract::report::{Judgement, Status};
+use sluice_engine::input::Label;
 
 use crate::support::judging::{judge_with, lint, plan_in, rows, settings};
 
@@ -32,7 +32,7 @@ fn judge_dataset(contract: &str, dataset: Option<&str>, batch: &str) -> Judgemen
 /// Each check that did not pass and each read error, as `method column rows`, between semicolons.
 #[track_caller]
 fn faults(judgement: &Judgement) -> String {
-    assert_ne!(judgement.verdict, sluice::report::Verdict::Unreadable, "{:?}", judgement.reasons);
+    assert_ne!(judgement.verdict, sluice_contract::report::Verdict::Unreadable, "{:?}", judgement.reasons);
     let line = |method: &str, column: &Option<String>, outcome: String| {
         [method, column.as_deref().unwrap_or_default(), &outcome]
             .join(" ")

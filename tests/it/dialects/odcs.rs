@@ -1,7 +1,7 @@
 //! The Open Data Contract Standard.
 
-use sluice::contract::{Dialect, Plan, Scope};
-use sluice::report::Verdict;
+use sluice_contract::model::{Dialect, Plan, Scope};
+use sluice_contract::report::Verdict;
 
 use super::{error_paths, faults, judge, judge_dataset};
 use crate::support::judging::{lint, usable};

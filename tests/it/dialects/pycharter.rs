@@ -1,7 +1,7 @@
 //! What PyCharter's reference cases do not cover.
 
-use sluice::contract::gate::Switches;
-use sluice::report::{MASK, Verdict};
+use sluice_contract::model::gate::Switches;
+use sluice_contract::report::{MASK, Verdict};
 
 use super::{error_paths, faults, judge};
 use crate::support::judging::{invalid_rows, plan_with, settings, split, usable};

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use fastrand::Rng;
-use sluice::dialect::export::{Target, export};
-use sluice::report::{Judgement, Status};
+use sluice_contract::dialect::export::{Target, export};
+use sluice_contract::report::{Judgement, Status};
 
 use super::judge;
 use crate::support::judging::{invalid_rows, usable};

@@ -2,10 +2,10 @@
 
 use nix::sys::signal::Signal;
 use serde_json::json;
-use sluice::contract::{Dialect, Plan, Scope};
-use sluice::dialect::{Identity, open_stored_contract};
-use sluice::input::Label;
-use sluice::report::{Status, Verdict};
+use sluice_contract::dialect::{Identity, open_stored_contract};
+use sluice_contract::model::{Dialect, Plan, Scope};
+use sluice_contract::report::{Status, Verdict};
+use sluice_engine::input::Label;
 
 use crate::support::assert_contains;
 use crate::support::judging::{judge_with, lint, settings};

@@ -1,7 +1,7 @@
 //! Every key of a contract is enforced, documentation, unenforced or not evaluated. None is ignored.
 
 use serde_json::{Value, json};
-use sluice::report::Verdict::{self, Degraded, Failed, Passed};
+use sluice_contract::report::Verdict::{self, Degraded, Failed, Passed};
 
 use super::judge;
 use crate::support::judging::lint;
@@ -147,7 +147,7 @@ fn what_can_be_enforced_is_and_what_only_describes_costs_nothing() {
         (
             frictionless(),
             "",
-            json!({"bytes": BATCH.len(), "hash": sluice::contract::digest_of(BATCH.as_bytes())}),
+            json!({"bytes": BATCH.len(), "hash": sluice_contract::model::digest_of(BATCH.as_bytes())}),
             Passed,
         ),
         (frictionless(), "/schema/fields/1", json!({"required": true, "missingValues": ["abcd"]}), Failed),

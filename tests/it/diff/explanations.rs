@@ -1,8 +1,8 @@
 //! What a diff says, across dialects and on the command line.
 
-use sluice::contract::diff::{ChangeKind, Party};
-use sluice::contract::version::Bump;
-use sluice::dialect::export::{Target, export};
+use sluice_contract::dialect::export::{Target, export};
+use sluice_contract::model::diff::{ChangeKind, Party};
+use sluice_contract::model::versions::version::Bump;
 
 use super::between;
 use crate::support::assert_contains;

@@ -4,7 +4,7 @@ mod explanations;
 mod pairs;
 mod soundness;
 
-use sluice::contract::diff::{self, Diff};
+use sluice_contract::model::diff::{self, Diff};
 
 use crate::support::judging::usable;
 

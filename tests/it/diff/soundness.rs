@@ -1,8 +1,8 @@
 //! Whenever a diff says that no promise was lost, no batch fares better under the new rules than under the old.
 
 use fastrand::Rng;
-use sluice::contract::diff::Party;
-use sluice::input::Label;
+use sluice_contract::model::diff::Party;
+use sluice_engine::input::Label;
 
 use super::between;
 use crate::support::judging::{judge_with, plan, settings};

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use fastrand::Rng;
-use sluice::contract::{Plan, Scope, diff};
-use sluice::dialect::export::{Target, export};
-use sluice::dialect::{Identity, read_contract};
-use sluice::input::Label;
-use sluice::limits::Limits;
+use sluice_contract::dialect::export::{Target, export};
+use sluice_contract::dialect::{Identity, read_contract};
+use sluice_contract::limits::Limits;
+use sluice_contract::model::{Plan, Scope, diff};
+use sluice_engine::input::Label;
 
 use crate::support::judging::{judge_with, lint, records, settings};
 use crate::support::{files_under, project_path};
@@ -108,7 +108,7 @@ fn setting(name: &str, default: u64) -> u64 {
 
 /// With as much stack as Sluice gives its own threads.
 fn completes(work: impl FnOnce() + Send) -> bool {
-    let thread = std::thread::Builder::new().stack_size(sluice::engine::STACK_BYTES);
+    let thread = std::thread::Builder::new().stack_size(sluice_engine::STACK_BYTES);
     std::thread::scope(|scope| thread.spawn_scoped(scope, work).unwrap().join().is_ok())
 }
 
@@ -137,10 +137,11 @@ fn mutated_sql_pipelines_and_events_get_an_answer() {
     for seed in seeds.iter().cycle().take(setting("SLUICE_FUZZ_ROUNDS", 1500) as usize) {
         let text = String::from_utf8_lossy(&mutate(seed, &seeds[0], &mut random)).into_owned();
         let read = || {
-            sluice::dialect::read_pipeline(text.as_bytes(), None, &Limits::DEFAULT)
+            sluice_contract::dialect::read_pipeline(text.as_bytes(), None, &Limits::DEFAULT)
                 .value
                 .map(|pipeline| pipeline.steps(|_| u64::MAX));
-            sluice::verify::verify(&contract, &text, Default::default(), (sluice::report::now(), "test")).unwrap();
+            sluice_contract::verify::verify(&contract, &text, Default::default(), (sluice::clock::now(), "test"))
+                .unwrap();
         };
         assert!(completes(read), "{text}");
     }

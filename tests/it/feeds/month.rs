@@ -132,5 +132,5 @@ fn offline_a_check_without_its_state_is_not_evaluated() {
     assert_contains(&alone["reasons"].to_string(), "--reference instruments=FILE");
     let helped = run(" --reference instruments=instruments.csv");
     assert_eq!(outcome(&helped), "failed not-resent volume no-silent-restatement");
-    assert_eq!(helped["pinned"]["references"][0]["digest"], sluice::contract::digest_of(files[1].1.as_bytes()));
+    assert_eq!(helped["pinned"]["references"][0]["digest"], sluice_contract::model::digest_of(files[1].1.as_bytes()));
 }

@@ -2,9 +2,9 @@
 
 use chrono::{TimeDelta, Utc};
 use serde_json::json;
-use sluice::engine::memory::{Accepted, FeedMemory};
-use sluice::input::Label;
-use sluice::report::Status;
+use sluice_contract::report::Status;
+use sluice_engine::history::prior_state::{Accepted, FeedMemory};
+use sluice_engine::input::Label;
 
 use super::server_with;
 use crate::support::asking::{each, items};

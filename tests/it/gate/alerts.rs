@@ -55,7 +55,7 @@ async fn samples_stay_masked_and_stay_text() {
     server.upload("partition=@channel", "iban,note\nDE02120300,<!here> <http://x.example|pay>\n").await.expect(201);
 
     let (plain, slack) = (plain.messages(1).await.remove(0).json, slack.messages(1).await.remove(0).json);
-    assert_eq!(plain["data"]["checks"][0]["samples"][0]["values"]["iban"], sluice::report::MASK);
+    assert_eq!(plain["data"]["checks"][0]["samples"][0]["values"]["iban"], sluice_contract::report::MASK);
     let text = slack["text"].as_str().unwrap();
     assert_contains(text, "note = &lt;!here&gt;");
     assert_eq!((text.matches('<').count(), text.matches("://").count(), text.contains("@channel")), (1, 1, false));

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
-use sluice::contract::Plan;
-use sluice::contract::gate::{OnError, Switches};
-use sluice::engine::Settings;
-use sluice::report::{Status, Verdict};
+use sluice_contract::model::Plan;
+use sluice_contract::model::gate::{OnError, Switches};
+use sluice_contract::report::{Status, Verdict};
+use sluice_engine::Settings;
 
 use super::each;
 use crate::support::command::Desk;

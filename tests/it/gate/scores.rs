@@ -1,7 +1,7 @@
 //! Scores, targets and trends.
 
 use serde_json::json;
-use sluice::report::Verdict;
+use sluice_contract::report::Verdict;
 
 use super::{each, items};
 use crate::support::judging::judge;
@@ -89,10 +89,10 @@ fn a_batch_with_no_valid_row_fails_whatever_is_allowed() {
         let (none, one) = (judge(&contract, "n\n-1\nx\n"), judge(&contract, "n\n-1\n1\n"));
         assert_eq!(
             (none.verdict, &*none.reasons[0]),
-            (sluice::report::Verdict::Failed, "no row is valid"),
+            (sluice_contract::report::Verdict::Failed, "no row is valid"),
             "{allowance}"
         );
-        assert!(one.verdict < sluice::report::Verdict::Failed, "{allowance}");
+        assert!(one.verdict < sluice_contract::report::Verdict::Failed, "{allowance}");
     }
 }
 

@@ -3,7 +3,7 @@
 use polars::prelude::*;
 use polars_parquet::write::CompressionOptions;
 use serde_json::json;
-use sluice::report::{Format, Verdict};
+use sluice_contract::report::{Format, Verdict};
 
 use crate::support::assert_contains;
 use crate::support::formats::{arrow_file, arrow_stream, gzip, parquet, plain_parquet, workbook};

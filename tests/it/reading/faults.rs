@@ -1,10 +1,10 @@
 //! Nothing is silent: each fault is a read error with its place, or an unreadable batch with its cause.
 
 use serde_json::json;
-use sluice::engine::Settings;
-use sluice::input::Label;
-use sluice::limits::Limits;
-use sluice::report::{Status, Verdict};
+use sluice_contract::limits::Limits;
+use sluice_contract::report::{Status, Verdict};
+use sluice_engine::Settings;
+use sluice_engine::input::Label;
 
 use crate::support::assert_contains;
 use crate::support::formats::{gzip, workbook, zstd};

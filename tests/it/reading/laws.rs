@@ -4,9 +4,9 @@ use fastrand::Rng;
 use polars::prelude::*;
 use polars_parquet::write::CompressionOptions;
 use serde_json::{Value, json};
-use sluice::engine::Settings;
-use sluice::input::Label;
-use sluice::report::Verdict;
+use sluice_contract::report::Verdict;
+use sluice_engine::Settings;
+use sluice_engine::input::Label;
 
 use crate::support::command::Desk;
 use crate::support::formats::{arrow_file, arrow_stream, gzip, parquet, utf16, workbook, zstd};

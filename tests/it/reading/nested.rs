@@ -1,9 +1,9 @@
 //! Paths into objects and lists.
 
 use polars::prelude::*;
-use sluice::engine::Settings;
-use sluice::input::Label;
-use sluice::report::{Status, Verdict};
+use sluice_contract::report::{Status, Verdict};
+use sluice_engine::Settings;
+use sluice_engine::input::Label;
 
 use crate::support::formats::{arrow_stream, plain_parquet};
 use crate::support::judging::{invalid_rows, judge, judge_with, plan, rows, settings};

@@ -1,7 +1,7 @@
 //! `read` options are used, and enforced.
 
 use serde_json::{Value, json};
-use sluice::report::{Status, Verdict};
+use sluice_contract::report::{Status, Verdict};
 
 use crate::support::assert_contains;
 use crate::support::formats::{gzip, workbook};

@@ -1,6 +1,6 @@
 //! A file as people save it gives the clean file's result, with a notice.
 
-use sluice::report::Verdict;
+use sluice_contract::report::Verdict;
 
 use crate::support::assert_contains;
 use crate::support::formats::{gzip, utf16, workbook, zstd};
@@ -139,7 +139,7 @@ fn a_single_column_may_have_decimal_commas_or_a_ragged_row() {
 fn an_encoding_is_settled_by_the_whole_file_or_not_at_all() {
     let ascii = format!("a\n{}", "plain\n".repeat(3000));
     let late = [ascii.as_bytes(), b"caf\xE9 \x80\n"].concat();
-    let small_blocks = sluice::engine::Settings { block_bytes: 1000, ..settings() };
+    let small_blocks = sluice_engine::Settings { block_bytes: 1000, ..settings() };
     assert_eq!(split(&plan("schema: {a: String}"), &late, &small_blocks).1[0][3000]["a"], "café €");
 
     let refused = |tail: &[u8]| refusal("schema: {a: String}", [b"a\n", tail].concat());

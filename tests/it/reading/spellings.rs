@@ -1,7 +1,7 @@
 //! A column has one spelling, settled by all its values.
 
 use serde_json::{Value, json};
-use sluice::engine::Settings;
+use sluice_engine::Settings;
 
 use crate::support::assert_contains;
 use crate::support::judging::{plan, refusal, settings, split};

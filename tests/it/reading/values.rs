@@ -2,7 +2,7 @@
 
 use polars::prelude::*;
 use serde_json::json;
-use sluice::report::Verdict;
+use sluice_contract::report::Verdict;
 
 use crate::support::assert_contains;
 use crate::support::command::Desk;

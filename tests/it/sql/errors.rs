@@ -1,7 +1,7 @@
 //! An error is not a null.
 
 use serde_json::json;
-use sluice::report::{Status, Verdict};
+use sluice_contract::report::{Status, Verdict};
 
 use super::{queried, unmet};
 use crate::support::judging::{failing, invalid_rows, judge, rows, step};

@@ -1,10 +1,10 @@
 //! What queries hold in memory, and what an expression may build.
 
 use serde_json::json;
-use sluice::engine::Settings;
-use sluice::input::Label;
-use sluice::limits::Limits;
-use sluice::report::{CheckResult, Status};
+use sluice_contract::limits::Limits;
+use sluice_contract::report::{CheckResult, Status};
+use sluice_engine::Settings;
+use sluice_engine::input::Label;
 
 use crate::support::assert_contains;
 use crate::support::judging::{judge_with, lint, plan, rows, settings};

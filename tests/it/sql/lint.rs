@@ -1,7 +1,7 @@
 //! SQL that has no meaning is refused by name, and costs a stored contract only that check.
 
 use serde_json::{Value, json};
-use sluice::report::Status;
+use sluice_contract::report::Status;
 
 use crate::support::asking::each;
 use crate::support::assert_contains;

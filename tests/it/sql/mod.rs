@@ -11,7 +11,7 @@ mod reference;
 mod transforms;
 
 use serde_json::json;
-use sluice::report::CheckResult;
+use sluice_contract::report::CheckResult;
 
 use crate::support::judging::{failing, step};
 

@@ -3,12 +3,12 @@
 use std::ops::Range;
 
 use serde_json::{Value, json};
-use sluice::contract::sql::bind::row_functions;
-use sluice::contract::transform::Transform;
-use sluice::engine::transform::{self, Table};
-use sluice::engine::{Control, Settings};
-use sluice::input::{Label, Part};
-use sluice::report::{CheckResult, Status};
+use sluice_contract::model::sql::bind::row_functions;
+use sluice_contract::model::transform::Transform;
+use sluice_contract::report::{CheckResult, Status};
+use sluice_engine::input::{Label, Part};
+use sluice_engine::transform::{self, Table};
+use sluice_engine::{Control, Settings};
 
 use super::generator::{Generator, Sql, expression_forms, forms, ndjson, query_forms, schema};
 use super::grammar::{AGGREGATES, QUERIES, WINDOWS};
@@ -197,7 +197,7 @@ async fn transforms(seeds: Range<u64>, stride: usize) {
             let sql = generator.fill(form, 1);
             assert_eq!(over(&empty, &sql.sluice).map(|rows| rows.height()), Ok(1), "{}", sql.sluice);
             let own = output(&sql.sluice)
-                .map(|table| sluice::input::cell_text(table.columns()[0].as_materialized_series(), 0));
+                .map(|table| sluice_engine::input::cell_text(table.columns()[0].as_materialized_series(), 0));
             let number = |text: &Option<String>| text.as_ref().map(|text| text.parse::<f64>().unwrap());
             match (own.as_ref().map(number), postgres.result(&sql.postgres).await.as_ref().map(number)) {
                 (Ok(Some(own)), Ok(Some(wanted))) if (own - wanted).abs() <= 1e-6 * wanted.abs().max(1.0) => {}

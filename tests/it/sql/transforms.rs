@@ -1,9 +1,9 @@
 //! Transforms that mix what the binder knows with what only Polars does.
 
-use sluice::contract::ColumnType;
-use sluice::contract::transform::Transform;
-use sluice::engine::{Control, transform};
-use sluice::input::{Label, Part, cell_text, column_type};
+use sluice_contract::model::ColumnType;
+use sluice_contract::model::transform::Transform;
+use sluice_engine::input::{Label, Part, cell_text, column_type};
+use sluice_engine::{Control, transform};
 
 use crate::support::assert_contains;
 use crate::support::judging::{plan, settings};

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use sluice::contract::gate::Switches;
-use sluice::contract::{Contract, Plan, Scope};
-use sluice::dialect::{self, Identity, Linted};
-use sluice::engine::{self, Control, Settings};
-use sluice::input::{Label, Part};
-use sluice::limits::Limits;
-use sluice::render::rows::{Export, RowFiles, RowFormat, RowKind, Selection};
-use sluice::report::{CheckResult, Judgement, Sample, Status, Verdict};
+use sluice_contract::dialect::{self, Identity, Linted};
+use sluice_contract::limits::Limits;
+use sluice_contract::model::gate::Switches;
+use sluice_contract::model::{Contract, Plan, Scope};
+use sluice_contract::report::{CheckResult, Judgement, Sample, Status, Verdict};
+use sluice_engine::input::{Label, Part};
+use sluice_engine::output::{Export, RowFiles, RowFormat, RowKind, Selection};
+use sluice_engine::{Control, Settings};
 
 pub const AS_OF: &str = "2026-03-31T12:00:00Z";
 
@@ -57,7 +57,7 @@ pub fn judge(contract: &str, batch: impl AsRef<[u8]>) -> Judgement {
 pub fn judge_with(plan: &Plan, batch: &[u8], label: Label, settings: &Settings) -> Judgement {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, batch).unwrap();
-    engine::judge(plan, &[Part::file(file.path(), label)], settings, &Control::default()).unwrap()
+    sluice_engine::judge(plan, &[Part::file(file.path(), label)], settings, &Control::default()).unwrap()
 }
 
 /// The result of one step, on columns that `schema` declares.
@@ -84,7 +84,8 @@ pub fn rows(samples: &[Sample]) -> Vec<u64> {
 /// The rows that the report's samples show to be invalid.
 pub fn invalid_rows(judgement: &Judgement) -> Vec<u64> {
     let findings = &judgement.findings;
-    let invalidating = findings.checks.iter().filter(|check| check.severity != Some(sluice::contract::Level::Warning));
+    let invalidating =
+        findings.checks.iter().filter(|check| check.severity != Some(sluice_contract::model::Level::Warning));
     let samples = invalidating.map(|check| &check.samples).chain(findings.read_errors.iter().map(|read| &read.samples));
     samples.flat_map(|samples| rows(samples)).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
 }
@@ -116,7 +117,8 @@ pub fn split(plan: &Plan, batch: &[u8], settings: &Settings) -> (Judgement, [Vec
         postmark: None,
     });
     let (mut files, parts) = (RowFiles::create(&exports, plan).unwrap(), [Part::file(&input, Label::Generic)]);
-    let judgement = engine::judge_and_split(plan, &parts, settings, &Control::default(), Some(&mut files)).unwrap();
+    let judgement =
+        sluice_engine::judge_and_split(plan, &parts, settings, &Control::default(), Some(&mut files)).unwrap();
     files.finish().unwrap();
     (judgement, exports.map(|export| records(&std::fs::read_to_string(export.path).unwrap())))
 }

@@ -4,10 +4,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
+use sluice::clock::Clock;
 use sluice::http::router;
-use sluice::limits::Limits;
 use sluice::outbound::Credentials;
-use sluice::service::{Clock, Config, Retention, Service};
+use sluice::service::{Config, Retention, Service};
+use sluice_contract::limits::Limits;
 
 use super::server::Server;
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use sluice::verify::{Options, Verification, verify};
+use sluice_contract::verify::{Options, Verification, verify};
 
 use crate::support::command::Desk;
 use crate::support::judging::usable;
@@ -27,7 +27,7 @@ outputs:
 }
 
 fn verified(contract: &str, text: &str, options: Options) -> Verification {
-    verify(&usable(contract), text, options, (sluice::report::now(), "test")).unwrap()
+    verify(&usable(contract), text, options, (sluice::clock::now(), "test")).unwrap()
 }
 
 fn types(verification: &Verification) -> BTreeSet<String> {

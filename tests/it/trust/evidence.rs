@@ -141,7 +141,7 @@ async fn one_export_shows_offline_how_a_feed_fared_on_each_day() {
         json!(["clear", "degraded", "missing", "held"])
     );
     assert_eq!(shown["feed"]["days_without_delivery"], json!(["2026-03-04"]));
-    let digest = sluice::contract::digest_of(crate::support::world::CLEAN.as_bytes());
+    let digest = sluice_contract::model::digest_of(crate::support::world::CLEAN.as_bytes());
     for wanted in [
         "no_silent_restatement: {key: id",
         &feed.passed,

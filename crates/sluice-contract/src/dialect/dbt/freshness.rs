@@ -1,0 +1,57 @@
+//! A source's freshness. As in dbt, a table's settings are merged into its source's key by key, and a null turns one off.
+
+use chrono::TimeDelta;
+
+use super::data_tests;
+use crate::dialect::shared::Table;
+use crate::model::document::field::{Field, Mapping};
+use crate::model::{Aggregate, Level, Rule};
+
+/// The mappings under `key` in `holders`, the nearest first, up to one that is null.
+fn inherited<'a>(holders: &[Mapping<'a>], key: &str) -> Vec<Mapping<'a>> {
+    let written: Vec<_> = holders.iter().filter_map(|holder| holder.written(key)).collect();
+    written.iter().take_while(|field| !field.node.is_null()).filter_map(Field::mapping).collect()
+}
+
+fn nearest<'a>(holders: &[Mapping<'a>], key: &str) -> Option<Field<'a>> {
+    // All are looked at, so that an overridden key does not count as unused.
+    let stated: Vec<_> = holders.iter().filter_map(|holder| holder.get(key)).collect();
+    stated.into_iter().next()
+}
+
+/// `layers` describe the table, the nearest first.
+pub fn read(layers: &[Mapping], loaded_at_field: Option<Field>, table: &mut Table) {
+    let holders: Vec<_> =
+        layers.iter().flat_map(|layer| [layer.inner("config"), Some(layer.clone())]).flatten().collect();
+    let settings = inherited(&holders, "freshness");
+    settings.iter().for_each(|keys| keys.documentation("build_after"));
+    let filter: Vec<_> =
+        nearest(&settings, "filter").and_then(|field| field.text().map(str::to_owned)).into_iter().collect();
+    let column = loaded_at_field.and_then(|field| field.spelling()).filter(|name| !name.contains(['(', ':']));
+
+    for (key, level) in [("warn_after", Level::Warning), ("error_after", Level::Error)] {
+        let limits = inherited(&settings, key);
+        let (count, period) = match (nearest(&limits, "count"), nearest(&limits, "period")) {
+            (Some(count), Some(period)) => (count, period),
+            // A limit with neither key is off.
+            (None, None) => continue,
+            _ => {
+                let reason = format!("`{key}` needs both `count` and `period`");
+                table.unenforced_because(key, None, reason, &limits[0].field);
+                continue;
+            }
+        };
+        let minutes = period.choice(&[("minute", 1), ("hour", 60), ("day", 1440)]);
+        let max_age = || TimeDelta::try_minutes(i64::try_from(count.count()?).ok()?.checked_mul(minutes?)?);
+        let check = match column.zip(max_age()) {
+            Some((column, max_age)) => {
+                let rule = Aggregate::Freshness { column: column.to_owned(), max_age, reference: None, zone: None };
+                data_tests::add(key, Rule::Aggregate(rule), &filter, &limits[0].field, table)
+            }
+            None => {
+                table.cannot_run(key, None, "freshness needs a plain column under `loaded_at_field`", &limits[0].field)
+            }
+        };
+        check.severity = Some(level);
+    }
+}

@@ -1,0 +1,38 @@
+//! A rule's values as a document holds them.
+
+use bigdecimal::BigDecimal;
+use serde_json::Value;
+
+use super::Written;
+use crate::dialect::shared::keywords::exactly;
+use crate::dialect::syntax::write::bare;
+use crate::model::{ColumnType, Literal, Number, Scalar};
+
+pub fn number(value: &BigDecimal) -> Value {
+    let literal = Literal::of_number(value);
+    exactly(&literal).unwrap_or_else(|| bare(&literal.text))
+}
+
+/// What a literal means in a column of this type, said in a way that has no second meaning.
+pub fn settled(literal: &Literal, kind: Option<&ColumnType>) -> Written<Literal> {
+    match (&literal.scalar, literal.as_text(), kind) {
+        (Scalar::Text, ..) => Ok(literal.clone()),
+        (_, Some(text), Some(kind)) if kind.is_text() => Ok(Literal::of_text(text)),
+        (Scalar::Boolean(_), Some(text), None) => {
+            Err(format!("`{text}` could be text or a boolean; declare the column's type"))
+        }
+        (Scalar::Boolean(truth), ..) => Ok(Literal::new(Scalar::Boolean(*truth), truth.to_string())),
+        (Scalar::Number(number), ..) => Ok(number.exact().map_or_else(|| literal.clone(), Literal::of_number)),
+        (Scalar::Null, ..) => Ok(literal.clone()),
+    }
+}
+
+pub fn value(literal: &Literal, kind: Option<&ColumnType>) -> Written<Value> {
+    let literal = settled(literal, kind)?;
+    Ok(match literal.number() {
+        Some(Number::NonFinite(value)) if value.is_nan() => bare(".nan"),
+        Some(Number::NonFinite(value)) => bare(if *value < 0.0 { "-.inf" } else { ".inf" }),
+        Some(Number::Integer(exact) | Number::Fraction(exact)) => number(exact),
+        None => literal.to_json(),
+    })
+}

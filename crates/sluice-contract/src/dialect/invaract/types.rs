@@ -1,0 +1,74 @@
+//! Invaract's type names, which are Spark's.
+
+use crate::model::{ColumnType, Zone};
+
+/// Bounds the recursion through `array<array<…>>`.
+const MOST_BRACKETS: usize = 64;
+
+/// With Spark's other names for its types.
+pub fn spark_type(name: &str) -> Option<ColumnType> {
+    one(Some(name).filter(|name| name.matches('<').count() <= MOST_BRACKETS)?, true)
+}
+
+/// The types that such a column may have; none where any will do. None for a name that is not known.
+pub fn parse(name: &str) -> Option<Vec<ColumnType>> {
+    let name = name.trim();
+    match name.to_lowercase().split('<').next()?.trim() {
+        _ if name.matches('<').count() > MOST_BRACKETS => None,
+        // Parquet keeps a map as a list of pairs.
+        "map" => one(name, false).map(|_| vec![ColumnType::Struct(None), ColumnType::List(None)]),
+        "json" | "geography" | "interval" => Some(Vec::new()),
+        _ => one(name, false).map(|kind| vec![kind]),
+    }
+}
+
+/// `Json` stands for a part whose type is left open.
+fn one(name: &str, is_inner: bool) -> Option<ColumnType> {
+    let (base, inside) = match name.trim().split_once('<') {
+        Some((base, rest)) => (base.trim().to_lowercase(), Some(split(rest.strip_suffix('>')?))),
+        None => (name.trim().to_lowercase(), None),
+    };
+    let integer = |bits| ColumnType::Integer { signed: true, bits };
+    let alias = [("int", "integer"), ("bigint", "long"), ("smallint", "short"), ("tinyint", "byte"), ("real", "float")];
+    let base = alias.into_iter().find(|(other, _)| is_inner && *other == base).map_or(&*base, |(_, own)| own);
+    Some(match (base, inside.as_deref()) {
+        ("string", None) => ColumnType::String,
+        ("boolean", None) => ColumnType::Boolean,
+        ("byte", None) => integer(8),
+        ("short", None) => integer(16),
+        ("integer", None) => integer(32),
+        ("long", None) => integer(64),
+        ("float", None) => ColumnType::Float { bits: 32 },
+        ("double", None) => ColumnType::FLOAT64,
+        ("date", None) => ColumnType::Date,
+        ("timestamp" | "timestamp_ntz", None) => ColumnType::Datetime { unit: None, zone: Zone::Any },
+        ("time", None) => ColumnType::Time,
+        ("binary", None) => ColumnType::Binary,
+        ("json" | "geography" | "interval" | "map", None) => ColumnType::Json,
+        ("map", Some([key, value])) => one(key, true).and(one(value, true)).map(|_| ColumnType::Json)?,
+        ("array", None) => ColumnType::List(None),
+        ("array", Some([item])) => ColumnType::List(Some(one(item, true)?.into())),
+        ("struct", None) => ColumnType::Struct(None),
+        ("struct", Some(fields)) => {
+            let field = |text: &&str| {
+                // SQL may put a space in place of the colon.
+                text.split_once(':')
+                    .filter(|(name, _)| !name.contains('<'))
+                    .or_else(|| text.trim().split_once(' ').filter(|_| is_inner))
+                    .and_then(|(name, kind)| Some((name.trim().trim_matches('`').to_owned(), one(kind, true)?)))
+            };
+            ColumnType::Struct(Some(fields.iter().map(field).collect::<Option<_>>()?))
+        }
+        (_, None) if base.starts_with("decimal") || is_inner && base.starts_with("numeric") => ColumnType::named(base)?,
+        _ => return None,
+    })
+}
+
+fn split(parts: &str) -> Vec<&str> {
+    let mut depth = 0;
+    let at_comma = |c: char| {
+        depth += i32::from("<(".contains(c)) - i32::from(">)".contains(c));
+        c == ',' && depth == 0
+    };
+    parts.split(at_comma).collect()
+}

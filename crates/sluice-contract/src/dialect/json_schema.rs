@@ -1,0 +1,108 @@
+//! JSON Schema, drafts 4 to 2020-12: the schema of one record, or of an array of them.
+
+use serde_json::Value;
+
+use super::shared::records::Records;
+use super::shared::schema_keywords::Vocabulary;
+use super::shared::{Identity, Table};
+use crate::model::document::field::{Field, Mapping};
+use crate::model::rules::json_schema::{JsonSchema, type_names};
+use crate::model::{Contract, SchemaMatch};
+
+pub fn read(document: &Mapping, identity: Identity) -> Option<Contract> {
+    let root = document.field.node.to_plain_json();
+    let name = identity.chosen_name(document, root["title"].as_str());
+    require_well_formed(&root, &document.field)?;
+
+    let items = document.get("items").filter(|items| type_names(&root) == ["array"] && items.is_mapping());
+    let records =
+        Records { root: &root, field: items.as_ref().unwrap_or(&document.field), is_lax: false, is_python: false };
+    let record = if items.is_some() { &root["items"] } else { &root };
+    require_object(records.resolved(record), records.field)?;
+    let mut table = Table::new(&name, &document.field);
+    records.lower(record, &mut table);
+    if items.is_some() {
+        of_the_array(document, &mut table);
+    }
+    let mut datasets = vec![table.finish(SchemaMatch::OPEN)];
+    Vocabulary::STANDARD.report_inert_rules(&document.field, &mut datasets);
+    Some(Contract {
+        name,
+        version: identity.version(document, None),
+        description: root["description"].as_str().map(str::to_owned),
+        governance: document.json_of(&["$id", "title"]),
+        datasets,
+        ..Contract::default()
+    })
+}
+
+/// The array is the batch.
+fn of_the_array(document: &Mapping, table: &mut Table) {
+    use crate::model::{Columns, Comparison, Limit, Measure, Rule};
+    for field in document.fields() {
+        let counted =
+            |comparison| Some(Rule::metric(Measure::Rows, vec![Limit::Compare(comparison, field.number()?.clone())]));
+        let rule = match field.name {
+            "minItems" => counted(Comparison::AtLeast),
+            "maxItems" => counted(Comparison::AtMost),
+            "uniqueItems" => {
+                field.boolean().filter(|on| *on).map(|_| Rule::Distinct { columns: Columns::All, skips_nulls: false })
+            }
+            "contains" | "minContains" | "maxContains" | "prefixItems" | "$dynamicRef" | "enum" | "const" | "allOf"
+            | "anyOf" | "oneOf" | "not" | "if" | "$ref" => {
+                table.cannot_run(
+                    field.name,
+                    None,
+                    &format!("`{}` would need the whole batch as one value", field.name),
+                    &field,
+                );
+                None
+            }
+            _ => None,
+        };
+        rule.into_iter().for_each(|rule| _ = table.add(field.name, rule, &field));
+    }
+}
+
+/// Reports each place at which `schema`, which stands at `field`, breaks its draft.
+pub(super) fn require_well_formed(schema: &Value, field: &Field) -> Option<()> {
+    let Ok(draft) = jsonschema::meta::validator_for(schema) else {
+        return field.refuse(
+            field.key_error("`$schema` names no draft that Sluice knows").suggest("use one from draft 4 to 2020-12"),
+        );
+    };
+    let mut is_sound = true;
+    for problem in draft.iter_errors(schema) {
+        let steps =
+            problem.instance_path().as_str().split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~"));
+        let place = steps.fold(field.clone(), |place, step| child(&place, &step).unwrap_or(place));
+        let cause: String = problem.to_string().chars().take(200).collect();
+        place.report(place.error(format!("`{}` is not valid JSON Schema: {cause}", place.name)));
+        is_sound = false;
+    }
+    let unusable = |cause| {
+        field.report(
+            field
+                .key_error(format!("the JSON Schema is unusable: {cause}"))
+                .suggest("a `$ref` can lead only into this document"),
+        )
+    };
+    is_sound.then(|| JsonSchema::new(schema.clone(), false).map_err(unusable).ok())?.map(drop)
+}
+
+fn child<'a>(field: &Field<'a>, step: &str) -> Option<Field<'a>> {
+    match field.is_mapping() {
+        true => field.mapping()?.written(step),
+        false => field.one_or_many().into_iter().nth(step.parse().ok()?),
+    }
+}
+
+pub(super) fn require_object(record: &Value, field: &Field) -> Option<()> {
+    let types = type_names(record);
+    if !types.is_empty() && !types.contains(&"object") {
+        return field.refuse(
+            field.key_error("the schema does not describe records").suggest("give it `type: object`, and `properties`"),
+        );
+    }
+    Some(())
+}

@@ -1,0 +1,133 @@
+//! Turns a contract's text into the model, with every problem found on the way, and the model into text.
+
+mod attribution;
+mod dbt;
+mod detect;
+pub mod export;
+mod frictionless;
+mod invaract;
+mod json_schema;
+mod native;
+mod odcs;
+mod pipeline;
+mod pycharter;
+mod shared;
+mod stored;
+mod stream;
+mod syntax;
+mod terms;
+
+pub use pipeline::{is_pipeline, read_pipeline};
+pub use shared::Identity;
+pub use stored::{open_stored_contract, open_stored_pipeline, open_stored_steps};
+pub use stream::read_streams;
+pub use syntax::{decode, is_json};
+
+use crate::limits::Limits;
+use crate::model::document::field::{Field, Mapping};
+use crate::model::document::node::Node;
+use crate::model::{Check, Contract, Dataset, Diagnostic, Diagnostics, Dialect, digest_of, lint};
+
+/// What was read, unless there are errors, and every problem in the order of the text.
+#[derive(Debug)]
+pub struct Linted<T> {
+    pub value: Option<T>,
+    pub errors: Vec<Diagnostic>,
+    pub warnings: Vec<Diagnostic>,
+}
+
+/// A type as an engine's SQL or its lineage events name it. Where engines differ on a name, it is Spark's.
+pub fn engine_type(name: &str) -> Option<crate::model::ColumnType> {
+    invaract::spark_type(name).or_else(|| shared::sql_type::parse(name))
+}
+
+pub fn read_contract(source: &[u8], identity: Identity, limits: &Limits) -> Linted<Contract> {
+    lint_document(source, limits, |node, diagnostics| contract_in(node, source, identity, (limits, diagnostics)))
+}
+
+fn contract_in(
+    mut node: Node,
+    source: &[u8],
+    identity: Identity,
+    (limits, diagnostics): (&Limits, &Diagnostics),
+) -> Option<Contract> {
+    let dialect = identity.dialect.unwrap_or_else(|| detect::dialect_of(&node));
+    if dialect == Dialect::Invaract {
+        syntax::keep_last_of_repeated_keys(&mut node, diagnostics);
+    }
+    let root = Field::root(&node, "contract", diagnostics);
+    syntax::refuse_repeated_keys(&root);
+    // That search has opened every mapping, which is no use of its keys.
+    diagnostics.usage.clear();
+    let contract = contract_of(&root.mapping()?, dialect, identity, (limits, diagnostics))?;
+    Some(Contract { source: source.into(), digest: digest_of(source), ..contract })
+}
+
+fn contract_of(
+    document: &Mapping,
+    dialect: Dialect,
+    identity: Identity,
+    (limits, diagnostics): (&Limits, &Diagnostics),
+) -> Option<Contract> {
+    let mut contract = match dialect {
+        Dialect::Native => native::read(document, identity, limits),
+        Dialect::Expectations => native::read_suite(document, identity, limits),
+        Dialect::Odcs => odcs::read(document, identity),
+        Dialect::Pycharter => pycharter::read(document, identity),
+        Dialect::Invaract => invaract::read(document, identity),
+        Dialect::Jsonschema => json_schema::read(document, identity),
+        Dialect::Frictionless => frictionless::read(document, identity),
+        Dialect::Dbt => dbt::read(document, identity),
+    }?;
+    let (versioning, gate, sla) = terms::read(dialect, document);
+    let is_native = matches!(dialect, Dialect::Native | Dialect::Expectations);
+    // The native reader refuses unknown keys, and the ODCS reader works on a copy of the document, so both report theirs.
+    if !is_native && dialect != Dialect::Odcs && !diagnostics.has_errors() {
+        shared::unused::report_unused_keys(&document.field, &mut contract.datasets);
+    }
+    lint::whole(&contract, limits.checks, diagnostics);
+    // A file in another format may hold SQL for its own warehouse, and still runs unchanged.
+    contract.datasets.iter().for_each(|dataset| lint::sql(&dataset.checks, dataset, is_native, diagnostics));
+    for dataset in contract.datasets.iter_mut().filter(|_| sla.is_some()) {
+        std::sync::Arc::make_mut(dataset).sla = sla.clone();
+    }
+    Some(Contract { versioning, gate, dialect, ..contract })
+}
+
+/// Reads the steps that a request adds to a dataset: a list, or a mapping with `steps`.
+pub fn read_local_steps(source: &[u8], contract: &Contract, dataset: &Dataset, limits: &Limits) -> Linted<Vec<Check>> {
+    lint_document(source, limits, |node, diagnostics| local_steps_in(&node, (contract, dataset), (limits, diagnostics)))
+}
+
+fn local_steps_in(
+    node: &Node,
+    (contract, dataset): (&Contract, &Dataset),
+    (limits, diagnostics): (&Limits, &Diagnostics),
+) -> Option<Vec<Check>> {
+    let root = Field::root(node, "steps", diagnostics);
+    syntax::refuse_repeated_keys(&root);
+    let checks = native::read_local_steps(&root, contract, dataset, limits)?;
+    lint::checks_against_schema(&checks, dataset, diagnostics);
+    lint::sql(&checks, dataset, true, diagnostics);
+    Some(checks)
+}
+
+fn lint_document<T>(source: &[u8], limits: &Limits, read: impl FnOnce(Node, &Diagnostics) -> Option<T>) -> Linted<T> {
+    let (value, diagnostics) = read_document(source, limits, Diagnostics::default(), read);
+    let (errors, warnings): (Vec<_>, Vec<_>) = diagnostics.into_iter().partition(Diagnostic::is_error);
+    Linted { value: value.filter(|_| errors.is_empty()), errors, warnings }
+}
+
+/// What `read` makes of the text, errors or not, and every problem in the order of the text.
+fn read_document<T>(
+    source: &[u8],
+    limits: &Limits,
+    diagnostics: Diagnostics,
+    read: impl FnOnce(Node, &Diagnostics) -> Option<T>,
+) -> (Option<T>, Vec<Diagnostic>) {
+    let value = syntax::parse(source, limits)
+        .map_err(|fatal| diagnostics.add(fatal))
+        .ok()
+        .and_then(|node| read(node, &diagnostics));
+    (value, diagnostics.into_sorted())
+}

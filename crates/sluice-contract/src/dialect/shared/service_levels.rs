@@ -1,0 +1,79 @@
+//! The service levels of ODCS and PyCharter. A batch shows only how fresh its newest value is.
+
+use chrono::TimeDelta;
+
+use super::Table;
+use crate::model::Rule;
+use crate::model::document::field::Mapping;
+use crate::model::values::duration;
+
+/// These are about the service or the people behind it, and promise nothing of a batch.
+#[rustfmt::skip]
+const DESCRIPTIVE: [&str; 17] = [
+    "retention", "re", "availability", "av", "throughput", "th", "errorrate", "er", "generalavailability", "ga",
+    "endofsupport", "es", "endoflife", "el", "timetodetect", "timetonotify", "timetorepair",
+];
+
+/// Makes the rule that holds a column's newest value to an age. None if the column's values are no times.
+pub type Freshness = fn(&Table, String, TimeDelta) -> Option<Rule>;
+
+pub fn read(level: &Mapping, default_element: Option<&str>, tables: &mut [Table], freshness: Freshness) {
+    let (field, is_alone) = (&level.field, tables.len() == 1);
+    level.documentation("id value valueExt value_ext unit driver description schedule scheduler customProperties authoritativeDefinitions");
+    let property = level.get("property").map_or("", |name| name.node.spelling());
+    let elements = level.get("element").map(|element| element.node.spelling()).or(default_element).unwrap_or_default();
+    let name = property.to_lowercase().replace(['_', '-', ' '], "");
+    if DESCRIPTIVE.contains(&&*name) || matches!(&*name, "td" | "tn" | "tr") {
+        return;
+    }
+    let is_freshness = matches!(&*name, "freshness" | "latency" | "ly");
+    for element in elements.split(',').map(str::trim) {
+        let found =
+            tables.iter().enumerate().find_map(|(place, table)| Some((place, column_in(table, element, is_alone)?)));
+        let reason = match (&found, max_age(level)) {
+            _ if !is_freshness => format!("no batch shows the service level `{property}`"),
+            (None, _) => format!("the `element` of the {name} names no property of this contract"),
+            (Some((place, column)), None) => {
+                tables[*place].cannot_run("freshness", Some(column), "the value and unit are no length of time", field);
+                continue;
+            }
+            (Some((place, column)), Some(max_age)) => match freshness(&tables[*place], column.clone(), max_age) {
+                Some(rule) => {
+                    tables[*place].add("freshness", rule, field).subject = Some(column.clone());
+                    continue;
+                }
+                None => format!("the `element` of the {name} holds no dates or times"),
+            },
+        };
+        let (place, column) = found.unzip();
+        for (_, table) in tables.iter_mut().enumerate().filter(|(own, _)| place.is_none_or(|place| place == *own)) {
+            let check = table.unenforced_because(property, column.as_deref(), reason.clone(), field);
+            check.wording = Some(format!("the service level `{property}` is kept"));
+        }
+    }
+}
+
+/// The object may be left out where there is only one.
+fn column_in(table: &Table, element: &str, is_alone: bool) -> Option<String> {
+    let objects = [Some(&table.dataset.name), table.dataset.alias.as_ref()].into_iter().flatten();
+    let named = objects.filter_map(|object| element.strip_prefix(object.as_str())?.strip_prefix('.')).next();
+    let name = named.or(Some(element).filter(|_| is_alone))?;
+    let column = table.column_called(name);
+    // A property that its object lacks must fail, and not go unchecked.
+    (named.is_some() || table.columns.contains_key(column)).then(|| column.to_owned())
+}
+
+fn max_age(level: &Mapping) -> Option<TimeDelta> {
+    let value = level.get("value")?.node.spelling().trim();
+    let words = match value.strip_prefix('P').map(|iso| iso.split_once('T').unwrap_or((iso, ""))) {
+        Some((days, _)) if days.contains(['Y', 'M']) => return None,
+        Some((days, clock)) => format!("{days}{clock}"),
+        None => format!("{value} {}", level.text("unit").unwrap_or_default().to_lowercase()),
+    };
+    let in_days = |(units, days): (&[&str], i32)| {
+        let amount = units.iter().find_map(|unit| words.strip_suffix(unit)).filter(|amount| amount.ends_with(' '))?;
+        duration::parse(&format!("{amount}d"))?.checked_mul(days)
+    };
+    let longer: [(&[&str], i32); 2] = [(&["years", "year", "yr", "y"], 365), (&["months", "month", "mo"], 30)];
+    duration::parse(&words).or_else(|| longer.into_iter().find_map(in_days))
+}

@@ -1,0 +1,100 @@
+//! Opens texts that an earlier release accepted. Whatever today's lint refuses in them is not evaluated.
+
+use std::sync::Arc;
+
+use super::attribution::{datasets_at, is_within};
+use super::{Identity, contract_in, local_steps_in, pipeline, read_document};
+use crate::limits::Limits;
+use crate::model::pipeline::Pipeline;
+use crate::model::{Check, Contract, Dataset, Diagnostic, Diagnostics, Origin, Position, Rule, digest_of};
+
+const LIMITS: &Limits = &Limits::FOR_STORED_CONTRACTS;
+
+/// The top-level keys that hold no rule in any dialect, so that an error under one costs no check.
+#[rustfmt::skip]
+const DESCRIPTIVE_KEYS: [&str; 20] = [
+    "name", "id", "version", "title", "label", "description", "owner", "consumers", "status", "metadata", "team", "roles",
+    "support", "price", "servers", "tags", "domain", "tenant", "apiVersion", "kind",
+];
+
+pub fn open_stored_contract(source: &[u8], identity: Identity) -> Contract {
+    let (contract, errors) = read_document(source, LIMITS, Diagnostics::lenient(), |node, diagnostics| {
+        contract_in(node, source, identity, (LIMITS, diagnostics))
+    });
+    let errors = errors_in_rules(errors);
+    let Some(mut contract) = contract else { return unreadable_contract(source, identity, &errors) };
+    for error in &errors {
+        for place in datasets_at(&contract.datasets, &error.path) {
+            disable_rule(&mut Arc::make_mut(&mut contract.datasets[place]).checks, error, Origin::Step);
+        }
+    }
+    contract
+}
+
+/// The steps that a request added to its run.
+pub fn open_stored_steps(source: &[u8], contract: &Contract, dataset: &Dataset) -> Vec<Check> {
+    let (checks, errors) = read_document(source, LIMITS, Diagnostics::lenient(), |node, diagnostics| {
+        local_steps_in(&node, (contract, dataset), (LIMITS, diagnostics))
+    });
+    let mut checks = checks.unwrap_or_default();
+    errors_in_rules(errors).iter().for_each(|error| disable_rule(&mut checks, error, Origin::Local));
+    checks
+}
+
+/// The error is for a pipeline of which not even the sides can be told.
+pub fn open_stored_pipeline(source: &[u8], name: &str) -> Result<Pipeline, String> {
+    let (pipeline, errors) = read_document(source, LIMITS, Diagnostics::lenient(), |node, diagnostics| {
+        pipeline::read(&node, (source, Some(name)), LIMITS, diagnostics)
+    });
+    let errors = errors_in_rules(errors);
+    let Some(pipeline) = pipeline else { return Err(errors.iter().map(reason).collect::<Vec<_>>().join("; ")) };
+    // An inline contract is registered by itself, and its own reports show its problems.
+    let is_of_inline_contract = |error: &&Diagnostic| {
+        let mut sides = pipeline.sides().filter(|side| side.inline.is_some());
+        sides.any(|side| is_within(error.path.trim_start_matches("sources."), &side.name))
+    };
+    let not_evaluated = errors.iter().filter(|error| !is_of_inline_contract(error)).map(reason).collect();
+    Ok(Pipeline { not_evaluated, ..pipeline })
+}
+
+fn errors_in_rules(mut diagnostics: Vec<Diagnostic>) -> Vec<Diagnostic> {
+    diagnostics.retain(|diagnostic| {
+        let path = diagnostic.path.trim_start_matches("contract.").trim_start_matches("pipeline.");
+        diagnostic.is_error() && !DESCRIPTIVE_KEYS.iter().any(|key| is_within(path, key))
+    });
+    diagnostics
+}
+
+fn reason(error: &Diagnostic) -> String {
+    format!("this release refuses line {} of the stored text: {}", error.line, error.message)
+}
+
+/// Disables the checks that `error` lies in. If the reader could make none, a check is added in their place.
+fn disable_rule(checks: &mut Vec<Check>, error: &Diagnostic, origin: Origin) {
+    let is_affected =
+        |check: &Check| check.origin != Origin::Schema && !check.path.is_empty() && is_within(&error.path, &check.path);
+    if checks.iter().any(is_affected) {
+        return checks.iter_mut().filter(|check| is_affected(check)).for_each(|check| check.disable(&reason(error)));
+    }
+    let at = Position { line: error.line, column: error.column };
+    let (id, rule) = (format!("lint:{}", error.path), Rule::unrunnable(reason(error)));
+    checks.push(Check::plain(id, "lint", rule, origin, error.path.clone(), at));
+}
+
+/// Its text can still be read and superseded, and every batch fails.
+fn unreadable_contract(source: &[u8], identity: Identity, errors: &[Diagnostic]) -> Contract {
+    let name = identity.name.unwrap_or_default().to_owned();
+    // Nothing tells any more which columns are sensitive, so no samples are kept.
+    let mut dataset = Dataset { samples: Some(0), ..Dataset::named(&name) };
+    let unknown = Diagnostic::error("", Position::START, "it describes no dataset");
+    disable_rule(&mut dataset.checks, errors.first().unwrap_or(&unknown), Origin::Step);
+    Contract {
+        name,
+        version: identity.version.map(str::to_owned),
+        source: source.into(),
+        digest: digest_of(source),
+        dialect: identity.dialect.unwrap_or_default(),
+        datasets: vec![dataset.into()],
+        ..Contract::default()
+    }
+}

@@ -1,0 +1,90 @@
+//! Methods about a batch's shape: its columns and how many rows and nulls it has.
+
+use super::aggregates::tolerance;
+use super::{Lowered, METHOD, Method, NO_BEARING, per_column};
+use crate::model::document::field::Mapping;
+use crate::model::{Aggregate, Rule, SchemaMatch, SchemaRule, nearest_f64};
+
+pub const METHODS: &[Method] = &[
+    Method {
+        name: "col_exists",
+        summary: "The batch has the column.",
+        required: &["columns"],
+        nulls: NO_BEARING,
+        example: ("columns: venue", 1),
+        lower: |_| per_column(Rule::ColumnExists),
+        ..METHOD
+    },
+    Method {
+        name: "row_count_match",
+        summary: "There are this many rows.",
+        required: &["count"],
+        optional: &["tol", "inverse"],
+        nulls: NO_BEARING,
+        dimension: "volume",
+        example: ("count: 5, tol: 1", 0),
+        lower: row_count,
+    },
+    Method {
+        name: "col_count_match",
+        summary: "There are this many columns.",
+        required: &["count"],
+        optional: &["inverse"],
+        nulls: NO_BEARING,
+        dimension: "volume",
+        example: ("count: 5", 0),
+        lower: column_count,
+    },
+    Method {
+        name: "col_pct_null",
+        summary: "The share of nulls is `p`, which is no ceiling.",
+        required: &["columns", "p"],
+        optional: &["tol"],
+        nulls: "Are counted.",
+        dimension: "completeness",
+        example: ("columns: price, p: 0.25", 0),
+        lower: null_share,
+    },
+    Method {
+        name: "col_schema_match",
+        summary: "The columns fit a schema.",
+        required: &["schema"],
+        optional: &SchemaMatch::FLAGS,
+        nulls: NO_BEARING,
+        example: ("schema: {id: Int64, day: Date}, complete: false", 0),
+        lower: schema,
+        ..METHOD
+    },
+];
+
+fn row_count(arguments: &Mapping) -> Option<Lowered> {
+    let (tolerance, inverse) = (tolerance(arguments), arguments.flag("inverse", false));
+    let count = arguments.require("count")?.count()?;
+    Some(Lowered::Once(Rule::Aggregate(Aggregate::RowCount { count, tolerance, inverse })))
+}
+
+fn column_count(arguments: &Mapping) -> Option<Lowered> {
+    let inverse = arguments.flag("inverse", false);
+    Some(Lowered::Once(Rule::ColumnCount { count: arguments.require("count")?.count()?, inverse }))
+}
+
+fn null_share(arguments: &Mapping) -> Option<Lowered> {
+    let tolerance = tolerance(arguments);
+    let field = arguments.require("p")?;
+    let share = nearest_f64(field.non_negative()?);
+    if share > 1.0 {
+        field.report(field.warning("`p` is a share, and above 1 no batch has it").suggest("write 0.05 for 5%"));
+    }
+    per_column(move |column| Rule::Aggregate(Aggregate::NullShare { column, share, tolerance: tolerance.clone() }))
+}
+
+fn schema(arguments: &Mapping) -> Option<Lowered> {
+    let matching = SchemaMatch::read(Some(arguments));
+    let written = arguments.require("schema")?;
+    // Pointblank's validation plans list the columns under a key of their own.
+    let wrapped = written.is_mapping().then(|| written.mapping()).flatten().filter(|keys| keys.fields().count() == 1);
+    let listed = wrapped
+        .and_then(|keys| keys.get("columns"))
+        .filter(|columns| columns.is_mapping() || columns.one_or_many().iter().any(|column| column.is_list()));
+    Some(Lowered::Once(Rule::Schema(SchemaRule::read(&listed.unwrap_or(written), matching)?)))
+}

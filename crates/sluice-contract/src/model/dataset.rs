@@ -1,0 +1,185 @@
+//! One table of a contract: what a batch is judged against.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::values::path;
+use super::{Check, Coercion, Direction, Lax, Origin, ReadOptions, Rule, SchemaRule, Thresholds};
+
+#[derive(Debug, Clone, Default)]
+pub struct Dataset {
+    pub name: String,
+    /// Where the contract describes it, in the form of a diagnostic's path.
+    pub path: String,
+    /// Another name that a run may call it by, such as its name in a database.
+    pub alias: Option<String>,
+    pub description: Option<String>,
+    /// Where it differs from the contract's.
+    pub direction: Option<Direction>,
+    pub storage: Storage,
+    pub allow_empty: bool,
+    /// Rows are records, judged one by one: a column that the batch lacks is absent from each, and a stored value of
+    /// another type than the declared one is a read error.
+    pub records: bool,
+    /// How many failing rows a check keeps, unless the run says.
+    pub samples: Option<usize>,
+    pub columns: IndexMap<String, ColumnMeaning>,
+    /// What `annotate` says of each column, in a dialect that says more than its concept.
+    pub annotations: super::JsonMap,
+    pub read: ReadOptions,
+    pub thresholds: Thresholds,
+    pub sla: Option<super::sla::Sla>,
+    /// The schema check, if any, and then one check for each rule and column.
+    pub checks: Vec<Check>,
+}
+
+impl Dataset {
+    pub fn named(name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+
+    pub fn schema(&self) -> Option<&SchemaRule> {
+        self.checks.iter().find_map(|check| match &check.rule {
+            Rule::Schema(schema) if check.origin == Origin::Schema => Some(schema),
+            _ => None,
+        })
+    }
+
+    /// The names that the schema gives to the columns of a file without a header; none if it has one.
+    pub fn headerless_columns(&self) -> impl Iterator<Item = &str> {
+        let schema = self.schema().filter(|_| self.read.header == Some(false));
+        schema.into_iter().flat_map(|schema| &schema.columns).map(|column| column.name.as_str())
+    }
+
+    /// The column's declared type, if it has just one.
+    pub fn kind_of(&self, column: &str) -> Option<&super::ColumnType> {
+        self.schema()?.columns.iter().find(|declared| declared.name == column)?.only_type()
+    }
+
+    /// A nested column shares the secret of a path into it, and the other way round.
+    pub fn is_sensitive(&self, column: &str) -> bool {
+        // Letter case is ignored so that a header spelled otherwise cannot unmask a column.
+        let column = path::without_list_steps(&column.trim().to_lowercase());
+        let sensitive = self.columns.iter().filter(|(_, meaning)| meaning.sensitive);
+        let mut names = sensitive.map(|(name, _)| path::without_list_steps(&name.trim().to_lowercase()));
+        names.any(|name| path::is_within(&name, &column) || path::is_within(&column, &name))
+    }
+
+    /// The concept of each column that has one.
+    pub fn concept_annotations(&self) -> super::JsonMap {
+        let annotation = |(name, meaning): (&String, &ColumnMeaning)| {
+            let mut entry = serde_json::json!({"primary": {"kind": "concept", "concept": meaning.concept.as_ref()?}});
+            meaning.unit.iter().for_each(|unit| entry["unit"] = unit.clone().into());
+            meaning.sensitive.then(|| entry["pii"] = true.into());
+            Some((name.clone(), entry))
+        };
+        self.columns.iter().filter_map(annotation).chain(self.annotations.clone()).collect()
+    }
+
+    /// Whether a row with a null there is invalid, whatever else it holds.
+    pub fn forbids_nulls(&self, column: &str) -> bool {
+        let binds =
+            |check: &&Check| check.active && check.when.is_none() && check.severity != Some(super::Level::Warning);
+        self.checks.iter().filter(binds).any(|check| match &check.rule {
+            Rule::Cell { column: own, nulls, .. } => own == column && !nulls.null,
+            Rule::Complete(super::Columns::Named(columns)) => columns.iter().any(|own| own == column),
+            other => matches!(other, Rule::Complete(super::Columns::All)),
+        })
+    }
+
+    /// Whether a nested field holds a value wherever its parent does.
+    pub fn forbids_nulls_within(&self, field: &str) -> bool {
+        let wording = Some(Self::not_null_wording(field));
+        self.forbids_nulls(field) || self.checks.iter().any(|check| check.active && check.wording == wording)
+    }
+
+    /// A check on a nested field's nulls takes several forms, which all read alike.
+    pub fn not_null_wording(field: &str) -> String {
+        format!("{field} is not null")
+    }
+
+    pub fn has_sensitive_columns(&self) -> bool {
+        self.columns.values().any(|meaning| meaning.sensitive)
+    }
+
+    pub fn is_optional(&self, column: &str) -> bool {
+        let mut names = path::roots(column).map(|(root, _)| root).chain([column]);
+        names.any(|name| self.columns.get(name).is_some_and(|meaning| meaning.optional))
+    }
+}
+
+/// What a column's values mean.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct ColumnMeaning {
+    pub description: Option<String>,
+    pub unit: Option<String>,
+    pub concept: Option<String>,
+    /// Its values are masked in reports.
+    pub sensitive: bool,
+    /// A batch may leave the column out; its checks are then skipped.
+    pub optional: bool,
+    /// Applied to each value before it is read, unless the run turns coercions off.
+    #[schema(value_type = Option<String>, example = "coerce_to_integer")]
+    pub coerce: Option<Coercion>,
+    pub lax: Option<Lax>,
+}
+
+/// Where and how a dataset is kept. It has no bearing on a batch's verdict.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct Storage {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(example = "s3://lake/gold/totals")]
+    pub location: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub format: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub save_mode: Option<String>,
+    /// Whatever else the contract says of it, such as its catalog and partition keys.
+    #[serde(skip_serializing_if = "serde_json::Map::is_empty")]
+    #[schema(value_type = HashMap<String, serde_json::Value>)]
+    pub details: serde_json::Map<String, serde_json::Value>,
+}
+
+/// What a dataset's `catalog` says.
+pub struct CatalogEntry<'s> {
+    pub is_required: bool,
+    pub technology: Option<&'s str>,
+    /// With its namespace, joined by dots.
+    pub table: Option<String>,
+}
+
+fn texts(list: &serde_json::Value) -> Option<Vec<&str>> {
+    Some(list.as_array()?.iter().filter_map(|text| text.as_str()).collect())
+}
+
+impl Storage {
+    /// Invaract's `type`, such as CONTROL.
+    pub fn role(&self) -> Option<&str> {
+        self.details.get("type")?.as_str()
+    }
+
+    /// The inputs that an output is made from. None for all.
+    pub fn derived_from(&self) -> Option<Vec<&str>> {
+        texts(self.details.get("derivedFrom")?)
+    }
+
+    pub fn partition_keys(&self) -> Option<Vec<&str>> {
+        texts(self.details.get("partitionKeys")?)
+    }
+
+    pub fn has_csv_options(&self) -> bool {
+        self.details.contains_key("csv")
+    }
+
+    pub fn catalog(&self) -> Option<CatalogEntry<'_>> {
+        let catalog = self.details.get("catalog")?;
+        let namespace = texts(&catalog["namespace"]).unwrap_or_default();
+        Some(CatalogEntry {
+            is_required: catalog["required"].to_string().contains("true"),
+            technology: catalog["technology"].as_str(),
+            table: catalog["table"].as_str().map(|table| [namespace, vec![table]].concat().join(".")),
+        })
+    }
+}

@@ -1,0 +1,157 @@
+//! One change, with its level and whom it affects.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::model::Compatibility;
+use crate::model::versions::version::Bump;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Change {
+    pub level: Bump,
+    pub kind: ChangeKind,
+    /// Null for the contract as a whole, and in a contract of one dataset.
+    pub dataset: Option<String>,
+    #[schema(example = "column venue")]
+    pub subject: String,
+    /// What moved and whom it affects, in plain words.
+    #[schema(example = "column venue is new; data that passed may now fail, so producers must check theirs")]
+    pub message: String,
+    pub affects: Vec<Party>,
+    pub before: Option<String>,
+    #[schema(example = "String")]
+    pub after: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ChangeKind {
+    Added,
+    Removed,
+    Renamed,
+    Tightened,
+    Loosened,
+    Changed,
+}
+
+/// Consumers lose a promise; producers may have data fail that passed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Party {
+    Consumers,
+    Producers,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Impact {
+    Words,
+    /// More is promised, and all that passed still does.
+    Added,
+    Tightened,
+    Lost,
+    /// Both tightened and lost, or not provably otherwise.
+    Replaced,
+}
+
+impl Impact {
+    /// None if neither holds.
+    pub fn of(is_lost: bool, is_tightened: bool) -> Option<Self> {
+        match (is_lost, is_tightened) {
+            (true, true) => Some(Self::Replaced),
+            (true, false) => Some(Self::Lost),
+            (false, true) => Some(Self::Tightened),
+            (false, false) => None,
+        }
+    }
+}
+
+pub struct Changes {
+    compatibility: Compatibility,
+    /// The one that further changes are in.
+    pub dataset: Option<String>,
+    list: Vec<Change>,
+}
+
+impl Changes {
+    pub fn under(compatibility: Compatibility) -> Self {
+        Self { compatibility, dataset: None, list: Vec::new() }
+    }
+
+    pub fn gravest_first(mut self) -> Vec<Change> {
+        self.list.sort_by_key(|change| std::cmp::Reverse(change.level));
+        self.list
+    }
+
+    /// `subject` and `predicate` make a sentence.
+    pub fn add(&mut self, impact: Impact, subject: impl Into<String>, predicate: &str) -> &mut Change {
+        use Party::{Consumers, Producers};
+        let tightening = if self.compatibility == Compatibility::Both { Bump::Major } else { Bump::Minor };
+        let (level, kind, affects, effect): (_, _, &[_], _) = match impact {
+            Impact::Words => (Bump::Patch, ChangeKind::Changed, &[], "no batch is judged otherwise"),
+            Impact::Added => (Bump::Minor, ChangeKind::Added, &[], "nobody has to act"),
+            Impact::Tightened => (
+                tightening,
+                ChangeKind::Tightened,
+                &[Producers],
+                "data that passed may now fail, so producers must check theirs",
+            ),
+            Impact::Lost => (Bump::Major, ChangeKind::Loosened, &[Consumers], "consumers lose a promise"),
+            Impact::Replaced => (
+                Bump::Major,
+                ChangeKind::Changed,
+                &[Consumers, Producers],
+                "consumers may lose a promise, and producers' data that passed may now fail",
+            ),
+        };
+        let (subject, dataset) = (subject.into(), self.dataset.clone());
+        let place = dataset
+            .as_ref()
+            .filter(|_| !subject.starts_with("dataset "))
+            .map(|name| format!("in {name}, "))
+            .unwrap_or_default();
+        let message = format!("{place}{subject} {predicate}; {effect}");
+        self.list.push_mut(Change {
+            level,
+            kind,
+            dataset,
+            subject,
+            message,
+            affects: affects.into(),
+            before: None,
+            after: None,
+        })
+    }
+
+    /// For one value, with the impacts of its being added, changed and dropped.
+    pub fn value(
+        &mut self,
+        subject: impl Into<String>,
+        before: Option<&str>,
+        after: Option<&str>,
+        [added, changed, dropped]: [Impact; 3],
+    ) {
+        let (impact, predicate) = match (before.map(shortened), after.map(shortened)) {
+            _ if before == after => return,
+            (None, after) => (added, format!("is now {}", after.unwrap_or_default())),
+            (Some(before), None) => (dropped, format!("is no longer stated (it was {before})")),
+            (Some(before), Some(after)) => (changed, format!("changes from {before} to {after}")),
+        };
+        self.add(impact, subject, &predicate).between(before, after);
+    }
+}
+
+impl Change {
+    pub(super) fn between(&mut self, before: Option<&str>, after: Option<&str>) {
+        (self.before, self.after) = (before.map(str::to_owned), after.map(str::to_owned));
+        self.kind = match (before, after) {
+            (None, _) => ChangeKind::Added,
+            (_, None) => ChangeKind::Removed,
+            _ => self.kind,
+        };
+    }
+}
+
+fn shortened(text: &str) -> String {
+    const SHOWN: usize = 100;
+    text.char_indices().nth(SHOWN).map_or_else(|| format!("`{text}`"), |(end, _)| format!("`{}…`", &text[..end]))
+}

@@ -1,0 +1,110 @@
+//! What a new version of a contract changes, and for whom. It works on the model, and so across dialects.
+
+mod allowance;
+mod change;
+mod columns;
+mod promise;
+mod proof;
+mod rules;
+mod settings;
+mod values;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::versions::version::{self, Bump};
+use super::{Compatibility, Contract, Dataset};
+use change::{Changes, Impact};
+
+pub use change::{Change, ChangeKind, Party};
+
+/// How two versions of a contract differ.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Diff {
+    /// The highest level among the changes.
+    pub bump: Bump,
+    /// The gravest first.
+    pub changes: Vec<Change>,
+    #[schema(example = "1.2.0")]
+    pub old_version: Option<String>,
+    #[schema(example = "1.3.0")]
+    pub new_version: Option<String>,
+    /// What the two version numbers say; null unless both are semantic.
+    pub declared_bump: Option<Bump>,
+    /// The stricter of the two contracts' choices.
+    pub compatibility: Compatibility,
+    /// Whether the registry would take the new version's number.
+    pub allowed: bool,
+    /// Those whom the old version names as its consumers, and in the registry those who subscribe to its line.
+    #[schema(example = json!(["risk", "finance"]))]
+    pub consumers: Vec<String>,
+}
+
+pub fn between(old: &Contract, new: &Contract) -> Diff {
+    // Or a contract could free itself of its promise in the very version that breaks it.
+    let compatibility = old.versioning.compatibility.max(new.versioning.compatibility);
+    let mut changes = Changes::under(compatibility);
+    settings::of_contract(old, new, &mut changes);
+    datasets(old, new, &mut changes);
+
+    let changes = changes.gravest_first();
+    let bump = changes.first().map_or(Bump::None, |change| change.level);
+    let versions = old.version.as_deref().zip(new.version.as_deref());
+    let declared_bump = versions.and_then(|(old, new)| version::declared_bump(old, new));
+    Diff {
+        bump,
+        changes,
+        old_version: old.version.clone(),
+        new_version: new.version.clone(),
+        declared_bump,
+        compatibility,
+        allowed: compatibility == Compatibility::None || declared_bump.is_none_or(|declared| declared >= bump),
+        consumers: old.consumers.clone(),
+    }
+}
+
+impl Diff {
+    /// That the new version's number is not allowed, and which would be.
+    pub fn shortfall(&self) -> Option<String> {
+        let (old, new) = self.old_version.as_ref().zip(self.new_version.as_ref()).filter(|_| !self.allowed)?;
+        Some(format!(
+            "{new} is too small a step from {old} for a {} change, which needs {}",
+            self.bump,
+            version::bumped(old, self.bump)?
+        ))
+    }
+}
+
+fn datasets(old: &Contract, new: &Contract, changes: &mut Changes) {
+    // A change of `on_error` is told once, and not again for each rule.
+    let is_lenient = [old, new].iter().all(|contract| contract.gate.policy.on_error.is_lenient());
+    let compare = |before: &Dataset, after: &Dataset, changes: &mut Changes| {
+        settings::of_dataset(before, after, changes);
+        let gone = columns::compare(before, after, changes);
+        rules::compare(before, after, &gone, is_lenient, changes);
+    };
+    // A run need not name an only dataset, so there its name is no promise.
+    if let ([before], [after]) = (&old.datasets[..], &new.datasets[..]) {
+        if before.name != after.name && before.name != old.name && after.name != new.name {
+            changes.value("the dataset's name", Some(&before.name), Some(&after.name), [Impact::Replaced; 3]);
+        }
+        return compare(before, after, changes);
+    }
+    let by_name = |contract: &'_ Contract| -> std::collections::HashMap<String, _> {
+        contract.datasets.iter().map(|dataset| (dataset.name.clone(), dataset.clone())).collect()
+    };
+    let (earlier, later) = (by_name(old), by_name(new));
+    for before in &old.datasets {
+        changes.dataset = Some(before.name.clone());
+        match later.get(&before.name) {
+            Some(after) => compare(before, after, changes),
+            None => changes
+                .add(Impact::Lost, format!("dataset {}", before.name), "is gone")
+                .between(Some(&before.name), None),
+        }
+    }
+    for after in new.datasets.iter().filter(|after| !earlier.contains_key(&after.name)) {
+        changes.dataset = Some(after.name.clone());
+        changes.add(Impact::Added, format!("dataset {}", after.name), "is new").between(None, Some(&after.name));
+    }
+}

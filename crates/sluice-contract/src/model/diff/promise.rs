@@ -1,0 +1,253 @@
+//! A rule taken apart into the smallest things that it promises, so that differently worded rules can be compared.
+
+use std::collections::BTreeSet;
+
+use bigdecimal::BigDecimal;
+use sqlparser::ast::{BinaryOperator, Expr, visit_expressions_mut};
+
+use crate::model::Comparison::{self, AtLeast, AtMost, Equal, Greater, Less};
+use crate::model::rules::stateful::{FeedRule, Ratio, Volume};
+use crate::model::sql::SqlCondition;
+use crate::model::{
+    Aggregate, CellTest, Columns, Dataset, Limit, Literal, Measure, NullPolicy, Operand, OrderRule, Rule, Score,
+    Tolerance, Unit,
+};
+
+/// What a promise is about. Only promises on one topic can imply each other.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Topic {
+    Null(String),
+    Absence(String),
+    Values(String),
+    /// A figure of the whole batch, in words, and whether it is a count.
+    Figure(String, bool),
+    Key,
+    Other(String),
+}
+
+#[derive(Debug, Clone)]
+pub enum Claim {
+    /// All is said by the topic.
+    Holds,
+    Passes {
+        test: CellTest,
+        passes_nan: bool,
+    },
+    Compares(Comparison, NullPolicy),
+    /// A condition, or a range between columns.
+    Met {
+        nulls_pass: bool,
+        passes_nan: bool,
+    },
+    /// None for all columns.
+    Unique {
+        columns: Option<BTreeSet<String>>,
+        skips_nulls: bool,
+    },
+    Ordered(OrderRule),
+    Within(Tolerance),
+    Only(BTreeSet<String>),
+    Conforms(serde_json::Value),
+}
+
+pub type Promise = (Topic, Claim);
+
+pub fn of(rule: &Rule, dataset: &Dataset) -> Vec<Promise> {
+    let other = |topic: String, claim| vec![(Topic::Other(topic), claim)];
+    match rule {
+        Rule::Cell { column, test, nulls } => of_cells(column, test, *nulls),
+        Rule::Conditions { all, nulls_pass } => {
+            let met = |part| (Topic::Other(part), Claim::Met { nulls_pass: *nulls_pass, passes_nan: false });
+            all.iter().flat_map(parts).map(met).collect()
+        }
+        Rule::Complete(columns) => {
+            let named = names(columns, dataset)
+                .into_iter()
+                .flatten()
+                .flat_map(|name| of_cells(&name, &CellTest::Always, NullPolicy::all(false)));
+            let is_open = names(columns, dataset).is_none();
+            named.chain(is_open.then(|| (Topic::Other("complete rows".to_owned()), Claim::Holds))).collect()
+        }
+        Rule::Distinct { columns, skips_nulls } => {
+            vec![(Topic::Key, Claim::Unique { columns: names(columns, dataset), skips_nulls: *skips_nulls })]
+        }
+        Rule::Record(columns, schema) => {
+            other(format!("record of {columns:?} {}", schema.is_lax), Claim::Conforms(schema.document.clone()))
+        }
+        Rule::OnlyColumns(listed) => other("only columns".to_owned(), Claim::Only(listed.iter().cloned().collect())),
+        Rule::Order(order) => other(
+            format!("order {:?}", (&order.column, order.increasing, &order.order_by)),
+            Claim::Ordered(order.clone()),
+        ),
+        Rule::Metric(metric) => {
+            let is_count = matches!(
+                metric.measure,
+                Measure::Rows | Measure::Failures(_, Unit::Rows) | Measure::Keys { unit: Unit::Rows, .. }
+            );
+            figure(name_of(&metric.measure, dataset), is_count, &metric.limits)
+        }
+        Rule::Aggregate(aggregate) => of_aggregate(aggregate),
+        Rule::Target(target) => {
+            figure(format!("{:?}", target.score), false, &[Limit::Compare(AtLeast, target.least.clone())])
+        }
+        Rule::ForeignKey(key) => {
+            let topic = format!("key {:?}", (&key.columns, &key.reference, &key.targets));
+            other(topic, Claim::Met { nulls_pass: key.nulls_pass, passes_nan: false })
+        }
+        Rule::Restatement(rule) => {
+            let conditions = [&rule.final_when, &rule.restated_when].map(|condition| condition.as_ref().map(parts));
+            other(format!("final {} {conditions:?}", rule.memory()), Claim::Holds)
+        }
+        Rule::Feed(FeedRule::Volume(volume)) => of_volume(volume),
+        Rule::Feed(rule) => other(rule.to_string(), Claim::Holds),
+        Rule::File(rule) => other(rule.to_string(), Claim::Holds),
+        Rule::Schema(schema) => other(format!("{schema:?}"), Claim::Holds),
+        Rule::ColumnExists(column) => vec![(existence(column), Claim::Holds)],
+        Rule::ColumnCount { count, inverse } => {
+            figure("columns".to_owned(), true, &[counts(*count..=*count, *inverse)])
+        }
+        Rule::Unrunnable { reason, written, .. } => other(format!("{reason} {written}"), Claim::Holds),
+    }
+}
+
+/// Named dates are the calendar's upkeep, like holidays, and break no promise.
+fn of_volume(volume: &Volume) -> Vec<Promise> {
+    let month_end = volume.month_end.as_ref().unwrap_or(&volume.ratio);
+    let ratios = [&volume.ratio, month_end, volume.quarter_end.as_ref().unwrap_or(month_end)];
+    let promises = |(kind, [low, high]): (usize, &Ratio)| {
+        let name = format!("volume {:?}", (kind, volume.window, volume.min_history));
+        figure(name, false, &[Limit::Range { low: low.clone(), high: high.clone(), inside: true }])
+    };
+    ratios.into_iter().enumerate().flat_map(promises).collect()
+}
+
+pub fn existence(column: &str) -> Topic {
+    Topic::Other(format!("column {column}"))
+}
+
+/// None for all columns, unless the schema says which those are.
+fn names(columns: &Columns, dataset: &Dataset) -> Option<BTreeSet<String>> {
+    match columns {
+        Columns::Named(names) => Some(names.iter().cloned().collect()),
+        Columns::All => {
+            let schema = dataset
+                .schema()
+                .filter(|schema| schema.matching.complete && schema.columns.iter().all(|column| !column.optional))?;
+            Some(schema.columns.iter().map(|column| column.name.clone()).collect())
+        }
+    }
+}
+
+fn of_cells(column: &str, test: &CellTest, nulls: NullPolicy) -> Vec<Promise> {
+    let refused = [(nulls.null, Topic::Null(column.to_owned())), (nulls.absent, Topic::Absence(column.to_owned()))];
+    let refused = refused.into_iter().filter(|(passes, _)| !passes).map(|(_, topic)| (topic, Claim::Holds));
+    let of_values = match test {
+        CellTest::Compare(comparison, Operand::Column(other)) => {
+            vec![(Topic::Other(format!("{column:?} to {other:?}")), Claim::Compares(*comparison, nulls))]
+        }
+        CellTest::Range { .. } if test.operands().iter().any(|end| matches!(end, Operand::Column(_))) => {
+            vec![(
+                Topic::Other(format!("{column:?} {test:?}")),
+                Claim::Met { nulls_pass: nulls.null, passes_nan: nulls.nan },
+            )]
+        }
+        _ => halves(test)
+            .into_iter()
+            .map(|test| (Topic::Values(column.to_owned()), Claim::Passes { test, passes_nan: nulls.nan }))
+            .collect(),
+    };
+    of_values.into_iter().chain(refused).collect()
+}
+
+fn halves(test: &CellTest) -> Vec<CellTest> {
+    match test {
+        CellTest::Always => Vec::new(),
+        CellTest::Range { left, right, inclusive: [from, to], inside: true } => vec![
+            CellTest::Compare(if *from { AtLeast } else { Greater }, left.clone()),
+            CellTest::Compare(if *to { AtMost } else { Less }, right.clone()),
+        ],
+        CellTest::Length { min: min @ Some(_), max: max @ Some(_) } => {
+            vec![CellTest::Length { min: *min, max: None }, CellTest::Length { min: None, max: *max }]
+        }
+        whole => vec![whole.clone()],
+    }
+}
+
+/// The terms of an `AND`, each written in one way.
+pub fn parts(condition: &SqlCondition) -> BTreeSet<String> {
+    let mut whole = (*condition.syntax).clone();
+    let _ = visit_expressions_mut(&mut whole, |expr| {
+        if let Expr::Identifier(name) = expr {
+            name.quote_style = Some('"');
+        }
+        std::ops::ControlFlow::<()>::Continue(())
+    });
+    let (mut open, mut parts) = (vec![whole], BTreeSet::new());
+    while let Some(expr) = open.pop() {
+        match expr {
+            Expr::Nested(inner) => open.push(*inner),
+            Expr::BinaryOp { left, op: BinaryOperator::And, right } => open.extend([*left, *right]),
+            term => _ = parts.insert(term.to_string()),
+        }
+    }
+    parts
+}
+
+pub fn test_of(limit: &Limit) -> CellTest {
+    let value = |number: &BigDecimal| Operand::Value(Literal::of_number(number));
+    match limit {
+        Limit::Compare(comparison, end) => CellTest::Compare(*comparison, value(end)),
+        Limit::Range { low, high, inside } => {
+            CellTest::Range { left: value(low), right: value(high), inclusive: [true; 2], inside: *inside }
+        }
+    }
+}
+
+fn figure(name: String, is_count: bool, limits: &[Limit]) -> Vec<Promise> {
+    let tests = limits.iter().flat_map(|limit| halves(&test_of(limit)));
+    tests.map(|test| (Topic::Figure(name.clone(), is_count), Claim::Passes { test, passes_nan: false })).collect()
+}
+
+fn counts(range: std::ops::RangeInclusive<u64>, inverse: bool) -> Limit {
+    Limit::Range { low: (*range.start()).into(), high: (*range.end()).into(), inside: !inverse }
+}
+
+pub const ROWS: &str = "rows";
+
+/// Unlike a description, it leaves nothing out.
+fn name_of(measure: &Measure, dataset: &Dataset) -> String {
+    match measure {
+        Measure::Rows => ROWS.to_owned(),
+        Measure::Failures(rule, unit) => format!("{unit:?} that break {:?}", of(rule, dataset)),
+        Measure::Query(query) => query.text.clone(),
+        // Its rules are checks of their own, and are compared there.
+        Measure::Score(Score::Field(column, _)) => format!("score of {column}"),
+        Measure::Score(Score::Completeness(_) | Score::Overall(_)) => measure.to_string(),
+        other => format!("{other:?}"),
+    }
+}
+
+fn of_aggregate(aggregate: &Aggregate) -> Vec<Promise> {
+    match aggregate {
+        Aggregate::RowCount { count, tolerance, inverse } => {
+            figure(ROWS.to_owned(), true, &[counts(tolerance.counts_around(*count), *inverse)])
+        }
+        Aggregate::NullShare { column, share, tolerance } => {
+            vec![(Topic::Other(format!("{share} nulls in {column}")), Claim::Within(tolerance.clone()))]
+        }
+        Aggregate::Statistic { column, statistic, comparison, value, tolerance } => {
+            let (low, high) = tolerance.numbers_around(value);
+            let limit = match comparison {
+                Equal => Limit::Range { low, high, inside: true },
+                Greater | AtLeast => Limit::Compare(*comparison, low),
+                _ => Limit::Compare(*comparison, high),
+            };
+            figure(format!("{statistic} of {column}"), false, &[limit])
+        }
+        Aggregate::Freshness { column, max_age, reference, zone } => {
+            let limit = Limit::Compare(AtMost, max_age.num_microseconds().unwrap_or(i64::MAX).into());
+            figure(format!("age of {:?}", (column, reference, zone)), true, &[limit])
+        }
+        Aggregate::Trailer(figure) => vec![(Topic::Other(format!("trailer {figure:?}")), Claim::Holds)],
+    }
+}

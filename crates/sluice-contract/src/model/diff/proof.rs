@@ -1,0 +1,241 @@
+//! Proves that a batch fares no better under one dataset's checks than under a given check.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::allowance::{Allowance, Likeness, Terms};
+use super::promise::{self, Claim, Promise, Topic};
+use super::values::{Domain, Test, schema_implies};
+use crate::model::Comparison::{AtLeast, AtMost, Equal, Greater, Less, NotEqual};
+use crate::model::{
+    Aggregate, CellTest, Check, ColumnType, Columns, Dataset, KeyCount, Leeway, Literal, Measure, Operand, Origin, Rule,
+};
+
+/// An active check, taken apart.
+pub struct Stated<'a> {
+    pub check: &'a Check,
+    pub promises: Vec<Promise>,
+    pub allowance: Allowance,
+    /// The terms that pick its rows.
+    when: BTreeSet<String>,
+    reads: BTreeSet<&'a str>,
+    dataset: &'a Dataset,
+}
+
+impl Stated<'_> {
+    fn declares(&self, name: &str) -> bool {
+        self.dataset.schema().is_some_and(|schema| schema.columns.iter().any(|column| column.name == name))
+    }
+}
+
+pub struct Rules<'a> {
+    dataset: &'a Dataset,
+    pub stated: Vec<Stated<'a>>,
+    by_topic: HashMap<Topic, Vec<usize>>,
+    kinds: HashMap<&'a str, (Option<&'a ColumnType>, bool)>,
+    refuses_read_errors: bool,
+}
+
+impl<'a> Rules<'a> {
+    /// `terms` stand for the dataset's own.
+    pub fn of(dataset: &'a Dataset, terms: Terms) -> Self {
+        let state = |check: &'a Check| Stated {
+            check,
+            promises: promise::of(&check.rule, dataset),
+            allowance: Allowance::of(check, terms),
+            when: check.when.as_ref().map(promise::parts).unwrap_or_default(),
+            reads: check.named_columns().into_iter().collect(),
+            dataset,
+        };
+        let stated: Vec<_> =
+            dataset.checks.iter().filter(|check| check.active && check.origin != Origin::Schema).map(state).collect();
+        let mut by_topic = HashMap::<_, Vec<_>>::new();
+        for (place, one) in stated.iter().enumerate() {
+            one.promises.iter().for_each(|(topic, _)| by_topic.entry(topic.clone()).or_default().push(place));
+        }
+        let declared = dataset.schema().into_iter().flat_map(|schema| &schema.columns);
+        let kinds = declared.map(|column| (column.name.as_str(), (column.only_type(), column.optional))).collect();
+        let refuses_read_errors = Allowance::of_thresholds(terms).covers(Allowance::NONE, Likeness::None);
+        Self { dataset, stated, by_topic, kinds, refuses_read_errors }
+    }
+
+    /// Whether these rules keep all that `wanted`, a check of the other version, promises.
+    pub fn keep(&self, wanted: &Stated) -> bool {
+        self.keep_promises(wanted, &wanted.promises) || self.rule_out_what_is_counted(wanted)
+    }
+
+    fn keep_promises(&self, wanted: &Stated, promises: &[Promise]) -> bool {
+        let places: BTreeSet<_> = promises.iter().filter_map(|(topic, _)| self.by_topic.get(topic)).flatten().collect();
+        let candidates: Vec<_> = places
+            .into_iter()
+            .map(|place| &self.stated[*place])
+            .filter(|own| self.sees_the_rows_of(own, wanted))
+            .collect();
+        let prove = |by: &[&Stated]| promises.iter().all(|promise| self.follows(promise, by, wanted));
+        // Checks that allow failures each allow their own, so they cannot be added up.
+        let by_one = |own: &&Stated| own.allowance.covers(wanted.allowance, likeness(own, wanted)) && prove(&[own]);
+        let strict: Vec<_> =
+            candidates.iter().copied().filter(|own| own.allowance.covers(wanted.allowance, Likeness::None)).collect();
+        candidates.iter().filter(|own| own.check.id == wanted.check.id).any(by_one)
+            || prove(&strict)
+            || candidates.iter().any(by_one)
+    }
+
+    fn sees_the_rows_of(&self, own: &Stated, wanted: &Stated) -> bool {
+        // Further rows can only add failures to these.
+        let is_monotone = wanted.check.rule.judges_rows() && !matches!(wanted.check.rule, Rule::Order(_));
+        let is_counted = wanted.check.rule.measure().is_some() && own.check.rule.judges_rows();
+        let picks = if is_monotone || is_counted { own.when.is_subset(&wanted.when) } else { own.when == wanted.when };
+        // A check leaves out the rows in which it cannot read a cell, and is skipped without an optional column.
+        let mut further = own.reads.difference(&wanted.reads);
+        picks
+            && (own.check.on_valid_rows == wanted.check.on_valid_rows || is_counted)
+            && further.all(|name| self.refuses_read_errors && !self.dataset.is_optional(name))
+    }
+
+    /// A limit on a number of failures that allows none is kept by a rule that allows no such failure.
+    fn rule_out_what_is_counted(&self, wanted: &Stated) -> bool {
+        let allows_zero = |limits: &[crate::model::Limit]| {
+            limits.iter().all(|limit| limit.holds(|value| bigdecimal::BigDecimal::from(0).cmp(value)))
+        };
+        let counted = match &wanted.check.rule {
+            Rule::Metric(metric) if allows_zero(&metric.limits) => match &metric.measure {
+                Measure::Failures(rule, _) => (**rule).clone(),
+                Measure::Keys { columns, count: KeyCount::Repeated | KeyCount::Surplus, skips_nulls, .. } => {
+                    Rule::Distinct { columns: Columns::Named(columns.clone()), skips_nulls: *skips_nulls }
+                }
+                _ => return false,
+            },
+            Rule::Aggregate(Aggregate::NullShare { column, share: 0.0, .. }) => Rule::not_null(column),
+            _ => return false,
+        };
+        !matches!(counted, Rule::Order(_)) && self.keep_promises(wanted, &promise::of(&counted, self.dataset))
+    }
+
+    fn follows(&self, (topic, claim): &Promise, by: &[&Stated], wanted: &Stated) -> bool {
+        let known = by.iter().flat_map(|own| {
+            own.promises.iter().filter(|(about, _)| about == topic).map(move |(_, claim)| (*own, claim))
+        });
+        if let Claim::Passes { test, passes_nan } = claim {
+            let tests = known.filter_map(|(_, claim)| match claim {
+                Claim::Passes { test, passes_nan } => Some(Test { test, passes_nan: *passes_nan }),
+                _ => None,
+            });
+            let (mut known, no_less_than_zero): (Vec<_>, _) =
+                (tests.collect(), CellTest::Compare(AtLeast, Operand::Value(Literal::of_number(&0.into()))));
+            let kind = match topic {
+                Topic::Values(column) => self.kinds.get(column.as_str()).and_then(|(kind, _)| *kind),
+                Topic::Figure(name, true) if !name.starts_with("age") => {
+                    known.extend(
+                        Some(Test { test: &no_less_than_zero, passes_nan: false }).filter(|_| !known.is_empty()),
+                    );
+                    Some(&ColumnType::INT64)
+                }
+                _ => None,
+            };
+            return Domain { kind, known }.implies(Test { test, passes_nan: *passes_nan });
+        }
+        let is_declared =
+            |column: &str| self.kinds.get(column).is_some_and(|(_, is_optional)| !is_optional) && !self.dataset.records;
+        matches!(&wanted.check.rule, Rule::ColumnExists(column) if is_declared(column))
+            || known.into_iter().any(|(own, known)| self.claim_implies((own, known), (wanted, claim)))
+    }
+
+    fn claim_implies(&self, (own, known): (&Stated, &Claim), (wanted, claim): (&Stated, &Claim)) -> bool {
+        let (own_segment, segment) = (&own.check.segment_by, &wanted.check.segment_by);
+        match (known, claim) {
+            (Claim::Holds, Claim::Holds) => true,
+            (Claim::Met { nulls_pass, passes_nan }, Claim::Met { nulls_pass: nulls, passes_nan: nan }) => {
+                nulls_pass <= nulls && passes_nan <= nan
+            }
+            (Claim::Compares(one, policy), Claim::Compares(other, nulls)) => {
+                let is_tighter = matches!(
+                    (one, other),
+                    (Greater, AtLeast | NotEqual) | (Less, AtMost | NotEqual) | (Equal, AtLeast | AtMost)
+                );
+                (one == other || is_tighter) && policy.null <= nulls.null && policy.nan <= nulls.nan
+            }
+            (Claim::Unique { columns: part, skips_nulls }, Claim::Unique { columns: whole, skips_nulls: may_skip }) => {
+                let is_in_key = |name: &String| whole.as_ref().is_none_or(|whole| whole.contains(name));
+                let is_part = match part {
+                    Some(part) => {
+                        part.iter().all(|name| is_in_key(name) || !skips_nulls && segment.as_ref() == Some(name))
+                    }
+                    None => whole.is_none(),
+                };
+                let never_meets_null =
+                    || part.as_ref().is_some_and(|part| part.iter().all(|name| self.refuses_null_in(name)));
+                is_part
+                    && own_segment.as_ref().is_none_or(|name| own_segment == segment || is_in_key(name))
+                    && (skips_nulls <= may_skip || never_meets_null())
+            }
+            (Claim::Ordered(one), Claim::Ordered(other)) => {
+                let is_tighter = match (&one.leeway, &other.leeway) {
+                    (None, _) => true,
+                    (Some(Leeway::Amount(amount)), Some(Leeway::Amount(most))) => amount <= most,
+                    (Some(Leeway::Amount(amount)), Some(Leeway::Time(_))) => *amount == 0,
+                    (Some(Leeway::Time(length)), Some(Leeway::Time(most))) => length <= most,
+                    _ => false,
+                };
+                is_tighter
+                    && one.nulls_pass <= other.nulls_pass
+                    && own_segment == segment
+                    && own.reads == wanted.reads
+                    && own.when == wanted.when
+            }
+            (Claim::Within(one), Claim::Within(other)) => {
+                let is_less = |own: &bigdecimal::BigDecimal, most: &bigdecimal::BigDecimal| {
+                    *own == 0 || own <= most && (*own < 1) == (*most < 1)
+                };
+                is_less(&one.below, &other.below) && is_less(&one.above, &other.above)
+            }
+            // A column that is newly declared is told as an addition, and not again as a longer list.
+            (Claim::Only(listed), Claim::Only(allowed)) => {
+                listed.difference(allowed).all(|name| self.kinds.contains_key(name.as_str()) && !wanted.declares(name))
+            }
+            (Claim::Conforms(schema), Claim::Conforms(other)) => schema_implies(schema, other),
+            _ => false,
+        }
+    }
+
+    fn refuses_null_in(&self, column: &str) -> bool {
+        let is_absolute = |place: &usize| {
+            let own = &self.stated[*place];
+            own.when.is_empty() && own.reads.len() == 1 && own.allowance.covers(Allowance::NONE, Likeness::None)
+        };
+        [Topic::Null, Topic::Absence].iter().all(|topic| {
+            self.by_topic.get(&topic(column.to_owned())).is_some_and(|places| places.iter().any(is_absolute))
+        })
+    }
+
+    /// Whether a batch with no rows can pass. A rule on the row count that it meets allows that too.
+    pub fn allow_no_rows(&self) -> bool {
+        let (zero, topic) = (Literal::of_number(&0.into()), Topic::Figure(promise::ROWS.to_owned(), true));
+        let counting = self
+            .by_topic
+            .get(&topic)
+            .into_iter()
+            .flatten()
+            .map(|place| &self.stated[*place])
+            .filter(|own| own.when.is_empty());
+        let domain = Domain { kind: Some(&ColumnType::INT64), known: Vec::new() };
+        let is_met = |own: &&Stated| {
+            own.promises.iter().all(|(_, claim)| matches!(claim, Claim::Passes { test, .. } if domain.passes(Test { test, passes_nan: false }, &zero) == Some(true)))
+        };
+        let (met, unmet): (Vec<_>, Vec<_>) = counting.partition(is_met);
+        (self.dataset.allow_empty || !met.is_empty())
+            && !unmet.iter().any(|own| own.allowance.covers(Allowance::NONE, Likeness::None))
+    }
+}
+
+fn likeness(own: &Stated, wanted: &Stated) -> Likeness {
+    match (
+        own.check.segment_by == wanted.check.segment_by,
+        own.check.rule.judges_rows() == wanted.check.rule.judges_rows(),
+    ) {
+        (true, true) if own.when == wanted.when && own.reads == wanted.reads => Likeness::SameUnits,
+        (is_same, true) if (is_same || own.check.segment_by.is_none()) && own.reads.is_subset(&wanted.reads) => {
+            Likeness::AllFailures
+        }
+        _ => Likeness::None,
+    }
+}

@@ -1,0 +1,121 @@
+//! Problems that show only when a contract's parts are seen together.
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::sql::{SqlProblem, Type, bind};
+use super::values::path;
+use super::{
+    Check, ColumnType, Contract, Dataset, Diagnostic, Diagnostics, Position, Rule, SchemaColumn, label_problem,
+};
+
+/// What holds for a contract of any dialect.
+pub fn whole(contract: &Contract, most_checks: usize, diagnostics: &Diagnostics) {
+    let mut names = IndexSet::new();
+    for dataset in &contract.datasets {
+        let (path, at) = dataset.checks.first().map_or(("", Position::START), |check| (&check.path, check.at));
+        let problem = if names.insert(&dataset.name) { label_problem(&dataset.name) } else { Some("is used twice") };
+        if let Some(problem) = problem.filter(|_| contract.datasets.len() > 1 || dataset.name != contract.name) {
+            diagnostics.add(Diagnostic::error(path, at, format!("the dataset name {:?} {problem}", dataset.name)));
+        }
+        if dataset.checks.is_empty() {
+            let which = if contract.datasets.len() > 1 {
+                format!("the dataset `{}`", dataset.name)
+            } else {
+                "the contract".to_owned()
+            };
+            let toothless =
+                Diagnostic::warning(path, at, format!("{which} has no checks, so any readable batch passes"));
+            diagnostics.add(toothless.suggest("describe its columns, or add rules"));
+        }
+        checks_against_schema(&dataset.checks, dataset, diagnostics);
+    }
+    if let Some(check) = contract.datasets.iter().flat_map(|dataset| &dataset.checks).nth(most_checks) {
+        let message = format!("the contract makes more than {most_checks} checks (SLUICE_MAX_CHECKS)");
+        diagnostics.add(Diagnostic::error(&check.path, check.at, message).suggest("split it into several contracts"));
+    }
+}
+
+/// The declared column that `name` is or leads into, and the rest of the path.
+fn holder<'s, 'n>(declared: &IndexMap<&str, &'s SchemaColumn>, name: &'n str) -> Option<(&'s SchemaColumn, &'n str)> {
+    [(name, "")].into_iter().chain(path::roots(name)).find_map(|(root, rest)| Some((*declared.get(root)?, rest)))
+}
+
+fn declared_columns(dataset: &Dataset) -> IndexMap<&str, &SchemaColumn> {
+    dataset.schema().into_iter().flat_map(|schema| &schema.columns).map(|column| (&*column.name, column)).collect()
+}
+
+fn only_type<'s>(declared: &IndexMap<&str, &'s SchemaColumn>, name: &str) -> Option<&'s ColumnType> {
+    let (column, rest) = holder(declared, name)?;
+    column.only_type()?.at_path(rest)
+}
+
+/// Binds the SQL of `checks` to the declared types. A problem is an error if `is_strict`, and else a warning. After a
+/// warning the engine meets the same problem, and reports that one check as not evaluated.
+pub fn sql(checks: &[Check], dataset: &Dataset, is_strict: bool, diagnostics: &Diagnostics) {
+    let declared = declared_columns(dataset);
+    let with_declared_types = |names: &[String], find_problem: &dyn Fn(bind::Input) -> Option<SqlProblem>| {
+        let type_of = |name| only_type(&declared, name).map_or(Type::Undeclared, Type::of_column);
+        let columns: Vec<_> = names.iter().map(|name| (name.as_str(), type_of(name))).collect();
+        find_problem(bind::Input { columns: &columns, as_of: chrono::DateTime::UNIX_EPOCH })
+    };
+    for check in checks.iter().filter(|check| check.active) {
+        let of_conditions = check
+            .conditions()
+            .map(|it| with_declared_types(&it.columns, &|input| bind::condition(&it.syntax, input).err()));
+        let of_query =
+            check.query().map(|it| with_declared_types(&it.columns, &|input| bind::figure(&it.syntax, input).err()));
+        for problem in of_conditions.chain(of_query).flatten() {
+            let diagnostic = match is_strict {
+                true => Diagnostic::error(&check.path, check.at, problem.message),
+                false => Diagnostic::warning(
+                    &check.path,
+                    check.at,
+                    format!("{}; the check will not be evaluated", problem.message),
+                ),
+            };
+            diagnostics.add(diagnostic.suggest(problem.suggestion));
+        }
+    }
+}
+
+/// Holds `checks` against the schema of `dataset`. These are warnings, because Pointblank loads such contracts.
+pub fn checks_against_schema(checks: &[Check], dataset: &Dataset, diagnostics: &Diagnostics) {
+    let Some(schema) = dataset.schema() else { return };
+    let declared = declared_columns(dataset);
+    let names: Vec<&str> = declared.keys().copied().collect();
+
+    let roots: IndexSet<&str> = names.iter().flat_map(|name| path::roots(name)).map(|(root, _)| root).collect();
+    let is_known = |name: &str| {
+        holder(&declared, name).is_some()
+            || roots.contains(name)
+            || path::roots(name).any(|(root, _)| roots.contains(root))
+    };
+    let is_closed = schema.matching.complete && schema.matching.case_sensitive_colnames;
+
+    let mut reported = IndexSet::new();
+    for check in checks.iter().filter(|check| check.active) {
+        let warning = |message: String| Diagnostic::warning(&check.path, check.at, message);
+        let mut named = check.named_columns();
+        if let Rule::ColumnExists(column) = &check.rule {
+            named.push(column);
+        }
+        for name in named.into_iter().filter(|name| is_closed && !is_known(name)) {
+            let unknown = warning(format!(
+                "column `{name}` is not in the schema, so no batch can pass both the schema and this step"
+            ));
+            // Guessing compares with every column, which a contract of thousands of both cannot afford.
+            const WORTH_GUESSING: usize = 100;
+            reported.insert(name);
+            diagnostics.add(if reported.len() <= WORTH_GUESSING {
+                unknown.suggest_among(name, &names)
+            } else {
+                unknown
+            });
+        }
+        if let Some(conflict) = check.rule.type_conflict(|name| only_type(&declared, name)) {
+            let unrunnable = warning(format!("{conflict}; the check will not be evaluated"));
+            diagnostics
+                .add(unrunnable.suggest("change the column's type or the rule; values for a text column go in quotes"));
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! The `read` options: how a batch is written. What is set is enforced, and the rest is found out.
+
+mod column;
+mod pattern;
+mod spelling;
+mod trailer;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::Tz;
+use super::catalogue::time_zone;
+use super::document::field::Field;
+
+pub use column::ColumnOptions;
+pub use pattern::TimePattern;
+pub use spelling::{SpellingOptions, gives_back_a_date};
+pub use trailer::{Figure, Trailer};
+
+/// How a batch is written: in a contract what it demands, and in a report what was found.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct ReadOptions {
+    /// Nothing is found out: an option that is not set has its plain value.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub strict: bool,
+    /// The name of a workbook's sheet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sheet: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(example = "windows-1252")]
+    pub encoding: Option<String>,
+    /// Whether the text starts with a byte order mark.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bom: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line_end: Option<LineEnd>,
+    /// The character between a CSV file's fields.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>, example = ";")]
+    pub delimiter: Option<char>,
+    /// The character around fields; empty for none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quote: Option<String>,
+    /// The lines above the header.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skip_lines: Option<u64>,
+    /// Without a header, the columns are the schema's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub header: Option<bool>,
+    /// Whether a heading must have the contract's letter case, and no spaces around it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exact_header: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skip_empty_rows: Option<bool>,
+    /// Those at the edge, which have no heading.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skip_empty_columns: Option<bool>,
+    /// True drops the spaces around every unquoted cell, text included; false allows none around numbers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trim: Option<bool>,
+    /// Whether `(5)`, `5-` and `−5` are negative numbers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub other_negatives: Option<bool>,
+    /// Unquoted cells that mean null, in any column.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub null_values: Option<Vec<String>>,
+    /// The zone of times that are written without an offset.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>, example = "Europe/Paris")]
+    pub timezone: Option<Tz>,
+    /// The last line, with placeholders for the figures that must match.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>, example = "TRAILER,{count},{sum:amount}")]
+    pub trailer: Option<Trailer>,
+    #[serde(flatten)]
+    pub spelling: SpellingOptions,
+    /// Options of single columns.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub columns: IndexMap<String, ColumnOptions>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum LineEnd {
+    Lf,
+    Crlf,
+    Cr,
+}
+
+impl LineEnd {
+    pub const NAMED: [(&str, Self); 3] = [("lf", Self::Lf), ("crlf", Self::Crlf), ("cr", Self::Cr)];
+
+    pub fn name(self) -> &'static str {
+        Self::NAMED[self as usize].0
+    }
+}
+
+impl ReadOptions {
+    /// Beside [`SpellingOptions::KEYS`].
+    #[rustfmt::skip]
+    pub const KEYS: [&str; 18] = [
+        "strict", "sheet", "encoding", "bom", "line_end", "delimiter", "quote", "skip_lines", "header", "exact_header",
+        "skip_empty_rows", "skip_empty_columns", "trim", "other_negatives", "null_values", "timezone", "trailer",
+        "columns",
+    ];
+
+    pub fn read(field: &Field) -> Option<Self> {
+        let options = field.mapping()?;
+        options.refuse_unknown("option", &[&Self::KEYS[..], &SpellingOptions::KEYS].concat());
+        let flag = |key| options.get(key)?.boolean();
+        let read = Self {
+            strict: options.flag("strict", false),
+            sheet: options.get("sheet").and_then(|field| field.spelling().map(str::to_owned)),
+            encoding: options.get("encoding").and_then(|field| encoding(&field)),
+            bom: flag("bom"),
+            line_end: options.get("line_end").and_then(|field| field.choice(&LineEnd::NAMED)),
+            delimiter: options.get("delimiter").and_then(|field| delimiter(&field)),
+            quote: options.get("quote").and_then(|field| mark_or_none(&field, &["\"", "'"])),
+            skip_lines: options.get("skip_lines").and_then(|field| field.count()),
+            header: flag("header"),
+            exact_header: flag("exact_header"),
+            skip_empty_rows: flag("skip_empty_rows"),
+            skip_empty_columns: flag("skip_empty_columns"),
+            trim: flag("trim"),
+            other_negatives: flag("other_negatives"),
+            null_values: options.get("null_values").and_then(|field| words(&field)),
+            timezone: options.get("timezone").and_then(|field| time_zone(&field)),
+            trailer: options.get("trailer").and_then(|field| Trailer::read(&field)),
+            spelling: SpellingOptions::read(&options),
+            columns: options.get("columns").and_then(|field| column_options(&field)).unwrap_or_default(),
+        };
+        if read.delimiter.zip(read.quote.as_ref()).is_some_and(|(delimiter, quote)| quote.contains(delimiter)) {
+            field.report(field.key_error("`delimiter` and `quote` are the same").suggest("change one of them"));
+        }
+        Some(read)
+    }
+
+    /// Whether a step of adapting is taken, given the option that turns it on or off.
+    pub fn allows(&self, option: Option<bool>) -> bool {
+        option.unwrap_or(!self.strict)
+    }
+
+    /// A column's own options, with the batch's for each kind of value on which they say nothing.
+    pub fn spelling_of(&self, column: &str) -> SpellingOptions {
+        self.columns.get(column).map_or_else(|| self.spelling.clone(), |own| own.spelling.over(&self.spelling))
+    }
+}
+
+fn column_options(field: &Field) -> Option<IndexMap<String, ColumnOptions>> {
+    let column = |column: Field| Some((column.name.to_owned(), ColumnOptions::read(&column)?));
+    Some(field.mapping()?.fields().filter_map(column).collect())
+}
+
+pub fn delimiter(field: &Field) -> Option<char> {
+    match field.text()?.as_bytes() {
+        b"tab" | b"\\t" => Some('\t'),
+        [byte] if !matches!(byte, b'"' | b'\r' | b'\n' | 0) => Some(char::from(*byte)),
+        _ => field.refuse(field.expected("one ASCII character").suggest("write \",\", \";\", \"|\" or tab")),
+    }
+}
+
+pub fn encoding(field: &Field) -> Option<String> {
+    let label = field.spelling()?.to_ascii_lowercase().replace("latin-", "latin");
+    if encoding_rs::Encoding::for_label_no_replacement(label.as_bytes()).is_none() {
+        let unknown = field.error(format!("`{label}` is not an encoding"));
+        return field.refuse(unknown.suggest("write utf-8, utf-16, windows-1252 or another WHATWG label"));
+    }
+    Some(label)
+}
+
+/// One of `marks`, or the empty text for `none`.
+fn mark_or_none(field: &Field, marks: &[&str]) -> Option<String> {
+    match field.spelling()? {
+        "" | "none" => Some(String::new()),
+        mark if marks.contains(&mark) => Some(mark.to_owned()),
+        _ => field.refuse(field.expected("a known mark").suggest(format!("write none, or one of {marks:?}"))),
+    }
+}
+
+/// By their spelling, since a bare `NULL` or `yes` in such a list is the word.
+fn words(field: &Field) -> Option<Vec<String>> {
+    let word = |item: &Field| match item.literal() {
+        Some(literal) => Some(literal.text.clone()),
+        None => item.refuse(item.expected("a word")),
+    };
+    super::document::field::all(field.one_or_many().iter().map(word))
+}

@@ -1,0 +1,15 @@
+//! The checks of a contract, and the few kinds of rule that every step and dialect is translated to.
+
+pub(super) mod check;
+pub(super) mod describe;
+pub mod file_rule;
+pub mod json_schema;
+pub(super) mod metric;
+pub mod query;
+pub(super) mod rule;
+pub(super) mod schema;
+pub mod stateful;
+pub(super) mod tags;
+pub mod target;
+pub(super) mod thresholds;
+pub(super) mod typing;

@@ -1,0 +1,317 @@
+//! SQL queries that give one figure, confined to the batch.
+//!
+//! Only listed syntax and functions get through, and only the batch can stand behind `FROM`. Joins and unions are out
+//! too: with them a short query could take any amount of memory.
+
+use std::ops::ControlFlow;
+
+use sqlparser::ast::{self, Expr, Ident, ObjectName, Query, SetExpr, TableFactor, UnaryOperator, VisitMut, VisitorMut};
+use sqlparser::parser::Parser;
+
+use crate::model::sql::bind::{is_aggregate, is_window_function};
+use crate::model::sql::{self, SqlCondition, SqlProblem, function_name, problem};
+use crate::model::{KeyCount, Measure, Rule, Summary, Unit};
+
+/// What the batch is called once a query has been read.
+pub const TABLE: &str = "batch";
+
+#[derive(Debug, Clone)]
+pub struct SqlQuery {
+    /// With the table as [`TABLE`], and the columns under their exact names.
+    pub text: String,
+    pub syntax: Query,
+    pub columns: Vec<String>,
+}
+
+impl SqlQuery {
+    /// `tables` are the names that mean the batch, and `visible` pairs names with the columns that they mean.
+    /// Names match in any letter case.
+    pub fn parse(text: &str, tables: &[&str], visible: &[(&str, &str)]) -> Result<Self, SqlProblem> {
+        let mut syntax = *sql::parse_whole(text.trim().trim_end_matches(';'), "query", Parser::parse_query)?;
+        let mut confiner = Confiner {
+            tables,
+            visible,
+            own_tables: Vec::new(),
+            columns: Vec::new(),
+            aliases: aliases(&syntax),
+            only_table: only_table(&syntax),
+        };
+        if let ControlFlow::Break(problem) = syntax.visit(&mut confiner) {
+            return Err(problem);
+        }
+        Ok(Self { text: syntax.to_string(), syntax, columns: confiner.columns })
+    }
+
+    /// One plain aggregate needs no rows kept, so it becomes a measure that streams, on the rows that `WHERE` picks.
+    pub fn into_measure(self) -> (Measure, Option<SqlCondition>) {
+        self.streaming().unwrap_or_else(|| (Measure::Query(self.into()), None))
+    }
+
+    fn streaming(&self) -> Option<(Measure, Option<SqlCondition>)> {
+        let SetExpr::Select(select) = &*self.syntax.body else { return None };
+        let ([item], [from]) = (&select.projection[..], &select.from[..]) else { return None };
+        let filter = select.selection.as_ref().map(|condition| format!(" WHERE {condition}")).unwrap_or_default();
+        // Whatever else the query says, such as GROUP BY or LIMIT, would show in its text.
+        let is_plain = matches!(from.relation, TableFactor::Table { .. })
+            && self.text == format!("SELECT {item} FROM {from}{filter}");
+        let (ast::SelectItem::UnnamedExpr(call) | ast::SelectItem::ExprWithAlias { expr: call, .. }) =
+            Some(item).filter(|_| is_plain)?
+        else {
+            return None;
+        };
+        let when = match &select.selection {
+            Some(condition) => Some(
+                SqlCondition::of(condition.clone(), &condition.to_string())
+                    .ok()
+                    .filter(|when| when.columns.iter().all(|name| self.columns.contains(name)))?,
+            ),
+            None => None,
+        };
+        let call = call.to_string();
+        let (function, argument) = call.strip_suffix(')')?.split_once('(')?;
+        let column = |written: &str| self.columns.iter().find(|column| sql::quoted_name(column) == written).cloned();
+        let summary = |summary| Some(Measure::Summary(column(argument)?, summary));
+        let failures = |rule| Measure::Failures(Box::new(rule), Unit::Rows);
+        let measure = match (&*function.to_lowercase(), argument.strip_prefix("DISTINCT "), &select.selection) {
+            ("count", _, Some(condition)) if matches!(argument, "*" | "1") => {
+                let negation =
+                    Expr::UnaryOp { op: UnaryOperator::Not, expr: Expr::Nested(condition.clone().into()).into() };
+                let spared = SqlCondition::of(negation, &format!("NOT ({condition})")).ok()?;
+                return Some((failures(Rule::Conditions { all: vec![spared], nulls_pass: true }), None));
+            }
+            ("count", ..) if matches!(argument, "*" | "1") => Measure::Rows,
+            ("count", Some(name), _) => Measure::Keys {
+                columns: vec![column(name)?],
+                count: KeyCount::Distinct,
+                skips_nulls: true,
+                unit: Unit::Rows,
+            },
+            ("min", ..) => summary(Summary::Min)?,
+            ("max", ..) => summary(Summary::Max)?,
+            ("sum", ..) => summary(Summary::Sum)?,
+            ("avg", ..) => summary(Summary::Mean)?,
+            ("median", ..) => summary(Summary::Median)?,
+            _ => return None,
+        };
+        Some((measure, when))
+    }
+}
+
+struct Confiner<'a> {
+    tables: &'a [&'a str],
+    visible: &'a [(&'a str, &'a str)],
+    /// Those that `WITH` makes.
+    own_tables: Vec<String>,
+    columns: Vec<String>,
+    /// The names that it gives to its output columns, at any depth.
+    aliases: Vec<String>,
+    /// What a query without subqueries or `ORDER BY` calls its table. That name before a column's says nothing, and is dropped.
+    only_table: Option<String>,
+}
+
+fn only_table(query: &Query) -> Option<String> {
+    let SetExpr::Select(select) = &*query.body else { return None };
+    let has_subquery = ast::visit_expressions(query, |expr| match expr {
+        Expr::Subquery(_) | Expr::InSubquery { .. } | Expr::Exists { .. } => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    });
+    match &select.from.first()?.relation {
+        TableFactor::Table { name, alias, .. }
+            if query.with.is_none() && query.order_by.is_none() && has_subquery.is_continue() =>
+        {
+            Some(alias.as_ref().map_or(name.0.last()?.as_ident()?, |alias| &alias.name).value.clone())
+        }
+        _ => None,
+    }
+}
+
+fn aliases(query: &Query) -> Vec<String> {
+    struct Aliases(Vec<String>);
+    impl ast::Visitor for Aliases {
+        type Break = ();
+
+        fn pre_visit_select(&mut self, select: &ast::Select) -> ControlFlow<()> {
+            for item in &select.projection {
+                if let ast::SelectItem::ExprWithAlias { alias, .. } = item {
+                    self.0.push(alias.value.clone());
+                }
+            }
+            ControlFlow::Continue(())
+        }
+    }
+    let mut found = Aliases(Vec::new());
+    let _ = ast::Visit::visit(query, &mut found);
+    found.0
+}
+
+fn refuse(message: impl Into<String>) -> ControlFlow<SqlProblem> {
+    ControlFlow::Break(problem(message, "write one SELECT over the batch, without joins or unions"))
+}
+
+impl Confiner<'_> {
+    fn note(&mut self, column: &str) {
+        if !self.columns.iter().any(|known| known == column) {
+            self.columns.push(column.to_owned());
+        }
+    }
+
+    fn visible_as(&self, name: &str) -> Option<String> {
+        let among = |is_same: fn(&str, &str) -> bool| self.visible.iter().find(|(known, _)| is_same(known, name));
+        among(|one, other| one == other)
+            .or_else(|| among(str::eq_ignore_ascii_case))
+            .map(|(_, column)| (*column).to_owned())
+    }
+
+    /// A name that the query makes is renamed like the references to it.
+    fn rename(&self, name: &mut Ident) {
+        if let Some(column) = self.visible_as(&name.value).filter(|column| !column.eq_ignore_ascii_case(&name.value)) {
+            *name = Ident::with_quote('"', column);
+        }
+    }
+
+    fn rename_columns(&self, alias: &mut ast::TableAlias) {
+        alias.columns.iter_mut().for_each(|column| self.rename(&mut column.name));
+    }
+
+    /// Gives a column its exact name. Of what stands before that, only the table is kept.
+    fn resolve(&mut self, expr: &mut Expr) {
+        let parts = match &*expr {
+            Expr::Identifier(name) => std::slice::from_ref(name),
+            Expr::CompoundIdentifier(parts) => &parts[..],
+            _ => return,
+        };
+        let names: Vec<_> = parts.iter().map(|part| part.value.as_str()).collect();
+        let found = (0..names.len()).find_map(|start| Some((start, self.visible_as(&names[start..].join("."))?)));
+        let Some((start, column)) = found else { return };
+        self.note(&column);
+        // `"A"` may be the query's own name, beside a column `a`.
+        let written = &parts[parts.len() - 1];
+        if written.quote_style.is_some()
+            && written.value != column
+            && written.value.eq_ignore_ascii_case(&column)
+            && self.aliases.contains(&written.value)
+        {
+            return;
+        }
+        let is_needless = |table: &Ident| {
+            let mut names = self.only_table.iter().map(String::as_str).chain(self.tables.iter().copied());
+            self.only_table.is_some() && names.any(|name| name.eq_ignore_ascii_case(&table.value))
+        };
+        let column = Ident::with_quote('"', column);
+        *expr = match parts[..start].last().filter(|table| !is_needless(table)) {
+            Some(table) => Expr::CompoundIdentifier(vec![table.clone(), column]),
+            None => Expr::Identifier(column),
+        };
+    }
+}
+
+impl VisitorMut for Confiner<'_> {
+    type Break = SqlProblem;
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<SqlProblem> {
+        let SetExpr::Select(select) = &mut *query.body else { return refuse("the query is not a plain SELECT") };
+        if query.with.as_ref().is_some_and(|with| with.recursive) || select.into.is_some() {
+            return refuse("the query is recursive, or writes");
+        }
+        if select.from.len() > 1 || select.from.iter().any(|from| !from.joins.is_empty()) {
+            return refuse("the query joins tables");
+        }
+        self.own_tables
+            .extend(query.with.iter().flat_map(|with| &with.cte_tables).map(|own| own.alias.name.value.clone()));
+        // The table's other names become this one, which would then mean the wrong table.
+        if self.tables.len() > 1 && self.own_tables.iter().any(|own| own.eq_ignore_ascii_case(TABLE)) {
+            return refuse(format!("`{TABLE}` names the batch, so WITH must choose another name"));
+        }
+        query.with.iter_mut().flat_map(|with| &mut with.cte_tables).for_each(|own| self.rename_columns(&mut own.alias));
+        for item in &mut select.projection {
+            if let ast::SelectItem::ExprWithAlias { alias, .. } = item {
+                self.rename(alias);
+            }
+        }
+        if select
+            .projection
+            .iter()
+            .any(|item| !matches!(item, ast::SelectItem::UnnamedExpr(_) | ast::SelectItem::ExprWithAlias { .. }))
+        {
+            self.visible.iter().for_each(|(_, column)| self.note(column));
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<SqlProblem> {
+        let (name, alias) = match factor {
+            TableFactor::Derived { lateral: false, alias, .. } => {
+                alias.iter_mut().for_each(|alias| self.rename_columns(alias));
+                return ControlFlow::Continue(());
+            }
+            TableFactor::Table { name, alias, args: None, .. } => (name, alias),
+            _ => return refuse("the query reads something other than the batch"),
+        };
+        let last = name.0.last().and_then(|part| part.as_ident()).map(|part| part.value.clone()).unwrap_or_default();
+        if name.0.len() == 1 && self.own_tables.iter().any(|own| own.eq_ignore_ascii_case(&last)) {
+            return ControlFlow::Continue(());
+        }
+        if !self
+            .tables
+            .iter()
+            .any(|table| table.eq_ignore_ascii_case(&last) || table.eq_ignore_ascii_case(&name.to_string()))
+        {
+            return refuse(format!("the query reads `{last}`, which is not the batch"));
+        }
+        let written = name.0.last().and_then(|part| part.as_ident()).cloned();
+        *name = ObjectName::from(vec![Ident::new(TABLE)]);
+        // A subquery may name a column by the table's own name.
+        if let Some(name) = written.filter(|_| self.only_table.is_none() && !last.eq_ignore_ascii_case(TABLE)) {
+            alias.get_or_insert(ast::TableAlias { explicit: true, name, columns: Vec::new(), at: None });
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<SqlProblem> {
+        self.resolve(expr);
+        match &*expr {
+            Expr::Subquery(_) | Expr::InSubquery { .. } | Expr::Exists { .. } => ControlFlow::Continue(()),
+            Expr::Function(function)
+                if is_aggregate(&function_name(function)) || is_window_function(&function_name(function)) =>
+            {
+                ControlFlow::Continue(())
+            }
+            other => sql::allow(other).map_or_else(ControlFlow::Break, ControlFlow::Continue),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Result<SqlQuery, SqlProblem> {
+        SqlQuery::parse(text, &["orders"], &[("id", "id"), ("Total", "Total")])
+    }
+
+    #[test]
+    fn names_the_batch_and_its_columns_exactly() {
+        let query = parse("select max(o.total) from shop.ORDERS o;").unwrap();
+        assert_eq!(query.text, r#"SELECT max("Total") FROM batch o"#);
+        assert_eq!(query.columns, ["Total"]);
+    }
+
+    #[test]
+    fn refuses_everything_beyond_the_batch() {
+        for text in [
+            "SELECT count(*) FROM read_csv('secret.csv')",
+            "SELECT count(*) FROM 'secret.csv'",
+            "SELECT count(*) FROM customers",
+            "SELECT count(*) FROM orders WHERE id IN (SELECT id FROM read_parquet('s3://bucket/key'))",
+            "SELECT count(*) FROM orders a, orders b",
+            "SELECT count(*) FROM orders a JOIN orders b ON true",
+            "SELECT id FROM orders UNION ALL SELECT id FROM orders",
+            "WITH RECURSIVE t AS (SELECT 1) SELECT count(*) FROM t",
+            "SELECT read_text('secret') FROM orders",
+            "DROP TABLE orders",
+            "SELECT 1; SELECT 2",
+        ] {
+            assert!(parse(text).is_err(), "{text}");
+        }
+    }
+}

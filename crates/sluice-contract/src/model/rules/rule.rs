@@ -1,0 +1,429 @@
+//! The primitives that every step lowers to. The engine knows only these.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use bigdecimal::BigDecimal;
+use chrono::TimeDelta;
+use regex::Regex;
+
+use super::json_schema::JsonSchema;
+use super::stateful::{FeedRule, ForeignKey, Restatement};
+use super::target::{ScoreName, Target};
+use crate::model::spec::Spec;
+use crate::model::sql::SqlCondition;
+use crate::model::values::iso8601::Stamp;
+use crate::model::{Figure, Limit, Literal, Measure, Metric, SchemaRule, Tz};
+
+#[derive(Debug, Clone)]
+pub enum Rule {
+    /// Each present value of a column passes a test.
+    Cell {
+        column: String,
+        test: Arc<CellTest>,
+        nulls: NullPolicy,
+    },
+    /// Each row meets every condition. `nulls_pass` decides a condition that is unknown.
+    Conditions {
+        all: Vec<SqlCondition>,
+        nulls_pass: bool,
+    },
+    /// No cell of these columns is null.
+    Complete(Columns),
+    /// No two rows agree on these columns. Every copy fails. Null equals null, unless keys with one are skipped.
+    Distinct {
+        columns: Columns,
+        skips_nulls: bool,
+    },
+    /// These cells of each row, taken as a JSON object, conform to a schema.
+    Record(Columns, Arc<JsonSchema>),
+    /// No row has a key, or in a table a value, outside these columns.
+    OnlyColumns(Vec<String>),
+    Order(OrderRule),
+    ForeignKey(ForeignKey),
+    Restatement(Box<Restatement>),
+    Feed(FeedRule),
+    File(super::file_rule::FileRule),
+    Metric(Metric),
+    Aggregate(Aggregate),
+    Target(Target),
+    Schema(SchemaRule),
+    ColumnExists(String),
+    ColumnCount {
+        count: u64,
+        inverse: bool,
+    },
+    /// A rule that was understood but cannot be run. It is reported as not evaluated.
+    Unrunnable {
+        reason: String,
+        for_another_engine: bool,
+        /// The rule's own text, by which a change to it shows.
+        written: String,
+    },
+}
+
+/// Which of the things that are no value pass a cell test.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct NullPolicy {
+    pub null: bool,
+    /// A key that a record lacks. A table's empty cell could be either, and passes if either does.
+    pub absent: bool,
+    /// In comparisons and ranges.
+    pub nan: bool,
+}
+
+impl NullPolicy {
+    /// As in SQL constraints and JSON Schema: only values are judged, and NaN is one that is within no bound.
+    pub const VALUES_ONLY: Self = Self { null: true, absent: true, nan: false };
+
+    pub const fn all(pass: bool) -> Self {
+        Self { null: pass, absent: pass, nan: pass }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub enum CellTest {
+    /// Passes every value, leaving the check to its null policy.
+    Always,
+    Never,
+    /// NaN is neither above nor below anything, so here and in a range it follows the null policy.
+    Compare(Comparison, Operand),
+    Range {
+        left: Operand,
+        right: Operand,
+        inclusive: [bool; 2],
+        inside: bool,
+    },
+    Member {
+        set: Vec<Literal>,
+        inside: bool,
+    },
+    Pattern {
+        regex: Regex,
+        found: bool,
+    },
+    Format(Spec),
+    /// In code points, both ends included.
+    Length {
+        min: Option<u64>,
+        max: Option<u64>,
+    },
+    /// Floats count as their shortest spelling, so that 4.35 is a multiple of 0.01.
+    MultipleOf(BigDecimal),
+    Conforms(JsonSchema),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Operand {
+    Value(Literal),
+    Column(String),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Comparison {
+    Greater,
+    AtLeast,
+    Less,
+    AtMost,
+    Equal,
+    NotEqual,
+}
+
+impl Comparison {
+    pub const NAMED: [(&str, Self); 6] = [
+        ("gt", Self::Greater),
+        ("ge", Self::AtLeast),
+        ("lt", Self::Less),
+        ("le", Self::AtMost),
+        ("eq", Self::Equal),
+        ("ne", Self::NotEqual),
+    ];
+
+    pub fn name(self) -> &'static str {
+        Self::NAMED[self as usize].0
+    }
+    pub fn sign(self) -> &'static str {
+        [">", ">=", "<", "<=", "=", "<>"][self as usize]
+    }
+
+    #[inline]
+    pub fn holds(self, ordering: Ordering) -> bool {
+        match self {
+            Self::Greater => ordering.is_gt(),
+            Self::AtLeast => ordering.is_ge(),
+            Self::Less => ordering.is_lt(),
+            Self::AtMost => ordering.is_le(),
+            Self::Equal => ordering.is_eq(),
+            Self::NotEqual => ordering.is_ne(),
+        }
+    }
+
+    /// The same comparison with its sides swapped.
+    #[must_use]
+    pub fn mirrored(self) -> Self {
+        match self {
+            Self::Greater => Self::Less,
+            Self::AtLeast => Self::AtMost,
+            Self::Less => Self::Greater,
+            Self::AtMost => Self::AtLeast,
+            symmetric => symmetric,
+        }
+    }
+
+    pub fn needs_order(self) -> bool {
+        !matches!(self, Self::Equal | Self::NotEqual)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Columns {
+    All,
+    Named(Vec<String>),
+}
+
+/// Each value lies beyond the nearest earlier one that is not null.
+#[derive(Debug, Clone)]
+pub struct OrderRule {
+    pub column: String,
+    pub increasing: bool,
+    /// With any leeway, even zero, a repeated value passes.
+    pub leeway: Option<Leeway>,
+    pub order_by: Vec<String>,
+    pub nulls_pass: bool,
+}
+
+/// How far a value may move the wrong way.
+#[derive(Debug, Clone)]
+pub enum Leeway {
+    /// In the column's own terms: days for dates, seconds for datetimes and times.
+    Amount(BigDecimal),
+    Time(TimeDelta),
+}
+
+/// One number over all the rows, held to a bound.
+#[derive(Debug, Clone)]
+pub enum Aggregate {
+    RowCount {
+        count: u64,
+        tolerance: Tolerance,
+        inverse: bool,
+    },
+    NullShare {
+        column: String,
+        share: f64,
+        tolerance: Tolerance,
+    },
+    Statistic {
+        column: String,
+        statistic: Statistic,
+        comparison: Comparison,
+        value: BigDecimal,
+        tolerance: Tolerance,
+    },
+    Freshness {
+        column: String,
+        max_age: TimeDelta,
+        reference: Option<Stamp>,
+        zone: Option<Tz>,
+    },
+    /// The bound is what the batch's own trailer states.
+    Trailer(Figure),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Statistic {
+    Sum,
+    Mean,
+    /// Of a sample: divided by n − 1.
+    StandardDeviation,
+}
+
+/// Slack on either side of a target: below 1 a share of the target, from 1 up an amount.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Tolerance {
+    pub below: BigDecimal,
+    pub above: BigDecimal,
+}
+
+impl Tolerance {
+    /// The counts within the slack of `target`. Shares are multiplied as floats and cut, as in Pointblank.
+    pub fn counts_around(&self, target: u64) -> std::ops::RangeInclusive<u64> {
+        let slack = |side: &BigDecimal| match crate::model::nearest_f64(side) {
+            share if share < 1.0 => (share * target as f64) as u64,
+            count => count as u64,
+        };
+        target.saturating_sub(slack(&self.below))..=target.saturating_add(slack(&self.above))
+    }
+
+    /// The lowest and highest number within the slack of `target`.
+    pub fn numbers_around(&self, target: &BigDecimal) -> (BigDecimal, BigDecimal) {
+        let slack = |side: &BigDecimal| if *side < 1 { side * target.abs() } else { side.clone() };
+        (target - slack(&self.below), target + slack(&self.above))
+    }
+}
+
+impl CellTest {
+    pub fn operands(&self) -> Vec<&Operand> {
+        match self {
+            Self::Compare(_, operand) => vec![operand],
+            Self::Range { left, right, .. } => vec![left, right],
+            _ => Vec::new(),
+        }
+    }
+}
+
+impl Aggregate {
+    pub fn column(&self) -> Option<&str> {
+        match self {
+            Self::RowCount { .. } | Self::Trailer(Figure::Count { .. }) => None,
+            Self::Trailer(Figure::Sum(column))
+            | Self::NullShare { column, .. }
+            | Self::Statistic { column, .. }
+            | Self::Freshness { column, .. } => Some(column),
+        }
+    }
+}
+
+impl Rule {
+    pub fn cell(column: impl Into<String>, test: CellTest, nulls: NullPolicy) -> Self {
+        Self::Cell { column: column.into(), test: Arc::new(test), nulls }
+    }
+
+    pub fn not_null(column: impl Into<String>) -> Self {
+        Self::cell(column, CellTest::Always, NullPolicy::all(false))
+    }
+
+    /// As in SQL, keys with a null never collide.
+    pub fn unique(columns: Vec<String>) -> Self {
+        Self::Distinct { columns: Columns::Named(columns), skips_nulls: true }
+    }
+
+    pub fn metric(measure: Measure, limits: Vec<Limit>) -> Self {
+        Self::Metric(Metric { measure, limits })
+    }
+
+    pub fn unrunnable(reason: impl Into<String>) -> Self {
+        Self::Unrunnable { reason: reason.into(), for_another_engine: false, written: String::new() }
+    }
+
+    pub fn measure(&self) -> Option<&Measure> {
+        match self {
+            Self::Metric(metric) => Some(&metric.measure),
+            _ => None,
+        }
+    }
+
+    /// The row rule whose failures this one counts, or else this one.
+    pub fn innermost(&self) -> &Self {
+        match self.measure() {
+            Some(Measure::Failures(rule, _)) => rule,
+            _ => self,
+        }
+    }
+
+    /// Whether the rule is about which columns there are, and their types.
+    pub fn judges_shape(&self) -> bool {
+        matches!(self, Self::Schema(_) | Self::ColumnExists(_) | Self::ColumnCount { .. })
+    }
+
+    /// Whether the rule has one unit for each row, and not one for the table.
+    pub fn judges_rows(&self) -> bool {
+        matches!(
+            self,
+            Self::Cell { .. }
+                | Self::Conditions { .. }
+                | Self::Complete(_)
+                | Self::Distinct { .. }
+                | Self::Record(..)
+                | Self::OnlyColumns(_)
+                | Self::Order(_)
+                | Self::ForeignKey(_)
+                | Self::Restatement(_)
+        )
+    }
+
+    /// Whether it needs a reference, or the feed's history.
+    pub fn needs_memory(&self) -> bool {
+        match self.innermost() {
+            Self::ForeignKey(key) => key.reference.is_some(),
+            other => matches!(other, Self::Restatement(_) | Self::Feed(_)),
+        }
+    }
+
+    pub fn tells_values(&self) -> bool {
+        use crate::model::{Figure, Measure, Metric};
+        matches!(
+            self,
+            Self::Aggregate(Aggregate::Statistic { .. } | Aggregate::Trailer(Figure::Sum(_)))
+                | Self::Metric(Metric { measure: Measure::Summary(..) | Measure::Query(_), .. })
+        )
+    }
+
+    pub fn counts_rows(&self) -> bool {
+        matches!(self, Self::Aggregate(Aggregate::RowCount { .. })) || matches!(self.measure(), Some(Measure::Rows))
+    }
+
+    /// Whether it tells a key that is absent from one that is null.
+    pub fn sees_absence(&self) -> bool {
+        match self.innermost() {
+            Self::Cell { nulls, .. } => nulls.null != nulls.absent,
+            Self::Record(..) | Self::OnlyColumns(_) => true,
+            other => matches!(other.measure(), Some(Measure::Score(_))),
+        }
+    }
+
+    /// The one column that the rule is about, if there is one.
+    pub fn column(&self) -> Option<&str> {
+        match self {
+            Self::Cell { column, .. } | Self::ColumnExists(column) | Self::Order(OrderRule { column, .. }) => {
+                Some(column)
+            }
+            Self::ForeignKey(ForeignKey { columns, .. }) if columns.len() == 1 => Some(&columns[0]),
+            Self::Restatement(rule) => Some(&rule.column),
+            Self::Aggregate(aggregate) => aggregate.column(),
+            Self::Metric(metric) => metric.measure.column(),
+            Self::Target(Target { score: ScoreName::Column(column), .. }) => Some(column),
+            _ => None,
+        }
+    }
+
+    pub fn reads_all_columns(&self) -> bool {
+        matches!(
+            self.innermost(),
+            Self::Complete(Columns::All)
+                | Self::Distinct { columns: Columns::All, .. }
+                | Self::Record(Columns::All, _)
+                | Self::OnlyColumns(_)
+        )
+    }
+
+    /// The columns that the rule names and whose cells it reads, its own column first.
+    pub fn named_columns(&self) -> Vec<&str> {
+        fn strs(names: &[String]) -> impl Iterator<Item = &str> {
+            names.iter().map(String::as_str)
+        }
+        match self {
+            Self::Cell { column, test, .. } => {
+                let others = test.operands().into_iter().filter_map(|operand| match operand {
+                    Operand::Column(name) => Some(name.as_str()),
+                    Operand::Value(_) => None,
+                });
+                std::iter::once(column.as_str()).chain(others).collect()
+            }
+            Self::Conditions { all, .. } => all.iter().flat_map(|condition| strs(&condition.columns)).collect(),
+            Self::Complete(Columns::Named(names))
+            | Self::Distinct { columns: Columns::Named(names), .. }
+            | Self::Record(Columns::Named(names), _) => strs(names).collect(),
+            Self::ForeignKey(key) => strs(&key.columns).collect(),
+            Self::Restatement(rule) => {
+                let conditions =
+                    rule.final_when.iter().chain(&rule.restated_when).flat_map(|condition| strs(&condition.columns));
+                std::iter::once(rule.column.as_str()).chain(strs(&rule.key)).chain(conditions).collect()
+            }
+            Self::Metric(metric) => metric.measure.named_columns(),
+            Self::Order(order) => std::iter::once(order.column.as_str()).chain(strs(&order.order_by)).collect(),
+            Self::Aggregate(_) | Self::Target(_) => self.column().into_iter().collect(),
+            _ => Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! The rules that need more than the batch: another table, or what the feed has delivered before.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use bigdecimal::BigDecimal;
+use chrono::NaiveDate;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::model::calendar::Calendar;
+use crate::model::digest_of;
+use crate::model::sql::SqlCondition;
+
+/// The id of the check that compares how a delivery is written with the last accepted one.
+pub const FORMAT_DRIFT: &str = "format_drift";
+
+/// The table that a check refers to.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
+#[serde(untagged)]
+pub enum ReferenceName {
+    /// Another dataset of the same contract; or else a stored reference; or else another contract.
+    Plain(String),
+    /// That feed's last accepted batch.
+    Feed {
+        contract: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        dataset: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        version: Option<String>,
+    },
+}
+
+impl fmt::Display for ReferenceName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Plain(name) | Self::Feed { contract: name, dataset: None, .. } => f.write_str(name),
+            Self::Feed { contract, dataset: Some(dataset), .. } => write!(f, "{contract}.{dataset}"),
+        }
+    }
+}
+
+/// Each row's key is in another table.
+#[derive(Debug, Clone)]
+pub struct ForeignKey {
+    pub columns: Vec<String>,
+    /// None for the batch itself.
+    pub reference: Option<ReferenceName>,
+    /// The other table's columns, as many as `columns`.
+    pub targets: Vec<String>,
+    /// For a key with a null.
+    pub nulls_pass: bool,
+}
+
+impl fmt::Display for ForeignKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let table = self.reference.as_ref().map_or_else(|| "this batch".to_owned(), ToString::to_string);
+        let nulls = if self.nulls_pass { ", or is null" } else { "" };
+        write!(f, "{} is in {table} ({}){nulls}", self.columns.join(", "), self.targets.join(", "))
+    }
+}
+
+/// A key's final value changes only in a row that says so.
+#[derive(Debug, Clone)]
+pub struct Restatement {
+    pub key: Vec<String>,
+    pub column: String,
+    /// Without it, every value is final.
+    pub final_when: Option<SqlCondition>,
+    pub restated_when: Option<SqlCondition>,
+}
+
+impl Restatement {
+    /// Names the remembered values, which thus outlast any other change to the step. It is stored, so it must not change.
+    pub fn memory(&self) -> String {
+        digest_of(serde_json::json!([self.key, self.column]).to_string().as_bytes())
+    }
+}
+
+impl fmt::Display for Restatement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the {} of each {} does not change", self.column, self.key.join(", "))?;
+        self.final_when.iter().try_for_each(|condition| write!(f, " once {}", condition.text))?;
+        self.restated_when.iter().try_for_each(|condition| write!(f, ", unless {}", condition.text))
+    }
+}
+
+/// About the batch as it was sent, beside those before it.
+#[derive(Debug, Clone)]
+pub enum FeedRule {
+    Volume(Box<Volume>),
+    NotResent,
+    SameWriting,
+}
+
+impl fmt::Display for FeedRule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Volume(volume) => {
+                let [low, high] = volume.ratio.each_ref().map(BigDecimal::to_plain_string);
+                write!(
+                    f,
+                    "the row count is {low} to {high} times the median of the last {} deliveries",
+                    volume.window
+                )?;
+                let others = [("at a month-end", &volume.month_end), ("at a quarter-end", &volume.quarter_end)];
+                let others = others.into_iter().filter_map(|(when, ratio)| Some((when.to_owned(), ratio.as_ref()?)));
+                let mut others = others.chain(volume.dates.iter().map(|(day, ratio)| (format!("on {day}"), ratio)));
+                others.try_for_each(|(when, [low, high])| {
+                    write!(f, ", {} to {} {when}", low.to_plain_string(), high.to_plain_string())
+                })
+            }
+            Self::NotResent => f.write_str("the file was not delivered for another partition before"),
+            Self::SameWriting => f.write_str("the batch is written like the last accepted one"),
+        }
+    }
+}
+
+/// The least and the greatest multiple of the usual row count.
+pub type Ratio = [BigDecimal; 2];
+
+#[derive(Debug, Clone)]
+pub struct Volume {
+    pub ratio: Ratio,
+    pub month_end: Option<Ratio>,
+    pub quarter_end: Option<Ratio>,
+    pub dates: BTreeMap<NaiveDate, Ratio>,
+    pub window: usize,
+    pub min_history: usize,
+}
+
+impl Volume {
+    pub const WIDEST_WINDOW: usize = 500;
+
+    /// None for an ordinary day.
+    pub fn special_ratio(&self, day: NaiveDate, calendar: &Calendar) -> Option<&Ratio> {
+        let of_quarter = || self.quarter_end.as_ref().filter(|_| calendar.is_quarter_end(day));
+        self.dates
+            .get(&day)
+            .or_else(of_quarter)
+            .or_else(|| self.month_end.as_ref().filter(|_| calendar.is_month_end(day)))
+    }
+}

@@ -1,0 +1,147 @@
+//! When a feed's batches are due, and how many rows they should bring.
+
+use chrono::{DateTime, NaiveDate, NaiveTime, TimeDelta, TimeZone, Utc};
+
+use super::calendar::Calendar;
+use super::document::field::{Field, all};
+use super::label_problem;
+use super::values::duration;
+
+#[derive(Debug, Clone)]
+pub struct Sla {
+    pub calendar: Calendar,
+    /// On the calendar's clock, in order.
+    due: Vec<NaiveTime>,
+    every: Every,
+    grace: TimeDelta,
+    pub min_rows: u64,
+    /// A strftime pattern for the partition that is due.
+    partition: Option<String>,
+    /// The business days by which that partition's date is behind.
+    lag: usize,
+    pub written: serde_json::Value,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Every {
+    BusinessDay,
+    MonthEnd,
+    QuarterEnd,
+}
+
+/// The stretch of time in which one due batch may come.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Window {
+    /// None where only the partition tells which batches count.
+    pub opens: Option<DateTime<Utc>>,
+    pub due: DateTime<Utc>,
+    pub deadline: DateTime<Utc>,
+    pub partition: Option<String>,
+}
+
+impl Window {
+    /// `2026-03-31` is also delivered by `2026-03-31/eu`.
+    pub fn takes(&self, partition: &str) -> bool {
+        let goes_on_in_digits = |rest: &str| rest.starts_with(|next: char| next.is_ascii_digit());
+        self.partition
+            .as_ref()
+            .is_none_or(|own| partition.strip_prefix(own).is_some_and(|rest| !goes_on_in_digits(rest)))
+    }
+}
+
+impl Sla {
+    /// Beside [`Calendar::KEYS`].
+    pub const KEYS: [&str; 6] = ["due", "every", "grace", "min_rows", "partition", "lag"];
+    const LONGEST_DAYS: i64 = 366;
+
+    pub fn read(field: &Field) -> Option<Self> {
+        let keys = field.mapping()?;
+        keys.refuse_unknown("key", &[&Self::KEYS[..], &Calendar::KEYS].concat());
+        let time = |item: &Field| {
+            let by = |pattern| NaiveTime::parse_from_str(item.node.spelling(), pattern).ok();
+            by("%H:%M").or(by("%H:%M:%S")).or_else(|| item.refuse(item.expected("a time of day such as \"18:00\"")))
+        };
+        let grace = |field: Field| {
+            let length =
+                duration::parse(field.node.spelling()).filter(|length| length.num_days() <= Self::LONGEST_DAYS);
+            length.or_else(|| field.refuse(field.expected("a length of time of up to a year, such as `30 minutes`")))
+        };
+        let pattern = |field: Field| {
+            let pattern = field.text()?;
+            let fits = spelled(pattern, &Default::default()).is_some_and(|example| label_problem(&example).is_none());
+            fits.then(|| pattern.to_owned()).or_else(|| field.refuse(field.expected("a pattern such as \"%Y-%m-%d\"")))
+        };
+        let lag = |field: Field| match field.count()? {
+            _ if keys.get("partition").is_none() => field.refuse(field.key_error("`lag` goes with `partition`")),
+            days if days <= Self::LONGEST_DAYS as u64 => Some(days as usize),
+            _ => field.refuse(field.expected("at most 366")),
+        };
+        let rhythms =
+            [("business_day", Every::BusinessDay), ("month_end", Every::MonthEnd), ("quarter_end", Every::QuarterEnd)];
+        let mut due = keys.get("due").and_then(|field| all(field.one_or_many().iter().map(time))).unwrap_or_default();
+        due.sort();
+        due.dedup();
+        if keys.get("due").is_none() {
+            field.report(field.key_warning("without `due`, no batch is ever late").suggest("add `due: \"18:00\"`"));
+        }
+        // To YAML 1.1, a bare 18:00 is the number 1080.
+        let mut written = field.node.to_json();
+        keys.get("due").iter().for_each(|_| written["due"] = due.iter().map(NaiveTime::to_string).collect());
+        Some(Self {
+            calendar: Calendar::read(&keys),
+            due,
+            every: keys.get("every").and_then(|field| field.choice(&rhythms)).unwrap_or(Every::BusinessDay),
+            grace: keys.get("grace").and_then(grace).unwrap_or_default(),
+            min_rows: keys.get("min_rows").and_then(|field| field.count()).unwrap_or(0),
+            partition: keys.get("partition").and_then(pattern),
+            lag: keys.get("lag").and_then(lag).unwrap_or(0),
+            written,
+        })
+    }
+
+    /// Otherwise it is only a calendar.
+    pub fn is_scheduled(&self) -> bool {
+        !self.due.is_empty()
+    }
+
+    /// Each moment at which a batch is due on `day`, with its partition.
+    fn dues_on(&self, day: NaiveDate) -> Vec<(DateTime<Utc>, Option<String>)> {
+        let is_due = self.calendar.is_business_day(day)
+            && match self.every {
+                Every::BusinessDay => true,
+                Every::MonthEnd => self.calendar.is_month_end(day),
+                Every::QuarterEnd => self.calendar.is_quarter_end(day),
+            };
+        let due = |time: &NaiveTime| {
+            // Where the clocks change, the doubt goes to the producer.
+            let instant = |hours| {
+                self.calendar.zone.from_local_datetime(&(day.and_time(*time) + TimeDelta::hours(hours))).latest()
+            };
+            let of_data = self.calendar.business_days_before(day, self.lag).and_time(*time);
+            Some((
+                instant(0).or(instant(1))?.to_utc(),
+                self.partition.as_ref().and_then(|pattern| spelled(pattern, &of_data)),
+            ))
+        };
+        self.due.iter().filter(|_| is_due).filter_map(due).collect()
+    }
+
+    /// Those that were due after `after` and whose grace was over by `until`, oldest first.
+    pub fn windows(&self, after: DateTime<Utc>, until: DateTime<Utc>) -> impl Iterator<Item = Window> {
+        let (first, last) = (self.calendar.day_at(after), self.calendar.day_at(until));
+        let earlier = std::iter::successors(first.pred_opt(), NaiveDate::pred_opt).take(Self::LONGEST_DAYS as usize);
+        let mut previous = earlier.filter_map(|day| self.dues_on(day).pop()).next();
+        let dues = first.iter_days().take_while(move |day| *day <= last).flat_map(|day| self.dues_on(day));
+        let windows = dues.map(move |(due, partition)| {
+            let before = previous.replace((due, partition.clone()));
+            let opens = before.filter(|(_, other)| *other == partition).map(|(due, _)| due + self.grace);
+            Window { opens, due, deadline: due + self.grace, partition }
+        });
+        windows.filter(move |window| window.due > after && window.deadline <= until)
+    }
+}
+
+fn spelled(pattern: &str, moment: &chrono::NaiveDateTime) -> Option<String> {
+    let mut text = String::new();
+    moment.format(pattern).write_to(&mut text).ok().map(|()| text)
+}

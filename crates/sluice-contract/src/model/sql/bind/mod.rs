@@ -1,0 +1,135 @@
+//! The binder: from a syntax tree and the columns' types to a typed tree, or to a problem that names the construct.
+//!
+//! Names, types and conversions follow PostgreSQL's rules. It also takes a few functions and operators that
+//! PostgreSQL lacks, which `docs/sql.md` lists.
+
+mod aggregate;
+mod coerce;
+mod expr;
+mod from;
+mod function;
+mod literal;
+mod operator;
+mod outputs;
+mod scope;
+mod select;
+mod signature;
+mod type_name;
+mod window;
+
+use std::fmt::Display;
+
+use chrono::{DateTime, Utc};
+use sqlparser::ast;
+
+use super::plan::{BoundQuery, Plan, Step};
+use super::tree::{Expr, Kind};
+use super::{SqlProblem, Type, problem};
+use crate::model::Tz;
+use scope::{Level, Table};
+
+pub use aggregate::is_aggregate;
+pub use function::row_functions;
+pub use window::is_window_function;
+
+type Bound<T = Expr> = Result<T, SqlProblem>;
+
+/// What SQL is bound to.
+#[derive(Debug, Clone, Copy)]
+pub struct Input<'a> {
+    pub columns: &'a [(&'a str, Type)],
+    /// What `now()` gives.
+    pub as_of: DateTime<Utc>,
+}
+
+/// A `Column` of the result is a place in `input.columns`.
+pub fn condition(syntax: &ast::Expr, input: Input) -> Bound {
+    let mut binder = Binder::new(input);
+    binder.level().table = Some(Table::of_row(input.columns));
+    coerce::to_boolean(binder.expr(syntax)?, syntax)
+}
+
+/// As [`query`], for a check, which compares the result with limits.
+pub fn figure(syntax: &ast::Query, input: Input) -> Bound<BoundQuery> {
+    let bound = query(syntax, input)?;
+    if !bound.ty.is_number() && !matches!(bound.ty, Type::Boolean | Type::Null | Type::Undeclared) {
+        let message = format!("the query gives {}, and neither a number nor a boolean", bound.ty);
+        return Err(problem(message, "compare it with something, or take a part of it with EXTRACT"));
+    }
+    Ok(bound)
+}
+
+pub fn query(syntax: &ast::Query, input: Input) -> Bound<BoundQuery> {
+    let mut binder = Binder::new(input);
+    let table = binder.query(syntax)?;
+    let first = table.first_column().ok_or_else(|| problem("the query selects nothing", "select one figure"))?;
+    let (ty, mut plan) = (first.ty, table.plan);
+    plan.steps.push(Step::Project(vec![first]));
+    binder.plans.push(plan);
+    Ok(BoundQuery { plans: binder.plans, ty })
+}
+
+struct Binder<'a> {
+    input: Input<'a>,
+    /// The query, and then each subquery that is open within the one before.
+    levels: Vec<Level<'a>>,
+    /// The tables of `WITH` that are in scope, each with the level that defines it.
+    named_queries: Vec<(&'a ast::Cte, usize)>,
+    /// The plans of the subqueries that are bound already.
+    plans: Vec<Plan>,
+    nodes_left: usize,
+}
+
+impl<'a> Binder<'a> {
+    /// `BETWEEN`, `WITH` and others repeat a part of the tree, so nesting them could make it grow exponentially.
+    const MOST_REPEATED_NODES: usize = 20_000;
+
+    fn new(input: Input<'a>) -> Self {
+        let (levels, nodes_left) = (vec![Level::default()], Self::MOST_REPEATED_NODES);
+        Self { input, levels, named_queries: Vec::new(), plans: Vec::new(), nodes_left }
+    }
+
+    fn level(&mut self) -> &mut Level<'a> {
+        self.levels.last_mut().expect("the outermost level is never closed")
+    }
+
+    fn charge(&mut self, nodes: usize) -> Bound<()> {
+        let too_large = || problem("the SQL repeats its parts too often", "split it into several steps");
+        self.nodes_left = self.nodes_left.checked_sub(nodes).ok_or_else(too_large)?;
+        Ok(())
+    }
+
+    fn repeat(&mut self, expr: &Expr) -> Bound {
+        const BYTES_PER_NODE: usize = 1000;
+        let payload = |node: &Expr| match &node.kind {
+            Kind::In(values) => values.iter().map(|value| size_of_val(value) + value.heap_bytes()).sum(),
+            _ => node.value().map_or(0, |value| value.heap_bytes()),
+        };
+        let mut open = vec![expr];
+        while let Some(node) = open.pop() {
+            self.charge(1 + payload(node) / BYTES_PER_NODE)?;
+            open.extend(&node.args);
+        }
+        Ok(expr.clone())
+    }
+
+    /// The zone of `now()` and `current_date`: the one that the columns name, and else UTC.
+    fn zone(&self) -> Tz {
+        let mut zones = self.input.columns.iter().filter_map(|(_, ty)| ty.zone());
+        zones.next().filter(|first| zones.all(|zone| zone == *first)).unwrap_or(Tz::UTC)
+    }
+}
+
+/// A part of the SQL as a message quotes it.
+fn excerpt(syntax: impl Display) -> String {
+    const LONGEST: usize = 80;
+    let text = syntax.to_string();
+    match text.char_indices().nth(LONGEST) {
+        Some((end, _)) => format!("`{}…`", &text[..end]),
+        None => format!("`{text}`"),
+    }
+}
+
+fn unsupported(construct: impl Display) -> SqlProblem {
+    problem(format!("{} is not supported", excerpt(construct)), "the manual's page on SQL lists what is supported")
+}

@@ -1,0 +1,121 @@
+//! The output columns of a `SELECT`.
+
+use sqlparser::ast::{self, ExcludeSelectItem, RenameSelectItem, SelectItem, SelectItemQualifiedWildcardKind};
+
+use super::scope::find_named;
+use super::{Binder, Bound, coerce, excerpt, unsupported};
+use crate::model::sql::tree::Expr;
+use crate::model::sql::{function_name, problem};
+
+/// Each with its name.
+pub type Outputs = Vec<(String, Expr)>;
+
+impl<'a> Binder<'a> {
+    pub(super) fn outputs(&mut self, items: &'a [SelectItem]) -> Bound<Outputs> {
+        let mut outputs = Vec::new();
+        for item in items {
+            match item {
+                SelectItem::UnnamedExpr(expr) => outputs.push((default_name(expr), coerce::settled(self.expr(expr)?))),
+                SelectItem::ExprWithAlias { expr, alias } => {
+                    outputs.push((alias.value.clone(), coerce::settled(self.expr(expr)?)));
+                }
+                SelectItem::Wildcard(options) => outputs.extend(self.wildcard(options)?),
+                SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), options)
+                    if self.level().table.as_ref().is_some_and(|table| table.is_called(last_part(name))) =>
+                {
+                    outputs.extend(self.wildcard(options)?);
+                }
+                other => return Err(unsupported(other)),
+            }
+        }
+        Ok(outputs)
+    }
+
+    fn wildcard(&mut self, options: &'a ast::WildcardAdditionalOptions) -> Bound<Outputs> {
+        let table = self.level().table.as_mut().filter(|_| options.opt_ilike.is_none() && options.opt_alias.is_none());
+        let table = table.ok_or_else(|| unsupported(format!("*{options}")))?;
+        let mut outputs: Outputs =
+            (0..table.columns.len()).map(|place| (table.columns[place].0.clone(), table.column(place))).collect();
+        self.charge(outputs.len() / 10)?;
+        let place_of = |outputs: &Outputs, name: &str| {
+            find_named(outputs, name)?.ok_or_else(|| problem(format!("`*` has no column `{name}`"), "check the name"))
+        };
+        let excluded = match &options.opt_exclude {
+            Some(ExcludeSelectItem::Single(name)) => std::slice::from_ref(name),
+            Some(ExcludeSelectItem::Multiple(names)) => names,
+            None => &[],
+        };
+        let excepted =
+            options.opt_except.iter().flat_map(|list| list.additional_elements.iter().chain([&list.first_element]));
+        for name in excluded.iter().map(last_part).chain(excepted.map(|name| name.value.as_str())) {
+            outputs.remove(place_of(&outputs, name)?);
+        }
+        for replacement in options.opt_replace.iter().flat_map(|list| &list.items) {
+            let place = place_of(&outputs, &replacement.column_name.value)?;
+            outputs[place].1 = coerce::settled(self.expr(&replacement.expr)?);
+        }
+        let renamed = match &options.opt_rename {
+            Some(RenameSelectItem::Single(pair)) => std::slice::from_ref(pair),
+            Some(RenameSelectItem::Multiple(pairs)) => pairs,
+            None => &[],
+        };
+        for pair in renamed {
+            let place = place_of(&outputs, &pair.ident.value)?;
+            outputs[place].0.clone_from(&pair.alias.value);
+        }
+        Ok(outputs)
+    }
+
+    /// A key of `GROUP BY`. An input column hides an output column of the same name.
+    pub(super) fn group_key(&mut self, written: &'a ast::Expr) -> Bound {
+        let table = self.level().table.as_ref();
+        match without_parentheses(written) {
+            ast::Expr::Identifier(name)
+                if table.is_some_and(|table| find_named(&table.columns, &name.value) != Ok(None)) =>
+            {
+                self.expr(written)
+            }
+            _ => self.sort_key(written),
+        }
+    }
+
+    /// A key of `ORDER BY`, which may be the name or the number of an output column.
+    pub(super) fn sort_key(&mut self, written: &'a ast::Expr) -> Bound {
+        let outputs = &self.level().aliases;
+        let place = match without_parentheses(written) {
+            ast::Expr::Identifier(name) => find_named(outputs, &name.value)?,
+            ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::Number(digits, _), .. }) => {
+                let number = digits.parse::<usize>().ok().filter(|number| (1..=outputs.len()).contains(number));
+                Some(
+                    number
+                        .ok_or_else(|| problem(format!("{} is no output column", excerpt(written)), "count from 1"))?
+                        - 1,
+                )
+            }
+            _ => None,
+        };
+        match place.map(|place| outputs[place].1.clone()) {
+            Some(output) => self.repeat(&output),
+            None => self.expr(written).map(coerce::settled),
+        }
+    }
+}
+
+fn without_parentheses(written: &ast::Expr) -> &ast::Expr {
+    if let ast::Expr::Nested(inner) = written { without_parentheses(inner) } else { written }
+}
+
+fn last_part(name: &ast::ObjectName) -> &str {
+    name.0.last().and_then(|part| part.as_ident()).map_or("", |part| &part.value)
+}
+
+/// The name that PostgreSQL gives to a column without `AS`.
+fn default_name(written: &ast::Expr) -> String {
+    match written {
+        ast::Expr::Identifier(name) => name.value.clone(),
+        ast::Expr::CompoundIdentifier(parts) => parts.last().map(|part| part.value.clone()).unwrap_or_default(),
+        ast::Expr::Function(function) => function_name(function),
+        ast::Expr::Nested(inner) | ast::Expr::Cast { expr: inner, .. } => default_name(inner),
+        _ => "?column?".to_owned(),
+    }
+}

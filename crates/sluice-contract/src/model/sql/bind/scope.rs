@@ -1,0 +1,131 @@
+//! Which column a name means.
+
+use sqlparser::ast::{Ident, NamedWindowDefinition};
+
+use super::{Binder, Bound};
+use crate::model::closest;
+use crate::model::sql::tree::{Expr, Kind};
+use crate::model::sql::{Type, problem};
+
+/// One query or subquery.
+#[derive(Default)]
+pub struct Level<'a> {
+    pub table: Option<Table>,
+    /// The output columns of the `SELECT`, in the clauses that may name them.
+    pub aliases: Vec<(String, Expr)>,
+    /// `QUALIFY` names a window by its alias, even if an input column has that name too.
+    pub is_in_qualify: bool,
+    pub windows: &'a [NamedWindowDefinition],
+    /// What the enclosing level hands to this one, in the terms of that level.
+    pub parameters: Vec<Expr>,
+}
+
+pub struct Table {
+    pub name: Option<String>,
+    pub columns: Vec<(String, Type)>,
+    /// For each column, whether it [is in UTC](Expr::is_in_utc).
+    pub in_utc: Vec<bool>,
+    /// For the batch: the columns that are named, in the order in which the plan reads them.
+    pub used: Option<Vec<usize>>,
+}
+
+impl Table {
+    pub fn of_row(columns: &[(&str, Type)]) -> Self {
+        Self {
+            name: None,
+            columns: columns.iter().map(|(name, ty)| ((*name).to_owned(), *ty)).collect(),
+            in_utc: vec![true; columns.len()],
+            used: None,
+        }
+    }
+
+    pub fn is_called(&self, name: &str) -> bool {
+        self.name.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(name))
+    }
+
+    pub fn column(&mut self, place: usize) -> Expr {
+        let read_at = self.used.as_mut().map_or(place, |used| place_in(used, place));
+        Expr::column(self.columns[place].1, read_at).in_utc_if(self.in_utc[place])
+    }
+
+    /// The name of the column that the plan reads at `place`.
+    pub fn name_at(&self, place: usize) -> &str {
+        &self.columns[self.used.as_ref().map_or(place, |used| used[place])].0
+    }
+
+    fn find(&mut self, parts: &[Ident]) -> Bound<Option<Expr>> {
+        let is_qualified = parts.len() > 1 && self.is_called(&parts[0].value);
+        for parts in [Some(parts), is_qualified.then(|| &parts[1..])].into_iter().flatten() {
+            if let Some(place) = find_named(&self.columns, &joined(parts))? {
+                return Ok(Some(self.column(place)));
+            }
+        }
+        if is_qualified { Err(self.lacks(parts)) } else { Ok(None) }
+    }
+
+    fn lacks(&self, parts: &[Ident]) -> super::SqlProblem {
+        let name = joined(parts);
+        let suggestion = match closest(&name, self.columns.iter().map(|(known, _)| known.as_str())) {
+            Some(near) => format!("did you mean `{near}`?"),
+            None => "a query sees the columns of `columns_subset`, or those that its object declares".to_owned(),
+        };
+        problem(format!("the query has no column `{name}`"), suggestion)
+    }
+}
+
+fn joined(parts: &[Ident]) -> String {
+    parts.iter().map(|part| part.value.as_str()).collect::<Vec<_>>().join(".")
+}
+
+/// The place of `item` in `list`, to which it is added if it is new.
+pub fn place_in<T: PartialEq>(list: &mut Vec<T>, item: T) -> usize {
+    list.iter().position(|known| *known == item).unwrap_or_else(|| {
+        list.push(item);
+        list.len() - 1
+    })
+}
+
+/// A name matches in any letter case, unless one matches exactly.
+pub fn find_named<T>(items: &[(String, T)], name: &str) -> Bound<Option<usize>> {
+    let places = |is_same: fn(&str, &str) -> bool| -> Vec<usize> {
+        (0..items.len()).filter(|place| is_same(&items[*place].0, name)).collect()
+    };
+    let exact = places(|one, other| one == other);
+    match (if exact.is_empty() { places(str::eq_ignore_ascii_case) } else { exact })[..] {
+        [] => Ok(None),
+        [only] => Ok(Some(only)),
+        _ => Err(problem(format!("`{name}` names several columns"), "give each a name of its own with AS")),
+    }
+}
+
+impl Binder<'_> {
+    pub(super) fn column(&mut self, parts: &[Ident]) -> Bound {
+        let level = self.level();
+        if level.is_in_qualify
+            && let Ok(Some(place)) = find_named(&level.aliases, &joined(parts))
+            && level.aliases[place].1.contains(|kind| matches!(kind, Kind::Window(_)))
+        {
+            let window = level.aliases[place].1.clone();
+            return self.repeat(&window);
+        }
+        for depth in (0..self.levels.len()).rev() {
+            let Some(table) = &mut self.levels[depth].table else { continue };
+            if let Some(column) = table.find(parts)? {
+                // Each level hands the value on to the next.
+                let hand_on = |outer: Expr, level: &mut Level| {
+                    let (ty, is_in_utc) = (outer.ty, outer.is_in_utc());
+                    Expr::new(ty, Kind::Parameter(place_in(&mut level.parameters, outer)), []).in_utc_if(is_in_utc)
+                };
+                return Ok(self.levels[depth + 1..].iter_mut().fold(column, hand_on));
+            }
+        }
+        let level = self.level();
+        match find_named(&level.aliases, &joined(parts))? {
+            Some(place) => {
+                let output = level.aliases[place].1.clone();
+                self.repeat(&output)
+            }
+            None => Err(level.table.as_ref().unwrap_or(&Table::of_row(&[])).lacks(parts)),
+        }
+    }
+}

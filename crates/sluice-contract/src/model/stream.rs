@@ -1,0 +1,111 @@
+//! A stream: the topics that it reads and writes, and the contract that stands between them.
+
+use std::time::Duration;
+
+use indexmap::IndexMap;
+
+use super::gate::Switches;
+use super::values::path;
+use super::{CellTest, Check, Dataset, NullPolicy, Rule, SchemaRule};
+
+/// Settings of a Kafka client, under librdkafka's names. They may hold secrets.
+pub type Properties = IndexMap<String, String>;
+
+pub struct Stream {
+    pub name: String,
+    pub source: Source,
+    pub contract: ContractChoice,
+    pub mode: Mode,
+    pub validated: Sink,
+    pub dead_letters: Sink,
+    pub patience: Patience,
+}
+
+pub struct Source {
+    pub topics: Vec<String>,
+    pub properties: Properties,
+    /// A window closes at this many messages, or when it has been open for `window_time`.
+    pub window_messages: usize,
+    pub window_time: Duration,
+    /// The stream ends after so many messages, or windows.
+    pub most_messages: u64,
+    pub most_windows: u64,
+}
+
+pub struct Sink {
+    pub topic: String,
+    pub properties: Properties,
+}
+
+pub struct ContractChoice {
+    /// For messages that name none. Without it, those are dead letters.
+    pub fixed: Option<Fixed>,
+    pub follows_headers: bool,
+    pub dataset: Option<String>,
+    pub switches: Switches,
+}
+
+pub enum Fixed {
+    Registered(ContractRef),
+    /// Registered when the stream starts.
+    File(String),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct ContractRef {
+    pub name: String,
+    /// An exact version, or a line. By default the latest.
+    pub version: Option<String>,
+}
+
+/// Where an invalid message goes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    /// To the dead letters.
+    Enforce,
+    /// To both topics.
+    Shadow,
+    /// To the validated topic.
+    Detect,
+}
+
+/// How an outage of the server is waited out.
+pub struct Patience {
+    pub first_pause: Duration,
+    pub longest_pause: Duration,
+    /// By default, for ever.
+    pub gives_up_after: Option<Duration>,
+}
+
+/// A message must not pass or fail by its neighbours' keys and spellings, so the rules on columns become rules on rows.
+pub(super) fn judge_one_by_one(dataset: &mut Dataset) {
+    dataset.read.strict = true;
+    if std::mem::replace(&mut dataset.records, true) {
+        return;
+    }
+    let has_key =
+        |name: &str| Rule::cell(name, CellTest::Always, NullPolicy { absent: false, ..NullPolicy::all(true) });
+    for mut check in std::mem::take(&mut dataset.checks) {
+        let mut of_rows = Vec::new();
+        match &mut check.rule {
+            Rule::ColumnExists(name) => check.rule = has_key(&name.clone()),
+            Rule::Schema(SchemaRule { columns, matching }) => {
+                let is_nested = |name: &str| path::roots(name).next().is_some();
+                let required = columns.iter().filter(|column| !column.optional && !is_nested(&column.name));
+                for name in required.map(|column| &column.name).filter(|name| !dataset.is_optional(name)) {
+                    of_rows.push((format!("key:{name}"), has_key(name)));
+                }
+                if matching.complete {
+                    let names = columns.iter().map(|column| column.name.as_str());
+                    let keys = names.flat_map(|name| path::roots(name).map(|(root, _)| root).chain([name]));
+                    of_rows.push(("keys".to_owned(), Rule::OnlyColumns(keys.map(str::to_owned).collect())));
+                }
+                (matching.complete, matching.in_order) = (false, false);
+            }
+            _ => {}
+        }
+        let of_row = |(part, rule)| Check { id: format!("{}:{part}", check.id), rule, wording: None, ..check.clone() };
+        let of_rows: Vec<_> = of_rows.into_iter().map(of_row).collect();
+        dataset.checks.extend([check].into_iter().chain(of_rows));
+    }
+}

@@ -1,0 +1,66 @@
+//! Paths into nested columns: `address.city`, `items[0].sku`, and `items[].sku` or `items.sku` for every item.
+//!
+//! A key may itself hold dots, so a path is not split in advance: each level takes off the key that it has.
+
+use crate::model::ColumnType;
+
+/// Each name that `path` could lead into, the longest first, with the rest of the path.
+pub fn roots(path: &str) -> impl Iterator<Item = (&str, &str)> {
+    path.rmatch_indices(['.', '[']).map(|(at, _)| path.split_at(at))
+}
+
+/// Whether `path` is `column`, or leads into it.
+pub fn is_within(path: &str, column: &str) -> bool {
+    behind(path, column).is_some()
+}
+
+/// `items[0].sku` and `items.0.sku` both give `items.sku`.
+pub fn without_list_steps(path: &str) -> String {
+    let mut steps = path.split(['.', '[', ']']);
+    let root = steps.next();
+    let keys = steps.filter(|step| !step.chars().all(|c| c.is_ascii_digit() || c == '*'));
+    root.into_iter().chain(keys).collect::<Vec<_>>().join(".")
+}
+
+fn behind<'p>(path: &'p str, key: &str) -> Option<&'p str> {
+    path.strip_prefix(key).filter(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+}
+
+/// What is left of the path inside an object's `key`, if it goes there.
+pub fn into_field<'p>(rest: &'p str, key: &str) -> Option<&'p str> {
+    behind(rest.strip_prefix('.')?, key)
+}
+
+/// Of an object's keys, the place of the one that the path takes, and what is left of the path.
+pub fn choose_field<'p, 'k>(rest: &'p str, keys: impl Iterator<Item = &'k str>) -> Option<(usize, &'p str)> {
+    keys.enumerate().filter_map(|(place, key)| Some((place, into_field(rest, key)?))).min_by_key(|(_, left)| left.len())
+}
+
+/// The item of a list that the path takes, or None for all of them, and what is left of the path.
+pub fn into_list(rest: &str) -> (Option<usize>, &str) {
+    let step = match rest.split_at_checked(1) {
+        Some(("[", inside)) => inside.split_once(']'),
+        Some((".", after)) => Some(after.split_at(after.find(['.', '[']).unwrap_or(after.len()))),
+        _ => None,
+    };
+    match step {
+        Some(("" | "*", left)) => (None, left),
+        Some((index, left)) => index.parse().map_or((None, rest), |index| (Some(index), left)),
+        None => (None, rest),
+    }
+}
+
+impl ColumnType {
+    /// The type at the end of a path, if this type says.
+    pub fn at_path(&self, rest: &str) -> Option<&Self> {
+        match self {
+            _ if rest.is_empty() => Some(self),
+            Self::List(Some(item)) | Self::Array(Some((item, _))) => item.at_path(into_list(rest).1),
+            Self::Struct(Some(fields)) => {
+                let (place, left) = choose_field(rest, fields.iter().map(|(name, _)| name.as_str()))?;
+                fields[place].1.at_path(left)
+            }
+            _ => None,
+        }
+    }
+}

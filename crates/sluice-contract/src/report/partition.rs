@@ -1,0 +1,255 @@
+//! The consumer's question, "may I load this?", answered from a partition's deliveries and the decisions on them.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use super::state::Feed;
+use super::{Rows, Summary, Verdict};
+use crate::model::versions::lifecycle::Status;
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+pub struct PartitionKey {
+    #[schema(example = "trades")]
+    pub contract: String,
+    #[schema(example = "trades")]
+    pub dataset: String,
+    #[schema(example = "1")]
+    pub line: String,
+    #[schema(example = "2026-03-31")]
+    pub partition: String,
+}
+
+/// A validation that bears on a partition.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Delivery {
+    pub validation: Uuid,
+    #[schema(example = "1.2.0")]
+    pub version: String,
+    /// Null if the validation errored or was cancelled.
+    pub verdict: Option<Verdict>,
+    /// Of the batch as it was sent; null if it could not be fetched, or was judged on Spark.
+    pub digest: Option<String>,
+    pub source: String,
+    pub rows: Rows,
+    pub reasons: Vec<String>,
+    /// The ways in which its run was laxer than its contract.
+    pub weakened: Vec<String>,
+    pub submitted_at: DateTime<Utc>,
+    pub finished_at: DateTime<Utc>,
+    /// Oldest first.
+    pub decisions: Vec<Decision>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[schema(as = DecisionAction)]
+pub enum Action {
+    Release,
+    Reject,
+}
+
+/// Someone's word on a held batch. It never changes the verdict.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Decision {
+    pub validation: Uuid,
+    pub action: Action,
+    #[schema(example = "The vendor confirmed the negative price.")]
+    pub reason: String,
+    /// Whether the data was right, and the check wrong.
+    pub false_alarm: bool,
+    /// False for a first release that still needs its second approver.
+    #[schema(example = true)]
+    pub effective: bool,
+    #[schema(example = "admin")]
+    pub decided_by: String,
+    pub decided_at: DateTime<Utc>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum PartitionStatus {
+    Clear,
+    /// Go on, flagged: the batch is degraded, or was released.
+    Degraded,
+    /// A newer delivery is queued or running.
+    Pending,
+    Held,
+    Missing,
+}
+
+impl PartitionStatus {
+    pub fn may_be_loaded(self) -> bool {
+        matches!(self, Self::Clear | Self::Degraded)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Partition {
+    #[serde(flatten)]
+    pub key: PartitionKey,
+    pub status: PartitionStatus,
+    /// The validation of the batch that stands, that holds it, or that it is pending on.
+    pub validation: Option<Uuid>,
+    /// That batch's digest.
+    pub digest: Option<String>,
+    /// That batch, once its validation has ended.
+    pub batch: Option<Delivery>,
+    /// The last 100, superseded ones too, newest first.
+    pub deliveries: Vec<Delivery>,
+}
+
+impl PartitionKey {
+    /// None for a run that bears on no partition: one that names none, or is a draft's.
+    pub fn of(summary: &Summary) -> Option<Self> {
+        summary.version_status.filter(|status| *status != Status::Draft)?;
+        let Feed { contract, dataset, line } = summary.feed();
+        Some(Self { contract, dataset, line, partition: summary.batch.partition.clone()? })
+    }
+}
+
+impl Delivery {
+    /// None for a run that bears on no partition, or has not ended.
+    pub fn of(summary: &Summary) -> Option<(PartitionKey, Self)> {
+        let (key, version) = (PartitionKey::of(summary)?, summary.contract.version.clone()?);
+        let delivery = Self {
+            validation: summary.id,
+            version,
+            verdict: summary.verdict,
+            digest: summary.batch.digest.clone(),
+            source: summary.batch.source.clone(),
+            rows: summary.rows,
+            reasons: summary.reasons.clone(),
+            weakened: summary.weakened.clone(),
+            submitted_at: summary.submitted_at,
+            finished_at: summary.finished_at?,
+            decisions: Vec::new(),
+        };
+        Some((key, delivery))
+    }
+
+    pub fn passed_in_full(&self) -> bool {
+        !self.is_stopped() && self.weakened.is_empty()
+    }
+
+    /// A batch without a verdict was not validated, and is no better than one that failed.
+    fn is_stopped(&self) -> bool {
+        self.verdict.is_none_or(|verdict| verdict >= Verdict::Failed)
+    }
+
+    pub fn decision(&self) -> Option<&Decision> {
+        self.decisions.iter().find(|decision| decision.effective)
+    }
+
+    pub fn is_accepted(&self) -> bool {
+        self.passed_in_full() || self.decision().is_some_and(|decision| decision.action == Action::Release)
+    }
+
+    fn is_rejected(&self) -> bool {
+        self.decision().is_some_and(|decision| decision.action == Action::Reject)
+    }
+
+    /// What it makes of its partition. None for one that was rejected, or that passed only a weakened run.
+    fn effect(&self) -> Option<PartitionStatus> {
+        match (self.decision(), self.verdict) {
+            _ if self.is_rejected() => None,
+            (Some(release), _) => {
+                Some(if release.false_alarm { PartitionStatus::Clear } else { PartitionStatus::Degraded })
+            }
+            (None, None | Some(Verdict::Failed | Verdict::Unreadable)) => Some(PartitionStatus::Held),
+            (None, _) if !self.passed_in_full() => None,
+            (None, Some(Verdict::Degraded)) => Some(PartitionStatus::Degraded),
+            (None, Some(Verdict::Passed)) => Some(PartitionStatus::Clear),
+        }
+    }
+}
+
+impl Partition {
+    /// `deliveries` are newest first by their submission, so that a slow old one never supersedes a newer one.
+    pub fn of(key: PartitionKey, mut deliveries: Vec<Delivery>) -> Self {
+        const LISTED: usize = 100;
+        let mut found = None;
+        let mut rejected = None;
+        for delivery in &deliveries {
+            match delivery.effect() {
+                None => {
+                    rejected =
+                        rejected.or(Some(delivery).filter(|delivery| delivery.is_rejected() && delivery.is_stopped()))
+                }
+                // A rejection brings back the last accepted batch, and no hold that the rejected one had superseded.
+                Some(PartitionStatus::Held) if rejected.is_some() => {}
+                Some(status) => {
+                    found = Some((status, delivery));
+                    break;
+                }
+            }
+        }
+        let (status, batch) = found
+            .or(rejected.map(|delivery| (PartitionStatus::Held, delivery)))
+            .map(|(status, delivery)| (status, delivery.clone()))
+            .unzip();
+        deliveries.truncate(LISTED);
+        Self {
+            key,
+            status: status.unwrap_or(PartitionStatus::Missing),
+            validation: batch.as_ref().map(|batch| batch.validation),
+            digest: batch.as_ref().and_then(|batch| batch.digest.clone()),
+            batch,
+            deliveries,
+        }
+    }
+
+    /// `unended` are the validations of it that are queued or running, each with its time of submission.
+    pub fn with_unended(self, unended: impl IntoIterator<Item = (DateTime<Utc>, Uuid)>) -> Self {
+        let standing = self.batch.as_ref().map(|batch| (batch.submitted_at, batch.validation));
+        // One may have ended since it was looked up.
+        let has_ended = |id: Uuid| self.deliveries.iter().any(|delivery| delivery.validation == id);
+        match unended.into_iter().filter(|(_, id)| !has_ended(*id)).max().filter(|newest| Some(*newest) > standing) {
+            Some((_, id)) => {
+                Self { status: PartitionStatus::Pending, validation: Some(id), digest: None, batch: None, ..self }
+            }
+            None => self,
+        }
+    }
+
+    /// The delivery that holds it and waits for a decision.
+    pub fn open_hold(&self) -> Option<Uuid> {
+        self.batch
+            .as_ref()
+            .filter(|batch| self.status == PartitionStatus::Held && batch.decision().is_none())
+            .map(|batch| batch.validation)
+    }
+
+    /// The error says why `caller` cannot decide so. Otherwise, whether the decision takes effect.
+    pub fn admits(
+        &self,
+        delivery: &Delivery,
+        action: Action,
+        caller: &str,
+        needs_second: bool,
+    ) -> Result<bool, &'static str> {
+        let is_superseded = self
+            .batch
+            .as_ref()
+            .is_some_and(|batch| (batch.submitted_at, batch.validation) > (delivery.submitted_at, delivery.validation));
+        match action {
+            _ if delivery.decision().is_some() => Err("it has been decided on already"),
+            _ if delivery.passed_in_full() => Err("it was accepted, and is not held"),
+            _ if is_superseded || delivery.is_stopped() && self.open_hold() != Some(delivery.validation) => {
+                Err("a later delivery has superseded it")
+            }
+            Action::Reject => Ok(true),
+            Action::Release
+                if delivery.digest.is_none()
+                    && delivery.verdict.is_none_or(|verdict| verdict == Verdict::Unreadable) =>
+            {
+                Err("it could not be fetched, so there is nothing to release")
+            }
+            Action::Release if delivery.decisions.iter().any(|first| first.decided_by == caller) => {
+                Err("its second approver must be someone else")
+            }
+            Action::Release => Ok(!needs_second || !delivery.decisions.is_empty()),
+        }
+    }
+}

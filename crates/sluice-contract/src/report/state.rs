@@ -1,0 +1,127 @@
+//! What a run was given beside its batch, and what it leaves for the runs after it.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use crate::model::rules::stateful::ReferenceName;
+
+/// The deliveries of one contract, dataset and major line.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
+pub struct Feed {
+    #[schema(example = "trades")]
+    pub contract: String,
+    #[schema(example = "trades")]
+    pub dataset: String,
+    #[schema(example = "1")]
+    pub line: String,
+}
+
+/// Exactly which state a batch was judged against.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Pinned {
+    /// When the state was looked up.
+    pub at: DateTime<Utc>,
+    /// The feed's history is its first so many accepted deliveries. Null without a server.
+    #[schema(example = 19)]
+    pub history: Option<u64>,
+    /// The last of those.
+    pub last_accepted: Option<Uuid>,
+    /// What it has from earlier major versions, newest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inherited: Vec<InheritedHistory>,
+    /// Those that were found.
+    pub references: Vec<PinnedReference>,
+}
+
+/// The first so many accepted deliveries of an earlier major version.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct InheritedHistory {
+    #[schema(example = "trades")]
+    pub dataset: String,
+    #[schema(example = "1")]
+    pub line: String,
+    #[schema(example = 19)]
+    pub history: u64,
+}
+
+impl InheritedHistory {
+    pub fn feed(&self, contract: &str) -> Feed {
+        Feed { contract: contract.to_owned(), dataset: self.dataset.clone(), line: self.line.clone() }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct PinnedReference {
+    /// As the contract names it.
+    pub reference: ReferenceName,
+    /// Of a stored reference.
+    pub version: Option<u64>,
+    /// Of another feed's batch.
+    pub validation: Option<Uuid>,
+    pub digest: String,
+}
+
+/// Until it expires, its check only warns.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Waiver {
+    pub id: Uuid,
+    #[schema(example = "trades")]
+    pub contract: String,
+    #[schema(example = "trades")]
+    pub dataset: String,
+    #[schema(example = "col_vals_gt:price:23d7b286")]
+    pub check: String,
+    /// Who answers for it.
+    #[schema(example = "market-data")]
+    pub owner: String,
+    pub reason: String,
+    pub expires_at: DateTime<Utc>,
+    pub created_by: String,
+    pub created_at: DateTime<Utc>,
+    /// Where the contract demands a second approver, it has no effect without one.
+    pub approved_by: Option<String>,
+    pub revoked_by: Option<String>,
+    pub revoked_at: Option<DateTime<Utc>>,
+}
+
+/// How a batch is written: each `read` option that is not plain, as `option` or `option:column`. This is stored.
+pub type Writing = BTreeMap<String, String>;
+
+/// What a delivery adds to its feed's history. It is no part of the report.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Trace {
+    pub writing: Writing,
+    /// The rows that did not go on, as a roaring bitmap.
+    pub dropped: Option<Vec<u8>>,
+    pub marks: Vec<Mark>,
+    pub news: Vec<News>,
+    /// Whether the verdict is void if another delivery is accepted first.
+    pub needs_its_turn: bool,
+}
+
+/// How one check did, all its segments together.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Mark {
+    pub check: String,
+    pub columns: Vec<String>,
+    pub failed: bool,
+    /// Whether that alone fails the batch.
+    pub stops: bool,
+}
+
+/// The values that one restatement check has to remember.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct News {
+    pub memory: String,
+    /// The name of their file.
+    pub file: Uuid,
+    /// Known once the file is kept.
+    pub digest: String,
+    /// The place in the history of the latest delivery whose final value the batch changes in silence.
+    /// An inherited delivery's place is 0.
+    pub contradicts: Option<u64>,
+}

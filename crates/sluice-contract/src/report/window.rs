@@ -1,0 +1,118 @@
+//! What came in one of a service level's windows.
+
+use std::collections::HashSet;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use super::partition::Delivery;
+use crate::model::calendar::Calendar;
+use crate::model::sla::Window;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum WindowStatus {
+    Met,
+    /// No delivery came in time.
+    Missing,
+    /// Some did, but none was accepted, or those that were brought too few rows.
+    Short,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct WindowRecord {
+    #[schema(example = "trades")]
+    pub dataset: String,
+    /// The one whose service level it is.
+    #[schema(example = "1.2.0")]
+    pub version: String,
+    pub status: WindowStatus,
+    pub due: DateTime<Utc>,
+    /// With the grace.
+    pub deadline: DateTime<Utc>,
+    /// The one that was due, if the contract says.
+    pub partition: Option<String>,
+    /// Those that came in time, newest first; at most 100.
+    pub deliveries: Vec<Uuid>,
+    /// Those that came in this window's time and belong to an earlier window, which they missed; at most 100.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub late: Vec<Uuid>,
+    /// Of the accepted ones; a partition counts once.
+    pub rows: u64,
+    pub min_rows: u64,
+    pub noticed_at: DateTime<Utc>,
+}
+
+impl WindowRecord {
+    /// `came` is newest first, each with its partition. Those among the `late` do not count.
+    pub fn of(
+        window: Window,
+        came: &[(String, Delivery)],
+        mut late: Vec<Uuid>,
+        min_rows: u64,
+        (dataset, version): (&str, &str),
+        noticed_at: DateTime<Utc>,
+    ) -> Self {
+        let came: Vec<_> = came
+            .iter()
+            .filter(|(partition, delivery)| window.takes(partition) && !late.contains(&delivery.validation))
+            .collect();
+        let mut accepted = HashSet::new();
+        let standing = came.iter().filter(|(partition, delivery)| delivery.is_accepted() && accepted.insert(partition));
+        let rows = standing.map(|(_, delivery)| delivery.rows.total).sum();
+        let status = match () {
+            () if came.is_empty() => WindowStatus::Missing,
+            () if accepted.is_empty() || rows < min_rows => WindowStatus::Short,
+            () => WindowStatus::Met,
+        };
+        let (Window { due, deadline, partition, .. }, dataset, version) =
+            (window, dataset.to_owned(), version.to_owned());
+        let deliveries = came.iter().take(100).map(|(_, delivery)| delivery.validation).collect();
+        late.truncate(100);
+        Self { dataset, version, status, due, deadline, partition, deliveries, late, rows, min_rows, noticed_at }
+    }
+}
+
+/// The windows just before one, which tell whether its first deliveries are late ones.
+pub struct Backlog {
+    /// Newest first.
+    pub records: Vec<WindowRecord>,
+    /// Those that were delivered to in the newest of them.
+    pub partitions: Vec<String>,
+}
+
+impl Backlog {
+    /// Which of the deliveries that `came` in the window's time, newest first, belong to windows that were not met.
+    pub fn late_among(&self, came: &[(String, Delivery)], window: &Window, calendar: &Calendar) -> Vec<Uuid> {
+        let (Some(opens), Some(previous)) = (window.opens, self.records.first()) else { return Vec::new() };
+        let is_unanswered = |record: &&WindowRecord| record.status == WindowStatus::Missing && record.late.is_empty();
+        let mut owed = match previous.status {
+            WindowStatus::Met => 0,
+            WindowStatus::Missing => self.records.iter().take_while(is_unanswered).count().max(1),
+            WindowStatus::Short => self.partitions.len(),
+        };
+        // A batch that is skipped never comes. So that it does not make every later one late, a window that has given
+        // its delivery to the one before it takes only what came in the first half of the next.
+        let latest = if previous.late.is_empty() { window.deadline } else { opens + (window.deadline - opens) / 2 };
+        let may_be_late = |(partition, delivery): &(String, Delivery)| {
+            window.takes(partition)
+                && delivery.submitted_at <= latest
+                && Calendar::date_in(partition).is_none_or(|date| date <= calendar.day_at(previous.due))
+                && (previous.status != WindowStatus::Short || self.partitions.contains(partition))
+        };
+        let mut late: Vec<&(String, Delivery)> = Vec::new();
+        for sent @ (partition, delivery) in came.iter().rev() {
+            let is_repeat = late.iter().any(|(earlier, other)| {
+                let is_same_batch = Calendar::date_in(partition).is_some() || other.digest == delivery.digest;
+                other.is_accepted() && earlier == partition && is_same_batch
+            });
+            if is_repeat || owed > 0 && may_be_late(sent) {
+                owed -= usize::from(!is_repeat && delivery.is_accepted());
+                late.push(sent);
+            }
+        }
+        late.into_iter().rev().map(|(_, delivery)| delivery.validation).collect()
+    }
+}

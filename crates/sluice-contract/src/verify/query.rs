@@ -1,0 +1,252 @@
+//! From a query to the relation that it gives.
+
+use std::collections::BTreeSet;
+use std::ops::ControlFlow;
+
+use sqlparser::ast::{self, Expr, GroupByExpr, ObjectName, Query, Select, SelectItem, SetExpr};
+
+use super::conditions::{named_in, narrow};
+use super::job::{Column, Nulls, Steps};
+use super::relation::{Member, Relation, Scope, parts_of, same};
+use super::{Sides, Violation};
+
+const DEEPEST: usize = 300;
+pub const MOST_COLUMNS: usize = 10_000;
+
+pub struct Planner<'p> {
+    pub sides: &'p Sides<'p>,
+    /// Temporary views and `WITH` tables, the innermost last.
+    pub named: Vec<(String, Relation)>,
+    /// What `USE` has chosen.
+    pub schema: Option<String>,
+    /// What expressions have added to the steps of the query that is being planned.
+    pub within_expressions: Steps,
+    pub obstacles: Vec<Violation>,
+    depth: usize,
+}
+
+pub fn words(name: &ObjectName) -> Vec<String> {
+    name.0.iter().map(|part| part.as_ident().map_or_else(|| part.to_string(), |name| name.value.clone())).collect()
+}
+
+pub fn last_word(name: &ObjectName) -> String {
+    words(name).pop().unwrap_or_default()
+}
+
+impl<'p> Planner<'p> {
+    pub fn new(sides: &'p Sides<'p>) -> Self {
+        Self {
+            sides,
+            named: Vec::new(),
+            schema: None,
+            within_expressions: Steps::default(),
+            obstacles: Vec::new(),
+            depth: 0,
+        }
+    }
+
+    pub fn obstacle(&mut self, message: impl Into<String>, remediation: &str) {
+        self.obstacles.push(Violation::unproved(message, remediation));
+    }
+
+    pub fn beyond(&mut self, what: impl std::fmt::Display) -> Relation {
+        let what: String = what.to_string().chars().take(60).collect();
+        self.obstacle(
+            format!("`{what}` is beyond what Sluice can follow"),
+            "write it with plain tables, joins and columns",
+        );
+        Relation::open()
+    }
+
+    pub fn deeper<T: Default>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        if self.depth == DEEPEST {
+            self.obstacle(format!("the statement is nested more than {DEEPEST} deep"), "split it into temporary views");
+            return T::default();
+        }
+        self.depth += 1;
+        let done = work(self);
+        self.depth -= 1;
+        done
+    }
+
+    pub fn query(&mut self, query: &Query, outer: Option<&Scope>) -> Relation {
+        let known = self.named.len();
+        self.name_tables(query, outer);
+        let relation = self.set(&query.body, outer);
+        self.named.truncate(known);
+        relation
+    }
+
+    pub fn name_tables(&mut self, query: &Query, outer: Option<&Scope>) {
+        if query.with.as_ref().is_some_and(|with| with.recursive) || !query.pipe_operators.is_empty() {
+            self.beyond(query);
+        }
+        for table in query.with.iter().flat_map(|with| &with.cte_tables) {
+            let relation = self.query(&table.query, outer).named("", Some(&table.alias));
+            self.named.push((table.alias.name.value.clone(), relation));
+        }
+    }
+
+    fn set(&mut self, set: &SetExpr, outer: Option<&Scope>) -> Relation {
+        let around = std::mem::take(&mut self.within_expressions);
+        let mut relation = self.deeper(|planner| match set {
+            SetExpr::Select(select) => planner.select(select, outer),
+            SetExpr::Query(query) => planner.query(query, outer),
+            SetExpr::Values(values) => planner.values(values, &Scope::new(&Relation::default(), outer)),
+            SetExpr::SetOperation { left, op, set_quantifier, right }
+                if !set_quantifier.to_string().contains("NAME") =>
+            {
+                let (mut left, right) = (planner.set(left, outer), planner.set(right, outer));
+                if left.is_open || right.is_open || left.members.len() != right.members.len() {
+                    planner.obstacle(
+                        format!("the two sides of a {op} do not show the same number of columns"),
+                        "list the same columns on each",
+                    );
+                }
+                for (member, other) in
+                    left.members.iter_mut().zip(right.columns()).filter(|_| *op == ast::SetOperator::Union)
+                {
+                    member.column = Column::any_of(&[member.column.clone(), other.clone()]);
+                }
+                left.steps.absorb(&right.steps);
+                left
+            }
+            other => planner.beyond(other),
+        });
+        relation.steps.absorb(&std::mem::replace(&mut self.within_expressions, around));
+        relation
+    }
+
+    pub fn values(&mut self, values: &ast::Values, scope: &Scope) -> Relation {
+        let rows: Vec<Vec<_>> =
+            values.rows.iter().map(|row| row.iter().map(|expr| self.expr(expr, scope)).collect()).collect();
+        let column = |place| Column::any_of(&rows.iter().filter_map(|row| row.get(place).cloned()).collect::<Vec<_>>());
+        Relation::of((0..rows.iter().map(Vec::len).max().unwrap_or(0)).map(column))
+    }
+
+    pub fn filter(&mut self, relation: &mut Relation, condition: &Expr, outer: Option<&Scope>) {
+        self.expr(condition, &Scope::new(relation, outer));
+        let named = named_in(condition, relation);
+        relation.steps.filtered.extend(named.iter().flat_map(Column::names));
+        narrow(relation, condition);
+    }
+
+    fn select(&mut self, select: &Select, outer: Option<&Scope>) -> Relation {
+        if select.into.is_some() || select.exclude.is_some() || !select.connect_by.is_empty() {
+            return self.beyond(select);
+        }
+        let mut from = self.from(&select.from, outer);
+        for view in &select.lateral_views {
+            let source = self.expr(&view.lateral_view, &Scope::new(&from, outer));
+            let column = |name: &ast::Ident| Column {
+                name: name.value.clone(),
+                ..Column::from(std::slice::from_ref(&source), None, Nulls::Unknown)
+            };
+            from.extend(
+                Relation::of(view.lateral_col_alias.iter().map(column))
+                    .named(&last_word(&view.lateral_view_name), None),
+            );
+        }
+        select.prewhere.iter().chain(&select.selection).for_each(|condition| self.filter(&mut from, condition, outer));
+
+        let (keys, has_totals) = grouping(select);
+        if has_totals {
+            from.make_nullable();
+        }
+        let scope = Scope { has_groups: !keys.is_empty() && !has_totals, ..Scope::new(&from, outer) };
+        let mut result = Relation::default();
+        select.projection.iter().for_each(|item| self.project(item, &scope, &mut result));
+        if result.members.len() > MOST_COLUMNS {
+            return self.beyond(select);
+        }
+        // A row of totals has a null for a whole expression, whatever its operands are.
+        if has_totals && !keys.iter().all(|key| groups_by_columns(key, &from)) {
+            result.members.iter_mut().for_each(|member| member.column.nulls = member.column.nulls.max(Nulls::Unknown));
+        }
+        let named = keys
+            .iter()
+            .filter_map(|key| parts_of(key))
+            .filter_map(|parts| from.listed(&parts).or(result.listed(&parts)).or(from.unlisted(&parts)));
+        let grouped: BTreeSet<_> = named.flat_map(|column| column.names().collect::<Vec<_>>()).collect();
+        // These may name a column of either.
+        from.members.extend(result.members.iter().map(|member| Member { is_hidden: true, ..member.clone() }));
+        select.having.iter().chain(&select.qualify).for_each(|condition| self.filter(&mut from, condition, outer));
+        from.steps.groupings.extend(Some(grouped).filter(|_| !has_totals));
+        Relation { steps: from.steps, ..result }
+    }
+
+    fn project(&mut self, item: &SelectItem, scope: &Scope, result: &mut Relation) {
+        let (table, options) = match item {
+            SelectItem::UnnamedExpr(expr) => return result.extend(Relation::of([self.expr(expr, scope)])),
+            SelectItem::ExprWithAlias { expr, alias } => {
+                return result.extend(Relation::of([Column { name: alias.value.clone(), ..self.expr(expr, scope) }]));
+            }
+            SelectItem::Wildcard(options) => (None, options),
+            SelectItem::QualifiedWildcard(ast::SelectItemQualifiedWildcardKind::ObjectName(name), options) => {
+                (Some(last_word(name)), options)
+            }
+            other => return result.extend(self.beyond(other)),
+        };
+        let (from, is_its) = (scope.relation, |name: &str| table.as_ref().is_none_or(|table| same(table, name)));
+        let is_table =
+            from.members.iter().any(|member| is_its(&member.table)) || from.tables.iter().any(|(name, _)| is_its(name));
+        if !is_table || options.opt_ilike.is_some() || options.opt_replace.is_some() || options.opt_rename.is_some() {
+            return result.extend(self.beyond(item));
+        }
+        let excepted = options
+            .opt_except
+            .iter()
+            .flat_map(|except| [&except.first_element].into_iter().chain(&except.additional_elements));
+        let excluded = options.opt_exclude.iter().flat_map(|exclude| match exclude {
+            ast::ExcludeSelectItem::Single(name) => std::slice::from_ref(name),
+            ast::ExcludeSelectItem::Multiple(names) => names,
+        });
+        let left_out: Vec<_> = excepted.map(|name| name.value.clone()).chain(excluded.map(last_word)).collect();
+        let is_shown = |member: &&Member| {
+            let is_own_copy = table.is_some() && !member.column.name.contains('.');
+            is_its(&member.table)
+                && (!member.is_hidden || is_own_copy)
+                && !left_out.iter().any(|name| same(name, &member.column.name))
+        };
+        result.extend(Relation::of(from.members.iter().filter(is_shown).map(|member| member.column.clone())));
+        let is_unlisted =
+            |(name, _): &(String, _)| is_its(name) && from.members.iter().all(|member| member.table != *name);
+        if from.is_open && (table.is_none() || from.tables.iter().any(is_unlisted)) {
+            result.extend(Relation::open());
+        }
+    }
+}
+
+/// The keys, and whether there are also rows of totals, in which keys are null.
+fn grouping(select: &Select) -> (Vec<&Expr>, bool) {
+    let selected = || {
+        select.projection.iter().map(|item| match item {
+            SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => Some(expr),
+            _ => None,
+        })
+    };
+    let (keys, modifiers): (Vec<_>, _) = match &select.group_by {
+        GroupByExpr::All(modifiers) => {
+            (selected().flatten().filter(|expr| parts_of(expr).is_some()).collect(), modifiers)
+        }
+        GroupByExpr::Expressions(keys, modifiers) => {
+            let by_number = |key: &Expr| selected().nth(key.to_string().parse::<usize>().ok()?.checked_sub(1)?)?;
+            (keys.iter().map(|key| by_number(key).unwrap_or(key)).collect(), modifiers)
+        }
+    };
+    let has_totals = !modifiers.is_empty() || keys.iter().copied().any(is_total);
+    (keys, has_totals)
+}
+
+fn is_total(key: &Expr) -> bool {
+    match key {
+        Expr::Function(function) => ["rollup", "cube"].contains(&&*crate::model::sql::function_name(function)),
+        other => matches!(other, Expr::Rollup(_) | Expr::Cube(_) | Expr::GroupingSets(_) | Expr::Tuple(_)),
+    }
+}
+
+fn groups_by_columns(key: &Expr, from: &Relation) -> bool {
+    let is_plain = |expr: &Expr| is_total(expr) || parts_of(expr).is_some_and(|parts| from.listed(&parts).is_some());
+    ast::visit_expressions(key, |expr| if is_plain(expr) { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+        .is_continue()
+}

@@ -1,0 +1,168 @@
+//! The columns that a part of a query can name.
+
+use sqlparser::ast::{Expr, TableAlias};
+
+use super::job::{Column, Nulls, Origin, Steps};
+use crate::model::Dataset;
+
+#[derive(Debug, Clone, Default)]
+pub struct Relation {
+    pub members: Vec<Member>,
+    /// Tables that may have further columns: each alias, with the input that it is, if any.
+    pub tables: Vec<(String, Option<usize>)>,
+    /// Whether `*` stands for columns that nobody has listed.
+    pub is_open: bool,
+    pub steps: Steps,
+}
+
+#[derive(Debug, Clone)]
+pub struct Member {
+    pub table: String,
+    pub column: Column,
+    /// `*` leaves out nested fields, and each side's own copy of a `USING` column.
+    pub is_hidden: bool,
+}
+
+/// The parts of a column's name, if that is what `expr` is.
+pub fn parts_of(expr: &Expr) -> Option<Vec<&str>> {
+    match expr {
+        Expr::Identifier(name) => Some(vec![&name.value]),
+        Expr::CompoundIdentifier(parts) => Some(parts.iter().map(|part| part.value.as_str()).collect()),
+        Expr::Nested(inner) => parts_of(inner),
+        _ => None,
+    }
+}
+
+pub fn same(one: &str, other: &str) -> bool {
+    one.eq_ignore_ascii_case(other) || !one.is_ascii() && one.to_lowercase() == other.to_lowercase()
+}
+
+impl Relation {
+    pub fn of(columns: impl IntoIterator<Item = Column>) -> Self {
+        let member = |column| Member { table: String::new(), column, is_hidden: false };
+        Self { members: columns.into_iter().map(member).collect(), ..Self::default() }
+    }
+
+    /// One of which nothing is known.
+    pub fn open() -> Self {
+        Self { tables: vec![(String::new(), None)], is_open: true, ..Self::default() }
+    }
+
+    /// `input` is its place among the inputs, if it is one.
+    pub fn declared(dataset: &Dataset, input: Option<usize>) -> Self {
+        let Some(schema) = dataset.schema() else {
+            return Self { tables: vec![(String::new(), input)], ..Self::open() };
+        };
+        let member = |declared: &crate::model::SchemaColumn| {
+            let name = declared.name.clone();
+            let column = Column {
+                kind: declared.only_type().cloned(),
+                nulls: if dataset.forbids_nulls(&name) { Nulls::Never } else { Nulls::Possible },
+                origins: input.map(|input| Origin { input, column: name.clone() }).into_iter().collect(),
+                is_untraced: false,
+                stored_name: Some(name.clone()),
+                name,
+            };
+            Member { table: String::new(), is_hidden: schema.is_nested(&column.name), column }
+        };
+        Self {
+            members: schema.columns.iter().map(member).collect(),
+            tables: vec![(String::new(), input)],
+            ..Self::default()
+        }
+    }
+
+    pub fn named(mut self, name: &str, alias: Option<&TableAlias>) -> Self {
+        let name = alias.map_or(name, |alias| &alias.name.value);
+        self.members.iter_mut().for_each(|member| name.clone_into(&mut member.table));
+        self.tables.iter_mut().for_each(|(table, _)| name.clone_into(table));
+        let visible = self.members.iter_mut().filter(|member| !member.is_hidden);
+        for (member, new) in visible.zip(alias.iter().flat_map(|alias| &alias.columns)) {
+            member.column.name.clone_from(&new.name.value);
+        }
+        self
+    }
+
+    pub fn columns(&self) -> impl Iterator<Item = &Column> {
+        self.members.iter().filter(|member| !member.is_hidden).map(|member| &member.column)
+    }
+
+    /// The members that a name may mean.
+    pub fn places(&self, parts: &[&str]) -> Vec<usize> {
+        let at = |start: usize| {
+            let (name, table) = (parts[start..].join("."), start.checked_sub(1).map(|before| parts[before]));
+            let fits = |member: &Member| {
+                same(&member.column.name, &name) && table.is_none_or(|table| same(&member.table, table))
+            };
+            let (hidden, shown): (Vec<_>, Vec<_>) = (0..self.members.len())
+                .filter(|place| fits(&self.members[*place]))
+                .partition(|place| self.members[*place].is_hidden);
+            if shown.is_empty() { hidden } else { shown }
+        };
+        (0..parts.len()).map(at).find(|places| !places.is_empty()).unwrap_or_default()
+    }
+
+    /// A listed column, or a field within one.
+    pub fn listed(&self, parts: &[&str]) -> Option<Column> {
+        let at = |end: usize| {
+            self.places(&parts[..end]).into_iter().map(|place| self.members[place].column.clone()).collect::<Vec<_>>()
+        };
+        let (end, found) = (1..=parts.len()).rev().map(|end| (end, at(end))).find(|(_, found)| !found.is_empty())?;
+        Some(match end == parts.len() {
+            true => Column::any_of(&found),
+            false => Column { name: parts[parts.len() - 1].to_owned(), ..Column::from(&found, None, Nulls::Unknown) },
+        })
+    }
+
+    /// A column that one of its tables may have without listing it.
+    pub fn unlisted(&self, parts: &[&str]) -> Option<Column> {
+        let (name, qualifier) = (*parts.last()?, parts.len().checked_sub(2).map(|before| parts[before]));
+        let tables: Vec<_> =
+            self.tables.iter().filter(|(table, _)| qualifier.is_none_or(|wanted| same(table, wanted))).collect();
+        // Where a table of unknown columns is at hand, the name is taken to be one of its.
+        let inputs = tables
+            .iter()
+            .map(|(_, input)| Some(Origin { input: (*input)?, column: name.to_owned() }))
+            .collect::<Option<_>>();
+        let (name, is_untraced) = (name.to_owned(), inputs.is_none());
+        let column = Column {
+            stored_name: Some(name.clone()),
+            name,
+            origins: inputs.unwrap_or_default(),
+            is_untraced,
+            ..Column::default()
+        };
+        (!tables.is_empty()).then_some(column)
+    }
+
+    pub fn make_nullable(&mut self) {
+        self.members.iter_mut().for_each(|member| member.column.nulls = Nulls::Possible);
+    }
+
+    /// Side by side.
+    pub fn extend(&mut self, other: Self) {
+        self.members.extend(other.members);
+        self.tables.extend(other.tables);
+        self.is_open |= other.is_open;
+        self.steps.absorb(&other.steps);
+    }
+}
+
+/// A relation, within those of the queries around it.
+#[derive(Clone, Copy)]
+pub struct Scope<'s> {
+    pub relation: &'s Relation,
+    pub outer: Option<&'s Scope<'s>>,
+    /// Whether each aggregate is over at least one row.
+    pub has_groups: bool,
+}
+
+impl<'s> Scope<'s> {
+    pub fn new(relation: &'s Relation, outer: Option<&'s Scope<'s>>) -> Self {
+        Self { relation, outer, has_groups: false }
+    }
+
+    pub fn relations(&'s self) -> impl Iterator<Item = &'s Relation> {
+        std::iter::successors(Some(self), |scope| scope.outer).map(|scope| scope.relation)
+    }
+}

@@ -1,0 +1,197 @@
+//! Turns a pass's totals into findings.
+
+use sluice_contract::model::rules::stateful::FeedRule;
+use sluice_contract::model::{Check, Dataset, Origin, Plan, Rule};
+use sluice_contract::report::state::Trace;
+use sluice_contract::report::{BatchObject, CheckResult, Findings, MASK, Outcome, ReadErrors, Rows, Segment};
+
+use crate::bind::{BoundCheck, Runner};
+use crate::history::feed_rules;
+use crate::history::prior_state::FeedMemory;
+use crate::input::{Layout, Part, Presence, Reader, Stop, folder};
+use crate::kernel::{Kernel, State};
+use crate::samples::{self, Wanted};
+use crate::split::FailingRows;
+use crate::tally::Tally;
+use crate::totals::{CheckTotal, Totals};
+use crate::{Control, Settings, file_rules};
+
+/// All that a verdict is made of.
+pub struct Conclusion<'a> {
+    pub findings: Findings,
+    /// For each of the findings' checks, the check that it came from.
+    pub sources: Vec<&'a Check>,
+    pub rows: Rows,
+    pub trace: Trace,
+}
+
+pub fn conclude<'a>(
+    (plan, settings): (&Plan, &Settings),
+    checks: &[BoundCheck<'a>],
+    totals: &mut Totals,
+    reader: &dyn Reader,
+    parts: &[Part],
+    control: &Control,
+) -> Result<(Conclusion<'a>, Vec<FailingRows>), Stop> {
+    let (dataset, layout) = (&*plan.dataset, reader.layout());
+    totals.notices.extend(layout.notices.iter().cloned().chain(folder::left_out_notice(parts)));
+    let flaws = totals.flawed.count(totals.rows, totals.invalid.count(), layout, dataset);
+    let mut findings = Findings {
+        scores: flaws.scores(),
+        notices: totals.notices.iter().cloned().collect(),
+        objects: objects(parts, totals)?,
+        ..findings_before_checks(plan, layout)
+    };
+
+    let (mut sources, mut wanted, mut failing) = (Vec::new(), Vec::new(), Vec::new());
+    for (bound, total) in checks.iter().zip(&mut totals.checks) {
+        let shown = bound.runner.as_ref().map_or(&[][..], |runner| &runner.shown);
+        for (outcome, segment, mut tally) in outcomes(bound, total, dataset) {
+            let outcome = match (&bound.check.rule, outcome) {
+                (Rule::Target(target), Outcome::Counted { .. }) => flaws.held_to(target),
+                (Rule::Feed(rule), Outcome::Counted { .. }) => feed_rules::outcome(rule, flaws.rows, dataset, settings),
+                (Rule::File(rule), Outcome::Counted { .. }) => {
+                    file_rules::outcome(rule, parts, &settings.scratch(control))?
+                }
+                (_, outcome) => outcome,
+            };
+            let result = CheckResult::new(bound.check, outcome, segment, sources.len() + 1, dataset.thresholds);
+            wanted
+                .push(Wanted { columns: shown, rows: tally.first_rows().into_iter().map(|row| (row, None)).collect() });
+            if !tally.all_rows.is_empty() {
+                let rows = std::mem::take(&mut tally.all_rows);
+                failing.push(FailingRows { id: result.id.clone(), description: result.description.clone(), rows });
+            }
+            findings.checks.push(result);
+            sources.push(bound.check);
+        }
+    }
+    for (column, errors) in &totals.read_errors {
+        let heading = column.map(|place| &layout.columns[place]);
+        findings.read_errors.push(ReadErrors {
+            id: ReadErrors::id_of(heading.map(|heading| heading.name.as_str())),
+            column: heading.map(|heading| heading.name.clone()),
+            description: match heading {
+                Some(heading) => format!("{} can be read as {}", heading.name, heading.kind),
+                None => "rows can be split into their cells".to_owned(),
+            },
+            units: totals.rows,
+            failed: errors.failed,
+            level: dataset.thresholds.level(errors.failed, totals.rows),
+            samples: Vec::new(),
+        });
+        let rows = errors.first.iter().map(|(row, reason)| (*row, Some(reason.as_str()))).collect();
+        wanted.push(Wanted { columns: column.as_slice(), rows });
+    }
+
+    let found = samples::collect(wanted, reader, parts, &totals.blocks, dataset, control)?;
+    findings.samples_mut().zip(found).for_each(|(samples, found)| *samples = found);
+    let rows = Rows { total: flaws.rows, valid: flaws.rows - flaws.invalid, invalid: flaws.invalid };
+    let trace = settings.memory.feed.as_ref().map(|feed| trace(plan, feed, totals)).transpose()?.unwrap_or_default();
+    Ok((Conclusion { findings, sources, rows, trace }, failing))
+}
+
+pub fn findings_before_checks(plan: &Plan, layout: &Layout) -> Findings {
+    let is_unenforced = |check: &&Check| {
+        plan.idleness(check).is_none() && matches!(check.rule, Rule::Unrunnable { for_another_engine: true, .. })
+    };
+    let own = layout.columns.iter().filter(|heading| heading.presence == Presence::Own);
+    Findings {
+        columns: own.map(|heading| heading.name.clone()).collect(),
+        read: layout.read.clone(),
+        unenforced: plan.checks().filter(is_unenforced).map(Into::into).collect(),
+        filtered_out: plan.filtered_out().map(Into::into).collect(),
+        ..Findings::default()
+    }
+}
+
+fn trace(plan: &Plan, feed: &FeedMemory, totals: &Totals) -> std::io::Result<Trace> {
+    let dropped = Some(&totals.invalid).filter(|invalid| plan.policy.on_error.drops_rows() && invalid.count() > 0);
+    let needs_its_turn =
+        plan.rules().any(|rule| matches!(rule, Rule::Restatement(_) | Rule::Feed(FeedRule::NotResent)));
+    let mut trace = Trace { needs_its_turn, ..Trace::default() };
+    if let Some(rows) = dropped.filter(|_| feed.partition.is_some()) {
+        rows.to_roaring().serialize_into(trace.dropped.insert(Vec::new()))?;
+    }
+    // A request's own steps may look at the history, and have no say in it.
+    for (total, _) in totals.checks.iter().zip(plan.checks()).filter(|(_, check)| check.origin != Origin::Local) {
+        if let (State::Restatement(ledger), Some(folder)) = (&total.state, &feed.news_folder) {
+            trace.news.extend(ledger.news(feed.length + 1, dropped, &folder.0)?);
+        }
+    }
+    Ok(trace)
+}
+
+fn objects(parts: &[Part], totals: &Totals) -> std::io::Result<Vec<BatchObject>> {
+    let first_row = |part: usize| {
+        let first_block = totals.blocks.partition_point(|(_, cursor)| cursor.part < part);
+        totals.blocks.get(first_block).map_or(totals.rows, |(row, _)| *row)
+    };
+    let named = parts.iter().enumerate().filter_map(|(place, part)| Some((place, part, part.name.clone()?)));
+    named
+        .map(|(place, part, name)| {
+            Ok(BatchObject { name, bytes: part.bytes()?, rows: first_row(place + 1) - first_row(place) })
+        })
+        .collect()
+}
+
+/// One entry for each segment, with its failing rows. A check is never left without one.
+fn outcomes(bound: &BoundCheck, total: &mut CheckTotal, dataset: &Dataset) -> Vec<(Outcome, Option<Segment>, Tally)> {
+    let whole = match (&bound.runner, &total.breakdown) {
+        (Err(outcome), _) => Some(outcome.clone()),
+        (_, Some(reason)) => Some(Outcome::NotEvaluated(reason.clone())),
+        _ if bound.check.fails_on_sql_error && !total.sql_errors.is_empty() => {
+            Some(Outcome::Measured { observed: None, failure: total.sql_errors.reason() })
+        }
+        (Ok(runner), None) => {
+            runner.table_outcome(bound.check, &total.state, (total.tallies.units(), total.tallies.failed()), dataset)
+        }
+    };
+    if let Some(outcome) = whole {
+        // The rows that were counted matter only if there are too many.
+        let counted =
+            total.tallies.0.pop_first().filter(|_| matches!(outcome, Outcome::Measured { failure: Some(_), .. }));
+        return vec![(outcome, None, counted.map(|(_, tally)| tally).unwrap_or_default())];
+    }
+    let segment = |value: &Option<String>| {
+        let column = bound.check.segment_by.clone()?;
+        let value = if dataset.is_sensitive(&column) {
+            Some(MASK.to_owned())
+        } else {
+            value.as_deref().map(samples::shortened)
+        };
+        Some(Segment { column, value })
+    };
+    // The contract's own message comes first, and a segment's rows may not be those that had the error.
+    let reason =
+        total.sql_errors.reason().filter(|_| bound.check.message.is_none() && bound.check.segment_by.is_none());
+    let tallies = std::mem::take(&mut total.tallies.0).into_values();
+    tallies
+        .map(|tally| {
+            (
+                Outcome::Counted { units: tally.units, failed: tally.failed, reason: reason.clone() },
+                segment(&tally.value),
+                tally,
+            )
+        })
+        .collect()
+}
+
+impl Runner<'_> {
+    /// The outcome of a table-level check, or of a row check that met no row.
+    pub fn table_outcome(
+        &self,
+        check: &Check,
+        state: &State,
+        (rows, failed): (u64, u64),
+        dataset: &Dataset,
+    ) -> Option<Outcome> {
+        if rows == 0 && check.when.is_some() && matches!(self.kernel, Kernel::Decided(_)) {
+            return Some(Outcome::Skipped("`when` picked no row".to_owned()));
+        }
+        let is_sensitive = !check.rule.judges_rows()
+            && check.rule.named_columns().into_iter().any(|column| dataset.is_sensitive(column));
+        let of_table = self.kernel.table_outcome(state, (rows, failed), is_sensitive);
+        of_table.or((rows == 0).then_some(Outcome::Counted { units: 0, failed: 0, reason: None }))
+    }
+}

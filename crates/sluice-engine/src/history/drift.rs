@@ -1,0 +1,186 @@
+//! How a delivery is written, beside the last accepted one.
+
+use std::collections::HashMap;
+use std::io;
+
+use serde_json::{Value, json};
+use sluice_contract::model::rules::stateful::{FORMAT_DRIFT, FeedRule};
+use sluice_contract::model::{Check, ColumnType, Level, Origin, Plan, Position, Rule, ValueKind, digest_of};
+use sluice_contract::report::state::Writing;
+use sluice_contract::report::{Compression, Findings, Format, Outcome};
+
+use crate::input::{Batch, Part, Reader, Request, Stop};
+use crate::{Control, Fault, settled};
+
+/// A consumer who loads the raw bytes would get other values.
+const SPELLINGS: [&str; 4] = ["decimal", "thousands", "date_format", "other_negatives"];
+/// Only notices tell of these.
+const NOTICED: [&str; 5] = ["exact_header", "other_negatives", "trim", "null_values", "skip_empty_rows"];
+/// A batch can lack these by chance, so only their coming is a change.
+const INCIDENTAL: [&str; 4] = ["trim", "null_values", "skip_empty_rows", "line_end"];
+
+pub fn writing_of(findings: &Findings, format: Option<Format>, compression: Option<Compression>) -> Writing {
+    let (read, mut writing) = (json!(findings.read), Writing::new());
+    let mut add = |option: &str, column: Option<&str>, value: &Value| {
+        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let is_plain = matches!(
+            (option, &*text),
+            (_, "null" | "false" | "0" | "" | "iso" | "utf-8" | "[\"true\"]") | ("decimal", ".")
+        );
+        if !is_plain {
+            writing.insert(column.map_or_else(|| option.to_owned(), |column| format!("{option}:{column}")), text);
+        }
+    };
+    add("format", None, &json!(format));
+    add("compression", None, &json!(compression));
+    for option in ["encoding", "bom", "line_end", "delimiter", "skip_lines", "skip_empty_columns", "trim"] {
+        add(option, None, &read[option]);
+    }
+    for (column, options) in read["columns"].as_object().into_iter().flatten() {
+        ["decimal", "thousands", "date_format", "true_values"]
+            .iter()
+            .for_each(|option| add(option, Some(column), &options[option]));
+    }
+    for notice in findings.notices.iter().filter(|notice| NOTICED.contains(&&*notice.kind)) {
+        add(&notice.kind, notice.column.as_deref(), &json!(true));
+    }
+    writing
+}
+
+fn split(key: &str) -> (&str, Option<&str>) {
+    key.split_once(':').map_or((key, None), |(option, column)| (option, Some(column)))
+}
+
+/// Each heading that the contract does not know, with the digest that stands for it in the feed's history.
+pub fn digests_of_unknown_headings(plan: &Plan, findings: &Findings) -> HashMap<String, String> {
+    let known = plan.known_columns();
+    findings
+        .columns
+        .iter()
+        .filter(|name| !known.contains(name))
+        .map(|name| (name.clone(), digest_of(name.as_bytes())))
+        .collect()
+}
+
+pub fn with_columns_renamed(writing: &Writing, names: &HashMap<String, String>) -> Writing {
+    let renamed = |key: &String| {
+        let (option, column) = split(key);
+        column.and_then(|column| names.get(column)).map_or_else(|| key.clone(), |name| format!("{option}:{name}"))
+    };
+    writing.iter().map(|(key, value)| (renamed(key), value.clone())).collect()
+}
+
+/// For a trait that only some values show: whether this cell would have shown it.
+fn witness_of(key: &str, before: &str) -> Option<fn(&str) -> bool> {
+    Some(match split(key).0 {
+        "decimal" => |cell| cell.contains('.'),
+        "thousands" => {
+            |cell| cell.trim_start_matches(['-', '+', ' ']).bytes().take_while(u8::is_ascii_digit).count() > 3
+        }
+        "other_negatives" => |cell| cell.trim_start().starts_with('-'),
+        "date_format" => |cell| cell.contains(|character: char| character.is_ascii_digit()),
+        "true_values" => |cell| ["true", "false"].iter().any(|word| word.eq_ignore_ascii_case(cell.trim())),
+        "encoding" if !before.starts_with("utf-16") => |cell| !cell.is_ascii(),
+        _ => return None,
+    })
+}
+
+/// The check and its outcome. What the batch had no occasion to show is carried over into `now`.
+pub fn compare<'a>(
+    (before, now): (&Writing, &mut Writing),
+    plan: &Plan,
+    (parts, request): (&'a [Part], &Request<'a>),
+    control: &Control,
+) -> Result<(Check, Outcome), Fault> {
+    let (stated, is_same_format) = (json!(plan.dataset.read), before.get("format") == now.get("format"));
+    let is_stated = |key: &str| {
+        let (option, column) = split(key);
+        !stated[option].is_null() || column.is_some_and(|column| !stated["columns"][column][option].is_null())
+    };
+    let is_grave = |key: &str| SPELLINGS.contains(&split(key).0);
+    let is_news = |key: &&String| before.get(*key) != now.get(*key) && !is_stated(key);
+    let mut changed: Vec<_> =
+        now.keys().filter(is_news).filter(|key| is_same_format || *key == "format" || is_grave(key)).cloned().collect();
+
+    let gone = before.iter().filter(|(key, _)| is_same_format && !now.contains_key(*key) && !is_stated(key));
+    let (mut doubts, mut carried) = (Vec::new(), Vec::new());
+    for (key, value) in gone {
+        match witness_of(key, value) {
+            Some(test) => doubts.push(Doubt { key, test }),
+            None if INCIDENTAL.contains(&split(key).0) => carried.push(key),
+            None => changed.push(key.clone()),
+        }
+    }
+    let unshown = unshown(&doubts, parts, request, control)?;
+    changed.extend(doubts.iter().filter(|doubt| !unshown.contains(&doubt.key)).map(|doubt| doubt.key.clone()));
+    now.extend(carried.into_iter().chain(unshown).map(|key| (key.clone(), before[key].clone())));
+
+    changed.sort_by_key(|key| !is_grave(key));
+    let tell = |key: &String| {
+        let [was, is] = [before, now]
+            .map(|writing| writing.get(key).map_or_else(|| "plain".to_owned(), |value| format!("{value:?}")));
+        let (option, column) = split(key);
+        format!(
+            "`{option}`{} is {is}, and was {was}",
+            column.map(|column| format!(" of `{column}`")).unwrap_or_default()
+        )
+    };
+    let only_warns =
+        changed.first().is_some_and(|key| !is_grave(key)) || plan.scope.waived.iter().any(|id| id == FORMAT_DRIFT);
+    let check = Check {
+        severity: Some(if only_warns { Level::Warning } else { Level::Error }),
+        subject: changed.first().and_then(|key| split(key).1).map(str::to_owned),
+        dimension: "consistency".to_owned(),
+        ..Check::plain(
+            FORMAT_DRIFT.to_owned(),
+            FORMAT_DRIFT,
+            Rule::Feed(FeedRule::SameWriting),
+            Origin::Step,
+            String::new(),
+            Position::START,
+        )
+    };
+    Ok((check, Outcome::of_table(crate::kernel::listed(changed.iter().map(tell).collect()))))
+}
+
+/// A trait of the last delivery that this one does not show.
+#[derive(Clone, Copy)]
+struct Doubt<'a> {
+    key: &'a String,
+    test: fn(&str) -> bool,
+}
+
+/// Those that no cell could have shown, found by reading the batch again as text.
+fn unshown<'a, 'd>(
+    doubts: &[Doubt<'d>],
+    parts: &'a [Part],
+    request: &Request<'a>,
+    control: &Control,
+) -> Result<Vec<&'d String>, Fault> {
+    static TEXT: ColumnType = ColumnType::String;
+    if doubts.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut request = Request { wants_all: true, conversions: Default::default(), ..request.clone() };
+    request.declared.values_mut().for_each(|types| *types = vec![&TEXT]);
+    request.expected = doubts.iter().filter_map(|doubt| Some((split(doubt.key).1?, ValueKind::Text))).collect();
+    let search = |reader: &dyn Reader| {
+        let (mut open, mut cursor) = (doubts.to_vec(), reader.start());
+        while !open.is_empty()
+            && let Some(block) = reader.cut(cursor)?
+        {
+            control.go_on()?;
+            for (heading, cells) in reader.layout().columns.iter().zip(reader.decode(&block)?.columns) {
+                let Some(cells) = cells.filter(|_| heading.kind == TEXT) else { continue };
+                let texts = cells.series.str().map_err(io::Error::other)?;
+                open.retain(|doubt| {
+                    split(doubt.key).1.is_some_and(|column| column != heading.name)
+                        || !texts.iter().flatten().any(doubt.test)
+                });
+            }
+            cursor = block.next;
+        }
+        Ok::<_, Stop>(open.into_iter().map(|doubt| doubt.key).collect())
+    };
+    Ok(settled(&mut Batch::of(parts), &request, search)?.unwrap_or_default())
+}

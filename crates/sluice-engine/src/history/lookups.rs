@@ -1,0 +1,213 @@
+//! Opens the key tables that a plan's checks look into, and indexes the references that have none yet.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use roaring::RoaringTreemap;
+use sha2::{Digest, Sha256};
+use sluice_contract::model::rules::stateful::{ForeignKey, ReferenceName, Restatement};
+use sluice_contract::model::{ColumnType, Plan, Rule};
+use sluice_contract::report::ENGINE_VERSION;
+
+use super::key_table::{self, Entry, KeyTable, TableWriter};
+use super::prior_state::{NO_HISTORY, ReferenceTable};
+use crate::columns::Columns;
+use crate::input::{Batch, Layout, Part, Presence, Reader, Request, Stop};
+use crate::kernel::Sorter;
+use crate::spill::{Budget, Record};
+use crate::values::canonical::Canonical;
+use crate::values::frame::Frame;
+use crate::{Control, Settings, request, settled};
+
+/// The error says why a check cannot run.
+type Tables = Result<Arc<[KeyTable]>, String>;
+
+/// A run's settings, with the tables that follow from them.
+pub struct Given<'a> {
+    settings: &'a Settings,
+    references: HashMap<String, Tables>,
+    remembered: HashMap<String, Tables>,
+}
+
+impl std::ops::Deref for Given<'_> {
+    type Target = Settings;
+
+    fn deref(&self) -> &Settings {
+        self.settings
+    }
+}
+
+fn name_of(key: &ForeignKey) -> String {
+    format!("{:?}", (&key.columns, &key.reference, &key.targets))
+}
+
+impl<'a> Given<'a> {
+    pub fn without_tables(settings: &'a Settings) -> Self {
+        Self { settings, references: HashMap::new(), remembered: HashMap::new() }
+    }
+
+    pub fn open(
+        plan: &Plan,
+        (parts, layout): (&[Part], &Layout),
+        settings: &'a Settings,
+        control: &Control,
+    ) -> Result<Self, Stop> {
+        let mut given = Self::without_tables(settings);
+        for rule in plan.rules() {
+            match (rule, &settings.memory.feed) {
+                (Rule::ForeignKey(key), _) if !given.references.contains_key(&name_of(key)) => {
+                    let indexing = Indexing { key, settings, control };
+                    let index = match &key.reference {
+                        Some(name) => indexing.of_reference(name, &kinds(key, plan, layout))?,
+                        None => indexing.of_own_batch(plan, parts)?,
+                    };
+                    given.references.insert(name_of(key), index.map(|table| [table].into()));
+                }
+                (Rule::Restatement(rule), Some(feed)) => {
+                    let files = feed.remembered.get(&rule.memory()).into_iter().flatten();
+                    let tables = files.map(|file| KeyTable::open(&file.0)).collect::<io::Result<_>>()?;
+                    given.remembered.insert(rule.memory(), Ok(tables));
+                }
+                _ => {}
+            }
+        }
+        Ok(given)
+    }
+
+    pub fn index_for(&self, key: &ForeignKey) -> Tables {
+        self.references.get(&name_of(key)).cloned().unwrap_or_else(|| Err("the reference was not opened".to_owned()))
+    }
+
+    pub fn remembered_by(&self, rule: &Restatement) -> Tables {
+        self.remembered.get(&rule.memory()).cloned().unwrap_or_else(|| Err(NO_HISTORY.to_owned()))
+    }
+}
+
+/// A reference in text is read by the key's types. Numbers that were only guessed at must not make 7 of its `007`.
+fn kinds<'l>(key: &ForeignKey, plan: &Plan, layout: &'l Layout) -> Vec<Option<&'l ColumnType>> {
+    let columns = Columns::new(layout, &plan.dataset);
+    let kind = |name: &String| {
+        let kind = columns.kind(columns.find(name)?);
+        (*kind != ColumnType::Null && (!kind.is_numeric() || plan.dataset.kind_of(name).is_some())).then_some(kind)
+    };
+    key.columns.iter().map(kind).collect()
+}
+
+struct Indexing<'a> {
+    key: &'a ForeignKey,
+    settings: &'a Settings,
+    control: &'a Control,
+}
+
+impl Indexing<'_> {
+    fn of_own_batch(&self, plan: &Plan, parts: &[Part]) -> Result<Result<KeyTable, String>, Stop> {
+        let (scratch, file) =
+            (self.settings.scratch(self.control), tempfile::tempfile_in(&self.settings.spill_folder)?);
+        let mut request = request::of(plan, self.settings, &scratch);
+        request.named.extend(self.key.targets.iter().map(String::as_str));
+        self.index(parts, &request, &RoaringTreemap::new(), &file)
+    }
+
+    fn of_reference(
+        &self,
+        name: &ReferenceName,
+        kinds: &[Option<&ColumnType>],
+    ) -> Result<Result<KeyTable, String>, Stop> {
+        let memory = &self.settings.memory;
+        let ReferenceTable { parts, digest, read, names, dropped } =
+            match memory.references.iter().find(|(known, _)| known == name) {
+                Some((_, Ok(table))) => table,
+                Some((_, Err(reason))) => return Ok(Err(reason.clone())),
+                None => return Ok(Err(format!("the reference `{name}` is not at hand; add --reference {name}=FILE"))),
+            };
+        let recipe =
+            Sha256::digest(format!("{:?}", (ENGINE_VERSION, digest, read, names, dropped, &self.key.targets, kinds)));
+        let place = memory.index_folder.as_ref().map(|folder| folder.0.join(hex::encode(recipe)));
+        if let Some(file) = place.as_ref().and_then(|place| File::open(place).ok()) {
+            // Its time keeps it from being swept away.
+            let _ = file.set_modified(SystemTime::now());
+            return Ok(Ok(KeyTable::of(&file)?));
+        }
+
+        let (scratch, targets) = (self.settings.scratch(self.control), self.key.targets.iter().map(String::as_str));
+        let typed = targets.clone().zip(kinds).map(|(name, kind)| (name, kind.iter().copied().collect()));
+        let request = Request {
+            declared: names.iter().map(|name| (name.as_str(), Vec::new())).chain(typed).collect(),
+            named: targets.collect(),
+            ..request::of_nothing(read, self.settings, &scratch)
+        };
+        let dropped = dropped.as_deref().map(RoaringTreemap::deserialize_from).transpose()?.unwrap_or_default();
+        let file = tempfile::NamedTempFile::new_in(
+            memory.index_folder.as_ref().map_or(&self.settings.spill_folder, |folder| &folder.0),
+        )?;
+        let index = self.index(parts, &request, &dropped, file.as_file())?;
+        if let Some(place) = place.filter(|_| index.is_ok()) {
+            file.as_file().sync_all()?;
+            file.persist(place).map_err(io::Error::from)?;
+        }
+        Ok(index.map_err(|cause| format!("the reference `{name}` cannot be used: {cause}")))
+    }
+
+    fn index<'r>(
+        &self,
+        parts: &'r [Part],
+        request: &Request<'r>,
+        dropped: &RoaringTreemap,
+        file: &File,
+    ) -> Result<Result<KeyTable, String>, Stop> {
+        let (sorter, count) = match settled(&mut Batch::of(parts), request, |reader| self.keys(reader, dropped))? {
+            Ok(keys) => keys,
+            Err(cause) => return Ok(Err(cause)),
+        };
+        let (mut writer, mut last, mut written) = (TableWriter::new(file, count), Vec::new(), Ok(()));
+        let add = |record: Record| {
+            if let Some((hash, key)) = record.key.split_first_chunk().filter(|_| record.key != last && written.is_ok())
+            {
+                written = writer.add(Entry { hash: u64::from_be_bytes(*hash), key, payload: &[] });
+                record.key.clone_into(&mut last);
+            }
+        };
+        sorter.drain(add, self.control)?;
+        written.and_then(|()| writer.finish())?;
+        Ok(Ok(KeyTable::of(file)?))
+    }
+
+    /// A key that cannot be read, or has a null, matches nothing.
+    fn keys(&self, reader: &dyn Reader, dropped: &RoaringTreemap) -> Result<(Sorter, u64), Stop> {
+        let column = |name: &String| {
+            let mut headings = reader.layout().columns.iter().enumerate();
+            let found = headings.find(|(_, heading)| {
+                heading.name == *name && matches!(heading.presence, Presence::Own | Presence::Within(_))
+            });
+            found
+                .map(|(place, heading)| (place, heading.kind.clone()))
+                .ok_or_else(|| Stop::Unreadable(format!("it has no column `{name}`")))
+        };
+        let columns = self.key.targets.iter().map(column).collect::<Result<Vec<_>, _>>()?;
+        let mut sorter =
+            Sorter::new(Budget { bytes: self.settings.key_bytes, folder: self.settings.spill_folder.clone() });
+        let (mut cursor, mut rows, mut key) = (reader.start(), 0, Vec::new());
+        while let Some(block) = reader.cut(cursor)? {
+            self.control.go_on()?;
+            let chunk = reader.decode(&block)?;
+            let frame = Frame::new(&chunk, true);
+            if columns.iter().any(|(place, _)| frame.owners(*place).is_some()) {
+                return Err(Stop::Unreadable("its key has several values in a row".to_owned()));
+            }
+            let cells =
+                Canonical::new(&frame, &columns).or(Err(io::Error::other("a reference's column cannot be read")))?;
+            for row in (0..chunk.rows).filter(|row| !cells.has_null(*row) && !dropped.contains(rows + *row as u64)) {
+                key.resize(8, 0);
+                cells.write(row, &mut key);
+                let hash = key_table::hash(&key[8..]);
+                key[..8].copy_from_slice(&hash.to_be_bytes());
+                sorter.add(Record { key: &key, row: 0, segment_length: 0 })?;
+            }
+            (cursor, rows) = (block.next, rows + chunk.rows as u64);
+        }
+        Ok((sorter, rows))
+    }
+}

@@ -1,0 +1,90 @@
+//! The values that a feed remembers, as the payloads of key tables.
+
+use std::io;
+use std::path::PathBuf;
+
+use super::key_table::{self, KeyTable};
+use crate::values::canonical;
+
+/// Stored as its place (8 bytes, little-endian), its flags, and its value.
+#[derive(Debug, Clone, Copy)]
+pub struct Fact<'a> {
+    /// That of its delivery in the feed's history, from 1.
+    pub place: u64,
+    pub flags: u8,
+    pub value: &'a [u8],
+}
+
+impl<'a> Fact<'a> {
+    pub const FINAL: u8 = 1;
+    /// Its row says that it is a restatement.
+    pub const DECLARED: u8 = 2;
+
+    pub fn read(payload: &'a [u8]) -> Option<Self> {
+        let (place, [flags, value @ ..]) = payload.split_first_chunk()? else { return None };
+        Some(Self { place: u64::from_le_bytes(*place), flags: *flags, value })
+    }
+
+    pub fn write(&self, payload: &mut Vec<u8>) {
+        payload.clear();
+        payload.extend_from_slice(&self.place.to_le_bytes());
+        payload.push(self.flags);
+        payload.extend_from_slice(self.value);
+    }
+
+    pub fn is_final(&self) -> bool {
+        self.flags & Self::FINAL != 0
+    }
+
+    /// `tables` are oldest first. Two steps may remember one value, and it is final if either says so.
+    pub fn latest(tables: &'a [KeyTable], hash: u64, key: &[u8]) -> Option<Self> {
+        let facts = tables.iter().flat_map(|table| table.payloads(hash, key)).filter_map(Self::read);
+        facts.reduce(|earlier, later| Self { flags: later.flags | earlier.flags & Self::FINAL, ..later })
+    }
+}
+
+pub struct KnownValue {
+    pub place: u64,
+    pub value: Option<String>,
+    pub is_final: bool,
+    pub is_declared: bool,
+}
+
+/// Copies a table but for the entries with a cell that `is_unwanted`. False if there is none.
+pub fn copy_without(
+    table: &std::path::Path,
+    copy: &std::fs::File,
+    is_unwanted: impl Fn(&str) -> bool,
+) -> io::Result<bool> {
+    let table = KeyTable::open(table)?;
+    let is_wanted = |entry: &key_table::Entry| {
+        let value = Fact::read(entry.payload).map_or(&[][..], |fact| fact.value);
+        !canonical::texts(entry.key).chain(canonical::texts(value)).any(&is_unwanted)
+    };
+    if table.entries().all(|entry| is_wanted(&entry)) {
+        return Ok(false);
+    }
+    let mut writer = key_table::TableWriter::new(copy, table.count);
+    table.entries().filter(is_wanted).try_for_each(|entry| writer.add(entry))?;
+    writer.finish().map(|_| true)
+}
+
+/// All that is known of one key, oldest first.
+pub fn values_of(files: &[PathBuf], key: &[String]) -> io::Result<Vec<KnownValue>> {
+    let (key, mut values) = (canonical::of_texts(key), Vec::new());
+    for file in files {
+        let table = KeyTable::open(file)?;
+        values.extend(table.payloads(key_table::hash(&key), &key).filter_map(Fact::read).map(|fact| KnownValue {
+            place: fact.place,
+            value: canonical::to_text(fact.value),
+            is_final: fact.is_final(),
+            is_declared: fact.flags & Fact::DECLARED != 0,
+        }));
+    }
+    values.dedup_by(|later, earlier| {
+        let is_twin = (later.place, &later.value) == (earlier.place, &earlier.value);
+        earlier.is_final |= is_twin && later.is_final;
+        is_twin
+    });
+    Ok(values)
+}

@@ -1,0 +1,241 @@
+//! A batch is one file or many, each unpacked and recognised on its own.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use sluice_contract::model::{ColumnType, KnownColumns};
+use sluice_contract::report::{Compression, Format};
+
+use super::columnar::{ArrowFile, Columnar, ParquetFile};
+use super::csv::Csv;
+use super::json::Json;
+use super::source::Source;
+use super::sparse::Sparse;
+use super::text::TextReader;
+use super::{Block, Cursor, Label, Reader, Request, Scratch, Stop, encoding, format, unpack, unreadable, workbook};
+
+/// One file or object of a batch.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Part {
+    /// What reports call it, in a batch of many.
+    pub name: Option<String>,
+    pub label: Label,
+    #[serde(with = "path_as_bytes")]
+    pub path: PathBuf,
+    /// Where in that file it lies, unless it is all of it.
+    pub extent: Option<std::ops::Range<u64>>,
+    /// Its bytes, where they are in memory and in no file. Only for text.
+    #[serde(skip)]
+    pub held: Option<bytes::Bytes>,
+    /// On the first part of a folder: the files in it that are no part of the batch.
+    pub left_out: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Layer {
+    AsSent,
+    Decompressed,
+}
+
+/// For paths that need not be UTF-8.
+pub mod path_as_bytes {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(path: &std::path::Path, serializer: S) -> Result<S::Ok, S::Error> {
+        path.as_os_str().serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<std::path::PathBuf, D::Error> {
+        std::ffi::OsString::deserialize(deserializer).map(Into::into)
+    }
+}
+
+impl Part {
+    pub fn file(path: &Path, label: Label) -> Self {
+        Self { name: None, label, path: path.to_owned(), extent: None, held: None, left_out: Vec::new() }
+    }
+
+    pub fn bytes(&self) -> std::io::Result<u64> {
+        self.extent.as_ref().map_or_else(|| Ok(self.path.metadata()?.len()), |extent| Ok(extent.end - extent.start))
+    }
+
+    /// Whether it is in a binary format, whose decoder a damaged file can bring down.
+    pub fn is_binary(&self, scratch: &Scratch) -> bool {
+        self.unpacked(scratch).is_ok_and(|(source, _)| matches!(format::binary(&source, self.label), Ok(Some(_))))
+    }
+
+    /// Hands all of its bytes to `take`, a piece at a time.
+    pub fn read_bytes(&self, layer: Layer, scratch: &Scratch, take: &mut dyn FnMut(&[u8])) -> Result<(), Stop> {
+        let source = if layer == Layer::AsSent { self.source()? } else { self.unpacked(scratch)?.0 };
+        for offset in (0..source.length()?).step_by(unpack::PIECE_BYTES) {
+            scratch.go_on()?;
+            take(&source.window(offset, unpack::PIECE_BYTES)?.bytes);
+        }
+        Ok(())
+    }
+
+    fn source(&self) -> std::io::Result<Source> {
+        self.held.clone().map(Source::Held).map_or_else(|| Source::open(&self.path, self.extent.clone()), Ok)
+    }
+
+    pub(super) fn unpacked(&self, scratch: &Scratch) -> Result<(Source, Option<Compression>), Stop> {
+        unpack::unpacked(self.source()?, scratch)
+    }
+
+    /// Names the part in what went wrong.
+    fn blame<T>(&self, outcome: Result<T, Stop>) -> Result<T, Stop> {
+        match (outcome, &self.name) {
+            (Err(Stop::Unreadable(cause)), Some(name)) => unreadable(format!("in {name:?}: {cause}")),
+            (outcome, _) => outcome,
+        }
+    }
+}
+
+/// A batch's parts, each opened as a `T`.
+pub struct Opened<'a, T> {
+    parts: &'a [Part],
+    pub files: Vec<T>,
+}
+
+impl<T> Opened<'_, T> {
+    pub fn with<U>(&self, part: usize, read: impl FnOnce(&T) -> Result<U, Stop>) -> Result<U, Stop> {
+        self.parts[part].blame(read(&self.files[part]))
+    }
+
+    /// Cuts at `cursor`, or where a later part starts.
+    pub fn cut(
+        &self,
+        mut cursor: Cursor,
+        start: impl Fn(&T) -> Cursor,
+        cut: impl Fn(&T, Cursor) -> Result<Option<Block>, Stop>,
+    ) -> Result<Option<Block>, Stop> {
+        loop {
+            if let Some(block) = self.with(cursor.part, |file| cut(file, cursor))? {
+                let fraction = (cursor.part as f64 + block.fraction) / self.files.len() as f64;
+                return Ok(Some(Block { fraction, ..block }));
+            }
+            let Some(next) = self.files.get(cursor.part + 1) else { return Ok(None) };
+            cursor = Cursor { part: cursor.part + 1, ..start(next) };
+        }
+    }
+
+    /// Holds every part to the columns of the first, each given as its name and, where it has one, its type.
+    pub fn require_same_columns(
+        &self,
+        known: &KnownColumns,
+        columns: impl Fn(&T) -> Vec<(String, Option<ColumnType>)>,
+    ) -> Result<(), Stop> {
+        let first = if self.files.len() > 1 { columns(&self.files[0]) } else { Vec::new() };
+        (1..self.files.len()).try_for_each(|part| {
+            self.with(part, |file| {
+                let own = columns(file);
+                let differing = (0..own.len().max(first.len())).find(|place| own.get(*place) != first.get(*place));
+                let Some(place) = differing else { return Ok(()) };
+                let [own, first] = [&own, &first].map(|columns| match columns.get(place) {
+                    None => "absent".to_owned(),
+                    Some((name, _)) if !known.contains(name) => "one that the contract does not know".to_owned(),
+                    Some((name, None)) => format!("`{name}`"),
+                    Some((name, Some(kind))) => format!("`{name}` ({kind})"),
+                });
+                unreadable(match own == first {
+                    true => format!("column {} is not the same as in the first object", place + 1),
+                    false => format!("column {} is {own}, but {first} in the first object", place + 1),
+                })
+            })
+        })
+    }
+}
+
+pub struct Batch<'a> {
+    parts: &'a [Part],
+    doubts_encoding: bool,
+    /// Those of the first part, as far as opening it got.
+    pub format: Option<Format>,
+    pub compression: Option<Compression>,
+}
+
+impl<'a> Batch<'a> {
+    pub fn of(parts: &'a [Part]) -> Self {
+        Self { parts, doubts_encoding: false, format: None, compression: None }
+    }
+
+    /// Has the next reader work out each part's encoding from all of its bytes. False if the last one did.
+    pub fn doubt_encoding(&mut self) -> bool {
+        !std::mem::replace(&mut self.doubts_encoding, true)
+    }
+
+    pub fn reader(&mut self, request: Request<'a>) -> Result<Box<dyn Reader + 'a>, Stop> {
+        request.scratch.start_over();
+        let mut texts = Vec::new();
+        for part in self.parts {
+            texts.push(part.blame(self.recognise(part, &request))?);
+        }
+        let reader = self.reader_of(texts, &request)?;
+        Ok(if request.records {
+            Box::new(Sparse::new(reader, request.known_names().into_iter().collect()))
+        } else {
+            reader
+        })
+    }
+
+    fn reader_of(
+        &self,
+        texts: Vec<(encoding::Text, Format)>,
+        request: &Request<'a>,
+    ) -> Result<Box<dyn Reader + 'a>, Stop> {
+        Ok(match self.format {
+            None => return unreadable("the batch has no file"),
+            Some(Format::Csv) => {
+                let files = self.open(texts, |text, part, _| Csv::open(text, part.label, request))?;
+                Box::new(TextReader::open(files, request.clone())?)
+            }
+            Some(Format::Xlsx) => {
+                let files = self.open(texts, |text, _, _| workbook::open(text.source, request))?;
+                Box::new(TextReader::open(files, request.clone())?)
+            }
+            Some(Format::Ndjson | Format::Json) => {
+                let files = self.open(texts, |text, _, format| Json::open(text, format, request))?;
+                Box::new(TextReader::open(files, request.clone())?)
+            }
+            Some(Format::Parquet) => Box::new(Columnar::open(
+                self.open(texts, |text, _, _| ParquetFile::open(text.source, request))?,
+                request,
+            )?),
+            Some(Format::Arrow) => {
+                Box::new(Columnar::open(self.open(texts, |text, _, _| ArrowFile::open(text.source))?, request)?)
+            }
+        })
+    }
+
+    fn recognise(&mut self, part: &Part, request: &Request) -> Result<(encoding::Text, Format), Stop> {
+        let (source, compression) = part.unpacked(request.scratch)?;
+        self.compression = self.compression.or(compression);
+        let (text, format) = match format::binary(&source, part.label)? {
+            Some(format) => (encoding::Text::untouched(source), format),
+            None => {
+                let text = encoding::decode(source, request, self.doubts_encoding)?;
+                let format = format::of_text(&text, part.label)?;
+                (text, format)
+            }
+        };
+        if self.parts.len() > 1 {
+            // Or thousands of decompressors would be held open.
+            text.source.length()?;
+        }
+        match (*self.format.get_or_insert(format), format) {
+            (Format::Json | Format::Ndjson, Format::Json | Format::Ndjson) => Ok((text, format)),
+            (first, _) if first == format => Ok((text, format)),
+            (first, _) => unreadable(format!("its format is {format}, but that of the first object is {first}")),
+        }
+    }
+
+    fn open<T>(
+        &self,
+        texts: Vec<(encoding::Text, Format)>,
+        open: impl Fn(encoding::Text, &Part, Format) -> Result<T, Stop>,
+    ) -> Result<Opened<'a, T>, Stop> {
+        let files =
+            texts.into_iter().zip(self.parts).map(|((text, format), part)| part.blame(open(text, part, format)));
+        Ok(Opened { parts: self.parts, files: files.collect::<Result<_, _>>()? })
+    }
+}

@@ -1,0 +1,279 @@
+//! What the formats with typed columns share: Parquet and Arrow.
+
+mod arrow;
+mod checksums;
+mod parquet;
+mod paths;
+mod ranges;
+mod types;
+mod zones;
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use polars::prelude::{ArrowSchema, DataType, IntoSeries, PolarsResult, Series};
+use sluice_contract::model::values::path;
+use sluice_contract::model::{ColumnType, ReadOptions, Tz, Zone};
+
+use super::batch::Opened;
+use super::text::{Rereader, on_clock};
+use super::{
+    Block, Cells, Chunk, Cursor, Heading, Layout, Lookup, Presence, Reader, Request, SentCell, SentRow, Stop,
+    WholeColumn, unreadable,
+};
+
+pub use arrow::ArrowFile;
+pub use parquet::ParquetFile;
+pub use types::{cell_json, cell_text, column_type, polars_unit, polars_zone, series_of};
+
+/// Each slice decodes its dictionaries anew, so slices are larger than blocks of text.
+const CELLS_PER_BLOCK_BYTE: usize = 8;
+/// From this width on, slices get more cells, up to four times as many.
+const USUAL_WIDTH: usize = 128;
+
+pub trait ColumnFile: Sync {
+    /// For messages.
+    const FORMAT: &str;
+    /// As the file states it. The columns come in the types of [`zones::for_polars`].
+    fn schema(&self) -> &ArrowSchema;
+
+    fn cut(&self, cursor: Cursor, most_rows: usize) -> Result<Option<Block>, Stop>;
+
+    /// The block's first `rows` values of one column.
+    fn column(&self, block: &Block, column: usize, rows: usize) -> Result<Series, Stop>;
+}
+
+/// Damaged files make a decoder fail or panic; either is the batch's fault.
+fn guarded<T>(format: &str, place: &str, read: impl FnOnce() -> PolarsResult<T>) -> Result<T, Stop> {
+    // The decoder's own message may quote a cell.
+    let read = catch_unwind(AssertUnwindSafe(read)).ok().and_then(Result::ok);
+    read.map_or_else(
+        || unreadable(format!("the {format} file is damaged in {place}, or uses a feature that cannot be read")),
+        Ok,
+    )
+}
+
+pub struct Columnar<'a, F> {
+    parts: Opened<'a, F>,
+    layout: Layout,
+    decoded: Vec<bool>,
+    /// For each column of times without a zone, the one that `read.timezone` gives it.
+    clocks: HashMap<usize, Tz>,
+    /// For each column that is not taken as it is stored.
+    rereaders: HashMap<usize, Rereader<'a>>,
+    block_rows: usize,
+}
+
+impl<'a, F: ColumnFile> Columnar<'a, F> {
+    pub fn open(parts: Opened<'a, F>, request: &Request<'a>) -> Result<Self, Stop> {
+        let types = |file: &F| {
+            let typed = file.schema().iter_values().map(|field| (field.name.to_string(), zones::column_type_of(field)));
+            guarded(F::FORMAT, "its schema", || Ok(typed.collect::<Vec<_>>()))
+        };
+        let own = parts.with(0, types)?;
+        request.within_column_limit(own.len())?;
+        let known = request.known_columns();
+        if let Some(place) = own.iter().position(|(_, kind)| kind.depth() >= request.limits.nesting) {
+            return unreadable(format!(
+                "column {} is nested more than {} deep (SLUICE_MAX_NESTING)",
+                known.label(place, &own[place].0),
+                request.limits.nesting
+            ));
+        }
+        parts.require_same_columns(&known, |file| {
+            types(file).into_iter().flatten().map(|(name, kind)| (name, Some(kind))).collect()
+        })?;
+
+        let schema = parts.files[0].schema();
+        let into_column = |name: &str| {
+            let (root, rest) = path::roots(name).find_map(|(root, rest)| Some((schema.index_of(root)?, rest)))?;
+            Some(Heading {
+                name: name.to_owned(),
+                kind: own[root].1.at_path(rest)?.clone(),
+                presence: Presence::Within(root),
+            })
+        };
+        let paths: Vec<_> =
+            request.known_names().into_iter().filter(|name| !schema.contains(name)).filter_map(into_column).collect();
+        let own = own.into_iter().map(|(name, kind)| Heading { name, kind, presence: Presence::Own });
+        let mut columns: Vec<_> = own.chain(paths).collect();
+        let reread = |(place, heading): (usize, &mut Heading)| {
+            let rereader = Rereader::of(&heading.name, &heading.kind, request)?;
+            heading.kind = rereader.kind().clone();
+            Some((place, rereader))
+        };
+        let rereaders: HashMap<_, _> = columns.iter_mut().enumerate().filter_map(reread).collect();
+        let clocks = set_clocks(&mut columns, request);
+
+        // A declared column is decoded even if no rule reads it, since only that shows that it is sound.
+        let is_decoded = |(place, column): (usize, &Heading)| {
+            request.wants(&column.name) || known.contains(&column.name) || rereaders.contains_key(&place)
+        };
+        let mut decoded: Vec<_> = columns.iter().enumerate().map(is_decoded).collect();
+        // The row count is the data's to prove, so one column is always decoded.
+        if let Some(first) = decoded.iter().all(|wanted| !wanted).then(|| decoded.first_mut()).flatten() {
+            *first = true;
+        }
+        let width = decoded.iter().filter(|wanted| **wanted).count().max(1);
+        let block_rows =
+            (request.block_bytes * CELLS_PER_BLOCK_BYTE * (width / USUAL_WIDTH).clamp(1, 4) / width).clamp(1, 1 << 18);
+        let read = ReadOptions { timezone: request.options.timezone, ..ReadOptions::default() };
+        Ok(Self {
+            parts,
+            layout: Layout { columns, ordered: true, read, ..Layout::default() },
+            decoded,
+            clocks,
+            rereaders,
+            block_rows,
+        })
+    }
+
+    /// The values as the file has them. `roots` keeps the columns that have been decoded.
+    fn stored(
+        &self,
+        block: &Block,
+        place: usize,
+        rows: usize,
+        roots: &mut HashMap<usize, Series>,
+    ) -> Result<Cells, Stop> {
+        let heading = &self.layout.columns[place];
+        let root = if let Presence::Within(root) = heading.presence { root } else { place };
+        let series = match roots.entry(root) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(new) => {
+                new.insert(self.parts.with(block.start.part, |file| file.column(block, root, rows))?).clone()
+            }
+        };
+        let rest = &heading.name[self.layout.columns[root].name.len()..];
+        let (series, owners) =
+            guarded(F::FORMAT, &format!("column `{}`", heading.name), || paths::follow(series, rest))?;
+        Ok(Cells { owners, ..Cells::of(series) })
+    }
+
+    fn whole(&self, place: usize, series: Series) -> Result<WholeColumn, Stop> {
+        let (series, is_json) = match self.rereaders.get(&place) {
+            Some(rereader) => {
+                (rereader.as_declared(series).map_err(std::io::Error::other)?, rereader.kind().is_held_as_json())
+            }
+            None => (series, false),
+        };
+        Ok(WholeColumn { place, series, is_json, absent: Vec::new() })
+    }
+
+    fn cells(&self, block: &Block, place: usize, roots: &mut HashMap<usize, Series>) -> Result<Cells, Stop> {
+        let mut cells = self.stored(block, place, rows_of(block), roots)?;
+        // A column that was not validated is copied as it is stored.
+        if self.decoded[place] {
+            ranges::mark_excess_digits(&mut cells);
+        }
+        if let Some(mut read) = self.rereaders.get(&place).and_then(|rereader| rereader.read(&cells.series)) {
+            if let Some(owners) = &cells.owners {
+                read.unreadable.iter_mut().for_each(|(place, _)| *place = owners[*place]);
+            }
+            read.unreadable.extend(cells.unreadable);
+            read.unreadable.sort_by_key(|(row, _)| *row);
+            read.unreadable.dedup_by_key(|(row, _)| *row);
+            return Ok(Cells { owners: cells.owners, ..read });
+        }
+        let ColumnType::Datetime { unit: Some(unit), zone } = self.layout.columns[place].kind else { return Ok(cells) };
+        let Some((clock, times)) = self.clocks.get(&place).zip(cells.series.try_datetime()) else { return Ok(cells) };
+        let placed = times.physical().iter().enumerate().map(|(index, ticks)| {
+            let row = cells.owners.as_ref().map_or(index, |owners| owners[index]);
+            on_clock(ticks?, unit, *clock).map_err(|problem| cells.unreadable.push((row, problem))).ok()
+        });
+        let zone = (zone != Zone::Naive).then(|| polars_zone(*clock));
+        let placed = placed.collect::<polars::prelude::Int64Chunked>().into_datetime(polars_unit(unit), zone);
+        cells.series = placed.into_series().with_name(cells.series.name().clone());
+        cells.unreadable.dedup_by_key(|(row, _)| *row);
+        Ok(cells)
+    }
+}
+
+/// As in text, a column that is declared to have no zone keeps none, and holds UTC.
+fn set_clocks(columns: &mut [Heading], request: &Request) -> HashMap<usize, Tz> {
+    let set = |(place, heading): (usize, &mut Heading)| {
+        let (ColumnType::Datetime { zone: zone @ Zone::Naive, .. }, Some(clock)) =
+            (&mut heading.kind, request.options.timezone)
+        else {
+            return None;
+        };
+        if !request
+            .types_of(&heading.name)
+            .iter()
+            .any(|kind| matches!(kind, ColumnType::Datetime { zone: Zone::Naive, .. }))
+        {
+            *zone = Zone::Named(clock);
+        }
+        Some((place, clock))
+    };
+    columns.iter_mut().enumerate().filter_map(set).collect()
+}
+
+fn rows_of(block: &Block) -> usize {
+    (block.next.offset - block.start.offset) as usize
+}
+
+impl<F: ColumnFile> Reader for Columnar<'_, F> {
+    fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    fn start(&self) -> Cursor {
+        Cursor::default()
+    }
+
+    fn cut(&self, cursor: Cursor) -> Result<Option<Block>, Stop> {
+        if self.decoded.is_empty() {
+            return Ok(None);
+        }
+        self.parts.cut(cursor, |_| Cursor::default(), |file, cursor| file.cut(cursor, self.block_rows))
+    }
+
+    fn decode(&self, block: &Block) -> Result<Chunk, Stop> {
+        let mut roots = HashMap::new();
+        let cells = |(place, wanted): (usize, &bool)| wanted.then(|| self.cells(block, place, &mut roots)).transpose();
+        let columns = self.decoded.iter().enumerate().map(cells).collect::<Result<_, _>>()?;
+        Ok(Chunk { rows: rows_of(block), columns, ..Chunk::default() })
+    }
+
+    fn decode_whole(&self, block: &Block) -> Result<(usize, Vec<WholeColumn>), Stop> {
+        let whole = |place| self.whole(place, self.cells(block, place, &mut HashMap::new())?.series);
+        Ok((rows_of(block), (0..self.parts.files[0].schema().len()).map(whole).collect::<Result<_, Stop>>()?))
+    }
+
+    fn empty_columns(&self) -> Result<Vec<WholeColumn>, Stop> {
+        let empty = |(place, field): (usize, &polars::prelude::ArrowField)| {
+            let stored = Series::new_empty(field.name.clone(), &DataType::from_arrow_field(&zones::for_polars(field)));
+            let read = self.rereaders.get(&place).and_then(|rereader| rereader.read(&stored));
+            self.whole(place, read.map_or(stored, |cells| cells.series))
+        };
+        self.parts.files[0].schema().iter_values().enumerate().map(empty).collect()
+    }
+
+    fn look_up(&self, block: &Block, lookups: &[Lookup]) -> Result<Vec<SentRow>, Stop> {
+        let rows = lookups.last().map_or(0, |(row, _)| row + 1);
+        let (mut columns, mut roots) = (HashMap::new(), HashMap::new());
+        for place in lookups.iter().flat_map(|(_, columns)| *columns) {
+            if let Entry::Vacant(new) = columns.entry(*place) {
+                new.insert(self.stored(block, *place, rows, &mut roots)?);
+            }
+        }
+        let sent = |(row, wanted): &Lookup| SentRow {
+            cells: wanted.iter().map(|place| sent_cell(&columns[place], *row)).collect(),
+            ..SentRow::default()
+        };
+        Ok(lookups.iter().map(sent).collect())
+    }
+}
+
+/// The several values of a path through lists are shown as a list.
+fn sent_cell(Cells { series, owners, .. }: &Cells, row: usize) -> Option<SentCell> {
+    let behind = |row: usize| owners.as_ref().map_or(row, |owners| owners.partition_point(|owner| *owner < row));
+    let values = behind(row)..behind(row + 1);
+    if values.len() == 1 {
+        return Some(SentCell { text: cell_text(series, values.start)?, is_json: false });
+    }
+    let items: Vec<_> = values.map(|index| cell_json(series, index)).collect();
+    Some(SentCell { text: format!("[{}]", items.join(",")), is_json: true })
+}

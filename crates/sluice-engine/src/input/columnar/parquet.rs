@@ -1,0 +1,115 @@
+//! Parquet, a slice of a row group at a time. The file's statistics are never consulted.
+
+use std::io::Cursor as ByteCursor;
+use std::sync::Arc;
+
+use polars::prelude::{ArrowSchema, PolarsResult, Series, polars_bail, polars_ensure};
+use polars_arrow::datatypes::{ArrowDataType, TimeUnit as ArrowUnit};
+use polars_parquet::read::schema::{SchemaInferenceOptions, infer_schema_with_options};
+use polars_parquet::read::{BasicDecompressor, FileMetadata, Filter, PageReader, column_iter_to_arrays, read_metadata};
+use sluice_contract::model::{ColumnType, TimeUnit};
+
+use super::types::series_of;
+use super::{ColumnFile, checksums, guarded, zones};
+use crate::input::source::{Source, Stream};
+use crate::input::{Block, Cursor, Request, Stop, unreadable};
+
+pub struct ParquetFile {
+    source: Arc<Source>,
+    metadata: FileMetadata,
+    schema: ArrowSchema,
+    /// What messages call each column.
+    labels: Vec<String>,
+}
+
+impl ParquetFile {
+    pub fn open(source: Source, request: &Request) -> Result<Self, Stop> {
+        let (length, source) = (source.length()?, Arc::new(source));
+        if source.window(length.saturating_sub(4), 4)?.bytes != b"PAR1" || length < 12 {
+            return unreadable("the Parquet file is cut short: it has no footer");
+        }
+        let metadata = guarded(Self::FORMAT, "its footer", || {
+            let metadata = read_metadata(&mut Stream::new(source.clone()))?;
+            let rows = metadata.row_groups.iter().try_fold(0_usize, |rows, group| rows.checked_add(group.num_rows()));
+            polars_ensure!(rows == Some(metadata.num_rows), ComputeError: "the row counts disagree");
+            Ok(metadata)
+        })?;
+        let mut names = std::collections::HashSet::new();
+        if let Some(place) = metadata.schema().fields().iter().position(|field| !names.insert(field.name())) {
+            return unreadable(format!("column {} of the Parquet file repeats the name of an earlier one", place + 1));
+        }
+        let schema = guarded(Self::FORMAT, "its schema", || arrow_schema(&metadata, request))?;
+        metadata.row_groups.iter().try_for_each(|group| request.scratch.spend(group.total_byte_size() as u64))?;
+        checksums::verify(&source, &metadata, request.scratch)?;
+        let known = request.known_columns();
+        let labels = schema.iter_names().enumerate().map(|(index, name)| known.label(index, name)).collect();
+        Ok(Self { source, metadata, schema, labels })
+    }
+}
+
+/// INT96 timestamps name no unit. Nanoseconds end in 2262, so they are used only where declared.
+fn arrow_schema(metadata: &FileMetadata, request: &Request) -> PolarsResult<ArrowSchema> {
+    let with_unit =
+        |unit| infer_schema_with_options(metadata, &Some(SchemaInferenceOptions { int96_coerce_to_timeunit: unit }));
+    let (mut schema, in_nanos) = (with_unit(ArrowUnit::Microsecond)?, with_unit(ArrowUnit::Nanosecond)?);
+    for (field, nanos) in schema.iter_values_mut().zip(in_nanos.iter_values()) {
+        let mut declared = request.declared.get(field.name.as_str()).into_iter().flatten();
+        if declared.any(|kind| matches!(kind, ColumnType::Datetime { unit: Some(TimeUnit::Nanoseconds), .. })) {
+            *field = nanos.clone();
+        }
+        // Parquet has no seconds, so a column that Arrow had in them is stored in milliseconds.
+        zones::change_leaves(field, &|dtype| {
+            if *dtype == ArrowDataType::Time32(ArrowUnit::Second) {
+                *dtype = ArrowDataType::Time32(ArrowUnit::Millisecond);
+            }
+        });
+    }
+    Ok(schema)
+}
+
+impl ColumnFile for ParquetFile {
+    const FORMAT: &str = "Parquet";
+    fn schema(&self) -> &ArrowSchema {
+        &self.schema
+    }
+
+    fn cut(&self, mut start: Cursor, most_rows: usize) -> Result<Option<Block>, Stop> {
+        let groups = &self.metadata.row_groups;
+        while let Some(group) = groups.get(start.group) {
+            let rows = group.num_rows() as u64;
+            if start.offset < rows {
+                let next = Cursor { offset: rows.min(start.offset + most_rows as u64), ..start };
+                let fraction = (start.group as f64 + next.offset as f64 / rows as f64) / groups.len() as f64;
+                return Ok(Some(Block { start, next, fraction, ..Block::default() }));
+            }
+            start = Cursor { group: start.group + 1, offset: 0, ..start };
+        }
+        Ok(None)
+    }
+
+    fn column(&self, block: &Block, column: usize, rows: usize) -> Result<Series, Stop> {
+        let (_, field) = self.schema.get_at_index(column).expect("the layout is made from the schema");
+        let field = &zones::for_polars(field);
+        let (group, first) = (block.start.group, block.start.offset as usize);
+        guarded(Self::FORMAT, &format!("column {} of row group {}", self.labels[column], group + 1), || {
+            let Some(leaves) = self.metadata.row_groups[group].columns_under_root_iter(&field.name) else {
+                polars_bail!(ComputeError: "the column is missing")
+            };
+            let (mut pages, mut types) = (Vec::new(), Vec::new());
+            for leaf in leaves {
+                // Mapped and not read, so that a slice of a huge row group touches only its own pages.
+                let Ok(Some(bytes)) = self.source.mapped(leaf.byte_range()) else {
+                    polars_bail!(ComputeError: "the column lies outside the file")
+                };
+                let reader = PageReader::new(ByteCursor::new(bytes), leaf, Vec::new(), usize::MAX);
+                pages.push(BasicDecompressor::new(reader, Vec::new()));
+                types.push(&leaf.descriptor().descriptor.primitive_type);
+            }
+            let (arrays, _) =
+                column_iter_to_arrays(pages, types, field.clone(), Some(Filter::Range(first..first + rows)))?;
+            let series = series_of(field, arrays)?;
+            polars_ensure!(series.len() == rows, ComputeError: "it has fewer rows than the footer says");
+            Ok(series.rechunk())
+        })
+    }
+}

@@ -1,0 +1,207 @@
+//! CSV and TSV, and the text that a workbook's sheet is turned into.
+//!
+//! The splitter is our own because reports need what CSV libraries drop: whether an empty cell was
+//! quoted, where each row starts, and rows of the wrong length as rows.
+
+mod head;
+mod index;
+mod open;
+mod records;
+
+use std::ops::Range;
+
+use indexmap::IndexSet;
+use sluice_contract::model::{LineEnd, ReadOptions};
+use sluice_contract::report::Notice;
+
+use super::source::{Source, line_ends, past_line_end};
+use super::text::table::{Cell, CellKind, Table};
+use super::text::{Syntax, Writing};
+use super::{Block, Cursor, Stop, unreadable, workbook};
+use index::Index;
+use records::{Marks, Record, Splitter};
+
+pub struct Csv {
+    source: Source,
+    marks: Marks,
+    is_sheet: bool,
+    header: Vec<String>,
+    /// The fields that the header stands for. Any others, up to `most_fields`, must be empty.
+    named: Range<usize>,
+    most_fields: usize,
+    first_row: Cursor,
+    most_record_bytes: usize,
+    options: ReadOptions,
+    read: ReadOptions,
+    notices: Vec<Notice>,
+    /// The text of the trailer's figures.
+    trailer: Vec<String>,
+}
+
+#[inline]
+fn line_end_at(bytes: &[u8], at: usize) -> Option<LineEnd> {
+    match bytes[at..] {
+        [] => None,
+        [b'\r', b'\n', ..] => Some(LineEnd::Crlf),
+        [b'\r', ..] => Some(LineEnd::Cr),
+        _ => Some(LineEnd::Lf),
+    }
+}
+
+impl Csv {
+    fn cut_with(&self, marks: Marks, start: Cursor, most_rows: usize, first_try: usize) -> Result<Option<Block>, Stop> {
+        // Few blocks have too many rows, so their lines are counted only once they are cut.
+        match self.cut_within(marks, start, usize::MAX, first_try)? {
+            Some(block) if block.next.line - start.line >= most_rows as u64 => {
+                self.cut_within(marks, start, most_rows, first_try)
+            }
+            block => Ok(block),
+        }
+    }
+
+    fn cut_within(
+        &self,
+        marks: Marks,
+        start: Cursor,
+        most_rows: usize,
+        first_try: usize,
+    ) -> Result<Option<Block>, Stop> {
+        let (mut bytes, end) =
+            self.source.whole_records((start.offset, start.line), (first_try, self.most_record_bytes), |window| {
+                let ends = marks.record_ends(&window.bytes, window.first_lines(most_rows).len(), window.is_last);
+                match ends {
+                    Err(open_quote) if window.is_last => {
+                        let line = start.line + line_ends(&window.bytes[..open_quote]);
+                        unreadable(format!("the quote opened on line {line} is never closed; is the file cut short?"))
+                    }
+                    ends => Ok(ends.ok().flatten()),
+                }
+            })?;
+        bytes.truncate(end);
+        let next = Cursor { offset: start.offset + end as u64, line: start.line + line_ends(&bytes), ..start };
+        Ok((end > 0).then(|| Block {
+            start,
+            bytes: bytes.into(),
+            next,
+            fraction: self.source.fraction(next.offset),
+            ..Block::default()
+        }))
+    }
+
+    /// What an empty row may consist of. The last is the end-of-file mark of DOS.
+    #[inline]
+    fn is_blank(&self, byte: u8) -> bool {
+        byte == self.marks.delimiter || matches!(byte, b' ' | b'\t' | 0x1A)
+    }
+
+    /// Refuses a line end that the options rule out, and returns the notice for one that they do not settle.
+    fn accept_line_end(&self, found: LineEnd, line: impl Fn() -> u64) -> Result<Option<Notice>, Stop> {
+        let name = found.name();
+        match (self.options.line_end, self.options.strict) {
+            (Some(pinned), _) if pinned == found => Ok(None),
+            (None, true) if found != LineEnd::Cr => Ok(None),
+            (None, false) => {
+                Ok((found != LineEnd::Lf).then(|| Notice::of_batch("line_end", format!("lines end in {name}"))))
+            }
+            _ => unreadable(format!("line {} ends in {name}, which `read.line_end` does not allow", line())),
+        }
+    }
+
+    #[inline]
+    fn is_empty_row(&self, record: &[u8]) -> bool {
+        let options = &self.options;
+        // In a file of one column, an empty line is how a null is written.
+        record.iter().all(|byte| self.is_blank(*byte))
+            && options
+                .skip_empty_rows
+                .unwrap_or(!options.strict && (self.header.len() > 1 || record.contains(&self.marks.delimiter)))
+    }
+
+    /// Leaves the named cells of the record just split, or says why it is no row.
+    fn fit(&self, table: &mut Table, first_cell: usize, record: &Record) -> Option<String> {
+        let (fields, width) = (record.fields, self.named.end);
+        if record.has_stray_text {
+            return Some("has text behind a closing quote".to_owned());
+        }
+        if !self.is_sheet && !(width..=self.most_fields).contains(&fields) {
+            return Some(format!("has {fields} fields where the header has {width}"));
+        }
+        let is_stray =
+            |(field, cell): &(usize, _)| !self.named.contains(field) && !table.read(*cell).0.trim().is_empty();
+        if let Some((field, _)) = table.cells[first_cell..].iter().copied().enumerate().find(is_stray) {
+            return Some(format!("has a value in column {}, which has no heading", field + 1));
+        }
+        table.cells.resize(first_cell + width, Cell::NULL);
+        table.cells.drain(first_cell..first_cell + self.named.start);
+        None
+    }
+
+    fn restore_sheet_cells(&self, table: &mut Table, first_cell: usize) {
+        for place in first_cell..table.cells.len() {
+            let cell = table.cells[place];
+            table.cells[place] = match table.read(cell) {
+                (_, CellKind::Null) => cell,
+                (text, CellKind::Bare) if text.starts_with('#') => cell.of_kind(CellKind::SheetError),
+                (_, CellKind::Bare) => cell.of_kind(CellKind::Native),
+                (text, _) => {
+                    let text =
+                        workbook::with_line_breaks(if self.options.trim == Some(true) { text.trim() } else { text });
+                    table.rewritten([text.as_str()], if text.is_empty() { CellKind::Null } else { CellKind::Bare })
+                }
+            };
+        }
+    }
+}
+
+impl Syntax for Csv {
+    fn start(&self) -> Cursor {
+        self.first_row
+    }
+
+    fn writing(&self) -> Writing<'_> {
+        Writing { header: Some(&self.header), read: &self.read, notices: &self.notices, trailer: &self.trailer }
+    }
+
+    fn cut(&self, cursor: Cursor, most_rows: usize, bytes: usize) -> Result<Option<Block>, Stop> {
+        self.cut_with(self.marks, cursor, most_rows, bytes)
+    }
+
+    fn split<'b>(&self, block: &'b Block, _: &IndexSet<String>) -> Result<Table<'b>, Stop> {
+        let (bytes, width) = (&block.bytes[..], self.header.len());
+        let mut table = Table::new(block, width)?;
+        table.is_untyped = !self.is_sheet;
+        let (mut splitter, mut index) = (Splitter::new(self.marks, table.text), Index::of(bytes, self.marks));
+        let most_cells = if self.is_sheet { usize::MAX } else { self.most_fields };
+        let (mut start, mut has_empty_rows, mut seen_line_ends) = (0, false, [false; 3]);
+        while start < bytes.len() {
+            let first_cell = table.cells.len();
+            let record = match index.plain_record(start, self.most_fields, &mut table.cells) {
+                Some(end) => Record { end, fields: self.most_fields, has_stray_text: false },
+                None => splitter.record(&mut table, start, most_cells),
+            };
+            if let Some(line_end) = line_end_at(bytes, record.end)
+                && !std::mem::replace(&mut seen_line_ends[line_end as usize], true)
+                && !self.is_sheet
+            {
+                let line = || block.start.line + line_ends(&bytes[..record.end]);
+                table.notices.extend(self.accept_line_end(line_end, line)?);
+            }
+            if self.is_empty_row(&bytes[start..record.end]) {
+                table.cells.truncate(first_cell);
+                has_empty_rows = true;
+            } else {
+                let is_regular = record.fields == width && self.named.start == 0 && !record.has_stray_text;
+                let problem = if is_regular { None } else { self.fit(&mut table, first_cell, &record) };
+                if self.is_sheet {
+                    self.restore_sheet_cells(&mut table, first_cell);
+                }
+                table.end_row(start..record.end, problem);
+            }
+            start = past_line_end(bytes, record.end);
+        }
+        if has_empty_rows && self.options.skip_empty_rows.is_none() {
+            table.notices.push(Notice::of_batch("skip_empty_rows", "empty rows were skipped"));
+        }
+        Ok(table)
+    }
+}

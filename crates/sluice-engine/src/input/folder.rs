@@ -1,0 +1,189 @@
+//! Which files of a folder or prefix make up a batch. The command line and every kind of source use these rules.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use sluice_contract::report::Notice;
+
+use super::{Label, Part};
+
+/// The folders in which table formats record which of a table's files count.
+pub const TABLE_LOGS: [(&str, &str); 4] = [
+    ("_delta_log", "a Delta table"),
+    (ICEBERG_LOG, "an Iceberg table"),
+    (".hoodie", "a Hudi table"),
+    ("_spark_metadata", "the output of a Spark stream"),
+];
+const ICEBERG_LOG: &str = "metadata";
+/// How the folders start in which Hadoop, Spark and Hive write before they commit.
+const STAGING: [&str; 5] = ["_temporary", ".spark-staging", ".hive-staging", "_tmp.", "__magic"];
+const MARKERS: [&str; 6] = ["_SUCCESS", "_metadata", "_common_metadata", ".DS_Store", ".gitkeep", ".keep"];
+const MOST_NAMED: usize = 100;
+
+/// Says why the batch is unreadable, if the file `name` belongs to a table format's log.
+pub fn refuse_table_log(name: &str) -> Result<(), String> {
+    let (folders, file) = name.rsplit_once('/').unwrap_or(("", name));
+    let is_iceberg_file = file.contains(".metadata.json") || file == "version-hint.text";
+    let is_log = |log: &str| folders.split('/').any(|folder| folder == log) && (log != ICEBERG_LOG || is_iceberg_file);
+    TABLE_LOGS.iter().find(|(log, _)| is_log(log)).map_or(Ok(()), |(log, table)| Err(table_refusal(log, table)))
+}
+
+fn table_refusal(log: &str, table: &str) -> String {
+    format!(
+        "the folder holds files of {table}, and only its `{log}` says which of them count; \
+         Sluice cannot read that, so export the rows to plain files"
+    )
+}
+
+/// For a folder such as `table/data/day=1`, how many of its `segments` each possible table above it has.
+pub fn possible_table_depths(segments: &[impl AsRef<str>]) -> impl Iterator<Item = usize> {
+    let is_within_a_table = |segment: &str| segment.contains('=') || segment == "data";
+    (0..segments.len()).rev().take_while(move |depth| is_within_a_table(segments[*depth].as_ref()))
+}
+
+fn is_hidden(segment: &str) -> bool {
+    segment.starts_with(['_', '.'])
+}
+
+/// Sorts a folder's files, given by their names below it.
+#[derive(Default)]
+pub struct Listing {
+    left_out: BTreeSet<String>,
+    /// Databricks writes `_started_ID` before the files of a job, and `_committed_ID` after them.
+    started: BTreeSet<String>,
+    committed: BTreeSet<String>,
+}
+
+impl Listing {
+    /// Whether the file is data. The error says why the batch is unreadable.
+    pub fn add(&mut self, name: &str) -> Result<bool, String> {
+        refuse_table_log(name)?;
+        let (folders, file) = name.rsplit_once('/').unwrap_or(("", name));
+        if let Some(staging) = folders.split('/').find(|folder| STAGING.iter().any(|start| folder.starts_with(start))) {
+            return Err(unfinished(&format!("files under {staging:?}")));
+        }
+        let is_marker = MARKERS.contains(&file)
+            || file.starts_with("._")
+            || file.starts_with('.') && file.ends_with(".crc")
+            || file.ends_with("_$folder$");
+        if let Some(depth) = folders.split('/').position(is_hidden) {
+            self.leave_out(folders.split_inclusive('/').take(depth + 1).collect::<String>().trim_end_matches('/'), "/");
+        } else if let Some(job) = file.strip_prefix("_started_") {
+            self.started.insert(format!("{folders}/{job}"));
+        } else if let Some(job) = file.strip_prefix("_committed_") {
+            self.committed.insert(format!("{folders}/{job}"));
+        } else if !is_marker && is_hidden(file) {
+            self.leave_out(name, "");
+        } else {
+            return Ok(!is_marker);
+        }
+        Ok(false)
+    }
+
+    fn leave_out(&mut self, name: &str, ending: &str) {
+        self.left_out.insert(format!("{name}{ending}"));
+        // One more than are named is kept, so that the notice can say that there are more.
+        if self.left_out.len() > MOST_NAMED + 1 {
+            self.left_out.pop_last();
+        }
+    }
+
+    /// The files and folders that are neither data nor known markers.
+    pub fn finish(self) -> Result<Vec<String>, String> {
+        match self.started.is_subset(&self.committed) {
+            true => Ok(self.left_out.into_iter().collect()),
+            false => Err(unfinished("a `_started_` marker without its `_committed_`")),
+        }
+    }
+}
+
+pub fn unfinished(sign: &str) -> String {
+    format!("the folder has {sign}, so a job is still writing it or has failed")
+}
+
+pub fn left_out_notice(parts: &[Part]) -> Option<Notice> {
+    let names = Some(&parts.first()?.left_out).filter(|names| !names.is_empty())?;
+    let named: Vec<_> = names.iter().take(MOST_NAMED).map(|name| format!("{name:?}")).collect();
+    let more = if names.len() > MOST_NAMED { " and more" } else { "" };
+    let message = format!("not validated, since their names start with `_` or `.`: {}{more}", named.join(", "));
+    Some(Notice::of_batch("left_out", message))
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum FolderError {
+    #[error("{0}")]
+    Unreadable(String),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// The data files of a local folder, by name. Tables above it are looked for no higher than `root`.
+pub fn local_parts(folder: &Path, root: &Path, most: usize) -> Result<Vec<Part>, FolderError> {
+    refuse_enclosing_table(&folder.canonicalize()?, root)?;
+    let mut walk = Walk { listing: Listing::default(), parts: Vec::new(), most };
+    walk.enter(folder, "")?;
+    let (mut parts, left_out) = (walk.parts, walk.listing.finish().map_err(FolderError::Unreadable)?);
+    parts.sort_by(|one, other| one.name.cmp(&other.name));
+    match parts.first_mut() {
+        Some(first) => first.left_out = left_out,
+        None => return Err(FolderError::Unreadable(no_data_file(&left_out))),
+    }
+    Ok(parts)
+}
+
+pub fn no_data_file(left_out: &[String]) -> String {
+    match left_out.first() {
+        Some(name) => {
+            format!("the folder has no data file; names that start with `_` or `.`, as {name:?} does, are left out")
+        }
+        None => "the folder has no data file".to_owned(),
+    }
+}
+
+pub fn too_many_files(most: usize) -> String {
+    format!("the batch has more than {most} objects (SLUICE_MAX_OBJECTS)")
+}
+
+fn refuse_enclosing_table(folder: &Path, root: &Path) -> Result<(), FolderError> {
+    let segments: Vec<_> = folder.iter().map(|segment| segment.to_string_lossy()).collect();
+    let tables = possible_table_depths(&segments).map(|depth| folder.iter().take(depth).collect::<PathBuf>());
+    for table in tables.filter(|table| table.starts_with(root)) {
+        for (log, _) in TABLE_LOGS {
+            for entry in table.join(log).read_dir().into_iter().flatten().flatten() {
+                refuse_table_log(&format!("{log}/{}", entry.file_name().display())).map_err(FolderError::Unreadable)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+struct Walk {
+    listing: Listing,
+    parts: Vec<Part>,
+    most: usize,
+}
+
+impl Walk {
+    fn enter(&mut self, folder: &Path, below: &str) -> Result<(), FolderError> {
+        for entry in folder.read_dir()? {
+            let (entry, is_left_out) = (entry?, below.split('/').any(is_hidden));
+            let (path, name) = (entry.path(), format!("{below}{}", entry.file_name().display()));
+            // Links within a folder that is left out are not followed, since they may lead anywhere.
+            if path.is_dir() && (!is_left_out || entry.file_type()?.is_dir()) {
+                self.enter(&path, &format!("{name}/"))?;
+            } else if self.listing.add(&name).map_err(FolderError::Unreadable)? {
+                // Opening a pipe or a device could block for ever.
+                if !path.is_file() {
+                    return Err(FolderError::Unreadable(format!("{name:?} is not a file, or is a link to nothing")));
+                }
+                if self.parts.len() == self.most {
+                    return Err(FolderError::Unreadable(too_many_files(self.most)));
+                }
+                let label = Label::of_file_name(&name);
+                self.parts.push(Part { name: Some(name), ..Part::file(&path, label) });
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,40 @@
+//! All the text of a CSV file or workbook, also what lies outside its table. An erasure must search that too.
+
+use sluice_contract::report::Format;
+
+use super::source::Source;
+use super::{Part, Request, Stop, encoding, format, workbook};
+
+/// Whether `test` holds for any piece of the text. No piece ends within a line of ordinary length.
+pub fn any_raw_text(part: &Part, request: &Request, test: &dyn Fn(&str) -> bool) -> Result<bool, Stop> {
+    request.scratch.start_over();
+    let (source, _) = part.unpacked(request.scratch)?;
+    match format::binary(&source, part.label)? {
+        Some(Format::Xlsx) => workbook::any_text(source, request, test),
+        Some(_) => Ok(false),
+        None => {
+            let text = encoding::decode(source, request, true)?;
+            // JSON has nothing outside its records.
+            Ok(format::of_text(&text, part.label)? == Format::Csv && any_lines(&text.source, request, test)?)
+        }
+    }
+}
+
+pub(super) fn any_lines(source: &Source, request: &Request, test: &dyn Fn(&str) -> bool) -> Result<bool, Stop> {
+    const PIECE_BYTES: usize = 1 << 20;
+    let mut offset = 0;
+    loop {
+        request.scratch.go_on()?;
+        let window = source.window(offset, PIECE_BYTES)?;
+        let line_end = memchr::memrchr2(b'\n', b'\r', &window.bytes).filter(|_| !window.is_last);
+        let piece = &window.bytes[..line_end.map_or(window.bytes.len(), |at| at + 1)];
+        // A quoted cell has its own quotes doubled.
+        if test(&String::from_utf8_lossy(piece).replace("\"\"", "\"")) {
+            return Ok(true);
+        }
+        if window.is_last {
+            return Ok(false);
+        }
+        offset += piece.len() as u64;
+    }
+}

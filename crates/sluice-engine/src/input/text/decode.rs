@@ -1,0 +1,302 @@
+//! Reads one column's cells by its type.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::Ordering;
+
+use polars::prelude::*;
+use polars_arrow::array::PrimitiveArray;
+use polars_arrow::bitmap::MutableBitmap;
+use sluice_contract::model::{ColumnType, TimeUnit, Tz, Zone};
+use sluice_contract::report::Notice;
+
+use super::column::ColumnReader;
+use super::quick::{self, Word};
+use super::table::{CellKind, Column, Kinds};
+use super::whole::as_json;
+use super::{coerce, nested, number, temporal};
+use crate::input::{Cells, polars_unit, polars_zone};
+
+type Parsed<T> = Result<T, &'static str>;
+
+impl ColumnReader<'_> {
+    /// None where nobody wants the values and none can be unreadable. Its rows are the cells' places.
+    pub fn decode(&self, cells: Column, is_wanted: bool, notices: &mut Vec<Notice>) -> Option<Cells> {
+        let mut decoder = Decoder {
+            column: self,
+            cells,
+            unreadable: Vec::new(),
+            null_words: BTreeSet::new(),
+            was_trimmed: false,
+            had_other_negatives: false,
+            respelled: String::new(),
+        };
+        let series = decoder.series(is_wanted)?.with_name(self.name.as_str().into());
+        for word in decoder.null_words.iter().filter(|_| self.options.null_values.is_none()) {
+            notices.push(Notice::of_column("null_values", &self.name, format!("{word} was read as null")));
+        }
+        if decoder.was_trimmed && self.options.trim.is_none() {
+            notices.push(Notice::of_column("trim", &self.name, "spaces around values were ignored"));
+        }
+        if decoder.had_other_negatives && self.options.other_negatives.is_none() {
+            let message = "numbers in brackets, or with a trailing or typographic minus, were read as negative";
+            notices.push(Notice::of_column("other_negatives", &self.name, message));
+        }
+        Some(Cells { unreadable: decoder.unreadable, ..Cells::of(series) })
+    }
+}
+
+struct Decoder<'c, 'a> {
+    column: &'c ColumnReader<'a>,
+    cells: Column<'c>,
+    unreadable: Vec<(usize, &'static str)>,
+    null_words: BTreeSet<String>,
+    was_trimmed: bool,
+    had_other_negatives: bool,
+    respelled: String,
+}
+
+impl Decoder<'_, '_> {
+    fn series(&mut self, is_wanted: bool) -> Option<Series> {
+        let column = self.column;
+        Some(match column.kind {
+            ColumnType::Integer { signed: false, bits: 64 } => {
+                self.numbers::<UInt64Type>(|text| Ok(number::integer(text, false, 64)? as u64))
+            }
+            ColumnType::Integer { signed, bits } => {
+                let range = number::range(signed, bits);
+                let range = range.start as i64..=(range.end - 1) as i64;
+                let quick = |text: &[u8], word: Option<Word>| {
+                    word.and_then(Word::integer).or_else(|| quick::integer(text)).filter(|value| range.contains(value))
+                };
+                self.quick_numbers::<Int64Type>(quick, |text| Ok(number::integer(text, signed, bits)? as i64))
+            }
+            ColumnType::Float { bits: 64 } => {
+                let quick = |text: &[u8], word: Option<Word>| word.and_then(Word::float).or_else(|| quick::float(text));
+                self.quick_numbers::<Float64Type>(quick, number::float)
+            }
+            ColumnType::Float { .. } => self.numbers::<Float32Type>(number::float),
+            ColumnType::Decimal { precision: Some(precision), scale: Some(scale) } => {
+                let scaled = self.numbers::<Int128Type>(|text| number::decimal(text, precision, scale));
+                scaled.i128().ok()?.clone().into_decimal_unchecked(precision.into(), scale.into()).into_series()
+            }
+            ColumnType::Date => {
+                self.quick_numbers::<Int32Type>(|text, _| quick::date(text), temporal::date).into_date()
+            }
+            ColumnType::Time => self.numbers::<Int64Type>(temporal::time).into_time(),
+            ColumnType::Datetime { unit: Some(unit), zone } => self.datetimes(unit, zone),
+            ColumnType::Duration { unit: Some(unit) } => {
+                self.numbers::<Int64Type>(|text| temporal::duration(text, unit)).into_duration(polars_unit(unit))
+            }
+            ColumnType::Boolean => self.values(boolean).collect::<BooleanChunked>().into_series(),
+            ColumnType::Null => Series::new_null(PlSmallStr::EMPTY, self.values(|_| Err::<(), _>("not null")).count()),
+            ColumnType::Json => self.documents(),
+            ref kind if kind.is_nested() => self
+                .values(|text| nested::canonical(text, kind, column.nesting))
+                .collect::<StringChunked>()
+                .into_series(),
+            _ => return self.texts(is_wanted),
+        })
+    }
+
+    /// Each value as JSON text. A CSV cell is what it spells if that is JSON, and otherwise a string.
+    fn documents(&mut self) -> Series {
+        let column = self.column;
+        let document = |(place, (text, kind)): (usize, (&str, CellKind))| match kind {
+            _ if column.is_declared_null(text, kind) => None,
+            _ if column.is_dump_null(text, kind) => {
+                self.null_words.insert(text.to_owned());
+                None
+            }
+            _ if kind.is_untyped() && !text.starts_with('"') && nested::is_json(text) => {
+                Some(as_json((text, CellKind::Nested)))
+            }
+            _ if kind.is_value() => Some(as_json((text, kind))),
+            _ => {
+                self.unreadable.extend(cell_problem(text, kind, &column.kind).map(|problem| (place, problem)));
+                None
+            }
+        };
+        self.cells.iter().enumerate().map(document).collect::<StringChunked>().into_series()
+    }
+
+    fn datetimes(&mut self, unit: TimeUnit, zone: Zone) -> Series {
+        let (clock, has_offsets) = (self.column.clock, std::cell::Cell::new(false));
+        let needs_offset = self.column.needs_offset;
+        let is_usual = needs_offset.is_none() && unit == TimeUnit::Microseconds && clock == Tz::UTC;
+        let quick = |text: &[u8], _| {
+            let (micros, has_offset) = quick::micros(text).filter(|_| is_usual)?;
+            has_offsets.set(has_offsets.get() | has_offset);
+            Some(micros)
+        };
+        let ticks = self.quick_numbers::<Int64Type>(quick, |text| {
+            let stamp = temporal::stamp(text)?;
+            has_offsets.set(has_offsets.get() | stamp.offset.is_some());
+            match (needs_offset, stamp.offset) {
+                (Some(true), None) => Err("a time without an offset, in a column whose times have one"),
+                (Some(false), Some(_)) => Err("a time with an offset, in a column whose times have none"),
+                _ => temporal::exact_ticks(stamp, unit, clock),
+            }
+        });
+        self.column.has_offsets.fetch_or(has_offsets.get(), Ordering::Relaxed);
+        ticks.into_datetime(polars_unit(unit), matches!(zone, Zone::Named(_)).then(|| polars_zone(zone.clock())))
+    }
+
+    fn numbers<T: PolarsNumericType>(&mut self, parse: impl Fn(&str) -> Parsed<T::Native>) -> Series {
+        self.quick_numbers::<T>(|_, _| None, parse)
+    }
+
+    /// `quick` gives what `parse` would, or nothing.
+    #[inline(never)]
+    fn quick_numbers<T: PolarsNumericType>(
+        &mut self,
+        quick: impl Fn(&[u8], Option<Word>) -> Option<T::Native>,
+        parse: impl Fn(&str) -> Parsed<T::Native>,
+    ) -> Series {
+        let (cells, direct) = (self.cells, self.direct_kinds(&parse));
+        let (mut values, mut present) = (vec![T::Native::default(); cells.length], None);
+        for (place, value) in values.iter_mut().enumerate() {
+            if let Some((bytes, word)) = cells.bytes_if(place, direct)
+                && let Some(quick) = quick(bytes, word)
+            {
+                *value = quick;
+            } else if let Some(parsed) = self.value(place, direct, &parse) {
+                *value = parsed;
+            } else {
+                present.get_or_insert_with(|| MutableBitmap::from_len_set(cells.length)).set(place, false);
+            }
+        }
+        let array = PrimitiveArray::from_vec(values).with_validity(present.map(MutableBitmap::freeze));
+        ChunkedArray::<T>::with_chunk(PlSmallStr::EMPTY, array).into_series()
+    }
+
+    /// The values of a column that is not text, with `None` for nulls and for what cannot be read.
+    fn values<T>(&mut self, parse: impl Fn(&str) -> Parsed<T>) -> impl Iterator<Item = Option<T>> {
+        let direct = self.direct_kinds(&parse);
+        (0..self.cells.length).map(move |place| self.value(place, direct, &parse))
+    }
+
+    /// The kinds of cell that may be parsed just as they stand.
+    fn direct_kinds<T>(&self, parse: &impl Fn(&str) -> Parsed<T>) -> Kinds {
+        let column = self.column;
+        // If a null word could pass for a value, every cell must first be compared with it.
+        let mut null_words = column.options.null_values.iter().flatten();
+        let is_plain = column.spelling.is_none() && null_words.all(|word| parse(word).is_err());
+        let kinds = [CellKind::Bare, CellKind::Quoted, CellKind::Native, CellKind::String, CellKind::Number];
+        Kinds::of(kinds.into_iter().filter(|kind| is_plain && kind_problem(*kind, &column.kind).is_none()))
+    }
+
+    #[inline(never)]
+    fn value<T>(&mut self, place: usize, direct: Kinds, parse: &impl Fn(&str) -> Parsed<T>) -> Option<T> {
+        let (text, kind) = self.cells.get(place);
+        if direct.has(kind)
+            && let Ok(value) = parse(text)
+        {
+            return Some(value);
+        }
+        self.careful_value(text, kind, parse).unwrap_or_else(|problem| {
+            self.unreadable.push((place, problem));
+            None
+        })
+    }
+
+    /// The cell may be null, have spaces around it, or be spelled in the column's own way.
+    #[inline(never)]
+    fn careful_value<T>(&mut self, text: &str, kind: CellKind, parse: &dyn Fn(&str) -> Parsed<T>) -> Parsed<Option<T>> {
+        let column = self.column;
+        if column.is_declared_null(text, kind) {
+            return Ok(None);
+        }
+        cell_problem(text, kind, &column.kind).map_or(Ok(()), Err)?;
+        let trimmed = column.trimmed(text, kind);
+        let negative = column.magnitude(trimmed, kind).map(|digits| format!("-{digits}"));
+        let written = negative.as_deref().unwrap_or(trimmed);
+        let value = match column.spelling.as_ref().filter(|_| column.is_spelled(trimmed, kind)) {
+            _ if trimmed.is_empty() && kind.is_untyped() => None,
+            _ if column.is_null_word(trimmed, kind) => {
+                self.null_words.insert(trimmed.to_ascii_uppercase());
+                None
+            }
+            Some(spelling) => {
+                Some(spelling.respell(written, &mut self.respelled).and_then(|()| parse(&self.respelled))?)
+            }
+            None => Some(parse(written)?),
+        };
+        self.had_other_negatives |= negative.is_some();
+        self.was_trimmed |= trimmed.len() < text.len();
+        Ok(value)
+    }
+
+    fn texts(&mut self, is_wanted: bool) -> Option<Series> {
+        let (column, cells) = (self.column, self.cells);
+        let kinds = [CellKind::Bare, CellKind::Quoted, CellKind::String];
+        let has_null_words = column.options.null_values.is_some() || is_wanted && cells.may_have_dump_nulls();
+        let direct = Kinds::of(kinds.into_iter().filter(|kind| *kind != CellKind::Bare || !has_null_words));
+        let mut keeps = |row, text: &str, kind| match kind {
+            _ if direct.has(kind) => true,
+            _ if column.is_declared_null(text, kind) => false,
+            _ if column.is_dump_null(text, kind) => {
+                self.null_words.insert(text.to_owned());
+                false
+            }
+            _ => {
+                let problem = cell_problem(text, kind, &ColumnType::String)
+                    .filter(|_| !(column.takes_anything && kind.is_json()));
+                self.unreadable.extend(problem.map(|problem| (row, problem)));
+                problem.is_none()
+            }
+        };
+        if is_wanted {
+            return Some(StringChunked::with_chunk(PlSmallStr::EMPTY, cells.texts(direct, keeps)).into_series());
+        }
+        if !cells.is_untyped {
+            cells.iter().enumerate().for_each(|(row, (text, kind))| _ = keeps(row, text, kind));
+        }
+        (!self.unreadable.is_empty()).then(|| Series::new_null(PlSmallStr::EMPTY, cells.length))
+    }
+}
+
+fn cell_problem(text: &str, cell: CellKind, column: &ColumnType) -> Option<&'static str> {
+    if cell == CellKind::Refused { Some(coerce::reason_of(text)) } else { kind_problem(cell, column) }
+}
+
+/// JSON values carry their type: `"42"` is no number, and `42` is no text.
+#[inline]
+fn kind_problem(cell: CellKind, column: &ColumnType) -> Option<&'static str> {
+    let is_written_as_text = || !column.is_numeric() && !column.is_nested() && *column != ColumnType::Boolean;
+    match cell {
+        CellKind::String if !is_written_as_text() => Some("a JSON string, which its type is not"),
+        CellKind::Number if !column.is_numeric() && !matches!(column, ColumnType::Duration { .. }) => {
+            Some("a JSON number, which its type is not")
+        }
+        CellKind::Boolean if *column != ColumnType::Boolean => Some("a JSON boolean, which its type is not"),
+        CellKind::Nested if !column.is_nested() => Some("a JSON list or object, which its type is not"),
+        CellKind::NonFinite => Some("NaN or Infinity, which is not valid JSON"),
+        CellKind::SheetError => Some("a spreadsheet error"),
+        CellKind::DeadEnd => Some("not the object or list that the path leads into"),
+        _ => None,
+    }
+}
+
+fn boolean(text: &str) -> Parsed<bool> {
+    [true, false]
+        .into_iter()
+        .find(|value| text.eq_ignore_ascii_case(if *value { "true" } else { "false" }))
+        .ok_or("not true or false")
+}
+
+/// Whether a JSON scalar inside a list or object is a value of the type `column`.
+pub fn parses_as(text: &str, cell: CellKind, column: &ColumnType) -> bool {
+    let finest = |unit: Option<TimeUnit>| unit.unwrap_or(TimeUnit::Nanoseconds);
+    kind_problem(cell, column).is_none()
+        && match *column {
+            ColumnType::Integer { signed, bits } => number::integer(text, signed, bits).is_ok(),
+            ColumnType::Decimal { precision, scale: Some(scale) } => {
+                number::decimal(text, precision.unwrap_or(ColumnType::MOST_DIGITS), scale).is_ok()
+            }
+            ColumnType::Date => temporal::date(text).is_ok(),
+            ColumnType::Time => temporal::time(text).is_ok(),
+            ColumnType::Datetime { unit, zone } => temporal::datetime(text, finest(unit), zone.clock()).is_ok(),
+            ColumnType::Duration { unit } => temporal::duration(text, finest(unit)).is_ok(),
+            ref other => *other != ColumnType::Null,
+        }
+}

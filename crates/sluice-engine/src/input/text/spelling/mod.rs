@@ -1,0 +1,183 @@
+//! The ways in which numbers, dates and booleans are written. A column has one, and its cells are
+//! rewritten from that into the plain one before they are parsed.
+
+mod date;
+mod number;
+mod votes;
+
+pub use votes::{Locale, Votes};
+
+use sluice_contract::model::values::iso8601::{self, StampError};
+use sluice_contract::model::{ColumnType, SpellingOptions};
+
+use super::temporal::IMPOSSIBLE;
+use date::DatePattern;
+use number::NumberMarks;
+
+const BOOLEAN_WORDS: [(&str, &str); 10] = [
+    ("true", "false"),
+    ("1", "0"),
+    ("yes", "no"),
+    ("y", "n"),
+    ("t", "f"),
+    ("on", "off"),
+    ("ja", "nein"),
+    ("oui", "non"),
+    ("wahr", "falsch"),
+    ("vrai", "faux"),
+];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Family {
+    Number,
+    Date,
+    Boolean,
+}
+
+impl Family {
+    pub fn of(kind: &ColumnType) -> Option<Self> {
+        match kind {
+            ColumnType::Boolean => Some(Self::Boolean),
+            _ if kind.is_numeric() => Some(Self::Number),
+            _ => kind.is_dated().then_some(Self::Date),
+        }
+    }
+
+    /// The spellings that the options leave open, the plainest first.
+    pub fn spellings(self, pinned: &SpellingOptions, adapts: bool) -> Vec<Spelling> {
+        let most = if adapts { usize::MAX } else { 1 };
+        match (self, pinned.date_format.as_deref(), pinned.true_values.clone().zip(pinned.false_values.clone())) {
+            (Self::Number, ..) => {
+                let is_allowed = |marks: &NumberMarks| {
+                    pinned.decimal.is_none_or(|decimal| decimal == marks.decimal)
+                        && pinned.thousands.as_ref().is_none_or(|mark| mark.chars().next() == marks.thousands)
+                };
+                NumberMarks::all().filter(is_allowed).take(most).map(Spelling::Number).collect()
+            }
+            (Self::Date, Some(SpellingOptions::ISO), _) => vec![Spelling::IsoDate],
+            (Self::Date, Some(pattern), _) => vec![Spelling::Date(DatePattern::new(pattern))],
+            (Self::Date, None, _) => {
+                let others = DatePattern::usual().iter().cloned().map(Spelling::Date);
+                [Spelling::IsoDate].into_iter().chain(others).take(most).collect()
+            }
+            (Self::Boolean, _, Some((yes, no))) => vec![Spelling::Words { yes, no }],
+            (Self::Boolean, _, None) => {
+                let words =
+                    |(yes, no): &(&str, &str)| Spelling::Words { yes: vec![(*yes).into()], no: vec![(*no).into()] };
+                BOOLEAN_WORDS.iter().take(most).map(words).collect()
+            }
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Spelling {
+    Number(NumberMarks),
+    IsoDate,
+    Date(DatePattern),
+    Words { yes: Vec<String>, no: Vec<String> },
+}
+
+impl Spelling {
+    pub fn family(&self) -> Family {
+        match self {
+            Self::Number(_) => Family::Number,
+            Self::IsoDate | Self::Date(_) => Family::Date,
+            Self::Words { .. } => Family::Boolean,
+        }
+    }
+
+    pub fn is_plain(&self) -> bool {
+        match self {
+            Self::Number(marks) => *marks == NumberMarks::PLAIN,
+            Self::IsoDate => true,
+            Self::Date(_) => false,
+            Self::Words { yes, no } => *yes == ["true"] && *no == ["false"],
+        }
+    }
+
+    pub fn has_decimal_comma(&self) -> bool {
+        matches!(self, Self::Number(NumberMarks { decimal: ',', .. }))
+    }
+
+    /// Whether it needs a column that is known to hold dates.
+    pub fn is_far_fetched(&self) -> bool {
+        matches!(self, Self::Date(pattern) if pattern.is_digits_only())
+    }
+
+    /// Replaces `out` by the plain spelling of `text`.
+    pub fn respell(&self, text: &str, out: &mut String) -> Result<(), &'static str> {
+        out.clear();
+        let not_a_date = |error| match error {
+            StampError::Impossible => IMPOSSIBLE,
+            StampError::OtherShape => "not a date as this column spells them",
+        };
+        match self {
+            Self::Number(marks) => {
+                marks.respell(text, out).then_some(()).ok_or("not a number as this column spells them")
+            }
+            Self::IsoDate => iso8601::stamp(text.as_bytes()).map(|_| out.push_str(text)).map_err(not_a_date),
+            Self::Date(pattern) => pattern.respell(text, out).map_err(not_a_date),
+            Self::Words { yes, no } => {
+                let is_same = |word: &String| {
+                    word.eq_ignore_ascii_case(text) || !text.is_ascii() && word.to_lowercase() == text.to_lowercase()
+                };
+                let value = [(yes, "true"), (no, "false")].into_iter().find(|(words, _)| words.iter().any(is_same));
+                value.map(|(_, value)| out.push_str(value)).ok_or("not a boolean as this column spells them")
+            }
+        }
+    }
+
+    /// The options that pin it.
+    pub fn options(&self) -> SpellingOptions {
+        let unset = SpellingOptions::default();
+        match self {
+            Self::Number(NumberMarks { decimal, thousands }) => {
+                SpellingOptions { decimal: Some(*decimal), thousands: thousands.map(Into::into), ..unset }
+            }
+            Self::IsoDate => SpellingOptions { date_format: Some(SpellingOptions::ISO.to_owned()), ..unset },
+            Self::Date(pattern) => SpellingOptions { date_format: Some(pattern.text.clone()), ..unset },
+            Self::Words { yes, no } => {
+                SpellingOptions { true_values: Some(yes.clone()), false_values: Some(no.clone()), ..unset }
+            }
+        }
+    }
+
+    /// What is not plain about it and not `pinned`: for each thing its option, and what to tell.
+    pub fn remarks(&self, pinned: &SpellingOptions) -> Vec<(&'static str, String)> {
+        match self {
+            _ if self.is_plain() => Vec::new(),
+            Self::Number(marks) => {
+                let comma = (marks.decimal == ',' && pinned.decimal.is_none())
+                    .then(|| "numbers have a decimal comma".to_owned());
+                let groups = marks.thousands.filter(|_| pinned.thousands.is_none());
+                let groups = groups.map(|mark| ("thousands", format!("digits are grouped by \"{mark}\"")));
+                comma.map(|comma| ("decimal", comma)).into_iter().chain(groups).collect()
+            }
+            Self::Date(pattern) if pinned.date_format.is_none() => {
+                vec![("date_format", format!("dates are written {}", pattern.text))]
+            }
+            Self::Words { yes, no } if pinned.true_values.is_none() => {
+                vec![("true_values", format!("true and false are written {} and {}", yes[0], no[0]))]
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// In words, and as the setting that chooses it.
+    fn described(&self) -> (String, String) {
+        match self {
+            Self::Number(NumberMarks { decimal: '.', .. }) => {
+                ("with a decimal point, and commas between groups of digits".to_owned(), "decimal: \".\"".to_owned())
+            }
+            Self::Number(_) => {
+                ("with a decimal comma, and points between groups of digits".to_owned(), "decimal: \",\"".to_owned())
+            }
+            other => {
+                let pattern = other.options().date_format.unwrap_or_default();
+                let first = if pattern.starts_with("%m") { "month" } else { "day" };
+                (format!("with the {first} first ({pattern})"), format!("date_format: \"{pattern}\""))
+            }
+        }
+    }
+}

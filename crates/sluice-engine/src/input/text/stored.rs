@@ -1,0 +1,86 @@
+//! Reads a typed file's values as if they were JSON, where a contract does not take them as they are stored.
+
+use polars::prelude::Series;
+use sluice_contract::model::{ColumnType, Zone};
+
+use super::column::{ColumnReader, Evidence};
+use super::prepare::Preparation;
+use super::spelling::Locale;
+use super::table::{CellKind, Table};
+use crate::input::{Cells, Request, cell_json, cell_text};
+
+pub struct Rereader<'a> {
+    reader: ColumnReader<'a>,
+    preparation: Option<Preparation<'a>>,
+    holds_json: bool,
+}
+
+impl<'a> Rereader<'a> {
+    /// None where the stored values will do.
+    pub fn of(name: &str, stored: &ColumnType, request: &Request<'a>) -> Option<Self> {
+        let declared = request.types_of(name);
+        let fits = declared.is_empty() || declared.iter().any(|kind| kind.admits_loosely(stored));
+        let takes_any = declared.contains(&&ColumnType::Json) && *stored != ColumnType::Null;
+        let preparation = Preparation::of(name, request);
+        let is_prepared =
+            preparation.is_some_and(|preparation| preparation.coercion.is_some() || stored.is_text() || !fits);
+        let breaks_zone = match (stored, request.options.columns.get(name)) {
+            (ColumnType::Datetime { zone: Zone::Naive, .. }, Some(own)) => {
+                own.has_offset == Some(true) || own.timezone.is_some()
+            }
+            (ColumnType::Datetime { .. }, Some(own)) => own.has_offset == Some(false),
+            _ => false,
+        };
+        (is_prepared || takes_any || breaks_zone || request.records && !fits).then(|| {
+            let mut reader = ColumnReader::new(name, &Evidence::default(), request, false, Locale::default());
+            if !stored.is_text() {
+                reader.spelling = None;
+            }
+            if declared.is_empty() {
+                reader.kind =
+                    preparation.and_then(|preparation| preparation.result_type()).unwrap_or_else(|| stored.clone());
+            } else if let ([ColumnType::Decimal { scale: None, .. }], ColumnType::Decimal { scale, .. }) =
+                (&declared[..], &mut reader.kind)
+            {
+                *scale = Some(OPEN_SCALE);
+            }
+            Self { reader, preparation, holds_json: stored.is_nested() }
+        })
+    }
+
+    pub fn kind(&self) -> &ColumnType {
+        &self.reader.kind
+    }
+
+    pub fn read(&self, stored: &Series) -> Option<Cells> {
+        let mut table = Table::of_text("", 1);
+        let is_bare = self.holds_json
+            || stored.dtype().is_primitive_numeric()
+            || stored.dtype().is_decimal()
+            || stored.dtype().is_bool();
+        for row in 0..stored.len() {
+            let (text, kind) = match cell_text(stored, row) {
+                None => (String::new(), CellKind::Null),
+                Some(_) if is_bare => {
+                    let json = cell_json(stored, row);
+                    let kind = CellKind::of_json(jiter::Peek::new(json.as_bytes()[0]));
+                    (json, kind)
+                }
+                Some(text) => (text, CellKind::String),
+            };
+            let cell = table.rewritten([text.as_str()], kind);
+            table.cells.push(cell);
+            table.end_row(0..0, None);
+        }
+        self.preparation.iter().for_each(|preparation| preparation.apply(&mut table, 0));
+        self.reader.decode(table.column(0), true, &mut Vec::new())
+    }
+
+    /// For passing rows on.
+    pub fn as_declared(&self, series: Series) -> polars::prelude::PolarsResult<Series> {
+        super::whole::as_declared(series, &self.reader)
+    }
+}
+
+/// The places of a `Decimal` that states none, since the values are not surveyed first.
+const OPEN_SCALE: u8 = 18;

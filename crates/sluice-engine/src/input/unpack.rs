@@ -1,0 +1,141 @@
+//! Decompressing and transcoding into a temporary file, only as far as the text has been asked for.
+//!
+//! So a bomb is refused at its first overlong record, and not after all of it has been written out.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use sluice_contract::report::Compression;
+
+use super::source::{Source, Stream};
+use super::{Stop, unreadable};
+
+/// Where a run's temporary files go, and how much it may unpack.
+#[derive(Debug, Clone)]
+pub struct Scratch {
+    folder: PathBuf,
+    limit: u64,
+    unpacked: Arc<AtomicU64>,
+    cancelled: Arc<AtomicBool>,
+}
+
+impl Scratch {
+    pub fn new(folder: PathBuf, limit: u64, cancelled: Arc<AtomicBool>) -> Self {
+        Self { folder, limit, unpacked: Arc::default(), cancelled }
+    }
+
+    pub fn go_on(&self) -> Result<(), Stop> {
+        if self.cancelled.load(Ordering::Relaxed) { Err(Stop::Cancelled) } else { Ok(()) }
+    }
+
+    pub(super) fn file(&self) -> io::Result<File> {
+        tempfile::tempfile_in(&self.folder)
+    }
+
+    pub(super) fn start_over(&self) {
+        self.unpacked.store(0, Ordering::Relaxed);
+    }
+
+    /// Counts decompressed bytes against the limit.
+    pub(super) fn spend(&self, bytes: u64) -> Result<(), Stop> {
+        if self.unpacked.fetch_add(bytes.min(self.limit.saturating_add(1)), Ordering::Relaxed).saturating_add(bytes)
+            > self.limit
+        {
+            let limit = self.limit;
+            return unreadable(format!(
+                "the batch is over {limit} bytes when decompressed (SLUICE_MAX_DECOMPRESSED_BYTES)"
+            ));
+        }
+        Ok(())
+    }
+}
+
+/// Gives the next piece of a source that is made from another; an empty one at the end.
+pub type Pieces = Box<dyn FnMut() -> Result<Vec<u8>, Stop> + Send>;
+
+/// The part of a made source that has been written.
+pub struct Filling {
+    pieces: Option<Pieces>,
+    pub written: u64,
+    /// A decoder that has failed may go on to report a clean end, so its failure is repeated.
+    failure: Option<String>,
+    scratch: Scratch,
+}
+
+impl Filling {
+    pub fn new(pieces: Pieces, scratch: &Scratch) -> Self {
+        Self { pieces: Some(pieces), written: 0, failure: None, scratch: scratch.clone() }
+    }
+
+    /// Writes on until there are more than `wanted` bytes, or all.
+    pub fn fill(&mut self, file: &File, wanted: u64) -> Result<u64, Stop> {
+        while self.written <= wanted
+            && let Some(next) = &mut self.pieces
+        {
+            self.scratch.go_on()?;
+            let piece = self.failure.clone().map_or_else(next, unreadable).inspect_err(|stop| {
+                self.failure = Some(stop.to_string());
+            })?;
+            file.write_all_at(&piece, self.written)?;
+            self.written += piece.len() as u64;
+            if piece.is_empty() {
+                self.pieces = None;
+            }
+        }
+        Ok(self.written)
+    }
+}
+
+pub const PIECE_BYTES: usize = 128 << 10;
+
+pub fn decompressor(compression: Compression, from: impl Read + Send + 'static) -> io::Result<Box<dyn Read + Send>> {
+    let from = BufReader::with_capacity(32 << 10, from);
+    Ok(match compression {
+        Compression::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(from)),
+        Compression::Zstd => Box::new(zstd::Decoder::with_buffer(from)?),
+    })
+}
+
+/// Takes off up to two layers: a compressed file may travel under a `Content-Encoding`.
+pub fn unpacked(mut source: Source, scratch: &Scratch) -> Result<(Source, Option<Compression>), Stop> {
+    let mut innermost = None;
+    for _ in 0..2 {
+        let Some(compression) = compression_of(&source)? else { return Ok((source, innermost)) };
+        (source, innermost) = (decompressed(source, compression, scratch)?, Some(compression));
+    }
+    match compression_of(&source)? {
+        Some(_) => unreadable("the batch is compressed more than twice"),
+        None => Ok((source, innermost)),
+    }
+}
+
+fn compression_of(source: &Source) -> Result<Option<Compression>, Stop> {
+    Ok(match source.window(0, 4)?.bytes[..] {
+        [0x1F, 0x8B, ..] => Some(Compression::Gzip),
+        // The second is a skippable frame, with which parallel compressors start.
+        [0x28, 0xB5, 0x2F, 0xFD] | [0x50..=0x5F, 0x2A, 0x4D, 0x18] => Some(Compression::Zstd),
+        _ => None,
+    })
+}
+
+fn decompressed(source: Source, compression: Compression, scratch: &Scratch) -> Result<Source, Stop> {
+    let stream = Stream::new(Arc::new(source));
+    let (mut decoder, budget) = (decompressor(compression, stream.clone())?, scratch.clone());
+    let pieces = move || {
+        let mut piece = Vec::with_capacity(PIECE_BYTES);
+        let read = decoder.by_ref().take(PIECE_BYTES as u64).read_to_end(&mut piece);
+        match read.map_err(io::Error::downcast::<Stop>) {
+            Ok(length) => budget.spend(length as u64).map(|()| piece),
+            Err(Ok(stop)) => Err(stop),
+            Err(Err(error)) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                unreadable(format!("the {compression} file is cut short"))
+            }
+            Err(Err(error)) => unreadable(format!("the {compression} file is damaged: {error}")),
+        }
+    };
+    Source::made_from(stream, Box::new(pieces), scratch)
+}

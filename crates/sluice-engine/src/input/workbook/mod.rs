@@ -1,0 +1,169 @@
+//! xlsx. The sheet is streamed into CSV text with one line for each of its rows, and read as such.
+//!
+//! There, text cells are quoted. Numbers, dates and booleans are bare and plainly spelled, and so are errors such as `#N/A`.
+
+mod search;
+mod sheets;
+
+use std::fmt::Write as _;
+use std::io::{BufReader, BufWriter, Read, Write};
+use std::sync::{Arc, LazyLock};
+
+use calamine::{DataRef, ExcelDateTime, Reader, Xlsx, XlsxError};
+use regex::bytes::Regex;
+use sluice_contract::report::Notice;
+
+use super::csv::Csv;
+use super::encoding::Text;
+use super::source::{Source, Stream};
+use super::{Request, Stop, unreadable};
+
+pub use search::any_text;
+
+type Workbook = Xlsx<BufReader<Stream>>;
+
+/// XML cannot hold these two, so they can stand for LF and CR within a cell.
+const LINE_BREAKS: [(char, &str); 2] = [('\n', "\u{FFFF}"), ('\r', "\u{FFFE}")];
+
+pub fn with_line_breaks(cell: &str) -> String {
+    cell.chars()
+        .map(|c| LINE_BREAKS.iter().find(|(_, mark)| mark.starts_with(c)).map_or(c, |(real, _)| *real))
+        .collect()
+}
+
+fn damaged(error: impl std::fmt::Display) -> Stop {
+    Stop::Unreadable(format!("the workbook is damaged or cut short: {error}"))
+}
+
+/// Some of the library's messages quote a cell.
+fn damaged_sheet(sheet: &str, _: XlsxError) -> Stop {
+    damaged(format!("sheet {sheet:?} cannot be read"))
+}
+
+pub fn open(source: Source, request: &Request) -> Result<Csv, Stop> {
+    let source = Arc::new(source);
+    let stream = || BufReader::new(Stream::new(source.clone()));
+    let mut archive = zip::ZipArchive::new(stream()).map_err(damaged)?;
+    if archive.index_for_name("xl/workbook.xml").is_none() {
+        return unreadable("the batch is a zip archive and no xlsx workbook; send the file itself, or in gzip or zstd");
+    }
+    request.scratch.spend(archive.decompressed_size().unwrap_or(0).try_into().unwrap_or(u64::MAX))?;
+
+    let mut workbook = Xlsx::new(stream()).map_err(damaged)?;
+    let sheet = sheets::choose(&mut workbook, request)?;
+    let workbook_part = archive.by_name("xl/workbook.xml").map_err(damaged)?;
+    let has_placeholders = asks_for_calculation(workbook_part).map_err(damaged)?;
+    let mut text = Text::untouched(sheet_as_text(&mut workbook, &sheet, has_placeholders, request)?);
+    if request.options.sheet.is_none() && workbook.sheets_metadata().len() > 1 {
+        text.notices.push(Notice::of_batch("sheet", format!("of the workbook's sheets, {sheet:?} was read")));
+    }
+    text.read.sheet = Some(sheet);
+    Csv::of_sheet(text, request)
+}
+
+/// Whether the writer asks for every formula to be calculated on opening, as libraries do that cannot calculate.
+fn asks_for_calculation(workbook_part: impl Read) -> std::io::Result<bool> {
+    static FLAG: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"calcPr\s[^>]*fullCalcOnLoad\s*=\s*["'](1|true)"#).expect("the pattern is valid")
+    });
+    const MOST_BYTES: u64 = 64 << 20;
+    let mut xml = Vec::new();
+    workbook_part.take(MOST_BYTES).read_to_end(&mut xml)?;
+    Ok(FLAG.is_match(&xml))
+}
+
+fn text_of<'a>(value: &'a DataRef) -> Option<&'a str> {
+    match value {
+        DataRef::String(text) => Some(text),
+        DataRef::SharedString(text) => Some(text),
+        _ => None,
+    }
+}
+
+/// With `has_placeholders`, a result of 0 is what the writer stores for a formula that it has not calculated.
+fn sheet_as_text(
+    workbook: &mut Workbook,
+    sheet: &str,
+    has_placeholders: bool,
+    request: &Request,
+) -> Result<Source, Stop> {
+    const MOST_ROWS: u32 = 1 << 20;
+    let mut cells = workbook.worksheet_cells_reader(sheet).map_err(|error| damaged_sheet(sheet, error))?;
+    let mut out = BufWriter::new(request.scratch.file()?);
+    let (mut at, mut last, mut text) = ((0, 0), None, String::new());
+    while let Some(cell) = cells.next_cell_with_formula().map_err(|error| damaged_sheet(sheet, error))? {
+        request.scratch.go_on()?;
+        let (row, column) = cell.pos;
+        if cell.value == DataRef::Empty && cell.formula.is_none() || text_of(&cell.value) == Some("") {
+            continue;
+        }
+        if last.replace((row, column)) >= Some((row, column)) || row >= MOST_ROWS {
+            return Err(damaged(format!(
+                "the cells of sheet {sheet:?} are out of order in row {}",
+                u64::from(row) + 1
+            )));
+        }
+        request.within_column_limit(column as usize + 1)?;
+        text.clear();
+        text.extend(std::iter::repeat_n('\n', (row - at.0) as usize));
+        text.extend(std::iter::repeat_n(',', (column - if row == at.0 { at.1 } else { 0 }) as usize));
+        let is_placeholder = has_placeholders && cell.formula.is_some() && is_zero(&cell.value);
+        write_cell(if is_placeholder { &DataRef::Empty } else { &cell.value }, &mut text);
+        at = (row, column);
+        // A shared text counts each time that it is used.
+        request.scratch.spend(text.len() as u64)?;
+        out.write_all(text.as_bytes())?;
+    }
+    Ok(Source::of_file(out.into_inner().map_err(|error| error.into_error())?, None)?)
+}
+
+fn is_zero(value: &DataRef) -> bool {
+    match value {
+        DataRef::Int(number) => *number == 0,
+        DataRef::Float(number) => *number == 0.0,
+        DataRef::DateTime(moment) => moment.as_f64() == 0.0,
+        _ => false,
+    }
+}
+
+fn write_cell(value: &DataRef, out: &mut String) {
+    let mut quoted = |text: &str| {
+        let one_line =
+            LINE_BREAKS.iter().fold(text.replace('"', "\"\""), |text, (real, mark)| text.replace(*real, mark));
+        write!(out, "\"{one_line}\"")
+    };
+    let _ = match value {
+        DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => quoted(text),
+        DataRef::SharedString(text) => quoted(text),
+        DataRef::Int(number) => write!(out, "{number}"),
+        DataRef::Float(number) => write!(out, "{number}"),
+        DataRef::Bool(value) => write!(out, "{value}"),
+        DataRef::DateTime(moment) => write!(out, "{}", moment_text(moment)),
+        DataRef::Error(error) => write!(out, "{error}"),
+        // A formula that no spreadsheet has worked out yet.
+        DataRef::Empty => write!(out, "#UNCALCULATED"),
+    };
+}
+
+/// To the millisecond, which is as fine as a workbook keeps time.
+fn moment_text(moment: &ExcelDateTime) -> String {
+    const DAYS_TO_YEAR_10000: f64 = 2_958_466.0;
+    let days = moment.as_f64();
+    if moment.is_duration() {
+        return format!("{}PT{:.3}S", if days < 0.0 { "-" } else { "" }, days.abs() * 86_400.0);
+    }
+    if !(0.0..DAYS_TO_YEAR_10000).contains(&days) {
+        return days.to_string();
+    }
+    let (year, month, day, hour, minute, second, millis) = moment.to_ymd_hms_milli();
+    let date = format!("{year:04}-{month:02}-{day:02}");
+    let time = format!(
+        "{hour:02}:{minute:02}:{second:02}{}",
+        if millis > 0 { format!(".{millis:03}") } else { String::new() }
+    );
+    match () {
+        () if days < 1.0 => time,
+        () if time == "00:00:00" => date,
+        () => format!("{date}T{time}"),
+    }
+}

@@ -1,0 +1,244 @@
+//! Checks of one figure over all the rows.
+
+use bigdecimal::BigDecimal;
+use chrono::{DateTime, TimeDelta, Utc};
+use polars::prelude::PolarsResult;
+use polars_arrow::bitmap::Bitmap;
+use sluice_contract::model::values::duration;
+use sluice_contract::model::values::iso8601::Stamp;
+use sluice_contract::model::{
+    Aggregate, ColumnType, Comparison, Figure, Statistic, TimeUnit, Tolerance, Tz, Zone, nearest_f64,
+};
+use sluice_contract::report::Outcome;
+
+use super::exact_sum::{ExactSum, Term};
+use crate::input::ticks_of;
+use crate::values::constant::{scale_of, tick_nanos, wall_clock_nanos};
+use crate::values::frame::{Frame, Value};
+
+pub struct AggregateKernel<'a> {
+    rule: &'a Aggregate,
+    column: Option<usize>,
+    kind: ColumnType,
+    /// What freshness is measured against, in nanoseconds on the same clock as the column's values.
+    now: i128,
+    /// What the trailer states, for a rule about that.
+    stated: BigDecimal,
+}
+
+#[derive(Debug, Default)]
+pub struct Measures {
+    present: u64,
+    has_non_finite: bool,
+    sum: ExactSum,
+    squares: ExactSum,
+    newest: Option<i128>,
+    /// The sum of floats by their shortest spelling, which is what their sender added up.
+    written: BigDecimal,
+}
+
+impl From<super::Digest> for Measures {
+    fn from(digest: super::Digest) -> Self {
+        Self {
+            present: digest.count,
+            has_non_finite: digest.has_non_finite,
+            sum: digest.sum.into_iter().collect(),
+            squares: digest.squares.into_iter().collect(),
+            newest: digest.ends.map(|(_, greatest)| greatest),
+            written: BigDecimal::default(),
+        }
+    }
+}
+
+impl Measures {
+    pub fn merge(&mut self, other: Self) {
+        self.present += other.present;
+        self.has_non_finite |= other.has_non_finite;
+        self.sum.merge(other.sum);
+        self.squares.merge(other.squares);
+        self.newest = self.newest.max(other.newest);
+        self.written += other.written;
+    }
+}
+
+impl<'a> AggregateKernel<'a> {
+    pub fn bind(
+        rule: &'a Aggregate,
+        column: Option<(usize, ColumnType)>,
+        trailer: &[(Figure, BigDecimal)],
+        as_of: DateTime<Utc>,
+    ) -> Result<Self, String> {
+        let (column, kind) = column.map_or((None, ColumnType::Null), |(place, kind)| (Some(place), kind));
+        let now = match rule {
+            Aggregate::Freshness { reference, zone, .. } => reference_nanos(*reference, *zone, &kind, as_of)?,
+            _ => 0,
+        };
+        let stated = trailer.iter().find(|(figure, _)| matches!(rule, Aggregate::Trailer(own) if own == figure));
+        Ok(Self { rule, column, kind, now, stated: stated.map(|(_, stated)| stated.clone()).unwrap_or_default() })
+    }
+
+    pub fn needs_one_value_a_row(&self) -> bool {
+        matches!(self.rule, Aggregate::NullShare { .. })
+    }
+
+    pub fn measure(&self, frame: &Frame, rows: &Bitmap) -> PolarsResult<Measures> {
+        let mut measures = Measures::default();
+        let Some(column) = self.column else { return Ok(measures) };
+        let present = rows & &frame.present(column)?;
+        measures.present = present.set_bits() as u64;
+        if matches!(self.rule, Aggregate::NullShare { .. }) {
+            return Ok(measures);
+        }
+        let values = frame.values(column)?;
+        for value in present.true_idx_iter().map(|row| values.at(row)) {
+            let term = match value {
+                Value::Exact(mantissa) => Term { mantissa, exponent: 0 },
+                Value::Float(value) if value.is_finite() => Term::of_float(value),
+                _ => {
+                    measures.has_non_finite = true;
+                    continue;
+                }
+            };
+            match self.rule {
+                Aggregate::Trailer(_) => match (value, &self.kind) {
+                    (Value::Float(value), ColumnType::Float { bits: 64 }) => measures.written += shortest(value),
+                    (Value::Float(value), _) => measures.written += shortest(value as f32),
+                    _ => measures.sum.add(term),
+                },
+                Aggregate::Statistic { statistic, .. } => {
+                    measures.sum.add(term);
+                    if *statistic == Statistic::StandardDeviation {
+                        measures.squares.add_square(term);
+                    }
+                }
+                _ => measures.newest = measures.newest.max(Some(term.mantissa)),
+            }
+        }
+        Ok(measures)
+    }
+
+    /// A figure drawn from a sensitive column's values is not told.
+    pub fn outcome(&self, measures: &Measures, rows: u64, is_sensitive: bool) -> Outcome {
+        let told = |figure: String| if is_sensitive { "beyond the bound".to_owned() } else { figure };
+        Outcome::of_table(match self.rule {
+            Aggregate::RowCount { count, tolerance, inverse } => {
+                (tolerance.counts_around(*count).contains(&rows) == *inverse).then(|| format!("there are {rows} rows"))
+            }
+            Aggregate::NullShare { .. } if rows == 0 => return Outcome::Counted { units: 0, failed: 0, reason: None },
+            Aggregate::NullShare { share, tolerance, .. } => {
+                let (nulls, target) = (rows - measures.present, (rows as f64 * share).round_ties_even() as u64);
+                (!tolerance.counts_around(target).contains(&nulls))
+                    .then(|| format!("{nulls} of {rows} values are null, and {target} should be"))
+            }
+            Aggregate::Statistic { statistic, comparison, value, tolerance, .. } => {
+                match self.figure(*statistic, measures) {
+                    Err(problem) => Some(problem.to_owned()),
+                    Ok(figure) if self.is_within(&figure, *comparison, value, tolerance) => None,
+                    Ok(figure) => Some(format!("the {statistic} is {}", told(self.spelled(&figure)))),
+                }
+            }
+            Aggregate::Trailer(Figure::Count { .. }) => {
+                (self.stated != rows).then(|| format!("there are {rows} rows, and the trailer states {}", self.stated))
+            }
+            Aggregate::Trailer(Figure::Sum(_)) => {
+                match self.figure(Statistic::Sum, measures).map(|sum| sum + &measures.written) {
+                    Err(problem) => Some(problem.to_owned()),
+                    Ok(sum) if sum == self.stated => None,
+                    Ok(_) if is_sensitive => Some("the sum is not the one that the trailer states".to_owned()),
+                    Ok(sum) => {
+                        let [sum, stated] = [&sum, &self.stated].map(|figure| figure.normalized().to_plain_string());
+                        Some(format!("the sum is {sum}, and the trailer states {stated}"))
+                    }
+                }
+            }
+            Aggregate::Freshness { max_age, .. } => match measures.newest.map(|newest| self.age_nanos(newest)) {
+                None => Some("the column has no value".to_owned()),
+                Some(age) if age <= i128::from(max_age.num_microseconds().unwrap_or(i64::MAX)) * 1000 => None,
+                Some(age) => {
+                    let age = TimeDelta::microseconds(i64::try_from(age / 1000).unwrap_or(i64::MAX));
+                    Some(format!("the age of the newest value is {}", told(duration::in_words(age))))
+                }
+            },
+        })
+    }
+
+    fn age_nanos(&self, newest: i128) -> i128 {
+        self.now - newest * i128::from(tick_nanos(&self.kind).unwrap_or(1))
+    }
+
+    fn figure(&self, statistic: Statistic, measures: &Measures) -> Result<BigDecimal, &'static str> {
+        /// Below the 100 digits to which division and roots are worked out, so that an exact result comes out exact.
+        const DIGITS_KEPT: u64 = 80;
+        let (count, sum) = (BigDecimal::from(measures.present), measures.sum.total());
+        let in_ticks = match statistic {
+            _ if measures.has_non_finite => return Err("the column holds NaN or an infinity"),
+            Statistic::Sum => sum,
+            Statistic::Mean if measures.present == 0 => return Err("the column has no value"),
+            Statistic::Mean => (sum / count).with_prec(DIGITS_KEPT),
+            Statistic::StandardDeviation if measures.present < 2 => return Err("the column has fewer than two values"),
+            Statistic::StandardDeviation => {
+                let variance = (&count * measures.squares.total() - sum.square()) / (count.square() - &count);
+                variance.sqrt().unwrap_or_default().with_prec(DIGITS_KEPT)
+            }
+        };
+        Ok(in_ticks * BigDecimal::new(1.into(), scale_of(&self.kind).into()))
+    }
+
+    /// Decimals compare exactly, and so do sums of integers. Everything else compares as floats, as in Pointblank.
+    fn is_within(
+        &self,
+        figure: &BigDecimal,
+        comparison: Comparison,
+        value: &BigDecimal,
+        tolerance: &Tolerance,
+    ) -> bool {
+        let is_exact = matches!(self.kind, ColumnType::Decimal { .. })
+            || !matches!(self.kind, ColumnType::Float { .. }) && figure.is_integer();
+        let order = |bound: &BigDecimal| {
+            if is_exact {
+                figure.cmp(bound)
+            } else {
+                (nearest_f64(figure) + 0.0).total_cmp(&(nearest_f64(bound) + 0.0))
+            }
+        };
+        let (low, high) = tolerance.numbers_around(value);
+        match comparison {
+            Comparison::Greater | Comparison::AtLeast => comparison.holds(order(&low)),
+            Comparison::Less | Comparison::AtMost => comparison.holds(order(&high)),
+            Comparison::Equal | Comparison::NotEqual => {
+                (order(&low).is_ge() && order(&high).is_le()) == (comparison == Comparison::Equal)
+            }
+        }
+    }
+
+    fn spelled(&self, figure: &BigDecimal) -> String {
+        let exact = figure.normalized();
+        let is_short = exact.digits() <= 40 && !matches!(self.kind, ColumnType::Float { .. });
+        if is_short { exact.to_plain_string() } else { nearest_f64(figure).to_string() }
+    }
+}
+
+fn shortest(finite: impl std::fmt::LowerExp) -> BigDecimal {
+    format!("{finite:e}").parse().unwrap_or_default()
+}
+
+/// A column without a zone of its own shows the clock of `zone`, so the reference is put on that clock too.
+fn reference_nanos(
+    reference: Option<Stamp>,
+    zone: Option<Tz>,
+    kind: &ColumnType,
+    as_of: DateTime<Utc>,
+) -> Result<i128, String> {
+    let own_zone = match kind {
+        ColumnType::Datetime { zone: Zone::Named(own), .. } => Some(*own),
+        _ => None,
+    };
+    let clock = zone.or(own_zone).unwrap_or(Tz::UTC);
+    let instant = match reference {
+        Some(stamp) => {
+            ticks_of(stamp, TimeUnit::Nanoseconds, clock).map_err(|problem| format!("`reference_time` is {problem}"))?.0
+        }
+        None => i128::from(as_of.timestamp_micros()) * 1000,
+    };
+    Ok(if own_zone.is_some() { instant } else { wall_clock_nanos(instant, Zone::Named(clock)) })
+}

@@ -1,0 +1,266 @@
+//! Exact uniqueness. Keys are dealt into partitions by their hash, and each partition is then
+//! searched alone, comparing whole keys: a hash is no proof of a duplicate.
+
+use std::hash::BuildHasher;
+use std::io;
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{LazyLock, Mutex, PoisonError};
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
+use polars::prelude::PolarsResult;
+use polars_arrow::array::Utf8ViewArray;
+use polars_arrow::bitmap::Bitmap;
+
+use super::sieve::{Sieve, hash_of};
+use crate::Control;
+use crate::input::Stop;
+use crate::spill::{Budget, Record, SpillFile};
+use crate::tally::{Failures, Segments};
+use crate::values::frame::{Frame, Values};
+use crate::values::keys::{KeyWriter, Nulls};
+
+const PARTITIONS: usize = 256;
+const LARGEST_PAGE: usize = 64 << 10;
+/// A partition that has spilled more than this is not read back at once.
+const LARGEST_SIFTED: u64 = 16 << 20;
+
+/// Seeded afresh in each process, so that no batch can be made to collide.
+static PARTITION_HASH: LazyLock<RandomState> = LazyLock::new(RandomState::default);
+
+/// One chunk's keys.
+pub struct Keys {
+    source: KeySource,
+    entries: Vec<KeyEntry>,
+}
+
+enum KeySource {
+    /// A lone column of text is its own key, and need not be copied.
+    Texts(Utf8ViewArray),
+    /// One after the other, with the end of each.
+    Written(Vec<u8>, Vec<usize>),
+}
+
+#[derive(Clone, Copy)]
+struct KeyEntry {
+    row: u32,
+    partition: u8,
+}
+
+impl KeySource {
+    #[inline(always)]
+    fn key(&self, place: usize, row: u32) -> &[u8] {
+        // UTF-8 never holds this byte.
+        const NULL: &[u8] = &[0xFF];
+        match self {
+            Self::Texts(texts) => texts.get(row as usize).map_or(NULL, str::as_bytes),
+            Self::Written(bytes, ends) => &bytes[place.checked_sub(1).map_or(0, |before| ends[before])..ends[place]],
+        }
+    }
+}
+
+impl Keys {
+    pub fn of(frame: &Frame, columns: &[usize], rows: &Bitmap, segments: &Segments) -> PolarsResult<Self> {
+        let mut entries = Vec::with_capacity(rows.len());
+        match rows.unset_bits() {
+            0 => entries.extend((0..rows.len() as u32).map(|row| KeyEntry { row, partition: 0 })),
+            _ => entries.extend(rows.true_idx_iter().map(|row| KeyEntry { row: row as u32, partition: 0 })),
+        }
+        let source = match columns {
+            [only]
+                if segments.is_whole()
+                    && let Values::Text(texts) = frame.values(*only)? =>
+            {
+                KeySource::Texts(texts.downcast_as_array().clone().with_validity(Some(frame.present(*only)?)))
+            }
+            _ => {
+                let (writer, mut bytes) =
+                    (KeyWriter::new(frame, columns, Nulls::First)?, Vec::with_capacity(rows.len() * 24));
+                let write = |entry: &KeyEntry| {
+                    if let segment @ [_, ..] = segments.key_of(entry.row as usize) {
+                        bytes.extend_from_slice(segment);
+                    }
+                    writer.write(entry.row as usize, &mut bytes);
+                    bytes.len()
+                };
+                let ends = entries.iter().map(write).collect();
+                KeySource::Written(bytes, ends)
+            }
+        };
+        // Apart, because reading a key just after writing it in pieces stalls the processor.
+        let hasher = &*PARTITION_HASH;
+        for (place, entry) in entries.iter_mut().enumerate() {
+            entry.partition = (hash_of(source.key(place, entry.row), hasher) >> 32) as u8;
+        }
+        Ok(Self { source, entries })
+    }
+}
+
+#[derive(Default, Clone)]
+struct Partition {
+    open_page: Vec<u8>,
+    pages: Vec<Vec<u8>>,
+    spilled: Vec<Range<u64>>,
+}
+
+pub struct KeyStore {
+    partitions: Vec<Partition>,
+    page_bytes: usize,
+    /// What is left of the budget for full pages. Later ones go to the file.
+    spare_bytes: usize,
+    keys: usize,
+    /// Known once the copies have been found.
+    distinct: AtomicUsize,
+    file: SpillFile,
+    budget: Budget,
+}
+
+impl KeyStore {
+    pub fn new(budget: Budget) -> Self {
+        let page_bytes = (budget.bytes / 2 / PARTITIONS).min(LARGEST_PAGE);
+        let spare_bytes = budget.bytes - page_bytes * PARTITIONS;
+        Self {
+            partitions: vec![Partition::default(); PARTITIONS],
+            page_bytes,
+            spare_bytes,
+            keys: 0,
+            distinct: AtomicUsize::new(0),
+            file: SpillFile::default(),
+            budget,
+        }
+    }
+
+    pub fn add(&mut self, keys: &Keys, segments: &Segments, first_row: u64) -> io::Result<()> {
+        for (place, KeyEntry { row, partition }) in keys.entries.iter().enumerate() {
+            let key = keys.source.key(place, *row);
+            let record =
+                Record { key, row: first_row + u64::from(*row), segment_length: segments.key_of(*row as usize).len() };
+            let partition = usize::from(*partition);
+            if self.partitions[partition].open_page.len() + record.usual_bytes() > self.page_bytes {
+                self.turn_page(partition)?;
+            }
+            record.write(&mut self.partitions[partition].open_page);
+        }
+        self.keys += keys.entries.len();
+        Ok(())
+    }
+
+    /// How many keys there were, and how many different ones.
+    pub fn counts(&self) -> (u64, u64) {
+        (self.keys as u64, self.distinct.load(Ordering::Relaxed) as u64)
+    }
+
+    #[cold]
+    fn turn_page(&mut self, partition: usize) -> io::Result<()> {
+        let Partition { open_page, pages, spilled } = &mut self.partitions[partition];
+        match self.spare_bytes.checked_sub(open_page.capacity()) {
+            _ if open_page.is_empty() => {}
+            Some(left) => {
+                self.spare_bytes = left;
+                pages.push(std::mem::replace(open_page, Vec::with_capacity(self.page_bytes)));
+            }
+            None => {
+                spilled.push(self.file.append(open_page, &self.budget)?);
+                open_page.clear();
+                open_page.shrink_to(self.page_bytes);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn find_copies(&mut self, failures: &mut Failures, threads: usize, control: &Control) -> Result<(), Stop> {
+        const WORTH_A_THREAD: usize = 20_000;
+        let (partitions, failures) = (Mutex::new(std::mem::take(&mut self.partitions)), Mutex::new(failures));
+        let next = || partitions.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        let search = || {
+            let (mut seen, mut sieve, mut held) = (Seen::default(), Sieve::default(), Vec::new());
+            while let Some(Partition { open_page, mut pages, spilled }) = next() {
+                control.go_on()?;
+                seen.clear();
+                pages.push(open_page);
+                let mut report = |records: &mut dyn Iterator<Item = Record>| {
+                    let copies = seen.add(records);
+                    if !copies.is_empty() {
+                        let mut failures = failures.lock().unwrap_or_else(PoisonError::into_inner);
+                        copies.into_iter().for_each(|(segment, row)| failures.add(segment, row));
+                    }
+                };
+                let mut alone = 0;
+                if spilled.iter().map(|extent| extent.end - extent.start).sum::<u64>() <= LARGEST_SIFTED {
+                    let read_back = self.file.read_all(&spilled, &mut held)?;
+                    let pages: Vec<_> = pages.iter().map(Vec::as_slice).chain([read_back]).collect();
+                    alone = sieve.sift(&pages, &mut report);
+                } else {
+                    pages.iter().for_each(|page| report(&mut Record::all(page)));
+                    for extent in spilled {
+                        control.go_on()?;
+                        report(&mut Record::all(&self.file.read(extent)?));
+                    }
+                }
+                self.distinct.fetch_add(alone + seen.firsts.len(), Ordering::Relaxed);
+            }
+            Ok(())
+        };
+        std::thread::scope(|scope| {
+            let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, search).ok();
+            let helpers: Vec<_> = (1..threads.min(self.keys / WORTH_A_THREAD)).filter_map(spawn).collect();
+            let own = search();
+            helpers
+                .into_iter()
+                .map(|helper| helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .fold(own, Result::and)
+        })
+    }
+}
+
+/// The distinct keys of one partition, so that a million copies of one key take the room of one.
+#[derive(Default)]
+struct Seen {
+    keys: Vec<u8>,
+    /// Where each key ends, and its first row until a second copy turns up and fails that too.
+    firsts: Vec<(usize, Option<u64>)>,
+    /// Places in `firsts`.
+    table: HashTable<usize>,
+    hasher: RandomState,
+}
+
+impl Seen {
+    fn clear(&mut self) {
+        self.keys.clear();
+        self.firsts.clear();
+        self.table.clear();
+    }
+
+    /// Returns the segment and row of each copy that these records reveal.
+    fn add<'r>(&mut self, records: impl Iterator<Item = Record<'r>>) -> Vec<(&'r [u8], u64)> {
+        let (Self { keys, firsts, table, hasher }, mut copies) = (self, Vec::new());
+        for record in records {
+            let key_at =
+                |place: &usize| &keys[place.checked_sub(1).map_or(0, |before| firsts[before].0)..firsts[*place].0];
+            match table.entry(
+                hasher.hash_one(record.key),
+                |place| key_at(place) == record.key,
+                |place| hasher.hash_one(key_at(place)),
+            ) {
+                Entry::Occupied(first) => {
+                    copies.extend(
+                        firsts[*first.get()]
+                            .1
+                            .take()
+                            .into_iter()
+                            .chain([record.row])
+                            .map(|row| (record.segment(), row)),
+                    );
+                }
+                Entry::Vacant(place) => {
+                    place.insert(firsts.len());
+                    keys.extend_from_slice(record.key);
+                    firsts.push((keys.len(), Some(record.row)));
+                }
+            }
+        }
+        copies
+    }
+}

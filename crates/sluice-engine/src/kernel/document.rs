@@ -1,0 +1,91 @@
+//! Cells and rows as JSON values, for a JSON Schema to judge.
+
+use polars::prelude::{PolarsResult, Series};
+use polars_arrow::bitmap::Bitmap;
+use serde_json::Value;
+use sluice_contract::model::rules::json_schema::JsonSchema;
+use sluice_contract::model::{ColumnType, JsonMap};
+
+use crate::columns::Columns;
+use crate::input::{cell_json, cell_text};
+use crate::values::frame::Frame;
+
+pub struct DocumentColumn {
+    pub place: usize,
+    name: String,
+    kind: ColumnType,
+}
+
+impl DocumentColumn {
+    pub fn at(place: usize, columns: &Columns) -> Self {
+        Self { place, name: columns.name(place).to_owned(), kind: columns.kind(place).clone() }
+    }
+
+    /// None for what JSON cannot hold, such as NaN.
+    fn value(&self, series: &Series, row: usize) -> Option<Value> {
+        let mut value = match series.try_str() {
+            Some(texts) if self.kind.is_held_as_json() => serde_json::from_str(texts.get(row)?).ok()?,
+            _ if self.kind.is_text() => cell_text(series, row)?.into(),
+            _ => serde_json::from_str(&cell_json(series, row)).ok()?,
+        };
+        // In a struct, null and an absent key are one.
+        if self.kind.is_nested() {
+            drop_nulls(&mut value);
+        }
+        Some(value)
+    }
+
+    pub fn conforming(&self, schema: &JsonSchema, frame: &Frame) -> PolarsResult<Bitmap> {
+        let (series, present) = (frame.series(self.place)?.rechunk(), frame.present(self.place)?);
+        let conforms = |(row, is_present): (usize, bool)| {
+            is_present && self.value(&series, row).is_some_and(|value| accepts(schema, value, frame.is_table))
+        };
+        Ok(present.iter().enumerate().map(conforms).collect())
+    }
+}
+
+/// A table cannot say whether a null is stated or its key absent, so either reading will do.
+fn accepts(schema: &JsonSchema, mut value: Value, is_table: bool) -> bool {
+    schema.accepts(&mut value) || is_table && drop_nulls(&mut value) && schema.accepts(&mut value)
+}
+
+/// True if there were any.
+fn drop_nulls(value: &mut Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter_mut().map(drop_nulls).filter(|dropped| *dropped).count() > 0,
+        Value::Object(members) => {
+            let before = members.len();
+            members.retain(|_, member| !member.is_null());
+            members.values_mut().map(drop_nulls).filter(|dropped| *dropped).count() > 0 || members.len() < before
+        }
+        _ => false,
+    }
+}
+
+/// Which of `rows` conform, each as an object of these columns.
+pub fn conforming_rows(
+    schema: &JsonSchema,
+    columns: &[DocumentColumn],
+    frame: &Frame,
+    rows: &Bitmap,
+) -> PolarsResult<Bitmap> {
+    let read = |column: &DocumentColumn| {
+        Ok((frame.series(column.place)?.rechunk(), frame.present(column.place)?, frame.absent(column.place)?))
+    };
+    let cells = columns.iter().map(read).collect::<PolarsResult<Vec<_>>>()?;
+    let record = |row: usize| {
+        let mut members = JsonMap::new();
+        for (column, (series, present, absent)) in columns.iter().zip(&cells) {
+            if present.get_bit(row) {
+                members.insert(column.name.clone(), column.value(series, row)?);
+            } else if absent.as_ref().is_none_or(|absent| !absent.get_bit(row)) {
+                members.insert(column.name.clone(), Value::Null);
+            }
+        }
+        Some(Value::Object(members))
+    };
+    let conforms = |(row, is_picked): (usize, bool)| {
+        is_picked && record(row).is_some_and(|record| accepts(schema, record, frame.is_table))
+    };
+    Ok(rows.iter().enumerate().map(conforms).collect())
+}

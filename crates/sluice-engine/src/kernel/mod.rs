@@ -1,0 +1,276 @@
+//! What each primitive does with a chunk: a partial result, merged into a state, and finished.
+
+mod aggregate;
+mod automaton;
+mod cell;
+mod compare;
+mod distinct;
+mod document;
+mod exact_sum;
+mod foreign_key;
+mod metric;
+mod order;
+mod query;
+mod restatement;
+mod score;
+mod sieve;
+mod sorter;
+mod summary;
+mod text;
+
+use polars::prelude::PolarsResult;
+use polars_arrow::bitmap::Bitmap;
+use sluice_contract::model::Rule;
+use sluice_contract::model::rules::json_schema::JsonSchema;
+use sluice_contract::report::Outcome;
+
+use crate::Control;
+use crate::columns::Columns;
+use crate::history::lookups::Given;
+use crate::input::Stop;
+use crate::spill::Budget;
+use crate::sql::Condition;
+use crate::tally::{Failures, Segments};
+use crate::values::frame::Frame;
+
+pub use exact_sum::Term;
+pub use sorter::Sorter;
+pub use text::Pattern;
+
+pub enum Kernel<'a> {
+    Cell(Box<cell::CellKernel<'a>>),
+    Conditions {
+        all: Vec<Condition>,
+        nulls_pass: bool,
+    },
+    Complete(Vec<usize>),
+    Distinct {
+        columns: Vec<usize>,
+        skips_nulls: bool,
+    },
+    Record(&'a JsonSchema, Vec<document::DocumentColumn>),
+    /// The columns in which no row may have anything.
+    Vacant(Vec<usize>),
+    Metric(Box<metric::MetricKernel<'a>>),
+    Order(order::OrderKernel),
+    ForeignKey(foreign_key::ForeignKeyKernel),
+    Restatement(Box<restatement::RestatementKernel>),
+    Aggregate(aggregate::AggregateKernel<'a>),
+    /// Known from the layout alone; holds how the check failed.
+    Decided(Option<String>),
+}
+
+/// What a kernel makes of one chunk.
+pub enum Part {
+    Failing(Bitmap),
+    Keys(distinct::Keys),
+    Points(Vec<u8>),
+    Measures(aggregate::Measures),
+    Numbers(summary::Numbers),
+    Rows(crate::sql::vector::Rows),
+    Score(score::Counts),
+    Nothing,
+}
+
+/// What a kernel remembers between chunks.
+pub enum State {
+    Distinct(distinct::KeyStore),
+    Order(order::Walk),
+    Restatement(Box<restatement::Ledger>),
+    Summary(Box<summary::Gathered>),
+    Query(Box<query::QueryState>),
+    Score(score::Counts),
+    Measures(aggregate::Measures),
+    Nothing,
+}
+
+/// A column's values, as another engine has summed them up.
+#[derive(Default)]
+pub struct Digest {
+    pub count: u64,
+    pub has_non_finite: bool,
+    pub sum: Vec<Term>,
+    pub squares: Vec<Term>,
+    /// The least and the greatest: ticks, or bits that sort as the floats do.
+    pub ends: Option<(i128, i128)>,
+}
+
+impl<'a> Kernel<'a> {
+    /// The error says why the rule cannot run. `read` holds the places of the rule's columns.
+    pub fn bind(rule: &'a Rule, read: &[usize], columns: &Columns, settings: &Given) -> Result<Self, String> {
+        Ok(match rule {
+            Rule::Cell { test, nulls, .. } => Self::Cell(cell::CellKernel::bind(read, test, *nulls, columns)?.into()),
+            Rule::Conditions { all, nulls_pass } => {
+                let all = all.iter().map(|condition| Condition::bind(condition, columns, settings.as_of));
+                Self::Conditions { all: all.collect::<Result<_, _>>()?, nulls_pass: *nulls_pass }
+            }
+            Rule::Complete(_) => Self::Complete(read.to_vec()),
+            Rule::Distinct { skips_nulls, .. } => Self::Distinct { columns: read.to_vec(), skips_nulls: *skips_nulls },
+            Rule::Record(_, schema) => {
+                Self::Record(schema, read.iter().map(|place| document::DocumentColumn::at(*place, columns)).collect())
+            }
+            Rule::OnlyColumns(_) => Self::Vacant(read.to_vec()),
+            Rule::Metric(metric) => Self::Metric(metric::MetricKernel::bind(metric, read, columns, settings)?.into()),
+            Rule::Order(rule) => Self::Order(order::OrderKernel::bind(rule, read, columns.kind(read[0]))),
+            Rule::Aggregate(rule) => {
+                let column = read.first().map(|&place| (place, columns.kind(place).clone()));
+                Self::Aggregate(aggregate::AggregateKernel::bind(
+                    rule,
+                    column,
+                    &columns.layout.trailer,
+                    settings.as_of,
+                )?)
+            }
+            Rule::Schema(schema) => {
+                Self::Decided(listed(schema.differences(&columns.seen_by(schema), columns.layout.ordered)))
+            }
+            Rule::ColumnExists(name) => Self::Decided((!columns.is_present(name)).then(|| columns.absence(name))),
+            Rule::ColumnCount { count, inverse } => {
+                let found = columns.own.len() as u64;
+                Self::Decided(((found == *count) == *inverse).then(|| format!("the batch has {found} columns")))
+            }
+            Rule::ForeignKey(key) => {
+                Self::ForeignKey(foreign_key::ForeignKeyKernel::bind(key, read, columns, settings)?)
+            }
+            Rule::Restatement(rule) => {
+                Self::Restatement(restatement::RestatementKernel::bind(rule, read, columns, settings)?.into())
+            }
+            // These are decided once all other checks are done.
+            Rule::Target(_) | Rule::Feed(_) | Rule::File(_) => Self::Decided(None),
+            Rule::Unrunnable { reason, .. } => return Err(reason.clone()),
+        })
+    }
+
+    pub fn keeps_keys(&self) -> bool {
+        match self {
+            Self::Order(order) => order.sorts(),
+            Self::Metric(metric) => metric.keeps_keys(),
+            other => matches!(other, Self::Distinct { .. } | Self::Restatement(_)),
+        }
+    }
+
+    /// The conditions of a SQL rule, also where the check only counts the rows that fail them.
+    pub fn conditions(&self) -> &[Condition] {
+        match self {
+            Self::Conditions { all, .. } => all,
+            Self::Metric(metric) => metric.counted().map_or(&[], Self::conditions),
+            _ => &[],
+        }
+    }
+
+    /// Whether it can judge a column that has several values in a row.
+    pub fn takes_lists(&self) -> bool {
+        match self {
+            Self::Aggregate(kernel) => !kernel.needs_one_value_a_row(),
+            Self::Metric(metric) => metric.takes_lists(),
+            other => matches!(other, Self::Cell(_) | Self::ForeignKey(_)),
+        }
+    }
+
+    pub fn start(&self, budget: &Budget) -> State {
+        match self {
+            Self::Metric(metric) => metric.start(budget),
+            Self::Distinct { .. } => State::Distinct(distinct::KeyStore::new(budget.clone())),
+            Self::Order(order) => State::Order(order.start(budget)),
+            Self::Restatement(kernel) => State::Restatement(kernel.start(budget).into()),
+            Self::Aggregate(_) => State::Measures(aggregate::Measures::default()),
+            _ => State::Nothing,
+        }
+    }
+
+    /// As if it had seen those values itself.
+    pub fn state_of(&self, digest: Digest) -> State {
+        match self {
+            Self::Aggregate(_) => State::Measures(digest.into()),
+            _ => State::Summary(Box::new(digest.into())),
+        }
+    }
+
+    /// Judges the `rows` of one chunk.
+    pub fn evaluate(&self, frame: &Frame, rows: &Bitmap, segments: &Segments) -> PolarsResult<Part> {
+        let failing = |passing: Bitmap| Part::Failing(rows & &!&passing);
+        let both = |so_far: Bitmap, next: PolarsResult<Bitmap>| next.map(|next| &so_far & &next);
+        let complete =
+            |columns: &[usize]| columns.iter().map(|&column| frame.present(column)).try_fold(rows.clone(), both);
+        Ok(match self {
+            Self::Cell(kernel) => failing(kernel.passing(frame)?),
+            Self::Conditions { all, nulls_pass } => failing(
+                all.iter()
+                    .map(|condition| Ok(condition.answers(frame, rows)?.passing(*nulls_pass)))
+                    .try_fold(rows.clone(), both)?,
+            ),
+            Self::Complete(columns) => failing(complete(columns)?),
+            Self::Distinct { columns, skips_nulls } => {
+                let keyed = if *skips_nulls { &complete(columns)? } else { rows };
+                Part::Keys(distinct::Keys::of(frame, columns, keyed, segments)?)
+            }
+            Self::Record(schema, columns) => failing(document::conforming_rows(schema, columns, frame, rows)?),
+            Self::Vacant(columns) => {
+                let vacant = |&column: &usize| frame.absent(column)?.map_or_else(|| Ok(!&frame.present(column)?), Ok);
+                failing(columns.iter().map(vacant).try_fold(rows.clone(), both)?)
+            }
+            Self::Metric(metric) => metric.evaluate(frame, rows, segments)?,
+            Self::Order(kernel) => Part::Points(kernel.points(frame, rows, segments)?),
+            Self::Aggregate(kernel) => Part::Measures(kernel.measure(frame, rows)?),
+            Self::ForeignKey(kernel) => failing(kernel.passing(frame)?),
+            Self::Restatement(kernel) => Part::Points(kernel.records(frame, rows)?),
+            Self::Decided(_) => Part::Nothing,
+        })
+    }
+
+    /// The outcome of a table-level check, given how many rows it picked and failed; None for a row check.
+    pub fn table_outcome(&self, state: &State, (rows, failed): (u64, u64), is_sensitive: bool) -> Option<Outcome> {
+        match (self, state) {
+            (Self::Metric(metric), _) => Some(metric.outcome(state, (rows, failed), is_sensitive)),
+            (Self::Decided(failure), _) => Some(Outcome::of_table(failure.clone())),
+            (Self::Aggregate(kernel), State::Measures(measures)) => Some(kernel.outcome(measures, rows, is_sensitive)),
+            _ => None,
+        }
+    }
+}
+
+impl State {
+    /// Takes in the next chunk, whose rows start at `first_row`.
+    pub fn merge(
+        &mut self,
+        part: Part,
+        segments: &Segments,
+        first_row: u64,
+        failures: &mut Failures,
+    ) -> std::io::Result<()> {
+        match (self, part) {
+            (_, Part::Failing(rows)) if segments.is_whole() => failures.add_all(&rows, first_row),
+            (_, Part::Failing(rows)) => {
+                rows.true_idx_iter().for_each(|row| failures.add(segments.key_of(row), first_row + row as u64))
+            }
+            (Self::Distinct(store), Part::Keys(keys)) => store.add(&keys, segments, first_row)?,
+            (Self::Order(walk), Part::Points(points)) => walk.add(&points, first_row, failures)?,
+            (Self::Restatement(ledger), Part::Points(records)) => ledger.add(&records, first_row)?,
+            (Self::Measures(measures), Part::Measures(more)) => measures.merge(more),
+            (Self::Summary(gathered), Part::Numbers(more)) => gathered.add(more)?,
+            (Self::Query(query), Part::Rows(rows)) => query.add(&rows)?,
+            (Self::Score(counts), Part::Score(more)) => counts.merge(&more),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Finds the failures that only the whole batch can show.
+    pub fn finish(&mut self, failures: &mut Failures, threads: usize, control: &Control) -> Result<(), Stop> {
+        match self {
+            Self::Distinct(store) => store.find_copies(failures, threads, control),
+            Self::Order(walk) => walk.finish(failures, control),
+            Self::Restatement(ledger) => ledger.finish(failures, control),
+            Self::Summary(gathered) => gathered.finish(control),
+            Self::Query(query) => query.finish(control),
+            Self::Measures(_) | Self::Score(_) | Self::Nothing => Ok(()),
+        }
+    }
+}
+
+pub fn listed(differences: Vec<String>) -> Option<String> {
+    const LISTED: usize = 20;
+    let more = differences.len().checked_sub(LISTED).filter(|more| *more > 0).map(|more| format!("and {more} more"));
+    let shown: Vec<_> = differences.into_iter().take(LISTED).chain(more).collect();
+    (!shown.is_empty()).then(|| shown.join("; "))
+}

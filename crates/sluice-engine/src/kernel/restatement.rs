@@ -1,0 +1,226 @@
+//! Final values that change. The batch's keys are sorted like the remembered ones, so that looking them up only goes forward.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use polars::prelude::PolarsResult;
+use polars_arrow::bitmap::Bitmap;
+use sluice_contract::model::ColumnType;
+use sluice_contract::model::rules::stateful::Restatement;
+use sluice_contract::model::sql::SqlCondition;
+use sluice_contract::report::state::News;
+use uuid::Uuid;
+
+use super::sorter::Sorter;
+use crate::Control;
+use crate::columns::Columns;
+use crate::history::key_table::{self, Entry, KeyTable, TableWriter};
+use crate::history::lookups::Given;
+use crate::history::value_history::Fact;
+use crate::input::Stop;
+use crate::spill::{Budget, Record};
+use crate::sql::Condition;
+use crate::tally::{Failures, RowSet};
+use crate::values::canonical::Canonical;
+use crate::values::frame::Frame;
+
+/// A record holds the key's hash and the key, which end at its `segment_length`; then its row, its flags and its value.
+const WORD: usize = 8;
+/// A flag of a record, which is never stored: the row fails, and the feed learns nothing from it.
+const HAS_SQL_ERROR: u8 = 0x80;
+
+pub struct RestatementKernel {
+    key: Vec<(usize, ColumnType)>,
+    value: Vec<(usize, ColumnType)>,
+    final_when: Option<Condition>,
+    restated_when: Option<Condition>,
+    remembered: Arc<[KeyTable]>,
+    /// How many of those are from earlier major versions.
+    inherited: usize,
+    memory: String,
+}
+
+impl RestatementKernel {
+    pub fn bind(rule: &Restatement, read: &[usize], columns: &Columns, given: &Given) -> Result<Self, String> {
+        let bind = |condition: &Option<SqlCondition>| {
+            condition.as_ref().map(|it| Condition::bind(it, columns, given.as_of)).transpose()
+        };
+        Ok(Self {
+            remembered: given.remembered_by(rule)?,
+            inherited: given
+                .memory
+                .feed
+                .as_ref()
+                .and_then(|feed| feed.inherited_tables.get(&rule.memory()))
+                .copied()
+                .unwrap_or(0),
+            key: columns.with_kinds(&read[1..=rule.key.len()]),
+            value: columns.with_kinds(&read[..1]),
+            final_when: bind(&rule.final_when)?,
+            restated_when: bind(&rule.restated_when)?,
+            memory: rule.memory(),
+        })
+    }
+
+    pub fn start(&self, budget: &Budget) -> Ledger {
+        Ledger {
+            sorter: Some(Sorter::new(budget.clone())),
+            rows: 0,
+            remembered: self.remembered.clone(),
+            inherited: self.inherited,
+            memory: self.memory.clone(),
+            folder: budget.folder.clone(),
+            changes: None,
+            contradicts: None,
+        }
+    }
+
+    pub fn records(&self, frame: &Frame, rows: &Bitmap) -> PolarsResult<Vec<u8>> {
+        let (key, value) = (Canonical::new(frame, &self.key)?, Canonical::new(frame, &self.value)?);
+        let answers = |condition: &Option<Condition>| condition.as_ref().map(|it| it.answers(frame, rows)).transpose();
+        let (finality, declaration) = (answers(&self.final_when)?, answers(&self.restated_when)?);
+        let has_error = finality.iter().chain(&declaration).fold(frame.every_row(false), |any, it| &any | &it.errors);
+        let is_final = finality.map_or_else(|| frame.every_row(true), |answers| answers.passing(true));
+        let is_declared = declaration.map_or_else(|| frame.every_row(false), |answers| answers.passing(false));
+        let (mut records, mut bytes) = (Vec::new(), Vec::new());
+        for row in rows.true_idx_iter() {
+            bytes.resize(WORD, 0);
+            key.write(row, &mut bytes);
+            let (hash, key_end) = (key_table::hash(&bytes[WORD..]), bytes.len());
+            bytes[..WORD].copy_from_slice(&hash.to_be_bytes());
+            bytes.extend([0; WORD]);
+            let flags = [(&is_final, Fact::FINAL), (&is_declared, Fact::DECLARED), (&has_error, HAS_SQL_ERROR)];
+            bytes.push(flags.map(|(rows, flag)| u8::from(rows.get_bit(row)) * flag).iter().sum());
+            value.write(row, &mut bytes);
+            Record { key: &bytes, row: row as u64, segment_length: key_end }.write(&mut records);
+        }
+        Ok(records)
+    }
+}
+
+pub struct Ledger {
+    sorter: Option<Sorter>,
+    rows: u64,
+    remembered: Arc<[KeyTable]>,
+    /// How many of those are from earlier major versions.
+    inherited: usize,
+    memory: String,
+    folder: PathBuf,
+    /// The rows that may be news, each with its number for its place.
+    changes: Option<KeyTable>,
+    contradicts: Option<u64>,
+}
+
+/// What the rows so far have made of one key.
+#[derive(Default)]
+struct Standing {
+    key: Vec<u8>,
+    /// Empty while there is none.
+    value: Vec<u8>,
+    is_final: bool,
+    /// Of the delivery that brought it; 0 for this one.
+    place: u64,
+    /// Whether a row of this batch has been at odds with what was remembered.
+    is_touched: bool,
+}
+
+impl Standing {
+    fn turn_to(&mut self, key: &[u8], known: Option<Fact>) {
+        key.clone_into(&mut self.key);
+        self.is_touched = false;
+        self.take(known.unwrap_or(Fact { place: 0, flags: 0, value: &[] }), false);
+    }
+
+    fn take(&mut self, fact: Fact, stays_final: bool) {
+        fact.value.clone_into(&mut self.value);
+        (self.is_final, self.place) = (stays_final || fact.is_final(), fact.place);
+    }
+
+    fn is_changed_by(&self, fact: Fact) -> bool {
+        self.value != fact.value || fact.is_final() && !self.is_final
+    }
+}
+
+impl Ledger {
+    pub fn add(&mut self, records: &[u8], first_row: u64) -> io::Result<()> {
+        let (Some(sorter), mut bytes) = (&mut self.sorter, Vec::new()) else { return Ok(()) };
+        for record in Record::all(records) {
+            // With the row behind it, a key's records keep the order of the file.
+            let row = first_row + record.row;
+            record.key.clone_into(&mut bytes);
+            bytes[record.segment_length..][..WORD].copy_from_slice(&row.to_be_bytes());
+            sorter.add(Record { key: &bytes, row, ..record })?;
+            self.rows += 1;
+        }
+        Ok(())
+    }
+
+    pub fn finish(&mut self, failures: &mut Failures, control: &Control) -> Result<(), Stop> {
+        let (Some(sorter), file) = (self.sorter.take(), tempfile::tempfile_in(&self.folder)?) else { return Ok(()) };
+        let (mut writer, mut written) = (TableWriter::new(&file, self.rows), Ok(()));
+        let (mut standing, mut payload) = (Standing::default(), Vec::new());
+        let visit = |record: Record| {
+            let (hash, key) = record
+                .segment()
+                .split_first_chunk()
+                .map(|(hash, key)| (u64::from_be_bytes(*hash), key))
+                .expect("it has one");
+            let rest = &record.key[record.segment_length + WORD..];
+            let fact = Fact { place: 0, flags: rest[0], value: &rest[1..] };
+            if fact.flags & HAS_SQL_ERROR != 0 {
+                return failures.add(&[], record.row);
+            }
+            if standing.key != key {
+                standing.turn_to(key, Fact::latest(&self.remembered, hash, key));
+            }
+            standing.is_touched |= standing.is_changed_by(fact);
+            if standing.is_final && standing.value != fact.value && fact.flags & Fact::DECLARED == 0 {
+                failures.add(&[], record.row);
+                if standing.place > 0 {
+                    let own = Fact::latest(&self.remembered[self.inherited..], hash, key);
+                    self.contradicts = self.contradicts.max(Some(own.map_or(0, |fact| fact.place)));
+                }
+            } else if standing.is_changed_by(fact) {
+                standing.take(fact, standing.is_final);
+            }
+            // Repeats too, since the row that they repeat may yet be dropped.
+            if standing.is_touched && written.is_ok() {
+                Fact { place: record.row, ..fact }.write(&mut payload);
+                written = writer.add(Entry { hash, key, payload: &payload });
+            }
+        };
+        sorter.drain(visit, control)?;
+        written.and_then(|()| writer.finish())?;
+        self.changes = Some(KeyTable::of(&file)?);
+        Ok(())
+    }
+
+    /// Writes what the feed learns if the batch takes this `place` in its history. None if that is nothing.
+    pub fn news(&self, place: u64, dropped: Option<&RowSet>, folder: &Path) -> io::Result<Option<News>> {
+        let Some(changes) = self.changes.as_ref().filter(|changes| changes.count > 0) else { return Ok(None) };
+        let name = Uuid::now_v7();
+        let file = std::fs::File::create(folder.join(name.to_string()))?;
+        let (mut writer, mut standing, mut payload) =
+            (TableWriter::new(&file, changes.count), Standing::default(), Vec::new());
+        for entry in changes.entries() {
+            let Some(fact) =
+                Fact::read(entry.payload).filter(|fact| dropped.is_none_or(|rows| !rows.contains(fact.place)))
+            else {
+                continue;
+            };
+            if standing.key != entry.key {
+                standing.turn_to(entry.key, Fact::latest(&self.remembered, entry.hash, entry.key));
+            }
+            if standing.is_changed_by(fact) {
+                standing.take(fact, standing.is_final);
+                Fact { place, flags: fact.flags | (u8::from(standing.is_final) * Fact::FINAL), ..fact }
+                    .write(&mut payload);
+                writer.add(Entry { payload: &payload, ..entry })?;
+            }
+        }
+        let news =
+            News { memory: self.memory.clone(), file: name, digest: String::new(), contradicts: self.contradicts };
+        Ok((writer.finish()? > 0).then_some(news))
+    }
+}

@@ -1,0 +1,150 @@
+//! Quick ways through a column of text.
+
+use std::borrow::Cow;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use hashbrown::{HashMap, HashSet};
+use polars_arrow::array::{Utf8ViewArray, View};
+use polars_arrow::bitmap::Bitmap;
+use regex::Regex;
+
+use super::automaton::Automaton;
+use crate::values::bits::bits_of;
+
+/// A set of texts. A short one is all in its view, so it is looked up as one number.
+#[derive(Default)]
+pub struct TextSet {
+    short: HashSet<u128>,
+    long: HashSet<String>,
+    slots: OnceLock<Option<Slots>>,
+}
+
+/// A few short texts, each in a slot of its own, so that a lookup is one comparison and no branch.
+struct Slots {
+    factor: u64,
+    members: Box<[u128; 256]>,
+}
+
+impl Slots {
+    fn of(members: &HashSet<u128>) -> Option<Self> {
+        const MOST_MEMBERS: usize = 32;
+        let any = *members.iter().next().filter(|_| members.len() <= MOST_MEMBERS)?;
+        (1..100_u64).find_map(|attempt| {
+            // A spare slot holds a member that belongs elsewhere, and so matches nothing.
+            let mut slots =
+                Self { factor: attempt.wrapping_mul(0x9E37_79B9_7F4A_7C15) | 1, members: Box::new([any; 256]) };
+            members.iter().for_each(|member| slots.members[slots.slot(*member)] = *member);
+            members.iter().all(|member| slots.holds(*member)).then_some(slots)
+        })
+    }
+
+    #[inline]
+    fn slot(&self, view: u128) -> usize {
+        ((view as u64 ^ (view >> 64) as u64).wrapping_mul(self.factor) >> 56) as usize
+    }
+
+    #[inline]
+    fn holds(&self, view: u128) -> bool {
+        self.members[self.slot(view)] == view
+    }
+}
+
+impl TextSet {
+    pub fn insert(&mut self, text: String) {
+        if text.len() <= View::MAX_INLINE_SIZE as usize {
+            self.short.insert(View::new_inline(text.as_bytes()).as_u128());
+        } else {
+            self.long.insert(text);
+        }
+    }
+
+    pub fn contains(&self, texts: &Utf8ViewArray) -> Bitmap {
+        if let Some(slots) = self.slots.get_or_init(|| self.long.is_empty().then(|| Slots::of(&self.short)).flatten()) {
+            return bits_of(texts.views(), |view| slots.holds(view.as_u128()));
+        }
+        let mut row = 0;
+        bits_of(texts.views(), |view| {
+            row += 1;
+            if view.is_inline() {
+                self.short.contains(&view.as_u128())
+            } else {
+                self.long.contains(texts.value(row - 1))
+            }
+        })
+    }
+}
+
+pub struct Pattern<'a> {
+    pub regex: Cow<'a, Regex>,
+    /// Built only once enough cells have come to pay for it.
+    automaton: OnceLock<Option<Automaton>>,
+    cells_seen: AtomicUsize,
+}
+
+impl<'a> Pattern<'a> {
+    pub fn new(regex: &'a Regex) -> Self {
+        Self { regex: Cow::Borrowed(regex), automaton: OnceLock::new(), cells_seen: AtomicUsize::new(0) }
+    }
+
+    pub fn owning(regex: Regex) -> Self {
+        Self { regex: Cow::Owned(regex), automaton: OnceLock::new(), cells_seen: AtomicUsize::new(0) }
+    }
+
+    pub fn is_found_in(&self, texts: &Utf8ViewArray) -> Bitmap {
+        const WORTH_A_TABLE: usize = 20_000;
+        let is_worth_it = self.cells_seen.fetch_add(texts.len(), Ordering::Relaxed) + texts.len() >= WORTH_A_TABLE;
+        let Some(automaton) =
+            is_worth_it.then(|| self.automaton.get_or_init(|| Automaton::of(self.regex.as_str())).as_ref()).flatten()
+        else {
+            return texts.values_iter().map(|text| self.regex.is_match(text)).collect();
+        };
+        const LANES: usize = 8;
+        let (mut cells, mut found) = (texts.values_iter(), Vec::with_capacity(texts.len() + LANES));
+        while found.len() < texts.len() {
+            let mut lanes: [&[u8]; LANES] = [&[]; LANES];
+            lanes.iter_mut().zip(&mut cells).for_each(|(lane, cell)| *lane = cell.as_bytes());
+            found.extend(automaton.finds(lanes));
+        }
+        found.truncate(texts.len());
+        if found.contains(&None) {
+            let undecided = found.iter_mut().zip(texts.values_iter()).filter(|(found, _)| found.is_none());
+            undecided.for_each(|(found, cell)| *found = Some(self.regex.is_match(cell)));
+        }
+        bits_of(&found, |found| *found == Some(true))
+    }
+}
+
+/// Has `judge` see each value once, where values repeat: those out of one dictionary have equal views.
+pub fn once_a_value(texts: &Utf8ViewArray, judge: impl Fn(&Utf8ViewArray) -> Bitmap) -> Bitmap {
+    const WORTH_TRYING: usize = 1 << 14;
+    // Rows that are all different show soon, and cost little more than that look.
+    const FIRST_LOOK: usize = 1 << 10;
+    if texts.len() < WORTH_TRYING {
+        return judge(texts);
+    }
+    let (mut places, mut distinct) = (HashMap::<u128, u32>::with_capacity(4 * FIRST_LOOK), Vec::new());
+    let mut of_row = Vec::with_capacity(texts.len());
+    for (row, view) in texts.views().iter().enumerate() {
+        of_row.push(*places.entry(view.as_u128()).or_insert_with(|| {
+            distinct.push(*view);
+            distinct.len() as u32 - 1
+        }));
+        if distinct.len() > texts.len() / 4 || row == FIRST_LOOK && distinct.len() > FIRST_LOOK - 16 {
+            return judge(texts);
+        }
+    }
+    // SAFETY: the views are this array's own, with the same buffers.
+    let distinct = unsafe {
+        Utf8ViewArray::new_unchecked(
+            polars::prelude::ArrowDataType::Utf8View,
+            distinct.into(),
+            texts.data_buffers().clone(),
+            None,
+            None,
+            texts.total_buffer_len(),
+        )
+    };
+    let answers: Vec<bool> = judge(&distinct).iter().collect();
+    bits_of(&of_row, |place| answers[*place as usize])
+}

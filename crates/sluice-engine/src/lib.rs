@@ -1,0 +1,243 @@
+//! Runs a plan over a batch: one pass over bounded chunks, shared by all checks.
+//!
+//! Each chunk is decoded and judged on its own, on any thread, and the partial results are merged
+//! in the order of the file. However the batch is cut, the report is the same.
+
+mod bind;
+mod columns;
+mod conclude;
+mod file_rules;
+mod flaws;
+pub mod history;
+pub mod input;
+mod kernel;
+pub mod output;
+mod pass;
+pub mod profile;
+mod request;
+mod samples;
+pub mod search;
+pub mod spark;
+mod spill;
+mod split;
+mod sql;
+mod tally;
+mod totals;
+pub mod transform;
+mod values;
+
+use std::collections::HashMap;
+use std::io;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock};
+
+use chrono::{DateTime, Utc};
+use input::{Batch, Part, Reader, Request, Scratch, Stop, path_as_bytes};
+use serde::{Deserialize, Serialize};
+use sluice_contract::limits::Limits;
+use sluice_contract::model::Plan;
+use sluice_contract::report::state::Trace;
+use sluice_contract::report::{CheckResult, DEFAULT_SAMPLES, Judgement, Notice, Progress};
+
+use bind::BoundCheck;
+use conclude::Conclusion;
+use history::{drift, feed_rules, lookups, prior_state};
+use totals::Totals;
+
+pub use split::{FaultyRow, JudgedRows, RowFault, RowSink};
+
+/// For a thread that runs the engine, since Polars walks expressions recursively.
+pub const STACK_BYTES: usize = 16 << 20;
+
+/// Everything beside the plan and the batch that a run depends on.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Settings {
+    pub as_of: DateTime<Utc>,
+    pub samples: usize,
+    pub limits: Limits,
+    pub threads: usize,
+    pub block_bytes: usize,
+    /// Memory for the keys of uniqueness and order checks. Beyond it they go to `spill_folder`.
+    pub key_bytes: usize,
+    /// Also for decompressed text.
+    #[serde(with = "path_as_bytes")]
+    pub spill_folder: PathBuf,
+    pub memory: prior_state::Memory,
+}
+
+impl Settings {
+    pub fn at(as_of: DateTime<Utc>) -> Self {
+        // Asking the system takes longer than judging a small batch.
+        static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+        Self {
+            as_of,
+            samples: DEFAULT_SAMPLES,
+            limits: Limits::DEFAULT,
+            // Cutting and merging take turns, so more threads would only take more memory.
+            threads: (*CORES).min(16),
+            block_bytes: 256 << 10,
+            key_bytes: 160 << 20,
+            spill_folder: std::env::temp_dir(),
+            memory: prior_state::Memory::default(),
+        }
+    }
+
+    pub fn scratch(&self, control: &Control) -> Scratch {
+        Scratch::new(self.spill_folder.clone(), self.limits.decompressed_bytes, control.cancelled.clone())
+    }
+}
+
+/// Lets another thread watch a run and stop it.
+#[derive(Debug, Default)]
+pub struct Control {
+    cancelled: Arc<AtomicBool>,
+    rows: AtomicU64,
+    fraction_bits: AtomicU64,
+}
+
+impl Control {
+    /// The run stops before its next chunk.
+    pub fn cancel(&self) {
+        self.cancelled.store(true, Ordering::Relaxed);
+    }
+
+    pub fn progress(&self) -> Progress {
+        Progress {
+            rows: self.rows.load(Ordering::Relaxed),
+            fraction: f64::from_bits(self.fraction_bits.load(Ordering::Relaxed)),
+        }
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.cancelled.load(Ordering::Relaxed)
+    }
+
+    pub fn advance(&self, rows: u64, fraction: f64) {
+        self.rows.store(rows, Ordering::Relaxed);
+        self.fraction_bits.store(fraction.to_bits(), Ordering::Relaxed);
+    }
+
+    fn go_on(&self) -> Result<(), Stop> {
+        if self.is_cancelled() { Err(Stop::Cancelled) } else { Ok(()) }
+    }
+}
+
+/// Sluice could not do the work. Bad data is never a fault: it is a verdict.
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    #[error("the validation was cancelled")]
+    Cancelled,
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+impl From<Fault> for Stop {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Cancelled => Self::Cancelled,
+            Fault::Io(error) => Self::Io(error),
+        }
+    }
+}
+
+pub fn judge(plan: &Plan, parts: &[Part], settings: &Settings, control: &Control) -> Result<Judgement, Fault> {
+    judge_and_split(plan, parts, settings, control, None)
+}
+
+/// Also hands every row to `sink`. If the batch turns out unreadable, what that got is void.
+pub fn judge_and_split(
+    plan: &Plan,
+    parts: &[Part],
+    settings: &Settings,
+    control: &Control,
+    mut sink: Option<&mut dyn RowSink>,
+) -> Result<Judgement, Fault> {
+    let (scratch, keeps_rows) = (settings.scratch(control), sink.is_some());
+    let (mut batch, request) = (Batch::of(parts), request::of(plan, settings, &scratch));
+    let concluded = settled(&mut batch, &request, |reader| {
+        let (given, mut given_up) =
+            (lookups::Given::open(plan, (parts, reader.layout()), settings, control)?, HashMap::new());
+        loop {
+            let mut checks = bind::bind(plan, reader.layout(), &given, &given_up);
+            let start = |checks: &[_]| Totals::new(checks, settings, keeps_rows);
+            let mut totals = pass::run(reader, &checks, (start(&checks), None), settings.threads, control)?;
+            // Rows that a check failed before it broke down must not count, or the chunking would show.
+            if totals.is_tainted() {
+                given_up.extend(totals.breakdowns());
+                continue;
+            }
+            // The first pass took every row for valid.
+            if totals.invalid.count() > 0 && checks.iter().any(BoundCheck::needs_validity) {
+                let again: Vec<_> = checks.iter_mut().map(BoundCheck::take_if_it_needs_validity).collect();
+                let second = pass::run(reader, &again, (start(&again), Some(&totals)), settings.threads, control)?;
+                for (place, redone) in
+                    again.into_iter().zip(second.checks).enumerate().filter(|(_, (bound, _))| bound.needs_validity())
+                {
+                    (checks[place], totals.checks[place]) = redone;
+                }
+            }
+            let (conclusion, failing) =
+                conclude::conclude((plan, settings), &checks, &mut totals, reader, parts, control)?;
+            if let Some(sink) = sink.take() {
+                split::run(reader, parts, (&failing, &totals.invalid), sink, control)?;
+            }
+            return Ok(conclusion);
+        }
+    })?;
+    let (format, compression) = (batch.format, batch.compression);
+    let judgement = match (concluded, settings.memory.feed.as_ref().filter(|feed| feed.partition.is_some())) {
+        (Err(cause), _) => Judgement::unreadable(cause),
+        (Ok(Conclusion { findings, sources, rows, .. }), None) => Judgement::weigh(plan, &sources, findings, rows),
+        (Ok(Conclusion { mut findings, sources, rows, trace }), Some(feed)) => {
+            let mut writing = drift::writing_of(&findings, format, compression);
+            let digests = drift::digests_of_unknown_headings(plan, &findings);
+            let headings = digests.iter().map(|(heading, digest)| (digest.clone(), heading.clone())).collect();
+            let before = feed.writing.as_ref().map(|before| drift::with_columns_renamed(before, &headings));
+            let drift =
+                before.as_ref().map(|before| drift::compare((before, &mut writing), plan, (parts, &request), control));
+            let (check, outcome) = drift.transpose()?.unzip();
+            let writing = drift::with_columns_renamed(&writing, &digests);
+            let sources: Vec<_> = sources.into_iter().chain(&check).collect();
+            let result =
+                |(check, outcome)| CheckResult::new(check, outcome, None, sources.len(), plan.dataset.thresholds);
+            findings.checks.extend(check.as_ref().zip(outcome).map(result));
+            findings
+                .notices
+                .extend(feed_rules::resent(feed, rows.total).map(|message| Notice::of_batch("resent", message)));
+            let judgement = Judgement::weigh(plan, &sources, findings, rows);
+            Judgement { trace: Some(Trace { writing, marks: judgement.marks(plan, &sources), ..trace }), ..judgement }
+        }
+    };
+    Ok(Judgement { format, compression, ..judgement })
+}
+
+/// Does `work` again each time that the batch turns out otherwise than was assumed.
+/// The inner error says why the batch is unreadable.
+fn settled<'a, T>(
+    batch: &mut Batch<'a>,
+    request: &Request<'a>,
+    mut work: impl FnMut(&dyn Reader) -> Result<T, Stop>,
+) -> Result<Result<T, String>, Fault> {
+    let mut attempt = |batch: &mut Batch<'a>| {
+        let mut reader = batch.reader(request.clone())?;
+        loop {
+            match work(&*reader) {
+                Err(Stop::Unsettled) if reader.look_closer()? => {}
+                outcome => return outcome,
+            }
+        }
+    };
+    loop {
+        return match attempt(batch) {
+            Ok(value) => Ok(Ok(value)),
+            Err(Stop::NotUtf8) if batch.doubt_encoding() => continue,
+            Err(Stop::Unreadable(cause)) => Ok(Err(cause)),
+            Err(Stop::Cancelled) => Err(Fault::Cancelled),
+            Err(Stop::Io(error)) => Err(Fault::Io(error)),
+            Err(Stop::Unsettled | Stop::NotUtf8) => {
+                Err(io::Error::other("the batch changed while it was being read").into())
+            }
+        };
+    }
+}

@@ -1,0 +1,78 @@
+//! Invalid rows as dead letters: a line of JSON each, with the record as it was sent.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use sluice_contract::report::Summary;
+use uuid::Uuid;
+
+use super::{Picked, Writer};
+use crate::input::{SentCell, WholeColumn};
+
+/// What every dead letter of a run says of it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Postmark {
+    validation: Uuid,
+    contract: String,
+    version: Option<String>,
+    dataset: String,
+    partition: Option<String>,
+}
+
+impl From<&Summary> for Postmark {
+    fn from(Summary { id, contract, batch, .. }: &Summary) -> Self {
+        Self {
+            validation: *id,
+            contract: contract.name.clone(),
+            version: contract.version.clone(),
+            dataset: contract.dataset.clone(),
+            partition: batch.partition.clone(),
+        }
+    }
+}
+
+pub struct DeadLetters {
+    out: BufWriter<File>,
+    /// The postmark's members, as JSON without its closing brace.
+    opening: String,
+}
+
+impl DeadLetters {
+    pub fn new(out: BufWriter<File>, postmark: &Postmark) -> Self {
+        let mut opening = json!(postmark).to_string();
+        opening.pop();
+        Self { out, opening }
+    }
+}
+
+/// A number keeps its digits. NaN and the infinities, which JSON lacks, become text.
+fn as_sent(cell: &SentCell) -> String {
+    let is_json = cell.is_json && serde_json::from_str::<serde::de::IgnoredAny>(&cell.text).is_ok();
+    if is_json { cell.text.replace(['\n', '\r'], " ") } else { json!(cell.text).to_string() }
+}
+
+impl Writer for DeadLetters {
+    fn write(&mut self, Picked { block, faulty, .. }: &Picked) -> io::Result<()> {
+        for row in faulty.iter().flatten() {
+            let member = |(column, cell): (&WholeColumn, &Option<SentCell>)| {
+                let value = cell.as_ref().map_or_else(|| "null".to_owned(), as_sent);
+                (column.absent.get(row.row) != Some(&true))
+                    .then(|| format!("{}:{value}", json!(column.series.name().as_str())))
+            };
+            let members: Vec<_> = block.columns.iter().zip(&row.sent.cells).filter_map(member).collect();
+            let record = if row.sent.raw.is_some() { "null".to_owned() } else { format!("{{{}}}", members.join(",")) };
+            let reasons: Vec<_> =
+                row.faults.iter().map(|fault| json!({"check": fault.id, "message": fault.message})).collect();
+            let number = block.first_row + row.row as u64 + 1;
+            let notes = json!({"row": number, "line": row.sent.line, "object": block.object, "reasons": reasons, "raw": row.sent.raw});
+            writeln!(self.out, "{},\"record\":{record},{}", self.opening, &notes.to_string()[1..])?;
+        }
+        Ok(())
+    }
+
+    fn finish(mut self: Box<Self>) -> io::Result<()> {
+        self.out.flush()
+    }
+}

@@ -1,0 +1,190 @@
+//! A batch's valid or invalid rows as a file.
+
+mod dead_letters;
+mod parquet;
+mod text;
+
+use std::fs::File;
+use std::io::{self, BufWriter};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use sluice_contract::model::Plan;
+use sluice_contract::model::gate::OnError;
+use utoipa::ToSchema;
+
+use crate::input::path_as_bytes;
+use crate::{FaultyRow, JudgedRows, RowSink};
+
+pub use dead_letters::Postmark;
+pub use parquet::write_parquet;
+
+const ANNOTATIONS: &str = "_concept_annotations";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum RowKind {
+    Valid,
+    Invalid,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum RowFormat {
+    Csv,
+    #[serde(alias = "jsonl")]
+    Ndjson,
+    Parquet,
+}
+
+impl RowFormat {
+    pub fn of_file(path: &Path) -> Option<Self> {
+        serde_json::from_value(path.extension()?.to_str()?.to_ascii_lowercase().into()).ok()
+    }
+
+    pub fn extension_and_media_type(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Csv => ("csv", "text/csv; charset=utf-8"),
+            Self::Ndjson => ("ndjson", "application/x-ndjson"),
+            Self::Parquet => ("parquet", "application/vnd.apache.parquet"),
+        }
+    }
+}
+
+/// Which rows to write, and how.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Selection {
+    pub kind: RowKind,
+    pub format: RowFormat,
+    /// For invalid rows: those that fail this check, whatever its severity.
+    pub check: Option<String>,
+    /// By default invalid rows, which are for people, are escaped, and valid ones, which are for loading, are not.
+    pub escape_formulas: Option<bool>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Export {
+    #[serde(with = "path_as_bytes")]
+    pub path: PathBuf,
+    pub selection: Selection,
+    /// With this, the rows are written as dead letters.
+    pub postmark: Option<Postmark>,
+}
+
+impl Export {
+    pub fn of_dead_letters(path: &Path, postmark: Postmark) -> Self {
+        let selection =
+            Selection { kind: RowKind::Invalid, format: RowFormat::Ndjson, check: None, escape_formulas: None };
+        Self { path: path.to_owned(), selection, postmark: Some(postmark) }
+    }
+}
+
+/// The selected rows of one block.
+struct Picked<'a> {
+    block: &'a JudgedRows<'a>,
+    rows: Vec<usize>,
+    /// One for each of `rows`, if they are invalid ones.
+    faulty: Option<Vec<&'a FaultyRow>>,
+    /// The names of the columns that go with invalid rows.
+    notes: &'a NoteNames,
+    /// A further column for valid rows, and the JSON in each of its cells.
+    annotations: Option<(&'a str, &'a str)>,
+}
+
+impl Picked<'_> {
+    /// The cell as it was sent, if its row goes on although the cell could not be read.
+    fn unread(&self, row: usize, place: usize) -> Option<&crate::input::SentCell> {
+        let faulty = &self.block.faulty[self.block.faulty.binary_search_by_key(&row, |faulty| faulty.row).ok()?];
+        let column = &self.block.columns[place].series;
+        let id = sluice_contract::report::ReadErrors::id_of(Some(column.name().as_str()));
+        faulty.sent.cells[place].as_ref().filter(|_| faulty.faults.iter().any(|fault| fault.id == id))
+    }
+}
+
+/// `_row`, `_line`, `_object`, `_reasons` and `_raw`, with more underscores if the batch has such columns itself.
+type NoteNames = [String; 5];
+
+fn note_names(block: &JudgedRows) -> NoteNames {
+    let mut names = ["_row", "_line", "_object", "_reasons", "_raw"].map(str::to_owned);
+    while block.columns.iter().any(|column| names.iter().any(|name| name == column.series.name().as_str())) {
+        names.iter_mut().for_each(|name| name.insert(0, '_'));
+    }
+    names
+}
+
+fn reasons(row: &FaultyRow) -> Vec<String> {
+    row.faults.iter().map(|fault| format!("{}: {}", fault.id, fault.message)).collect()
+}
+
+trait Writer {
+    fn write(&mut self, rows: &Picked) -> io::Result<()>;
+
+    fn finish(self: Box<Self>) -> io::Result<()>;
+}
+
+/// Writes some exports side by side.
+pub struct RowFiles<'a> {
+    writers: Vec<(&'a Selection, Box<dyn Writer>)>,
+    keeps_failing_rows: bool,
+    annotations: Option<String>,
+}
+
+impl<'a> RowFiles<'a> {
+    pub fn create(exports: &'a [Export], plan: &Plan) -> io::Result<Self> {
+        let create = |Export { path, selection, postmark }: &'a Export| {
+            let out = BufWriter::with_capacity(256 << 10, File::create(path)?);
+            let escapes_formulas = selection.escape_formulas.unwrap_or(selection.kind == RowKind::Invalid);
+            let writer: Box<dyn Writer> = match selection.format {
+                _ if let Some(postmark) = postmark => Box::new(dead_letters::DeadLetters::new(out, postmark)),
+                RowFormat::Csv => Box::new(text::Csv { out, escapes_formulas, has_header: false }),
+                RowFormat::Ndjson => Box::new(text::Ndjson(out)),
+                RowFormat::Parquet => Box::new(parquet::Parquet::new(out)),
+            };
+            Ok((selection, writer))
+        };
+        Ok(Self {
+            writers: exports.iter().map(create).collect::<io::Result<_>>()?,
+            keeps_failing_rows: plan.policy.on_error == OnError::Warn,
+            annotations: plan
+                .policy
+                .annotate
+                .then(|| serde_json::Value::from(plan.dataset.concept_annotations()).to_string()),
+        })
+    }
+
+    pub fn finish(self) -> io::Result<()> {
+        self.writers.into_iter().try_for_each(|(_, writer)| writer.finish())
+    }
+}
+
+impl RowSink for RowFiles<'_> {
+    fn take(&mut self, block: &JudgedRows) -> io::Result<()> {
+        let notes = &note_names(block);
+        let mut name = ANNOTATIONS.to_owned();
+        while block.columns.iter().any(|column| column.series.name().as_str() == name) {
+            name.insert(0, '_');
+        }
+        // A row that could not be split has no cells to go on with.
+        let mut goes_on = block.is_valid.clone();
+        block
+            .faulty
+            .iter()
+            .filter(|_| self.keeps_failing_rows)
+            .for_each(|faulty| goes_on[faulty.row] = faulty.sent.raw.is_none());
+        for (selection, writer) in &mut self.writers {
+            let is_out = |faulty: &&FaultyRow| match &selection.check {
+                Some(id) => faulty.faults.iter().any(|fault| fault.id == *id),
+                None => !goes_on[faulty.row],
+            };
+            let out: Vec<_> = block.faulty.iter().filter(is_out).collect();
+            let (rows, faulty) = match selection.kind {
+                RowKind::Invalid => (out.iter().map(|faulty| faulty.row).collect(), Some(out)),
+                RowKind::Valid => ((0..goes_on.len()).filter(|row| goes_on[*row]).collect(), None),
+            };
+            let annotations =
+                self.annotations.as_deref().filter(|_| faulty.is_none()).map(|json| (name.as_str(), json));
+            writer.write(&Picked { block, rows, faulty, notes, annotations })?;
+        }
+        Ok(())
+    }
+}

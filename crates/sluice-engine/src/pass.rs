@@ -1,0 +1,207 @@
+//! The one pass: threads take turns to cut a block, judge it side by side, and merge in file order.
+
+use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::{io, thread};
+
+use polars::prelude::{PolarsResult, Series};
+use polars_arrow::bitmap::{Bitmap, MutableBitmap};
+
+use crate::bind::{BoundCheck, Runner};
+use crate::input::{Block, Chunk, Cursor, Reader, Stop};
+use crate::kernel::Part;
+use crate::tally::{RowSet, Segments};
+use crate::totals::{CheckPart, Totals};
+use crate::values::frame::Frame;
+use crate::{Control, STACK_BYTES};
+
+/// `earlier` is what a first pass found, for checks that depend on which rows are valid.
+pub fn run(
+    reader: &dyn Reader,
+    checks: &[BoundCheck],
+    (totals, earlier): (Totals, Option<&Totals>),
+    threads: usize,
+    control: &Control,
+) -> Result<Totals, Stop> {
+    let pass = Pass {
+        reader,
+        checks,
+        control,
+        validity: earlier.map(|earlier| (&earlier.invalid, &earlier.blocks[..])),
+        broken_down: checks.iter().map(|_| AtomicBool::new(false)).collect(),
+        cutting: Mutex::new(Cutting { cursor: Some(reader.start()), blocks_cut: 0 }),
+        merging: Mutex::new(Merging { totals: Ok(totals), blocks_merged: 0, waiting: HashMap::new() }),
+        most_waiting: threads,
+        merged: Condvar::new(),
+    };
+    thread::scope(|scope| {
+        let first = pass.cut();
+        // A batch of one block is not worth a thread.
+        let is_large = matches!(&first, Some((_, Ok(block))) if block.fraction < 0.9);
+        for _ in 1..if is_large { threads } else { 1 } {
+            // Fewer threads only make the pass slower.
+            let _ = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || pass.work(pass.cut()));
+        }
+        pass.work(first);
+    });
+    let mut totals = pass.merging.into_inner().unwrap_or_else(PoisonError::into_inner).totals?;
+    totals.finish(threads, control)?;
+    Ok(totals)
+}
+
+struct Pass<'a> {
+    reader: &'a dyn Reader,
+    checks: &'a [BoundCheck<'a>],
+    control: &'a Control,
+    /// The invalid rows, and each block's first row.
+    validity: Option<(&'a RowSet, &'a [(u64, Cursor)])>,
+    /// Spares later chunks the checks that are lost already.
+    broken_down: Vec<AtomicBool>,
+    cutting: Mutex<Cutting>,
+    merging: Mutex<Merging>,
+    merged: Condvar,
+    /// How far the threads may get ahead of the slowest, which bounds their memory.
+    most_waiting: usize,
+}
+
+struct Cutting {
+    /// None once there is nothing more to cut.
+    cursor: Option<Cursor>,
+    blocks_cut: usize,
+}
+
+struct Merging {
+    /// Errors take their turn like results, so the one reported is the first in the file.
+    totals: Result<Totals, Stop>,
+    blocks_merged: usize,
+    /// By their turn. Whoever merges the block before one merges it too, so that nobody stands idle.
+    waiting: HashMap<usize, Result<Judged, Stop>>,
+}
+
+/// The block's place and fraction, its chunk, and what each check made of that.
+type Judged = ((Cursor, f64), Chunk, Vec<(usize, Result<CheckPart, String>)>);
+
+impl Pass<'_> {
+    fn work(&self, mut next: Option<(usize, Result<Block, Stop>)>) {
+        while let Some((turn, block)) = next {
+            let judged = block.and_then(|block| contained(|| self.judge(turn, block)));
+            self.merge(turn, judged);
+            next = self.cut();
+        }
+    }
+
+    fn cut(&self) -> Option<(usize, Result<Block, Stop>)> {
+        let mut cutting = lock(&self.cutting);
+        let cursor = cutting.cursor.take()?;
+        let block = self.control.go_on().and_then(|()| contained(|| self.reader.cut(cursor))).transpose()?;
+        cutting.cursor = block.as_ref().ok().map(|block| block.next);
+        cutting.blocks_cut += 1;
+        Some((cutting.blocks_cut - 1, block))
+    }
+
+    fn judge(&self, turn: usize, block: Block) -> Result<Judged, Stop> {
+        let mut chunk = self.reader.decode(&block)?;
+        let mut frame = Frame::new(&chunk, self.reader.layout().ordered);
+        frame.valid = self
+            .validity
+            .map(|(invalid, blocks)| (blocks[turn].0..).take(chunk.rows).map(|row| !invalid.contains(row)).collect());
+        let mut parts = Vec::new();
+        for (index, bound) in self.checks.iter().enumerate() {
+            self.control.go_on()?;
+            if let Some(runner) =
+                bound.runner.as_ref().ok().filter(|_| !self.broken_down[index].load(Ordering::Relaxed))
+            {
+                if let Some(column) = runner
+                    .needed
+                    .iter()
+                    .find(|column| frame.owners(**column).is_some() && !runner.takes_lists_in(**column))
+                {
+                    let name = &self.reader.layout().columns[*column].name;
+                    parts.push((
+                        index,
+                        Err(format!("`{name}` has several values in a row, which this check cannot judge")),
+                    ));
+                    continue;
+                }
+                // Polars' own message may quote a cell, so it goes no further.
+                let part = catch_unwind(AssertUnwindSafe(|| evaluate(bound, runner, &frame).ok())).ok().flatten();
+                let reason = "the check failed on this batch's values";
+                parts.push((index, part.ok_or_else(|| reason.to_owned())));
+            }
+        }
+        // The values are done with, and need not wait for the block's turn.
+        chunk.columns.iter_mut().flatten().for_each(|cells| cells.series = Series::default());
+        Ok(((block.start, block.fraction), chunk, parts))
+    }
+
+    fn merge(&self, turn: usize, judged: Result<Judged, Stop>) {
+        let is_too_early = |merging: &mut Merging| turn > merging.blocks_merged + self.most_waiting;
+        let mut merging =
+            self.merged.wait_while(lock(&self.merging), is_too_early).unwrap_or_else(PoisonError::into_inner);
+        let merging = &mut *merging;
+        merging.waiting.insert(turn, judged);
+        while let Some(judged) = merging.waiting.remove(&merging.blocks_merged) {
+            self.merge_next(merging, judged);
+        }
+        self.merged.notify_all();
+    }
+
+    fn merge_next(&self, merging: &mut Merging, judged: Result<Judged, Stop>) {
+        if let Ok(totals) = &mut merging.totals {
+            let outcome = judged.and_then(|((start, fraction), chunk, parts)| {
+                contained(|| Ok(totals.merge(start, chunk, parts)?))?;
+                self.control.advance(totals.rows, fraction);
+                let lost = totals.checks.iter().zip(&self.broken_down).filter(|(total, _)| total.breakdown.is_some());
+                lost.for_each(|(_, flag)| flag.store(true, Ordering::Relaxed));
+                Ok(())
+            });
+            if let Err(stop) = outcome {
+                merging.totals = Err(stop);
+                lock(&self.cutting).cursor = None;
+            }
+        }
+        merging.blocks_merged += 1;
+    }
+}
+
+fn evaluate(bound: &BoundCheck, runner: &Runner, frame: &Frame) -> PolarsResult<CheckPart> {
+    let mut rows = if bound.counts_broken_rows() { frame.every_row(true) } else { frame.readable(&runner.needed) };
+    if bound.on_survivors {
+        rows = &rows & &frame.valid_rows();
+    }
+    if let Some(when) = &runner.when {
+        rows = when.answers(frame, &rows)?.picked();
+    }
+    let segments = Segments::of(frame, runner.segment_by, &rows)?;
+    let part = match runner.own.first().and_then(|column| Some((*column, frame.owners(*column)?))) {
+        Some((column, owners)) => {
+            evaluate_items(runner, &Frame::new(&frame.spread(column)?, frame.is_table), owners, &rows)?
+        }
+        None => runner.kernel.evaluate(frame, &rows, &segments)?,
+    };
+    Ok(CheckPart { rows, segments, part, sql_errors: frame.take_sql_errors() })
+}
+
+/// A row fails if any of its items does.
+fn evaluate_items(runner: &Runner, items: &Frame, owners: &[usize], rows: &Bitmap) -> PolarsResult<Part> {
+    let picked = owners.iter().map(|row| rows.get_bit(*row)).collect();
+    Ok(match runner.kernel.evaluate(items, &picked, &Segments::of(items, None, &picked)?)? {
+        Part::Failing(items) => {
+            let mut failing = MutableBitmap::from_len_zeroed(rows.len());
+            items.true_idx_iter().for_each(|item| failing.set(owners[item], true));
+            Part::Failing(failing.freeze())
+        }
+        other => other,
+    })
+}
+
+/// A panic must become an error here, or the other threads would wait for this turn for ever.
+fn contained<T>(work: impl FnOnce() -> Result<T, Stop>) -> Result<T, Stop> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(io::Error::other("the engine panicked").into()))
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

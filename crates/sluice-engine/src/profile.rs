@@ -1,0 +1,97 @@
+//! What a batch holds, for drafting a contract from it.
+
+use std::collections::BTreeSet;
+
+use polars::prelude::PolarsResult;
+use sluice_contract::model::{ColumnType, ReadOptions};
+use sluice_contract::report::{Format, Notice};
+
+use crate::input::{Batch, Part, Reader, Request, Stop};
+use crate::values::frame::{Frame, Value};
+use crate::{Control, Fault, Settings, settled};
+
+/// A text column with more values than this is no code list.
+const MOST_VALUES: usize = 8;
+const LONGEST_VALUE: usize = 40;
+
+#[derive(Debug, Clone, Default)]
+pub struct Profile {
+    pub format: Option<Format>,
+    pub rows: u64,
+    pub read: ReadOptions,
+    pub notices: Vec<Notice>,
+    pub columns: Vec<ColumnProfile>,
+}
+
+#[derive(Debug, Clone)]
+pub struct ColumnProfile {
+    pub name: String,
+    pub kind: ColumnType,
+    pub nulls: u64,
+    pub has_negatives: bool,
+    /// Those of a text column, while they are few and short.
+    pub values: Option<BTreeSet<String>>,
+}
+
+/// The inner error says why the batch is unreadable.
+pub fn of(
+    parts: &[Part],
+    options: &ReadOptions,
+    settings: &Settings,
+    control: &Control,
+) -> Result<Result<Profile, String>, Fault> {
+    let scratch = settings.scratch(control);
+    let request = Request { wants_all: true, ..crate::request::of_nothing(options, settings, &scratch) };
+    let mut batch = Batch::of(parts);
+    let profile = settled(&mut batch, &request, |reader| read(reader, control))?;
+    Ok(profile.map(|profile| Profile { format: batch.format, ..profile }))
+}
+
+fn read(reader: &dyn Reader, control: &Control) -> Result<Profile, Stop> {
+    let layout = reader.layout();
+    let unseen = |heading: &crate::input::Heading| ColumnProfile {
+        name: heading.name.clone(),
+        kind: heading.kind.clone(),
+        nulls: 0,
+        has_negatives: false,
+        values: heading.kind.is_text().then(BTreeSet::new),
+    };
+    let columns = layout.columns.iter().map(unseen).collect();
+    let mut profile =
+        Profile { read: layout.read.clone(), notices: layout.notices.clone(), columns, ..Profile::default() };
+    let mut cursor = reader.start();
+    while let Some(block) = reader.cut(cursor)? {
+        control.go_on()?;
+        let chunk = reader.decode(&block)?;
+        let frame = Frame::new(&chunk, true);
+        for (place, column) in profile.columns.iter_mut().enumerate() {
+            column.add(&frame, place).or(Err(std::io::Error::other("a column cannot be profiled")))?;
+        }
+        (cursor, profile.rows) = (block.next, profile.rows + chunk.rows as u64);
+        control.advance(profile.rows, block.fraction);
+    }
+    Ok(profile)
+}
+
+impl ColumnProfile {
+    fn add(&mut self, frame: &Frame, place: usize) -> PolarsResult<()> {
+        let (readable, present) = (frame.readable(&[place]), frame.present(place)?);
+        self.nulls += (&readable & &!&present).set_bits() as u64;
+        if !self.kind.is_numeric() && self.values.is_none() {
+            return Ok(());
+        }
+        let values = frame.values(place)?;
+        for row in present.true_idx_iter() {
+            match (values.at(row), &mut self.values) {
+                (Value::Exact(value), _) => self.has_negatives |= value < 0,
+                (Value::Float(value), _) => self.has_negatives |= value < 0.0,
+                (Value::Text(text), Some(known)) if known.contains(text) => {}
+                (Value::Text(text), Some(known)) if known.len() < MOST_VALUES && text.len() <= LONGEST_VALUE => {
+                    known.insert(text.to_owned());
+                }
+                (Value::Text(_), _) => self.values = None,
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,89 @@
+//! What the reader needs to know of a plan.
+
+use std::collections::HashMap;
+
+use indexmap::{IndexMap, IndexSet};
+use sluice_contract::model::{CellTest, Check, Plan, ReadOptions, Rule, ValueKind};
+
+use crate::Settings;
+use crate::input::{Request, Scratch};
+
+pub fn of<'a>(plan: &'a Plan, settings: &Settings, scratch: &'a Scratch) -> Request<'a> {
+    let active = || plan.checks().filter(|check| plan.idleness(check).is_none());
+    let (mut declared, mut named) = (IndexMap::new(), IndexSet::new());
+    for check in active() {
+        if let Rule::Schema(schema) = &check.rule {
+            for column in &schema.columns {
+                declared.entry(column.name.as_str()).or_insert_with(|| column.known_types().collect());
+            }
+        }
+        named.extend(check.named_columns());
+        if let Rule::ColumnExists(name) = &check.rule {
+            named.insert(name.as_str());
+        }
+    }
+    // Unchecked, the schema still names the columns of a file without a header.
+    plan.dataset.headerless_columns().for_each(|name| _ = declared.entry(name).or_default());
+    let policy = &plan.policy;
+    let conversions = plan.dataset.columns.iter().map(|(name, meaning)| {
+        (name.as_str(), (meaning.coerce.filter(|_| policy.coerce), meaning.lax.filter(|_| policy.validate)))
+    });
+    let conversions: IndexMap<_, _> = conversions.filter(|(_, ways)| *ways != (None, None)).collect();
+    named.extend(conversions.keys().filter(|name| !declared.contains_key(*name)));
+    Request {
+        declared,
+        expected: expected_kinds(active().collect()),
+        named,
+        wants_all: active().any(|check| check.rule.reads_all_columns()),
+        conversions: conversions.into_iter().collect(),
+        records: plan.dataset.records,
+        sees_records: active().any(|check| check.rule.sees_absence()),
+        ..of_nothing(&plan.dataset.read, settings, scratch)
+    }
+}
+
+/// One that knows and wants no column.
+pub fn of_nothing<'a>(options: &'a ReadOptions, settings: &Settings, scratch: &'a Scratch) -> Request<'a> {
+    Request {
+        options,
+        declared: IndexMap::new(),
+        expected: HashMap::new(),
+        named: IndexSet::new(),
+        wants_all: false,
+        conversions: HashMap::new(),
+        records: false,
+        sees_records: false,
+        limits: settings.limits,
+        block_bytes: settings.block_bytes,
+        scratch,
+    }
+}
+
+/// Checks that disagree about a column leave it to its values.
+fn expected_kinds(checks: Vec<&Check>) -> HashMap<&str, ValueKind> {
+    let (mut expected, mut as_sent) = (HashMap::<&str, Option<ValueKind>>::new(), HashMap::<&str, Option<bool>>::new());
+    for check in checks {
+        let rule = check.rule.innermost();
+        if let Some((column, kind)) = rule.column().zip(rule.expected_kind()) {
+            expected
+                .entry(column)
+                .and_modify(|so_far| *so_far = so_far.filter(|other| *other == kind))
+                .or_insert(Some(kind));
+        }
+        // Only a schema can judge values that each have their own type, and only null checks do not mind them.
+        let wish = match rule {
+            Rule::Record(..) => Some(true),
+            Rule::Cell { test, .. } if matches!(**test, CellTest::Conforms(_)) => Some(true),
+            Rule::Cell { test, .. } if matches!(**test, CellTest::Always | CellTest::Never) => Some(false),
+            _ => None,
+        };
+        for column in check.named_columns() {
+            let so_far = as_sent.entry(column).or_insert(Some(false));
+            *so_far =
+                so_far.zip(wish.filter(|_| rule.named_columns().contains(&column))).map(|(one, other)| one || other);
+        }
+    }
+    let as_sent =
+        as_sent.into_iter().filter(|(_, wish)| *wish == Some(true)).map(|(column, _)| (column, ValueKind::Json));
+    expected.into_iter().filter_map(|(column, kind)| Some((column, kind?))).chain(as_sent).collect()
+}

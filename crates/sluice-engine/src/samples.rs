@@ -1,0 +1,95 @@
+//! Looks up the sampled rows as they were sent. Only the blocks that hold one are read again.
+
+use sluice_contract::model::Dataset;
+use sluice_contract::report::{MASK, Sample};
+
+use crate::Control;
+use crate::input::{Cursor, Lookup, Part, Reader, SentCell, SentRow, Stop};
+
+/// These bounds keep a report storable whatever the contract and the batch are.
+const MOST_CELLS: usize = 250_000;
+pub const MOST_COLUMNS: usize = 100;
+pub const MOST_CHARACTERS: usize = 1_000;
+
+/// The samples of one check or read error: rows counted from 0, each with why it is unreadable.
+pub struct Wanted<'a> {
+    pub columns: &'a [usize],
+    pub rows: Vec<(u64, Option<&'a str>)>,
+}
+
+/// Returns the samples for each entry of `wanted`.
+pub fn collect(
+    mut wanted: Vec<Wanted>,
+    reader: &dyn Reader,
+    parts: &[Part],
+    blocks: &[(u64, Cursor)],
+    dataset: &Dataset,
+    control: &Control,
+) -> Result<Vec<Vec<Sample>>, Stop> {
+    fit_bounds(&mut wanted);
+    let by_entry = wanted
+        .iter()
+        .enumerate()
+        .flat_map(|(entry, wanted)| wanted.rows.iter().map(move |(row, reason)| (*row, entry, *reason)));
+    let mut in_file_order: Vec<_> = by_entry.collect();
+    in_file_order.sort_unstable();
+
+    let mut samples = vec![Vec::new(); wanted.len()];
+    let block_of = |row: u64| blocks.partition_point(|(first_row, _)| *first_row <= row) - 1;
+    for group in in_file_order.chunk_by(|one, next| block_of(one.0) == block_of(next.0)) {
+        control.go_on()?;
+        let (first_row, cursor) = blocks[block_of(group[0].0)];
+        let lookups: Vec<Lookup> =
+            group.iter().map(|(row, entry, _)| ((row - first_row) as usize, wanted[*entry].columns)).collect();
+        let block = reader.cut(cursor)?.ok_or(Stop::Unsettled)?;
+        for ((row, entry, reason), sent) in group.iter().zip(reader.look_up(&block, &lookups)?) {
+            let names = wanted[*entry].columns.iter().map(|place| reader.layout().columns[*place].name.as_str());
+            let object = parts[cursor.part].name.clone();
+            samples[*entry].push(Sample { object, ..sample(*row, *reason, sent, names, dataset) });
+        }
+    }
+    Ok(samples)
+}
+
+fn fit_bounds(wanted: &mut [Wanted]) {
+    for entry in wanted.iter_mut() {
+        entry.columns = &entry.columns[..entry.columns.len().min(MOST_COLUMNS)];
+    }
+    let cells = |most_rows: usize| {
+        wanted.iter().map(|entry| entry.rows.len().min(most_rows) * entry.columns.len().max(1)).sum::<usize>()
+    };
+    let mut most_rows = wanted.iter().map(|entry| entry.rows.len()).max().unwrap_or(0);
+    while most_rows > 1 && cells(most_rows) > MOST_CELLS {
+        most_rows /= 2;
+    }
+    wanted.iter_mut().for_each(|entry| entry.rows.truncate(most_rows));
+}
+
+fn sample<'a>(
+    row: u64,
+    reason: Option<&str>,
+    sent: SentRow,
+    names: impl Iterator<Item = &'a str>,
+    dataset: &Dataset,
+) -> Sample {
+    let shown = |text: String, is_sensitive: bool| if is_sensitive { MASK.to_owned() } else { shortened(&text) };
+    let value = |(name, cell): (&str, Option<SentCell>)| {
+        (name.to_owned(), cell.map(|cell| shown(cell.text, dataset.is_sensitive(name))))
+    };
+    Sample {
+        row: row + 1,
+        object: None,
+        line: sent.line,
+        values: names.zip(sent.cells).map(value).collect(),
+        reason: reason.map(str::to_owned),
+        // Nobody knows which part of a broken row is the sensitive one.
+        raw: sent.raw.map(|text| shown(text, dataset.has_sensitive_columns())),
+    }
+}
+
+pub fn shortened(text: &str) -> String {
+    match text.char_indices().nth(MOST_CHARACTERS) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}

@@ -1,0 +1,89 @@
+//! A column's exact sum and extremes, as Spark SQL aggregates. The local kernels then hold them to their limits.
+
+use bigdecimal::{BigDecimal, ToPrimitive};
+use sluice_contract::model::ColumnType;
+
+use super::table::{Column, Translated, untranslatable};
+use crate::kernel::{Digest, Term};
+use crate::values::constant::scale_of;
+use crate::values::keys::float_bits;
+
+/// A float is cut into a whole part and two fractions of so many bits, whose sums are exact in any order.
+const LIMB_BITS: i32 = 60;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Wanted {
+    Count,
+    Ends,
+    Sum,
+    Squares,
+}
+
+pub struct Figures {
+    column: Column,
+    wanted: Wanted,
+    pub aggregates: Vec<String>,
+}
+
+impl Figures {
+    pub fn of(column: &Column, wanted: Wanted, picked: &str) -> Translated<Self> {
+        let value = if wanted == Wanted::Count { column.sql.clone() } else { column.value()? };
+        let is_finite =
+            if column.is_float() { format!("abs({value}) < double('Infinity')") } else { "true".to_owned() };
+        let of_finite = |aggregate: String| format!("{aggregate} FILTER (WHERE {picked} AND {is_finite})");
+        let sum = |term: &str| of_finite(format!("try_sum(CAST({term} AS DECIMAL(38, {})))", scale_of(&column.kind)));
+        let mut aggregates =
+            vec![format!("count({value}) FILTER (WHERE {picked})"), of_finite(format!("count({value})"))];
+        match (wanted, &column.kind) {
+            (Wanted::Count, _) => {}
+            (Wanted::Ends, _) => aggregates.extend(["min", "max"].map(|end| of_finite(format!("{end}({value})")))),
+            (Wanted::Sum, ColumnType::Float { .. }) => {
+                let mut rest = value.clone();
+                for _ in 0..3 {
+                    let limb = format!("try_cast({rest} AS BIGINT)");
+                    aggregates.push(sum(&limb));
+                    rest = format!("(({rest} - {limb}) * {}D)", 1_u64 << LIMB_BITS);
+                }
+                aggregates.push(of_finite(format!(
+                    "count_if(abs({value}) > 9e18D OR NOT ({rest} <=> 0D) AND {value} IS NOT NULL)"
+                )));
+            }
+            (Wanted::Sum, _) => aggregates.push(sum(&value)),
+            (Wanted::Squares, ColumnType::Integer { .. }) => {
+                aggregates.extend([
+                    sum(&value),
+                    sum(&format!("CAST({value} AS DECIMAL(19, 0)) * CAST({value} AS DECIMAL(19, 0))")),
+                ]);
+            }
+            (Wanted::Squares, _) => return untranslatable("an exact standard deviation of fractions"),
+        }
+        Ok(Self { column: column.clone(), wanted, aggregates })
+    }
+
+    /// `answers` has one for each aggregate. None if the values are beyond what Spark can add up exactly.
+    pub fn digest(&self, answers: &[Option<String>]) -> Option<Digest> {
+        let count = |place: usize| answers.get(place)?.as_ref()?.parse::<u64>().ok();
+        let mut digest = Digest { count: count(0)?, has_non_finite: count(0)? != count(1)?, ..Digest::default() };
+        let ticks = |place: usize| {
+            let number: BigDecimal = answers.get(place)?.as_ref()?.parse().ok()?;
+            number.with_scale(scale_of(&self.column.kind).into()).into_bigint_and_scale().0.to_i128()
+        };
+        let term = |place, exponent| Some(Term { mantissa: ticks(place)?, exponent });
+        let rank = |place: usize| match self.column.is_float() {
+            true => Some(float_bits(answers.get(place)?.as_ref()?.parse().ok()?).into()),
+            false => ticks(place),
+        };
+        match self.wanted {
+            _ if digest.count == 0 || digest.has_non_finite => {}
+            Wanted::Count => {}
+            Wanted::Ends => digest.ends = Some((rank(2)?, rank(3)?)),
+            Wanted::Sum if self.column.is_float() => {
+                count(5).filter(|lost| *lost == 0)?;
+                digest.sum = vec![term(2, 0)?, term(3, -LIMB_BITS)?, term(4, -2 * LIMB_BITS)?];
+            }
+            Wanted::Sum => digest.sum = vec![term(2, 0)?],
+            Wanted::Squares => (digest.sum, digest.squares) = (vec![term(2, 0)?], vec![term(3, 0)?]),
+        }
+        Some(digest)
+    }
+}

@@ -1,0 +1,154 @@
+//! Walks an expression over some rows at a time, so that neither its size nor its texts can exhaust memory.
+
+use std::cell::Cell;
+
+use sluice_contract::model::Comparison;
+use sluice_contract::model::sql::Type;
+use sluice_contract::model::sql::tree::{Expr, Function, Kind};
+use sluice_contract::model::sql::value::{Computed, SqlError, Value};
+
+use super::query::{Halt, Run};
+use super::strict::Strict;
+use super::vector::{Builder, Data, Rows, Vector};
+use super::{cast, choice, compare, dates, logic, numbers, text};
+use crate::kernel::Pattern;
+
+/// The cells of all nodes of an expression that are worked on at a time.
+const CELLS_PER_SLICE: usize = 1 << 17;
+/// When a slice builds more text than this, it is cut in half.
+const TEXT_BYTES_PER_SLICE: usize = 4 << 20;
+/// When one row builds more than this, it has an error.
+const TEXT_BYTES_PER_ROW: usize = 128 << 20;
+
+/// What an expression can see beside its rows.
+#[derive(Clone, Copy, Default)]
+pub struct Context<'a> {
+    pub parameters: &'a [Vector],
+    /// For subqueries.
+    pub run: Option<&'a Run<'a>>,
+    /// Quicker forms of the expression's patterns, where it is evaluated often.
+    pub patterns: &'a [Pattern<'static>],
+}
+
+impl Context<'_> {
+    /// Hands `take` each slice of `rows`, with the values of `exprs` for it.
+    pub fn project(
+        self,
+        exprs: &[Expr],
+        rows: &Rows,
+        mut take: impl FnMut(&Rows, Rows) -> Result<(), Halt>,
+    ) -> Result<(), Halt> {
+        let nodes = exprs.iter().map(Expr::size).sum::<usize>().max(1);
+        let (mut first, mut most) = (0, (CELLS_PER_SLICE / nodes).clamp(64, 8192) / 64 * 64);
+        while first < rows.len {
+            let slice = rows.sliced(first, most.min(rows.len - first));
+            let allowance = TextAllowance::new(if slice.len == 1 { TEXT_BYTES_PER_ROW } else { TEXT_BYTES_PER_SLICE });
+            let evaluator = Evaluator { context: self, rows: &slice, allowance: &allowance };
+            let columns = exprs.iter().map(|expr| evaluator.evaluate(expr)).collect::<Result<_, _>>()?;
+            if allowance.is_exceeded.get() && slice.len > 1 {
+                most = slice.len / 2;
+                continue;
+            }
+            first += slice.len;
+            take(&slice, Rows { len: slice.len, columns })?;
+        }
+        Ok(())
+    }
+}
+
+/// The text that may still be built. Once it is spent, nothing more is.
+pub struct TextAllowance {
+    bytes: Cell<usize>,
+    is_exceeded: Cell<bool>,
+}
+
+impl TextAllowance {
+    fn new(bytes: usize) -> Self {
+        Self { bytes: bytes.into(), is_exceeded: false.into() }
+    }
+
+    /// A function whose result can be far longer than its arguments asks before it builds one.
+    #[inline]
+    pub fn check(&self, bytes: usize) -> Computed<()> {
+        if bytes > self.bytes.get() {
+            self.is_exceeded.set(true);
+        }
+        if self.is_exceeded.get() { Err(SqlError::TextTooLong) } else { Ok(()) }
+    }
+
+    #[inline]
+    pub fn spend(&self, bytes: usize) -> Computed<()> {
+        self.check(bytes).map(|()| self.bytes.set(self.bytes.get() - bytes))
+    }
+
+    /// Texts that share their bytes take no memory yet, but a later step may copy them.
+    fn noting(&self, result: Vector) -> Vector {
+        if let Data::Texts(texts) = &result.data {
+            let _ = self.spend(texts.total_bytes_len());
+        }
+        result
+    }
+
+    pub fn collect<'v>(&self, ty: Type, rows: usize, mut cell: impl FnMut(usize) -> Computed<Value<'v>>) -> Vector {
+        let mut builder = Builder::of(ty);
+        let paid = |value: Value<'v>| {
+            if let Value::Text(text) = &value { self.spend(text.len()).map(|()| value) } else { Ok(value) }
+        };
+        (0..rows).for_each(|row| _ = builder.push(cell(row).and_then(paid)));
+        builder.finish()
+    }
+}
+
+struct Evaluator<'a> {
+    context: Context<'a>,
+    rows: &'a Rows,
+    allowance: &'a TextAllowance,
+}
+
+impl Evaluator<'_> {
+    /// Every branch is evaluated for every row. The errors of a branch that is not taken are then left behind.
+    fn evaluate(&self, expr: &Expr) -> Result<Vector, Halt> {
+        let args = expr.args.iter().map(|arg| self.evaluate(arg)).collect::<Result<Vec<_>, _>>()?;
+        self.apply(expr, &args)
+    }
+
+    #[inline(never)]
+    fn apply(&self, expr: &Expr, args: &[Vector]) -> Result<Vector, Halt> {
+        let rows = args.iter().map(Vector::len).max().unwrap_or(1);
+        let strict = || Strict::new(expr, args, rows, self.allowance);
+        Ok(match &expr.kind {
+            Kind::Column(place) => self.rows.columns[*place].clone(),
+            Kind::Parameter(place) => self.context.parameters[*place].clone(),
+            Kind::Constant(value) => Vector::constant(expr.ty, value),
+            Kind::Utc => args[0].clone(),
+            Kind::Call(function) => strict().apply(|strict| match function {
+                Function::Arithmetic(operator) => numbers::arithmetic(*operator, strict),
+                Function::Math(math) => numbers::math(*math, strict),
+                Function::Text(function) => text::apply(*function, strict),
+                Function::Temporal(function) => dates::apply(*function, strict),
+                Function::Matches(pattern) => text::matches(pattern, self.context.patterns, strict),
+                Function::MatchesColumn(options) => text::matches_column(*options, strict),
+            }),
+            Kind::Cast { modifier, is_try } => strict().apply(|strict| cast::convert(*modifier, *is_try, strict)),
+            Kind::Compare(comparison) if let Some(side) = expr.tested_for_nan() => {
+                logic::is_nan(&args[side], *comparison == Comparison::Equal)
+            }
+            Kind::Compare(comparison) => strict().booleans(compare::compare(*comparison, &args[0], &args[1], rows)),
+            Kind::In(values) => strict().booleans(compare::is_among(&args[0], values, expr.args[0].ty)),
+            Kind::Not => strict().booleans(!&args[0].truths(rows)),
+            Kind::And => logic::connect(args, rows, false),
+            Kind::Or => logic::connect(args, rows, true),
+            Kind::IsNull => logic::decided(args, !&args[0].present(rows)),
+            Kind::IsDistinct => logic::decided(args, compare::is_distinct(&args[0], &args[1], rows)),
+            Kind::Case => self.allowance.noting(choice::case(args, rows)),
+            Kind::Coalesce => self.allowance.noting(choice::coalesce(args, rows)),
+            Kind::Extreme(comparison) => self.allowance.noting(choice::extreme(*comparison, args)),
+            Kind::Concat => Strict::over_first(expr, args, rows, self.allowance).apply(text::concat),
+            Kind::Subquery(subquery) => {
+                let run = self.context.run.expect("a step with a subquery runs after the pass");
+                run.subquery(*subquery, expr.ty, args, rows, self.allowance)?
+            }
+            Kind::Aggregate(_) | Kind::Window(_) => unreachable!("the binder has made a step of it"),
+        })
+    }
+}

@@ -1,0 +1,133 @@
+//! Evaluates bound SQL on Polars' arrays.
+//!
+//! Comparisons, logic and choices are Polars' own kernels. Arithmetic, casts and functions are not, because those wrap around,
+//! round, or give null where SQL has an error. Here an error belongs to one row, so that a guard can discard it.
+
+mod cast;
+mod choice;
+mod compare;
+mod dates;
+mod evaluate;
+mod fractions;
+mod logic;
+mod numbers;
+pub mod query;
+pub mod series;
+mod strict;
+mod text;
+pub mod vector;
+
+use chrono::{DateTime, Utc};
+use polars::prelude::PolarsResult;
+use polars_arrow::bitmap::{Bitmap, MutableBitmap};
+use sluice_contract::model::sql::bind::{self, Input};
+use sluice_contract::model::sql::tree::{Expr, Function, Kind};
+use sluice_contract::model::sql::value::SqlErrors;
+use sluice_contract::model::sql::{SqlCondition, SqlProblem, Type};
+
+use crate::columns::Columns;
+use crate::kernel::Pattern;
+use crate::values::frame::Frame;
+use evaluate::Context;
+use vector::{Rows, Vector};
+
+pub struct Condition {
+    pub expr: Expr,
+    /// The batch's column for each `Column` of the expression.
+    pub places: Vec<usize>,
+    /// For each column, whether the expression only tests it for null, so that its values need no conversion.
+    only_presence: Vec<bool>,
+    patterns: Vec<Pattern<'static>>,
+}
+
+/// What a condition makes of the rows that it is asked about. The rest of them are false.
+pub struct Answers {
+    pub holds: Bitmap,
+    pub unknown: Bitmap,
+    pub errors: Bitmap,
+}
+
+impl Answers {
+    /// The rows that pass a check. An error never does.
+    pub fn passing(self, nulls_pass: bool) -> Bitmap {
+        if nulls_pass { &self.holds | &self.unknown } else { self.holds }
+    }
+
+    /// The rows that `when` picks. An error does not let a row escape its check.
+    pub fn picked(self) -> Bitmap {
+        &self.holds | &self.errors
+    }
+}
+
+/// Binds SQL to the batch's columns at `places`. The error says why it cannot run.
+pub fn bind_to<T>(
+    places: &[usize],
+    columns: &Columns,
+    as_of: DateTime<Utc>,
+    bind: impl FnOnce(Input) -> Result<T, SqlProblem>,
+) -> Result<T, String> {
+    columns.refuse_json(places)?;
+    let typed: Vec<_> =
+        places.iter().map(|&place| (columns.name(place), Type::of_column(columns.kind(place)))).collect();
+    bind(Input { columns: &typed, as_of }).map_err(|problem| format!("{}; {}", problem.message, problem.suggestion))
+}
+
+fn patterns_of(expr: &Expr) -> Vec<Pattern<'static>> {
+    let own = if let Kind::Call(Function::Matches(pattern)) = &expr.kind {
+        Some(Pattern::owning(pattern.0.clone()))
+    } else {
+        None
+    };
+    expr.args.iter().flat_map(patterns_of).chain(own).collect()
+}
+
+impl Condition {
+    pub fn bind(condition: &SqlCondition, columns: &Columns, as_of: DateTime<Utc>) -> Result<Self, String> {
+        let places = columns.require_all(condition.columns.iter().map(String::as_str).collect())?;
+        let expr = bind_to(&places, columns, as_of, |input| bind::condition(&condition.syntax, input))?;
+        let only_presence = |column: usize| {
+            let is_column = |node: &Expr| node.kind == Kind::Column(column);
+            let is_tested = |node: &Expr| node.kind == Kind::IsNull && is_column(&node.args[0]);
+            expr.count(&is_column) == expr.count(&is_tested)
+        };
+        Ok(Self {
+            only_presence: (0..places.len()).map(only_presence).collect(),
+            patterns: patterns_of(&expr),
+            expr,
+            places,
+        })
+    }
+
+    pub fn reads(&self, column: usize) -> bool {
+        self.places.contains(&column)
+    }
+
+    /// The kinds of error among `rows` are noted in the frame, for the check's reason.
+    pub fn answers(&self, frame: &Frame, rows: &Bitmap) -> PolarsResult<Answers> {
+        let column = |(place, only_presence): (&usize, &bool)| {
+            let series = frame.series(*place)?;
+            if *only_presence && !series.dtype().is_float() {
+                return Ok(Vector::of_presence(frame.present(*place)?));
+            }
+            series::to_vector(series)
+        };
+        let columns = self.places.iter().zip(&self.only_presence).map(column).collect::<PolarsResult<_>>()?;
+        let mut answers = [(); 3].map(|()| MutableBitmap::with_capacity(rows.len()));
+        let mut errors = SqlErrors::default();
+        let take = |_: &Rows, result: Rows| {
+            let (first, vector) = (answers[0].len(), &result.columns[0]);
+            let (holds, failed) = (vector.truths(result.len), vector.failed(result.len));
+            let asked = failed.true_idx_iter().filter(|row| rows.get_bit(first + row));
+            errors = errors | asked.filter_map(|row| vector.error(row)).collect();
+            let unknown = !&(&vector.present(result.len) | &failed);
+            answers.iter_mut().zip([holds, unknown, failed]).for_each(|(all, more)| all.extend_from_bitmap(&more));
+            Ok(())
+        };
+        Context { patterns: &self.patterns, ..Context::default() }
+            .project(std::slice::from_ref(&self.expr), &Rows { len: rows.len(), columns }, take)
+            .expect("only a subquery can halt an expression");
+        frame.note_sql_errors(errors);
+        let [holds, unknown, errors] = answers.map(|answer| &answer.freeze() & rows);
+        Ok(Answers { holds, unknown, errors })
+    }
+}

@@ -1,0 +1,204 @@
+//! Runs a bound query.
+//!
+//! Each plan's leading steps run chunk by chunk during the pass, as far as they need neither a subquery nor all
+//! their rows at once. What they give is spooled. For an aggregate, that is just its result. The remaining steps run
+//! on the spools once the pass is over, one query at a time, so each query has the whole of its memory budget.
+
+mod accumulator;
+mod encoding;
+mod group;
+mod memory;
+mod pipeline;
+mod sort;
+mod spool;
+mod subquery;
+mod window;
+
+use std::cell::{Cell, RefCell};
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use sluice_contract::model::sql::plan::{BoundQuery, Plan, Source, Step};
+use sluice_contract::model::sql::value::{Computed, SqlErrors, Value};
+
+use super::evaluate::Context;
+use super::vector::{Rows, Vector};
+use crate::Control;
+use crate::input::Stop;
+use crate::spill::Budget;
+use memory::Memory;
+use pipeline::{Pipeline, Resources, Sink};
+use spool::Spool;
+
+/// Why a query stops before its end.
+#[derive(Debug)]
+pub enum Halt {
+    /// Whoever takes its rows needs no more.
+    Enough,
+    OverBudget,
+    Stop(Stop),
+}
+
+impl From<Stop> for Halt {
+    fn from(stop: Stop) -> Self {
+        Self::Stop(stop)
+    }
+}
+
+impl From<io::Error> for Halt {
+    fn from(error: io::Error) -> Self {
+        Self::Stop(error.into())
+    }
+}
+
+type Flow = Result<(), Halt>;
+
+/// The most rows that a sort may keep while the pass is running.
+const MOST_TOP_ROWS: usize = 1000;
+
+/// How many of the plan's steps can run during the pass.
+fn streamed_steps(plan: &Plan) -> usize {
+    let streams = |step: &&Step| match step {
+        Step::Window(_) => false,
+        Step::Sort { keep, .. } => keep.is_some_and(|keep| keep <= MOST_TOP_ROWS),
+        other => !other.depends_on_other_plans(),
+    };
+    plan.steps.iter().take_while(streams).count()
+}
+
+/// How many of its steps keep keys or values, which go to disk past their share of the run's budget for keys.
+pub fn spilling_steps(query: &BoundQuery) -> usize {
+    let spills = |step: &&Step| {
+        matches!(step, Step::Group(grouping)
+            if !grouping.keys.is_empty() || grouping.aggregates.iter().any(|call| call.function.keeps_values()))
+    };
+    query.plans.iter().flat_map(|plan| &plan.steps).filter(spills).count()
+}
+
+/// A query during the pass.
+pub struct Execution {
+    query: Arc<BoundQuery>,
+    resources: Resources,
+    /// One for each plan.
+    streams: Vec<Stream>,
+}
+
+struct Stream {
+    pipeline: Pipeline,
+    spool: Spool,
+    errors: Cell<SqlErrors>,
+}
+
+impl Execution {
+    /// `held_bytes` bounds the rows that are held, in memory and on disk alike.
+    pub fn new(query: Arc<BoundQuery>, keys: &Budget, held_bytes: usize) -> Self {
+        let keys = Budget { bytes: keys.bytes / spilling_steps(&query).max(1), folder: keys.folder.clone() };
+        let (resources, disk) = (Resources { keys, memory: Memory::new(held_bytes) }, Memory::new(held_bytes));
+        let stream = |plan: &Plan| Stream {
+            pipeline: Pipeline::new(&plan.steps[..streamed_steps(plan)], &resources),
+            spool: Spool::new(resources.keys.clone(), disk.reserve()),
+            errors: Cell::default(),
+        };
+        Self { streams: query.plans.iter().map(stream).collect(), query, resources }
+    }
+
+    /// Takes the next rows of the columns that the query was bound to.
+    pub fn add(&mut self, rows: &Rows) -> Flow {
+        for (plan, stream) in self.query.plans.iter().zip(&mut self.streams) {
+            if let Some(rows) = read_by(plan, rows) {
+                let mut sink = Sink { errors: &stream.errors, take: &mut |rows| stream.spool.add(&rows) };
+                stream.pipeline.push(&plan.steps, rows, Context::default(), &mut sink)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Hands `take` the values of the query's column. The result is void unless the set of errors is empty.
+    pub fn finish(self, control: &Control, mut take: impl FnMut(&Vector, usize) -> Flow) -> Result<SqlErrors, Halt> {
+        let mut inputs = Vec::new();
+        for (plan, Stream { mut pipeline, mut spool, errors }) in self.query.plans.iter().zip(self.streams) {
+            let mut sink = Sink { errors: &errors, take: &mut |rows| spool.add(&rows) };
+            if matches!(plan.source, Source::OneRow) {
+                pipeline.push(&plan.steps, Rows { len: 1, columns: Vec::new() }, Context::default(), &mut sink)?;
+            }
+            pipeline.finish(&plan.steps, Context::default(), control, &mut sink)?;
+            let rest = &plan.steps[streamed_steps(plan)..];
+            inputs.push(Input { spool, rest, errors: errors.get(), cache: RefCell::default() });
+        }
+        let run = Run { inputs, resources: self.resources, control };
+        let mut of_result = SqlErrors::default();
+        let errors = run.execute(run.inputs.len() - 1, &[], None, &mut |rows| {
+            of_result = of_result | rows.columns[0].all_errors();
+            take(&rows.columns[0], rows.len)
+        })?;
+        Ok(errors | of_result)
+    }
+}
+
+/// Runs a query without subqueries on rows that are in memory already, and hands `take` each value of its result.
+pub fn run_in_memory(query: &BoundQuery, rows: &Rows, mut take: impl FnMut(Computed<Value>)) -> io::Result<SqlErrors> {
+    let keys = Budget { bytes: usize::MAX / 4, folder: PathBuf::new() };
+    let resources = Resources { keys, memory: Memory::new(usize::MAX) };
+    let (plan, errors, mut of_result) = (&query.plans[0], Cell::default(), SqlErrors::default());
+    let mut take = |result: Rows| {
+        of_result = of_result | result.columns[0].all_errors();
+        (0..result.len).for_each(|row| take(result.columns[0].get(row)));
+        Ok(())
+    };
+    let (mut pipeline, mut sink) = (Pipeline::new(&plan.steps, &resources), Sink { errors: &errors, take: &mut take });
+    let pushed =
+        read_by(plan, rows).map_or(Ok(()), |rows| pipeline.push(&plan.steps, rows, Context::default(), &mut sink));
+    let ended = pushed.and_then(|()| pipeline.finish(&plan.steps, Context::default(), &Control::default(), &mut sink));
+    ended.map(|()| errors.get() | of_result).map_err(|halt| io::Error::other(format!("the query halted: {halt:?}")))
+}
+
+/// The columns of the batch that a plan starts from. None if it does not read the batch.
+fn read_by(plan: &Plan, rows: &Rows) -> Option<Rows> {
+    let Source::Batch(used) = &plan.source else { return None };
+    Some(Rows { len: rows.len, columns: used.iter().map(|place| rows.columns[*place].clone()).collect() })
+}
+
+/// A query once the pass is over.
+pub struct Run<'a> {
+    /// One for each plan.
+    inputs: Vec<Input<'a>>,
+    resources: Resources,
+    control: &'a Control,
+}
+
+struct Input<'a> {
+    spool: Spool,
+    /// The steps that have yet to run on it.
+    rest: &'a [Step],
+    /// The errors that the steps met during the pass.
+    errors: SqlErrors,
+    cache: RefCell<subquery::Cache>,
+}
+
+impl<'a> Run<'a> {
+    /// Runs the rest of a plan on its spool, or on these `rows` of it.
+    fn execute(
+        &'a self,
+        plan: usize,
+        parameters: &[Vector],
+        rows: Option<&mut dyn Iterator<Item = Rows>>,
+        take: &mut dyn FnMut(Rows) -> Flow,
+    ) -> Result<SqlErrors, Halt> {
+        let input = &self.inputs[plan];
+        let (context, errors) = (Context { parameters, run: Some(self), patterns: &[] }, Cell::new(input.errors));
+        let (mut pipeline, mut sink) = (Pipeline::new(input.rest, &self.resources), Sink { errors: &errors, take });
+        let mut push = |rows| {
+            self.control.go_on()?;
+            pipeline.push(input.rest, rows, context, &mut sink)
+        };
+        let pushed = match rows {
+            Some(mut rows) => Iterator::try_for_each(&mut rows, push),
+            None => input.spool.pages().try_for_each(|page| push(page?)),
+        };
+        match pushed.and_then(|()| pipeline.finish(input.rest, context, self.control, &mut sink)) {
+            Ok(()) | Err(Halt::Enough) => Ok(errors.get()),
+            Err(halt) => Err(halt),
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! Calls of strict functions: those that give an error or a null wherever an argument has one.
+
+use polars_arrow::array::MutableBinaryViewArray;
+use polars_arrow::bitmap::Bitmap;
+use polars_buffer::Buffer;
+use sluice_contract::model::sql::Type;
+use sluice_contract::model::sql::tree::Expr;
+use sluice_contract::model::sql::value::{Computed, Interval, Numeric, SqlError, Value};
+
+use super::evaluate::TextAllowance;
+use super::vector::{Data, Vector};
+
+pub struct Strict<'a> {
+    pub ty: Type,
+    pub args: &'a [Vector],
+    pub allowance: &'a TextAllowance,
+    operands: &'a [Expr],
+    pub rows: usize,
+    /// The rows in which every argument has a value. None if all do.
+    valid: Option<Bitmap>,
+}
+
+/// What a vector can be made of without going through [`Value`].
+pub trait Element: Default {
+    fn into_data(values: Vec<Self>) -> Data;
+}
+
+macro_rules! elements {
+    ($($element:ty => $variant:ident),*) => {
+        $(impl Element for $element {
+            fn into_data(values: Vec<Self>) -> Data {
+                Data::$variant(values.into())
+            }
+        })*
+    };
+}
+
+elements!(i128 => Integers, Numeric => Numerics, f64 => Floats, Interval => Intervals);
+
+impl Element for bool {
+    fn into_data(values: Vec<Self>) -> Data {
+        Data::Booleans(crate::values::bits::bits_of(&values, |truth| *truth))
+    }
+}
+
+/// For each of so many rows, the error of the first argument that has one.
+pub fn first_errors(args: &[Vector], rows: usize) -> Option<Vec<Option<SqlError>>> {
+    let failing: Vec<_> = args.iter().filter(|arg| arg.errors.is_some()).collect();
+    (!failing.is_empty()).then(|| (0..rows).map(|row| failing.iter().find_map(|arg| arg.error(row))).collect())
+}
+
+impl<'a> Strict<'a> {
+    pub fn new(call: &'a Expr, args: &'a [Vector], rows: usize, allowance: &'a TextAllowance) -> Self {
+        let partial = args.iter().filter(|arg| arg.valid.is_some()).map(|arg| arg.present(rows));
+        Self {
+            ty: call.ty,
+            args,
+            allowance,
+            operands: &call.args,
+            rows,
+            valid: partial.reduce(|all, next| &all & &next),
+        }
+    }
+
+    /// For a function that skips the nulls of all arguments but the first.
+    pub fn over_first(call: &'a Expr, args: &'a [Vector], rows: usize, allowance: &'a TextAllowance) -> Self {
+        let failed = args[1..].iter().filter(|arg| arg.errors.is_some()).map(|arg| !&arg.failed(rows));
+        let valid = failed.fold(args[0].present(rows), |all, next| &all & &next);
+        Self { valid: Some(valid).filter(|valid| valid.unset_bits() > 0), ..Self::new(call, args, rows, allowance) }
+    }
+
+    pub fn type_of(&self, arg: usize) -> Type {
+        self.operands[arg].ty
+    }
+
+    /// Calls `function` only if some row has values, because a column of nulls alone has no type for it to read.
+    pub fn apply(self, function: impl FnOnce(Self) -> Vector) -> Vector {
+        match &self.valid {
+            Some(valid) if valid.set_bits() == 0 => self.map_values(|_| Ok(Value::Null)),
+            _ => function(self),
+        }
+    }
+
+    /// `answers` may be anything where an argument has no value.
+    pub fn booleans(self, answers: Bitmap) -> Vector {
+        self.with_data(Data::Booleans(answers))
+    }
+
+    pub fn with_data(self, data: Data) -> Vector {
+        self.finish(data, Vec::new())
+    }
+
+    /// `function` must give some result for the value that stands in the place of a null, too.
+    #[inline]
+    pub fn map<T: Element>(self, mut function: impl FnMut(usize) -> Computed<T>) -> Vector {
+        let mut failures = Vec::new();
+        let value = |row| {
+            function(row).unwrap_or_else(|error| {
+                failures.push((row, error));
+                T::default()
+            })
+        };
+        let data = T::into_data((0..self.rows).map(value).collect());
+        self.finish(data, failures)
+    }
+
+    /// Each of the `failures` is a row with an error of the function's own.
+    pub fn finish(self, data: Data, mut failures: Vec<(usize, SqlError)>) -> Vector {
+        let (mut errors, mut valid) = (first_errors(self.args, self.rows), self.valid);
+        failures.retain(|(row, _)| valid.as_ref().is_none_or(|valid| valid.get_bit(*row)));
+        if !failures.is_empty() {
+            let errors = errors.get_or_insert_with(|| vec![None; self.rows]);
+            let mut bits = valid.unwrap_or_else(|| Bitmap::new_with_value(true, self.rows)).make_mut();
+            for (row, error) in failures {
+                errors[row] = Some(error);
+                bits.set(row, false);
+            }
+            valid = Some(bits.freeze());
+        }
+        Vector { data, valid, errors: errors.map(Buffer::from) }
+    }
+
+    /// `function` gives a part of an argument.
+    #[inline]
+    pub fn map_texts<'t>(self, mut function: impl FnMut(usize) -> Computed<&'t str>) -> Vector {
+        self.build_texts(|row, texts, allowance| {
+            let text = function(row)?;
+            allowance.spend(text.len()).map(|()| texts.push_value_ignore_validity(text))
+        })
+    }
+
+    /// `function` writes a row's text into an empty buffer.
+    #[inline]
+    pub fn write_texts(self, mut function: impl FnMut(usize, &mut String) -> Computed<()>) -> Vector {
+        let mut buffer = String::new();
+        self.build_texts(|row, texts, allowance| {
+            buffer.clear();
+            allowance.check(0).and_then(|()| function(row, &mut buffer))?;
+            allowance.spend(buffer.len()).map(|()| texts.push_value_ignore_validity(&buffer))
+        })
+    }
+
+    #[inline]
+    fn build_texts(
+        self,
+        mut push: impl FnMut(usize, &mut MutableBinaryViewArray<str>, &TextAllowance) -> Computed<()>,
+    ) -> Vector {
+        let (mut texts, mut failures) = (MutableBinaryViewArray::with_capacity(self.rows), Vec::new());
+        for row in 0..self.rows {
+            if self.valid.as_ref().is_some_and(|valid| !valid.get_bit(row)) {
+                texts.push_value_ignore_validity("");
+            } else if let Err(error) = push(row, &mut texts, self.allowance) {
+                texts.push_value_ignore_validity("");
+                failures.push((row, error));
+            }
+        }
+        self.finish(Data::Texts(texts.freeze()), failures)
+    }
+
+    /// For a result of any type, and for a function that can give null itself. It is called only where all arguments have values.
+    #[inline]
+    pub fn map_values<'v>(self, mut function: impl FnMut(usize) -> Computed<Value<'v>>) -> Vector {
+        self.allowance.collect(self.ty, self.rows, |row| match &self.valid {
+            Some(valid) if !valid.get_bit(row) => {
+                self.args.iter().find_map(|arg| arg.error(row)).map_or(Ok(Value::Null), Err)
+            }
+            _ => function(row),
+        })
+    }
+}
