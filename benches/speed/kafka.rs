@@ -38,12 +38,12 @@ pub async fn run() {
         output_of(
             server.client_program(env!("CARGO_BIN_EXE_sluice")).arg("stream").arg(feed.desk.path("streams.json")),
         );
-        let [copied, judged] = [copying, began.elapsed()].map(|time| MESSAGES as f64 / time.as_secs_f64());
+        let [copied, validated] = [copying, began.elapsed()].map(|time| MESSAGES as f64 / time.as_secs_f64());
         // The two copies of an id go to two partitions, and fail only if they meet in a window.
         let others = (2 * (MESSAGES / 1000) - feed.invalid) as usize;
         let dead = broker.follow("dead").until(|letters| letters.len() >= others).await.len();
         assert!(dead as u64 <= feed.invalid);
-        println!("kafka: copy {copied:.0}/s, sluice {judged:.0}/s ({:.2}), {dead} dead letters", judged / copied);
+        println!("kafka: copy {copied:.0}/s, sluice {validated:.0}/s ({:.2}), {dead} dead letters", validated / copied);
     }
 }
 

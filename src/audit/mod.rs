@@ -101,7 +101,7 @@ impl Event {
         Self { contract: Some(contract.to_owned()), ..self }
     }
 
-    pub fn vouching(mut self, name: &str, document: &[u8]) -> Self {
+    pub fn with_document(mut self, name: &str, document: &[u8]) -> Self {
         self.digests.insert(name.to_owned(), digest_of(document));
         self
     }

@@ -254,13 +254,13 @@ impl<'h> Walk<'h> {
         let about = (event.kind, event.subject.clone());
         accounted_for(event).for_each(|settled| drop(self.doubts.remove(&settled)));
         for name in event.digests.keys().chain(found.keys().copied()) {
-            let (flaw, fate) = match (event.digests.get(name), found.get(name)) {
+            let (flaw, outcome) = match (event.digests.get(name), found.get(name)) {
                 (vouched, found) if vouched == found => continue,
                 (_, None) if name == VALUES && self.feed.is_some() => continue,
                 (_, None) => (Flaw::Missing, "is missing"),
                 _ => (Flaw::Altered, "was altered"),
             };
-            let amiss = finding(flaw, position, format!("the stored `{name}` of {} {fate}", title(position, event)));
+            let amiss = finding(flaw, position, format!("the stored `{name}` of {} {outcome}", title(position, event)));
             if event.kind.is_revisable() || name == VALUES && flaw == Flaw::Missing {
                 self.doubts.insert(about.clone(), amiss);
             } else {
@@ -325,6 +325,6 @@ fn any_entry(records: &mut impl Iterator<Item = Option<Record>>, test: impl Fn(&
 }
 
 fn absent(flaw: Flaw, position: u64, what: String, found: u64) -> Finding {
-    let fate = if flaw == Flaw::Reordered { "is out of order" } else { "is missing" };
-    finding(flaw, position, format!("{what} {fate}: entry {found} stands in its place"))
+    let outcome = if flaw == Flaw::Reordered { "is out of order" } else { "is missing" };
+    finding(flaw, position, format!("{what} {outcome}: entry {found} stands in its place"))
 }

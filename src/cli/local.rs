@@ -8,7 +8,7 @@ use std::thread;
 use std::time::Duration;
 
 use sluice_contract::limits::Limits;
-use sluice_contract::report::{self, BatchInfo, DeadLetters, Judgement, Report, Summary};
+use sluice_contract::report::{self, BatchInfo, DeadLetters, Report, Summary, ValidationResult};
 use sluice_engine::input::folder::{self, FolderError};
 use sluice_engine::input::{Label, Part};
 use sluice_engine::output::Export;
@@ -93,7 +93,7 @@ impl LocalRun {
         let settings = Settings {
             samples: options.samples(&prepared.plan, &limits),
             limits,
-            memory,
+            prior_state: memory,
             ..Settings::at(summary.as_of)
         };
         let (batch, refusal) = match LocalBatch::open(path, &limits)? {
@@ -104,21 +104,26 @@ impl LocalRun {
     }
 
     /// `files` get their names whatever the verdict, and `drafts` are the caller's to name. Quarantined rows are in `set_aside`.
-    pub fn judge(&self, drafts: &[Export], files: PendingFiles, set_aside: Option<PathBuf>) -> Result<Report, Failure> {
+    pub fn validate(
+        &self,
+        drafts: &[Export],
+        files: PendingFiles,
+        set_aside: Option<PathBuf>,
+    ) -> Result<Report, Failure> {
         let (mut summary, exports) = (
             Summary { started_at: Some(crate::clock::now()), ..self.summary.clone() },
             [drafts, &files.exports].concat(),
         );
-        let (judgement, measured) = thread::scope(|scope| {
+        let (validation_result, measured) = thread::scope(|scope| {
             let hashing = scope.spawn(|| size_and_digest(self.batch.paths()));
-            let judge =
-                |control: &_| execution::judge(&self.prepared, &self.batch.parts, &exports, &self.settings, control);
-            (with_progress(judge), hashing.join())
+            let validate =
+                |control: &_| execution::validate(&self.prepared, &self.batch.parts, &exports, &self.settings, control);
+            (with_progress(validate), hashing.join())
         });
         let (bytes, digest) = measured.map_err(|_| io::Error::other("hashing the batch failed"))??;
         (summary.batch.bytes, summary.batch.digest) = (Some(bytes), Some(digest));
-        let judgement = self.refusal.clone().map_or(judgement?, Judgement::unreadable);
-        let mut report = summary.judged(judgement, crate::clock::now());
+        let validation_result = self.refusal.clone().map_or(validation_result?, ValidationResult::unreadable);
+        let mut report = summary.validated(validation_result, crate::clock::now());
         files.publish()?;
         if let Some(path) = set_aside.filter(|_| report.summary.rows.invalid > 0) {
             let (location, digest) = (path.display().to_string(), size_and_digest([path.as_path()])?.1);

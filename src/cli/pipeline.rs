@@ -96,9 +96,9 @@ pub fn run(arguments: &PipelineArgs) -> Outcome {
 
     let inputs =
         files.iter().chain(&given_target).chain(&arguments.contracts).chain([&arguments.pipeline]).cloned().collect();
-    let (mut progress, mut judged) = (Progress { run, reports: Vec::new(), inputs }, Vec::new());
+    let (mut progress, mut validated) = (Progress { run, reports: Vec::new(), inputs }, Vec::new());
     for ((side, contract), file) in pipeline.sources.iter().zip(&contracts).zip(&files) {
-        judged.push(arguments.judge((&pipeline, side), contract, file, &mut progress)?.0);
+        validated.push(arguments.validate((&pipeline, side), contract, file, &mut progress)?.0);
     }
     if let Some((side, contract)) =
         pipeline.target.as_ref().zip(contracts.last()).filter(|_| progress.run.goes_on(&pipeline))
@@ -109,7 +109,7 @@ pub fn run(arguments: &PipelineArgs) -> Outcome {
                 Source::new(&side.name, &run.prepared, run.batch.parts.clone(), run.settings.clone())
             };
             let (sources, dataset) = (
-                pipeline.sources.iter().zip(&judged).map(source).collect::<Result<_, _>>()?,
+                pipeline.sources.iter().zip(&validated).map(source).collect::<Result<_, _>>()?,
                 contract.dataset(side.dataset.as_deref())?,
             );
             progress.run.record_transform(
@@ -117,7 +117,7 @@ pub fn run(arguments: &PipelineArgs) -> Outcome {
             );
         }
         if progress.run.transform != Some(report::pipeline::StageStatus::Failed) {
-            let (_, output) = arguments.judge(
+            let (_, output) = arguments.validate(
                 (&pipeline, side),
                 contract,
                 given_target.as_deref().unwrap_or(made.path()),
@@ -177,7 +177,7 @@ impl PipelineArgs {
     }
 
     /// Also returns the target's output, which is not yet under its name.
-    fn judge(
+    fn validate(
         &self,
         (pipeline, side): (&Pipeline, &Side),
         contract: &Arc<Contract>,
@@ -212,7 +212,7 @@ impl PipelineArgs {
         let output = RowArgs::of_valid(self.out.clone().filter(|_| is_target)).prepare(inputs(), None)?;
         let set_aside =
             RowArgs::of_valid(None).prepare(inputs(), letters.clone().map(|path| (path, (&run.summary).into())))?;
-        let report = run.judge(&output.exports, set_aside, letters)?;
+        let report = run.validate(&output.exports, set_aside, letters)?;
         progress.run.record(&side.name, &report);
         progress.reports.push(report);
         Ok((run, output))

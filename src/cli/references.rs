@@ -7,7 +7,7 @@ use sluice_contract::limits::Limits;
 use sluice_contract::model::Plan;
 use sluice_contract::report::Summary;
 use sluice_contract::report::state::{Pinned, PinnedReference};
-use sluice_engine::history::prior_state::{Memory, ReferenceTable};
+use sluice_engine::history::prior_state::{PriorState, ReferenceTable};
 
 use super::exit::Failure;
 use super::local::LocalBatch;
@@ -27,8 +27,8 @@ impl ReferenceArgs {
         plan: &Plan,
         summary: &mut Summary,
         limits: &Limits,
-    ) -> Result<(Memory, Vec<LocalBatch>), Failure> {
-        let (mut memory, mut pins, mut batches) = (Memory::default(), Vec::new(), Vec::new());
+    ) -> Result<(PriorState, Vec<LocalBatch>), Failure> {
+        let (mut memory, mut pins, mut batches) = (PriorState::default(), Vec::new(), Vec::new());
         for (given, path) in self.reference.iter().rev() {
             let named: Vec<_> = plan.references().into_iter().filter(|name| name.to_string() == *given).collect();
             if named.is_empty() {

@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use sluice_engine::output::{Export, Postmark, RowFormat, RowKind, Selection};
+use sluice_engine::output::{DeadLetterMetadata, Export, RowFormat, RowKind, Selection};
 use tempfile::TempPath;
 
 use super::exit::Failure;
@@ -38,21 +38,21 @@ impl RowArgs {
     pub fn prepare<'a>(
         &self,
         inputs: impl Iterator<Item = &'a Path>,
-        dead_letters: Option<(PathBuf, Postmark)>,
+        dead_letters: Option<(PathBuf, DeadLetterMetadata)>,
     ) -> Result<PendingFiles, Failure> {
         let mut taken: Vec<_> = inputs.filter_map(|input| input.canonicalize().ok()).collect();
         let mut pending = PendingFiles::default();
-        let (letters, postmark) = dead_letters.unzip();
-        for (kind, path, postmark) in [
+        let (letters, metadata) = dead_letters.unzip();
+        for (kind, path, metadata) in [
             (RowKind::Valid, &self.valid_out, None),
             (RowKind::Invalid, &self.invalid_out, None),
-            (RowKind::Invalid, &letters, postmark),
+            (RowKind::Invalid, &letters, metadata),
         ] {
             let Some(path) = path else { continue };
             let refuse = |cause: &dyn std::fmt::Display| {
                 Failure::wrong_call(format!("cannot write {}: {cause}", path.display()))
             };
-            let format = postmark
+            let format = metadata
                 .as_ref()
                 .map(|_| RowFormat::Ndjson)
                 .or(RowFormat::of_file(path))
@@ -70,7 +70,7 @@ impl RowArgs {
                 .tempfile_in(target.with_file_name("."))
                 .map_err(|error| refuse(&error))?;
             let selection = Selection { kind, format, check: None, escape_formulas: self.escape_formulas };
-            pending.exports.push(Export { path: draft.path().to_owned(), selection, postmark });
+            pending.exports.push(Export { path: draft.path().to_owned(), selection, metadata });
             taken.push(target.clone());
             pending.moves.push((draft.into_temp_path(), target));
         }

@@ -74,5 +74,5 @@ pub fn run(arguments: &ValidateArgs) -> Outcome {
         .chain(run.references.iter().flat_map(LocalBatch::paths))
         .chain([arguments.contract.as_path()]);
     let files = arguments.rows.prepare(inputs, letters.map(|path| (path, (&run.summary).into())))?;
-    arguments.run.conclude(&run.judge(&[], files, set_aside)?)
+    arguments.run.conclude(&run.validate(&[], files, set_aside)?)
 }

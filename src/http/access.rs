@@ -67,7 +67,7 @@ pub async fn identify_caller(State(service): State<App>, mut request: Request, n
             return Ok(([(WWW_AUTHENTICATE, "Bearer")], problem).into_response());
         }
     };
-    service.pace(&caller)?;
+    service.check_rate_limit(&caller)?;
     request.extensions_mut().insert(Known(caller.into()));
     // The routes' guards are made before there is a service.
     request.extensions_mut().insert(service);

@@ -183,11 +183,11 @@ async fn form(
     documents: &[&str],
 ) -> Result<(Vec<(String, Upload)>, HashMap<String, Bytes>), ServiceError> {
     // The parser buffers whatever it has not yet made sense of, so a body with no boundary would fill memory.
-    const MOST_UNPARSED: usize = 32 << 20;
+    const MAX_UNPARSED: usize = 32 << 20;
     let unparsed = Arc::new(AtomicUsize::new(0));
     let fed = unparsed.clone();
     let metered = move |piece: Result<Bytes, axum::Error>| match piece {
-        Ok(piece) if fed.fetch_add(piece.len(), Ordering::Relaxed) > MOST_UNPARSED => {
+        Ok(piece) if fed.fetch_add(piece.len(), Ordering::Relaxed) > MAX_UNPARSED => {
             Err(axum::Error::new("no boundary was found"))
         }
         other => other,

@@ -159,7 +159,9 @@ impl From<ServiceError> for Failure {
             }
             ServiceError::QueueFull(_) | ServiceError::ShareTaken(_) => (StatusCode::TOO_MANY_REQUESTS, "queue-full"),
             ServiceError::OutOfTime(_) => (StatusCode::GATEWAY_TIMEOUT, "no-verdict-yet"),
-            ServiceError::Unavailable(_) | ServiceError::Overtaken => (StatusCode::SERVICE_UNAVAILABLE, "unavailable"),
+            ServiceError::Unavailable(_) | ServiceError::HistoryConflict => {
+                (StatusCode::SERVICE_UNAVAILABLE, "unavailable")
+            }
         };
         Problem::new(status, name, detail)
     }

@@ -70,7 +70,7 @@ impl Opening {
 }
 
 /// The answer that a report calls for; `judged` is the status for one that has a verdict.
-pub fn answer(mut report: Report, judged: StatusCode, enforce: bool) -> Answer<Response> {
+pub fn answer(mut report: Report, validated: StatusCode, enforce: bool) -> Answer<Response> {
     // The line that fares worst decides.
     let gravity = |line: &Summary| {
         let tolerance = [Some(OnViolation::Warn), Some(OnViolation::Log)]
@@ -97,13 +97,13 @@ pub fn answer(mut report: Report, judged: StatusCode, enforce: bool) -> Answer<R
         (_, Some(Verdict::Failed), Some(OnViolation::Warn)) if enforce => {
             let warning = "the batch failed, and was let through because its contract says `on_violation: warn`";
             report.warnings.push(warning.to_owned());
-            return Ok((judged, [("warning", format!("299 sluice \"{warning}\""))], Json(report)).into_response());
+            return Ok((validated, [("warning", format!("299 sluice \"{warning}\""))], Json(report)).into_response());
         }
         (_, verdict, _) => {
             if enforce && verdict == Some(Verdict::Failed) {
                 tracing::warn!(validation = %summary.id, contract = summary.contract.name, "a failed batch was let through (on_violation: log)");
             }
-            return Ok((judged, Json(report)).into_response());
+            return Ok((validated, Json(report)).into_response());
         }
     };
     let detail = match summary.reasons.join("; ") {

@@ -121,11 +121,11 @@ impl BatchStore {
     pub async fn keep(&self, id: Uuid, batch: Spooled) -> anyhow::Result<LocalBatch> {
         match self {
             Self::Folder(folder, fresh) => {
-                const MOST_FRESH: usize = 10_000;
+                const MAX_FRESH: usize = 10_000;
                 let target = folder.join(id.to_string());
                 let target = spawn_blocking(move || move_to(batch, &target).map(|()| target)).await??;
                 let mut fresh = fresh.lock().unwrap_or_else(PoisonError::into_inner);
-                if fresh.len() >= MOST_FRESH {
+                if fresh.len() >= MAX_FRESH {
                     fresh.clear();
                 }
                 fresh.insert(id);

@@ -187,9 +187,9 @@ fn changed() -> FetchError {
 
 /// Refuses a folder of a table at `table`. A store that lets nobody list there shows no table.
 pub async fn refuse_table(store: &dyn ObjectStore, table: &ObjectPath) -> Result<(), FetchError> {
-    const MOST_LISTED: usize = 10_000;
+    const MAX_LISTED: usize = 10_000;
     for (log, _) in folder::TABLE_LOGS {
-        let mut listed = store.list(Some(&table.clone().join(log))).take(MOST_LISTED);
+        let mut listed = store.list(Some(&table.clone().join(log))).take(MAX_LISTED);
         while let Some(object) = listed.next().await {
             match object.map_err(|error| explain(&error)) {
                 Ok(object) => {

@@ -47,13 +47,13 @@ pub struct Receipt {
     pub retry_after: Option<Duration>,
 }
 
-pub struct Courier {
+pub struct WebhookClient {
     pub hosts: Hosts,
     to_public: reqwest::Client,
     to_listed: reqwest::Client,
 }
 
-impl Courier {
+impl WebhookClient {
     pub fn new(private_hosts: &[String]) -> anyhow::Result<Self> {
         Ok(Self {
             hosts: Hosts::new(private_hosts)?,

@@ -26,7 +26,7 @@ pub(super) struct Judged {
 
 impl Service {
     /// False if its idempotency key is taken.
-    pub(super) async fn store_at_once(&self, report: &Report, ended: Ended) -> super::Result<bool> {
+    pub(super) async fn store_inline(&self, report: &Report, ended: Ended) -> super::Result<bool> {
         let Some(consequences) = self.consequences_of(&report.summary).await? else {
             return Ok(self.database.insert_ended(ended).await?);
         };
@@ -39,7 +39,7 @@ impl Service {
     }
 
     /// None if the upload must be queued.
-    pub(super) async fn judge_at_once(
+    pub(super) async fn validate_inline(
         &self,
         upload: &Upload,
         prepared: Prepared,
@@ -51,7 +51,7 @@ impl Service {
         if self.config.workers == 0
             || self.config.store_url.is_some()
             || wait < PATIENCE
-            || prepared.plan.needs_memory()
+            || prepared.plan.needs_prior_state()
         {
             return None;
         }
@@ -64,14 +64,14 @@ impl Service {
             }
             let summary = Summary { started_at: Some(clock.now()), ..summary };
             let report =
-                summary.judged(sluice_engine::judge(&prepared.plan, &[part], &settings, control)?, clock.now());
+                summary.validated(sluice_engine::validate(&prepared.plan, &[part], &settings, control)?, clock.now());
             // Dead letters must be stored before their report, which is a job's work.
             let has_dead_letters =
                 report.summary.gate.on_error == OnError::Quarantine && report.summary.rows.invalid > 0;
             let content = zstd::bulk::compress(&bytes, 1)?;
             Ok((!has_dead_letters).then_some(Judged { report, content }))
         };
-        let judging = async { self.pool.slot().await.run(Arc::default(), work).await };
-        tokio::time::timeout(PATIENCE, judging).await.ok()?.ok()?
+        let validating = async { self.pool.slot().await.run(Arc::default(), work).await };
+        tokio::time::timeout(PATIENCE, validating).await.ok()?.ok()?
     }
 }

@@ -22,7 +22,7 @@ pub enum Identity {
     Unknown,
 }
 
-pub(super) struct Door {
+pub(super) struct Authenticator {
     admin_key: Option<SecretDigest>,
     issuer: Option<Issuer>,
     /// Once true, it stays so.
@@ -38,7 +38,7 @@ pub fn secret_digest(secret: &str) -> SecretDigest {
     Sha256::digest(secret).into()
 }
 
-impl Door {
+impl Authenticator {
     pub fn new(config: &Config) -> anyhow::Result<Self> {
         Ok(Self {
             admin_key: config.admin_key.as_deref().map(secret_digest),
@@ -93,13 +93,13 @@ impl Service {
     }
 
     /// Counts one request against the caller's rate.
-    pub fn pace(&self, caller: &Caller) -> Result<()> {
-        const MOST_CALLERS: usize = 100_000;
+    pub fn check_rate_limit(&self, caller: &Caller) -> Result<()> {
+        const MAX_CALLERS: usize = 100_000;
         let is_operator = [Caller::ADMIN, Caller::LOCAL].contains(&caller.name.as_str());
         let rate = caller.rate_limit.or(self.config.rate_limit).and_then(NonZeroU32::new).filter(|_| !is_operator);
         let Some(rate) = rate else { return Ok(()) };
         let mut limiters = self.door.limiters.lock().unwrap_or_else(PoisonError::into_inner);
-        if limiters.len() > MOST_CALLERS {
+        if limiters.len() > MAX_CALLERS {
             limiters.clear();
         }
         let limiter =

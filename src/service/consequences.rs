@@ -8,7 +8,7 @@ use sluice_contract::report::partition::{Decision, Delivery};
 use sluice_contract::report::{Report, State, Summary, Verdict};
 
 use super::{Result, Service};
-use crate::render::alerts::{Alert, AlertData, BatchNews, EventType, LastGood, lineage, slack};
+use crate::render::alerts::{Alert, AlertData, BatchAlert, EventType, LastGood, lineage, slack};
 use crate::store::Tx;
 use crate::store::webhooks::{Webhook, WebhookFormat};
 
@@ -60,7 +60,7 @@ impl Service {
             tx.lock_partition(&key).await?;
             tx.add_delivery(&key, &delivery).await?;
             self.record_delivery(&mut tx, report, &delivery).await?;
-            holds = tx.settle_partition(&key).await?.open_hold() == Some(summary.id);
+            holds = tx.refresh_holds(&key).await?.open_hold() == Some(summary.id);
         }
         let types = event_types(summary, holds);
         if listeners.iter().any(|webhook| first_heard(webhook, types).is_some()) {
@@ -93,8 +93,8 @@ impl Service {
         }
         if delivery.passed_in_full() {
             let length = tx.add_acceptance(summary, &trace.news, self.now()).await?;
-            if trace.needs_its_turn && summary.pinned.as_ref().and_then(|pinned| pinned.history) != Some(length) {
-                return Err(super::ServiceError::Overtaken);
+            if trace.depends_on_history && summary.pinned.as_ref().and_then(|pinned| pinned.history) != Some(length) {
+                return Err(super::ServiceError::HistoryConflict);
             }
         }
         Ok(())
@@ -120,7 +120,7 @@ impl Service {
             contract: contract.name.clone(),
             version: version.clone(),
             owner: contract.owner.clone(),
-            batch: Some(BatchNews::of(report, last_good.clone())),
+            batch: Some(BatchAlert::of(report, last_good.clone())),
             link: link(summary.id),
             ..AlertData::default()
         }))

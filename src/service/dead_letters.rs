@@ -47,7 +47,7 @@ impl Service {
                 self.put_in_sink(prefix, (&summary.contract.name, &format!("{}.ndjson", summary.id)), &letters).await?
             }
             None => {
-                self.keep_file(crate::store::loose_files::Shelf::DeadLetters, summary.id, letters).await?;
+                self.keep_file(crate::store::loose_files::BlobKind::DeadLetters, summary.id, letters).await?;
                 format!("/v1/validations/{}/dead-letters", summary.id)
             }
         };

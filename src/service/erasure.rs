@@ -14,7 +14,7 @@ use super::{Result, Service, ServiceError};
 use crate::access::{Caller, Right};
 use crate::audit::{Event, Kind};
 use crate::store::erasure::{Kept, MemoryFile};
-use crate::store::loose_files::Shelf;
+use crate::store::loose_files::BlobKind;
 use crate::store::references::StoredReference;
 
 /// Not `Debug`, since it may hold a subject's value.
@@ -211,7 +211,7 @@ impl Service {
                 if let Some(rest) = self.memory_without(&memory, subject).await? {
                     let successor = (Uuid::now_v7(), rest.digest.clone());
                     if !erasure.dry_run {
-                        self.keep_file(Shelf::Remembered, successor.0, rest).await?;
+                        self.keep_file(BlobKind::Remembered, successor.0, rest).await?;
                     }
                     found.memories.push((memory, contract.clone(), Some(successor)));
                 }

@@ -49,7 +49,7 @@ pub enum ServiceError {
     #[error("the table cannot be a reference: {0}")]
     UnusableReference(String),
     #[error("another delivery was accepted meanwhile; try again")]
-    Overtaken,
+    HistoryConflict,
     #[error("the batch cannot be decided on: {0}")]
     NotHeld(String),
     #[error("{0}")]

@@ -5,7 +5,7 @@ use std::io;
 use serde::{Deserialize, Serialize};
 use sluice_contract::dialect::{self, Identity};
 use sluice_contract::model::{Dialect, Plan, Scope};
-use sluice_contract::report::Judgement;
+use sluice_contract::report::ValidationResult;
 use sluice_engine::input::Part;
 use sluice_engine::output::{Export, RowFiles};
 use sluice_engine::{Control, Fault, Settings};
@@ -76,7 +76,7 @@ fn in_child<T: serde::de::DeserializeOwned>(
 #[derive(Serialize)]
 #[serde(untagged)]
 enum Answer {
-    Judged(Box<Judgement>),
+    Judged(Box<ValidationResult>),
     Drafted(Result<String, String>),
     Searched(Result<bool, String>),
     Transformed(Result<(), String>),
@@ -84,19 +84,19 @@ enum Answer {
 
 fn needs_isolation(parts: &[Part], settings: &Settings, control: &Control) -> bool {
     // A part of another format than the first is refused before it is decoded.
-    let references = settings.memory.references.iter().filter_map(|(_, table)| table.as_ref().ok()?.parts.first());
+    let references = settings.prior_state.references.iter().filter_map(|(_, table)| table.as_ref().ok()?.parts.first());
     parts.first().into_iter().chain(references).any(|first| first.is_binary(&settings.scratch(control)))
 }
 
 /// The `exports` are written whatever the verdict. Those of an unreadable batch hold no rows.
-pub fn judge(
+pub fn validate(
     prepared: &Prepared,
     parts: &[Part],
     exports: &[Export],
     settings: &Settings,
     control: &Control,
-) -> Result<Judgement, Fault> {
-    let judgement = if needs_isolation(parts, settings, control) {
+) -> Result<ValidationResult, Fault> {
+    let validation_result = if needs_isolation(parts, settings, control) {
         let task = Task::Judge { plan: PlanText::of(prepared)?, exports: exports.to_vec() };
         let mut settings = settings.clone();
         if prepared.plan.checks().any(|check| check.query().is_some()) {
@@ -104,30 +104,30 @@ pub fn judge(
             let held = (settings.limits.query_bytes as u64).saturating_mul(2);
             settings.limits.decoder_bytes = settings.limits.decoder_bytes.saturating_add(held);
         }
-        in_child(task, parts, &settings, control)?.unwrap_or_else(Judgement::unreadable)
+        in_child(task, parts, &settings, control)?.unwrap_or_else(ValidationResult::unreadable)
     } else {
-        judge_here(&prepared.plan, parts, exports, settings, control)?
+        validate_in_process(&prepared.plan, parts, exports, settings, control)?
     };
-    if judgement.verdict == sluice_contract::report::Verdict::Unreadable {
+    if validation_result.verdict == sluice_contract::report::Verdict::Unreadable {
         RowFiles::create(exports, &prepared.plan)?.finish()?;
     }
-    Ok(judgement)
+    Ok(validation_result)
 }
 
-fn judge_here(
+fn validate_in_process(
     plan: &Plan,
     parts: &[Part],
     exports: &[Export],
     settings: &Settings,
     control: &Control,
-) -> Result<Judgement, Fault> {
+) -> Result<ValidationResult, Fault> {
     if exports.is_empty() {
-        return sluice_engine::judge(plan, parts, settings, control);
+        return sluice_engine::validate(plan, parts, settings, control);
     }
     let mut files = RowFiles::create(exports, plan)?;
-    let judgement = sluice_engine::judge_and_split(plan, parts, settings, control, Some(&mut files))?;
+    let validation_result = sluice_engine::validate_and_split(plan, parts, settings, control, Some(&mut files))?;
     files.finish()?;
-    Ok(judgement)
+    Ok(validation_result)
 }
 
 /// A contract's text, or why the sample is unreadable.
@@ -174,9 +174,9 @@ pub fn serve_order() -> io::Result<()> {
         Order::Read { task, parts, settings } => match *task {
             Task::Infer(inference) => inference::draft(&inference, &parts, &settings, control).map(Answer::Drafted),
             Task::Search(search) => search_here(&search, &parts, &settings, control).map(Answer::Searched),
-            Task::Judge { plan, exports } => {
-                Ok(Answer::Judged(judge_here(&plan.read()?.plan, &parts, &exports, &settings, control)?.into()))
-            }
+            Task::Judge { plan, exports } => Ok(Answer::Judged(
+                validate_in_process(&plan.read()?.plan, &parts, &exports, &settings, control)?.into(),
+            )),
         },
     })
 }

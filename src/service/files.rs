@@ -6,7 +6,7 @@ use uuid::Uuid;
 use super::{Result, Service, ServiceError, off_thread};
 use crate::outbound::batches::BatchStore;
 use crate::outbound::spool::Spooled;
-use crate::store::loose_files::Shelf;
+use crate::store::loose_files::BlobKind;
 
 pub(super) fn cannot_keep(cause: &anyhow::Error) -> ServiceError {
     tracing::error!(cause = format!("{cause:#}"), "cannot store a batch");
@@ -18,22 +18,22 @@ pub(super) fn cannot_keep(cause: &anyhow::Error) -> ServiceError {
 }
 
 impl Service {
-    fn shelf(&self, shelf: Shelf) -> &BatchStore {
+    fn shelf(&self, shelf: BlobKind) -> &BatchStore {
         match shelf {
-            Shelf::Batches => &self.batches,
-            Shelf::DeadLetters => &self.dead_letters,
-            Shelf::References => &self.references,
-            Shelf::Remembered => &self.remembered,
+            BlobKind::Batches => &self.batches,
+            BlobKind::DeadLetters => &self.dead_letters,
+            BlobKind::References => &self.references,
+            BlobKind::Remembered => &self.remembered,
         }
     }
 
     /// Returns once it would survive a power cut. The record that names it must then claim it.
-    pub(super) async fn keep_file(&self, shelf: Shelf, file: Uuid, content: Spooled) -> Result<()> {
+    pub(super) async fn keep_file(&self, shelf: BlobKind, file: Uuid, content: Spooled) -> Result<()> {
         self.keep_file_unsettled(shelf, file, content).await?;
         self.shelf(shelf).settle(file).await.map_err(|cause| cannot_keep(&cause))
     }
 
-    pub(super) async fn keep_file_unsettled(&self, shelf: Shelf, file: Uuid, content: Spooled) -> Result<()> {
+    pub(super) async fn keep_file_unsettled(&self, shelf: BlobKind, file: Uuid, content: Spooled) -> Result<()> {
         self.database.expect_file(shelf, file).await?;
         self.shelf(shelf).keep(file, content).await.map(drop).map_err(|cause| cannot_keep(&cause))
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use sluice_contract::dialect::{self, Identity};
 use sluice_contract::limits::Limits;
 use sluice_contract::model::{Origin, Plan, ReadOptions, label_problem};
-use sluice_contract::report::{Judgement, Status};
+use sluice_contract::report::{Status, ValidationResult};
 use sluice_engine::input::Part;
 use sluice_engine::{Control, Fault, Settings, profile};
 
@@ -52,9 +52,10 @@ pub(super) fn draft(
             return Ok(Err("a name or type of one of its columns cannot be written in a contract".to_owned()));
         };
         let plan = Plan::new(contract, Vec::new(), Default::default()).map_err(io::Error::other)?;
-        let judgement = sluice_engine::judge(&plan, parts, settings, control)?;
-        if !amend(&mut draft, &plan, &judgement) {
-            let faults = judgement.reasons.iter().map(|reason| format!("The sample has faults of its own: {reason}"));
+        let validation_result = sluice_engine::validate(&plan, parts, settings, control)?;
+        if !amend(&mut draft, &plan, &validation_result) {
+            let faults =
+                validation_result.reasons.iter().map(|reason| format!("The sample has faults of its own: {reason}"));
             draft.remarks.extend(faults);
             return Ok(Ok(draft.to_string()));
         }
@@ -62,14 +63,15 @@ pub(super) fn draft(
 }
 
 /// False if there was nothing to take back.
-fn amend(draft: &mut Draft, plan: &Plan, judgement: &Judgement) -> bool {
+fn amend(draft: &mut Draft, plan: &Plan, validation_result: &ValidationResult) -> bool {
     let is_misread =
-        |name: &str| judgement.findings.read_errors.iter().any(|errors| errors.column.as_deref() == Some(name));
+        |name: &str| validation_result.findings.read_errors.iter().any(|errors| errors.column.as_deref() == Some(name));
     let mut is_amended = false;
     for column in draft.columns.iter_mut().filter(|column| column.kind.is_some() && is_misread(&column.name)) {
         (column.kind, column.comment, is_amended) = (None, "any type: the sample's values are of several", true);
     }
-    let of_steps = plan.checks().zip(&judgement.findings.checks).filter(|(check, _)| check.origin == Origin::Step);
+    let of_steps =
+        plan.checks().zip(&validation_result.findings.checks).filter(|(check, _)| check.origin == Origin::Step);
     let (mut passed, before) = (of_steps.map(|(_, result)| result.status == Status::Passed), draft.steps.len());
     draft.steps.retain(|_| passed.next().unwrap_or(true));
     is_amended || draft.steps.len() < before

@@ -72,7 +72,7 @@ use crate::outbound::batches::BatchStore;
 use crate::outbound::cache::Cache;
 use crate::outbound::sources::Sources;
 use crate::outbound::spool::Spool;
-use crate::outbound::webhooks::Courier;
+use crate::outbound::webhooks::WebhookClient;
 use crate::store::Database;
 use crate::store::private::PrivatePostgres;
 
@@ -131,7 +131,7 @@ pub struct Service {
     references: BatchStore,
     remembered: BatchStore,
     pub cache: Cache,
-    pub courier: Courier,
+    pub webhook_client: WebhookClient,
     pub spool: Spool,
     pub pool: Pool,
     pub metrics: metrics::Metrics,
@@ -144,8 +144,8 @@ pub struct Service {
     ended: broadcast::Sender<Uuid>,
     pub stopping: CancellationToken,
     compiled: registry::Compiled,
-    door: authentication::Door,
-    notary: sealing::Notary,
+    door: authentication::Authenticator,
+    notary: sealing::AuditSigner,
 }
 
 /// Keeps the private database, if there is one, running until it is dropped.
@@ -153,13 +153,13 @@ pub struct DatabaseGuard(#[expect(dead_code, reason = "held for its drop")] Opti
 
 impl Service {
     pub async fn start(config: Config) -> anyhow::Result<(Self, DatabaseGuard)> {
-        let (folder, door) = (&config.data_folder, authentication::Door::new(&config)?);
+        let (folder, door) = (&config.data_folder, authentication::Authenticator::new(&config)?);
         crate::audit::checkpoint::Trust::of(&config.retired_audit_keys)
             .map_err(|problem| anyhow::anyhow!("in SLUICE_RETIRED_AUDIT_KEYS, {problem}"))?;
         config.spark.check()?;
         let sources = Sources::new(&config.sources, config.credentials)?;
-        let (sinks, courier) =
-            (Sources::of_sinks(&config.sinks, config.credentials)?, Courier::new(&config.webhook_hosts)?);
+        let (sinks, webhook_client) =
+            (Sources::of_sinks(&config.sinks, config.credentials)?, WebhookClient::new(&config.webhook_hosts)?);
         std::fs::create_dir_all(folder)
             .with_context(|| format!("cannot create the data folder {}", folder.display()))?;
         let spool =
@@ -176,7 +176,7 @@ impl Service {
             database: Database::open(options, config.database_connections).await?,
             sources,
             sinks,
-            courier,
+            webhook_client,
             dead_letters: batches.below("dead-letters")?,
             references: batches.below("references")?,
             remembered: batches.below("remembered")?,
@@ -193,7 +193,7 @@ impl Service {
             stopping: CancellationToken::new(),
             compiled: registry::Compiled::default(),
             door,
-            notary: sealing::Notary::default(),
+            notary: sealing::AuditSigner::default(),
             config,
         };
         service.drop_stale_cache().await?;

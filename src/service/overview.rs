@@ -12,13 +12,13 @@ use super::registry::VersionInfo;
 use super::{Filter, Result, Service};
 use crate::access::{Caller, Right};
 
-pub use crate::store::overview::Glance;
+pub use crate::store::overview::FeedStatus;
 
 /// How long a late delivery is shown beside its feed.
 pub const LATE_DAYS: i64 = 7;
 
 pub struct FeedOverview {
-    pub glance: Glance,
+    pub glance: FeedStatus,
     pub latest: VersionInfo,
     /// Oldest first.
     pub batches: Vec<Summary>,
@@ -26,10 +26,10 @@ pub struct FeedOverview {
 
 impl Service {
     /// Those that have every word of `search` in their name, owner, consumers or description. Those in trouble come first.
-    pub async fn find_feeds(&self, caller: &Caller, search: &str) -> Result<Vec<Glance>> {
+    pub async fn find_feeds(&self, caller: &Caller, search: &str) -> Result<Vec<FeedStatus>> {
         let (patterns, search): (Vec<_>, _) = (caller.patterns(Right::Read).collect(), search.to_lowercase());
         let mut feeds = self.database.glances(&patterns, self.now() - TimeDelta::days(LATE_DAYS)).await?;
-        feeds.retain(|Glance { version, .. }| {
+        feeds.retain(|FeedStatus { version, .. }| {
             let texts =
                 [&version.name].into_iter().chain(&version.owner).chain(&version.consumers).chain(&version.description);
             let text = texts.map(|text| text.to_lowercase() + " ").collect::<String>();
@@ -39,8 +39,8 @@ impl Service {
         Ok(feeds)
     }
 
-    pub async fn feed_overviews(&self, feeds: Vec<Glance>, batches: usize) -> Result<Vec<FeedOverview>> {
-        let overview = |glance: Glance| async move {
+    pub async fn feed_overviews(&self, feeds: Vec<FeedStatus>, batches: usize) -> Result<Vec<FeedOverview>> {
+        let overview = |glance: FeedStatus| async move {
             let latest = self.contract_overview(&glance.version.name).await?.latest;
             Ok(FeedOverview {
                 batches: self.recent_batches(&glance.version.name, None, batches).await?,

@@ -4,7 +4,7 @@ use sluice_contract::model::gate::Gate;
 use sluice_contract::model::versions::version;
 use sluice_contract::report::Report;
 use sluice_contract::report::partition::{Action, Decision, Delivery, Partition, PartitionKey};
-use sluice_contract::report::state::{Feed, News};
+use sluice_contract::report::state::{Feed, StateDelta};
 use uuid::Uuid;
 
 use super::page::{Page, PageRequest};
@@ -67,7 +67,9 @@ impl Service {
                 && action == Action::Release;
         let news = if will_release { Some(self.news_of_release(&report, &contract).await?) } else { None };
         let decided = self.record_decision(decision, (&report, &key, &contract.gate), news.as_ref()).await;
-        if let (Err(ServiceError::Overtaken | ServiceError::NotHeld(_)), Some((news, _))) = (&decided, news.flatten()) {
+        if let (Err(ServiceError::HistoryConflict | ServiceError::NotHeld(_)), Some((news, _))) =
+            (&decided, news.flatten())
+        {
             self.discard_news(&news).await?;
         }
         decided
@@ -78,7 +80,7 @@ impl Service {
         &self,
         mut decision: Decision,
         (report, key, gate): (&Report, &PartitionKey, &Gate),
-        news: Option<&Option<(Vec<News>, u64)>>,
+        news: Option<&Option<(Vec<StateDelta>, u64)>>,
     ) -> Result<(Decision, Partition)> {
         let mut tx = self.database.begin().await?;
         let deliveries = tx.lock_partition(key).await?;
@@ -90,13 +92,13 @@ impl Service {
             .map_err(not_held)?;
         decision.decided_at = self.now();
         tx.add_decision(&key.contract, &decision).await?;
-        let partition = tx.settle_partition(key).await?;
+        let partition = tx.refresh_holds(key).await?;
         if decision.effective && decision.action == Action::Release {
             let (news, length) =
-                news.ok_or(ServiceError::Overtaken)?.as_ref().map(|(news, length)| (&news[..], *length)).unzip();
+                news.ok_or(ServiceError::HistoryConflict)?.as_ref().map(|(news, length)| (&news[..], *length)).unzip();
             let before = tx.add_acceptance(&report.summary, news.unwrap_or_default(), decision.decided_at).await?;
             if length.is_some_and(|length| length != before) {
-                return Err(ServiceError::Overtaken);
+                return Err(ServiceError::HistoryConflict);
             }
             self.tell_of_release(&mut tx, report, &decision).await?;
             if let Some(budget) = gate.false_alarm_budget.filter(|_| decision.false_alarm) {

@@ -6,7 +6,7 @@ use sluice_contract::model::pipeline::Pipeline;
 use sluice_contract::model::sql::quoted_name;
 use sluice_contract::model::values::path;
 use sluice_contract::model::{Contract, Dataset, Plan, Rule};
-use sluice_contract::report::{Judgement, Status};
+use sluice_contract::report::{Status, ValidationResult};
 use sluice_contract::verify::{Options, Sides, Violation, ViolationType};
 use sluice_engine::input::{Label, Part};
 use sluice_engine::{Control, Fault, Settings};
@@ -50,15 +50,16 @@ pub fn flaw(
     if let Err(cause) = transforming::try_on_headers(query, sources, &target.plan.dataset, output.path(), control)? {
         return Ok(Some(format!("the transform cannot run: {cause}")));
     }
-    let judgement = execution::judge(target, &[Part::file(output.path(), Label::Generic)], &[], settings, control)?;
-    let misfit =
-        misfit(&target.plan, &judgement).map(|cause| format!("the transform cannot give the target's schema: {cause}"));
+    let validation_result =
+        execution::validate(target, &[Part::file(output.path(), Label::Generic)], &[], settings, control)?;
+    let misfit = misfit(&target.plan, &validation_result)
+        .map(|cause| format!("the transform cannot give the target's schema: {cause}"));
     Ok(misfit.or_else(|| leak(pipeline, contracts)))
 }
 
-fn misfit(target: &Plan, judgement: &Judgement) -> Option<String> {
-    let findings = &judgement.findings;
-    let is_of_shape = |id: &str| target.checks().any(|check| check.id == id && check.rule.judges_shape());
+fn misfit(target: &Plan, validation_result: &ValidationResult) -> Option<String> {
+    let findings = &validation_result.findings;
+    let is_of_shape = |id: &str| target.checks().any(|check| check.id == id && check.rule.checks_shape());
     let failed = findings.checks.iter().find(|check| check.status == Status::Failed && is_of_shape(&check.id));
     let is_there = |name: &str| findings.columns.iter().any(|column| path::is_within(name, column));
     let lacking = || {

@@ -15,10 +15,10 @@ pub struct Pool {
 pub struct Slot(#[expect(dead_code, reason = "held for its drop")] OwnedSemaphorePermit);
 
 impl Pool {
-    pub fn new(size: usize, most_waiting: usize) -> Self {
+    pub fn new(size: usize, max_waiting: usize) -> Self {
         Self {
             slots: Arc::new(Semaphore::new(size)),
-            waiting_room: Semaphore::new(most_waiting.min(Semaphore::MAX_PERMITS)),
+            waiting_room: Semaphore::new(max_waiting.min(Semaphore::MAX_PERMITS)),
         }
     }
 

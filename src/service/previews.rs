@@ -36,7 +36,8 @@ impl Service {
         let upload = self.spooled(upload).await?;
         let work = move |control: &_| {
             let summary = Summary { started_at: Some(clock.now()), ..summary };
-            Ok(summary.judged(execution::judge(&prepared, &upload.parts(), &[], &settings, control)?, clock.now()))
+            Ok(summary
+                .validated(execution::validate(&prepared, &upload.parts(), &[], &settings, control)?, clock.now()))
         };
         self.run_unqueued(work).await
     }

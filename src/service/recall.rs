@@ -5,7 +5,7 @@ use sluice_contract::model::{Plan, Rule};
 use sluice_contract::report::Summary;
 use sluice_contract::report::state::{Feed, Pinned};
 use sluice_engine::Settings;
-use sluice_engine::history::prior_state::{FeedMemory, Location, Memory};
+use sluice_engine::history::prior_state::{FeedState, Location, PriorState};
 
 use super::inheritance::Inheritance;
 use super::{Result, Service};
@@ -17,10 +17,15 @@ impl Service {
         Ok(self.pin(recalled, summary, samples))
     }
 
-    pub(super) fn pin(&self, recalled: Option<(Memory, Pinned)>, summary: &mut Summary, samples: usize) -> Settings {
+    pub(super) fn pin(
+        &self,
+        recalled: Option<(PriorState, Pinned)>,
+        summary: &mut Summary,
+        samples: usize,
+    ) -> Settings {
         let memory;
         (memory, summary.pinned) = recalled.unzip();
-        Settings { memory: memory.unwrap_or_default(), ..self.engine_settings(summary.as_of, samples) }
+        Settings { prior_state: memory.unwrap_or_default(), ..self.engine_settings(summary.as_of, samples) }
     }
 
     /// With the state that the `original` run saw, or would have seen.
@@ -44,20 +49,20 @@ impl Service {
         summary: &Summary,
         feed: &Feed,
         then: Option<&Pinned>,
-    ) -> Result<Option<(Memory, Pinned)>> {
+    ) -> Result<Option<(PriorState, Pinned)>> {
         let partition = &summary.batch.partition;
-        if partition.is_none() && !plan.needs_memory() {
+        if partition.is_none() && !plan.needs_prior_state() {
             return Ok(None);
         }
         let (at, length) = then.map_or((self.now(), None), |then| (then.at, then.history));
         let last = self.database.last_acceptance(feed, length, then.filter(|_| length.is_none()).map(|_| at)).await?;
         let length = last.as_ref().map_or(0, |last| last.place as u64);
 
-        let mut history = FeedMemory {
+        let mut history = FeedState {
             partition: partition.clone(),
             submitted_at: summary.submitted_at,
             length,
-            ..FeedMemory::default()
+            ..FeedState::default()
         };
         let pinned_inheritance = then.filter(|then| then.history.is_some()).map(|then| &then.inherited[..]);
         let inherited = self.inheritances((feed, &plan.contract), summary.submitted_at, pinned_inheritance).await?;
@@ -76,7 +81,7 @@ impl Service {
             inherited: inherited.iter().map(Inheritance::pin).collect(),
             references: Vec::new(),
         };
-        let mut memory = Memory {
+        let mut memory = PriorState {
             feed: Some(history),
             references: Vec::new(),
             index_folder: Some(Location(self.cache.folder().to_owned())),
@@ -95,7 +100,7 @@ impl Service {
         plan: &Plan,
         summary: &Summary,
         (feed, inherited): (&Feed, &[Inheritance]),
-        history: &mut FeedMemory,
+        history: &mut FeedState,
     ) -> Result<()> {
         let has_volume = plan.rules().any(|rule| matches!(rule, Rule::Feed(FeedRule::Volume(_))));
         // A major version that changes `read` announces another way of writing.

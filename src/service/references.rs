@@ -18,7 +18,7 @@ use super::scope::is_sibling;
 use super::{Result, Service, ServiceError, Upload, execution, off_thread, require_storable};
 use crate::access::{Caller, Right};
 use crate::outbound::batches::BatchStore;
-use crate::store::loose_files::Shelf;
+use crate::store::loose_files::BlobKind;
 use crate::store::references::StoredReference;
 
 pub use crate::store::references::Reference;
@@ -46,13 +46,13 @@ impl Service {
         let prepared = self.prepare(contract, None, Scope::default()).await?;
         let (upload, settings) = (self.spooled(upload).await?, self.engine_settings(self.now(), 0));
         let read =
-            move |control: &_| Ok((execution::judge(&prepared, &upload.parts(), &[], &settings, control)?, upload));
-        let (judgement, upload) = self.run_unqueued(read).await?;
-        let broken = judgement.findings.read_errors.iter().find(|errors| errors.column.is_none());
+            move |control: &_| Ok((execution::validate(&prepared, &upload.parts(), &[], &settings, control)?, upload));
+        let (validation_result, upload) = self.run_unqueued(read).await?;
+        let broken = validation_result.findings.read_errors.iter().find(|errors| errors.column.is_none());
         let fault = match broken {
-            _ if judgement.verdict == Verdict::Unreadable => Some(judgement.reasons.join("; ")),
+            _ if validation_result.verdict == Verdict::Unreadable => Some(validation_result.reasons.join("; ")),
             Some(errors) => Some(format!("{} of its {} rows cannot be split into cells", errors.failed, errors.units)),
-            None => (judgement.rows.total == 0).then(|| "it has no rows".to_owned()),
+            None => (validation_result.rows.total == 0).then(|| "it has no rows".to_owned()),
         };
         fault.map_or(Ok(()), |fault| Err(ServiceError::UnusableReference(fault)))?;
 
@@ -61,8 +61,8 @@ impl Service {
             version: 0,
             digest: upload.spooled.digest.clone(),
             bytes: upload.spooled.bytes,
-            rows: judgement.rows.total,
-            columns: judgement.findings.columns,
+            rows: validation_result.rows.total,
+            columns: validation_result.findings.columns,
             sheet,
             stored_by: caller.to_owned(),
             stored_at: self.now(),
@@ -80,7 +80,7 @@ impl Service {
                 latest => new.version = latest.map_or(1, |latest| latest.version + 1),
             }
             if let Some(spooled) = unkept.take() {
-                self.keep_file(Shelf::References, stored.file, spooled).await?;
+                self.keep_file(BlobKind::References, stored.file, spooled).await?;
             }
             stored.reference.stored_at = self.now();
             if self.database.add_reference(&stored).await? {

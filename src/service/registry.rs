@@ -49,7 +49,7 @@ pub struct ContractOverview {
 pub(super) struct Compiled(Mutex<HashMap<i64, Arc<StoredVersion>>>);
 
 impl Compiled {
-    const MOST_SOURCE_BYTES: usize = 16 << 20;
+    const MAX_SOURCE_BYTES: usize = 16 << 20;
 
     fn get(&self, id: i64) -> Option<Arc<StoredVersion>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).get(&id).cloned()
@@ -71,7 +71,7 @@ impl Compiled {
         });
         let version = version.await?;
         let mut held = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if held.values().map(|version| version.source.len().max(8 << 10)).sum::<usize>() > Self::MOST_SOURCE_BYTES {
+        if held.values().map(|version| version.source.len().max(8 << 10)).sum::<usize>() > Self::MAX_SOURCE_BYTES {
             held.clear();
         }
         held.insert(id, version.clone());

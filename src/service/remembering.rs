@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use serde::Serialize;
 use sluice_contract::model::gate::Switches;
 use sluice_contract::model::{Contract, Rule, Scope, digest_of};
-use sluice_contract::report::state::{Feed, News};
+use sluice_contract::report::state::{Feed, StateDelta};
 use sluice_contract::report::{MASK, Report, Status, Verdict};
 use sluice_engine::Settings;
 use sluice_engine::history::key_table::{self, KeyTable};
@@ -68,7 +68,7 @@ impl Service {
     }
 
     /// Does the merging that the feed's next batch would otherwise wait for.
-    pub async fn merge_ahead(&self, feed: &Feed, news: &[News]) -> Result<()> {
+    pub async fn merge_ahead(&self, feed: &Feed, news: &[StateDelta]) -> Result<()> {
         for news in news {
             self.key_tables(&self.database.remembered_files(feed, i64::MAX as u64, &news.memory).await?).await?;
         }
@@ -77,14 +77,15 @@ impl Service {
 
     /// Has the run write its news into a folder, which lasts as long as what is returned.
     pub fn ask_for_news(&self, settings: &mut Settings) -> Result<Option<TempDir>> {
-        let feed = settings.memory.feed.as_mut().filter(|feed| feed.partition.is_some() && !feed.remembered.is_empty());
+        let feed =
+            settings.prior_state.feed.as_mut().filter(|feed| feed.partition.is_some() && !feed.remembered.is_empty());
         let Some(feed) = feed else { return Ok(None) };
         let folder = TempDir::new_in(self.spool.folder()).map_err(anyhow::Error::from)?;
-        feed.news_folder = Some(Location(folder.path().to_owned()));
+        feed.delta_folder = Some(Location(folder.path().to_owned()));
         Ok(Some(folder))
     }
 
-    pub async fn keep_news(&self, all: &mut [News], folder: &Path) -> anyhow::Result<()> {
+    pub async fn keep_news(&self, all: &mut [StateDelta], folder: &Path) -> anyhow::Result<()> {
         for news in all {
             let path = folder.join(news.file.to_string());
             let measure = move || {
@@ -92,13 +93,13 @@ impl Service {
             };
             let spooled = tokio::task::spawn_blocking(measure).await??;
             news.digest = spooled.digest.clone();
-            self.keep_file(crate::store::loose_files::Shelf::Remembered, news.file, spooled).await?;
+            self.keep_file(crate::store::loose_files::BlobKind::Remembered, news.file, spooled).await?;
         }
         Ok(())
     }
 
     /// For news that did not enter the history after all.
-    pub async fn discard_news(&self, all: &[News]) -> anyhow::Result<()> {
+    pub async fn discard_news(&self, all: &[StateDelta]) -> anyhow::Result<()> {
         for news in all {
             self.remembered.remove(news.file).await?;
         }
@@ -110,7 +111,7 @@ impl Service {
         &self,
         report: &Report,
         contract: &std::sync::Arc<Contract>,
-    ) -> Result<Option<(Vec<News>, u64)>> {
+    ) -> Result<Option<(Vec<StateDelta>, u64)>> {
         // In full, since a weakened run may have left the check out.
         let mut summary = report.summary.clone();
         let switches = Switches { on_error: Some(summary.gate.on_error), ..Switches::default() };
@@ -133,8 +134,9 @@ impl Service {
         let (batch, kept) = self.kept_batch(&summary).await?.ok_or(ServiceError::BatchGone)?;
         let mut settings = self.settings_for(&prepared.plan, &mut summary, 0).await?;
         let folder = self.ask_for_news(&mut settings)?;
-        let work =
-            move |control: &_| execution::judge(&prepared, &kept.contents.parts(batch.path()), &[], &settings, control);
+        let work = move |control: &_| {
+            execution::validate(&prepared, &kept.contents.parts(batch.path()), &[], &settings, control)
+        };
         let mut news = self.run_unqueued(work).await?.trace.map(|trace| trace.news).unwrap_or_default();
         if news.iter().any(|news| news.contradicts > seen) {
             let why =

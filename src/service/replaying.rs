@@ -5,7 +5,7 @@ use std::sync::Arc;
 use sluice_contract::dialect::{self, Identity};
 use sluice_contract::model::{Contract, Origin, Rule, Scope};
 use sluice_contract::report::replay::{Candidate, ReplayedBatch};
-use sluice_contract::report::{Judgement, Report, Summary, Verdict, Via};
+use sluice_contract::report::{Report, Summary, ValidationResult, Verdict, Via};
 
 use super::run::Prepared;
 use super::{Result, Service, ServiceError, execution, off_thread};
@@ -13,7 +13,7 @@ use crate::outbound::batches::{Contents, LocalBatch};
 use crate::store::kept_batches::KeptBatch;
 
 /// The error says why the batch cannot be had.
-type Had = std::result::Result<(LocalBatch, KeptBatch), String>;
+type BatchLookup = std::result::Result<(LocalBatch, KeptBatch), String>;
 
 /// A run's own step may call a check that its contract defined, and that the candidate does not.
 fn has_lost_a_step(prepared: &Prepared) -> bool {
@@ -39,20 +39,23 @@ impl Service {
         let prepared = match self.plan_like(candidate, &original.summary, kept.steps).await {
             Ok(prepared) => prepared,
             Err(ServiceError::Invalid(reason)) => {
-                return Ok(ReplayedBatch::judged(
+                return Ok(ReplayedBatch::validated(
                     original,
-                    Judgement { verdict: Verdict::Failed, ..Judgement::unreadable(reason) },
+                    ValidationResult { verdict: Verdict::Failed, ..ValidationResult::unreadable(reason) },
                 ));
             }
             Err(other) => return Err(other),
         };
         let (settings, limit) =
             (self.settings_as_then(&prepared.plan, &original.summary).await?, self.config.time_limit);
-        let work =
-            move |control: &_| execution::judge(&prepared, &kept.contents.parts(batch.path()), &[], &settings, control);
+        let work = move |control: &_| {
+            execution::validate(&prepared, &kept.contents.parts(batch.path()), &[], &settings, control)
+        };
         let slot = self.pool.slot().await;
         match tokio::time::timeout(limit, slot.run(Arc::default(), work)).await {
-            Ok(judgement) => Ok(ReplayedBatch::judged(original, judgement.map_err(anyhow::Error::from)?)),
+            Ok(validation_result) => {
+                Ok(ReplayedBatch::validated(original, validation_result.map_err(anyhow::Error::from)?))
+            }
             Err(_) => unavailable(ServiceError::OutOfTime(limit.as_secs()).to_string()),
         }
     }
@@ -80,7 +83,7 @@ impl Service {
         self.prepare(candidate.clone(), None, unfiltered).await
     }
 
-    async fn batch_as_it_was(&self, original: &Summary) -> Result<Had> {
+    async fn batch_as_it_was(&self, original: &Summary) -> Result<BatchLookup> {
         if original.batch.digest.is_none() {
             return Ok(Err("the batch could not be fetched in the first place".to_owned()));
         }

@@ -48,7 +48,7 @@ impl Service {
         })?;
         let (_batch, parts, prepared, settings) = self.as_judged(summary).await?;
         let again = self
-            .run_unqueued(move |control: &Control| execution::judge(&prepared, &parts, &[], &settings, control))
+            .run_unqueued(move |control: &Control| execution::validate(&prepared, &parts, &[], &settings, control))
             .await?;
 
         let rows = |rows: Rows| format!("{} invalid of {}", rows.invalid, rows.total);

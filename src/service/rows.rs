@@ -1,6 +1,6 @@
 //! The valid or invalid rows of a stored validation, found by judging its kept batch again.
 
-use sluice_contract::report::{Findings, Judgement, Verdict};
+use sluice_contract::report::{Findings, ValidationResult, Verdict};
 use sluice_engine::Fault;
 use sluice_engine::output::{Export, RowKind, Selection};
 use tempfile::NamedTempFile;
@@ -31,13 +31,13 @@ impl Service {
         }
         let (_batch, parts, prepared, settings) = self.as_judged(summary).await?;
         let file = NamedTempFile::new_in(self.spool.folder()).map_err(anyhow::Error::from)?;
-        let exports = [Export { path: file.path().to_owned(), selection, postmark: None }];
+        let exports = [Export { path: file.path().to_owned(), selection, metadata: None }];
         // The file goes with the work, so that it is not made anew after a caller who hung up has deleted it.
-        let work = move |control: &_| match execution::judge(&prepared, &parts, &exports, &settings, control) {
+        let work = move |control: &_| match execution::validate(&prepared, &parts, &exports, &settings, control) {
             Err(Fault::Io(misfit)) if misfit.kind() == std::io::ErrorKind::Unsupported => {
-                Ok((Judgement::unreadable(misfit.to_string()), file))
+                Ok((ValidationResult::unreadable(misfit.to_string()), file))
             }
-            judged => Ok((judged?, file)),
+            validated => Ok((validated?, file)),
         };
         let (again, file) = self.run_unqueued(work).await?;
         let counts = |findings: &Findings| findings.checks.iter().map(|check| check.failed).collect::<Vec<_>>();

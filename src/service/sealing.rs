@@ -16,7 +16,7 @@ use crate::store::audit::{AuditFilter, Sealed};
 const MOST_AT_ONCE: usize = 5000;
 
 #[derive(Default)]
-pub(super) struct Notary {
+pub(super) struct AuditSigner {
     /// Fetched when it is first needed, so that a store that is down does not keep Sluice from starting.
     signer: OnceCell<Signer>,
     /// The size of the longest log that this process has signed.

@@ -2,7 +2,7 @@
 
 use sluice_contract::model::Plan;
 use sluice_contract::model::gate::OnError;
-use sluice_contract::report::{BatchInfo, Judgement, Via};
+use sluice_contract::report::{BatchInfo, ValidationResult, Via};
 use sluice_engine::Settings;
 
 use super::submission::Submission;
@@ -33,7 +33,12 @@ impl Service {
 
     /// Dropping the future stops the job on Spark.
     #[cfg(feature = "spark")]
-    pub async fn judge_on_spark(&self, plan: Plan, source: &str, settings: Settings) -> Result<Judgement, SparkError> {
+    pub async fn validate_on_spark(
+        &self,
+        plan: Plan,
+        source: &str,
+        settings: Settings,
+    ) -> Result<ValidationResult, SparkError> {
         use std::io::Error;
 
         use crate::outbound::spark::{Relation, Session};
@@ -50,18 +55,19 @@ impl Service {
             queries.blocking_send((query.to_owned(), reply)).map_err(|_| Error::other("cancelled"))?;
             answer.blocking_recv().map_err(Error::other)?
         };
-        let judging = tokio::task::spawn_blocking(move || sluice_engine::spark::judge(&plan, &table, &settings, ask));
+        let validating =
+            tokio::task::spawn_blocking(move || sluice_engine::spark::validate(&plan, &table, &settings, ask));
         while let Some((query, reply)) = asked.recv().await {
             let _ = reply.send(session.ask(&query).await);
         }
-        let mut judgement = judging.await.map_err(Error::other)??;
-        judgement.findings.notices.extend(notice);
-        Ok(judgement)
+        let mut validation_result = validating.await.map_err(Error::other)??;
+        validation_result.findings.notices.extend(notice);
+        Ok(validation_result)
     }
 
     /// For a job that a replica with Spark took in.
     #[cfg(not(feature = "spark"))]
-    pub async fn judge_on_spark(&self, _: Plan, _: &str, _: Settings) -> Result<Judgement, SparkError> {
+    pub async fn validate_on_spark(&self, _: Plan, _: &str, _: Settings) -> Result<ValidationResult, SparkError> {
         Err(SparkError::Failed(self.config.spark.endpoint().err().unwrap_or_default().to_owned()))
     }
 }

@@ -20,7 +20,7 @@ use crate::access::{Caller, Denied, Right};
 use crate::outbound::batches::Contents;
 use crate::store::jobs::{BatchPlace, Instructions};
 use crate::store::kept_batches::KeptBatch;
-use crate::store::loose_files::Shelf;
+use crate::store::loose_files::BlobKind;
 use crate::store::validations::{Idempotency, NewJob};
 use crate::store::{Ended, StoreError};
 
@@ -144,11 +144,10 @@ impl Service {
         if let BatchRef::Upload(upload) = &batch
             && runs.companions.is_empty()
             && let Some(Judged { report, content }) =
-                self.judge_at_once(upload, prepared, &runs.summary, (runs.samples, submission.wait)).await
+                self.validate_inline(upload, prepared, &runs.summary, (runs.samples, submission.wait)).await
         {
             let kept = KeptBatch { contents: Contents::One(upload.label), steps };
-            if self.store_at_once(&report, Ended::new(&report, runs.version_id, (&kept, content), idempotency)?).await?
-            {
+            if self.store_inline(&report, Ended::new(&report, runs.version_id, (&kept, content), idempotency)?).await? {
                 self.announce(&report.summary);
                 return Ok(Taken::Ended(report.into()));
             }
@@ -222,7 +221,7 @@ impl Service {
             BatchRef::Url(url) => Ok(BatchPlace::Url(url)),
             BatchRef::Upload(upload) => {
                 let upload = self.spooled(upload).await?;
-                self.keep_file_unsettled(Shelf::Batches, id, upload.spooled).await?;
+                self.keep_file_unsettled(BlobKind::Batches, id, upload.spooled).await?;
                 Ok(BatchPlace::Kept(upload.label))
             }
         }

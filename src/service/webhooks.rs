@@ -65,7 +65,7 @@ impl Service {
     pub async fn add_webhook(&self, new: NewWebhook, caller: &Caller) -> Result<(Webhook, String)> {
         caller.require(Right::Manage, new.contract.as_deref())?;
         new.problem().map_or(Ok(()), |problem| Err(ServiceError::Invalid(problem)))?;
-        let (url, _) = self.courier.hosts.admit(&new.url)?;
+        let (url, _) = self.webhook_client.hosts.admit(&new.url)?;
         let (is_slack, is_lineage) = (new.format == WebhookFormat::Slack, new.format == WebhookFormat::Openlineage);
         let webhook = Webhook {
             id: Uuid::now_v7(),

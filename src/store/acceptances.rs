@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Utc};
 use sluice_contract::report::Summary;
-use sluice_contract::report::state::{Feed, InheritedHistory, News, Trace, Writing};
+use sluice_contract::report::state::{Feed, FormatProfile, HistoryEntry, InheritedHistory, StateDelta};
 use sluice_engine::history::prior_state::Accepted;
 use sqlx::FromRow;
 use uuid::Uuid;
@@ -124,7 +124,7 @@ impl Database {
         feed: &Feed,
         length: u64,
         batch: &sluice_contract::report::BatchInfo,
-    ) -> Result<(Option<Writing>, Option<String>)> {
+    ) -> Result<(Option<FormatProfile>, Option<String>)> {
         let query = sqlx::query_as(
             "WITH history AS NOT MATERIALIZED (
                  SELECT * FROM acceptances WHERE (contract, dataset, line) = ($1, $2, $3) AND place <= $4
@@ -158,14 +158,14 @@ impl Database {
 }
 
 impl Tx {
-    pub async fn add_trace(&mut self, validation: Uuid, trace: &Trace) -> Result<()> {
+    pub async fn add_trace(&mut self, validation: Uuid, trace: &HistoryEntry) -> Result<()> {
         let query = sqlx::query("INSERT INTO delivery_traces (validation_id, writing, dropped) VALUES ($1, $2, $3)");
         query.bind(validation).bind(to_bytes(&trace.writing)?).bind(&trace.dropped).execute(&mut *self.0).await?;
         Ok(())
     }
 
     /// Acceptances take turns from here on. Returns how many there were before this one.
-    pub async fn add_acceptance(&mut self, summary: &Summary, news: &[News], at: DateTime<Utc>) -> Result<u64> {
+    pub async fn add_acceptance(&mut self, summary: &Summary, news: &[StateDelta], at: DateTime<Utc>) -> Result<u64> {
         let feed = summary.feed();
         self.lock(&feed).await?;
         let query = sqlx::query_scalar::<_, i64>(

@@ -10,7 +10,7 @@ use crate::audit::tree::Nodes;
 use crate::audit::{Entry, Event, Kind};
 
 /// When something was done, and by whom.
-pub type Deed<'a> = (DateTime<Utc>, &'a str);
+pub type Attribution<'a> = (DateTime<Utc>, &'a str);
 
 /// An entry with the bytes that are hashed, and the tree's hashes that end at it.
 pub struct Sealed {

@@ -191,7 +191,9 @@ impl ContractLock {
         .fetch_one(&mut *self.tx.0)
         .await?;
         let event = Event::new(Kind::Registration, id, (summary.registered_at, &summary.registered_by), summary);
-        self.tx.log(&event.of_contract(&self.name).vouching("record", &record).vouching("text", source)).await?;
+        self.tx
+            .log(&event.of_contract(&self.name).with_document("record", &record).with_document("text", source))
+            .await?;
         Ok(id)
     }
 }

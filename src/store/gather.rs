@@ -19,15 +19,15 @@ const LINGER: Duration = Duration::from_millis(20);
 type Serve<Ask, Answer> = fn(&mut PgConnection, Vec<Ask>) -> BoxFuture<'_, Result<Vec<Answer>>>;
 
 #[derive(Debug)]
-pub struct Gather<Ask, Answer>(mpsc::UnboundedSender<(Ask, oneshot::Sender<Result<Answer>>)>);
+pub struct QueryBatcher<Ask, Answer>(mpsc::UnboundedSender<(Ask, oneshot::Sender<Result<Answer>>)>);
 
-impl<Ask, Answer> Clone for Gather<Ask, Answer> {
+impl<Ask, Answer> Clone for QueryBatcher<Ask, Answer> {
     fn clone(&self) -> Self {
         Self(self.0.clone())
     }
 }
 
-impl<Ask: Send + 'static, Answer: Send + 'static> Gather<Ask, Answer> {
+impl<Ask: Send + 'static, Answer: Send + 'static> QueryBatcher<Ask, Answer> {
     pub fn start(pool: &PgPool, serve: Serve<Ask, Answer>) -> Self {
         let mut line = Line { pool: pool.clone(), held: None };
         let (sender, mut receiver) = mpsc::unbounded_channel::<(Ask, oneshot::Sender<_>)>();

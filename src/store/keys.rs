@@ -62,7 +62,7 @@ impl Tx {
         &mut self,
         key: &Key,
         digest: Option<SecretDigest>,
-        deed: super::audit::Deed<'_>,
+        attribution: super::audit::Attribution<'_>,
     ) -> Result<()> {
         let query = sqlx::query_scalar::<_, Vec<u8>>(
             "INSERT INTO api_keys (id, name, secret_digest, record) VALUES ($1, $2, $3, $4)
@@ -72,7 +72,11 @@ impl Tx {
         let record = to_bytes(key)?;
         let query = query.bind(key.id).bind(&key.terms.name).bind(digest.unwrap_or_default().to_vec()).bind(&record);
         let digest = query.fetch_one(&mut *self.0).await?;
-        self.log(&Event::new(Kind::Key, key.id, deed, key).vouching("record", &record).vouching("secret", &digest))
-            .await
+        self.log(
+            &Event::new(Kind::Key, key.id, attribution, key)
+                .with_document("record", &record)
+                .with_document("secret", &digest),
+        )
+        .await
     }
 }

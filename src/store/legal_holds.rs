@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::audit::Deed;
+use super::audit::Attribution;
 use super::{Database, Result, Tx, from_bytes, to_bytes};
 use crate::audit::{Event, Kind};
 
@@ -50,7 +50,7 @@ impl Tx {
         self.lock(&"deletions").await
     }
 
-    pub async fn put_legal_hold(&mut self, hold: &LegalHold, deed: Deed<'_>) -> Result<()> {
+    pub async fn put_legal_hold(&mut self, hold: &LegalHold, attribution: Attribution<'_>) -> Result<()> {
         self.lock_deletions().await?;
         let query = sqlx::query(
             "INSERT INTO legal_holds (id, contract, validation_id, since, until, lifted, record)
@@ -61,7 +61,9 @@ impl Tx {
         let query = query.bind(hold.id).bind(&hold.contract).bind(hold.validation).bind(hold.since).bind(hold.until);
         query.bind(hold.lifted_at.is_some()).bind(&record).execute(&mut *self.0).await?;
         self.log(
-            &Event::new(Kind::LegalHold, hold.id, deed, hold).of_contract(&hold.contract).vouching("record", &record),
+            &Event::new(Kind::LegalHold, hold.id, attribution, hold)
+                .of_contract(&hold.contract)
+                .with_document("record", &record),
         )
         .await
     }

@@ -155,7 +155,7 @@ impl ContractLock {
         // A registration has an entry of its own.
         if event.action != Action::Registered {
             let logged = audit::Event::new(audit::Kind::Lifecycle, id, (event.at, &event.by), event);
-            self.tx.log(&logged.of_contract(&self.name).vouching("record", &record)).await?;
+            self.tx.log(&logged.of_contract(&self.name).with_document("record", &record)).await?;
         }
         self.tx.commit().await
     }

@@ -8,14 +8,14 @@ use super::{Database, Result, from_name};
 /// The parts of the batch store.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Shelf {
+pub enum BlobKind {
     Batches,
     DeadLetters,
     References,
     Remembered,
 }
 
-impl std::fmt::Display for Shelf {
+impl std::fmt::Display for BlobKind {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.serialize(f)
     }
@@ -23,7 +23,7 @@ impl std::fmt::Display for Shelf {
 
 impl Database {
     /// For before a file is written. Unless the record that names it claims it within a day, it is deleted.
-    pub async fn expect_file(&self, shelf: Shelf, file: Uuid) -> Result<()> {
+    pub async fn expect_file(&self, shelf: BlobKind, file: Uuid) -> Result<()> {
         let query = sqlx::query(
             "INSERT INTO loose_files (shelf, file, delete_after) VALUES ($1, $2, now() + interval '1 day')
              ON CONFLICT (file, shelf) DO UPDATE SET delete_after = excluded.delete_after",
@@ -33,14 +33,14 @@ impl Database {
     }
 
     /// Some of those that are due.
-    pub async fn loose_files(&self) -> Result<Vec<(Shelf, Uuid)>> {
+    pub async fn loose_files(&self) -> Result<Vec<(BlobKind, Uuid)>> {
         let query = sqlx::query_as::<_, (String, Uuid)>(
             "SELECT shelf, file FROM loose_files WHERE delete_after <= now() LIMIT 1000",
         );
         query.fetch_all(&self.pool).await?.into_iter().map(|(shelf, file)| Ok((from_name(&shelf)?, file))).collect()
     }
 
-    pub async fn add_remaining_version(&self, shelf: Shelf, file: Uuid, location: &str) -> Result<()> {
+    pub async fn add_remaining_version(&self, shelf: BlobKind, file: Uuid, location: &str) -> Result<()> {
         let query = sqlx::query(
             "INSERT INTO remaining_versions (shelf, file, location) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
         );
@@ -63,7 +63,7 @@ impl Database {
         Ok(query.bind(contract).fetch_one(&self.pool).await?)
     }
 
-    pub async fn forget_files(&self, deleted: &[(Shelf, Uuid)]) -> Result<()> {
+    pub async fn forget_files(&self, deleted: &[(BlobKind, Uuid)]) -> Result<()> {
         let (shelves, files): (Vec<_>, Vec<_>) = deleted.iter().map(|(shelf, file)| (shelf.to_string(), *file)).unzip();
         let query = sqlx::query(
             "DELETE FROM loose_files WHERE (shelf, file) IN (SELECT * FROM unnest($1::text[], $2::uuid[]))",

@@ -41,7 +41,7 @@ use serde::de::DeserializeOwned;
 use sqlx::postgres::{PgConnectOptions, PgPool, PgPoolOptions};
 use sqlx::{ConnectOptions, Connection};
 
-use gather::Gather;
+use gather::QueryBatcher;
 
 pub use ended::Ended;
 
@@ -75,11 +75,11 @@ type Result<T> = std::result::Result<T, StoreError>;
 #[derive(Debug, Clone)]
 pub struct Database {
     pool: PgPool,
-    version_keys: Gather<String, Arc<[sluice_contract::model::versions::lifecycle::VersionKey]>>,
-    keys: Gather<Option<keys::SecretDigest>, keys::Lookup>,
-    ended: Gather<ended::Ended, bool>,
-    listeners: Gather<webhooks::Audience, Arc<[webhooks::Webhook]>>,
-    waivers: Gather<(String, chrono::DateTime<chrono::Utc>), Vec<sluice_contract::report::state::Waiver>>,
+    version_keys: QueryBatcher<String, Arc<[sluice_contract::model::versions::lifecycle::VersionKey]>>,
+    keys: QueryBatcher<Option<keys::SecretDigest>, keys::Lookup>,
+    ended: QueryBatcher<ended::Ended, bool>,
+    listeners: QueryBatcher<webhooks::Audience, Arc<[webhooks::Webhook]>>,
+    waivers: QueryBatcher<(String, chrono::DateTime<chrono::Utc>), Vec<sluice_contract::report::state::Waiver>>,
 }
 
 /// Nothing that is done through it takes effect until it is committed.
@@ -116,11 +116,11 @@ impl Database {
             .context("cannot connect to PostgreSQL")?;
         sqlx::migrate!().run(&pool).await.context("cannot migrate the database")?;
         Ok(Self {
-            version_keys: Gather::start(&pool, |on, names| contracts::version_keys_of_all(on, names).boxed()),
-            keys: Gather::start(&pool, |on, digests| keys::look_up_all(on, digests).boxed()),
-            ended: Gather::start(&pool, |on, rows| ended::insert_all(on, rows).boxed()),
-            waivers: Gather::start(&pool, |on, asks| waivers::unended(on, asks).boxed()),
-            listeners: Gather::start(&pool, |on, audiences| webhooks::listening_to(on, audiences).boxed()),
+            version_keys: QueryBatcher::start(&pool, |on, names| contracts::version_keys_of_all(on, names).boxed()),
+            keys: QueryBatcher::start(&pool, |on, digests| keys::look_up_all(on, digests).boxed()),
+            ended: QueryBatcher::start(&pool, |on, rows| ended::insert_all(on, rows).boxed()),
+            waivers: QueryBatcher::start(&pool, |on, asks| waivers::unended(on, asks).boxed()),
+            listeners: QueryBatcher::start(&pool, |on, audiences| webhooks::listening_to(on, audiences).boxed()),
             pool,
         })
     }

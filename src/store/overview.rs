@@ -5,7 +5,7 @@ use chrono::{DateTime, Utc};
 use super::contracts::VersionSummary;
 use super::{Database, Result, from_bytes, like};
 
-pub struct Glance {
+pub struct FeedStatus {
     /// The one that was registered last.
     pub version: VersionSummary,
     pub open_holds: u64,
@@ -15,7 +15,7 @@ pub struct Glance {
 
 impl Database {
     /// By name. Windows count from `since`.
-    pub async fn glances(&self, patterns: &[&str], since: DateTime<Utc>) -> Result<Vec<Glance>> {
+    pub async fn glances(&self, patterns: &[&str], since: DateTime<Utc>) -> Result<Vec<FeedStatus>> {
         let query = sqlx::query_as::<_, (Vec<u8>, i64, i64)>(
             "WITH holds AS (
                  SELECT contract, count(*) FROM open_holds JOIN deliveries USING (validation_id) GROUP BY contract
@@ -32,7 +32,7 @@ impl Database {
         );
         let rows = query.bind(like(patterns)).bind(since).fetch_all(&self.pool).await?;
         let glance = |(summary, holds, late): (Vec<u8>, i64, i64)| {
-            Ok(Glance { version: from_bytes(&summary)?, open_holds: holds as u64, late: late as u64 })
+            Ok(FeedStatus { version: from_bytes(&summary)?, open_holds: holds as u64, late: late as u64 })
         };
         rows.into_iter().map(glance).collect()
     }

@@ -167,11 +167,11 @@ impl Tx {
         let record = to_bytes(decision)?;
         let id: i64 = query.bind(decision.false_alarm).bind(&record).fetch_one(&mut *self.0).await?;
         let event = Event::new(Kind::Decision, id, (decision.decided_at, &decision.decided_by), decision);
-        self.log(&event.of_contract(contract).vouching("record", &record)).await
+        self.log(&event.of_contract(contract).with_document("record", &record)).await
     }
 
     /// Brings the list of open holds in line with what has been added under the lock.
-    pub async fn settle_partition(&mut self, key: &PartitionKey) -> Result<Partition> {
+    pub async fn refresh_holds(&mut self, key: &PartitionKey) -> Result<Partition> {
         let deliveries = deliveries_of(&mut *self.0, key, None).await?;
         let all: Vec<_> = deliveries.iter().map(|delivery| delivery.validation).collect();
         let partition = Partition::of(key.clone(), deliveries);

@@ -72,7 +72,7 @@ impl Tx {
             .execute(&mut *self.0)
             .await?;
         let event = Event::new(Kind::Pipeline, version.id, (version.registered_at, &version.registered_by), version);
-        self.log(&event.vouching("record", &record).vouching("text", source)).await
+        self.log(&event.with_document("record", &record).with_document("text", source)).await
     }
 
     pub async fn add_run(&mut self, StoredRun { run, version_id, output_prefix }: &StoredRun) -> Result<()> {
@@ -101,8 +101,8 @@ impl Tx {
             let details = serde_json::json!({
                 "pipeline": run.pipeline, "passed": run.passed, "validations": validations, "output": run.output,
             });
-            let event =
-                Event::new(Kind::PipelineRun, run.id, (end, &run.submitted_by), &details).vouching("record", &record);
+            let event = Event::new(Kind::PipelineRun, run.id, (end, &run.submitted_by), &details)
+                .with_document("record", &record);
             self.log(&Event { contract: run.sides().last().map(|side| side.contract.clone()), ..event }).await?;
         }
         Ok(is_stored)

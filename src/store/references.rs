@@ -108,7 +108,7 @@ impl Database {
         let columns = to_bytes(&std::mem::take(&mut sealed.reference.columns))?;
         let record = to_bytes(&sealed)?;
         let event = Event::new(Kind::Reference, stored.file, (*stored_at, stored_by), &sealed.reference)
-            .vouching("record", &record);
+            .with_document("record", &record);
         let query = query.bind(name).bind(version.cast_signed()).bind(stored_at).bind(record).bind(stored.file);
         Ok(query.bind(to_bytes(&event)?).bind(columns).execute(&self.pool).await?.rows_affected() == 1)
     }

@@ -32,14 +32,14 @@ impl ReportDocuments {
             (to_bytes(&report.summary)?, to_bytes(&findings)?, values.map(salted).transpose()?);
 
         let mut event = Event::of_report(&report.summary)
-            .vouching("summary", &summary)
-            .vouching("findings", &findings)
-            .vouching("listing", listing(&report.summary).as_bytes());
+            .with_document("summary", &summary)
+            .with_document("findings", &findings)
+            .with_document("listing", listing(&report.summary).as_bytes());
         if let Some(values) = &values {
-            event = event.vouching(VALUES, values);
+            event = event.with_document(VALUES, values);
         }
         if let Some((_, delivery)) = Delivery::of(&report.summary) {
-            event = event.vouching("delivery", &to_bytes(&delivery)?);
+            event = event.with_document("delivery", &to_bytes(&delivery)?);
         }
         Ok(Self { summary, findings, values, event: to_bytes(&event)? })
     }

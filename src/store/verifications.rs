@@ -14,7 +14,7 @@ impl Tx {
         query.bind(id).bind(contract).bind(&record).bind(text.as_bytes()).execute(&mut *self.0).await?;
         let details = serde_json::json!({"version": version, "verdict": verdict, "digest": digest});
         let event = Event::new(Kind::Verification, id, (*submitted_at, submitted_by), &details).of_contract(contract);
-        self.log(&event.vouching("record", &record).vouching("text", text.as_bytes())).await
+        self.log(&event.with_document("record", &record).with_document("text", text.as_bytes())).await
     }
 }
 

@@ -60,7 +60,7 @@ impl Tx {
         query.bind(contract).bind(id).fetch_optional(&mut *self.0).await?.as_deref().map(from_bytes).transpose()
     }
 
-    pub async fn put_waiver(&mut self, waiver: &Waiver, deed: super::audit::Deed<'_>) -> Result<()> {
+    pub async fn put_waiver(&mut self, waiver: &Waiver, attribution: super::audit::Attribution<'_>) -> Result<()> {
         let record = to_bytes(waiver)?;
         let query = sqlx::query(
             "INSERT INTO waivers (id, contract, ends_at, waiver) VALUES ($1, $2, $3, $4)
@@ -68,9 +68,9 @@ impl Tx {
         );
         query.bind(waiver.id).bind(&waiver.contract).bind(end_of(waiver)).bind(&record).execute(&mut *self.0).await?;
         self.log(
-            &Event::new(Kind::Waiver, waiver.id, deed, waiver)
+            &Event::new(Kind::Waiver, waiver.id, attribution, waiver)
                 .of_contract(&waiver.contract)
-                .vouching("record", &record),
+                .with_document("record", &record),
         )
         .await
     }

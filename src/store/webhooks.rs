@@ -8,7 +8,7 @@ use sqlx::PgConnection;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::audit::Deed;
+use super::audit::Attribution;
 use super::{Database, Result, Tx, from_bytes, to_bytes};
 use crate::audit::{Event, Kind};
 use crate::outbound::webhooks::Address;
@@ -83,15 +83,18 @@ impl Tx {
         self.log_webhook("added", webhook, (webhook.created_at, &webhook.created_by)).await
     }
 
-    pub async fn delete_webhook(&mut self, webhook: &Webhook, deed: Deed<'_>) -> Result<()> {
+    pub async fn delete_webhook(&mut self, webhook: &Webhook, attribution: Attribution<'_>) -> Result<()> {
         sqlx::query("DELETE FROM webhooks WHERE id = $1").bind(webhook.id).execute(&mut *self.0).await?;
-        self.log_webhook("deleted", webhook, deed).await
+        self.log_webhook("deleted", webhook, attribution).await
     }
 
-    async fn log_webhook(&mut self, action: &str, webhook: &Webhook, deed: Deed<'_>) -> Result<()> {
+    async fn log_webhook(&mut self, action: &str, webhook: &Webhook, attribution: Attribution<'_>) -> Result<()> {
         let details = serde_json::json!({"action": action, "webhook": webhook});
-        self.log(&Event { contract: webhook.contract.clone(), ..Event::new(Kind::Webhook, webhook.id, deed, &details) })
-            .await
+        self.log(&Event {
+            contract: webhook.contract.clone(),
+            ..Event::new(Kind::Webhook, webhook.id, attribution, &details)
+        })
+        .await
     }
 }
 

@@ -36,12 +36,12 @@ pub fn page(title: &str, section: &str, caller: Option<&Caller>, content: &impl 
 pub fn problem_page(problem: &Problem, wanted: &str) -> Response {
     #[derive(Template)]
     #[template(path = "problem.html")]
-    struct Trouble<'p> {
+    struct JobError<'p> {
         problem: &'p Problem,
     }
     match problem.status {
         401 => super::session::form(wanted, false),
-        _ => page(&problem.title, "", None, &Trouble { problem }),
+        _ => page(&problem.title, "", None, &JobError { problem }),
     }
     .into_response()
 }

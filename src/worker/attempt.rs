@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use sluice_contract::model::gate::OnError;
 use sluice_contract::report::partition::Delivery;
-use sluice_contract::report::{Judgement, Report, State, Summary, Via};
+use sluice_contract::report::{Report, State, Summary, ValidationResult, Via};
 use sluice_engine::Control;
 use sluice_engine::output::Export;
 use tempfile::{NamedTempFile, TempDir};
 use tokio::time::sleep;
 
-use super::{MOST_ATTEMPTS, hold_lease};
+use super::{MAX_ATTEMPTS, hold_lease};
 use crate::outbound::batches::{Contents, LocalBatch};
 use crate::outbound::download::FetchError;
 use crate::outbound::spark::SparkError;
@@ -36,7 +36,7 @@ enum Ending {
     LeaseLost,
 }
 
-pub async fn see_through(service: Arc<Service>, job: Job, slot: Slot) {
+pub async fn run_job(service: Arc<Service>, job: Job, slot: Slot) {
     let control = Arc::new(Control::default());
     service.metrics.running.inc();
     // Whichever of these ends first drops the others, and dropping the work cancels the engine.
@@ -57,8 +57,8 @@ pub async fn see_through(service: Arc<Service>, job: Job, slot: Slot) {
 
 async fn record(service: &Service, job: &Job, ending: Ending) -> anyhow::Result<()> {
     let ending = match ending {
-        Ending::Failed(cause) if job.attempt >= MOST_ATTEMPTS => {
-            errored(service, job, format!("{cause} ({MOST_ATTEMPTS} attempts)"))
+        Ending::Failed(cause) if job.attempt >= MAX_ATTEMPTS => {
+            errored(service, job, format!("{cause} ({MAX_ATTEMPTS} attempts)"))
         }
         Ending::Outage if (service.now() - job.summary.submitted_at).to_std().is_ok_and(|age| age > LONGEST_OUTAGE) => {
             errored(service, job, "the batch store stayed unavailable".to_owned())
@@ -75,7 +75,7 @@ async fn record(service: &Service, job: &Job, ending: Ending) -> anyhow::Result<
                     }
                 }
                 Ok(false) => service.discard_news(news).await?,
-                Err(ServiceError::Overtaken) => {
+                Err(ServiceError::HistoryConflict) => {
                     tracing::info!("another delivery was accepted first; the batch is judged again");
                     service.database.release_job(job.lease, Duration::ZERO, false).await?;
                     service.work_arrived.notify_one();
@@ -107,20 +107,20 @@ fn errored(service: &Service, job: &Job, reason: String) -> Ending {
 }
 
 async fn work(service: &Service, job: &Job, slot: Slot, control: Arc<Control>) -> Ending {
-    if job.attempt > MOST_ATTEMPTS {
-        return errored(service, job, format!("the worker died or stalled in each of {MOST_ATTEMPTS} attempts"));
+    if job.attempt > MAX_ATTEMPTS {
+        return errored(service, job, format!("the worker died or stalled in each of {MAX_ATTEMPTS} attempts"));
     }
     let mut summary = job.summary.clone();
     summary.started_at = Some(service.now());
-    let (judgement, news_folder) = match judge(service, job, &mut summary, slot, control).await {
-        Ok(judged) => judged,
-        Err(Trouble::Fetch(FetchError::Unreadable(cause))) => (Judgement::unreadable(cause), None),
-        Err(Trouble::Fetch(FetchError::Unavailable(cause))) => return Ending::Failed(cause),
-        Err(Trouble::Fetch(FetchError::Disk(cause))) => return own_fault(&cause.into()),
-        Err(Trouble::Own(cause)) => return own_fault(&cause),
+    let (validation_result, delta_folder) = match validate(service, job, &mut summary, slot, control).await {
+        Ok(validated) => validated,
+        Err(JobError::Fetch(FetchError::Unreadable(cause))) => (ValidationResult::unreadable(cause), None),
+        Err(JobError::Fetch(FetchError::Unavailable(cause))) => return Ending::Failed(cause),
+        Err(JobError::Fetch(FetchError::Disk(cause))) => return own_fault(&cause.into()),
+        Err(JobError::Own(cause)) => return own_fault(&cause),
     };
-    let mut report = summary.judged(judgement, service.now());
-    if let (Some(trace), Some(folder)) = (&mut report.trace, news_folder) {
+    let mut report = summary.validated(validation_result, service.now());
+    if let (Some(trace), Some(folder)) = (&mut report.trace, delta_folder) {
         let is_accepted = Delivery::of(&report.summary).is_some_and(|(_, delivery)| delivery.passed_in_full());
         trace.news.retain(|_| is_accepted);
         if let Err(cause) = service.keep_news(&mut trace.news, folder.path()).await {
@@ -145,14 +145,14 @@ fn own_fault(cause: &anyhow::Error) -> Ending {
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Trouble {
+enum JobError {
     #[error(transparent)]
     Fetch(#[from] FetchError),
     #[error(transparent)]
     Own(#[from] anyhow::Error),
 }
 
-impl From<SparkError> for Trouble {
+impl From<SparkError> for JobError {
     fn from(error: SparkError) -> Self {
         match error {
             SparkError::Unreadable(cause) => FetchError::Unreadable(cause).into(),
@@ -162,13 +162,13 @@ impl From<SparkError> for Trouble {
     }
 }
 
-async fn judge(
+async fn validate(
     service: &Service,
     job: &Job,
     summary: &mut Summary,
     slot: Slot,
     control: Arc<Control>,
-) -> Result<(Judgement, Option<TempDir>), Trouble> {
+) -> Result<(ValidationResult, Option<TempDir>), JobError> {
     let plan = async {
         // The job may have waited for a while.
         summary.waivers = service.still_in_force(&summary.waivers, summary.submitted_at).await?;
@@ -178,31 +178,31 @@ async fn judge(
     let plan = plan.await.map_err(anyhow::Error::from)?;
     if summary.batch.via == Via::Spark {
         let settings = service.settings_for(&plan.plan, summary, job.instructions.samples).await;
-        let judging =
-            service.judge_on_spark(plan.plan.clone(), &summary.batch.source, settings.map_err(anyhow::Error::from)?);
-        return Ok((judging.await?, None));
+        let validating =
+            service.validate_on_spark(plan.plan.clone(), &summary.batch.source, settings.map_err(anyhow::Error::from)?);
+        return Ok((validating.await?, None));
     }
     let (batch, contents) = fetch(service, job, summary).await?;
     let mut settings =
         service.settings_for(&plan.plan, summary, job.instructions.samples).await.map_err(anyhow::Error::from)?;
-    let news_folder = service.ask_for_news(&mut settings).map_err(anyhow::Error::from)?;
+    let delta_folder = service.ask_for_news(&mut settings).map_err(anyhow::Error::from)?;
     let quarantines = summary.gate.on_error == OnError::Quarantine && !summary.shadow;
     let letters =
         quarantines.then(|| NamedTempFile::new_in(service.spool.folder())).transpose().map_err(anyhow::Error::from)?;
     let export = letters.as_ref().map(|file| Export::of_dead_letters(file.path(), (&*summary).into()));
     // The file goes with the work, so that it is not made anew after a cancelled job has deleted it.
     let work = move |control: &_| {
-        Ok((execution::judge(&plan, &contents.parts(batch.path()), export.as_slice(), &settings, control)?, letters))
+        Ok((execution::validate(&plan, &contents.parts(batch.path()), export.as_slice(), &settings, control)?, letters))
     };
-    let (judgement, letters) = slot.run(control, work).await.map_err(anyhow::Error::from)?;
-    if let Some(file) = letters.filter(|_| judgement.rows.invalid > 0) {
-        summary.dead_letters = Some(service.keep_dead_letters(summary, judgement.rows.invalid, file).await?);
+    let (validation_result, letters) = slot.run(control, work).await.map_err(anyhow::Error::from)?;
+    if let Some(file) = letters.filter(|_| validation_result.rows.invalid > 0) {
+        summary.dead_letters = Some(service.keep_dead_letters(summary, validation_result.rows.invalid, file).await?);
     }
-    Ok((judgement, news_folder))
+    Ok((validation_result, delta_folder))
 }
 
 /// For a URL, this is also when the batch's size and digest become known.
-async fn fetch(service: &Service, job: &Job, summary: &mut Summary) -> Result<(LocalBatch, Contents), Trouble> {
+async fn fetch(service: &Service, job: &Job, summary: &mut Summary) -> Result<(LocalBatch, Contents), JobError> {
     match &job.instructions.batch {
         BatchPlace::Kept(label) => Ok((
             service.batches.fetch(summary.id, summary.batch.digest.as_deref(), &service.spool).await?,

@@ -14,7 +14,7 @@ use crate::store::messages::ClaimedMessage;
 
 const MOST_AT_ONCE: usize = 32;
 /// With these waits, about three days.
-const MOST_ATTEMPTS: i32 = 84;
+const MAX_ATTEMPTS: i32 = 84;
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 const GONE: u16 = 410;
 
@@ -58,9 +58,9 @@ pub async fn send_until_stopped(service: &Service) {
 
 /// Returns the webhook.
 async fn attempt(service: &Service, ClaimedMessage { id, webhook, attempt, address, body }: ClaimedMessage) -> Uuid {
-    let receipt = service.courier.send(&address, &id.to_string(), body).await;
+    let receipt = service.webhook_client.send(&address, &id.to_string(), body).await;
     let is_gone = receipt.status == Some(GONE);
-    let wait = (attempt < MOST_ATTEMPTS && !is_gone)
+    let wait = (attempt < MAX_ATTEMPTS && !is_gone)
         .then(|| backoff(attempt, id).max(receipt.retry_after.unwrap_or_default().min(LONGEST_WAIT)));
     if let Some(error) = &receipt.error {
         tracing::warn!(%webhook, delivery = %id, attempt, error, will_retry = wait.is_some(), "a message was not delivered");

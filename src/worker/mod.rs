@@ -18,7 +18,7 @@ use crate::service::Service;
 /// How soon a job from another replica, or one whose lease ran out, is noticed.
 const POLL: Duration = Duration::from_millis(500);
 
-const MOST_ATTEMPTS: i32 = 3;
+const MAX_ATTEMPTS: i32 = 3;
 
 /// Works until the service stops, and returns once no job is left in this process.
 pub async fn run(service: Arc<Service>) {
@@ -38,7 +38,7 @@ pub async fn run(service: Arc<Service>) {
                 match service.database.claim_job(service.config.lease).await {
                     Ok(Some(job)) => {
                         let span = tracing::info_span!("job", validation = %job.lease.id, attempt = job.attempt);
-                        running.spawn(attempt::see_through(service.clone(), job, slot).instrument(span));
+                        running.spawn(attempt::run_job(service.clone(), job, slot).instrument(span));
                         continue;
                     }
                     Ok(None) => drop(slot),

@@ -7,7 +7,7 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tokio::time::sleep;
 
-use super::{MOST_ATTEMPTS, POLL, hold_lease};
+use super::{MAX_ATTEMPTS, POLL, hold_lease};
 use crate::service::{Result, Service, ServiceError};
 use crate::store::jobs::Lease;
 
@@ -17,7 +17,7 @@ pub async fn work_until_stopped(service: &Arc<Service>) {
         if runs.len() < 4 * service.config.workers
             && let Ok(Some((lease, attempt))) = service.database.claim_run(service.config.lease).await
         {
-            runs.push(tokio::spawn(see_through(service.clone(), lease, attempt)));
+            runs.push(tokio::spawn(run_job(service.clone(), lease, attempt)));
             continue;
         }
         tokio::select! {
@@ -30,18 +30,18 @@ pub async fn work_until_stopped(service: &Arc<Service>) {
     runs.count().await;
 }
 
-async fn see_through(service: Arc<Service>, lease: Lease, attempt: i32) {
+async fn run_job(service: Arc<Service>, lease: Lease, attempt: i32) {
     if let Err(error) = attempt_run(&service, lease, attempt).await {
         tracing::warn!(run = %lease.id, error = format!("{error:#}"), "a pipeline's run failed; it goes on when its lease is over");
     }
 }
 
 async fn attempt_run(service: &Arc<Service>, lease: Lease, attempt: i32) -> Result<()> {
-    if attempt > MOST_ATTEMPTS {
+    if attempt > MAX_ATTEMPTS {
         return service
             .abandon_run(
                 lease,
-                format!("Sluice failed on it in each of {MOST_ATTEMPTS} attempts; its log has the cause"),
+                format!("Sluice failed on it in each of {MAX_ATTEMPTS} attempts; its log has the cause"),
             )
             .await;
     }

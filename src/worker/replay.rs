@@ -6,7 +6,7 @@ use sluice_contract::report::State;
 use sluice_contract::report::replay::ReplayedBatch;
 use tokio::time::{Instant, sleep};
 
-use super::{MOST_ATTEMPTS, POLL};
+use super::{MAX_ATTEMPTS, POLL};
 use crate::service::{Result, Service};
 use crate::store::replays::ClaimedReplay;
 
@@ -46,13 +46,13 @@ async fn take_a_turn(service: &Service) -> Result<bool> {
 async fn go_on(service: &Service, replay: ClaimedReplay) -> Result<()> {
     let ClaimedReplay { lease, attempt, request, candidate } = replay;
     let (candidate, started) = (service.read_candidate(request.candidate, candidate).await?, Instant::now());
-    let mut is_hopeless = attempt > MOST_ATTEMPTS;
+    let mut is_hopeless = attempt > MAX_ATTEMPTS;
     while let Some(id) = service.database.next_to_replay(lease.id).await? {
         let original = service.report(id).await?;
         let batch = match std::mem::take(&mut is_hopeless) {
             true => ReplayedBatch::unavailable(
                 &original.summary,
-                format!("Sluice failed on it in each of {MOST_ATTEMPTS} attempts"),
+                format!("Sluice failed on it in each of {MAX_ATTEMPTS} attempts"),
             ),
             false => service.replay_batch(&candidate, &original).await?,
         };

@@ -7,8 +7,8 @@ use sluice_contract::model::{Scope, TagFilter};
 use sluice_contract::report::{CheckResult, Status, Verdict};
 use sluice_engine::input::Label;
 
-use crate::support::judging::{invalid_rows, judge_with, lint, plan_in, rows, settings, split};
 use crate::support::project_file;
+use crate::support::validating::{invalid_rows, lint, plan_in, rows, settings, split, validate_with};
 
 #[test]
 fn pointblank_cases() {
@@ -61,7 +61,7 @@ fn outcome(case: &Value) -> Value {
     };
     let label = Label::of_file_name(&format!("batch.{}", case["format"].as_str().unwrap_or("csv")));
     let plan = plan_in(contract, scope(&case["options"]));
-    let judgement = judge_with(&plan, &batch, label, &settings());
+    let validation_result = validate_with(&plan, &batch, label, &settings());
     let valid_records =
         case["expect"].get("valid_records").map(|_| by_value(&json!(split(&plan, &batch, &settings()).1[0])));
     let check = |check: &CheckResult| {
@@ -71,12 +71,12 @@ fn outcome(case: &Value) -> Value {
         fields
     };
     json!({
-        "rows": judgement.rows.total,
-        "verdict": judgement.verdict,
-        "quality_passed": judgement.verdict < Verdict::Failed,
+        "rows": validation_result.rows.total,
+        "verdict": validation_result.verdict,
+        "quality_passed": validation_result.verdict < Verdict::Failed,
         "valid_records": valid_records,
-        "invalid_rows": invalid_rows(&judgement),
-        "checks": judgement.findings.checks.iter().map(check).collect::<Vec<_>>(),
+        "invalid_rows": invalid_rows(&validation_result),
+        "checks": validation_result.findings.checks.iter().map(check).collect::<Vec<_>>(),
     })
 }
 

@@ -5,7 +5,7 @@ use regex::Regex;
 use serde_json::Value;
 use sluice_contract::report::Verdict;
 
-use crate::support::judging::{judge, lint};
+use crate::support::validating::{lint, validate};
 use crate::support::{assert_contains, files_under, project_file, project_path};
 
 fn openapi() -> Value {
@@ -39,7 +39,7 @@ fn every_reference_resolves_and_every_answer_is_typed() {
 
 #[test]
 fn the_examples_pass_and_fail() {
-    let verdict = |batch: &str| judge(&project_file("examples/trades.yaml"), project_file(batch)).verdict;
+    let verdict = |batch: &str| validate(&project_file("examples/trades.yaml"), project_file(batch)).verdict;
     assert_eq!(verdict("examples/trades-good.csv"), Verdict::Passed);
     assert_eq!(verdict("examples/trades-bad.csv"), Verdict::Failed);
 }

@@ -1,7 +1,7 @@
 //! What lint finds in a contract.
 
 use crate::support::assert_contains;
-use crate::support::judging::{lint, plan};
+use crate::support::validating::{lint, plan};
 
 #[test]
 fn every_problem_comes_at_once_with_its_line_and_a_suggestion() {
@@ -106,7 +106,7 @@ fn a_newcomer_s_slips_are_named() {
         ("source: a\ntarget: b", false, "this is a pipeline"),
     ];
     for (contract, is_usable, help) in slips {
-        let linted = crate::support::judging::lint(contract);
+        let linted = crate::support::validating::lint(contract);
         assert_eq!(linted.value.is_some(), is_usable, "{contract}");
         crate::support::assert_contains(&format!("{:?}", [linted.errors, linted.warnings]), help);
     }

@@ -39,9 +39,9 @@ mod on_spark {
 
     use super::*;
     use crate::sql::generator::{self, Generator};
-    use crate::support::judging::{judge_with, lint, plan, settings};
     use crate::support::server::{BAD, eventually};
     use crate::support::spark::Spark;
+    use crate::support::validating::{lint, plan, settings, validate_with};
     use crate::support::{files_under, project_path};
     use sluice::outbound::spark::{Session, SparkSettings, relation};
     use sluice_engine::Settings;
@@ -62,15 +62,15 @@ mod on_spark {
         let (plan, table) = (plan(contract), relation(&spark.hold(&format!("{name}.parquet"), batch)).unwrap());
         let settings = Settings { samples: 3, ..settings() };
         let ask = |query: &str| block_in_place(|| Handle::current().block_on(session.ask(query)));
-        let there = match sluice_engine::spark::judge(&plan, &table, &settings, ask) {
-            Ok(judgement) => judgement,
+        let there = match sluice_engine::spark::validate(&plan, &table, &settings, ask) {
+            Ok(validation_result) => validation_result,
             // Spark cannot open a file with timestamps in nanoseconds.
             Err(error) if error.to_string().contains("PARQUET_TYPE_ILLEGAL") && name.starts_with("pb1-057") => {
                 return (0, vec![]);
             }
             Err(error) => panic!("{name}: {error}"),
         };
-        let here = judge_with(&plan, batch, Label::of_file_name("batch.parquet"), &settings);
+        let here = validate_with(&plan, batch, Label::of_file_name("batch.parquet"), &settings);
         let [there, here] = [there, here].map(|whole| {
             json!({"checks": whole.findings.checks, "scores": whole.findings.scores, "rows": whole.rows, "verdict": whole.verdict})
         });
@@ -86,9 +86,9 @@ mod on_spark {
             }
             assert_eq!(told(check), told(local.unwrap()), "{name}: {}", check["description"]);
             // Only the local engine shows an excerpt for a check of the whole table.
-            let judges_rows = plan.checks().any(|own| check["id"] == own.id && own.rule.judges_rows());
+            let checks_rows = plan.checks().any(|own| check["id"] == own.id && own.rule.checks_rows());
             let [shown, wanted] = [check, local.unwrap()].map(|check| check["samples"].as_array().unwrap().len());
-            assert!(shown == wanted || shown == 0 && !judges_rows, "{name}: samples of {}", check["description"]);
+            assert!(shown == wanted || shown == 0 && !checks_rows, "{name}: samples of {}", check["description"]);
             ran += 1;
         }
         for key in ["rows", "scores", "verdict"].iter().filter(|_| left.is_empty()) {
@@ -105,7 +105,7 @@ mod on_spark {
     fn assert_unreadable((spark, session): &(Spark, Session), name: &str, contract: &str, batch: &[u8]) {
         let table = relation(&spark.hold(&format!("{name}.parquet"), batch)).unwrap();
         let ask = |query: &str| block_in_place(|| Handle::current().block_on(session.ask(query)));
-        match sluice_engine::spark::judge(&plan(contract), &table, &settings(), ask) {
+        match sluice_engine::spark::validate(&plan(contract), &table, &settings(), ask) {
             Ok(result) => assert_eq!(result.verdict, sluice_contract::report::Verdict::Unreadable, "{name}"),
             Err(error) => {
                 assert!(matches!(error, sluice::outbound::spark::SparkError::Unreadable(_)), "{name}: {error}")
@@ -215,7 +215,7 @@ k,0.1,7,0.00,1500-01-01,2026-10-25T01:30:00Z
         let batch = std::fs::read(written.desk.path(&written.saved_as("parquet"))).unwrap();
         let contract = format!("{}{}", feed::SCHEMA, feed::STEPS);
         assert_eq!(compare(&spark, "feed", &contract, &batch), (24, Vec::new()));
-        let rows = judge_with(&plan(&contract), &batch, Label::of_file_name("feed.parquet"), &settings()).rows;
+        let rows = validate_with(&plan(&contract), &batch, Label::of_file_name("feed.parquet"), &settings()).rows;
         assert_eq!((rows.total, rows.invalid), (written.rows, written.invalid));
     }
 

@@ -8,7 +8,7 @@ use sluice_contract::model::{Aggregate, Check, Dataset, Figure, Measure, Plan, R
 use sluice_contract::report::Outcome;
 
 use crate::columns::Columns;
-use crate::history::lookups::Given;
+use crate::history::lookups::RunInputs;
 use crate::input::Layout;
 use crate::kernel::Kernel;
 use crate::sql::Condition;
@@ -37,7 +37,7 @@ pub struct Runner<'a> {
 pub fn bind<'a>(
     plan: &'a Plan,
     layout: &Layout,
-    settings: &Given,
+    settings: &RunInputs,
     given_up: &HashMap<usize, String>,
 ) -> Vec<BoundCheck<'a>> {
     let columns = Columns::new(layout, &plan.dataset);
@@ -49,12 +49,17 @@ pub fn bind<'a>(
                 |_| Err(Outcome::NotEvaluated("the check cannot run on columns of these types".to_owned())),
             ),
         };
-        BoundCheck { check, on_survivors: plan.judges_survivors(check), runner }
+        BoundCheck { check, on_survivors: plan.checks_survivors(check), runner }
     };
     plan.checks().enumerate().map(bind_one).collect()
 }
 
-fn runner<'a>(check: &'a Check, dataset: &Dataset, columns: &Columns, settings: &Given) -> Result<Runner<'a>, Outcome> {
+fn runner<'a>(
+    check: &'a Check,
+    dataset: &Dataset,
+    columns: &Columns,
+    settings: &RunInputs,
+) -> Result<Runner<'a>, Outcome> {
     if matches!(check.rule, Rule::Aggregate(Aggregate::Trailer(_))) && columns.layout.trailer.is_empty() {
         return Err(Outcome::Skipped("only CSV and workbooks have a trailer".to_owned()));
     }

@@ -2,12 +2,12 @@
 
 use sluice_contract::model::rules::stateful::FeedRule;
 use sluice_contract::model::{Check, Dataset, Origin, Plan, Rule};
-use sluice_contract::report::state::Trace;
+use sluice_contract::report::state::HistoryEntry;
 use sluice_contract::report::{BatchObject, CheckResult, Findings, MASK, Outcome, ReadErrors, Rows, Segment};
 
 use crate::bind::{BoundCheck, Runner};
 use crate::history::feed_rules;
-use crate::history::prior_state::FeedMemory;
+use crate::history::prior_state::FeedState;
 use crate::input::{Layout, Part, Presence, Reader, Stop, folder};
 use crate::kernel::{Kernel, State};
 use crate::samples::{self, Wanted};
@@ -22,7 +22,7 @@ pub struct Conclusion<'a> {
     /// For each of the findings' checks, the check that it came from.
     pub sources: Vec<&'a Check>,
     pub rows: Rows,
-    pub trace: Trace,
+    pub trace: HistoryEntry,
 }
 
 pub fn conclude<'a>(
@@ -87,7 +87,8 @@ pub fn conclude<'a>(
     let found = samples::collect(wanted, reader, parts, &totals.blocks, dataset, control)?;
     findings.samples_mut().zip(found).for_each(|(samples, found)| *samples = found);
     let rows = Rows { total: flaws.rows, valid: flaws.rows - flaws.invalid, invalid: flaws.invalid };
-    let trace = settings.memory.feed.as_ref().map(|feed| trace(plan, feed, totals)).transpose()?.unwrap_or_default();
+    let trace =
+        settings.prior_state.feed.as_ref().map(|feed| trace(plan, feed, totals)).transpose()?.unwrap_or_default();
     Ok((Conclusion { findings, sources, rows, trace }, failing))
 }
 
@@ -105,17 +106,17 @@ pub fn findings_before_checks(plan: &Plan, layout: &Layout) -> Findings {
     }
 }
 
-fn trace(plan: &Plan, feed: &FeedMemory, totals: &Totals) -> std::io::Result<Trace> {
+fn trace(plan: &Plan, feed: &FeedState, totals: &Totals) -> std::io::Result<HistoryEntry> {
     let dropped = Some(&totals.invalid).filter(|invalid| plan.policy.on_error.drops_rows() && invalid.count() > 0);
-    let needs_its_turn =
+    let depends_on_history =
         plan.rules().any(|rule| matches!(rule, Rule::Restatement(_) | Rule::Feed(FeedRule::NotResent)));
-    let mut trace = Trace { needs_its_turn, ..Trace::default() };
+    let mut trace = HistoryEntry { depends_on_history, ..HistoryEntry::default() };
     if let Some(rows) = dropped.filter(|_| feed.partition.is_some()) {
         rows.to_roaring().serialize_into(trace.dropped.insert(Vec::new()))?;
     }
     // A request's own steps may look at the history, and have no say in it.
     for (total, _) in totals.checks.iter().zip(plan.checks()).filter(|(_, check)| check.origin != Origin::Local) {
-        if let (State::Restatement(ledger), Some(folder)) = (&total.state, &feed.news_folder) {
+        if let (State::Restatement(ledger), Some(folder)) = (&total.state, &feed.delta_folder) {
             trace.news.extend(ledger.news(feed.length + 1, dropped, &folder.0)?);
         }
     }
@@ -189,7 +190,7 @@ impl Runner<'_> {
         if rows == 0 && check.when.is_some() && matches!(self.kernel, Kernel::Decided(_)) {
             return Some(Outcome::Skipped("`when` picked no row".to_owned()));
         }
-        let is_sensitive = !check.rule.judges_rows()
+        let is_sensitive = !check.rule.checks_rows()
             && check.rule.named_columns().into_iter().any(|column| dataset.is_sensitive(column));
         let of_table = self.kernel.table_outcome(state, (rows, failed), is_sensitive);
         of_table.or((rows == 0).then_some(Outcome::Counted { units: 0, failed: 0, reason: None }))

@@ -37,15 +37,15 @@ use input::{Batch, Part, Reader, Request, Scratch, Stop, path_as_bytes};
 use serde::{Deserialize, Serialize};
 use sluice_contract::limits::Limits;
 use sluice_contract::model::Plan;
-use sluice_contract::report::state::Trace;
-use sluice_contract::report::{CheckResult, DEFAULT_SAMPLES, Judgement, Notice, Progress};
+use sluice_contract::report::state::HistoryEntry;
+use sluice_contract::report::{CheckResult, DEFAULT_SAMPLES, Notice, Progress, ValidationResult};
 
 use bind::BoundCheck;
 use conclude::Conclusion;
 use history::{drift, feed_rules, lookups, prior_state};
 use totals::Totals;
 
-pub use split::{FaultyRow, JudgedRows, RowFault, RowSink};
+pub use split::{FaultyRow, RowFault, RowSink, ValidatedRows};
 
 /// For a thread that runs the engine, since Polars walks expressions recursively.
 pub const STACK_BYTES: usize = 16 << 20;
@@ -63,7 +63,7 @@ pub struct Settings {
     /// Also for decompressed text.
     #[serde(with = "path_as_bytes")]
     pub spill_folder: PathBuf,
-    pub memory: prior_state::Memory,
+    pub prior_state: prior_state::PriorState,
 }
 
 impl Settings {
@@ -79,7 +79,7 @@ impl Settings {
             block_bytes: 256 << 10,
             key_bytes: 160 << 20,
             spill_folder: std::env::temp_dir(),
-            memory: prior_state::Memory::default(),
+            prior_state: prior_state::PriorState::default(),
         }
     }
 
@@ -141,23 +141,28 @@ impl From<Fault> for Stop {
     }
 }
 
-pub fn judge(plan: &Plan, parts: &[Part], settings: &Settings, control: &Control) -> Result<Judgement, Fault> {
-    judge_and_split(plan, parts, settings, control, None)
+pub fn validate(
+    plan: &Plan,
+    parts: &[Part],
+    settings: &Settings,
+    control: &Control,
+) -> Result<ValidationResult, Fault> {
+    validate_and_split(plan, parts, settings, control, None)
 }
 
 /// Also hands every row to `sink`. If the batch turns out unreadable, what that got is void.
-pub fn judge_and_split(
+pub fn validate_and_split(
     plan: &Plan,
     parts: &[Part],
     settings: &Settings,
     control: &Control,
     mut sink: Option<&mut dyn RowSink>,
-) -> Result<Judgement, Fault> {
+) -> Result<ValidationResult, Fault> {
     let (scratch, keeps_rows) = (settings.scratch(control), sink.is_some());
     let (mut batch, request) = (Batch::of(parts), request::of(plan, settings, &scratch));
-    let concluded = settled(&mut batch, &request, |reader| {
+    let concluded = with_redetection(&mut batch, &request, |reader| {
         let (given, mut given_up) =
-            (lookups::Given::open(plan, (parts, reader.layout()), settings, control)?, HashMap::new());
+            (lookups::RunInputs::open(plan, (parts, reader.layout()), settings, control)?, HashMap::new());
         loop {
             let mut checks = bind::bind(plan, reader.layout(), &given, &given_up);
             let start = |checks: &[_]| Totals::new(checks, settings, keeps_rows);
@@ -186,35 +191,42 @@ pub fn judge_and_split(
         }
     })?;
     let (format, compression) = (batch.format, batch.compression);
-    let judgement = match (concluded, settings.memory.feed.as_ref().filter(|feed| feed.partition.is_some())) {
-        (Err(cause), _) => Judgement::unreadable(cause),
-        (Ok(Conclusion { findings, sources, rows, .. }), None) => Judgement::weigh(plan, &sources, findings, rows),
-        (Ok(Conclusion { mut findings, sources, rows, trace }), Some(feed)) => {
-            let mut writing = drift::writing_of(&findings, format, compression);
-            let digests = drift::digests_of_unknown_headings(plan, &findings);
-            let headings = digests.iter().map(|(heading, digest)| (digest.clone(), heading.clone())).collect();
-            let before = feed.writing.as_ref().map(|before| drift::with_columns_renamed(before, &headings));
-            let drift =
-                before.as_ref().map(|before| drift::compare((before, &mut writing), plan, (parts, &request), control));
-            let (check, outcome) = drift.transpose()?.unzip();
-            let writing = drift::with_columns_renamed(&writing, &digests);
-            let sources: Vec<_> = sources.into_iter().chain(&check).collect();
-            let result =
-                |(check, outcome)| CheckResult::new(check, outcome, None, sources.len(), plan.dataset.thresholds);
-            findings.checks.extend(check.as_ref().zip(outcome).map(result));
-            findings
-                .notices
-                .extend(feed_rules::resent(feed, rows.total).map(|message| Notice::of_batch("resent", message)));
-            let judgement = Judgement::weigh(plan, &sources, findings, rows);
-            Judgement { trace: Some(Trace { writing, marks: judgement.marks(plan, &sources), ..trace }), ..judgement }
-        }
-    };
-    Ok(Judgement { format, compression, ..judgement })
+    let validation_result =
+        match (concluded, settings.prior_state.feed.as_ref().filter(|feed| feed.partition.is_some())) {
+            (Err(cause), _) => ValidationResult::unreadable(cause),
+            (Ok(Conclusion { findings, sources, rows, .. }), None) => {
+                ValidationResult::weigh(plan, &sources, findings, rows)
+            }
+            (Ok(Conclusion { mut findings, sources, rows, trace }), Some(feed)) => {
+                let mut writing = drift::format_profile_of(&findings, format, compression);
+                let digests = drift::digests_of_unknown_headings(plan, &findings);
+                let headings = digests.iter().map(|(heading, digest)| (digest.clone(), heading.clone())).collect();
+                let before = feed.writing.as_ref().map(|before| drift::with_columns_renamed(before, &headings));
+                let drift = before
+                    .as_ref()
+                    .map(|before| drift::compare((before, &mut writing), plan, (parts, &request), control));
+                let (check, outcome) = drift.transpose()?.unzip();
+                let writing = drift::with_columns_renamed(&writing, &digests);
+                let sources: Vec<_> = sources.into_iter().chain(&check).collect();
+                let result =
+                    |(check, outcome)| CheckResult::new(check, outcome, None, sources.len(), plan.dataset.thresholds);
+                findings.checks.extend(check.as_ref().zip(outcome).map(result));
+                findings
+                    .notices
+                    .extend(feed_rules::resent(feed, rows.total).map(|message| Notice::of_batch("resent", message)));
+                let validation_result = ValidationResult::weigh(plan, &sources, findings, rows);
+                ValidationResult {
+                    trace: Some(HistoryEntry { writing, marks: validation_result.marks(plan, &sources), ..trace }),
+                    ..validation_result
+                }
+            }
+        };
+    Ok(ValidationResult { format, compression, ..validation_result })
 }
 
 /// Does `work` again each time that the batch turns out otherwise than was assumed.
 /// The inner error says why the batch is unreadable.
-fn settled<'a, T>(
+fn with_redetection<'a, T>(
     batch: &mut Batch<'a>,
     request: &Request<'a>,
     mut work: impl FnMut(&dyn Reader) -> Result<T, Stop>,

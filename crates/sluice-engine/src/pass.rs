@@ -33,7 +33,7 @@ pub fn run(
         broken_down: checks.iter().map(|_| AtomicBool::new(false)).collect(),
         cutting: Mutex::new(Cutting { cursor: Some(reader.start()), blocks_cut: 0 }),
         merging: Mutex::new(Merging { totals: Ok(totals), blocks_merged: 0, waiting: HashMap::new() }),
-        most_waiting: threads,
+        max_waiting: threads,
         merged: Condvar::new(),
     };
     thread::scope(|scope| {
@@ -63,7 +63,7 @@ struct Pass<'a> {
     merging: Mutex<Merging>,
     merged: Condvar,
     /// How far the threads may get ahead of the slowest, which bounds their memory.
-    most_waiting: usize,
+    max_waiting: usize,
 }
 
 struct Cutting {
@@ -86,8 +86,8 @@ type Judged = ((Cursor, f64), Chunk, Vec<(usize, Result<CheckPart, String>)>);
 impl Pass<'_> {
     fn work(&self, mut next: Option<(usize, Result<Block, Stop>)>) {
         while let Some((turn, block)) = next {
-            let judged = block.and_then(|block| contained(|| self.judge(turn, block)));
-            self.merge(turn, judged);
+            let validated = block.and_then(|block| contained(|| self.validate(turn, block)));
+            self.merge(turn, validated);
             next = self.cut();
         }
     }
@@ -101,7 +101,7 @@ impl Pass<'_> {
         Some((cutting.blocks_cut - 1, block))
     }
 
-    fn judge(&self, turn: usize, block: Block) -> Result<Judged, Stop> {
+    fn validate(&self, turn: usize, block: Block) -> Result<Judged, Stop> {
         let mut chunk = self.reader.decode(&block)?;
         let mut frame = Frame::new(&chunk, self.reader.layout().ordered);
         frame.valid = self
@@ -136,21 +136,21 @@ impl Pass<'_> {
         Ok(((block.start, block.fraction), chunk, parts))
     }
 
-    fn merge(&self, turn: usize, judged: Result<Judged, Stop>) {
-        let is_too_early = |merging: &mut Merging| turn > merging.blocks_merged + self.most_waiting;
+    fn merge(&self, turn: usize, validated: Result<Judged, Stop>) {
+        let is_too_early = |merging: &mut Merging| turn > merging.blocks_merged + self.max_waiting;
         let mut merging =
             self.merged.wait_while(lock(&self.merging), is_too_early).unwrap_or_else(PoisonError::into_inner);
         let merging = &mut *merging;
-        merging.waiting.insert(turn, judged);
-        while let Some(judged) = merging.waiting.remove(&merging.blocks_merged) {
-            self.merge_next(merging, judged);
+        merging.waiting.insert(turn, validated);
+        while let Some(validated) = merging.waiting.remove(&merging.blocks_merged) {
+            self.merge_next(merging, validated);
         }
         self.merged.notify_all();
     }
 
-    fn merge_next(&self, merging: &mut Merging, judged: Result<Judged, Stop>) {
+    fn merge_next(&self, merging: &mut Merging, validated: Result<Judged, Stop>) {
         if let Ok(totals) = &mut merging.totals {
-            let outcome = judged.and_then(|((start, fraction), chunk, parts)| {
+            let outcome = validated.and_then(|((start, fraction), chunk, parts)| {
                 contained(|| Ok(totals.merge(start, chunk, parts)?))?;
                 self.control.advance(totals.rows, fraction);
                 let lost = totals.checks.iter().zip(&self.broken_down).filter(|(total, _)| total.breakdown.is_some());

@@ -8,10 +8,10 @@ use sluice_contract::report::{Format, Notice};
 
 use crate::input::{Batch, Part, Reader, Request, Stop};
 use crate::values::frame::{Frame, Value};
-use crate::{Control, Fault, Settings, settled};
+use crate::{Control, Fault, Settings, with_redetection};
 
 /// A text column with more values than this is no code list.
-const MOST_VALUES: usize = 8;
+const MAX_VALUES: usize = 8;
 const LONGEST_VALUE: usize = 40;
 
 #[derive(Debug, Clone, Default)]
@@ -43,7 +43,7 @@ pub fn of(
     let scratch = settings.scratch(control);
     let request = Request { wants_all: true, ..crate::request::of_nothing(options, settings, &scratch) };
     let mut batch = Batch::of(parts);
-    let profile = settled(&mut batch, &request, |reader| read(reader, control))?;
+    let profile = with_redetection(&mut batch, &request, |reader| read(reader, control))?;
     Ok(profile.map(|profile| Profile { format: batch.format, ..profile }))
 }
 
@@ -86,7 +86,7 @@ impl ColumnProfile {
                 (Value::Exact(value), _) => self.has_negatives |= value < 0,
                 (Value::Float(value), _) => self.has_negatives |= value < 0.0,
                 (Value::Text(text), Some(known)) if known.contains(text) => {}
-                (Value::Text(text), Some(known)) if known.len() < MOST_VALUES && text.len() <= LONGEST_VALUE => {
+                (Value::Text(text), Some(known)) if known.len() < MAX_VALUES && text.len() <= LONGEST_VALUE => {
                     known.insert(text.to_owned());
                 }
                 (Value::Text(_), _) => self.values = None,

@@ -7,9 +7,9 @@ use crate::Control;
 use crate::input::{Cursor, Lookup, Part, Reader, SentCell, SentRow, Stop};
 
 /// These bounds keep a report storable whatever the contract and the batch are.
-const MOST_CELLS: usize = 250_000;
-pub const MOST_COLUMNS: usize = 100;
-pub const MOST_CHARACTERS: usize = 1_000;
+const MAX_CELLS: usize = 250_000;
+pub const MAX_COLUMNS: usize = 100;
+pub const MAX_CHARACTERS: usize = 1_000;
 
 /// The samples of one check or read error: rows counted from 0, each with why it is unreadable.
 pub struct Wanted<'a> {
@@ -53,16 +53,16 @@ pub fn collect(
 
 fn fit_bounds(wanted: &mut [Wanted]) {
     for entry in wanted.iter_mut() {
-        entry.columns = &entry.columns[..entry.columns.len().min(MOST_COLUMNS)];
+        entry.columns = &entry.columns[..entry.columns.len().min(MAX_COLUMNS)];
     }
-    let cells = |most_rows: usize| {
-        wanted.iter().map(|entry| entry.rows.len().min(most_rows) * entry.columns.len().max(1)).sum::<usize>()
+    let cells = |max_rows: usize| {
+        wanted.iter().map(|entry| entry.rows.len().min(max_rows) * entry.columns.len().max(1)).sum::<usize>()
     };
-    let mut most_rows = wanted.iter().map(|entry| entry.rows.len()).max().unwrap_or(0);
-    while most_rows > 1 && cells(most_rows) > MOST_CELLS {
-        most_rows /= 2;
+    let mut max_rows = wanted.iter().map(|entry| entry.rows.len()).max().unwrap_or(0);
+    while max_rows > 1 && cells(max_rows) > MAX_CELLS {
+        max_rows /= 2;
     }
-    wanted.iter_mut().for_each(|entry| entry.rows.truncate(most_rows));
+    wanted.iter_mut().for_each(|entry| entry.rows.truncate(max_rows));
 }
 
 fn sample<'a>(
@@ -88,7 +88,7 @@ fn sample<'a>(
 }
 
 pub fn shortened(text: &str) -> String {
-    match text.char_indices().nth(MOST_CHARACTERS) {
+    match text.char_indices().nth(MAX_CHARACTERS) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.to_owned(),
     }

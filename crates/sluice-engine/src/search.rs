@@ -4,7 +4,7 @@ use regex::{Regex, RegexBuilder};
 use sluice_contract::model::ReadOptions;
 
 use crate::input::{Batch, Lookup, Part, Reader, Stop, any_raw_text};
-use crate::{Control, Fault, Settings, settled};
+use crate::{Control, Fault, Settings, with_redetection};
 
 /// Finds a value in any letter case, as a whole cell or as whole words of one.
 pub struct Needle(Regex);
@@ -48,7 +48,7 @@ pub fn holds(
     let scratch = settings.scratch(control);
     let mut request = crate::request::of_nothing(options, settings, &scratch);
     request.declared.extend(names.iter().map(|name| (name.as_str(), Vec::new())));
-    settled(&mut Batch::of(parts), &request, |reader| {
+    with_redetection(&mut Batch::of(parts), &request, |reader| {
         let mut outside = parts.iter().map(|part| any_raw_text(part, &request, &|text| needle.is_in(text)));
         Ok(search(reader, needle, control)?
             || outside.find(|found| !matches!(found, Ok(false))).unwrap_or(Ok(false))?)

@@ -10,7 +10,7 @@ use crate::input::{Lookup, Part, Reader, SentRow, Stop, WholeColumn};
 use crate::tally::RowSet;
 
 /// One block's rows.
-pub struct JudgedRows<'a> {
+pub struct ValidatedRows<'a> {
     /// Counted from 0 in the batch.
     pub first_row: u64,
     pub object: Option<&'a str>,
@@ -36,7 +36,7 @@ pub struct RowFault {
 
 /// Takes the rows of a batch, block by block.
 pub trait RowSink {
-    fn take(&mut self, rows: &JudgedRows) -> io::Result<()>;
+    fn take(&mut self, rows: &ValidatedRows) -> io::Result<()>;
 }
 
 /// The rows that fail one check of the report.
@@ -85,7 +85,7 @@ pub fn run(
         let sent = if lookups.is_empty() { Vec::new() } else { reader.look_up(&block, &lookups)? };
         let faulty =
             faulty.into_iter().zip(sent).map(|((row, faults), sent)| FaultyRow { row, sent, faults }).collect();
-        sink.take(&JudgedRows {
+        sink.take(&ValidatedRows {
             first_row,
             object: parts[block.start.part].name.as_deref(),
             columns,
@@ -96,7 +96,7 @@ pub fn run(
     }
     if first_row == 0 {
         let columns = reader.empty_columns()?;
-        sink.take(&JudgedRows { first_row, object: None, columns, is_valid: Vec::new(), faulty: Vec::new() })?;
+        sink.take(&ValidatedRows { first_row, object: None, columns, is_valid: Vec::new(), faulty: Vec::new() })?;
     }
     Ok(())
 }

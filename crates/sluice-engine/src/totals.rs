@@ -35,7 +35,7 @@ pub struct Totals {
     /// Each block's first row and place, for looking up samples.
     pub blocks: Vec<(u64, Cursor)>,
     samples: usize,
-    most_segments: usize,
+    max_segments: usize,
     keeps_rows: bool,
 }
 
@@ -80,7 +80,7 @@ impl Totals {
             keeps_rows,
             blocks: Vec::new(),
             samples: settings.samples,
-            most_segments: settings.limits.checks,
+            max_segments: settings.limits.checks,
         }
     }
 
@@ -132,9 +132,9 @@ impl Totals {
         let total = &mut self.checks[index];
         total.sql_errors = total.sql_errors | sql_errors;
         total.tallies.add_units(&segments, &rows);
-        if total.tallies.0.len() > self.most_segments {
+        if total.tallies.0.len() > self.max_segments {
             total.breakdown =
-                Some(format!("the column has more than {} segments (SLUICE_MAX_CHECKS)", self.most_segments));
+                Some(format!("the column has more than {} segments (SLUICE_MAX_CHECKS)", self.max_segments));
             return Ok(());
         }
         let [of_column, incomplete] = self.flawed.sets(total.blame);

@@ -11,11 +11,11 @@ use uuid::Uuid;
 pub struct Message {
     pub received: OwnedMessage,
     /// Until a report says otherwise, it is not judged.
-    pub fate: Fate,
+    pub outcome: MessageOutcome,
 }
 
 #[derive(Clone)]
-pub enum Fate {
+pub enum MessageOutcome {
     /// With other bytes, if the contract coerces or annotates.
     Valid(Option<Vec<u8>>),
     Refused(Arc<Refusal>),
@@ -33,7 +33,7 @@ pub enum Reason {
     NoContractHeader,
     UnknownContract,
     Invalid,
-    NotJudged,
+    NotValidated,
     Oversized,
 }
 
@@ -45,13 +45,13 @@ impl Reason {
             Self::NoContractHeader => "no_contract_header",
             Self::UnknownContract => "unknown_contract",
             Self::Invalid => "validation_failed",
-            Self::NotJudged => "not_evaluated",
+            Self::NotValidated => "not_evaluated",
             Self::Oversized => "oversized_payload",
         }
     }
 }
 
-impl Fate {
+impl MessageOutcome {
     pub fn refused(reason: Reason, detail: impl Into<String>, validation: Option<Uuid>) -> Self {
         Self::Refused(Arc::new(Refusal { reason, detail: detail.into(), validation }))
     }

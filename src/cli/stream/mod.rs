@@ -3,13 +3,13 @@
 #[cfg(feature = "kafka")]
 mod brokers;
 #[cfg(feature = "kafka")]
-mod judging;
-#[cfg(feature = "kafka")]
 mod message;
 #[cfg(feature = "kafka")]
 mod reading;
 #[cfg(feature = "kafka")]
 mod running;
+#[cfg(feature = "kafka")]
+mod validating;
 #[cfg(feature = "kafka")]
 mod writing;
 

@@ -12,11 +12,11 @@ use sluice_contract::model::stream::Source;
 use tokio_util::sync::CancellationToken;
 
 use super::brokers::{client_config, partition_count, unusable_settings};
-use super::message::{Fate, Message, Reason};
+use super::message::{Message, MessageOutcome, Reason};
 use crate::cli::exit::Failure;
 
 /// Of a window, whatever its number of messages.
-const MOST_BYTES: usize = 16 << 20;
+const MAX_BYTES: usize = 16 << 20;
 
 pub struct Reader<'s> {
     source: &'s Source,
@@ -50,11 +50,11 @@ impl<'s> Reader<'s> {
     /// Empty only once the stream is told to stop.
     pub async fn window(&self, most: usize, stop: &CancellationToken) -> Result<Vec<Message>, Failure> {
         let (mut window, mut bytes) = (Vec::new(), 0);
-        let unjudged = Fate::refused(Reason::NotJudged, "the message was not judged", None);
+        let unvalidated = MessageOutcome::refused(Reason::NotValidated, "the message was not judged", None);
         let closing = tokio::time::sleep(self.source.window_time);
         let (mut messages, stopped) = (self.consumer.stream(), stop.cancelled());
         tokio::pin!(closing, stopped);
-        while window.len() < most && bytes < MOST_BYTES {
+        while window.len() < most && bytes < MAX_BYTES {
             let next = tokio::select! {
                 biased;
                 () = &mut stopped => break,
@@ -67,7 +67,7 @@ impl<'s> Reader<'s> {
                         closing.as_mut().reset(tokio::time::Instant::now() + self.source.window_time);
                     }
                     bytes += received.payload_len();
-                    window.push(Message { received: received.detach(), fate: unjudged.clone() });
+                    window.push(Message { received: received.detach(), outcome: unvalidated.clone() });
                 }
                 Err(error) if is_lasting(&error) => {
                     return Err(anyhow::Error::from(error).context("cannot read").into());

@@ -12,16 +12,16 @@ use sluice_contract::report::segment;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::judging::{Judge, parsed};
-use super::message::Fate;
+use super::message::MessageOutcome;
 use super::reading::Reader;
+use super::validating::{Judge, parsed};
 use super::writing::Writer;
 use crate::cli::client::Client;
 use crate::cli::exit::{Exit, Failure, Outcome};
 use crate::cli::read_file;
 use crate::cli::signals::stop_request;
 
-const WINDOWS_JUDGED_AT_ONCE: usize = 2;
+const MAX_CONCURRENT_WINDOWS: usize = 2;
 /// For the windows in hand, after a signal. What is left is read again at the next start.
 const GRACE: Duration = Duration::from_secs(20);
 
@@ -40,18 +40,18 @@ pub async fn run(streams: &[Stream], folder: &Path, client: &Client) -> Outcome 
 }
 
 async fn run_one(stream: &Stream, folder: &Path, client: &Client, stop: &CancellationToken) -> Result<(), Failure> {
-    let mut judge = Judge { client, stream, fixed: None };
+    let mut validate = Judge { client, stream, fixed: None };
     if let Some(fixed) = &stream.contract.fixed {
-        judge.fixed = Some(resolve(fixed, folder, &judge).await?);
+        validate.fixed = Some(resolve(fixed, folder, &validate).await?);
     }
     let (writer, reader) = (Writer::open(stream)?, Reader::join(&stream.source)?);
     tracing::info!(stream = stream.name, "streaming");
 
-    let ((read, mut unjudged), (judged, mut unwritten)) = (mpsc::channel(1), mpsc::channel(1));
-    let (reader, judge, source) = (&reader, &judge, &stream.source);
+    let ((read, mut unvalidated), (validated, mut unwritten)) = (mpsc::channel(1), mpsc::channel(1));
+    let (reader, validate, source) = (&reader, &validate, &stream.source);
     let reading = async move {
-        let mut left = source.most_messages;
-        for _ in 0..source.most_windows {
+        let mut left = source.max_messages;
+        for _ in 0..source.max_windows {
             let window = reader.window(left.min(source.window_messages as u64) as usize, stop).await?;
             left -= window.len() as u64;
             if window.is_empty() || read.send(window).await.is_err() {
@@ -60,14 +60,14 @@ async fn run_one(stream: &Stream, folder: &Path, client: &Client, stop: &Cancell
         }
         Ok::<_, Failure>(())
     };
-    let judging = async move {
-        let windows = futures::stream::poll_fn(|context| unjudged.poll_recv(context));
-        let judged_in_order = windows
-            .map(|mut window| async move { judge.judge(&mut window).await.map(|()| window) })
-            .buffered(WINDOWS_JUDGED_AT_ONCE);
-        tokio::pin!(judged_in_order);
-        while let Some(window) = judged_in_order.try_next().await? {
-            let _ = judged.send(window).await;
+    let validating = async move {
+        let windows = futures::stream::poll_fn(|context| unvalidated.poll_recv(context));
+        let validated_in_order = windows
+            .map(|mut window| async move { validate.validate(&mut window).await.map(|()| window) })
+            .buffered(MAX_CONCURRENT_WINDOWS);
+        tokio::pin!(validated_in_order);
+        while let Some(window) = validated_in_order.try_next().await? {
+            let _ = validated.send(window).await;
         }
         Ok(())
     };
@@ -75,26 +75,26 @@ async fn run_one(stream: &Stream, folder: &Path, client: &Client, stop: &Cancell
         while let Some(window) = unwritten.recv().await {
             writer.write(&window).await?;
             reader.commit(&window).await?;
-            let refused = window.iter().filter(|message| matches!(message.fate, Fate::Refused(_))).count();
+            let refused = window.iter().filter(|message| matches!(message.outcome, MessageOutcome::Refused(_))).count();
             tracing::info!(stream = stream.name, messages = window.len(), refused, "window written");
         }
         Ok(())
     };
-    tokio::try_join!(reading, judging, writing).map(drop)
+    tokio::try_join!(reading, validating, writing).map(drop)
 }
 
 /// A contract that is missing shows now, and not at the first message.
-async fn resolve(fixed: &Fixed, folder: &Path, judge: &Judge<'_>) -> Result<ContractRef, Failure> {
+async fn resolve(fixed: &Fixed, folder: &Path, validate: &Judge<'_>) -> Result<ContractRef, Failure> {
     match fixed {
         Fixed::Registered(contract) => {
             let version = segment(contract.version.as_deref().unwrap_or("latest"));
             let route = format!("/v1/contracts/{}/versions/{version}", segment(&contract.name));
-            judge.call(judge.client.request(Method::GET, &route)).await??;
+            validate.call(validate.client.request(Method::GET, &route)).await??;
             Ok(contract.clone())
         }
         Fixed::File(path) => {
-            let request = judge.client.request(Method::POST, "/v1/contracts").body(read_file(&folder.join(path))?);
-            let registered: Value = parsed(&judge.call(request).await??)?;
+            let request = validate.client.request(Method::POST, "/v1/contracts").body(read_file(&folder.join(path))?);
+            let registered: Value = parsed(&validate.call(request).await??)?;
             let text = |key: &str| registered[key].as_str().map(str::to_owned);
             Ok(ContractRef { name: text("name").unwrap_or_default(), version: text("version") })
         }

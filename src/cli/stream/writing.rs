@@ -10,7 +10,7 @@ use rdkafka::producer::{DeliveryFuture, FutureProducer, FutureRecord, Producer};
 use sluice_contract::model::stream::{Mode, Sink, Stream};
 
 use super::brokers::{client_config, partition_count, unusable_settings};
-use super::message::{Fate, Message, Reason, Refusal};
+use super::message::{Message, MessageOutcome, Reason, Refusal};
 use crate::cli::exit::Failure;
 
 const LONGEST_DETAIL: usize = 2000;
@@ -77,18 +77,18 @@ impl<'s> Writer<'s> {
     /// Returns once the brokers have acknowledged every write.
     pub async fn write(&self, window: &[Message]) -> anyhow::Result<()> {
         let mut sent = Vec::with_capacity(window.len());
-        for Message { received, fate } in window {
+        for Message { received, outcome } in window {
             // The lenient modes are for what a contract finds, not for what no contract could look at.
-            let (goes_on, refusal) = match (fate, self.stream.mode) {
-                (Fate::Valid(_), _) => (true, None),
-                (Fate::Refused(refusal), Mode::Detect) if refusal.reason == Reason::Invalid => (true, None),
-                (Fate::Refused(refusal), mode) => {
+            let (goes_on, refusal) = match (outcome, self.stream.mode) {
+                (MessageOutcome::Valid(_), _) => (true, None),
+                (MessageOutcome::Refused(refusal), Mode::Detect) if refusal.reason == Reason::Invalid => (true, None),
+                (MessageOutcome::Refused(refusal), mode) => {
                     (mode == Mode::Shadow && refusal.reason == Reason::Invalid, Some(refusal))
                 }
             };
             if goes_on {
                 let mut record = self.validated.copy(received);
-                if let Fate::Valid(Some(rewritten)) = fate {
+                if let MessageOutcome::Valid(Some(rewritten)) = outcome {
                     record.payload = Some(rewritten);
                 }
                 sent.push((received, self.validated.name, self.validated.send(record).await));

@@ -80,7 +80,7 @@ pub struct AlertData {
     pub version: String,
     pub owner: Option<String>,
     #[serde(flatten)]
-    pub batch: Option<BatchNews>,
+    pub batch: Option<BatchAlert>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub decision: Option<Decision>,
     /// Of a new version, the gravest first.
@@ -114,7 +114,8 @@ pub struct CheckAlarms {
 }
 
 #[derive(Debug, Clone, Serialize, ToSchema)]
-pub struct BatchNews {
+#[schema(as = BatchNews)]
+pub struct BatchAlert {
     pub validation: Uuid,
     pub dataset: String,
     pub partition: Option<String>,
@@ -153,7 +154,7 @@ pub struct LastGood {
     pub link: String,
 }
 
-impl BatchNews {
+impl BatchAlert {
     pub fn of(Report { summary, findings, .. }: &Report, last_good: Option<LastGood>) -> Self {
         // Receivers are told to expect messages of under 20 kB.
         const ROOM: usize = 12_000;

@@ -6,7 +6,7 @@ use sluice_contract::report::{Report, Summary};
 
 use super::{Badge, Tone, batch_name, grouped};
 
-const MOST_ROWS: usize = 200;
+const MAX_ROWS: usize = 200;
 
 #[derive(Template)]
 #[template(path = "parts/grid.html")]
@@ -63,8 +63,8 @@ impl<'r> Grid<'r> {
         let mut rows: Vec<_> =
             rows.into_values().map(|row| Row { broke: start_of_last_failures(&row.cells), ..row }).collect();
         rows.sort_by_key(|row| row.broke.is_none());
-        let left_out = rows.len().saturating_sub(MOST_ROWS);
-        rows.truncate(MOST_ROWS);
+        let left_out = rows.len().saturating_sub(MAX_ROWS);
+        rows.truncate(MAX_ROWS);
         Self { batches: reports.iter().map(|report| &report.summary).collect(), rows, left_out }
     }
 
@@ -91,7 +91,8 @@ impl Row<'_> {
 
 /// Batches that did not judge the check neither begin a run nor end one.
 fn start_of_last_failures(cells: &[Option<Cell>]) -> Option<usize> {
-    let judged = cells.iter().enumerate().rev().filter_map(|(place, cell)| Some((place, cell.as_ref()?.tone)));
-    let from_last_failure = judged.filter(|(_, tone)| *tone > Tone::Quiet).skip_while(|(_, tone)| *tone == Tone::Good);
+    let validated = cells.iter().enumerate().rev().filter_map(|(place, cell)| Some((place, cell.as_ref()?.tone)));
+    let from_last_failure =
+        validated.filter(|(_, tone)| *tone > Tone::Quiet).skip_while(|(_, tone)| *tone == Tone::Good);
     from_last_failure.take_while(|(_, tone)| *tone > Tone::Good).last().map(|(place, _)| place)
 }

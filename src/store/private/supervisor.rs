@@ -19,7 +19,7 @@ use super::programs::Programs;
 const STOP: Signal = Signal::SIGINT;
 const POLL: Duration = Duration::from_millis(200);
 /// A killed server's last sessions keep a new one from starting for a moment.
-const MOST_FALSE_STARTS: u32 = 25;
+const MAX_FALSE_STARTS: u32 = 25;
 
 pub struct Supervisor {
     stop: Sender<()>,
@@ -71,7 +71,7 @@ fn stop_with_parent(_: &mut Command) {}
 
 fn supervise(mut command: Command, stopping: &Receiver<()>) {
     let mut false_starts = 0;
-    while false_starts < MOST_FALSE_STARTS {
+    while false_starts < MAX_FALSE_STARTS {
         let started = Instant::now();
         let Ok(mut server) = command.spawn().inspect_err(|error| tracing::error!(%error, "cannot run PostgreSQL"))
         else {

@@ -10,8 +10,8 @@ use sluice_contract::model::digest_of;
 use crate::support::assert_contains;
 use crate::support::command::Desk;
 use crate::support::formats::{arrow_file, gzip, plain_parquet, zstd};
-use crate::support::judging::records;
 use crate::support::server::{BAD, GOOD, Reply, Server, TRADES, VALIDATIONS, eventually};
+use crate::support::validating::records;
 
 fn trades() -> [Series; 2] {
     [Series::new("id".into(), ["a", "b", "c"]), Series::new("price".into(), [1.5, -2.5, 3.0])]

@@ -2,7 +2,7 @@
 
 use sluice_contract::report::Status;
 
-use crate::support::judging::step;
+use crate::support::validating::step;
 
 #[track_caller]
 fn passes(schema: &str, written: &str, batch: &str) -> bool {

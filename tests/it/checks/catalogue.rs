@@ -3,11 +3,11 @@
 use serde_json::Value;
 use sluice_contract::model::catalogue::{self, parameters, reference};
 use sluice_contract::report::Status;
-use sluice_engine::history::prior_state::{Accepted, FeedMemory};
+use sluice_engine::history::prior_state::{Accepted, FeedState};
 use sluice_engine::input::Label;
 
 use crate::support::command::Desk;
-use crate::support::judging::{judge_with, lint, plan, settings};
+use crate::support::validating::{lint, plan, settings, validate_with};
 use crate::support::{assert_contains, project_file};
 
 #[test]
@@ -15,12 +15,12 @@ fn every_example_fails_as_many_units_as_it_says() {
     let editor = jsonschema::validator_for(&reference::editor_schema()).unwrap();
     let (mut settings, submitted_at) = (settings(), chrono::DateTime::UNIX_EPOCH);
     let recent = vec![Accepted { partition: String::new(), submitted_at, rows: 4 }; 3];
-    settings.memory.feed = Some(FeedMemory { recent, submitted_at: settings.as_of, ..FeedMemory::default() });
+    settings.prior_state.feed = Some(FeedState { recent, submitted_at: settings.as_of, ..FeedState::default() });
     for (method, entry) in catalogue::methods().zip(reference::entries()) {
         let contract = format!("name: example\nsteps:\n  - {}", entry.example);
         assert_eq!(lint(&contract).warnings, [], "{}", entry.name);
         assert!(editor.is_valid(&serde_yaml::from_str::<Value>(&contract).unwrap()), "{}", entry.name);
-        let check = judge_with(&plan(&contract), reference::SAMPLE.as_bytes(), Label::Generic, &settings)
+        let check = validate_with(&plan(&contract), reference::SAMPLE.as_bytes(), Label::Generic, &settings)
             .findings
             .checks
             .remove(0);

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use sluice_engine::input::{Label, Part};
 use sluice_engine::{Control, Fault, Settings};
 
-use crate::support::judging::{judge_with, plan, rows, settings};
+use crate::support::validating::{plan, rows, settings, validate_with};
 
 const CONTRACT: &str = "\
 schema: {key: String, group: String, n: Int64, x: Float64}
@@ -41,14 +41,14 @@ fn any_split_gives_the_same_report() {
     let (plan, mut random) = (plan(CONTRACT), fastrand::Rng::with_seed(7));
     for _ in 0..25 {
         let (batch, keys) = random_batch(&mut random);
-        let whole = judge_with(&plan, batch.as_bytes(), Label::Csv, &settings());
+        let whole = validate_with(&plan, batch.as_bytes(), Label::Csv, &settings());
         let cut = Settings {
             block_bytes: random.usize(1..400),
             threads: random.usize(1..4),
             key_bytes: random.usize(..2000),
             ..settings()
         };
-        assert_eq!(judge_with(&plan, batch.as_bytes(), Label::Csv, &cut), whole, "{cut:?}\n{batch}");
+        assert_eq!(validate_with(&plan, batch.as_bytes(), Label::Csv, &cut), whole, "{cut:?}\n{batch}");
 
         let mut copies = HashMap::new();
         keys.iter().for_each(|key| *copies.entry(key).or_insert(0) += 1);
@@ -63,6 +63,7 @@ fn a_cancelled_run_gives_no_verdict() {
     std::fs::write(&file, "key,group,n,x\na,b,1,2\n").unwrap();
     let control = Control::default();
     control.cancel();
-    let outcome = sluice_engine::judge(&plan(CONTRACT), &[Part::file(file.path(), Label::Csv)], &settings(), &control);
+    let outcome =
+        sluice_engine::validate(&plan(CONTRACT), &[Part::file(file.path(), Label::Csv)], &settings(), &control);
     assert!(matches!(outcome, Err(Fault::Cancelled)));
 }

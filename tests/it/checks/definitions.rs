@@ -1,7 +1,7 @@
 //! A contract's own checks, under `define`.
 
 use crate::support::assert_contains;
-use crate::support::judging::{judge, lint, rows};
+use crate::support::validating::{lint, rows, validate};
 
 const DEFINE: &str = "\
 schema: {bid: Float64, ask: Float64, venue: String}
@@ -21,8 +21,8 @@ const BATCH: &str = "bid,ask,venue\n1,1.5,X\n1,3,Y\n1,,X\n";
 #[test]
 fn a_definition_is_used_like_a_built_in() {
     let steps = "  - within_spread: {columns: ask, of: {column: bid}}\n  - within_spread: {columns: ask, of: 2, most: 5, na_pass: true}";
-    let judgement = judge(&format!("{DEFINE}{steps}"), BATCH);
-    let [_, first, second] = &judgement.findings.checks[..] else { panic!("{judgement:#?}") };
+    let validation_result = validate(&format!("{DEFINE}{steps}"), BATCH);
+    let [_, first, second] = &validation_result.findings.checks[..] else { panic!("{validation_result:#?}") };
     assert_eq!(
         (first.method.as_str(), first.column.as_deref(), rows(&first.samples)),
         ("within_spread", Some("ask"), vec![2, 3])
@@ -37,7 +37,7 @@ fn a_definition_is_used_like_a_built_in() {
 #[test]
 fn an_argument_stays_a_value() {
     let failing = |venues: &str| {
-        rows(&judge(&format!("{DEFINE}  - traded_on: {{venues: {venues}}}"), BATCH).findings.checks[1].samples)
+        rows(&validate(&format!("{DEFINE}  - traded_on: {{venues: {venues}}}"), BATCH).findings.checks[1].samples)
     };
     assert_eq!(failing("[X, Z]"), [2]);
     assert_eq!(failing("\"X') OR (TRUE) OR venue IN ('Y\""), [1, 2, 3]);

@@ -2,7 +2,7 @@
 
 use sluice_contract::report::Status;
 
-use crate::support::judging::{failing, judge, rows, step};
+use crate::support::validating::{failing, rows, step, validate};
 
 #[test]
 fn a_column_is_compared_with_a_column() {
@@ -83,11 +83,11 @@ fn when_picks_the_rows_and_so_the_units() {
 fn segments_number_rows_in_the_whole_table_and_never_vanish() {
     let contract =
         "schema: {g: String, a: Int64}\nsteps: [col_vals_gt: {columns: a, value: 0, segments: g, brief: '{segment}'}]";
-    let checks = judge(contract, "g,a\ny,1\nx,0\ny,0\n").findings.checks;
+    let checks = validate(contract, "g,a\ny,1\nx,0\ny,0\n").findings.checks;
     let found: Vec<_> =
         checks[1..].iter().map(|check| (check.brief.as_deref().unwrap(), rows(&check.samples))).collect();
     assert_eq!(found, [("g / x", vec![2]), ("g / y", vec![3])]);
-    assert_eq!(judge(contract, "g,a\n").findings.checks.len(), 2);
+    assert_eq!(validate(contract, "g,a\n").findings.checks.len(), 2);
 }
 
 #[test]
@@ -96,7 +96,7 @@ fn a_lenient_schema_takes_other_orders_and_extra_or_optional_columns() {
     let lenient =
         format!("{strict}schema_match: {{complete: false, in_order: false}}\ncolumns: {{c: {{optional: true}}}}");
     let statuses = |contract: &str| {
-        judge(contract, "b,a,z\n1,2,3\n").findings.checks.iter().map(|check| check.status).collect::<Vec<_>>()
+        validate(contract, "b,a,z\n1,2,3\n").findings.checks.iter().map(|check| check.status).collect::<Vec<_>>()
     };
     assert_eq!(statuses(strict), [Status::Failed, Status::NotEvaluated]);
     assert_eq!(statuses(&lenient), [Status::Passed, Status::Skipped]);
@@ -114,7 +114,7 @@ fn samples_show_cells_as_sent_and_mask_sensitive_ones() {
 schema: {card: String, a: Float64}
 columns: {card: {sensitive: true}}
 steps: [col_vals_expr: {expr: \"a > 0 OR card = ''\"}]";
-    let judgement = judge(contract, "card,a\n\"41\n11\",1\n4111,-2.50\n");
-    let sample = serde_json::json!(judgement.findings.checks[1].samples);
+    let validation_result = validate(contract, "card,a\n\"41\n11\",1\n4111,-2.50\n");
+    let sample = serde_json::json!(validation_result.findings.checks[1].samples);
     assert_eq!(sample, serde_json::json!([{"row": 2, "line": 4, "values": {"a": "-2.50", "card": "***"}}]));
 }

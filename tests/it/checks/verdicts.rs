@@ -3,7 +3,7 @@
 use sluice_contract::model::{Plan, TagFilter, TagMatch};
 use sluice_contract::report::Verdict::{Degraded, Failed, Passed};
 
-use crate::support::judging::{judge, plan};
+use crate::support::validating::{plan, validate};
 
 /// One row in twenty is zero.
 fn batch() -> String {
@@ -24,8 +24,8 @@ fn thresholds_and_severity_decide() {
         ("{}", "active: false", Passed, 0),
     ] {
         let contract = format!("thresholds: {of_contract}\nsteps: [col_vals_gt: {{columns: a, value: 0, {of_step}}}]");
-        let judgement = judge(&contract, batch());
-        assert_eq!((judgement.verdict, judgement.rows.invalid), (verdict, invalid), "{contract}");
+        let validation_result = validate(&contract, batch());
+        assert_eq!((validation_result.verdict, validation_result.rows.invalid), (verdict, invalid), "{contract}");
     }
 }
 
@@ -39,14 +39,15 @@ fn what_cannot_be_checked_fails_closed_under_any_thresholds() {
         ("col_vals_expr: {expr: \"pl.col('a').gt(0)\", severity: warning}", Degraded),
         ("row_count_match: {count: 3}", Failed),
     ] {
-        let judgement = judge(&format!("schema: {{a: Int64}}\nthresholds: {{error: 100}}\nsteps: [{step}]"), batch());
-        assert_eq!((judgement.verdict, judgement.all_passed), (verdict, false), "{step}");
+        let validation_result =
+            validate(&format!("schema: {{a: Int64}}\nthresholds: {{error: 100}}\nsteps: [{step}]"), batch());
+        assert_eq!((validation_result.verdict, validation_result.all_passed), (verdict, false), "{step}");
     }
 }
 
 #[test]
 fn a_batch_without_rows_fails_unless_the_contract_allows_it() {
-    let verdict = |more: &str| judge(&format!("schema: {{a: Int64}}\n{more}"), "a\n").verdict;
+    let verdict = |more: &str| validate(&format!("schema: {{a: Int64}}\n{more}"), "a\n").verdict;
     assert_eq!(verdict("steps: [col_vals_gt: {columns: a, value: 0}]"), Failed);
     assert_eq!(verdict("allow_empty: true\nsteps: [col_vals_gt: {columns: a, value: 0}]"), Passed);
     assert_eq!(verdict("steps: [row_count_match: {count: 0, tol: 10}]"), Passed);
@@ -58,11 +59,12 @@ fn one_bad_cell_costs_one_row_and_only_its_own_columns_checks() {
 schema: {a: Int64, b: Int64}
 thresholds: {warning: 1, error: 0.9}
 steps: [col_vals_not_null: {columns: [a, b]}]";
-    let judgement = judge(contract, "a,b\n1,1\noops,1\n3,1\n4,1\n");
-    let units: Vec<_> = judgement.findings.checks[1..].iter().map(|check| (check.units, check.failed)).collect();
+    let validation_result = validate(contract, "a,b\n1,1\noops,1\n3,1\n4,1\n");
+    let units: Vec<_> =
+        validation_result.findings.checks[1..].iter().map(|check| (check.units, check.failed)).collect();
     assert_eq!(units, [(3, 0), (4, 0)]);
-    assert_eq!((judgement.verdict, judgement.score), (Degraded, Some(75.0)));
-    assert_eq!(judgement.findings.read_errors[0].samples[0].values["a"].as_deref(), Some("oops"));
+    assert_eq!((validation_result.verdict, validation_result.score), (Degraded, Some(75.0)));
+    assert_eq!(validation_result.findings.read_errors[0].samples[0].values["a"].as_deref(), Some("oops"));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use sluice_engine::Settings;
 use sluice_engine::input::Label;
 
 use crate::support::formats::parquet;
-use crate::support::judging::{judge_with, plan, settings};
+use crate::support::validating::{plan, settings, validate_with};
 
 const CONTRACT: &str = r"
 schema: {code: String, key: String}
@@ -41,7 +41,7 @@ fn tables_dictionaries_and_threads_change_no_count() {
     let columns = [Series::new("code".into(), &codes), Series::new("key".into(), &keys)];
     for batch in [csv, parquet(&columns, 30_000, CompressionOptions::Uncompressed)] {
         let spilling = Settings { threads: 3, key_bytes: 200_000, ..settings() };
-        let judgement = judge_with(&plan(CONTRACT), &batch, Label::Generic, &spilling);
-        assert_eq!(judgement.findings.checks.iter().map(|check| check.failed).collect::<Vec<_>>(), expected);
+        let validation_result = validate_with(&plan(CONTRACT), &batch, Label::Generic, &spilling);
+        assert_eq!(validation_result.findings.checks.iter().map(|check| check.failed).collect::<Vec<_>>(), expected);
     }
 }

@@ -2,7 +2,7 @@
 
 use sluice_contract::report::Verdict;
 
-use super::{faults, judge, judge_dataset};
+use super::{faults, validate, validate_dataset};
 
 fn with_tests(tests: &str) -> String {
     format!(
@@ -25,7 +25,7 @@ fn tests_skip_nulls_as_their_sql_does() {
         ("{relationships: {to: \"ref('people')\", field: id}}", "relationships n not evaluated"),
         ("my_own_test", "my_own_test n not evaluated"),
     ] {
-        assert_eq!(faults(&judge(&with_tests(test), BATCH)), expected, "{test}");
+        assert_eq!(faults(&validate(&with_tests(test), BATCH)), expected, "{test}");
     }
 }
 
@@ -38,7 +38,7 @@ fn severity_and_counts_decide_the_verdict() {
         ("error_if: '>9', warn_if: '>2'", Verdict::Passed),
     ] {
         assert_eq!(
-            judge(&with_tests(&format!("{{not_null: {{config: {{{config}}}}}}}")), BATCH).verdict,
+            validate(&with_tests(&format!("{{not_null: {{config: {{{config}}}}}}}")), BATCH).verdict,
             expected,
             "{config}"
         );
@@ -52,8 +52,8 @@ fn an_enforced_contract_fixes_the_columns_and_their_constraints() {
     config: {contract: {enforced: true}}
     constraints: [{type: check, expression: 'total >= 0'}]
     columns: [{name: id, data_type: bigint, constraints: [{type: primary_key}]}, {name: total, data_type: 'numeric(6,2)'}]";
-    assert_eq!(faults(&judge(model, "id,total\n1,-1\n1,\n2,0.001\n")), "read total 3; primary_key id 1,2; check 1");
-    assert_eq!(faults(&judge(model, "id,total,more\n1,1,1\n")), "col_schema_match");
+    assert_eq!(faults(&validate(model, "id,total\n1,-1\n1,\n2,0.001\n")), "read total 3; primary_key id 1,2; check 1");
+    assert_eq!(faults(&validate(model, "id,total,more\n1,1,1\n")), "col_schema_match");
 }
 
 #[test]
@@ -63,7 +63,7 @@ fn a_source_table_has_its_freshness() {
     loaded_at_field: at
     freshness: {warn_after: {count: 1, period: hour}, error_after: {count: 1, period: day}}
     tables: [{name: orders}, {name: people, freshness: null}]";
-    let verdict = |table, at: &str| judge_dataset(sources, Some(table), &format!("at\n{at}\n")).verdict;
+    let verdict = |table, at: &str| validate_dataset(sources, Some(table), &format!("at\n{at}\n")).verdict;
     assert_eq!(verdict("orders", "2026-03-31T09:00:00Z"), Verdict::Degraded);
     assert_eq!(verdict("shop.orders", "2026-03-01T09:00:00Z"), Verdict::Failed);
     assert_eq!(verdict("people", "2026-03-01T09:00:00Z"), Verdict::Passed);

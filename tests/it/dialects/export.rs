@@ -3,10 +3,10 @@
 use sluice_contract::dialect::export::{Export, Target, export};
 use sluice_contract::report::Verdict;
 
-use super::{faults, judge, judge_dataset};
+use super::{faults, validate, validate_dataset};
 use crate::support::assert_contains;
 use crate::support::command::Desk;
-use crate::support::judging::{invalid_rows, usable};
+use crate::support::validating::{invalid_rows, usable};
 
 fn convert(contract: &str, target: Target) -> Export {
     export(&usable(contract), target, None).unwrap()
@@ -47,7 +47,7 @@ fn a_contract_in_the_wanted_format_keeps_its_text() {
 fn every_digit_and_every_check_id_is_kept() {
     let contract = "name: t\nschema: {d: 'Decimal(38,20)'}\nsteps: [{col_vals_gt: {columns: d, value: 1.00000000000000000001, na_pass: no}}]";
     let json = convert(contract, Target::Json).text;
-    assert_eq!(invalid_rows(&judge(&json, "d\n1.00000000000000000001\n1.00000000000000000002\n")), [1]);
+    assert_eq!(invalid_rows(&validate(&json, "d\n1.00000000000000000001\n1.00000000000000000002\n")), [1]);
     assert_eq!(usable(&json).datasets[0].checks[1].id, usable(contract).datasets[0].checks[1].id);
 }
 
@@ -58,9 +58,9 @@ fn the_native_format_says_all_that_other_dialects_do() {
         for line in crate::support::project_file(&format!("tests/cases/{file}.jsonl")).lines() {
             let case: serde_json::Value = serde_json::from_str(line).unwrap();
             let (Some(contract), Some(batch)) = (case["contract"].as_str(), case["data"].as_str()) else { continue };
-            let Some(read) = crate::support::judging::lint(contract).value else { continue };
+            let Some(read) = crate::support::validating::lint(contract).value else { continue };
             let export = export(&read, Target::Yaml, None).unwrap();
-            let (before, after) = (judge(contract, batch), judge(&export.text, batch));
+            let (before, after) = (validate(contract, batch), validate(&export.text, batch));
             assert_eq!(invalid_rows(&after), invalid_rows(&before), "{}", export.text);
             assert!(after.verdict == before.verdict || !export.left_out.is_empty(), "{}", export.text);
         }
@@ -72,12 +72,12 @@ fn several_datasets_stay_together_where_the_format_allows() {
     let contract = "name: shop\ndatasets:\n  people: {steps: [{col_vals_not_null: {columns: id}}]}\n  orders: {schema: {id: Int64, n: Int64}}";
     for target in [Target::Json, Target::Odcs, Target::Frictionless, Target::Dbt] {
         let text = convert(contract, target).text;
-        let verdict = |dataset| judge_dataset(&text, Some(dataset), "id,n\n,1\n").verdict;
+        let verdict = |dataset| validate_dataset(&text, Some(dataset), "id,n\n,1\n").verdict;
         assert_eq!((verdict("people"), verdict("orders")), (Verdict::Failed, Verdict::Passed), "{text}");
     }
     assert!(export(&usable(contract), Target::Jsonschema, None).is_err());
     assert_eq!(
-        faults(&judge(&export(&usable(contract), Target::Jsonschema, Some("people")).unwrap().text, "id,n\n,1\n")),
+        faults(&validate(&export(&usable(contract), Target::Jsonschema, Some("people")).unwrap().text, "id,n\n,1\n")),
         "required id 1"
     );
 }

@@ -2,7 +2,7 @@
 
 use sluice_contract::report::Verdict;
 
-use super::{error_paths, faults, judge, judge_dataset};
+use super::{error_paths, faults, validate, validate_dataset};
 
 #[test]
 fn a_pattern_matches_the_whole_value_and_nulls_pass_constraints() {
@@ -11,7 +11,7 @@ fn a_pattern_matches_the_whole_value_and_nulls_pass_constraints() {
   - {name: n, type: integer, constraints: {required: true, minimum: '2', enum: [1, 2, 3]}}
 missingValues: ['', '-']";
     assert_eq!(
-        faults(&judge(schema, "code,n\nab,2\nab1,1\n-,4\n-,-\n")),
+        faults(&validate(schema, "code,n\nab,2\nab1,1\n-,4\n-,-\n")),
         "pattern code 2; required n 4; minimum n 2; enum n 3"
     );
 }
@@ -24,13 +24,16 @@ fn values_are_spelled_as_the_fields_say() {
   - {name: paid, type: boolean, trueValues: [ja], falseValues: [nein]}
   - {name: month, type: yearmonth}";
     let batch = "price;day;paid;month\n€1.999,50;01/02/2026;ja;2026-01\n2.000,5 €;31/01/2026;true;2026-13\n1;2026-03-01;nein;\n";
-    assert_eq!(faults(&judge(schema, batch)), "read day 3; read paid 2; maximum price 2; minimum day 2; type month 2");
+    assert_eq!(
+        faults(&validate(schema, batch)),
+        "read day 3; read paid 2; maximum price 2; minimum day 2; type month 2"
+    );
 }
 
 #[test]
 fn fields_match_in_order_unless_the_schema_says_otherwise() {
     let verdict =
-        |way: &str, batch| judge(&format!("fields: [{{name: a}}, {{name: b}}]\nfieldsMatch: {way}"), batch).verdict;
+        |way: &str, batch| validate(&format!("fields: [{{name: a}}, {{name: b}}]\nfieldsMatch: {way}"), batch).verdict;
     for (batch, passing) in [
         ("a,b\n1,2\n", "exact equal subset superset partial"),
         ("b,a\n1,2\n", "equal subset superset partial"),
@@ -53,8 +56,8 @@ fn a_package_has_a_dataset_for_each_resource_and_its_foreign_keys_fail_closed() 
 resources:
   - {name: people, schema: {fields: [{name: id, type: integer}], primaryKey: id}}
   - {name: orders, schema: {fields: [{name: by}], foreignKeys: [{fields: by, reference: {resource: people, fields: id}}]}}";
-    assert_eq!(faults(&judge_dataset(package, Some("people"), "id\n1\n1\n")), "primaryKey id 1,2");
-    assert_eq!(faults(&judge_dataset(package, Some("orders"), "by\n1\n")), "foreignKeys by not evaluated");
+    assert_eq!(faults(&validate_dataset(package, Some("people"), "id\n1\n1\n")), "primaryKey id 1,2");
+    assert_eq!(faults(&validate_dataset(package, Some("orders"), "by\n1\n")), "foreignKeys by not evaluated");
 }
 
 #[test]

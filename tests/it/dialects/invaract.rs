@@ -3,8 +3,8 @@
 use serde_json::json;
 use sluice_contract::model::Direction;
 
-use super::{error_paths, faults, judge, judge_dataset};
-use crate::support::judging::{lint, usable};
+use super::{error_paths, faults, validate, validate_dataset};
+use crate::support::validating::{lint, usable};
 
 fn output(keys: &str, fields: &str) -> String {
     format!(
@@ -18,8 +18,8 @@ fn required_means_there_and_nullable_is_apart() {
         "",
         "{name: a, type: integer, required: true}, {name: b, type: long}, {name: c, type: string, nullable: false}",
     );
-    assert_eq!(faults(&judge(&contract, "a,b\n1,\n2147483648,1\n,1\n")), "read a 2; nullable a 3");
-    assert_eq!(faults(&judge(&contract, "b,c\n1,\n")), "col_schema_match; nullable a not evaluated; nullable c 1");
+    assert_eq!(faults(&validate(&contract, "a,b\n1,\n2147483648,1\n,1\n")), "read a 2; nullable a 3");
+    assert_eq!(faults(&validate(&contract, "b,c\n1,\n")), "col_schema_match; nullable a not evaluated; nullable c 1");
 }
 
 #[test]
@@ -28,14 +28,17 @@ fn null_breaks_no_constraint() {
         {name: low, type: 'decimal(6,2)', constraints: [{type: range, gt: '0'}]},
         {name: high, type: double, constraints: [{type: fieldRange, gte: low}]}";
     let batch = "ccy,low,high\nEUR,,1\nUS,0,\n,2,1\nGBP,1,1\n";
-    assert_eq!(faults(&judge(&output("", fields), batch)), "length ccy 2; oneOf ccy 4; range low 2; fieldRange high 3");
+    assert_eq!(
+        faults(&validate(&output("", fields), batch)),
+        "length ccy 2; oneOf ccy 4; range low 2; fieldRange high 3"
+    );
 }
 
 #[test]
 fn csv_options_say_how_the_batch_is_read() {
     let csv = "format: csv, csv: {sep: '|', header: false, nullValue: '-', dateFormat: dd/MM/yyyy},";
     let contract = output(csv, "{name: id, type: long, required: true}, {name: day, type: date}");
-    assert_eq!(faults(&judge(&contract, "1|01/02/2026\n-|-\n3|2026-02-01\n")), "read day 3; nullable id 2");
+    assert_eq!(faults(&validate(&contract, "1|01/02/2026\n-|-\n3|2026-02-01\n")), "read day 3; nullable id 2");
 }
 
 #[test]
@@ -52,7 +55,10 @@ fn inputs_outputs_and_extensions_are_kept() {
     );
     assert_eq!(json!(contract.extensions), json!({"team": {"a": 1}, "cost": 2}));
     assert_eq!(
-        (faults(&judge_dataset(&text, Some("raw"), "n\nx\n")), faults(&judge_dataset(&text, Some("totals"), "n\nx\n"))),
+        (
+            faults(&validate_dataset(&text, Some("raw"), "n\nx\n")),
+            faults(&validate_dataset(&text, Some("totals"), "n\nx\n"))
+        ),
         (String::new(), "read n 1".to_owned())
     );
 }

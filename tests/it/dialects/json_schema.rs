@@ -1,7 +1,7 @@
 //! JSON Schema.
 
-use super::{error_paths, faults, judge};
-use crate::support::judging::invalid_rows;
+use super::{error_paths, faults, validate};
+use crate::support::validating::invalid_rows;
 
 #[test]
 fn absent_null_and_mistyped_are_three_things() {
@@ -13,21 +13,24 @@ fn absent_null_and_mistyped_are_three_things() {
         {"a": "1"}
         {"a": 1.0, "b": "٣"}
         {"a": 1, "c": null}"#;
-    assert_eq!(faults(&judge(schema, batch)), "read a 4; required a 2; type b 3; pattern b 5; additionalProperties 6");
+    assert_eq!(
+        faults(&validate(schema, batch)),
+        "read a 4; required a 2; type b 3; pattern b 5; additionalProperties 6"
+    );
 }
 
 #[test]
 fn csv_is_read_by_the_schemas_types() {
     let schema =
         r#"{"properties": {"zip": {"enum": ["007"]}, "n": {"type": "number", "maximum": 2}}, "required": ["zip"]}"#;
-    assert_eq!(invalid_rows(&judge(schema, "zip,n\n007,\n7,1\n007,2.5\n,1\n")), [2, 3, 4]);
+    assert_eq!(invalid_rows(&validate(schema, "zip,n\n007,\n7,1\n007,2.5\n,1\n")), [2, 3, 4]);
 }
 
 #[test]
 fn an_array_schema_describes_the_batch() {
     let schema =
         r#"{"type": "array", "maxItems": 1, "uniqueItems": true, "items": {"properties": {"a": {"type": "integer"}}}}"#;
-    assert_eq!(faults(&judge(schema, r#"[{"a": 1}, {"a": 1}]"#)), "maxItems; uniqueItems 1,2");
+    assert_eq!(faults(&validate(schema, r#"[{"a": 1}, {"a": 1}]"#)), "maxItems; uniqueItems 1,2");
 }
 
 #[test]
@@ -73,6 +76,6 @@ fn each_record_is_judged_as_a_validator_judges_it() {
         let expected: Vec<u64> =
             (1..).zip(&records).filter(|(_, record)| !validator.is_valid(record)).map(|(row, _)| row).collect();
         let batch: String = records.iter().map(|record| format!("{record}\n")).collect();
-        assert_eq!(invalid_rows(&judge(&schema.to_string(), &batch)), expected, "{schema}\n{batch}");
+        assert_eq!(invalid_rows(&validate(&schema.to_string(), &batch)), expected, "{schema}\n{batch}");
     }
 }

@@ -13,26 +13,31 @@ mod stored;
 mod unused_keys;
 
 use sluice_contract::model::Scope;
-use sluice_contract::report::{Judgement, Status};
+use sluice_contract::report::{Status, ValidationResult};
 use sluice_engine::input::Label;
 
-use crate::support::judging::{judge_with, lint, plan_in, rows, settings};
+use crate::support::validating::{lint, plan_in, rows, settings, validate_with};
 
 #[track_caller]
-pub fn judge(contract: &str, batch: &str) -> Judgement {
-    judge_dataset(contract, None, batch)
+pub fn validate(contract: &str, batch: &str) -> ValidationResult {
+    validate_dataset(contract, None, batch)
 }
 
 #[track_caller]
-fn judge_dataset(contract: &str, dataset: Option<&str>, batch: &str) -> Judgement {
+fn validate_dataset(contract: &str, dataset: Option<&str>, batch: &str) -> ValidationResult {
     let scope = Scope { dataset: dataset.map(str::to_owned), ..Scope::default() };
-    judge_with(&plan_in(contract, scope), batch.as_bytes(), Label::Generic, &settings())
+    validate_with(&plan_in(contract, scope), batch.as_bytes(), Label::Generic, &settings())
 }
 
 /// Each check that did not pass and each read error, as `method column rows`, between semicolons.
 #[track_caller]
-fn faults(judgement: &Judgement) -> String {
-    assert_ne!(judgement.verdict, sluice_contract::report::Verdict::Unreadable, "{:?}", judgement.reasons);
+fn faults(validation_result: &ValidationResult) -> String {
+    assert_ne!(
+        validation_result.verdict,
+        sluice_contract::report::Verdict::Unreadable,
+        "{:?}",
+        validation_result.reasons
+    );
     let line = |method: &str, column: &Option<String>, outcome: String| {
         [method, column.as_deref().unwrap_or_default(), &outcome]
             .join(" ")
@@ -41,7 +46,7 @@ fn faults(judgement: &Judgement) -> String {
             .join(" ")
     };
     let numbers = |samples| rows(samples).iter().map(u64::to_string).collect::<Vec<_>>().join(",");
-    let findings = &judgement.findings;
+    let findings = &validation_result.findings;
     let checks = findings.checks.iter().filter_map(|check| match check.status {
         Status::Failed => Some(line(&check.method, &check.column, numbers(&check.samples))),
         Status::NotEvaluated => Some(line(&check.method, &check.column, "not evaluated".to_owned())),

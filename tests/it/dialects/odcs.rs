@@ -3,8 +3,8 @@
 use sluice_contract::model::{Dialect, Plan, Scope};
 use sluice_contract::report::Verdict;
 
-use super::{error_paths, faults, judge, judge_dataset};
-use crate::support::judging::{lint, usable};
+use super::{error_paths, faults, validate, validate_dataset};
+use crate::support::validating::{lint, usable};
 
 const HEAD: &str = "apiVersion: v3.1.0\nkind: DataContract\nid: depot\nversion: 1.0.0\nstatus: active\n";
 
@@ -18,9 +18,9 @@ fn passes(rule: &str) -> bool {
     let contract = with_properties(&format!(
         "{{name: n, logicalType: integer, quality: [{{{rule}}}]}}, {{name: tag, logicalType: string}}"
     ));
-    let judgement = judge(&contract, "n,tag\n1,a\n1,a\n1,b\n7,b\n,c\n");
-    assert!(!faults(&judgement).contains("not evaluated"), "{rule}: {:?}", judgement.reasons);
-    judgement.verdict == Verdict::Passed
+    let validation_result = validate(&contract, "n,tag\n1,a\n1,a\n1,b\n7,b\n,c\n");
+    assert!(!faults(&validation_result).contains("not evaluated"), "{rule}: {:?}", validation_result.reasons);
+    validation_result.verdict == Verdict::Passed
 }
 
 #[test]
@@ -35,7 +35,7 @@ fn options_judge_values_and_pass_nulls() {
     let batch =
         "code,kg,floor,day,mail,extra\nab,4.35,1,01.01.2026,,x\né,0,128,01.02.2026,no,x\n,0.01,,2026-01-01,,x\n";
     assert_eq!(
-        faults(&judge(&contract, batch)),
+        faults(&validate(&contract, batch)),
         "read day 3; required code 3; minLength code 2; pattern code 2; exclusiveMinimum kg 2; multipleOf kg 3; \
          format floor 2; maximum day 2; format mail 2"
     );
@@ -45,14 +45,14 @@ fn options_judge_values_and_pass_nulls() {
 fn version_3_0_makes_a_bound_strict_with_a_flag() {
     let contract =
         with_properties("{name: n, logicalType: integer, logicalTypeOptions: {minimum: 1, exclusiveMinimum: true}}");
-    assert_eq!(faults(&judge(&contract.replace("v3.1.0", "v3.0.2"), "n\n1\n2\n")), "minimum n 1");
+    assert_eq!(faults(&validate(&contract.replace("v3.1.0", "v3.0.2"), "n\n1\n2\n")), "minimum n 1");
     assert_eq!(error_paths(&contract).len(), 1);
 }
 
 #[test]
 fn a_composite_key_is_unique_as_a_whole() {
     let contract = with_properties("{name: a, primaryKey: true}, {name: b, primaryKey: true}");
-    assert_eq!(faults(&judge(&contract, "a,b\n1,1\n1,2\n1,2\n2,\n")), "primaryKey b 4; primaryKey a, b 2,3");
+    assert_eq!(faults(&validate(&contract, "a,b\n1,1\n1,2\n1,2\n2,\n")), "primaryKey b 4; primaryKey a, b 2,3");
 }
 
 #[test]
@@ -67,7 +67,7 @@ fn nested_properties_are_judged_where_their_parent_is_there() {
         {"to": {}, "items": [{"qty": 2}, {"qty": 0}]}
         {"to": {"zip": "1234"}, "items": [{"qty": 1}, {"qty": 1}, {"qty": 1}]}"#;
     assert_eq!(
-        faults(&judge(&contract, batch)),
+        faults(&validate(&contract, batch)),
         "required to.zip 3; maxLength to.zip 4; maxItems items 4; minimum items[].qty 3"
     );
 }
@@ -117,9 +117,9 @@ fn sql_rules_see_the_batch_and_nothing_else() {
     for query in ["SELECT COUNT(*) FROM read_csv(''/etc/passwd'')", "SELECT COUNT(*) FROM other", "DROP TABLE parcels"]
     {
         let contract = with_properties(&format!("{{name: n, quality: [{{type: sql, query: '{query}', mustBe: 0}}]}}"));
-        let judgement = judge(&contract, "n\n1\n");
+        let validation_result = validate(&contract, "n\n1\n");
         assert_eq!(
-            (faults(&judgement).as_str(), judgement.verdict),
+            (faults(&validation_result).as_str(), validation_result.verdict),
             ("sql n not evaluated", Verdict::Failed),
             "{query}"
         );
@@ -129,10 +129,10 @@ fn sql_rules_see_the_batch_and_nothing_else() {
 #[test]
 fn a_warning_and_a_rule_for_another_engine_only_degrade() {
     for rule in ["metric: nullValues, mustBe: 0, severity: warning", "type: custom, engine: soda, implementation: x"] {
-        let judgement =
-            judge(&with_properties(&format!("{{name: n, quality: [{{{rule}}}]}}, {{name: m}}")), "n,m\n,1\n");
-        assert_eq!((judgement.verdict, judgement.rows.invalid), (Verdict::Degraded, 0), "{rule}");
-        assert_eq!(judgement.findings.unenforced.len(), usize::from(rule.contains("custom")));
+        let validation_result =
+            validate(&with_properties(&format!("{{name: n, quality: [{{{rule}}}]}}, {{name: m}}")), "n,m\n,1\n");
+        assert_eq!((validation_result.verdict, validation_result.rows.invalid), (Verdict::Degraded, 0), "{rule}");
+        assert_eq!(validation_result.findings.unenforced.len(), usize::from(rule.contains("custom")));
     }
 }
 
@@ -146,8 +146,8 @@ schema:
 slaProperties: [{{property: latency, value: 2, unit: h, element: scans.at}}]"
     );
     let stale = "at\n2026-03-31T09:00:00Z\n";
-    assert_eq!(faults(&judge_dataset(&contract, Some("scans_v1"), stale)), "freshness at");
-    assert_eq!(faults(&judge_dataset(&contract, Some("vans"), stale)), "");
+    assert_eq!(faults(&validate_dataset(&contract, Some("scans_v1"), stale)), "freshness at");
+    assert_eq!(faults(&validate_dataset(&contract, Some("vans"), stale)), "");
     let read = usable(&contract);
     assert_eq!(
         (read.dialect, read.name.as_str(), read.owner.as_deref()),

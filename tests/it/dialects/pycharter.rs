@@ -3,8 +3,8 @@
 use sluice_contract::model::gate::Switches;
 use sluice_contract::report::{MASK, Verdict};
 
-use super::{error_paths, faults, judge};
-use crate::support::judging::{invalid_rows, plan_with, settings, split, usable};
+use super::{error_paths, faults, validate};
+use crate::support::validating::{invalid_rows, plan_with, settings, split, usable};
 
 fn contract(properties: &str, sections: &str) -> String {
     format!(
@@ -20,7 +20,7 @@ fn records(values: &str) -> String {
 #[test]
 fn types_are_lax_unless_the_contract_says_otherwise() {
     let batch = records(r#"4 4.0 "4" "4.0" "4." true 4.5"#);
-    let invalid = |property, sections| invalid_rows(&judge(&contract(property, sections), &batch));
+    let invalid = |property, sections| invalid_rows(&validate(&contract(property, sections), &batch));
     assert_eq!(invalid("id: {type: integer}", ""), [5, 7]);
     assert_eq!(invalid("id: {type: integer}", "strict_types: true"), [2, 3, 4, 5, 6, 7]);
     assert_eq!(invalid("id: {type: integer, enum: [4]}", ""), [3, 4, 5, 6, 7]);
@@ -45,7 +45,7 @@ fn pii_is_masked_and_governance_is_kept() {
 sla_properties: [{property: latency, value: 2, unit: h}]",
     )
     .replace("version: 1.0.0", "version: 1.0.0, governance_rules: {sensitivity: high}");
-    let report = serde_json::json!(judge(&text, &records(r#""secret""#))).to_string();
+    let report = serde_json::json!(validate(&text, &records(r#""secret""#))).to_string();
     assert!(report.contains(MASK) && !report.contains("secret"));
     let read = usable(&text);
     assert_eq!(read.datasets[0].columns["id"].concept.as_deref(), Some("Email"));
@@ -57,7 +57,7 @@ sla_properties: [{property: latency, value: 2, unit: h}]",
 fn quality_rules_see_only_the_valid_records() {
     let rules = "data_quality: {rules: [{name: once, rule: unique_check, column: id}, {name: rows, rule: row_count, mustBe: 2}]}";
     assert_eq!(
-        faults(&judge(&contract("id: {type: integer, maximum: 5}", rules), &records("1 2 9 9"))),
+        faults(&validate(&contract("id: {type: integer, maximum: 5}", rules), &records("1 2 9 9"))),
         "maximum id 3,4"
     );
 }
@@ -66,9 +66,9 @@ fn quality_rules_see_only_the_valid_records() {
 fn targets_hold_the_scores() {
     let batch = records(r#"1 2 "x""#) + "{\"other\": 1}\n";
     let targets = "data_quality: {targets: {min_overall_score: 62.5, min_accuracy: 0.6, min_completeness: 0.75, max_violation_rate: 0.5}}";
-    let judgement = judge(&contract("id: {type: integer}", targets), &batch);
-    assert_eq!(faults(&judgement), "read id 3; required id 4; min_accuracy");
-    assert!(judgement.findings.checks.iter().any(|check| check.observed.as_deref() == Some("62.5")));
+    let validation_result = validate(&contract("id: {type: integer}", targets), &batch);
+    assert_eq!(faults(&validation_result), "read id 3; required id 4; min_accuracy");
+    assert!(validation_result.findings.checks.iter().any(|check| check.observed.as_deref() == Some("62.5")));
 }
 
 #[test]
@@ -78,9 +78,9 @@ fn an_expression_beyond_the_subset_fails_closed() {
             format!("data_quality: {{rules: [{{name: e, type: expression, expression: '{expression}', column: id}}]}}");
         contract("id: {type: integer}", &rules)
     };
-    assert_eq!(faults(&judge(&with("$id * 2 in [2, 4]"), &records("1 2"))), "");
-    let judgement = judge(&with("$count($map([$id], function($v) { $v })) = 1"), &records("1"));
-    assert!(faults(&judgement).ends_with("not evaluated") && judgement.verdict == Verdict::Failed);
+    assert_eq!(faults(&validate(&with("$id * 2 in [2, 4]"), &records("1 2"))), "");
+    let validation_result = validate(&with("$count($map([$id], function($v) { $v })) = 1"), &records("1"));
+    assert!(faults(&validation_result).ends_with("not evaluated") && validation_result.verdict == Verdict::Failed);
 }
 
 #[test]

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use fastrand::Rng;
 use sluice_contract::dialect::export::{Target, export};
-use sluice_contract::report::{Judgement, Status};
+use sluice_contract::report::{Status, ValidationResult};
 
-use super::judge;
-use crate::support::judging::{invalid_rows, usable};
+use super::validate;
+use crate::support::validating::{invalid_rows, usable};
 
 const TARGETS: [Target; 7] = [
     Target::Yaml,
@@ -113,8 +113,8 @@ fn random_batch(random: &mut Rng) -> String {
     lines.join("\n") + "\n"
 }
 
-fn is_evaluated(judgement: &Judgement) -> bool {
-    judgement.findings.checks.iter().all(|check| check.status != Status::NotEvaluated)
+fn is_evaluated(validation_result: &ValidationResult) -> bool {
+    validation_result.findings.checks.iter().all(|check| check.status != Status::NotEvaluated)
 }
 
 #[test]
@@ -128,7 +128,7 @@ fn a_kept_rule_keeps_its_verdict() {
                 format!("name: t\nallow_empty: NO\nschema: {{{schema}}}\nsteps:\n  - {}", step.replace(" ?", options));
             let contract = usable(&text);
             let batches: Vec<_> =
-                (0..6).map(|_| random_batch(&mut random)).map(|batch| (judge(&text, &batch), batch)).collect();
+                (0..6).map(|_| random_batch(&mut random)).map(|batch| (validate(&text, &batch), batch)).collect();
             for target in TARGETS {
                 let export = export(&contract, target, None).unwrap();
                 if export.left_out.iter().any(|omission| omission.id.as_deref() != Some("schema")) {
@@ -138,7 +138,7 @@ fn a_kept_rule_keeps_its_verdict() {
                 *kept.entry(target.to_string()).or_default() += 1;
                 for (before, batch) in &batches {
                     let (after, case) =
-                        (judge(&export.text, batch), format!("{step}{options}\n{}\n{batch}", export.text));
+                        (validate(&export.text, batch), format!("{step}{options}\n{}\n{batch}", export.text));
                     assert!(
                         is_evaluated(before) && is_evaluated(&after),
                         "{case}{:?}{:?}",

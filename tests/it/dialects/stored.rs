@@ -8,8 +8,8 @@ use sluice_contract::report::{Status, Verdict};
 use sluice_engine::input::Label;
 
 use crate::support::assert_contains;
-use crate::support::judging::{judge_with, lint, settings};
 use crate::support::server::{BAD, GOOD, Server, TRADES};
+use crate::support::validating::{lint, settings, validate_with};
 
 #[test]
 fn a_rule_that_lint_refuses_is_not_evaluated_and_the_others_run() {
@@ -32,7 +32,7 @@ fn a_rule_that_lint_refuses_is_not_evaluated_and_the_others_run() {
         assert!(lint(text).value.is_none(), "{text}");
         let contract = open_stored_contract(text.as_bytes(), Identity::known(dialect, "t", Some("1.0.0")));
         let plan = Plan::new(contract.into(), Vec::new(), Scope::default()).unwrap();
-        let [good, bad] = [GOOD, BAD].map(|batch| judge_with(&plan, batch.as_bytes(), Label::Csv, &settings()));
+        let [good, bad] = [GOOD, BAD].map(|batch| validate_with(&plan, batch.as_bytes(), Label::Csv, &settings()));
         assert_eq!((good.verdict, good.rows.invalid, bad.rows.invalid), (Verdict::Failed, 0, 1), "{text}");
         assert!(good.findings.checks.iter().any(|check| check.status == Status::NotEvaluated), "{text}");
     }

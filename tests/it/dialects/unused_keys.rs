@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 use sluice_contract::report::Verdict::{self, Degraded, Failed, Passed};
 
-use super::judge;
-use crate::support::judging::lint;
+use super::validate;
+use crate::support::validating::lint;
 
 const BATCH: &str = "id,code,at\n1,abcd,2020-01-01T00:00:00Z\n2,abcd,2020-01-01T00:00:00Z\n";
 
@@ -89,7 +89,7 @@ fn mappings(value: &Value, pointer: String) -> Vec<String> {
 fn verdict_with(mut contract: Value, pointer: &str, members: Value) -> Option<Verdict> {
     let mapping = contract.pointer_mut(pointer).and_then(Value::as_object_mut).unwrap();
     mapping.extend(members.as_object().unwrap().clone());
-    lint(&contract.to_string()).value.map(|_| judge(&contract.to_string(), BATCH).verdict)
+    lint(&contract.to_string()).value.map(|_| validate(&contract.to_string(), BATCH).verdict)
 }
 
 #[test]
@@ -182,6 +182,6 @@ fn a_rule_within_an_odcs_map_is_enforced_or_reported() {
             "apiVersion: v3.2.0\nkind: DataContract\nid: t\nversion: 1.0.0\nstatus: active
 schema: [{{name: t, properties: [{{name: m, logicalType: map, map: {{key: {key}, value: {value}}}}}]}}]"
         );
-        assert_eq!(judge(&contract, r#"{"m": {"1": 300}}"#).verdict, expected, "{contract}");
+        assert_eq!(validate(&contract, r#"{"m": {"1": 300}}"#).verdict, expected, "{contract}");
     }
 }

@@ -7,7 +7,7 @@ use sluice_contract::model::versions::version::Bump;
 use super::between;
 use crate::support::assert_contains;
 use crate::support::command::Desk;
-use crate::support::judging::usable;
+use crate::support::validating::usable;
 
 const OLD: &str = "\
 name: trades

@@ -6,7 +6,7 @@ mod soundness;
 
 use sluice_contract::model::diff::{self, Diff};
 
-use crate::support::judging::usable;
+use crate::support::validating::usable;
 
 #[track_caller]
 fn between(old: &str, new: &str) -> Diff {

@@ -5,7 +5,7 @@ use sluice_contract::model::diff::Party;
 use sluice_engine::input::Label;
 
 use super::between;
-use crate::support::judging::{judge_with, plan, settings};
+use crate::support::validating::{plan, settings, validate_with};
 
 /// Each `#` is a small number, and each `(a/b)` one of its choices.
 const TEMPLATES: [&str; 22] = [
@@ -82,7 +82,7 @@ fn no_lost_promise_goes_untold() {
         let plans = [plan(&old), plan(&new)];
         for batch in (0..12).map(|_| random_batch(&mut random)) {
             let [before, after] =
-                plans.each_ref().map(|plan| judge_with(plan, batch.as_bytes(), Label::Csv, &settings()));
+                plans.each_ref().map(|plan| validate_with(plan, batch.as_bytes(), Label::Csv, &settings()));
             let case = format!("{old}\n\n{new}\n\n{batch}{:?}\n{:?}\n{changes:#?}", before.reasons, after.reasons);
             assert!(!keeps_promises || after.verdict >= before.verdict, "a promise was lost:\n{case}");
             assert!(!keeps_passing || after.verdict <= before.verdict, "data now fails:\n{case}");

@@ -9,7 +9,7 @@ use sluice_contract::limits::Limits;
 use sluice_contract::model::{Plan, Scope, diff};
 use sluice_engine::input::Label;
 
-use crate::support::judging::{judge_with, lint, records, settings};
+use crate::support::validating::{lint, records, settings, validate_with};
 use crate::support::{files_under, project_path};
 
 const TARGETS: [Target; 7] = [
@@ -98,7 +98,7 @@ fn exercise(original: &str, contract: &[u8], batch: &[u8]) {
     }
     lint(original).value.iter().for_each(|original| drop(diff::between(original, &contract)));
     if let Ok(plan) = Plan::new(Arc::new(contract), Vec::new(), Scope::default()) {
-        judge_with(&plan, batch, Label::Generic, &settings());
+        validate_with(&plan, batch, Label::Generic, &settings());
     }
 }
 
@@ -130,7 +130,7 @@ fn mutated_contracts_and_batches_get_an_answer() {
 #[test]
 fn mutated_sql_pipelines_and_events_get_an_answer() {
     use crate::support::project_file;
-    let contract = crate::support::judging::usable(&project_file("examples/verify/payments.yaml"));
+    let contract = crate::support::validating::usable(&project_file("examples/verify/payments.yaml"));
     let seeds = ["verify/totals.sql", "verify/event.json", "pipeline/orders.yaml"]
         .map(|file| project_file(&format!("examples/{file}")));
     let mut random = Rng::with_seed(setting("SLUICE_FUZZ_SEED", 1));

@@ -3,14 +3,14 @@
 use chrono::{TimeDelta, Utc};
 use serde_json::json;
 use sluice_contract::report::Status;
-use sluice_engine::history::prior_state::{Accepted, FeedMemory};
+use sluice_engine::history::prior_state::{Accepted, FeedState};
 use sluice_engine::input::Label;
 
 use super::server_with;
 use crate::support::asking::{each, items};
-use crate::support::judging::{judge_with, lint, plan, settings, usable};
 use crate::support::replica::Replicas;
 use crate::support::server::eventually;
+use crate::support::validating::{lint, plan, settings, usable, validate_with};
 
 #[test]
 fn windows_follow_the_zone_and_the_calendar() {
@@ -84,9 +84,11 @@ fn special_days_have_bounds_of_their_own_and_stay_out_of_the_baseline() {
             .iter()
             .map(|&(name, rows)| Accepted { partition: name.into(), submitted_at, rows })
             .collect();
-        settings.memory.feed = Some(FeedMemory { partition: Some(partition.into()), recent, ..FeedMemory::default() });
-        judge_with(&plan, format!("n\n{}", "1\n".repeat(rows)).as_bytes(), Label::Generic, &settings).findings.checks[0]
-            .status
+        settings.prior_state.feed =
+            Some(FeedState { partition: Some(partition.into()), recent, ..FeedState::default() });
+        validate_with(&plan, format!("n\n{}", "1\n".repeat(rows)).as_bytes(), Label::Generic, &settings).findings.checks
+            [0]
+        .status
     };
     for (partition, allowed) in
         [("2026-05-28", 2..=4), ("dt=20260529/eu", 8..=8), ("2026-06-30", 12..=12), ("2026-12-24", 1..=1)]

@@ -6,9 +6,9 @@ use serde_json::json;
 use super::{each, items};
 use crate::support::assert_contains;
 use crate::support::command::Desk;
-use crate::support::judging::records;
 use crate::support::origin::Origin;
 use crate::support::server::{BAD, Server, TRADES};
+use crate::support::validating::records;
 
 #[tokio::test]
 async fn a_dead_letter_holds_the_record_as_sent() {

@@ -11,7 +11,7 @@ use sluice_engine::Settings;
 
 use super::each;
 use crate::support::command::Desk;
-use crate::support::judging::{judge, lint, plan_with, records, settings, split};
+use crate::support::validating::{lint, plan_with, records, settings, split, validate};
 
 fn under(contract: &str, switches: Value) -> Plan {
     plan_with(contract, serde_json::from_value::<Switches>(switches).unwrap())
@@ -23,7 +23,7 @@ fn only_a_lenient_policy_without_an_error_threshold_lets_failing_rows_degrade_a_
     let verdicts = |step: &str, batch: &str| {
         OnError::NAMED.map(|(name, _)| {
             let gate = format!("gate: {{on_error: {name}, dead_letters: sluice}}");
-            judge(&format!("schema: {{n: Int64}}\n{gate}\nsteps: [{step}]"), batch).verdict
+            validate(&format!("schema: {{n: Int64}}\n{gate}\nsteps: [{step}]"), batch).verdict
         })
     };
     let positive = |more: &str| format!("col_vals_gt: {{columns: n, value: 0, {more}}}");
@@ -50,8 +50,8 @@ fn only_a_lenient_policy_without_an_error_threshold_lets_failing_rows_degrade_a_
 fn the_switches_skip_row_rules_or_batch_rules() {
     let contract = "name: t\nschema: {n: Int64}\nsteps: [col_vals_gt: {columns: n, value: 0}, row_count: {ge: 9}]";
     let run = |switches| {
-        let (judgement, [_, invalid]) = split(&under(contract, switches), b"n\n1\n-1\n", &settings());
-        (judgement.findings.checks.iter().map(|check| check.status).collect::<Vec<_>>(), invalid.len())
+        let (validation_result, [_, invalid]) = split(&under(contract, switches), b"n\n1\n-1\n", &settings());
+        (validation_result.findings.checks.iter().map(|check| check.status).collect::<Vec<_>>(), invalid.len())
     };
     assert_eq!(run(json!({"validate": false})), (vec![Status::Skipped, Status::Skipped, Status::Failed], 0));
     assert_eq!(run(json!({"quality": false})), (vec![Status::Passed, Status::Failed, Status::Skipped], 1));
@@ -121,7 +121,7 @@ fn no_policy_loses_or_duplicates_a_row() {
                 LEDGER,
                 json!({"on_error": name, "dead_letters": "sluice", "quality": random.bool(), "annotate": random.bool()}),
             );
-            let (judgement, [going_on, set_aside]) = split(&plan, batch.as_bytes(), &settings);
+            let (validation_result, [going_on, set_aside]) = split(&plan, batch.as_bytes(), &settings);
             let out = if policy == OnError::Warn { &broken } else { &invalid };
             let rest: Vec<_> = (1..=count).filter(|serial| !out.contains(serial)).collect();
             assert_eq!(
@@ -129,7 +129,11 @@ fn no_policy_loses_or_duplicates_a_row() {
                 (json!(rest), json!(out)),
                 "{seed} {name}"
             );
-            assert_eq!((judgement.rows.total, judgement.rows.invalid), (count, invalid.len() as u64), "{seed} {name}");
+            assert_eq!(
+                (validation_result.rows.total, validation_result.rows.invalid),
+                (count, invalid.len() as u64),
+                "{seed} {name}"
+            );
         }
         if seed < 10 {
             let desk = Desk::with(&[("c.yaml", LEDGER)]);

@@ -4,8 +4,8 @@ use serde_json::json;
 use sluice_contract::report::Verdict;
 
 use super::{each, items};
-use crate::support::judging::judge;
 use crate::support::server::{BAD, GOOD, Server};
+use crate::support::validating::validate;
 
 const CONTRACT: &str = "\
 schema: {id: String, n: Int64, note: String}
@@ -22,8 +22,8 @@ const BATCH: &str = "id,n,note\n,1,\nb,-1,\nc,x,\nd,1,\ne,1,\nf,1,\ng,1,\nh,1,\n
 fn scores_count_each_row_once() {
     let columns = json!({"id": 87.5, "n": 75.0, "note": 100.0});
     let expected = json!({"overall": 75.0, "accuracy": 62.5, "completeness": 87.5, "columns": columns});
-    assert_eq!(json!(judge(CONTRACT, BATCH).findings.scores), expected);
-    assert_eq!(judge(CONTRACT, "id,n,note\n").findings.scores, None);
+    assert_eq!(json!(validate(CONTRACT, BATCH).findings.scores), expected);
+    assert_eq!(validate(CONTRACT, "id,n,note\n").findings.scores, None);
 }
 
 #[test]
@@ -35,12 +35,13 @@ fn a_target_fails_a_batch_that_falls_short_by_a_hair() {
         ("min_completeness: X", "87.5", "0.88"),
         ("field_thresholds: {n: {min_score: X}}", "75", "76"),
     ] {
-        let verdict = |least| judge(&format!("{CONTRACT}targets: {{{}}}", target.replace('X', least)), BATCH).verdict;
+        let verdict =
+            |least| validate(&format!("{CONTRACT}targets: {{{}}}", target.replace('X', least)), BATCH).verdict;
         assert!(verdict(reached) < Verdict::Failed, "{target}");
         assert_eq!(verdict(missed), Verdict::Failed, "{target}");
     }
     let misspelt = format!("{CONTRACT}targets: {{field_thresholds: {{m: {{min_score: 1}}}}}}");
-    assert_eq!(judge(&misspelt, BATCH).verdict, Verdict::Failed);
+    assert_eq!(validate(&misspelt, BATCH).verdict, Verdict::Failed);
 }
 
 #[tokio::test]
@@ -78,7 +79,7 @@ async fn a_trend_sums_up_the_full_runs_in_buckets() {
 
 #[test]
 fn a_batch_with_no_valid_row_fails_whatever_is_allowed() {
-    use crate::support::judging::judge;
+    use crate::support::validating::validate;
     for allowance in [
         "thresholds: {warning: 1}",
         "thresholds: {error: 5}",
@@ -86,7 +87,7 @@ fn a_batch_with_no_valid_row_fails_whatever_is_allowed() {
         "gate: {on_error: skip}\nallow_empty: true",
     ] {
         let contract = format!("schema: {{n: Int64}}\nsteps: [col_vals_gt: {{columns: n, value: 0}}]\n{allowance}");
-        let (none, one) = (judge(&contract, "n\n-1\nx\n"), judge(&contract, "n\n-1\n1\n"));
+        let (none, one) = (validate(&contract, "n\n-1\nx\n"), validate(&contract, "n\n-1\n1\n"));
         assert_eq!(
             (none.verdict, &*none.reasons[0]),
             (sluice_contract::report::Verdict::Failed, "no row is valid"),

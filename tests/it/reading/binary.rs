@@ -7,7 +7,7 @@ use sluice_contract::report::{Format, Verdict};
 
 use crate::support::assert_contains;
 use crate::support::formats::{arrow_file, arrow_stream, gzip, parquet, plain_parquet, workbook};
-use crate::support::judging::{invalid_rows, judge, noticed, plan, refusal, settings, split};
+use crate::support::validating::{invalid_rows, noticed, plan, refusal, settings, split, validate};
 
 fn columns() -> Vec<Series> {
     let price =
@@ -32,10 +32,15 @@ steps:
         arrow_file(&columns(), 2),
         arrow_stream(&columns(), 1),
     ]) {
-        let judgement = judge(contract, batch);
-        let failed: Vec<_> = judgement.findings.checks.iter().map(|check| check.failed).collect();
-        assert_eq!((failed, invalid_rows(&judgement)), (vec![0, 1, 1, 1], vec![2]), "{:?}", judgement.reasons);
-        assert_eq!(judgement.findings.checks[1].samples[0].values["price"].as_deref(), Some("-0.0000000001"));
+        let validation_result = validate(contract, batch);
+        let failed: Vec<_> = validation_result.findings.checks.iter().map(|check| check.failed).collect();
+        assert_eq!(
+            (failed, invalid_rows(&validation_result)),
+            (vec![0, 1, 1, 1], vec![2]),
+            "{:?}",
+            validation_result.reasons
+        );
+        assert_eq!(validation_result.findings.checks[1].samples[0].values["price"].as_deref(), Some("-0.0000000001"));
     }
 }
 
@@ -43,7 +48,7 @@ steps:
 fn a_file_cut_anywhere_is_unreadable() {
     let numbers = [Series::new("a".into(), [1_i64, 2, 3])];
     for whole in [plain_parquet(&numbers), arrow_file(&numbers, 1), arrow_stream(&numbers, 1)] {
-        assert_eq!(judge("schema: {a: Int64}", &whole).verdict, Verdict::Passed);
+        assert_eq!(validate("schema: {a: Int64}", &whole).verdict, Verdict::Passed);
         for length in (8..whole.len()).step_by(4) {
             assert_contains(&refusal("schema: {a: Int64}", &whole[..length]), "cut short");
         }
@@ -54,7 +59,7 @@ fn a_file_cut_anywhere_is_unreadable() {
 fn a_default_time_zone_holds_for_typed_columns_too() {
     let noon = Series::new("t".into(), [1_782_907_200_000_i64]).into_datetime(TimeUnit::Milliseconds, None);
     let contract = "read: {timezone: Europe/Paris}\nsteps: [col_vals_eq: {columns: t, value: 2026-07-01T10:00:00Z}]";
-    assert_eq!(judge(contract, plain_parquet(&[noon])).verdict, Verdict::Passed);
+    assert_eq!(validate(contract, plain_parquet(&[noon])).verdict, Verdict::Passed);
 }
 
 const LEDGER: &str = "schema: {id: String, amount: 'Decimal(9,2)', day: Date, at: Datetime, open: Boolean}\n";
@@ -69,8 +74,8 @@ Ledger
 
 #[test]
 fn a_sheets_cells_keep_their_types_and_their_row_numbers() {
-    let (judgement, [valid, invalid]) = split(&plan(LEDGER), &workbook(&[("March", SHEET)]), &settings());
-    assert_eq!(judgement.format, Some(Format::Xlsx));
+    let (validation_result, [valid, invalid]) = split(&plan(LEDGER), &workbook(&[("March", SHEET)]), &settings());
+    assert_eq!(validation_result.format, Some(Format::Xlsx));
     let first = json!({"id": "1001", "amount": 12.5, "day": "2026-02-01", "at": "2026-02-01T09:30:15", "open": true});
     let second =
         json!({"id": "a,\"b\"\nc", "amount": 1.5, "day": "2026-02-13", "at": "2026-02-01T00:00:00", "open": null});
@@ -87,13 +92,13 @@ fn a_sheets_cells_keep_their_types_and_their_row_numbers() {
 
 #[test]
 fn the_sheet_is_the_one_named_or_the_only_one_that_fits() {
-    let one_fits = judge(LEDGER, workbook(&[("Notes", "Read me"), ("Empty", ""), ("March", SHEET)]));
+    let one_fits = validate(LEDGER, workbook(&[("Notes", "Read me"), ("Empty", ""), ("March", SHEET)]));
     assert_eq!((one_fits.findings.read.sheet.as_deref(), one_fits.rows.total), (Some("March"), 3));
     assert!(noticed(&one_fits).contains(&"sheet"));
 
     let months = workbook(&[("March", SHEET), ("April", "id|amount|day|at|open\n1")]);
     assert_contains(&refusal(LEDGER, &months), "[\"March\", \"April\"]; name one in `read.sheet`");
-    assert_eq!(judge(&format!("{LEDGER}read: {{sheet: April}}"), &months).rows.total, 1);
+    assert_eq!(validate(&format!("{LEDGER}read: {{sheet: April}}"), &months).rows.total, 1);
     assert_contains(&refusal(&format!("{LEDGER}read: {{sheet: May}}"), &months), "no sheet \"May\"");
 }
 
@@ -104,5 +109,5 @@ fn a_sheet_that_could_be_the_real_table_is_not_passed_over() {
     for data in ["id|Amount (EUR)\n1|-5", "id|total|note\n1|-5\n2|-6\n3|-7"] {
         assert_contains(&refusal(contract, beside_an_example(data)), "name one in `read.sheet`");
     }
-    assert_eq!(judge(contract, beside_an_example("Fill in the|first|sheet\namount")).verdict, Verdict::Passed);
+    assert_eq!(validate(contract, beside_an_example("Fill in the|first|sheet\namount")).verdict, Verdict::Passed);
 }

@@ -8,7 +8,7 @@ use sluice_engine::input::Label;
 
 use crate::support::assert_contains;
 use crate::support::formats::{gzip, workbook, zstd};
-use crate::support::judging::{invalid_rows, judge, judge_with, noticed, plan, refusal, settings};
+use crate::support::validating::{invalid_rows, noticed, plan, refusal, settings, validate, validate_with};
 
 const PAIRS: &str = "schema: {a: Int64, b: String}";
 
@@ -24,9 +24,13 @@ fn a_bad_cell_is_named_with_row_line_column_and_raw_text() {
         ("Date", "2026-02-01 10:00", "has a time of day"),
         ("Boolean", "maybe", "not true or false"),
     ] {
-        let judgement = judge(&format!("schema: {{b: String, a: '{kind}'}}"), format!("b,a\n\"x\ny\",\nz,{cell}\n"));
-        let errors = &judgement.findings.read_errors[0];
-        assert_eq!((judgement.verdict, errors.column.as_deref(), errors.failed), (Verdict::Failed, Some("a"), 1));
+        let validation_result =
+            validate(&format!("schema: {{b: String, a: '{kind}'}}"), format!("b,a\n\"x\ny\",\nz,{cell}\n"));
+        let errors = &validation_result.findings.read_errors[0];
+        assert_eq!(
+            (validation_result.verdict, errors.column.as_deref(), errors.failed),
+            (Verdict::Failed, Some("a"), 1)
+        );
         assert_eq!(json!(errors.samples), json!([{"row": 2, "line": 4, "values": {"a": cell}, "reason": reason}]));
     }
 }
@@ -42,10 +46,10 @@ fn a_row_that_cannot_be_split_is_one_read_error_with_its_text() {
         ("{\"a\":1}\n{\"a\":2,}\n{\"b\":\"x\"}\n", "{\"a\":2,}", "is not valid JSON: trailing comma"),
         ("[{\"a\":1}, 2, {\"b\":\"x\"}]", "2", "is not a JSON object"),
     ] {
-        let judgement = judge(PAIRS, batch);
-        let sample = &judgement.findings.read_errors[0].samples[0];
+        let validation_result = validate(PAIRS, batch);
+        let sample = &validation_result.findings.read_errors[0].samples[0];
         assert_eq!((sample.row, sample.raw.as_deref(), sample.reason.as_deref()), (2, Some(raw), Some(reason)));
-        assert_eq!((judgement.rows.total, judgement.rows.invalid), (3, 1));
+        assert_eq!((validation_result.rows.total, validation_result.rows.invalid), (3, 1));
     }
 }
 
@@ -84,22 +88,22 @@ fn a_renamed_column_is_one_finding_and_no_row_errors() {
         ("{\"id\": 1, \"Price\": 2}", "Price"),
         ("{\"id\": 1, \"px\": 2}", "px"),
     ] {
-        let judgement = judge(contract, batch);
-        let checks = &judgement.findings.checks;
+        let validation_result = validate(contract, batch);
+        let checks = &validation_result.findings.checks;
         assert_eq!(checks[0].reason, Some(format!("column `price` is missing; was it renamed to `{name}`?")));
-        assert_eq!((checks[1].status, judgement.rows.invalid), (Status::NotEvaluated, 0));
+        assert_eq!((checks[1].status, validation_result.rows.invalid), (Status::NotEvaluated, 0));
     }
 }
 
 #[test]
 fn in_json_an_absent_key_is_null_and_a_quoted_number_is_none() {
-    let judgement = judge(PAIRS, "{\"a\": 1}");
-    assert_eq!((judgement.verdict, noticed(&judgement)), (Verdict::Passed, vec!["columns"]));
+    let validation_result = validate(PAIRS, "{\"a\": 1}");
+    assert_eq!((validation_result.verdict, noticed(&validation_result)), (Verdict::Passed, vec!["columns"]));
     assert_eq!(
-        invalid_rows(&judge(&format!("{PAIRS}\nsteps: [col_vals_not_null: {{columns: b}}]"), "{\"a\": 1}")),
+        invalid_rows(&validate(&format!("{PAIRS}\nsteps: [col_vals_not_null: {{columns: b}}]"), "{\"a\": 1}")),
         [1]
     );
-    assert_eq!(invalid_rows(&judge(PAIRS, r#"[{"b": "x", "a": 17.0}, {"a": "42"}, {"b": 42}]"#)), [2, 3]);
+    assert_eq!(invalid_rows(&validate(PAIRS, r#"[{"b": "x", "a": 17.0}, {"a": "42"}, {"b": 42}]"#)), [2, 3]);
 }
 
 #[test]
@@ -120,8 +124,8 @@ fn each_limit_is_refused_by_its_name() {
         (workbook(&[("a", &names.join("|"))]), "SLUICE_MAX_COLUMNS"),
         (b"{\"c\": [[[[1]]]]}".to_vec(), "SLUICE_MAX_NESTING"),
     ] {
-        let judgement = judge_with(&plan(PAIRS), &batch, Label::Generic, &Settings { limits, ..settings() });
-        assert_eq!(judgement.verdict, Verdict::Unreadable);
-        assert_contains(&judgement.reasons[0], setting);
+        let validation_result = validate_with(&plan(PAIRS), &batch, Label::Generic, &Settings { limits, ..settings() });
+        assert_eq!(validation_result.verdict, Verdict::Unreadable);
+        assert_contains(&validation_result.reasons[0], setting);
     }
 }

@@ -10,7 +10,7 @@ use sluice_engine::input::Label;
 
 use crate::support::command::Desk;
 use crate::support::formats::{arrow_file, arrow_stream, gzip, parquet, utf16, workbook, zstd};
-use crate::support::judging::{judge_with, plan, rows, settings, split};
+use crate::support::validating::{plan, rows, settings, split, validate_with};
 
 const CONTRACT: &str = "\
 name: laws
@@ -113,17 +113,25 @@ fn the_same_table_in_any_format_and_any_chunks_gives_the_same_counts_and_rows() 
         let mut first = None;
         for (format, batch) in in_every_format(&table, &mut random).into_iter().enumerate() {
             let cut = Settings { block_bytes: random.usize(1..500), threads: random.usize(1..4), ..settings() };
-            let (judgement, [mut all, invalid]) = split(&plan, &batch, &cut);
-            assert_eq!(judgement, judge_with(&plan, &batch, Label::Generic, &settings()), "format {format}");
-            assert_eq!((all.len() as u64, invalid.len() as u64), (judgement.rows.valid, judgement.rows.invalid));
+            let (validation_result, [mut all, invalid]) = split(&plan, &batch, &cut);
+            assert_eq!(validation_result, validate_with(&plan, &batch, Label::Generic, &settings()), "format {format}");
+            assert_eq!(
+                (all.len() as u64, invalid.len() as u64),
+                (validation_result.rows.valid, validation_result.rows.invalid)
+            );
             for mut row in invalid {
                 let place = row["_row"].as_u64().unwrap() as usize - 1;
                 row.as_object_mut().unwrap().retain(|name, _| !name.starts_with('_'));
                 all.insert(place, row);
             }
-            assert_eq!(all, table.iter().map(record).collect::<Vec<_>>(), "format {format}: {:?}", judgement.reasons);
+            assert_eq!(
+                all,
+                table.iter().map(record).collect::<Vec<_>>(),
+                "format {format}: {:?}",
+                validation_result.reasons
+            );
 
-            let checks = judgement.findings.checks.iter();
+            let checks = validation_result.findings.checks.iter();
             let counts: Vec<_> =
                 checks.map(|check| (check.id.clone(), check.units, check.failed, rows(&check.samples))).collect();
             assert_eq!(*first.get_or_insert_with(|| counts.clone()), counts, "format {format}");
@@ -155,8 +163,12 @@ fn mutated_text_always_gets_a_verdict_and_the_same_one_in_any_chunks() {
     for batch in batches[..7].iter().cycle().take(420) {
         let mutant = mutate(batch, &mut random);
         let whole = split(&plan, &mutant, &settings()).0;
-        let cut =
-            judge_with(&plan, &mutant, Label::Generic, &Settings { block_bytes: random.usize(1..900), ..settings() });
+        let cut = validate_with(
+            &plan,
+            &mutant,
+            Label::Generic,
+            &Settings { block_bytes: random.usize(1..900), ..settings() },
+        );
         assert_eq!(whole.verdict, cut.verdict, "{}", mutant.escape_ascii());
         // Of several causes, which is met first may depend on the chunks.
         assert!(whole == cut || whole.verdict == Verdict::Unreadable, "{}", mutant.escape_ascii());

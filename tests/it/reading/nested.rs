@@ -6,7 +6,7 @@ use sluice_engine::Settings;
 use sluice_engine::input::Label;
 
 use crate::support::formats::{arrow_stream, plain_parquet};
-use crate::support::judging::{invalid_rows, judge, judge_with, plan, rows, settings};
+use crate::support::validating::{invalid_rows, plan, rows, settings, validate, validate_with};
 
 const ORDERS: &str = r#"{"to": {"city": "Bern", "p.o. box": 1}, "items": [{"n": 1}, {"n": 2}]}
 {"to": {"city": null, "p.o. box": -1}, "items": []}
@@ -49,14 +49,15 @@ fn a_path_reads_the_same_in_every_format() {
             ("col_vals_not_null: {columns: to.street}", None),
         ] {
             let plan = plan(&format!("steps: [{step}]"));
-            let judgement = judge_with(&plan, &batch, Label::Generic, &Settings { block_bytes: 1, ..settings() });
-            let check = &judgement.findings.checks[0];
+            let validation_result =
+                validate_with(&plan, &batch, Label::Generic, &Settings { block_bytes: 1, ..settings() });
+            let check = &validation_result.findings.checks[0];
             assert_eq!(
                 (check.status != Status::NotEvaluated).then(|| rows(&check.samples)),
                 expected,
                 "{step}: {check:?}"
             );
-            assert_eq!(judgement.verdict == Verdict::Passed, expected == Some(vec![]), "{step}");
+            assert_eq!(validation_result.verdict == Verdict::Passed, expected == Some(vec![]), "{step}");
         }
     }
 }
@@ -68,18 +69,18 @@ fn a_schema_declares_structs_or_paths() {
         "{to.city: String, to.p.o. box: Int64, 'items[].n': Int64}",
     ] {
         for batch in [ORDERS.into(), plain_parquet(&orders())] {
-            assert_eq!(judge(&format!("schema: {schema}"), batch).reasons, [""; 0], "{schema}");
+            assert_eq!(validate(&format!("schema: {schema}"), batch).reasons, [""; 0], "{schema}");
         }
     }
     let wrong = "{\"to\": {\"zip\": 1}}\n{\"to\": {\"zip\": \"1\"}}\n{\"to\": \"home\"}\n{\"to\": {}}\n";
-    assert_eq!(invalid_rows(&judge("schema: {to.zip: Int64}", wrong)), [2, 3]);
+    assert_eq!(invalid_rows(&validate("schema: {to.zip: Int64}", wrong)), [2, 3]);
 }
 
 #[test]
 fn an_exact_name_comes_before_a_path() {
     let contract = "steps: [col_vals_gt: {columns: a.b, value: 0}]";
     assert_eq!(
-        invalid_rows(&judge(contract, "{\"a.b\": 1, \"a\": {\"b\": -1}}\n{\"a.b\": -1, \"a\": {\"b\": 1}}")),
+        invalid_rows(&validate(contract, "{\"a.b\": 1, \"a\": {\"b\": -1}}\n{\"a.b\": -1, \"a\": {\"b\": 1}}")),
         [2]
     );
 }
@@ -88,8 +89,9 @@ fn an_exact_name_comes_before_a_path() {
 fn a_key_may_first_come_late() {
     let batch = format!("{}{{\"to\": {{\"zip\": -1}}, \"new\": -1}}\n", "{\"to\": {}}\n".repeat(50));
     let plan = plan("steps: [col_vals_gt: {columns: [to.zip, new], value: 0, na_pass: true}]");
-    let judgement = judge_with(&plan, batch.as_bytes(), Label::Generic, &Settings { block_bytes: 50, ..settings() });
-    assert!(judgement.findings.checks.iter().all(|check| rows(&check.samples) == [51]), "{judgement:#?}");
+    let validation_result =
+        validate_with(&plan, batch.as_bytes(), Label::Generic, &Settings { block_bytes: 50, ..settings() });
+    assert!(validation_result.findings.checks.iter().all(|check| rows(&check.samples) == [51]), "{judgement:#?}");
 }
 
 #[test]
@@ -97,6 +99,6 @@ fn a_sensitive_path_masks_what_holds_it_and_what_it_holds() {
     for (sensitive, checked) in [("to", "to.city"), ("to.city", "to"), ("'items[].n'", "items.0.n")] {
         let contract =
             format!("columns: {{{sensitive}: {{sensitive: true}}}}\nsteps: [col_vals_null: {{columns: {checked}}}]");
-        assert_eq!(judge(&contract, ORDERS).findings.checks[0].samples[0].values[checked].as_deref(), Some("***"));
+        assert_eq!(validate(&contract, ORDERS).findings.checks[0].samples[0].values[checked].as_deref(), Some("***"));
     }
 }

@@ -5,7 +5,7 @@ use sluice_contract::report::{Status, Verdict};
 
 use crate::support::assert_contains;
 use crate::support::formats::{gzip, workbook};
-use crate::support::judging::{invalid_rows, judge, lint, noticed, plan, refusal, settings, split};
+use crate::support::validating::{invalid_rows, lint, noticed, plan, refusal, settings, split, validate};
 
 fn contract(kind: &str, read: &str) -> String {
     format!("schema: {{a: \"{kind}\", b: String}}\nread: {{{read}}}")
@@ -29,12 +29,12 @@ fn each_option_gives_its_reading_without_a_notice() {
         ("Datetime", "timezone: Europe/Paris", "a,b\n2026-07-01 12:00,z\n", json!("2026-07-01T12:00:00+02:00")),
     ];
     for (kind, read, batch, expected) in cases {
-        let (judgement, [valid, _]) = split(&plan(&contract(kind, read)), batch.as_bytes(), &settings());
+        let (validation_result, [valid, _]) = split(&plan(&contract(kind, read)), batch.as_bytes(), &settings());
         assert_eq!(
-            (judgement.verdict, noticed(&judgement)),
+            (validation_result.verdict, noticed(&validation_result)),
             (Verdict::Passed, vec![]),
             "{read}: {:?}",
-            judgement.reasons
+            validation_result.reasons
         );
         assert_eq!(valid[0]["a"], expected, "{read}");
     }
@@ -69,9 +69,9 @@ fn a_cell_that_departs_from_an_option_is_a_read_error() {
         ("Boolean", "true_values: Y, false_values: N", "true"),
         ("Datetime", "timezone: Europe/Paris", "2026-03-29 02:30"),
     ] {
-        assert_eq!(invalid_rows(&judge(&contract(kind, read), format!("a,b\n{cell},z\n"))), [1], "{read}");
+        assert_eq!(invalid_rows(&validate(&contract(kind, read), format!("a,b\n{cell},z\n"))), [1], "{read}");
     }
-    assert_eq!(judge(&contract("Int64", "exact_header: true"), "A,b\n1,z\n").verdict, Verdict::Failed);
+    assert_eq!(validate(&contract("Int64", "exact_header: true"), "A,b\n1,z\n").verdict, Verdict::Failed);
 }
 
 #[test]
@@ -93,20 +93,23 @@ fn lint_refuses_options_that_cannot_work() {
 fn a_trailer_must_be_there_and_must_match() {
     let contract = contract("Float64", "trailer: 'END,{count},{sum:a}'");
     let outcomes = |batch: &[u8]| {
-        let judgement = judge(&contract, batch);
-        assert_eq!(judgement.rows.total, 2, "{:?}", judgement.reasons);
-        judgement.findings.checks[1..].iter().map(|check| check.reason.clone()).collect::<Vec<_>>()
+        let validation_result = validate(&contract, batch);
+        assert_eq!(validation_result.rows.total, 2, "{:?}", validation_result.reasons);
+        validation_result.findings.checks[1..].iter().map(|check| check.reason.clone()).collect::<Vec<_>>()
     };
     assert_eq!(outcomes(b"a,b\n0.1,x\n0.2,y\nEND,0002,0.30\n\n"), [None, None]);
     assert_eq!(outcomes(&gzip("a,b\r\n\"999,5\",x\r\n1,y\r\n\"END\",\"2\",\"1.000,5\"")), [None, None]);
     assert_eq!(outcomes(&workbook(&[("a", "a|b\n0.1|x\n0.2|y\nEND|2|0.3")])), [None, None]);
     let [count, sum] = ["there are 2 rows, and the trailer states 3", "the sum is 0.3, and the trailer states 0.31"];
     assert_eq!(outcomes(b"a,b\n0.1,x\n0.2,y\nEND,3,0.31\n"), [Some(count.to_owned()), Some(sum.to_owned())]);
-    assert_eq!(judge(&format!("{contract}\nthresholds: {{error: 9}}"), "a,b\n1,x\nEND,2,1").verdict, Verdict::Failed);
-    assert_contains(&refusal(&contract, "a,b\n0.1,x\n0.2,y\n"), "is the file cut short?");
-    assert_eq!(judge(&contract, "{\"a\": 1, \"b\": \"x\"}").findings.checks[1].status, Status::Skipped);
     assert_eq!(
-        judge("schema: {a: Int64}\nread: {trailer: 'T{count+2}{any}'}", "a\n1\nT003 of 31 March").verdict,
+        validate(&format!("{contract}\nthresholds: {{error: 9}}"), "a,b\n1,x\nEND,2,1").verdict,
+        Verdict::Failed
+    );
+    assert_contains(&refusal(&contract, "a,b\n0.1,x\n0.2,y\n"), "is the file cut short?");
+    assert_eq!(validate(&contract, "{\"a\": 1, \"b\": \"x\"}").findings.checks[1].status, Status::Skipped);
+    assert_eq!(
+        validate("schema: {a: Int64}\nread: {trailer: 'T{count+2}{any}'}", "a\n1\nT003 of 31 March").verdict,
         Verdict::Passed
     );
 }

@@ -4,7 +4,7 @@ use sluice_contract::report::Verdict;
 
 use crate::support::assert_contains;
 use crate::support::formats::{gzip, utf16, workbook, zstd};
-use crate::support::judging::{invalid_rows, judge, noticed, plan, refusal, settings, split};
+use crate::support::validating::{invalid_rows, noticed, plan, refusal, settings, split, validate};
 
 const CONTRACT: &str = "\
 schema: {id: String, city: String, amount: Float64, due: Date}
@@ -51,16 +51,22 @@ fn cases() -> Vec<(Vec<u8>, &'static [&'static str])> {
 #[test]
 fn each_gives_the_clean_files_rows_and_says_what_it_found() {
     let read = |batch: &[u8]| {
-        let (judgement, [valid, _]) = split(&plan(CONTRACT), batch, &settings());
-        let outcome = (judgement.reasons.clone(), judgement.rows, invalid_rows(&judgement), valid);
-        (outcome, judgement)
+        let (validation_result, [valid, _]) = split(&plan(CONTRACT), batch, &settings());
+        let outcome =
+            (validation_result.reasons.clone(), validation_result.rows, invalid_rows(&validation_result), valid);
+        (outcome, validation_result)
     };
-    let (clean, judgement) = read(CLEAN.as_bytes());
+    let (clean, validation_result) = read(CLEAN.as_bytes());
     assert_eq!(clean.3[0], serde_json::json!({"id": "007", "city": "Zürich", "amount": 1234.5, "due": "2026-01-31"}));
-    assert_eq!(noticed(&judgement), [""; 0]);
+    assert_eq!(noticed(&validation_result), [""; 0]);
     for (batch, notices) in cases() {
-        let (outcome, judgement) = read(&batch);
-        assert_eq!((&outcome, &noticed(&judgement)[..]), (&clean, notices), "{}", String::from_utf8_lossy(&batch));
+        let (outcome, validation_result) = read(&batch);
+        assert_eq!(
+            (&outcome, &noticed(&validation_result)[..]),
+            (&clean, notices),
+            "{}",
+            String::from_utf8_lossy(&batch)
+        );
     }
 }
 
@@ -70,27 +76,27 @@ fn strict_adapts_to_none_of_them() {
     let is_standard =
         |batch: &[u8], notices: &[&str]| notices.is_empty() || notices == ["line_end"] && batch.contains(&b'\n');
     for (batch, notices) in cases() {
-        let judgement =
-            judge("read: {strict: true}\nschema: {id: String, city: String, amount: Float64, due: Date}", &batch);
+        let validation_result =
+            validate("read: {strict: true}\nschema: {id: String, city: String, amount: Float64, due: Date}", &batch);
         assert_eq!(
-            judgement.verdict == Verdict::Passed,
+            validation_result.verdict == Verdict::Passed,
             is_standard(&batch, notices),
             "{}",
             String::from_utf8_lossy(&batch)
         );
-        assert_eq!(noticed(&judgement), [""; 0]);
+        assert_eq!(noticed(&validation_result), [""; 0]);
     }
 }
 
 #[test]
 fn the_report_records_a_reading_that_can_be_pinned() {
     for (batch, _) in cases() {
-        let found = judge(CONTRACT, &batch);
+        let found = validate(CONTRACT, &batch);
         let is_mixed = batch.starts_with(CLEAN.replacen('\n', "\r\n", 2).as_bytes());
-        let pinned = judge(&format!("{CONTRACT}read: {}", serde_json::json!(found.findings.read)), &batch);
+        let pinned = validate(&format!("{CONTRACT}read: {}", serde_json::json!(found.findings.read)), &batch);
         assert_eq!(pinned.rows == found.rows, !is_mixed, "{pinned:#?}");
     }
-    let european = judge(CONTRACT, "Title\r\nid;city;amount;due\r\n1;;1,5;31.01.2026\r\n").findings.read;
+    let european = validate(CONTRACT, "Title\r\nid;city;amount;due\r\n1;;1,5;31.01.2026\r\n").findings.read;
     let expected = serde_json::json!({
         "encoding": "utf-8", "bom": false, "line_end": "crlf", "delimiter": ";", "quote": "\"", "skip_lines": 1, "header": true,
         "columns": {"amount": {"decimal": ","}, "due": {"date_format": "%d.%m.%Y"}},
@@ -100,9 +106,9 @@ fn the_report_records_a_reading_that_can_be_pinned() {
 
 #[test]
 fn lines_are_the_files_own() {
-    let judgement =
-        judge(CONTRACT, format!("Title\r\r{}", CLEAN.replace("Zürich", "\"Zü\nrich\"").replace("\n008", "\n\n008")));
-    let sample = &judgement.findings.checks[1].samples[0];
+    let validation_result =
+        validate(CONTRACT, format!("Title\r\r{}", CLEAN.replace("Zürich", "\"Zü\nrich\"").replace("\n008", "\n\n008")));
+    let sample = &validation_result.findings.checks[1].samples[0];
     assert_eq!((sample.row, sample.line), (2, Some(7)));
 }
 
@@ -110,21 +116,21 @@ fn lines_are_the_files_own() {
 fn rows_that_could_be_data_are_never_taken_for_titles() {
     let rows = "001,Bern,-5,2026-01-01\n002,Bonn,-5,2026-01-01\n";
     for batch in [format!("{rows}{CLEAN}"), format!("{rows}\n{CLEAN}"), format!("001,,-5,2026-01-01\n{CLEAN}")] {
-        let judgement = judge("schema: {id: String, city: String, amount: Float64, due: Date}", &batch);
-        assert!(judgement.verdict >= Verdict::Failed, "{batch}");
+        let validation_result = validate("schema: {id: String, city: String, amount: Float64, due: Date}", &batch);
+        assert!(validation_result.verdict >= Verdict::Failed, "{batch}");
     }
 }
 
 #[test]
 fn no_row_of_a_narrow_or_nameless_table_is_dropped() {
-    assert_eq!(judge("schema: {id: String, n: String}", "x,a\n\nid,n\n1,a\n").verdict, Verdict::Failed);
+    assert_eq!(validate("schema: {id: String, n: String}", "x,a\n\nid,n\n1,a\n").verdict, Verdict::Failed);
     for (batch, rows) in [
         (",name\n0,\n1,bob\n2,cy\n", 3),
         (",name,x\na,ann,b\nc,bob,d\n", 2),
         ("a,b\n1,2,3\n4,5,6\n", 2),
         ("Title\na,b\n1,2\n", 1),
     ] {
-        assert_eq!(judge("steps: [rows_complete: {}]", batch).rows.total, rows, "{batch}");
+        assert_eq!(validate("steps: [rows_complete: {}]", batch).rows.total, rows, "{batch}");
     }
 }
 
@@ -132,7 +138,7 @@ fn no_row_of_a_narrow_or_nameless_table_is_dropped() {
 fn a_single_column_may_have_decimal_commas_or_a_ragged_row() {
     let [valid, _] = split(&plan("schema: {a: Float64}"), b"a\n1,5\n2,25\n3\n", &settings()).1;
     assert_eq!(valid[1]["a"], 2.25);
-    assert_eq!(invalid_rows(&judge("schema: {a: Float64}", "a\n1\n2,25\n3\n")), [2]);
+    assert_eq!(invalid_rows(&validate("schema: {a: Float64}", "a\n1\n2,25\n3\n")), [2]);
 }
 
 #[test]
@@ -146,7 +152,7 @@ fn an_encoding_is_settled_by_the_whole_file_or_not_at_all() {
     assert_contains(&refused(b"caf\xC3\xA9\ncaf\xE9\n"), "line 3 is not UTF-8 text, though line 2 is");
     let unmarked = utf16("a\nb\n", u16::to_le_bytes);
     assert_contains(&refusal("schema: {a: String}", &unmarked), "`read.encoding`");
-    assert_eq!(judge("schema: {a: String}\nread: {encoding: utf-16le}", &unmarked).rows.valid, 1);
+    assert_eq!(validate("schema: {a: String}\nread: {encoding: utf-16le}", &unmarked).rows.valid, 1);
     let cyrillic = split(
         &plan("schema: {a: String}\nread: {encoding: windows-1251}"),
         b"a\n\xCC\xEE\xF1\xEA\xE2\xE0\n",

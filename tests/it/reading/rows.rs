@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::support::assert_contains;
 use crate::support::command::Desk;
 use crate::support::formats::gzip;
-use crate::support::judging::records;
+use crate::support::validating::records;
 
 const CONTRACT: &str = "\
 name: rows

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use sluice_engine::Settings;
 
 use crate::support::assert_contains;
-use crate::support::judging::{plan, refusal, settings, split};
+use crate::support::validating::{plan, refusal, settings, split};
 
 fn batch(cells: &str) -> String {
     cells.split('|').fold("a,b\n".to_owned(), |batch, cell| format!("{batch}\"{cell}\",x\n"))
@@ -13,10 +13,10 @@ fn batch(cells: &str) -> String {
 /// The column's values, with `"!"` for a cell that is a read error. Blocks are small, so that few cells are in the first.
 #[track_caller]
 fn values(contract: &str, batch: &str) -> Value {
-    let (judgement, [mut rows, invalid]) =
+    let (validation_result, [mut rows, invalid]) =
         split(&plan(contract), batch.as_bytes(), &Settings { block_bytes: 24, ..settings() });
-    assert!(judgement.rows.total > 0, "{:?}", judgement.reasons);
-    assert_eq!(judgement, split(&plan(contract), batch.as_bytes(), &settings()).0);
+    assert!(validation_result.rows.total > 0, "{:?}", validation_result.reasons);
+    assert_eq!(validation_result, split(&plan(contract), batch.as_bytes(), &settings()).0);
     for row in invalid {
         rows.insert(row["_row"].as_u64().unwrap() as usize - 1, json!({"a": "!"}));
     }

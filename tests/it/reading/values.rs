@@ -7,7 +7,7 @@ use sluice_contract::report::Verdict;
 use crate::support::assert_contains;
 use crate::support::command::Desk;
 use crate::support::formats::plain_parquet;
-use crate::support::judging::{invalid_rows, judge, noticed, plan, refusal, settings, split};
+use crate::support::validating::{invalid_rows, noticed, plan, refusal, settings, split, validate};
 
 #[test]
 fn stripping_a_unit_keeps_the_sign() {
@@ -29,11 +29,11 @@ fn stripping_a_unit_keeps_the_sign() {
 fn a_dumps_null_is_null_in_text_too_unless_it_is_quoted_or_ruled_out() {
     let (contract, batch) =
         ("schema: {n: Int64, s: String}\nsteps: [col_vals_not_null: {columns: s}]\n", "n,s\n1,\\N\n2,\"\\N\"\n");
-    let judgement = judge(contract, batch);
-    assert_eq!((invalid_rows(&judgement), noticed(&judgement)), (vec![1], vec!["null_values"]));
-    assert_eq!(invalid_rows(&judge(&format!("{contract}columns: {{s: {{coerce: coerce_to_string}}}}"), batch)), [1]);
+    let validation_result = validate(contract, batch);
+    assert_eq!((invalid_rows(&validation_result), noticed(&validation_result)), (vec![1], vec!["null_values"]));
+    assert_eq!(invalid_rows(&validate(&format!("{contract}columns: {{s: {{coerce: coerce_to_string}}}}"), batch)), [1]);
     for read in ["read: {strict: true}", "read: {null_values: [NULL_]}"] {
-        assert_eq!(judge(&format!("{contract}{read}"), batch).verdict, Verdict::Passed, "{read}");
+        assert_eq!(validate(&format!("{contract}{read}"), batch).verdict, Verdict::Passed, "{read}");
     }
     let desk = Desk::with(&[("c.yaml", &format!("name: t\n{contract}")), ("b.csv", batch)]);
     desk.run("validate c.yaml b.csv --valid-out valid.csv");
@@ -44,9 +44,9 @@ fn a_dumps_null_is_null_in_text_too_unless_it_is_quoted_or_ruled_out() {
 fn nan_and_infinity_in_json_are_read_errors_in_any_column() {
     let values = ["1.5, \"more\": \"NaN\"", "NaN", "-Infinity", "1, \"more\": Infinity", "1, \"more\": {\"a\": [NaN]}"];
     let batch: String = values.iter().map(|value| format!("{{\"v\": {value}}}\n")).collect();
-    let (judgement, [valid, invalid]) =
+    let (validation_result, [valid, invalid]) =
         split(&plan("schema: {v: Float64}\nschema_match: {complete: false}"), batch.as_bytes(), &settings());
-    assert_eq!((invalid_rows(&judgement), valid.len()), (vec![2, 3, 4, 5], 1));
+    assert_eq!((invalid_rows(&validation_result), valid.len()), (vec![2, 3, 4, 5], 1));
     assert_eq!(invalid[0]["v"], "NaN");
     assert_eq!(invalid[0]["_reasons"], json!(["read:v: NaN or Infinity, which is not valid JSON"]));
 }
@@ -76,8 +76,8 @@ fn text_that_is_not_utf8_is_read_in_its_own_encoding() {
         (encoding_rs::SHIFT_JIS, "これは東京にある小さな本屋です"),
     ] {
         let batch = encoding.encode(&format!("shop\n{text}\n")).0.into_owned();
-        let (judgement, [valid, _]) = split(&plan("schema: {shop: String}"), &batch, &settings());
-        assert_eq!((valid, noticed(&judgement)), (vec![json!({"shop": text})], vec!["encoding"]));
+        let (validation_result, [valid, _]) = split(&plan("schema: {shop: String}"), &batch, &settings());
+        assert_eq!((valid, noticed(&validation_result)), (vec![json!({"shop": text})], vec!["encoding"]));
         assert_contains(&refusal("schema: {shop: String}", [&batch, "Zoë\n".as_bytes()].concat()), "though line 3 is");
         assert_contains(&refusal("schema: {shop: String}\nread: {encoding: utf-8}", &batch), "line 2 is not UTF-8");
     }
@@ -95,7 +95,7 @@ fn a_decimal_past_its_precision_costs_its_row_and_in_a_list_the_batch() {
         file[at..at + 8].iter_mut().filter(|byte| **byte == 6).for_each(|byte| *byte = 5);
         file
     };
-    assert_eq!(invalid_rows(&judge("schema: {p: 'Decimal(5,2)'}", narrowed(&prices))), [2]);
+    assert_eq!(invalid_rows(&validate("schema: {p: 'Decimal(5,2)'}", narrowed(&prices))), [2]);
     assert_contains(&refusal("schema: {l: List}", narrowed(&lists)), "damaged");
 }
 
@@ -104,6 +104,6 @@ fn a_frictionless_number_may_be_a_json_string_but_no_boolean() {
     let batch = r#"[{"n": "12"}, {"n": true}, {"n": 3}]"#;
     for kind in ["integer", "number"] {
         let contract = format!("fields: [{{name: n, type: {kind}}}]");
-        assert_eq!(invalid_rows(&crate::dialects::judge(&contract, batch)), [2], "{kind}");
+        assert_eq!(invalid_rows(&crate::dialects::validate(&contract, batch)), [2], "{kind}");
     }
 }

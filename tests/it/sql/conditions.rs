@@ -2,7 +2,7 @@
 
 use super::{queried, unmet};
 use crate::support::command::Desk;
-use crate::support::judging::failing;
+use crate::support::validating::failing;
 
 #[test]
 fn an_unknown_answer_follows_na_pass() {

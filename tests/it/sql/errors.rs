@@ -4,7 +4,7 @@ use serde_json::json;
 use sluice_contract::report::{Status, Verdict};
 
 use super::{queried, unmet};
-use crate::support::judging::{failing, invalid_rows, judge, rows, step};
+use crate::support::validating::{failing, invalid_rows, rows, step, validate};
 
 const SCHEMA: &str = "{a: Int64, b: Int64, x: Float64, s: String}";
 /// Only the second row has errors, and only the third nulls.
@@ -92,7 +92,7 @@ fn an_error_fails_a_query_unless_it_is_guarded() {
 #[test]
 fn an_error_fails_a_dbt_test_and_an_odcs_rule() {
     let dbt = "version: 2\nmodels: [{name: t, data_tests: [dbt_utils.expression_is_true: {expression: a / b > 1}]}]";
-    assert_eq!(invalid_rows(&judge(dbt, BATCH)), [2]);
+    assert_eq!(invalid_rows(&validate(dbt, BATCH)), [2]);
     for (query, limit) in [
         ("SELECT COUNT(*) FROM t WHERE a / b < 0", "mustBe: 0"),
         ("SELECT COUNT(*) FROM t WHERE a / b > 0", "mustBeGreaterThan: 0"),
@@ -103,12 +103,12 @@ fn an_error_fails_a_dbt_test_and_an_odcs_rule() {
               properties: [{{name: a, logicalType: integer}}, {{name: b, logicalType: integer}}],
               quality: [{{type: sql, query: '{query}', {limit}}}]}}]}}"
         );
-        let check = judge(&odcs, BATCH).findings.checks.remove(1);
+        let check = validate(&odcs, BATCH).findings.checks.remove(1);
         assert_eq!(
             (check.status, check.reason.as_deref()),
             (Status::Failed, Some("the SQL met a division by zero")),
             "{query}"
         );
-        assert_eq!(judge(&odcs, "a,b\n4,2\n").verdict, Verdict::Passed, "{query}");
+        assert_eq!(validate(&odcs, "a,b\n4,2\n").verdict, Verdict::Passed, "{query}");
     }
 }

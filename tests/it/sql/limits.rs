@@ -7,7 +7,7 @@ use sluice_engine::Settings;
 use sluice_engine::input::Label;
 
 use crate::support::assert_contains;
-use crate::support::judging::{judge_with, lint, plan, rows, settings};
+use crate::support::validating::{lint, plan, rows, settings, validate_with};
 
 const ROWS: u64 = 12_000;
 
@@ -19,7 +19,10 @@ fn with_budget(query_bytes: usize, queries: &[&str]) -> Vec<CheckResult> {
     let batch: String = (1..=ROWS).fold("n\n".to_owned(), |batch, number| batch + &format!("{number}\n"));
     let limits = Limits { query_bytes, ..Limits::DEFAULT };
     let settings = Settings { limits, key_bytes: 100 << 10, block_bytes: 8 << 10, ..settings() };
-    judge_with(&plan(&contract.to_string()), batch.as_bytes(), Label::Generic, &settings).findings.checks.split_off(1)
+    validate_with(&plan(&contract.to_string()), batch.as_bytes(), Label::Generic, &settings)
+        .findings
+        .checks
+        .split_off(1)
 }
 
 fn observed(results: &[CheckResult]) -> Vec<u64> {
@@ -66,7 +69,7 @@ fn a_row_that_would_build_too_much_text_fails_alone() {
     let huge = format!("length(concat_ws(s, {})) > 0", vec!["''"; 3000].join(", "));
     let contract = json!({"name": "long", "steps": [{"col_vals_expr": {"expr": huge, "na_pass": true}}]});
     let batch = format!("s\nab\n{}\ncd\n", "x".repeat(1 << 20));
-    let check = judge_with(&plan(&contract.to_string()), batch.as_bytes(), Label::Generic, &settings())
+    let check = validate_with(&plan(&contract.to_string()), batch.as_bytes(), Label::Generic, &settings())
         .findings
         .checks
         .remove(0);

@@ -5,8 +5,8 @@ use sluice_contract::report::Status;
 
 use crate::support::asking::each;
 use crate::support::assert_contains;
-use crate::support::judging::{judge, lint, usable};
 use crate::support::server::{GOOD, Server, TRADES};
+use crate::support::validating::{lint, usable, validate};
 
 fn refusal(step: Value) -> String {
     let schema = json!({"n": "Int64", "s": "String", "d": "Date"});
@@ -75,8 +75,8 @@ fn a_query_is_refused_for_a_clause_that_would_go_unread() {
 #[test]
 fn the_type_of_an_undeclared_column_is_left_to_the_batch() {
     let contract = "steps: [col_vals_expr: {expr: \"coalesce(a, '2026-01-01') + 1 > DATE '2026-01-01' AND a IN ('2026-03-01', b)\"}]";
-    assert_eq!(judge(contract, "a,b\n2026-03-01,2026-03-01\n").findings.checks[0].status, Status::Passed);
-    let check = judge(contract, "a,b\nsecret,secret\n").findings.checks.remove(0);
+    assert_eq!(validate(contract, "a,b\n2026-03-01,2026-03-01\n").findings.checks[0].status, Status::Passed);
+    let check = validate(contract, "a,b\nsecret,secret\n").findings.checks.remove(0);
     assert_eq!(check.status, Status::NotEvaluated);
     assert_contains(&check.reason.unwrap(), "is not defined for (text, integer)");
 }
@@ -99,7 +99,7 @@ models:
         ["578b094e", "b45875b7", "514c2681"].map(|digest| format!("dbt_utils.expression_is_true:{digest}"))
     );
     assert_eq!(lint(contract).warnings.len(), 2);
-    let statuses: Vec<_> = judge(contract, "n\n1\n").findings.checks[1..].iter().map(|check| check.status).collect();
+    let statuses: Vec<_> = validate(contract, "n\n1\n").findings.checks[1..].iter().map(|check| check.status).collect();
     assert_eq!(statuses, [Status::Passed, Status::NotEvaluated, Status::NotEvaluated]);
 }
 

@@ -13,7 +13,7 @@ mod transforms;
 use serde_json::json;
 use sluice_contract::report::CheckResult;
 
-use crate::support::judging::{failing, step};
+use crate::support::validating::{failing, step};
 
 /// The rows that do not meet a condition.
 #[track_caller]

@@ -13,14 +13,18 @@ use sluice_engine::{Control, Settings};
 use super::generator::{Generator, Sql, expression_forms, forms, ndjson, query_forms, schema};
 use super::grammar::{AGGREGATES, QUERIES, WINDOWS};
 use super::postgres::{Answer, Postgres};
-use crate::support::judging::{judge_with, plan, rows, settings};
+use crate::support::validating::{plan, rows, settings, validate_with};
 
 /// The results of the `steps`, each of which has one check.
 fn run(steps: Vec<Value>, batch: &[Value], settings: &Settings) -> Vec<CheckResult> {
     let contract = json!({"name": "generated", "schema": schema(&[]), "steps": steps}).to_string();
-    let judgement = judge_with(&plan(&contract), ndjson(batch).as_bytes(), Label::of_file_name(".ndjson"), settings);
-    assert_eq!((judgement.findings.checks.len(), &judgement.findings.read_errors[..]), (steps.len() + 1, &[][..]));
-    judgement.findings.checks[1..].to_vec()
+    let validation_result =
+        validate_with(&plan(&contract), ndjson(batch).as_bytes(), Label::of_file_name(".ndjson"), settings);
+    assert_eq!(
+        (validation_result.findings.checks.len(), &validation_result.findings.read_errors[..]),
+        (steps.len() + 1, &[][..])
+    );
+    validation_result.findings.checks[1..].to_vec()
 }
 
 /// An expression, with what PostgreSQL makes of it in each row.
@@ -108,14 +112,14 @@ fn is_same_figure(result: &CheckResult, wanted: Option<&str>) -> bool {
     }
 }
 
-async fn queries(seeds: Range<u64>, most_rows: usize) {
+async fn queries(seeds: Range<u64>, max_rows: usize) {
     const ROUNDS: usize = 6;
     let (mut postgres, mut differences) = (Postgres::start().await, Vec::new());
     let columns: Vec<_> = schema(&[]).as_object().unwrap().keys().cloned().collect();
     for seed in seeds {
         let mut generator = Generator::new(seed);
         generator.may_fail = false;
-        let batch: Vec<_> = generator.rows().into_iter().take(most_rows).collect();
+        let batch: Vec<_> = generator.rows().into_iter().take(max_rows).collect();
         postgres.load(&batch).await;
         let all_forms = std::iter::repeat_n(QUERIES, ROUNDS).flat_map(forms);
         let mut queries: Vec<_> = all_forms.map(|form| generator.fill(form, 1 + (seed % 2) as u8)).collect();

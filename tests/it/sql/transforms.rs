@@ -6,7 +6,7 @@ use sluice_engine::input::{Label, Part, cell_text, column_type};
 use sluice_engine::{Control, transform};
 
 use crate::support::assert_contains;
-use crate::support::judging::{plan, settings};
+use crate::support::validating::{plan, settings};
 
 const SCHEMA: &str = "schema: {k: Int32, b: Int64, p: 'Decimal(10, 2)', s: String, d: Date}";
 const BATCH: &str = "k,b,p,s,d\n1,2,1.05,ab,2026-01-31\n2,0,2.50,a.c,2026-03-01\n3,,,,\n";

@@ -5,7 +5,6 @@ pub mod asking;
 pub mod broker;
 pub mod command;
 pub mod formats;
-pub mod judging;
 pub mod origin;
 pub mod receiver;
 pub mod replica;
@@ -13,6 +12,7 @@ pub mod s3;
 pub mod server;
 #[cfg(feature = "spark")]
 pub mod spark;
+pub mod validating;
 pub mod world;
 
 use std::os::unix::fs::PermissionsExt;

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use crate::support::asking::{items, outcome};
 use crate::support::command::Desk;
-use crate::support::judging::records;
 use crate::support::server::{ADMIN, BAD, GOOD, Reply, Server, TRADES};
+use crate::support::validating::records;
 use crate::support::{assert_contains, files_under, project_file};
 
 async fn run(server: &Server, route: &str, parts: &[(&'static str, &str)]) -> Reply {

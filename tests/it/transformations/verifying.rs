@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use sluice_contract::verify::{Options, Verification, verify};
 
 use crate::support::command::Desk;
-use crate::support::judging::usable;
 use crate::support::server::Server;
+use crate::support::validating::usable;
 use crate::support::{assert_contains, project_file};
 
 /// `of_input`, `of_output` and `rest` are further keys.

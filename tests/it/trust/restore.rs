@@ -6,9 +6,9 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::support::command::Desk;
-use crate::support::judging::records;
 use crate::support::receiver::{LOOPBACK_ALLOWED, Receiver};
 use crate::support::server::{ADMIN, Server, eventually};
+use crate::support::validating::records;
 use crate::support::world::{self, CLEAN};
 use crate::support::{open_folder, output_of, project_path};
 

@@ -14,7 +14,7 @@ use crate::model::{Diagnostics, Dialect, OnViolation, Thresholds, digest_of, lab
 const ANYWHERE: [&str; 2] = ["transform", "quality_checks"];
 /// A side with no other key names a contract in the registry.
 const OF_A_REFERENCE: [&str; 6] = ["name", "contract", "version", "dataset", "gate", "on_violation"];
-const MOST_SOURCES: usize = 32;
+const MAX_SOURCES: usize = 32;
 
 pub fn is_pipeline(source: &[u8], limits: &Limits) -> bool {
     let has_side =
@@ -56,16 +56,16 @@ pub(super) fn read(
         label_problem(field.name).is_some()
             || field.name == TARGET
             || document.get(SOURCE).is_some()
-            || written.len() > MOST_SOURCES
+            || written.len() > MAX_SOURCES
     });
     if let Some(field) = misnamed {
         field.report(
             field.key_error(format!(
-                "write one `source`, or up to {MOST_SOURCES} `sources`, none of them named `target`"
+                "write one `source`, or up to {MAX_SOURCES} `sources`, none of them named `target`"
             )),
         );
     }
-    let sources = all(written.iter().take(MOST_SOURCES).map(|field| side(field, limits, diagnostics)));
+    let sources = all(written.iter().take(MAX_SOURCES).map(|field| side(field, limits, diagnostics)));
     let target = document.get(TARGET).map_or(Some(None), |field| side(&field, limits, diagnostics).map(Some));
     let (sources, target) = (sources?, target?);
     let last = target
@@ -176,7 +176,7 @@ fn run_checks(keys: &Mapping, sources: &[Side]) -> Option<Vec<RunCheck>> {
             .require("fields")?
             .names()?
             .into_iter()
-            .map(|column| RunTest::NullRate { column, most_percent: percent("max_null_percent") })
+            .map(|column| RunTest::NullRate { column, max_percent: percent("max_null_percent") })
             .collect(),
         _ => keys.require("fields")?.names()?.into_iter().map(RunTest::Unique).collect(),
     };

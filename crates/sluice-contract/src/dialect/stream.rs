@@ -195,8 +195,8 @@ fn source(keys: &Mapping, stream: &str) -> Option<Source> {
         properties,
         window_messages: count("batch_size").unwrap_or(10_000) as usize,
         window_time: seconds(keys, "batch_timeout").unwrap_or(Duration::from_secs(5)),
-        most_messages: count("max_records").unwrap_or(u64::MAX),
-        most_windows: count("max_batches").unwrap_or(u64::MAX),
+        max_messages: count("max_records").unwrap_or(u64::MAX),
+        max_windows: count("max_batches").unwrap_or(u64::MAX),
     })
 }
 

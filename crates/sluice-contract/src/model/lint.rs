@@ -9,7 +9,7 @@ use super::{
 };
 
 /// What holds for a contract of any dialect.
-pub fn whole(contract: &Contract, most_checks: usize, diagnostics: &Diagnostics) {
+pub fn whole(contract: &Contract, max_checks: usize, diagnostics: &Diagnostics) {
     let mut names = IndexSet::new();
     for dataset in &contract.datasets {
         let (path, at) = dataset.checks.first().map_or(("", Position::START), |check| (&check.path, check.at));
@@ -29,8 +29,8 @@ pub fn whole(contract: &Contract, most_checks: usize, diagnostics: &Diagnostics)
         }
         checks_against_schema(&dataset.checks, dataset, diagnostics);
     }
-    if let Some(check) = contract.datasets.iter().flat_map(|dataset| &dataset.checks).nth(most_checks) {
-        let message = format!("the contract makes more than {most_checks} checks (SLUICE_MAX_CHECKS)");
+    if let Some(check) = contract.datasets.iter().flat_map(|dataset| &dataset.checks).nth(max_checks) {
+        let message = format!("the contract makes more than {max_checks} checks (SLUICE_MAX_CHECKS)");
         diagnostics.add(Diagnostic::error(&check.path, check.at, message).suggest("split it into several contracts"));
     }
 }

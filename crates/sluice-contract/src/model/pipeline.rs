@@ -53,7 +53,7 @@ pub struct RunCheck {
 #[derive(Debug, Clone)]
 pub enum RunTest {
     RowCount { min: Option<u64>, max: Option<u64>, expected: Option<Expected>, tolerance_percent: BigDecimal },
-    NullRate { column: String, most_percent: BigDecimal },
+    NullRate { column: String, max_percent: BigDecimal },
     Unique(String),
 }
 
@@ -107,12 +107,9 @@ impl Pipeline {
                         .filter_map(|(name, rows)| Some(format!("{name}: {}", (*rows)?)));
                     ("row_count", bounds.chain(around).collect::<Vec<_>>().join(", "))
                 }
-                RunTest::NullRate { column, most_percent } => {
+                RunTest::NullRate { column, max_percent } => {
                     let not_null = json!({"col_vals_not_null": {"columns": column}});
-                    (
-                        "failure_count",
-                        format!("step: {not_null}, unit: percent, le: {}", most_percent.to_plain_string()),
-                    )
+                    ("failure_count", format!("step: {not_null}, unit: percent, le: {}", max_percent.to_plain_string()))
                 }
                 RunTest::Unique(column) => (
                     "key_count",

@@ -54,7 +54,7 @@ impl Plan {
             Arc::make_mut(&mut dataset).thresholds = thresholds;
         }
         if scope.stream.is_some() {
-            super::stream::judge_one_by_one(Arc::make_mut(&mut dataset));
+            super::stream::validate_one_by_one(Arc::make_mut(&mut dataset));
         }
         if !scope.waived.is_empty() {
             for check in Arc::make_mut(&mut dataset).checks.iter_mut().filter(|check| scope.waived.contains(&check.id))
@@ -85,8 +85,8 @@ impl Plan {
         self.checks().filter(|check| self.idleness(check).is_none()).map(|check| check.rule.innermost())
     }
 
-    pub fn needs_memory(&self) -> bool {
-        self.rules().any(Rule::needs_memory)
+    pub fn needs_prior_state(&self) -> bool {
+        self.rules().any(Rule::needs_prior_state)
     }
 
     /// Each once.
@@ -110,7 +110,7 @@ impl Plan {
     }
 
     /// Whether a batch rule sees only the rows that the row rules leave valid. A trailer is about the file as sent.
-    pub fn judges_survivors(&self, check: &Check) -> bool {
+    pub fn checks_survivors(&self, check: &Check) -> bool {
         let is_of_rows = match &check.rule {
             Rule::Aggregate(aggregate) => !matches!(aggregate, Aggregate::Trailer(_)),
             other => other.measure().is_some_and(|measure| !matches!(measure, Measure::Score(_))),
@@ -152,7 +152,7 @@ impl Plan {
 }
 
 fn idleness(check: &Check, policy: &RowPolicy) -> Option<&'static str> {
-    let is_of_records = check.rule.judges_rows() || check.rule.judges_shape();
+    let is_of_records = check.rule.checks_rows() || check.rule.checks_shape();
     match () {
         () if !check.active => Some("the step is not active"),
         () if matches!(check.origin, Origin::Local | Origin::Trailer) => None,

@@ -28,8 +28,8 @@ pub struct Source {
     pub window_messages: usize,
     pub window_time: Duration,
     /// The stream ends after so many messages, or windows.
-    pub most_messages: u64,
-    pub most_windows: u64,
+    pub max_messages: u64,
+    pub max_windows: u64,
 }
 
 pub struct Sink {
@@ -78,7 +78,7 @@ pub struct Patience {
 }
 
 /// A message must not pass or fail by its neighbours' keys and spellings, so the rules on columns become rules on rows.
-pub(super) fn judge_one_by_one(dataset: &mut Dataset) {
+pub(super) fn validate_one_by_one(dataset: &mut Dataset) {
     dataset.read.strict = true;
     if std::mem::replace(&mut dataset.records, true) {
         return;

@@ -10,7 +10,7 @@ use sqlparser::parser::Parser;
 
 use super::sql::{SqlProblem, parse_within, problem};
 
-const MOST_TERMS: usize = 2000;
+const MAX_TERMS: usize = 2000;
 
 #[derive(Debug, Clone)]
 pub struct Transform {
@@ -21,7 +21,7 @@ pub struct Transform {
 impl Transform {
     /// `tables` pairs each name that it may use with the side that it means.
     pub fn parse(text: &str, tables: &[(&str, &str)]) -> Result<Self, SqlProblem> {
-        let mut syntax = *parse_within(text.trim().trim_end_matches(';'), ("query", MOST_TERMS), Parser::parse_query)?;
+        let mut syntax = *parse_within(text.trim().trim_end_matches(';'), ("query", MAX_TERMS), Parser::parse_query)?;
         match syntax.visit(&mut Confiner { tables, own_tables: Vec::new() }) {
             ControlFlow::Break(problem) => Err(problem),
             ControlFlow::Continue(()) => Ok(Self { syntax }),

@@ -24,7 +24,7 @@ use crate::model::gate::RowPolicy;
 use crate::model::{Dialect, Direction, OnViolation, Plan, Scope, TagFilter};
 
 pub use findings::*;
-pub use verdict::Judgement;
+pub use verdict::ValidationResult;
 
 pub const ENGINE_VERSION: &str = env!("CARGO_PKG_VERSION");
 pub const DEFAULT_SAMPLES: usize = 5;
@@ -53,7 +53,7 @@ pub struct Report {
     pub warnings: Vec<String>,
     /// Only from the engine to the store.
     #[serde(skip)]
-    pub trace: Option<state::Trace>,
+    pub trace: Option<state::HistoryEntry>,
 }
 
 /// A validation's outcome and governance metadata, without its checks.
@@ -326,16 +326,16 @@ impl Summary {
         self.weakened.is_empty() && self.version_status.is_some_and(crate::model::versions::lifecycle::Status::is_live)
     }
 
-    pub fn judged(mut self, judgement: Judgement, at: DateTime<Utc>) -> Report {
-        (self.batch.format, self.batch.compression) = (judgement.format, judgement.compression);
+    pub fn validated(mut self, validation_result: ValidationResult, at: DateTime<Utc>) -> Report {
+        (self.batch.format, self.batch.compression) = (validation_result.format, validation_result.compression);
         let summary = Self {
-            verdict: Some(judgement.verdict),
-            all_passed: judgement.all_passed,
-            score: judgement.score,
-            rows: judgement.rows,
-            ..self.ended(State::Finished, judgement.reasons, at)
+            verdict: Some(validation_result.verdict),
+            all_passed: validation_result.all_passed,
+            score: validation_result.score,
+            rows: validation_result.rows,
+            ..self.ended(State::Finished, validation_result.reasons, at)
         };
-        Report { findings: judgement.findings, trace: judgement.trace, ..summary.into() }
+        Report { findings: validation_result.findings, trace: validation_result.trace, ..summary.into() }
     }
 
     /// Ends the validation as `errored` or `cancelled`, with no verdict.

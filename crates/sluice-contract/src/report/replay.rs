@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::{Findings, Judgement, Report, State, Status, Summary, Verdict};
+use super::{Findings, Report, State, Status, Summary, ValidationResult, Verdict};
 use crate::model::Dialect;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -131,7 +131,7 @@ impl ReplayedBatch {
         }
     }
 
-    pub fn judged(original: &Report, mut again: Judgement) -> Self {
+    pub fn validated(original: &Report, mut again: ValidationResult) -> Self {
         let original = &original.without_values();
         again.findings.take_values();
         let (outcome, checks) =

@@ -89,18 +89,18 @@ pub struct Waiver {
 }
 
 /// How a batch is written: each `read` option that is not plain, as `option` or `option:column`. This is stored.
-pub type Writing = BTreeMap<String, String>;
+pub type FormatProfile = BTreeMap<String, String>;
 
 /// What a delivery adds to its feed's history. It is no part of the report.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Trace {
-    pub writing: Writing,
+pub struct HistoryEntry {
+    pub writing: FormatProfile,
     /// The rows that did not go on, as a roaring bitmap.
     pub dropped: Option<Vec<u8>>,
     pub marks: Vec<Mark>,
-    pub news: Vec<News>,
+    pub news: Vec<StateDelta>,
     /// Whether the verdict is void if another delivery is accepted first.
-    pub needs_its_turn: bool,
+    pub depends_on_history: bool,
 }
 
 /// How one check did, all its segments together.
@@ -115,7 +115,7 @@ pub struct Mark {
 
 /// The values that one restatement check has to remember.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct News {
+pub struct StateDelta {
     pub memory: String,
     /// The name of their file.
     pub file: Uuid,

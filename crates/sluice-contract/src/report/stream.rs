@@ -27,7 +27,7 @@ impl StreamWindow {
             rewrites: policy.annotate || plan.dataset.columns.values().any(converts),
             schema_checks: plan
                 .checks()
-                .filter(|check| check.rule.judges_shape())
+                .filter(|check| check.rule.checks_shape())
                 .map(|check| check.id.clone())
                 .collect(),
         })

@@ -2,13 +2,13 @@
 
 use indexmap::IndexMap;
 
-use super::state::{Mark, Trace};
+use super::state::{HistoryEntry, Mark};
 use super::{CheckResult, Compression, Findings, Format, ReadErrors, Rows, Status, Verdict};
 use crate::model::{Check, Dataset, Level, Plan, Rule};
 
 /// The part of a report that depends only on the contract, the batch, the `as_of` time and the state.
 #[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
-pub struct Judgement {
+pub struct ValidationResult {
     pub verdict: Verdict,
     pub all_passed: bool,
     pub score: Option<f64>,
@@ -18,13 +18,13 @@ pub struct Judgement {
     pub rows: Rows,
     pub findings: Findings,
     /// Of a delivery that could be read.
-    pub trace: Option<Trace>,
+    pub trace: Option<HistoryEntry>,
 }
 
 /// Something that keeps a batch from passing.
 type Objection = (Verdict, String);
 
-impl Judgement {
+impl ValidationResult {
     pub fn unreadable(cause: String) -> Self {
         Self {
             verdict: Verdict::Unreadable,
@@ -134,14 +134,14 @@ fn have_row_rules_run(plan: &Plan, sources: &[&Check], findings: &Findings) -> b
     let checks = || sources.iter().zip(findings.checks.iter().map(|result| result.status));
     let has_gap = checks().any(|(check, status)| check.invalidates_rows() && status == Status::NotEvaluated);
     let any_ran =
-        checks().any(|(check, status)| check.rule.judges_rows() && matches!(status, Status::Passed | Status::Failed));
+        checks().any(|(check, status)| check.rule.checks_rows() && matches!(status, Status::Passed | Status::Failed));
     let has_no_known_column = findings.unknown_columns.len() == findings.columns.len();
     let stands_for_row_rules = |(check, status): (&&Check, Status)| match check.rule {
         Rule::Unrunnable { .. } => status == Status::NotEvaluated,
         Rule::Schema(_) => status == Status::Failed && has_no_known_column,
         _ => false,
     };
-    let any_left_out = checks().any(stands_for_row_rules) || plan.filtered_out().any(|check| check.rule.judges_rows());
+    let any_left_out = checks().any(stands_for_row_rules) || plan.filtered_out().any(|check| check.rule.checks_rows());
     plan.policy.validate && !has_gap && (any_ran || !any_left_out)
 }
 
@@ -182,10 +182,10 @@ fn check_objection(check: &Check, result: &CheckResult, is_lenient: bool) -> Opt
         Status::NotEvaluated => {
             Some((verdict_at(check.severity.unwrap_or(Level::Error)), format!("{title} was not evaluated: {detail}")))
         }
-        Status::Failed if is_lenient && check.rule.judges_rows() && result.level.is_none() => {
+        Status::Failed if is_lenient && check.rule.checks_rows() && result.level.is_none() => {
             Some((Verdict::Degraded, format!("{title} failed: {detail}")))
         }
-        Status::Failed if has_no_allowance || !check.rule.judges_rows() && !has_own_terms => {
+        Status::Failed if has_no_allowance || !check.rule.checks_rows() && !has_own_terms => {
             Some((Verdict::Failed, format!("{title} failed: {detail}")))
         }
         _ => result.level.map(|level| (verdict_at(level), format!("{title} reached {level}: {detail}"))),

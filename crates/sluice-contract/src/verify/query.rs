@@ -11,7 +11,7 @@ use super::relation::{Member, Relation, Scope, parts_of, same};
 use super::{Sides, Violation};
 
 const DEEPEST: usize = 300;
-pub const MOST_COLUMNS: usize = 10_000;
+pub const MAX_COLUMNS: usize = 10_000;
 
 pub struct Planner<'p> {
     pub sides: &'p Sides<'p>,
@@ -156,7 +156,7 @@ impl<'p> Planner<'p> {
         let scope = Scope { has_groups: !keys.is_empty() && !has_totals, ..Scope::new(&from, outer) };
         let mut result = Relation::default();
         select.projection.iter().for_each(|item| self.project(item, &scope, &mut result));
-        if result.members.len() > MOST_COLUMNS {
+        if result.members.len() > MAX_COLUMNS {
             return self.beyond(select);
         }
         // A row of totals has a null for a whole expression, whatever its operands are.

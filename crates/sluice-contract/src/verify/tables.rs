@@ -7,7 +7,7 @@ use sqlparser::ast::{self, Expr, JoinConstraint, JoinOperator, ObjectName, Table
 use super::conditions::{equated, named_in, narrow};
 use super::job::{Catalog, Column, Stored};
 use super::place::Place;
-use super::query::{MOST_COLUMNS, Planner, last_word, words};
+use super::query::{MAX_COLUMNS, Planner, last_word, words};
 use super::relation::{Relation, Scope, same};
 
 const FILE_FORMATS: [&str; 8] = ["parquet", "csv", "json", "orc", "avro", "delta", "iceberg", "text"];
@@ -43,7 +43,7 @@ impl Planner<'_> {
             FullOuter(on) => (on, [true, true]),
             _ => return self.beyond("this kind of join"),
         };
-        if left.members.len() + right.members.len() > MOST_COLUMNS {
+        if left.members.len() + right.members.len() > MAX_COLUMNS {
             return self.beyond("a join of so many columns");
         }
         let shared = match constraint {

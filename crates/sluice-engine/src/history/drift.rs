@@ -6,11 +6,11 @@ use std::io;
 use serde_json::{Value, json};
 use sluice_contract::model::rules::stateful::{FORMAT_DRIFT, FeedRule};
 use sluice_contract::model::{Check, ColumnType, Level, Origin, Plan, Position, Rule, ValueKind, digest_of};
-use sluice_contract::report::state::Writing;
+use sluice_contract::report::state::FormatProfile;
 use sluice_contract::report::{Compression, Findings, Format, Outcome};
 
 use crate::input::{Batch, Part, Reader, Request, Stop};
-use crate::{Control, Fault, settled};
+use crate::{Control, Fault, with_redetection};
 
 /// A consumer who loads the raw bytes would get other values.
 const SPELLINGS: [&str; 4] = ["decimal", "thousands", "date_format", "other_negatives"];
@@ -19,8 +19,12 @@ const NOTICED: [&str; 5] = ["exact_header", "other_negatives", "trim", "null_val
 /// A batch can lack these by chance, so only their coming is a change.
 const INCIDENTAL: [&str; 4] = ["trim", "null_values", "skip_empty_rows", "line_end"];
 
-pub fn writing_of(findings: &Findings, format: Option<Format>, compression: Option<Compression>) -> Writing {
-    let (read, mut writing) = (json!(findings.read), Writing::new());
+pub fn format_profile_of(
+    findings: &Findings,
+    format: Option<Format>,
+    compression: Option<Compression>,
+) -> FormatProfile {
+    let (read, mut writing) = (json!(findings.read), FormatProfile::new());
     let mut add = |option: &str, column: Option<&str>, value: &Value| {
         let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         let is_plain = matches!(
@@ -62,7 +66,7 @@ pub fn digests_of_unknown_headings(plan: &Plan, findings: &Findings) -> HashMap<
         .collect()
 }
 
-pub fn with_columns_renamed(writing: &Writing, names: &HashMap<String, String>) -> Writing {
+pub fn with_columns_renamed(writing: &FormatProfile, names: &HashMap<String, String>) -> FormatProfile {
     let renamed = |key: &String| {
         let (option, column) = split(key);
         column.and_then(|column| names.get(column)).map_or_else(|| key.clone(), |name| format!("{option}:{name}"))
@@ -87,7 +91,7 @@ fn witness_of(key: &str, before: &str) -> Option<fn(&str) -> bool> {
 
 /// The check and its outcome. What the batch had no occasion to show is carried over into `now`.
 pub fn compare<'a>(
-    (before, now): (&Writing, &mut Writing),
+    (before, now): (&FormatProfile, &mut FormatProfile),
     plan: &Plan,
     (parts, request): (&'a [Part], &Request<'a>),
     control: &Control,
@@ -182,5 +186,5 @@ fn unshown<'a, 'd>(
         }
         Ok::<_, Stop>(open.into_iter().map(|doubt| doubt.key).collect())
     };
-    Ok(settled(&mut Batch::of(parts), &request, search)?.unwrap_or_default())
+    Ok(with_redetection(&mut Batch::of(parts), &request, search)?.unwrap_or_default())
 }

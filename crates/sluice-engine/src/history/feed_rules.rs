@@ -5,11 +5,11 @@ use sluice_contract::model::Dataset;
 use sluice_contract::model::rules::stateful::{FeedRule, Volume};
 use sluice_contract::report::Outcome;
 
-use super::prior_state::{FeedMemory, NO_HISTORY};
+use super::prior_state::{FeedState, NO_HISTORY};
 use crate::Settings;
 
 pub fn outcome(rule: &FeedRule, rows: u64, dataset: &Dataset, settings: &Settings) -> Outcome {
-    match (rule, &settings.memory.feed) {
+    match (rule, &settings.prior_state.feed) {
         (FeedRule::Volume(volume), Some(feed)) => of_volume(volume, rows, feed, dataset),
         (FeedRule::NotResent, Some(feed)) => Outcome::of_table(resent(feed, rows)),
         _ => Outcome::NotEvaluated(NO_HISTORY.to_owned()),
@@ -17,14 +17,14 @@ pub fn outcome(rule: &FeedRule, rows: u64, dataset: &Dataset, settings: &Setting
 }
 
 /// Two files without rows are bound to be the same.
-pub fn resent(feed: &FeedMemory, rows: u64) -> Option<String> {
+pub fn resent(feed: &FeedState, rows: u64) -> Option<String> {
     feed.same_bytes
         .as_ref()
         .filter(|_| rows > 0)
         .map(|other| format!("the same file was delivered for the partition {other}"))
 }
 
-fn of_volume(volume: &Volume, rows: u64, feed: &FeedMemory, dataset: &Dataset) -> Outcome {
+fn of_volume(volume: &Volume, rows: u64, feed: &FeedState, dataset: &Dataset) -> Outcome {
     let calendar = dataset.sla.as_ref().map(|sla| sla.calendar.clone()).unwrap_or_default();
     let special = |partition, moment| volume.special_ratio(calendar.day_of(partition, moment), &calendar);
     let ordinary =

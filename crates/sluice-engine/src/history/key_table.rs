@@ -87,8 +87,8 @@ pub struct TableWriter<'f> {
 }
 
 impl<'f> TableWriter<'f> {
-    pub fn new(file: &'f File, most_entries: u64) -> Self {
-        let bits = (most_entries / 2).max(2).ilog2();
+    pub fn new(file: &'f File, max_entries: u64) -> Self {
+        let bits = (max_entries / 2).max(2).ilog2();
         Self { out: BufWriter::with_capacity(256 << 10, file), offsets: Vec::new(), bits, written: 0, count: 0 }
     }
 

@@ -20,19 +20,19 @@ use crate::kernel::Sorter;
 use crate::spill::{Budget, Record};
 use crate::values::canonical::Canonical;
 use crate::values::frame::Frame;
-use crate::{Control, Settings, request, settled};
+use crate::{Control, Settings, request, with_redetection};
 
 /// The error says why a check cannot run.
 type Tables = Result<Arc<[KeyTable]>, String>;
 
 /// A run's settings, with the tables that follow from them.
-pub struct Given<'a> {
+pub struct RunInputs<'a> {
     settings: &'a Settings,
     references: HashMap<String, Tables>,
     remembered: HashMap<String, Tables>,
 }
 
-impl std::ops::Deref for Given<'_> {
+impl std::ops::Deref for RunInputs<'_> {
     type Target = Settings;
 
     fn deref(&self) -> &Settings {
@@ -44,7 +44,7 @@ fn name_of(key: &ForeignKey) -> String {
     format!("{:?}", (&key.columns, &key.reference, &key.targets))
 }
 
-impl<'a> Given<'a> {
+impl<'a> RunInputs<'a> {
     pub fn without_tables(settings: &'a Settings) -> Self {
         Self { settings, references: HashMap::new(), remembered: HashMap::new() }
     }
@@ -57,7 +57,7 @@ impl<'a> Given<'a> {
     ) -> Result<Self, Stop> {
         let mut given = Self::without_tables(settings);
         for rule in plan.rules() {
-            match (rule, &settings.memory.feed) {
+            match (rule, &settings.prior_state.feed) {
                 (Rule::ForeignKey(key), _) if !given.references.contains_key(&name_of(key)) => {
                     let indexing = Indexing { key, settings, control };
                     let index = match &key.reference {
@@ -116,7 +116,7 @@ impl Indexing<'_> {
         name: &ReferenceName,
         kinds: &[Option<&ColumnType>],
     ) -> Result<Result<KeyTable, String>, Stop> {
-        let memory = &self.settings.memory;
+        let memory = &self.settings.prior_state;
         let ReferenceTable { parts, digest, read, names, dropped } =
             match memory.references.iter().find(|(known, _)| known == name) {
                 Some((_, Ok(table))) => table,
@@ -158,10 +158,11 @@ impl Indexing<'_> {
         dropped: &RoaringTreemap,
         file: &File,
     ) -> Result<Result<KeyTable, String>, Stop> {
-        let (sorter, count) = match settled(&mut Batch::of(parts), request, |reader| self.keys(reader, dropped))? {
-            Ok(keys) => keys,
-            Err(cause) => return Ok(Err(cause)),
-        };
+        let (sorter, count) =
+            match with_redetection(&mut Batch::of(parts), request, |reader| self.keys(reader, dropped))? {
+                Ok(keys) => keys,
+                Err(cause) => return Ok(Err(cause)),
+            };
         let (mut writer, mut last, mut written) = (TableWriter::new(file, count), Vec::new(), Ok(()));
         let add = |record: Record| {
             if let Some((hash, key)) = record.key.split_first_chunk().filter(|_| record.key != last && written.is_ok())

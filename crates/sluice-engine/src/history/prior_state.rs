@@ -7,16 +7,16 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use sluice_contract::model::ReadOptions;
 use sluice_contract::model::rules::stateful::ReferenceName;
-use sluice_contract::report::state::Writing;
+use sluice_contract::report::state::FormatProfile;
 
 use crate::input::{Part, path_as_bytes};
 
 pub const NO_HISTORY: &str = "the check needs the feed's history, which only a server has";
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Memory {
+pub struct PriorState {
     /// None without a server.
-    pub feed: Option<FeedMemory>,
+    pub feed: Option<FeedState>,
     /// An error says why that one cannot be had.
     pub references: Vec<(ReferenceName, Result<ReferenceTable, String>)>,
     /// Where the references' indexes are kept from run to run.
@@ -38,7 +38,7 @@ pub struct ReferenceTable {
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct FeedMemory {
+pub struct FeedState {
     /// The batch's own, if it is a delivery.
     pub partition: Option<String>,
     /// Its day, where no partition has a date. A caller can choose `as_of`, and not this.
@@ -50,13 +50,13 @@ pub struct FeedMemory {
     /// Another partition that was delivered with the batch's very bytes.
     pub same_bytes: Option<String>,
     /// That of the last accepted delivery.
-    pub writing: Option<Writing>,
+    pub writing: Option<FormatProfile>,
     /// For each restatement check's memory, its key tables, oldest first.
     pub remembered: HashMap<String, Vec<Location>>,
     /// How many of each memory's tables are from earlier major versions.
     pub inherited_tables: HashMap<String, usize>,
     /// Where to write the values that are new, should the batch be accepted next.
-    pub news_folder: Option<Location>,
+    pub delta_folder: Option<Location>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

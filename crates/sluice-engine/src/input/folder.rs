@@ -19,7 +19,7 @@ const ICEBERG_LOG: &str = "metadata";
 /// How the folders start in which Hadoop, Spark and Hive write before they commit.
 const STAGING: [&str; 5] = ["_temporary", ".spark-staging", ".hive-staging", "_tmp.", "__magic"];
 const MARKERS: [&str; 6] = ["_SUCCESS", "_metadata", "_common_metadata", ".DS_Store", ".gitkeep", ".keep"];
-const MOST_NAMED: usize = 100;
+const MAX_NAMED: usize = 100;
 
 /// Says why the batch is unreadable, if the file `name` belongs to a table format's log.
 pub fn refuse_table_log(name: &str) -> Result<(), String> {
@@ -84,7 +84,7 @@ impl Listing {
     fn leave_out(&mut self, name: &str, ending: &str) {
         self.left_out.insert(format!("{name}{ending}"));
         // One more than are named is kept, so that the notice can say that there are more.
-        if self.left_out.len() > MOST_NAMED + 1 {
+        if self.left_out.len() > MAX_NAMED + 1 {
             self.left_out.pop_last();
         }
     }
@@ -104,8 +104,8 @@ pub fn unfinished(sign: &str) -> String {
 
 pub fn left_out_notice(parts: &[Part]) -> Option<Notice> {
     let names = Some(&parts.first()?.left_out).filter(|names| !names.is_empty())?;
-    let named: Vec<_> = names.iter().take(MOST_NAMED).map(|name| format!("{name:?}")).collect();
-    let more = if names.len() > MOST_NAMED { " and more" } else { "" };
+    let named: Vec<_> = names.iter().take(MAX_NAMED).map(|name| format!("{name:?}")).collect();
+    let more = if names.len() > MAX_NAMED { " and more" } else { "" };
     let message = format!("not validated, since their names start with `_` or `.`: {}{more}", named.join(", "));
     Some(Notice::of_batch("left_out", message))
 }

@@ -195,12 +195,12 @@ pub fn past_line_end(bytes: &[u8], at: usize) -> usize {
 
 impl Window {
     /// The part in which a block may end: at most `most_lines` lines, and never between CR and LF.
-    pub fn first_lines(&self, most_lines: usize) -> &[u8] {
+    pub fn first_lines(&self, max_lines: usize) -> &[u8] {
         let bytes = if self.is_last { &self.bytes } else { self.bytes.strip_suffix(b"\r").unwrap_or(&self.bytes) };
-        if bytes.len() <= most_lines || line_ends(bytes) <= most_lines as u64 {
+        if bytes.len() <= max_lines || line_ends(bytes) <= max_lines as u64 {
             return bytes;
         }
-        let last = memchr::memchr2_iter(b'\n', b'\r', bytes).nth(most_lines - 1);
+        let last = memchr::memchr2_iter(b'\n', b'\r', bytes).nth(max_lines - 1);
         last.map_or(bytes, |last| &bytes[..past_line_end(bytes, last)])
     }
 }

@@ -5,7 +5,7 @@ use indexmap::IndexSet;
 use regex_automata::hybrid::dfa::DFA;
 use regex_automata::{Anchored, util::start};
 
-const MOST_STATES: usize = 256;
+const MAX_STATES: usize = 256;
 /// The first states, which no byte leads out of.
 const NOT_ASCII: usize = 0;
 const MATCHED: usize = 1;
@@ -15,7 +15,7 @@ const START: usize = FIXED_STATES;
 pub struct Automaton {
     /// Indexed by a state times 256 plus a byte, and holding states times 256.
     next: Box<[u16; 1 << 16]>,
-    matches_at_end: [bool; MOST_STATES],
+    matches_at_end: [bool; MAX_STATES],
 }
 
 impl Automaton {
@@ -28,7 +28,7 @@ impl Automaton {
         let mut states =
             IndexSet::from([dfa.start_state(&mut cache, &start::Config::new().anchored(Anchored::No)).ok()?]);
 
-        let mut automaton = Self { next: vec![0; 1 << 16].try_into().ok()?, matches_at_end: [false; MOST_STATES] };
+        let mut automaton = Self { next: vec![0; 1 << 16].try_into().ok()?, matches_at_end: [false; MAX_STATES] };
         automaton.next[MATCHED << 8..][..256].fill((MATCHED << 8) as u16);
         automaton.matches_at_end[MATCHED] = true;
         for state in START.. {

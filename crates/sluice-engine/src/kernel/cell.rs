@@ -69,13 +69,13 @@ impl<'a> CellKernel<'a> {
     }
 
     pub fn passing(&self, frame: &Frame) -> PolarsResult<Bitmap> {
-        let mut judged = frame.present(self.column)?;
+        let mut validated = frame.present(self.column)?;
         let passing = match &self.test {
             Test::Fixed(passes) => frame.every_row(*passes),
             Test::Bounds(bounds, inside) => {
                 let mut within = frame.every_row(true);
                 for bound in bounds {
-                    judged = &judged & &bound.comparable(frame)?;
+                    validated = &validated & &bound.comparable(frame)?;
                     within = &within & &bound.holds(frame)?;
                 }
                 if *inside { within } else { !&within }
@@ -98,9 +98,9 @@ impl<'a> CellKernel<'a> {
             Test::Conforms(schema, column) => column.conforming(schema, frame)?,
         };
         if self.nulls == NullPolicy::all(self.nulls.null) {
-            return Ok(judged.select_constant(&passing, self.nulls.null));
+            return Ok(validated.select_constant(&passing, self.nulls.null));
         }
-        Ok(&(&judged & &passing) | &(&!&judged & &self.excused(frame)?))
+        Ok(&(&validated & &passing) | &(&!&validated & &self.excused(frame)?))
     }
 
     /// Of the rows that have no value to judge, those that pass.
@@ -117,9 +117,9 @@ impl<'a> CellKernel<'a> {
         Ok((!&filled).select_constant(&blank, nan))
     }
 
-    fn on_texts(&self, frame: &Frame, judge: impl Fn(&Utf8ViewArray) -> Bitmap) -> PolarsResult<Bitmap> {
+    fn on_texts(&self, frame: &Frame, validate: impl Fn(&Utf8ViewArray) -> Bitmap) -> PolarsResult<Bitmap> {
         Ok(match frame.values(self.column)? {
-            Values::Text(texts) => once_a_value(texts.downcast_as_array(), judge),
+            Values::Text(texts) => once_a_value(texts.downcast_as_array(), validate),
             // Only a column of nulls gets here.
             _ => frame.every_row(false),
         })

@@ -14,7 +14,7 @@ use polars::prelude::PolarsResult;
 use polars_arrow::array::Utf8ViewArray;
 use polars_arrow::bitmap::Bitmap;
 
-use super::sieve::{Sieve, hash_of};
+use super::sieve::{DuplicateFilter, hash_of};
 use crate::Control;
 use crate::input::Stop;
 use crate::spill::{Budget, Record, SpillFile};
@@ -175,7 +175,7 @@ impl KeyStore {
         let (partitions, failures) = (Mutex::new(std::mem::take(&mut self.partitions)), Mutex::new(failures));
         let next = || partitions.lock().unwrap_or_else(PoisonError::into_inner).pop();
         let search = || {
-            let (mut seen, mut sieve, mut held) = (Seen::default(), Sieve::default(), Vec::new());
+            let (mut seen, mut sieve, mut held) = (Seen::default(), DuplicateFilter::default(), Vec::new());
             while let Some(Partition { open_page, mut pages, spilled }) = next() {
                 control.go_on()?;
                 seen.clear();

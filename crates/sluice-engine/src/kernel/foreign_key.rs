@@ -9,7 +9,7 @@ use sluice_contract::model::rules::stateful::ForeignKey;
 
 use crate::columns::Columns;
 use crate::history::key_table::{self, KeyTable};
-use crate::history::lookups::Given;
+use crate::history::lookups::RunInputs;
 use crate::values::canonical::Canonical;
 use crate::values::frame::Frame;
 
@@ -20,7 +20,7 @@ pub struct ForeignKeyKernel {
 }
 
 impl ForeignKeyKernel {
-    pub fn bind(key: &ForeignKey, read: &[usize], columns: &Columns, given: &Given) -> Result<Self, String> {
+    pub fn bind(key: &ForeignKey, read: &[usize], columns: &Columns, given: &RunInputs) -> Result<Self, String> {
         Ok(Self { columns: columns.with_kinds(read), index: given.index_for(key)?, nulls_pass: key.nulls_pass })
     }
 

@@ -14,7 +14,7 @@ use super::score::ScoreKernel;
 use super::summary::SummaryKernel;
 use super::{Kernel, Part, State};
 use crate::columns::Columns;
-use crate::history::lookups::Given;
+use crate::history::lookups::RunInputs;
 use crate::spill::Budget;
 use crate::tally::Segments;
 use crate::values::frame::Frame;
@@ -52,7 +52,7 @@ pub enum Lack {
 }
 
 impl<'a> MetricKernel<'a> {
-    pub fn bind(metric: &'a Metric, read: &[usize], columns: &Columns, settings: &Given) -> Result<Self, String> {
+    pub fn bind(metric: &'a Metric, read: &[usize], columns: &Columns, settings: &RunInputs) -> Result<Self, String> {
         let gauge = match &metric.measure {
             Measure::Rows => Gauge::Rows,
             Measure::Failures(rule, _) => Gauge::Counting(Kernel::bind(rule, read, columns, settings)?),

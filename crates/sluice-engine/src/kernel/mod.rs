@@ -26,7 +26,7 @@ use sluice_contract::report::Outcome;
 
 use crate::Control;
 use crate::columns::Columns;
-use crate::history::lookups::Given;
+use crate::history::lookups::RunInputs;
 use crate::input::Stop;
 use crate::spill::Budget;
 use crate::sql::Condition;
@@ -97,7 +97,7 @@ pub struct Digest {
 
 impl<'a> Kernel<'a> {
     /// The error says why the rule cannot run. `read` holds the places of the rule's columns.
-    pub fn bind(rule: &'a Rule, read: &[usize], columns: &Columns, settings: &Given) -> Result<Self, String> {
+    pub fn bind(rule: &'a Rule, read: &[usize], columns: &Columns, settings: &RunInputs) -> Result<Self, String> {
         Ok(match rule {
             Rule::Cell { test, nulls, .. } => Self::Cell(cell::CellKernel::bind(read, test, *nulls, columns)?.into()),
             Rule::Conditions { all, nulls_pass } => {

@@ -9,14 +9,14 @@ use polars_arrow::bitmap::Bitmap;
 use sluice_contract::model::ColumnType;
 use sluice_contract::model::rules::stateful::Restatement;
 use sluice_contract::model::sql::SqlCondition;
-use sluice_contract::report::state::News;
+use sluice_contract::report::state::StateDelta;
 use uuid::Uuid;
 
 use super::sorter::Sorter;
 use crate::Control;
 use crate::columns::Columns;
 use crate::history::key_table::{self, Entry, KeyTable, TableWriter};
-use crate::history::lookups::Given;
+use crate::history::lookups::RunInputs;
 use crate::history::value_history::Fact;
 use crate::input::Stop;
 use crate::spill::{Budget, Record};
@@ -42,14 +42,14 @@ pub struct RestatementKernel {
 }
 
 impl RestatementKernel {
-    pub fn bind(rule: &Restatement, read: &[usize], columns: &Columns, given: &Given) -> Result<Self, String> {
+    pub fn bind(rule: &Restatement, read: &[usize], columns: &Columns, given: &RunInputs) -> Result<Self, String> {
         let bind = |condition: &Option<SqlCondition>| {
             condition.as_ref().map(|it| Condition::bind(it, columns, given.as_of)).transpose()
         };
         Ok(Self {
             remembered: given.remembered_by(rule)?,
             inherited: given
-                .memory
+                .prior_state
                 .feed
                 .as_ref()
                 .and_then(|feed| feed.inherited_tables.get(&rule.memory()))
@@ -197,7 +197,7 @@ impl Ledger {
     }
 
     /// Writes what the feed learns if the batch takes this `place` in its history. None if that is nothing.
-    pub fn news(&self, place: u64, dropped: Option<&RowSet>, folder: &Path) -> io::Result<Option<News>> {
+    pub fn news(&self, place: u64, dropped: Option<&RowSet>, folder: &Path) -> io::Result<Option<StateDelta>> {
         let Some(changes) = self.changes.as_ref().filter(|changes| changes.count > 0) else { return Ok(None) };
         let name = Uuid::now_v7();
         let file = std::fs::File::create(folder.join(name.to_string()))?;
@@ -219,8 +219,12 @@ impl Ledger {
                 writer.add(Entry { payload: &payload, ..entry })?;
             }
         }
-        let news =
-            News { memory: self.memory.clone(), file: name, digest: String::new(), contradicts: self.contradicts };
+        let news = StateDelta {
+            memory: self.memory.clone(),
+            file: name,
+            digest: String::new(),
+            contradicts: self.contradicts,
+        };
         Ok((writer.finish()? > 0).then_some(news))
     }
 }

@@ -8,7 +8,7 @@ use sluice_contract::model::Score;
 use super::metric::share;
 use super::{Kernel, Part};
 use crate::columns::Columns;
-use crate::history::lookups::Given;
+use crate::history::lookups::RunInputs;
 use crate::tally::Segments;
 use crate::values::frame::Frame;
 
@@ -38,7 +38,7 @@ impl Counts {
 }
 
 impl<'a> ScoreKernel<'a> {
-    pub fn bind(score: &'a Score, read: &[usize], columns: &Columns, settings: &Given) -> Result<Self, String> {
+    pub fn bind(score: &'a Score, read: &[usize], columns: &Columns, settings: &RunInputs) -> Result<Self, String> {
         let rules = if let Score::Field(_, rules) = score { &rules[..] } else { &[] };
         let bind = |rule: &'a sluice_contract::model::Rule| {
             Kernel::bind(rule, &columns.require_all(rule.named_columns())?, columns, settings)

@@ -19,14 +19,14 @@ pub fn hash_of(key: &[u8], seed: &RandomState) -> u64 {
 }
 
 #[derive(Default)]
-pub struct Sieve {
+pub struct DuplicateFilter {
     hashes: Vec<u32>,
     /// For each 64 slots, those that were hit, and those that were hit again.
     slots: Vec<(u64, u64)>,
     hasher: RandomState,
 }
 
-impl Sieve {
+impl DuplicateFilter {
     /// Hands `suspects` every record whose key may have a copy, in order. Returns how many others there were.
     pub fn sift(&mut self, pages: &[&[u8]], suspects: &mut impl FnMut(&mut dyn Iterator<Item = Record>)) -> usize {
         let Self { hashes, slots, hasher } = self;

@@ -28,8 +28,8 @@ struct Slots {
 
 impl Slots {
     fn of(members: &HashSet<u128>) -> Option<Self> {
-        const MOST_MEMBERS: usize = 32;
-        let any = *members.iter().next().filter(|_| members.len() <= MOST_MEMBERS)?;
+        const MAX_MEMBERS: usize = 32;
+        let any = *members.iter().next().filter(|_| members.len() <= MAX_MEMBERS)?;
         (1..100_u64).find_map(|attempt| {
             // A spare slot holds a member that belongs elsewhere, and so matches nothing.
             let mut slots =
@@ -116,12 +116,12 @@ impl<'a> Pattern<'a> {
 }
 
 /// Has `judge` see each value once, where values repeat: those out of one dictionary have equal views.
-pub fn once_a_value(texts: &Utf8ViewArray, judge: impl Fn(&Utf8ViewArray) -> Bitmap) -> Bitmap {
+pub fn once_a_value(texts: &Utf8ViewArray, validate: impl Fn(&Utf8ViewArray) -> Bitmap) -> Bitmap {
     const WORTH_TRYING: usize = 1 << 14;
     // Rows that are all different show soon, and cost little more than that look.
     const FIRST_LOOK: usize = 1 << 10;
     if texts.len() < WORTH_TRYING {
-        return judge(texts);
+        return validate(texts);
     }
     let (mut places, mut distinct) = (HashMap::<u128, u32>::with_capacity(4 * FIRST_LOOK), Vec::new());
     let mut of_row = Vec::with_capacity(texts.len());
@@ -131,7 +131,7 @@ pub fn once_a_value(texts: &Utf8ViewArray, judge: impl Fn(&Utf8ViewArray) -> Bit
             distinct.len() as u32 - 1
         }));
         if distinct.len() > texts.len() / 4 || row == FIRST_LOOK && distinct.len() > FIRST_LOOK - 16 {
-            return judge(texts);
+            return validate(texts);
         }
     }
     // SAFETY: the views are this array's own, with the same buffers.
@@ -145,6 +145,6 @@ pub fn once_a_value(texts: &Utf8ViewArray, judge: impl Fn(&Utf8ViewArray) -> Bit
             texts.total_buffer_len(),
         )
     };
-    let answers: Vec<bool> = judge(&distinct).iter().collect();
+    let answers: Vec<bool> = validate(&distinct).iter().collect();
     bits_of(&of_row, |place| answers[*place as usize])
 }

@@ -13,7 +13,7 @@ use crate::input::{SentCell, WholeColumn};
 
 /// What every dead letter of a run says of it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Postmark {
+pub struct DeadLetterMetadata {
     validation: Uuid,
     contract: String,
     version: Option<String>,
@@ -21,7 +21,7 @@ pub struct Postmark {
     partition: Option<String>,
 }
 
-impl From<&Summary> for Postmark {
+impl From<&Summary> for DeadLetterMetadata {
     fn from(Summary { id, contract, batch, .. }: &Summary) -> Self {
         Self {
             validation: *id,
@@ -40,8 +40,8 @@ pub struct DeadLetters {
 }
 
 impl DeadLetters {
-    pub fn new(out: BufWriter<File>, postmark: &Postmark) -> Self {
-        let mut opening = json!(postmark).to_string();
+    pub fn new(out: BufWriter<File>, metadata: &DeadLetterMetadata) -> Self {
+        let mut opening = json!(metadata).to_string();
         opening.pop();
         Self { out, opening }
     }

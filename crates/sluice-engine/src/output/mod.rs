@@ -14,9 +14,9 @@ use sluice_contract::model::gate::OnError;
 use utoipa::ToSchema;
 
 use crate::input::path_as_bytes;
-use crate::{FaultyRow, JudgedRows, RowSink};
+use crate::{FaultyRow, RowSink, ValidatedRows};
 
-pub use dead_letters::Postmark;
+pub use dead_letters::DeadLetterMetadata;
 pub use parquet::write_parquet;
 
 const ANNOTATIONS: &str = "_concept_annotations";
@@ -68,20 +68,20 @@ pub struct Export {
     pub path: PathBuf,
     pub selection: Selection,
     /// With this, the rows are written as dead letters.
-    pub postmark: Option<Postmark>,
+    pub metadata: Option<DeadLetterMetadata>,
 }
 
 impl Export {
-    pub fn of_dead_letters(path: &Path, postmark: Postmark) -> Self {
+    pub fn of_dead_letters(path: &Path, metadata: DeadLetterMetadata) -> Self {
         let selection =
             Selection { kind: RowKind::Invalid, format: RowFormat::Ndjson, check: None, escape_formulas: None };
-        Self { path: path.to_owned(), selection, postmark: Some(postmark) }
+        Self { path: path.to_owned(), selection, metadata: Some(metadata) }
     }
 }
 
 /// The selected rows of one block.
 struct Picked<'a> {
-    block: &'a JudgedRows<'a>,
+    block: &'a ValidatedRows<'a>,
     rows: Vec<usize>,
     /// One for each of `rows`, if they are invalid ones.
     faulty: Option<Vec<&'a FaultyRow>>,
@@ -104,7 +104,7 @@ impl Picked<'_> {
 /// `_row`, `_line`, `_object`, `_reasons` and `_raw`, with more underscores if the batch has such columns itself.
 type NoteNames = [String; 5];
 
-fn note_names(block: &JudgedRows) -> NoteNames {
+fn note_names(block: &ValidatedRows) -> NoteNames {
     let mut names = ["_row", "_line", "_object", "_reasons", "_raw"].map(str::to_owned);
     while block.columns.iter().any(|column| names.iter().any(|name| name == column.series.name().as_str())) {
         names.iter_mut().for_each(|name| name.insert(0, '_'));
@@ -131,11 +131,11 @@ pub struct RowFiles<'a> {
 
 impl<'a> RowFiles<'a> {
     pub fn create(exports: &'a [Export], plan: &Plan) -> io::Result<Self> {
-        let create = |Export { path, selection, postmark }: &'a Export| {
+        let create = |Export { path, selection, metadata }: &'a Export| {
             let out = BufWriter::with_capacity(256 << 10, File::create(path)?);
             let escapes_formulas = selection.escape_formulas.unwrap_or(selection.kind == RowKind::Invalid);
             let writer: Box<dyn Writer> = match selection.format {
-                _ if let Some(postmark) = postmark => Box::new(dead_letters::DeadLetters::new(out, postmark)),
+                _ if let Some(metadata) = metadata => Box::new(dead_letters::DeadLetters::new(out, metadata)),
                 RowFormat::Csv => Box::new(text::Csv { out, escapes_formulas, has_header: false }),
                 RowFormat::Ndjson => Box::new(text::Ndjson(out)),
                 RowFormat::Parquet => Box::new(parquet::Parquet::new(out)),
@@ -158,7 +158,7 @@ impl<'a> RowFiles<'a> {
 }
 
 impl RowSink for RowFiles<'_> {
-    fn take(&mut self, block: &JudgedRows) -> io::Result<()> {
+    fn take(&mut self, block: &ValidatedRows) -> io::Result<()> {
         let notes = &note_names(block);
         let mut name = ANNOTATIONS.to_owned();
         while block.columns.iter().any(|column| column.series.name().as_str() == name) {

@@ -16,7 +16,7 @@ use crate::sql::Condition;
 use crate::values::constant::{Constant, scale_of};
 
 /// Tests for errors repeat their operands, so a deep expression could grow beyond what Spark can plan.
-const MOST_BYTES: usize = 1 << 20;
+const MAX_BYTES: usize = 1 << 20;
 
 /// A date is a count of days, and a timestamp one of microseconds.
 #[derive(Clone)]
@@ -35,7 +35,7 @@ pub struct Digits {
 }
 
 impl Digits {
-    pub const MOST: u32 = ColumnType::MOST_DIGITS as u32;
+    pub const MOST: u32 = ColumnType::MAX_DIGITS as u32;
 
     pub fn whole(whole: u32) -> Self {
         Self { whole, places: 0 }
@@ -123,7 +123,7 @@ fn translate(expr: &Expr, columns: &[Column]) -> Translated<Term> {
         _ => of_args(expr, &expr.args.iter().map(|arg| translate(arg, columns)).collect::<Translated<Vec<_>>>()?),
     }?;
     let bytes = term.sql.len() + term.error.as_ref().map_or(0, String::len);
-    if bytes > MOST_BYTES { untranslatable("a condition of this size") } else { Ok(term) }
+    if bytes > MAX_BYTES { untranslatable("a condition of this size") } else { Ok(term) }
 }
 
 fn of_args(expr: &Expr, args: &[Term]) -> Translated<Term> {

@@ -13,10 +13,10 @@ mod tallying;
 use std::io;
 
 use sluice_contract::model::{Check, ColumnType, Plan, Rule};
-use sluice_contract::report::{Judgement, Outcome};
+use sluice_contract::report::{Outcome, ValidationResult};
 
 use crate::columns::Columns;
-use crate::history::lookups::Given;
+use crate::history::lookups::RunInputs;
 use crate::input::Layout;
 use crate::{Settings, bind};
 use answer::Answer;
@@ -44,17 +44,17 @@ pub const SESSION: [(&str, &str); 12] = [
 ];
 
 /// `table` is SQL, and `ask` gives a query's result as Arrow streams.
-pub fn judge<E: From<io::Error>>(
+pub fn validate<E: From<io::Error>>(
     plan: &Plan,
     table: &str,
     settings: &Settings,
     mut ask: impl FnMut(&str) -> Result<Vec<Vec<u8>>, E>,
-) -> Result<Judgement, E> {
+) -> Result<ValidationResult, E> {
     let mut ask = |query: &str| Ok::<_, E>(Answer::of(&ask(query)?)?);
     let layout = table::layout(ask(&format!("SELECT * FROM {table} LIMIT 0"))?.columns, plan);
     if layout.columns.is_empty() || layout.columns.len() > settings.limits.columns {
         let (found, most) = (layout.columns.len(), settings.limits.columns);
-        return Ok(Judgement::unreadable(format!("the table has {found} columns, and must have 1 to {most}")));
+        return Ok(ValidationResult::unreadable(format!("the table has {found} columns, and must have 1 to {most}")));
     }
     let columns = Columns::new(&layout, &plan.dataset);
     let scan = scan_of(plan, &columns, settings);
@@ -62,7 +62,7 @@ pub fn judge<E: From<io::Error>>(
     counts.take(ask(&scan.counting(table, counts.aggregates()))?)?;
     if let Some(place) = counts.column_past_its_precision() {
         let name = &layout.columns[place].name;
-        return Ok(Judgement::unreadable(format!(
+        return Ok(ValidationResult::unreadable(format!(
             "column `{name}` holds a decimal with more digits than its type allows"
         )));
     }
@@ -70,10 +70,10 @@ pub fn judge<E: From<io::Error>>(
     let failed: Vec<_> =
         scan.flagging().map(|(place, _)| place).filter(|place| conclusion.wants_samples(*place)).collect();
     if settings.samples > 0 && !failed.is_empty() {
-        let most = settings.samples.min((tallying::MOST_SAMPLES / failed.len()).max(1));
+        let most = settings.samples.min((tallying::MAX_SAMPLES / failed.len()).max(1));
         conclusion.add_samples(ask(&scan.sampling(table, plan, &failed, most))?, &scan, &layout, plan)?;
     }
-    Ok(conclusion.judgement(plan, settings))
+    Ok(conclusion.validation_result(plan, settings))
 }
 
 fn scan_of<'a>(plan: &'a Plan, columns: &'a Columns<'a>, settings: &Settings) -> Scan<'a> {
@@ -81,7 +81,7 @@ fn scan_of<'a>(plan: &'a Plan, columns: &'a Columns<'a>, settings: &Settings) ->
     let given_up = plan.checks().enumerate().filter(|(_, check)| needs_tables(&check.rule));
     let given_up =
         given_up.map(|(place, _)| (place, "references and remembered values are not sent to Spark".to_owned()));
-    Scan::of(plan, bind::bind(plan, columns.layout, &Given::without_tables(settings), &given_up.collect()), columns)
+    Scan::of(plan, bind::bind(plan, columns.layout, &RunInputs::without_tables(settings), &given_up.collect()), columns)
 }
 
 /// The queries for a table that has the dataset's name and declared types.

@@ -14,7 +14,7 @@ use super::table::{Column, Translated, joined, untranslatable};
 use crate::bind::{BoundCheck, Runner};
 use crate::columns::Columns;
 use crate::kernel::Kernel;
-use crate::samples::{MOST_CHARACTERS, MOST_COLUMNS};
+use crate::samples::{MAX_CHARACTERS, MAX_COLUMNS};
 
 /// What is asked of Spark for one check.
 pub struct Probe {
@@ -107,10 +107,10 @@ WITH cells AS (
     pub fn sampling(&self, table: &str, plan: &Plan, places: &[usize], most: usize) -> String {
         let cell = |place: &usize| match plan.dataset.is_sensitive(self.columns.name(*place)) {
             true => format!("IF(c{place} IS NULL, NULL, '')"),
-            false => format!("left(string(c{place}), {})", MOST_CHARACTERS + 1),
+            false => format!("left(string(c{place}), {})", MAX_CHARACTERS + 1),
         };
         let sample = |(place, runner): (usize, &Runner)| {
-            let cells: Vec<_> = runner.shown.iter().take(MOST_COLUMNS).map(cell).chain(["''".to_owned()]).collect();
+            let cells: Vec<_> = runner.shown.iter().take(MAX_COLUMNS).map(cell).chain(["''".to_owned()]).collect();
             format!("'{place}', IF(f{place}, to_json(array({})), NULL)", cells.join(", "))
         };
         format!(

@@ -103,10 +103,10 @@ impl Column {
     /// For a decimal column, the condition that a value has too many digits. Spark reads such a value unchecked.
     pub fn exceeds_precision(&self) -> Option<String> {
         let ColumnType::Decimal { precision: Some(precision), scale: Some(scale) } = self.kind else { return None };
-        let (sql, whole_digits, most_characters) = (&self.sql, precision - scale, precision + u8::from(scale > 0));
+        let (sql, whole_digits, max_characters) = (&self.sql, precision - scale, precision + u8::from(scale > 0));
         // The first test is quick but rounds, and the second is exact.
         Some(format!(
-            "abs(double({sql})) > 0.9e{whole_digits} AND length(trim(LEADING '-0' FROM string({sql}))) > {most_characters}"
+            "abs(double({sql})) > 0.9e{whole_digits} AND length(trim(LEADING '-0' FROM string({sql}))) > {max_characters}"
         ))
     }
 

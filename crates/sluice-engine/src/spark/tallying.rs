@@ -4,8 +4,8 @@ use std::io;
 
 use indexmap::{IndexMap, IndexSet};
 use sluice_contract::model::{Check, Plan, Rule};
-use sluice_contract::report::state::Trace;
-use sluice_contract::report::{CheckResult, Findings, Judgement, MASK, Notice, Outcome, Rows, Sample, Status};
+use sluice_contract::report::state::HistoryEntry;
+use sluice_contract::report::{CheckResult, Findings, MASK, Notice, Outcome, Rows, Sample, Status, ValidationResult};
 
 use super::answer::Answer;
 use super::scan::{Probe, Scan};
@@ -18,7 +18,7 @@ use crate::kernel::{Digest, Kernel};
 use crate::{Settings, samples};
 
 /// Of all checks together.
-pub const MOST_SAMPLES: usize = 2500;
+pub const MAX_SAMPLES: usize = 2500;
 const ROWS: &str = "count(*)";
 const INVALID: &str = "count_if(invalid)";
 
@@ -154,7 +154,7 @@ pub struct Conclusion<'a> {
 
 impl Conclusion<'_> {
     pub fn wants_samples(&self, place: usize) -> bool {
-        self.findings.checks[place].status == Status::Failed && self.sources[place].rule.innermost().judges_rows()
+        self.findings.checks[place].status == Status::Failed && self.sources[place].rule.innermost().checks_rows()
     }
 
     pub fn add_samples(&mut self, answer: Answer, scan: &Scan, layout: &Layout, plan: &Plan) -> io::Result<()> {
@@ -170,7 +170,7 @@ impl Conclusion<'_> {
                 };
                 (name.clone(), cell.map(shown))
             };
-            let values = runner.shown.iter().take(samples::MOST_COLUMNS).zip(cells).map(value).collect();
+            let values = runner.shown.iter().take(samples::MAX_COLUMNS).zip(cells).map(value).collect();
             self.findings.checks[place].samples.push(Sample {
                 row: 0,
                 object: None,
@@ -183,15 +183,18 @@ impl Conclusion<'_> {
         Ok(())
     }
 
-    pub fn judgement(self, plan: &Plan, settings: &Settings) -> Judgement {
-        let judgement = Judgement::weigh(plan, &self.sources, self.findings, self.rows);
-        let delivered_to = settings.memory.feed.as_ref().filter(|feed| feed.partition.is_some());
+    pub fn validation_result(self, plan: &Plan, settings: &Settings) -> ValidationResult {
+        let validation_result = ValidationResult::weigh(plan, &self.sources, self.findings, self.rows);
+        let delivered_to = settings.prior_state.feed.as_ref().filter(|feed| feed.partition.is_some());
         // A table has no way of being written, so the feed's stays what it was.
-        let trace = delivered_to.map(|feed| Trace {
-            writing: feed.writing.clone().unwrap_or_else(|| drift::writing_of(&judgement.findings, None, None)),
-            marks: judgement.marks(plan, &self.sources),
-            ..Trace::default()
+        let trace = delivered_to.map(|feed| HistoryEntry {
+            writing: feed
+                .writing
+                .clone()
+                .unwrap_or_else(|| drift::format_profile_of(&validation_result.findings, None, None)),
+            marks: validation_result.marks(plan, &self.sources),
+            ..HistoryEntry::default()
         });
-        Judgement { trace, ..judgement }
+        ValidationResult { trace, ..validation_result }
     }
 }

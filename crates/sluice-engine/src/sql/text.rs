@@ -160,11 +160,11 @@ pub fn matches(pattern: &Pattern, quicker: &[kernel::Pattern], strict: Strict) -
 
 pub fn matches_column(options: PatternOptions, strict: Strict) -> Vector {
     /// A compiled pattern can take megabytes.
-    const MOST_CACHED: usize = 16;
+    const MAX_CACHED: usize = 16;
     let (texts, patterns) = (&strict.args[0], &strict.args[1]);
     let mut compiled = hashbrown::HashMap::new();
     strict.map_values(|row| {
-        if compiled.len() > MOST_CACHED {
+        if compiled.len() > MAX_CACHED {
             compiled.clear();
         }
         let pattern = compiled.entry(patterns.text(row)).or_insert_with_key(|text| options.compile(text).ok());

@@ -20,7 +20,7 @@ use sluice_contract::model::{ColumnType, Plan};
 use sluice_contract::report::Verdict;
 
 use crate::input::Part;
-use crate::{Control, Fault, JudgedRows, RowSink, Settings, judge_and_split};
+use crate::{Control, Fault, RowSink, Settings, ValidatedRows, validate_and_split};
 use planner::{Planner, Tables};
 
 struct Collector {
@@ -29,7 +29,7 @@ struct Collector {
 }
 
 impl RowSink for Collector {
-    fn take(&mut self, block: &JudgedRows) -> io::Result<()> {
+    fn take(&mut self, block: &ValidatedRows) -> io::Result<()> {
         // A row that could not be split has no cells to go on with.
         let mut goes_on = block.is_valid.clone();
         block
@@ -59,12 +59,12 @@ pub fn handed_on(
     control: &Control,
 ) -> Result<Result<Table, String>, Fault> {
     let mut collector = Collector { drops_rows: plan.policy.on_error.drops_rows(), table: None };
-    let judgement = judge_and_split(plan, parts, settings, control, Some(&mut collector))?;
+    let validation_result = validate_and_split(plan, parts, settings, control, Some(&mut collector))?;
     Ok(collector
         .table
-        .filter(|_| judgement.verdict != Verdict::Unreadable)
+        .filter(|_| validation_result.verdict != Verdict::Unreadable)
         .map(Table)
-        .ok_or(judgement.reasons.join("; ")))
+        .ok_or(validation_result.reasons.join("; ")))
 }
 
 pub struct Table(pub DataFrame);

@@ -14,7 +14,7 @@ use crate::sql::series::{nanos_per_tick, to_vector, type_of};
 use crate::sql::vector::Vector;
 
 /// A decimal column has one scale. A quotient, or a product with more places, gets this one.
-const MOST_PLACES: usize = 18;
+const MAX_PLACES: usize = 18;
 
 /// None if only Polars can work on such operands, or make such a column.
 pub fn result_dtype(query: &BoundQuery, operands: &[DataType], wants_floats: bool) -> Option<DataType> {
@@ -35,12 +35,12 @@ pub fn result_dtype(query: &BoundQuery, operands: &[DataType], wants_floats: boo
         Type::Numeric => {
             let scales: Vec<_> =
                 operands.iter().map(|dtype| if let DataType::Decimal(_, scale) = dtype { *scale } else { 0 }).collect();
-            let most = scales.iter().copied().fold(MOST_PLACES, usize::max);
+            let most = scales.iter().copied().fold(MAX_PLACES, usize::max);
             match (places_of_query(query, &scales), has(DataType::is_decimal) || casts_to_decimal(query)) {
                 (Some(0), false) => integer,
                 (_, false) if wants_floats => DataType::Float64,
                 (places, _) => {
-                    DataType::Decimal(ColumnType::MOST_DIGITS.into(), places.map_or(most, |places| places.min(most)))
+                    DataType::Decimal(ColumnType::MAX_DIGITS.into(), places.map_or(most, |places| places.min(most)))
                 }
             }
         }

@@ -98,7 +98,7 @@ fn options(check: &Check, method: &str) -> Value {
     let mut options = shared_options(check, method);
     let own = json!({
         "when": check.when.as_ref().map(|condition| &condition.text),
-        "valid_rows_only": flag(check.on_valid_rows && !check.rule.judges_rows()),
+        "valid_rows_only": flag(check.on_valid_rows && !check.rule.checks_rows()),
         "severity": check.severity,
         "tags": check.tags,
         "id": check.id,

@@ -3,18 +3,18 @@
 use crate::model::{ColumnType, Zone};
 
 /// Bounds the recursion through `array<array<…>>`.
-const MOST_BRACKETS: usize = 64;
+const MAX_BRACKETS: usize = 64;
 
 /// With Spark's other names for its types.
 pub fn spark_type(name: &str) -> Option<ColumnType> {
-    one(Some(name).filter(|name| name.matches('<').count() <= MOST_BRACKETS)?, true)
+    one(Some(name).filter(|name| name.matches('<').count() <= MAX_BRACKETS)?, true)
 }
 
 /// The types that such a column may have; none where any will do. None for a name that is not known.
 pub fn parse(name: &str) -> Option<Vec<ColumnType>> {
     let name = name.trim();
     match name.to_lowercase().split('<').next()?.trim() {
-        _ if name.matches('<').count() > MOST_BRACKETS => None,
+        _ if name.matches('<').count() > MAX_BRACKETS => None,
         // Parquet keeps a map as a list of pairs.
         "map" => one(name, false).map(|_| vec![ColumnType::Struct(None), ColumnType::List(None)]),
         "json" | "geography" | "interval" => Some(Vec::new()),

@@ -108,7 +108,7 @@ impl<'a> Step<'a> {
             }
         };
         if let Some(field) =
-            self.arguments.get("valid_rows_only").filter(|_| rules.iter().any(|(_, rule)| rule.judges_rows()))
+            self.arguments.get("valid_rows_only").filter(|_| rules.iter().any(|(_, rule)| rule.checks_rows()))
         {
             field.report(field.key_error("a row check decides which rows are valid, so it takes no `valid_rows_only`"));
         }
@@ -139,7 +139,7 @@ impl<'a> Step<'a> {
 }
 
 fn can_be_segmented(rule: &Rule) -> bool {
-    rule.judges_rows() || matches!(rule, Rule::Unrunnable { .. })
+    rule.checks_rows() || matches!(rule, Rule::Unrunnable { .. })
 }
 
 fn only_key<'a>(item: &Field<'a>) -> Option<Field<'a>> {

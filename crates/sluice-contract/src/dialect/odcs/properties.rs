@@ -117,7 +117,7 @@ impl<'a> Reader<'a> {
         vec![match property.text("logicalType").as_deref() {
             Some("string") => ColumnType::String,
             Some("integer") if matches!(&*format, "u64" | "i128" | "u128") => {
-                ColumnType::Decimal { precision: Some(ColumnType::MOST_DIGITS), scale: Some(0) }
+                ColumnType::Decimal { precision: Some(ColumnType::MAX_DIGITS), scale: Some(0) }
             }
             Some("integer") => ColumnType::INT64,
             Some("number") => physical

@@ -77,7 +77,7 @@ fn add<'t>(
         measure => Rule::metric(measure, limits),
     };
     let check = table.add(method, rule_of, &rule.field);
-    check.fails_on_sql_error = !check.rule.judges_rows();
+    check.fails_on_sql_error = !check.rule.checks_rows();
     (check.when, check.subject) = (when, column.map(str::to_owned));
     check
 }

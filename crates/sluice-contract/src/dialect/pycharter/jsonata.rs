@@ -41,13 +41,13 @@ enum Kind {
 
 /// From the loosest to the tightest.
 const LEVELS: [&[&str]; 5] = [&["or"], &["and"], &["=", "!=", "<", "<=", ">", ">=", "in"], &["+", "-"], &["*", "/"]];
-const MOST_TOKENS: usize = 200;
+const MAX_TOKENS: usize = 200;
 
 /// Each of `columns` is a variable, named after the last part of its path.
 pub fn to_sql(expression: &str, columns: &[String], table: &Table) -> Translated<String> {
     let mut tokens = tokens(expression)?;
-    if tokens.len() > MOST_TOKENS {
-        return Err(Beyond(format!("more than {MOST_TOKENS} terms")));
+    if tokens.len() > MAX_TOKENS {
+        return Err(Beyond(format!("more than {MAX_TOKENS} terms")));
     }
     tokens.reverse();
     let mut parser = Parser { tokens, columns, table };

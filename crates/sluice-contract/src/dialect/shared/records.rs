@@ -69,7 +69,7 @@ impl<'a> Records<'a> {
             return self.add_record(document, table);
         }
 
-        let mut rest = judging(record);
+        let mut rest = validating(record);
         rest.retain(|keyword, value| match keyword.as_str() {
             "additionalProperties" | "unevaluatedProperties" => *value != true,
             other => !matches!(other, "type" | "properties" | "required"),
@@ -100,12 +100,12 @@ impl<'a> Records<'a> {
     where
         'a: 'v,
     {
-        const MOST_HOPS: usize = 32;
-        for _ in 0..MOST_HOPS {
+        const MAX_HOPS: usize = 32;
+        for _ in 0..MAX_HOPS {
             let pointer = schema["$ref"]
                 .as_str()
                 .and_then(|target| target.strip_prefix('#'))
-                .filter(|_| judging(schema).len() == 1);
+                .filter(|_| validating(schema).len() == 1);
             let Some(target) = pointer.and_then(|pointer| self.root.pointer(pointer)) else { break };
             schema = target;
         }
@@ -141,7 +141,7 @@ impl<'a> Records<'a> {
 
     fn constrain(&self, name: &str, schema: &Value, is_required: bool, table: &mut Table, field: &Field) {
         let mut rest =
-            if *schema == false { JsonMap::from_iter([("not".to_owned(), json!({}))]) } else { judging(schema) };
+            if *schema == false { JsonMap::from_iter([("not".to_owned(), json!({}))]) } else { validating(schema) };
         let Some(whole) = self.compile(self.standalone(rest.clone()), field) else { return };
         let nulls = NullPolicy { null: whole.accepts(&mut Value::Null), absent: !is_required, nan: true };
         if !nulls.null || !nulls.absent {
@@ -149,7 +149,7 @@ impl<'a> Records<'a> {
         }
         let kind = plain_type(schema);
         if kind != ColumnType::Json {
-            rest = judging(without_null(schema));
+            rest = validating(without_null(schema));
             rest.remove("type");
             // In draft 4 these are flags on the plain bounds.
             let has_flags = rest.iter().any(|(keyword, value)| keyword.starts_with("exclusiveM") && value.is_boolean());
@@ -202,7 +202,7 @@ impl<'a> Records<'a> {
     }
 }
 
-fn judging(schema: &Value) -> JsonMap {
+fn validating(schema: &Value) -> JsonMap {
     let keywords = schema.as_object().into_iter().flatten().filter(|(keyword, _)| JUDGING.contains(&keyword.as_str()));
     keywords.map(|(keyword, value)| (keyword.clone(), value.clone())).collect()
 }
@@ -211,7 +211,7 @@ fn judging(schema: &Value) -> JsonMap {
 fn without_null(schema: &Value) -> &Value {
     let null = json!({"type": "null"});
     let choice = ["anyOf", "oneOf"].into_iter().find_map(|keyword| schema[keyword].as_array());
-    match (choice.map(Vec::as_slice), judging(schema).len()) {
+    match (choice.map(Vec::as_slice), validating(schema).len()) {
         (Some([one, other]), 1) if *one == null => other,
         (Some([one, other]), 1) if *other == null => one,
         (_, 2) if schema["if"] == null => schema.get("else").unwrap_or(schema),

@@ -19,9 +19,9 @@ const NODE_BYTES: usize = size_of::<Entry>();
 
 /// YAML 1.1 readers take the dash in `[+, -]` for text. The parser knows only 1.2, so such a dash is quoted for it.
 pub fn parse(text: &str, limits: &Limits) -> Result<Node, Diagnostic> {
-    const MOST_DASHES: usize = 50;
+    const MAX_DASHES: usize = 50;
     let mut text = Cow::Borrowed(text);
-    for _ in 0..MOST_DASHES {
+    for _ in 0..MAX_DASHES {
         let tree = build(&text, limits);
         match tree.as_ref().err().and_then(|problem| lone_dash(&text, problem)) {
             Some(at) => text.to_mut().replace_range(at..=at, "'-'"),

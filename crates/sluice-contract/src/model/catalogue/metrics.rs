@@ -128,7 +128,7 @@ fn row_rule(arguments: &Mapping) -> Option<Rule> {
         Lowered::Once(rule) => rule,
         Lowered::PerColumn(rule) => rule(inner.require("columns")?.spelling()?.to_owned()),
     };
-    if rule.judges_rows() { Some(rule) } else { not_one() }
+    if rule.checks_rows() { Some(rule) } else { not_one() }
 }
 
 fn keys(arguments: &Mapping) -> Option<Measure> {

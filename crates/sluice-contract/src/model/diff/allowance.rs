@@ -76,7 +76,7 @@ impl Allowance {
 
     /// Follows how a report weighs a check.
     pub fn of(check: &Check, terms: Terms) -> Self {
-        let (thresholds, is_of_rows) = (check.thresholds_in_force(terms.thresholds), check.rule.judges_rows());
+        let (thresholds, is_of_rows) = (check.thresholds_in_force(terms.thresholds), check.rule.checks_rows());
         if is_of_rows && terms.is_lenient {
             return Self { degrades: Trigger::AT_ONCE, ..Self::of_levels(thresholds, check.severity) };
         }

@@ -82,8 +82,8 @@ impl<'a> Rules<'a> {
 
     fn sees_the_rows_of(&self, own: &Stated, wanted: &Stated) -> bool {
         // Further rows can only add failures to these.
-        let is_monotone = wanted.check.rule.judges_rows() && !matches!(wanted.check.rule, Rule::Order(_));
-        let is_counted = wanted.check.rule.measure().is_some() && own.check.rule.judges_rows();
+        let is_monotone = wanted.check.rule.checks_rows() && !matches!(wanted.check.rule, Rule::Order(_));
+        let is_counted = wanted.check.rule.measure().is_some() && own.check.rule.checks_rows();
         let picks = if is_monotone || is_counted { own.when.is_subset(&wanted.when) } else { own.when == wanted.when };
         // A check leaves out the rows in which it cannot read a cell, and is skipped without an optional column.
         let mut further = own.reads.difference(&wanted.reads);
@@ -230,7 +230,7 @@ impl<'a> Rules<'a> {
 fn likeness(own: &Stated, wanted: &Stated) -> Likeness {
     match (
         own.check.segment_by == wanted.check.segment_by,
-        own.check.rule.judges_rows() == wanted.check.rule.judges_rows(),
+        own.check.rule.checks_rows() == wanted.check.rule.checks_rows(),
     ) {
         (true, true) if own.when == wanted.when && own.reads == wanted.reads => Likeness::SameUnits,
         (is_same, true) if (is_same || own.check.segment_by.is_none()) && own.reads.is_subset(&wanted.reads) => {

@@ -97,7 +97,7 @@ impl Check {
 
     /// Whether a row that fails it is invalid.
     pub fn invalidates_rows(&self) -> bool {
-        self.rule.judges_rows() && self.severity != Some(Level::Warning)
+        self.rule.checks_rows() && self.severity != Some(Level::Warning)
     }
 
     /// The SQL conditions of the check's rule, and its `when`.

@@ -37,9 +37,9 @@ impl JsonSchema {
     }
 
     pub fn accepts(&self, value: &mut Value) -> bool {
-        const MOST_STEPS: usize = 400;
+        const MAX_STEPS: usize = 400;
         if self.is_lax {
-            self.convert(value, &self.document, MOST_STEPS);
+            self.convert(value, &self.document, MAX_STEPS);
         }
         self.validator.is_valid(value)
     }

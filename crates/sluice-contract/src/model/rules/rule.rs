@@ -322,12 +322,12 @@ impl Rule {
     }
 
     /// Whether the rule is about which columns there are, and their types.
-    pub fn judges_shape(&self) -> bool {
+    pub fn checks_shape(&self) -> bool {
         matches!(self, Self::Schema(_) | Self::ColumnExists(_) | Self::ColumnCount { .. })
     }
 
     /// Whether the rule has one unit for each row, and not one for the table.
-    pub fn judges_rows(&self) -> bool {
+    pub fn checks_rows(&self) -> bool {
         matches!(
             self,
             Self::Cell { .. }
@@ -343,7 +343,7 @@ impl Rule {
     }
 
     /// Whether it needs a reference, or the feed's history.
-    pub fn needs_memory(&self) -> bool {
+    pub fn needs_prior_state(&self) -> bool {
         match self.innermost() {
             Self::ForeignKey(key) => key.reference.is_some(),
             other => matches!(other, Self::Restatement(_) | Self::Feed(_)),

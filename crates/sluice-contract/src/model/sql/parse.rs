@@ -11,7 +11,7 @@ use sqlparser::tokenizer::{Token, Tokenizer};
 use super::{SqlProblem, problem};
 
 /// Expression trees are walked recursively, so their size is bounded.
-const MOST_TERMS: usize = 500;
+const MAX_TERMS: usize = 500;
 
 /// Has `read` take all of `text`, which is a `what`.
 pub fn parse_whole<T>(
@@ -19,12 +19,12 @@ pub fn parse_whole<T>(
     what: &str,
     read: impl FnOnce(&mut Parser<'static>) -> Result<T, ParserError>,
 ) -> Result<T, SqlProblem> {
-    parse_within(text, (what, MOST_TERMS), read)
+    parse_within(text, (what, MAX_TERMS), read)
 }
 
 pub fn parse_within<T>(
     text: &str,
-    (what, most_terms): (&str, usize),
+    (what, max_terms): (&str, usize),
     read: impl FnOnce(&mut Parser<'static>) -> Result<T, ParserError>,
 ) -> Result<T, SqlProblem> {
     let not_sql = |cause: &dyn ToString| {
@@ -39,8 +39,8 @@ pub fn parse_within<T>(
     let is_term = |token: &Token| {
         !matches!(token, Token::Whitespace(_) | Token::Comma | Token::Number(..) | Token::SingleQuotedString(_))
     };
-    if tokens.iter().filter(|token| is_term(&token.token)).count() > most_terms {
-        return Err(problem(format!("the {what} has more than {most_terms} terms"), "split it into several steps"));
+    if tokens.iter().filter(|token| is_term(&token.token)).count() > max_terms {
+        return Err(problem(format!("the {what} has more than {max_terms} terms"), "split it into several steps"));
     }
     let mut parser = Parser::new(&Grammar).with_tokens_with_locations(tokens);
     let syntax = read(&mut parser).map_err(|error| not_sql(&error))?;

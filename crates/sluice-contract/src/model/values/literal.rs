@@ -37,9 +37,9 @@ impl Number {
     /// Reads decimal digits with an optional sign, fraction and exponent.
     pub fn parse(digits: &str) -> Option<Self> {
         // Beyond any column's range; scaling by a huge exponent would take all memory.
-        const MOST_DIGITS: usize = 400;
-        let value: BigDecimal = Some(digits).filter(|digits| digits.len() <= MOST_DIGITS)?.parse().ok()?;
-        if value.fractional_digit_count().unsigned_abs() > MOST_DIGITS as u64 {
+        const MAX_DIGITS: usize = 400;
+        let value: BigDecimal = Some(digits).filter(|digits| digits.len() <= MAX_DIGITS)?.parse().ok()?;
+        if value.fractional_digit_count().unsigned_abs() > MAX_DIGITS as u64 {
             return None;
         }
         Some(if digits.contains(['.', 'e', 'E']) { Self::Fraction(value) } else { Self::Integer(value) })

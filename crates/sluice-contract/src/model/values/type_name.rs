@@ -39,9 +39,9 @@ type Parsed = Result<ColumnType, TypeNameError>;
 
 pub fn parse(text: &str) -> Parsed {
     // Bounds the recursion through `List(List(…))`.
-    const MOST_BRACKETS: usize = 256;
+    const MAX_BRACKETS: usize = 256;
     let text = text.trim();
-    if text.matches(['(', '[']).count() > MOST_BRACKETS {
+    if text.matches(['(', '[']).count() > MAX_BRACKETS {
         return Err(TypeNameError::Unknown);
     }
     let (name, inside) = match text.split_once(['(', '[']) {
@@ -92,7 +92,7 @@ fn decimal(arguments: &[&str]) -> Parsed {
     let digits = |text: Option<&str>| match text {
         None | Some("None") => Ok(None),
         Some(text) => match text.parse() {
-            Ok(digits @ 0..=ColumnType::MOST_DIGITS) => Ok(Some(digits)),
+            Ok(digits @ 0..=ColumnType::MAX_DIGITS) => Ok(Some(digits)),
             _ => wrong("a decimal's precision and scale are whole numbers of at most 38"),
         },
     };

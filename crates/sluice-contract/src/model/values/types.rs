@@ -89,7 +89,7 @@ impl Zone {
 impl ColumnType {
     pub const INT64: Self = Self::Integer { signed: true, bits: 64 };
     pub const FLOAT64: Self = Self::Float { bits: 64 };
-    pub const MOST_DIGITS: u8 = 38;
+    pub const MAX_DIGITS: u8 = 38;
 
     pub fn named(name: &str) -> Option<Self> {
         super::type_name::parse(name).ok()

@@ -98,7 +98,7 @@ impl ColumnFile for ArrowFile {
         &self.schema
     }
 
-    fn cut(&self, mut start: Cursor, most_rows: usize) -> Result<Option<Block>, Stop> {
+    fn cut(&self, mut start: Cursor, max_rows: usize) -> Result<Option<Block>, Stop> {
         let mut held = self.reading.lock().unwrap_or_else(PoisonError::into_inner);
         let mut reading = match held.take().filter(|reading| reading.taken <= start.group + 1) {
             Some(reading) => reading,
@@ -112,7 +112,7 @@ impl ColumnFile for ArrowFile {
             }
             let left = reading.columns.first().map_or(0, |column| column.len()).saturating_sub(start.offset as usize);
             if left > 0 {
-                let rows = left.min(most_rows);
+                let rows = left.min(max_rows);
                 let columns = reading.columns.iter().map(|column| column.slice(start.offset as i64, rows)).collect();
                 let (next, fraction) = (
                     Cursor { offset: start.offset + rows as u64, ..start },

@@ -38,11 +38,11 @@ struct Pages {
 impl Pages {
     /// None if a page of the column chunk has a wrong checksum or a header that cannot be read.
     fn are_intact(&mut self, chunk: std::ops::Range<u64>) -> Option<()> {
-        const MOST_HEADER_BYTES: usize = 16 << 20;
+        const MAX_HEADER_BYTES: usize = 16 << 20;
         let mut position = chunk.start;
         while position < chunk.end {
             self.file.seek(SeekFrom::Start(position)).ok()?;
-            let mut protocol = TCompactInputProtocol::new(&mut self.file, MOST_HEADER_BYTES);
+            let mut protocol = TCompactInputProtocol::new(&mut self.file, MAX_HEADER_BYTES);
             let header = PageHeader::read_from_in_protocol(&mut protocol).ok()?;
             let length = u64::try_from(header.compressed_page_size).ok()?;
             position = self.file.stream_position().ok()? + length;

@@ -38,7 +38,7 @@ pub trait ColumnFile: Sync {
     /// As the file states it. The columns come in the types of [`zones::for_polars`].
     fn schema(&self) -> &ArrowSchema;
 
-    fn cut(&self, cursor: Cursor, most_rows: usize) -> Result<Option<Block>, Stop>;
+    fn cut(&self, cursor: Cursor, max_rows: usize) -> Result<Option<Block>, Stop>;
 
     /// The block's first `rows` values of one column.
     fn column(&self, block: &Block, column: usize, rows: usize) -> Result<Series, Stop>;

@@ -73,12 +73,12 @@ impl ColumnFile for ParquetFile {
         &self.schema
     }
 
-    fn cut(&self, mut start: Cursor, most_rows: usize) -> Result<Option<Block>, Stop> {
+    fn cut(&self, mut start: Cursor, max_rows: usize) -> Result<Option<Block>, Stop> {
         let groups = &self.metadata.row_groups;
         while let Some(group) = groups.get(start.group) {
             let rows = group.num_rows() as u64;
             if start.offset < rows {
-                let next = Cursor { offset: rows.min(start.offset + most_rows as u64), ..start };
+                let next = Cursor { offset: rows.min(start.offset + max_rows as u64), ..start };
                 let fraction = (start.group as f64 + next.offset as f64 / rows as f64) / groups.len() as f64;
                 return Ok(Some(Block { start, next, fraction, ..Block::default() }));
             }

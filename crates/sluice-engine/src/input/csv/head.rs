@@ -10,7 +10,7 @@ use crate::input::{Request, Stop, unreadable};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 /// How far down a header is looked for, and how many rows are held against it.
-pub const MOST_ROWS: usize = 100;
+pub const MAX_ROWS: usize = 100;
 
 pub struct HeadRow {
     pub start: usize,
@@ -26,14 +26,14 @@ impl HeadRow {
 /// The text's first records. One over the limit on columns is cut off just beyond it.
 pub fn rows<'a>(text: &'a str, marks: Marks, request: &Request) -> impl Iterator<Item = HeadRow> + use<'a> {
     let (mut splitter, mut table, mut next) = (Splitter::new(marks, text), Table::of_text(text, 0), 0);
-    let most_cells = request.limits.columns + 1;
+    let max_cells = request.limits.columns + 1;
     let row = move || {
         let start = Some(next).filter(|next| *next < text.len())?;
         table.cells.clear();
-        next = past_line_end(text.as_bytes(), splitter.record(&mut table, start, most_cells).end);
+        next = past_line_end(text.as_bytes(), splitter.record(&mut table, start, max_cells).end);
         Some(HeadRow { start, cells: table.cells.iter().map(|cell| table.read(*cell).0.to_owned()).collect() })
     };
-    std::iter::from_fn(row).take(MOST_ROWS)
+    std::iter::from_fn(row).take(MAX_ROWS)
 }
 
 /// The first lines, read with one delimiter.
@@ -119,9 +119,9 @@ impl<'a> Head<'a> {
 
     fn header_among(&self, rows: &[HeadRow]) -> usize {
         let first = rows.iter().position(|row| row.filled() > 0).unwrap_or(0);
-        let most_known = rows.iter().map(|row| self.known_in(row)).max().unwrap_or(0);
-        let found = if most_known > 0 {
-            rows.iter().position(|row| self.known_in(row) == most_known).filter(|_| most_known * 2 >= self.known.len())
+        let max_known = rows.iter().map(|row| self.known_in(row)).max().unwrap_or(0);
+        let found = if max_known > 0 {
+            rows.iter().position(|row| self.known_in(row) == max_known).filter(|_| max_known * 2 >= self.known.len())
         } else {
             let mut widths: Vec<_> = rows.iter().map(HeadRow::filled).filter(|filled| *filled > 0).collect();
             widths.sort_unstable();

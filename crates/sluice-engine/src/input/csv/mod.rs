@@ -16,7 +16,7 @@ use sluice_contract::report::Notice;
 
 use super::source::{Source, line_ends, past_line_end};
 use super::text::table::{Cell, CellKind, Table};
-use super::text::{Syntax, Writing};
+use super::text::{FormatProfile, Syntax};
 use super::{Block, Cursor, Stop, unreadable, workbook};
 use index::Index;
 use records::{Marks, Record, Splitter};
@@ -28,9 +28,9 @@ pub struct Csv {
     header: Vec<String>,
     /// The fields that the header stands for. Any others, up to `most_fields`, must be empty.
     named: Range<usize>,
-    most_fields: usize,
+    max_fields: usize,
     first_row: Cursor,
-    most_record_bytes: usize,
+    max_record_bytes: usize,
     options: ReadOptions,
     read: ReadOptions,
     notices: Vec<Notice>,
@@ -49,11 +49,11 @@ fn line_end_at(bytes: &[u8], at: usize) -> Option<LineEnd> {
 }
 
 impl Csv {
-    fn cut_with(&self, marks: Marks, start: Cursor, most_rows: usize, first_try: usize) -> Result<Option<Block>, Stop> {
+    fn cut_with(&self, marks: Marks, start: Cursor, max_rows: usize, first_try: usize) -> Result<Option<Block>, Stop> {
         // Few blocks have too many rows, so their lines are counted only once they are cut.
         match self.cut_within(marks, start, usize::MAX, first_try)? {
-            Some(block) if block.next.line - start.line >= most_rows as u64 => {
-                self.cut_within(marks, start, most_rows, first_try)
+            Some(block) if block.next.line - start.line >= max_rows as u64 => {
+                self.cut_within(marks, start, max_rows, first_try)
             }
             block => Ok(block),
         }
@@ -63,12 +63,12 @@ impl Csv {
         &self,
         marks: Marks,
         start: Cursor,
-        most_rows: usize,
+        max_rows: usize,
         first_try: usize,
     ) -> Result<Option<Block>, Stop> {
         let (mut bytes, end) =
-            self.source.whole_records((start.offset, start.line), (first_try, self.most_record_bytes), |window| {
-                let ends = marks.record_ends(&window.bytes, window.first_lines(most_rows).len(), window.is_last);
+            self.source.whole_records((start.offset, start.line), (first_try, self.max_record_bytes), |window| {
+                let ends = marks.record_ends(&window.bytes, window.first_lines(max_rows).len(), window.is_last);
                 match ends {
                     Err(open_quote) if window.is_last => {
                         let line = start.line + line_ends(&window.bytes[..open_quote]);
@@ -123,7 +123,7 @@ impl Csv {
         if record.has_stray_text {
             return Some("has text behind a closing quote".to_owned());
         }
-        if !self.is_sheet && !(width..=self.most_fields).contains(&fields) {
+        if !self.is_sheet && !(width..=self.max_fields).contains(&fields) {
             return Some(format!("has {fields} fields where the header has {width}"));
         }
         let is_stray =
@@ -158,12 +158,12 @@ impl Syntax for Csv {
         self.first_row
     }
 
-    fn writing(&self) -> Writing<'_> {
-        Writing { header: Some(&self.header), read: &self.read, notices: &self.notices, trailer: &self.trailer }
+    fn writing(&self) -> FormatProfile<'_> {
+        FormatProfile { header: Some(&self.header), read: &self.read, notices: &self.notices, trailer: &self.trailer }
     }
 
-    fn cut(&self, cursor: Cursor, most_rows: usize, bytes: usize) -> Result<Option<Block>, Stop> {
-        self.cut_with(self.marks, cursor, most_rows, bytes)
+    fn cut(&self, cursor: Cursor, max_rows: usize, bytes: usize) -> Result<Option<Block>, Stop> {
+        self.cut_with(self.marks, cursor, max_rows, bytes)
     }
 
     fn split<'b>(&self, block: &'b Block, _: &IndexSet<String>) -> Result<Table<'b>, Stop> {
@@ -171,13 +171,13 @@ impl Syntax for Csv {
         let mut table = Table::new(block, width)?;
         table.is_untyped = !self.is_sheet;
         let (mut splitter, mut index) = (Splitter::new(self.marks, table.text), Index::of(bytes, self.marks));
-        let most_cells = if self.is_sheet { usize::MAX } else { self.most_fields };
+        let max_cells = if self.is_sheet { usize::MAX } else { self.max_fields };
         let (mut start, mut has_empty_rows, mut seen_line_ends) = (0, false, [false; 3]);
         while start < bytes.len() {
             let first_cell = table.cells.len();
-            let record = match index.plain_record(start, self.most_fields, &mut table.cells) {
-                Some(end) => Record { end, fields: self.most_fields, has_stray_text: false },
-                None => splitter.record(&mut table, start, most_cells),
+            let record = match index.plain_record(start, self.max_fields, &mut table.cells) {
+                Some(end) => Record { end, fields: self.max_fields, has_stray_text: false },
+                None => splitter.record(&mut table, start, max_cells),
             };
             if let Some(line_end) = line_end_at(bytes, record.end)
                 && !std::mem::replace(&mut seen_line_ends[line_end as usize], true)

@@ -47,9 +47,9 @@ impl Csv {
             is_sheet,
             header: Vec::new(),
             named: 0..0,
-            most_fields: 0,
+            max_fields: 0,
             first_row: Cursor { offset: text.start, line: 1, ..Cursor::default() },
-            most_record_bytes: request.limits.record_bytes,
+            max_record_bytes: request.limits.record_bytes,
             options: request.options.clone(),
             read: text.read,
             notices: text.notices,
@@ -67,7 +67,7 @@ impl Csv {
         self.marks.delimiter = stated.unwrap_or(self.marks.delimiter);
         let is_fixed = stated.is_some() || options.delimiter.is_some() || options.strict || self.is_sheet;
 
-        let lines = self.lines(HEAD_BYTES, head::MOST_ROWS * 4)?;
+        let lines = self.lines(HEAD_BYTES, head::MAX_ROWS * 4)?;
         let text = Table::new(&lines, 0)?.text;
         let reading = Head::new(text, request).reading(self.marks, is_fixed)?;
         self.marks = reading.marks;
@@ -191,7 +191,7 @@ impl Csv {
             Some(false) => request.declared.keys().map(|name| (*name).to_owned()).collect(),
             _ => first,
         };
-        (self.named, self.most_fields) = (0..cells.len(), cells.len());
+        (self.named, self.max_fields) = (0..cells.len(), cells.len());
         let is_named = |cell: &String| !cell.trim().is_empty();
         if options.allows(options.skip_empty_columns)
             && let Some((first, last)) = cells.iter().position(is_named).zip(cells.iter().rposition(is_named))
@@ -206,9 +206,9 @@ impl Csv {
                     break;
                 }
             }
-            (self.named, self.most_fields) = (leading..last + 1, cells.len().max(width.unwrap_or(0)));
+            (self.named, self.max_fields) = (leading..last + 1, cells.len().max(width.unwrap_or(0)));
         }
-        if self.named.len() < self.most_fields && !self.is_sheet {
+        if self.named.len() < self.max_fields && !self.is_sheet {
             self.read.skip_empty_columns = Some(true);
             if options.skip_empty_columns.is_none() {
                 self.notice("skip_empty_columns", "empty columns without a heading were skipped");

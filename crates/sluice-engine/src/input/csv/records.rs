@@ -117,7 +117,7 @@ impl<'a> Splitter<'a> {
 
     /// Pushes the first `most_cells` cells of the record at `start`. A quote that never closes is text.
     #[inline]
-    pub fn record(&mut self, table: &mut Table, start: usize, most_cells: usize) -> Record {
+    pub fn record(&mut self, table: &mut Table, start: usize, max_cells: usize) -> Record {
         let mut record = Record { end: start, fields: 0, has_stray_text: false };
         let mut from = start;
         loop {
@@ -128,7 +128,7 @@ impl<'a> Splitter<'a> {
                 Cell::bare(from..record.end)
             };
             record.fields += 1;
-            if record.fields <= most_cells {
+            if record.fields <= max_cells {
                 table.cells.push(cell);
             }
             if self.bytes.get(record.end) != Some(&self.marks.delimiter) {

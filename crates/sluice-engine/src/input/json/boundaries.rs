@@ -29,7 +29,7 @@ impl Framing {
         self,
         source: &Source,
         cursor: Cursor,
-        most_rows: usize,
+        max_rows: usize,
         sizes: (usize, usize),
     ) -> Result<Option<Block>, Stop> {
         let (start, byte) = skip_space(source, cursor)?;
@@ -45,8 +45,8 @@ impl Framing {
             _ => {}
         }
         let (mut bytes, found) = source.whole_records((start.offset, start.line), sizes, |window| match self {
-            Self::Lines => Ok(lines(window, most_rows)),
-            Self::Array { .. } | Self::Sequence => self.values(window, most_rows, start),
+            Self::Lines => Ok(lines(window, max_rows)),
+            Self::Array { .. } | Self::Sequence => self.values(window, max_rows, start),
         })?;
         bytes.truncate(found.used);
         let next = Cursor { offset: start.offset + found.used as u64, line: start.line + line_ends(&bytes), ..start };
@@ -60,12 +60,12 @@ impl Framing {
         }))
     }
 
-    fn values(self, window: &Window, most_rows: usize, cursor: Cursor) -> Result<Option<Found>, Stop> {
+    fn values(self, window: &Window, max_rows: usize, cursor: Cursor) -> Result<Option<Found>, Stop> {
         let bytes = &window.bytes;
         let line_at = |offset: usize| cursor.line + line_ends(&bytes[..offset]);
         let past_space = |from: usize| bytes.len() - bytes[from..].trim_ascii_start().len();
         let mut found = Found { records: Vec::new(), used: 0 };
-        while found.records.len() < most_rows {
+        while found.records.len() < max_rows {
             let mut start = past_space(found.used);
             if let Self::Array { opening } = self {
                 let is_first = cursor.offset + start as u64 == opening;
@@ -100,8 +100,8 @@ impl Framing {
     }
 }
 
-fn lines(window: &Window, most_rows: usize) -> Option<Found> {
-    let bytes = window.first_lines(most_rows);
+fn lines(window: &Window, max_rows: usize) -> Option<Found> {
+    let bytes = window.first_lines(max_rows);
     let reaches_the_end = window.is_last && bytes.len() == window.bytes.len();
     let ends = memchr2_iter(b'\n', b'\r', bytes).chain(reaches_the_end.then_some(bytes.len()));
     let mut found = Found { records: Vec::new(), used: 0 };

@@ -13,7 +13,7 @@ use sluice_contract::report::{Format, Notice};
 use super::encoding::Text;
 use super::source::{Source, line_ends};
 use super::text::table::{Cell, CellKind, Table};
-use super::text::{Syntax, Writing};
+use super::text::{FormatProfile, Syntax};
 use super::{Block, Cursor, Request, Stop, unreadable};
 use boundaries::Framing;
 
@@ -165,12 +165,12 @@ impl Syntax for Json {
         self.first_record
     }
 
-    fn writing(&self) -> Writing<'_> {
-        Writing { header: None, read: &self.read, notices: &self.notices, trailer: &[] }
+    fn writing(&self) -> FormatProfile<'_> {
+        FormatProfile { header: None, read: &self.read, notices: &self.notices, trailer: &[] }
     }
 
-    fn cut(&self, cursor: Cursor, most_rows: usize, bytes: usize) -> Result<Option<Block>, Stop> {
-        self.framing.cut(&self.source, cursor, most_rows, (bytes, self.limits.record_bytes))
+    fn cut(&self, cursor: Cursor, max_rows: usize, bytes: usize) -> Result<Option<Block>, Stop> {
+        self.framing.cut(&self.source, cursor, max_rows, (bytes, self.limits.record_bytes))
     }
 
     fn split<'b>(&self, block: &'b Block, columns: &IndexSet<String>) -> Result<Table<'b>, Stop> {

@@ -6,7 +6,7 @@ use sluice_contract::model::{ColumnType, ReadOptions, SpellingOptions, Tz, Value
 use sluice_contract::report::Notice;
 
 use super::number::Digits;
-use super::spelling::{Family, Locale, Spelling, Votes};
+use super::spelling::{Family, FormatCounts, Locale, Spelling};
 use super::table::{CellKind, Column, DUMP_NULL};
 use super::tally::{Inferred, Tally};
 use crate::input::Request;
@@ -22,7 +22,7 @@ pub fn is_null_word(text: &str) -> bool {
 #[derive(Debug, Clone, Default)]
 pub struct Evidence {
     shapes: Tally,
-    votes: Votes,
+    votes: FormatCounts,
 }
 
 /// How far the values have a say in the type.
@@ -127,7 +127,7 @@ impl<'a> ColumnReader<'a> {
     }
 
     /// Without a `family`, a spelling must fit every cell, and the column is text where two do.
-    fn settle_spelling(&mut self, family: Option<Family>, votes: &Votes, is_csv: bool, locale: Locale) {
+    fn settle_spelling(&mut self, family: Option<Family>, votes: &FormatCounts, is_csv: bool, locale: Locale) {
         let (pinned, adapts) = (self.options.spelling_of(&self.name), !self.options.strict);
         // JSON has numbers and booleans of its own.
         let of_family = |family: Family| match is_csv || family == Family::Date {
@@ -201,7 +201,7 @@ impl<'a> ColumnReader<'a> {
 
     /// Whether `cells` question the spelling.
     pub fn is_questioned_by<'t>(&self, cells: impl Iterator<Item = (&'t str, CellKind)>) -> bool {
-        let mut votes = Votes::default();
+        let mut votes = FormatCounts::default();
         self.vote(cells, &mut votes);
         votes.question(self.chosen, &self.rivals)
     }
@@ -221,7 +221,7 @@ impl<'a> ColumnReader<'a> {
         trimmed.filter(|(text, kind)| kind.is_value() && !(kind.is_untyped() && text.is_empty()))
     }
 
-    fn vote<'t>(&self, cells: impl Iterator<Item = (&'t str, CellKind)>, votes: &mut Votes) {
+    fn vote<'t>(&self, cells: impl Iterator<Item = (&'t str, CellKind)>, votes: &mut FormatCounts) {
         if self.candidates.len() > 1 {
             let spelled = self
                 .filled(cells)

@@ -291,7 +291,7 @@ pub fn parses_as(text: &str, cell: CellKind, column: &ColumnType) -> bool {
         && match *column {
             ColumnType::Integer { signed, bits } => number::integer(text, signed, bits).is_ok(),
             ColumnType::Decimal { precision, scale: Some(scale) } => {
-                number::decimal(text, precision.unwrap_or(ColumnType::MOST_DIGITS), scale).is_ok()
+                number::decimal(text, precision.unwrap_or(ColumnType::MAX_DIGITS), scale).is_ok()
             }
             ColumnType::Date => temporal::date(text).is_ok(),
             ColumnType::Time => temporal::time(text).is_ok(),

@@ -42,7 +42,7 @@ const BLOCK_CELLS: usize = 1 << 20;
 const USUAL_WIDTH: usize = 32;
 
 /// What a file shows of itself before its rows are read.
-pub struct Writing<'a> {
+pub struct FormatProfile<'a> {
     /// The column names, where the file states them up front.
     pub header: Option<&'a [String]>,
     pub read: &'a ReadOptions,
@@ -55,9 +55,9 @@ pub struct Writing<'a> {
 pub trait Syntax: Sync {
     fn start(&self) -> Cursor;
 
-    fn writing(&self) -> Writing<'_>;
+    fn writing(&self) -> FormatProfile<'_>;
 
-    fn cut(&self, cursor: Cursor, most_rows: usize, bytes: usize) -> Result<Option<Block>, Stop>;
+    fn cut(&self, cursor: Cursor, max_rows: usize, bytes: usize) -> Result<Option<Block>, Stop>;
 
     fn split<'b>(&self, block: &'b Block, columns: &IndexSet<String>) -> Result<Table<'b>, Stop>;
 }
@@ -216,10 +216,10 @@ impl<S: Syntax> Reader for TextReader<'_, S> {
     }
 
     fn cut(&self, cursor: Cursor) -> Result<Option<Block>, Stop> {
-        let most_rows = (BLOCK_CELLS / self.survey.names.len().max(1)).max(1);
+        let max_rows = (BLOCK_CELLS / self.survey.names.len().max(1)).max(1);
         // Each column costs something in each block, so wide rows get larger blocks.
         let bytes = self.survey.request.block_bytes * (self.survey.names.len() / USUAL_WIDTH).clamp(1, 16);
-        self.parts.cut(cursor, S::start, |part, cursor| part.cut(cursor, most_rows, bytes))
+        self.parts.cut(cursor, S::start, |part, cursor| part.cut(cursor, max_rows, bytes))
     }
 
     fn decode(&self, block: &Block) -> Result<Chunk, Stop> {

@@ -10,9 +10,9 @@ use super::table::CellKind;
 
 const MISFIT: &str = "does not have the structure of its type";
 
-pub fn canonical(text: &str, kind: &ColumnType, most_depth: usize) -> Result<String, &'static str> {
+pub fn canonical(text: &str, kind: &ColumnType, max_depth: usize) -> Result<String, &'static str> {
     let mut json = Jiter::new(text.as_bytes()).with_allow_inf_nan();
-    let value = json.peek().ok().and_then(|first| rewrite(&mut json, first, Some(kind), most_depth));
+    let value = json.peek().ok().and_then(|first| rewrite(&mut json, first, Some(kind), max_depth));
     value.filter(|_| json.finish().is_ok()).ok_or(MISFIT)
 }
 

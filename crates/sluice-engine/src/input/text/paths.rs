@@ -21,7 +21,7 @@ impl Path {
     }
 
     /// A key with the path's exact name comes first.
-    pub fn follow(&self, table: &mut Table, most_depth: usize) {
+    pub fn follow(&self, table: &mut Table, max_depth: usize) {
         let mut found = PathCells::default();
         for row in 0..table.rows() {
             let filled = |column: usize| {
@@ -38,7 +38,7 @@ impl Path {
                 (None, Some(((text, kind), rest))) => {
                     let (text, first) = (text.to_owned(), found.cells.len());
                     let mut walk = Walk { table, found: &mut found };
-                    if kind == CellKind::String || walk.enter(&text, rest, most_depth).is_none() {
+                    if kind == CellKind::String || walk.enter(&text, rest, max_depth).is_none() {
                         found.cells.truncate(first);
                         found.cells.push(table.rewritten([text.as_str()], CellKind::DeadEnd));
                     }

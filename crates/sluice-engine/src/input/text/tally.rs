@@ -26,7 +26,7 @@ pub struct Tally {
     /// One that a float would round.
     has_long_integer: bool,
     has_nanoseconds: bool,
-    most_places: u8,
+    max_places: u8,
 }
 
 /// A type, and whether more values of the same shapes would leave it standing.
@@ -63,7 +63,7 @@ impl Tally {
             self.has_wide_integer |= number::integer(text, true, 64).is_err();
         } else {
             self.fractions += 1;
-            self.most_places = self.most_places.max(digits.places().clamp(0, ColumnType::MOST_DIGITS.into()) as u8);
+            self.max_places = self.max_places.max(digits.places().clamp(0, ColumnType::MAX_DIGITS.into()) as u8);
         }
         true
     }
@@ -127,8 +127,8 @@ impl Tally {
             ColumnType::Datetime { unit, zone } => ColumnType::Datetime { unit: unit.or(Some(fine_enough)), zone },
             ColumnType::Duration { unit } => ColumnType::Duration { unit: unit.or(Some(TimeUnit::Microseconds)) },
             ColumnType::Decimal { precision, scale } => ColumnType::Decimal {
-                precision: precision.or(Some(ColumnType::MOST_DIGITS)),
-                scale: scale.or(Some(self.most_places)),
+                precision: precision.or(Some(ColumnType::MAX_DIGITS)),
+                scale: scale.or(Some(self.max_places)),
             },
             complete => complete,
         }

@@ -66,9 +66,9 @@ fn asks_for_calculation(workbook_part: impl Read) -> std::io::Result<bool> {
     static FLAG: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"calcPr\s[^>]*fullCalcOnLoad\s*=\s*["'](1|true)"#).expect("the pattern is valid")
     });
-    const MOST_BYTES: u64 = 64 << 20;
+    const MAX_BYTES: u64 = 64 << 20;
     let mut xml = Vec::new();
-    workbook_part.take(MOST_BYTES).read_to_end(&mut xml)?;
+    workbook_part.take(MAX_BYTES).read_to_end(&mut xml)?;
     Ok(FLAG.is_match(&xml))
 }
 
@@ -87,7 +87,7 @@ fn sheet_as_text(
     has_placeholders: bool,
     request: &Request,
 ) -> Result<Source, Stop> {
-    const MOST_ROWS: u32 = 1 << 20;
+    const MAX_ROWS: u32 = 1 << 20;
     let mut cells = workbook.worksheet_cells_reader(sheet).map_err(|error| damaged_sheet(sheet, error))?;
     let mut out = BufWriter::new(request.scratch.file()?);
     let (mut at, mut last, mut text) = ((0, 0), None, String::new());
@@ -97,7 +97,7 @@ fn sheet_as_text(
         if cell.value == DataRef::Empty && cell.formula.is_none() || text_of(&cell.value) == Some("") {
             continue;
         }
-        if last.replace((row, column)) >= Some((row, column)) || row >= MOST_ROWS {
+        if last.replace((row, column)) >= Some((row, column)) || row >= MAX_ROWS {
             return Err(damaged(format!(
                 "the cells of sheet {sheet:?} are out of order in row {}",
                 u64::from(row) + 1

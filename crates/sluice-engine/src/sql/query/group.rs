@@ -45,7 +45,7 @@ struct Table {
     unsorted: Sorter,
     /// For accumulators that grow after their group was admitted, as the `max` of texts can.
     growth: Reservation,
-    most_bytes: usize,
+    max_bytes: usize,
     scratch: Vec<u8>,
 }
 
@@ -122,13 +122,13 @@ impl Groups {
 impl Table {
     fn new(resources: &Resources) -> Self {
         let (places, keys, accumulators, seen, scratch) = Default::default();
-        let (unsorted, growth, most_bytes) =
+        let (unsorted, growth, max_bytes) =
             (Sorter::new(part_of(resources)), resources.memory.reserve(), part_of(resources).bytes);
-        Self { places, keys, accumulators, bytes: 0, seen, seen_bytes: 0, unsorted, growth, most_bytes, scratch }
+        Self { places, keys, accumulators, bytes: 0, seen, seen_bytes: 0, unsorted, growth, max_bytes, scratch }
     }
 
     fn is_full(&self) -> bool {
-        self.bytes > self.most_bytes
+        self.bytes > self.max_bytes
     }
 
     fn admit<'v>(&mut self, grouping: &Grouping, key: &[u8], cell: &impl Fn(usize) -> Value<'v>) -> u32 {
@@ -154,7 +154,7 @@ impl Table {
             accumulator.add(&call.function.function, call.ty, &value, other.as_ref().unwrap_or(&value));
             let after = accumulator.heap_bytes();
             if after != before {
-                let excess = |bytes: usize| bytes.saturating_sub(2 * self.most_bytes);
+                let excess = |bytes: usize| bytes.saturating_sub(2 * self.max_bytes);
                 let bytes = self.bytes + after - before;
                 self.growth.grow(excess(bytes).saturating_sub(excess(self.bytes)))?;
                 self.bytes = bytes;
@@ -173,7 +173,7 @@ impl Table {
             if self.seen.contains(&record[..]) {
                 return Ok(false);
             }
-            if self.seen_bytes <= self.most_bytes {
+            if self.seen_bytes <= self.max_bytes {
                 self.seen_bytes += ENTRY_BYTES + record.len();
                 return Ok(self.seen.insert(record[..].into()));
             }

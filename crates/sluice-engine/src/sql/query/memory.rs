@@ -10,15 +10,15 @@ use crate::sql::vector::{Builder, Rows};
 
 /// A budget, as the number of bytes that are left. Its clones share that number.
 #[derive(Clone)]
-pub struct Memory(Arc<AtomicUsize>);
+pub struct PriorState(Arc<AtomicUsize>);
 
 /// Bytes that go back to the budget when it is dropped.
 pub struct Reservation {
-    memory: Memory,
+    memory: PriorState,
     bytes: usize,
 }
 
-impl Memory {
+impl PriorState {
     pub fn new(bytes: usize) -> Self {
         Self(Arc::new(bytes.into()))
     }
@@ -49,7 +49,7 @@ pub struct HeldRows {
 }
 
 impl HeldRows {
-    pub fn new(memory: &Memory) -> Self {
+    pub fn new(memory: &PriorState) -> Self {
         Self { len: 0, columns: Vec::new(), reservation: memory.reserve() }
     }
 

@@ -27,7 +27,7 @@ use super::vector::{Rows, Vector};
 use crate::Control;
 use crate::input::Stop;
 use crate::spill::Budget;
-use memory::Memory;
+use memory::PriorState;
 use pipeline::{Pipeline, Resources, Sink};
 use spool::Spool;
 
@@ -55,13 +55,13 @@ impl From<io::Error> for Halt {
 type Flow = Result<(), Halt>;
 
 /// The most rows that a sort may keep while the pass is running.
-const MOST_TOP_ROWS: usize = 1000;
+const MAX_TOP_ROWS: usize = 1000;
 
 /// How many of the plan's steps can run during the pass.
 fn streamed_steps(plan: &Plan) -> usize {
     let streams = |step: &&Step| match step {
         Step::Window(_) => false,
-        Step::Sort { keep, .. } => keep.is_some_and(|keep| keep <= MOST_TOP_ROWS),
+        Step::Sort { keep, .. } => keep.is_some_and(|keep| keep <= MAX_TOP_ROWS),
         other => !other.depends_on_other_plans(),
     };
     plan.steps.iter().take_while(streams).count()
@@ -94,7 +94,7 @@ impl Execution {
     /// `held_bytes` bounds the rows that are held, in memory and on disk alike.
     pub fn new(query: Arc<BoundQuery>, keys: &Budget, held_bytes: usize) -> Self {
         let keys = Budget { bytes: keys.bytes / spilling_steps(&query).max(1), folder: keys.folder.clone() };
-        let (resources, disk) = (Resources { keys, memory: Memory::new(held_bytes) }, Memory::new(held_bytes));
+        let (resources, disk) = (Resources { keys, memory: PriorState::new(held_bytes) }, PriorState::new(held_bytes));
         let stream = |plan: &Plan| Stream {
             pipeline: Pipeline::new(&plan.steps[..streamed_steps(plan)], &resources),
             spool: Spool::new(resources.keys.clone(), disk.reserve()),
@@ -139,7 +139,7 @@ impl Execution {
 /// Runs a query without subqueries on rows that are in memory already, and hands `take` each value of its result.
 pub fn run_in_memory(query: &BoundQuery, rows: &Rows, mut take: impl FnMut(Computed<Value>)) -> io::Result<SqlErrors> {
     let keys = Budget { bytes: usize::MAX / 4, folder: PathBuf::new() };
-    let resources = Resources { keys, memory: Memory::new(usize::MAX) };
+    let resources = Resources { keys, memory: PriorState::new(usize::MAX) };
     let (plan, errors, mut of_result) = (&query.plans[0], Cell::default(), SqlErrors::default());
     let mut take = |result: Rows| {
         of_result = of_result | result.columns[0].all_errors();

@@ -6,7 +6,7 @@ use sluice_contract::model::sql::plan::Step;
 use sluice_contract::model::sql::value::SqlErrors;
 
 use super::group::Groups;
-use super::memory::{HeldRows, Memory};
+use super::memory::{HeldRows, PriorState};
 use super::spool::PAGE_ROWS;
 use super::{Flow, sort, window};
 use crate::Control;
@@ -18,7 +18,7 @@ use crate::sql::vector::{Rows, Vector};
 pub struct Resources {
     /// What one grouping may keep before it spills.
     pub keys: Budget,
-    pub memory: Memory,
+    pub memory: PriorState,
 }
 
 /// Where the result of the last step goes.
@@ -97,7 +97,7 @@ fn push(
     steps: &[Step],
     stages: &mut [Stage],
     rows: Rows,
-    (context, memory): (Context, &Memory),
+    (context, memory): (Context, &PriorState),
     sink: &mut Sink,
 ) -> Flow {
     if rows.len == 0 {

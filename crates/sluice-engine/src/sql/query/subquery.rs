@@ -19,7 +19,7 @@ use crate::sql::vector::{Rows, Vector};
 /// What a hash table takes for an entry, beside the bytes of its key.
 const ENTRY_BYTES: usize = 48;
 /// The remembered answers of one subquery are dropped when they take more.
-const MOST_ANSWER_BYTES: usize = 8 << 20;
+const MAX_ANSWER_BYTES: usize = 8 << 20;
 
 /// What is kept between the calls of one subquery.
 #[derive(Default)]
@@ -127,7 +127,7 @@ impl<'a> Run<'a> {
         let args: Vec<_> = args.iter().map(|arg| arg.take(&[row])).collect();
         let answer = self.answer(subquery, &args)?;
         let mut cache = cache.borrow_mut();
-        if cache.answer_bytes > MOST_ANSWER_BYTES {
+        if cache.answer_bytes > MAX_ANSWER_BYTES {
             (cache.answers, cache.answer_bytes) = Default::default();
         }
         cache.answer_bytes += 2 * ENTRY_BYTES + key.len() + answer.as_ref().map_or(0, Value::heap_bytes);

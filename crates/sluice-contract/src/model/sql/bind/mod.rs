@@ -82,10 +82,10 @@ struct Binder<'a> {
 
 impl<'a> Binder<'a> {
     /// `BETWEEN`, `WITH` and others repeat a part of the tree, so nesting them could make it grow exponentially.
-    const MOST_REPEATED_NODES: usize = 20_000;
+    const MAX_REPEATED_NODES: usize = 20_000;
 
     fn new(input: Input<'a>) -> Self {
-        let (levels, nodes_left) = (vec![Level::default()], Self::MOST_REPEATED_NODES);
+        let (levels, nodes_left) = (vec![Level::default()], Self::MAX_REPEATED_NODES);
         Self { input, levels, named_queries: Vec::new(), plans: Vec::new(), nodes_left }
     }
 

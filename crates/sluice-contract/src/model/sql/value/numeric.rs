@@ -12,8 +12,8 @@ use super::{Computed, SqlError};
 use crate::model::nearest_f64;
 
 /// A longer number is an overflow, which bounds the time and memory that one cell can take.
-const MOST_BITS: u64 = 8192;
-const MOST_PLACES: i64 = 2000;
+const MAX_BITS: u64 = 8192;
+const MAX_PLACES: i64 = 2000;
 /// A quotient that does not end is written with so many places.
 const QUOTIENT_PLACES: i64 = 20;
 
@@ -82,7 +82,7 @@ impl Numeric {
 
     pub fn of_decimal(value: &BigDecimal) -> Computed<Self> {
         let scale = value.fractional_digit_count();
-        if scale.unsigned_abs() > MOST_PLACES as u64 {
+        if scale.unsigned_abs() > MAX_PLACES as u64 {
             return Err(SqlError::Overflow);
         }
         Self::of_units(value.with_scale(scale.max(0)).into_bigint_and_scale().0, scale.max(0) as u32)
@@ -99,7 +99,7 @@ impl Numeric {
     }
 
     pub fn of_fraction(mut big: BigFraction) -> Computed<Self> {
-        let is_too_long = |big: &BigFraction| big.numerator.bits().max(big.denominator.bits()) > MOST_BITS;
+        let is_too_long = |big: &BigFraction| big.numerator.bits().max(big.denominator.bits()) > MAX_BITS;
         if big.scale.is_none() && is_too_long(&big) {
             big = big.reduced();
         }
@@ -261,7 +261,7 @@ impl Numeric {
     /// The exact power. None if it would have too many digits.
     pub fn to_power(&self, exponent: u32) -> Option<Self> {
         let base = self.big().reduced();
-        let fits = base.numerator.bits().max(base.denominator.bits()) * u64::from(exponent) <= MOST_BITS / 4;
+        let fits = base.numerator.bits().max(base.denominator.bits()) * u64::from(exponent) <= MAX_BITS / 4;
         let (numerator, denominator) = fits.then(|| (base.numerator.pow(exponent), base.denominator.pow(exponent)))?;
         Self::of_fraction(BigFraction { numerator, denominator, scale: None }).ok()
     }
@@ -279,7 +279,7 @@ impl Numeric {
             Some(Self::Decimal { units, scale })
         };
         let big = || {
-            let (big, digits) = (self.big(), places.clamp(-MOST_PLACES, MOST_PLACES).unsigned_abs() as u32);
+            let (big, digits) = (self.big(), places.clamp(-MAX_PLACES, MAX_PLACES).unsigned_abs() as u32);
             let power = ten_to(digits);
             if places >= 0 {
                 Self::of_units(rounding.divide(&(big.numerator * power), &big.denominator), digits)

@@ -5,7 +5,7 @@ mod date;
 mod number;
 mod votes;
 
-pub use votes::{Locale, Votes};
+pub use votes::{FormatCounts, Locale};
 
 use sluice_contract::model::values::iso8601::{self, StampError};
 use sluice_contract::model::{ColumnType, SpellingOptions};

@@ -4,13 +4,13 @@ use std::collections::HashMap;
 
 use super::{Family, Spelling};
 
-const MOST_SPELLINGS: usize = 32;
+const MAX_SPELLINGS: usize = 32;
 
 /// What each spelling makes of one cell: 0 if it does not fit, and equal numbers for equal values.
-type Readings = [u8; MOST_SPELLINGS];
+type Readings = [u8; MAX_SPELLINGS];
 
 #[derive(Debug, Clone, Default)]
-pub struct Votes {
+pub struct FormatCounts {
     cells: HashMap<Readings, u64>,
     /// Whether some cell that is a whole number one way is a fraction the other way.
     has_fraction: bool,
@@ -51,7 +51,7 @@ pub struct Ambiguity {
     pub settings: Vec<String>,
 }
 
-impl Votes {
+impl FormatCounts {
     pub fn count<'t>(&mut self, spellings: &[Spelling], cells: impl Iterator<Item = &'t str>) {
         let mut values = vec![String::new(); spellings.len()];
         let reads_numbers = spellings.first().is_some_and(|first| first.family() == Family::Number);
@@ -61,7 +61,7 @@ impl Votes {
             if is_bare && std::mem::replace(&mut self.has_bare_digits, true) {
                 continue;
             }
-            let mut readings = [0; MOST_SPELLINGS];
+            let mut readings = [0; MAX_SPELLINGS];
             for (place, spelling) in spellings.iter().enumerate() {
                 if spelling.respell(text, &mut values[place]).is_ok() {
                     let same = (0..place).find(|earlier| readings[*earlier] != 0 && values[*earlier] == values[place]);

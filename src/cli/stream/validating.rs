@@ -12,7 +12,7 @@ use sluice_contract::model::stream::{ContractRef, Stream};
 use sluice_contract::report::{CheckResult, Report, State, Status, Verdict, segment};
 use uuid::Uuid;
 
-use super::message::{Fate, Message, Reason};
+use super::message::{Message, MessageOutcome, Reason};
 use super::reading::offsets;
 use crate::cli::client::Client;
 use crate::cli::exit::{Exit, Failure};
@@ -20,7 +20,7 @@ use crate::http::Problem;
 
 const REQUEST_TIME: Duration = Duration::from_secs(120);
 /// How often a window is halved in search of the messages that keep it from being judged.
-const MOST_HALVINGS: usize = 64;
+const MAX_HALVINGS: usize = 64;
 
 pub struct Judge<'s> {
     pub client: &'s Client,
@@ -35,33 +35,36 @@ struct Group<'w> {
 }
 
 impl Judge<'_> {
-    pub async fn judge(&self, window: &mut [Message]) -> Result<(), Failure> {
+    pub async fn validate(&self, window: &mut [Message]) -> Result<(), Failure> {
         let mut groups = IndexMap::<ContractRef, Vec<&mut Message>>::new();
         for message in window {
             let named = self.stream.contract.follows_headers.then(|| message.named_contract()).flatten();
             match named.as_ref().or(self.fixed.as_ref()) {
                 Some(contract) if let Some(members) = groups.get_mut(contract) => members.push(message),
                 Some(contract) => _ = groups.insert(contract.clone(), vec![message]),
-                None => message.fate = Fate::refused(Reason::NoContractHeader, "no header names a contract", None),
+                None => {
+                    message.outcome =
+                        MessageOutcome::refused(Reason::NoContractHeader, "no header names a contract", None)
+                }
             }
         }
         let mut waiting: Vec<_> = groups.into_iter().map(|(contract, members)| Group { contract, members }).collect();
         let mut halvings = 0;
         while let Some(mut group) = waiting.pop() {
-            let Some(fate) = self.judge_group(&mut group).await? else { continue };
-            if group.members.len() > 1 && halvings < MOST_HALVINGS {
+            let Some(outcome) = self.validate_group(&mut group).await? else { continue };
+            if group.members.len() > 1 && halvings < MAX_HALVINGS {
                 halvings += 1;
                 let members = group.members.split_off(group.members.len() / 2);
                 waiting.extend([Group { contract: group.contract.clone(), members }, group]);
             } else {
-                group.befall(&fate);
+                group.set_outcome(&outcome);
             }
         }
         Ok(())
     }
 
     /// Gives the fate that the group would share, if the report does not say which of its messages are to blame.
-    async fn judge_group(&self, group: &mut Group<'_>) -> Result<Option<Fate>, Failure> {
+    async fn validate_group(&self, group: &mut Group<'_>) -> Result<Option<MessageOutcome>, Failure> {
         let (body, undecodable) = group.lines();
         let (route, key) = (format!("/v1/contracts/{}/validations", segment(&group.contract.name)), Uuid::now_v7());
         let (choice, context) = (&self.stream.contract, self.context(group).to_string());
@@ -77,11 +80,11 @@ impl Judge<'_> {
             Ok(answer) => parsed(&answer)?,
             Err(problem) if let Some(report) = problem.report.clone() => *report,
             Err(problem) if problem.status == 413 => {
-                return Ok(Some(Fate::refused(Reason::Oversized, problem.detail, None)));
+                return Ok(Some(MessageOutcome::refused(Reason::Oversized, problem.detail, None)));
             }
             // A header is data, and data must not stop a stream. The stream's own contract is the operator's to mend.
             Err(problem) if problem.status != 401 && self.fixed.as_ref() != Some(&group.contract) => {
-                group.befall(&Fate::refused(Reason::UnknownContract, problem.detail, None));
+                group.set_outcome(&MessageOutcome::refused(Reason::UnknownContract, problem.detail, None));
                 return Ok(None);
             }
             Err(problem) => return Err(problem.into()),
@@ -95,31 +98,31 @@ impl Judge<'_> {
             return Err(Failure::new(Exit::Fault, format!("the window {route} got no verdict: {reasons}")));
         }
         if let Some((reason, detail)) = shared_fault(&report, group.members.len()) {
-            return Ok(Some(Fate::refused(reason, detail, Some(id))));
+            return Ok(Some(MessageOutcome::refused(reason, detail, Some(id))));
         }
 
-        let mut fates = vec![Fate::Valid(None); group.members.len()];
+        let mut outcomes = vec![MessageOutcome::Valid(None); group.members.len()];
         let rows = async |kind| {
             let request = self.client.request(Method::GET, &format!("{route}/rows"));
             Ok::<_, Failure>(self.call(request.query(&[("kind", kind), ("format", "ndjson")])).await??)
         };
         if report.summary.rows.invalid > 0 {
             for line in lines(&rows("invalid").await?) {
-                let (row, detail) = blame(line).filter(|(row, _)| *row < fates.len()).ok_or_else(|| misfit(id))?;
-                fates[row] = Fate::refused(Reason::Invalid, detail, Some(id));
+                let (row, detail) = blame(line).filter(|(row, _)| *row < outcomes.len()).ok_or_else(|| misfit(id))?;
+                outcomes[row] = MessageOutcome::refused(Reason::Invalid, detail, Some(id));
             }
         }
         if report.summary.stream.as_ref().is_some_and(|window| window.rewrites) {
             let rewritten = rows("valid").await?;
             let mut rewritten = lines(&rewritten);
-            for fate in fates.iter_mut().filter(|fate| matches!(fate, Fate::Valid(_))) {
-                *fate = Fate::Valid(Some(rewritten.next().ok_or_else(|| misfit(id))?.to_vec()));
+            for outcome in outcomes.iter_mut().filter(|outcome| matches!(outcome, MessageOutcome::Valid(_))) {
+                *outcome = MessageOutcome::Valid(Some(rewritten.next().ok_or_else(|| misfit(id))?.to_vec()));
             }
         }
         for (row, problem) in undecodable {
-            fates[row] = Fate::refused(Reason::Undecodable, problem, Some(id));
+            outcomes[row] = MessageOutcome::refused(Reason::Undecodable, problem, Some(id));
         }
-        group.members.iter_mut().zip(fates).for_each(|(message, fate)| message.fate = fate);
+        group.members.iter_mut().zip(outcomes).for_each(|(message, outcome)| message.outcome = outcome);
         Ok(None)
     }
 
@@ -177,12 +180,12 @@ impl Group<'_> {
         (body, undecodable)
     }
 
-    fn befall(&mut self, fate: &Fate) {
-        let validation = if let Fate::Refused(refusal) = fate { refusal.validation } else { None };
+    fn set_outcome(&mut self, outcome: &MessageOutcome) {
+        let validation = if let MessageOutcome::Refused(refusal) = outcome { refusal.validation } else { None };
         for message in &mut self.members {
-            message.fate = match message.record() {
-                Ok(_) => fate.clone(),
-                Err(problem) => Fate::refused(Reason::Undecodable, problem, validation),
+            message.outcome = match message.record() {
+                Ok(_) => outcome.clone(),
+                Err(problem) => MessageOutcome::refused(Reason::Undecodable, problem, validation),
             };
         }
     }
@@ -209,7 +212,7 @@ fn shared_fault(report: &Report, messages: usize) -> Option<(Reason, String)> {
     let fault = |check: &CheckResult| {
         let is_of_shape = report.summary.stream.as_ref().is_some_and(|window| window.schema_checks.contains(&check.id));
         let reason = match check.status {
-            Status::NotEvaluated => Reason::NotJudged,
+            Status::NotEvaluated => Reason::NotValidated,
             Status::Failed if is_of_shape => Reason::Invalid,
             _ => return None,
         };

@@ -7,7 +7,7 @@ use sluice_contract::dialect::{self, Identity, Linted};
 use sluice_contract::limits::Limits;
 use sluice_contract::model::gate::Switches;
 use sluice_contract::model::{Contract, Plan, Scope};
-use sluice_contract::report::{CheckResult, Judgement, Sample, Status, Verdict};
+use sluice_contract::report::{CheckResult, Sample, Status, ValidationResult, Verdict};
 use sluice_engine::input::{Label, Part};
 use sluice_engine::output::{Export, RowFiles, RowFormat, RowKind, Selection};
 use sluice_engine::{Control, Settings};
@@ -50,23 +50,23 @@ pub fn settings() -> Settings {
 }
 
 #[track_caller]
-pub fn judge(contract: &str, batch: impl AsRef<[u8]>) -> Judgement {
-    judge_with(&plan(contract), batch.as_ref(), Label::Generic, &settings())
+pub fn validate(contract: &str, batch: impl AsRef<[u8]>) -> ValidationResult {
+    validate_with(&plan(contract), batch.as_ref(), Label::Generic, &settings())
 }
 
-pub fn judge_with(plan: &Plan, batch: &[u8], label: Label, settings: &Settings) -> Judgement {
+pub fn validate_with(plan: &Plan, batch: &[u8], label: Label, settings: &Settings) -> ValidationResult {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, batch).unwrap();
-    sluice_engine::judge(plan, &[Part::file(file.path(), label)], settings, &Control::default()).unwrap()
+    sluice_engine::validate(plan, &[Part::file(file.path(), label)], settings, &Control::default()).unwrap()
 }
 
 /// The result of one step, on columns that `schema` declares.
 #[track_caller]
 pub fn step(schema: &str, step: &str, batch: &str) -> CheckResult {
-    let mut judgement = judge(&format!("schema: {schema}\nsteps: [{step}]"), batch);
-    assert_eq!(judgement.findings.read_errors, []);
-    assert_eq!(judgement.findings.checks.len(), 2, "{judgement:#?}");
-    judgement.findings.checks.remove(1)
+    let mut validation_result = validate(&format!("schema: {schema}\nsteps: [{step}]"), batch);
+    assert_eq!(validation_result.findings.read_errors, []);
+    assert_eq!(validation_result.findings.checks.len(), 2, "{judgement:#?}");
+    validation_result.findings.checks.remove(1)
 }
 
 /// The rows that fail one step, which must have run.
@@ -82,8 +82,8 @@ pub fn rows(samples: &[Sample]) -> Vec<u64> {
 }
 
 /// The rows that the report's samples show to be invalid.
-pub fn invalid_rows(judgement: &Judgement) -> Vec<u64> {
-    let findings = &judgement.findings;
+pub fn invalid_rows(validation_result: &ValidationResult) -> Vec<u64> {
+    let findings = &validation_result.findings;
     let invalidating =
         findings.checks.iter().filter(|check| check.severity != Some(sluice_contract::model::Level::Warning));
     let samples = invalidating.map(|check| &check.samples).chain(findings.read_errors.iter().map(|read| &read.samples));
@@ -93,34 +93,34 @@ pub fn invalid_rows(judgement: &Judgement) -> Vec<u64> {
 /// Why the batch is unreadable, which it must be.
 #[track_caller]
 pub fn refusal(contract: &str, batch: impl AsRef<[u8]>) -> String {
-    let judgement = judge(contract, batch);
-    assert_eq!(judgement.verdict, Verdict::Unreadable, "{judgement:#?}");
-    judgement.reasons.concat()
+    let validation_result = validate(contract, batch);
+    assert_eq!(validation_result.verdict, Verdict::Unreadable, "{judgement:#?}");
+    validation_result.reasons.concat()
 }
 
 /// The options that the report's notices name.
-pub fn noticed(judgement: &Judgement) -> Vec<&str> {
-    let mut kinds: Vec<_> = judgement.findings.notices.iter().map(|notice| notice.kind.as_str()).collect();
+pub fn noticed(validation_result: &ValidationResult) -> Vec<&str> {
+    let mut kinds: Vec<_> = validation_result.findings.notices.iter().map(|notice| notice.kind.as_str()).collect();
     kinds.dedup();
     kinds
 }
 
 /// The judgement, with the valid and the invalid rows as NDJSON has them.
 #[track_caller]
-pub fn split(plan: &Plan, batch: &[u8], settings: &Settings) -> (Judgement, [Vec<Value>; 2]) {
+pub fn split(plan: &Plan, batch: &[u8], settings: &Settings) -> (ValidationResult, [Vec<Value>; 2]) {
     let folder = tempfile::TempDir::new().unwrap();
     let input = folder.path().join("batch");
     std::fs::write(&input, batch).unwrap();
     let exports = [RowKind::Valid, RowKind::Invalid].map(|kind| Export {
         path: folder.path().join(format!("{kind:?}")),
         selection: Selection { kind, format: RowFormat::Ndjson, check: None, escape_formulas: None },
-        postmark: None,
+        metadata: None,
     });
     let (mut files, parts) = (RowFiles::create(&exports, plan).unwrap(), [Part::file(&input, Label::Generic)]);
-    let judgement =
-        sluice_engine::judge_and_split(plan, &parts, settings, &Control::default(), Some(&mut files)).unwrap();
+    let validation_result =
+        sluice_engine::validate_and_split(plan, &parts, settings, &Control::default(), Some(&mut files)).unwrap();
     files.finish().unwrap();
-    (judgement, exports.map(|export| records(&std::fs::read_to_string(export.path).unwrap())))
+    (validation_result, exports.map(|export| records(&std::fs::read_to_string(export.path).unwrap())))
 }
 
 #[track_caller]
