@@ -11,6 +11,7 @@ use crate::values::frame::Frame;
 use crate::values::keys::{KeyWriter, Nulls};
 
 /// Which segment each row of a chunk belongs to. A check without segments has one, with an empty key.
+#[derive(Default)]
 pub struct Segments {
     /// Each segment's sort key, and its value as text.
     all: Vec<(Vec<u8>, Option<String>)>,

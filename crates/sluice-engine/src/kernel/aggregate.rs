@@ -11,10 +11,10 @@ use sluice_contract::model::{
 };
 use sluice_contract::report::Outcome;
 
-use super::exact_sum::{ExactSum, Term};
+use super::accumulator::{Accumulator, NO_VALUE, Tracked};
 use crate::input::ticks_of;
-use crate::values::constant::{scale_of, tick_nanos, wall_clock_nanos};
-use crate::values::frame::{Frame, Value};
+use crate::values::constant::{tick_nanos, wall_clock_nanos};
+use crate::values::frame::Frame;
 
 pub struct AggregateKernel<'a> {
     rule: &'a Aggregate,
@@ -24,41 +24,6 @@ pub struct AggregateKernel<'a> {
     now: i128,
     /// What the trailer states, for a rule about that.
     stated: BigDecimal,
-}
-
-#[derive(Debug, Default)]
-pub struct Measures {
-    present: u64,
-    has_non_finite: bool,
-    sum: ExactSum,
-    squares: ExactSum,
-    newest: Option<i128>,
-    /// The sum of floats by their shortest spelling, which is what their sender added up.
-    written: BigDecimal,
-}
-
-impl From<super::Digest> for Measures {
-    fn from(digest: super::Digest) -> Self {
-        Self {
-            present: digest.count,
-            has_non_finite: digest.has_non_finite,
-            sum: digest.sum.into_iter().collect(),
-            squares: digest.squares.into_iter().collect(),
-            newest: digest.ends.map(|(_, greatest)| greatest),
-            written: BigDecimal::default(),
-        }
-    }
-}
-
-impl Measures {
-    pub fn merge(&mut self, other: Self) {
-        self.present += other.present;
-        self.has_non_finite |= other.has_non_finite;
-        self.sum.merge(other.sum);
-        self.squares.merge(other.squares);
-        self.newest = self.newest.max(other.newest);
-        self.written += other.written;
-    }
 }
 
 impl<'a> AggregateKernel<'a> {
@@ -81,44 +46,20 @@ impl<'a> AggregateKernel<'a> {
         matches!(self.rule, Aggregate::NullShare { .. })
     }
 
-    pub fn measure(&self, frame: &Frame, rows: &Bitmap) -> PolarsResult<Measures> {
-        let mut measures = Measures::default();
-        let Some(column) = self.column else { return Ok(measures) };
-        let present = rows & &frame.present(column)?;
-        measures.present = present.set_bits() as u64;
-        if matches!(self.rule, Aggregate::NullShare { .. }) {
-            return Ok(measures);
-        }
-        let values = frame.values(column)?;
-        for value in present.true_idx_iter().map(|row| values.at(row)) {
-            let term = match value {
-                Value::Exact(mantissa) => Term { mantissa, exponent: 0 },
-                Value::Float(value) if value.is_finite() => Term::of_float(value),
-                _ => {
-                    measures.has_non_finite = true;
-                    continue;
-                }
-            };
-            match self.rule {
-                Aggregate::Trailer(_) => match (value, &self.kind) {
-                    (Value::Float(value), ColumnType::Float { bits: 64 }) => measures.written += shortest(value),
-                    (Value::Float(value), _) => measures.written += shortest(value as f32),
-                    _ => measures.sum.add(term),
-                },
-                Aggregate::Statistic { statistic, .. } => {
-                    measures.sum.add(term);
-                    if *statistic == Statistic::StandardDeviation {
-                        measures.squares.add_square(term);
-                    }
-                }
-                _ => measures.newest = measures.newest.max(Some(term.mantissa)),
-            }
-        }
-        Ok(measures)
+    pub fn accumulate(&self, frame: &Frame, rows: &Bitmap) -> PolarsResult<Accumulator> {
+        let Some(column) = self.column else { return Ok(Accumulator::default()) };
+        let tracked = match self.rule {
+            Aggregate::RowCount { .. } | Aggregate::NullShare { .. } => Tracked::Count,
+            Aggregate::Trailer(_) => Tracked::DecimalSum,
+            Aggregate::Statistic { statistic: Statistic::StandardDeviation, .. } => Tracked::SumAndSquares,
+            Aggregate::Statistic { .. } => Tracked::Sum,
+            Aggregate::Freshness { .. } => Tracked::Extremes,
+        };
+        Accumulator::of_chunk(frame, column, &self.kind, rows, tracked)
     }
 
     /// A figure drawn from a sensitive column's values is not told.
-    pub fn outcome(&self, measures: &Measures, rows: u64, is_sensitive: bool) -> Outcome {
+    pub fn outcome(&self, total: &Accumulator, rows: u64, is_sensitive: bool) -> Outcome {
         let told = |figure: String| if is_sensitive { "beyond the bound".to_owned() } else { figure };
         Outcome::of_table(match self.rule {
             Aggregate::RowCount { count, tolerance, inverse } => {
@@ -126,12 +67,12 @@ impl<'a> AggregateKernel<'a> {
             }
             Aggregate::NullShare { .. } if rows == 0 => return Outcome::Counted { units: 0, failed: 0, reason: None },
             Aggregate::NullShare { share, tolerance, .. } => {
-                let (nulls, target) = (rows - measures.present, (rows as f64 * share).round_ties_even() as u64);
+                let (nulls, target) = (rows - total.count, (rows as f64 * share).round_ties_even() as u64);
                 (!tolerance.counts_around(target).contains(&nulls))
                     .then(|| format!("{nulls} of {rows} values are null, and {target} should be"))
             }
             Aggregate::Statistic { statistic, comparison, value, tolerance, .. } => {
-                match self.figure(*statistic, measures) {
+                match total.statistic(*statistic, &self.kind) {
                     Err(problem) => Some(problem.to_owned()),
                     Ok(figure) if self.is_within(&figure, *comparison, value, tolerance) => None,
                     Ok(figure) => Some(format!("the {statistic} is {}", told(self.spelled(&figure)))),
@@ -140,19 +81,17 @@ impl<'a> AggregateKernel<'a> {
             Aggregate::Trailer(Figure::Count { .. }) => {
                 (self.stated != rows).then(|| format!("there are {rows} rows, and the trailer states {}", self.stated))
             }
-            Aggregate::Trailer(Figure::Sum(_)) => {
-                match self.figure(Statistic::Sum, measures).map(|sum| sum + &measures.written) {
-                    Err(problem) => Some(problem.to_owned()),
-                    Ok(sum) if sum == self.stated => None,
-                    Ok(_) if is_sensitive => Some("the sum is not the one that the trailer states".to_owned()),
-                    Ok(sum) => {
-                        let [sum, stated] = [&sum, &self.stated].map(|figure| figure.normalized().to_plain_string());
-                        Some(format!("the sum is {sum}, and the trailer states {stated}"))
-                    }
+            Aggregate::Trailer(Figure::Sum(_)) => match total.statistic(Statistic::Sum, &self.kind) {
+                Err(problem) => Some(problem.to_owned()),
+                Ok(sum) if sum == self.stated => None,
+                Ok(_) if is_sensitive => Some("the sum is not the one that the trailer states".to_owned()),
+                Ok(sum) => {
+                    let [sum, stated] = [&sum, &self.stated].map(|figure| figure.normalized().to_plain_string());
+                    Some(format!("the sum is {sum}, and the trailer states {stated}"))
                 }
-            }
-            Aggregate::Freshness { max_age, .. } => match measures.newest.map(|newest| self.age_nanos(newest)) {
-                None => Some("the column has no value".to_owned()),
+            },
+            Aggregate::Freshness { max_age, .. } => match total.extremes.map(|(_, newest)| self.age_nanos(newest)) {
+                None => Some(NO_VALUE.to_owned()),
                 Some(age) if age <= i128::from(max_age.num_microseconds().unwrap_or(i64::MAX)) * 1000 => None,
                 Some(age) => {
                     let age = TimeDelta::microseconds(i64::try_from(age / 1000).unwrap_or(i64::MAX));
@@ -164,24 +103,6 @@ impl<'a> AggregateKernel<'a> {
 
     fn age_nanos(&self, newest: i128) -> i128 {
         self.now - newest * i128::from(tick_nanos(&self.kind).unwrap_or(1))
-    }
-
-    fn figure(&self, statistic: Statistic, measures: &Measures) -> Result<BigDecimal, &'static str> {
-        /// Below the 100 digits to which division and roots are worked out, so that an exact result comes out exact.
-        const DIGITS_KEPT: u64 = 80;
-        let (count, sum) = (BigDecimal::from(measures.present), measures.sum.total());
-        let in_ticks = match statistic {
-            _ if measures.has_non_finite => return Err("the column holds NaN or an infinity"),
-            Statistic::Sum => sum,
-            Statistic::Mean if measures.present == 0 => return Err("the column has no value"),
-            Statistic::Mean => (sum / count).with_prec(DIGITS_KEPT),
-            Statistic::StandardDeviation if measures.present < 2 => return Err("the column has fewer than two values"),
-            Statistic::StandardDeviation => {
-                let variance = (&count * measures.squares.total() - sum.square()) / (count.square() - &count);
-                variance.sqrt().unwrap_or_default().with_prec(DIGITS_KEPT)
-            }
-        };
-        Ok(in_ticks * BigDecimal::new(1.into(), scale_of(&self.kind).into()))
     }
 
     /// Decimals compare exactly, and so do sums of integers. Everything else compares as floats, as in Pointblank.
@@ -216,10 +137,6 @@ impl<'a> AggregateKernel<'a> {
         let is_short = exact.digits() <= 40 && !matches!(self.kind, ColumnType::Float { .. });
         if is_short { exact.to_plain_string() } else { nearest_f64(figure).to_string() }
     }
-}
-
-fn shortest(finite: impl std::fmt::LowerExp) -> BigDecimal {
-    format!("{finite:e}").parse().unwrap_or_default()
 }
 
 /// A column without a zone of its own shows the clock of `zone`, so the reference is put on that clock too.

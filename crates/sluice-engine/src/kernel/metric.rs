@@ -95,7 +95,7 @@ impl<'a> MetricKernel<'a> {
         match &self.gauge {
             Gauge::Rows => State::Nothing,
             Gauge::Counting(kernel) => kernel.start(budget),
-            Gauge::Summary(kernel) => State::Summary(kernel.start(budget).into()),
+            Gauge::Summary(kernel) => State::Accumulator(kernel.start(budget).into()),
             Gauge::Query(kernel) => State::Query(kernel.start(budget).into()),
             Gauge::Score(_) => State::Score(Default::default()),
         }
@@ -105,7 +105,7 @@ impl<'a> MetricKernel<'a> {
         Ok(match &self.gauge {
             Gauge::Rows => Part::Nothing,
             Gauge::Counting(kernel) => kernel.evaluate(frame, rows, segments)?,
-            Gauge::Summary(kernel) => Part::Numbers(kernel.numbers(frame, rows)?),
+            Gauge::Summary(kernel) => Part::Accumulator(kernel.accumulate(frame, rows)?),
             Gauge::Query(kernel) => Part::Rows(kernel.rows(frame, rows)?),
             Gauge::Score(kernel) => Part::Score(kernel.counts(frame, rows, segments)?),
         })
@@ -140,7 +140,9 @@ impl<'a> MetricKernel<'a> {
             })
         };
         match (&self.gauge, &self.metric.measure, state) {
-            (Gauge::Summary(kernel), _, State::Summary(numbers)) => kernel.figure(numbers),
+            (Gauge::Summary(kernel), _, State::Accumulator(batch)) => {
+                kernel.figure(&batch.total).map_err(Lack::NoValue)
+            }
             (Gauge::Query(_), _, State::Query(query)) => query.figure.clone(),
             (Gauge::Score(kernel), _, State::Score(counts)) => Ok(Figure::Exact(kernel.figure(counts))),
             (_, Measure::Keys { count, unit, .. }, State::Distinct(store)) => {

@@ -1,5 +1,6 @@
 //! What each primitive does with a chunk: a partial result, merged into a state, and finished.
 
+mod accumulator;
 mod aggregate;
 mod automaton;
 mod cell;
@@ -33,6 +34,7 @@ use crate::sql::Condition;
 use crate::tally::{Failures, Segments};
 use crate::values::frame::Frame;
 
+pub use accumulator::Accumulator;
 pub use exact_sum::Term;
 pub use sorter::Sorter;
 pub use text::Pattern;
@@ -65,8 +67,7 @@ pub enum Part {
     Failing(Bitmap),
     Keys(distinct::Keys),
     Points(Vec<u8>),
-    Measures(aggregate::Measures),
-    Numbers(summary::Numbers),
+    Accumulator(Accumulator),
     Rows(crate::sql::vector::Rows),
     Score(score::Counts),
     Nothing,
@@ -77,22 +78,11 @@ pub enum State {
     Distinct(distinct::KeyStore),
     Order(order::Walk),
     Restatement(Box<restatement::Ledger>),
-    Summary(Box<summary::Gathered>),
+    Accumulator(Box<accumulator::BatchAccumulator>),
     Query(Box<query::QueryState>),
     Score(score::Counts),
-    Measures(aggregate::Measures),
-    Nothing,
-}
 
-/// A column's values, as another engine has summed them up.
-#[derive(Default)]
-pub struct Digest {
-    pub count: u64,
-    pub has_non_finite: bool,
-    pub sum: Vec<Term>,
-    pub squares: Vec<Term>,
-    /// The least and the greatest: ticks, or bits that sort as the floats do.
-    pub ends: Option<(i128, i128)>,
+    Nothing,
 }
 
 impl<'a> Kernel<'a> {
@@ -173,16 +163,8 @@ impl<'a> Kernel<'a> {
             Self::Distinct { .. } => State::Distinct(distinct::KeyStore::new(budget.clone())),
             Self::Order(order) => State::Order(order.start(budget)),
             Self::Restatement(kernel) => State::Restatement(kernel.start(budget).into()),
-            Self::Aggregate(_) => State::Measures(aggregate::Measures::default()),
+            Self::Aggregate(_) => State::Accumulator(Box::default()),
             _ => State::Nothing,
-        }
-    }
-
-    /// As if it had seen those values itself.
-    pub fn state_of(&self, digest: Digest) -> State {
-        match self {
-            Self::Aggregate(_) => State::Measures(digest.into()),
-            _ => State::Summary(Box::new(digest.into())),
         }
     }
 
@@ -211,7 +193,7 @@ impl<'a> Kernel<'a> {
             }
             Self::Metric(metric) => metric.evaluate(frame, rows, segments)?,
             Self::Order(kernel) => Part::Points(kernel.points(frame, rows, segments)?),
-            Self::Aggregate(kernel) => Part::Measures(kernel.measure(frame, rows)?),
+            Self::Aggregate(kernel) => Part::Accumulator(kernel.accumulate(frame, rows)?),
             Self::ForeignKey(kernel) => failing(kernel.passing(frame)?),
             Self::Restatement(kernel) => Part::Points(kernel.records(frame, rows)?),
             Self::Decided(_) => Part::Nothing,
@@ -223,7 +205,9 @@ impl<'a> Kernel<'a> {
         match (self, state) {
             (Self::Metric(metric), _) => Some(metric.outcome(state, (rows, failed), is_sensitive)),
             (Self::Decided(failure), _) => Some(Outcome::of_table(failure.clone())),
-            (Self::Aggregate(kernel), State::Measures(measures)) => Some(kernel.outcome(measures, rows, is_sensitive)),
+            (Self::Aggregate(kernel), State::Accumulator(batch)) => {
+                Some(kernel.outcome(&batch.total, rows, is_sensitive))
+            }
             _ => None,
         }
     }
@@ -246,11 +230,12 @@ impl State {
             (Self::Distinct(store), Part::Keys(keys)) => store.add(&keys, segments, first_row)?,
             (Self::Order(walk), Part::Points(points)) => walk.add(&points, first_row, failures)?,
             (Self::Restatement(ledger), Part::Points(records)) => ledger.add(&records, first_row)?,
-            (Self::Measures(measures), Part::Measures(more)) => measures.merge(more),
-            (Self::Summary(gathered), Part::Numbers(more)) => gathered.add(more)?,
+            (Self::Accumulator(batch), Part::Accumulator(chunk)) => batch.merge(chunk)?,
             (Self::Query(query), Part::Rows(rows)) => query.add(&rows)?,
             (Self::Score(counts), Part::Score(more)) => counts.merge(&more),
-            _ => {}
+            (_, Part::Nothing) => {}
+            // Dropping a partial result could let its check pass.
+            _ => return Err(std::io::Error::other("a chunk's result does not belong to its check")),
         }
         Ok(())
     }
@@ -261,9 +246,9 @@ impl State {
             Self::Distinct(store) => store.find_copies(failures, threads, control),
             Self::Order(walk) => walk.finish(failures, control),
             Self::Restatement(ledger) => ledger.finish(failures, control),
-            Self::Summary(gathered) => gathered.finish(control),
+            Self::Accumulator(batch) => batch.finish(control),
             Self::Query(query) => query.finish(control),
-            Self::Measures(_) | Self::Score(_) | Self::Nothing => Ok(()),
+            Self::Score(_) | Self::Nothing => Ok(()),
         }
     }
 }
@@ -273,4 +258,20 @@ pub fn listed(differences: Vec<String>) -> Option<String> {
     let more = differences.len().checked_sub(LISTED).filter(|more| *more > 0).map(|more| format!("and {more} more"));
     let shown: Vec<_> = differences.into_iter().take(LISTED).chain(more).collect();
     (!shown.is_empty()).then(|| shown.join("; "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_result_of_another_kind_of_check_is_an_error() {
+        let merge = |part| {
+            let mut failures =
+                Failures { tallies: &mut Default::default(), sets: [None, None, None], samples: 0, keeps_rows: false };
+            State::Nothing.merge(part, &Segments::default(), 0, &mut failures)
+        };
+        assert!(merge(Part::Nothing).is_ok());
+        assert!(merge(Part::Accumulator(Accumulator::default())).is_err());
+    }
 }

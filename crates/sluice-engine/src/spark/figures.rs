@@ -4,7 +4,7 @@ use bigdecimal::{BigDecimal, ToPrimitive};
 use sluice_contract::model::ColumnType;
 
 use super::table::{Column, Translated, untranslatable};
-use crate::kernel::{Digest, Term};
+use crate::kernel::{Accumulator, Term};
 use crate::values::constant::scale_of;
 use crate::values::keys::float_bits;
 
@@ -61,9 +61,10 @@ impl Figures {
     }
 
     /// `answers` has one for each aggregate. None if the values are beyond what Spark can add up exactly.
-    pub fn digest(&self, answers: &[Option<String>]) -> Option<Digest> {
+    pub fn accumulator(&self, answers: &[Option<String>]) -> Option<Accumulator> {
         let count = |place: usize| answers.get(place)?.as_ref()?.parse::<u64>().ok();
-        let mut digest = Digest { count: count(0)?, has_non_finite: count(0)? != count(1)?, ..Digest::default() };
+        let mut accumulator =
+            Accumulator { count: count(0)?, has_non_finite: count(0)? != count(1)?, ..Accumulator::default() };
         let ticks = |place: usize| {
             let number: BigDecimal = answers.get(place)?.as_ref()?.parse().ok()?;
             number.with_scale(scale_of(&self.column.kind).into()).into_bigint_and_scale().0.to_i128()
@@ -74,16 +75,19 @@ impl Figures {
             false => ticks(place),
         };
         match self.wanted {
-            _ if digest.count == 0 || digest.has_non_finite => {}
+            _ if accumulator.count == 0 || accumulator.has_non_finite => {}
             Wanted::Count => {}
-            Wanted::Ends => digest.ends = Some((rank(2)?, rank(3)?)),
+            Wanted::Ends => accumulator.extremes = Some((rank(2)?, rank(3)?)),
             Wanted::Sum if self.column.is_float() => {
                 count(5).filter(|lost| *lost == 0)?;
-                digest.sum = vec![term(2, 0)?, term(3, -LIMB_BITS)?, term(4, -2 * LIMB_BITS)?];
+                accumulator.sum = [term(2, 0)?, term(3, -LIMB_BITS)?, term(4, -2 * LIMB_BITS)?].into_iter().collect();
             }
-            Wanted::Sum => digest.sum = vec![term(2, 0)?],
-            Wanted::Squares => (digest.sum, digest.squares) = (vec![term(2, 0)?], vec![term(3, 0)?]),
+            Wanted::Sum => accumulator.sum.add(term(2, 0)?),
+            Wanted::Squares => {
+                accumulator.sum.add(term(2, 0)?);
+                accumulator.squares.add(term(3, 0)?);
+            }
         }
-        Some(digest)
+        Some(accumulator)
     }
 }

@@ -14,7 +14,7 @@ use crate::conclude::findings_before_checks;
 use crate::flaws::FlawedRows;
 use crate::history::{drift, feed_rules};
 use crate::input::Layout;
-use crate::kernel::{Digest, Kernel};
+use crate::kernel::{Accumulator, State};
 use crate::{Settings, samples};
 
 /// Of all checks together.
@@ -131,13 +131,13 @@ impl Counts {
         }
         let units = self.count(&count_if(&probe.picked));
         let failed = probe.flag.as_ref().map_or(0, |_| self.count(&count_if(&Scan::any_of([place]))));
-        let digest = probe.figures.as_ref().map_or(Some(Digest::default()), |figures| {
-            figures.digest(&figures.aggregates.iter().map(|aggregate| self.answer(aggregate)).collect::<Vec<_>>())
+        let accumulator = probe.figures.as_ref().map_or(Some(Accumulator::default()), |figures| {
+            figures.accumulator(&figures.aggregates.iter().map(|aggregate| self.answer(aggregate)).collect::<Vec<_>>())
         });
-        let Some(digest) = digest else {
+        let Some(accumulator) = accumulator else {
             return Outcome::NotEvaluated("the values are beyond what Spark adds up exactly".to_owned());
         };
-        let state = Kernel::state_of(&runner.kernel, digest);
+        let state = State::Accumulator(Box::new(accumulator.into()));
         runner.table_outcome(check, &state, (units, failed), &plan.dataset).unwrap_or(Outcome::Counted {
             units,
             failed,
