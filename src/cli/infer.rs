@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use sluice_contract::report;
 use sluice_engine::Settings;
 
 use super::exit::{Exit, Failure, Outcome};

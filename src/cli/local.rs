@@ -8,7 +8,7 @@ use std::thread;
 use std::time::Duration;
 
 use sluice_contract::limits::Limits;
-use sluice_contract::report::{self, BatchInfo, DeadLetters, Report, Summary, ValidationResult};
+use sluice_contract::report::{BatchInfo, DeadLetters, Report, Summary, ValidationResult};
 use sluice_engine::input::folder::{self, FolderError};
 use sluice_engine::input::{Label, Part};
 use sluice_engine::output::Export;

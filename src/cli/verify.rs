@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use sluice_contract::report::{self, Verdict};
+use sluice_contract::report::Verdict;
 use sluice_contract::verify::{Options, verify};
 
 use super::contract_file::DialectArg;

@@ -72,11 +72,10 @@ pub async fn get_version(State(service): State<App>, Path(path): Path<VersionPat
     let version = ContractVersion::from(&found);
     let accepted = headers.get(ACCEPT).and_then(|accept| accept.to_str().ok()).unwrap_or_default();
     let (media_type, text) = if accepted.contains("yaml") && !accepted.contains("json") {
-        (YAML, serde_yaml::to_string(&version).map_err(|error| error.to_string()))
+        (YAML, dialect::yaml_writer::yaml(&serde_json::json!(version)))
     } else {
-        (JSON, serde_json::to_string(&version).map_err(|error| error.to_string()))
+        (JSON, serde_json::to_string(&version).map_err(|error| Problem::internal(&error.to_string()))?)
     };
-    let text = text.map_err(|cause| Problem::internal(&cause))?;
     Ok(revalidated(&headers, (&found, ""), media_type, text.into()))
 }
 

@@ -2,9 +2,9 @@
 
 use std::fmt::{self, Write};
 
+use sluice_contract::dialect::yaml_writer::quoted;
 use sluice_contract::model::{ColumnType, ReadOptions, Zone};
 use sluice_contract::report::Format;
-use sluice_contract::report::text::is_active;
 use sluice_contract::report::text::printable;
 use sluice_engine::profile::{ColumnProfile, Profile};
 
@@ -68,7 +68,7 @@ impl Draft {
 /// In a text column `NA` may be Namibia, so only the author can say.
 fn doubtful_code(column: &ColumnProfile) -> Option<String> {
     let word = column.values.iter().flatten().find(|value| sluice_engine::input::is_null_word(value))?;
-    let (name, word) = (&column.name, scalar(word));
+    let (name, word) = (&column.name, quoted(word));
     Some(format!("{name}: {word} counts as a value here. If it means none, add `null_values: [{word}]` under `read`."))
 }
 
@@ -116,11 +116,11 @@ fn steps(profiles: &[ColumnProfile], columns: &[DraftColumn], rows: u64) -> Vec<
     let mut steps = Vec::new();
     let mut add = |heading, text| steps.push(DraftStep { heading, text });
     for column in profiles.iter().filter(|column| column.nulls == 0) {
-        add("Never null in the sample.", format!("col_vals_not_null: {{columns: {}}}", scalar(&column.name)));
+        add("Never null in the sample.", format!("col_vals_not_null: {{columns: {}}}", quoted(&column.name)));
     }
     let is_key = |column: &&ColumnProfile| KEY_WORDS.contains(&last_word(&column.name).as_str());
     if let Some(key) = profiles.iter().find(is_key).filter(|key| key.nulls == 0 && rows > 1) {
-        add("Looks like the key.", format!("rows_distinct: {{columns_subset: {}}}", scalar(&key.name)));
+        add("Looks like the key.", format!("rows_distinct: {{columns_subset: {}}}", quoted(&key.name)));
     }
     for (column, _) in profiles
         .iter()
@@ -128,7 +128,7 @@ fn steps(profiles: &[ColumnProfile], columns: &[DraftColumn], rows: u64) -> Vec<
         .filter(|(column, _)| column.kind.is_numeric() && !column.has_negatives && !is_identifier(column))
         .filter(|(_, drafted)| drafted.comment.is_empty())
     {
-        let name = scalar(&column.name);
+        let name = quoted(&column.name);
         add(
             "Never negative in the sample.",
             format!("col_vals_ge: {{columns: {name}, value: 0, na_pass: true, severity: warning}}"),
@@ -137,8 +137,8 @@ fn steps(profiles: &[ColumnProfile], columns: &[DraftColumn], rows: u64) -> Vec<
     for (column, values) in profiles.iter().filter_map(|column| Some((column, column.values.as_ref()?))) {
         if values.len() > 1 && rows - column.nulls >= ROWS_PER_VALUE * values.len() as u64 {
             let members: Vec<_> =
-                values.iter().map(|value| scalar(value)).chain((column.nulls > 0).then(|| "null".to_owned())).collect();
-            let (name, set) = (scalar(&column.name), members.join(", "));
+                values.iter().map(|value| quoted(value)).chain((column.nulls > 0).then(|| "null".to_owned())).collect();
+            let (name, set) = (quoted(&column.name), members.join(", "));
             add(
                 "Only these codes in the sample.",
                 format!("col_vals_in_set: {{columns: {name}, set: [{set}], severity: warning}}"),
@@ -148,22 +148,9 @@ fn steps(profiles: &[ColumnProfile], columns: &[DraftColumn], rows: u64) -> Vec<
     steps
 }
 
-/// Bare where YAML would read it as this very text, and otherwise in quotes.
-fn scalar(text: &str) -> String {
-    const KEYWORDS: [&str; 7] = ["null", "true", "false", "yes", "no", "on", "off"];
-    let is_word = text.starts_with(|c: char| c.is_ascii_alphabetic())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
-    if is_word && !KEYWORDS.contains(&text.to_lowercase().as_str()) {
-        return text.to_owned();
-    }
-    let escaped =
-        |c: char| if is_active(c) || c == '\u{FEFF}' { format!("\\u{:04x}", c as u32) } else { c.to_string() };
-    serde_json::json!(text).to_string().chars().map(escaped).collect()
-}
-
 fn inline(value: &serde_json::Value) -> String {
     match value {
-        serde_json::Value::String(text) => scalar(text),
+        serde_json::Value::String(text) => quoted(text),
         serde_json::Value::Object(entries) => {
             let entries: Vec<_> = entries.iter().map(|(key, value)| format!("{key}: {}", inline(value))).collect();
             format!("{{{}}}", entries.join(", "))
@@ -180,7 +167,7 @@ impl fmt::Display for Draft {
             self.rows
         )?;
         self.remarks.iter().try_for_each(|remark| writeln!(f, "# {}", printable(remark)))?;
-        writeln!(f, "contract:\n  name: {}\n  version: 1.0.0", scalar(&self.name))?;
+        writeln!(f, "contract:\n  name: {}\n  version: 1.0.0", quoted(&self.name))?;
         if self.rows == 0 {
             f.write_str("  allow_empty: true  # the sample has no rows\n")?;
         }
@@ -188,7 +175,7 @@ impl fmt::Display for Draft {
             f.write_str("  schema:\n")?;
         }
         for DraftColumn { name, kind, comment } in &self.columns {
-            write!(f, "    {}: {}", scalar(name), kind.as_deref().map_or("null".to_owned(), scalar))?;
+            write!(f, "    {}: {}", quoted(name), kind.as_deref().map_or("null".to_owned(), quoted))?;
             if comment.is_empty() { f.write_char('\n') } else { writeln!(f, "  # {comment}") }?;
         }
         if self.read != ReadOptions::default() {
@@ -202,7 +189,7 @@ impl fmt::Display for Draft {
             writeln!(f, "    {option}:")?;
             columns
                 .iter()
-                .try_for_each(|(name, spelling)| writeln!(f, "      {}: {}", scalar(name), inline(spelling)))?;
+                .try_for_each(|(name, spelling)| writeln!(f, "      {}: {}", quoted(name), inline(spelling)))?;
         }
         if !self.steps.is_empty() {
             f.write_str("  steps:\n")?;

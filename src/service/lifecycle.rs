@@ -42,7 +42,12 @@ impl StatusChange {
     }
 
     fn action(&self) -> Action {
-        [Action::ShadowChanged, Action::Activated, Action::Deprecated, Action::Retired][self.status as usize]
+        match self.status {
+            Status::Draft => Action::ShadowChanged,
+            Status::Active => Action::Activated,
+            Status::Deprecated => Action::Deprecated,
+            Status::Retired => Action::Retired,
+        }
     }
 }
 

@@ -15,6 +15,7 @@ pub mod output;
 mod pass;
 pub mod profile;
 mod request;
+mod run;
 mod samples;
 pub mod search;
 pub mod spark;
@@ -45,6 +46,7 @@ use conclude::Conclusion;
 use history::{drift, feed_rules, lookups, prior_state};
 use totals::Totals;
 
+pub use run::Run;
 pub use split::{FaultyRow, RowFault, RowSink, ValidatedRows};
 
 /// For a thread that runs the engine, since Polars walks expressions recursively.

@@ -50,13 +50,23 @@ pub enum Tone {
 impl Tone {
     /// So that nothing is told by colour alone.
     pub fn sign(self) -> char {
-        ['–', '✓', '!', '✕'][self as usize]
+        match self {
+            Self::Quiet => '–',
+            Self::Good => '✓',
+            Self::Doubtful => '!',
+            Self::Bad => '✕',
+        }
     }
 }
 
 impl fmt::Display for Tone {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(["quiet", "good", "doubtful", "bad"][*self as usize])
+        f.write_str(match self {
+            Self::Quiet => "quiet",
+            Self::Good => "good",
+            Self::Doubtful => "doubtful",
+            Self::Bad => "bad",
+        })
     }
 }
 

@@ -91,7 +91,10 @@ fn a_key_may_first_come_late() {
     let plan = plan("steps: [col_vals_gt: {columns: [to.zip, new], value: 0, na_pass: true}]");
     let validation_result =
         validate_with(&plan, batch.as_bytes(), Label::Generic, &Settings { block_bytes: 50, ..settings() });
-    assert!(validation_result.findings.checks.iter().all(|check| rows(&check.samples) == [51]), "{judgement:#?}");
+    assert!(
+        validation_result.findings.checks.iter().all(|check| rows(&check.samples) == [51]),
+        "{validation_result:#?}"
+    );
 }
 
 #[test]

@@ -65,7 +65,7 @@ pub fn validate_with(plan: &Plan, batch: &[u8], label: Label, settings: &Setting
 pub fn step(schema: &str, step: &str, batch: &str) -> CheckResult {
     let mut validation_result = validate(&format!("schema: {schema}\nsteps: [{step}]"), batch);
     assert_eq!(validation_result.findings.read_errors, []);
-    assert_eq!(validation_result.findings.checks.len(), 2, "{judgement:#?}");
+    assert_eq!(validation_result.findings.checks.len(), 2, "{validation_result:#?}");
     validation_result.findings.checks.remove(1)
 }
 
@@ -94,7 +94,7 @@ pub fn invalid_rows(validation_result: &ValidationResult) -> Vec<u64> {
 #[track_caller]
 pub fn refusal(contract: &str, batch: impl AsRef<[u8]>) -> String {
     let validation_result = validate(contract, batch);
-    assert_eq!(validation_result.verdict, Verdict::Unreadable, "{judgement:#?}");
+    assert_eq!(validation_result.verdict, Verdict::Unreadable, "{validation_result:#?}");
     validation_result.reasons.concat()
 }
 

@@ -21,6 +21,7 @@ pub use pipeline::{is_pipeline, read_pipeline};
 pub use shared::Identity;
 pub use stored::{open_stored_contract, open_stored_pipeline, open_stored_steps};
 pub use stream::read_streams;
+pub use syntax::write as yaml_writer;
 pub use syntax::{decode, is_json};
 
 use crate::limits::Limits;

@@ -9,7 +9,7 @@ use crate::model::rules::stateful::{FeedRule, Ratio, Volume};
 use crate::model::rules::target::ScoreName;
 use crate::model::{
     Aggregate, CellTest, ColumnType, Columns, Dataset, KeyCount, Leeway, Limit, Measure, Metric, NullPolicy, Operand,
-    OrderRule, Rule, SchemaMatch, SchemaRule, Summary, Tolerance, Unit,
+    OrderRule, Rule, SchemaMatch, SchemaRule, Statistic, Summary, Tolerance, Unit,
 };
 
 pub struct Step {
@@ -208,7 +208,12 @@ fn aggregate(rule: &Aggregate) -> Written<Step> {
             Step::new("col_pct_null", json!({"columns": column, "p": share, "tol": slack(tolerance)}))
         }
         Aggregate::Statistic { column, statistic, comparison, value, tolerance } => {
-            let method = format!("col_{}_{}", ["sum", "avg", "sd"][*statistic as usize], comparison.name());
+            let name = match statistic {
+                Statistic::Sum => "sum",
+                Statistic::Mean => "avg",
+                Statistic::StandardDeviation => "sd",
+            };
+            let method = format!("col_{name}_{}", comparison.name());
             Step::new(method, json!({"columns": column, "value": number(value), "tol": slack(tolerance)}))
         }
         Aggregate::Freshness { column, max_age, reference, zone } => {

@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::model::{Number, Scalar};
+use crate::report::text::is_active;
 
 const BARE: &str = "\0bare";
 
@@ -68,7 +69,7 @@ fn block(value: &Value, indent: usize, out: &mut String) {
     }
     for (place, (key, member)) in value.as_object().into_iter().flatten().enumerate() {
         let gap = if on_one_line(member).is_some() { " ".to_owned() } else { format!("\n{}", " ".repeat(indent + 2)) };
-        let _ = write!(out, "{}{}:{gap}", margin(place), text(key));
+        let _ = write!(out, "{}{}:{gap}", margin(place), quoted(key));
         block(member, indent + 2, out);
     }
 }
@@ -82,7 +83,7 @@ fn on_one_line(value: &Value) -> Option<String> {
 
 fn scalar(value: &Value) -> Option<String> {
     match value {
-        Value::String(words) => Some(text(words)),
+        Value::String(words) => Some(quoted(words)),
         // To YAML 1.1, `1e21` is text.
         Value::Number(number) => number.to_string().parse::<BigDecimal>().ok().map(|exact| exact.to_plain_string()),
         Value::Object(members) if members.is_empty() => Some("{}".to_owned()),
@@ -91,12 +92,12 @@ fn scalar(value: &Value) -> Option<String> {
     }
 }
 
-fn text(words: &str) -> String {
+/// Text as a YAML scalar: bare where every reader takes it for that text, and otherwise in quotes.
+pub fn quoted(words: &str) -> String {
     static PLAIN: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"^[A-Za-z_][A-Za-z0-9_ ./()-]*[A-Za-z0-9_.)]$|^[a-mo-xA-MO-X]$").expect("the pattern is valid")
     });
-    let is_unprintable =
-        |c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
+    let is_unprintable = |c: char| is_active(c) || c == '\u{feff}';
     if PLAIN.is_match(words) && super::yaml_scalar::resolve(words) == Scalar::Text {
         return words.to_owned();
     }
@@ -108,6 +109,8 @@ fn text(words: &str) -> String {
 }
 
 /// A mapping as YAML that reads as the same tree: no number is rounded, and a bare `NO` stays bare.
+///
+/// A pipeline's inline contracts are registered as this text, so changing its quoting would change their digests.
 pub fn as_written(mapping: &crate::model::document::node::Node) -> String {
     use crate::model::Scalar;
     use crate::model::document::node::{Content, Entry, Node};

@@ -93,7 +93,11 @@ impl LineEnd {
     pub const NAMED: [(&str, Self); 3] = [("lf", Self::Lf), ("crlf", Self::Crlf), ("cr", Self::Cr)];
 
     pub fn name(self) -> &'static str {
-        Self::NAMED[self as usize].0
+        match self {
+            Self::Lf => "lf",
+            Self::Crlf => "crlf",
+            Self::Cr => "cr",
+        }
     }
 }
 

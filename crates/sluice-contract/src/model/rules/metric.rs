@@ -177,7 +177,11 @@ impl fmt::Display for Metric {
 
 impl fmt::Display for Measure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let amount = |unit: &Unit| ["number", "share", "percentage"][*unit as usize];
+        let amount = |unit: &Unit| match unit {
+            Unit::Rows => "number",
+            Unit::Share => "share",
+            Unit::Percent => "percentage",
+        };
         match self {
             Self::Rows => f.write_str("the row count"),
             Self::Failures(rule, unit) => write!(f, "the {} of rows that break \"{rule}\"", amount(unit)),

@@ -140,10 +140,24 @@ impl Comparison {
     ];
 
     pub fn name(self) -> &'static str {
-        Self::NAMED[self as usize].0
+        match self {
+            Self::Greater => "gt",
+            Self::AtLeast => "ge",
+            Self::Less => "lt",
+            Self::AtMost => "le",
+            Self::Equal => "eq",
+            Self::NotEqual => "ne",
+        }
     }
     pub fn sign(self) -> &'static str {
-        [">", ">=", "<", "<=", "=", "<>"][self as usize]
+        match self {
+            Self::Greater => ">",
+            Self::AtLeast => ">=",
+            Self::Less => "<",
+            Self::AtMost => "<=",
+            Self::Equal => "=",
+            Self::NotEqual => "<>",
+        }
     }
 
     #[inline]

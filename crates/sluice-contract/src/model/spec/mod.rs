@@ -42,7 +42,8 @@ impl Spec {
             ("postal_code" | "postalcode" | "postcode" | "zip", country) => {
                 shaped(postal_code::pattern(country.ok_or(SpecError::NeedsCountry)?))
             }
-            ("iban", country) => (Some(iban::pattern(country)), Some(iban::has_right_check_digits)),
+            ("iban", None) => (Some(iban::pattern(None)), Some(iban::has_right_check_digits)),
+            ("iban", country) => (Some(iban::pattern(country)), Some(iban::has_right_layout_and_check_digits)),
             (_, Some(_)) => return Err(Self::parse(&base).err().unwrap_or(SpecError::TakesNoCountry)),
             ("email", _) => shaped(format!(r"[A-Za-z0-9.!#$%&'*+/=?^_`{{|}}~-]+@{EMAIL_LABEL}(?:\.{EMAIL_LABEL})+")),
             ("url", _) => shaped(r"(?:https?|ftp)://[^\s/$.?#].\S*".to_owned()),
@@ -124,6 +125,9 @@ mod tests {
             ("iban", "gb82west12345698765432", "GB83WEST12345698765432"),
             ("iban[DEU]", "DE89370400440532013000", "GB82WEST12345698765432"),
             ("iban[FR]", "FR1420041010050500013M02606", "FR1420041010050500013M02607"),
+            ("iban[NL]", "nl91abna0417164300", "NL58123404171643000"),
+            ("iban[AE]", "AE070331234567890123456", "DE89370400440532013000"),
+            ("iban[ZZ]", "DE89370400440532013000", "DE89 3704 0044 0532 0130 00"),
             ("postal_code[GB]", "sw1a 1aa", "SW1A  1AA"),
             ("zip[USA]", "12345-6789", "12345-67"),
             ("postcode[LI]", "9490", "94850"),

@@ -51,12 +51,20 @@ impl TimeUnit {
     pub const ALL: [Self; 3] = [Self::Milliseconds, Self::Microseconds, Self::Nanoseconds];
 
     pub fn name(self) -> &'static str {
-        ["ms", "us", "ns"][self as usize]
+        match self {
+            Self::Milliseconds => "ms",
+            Self::Microseconds => "us",
+            Self::Nanoseconds => "ns",
+        }
     }
 
     /// The length of one tick.
     pub fn nanos(self) -> i64 {
-        [1_000_000, 1_000, 1][self as usize]
+        match self {
+            Self::Milliseconds => 1_000_000,
+            Self::Microseconds => 1_000,
+            Self::Nanoseconds => 1,
+        }
     }
 
     /// The moment that many ticks after the start of 1970.

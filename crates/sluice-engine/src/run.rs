@@ -1,0 +1,36 @@
+//! One validation, with everything that it reads and writes.
+
+use sluice_contract::model::Plan;
+use sluice_contract::report::ValidationResult;
+
+use crate::input::Part;
+use crate::output::{Export, RowFiles};
+use crate::{Control, Fault, Settings};
+
+pub struct Run {
+    pub plan: Plan,
+    /// The text of the checks that the request added to the plan, from which another process can make the plan again.
+    pub local_steps: Option<String>,
+    pub input: Vec<Part>,
+    pub settings: Settings,
+    /// The files to write the valid or invalid rows to.
+    pub outputs: Vec<Export>,
+}
+
+impl Run {
+    /// Validates the batch in this process. A damaged binary file can abort the process.
+    pub fn execute(&self, control: &Control) -> Result<ValidationResult, Fault> {
+        if self.outputs.is_empty() {
+            return crate::validate(&self.plan, &self.input, &self.settings, control);
+        }
+        let mut files = RowFiles::create(&self.outputs, &self.plan)?;
+        let result = crate::validate_and_split(&self.plan, &self.input, &self.settings, control, Some(&mut files))?;
+        files.finish()?;
+        Ok(result)
+    }
+
+    /// Writes each output with no rows.
+    pub fn clear_outputs(&self) -> Result<(), Fault> {
+        Ok(RowFiles::create(&self.outputs, &self.plan)?.finish()?)
+    }
+}
