@@ -1,19 +1,28 @@
-//! Sluice guards data handoffs: it keeps versioned contracts, judges batches and stores the reports.
-//!
-//! A module imports only from those listed before it; `docs/architecture.md` says why.
+//! The Sluice server and command line. `docs/architecture.md` describes the modules and their order.
 
-pub mod access;
+pub mod alerts;
+pub mod app;
 pub mod audit;
-pub mod clock;
-
-pub mod render;
-
-pub mod outbound;
-pub mod store;
-
-pub mod service;
-pub mod ui;
-pub mod worker;
-
+pub mod auth;
+pub mod blob;
 pub mod cli;
+pub mod client;
+pub mod clock;
+pub mod compliance;
+pub mod error;
+pub mod exit;
+pub mod feeds;
+pub mod gate;
 pub mod http;
+#[cfg(feature = "kafka")]
+pub mod kafka;
+pub mod metrics;
+pub mod net;
+pub mod pipelines;
+pub mod postgres;
+pub mod registry;
+pub mod replays;
+pub mod runner;
+pub mod signals;
+pub mod ui;
+pub mod validations;

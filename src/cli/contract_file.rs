@@ -9,10 +9,10 @@ use sluice_contract::dialect::{self, Identity, Linted};
 use sluice_contract::limits::Limits;
 use sluice_contract::model::{Contract, Diagnostic, Dialect, label_problem};
 
-use super::exit::Failure;
+use super::render::diagnostics;
 use super::{print_json, read_file};
-use crate::render::diagnostics;
-use crate::service::ServiceError;
+use crate::app::service::ServiceError;
+use crate::exit::Failure;
 
 #[derive(Debug, Args)]
 pub struct DialectArg {

@@ -15,13 +15,13 @@ use sluice_engine::output::Export;
 use sluice_engine::{Control, Fault, STACK_BYTES, Settings};
 use tempfile::NamedTempFile;
 
-use super::exit::{Exit, Failure};
 use super::references::ReferenceArgs;
 use super::row_files::PendingFiles;
 use super::run_args::Bar;
-use crate::outbound::spool::size_and_digest;
-use crate::service::execution;
-use crate::service::run::{Prepared, RunOptions};
+use crate::blob::spool::size_and_digest;
+use crate::exit::{Exit, Failure};
+use crate::runner::execution;
+use crate::runner::options::{Prepared, RunOptions};
 
 #[derive(Default)]
 pub struct LocalBatch {

@@ -7,7 +7,7 @@ use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{EnvFilter, fmt};
 
-use super::exit::Failure;
+use crate::exit::Failure;
 
 /// These quote URLs and queries whole, so no log level turns them on.
 const INDISCREET: [&str; 6] = ["object_store", "reqwest", "hyper", "h2", "sqlx", "sqlparser"];

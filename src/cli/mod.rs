@@ -1,43 +1,32 @@
 //! The `sluice` command.
 
-mod audit;
-mod checks;
-mod client;
-mod contract_file;
-mod convert;
-mod diff;
-mod exit;
-mod gate;
-mod infer;
-mod keys;
-mod limits;
-mod lint;
-mod local;
-mod logging;
-mod pipeline;
-mod push;
-mod references;
-mod replay;
-mod row_files;
-mod run_args;
-mod serve;
-mod settings;
-mod signals;
-mod stream;
-mod submit;
-mod validate;
-mod verify;
+pub mod commands;
+pub mod render;
 
 use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use commands::{
+    audit, checks, convert, diff, gate, infer, keys, lint, pipeline, push, replay, serve, stream, submit, validate,
+    verify,
+};
 use sluice_contract::report::text::printable;
 use sluice_engine::STACK_BYTES;
 
-use crate::service::{execution, isolation};
-use exit::{Exit, Failure};
+use crate::exit::{Exit, Failure};
+use crate::runner::{execution, isolation};
+use crate::{client, exit, signals};
+
+mod contract_file;
+mod limits;
+mod local;
+mod logging;
+mod references;
+mod row_files;
+mod run_args;
+mod settings;
 
 #[derive(Parser)]
 #[command(
@@ -131,7 +120,7 @@ fn run(command: Command) -> exit::Outcome {
         Command::Push(arguments) => block_on(push::run(arguments)),
         Command::Submit(arguments) => block_on(submit::run(arguments)),
         Command::Stream(arguments) => block_on(stream::run(arguments)),
-        Command::Openapi => print_json(&crate::http::openapi_document()).map(|()| Exit::Success),
+        Command::Openapi => print_json(&crate::app::routes::openapi_document()).map(|()| Exit::Success),
     }
 }
 

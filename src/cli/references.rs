@@ -9,9 +9,9 @@ use sluice_contract::report::Summary;
 use sluice_contract::report::state::{Pinned, PinnedReference};
 use sluice_engine::history::prior_state::{PriorState, ReferenceTable};
 
-use super::exit::Failure;
 use super::local::LocalBatch;
-use crate::outbound::spool::size_and_digest;
+use crate::blob::spool::size_and_digest;
+use crate::exit::Failure;
 
 #[derive(Debug, Args)]
 pub struct ReferenceArgs {

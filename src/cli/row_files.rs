@@ -7,7 +7,7 @@ use clap::Args;
 use sluice_engine::output::{DeadLetterMetadata, Export, RowFormat, RowKind, Selection};
 use tempfile::TempPath;
 
-use super::exit::Failure;
+use crate::exit::Failure;
 
 #[derive(Debug, Args)]
 pub struct RowArgs {

@@ -11,10 +11,10 @@ use sluice_contract::model::gate::{OnError, Switches};
 use sluice_contract::model::{Scope, ScopeError, Tag, TagFilter, TagMatch};
 use sluice_contract::report::{Context, Progress, Report};
 
-use super::exit::{Exit, Failure, Outcome};
+use super::render::{junit, terminal};
 use super::{print, print_json, print_verbatim, read_file};
-use crate::render::{junit, terminal};
-use crate::service::run::{RunOptions, add_context, parse_time};
+use crate::exit::{Exit, Failure, Outcome};
+use crate::runner::options::{RunOptions, add_context, parse_time};
 
 #[derive(Debug, Args)]
 pub struct RunArgs {
@@ -100,7 +100,7 @@ impl RunArgs {
         let mut context = Context::new();
         self.context.iter().try_for_each(|text| add_context(&mut context, text))?;
         Ok(RunOptions {
-            engine: crate::service::run::Engine::Local,
+            engine: crate::runner::options::Engine::Local,
             label: None,
             partition: self.partition.clone(),
             scope: Scope { switches, ..self.scope.scope()? },
@@ -126,7 +126,7 @@ impl RunArgs {
             print(&terminal::text(report))?;
         }
         if let Some(path) = &self.html {
-            std::fs::write(path, crate::render::html::standalone(report).map_err(anyhow::Error::from)?)
+            std::fs::write(path, crate::ui::html::standalone(report).map_err(anyhow::Error::from)?)
                 .map_err(|error| Failure::wrong_call(format!("cannot write {}: {error}", path.display())))?;
         }
         for other in &report.beside {

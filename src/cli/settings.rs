@@ -10,8 +10,8 @@ use sluice_contract::limits::Limits;
 
 use super::limits::AllLimits;
 use super::logging::LogArgs;
-use crate::outbound::Credentials;
-use crate::service::{Config, Retention};
+use crate::app::service::{Config, Retention};
+use crate::net::Credentials;
 
 pub fn within<T: TryFrom<u64> + Clone + Send + Sync>(range: std::ops::RangeInclusive<u64>) -> RangedU64ValueParser<T> {
     RangedU64ValueParser::new().range(range)
@@ -112,7 +112,7 @@ impl ServiceArgs {
         Config {
             clock: crate::clock::Clock::system(),
             sinks: self.sinks.clone(),
-            spark: crate::outbound::spark::SparkSettings {
+            spark: crate::runner::spark::SparkSettings {
                 url: unless_empty(self.spark_url.as_ref()),
                 token: unless_empty(self.spark_token.as_ref()),
                 sources: self.spark_sources.iter().filter(|source| !source.is_empty()).cloned().collect(),

@@ -18,7 +18,7 @@ use sluice_engine::input::Label;
 
 use super::encoded;
 use super::problem::Answer;
-use crate::service::{Service, ServiceError, Upload};
+use crate::app::service::{Service, ServiceError, Upload};
 
 pub fn text_of(headers: &HeaderMap, name: HeaderName) -> &str {
     headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()

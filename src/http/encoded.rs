@@ -10,7 +10,7 @@ use sluice_contract::report::Compression;
 use sluice_engine::input::decompressor;
 
 use super::problem::{Answer, Problem};
-use crate::outbound::spool::Spooled;
+use crate::blob::spool::Spooled;
 
 pub fn compression(headers: &HeaderMap) -> Answer<Option<Compression>> {
     match super::body::text_of(headers, CONTENT_ENCODING).trim().to_ascii_lowercase().as_str() {

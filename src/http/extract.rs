@@ -6,9 +6,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use utoipa::IntoParams;
 
+use super::page::PageRequest;
 use super::problem::{Answer, Failure, Problem};
-use crate::service::ServiceError;
-use crate::service::page::PageRequest;
+use crate::app::service::ServiceError;
 
 /// Unlike axum's own, this takes a parameter several times.
 pub struct Query<T>(pub T);

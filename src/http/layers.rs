@@ -15,7 +15,9 @@ use tower_http::set_header::SetResponseHeaderLayer;
 use tower_http::timeout::RequestBodyTimeoutLayer;
 use tower_http::trace::TraceLayer;
 
-use super::{App, Problem, ProblemPage, access, body, problem};
+use super::{body, problem};
+use crate::app::routes::{App, Problem, ProblemPage};
+use crate::auth::middleware;
 
 const REQUEST_ID: &str = "x-request-id";
 /// How long a body may bring no bytes at all.
@@ -35,7 +37,7 @@ pub fn wrap(routes: Router, service: App, problem_page: ProblemPage) -> Router {
         from_fn_with_state(problem_page, write_problems),
         CatchPanicLayer::custom(|_| Problem::internal("a handler panicked").into_response()),
         map_request(body::drain_if_unread),
-        from_fn_with_state(service, access::identify_caller),
+        from_fn_with_state(service, middleware::identify_caller),
         // Each handler counts the bytes that it reads against its own limit.
         DefaultBodyLimit::disable(),
         RequestBodyTimeoutLayer::new(STALL),
@@ -79,7 +81,7 @@ async fn observe(State(service): State<App>, request: Request, next: Next) -> Re
     let (status, took) = (response.status().as_u16(), started.elapsed());
     service.metrics.request_answered(&method, &route, status, took);
     let milliseconds = took.as_micros() as f64 / 1000.0;
-    if access::HEALTH_CHECKS.contains(&route.as_str()) && status < 400 {
+    if middleware::HEALTH_CHECKS.contains(&route.as_str()) && status < 400 {
         tracing::debug!(status, milliseconds, "answered");
     } else {
         tracing::info!(status, milliseconds, "answered");

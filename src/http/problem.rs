@@ -8,9 +8,9 @@ use sluice_contract::model::Diagnostic;
 use sluice_contract::report::Report;
 use utoipa::ToSchema;
 
-use crate::outbound::guard::HostRefusal;
-use crate::outbound::sources::Refusal;
-use crate::service::ServiceError;
+use crate::app::service::ServiceError;
+use crate::blob::sources::Refusal;
+use crate::net::guard::HostRefusal;
 
 pub const MEDIA_TYPE: &str = "application/problem+json";
 const RETRY_SECONDS: u64 = 2;
@@ -104,8 +104,8 @@ impl Problem {
     }
 }
 
-impl From<crate::access::Denied> for Failure {
-    fn from(denied: crate::access::Denied) -> Self {
+impl From<crate::auth::rights::Denied> for Failure {
+    fn from(denied: crate::auth::rights::Denied) -> Self {
         ServiceError::from(denied).into()
     }
 }

@@ -7,8 +7,8 @@ use axum::routing::MethodRouter;
 use utoipa::openapi::path::{Operation, ParameterIn};
 use utoipa::openapi::{Paths, RefOr};
 
-use super::App;
 use super::problem::Problem;
+use crate::app::routes::App;
 
 fn takes_query(operation: &Operation) -> bool {
     let mut parameters = operation.parameters.iter().flatten();

@@ -8,17 +8,17 @@ use sluice_contract::model::{ColumnMeaning, Dataset};
 use sluice_contract::report::window::WindowRecord;
 use sluice_contract::report::{Report, Summary, segment};
 
+use super::html::chart::Chart;
+use super::html::grid::Grid;
+use super::html::{self, Badge, Tone};
 use super::page::page;
-use crate::http::App;
-use crate::http::access::Known;
+use crate::app::routes::App;
+use crate::app::service::ServiceError;
+use crate::auth::middleware::Known;
 use crate::http::extract::{ContractPath, Path};
 use crate::http::problem::Answer;
-use crate::render::html::chart::Chart;
-use crate::render::html::grid::Grid;
-use crate::render::html::{self, Badge, Tone};
-use crate::service::ServiceError;
-use crate::service::lines::Subscription;
-use crate::service::registry::{FoundVersion, VersionInfo};
+use crate::registry::lines::Subscription;
+use crate::registry::versions::{FoundVersion, VersionInfo};
 
 const BATCHES: usize = 30;
 const VERSIONS: usize = 20;

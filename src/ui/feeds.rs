@@ -5,13 +5,13 @@ use axum::extract::{Query, State};
 use serde::Deserialize;
 use sluice_contract::report::segment;
 
+use super::html::chart::Sparkline;
+use super::html::{self, Badge, Tone};
+use super::overview::{FeedOverview, LATE_DAYS};
 use super::page::page;
-use crate::http::App;
-use crate::http::access::Known;
+use crate::app::routes::App;
+use crate::auth::middleware::Known;
 use crate::http::problem::Answer;
-use crate::render::html::chart::Sparkline;
-use crate::render::html::{self, Badge, Tone};
-use crate::service::overview::{FeedOverview, LATE_DAYS};
 
 const PAGE_LENGTH: usize = 50;
 

@@ -8,15 +8,15 @@ use sluice_contract::report::partition::Action;
 use sluice_contract::report::segment;
 use uuid::Uuid;
 
+use super::html::{self, Badge};
 use super::page::{self, own_route, page};
-use crate::access::{Caller, Right};
-use crate::http::App;
-use crate::http::access::Known;
+use crate::app::routes::App;
+use crate::auth::middleware::Known;
+use crate::auth::rights::{Caller, Right};
 use crate::http::extract::{ContractFilter, IdPath, Path, Query};
+use crate::http::page::PageRequest;
 use crate::http::problem::Answer;
-use crate::render::html::{self, Badge};
-use crate::service::page::PageRequest;
-use crate::service::partitions::Hold;
+use crate::validations::decisions::Hold;
 
 #[derive(Template)]
 #[template(path = "parts/decision.html")]

@@ -3,18 +3,21 @@
 mod contract;
 mod feeds;
 mod holds;
+pub mod html;
+pub mod overview;
 mod page;
 mod session;
+pub mod store;
 mod trying;
 mod validation;
 
 use axum::Router;
 use axum::routing::{get, post};
 
-use crate::access::Right::{Manage, Read, Submit};
-use crate::http::access::SIGN_IN;
-use crate::http::guard::Need::{Here, Key, Somewhere};
-use crate::http::{App, Pages};
+use crate::app::routes::{App, Pages};
+use crate::auth::guard::Need::{Here, Key, Somewhere};
+use crate::auth::middleware::SIGN_IN;
+use crate::auth::rights::Right::{Manage, Read, Submit};
 
 pub fn pages() -> Pages {
     Pages { routes: routes(), of_problem: page::problem_page }

@@ -7,12 +7,13 @@ use axum::extract::Request;
 use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, REFERRER_POLICY};
 use axum::response::{Html, IntoResponse, Response};
 
-use crate::access::Caller;
+use super::html::{STYLE, policy};
+use crate::app::routes::App;
+use crate::auth::rights::Caller;
+use crate::http::body;
 use crate::http::problem::{Answer, Problem};
-use crate::http::{App, body};
-use crate::render::html::{STYLE, policy};
 
-const SCRIPT: &str = include_str!("../templates/script.js");
+const SCRIPT: &str = include_str!("templates/script.js");
 static POLICY: LazyLock<String> = LazyLock::new(|| policy(Some(SCRIPT)));
 
 #[derive(Template)]

@@ -10,10 +10,10 @@ use cookie::{Cookie, SameSite};
 use serde::Deserialize;
 
 use super::page::{self, own_route, page};
-use crate::http::App;
-use crate::http::access::{COOKIE_NAME, session_cookie};
+use crate::app::routes::App;
+use crate::auth::middleware::{COOKIE_NAME, session_cookie};
+use crate::auth::sessions::SESSION_LENGTH;
 use crate::http::problem::Answer;
-use crate::service::sessions::SESSION_LENGTH;
 
 #[derive(Template)]
 #[template(path = "sign-in.html")]

@@ -5,16 +5,17 @@ use axum::extract::{Request, State};
 use sluice_contract::model::Diagnostic;
 use sluice_contract::report::Report;
 
+use super::html::report::ReportView;
+use super::html::{self, Badge, Tone};
 use super::page::page;
-use crate::access::Caller;
-use crate::http::access::Known;
+use crate::app::routes::App;
+use crate::app::service::{ServiceError, Upload};
+use crate::auth::middleware::Known;
+use crate::auth::rights::Caller;
+use crate::http::body;
 use crate::http::problem::{Answer, Failure, Problem};
-use crate::http::{App, body};
-use crate::render::html::report::ReportView;
-use crate::render::html::{self, Badge, Tone};
-use crate::service::inference::Inference;
-use crate::service::registration::{Registration, Text};
-use crate::service::{ServiceError, Upload};
+use crate::registry::registration::{Registration, Text};
+use crate::runner::inference::Inference;
 
 #[derive(Template, Default)]
 #[template(path = "try.html")]

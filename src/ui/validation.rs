@@ -7,15 +7,15 @@ use axum::response::{Html, IntoResponse};
 use sluice_contract::report::DeadLetters;
 
 use super::holds::DecisionForm;
+use super::html::report::ReportView;
+use super::html::{self, Badge};
 use super::page::page;
-use crate::access::Right;
-use crate::http::App;
-use crate::http::access::Known;
+use crate::app::routes::App;
+use crate::auth::middleware::Known;
+use crate::auth::rights::Right;
+use crate::auth::scope::shown_to;
 use crate::http::extract::{IdPath, Path};
 use crate::http::problem::{Answer, Problem};
-use crate::render::html::report::ReportView;
-use crate::render::html::{self, Badge};
-use crate::service::scope::shown_to;
 
 #[derive(Template)]
 #[template(path = "validation.html")]

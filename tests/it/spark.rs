@@ -43,7 +43,7 @@ mod on_spark {
     use crate::support::spark::Spark;
     use crate::support::validating::{lint, plan, settings, validate_with};
     use crate::support::{files_under, project_path};
-    use sluice::outbound::spark::{Session, SparkSettings, relation};
+    use sluice::runner::spark::{Session, SparkSettings, relation};
     use sluice_engine::Settings;
     use sluice_engine::input::Label;
     use tokio::runtime::Handle;
@@ -108,7 +108,7 @@ mod on_spark {
         match sluice_engine::spark::validate(&plan(contract), &table, &settings(), ask) {
             Ok(result) => assert_eq!(result.verdict, sluice_contract::report::Verdict::Unreadable, "{name}"),
             Err(error) => {
-                assert!(matches!(error, sluice::outbound::spark::SparkError::Unreadable(_)), "{name}: {error}")
+                assert!(matches!(error, sluice::runner::spark::SparkError::Unreadable(_)), "{name}: {error}")
             }
         }
     }

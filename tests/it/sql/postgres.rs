@@ -1,7 +1,7 @@
 //! PostgreSQL as the reference.
 
 use serde_json::Value;
-use sluice::store::private::PrivatePostgres;
+use sluice::postgres::private::PrivatePostgres;
 use sqlx::{AssertSqlSafe, ConnectOptions, Executor, PgConnection};
 use tempfile::TempDir;
 

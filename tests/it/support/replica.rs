@@ -4,10 +4,10 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
+use sluice::app::routes::router;
+use sluice::app::service::{Config, Retention, Service};
 use sluice::clock::Clock;
-use sluice::http::router;
-use sluice::outbound::Credentials;
-use sluice::service::{Config, Retention, Service};
+use sluice::net::Credentials;
 use sluice_contract::limits::Limits;
 
 use super::server::Server;
@@ -62,7 +62,7 @@ impl Replicas {
                 shutdown_grace: Duration::ZERO,
             };
             let service = Arc::new(Service::start(config).await.unwrap().0);
-            tokio::spawn(sluice::worker::run(service.clone()));
+            tokio::spawn(sluice::app::workers::run(service.clone()));
             services.push(service);
         }
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();

@@ -1,0 +1,115 @@
+//! Sends one message, signed as Standard Webhooks asks.
+
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use hmac::{Hmac, KeyInit, Mac};
+use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
+use serde::{Deserialize, Serialize};
+use sha2::Sha256;
+
+use crate::net::guard::{self, Hosts};
+
+pub const TIMEOUT: Duration = Duration::from_secs(15);
+const SECRET_PREFIX: &str = "whsec_";
+
+/// Not `Debug`, so that it cannot slip into a log.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Address {
+    pub url: String,
+    pub secret: String,
+    pub bearer_token: Option<String>,
+}
+
+pub fn new_secret() -> String {
+    format!("{SECRET_PREFIX}{}", BASE64_STANDARD.encode(crate::net::random_bytes::<32>()))
+}
+
+/// None unless it is `whsec_` and the base64 of 24 to 64 bytes.
+pub fn key_of(secret: &str) -> Option<Vec<u8>> {
+    BASE64_STANDARD.decode(secret.strip_prefix(SECRET_PREFIX)?).ok().filter(|key| (24..=64).contains(&key.len()))
+}
+
+fn signature(secret: &str, id: &str, timestamp: i64, body: &[u8]) -> Option<String> {
+    let mac = Hmac::<Sha256>::new_from_slice(&key_of(secret)?)
+        .ok()?
+        .chain_update(format!("{id}.{timestamp}."))
+        .chain_update(body);
+    Some(format!("v1,{}", BASE64_STANDARD.encode(mac.finalize().into_bytes())))
+}
+
+/// What became of one attempt.
+#[derive(Debug, Default)]
+pub struct Receipt {
+    pub status: Option<u16>,
+    /// None if it was delivered.
+    pub error: Option<String>,
+    pub retry_after: Option<Duration>,
+}
+
+pub struct WebhookClient {
+    pub hosts: Hosts,
+    to_public: reqwest::Client,
+    to_listed: reqwest::Client,
+}
+
+impl WebhookClient {
+    pub fn new(private_hosts: &[String]) -> anyhow::Result<Self> {
+        Ok(Self {
+            hosts: Hosts::new(private_hosts)?,
+            to_public: guard::public_client_builder().build()?,
+            to_listed: guard::client_builder().build()?,
+        })
+    }
+
+    /// The answer's body is never read: it is the receiver's, and no caller's business.
+    pub async fn send(&self, address: &Address, id: &str, body: Vec<u8>) -> Receipt {
+        let failed = |error: String| Receipt { error: Some(error), ..Receipt::default() };
+        // Asked again, since the operator may have withdrawn the host.
+        let (url, is_listed) = match self.hosts.admit(&address.url) {
+            Ok(admitted) => admitted,
+            Err(refusal) => return failed(refusal.to_string()),
+        };
+        let timestamp = chrono::Utc::now().timestamp();
+        let request = if is_listed { &self.to_listed } else { &self.to_public }
+            .post(url)
+            .timeout(TIMEOUT)
+            .header(CONTENT_TYPE, "application/json")
+            .header("webhook-id", id)
+            .header("webhook-timestamp", timestamp)
+            .header("webhook-signature", signature(&address.secret, id, timestamp, &body).unwrap_or_default());
+        match address
+            .bearer_token
+            .iter()
+            .fold(request, |request, token| request.bearer_auth(token))
+            .body(body)
+            .send()
+            .await
+        {
+            Ok(answer) => Receipt {
+                status: Some(answer.status().as_u16()),
+                error: (!answer.status().is_success()).then(|| format!("the receiver answered {}", answer.status())),
+                retry_after: answer.headers().get(RETRY_AFTER).and_then(|wait| retry_after(wait.to_str().ok()?)),
+            },
+            Err(error) => failed(anyhow::Error::from(error.without_url()).root_cause().to_string()),
+        }
+    }
+}
+
+/// Seconds, or an HTTP date.
+fn retry_after(text: &str) -> Option<Duration> {
+    let until = || (chrono::DateTime::parse_from_rfc2822(text).ok()?.to_utc() - chrono::Utc::now()).to_std().ok();
+    text.parse().ok().map(Duration::from_secs).or_else(until)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn signs_the_id_the_time_and_the_body() {
+        let secret = format!("whsec_{}", BASE64_STANDARD.encode((0..32).collect::<Vec<u8>>()));
+        let signed = signature(&secret, "evt_1", 1_700_000_000, br#"{"type":"run.failed"}"#);
+        assert_eq!(signed.unwrap(), "v1,+GPj03gI8TM9FQhm0DBDCLcZUz2YjHEnIbv6pa1o1Ag=");
+    }
+}

@@ -1,0 +1,219 @@
+//! What an alert says, and its forms for other systems.
+
+use std::fmt;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use sluice_contract::model::Level;
+use sluice_contract::model::diff::Change;
+use sluice_contract::report::partition::Decision;
+use sluice_contract::report::{Report, Rows, Sample, Status, Verdict};
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use super::{lineage, slack};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[schema(as = AlertType)]
+pub enum EventType {
+    /// Or unreadable.
+    #[serde(rename = "validation.failed", alias = "failed")]
+    Failed,
+    #[serde(rename = "validation.degraded", alias = "degraded")]
+    Degraded,
+    /// It got no verdict, through a fault of Sluice or of what it runs on.
+    #[serde(rename = "validation.errored", alias = "errored")]
+    Errored,
+    /// In place of `validation.failed`, so that one batch makes one page.
+    #[serde(rename = "partition.held", alias = "held")]
+    Held,
+    #[serde(rename = "partition.released", alias = "released")]
+    Released,
+    #[serde(rename = "version.registered", alias = "new_version")]
+    NewVersion,
+    #[serde(rename = "version.deprecated", alias = "deprecation", alias = "deprecated")]
+    Deprecation,
+    #[serde(rename = "window.missing", alias = "missing")]
+    Missing,
+    #[serde(rename = "window.short", alias = "short")]
+    Short,
+    #[serde(rename = "check.over_budget", alias = "over_budget")]
+    OverBudget,
+}
+
+impl EventType {
+    pub const ALL: [Self; 10] = [
+        Self::Failed,
+        Self::Errored,
+        Self::Degraded,
+        Self::Held,
+        Self::Released,
+        Self::NewVersion,
+        Self::Deprecation,
+        Self::Missing,
+        Self::Short,
+        Self::OverBudget,
+    ];
+}
+
+impl fmt::Display for EventType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// The body of a Standard Webhooks message.
+#[derive(Debug, Clone, Serialize, ToSchema)]
+pub struct Alert {
+    #[serde(rename = "type")]
+    pub kind: EventType,
+    pub timestamp: DateTime<Utc>,
+    pub data: AlertData,
+}
+
+#[derive(Debug, Clone, Default, Serialize, ToSchema)]
+pub struct AlertData {
+    #[schema(example = "trades")]
+    pub contract: String,
+    #[schema(example = "1.2.0")]
+    pub version: String,
+    pub owner: Option<String>,
+    #[serde(flatten)]
+    pub batch: Option<BatchAlert>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decision: Option<Decision>,
+    /// Of a new version, the gravest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<Change>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sunset: Option<DateTime<Utc>>,
+    /// Those on a deprecated version's line.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub subscribers: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub window: Option<sluice_contract::report::window::WindowRecord>,
+    /// The checks that are over the `budget`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub alarms: Vec<CheckAlarms>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub budget: Option<sluice_contract::model::gate::AlarmBudget>,
+    pub link: String,
+}
+
+#[derive(Debug, Clone, Serialize, ToSchema)]
+pub struct CheckAlarms {
+    pub dataset: String,
+    #[schema(example = "col_vals_gt:price:23d7b286")]
+    pub check: String,
+    /// The deliveries that it failed.
+    pub stops: u64,
+    /// Those of them that were ruled right.
+    pub false_alarms: u64,
+    pub over_budget: bool,
+}
+
+#[derive(Debug, Clone, Serialize, ToSchema)]
+#[schema(as = BatchNews)]
+pub struct BatchAlert {
+    pub validation: Uuid,
+    pub dataset: String,
+    pub partition: Option<String>,
+    pub source: String,
+    pub digest: Option<String>,
+    pub verdict: Option<Verdict>,
+    pub rows: Rows,
+    pub reasons: Vec<String>,
+    /// Those that did not pass, the gravest first, as many as fit.
+    pub checks: Vec<Breach>,
+    pub last_good: Option<LastGood>,
+}
+
+#[derive(Debug, Clone, Serialize, ToSchema)]
+pub struct Breach {
+    pub id: String,
+    pub method: String,
+    pub column: Option<String>,
+    #[schema(example = "price is greater than 0")]
+    pub assertion: String,
+    pub units: u64,
+    pub failed: u64,
+    pub level: Option<Level>,
+    pub reason: Option<String>,
+    /// At most three, masked as in the report.
+    pub samples: Vec<Sample>,
+}
+
+/// The feed's last accepted delivery; or, if it has none, its last batch that passed.
+#[derive(Debug, Clone, Serialize, ToSchema)]
+pub struct LastGood {
+    pub validation: Uuid,
+    pub partition: Option<String>,
+    pub digest: Option<String>,
+    pub submitted_at: DateTime<Utc>,
+    pub link: String,
+}
+
+impl BatchAlert {
+    pub fn of(Report { summary, findings, .. }: &Report, last_good: Option<LastGood>) -> Self {
+        // Receivers are told to expect messages of under 20 kB.
+        const ROOM: usize = 12_000;
+        let unread = findings.read_errors.iter().map(|errors| Breach {
+            id: errors.id.clone(),
+            method: "read".to_owned(),
+            column: errors.column.clone(),
+            assertion: errors.description.clone(),
+            units: errors.units,
+            failed: errors.failed,
+            level: errors.level,
+            reason: None,
+            samples: few(&errors.samples),
+        });
+        let unmet =
+            findings.checks.iter().filter(|check| matches!(check.status, Status::Failed | Status::NotEvaluated)).map(
+                |check| Breach {
+                    id: check.id.clone(),
+                    method: check.method.clone(),
+                    column: check.column.clone(),
+                    assertion: cut(&check.description, 2000),
+                    units: check.units,
+                    failed: check.failed,
+                    level: check.level,
+                    reason: check.reason.as_deref().map(|reason| cut(reason, 500)),
+                    samples: few(&check.samples),
+                },
+            );
+        let mut checks: Vec<_> = unread.chain(unmet).collect();
+        checks.sort_by_key(|breach| std::cmp::Reverse(breach.level.unwrap_or(Level::Error)));
+        let mut used = 0;
+        let fitting = checks.iter().take_while(|breach| {
+            used += serde_json::json!(breach).to_string().len();
+            used <= ROOM
+        });
+        checks.truncate(fitting.count().max(1));
+        Self {
+            validation: summary.id,
+            dataset: summary.contract.dataset.clone(),
+            partition: summary.batch.partition.clone(),
+            source: summary.batch.source.clone(),
+            digest: summary.batch.digest.clone(),
+            verdict: summary.verdict,
+            rows: summary.rows,
+            reasons: summary.reasons.iter().map(|reason| cut(reason, 400)).collect(),
+            checks,
+            last_good,
+        }
+    }
+}
+
+fn cut(text: &str, longest: usize) -> String {
+    text.char_indices().nth(longest).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
+}
+
+fn few(samples: &[Sample]) -> Vec<Sample> {
+    let short = |text: &Option<String>| text.as_deref().map(|text| cut(text, 120));
+    let shortened = |sample: &Sample| {
+        let values = sample.values.iter().take(12).map(|(name, value)| (cut(name, 120), short(value))).collect();
+        Sample { values, raw: short(&sample.raw), ..sample.clone() }
+    };
+    samples.iter().take(3).map(shortened).collect()
+}

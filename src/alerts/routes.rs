@@ -1,0 +1,117 @@
+//! Webhooks and their alerts.
+
+use axum::Json;
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::http::header::LOCATION;
+use axum::response::IntoResponse;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::webhooks::{Message, NewWebhook, Webhook};
+use crate::app::routes::App;
+use crate::auth::middleware::Known;
+use crate::http::body;
+use crate::http::extract::{IdPath, PageQuery, Path, Query, id_of};
+use crate::http::problem::Answer;
+
+#[derive(Serialize, ToSchema)]
+pub struct CreatedWebhook {
+    #[serde(flatten)]
+    webhook: Webhook,
+    /// For verifying its messages. It is shown this once.
+    #[schema(example = "whsec_…")]
+    secret: String,
+}
+
+/// Add a webhook
+///
+/// Its messages are signed as Standard Webhooks asks, and in the `standard` format each is an `Alert`.
+#[utoipa::path(
+    post, path = "/v1/webhooks", tag = "webhooks", request_body = NewWebhook,
+    responses(
+        (status = 201, description = "The webhook, with its secret", body = CreatedWebhook, headers(("Location" = String))),
+        (status = 403, description = "The host is a private one that the operator has not allowed"),
+    ),
+)]
+pub async fn add_webhook(State(service): State<App>, Known(caller): Known, request: Request) -> Answer {
+    let (webhook, secret) = service.add_webhook(body::json(&service, request).await?, &caller).await?;
+    Ok((
+        StatusCode::CREATED,
+        [(LOCATION, format!("/v1/webhooks/{}", webhook.id))],
+        Json(CreatedWebhook { webhook, secret }),
+    )
+        .into_response())
+}
+
+crate::app::routes::page_of!(WebhookPage, Webhook);
+
+/// List webhooks
+#[utoipa::path(
+    get, path = "/v1/webhooks", tag = "webhooks", params(PageQuery),
+    responses((status = 200, description = "Webhooks, newest first", body = WebhookPage)),
+)]
+pub async fn list_webhooks(
+    State(service): State<App>,
+    Known(caller): Known,
+    Query(page): Query<PageQuery>,
+) -> Answer<Json<WebhookPage>> {
+    Ok(Json(service.list_webhooks(&caller, &page.into()).await?.into()))
+}
+
+/// Get a webhook
+#[utoipa::path(
+    get, path = "/v1/webhooks/{id}", tag = "webhooks", params(IdPath),
+    responses((status = 200, description = "The webhook", body = Webhook), (status = 404, description = "No such webhook")),
+)]
+pub async fn get_webhook(State(service): State<App>, Path(path): Path<IdPath>) -> Answer<Json<Webhook>> {
+    Ok(Json(service.webhook(path.of("webhook")?).await?))
+}
+
+/// Delete a webhook
+#[utoipa::path(
+    delete, path = "/v1/webhooks/{id}", tag = "webhooks", params(IdPath),
+    responses((status = 200, description = "The webhook that is gone, with its alerts", body = Webhook), (status = 404, description = "No such webhook")),
+)]
+pub async fn delete_webhook(
+    State(service): State<App>,
+    Known(caller): Known,
+    Path(path): Path<IdPath>,
+) -> Answer<Json<Webhook>> {
+    Ok(Json(service.delete_webhook(path.of("webhook")?, &caller.name).await?))
+}
+
+crate::app::routes::page_of!(WebhookAlertPage, Message);
+
+/// List a webhook's alerts
+#[utoipa::path(
+    get, path = "/v1/webhooks/{id}/alerts", tag = "webhooks", params(IdPath, PageQuery),
+    responses(
+        (status = 200, description = "Its messages and how their attempts went, newest first", body = WebhookAlertPage),
+        (status = 404, description = "No such webhook"),
+    ),
+)]
+pub async fn list_webhook_alerts(
+    State(service): State<App>,
+    Known(caller): Known,
+    Path(path): Path<IdPath>,
+    Query(page): Query<PageQuery>,
+) -> Answer<Json<WebhookAlertPage>> {
+    Ok(Json(service.list_messages(path.of("webhook")?, &caller, &page.into()).await?.into()))
+}
+
+/// Send an alert again
+///
+/// This also enables a webhook that a 410 has disabled.
+#[utoipa::path(
+    post, path = "/v1/webhooks/{id}/alerts/{alert}/retry", tag = "webhooks",
+    params(("id" = Uuid, Path, description = "The webhook's id"), ("alert" = Uuid, Path, description = "The alert's id")),
+    responses((status = 200, description = "The alert, now due", body = Message), (status = 404, description = "No such alert")),
+)]
+pub async fn retry_webhook_alert(
+    State(service): State<App>,
+    Known(caller): Known,
+    Path((webhook, alert)): Path<(String, String)>,
+) -> Answer<Json<Message>> {
+    Ok(Json(service.resend_message(id_of("webhook", &webhook)?, id_of("alert", &alert)?, &caller).await?))
+}

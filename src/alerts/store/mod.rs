@@ -1,0 +1,4 @@
+//! The SQL of `alerts`.
+
+pub mod messages;
+pub mod webhooks;

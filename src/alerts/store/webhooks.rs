@@ -1,0 +1,125 @@
+//! The receivers of alerts.
+
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use sqlx::PgConnection;
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use crate::alerts::client::Address;
+use crate::alerts::payload::EventType;
+use crate::audit::{Event, Kind};
+use crate::compliance::store::log::Attribution;
+use crate::postgres::{Database, Result, Tx, from_bytes, to_bytes};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum WebhookFormat {
+    /// An `Alert`.
+    #[default]
+    Standard,
+    Slack,
+    /// Run events for every validation, in place of alerts.
+    Openlineage,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Webhook {
+    pub id: Uuid,
+    /// Without its credentials and query; for Slack, whose path is its secret, without that too.
+    #[schema(example = "https://alerts.example.org/sluice")]
+    pub url: String,
+    pub format: WebhookFormat,
+    /// With neither this nor `owner`, it hears of every contract.
+    pub contract: Option<String>,
+    pub owner: Option<String>,
+    pub events: Vec<EventType>,
+    /// Whether its messages hold cell values. They do if its creator may see those.
+    pub values: bool,
+    pub created_by: String,
+    pub created_at: DateTime<Utc>,
+    /// When its receiver answered 410.
+    pub disabled_at: Option<DateTime<Utc>>,
+}
+
+/// A contract's name and its owner.
+pub type Audience = (String, Option<String>);
+
+pub async fn listening_to(connection: &mut PgConnection, audiences: Vec<Audience>) -> Result<Vec<Arc<[Webhook]>>> {
+    let query = sqlx::query_scalar::<_, Vec<u8>>(
+        // The subquery hides the value, or PostgreSQL would plan it anew for every batch.
+        "SELECT webhook FROM webhooks
+         WHERE disabled_at IS NULL AND (contract IS NULL OR contract = ANY((SELECT $1)::text[]))",
+    );
+    let rows = query
+        .bind(audiences.iter().map(|(contract, _)| contract.as_str()).collect::<Vec<_>>())
+        .fetch_all(connection)
+        .await?;
+    let all = rows.iter().map(|webhook| from_bytes(webhook)).collect::<Result<Vec<Webhook>>>()?;
+    let of = |(contract, owner): &Audience| {
+        let hears = |webhook: &&Webhook| {
+            webhook.contract.as_ref().is_none_or(|own| own == contract)
+                && (webhook.owner.is_none() || webhook.owner == *owner)
+        };
+        all.iter().filter(hears).cloned().collect()
+    };
+    Ok(audiences.iter().map(of).collect())
+}
+
+impl Tx {
+    pub async fn listeners(&mut self, audience: Audience) -> Result<Arc<[Webhook]>> {
+        Ok(listening_to(&mut self.0, vec![audience]).await?.remove(0))
+    }
+
+    pub async fn add_webhook(&mut self, webhook: &Webhook, address: &Address) -> Result<()> {
+        let query = sqlx::query("INSERT INTO webhooks (id, contract, webhook, address) VALUES ($1, $2, $3, $4)");
+        let query = query.bind(webhook.id).bind(&webhook.contract).bind(to_bytes(webhook)?).bind(to_bytes(address)?);
+        query.execute(&mut *self.0).await?;
+        self.log_webhook("added", webhook, (webhook.created_at, &webhook.created_by)).await
+    }
+
+    pub async fn delete_webhook(&mut self, webhook: &Webhook, attribution: Attribution<'_>) -> Result<()> {
+        sqlx::query("DELETE FROM webhooks WHERE id = $1").bind(webhook.id).execute(&mut *self.0).await?;
+        self.log_webhook("deleted", webhook, attribution).await
+    }
+
+    async fn log_webhook(&mut self, action: &str, webhook: &Webhook, attribution: Attribution<'_>) -> Result<()> {
+        let details = serde_json::json!({"action": action, "webhook": webhook});
+        self.log(&Event {
+            contract: webhook.contract.clone(),
+            ..Event::new(Kind::Webhook, webhook.id, attribution, &details)
+        })
+        .await
+    }
+}
+
+impl Database {
+    pub async fn listeners(&self, audience: Audience) -> Result<Arc<[Webhook]>> {
+        self.listeners.ask(audience).await
+    }
+
+    /// Newest first; with `only`, just that one. One that hears of every contract is found only by the pattern `*`.
+    pub async fn webhooks(
+        &self,
+        (only, patterns): (Option<Uuid>, &[&str]),
+        before: Option<Uuid>,
+        limit: usize,
+    ) -> Result<Vec<Webhook>> {
+        let query = sqlx::query_as::<_, (Vec<u8>, Option<DateTime<Utc>>)>(
+            "SELECT webhook, disabled_at FROM webhooks
+             WHERE id = coalesce($1, id) AND id < $2 AND coalesce(contract, '') LIKE ANY($4)
+             ORDER BY id DESC
+             LIMIT $3",
+        );
+        let rows = query
+            .bind(only)
+            .bind(before.unwrap_or(Uuid::max()))
+            .bind(limit as i64)
+            .bind(crate::postgres::like(patterns))
+            .fetch_all(&self.pool)
+            .await?;
+        rows.into_iter().map(|(webhook, disabled_at)| Ok(Webhook { disabled_at, ..from_bytes(&webhook)? })).collect()
+    }
+}

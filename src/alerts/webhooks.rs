@@ -1,0 +1,132 @@
+//! Managing webhooks, and looking at what was sent to them.
+
+use serde::Deserialize;
+use sluice_contract::model::label_problem;
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use super::client::{self, Address};
+use super::payload::EventType;
+use crate::app::service::{Result, Service, ServiceError};
+use crate::auth::rights::{Caller, EVERY_NAME, Right};
+use crate::http::page::{Page, PageRequest};
+
+pub use super::store::messages::Message;
+pub use super::store::webhooks::{Webhook, WebhookFormat};
+
+/// Not `Debug`, since it holds secrets.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewWebhook {
+    /// A loopback or private host must be in `SLUICE_WEBHOOK_HOSTS`.
+    #[schema(example = "https://alerts.example.org/sluice")]
+    url: String,
+    #[serde(default)]
+    format: WebhookFormat,
+    /// Only this contract's events.
+    #[schema(example = "trades")]
+    contract: Option<String>,
+    /// Only those of the contracts with this owner.
+    owner: Option<String>,
+    /// By default, all.
+    events: Option<Vec<EventType>>,
+    /// `whsec_` and the base64 of 24 to 64 bytes. By default, Sluice makes one.
+    secret: Option<String>,
+    /// Sent as `Authorization: Bearer`.
+    bearer_token: Option<String>,
+}
+
+impl NewWebhook {
+    fn problem(&self) -> Option<String> {
+        let is_no_token = |token: &String| token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic());
+        let labels = [("contract", &self.contract), ("owner", &self.owner)];
+        let of_labels =
+            labels.iter().find_map(|(what, text)| Some(format!("the {what} {}", label_problem(text.as_ref()?)?)));
+        let other = match &self.events {
+            Some(_) if self.format == WebhookFormat::Openlineage => {
+                Some("OpenLineage hears of every validation, so it takes no `events`")
+            }
+            Some(events) if events.is_empty() => Some("`events` is empty; leave it out for all"),
+            _ if self.secret.as_ref().is_some_and(|secret| client::key_of(secret).is_none()) => {
+                Some("the `secret` must be whsec_ and the base64 of 24 to 64 bytes")
+            }
+            _ => self
+                .bearer_token
+                .as_ref()
+                .is_some_and(is_no_token)
+                .then_some("the `bearer_token` must be visible ASCII"),
+        };
+        of_labels.or(other.map(str::to_owned))
+    }
+}
+
+impl Service {
+    /// Also returns its secret, which is never shown again.
+    pub async fn add_webhook(&self, new: NewWebhook, caller: &Caller) -> Result<(Webhook, String)> {
+        caller.require(Right::Manage, new.contract.as_deref())?;
+        new.problem().map_or(Ok(()), |problem| Err(ServiceError::Invalid(problem)))?;
+        let (url, _) = self.webhook_client.hosts.admit(&new.url)?;
+        let (is_slack, is_lineage) = (new.format == WebhookFormat::Slack, new.format == WebhookFormat::Openlineage);
+        let webhook = Webhook {
+            id: Uuid::now_v7(),
+            url: format!("{}{}", url.origin().ascii_serialization(), if is_slack { "/" } else { url.path() }),
+            format: new.format,
+            values: caller.require(Right::Values, new.contract.as_deref()).is_ok(),
+            contract: new.contract,
+            owner: new.owner,
+            events: new.events.unwrap_or_else(|| if is_lineage { Vec::new() } else { EventType::ALL.into() }),
+            created_by: caller.name.clone(),
+            created_at: self.now(),
+            disabled_at: None,
+        };
+        let address = Address {
+            url: new.url,
+            secret: new.secret.unwrap_or_else(client::new_secret),
+            bearer_token: new.bearer_token,
+        };
+        let mut tx = self.database.begin().await?;
+        tx.add_webhook(&webhook, &address).await?;
+        tx.commit().await?;
+        Ok((webhook, address.secret))
+    }
+
+    pub async fn webhook(&self, id: Uuid) -> Result<Webhook> {
+        self.database
+            .webhooks((Some(id), &[EVERY_NAME]), None, 1)
+            .await?
+            .pop()
+            .ok_or_else(|| ServiceError::no_such("webhook", id))
+    }
+
+    pub async fn list_webhooks(&self, caller: &Caller, request: &PageRequest) -> Result<Page<Webhook>> {
+        let patterns: Vec<_> = caller.patterns(Right::Manage).collect();
+        let webhooks = self.database.webhooks((None, &patterns), request.after()?, request.rows_to_fetch()?).await?;
+        Ok(request.page(webhooks.into_iter().map(|webhook| (webhook.id, webhook)).collect()))
+    }
+
+    /// Its messages go with it, sent or not.
+    pub async fn delete_webhook(&self, id: Uuid, caller: &str) -> Result<Webhook> {
+        let (webhook, mut tx) = (self.webhook(id).await?, self.database.begin().await?);
+        tx.delete_webhook(&webhook, (self.now(), caller)).await?;
+        tx.commit().await?;
+        Ok(webhook)
+    }
+
+    /// The webhook's id, and whether the caller may see the cell values in its messages.
+    async fn as_seen_by(&self, webhook: Uuid, caller: &Caller) -> Result<(Uuid, bool)> {
+        Ok((webhook, caller.require(Right::Values, self.webhook(webhook).await?.contract.as_deref()).is_ok()))
+    }
+
+    pub async fn list_messages(&self, webhook: Uuid, caller: &Caller, request: &PageRequest) -> Result<Page<Message>> {
+        let webhook = self.as_seen_by(webhook, caller).await?;
+        let messages = self.database.messages(webhook, None, request.after()?, request.rows_to_fetch()?).await?;
+        Ok(request.page(messages.into_iter().map(|message| (message.record.id, message)).collect()))
+    }
+
+    pub async fn resend_message(&self, webhook: Uuid, id: Uuid, caller: &Caller) -> Result<Message> {
+        self.database.resend_message(webhook, id).await?;
+        self.message_arrived.notify_one();
+        let found = self.database.messages(self.as_seen_by(webhook, caller).await?, Some(id), None, 1).await?.pop();
+        found.ok_or_else(|| ServiceError::NotFound(format!("the webhook has no delivery {id}")))
+    }
+}

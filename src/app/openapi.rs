@@ -1,0 +1,158 @@
+//! The OpenAPI document, and the pages that show it.
+
+use std::collections::HashMap;
+
+use axum::Router;
+use sluice_contract::dialect::export::Target;
+use sluice_contract::model::{Tag, TagMatch};
+use sluice_engine::output::{RowFormat, RowKind};
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use utoipa::openapi::{self, Content, Ref, RefOr, Response};
+use utoipa::{OpenApi, ToSchema};
+use utoipa_swagger_ui::{Config, SwaggerUi};
+
+use super::routes::{App, Problem};
+use crate::http::problem;
+
+#[derive(OpenApi)]
+#[openapi(
+    info(
+        title = "Sluice",
+        description = "Sluice keeps versioned data contracts, judges batches against them and stores the reports.\n\n\
+            Errors are RFC 9457 problems. Lists are newest first, and are paged with `limit` and `cursor`. \
+            Times are RFC 3339 in UTC.",
+    ),
+    tags(
+        (name = "contracts", description = "The registry of contract versions"),
+        (name = "lifecycle", description = "Drafts, deprecation, subscribers and replays"),
+        (name = "validations", description = "Judging batches, and their reports"),
+        (name = "gate", description = "Whether a partition may be loaded; holds and decisions"),
+        (name = "feeds", description = "References, and what a feed's history tells"),
+        (name = "webhooks", description = "Alerts and lineage events"),
+        (name = "pipelines", description = "Contracts around a transformation"),
+        (name = "access", description = "API keys"),
+        (name = "audit", description = "The evidence log, erasure and legal holds"),
+        (name = "operations", description = "Health and metrics"),
+    ),
+    components(schemas(Problem, RowFormat, RowKind, Tag, TagMatch, Target, crate::validations::routes::run_query::Lines, crate::runner::options::Engine, crate::alerts::payload::Alert, crate::compliance::log::bundle::Header)),
+    security(("key" = []), ()),
+)]
+struct Base;
+
+pub fn base() -> openapi::OpenApi {
+    let mut base = Base::openapi();
+    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    base.components.get_or_insert_default().add_security_scheme("key", bearer);
+    base
+}
+
+pub fn operations(paths: &mut openapi::Paths) -> impl Iterator<Item = &mut openapi::path::Operation> {
+    paths.paths.values_mut().flat_map(|path| [&mut path.get, &mut path.post, &mut path.put, &mut path.delete]).flatten()
+}
+
+pub fn document() -> openapi::OpenApi {
+    let mut document = super::routes::api().into_openapi();
+    for operation in operations(&mut document.paths) {
+        // They share the parameters of a validation by URL, and refuse these.
+        let refused: &[_] = match operation.operation_id.as_deref() {
+            Some("preview_validation") => &["engine", "lines", "shadow_version"],
+            Some("validate_upload") => &["engine"],
+            _ => &[],
+        };
+        if let Some(parameters) = &mut operation.parameters {
+            parameters.retain(|parameter| !matches!(parameter, RefOr::T(it) if refused.contains(&it.name.as_str())));
+        }
+        let responses = &mut operation.responses.responses;
+        let any_other = Response::new(
+            "Another problem: a malformed request (400), no access (401, 403), too many requests (429), or a fault or outage (500, 503)",
+        );
+        responses.insert("default".to_owned(), any_other.into());
+        // Handlers only name their errors, since all have this one body.
+        for (_, response) in responses.iter_mut().filter(|(status, _)| !status.starts_with(['2', '3'])) {
+            if let RefOr::T(response) = response {
+                response.content.insert(
+                    problem::MEDIA_TYPE.to_owned(),
+                    Content::new(Some(Ref::from_schema_name("Problem"))).into(),
+                );
+            }
+        }
+    }
+    document
+}
+
+/// Swagger UI from assets in the binary, with its call to an outside validator turned off.
+pub fn pages() -> Router<App> {
+    let swagger = SwaggerUi::new("/docs")
+        .url("/openapi.json", document())
+        .config(Config::new(["/openapi.json"]).validator_url("none"));
+    swagger.into()
+}
+
+/// The bytes of a contract in YAML.
+#[derive(ToSchema)]
+#[schema(
+    value_type = String, format = Binary,
+    example = "name: trades\nversion: 1.0.0\nschema: {trade_id: String, price: Float64}\nsteps:\n  - col_vals_gt: {columns: price, value: 0}\n"
+)]
+pub struct ContractText(#[expect(dead_code, reason = "only describes a body")] String);
+
+/// A contract in YAML. It has no `type`, since some tools parse it and others take its bytes.
+#[derive(ToSchema)]
+pub struct ContractYaml(#[expect(dead_code, reason = "only describes a body")] serde_json::Value);
+
+/// A contract in JSON.
+#[derive(ToSchema)]
+#[schema(example = json!({
+    "name": "trades",
+    "version": "1.0.0",
+    "schema": {"trade_id": "String", "price": "Float64"},
+    "steps": [{"col_vals_gt": {"columns": "price", "value": 0}}],
+}))]
+pub struct ContractDocument(#[expect(dead_code, reason = "only describes a body")] HashMap<String, serde_json::Value>);
+
+#[derive(ToSchema)]
+pub struct JsonDocument(#[expect(dead_code, reason = "only describes a body")] HashMap<String, serde_json::Value>);
+
+/// For a pipeline with `sources`, a part under each one's name.
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "only describes a body")]
+pub struct SidesForm {
+    #[schema(inline, required = false)]
+    source: BatchBytes,
+    #[schema(inline, required = false)]
+    target: BatchBytes,
+}
+
+/// The bytes of a batch file.
+#[derive(ToSchema)]
+#[schema(value_type = String, format = Binary, example = "trade_id,price\nT-1,101.25\n")]
+pub struct BatchBytes(#[expect(dead_code, reason = "only describes a body")] Vec<u8>);
+
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "only describes a body")]
+pub struct UploadForm {
+    #[schema(inline)]
+    file: BatchBytes,
+    /// Checks for this run alone: a list of steps in YAML or JSON.
+    #[schema(nullable = false, example = "- row_count_match: {count: 1000}")]
+    steps: Option<String>,
+}
+
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "only describes a body")]
+pub struct SampleForm {
+    #[schema(inline)]
+    file: BatchBytes,
+}
+
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "only describes a body")]
+pub struct PreviewForm {
+    #[schema(inline)]
+    contract: ContractText,
+    #[schema(inline)]
+    file: BatchBytes,
+    /// Further checks: a list of steps in YAML or JSON.
+    #[schema(nullable = false)]
+    steps: Option<String>,
+}

@@ -1,0 +1,124 @@
+//! The evidence log: entries that name the one before, in a Merkle tree (RFC 6962) whose root is signed.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use chrono::{DateTime, NaiveDate, Utc};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use sluice_contract::model::calendar::Calendar;
+use sluice_contract::model::digest_of;
+use sluice_contract::report::Summary;
+use sluice_contract::report::partition::Delivery;
+use utoipa::ToSchema;
+
+use crate::compliance::log::{bundle, checkpoint, days, tree, verify};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[schema(as = AuditKind)]
+pub enum Kind {
+    Registration,
+    /// A change of status, or of a subscription.
+    Lifecycle,
+    Report,
+    Decision,
+    Waiver,
+    Reference,
+    Window,
+    Webhook,
+    Key,
+    LegalHold,
+    Erasure,
+    Verification,
+    Pipeline,
+    PipelineRun,
+    /// Someone was given rows, dead letters, a pipeline's output or remembered values.
+    Download,
+}
+
+impl Kind {
+    /// Whether a later entry about the same subject replaces its stored record.
+    pub fn is_revisable(self) -> bool {
+        matches!(self, Self::Waiver | Self::Key | Self::LegalHold)
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// The name under which Sluice's own deeds are recorded.
+pub const SYSTEM: &str = "sluice";
+/// The document that holds a report's cell values behind a salt. It is never exported, and may be erased.
+pub const VALUES: &str = "values";
+
+/// Something that happened. It holds no cell value.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[schema(as = AuditEvent)]
+pub struct Event {
+    pub kind: Kind,
+    pub at: DateTime<Utc>,
+    #[schema(example = "risk-loader")]
+    pub by: String,
+    #[schema(example = "trades")]
+    pub contract: Option<String>,
+    /// The id of what it is about.
+    pub subject: String,
+    #[schema(value_type = HashMap<String, Value>)]
+    pub details: Value,
+    /// Of the stored documents that it vouches for, by name.
+    pub digests: BTreeMap<String, String>,
+}
+
+/// An event in its place in the log.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[schema(as = AuditEntry)]
+pub struct Entry {
+    /// Counted from 1.
+    pub position: u64,
+    /// Its place among its contract's entries, which shows whether an extract leaves one out.
+    pub contract_position: Option<u64>,
+    /// The leaf hash of the entry before it, in base64.
+    pub previous: Option<String>,
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+impl Event {
+    pub fn new(kind: Kind, subject: impl ToString, (at, by): (DateTime<Utc>, &str), details: &impl Serialize) -> Self {
+        let (subject, by) = (subject.to_string(), by.to_owned());
+        Self { kind, at, by, contract: None, subject, details: json!(details), digests: BTreeMap::new() }
+    }
+
+    pub fn of_contract(self, contract: &str) -> Self {
+        Self { contract: Some(contract.to_owned()), ..self }
+    }
+
+    pub fn with_document(mut self, name: &str, document: &[u8]) -> Self {
+        self.digests.insert(name.to_owned(), digest_of(document));
+        self
+    }
+
+    pub fn of_report(summary: &Summary) -> Self {
+        let details = days::ReportDetails {
+            day: Calendar::default().day_of(summary.batch.partition.as_deref(), summary.submitted_at),
+            version: summary.contract.version.clone(),
+            state: summary.state,
+            verdict: summary.verdict,
+            batch_digest: summary.batch.digest.clone(),
+            shadow: summary.shadow,
+            delivery: Delivery::of(summary),
+        };
+        let when = summary.finished_at.unwrap_or(summary.submitted_at);
+        Self::new(Kind::Report, summary.id, (when, &summary.submitted_by), &details).of_contract(&summary.contract.name)
+    }
+
+    /// For a delivery, the date in its partition if it has one.
+    pub fn day(&self) -> NaiveDate {
+        let stated = self.details.get("day").and_then(|day| day.as_str()?.parse().ok());
+        stated.unwrap_or(self.at.date_naive())
+    }
+}

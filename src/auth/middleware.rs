@@ -1,0 +1,133 @@
+//! Who is calling: anyone on this machine while there is no key, and otherwise whoever bears one or has signed in.
+
+use std::sync::Arc;
+
+use axum::extract::{FromRequestParts, Request, State};
+use axum::http::header::{AUTHORIZATION, COOKIE, HOST, ORIGIN, VIA, WWW_AUTHENTICATE};
+use axum::http::request::Parts;
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, HeaderName, StatusCode, Version};
+use axum::middleware::Next;
+use axum::response::IntoResponse;
+use cookie::Cookie;
+
+use super::authentication::Identity;
+use super::rights::{Caller, is_loopback};
+use crate::app::routes::App;
+use crate::http::problem::{Answer, Failure, Problem};
+
+pub const HEALTH_CHECKS: [&str; 2] = ["/healthz", "/readyz"];
+pub const SIGN_IN: &str = "/sign-in";
+pub const COOKIE_NAME: &str = "sluice_session";
+
+#[derive(Debug, Clone)]
+pub struct Known(pub Arc<Caller>);
+
+impl<S: Sync> FromRequestParts<S> for Known {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Answer<Self> {
+        parts.extensions.get().cloned().ok_or_else(|| Problem::internal("a route lies outside the check for a key"))
+    }
+}
+
+pub async fn identify_caller(State(service): State<App>, mut request: Request, next: Next) -> Answer {
+    let (secret, path) = (offered_key(&request), request.uri().path());
+    let cookie = session_cookie(request.headers()).filter(|_| secret.is_none());
+    // A browser sends its cookie with whatever another site has it send.
+    let is_signing_in = path == SIGN_IN;
+    if (cookie.is_some() || is_signing_in) && !request.method().is_safe() && !is_from_own_page(&request, &service) {
+        return Err(Problem::new(
+            StatusCode::FORBIDDEN,
+            "foreign-request",
+            "a form must be sent from one of Sluice's own pages",
+        ));
+    }
+    let identity = match (path, cookie) {
+        _ if is_signing_in || HEALTH_CHECKS.contains(&path) => return Ok(next.run(request).await),
+        (_, Some(cookie)) => service.identify_browser(&cookie).await?,
+        ("/metrics", _) => service.identify_scraper(secret.as_deref()).await?,
+        _ => service.identify(secret.as_deref()).await?,
+    };
+    let caller = match identity {
+        Identity::Known(caller) => caller,
+        Identity::Keyless if has_come_through_a_proxy(&request) => {
+            let detail =
+                "while no key exists, Sluice answers no request that came through a proxy; set SLUICE_ADMIN_KEY";
+            return Err(Problem::new(StatusCode::FORBIDDEN, "foreign-request", detail));
+        }
+        Identity::Keyless if is_local(&request) => Caller::administrator(Caller::LOCAL),
+        Identity::Keyless => {
+            let detail = "while no key exists, Sluice answers only requests whose Host and Origin are this machine";
+            return Err(Problem::new(StatusCode::FORBIDDEN, "foreign-request", detail));
+        }
+        Identity::Unknown => {
+            let detail = "send a valid key or token as `Authorization: Bearer …`";
+            let problem = Problem::new(StatusCode::UNAUTHORIZED, "unauthorized", detail);
+            return Ok(([(WWW_AUTHENTICATE, "Bearer")], problem).into_response());
+        }
+    };
+    service.check_rate_limit(&caller)?;
+    request.extensions_mut().insert(Known(caller.into()));
+    // The routes' guards are made before there is a service.
+    request.extensions_mut().insert(service);
+    Ok(next.run(request).await)
+}
+
+fn header(request: &Request, name: HeaderName) -> Option<&str> {
+    request.headers().get(name).map(|value| value.to_str().unwrap_or_default())
+}
+
+/// A proxy on this machine makes every caller look local.
+fn has_come_through_a_proxy(request: &Request) -> bool {
+    /// Parts of the names of the headers that proxies, tunnels and load balancers add.
+    const SIGNS: [&str; 11] = [
+        "forward",
+        "real-ip",
+        "client-ip",
+        "connecting-ip",
+        "x-original",
+        "x-envoy",
+        "cf-ray",
+        "cdn-loop",
+        "tailscale",
+        "x-amzn-trace",
+        "proxy",
+    ];
+    let is_sign = |name: &HeaderName| name == VIA || SIGNS.iter().any(|sign| name.as_str().contains(sign));
+    // Unless told otherwise, nginx adds no header, and speaks HTTP/1.0.
+    request.version() < Version::HTTP_11 || request.headers().keys().any(is_sign)
+}
+
+/// A page from elsewhere can make a browser call loopback, but cannot forge these two headers.
+fn is_local(request: &Request) -> bool {
+    let Some(host) = header(request, HOST).and_then(|host| host.parse::<Authority>().ok()) else { return false };
+    is_loopback(host.host())
+        && header(request, ORIGIN).is_none_or(|origin| origin.strip_prefix("http://") == Some(host.as_str()))
+}
+
+/// Browsers say so outright to a secure site or loopback, and otherwise name the page's origin.
+fn is_from_own_page(request: &Request, service: &App) -> bool {
+    match (header(request, HeaderName::from_static("sec-fetch-site")), header(request, ORIGIN)) {
+        (Some(site), _) => site == "same-origin",
+        (None, Some(origin)) => {
+            origin == service.config.public_url.trim_end_matches('/')
+                || origin.split_once("://").is_some_and(|(_, host)| Some(host) == header(request, HOST))
+        }
+        (None, None) => false,
+    }
+}
+
+fn offered_key(request: &Request) -> Option<String> {
+    let (scheme, credentials) = header(request, AUTHORIZATION)?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| credentials.trim().to_owned())
+}
+
+pub fn session_cookie(headers: &HeaderMap) -> Option<String> {
+    let lines = headers.get_all(COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
+    lines
+        .flat_map(Cookie::split_parse)
+        .flatten()
+        .find(|cookie| cookie.name() == COOKIE_NAME)
+        .map(|cookie| cookie.value().to_owned())
+}

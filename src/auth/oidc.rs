@@ -1,0 +1,138 @@
+//! Bearer tokens of one OpenID Connect issuer, checked against the keys that it publishes.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
+use jsonwebtoken::{AlgorithmFamily, DecodingKey, Validation};
+use serde_json::Value;
+use sluice_contract::model::label_problem;
+use tokio::sync::Mutex;
+use url::{Host, Url};
+
+use super::rights::Caller;
+
+/// So that a key which the issuer withdraws stops counting.
+const KEYS_LAST: Duration = Duration::from_secs(600);
+/// So that tokens with made-up key ids cannot make Sluice flood the issuer.
+const LEAST_PAUSE: Duration = Duration::from_secs(2);
+/// How long the known keys serve while the issuer is away.
+const KEYS_LAST_IN_OUTAGE: Duration = Duration::from_secs(3600);
+
+#[derive(Debug, Clone)]
+pub struct OidcSettings {
+    pub issuer: String,
+    pub audience: String,
+    /// Its name, or a dotted path to it.
+    pub roles_claim: String,
+}
+
+pub struct Issuer {
+    settings: OidcSettings,
+    client: reqwest::Client,
+    known: std::sync::RwLock<Option<(Instant, Arc<[Jwk]>)>>,
+    last_try: Mutex<Option<Instant>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the keys of the token's issuer cannot be had")]
+pub struct IssuerAway;
+
+fn secure_url(text: &str) -> anyhow::Result<Url> {
+    let url = Url::parse(text)?;
+    let is_loopback = match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    };
+    ensure!(
+        url.scheme() == "https" || url.scheme() == "http" && is_loopback,
+        "it must use https, unless it is on loopback"
+    );
+    Ok(url)
+}
+
+impl Issuer {
+    pub fn new(settings: OidcSettings) -> anyhow::Result<Self> {
+        secure_url(&settings.issuer).context("SLUICE_OIDC_ISSUER is unusable")?;
+        ensure!(
+            !settings.audience.is_empty(),
+            "SLUICE_OIDC_ISSUER needs SLUICE_OIDC_AUDIENCE, or any service's tokens would do"
+        );
+        let client = crate::net::guard::client_builder().timeout(Duration::from_secs(5)).build()?;
+        Ok(Self { settings, client, known: Default::default(), last_try: Mutex::default() })
+    }
+
+    /// None unless it is a valid token of this issuer, for this audience.
+    pub async fn bearer_of(&self, token: &str) -> Result<Option<Caller>, IssuerAway> {
+        let Ok(header) = jsonwebtoken::decode_header(token) else { return Ok(None) };
+        let fits = |key: &Jwk| header.kid.is_none() || key.common.key_id == header.kid;
+        let mut validation = Validation::new(header.alg);
+        validation.set_issuer(&[&self.settings.issuer]);
+        validation.set_audience(&[&self.settings.audience]);
+        validation.set_required_spec_claims(&["exp", "iss", "aud", "sub"]);
+        (validation.validate_nbf, validation.leeway) = (true, 30);
+        let claims = self.keys(fits).await?.iter().filter(|key| fits(key)).find_map(|key| {
+            // A shared secret among public keys is no secret.
+            let key = DecodingKey::from_jwk(key).ok().filter(|key| key.family() != AlgorithmFamily::Hmac)?;
+            Some(jsonwebtoken::decode::<Value>(token, &key, &validation).ok()?.claims)
+        });
+        Ok(claims.and_then(|claims| self.caller(&claims)))
+    }
+
+    fn caller(&self, claims: &Value) -> Option<Caller> {
+        let (subject, name) =
+            (claims["sub"].as_str().filter(|subject| label_problem(subject).is_none())?, &self.settings.roles_claim);
+        Some(match claims.get(name).unwrap_or_else(|| name.split('.').fold(claims, |within, step| &within[step])) {
+            Value::String(words) => Caller::of_token(subject, words.split(' ')),
+            listed => Caller::of_token(subject, listed.as_array().into_iter().flatten().filter_map(Value::as_str)),
+        })
+    }
+
+    async fn keys(&self, fits: impl Fn(&Jwk) -> bool) -> Result<Arc<[Jwk]>, IssuerAway> {
+        let younger_than = |age| {
+            let known = self.known.read().unwrap_or_else(std::sync::PoisonError::into_inner).clone();
+            known.filter(|(fetched, _)| fetched.elapsed() < age).map(|(_, keys)| keys)
+        };
+        if let Some(keys) = younger_than(KEYS_LAST).filter(|keys| keys.iter().any(&fits)) {
+            return Ok(keys);
+        }
+        let mut last_try = self.last_try.lock().await;
+        if last_try.is_none_or(|time| time.elapsed() > LEAST_PAUSE) {
+            *last_try = Some(Instant::now());
+            match self.fetch_keys().await {
+                Ok(keys) => {
+                    *self.known.write().unwrap_or_else(std::sync::PoisonError::into_inner) =
+                        Some((Instant::now(), keys))
+                }
+                Err(cause) => tracing::warn!(cause = format!("{cause:#}"), "cannot fetch the issuer's keys"),
+            }
+            *last_try = Some(Instant::now());
+        }
+        younger_than(KEYS_LAST_IN_OUTAGE).ok_or(IssuerAway)
+    }
+
+    async fn fetch_keys(&self) -> anyhow::Result<Arc<[Jwk]>> {
+        let get = async |url: Url| self.client.get(url).send().await?.error_for_status()?.json::<Value>().await;
+        let issuer = self.settings.issuer.as_str();
+        let discovery =
+            get(secure_url(&format!("{}/.well-known/openid-configuration", issuer.trim_end_matches('/')))?).await?;
+        ensure!(
+            discovery["issuer"] == issuer,
+            "it calls itself {}, which is not SLUICE_OIDC_ISSUER",
+            discovery["issuer"]
+        );
+        let published =
+            get(secure_url(discovery["jwks_uri"].as_str().unwrap_or_default()).context("its jwks_uri is unusable")?)
+                .await?;
+        // One key of an unknown kind must not spoil the others.
+        let keys = published["keys"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|key| serde_json::from_value::<Jwk>(key.clone()).ok());
+        Ok(keys.filter(|key| key.common.public_key_use != Some(PublicKeyUse::Encryption)).collect())
+    }
+}

@@ -1,0 +1,183 @@
+//! Who may do what, to which contracts.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::key;
+
+pub use super::key::{Key, KeyTerms};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Reader,
+    Producer,
+    Owner,
+    Auditor,
+    Admin,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Right {
+    Read,
+    Subscribe,
+    Submit,
+    Manage,
+    Audit,
+    Administer,
+    /// To see cell values. No role but `admin` brings it.
+    Values,
+}
+
+impl Role {
+    pub fn rights(self) -> &'static [Right] {
+        use Right::*;
+        match self {
+            Self::Reader => &[Read, Subscribe],
+            Self::Producer => &[Read, Subscribe, Submit],
+            Self::Owner => &[Read, Subscribe, Submit, Manage],
+            Self::Auditor => &[Read, Audit],
+            Self::Admin => &[Read, Subscribe, Submit, Manage, Audit, Administer, Values],
+        }
+    }
+}
+
+impl std::str::FromStr for Role {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        serde_json::from_value(name.into()).or(Err("a role is reader, producer, owner, auditor or admin"))
+    }
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for Right {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// A name, or with a `*` at its end the start of names.
+pub const EVERY_NAME: &str = "*";
+
+fn covers(pattern: &str, name: &str) -> bool {
+    pattern.strip_suffix('*').map_or(pattern == name, |start| name.starts_with(start))
+}
+
+/// Someone whose key or token has been accepted.
+#[derive(Debug, Clone)]
+pub struct Caller {
+    /// What their deeds are recorded under.
+    pub name: String,
+    /// Each right, with a pattern of the contracts and references that it holds for.
+    pub(super) grants: Vec<(Right, String)>,
+    /// If any, the only URL prefixes that they may name.
+    pub sources: Option<Vec<String>>,
+    /// Requests a minute.
+    pub rate_limit: Option<u32>,
+}
+
+impl Caller {
+    /// Whoever is on this machine, while no key exists.
+    pub const LOCAL: &str = "local";
+    /// Whoever holds `SLUICE_ADMIN_KEY`.
+    pub const ADMIN: &str = "admin";
+    pub const OIDC_PREFIX: &str = "oidc:";
+
+    pub fn without_rights(name: impl Into<String>) -> Self {
+        Self { name: name.into(), grants: Vec::new(), sources: None, rate_limit: None }
+    }
+
+    pub fn administrator(name: &str) -> Self {
+        Self::without_rights(name).granted(Role::Admin.rights(), EVERY_NAME)
+    }
+
+    pub fn granted(mut self, rights: &[Right], pattern: &str) -> Self {
+        self.grants.extend(rights.iter().map(|right| (*right, pattern.to_owned())));
+        self
+    }
+
+    /// `claims` are such as `sluice:reader`, `sluice:owner:trades` or `sluice:values:risk-*`. Others mean nothing here.
+    pub fn of_token<'c>(subject: &str, claims: impl IntoIterator<Item = &'c str>) -> Self {
+        let add = |caller: Self, claim: &str| {
+            let (word, pattern) = claim.split_once(':').unwrap_or((claim, EVERY_NAME));
+            match word.parse::<Role>() {
+                // Whoever can make keys is bound by no scope, so a scope must not seem to bind them.
+                Ok(Role::Admin) if pattern != EVERY_NAME => caller,
+                Ok(role) => caller.granted(role.rights(), pattern),
+                Err(_) if word == "values" => caller.granted(&[Right::Values], pattern),
+                Err(_) => caller,
+            }
+        };
+        let ours = claims.into_iter().filter_map(|claim| claim.strip_prefix("sluice:"));
+        ours.fold(Self::without_rights(format!("{}{subject}", Self::OIDC_PREFIX)), add)
+    }
+
+    pub fn patterns(&self, right: Right) -> impl Iterator<Item = &str> {
+        self.grants.iter().filter(move |(held, _)| *held == right).map(|(_, pattern)| pattern.as_str())
+    }
+
+    pub fn may(&self, right: Right, name: &str) -> bool {
+        self.patterns(right).any(|pattern| covers(pattern, name))
+    }
+
+    pub fn may_somewhere(&self, right: Right) -> bool {
+        self.patterns(right).next().is_some()
+    }
+
+    pub fn may_everywhere(&self, right: Right) -> bool {
+        self.patterns(right).any(|pattern| pattern == EVERY_NAME)
+    }
+
+    /// Without a name, for every contract.
+    pub fn require(&self, right: Right, name: Option<&str>) -> Result<(), Denied> {
+        match name {
+            Some(name) if self.may(right, name) => Ok(()),
+            None if self.may_everywhere(right) => Ok(()),
+            Some(name) => Err(self.lacks(right, &format!(" on {name:?}"))),
+            None => Err(self.lacks(right, " on every contract")),
+        }
+    }
+
+    pub fn require_somewhere(&self, right: Right) -> Result<(), Denied> {
+        if self.may_somewhere(right) { Ok(()) } else { Err(self.lacks(right, "")) }
+    }
+
+    fn lacks(&self, right: Right, place: &str) -> Denied {
+        Denied(format!("this needs the right `{right}`{place}, which {} lacks", self.name))
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Denied(pub String);
+
+/// Whether a URL's host is this machine.
+pub fn is_loopback(host: &str) -> bool {
+    let name = host.trim_matches(['[', ']']);
+    name.eq_ignore_ascii_case("localhost")
+        || name.parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_token_holds_each_right_only_where_its_claims_say() {
+        let claims =
+            ["sluice:reader", "sluice:owner:fx-*", "sluice:values:a:b", "sluice:admin:fx", "admin", "sluice:x"];
+        let caller = Caller::of_token("7", claims);
+        assert!(caller.may_everywhere(Right::Read) && caller.may(Right::Manage, "fx-spot"));
+        assert!(!caller.may(Right::Manage, "fx") && !caller.may_somewhere(Right::Administer));
+        assert!(caller.may(Right::Values, "a:b") && !caller.may(Right::Values, "a:bc"));
+    }
+}

@@ -1,0 +1,4 @@
+//! The SQL of `auth`.
+
+pub mod keys;
+pub mod sessions;

@@ -1,0 +1,240 @@
+//! Where batches are kept, so that a job outlives the process that took it and its rows can be asked for.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::{Context, anyhow, bail, ensure};
+use object_store::buffered::BufWriter;
+use object_store::path::Path as ObjectPath;
+use object_store::{ObjectStore, ObjectStoreExt};
+use serde::{Deserialize, Serialize};
+use sluice_engine::input::{Label, Part};
+use tokio::io::AsyncWriteExt;
+use tokio::task::spawn_blocking;
+use url::Url;
+use uuid::Uuid;
+
+use super::deletion::{S3Versions, delete_every_version};
+use super::objects::{CLOUD_SCHEMES, Credentials, cloud_store};
+use super::spool::{Spool, SpoolError, Spooled, private_folder, size_and_digest};
+
+pub enum BatchStore {
+    /// With the batches that this process has just put there, which need no second hashing.
+    Folder(PathBuf, Mutex<HashSet<Uuid>>),
+    Objects {
+        store: Arc<dyn ObjectStore>,
+        prefix: ObjectPath,
+        versions: Option<Arc<S3Versions>>,
+    },
+}
+
+/// What a kept file holds.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Contents {
+    One(Label),
+    /// Objects one after the other, each with its name and size.
+    Many(Vec<(String, u64)>),
+    /// The same, from a folder that has further files.
+    Filtered {
+        objects: Vec<(String, u64)>,
+        left_out: Vec<String>,
+    },
+}
+
+impl Contents {
+    pub fn of_folder(objects: Vec<(String, u64)>, left_out: Vec<String>) -> Self {
+        if left_out.is_empty() { Self::Many(objects) } else { Self::Filtered { objects, left_out } }
+    }
+
+    pub fn parts(&self, file: &Path) -> Vec<Part> {
+        let (objects, mut left_out) = match self {
+            Self::One(label) => return vec![Part::file(file, *label)],
+            Self::Many(objects) => (objects, Vec::new()),
+            Self::Filtered { objects, left_out } => (objects, left_out.clone()),
+        };
+        let mut end = 0;
+        let next = |(name, bytes): &(String, u64)| {
+            end += bytes;
+            Part {
+                name: Some(name.clone()),
+                extent: Some(end - bytes..end),
+                left_out: std::mem::take(&mut left_out),
+                ..Part::file(file, Label::of_file_name(name))
+            }
+        };
+        objects.iter().map(next).collect()
+    }
+}
+
+/// A batch as a file on this machine.
+pub enum LocalBatch {
+    Kept(PathBuf),
+    Passing(Spooled),
+}
+
+impl LocalBatch {
+    pub fn path(&self) -> &Path {
+        match self {
+            Self::Kept(path) => path,
+            Self::Passing(spooled) => spooled.file.path(),
+        }
+    }
+}
+
+impl BatchStore {
+    pub fn open(data_folder: &Path, url: Option<&str>, credentials: Credentials) -> anyhow::Result<Self> {
+        let Some(url) = url else {
+            return Ok(Self::Folder(private_folder(data_folder.join("batches"))?, Mutex::default()));
+        };
+        let url = Url::parse(url).context("SLUICE_STORE_URL is not a URL")?;
+        match url.scheme() {
+            "file" => Ok(Self::Folder(
+                private_folder(url.to_file_path().map_err(|()| anyhow!("SLUICE_STORE_URL is not a local path"))?)?,
+                Mutex::default(),
+            )),
+            scheme if CLOUD_SCHEMES.contains(&scheme) => Ok(Self::Objects {
+                store: cloud_store(&url, credentials)?,
+                prefix: ObjectPath::from_url_path(url.path())?,
+                versions: S3Versions::of(&url, credentials)?,
+            }),
+            other => {
+                bail!("SLUICE_STORE_URL cannot be a `{other}` URL; use file or one of {}", CLOUD_SCHEMES.join(", "))
+            }
+        }
+    }
+
+    /// A store of other files, beside the batches.
+    pub fn below(&self, name: &str) -> std::io::Result<Self> {
+        Ok(match self {
+            Self::Folder(folder, _) => Self::Folder(private_folder(folder.join(name))?, Mutex::default()),
+            Self::Objects { store, prefix, versions } => {
+                Self::Objects { store: store.clone(), prefix: prefix.clone().join(name), versions: versions.clone() }
+            }
+        })
+    }
+
+    /// Returns once workers can read the batch. Only after [`Self::settle`] would it survive a power cut.
+    pub async fn keep(&self, id: Uuid, batch: Spooled) -> anyhow::Result<LocalBatch> {
+        match self {
+            Self::Folder(folder, fresh) => {
+                const MAX_FRESH: usize = 10_000;
+                let target = folder.join(id.to_string());
+                let target = spawn_blocking(move || move_to(batch, &target).map(|()| target)).await??;
+                let mut fresh = fresh.lock().unwrap_or_else(PoisonError::into_inner);
+                if fresh.len() >= MAX_FRESH {
+                    fresh.clear();
+                }
+                fresh.insert(id);
+                Ok(LocalBatch::Kept(target))
+            }
+            Self::Objects { store, prefix, .. } => {
+                upload(store.clone(), prefix.clone().join(id.to_string()), batch.file.path()).await?;
+                Ok(LocalBatch::Passing(batch))
+            }
+        }
+    }
+
+    pub async fn settle(&self, id: Uuid) -> anyhow::Result<()> {
+        let Self::Folder(folder, _) = self else { return Ok(()) };
+        let paths = [folder.join(id.to_string()), folder.clone()];
+        Ok(spawn_blocking(move || paths.iter().try_for_each(|path| File::open(path)?.sync_all())).await??)
+    }
+
+    /// `digest` is what the batch must still have: a report vouches for those bytes and no others.
+    pub async fn fetch(&self, id: Uuid, digest: Option<&str>, spool: &Spool) -> anyhow::Result<LocalBatch> {
+        let (batch, found) = match self {
+            Self::Folder(folder, fresh) => {
+                let path = folder.join(id.to_string());
+                if fresh.lock().unwrap_or_else(PoisonError::into_inner).remove(&id) {
+                    return Ok(LocalBatch::Kept(path));
+                }
+                (LocalBatch::Kept(path.clone()), spawn_blocking(move || size_and_digest([path.as_path()])).await??.1)
+            }
+            Self::Objects { store, prefix, .. } => {
+                let object = store.get(&prefix.clone().join(id.to_string())).await?;
+                let spooled = spool.receive(object.into_stream(), u64::MAX).await.map_err(|error| match error {
+                    SpoolError::Source(cause) => anyhow!(cause),
+                    SpoolError::Disk(cause) => anyhow!(cause),
+                    SpoolError::TooLarge => anyhow!("the kept batch is too large"),
+                })?;
+                let found = spooled.digest.clone();
+                (LocalBatch::Passing(spooled), found)
+            }
+        };
+        ensure!(digest == Some(&found), "the kept batch differs from the one that was sent");
+        Ok(batch)
+    }
+
+    /// A random text that is the same for all who share the store. The first to ask makes it.
+    pub async fn shared_secret(&self, name: &'static str) -> anyhow::Result<String> {
+        let fresh = hex::encode(crate::net::random_bytes::<32>());
+        match self {
+            Self::Folder(folder, _) => {
+                let folder = folder.clone();
+                Ok(spawn_blocking(move || read_or_create(&folder, name, &fresh)).await??)
+            }
+            Self::Objects { store, prefix, .. } => {
+                let path = prefix.clone().join(name);
+                if let Err(object_store::Error::NotFound { .. }) = store.head(&path).await {
+                    match store.put_opts(&path, fresh.into(), object_store::PutMode::Create.into()).await {
+                        Err(object_store::Error::AlreadyExists { .. }) => {}
+                        other => drop(other?),
+                    }
+                }
+                Ok(String::from_utf8(store.get(&path).await?.bytes().await?.into())?)
+            }
+        }
+    }
+
+    /// Says where a version of it remains, if the store keeps one. A batch that is gone already is no error.
+    pub async fn remove(&self, id: Uuid) -> anyhow::Result<Option<String>> {
+        match self {
+            Self::Folder(folder, _) => match tokio::fs::remove_file(folder.join(id.to_string())).await {
+                Err(error) if error.kind() != ErrorKind::NotFound => Err(error.into()),
+                _ => Ok(None),
+            },
+            Self::Objects { store, prefix, versions } => {
+                let path = prefix.clone().join(id.to_string());
+                let remaining = delete_every_version(&**store, versions.as_deref(), &path).await?;
+                Ok(remaining.map(|version| format!("version {version} of {path}")))
+            }
+        }
+    }
+}
+
+/// The object appears whole, or not at all.
+pub async fn upload(store: Arc<dyn ObjectStore>, path: ObjectPath, file: &Path) -> std::io::Result<()> {
+    let mut upload = BufWriter::new(store, path).with_max_concurrency(2);
+    let mut file = tokio::io::BufReader::with_capacity(1 << 20, tokio::fs::File::open(file).await?);
+    if let Err(error) = tokio::io::copy_buf(&mut file, &mut upload).await {
+        let _ = upload.abort().await;
+        return Err(error);
+    }
+    upload.shutdown().await
+}
+
+fn read_or_create(folder: &Path, name: &str, text: &str) -> std::io::Result<String> {
+    let path = folder.join(name);
+    if !path.exists() {
+        let draft = tempfile::NamedTempFile::new_in(folder)?;
+        std::fs::write(&draft, text).and_then(|()| draft.as_file().sync_all())?;
+        // If another process came first, its text holds.
+        let _ = draft.persist_noclobber(&path);
+        File::open(folder)?.sync_all()?;
+    }
+    std::fs::read_to_string(path)
+}
+
+fn move_to(batch: Spooled, target: &Path) -> std::io::Result<()> {
+    match batch.file.persist(target) {
+        Ok(_) => Ok(()),
+        Err(refused) if refused.error.kind() == ErrorKind::CrossesDevices => {
+            std::fs::copy(refused.file.path(), target).map(drop)
+        }
+        Err(refused) => Err(refused.error),
+    }
+}

@@ -1,0 +1,59 @@
+//! Putting files in the batch store and taking them out, so that a crash in between leaves none behind.
+
+use anyhow::Context;
+use uuid::Uuid;
+
+use super::batches::BatchStore;
+use super::spool::Spooled;
+use super::store::loose_files::BlobKind;
+use crate::app::service::{Result, Service, ServiceError, off_thread};
+
+pub fn cannot_keep(cause: &anyhow::Error) -> ServiceError {
+    tracing::error!(cause = format!("{cause:#}"), "cannot store a batch");
+    let is_full = |cause: &std::io::Error| cause.kind() == std::io::ErrorKind::StorageFull;
+    ServiceError::Unavailable(match cause.downcast_ref().is_some_and(is_full) {
+        true => "the batch could not be stored: the server's disk is full",
+        false => "the batch could not be stored",
+    })
+}
+
+impl Service {
+    fn shelf(&self, shelf: BlobKind) -> &BatchStore {
+        match shelf {
+            BlobKind::Batches => &self.batches,
+            BlobKind::DeadLetters => &self.dead_letters,
+            BlobKind::References => &self.references,
+            BlobKind::Remembered => &self.remembered,
+        }
+    }
+
+    /// Returns once it would survive a power cut. The record that names it must then claim it.
+    pub async fn keep_file(&self, shelf: BlobKind, file: Uuid, content: Spooled) -> Result<()> {
+        self.keep_file_unsettled(shelf, file, content).await?;
+        self.shelf(shelf).settle(file).await.map_err(|cause| cannot_keep(&cause))
+    }
+
+    pub async fn keep_file_unsettled(&self, shelf: BlobKind, file: Uuid, content: Spooled) -> Result<()> {
+        self.database.expect_file(shelf, file).await?;
+        self.shelf(shelf).keep(file, content).await.map(drop).map_err(|cause| cannot_keep(&cause))
+    }
+
+    pub async fn delete_loose_files(&self) -> anyhow::Result<()> {
+        while let due @ [_, ..] = &self.database.loose_files().await?[..] {
+            for (shelf, file) in due {
+                if let Some(location) = self.shelf(*shelf).remove(*file).await? {
+                    tracing::warn!(location, "the batch store keeps a version of a deleted file");
+                    self.database.add_remaining_version(*shelf, *file, &location).await?;
+                }
+            }
+            self.database.forget_files(due).await?;
+        }
+        Ok(())
+    }
+
+    /// The cache holds copies and indexes of files, so after any erasure it starts afresh.
+    pub async fn drop_stale_cache(&self) -> Result<()> {
+        let (erasures, cache) = (self.database.erasure_count().await?, self.cache.clone());
+        Ok(off_thread(move || cache.empty_unless_made_after(erasures)).await?.context("cannot empty the cache")?)
+    }
+}

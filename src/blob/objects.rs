@@ -1,0 +1,114 @@
+//! Builds object stores that follow no redirect, use no proxy and look for no credentials unasked.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
+use object_store::client::{HttpClient, HttpConnector};
+use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
+use object_store::http::HttpBuilder;
+use object_store::{ClientOptions, ObjectStore, RetryConfig};
+use percent_encoding::percent_decode_str;
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
+use url::Url;
+
+pub const CLOUD_SCHEMES: [&str; 7] = ["s3", "s3a", "gs", "az", "azure", "abfs", "abfss"];
+
+/// What a cloud store does when its usual environment variables hold no keys.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Credentials {
+    /// Sends unsigned requests.
+    EnvironmentOnly,
+    /// Asks the cloud's metadata service.
+    Instance,
+}
+
+#[derive(Debug, Default)]
+pub struct GuardedConnector {
+    headers: HeaderMap,
+}
+
+impl HttpConnector for GuardedConnector {
+    fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
+        let client = crate::net::guard::client_builder()
+            .default_headers(self.headers.clone())
+            .read_timeout(Duration::from_secs(60))
+            .build();
+        client
+            .map(HttpClient::new)
+            .map_err(|error| object_store::Error::Generic { store: "HTTP", source: error.into() })
+    }
+}
+
+/// The default of ten tries over three minutes is too slow for a request; the queue retries too.
+fn retries() -> RetryConfig {
+    RetryConfig { max_retries: 2, retry_timeout: Duration::from_secs(15), ..RetryConfig::default() }
+}
+
+/// Whether a store failed to answer, as against answering that an object is absent or forbidden.
+pub fn is_outage(error: &(dyn std::error::Error + 'static)) -> bool {
+    let within = error.downcast_ref::<std::io::Error>().and_then(|error| error.get_ref()?.downcast_ref());
+    matches!(within.or(error.downcast_ref()), Some(object_store::Error::Generic { .. }))
+}
+
+pub fn s3_builder(url: &Url, credentials: Credentials) -> AmazonS3Builder {
+    let mut builder = AmazonS3Builder::from_env();
+    if builder.get_config_value(&AmazonS3ConfigKey::AccessKeyId).is_none()
+        && credentials == Credentials::EnvironmentOnly
+    {
+        builder = builder.with_skip_signature(true);
+    }
+    builder.with_url(url.as_str()).with_http_connector(GuardedConnector::default()).with_retry(retries())
+}
+
+/// The store for the bucket or container of `url`, which the operator has named.
+pub fn cloud_store(url: &Url, credentials: Credentials) -> object_store::Result<Arc<dyn ObjectStore>> {
+    let unsigned_without = |has_keys: bool| !has_keys && credentials == Credentials::EnvironmentOnly;
+    let (connector, url_text) = (GuardedConnector::default(), url.as_str());
+    Ok(match url.scheme() {
+        "s3" | "s3a" => Arc::new(s3_builder(url, credentials).build()?),
+        "gs" => {
+            use GoogleConfigKey::{ApplicationCredentials, ServiceAccount, ServiceAccountKey};
+            let mut builder = GoogleCloudStorageBuilder::from_env();
+            if unsigned_without(
+                [ServiceAccount, ServiceAccountKey, ApplicationCredentials]
+                    .iter()
+                    .any(|key| builder.get_config_value(key).is_some()),
+            ) {
+                builder = builder.with_skip_signature(true);
+            }
+            Arc::new(builder.with_url(url_text).with_http_connector(connector).with_retry(retries()).build()?)
+        }
+        _ => {
+            use AzureConfigKey::{AccessKey, AuthorityId, ClientId, ClientSecret, SasKey, Token};
+            let mut builder = MicrosoftAzureBuilder::from_env();
+            let is_set = |key: &AzureConfigKey| builder.get_config_value(key).is_some();
+            // With only part of a client's settings, the builder would fall back on the metadata service.
+            if unsigned_without(
+                [AccessKey, SasKey, Token].iter().any(is_set)
+                    || [ClientId, ClientSecret, AuthorityId].iter().all(is_set),
+            ) {
+                builder = builder.with_skip_signature(true);
+            }
+            Arc::new(builder.with_url(url_text).with_http_connector(connector).with_retry(retries()).build()?)
+        }
+    })
+}
+
+/// A store whose root object is exactly `url`, query and all, so that a signed URL stays intact.
+pub fn web_store(url: &Url) -> object_store::Result<Arc<dyn ObjectStore>> {
+    let mut connector = GuardedConnector::default();
+    if !url.username().is_empty() || url.password().is_some() {
+        let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+        let basic = format!("Basic {}", BASE64_STANDARD.encode(percent_decode_str(&pair).collect::<Vec<_>>()));
+        let mut value = HeaderValue::try_from(basic).expect("base64 is a valid header value");
+        value.set_sensitive(true);
+        connector.headers.insert(AUTHORIZATION, value);
+    }
+    let mut bare = url.clone();
+    let _ = (bare.set_username(""), bare.set_password(None));
+    bare.set_fragment(None);
+    Ok(Arc::new(HttpBuilder::new().with_url(bare).with_http_connector(connector).with_retry(retries()).build()?))
+}

@@ -1,0 +1,36 @@
+//! Which batches the batch store still holds, and how to read each again.
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::blob::batches::Contents;
+use crate::postgres::{Database, Result, from_bytes, to_bytes};
+
+/// What judging a kept batch again needs beside its report.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct KeptBatch {
+    pub contents: Contents,
+    /// The text of the request's own steps.
+    pub steps: Option<String>,
+}
+
+impl Database {
+    /// For a batch that was fetched. An upload is recorded when it is queued.
+    pub async fn record_kept_batch(&self, id: Uuid, batch: &KeptBatch) -> Result<()> {
+        let query = sqlx::query(
+            "INSERT INTO kept_batches (validation_id, reading) VALUES ($1, $2)
+             ON CONFLICT (validation_id) DO UPDATE SET reading = excluded.reading",
+        );
+        query.bind(id).bind(to_bytes(batch)?).execute(&self.pool).await?;
+        Ok(())
+    }
+
+    /// With its content, if that is kept here.
+    pub async fn kept_batch(&self, id: Uuid) -> Result<Option<(KeptBatch, Option<Vec<u8>>)>> {
+        let query = sqlx::query_as::<_, (Vec<u8>, Option<Vec<u8>>)>(
+            "SELECT reading, content FROM kept_batches WHERE validation_id = $1",
+        );
+        let row = query.bind(id).fetch_optional(&self.pool).await?;
+        row.map(|(reading, content)| Ok((from_bytes(&reading)?, content))).transpose()
+    }
+}

@@ -1,0 +1,171 @@
+//! `sluice audit`.
+
+use std::fs::File;
+use std::io::{BufReader, Seek, Write};
+use std::path::{Path, PathBuf};
+
+use chrono::NaiveDate;
+use clap::{Args, Subcommand};
+use reqwest::{Method, RequestBuilder};
+use sluice_contract::report::partition::PartitionKey;
+use sluice_contract::report::text::printable;
+
+use crate::app::routes::Checkpoint;
+use crate::cli::{print, print_json, print_verbatim, read_file};
+use crate::client::{Client, ServerArgs};
+use crate::compliance::log::checkpoint::head_of;
+use crate::compliance::log::verify::{self, Verification};
+use crate::compliance::rerun::Rerun;
+use crate::exit::{Exit, Failure, Outcome};
+
+#[derive(Args)]
+pub struct AuditArgs {
+    #[command(subcommand)]
+    action: Action,
+    #[command(flatten)]
+    server: ServerArgs,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Check a server's log and all that it vouches for, or an export offline. Exit status 1 if anything is amiss
+    Verify {
+        /// An export [default: ask the server]
+        bundle: Option<PathBuf>,
+        /// A checkpoint that was kept elsewhere, which the log must still hold
+        #[arg(long, value_name = "FILE")]
+        checkpoint: Option<PathBuf>,
+        /// A public key to trust [default: those that the server or export names]
+        #[arg(long = "public-key", value_name = "KEY", env = "SLUICE_AUDIT_PUBLIC_KEYS", value_delimiter = ',')]
+        public_keys: Vec<String>,
+        /// Print the result as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Write one feed's evidence for some days, or the whole log
+    Export {
+        /// The contract's name [default: the whole log]
+        name: Option<String>,
+        /// The first day [default: the first of which the log tells]
+        #[arg(long, value_name = "DATE", requires = "name")]
+        from: Option<NaiveDate>,
+        /// The last day [default: today]
+        #[arg(long, value_name = "DATE", requires = "name")]
+        to: Option<NaiveDate>,
+        /// A kept checkpoint that a feed's export is to be verified against
+        #[arg(long, value_name = "FILE", requires = "name")]
+        checkpoint: Option<PathBuf>,
+        /// Where to write it [default: standard output]
+        #[arg(long, value_name = "FILE")]
+        out: Option<PathBuf>,
+    },
+    /// Print the log's latest checkpoint, to be kept elsewhere
+    Checkpoint,
+    /// Judge a kept batch again, and compare with its report. Exit status 1 if they differ
+    Rerun {
+        /// The validation's id
+        id: uuid::Uuid,
+        /// Print the comparison as JSON
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+pub async fn run(AuditArgs { action, server }: AuditArgs) -> Outcome {
+    let client = Client::new(server)?;
+    let export = client.request(Method::GET, "/v1/audit/export");
+    let is_sound = match action {
+        Action::Verify { bundle, checkpoint, public_keys, json } => {
+            let kept = checkpoint.as_deref().map(read_checkpoint).transpose()?;
+            let file = match bundle {
+                Some(path) => File::open(&path).map_err(|error| Failure::cannot_read(&path, &error))?,
+                None => download(&client, export.query(&[("documents", false)])).await?,
+            };
+            let found =
+                verify::verify(BufReader::new(file), &public_keys, kept.as_ref().map(|(text, _)| text.as_str()))
+                    .map_err(|error| Failure::wrong_call(format!("cannot verify the export: {error}")))?;
+            if json { print_json(&found) } else { print(&text(&found, !public_keys.is_empty(), kept.is_some())) }?;
+            found.verified
+        }
+        Action::Export { name, from, to, checkpoint, out } => {
+            let extends = checkpoint.as_deref().map(read_checkpoint).transpose()?.map(|(_, size)| size);
+            let export =
+                export.query(&[("contract", name)]).query(&[("from", from), ("to", to)]).query(&[("extends", extends)]);
+            let mut whole = download(&client, export).await?;
+            match out {
+                Some(path) => File::create(&path)
+                    .and_then(|mut file| std::io::copy(&mut whole, &mut file).map(drop))
+                    .map_err(|error| Failure::wrong_call(format!("cannot write {}: {error}", path.display()))),
+                None => crate::cli::written(std::io::copy(&mut whole, &mut std::io::stdout()).map(drop)),
+            }?;
+            true
+        }
+        Action::Checkpoint => {
+            let latest: Checkpoint = client.ask(client.request(Method::GET, "/v1/audit/checkpoint")).await?;
+            anstream::eprintln!("public key: {}", printable(latest.keys.first().map_or("", String::as_str)));
+            print_verbatim(&latest.checkpoint)?;
+            true
+        }
+        Action::Rerun { id, json } => {
+            let again: Rerun = client.ask(client.request(Method::POST, &format!("/v1/validations/{id}/rerun"))).await?;
+            let head =
+                format!("{} its report: {}\n", if again.matches { "matches" } else { "differs from" }, again.verdict);
+            let differences = again.differences.iter().map(|difference| format!("  - {}\n", printable(difference)));
+            if json { print_json(&again) } else { print(&differences.fold(head, |all, line| all + &line)) }?;
+            again.matches
+        }
+    };
+    Ok(if is_sound { Exit::Success } else { Exit::Failed })
+}
+
+/// With the size of the log that it signs.
+fn read_checkpoint(path: &Path) -> Result<(String, u64), Failure> {
+    let text = String::from_utf8_lossy(&read_file(path)?).into_owned();
+    let unfit = || Failure::wrong_call(format!("{} is not what `sluice audit checkpoint` prints", path.display()));
+    let (size, _) = head_of(&text).ok_or_else(unfit)?;
+    Ok((text, size))
+}
+
+/// Into a temporary file, so that a broken connection leaves no half of an export.
+async fn download(client: &Client, request: RequestBuilder) -> Result<File, Failure> {
+    let (mut response, mut file) = (client.send(request).await??, tempfile::tempfile()?);
+    while let Some(chunk) = response.chunk().await.map_err(|error| anyhow::Error::from(error.without_url()))? {
+        file.write_all(&chunk)?;
+    }
+    file.rewind()?;
+    Ok(file)
+}
+
+fn text(found: &Verification, has_own_keys: bool, has_checkpoint: bool) -> String {
+    if let Some(problem) = &found.finding {
+        return format!("not verified: {}\n", printable(&problem.message));
+    }
+    let mut lines = vec![format!("verified: {} entries, signed by {}", found.entries, found.keys.join(" or "))];
+    if found.unsealed > 0 {
+        lines.push(format!("Later events that are not signed yet, and so not verified: {}.", found.unsealed));
+    }
+    if let Some(feed) = &found.feed {
+        lines.push(format!("{}, {} to {}:", feed.contract, feed.from, feed.to));
+        let keys = || feed.days.iter().flat_map(|day| &day.partitions).map(|one| (&one.key.dataset, &one.key.line));
+        let is_one_line = keys().all(|key| Some(key) == keys().next());
+        let title = |key: &PartitionKey| match is_one_line {
+            true => key.partition.clone(),
+            false => format!("{} ({}, line {})", key.partition, key.dataset, key.line),
+        };
+        for days in feed.days.chunk_by(|day, next| day.partitions.is_empty() && next.partitions.is_empty()) {
+            let standing = days[0].partitions.iter().map(|one| format!("{} {}", title(&one.key), one.status));
+            let told = match days {
+                [_, .., last] => format!("no delivery, up to and including {}", last.date),
+                _ if days[0].partitions.is_empty() => "no delivery".to_owned(),
+                _ => standing.collect::<Vec<_>>().join(", "),
+            };
+            lines.push(format!("  {}  {told}", days[0].date));
+        }
+    }
+    if !has_own_keys && !has_checkpoint {
+        lines.push(
+            "The key is the log's own word. To rule out a log made anew, give --public-key or --checkpoint.".to_owned(),
+        );
+    }
+    lines.iter().map(|line| printable(line) + "\n").collect()
+}

@@ -1,0 +1,50 @@
+//! `sluice diff`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use sluice_contract::dialect::{self, Identity};
+use sluice_contract::model::diff;
+use sluice_contract::model::versions::version::Bump;
+
+use crate::cli::contract_file::{by_name, usable};
+use crate::cli::limits::ContractLimits;
+use crate::cli::render::changes;
+use crate::cli::{print, print_json, read_file};
+use crate::exit::{Exit, Outcome};
+
+#[derive(Debug, Args)]
+pub struct DiffArgs {
+    /// The contract as it was, in any dialect
+    old: PathBuf,
+    /// The contract as it is to be
+    new: PathBuf,
+    /// Print the diff as JSON
+    #[arg(long)]
+    json: bool,
+    /// Exit with 1 if the new version's number is too small for its changes
+    #[arg(long)]
+    check: bool,
+    /// Exit with 1 on any change of this level or above: patch, minor or major
+    #[arg(long, value_name = "LEVEL", value_parser = by_name::<Bump>)]
+    fail_on: Option<Bump>,
+    #[command(flatten)]
+    limits: ContractLimits,
+}
+
+pub fn run(arguments: &DiffArgs) -> Outcome {
+    let read = |path: &PathBuf, what| {
+        // One name for both, so that files in a format without names do not differ by theirs.
+        let identity = Identity { fallback_name: Some("contract"), ..Identity::default() };
+        usable(
+            path,
+            what,
+            dialect::read_contract(&read_file(path)?, identity, &arguments.limits.limits()),
+            arguments.json,
+        )
+    };
+    let diff = diff::between(&read(&arguments.old, "old contract")?, &read(&arguments.new, "new contract")?);
+    if arguments.json { print_json(&diff) } else { print(&changes::diff(&diff)) }?;
+    let is_too_much = arguments.fail_on.is_some_and(|level| diff.bump >= level.max(Bump::Patch));
+    Ok(if is_too_much || arguments.check && !diff.allowed { Exit::Failed } else { Exit::Success })
+}

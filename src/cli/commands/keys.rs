@@ -1,0 +1,159 @@
+//! `sluice keys`.
+
+use clap::{Args, Subcommand};
+use reqwest::Method;
+use serde::Deserialize;
+use sluice_contract::report::text::printable;
+
+use crate::auth::keys::{IssuedKey, NewKey, Rotation};
+use crate::auth::rights::{Key, Role};
+use crate::cli::{print, print_json};
+use crate::client::{Client, ServerArgs};
+use crate::exit::{Exit, Failure, Outcome};
+
+#[derive(Args)]
+pub struct KeysArgs {
+    #[command(subcommand)]
+    action: Option<Action>,
+    /// Print the answer as JSON
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(flatten)]
+    server: ServerArgs,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// List the keys, which is the default
+    List,
+    /// Make a key, and print its secret this once
+    Add {
+        /// What its holder's deeds are recorded under
+        name: String,
+        /// reader, producer, owner, auditor or admin
+        #[arg(long)]
+        role: Role,
+        /// A contract or reference that it is for; `fx-*` is all that start so [default: all]
+        #[arg(long = "contract", value_name = "NAME")]
+        contracts: Option<Vec<String>>,
+        /// Let it see cell values
+        #[arg(long)]
+        values: bool,
+        /// A URL prefix that it may name [default: all that the server allows]
+        #[arg(long = "source", value_name = "PREFIX")]
+        sources: Option<Vec<String>>,
+        /// Requests a minute
+        #[arg(long, value_name = "N")]
+        rate_limit: Option<u32>,
+        /// A time, or a length such as "90 days" [default: never]
+        #[arg(long, value_name = "TIME")]
+        expires_at: Option<String>,
+    },
+    /// Make a key's successor, and let the key itself expire soon
+    Rotate {
+        /// The key's name or id
+        name: String,
+        /// How long both are valid [default: 1 day]
+        #[arg(long, value_name = "TIME")]
+        overlap: Option<String>,
+        /// Of the successor [default: after as long as the key was meant to last]
+        #[arg(long, value_name = "TIME")]
+        expires_at: Option<String>,
+    },
+    /// Revoke a key at once
+    Revoke {
+        /// A key's id, or a name for all of its keys
+        name: String,
+    },
+}
+
+pub async fn run(KeysArgs { action, json, server }: KeysArgs) -> Outcome {
+    let client = Client::new(server)?;
+    let mut keys = all_keys(&client).await?;
+    let issuing = match action.unwrap_or(Action::List) {
+        Action::List => return show(&keys, json),
+        Action::Revoke { name } => {
+            let mut revoked = Vec::new();
+            // Oldest first, in case it is the caller's own.
+            for key in valid_ones(keys, &name)?.iter().rev() {
+                revoked.push(client.ask(client.request(Method::DELETE, &format!("/v1/keys/{}", key.id))).await?);
+            }
+            return show(&revoked, json);
+        }
+        Action::Add { role, .. } if role != Role::Admin && !client.has_key() => {
+            return Err(Failure::wrong_call("the first key ends access without one, so make it with --role admin"));
+        }
+        Action::Add { name, role, contracts, values, sources, rate_limit, expires_at } => {
+            let new = NewKey { name, role, contracts, values: values.then_some(true), sources, rate_limit, expires_at };
+            client.request(Method::POST, "/v1/keys").json(&new)
+        }
+        Action::Rotate { name, overlap, expires_at } => {
+            keys = valid_ones(keys, &name)?;
+            client
+                .request(Method::POST, &format!("/v1/keys/{}/rotate", keys[0].id))
+                .json(&Rotation { overlap, expires_at })
+        }
+    };
+    let issued: IssuedKey = client.ask(issuing).await?;
+    if json {
+        print_json(&issued)?;
+    } else {
+        anstream::eprintln!("{}Its secret is shown this once:", line(&issued.details));
+        print(&format!("{}\n", issued.key))?;
+    }
+    Ok(Exit::Success)
+}
+
+/// Newest first.
+async fn all_keys(client: &Client) -> Result<Vec<Key>, Failure> {
+    #[derive(Deserialize)]
+    struct Page {
+        items: Vec<Key>,
+        next: Option<String>,
+    }
+    let (mut keys, mut cursor) = (Vec::new(), None);
+    loop {
+        let page: Page =
+            client.ask(client.request(Method::GET, "/v1/keys?limit=500").query(&[("cursor", cursor)])).await?;
+        keys.extend(page.items);
+        cursor = page.next;
+        if cursor.is_none() {
+            return Ok(keys);
+        }
+    }
+}
+
+fn valid_ones(mut keys: Vec<Key>, name: &str) -> Result<Vec<Key>, Failure> {
+    keys.retain(|key| key.is_valid_at(crate::clock::now()) && (key.terms.name == name || key.id.to_string() == name));
+    if keys.is_empty() {
+        Err(Failure::wrong_call(format!("no valid key has the name or id {name:?}")))
+    } else {
+        Ok(keys)
+    }
+}
+
+fn show(keys: &[Key], json: bool) -> Outcome {
+    if json {
+        print_json(&serde_json::json!({"items": keys, "next": null}))
+    } else {
+        print(&keys.iter().map(line).collect::<String>())
+    }?;
+    Ok(Exit::Success)
+}
+
+fn line(key: &Key) -> String {
+    let standing = match (key.revoked_at, key.expires_at) {
+        (Some(time), _) => format!("revoked {}", time.format("%F %R")),
+        (None, Some(time)) if time > crate::clock::now() => format!("valid until {}", time.format("%F %R")),
+        (None, Some(time)) => format!("expired {}", time.format("%F %R")),
+        (None, None) => "valid".to_owned(),
+    };
+    let (terms, values) = (&key.terms, if key.terms.values { " with values" } else { "" });
+    printable(&format!(
+        "{}  {}: {}{values} of {}; {standing}",
+        key.id,
+        terms.name,
+        terms.role,
+        terms.contracts.join(", ")
+    )) + "\n"
+}

@@ -1,0 +1,18 @@
+//! One module for each subcommand.
+
+pub mod audit;
+pub mod checks;
+pub mod convert;
+pub mod diff;
+pub mod gate;
+pub mod infer;
+pub mod keys;
+pub mod lint;
+pub mod pipeline;
+pub mod push;
+pub mod replay;
+pub mod serve;
+pub mod stream;
+pub mod submit;
+pub mod validate;
+pub mod verify;

@@ -1,0 +1,143 @@
+//! `sluice serve` and `sluice worker`.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use axum::serve::ListenerExt;
+use clap::Args;
+use tokio::net::TcpListener;
+
+use crate::app::service::{Config, Service};
+use crate::app::{routes, workers};
+use crate::auth::authentication::Identity;
+use crate::auth::oidc::OidcSettings;
+use crate::auth::rights::is_loopback;
+use crate::cli::settings::{ServiceArgs, unless_empty};
+use crate::exit::{Exit, Failure, Outcome};
+use crate::signals::stop_request;
+
+const DEFAULT_ADDRESS: &str = "127.0.0.1:8080";
+
+#[derive(Args)]
+pub struct ServeArgs {
+    /// The address to listen on. Any but loopback needs a key or an issuer of tokens
+    #[arg(long, env = "SLUICE_LISTEN", value_name = "ADDR", default_value = DEFAULT_ADDRESS)]
+    listen: String,
+    /// A key with every right. With it, every request but the health checks needs a key
+    #[arg(long, env = "SLUICE_ADMIN_KEY", value_name = "KEY", hide_env_values = true)]
+    admin_key: Option<String>,
+    /// The OpenID Connect issuer whose tokens are accepted
+    #[arg(long, env = "SLUICE_OIDC_ISSUER", value_name = "URL")]
+    oidc_issuer: Option<String>,
+    /// The audience that a token must name
+    #[arg(long, env = "SLUICE_OIDC_AUDIENCE", value_name = "NAME")]
+    oidc_audience: Option<String>,
+    /// The claim that holds a token's roles; a dot leads into an object
+    #[arg(long, env = "SLUICE_OIDC_ROLES_CLAIM", value_name = "CLAIM", default_value = "roles")]
+    oidc_roles_claim: String,
+    /// Requests a minute on each replica, for a caller whose key names no rate [default: no limit]
+    #[arg(long, env = "SLUICE_RATE_LIMIT", value_name = "N")]
+    rate_limit: Option<std::num::NonZeroU32>,
+    #[command(flatten)]
+    service: ServiceArgs,
+}
+
+pub async fn serve(arguments: ServeArgs) -> Outcome {
+    arguments.service.log.start()?;
+    let oidc = match [&arguments.oidc_issuer, &arguments.oidc_audience].map(|setting| unless_empty(setting.as_ref())) {
+        [Some(issuer), Some(audience)] => {
+            Some(OidcSettings { issuer, audience, roles_claim: arguments.oidc_roles_claim })
+        }
+        [None, None] => None,
+        _ => return Err(Failure::wrong_call("set SLUICE_OIDC_ISSUER and SLUICE_OIDC_AUDIENCE together")),
+    };
+    if unless_empty(arguments.admin_key.as_ref()).is_some_and(|key| is_placeholder(&key)) {
+        return Err(Failure::wrong_call(
+            "SLUICE_ADMIN_KEY is a placeholder that anyone can guess; make one with `openssl rand -hex 24`",
+        ));
+    }
+    let address = resolve(&arguments.listen).await?;
+    let listener = TcpListener::bind(address)
+        .await
+        .with_context(|| format!("cannot listen on {address}; choose another --listen"))?;
+    let address = listener.local_addr()?;
+
+    let (admin_key, rate_limit) = (unless_empty(arguments.admin_key.as_ref()), arguments.rate_limit.map(u32::from));
+    let config = Config { admin_key, oidc, rate_limit, ..arguments.service.config(&address.to_string()) };
+    run(config, Some(address), async |service| {
+        let router = routes::router(service.clone(), crate::ui::pages());
+        let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
+        tracing::info!(%address, "listening on http://{address}");
+        let server = axum::serve(listener, router).with_graceful_shutdown(service.stopping.clone().cancelled_owned());
+        // A caller who stalls must not hold up the shutdown.
+        let out_of_patience = async {
+            service.stopping.cancelled().await;
+            tokio::time::sleep(service.config.shutdown_grace + Duration::from_secs(1)).await;
+        };
+        tokio::select! {
+            _ = server => {}
+            () = out_of_patience => tracing::warn!("closing connections that are still open"),
+        }
+    })
+    .await
+}
+
+pub async fn work(arguments: ServiceArgs) -> Outcome {
+    arguments.log.start()?;
+    run(arguments.config(DEFAULT_ADDRESS), None, async |_| tracing::info!("waiting for jobs")).await
+}
+
+async fn resolve(listen: &str) -> Result<SocketAddr, Failure> {
+    let address =
+        tokio::net::lookup_host(listen).await.ok().and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
+    address
+        .ok_or_else(|| Failure::wrong_call(format!("{listen:?} is not an address; write one such as 127.0.0.1:8080")))
+}
+
+/// What shows that callers may come from other machines.
+fn exposure(address: SocketAddr, public_url: &str) -> Option<String> {
+    let is_local = url::Url::parse(public_url).is_ok_and(|url| url.host_str().is_some_and(is_loopback));
+    match address.ip().is_loopback() {
+        true => (!is_local).then(|| "SLUICE_PUBLIC_URL".to_owned()),
+        false => Some(address.to_string()),
+    }
+}
+
+/// Whether it is a text from an example, which its reader was meant to replace.
+fn is_placeholder(key: &str) -> bool {
+    const PHRASES: [&str; 8] =
+        ["changeme", "changeit", "changethis", "replaceme", "placeholder", "yourkey", "youradminkey", "yoursecret"];
+    const WORDS: [&str; 6] = ["", "admin", "password", "default", "example", "todo"];
+    let letters = key.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+    let is_unexpanded = [("<", '>'), ("${", '}'), ("$(", ')')]
+        .iter()
+        .any(|(open, close)| key.starts_with(open) && key.ends_with(*close));
+    is_unexpanded || WORDS.contains(&&*letters) || PHRASES.iter().any(|phrase| letters.contains(phrase))
+}
+
+/// Runs the workers and `beside` until a signal comes, and then stops everything in order.
+async fn run(config: Config, address: Option<SocketAddr>, beside: impl AsyncFnOnce(Arc<Service>)) -> Outcome {
+    let stop_request = stop_request()?;
+    let (service, private_database) = Service::start(config).await?;
+    if let Some(exposure) = address.and_then(|address| exposure(address, &service.config.public_url))
+        && matches!(service.identify(None).await?, Identity::Keyless)
+    {
+        return Err(Failure::wrong_call(format!(
+            "{exposure} can be reached from other machines, and there is no key; set SLUICE_ADMIN_KEY"
+        )));
+    }
+    let service = Arc::new(service);
+    let workers = tokio::spawn(workers::run(service.clone()));
+    tokio::join!(beside(service.clone()), async {
+        stop_request.await;
+        tracing::info!("shutting down");
+        service.stopping.cancel();
+    });
+    workers.await.context("the workers crashed")?;
+    let _ = tokio::time::timeout(Duration::from_secs(2), service.database.close()).await;
+    drop(private_database);
+    tracing::info!("stopped");
+    Ok(Exit::Success)
+}

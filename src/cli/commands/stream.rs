@@ -1,0 +1,51 @@
+//! `sluice stream`: a client of the server, so that each window is a validation like any other.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use sluice_contract::dialect::read_streams;
+
+use crate::cli::logging::LogArgs;
+use crate::cli::read_file;
+use crate::cli::render::diagnostics;
+use crate::client::ServerArgs;
+use crate::exit::{Exit, Failure, Outcome};
+
+#[derive(Args)]
+pub struct StreamArgs {
+    /// The file that lists the streams
+    config: PathBuf,
+    /// Only read the file, and list its problems
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    server: ServerArgs,
+    #[command(flatten)]
+    log: LogArgs,
+}
+
+pub async fn run(arguments: StreamArgs) -> Outcome {
+    let file = arguments.config.display().to_string();
+    let linted = read_streams(&read_file(&arguments.config)?, &|name| std::env::var(name).ok());
+    anstream::eprint!("{}", diagnostics::text(&file, &linted.errors, &linted.warnings));
+    let streams = linted.value.ok_or_else(|| Failure::wrong_call(format!("{file} is unusable")))?;
+    if arguments.dry_run {
+        return Ok(Exit::Success);
+    }
+    arguments.log.start()?;
+    let folder = arguments.config.parent().unwrap_or(".".as_ref());
+    crate::kafka::runner::run(&streams, folder, &crate::client::Client::new(arguments.server)?).await
+}
+
+#[cfg(not(feature = "kafka"))]
+mod running {
+    use super::{Failure, Outcome};
+    use crate::client::Client;
+    use sluice_contract::model::stream::Stream;
+
+    pub async fn run(_: &[Stream], _: &std::path::Path, _: &Client) -> Outcome {
+        Err(Failure::wrong_call(
+            "this build has no Kafka client; build with `--features kafka`, or use the Docker image",
+        ))
+    }
+}

@@ -1,0 +1,78 @@
+//! `sluice validate`.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::Args;
+use sluice_contract::dialect;
+use sluice_contract::model::Plan;
+use sluice_contract::model::gate::OnError;
+use sluice_contract::report::text::printable;
+
+use crate::cli::contract_file::{DialectArg, usable};
+use crate::cli::limits::BatchLimits;
+use crate::cli::local::{LocalBatch, LocalRun};
+use crate::cli::row_files::RowArgs;
+use crate::cli::run_args::RunArgs;
+use crate::exit::{Failure, Outcome};
+use crate::runner::options::Prepared;
+
+#[derive(Debug, Args)]
+pub struct ValidateArgs {
+    /// The contract, in YAML or JSON
+    contract: PathBuf,
+    /// A file, a folder of files, or - for standard input
+    batch: PathBuf,
+    #[command(flatten)]
+    run: RunArgs,
+    #[command(flatten)]
+    dialect: DialectArg,
+    #[command(flatten)]
+    references: crate::cli::references::ReferenceArgs,
+    #[command(flatten)]
+    rows: RowArgs,
+    #[command(flatten)]
+    limits: BatchLimits,
+}
+
+pub fn run(arguments: &ValidateArgs) -> Outcome {
+    let (limits, options) = (arguments.limits.limits(), arguments.run.options()?);
+    let contract = Arc::new(arguments.dialect.read(&arguments.contract, &limits, arguments.run.json)?);
+    options.check(&contract, &limits)?;
+    let (steps, dataset) = (arguments.run.read_steps()?, contract.dataset(options.scope.dataset.as_deref())?);
+    let lint_steps = |(path, text): (&PathBuf, &String)| {
+        usable(
+            path,
+            "steps",
+            dialect::read_local_steps(text.as_bytes(), &contract, dataset, &limits),
+            arguments.run.json,
+        )
+    };
+    let local = arguments.run.steps.as_ref().zip(steps.as_ref()).map_or(Ok(Vec::new()), lint_steps)?;
+    let prepared = Prepared { plan: Plan::new(contract, local, options.scope.clone())?, steps };
+
+    let policy = &prepared.plan.policy;
+    let quarantines = policy.on_error == OnError::Quarantine;
+    let letters = options.scope.switches.dead_letters.as_ref().filter(|_| quarantines).map(PathBuf::from);
+    let set_aside = letters.as_ref().or(arguments.rows.invalid_out.as_ref()).filter(|_| quarantines).cloned();
+    match (&set_aside, policy.dead_letter_target()) {
+        (Some(_), _) | (None, Ok(None)) => {}
+        (None, Ok(Some(target))) => anstream::eprintln!(
+            "warning: only a server writes dead letters to {}; here, --dead-letters FILE keeps them",
+            printable(target)
+        ),
+        (None, Err(_)) => {
+            return Err(Failure::wrong_call(
+                "quarantine needs a place for its dead letters; add --dead-letters FILE or --invalid-out FILE",
+            ));
+        }
+    }
+    let run = LocalRun::new(prepared, &options, (&arguments.batch, &arguments.references), limits)?;
+    let inputs = run
+        .batch
+        .paths()
+        .chain(run.references.iter().flat_map(LocalBatch::paths))
+        .chain([arguments.contract.as_path()]);
+    let files = arguments.rows.prepare(inputs, letters.map(|path| (path, (&run.summary).into())))?;
+    arguments.run.conclude(&run.validate(&[], files, set_aside)?)
+}

@@ -1,0 +1,130 @@
+//! Calls a Sluice server.
+
+use std::time::{Duration, Instant};
+
+use clap::Args;
+use reqwest::{Method, RequestBuilder, Response};
+use url::Url;
+
+use crate::app::routes::Problem;
+use crate::exit::{Exit, Failure};
+
+/// How long the server may be away, say for a restart, before a wait is given up.
+const OUTAGE_PATIENCE: Duration = Duration::from_secs(60);
+
+#[derive(Args)]
+#[command(next_help_heading = "Server")]
+pub struct ServerArgs {
+    /// The server
+    #[arg(long, global = true, env = "SLUICE_URL", default_value = "http://127.0.0.1:8080", hide_env_values = true)]
+    url: Url,
+    /// The key, if the server has one
+    #[arg(long, global = true, env = "SLUICE_KEY", hide_env_values = true)]
+    key: Option<String>,
+}
+
+pub struct Client {
+    http: reqwest::Client,
+    base: Url,
+    key: Option<String>,
+}
+
+impl Client {
+    pub fn new(server: ServerArgs) -> Result<Self, Failure> {
+        if !matches!(server.url.scheme(), "http" | "https") {
+            return Err(Failure::wrong_call("the server's URL must start with http:// or https://"));
+        }
+        let mut builder = reqwest::Client::builder()
+            .connect_timeout(Duration::from_secs(10))
+            .redirect(reqwest::redirect::Policy::none());
+        if matches!(server.url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
+            builder = builder.no_proxy();
+        }
+        Ok(Self {
+            http: builder.build().map_err(anyhow::Error::from)?,
+            base: server.url,
+            key: server.key.clone().filter(|text| !text.is_empty()),
+        })
+    }
+
+    pub fn has_key(&self) -> bool {
+        self.key.is_some()
+    }
+
+    pub fn request(&self, method: Method, route: &str) -> RequestBuilder {
+        let request = self.http.request(method, format!("{}{route}", self.base.as_str().trim_end_matches('/')));
+        match &self.key {
+            Some(key) => request.bearer_auth(key),
+            None => request,
+        }
+    }
+
+    /// For a call whose problem is simply its failure.
+    pub async fn ask<T: serde::de::DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Failure> {
+        body(self.send(request).await??).await
+    }
+
+    /// Asks `route` until the work there has ended. The work is durable, so an outage is waited out.
+    pub async fn follow<T: serde::de::DeserializeOwned>(
+        &self,
+        route: &str,
+        mut known: T,
+        has_ended: impl Fn(&T) -> bool,
+    ) -> Result<T, Failure> {
+        let mut last_heard = Instant::now();
+        while !has_ended(&known) {
+            let request = self.request(Method::GET, route).query(&[("wait", 0.5)]).timeout(OUTAGE_PATIENCE);
+            match self.ask(request).await {
+                Ok(newer) => (known, last_heard) = (newer, Instant::now()),
+                Err(Failure { exit: Exit::Fault, .. }) if last_heard.elapsed() < OUTAGE_PATIENCE => {
+                    tokio::time::sleep(Duration::from_secs(1)).await
+                }
+                Err(failure) => {
+                    return Err(Failure::new(
+                        failure.exit,
+                        format!("{}; the result will be at {route}", failure.message),
+                    ));
+                }
+            }
+        }
+        Ok(known)
+    }
+
+    /// The server's 2xx answer, or its problem. A failure means that there was neither.
+    pub async fn send(&self, request: RequestBuilder) -> Result<Result<Response, Box<Problem>>, Failure> {
+        let server = self.base.origin().ascii_serialization();
+        let response = request.send().await.map_err(|error| {
+            let cause = anyhow::Error::from(error.without_url()).root_cause().to_string();
+            Failure::new(
+                Exit::Fault,
+                format!("cannot reach Sluice at {server}: {cause}; is `sluice serve` running, and SLUICE_URL right?"),
+            )
+        })?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(Ok(response));
+        }
+        response
+            .json()
+            .await
+            .map(Err)
+            .map_err(|_| Failure::new(Exit::Fault, format!("{server} answered {status}, and not as Sluice does")))
+    }
+}
+
+pub async fn body<T: serde::de::DeserializeOwned>(response: Response) -> Result<T, Failure> {
+    let unexpected =
+        |error: reqwest::Error| anyhow::Error::from(error.without_url()).context("the server's answer is not Sluice's");
+    Ok(response.json().await.map_err(unexpected)?)
+}
+
+impl From<Box<Problem>> for Failure {
+    fn from(problem: Box<Problem>) -> Self {
+        let detail = problem.detail;
+        match problem.status {
+            401 => Self::wrong_call("the server wants a valid key, and SLUICE_KEY is unset, wrong, expired or revoked"),
+            429 | 500.. => Self::new(Exit::Fault, format!("{detail} (request {})", problem.request_id)),
+            _ => Self::wrong_call(detail),
+        }
+    }
+}

@@ -1,0 +1,305 @@
+//! Erasing cell values on request. Counts, verdicts and digests stay.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use super::store::erasure::{Kept, MemoryFile};
+use super::subject_search::Subject;
+use crate::app::service::{Result, Service, ServiceError};
+use crate::audit::{Event, Kind};
+use crate::auth::rights::{Caller, Right};
+use crate::auth::scope::Owned;
+use crate::blob::store::loose_files::BlobKind;
+use crate::feeds::store::references::StoredReference;
+use crate::gate::waivers::require_reason;
+
+/// Not `Debug`, since it may hold a subject's value.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ErasureRequest {
+    /// Either this or `value`.
+    validation: Option<Uuid>,
+    /// Whatever holds it in a cell, in any letter case and as whole words, is erased. It is not stored.
+    #[schema(example = "ada@example.org")]
+    value: Option<String>,
+    /// With `value`: search only this contract or reference. By default, all that the caller manages.
+    contract: Option<String>,
+    /// It is on record for good, so it should not name the subject.
+    #[schema(example = "Request 2026-0412")]
+    reason: String,
+    /// Answer as if, and erase nothing.
+    #[serde(default)]
+    dry_run: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Erasure {
+    pub id: Uuid,
+    pub reason: String,
+    pub erased_by: String,
+    pub erased_at: DateTime<Utc>,
+    pub dry_run: bool,
+    /// Their samples, kept batches and dead letters are gone.
+    pub validations: Vec<Uuid>,
+    /// The deliveries whose remembered values were erased, or those of the subject.
+    pub remembered: Vec<Uuid>,
+    /// Versions of references, as `name/version`.
+    pub references: Vec<String>,
+    /// What holds the value, or may, and was left.
+    pub exempt: Vec<Exemption>,
+    /// Dead letters in other stores, which are their owners' to delete.
+    pub elsewhere: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Exemption {
+    /// A validation's id, a reference's `name/version`, or a contract's name.
+    pub subject: String,
+    pub reason: String,
+}
+
+/// A file's id and digest.
+type Replacement = (Uuid, String);
+
+#[derive(Default)]
+struct Found {
+    /// By id, with their contracts.
+    validations: BTreeMap<Uuid, String>,
+    /// Each with its contract, and what is to take its place.
+    memories: Vec<(MemoryFile, String, Option<Replacement>)>,
+    references: Vec<StoredReference>,
+}
+
+impl Found {
+    /// The ids of its files in the batch store, each with the subject that it belongs to.
+    fn files(&self) -> BTreeMap<Uuid, String> {
+        let of_validations = self.validations.keys().map(|id| (*id, id.to_string()));
+        let of_memories = self.memories.iter().map(|(memory, ..)| (memory.file, memory.validation_id.to_string()));
+        let of_references = self.references.iter().map(|stored| (stored.file, reference_title(stored)));
+        of_validations.chain(of_memories).chain(of_references).collect()
+    }
+}
+
+fn reference_title(stored: &StoredReference) -> String {
+    format!("{}/{}", stored.reference.name, stored.reference.version)
+}
+
+impl Erasure {
+    fn leave(&mut self, subject: impl ToString, reason: impl Into<String>) {
+        self.exempt.push(Exemption { subject: subject.to_string(), reason: reason.into() });
+    }
+}
+
+impl Service {
+    pub async fn erase(&self, request: ErasureRequest, caller: &Caller) -> Result<Erasure> {
+        let ErasureRequest { validation, value, contract, reason, dry_run } = request;
+        require_reason(&reason)?;
+        let (validations, remembered, references, exempt, elsewhere) = Default::default();
+        let (id, erased_by, erased_at) = (Uuid::now_v7(), caller.name.clone(), self.now());
+        let mut erasure = Erasure {
+            id,
+            reason,
+            erased_by,
+            erased_at,
+            dry_run,
+            validations,
+            remembered,
+            references,
+            exempt,
+            elsewhere,
+        };
+        let found = match (validation, value) {
+            (Some(id), None) if contract.is_none() => self.all_of_validation(id, caller, &mut erasure).await?,
+            (None, Some(value)) => self.all_of_subject(&Subject::new(value)?, contract, caller, &mut erasure).await?,
+            _ => {
+                return Err(ServiceError::Invalid(
+                    "name either a `validation`, or a `value` and any `contract`".to_owned(),
+                ));
+            }
+        };
+        let files = found.files();
+        self.erase_found(found, &mut erasure, validation.is_some()).await?;
+        if !dry_run {
+            self.delete_loose_files().await.or(Err(ServiceError::Unavailable(
+                "the erasure is on record, and its files are deleted as soon as the batch store answers",
+            )))?;
+            self.drop_stale_cache().await?;
+        }
+        for (file, location) in self.database.remaining_versions(&files.keys().copied().collect::<Vec<_>>()).await? {
+            erasure.leave(&files[&file], format!("the batch store would not delete {location}; its operator must"));
+        }
+        Ok(erasure)
+    }
+
+    async fn all_of_validation(&self, id: Uuid, caller: &Caller, erasure: &mut Erasure) -> Result<Found> {
+        self.require_over(caller, &[Right::Manage], (Owned::Validation, id)).await?;
+        let mut found = Found::default();
+        self.add_with_companions(id, &mut found, erasure).await?;
+        let unended =
+            || ServiceError::WrongStatus("the validation has not ended; wait for it, or cancel it".to_owned());
+        let contract = found.validations.get(&id).ok_or_else(unended)?;
+        let own = self
+            .database
+            .memory_files(contract)
+            .await?
+            .into_iter()
+            .filter(|file| found.validations.contains_key(&file.validation_id));
+        found.memories = own.map(|file| (file, contract.clone(), None)).collect();
+        Ok(found)
+    }
+
+    /// They all judged the same batch.
+    async fn add_with_companions(&self, id: Uuid, found: &mut Found, erasure: &mut Erasure) -> Result<()> {
+        let primary = self.report(self.report(id).await?.summary.primary.unwrap_or(id)).await?;
+        let all: Vec<_> = primary.beside.into_iter().chain([primary.summary]).collect();
+        if all.iter().any(|summary| !summary.state.is_final()) {
+            erasure.leave(id, "another version is still judging its batch");
+            return Ok(());
+        }
+        for summary in all {
+            if found.validations.insert(summary.id, summary.contract.name).is_none() {
+                erasure
+                    .elsewhere
+                    .extend(summary.dead_letters.filter(|letters| !letters.are_in_own_store()).map(|it| it.location));
+            }
+        }
+        Ok(())
+    }
+
+    async fn all_of_subject(
+        &self,
+        subject: &Subject,
+        only: Option<String>,
+        caller: &Caller,
+        erasure: &mut Erasure,
+    ) -> Result<Found> {
+        // The answer tells where the value occurs.
+        let needed = [Right::Manage, Right::Values];
+        for right in needed {
+            only.as_deref()
+                .map_or_else(|| caller.require_somewhere(right), |name| caller.require(right, Some(name)))?;
+        }
+        let is_searched = |name: &str| {
+            only.as_ref().is_none_or(|only| only == name) && needed.iter().all(|right| caller.may(*right, name))
+        };
+        let mut contracts = self.contract_names(caller, Right::Manage).await?;
+        let mut references = self.database.unerased_references().await?;
+        contracts.retain(|name| is_searched(name));
+        references.retain(|(stored, _)| is_searched(&stored.reference.name));
+        if let Some(name) = only.filter(|_| contracts.is_empty() && references.is_empty()) {
+            return Err(ServiceError::NotFound(format!("no contract or reference is named {name:?}")));
+        }
+
+        let mut found = Found::default();
+        for contract in contracts {
+            let (holding, unended) = self.validations_holding(&contract, subject).await?;
+            unended.into_iter().for_each(|id| erasure.leave(id, "it has not ended, and was not searched"));
+            if let count @ 1.. = self.database.count_remaining_versions(&contract).await? {
+                erasure.leave(
+                    &contract,
+                    format!("the batch store keeps versions of {count} deleted files, which were not searched"),
+                );
+            }
+            for id in holding {
+                self.add_with_companions(id, &mut found, erasure).await?;
+            }
+            for memory in self.database.memory_files(&contract).await? {
+                if let Some(rest) = self.memory_without(&memory, subject).await? {
+                    let successor = (Uuid::now_v7(), rest.digest.clone());
+                    if !erasure.dry_run {
+                        self.keep_file(BlobKind::Remembered, successor.0, rest).await?;
+                    }
+                    found.memories.push((memory, contract.clone(), Some(successor)));
+                }
+            }
+        }
+        for (stored, is_latest) in references {
+            match self.reference_holds(&stored, subject).await? {
+                true if is_latest => {
+                    erasure.leave(reference_title(&stored), "it is in use; store a version without the value first")
+                }
+                true => found.references.push(stored),
+                false => {}
+            }
+        }
+        Ok(found)
+    }
+
+    async fn erase_found(&self, mut found: Found, erasure: &mut Erasure, is_all_or_nothing: bool) -> Result<()> {
+        let mut tx = self.database.begin().await?;
+        tx.lock_deletions().await?;
+        let touched: Vec<_> = found
+            .validations
+            .keys()
+            .copied()
+            .chain(found.memories.iter().map(|(file, ..)| file.validation_id))
+            .collect();
+        for (validation, hold) in tx.legally_held(&touched).await? {
+            if is_all_or_nothing {
+                return Err(ServiceError::LegalHold(hold));
+            }
+            erasure.leave(validation, format!("it is under the legal hold {hold}"));
+            found.validations.remove(&validation);
+            found.memories.retain(|(file, ..)| file.validation_id != validation);
+        }
+        erasure.validations = found.validations.keys().copied().collect();
+        erasure.remembered = found.memories.iter().map(|(file, ..)| file.validation_id).collect();
+        erasure.references = found.references.iter().map(reference_title).collect();
+        if erasure.dry_run {
+            return Ok(());
+        }
+
+        for kept in Kept::ALL {
+            tx.erase(kept, &erasure.validations, erasure.erased_at).await?;
+        }
+        // One entry for each contract, so that each one's auditors see theirs and no other's.
+        let mut entries = BTreeMap::<_, Erased>::new();
+        for (id, contract) in found.validations {
+            entries.entry(Some(contract)).or_default().validations.push(id);
+        }
+        for (old, contract, new) in found.memories {
+            if !tx.replace_memory_file(old.file, new.as_ref()).await? {
+                return Err(ServiceError::Unavailable("another erasure came first; try again"));
+            }
+            entries.entry(Some(contract)).or_default().remembered.push(old.validation_id);
+        }
+        for stored in &found.references {
+            tx.erase_reference(stored.file).await?;
+            entries.entry(None).or_default().references.push(reference_title(stored));
+        }
+        // That a request found nothing is worth proving too.
+        if entries.is_empty() {
+            entries.insert(None, Erased::default());
+        }
+        for (contract, erased) in entries {
+            let details = Erased { reason: erasure.reason.clone(), ..erased };
+            tx.log(&Event {
+                contract,
+                ..Event::new(Kind::Erasure, erasure.id, (erasure.erased_at, &erasure.erased_by), &details)
+            })
+            .await?;
+        }
+        tx.count_erasure().await?;
+        Ok(tx.commit().await?)
+    }
+}
+
+/// The `details` of an erasure's entry.
+#[derive(Default, Serialize)]
+pub struct Erased {
+    pub reason: String,
+    /// Those whose samples are gone, and after a request also their batches and dead letters.
+    pub validations: Vec<Uuid>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub batches: Vec<Uuid>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub dead_letters: Vec<Uuid>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub remembered: Vec<Uuid>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub references: Vec<String>,
+}

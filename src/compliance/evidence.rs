@@ -1,0 +1,181 @@
+//! Exporting the log, whole or for one feed's dates.
+
+use std::ops::RangeInclusive;
+
+use anyhow::Context;
+use chrono::{NaiveDate, TimeDelta};
+use sluice_contract::model::digest_of;
+use tokio::io::{AsyncSeekExt, AsyncWriteExt, BufWriter};
+
+use super::log::bundle::{Document, Extract, FORMAT, Header, Record};
+use super::log::checkpoint::head_of;
+use super::log::days::Days;
+use super::log::tree::Hash;
+use super::store::evidence::LoggedRow;
+use crate::app::service::{Result, Service, ServiceError};
+use crate::audit::{Entry, VALUES};
+use crate::postgres::Tx;
+
+pub struct FeedDates {
+    pub contract: String,
+    pub from: Option<NaiveDate>,
+    pub to: Option<NaiveDate>,
+    /// The size of an earlier checkpoint, which the export is to be shown to extend.
+    pub extends: Option<u64>,
+}
+
+pub struct Bundle {
+    pub header: Header,
+    /// The lines that follow it.
+    pub records: tokio::fs::File,
+}
+
+struct Lines {
+    file: BufWriter<tokio::fs::File>,
+    count: u64,
+}
+
+impl Lines {
+    async fn add(&mut self, record: &Record) -> anyhow::Result<()> {
+        self.count += 1;
+        let mut line = serde_json::to_vec(record)?;
+        line.push(b'\n');
+        Ok(self.file.write_all(&line).await?)
+    }
+}
+
+/// A document that is not `shown` is stood for by its digest. Cell values and keys' secrets are never shown.
+fn record_of(row: LoggedRow, shown: bool) -> Record {
+    let mut record = Record {
+        entry: Document::of(&row.entry),
+        unsealed: row.leaf.is_none(),
+        hash: row.leaf.map(|leaf| Hash(leaf.try_into().unwrap_or_default()).to_string()),
+        proof: Vec::new(),
+        checkpoint: row.checkpoint,
+        documents: Default::default(),
+        digests: Default::default(),
+    };
+    for (name, document) in
+        row.names.into_iter().zip(row.documents).filter_map(|(name, document)| Some((name, document?)))
+    {
+        if shown && name != VALUES && name != "secret" {
+            record.documents.insert(name, Document::of(&document));
+        } else {
+            record.digests.insert(name, digest_of(&document));
+        }
+    }
+    record
+}
+
+impl Service {
+    /// Without `feed`, the whole log.
+    pub async fn evidence(&self, feed: Option<FeedDates>, with_documents: bool) -> Result<Bundle> {
+        let feed = match feed {
+            Some(feed) => {
+                self.known_versions(&feed.contract).await?;
+                // A feed's export has no place for unsealed events, and must not leave them out in silence.
+                self.seal().await?;
+                Some((self.dates_of(&feed).await?, feed))
+            }
+            None => self.seal_if_possible().await.map(|_| None)?,
+        };
+        let file = tempfile::tempfile_in(self.spool.folder()).context("cannot make a file for the export")?;
+        let (keys, mut lines) = (self.audit_keys().await?, Lines { file: BufWriter::new(file.into()), count: 0 });
+        let mut tx = self.database.snapshot().await?;
+        let checkpoint = self.checkpoint_in(&mut tx).await?;
+        let (feed, unlogged) = match feed {
+            Some((dates, feed)) => {
+                let (size, _) = head_of(&checkpoint).context("the last checkpoint is malformed")?;
+                (Some(write_feed(&mut tx, feed, dates, (size, with_documents), &mut lines).await?), Vec::new())
+            }
+            None => {
+                write_log(&mut tx, with_documents, &mut lines).await?;
+                (None, tx.unlogged().await?)
+            }
+        };
+        lines.file.rewind().await.context("cannot write the export")?;
+        let header = Header { format: FORMAT.to_owned(), checkpoint, keys, records: lines.count, unlogged, feed };
+        Ok(Bundle { header, records: lines.file.into_inner() })
+    }
+
+    async fn dates_of(&self, FeedDates { contract, from, to, .. }: &FeedDates) -> Result<RangeInclusive<NaiveDate>> {
+        crate::app::service::require_storable(
+            &[from, to].map(|date| Some((*date)?.and_time(Default::default()).and_utc())),
+            &[],
+        )?;
+        let to = to.unwrap_or(self.now().date_naive());
+        let from = match from {
+            Some(from) => *from,
+            None => {
+                let first = self.database.first_logged_day(contract).await?.unwrap_or(to);
+                first.clamp(to - TimeDelta::days(Days::MOST - 1), to)
+            }
+        };
+        if !(0..Days::MOST).contains(&(to - from).num_days()) {
+            let problem = "`to` must not be before `from`, nor more than ten years after it";
+            return Err(ServiceError::Invalid(problem.to_owned()));
+        }
+        Ok(from..=to)
+    }
+}
+
+async fn write_log(tx: &mut Tx, with_documents: bool, lines: &mut Lines) -> Result<()> {
+    for is_sealed in [true, false] {
+        let mut after = i64::MIN;
+        loop {
+            let page = if is_sealed { tx.log_page(after).await } else { tx.unsealed_page(after).await }?;
+            let Some(last) = page.last() else { break };
+            after = last.position;
+            for row in page {
+                lines.add(&record_of(row, with_documents)).await?;
+            }
+        }
+    }
+    Ok(())
+}
+
+async fn write_feed(
+    tx: &mut Tx,
+    FeedDates { contract, extends, .. }: FeedDates,
+    dates: RangeInclusive<NaiveDate>,
+    (size, with_documents): (u64, bool),
+    lines: &mut Lines,
+) -> Result<Extract> {
+    let (from, to) = dates.into_inner();
+    let consistency = match extends.filter(|earlier| (1..=size).contains(earlier)) {
+        Some(earlier) => tx.with_nodes(|nodes| nodes.consistency(earlier, size)).await?.0.unwrap_or_default(),
+        None => Vec::new(),
+    };
+    let (whole_from, mut days, mut after) = (tx.entry_before(&contract, from).await?, Days::new(from, to), 0);
+    loop {
+        let page = tx.feed_page(&contract, whole_from, after).await?;
+        let Some(last) = page.last() else { break };
+        after = last.position;
+        // What has been damaged is exported as it is, for the verifier to name.
+        let prove = |nodes: &super::log::tree::Nodes| {
+            page.iter().map(|row| nodes.inclusion(row.position as u64, size).unwrap_or_default()).collect::<Vec<_>>()
+        };
+        let (proofs, _) = tx.with_nodes(prove).await?;
+        for (mut row, proof) in page.into_iter().zip(proofs) {
+            let entry = serde_json::from_slice::<Entry>(&row.entry).ok();
+            entry
+                .iter()
+                .filter(|entry| entry.contract_position >= Some(whole_from))
+                .for_each(|entry| days.add(&entry.event));
+            if !entry.is_some_and(|entry| days.needs_documents(&entry.event)) {
+                row.documents.clear();
+            }
+            lines.add(&Record { proof, ..record_of(row, with_documents) }).await?;
+        }
+    }
+    let days = days.finish();
+    Ok(Extract {
+        contract,
+        from,
+        to,
+        days_without_delivery: Extract::undelivered(&days),
+        days,
+        whole_from,
+        consistency,
+    })
+}

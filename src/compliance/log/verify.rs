@@ -1,0 +1,330 @@
+//! Checks an export in one pass, trusting only the keys and the checkpoint that it is given.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io::{self, BufRead};
+
+use serde::Serialize;
+use sluice_contract::model::digest_of;
+
+use super::bundle::{Extract, FORMAT, Header, Record};
+use super::checkpoint::Trust;
+use super::days::Days;
+use super::tree::{self, Hash, Head, Nodes, leaf_hash};
+use crate::audit::{Entry, Event, Kind, VALUES};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Flaw {
+    Altered,
+    Missing,
+    Reordered,
+    /// A stored record that no entry vouches for.
+    Unlogged,
+    /// A checkpoint that is malformed, or signed by no trusted key.
+    Untrusted,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Finding {
+    pub flaw: Flaw,
+    /// Of the first entry that is amiss, where that can be told.
+    pub position: Option<u64>,
+    pub message: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Verification {
+    pub verified: bool,
+    /// Those that the checkpoint covers.
+    pub entries: u64,
+    /// Events that came after it. They prove nothing yet.
+    pub unsealed: u64,
+    pub keys: Vec<String>,
+    pub checkpoint: String,
+    pub feed: Option<Extract>,
+    pub finding: Option<Finding>,
+}
+
+const UNSIGNED: &str = "; only an event that is not signed yet accounts for that, so verify again once it is";
+
+fn finding(flaw: Flaw, position: impl Into<Option<u64>>, message: String) -> Finding {
+    Finding { flaw, position: position.into(), message }
+}
+
+fn title(position: u64, event: &Event) -> String {
+    format!("entry {position} ({} {})", event.kind, event.subject)
+}
+
+/// Without `keys`, those that the export names are trusted. An error means that it is no export at all.
+pub fn verify(bundle: impl BufRead, keys: &[String], kept: Option<&str>) -> io::Result<Verification> {
+    let mut lines = bundle.split(b'\n').filter(|line| !line.as_ref().is_ok_and(|line| line.trim_ascii().is_empty()));
+    let first = lines.next().transpose()?.unwrap_or_default();
+    let header = serde_json::from_slice::<Header>(first.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&first));
+    let header = header.ok().filter(|header| header.format == FORMAT);
+    let header = header.ok_or_else(|| io::Error::other(format!("it does not begin like a {FORMAT} export")))?;
+    let keys = if keys.is_empty() { &header.keys } else { keys };
+    let (mut entries, mut unsealed, mut broke_off) = (0, 0, None);
+    let problem = Walk::start(&header, Trust::of(keys).map_err(io::Error::other)?, kept).and_then(|mut walk| {
+        let lines = lines.map_while(|line| line.map_err(|error| broke_off = Some(error)).ok());
+        let mut records = lines.map(|line| serde_json::from_slice::<Record>(&line).ok());
+        while let Some(record) = records.next() {
+            let count = if walk.is_unsealed(record.as_ref()) { &mut unsealed } else { &mut entries };
+            if let Err(found) = walk.step(record, &mut records) {
+                return Err(walk.earliest(found));
+            }
+            *count += 1;
+        }
+        walk.finish(entries + unsealed)
+    });
+    broke_off.map_or(Ok(()), Err)?;
+    let (keys, problem) = (keys.to_vec(), problem.err());
+    let Header { checkpoint, feed, .. } = header;
+    Ok(Verification { verified: problem.is_none(), entries, unsealed, keys, checkpoint, feed, finding: problem })
+}
+
+struct Walk<'h> {
+    header: &'h Header,
+    trust: Trust,
+    head: Head,
+    kept: Option<Head>,
+    /// The position and leaf of the last entry.
+    last: (u64, Option<Hash>),
+    /// How many entries a checkpoint has confirmed.
+    confirmed: u64,
+    nodes: Nodes,
+    /// For a feed: its days, and the `contract_position` that is due.
+    feed: Option<(Days, u64)>,
+    /// What is amiss unless a later entry accounts for it, by kind and subject.
+    doubts: HashMap<(Kind, String), Finding>,
+    /// The first stored document that differs. The walk goes on, since an earlier doubt may yet stand.
+    first_differing: Option<Finding>,
+}
+
+impl<'h> Walk<'h> {
+    fn start(header: &'h Header, trust: Trust, kept: Option<&str>) -> Result<Self, Finding> {
+        let open = |what: &str, checkpoint: &str| {
+            trust.open(checkpoint).map_err(|problem| finding(Flaw::Untrusted, None, format!("{what} {problem}")))
+        };
+        let head = open("the log's checkpoint", &header.checkpoint)?;
+        let kept = kept.map(|kept| open("the kept checkpoint", kept)).transpose()?;
+        let feed = header.feed.as_ref().map(|feed| (Days::new(feed.from, feed.to), feed.whole_from));
+        let (nodes, doubts) = Default::default();
+        Ok(Self {
+            header,
+            trust,
+            head,
+            kept,
+            last: (0, None),
+            confirmed: 0,
+            nodes,
+            feed,
+            doubts,
+            first_differing: None,
+        })
+    }
+
+    fn is_unsealed(&self, record: Option<&Record>) -> bool {
+        record.is_some_and(|record| record.unsealed) && self.feed.is_none() && self.last.0 >= self.head.0
+    }
+
+    fn step(&mut self, record: Option<Record>, rest: &mut impl Iterator<Item = Option<Record>>) -> Result<(), Finding> {
+        let next = self.last.0 + 1;
+        let garbled = || finding(Flaw::Altered, next, format!("what follows entry {} can no longer be read", next - 1));
+        let record = record.ok_or_else(garbled)?;
+        let bytes = record.entry.bytes();
+        if self.is_unsealed(Some(&record)) {
+            // Anyone can write one, so it clears no doubt.
+            for about in accounted_for(&serde_json::from_slice(&bytes).map_err(|_| garbled())?) {
+                if let Some(doubt) = self.doubts.get_mut(&about).filter(|doubt| !doubt.message.ends_with(UNSIGNED)) {
+                    doubt.message += UNSIGNED;
+                }
+            }
+            return Ok(());
+        }
+        let (entry, leaf) = (serde_json::from_slice::<Entry>(&bytes).map_err(|_| garbled())?, leaf_hash(&bytes));
+        if record.hash.as_ref().is_some_and(|stored| *stored != leaf.to_string()) {
+            let position = if self.feed.is_some() { entry.position } else { next };
+            return Err(finding(Flaw::Altered, position, format!("{} was altered", title(position, &entry.event))));
+        }
+        if self.feed.is_some() {
+            self.step_in_feed(&entry, leaf, &record, rest)?;
+        } else {
+            self.step_in_log(&entry, leaf, &record, rest)?;
+        }
+        self.last = (entry.position, Some(leaf));
+        Ok(())
+    }
+
+    fn step_in_log(
+        &mut self,
+        entry: &Entry,
+        leaf: Hash,
+        record: &Record,
+        rest: &mut impl Iterator<Item = Option<Record>>,
+    ) -> Result<(), Finding> {
+        let (before, position) = (self.last.0, self.last.0 + 1);
+        if entry.position != position {
+            let flaw =
+                if any_entry(rest, |later| later.position == position) { Flaw::Reordered } else { Flaw::Missing };
+            return Err(absent(flaw, position, format!("entry {position}"), entry.position));
+        }
+        if entry.previous != self.last.1.map(|hash| hash.to_string()) {
+            let altered = if self.confirmed == before { position } else { before };
+            return Err(finding(Flaw::Altered, altered, format!("entry {altered} was altered: its link is broken")));
+        }
+        self.nodes.append(position, leaf).expect("the peaks before it are known");
+        let untrusted = |problem| finding(Flaw::Untrusted, position, format!("the checkpoint at {position} {problem}"));
+        let signed = record.checkpoint.as_ref().map(|note| self.trust.open(note).map_err(untrusted)).transpose()?;
+        let at_hand = [Some(self.head), self.kept].into_iter().flatten().filter(|(size, _)| *size == position);
+        for head in signed.into_iter().chain(at_hand) {
+            if head.0 != position || self.nodes.root(position).ok() != Some(head.1) {
+                // Checkpoints that a stolen key signed confirm nothing.
+                let (first, which) = if Some(head) == self.kept { (1, "kept") } else { (self.confirmed + 1, "signed") };
+                let first = first.min(position);
+                let span = if first == position {
+                    format!("entry {first}")
+                } else {
+                    format!("one of entries {first} to {position}")
+                };
+                return Err(finding(
+                    Flaw::Altered,
+                    first,
+                    format!("{span} was altered: the {which} checkpoint has another root"),
+                ));
+            }
+            self.confirmed = position;
+        }
+        if position > self.head.0 {
+            return Err(finding(
+                Flaw::Unlogged,
+                position,
+                format!("no checkpoint covers {}", title(position, &entry.event)),
+            ));
+        }
+        self.compare_documents(position, &entry.event, record);
+        Ok(())
+    }
+
+    fn step_in_feed(
+        &mut self,
+        entry: &Entry,
+        leaf: Hash,
+        record: &Record,
+        rest: &mut impl Iterator<Item = Option<Record>>,
+    ) -> Result<(), Finding> {
+        let (Entry { position, event, .. }, name) = (entry, title(entry.position, &entry.event));
+        if !tree::includes(self.head, (*position, leaf), &record.proof) {
+            return Err(finding(
+                Flaw::Altered,
+                *position,
+                format!("{name} was altered: the checkpoint does not include it"),
+            ));
+        }
+        if *position <= self.last.0 {
+            return Err(finding(Flaw::Reordered, *position, format!("{name} is out of order")));
+        }
+        let ((days, due), extract) = self.feed.as_mut().zip(self.header.feed.as_ref()).expect("it is a feed's export");
+        let own = entry.contract_position.filter(|_| event.contract.as_ref() == Some(&extract.contract));
+        if let Some(place) = own.filter(|place| *place >= extract.whole_from) {
+            // Its start must lie before the first day, or there is no telling what went before.
+            let starts_late = place == extract.whole_from && place > 1 && event.day() >= extract.from;
+            if place != *due || starts_late {
+                let lacking = if starts_late { place - 1 } else { *due };
+                let is_it =
+                    |later: &Entry| later.contract_position == Some(lacking) && later.event.contract == event.contract;
+                let flaw = if any_entry(rest, is_it) { Flaw::Reordered } else { Flaw::Missing };
+                return Err(Finding {
+                    position: None,
+                    ..absent(flaw, 0, format!("the contract's entry {lacking}"), *position)
+                });
+            }
+            *due += 1;
+            days.add(event);
+        }
+        if days.needs_documents(event) {
+            self.compare_documents(*position, event, record);
+        }
+        Ok(())
+    }
+
+    fn compare_documents(&mut self, position: u64, event: &Event, record: &Record) {
+        let hashed = record.documents.iter().map(|(name, document)| (name, digest_of(&document.bytes())));
+        let found: BTreeMap<_, _> =
+            record.digests.iter().map(|(name, digest)| (name, digest.clone())).chain(hashed).collect();
+        let about = (event.kind, event.subject.clone());
+        accounted_for(event).for_each(|settled| drop(self.doubts.remove(&settled)));
+        for name in event.digests.keys().chain(found.keys().copied()) {
+            let (flaw, outcome) = match (event.digests.get(name), found.get(name)) {
+                (vouched, found) if vouched == found => continue,
+                (_, None) if name == VALUES && self.feed.is_some() => continue,
+                (_, None) => (Flaw::Missing, "is missing"),
+                _ => (Flaw::Altered, "was altered"),
+            };
+            let amiss = finding(flaw, position, format!("the stored `{name}` of {} {outcome}", title(position, event)));
+            if event.kind.is_revisable() || name == VALUES && flaw == Flaw::Missing {
+                self.doubts.insert(about.clone(), amiss);
+            } else {
+                self.first_differing.get_or_insert(amiss);
+            }
+        }
+    }
+
+    /// For a walk that had to stop. What is only in doubt might have been accounted for further on.
+    fn earliest(self, stop: Finding) -> Finding {
+        self.first_differing
+            .filter(|found| stop.position.is_none_or(|stop| found.position < Some(stop)))
+            .unwrap_or(stop)
+    }
+
+    fn finish(mut self, records: u64) -> Result<(), Finding> {
+        if let Err(found) = self.check_end(records) {
+            return Err(self.earliest(found));
+        }
+        let amiss = self.doubts.into_values().chain(self.first_differing).min_by_key(|found| found.position);
+        let unlogged = |what| finding(Flaw::Unlogged, None, format!("no entry vouches for the stored {what}"));
+        amiss.or(self.header.unlogged.first().map(unlogged)).map_or(Ok(()), Err)
+    }
+
+    fn check_end(&mut self, records: u64) -> Result<(), Finding> {
+        let reached = if self.feed.is_some() { self.head.0 } else { self.last.0 };
+        for (which, (size, _)) in [("log's", self.head)].into_iter().chain(self.kept.map(|kept| ("kept", kept))) {
+            if size > reached {
+                let message = format!("entry {} is missing: the {which} checkpoint has {size} entries", reached + 1);
+                return Err(finding(Flaw::Missing, reached + 1, message));
+            }
+        }
+        if records != self.header.records {
+            return Err(finding(
+                Flaw::Missing,
+                None,
+                format!("the export has {records} of its {} entries", self.header.records),
+            ));
+        }
+        let Some(((days, _), extract)) = self.feed.take().zip(self.header.feed.as_ref()) else { return Ok(()) };
+        if self.kept.is_some_and(|kept| kept != self.head && !tree::extends(self.head, kept, &extract.consistency)) {
+            let message = "the export does not show that it extends the kept checkpoint; was it made with that one?";
+            return Err(finding(Flaw::Untrusted, None, message.to_owned()));
+        }
+        let days = days.finish();
+        if days != extract.days || Extract::undelivered(&days) != extract.days_without_delivery {
+            return Err(finding(Flaw::Altered, None, "the header's days are not what the entries show".to_owned()));
+        }
+        Ok(())
+    }
+}
+
+/// The kinds and subjects whose earlier documents an event replaces or erases.
+fn accounted_for(event: &Event) -> impl Iterator<Item = (Kind, String)> {
+    let erased = event.details["validations"].as_array().filter(|_| event.kind == Kind::Erasure);
+    let reports = erased.into_iter().flatten().filter_map(|id| Some((Kind::Report, id.as_str()?.to_owned())));
+    reports.chain([(event.kind, event.subject.clone())])
+}
+
+fn any_entry(records: &mut impl Iterator<Item = Option<Record>>, test: impl Fn(&Entry) -> bool) -> bool {
+    records.flatten().filter_map(|record| serde_json::from_slice(&record.entry.bytes()).ok()).any(|entry| test(&entry))
+}
+
+fn absent(flaw: Flaw, position: u64, what: String, found: u64) -> Finding {
+    let outcome = if flaw == Flaw::Reordered { "is out of order" } else { "is missing" };
+    finding(flaw, position, format!("{what} {outcome}: entry {found} stands in its place"))
+}

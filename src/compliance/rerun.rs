@@ -1,0 +1,84 @@
+//! Judging a kept batch again as it was judged then, and comparing that with its report.
+
+use serde::{Deserialize, Serialize};
+use sluice_contract::report::{ENGINE_VERSION, Findings, Rows, Verdict};
+use sluice_engine::Control;
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use crate::app::service::{Result, Service, ServiceError};
+use crate::runner::execution;
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Rerun {
+    pub validation: Uuid,
+    /// Whether the verdict, the row counts and every check's counts are those of the report.
+    pub matches: bool,
+    /// The kept bytes were held to it.
+    pub digest: Option<String>,
+    pub verdict: Verdict,
+    pub rows: Rows,
+    #[schema(example = json!([]))]
+    pub differences: Vec<String>,
+    pub engine_version: String,
+}
+
+/// By id, without cell values.
+fn counts(mut findings: Findings) -> indexmap::IndexMap<String, String> {
+    findings.take_values();
+    let of_checks = findings
+        .checks
+        .into_iter()
+        .map(|check| (check.id, format!("{}, {} of {}", check.status, check.failed, check.units)));
+    of_checks
+        .chain(
+            findings
+                .read_errors
+                .into_iter()
+                .map(|errors| (errors.id, format!("{} of {}", errors.failed, errors.units))),
+        )
+        .collect()
+}
+
+impl Service {
+    pub async fn rerun(&self, id: Uuid) -> Result<Rerun> {
+        let report = self.report(id).await?;
+        let summary = &report.summary;
+        let verdict = summary.verdict.ok_or_else(|| {
+            ServiceError::NoRows(format!("the validation is {}, so it has no verdict", summary.state))
+        })?;
+        let (_batch, parts, prepared, settings) = self.as_judged(summary).await?;
+        let again = self
+            .run_unqueued(move |control: &Control| execution::validate(&prepared, &parts, &[], &settings, control))
+            .await?;
+
+        let rows = |rows: Rows| format!("{} invalid of {}", rows.invalid, rows.total);
+        // Both must call a column by the same name, and a report may be from before headings were stored apart.
+        let unknown_columns = report.findings.unknown_columns.clone();
+        let (then, now) = (counts(report.findings), counts(Findings { unknown_columns, ..again.findings }));
+        let of_check = |id: &String| {
+            (id.clone(), [&then, &now].map(|all| all.get(id).map_or("absent", String::as_str).to_owned()))
+        };
+        let compared = [
+            ("the verdict".to_owned(), [verdict, again.verdict].map(|it| it.to_string())),
+            ("rows".to_owned(), [summary.rows, again.rows].map(rows)),
+        ];
+        let compared = compared
+            .into_iter()
+            .chain(then.keys().chain(now.keys().filter(|id| !then.contains_key(*id))).map(of_check));
+        let differences: Vec<_> = compared
+            .filter(|(_, [was, is])| was != is)
+            .map(|(what, [was, is])| format!("{what}: was {was}; is {is}"))
+            .collect();
+        let (digest, engine_version) = (summary.batch.digest.clone(), ENGINE_VERSION.to_owned());
+        Ok(Rerun {
+            validation: id,
+            matches: differences.is_empty(),
+            digest,
+            verdict: again.verdict,
+            rows: again.rows,
+            differences,
+            engine_version,
+        })
+    }
+}

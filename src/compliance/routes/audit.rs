@@ -1,0 +1,137 @@
+//! The evidence log.
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
+use axum::response::IntoResponse;
+use chrono::NaiveDate;
+use serde::{Deserialize, Serialize};
+use tokio::io::AsyncReadExt;
+use tokio_util::io::ReaderStream;
+use utoipa::{IntoParams, ToSchema};
+
+use crate::app::openapi::BatchBytes;
+use crate::app::routes::App;
+use crate::app::service::AuditFilter;
+use crate::audit::{Entry, Kind};
+use crate::auth::middleware::Known;
+use crate::auth::rights::Right;
+use crate::compliance::evidence::{Bundle, FeedDates};
+use crate::compliance::rerun::Rerun;
+use crate::http::extract::{IdPath, Path, Query};
+use crate::http::page::PageRequest;
+use crate::http::problem::{Answer, Problem};
+
+#[derive(Debug, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct AuditQuery {
+    /// A contract's name.
+    contract: Option<String>,
+    kind: Option<Kind>,
+    /// The id of what the entries are about, such as a validation.
+    subject: Option<String>,
+    /// How many items a page holds.
+    #[param(minimum = 1, maximum = 500, default = 50)]
+    limit: Option<usize>,
+    /// The `next` of the page before.
+    cursor: Option<String>,
+}
+
+crate::app::routes::page_of!(AuditPage, Entry);
+
+/// List the log's entries
+#[utoipa::path(
+    get, path = "/v1/audit", tag = "audit", params(AuditQuery),
+    responses((status = 200, description = "Newest first", body = AuditPage)),
+)]
+pub async fn list_audit_entries(
+    State(service): State<App>,
+    Known(caller): Known,
+    Query(AuditQuery { contract, kind, subject, limit, cursor }): Query<AuditQuery>,
+) -> Answer<Json<AuditPage>> {
+    let filter =
+        AuditFilter { kind, subject, contracts: service.contracts_within(&caller, Right::Audit, contract).await? };
+    Ok(Json(service.audit_entries(&filter, &PageRequest { limit, cursor }).await?.into()))
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Checkpoint {
+    /// A signed note with the log's size and root. Keep it where Sluice's operators cannot change it.
+    pub checkpoint: String,
+    /// The public key that signs, and then those that did before.
+    pub keys: Vec<String>,
+}
+
+/// Get the latest checkpoint
+#[utoipa::path(
+    get, path = "/v1/audit/checkpoint", tag = "audit",
+    responses((status = 200, description = "It covers all that was acknowledged before the request", body = Checkpoint)),
+)]
+pub async fn get_audit_checkpoint(State(service): State<App>) -> Answer<Json<Checkpoint>> {
+    Ok(Json(Checkpoint { checkpoint: service.checkpoint().await?, keys: service.audit_keys().await? }))
+}
+
+#[derive(Debug, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct ExportQuery {
+    /// For one feed's evidence. Without it, the whole log is exported.
+    #[param(example = "trades")]
+    contract: Option<String>,
+    /// The feed's first day. By default, the first of which the log tells.
+    from: Option<NaiveDate>,
+    /// Its last day. By default, today.
+    to: Option<NaiveDate>,
+    /// For a feed: the size of a checkpoint that you have kept, to get the proof that the log still holds it.
+    extends: Option<u64>,
+    /// If false, stored documents are stood for by their digests.
+    #[param(default = true)]
+    documents: Option<bool>,
+}
+
+/// Export evidence
+///
+/// The first line is an `EvidenceHeader`, and each other one an entry with what it vouches for. It holds no cell value.
+/// `sluice audit verify` checks it offline. The whole log is for those who may audit every contract.
+#[utoipa::path(
+    get, path = "/v1/audit/export", tag = "audit", params(ExportQuery),
+    responses(
+        (status = 200, description = "The bundle", content((BatchBytes = "application/x-ndjson"))),
+        (status = 404, description = "No such contract"),
+    ),
+)]
+pub async fn export_evidence(
+    State(service): State<App>,
+    Known(caller): Known,
+    Query(query): Query<ExportQuery>,
+) -> Answer {
+    caller.require(Right::Audit, query.contract.as_deref())?;
+    let feed = match (query.contract, query.from, query.to, query.extends) {
+        (Some(contract), from, to, extends) => Some(FeedDates { contract, from, to, extends }),
+        (None, None, None, None) => None,
+        _ => return Err(Problem::invalid("`from`, `to` and `extends` are for one feed: give its `contract`")),
+    };
+    let Bundle { header, records } = service.evidence(feed, query.documents.unwrap_or(true)).await?;
+    let lines = std::io::Cursor::new(format!("{}\n", serde_json::json!(header))).chain(records);
+    let headers =
+        [(CONTENT_TYPE, "application/x-ndjson"), (CONTENT_DISPOSITION, "attachment; filename=\"evidence.ndjson\"")];
+    Ok((headers, Body::from_stream(ReaderStream::with_capacity(lines, 256 << 10))).into_response())
+}
+
+/// Judge a kept batch again
+///
+/// It is judged as it was then, with the same references and history, and compared with its report. Nothing is stored.
+#[utoipa::path(
+    post, path = "/v1/validations/{id}/rerun", tag = "audit", params(IdPath),
+    responses(
+        (status = 200, description = "The comparison", body = Rerun),
+        (status = 404, description = "No such validation"),
+        (status = 409, description = "The validation has no verdict"),
+        (status = 410, description = "The batch is no longer kept"),
+    ),
+)]
+pub async fn rerun_validation(State(service): State<App>, Path(path): Path<IdPath>) -> Answer<Json<Rerun>> {
+    Ok(Json(service.rerun(path.of("validation")?).await?))
+}

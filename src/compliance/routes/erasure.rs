@@ -1,0 +1,84 @@
+//! Erasures, and the legal holds that stand against them.
+
+use axum::Json;
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+
+use crate::app::routes::App;
+use crate::auth::middleware::Known;
+use crate::auth::rights::Right;
+use crate::compliance::erasure::{Erasure, ErasureRequest};
+use crate::compliance::legal_holds::{LegalHold, NewLegalHold};
+use crate::http::body;
+use crate::http::extract::{ContractFilter, IdPath, Path, Query};
+use crate::http::page::PageRequest;
+use crate::http::problem::Answer;
+
+/// Erase cell values
+///
+/// Samples, kept batches, dead letters and remembered values go. Counts, verdicts and digests stay, and the log still
+/// verifies. A search by `value` also needs `values`.
+#[utoipa::path(
+    post, path = "/v1/erasures", tag = "audit", request_body = ErasureRequest,
+    responses(
+        (status = 201, description = "What was erased, and what was left", body = Erasure),
+        (status = 200, description = "The same for a dry run", body = Erasure),
+        (status = 404, description = "No such validation or contract"),
+        (status = 409, description = "The validation has not ended, or is under a legal hold"),
+    ),
+)]
+pub async fn erase(
+    State(service): State<App>,
+    Known(caller): Known,
+    request: Request,
+) -> Answer<(StatusCode, Json<Erasure>)> {
+    let erasure = service.erase(body::json(&service, request).await?, &caller).await?;
+    Ok((if erasure.dry_run { StatusCode::OK } else { StatusCode::CREATED }, Json(erasure)))
+}
+
+/// Place a legal hold
+///
+/// Neither retention nor an erasure touches what it covers.
+#[utoipa::path(
+    post, path = "/v1/legal-holds", tag = "audit", request_body = NewLegalHold,
+    responses(
+        (status = 201, description = "The hold", body = LegalHold),
+        (status = 404, description = "No such validation or contract"),
+    ),
+)]
+pub async fn place_legal_hold(
+    State(service): State<App>,
+    Known(caller): Known,
+    request: Request,
+) -> Answer<(StatusCode, Json<LegalHold>)> {
+    Ok((StatusCode::CREATED, Json(service.place_legal_hold(body::json(&service, request).await?, &caller.name).await?)))
+}
+
+crate::app::routes::page_of!(LegalHoldPage, LegalHold);
+
+/// List legal holds
+#[utoipa::path(
+    get, path = "/v1/legal-holds", tag = "audit", params(ContractFilter),
+    responses((status = 200, description = "Newest first, the lifted ones too", body = LegalHoldPage)),
+)]
+pub async fn list_legal_holds(
+    State(service): State<App>,
+    Known(caller): Known,
+    Query(ContractFilter { contract, limit, cursor }): Query<ContractFilter>,
+) -> Answer<Json<LegalHoldPage>> {
+    let contracts = service.contracts_within(&caller, Right::Audit, contract).await?;
+    Ok(Json(service.list_legal_holds(contracts.as_deref(), &PageRequest { limit, cursor }).await?.into()))
+}
+
+/// Lift a legal hold
+#[utoipa::path(
+    delete, path = "/v1/legal-holds/{id}", tag = "audit", params(IdPath),
+    responses((status = 200, description = "The hold, which stays on record", body = LegalHold), (status = 404, description = "No such hold")),
+)]
+pub async fn lift_legal_hold(
+    State(service): State<App>,
+    Known(caller): Known,
+    Path(path): Path<IdPath>,
+) -> Answer<Json<LegalHold>> {
+    Ok(Json(service.lift_legal_hold(path.of("legal hold")?, &caller.name).await?))
+}

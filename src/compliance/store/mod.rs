@@ -1,0 +1,6 @@
+//! The SQL of `compliance`.
+
+pub mod erasure;
+pub mod evidence;
+pub mod legal_holds;
+pub mod log;

@@ -1,0 +1,118 @@
+//! Finding the kept data that holds a subject's value.
+
+use std::io::{BufRead, BufReader};
+use std::sync::Arc;
+
+use anyhow::Context;
+use sluice_contract::model::ReadOptions;
+use sluice_contract::report::{Report, Verdict};
+use sluice_engine::history::value_history;
+use sluice_engine::input::Part;
+use sluice_engine::search::Needle;
+use tempfile::NamedTempFile;
+use uuid::Uuid;
+
+use super::store::erasure::MemoryFile;
+use crate::app::service::{Result, Service, ServiceError, off_thread};
+use crate::blob::spool::Spooled;
+use crate::feeds::store::references::StoredReference;
+use crate::runner::execution::{self, Search};
+
+#[derive(Clone)]
+pub struct Subject {
+    value: String,
+    needle: Arc<Needle>,
+}
+
+impl Subject {
+    pub fn new(value: String) -> Result<Self> {
+        let invalid = || ServiceError::Invalid(format!("the `value` must have 1 to {} characters", Needle::LONGEST));
+        Ok(Self { needle: Needle::new(&value).ok_or_else(invalid)?.into(), value })
+    }
+}
+
+impl Service {
+    /// A kept batch that cannot be searched may hold it, and so counts as holding it.
+    pub async fn validation_holds(&self, mut report: Report, subject: &Subject) -> Result<bool> {
+        if report.findings.take_values().texts().any(|text| subject.needle.is_in(text)) {
+            return Ok(true);
+        }
+        let summary = &report.summary;
+        if self.database.has_dead_letters(summary.id).await? {
+            let (letters, needle) = (self.own_dead_letters(summary.id).await?, subject.needle.clone());
+            if off_thread(move || letters_hold(letters.path(), &needle)).await?.context("cannot read dead letters")? {
+                return Ok(true);
+            }
+        }
+        if summary.primary.is_some() {
+            return Ok(false);
+        }
+        if summary.verdict.is_none_or(|verdict| verdict == Verdict::Unreadable) {
+            return Ok(self.database.kept_batch(summary.id).await?.is_some());
+        }
+        let Some((batch, kept)) = self.kept_batch(summary).await? else { return Ok(false) };
+        let version = self.version_of(summary).await?;
+        let dataset = version.stored.contract.dataset(Some(&summary.contract.dataset))?;
+        let names = dataset.headerless_columns().map(str::to_owned).collect();
+        self.search(kept.contents.parts(batch.path()), (report.findings.read, names), subject).await
+    }
+
+    pub async fn reference_holds(&self, stored: &StoredReference, subject: &Subject) -> Result<bool> {
+        let file = self.references.fetch(stored.file, Some(&stored.reference.digest), &self.spool).await?;
+        let read = ReadOptions { sheet: stored.reference.sheet.clone(), ..ReadOptions::default() };
+        self.search(vec![Part::file(file.path(), stored.label)], (read, Vec::new()), subject).await
+    }
+
+    async fn search(
+        &self,
+        parts: Vec<Part>,
+        (read, names): (ReadOptions, Vec<String>),
+        subject: &Subject,
+    ) -> Result<bool> {
+        let (search, settings) =
+            (Search { value: subject.value.clone(), read, names }, self.engine_settings(self.now(), 0));
+        Ok(self
+            .run_unqueued(move |control| execution::search(search, &parts, &settings, control))
+            .await?
+            .unwrap_or(true))
+    }
+
+    /// The file without the subject's keys and values. None if it has none of them.
+    pub async fn memory_without(&self, memory: &MemoryFile, subject: &Subject) -> Result<Option<Spooled>> {
+        let old = self.remembered.fetch(memory.file, Some(&memory.digest), &self.spool).await?;
+        let (needle, folder) = (subject.needle.clone(), self.spool.folder().to_owned());
+        let rewrite = move || {
+            let new = NamedTempFile::new_in(folder)?;
+            let has_changed = value_history::copy_without(old.path(), new.as_file(), |text| needle.is_in(text))?;
+            has_changed.then(|| Spooled::of(new)).transpose()
+        };
+        Ok(off_thread(rewrite).await?.context("cannot rewrite remembered values")?)
+    }
+
+    /// Those of `contract` that hold it, and those that cannot be searched yet.
+    pub async fn validations_holding(&self, contract: &str, subject: &Subject) -> Result<(Vec<Uuid>, Vec<Uuid>)> {
+        let (mut holding, mut unended, mut after) = (Vec::new(), Vec::new(), Uuid::nil());
+        while let page @ [.., last] = &self.database.validations_with_data(contract, after).await?[..] {
+            for id in page {
+                let report = self.report(*id).await?;
+                if !report.summary.state.is_final() {
+                    unended.push(*id);
+                } else if self.validation_holds(report, subject).await? {
+                    holding.push(*id);
+                }
+            }
+            after = *last;
+        }
+        Ok((holding, unended))
+    }
+}
+
+fn letters_hold(file: &std::path::Path, needle: &Needle) -> std::io::Result<bool> {
+    for line in BufReader::new(std::fs::File::open(file)?).lines() {
+        let letter: serde_json::Value = serde_json::from_str(&line?)?;
+        if needle.is_in_json(&letter["record"]) || needle.is_in_json(&letter["raw"]) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}

@@ -1,0 +1,127 @@
+//! Why a use case did not go through.
+
+use sluice_contract::dialect::Linted;
+use sluice_contract::model::diff::Diff;
+use sluice_contract::model::{Diagnostic, FilterError, ScopeError};
+
+use crate::blob::sources::Refusal;
+use crate::postgres::StoreError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ServiceError {
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    NotFound(String),
+    #[error(transparent)]
+    Denied(#[from] crate::auth::rights::Denied),
+    #[error("the key may make {rate} requests a minute")]
+    RateLimited { rate: u32, wait: std::time::Duration },
+    #[error("the validation is under the legal hold {0}")]
+    LegalHold(uuid::Uuid),
+    #[error("the contract has its share of the queue, {0} validations; the rest is left for others (SLUICE_MAX_QUEUE)")]
+    ShareTaken(u64),
+    /// `what` is such as `contract` or `steps`.
+    #[error("found {} in the {what}", count(errors.len(), "error"))]
+    Unusable { what: &'static str, errors: Vec<Diagnostic>, warnings: Vec<Diagnostic> },
+    #[error(
+        "version {version} of {name} is registered with other content; versions never change, so give this one a new version"
+    )]
+    VersionTaken { name: String, version: String },
+    #[error("{}: {}", .0.shortfall().unwrap_or_default(), .0.changes.first().map_or("", |change| &change.message))]
+    BumpTooSmall(Box<Diff>),
+    #[error("{0}")]
+    WrongStatus(String),
+    #[error("{0}")]
+    NameTaken(String),
+    #[error("{0}; an administrator can override this with a reason")]
+    OneSided(String),
+    #[error("version {version} of {name} is retired, and judges no more batches")]
+    Retired { name: String, version: String },
+    #[error("the {0} has already ended")]
+    AlreadyEnded(&'static str),
+    #[error("{0}")]
+    NoRows(String),
+    #[error("the batch is no longer kept: it was erased, or is past SLUICE_KEEP_BATCHES_DAYS")]
+    BatchGone,
+    #[error("the sample is unreadable: {0}")]
+    UnreadableSample(String),
+    #[error("the table cannot be a reference: {0}")]
+    UnusableReference(String),
+    #[error("another delivery was accepted meanwhile; try again")]
+    HistoryConflict,
+    #[error("the batch cannot be decided on: {0}")]
+    NotHeld(String),
+    #[error("{0}")]
+    UnfitPipeline(String),
+    #[error("the place for dead letters or an output is not under a prefix in SLUICE_SINKS")]
+    SinkRefused,
+    #[error(transparent)]
+    HostRefused(#[from] crate::net::guard::HostRefusal),
+    #[error("this Idempotency-Key was used for a different request")]
+    KeyReused,
+    #[error("this Idempotency-Key was used for other bytes than the URL gives now")]
+    SourceChanged,
+    #[error(transparent)]
+    SourceRefused(#[from] Refusal),
+    #[error("{what} is over the limit of {limit} bytes ({setting})")]
+    TooLarge { what: &'static str, limit: u64, setting: &'static str },
+    #[error("the queue is full at {0} validations (SLUICE_MAX_QUEUE)")]
+    QueueFull(u64),
+    #[error("the validation ran past its limit of {0} seconds (SLUICE_MAX_VALIDATION_SECONDS)")]
+    OutOfTime(u64),
+    #[error("{0}")]
+    Unavailable(&'static str),
+    #[error(transparent)]
+    Internal(#[from] anyhow::Error),
+}
+
+fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+impl ServiceError {
+    pub fn no_such(what: &str, id: impl std::fmt::Display) -> Self {
+        Self::NotFound(format!("there is no {what} {id}"))
+    }
+
+    pub fn unless_allowed(diff: Option<Diff>) -> Result<Option<Diff>, Self> {
+        match diff {
+            Some(diff) if !diff.allowed => Err(Self::BumpTooSmall(diff.into())),
+            allowed => Ok(allowed),
+        }
+    }
+
+    /// What was read and its warnings, or all of its problems.
+    pub fn unless_clean<T>(what: &'static str, linted: Linted<T>) -> Result<(T, Vec<Diagnostic>), Self> {
+        let Linted { value, errors, warnings } = linted;
+        match value {
+            Some(value) => Ok((value, warnings)),
+            None => Err(Self::Unusable { what, errors, warnings }),
+        }
+    }
+}
+
+impl From<StoreError> for ServiceError {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::Unavailable(cause) => {
+                tracing::warn!(%cause, "the database is unavailable");
+                Self::Unavailable("the database is unavailable")
+            }
+            other => Self::Internal(other.into()),
+        }
+    }
+}
+
+impl From<ScopeError> for ServiceError {
+    fn from(error: ScopeError) -> Self {
+        Self::Invalid(error.to_string())
+    }
+}
+
+impl From<FilterError> for ServiceError {
+    fn from(error: FilterError) -> Self {
+        Self::Invalid(error.to_string())
+    }
+}

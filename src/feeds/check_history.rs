@@ -1,0 +1,93 @@
+//! A check's or a column's record: where it broke, and how often it cried wolf.
+
+use chrono::{DateTime, TimeDelta, Utc};
+use serde::Serialize;
+use sluice_contract::model::gate::AlarmBudget;
+use sluice_contract::model::versions::version;
+use sluice_contract::report::{Summary, segment};
+use utoipa::ToSchema;
+
+use super::store::marks::StopCount;
+use crate::alerts::payload::{AlertData, CheckAlarms, EventType};
+use crate::app::service::{Result, Service, ServiceError};
+use crate::postgres::Tx;
+
+pub use super::store::marks::{Sighting, Subject};
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct FieldHistory {
+    /// In the latest delivery that judged it.
+    pub failing: bool,
+    pub last_passed: Option<Sighting>,
+    /// Where its latest run of failures began.
+    pub first_failed: Option<Sighting>,
+    pub last_failed: Option<Sighting>,
+    /// The last pass before that run. While it is failing, this is `last_passed`.
+    pub passed_before: Option<Sighting>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Alarms {
+    pub since: DateTime<Utc>,
+    /// That of the latest version.
+    pub budget: Option<AlarmBudget>,
+    /// The checks that stopped a delivery, those with the most false alarms first.
+    pub items: Vec<CheckAlarms>,
+}
+
+fn alarms(count: StopCount, budget: Option<AlarmBudget>) -> CheckAlarms {
+    let (stops, false_alarms) = (count.stops as u64, count.false_alarms as u64);
+    let over_budget = budget.is_some_and(|budget| false_alarms > budget.max);
+    CheckAlarms { dataset: count.dataset, check: count.check_id, stops, false_alarms, over_budget }
+}
+
+impl Service {
+    pub async fn field_history(&self, name: &str, dataset: Option<&str>, subject: Subject<'_>) -> Result<FieldHistory> {
+        let (feed, _) = self.feed(name, dataset, None).await?;
+        let [last_passed, last_failed, passed_before, first_failed] =
+            self.database.turning_points(name, &feed.dataset, subject).await?;
+        let time = |sighting: &Option<Sighting>| {
+            sighting.as_ref().map(|it| (it.delivery.submitted_at, it.delivery.validation))
+        };
+        if last_passed.is_none() && last_failed.is_none() {
+            let (Subject::Check(name) | Subject::Column(name)) = subject;
+            return Err(ServiceError::NotFound(format!("no delivery has been judged on {name:?}")));
+        }
+        Ok(FieldHistory {
+            failing: time(&last_failed) > time(&last_passed),
+            last_passed,
+            first_failed,
+            last_failed,
+            passed_before,
+        })
+    }
+
+    fn start_of(&self, budget: Option<AlarmBudget>) -> DateTime<Utc> {
+        self.now() - TimeDelta::days(budget.map_or(AlarmBudget::USUAL_DAYS, |budget| budget.days).into())
+    }
+
+    pub async fn alarms(&self, name: &str) -> Result<Alarms> {
+        let budget = self.find_version(name, version::LATEST).await?.stored.contract.gate.false_alarm_budget;
+        let since = self.start_of(budget);
+        let items =
+            self.database.stop_counts(name, since).await?.into_iter().map(|count| alarms(count, budget)).collect();
+        Ok(Alarms { since, budget, items })
+    }
+
+    /// For a delivery that has just been ruled right.
+    pub async fn tell_of_false_alarm(&self, tx: &mut Tx, summary: &Summary, budget: AlarmBudget) -> Result<()> {
+        let contract = &summary.contract;
+        let counts = tx.stop_counts(&contract.name, self.start_of(Some(budget)), summary.id).await?;
+        let involved = counts.into_iter().filter(|count| count.is_involved).map(|count| alarms(count, Some(budget)));
+        let data = AlertData {
+            contract: contract.name.clone(),
+            version: contract.version.clone().unwrap_or_default(),
+            owner: contract.owner.clone(),
+            alarms: involved.filter(|alarms| alarms.over_budget).take(50).collect(),
+            budget: Some(budget),
+            link: self.link(&format!("/v1/contracts/{}/alarms", segment(&contract.name))),
+            ..AlertData::default()
+        };
+        if data.alarms.is_empty() { Ok(()) } else { self.tell(tx, EventType::OverBudget, &data).await }
+    }
+}

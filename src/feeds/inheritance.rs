@@ -1,0 +1,101 @@
+//! What a major version inherits from those before it. Registering one must not make a feed forget its history.
+
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use sluice_contract::model::rules::stateful::Restatement;
+use sluice_contract::model::versions::lifecycle::Versions;
+use sluice_contract::model::versions::version;
+use sluice_contract::model::{Contract, Dataset};
+use sluice_contract::report::state::{Feed, InheritedHistory};
+
+use super::store::acceptances::RememberedFile;
+use crate::app::service::{Result, Service};
+
+/// The same dataset in an earlier major version.
+pub struct EarlierFeed {
+    pub feed: Feed,
+    /// As the last version of that line has it.
+    pub dataset: Arc<Dataset>,
+    pub went_live: Option<DateTime<Utc>>,
+}
+
+/// A part of an earlier feed's history.
+pub struct Inheritance {
+    pub feed: Feed,
+    pub dataset: Arc<Dataset>,
+    pub length: u64,
+}
+
+impl Inheritance {
+    pub fn pin(&self) -> InheritedHistory {
+        InheritedHistory { dataset: self.feed.dataset.clone(), line: self.feed.line.clone(), history: self.length }
+    }
+
+    /// Values of another kind or in another unit would all look restated.
+    fn remembers_for(&self, rule: &Restatement, now: &Dataset) -> bool {
+        rule.key.iter().chain([&rule.column]).all(|column| {
+            let units = [&*self.dataset, now].map(|dataset| dataset.columns.get(column)?.unit.as_ref());
+            let kinds = self.dataset.kind_of(column).zip(now.kind_of(column));
+            kinds.is_none_or(|(then, now)| then.admits_loosely(now) || now.admits_loosely(then))
+                && (units.contains(&None) || units[0] == units[1])
+        })
+    }
+}
+
+impl Service {
+    /// The most recent first. `contract` is a version of the line of `feed`.
+    pub async fn earlier_feeds(&self, feed: &Feed, contract: &Contract) -> Result<Vec<EarlierFeed>> {
+        let (keys, mut feeds) = (self.database.version_keys(&feed.contract).await?, Vec::new());
+        for key in Versions(&keys).earlier_lines(&feed.line) {
+            let (earlier, line) = (self.stored_version(key.id).await?, version::line_of(&key.version));
+            // An only dataset may have been renamed.
+            let name =
+                Some(&*feed.dataset).filter(|_| contract.datasets.len() > 1 || earlier.contract.datasets.len() > 1);
+            if let Ok(dataset) = earlier.contract.dataset(name) {
+                let went_live = Versions(&keys).went_live(&line);
+                let feed = Feed { contract: feed.contract.clone(), dataset: dataset.name.clone(), line };
+                feeds.push(EarlierFeed { feed, dataset: dataset.clone(), went_live });
+            }
+        }
+        Ok(feeds)
+    }
+
+    /// The most recent first: what `feed` inherits for a batch sent at `until`, or else what was `pinned`.
+    pub async fn inheritances(
+        &self,
+        (feed, contract): (&Feed, &Contract),
+        until: DateTime<Utc>,
+        pinned: Option<&[InheritedHistory]>,
+    ) -> Result<Vec<Inheritance>> {
+        let earlier = self.earlier_feeds(feed, contract).await?;
+        let histories = match pinned {
+            Some(pinned) => pinned.to_vec(),
+            None if earlier.is_empty() => Vec::new(),
+            None => {
+                let feeds: Vec<_> = earlier.iter().map(|earlier| earlier.feed.clone()).collect();
+                self.database.inherited_histories(feed, &feeds, until).await?
+            }
+        };
+        let with_length = |EarlierFeed { feed, dataset, .. }| {
+            let length = histories.iter().find(|history| history.feed(&feed.contract) == feed)?.history;
+            Some(Inheritance { feed, dataset, length })
+        };
+        Ok(earlier.into_iter().filter_map(with_length).collect())
+    }
+
+    /// The files of the values that `rule` inherits, for each line, the oldest first.
+    pub async fn inherited_files(
+        &self,
+        inheritances: &[Inheritance],
+        rule: &Restatement,
+        dataset: &Dataset,
+    ) -> Result<Vec<Vec<RememberedFile>>> {
+        let mut files = Vec::new();
+        let applicable = inheritances.iter().position(|one| !one.remembers_for(rule, dataset));
+        for Inheritance { feed, length, .. } in inheritances[..applicable.unwrap_or(inheritances.len())].iter().rev() {
+            files.push(self.database.remembered_files(feed, *length, &rule.memory()).await?);
+        }
+        Ok(files)
+    }
+}

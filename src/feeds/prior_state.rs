@@ -1,0 +1,118 @@
+//! Looks up the state that a run needs: as it is now, or as an earlier run saw it.
+
+use sluice_contract::model::rules::stateful::{FeedRule, Volume};
+use sluice_contract::model::{Plan, Rule};
+use sluice_contract::report::Summary;
+use sluice_contract::report::state::{Feed, Pinned};
+use sluice_engine::Settings;
+use sluice_engine::history::prior_state::{FeedState, Location, PriorState};
+
+use super::inheritance::Inheritance;
+use crate::app::service::{Result, Service};
+
+impl Service {
+    /// With the state of this moment, which it pins in `summary`.
+    pub async fn settings_for(&self, plan: &Plan, summary: &mut Summary, samples: usize) -> Result<Settings> {
+        let recalled = self.recall(plan, summary, &summary.feed(), None).await?;
+        Ok(self.pin(recalled, summary, samples))
+    }
+
+    pub fn pin(&self, recalled: Option<(PriorState, Pinned)>, summary: &mut Summary, samples: usize) -> Settings {
+        let memory;
+        (memory, summary.pinned) = recalled.unzip();
+        Settings { prior_state: memory.unwrap_or_default(), ..self.engine_settings(summary.as_of, samples) }
+    }
+
+    /// With the state that the `original` run saw, or would have seen.
+    pub async fn settings_as_then(&self, plan: &Plan, original: &Summary) -> Result<Settings> {
+        let at = original.started_at.unwrap_or(original.submitted_at);
+        let then = original.pinned.clone().unwrap_or(Pinned {
+            at,
+            history: None,
+            last_accepted: None,
+            inherited: Vec::new(),
+            references: Vec::new(),
+        });
+        let recalled = self.recall(plan, original, &original.feed(), Some(&then)).await?;
+        Ok(self.pin(recalled, &mut original.clone(), 0))
+    }
+
+    /// None if the run needs no state.
+    pub async fn recall(
+        &self,
+        plan: &Plan,
+        summary: &Summary,
+        feed: &Feed,
+        then: Option<&Pinned>,
+    ) -> Result<Option<(PriorState, Pinned)>> {
+        let partition = &summary.batch.partition;
+        if partition.is_none() && !plan.needs_prior_state() {
+            return Ok(None);
+        }
+        let (at, length) = then.map_or((self.now(), None), |then| (then.at, then.history));
+        let last = self.database.last_acceptance(feed, length, then.filter(|_| length.is_none()).map(|_| at)).await?;
+        let length = last.as_ref().map_or(0, |last| last.place as u64);
+
+        let mut history = FeedState {
+            partition: partition.clone(),
+            submitted_at: summary.submitted_at,
+            length,
+            ..FeedState::default()
+        };
+        let pinned_inheritance = then.filter(|then| then.history.is_some()).map(|then| &then.inherited[..]);
+        let inherited = self.inheritances((feed, &plan.contract), summary.submitted_at, pinned_inheritance).await?;
+        self.recall_deliveries(plan, summary, (feed, &inherited), &mut history).await?;
+        for rule in plan.restatements().collect::<Vec<_>>() {
+            let earlier_files = self.inherited_files(&inherited, rule, &plan.dataset).await?.concat();
+            let mut tables = self.key_tables(&earlier_files).await?;
+            history.inherited_tables.insert(rule.memory(), tables.len());
+            tables.extend(self.key_tables(&self.database.remembered_files(feed, length, &rule.memory()).await?).await?);
+            history.remembered.insert(rule.memory(), tables.into_iter().map(Location).collect());
+        }
+        let mut pinned = Pinned {
+            at,
+            history: Some(length),
+            last_accepted: last.map(|last| last.validation_id),
+            inherited: inherited.iter().map(Inheritance::pin).collect(),
+            references: Vec::new(),
+        };
+        let mut memory = PriorState {
+            feed: Some(history),
+            references: Vec::new(),
+            index_folder: Some(Location(self.cache.folder().to_owned())),
+        };
+        for name in plan.references() {
+            let found = self.reference_table(name, (&plan.contract, feed), then).await?;
+            pinned.references.extend(found.iter().map(|(_, pin)| pin.clone()));
+            memory.references.push((name.clone(), found.map(|(table, _)| table)));
+        }
+        Ok(Some((memory, pinned)))
+    }
+
+    /// Fills in how earlier deliveries were written, their digests and their row counts. The feed's own come first.
+    async fn recall_deliveries(
+        &self,
+        plan: &Plan,
+        summary: &Summary,
+        (feed, inherited): (&Feed, &[Inheritance]),
+        history: &mut FeedState,
+    ) -> Result<()> {
+        let has_volume = plan.rules().any(|rule| matches!(rule, Rule::Feed(FeedRule::Volume(_))));
+        // A major version that changes `read` announces another way of writing.
+        let reads_alike = |one: &Inheritance| one.dataset.read == plan.dataset.read;
+        let earlier: Vec<_> = inherited.iter().map(|one| (&one.feed, one.length, reads_alike(one))).collect();
+        let mut is_written_alike = true;
+        for (feed, length, reads_alike) in [(feed, history.length, true)].into_iter().chain(earlier) {
+            let (writing, same_bytes) = self.database.precedents(feed, length, &summary.batch).await?;
+            is_written_alike &= reads_alike;
+            history.writing = history.writing.take().or(writing.filter(|_| is_written_alike));
+            history.same_bytes = history.same_bytes.take().or(same_bytes);
+            if has_volume && history.recent.len() < 2 * Volume::WIDEST_WINDOW {
+                let mut recent = self.database.recent_acceptances(feed, length, history.partition.as_deref()).await?;
+                recent.retain(|earlier| history.recent.iter().all(|later| later.partition != earlier.partition));
+                history.recent.extend(recent);
+            }
+        }
+        Ok(())
+    }
+}

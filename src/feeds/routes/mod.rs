@@ -1,0 +1,4 @@
+//! The HTTP handlers of the `feeds` feature.
+
+pub mod history;
+pub mod references;

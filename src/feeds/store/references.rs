@@ -1,0 +1,115 @@
+//! The versions of reference tables. Their files are in the batch store.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use sluice_engine::input::Label;
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use crate::audit::{Event, Kind};
+use crate::postgres::{Database, Result, from_bytes, to_bytes};
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Reference {
+    #[schema(example = "instruments")]
+    pub name: String,
+    /// Counted from 1.
+    #[schema(example = 1)]
+    pub version: u64,
+    pub digest: String,
+    pub bytes: u64,
+    pub rows: u64,
+    /// Empty once it has been erased.
+    #[schema(example = json!(["isin", "currency"]))]
+    pub columns: Vec<String>,
+    pub sheet: Option<String>,
+    pub stored_by: String,
+    pub stored_at: DateTime<Utc>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct StoredReference {
+    pub reference: Reference,
+    pub file: Uuid,
+    pub label: Label,
+}
+
+/// A record has its headings in it unless they are stored apart.
+fn all(rows: &[(Vec<u8>, Option<Vec<u8>>)]) -> Result<Vec<StoredReference>> {
+    let with_columns = |(record, columns): &(Vec<u8>, Option<Vec<u8>>)| {
+        let mut stored: StoredReference = from_bytes(record)?;
+        stored
+            .reference
+            .columns
+            .extend(columns.as_deref().map(from_bytes::<Vec<String>>).transpose()?.unwrap_or_default());
+        Ok(stored)
+    };
+    rows.iter().map(with_columns).collect()
+}
+
+impl Database {
+    /// Newest first, from version `latest` down; and only those that were stored `before` a moment.
+    pub async fn reference_versions(
+        &self,
+        name: &str,
+        latest: Option<u64>,
+        before: Option<DateTime<Utc>>,
+        limit: usize,
+    ) -> Result<Vec<StoredReference>> {
+        let query = sqlx::query_as(
+            "SELECT reference, columns
+             FROM reference_versions LEFT JOIN reference_columns USING (file)
+             WHERE name = $1 AND version <= $2 AND stored_at < coalesce($3, 'infinity')
+             ORDER BY version DESC
+             LIMIT $4",
+        );
+        all(&query
+            .bind(name)
+            .bind(latest.map_or(i64::MAX, u64::cast_signed))
+            .bind(before)
+            .bind(limit as i64)
+            .fetch_all(&self.pool)
+            .await?)
+    }
+
+    /// The latest version of each, by name.
+    pub async fn references(
+        &self,
+        patterns: &[&str],
+        after: Option<String>,
+        limit: usize,
+    ) -> Result<Vec<StoredReference>> {
+        let query = sqlx::query_as(
+            "SELECT DISTINCT ON (name) reference, columns
+             FROM reference_versions LEFT JOIN reference_columns USING (file)
+             WHERE name > coalesce($1, '') AND name LIKE ANY($3)
+             ORDER BY name, version DESC
+             LIMIT $2",
+        );
+        all(&query.bind(after).bind(limit as i64).bind(crate::postgres::like(patterns)).fetch_all(&self.pool).await?)
+    }
+
+    /// False if its version is taken.
+    pub async fn add_reference(&self, stored: &StoredReference) -> Result<bool> {
+        let Reference { name, version, stored_at, stored_by, .. } = &stored.reference;
+        let query = sqlx::query(
+            "WITH stored AS (
+                 INSERT INTO reference_versions (name, version, stored_at, reference, file) VALUES ($1, $2, $3, $4, $5)
+                 ON CONFLICT DO NOTHING
+                 RETURNING file
+             ), headings AS (
+                 INSERT INTO reference_columns (file, columns) SELECT file, $7 FROM stored
+             ), claimed AS (
+                 DELETE FROM loose_files WHERE file IN (SELECT file FROM stored)
+             )
+             INSERT INTO audit_events (kind, subject, event) SELECT 'reference', file, $6 FROM stored",
+        );
+        let mut sealed = stored.clone();
+        let columns = to_bytes(&std::mem::take(&mut sealed.reference.columns))?;
+        let record = to_bytes(&sealed)?;
+        let event = Event::new(Kind::Reference, stored.file, (*stored_at, stored_by), &sealed.reference)
+            .with_document("record", &record);
+        let query = query.bind(name).bind(version.cast_signed()).bind(stored_at).bind(record).bind(stored.file);
+        Ok(query.bind(to_bytes(&event)?).bind(columns).execute(&self.pool).await?.rows_affected() == 1)
+    }
+}

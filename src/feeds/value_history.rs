@@ -1,0 +1,204 @@
+//! The values that a feed remembers: keeping what a delivery brings, and having them at hand.
+
+use std::path::{Path, PathBuf};
+
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+use sluice_contract::model::gate::Switches;
+use sluice_contract::model::{Contract, Rule, Scope, digest_of};
+use sluice_contract::report::state::{Feed, StateDelta};
+use sluice_contract::report::{MASK, Report, Status, Verdict};
+use sluice_engine::Settings;
+use sluice_engine::history::key_table::{self, KeyTable};
+use sluice_engine::history::prior_state::Location;
+use sluice_engine::history::value_history::{self, KnownValue};
+use tempfile::{NamedTempFile, TempDir, TempPath};
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use super::store::acceptances::RememberedFile;
+use crate::app::service::{Result, Service, ServiceError, off_thread};
+use crate::auth::rights::Caller;
+use crate::blob::spool::Spooled;
+use crate::runner::execution;
+
+/// So many tables are merged into one, and so many of those into one, and so on.
+const MERGED: usize = 4;
+
+/// A value, from the moment at which it became known.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct RememberedValue {
+    #[schema(example = "101.25")]
+    pub value: Option<String>,
+    #[serde(rename = "final")]
+    pub is_final: bool,
+    /// Whether its row said that it is a restatement.
+    pub declared: bool,
+    pub known_at: DateTime<Utc>,
+    pub validation: Uuid,
+    pub partition: String,
+}
+
+impl Service {
+    /// A few tables that together hold all the `files`, oldest first.
+    pub async fn key_tables(&self, mut files: &[RememberedFile]) -> Result<Vec<PathBuf>> {
+        let mut tables = Vec::new();
+        while let Some(run) = files.len().checked_ilog(MERGED).and_then(|level| files.split_off(..MERGED.pow(level))) {
+            tables.push(self.merged(run).await?);
+        }
+        Ok(tables)
+    }
+
+    async fn merged(&self, run: &[RememberedFile]) -> Result<PathBuf> {
+        if let [only] = run {
+            return self.local_copy(&self.remembered, only.file, &only.digest).await;
+        }
+        let name = digest_of(run.iter().map(|file| file.digest.as_str()).collect::<String>().as_bytes());
+        if let Some(path) = self.cache.find(&name) {
+            return Ok(path);
+        }
+        let (mut parts, cache) = (Vec::new(), self.cache.clone());
+        for part in run.chunks(run.len() / MERGED) {
+            parts.push(Box::pin(self.merged(part)).await?);
+        }
+        let merge = move || {
+            let tables = parts.iter().map(|path| KeyTable::open(path)).collect::<std::io::Result<Vec<_>>>()?;
+            cache.make(&name, |file| key_table::merge(&tables, file))
+        };
+        Ok(off_thread(merge).await?.map_err(anyhow::Error::from)?)
+    }
+
+    /// Does the merging that the feed's next batch would otherwise wait for.
+    pub async fn merge_ahead(&self, feed: &Feed, news: &[StateDelta]) -> Result<()> {
+        for news in news {
+            self.key_tables(&self.database.remembered_files(feed, i64::MAX as u64, &news.memory).await?).await?;
+        }
+        Ok(())
+    }
+
+    /// Has the run write its news into a folder, which lasts as long as what is returned.
+    pub fn ask_for_news(&self, settings: &mut Settings) -> Result<Option<TempDir>> {
+        let feed =
+            settings.prior_state.feed.as_mut().filter(|feed| feed.partition.is_some() && !feed.remembered.is_empty());
+        let Some(feed) = feed else { return Ok(None) };
+        let folder = TempDir::new_in(self.spool.folder()).map_err(anyhow::Error::from)?;
+        feed.delta_folder = Some(Location(folder.path().to_owned()));
+        Ok(Some(folder))
+    }
+
+    pub async fn keep_news(&self, all: &mut [StateDelta], folder: &Path) -> anyhow::Result<()> {
+        for news in all {
+            let path = folder.join(news.file.to_string());
+            let measure = move || {
+                Spooled::of(NamedTempFile::from_parts(std::fs::File::open(&path)?, TempPath::try_from_path(path)?))
+            };
+            let spooled = tokio::task::spawn_blocking(measure).await??;
+            news.digest = spooled.digest.clone();
+            self.keep_file(crate::blob::store::loose_files::BlobKind::Remembered, news.file, spooled).await?;
+        }
+        Ok(())
+    }
+
+    /// For news that did not enter the history after all.
+    pub async fn discard_news(&self, all: &[StateDelta]) -> anyhow::Result<()> {
+        for news in all {
+            self.remembered.remove(news.file).await?;
+        }
+        Ok(())
+    }
+
+    /// What a held batch brings to the history as that is now, and how long it is. None if it has nothing to remember.
+    pub async fn news_of_release(
+        &self,
+        report: &Report,
+        contract: &std::sync::Arc<Contract>,
+    ) -> Result<Option<(Vec<StateDelta>, u64)>> {
+        // In full, since a weakened run may have left the check out.
+        let mut summary = report.summary.clone();
+        let switches = Switches { on_error: Some(summary.gate.on_error), ..Switches::default() };
+        let prepared =
+            self.prepare(contract.clone(), None, Scope { tag_filter: None, switches, ..summary.scope() }).await?;
+        if summary.verdict == Some(Verdict::Unreadable) || prepared.plan.restatements().next().is_none() {
+            return Ok(None);
+        }
+        let has_run = |id: &String| {
+            report.findings.checks.iter().any(|result| result.id == *id && result.status != Status::Skipped)
+        };
+        let mut remembering = prepared
+            .plan
+            .checks()
+            .filter(|check| check.active && matches!(check.rule.innermost(), Rule::Restatement(_)));
+        let was_checked = remembering.all(|check| has_run(&check.id));
+        drop(remembering);
+        let seen = summary.pinned.as_ref().and_then(|pinned| pinned.history).filter(|_| was_checked);
+
+        let (batch, kept) = self.kept_batch(&summary).await?.ok_or(ServiceError::BatchGone)?;
+        let mut settings = self.settings_for(&prepared.plan, &mut summary, 0).await?;
+        let folder = self.ask_for_news(&mut settings)?;
+        let work = move |control: &_| {
+            execution::validate(&prepared, &kept.contents.parts(batch.path()), &[], &settings, control)
+        };
+        let mut news = self.run_unqueued(work).await?.trace.map(|trace| trace.news).unwrap_or_default();
+        if news.iter().any(|news| news.contradicts > seen) {
+            let why =
+                "it would change final values that its report does not show; send it again, to be judged against them";
+            return Err(ServiceError::NotHeld(why.to_owned()));
+        }
+        if let Some(folder) = folder {
+            self.keep_news(&mut news, folder.path()).await?;
+        }
+        Ok(Some((news, summary.pinned.and_then(|pinned| pinned.history).unwrap_or(0))))
+    }
+
+    /// All that `column` has been for one key, newest first.
+    pub async fn remembered_values(
+        &self,
+        name: &str,
+        (dataset, wanted): (Option<&str>, Option<&str>),
+        column: &str,
+        key: Vec<String>,
+        caller: &Caller,
+    ) -> Result<Vec<RememberedValue>> {
+        let (feed, version) = self.feed(name, dataset, wanted).await?;
+        let dataset = version.stored.contract.dataset(Some(&feed.dataset))?;
+        let rules = dataset
+            .checks
+            .iter()
+            .filter_map(|check| if let Rule::Restatement(rule) = check.rule.innermost() { Some(rule) } else { None });
+        let rules: Vec<_> = rules.filter(|rule| rule.column == column).collect();
+        let rule = rules.iter().find(|rule| rule.key.len() == key.len()).ok_or_else(|| match rules.first() {
+            Some(rule) => ServiceError::Invalid(format!("give one `key` for each of {}", rule.key.join(", "))),
+            None => ServiceError::NotFound(format!("no step of the contract remembers the column {column:?}")),
+        })?;
+        let inherited = self.inheritances((&feed, &version.stored.contract), self.now(), None).await?;
+        let mut lines = self.inherited_files(&inherited, rule, dataset).await?;
+        lines.push(self.database.remembered_files(&feed, i64::MAX as u64, &rule.memory()).await?);
+        let mut values = Vec::new();
+        for files in lines.iter().rev() {
+            values.extend(self.values_in(files, key.clone()).await?);
+        }
+        if dataset.is_sensitive(column) {
+            values.iter_mut().for_each(|known| known.value = Some(MASK.to_owned()));
+        }
+        let details = serde_json::json!({"what": "remembered_values", "dataset": feed.dataset, "column": column});
+        self.log_download(name, name, details, caller).await.map(|()| values)
+    }
+
+    /// Newest first. The `files` are those of one line.
+    async fn values_in(&self, files: &[RememberedFile], key: Vec<String>) -> Result<Vec<RememberedValue>> {
+        let tables = self.key_tables(files).await?;
+        let values = off_thread(move || value_history::values_of(&tables, &key)).await?.map_err(anyhow::Error::from)?;
+        let with_delivery = |known: KnownValue| {
+            let delivery = &files[files.binary_search_by_key(&known.place, |file| file.of.place as u64).ok()?].of;
+            Some(RememberedValue {
+                value: known.value,
+                is_final: known.is_final,
+                declared: known.is_declared,
+                known_at: delivery.accepted_at,
+                validation: delivery.validation_id,
+                partition: delivery.partition.clone(),
+            })
+        };
+        Ok(values.into_iter().rev().filter_map(with_delivery).collect())
+    }
+}

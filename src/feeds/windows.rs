@@ -1,0 +1,116 @@
+//! Noticing the batches that never came, and the windows that fell short.
+
+use std::collections::HashSet;
+
+use chrono::{DateTime, TimeDelta, Utc};
+use sluice_contract::model::sla::Sla;
+use sluice_contract::model::versions::lifecycle::Versions;
+use sluice_contract::model::versions::version;
+use sluice_contract::report::state::Feed;
+use sluice_contract::report::window::{WindowRecord, WindowStatus};
+
+use super::store::windows::WindowKey;
+use crate::alerts::payload::{AlertData, EventType};
+use crate::app::service::{Result, Service, require_storable};
+use crate::http::page::{Page, PageRequest};
+use crate::registry::versions::StoredVersion;
+
+/// A batch that was taken in at the last moment needs a little to reach the database.
+const SETTLING: TimeDelta = TimeDelta::seconds(2);
+
+fn has_sla(version: &StoredVersion) -> bool {
+    version.contract.datasets.iter().any(|dataset| dataset.sla.as_ref().is_some_and(Sla::is_scheduled))
+}
+
+impl Service {
+    /// Records each window that is over. `unscheduled` gathers the versions that need never be looked at again.
+    pub async fn close_windows(&self, unscheduled: &mut HashSet<i64>) -> Result<()> {
+        let mut scheduled = HashSet::new();
+        for (id, name) in self.database.live_versions().await? {
+            if !unscheduled.contains(&id) {
+                match self.stored_version(id).await {
+                    Ok(version) if !has_sla(&version) => _ = unscheduled.insert(id),
+                    _ => _ = scheduled.insert(name),
+                }
+            }
+        }
+        // One contract's trouble must not keep the others' windows open.
+        let mut outcome = Ok(());
+        for name in scheduled {
+            outcome = outcome.and(self.close_windows_of(&name).await);
+        }
+        outcome
+    }
+
+    async fn close_windows_of(&self, name: &str) -> Result<()> {
+        let keys = self.known_versions(name).await?;
+        for (line, head) in Versions(&keys).heads() {
+            let (version, mut since) = (self.stored_version(head.id).await?, self.now());
+            // From the line's first service level, or a new version would lose the window that it was registered in.
+            for key in keys.iter().filter(|key| key.standing.status.is_live() && version::line_of(&key.version) == line)
+            {
+                if has_sla(&*self.stored_version(key.id).await?) {
+                    since = since.min(key.standing.activated_at.unwrap_or(since));
+                }
+            }
+            for dataset in &version.contract.datasets {
+                let feed = Feed { contract: name.to_owned(), dataset: dataset.name.clone(), line: line.clone() };
+                if let Some(sla) = &dataset.sla {
+                    self.close_windows_of_feed(&feed, sla, (&version, since)).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn close_windows_of_feed(
+        &self,
+        feed: &Feed,
+        sla: &Sla,
+        (version, since): (&StoredVersion, DateTime<Utc>),
+    ) -> Result<()> {
+        let after = self.database.last_due(feed).await?.map_or(since, |last| last.max(since));
+        for window in sla.windows(after, self.now() - SETTLING).take(100).collect::<Vec<_>>() {
+            let Some(came) = self.database.deliveries_in(feed, &window).await? else { break };
+            let late = self.database.backlog(feed, &window).await?.late_among(&came, &window, &sla.calendar);
+            let record = WindowRecord::of(
+                window,
+                &came,
+                late,
+                sla.min_rows,
+                (&feed.dataset, &version.summary.version),
+                self.now(),
+            );
+            let kind = if record.status == WindowStatus::Missing { EventType::Missing } else { EventType::Short };
+            let mut tx = self.database.begin().await?;
+            if tx.add_window(feed, &record).await? && record.status != WindowStatus::Met {
+                tracing::warn!(contract = feed.contract, due = %record.due, status = %record.status, "a window was not met");
+                let link =
+                    self.link(&format!("/v1/contracts/{}/windows", sluice_contract::report::segment(&feed.contract)));
+                self.tell(
+                    &mut tx,
+                    kind,
+                    &AlertData { window: Some(record), link, ..self.news_of_version(&version.summary) },
+                )
+                .await?;
+            }
+            tx.commit().await?;
+            self.message_arrived.notify_one();
+        }
+        Ok(())
+    }
+
+    pub async fn list_windows(
+        &self,
+        name: &str,
+        status: Option<WindowStatus>,
+        request: &PageRequest,
+    ) -> Result<Page<WindowRecord>> {
+        self.known_versions(name).await?;
+        let after: Option<WindowKey> = request.after()?;
+        if let Some((due, dataset, line)) = &after {
+            require_storable(&[Some(*due)], &[&Some(format!("{dataset}{line}"))])?;
+        }
+        Ok(request.page(self.database.windows(name, status, after, request.rows_to_fetch()?).await?))
+    }
+}

@@ -1,0 +1,80 @@
+//! The consumer's question: may this partition be loaded?
+
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use sluice_contract::model::label_problem;
+use sluice_contract::model::versions::lifecycle::Versions;
+use sluice_contract::model::versions::version;
+use sluice_contract::report::partition::{Partition, PartitionKey, PartitionStatus};
+use sluice_contract::report::state::Feed;
+
+use crate::app::service::{Result, Service, ServiceError, require_storable};
+use crate::registry::versions::FoundVersion;
+
+pub struct GateQuery {
+    pub contract: String,
+    pub partition: String,
+    pub dataset: Option<String>,
+    pub version: Option<String>,
+    pub as_of: Option<DateTime<Utc>>,
+}
+
+impl GateQuery {
+    fn key_in(&self, Feed { contract, dataset, line }: Feed) -> PartitionKey {
+        PartitionKey { contract, dataset, line, partition: self.partition.clone() }
+    }
+}
+
+impl Service {
+    /// As soon as it may be loaded, or as it stands when `wait` is over. Also the version that was asked about.
+    pub async fn await_partition(&self, query: &GateQuery, wait: Duration) -> Result<(Partition, FoundVersion)> {
+        if let Some(problem) = label_problem(&query.partition) {
+            return Err(ServiceError::Invalid(format!("the partition {problem}")));
+        }
+        require_storable(&[query.as_of], &[])?;
+        let wait = if query.as_of.is_some_and(|moment| moment <= self.now()) { Duration::ZERO } else { wait };
+        self.await_end(&[], wait, || self.partition_now(query), |(partition, _)| partition.status.may_be_loaded()).await
+    }
+
+    async fn partition_now(&self, query: &GateQuery) -> Result<(Partition, FoundVersion)> {
+        let (feed, found) = self.feed(&query.contract, query.dataset.as_deref(), query.version.as_deref()).await?;
+        let own = self.partition_in(query, feed.clone()).await?;
+        let names_a_version = query.version.as_deref().is_some_and(|wanted| wanted != version::LATEST);
+        if names_a_version || own.status != PartitionStatus::Missing {
+            return Ok((own, found));
+        }
+        Ok((self.partition_before(query, &feed, &found).await?.unwrap_or(own), found))
+    }
+
+    async fn partition_in(&self, query: &GateQuery, feed: Feed) -> Result<Partition> {
+        let key = query.key_in(feed);
+        // In this order, a validation that ends meanwhile is seen twice, and never not at all.
+        let unended = self.database.unended_deliveries(&key, query.as_of).await?;
+        Ok(self.database.partition(&key, query.as_of).await?.with_unended(unended))
+    }
+
+    /// The partition in an earlier line, if it was first delivered there before a later line went live.
+    ///
+    /// Its later deliveries to that line count too, since they have replaced the file.
+    async fn partition_before(
+        &self,
+        query: &GateQuery,
+        feed: &Feed,
+        latest: &FoundVersion,
+    ) -> Result<Option<Partition>> {
+        let mut superseded_at = Versions(&self.known_versions(&feed.contract).await?).went_live(&feed.line);
+        let first_submissions = self.database.first_submissions(&query.key_in(feed.clone())).await?;
+        for earlier in self.earlier_feeds(feed, &latest.stored.contract).await? {
+            let first = first_submissions.get(&(earlier.feed.dataset.clone(), earlier.feed.line.clone()));
+            if first.is_some_and(|first| Some(*first) <= superseded_at) {
+                let partition = self.partition_in(query, earlier.feed).await?;
+                if partition.status != PartitionStatus::Missing {
+                    return Ok(Some(partition));
+                }
+            }
+            superseded_at = earlier.went_live;
+        }
+        Ok(None)
+    }
+}

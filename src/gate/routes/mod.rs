@@ -1,0 +1,4 @@
+//! The HTTP handlers of the `gate` feature.
+
+pub mod partitions;
+pub mod waivers;

@@ -1,0 +1,105 @@
+//! Waivers.
+
+use axum::Json;
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use serde::Deserialize;
+use sluice_contract::report::state::Waiver;
+use utoipa::IntoParams;
+
+use crate::app::routes::App;
+use crate::auth::middleware::Known;
+use crate::gate::waivers::NewWaiver;
+use crate::http::body;
+use crate::http::extract::{ContractPath, Path, Query, id_of};
+use crate::http::page::PageRequest;
+use crate::http::problem::Answer;
+
+/// Waive a check
+///
+/// Until the waiver expires, the check only warns.
+#[utoipa::path(
+    post, path = "/v1/contracts/{name}/waivers", tag = "gate", params(ContractPath), request_body = NewWaiver,
+    responses((status = 201, description = "The waiver", body = Waiver), (status = 404, description = "No such contract")),
+)]
+pub async fn add_waiver(
+    State(service): State<App>,
+    Known(caller): Known,
+    Path(path): Path<ContractPath>,
+    request: Request,
+) -> Answer<(StatusCode, Json<Waiver>)> {
+    Ok((
+        StatusCode::CREATED,
+        Json(service.add_waiver(&path.name, body::json(&service, request).await?, &caller.name).await?),
+    ))
+}
+
+#[derive(Debug, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct WaiverQuery {
+    /// Also those that have expired or were revoked.
+    #[param(default = false)]
+    ended: Option<bool>,
+    /// How many items a page holds.
+    #[param(minimum = 1, maximum = 500, default = 50)]
+    limit: Option<usize>,
+    /// The `next` of the page before.
+    cursor: Option<String>,
+}
+
+crate::app::routes::page_of!(WaiverPage, Waiver);
+
+/// List a contract's waivers
+#[utoipa::path(
+    get, path = "/v1/contracts/{name}/waivers", tag = "gate", params(ContractPath, WaiverQuery),
+    responses((status = 200, description = "Newest first", body = WaiverPage), (status = 404, description = "No such contract")),
+)]
+pub async fn list_waivers(
+    State(service): State<App>,
+    Path(path): Path<ContractPath>,
+    Query(WaiverQuery { ended, limit, cursor }): Query<WaiverQuery>,
+) -> Answer<Json<WaiverPage>> {
+    Ok(Json(service.list_waivers(&path.name, ended.unwrap_or(false), &PageRequest { limit, cursor }).await?.into()))
+}
+
+#[derive(Debug, Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub struct WaiverPath {
+    /// The contract's name.
+    #[param(example = "trades")]
+    name: String,
+    /// The waiver's id.
+    #[param(value_type = Uuid)]
+    id: String,
+}
+
+/// Be a waiver's second approver
+#[utoipa::path(
+    post, path = "/v1/contracts/{name}/waivers/{id}/approve", tag = "gate", params(WaiverPath),
+    responses(
+        (status = 200, description = "The waiver", body = Waiver),
+        (status = 404, description = "No such waiver"),
+        (status = 409, description = "The caller is the one who made it"),
+    ),
+)]
+pub async fn approve_waiver(
+    State(service): State<App>,
+    Known(caller): Known,
+    Path(path): Path<WaiverPath>,
+) -> Answer<Json<Waiver>> {
+    Ok(Json(service.approve_waiver(&path.name, id_of("waiver", &path.id)?, &caller.name).await?))
+}
+
+/// Revoke a waiver
+#[utoipa::path(
+    delete, path = "/v1/contracts/{name}/waivers/{id}", tag = "gate", params(WaiverPath),
+    responses((status = 200, description = "The waiver, which stays on record", body = Waiver), (status = 404, description = "No such waiver")),
+)]
+pub async fn revoke_waiver(
+    State(service): State<App>,
+    Known(caller): Known,
+    Path(path): Path<WaiverPath>,
+) -> Answer<Json<Waiver>> {
+    Ok(Json(service.revoke_waiver(&path.name, id_of("waiver", &path.id)?, &caller.name).await?))
+}

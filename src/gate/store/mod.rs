@@ -1,0 +1,4 @@
+//! The SQL of `gate`.
+
+pub mod partitions;
+pub mod waivers;

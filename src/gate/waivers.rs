@@ -1,0 +1,165 @@
+//! Waiving a check for a while.
+
+use chrono::{DateTime, SubsecRound, Utc};
+use serde::Deserialize;
+use sluice_contract::model::rules::stateful::FORMAT_DRIFT;
+use sluice_contract::model::{Plan, closest, label_problem};
+use sluice_contract::report::Summary;
+use sluice_contract::report::state::Waiver;
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use crate::app::service::{Result, Service, ServiceError};
+use crate::http::page::{Page, PageRequest};
+
+#[derive(Debug, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewWaiver {
+    /// Its id, as in reports; without a segment's value.
+    #[schema(example = "col_vals_gt:price:23d7b286")]
+    check: String,
+    /// Needed if the contract has several.
+    dataset: Option<String>,
+    #[schema(example = "market-data")]
+    owner: String,
+    #[schema(example = "Prices are negative until the vendor's fix.")]
+    reason: String,
+    /// A time, or a length of time from now.
+    #[schema(example = "14 days")]
+    expires_at: String,
+}
+
+/// Those of `unended` that bear on the run.
+pub fn touching(unended: &[Waiver], plan: &Plan, summary: &Summary) -> Vec<Waiver> {
+    let is_run = |id: &String| {
+        *id == FORMAT_DRIFT && summary.batch.partition.is_some()
+            || plan.checks().any(|check| check.id == *id && plan.idleness(check).is_none())
+    };
+    let has_effect = |waiver: &&Waiver| waiver.approved_by.is_some() || !plan.contract.gate.second_approver;
+    unended
+        .iter()
+        .filter(has_effect)
+        .filter(|waiver| waiver.dataset == plan.dataset.name && is_run(&waiver.check))
+        .cloned()
+        .collect()
+}
+
+pub fn require_reason(reason: &str) -> Result<()> {
+    match reason.trim().chars().count() {
+        0 => Err(ServiceError::Invalid("a `reason` is needed".to_owned())),
+        2001.. => Err(ServiceError::Invalid("the `reason` is longer than 2000 characters".to_owned())),
+        _ => Ok(()),
+    }
+}
+
+impl Service {
+    /// Those of one contract's `waivers` that have not been revoked since they were looked up, and last beyond `at`.
+    pub async fn still_in_force(&self, waivers: &[Waiver], at: DateTime<Utc>) -> Result<Vec<Waiver>> {
+        let Some(first) = waivers.first() else { return Ok(Vec::new()) };
+        let mut current = self.database.unended_waivers(&first.contract, at).await?;
+        current.retain(|waiver| waiver.revoked_at.is_none() && waivers.iter().any(|known| known.id == waiver.id));
+        Ok(current)
+    }
+
+    pub async fn add_waiver(&self, name: &str, new: NewWaiver, caller: &str) -> Result<Waiver> {
+        let (NewWaiver { check, dataset, owner, reason, expires_at }, now) = (new, self.now());
+        let expires_at = crate::auth::keys::expiry(&expires_at, now)?.trunc_subsecs(6);
+        require_reason(&reason)?;
+        if let Some(problem) = label_problem(&owner) {
+            return Err(ServiceError::Invalid(format!("the owner {problem}")));
+        }
+
+        let dataset = self.feed(name, dataset.as_deref(), None).await?.0.dataset;
+        let mut ids = vec![FORMAT_DRIFT.to_owned()];
+        for key in self.known_versions(name).await?.iter().filter(|key| key.standing.status.is_live()) {
+            let version = self.stored_version(key.id).await?;
+            ids.extend(
+                version
+                    .contract
+                    .dataset(Some(&dataset))
+                    .iter()
+                    .flat_map(|dataset| &dataset.checks)
+                    .map(|check| check.id.clone()),
+            );
+        }
+        if !ids.contains(&check) {
+            let hint = closest(&check, ids.iter().map(String::as_str)).map(|near| format!("; is it {near:?}?"));
+            return Err(ServiceError::Invalid(format!(
+                "no live version has a check with the id {check:?}{}",
+                hint.unwrap_or_default()
+            )));
+        }
+        let waiver = Waiver {
+            id: Uuid::now_v7(),
+            contract: name.to_owned(),
+            dataset,
+            check,
+            owner,
+            reason,
+            expires_at,
+            created_by: caller.to_owned(),
+            created_at: now,
+            approved_by: None,
+            revoked_by: None,
+            revoked_at: None,
+        };
+        let mut tx = self.database.begin().await?;
+        tx.put_waiver(&waiver, (now, caller)).await?;
+        tx.commit().await?;
+        Ok(waiver)
+    }
+
+    pub async fn approve_waiver(&self, name: &str, id: Uuid, caller: &str) -> Result<Waiver> {
+        self.change_waiver(name, id, caller, |waiver| {
+            if waiver.created_by == caller {
+                return Err(ServiceError::WrongStatus(
+                    "it still waits for a second approver, who must be someone else".to_owned(),
+                ));
+            }
+            waiver.approved_by.get_or_insert_with(|| caller.to_owned());
+            Ok(())
+        })
+        .await
+    }
+
+    /// It stays on record.
+    pub async fn revoke_waiver(&self, name: &str, id: Uuid, caller: &str) -> Result<Waiver> {
+        self.change_waiver(name, id, caller, |waiver| {
+            waiver.revoked_by.get_or_insert_with(|| caller.to_owned());
+            waiver.revoked_at.get_or_insert_with(|| self.now());
+            Ok(())
+        })
+        .await
+    }
+
+    async fn change_waiver(
+        &self,
+        name: &str,
+        id: Uuid,
+        caller: &str,
+        change: impl FnOnce(&mut Waiver) -> Result<()>,
+    ) -> Result<Waiver> {
+        self.known_versions(name).await?;
+        let mut tx = self.database.begin().await?;
+        let mut waiver = tx
+            .lock_waiver(name, id)
+            .await?
+            .ok_or_else(|| ServiceError::NotFound(format!("the contract has no waiver {id}")))?;
+        let before = waiver.clone();
+        change(&mut waiver)?;
+        if waiver != before {
+            tx.put_waiver(&waiver, (self.now(), caller)).await?;
+            tx.commit().await?;
+        }
+        Ok(waiver)
+    }
+
+    pub async fn list_waivers(&self, name: &str, with_ended: bool, request: &PageRequest) -> Result<Page<Waiver>> {
+        self.known_versions(name).await?;
+        let waivers = self
+            .database
+            .waivers(name, (!with_ended).then(|| self.now()), request.after()?, request.rows_to_fetch()?)
+            .await?;
+        Ok(request.page(waivers.into_iter().map(|waiver| (waiver.id, waiver)).collect()))
+    }
+}

@@ -1,0 +1,49 @@
+//! Keyset paging: a cursor is the key of the last item given, so new items never shift a page.
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::app::service::{Result, ServiceError};
+
+const DEFAULT_LIMIT: usize = 50;
+const MOST: usize = 500;
+
+#[derive(Debug, Clone, Default)]
+pub struct PageRequest {
+    pub limit: Option<usize>,
+    pub cursor: Option<String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    pub next: Option<String>,
+}
+
+impl PageRequest {
+    /// One more than a page holds, which tells whether another follows.
+    pub fn rows_to_fetch(&self) -> Result<usize> {
+        match self.limit.unwrap_or(DEFAULT_LIMIT) {
+            limit @ 1..=MOST => Ok(limit + 1),
+            _ => Err(ServiceError::Invalid(format!("`limit` must be from 1 to {MOST}"))),
+        }
+    }
+
+    pub fn after<K: DeserializeOwned>(&self) -> Result<Option<K>> {
+        let decode = |cursor: &String| serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(cursor).ok()?).ok();
+        let invalid = || ServiceError::Invalid("`cursor` is not the `next` of a page of this list".to_owned());
+        self.cursor.as_ref().map(|cursor| decode(cursor).ok_or_else(invalid)).transpose()
+    }
+
+    pub fn page<K: Serialize, T>(&self, mut rows: Vec<(K, T)>) -> Page<T> {
+        let limit = self.limit.unwrap_or(DEFAULT_LIMIT);
+        let has_more = rows.len() > limit;
+        rows.truncate(limit);
+        let next = rows
+            .last()
+            .filter(|_| has_more)
+            .map(|(key, _)| BASE64_URL_SAFE_NO_PAD.encode(serde_json::json!(key).to_string()));
+        Page { items: rows.into_iter().map(|(_, item)| item).collect(), next }
+    }
+}

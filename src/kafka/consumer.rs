@@ -1,0 +1,99 @@
+//! Cuts a consumer's messages into windows, and commits them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::Context;
+use futures::StreamExt;
+use rdkafka::consumer::{CommitMode, Consumer, StreamConsumer};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::{Message as _, Offset, TopicPartitionList};
+use sluice_contract::model::stream::Source;
+use tokio_util::sync::CancellationToken;
+
+use super::brokers::{client_config, partition_count, unusable_settings};
+use super::message::{Message, MessageOutcome, Reason};
+use crate::exit::Failure;
+
+/// Of a window, whatever its number of messages.
+const MAX_BYTES: usize = 16 << 20;
+
+pub struct Reader<'s> {
+    source: &'s Source,
+    consumer: Arc<StreamConsumer>,
+}
+
+/// The first and last offset of each topic's partitions.
+pub fn offsets<'m>(messages: impl Iterator<Item = &'m Message>) -> BTreeMap<(&'m str, i32), [i64; 2]> {
+    let mut spans = BTreeMap::new();
+    for Message { received, .. } in messages {
+        let offset = received.offset();
+        let span = spans.entry((received.topic(), received.partition())).or_insert([offset; 2]);
+        *span = [offset.min(span[0]), offset.max(span[1])];
+    }
+    spans
+}
+
+impl<'s> Reader<'s> {
+    pub fn join(source: &'s Source) -> Result<Self, Failure> {
+        // By default a full queue would not be filled again for a second.
+        let mut config = client_config(&[("fetch.queue.backoff.ms", "10")], &source.properties);
+        let consumer: StreamConsumer = config.set("enable.auto.commit", "false").create().map_err(unusable_settings)?;
+        for topic in &source.topics {
+            partition_count(consumer.client(), topic)?;
+        }
+        let topics: Vec<_> = source.topics.iter().map(String::as_str).collect();
+        consumer.subscribe(&topics).context("cannot subscribe")?;
+        Ok(Self { source, consumer: Arc::new(consumer) })
+    }
+
+    /// Empty only once the stream is told to stop.
+    pub async fn window(&self, most: usize, stop: &CancellationToken) -> Result<Vec<Message>, Failure> {
+        let (mut window, mut bytes) = (Vec::new(), 0);
+        let unvalidated = MessageOutcome::refused(Reason::NotValidated, "the message was not judged", None);
+        let closing = tokio::time::sleep(self.source.window_time);
+        let (mut messages, stopped) = (self.consumer.stream(), stop.cancelled());
+        tokio::pin!(closing, stopped);
+        while window.len() < most && bytes < MAX_BYTES {
+            let next = tokio::select! {
+                biased;
+                () = &mut stopped => break,
+                () = &mut closing, if !window.is_empty() => break,
+                Some(next) = messages.next() => next,
+            };
+            match next {
+                Ok(received) => {
+                    if window.is_empty() {
+                        closing.as_mut().reset(tokio::time::Instant::now() + self.source.window_time);
+                    }
+                    bytes += received.payload_len();
+                    window.push(Message { received: received.detach(), outcome: unvalidated.clone() });
+                }
+                Err(error) if is_lasting(&error) => {
+                    return Err(anyhow::Error::from(error).context("cannot read").into());
+                }
+                Err(error) => tracing::warn!(%error, "the consumer will try again"),
+            }
+        }
+        Ok(window)
+    }
+
+    /// A commit that fails, as in a rebalance, only has the window read again.
+    pub async fn commit(&self, window: &[Message]) -> anyhow::Result<()> {
+        let mut next = TopicPartitionList::new();
+        for ((topic, partition), [_, last]) in offsets(window.iter()) {
+            next.add_partition_offset(topic, partition, Offset::Offset(last + 1))?;
+        }
+        let consumer = self.consumer.clone();
+        if let Err(error) = tokio::task::spawn_blocking(move || consumer.commit(&next, CommitMode::Sync)).await? {
+            tracing::warn!(%error, "a window was written but not committed, and may be written again");
+        }
+        Ok(())
+    }
+}
+
+fn is_lasting(error: &KafkaError) -> bool {
+    use RDKafkaErrorCode::{GroupAuthorizationFailed, TopicAuthorizationFailed};
+    matches!(error, KafkaError::MessageConsumptionFatal(_))
+        || matches!(error.rdkafka_error_code(), Some(GroupAuthorizationFailed | TopicAuthorizationFailed))
+}

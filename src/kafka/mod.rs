@@ -1,0 +1,8 @@
+//! Validates Kafka topics in windows, as a client of the server.
+
+pub mod brokers;
+pub mod consumer;
+pub mod message;
+pub mod producer;
+pub mod runner;
+pub mod validation;

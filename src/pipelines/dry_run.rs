@@ -1,0 +1,95 @@
+//! What shows of a pipeline without any data: whether its transform can give the target, and whether it leaks.
+
+use std::sync::Arc;
+
+use sluice_contract::model::pipeline::Pipeline;
+use sluice_contract::model::sql::quoted_name;
+use sluice_contract::model::values::path;
+use sluice_contract::model::{Contract, Dataset, Plan, Rule};
+use sluice_contract::report::{Status, ValidationResult};
+use sluice_contract::verify::{Options, Sides, Violation, ViolationType};
+use sluice_engine::input::{Label, Part};
+use sluice_engine::{Control, Fault, Settings};
+use tempfile::NamedTempFile;
+
+use crate::app::service::ServiceError;
+use crate::runner::transform::{self, Source};
+use crate::runner::{execution, options};
+
+/// Why the pipeline could never pass, if that shows without data. `contracts` are its sides', in their order.
+pub fn flaw(
+    pipeline: &Pipeline,
+    contracts: &[Arc<Contract>],
+    settings: &Settings,
+    control: &Control,
+) -> Result<Option<String>, Fault> {
+    let mut plans = Vec::new();
+    for (side, contract) in pipeline.sides().zip(contracts) {
+        let steps = pipeline.steps(|_| 0).filter(|_| plans.len() == pipeline.sources.len());
+        match options::prepare(contract.clone(), steps, pipeline.scope_of(side), &settings.limits) {
+            Ok(prepared) => plans.push(prepared),
+            Err(ServiceError::Unusable { errors, .. }) => {
+                return Ok(Some(format!("under `quality_checks`, {}", errors[0].message)));
+            }
+            Err(other) => return Ok(Some(format!("{}: {other}", side.name))),
+        }
+    }
+    let (Some(query), Some((target, plans))) = (&pipeline.transform, plans.split_last()) else { return Ok(None) };
+    let (mut headers, mut sources) = (Vec::new(), Vec::new());
+    for (side, prepared) in pipeline.sources.iter().zip(plans) {
+        let Some(schema) = prepared.plan.dataset.schema() else {
+            return Ok(Some(format!("the transform needs a `schema` in {}", side.name)));
+        };
+        let names: Vec<_> = schema.outermost().map(|column| quoted_name(&column.name)).collect();
+        let header = NamedTempFile::new_in(&settings.spill_folder)?;
+        std::fs::write(&header, names.join(",") + "\n")?;
+        let parts = vec![Part::file(header.path(), Label::of_file_name(".csv"))];
+        sources.push(Source::new(&side.name, prepared, parts, settings.clone())?);
+        headers.push(header);
+    }
+    let output = NamedTempFile::new_in(&settings.spill_folder)?;
+    if let Err(cause) = transform::try_on_headers(query, sources, &target.plan.dataset, output.path(), control)? {
+        return Ok(Some(format!("the transform cannot run: {cause}")));
+    }
+    let validation_result =
+        execution::validate(target, &[Part::file(output.path(), Label::Generic)], &[], settings, control)?;
+    let misfit = misfit(&target.plan, &validation_result)
+        .map(|cause| format!("the transform cannot give the target's schema: {cause}"));
+    Ok(misfit.or_else(|| leak(pipeline, contracts)))
+}
+
+fn misfit(target: &Plan, validation_result: &ValidationResult) -> Option<String> {
+    let findings = &validation_result.findings;
+    let is_of_shape = |id: &str| target.checks().any(|check| check.id == id && check.rule.checks_shape());
+    let failed = findings.checks.iter().find(|check| check.status == Status::Failed && is_of_shape(&check.id));
+    let is_there = |name: &str| findings.columns.iter().any(|column| path::is_within(name, column));
+    let lacking = || {
+        target.rules().flat_map(Rule::named_columns).find(|name| !is_there(name) && !target.dataset.is_optional(name))
+    };
+    failed
+        .map(|check| check.reason.clone().unwrap_or(check.description.clone()))
+        .or_else(|| Some(format!("column `{}` is missing", lacking()?)))
+}
+
+/// A sensitive column that went unmarked would show in the target's samples.
+pub fn leak(pipeline: &Pipeline, contracts: &[Arc<Contract>]) -> Option<String> {
+    let query = pipeline.transform.as_ref()?;
+    let mut datasets = Vec::new();
+    for (side, contract) in pipeline.sides().zip(contracts) {
+        datasets.push(match contract.dataset(side.dataset.as_deref()) {
+            Ok(dataset) => Dataset { name: side.name.clone(), storage: Default::default(), ..(**dataset).clone() },
+            Err(error) => return Some(format!("{}: {error}", side.name)),
+        });
+    }
+    let (target, sources) = datasets.split_last()?;
+    let options = Options { dataset: Some(target.name.clone()), ..Options::default() };
+    let sides = Sides::new(sources.iter().collect(), vec![target], &options);
+    let has_secrets = sources.iter().any(Dataset::has_sensitive_columns);
+    // One that names a column is only about its type or its nulls.
+    let hides_the_flow = |found: &Violation| has_secrets && found.unverifiable && found.column.is_none();
+    let mut violations = sides.findings_of_sql(&query.syntax.to_string()).violations.into_iter();
+    let leak = violations
+        .find(|found| found.kind == ViolationType::OutputFieldSensitivityMismatch || hides_the_flow(found))?;
+    let why = if hides_the_flow(&leak) { "nothing shows where the sensitive columns flow: " } else { "" };
+    Some(format!("{why}{}; {}", leak.message, leak.remediation))
+}

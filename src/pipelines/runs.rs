@@ -1,0 +1,230 @@
+//! Starting a pipeline's run, and asking about one. Each side is a validation like any other.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use sluice_contract::model::pipeline::{Pipeline, Side, TARGET};
+use sluice_contract::report::pipeline::{PipelineRun, RunState};
+use sluice_engine::output::{RowFormat, RowKind, Selection};
+use tempfile::NamedTempFile;
+use uuid::Uuid;
+
+use super::dry_run;
+use super::store::pipelines::StoredRun;
+use crate::app::service::{BatchRef, Result, Service, ServiceError, Submission, off_thread};
+use crate::auth::rights::{Caller, Right};
+use crate::http::page::{Page, PageRequest};
+use crate::runner::options::RunOptions;
+
+pub struct RunRequest {
+    /// Each under its side's name. None is for a pipeline that takes just one.
+    pub batches: Vec<(Option<String>, BatchRef)>,
+    /// Its partition, context and time count.
+    pub options: RunOptions,
+    pub output_prefix: Option<String>,
+}
+
+/// Those of the sources in their order, and any for the target.
+pub fn sorted_out<B>(pipeline: &Pipeline, mut batches: Vec<(Option<String>, B)>) -> Result<(Vec<B>, Option<B>)> {
+    let taken: Vec<_> = pipeline
+        .sides()
+        .filter(|side| side.name != TARGET || pipeline.transform.is_none())
+        .map(|side| side.name.as_str())
+        .collect();
+    if let [(unnamed @ None, _)] = &mut batches[..] {
+        *unnamed = Some(taken[0].to_owned());
+    }
+    let mut take =
+        |name: &str| Some(batches.remove(batches.iter().position(|(own, _)| own.as_deref() == Some(name))?).1);
+    let sources: Option<Vec<_>> = pipeline.sources.iter().map(|side| take(&side.name)).collect();
+    let target = taken.contains(&TARGET).then(|| take(TARGET)).flatten();
+    let misfit = || {
+        ServiceError::Invalid(format!("the pipeline takes one batch under each of these names: {}", taken.join(", ")))
+    };
+    Ok((sources.filter(|_| batches.is_empty()).ok_or_else(misfit)?, target))
+}
+
+/// What one side's validation is asked for with.
+pub fn options_of(pipeline: &Pipeline, side: &Side, run: &PipelineRun) -> RunOptions {
+    let mut context = run.context.clone();
+    context.extend([
+        ("pipeline".to_owned(), run.pipeline.clone().into()),
+        ("pipeline_run".to_owned(), run.id.to_string().into()),
+    ]);
+    let as_of = Some(run.as_of).filter(|as_of| *as_of != run.submitted_at);
+    RunOptions {
+        engine: crate::runner::options::Engine::Local,
+        partition: run.partition.clone(),
+        scope: pipeline.scope_of(side),
+        label: Some(pipeline.label_of(side)),
+        samples: None,
+        as_of,
+        context,
+    }
+}
+
+fn submission_of((pipeline, side): (&Pipeline, &Side), run: &PipelineRun, caller: Arc<Caller>) -> Submission {
+    let result = run.sides().find(|result| result.name == side.name).expect("the run has its pipeline's sides");
+    Submission {
+        contract: result.contract.clone(),
+        version: result.version.clone(),
+        all_lines: false,
+        shadow: None,
+        options: options_of(pipeline, side, run),
+        caller,
+        idempotency_key: None,
+        wait: Duration::ZERO,
+    }
+}
+
+impl Service {
+    pub async fn start_run(self: &Arc<Self>, name: &str, request: RunRequest, caller: Arc<Caller>) -> Result<Uuid> {
+        let ((version, pipeline), RunRequest { batches, options, output_prefix }) =
+            (self.pipeline(name, None).await?, request);
+        let ((sources, target), mut contracts) = (sorted_out(&pipeline, batches)?, Vec::new());
+        for side in &version.sides {
+            caller.require(Right::Submit, Some(&side.contract))?;
+            contracts.push(self.find_version(&side.contract, &side.version).await?.stored.contract.clone());
+        }
+        if let Some(prefix) = &output_prefix {
+            let target = pipeline
+                .target
+                .as_ref()
+                .ok_or_else(|| ServiceError::Invalid("the pipeline has no target, so it has no `output`".to_owned()))?;
+            caller.require(Right::Values, Some(&target.contract))?;
+            self.require_sink(prefix)?;
+        }
+        if let Some(BatchRef::Url(url)) = &target {
+            self.admit_url(url, &caller)?;
+        }
+        // A side may follow a line of versions, in which a column has become sensitive since.
+        let (tried, versions) = (pipeline.clone(), contracts.clone());
+        if let Some(leak) = off_thread(move || dry_run::leak(&tried, &versions)).await? {
+            return Err(ServiceError::UnfitPipeline(leak));
+        }
+        let run = PipelineRun::new(&pipeline, &contracts, (self.now(), &caller.name));
+        let mut run = PipelineRun {
+            partition: options.partition,
+            context: options.context,
+            as_of: options.as_of.unwrap_or(run.as_of),
+            ..run
+        };
+        // Every side is admitted before any is stored, so that a refusal leaves no delivery behind.
+        if let Some(side) = &pipeline.target {
+            self.admit(submission_of((&pipeline, side), &run, caller.clone()), None).await?;
+        }
+        let mut admitted = Vec::new();
+        for (side, batch) in pipeline.sources.iter().zip(sources) {
+            let admission = self.admit(submission_of((&pipeline, side), &run, caller.clone()), None).await?;
+            admitted.push((self.runs_for(&admission, &batch, None).await?.0, batch));
+        }
+        let mut jobs = Vec::new();
+        for ((runs, batch), side) in admitted.into_iter().zip(&mut run.sources) {
+            let job = self.new_job(runs, batch, None).await?;
+            self.settle_batch(&job).await?;
+            side.validation = Some(job.summary.id);
+            jobs.push(job);
+        }
+        let (id, mut tx) = (run.id, self.database.begin().await?);
+        for job in &jobs {
+            tx.enqueue(job, None).await?;
+        }
+        tx.add_run(&StoredRun { run, version_id: version.id, output_prefix }).await?;
+        tx.commit().await?;
+        self.work_arrived.notify_one();
+        self.run_arrived.notify_one();
+        if let Some(batch) = target {
+            match self.await_run(id, self.config.time_limit).await?.state {
+                RunState::Waiting => self.submit_target(id, batch, caller).await?,
+                RunState::Running => {
+                    return Err(ServiceError::Unavailable(
+                        "the sources were not judged in time, so the target was not taken",
+                    ));
+                }
+                RunState::Finished | RunState::Errored => {}
+            }
+        }
+        Ok(id)
+    }
+
+    pub async fn submit_output(
+        self: &Arc<Self>,
+        (pipeline, target): (&Pipeline, &Side),
+        run: &mut PipelineRun,
+        batch: BatchRef,
+        caller: Arc<Caller>,
+    ) -> Result<()> {
+        let steps = pipeline.steps(|source| run.rows_in(source));
+        let submission = Submission {
+            idempotency_key: Some(side_key(run.id, target)),
+            ..submission_of((pipeline, target), run, caller)
+        };
+        let id = self.submit(self.admit(submission, None).await?, batch, steps).await?.report.summary.id;
+        run.target.iter_mut().for_each(|result| result.validation = Some(id));
+        Ok(())
+    }
+
+    /// For a pipeline without a transform: what the caller's own code has made of the sources.
+    pub async fn submit_target(self: &Arc<Self>, id: Uuid, batch: BatchRef, caller: Arc<Caller>) -> Result<()> {
+        let StoredRun { mut run, version_id, .. } = self.stored_run(id).await?;
+        let (_, pipeline) = self.pipeline(&run.pipeline, Some(version_id)).await?;
+        let not_waiting = || ServiceError::WrongStatus("the run is not waiting for its target".to_owned());
+        let target = pipeline.target.as_ref().filter(|_| run.state == RunState::Waiting).ok_or_else(not_waiting)?;
+        caller.require(Right::Submit, Some(&target.contract))?;
+        self.submit_output((&pipeline, target), &mut run, batch, caller).await?;
+        self.save_run(&PipelineRun { state: RunState::Running, ..run }, None)
+            .await?
+            .then_some(())
+            .ok_or_else(not_waiting)?;
+        self.run_arrived.notify_one();
+        Ok(())
+    }
+
+    pub async fn save_run(&self, run: &PipelineRun, claim: Option<i32>) -> Result<bool> {
+        let mut tx = self.database.begin().await?;
+        let is_stored = tx.update_run(run, claim).await?;
+        tx.commit().await?;
+        let _ = self.ended.send(run.id);
+        Ok(is_stored)
+    }
+
+    pub async fn stored_run(&self, id: Uuid) -> Result<StoredRun> {
+        self.database.run(id).await?.ok_or_else(|| ServiceError::no_such("pipeline run", id))
+    }
+
+    /// As soon as it has ended or waits for its target, or as it stands when `wait` is over.
+    pub async fn await_run(&self, id: Uuid, wait: Duration) -> Result<PipelineRun> {
+        self.await_end(
+            &[id],
+            wait,
+            || async { Ok(self.stored_run(id).await?.run) },
+            |run| run.state != RunState::Running,
+        )
+        .await
+    }
+
+    pub async fn list_runs(&self, name: &str, caller: &Caller, request: &PageRequest) -> Result<Page<PipelineRun>> {
+        self.readable_pipeline(name, caller).await?;
+        let runs = self.database.runs(name, request.after()?, request.rows_to_fetch()?).await?;
+        let mut page = request.page(runs.into_iter().map(|run| (run.id, run)).collect());
+        page.items.retain(|run| may_read_sides(caller, run));
+        Ok(page)
+    }
+
+    pub async fn released_rows(&self, run: &PipelineRun, format: RowFormat) -> Result<NamedTempFile> {
+        let withheld = || ServiceError::NoRows("a run has an output only once its target has passed".to_owned());
+        let validation = run.released().and_then(|target| target.validation).ok_or_else(withheld)?;
+        self.rows(validation, Selection { kind: RowKind::Valid, format, check: None, escape_formulas: None }).await
+    }
+}
+
+/// A run tells how each of its sides fared.
+pub fn may_read_sides(caller: &Caller, run: &PipelineRun) -> bool {
+    run.sources.iter().chain(&run.target).all(|side| caller.may(Right::Read, &side.contract))
+}
+
+/// So that a side is submitted once, however often its run is taken up.
+/// An `Idempotency-Key` is ASCII, so no caller can put a batch of their own in a side's place.
+pub fn side_key(run: Uuid, side: &Side) -> String {
+    format!("{run}§{}", &sluice_contract::model::digest_of(side.name.as_bytes())[..23])
+}

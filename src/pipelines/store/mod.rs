@@ -1,0 +1,4 @@
+//! The SQL of `pipelines`.
+
+pub mod pipelines;
+pub mod verifications;

@@ -1,0 +1,160 @@
+//! Moving versions along their lifecycle, and never so that one side breaks the other.
+
+use chrono::{DateTime, Utc};
+use sluice_contract::model::values::duration;
+use sluice_contract::model::versions::lifecycle::{Status, VersionKey, Versions};
+use sluice_contract::model::versions::version;
+
+use super::store::contracts::ContractLock;
+use super::store::lifecycle::{Action, Subscription};
+use super::versions::no_such_version;
+use crate::alerts::payload::{AlertData, EventType};
+use crate::app::service::{Result, Service, ServiceError};
+use crate::http::page::{Page, PageRequest};
+
+pub use super::store::lifecycle::Event;
+
+#[derive(Debug, Clone)]
+pub struct StatusChange {
+    pub status: Status,
+    pub sunset: Option<DateTime<Utc>>,
+    pub shadow: bool,
+    pub reason: Option<String>,
+    /// Goes ahead against subscribers and promised notice.
+    pub overrides: bool,
+}
+
+impl StatusChange {
+    fn check(&self) -> Result<()> {
+        const LONGEST_REASON: usize = 2000;
+        let reason = self.reason.as_deref().unwrap_or_default().trim();
+        let problem = match (self.status, self.sunset) {
+            (Status::Deprecated, None) => "a deprecation needs a `sunset`",
+            (Status::Deprecated, Some(_)) | (_, None) if self.shadow && self.status != Status::Draft => {
+                "only a draft runs in shadow"
+            }
+            (status, Some(_)) if status != Status::Deprecated => "a `sunset` goes with the status `deprecated`",
+            _ if self.overrides && reason.is_empty() => "an override needs a `reason`",
+            _ if reason.chars().count() > LONGEST_REASON => "the `reason` is longer than 2000 characters",
+            _ => return Ok(()),
+        };
+        Err(ServiceError::Invalid(problem.to_owned()))
+    }
+
+    fn action(&self) -> Action {
+        match self.status {
+            Status::Draft => Action::ShadowChanged,
+            Status::Active => Action::Activated,
+            Status::Deprecated => Action::Deprecated,
+            Status::Retired => Action::Retired,
+        }
+    }
+}
+
+impl Service {
+    /// `wanted` is an exact version, or a line for all of its live versions. Returns the line.
+    pub async fn change_status(&self, name: &str, wanted: &str, change: StatusChange, caller: &str) -> Result<String> {
+        change.check()?;
+        let mut lock = self.lock_known(name).await?;
+        let keys = lock.versions.clone();
+        let named = Versions(&keys).named_by(wanted);
+        let line = version::line_of(&named.first().ok_or_else(|| no_such_version(name, &keys, wanted))?.version);
+        let mut event = Event {
+            sunset: change.sunset,
+            reason: change.reason.clone(),
+            ..Event::at(self.now(), change.action(), caller, line.clone())
+        };
+        for key in named {
+            let refusal = || {
+                ServiceError::WrongStatus(format!(
+                    "{} is {}, and cannot become {}",
+                    key.version, key.standing.status, change.status
+                ))
+            };
+            let standing =
+                key.standing.moved_to(change.status, change.sunset, change.shadow, event.at).ok_or_else(refusal)?;
+            if standing != key.standing {
+                let objection = self.prepare_move(&mut lock, key, &change, event.at).await?;
+                event.overrode.extend(objection.filter(|objection| !event.overrode.contains(objection)));
+                lock.set_standing(key.id, standing).await?;
+                event.versions.push(key.version.clone());
+            }
+        }
+        if !event.overrode.is_empty() && !change.overrides {
+            return Err(ServiceError::OneSided(event.overrode.join("; ")));
+        }
+        if !event.versions.is_empty() {
+            if change.status == Status::Deprecated {
+                let newest = Versions(&keys).resolve(wanted).map_or(keys[0].id, |key| key.id);
+                let news = self.news_of_version(&self.stored_version_under(&mut lock, newest).await?.summary);
+                let subscribers =
+                    lock.subscribers(&line).await?.into_iter().map(|subscription| subscription.consumer).collect();
+                self.tell(
+                    &mut lock.tx,
+                    EventType::Deprecation,
+                    &AlertData { sunset: change.sunset, subscribers, ..news },
+                )
+                .await?;
+            }
+            lock.commit(&event).await?;
+            tracing::info!(contract = name, versions = ?event.versions, status = %change.status, overridden = !event.overrode.is_empty(), "changed a status");
+        }
+        Ok(line)
+    }
+
+    /// Returns what stands against the move, of the things that an administrator may override.
+    async fn prepare_move(
+        &self,
+        lock: &mut ContractLock,
+        key: &VersionKey,
+        change: &StatusChange,
+        now: DateTime<Utc>,
+    ) -> Result<Option<String>> {
+        let (keys, line) = (lock.versions.clone(), version::line_of(&key.version));
+        let is_head = Versions(&keys).heads().get(&line).is_some_and(|head| head.id == key.id);
+        let stored = self.stored_version_under(lock, key.id).await?;
+        let contract = stored.contract.clone();
+        match (change.status, change.sunset) {
+            (Status::Active, _) => {
+                // Another version may have gone live since the draft was registered.
+                if key.standing.status == Status::Draft {
+                    let diff = ServiceError::unless_allowed(self.diff_to_predecessor(lock, &keys, contract).await?)?;
+                    self.tell_of_new_version(&mut lock.tx, &stored.summary, diff.as_ref()).await?;
+                } else if is_head {
+                    // They agreed to an end that has now been called off.
+                    for subscription in lock.subscribers(&line).await? {
+                        lock.put_subscription(&Subscription { agreed_at: None, agreed_by: None, ..subscription })
+                            .await?;
+                    }
+                }
+                Ok(None)
+            }
+            (Status::Deprecated, Some(sunset)) if key.standing.sunset.is_none_or(|known| sunset < known) => {
+                Ok(match contract.versioning.sunset_notice {
+                    Some(notice) if sunset - now < notice => {
+                        Some(format!("the contract promises {} of notice before a sunset", duration::in_words(notice)))
+                    }
+                    _ => (sunset < now).then(|| "the sunset is in the past".to_owned()),
+                })
+            }
+            // Without its head, a line ends or falls back to fewer promises.
+            (Status::Retired, _) if is_head && key.standing.sunset.is_none_or(|sunset| now < sunset) => {
+                let unwilling =
+                    lock.subscribers(&line).await?.into_iter().filter(|subscription| subscription.agreed_at.is_none());
+                let names: Vec<_> = unwilling.map(|subscription| subscription.consumer).collect();
+                let end = key
+                    .standing
+                    .sunset
+                    .map_or_else(|| "has no sunset".to_owned(), |sunset| format!("has its sunset at {sunset:?}"));
+                Ok((!names.is_empty())
+                    .then(|| format!("line {line} {end}, and these subscribers have not agreed: {}", names.join(", "))))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    pub async fn lifecycle_events(&self, name: &str, request: &PageRequest) -> Result<Page<Event>> {
+        self.known_versions(name).await?;
+        Ok(request.page(self.database.lifecycle_events(name, request.after()?, request.rows_to_fetch()?).await?))
+    }
+}

@@ -1,0 +1,183 @@
+//! From a contract's text to a version in the registry.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use chrono::{DateTime, Utc};
+use sluice_contract::dialect::{self, Identity, Linted};
+use sluice_contract::model::diff::{self, Diff};
+use sluice_contract::model::versions::lifecycle::{Standing, Status, VersionKey, Versions};
+use sluice_contract::model::versions::version;
+use sluice_contract::model::{Contract, Diagnostic, Dialect};
+
+use super::store::contracts::ContractLock;
+use super::store::lifecycle::{Action, Event};
+use super::versions::{VersionInfo, VersionSummary};
+use crate::app::service::{Result, Service, ServiceError, off_thread};
+use crate::auth::rights::{Caller, Right};
+
+/// A contract's text, with a name and version in case it states none.
+#[derive(Debug, Clone, Default)]
+pub struct Text {
+    pub source: Bytes,
+    /// Detected if it is not given.
+    pub dialect: Option<Dialect>,
+    pub name: Option<String>,
+    pub version: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct RegistrationOptions {
+    /// By default, what the text says.
+    pub status: Option<Status>,
+    pub shadow: bool,
+    pub dry_run: bool,
+}
+
+pub struct Registration {
+    /// False if the same text was there already.
+    pub is_new: bool,
+    pub version: VersionInfo,
+    pub warnings: Vec<Diagnostic>,
+    /// Against its predecessor.
+    pub diff: Option<Diff>,
+}
+
+impl Service {
+    /// For a contract that is not to be stored, so that one in a format without names needs none.
+    pub async fn lint(&self, text: Text) -> Result<Linted<Contract>> {
+        self.read(text, Some("contract")).await
+    }
+
+    async fn read(&self, text: Text, fallback_name: Option<&'static str>) -> Result<Linted<Contract>> {
+        let limits = self.config.limits;
+        off_thread(move || {
+            let identity = Identity {
+                dialect: text.dialect,
+                name: text.name.as_deref(),
+                version: text.version.as_deref(),
+                fallback_name,
+            };
+            dialect::read_contract(&text.source, identity, &limits)
+        })
+        .await
+    }
+
+    pub async fn diff(&self, old: Arc<Contract>, new: Arc<Contract>) -> Result<Diff> {
+        off_thread(move || diff::between(&old, &new)).await
+    }
+
+    /// The diff against the predecessor among `earlier`, if there is one.
+    pub async fn diff_to_predecessor(
+        &self,
+        lock: &mut ContractLock,
+        earlier: &[VersionKey],
+        new: Arc<Contract>,
+    ) -> Result<Option<Diff>> {
+        let Some(key) = new.version.as_ref().and_then(|version| Versions(earlier).predecessor(version)) else {
+            return Ok(None);
+        };
+        let old = self.stored_version_under(lock, key.id).await?.contract.clone();
+        let mut diff = self.diff(old, new).await?;
+        let subscribers = lock
+            .subscribers(&version::line_of(&key.version))
+            .await?
+            .into_iter()
+            .map(|subscription| subscription.consumer);
+        diff.consumers =
+            diff.consumers.into_iter().chain(subscribers).collect::<indexmap::IndexSet<_>>().into_iter().collect();
+        Ok(Some(diff))
+    }
+
+    pub async fn register(&self, text: Text, options: RegistrationOptions, caller: &Caller) -> Result<Registration> {
+        let (contract, warnings) = ServiceError::unless_clean("contract", self.read(text, None).await?)?;
+        caller.require(Right::Manage, Some(&contract.name))?;
+        crate::auth::scope::require_own_references(caller, &contract)?;
+        let caller = caller.name.as_str();
+        let mut lock = self.database.lock_contract(&contract.name).await?;
+        let keys = lock.versions.clone();
+        let twin = match &contract.version {
+            Some(version) => keys.iter().position(|key| key.version == *version),
+            // Only the newest: sending an older text again means going back to it.
+            None => keys.len().checked_sub(1).filter(|last| keys[*last].digest == contract.digest),
+        };
+        if let Some((earlier, [twin, ..])) = twin.map(|place| keys.split_at(place)) {
+            if twin.digest != contract.digest {
+                return Err(ServiceError::VersionTaken { name: contract.name, version: twin.version.clone() });
+            }
+            let stored = self.stored_version_under(&mut lock, twin.id).await?;
+            let diff = self.diff_to_predecessor(&mut lock, earlier, stored.contract.clone()).await?;
+            let version = VersionInfo { summary: stored.summary.clone(), standing: twin.standing };
+            return Ok(Registration { is_new: false, version, warnings, diff });
+        }
+
+        let labels: Vec<_> = keys.iter().map(|key| key.version.as_str()).collect();
+        let number = contract.version.clone().unwrap_or_else(|| version::next_number(&labels));
+        let warnings = warnings.into_iter().chain(stray_label(&number, &labels)).collect();
+        let version = VersionInfo {
+            standing: first_standing(&contract, &keys, options, self.now())?,
+            summary: summary(&contract, number.clone(), caller, self.now()),
+        };
+        let contract = Arc::new(Contract { version: Some(number.clone()), ..contract });
+        let diff = ServiceError::unless_allowed(self.diff_to_predecessor(&mut lock, &keys, contract.clone()).await?)?;
+        if !options.dry_run {
+            let id = lock.add_version(&version.summary, &contract.source).await?;
+            lock.set_standing(id, version.standing).await?;
+            if version.standing.status.is_live() {
+                self.tell_of_new_version(&mut lock.tx, &version.summary, diff.as_ref()).await?;
+            }
+            lock.commit(&Event {
+                versions: vec![number.clone()],
+                ..Event::at(self.now(), Action::Registered, caller, version::line_of(&number))
+            })
+            .await?;
+            tracing::info!(contract = contract.name, version = number, "registered a contract version");
+        }
+        Ok(Registration { is_new: true, version, warnings, diff })
+    }
+}
+
+/// Whoever registers `1.0.1b` would otherwise wonder why no batch is validated against it.
+fn stray_label(new: &str, earlier: &[&str]) -> Option<sluice_contract::model::Diagnostic> {
+    let is_label = |text: &str| version::line_of(text) == version::LABELS;
+    let message =
+        format!("version `{new}` is a label among numbered versions, so it is in no numbered line and never `latest`");
+    let warning =
+        sluice_contract::model::Diagnostic::warning("version", sluice_contract::model::Position::START, message);
+    (is_label(new) && earlier.last().is_some_and(|last| !is_label(last)))
+        .then(|| warning.suggest("write three numbers, such as 1.0.1, or a prerelease such as 1.0.1-b"))
+}
+
+fn first_standing(
+    contract: &Contract,
+    earlier: &[VersionKey],
+    options: RegistrationOptions,
+    now: DateTime<Utc>,
+) -> Result<Standing> {
+    // In other formats the status is often a mere label, so it never leaves a contract without a version that runs.
+    let is_meant =
+        matches!(contract.dialect, Dialect::Native | Dialect::Expectations) || !Versions(earlier).heads().is_empty();
+    let stated =
+        if options.shadow || contract.versioning.is_draft && is_meant { Status::Draft } else { Status::Active };
+    match (options.status.unwrap_or(stated), options.shadow) {
+        (Status::Draft, shadow) => Ok(Standing { shadow, ..Standing::DRAFT }),
+        (Status::Active, false) => Ok(Standing::active_since(now)),
+        (Status::Active, true) => Err(ServiceError::Invalid("only a draft runs in shadow".to_owned())),
+        _ => Err(ServiceError::Invalid("a version is registered as `draft` or `active`".to_owned())),
+    }
+}
+
+fn summary(contract: &Contract, version: String, caller: &str, registered_at: DateTime<Utc>) -> VersionSummary {
+    VersionSummary {
+        name: contract.name.clone(),
+        version,
+        digest: contract.digest.clone(),
+        dialect: contract.dialect,
+        direction: contract.direction,
+        owner: contract.owner.clone(),
+        consumers: contract.consumers.clone(),
+        description: contract.description.clone(),
+        registered_by: caller.to_owned(),
+        registered_at,
+    }
+}

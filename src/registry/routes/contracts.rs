@@ -1,0 +1,211 @@
+//! Registering, listing and linting contracts.
+
+use axum::Json;
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::http::header::LOCATION;
+use axum::response::IntoResponse;
+use serde::{Deserialize, Serialize};
+use sluice_contract::dialect::Linted;
+use sluice_contract::model::diff::Change;
+use sluice_contract::model::versions::lifecycle::Status;
+use sluice_contract::model::versions::version::Bump;
+use sluice_contract::model::{Contract, Diagnostic, Dialect};
+use utoipa::{IntoParams, ToSchema};
+
+use super::lifecycle;
+use crate::app::openapi::{ContractDocument, ContractText};
+use crate::app::routes::App;
+use crate::auth::middleware::Known;
+use crate::http::body;
+use crate::http::extract::{ContractPath, PageQuery, Path, Query};
+use crate::http::problem::Answer;
+use crate::registry::registration::{Registration, RegistrationOptions, Text};
+use crate::registry::versions::{ContractOverview, VersionInfo};
+
+#[derive(Debug, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct LintQuery {
+    /// Detected if it is not given.
+    dialect: Option<Dialect>,
+    /// For a contract that states no name.
+    name: Option<String>,
+    /// For a contract that states no version.
+    version: Option<String>,
+}
+
+#[derive(Debug, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct RegisterQuery {
+    /// Detected if it is not given.
+    dialect: Option<Dialect>,
+    /// For a contract that states no name.
+    name: Option<String>,
+    /// For a contract that states no version. With neither, the registry counts up from 1.
+    version: Option<String>,
+    /// `draft` or `active`; by default, active unless the text calls itself a draft.
+    status: Option<Status>,
+    /// Register a draft that is run beside each of the contract's validations.
+    #[param(default = false)]
+    shadow: Option<bool>,
+    /// Answer as if, and store nothing.
+    #[param(default = false)]
+    dry_run: Option<bool>,
+}
+
+/// A version that is in the registry, or after a dry run would be.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Registered {
+    #[serde(flatten)]
+    pub version: VersionInfo,
+    #[schema(example = false)]
+    pub dry_run: bool,
+    pub warnings: Vec<Diagnostic>,
+    /// The version that this one follows.
+    #[schema(example = "1.1.0")]
+    pub predecessor: Option<String>,
+    /// The highest level among the changes.
+    pub bump: Bump,
+    /// Against the predecessor, the gravest first.
+    pub changes: Vec<Change>,
+    /// The predecessor's consumers and its line's subscribers, if they lose a promise.
+    pub affected_consumers: Vec<String>,
+}
+
+impl Registered {
+    fn new(Registration { version, warnings, diff, .. }: Registration, dry_run: bool) -> Self {
+        let first = Self {
+            version,
+            dry_run,
+            warnings,
+            predecessor: None,
+            bump: Bump::None,
+            changes: Vec::new(),
+            affected_consumers: Vec::new(),
+        };
+        let Some(diff) = diff else { return first };
+        let is_lost =
+            diff.changes.iter().any(|change| change.affects.contains(&sluice_contract::model::diff::Party::Consumers));
+        let affected_consumers = if is_lost { diff.consumers } else { Vec::new() };
+        Self { predecessor: diff.old_version, bump: diff.bump, changes: diff.changes, affected_consumers, ..first }
+    }
+}
+
+/// Register a contract version
+///
+/// The text is kept byte for byte, and a version never changes. A semantic version must be as far from its
+/// predecessor as its changes demand.
+#[utoipa::path(
+    post, path = "/v1/contracts", tag = "contracts", params(RegisterQuery),
+    request_body(content((ContractText = "application/yaml"), (ContractDocument = "application/json"))),
+    responses(
+        (status = 201, description = "Registered", body = Registered, headers(("Location" = String, description = "The version"))),
+        (status = 200, description = "The same text was registered before, or this was a dry run", body = Registered),
+        (status = 409, description = "The version is registered with other content, or its number is too small for its `changes`"),
+        (status = 413, description = "The contract is too large"),
+        (status = 422, description = "The contract has errors, all listed under `errors`"),
+    ),
+)]
+pub async fn register_contract(
+    State(service): State<App>,
+    Known(caller): Known,
+    Query(query): Query<RegisterQuery>,
+    request: Request,
+) -> Answer {
+    let RegisterQuery { dialect, name, version, status, shadow, dry_run } = query;
+    let text = Text { source: body::document(&service, request).await?, dialect, name, version };
+    let options = RegistrationOptions { status, shadow: shadow.unwrap_or(false), dry_run: dry_run.unwrap_or(false) };
+    let registration = service.register(text, options, &caller).await?;
+    let status = if registration.is_new && !options.dry_run { StatusCode::CREATED } else { StatusCode::OK };
+    let location = (!options.dry_run).then(|| [(LOCATION, registration.version.summary.route())]);
+    let notices = lifecycle::notices(&registration.version.standing);
+    Ok((status, location, notices, Json(Registered::new(registration, options.dry_run))).into_response())
+}
+
+/// Everything that is wrong with a contract.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct LintResult {
+    /// Whether the contract can be registered and run.
+    #[schema(example = false)]
+    pub valid: bool,
+    pub name: Option<String>,
+    pub version: Option<String>,
+    pub dialect: Option<Dialect>,
+    pub errors: Vec<Diagnostic>,
+    pub warnings: Vec<Diagnostic>,
+}
+
+impl From<Linted<Contract>> for LintResult {
+    fn from(Linted { value, errors, warnings }: Linted<Contract>) -> Self {
+        let dialect = value.as_ref().map(|contract| contract.dialect);
+        let (name, version) = value.map(|contract| (contract.name, contract.version)).unzip();
+        Self { valid: name.is_some(), name, version: version.flatten(), dialect, errors, warnings }
+    }
+}
+
+/// Lint a contract
+///
+/// Lists every error and warning at once, and stores nothing.
+#[utoipa::path(
+    post, path = "/v1/lint", tag = "contracts", params(LintQuery),
+    request_body(content((ContractText = "application/yaml"), (ContractDocument = "application/json"))),
+    responses(
+        (status = 200, description = "The problems found, if any", body = LintResult),
+        (status = 413, description = "The contract is too large"),
+    ),
+)]
+pub async fn lint_contract(
+    State(service): State<App>,
+    Query(LintQuery { dialect, name, version }): Query<LintQuery>,
+    request: Request,
+) -> Answer<Json<LintResult>> {
+    let source = body::document(&service, request).await?;
+    Ok(Json(service.lint(Text { source, dialect, name, version }).await?.into()))
+}
+
+/// A contract, as its latest version describes it.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct ContractSummary {
+    #[serde(flatten)]
+    latest: VersionInfo,
+    /// Newest first.
+    #[schema(example = json!(["1.2.0", "1.1.0"]))]
+    versions: Vec<String>,
+}
+
+impl From<ContractOverview> for ContractSummary {
+    fn from(overview: ContractOverview) -> Self {
+        Self { latest: overview.latest, versions: overview.versions.into_iter().rev().collect() }
+    }
+}
+
+crate::app::routes::page_of!(ContractPage, ContractSummary);
+
+/// List contracts
+#[utoipa::path(
+    get, path = "/v1/contracts", tag = "contracts", params(PageQuery),
+    responses((status = 200, description = "Contracts, newest first", body = ContractPage)),
+)]
+pub async fn list_contracts(
+    State(service): State<App>,
+    Known(caller): Known,
+    Query(page): Query<PageQuery>,
+) -> Answer<Json<ContractPage>> {
+    Ok(Json(service.list_contracts(&caller, &page.into()).await?.into()))
+}
+
+/// Get a contract
+#[utoipa::path(
+    get, path = "/v1/contracts/{name}", tag = "contracts",
+    params(ContractPath),
+    responses(
+        (status = 200, description = "The contract's latest version, and the list of all", body = ContractSummary),
+        (status = 404, description = "No such contract"),
+    ),
+)]
+pub async fn get_contract(State(service): State<App>, Path(ContractPath { name }): Path<ContractPath>) -> Answer {
+    let contract = ContractSummary::from(service.contract_overview(&name).await?);
+    Ok((lifecycle::notices(&contract.latest.standing), Json(contract)).into_response())
+}

@@ -1,0 +1,91 @@
+//! Changing a version's status, and the record of such changes.
+
+use axum::Json;
+use axum::extract::{Request, State};
+use axum::response::AppendHeaders;
+use serde::Deserialize;
+use sluice_contract::model::versions::lifecycle::{Standing, Status};
+use utoipa::ToSchema;
+
+use super::versions::VersionPath;
+use crate::app::routes::App;
+use crate::auth::middleware::Known;
+use crate::http::body;
+use crate::http::extract::{ContractPath, PageQuery, Path, Query};
+use crate::http::problem::Answer;
+use crate::registry::lifecycle::{Event, StatusChange};
+use crate::registry::lines::Line;
+use crate::runner::options::optional_time;
+
+/// `Deprecation` (RFC 9745) and `Sunset` (RFC 8594), for a version that has them.
+pub fn notices(standing: &Standing) -> AppendHeaders<Vec<(&'static str, String)>> {
+    let deprecation = standing.deprecated_at.map(|time| ("deprecation", format!("@{}", time.timestamp())));
+    let sunset = standing.sunset.map(|time| ("sunset", time.format("%a, %d %b %Y %H:%M:%S GMT").to_string()));
+    AppendHeaders(deprecation.into_iter().chain(sunset).collect())
+}
+
+#[derive(Debug, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StatusRequest {
+    #[schema(example = "deprecated")]
+    status: Status,
+    /// For `deprecated`: a date or a time.
+    #[schema(example = "2030-06-30")]
+    sunset: Option<String>,
+    /// For `draft`: run it beside each validation.
+    #[serde(default)]
+    #[schema(example = false)]
+    shadow: bool,
+    reason: Option<String>,
+    /// An administrator's word against subscribers and promised notice. It needs a `reason`, and is recorded.
+    #[serde(default, rename = "override")]
+    #[schema(example = false)]
+    overrides: bool,
+}
+
+/// Change a version's status
+///
+/// A line in place of the version means all of its live versions.
+#[utoipa::path(
+    post, path = "/v1/contracts/{name}/versions/{version}/status", tag = "lifecycle", params(VersionPath),
+    request_body = StatusRequest,
+    responses(
+        (status = 200, description = "The version's line, as it now stands", body = Line),
+        (status = 404, description = "No such contract or version"),
+        (status = 409, description = "There is no such step; subscribers or the promised notice stand against it; or a draft's bump has become too small"),
+    ),
+)]
+pub async fn change_status(
+    State(service): State<App>,
+    Known(caller): Known,
+    Path(path): Path<VersionPath>,
+    request: Request,
+) -> Answer<Json<Line>> {
+    let StatusRequest { status, sunset, shadow, reason, overrides } = body::json(&service, request).await?;
+    if overrides {
+        caller.require(crate::auth::rights::Right::Administer, None)?;
+    }
+    let change =
+        StatusChange { status, sunset: optional_time("sunset", sunset.as_deref())?, shadow, reason, overrides };
+    let line = service.change_status(&path.name, &path.version, change, &caller.name).await?;
+    Ok(Json(service.line(&path.name, &line).await?))
+}
+
+crate::app::routes::page_of!(EventPage, Event);
+
+/// List a contract's lifecycle events
+#[utoipa::path(
+    get, path = "/v1/contracts/{name}/events", tag = "lifecycle",
+    params(ContractPath, PageQuery),
+    responses(
+        (status = 200, description = "Registrations, changes of status, overrides and subscriptions, newest first", body = EventPage),
+        (status = 404, description = "No such contract"),
+    ),
+)]
+pub async fn list_events(
+    State(service): State<App>,
+    Path(ContractPath { name }): Path<ContractPath>,
+    Query(page): Query<PageQuery>,
+) -> Answer<Json<EventPage>> {
+    Ok(Json(service.lifecycle_events(&name, &page.into()).await?.into()))
+}

@@ -1,0 +1,114 @@
+//! Major lines and their subscribers.
+
+use axum::Json;
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::app::routes::App;
+use crate::auth::middleware::Known;
+use crate::http::body;
+use crate::http::extract::{ContractPath, Path};
+use crate::http::problem::Answer;
+use crate::registry::lines::{Line, Subscription};
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Lines {
+    items: Vec<Line>,
+    /// Always null.
+    next: Option<String>,
+}
+
+/// List a contract's major lines
+#[utoipa::path(
+    get, path = "/v1/contracts/{name}/lines", tag = "lifecycle",
+    params(ContractPath),
+    responses(
+        (status = 200, description = "Each line with its versions and who is on it, the highest first", body = Lines),
+        (status = 404, description = "No such contract"),
+    ),
+)]
+pub async fn list_lines(
+    State(service): State<App>,
+    Path(ContractPath { name }): Path<ContractPath>,
+) -> Answer<Json<Lines>> {
+    Ok(Json(Lines { items: service.lines(&name).await?, next: None }))
+}
+
+#[derive(Debug, Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub struct SubscriberPath {
+    /// The contract's name.
+    #[param(example = "trades")]
+    name: String,
+    /// A major number.
+    #[param(example = "1")]
+    line: String,
+    #[param(example = "risk")]
+    consumer: String,
+}
+
+#[derive(Debug, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SubscriptionRequest {
+    /// How the owner can reach the consumer.
+    #[schema(example = "risk-oncall@example.org")]
+    contact: Option<String>,
+}
+
+/// Subscribe to a line
+///
+/// The line then cannot be retired before its sunset without this consumer's agreement.
+#[utoipa::path(
+    put, path = "/v1/contracts/{name}/lines/{line}/subscribers/{consumer}", tag = "lifecycle", params(SubscriberPath),
+    request_body = Option<SubscriptionRequest>,
+    responses(
+        (status = 201, description = "Subscribed", body = Subscription),
+        (status = 200, description = "It was subscribed already", body = Subscription),
+        (status = 404, description = "No such contract or line"),
+        (status = 409, description = "The line has no live version"),
+    ),
+)]
+pub async fn subscribe(
+    State(service): State<App>,
+    Known(caller): Known,
+    Path(path): Path<SubscriberPath>,
+    request: Request,
+) -> Answer<(StatusCode, Json<Subscription>)> {
+    let SubscriptionRequest { contact } = body::json(&service, request).await?;
+    let (subscription, is_new) = service.subscribe(&path.name, &path.line, &path.consumer, contact, &caller).await?;
+    Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(subscription)))
+}
+
+/// Leave a line
+#[utoipa::path(
+    delete, path = "/v1/contracts/{name}/lines/{line}/subscribers/{consumer}", tag = "lifecycle", params(SubscriberPath),
+    responses(
+        (status = 200, description = "The subscription that has ended", body = Subscription),
+        (status = 404, description = "No such subscription"),
+    ),
+)]
+pub async fn unsubscribe(
+    State(service): State<App>,
+    Known(caller): Known,
+    Path(path): Path<SubscriberPath>,
+) -> Answer<Json<Subscription>> {
+    Ok(Json(service.unsubscribe(&path.name, &path.line, &path.consumer, &caller).await?))
+}
+
+/// Agree to a line's early retirement
+#[utoipa::path(
+    post, path = "/v1/contracts/{name}/lines/{line}/subscribers/{consumer}/agreement", tag = "lifecycle", params(SubscriberPath),
+    responses(
+        (status = 200, description = "The subscription, with its agreement", body = Subscription),
+        (status = 404, description = "No such subscription"),
+    ),
+)]
+pub async fn agree_to_retirement(
+    State(service): State<App>,
+    Known(caller): Known,
+    Path(path): Path<SubscriberPath>,
+) -> Answer<Json<Subscription>> {
+    Ok(Json(service.agree(&path.name, &path.line, &path.consumer, &caller).await?))
+}

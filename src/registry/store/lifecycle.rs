@@ -1,0 +1,162 @@
+//! Versions' standings, subscriptions, and the record of changes to either.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use sluice_contract::model::versions::lifecycle::Standing;
+use sqlx::PgExecutor;
+use utoipa::ToSchema;
+
+use super::contracts::ContractLock;
+use crate::audit;
+use crate::postgres::{Database, Result, from_bytes, to_bytes};
+
+/// A consumer's word that it depends on a major line.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Subscription {
+    #[schema(example = "risk")]
+    pub consumer: String,
+    #[schema(example = "1")]
+    pub line: String,
+    #[schema(example = "risk-oncall@example.org")]
+    pub contact: Option<String>,
+    pub subscribed_by: String,
+    pub subscribed_at: DateTime<Utc>,
+    /// When it agreed that the line may be retired before its sunset.
+    pub agreed_at: Option<DateTime<Utc>>,
+    pub agreed_by: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[schema(as = LifecycleAction)]
+pub enum Action {
+    Registered,
+    ShadowChanged,
+    Activated,
+    Deprecated,
+    Retired,
+    Subscribed,
+    Unsubscribed,
+    Agreed,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[schema(as = LifecycleEvent)]
+pub struct Event {
+    pub action: Action,
+    pub at: DateTime<Utc>,
+    #[schema(example = "admin")]
+    pub by: String,
+    #[schema(example = "1")]
+    pub line: String,
+    pub versions: Vec<String>,
+    pub consumer: Option<String>,
+    pub sunset: Option<DateTime<Utc>>,
+    pub reason: Option<String>,
+    /// What stood against it, and was overridden by an administrator.
+    pub overrode: Vec<String>,
+}
+
+impl Event {
+    pub fn at(at: DateTime<Utc>, action: Action, by: &str, line: String) -> Self {
+        let by = by.to_owned();
+        Self {
+            action,
+            at,
+            by,
+            line,
+            versions: Vec::new(),
+            consumer: None,
+            sunset: None,
+            reason: None,
+            overrode: Vec::new(),
+        }
+    }
+}
+
+async fn subscriptions_of(executor: impl PgExecutor<'_>, name: &str) -> Result<Vec<Subscription>> {
+    let query = sqlx::query_scalar::<_, Vec<u8>>(
+        "SELECT s.subscription
+         FROM subscriptions s
+         JOIN contracts c ON c.id = s.contract_id
+         WHERE c.name = $1
+         ORDER BY s.line, s.consumer",
+    );
+    query.bind(name).fetch_all(executor).await?.iter().map(|bytes| from_bytes(bytes)).collect()
+}
+
+impl Database {
+    pub async fn subscriptions(&self, name: &str) -> Result<Vec<Subscription>> {
+        subscriptions_of(&self.pool, name).await
+    }
+
+    /// Newest first.
+    pub async fn lifecycle_events(&self, name: &str, before: Option<i64>, limit: usize) -> Result<Vec<(i64, Event)>> {
+        let query = sqlx::query_as::<_, (i64, Vec<u8>)>(
+            "SELECT e.id, e.event
+             FROM lifecycle_events e
+             JOIN contracts c ON c.id = e.contract_id
+             WHERE c.name = $1 AND e.id < $2
+             ORDER BY e.id DESC
+             LIMIT $3",
+        );
+        let rows = query.bind(name).bind(before.unwrap_or(i64::MAX)).bind(limit as i64).fetch_all(&self.pool).await?;
+        rows.into_iter().map(|(id, event)| Ok((id, from_bytes(&event)?))).collect()
+    }
+}
+
+impl ContractLock {
+    pub async fn subscribers(&mut self, line: &str) -> Result<Vec<Subscription>> {
+        let all = subscriptions_of(&mut *self.tx.0, &self.name).await?;
+        Ok(all.into_iter().filter(|subscription| subscription.line == line).collect())
+    }
+
+    pub async fn set_standing(&mut self, version_id: i64, standing: Standing) -> Result<()> {
+        sqlx::query(
+            "INSERT INTO version_standings (version_id, status, shadow, activated_at, deprecated_at, sunset)
+             VALUES ($1, $2, $3, $4, $5, $6)
+             ON CONFLICT (version_id) DO UPDATE
+             SET status = $2, shadow = $3, activated_at = $4, deprecated_at = $5, sunset = $6",
+        )
+        .bind(version_id)
+        .bind(standing.status.to_string())
+        .bind(standing.shadow)
+        .bind(standing.activated_at)
+        .bind(standing.deprecated_at)
+        .bind(standing.sunset)
+        .execute(&mut *self.tx.0)
+        .await?;
+        Ok(())
+    }
+
+    pub async fn put_subscription(&mut self, subscription: &Subscription) -> Result<()> {
+        let query = sqlx::query(
+            "INSERT INTO subscriptions (contract_id, line, consumer, subscription) VALUES ($1, $2, $3, $4)
+             ON CONFLICT (contract_id, line, consumer) DO UPDATE SET subscription = $4",
+        );
+        let query = query.bind(self.contract_id).bind(&subscription.line).bind(&subscription.consumer);
+        query.bind(to_bytes(subscription)?).execute(&mut *self.tx.0).await?;
+        Ok(())
+    }
+
+    pub async fn delete_subscription(&mut self, subscription: &Subscription) -> Result<()> {
+        let query = sqlx::query("DELETE FROM subscriptions WHERE contract_id = $1 AND line = $2 AND consumer = $3");
+        let query = query.bind(self.contract_id).bind(&subscription.line).bind(&subscription.consumer);
+        query.execute(&mut *self.tx.0).await?;
+        Ok(())
+    }
+
+    /// Nothing that was done under the lock takes effect without its record.
+    pub async fn commit(mut self, event: &Event) -> Result<()> {
+        let query =
+            sqlx::query_scalar("INSERT INTO lifecycle_events (contract_id, event) VALUES ($1, $2) RETURNING id");
+        let record = to_bytes(event)?;
+        let id: i64 = query.bind(self.contract_id).bind(&record).fetch_one(&mut *self.tx.0).await?;
+        // A registration has an entry of its own.
+        if event.action != Action::Registered {
+            let logged = audit::Event::new(audit::Kind::Lifecycle, id, (event.at, &event.by), event);
+            self.tx.log(&logged.of_contract(&self.name).with_document("record", &record)).await?;
+        }
+        self.tx.commit().await
+    }
+}

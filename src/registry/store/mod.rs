@@ -1,0 +1,4 @@
+//! The SQL of `registry`.
+
+pub mod contracts;
+pub mod lifecycle;

@@ -1,0 +1,118 @@
+//! Judging one stored validation's batch again, by a candidate contract.
+
+use std::sync::Arc;
+
+use sluice_contract::dialect::{self, Identity};
+use sluice_contract::model::{Contract, Origin, Rule, Scope};
+use sluice_contract::report::replay::{Candidate, ReplayedBatch};
+use sluice_contract::report::{Report, Summary, ValidationResult, Verdict, Via};
+
+use crate::app::service::{Result, Service, ServiceError, off_thread};
+use crate::blob::batches::{Contents, LocalBatch};
+use crate::blob::store::kept_batches::KeptBatch;
+use crate::runner::execution;
+use crate::runner::options::Prepared;
+
+/// The error says why the batch cannot be had.
+type BatchLookup = std::result::Result<(LocalBatch, KeptBatch), String>;
+
+/// A run's own step may call a check that its contract defined, and that the candidate does not.
+fn has_lost_a_step(prepared: &Prepared) -> bool {
+    prepared.plan.checks().any(|check| check.origin == Origin::Local && matches!(check.rule, Rule::Unrunnable { .. }))
+}
+
+impl Service {
+    pub async fn read_candidate(&self, candidate: Candidate, text: Vec<u8>) -> Result<Arc<Contract>> {
+        let open = move || {
+            let identity = Identity::known(candidate.dialect, &candidate.name, candidate.version.as_deref());
+            Arc::new(dialect::open_stored_contract(&text, identity))
+        };
+        off_thread(open).await
+    }
+
+    /// At the batch's original time, and with its run's own options and state. An error is one that may pass.
+    pub async fn replay_batch(&self, candidate: &Arc<Contract>, original: &Report) -> Result<ReplayedBatch> {
+        let unavailable = |reason: String| Ok(ReplayedBatch::unavailable(&original.summary, reason));
+        let (batch, kept) = match self.batch_as_it_was(&original.summary).await? {
+            Ok(had) => had,
+            Err(reason) => return unavailable(reason),
+        };
+        let prepared = match self.plan_like(candidate, &original.summary, kept.steps).await {
+            Ok(prepared) => prepared,
+            Err(ServiceError::Invalid(reason)) => {
+                return Ok(ReplayedBatch::validated(
+                    original,
+                    ValidationResult { verdict: Verdict::Failed, ..ValidationResult::unreadable(reason) },
+                ));
+            }
+            Err(other) => return Err(other),
+        };
+        let (settings, limit) =
+            (self.settings_as_then(&prepared.plan, &original.summary).await?, self.config.time_limit);
+        let work = move |control: &_| {
+            execution::validate(&prepared, &kept.contents.parts(batch.path()), &[], &settings, control)
+        };
+        let slot = self.pool.slot().await;
+        match tokio::time::timeout(limit, slot.run(Arc::default(), work)).await {
+            Ok(validation_result) => {
+                Ok(ReplayedBatch::validated(original, validation_result.map_err(anyhow::Error::from)?))
+            }
+            Err(_) => unavailable(ServiceError::OutOfTime(limit.as_secs()).to_string()),
+        }
+    }
+
+    /// Steps and a tag filter that the candidate has no place for are left out.
+    async fn plan_like(
+        &self,
+        candidate: &Arc<Contract>,
+        original: &Summary,
+        steps: Option<String>,
+    ) -> Result<Prepared> {
+        let version = self.version_of(original).await?;
+        let then = &version.stored.contract;
+        let mut scope = Scope { switches: original.gate.switches_from(Some(&then.gate.policy)), ..original.scope() };
+        // An only dataset may have been renamed.
+        scope.dataset.take_if(|_| then.datasets.len() == 1 && candidate.datasets.len() == 1);
+        let unfiltered = Scope { tag_filter: None, ..scope.clone() };
+        for (steps, scope) in [(steps.clone(), scope.clone()), (None, scope), (steps, unfiltered.clone())] {
+            if let Ok(prepared) = self.prepare_again(candidate.clone(), steps, scope).await
+                && !has_lost_a_step(&prepared)
+            {
+                return Ok(prepared);
+            }
+        }
+        self.prepare(candidate.clone(), None, unfiltered).await
+    }
+
+    async fn batch_as_it_was(&self, original: &Summary) -> Result<BatchLookup> {
+        if original.batch.digest.is_none() {
+            return Ok(Err("the batch could not be fetched in the first place".to_owned()));
+        }
+        if original.batch.via == Via::Url {
+            let steps = self.database.kept_batch(original.id).await?.and_then(|(kept, _)| kept.steps);
+            return Ok(self
+                .fetch_again(original)
+                .await
+                .map(|(batch, contents)| (batch, KeptBatch { contents, steps })));
+        }
+        match self.kept_batch(original).await {
+            Ok(kept) => Ok(kept.ok_or_else(|| ServiceError::BatchGone.to_string())),
+            Err(ServiceError::Internal(cause)) => {
+                tracing::warn!(validation = %original.id, cause = format!("{cause:#}"), "cannot read a kept batch");
+                Ok(Err("the kept batch is missing, or no longer has its digest".to_owned()))
+            }
+            Err(other) => Err(other),
+        }
+    }
+
+    async fn fetch_again(&self, original: &Summary) -> std::result::Result<(LocalBatch, Contents), String> {
+        let allowed = self.sources.allow(&original.batch.source).map_err(|refusal| refusal.to_string())?;
+        let fetching = tokio::time::timeout(self.config.time_limit, allowed.fetch(&self.spool, &self.config.limits));
+        let (spooled, contents) =
+            fetching.await.or(Err("the URL did not answer in time"))?.map_err(|cause| cause.to_string())?;
+        if original.batch.digest.as_ref() != Some(&spooled.digest) {
+            return Err("what is at the URL no longer has the batch's digest".to_owned());
+        }
+        Ok((LocalBatch::Passing(spooled), contents))
+    }
+}

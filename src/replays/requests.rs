@@ -1,0 +1,104 @@
+//! Asking for a replay, and reading what became of it.
+
+use std::time::Duration;
+
+use chrono::{DateTime, Datelike, TimeDelta, Utc};
+use sluice_contract::report::State;
+use sluice_contract::report::replay::{Candidate, Replay, ReplayOutcome, ReplayRequest, ReplayedBatch};
+use uuid::Uuid;
+
+use crate::app::service::{Result, Service, ServiceError};
+use crate::http::page::{Page, PageRequest};
+use crate::registry::registration::Text;
+use crate::registry::versions::resolve;
+
+const DEFAULT_SPAN: TimeDelta = TimeDelta::days(30);
+
+fn no_such_replay(id: Uuid) -> ServiceError {
+    ServiceError::no_such("replay", id)
+}
+
+impl Service {
+    /// `version` picks the batches that it, or its line, judged.
+    pub async fn start_replay(
+        &self,
+        name: &str,
+        text: Text,
+        since: Option<DateTime<Utc>>,
+        version: Option<String>,
+        caller: &crate::auth::rights::Caller,
+    ) -> Result<Uuid> {
+        let keys = self.known_versions(name).await?;
+        version.iter().try_for_each(|wanted| resolve(name, &keys, wanted).map(drop))?;
+        let now = self.now();
+        let since = since.unwrap_or(now - DEFAULT_SPAN);
+        if since > now || since.year() < 1 {
+            return Err(ServiceError::Invalid("`since` must lie between the year 1 and now".to_owned()));
+        }
+        let version = version
+            .map(|wanted| {
+                if wanted == sluice_contract::model::versions::version::LATEST {
+                    resolve(name, &keys, &wanted).map(|key| key.version.clone())
+                } else {
+                    Ok(wanted)
+                }
+            })
+            .transpose()?;
+        let (contract, _) =
+            ServiceError::unless_clean("contract", self.lint(Text { name: Some(name.to_owned()), ..text }).await?)?;
+        crate::auth::scope::require_own_references(caller, &contract)?;
+        if self.database.open_replay_count().await? >= self.config.queue_length {
+            return Err(ServiceError::QueueFull(self.config.queue_length));
+        }
+        let candidate = Candidate {
+            name: contract.name,
+            version: contract.version,
+            digest: contract.digest,
+            dialect: contract.dialect,
+        };
+        let request = ReplayRequest {
+            id: Uuid::now_v7(),
+            candidate,
+            since,
+            version,
+            submitted_by: caller.name.clone(),
+            submitted_at: now,
+        };
+        self.database.add_replay(&request, &contract.source).await?;
+        self.replay_arrived.notify_one();
+        Ok(request.id)
+    }
+
+    /// The replay as soon as it has ended, or as it stands when `wait` is over.
+    pub async fn await_replay(&self, id: Uuid, wait: Duration) -> Result<Replay> {
+        let has_ended = || async { self.database.has_replay_ended(id).await?.ok_or_else(|| no_such_replay(id)) };
+        self.await_end(&[id], wait, has_ended, |has_ended| *has_ended).await?;
+        self.database.replay(id).await?.ok_or_else(|| no_such_replay(id))
+    }
+
+    pub async fn replayed_batches(
+        &self,
+        id: Uuid,
+        outcome: Option<ReplayOutcome>,
+        request: &PageRequest,
+    ) -> Result<Page<ReplayedBatch>> {
+        self.database.has_replay_ended(id).await?.ok_or_else(|| no_such_replay(id))?;
+        let outcomes = if outcome.is_some() { outcome.as_slice() } else { &ReplayOutcome::ALL };
+        let batches = self.database.replayed_batches(id, outcomes, request.after()?, request.rows_to_fetch()?).await?;
+        Ok(request.page(batches.into_iter().map(|batch| (batch.validation, batch)).collect()))
+    }
+
+    /// The outcomes so far stay.
+    pub async fn cancel_replay(&self, id: Uuid) -> Result<Replay> {
+        self.end_replay(id, State::Cancelled).await?;
+        Some(self.await_replay(id, Duration::ZERO).await?)
+            .filter(|replay| replay.state == State::Cancelled)
+            .ok_or(ServiceError::AlreadyEnded("replay"))
+    }
+
+    pub async fn end_replay(&self, id: Uuid, state: State) -> Result<()> {
+        self.database.end_replay(id, state).await?;
+        let _ = self.ended.send(id);
+        Ok(())
+    }
+}

@@ -1,0 +1,137 @@
+//! Reports as HTML, and what every page shares. Templates escape all that they are not told is `safe`.
+
+pub mod chart;
+pub mod grid;
+pub mod report;
+
+use std::fmt;
+
+use askama::Template;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use chrono::{DateTime, Utc};
+use sha2::{Digest, Sha256};
+use sluice_contract::model::Level;
+use sluice_contract::report::{CheckResult, Report, State, Status, Summary, Verdict, segment};
+
+pub use sluice_contract::report::text::grouped;
+
+pub const STYLE: &str = include_str!("../templates/style.css");
+
+/// A content security policy under which only the style sheet, and any `script`, take effect.
+pub fn policy(script: Option<&str>) -> String {
+    let hash = |text: &str| format!("'sha256-{}'", BASE64_STANDARD.encode(Sha256::digest(text)));
+    let of_script =
+        script.map(|script| format!("; script-src {}; connect-src 'self'; frame-ancestors 'none'", hash(script)));
+    format!(
+        "default-src 'none'; style-src {}; img-src data:; form-action 'self'; base-uri 'none'{}",
+        hash(STYLE),
+        of_script.unwrap_or_default()
+    )
+}
+
+/// One file that needs nothing else.
+pub fn standalone(report: &Report) -> askama::Result<String> {
+    #[derive(Template)]
+    #[template(path = "standalone.html")]
+    struct Standalone<'r> {
+        view: report::ReportView<'r>,
+    }
+    Standalone { view: report::ReportView::of(report, false) }.render()
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tone {
+    Quiet,
+    Good,
+    Doubtful,
+    Bad,
+}
+
+impl Tone {
+    /// So that nothing is told by colour alone.
+    pub fn sign(self) -> char {
+        match self {
+            Self::Quiet => '–',
+            Self::Good => '✓',
+            Self::Doubtful => '!',
+            Self::Bad => '✕',
+        }
+    }
+}
+
+impl fmt::Display for Tone {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Quiet => "quiet",
+            Self::Good => "good",
+            Self::Doubtful => "doubtful",
+            Self::Bad => "bad",
+        })
+    }
+}
+
+#[derive(Debug, Clone, Template)]
+#[template(path = "parts/badge.html")]
+pub struct Badge {
+    pub tone: Tone,
+    pub word: String,
+}
+
+impl Badge {
+    pub fn new(tone: Tone, word: impl ToString) -> Self {
+        Self { tone, word: word.to_string().replace('_', " ") }
+    }
+
+    pub fn of_verdict(verdict: Verdict) -> Self {
+        let tone = match verdict {
+            Verdict::Passed => Tone::Good,
+            Verdict::Degraded => Tone::Doubtful,
+            Verdict::Failed | Verdict::Unreadable => Tone::Bad,
+        };
+        Self::new(tone, verdict)
+    }
+
+    pub fn of_batch(summary: &Summary) -> Self {
+        let tone = if summary.state == State::Errored { Tone::Bad } else { Tone::Quiet };
+        summary.verdict.map_or_else(|| Self::new(tone, summary.state), Self::of_verdict)
+    }
+
+    pub fn of_delivery(delivery: &sluice_contract::report::partition::Delivery) -> Self {
+        delivery.verdict.map_or_else(|| Self::new(Tone::Bad, "not validated"), Self::of_verdict)
+    }
+
+    pub fn of_check(check: &CheckResult) -> Self {
+        let tone = match check.status {
+            Status::Passed => Tone::Good,
+            Status::Skipped => Tone::Quiet,
+            Status::Failed => return Self::of_failure(check.level),
+            Status::NotEvaluated => Tone::Bad,
+        };
+        Self::new(tone, check.status)
+    }
+
+    fn of_failure(level: Option<Level>) -> Self {
+        Self::new(if level == Some(Level::Warning) { Tone::Doubtful } else { Tone::Bad }, Status::Failed)
+    }
+}
+
+pub fn time(moment: DateTime<Utc>) -> String {
+    moment.format("%F %R UTC").to_string()
+}
+
+/// `warning from 1, error from 10%`
+pub fn thresholds(thresholds: sluice_contract::model::Thresholds) -> String {
+    let of_level = |(level, limit): (Level, Option<sluice_contract::model::Threshold>)| {
+        Some(format!("{level} from {}", limit?.in_words()))
+    };
+    thresholds.levels().into_iter().filter_map(of_level).collect::<Vec<_>>().join(", ")
+}
+
+pub fn contract_page(name: &str) -> String {
+    format!("/contracts/{}", segment(name))
+}
+
+/// What a batch goes by among its feed's others.
+pub fn batch_name(summary: &Summary) -> String {
+    summary.batch.partition.clone().unwrap_or_else(|| time(summary.submitted_at))
+}

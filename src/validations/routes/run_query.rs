@@ -1,0 +1,128 @@
+//! The query parameters of a validation or preview.
+
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use serde::Deserialize;
+use sluice_contract::model::gate::{OnError, RowPolicy, Switches};
+use sluice_contract::model::values::duration;
+use sluice_contract::model::{Scope, Tag, TagFilter, TagMatch};
+use sluice_contract::report::Context;
+use utoipa::IntoParams;
+
+use crate::app::service::ServiceError;
+use crate::http::problem::{Answer, Problem};
+use crate::runner::options::{Engine, RunOptions, add_context, optional_time};
+
+pub const DEFAULT_WAIT_SECONDS: f64 = 30.0;
+const LONGEST_WAIT_SECONDS: f64 = 3600.0;
+
+#[derive(Debug, Clone, Copy, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[schema(as = LineChoice)]
+pub enum Lines {
+    All,
+}
+
+/// An unknown parameter is refused: ignoring a misspelled `enforce` would let a failed batch through.
+#[derive(Debug, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct RunQuery {
+    /// An exact version, `latest`, or a line such as `1` or `1.2`.
+    #[param(default = "latest")]
+    pub version: Option<String>,
+    /// `all`: each other live line judges the batch too, under `beside`.
+    pub lines: Option<Lines>,
+    /// A draft to run in shadow beside this validation.
+    pub shadow_version: Option<String>,
+    /// Which part of the feed the batch is, such as its business date.
+    #[param(example = "2026-03-31")]
+    partition: Option<String>,
+    /// The stream of which the batch is a window. Each record must then have the schema's keys by itself.
+    stream: Option<String>,
+    /// `spark` judges a table or Parquet files where they are. Only for a batch at a URL.
+    pub engine: Option<Engine>,
+    /// Which of the contract's datasets the batch is. Needed if it has several.
+    dataset: Option<String>,
+    /// Whether coercions are applied. This and the next five are by default as the contract's `gate` says.
+    coerce: Option<bool>,
+    /// Whether the schema and the row rules are checked.
+    validate: Option<bool>,
+    /// Whether the batch rules are checked.
+    quality: Option<bool>,
+    /// Whether valid rows carry their columns' concepts.
+    annotate: Option<bool>,
+    on_error: Option<OnError>,
+    /// Where quarantined rows go: `sluice` for its own store, or a prefix that the operator allows.
+    dead_letters: Option<String>,
+    /// Run only the steps with these tags. Needs `tag_match`.
+    #[serde(default)]
+    #[param(required = false)]
+    tag: Vec<Tag>,
+    tag_match: Option<TagMatch>,
+    /// How many failing rows to keep for each check; by default the contract's limit, or 5.
+    #[param(maximum = 1000)]
+    samples: Option<usize>,
+    /// The moment that freshness is judged at; by default, that of the request.
+    #[param(value_type = Option<String>, format = DateTime)]
+    as_of: Option<String>,
+    /// Notes to copy into the report: `key=value`, or a JSON object.
+    #[serde(default)]
+    #[param(required = false, example = json!(["job=nightly-4711"]))]
+    context: Vec<String>,
+    /// Answer 2xx only with a verdict that lets the batch through.
+    #[param(default = false)]
+    pub enforce: Option<bool>,
+    /// Seconds to wait for the report before answering 202.
+    #[param(default = 30, minimum = 0, maximum = 3600)]
+    pub wait: Option<f64>,
+}
+
+impl RunQuery {
+    pub fn options(&self) -> Answer<RunOptions> {
+        if let Some(problem) = self.dead_letters.as_deref().and_then(RowPolicy::target_problem) {
+            return Err(Problem::invalid(format!("`dead_letters` {problem}")));
+        }
+        let Self { coerce, validate, quality, annotate, on_error, .. } = *self;
+        let mut context = Context::new();
+        self.context.iter().try_for_each(|text| add_context(&mut context, text))?;
+        Ok(RunOptions {
+            partition: self.partition.clone(),
+            scope: Scope {
+                dataset: self.dataset.clone(),
+                stream: self.stream.clone(),
+                tag_filter: TagFilter::new(self.tag.clone(), self.tag_match).map_err(ServiceError::from)?,
+                switches: Switches {
+                    coerce,
+                    validate,
+                    quality,
+                    annotate,
+                    on_error,
+                    dead_letters: self.dead_letters.clone(),
+                },
+                ..Scope::default()
+            },
+            engine: self.engine.unwrap_or_default(),
+            label: None,
+            samples: self.samples,
+            as_of: optional_time("as_of", self.as_of.as_deref())?,
+            context,
+        })
+    }
+}
+
+/// A time, or a length of time before now.
+pub fn since(text: Option<&str>) -> Answer<Option<DateTime<Utc>>> {
+    match text.and_then(duration::parse) {
+        Some(length) => Ok(Some(crate::clock::now().checked_sub_signed(length).unwrap_or(DateTime::<Utc>::MIN_UTC))),
+        None => Ok(optional_time("since", text)?),
+    }
+}
+
+pub fn wait(seconds: f64) -> Answer<Duration> {
+    if !(0.0..=LONGEST_WAIT_SECONDS).contains(&seconds) {
+        return Err(Problem::invalid(format!("`wait` must be from 0 to {LONGEST_WAIT_SECONDS} seconds")));
+    }
+    Ok(Duration::from_secs_f64(seconds))
+}

@@ -1,0 +1,8 @@
+//! The SQL of `validations`.
+
+pub mod history;
+pub mod jobs;
+pub mod report_documents;
+pub mod reports;
+pub mod trend;
+pub mod validations;

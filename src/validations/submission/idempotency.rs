@@ -1,0 +1,57 @@
+//! Telling a repeated request from another one that reuses its `Idempotency-Key`.
+
+use sluice_contract::model::digest_of;
+use sluice_contract::report::Summary;
+use uuid::Uuid;
+
+use super::{BatchRef, Submission};
+use crate::app::service::{Result, Service, ServiceError};
+use crate::auth::rights::Caller;
+use crate::blob::download::FetchError;
+use crate::validations::store::validations::Idempotency;
+
+impl Idempotency {
+    /// Covers the version as it was asked for, so that a retry finds its run even after `latest` has moved.
+    pub fn of(submission: &Submission, batch: &BatchRef, steps: Option<&str>) -> Option<Self> {
+        let key = submission.idempotency_key.clone()?;
+        let batch = match batch {
+            BatchRef::Upload(upload) => serde_json::json!([upload.info().digest, upload.label]),
+            BatchRef::Url(url) => serde_json::json!(url),
+        };
+        let Submission { contract, version, all_lines, shadow, options, .. } = submission;
+        let request = serde_json::json!([contract, version, all_lines, shadow, options, batch, steps]);
+        Some(Self { key, fingerprint: digest_of(request.to_string().as_bytes()) })
+    }
+}
+
+impl Service {
+    pub async fn started_before(&self, submission: &Submission) -> Result<Option<(Uuid, String)>> {
+        let Some(key) = &submission.idempotency_key else { return Ok(None) };
+        Ok(self.database.started_under(&submission.caller.name, key).await?)
+    }
+
+    /// The validation that the same request started earlier.
+    pub async fn repeated(&self, submission: &Submission, idempotency: Option<&Idempotency>) -> Result<Option<Uuid>> {
+        match self.started_before(submission).await?.zip(idempotency) {
+            Some(((id, fingerprint), this)) if fingerprint == this.fingerprint => Ok(Some(id)),
+            Some(_) => Err(ServiceError::KeyReused),
+            None => Ok(None),
+        }
+    }
+
+    /// The same URL is the same request only while it has the same bytes, so it is fetched again.
+    pub async fn require_unchanged(&self, url: &str, first: &Summary, caller: &Caller) -> Result<()> {
+        let Some(digest) = &first.batch.digest else { return Ok(()) };
+        self.admit_url(url, caller)?;
+        let allowed = self.sources.allow(url)?;
+        let fetching = allowed.fetch(&self.spool, &self.config.limits);
+        match tokio::time::timeout(self.config.time_limit, fetching).await {
+            Ok(Ok((spooled, _))) if spooled.digest == *digest => Ok(()),
+            Ok(Ok(_) | Err(FetchError::Unreadable(_))) => Err(ServiceError::SourceChanged),
+            Ok(Err(FetchError::Disk(cause))) => Err(crate::blob::files::cannot_keep(&cause.into())),
+            Ok(Err(FetchError::Unavailable(_))) | Err(_) => Err(ServiceError::Unavailable(
+                "the source does not answer, so there is no telling whether the batch has changed",
+            )),
+        }
+    }
+}

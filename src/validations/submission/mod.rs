@@ -1,0 +1,248 @@
+//! Taking a batch in: from a request to a durable job, or straight to its report.
+
+pub mod idempotency;
+pub mod inline;
+pub mod secondary_runs;
+pub mod spark;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use inline::Judged;
+use secondary_runs::Companion;
+use sluice_contract::model::label_problem;
+use sluice_contract::report::state::Waiver;
+use sluice_contract::report::{BatchInfo, Report, Summary, Via};
+use uuid::Uuid;
+
+use super::store::jobs::{BatchPlace, Instructions};
+use super::store::validations::{Idempotency, NewJob};
+use crate::app::service::{Result, Service, ServiceError};
+use crate::auth::rights::{Caller, Denied, Right};
+use crate::auth::scope::{require_references, shown_to};
+use crate::blob::batches::Contents;
+use crate::blob::files::cannot_keep;
+use crate::blob::store::kept_batches::KeptBatch;
+use crate::blob::store::loose_files::BlobKind;
+use crate::blob::upload::{SMALL_BYTES, Upload};
+use crate::gate::waivers;
+use crate::postgres::{Ended, StoreError};
+use crate::registry::versions::FoundVersion;
+use crate::runner::options::{Engine, Prepared, RunOptions};
+
+#[derive(Debug, Clone)]
+pub struct Submission {
+    pub contract: String,
+    pub version: Option<String>,
+    /// Whether each other live line judges the batch too.
+    pub all_lines: bool,
+    /// A draft to run in shadow, beside those that always do.
+    pub shadow: Option<String>,
+    pub options: RunOptions,
+    pub caller: Arc<Caller>,
+    pub idempotency_key: Option<String>,
+    /// How long the caller waits for the report.
+    pub wait: Duration,
+}
+
+/// A submission that has passed every check that needs no body.
+pub struct Admission {
+    submission: Submission,
+    pub version: FoundVersion,
+    companions: Vec<Companion>,
+    waivers: Vec<Waiver>,
+    /// Whether the queue had room for it.
+    has_place: bool,
+}
+
+pub enum BatchRef {
+    Upload(Upload),
+    Url(String),
+}
+
+pub struct Submitted {
+    /// As it stands when the validation has ended, or the wait is over.
+    pub report: Report,
+    /// An earlier request with the same idempotency key started it.
+    pub is_replay: bool,
+}
+
+/// The validations that one submission asks for.
+pub struct Runs {
+    version_id: i64,
+    summary: Summary,
+    companions: Vec<(i64, Summary)>,
+    samples: usize,
+}
+
+enum Taken {
+    Ended(Box<Report>),
+    Queued(Uuid),
+    Replay(Uuid),
+}
+
+impl Service {
+    /// Refuses what it can before the caller has sent gigabytes. `length` is the body's, if it is stated.
+    pub async fn admit(&self, submission: Submission, length: Option<u64>) -> Result<Admission> {
+        let name = if label_problem(&submission.contract).is_none() { &submission.contract } else { "" };
+        let (versions, waivers) =
+            tokio::join!(self.versions_for(&submission), self.database.unended_waivers(name, self.now()));
+        let ((version, companions), waivers) = (versions?, waivers?);
+        self.check_options(&submission.options, &version.stored.contract)?;
+        let has_place = length.is_none_or(|length| length > SMALL_BYTES as u64);
+        if has_place {
+            self.require_place(&submission).await?;
+        }
+        Ok(Admission { submission, version, companions, waivers, has_place })
+    }
+
+    /// A contract may hold as many places as are free, so that no flood shuts the others out.
+    async fn require_place(&self, submission: &Submission) -> Result<()> {
+        let (all, own, has_company) = self.database.queue_load(&submission.contract).await?;
+        let refusal = match self.config.queue_length.saturating_sub(all) {
+            0 => ServiceError::QueueFull(self.config.queue_length),
+            free if has_company && own >= free => ServiceError::ShareTaken(own),
+            _ => return Ok(()),
+        };
+        // A repeated request adds nothing to the queue.
+        self.started_before(submission).await?.map(drop).ok_or(refusal)
+    }
+
+    /// Once this returns, the validation has or will get its report, whatever becomes of this process.
+    pub async fn submit(
+        self: &Arc<Self>,
+        admission: Admission,
+        batch: BatchRef,
+        steps: Option<String>,
+    ) -> Result<Submitted> {
+        // In a task of its own: a caller who hangs up between keeping and queueing would orphan the batch.
+        let (service, wait, caller) = (self.clone(), admission.submission.wait, admission.submission.caller.clone());
+        let url = if let BatchRef::Url(url) = &batch { Some(url.clone()) } else { None };
+        let task = tokio::spawn(async move { service.take(admission, batch, steps).await });
+        let (report, is_replay) = match task.await.map_err(|panic| ServiceError::Internal(panic.into()))?? {
+            Taken::Ended(report) => (*report, false),
+            Taken::Queued(id) => (self.await_report(id, wait).await?, false),
+            Taken::Replay(id) => (self.await_report(id, wait).await?, true),
+        };
+        if let Some(url) = url.filter(|_| is_replay) {
+            self.require_unchanged(&url, &report.summary, &caller).await?;
+        }
+        Ok(Submitted { report: shown_to(&caller, report), is_replay })
+    }
+
+    pub fn admit_url(&self, url: &str, caller: &Caller) -> Result<BatchInfo> {
+        let allowed = self.sources.allow(url)?;
+        if caller.sources.as_ref().is_some_and(|own| !own.iter().any(|prefix| allowed.is_under(prefix))) {
+            return Err(Denied("the URL is not under one of the key's `sources`".to_owned()).into());
+        }
+        let via = if allowed.is_signed() { Via::SignedUrl } else { Via::Url };
+        Ok(BatchInfo { source: allowed.public(), via, ..BatchInfo::default() })
+    }
+
+    async fn take(&self, admission: Admission, batch: BatchRef, steps: Option<String>) -> Result<Taken> {
+        let submission = &admission.submission;
+        let idempotency = Idempotency::of(submission, &batch, steps.as_deref());
+        let idempotency = idempotency.as_ref();
+        if let Some(id) = self.repeated(submission, idempotency).await? {
+            return Ok(Taken::Replay(id));
+        }
+        let (runs, prepared) = self.runs_for(&admission, &batch, steps.clone()).await?;
+        if let BatchRef::Upload(upload) = &batch
+            && runs.companions.is_empty()
+            && let Some(Judged { report, content }) =
+                self.validate_inline(upload, prepared, &runs.summary, (runs.samples, submission.wait)).await
+        {
+            let kept = KeptBatch { contents: Contents::One(upload.label), steps };
+            if self.store_inline(&report, Ended::new(&report, runs.version_id, (&kept, content), idempotency)?).await? {
+                self.announce(&report.summary);
+                return Ok(Taken::Ended(report.into()));
+            }
+        } else {
+            if !admission.has_place {
+                self.require_place(submission).await?;
+            }
+            let job = self.new_job(runs, batch, steps).await?;
+            if self.enqueue(&job, idempotency).await? {
+                // The disk catches up while a worker starts. Nothing is acknowledged until it has.
+                self.settle_batch(&job).await?;
+                return Ok(Taken::Queued(job.summary.id));
+            }
+        }
+        self.repeated(submission, idempotency).await?.map(Taken::Replay).ok_or(ServiceError::KeyReused)
+    }
+
+    /// The last step that can refuse a batch. It stores nothing.
+    pub async fn runs_for(
+        &self,
+        admission: &Admission,
+        batch: &BatchRef,
+        steps: Option<String>,
+    ) -> Result<(Runs, Prepared)> {
+        let Admission { submission, version: FoundVersion { stored: version, standing }, companions, waivers, .. } =
+            admission;
+        let options = &submission.options;
+        let mut prepared = self.prepare(version.contract.clone(), steps.clone(), options.scope.clone()).await?;
+        let (plan, caller) = (&prepared.plan, &*submission.caller);
+        let local = plan.checks().filter(|check| check.origin == sluice_contract::model::Origin::Local);
+        require_references(caller, (&plan.contract, &plan.dataset), local, &[Right::Read, Right::Values])?;
+        let samples = options.samples(&prepared.plan, &self.config.limits);
+        let is_on_spark = options.engine == Engine::Spark;
+        let info = match batch {
+            BatchRef::Upload(_) if is_on_spark => return Err(ServiceError::Invalid(Engine::NEEDS_URL.to_owned())),
+            BatchRef::Url(source) if is_on_spark => self.admit_table(source, submission, plan)?,
+            BatchRef::Upload(upload) => upload.info(),
+            BatchRef::Url(url) => self.admit_url(url, caller)?,
+        };
+        let mut summary = options.summary(&prepared.plan, info, &caller.name, self.now());
+        // An upload can take a while.
+        let waivers = self.still_in_force(waivers, summary.submitted_at).await?;
+        summary.waivers = waivers::touching(&waivers, &prepared.plan, &summary);
+        if !summary.waivers.is_empty() {
+            prepared = self.prepare(version.contract.clone(), steps, summary.scope()).await?;
+        }
+        // They would need a kept batch.
+        let companions =
+            if is_on_spark { Vec::new() } else { self.companion_runs(companions, &summary, &waivers).await? };
+        (summary.version_status, summary.companions) =
+            (Some(standing.status), companions.iter().map(|(_, other)| other.id).collect());
+        Ok((Runs { version_id: version.id, summary, companions, samples }, prepared))
+    }
+
+    /// Puts an upload into the batch store. Unless the job is then stored, the file is deleted within a day.
+    pub async fn new_job(&self, runs: Runs, batch: BatchRef, steps: Option<String>) -> Result<NewJob> {
+        let Runs { version_id, summary, companions, samples } = runs;
+        let instructions = Instructions { batch: self.place(summary.id, batch).await?, samples, steps };
+        Ok(NewJob { version_id, summary, companions, instructions })
+    }
+
+    pub async fn settle_batch(&self, job: &NewJob) -> Result<()> {
+        match job.instructions.batch {
+            BatchPlace::Kept(_) => self.batches.settle(job.summary.id).await.map_err(|error| cannot_keep(&error)),
+            _ => Ok(()),
+        }
+    }
+
+    async fn place(&self, id: Uuid, batch: BatchRef) -> Result<BatchPlace> {
+        match batch {
+            BatchRef::Url(url) => Ok(BatchPlace::Url(url)),
+            BatchRef::Upload(upload) => {
+                let upload = self.spooled(upload).await?;
+                self.keep_file_unsettled(BlobKind::Batches, id, upload.spooled).await?;
+                Ok(BatchPlace::Kept(upload.label))
+            }
+        }
+    }
+
+    /// False if the idempotency key has been taken meanwhile.
+    async fn enqueue(&self, job: &NewJob, idempotency: Option<&Idempotency>) -> Result<bool> {
+        let enqueued = self.database.enqueue(job, idempotency).await;
+        // With the connection lost, the job may have been stored all the same, and then needs its batch.
+        if matches!(enqueued, Ok(false) | Err(StoreError::Query(_)))
+            && matches!(job.instructions.batch, BatchPlace::Kept(_))
+        {
+            self.batches.remove(job.summary.id).await?;
+        }
+        self.work_arrived.notify_one();
+        Ok(enqueued?)
+    }
+}

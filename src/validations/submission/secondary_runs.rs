@@ -1,0 +1,89 @@
+//! The further versions that judge a batch: those of the other live lines, and drafts in shadow.
+//!
+//! Each has a validation of its own, which waits for the first and then reads the batch that that one kept.
+
+use sluice_contract::model::Plan;
+use sluice_contract::model::versions::lifecycle::{Status, Versions};
+use sluice_contract::model::versions::version;
+use sluice_contract::report::Summary;
+
+use super::Submission;
+use crate::app::service::{Result, Service, ServiceError};
+use crate::registry::versions::{FoundVersion, resolve};
+
+pub struct Companion {
+    version: FoundVersion,
+    plan: Plan,
+    is_shadow: bool,
+}
+
+impl Service {
+    /// The version that the submission is for, and its companions.
+    pub async fn versions_for(&self, submission: &Submission) -> Result<(FoundVersion, Vec<Companion>)> {
+        let (name, keys) = (&submission.contract, self.known_versions(&submission.contract).await?);
+        let first = resolve(name, &keys, submission.version.as_deref().unwrap_or(version::LATEST))?;
+        if first.standing.status == Status::Retired {
+            return Err(ServiceError::Retired { name: name.clone(), version: first.version.clone() });
+        }
+        let asked = submission.shadow.as_deref().map(|wanted| resolve(name, &keys, wanted)).transpose()?;
+        if let Some(key) = asked.filter(|key| key.standing.status != Status::Draft) {
+            return Err(ServiceError::Invalid(format!(
+                "only a draft runs in shadow, and {} is {}",
+                key.version, key.standing.status
+            )));
+        }
+        let (own_line, is_live) = (version::line_of(&first.version), first.standing.status.is_live());
+        let heads = submission.all_lines.then(|| Versions(&keys).heads()).into_iter().flatten();
+        let others = heads.filter(|(line, _)| *line != own_line || !is_live).map(|(_, head)| (head, false));
+        let is_asked = |id| asked.is_some_and(|key| key.id == id);
+        let shadows =
+            keys.iter().filter(|key| key.id != first.id && (key.standing.shadow && is_live || is_asked(key.id)));
+
+        let mut companions = Vec::new();
+        for (key, is_shadow) in others.chain(shadows.map(|key| (key, true))) {
+            let version = self.found(key).await?;
+            let plan = Plan::new(version.stored.contract.clone(), Vec::new(), submission.options.scope.clone())
+                .map_err(ServiceError::from);
+            // A shadow run writes no dead letters.
+            match plan.and_then(|plan| {
+                if is_shadow { Ok(plan) } else { self.require_dead_letter_target(&plan.policy).map(|()| plan) }
+            }) {
+                Ok(plan) => companions.push(Companion { version, plan, is_shadow }),
+                Err(cause) if is_shadow && !is_asked(key.id) => {
+                    tracing::info!(%cause, draft = key.version, "a shadow run does not apply")
+                }
+                Err(cause) => return Err(ServiceError::Invalid(format!("in version {}, {cause}", key.version))),
+            }
+        }
+        Ok((self.found(first).await?, companions))
+    }
+
+    /// Each one's version id and summary. Shadow runs give way when the queue fills, so that they never crowd out a batch.
+    pub async fn companion_runs(
+        &self,
+        companions: &[Companion],
+        first: &Summary,
+        waivers: &[sluice_contract::report::state::Waiver],
+    ) -> Result<Vec<(i64, Summary)>> {
+        let has_shadows = companions.iter().any(|companion| companion.is_shadow);
+        let is_crowded =
+            has_shadows && self.database.job_count().await? + companions.len() as u64 > self.config.queue_length / 2;
+        if is_crowded {
+            tracing::warn!(validation = %first.id, "the queue is half full, so shadow runs are left out");
+        }
+        let run = |Companion { version, plan, is_shadow }: &Companion| {
+            let own =
+                Summary::queued(plan, first.batch.clone(), first.submitted_by.clone(), first.submitted_at, first.as_of);
+            let summary = Summary {
+                version_status: Some(version.standing.status),
+                context: first.context.clone(),
+                primary: Some(first.id),
+                shadow: *is_shadow,
+                waivers: crate::gate::waivers::touching(waivers, plan, first),
+                ..own
+            };
+            (version.stored.id, summary)
+        };
+        Ok(companions.iter().filter(|companion| !(is_crowded && companion.is_shadow)).map(run).collect())
+    }
+}
