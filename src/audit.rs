@@ -8,11 +8,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sluice_contract::model::calendar::Calendar;
 use sluice_contract::model::digest_of;
-use sluice_contract::report::Summary;
-use sluice_contract::report::partition::Delivery;
+use sluice_contract::report::partition::{Delivery, PartitionKey};
+use sluice_contract::report::{State, Summary, Verdict};
+use sqlx::PgConnection;
 use utoipa::ToSchema;
 
-use crate::compliance::log::{bundle, checkpoint, days, tree, verify};
+use crate::postgres::{self, Database};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -88,7 +89,12 @@ pub struct Entry {
 }
 
 impl Event {
-    pub fn new(kind: Kind, subject: impl ToString, (at, by): (DateTime<Utc>, &str), details: &impl Serialize) -> Self {
+    pub fn new(
+        kind: Kind,
+        subject: impl ToString,
+        Attribution { at, by }: Attribution,
+        details: &impl Serialize,
+    ) -> Self {
         let (subject, by) = (subject.to_string(), by.to_owned());
         Self { kind, at, by, contract: None, subject, details: json!(details), digests: BTreeMap::new() }
     }
@@ -103,7 +109,7 @@ impl Event {
     }
 
     pub fn of_report(summary: &Summary) -> Self {
-        let details = days::ReportDetails {
+        let details = ReportDetails {
             day: Calendar::default().day_of(summary.batch.partition.as_deref(), summary.submitted_at),
             version: summary.contract.version.clone(),
             state: summary.state,
@@ -113,7 +119,8 @@ impl Event {
             delivery: Delivery::of(summary),
         };
         let when = summary.finished_at.unwrap_or(summary.submitted_at);
-        Self::new(Kind::Report, summary.id, (when, &summary.submitted_by), &details).of_contract(&summary.contract.name)
+        Self::new(Kind::Report, summary.id, Attribution { at: when, by: &summary.submitted_by }, &details)
+            .of_contract(&summary.contract.name)
     }
 
     /// For a delivery, the date in its partition if it has one.
@@ -121,4 +128,48 @@ impl Event {
         let stated = self.details.get("day").and_then(|day| day.as_str()?.parse().ok());
         stated.unwrap_or(self.at.date_naive())
     }
+}
+
+/// When something was done, and by whom.
+#[derive(Debug, Clone, Copy)]
+pub struct Attribution<'a> {
+    pub at: DateTime<Utc>,
+    pub by: &'a str,
+}
+
+/// Adds an event in the transaction of the change that it records. It enters the signed log about a second later.
+pub async fn log(tx: &mut PgConnection, event: &Event) -> postgres::Result<()> {
+    sqlx::query!(
+        "INSERT INTO audit_events (kind, subject, event) VALUES ($1, $2, $3)",
+        event.kind.to_string(),
+        event.subject,
+        postgres::to_bytes(event)?
+    )
+    .execute(tx)
+    .await?;
+    Ok(())
+}
+
+/// Records that a caller is about to get unmasked data of `contract`.
+pub async fn log_download(
+    database: &Database,
+    contract: &str,
+    subject: impl ToString,
+    attribution: Attribution<'_>,
+    details: Value,
+) -> postgres::Result<()> {
+    let event = Event::new(Kind::Download, subject, attribution, &details).of_contract(contract);
+    log(&mut *database.acquire().await?, &event).await
+}
+
+/// The `details` of a report's entry.
+#[derive(Serialize, Deserialize)]
+pub struct ReportDetails {
+    pub day: NaiveDate,
+    pub version: Option<String>,
+    pub state: State,
+    pub verdict: Option<Verdict>,
+    pub batch_digest: Option<String>,
+    pub shadow: bool,
+    pub delivery: Option<(PartitionKey, Delivery)>,
 }

@@ -6,8 +6,8 @@ use clap::Args;
 use reqwest::{Method, RequestBuilder, Response};
 use url::Url;
 
-use crate::app::routes::Problem;
 use crate::exit::{Exit, Failure};
+use crate::http::problem::Problem;
 
 /// How long the server may be away, say for a restart, before a wait is given up.
 const OUTAGE_PATIENCE: Duration = Duration::from_secs(60);

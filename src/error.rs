@@ -4,9 +4,6 @@ use sluice_contract::dialect::Linted;
 use sluice_contract::model::diff::Diff;
 use sluice_contract::model::{Diagnostic, FilterError, ScopeError};
 
-use crate::blob::sources::Refusal;
-use crate::postgres::StoreError;
-
 #[derive(Debug, thiserror::Error)]
 pub enum ServiceError {
     #[error("{0}")]
@@ -14,7 +11,7 @@ pub enum ServiceError {
     #[error("{0}")]
     NotFound(String),
     #[error(transparent)]
-    Denied(#[from] crate::auth::rights::Denied),
+    Denied(#[from] crate::error::Denied),
     #[error("the key may make {rate} requests a minute")]
     RateLimited { rate: u32, wait: std::time::Duration },
     #[error("the validation is under the legal hold {0}")]
@@ -85,7 +82,7 @@ impl ServiceError {
         Self::NotFound(format!("there is no {what} {id}"))
     }
 
-    pub fn unless_allowed(diff: Option<Diff>) -> Result<Option<Diff>, Self> {
+    pub fn unless_allowed(diff: Option<Diff>) -> Result<Option<Diff>> {
         match diff {
             Some(diff) if !diff.allowed => Err(Self::BumpTooSmall(diff.into())),
             allowed => Ok(allowed),
@@ -93,23 +90,11 @@ impl ServiceError {
     }
 
     /// What was read and its warnings, or all of its problems.
-    pub fn unless_clean<T>(what: &'static str, linted: Linted<T>) -> Result<(T, Vec<Diagnostic>), Self> {
+    pub fn unless_clean<T>(what: &'static str, linted: Linted<T>) -> Result<(T, Vec<Diagnostic>)> {
         let Linted { value, errors, warnings } = linted;
         match value {
             Some(value) => Ok((value, warnings)),
             None => Err(Self::Unusable { what, errors, warnings }),
-        }
-    }
-}
-
-impl From<StoreError> for ServiceError {
-    fn from(error: StoreError) -> Self {
-        match error {
-            StoreError::Unavailable(cause) => {
-                tracing::warn!(%cause, "the database is unavailable");
-                Self::Unavailable("the database is unavailable")
-            }
-            other => Self::Internal(other.into()),
         }
     }
 }
@@ -124,4 +109,25 @@ impl From<FilterError> for ServiceError {
     fn from(error: FilterError) -> Self {
         Self::Invalid(error.to_string())
     }
+}
+
+pub type Result<T> = std::result::Result<T, ServiceError>;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Denied(pub String);
+
+/// No message repeats the URL, which may hold secrets.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("`url` is not an absolute URL: {0}")]
+    Malformed(#[from] url::ParseError),
+    #[error("the URL's path holds a dot segment, a backslash, a control character or an encoded slash")]
+    Evasive,
+    #[error("{0}")]
+    UnclearVersion(&'static str),
+    #[error("this server reads no URLs; its operator can allow prefixes in SLUICE_SOURCES")]
+    NoSources,
+    #[error("the URL is not under a prefix in SLUICE_SOURCES")]
+    Outside,
 }

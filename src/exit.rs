@@ -5,7 +5,7 @@ use std::path::Path;
 use sluice_contract::model::ScopeError;
 use sluice_contract::report::{Summary, Verdict};
 
-use crate::app::service::ServiceError;
+use crate::error::ServiceError;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Exit {

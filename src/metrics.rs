@@ -9,8 +9,6 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use sluice_contract::report::Summary;
 
-use crate::app::service::Service;
-
 type Labels = Vec<(&'static str, String)>;
 
 pub struct Metrics {
@@ -89,19 +87,17 @@ impl Metrics {
             self.rows.get_or_create(&vec![("kind", kind.to_owned())]).inc_by(rows);
         }
     }
-}
 
-impl Service {
-    /// In the OpenMetrics text format. While the database is down, the queue's length is the last one known.
-    pub async fn metrics_text(&self) -> String {
-        let counts = futures::future::try_join(self.database.job_count(), self.database.unsealed_span());
-        if let Ok(Ok((jobs, unsealed))) = tokio::time::timeout(Duration::from_secs(1), counts).await {
-            self.metrics.unsealed.set(unsealed);
-            self.metrics.queue_length.set(jobs.cast_signed());
-        }
+    /// Sets the gauges that are counted in the database.
+    pub fn set_backlog(&self, jobs: u64, unsealed: i64) {
+        self.queue_length.set(jobs.cast_signed());
+        self.unsealed.set(unsealed);
+    }
+
+    /// Renders the metrics in the OpenMetrics text format.
+    pub fn text(&self) -> String {
         let mut text = String::new();
-        prometheus_client::encoding::text::encode(&mut text, &self.metrics.registry)
-            .expect("writing to a string cannot fail");
+        prometheus_client::encoding::text::encode(&mut text, &self.registry).expect("writing to a string cannot fail");
         text
     }
 }

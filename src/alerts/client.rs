@@ -22,7 +22,7 @@ pub struct Address {
 }
 
 pub fn new_secret() -> String {
-    format!("{SECRET_PREFIX}{}", BASE64_STANDARD.encode(crate::net::random_bytes::<32>()))
+    format!("{SECRET_PREFIX}{}", BASE64_STANDARD.encode(crate::random::random_bytes::<32>()))
 }
 
 /// None unless it is `whsec_` and the base64 of 24 to 64 bytes.

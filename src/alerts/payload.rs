@@ -11,8 +11,6 @@ use sluice_contract::report::{Report, Rows, Sample, Status, Verdict};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::{lineage, slack};
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[schema(as = AlertType)]
 pub enum EventType {

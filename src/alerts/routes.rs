@@ -1,5 +1,7 @@
 //! Webhooks and their alerts.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
@@ -8,11 +10,13 @@ use axum::response::IntoResponse;
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::Alerts;
 use super::webhooks::{Message, NewWebhook, Webhook};
-use crate::app::routes::App;
 use crate::auth::middleware::Known;
+use crate::blob::Blobs;
 use crate::http::body;
 use crate::http::extract::{IdPath, PageQuery, Path, Query, id_of};
+use crate::http::page::page_of;
 use crate::http::problem::Answer;
 
 #[derive(Serialize, ToSchema)]
@@ -34,8 +38,13 @@ pub struct CreatedWebhook {
         (status = 403, description = "The host is a private one that the operator has not allowed"),
     ),
 )]
-pub async fn add_webhook(State(service): State<App>, Known(caller): Known, request: Request) -> Answer {
-    let (webhook, secret) = service.add_webhook(body::json(&service, request).await?, &caller).await?;
+pub async fn add_webhook(
+    State(alerts): State<Arc<Alerts>>,
+    State(blobs): State<Arc<Blobs>>,
+    Known(caller): Known,
+    request: Request,
+) -> Answer {
+    let (webhook, secret) = alerts.add_webhook(body::json(&blobs, request).await?, &caller).await?;
     Ok((
         StatusCode::CREATED,
         [(LOCATION, format!("/v1/webhooks/{}", webhook.id))],
@@ -44,7 +53,7 @@ pub async fn add_webhook(State(service): State<App>, Known(caller): Known, reque
         .into_response())
 }
 
-crate::app::routes::page_of!(WebhookPage, Webhook);
+page_of!(WebhookPage, Webhook);
 
 /// List webhooks
 #[utoipa::path(
@@ -52,11 +61,11 @@ crate::app::routes::page_of!(WebhookPage, Webhook);
     responses((status = 200, description = "Webhooks, newest first", body = WebhookPage)),
 )]
 pub async fn list_webhooks(
-    State(service): State<App>,
+    State(alerts): State<Arc<Alerts>>,
     Known(caller): Known,
     Query(page): Query<PageQuery>,
 ) -> Answer<Json<WebhookPage>> {
-    Ok(Json(service.list_webhooks(&caller, &page.into()).await?.into()))
+    Ok(Json(alerts.list_webhooks(&caller, &page.into()).await?.into()))
 }
 
 /// Get a webhook
@@ -64,8 +73,8 @@ pub async fn list_webhooks(
     get, path = "/v1/webhooks/{id}", tag = "webhooks", params(IdPath),
     responses((status = 200, description = "The webhook", body = Webhook), (status = 404, description = "No such webhook")),
 )]
-pub async fn get_webhook(State(service): State<App>, Path(path): Path<IdPath>) -> Answer<Json<Webhook>> {
-    Ok(Json(service.webhook(path.of("webhook")?).await?))
+pub async fn get_webhook(State(alerts): State<Arc<Alerts>>, Path(path): Path<IdPath>) -> Answer<Json<Webhook>> {
+    Ok(Json(alerts.webhook(path.of("webhook")?).await?))
 }
 
 /// Delete a webhook
@@ -74,14 +83,14 @@ pub async fn get_webhook(State(service): State<App>, Path(path): Path<IdPath>) -
     responses((status = 200, description = "The webhook that is gone, with its alerts", body = Webhook), (status = 404, description = "No such webhook")),
 )]
 pub async fn delete_webhook(
-    State(service): State<App>,
+    State(alerts): State<Arc<Alerts>>,
     Known(caller): Known,
     Path(path): Path<IdPath>,
 ) -> Answer<Json<Webhook>> {
-    Ok(Json(service.delete_webhook(path.of("webhook")?, &caller.name).await?))
+    Ok(Json(alerts.delete_webhook(path.of("webhook")?, &caller.name).await?))
 }
 
-crate::app::routes::page_of!(WebhookAlertPage, Message);
+page_of!(WebhookAlertPage, Message);
 
 /// List a webhook's alerts
 #[utoipa::path(
@@ -92,12 +101,12 @@ crate::app::routes::page_of!(WebhookAlertPage, Message);
     ),
 )]
 pub async fn list_webhook_alerts(
-    State(service): State<App>,
+    State(alerts): State<Arc<Alerts>>,
     Known(caller): Known,
     Path(path): Path<IdPath>,
     Query(page): Query<PageQuery>,
 ) -> Answer<Json<WebhookAlertPage>> {
-    Ok(Json(service.list_messages(path.of("webhook")?, &caller, &page.into()).await?.into()))
+    Ok(Json(alerts.list_messages(path.of("webhook")?, &caller, &page.into()).await?.into()))
 }
 
 /// Send an alert again
@@ -109,9 +118,9 @@ pub async fn list_webhook_alerts(
     responses((status = 200, description = "The alert, now due", body = Message), (status = 404, description = "No such alert")),
 )]
 pub async fn retry_webhook_alert(
-    State(service): State<App>,
+    State(alerts): State<Arc<Alerts>>,
     Known(caller): Known,
     Path((webhook, alert)): Path<(String, String)>,
 ) -> Answer<Json<Message>> {
-    Ok(Json(service.resend_message(id_of("webhook", &webhook)?, id_of("alert", &alert)?, &caller).await?))
+    Ok(Json(alerts.resend_message(id_of("webhook", &webhook)?, id_of("alert", &alert)?, &caller).await?))
 }

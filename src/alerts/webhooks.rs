@@ -1,5 +1,8 @@
 //! Managing webhooks, and looking at what was sent to them.
 
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
 use serde::Deserialize;
 use sluice_contract::model::label_problem;
 use utoipa::ToSchema;
@@ -7,9 +10,13 @@ use uuid::Uuid;
 
 use super::client::{self, Address};
 use super::payload::EventType;
-use crate::app::service::{Result, Service, ServiceError};
+use super::{Alerts, store};
+use crate::audit::Attribution;
+use crate::auth::ownership::{FindOwner, OwnerLookup};
 use crate::auth::rights::{Caller, EVERY_NAME, Right};
+use crate::error::{Result, ServiceError};
 use crate::http::page::{Page, PageRequest};
+use crate::queue::job::JobKind;
 
 pub use super::store::messages::Message;
 pub use super::store::webhooks::{Webhook, WebhookFormat};
@@ -60,7 +67,7 @@ impl NewWebhook {
     }
 }
 
-impl Service {
+impl Alerts {
     /// Also returns its secret, which is never shown again.
     pub async fn add_webhook(&self, new: NewWebhook, caller: &Caller) -> Result<(Webhook, String)> {
         caller.require(Right::Manage, new.contract.as_deref())?;
@@ -76,7 +83,7 @@ impl Service {
             owner: new.owner,
             events: new.events.unwrap_or_else(|| if is_lineage { Vec::new() } else { EventType::ALL.into() }),
             created_by: caller.name.clone(),
-            created_at: self.now(),
+            created_at: self.clock.now(),
             disabled_at: None,
         };
         let address = Address {
@@ -85,14 +92,13 @@ impl Service {
             bearer_token: new.bearer_token,
         };
         let mut tx = self.database.begin().await?;
-        tx.add_webhook(&webhook, &address).await?;
+        store::webhooks::add_webhook(&mut tx, &webhook, &address).await?;
         tx.commit().await?;
         Ok((webhook, address.secret))
     }
 
     pub async fn webhook(&self, id: Uuid) -> Result<Webhook> {
-        self.database
-            .webhooks((Some(id), &[EVERY_NAME]), None, 1)
+        store::webhooks::webhooks(&self.database, (Some(id), &[EVERY_NAME]), None, 1)
             .await?
             .pop()
             .ok_or_else(|| ServiceError::no_such("webhook", id))
@@ -100,14 +106,16 @@ impl Service {
 
     pub async fn list_webhooks(&self, caller: &Caller, request: &PageRequest) -> Result<Page<Webhook>> {
         let patterns: Vec<_> = caller.patterns(Right::Manage).collect();
-        let webhooks = self.database.webhooks((None, &patterns), request.after()?, request.rows_to_fetch()?).await?;
+        let webhooks =
+            store::webhooks::webhooks(&self.database, (None, &patterns), request.after()?, request.rows_to_fetch()?)
+                .await?;
         Ok(request.page(webhooks.into_iter().map(|webhook| (webhook.id, webhook)).collect()))
     }
 
     /// Its messages go with it, sent or not.
     pub async fn delete_webhook(&self, id: Uuid, caller: &str) -> Result<Webhook> {
         let (webhook, mut tx) = (self.webhook(id).await?, self.database.begin().await?);
-        tx.delete_webhook(&webhook, (self.now(), caller)).await?;
+        store::webhooks::delete_webhook(&mut tx, &webhook, Attribution { at: self.clock.now(), by: caller }).await?;
         tx.commit().await?;
         Ok(webhook)
     }
@@ -119,14 +127,29 @@ impl Service {
 
     pub async fn list_messages(&self, webhook: Uuid, caller: &Caller, request: &PageRequest) -> Result<Page<Message>> {
         let webhook = self.as_seen_by(webhook, caller).await?;
-        let messages = self.database.messages(webhook, None, request.after()?, request.rows_to_fetch()?).await?;
+        let messages =
+            store::messages::messages(&self.database, webhook, None, request.after()?, request.rows_to_fetch()?)
+                .await?;
         Ok(request.page(messages.into_iter().map(|message| (message.record.id, message)).collect()))
     }
 
     pub async fn resend_message(&self, webhook: Uuid, id: Uuid, caller: &Caller) -> Result<Message> {
-        self.database.resend_message(webhook, id).await?;
-        self.message_arrived.notify_one();
-        let found = self.database.messages(self.as_seen_by(webhook, caller).await?, Some(id), None, 1).await?.pop();
+        store::messages::resend_message(&self.database, webhook, id).await?;
+        self.queue.wake(JobKind::WebhookMessage);
+        let found =
+            store::messages::messages(&self.database, self.as_seen_by(webhook, caller).await?, Some(id), None, 1)
+                .await?
+                .pop();
         found.ok_or_else(|| ServiceError::NotFound(format!("the webhook has no delivery {id}")))
+    }
+
+    pub fn owner_lookup(self: &Arc<Self>) -> OwnerLookup {
+        OwnerLookup { collection: "webhooks", noun: "webhook", feature: self.clone() }
+    }
+}
+
+impl FindOwner for Alerts {
+    fn owner_of<'a>(&'a self, id: Uuid, _: &'a Caller) -> BoxFuture<'a, Result<Option<String>>> {
+        Box::pin(async move { Ok(self.webhook(id).await?.contract) })
     }
 }

@@ -5,31 +5,32 @@ use std::time::{Duration, Instant};
 
 use tokio::time::sleep;
 
-use super::service::{Result, Service};
+use super::App;
+use crate::error::Result;
 
-pub async fn do_for_ever(service: &Service) {
+pub async fn run(app: &App) {
     let unscheduled = tokio::sync::Mutex::new(HashSet::new());
     let sweep_cache = || async {
-        let cache = service.cache.clone();
+        let cache = app.blobs.cache.clone();
         Ok(tokio::task::spawn_blocking(move || cache.sweep())
             .await
             .map_err(anyhow::Error::from)?
             .map_err(anyhow::Error::from)?)
     };
     tokio::join!(
-        every(1, "seal the audit log", || service.seal()),
-        every(2, "empty the cache after an erasure", || service.drop_stale_cache()),
-        every(5, "look for late batches", || async { service.close_windows(&mut *unscheduled.lock().await).await }),
-        every(600, "delete what is past its retention", || service.apply_retention()),
+        every(1, "seal the audit log", || app.compliance.seal()),
+        every(2, "empty the cache after an erasure", || app.blobs.drop_stale_cache()),
+        every(5, "look for late batches", || async { app.feeds.close_windows(&mut *unscheduled.lock().await).await }),
+        every(600, "delete what is past its retention", || app.compliance.apply_retention()),
         every(600, "sweep the cache", sweep_cache),
     );
 }
 
-async fn every<F: Future<Output = Result<()>>>(seconds: u64, what: &str, chore: impl Fn() -> F) {
+async fn every<F: Future<Output = Result<()>>>(seconds: u64, what: &str, task: impl Fn() -> F) {
     const BETWEEN_COMPLAINTS: Duration = Duration::from_secs(60);
     let mut complained: Option<Instant> = None;
     loop {
-        if let Err(error) = chore().await
+        if let Err(error) = task().await
             && complained.is_none_or(|time| time.elapsed() > BETWEEN_COMPLAINTS)
         {
             tracing::warn!(error = format!("{error:#}"), "cannot {what}");

@@ -1,5 +1,7 @@
 //! Routes for whoever runs the service.
 
+use std::time::Duration;
+
 use axum::Json;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
@@ -7,8 +9,12 @@ use axum::response::IntoResponse;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::routes::App;
+use super::App;
+use crate::compliance::store::log::unsealed_span;
+use crate::error::ServiceError;
 use crate::http::problem::Answer;
+use crate::queue::job::JobKind;
+use crate::{postgres, queue};
 
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Health {
@@ -35,8 +41,13 @@ pub async fn get_health() -> Json<Health> {
         (status = 503, description = "The database does not answer, or the server is shutting down"),
     ),
 )]
-pub async fn get_readiness(State(service): State<App>) -> Answer<Json<Health>> {
-    service.readiness().await?;
+pub async fn get_readiness(State(app): State<App>) -> Answer<Json<Health>> {
+    const PING_TIMEOUT: Duration = Duration::from_secs(2);
+    if app.queue.stopping.is_cancelled() {
+        return Err(ServiceError::Unavailable("the server is shutting down").into());
+    }
+    let answer = tokio::time::timeout(PING_TIMEOUT, postgres::ping(&app.database)).await;
+    answer.or(Err(ServiceError::Unavailable("the database does not answer")))?.map_err(ServiceError::from)?;
     Ok(Json(Health { status: "ok" }))
 }
 
@@ -45,6 +56,15 @@ pub async fn get_readiness(State(service): State<App>) -> Answer<Json<Health>> {
     get, path = "/metrics", tag = "operations",
     responses((status = 200, description = "The metrics", body = String, content_type = "text/plain", example = "sluice_queue_length 0")),
 )]
-pub async fn get_metrics(State(service): State<App>) -> impl IntoResponse {
-    ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], service.metrics_text().await)
+pub async fn get_metrics(State(app): State<App>) -> impl IntoResponse {
+    // While the database is down, the gauges keep their last values.
+    let counts = futures::future::try_join(
+        queue::store::count(&app.database, JobKind::Validation),
+        unsealed_span(&app.database),
+    );
+    if let Ok(Ok((jobs, unsealed))) = tokio::time::timeout(Duration::from_secs(1), counts).await {
+        app.metrics.set_backlog(jobs, unsealed);
+    }
+
+    ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], app.metrics.text())
 }

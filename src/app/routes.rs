@@ -1,55 +1,31 @@
-//! The HTTP API: thin handlers over the service.
+//! The table of routes: each handler with the right that it needs.
 
 use std::sync::Arc;
 
-use axum::Router;
 use axum::http::StatusCode;
+use axum::middleware::from_fn_with_state;
+use axum::routing::{get, post};
+use axum::{Extension, Router};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::service::Service;
-use super::{openapi, operations};
+use super::{App, openapi, operations};
 use crate::alerts::routes as webhooks;
 use crate::auth::guard::Need::{Everywhere, Here, Key, Somewhere};
+use crate::auth::middleware::{SIGN_IN, identify_caller};
+use crate::auth::ownership::OwnerLookups;
 use crate::auth::rights::Right::{Administer, Audit, Manage, Read, Submit, Subscribe, Values};
-use crate::auth::{guard, middleware as access, routes as keys};
+use crate::auth::routes as keys;
 use crate::compliance::routes::{audit, erasure};
 use crate::feeds::routes::{history as feeds, references};
 use crate::gate::routes::{partitions, waivers};
-use crate::http::{body, encoded, extract, layers, problem, queries};
+use crate::http::layers;
+use crate::http::problem::Problem;
 use crate::pipelines::routes::{pipelines, runs as pipeline_runs, verifications};
-use crate::registry::routes::{
-    catalogue, contracts, diffs, exports, inference, lifecycle, lines, version_view, versions,
-};
+use crate::registry::routes::{catalogue, contracts, diffs, exports, inference, lifecycle, lines, versions};
 use crate::replays::routes as replays;
-use crate::validations::routes::{previews, reports, rows, run_query, submission as validations, trend};
-
-pub use super::openapi::document as openapi_document;
-pub use crate::compliance::routes::audit::Checkpoint;
-pub use crate::http::problem::Problem;
-pub use crate::registry::routes::catalogue::{Catalogue, CheckSelection};
-pub use crate::registry::routes::contracts::{LintResult, Registered};
-
-pub type App = Arc<Service>;
-
-/// A page of a list, under a name of its own in the OpenAPI document.
-macro_rules! page_of {
-    ($name:ident, $item:ty) => {
-        #[derive(Debug, serde::Serialize, utoipa::ToSchema)]
-        pub struct $name {
-            items: Vec<$item>,
-            /// The `cursor` for the next page; null on the last.
-            next: Option<String>,
-        }
-
-        impl<T: Into<$item>> From<crate::http::page::Page<T>> for $name {
-            fn from(page: crate::http::page::Page<T>) -> Self {
-                Self { items: page.items.into_iter().map(Into::into).collect(), next: page.next }
-            }
-        }
-    };
-}
-pub(crate) use page_of;
+use crate::ui;
+use crate::validations::routes::{decisions, previews, reports, rows, submission as validations, trend};
 
 /// Every route, with what it asks of its caller and its part of the OpenAPI document.
 pub fn api() -> OpenApiRouter<App> {
@@ -86,7 +62,7 @@ pub fn api() -> OpenApiRouter<App> {
         (Here(&[Read, Values]), routes!(rows::get_dead_letters)),
         (Here(&[Read]), routes!(trend::get_trend)),
         (Here(&[Read]), routes!(partitions::get_partition)),
-        (Here(&[Manage]), routes!(partitions::decide)),
+        (Here(&[Manage]), routes!(decisions::decide)),
         (Somewhere(Read), routes!(partitions::list_holds)),
         (Here(&[Manage]), routes!(waivers::add_waiver)),
         (Here(&[Read]), routes!(waivers::list_waivers)),
@@ -135,20 +111,39 @@ pub fn api() -> OpenApiRouter<App> {
     api.routes(routes!(operations::get_health)).routes(routes!(operations::get_readiness))
 }
 
-/// What is served to browsers beside the API.
-pub struct Pages {
-    pub routes: Router<App>,
-    pub of_problem: ProblemPage,
-}
-
-/// Takes the address that was asked for.
-pub type ProblemPage = fn(&Problem, &str) -> axum::response::Response;
-
-pub fn router(service: App, pages: Pages) -> Router {
+pub fn router(app: App) -> Router {
+    let owner_lookups: OwnerLookups = Arc::new([
+        app.alerts.owner_lookup(),
+        app.validations.owner_lookup(),
+        app.replays.owner_lookup(),
+        app.pipelines.owner_lookup(),
+        app.verifications.owner_lookup(),
+    ]);
     let routes = Router::from(api())
         .merge(openapi::pages())
-        .merge(pages.routes)
+        .merge(pages())
         .fallback(async || Problem::plain(StatusCode::NOT_FOUND, "there is no such route; /docs lists them"))
-        .with_state(service.clone());
-    layers::wrap(routes, service, pages.of_problem)
+        .layer((from_fn_with_state(app.auth.clone(), identify_caller), Extension(owner_lookups)))
+        .with_state(app.clone());
+    layers::wrap(routes, app.metrics, ui::page::problem_page)
+}
+
+/// Every page, under the same rights as the API.
+fn pages() -> Router<App> {
+    let guarded = [
+        ("/", Somewhere(Read), get(ui::feeds::show)),
+        ("/contracts/{name}", Here(&[Read]), get(ui::contract::show)),
+        ("/validations/{id}", Here(&[Read]), get(ui::validation::show)),
+        ("/validations/{id}/report.html", Here(&[Read]), get(ui::validation::download)),
+        ("/validations/{id}/decisions", Here(&[Manage]), post(ui::holds::decide)),
+        ("/holds", Somewhere(Read), get(ui::holds::show)),
+        ("/try", Key, get(ui::trying::show)),
+        ("/try/draft", Somewhere(Submit), post(ui::trying::draft)),
+        ("/try/lint", Key, post(ui::trying::lint)),
+        ("/try/preview", Somewhere(Submit), post(ui::trying::preview)),
+        ("/try/register", Somewhere(Manage), post(ui::trying::register)),
+        ("/sign-out", Key, post(ui::session::sign_out)),
+    ];
+    let open = Router::new().route(SIGN_IN, post(ui::session::sign_in));
+    guarded.into_iter().fold(open, |router, (path, need, route)| router.route(path, need.around(route)))
 }

@@ -3,14 +3,15 @@
 use axum::Extension;
 use axum::extract::{MatchedPath, Request};
 use axum::middleware::{Next, from_fn};
+use axum::routing::MethodRouter;
 use utoipa_axum::router::UtoipaMethodRouter;
 
 use super::middleware::Known;
+use super::ownership::OwnerLookups;
 use super::rights::{Caller, Right};
-use super::scope::Owned;
-use crate::app::routes::App;
 use crate::http::extract::{Path, id_of};
 use crate::http::problem::{Answer, Problem};
+use crate::http::schemas::operations;
 
 #[derive(Debug, Clone, Copy)]
 pub enum Need {
@@ -24,23 +25,26 @@ pub enum Need {
 }
 
 impl Need {
-    pub fn guard(self, (schemas, mut paths, router): UtoipaMethodRouter<App>) -> UtoipaMethodRouter<App> {
-        for operation in crate::app::openapi::operations(&mut paths) {
-            let said = operation.description.take().map(|text| text + "\n\n").unwrap_or_default();
-            operation.description = Some(said + &self.sentence());
+    pub fn guard<S: Clone + Send + Sync + 'static>(
+        self,
+        (schemas, mut paths, router): UtoipaMethodRouter<S>,
+    ) -> UtoipaMethodRouter<S> {
+        for operation in operations(&mut paths) {
+            let description = operation.description.take().map(|text| text + "\n\n").unwrap_or_default();
+            operation.description = Some(description + &self.sentence());
         }
         let router = crate::http::queries::refuse_where_none_is_taken(&paths, router);
         (schemas, paths, self.around(router))
     }
 
-    pub fn around(self, router: axum::routing::MethodRouter<App>) -> axum::routing::MethodRouter<App> {
-        let check = move |Extension(service): Extension<App>,
+    pub fn around<S: Clone + Send + Sync + 'static>(self, router: MethodRouter<S>) -> MethodRouter<S> {
+        let check = move |Extension(lookups): Extension<OwnerLookups>,
                           Known(caller): Known,
                           route: MatchedPath,
                           Path(parameters): Path<Vec<(String, String)>>,
                           request: Request,
                           next: Next| async move {
-            self.check(&service, &caller, route.as_str(), &parameters).await?;
+            self.check(&lookups, &caller, route.as_str(), &parameters).await?;
             Answer::Ok(next.run(request).await)
         };
         router.route_layer(from_fn(check))
@@ -57,26 +61,26 @@ impl Need {
         }
     }
 
-    async fn check(self, service: &App, caller: &Caller, route: &str, parameters: &[(String, String)]) -> Answer<()> {
+    async fn check(
+        self,
+        lookups: &OwnerLookups,
+        caller: &Caller,
+        route: &str,
+        parameters: &[(String, String)],
+    ) -> Answer<()> {
         let rights = match self {
             Self::Key => return Ok(()),
             Self::Somewhere(right) => return Ok(caller.require_somewhere(right)?),
             Self::Everywhere(right) => return Ok(caller.require(right, None)?),
             Self::Here(rights) => rights,
         };
-        let owned = route.trim_start_matches("/v1").split('/').nth(1).and_then(|collection| match collection {
-            "validations" => Some(Owned::Validation),
-            "replays" => Some(Owned::Replay),
-            "verifications" => Some(Owned::Verification),
-            "pipeline-runs" => Some(Owned::PipelineRun),
-            "webhooks" => Some(Owned::Webhook),
-            _ => None,
-        });
-        match (parameters.first().map(|(key, value)| (key.as_str(), value)), owned) {
+        let collection = route.trim_start_matches("/v1").split('/').nth(1);
+        let lookup = lookups.iter().find(|lookup| Some(lookup.collection) == collection);
+        match (parameters.first().map(|(key, value)| (key.as_str(), value)), lookup) {
             (Some(("name", name)), _) => Ok(rights.iter().try_for_each(|right| caller.require(*right, Some(name)))?),
-            (Some(("id", id)), Some(owned)) => {
+            (Some(("id", id)), Some(lookup)) => {
                 rights.iter().try_for_each(|right| caller.require_somewhere(*right))?;
-                Ok(service.require_over(caller, rights, (owned, id_of(owned.noun(), id)?)).await?)
+                Ok(lookup.require(caller, rights, id_of(lookup.noun, id)?).await?)
             }
             _ => Err(Problem::internal("a route has nothing to hold its rights to")),
         }

@@ -9,10 +9,13 @@ use uuid::Uuid;
 
 use super::authentication::secret_digest;
 use super::rights::{EVERY_NAME, Key, KeyTerms, Role};
-use crate::app::service::{Result, Service, ServiceError};
+use super::{Auth, store};
+use crate::audit::Attribution;
+use crate::error::{Result, ServiceError};
 use crate::http::page::{Page, PageRequest};
-use crate::net::random_bytes;
+use crate::parameters::expiry;
 use crate::postgres::Tx;
+use crate::random::random_bytes;
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -56,32 +59,22 @@ pub struct IssuedKey {
     pub key: String,
 }
 
-pub fn expiry(text: &str, now: DateTime<Utc>) -> Result<DateTime<Utc>> {
-    let time = duration::parse(text)
-        .and_then(|length| now.checked_add_signed(length))
-        .or(crate::runner::options::parse_time(text).ok());
-    crate::app::service::require_storable(&[time], &[])?;
-    let invalid =
-        || ServiceError::Invalid("`expires_at` must be a future time, or a length such as `90 days`".to_owned());
-    time.filter(|time| *time > now).ok_or_else(invalid)
-}
-
-impl Service {
+impl Auth {
     pub async fn add_key(&self, new: NewKey, caller: &str) -> Result<IssuedKey> {
         let NewKey { name, role, contracts, values, sources, rate_limit, expires_at } = new;
         let contracts = contracts.unwrap_or_else(|| vec![EVERY_NAME.to_owned()]);
         let terms =
             KeyTerms { name, role, contracts, values: values.unwrap_or(role == Role::Admin), sources, rate_limit };
         let unfit_source = || {
-            let mut fetched = terms.sources.iter().flatten().filter(|prefix| !self.config.spark.allows(prefix));
-            fetched.find_map(|prefix| self.sources.allow(prefix).err())
+            let mut fetched = terms.sources.iter().flatten().filter(|prefix| !self.runner.spark.allows(prefix));
+            fetched.find_map(|prefix| self.blobs.sources.allow(prefix).err())
         };
         if let Some(problem) = terms.problem().or_else(|| Some(format!("under `sources`, {}", unfit_source()?))) {
             return Err(ServiceError::Invalid(problem));
         }
         let (expires_at, mut tx) =
-            (expires_at.map(|text| expiry(&text, self.now())).transpose()?, self.database.begin().await?);
-        if tx.lock_keys(&terms.name).await?.iter().any(|key| key.is_valid_at(self.now())) {
+            (expires_at.map(|text| expiry(&text, self.clock.now())).transpose()?, self.database.begin().await?);
+        if store::keys::lock_keys(&mut tx, &terms.name).await?.iter().any(|key| key.is_valid_at(self.clock.now())) {
             return Err(ServiceError::NameTaken(format!("a valid key is named {:?}; rotate or revoke it", terms.name)));
         }
         let issued = self.issue(&mut tx, terms, expires_at, caller).await?;
@@ -97,10 +90,11 @@ impl Service {
         caller: &str,
     ) -> Result<IssuedKey> {
         let secret = format!("sluice_{}", BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<32>()));
-        let (id, created_by, created_at) = (Uuid::now_v7(), caller.to_owned(), self.now());
+        let (id, created_by, created_at) = (Uuid::now_v7(), caller.to_owned(), self.clock.now());
         let key =
             Key { id, terms, created_by, created_at, expires_at, successor: None, revoked_by: None, revoked_at: None };
-        tx.put_key(&key, Some(secret_digest(&secret)), (created_at, caller)).await?;
+        store::keys::put_key(tx, &key, Some(secret_digest(&secret)), Attribution { at: created_at, by: caller })
+            .await?;
         Ok(IssuedKey { details: key, key: secret })
     }
 
@@ -111,7 +105,7 @@ impl Service {
         let overlap = overlap.ok_or_else(|| {
             ServiceError::Invalid("`overlap` must be a length such as `2 hours`, of at most a year".to_owned())
         })?;
-        let ((mut tx, mut old), now) = (self.locked_key(id).await?, self.now());
+        let ((mut tx, mut old), now) = (self.locked_key(id).await?, self.clock.now());
         if !old.is_valid_at(now) || old.successor.is_some() {
             return Err(ServiceError::WrongStatus("the key has expired, is revoked, or has a successor".to_owned()));
         }
@@ -126,16 +120,16 @@ impl Service {
             .await?;
         old.successor = Some(issued.details.id);
         old.expires_at = old.expires_at.into_iter().chain([now + overlap]).min();
-        tx.put_key(&old, None, (now, caller)).await?;
+        store::keys::put_key(&mut tx, &old, None, Attribution { at: now, by: caller }).await?;
         tx.commit().await?;
         Ok(issued)
     }
 
     pub async fn revoke_key(&self, id: Uuid, caller: &str) -> Result<Key> {
-        let ((mut tx, mut key), now) = (self.locked_key(id).await?, self.now());
+        let ((mut tx, mut key), now) = (self.locked_key(id).await?, self.clock.now());
         if key.revoked_at.is_none() {
             (key.revoked_at, key.revoked_by) = (Some(now), Some(caller.to_owned()));
-            tx.put_key(&key, None, (now, caller)).await?;
+            store::keys::put_key(&mut tx, &key, None, Attribution { at: now, by: caller }).await?;
             tx.commit().await?;
         }
         Ok(key)
@@ -143,16 +137,19 @@ impl Service {
 
     async fn locked_key(&self, id: Uuid) -> Result<(Tx, Key)> {
         let (seen, mut tx) = (self.key(id).await?, self.database.begin().await?);
-        let current = tx.lock_keys(&seen.terms.name).await?.into_iter().find(|key| key.id == id);
+        let current = store::keys::lock_keys(&mut tx, &seen.terms.name).await?.into_iter().find(|key| key.id == id);
         Ok((tx, current.unwrap_or(seen)))
     }
 
     pub async fn key(&self, id: Uuid) -> Result<Key> {
-        self.database.keys(Some(id), None, 1).await?.pop().ok_or_else(|| ServiceError::no_such("key", id))
+        store::keys::keys(&self.database, Some(id), None, 1)
+            .await?
+            .pop()
+            .ok_or_else(|| ServiceError::no_such("key", id))
     }
 
     pub async fn list_keys(&self, request: &PageRequest) -> Result<Page<Key>> {
-        let keys = self.database.keys(None, request.after()?, request.rows_to_fetch()?).await?;
+        let keys = store::keys::keys(&self.database, None, request.after()?, request.rows_to_fetch()?).await?;
         Ok(request.page(keys.into_iter().map(|key| (key.id, key)).collect()))
     }
 }

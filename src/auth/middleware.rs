@@ -11,12 +11,13 @@ use axum::middleware::Next;
 use axum::response::IntoResponse;
 use cookie::Cookie;
 
+use super::Auth;
 use super::authentication::Identity;
-use super::rights::{Caller, is_loopback};
-use crate::app::routes::App;
+use super::rights::Caller;
+use crate::http::layers::HEALTH_CHECKS;
 use crate::http::problem::{Answer, Failure, Problem};
+use crate::net::is_loopback;
 
-pub const HEALTH_CHECKS: [&str; 2] = ["/healthz", "/readyz"];
 pub const SIGN_IN: &str = "/sign-in";
 pub const COOKIE_NAME: &str = "sluice_session";
 
@@ -31,12 +32,12 @@ impl<S: Sync> FromRequestParts<S> for Known {
     }
 }
 
-pub async fn identify_caller(State(service): State<App>, mut request: Request, next: Next) -> Answer {
+pub async fn identify_caller(State(auth): State<Arc<Auth>>, mut request: Request, next: Next) -> Answer {
     let (secret, path) = (offered_key(&request), request.uri().path());
     let cookie = session_cookie(request.headers()).filter(|_| secret.is_none());
     // A browser sends its cookie with whatever another site has it send.
     let is_signing_in = path == SIGN_IN;
-    if (cookie.is_some() || is_signing_in) && !request.method().is_safe() && !is_from_own_page(&request, &service) {
+    if (cookie.is_some() || is_signing_in) && !request.method().is_safe() && !is_from_own_page(&request, &auth) {
         return Err(Problem::new(
             StatusCode::FORBIDDEN,
             "foreign-request",
@@ -45,9 +46,9 @@ pub async fn identify_caller(State(service): State<App>, mut request: Request, n
     }
     let identity = match (path, cookie) {
         _ if is_signing_in || HEALTH_CHECKS.contains(&path) => return Ok(next.run(request).await),
-        (_, Some(cookie)) => service.identify_browser(&cookie).await?,
-        ("/metrics", _) => service.identify_scraper(secret.as_deref()).await?,
-        _ => service.identify(secret.as_deref()).await?,
+        (_, Some(cookie)) => auth.identify_browser(&cookie).await?,
+        ("/metrics", _) => auth.identify_scraper(secret.as_deref()).await?,
+        _ => auth.identify(secret.as_deref()).await?,
     };
     let caller = match identity {
         Identity::Known(caller) => caller,
@@ -67,10 +68,9 @@ pub async fn identify_caller(State(service): State<App>, mut request: Request, n
             return Ok(([(WWW_AUTHENTICATE, "Bearer")], problem).into_response());
         }
     };
-    service.check_rate_limit(&caller)?;
+    auth.check_rate_limit(&caller)?;
     request.extensions_mut().insert(Known(caller.into()));
-    // The routes' guards are made before there is a service.
-    request.extensions_mut().insert(service);
+
     Ok(next.run(request).await)
 }
 
@@ -107,11 +107,11 @@ fn is_local(request: &Request) -> bool {
 }
 
 /// Browsers say so outright to a secure site or loopback, and otherwise name the page's origin.
-fn is_from_own_page(request: &Request, service: &App) -> bool {
+fn is_from_own_page(request: &Request, auth: &Auth) -> bool {
     match (header(request, HeaderName::from_static("sec-fetch-site")), header(request, ORIGIN)) {
         (Some(site), _) => site == "same-origin",
         (None, Some(origin)) => {
-            origin == service.config.public_url.trim_end_matches('/')
+            origin == auth.public_url.trim_end_matches('/')
                 || origin.split_once("://").is_some_and(|(_, host)| Some(host) == header(request, HOST))
         }
         (None, None) => false,

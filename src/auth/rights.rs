@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::key;
+use crate::error::Denied;
 
 pub use super::key::{Key, KeyTerms};
 
@@ -154,17 +154,6 @@ impl Caller {
     fn lacks(&self, right: Right, place: &str) -> Denied {
         Denied(format!("this needs the right `{right}`{place}, which {} lacks", self.name))
     }
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Denied(pub String);
-
-/// Whether a URL's host is this machine.
-pub fn is_loopback(host: &str) -> bool {
-    let name = host.trim_matches(['[', ']']);
-    name.eq_ignore_ascii_case("localhost")
-        || name.parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
 #[cfg(test)]

@@ -1,17 +1,21 @@
 //! API keys.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::http::header::{CACHE_CONTROL, LOCATION};
 use axum::response::{IntoResponse, Response};
 
+use super::Auth;
 use super::keys::{IssuedKey, NewKey, Rotation};
 use super::middleware::Known;
 use super::rights::Key;
-use crate::app::routes::App;
+use crate::blob::Blobs;
 use crate::http::body;
 use crate::http::extract::{IdPath, PageQuery, Path, Query};
+use crate::http::page::page_of;
 use crate::http::problem::Answer;
 
 fn shown_once(issued: IssuedKey) -> Response {
@@ -29,19 +33,24 @@ fn shown_once(issued: IssuedKey) -> Response {
         (status = 409, description = "A valid key has the name"),
     ),
 )]
-pub async fn add_key(State(service): State<App>, Known(caller): Known, request: Request) -> Answer {
-    Ok(shown_once(service.add_key(body::json(&service, request).await?, &caller.name).await?))
+pub async fn add_key(
+    State(auth): State<Arc<Auth>>,
+    State(blobs): State<Arc<Blobs>>,
+    Known(caller): Known,
+    request: Request,
+) -> Answer {
+    Ok(shown_once(auth.add_key(body::json(&blobs, request).await?, &caller.name).await?))
 }
 
-crate::app::routes::page_of!(KeyPage, Key);
+page_of!(KeyPage, Key);
 
 /// List keys
 #[utoipa::path(
     get, path = "/v1/keys", tag = "access", params(PageQuery),
     responses((status = 200, description = "All that ever were, newest first, without their secrets", body = KeyPage)),
 )]
-pub async fn list_keys(State(service): State<App>, Query(page): Query<PageQuery>) -> Answer<Json<KeyPage>> {
-    Ok(Json(service.list_keys(&page.into()).await?.into()))
+pub async fn list_keys(State(auth): State<Arc<Auth>>, Query(page): Query<PageQuery>) -> Answer<Json<KeyPage>> {
+    Ok(Json(auth.list_keys(&page.into()).await?.into()))
 }
 
 /// Get a key
@@ -49,8 +58,8 @@ pub async fn list_keys(State(service): State<App>, Query(page): Query<PageQuery>
     get, path = "/v1/keys/{id}", tag = "access", params(IdPath),
     responses((status = 200, description = "The key, without its secret", body = Key), (status = 404, description = "No such key")),
 )]
-pub async fn get_key(State(service): State<App>, Path(path): Path<IdPath>) -> Answer<Json<Key>> {
-    Ok(Json(service.key(path.of("key")?).await?))
+pub async fn get_key(State(auth): State<Arc<Auth>>, Path(path): Path<IdPath>) -> Answer<Json<Key>> {
+    Ok(Json(auth.key(path.of("key")?).await?))
 }
 
 /// Rotate a key
@@ -65,12 +74,13 @@ pub async fn get_key(State(service): State<App>, Path(path): Path<IdPath>) -> An
     ),
 )]
 pub async fn rotate_key(
-    State(service): State<App>,
+    State(auth): State<Arc<Auth>>,
+    State(blobs): State<Arc<Blobs>>,
     Known(caller): Known,
     Path(path): Path<IdPath>,
     request: Request,
 ) -> Answer {
-    Ok(shown_once(service.rotate_key(path.of("key")?, body::json(&service, request).await?, &caller.name).await?))
+    Ok(shown_once(auth.rotate_key(path.of("key")?, body::json(&blobs, request).await?, &caller.name).await?))
 }
 
 /// Revoke a key
@@ -81,9 +91,9 @@ pub async fn rotate_key(
     responses((status = 200, description = "The key, which stays on record", body = Key), (status = 404, description = "No such key")),
 )]
 pub async fn revoke_key(
-    State(service): State<App>,
+    State(auth): State<Arc<Auth>>,
     Known(caller): Known,
     Path(path): Path<IdPath>,
 ) -> Answer<Json<Key>> {
-    Ok(Json(service.revoke_key(path.of("key")?, &caller.name).await?))
+    Ok(Json(auth.revoke_key(path.of("key")?, &caller.name).await?))
 }

@@ -4,8 +4,9 @@ use chrono::TimeDelta;
 
 use super::authentication::{Identity, secret_digest};
 use super::store::keys::SecretDigest;
-use crate::app::service::{Result, Service};
-use crate::net::random_bytes;
+use super::{Auth, store};
+use crate::error::Result;
+use crate::random::random_bytes;
 
 pub const SESSION_LENGTH: TimeDelta = TimeDelta::hours(12);
 
@@ -15,22 +16,28 @@ fn masked(key: SecretDigest, cookie: &str) -> SecretDigest {
     std::array::from_fn(|place| key[place] ^ mask[place])
 }
 
-impl Service {
+impl Auth {
     /// The cookie's value, unless the key is invalid.
     pub async fn sign_in(&self, key: &str) -> Result<Option<String>> {
         let key = secret_digest(key.trim());
         let Identity::Known(_) = self.holder_of(Some(key)).await? else { return Ok(None) };
-        let (cookie, now) = (hex::encode(random_bytes::<32>()), self.now());
-        self.database.add_session(secret_digest(&cookie), masked(key, &cookie), (now, now + SESSION_LENGTH)).await?;
+        let (cookie, now) = (hex::encode(random_bytes::<32>()), self.clock.now());
+        store::sessions::add_session(
+            &self.database,
+            secret_digest(&cookie),
+            masked(key, &cookie),
+            (now, now + SESSION_LENGTH),
+        )
+        .await?;
         Ok(Some(cookie))
     }
 
     pub async fn identify_browser(&self, cookie: &str) -> Result<Identity> {
-        let key = self.database.masked_key_of(secret_digest(cookie), self.now()).await?;
+        let key = store::sessions::masked_key_of(&self.database, secret_digest(cookie), self.clock.now()).await?;
         self.holder_of(key.map(|key| masked(key, cookie))).await
     }
 
     pub async fn sign_out(&self, cookie: &str) -> Result<()> {
-        Ok(self.database.delete_session(secret_digest(cookie)).await?)
+        Ok(store::sessions::delete_session(&self.database, secret_digest(cookie)).await?)
     }
 }

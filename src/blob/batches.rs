@@ -171,7 +171,7 @@ impl BatchStore {
 
     /// A random text that is the same for all who share the store. The first to ask makes it.
     pub async fn shared_secret(&self, name: &'static str) -> anyhow::Result<String> {
-        let fresh = hex::encode(crate::net::random_bytes::<32>());
+        let fresh = hex::encode(crate::random::random_bytes::<32>());
         match self {
             Self::Folder(folder, _) => {
                 let folder = folder.clone();

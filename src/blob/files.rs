@@ -1,12 +1,16 @@
 //! Putting files in the batch store and taking them out, so that a crash in between leaves none behind.
 
+use std::path::PathBuf;
+
 use anyhow::Context;
 use uuid::Uuid;
 
 use super::batches::BatchStore;
 use super::spool::Spooled;
 use super::store::loose_files::BlobKind;
-use crate::app::service::{Result, Service, ServiceError, off_thread};
+use super::{Blobs, store};
+use crate::blocking::off_thread;
+use crate::error::{Result, ServiceError};
 
 pub fn cannot_keep(cause: &anyhow::Error) -> ServiceError {
     tracing::error!(cause = format!("{cause:#}"), "cannot store a batch");
@@ -17,7 +21,7 @@ pub fn cannot_keep(cause: &anyhow::Error) -> ServiceError {
     })
 }
 
-impl Service {
+impl Blobs {
     fn shelf(&self, shelf: BlobKind) -> &BatchStore {
         match shelf {
             BlobKind::Batches => &self.batches,
@@ -34,26 +38,36 @@ impl Service {
     }
 
     pub async fn keep_file_unsettled(&self, shelf: BlobKind, file: Uuid, content: Spooled) -> Result<()> {
-        self.database.expect_file(shelf, file).await?;
+        store::loose_files::expect_file(&self.database, shelf, file).await?;
         self.shelf(shelf).keep(file, content).await.map(drop).map_err(|cause| cannot_keep(&cause))
     }
 
     pub async fn delete_loose_files(&self) -> anyhow::Result<()> {
-        while let due @ [_, ..] = &self.database.loose_files().await?[..] {
+        while let due @ [_, ..] = &store::loose_files::loose_files(&self.database).await?[..] {
             for (shelf, file) in due {
                 if let Some(location) = self.shelf(*shelf).remove(*file).await? {
                     tracing::warn!(location, "the batch store keeps a version of a deleted file");
-                    self.database.add_remaining_version(*shelf, *file, &location).await?;
+                    store::loose_files::add_remaining_version(&self.database, *shelf, *file, &location).await?;
                 }
             }
-            self.database.forget_files(due).await?;
+            store::loose_files::forget_files(&self.database, due).await?;
         }
         Ok(())
     }
 
     /// The cache holds copies and indexes of files, so after any erasure it starts afresh.
     pub async fn drop_stale_cache(&self) -> Result<()> {
-        let (erasures, cache) = (self.database.erasure_count().await?, self.cache.clone());
+        let (erasures, cache) = (store::loose_files::erasure_count(&self.database).await?, self.cache.clone());
         Ok(off_thread(move || cache.empty_unless_made_after(erasures)).await?.context("cannot empty the cache")?)
+    }
+
+    /// Fetched, and held to its digest, only if this machine has no copy.
+    pub async fn local_copy(&self, kind: BlobKind, file: Uuid, digest: &str) -> Result<PathBuf> {
+        if let Some(path) = self.cache.find(digest) {
+            return Ok(path);
+        }
+        let (fetched, cache, digest) =
+            (self.shelf(kind).fetch(file, Some(digest), &self.spool).await?, self.cache.clone(), digest.to_owned());
+        Ok(off_thread(move || cache.add(&digest, fetched.path())).await?.map_err(anyhow::Error::from)?)
     }
 }

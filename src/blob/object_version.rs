@@ -2,7 +2,7 @@
 
 use url::Url;
 
-use super::sources::Refusal;
+use crate::error::Refusal;
 
 fn names_a_version(parameter: &str) -> bool {
     ["versionid", "generation"].iter().any(|name| name.eq_ignore_ascii_case(parameter))

@@ -17,6 +17,7 @@ use super::download::{Download, FetchError, NOT_FOUND, explain, refuse_table};
 use super::object_version;
 use super::objects::{CLOUD_SCHEMES, Credentials, cloud_store, web_store};
 use super::spool::{Spool, Spooled};
+use crate::error::Refusal;
 
 pub struct Sources {
     prefixes: Vec<Prefix>,
@@ -34,21 +35,6 @@ pub struct Allowed<'a> {
     url: Url,
     segments: Vec<String>,
     prefix: &'a Prefix,
-}
-
-/// No message repeats the URL, which may hold secrets.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-pub enum Refusal {
-    #[error("`url` is not an absolute URL: {0}")]
-    Malformed(#[from] url::ParseError),
-    #[error("the URL's path holds a dot segment, a backslash, a control character or an encoded slash")]
-    Evasive,
-    #[error("{0}")]
-    UnclearVersion(&'static str),
-    #[error("this server reads no URLs; its operator can allow prefixes in SLUICE_SOURCES")]
-    NoSources,
-    #[error("the URL is not under a prefix in SLUICE_SOURCES")]
-    Outside,
 }
 
 impl Sources {

@@ -6,9 +6,10 @@ use sluice_contract::model::digest_of;
 use sluice_contract::report::BatchInfo;
 use sluice_engine::input::{Label, Part};
 
+use super::Blobs;
 use super::files::cannot_keep;
 use super::spool::{SpoolError, Spooled};
-use crate::app::service::{Result, Service, ServiceError};
+use crate::error::{Result, ServiceError};
 
 pub const SMALL_BYTES: usize = 256 << 10;
 
@@ -41,23 +42,23 @@ impl Upload {
 }
 
 impl SpooledUpload {
-    pub fn parts(&self) -> [Part; 1] {
-        [Part::file(self.spooled.file.path(), self.label)]
+    pub fn parts(&self) -> Vec<Part> {
+        vec![Part::file(self.spooled.file.path(), self.label)]
     }
 }
 
-impl Service {
+impl Blobs {
     pub fn upload_too_large(&self) -> ServiceError {
         ServiceError::TooLarge {
             what: "the batch",
-            limit: self.config.limits.upload_bytes,
+            limit: self.limits.upload_bytes,
             setting: "SLUICE_MAX_UPLOAD_BYTES",
         }
     }
 
     pub async fn receive(&self, body: impl Stream<Item = Result<Bytes>>) -> Result<Content> {
         let (mut body, mut start) = (std::pin::pin!(body), BytesMut::new());
-        while start.len() as u64 <= self.config.limits.upload_bytes.min(SMALL_BYTES as u64) {
+        while start.len() as u64 <= self.limits.upload_bytes.min(SMALL_BYTES as u64) {
             match body.try_next().await? {
                 Some(piece) => start.extend_from_slice(&piece),
                 None => return Ok(Content::Small { digest: digest_of(&start), bytes: start.freeze() }),
@@ -67,7 +68,7 @@ impl Service {
     }
 
     pub async fn to_disk(&self, body: impl Stream<Item = Result<Bytes>>) -> Result<Spooled> {
-        self.spool.receive(body, self.config.limits.upload_bytes).await.map_err(|error| match error {
+        self.spool.receive(body, self.limits.upload_bytes).await.map_err(|error| match error {
             SpoolError::TooLarge => self.upload_too_large(),
             SpoolError::Source(error) => error,
             SpoolError::Disk(error) => cannot_keep(&error.into()),

@@ -11,7 +11,7 @@ use sluice_contract::model::{Contract, Diagnostic, Dialect, label_problem};
 
 use super::render::diagnostics;
 use super::{print_json, read_file};
-use crate::app::service::ServiceError;
+use crate::error::ServiceError;
 use crate::exit::Failure;
 
 #[derive(Debug, Args)]

@@ -12,7 +12,7 @@ use sluice_contract::report::{BatchInfo, DeadLetters, Report, Summary, Validatio
 use sluice_engine::input::folder::{self, FolderError};
 use sluice_engine::input::{Label, Part};
 use sluice_engine::output::Export;
-use sluice_engine::{Control, Fault, STACK_BYTES, Settings};
+use sluice_engine::{Control, Fault, Run, STACK_BYTES, Settings};
 use tempfile::NamedTempFile;
 
 use super::references::ReferenceArgs;
@@ -20,8 +20,9 @@ use super::row_files::PendingFiles;
 use super::run_args::Bar;
 use crate::blob::spool::size_and_digest;
 use crate::exit::{Exit, Failure};
-use crate::runner::execution;
-use crate::runner::options::{Prepared, RunOptions};
+use crate::runner::options::RunOptions;
+use crate::runner::plan::Prepared;
+use crate::runner::task::Task;
 
 #[derive(Default)]
 pub struct LocalBatch {
@@ -116,9 +117,8 @@ impl LocalRun {
         );
         let (validation_result, measured) = thread::scope(|scope| {
             let hashing = scope.spawn(|| size_and_digest(self.batch.paths()));
-            let validate =
-                |control: &_| execution::validate(&self.prepared, &self.batch.parts, &exports, &self.settings, control);
-            (with_progress(validate), hashing.join())
+            let run = Run { outputs: exports, ..self.to_run() };
+            (with_progress(|control| run.run(control)), hashing.join())
         });
         let (bytes, digest) = measured.map_err(|_| io::Error::other("hashing the batch failed"))??;
         (summary.batch.bytes, summary.batch.digest) = (Some(bytes), Some(digest));
@@ -130,6 +130,10 @@ impl LocalRun {
             report.summary.dead_letters = Some(DeadLetters { rows: report.summary.rows.invalid, location, digest });
         }
         Ok(report)
+    }
+
+    pub fn to_run(&self) -> Run {
+        self.prepared.clone().into_run(self.batch.parts.clone(), self.settings.clone())
     }
 }
 

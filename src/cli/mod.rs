@@ -8,16 +8,15 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use sluice_contract::report::text::printable;
+use sluice_engine::STACK_BYTES;
+
+use crate::exit::{self, Exit, Failure};
+use crate::runner::{execution, isolation};
 use commands::{
     audit, checks, convert, diff, gate, infer, keys, lint, pipeline, push, replay, serve, stream, submit, validate,
     verify,
 };
-use sluice_contract::report::text::printable;
-use sluice_engine::STACK_BYTES;
-
-use crate::exit::{Exit, Failure};
-use crate::runner::{execution, isolation};
-use crate::{client, exit, signals};
 
 mod contract_file;
 mod limits;
@@ -120,7 +119,7 @@ fn run(command: Command) -> exit::Outcome {
         Command::Push(arguments) => block_on(push::run(arguments)),
         Command::Submit(arguments) => block_on(submit::run(arguments)),
         Command::Stream(arguments) => block_on(stream::run(arguments)),
-        Command::Openapi => print_json(&crate::app::routes::openapi_document()).map(|()| Exit::Success),
+        Command::Openapi => print_json(&crate::app::openapi::document()).map(|()| Exit::Success),
     }
 }
 

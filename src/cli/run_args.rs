@@ -14,7 +14,8 @@ use sluice_contract::report::{Context, Progress, Report};
 use super::render::{junit, terminal};
 use super::{print, print_json, print_verbatim, read_file};
 use crate::exit::{Exit, Failure, Outcome};
-use crate::runner::options::{RunOptions, add_context, parse_time};
+use crate::parameters::parse_time;
+use crate::runner::options::{RunOptions, add_context};
 
 #[derive(Debug, Args)]
 pub struct RunArgs {

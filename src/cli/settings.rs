@@ -10,8 +10,9 @@ use sluice_contract::limits::Limits;
 
 use super::limits::AllLimits;
 use super::logging::LogArgs;
-use crate::app::service::{Config, Retention};
-use crate::net::Credentials;
+use crate::app::config::Config;
+use crate::blob::objects::Credentials;
+use crate::compliance::retention::Retention;
 
 pub fn within<T: TryFrom<u64> + Clone + Send + Sync>(range: std::ops::RangeInclusive<u64>) -> RangedU64ValueParser<T> {
     RangedU64ValueParser::new().range(range)
@@ -137,9 +138,7 @@ impl ServiceArgs {
                 dead_letters: self.keep_dead_letters_days.map(days),
                 alerts: days(self.keep_alerts_days),
             },
-            admin_key: None,
-            oidc: None,
-            rate_limit: None,
+            auth: Default::default(),
             audit_key: unless_empty(self.audit_key.as_ref()),
             retired_audit_keys: self.retired_audit_keys.iter().filter(|key| !key.is_empty()).cloned().collect(),
             shutdown_grace: Duration::from_secs(self.shutdown_seconds),

@@ -9,13 +9,14 @@ use uuid::Uuid;
 
 use super::store::erasure::{Kept, MemoryFile};
 use super::subject_search::Subject;
-use crate::app::service::{Result, Service, ServiceError};
-use crate::audit::{Event, Kind};
+use super::{Compliance, store};
+use crate::audit::{self, Attribution, Event, Kind};
 use crate::auth::rights::{Caller, Right};
-use crate::auth::scope::Owned;
+use crate::blob;
 use crate::blob::store::loose_files::BlobKind;
+use crate::error::{Result, ServiceError};
 use crate::feeds::store::references::StoredReference;
-use crate::gate::waivers::require_reason;
+use crate::parameters::require_reason;
 
 /// Not `Debug`, since it may hold a subject's value.
 #[derive(Deserialize, ToSchema)]
@@ -94,12 +95,12 @@ impl Erasure {
     }
 }
 
-impl Service {
+impl Compliance {
     pub async fn erase(&self, request: ErasureRequest, caller: &Caller) -> Result<Erasure> {
         let ErasureRequest { validation, value, contract, reason, dry_run } = request;
         require_reason(&reason)?;
         let (validations, remembered, references, exempt, elsewhere) = Default::default();
-        let (id, erased_by, erased_at) = (Uuid::now_v7(), caller.name.clone(), self.now());
+        let (id, erased_by, erased_at) = (Uuid::now_v7(), caller.name.clone(), self.clock.now());
         let mut erasure = Erasure {
             id,
             reason,
@@ -124,27 +125,28 @@ impl Service {
         let files = found.files();
         self.erase_found(found, &mut erasure, validation.is_some()).await?;
         if !dry_run {
-            self.delete_loose_files().await.or(Err(ServiceError::Unavailable(
+            self.blobs.delete_loose_files().await.or(Err(ServiceError::Unavailable(
                 "the erasure is on record, and its files are deleted as soon as the batch store answers",
             )))?;
-            self.drop_stale_cache().await?;
+            self.blobs.drop_stale_cache().await?;
         }
-        for (file, location) in self.database.remaining_versions(&files.keys().copied().collect::<Vec<_>>()).await? {
+        for (file, location) in
+            blob::store::loose_files::remaining_versions(&self.database, &files.keys().copied().collect::<Vec<_>>())
+                .await?
+        {
             erasure.leave(&files[&file], format!("the batch store would not delete {location}; its operator must"));
         }
         Ok(erasure)
     }
 
     async fn all_of_validation(&self, id: Uuid, caller: &Caller, erasure: &mut Erasure) -> Result<Found> {
-        self.require_over(caller, &[Right::Manage], (Owned::Validation, id)).await?;
+        self.validations.owner_lookup().require(caller, &[Right::Manage], id).await?;
         let mut found = Found::default();
         self.add_with_companions(id, &mut found, erasure).await?;
         let unended =
             || ServiceError::WrongStatus("the validation has not ended; wait for it, or cancel it".to_owned());
         let contract = found.validations.get(&id).ok_or_else(unended)?;
-        let own = self
-            .database
-            .memory_files(contract)
+        let own = store::erasure::memory_files(&self.database, contract)
             .await?
             .into_iter()
             .filter(|file| found.validations.contains_key(&file.validation_id));
@@ -154,7 +156,7 @@ impl Service {
 
     /// They all judged the same batch.
     async fn add_with_companions(&self, id: Uuid, found: &mut Found, erasure: &mut Erasure) -> Result<()> {
-        let primary = self.report(self.report(id).await?.summary.primary.unwrap_or(id)).await?;
+        let primary = self.validations.report(self.validations.report(id).await?.summary.primary.unwrap_or(id)).await?;
         let all: Vec<_> = primary.beside.into_iter().chain([primary.summary]).collect();
         if all.iter().any(|summary| !summary.state.is_final()) {
             erasure.leave(id, "another version is still judging its batch");
@@ -186,8 +188,8 @@ impl Service {
         let is_searched = |name: &str| {
             only.as_ref().is_none_or(|only| only == name) && needed.iter().all(|right| caller.may(*right, name))
         };
-        let mut contracts = self.contract_names(caller, Right::Manage).await?;
-        let mut references = self.database.unerased_references().await?;
+        let mut contracts = self.registry.contract_names(caller, Right::Manage).await?;
+        let mut references = store::erasure::unerased_references(&self.database).await?;
         contracts.retain(|name| is_searched(name));
         references.retain(|(stored, _)| is_searched(&stored.reference.name));
         if let Some(name) = only.filter(|_| contracts.is_empty() && references.is_empty()) {
@@ -198,7 +200,7 @@ impl Service {
         for contract in contracts {
             let (holding, unended) = self.validations_holding(&contract, subject).await?;
             unended.into_iter().for_each(|id| erasure.leave(id, "it has not ended, and was not searched"));
-            if let count @ 1.. = self.database.count_remaining_versions(&contract).await? {
+            if let count @ 1.. = blob::store::loose_files::count_remaining_versions(&self.database, &contract).await? {
                 erasure.leave(
                     &contract,
                     format!("the batch store keeps versions of {count} deleted files, which were not searched"),
@@ -207,11 +209,11 @@ impl Service {
             for id in holding {
                 self.add_with_companions(id, &mut found, erasure).await?;
             }
-            for memory in self.database.memory_files(&contract).await? {
+            for memory in store::erasure::memory_files(&self.database, &contract).await? {
                 if let Some(rest) = self.memory_without(&memory, subject).await? {
                     let successor = (Uuid::now_v7(), rest.digest.clone());
                     if !erasure.dry_run {
-                        self.keep_file(BlobKind::Remembered, successor.0, rest).await?;
+                        self.blobs.keep_file(BlobKind::Remembered, successor.0, rest).await?;
                     }
                     found.memories.push((memory, contract.clone(), Some(successor)));
                 }
@@ -231,14 +233,14 @@ impl Service {
 
     async fn erase_found(&self, mut found: Found, erasure: &mut Erasure, is_all_or_nothing: bool) -> Result<()> {
         let mut tx = self.database.begin().await?;
-        tx.lock_deletions().await?;
+        store::legal_holds::lock_deletions(&mut tx).await?;
         let touched: Vec<_> = found
             .validations
             .keys()
             .copied()
             .chain(found.memories.iter().map(|(file, ..)| file.validation_id))
             .collect();
-        for (validation, hold) in tx.legally_held(&touched).await? {
+        for (validation, hold) in store::legal_holds::legally_held(&mut tx, &touched).await? {
             if is_all_or_nothing {
                 return Err(ServiceError::LegalHold(hold));
             }
@@ -254,7 +256,7 @@ impl Service {
         }
 
         for kept in Kept::ALL {
-            tx.erase(kept, &erasure.validations, erasure.erased_at).await?;
+            store::erasure::erase(&mut tx, kept, &erasure.validations, erasure.erased_at).await?;
         }
         // One entry for each contract, so that each one's auditors see theirs and no other's.
         let mut entries = BTreeMap::<_, Erased>::new();
@@ -262,13 +264,13 @@ impl Service {
             entries.entry(Some(contract)).or_default().validations.push(id);
         }
         for (old, contract, new) in found.memories {
-            if !tx.replace_memory_file(old.file, new.as_ref()).await? {
+            if !store::erasure::replace_memory_file(&mut tx, old.file, new.as_ref()).await? {
                 return Err(ServiceError::Unavailable("another erasure came first; try again"));
             }
             entries.entry(Some(contract)).or_default().remembered.push(old.validation_id);
         }
         for stored in &found.references {
-            tx.erase_reference(stored.file).await?;
+            store::erasure::erase_reference(&mut tx, stored.file).await?;
             entries.entry(None).or_default().references.push(reference_title(stored));
         }
         // That a request found nothing is worth proving too.
@@ -277,13 +279,21 @@ impl Service {
         }
         for (contract, erased) in entries {
             let details = Erased { reason: erasure.reason.clone(), ..erased };
-            tx.log(&Event {
-                contract,
-                ..Event::new(Kind::Erasure, erasure.id, (erasure.erased_at, &erasure.erased_by), &details)
-            })
+            audit::log(
+                &mut tx,
+                &Event {
+                    contract,
+                    ..Event::new(
+                        Kind::Erasure,
+                        erasure.id,
+                        Attribution { at: erasure.erased_at, by: &erasure.erased_by },
+                        &details,
+                    )
+                },
+            )
             .await?;
         }
-        tx.count_erasure().await?;
+        store::erasure::count_erasure(&mut tx).await?;
         Ok(tx.commit().await?)
     }
 }

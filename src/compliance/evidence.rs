@@ -12,8 +12,9 @@ use super::log::checkpoint::head_of;
 use super::log::days::Days;
 use super::log::tree::Hash;
 use super::store::evidence::LoggedRow;
-use crate::app::service::{Result, Service, ServiceError};
+use super::{Compliance, store};
 use crate::audit::{Entry, VALUES};
+use crate::error::{Result, ServiceError};
 use crate::postgres::Tx;
 
 pub struct FeedDates {
@@ -67,21 +68,21 @@ fn record_of(row: LoggedRow, shown: bool) -> Record {
     record
 }
 
-impl Service {
+impl Compliance {
     /// Without `feed`, the whole log.
     pub async fn evidence(&self, feed: Option<FeedDates>, with_documents: bool) -> Result<Bundle> {
         let feed = match feed {
             Some(feed) => {
-                self.known_versions(&feed.contract).await?;
+                self.registry.known_versions(&feed.contract).await?;
                 // A feed's export has no place for unsealed events, and must not leave them out in silence.
                 self.seal().await?;
                 Some((self.dates_of(&feed).await?, feed))
             }
             None => self.seal_if_possible().await.map(|_| None)?,
         };
-        let file = tempfile::tempfile_in(self.spool.folder()).context("cannot make a file for the export")?;
+        let file = tempfile::tempfile_in(self.blobs.spool.folder()).context("cannot make a file for the export")?;
         let (keys, mut lines) = (self.audit_keys().await?, Lines { file: BufWriter::new(file.into()), count: 0 });
-        let mut tx = self.database.snapshot().await?;
+        let mut tx = store::evidence::snapshot(&self.database).await?;
         let checkpoint = self.checkpoint_in(&mut tx).await?;
         let (feed, unlogged) = match feed {
             Some((dates, feed)) => {
@@ -90,7 +91,7 @@ impl Service {
             }
             None => {
                 write_log(&mut tx, with_documents, &mut lines).await?;
-                (None, tx.unlogged().await?)
+                (None, store::evidence::unlogged(&mut tx).await?)
             }
         };
         lines.file.rewind().await.context("cannot write the export")?;
@@ -99,15 +100,15 @@ impl Service {
     }
 
     async fn dates_of(&self, FeedDates { contract, from, to, .. }: &FeedDates) -> Result<RangeInclusive<NaiveDate>> {
-        crate::app::service::require_storable(
+        crate::parameters::require_storable(
             &[from, to].map(|date| Some((*date)?.and_time(Default::default()).and_utc())),
             &[],
         )?;
-        let to = to.unwrap_or(self.now().date_naive());
+        let to = to.unwrap_or(self.clock.now().date_naive());
         let from = match from {
             Some(from) => *from,
             None => {
-                let first = self.database.first_logged_day(contract).await?.unwrap_or(to);
+                let first = store::evidence::first_logged_day(&self.database, contract).await?.unwrap_or(to);
                 first.clamp(to - TimeDelta::days(Days::MOST - 1), to)
             }
         };
@@ -123,7 +124,11 @@ async fn write_log(tx: &mut Tx, with_documents: bool, lines: &mut Lines) -> Resu
     for is_sealed in [true, false] {
         let mut after = i64::MIN;
         loop {
-            let page = if is_sealed { tx.log_page(after).await } else { tx.unsealed_page(after).await }?;
+            let page = if is_sealed {
+                store::evidence::log_page(tx, after).await
+            } else {
+                store::evidence::unsealed_page(tx, after).await
+            }?;
             let Some(last) = page.last() else { break };
             after = last.position;
             for row in page {
@@ -143,19 +148,22 @@ async fn write_feed(
 ) -> Result<Extract> {
     let (from, to) = dates.into_inner();
     let consistency = match extends.filter(|earlier| (1..=size).contains(earlier)) {
-        Some(earlier) => tx.with_nodes(|nodes| nodes.consistency(earlier, size)).await?.0.unwrap_or_default(),
+        Some(earlier) => {
+            store::log::with_nodes(tx, |nodes| nodes.consistency(earlier, size)).await?.0.unwrap_or_default()
+        }
         None => Vec::new(),
     };
-    let (whole_from, mut days, mut after) = (tx.entry_before(&contract, from).await?, Days::new(from, to), 0);
+    let (whole_from, mut days, mut after) =
+        (store::evidence::entry_before(tx, &contract, from).await?, Days::new(from, to), 0);
     loop {
-        let page = tx.feed_page(&contract, whole_from, after).await?;
+        let page = store::evidence::feed_page(tx, &contract, whole_from, after).await?;
         let Some(last) = page.last() else { break };
         after = last.position;
         // What has been damaged is exported as it is, for the verifier to name.
         let prove = |nodes: &super::log::tree::Nodes| {
             page.iter().map(|row| nodes.inclusion(row.position as u64, size).unwrap_or_default()).collect::<Vec<_>>()
         };
-        let (proofs, _) = tx.with_nodes(prove).await?;
+        let (proofs, _) = store::log::with_nodes(tx, prove).await?;
         for (mut row, proof) in page.into_iter().zip(proofs) {
             let entry = serde_json::from_slice::<Entry>(&row.entry).ok();
             entry

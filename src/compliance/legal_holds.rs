@@ -4,10 +4,11 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use crate::app::service::{Result, Service, ServiceError, require_storable};
-use crate::gate::waivers::require_reason;
+use super::{Compliance, store};
+use crate::audit::Attribution;
+use crate::error::{Result, ServiceError};
 use crate::http::page::{Page, PageRequest};
-use crate::runner::options::optional_time;
+use crate::parameters::{optional_time, require_reason, require_storable};
 
 pub use super::store::legal_holds::LegalHold;
 
@@ -28,7 +29,7 @@ pub struct NewLegalHold {
     reason: String,
 }
 
-impl Service {
+impl Compliance {
     pub async fn place_legal_hold(&self, new: NewLegalHold, caller: &str) -> Result<LegalHold> {
         require_reason(&new.reason)?;
         let (since, until) =
@@ -36,10 +37,10 @@ impl Service {
         require_storable(&[since, until], &[])?;
         let (contract, validation) = match (new.contract, new.validation) {
             (Some(name), None) if since.zip(until).is_none_or(|(since, until)| since < until) => {
-                (self.known_versions(&name).await.map(|_| name)?, None)
+                (self.registry.known_versions(&name).await.map(|_| name)?, None)
             }
             (None, Some(id)) if since.or(until).is_none() => {
-                let summary = self.report(id).await?.summary;
+                let summary = self.validations.report(id).await?.summary;
                 (summary.contract.name, Some(summary.primary.unwrap_or(id)))
             }
             _ => {
@@ -48,7 +49,7 @@ impl Service {
                 ));
             }
         };
-        let (id, reason, placed_by, placed_at) = (Uuid::now_v7(), new.reason, caller.to_owned(), self.now());
+        let (id, reason, placed_by, placed_at) = (Uuid::now_v7(), new.reason, caller.to_owned(), self.clock.now());
         let hold = LegalHold {
             id,
             contract,
@@ -69,7 +70,7 @@ impl Service {
             lifted @ LegalHold { lifted_at: Some(_), .. } => Ok(lifted),
             hold => {
                 self.put_legal_hold(
-                    LegalHold { lifted_at: Some(self.now()), lifted_by: Some(caller.to_owned()), ..hold },
+                    LegalHold { lifted_at: Some(self.clock.now()), lifted_by: Some(caller.to_owned()), ..hold },
                     caller,
                 )
                 .await
@@ -79,14 +80,13 @@ impl Service {
 
     async fn put_legal_hold(&self, hold: LegalHold, caller: &str) -> Result<LegalHold> {
         let mut tx = self.database.begin().await?;
-        tx.put_legal_hold(&hold, (self.now(), caller)).await?;
+        store::legal_holds::put_legal_hold(&mut tx, &hold, Attribution { at: self.clock.now(), by: caller }).await?;
         tx.commit().await?;
         Ok(hold)
     }
 
     pub async fn legal_hold(&self, id: Uuid) -> Result<LegalHold> {
-        self.database
-            .legal_holds((Some(id), None), None, 1)
+        store::legal_holds::legal_holds(&self.database, (Some(id), None), None, 1)
             .await?
             .pop()
             .ok_or_else(|| ServiceError::no_such("legal hold", id))
@@ -97,7 +97,13 @@ impl Service {
         contracts: Option<&[String]>,
         request: &PageRequest,
     ) -> Result<Page<LegalHold>> {
-        let holds = self.database.legal_holds((None, contracts), request.after()?, request.rows_to_fetch()?).await?;
+        let holds = store::legal_holds::legal_holds(
+            &self.database,
+            (None, contracts),
+            request.after()?,
+            request.rows_to_fetch()?,
+        )
+        .await?;
         Ok(request.page(holds.into_iter().map(|hold| (hold.id, hold)).collect()))
     }
 }

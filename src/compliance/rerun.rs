@@ -2,12 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 use sluice_contract::report::{ENGINE_VERSION, Findings, Rows, Verdict};
-use sluice_engine::Control;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use crate::app::service::{Result, Service, ServiceError};
-use crate::runner::execution;
+use super::Compliance;
+use crate::error::{Result, ServiceError};
+use crate::runner::task::Task;
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Rerun {
@@ -40,18 +40,15 @@ fn counts(mut findings: Findings) -> indexmap::IndexMap<String, String> {
         .collect()
 }
 
-impl Service {
+impl Compliance {
     pub async fn rerun(&self, id: Uuid) -> Result<Rerun> {
-        let report = self.report(id).await?;
+        let report = self.validations.report(id).await?;
         let summary = &report.summary;
         let verdict = summary.verdict.ok_or_else(|| {
             ServiceError::NoRows(format!("the validation is {}, so it has no verdict", summary.state))
         })?;
-        let (_batch, parts, prepared, settings) = self.as_judged(summary).await?;
-        let again = self
-            .run_unqueued(move |control: &Control| execution::validate(&prepared, &parts, &[], &settings, control))
-            .await?;
-
+        let (run, batch) = self.validations.as_judged(summary).await?;
+        let (again, _) = self.runner.run(run.holding(batch)).await?;
         let rows = |rows: Rows| format!("{} invalid of {}", rows.invalid, rows.total);
         // Both must call a column by the same name, and a report may be from before headings were stored apart.
         let unknown_columns = report.findings.unknown_columns.clone();

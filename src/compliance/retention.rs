@@ -7,8 +7,10 @@ use uuid::Uuid;
 
 use super::erasure::Erased;
 use super::store::erasure::Kept;
-use crate::app::service::{Result, Service};
-use crate::audit::{Event, Kind, SYSTEM};
+use super::{Compliance, store};
+use crate::alerts;
+use crate::audit::{self, Attribution, Event, Kind, SYSTEM};
+use crate::error::Result;
 
 /// None is for ever.
 #[derive(Debug, Clone, Copy)]
@@ -19,29 +21,29 @@ pub struct Retention {
     pub alerts: Duration,
 }
 
-impl Service {
+impl Compliance {
     pub async fn apply_retention(&self) -> Result<()> {
-        let Retention { batches, samples, dead_letters, alerts } = self.config.retention;
-        self.database.forget_old_messages(alerts).await?;
+        let Retention { batches, samples, dead_letters, alerts } = self.retention;
+        alerts::store::messages::forget_old_messages(&self.database, alerts).await?;
         for (kept, age) in [(Kept::Batch, Some(batches)), (Kept::Samples, samples), (Kept::DeadLetters, dead_letters)] {
             while let Some(age) = age
                 && self.expire_some(kept, age).await?
             {}
         }
-        Ok(self.delete_loose_files().await?)
+        Ok(self.blobs.delete_loose_files().await?)
     }
 
     /// False if there was nothing left.
     async fn expire_some(&self, kept: Kept, age: Duration) -> Result<bool> {
         let mut tx = self.database.begin().await?;
-        tx.lock_deletions().await?;
+        store::legal_holds::lock_deletions(&mut tx).await?;
         let mut by_contract = BTreeMap::<_, Vec<_>>::new();
-        tx.expired(kept, age)
+        store::erasure::expired(&mut tx, kept, age)
             .await?
             .into_iter()
             .for_each(|(contract, id)| by_contract.entry(contract).or_default().push(id));
         for (contract, ids) in &by_contract {
-            tx.erase(kept, ids, self.now()).await?;
+            store::erasure::erase(&mut tx, kept, ids, self.clock.now()).await?;
             let mut erased =
                 Erased { reason: format!("kept for {} days", age.as_secs() / 86_400), ..Erased::default() };
             ids.clone_into(match kept {
@@ -49,8 +51,12 @@ impl Service {
                 Kept::Samples => &mut erased.validations,
                 Kept::DeadLetters => &mut erased.dead_letters,
             });
-            tx.log(&Event::new(Kind::Erasure, Uuid::now_v7(), (self.now(), SYSTEM), &erased).of_contract(contract))
-                .await?;
+            audit::log(
+                &mut tx,
+                &Event::new(Kind::Erasure, Uuid::now_v7(), Attribution { at: self.clock.now(), by: SYSTEM }, &erased)
+                    .of_contract(contract),
+            )
+            .await?;
         }
         tx.commit().await?;
         Ok(!by_contract.is_empty())

@@ -13,10 +13,14 @@ use tempfile::NamedTempFile;
 use uuid::Uuid;
 
 use super::store::erasure::MemoryFile;
-use crate::app::service::{Result, Service, ServiceError, off_thread};
+use super::{Compliance, store};
 use crate::blob::spool::Spooled;
+use crate::blocking::off_thread;
+use crate::error::{Result, ServiceError};
 use crate::feeds::store::references::StoredReference;
-use crate::runner::execution::{self, Search};
+use crate::runner::execution::SearchTask;
+use crate::runner::search::Search;
+use crate::{blob, validations};
 
 #[derive(Clone)]
 pub struct Subject {
@@ -31,15 +35,15 @@ impl Subject {
     }
 }
 
-impl Service {
+impl Compliance {
     /// A kept batch that cannot be searched may hold it, and so counts as holding it.
     pub async fn validation_holds(&self, mut report: Report, subject: &Subject) -> Result<bool> {
         if report.findings.take_values().texts().any(|text| subject.needle.is_in(text)) {
             return Ok(true);
         }
         let summary = &report.summary;
-        if self.database.has_dead_letters(summary.id).await? {
-            let (letters, needle) = (self.own_dead_letters(summary.id).await?, subject.needle.clone());
+        if validations::store::validations::has_dead_letters(&self.database, summary.id).await? {
+            let (letters, needle) = (self.validations.own_dead_letters(summary.id).await?, subject.needle.clone());
             if off_thread(move || letters_hold(letters.path(), &needle)).await?.context("cannot read dead letters")? {
                 return Ok(true);
             }
@@ -48,17 +52,17 @@ impl Service {
             return Ok(false);
         }
         if summary.verdict.is_none_or(|verdict| verdict == Verdict::Unreadable) {
-            return Ok(self.database.kept_batch(summary.id).await?.is_some());
+            return Ok(blob::store::kept_batches::kept_batch(&self.database, summary.id).await?.is_some());
         }
-        let Some((batch, kept)) = self.kept_batch(summary).await? else { return Ok(false) };
-        let version = self.version_of(summary).await?;
+        let Some((batch, kept)) = self.blobs.kept_batch(summary).await? else { return Ok(false) };
+        let version = self.registry.version_of(summary).await?;
         let dataset = version.stored.contract.dataset(Some(&summary.contract.dataset))?;
         let names = dataset.headerless_columns().map(str::to_owned).collect();
         self.search(kept.contents.parts(batch.path()), (report.findings.read, names), subject).await
     }
 
     pub async fn reference_holds(&self, stored: &StoredReference, subject: &Subject) -> Result<bool> {
-        let file = self.references.fetch(stored.file, Some(&stored.reference.digest), &self.spool).await?;
+        let file = self.blobs.references.fetch(stored.file, Some(&stored.reference.digest), &self.blobs.spool).await?;
         let read = ReadOptions { sheet: stored.reference.sheet.clone(), ..ReadOptions::default() };
         self.search(vec![Part::file(file.path(), stored.label)], (read, Vec::new()), subject).await
     }
@@ -69,18 +73,15 @@ impl Service {
         (read, names): (ReadOptions, Vec<String>),
         subject: &Subject,
     ) -> Result<bool> {
-        let (search, settings) =
-            (Search { value: subject.value.clone(), read, names }, self.engine_settings(self.now(), 0));
-        Ok(self
-            .run_unqueued(move |control| execution::search(search, &parts, &settings, control))
-            .await?
-            .unwrap_or(true))
+        let search = Search { value: subject.value.clone(), read, names };
+        let task = SearchTask { search, input: parts, settings: self.runner.engine_settings(self.clock.now(), 0) };
+        Ok(self.runner.run(task).await?.unwrap_or(true))
     }
 
     /// The file without the subject's keys and values. None if it has none of them.
     pub async fn memory_without(&self, memory: &MemoryFile, subject: &Subject) -> Result<Option<Spooled>> {
-        let old = self.remembered.fetch(memory.file, Some(&memory.digest), &self.spool).await?;
-        let (needle, folder) = (subject.needle.clone(), self.spool.folder().to_owned());
+        let old = self.blobs.remembered.fetch(memory.file, Some(&memory.digest), &self.blobs.spool).await?;
+        let (needle, folder) = (subject.needle.clone(), self.blobs.spool.folder().to_owned());
         let rewrite = move || {
             let new = NamedTempFile::new_in(folder)?;
             let has_changed = value_history::copy_without(old.path(), new.as_file(), |text| needle.is_in(text))?;
@@ -92,9 +93,10 @@ impl Service {
     /// Those of `contract` that hold it, and those that cannot be searched yet.
     pub async fn validations_holding(&self, contract: &str, subject: &Subject) -> Result<(Vec<Uuid>, Vec<Uuid>)> {
         let (mut holding, mut unended, mut after) = (Vec::new(), Vec::new(), Uuid::nil());
-        while let page @ [.., last] = &self.database.validations_with_data(contract, after).await?[..] {
+        while let page @ [.., last] = &store::erasure::validations_with_data(&self.database, contract, after).await?[..]
+        {
             for id in page {
-                let report = self.report(*id).await?;
+                let report = self.validations.report(*id).await?;
                 if !report.summary.state.is_final() {
                     unended.push(*id);
                 } else if self.validation_holds(report, subject).await? {

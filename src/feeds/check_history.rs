@@ -8,8 +8,9 @@ use sluice_contract::report::{Summary, segment};
 use utoipa::ToSchema;
 
 use super::store::marks::StopCount;
+use super::{Feeds, store};
 use crate::alerts::payload::{AlertData, CheckAlarms, EventType};
-use crate::app::service::{Result, Service, ServiceError};
+use crate::error::{Result, ServiceError};
 use crate::postgres::Tx;
 
 pub use super::store::marks::{Sighting, Subject};
@@ -41,11 +42,11 @@ fn alarms(count: StopCount, budget: Option<AlarmBudget>) -> CheckAlarms {
     CheckAlarms { dataset: count.dataset, check: count.check_id, stops, false_alarms, over_budget }
 }
 
-impl Service {
+impl Feeds {
     pub async fn field_history(&self, name: &str, dataset: Option<&str>, subject: Subject<'_>) -> Result<FieldHistory> {
-        let (feed, _) = self.feed(name, dataset, None).await?;
+        let (feed, _) = self.registry.feed(name, dataset, None).await?;
         let [last_passed, last_failed, passed_before, first_failed] =
-            self.database.turning_points(name, &feed.dataset, subject).await?;
+            store::marks::turning_points(&self.database, name, &feed.dataset, subject).await?;
         let time = |sighting: &Option<Sighting>| {
             sighting.as_ref().map(|it| (it.delivery.submitted_at, it.delivery.validation))
         };
@@ -63,21 +64,25 @@ impl Service {
     }
 
     fn start_of(&self, budget: Option<AlarmBudget>) -> DateTime<Utc> {
-        self.now() - TimeDelta::days(budget.map_or(AlarmBudget::USUAL_DAYS, |budget| budget.days).into())
+        self.clock.now() - TimeDelta::days(budget.map_or(AlarmBudget::USUAL_DAYS, |budget| budget.days).into())
     }
 
     pub async fn alarms(&self, name: &str) -> Result<Alarms> {
-        let budget = self.find_version(name, version::LATEST).await?.stored.contract.gate.false_alarm_budget;
+        let budget = self.registry.find_version(name, version::LATEST).await?.stored.contract.gate.false_alarm_budget;
         let since = self.start_of(budget);
-        let items =
-            self.database.stop_counts(name, since).await?.into_iter().map(|count| alarms(count, budget)).collect();
+        let items = store::marks::stop_counts(&self.database, name, since)
+            .await?
+            .into_iter()
+            .map(|count| alarms(count, budget))
+            .collect();
         Ok(Alarms { since, budget, items })
     }
 
     /// For a delivery that has just been ruled right.
     pub async fn tell_of_false_alarm(&self, tx: &mut Tx, summary: &Summary, budget: AlarmBudget) -> Result<()> {
         let contract = &summary.contract;
-        let counts = tx.stop_counts(&contract.name, self.start_of(Some(budget)), summary.id).await?;
+        let counts =
+            store::marks::stop_counts_involving(tx, &contract.name, self.start_of(Some(budget)), summary.id).await?;
         let involved = counts.into_iter().filter(|count| count.is_involved).map(|count| alarms(count, Some(budget)));
         let data = AlertData {
             contract: contract.name.clone(),
@@ -85,9 +90,9 @@ impl Service {
             owner: contract.owner.clone(),
             alarms: involved.filter(|alarms| alarms.over_budget).take(50).collect(),
             budget: Some(budget),
-            link: self.link(&format!("/v1/contracts/{}/alarms", segment(&contract.name))),
+            link: self.alerts.link(&format!("/v1/contracts/{}/alarms", segment(&contract.name))),
             ..AlertData::default()
         };
-        if data.alarms.is_empty() { Ok(()) } else { self.tell(tx, EventType::OverBudget, &data).await }
+        if data.alarms.is_empty() { Ok(()) } else { self.alerts.enqueue_alert(tx, EventType::OverBudget, &data).await }
     }
 }

@@ -4,21 +4,13 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use sluice_contract::model::rules::stateful::Restatement;
-use sluice_contract::model::versions::lifecycle::Versions;
-use sluice_contract::model::versions::version;
 use sluice_contract::model::{Contract, Dataset};
 use sluice_contract::report::state::{Feed, InheritedHistory};
 
 use super::store::acceptances::RememberedFile;
-use crate::app::service::{Result, Service};
-
-/// The same dataset in an earlier major version.
-pub struct EarlierFeed {
-    pub feed: Feed,
-    /// As the last version of that line has it.
-    pub dataset: Arc<Dataset>,
-    pub went_live: Option<DateTime<Utc>>,
-}
+use super::{Feeds, store};
+use crate::error::Result;
+use crate::registry::feeds::EarlierFeed;
 
 /// A part of an earlier feed's history.
 pub struct Inheritance {
@@ -43,24 +35,7 @@ impl Inheritance {
     }
 }
 
-impl Service {
-    /// The most recent first. `contract` is a version of the line of `feed`.
-    pub async fn earlier_feeds(&self, feed: &Feed, contract: &Contract) -> Result<Vec<EarlierFeed>> {
-        let (keys, mut feeds) = (self.database.version_keys(&feed.contract).await?, Vec::new());
-        for key in Versions(&keys).earlier_lines(&feed.line) {
-            let (earlier, line) = (self.stored_version(key.id).await?, version::line_of(&key.version));
-            // An only dataset may have been renamed.
-            let name =
-                Some(&*feed.dataset).filter(|_| contract.datasets.len() > 1 || earlier.contract.datasets.len() > 1);
-            if let Ok(dataset) = earlier.contract.dataset(name) {
-                let went_live = Versions(&keys).went_live(&line);
-                let feed = Feed { contract: feed.contract.clone(), dataset: dataset.name.clone(), line };
-                feeds.push(EarlierFeed { feed, dataset: dataset.clone(), went_live });
-            }
-        }
-        Ok(feeds)
-    }
-
+impl Feeds {
     /// The most recent first: what `feed` inherits for a batch sent at `until`, or else what was `pinned`.
     pub async fn inheritances(
         &self,
@@ -68,13 +43,13 @@ impl Service {
         until: DateTime<Utc>,
         pinned: Option<&[InheritedHistory]>,
     ) -> Result<Vec<Inheritance>> {
-        let earlier = self.earlier_feeds(feed, contract).await?;
+        let earlier = self.registry.earlier_feeds(feed, contract).await?;
         let histories = match pinned {
             Some(pinned) => pinned.to_vec(),
             None if earlier.is_empty() => Vec::new(),
             None => {
                 let feeds: Vec<_> = earlier.iter().map(|earlier| earlier.feed.clone()).collect();
-                self.database.inherited_histories(feed, &feeds, until).await?
+                store::acceptances::inherited_histories(&self.database, feed, &feeds, until).await?
             }
         };
         let with_length = |EarlierFeed { feed, dataset, .. }| {
@@ -94,7 +69,7 @@ impl Service {
         let mut files = Vec::new();
         let applicable = inheritances.iter().position(|one| !one.remembers_for(rule, dataset));
         for Inheritance { feed, length, .. } in inheritances[..applicable.unwrap_or(inheritances.len())].iter().rev() {
-            files.push(self.database.remembered_files(feed, *length, &rule.memory()).await?);
+            files.push(store::acceptances::remembered_files(&self.database, feed, *length, &rule.memory()).await?);
         }
         Ok(files)
     }

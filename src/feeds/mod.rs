@@ -1,6 +1,7 @@
 //! A feed's history, reference tables and service-level windows.
 
 pub mod check_history;
+pub mod deliveries;
 pub mod inheritance;
 pub mod prior_state;
 pub mod references;
@@ -8,3 +9,24 @@ pub mod routes;
 pub mod store;
 pub mod value_history;
 pub mod windows;
+
+use std::sync::Arc;
+
+use crate::alerts::Alerts;
+use crate::blob::Blobs;
+use crate::clock::Clock;
+use crate::postgres::Database;
+use crate::queue::Queue;
+use crate::registry::Registry;
+use crate::runner::Runner;
+
+/// Keeps each feed's history, and loads the prior state that a validation needs.
+pub struct Feeds {
+    pub database: Database,
+    pub clock: Clock,
+    pub queue: Arc<Queue>,
+    pub blobs: Arc<Blobs>,
+    pub runner: Arc<Runner>,
+    pub alerts: Arc<Alerts>,
+    pub registry: Arc<Registry>,
+}

@@ -8,9 +8,10 @@ use sluice_engine::Settings;
 use sluice_engine::history::prior_state::{FeedState, Location, PriorState};
 
 use super::inheritance::Inheritance;
-use crate::app::service::{Result, Service};
+use super::{Feeds, store};
+use crate::error::Result;
 
-impl Service {
+impl Feeds {
     /// With the state of this moment, which it pins in `summary`.
     pub async fn settings_for(&self, plan: &Plan, summary: &mut Summary, samples: usize) -> Result<Settings> {
         let recalled = self.recall(plan, summary, &summary.feed(), None).await?;
@@ -20,7 +21,7 @@ impl Service {
     pub fn pin(&self, recalled: Option<(PriorState, Pinned)>, summary: &mut Summary, samples: usize) -> Settings {
         let memory;
         (memory, summary.pinned) = recalled.unzip();
-        Settings { prior_state: memory.unwrap_or_default(), ..self.engine_settings(summary.as_of, samples) }
+        Settings { prior_state: memory.unwrap_or_default(), ..self.runner.engine_settings(summary.as_of, samples) }
     }
 
     /// With the state that the `original` run saw, or would have seen.
@@ -49,8 +50,14 @@ impl Service {
         if partition.is_none() && !plan.needs_prior_state() {
             return Ok(None);
         }
-        let (at, length) = then.map_or((self.now(), None), |then| (then.at, then.history));
-        let last = self.database.last_acceptance(feed, length, then.filter(|_| length.is_none()).map(|_| at)).await?;
+        let (at, length) = then.map_or((self.clock.now(), None), |then| (then.at, then.history));
+        let last = store::acceptances::last_acceptance(
+            &self.database,
+            feed,
+            length,
+            then.filter(|_| length.is_none()).map(|_| at),
+        )
+        .await?;
         let length = last.as_ref().map_or(0, |last| last.place as u64);
 
         let mut history = FeedState {
@@ -66,7 +73,12 @@ impl Service {
             let earlier_files = self.inherited_files(&inherited, rule, &plan.dataset).await?.concat();
             let mut tables = self.key_tables(&earlier_files).await?;
             history.inherited_tables.insert(rule.memory(), tables.len());
-            tables.extend(self.key_tables(&self.database.remembered_files(feed, length, &rule.memory()).await?).await?);
+            tables.extend(
+                self.key_tables(
+                    &store::acceptances::remembered_files(&self.database, feed, length, &rule.memory()).await?,
+                )
+                .await?,
+            );
             history.remembered.insert(rule.memory(), tables.into_iter().map(Location).collect());
         }
         let mut pinned = Pinned {
@@ -79,7 +91,7 @@ impl Service {
         let mut memory = PriorState {
             feed: Some(history),
             references: Vec::new(),
-            index_folder: Some(Location(self.cache.folder().to_owned())),
+            index_folder: Some(Location(self.blobs.cache.folder().to_owned())),
         };
         for name in plan.references() {
             let found = self.reference_table(name, (&plan.contract, feed), then).await?;
@@ -103,12 +115,15 @@ impl Service {
         let earlier: Vec<_> = inherited.iter().map(|one| (&one.feed, one.length, reads_alike(one))).collect();
         let mut is_written_alike = true;
         for (feed, length, reads_alike) in [(feed, history.length, true)].into_iter().chain(earlier) {
-            let (writing, same_bytes) = self.database.precedents(feed, length, &summary.batch).await?;
+            let (writing, same_bytes) =
+                store::acceptances::precedents(&self.database, feed, length, &summary.batch).await?;
             is_written_alike &= reads_alike;
             history.writing = history.writing.take().or(writing.filter(|_| is_written_alike));
             history.same_bytes = history.same_bytes.take().or(same_bytes);
             if has_volume && history.recent.len() < 2 * Volume::WIDEST_WINDOW {
-                let mut recent = self.database.recent_acceptances(feed, length, history.partition.as_deref()).await?;
+                let mut recent =
+                    store::acceptances::recent_acceptances(&self.database, feed, length, history.partition.as_deref())
+                        .await?;
                 recent.retain(|earlier| history.recent.iter().all(|later| later.partition != earlier.partition));
                 history.recent.extend(recent);
             }

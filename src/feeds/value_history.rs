@@ -17,10 +17,14 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::store::acceptances::RememberedFile;
-use crate::app::service::{Result, Service, ServiceError, off_thread};
+use super::{Feeds, store};
+use crate::audit::{self, Attribution};
 use crate::auth::rights::Caller;
 use crate::blob::spool::Spooled;
-use crate::runner::execution;
+use crate::blob::store::loose_files::BlobKind;
+use crate::blocking::off_thread;
+use crate::error::{Result, ServiceError};
+use crate::runner::task::Task;
 
 /// So many tables are merged into one, and so many of those into one, and so on.
 const MERGED: usize = 4;
@@ -39,7 +43,7 @@ pub struct RememberedValue {
     pub partition: String,
 }
 
-impl Service {
+impl Feeds {
     /// A few tables that together hold all the `files`, oldest first.
     pub async fn key_tables(&self, mut files: &[RememberedFile]) -> Result<Vec<PathBuf>> {
         let mut tables = Vec::new();
@@ -51,13 +55,13 @@ impl Service {
 
     async fn merged(&self, run: &[RememberedFile]) -> Result<PathBuf> {
         if let [only] = run {
-            return self.local_copy(&self.remembered, only.file, &only.digest).await;
+            return self.blobs.local_copy(BlobKind::Remembered, only.file, &only.digest).await;
         }
         let name = digest_of(run.iter().map(|file| file.digest.as_str()).collect::<String>().as_bytes());
-        if let Some(path) = self.cache.find(&name) {
+        if let Some(path) = self.blobs.cache.find(&name) {
             return Ok(path);
         }
-        let (mut parts, cache) = (Vec::new(), self.cache.clone());
+        let (mut parts, cache) = (Vec::new(), self.blobs.cache.clone());
         for part in run.chunks(run.len() / MERGED) {
             parts.push(Box::pin(self.merged(part)).await?);
         }
@@ -71,7 +75,10 @@ impl Service {
     /// Does the merging that the feed's next batch would otherwise wait for.
     pub async fn merge_ahead(&self, feed: &Feed, news: &[StateDelta]) -> Result<()> {
         for news in news {
-            self.key_tables(&self.database.remembered_files(feed, i64::MAX as u64, &news.memory).await?).await?;
+            self.key_tables(
+                &store::acceptances::remembered_files(&self.database, feed, i64::MAX as u64, &news.memory).await?,
+            )
+            .await?;
         }
         Ok(())
     }
@@ -81,7 +88,7 @@ impl Service {
         let feed =
             settings.prior_state.feed.as_mut().filter(|feed| feed.partition.is_some() && !feed.remembered.is_empty());
         let Some(feed) = feed else { return Ok(None) };
-        let folder = TempDir::new_in(self.spool.folder()).map_err(anyhow::Error::from)?;
+        let folder = TempDir::new_in(self.blobs.spool.folder()).map_err(anyhow::Error::from)?;
         feed.delta_folder = Some(Location(folder.path().to_owned()));
         Ok(Some(folder))
     }
@@ -94,7 +101,7 @@ impl Service {
             };
             let spooled = tokio::task::spawn_blocking(measure).await??;
             news.digest = spooled.digest.clone();
-            self.keep_file(crate::blob::store::loose_files::BlobKind::Remembered, news.file, spooled).await?;
+            self.blobs.keep_file(crate::blob::store::loose_files::BlobKind::Remembered, news.file, spooled).await?;
         }
         Ok(())
     }
@@ -102,7 +109,7 @@ impl Service {
     /// For news that did not enter the history after all.
     pub async fn discard_news(&self, all: &[StateDelta]) -> anyhow::Result<()> {
         for news in all {
-            self.remembered.remove(news.file).await?;
+            self.blobs.remembered.remove(news.file).await?;
         }
         Ok(())
     }
@@ -116,8 +123,10 @@ impl Service {
         // In full, since a weakened run may have left the check out.
         let mut summary = report.summary.clone();
         let switches = Switches { on_error: Some(summary.gate.on_error), ..Switches::default() };
-        let prepared =
-            self.prepare(contract.clone(), None, Scope { tag_filter: None, switches, ..summary.scope() }).await?;
+        let prepared = self
+            .runner
+            .prepare(contract.clone(), None, Scope { tag_filter: None, switches, ..summary.scope() })
+            .await?;
         if summary.verdict == Some(Verdict::Unreadable) || prepared.plan.restatements().next().is_none() {
             return Ok(None);
         }
@@ -132,13 +141,11 @@ impl Service {
         drop(remembering);
         let seen = summary.pinned.as_ref().and_then(|pinned| pinned.history).filter(|_| was_checked);
 
-        let (batch, kept) = self.kept_batch(&summary).await?.ok_or(ServiceError::BatchGone)?;
+        let (batch, kept) = self.blobs.kept_batch(&summary).await?.ok_or(ServiceError::BatchGone)?;
         let mut settings = self.settings_for(&prepared.plan, &mut summary, 0).await?;
         let folder = self.ask_for_news(&mut settings)?;
-        let work = move |control: &_| {
-            execution::validate(&prepared, &kept.contents.parts(batch.path()), &[], &settings, control)
-        };
-        let mut news = self.run_unqueued(work).await?.trace.map(|trace| trace.news).unwrap_or_default();
+        let run = prepared.into_run(kept.contents.parts(batch.path()), settings);
+        let mut news = self.runner.run(run.holding(batch)).await?.0.trace.map(|trace| trace.news).unwrap_or_default();
         if news.iter().any(|news| news.contradicts > seen) {
             let why =
                 "it would change final values that its report does not show; send it again, to be judged against them";
@@ -153,13 +160,13 @@ impl Service {
     /// All that `column` has been for one key, newest first.
     pub async fn remembered_values(
         &self,
-        name: &str,
-        (dataset, wanted): (Option<&str>, Option<&str>),
+        selector: FeedSelector<'_>,
         column: &str,
         key: Vec<String>,
         caller: &Caller,
     ) -> Result<Vec<RememberedValue>> {
-        let (feed, version) = self.feed(name, dataset, wanted).await?;
+        let name = selector.contract;
+        let (feed, version) = self.registry.feed(name, selector.dataset, selector.version).await?;
         let dataset = version.stored.contract.dataset(Some(&feed.dataset))?;
         let rules = dataset
             .checks
@@ -170,9 +177,9 @@ impl Service {
             Some(rule) => ServiceError::Invalid(format!("give one `key` for each of {}", rule.key.join(", "))),
             None => ServiceError::NotFound(format!("no step of the contract remembers the column {column:?}")),
         })?;
-        let inherited = self.inheritances((&feed, &version.stored.contract), self.now(), None).await?;
+        let inherited = self.inheritances((&feed, &version.stored.contract), self.clock.now(), None).await?;
         let mut lines = self.inherited_files(&inherited, rule, dataset).await?;
-        lines.push(self.database.remembered_files(&feed, i64::MAX as u64, &rule.memory()).await?);
+        lines.push(store::acceptances::remembered_files(&self.database, &feed, i64::MAX as u64, &rule.memory()).await?);
         let mut values = Vec::new();
         for files in lines.iter().rev() {
             values.extend(self.values_in(files, key.clone()).await?);
@@ -181,7 +188,15 @@ impl Service {
             values.iter_mut().for_each(|known| known.value = Some(MASK.to_owned()));
         }
         let details = serde_json::json!({"what": "remembered_values", "dataset": feed.dataset, "column": column});
-        self.log_download(name, name, details, caller).await.map(|()| values)
+        audit::log_download(
+            &self.database,
+            name,
+            name,
+            Attribution { at: self.clock.now(), by: &caller.name },
+            details,
+        )
+        .await?;
+        Ok(values)
     }
 
     /// Newest first. The `files` are those of one line.
@@ -201,4 +216,11 @@ impl Service {
         };
         Ok(values.into_iter().rev().filter_map(with_delivery).collect())
     }
+}
+
+/// A feed as a request names it. The defaults are the only dataset and the latest version.
+pub struct FeedSelector<'a> {
+    pub contract: &'a str,
+    pub dataset: Option<&'a str>,
+    pub version: Option<&'a str>,
 }

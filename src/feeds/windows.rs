@@ -10,9 +10,12 @@ use sluice_contract::report::state::Feed;
 use sluice_contract::report::window::{WindowRecord, WindowStatus};
 
 use super::store::windows::WindowKey;
+use super::{Feeds, store};
 use crate::alerts::payload::{AlertData, EventType};
-use crate::app::service::{Result, Service, require_storable};
+use crate::error::Result;
 use crate::http::page::{Page, PageRequest};
+use crate::parameters::require_storable;
+use crate::queue::job::JobKind;
 use crate::registry::versions::StoredVersion;
 
 /// A batch that was taken in at the last moment needs a little to reach the database.
@@ -22,13 +25,13 @@ fn has_sla(version: &StoredVersion) -> bool {
     version.contract.datasets.iter().any(|dataset| dataset.sla.as_ref().is_some_and(Sla::is_scheduled))
 }
 
-impl Service {
+impl Feeds {
     /// Records each window that is over. `unscheduled` gathers the versions that need never be looked at again.
     pub async fn close_windows(&self, unscheduled: &mut HashSet<i64>) -> Result<()> {
         let mut scheduled = HashSet::new();
-        for (id, name) in self.database.live_versions().await? {
+        for (id, name) in store::windows::live_versions(&self.database).await? {
             if !unscheduled.contains(&id) {
-                match self.stored_version(id).await {
+                match self.registry.stored_version(id).await {
                     Ok(version) if !has_sla(&version) => _ = unscheduled.insert(id),
                     _ => _ = scheduled.insert(name),
                 }
@@ -43,13 +46,13 @@ impl Service {
     }
 
     async fn close_windows_of(&self, name: &str) -> Result<()> {
-        let keys = self.known_versions(name).await?;
+        let keys = self.registry.known_versions(name).await?;
         for (line, head) in Versions(&keys).heads() {
-            let (version, mut since) = (self.stored_version(head.id).await?, self.now());
+            let (version, mut since) = (self.registry.stored_version(head.id).await?, self.clock.now());
             // From the line's first service level, or a new version would lose the window that it was registered in.
             for key in keys.iter().filter(|key| key.standing.status.is_live() && version::line_of(&key.version) == line)
             {
-                if has_sla(&*self.stored_version(key.id).await?) {
+                if has_sla(&*self.registry.stored_version(key.id).await?) {
                     since = since.min(key.standing.activated_at.unwrap_or(since));
                 }
             }
@@ -69,33 +72,36 @@ impl Service {
         sla: &Sla,
         (version, since): (&StoredVersion, DateTime<Utc>),
     ) -> Result<()> {
-        let after = self.database.last_due(feed).await?.map_or(since, |last| last.max(since));
-        for window in sla.windows(after, self.now() - SETTLING).take(100).collect::<Vec<_>>() {
-            let Some(came) = self.database.deliveries_in(feed, &window).await? else { break };
-            let late = self.database.backlog(feed, &window).await?.late_among(&came, &window, &sla.calendar);
+        let after = store::windows::last_due(&self.database, feed).await?.map_or(since, |last| last.max(since));
+        for window in sla.windows(after, self.clock.now() - SETTLING).take(100).collect::<Vec<_>>() {
+            let Some(came) = store::windows::deliveries_in(&self.database, feed, &window).await? else { break };
+            let late =
+                store::windows::backlog(&self.database, feed, &window).await?.late_among(&came, &window, &sla.calendar);
             let record = WindowRecord::of(
                 window,
                 &came,
                 late,
                 sla.min_rows,
                 (&feed.dataset, &version.summary.version),
-                self.now(),
+                self.clock.now(),
             );
             let kind = if record.status == WindowStatus::Missing { EventType::Missing } else { EventType::Short };
             let mut tx = self.database.begin().await?;
-            if tx.add_window(feed, &record).await? && record.status != WindowStatus::Met {
+            if store::windows::add_window(&mut tx, feed, &record).await? && record.status != WindowStatus::Met {
                 tracing::warn!(contract = feed.contract, due = %record.due, status = %record.status, "a window was not met");
-                let link =
-                    self.link(&format!("/v1/contracts/{}/windows", sluice_contract::report::segment(&feed.contract)));
-                self.tell(
-                    &mut tx,
-                    kind,
-                    &AlertData { window: Some(record), link, ..self.news_of_version(&version.summary) },
-                )
-                .await?;
+                let link = self
+                    .alerts
+                    .link(&format!("/v1/contracts/{}/windows", sluice_contract::report::segment(&feed.contract)));
+                self.alerts
+                    .enqueue_alert(
+                        &mut tx,
+                        kind,
+                        &AlertData { window: Some(record), link, ..self.registry.news_of_version(&version.summary) },
+                    )
+                    .await?;
             }
             tx.commit().await?;
-            self.message_arrived.notify_one();
+            self.queue.wake(JobKind::WebhookMessage);
         }
         Ok(())
     }
@@ -106,11 +112,11 @@ impl Service {
         status: Option<WindowStatus>,
         request: &PageRequest,
     ) -> Result<Page<WindowRecord>> {
-        self.known_versions(name).await?;
+        self.registry.known_versions(name).await?;
         let after: Option<WindowKey> = request.after()?;
         if let Some((due, dataset, line)) = &after {
             require_storable(&[Some(*due)], &[&Some(format!("{dataset}{line}"))])?;
         }
-        Ok(request.page(self.database.windows(name, status, after, request.rows_to_fetch()?).await?))
+        Ok(request.page(store::windows::windows(&self.database, name, status, after, request.rows_to_fetch()?).await?))
     }
 }

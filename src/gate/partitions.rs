@@ -9,7 +9,11 @@ use sluice_contract::model::versions::version;
 use sluice_contract::report::partition::{Partition, PartitionKey, PartitionStatus};
 use sluice_contract::report::state::Feed;
 
-use crate::app::service::{Result, Service, ServiceError, require_storable};
+use super::store::partitions::Hold;
+use super::{Gate, store};
+use crate::error::{Result, ServiceError};
+use crate::http::page::{Page, PageRequest};
+use crate::parameters::require_storable;
 use crate::registry::versions::FoundVersion;
 
 pub struct GateQuery {
@@ -26,19 +30,22 @@ impl GateQuery {
     }
 }
 
-impl Service {
+impl Gate {
     /// As soon as it may be loaded, or as it stands when `wait` is over. Also the version that was asked about.
     pub async fn await_partition(&self, query: &GateQuery, wait: Duration) -> Result<(Partition, FoundVersion)> {
         if let Some(problem) = label_problem(&query.partition) {
             return Err(ServiceError::Invalid(format!("the partition {problem}")));
         }
         require_storable(&[query.as_of], &[])?;
-        let wait = if query.as_of.is_some_and(|moment| moment <= self.now()) { Duration::ZERO } else { wait };
-        self.await_end(&[], wait, || self.partition_now(query), |(partition, _)| partition.status.may_be_loaded()).await
+        let wait = if query.as_of.is_some_and(|moment| moment <= self.clock.now()) { Duration::ZERO } else { wait };
+        self.queue
+            .await_end(&[], wait, || self.partition_now(query), |(partition, _)| partition.status.may_be_loaded())
+            .await
     }
 
     async fn partition_now(&self, query: &GateQuery) -> Result<(Partition, FoundVersion)> {
-        let (feed, found) = self.feed(&query.contract, query.dataset.as_deref(), query.version.as_deref()).await?;
+        let (feed, found) =
+            self.registry.feed(&query.contract, query.dataset.as_deref(), query.version.as_deref()).await?;
         let own = self.partition_in(query, feed.clone()).await?;
         let names_a_version = query.version.as_deref().is_some_and(|wanted| wanted != version::LATEST);
         if names_a_version || own.status != PartitionStatus::Missing {
@@ -50,8 +57,8 @@ impl Service {
     async fn partition_in(&self, query: &GateQuery, feed: Feed) -> Result<Partition> {
         let key = query.key_in(feed);
         // In this order, a validation that ends meanwhile is seen twice, and never not at all.
-        let unended = self.database.unended_deliveries(&key, query.as_of).await?;
-        Ok(self.database.partition(&key, query.as_of).await?.with_unended(unended))
+        let unended = store::partitions::unended_deliveries(&self.database, &key, query.as_of).await?;
+        Ok(store::partitions::partition(&self.database, &key, query.as_of).await?.with_unended(unended))
     }
 
     /// The partition in an earlier line, if it was first delivered there before a later line went live.
@@ -63,9 +70,10 @@ impl Service {
         feed: &Feed,
         latest: &FoundVersion,
     ) -> Result<Option<Partition>> {
-        let mut superseded_at = Versions(&self.known_versions(&feed.contract).await?).went_live(&feed.line);
-        let first_submissions = self.database.first_submissions(&query.key_in(feed.clone())).await?;
-        for earlier in self.earlier_feeds(feed, &latest.stored.contract).await? {
+        let mut superseded_at = Versions(&self.registry.known_versions(&feed.contract).await?).went_live(&feed.line);
+        let first_submissions =
+            store::partitions::first_submissions(&self.database, &query.key_in(feed.clone())).await?;
+        for earlier in self.registry.earlier_feeds(feed, &latest.stored.contract).await? {
             let first = first_submissions.get(&(earlier.feed.dataset.clone(), earlier.feed.line.clone()));
             if first.is_some_and(|first| Some(*first) <= superseded_at) {
                 let partition = self.partition_in(query, earlier.feed).await?;
@@ -76,5 +84,12 @@ impl Service {
             superseded_at = earlier.went_live;
         }
         Ok(None)
+    }
+
+    pub async fn open_holds(&self, contracts: Option<&[String]>, request: &PageRequest) -> Result<Page<Hold>> {
+        let holds =
+            store::partitions::open_holds(&self.database, contracts, request.after()?, request.rows_to_fetch()?)
+                .await?;
+        Ok(request.page(holds.into_iter().map(|hold| (hold.delivery.validation, hold)).collect()))
     }
 }

@@ -9,8 +9,11 @@ use sluice_contract::report::state::Waiver;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use crate::app::service::{Result, Service, ServiceError};
+use super::{Gate, store};
+use crate::audit::Attribution;
+use crate::error::{Result, ServiceError};
 use crate::http::page::{Page, PageRequest};
+use crate::parameters::require_reason;
 
 #[derive(Debug, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -44,35 +47,27 @@ pub fn touching(unended: &[Waiver], plan: &Plan, summary: &Summary) -> Vec<Waive
         .collect()
 }
 
-pub fn require_reason(reason: &str) -> Result<()> {
-    match reason.trim().chars().count() {
-        0 => Err(ServiceError::Invalid("a `reason` is needed".to_owned())),
-        2001.. => Err(ServiceError::Invalid("the `reason` is longer than 2000 characters".to_owned())),
-        _ => Ok(()),
-    }
-}
-
-impl Service {
+impl Gate {
     /// Those of one contract's `waivers` that have not been revoked since they were looked up, and last beyond `at`.
     pub async fn still_in_force(&self, waivers: &[Waiver], at: DateTime<Utc>) -> Result<Vec<Waiver>> {
         let Some(first) = waivers.first() else { return Ok(Vec::new()) };
-        let mut current = self.database.unended_waivers(&first.contract, at).await?;
+        let mut current = self.unended_waivers(&first.contract, at).await?;
         current.retain(|waiver| waiver.revoked_at.is_none() && waivers.iter().any(|known| known.id == waiver.id));
         Ok(current)
     }
 
     pub async fn add_waiver(&self, name: &str, new: NewWaiver, caller: &str) -> Result<Waiver> {
-        let (NewWaiver { check, dataset, owner, reason, expires_at }, now) = (new, self.now());
-        let expires_at = crate::auth::keys::expiry(&expires_at, now)?.trunc_subsecs(6);
+        let (NewWaiver { check, dataset, owner, reason, expires_at }, now) = (new, self.clock.now());
+        let expires_at = crate::parameters::expiry(&expires_at, now)?.trunc_subsecs(6);
         require_reason(&reason)?;
         if let Some(problem) = label_problem(&owner) {
             return Err(ServiceError::Invalid(format!("the owner {problem}")));
         }
 
-        let dataset = self.feed(name, dataset.as_deref(), None).await?.0.dataset;
+        let dataset = self.registry.feed(name, dataset.as_deref(), None).await?.0.dataset;
         let mut ids = vec![FORMAT_DRIFT.to_owned()];
-        for key in self.known_versions(name).await?.iter().filter(|key| key.standing.status.is_live()) {
-            let version = self.stored_version(key.id).await?;
+        for key in self.registry.known_versions(name).await?.iter().filter(|key| key.standing.status.is_live()) {
+            let version = self.registry.stored_version(key.id).await?;
             ids.extend(
                 version
                     .contract
@@ -104,7 +99,7 @@ impl Service {
             revoked_at: None,
         };
         let mut tx = self.database.begin().await?;
-        tx.put_waiver(&waiver, (now, caller)).await?;
+        store::waivers::put_waiver(&mut tx, &waiver, Attribution { at: now, by: caller }).await?;
         tx.commit().await?;
         Ok(waiver)
     }
@@ -126,7 +121,7 @@ impl Service {
     pub async fn revoke_waiver(&self, name: &str, id: Uuid, caller: &str) -> Result<Waiver> {
         self.change_waiver(name, id, caller, |waiver| {
             waiver.revoked_by.get_or_insert_with(|| caller.to_owned());
-            waiver.revoked_at.get_or_insert_with(|| self.now());
+            waiver.revoked_at.get_or_insert_with(|| self.clock.now());
             Ok(())
         })
         .await
@@ -139,27 +134,35 @@ impl Service {
         caller: &str,
         change: impl FnOnce(&mut Waiver) -> Result<()>,
     ) -> Result<Waiver> {
-        self.known_versions(name).await?;
+        self.registry.known_versions(name).await?;
         let mut tx = self.database.begin().await?;
-        let mut waiver = tx
-            .lock_waiver(name, id)
+        let mut waiver = store::waivers::lock_waiver(&mut tx, name, id)
             .await?
             .ok_or_else(|| ServiceError::NotFound(format!("the contract has no waiver {id}")))?;
         let before = waiver.clone();
         change(&mut waiver)?;
         if waiver != before {
-            tx.put_waiver(&waiver, (self.now(), caller)).await?;
+            store::waivers::put_waiver(&mut tx, &waiver, Attribution { at: self.clock.now(), by: caller }).await?;
             tx.commit().await?;
         }
         Ok(waiver)
     }
 
     pub async fn list_waivers(&self, name: &str, with_ended: bool, request: &PageRequest) -> Result<Page<Waiver>> {
-        self.known_versions(name).await?;
-        let waivers = self
-            .database
-            .waivers(name, (!with_ended).then(|| self.now()), request.after()?, request.rows_to_fetch()?)
-            .await?;
+        self.registry.known_versions(name).await?;
+        let waivers = store::waivers::waivers(
+            &self.database,
+            name,
+            (!with_ended).then(|| self.clock.now()),
+            request.after()?,
+            request.rows_to_fetch()?,
+        )
+        .await?;
         Ok(request.page(waivers.into_iter().map(|waiver| (waiver.id, waiver)).collect()))
+    }
+
+    /// The contract's waivers that have neither expired nor been revoked by the time `at`.
+    pub async fn unended_waivers(&self, contract: &str, at: DateTime<Utc>) -> Result<Vec<Waiver>> {
+        Ok(self.waiver_lookups.ask((contract.to_owned(), at)).await?)
     }
 }

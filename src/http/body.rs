@@ -18,7 +18,9 @@ use sluice_engine::input::Label;
 
 use super::encoded;
 use super::problem::Answer;
-use crate::app::service::{Service, ServiceError, Upload};
+use crate::blob::Blobs;
+use crate::blob::upload::Upload;
+use crate::error::ServiceError;
 
 pub fn text_of(headers: &HeaderMap, name: HeaderName) -> &str {
     headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
@@ -29,7 +31,7 @@ fn broke_off(cause: impl std::fmt::Display) -> ServiceError {
 }
 
 /// Takes off any `Content-Encoding`. `limit` is on the body as it travels.
-async fn decoded(service: &Service, request: Request, limit: u64) -> Answer<Request> {
+async fn decoded(blobs: &Blobs, request: Request, limit: u64) -> Answer<Request> {
     let Some(compression) = encoded::compression(request.headers())? else { return Ok(request) };
     let (head, body) = request.into_parts();
     let mut left = limit;
@@ -37,7 +39,7 @@ async fn decoded(service: &Service, request: Request, limit: u64) -> Answer<Requ
         let rest = left.checked_sub(piece.len() as u64).inspect(|rest| left = *rest);
         std::future::ready(rest.map(|_| piece).ok_or_else(|| document_too_large(limit)))
     });
-    Ok(Request::from_parts(head, encoded::decoded(service.to_disk(counted).await?, compression)))
+    Ok(Request::from_parts(head, encoded::decoded(blobs.to_disk(counted).await?, compression)))
 }
 
 fn document_too_large(limit: u64) -> ServiceError {
@@ -45,29 +47,25 @@ fn document_too_large(limit: u64) -> ServiceError {
 }
 
 /// A body of at most a contract's size.
-pub async fn document(service: &Service, request: Request) -> Answer<Bytes> {
-    document_within(service, request, service.config.limits.contract_bytes).await
+pub async fn document(blobs: &Blobs, request: Request) -> Answer<Bytes> {
+    document_within(blobs, request, blobs.limits.contract_bytes).await
 }
 
-pub async fn document_within(service: &Service, request: Request, limit: usize) -> Answer<Bytes> {
-    let request = decoded(service, request, limit as u64).await?;
+pub async fn document_within(blobs: &Blobs, request: Request, limit: usize) -> Answer<Bytes> {
+    let request = decoded(blobs, request, limit as u64).await?;
     Ok(gather(limit, request.into_body().into_data_stream().map_err(broke_off)).await?)
 }
 
 /// A JSON object, whatever the media type says. No body is one without members.
-pub async fn json<T: serde::de::DeserializeOwned>(service: &Service, request: Request) -> Answer<T> {
-    let body = document(service, request).await?;
+pub async fn json<T: serde::de::DeserializeOwned>(blobs: &Blobs, request: Request) -> Answer<T> {
+    let body = document(blobs, request).await?;
     let parsed = serde_json::from_slice(if body.is_empty() { b"{}" } else { &body });
     Ok(parsed
         .map_err(|error| ServiceError::Invalid(format!("the body is not the JSON that this route takes: {error}")))?)
 }
 
 /// For a body with URLs, which Serde's own message might quote.
-pub async fn secret_json<T: serde::de::DeserializeOwned>(
-    service: &Service,
-    request: Request,
-    members: &str,
-) -> Answer<T> {
+pub async fn secret_json<T: serde::de::DeserializeOwned>(blobs: &Blobs, request: Request, members: &str) -> Answer<T> {
     let misfit = |error: serde_json::Error| {
         ServiceError::Invalid(format!(
             "the body must be JSON with {members}; it is not, at line {}, column {}",
@@ -75,7 +73,7 @@ pub async fn secret_json<T: serde::de::DeserializeOwned>(
             error.column()
         ))
     };
-    Ok(serde_json::from_slice(&document(service, request).await?).map_err(misfit)?)
+    Ok(serde_json::from_slice(&document(blobs, request).await?).map_err(misfit)?)
 }
 
 /// A document inside a JSON body: a string holds its text. Any other value is kept as written, so numbers stay exact.
@@ -88,9 +86,9 @@ pub fn is_form(headers: &HeaderMap) -> bool {
 }
 
 /// A form with just these parts, each of at most a contract's size.
-pub async fn documents<const N: usize>(service: &Service, request: Request, parts: [&str; N]) -> Answer<[Bytes; N]> {
-    let (limit, headers) = (service.config.limits.contract_bytes, request.headers().clone());
-    let mut whole = Request::new(Body::from(document_within(service, request, (N + 1) * limit).await?));
+pub async fn documents<const N: usize>(blobs: &Blobs, request: Request, parts: [&str; N]) -> Answer<[Bytes; N]> {
+    let (limit, headers) = (blobs.limits.contract_bytes, request.headers().clone());
+    let mut whole = Request::new(Body::from(document_within(blobs, request, (N + 1) * limit).await?));
     *whole.headers_mut() = headers;
     axum::extract::DefaultBodyLimit::disable().apply(&mut whole);
     let mut multipart =
@@ -131,24 +129,23 @@ pub struct Form {
 }
 
 /// Reads a raw batch, or a multipart form with some of the `parts` named.
-pub async fn batch(service: &Service, request: Request, parts: &[&str]) -> Answer<Form> {
+pub async fn batch(blobs: &Blobs, request: Request, parts: &[&str]) -> Answer<Form> {
     let headers = request.headers();
     // A raw batch is kept as it came, and shows its compression by its first bytes.
     encoded::compression(headers)?;
     let media_type = text_of(headers, CONTENT_TYPE);
     let is_form = is_form(headers);
-    let limits = &service.config.limits;
+    let limits = &blobs.limits;
     let other_parts = if is_form { 3 * limits.contract_bytes as u64 } else { 0 };
     if text_of(headers, CONTENT_LENGTH)
         .parse::<u64>()
         .is_ok_and(|length| length > limits.upload_bytes.saturating_add(other_parts))
     {
-        return Err(service.upload_too_large().into());
+        return Err(blobs.upload_too_large().into());
     }
     if is_form {
         let texts: Vec<_> = parts.iter().copied().filter(|part| *part != "file").collect();
-        let (mut uploads, mut texts) =
-            form(service, decoded(service, request, u64::MAX).await?, &["file"], &texts).await?;
+        let (mut uploads, mut texts) = form(blobs, decoded(blobs, request, u64::MAX).await?, &["file"], &texts).await?;
         let (_, upload) = uploads
             .pop()
             .ok_or_else(|| ServiceError::Invalid("the form needs a part `file` with the batch".to_owned()))?;
@@ -162,22 +159,22 @@ pub async fn batch(service: &Service, request: Request, parts: &[&str]) -> Answe
         });
     }
     let label = Label::of_media_type(media_type);
-    let content = service.receive(request.into_body().into_data_stream().map_err(broke_off)).await?;
+    let content = blobs.receive(request.into_body().into_data_stream().map_err(broke_off)).await?;
     Ok(Form { upload: Upload { content, label, file_name: None }, steps: None, contract: None })
 }
 
 /// A raw batch, which has no name; or a form with batches under some of `names`.
-pub async fn batches(service: &Service, request: Request, names: &[&str]) -> Answer<Vec<(Option<String>, Upload)>> {
+pub async fn batches(blobs: &Blobs, request: Request, names: &[&str]) -> Answer<Vec<(Option<String>, Upload)>> {
     if !is_form(request.headers()) {
-        return Ok(vec![(None, batch(service, request, &[]).await?.upload)]);
+        return Ok(vec![(None, batch(blobs, request, &[]).await?.upload)]);
     }
-    let (uploads, _) = form(service, decoded(service, request, u64::MAX).await?, names, &[]).await?;
+    let (uploads, _) = form(blobs, decoded(blobs, request, u64::MAX).await?, names, &[]).await?;
     Ok(uploads.into_iter().map(|(name, upload)| (Some(name), upload)).collect())
 }
 
 /// The parts named in `files`, and those named in `documents`.
 async fn form(
-    service: &Service,
+    blobs: &Blobs,
     request: Request,
     files: &[&str],
     documents: &[&str],
@@ -207,9 +204,9 @@ async fn form(
         if texts.contains_key(&name) || uploads.iter().any(|(known, _)| *known == name) {
             return Err(ServiceError::Invalid(format!("the form has the part {name:?} twice")));
         } else if files.contains(&name.as_str()) {
-            uploads.push((name, Upload { content: service.receive(pieces).await?, label, file_name }));
+            uploads.push((name, Upload { content: blobs.receive(pieces).await?, label, file_name }));
         } else if documents.contains(&name.as_str()) {
-            texts.insert(name, gather(service.config.limits.contract_bytes, pieces).await?);
+            texts.insert(name, gather(blobs.limits.contract_bytes, pieces).await?);
         } else {
             // An ignored part might have held rules, and dropping those could pass a bad batch.
             return Err(ServiceError::Invalid(format!(

@@ -8,7 +8,7 @@ use utoipa::IntoParams;
 
 use super::page::PageRequest;
 use super::problem::{Answer, Failure, Problem};
-use crate::app::service::ServiceError;
+use crate::error::ServiceError;
 
 /// Unlike axum's own, this takes a parameter several times.
 pub struct Query<T>(pub T);

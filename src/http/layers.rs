@@ -1,5 +1,6 @@
 //! What happens to every request, from the outside in.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::Router;
@@ -15,15 +16,16 @@ use tower_http::set_header::SetResponseHeaderLayer;
 use tower_http::timeout::RequestBodyTimeoutLayer;
 use tower_http::trace::TraceLayer;
 
-use super::{body, problem};
-use crate::app::routes::{App, Problem, ProblemPage};
-use crate::auth::middleware;
+use super::body;
+use super::problem::{self, Problem};
+use crate::metrics::Metrics;
 
 const REQUEST_ID: &str = "x-request-id";
 /// How long a body may bring no bytes at all.
 const STALL: Duration = Duration::from_secs(60);
 
-pub fn wrap(routes: Router, service: App, problem_page: ProblemPage) -> Router {
+/// Adds the middleware around the routes and their authentication, the outermost first.
+pub fn wrap(routes: Router, metrics: Arc<Metrics>, problem_page: ProblemPage) -> Router {
     // The query stays out of the log: it holds the caller's context.
     let span = |request: &Request| tracing::info_span!("request", request_id = request_id(request), method = %request.method(), path = request.uri().path());
     routes.layer((
@@ -33,11 +35,10 @@ pub fn wrap(routes: Router, service: App, problem_page: ProblemPage) -> Router {
         SetSensitiveRequestHeadersLayer::new([AUTHORIZATION, COOKIE]),
         SetResponseHeaderLayer::overriding(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff")),
         TraceLayer::new_for_http().make_span_with(span).on_request(()).on_response(()).on_failure(()),
-        from_fn_with_state(service.clone(), observe),
+        from_fn_with_state(metrics, observe),
         from_fn_with_state(problem_page, write_problems),
         CatchPanicLayer::custom(|_| Problem::internal("a handler panicked").into_response()),
         map_request(body::drain_if_unread),
-        from_fn_with_state(service, middleware::identify_caller),
         // Each handler counts the bytes that it reads against its own limit.
         DefaultBodyLimit::disable(),
         RequestBodyTimeoutLayer::new(STALL),
@@ -70,7 +71,7 @@ async fn write_problems(State(problem_page): State<ProblemPage>, request: Reques
 }
 
 /// One log line and the metrics for each request.
-async fn observe(State(service): State<App>, request: Request, next: Next) -> Response {
+async fn observe(State(metrics): State<Arc<Metrics>>, request: Request, next: Next) -> Response {
     const USUAL_METHODS: [Method; 6] =
         [Method::GET, Method::HEAD, Method::POST, Method::PUT, Method::PATCH, Method::DELETE];
     let method =
@@ -79,12 +80,17 @@ async fn observe(State(service): State<App>, request: Request, next: Next) -> Re
     let started = Instant::now();
     let response = next.run(request).await;
     let (status, took) = (response.status().as_u16(), started.elapsed());
-    service.metrics.request_answered(&method, &route, status, took);
+    metrics.request_answered(&method, &route, status, took);
     let milliseconds = took.as_micros() as f64 / 1000.0;
-    if middleware::HEALTH_CHECKS.contains(&route.as_str()) && status < 400 {
+    if HEALTH_CHECKS.contains(&route.as_str()) && status < 400 {
         tracing::debug!(status, milliseconds, "answered");
     } else {
         tracing::info!(status, milliseconds, "answered");
     }
     response
 }
+
+/// Takes the address that was asked for.
+pub type ProblemPage = fn(&Problem, &str) -> axum::response::Response;
+
+pub const HEALTH_CHECKS: [&str; 2] = ["/healthz", "/readyz"];

@@ -7,3 +7,5 @@ pub mod layers;
 pub mod page;
 pub mod problem;
 pub mod queries;
+pub mod schemas;
+pub mod wait;

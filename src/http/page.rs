@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::app::service::{Result, ServiceError};
+use crate::error::{Result, ServiceError};
 
 const DEFAULT_LIMIT: usize = 50;
 const MOST: usize = 500;
@@ -47,3 +47,23 @@ impl PageRequest {
         Page { items: rows.into_iter().map(|(_, item)| item).collect(), next }
     }
 }
+
+/// A page of a list, under a name of its own in the OpenAPI document.
+macro_rules! page_of {
+    ($name:ident, $item:ty) => {
+        #[derive(Debug, serde::Serialize, utoipa::ToSchema)]
+        pub struct $name {
+            items: Vec<$item>,
+            /// The `cursor` for the next page; null on the last.
+            next: Option<String>,
+        }
+
+        impl<T: Into<$item>> From<crate::http::page::Page<T>> for $name {
+            fn from(page: crate::http::page::Page<T>) -> Self {
+                Self { items: page.items.into_iter().map(Into::into).collect(), next: page.next }
+            }
+        }
+    };
+}
+
+pub(crate) use page_of;

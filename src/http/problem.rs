@@ -8,8 +8,7 @@ use sluice_contract::model::Diagnostic;
 use sluice_contract::report::Report;
 use utoipa::ToSchema;
 
-use crate::app::service::ServiceError;
-use crate::blob::sources::Refusal;
+use crate::error::{Refusal, ServiceError};
 use crate::net::guard::HostRefusal;
 
 pub const MEDIA_TYPE: &str = "application/problem+json";
@@ -104,8 +103,8 @@ impl Problem {
     }
 }
 
-impl From<crate::auth::rights::Denied> for Failure {
-    fn from(denied: crate::auth::rights::Denied) -> Self {
+impl From<crate::error::Denied> for Failure {
+    fn from(denied: crate::error::Denied) -> Self {
         ServiceError::from(denied).into()
     }
 }

@@ -8,7 +8,6 @@ use utoipa::openapi::path::{Operation, ParameterIn};
 use utoipa::openapi::{Paths, RefOr};
 
 use super::problem::Problem;
-use crate::app::routes::App;
 
 fn takes_query(operation: &Operation) -> bool {
     let mut parameters = operation.parameters.iter().flatten();
@@ -16,7 +15,10 @@ fn takes_query(operation: &Operation) -> bool {
 }
 
 /// `paths` describes the `router`.
-pub fn refuse_where_none_is_taken(paths: &Paths, router: MethodRouter<App>) -> MethodRouter<App> {
+pub fn refuse_where_none_is_taken<S: Clone + Send + Sync + 'static>(
+    paths: &Paths,
+    router: MethodRouter<S>,
+) -> MethodRouter<S> {
     let methods = paths.paths.values().flat_map(|path| {
         [(Method::GET, &path.get), (Method::POST, &path.post), (Method::PUT, &path.put), (Method::DELETE, &path.delete)]
     });

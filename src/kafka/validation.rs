@@ -14,9 +14,9 @@ use uuid::Uuid;
 
 use super::consumer::offsets;
 use super::message::{Message, MessageOutcome, Reason};
-use crate::app::routes::Problem;
 use crate::client::Client;
 use crate::exit::{Exit, Failure};
+use crate::http::problem::Problem;
 
 const REQUEST_TIME: Duration = Duration::from_secs(120);
 /// How often a window is halved in search of the messages that keep it from being judged.

@@ -1,16 +1,10 @@
-//! Batches on disk and in object stores, and every request that the server sends out.
-
-use crate::alerts::client as webhooks;
-use crate::auth::oidc;
-use crate::blob::{batches, cache, deletion, download, object_version, objects, sources, spool, stage};
-use crate::runner::spark;
+//! Outgoing requests: the guarded HTTP client, and what counts as this machine.
 
 pub mod guard;
 
-pub use crate::blob::objects::{Credentials, is_outage};
-
-pub fn random_bytes<const N: usize>() -> [u8; N] {
-    let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).expect("the system has a source of randomness");
-    bytes
+/// Whether a URL's host is this machine.
+pub fn is_loopback(host: &str) -> bool {
+    let name = host.trim_matches(['[', ']']);
+    name.eq_ignore_ascii_case("localhost")
+        || name.parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback())
 }

@@ -12,12 +12,28 @@ use sluice_engine::input::{Label, Part};
 use sluice_engine::{Control, Fault, Settings};
 use tempfile::NamedTempFile;
 
-use crate::app::service::ServiceError;
-use crate::runner::transform::{self, Source};
-use crate::runner::{execution, options};
+use crate::error::ServiceError;
+use crate::runner::plan;
+use crate::runner::task::Task;
+use crate::runner::transform::{Source, TransformTask};
 
-/// Why the pipeline could never pass, if that shows without data. `contracts` are its sides', in their order.
-pub fn flaw(
+/// The output is why the pipeline could never pass, if that shows without data.
+pub struct DryRun {
+    pub pipeline: Pipeline,
+    /// The contracts of the pipeline's sides, in their order.
+    pub contracts: Vec<Arc<Contract>>,
+    pub settings: Settings,
+}
+
+impl Task for DryRun {
+    type Output = Option<String>;
+
+    fn run(self, control: &Control) -> Result<Option<String>, Fault> {
+        find_problem(&self.pipeline, &self.contracts, &self.settings, control)
+    }
+}
+
+fn find_problem(
     pipeline: &Pipeline,
     contracts: &[Arc<Contract>],
     settings: &Settings,
@@ -26,7 +42,7 @@ pub fn flaw(
     let mut plans = Vec::new();
     for (side, contract) in pipeline.sides().zip(contracts) {
         let steps = pipeline.steps(|_| 0).filter(|_| plans.len() == pipeline.sources.len());
-        match options::prepare(contract.clone(), steps, pipeline.scope_of(side), &settings.limits) {
+        match plan::prepare(contract.clone(), steps, pipeline.scope_of(side), &settings.limits) {
             Ok(prepared) => plans.push(prepared),
             Err(ServiceError::Unusable { errors, .. }) => {
                 return Ok(Some(format!("under `quality_checks`, {}", errors[0].message)));
@@ -44,15 +60,17 @@ pub fn flaw(
         let header = NamedTempFile::new_in(&settings.spill_folder)?;
         std::fs::write(&header, names.join(",") + "\n")?;
         let parts = vec![Part::file(header.path(), Label::of_file_name(".csv"))];
-        sources.push(Source::new(&side.name, prepared, parts, settings.clone())?);
+        sources.push(Source::new(&side.name, prepared.clone().into_run(parts, settings.clone()))?);
         headers.push(header);
     }
     let output = NamedTempFile::new_in(&settings.spill_folder)?;
-    if let Err(cause) = transform::try_on_headers(query, sources, &target.plan.dataset, output.path(), control)? {
+    if let Err(cause) =
+        TransformTask::new(query, sources, &target.plan.dataset, output.path()).on_headers().run(control)?
+    {
         return Ok(Some(format!("the transform cannot run: {cause}")));
     }
     let validation_result =
-        execution::validate(target, &[Part::file(output.path(), Label::Generic)], &[], settings, control)?;
+        target.clone().into_run(vec![Part::file(output.path(), Label::Generic)], settings.clone()).run(control)?;
     let misfit = misfit(&target.plan, &validation_result)
         .map(|cause| format!("the transform cannot give the target's schema: {cause}"));
     Ok(misfit.or_else(|| leak(pipeline, contracts)))

@@ -9,9 +9,11 @@ use sluice_contract::model::versions::version;
 use sluice_contract::model::{Contract, Diagnostic, Dialect, label_problem};
 use uuid::Uuid;
 
-use super::dry_run;
-use crate::app::service::{Result, Service, ServiceError, off_thread};
+use super::dry_run::DryRun;
+use super::{Pipelines, store};
 use crate::auth::rights::{Caller, Right};
+use crate::blocking::off_thread;
+use crate::error::{Result, ServiceError};
 use crate::http::page::{Page, PageRequest};
 use crate::registry::registration::{RegistrationOptions, Text};
 
@@ -28,7 +30,7 @@ fn text_of(contract: &Contract) -> Text {
     Text { source: contract.source.to_vec().into(), dialect: Some(Dialect::Native), ..Text::default() }
 }
 
-impl Service {
+impl Pipelines {
     /// Its inline contracts are registered under their own names, so that their reports have a version to name.
     pub async fn register_pipeline(
         &self,
@@ -36,7 +38,7 @@ impl Service {
         name: Option<String>,
         caller: &Caller,
     ) -> Result<PipelineRegistration> {
-        let (text, limits) = (source.clone(), self.config.limits);
+        let (text, limits) = (source.clone(), self.runner.limits);
         let linted = off_thread(move || dialect::read_pipeline(&text, name.as_deref(), &limits)).await?;
         let (pipeline, warnings) = ServiceError::unless_clean("pipeline", linted)?;
         caller.require(Right::Manage, Some(&pipeline.name))?;
@@ -44,10 +46,12 @@ impl Service {
         for side in pipeline.sides() {
             contracts.push(self.contract_of_side(side, caller).await?);
         }
-        let (trial, settings) = (pipeline.clone(), self.engine_settings(self.now(), 0));
-        if let Some(flaw) =
-            self.run_unqueued(move |control| dry_run::flaw(&trial, &contracts, &settings, control)).await?
-        {
+        let dry_run = DryRun {
+            pipeline: pipeline.clone(),
+            contracts,
+            settings: self.runner.engine_settings(self.clock.now(), 0),
+        };
+        if let Some(flaw) = self.runner.run(dry_run).await? {
             return Err(ServiceError::UnfitPipeline(flaw));
         }
 
@@ -55,7 +59,8 @@ impl Service {
         for side in pipeline.sides() {
             let version = match &side.inline {
                 Some(contract) => {
-                    self.register(text_of(contract), RegistrationOptions::default(), caller)
+                    self.registry
+                        .register(text_of(contract), RegistrationOptions::default(), caller)
                         .await?
                         .version
                         .summary
@@ -66,7 +71,7 @@ impl Service {
             sides.push(SideContract { name: side.name.clone(), contract: side.contract.clone(), version });
         }
         let mut tx = self.database.begin().await?;
-        let latest = tx.lock_pipeline(&pipeline.name).await?;
+        let latest = store::pipelines::lock_pipeline(&mut tx, &pipeline.name).await?;
         let number = latest.as_ref().map_or(1, |latest| latest.version + 1);
         if let Some(version) = latest.filter(|latest| latest.digest == pipeline.digest && latest.sides == sides) {
             return Ok(PipelineRegistration { is_new: false, version, warnings });
@@ -82,9 +87,9 @@ impl Service {
             sides,
             transform,
             registered_by,
-            registered_at: self.now(),
+            registered_at: self.clock.now(),
         };
-        tx.add_pipeline(&version, &source).await?;
+        store::pipelines::add_pipeline(&mut tx, &version, &source).await?;
         tx.commit().await?;
         Ok(PipelineRegistration { is_new: true, version, warnings })
     }
@@ -95,24 +100,30 @@ impl Service {
         caller.require(Right::Manage, Some(&side.contract))?;
         let contract = match &side.inline {
             Some(contract) => {
-                self.register(text_of(contract), RegistrationOptions { dry_run: true, ..Default::default() }, caller)
+                self.registry
+                    .register(text_of(contract), RegistrationOptions { dry_run: true, ..Default::default() }, caller)
                     .await?;
                 contract.clone()
             }
             None => self
+                .registry
                 .find_version(&side.contract, side.version.as_deref().unwrap_or(version::LATEST))
                 .await?
                 .stored
                 .contract
                 .clone(),
         };
-        self.require_dead_letter_target(&contract.gate.policy.with(&side.switches))?;
+        self.blobs.require_dead_letter_target(&contract.gate.policy.with(&side.switches))?;
         Ok(contract)
     }
 
     /// With its text. Without an `id`, the latest version.
     pub async fn pipeline_version(&self, name: &str, id: Option<Uuid>) -> Result<(PipelineVersion, Vec<u8>)> {
-        let found = if label_problem(name).is_none() { self.database.pipeline(name, id).await? } else { None };
+        let found = if label_problem(name).is_none() {
+            store::pipelines::pipeline(&self.database, name, id).await?
+        } else {
+            None
+        };
         found.ok_or_else(|| ServiceError::NotFound(format!("no pipeline is registered under the name {name:?}")))
     }
 
@@ -132,7 +143,8 @@ impl Service {
 
     pub async fn list_pipelines(&self, caller: &Caller, request: &PageRequest) -> Result<Page<PipelineVersion>> {
         let patterns: Vec<_> = caller.patterns(Right::Read).collect();
-        let found = self.database.pipelines(&patterns, request.after()?, request.rows_to_fetch()?).await?;
+        let found =
+            store::pipelines::pipelines(&self.database, &patterns, request.after()?, request.rows_to_fetch()?).await?;
         let mut page = request.page(found.into_iter().map(|version| (version.id, version)).collect());
         page.items.retain(|version| version.sides.iter().all(|side| caller.may(Right::Read, &side.contract)));
         Ok(page)

@@ -3,18 +3,25 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
+use serde_json::json;
 use sluice_contract::model::pipeline::{Pipeline, Side, TARGET};
 use sluice_contract::report::pipeline::{PipelineRun, RunState};
 use sluice_engine::output::{RowFormat, RowKind, Selection};
 use tempfile::NamedTempFile;
 use uuid::Uuid;
 
-use super::dry_run;
 use super::store::pipelines::StoredRun;
-use crate::app::service::{BatchRef, Result, Service, ServiceError, Submission, off_thread};
+use super::{Pipelines, dry_run, store};
+use crate::audit::{self, Attribution};
+use crate::auth::ownership::{FindOwner, OwnerLookup};
 use crate::auth::rights::{Caller, Right};
+use crate::blocking::off_thread;
+use crate::error::{Result, ServiceError};
 use crate::http::page::{Page, PageRequest};
+use crate::queue::job::{JobKind, Lease};
 use crate::runner::options::RunOptions;
+use crate::validations::submission::{BatchRef, Submission};
 
 pub struct RunRequest {
     /// Each under its side's name. None is for a pipeline that takes just one.
@@ -77,14 +84,14 @@ fn submission_of((pipeline, side): (&Pipeline, &Side), run: &PipelineRun, caller
     }
 }
 
-impl Service {
+impl Pipelines {
     pub async fn start_run(self: &Arc<Self>, name: &str, request: RunRequest, caller: Arc<Caller>) -> Result<Uuid> {
         let ((version, pipeline), RunRequest { batches, options, output_prefix }) =
             (self.pipeline(name, None).await?, request);
         let ((sources, target), mut contracts) = (sorted_out(&pipeline, batches)?, Vec::new());
         for side in &version.sides {
             caller.require(Right::Submit, Some(&side.contract))?;
-            contracts.push(self.find_version(&side.contract, &side.version).await?.stored.contract.clone());
+            contracts.push(self.registry.find_version(&side.contract, &side.version).await?.stored.contract.clone());
         }
         if let Some(prefix) = &output_prefix {
             let target = pipeline
@@ -92,17 +99,17 @@ impl Service {
                 .as_ref()
                 .ok_or_else(|| ServiceError::Invalid("the pipeline has no target, so it has no `output`".to_owned()))?;
             caller.require(Right::Values, Some(&target.contract))?;
-            self.require_sink(prefix)?;
+            self.blobs.require_sink(prefix)?;
         }
         if let Some(BatchRef::Url(url)) = &target {
-            self.admit_url(url, &caller)?;
+            self.validations.admit_url(url, &caller)?;
         }
         // A side may follow a line of versions, in which a column has become sensitive since.
         let (tried, versions) = (pipeline.clone(), contracts.clone());
         if let Some(leak) = off_thread(move || dry_run::leak(&tried, &versions)).await? {
             return Err(ServiceError::UnfitPipeline(leak));
         }
-        let run = PipelineRun::new(&pipeline, &contracts, (self.now(), &caller.name));
+        let run = PipelineRun::new(&pipeline, &contracts, (self.clock.now(), &caller.name));
         let mut run = PipelineRun {
             partition: options.partition,
             context: options.context,
@@ -111,30 +118,31 @@ impl Service {
         };
         // Every side is admitted before any is stored, so that a refusal leaves no delivery behind.
         if let Some(side) = &pipeline.target {
-            self.admit(submission_of((&pipeline, side), &run, caller.clone()), None).await?;
+            self.validations.admit(submission_of((&pipeline, side), &run, caller.clone()), None).await?;
         }
         let mut admitted = Vec::new();
         for (side, batch) in pipeline.sources.iter().zip(sources) {
-            let admission = self.admit(submission_of((&pipeline, side), &run, caller.clone()), None).await?;
-            admitted.push((self.runs_for(&admission, &batch, None).await?.0, batch));
+            let admission =
+                self.validations.admit(submission_of((&pipeline, side), &run, caller.clone()), None).await?;
+            admitted.push((self.validations.runs_for(&admission, &batch, None).await?.0, batch));
         }
         let mut jobs = Vec::new();
         for ((runs, batch), side) in admitted.into_iter().zip(&mut run.sources) {
-            let job = self.new_job(runs, batch, None).await?;
-            self.settle_batch(&job).await?;
+            let job = self.validations.new_job(runs, batch, None).await?;
+            self.validations.settle_batch(&job).await?;
             side.validation = Some(job.summary.id);
             jobs.push(job);
         }
         let (id, mut tx) = (run.id, self.database.begin().await?);
         for job in &jobs {
-            tx.enqueue(job, None).await?;
+            self.validations.enqueue_with(&mut tx, job).await?;
         }
-        tx.add_run(&StoredRun { run, version_id: version.id, output_prefix }).await?;
+        store::pipelines::add_run(&mut tx, &StoredRun { run, version_id: version.id, output_prefix }).await?;
         tx.commit().await?;
-        self.work_arrived.notify_one();
-        self.run_arrived.notify_one();
+        self.queue.wake(JobKind::Validation);
+        self.queue.wake(JobKind::PipelineRun);
         if let Some(batch) = target {
-            match self.await_run(id, self.config.time_limit).await?.state {
+            match self.await_run(id, self.runner.time_limit).await?.state {
                 RunState::Waiting => self.submit_target(id, batch, caller).await?,
                 RunState::Running => {
                     return Err(ServiceError::Unavailable(
@@ -159,7 +167,13 @@ impl Service {
             idempotency_key: Some(side_key(run.id, target)),
             ..submission_of((pipeline, target), run, caller)
         };
-        let id = self.submit(self.admit(submission, None).await?, batch, steps).await?.report.summary.id;
+        let id = self
+            .validations
+            .submit(self.validations.admit(submission, None).await?, batch, steps)
+            .await?
+            .report
+            .summary
+            .id;
         run.target.iter_mut().for_each(|result| result.validation = Some(id));
         Ok(())
     }
@@ -176,36 +190,37 @@ impl Service {
             .await?
             .then_some(())
             .ok_or_else(not_waiting)?;
-        self.run_arrived.notify_one();
+        self.queue.wake(JobKind::PipelineRun);
         Ok(())
     }
 
-    pub async fn save_run(&self, run: &PipelineRun, claim: Option<i32>) -> Result<bool> {
+    pub async fn save_run(&self, run: &PipelineRun, lease: Option<Lease>) -> Result<bool> {
         let mut tx = self.database.begin().await?;
-        let is_stored = tx.update_run(run, claim).await?;
+        let is_stored = store::pipelines::update_run(&mut tx, run, lease).await?;
         tx.commit().await?;
-        let _ = self.ended.send(run.id);
+        self.queue.announce_end(run.id);
         Ok(is_stored)
     }
 
     pub async fn stored_run(&self, id: Uuid) -> Result<StoredRun> {
-        self.database.run(id).await?.ok_or_else(|| ServiceError::no_such("pipeline run", id))
+        store::pipelines::run(&self.database, id).await?.ok_or_else(|| ServiceError::no_such("pipeline run", id))
     }
 
     /// As soon as it has ended or waits for its target, or as it stands when `wait` is over.
     pub async fn await_run(&self, id: Uuid, wait: Duration) -> Result<PipelineRun> {
-        self.await_end(
-            &[id],
-            wait,
-            || async { Ok(self.stored_run(id).await?.run) },
-            |run| run.state != RunState::Running,
-        )
-        .await
+        self.queue
+            .await_end(
+                &[id],
+                wait,
+                || async { Ok(self.stored_run(id).await?.run) },
+                |run| run.state != RunState::Running,
+            )
+            .await
     }
 
     pub async fn list_runs(&self, name: &str, caller: &Caller, request: &PageRequest) -> Result<Page<PipelineRun>> {
         self.readable_pipeline(name, caller).await?;
-        let runs = self.database.runs(name, request.after()?, request.rows_to_fetch()?).await?;
+        let runs = store::pipelines::runs(&self.database, name, request.after()?, request.rows_to_fetch()?).await?;
         let mut page = request.page(runs.into_iter().map(|run| (run.id, run)).collect());
         page.items.retain(|run| may_read_sides(caller, run));
         Ok(page)
@@ -214,7 +229,31 @@ impl Service {
     pub async fn released_rows(&self, run: &PipelineRun, format: RowFormat) -> Result<NamedTempFile> {
         let withheld = || ServiceError::NoRows("a run has an output only once its target has passed".to_owned());
         let validation = run.released().and_then(|target| target.validation).ok_or_else(withheld)?;
-        self.rows(validation, Selection { kind: RowKind::Valid, format, check: None, escape_formulas: None }).await
+        self.validations
+            .rows(validation, Selection { kind: RowKind::Valid, format, check: None, escape_formulas: None })
+            .await
+    }
+
+    pub fn owner_lookup(self: &Arc<Self>) -> OwnerLookup {
+        OwnerLookup { collection: "pipeline-runs", noun: "pipeline run", feature: self.clone() }
+    }
+
+    pub async fn download_output(&self, id: Uuid, format: RowFormat, caller: &Caller) -> Result<NamedTempFile> {
+        let run = self.stored_run(id).await?.run;
+        run.target.iter().try_for_each(|target| caller.require(Right::Values, Some(&target.contract)))?;
+        let file = self.released_rows(&run, format).await?;
+        if let Some(target) = &run.target {
+            let details = json!({"what": "pipeline_output", "format": format, "validation": target.validation});
+            audit::log_download(
+                &self.database,
+                &target.contract,
+                id,
+                Attribution { at: self.clock.now(), by: &caller.name },
+                details,
+            )
+            .await?;
+        }
+        Ok(file)
     }
 }
 
@@ -227,4 +266,13 @@ pub fn may_read_sides(caller: &Caller, run: &PipelineRun) -> bool {
 /// An `Idempotency-Key` is ASCII, so no caller can put a batch of their own in a side's place.
 pub fn side_key(run: Uuid, side: &Side) -> String {
     format!("{run}§{}", &sluice_contract::model::digest_of(side.name.as_bytes())[..23])
+}
+
+impl FindOwner for Pipelines {
+    fn owner_of<'a>(&'a self, id: Uuid, caller: &'a Caller) -> BoxFuture<'a, Result<Option<String>>> {
+        Box::pin(async move {
+            let run = self.stored_run(id).await?.run;
+            Ok(may_read_sides(caller, &run).then_some(run.pipeline))
+        })
+    }
 }

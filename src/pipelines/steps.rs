@@ -12,16 +12,21 @@ use sluice_engine::output::RowFormat;
 use tempfile::NamedTempFile;
 use uuid::Uuid;
 
+use super::Pipelines;
 use super::runs::side_key;
 use super::store::pipelines::StoredRun;
-use crate::app::service::{BatchRef, Result, Service, ServiceError, Upload, off_thread};
 use crate::auth::rights::Caller;
 use crate::blob::spool::Spooled;
-use crate::blob::upload::Content;
-use crate::runner::transform::{self, Source};
-use crate::validations::store::jobs::Lease;
+use crate::blob::upload::{Content, Upload};
+use crate::blocking::off_thread;
+use crate::error::{Result, ServiceError};
+use crate::queue::job::Lease;
+use crate::runner::task::Task;
+use crate::runner::transform::{Source, TransformTask};
+use crate::validations;
+use crate::validations::submission::BatchRef;
 
-impl Service {
+impl Pipelines {
     pub async fn advance_run(self: &Arc<Self>, lease: Lease) -> Result<()> {
         let StoredRun { mut run, version_id, output_prefix } = self.stored_run(lease.id).await?;
         let (_, pipeline) = self.pipeline(&run.pipeline, Some(version_id)).await?;
@@ -34,12 +39,12 @@ impl Service {
                 (Some(query), None) => self.transform_into((&pipeline, target), query, &mut run).await?,
                 (None, None) => {
                     return self
-                        .save_run(&PipelineRun { state: RunState::Waiting, ..run }, Some(lease.claim))
+                        .save_run(&PipelineRun { state: RunState::Waiting, ..run }, Some(lease))
                         .await
                         .map(drop);
                 }
             }
-            self.save_run(&run, Some(lease.claim)).await?;
+            self.save_run(&run, Some(lease)).await?;
             self.await_side(&mut run, TARGET).await?;
         }
         if let Some(rows) = run.released().and_then(|target| target.rows_handed_on) {
@@ -48,26 +53,26 @@ impl Service {
                 None => Output { rows, location: format!("/v1/pipeline-runs/{}/output", run.id), digest: None },
             });
         }
-        run.finish(self.now());
+        run.finish(self.clock.now());
         tracing::info!(run = %run.id, pipeline = run.pipeline, run.passed, failed = run.failed.join(", "), "a pipeline's run ended");
-        self.save_run(&run, Some(lease.claim)).await.map(drop)
+        self.save_run(&run, Some(lease)).await.map(drop)
     }
 
     pub async fn abandon_run(&self, lease: Lease, cause: String) -> Result<()> {
         let mut run = self.stored_run(lease.id).await?.run;
-        run.abandon(cause, self.now());
-        self.save_run(&run, Some(lease.claim)).await.map(drop)
+        run.abandon(cause, self.clock.now());
+        self.save_run(&run, Some(lease)).await.map(drop)
     }
 
     async fn await_side(&self, run: &mut PipelineRun, name: &str) -> Result<()> {
         let Some(id) = run.side_mut(name).and_then(|side| side.validation) else { return Ok(()) };
         loop {
-            let report = self.await_report(id, Duration::from_secs(60)).await?;
+            let report = self.validations.await_report(id, Duration::from_secs(60)).await?;
             if report.summary.state.is_final() {
                 run.record(name, &report);
                 return Ok(());
             }
-            if self.stopping.is_cancelled() {
+            if self.queue.stopping.is_cancelled() {
                 return Err(ServiceError::Unavailable("the server is shutting down"));
             }
         }
@@ -80,12 +85,16 @@ impl Service {
         run: &mut PipelineRun,
     ) -> Result<()> {
         let result = run.target.as_mut().context("the run has no target")?;
-        if let Some((id, _)) = self.database.started_under(&run.submitted_by, &side_key(run.id, target)).await? {
+        if let Some((id, _)) =
+            validations::store::validations::started_under(&self.database, &run.submitted_by, &side_key(run.id, target))
+                .await?
+        {
             result.validation = Some(id);
             run.record_transform(None);
             return Ok(());
         }
         let contract = self
+            .registry
             .find_version(&result.contract, result.version.as_deref().unwrap_or_default())
             .await?
             .stored
@@ -94,21 +103,18 @@ impl Service {
         let (dataset, mut sources, mut batches) =
             (contract.dataset(target.dataset.as_deref())?.clone(), Vec::new(), Vec::new());
         for side in &run.sources {
-            let summary = self.report(side.validation.unwrap_or(Uuid::nil())).await?.summary;
-            let (batch, parts, prepared, settings) = self.as_judged(&summary).await?;
-            sources.push(Source::new(&side.name, &prepared, parts, settings).context("cannot hand a source on")?);
+            let summary = self.validations.report(side.validation.unwrap_or(Uuid::nil())).await?.summary;
+            let (source_run, batch) = self.validations.as_judged(&summary).await?;
+            sources.push(Source::new(&side.name, source_run).context("cannot hand a source on")?);
             batches.push(batch);
         }
-        let (query, file) =
-            (query.clone(), NamedTempFile::new_in(self.spool.folder()).context("cannot make the output's file")?);
-        let work = move |control: &_| {
-            let done = transform::run(&query, sources, &dataset, file.path(), control)?;
-            drop(batches);
-            Ok(done.map(|()| Spooled::of(file)))
-        };
-        match self.run_unqueued(work).await? {
+        let file = NamedTempFile::new_in(self.blobs.spool.folder()).context("cannot make the output's file")?;
+        let task = TransformTask::new(query, sources, &dataset, file.path());
+        let (outcome, (file, _)) = self.runner.run(task.holding((file, batches))).await?;
+        match outcome {
             Err(cause) => run.record_transform(Some(cause)),
-            Ok(file) => {
+            Ok(()) => {
+                let file = off_thread(move || Spooled::of(file)).await?;
                 let content = Content::Large(file.context("cannot read the transform's output")?);
                 let upload = Upload {
                     content,
@@ -128,7 +134,7 @@ impl Service {
     async fn write_output(&self, run: &PipelineRun, rows: u64, prefix: &str) -> Result<Output> {
         let file = self.released_rows(run, RowFormat::Parquet).await?;
         let file = off_thread(move || Spooled::of(file)).await?.context("cannot read the output")?;
-        let location = self.put_in_sink(prefix, (&run.pipeline, &format!("{}.parquet", run.id)), &file).await?;
+        let location = self.blobs.put_in_sink(prefix, (&run.pipeline, &format!("{}.parquet", run.id)), &file).await?;
         Ok(Output { rows, location, digest: Some(file.digest) })
     }
 }

@@ -1,12 +1,28 @@
 //! Verifying a transformation against a registered contract, on the record.
 
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
 use sluice_contract::verify::{self, Options, Verification};
 use uuid::Uuid;
 
-use crate::app::service::{Result, Service, ServiceError, off_thread};
+use super::store;
+use crate::auth::ownership::{FindOwner, OwnerLookup};
+use crate::auth::rights::Caller;
+use crate::blocking::off_thread;
+use crate::clock::Clock;
+use crate::error::{Result, ServiceError};
 use crate::http::page::{Page, PageRequest};
+use crate::postgres::Database;
+use crate::registry::Registry;
 
-impl Service {
+pub struct Verifications {
+    pub database: Database,
+    pub clock: Clock,
+    pub registry: Arc<Registry>,
+}
+
+impl Verifications {
     pub async fn verify(
         &self,
         (name, version): (&str, &str),
@@ -14,23 +30,37 @@ impl Service {
         options: Options,
         caller: &str,
     ) -> Result<Verification> {
-        let contract = self.find_version(name, version).await?.stored.contract.clone();
-        let (now, caller) = (self.now(), caller.to_owned());
+        let contract = self.registry.find_version(name, version).await?.stored.contract.clone();
+        let (now, caller) = (self.clock.now(), caller.to_owned());
         let (verification, text) =
             off_thread(move || (verify::verify(&contract, &text, options, (now, &caller)), text)).await?;
         let (verification, mut tx) = (verification?, self.database.begin().await?);
-        tx.add_verification(&verification, &text).await?;
+        store::verifications::add_verification(&mut tx, &verification, &text).await?;
         tx.commit().await?;
         Ok(verification)
     }
 
     pub async fn verification(&self, id: Uuid) -> Result<Verification> {
-        self.database.verification(id).await?.ok_or_else(|| ServiceError::no_such("verification", id))
+        store::verifications::verification(&self.database, id)
+            .await?
+            .ok_or_else(|| ServiceError::no_such("verification", id))
     }
 
     pub async fn list_verifications(&self, name: &str, request: &PageRequest) -> Result<Page<Verification>> {
-        self.known_versions(name).await?;
-        let found = self.database.verifications(name, request.after()?, request.rows_to_fetch()?).await?;
+        self.registry.known_versions(name).await?;
+        let found =
+            store::verifications::verifications(&self.database, name, request.after()?, request.rows_to_fetch()?)
+                .await?;
         Ok(request.page(found.into_iter().map(|one| (one.id, one)).collect()))
+    }
+
+    pub fn owner_lookup(self: &Arc<Self>) -> OwnerLookup {
+        OwnerLookup { collection: "verifications", noun: "verification", feature: self.clone() }
+    }
+}
+
+impl FindOwner for Verifications {
+    fn owner_of<'a>(&'a self, id: Uuid, _: &'a Caller) -> BoxFuture<'a, Result<Option<String>>> {
+        Box::pin(async move { Ok(Some(self.verification(id).await?.contract)) })
     }
 }

@@ -1,60 +1,54 @@
-//! Sees pipelines' runs through. They mostly wait for their validations, so several go on at once.
+//! Takes pipeline runs from the queue and advances them.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::StreamExt;
-use futures::stream::FuturesUnordered;
-use tokio::time::sleep;
+use tokio::sync::Semaphore;
 
-use crate::app::service::{Result, Service, ServiceError};
-use crate::app::workers::{MAX_ATTEMPTS, POLL, hold_lease};
-use crate::validations::store::jobs::Lease;
+use super::Pipelines;
+use crate::error::{Result, ServiceError};
+use crate::queue::job::{Attempt, Job, JobKind, MAX_ATTEMPTS};
+use crate::queue::{self, WorkerOptions};
 
-pub async fn work_until_stopped(service: &Arc<Service>) {
-    let mut runs = FuturesUnordered::new();
-    while !service.stopping.is_cancelled() {
-        if runs.len() < 4 * service.config.workers
-            && let Ok(Some((lease, attempt))) = service.database.claim_run(service.config.lease).await
-        {
-            runs.push(tokio::spawn(run_job(service.clone(), lease, attempt)));
-            continue;
-        }
-        tokio::select! {
-            Some(_) = runs.next() => {}
-            () = service.run_arrived.notified() => {}
-            () = service.stopping.cancelled() => {}
-            () = sleep(POLL) => {}
-        }
+/// A run mostly waits for its validations, so there can be more of them than slots.
+const RUNS_PER_SLOT: usize = 4;
+
+impl Pipelines {
+    pub async fn work(self: &Arc<Self>) {
+        let run = |job: Job, permit| {
+            let pipelines = self.clone();
+            async move {
+                let _permit = permit;
+                if let Err(error) = pipelines.attempt_run(&job).await {
+                    tracing::warn!(run = %job.lease.id, error = format!("{error:#}"), "a pipeline's run failed; it goes on when its lease is over");
+                }
+            }
+        };
+        let permits = Semaphore::new(RUNS_PER_SLOT * self.runner.size);
+        self.queue.work(WorkerOptions::new(JobKind::PipelineRun, permits.into()), run).await;
     }
-    runs.count().await;
-}
 
-async fn run_job(service: Arc<Service>, lease: Lease, attempt: i32) {
-    if let Err(error) = attempt_run(&service, lease, attempt).await {
-        tracing::warn!(run = %lease.id, error = format!("{error:#}"), "a pipeline's run failed; it goes on when its lease is over");
-    }
-}
-
-async fn attempt_run(service: &Arc<Service>, lease: Lease, attempt: i32) -> Result<()> {
-    if attempt > MAX_ATTEMPTS {
-        return service
-            .abandon_run(
-                lease,
-                format!("Sluice failed on it in each of {MAX_ATTEMPTS} attempts; its log has the cause"),
-            )
-            .await;
-    }
-    let outcome = tokio::select! {
-        outcome = service.advance_run(lease) => outcome,
-        () = hold_lease(service, || service.database.defer_run(lease, service.config.lease, false)) => return Ok(()),
-        () = service.stopping.cancelled() => Err(ServiceError::Unavailable("the server is shutting down")),
-    };
-    match outcome {
-        Err(ServiceError::Unavailable(_) | ServiceError::QueueFull(_) | ServiceError::ShareTaken(_)) => {
-            Ok(service.database.defer_run(lease, Duration::from_secs(1), true).await.map(drop)?)
+    async fn attempt_run(self: &Arc<Self>, &Job { lease, attempt, .. }: &Job) -> Result<()> {
+        if attempt > MAX_ATTEMPTS {
+            return self
+                .abandon_run(
+                    lease,
+                    format!("Sluice failed on it in each of {MAX_ATTEMPTS} attempts; its log has the cause"),
+                )
+                .await;
         }
-        Ok(()) | Err(ServiceError::Internal(_)) => outcome,
-        Err(refusal) => service.abandon_run(lease, refusal.to_string()).await,
+        let outcome = tokio::select! {
+            outcome = self.advance_run(lease) => outcome,
+            () = self.queue.hold_lease(lease, Default::default) => return Ok(()),
+            () = self.queue.stopping.cancelled() => Err(ServiceError::Unavailable("the server is shutting down")),
+        };
+        match outcome {
+            Err(ServiceError::Unavailable(_) | ServiceError::QueueFull(_) | ServiceError::ShareTaken(_)) => {
+                queue::store::release(&self.database, lease, Duration::from_secs(1), Attempt::Refunded).await?;
+                Ok(())
+            }
+            Ok(()) | Err(ServiceError::Internal(_)) => outcome,
+            Err(refusal) => self.abandon_run(lease, refusal.to_string()).await,
+        }
     }
 }

@@ -7,27 +7,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use batcher::QueryBatcher;
-use futures::FutureExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sqlx::postgres::{PgConnectOptions, PgPool, PgPoolOptions};
-use sqlx::{ConnectOptions, Connection};
+use sqlx::{ConnectOptions, Connection, PgConnection};
 
-use crate::alerts::store::{messages, webhooks};
-use crate::auth::store::{keys, sessions};
-use crate::blob::store::{kept_batches, loose_files};
-use crate::compliance::store::{erasure, evidence, legal_holds, log as audit};
-use crate::feeds::store::{acceptances, marks, references, windows};
-use crate::gate::store::{partitions, waivers};
-use crate::pipelines::store::{pipelines, verifications};
-use crate::postgres::batcher as gather;
-use crate::registry::store::{contracts, lifecycle};
-use crate::replays::store as replays;
-use crate::ui::store as overview;
-use crate::validations::store::{history, jobs, report_documents, reports as ended, trend, validations};
-
-pub use crate::validations::store::reports::Ended;
+use crate::error::ServiceError;
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum StoreError {
@@ -56,75 +41,48 @@ impl From<sqlx::Error> for StoreError {
 
 pub type Result<T> = std::result::Result<T, StoreError>;
 
-#[derive(Debug, Clone)]
-pub struct Database {
-    pub pool: PgPool,
-    pub version_keys: QueryBatcher<String, Arc<[sluice_contract::model::versions::lifecycle::VersionKey]>>,
-    pub keys: QueryBatcher<Option<keys::SecretDigest>, keys::Lookup>,
-    pub ended: QueryBatcher<ended::Ended, bool>,
-    pub listeners: QueryBatcher<webhooks::Audience, Arc<[webhooks::Webhook]>>,
-    pub waivers: QueryBatcher<(String, chrono::DateTime<chrono::Utc>), Vec<sluice_contract::report::state::Waiver>>,
-}
+pub type Database = PgPool;
 
-/// Nothing that is done through it takes effect until it is committed.
-pub struct Tx(pub sqlx::Transaction<'static, sqlx::Postgres>);
+/// Nothing that is done through a transaction takes effect until it is committed.
+pub type Tx = sqlx::Transaction<'static, sqlx::Postgres>;
 
-impl Tx {
-    /// Those who lock the same `name` take turns, until their transactions end.
-    pub async fn lock(&mut self, name: &impl Serialize) -> Result<()> {
-        let lock = sqlx::query("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))");
-        lock.bind(serde_json::json!(name).to_string()).execute(&mut *self.0).await?;
-        Ok(())
-    }
-
-    pub async fn commit(self) -> Result<()> {
-        Ok(self.0.commit().await?)
-    }
-}
-
-impl Database {
-    /// Connects and applies the migrations, which take a lock so that replicas may race.
-    pub async fn open(options: PgConnectOptions, connections: u32) -> anyhow::Result<Self> {
-        let pool = PgPoolOptions::new()
-            .max_connections(connections)
-            .acquire_timeout(Duration::from_secs(5))
-            // A connection that has just been used is spared the round trip that tests it.
-            .test_before_acquire(false)
-            .before_acquire(|connection, state| {
-                Box::pin(
-                    async move { Ok(state.idle_for < Duration::from_millis(100) || connection.ping().await.is_ok()) },
-                )
-            })
-            .connect_with(options.disable_statement_logging())
-            .await
-            .context("cannot connect to PostgreSQL")?;
-        sqlx::migrate!().run(&pool).await.context("cannot migrate the database")?;
-        Ok(Self {
-            version_keys: QueryBatcher::start(&pool, |on, names| contracts::version_keys_of_all(on, names).boxed()),
-            keys: QueryBatcher::start(&pool, |on, digests| keys::look_up_all(on, digests).boxed()),
-            ended: QueryBatcher::start(&pool, |on, rows| ended::insert_all(on, rows).boxed()),
-            waivers: QueryBatcher::start(&pool, |on, asks| waivers::unended(on, asks).boxed()),
-            listeners: QueryBatcher::start(&pool, |on, audiences| webhooks::listening_to(on, audiences).boxed()),
-            pool,
+/// Connects and applies the migrations. They take a lock, so several replicas may start at once.
+pub async fn open(options: PgConnectOptions, connections: u32) -> anyhow::Result<Database> {
+    let pool = PgPoolOptions::new()
+        .max_connections(connections)
+        .acquire_timeout(Duration::from_secs(5))
+        // A connection that has just been used is spared the round trip that tests it.
+        .test_before_acquire(false)
+        .before_acquire(|connection, state| {
+            Box::pin(async move { Ok(state.idle_for < Duration::from_millis(100) || connection.ping().await.is_ok()) })
         })
-    }
+        .connect_with(options.disable_statement_logging())
+        .await
+        .context("cannot connect to PostgreSQL")?;
+    sqlx::migrate!().run(&pool).await.context("cannot migrate the database")?;
+    Ok(pool)
+}
 
-    pub fn parse_url(url: &str) -> anyhow::Result<PgConnectOptions> {
-        anyhow::ensure!(url.starts_with("postgres"), "DATABASE_URL must start with postgres://");
-        url.parse().context("DATABASE_URL is not a PostgreSQL URL")
-    }
+pub fn parse_url(url: &str) -> anyhow::Result<PgConnectOptions> {
+    anyhow::ensure!(url.starts_with("postgres"), "DATABASE_URL must start with postgres://");
+    url.parse().context("DATABASE_URL is not a PostgreSQL URL")
+}
 
-    pub async fn begin(&self) -> Result<Tx> {
-        Ok(Tx(self.pool.begin().await?))
-    }
+pub async fn ping(database: &Database) -> Result<()> {
+    sqlx::query!("SELECT 1 AS one").fetch_one(database).await?;
+    Ok(())
+}
 
-    pub async fn ping(&self) -> Result<()> {
-        sqlx::query("SELECT 1").execute(&self.pool).await?;
-        Ok(())
-    }
+/// Takes an advisory lock on `name`, which lasts until the transaction ends.
+pub async fn lock(tx: &mut PgConnection, name: &impl Serialize) -> Result<()> {
+    let name = serde_json::json!(name).to_string();
+    sqlx::query!("SELECT FROM pg_advisory_xact_lock(hashtextextended($1, 0))", name).execute(tx).await?;
+    Ok(())
+}
 
-    pub async fn close(&self) {
-        self.pool.close().await;
+impl From<sqlx::Error> for ServiceError {
+    fn from(error: sqlx::Error) -> Self {
+        StoreError::from(error).into()
     }
 }
 
@@ -147,4 +105,16 @@ pub fn from_name<T: DeserializeOwned>(name: &str) -> Result<T> {
 
 pub fn from_bytes<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     Ok(serde_json::from_slice(bytes).map_err(Arc::new)?)
+}
+
+impl From<StoreError> for ServiceError {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::Unavailable(cause) => {
+                tracing::warn!(%cause, "the database is unavailable");
+                Self::Unavailable("the database is unavailable")
+            }
+            other => Self::Internal(other.into()),
+        }
+    }
 }

@@ -8,8 +8,9 @@ use sluice_contract::model::versions::version;
 use super::store::contracts::ContractLock;
 use super::store::lifecycle::{Action, Subscription};
 use super::versions::no_such_version;
+use super::{Registry, store};
 use crate::alerts::payload::{AlertData, EventType};
-use crate::app::service::{Result, Service, ServiceError};
+use crate::error::{Result, ServiceError};
 use crate::http::page::{Page, PageRequest};
 
 pub use super::store::lifecycle::Event;
@@ -51,7 +52,7 @@ impl StatusChange {
     }
 }
 
-impl Service {
+impl Registry {
     /// `wanted` is an exact version, or a line for all of its live versions. Returns the line.
     pub async fn change_status(&self, name: &str, wanted: &str, change: StatusChange, caller: &str) -> Result<String> {
         change.check()?;
@@ -62,7 +63,7 @@ impl Service {
         let mut event = Event {
             sunset: change.sunset,
             reason: change.reason.clone(),
-            ..Event::at(self.now(), change.action(), caller, line.clone())
+            ..Event::at(self.clock.now(), change.action(), caller, line.clone())
         };
         for key in named {
             let refusal = || {
@@ -89,12 +90,13 @@ impl Service {
                 let news = self.news_of_version(&self.stored_version_under(&mut lock, newest).await?.summary);
                 let subscribers =
                     lock.subscribers(&line).await?.into_iter().map(|subscription| subscription.consumer).collect();
-                self.tell(
-                    &mut lock.tx,
-                    EventType::Deprecation,
-                    &AlertData { sunset: change.sunset, subscribers, ..news },
-                )
-                .await?;
+                self.alerts
+                    .enqueue_alert(
+                        &mut lock.tx,
+                        EventType::Deprecation,
+                        &AlertData { sunset: change.sunset, subscribers, ..news },
+                    )
+                    .await?;
             }
             lock.commit(&event).await?;
             tracing::info!(contract = name, versions = ?event.versions, status = %change.status, overridden = !event.overrode.is_empty(), "changed a status");
@@ -155,6 +157,9 @@ impl Service {
 
     pub async fn lifecycle_events(&self, name: &str, request: &PageRequest) -> Result<Page<Event>> {
         self.known_versions(name).await?;
-        Ok(request.page(self.database.lifecycle_events(name, request.after()?, request.rows_to_fetch()?).await?))
+        Ok(request.page(
+            store::lifecycle::lifecycle_events(&self.database, name, request.after()?, request.rows_to_fetch()?)
+                .await?,
+        ))
     }
 }

@@ -10,8 +10,9 @@ use utoipa::ToSchema;
 
 use super::store::contracts::ContractLock;
 use super::store::lifecycle::{Action, Event};
-use crate::app::service::{Result, Service, ServiceError};
-use crate::auth::rights::{Caller, Denied, Right};
+use super::{Registry, store};
+use crate::auth::rights::{Caller, Right};
+use crate::error::{Denied, Result, ServiceError};
 
 pub use super::store::lifecycle::Subscription;
 
@@ -40,10 +41,11 @@ pub struct LineVersion {
     pub standing: Standing,
 }
 
-impl Service {
+impl Registry {
     /// The highest first.
     pub async fn lines(&self, name: &str) -> Result<Vec<Line>> {
-        let (keys, subscriptions) = (self.known_versions(name).await?, self.database.subscriptions(name).await?);
+        let (keys, subscriptions) =
+            (self.known_versions(name).await?, store::lifecycle::subscriptions(&self.database, name).await?);
         let (heads, mut members) = (Versions(&keys).heads(), IndexMap::<_, Vec<_>>::new());
         for key in keys.iter().rev() {
             members
@@ -93,7 +95,7 @@ impl Service {
                 no_such_line(name, line)
             });
         }
-        let event = event(self.now(), Action::Subscribed, line, consumer, caller);
+        let event = event(self.clock.now(), Action::Subscribed, line, consumer, caller);
         let known = lock.subscribers(line).await?.into_iter().find(|known| known.consumer == consumer);
         known.iter().try_for_each(|known| require_subscriber(known, caller))?;
         let new = || Subscription {
@@ -117,7 +119,7 @@ impl Service {
         let (mut lock, subscription) = self.locked_subscription(name, line, consumer).await?;
         require_subscriber(&subscription, caller)?;
         lock.delete_subscription(&subscription).await?;
-        lock.commit(&event(self.now(), Action::Unsubscribed, line, consumer, caller)).await?;
+        lock.commit(&event(self.clock.now(), Action::Unsubscribed, line, consumer, caller)).await?;
         Ok(subscription)
     }
 
@@ -126,7 +128,7 @@ impl Service {
         let (mut lock, mut subscription) = self.locked_subscription(name, line, consumer).await?;
         require_subscriber(&subscription, caller)?;
         if subscription.agreed_at.is_none() {
-            let event = event(self.now(), Action::Agreed, line, consumer, caller);
+            let event = event(self.clock.now(), Action::Agreed, line, consumer, caller);
             (subscription.agreed_at, subscription.agreed_by) = (Some(event.at), Some(caller.name.clone()));
             lock.put_subscription(&subscription).await?;
             lock.commit(&event).await?;

@@ -13,8 +13,10 @@ use sluice_contract::model::{Contract, Diagnostic, Dialect};
 use super::store::contracts::ContractLock;
 use super::store::lifecycle::{Action, Event};
 use super::versions::{VersionInfo, VersionSummary};
-use crate::app::service::{Result, Service, ServiceError, off_thread};
+use super::{Registry, store};
 use crate::auth::rights::{Caller, Right};
+use crate::blocking::off_thread;
+use crate::error::{Result, ServiceError};
 
 /// A contract's text, with a name and version in case it states none.
 #[derive(Debug, Clone, Default)]
@@ -43,14 +45,14 @@ pub struct Registration {
     pub diff: Option<Diff>,
 }
 
-impl Service {
+impl Registry {
     /// For a contract that is not to be stored, so that one in a format without names needs none.
     pub async fn lint(&self, text: Text) -> Result<Linted<Contract>> {
         self.read(text, Some("contract")).await
     }
 
     async fn read(&self, text: Text, fallback_name: Option<&'static str>) -> Result<Linted<Contract>> {
-        let limits = self.config.limits;
+        let limits = self.runner.limits;
         off_thread(move || {
             let identity = Identity {
                 dialect: text.dialect,
@@ -92,9 +94,9 @@ impl Service {
     pub async fn register(&self, text: Text, options: RegistrationOptions, caller: &Caller) -> Result<Registration> {
         let (contract, warnings) = ServiceError::unless_clean("contract", self.read(text, None).await?)?;
         caller.require(Right::Manage, Some(&contract.name))?;
-        crate::auth::scope::require_own_references(caller, &contract)?;
+        super::reference_rights::require_own_references(caller, &contract)?;
         let caller = caller.name.as_str();
-        let mut lock = self.database.lock_contract(&contract.name).await?;
+        let mut lock = store::contracts::lock_contract(&self.database, &contract.name).await?;
         let keys = lock.versions.clone();
         let twin = match &contract.version {
             Some(version) => keys.iter().position(|key| key.version == *version),
@@ -115,8 +117,8 @@ impl Service {
         let number = contract.version.clone().unwrap_or_else(|| version::next_number(&labels));
         let warnings = warnings.into_iter().chain(stray_label(&number, &labels)).collect();
         let version = VersionInfo {
-            standing: first_standing(&contract, &keys, options, self.now())?,
-            summary: summary(&contract, number.clone(), caller, self.now()),
+            standing: first_standing(&contract, &keys, options, self.clock.now())?,
+            summary: summary(&contract, number.clone(), caller, self.clock.now()),
         };
         let contract = Arc::new(Contract { version: Some(number.clone()), ..contract });
         let diff = ServiceError::unless_allowed(self.diff_to_predecessor(&mut lock, &keys, contract.clone()).await?)?;
@@ -128,7 +130,7 @@ impl Service {
             }
             lock.commit(&Event {
                 versions: vec![number.clone()],
-                ..Event::at(self.now(), Action::Registered, caller, version::line_of(&number))
+                ..Event::at(self.clock.now(), Action::Registered, caller, version::line_of(&number))
             })
             .await?;
             tracing::info!(contract = contract.name, version = number, "registered a contract version");

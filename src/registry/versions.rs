@@ -1,7 +1,6 @@
 //! Finding contracts and their versions.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use anyhow::Context;
 use bytes::Bytes;
@@ -12,9 +11,12 @@ use sluice_contract::model::versions::version;
 use sluice_contract::model::{Contract, label_problem};
 
 use super::store::contracts::ContractLock;
-use crate::app::service::{Result, Service, ServiceError, off_thread};
+use super::{Registry, store};
 use crate::auth::rights::{Caller, Right};
+use crate::blocking::off_thread;
+use crate::error::{Result, ServiceError};
 use crate::http::page::{Page, PageRequest};
+use crate::parameters::require_storable;
 
 pub use super::store::contracts::{VersionInfo, VersionSummary};
 
@@ -44,41 +46,6 @@ pub struct ContractOverview {
     pub versions: Vec<String>,
 }
 
-/// Versions never change, so each is read from its text once.
-#[derive(Default)]
-pub struct Compiled(Mutex<HashMap<i64, Arc<StoredVersion>>>);
-
-impl Compiled {
-    const MAX_SOURCE_BYTES: usize = 16 << 20;
-
-    fn get(&self, id: i64) -> Option<Arc<StoredVersion>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).get(&id).cloned()
-    }
-
-    async fn get_or_read(
-        &self,
-        id: i64,
-        text: impl Future<Output = Result<(VersionSummary, Vec<u8>)>>,
-    ) -> Result<Arc<StoredVersion>> {
-        if let Some(version) = self.get(id) {
-            return Ok(version);
-        }
-        let (summary, source) = text.await?;
-        let version = off_thread(move || {
-            let identity = Identity::known(summary.dialect, &summary.name, Some(&summary.version));
-            let contract = dialect::open_stored_contract(&source, identity).into();
-            Arc::new(StoredVersion { id, summary, source: source.into(), contract })
-        });
-        let version = version.await?;
-        let mut held = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if held.values().map(|version| version.source.len().max(8 << 10)).sum::<usize>() > Self::MAX_SOURCE_BYTES {
-            held.clear();
-        }
-        held.insert(id, version.clone());
-        Ok(version)
-    }
-}
-
 pub fn resolve<'k>(name: &str, keys: &'k [VersionKey], wanted: &str) -> Result<&'k VersionKey> {
     Versions(keys).resolve(wanted).ok_or_else(|| no_such_version(name, keys, wanted))
 }
@@ -89,10 +56,11 @@ pub fn no_such_version(name: &str, keys: &[VersionKey], wanted: &str) -> Service
     ServiceError::NotFound(format!("the contract {name:?} has no version {wanted:?}{}", hint.unwrap_or_default()))
 }
 
-impl Service {
+impl Registry {
     pub async fn known_versions(&self, name: &str) -> Result<Arc<[VersionKey]>> {
         // A name that could not be registered, such as one with a NUL, must not reach the database.
-        let keys = if label_problem(name).is_none() { self.database.version_keys(name).await? } else { Arc::default() };
+        let keys =
+            if label_problem(name).is_none() { self.version_keys.ask(name.to_owned()).await? } else { Arc::default() };
         if keys.is_empty() {
             return Err(ServiceError::NotFound(format!("no contract is registered under the name {name:?}")));
         }
@@ -102,7 +70,7 @@ impl Service {
     /// For a contract that must be there already.
     pub async fn lock_known(&self, name: &str) -> Result<ContractLock> {
         self.known_versions(name).await?;
-        Ok(self.database.lock_contract(name).await?)
+        Ok(store::contracts::lock_contract(&self.database, name).await?)
     }
 
     /// `wanted` is an exact version, `latest`, or a line such as `1.2`.
@@ -120,12 +88,12 @@ impl Service {
     }
 
     pub async fn stored_version(&self, id: i64) -> Result<Arc<StoredVersion>> {
-        self.compiled.get_or_read(id, async { Ok(self.database.version_text(id).await?) }).await
+        self.cached_or_parsed(id, async { Ok(store::contracts::version_text(&self.database, id).await?) }).await
     }
 
     /// On the lock's own connection: those who wait for the lock may hold all the others.
     pub async fn stored_version_under(&self, lock: &mut ContractLock, id: i64) -> Result<Arc<StoredVersion>> {
-        self.compiled.get_or_read(id, async { Ok(lock.version_text(id).await?) }).await
+        self.cached_or_parsed(id, async { Ok(lock.version_text(id).await?) }).await
     }
 
     pub async fn standing_of(&self, name: &str, version: &str) -> Result<Standing> {
@@ -139,15 +107,19 @@ impl Service {
     pub async fn contract_overview(&self, name: &str) -> Result<ContractOverview> {
         let keys = self.known_versions(name).await?;
         let latest = Versions(&keys).resolve(version::LATEST).or(keys.last()).context("a contract has no version")?;
-        let latest =
-            VersionInfo { summary: self.database.version_summary(latest.id).await?, standing: latest.standing };
+        let latest = VersionInfo {
+            summary: store::contracts::version_summary(&self.database, latest.id).await?,
+            standing: latest.standing,
+        };
         Ok(ContractOverview { latest, versions: keys.iter().map(|key| key.version.clone()).collect() })
     }
 
     pub async fn list_contracts(&self, caller: &Caller, request: &PageRequest) -> Result<Page<ContractOverview>> {
         let patterns: Vec<_> = caller.patterns(Right::Read).collect();
-        let names =
-            request.page(self.database.contract_names(&patterns, request.after()?, request.rows_to_fetch()?).await?);
+        let names = request.page(
+            store::contracts::contract_names(&self.database, &patterns, request.after()?, request.rows_to_fetch()?)
+                .await?,
+        );
         let mut items = Vec::new();
         for name in &names.items {
             items.push(self.contract_overview(name).await?);
@@ -157,6 +129,49 @@ impl Service {
 
     pub async fn list_versions(&self, name: &str, request: &PageRequest) -> Result<Page<VersionInfo>> {
         self.known_versions(name).await?;
-        Ok(request.page(self.database.version_infos(name, request.after()?, request.rows_to_fetch()?).await?))
+        Ok(request.page(
+            store::contracts::version_infos(&self.database, name, request.after()?, request.rows_to_fetch()?).await?,
+        ))
+    }
+
+    /// The contracts that a list may draw on, given its filter. None for all.
+    pub async fn contracts_within(
+        &self,
+        caller: &Caller,
+        right: Right,
+        only: Option<String>,
+    ) -> Result<Option<Vec<String>>> {
+        require_storable(&[], &[&only])?;
+        Ok(match only {
+            Some(name) => Some(caller.may(right, &name).then_some(name).into_iter().collect()),
+            None if caller.may_everywhere(right) => None,
+            None => Some(self.contract_names(caller, right).await?),
+        })
+    }
+
+    pub async fn contract_names(&self, caller: &Caller, right: Right) -> Result<Vec<String>> {
+        let patterns: Vec<_> = caller.patterns(right).collect();
+        let names = store::contracts::contract_names(&self.database, &patterns, None, i32::MAX as usize).await?;
+        Ok(names.into_iter().map(|(_, name)| name).collect())
+    }
+
+    /// Returns the cached version, or else parses the `text`. Versions never change, so an entry is never stale.
+    async fn cached_or_parsed(
+        &self,
+        id: i64,
+        text: impl Future<Output = Result<(VersionSummary, Vec<u8>)>>,
+    ) -> Result<Arc<StoredVersion>> {
+        if let Some(version) = self.parsed.get(&id) {
+            return Ok(version);
+        }
+        let (summary, source) = text.await?;
+        let parse = move || {
+            let identity = Identity::known(summary.dialect, &summary.name, Some(&summary.version));
+            let contract = dialect::open_stored_contract(&source, identity).into();
+            Arc::new(StoredVersion { id, summary, source: source.into(), contract })
+        };
+        let version = off_thread(parse).await?;
+        self.parsed.insert(id, version.clone());
+        Ok(version)
     }
 }

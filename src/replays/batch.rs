@@ -7,11 +7,14 @@ use sluice_contract::model::{Contract, Origin, Rule, Scope};
 use sluice_contract::report::replay::{Candidate, ReplayedBatch};
 use sluice_contract::report::{Report, Summary, ValidationResult, Verdict, Via};
 
-use crate::app::service::{Result, Service, ServiceError, off_thread};
+use super::Replays;
+use crate::blob;
 use crate::blob::batches::{Contents, LocalBatch};
 use crate::blob::store::kept_batches::KeptBatch;
-use crate::runner::execution;
-use crate::runner::options::Prepared;
+use crate::blocking::off_thread;
+use crate::error::{Result, ServiceError};
+use crate::runner::plan::Prepared;
+use crate::runner::task::Task;
 
 /// The error says why the batch cannot be had.
 type BatchLookup = std::result::Result<(LocalBatch, KeptBatch), String>;
@@ -21,7 +24,7 @@ fn has_lost_a_step(prepared: &Prepared) -> bool {
     prepared.plan.checks().any(|check| check.origin == Origin::Local && matches!(check.rule, Rule::Unrunnable { .. }))
 }
 
-impl Service {
+impl Replays {
     pub async fn read_candidate(&self, candidate: Candidate, text: Vec<u8>) -> Result<Arc<Contract>> {
         let open = move || {
             let identity = Identity::known(candidate.dialect, &candidate.name, candidate.version.as_deref());
@@ -47,17 +50,12 @@ impl Service {
             }
             Err(other) => return Err(other),
         };
-        let (settings, limit) =
-            (self.settings_as_then(&prepared.plan, &original.summary).await?, self.config.time_limit);
-        let work = move |control: &_| {
-            execution::validate(&prepared, &kept.contents.parts(batch.path()), &[], &settings, control)
-        };
-        let slot = self.pool.slot().await;
-        match tokio::time::timeout(limit, slot.run(Arc::default(), work)).await {
-            Ok(validation_result) => {
-                Ok(ReplayedBatch::validated(original, validation_result.map_err(anyhow::Error::from)?))
-            }
-            Err(_) => unavailable(ServiceError::OutOfTime(limit.as_secs()).to_string()),
+        let settings = self.feeds.settings_as_then(&prepared.plan, &original.summary).await?;
+        let run = prepared.into_run(kept.contents.parts(batch.path()), settings);
+        match self.runner.run_in_background(run.holding(batch)).await {
+            Ok((result, _)) => Ok(ReplayedBatch::validated(original, result)),
+            Err(error @ ServiceError::OutOfTime(_)) => unavailable(error.to_string()),
+            Err(other) => Err(other),
         }
     }
 
@@ -68,20 +66,20 @@ impl Service {
         original: &Summary,
         steps: Option<String>,
     ) -> Result<Prepared> {
-        let version = self.version_of(original).await?;
+        let version = self.registry.version_of(original).await?;
         let then = &version.stored.contract;
         let mut scope = Scope { switches: original.gate.switches_from(Some(&then.gate.policy)), ..original.scope() };
         // An only dataset may have been renamed.
         scope.dataset.take_if(|_| then.datasets.len() == 1 && candidate.datasets.len() == 1);
         let unfiltered = Scope { tag_filter: None, ..scope.clone() };
         for (steps, scope) in [(steps.clone(), scope.clone()), (None, scope), (steps, unfiltered.clone())] {
-            if let Ok(prepared) = self.prepare_again(candidate.clone(), steps, scope).await
+            if let Ok(prepared) = self.runner.prepare_again(candidate.clone(), steps, scope).await
                 && !has_lost_a_step(&prepared)
             {
                 return Ok(prepared);
             }
         }
-        self.prepare(candidate.clone(), None, unfiltered).await
+        self.runner.prepare(candidate.clone(), None, unfiltered).await
     }
 
     async fn batch_as_it_was(&self, original: &Summary) -> Result<BatchLookup> {
@@ -89,13 +87,15 @@ impl Service {
             return Ok(Err("the batch could not be fetched in the first place".to_owned()));
         }
         if original.batch.via == Via::Url {
-            let steps = self.database.kept_batch(original.id).await?.and_then(|(kept, _)| kept.steps);
+            let steps = blob::store::kept_batches::kept_batch(&self.database, original.id)
+                .await?
+                .and_then(|(kept, _)| kept.steps);
             return Ok(self
                 .fetch_again(original)
                 .await
                 .map(|(batch, contents)| (batch, KeptBatch { contents, steps })));
         }
-        match self.kept_batch(original).await {
+        match self.blobs.kept_batch(original).await {
             Ok(kept) => Ok(kept.ok_or_else(|| ServiceError::BatchGone.to_string())),
             Err(ServiceError::Internal(cause)) => {
                 tracing::warn!(validation = %original.id, cause = format!("{cause:#}"), "cannot read a kept batch");
@@ -106,8 +106,9 @@ impl Service {
     }
 
     async fn fetch_again(&self, original: &Summary) -> std::result::Result<(LocalBatch, Contents), String> {
-        let allowed = self.sources.allow(&original.batch.source).map_err(|refusal| refusal.to_string())?;
-        let fetching = tokio::time::timeout(self.config.time_limit, allowed.fetch(&self.spool, &self.config.limits));
+        let allowed = self.blobs.sources.allow(&original.batch.source).map_err(|refusal| refusal.to_string())?;
+        let fetching =
+            tokio::time::timeout(self.runner.time_limit, allowed.fetch(&self.blobs.spool, &self.runner.limits));
         let (spooled, contents) =
             fetching.await.or(Err("the URL did not answer in time"))?.map_err(|cause| cause.to_string())?;
         if original.batch.digest.as_ref() != Some(&spooled.digest) {

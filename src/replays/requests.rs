@@ -1,14 +1,21 @@
 //! Asking for a replay, and reading what became of it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Datelike, TimeDelta, Utc};
+use futures::future::BoxFuture;
 use sluice_contract::report::State;
 use sluice_contract::report::replay::{Candidate, Replay, ReplayOutcome, ReplayRequest, ReplayedBatch};
 use uuid::Uuid;
 
-use crate::app::service::{Result, Service, ServiceError};
+use super::{Replays, store};
+use crate::auth::ownership::{FindOwner, OwnerLookup};
+use crate::auth::rights::Caller;
+use crate::error::{Result, ServiceError};
 use crate::http::page::{Page, PageRequest};
+use crate::queue;
+use crate::queue::job::JobKind;
 use crate::registry::registration::Text;
 use crate::registry::versions::resolve;
 
@@ -18,7 +25,7 @@ fn no_such_replay(id: Uuid) -> ServiceError {
     ServiceError::no_such("replay", id)
 }
 
-impl Service {
+impl Replays {
     /// `version` picks the batches that it, or its line, judged.
     pub async fn start_replay(
         &self,
@@ -28,9 +35,9 @@ impl Service {
         version: Option<String>,
         caller: &crate::auth::rights::Caller,
     ) -> Result<Uuid> {
-        let keys = self.known_versions(name).await?;
+        let keys = self.registry.known_versions(name).await?;
         version.iter().try_for_each(|wanted| resolve(name, &keys, wanted).map(drop))?;
-        let now = self.now();
+        let now = self.clock.now();
         let since = since.unwrap_or(now - DEFAULT_SPAN);
         if since > now || since.year() < 1 {
             return Err(ServiceError::Invalid("`since` must lie between the year 1 and now".to_owned()));
@@ -44,11 +51,13 @@ impl Service {
                 }
             })
             .transpose()?;
-        let (contract, _) =
-            ServiceError::unless_clean("contract", self.lint(Text { name: Some(name.to_owned()), ..text }).await?)?;
-        crate::auth::scope::require_own_references(caller, &contract)?;
-        if self.database.open_replay_count().await? >= self.config.queue_length {
-            return Err(ServiceError::QueueFull(self.config.queue_length));
+        let (contract, _) = ServiceError::unless_clean(
+            "contract",
+            self.registry.lint(Text { name: Some(name.to_owned()), ..text }).await?,
+        )?;
+        crate::registry::reference_rights::require_own_references(caller, &contract)?;
+        if queue::store::count(&self.database, JobKind::Replay).await? >= self.queue_length {
+            return Err(ServiceError::QueueFull(self.queue_length));
         }
         let candidate = Candidate {
             name: contract.name,
@@ -64,16 +73,17 @@ impl Service {
             submitted_by: caller.name.clone(),
             submitted_at: now,
         };
-        self.database.add_replay(&request, &contract.source).await?;
-        self.replay_arrived.notify_one();
+        store::add_replay(&self.database, &request, &contract.source).await?;
+        self.queue.wake(JobKind::Replay);
         Ok(request.id)
     }
 
     /// The replay as soon as it has ended, or as it stands when `wait` is over.
     pub async fn await_replay(&self, id: Uuid, wait: Duration) -> Result<Replay> {
-        let has_ended = || async { self.database.has_replay_ended(id).await?.ok_or_else(|| no_such_replay(id)) };
-        self.await_end(&[id], wait, has_ended, |has_ended| *has_ended).await?;
-        self.database.replay(id).await?.ok_or_else(|| no_such_replay(id))
+        let has_ended =
+            || async { store::has_replay_ended(&self.database, id).await?.ok_or_else(|| no_such_replay(id)) };
+        self.queue.await_end(&[id], wait, has_ended, |has_ended| *has_ended).await?;
+        store::replay(&self.database, id).await?.ok_or_else(|| no_such_replay(id))
     }
 
     pub async fn replayed_batches(
@@ -82,9 +92,10 @@ impl Service {
         outcome: Option<ReplayOutcome>,
         request: &PageRequest,
     ) -> Result<Page<ReplayedBatch>> {
-        self.database.has_replay_ended(id).await?.ok_or_else(|| no_such_replay(id))?;
+        store::has_replay_ended(&self.database, id).await?.ok_or_else(|| no_such_replay(id))?;
         let outcomes = if outcome.is_some() { outcome.as_slice() } else { &ReplayOutcome::ALL };
-        let batches = self.database.replayed_batches(id, outcomes, request.after()?, request.rows_to_fetch()?).await?;
+        let batches =
+            store::replayed_batches(&self.database, id, outcomes, request.after()?, request.rows_to_fetch()?).await?;
         Ok(request.page(batches.into_iter().map(|batch| (batch.validation, batch)).collect()))
     }
 
@@ -97,8 +108,20 @@ impl Service {
     }
 
     pub async fn end_replay(&self, id: Uuid, state: State) -> Result<()> {
-        self.database.end_replay(id, state).await?;
-        let _ = self.ended.send(id);
+        store::end_replay(&self.database, id, state).await?;
+        self.queue.announce_end(id);
         Ok(())
+    }
+
+    pub fn owner_lookup(self: &Arc<Self>) -> OwnerLookup {
+        OwnerLookup { collection: "replays", noun: "replay", feature: self.clone() }
+    }
+}
+
+impl FindOwner for Replays {
+    fn owner_of<'a>(&'a self, id: Uuid, _: &'a Caller) -> BoxFuture<'a, Result<Option<String>>> {
+        Box::pin(
+            async move { Ok(store::replay_request(&self.database, id).await?.map(|request| request.candidate.name)) },
+        )
     }
 }

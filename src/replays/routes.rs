@@ -1,5 +1,7 @@
 //! Replaying kept batches through a candidate contract.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
@@ -11,16 +13,16 @@ use sluice_contract::report::State as RunState;
 use sluice_contract::report::replay::{Replay, ReplayOutcome, ReplayedBatch};
 use utoipa::IntoParams;
 
-use crate::app::openapi::{ContractDocument, ContractText};
-use crate::app::routes::App;
+use super::Replays;
 use crate::auth::middleware::Known;
+use crate::blob::Blobs;
 use crate::http::body;
 use crate::http::extract::{ContractPath, IdPath, Path, Query};
-use crate::http::page::PageRequest;
+use crate::http::page::{PageRequest, page_of};
 use crate::http::problem::{Answer, Problem};
+use crate::http::schemas::{ContractDocument, ContractText};
+use crate::http::wait::{self, WaitQuery};
 use crate::registry::registration::Text;
-use crate::validations::routes::reports::WaitQuery;
-use crate::validations::routes::run_query;
 
 #[derive(Debug, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -55,17 +57,18 @@ pub struct ReplayQuery {
     ),
 )]
 pub async fn start_replay(
-    State(service): State<App>,
+    State(replays): State<Arc<Replays>>,
+    State(blobs): State<Arc<Blobs>>,
     Known(caller): Known,
     Path(ContractPath { name }): Path<ContractPath>,
     Query(query): Query<ReplayQuery>,
     request: Request,
 ) -> Answer {
-    let wait = run_query::wait(query.wait.unwrap_or(run_query::DEFAULT_WAIT_SECONDS))?;
-    let since = run_query::since(query.since.as_deref())?;
-    let text = Text { source: body::document(&service, request).await?, dialect: query.dialect, ..Text::default() };
-    let id = service.start_replay(&name, text, since, query.version, &caller).await?;
-    let replay = service.await_replay(id, wait).await?;
+    let wait = wait::wait(query.wait.unwrap_or(wait::DEFAULT_WAIT_SECONDS))?;
+    let since = wait::since(query.since.as_deref())?;
+    let text = Text { source: body::document(&blobs, request).await?, dialect: query.dialect, ..Text::default() };
+    let id = replays.start_replay(&name, text, since, query.version, &caller).await?;
+    let replay = replays.await_replay(id, wait).await?;
     let answer = match replay.state {
         RunState::Finished => Ok((StatusCode::CREATED, Json(replay))),
         RunState::Cancelled => {
@@ -82,11 +85,11 @@ pub async fn start_replay(
     responses((status = 200, description = "The replay, as far as it has got", body = Replay), (status = 404, description = "No such replay")),
 )]
 pub async fn get_replay(
-    State(service): State<App>,
+    State(replays): State<Arc<Replays>>,
     Path(path): Path<IdPath>,
     Query(query): Query<WaitQuery>,
 ) -> Answer<Json<Replay>> {
-    Ok(Json(service.await_replay(path.of("replay")?, query.length()?).await?))
+    Ok(Json(replays.await_replay(path.of("replay")?, query.length()?).await?))
 }
 
 #[derive(Debug, Deserialize, IntoParams)]
@@ -101,7 +104,7 @@ pub struct BatchQuery {
     cursor: Option<String>,
 }
 
-crate::app::routes::page_of!(ReplayedBatchPage, ReplayedBatch);
+page_of!(ReplayedBatchPage, ReplayedBatch);
 
 /// List a replay's batches
 #[utoipa::path(
@@ -109,12 +112,12 @@ crate::app::routes::page_of!(ReplayedBatchPage, ReplayedBatch);
     responses((status = 200, description = "Those that are done, newest first", body = ReplayedBatchPage), (status = 404, description = "No such replay")),
 )]
 pub async fn list_replayed_batches(
-    State(service): State<App>,
+    State(replays): State<Arc<Replays>>,
     Path(path): Path<IdPath>,
     Query(query): Query<BatchQuery>,
 ) -> Answer<Json<ReplayedBatchPage>> {
     Ok(Json(
-        service
+        replays
             .replayed_batches(
                 path.of("replay")?,
                 query.outcome,
@@ -134,6 +137,6 @@ pub async fn list_replayed_batches(
         (status = 409, description = "It has finished"),
     ),
 )]
-pub async fn cancel_replay(State(service): State<App>, Path(path): Path<IdPath>) -> Answer<Json<Replay>> {
-    Ok(Json(service.cancel_replay(path.of("replay")?).await?))
+pub async fn cancel_replay(State(replays): State<Arc<Replays>>, Path(path): Path<IdPath>) -> Answer<Json<Replay>> {
+    Ok(Json(replays.cancel_replay(path.of("replay")?).await?))
 }

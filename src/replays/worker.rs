@@ -1,64 +1,64 @@
-//! Works through replays, one batch at a time, so that they take one worker's slot at most.
+//! Works through replays one batch at a time, so that they never take more than one of the pool's slots.
 
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use sluice_contract::report::State;
 use sluice_contract::report::replay::ReplayedBatch;
-use tokio::time::{Instant, sleep};
+use tokio::sync::Semaphore;
 
-use super::store::ClaimedReplay;
-use crate::app::service::{Result, Service};
-use crate::app::workers::{MAX_ATTEMPTS, POLL};
+use super::{Replays, store};
+use crate::error::Result;
+use crate::queue::job::{Attempt, Job, JobKind, MAX_ATTEMPTS};
+use crate::queue::{self, WorkerOptions};
 
-/// Then the next replay has its turn.
+/// After this long, the next replay has its turn.
 const TURN: Duration = Duration::from_secs(5);
 
-pub async fn work_until_stopped(service: &Service) {
-    while service.config.workers > 0 && !service.stopping.is_cancelled() {
-        match take_a_turn(service).await {
-            Ok(true) => continue,
-            Ok(false) => {}
-            Err(error) => {
-                tracing::warn!(error = format!("{error:#}"), "a replay failed; it goes on when its lease is over")
+impl Replays {
+    pub async fn work(self: &Arc<Self>) {
+        let run = |job, permit| {
+            let replays = self.clone();
+            async move {
+                let _permit = permit;
+                if let Err(error) = replays.take_turn(job).await {
+                    tracing::warn!(error = format!("{error:#}"), "a replay failed; it goes on when its lease is over");
+                }
+            }
+        };
+        self.queue.work(WorkerOptions::new(JobKind::Replay, Semaphore::new(1).into()), run).await;
+    }
+
+    async fn take_turn(&self, job: Job) -> Result<()> {
+        tokio::select! {
+            replayed = self.replay_some(&job) => replayed?,
+            () = self.queue.hold_lease(job.lease, Default::default) => {}
+            () = self.queue.stopping.cancelled() => {}
+        }
+        queue::store::release(&self.database, job.lease, Duration::ZERO, Attempt::Refunded).await?;
+        Ok(())
+    }
+
+    /// Replays batches until the turn is over, or ends the replay if none is left.
+    async fn replay_some(&self, &Job { lease, attempt, .. }: &Job) -> Result<()> {
+        if let Some((request, candidate)) = store::start_replay(&self.database, lease.id).await? {
+            let (candidate, started) = (self.read_candidate(request.candidate, candidate).await?, Instant::now());
+            // Attempts are counted for each batch, so only the first one of this turn can have run out of them.
+            let mut is_out_of_attempts = attempt > MAX_ATTEMPTS;
+            while let Some(id) = store::next_to_replay(&self.database, lease.id).await? {
+                let original = self.validations.report(id).await?;
+                let batch = match std::mem::take(&mut is_out_of_attempts) {
+                    true => ReplayedBatch::unavailable(
+                        &original.summary,
+                        format!("Sluice failed on it in each of {MAX_ATTEMPTS} attempts"),
+                    ),
+                    false => self.replay_batch(&candidate, &original).await?,
+                };
+                if !store::record_replayed(&self.database, lease, &batch).await? || started.elapsed() > TURN {
+                    return Ok(());
+                }
             }
         }
-        tokio::select! {
-            () = service.replay_arrived.notified() => {}
-            () = service.stopping.cancelled() => {}
-            () = sleep(POLL) => {}
-        }
+        self.end_replay(lease.id, State::Finished).await
     }
-}
-
-/// False if there was nothing to do.
-async fn take_a_turn(service: &Service) -> Result<bool> {
-    let Some(replay) = service.database.claim_replay(service.config.lease).await? else { return Ok(false) };
-    let lease = replay.lease;
-    tokio::select! {
-        done = go_on(service, replay) => done?,
-        () = crate::app::workers::hold_lease(service, || service.database.renew_replay(lease, service.config.lease)) => {}
-        () = service.stopping.cancelled() => {}
-    }
-    service.database.release_replay(lease).await?;
-    Ok(true)
-}
-
-async fn go_on(service: &Service, replay: ClaimedReplay) -> Result<()> {
-    let ClaimedReplay { lease, attempt, request, candidate } = replay;
-    let (candidate, started) = (service.read_candidate(request.candidate, candidate).await?, Instant::now());
-    let mut is_hopeless = attempt > MAX_ATTEMPTS;
-    while let Some(id) = service.database.next_to_replay(lease.id).await? {
-        let original = service.report(id).await?;
-        let batch = match std::mem::take(&mut is_hopeless) {
-            true => ReplayedBatch::unavailable(
-                &original.summary,
-                format!("Sluice failed on it in each of {MAX_ATTEMPTS} attempts"),
-            ),
-            false => service.replay_batch(&candidate, &original).await?,
-        };
-        if !service.database.record_replayed(lease, &batch).await? || started.elapsed() > TURN {
-            return Ok(());
-        }
-    }
-    service.end_replay(lease.id, State::Finished).await
 }

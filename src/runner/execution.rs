@@ -3,68 +3,34 @@
 use std::io;
 
 use serde::{Deserialize, Serialize};
-use sluice_contract::dialect::{self, Identity};
-use sluice_contract::model::{Dialect, Plan, Scope};
-use sluice_contract::report::ValidationResult;
+use sluice_contract::report::{ValidationResult, Verdict};
 use sluice_engine::input::Part;
-use sluice_engine::output::{Export, RowFiles};
-use sluice_engine::{Control, Fault, Settings};
+use sluice_engine::output::Export;
+use sluice_engine::{Control, Fault, Run, Settings};
 
 use super::inference::{self, Inference};
 use super::isolation;
-use super::options::{self, Prepared};
+use super::plan_text::PlanText;
+use super::search::Search;
+use super::task::Task;
+use super::transform::TransformTask;
 
-/// Everything that a child needs.
 #[derive(Serialize, Deserialize)]
 pub enum Order {
-    Read { task: Box<Task>, parts: Vec<Part>, settings: Box<Settings> },
-    Transform(super::transform::Task),
+    Read { task: Box<ReadTask>, parts: Vec<Part>, settings: Box<Settings> },
+    Transform(TransformTask),
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Task {
-    Judge { plan: PlanText, exports: Vec<Export> },
+pub enum ReadTask {
+    Validate { plan: PlanText, exports: Vec<Export> },
     Infer(Inference),
     Search(Search),
 }
 
-#[derive(Serialize, Deserialize)]
-pub struct Search {
-    pub value: String,
-    pub read: sluice_contract::model::ReadOptions,
-    /// The columns, if there is no header.
-    pub names: Vec<String>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct PlanText {
-    text: String,
-    dialect: Dialect,
-    name: String,
-    version: Option<String>,
-    steps: Option<String>,
-    scope: Scope,
-}
-
-impl PlanText {
-    pub fn of(Prepared { plan, steps }: &Prepared) -> io::Result<Self> {
-        let contract = &plan.contract;
-        let text = dialect::decode(&contract.source).map_err(|problem| io::Error::other(problem.message))?.into_owned();
-        let (name, version) = (contract.name.clone(), contract.version.clone());
-        Ok(Self { text, dialect: contract.dialect, name, version, steps: steps.clone(), scope: plan.scope.clone() })
-    }
-
-    /// The parent has held the texts to the limits already.
-    pub fn read(&self) -> io::Result<Prepared> {
-        let identity = Identity::known(self.dialect, &self.name, self.version.as_deref());
-        let contract = dialect::open_stored_contract(self.text.as_bytes(), identity);
-        options::prepare_stored(contract.into(), self.steps.clone(), self.scope.clone()).map_err(io::Error::other)
-    }
-}
-
 /// The inner error says why the batch is unreadable.
 fn in_child<T: serde::de::DeserializeOwned>(
-    task: Task,
+    task: ReadTask,
     parts: &[Part],
     settings: &Settings,
     control: &Control,
@@ -76,7 +42,7 @@ fn in_child<T: serde::de::DeserializeOwned>(
 #[derive(Serialize)]
 #[serde(untagged)]
 enum Answer {
-    Judged(Box<ValidationResult>),
+    Validated(Box<ValidationResult>),
     Drafted(Result<String, String>),
     Searched(Result<bool, String>),
     Transformed(Result<(), String>),
@@ -88,95 +54,87 @@ fn needs_isolation(parts: &[Part], settings: &Settings, control: &Control) -> bo
     parts.first().into_iter().chain(references).any(|first| first.is_binary(&settings.scratch(control)))
 }
 
-/// The `exports` are written whatever the verdict. Those of an unreadable batch hold no rows.
-pub fn validate(
-    prepared: &Prepared,
-    parts: &[Part],
-    exports: &[Export],
-    settings: &Settings,
-    control: &Control,
-) -> Result<ValidationResult, Fault> {
-    let validation_result = if needs_isolation(parts, settings, control) {
-        let task = Task::Judge { plan: PlanText::of(prepared)?, exports: exports.to_vec() };
-        let mut settings = settings.clone();
-        if prepared.plan.checks().any(|check| check.query().is_some()) {
-            // A query's budget is its own, and a buffer that grows reserves up to twice what it holds.
-            let held = (settings.limits.query_bytes as u64).saturating_mul(2);
-            settings.limits.decoder_bytes = settings.limits.decoder_bytes.saturating_add(held);
-        }
-        in_child(task, parts, &settings, control)?.unwrap_or_else(ValidationResult::unreadable)
-    } else {
-        validate_in_process(&prepared.plan, parts, exports, settings, control)?
-    };
-    if validation_result.verdict == sluice_contract::report::Verdict::Unreadable {
-        RowFiles::create(exports, &prepared.plan)?.finish()?;
-    }
-    Ok(validation_result)
-}
-
-fn validate_in_process(
-    plan: &Plan,
-    parts: &[Part],
-    exports: &[Export],
-    settings: &Settings,
-    control: &Control,
-) -> Result<ValidationResult, Fault> {
-    if exports.is_empty() {
-        return sluice_engine::validate(plan, parts, settings, control);
-    }
-    let mut files = RowFiles::create(exports, plan)?;
-    let validation_result = sluice_engine::validate_and_split(plan, parts, settings, control, Some(&mut files))?;
-    files.finish()?;
-    Ok(validation_result)
-}
-
-/// A contract's text, or why the sample is unreadable.
-pub fn infer(
-    inference: Inference,
-    parts: &[Part],
-    settings: &Settings,
-    control: &Control,
-) -> Result<Result<String, String>, Fault> {
-    if !needs_isolation(parts, settings, control) {
-        return inference::draft(&inference, parts, settings, control);
-    }
-    Ok(in_child(Task::Infer(inference), parts, settings, control)?.flatten())
-}
-
-/// Whether a cell holds the value, or why the batch is unreadable.
-pub fn search(
-    search: Search,
-    parts: &[Part],
-    settings: &Settings,
-    control: &Control,
-) -> Result<Result<bool, String>, Fault> {
-    if !needs_isolation(parts, settings, control) {
-        return search_here(&search, parts, settings, control);
-    }
-    Ok(in_child(Task::Search(search), parts, settings, control)?.flatten())
-}
-
-fn search_here(
-    search: &Search,
-    parts: &[Part],
-    settings: &Settings,
-    control: &Control,
-) -> Result<Result<bool, String>, Fault> {
-    let needle = sluice_engine::search::Needle::new(&search.value)
-        .ok_or_else(|| io::Error::other("the value cannot be searched for"))?;
-    sluice_engine::search::holds(parts, (&search.read, &search.names), &needle, settings, control)
-}
-
 /// What the child process does.
 pub fn serve_order() -> io::Result<()> {
     isolation::serve(|order, control| match order {
-        Order::Transform(task) => task.run(control).map(Answer::Transformed),
+        Order::Transform(task) => task.execute(control).map(Answer::Transformed),
         Order::Read { task, parts, settings } => match *task {
-            Task::Infer(inference) => inference::draft(&inference, &parts, &settings, control).map(Answer::Drafted),
-            Task::Search(search) => search_here(&search, &parts, &settings, control).map(Answer::Searched),
-            Task::Judge { plan, exports } => Ok(Answer::Judged(
-                validate_in_process(&plan.read()?.plan, &parts, &exports, &settings, control)?.into(),
-            )),
+            ReadTask::Infer(inference) => inference::draft(&inference, &parts, &settings, control).map(Answer::Drafted),
+            ReadTask::Search(search) => search.execute(&parts, &settings, control).map(Answer::Searched),
+            ReadTask::Validate { plan, exports } => {
+                let run = Run { outputs: exports, ..plan.read()?.into_run(parts, *settings) };
+                Ok(Answer::Validated(run.execute(control)?.into()))
+            }
         },
     })
+}
+
+/// The outputs are written whatever the verdict. Those of an unreadable batch hold no rows.
+impl Task for Run {
+    type Output = ValidationResult;
+
+    fn run(self, control: &Control) -> Result<ValidationResult, Fault> {
+        let result = if needs_isolation(&self.input, &self.settings, control) {
+            let plan = PlanText::of(&self.plan, self.local_steps.as_deref())?;
+            let mut settings = self.settings.clone();
+            if self.plan.checks().any(|check| check.query().is_some()) {
+                // A query has a budget of its own, and a growing buffer reserves up to twice what it holds.
+                let query_bytes = (settings.limits.query_bytes as u64).saturating_mul(2);
+                settings.limits.decoder_bytes = settings.limits.decoder_bytes.saturating_add(query_bytes);
+            }
+            let task = ReadTask::Validate { plan, exports: self.outputs.clone() };
+            in_child(task, &self.input, &settings, control)?.unwrap_or_else(ValidationResult::unreadable)
+        } else {
+            self.execute(control)?
+        };
+        if result.verdict == Verdict::Unreadable {
+            self.clear_outputs()?;
+        }
+        Ok(result)
+    }
+}
+
+/// Drafts a contract from a sample. The output is its text, or why the sample is unreadable.
+pub struct InferTask {
+    pub inference: Inference,
+    pub input: Vec<Part>,
+    pub settings: Settings,
+}
+
+impl Task for InferTask {
+    type Output = Result<String, String>;
+
+    fn run(self, control: &Control) -> Result<Self::Output, Fault> {
+        if !needs_isolation(&self.input, &self.settings, control) {
+            return inference::draft(&self.inference, &self.input, &self.settings, control);
+        }
+        Ok(in_child(ReadTask::Infer(self.inference), &self.input, &self.settings, control)?.flatten())
+    }
+}
+
+/// The output is whether the batch holds the value, or why the batch is unreadable.
+pub struct SearchTask {
+    pub search: Search,
+    pub input: Vec<Part>,
+    pub settings: Settings,
+}
+
+impl Task for SearchTask {
+    type Output = Result<bool, String>;
+
+    fn run(self, control: &Control) -> Result<Self::Output, Fault> {
+        if !needs_isolation(&self.input, &self.settings, control) {
+            return self.search.execute(&self.input, &self.settings, control);
+        }
+        Ok(in_child(ReadTask::Search(self.search), &self.input, &self.settings, control)?.flatten())
+    }
+}
+
+impl Task for TransformTask {
+    type Output = Result<(), String>;
+
+    fn run(self, control: &Control) -> Result<Self::Output, Fault> {
+        let allowance = isolation::Allowance::of_transform(self.limits());
+        Ok(isolation::run(&Order::Transform(self), allowance, control)?.flatten())
+    }
 }

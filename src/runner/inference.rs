@@ -12,8 +12,7 @@ use sluice_engine::input::Part;
 use sluice_engine::{Control, Fault, Settings, profile};
 
 use super::draft::Draft;
-use super::execution;
-use crate::app::service::{Service, ServiceError, Upload};
+use crate::error::ServiceError;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Inference {
@@ -23,11 +22,7 @@ pub struct Inference {
 
 impl Inference {
     /// Without a `name`, the contract is called after the sample's file.
-    pub fn new(
-        name: Option<String>,
-        file_name: Option<&str>,
-        sheet: Option<String>,
-    ) -> crate::app::service::Result<Self> {
+    pub fn new(name: Option<String>, file_name: Option<&str>, sheet: Option<String>) -> crate::error::Result<Self> {
         if let Some(problem) = name.as_deref().and_then(label_problem) {
             return Err(ServiceError::Invalid(format!("the name {problem}")));
         }
@@ -80,13 +75,4 @@ fn amend(draft: &mut Draft, plan: &Plan, validation_result: &ValidationResult) -
     let (mut passed, before) = (of_steps.map(|(_, result)| result.status == Status::Passed), draft.steps.len());
     draft.steps.retain(|_| passed.next().unwrap_or(true));
     is_amended || draft.steps.len() < before
-}
-
-impl Service {
-    pub async fn infer(&self, inference: Inference, upload: Upload) -> crate::app::service::Result<String> {
-        let (upload, settings) = (self.spooled(upload).await?, self.engine_settings(self.now(), 0));
-        let drafted =
-            self.run_unqueued(move |control| execution::infer(inference, &upload.parts(), &settings, control));
-        drafted.await?.map_err(ServiceError::UnreadableSample)
-    }
 }

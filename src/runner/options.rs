@@ -1,17 +1,12 @@
 //! What the command line, previews and the queue share: from a contract and options to a plan.
 
-use std::sync::Arc;
-
-use chrono::{DateTime, TimeDelta, Utc};
+use chrono::{DateTime, Utc};
 use serde::Serialize;
-use sluice_contract::dialect;
 use sluice_contract::limits::Limits;
-use sluice_contract::model::values::iso8601;
 use sluice_contract::model::{Contract, Plan, Scope, label_problem};
 use sluice_contract::report::{BatchInfo, Context, DEFAULT_SAMPLES, Summary};
-use sluice_engine::{Control, Fault, Settings};
 
-use crate::app::service::{Result, Service, ServiceError};
+use crate::error::{Result, ServiceError};
 
 /// A caller's choices for one run.
 #[derive(Debug, Clone, Default, Serialize)]
@@ -89,92 +84,4 @@ pub fn add_context(context: &mut Context, text: &str) -> Result<()> {
         return Err(ServiceError::Invalid(format!("the context is nested more than {DEEPEST} deep")));
     }
     Ok(())
-}
-
-/// A plan, with the text of the checks that its run adds for itself.
-pub struct Prepared {
-    pub plan: Plan,
-    pub steps: Option<String>,
-}
-
-pub fn prepare(contract: Arc<Contract>, steps: Option<String>, scope: Scope, limits: &Limits) -> Result<Prepared> {
-    let local = match &steps {
-        Some(text) => {
-            let dataset = contract.dataset(scope.dataset.as_deref())?;
-            ServiceError::unless_clean("steps", dialect::read_local_steps(text.as_bytes(), &contract, dataset, limits))?
-                .0
-        }
-        None => Vec::new(),
-    };
-    Ok(Prepared { plan: Plan::new(contract, local, scope)?, steps })
-}
-
-/// For `steps` that were accepted with an earlier submission.
-pub fn prepare_stored(contract: Arc<Contract>, steps: Option<String>, scope: Scope) -> Result<Prepared> {
-    let dataset = contract.dataset(scope.dataset.as_deref())?;
-    let local = steps.as_ref().map(|text| dialect::open_stored_steps(text.as_bytes(), &contract, dataset));
-    Ok(Prepared { plan: Plan::new(contract, local.unwrap_or_default(), scope)?, steps })
-}
-
-impl Service {
-    /// As [`RunOptions::check`], and also where this server may write.
-    pub fn check_options(&self, options: &RunOptions, contract: &Contract) -> Result<()> {
-        options.check(contract, &self.config.limits)?;
-        self.require_dead_letter_target(&contract.gate.policy.with(&options.scope.switches))
-    }
-
-    pub async fn prepare(&self, contract: Arc<Contract>, steps: Option<String>, scope: Scope) -> Result<Prepared> {
-        let limits = self.config.limits;
-        match steps {
-            Some(_) => crate::app::service::off_thread(move || prepare(contract, steps, scope, &limits)).await?,
-            None => prepare(contract, None, scope, &limits),
-        }
-    }
-
-    /// As [`prepare_stored`], away from the request threads.
-    pub async fn prepare_again(
-        &self,
-        contract: Arc<Contract>,
-        steps: Option<String>,
-        scope: Scope,
-    ) -> Result<Prepared> {
-        match steps {
-            Some(_) => crate::app::service::off_thread(move || prepare_stored(contract, steps, scope)).await?,
-            None => prepare_stored(contract, None, scope),
-        }
-    }
-
-    /// Work whose caller waits for it. It takes a worker's slot, but no place in the durable queue.
-    pub async fn run_unqueued<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Control) -> std::result::Result<T, Fault> + Send + 'static,
-    ) -> Result<T> {
-        let slot = self.pool.slot_unless_crowded().await.ok_or(ServiceError::QueueFull(self.config.queue_length))?;
-        let done = tokio::time::timeout(self.config.time_limit, slot.run(Arc::default(), work)).await;
-        Ok(done.or(Err(ServiceError::OutOfTime(self.config.time_limit.as_secs())))?.map_err(anyhow::Error::from)?)
-    }
-
-    pub fn engine_settings(&self, as_of: DateTime<Utc>, samples: usize) -> Settings {
-        Settings {
-            samples,
-            limits: self.config.limits,
-            spill_folder: self.spool.folder().to_owned(),
-            ..Settings::at(as_of)
-        }
-    }
-}
-
-pub fn optional_time(name: &str, text: Option<&str>) -> Result<Option<DateTime<Utc>>> {
-    text.map(parse_time).transpose().map_err(|problem| ServiceError::Invalid(format!("`{name}`: {problem}")))
-}
-
-/// Reads an RFC 3339 time. Without an offset it is in UTC, and a bare date is its midnight.
-pub fn parse_time(text: &str) -> std::result::Result<DateTime<Utc>, &'static str> {
-    let read = |text: &str| iso8601::stamp(text.as_bytes()).ok();
-    // In a query string, the plus of an offset arrives as a space unless it was encoded.
-    let stamp =
-        read(text).or_else(|| text.rsplit_once(' ').and_then(|(time, offset)| read(&format!("{time}+{offset}"))));
-    let stamp = stamp.ok_or("write a time such as 2026-03-31T16:00:00Z")?;
-    let offset = TimeDelta::seconds(stamp.offset.map_or(0, |offset| offset.local_minus_utc().into()));
-    Ok(stamp.wall_clock().and_utc() - offset)
 }

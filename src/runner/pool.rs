@@ -1,51 +1,77 @@
-//! The bounded pool on which batches are judged.
+//! The bounded pool on which tasks run, and their time limits.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use sluice_engine::{Control, Fault};
+use chrono::{DateTime, Utc};
+use sluice_contract::report::ValidationResult;
+use sluice_engine::{Control, Fault, Run};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-/// Tokio's blocking pool is all but unbounded, so a slot must be taken first.
-pub struct Pool {
-    slots: Arc<Semaphore>,
-    /// Places for previews, which wait for a slot outside the durable queue.
-    waiting_room: Semaphore,
-}
+use super::Runner;
+use super::task::Task;
+use crate::clock::Clock;
+use crate::error::ServiceError;
 
-pub struct Slot(#[expect(dead_code, reason = "held for its drop")] OwnedSemaphorePermit);
+/// How long a small upload may take without the queue, the wait for a slot included.
+pub const INLINE_TIMEOUT: Duration = Duration::from_millis(500);
 
-impl Pool {
-    pub fn new(size: usize, max_waiting: usize) -> Self {
-        Self {
-            slots: Arc::new(Semaphore::new(size)),
-            waiting_room: Semaphore::new(max_waiting.min(Semaphore::MAX_PERMITS)),
+impl Runner {
+    /// Runs a task for a caller who waits for it. It is refused if too many are waiting for a slot already.
+    pub async fn run<T: Task>(&self, task: T) -> Result<T::Output, ServiceError> {
+        let waiting = self.waiting.try_acquire().or(Err(ServiceError::QueueFull(self.max_waiting)))?;
+        let slot = self.slot().await;
+        drop(waiting);
+        self.run_in(slot, task).await
+    }
+
+    /// Runs a task for a background job, however long it has to wait for a slot.
+    pub async fn run_in_background<T: Task>(&self, task: T) -> Result<T::Output, ServiceError> {
+        self.run_in(self.slot().await, task).await
+    }
+
+    /// Validates a small text batch, and returns the time at which that began. Returns None if it has to be queued.
+    pub async fn run_inline(&self, run: Run, clock: Clock) -> Option<(ValidationResult, DateTime<Utc>)> {
+        let running = async { self.slot().await.run(TextOnly(run).timed(clock), Arc::default()).await };
+        let (result, started_at) = tokio::time::timeout(INLINE_TIMEOUT, running).await.ok()?.ok()?;
+        Some((result?, started_at))
+    }
+
+    /// The queue's worker takes a slot from these before it claims a job.
+    pub fn slots(&self) -> Arc<Semaphore> {
+        self.slots.clone()
+    }
+
+    /// Returns once the time limit of one validation has passed.
+    pub async fn time_out(&self) -> ServiceError {
+        tokio::time::sleep(self.time_limit).await;
+        ServiceError::OutOfTime(self.time_limit.as_secs())
+    }
+
+    async fn slot(&self) -> Slot {
+        Slot(self.slots().acquire_owned().await.expect("the semaphore is never closed"))
+    }
+
+    async fn run_in<T: Task>(&self, slot: Slot, task: T) -> Result<T::Output, ServiceError> {
+        tokio::select! {
+            output = slot.run(task, Arc::default()) => Ok(output.map_err(anyhow::Error::from)?),
+            error = self.time_out() => Err(error),
         }
     }
-
-    /// None if too many are waiting already.
-    pub async fn slot_unless_crowded(&self) -> Option<Slot> {
-        let _place = self.waiting_room.try_acquire().ok()?;
-        Some(self.slot().await)
-    }
-
-    pub async fn slot(&self) -> Slot {
-        Slot(self.slots.clone().acquire_owned().await.expect("the semaphore is never closed"))
-    }
 }
 
+/// The right to one of the pool's threads. Tokio's own blocking pool has almost no bound.
+pub struct Slot(pub OwnedSemaphorePermit);
+
 impl Slot {
-    /// Dropping the future cancels the work, and the slot is free once that has really stopped.
-    pub async fn run<T: Send + 'static>(
-        self,
-        control: Arc<Control>,
-        work: impl FnOnce(&Control) -> Result<T, Fault> + Send + 'static,
-    ) -> Result<T, Fault> {
+    /// Dropping the future cancels the task. The slot is free once the task has really stopped.
+    pub async fn run<T: Task>(self, task: T, control: Arc<Control>) -> Result<T::Output, Fault> {
         let _cancel = CancelOnDrop(control.clone());
-        let task = tokio::task::spawn_blocking(move || {
-            let _slot = self;
-            work(&control)
+        let running = tokio::task::spawn_blocking(move || {
+            let _permit = self.0;
+            task.run(&control)
         });
-        task.await.unwrap_or_else(|_| Err(std::io::Error::other("the engine panicked").into()))
+        running.await.unwrap_or_else(|_| Err(std::io::Error::other("the engine panicked").into()))
     }
 }
 
@@ -54,5 +80,17 @@ struct CancelOnDrop(Arc<Control>);
 impl Drop for CancelOnDrop {
     fn drop(&mut self) {
         self.0.cancel();
+    }
+}
+
+/// A binary batch needs a child process, which cannot read one that is only in memory.
+struct TextOnly(Run);
+
+impl Task for TextOnly {
+    type Output = Option<ValidationResult>;
+
+    fn run(self, control: &Control) -> Result<Self::Output, Fault> {
+        let is_binary = self.0.input.iter().any(|part| part.is_binary(&self.0.settings.scratch(control)));
+        (!is_binary).then(|| self.0.execute(control)).transpose()
     }
 }

@@ -5,15 +5,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use sluice_contract::limits::Limits;
 use sluice_contract::model::transform::Transform;
 use sluice_contract::model::{ColumnType, Dataset};
 use sluice_engine::input::{Part, path_as_bytes};
 use sluice_engine::output::write_parquet;
-use sluice_engine::{Control, Fault, Settings, transform};
+use sluice_engine::{Control, Fault, Run, Settings, transform};
 
-use super::execution::{Order, PlanText};
-use super::isolation::{self, Allowance};
-use super::options::Prepared;
+use super::plan_text::PlanText;
 
 /// A source's batch, with all that it was judged by.
 #[derive(Serialize, Deserialize)]
@@ -25,13 +24,14 @@ pub struct Source {
 }
 
 impl Source {
-    pub fn new(name: &str, prepared: &Prepared, parts: Vec<Part>, settings: Settings) -> io::Result<Self> {
-        Ok(Self { name: name.to_owned(), plan: PlanText::of(prepared)?, parts, settings })
+    pub fn new(name: &str, run: Run) -> io::Result<Self> {
+        let plan = PlanText::of(&run.plan, run.local_steps.as_deref())?;
+        Ok(Self { name: name.to_owned(), plan, parts: run.input, settings: run.settings })
     }
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Task {
+pub struct TransformTask {
     query: String,
     sources: Vec<Source>,
     /// The batches are just headers, whatever the contracts say of how to read one.
@@ -42,9 +42,9 @@ pub struct Task {
     output: PathBuf,
 }
 
-impl Task {
+impl TransformTask {
     /// The child's side.
-    pub fn run(self, control: &Control) -> Result<Result<(), String>, Fault> {
+    pub fn execute(self, control: &Control) -> Result<Result<(), String>, Fault> {
         let mut tables = Vec::new();
         for Source { name, plan, parts, settings } in &self.sources {
             let mut plan = plan.read()?.plan;
@@ -65,37 +65,21 @@ impl Task {
             Err(cause) => Err(cause),
         })
     }
-}
 
-/// Writes the result to `output` as Parquet. The inner error says why the transform failed.
-pub fn run(
-    query: &Transform,
-    sources: Vec<Source>,
-    target: &Dataset,
-    output: &Path,
-    control: &Control,
-) -> Result<Result<(), String>, Fault> {
-    in_child(task(query, sources, target, output), control)
-}
+    /// The result is written to `output` as Parquet.
+    pub fn new(query: &Transform, sources: Vec<Source>, target: &Dataset, output: &Path) -> Self {
+        let columns = target.schema().into_iter().flat_map(|schema| &schema.columns);
+        let declared =
+            columns.filter_map(|column| Some((column.name.clone(), column.only_type()?.to_string()))).collect();
+        Self { query: query.syntax.to_string(), sources, is_trial: false, declared, output: output.to_owned() }
+    }
 
-/// As [`run`], where each source is just a CSV header.
-pub fn try_on_headers(
-    query: &Transform,
-    sources: Vec<Source>,
-    target: &Dataset,
-    output: &Path,
-    control: &Control,
-) -> Result<Result<(), String>, Fault> {
-    in_child(Task { is_trial: true, ..task(query, sources, target, output) }, control)
-}
+    /// For a dry run, in which each source is only a CSV header.
+    pub fn on_headers(self) -> Self {
+        Self { is_trial: true, ..self }
+    }
 
-fn task(query: &Transform, sources: Vec<Source>, target: &Dataset, output: &Path) -> Task {
-    let columns = target.schema().into_iter().flat_map(|schema| &schema.columns);
-    let declared = columns.filter_map(|column| Some((column.name.clone(), column.only_type()?.to_string()))).collect();
-    Task { query: query.syntax.to_string(), sources, is_trial: false, declared, output: output.to_owned() }
-}
-
-fn in_child(task: Task, control: &Control) -> Result<Result<(), String>, Fault> {
-    let allowance = Allowance::of_transform(&task.sources[0].settings.limits);
-    Ok(isolation::run(&Order::Transform(task), allowance, control)?.flatten())
+    pub fn limits(&self) -> &Limits {
+        &self.sources[0].settings.limits
+    }
 }

@@ -1,5 +1,7 @@
 //! One contract, and how its batches have done.
 
+use std::sync::Arc;
+
 use askama::Template;
 use axum::extract::{Query, State};
 use serde::Deserialize;
@@ -8,15 +10,16 @@ use sluice_contract::model::{ColumnMeaning, Dataset};
 use sluice_contract::report::window::WindowRecord;
 use sluice_contract::report::{Report, Summary, segment};
 
+use super::Pages;
 use super::html::chart::Chart;
 use super::html::grid::Grid;
 use super::html::{self, Badge, Tone};
 use super::page::page;
-use crate::app::routes::App;
-use crate::app::service::ServiceError;
 use crate::auth::middleware::Known;
+use crate::error::ServiceError;
 use crate::http::extract::{ContractPath, Path};
 use crate::http::problem::Answer;
+use crate::registry::Registry;
 use crate::registry::lines::Subscription;
 use crate::registry::versions::{FoundVersion, VersionInfo};
 
@@ -73,25 +76,26 @@ impl ContractPage<'_> {
 }
 
 pub async fn show(
-    State(service): State<App>,
+    State(registry): State<Arc<Registry>>,
+    State(pages): State<Arc<Pages>>,
     Known(caller): Known,
     Path(ContractPath { name }): Path<ContractPath>,
     Query(choice): Query<Choice>,
 ) -> Answer {
-    let overview = service.contract_overview(&name).await?;
-    let version = service.find_version(&name, &choice.version.unwrap_or(overview.latest.summary.version)).await?;
+    let overview = registry.contract_overview(&name).await?;
+    let version = registry.find_version(&name, &choice.version.unwrap_or(overview.latest.summary.version)).await?;
     let contract = &version.stored.contract;
     let dataset = match &choice.dataset {
         Some(wanted) => Some(contract.dataset(Some(wanted)).map_err(ServiceError::from)?),
         None => contract.datasets.first(),
     };
     let one_of_several = dataset.filter(|_| contract.datasets.len() > 1).map(|dataset| dataset.name.as_str());
-    let batches = service.recent_batches(&name, one_of_several, BATCHES).await?;
+    let batches = pages.recent_batches(&name, one_of_several, BATCHES).await?;
     let (reports, late, history, lines) = tokio::try_join!(
-        service.reports_without_values(&batches),
-        service.late_windows(&name),
-        service.version_history(&name, VERSIONS),
-        service.lines(&name),
+        pages.reports_without_values(&batches),
+        pages.late_windows(&name),
+        pages.version_history(&name, VERSIONS),
+        registry.lines(&name),
     )?;
     let (dataset, subscribers) =
         (dataset.map(|dataset| &**dataset), lines.into_iter().flat_map(|line| line.subscribers).collect());

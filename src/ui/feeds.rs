@@ -1,15 +1,17 @@
 //! Every feed.
 
+use std::sync::Arc;
+
 use askama::Template;
 use axum::extract::{Query, State};
 use serde::Deserialize;
 use sluice_contract::report::segment;
 
+use super::Pages;
 use super::html::chart::Sparkline;
 use super::html::{self, Badge, Tone};
 use super::overview::{FeedOverview, LATE_DAYS};
 use super::page::page;
-use crate::app::routes::App;
 use crate::auth::middleware::Known;
 use crate::http::problem::Answer;
 
@@ -33,13 +35,13 @@ struct Feeds<'f> {
 }
 
 pub async fn show(
-    State(service): State<App>,
+    State(pages): State<Arc<Pages>>,
     Known(caller): Known,
     Query(Search { q, skip }): Query<Search>,
 ) -> Answer {
-    let all = service.find_feeds(&caller, &q).await?;
+    let all = pages.find_feeds(&caller, &q).await?;
     let (found, end) = (all.len(), skip.saturating_add(PAGE_LENGTH));
-    let feeds = service.feed_overviews(all.into_iter().skip(skip).take(PAGE_LENGTH).collect(), 20).await?;
+    let feeds = pages.feed_overviews(all.into_iter().skip(skip).take(PAGE_LENGTH).collect(), 20).await?;
     let next = (found > end).then(|| format!("/?q={}&skip={end}", segment(&q)));
-    page("Feeds", "/", Some(&caller), &Feeds { search: &q, found, feeds, next, address: &service.config.public_url })
+    page("Feeds", "/", Some(&caller), &Feeds { search: &q, found, feeds, next, address: &pages.public_url })
 }

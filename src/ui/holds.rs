@@ -1,5 +1,7 @@
 //! The holds that wait for a decision.
 
+use std::sync::Arc;
+
 use askama::Template;
 use axum::extract::{Request, State};
 use axum::response::Redirect;
@@ -10,12 +12,15 @@ use uuid::Uuid;
 
 use super::html::{self, Badge};
 use super::page::{self, own_route, page};
-use crate::app::routes::App;
 use crate::auth::middleware::Known;
 use crate::auth::rights::{Caller, Right};
+use crate::blob::Blobs;
+use crate::gate::Gate;
 use crate::http::extract::{ContractFilter, IdPath, Path, Query};
 use crate::http::page::PageRequest;
 use crate::http::problem::Answer;
+use crate::registry::Registry;
+use crate::validations::Validations;
 use crate::validations::decisions::Hold;
 
 #[derive(Template)]
@@ -40,14 +45,15 @@ struct Holds {
 }
 
 pub async fn show(
-    State(service): State<App>,
+    State(registry): State<Arc<Registry>>,
+    State(gate): State<Arc<Gate>>,
     Known(caller): Known,
     Query(ContractFilter { contract, limit, cursor }): Query<ContractFilter>,
 ) -> Answer {
     let here =
         format!("/holds?{}", contract.as_ref().map(|name| format!("contract={}", segment(name))).unwrap_or_default());
-    let contracts = service.contracts_within(&caller, Right::Read, contract).await?;
-    let found = service.open_holds(contracts.as_deref(), &PageRequest { limit, cursor }).await?;
+    let contracts = registry.contracts_within(&caller, Right::Read, contract).await?;
+    let found = gate.open_holds(contracts.as_deref(), &PageRequest { limit, cursor }).await?;
     let with_form =
         |hold: Hold| (DecisionForm::new(&caller, &hold.key.contract, hold.delivery.validation, here.clone()), hold);
     let next = found.next.map(|cursor| format!("{here}&cursor={cursor}"));
@@ -55,7 +61,8 @@ pub async fn show(
 }
 
 pub async fn decide(
-    State(service): State<App>,
+    State(validations): State<Arc<Validations>>,
+    State(blobs): State<Arc<Blobs>>,
     Known(caller): Known,
     Path(path): Path<IdPath>,
     request: Request,
@@ -68,7 +75,7 @@ pub async fn decide(
         false_alarm: bool,
         next: String,
     }
-    let Sent { action, reason, false_alarm, next } = page::form(&service, request).await?;
-    service.decide(path.of("validation")?, action, reason, false_alarm, &caller.name).await?;
+    let Sent { action, reason, false_alarm, next } = page::form(&blobs, request).await?;
+    validations.decide(path.of("validation")?, action, reason, false_alarm, &caller.name).await?;
     Ok(Redirect::to(own_route(&next)))
 }

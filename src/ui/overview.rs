@@ -7,10 +7,13 @@ use sluice_contract::model::versions::version;
 use sluice_contract::report::partition::Delivery;
 use sluice_contract::report::{Report, Summary};
 
-use crate::app::service::{Filter, Result, Service};
+use super::{Pages, store};
 use crate::auth::rights::{Caller, Right};
+use crate::error::Result;
 use crate::http::page::PageRequest;
 use crate::registry::versions::VersionInfo;
+use crate::validations::store::history::Filter;
+use crate::{gate, validations};
 
 pub use super::store::FeedStatus;
 
@@ -24,11 +27,12 @@ pub struct FeedOverview {
     pub batches: Vec<Summary>,
 }
 
-impl Service {
+impl Pages {
     /// Those that have every word of `search` in their name, owner, consumers or description. Those in trouble come first.
     pub async fn find_feeds(&self, caller: &Caller, search: &str) -> Result<Vec<FeedStatus>> {
         let (patterns, search): (Vec<_>, _) = (caller.patterns(Right::Read).collect(), search.to_lowercase());
-        let mut feeds = self.database.glances(&patterns, self.now() - TimeDelta::days(LATE_DAYS)).await?;
+        let mut feeds =
+            store::glances(&self.database, &patterns, self.clock.now() - TimeDelta::days(LATE_DAYS)).await?;
         feeds.retain(|FeedStatus { version, .. }| {
             let texts =
                 [&version.name].into_iter().chain(&version.owner).chain(&version.consumers).chain(&version.description);
@@ -41,7 +45,7 @@ impl Service {
 
     pub async fn feed_overviews(&self, feeds: Vec<FeedStatus>, batches: usize) -> Result<Vec<FeedOverview>> {
         let overview = |glance: FeedStatus| async move {
-            let latest = self.contract_overview(&glance.version.name).await?.latest;
+            let latest = self.registry.contract_overview(&glance.version.name).await?.latest;
             Ok(FeedOverview {
                 batches: self.recent_batches(&glance.version.name, None, batches).await?,
                 glance,
@@ -54,7 +58,13 @@ impl Service {
     /// The last `count` that have ended, oldest first.
     pub async fn recent_batches(&self, name: &str, dataset: Option<&str>, count: usize) -> Result<Vec<Summary>> {
         let filter = Filter { contracts: Some(vec![name.to_owned()]), ..Filter::default() };
-        let recent = self.database.summaries(&filter, None, count * if dataset.is_some() { 10 } else { 2 }).await?;
+        let recent = validations::store::history::summaries(
+            &self.database,
+            &filter,
+            None,
+            count * if dataset.is_some() { 10 } else { 2 },
+        )
+        .await?;
         let counts = |batch: &Summary| {
             batch.state.is_final()
                 && batch.primary.is_none()
@@ -68,7 +78,7 @@ impl Service {
     pub async fn reports_without_values(&self, batches: &[Summary]) -> Result<Vec<Report>> {
         let ids: Vec<_> = batches.iter().map(|batch| batch.id).collect();
         stream::iter(ids)
-            .map(|id| async move { Ok(self.report(id).await?.without_values()) })
+            .map(|id| async move { Ok(self.validations.report(id).await?.without_values()) })
             .buffered(4)
             .try_collect()
             .await
@@ -76,13 +86,17 @@ impl Service {
 
     /// The last `count` versions, newest first, each with what it changed.
     pub async fn version_history(&self, name: &str, count: usize) -> Result<Vec<(VersionInfo, Option<Diff>)>> {
-        let (keys, mut history) = (self.known_versions(name).await?, Vec::new());
+        let (keys, mut history) = (self.registry.known_versions(name).await?, Vec::new());
         let names: Vec<_> = keys.iter().map(|key| key.version.as_str()).collect();
         for place in (0..keys.len()).rev().take(count) {
-            let new = self.found(&keys[place]).await?;
+            let new = self.registry.found(&keys[place]).await?;
             let diff = match version::predecessor(names[place], &names[..place]) {
                 Some(old) => Some(
-                    self.diff(self.stored_version(keys[old].id).await?.contract.clone(), new.stored.contract.clone())
+                    self.registry
+                        .diff(
+                            self.registry.stored_version(keys[old].id).await?.contract.clone(),
+                            new.stored.contract.clone(),
+                        )
                         .await?,
                 ),
                 None => None,
@@ -94,12 +108,12 @@ impl Service {
 
     pub async fn waits_for_decision(&self, summary: &Summary) -> Result<bool> {
         let Some((key, _)) = Delivery::of(summary) else { return Ok(false) };
-        Ok(self.database.partition(&key, None).await?.open_hold() == Some(summary.id))
+        Ok(gate::store::partitions::partition(&self.database, &key, None).await?.open_hold() == Some(summary.id))
     }
 
     /// Among the last windows, those that were missed or fell short.
     pub async fn late_windows(&self, name: &str) -> Result<Vec<sluice_contract::report::window::WindowRecord>> {
-        let mut windows = self.list_windows(name, None, &PageRequest::default()).await?.items;
+        let mut windows = self.feeds.list_windows(name, None, &PageRequest::default()).await?.items;
         windows.retain(|window| window.status != sluice_contract::report::window::WindowStatus::Met);
         Ok(windows)
     }

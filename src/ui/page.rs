@@ -8,8 +8,8 @@ use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, REFERRER_POLICY
 use axum::response::{Html, IntoResponse, Response};
 
 use super::html::{STYLE, policy};
-use crate::app::routes::App;
 use crate::auth::rights::Caller;
+use crate::blob::Blobs;
 use crate::http::body;
 use crate::http::problem::{Answer, Problem};
 
@@ -47,8 +47,8 @@ pub fn problem_page(problem: &Problem, wanted: &str) -> Response {
     .into_response()
 }
 
-pub async fn form<T: serde::de::DeserializeOwned>(service: &App, request: Request) -> Answer<T> {
-    let body = body::document_within(service, request, 64 << 10).await?;
+pub async fn form<T: serde::de::DeserializeOwned>(blobs: &Blobs, request: Request) -> Answer<T> {
+    let body = body::document_within(blobs, request, 64 << 10).await?;
     serde_html_form::from_bytes(&body).map_err(|error| Problem::invalid(format!("the form is invalid: {error}")))
 }
 

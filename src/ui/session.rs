@@ -1,5 +1,7 @@
 //! Signing in and out.
 
+use std::sync::Arc;
+
 use askama::Template;
 use axum::extract::{Request, State};
 use axum::http::header::SET_COOKIE;
@@ -9,10 +11,12 @@ use cookie::time::Duration;
 use cookie::{Cookie, SameSite};
 use serde::Deserialize;
 
+use super::Pages;
 use super::page::{self, own_route, page};
-use crate::app::routes::App;
+use crate::auth::Auth;
 use crate::auth::middleware::{COOKIE_NAME, session_cookie};
 use crate::auth::sessions::SESSION_LENGTH;
+use crate::blob::Blobs;
 use crate::http::problem::Answer;
 
 #[derive(Template)]
@@ -27,27 +31,32 @@ pub fn form(next: &str, was_refused: bool) -> Answer {
 }
 
 /// Lax, so that a link in an alert opens signed in.
-fn with_cookie(service: &App, value: &str, seconds: i64, next: &str) -> Response {
+fn with_cookie(pages: &Pages, value: &str, seconds: i64, next: &str) -> Response {
     let cookie = Cookie::build((COOKIE_NAME, value)).path("/").http_only(true).same_site(SameSite::Lax);
-    let cookie = cookie.max_age(Duration::seconds(seconds)).secure(service.config.public_url.starts_with("https:"));
+    let cookie = cookie.max_age(Duration::seconds(seconds)).secure(pages.public_url.starts_with("https:"));
     ([(SET_COOKIE, cookie.to_string())], Redirect::to(own_route(next))).into_response()
 }
 
-pub async fn sign_in(State(service): State<App>, request: Request) -> Answer {
+pub async fn sign_in(
+    State(auth): State<Arc<Auth>>,
+    State(blobs): State<Arc<Blobs>>,
+    State(pages): State<Arc<Pages>>,
+    request: Request,
+) -> Answer {
     #[derive(Deserialize)]
     struct Sent {
         key: String,
         #[serde(default)]
         next: String,
     }
-    let Sent { key, next } = page::form(&service, request).await?;
-    Ok(match service.sign_in(&key).await? {
-        Some(cookie) => with_cookie(&service, &cookie, SESSION_LENGTH.num_seconds(), &next),
+    let Sent { key, next } = page::form(&blobs, request).await?;
+    Ok(match auth.sign_in(&key).await? {
+        Some(cookie) => with_cookie(&pages, &cookie, SESSION_LENGTH.num_seconds(), &next),
         None => (StatusCode::UNAUTHORIZED, form(&next, true)?).into_response(),
     })
 }
 
-pub async fn sign_out(State(service): State<App>, headers: HeaderMap) -> Answer {
-    service.sign_out(&session_cookie(&headers).unwrap_or_default()).await?;
-    Ok(with_cookie(&service, "", 0, "/"))
+pub async fn sign_out(State(auth): State<Arc<Auth>>, State(pages): State<Arc<Pages>>, headers: HeaderMap) -> Answer {
+    auth.sign_out(&session_cookie(&headers).unwrap_or_default()).await?;
+    Ok(with_cookie(&pages, "", 0, "/"))
 }

@@ -13,27 +13,28 @@ pub struct FeedStatus {
     pub late: u64,
 }
 
-impl Database {
-    /// By name. Windows count from `since`.
-    pub async fn glances(&self, patterns: &[&str], since: DateTime<Utc>) -> Result<Vec<FeedStatus>> {
-        let query = sqlx::query_as::<_, (Vec<u8>, i64, i64)>(
-            "WITH holds AS (
-                 SELECT contract, count(*) FROM open_holds JOIN deliveries USING (validation_id) GROUP BY contract
-             )
-             SELECT last.summary, coalesce(holds.count, 0),
-                    (SELECT count(*) FROM sla_windows WHERE contract = name AND status <> 'met' AND due >= $2)
-             FROM contracts
-             CROSS JOIN LATERAL (
-                 SELECT summary FROM contract_versions WHERE contract_id = contracts.id ORDER BY id DESC LIMIT 1
-             ) AS last
-             LEFT JOIN holds ON holds.contract = name
-             WHERE name LIKE ANY($1)
-             ORDER BY name",
-        );
-        let rows = query.bind(like(patterns)).bind(since).fetch_all(&self.pool).await?;
-        let glance = |(summary, holds, late): (Vec<u8>, i64, i64)| {
-            Ok(FeedStatus { version: from_bytes(&summary)?, open_holds: holds as u64, late: late as u64 })
-        };
-        rows.into_iter().map(glance).collect()
-    }
+/// By name. Windows count from `since`.
+pub async fn glances(database: &Database, patterns: &[&str], since: DateTime<Utc>) -> Result<Vec<FeedStatus>> {
+    let query = sqlx::query!(
+        r#"WITH holds AS (
+               SELECT contract, count(*) FROM open_holds JOIN deliveries USING (validation_id) GROUP BY contract
+           )
+           SELECT last.summary, coalesce(holds.count, 0) AS "open_holds!",
+                  (SELECT count(*) FROM sla_windows WHERE contract = name AND status <> 'met' AND due >= $2) AS "late!"
+           FROM contracts
+           CROSS JOIN LATERAL (
+               SELECT summary FROM contract_versions WHERE contract_id = contracts.id ORDER BY id DESC LIMIT 1
+           ) AS last
+           LEFT JOIN holds ON holds.contract = name
+           WHERE name LIKE ANY($1)
+           ORDER BY name"#,
+        like(patterns) as _,
+        since
+    )
+    .map(|row| (row.summary, row.open_holds, row.late));
+    let rows = query.fetch_all(database).await?;
+    let glance = |(summary, holds, late): (Vec<u8>, i64, i64)| {
+        Ok(FeedStatus { version: from_bytes(&summary)?, open_holds: holds as u64, late: late as u64 })
+    };
+    rows.into_iter().map(glance).collect()
 }

@@ -1,5 +1,7 @@
 //! A place to try things: draft a contract from a file, edit it, preview, register.
 
+use std::sync::Arc;
+
 use askama::Template;
 use axum::extract::{Request, State};
 use sluice_contract::model::Diagnostic;
@@ -8,14 +10,17 @@ use sluice_contract::report::Report;
 use super::html::report::ReportView;
 use super::html::{self, Badge, Tone};
 use super::page::page;
-use crate::app::routes::App;
-use crate::app::service::{ServiceError, Upload};
 use crate::auth::middleware::Known;
 use crate::auth::rights::Caller;
+use crate::blob::Blobs;
+use crate::blob::upload::Upload;
+use crate::error::ServiceError;
 use crate::http::body;
 use crate::http::problem::{Answer, Failure, Problem};
+use crate::registry::Registry;
 use crate::registry::registration::{Registration, Text};
 use crate::runner::inference::Inference;
+use crate::validations::Validations;
 
 #[derive(Template, Default)]
 #[template(path = "try.html")]
@@ -35,8 +40,8 @@ enum Outcome {
 
 impl Trial {
     /// With the file, if one was chosen.
-    async fn sent(service: &App, request: Request) -> Answer<(Self, Result<Upload, ServiceError>)> {
-        let form = body::batch(service, request, &["contract", "file"]).await?;
+    async fn sent(blobs: &Blobs, request: Request) -> Answer<(Self, Result<Upload, ServiceError>)> {
+        let form = body::batch(blobs, request, &["contract", "file"]).await?;
         // A browser sends every line end as CRLF.
         let contract = String::from_utf8_lossy(&form.contract.unwrap_or_default()).replace("\r\n", "\n");
         let file = Some(form.upload).filter(|upload| upload.file_name.as_ref().is_some_and(|name| !name.is_empty()));
@@ -50,8 +55,8 @@ impl Trial {
         Text { source: self.contract.clone().into(), ..Text::default() }
     }
 
-    async fn lint(&mut self, service: &App) -> Result<Outcome, ServiceError> {
-        self.diagnostics = ServiceError::unless_clean("contract", service.lint(self.text()).await?)?.1;
+    async fn lint(&mut self, registry: &Registry) -> Result<Outcome, ServiceError> {
+        self.diagnostics = ServiceError::unless_clean("contract", registry.lint(self.text()).await?)?.1;
         Ok(Outcome::Usable)
     }
 
@@ -70,36 +75,59 @@ pub async fn show(Known(caller): Known) -> Answer {
     page("Try", "/try", Some(&caller), &Trial::default())
 }
 
-pub async fn draft(State(service): State<App>, Known(caller): Known, request: Request) -> Answer {
-    let (mut trial, file) = Trial::sent(&service, request).await?;
+pub async fn draft(
+    State(registry): State<Arc<Registry>>,
+    State(blobs): State<Arc<Blobs>>,
+    Known(caller): Known,
+    request: Request,
+) -> Answer {
+    let (mut trial, file) = Trial::sent(&blobs, request).await?;
     let outcome = async {
         let file = file?;
-        trial.contract = service.infer(Inference::new(None, file.file_name.as_deref(), None)?, file).await?;
-        trial.lint(&service).await
+        trial.contract = registry.infer(Inference::new(None, file.file_name.as_deref(), None)?, file).await?;
+        trial.lint(&registry).await
     }
     .await;
     trial.show(&caller, outcome)
 }
 
-pub async fn lint(State(service): State<App>, Known(caller): Known, request: Request) -> Answer {
-    let (mut trial, _) = Trial::sent(&service, request).await?;
-    let outcome = trial.lint(&service).await;
+pub async fn lint(
+    State(registry): State<Arc<Registry>>,
+    State(blobs): State<Arc<Blobs>>,
+    Known(caller): Known,
+    request: Request,
+) -> Answer {
+    let (mut trial, _) = Trial::sent(&blobs, request).await?;
+    let outcome = trial.lint(&registry).await;
     trial.show(&caller, outcome)
 }
 
-pub async fn preview(State(service): State<App>, Known(caller): Known, request: Request) -> Answer {
-    let (mut trial, file) = Trial::sent(&service, request).await?;
+pub async fn preview(
+    State(registry): State<Arc<Registry>>,
+    State(validations): State<Arc<Validations>>,
+    State(blobs): State<Arc<Blobs>>,
+    Known(caller): Known,
+    request: Request,
+) -> Answer {
+    let (mut trial, file) = Trial::sent(&blobs, request).await?;
     let outcome = async {
-        trial.lint(&service).await?;
-        Ok(Outcome::Previewed(service.preview(trial.text(), file?, None, Default::default(), &caller).await?.into()))
+        trial.lint(&registry).await?;
+        Ok(Outcome::Previewed(
+            validations.preview(trial.text(), file?, None, Default::default(), &caller).await?.into(),
+        ))
     }
     .await;
     trial.show(&caller, outcome)
 }
 
-pub async fn register(State(service): State<App>, Known(caller): Known, request: Request) -> Answer {
-    let (mut trial, _) = Trial::sent(&service, request).await?;
-    let registered = service.register(trial.text(), Default::default(), &caller).await;
+pub async fn register(
+    State(registry): State<Arc<Registry>>,
+    State(blobs): State<Arc<Blobs>>,
+    Known(caller): Known,
+    request: Request,
+) -> Answer {
+    let (mut trial, _) = Trial::sent(&blobs, request).await?;
+    let registered = registry.register(trial.text(), Default::default(), &caller).await;
     registered.iter().for_each(|registration| trial.diagnostics.clone_from(&registration.warnings));
     trial.show(&caller, registered.map(|registration| Outcome::Registered(registration.into())))
 }

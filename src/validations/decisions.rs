@@ -1,15 +1,16 @@
 //! Deciding on the partitions that are held.
 
 use sluice_contract::model::gate::Gate;
-use sluice_contract::model::versions::version;
 use sluice_contract::report::Report;
 use sluice_contract::report::partition::{Action, Decision, Delivery, Partition, PartitionKey};
-use sluice_contract::report::state::{Feed, StateDelta};
+use sluice_contract::report::state::StateDelta;
 use uuid::Uuid;
 
-use crate::app::service::{Result, Service, ServiceError};
-use crate::gate::waivers::require_reason;
-use crate::http::page::{Page, PageRequest};
+use super::Validations;
+use crate::error::{Result, ServiceError};
+use crate::parameters::require_reason;
+use crate::queue::job::JobKind;
+use crate::{feeds, gate};
 
 pub use crate::gate::store::partitions::Hold;
 
@@ -17,25 +18,7 @@ fn not_held(why: &str) -> ServiceError {
     ServiceError::NotHeld(why.to_owned())
 }
 
-impl Service {
-    /// By default, the only dataset and the latest line.
-    pub async fn feed(
-        &self,
-        name: &str,
-        dataset: Option<&str>,
-        wanted: Option<&str>,
-    ) -> Result<(Feed, crate::registry::versions::FoundVersion)> {
-        let found = self.find_version(name, wanted.unwrap_or(version::LATEST)).await?;
-        let (dataset, line) =
-            (found.stored.contract.dataset(dataset)?.name.clone(), version::line_of(&found.stored.summary.version));
-        Ok((Feed { contract: name.to_owned(), dataset, line }, found))
-    }
-
-    pub async fn open_holds(&self, contracts: Option<&[String]>, request: &PageRequest) -> Result<Page<Hold>> {
-        let holds = self.database.open_holds(contracts, request.after()?, request.rows_to_fetch()?).await?;
-        Ok(request.page(holds.into_iter().map(|hold| (hold.delivery.validation, hold)).collect()))
-    }
-
+impl Validations {
     /// Also returns the partition as it then stands.
     pub async fn decide(
         &self,
@@ -54,23 +37,23 @@ impl Service {
         let report = self.report(id).await?;
         let (key, delivery) = Delivery::of(&report.summary)
             .ok_or_else(|| not_held("it names no partition, is a draft's, or has not ended"))?;
-        let contract = self.find_version(&key.contract, &delivery.version).await?.stored.contract.clone();
-        let (decided_by, decided_at) = (caller.to_owned(), self.now());
+        let contract = self.registry.find_version(&key.contract, &delivery.version).await?.stored.contract.clone();
+        let (decided_by, decided_at) = (caller.to_owned(), self.clock.now());
         let decision =
             Decision { validation: id, action, reason, false_alarm, effective: false, decided_by, decided_at };
 
         // Outside the transaction, since it can take as long as a validation.
         let delivery = Delivery { decisions: report.decisions.clone(), ..delivery };
-        let standing = self.database.partition(&key, None).await?;
+        let standing = gate::store::partitions::partition(&self.database, &key, None).await?;
         let will_release =
             standing.admits(&delivery, action, caller, contract.gate.second_approver).map_err(not_held)?
                 && action == Action::Release;
-        let news = if will_release { Some(self.news_of_release(&report, &contract).await?) } else { None };
+        let news = if will_release { Some(self.feeds.news_of_release(&report, &contract).await?) } else { None };
         let decided = self.record_decision(decision, (&report, &key, &contract.gate), news.as_ref()).await;
         if let (Err(ServiceError::HistoryConflict | ServiceError::NotHeld(_)), Some((news, _))) =
             (&decided, news.flatten())
         {
-            self.discard_news(&news).await?;
+            self.feeds.discard_news(&news).await?;
         }
         decided
     }
@@ -83,30 +66,36 @@ impl Service {
         news: Option<&Option<(Vec<StateDelta>, u64)>>,
     ) -> Result<(Decision, Partition)> {
         let mut tx = self.database.begin().await?;
-        let deliveries = tx.lock_partition(key).await?;
+        let deliveries = gate::store::partitions::lock_partition(&mut tx, key).await?;
         let delivery = deliveries.iter().find(|known| known.validation == decision.validation).cloned();
         let (delivery, standing) =
             (delivery.ok_or_else(|| not_held("it is no delivery"))?, Partition::of(key.clone(), deliveries));
         decision.effective = standing
             .admits(&delivery, decision.action, &decision.decided_by, gate.second_approver)
             .map_err(not_held)?;
-        decision.decided_at = self.now();
-        tx.add_decision(&key.contract, &decision).await?;
-        let partition = tx.refresh_holds(key).await?;
+        decision.decided_at = self.clock.now();
+        gate::store::partitions::add_decision(&mut tx, &key.contract, &decision).await?;
+        let partition = gate::store::partitions::refresh_holds(&mut tx, key).await?;
         if decision.effective && decision.action == Action::Release {
             let (news, length) =
                 news.ok_or(ServiceError::HistoryConflict)?.as_ref().map(|(news, length)| (&news[..], *length)).unzip();
-            let before = tx.add_acceptance(&report.summary, news.unwrap_or_default(), decision.decided_at).await?;
+            let before = feeds::store::acceptances::add_acceptance(
+                &mut tx,
+                &report.summary,
+                news.unwrap_or_default(),
+                decision.decided_at,
+            )
+            .await?;
             if length.is_some_and(|length| length != before) {
                 return Err(ServiceError::HistoryConflict);
             }
             self.tell_of_release(&mut tx, report, &decision).await?;
             if let Some(budget) = gate.false_alarm_budget.filter(|_| decision.false_alarm) {
-                self.tell_of_false_alarm(&mut tx, &report.summary, budget).await?;
+                self.feeds.tell_of_false_alarm(&mut tx, &report.summary, budget).await?;
             }
         }
         tx.commit().await?;
-        self.message_arrived.notify_one();
+        self.queue.wake(JobKind::WebhookMessage);
         tracing::info!(validation = %decision.validation, action = %decision.action, decision.effective, "a held batch was decided on");
         Ok((decision, partition))
     }

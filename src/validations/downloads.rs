@@ -1,16 +1,17 @@
 //! Gives out unmasked data. Each download is in the audit log before its first byte is sent.
 
 use serde_json::{Value, json};
-use sluice_engine::output::{RowFormat, Selection};
+use sluice_engine::output::Selection;
 use tempfile::NamedTempFile;
 use uuid::Uuid;
 
-use crate::app::service::{Result, Service};
-use crate::audit::{Event, Kind};
-use crate::auth::rights::{Caller, Right};
+use super::Validations;
+use crate::audit::{self, Attribution};
+use crate::auth::rights::Caller;
 use crate::blob::batches::LocalBatch;
+use crate::error::Result;
 
-impl Service {
+impl Validations {
     pub async fn download_rows(&self, id: Uuid, selection: Selection, caller: &Caller) -> Result<NamedTempFile> {
         let (file, report) = (self.rows(id, selection.clone()).await?, self.report(id).await?);
         // A check's id may hold a segment's value or an unknown heading.
@@ -30,27 +31,14 @@ impl Service {
         self.log_download(&contract, id, json!({"what": "dead_letters"}), caller).await.map(|()| letters)
     }
 
-    pub async fn download_output(&self, id: Uuid, format: RowFormat, caller: &Caller) -> Result<NamedTempFile> {
-        let run = self.stored_run(id).await?.run;
-        run.target.iter().try_for_each(|target| caller.require(Right::Values, Some(&target.contract)))?;
-        let file = self.released_rows(&run, format).await?;
-        if let Some(target) = &run.target {
-            let details = json!({"what": "pipeline_output", "format": format, "validation": target.validation});
-            self.log_download(&target.contract, id, details, caller).await?;
-        }
-        Ok(file)
-    }
-
-    pub async fn log_download(
-        &self,
-        contract: &str,
-        subject: impl ToString,
-        details: Value,
-        caller: &Caller,
-    ) -> Result<()> {
-        let event = Event::new(Kind::Download, subject, (self.now(), &caller.name), &details).of_contract(contract);
-        let mut tx = self.database.begin().await?;
-        tx.log(&event).await?;
-        Ok(tx.commit().await?)
+    async fn log_download(&self, contract: &str, id: Uuid, details: Value, caller: &Caller) -> Result<()> {
+        Ok(audit::log_download(
+            &self.database,
+            contract,
+            id,
+            Attribution { at: self.clock.now(), by: &caller.name },
+            details,
+        )
+        .await?)
     }
 }

@@ -5,13 +5,15 @@ use std::sync::Arc;
 use sluice_contract::report::state::Feed;
 use sluice_contract::report::{Report, Summary};
 
-use crate::app::service::{Result, Service, ServiceError, Upload};
+use super::Validations;
 use crate::auth::rights::{Caller, Right};
+use crate::blob::upload::Upload;
+use crate::error::{Result, ServiceError};
 use crate::registry::registration::Text;
-use crate::runner::execution;
 use crate::runner::options::RunOptions;
+use crate::runner::task::Task;
 
-impl Service {
+impl Validations {
     pub async fn preview(
         &self,
         text: Text,
@@ -20,27 +22,25 @@ impl Service {
         options: RunOptions,
         caller: &Caller,
     ) -> Result<Report> {
-        let contract = Arc::new(ServiceError::unless_clean("contract", self.lint(text).await?)?.0);
+        let contract = Arc::new(ServiceError::unless_clean("contract", self.registry.lint(text).await?)?.0);
         self.check_options(&options, &contract)?;
-        let prepared = self.prepare(contract, steps, options.scope.clone()).await?;
-        let (plan, clock) = (&prepared.plan, self.config.clock.clone());
+        let prepared = self.runner.prepare(contract, steps, options.scope.clone()).await?;
+        let (plan, clock) = (&prepared.plan, self.clock.clone());
         let mut summary = options.summary(plan, upload.info(), &caller.name, clock.now());
-        crate::auth::scope::require_references(
+        crate::registry::reference_rights::require_references(
             caller,
             (&plan.contract, &plan.dataset),
             plan.checks(),
             &[Right::Read, Right::Values],
         )?;
-        let recalled = self.recall(plan, &summary, &self.feed_for_preview(summary.feed(), caller).await?, None).await?;
-        let settings = self.pin(recalled, &mut summary, options.samples(plan, &self.config.limits));
+        let recalled =
+            self.feeds.recall(plan, &summary, &self.feed_for_preview(summary.feed(), caller).await?, None).await?;
+        let settings = self.feeds.pin(recalled, &mut summary, options.samples(plan, &self.runner.limits));
 
-        let upload = self.spooled(upload).await?;
-        let work = move |control: &_| {
-            let summary = Summary { started_at: Some(clock.now()), ..summary };
-            Ok(summary
-                .validated(execution::validate(&prepared, &upload.parts(), &[], &settings, control)?, clock.now()))
-        };
-        self.run_unqueued(work).await
+        let upload = self.blobs.spooled(upload).await?;
+        let run = prepared.into_run(upload.parts(), settings).holding(upload);
+        let ((result, _), started_at) = self.runner.run(run.timed(clock)).await?;
+        Ok(Summary { started_at: Some(started_at), ..summary }.validated(result, self.clock.now()))
     }
 
     /// A version that is not registered sees the history of its line, or else of the latest. An outsider sees none.
@@ -48,9 +48,9 @@ impl Service {
         if !caller.may(Right::Submit, &own.contract) {
             return Ok(Feed { contract: String::new(), ..own });
         }
-        Ok(match self.feed_if_known(&own.contract, Some(&own.dataset), Some(&own.line)).await? {
+        Ok(match self.registry.feed_if_known(&own.contract, Some(&own.dataset), Some(&own.line)).await? {
             Some(_) => own,
-            None => self.feed_if_known(&own.contract, Some(&own.dataset), None).await?.unwrap_or(own),
+            None => self.registry.feed_if_known(&own.contract, Some(&own.dataset), None).await?.unwrap_or(own),
         })
     }
 }

@@ -1,15 +1,16 @@
 //! The valid or invalid rows of a stored validation, found by judging its kept batch again.
 
-use sluice_contract::report::{Findings, ValidationResult, Verdict};
-use sluice_engine::Fault;
+use sluice_contract::report::{Findings, Verdict};
 use sluice_engine::output::{Export, RowKind, Selection};
+use sluice_engine::{Fault, Run};
 use tempfile::NamedTempFile;
 use uuid::Uuid;
 
-use crate::app::service::{Result, Service, ServiceError};
-use crate::runner::execution;
+use super::Validations;
+use crate::error::{Result, ServiceError};
+use crate::runner::task::Task;
 
-impl Service {
+impl Validations {
     pub async fn rows(&self, id: Uuid, selection: Selection) -> Result<NamedTempFile> {
         if selection.check.is_some() && selection.kind == RowKind::Valid {
             return Err(ServiceError::Invalid(
@@ -30,17 +31,19 @@ impl Service {
         if let Some(check) = selection.check.as_ref().filter(|check| !report.findings.ids().any(|id| id == **check)) {
             return Err(ServiceError::NotFound(format!("the report has no check with the id {check:?}")));
         }
-        let (_batch, parts, prepared, settings) = self.as_judged(summary).await?;
-        let file = NamedTempFile::new_in(self.spool.folder()).map_err(anyhow::Error::from)?;
-        let exports = [Export { path: file.path().to_owned(), selection, metadata: None }];
-        // The file goes with the work, so that it is not made anew after a caller who hung up has deleted it.
-        let work = move |control: &_| match execution::validate(&prepared, &parts, &exports, &settings, control) {
-            Err(Fault::Io(misfit)) if misfit.kind() == std::io::ErrorKind::Unsupported => {
-                Ok((ValidationResult::unreadable(misfit.to_string()), file))
+        let (run, batch) = self.as_judged(summary).await?;
+        let file = NamedTempFile::new_in(self.blobs.spool.folder()).map_err(anyhow::Error::from)?;
+        let outputs = vec![Export { path: file.path().to_owned(), selection, metadata: None }];
+        let (again, (file, _)) = match self.runner.run(Run { outputs, ..run }.holding((file, batch))).await {
+            // The format cannot hold one of the rows.
+            Err(ServiceError::Internal(ref cause))
+                if let Some(Fault::Io(error)) = cause.downcast_ref()
+                    && error.kind() == std::io::ErrorKind::Unsupported =>
+            {
+                return Err(ServiceError::NoRows(error.to_string()));
             }
-            validated => Ok((validated?, file)),
+            other => other?,
         };
-        let (again, file) = self.run_unqueued(work).await?;
         let counts = |findings: &Findings| findings.checks.iter().map(|check| check.failed).collect::<Vec<_>>();
         match again.verdict {
             Verdict::Unreadable => Err(ServiceError::NoRows(again.reasons.join("; "))),

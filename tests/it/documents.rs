@@ -9,7 +9,7 @@ use crate::support::validating::{lint, validate};
 use crate::support::{assert_contains, files_under, project_file, project_path};
 
 fn openapi() -> Value {
-    serde_json::json!(sluice::app::routes::openapi_document())
+    serde_json::json!(sluice::app::openapi::document())
 }
 
 #[test]

@@ -68,8 +68,7 @@ fn every_command_parses_and_every_request_has_its_route_and_parameters() {
     let (call, word) =
         (Regex::new(r"\bsluice ([^|>#)&]*)").unwrap(), Regex::new(r#"'([^']*)'|"([^"]*)"|(\S+)"#).unwrap());
     let request = Regex::new(r#"localhost:8080(/[^\s'"?]*)\??([^\s'"]*)"#).unwrap();
-    let (api, placeholder) =
-        (serde_json::json!(sluice::app::routes::openapi_document()), Regex::new(r"\{\w+\}").unwrap());
+    let (api, placeholder) = (serde_json::json!(sluice::app::openapi::document()), Regex::new(r"\{\w+\}").unwrap());
     let routes = api["paths"].as_object().unwrap().iter();
     let routes: Vec<_> = routes
         .map(|(path, calls)| {

@@ -10,9 +10,10 @@ use uuid::Uuid;
 
 use crate::alerts::client::Address;
 use crate::alerts::payload::EventType;
-use crate::audit::{Event, Kind};
-use crate::compliance::store::log::Attribution;
-use crate::postgres::{Database, Result, Tx, from_bytes, to_bytes};
+use crate::audit::{self, Attribution, Event, Kind};
+use crate::postgres::{Database, Result, from_bytes, to_bytes};
+use crate::queue;
+use crate::queue::job::JobKind;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -48,15 +49,13 @@ pub struct Webhook {
 pub type Audience = (String, Option<String>);
 
 pub async fn listening_to(connection: &mut PgConnection, audiences: Vec<Audience>) -> Result<Vec<Arc<[Webhook]>>> {
-    let query = sqlx::query_scalar::<_, Vec<u8>>(
+    let query = sqlx::query_scalar!(
         // The subquery hides the value, or PostgreSQL would plan it anew for every batch.
         "SELECT webhook FROM webhooks
-         WHERE disabled_at IS NULL AND (contract IS NULL OR contract = ANY((SELECT $1)::text[]))",
+         WHERE disabled_at IS NULL AND (contract IS NULL OR contract = ANY((SELECT $1::text[])::text[]))",
+        audiences.iter().map(|(contract, _)| contract.as_str()).collect::<Vec<_>>() as _
     );
-    let rows = query
-        .bind(audiences.iter().map(|(contract, _)| contract.as_str()).collect::<Vec<_>>())
-        .fetch_all(connection)
-        .await?;
+    let rows = query.fetch_all(connection).await?;
     let all = rows.iter().map(|webhook| from_bytes(webhook)).collect::<Result<Vec<Webhook>>>()?;
     let of = |(contract, owner): &Audience| {
         let hears = |webhook: &&Webhook| {
@@ -68,58 +67,57 @@ pub async fn listening_to(connection: &mut PgConnection, audiences: Vec<Audience
     Ok(audiences.iter().map(of).collect())
 }
 
-impl Tx {
-    pub async fn listeners(&mut self, audience: Audience) -> Result<Arc<[Webhook]>> {
-        Ok(listening_to(&mut self.0, vec![audience]).await?.remove(0))
-    }
+pub async fn add_webhook(tx: &mut PgConnection, webhook: &Webhook, address: &Address) -> Result<()> {
+    let query = sqlx::query!(
+        "INSERT INTO webhooks (id, contract, webhook, address) VALUES ($1, $2, $3, $4)",
+        webhook.id,
+        webhook.contract,
+        to_bytes(webhook)?,
+        to_bytes(address)?
+    );
 
-    pub async fn add_webhook(&mut self, webhook: &Webhook, address: &Address) -> Result<()> {
-        let query = sqlx::query("INSERT INTO webhooks (id, contract, webhook, address) VALUES ($1, $2, $3, $4)");
-        let query = query.bind(webhook.id).bind(&webhook.contract).bind(to_bytes(webhook)?).bind(to_bytes(address)?);
-        query.execute(&mut *self.0).await?;
-        self.log_webhook("added", webhook, (webhook.created_at, &webhook.created_by)).await
-    }
-
-    pub async fn delete_webhook(&mut self, webhook: &Webhook, attribution: Attribution<'_>) -> Result<()> {
-        sqlx::query("DELETE FROM webhooks WHERE id = $1").bind(webhook.id).execute(&mut *self.0).await?;
-        self.log_webhook("deleted", webhook, attribution).await
-    }
-
-    async fn log_webhook(&mut self, action: &str, webhook: &Webhook, attribution: Attribution<'_>) -> Result<()> {
-        let details = serde_json::json!({"action": action, "webhook": webhook});
-        self.log(&Event {
-            contract: webhook.contract.clone(),
-            ..Event::new(Kind::Webhook, webhook.id, attribution, &details)
-        })
-        .await
-    }
+    query.execute(&mut *tx).await?;
+    log_webhook(tx, "added", webhook, Attribution { at: webhook.created_at, by: &webhook.created_by }).await
 }
 
-impl Database {
-    pub async fn listeners(&self, audience: Audience) -> Result<Arc<[Webhook]>> {
-        self.listeners.ask(audience).await
-    }
+pub async fn delete_webhook(tx: &mut PgConnection, webhook: &Webhook, attribution: Attribution<'_>) -> Result<()> {
+    queue::store::remove_group(tx, JobKind::WebhookMessage, &webhook.id.to_string()).await?;
+    sqlx::query!("DELETE FROM webhooks WHERE id = $1", webhook.id).execute(&mut *tx).await?;
+    log_webhook(tx, "deleted", webhook, attribution).await
+}
 
-    /// Newest first; with `only`, just that one. One that hears of every contract is found only by the pattern `*`.
-    pub async fn webhooks(
-        &self,
-        (only, patterns): (Option<Uuid>, &[&str]),
-        before: Option<Uuid>,
-        limit: usize,
-    ) -> Result<Vec<Webhook>> {
-        let query = sqlx::query_as::<_, (Vec<u8>, Option<DateTime<Utc>>)>(
-            "SELECT webhook, disabled_at FROM webhooks
-             WHERE id = coalesce($1, id) AND id < $2 AND coalesce(contract, '') LIKE ANY($4)
-             ORDER BY id DESC
-             LIMIT $3",
-        );
-        let rows = query
-            .bind(only)
-            .bind(before.unwrap_or(Uuid::max()))
-            .bind(limit as i64)
-            .bind(crate::postgres::like(patterns))
-            .fetch_all(&self.pool)
-            .await?;
-        rows.into_iter().map(|(webhook, disabled_at)| Ok(Webhook { disabled_at, ..from_bytes(&webhook)? })).collect()
-    }
+async fn log_webhook(
+    tx: &mut PgConnection,
+    action: &str,
+    webhook: &Webhook,
+    attribution: Attribution<'_>,
+) -> Result<()> {
+    let details = serde_json::json!({"action": action, "webhook": webhook});
+    audit::log(
+        tx,
+        &Event { contract: webhook.contract.clone(), ..Event::new(Kind::Webhook, webhook.id, attribution, &details) },
+    )
+    .await
+}
+
+/// Newest first; with `only`, just that one. One that hears of every contract is found only by the pattern `*`.
+pub async fn webhooks(
+    database: &Database,
+    (only, patterns): (Option<Uuid>, &[&str]),
+    before: Option<Uuid>,
+    limit: usize,
+) -> Result<Vec<Webhook>> {
+    let query = sqlx::query!(
+        "SELECT webhook, disabled_at FROM webhooks
+         WHERE id = coalesce($1, id) AND id < $2 AND coalesce(contract, '') LIKE ANY($4)
+         ORDER BY id DESC
+         LIMIT $3",
+        only,
+        before.unwrap_or(Uuid::max()),
+        limit as i64,
+        crate::postgres::like(patterns) as _
+    )
+    .map(|row| (row.webhook, row.disabled_at));
+    let rows = query.fetch_all(database).await?;
+    rows.into_iter().map(|(webhook, disabled_at)| Ok(Webhook { disabled_at, ..from_bytes(&webhook)? })).collect()
 }

@@ -14,23 +14,22 @@ pub struct KeptBatch {
     pub steps: Option<String>,
 }
 
-impl Database {
-    /// For a batch that was fetched. An upload is recorded when it is queued.
-    pub async fn record_kept_batch(&self, id: Uuid, batch: &KeptBatch) -> Result<()> {
-        let query = sqlx::query(
-            "INSERT INTO kept_batches (validation_id, reading) VALUES ($1, $2)
-             ON CONFLICT (validation_id) DO UPDATE SET reading = excluded.reading",
-        );
-        query.bind(id).bind(to_bytes(batch)?).execute(&self.pool).await?;
-        Ok(())
-    }
+/// For a batch that was fetched. An upload is recorded when it is queued.
+pub async fn record_kept_batch(database: &Database, id: Uuid, batch: &KeptBatch) -> Result<()> {
+    let query = sqlx::query!(
+        "INSERT INTO kept_batches (validation_id, reading) VALUES ($1, $2)
+         ON CONFLICT (validation_id) DO UPDATE SET reading = excluded.reading",
+        id,
+        to_bytes(batch)?
+    );
+    query.execute(database).await?;
+    Ok(())
+}
 
-    /// With its content, if that is kept here.
-    pub async fn kept_batch(&self, id: Uuid) -> Result<Option<(KeptBatch, Option<Vec<u8>>)>> {
-        let query = sqlx::query_as::<_, (Vec<u8>, Option<Vec<u8>>)>(
-            "SELECT reading, content FROM kept_batches WHERE validation_id = $1",
-        );
-        let row = query.bind(id).fetch_optional(&self.pool).await?;
-        row.map(|(reading, content)| Ok((from_bytes(&reading)?, content))).transpose()
-    }
+/// With its content, if that is kept here.
+pub async fn kept_batch(database: &Database, id: Uuid) -> Result<Option<(KeptBatch, Option<Vec<u8>>)>> {
+    let query = sqlx::query!("SELECT reading, content FROM kept_batches WHERE validation_id = $1", id)
+        .map(|row| (row.reading, row.content));
+    let row = query.fetch_optional(database).await?;
+    row.map(|(reading, content)| Ok((from_bytes(&reading)?, content))).transpose()
 }

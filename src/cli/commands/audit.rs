@@ -10,12 +10,12 @@ use reqwest::{Method, RequestBuilder};
 use sluice_contract::report::partition::PartitionKey;
 use sluice_contract::report::text::printable;
 
-use crate::app::routes::Checkpoint;
 use crate::cli::{print, print_json, print_verbatim, read_file};
 use crate::client::{Client, ServerArgs};
 use crate::compliance::log::checkpoint::head_of;
 use crate::compliance::log::verify::{self, Verification};
 use crate::compliance::rerun::Rerun;
+use crate::compliance::routes::audit::Checkpoint;
 use crate::exit::{Exit, Failure, Outcome};
 
 #[derive(Args)]

@@ -7,12 +7,12 @@ use sluice_contract::model::catalogue::reference::{self, CatalogueEntry};
 use sluice_contract::model::{Plan, closest};
 use sluice_contract::report::text::printable;
 
-use crate::app::routes::{Catalogue, CheckSelection};
 use crate::cli::contract_file::DialectArg;
 use crate::cli::limits::ContractLimits;
 use crate::cli::run_args::ScopeArgs;
 use crate::cli::{print, print_json, print_verbatim};
 use crate::exit::{Exit, Failure, Outcome};
+use crate::registry::routes::catalogue::{Catalogue, CheckSelection};
 
 #[derive(Debug, Args)]
 pub struct ChecksArgs {

@@ -13,7 +13,7 @@ use sluice_contract::report::text::printable;
 use crate::cli::{print, print_json};
 use crate::client::{Client, ServerArgs};
 use crate::exit::{Exit, Failure, Outcome};
-use crate::runner::options::parse_time;
+use crate::parameters::parse_time;
 
 #[derive(Args)]
 #[command(after_help = "Exit status: 0 clear or degraded, 1 pending, held or missing.")]

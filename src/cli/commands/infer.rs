@@ -9,8 +9,9 @@ use crate::cli::limits::BatchLimits;
 use crate::cli::local::{LocalBatch, with_progress};
 use crate::cli::print_verbatim;
 use crate::exit::{Exit, Failure, Outcome};
-use crate::runner::execution;
+use crate::runner::execution::InferTask;
 use crate::runner::inference::Inference;
+use crate::runner::task::Task;
 
 #[derive(Debug, Args)]
 pub struct InferArgs {
@@ -31,7 +32,8 @@ pub fn run(arguments: InferArgs) -> Outcome {
     let file_name = arguments.batch.file_name().and_then(|name| name.to_str());
     let inference = Inference::new(arguments.name, file_name, arguments.sheet)?;
     let batch = LocalBatch::at(&arguments.batch, &settings.limits)?;
-    let drafted = with_progress(|control| execution::infer(inference, &batch.parts, &settings, control))?;
+    let task = InferTask { inference, input: batch.parts.clone(), settings };
+    let drafted = with_progress(|control| task.run(control))?;
     print_verbatim(
         &drafted.map_err(|cause| Failure::new(Exit::Unreadable, format!("the sample is unreadable: {cause}")))?,
     )?;

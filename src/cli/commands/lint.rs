@@ -8,12 +8,12 @@ use sluice_contract::dialect::Linted;
 use sluice_contract::model::{Diagnostic, Position};
 use sluice_contract::report::text::printable;
 
-use crate::app::routes::LintResult;
 use crate::cli::contract_file::DialectArg;
 use crate::cli::limits::ContractLimits;
 use crate::cli::render::diagnostics;
 use crate::cli::{print, print_json};
 use crate::exit::{Exit, Outcome};
+use crate::registry::routes::contracts::LintResult;
 
 #[derive(Debug, Args)]
 pub struct LintArgs {

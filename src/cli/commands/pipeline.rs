@@ -24,10 +24,12 @@ use crate::cli::render::{terminal, transformations};
 use crate::cli::row_files::{PendingFiles, RowArgs};
 use crate::cli::{print, print_json, read_file};
 use crate::exit::{Exit, Failure, Outcome};
-use crate::pipelines::dry_run;
+use crate::parameters::parse_time;
+use crate::pipelines::dry_run::DryRun;
 use crate::pipelines::runs::{options_of, sorted_out};
-use crate::runner::options::{parse_time, prepare};
-use crate::runner::transform::{self, Source};
+use crate::runner::plan::prepare;
+use crate::runner::task::Task;
+use crate::runner::transform::{Source, TransformTask};
 
 #[derive(Args)]
 pub struct PipelineArgs {
@@ -90,7 +92,8 @@ pub fn run(arguments: &PipelineArgs) -> Outcome {
     let run =
         PipelineRun { partition: arguments.partition.clone(), as_of: arguments.as_of.unwrap_or(run.as_of), ..run };
     let settings = Settings { limits, ..Settings::at(run.as_of) };
-    if let Some(flaw) = with_progress(|control| dry_run::flaw(&pipeline, &contracts, &settings, control))? {
+    let dry_run = DryRun { pipeline: pipeline.clone(), contracts: contracts.clone(), settings };
+    if let Some(flaw) = with_progress(|control| dry_run.run(control))? {
         return Err(Failure::wrong_call(flaw));
     }
 
@@ -105,15 +108,13 @@ pub fn run(arguments: &PipelineArgs) -> Outcome {
     {
         let made = NamedTempFile::with_prefix("transform-")?;
         if let Some(query) = &pipeline.transform {
-            let source = |(side, run): (&Side, &LocalRun)| {
-                Source::new(&side.name, &run.prepared, run.batch.parts.clone(), run.settings.clone())
-            };
+            let source = |(side, run): (&Side, &LocalRun)| Source::new(&side.name, run.to_run());
             let (sources, dataset) = (
                 pipeline.sources.iter().zip(&validated).map(source).collect::<Result<_, _>>()?,
                 contract.dataset(side.dataset.as_deref())?,
             );
             progress.run.record_transform(
-                with_progress(|control| transform::run(query, sources, dataset, made.path(), control))?.err(),
+                with_progress(|control| TransformTask::new(query, sources, dataset, made.path()).run(control))?.err(),
             );
         }
         if progress.run.transform != Some(report::pipeline::StageStatus::Failed) {

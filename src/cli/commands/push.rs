@@ -6,12 +6,12 @@ use clap::Args;
 use reqwest::{Method, StatusCode};
 use sluice_contract::report::text::printable;
 
-use crate::app::routes::Registered;
 use crate::cli::contract_file::DialectArg;
 use crate::cli::render::{changes, diagnostics};
 use crate::cli::{print, print_json, read_file};
 use crate::client::{self, Client, ServerArgs};
 use crate::exit::{Exit, Outcome};
+use crate::registry::routes::contracts::Registered;
 
 #[derive(Args)]
 pub struct PushArgs {

@@ -1,7 +1,6 @@
 //! `sluice serve` and `sluice worker`.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -9,13 +8,15 @@ use axum::serve::ListenerExt;
 use clap::Args;
 use tokio::net::TcpListener;
 
-use crate::app::service::{Config, Service};
-use crate::app::{routes, workers};
+use crate::app::App;
+use crate::app::config::Config;
+use crate::app::routes::router;
+use crate::auth::AuthConfig;
 use crate::auth::authentication::Identity;
 use crate::auth::oidc::OidcSettings;
-use crate::auth::rights::is_loopback;
 use crate::cli::settings::{ServiceArgs, unless_empty};
 use crate::exit::{Exit, Failure, Outcome};
+use crate::net::is_loopback;
 use crate::signals::stop_request;
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:8080";
@@ -65,16 +66,18 @@ pub async fn serve(arguments: ServeArgs) -> Outcome {
     let address = listener.local_addr()?;
 
     let (admin_key, rate_limit) = (unless_empty(arguments.admin_key.as_ref()), arguments.rate_limit.map(u32::from));
-    let config = Config { admin_key, oidc, rate_limit, ..arguments.service.config(&address.to_string()) };
-    run(config, Some(address), async |service| {
-        let router = routes::router(service.clone(), crate::ui::pages());
+    let config =
+        Config { auth: AuthConfig { admin_key, oidc, rate_limit }, ..arguments.service.config(&address.to_string()) };
+    let shutdown_grace = config.shutdown_grace;
+    run(config, Some(address), async |app| {
+        let router = router(app.clone());
         let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
         tracing::info!(%address, "listening on http://{address}");
-        let server = axum::serve(listener, router).with_graceful_shutdown(service.stopping.clone().cancelled_owned());
+        let server = axum::serve(listener, router).with_graceful_shutdown(app.queue.stopping.clone().cancelled_owned());
         // A caller who stalls must not hold up the shutdown.
         let out_of_patience = async {
-            service.stopping.cancelled().await;
-            tokio::time::sleep(service.config.shutdown_grace + Duration::from_secs(1)).await;
+            app.queue.stopping.cancelled().await;
+            tokio::time::sleep(shutdown_grace + Duration::from_secs(1)).await;
         };
         tokio::select! {
             _ = server => {}
@@ -118,25 +121,25 @@ fn is_placeholder(key: &str) -> bool {
 }
 
 /// Runs the workers and `beside` until a signal comes, and then stops everything in order.
-async fn run(config: Config, address: Option<SocketAddr>, beside: impl AsyncFnOnce(Arc<Service>)) -> Outcome {
+async fn run(config: Config, address: Option<SocketAddr>, beside: impl AsyncFnOnce(App)) -> Outcome {
     let stop_request = stop_request()?;
-    let (service, private_database) = Service::start(config).await?;
-    if let Some(exposure) = address.and_then(|address| exposure(address, &service.config.public_url))
-        && matches!(service.identify(None).await?, Identity::Keyless)
+    let (app, private_database) = App::start(&config).await?;
+    if let Some(exposure) = address.and_then(|address| exposure(address, &config.public_url))
+        && matches!(app.auth.identify(None).await?, Identity::Keyless)
     {
         return Err(Failure::wrong_call(format!(
             "{exposure} can be reached from other machines, and there is no key; set SLUICE_ADMIN_KEY"
         )));
     }
-    let service = Arc::new(service);
-    let workers = tokio::spawn(workers::run(service.clone()));
-    tokio::join!(beside(service.clone()), async {
+
+    let workers = tokio::spawn(app.clone().work());
+    tokio::join!(beside(app.clone()), async {
         stop_request.await;
         tracing::info!("shutting down");
-        service.stopping.cancel();
+        app.queue.stopping.cancel();
     });
     workers.await.context("the workers crashed")?;
-    let _ = tokio::time::timeout(Duration::from_secs(2), service.database.close()).await;
+    let _ = tokio::time::timeout(Duration::from_secs(2), app.database.close()).await;
     drop(private_database);
     tracing::info!("stopped");
     Ok(Exit::Success)

@@ -15,7 +15,7 @@ use crate::cli::local::{LocalBatch, LocalRun};
 use crate::cli::row_files::RowArgs;
 use crate::cli::run_args::RunArgs;
 use crate::exit::{Failure, Outcome};
-use crate::runner::options::Prepared;
+use crate::runner::plan::Prepared;
 
 #[derive(Debug, Args)]
 pub struct ValidateArgs {

@@ -5,23 +5,10 @@ use std::collections::{BTreeMap, HashMap};
 use chrono::NaiveDate;
 use serde::{Deserialize, Serialize};
 use sluice_contract::report::partition::{Decision, Delivery, Partition, PartitionKey, PartitionStatus};
-use sluice_contract::report::{State, Verdict};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use crate::audit::{Event, Kind};
-
-/// The `details` of a report's entry.
-#[derive(Serialize, Deserialize)]
-pub struct ReportDetails {
-    pub day: NaiveDate,
-    pub version: Option<String>,
-    pub state: State,
-    pub verdict: Option<Verdict>,
-    pub batch_digest: Option<String>,
-    pub shadow: bool,
-    pub delivery: Option<(PartitionKey, Delivery)>,
-}
+use crate::audit::{Event, Kind, ReportDetails};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[schema(as = EvidenceDay)]

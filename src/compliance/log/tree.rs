@@ -3,8 +3,9 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-pub use tlog_tiles::{Error, Hash, record_hash as leaf_hash};
 use tlog_tiles::{HashReader, split_stored_hash_index, stored_hash_index, stored_hashes_for_record_hash};
+
+pub use tlog_tiles::{Error, Hash, record_hash as leaf_hash};
 
 /// Some of the tree's hashes. It notes those that it is asked for and lacks, so that they can be fetched together.
 #[derive(Default)]

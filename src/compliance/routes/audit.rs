@@ -1,5 +1,7 @@
 //! The evidence log.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
@@ -11,17 +13,18 @@ use tokio::io::AsyncReadExt;
 use tokio_util::io::ReaderStream;
 use utoipa::{IntoParams, ToSchema};
 
-use crate::app::openapi::BatchBytes;
-use crate::app::routes::App;
-use crate::app::service::AuditFilter;
 use crate::audit::{Entry, Kind};
 use crate::auth::middleware::Known;
 use crate::auth::rights::Right;
+use crate::compliance::Compliance;
 use crate::compliance::evidence::{Bundle, FeedDates};
 use crate::compliance::rerun::Rerun;
+use crate::compliance::store::log::AuditFilter;
 use crate::http::extract::{IdPath, Path, Query};
-use crate::http::page::PageRequest;
+use crate::http::page::{PageRequest, page_of};
 use crate::http::problem::{Answer, Problem};
+use crate::http::schemas::BatchBytes;
+use crate::registry::Registry;
 
 #[derive(Debug, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -39,7 +42,7 @@ pub struct AuditQuery {
     cursor: Option<String>,
 }
 
-crate::app::routes::page_of!(AuditPage, Entry);
+page_of!(AuditPage, Entry);
 
 /// List the log's entries
 #[utoipa::path(
@@ -47,13 +50,14 @@ crate::app::routes::page_of!(AuditPage, Entry);
     responses((status = 200, description = "Newest first", body = AuditPage)),
 )]
 pub async fn list_audit_entries(
-    State(service): State<App>,
+    State(registry): State<Arc<Registry>>,
+    State(compliance): State<Arc<Compliance>>,
     Known(caller): Known,
     Query(AuditQuery { contract, kind, subject, limit, cursor }): Query<AuditQuery>,
 ) -> Answer<Json<AuditPage>> {
     let filter =
-        AuditFilter { kind, subject, contracts: service.contracts_within(&caller, Right::Audit, contract).await? };
-    Ok(Json(service.audit_entries(&filter, &PageRequest { limit, cursor }).await?.into()))
+        AuditFilter { kind, subject, contracts: registry.contracts_within(&caller, Right::Audit, contract).await? };
+    Ok(Json(compliance.audit_entries(&filter, &PageRequest { limit, cursor }).await?.into()))
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -69,8 +73,8 @@ pub struct Checkpoint {
     get, path = "/v1/audit/checkpoint", tag = "audit",
     responses((status = 200, description = "It covers all that was acknowledged before the request", body = Checkpoint)),
 )]
-pub async fn get_audit_checkpoint(State(service): State<App>) -> Answer<Json<Checkpoint>> {
-    Ok(Json(Checkpoint { checkpoint: service.checkpoint().await?, keys: service.audit_keys().await? }))
+pub async fn get_audit_checkpoint(State(compliance): State<Arc<Compliance>>) -> Answer<Json<Checkpoint>> {
+    Ok(Json(Checkpoint { checkpoint: compliance.checkpoint().await?, keys: compliance.audit_keys().await? }))
 }
 
 #[derive(Debug, Deserialize, IntoParams)]
@@ -103,7 +107,7 @@ pub struct ExportQuery {
     ),
 )]
 pub async fn export_evidence(
-    State(service): State<App>,
+    State(compliance): State<Arc<Compliance>>,
     Known(caller): Known,
     Query(query): Query<ExportQuery>,
 ) -> Answer {
@@ -113,7 +117,7 @@ pub async fn export_evidence(
         (None, None, None, None) => None,
         _ => return Err(Problem::invalid("`from`, `to` and `extends` are for one feed: give its `contract`")),
     };
-    let Bundle { header, records } = service.evidence(feed, query.documents.unwrap_or(true)).await?;
+    let Bundle { header, records } = compliance.evidence(feed, query.documents.unwrap_or(true)).await?;
     let lines = std::io::Cursor::new(format!("{}\n", serde_json::json!(header))).chain(records);
     let headers =
         [(CONTENT_TYPE, "application/x-ndjson"), (CONTENT_DISPOSITION, "attachment; filename=\"evidence.ndjson\"")];
@@ -132,6 +136,9 @@ pub async fn export_evidence(
         (status = 410, description = "The batch is no longer kept"),
     ),
 )]
-pub async fn rerun_validation(State(service): State<App>, Path(path): Path<IdPath>) -> Answer<Json<Rerun>> {
-    Ok(Json(service.rerun(path.of("validation")?).await?))
+pub async fn rerun_validation(
+    State(compliance): State<Arc<Compliance>>,
+    Path(path): Path<IdPath>,
+) -> Answer<Json<Rerun>> {
+    Ok(Json(compliance.rerun(path.of("validation")?).await?))
 }

@@ -1,18 +1,22 @@
 //! Erasures, and the legal holds that stand against them.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 
-use crate::app::routes::App;
 use crate::auth::middleware::Known;
 use crate::auth::rights::Right;
+use crate::blob::Blobs;
+use crate::compliance::Compliance;
 use crate::compliance::erasure::{Erasure, ErasureRequest};
 use crate::compliance::legal_holds::{LegalHold, NewLegalHold};
 use crate::http::body;
 use crate::http::extract::{ContractFilter, IdPath, Path, Query};
-use crate::http::page::PageRequest;
+use crate::http::page::{PageRequest, page_of};
 use crate::http::problem::Answer;
+use crate::registry::Registry;
 
 /// Erase cell values
 ///
@@ -28,11 +32,12 @@ use crate::http::problem::Answer;
     ),
 )]
 pub async fn erase(
-    State(service): State<App>,
+    State(compliance): State<Arc<Compliance>>,
+    State(blobs): State<Arc<Blobs>>,
     Known(caller): Known,
     request: Request,
 ) -> Answer<(StatusCode, Json<Erasure>)> {
-    let erasure = service.erase(body::json(&service, request).await?, &caller).await?;
+    let erasure = compliance.erase(body::json(&blobs, request).await?, &caller).await?;
     Ok((if erasure.dry_run { StatusCode::OK } else { StatusCode::CREATED }, Json(erasure)))
 }
 
@@ -47,14 +52,18 @@ pub async fn erase(
     ),
 )]
 pub async fn place_legal_hold(
-    State(service): State<App>,
+    State(compliance): State<Arc<Compliance>>,
+    State(blobs): State<Arc<Blobs>>,
     Known(caller): Known,
     request: Request,
 ) -> Answer<(StatusCode, Json<LegalHold>)> {
-    Ok((StatusCode::CREATED, Json(service.place_legal_hold(body::json(&service, request).await?, &caller.name).await?)))
+    Ok((
+        StatusCode::CREATED,
+        Json(compliance.place_legal_hold(body::json(&blobs, request).await?, &caller.name).await?),
+    ))
 }
 
-crate::app::routes::page_of!(LegalHoldPage, LegalHold);
+page_of!(LegalHoldPage, LegalHold);
 
 /// List legal holds
 #[utoipa::path(
@@ -62,12 +71,13 @@ crate::app::routes::page_of!(LegalHoldPage, LegalHold);
     responses((status = 200, description = "Newest first, the lifted ones too", body = LegalHoldPage)),
 )]
 pub async fn list_legal_holds(
-    State(service): State<App>,
+    State(registry): State<Arc<Registry>>,
+    State(compliance): State<Arc<Compliance>>,
     Known(caller): Known,
     Query(ContractFilter { contract, limit, cursor }): Query<ContractFilter>,
 ) -> Answer<Json<LegalHoldPage>> {
-    let contracts = service.contracts_within(&caller, Right::Audit, contract).await?;
-    Ok(Json(service.list_legal_holds(contracts.as_deref(), &PageRequest { limit, cursor }).await?.into()))
+    let contracts = registry.contracts_within(&caller, Right::Audit, contract).await?;
+    Ok(Json(compliance.list_legal_holds(contracts.as_deref(), &PageRequest { limit, cursor }).await?.into()))
 }
 
 /// Lift a legal hold
@@ -76,9 +86,9 @@ pub async fn list_legal_holds(
     responses((status = 200, description = "The hold, which stays on record", body = LegalHold), (status = 404, description = "No such hold")),
 )]
 pub async fn lift_legal_hold(
-    State(service): State<App>,
+    State(compliance): State<Arc<Compliance>>,
     Known(caller): Known,
     Path(path): Path<IdPath>,
 ) -> Answer<Json<LegalHold>> {
-    Ok(Json(service.lift_legal_hold(path.of("legal hold")?, &caller.name).await?))
+    Ok(Json(compliance.lift_legal_hold(path.of("legal hold")?, &caller.name).await?))
 }

@@ -1,17 +1,19 @@
 //! What a feed's history tells: its windows, its values, and its checks' records.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::extract::State;
 use serde::{Deserialize, Serialize};
 use sluice_contract::report::window::{WindowRecord, WindowStatus};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::app::routes::App;
 use crate::auth::middleware::Known;
+use crate::feeds::Feeds;
 use crate::feeds::check_history::{Alarms, FieldHistory, Subject};
-use crate::feeds::value_history::RememberedValue;
+use crate::feeds::value_history::{FeedSelector, RememberedValue};
 use crate::http::extract::{ContractPath, Path, Query};
-use crate::http::page::PageRequest;
+use crate::http::page::{PageRequest, page_of};
 use crate::http::problem::{Answer, Problem};
 
 #[derive(Debug, Deserialize, IntoParams)]
@@ -26,7 +28,7 @@ pub struct WindowQuery {
     cursor: Option<String>,
 }
 
-crate::app::routes::page_of!(WindowPage, WindowRecord);
+page_of!(WindowPage, WindowRecord);
 
 /// List the windows of a contract's service level
 #[utoipa::path(
@@ -34,11 +36,11 @@ crate::app::routes::page_of!(WindowPage, WindowRecord);
     responses((status = 200, description = "Those that are over, newest first", body = WindowPage), (status = 404, description = "No such contract")),
 )]
 pub async fn list_windows(
-    State(service): State<App>,
+    State(feeds): State<Arc<Feeds>>,
     Path(path): Path<ContractPath>,
     Query(WindowQuery { status, limit, cursor }): Query<WindowQuery>,
 ) -> Answer<Json<WindowPage>> {
-    Ok(Json(service.list_windows(&path.name, status, &PageRequest { limit, cursor }).await?.into()))
+    Ok(Json(feeds.list_windows(&path.name, status, &PageRequest { limit, cursor }).await?.into()))
 }
 
 #[derive(Debug, Deserialize, IntoParams)]
@@ -63,7 +65,7 @@ pub struct HistoryQuery {
     ),
 )]
 pub async fn get_field_history(
-    State(service): State<App>,
+    State(feeds): State<Arc<Feeds>>,
     Path(path): Path<ContractPath>,
     Query(query): Query<HistoryQuery>,
 ) -> Answer<Json<FieldHistory>> {
@@ -72,7 +74,7 @@ pub async fn get_field_history(
         (None, Some(check)) => Subject::Check(check),
         _ => return Err(Problem::invalid("name either a `column` or a `check`")),
     };
-    Ok(Json(service.field_history(&path.name, query.dataset.as_deref(), subject).await?))
+    Ok(Json(feeds.field_history(&path.name, query.dataset.as_deref(), subject).await?))
 }
 
 /// Count each check's stops and false alarms
@@ -83,8 +85,8 @@ pub async fn get_field_history(
         (status = 404, description = "No such contract"),
     ),
 )]
-pub async fn get_alarms(State(service): State<App>, Path(path): Path<ContractPath>) -> Answer<Json<Alarms>> {
-    Ok(Json(service.alarms(&path.name).await?))
+pub async fn get_alarms(State(feeds): State<Arc<Feeds>>, Path(path): Path<ContractPath>) -> Answer<Json<Alarms>> {
+    Ok(Json(feeds.alarms(&path.name).await?))
 }
 
 #[derive(Debug, Deserialize, IntoParams)]
@@ -117,12 +119,12 @@ pub struct RememberedValues {
     ),
 )]
 pub async fn get_values(
-    State(service): State<App>,
+    State(feeds): State<Arc<Feeds>>,
     Known(caller): Known,
     Path(path): Path<ContractPath>,
     Query(ValueQuery { column, key, dataset, version }): Query<ValueQuery>,
 ) -> Answer<Json<RememberedValues>> {
-    let items =
-        service.remembered_values(&path.name, (dataset.as_deref(), version.as_deref()), &column, key, &caller).await?;
+    let feed = FeedSelector { contract: &path.name, dataset: dataset.as_deref(), version: version.as_deref() };
+    let items = feeds.remembered_values(feed, &column, key, &caller).await?;
     Ok(Json(RememberedValues { items }))
 }

@@ -1,19 +1,22 @@
 //! Reference tables.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use crate::app::openapi::{BatchBytes, SampleForm};
-use crate::app::routes::App;
 use crate::auth::middleware::Known;
+use crate::blob::Blobs;
+use crate::feeds::Feeds;
 use crate::feeds::references::Reference;
 use crate::http::body;
 use crate::http::extract::{PageQuery, Path, Query};
-use crate::http::page::PageRequest;
+use crate::http::page::{PageRequest, page_of};
 use crate::http::problem::Answer;
+use crate::http::schemas::{BatchBytes, SampleForm};
 
 #[derive(Debug, Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
@@ -43,14 +46,15 @@ pub struct ReferenceQuery {
     ),
 )]
 pub async fn put_reference(
-    State(service): State<App>,
+    State(feeds): State<Arc<Feeds>>,
+    State(blobs): State<Arc<Blobs>>,
     Known(caller): Known,
     Path(path): Path<ReferencePath>,
     Query(query): Query<ReferenceQuery>,
     request: Request,
 ) -> Answer<(StatusCode, Json<Reference>)> {
-    let upload = body::batch(&service, request, &["file"]).await?.upload;
-    let (reference, is_new) = service.put_reference(path.name, upload, query.sheet, &caller.name).await?;
+    let upload = body::batch(&blobs, request, &["file"]).await?.upload;
+    let (reference, is_new) = feeds.put_reference(path.name, upload, query.sheet, &caller.name).await?;
     Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(reference)))
 }
 
@@ -59,12 +63,15 @@ pub async fn put_reference(
     get, path = "/v1/references/{name}", tag = "feeds", params(ReferencePath),
     responses((status = 200, description = "The version", body = Reference), (status = 404, description = "No such reference")),
 )]
-pub async fn get_reference(State(service): State<App>, Path(path): Path<ReferencePath>) -> Answer<Json<Reference>> {
+pub async fn get_reference(
+    State(feeds): State<Arc<Feeds>>,
+    Path(path): Path<ReferencePath>,
+) -> Answer<Json<Reference>> {
     let first = PageRequest { limit: Some(1), cursor: None };
-    Ok(Json(service.reference_versions(&path.name, &first).await?.items.remove(0)))
+    Ok(Json(feeds.reference_versions(&path.name, &first).await?.items.remove(0)))
 }
 
-crate::app::routes::page_of!(ReferencePage, Reference);
+page_of!(ReferencePage, Reference);
 
 /// List references
 #[utoipa::path(
@@ -72,11 +79,11 @@ crate::app::routes::page_of!(ReferencePage, Reference);
     responses((status = 200, description = "The latest version of each, by name", body = ReferencePage)),
 )]
 pub async fn list_references(
-    State(service): State<App>,
+    State(feeds): State<Arc<Feeds>>,
     Known(caller): Known,
     Query(query): Query<PageQuery>,
 ) -> Answer<Json<ReferencePage>> {
-    Ok(Json(service.list_references(&caller, &query.into()).await?.into()))
+    Ok(Json(feeds.list_references(&caller, &query.into()).await?.into()))
 }
 
 /// List a reference's versions
@@ -85,9 +92,9 @@ pub async fn list_references(
     responses((status = 200, description = "Newest first", body = ReferencePage), (status = 404, description = "No such reference")),
 )]
 pub async fn list_reference_versions(
-    State(service): State<App>,
+    State(feeds): State<Arc<Feeds>>,
     Path(path): Path<ReferencePath>,
     Query(query): Query<PageQuery>,
 ) -> Answer<Json<ReferencePage>> {
-    Ok(Json(service.reference_versions(&path.name, &query.into()).await?.into()))
+    Ok(Json(feeds.reference_versions(&path.name, &query.into()).await?.into()))
 }

@@ -7,11 +7,12 @@ use sha2::{Digest, Sha256};
 use sluice_contract::report::Summary;
 use sluice_contract::report::partition::Delivery;
 use sluice_contract::report::state::Mark;
-use sqlx::{FromRow, PgExecutor};
+use sqlx::{PgConnection, PgExecutor};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use crate::postgres::{Database, Result, Tx, from_bytes};
+use crate::gate::store::partitions::decisions;
+use crate::postgres::{self, Database, Result, from_bytes};
 
 #[derive(Debug, Clone, Copy, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -41,7 +42,7 @@ pub struct Sighting {
     pub failing: Vec<String>,
 }
 
-#[derive(Debug, Clone, FromRow)]
+#[derive(Debug, Clone)]
 pub struct StopCount {
     pub dataset: String,
     pub check_id: String,
@@ -51,115 +52,115 @@ pub struct StopCount {
     pub is_involved: bool,
 }
 
-async fn stop_counts(
+async fn count_stops(
     executor: impl PgExecutor<'_>,
     contract: &str,
     since: DateTime<Utc>,
     involving: Option<Uuid>,
 ) -> Result<Vec<StopCount>> {
-    let query = sqlx::query_as(
-        "SELECT dataset, check_id, count(*) AS stops, count(d.id) AS false_alarms,
-                bool_or(s.validation_id IS NOT DISTINCT FROM $3) AS is_involved
-         FROM stops s
-         LEFT JOIN decisions d ON d.validation_id = s.validation_id AND d.releases AND d.false_alarm
-         WHERE contract = $1 AND submitted_at >= $2
-         GROUP BY dataset, check_id
-         ORDER BY false_alarms DESC, stops DESC, dataset, check_id",
+    let query = sqlx::query_as!(
+        StopCount,
+        r#"SELECT dataset, check_id, count(*) AS "stops!", count(d.id) AS "false_alarms!",
+                  bool_or(s.validation_id IS NOT DISTINCT FROM $3) AS "is_involved!"
+           FROM stops s
+           LEFT JOIN decisions d ON d.validation_id = s.validation_id AND d.releases AND d.false_alarm
+           WHERE contract = $1 AND submitted_at >= $2
+           GROUP BY dataset, check_id
+           ORDER BY count(d.id) DESC, count(*) DESC, dataset, check_id"#,
+        contract,
+        since,
+        involving
     );
-    Ok(query.bind(contract).bind(since).bind(involving).fetch_all(executor).await?)
+    Ok(query.fetch_all(executor).await?)
 }
 
-impl Database {
-    pub async fn stop_counts(&self, contract: &str, since: DateTime<Utc>) -> Result<Vec<StopCount>> {
-        stop_counts(&self.pool, contract, since, None).await
-    }
-
-    /// In this order: the last pass; the last failure; the last pass before that; and the first failure after that one.
-    pub async fn turning_points(
-        &self,
-        contract: &str,
-        dataset: &str,
-        subject: Subject<'_>,
-    ) -> Result<[Option<Sighting>; 4]> {
-        let query = sqlx::query_as::<_, (i32, String, Vec<u8>, Vec<String>)>(
-            "WITH own AS NOT MATERIALIZED (
-                 SELECT * FROM marks WHERE topic = $1
-             ), last_passed AS (
-                 SELECT * FROM own WHERE NOT failed ORDER BY submitted_at DESC, validation_id DESC LIMIT 1
-             ), last_failed AS (
-                 SELECT * FROM own WHERE failed ORDER BY submitted_at DESC, validation_id DESC LIMIT 1
-             ), passed_before AS (
-                 SELECT * FROM own
-                 WHERE NOT failed
-                   AND (submitted_at, validation_id) < (SELECT submitted_at, validation_id FROM last_failed)
-                 ORDER BY submitted_at DESC, validation_id DESC
-                 LIMIT 1
-             ), first_failed AS (
-                 SELECT * FROM own
-                 WHERE failed
-                   AND coalesce(
-                       (submitted_at, validation_id) > (SELECT submitted_at, validation_id FROM passed_before), true)
-                 ORDER BY submitted_at, validation_id
-                 LIMIT 1
-             )
-             SELECT kind, partition, delivery, failing
-             FROM (
-                 SELECT 0 AS kind, * FROM last_passed
-                 UNION ALL SELECT 1, * FROM last_failed
-                 UNION ALL SELECT 2, * FROM passed_before
-                 UNION ALL SELECT 3, * FROM first_failed
-             ) AS points
-             JOIN deliveries USING (validation_id)",
-        );
-        let mut points = [const { None }; 4];
-        for (kind, partition, delivery, failing) in
-            query.bind(topic(contract, dataset, subject)).fetch_all(&self.pool).await?
-        {
-            let delivery: Delivery = from_bytes(&delivery)?;
-            let delivery = Delivery { decisions: self.decisions(delivery.validation).await?, ..delivery };
-            points[kind as usize] = Some(Sighting { partition, delivery, failing });
-        }
-        Ok(points)
-    }
+pub async fn stop_counts(database: &Database, contract: &str, since: DateTime<Utc>) -> Result<Vec<StopCount>> {
+    count_stops(database, contract, since, None).await
 }
 
-impl Tx {
-    pub async fn stop_counts(
-        &mut self,
-        contract: &str,
-        since: DateTime<Utc>,
-        involving: Uuid,
-    ) -> Result<Vec<StopCount>> {
-        // Two rulings at once must see each other, or neither would find the budget spent.
-        self.lock(&("stops", contract)).await?;
-        stop_counts(&mut *self.0, contract, since, Some(involving)).await
+/// In this order: the last pass; the last failure; the last pass before that; and the first failure after that one.
+pub async fn turning_points(
+    database: &Database,
+    contract: &str,
+    dataset: &str,
+    subject: Subject<'_>,
+) -> Result<[Option<Sighting>; 4]> {
+    let mut points = [const { None }; 4];
+    let query = sqlx::query!(
+        r#"WITH own AS NOT MATERIALIZED (
+               SELECT * FROM marks WHERE topic = $1
+           ), last_passed AS (
+               SELECT * FROM own WHERE NOT failed ORDER BY submitted_at DESC, validation_id DESC LIMIT 1
+           ), last_failed AS (
+               SELECT * FROM own WHERE failed ORDER BY submitted_at DESC, validation_id DESC LIMIT 1
+           ), passed_before AS (
+               SELECT * FROM own
+               WHERE NOT failed
+                 AND (submitted_at, validation_id) < (SELECT submitted_at, validation_id FROM last_failed)
+               ORDER BY submitted_at DESC, validation_id DESC
+               LIMIT 1
+           ), first_failed AS (
+               SELECT * FROM own
+               WHERE failed
+                 AND coalesce(
+                     (submitted_at, validation_id) > (SELECT submitted_at, validation_id FROM passed_before), true)
+               ORDER BY submitted_at, validation_id
+               LIMIT 1
+           )
+           SELECT kind AS "kind!", partition, delivery, failing AS "failing!"
+           FROM (
+               SELECT 0 AS kind, * FROM last_passed
+               UNION ALL SELECT 1, * FROM last_failed
+               UNION ALL SELECT 2, * FROM passed_before
+               UNION ALL SELECT 3, * FROM first_failed
+           ) AS points
+           JOIN deliveries USING (validation_id)"#,
+        topic(contract, dataset, subject)
+    )
+    .map(|row| (row.kind, row.partition, row.delivery, row.failing));
+    for (kind, partition, delivery, failing) in query.fetch_all(database).await? {
+        let delivery: Delivery = from_bytes(&delivery)?;
+        let delivery = Delivery { decisions: decisions(database, delivery.validation).await?, ..delivery };
+        points[kind as usize] = Some(Sighting { partition, delivery, failing });
     }
+    Ok(points)
+}
 
-    pub async fn add_marks(&mut self, summary: &Summary, marks: &[Mark]) -> Result<()> {
-        let (contract, mut failing) = (&summary.contract, IndexMap::<Uuid, Vec<String>>::new());
-        for mark in marks {
-            for subject in mark.columns.iter().map(|name| Subject::Column(name)).chain([Subject::Check(&mark.check)]) {
-                let ids = failing.entry(topic(&contract.name, &contract.dataset, subject)).or_default();
-                ids.extend(Some(storable(&mark.check)).filter(|id| mark.failed && ids.last() != Some(id)));
-            }
+pub async fn stop_counts_involving(
+    tx: &mut PgConnection,
+    contract: &str,
+    since: DateTime<Utc>,
+    involving: Uuid,
+) -> Result<Vec<StopCount>> {
+    // Two rulings at once must see each other, or neither would find the budget spent.
+    postgres::lock(tx, &("stops", contract)).await?;
+    count_stops(&mut *tx, contract, since, Some(involving)).await
+}
+
+pub async fn add_marks(tx: &mut PgConnection, summary: &Summary, marks: &[Mark]) -> Result<()> {
+    let (contract, mut failing) = (&summary.contract, IndexMap::<Uuid, Vec<String>>::new());
+    for mark in marks {
+        for subject in mark.columns.iter().map(|name| Subject::Column(name)).chain([Subject::Check(&mark.check)]) {
+            let ids = failing.entry(topic(&contract.name, &contract.dataset, subject)).or_default();
+            ids.extend(Some(storable(&mark.check)).filter(|id| mark.failed && ids.last() != Some(id)));
         }
-        sqlx::query(
-            "WITH stopping AS (
-                 INSERT INTO stops (contract, dataset, submitted_at, validation_id, check_id)
-                 SELECT $1, $2, $3, $4, unnest($5::text[])
-             )
-             INSERT INTO marks (topic, failed, submitted_at, validation_id, failing)
-             SELECT key::uuid, value <> '[]', $3, $4,
-             ARRAY(SELECT jsonb_array_elements_text(value)) FROM jsonb_each($6)",
-        )
-        .bind(&contract.name)
-        .bind(&contract.dataset)
-        .bind(summary.submitted_at)
-        .bind(summary.id)
-        .bind(marks.iter().filter(|mark| mark.stops).map(|mark| storable(&mark.check)).collect::<Vec<_>>())
-        .bind(serde_json::json!(failing))
-        .execute(&mut *self.0)
-        .await?;
-        Ok(())
     }
+    sqlx::query!(
+        "WITH stopping AS (
+             INSERT INTO stops (contract, dataset, submitted_at, validation_id, check_id)
+             SELECT $1, $2, $3, $4, unnest($5::text[])
+         )
+         INSERT INTO marks (topic, failed, submitted_at, validation_id, failing)
+         SELECT key::uuid, value <> '[]', $3, $4,
+         ARRAY(SELECT jsonb_array_elements_text(value)) FROM jsonb_each($6)",
+        contract.name,
+        contract.dataset,
+        summary.submitted_at,
+        summary.id,
+        marks.iter().filter(|mark| mark.stops).map(|mark| storable(&mark.check)).collect::<Vec<_>>() as _,
+        serde_json::json!(failing)
+    )
+    .execute(&mut *tx)
+    .await?;
+    Ok(())
 }

@@ -6,7 +6,7 @@ use sluice_engine::input::Label;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use crate::audit::{Event, Kind};
+use crate::audit::{Attribution, Event, Kind};
 use crate::postgres::{Database, Result, from_bytes, to_bytes};
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -47,69 +47,84 @@ fn all(rows: &[(Vec<u8>, Option<Vec<u8>>)]) -> Result<Vec<StoredReference>> {
     rows.iter().map(with_columns).collect()
 }
 
-impl Database {
-    /// Newest first, from version `latest` down; and only those that were stored `before` a moment.
-    pub async fn reference_versions(
-        &self,
-        name: &str,
-        latest: Option<u64>,
-        before: Option<DateTime<Utc>>,
-        limit: usize,
-    ) -> Result<Vec<StoredReference>> {
-        let query = sqlx::query_as(
-            "SELECT reference, columns
-             FROM reference_versions LEFT JOIN reference_columns USING (file)
-             WHERE name = $1 AND version <= $2 AND stored_at < coalesce($3, 'infinity')
-             ORDER BY version DESC
-             LIMIT $4",
-        );
-        all(&query
-            .bind(name)
-            .bind(latest.map_or(i64::MAX, u64::cast_signed))
-            .bind(before)
-            .bind(limit as i64)
-            .fetch_all(&self.pool)
-            .await?)
-    }
+/// Newest first, from version `latest` down; and only those that were stored `before` a moment.
+pub async fn reference_versions(
+    database: &Database,
+    name: &str,
+    latest: Option<u64>,
+    before: Option<DateTime<Utc>>,
+    limit: usize,
+) -> Result<Vec<StoredReference>> {
+    let query = sqlx::query!(
+        r#"SELECT reference, columns AS "columns?"
+           FROM reference_versions LEFT JOIN reference_columns USING (file)
+           WHERE name = $1 AND version <= $2 AND stored_at < coalesce($3::timestamptz, 'infinity')
+           ORDER BY version DESC
+           LIMIT $4"#,
+        name,
+        latest.map_or(i64::MAX, u64::cast_signed),
+        before,
+        limit as i64
+    )
+    .map(|row| (row.reference, row.columns));
+    all(&query.fetch_all(database).await?)
+}
 
-    /// The latest version of each, by name.
-    pub async fn references(
-        &self,
-        patterns: &[&str],
-        after: Option<String>,
-        limit: usize,
-    ) -> Result<Vec<StoredReference>> {
-        let query = sqlx::query_as(
-            "SELECT DISTINCT ON (name) reference, columns
-             FROM reference_versions LEFT JOIN reference_columns USING (file)
-             WHERE name > coalesce($1, '') AND name LIKE ANY($3)
-             ORDER BY name, version DESC
-             LIMIT $2",
-        );
-        all(&query.bind(after).bind(limit as i64).bind(crate::postgres::like(patterns)).fetch_all(&self.pool).await?)
-    }
+/// The latest version of each, by name.
+pub async fn references(
+    database: &Database,
+    patterns: &[&str],
+    after: Option<String>,
+    limit: usize,
+) -> Result<Vec<StoredReference>> {
+    let query = sqlx::query!(
+        r#"SELECT DISTINCT ON (name) reference, columns AS "columns?"
+           FROM reference_versions LEFT JOIN reference_columns USING (file)
+           WHERE name > coalesce($1, '') AND name LIKE ANY($3)
+           ORDER BY name, version DESC
+           LIMIT $2"#,
+        after,
+        limit as i64,
+        crate::postgres::like(patterns) as _
+    )
+    .map(|row| (row.reference, row.columns));
+    all(&query.fetch_all(database).await?)
+}
 
-    /// False if its version is taken.
-    pub async fn add_reference(&self, stored: &StoredReference) -> Result<bool> {
-        let Reference { name, version, stored_at, stored_by, .. } = &stored.reference;
-        let query = sqlx::query(
-            "WITH stored AS (
-                 INSERT INTO reference_versions (name, version, stored_at, reference, file) VALUES ($1, $2, $3, $4, $5)
-                 ON CONFLICT DO NOTHING
-                 RETURNING file
-             ), headings AS (
-                 INSERT INTO reference_columns (file, columns) SELECT file, $7 FROM stored
-             ), claimed AS (
-                 DELETE FROM loose_files WHERE file IN (SELECT file FROM stored)
-             )
-             INSERT INTO audit_events (kind, subject, event) SELECT 'reference', file, $6 FROM stored",
-        );
-        let mut sealed = stored.clone();
-        let columns = to_bytes(&std::mem::take(&mut sealed.reference.columns))?;
-        let record = to_bytes(&sealed)?;
-        let event = Event::new(Kind::Reference, stored.file, (*stored_at, stored_by), &sealed.reference)
+/// False if its version is taken.
+pub async fn add_reference(database: &Database, stored: &StoredReference) -> Result<bool> {
+    let Reference { name, version, stored_at, stored_by, .. } = &stored.reference;
+    let mut sealed = stored.clone();
+    let columns = to_bytes(&std::mem::take(&mut sealed.reference.columns))?;
+    let record = to_bytes(&sealed)?;
+    let event =
+        Event::new(Kind::Reference, stored.file, Attribution { at: *stored_at, by: stored_by }, &sealed.reference)
             .with_document("record", &record);
-        let query = query.bind(name).bind(version.cast_signed()).bind(stored_at).bind(record).bind(stored.file);
-        Ok(query.bind(to_bytes(&event)?).bind(columns).execute(&self.pool).await?.rows_affected() == 1)
-    }
+    let query = sqlx::query!(
+        "WITH stored AS (
+             INSERT INTO reference_versions (name, version, stored_at, reference, file) VALUES ($1, $2, $3, $4, $5)
+             ON CONFLICT DO NOTHING
+             RETURNING file
+         ), headings AS (
+             INSERT INTO reference_columns (file, columns) SELECT file, $7 FROM stored
+         ), claimed AS (
+             DELETE FROM loose_files WHERE file IN (SELECT file FROM stored)
+         )
+         INSERT INTO audit_events (kind, subject, event) SELECT 'reference', file, $6 FROM stored",
+        name,
+        version.cast_signed(),
+        stored_at,
+        record,
+        stored.file,
+        to_bytes(&event)?,
+        columns
+    );
+
+    Ok(query.execute(database).await?.rows_affected() == 1)
+}
+
+pub async fn is_reference_erased(database: &Database, file: Uuid) -> Result<bool> {
+    let query =
+        sqlx::query_scalar!(r#"SELECT EXISTS (SELECT FROM erased_references WHERE file = $1) AS "exists!""#, file);
+    Ok(query.fetch_one(database).await?)
 }

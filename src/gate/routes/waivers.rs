@@ -1,5 +1,7 @@
 //! Waivers.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
@@ -7,12 +9,13 @@ use serde::Deserialize;
 use sluice_contract::report::state::Waiver;
 use utoipa::IntoParams;
 
-use crate::app::routes::App;
 use crate::auth::middleware::Known;
+use crate::blob::Blobs;
+use crate::gate::Gate;
 use crate::gate::waivers::NewWaiver;
 use crate::http::body;
 use crate::http::extract::{ContractPath, Path, Query, id_of};
-use crate::http::page::PageRequest;
+use crate::http::page::{PageRequest, page_of};
 use crate::http::problem::Answer;
 
 /// Waive a check
@@ -23,14 +26,15 @@ use crate::http::problem::Answer;
     responses((status = 201, description = "The waiver", body = Waiver), (status = 404, description = "No such contract")),
 )]
 pub async fn add_waiver(
-    State(service): State<App>,
+    State(gate): State<Arc<Gate>>,
+    State(blobs): State<Arc<Blobs>>,
     Known(caller): Known,
     Path(path): Path<ContractPath>,
     request: Request,
 ) -> Answer<(StatusCode, Json<Waiver>)> {
     Ok((
         StatusCode::CREATED,
-        Json(service.add_waiver(&path.name, body::json(&service, request).await?, &caller.name).await?),
+        Json(gate.add_waiver(&path.name, body::json(&blobs, request).await?, &caller.name).await?),
     ))
 }
 
@@ -48,7 +52,7 @@ pub struct WaiverQuery {
     cursor: Option<String>,
 }
 
-crate::app::routes::page_of!(WaiverPage, Waiver);
+page_of!(WaiverPage, Waiver);
 
 /// List a contract's waivers
 #[utoipa::path(
@@ -56,11 +60,11 @@ crate::app::routes::page_of!(WaiverPage, Waiver);
     responses((status = 200, description = "Newest first", body = WaiverPage), (status = 404, description = "No such contract")),
 )]
 pub async fn list_waivers(
-    State(service): State<App>,
+    State(gate): State<Arc<Gate>>,
     Path(path): Path<ContractPath>,
     Query(WaiverQuery { ended, limit, cursor }): Query<WaiverQuery>,
 ) -> Answer<Json<WaiverPage>> {
-    Ok(Json(service.list_waivers(&path.name, ended.unwrap_or(false), &PageRequest { limit, cursor }).await?.into()))
+    Ok(Json(gate.list_waivers(&path.name, ended.unwrap_or(false), &PageRequest { limit, cursor }).await?.into()))
 }
 
 #[derive(Debug, Deserialize, IntoParams)]
@@ -84,11 +88,11 @@ pub struct WaiverPath {
     ),
 )]
 pub async fn approve_waiver(
-    State(service): State<App>,
+    State(gate): State<Arc<Gate>>,
     Known(caller): Known,
     Path(path): Path<WaiverPath>,
 ) -> Answer<Json<Waiver>> {
-    Ok(Json(service.approve_waiver(&path.name, id_of("waiver", &path.id)?, &caller.name).await?))
+    Ok(Json(gate.approve_waiver(&path.name, id_of("waiver", &path.id)?, &caller.name).await?))
 }
 
 /// Revoke a waiver
@@ -97,9 +101,9 @@ pub async fn approve_waiver(
     responses((status = 200, description = "The waiver, which stays on record", body = Waiver), (status = 404, description = "No such waiver")),
 )]
 pub async fn revoke_waiver(
-    State(service): State<App>,
+    State(gate): State<Arc<Gate>>,
     Known(caller): Known,
     Path(path): Path<WaiverPath>,
 ) -> Answer<Json<Waiver>> {
-    Ok(Json(service.revoke_waiver(&path.name, id_of("waiver", &path.id)?, &caller.name).await?))
+    Ok(Json(gate.revoke_waiver(&path.name, id_of("waiver", &path.id)?, &caller.name).await?))
 }

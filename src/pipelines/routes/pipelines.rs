@@ -1,5 +1,7 @@
 //! Registering pipelines.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
@@ -10,12 +12,14 @@ use sluice_contract::model::Diagnostic;
 use sluice_contract::report::segment;
 use utoipa::{IntoParams, ToSchema};
 
-use crate::app::openapi::{ContractText, JsonDocument};
-use crate::app::routes::App;
 use crate::auth::middleware::Known;
+use crate::blob::Blobs;
 use crate::http::body;
 use crate::http::extract::{PageQuery, Path, Query};
+use crate::http::page::page_of;
 use crate::http::problem::Answer;
+use crate::http::schemas::{ContractText, JsonDocument};
+use crate::pipelines::Pipelines;
 use crate::pipelines::registration::{PipelineRegistration, PipelineVersion};
 
 #[derive(Debug, Deserialize, IntoParams)]
@@ -56,14 +60,15 @@ pub struct RegisteredPipeline {
     ),
 )]
 pub async fn register_pipeline(
-    State(service): State<App>,
+    State(pipelines): State<Arc<Pipelines>>,
+    State(blobs): State<Arc<Blobs>>,
     Known(caller): Known,
     Query(query): Query<NameQuery>,
     request: Request,
 ) -> Answer {
-    let text = body::document(&service, request).await?;
+    let text = body::document(&blobs, request).await?;
     let PipelineRegistration { is_new, version, warnings } =
-        service.register_pipeline(text, query.name, &caller).await?;
+        pipelines.register_pipeline(text, query.name, &caller).await?;
     let location = [(LOCATION, format!("/v1/pipelines/{}", segment(&version.name)))];
     Ok((
         if is_new { StatusCode::CREATED } else { StatusCode::OK },
@@ -73,7 +78,7 @@ pub async fn register_pipeline(
         .into_response())
 }
 
-crate::app::routes::page_of!(PipelinePage, PipelineVersion);
+page_of!(PipelinePage, PipelineVersion);
 
 /// List pipelines
 #[utoipa::path(
@@ -81,11 +86,11 @@ crate::app::routes::page_of!(PipelinePage, PipelineVersion);
     responses((status = 200, description = "The latest version of each, newest first", body = PipelinePage)),
 )]
 pub async fn list_pipelines(
-    State(service): State<App>,
+    State(pipelines): State<Arc<Pipelines>>,
     Known(caller): Known,
     Query(page): Query<PageQuery>,
 ) -> Answer<Json<PipelinePage>> {
-    Ok(Json(service.list_pipelines(&caller, &page.into()).await?.into()))
+    Ok(Json(pipelines.list_pipelines(&caller, &page.into()).await?.into()))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -102,11 +107,11 @@ pub struct PipelineWithText {
     responses((status = 200, description = "Its latest version", body = PipelineWithText), (status = 404, description = "No such pipeline")),
 )]
 pub async fn get_pipeline(
-    State(service): State<App>,
+    State(pipelines): State<Arc<Pipelines>>,
     Known(caller): Known,
     Path(path): Path<PipelinePath>,
 ) -> Answer<Json<PipelineWithText>> {
-    let (version, text) = service.readable_pipeline(&path.name, &caller).await?;
+    let (version, text) = pipelines.readable_pipeline(&path.name, &caller).await?;
     Ok(Json(PipelineWithText {
         version,
         text: sluice_contract::dialect::decode(&text).unwrap_or_default().into_owned(),

@@ -1,6 +1,7 @@
 //! Running a pipeline.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::{Request, State};
@@ -14,17 +15,19 @@ use utoipa::{IntoParams, IntoResponses, ToSchema};
 use uuid::Uuid;
 
 use super::pipelines::PipelinePath;
-use crate::app::openapi::{BatchBytes, SampleForm, SidesForm};
-use crate::app::routes::App;
-use crate::app::service::BatchRef;
 use crate::auth::middleware::Known;
+use crate::blob::Blobs;
 use crate::http::body;
 use crate::http::extract::{IdPath, PageQuery, Path, Query};
+use crate::http::page::page_of;
 use crate::http::problem::{Answer, Problem};
+use crate::http::schemas::{BatchBytes, SampleForm, SidesForm};
+use crate::http::wait::{self, WaitQuery};
+use crate::parameters::optional_time;
+use crate::pipelines::Pipelines;
 use crate::pipelines::runs::RunRequest;
-use crate::runner::options::{RunOptions, add_context, optional_time};
-use crate::validations::routes::reports::WaitQuery;
-use crate::validations::routes::run_query;
+use crate::runner::options::{RunOptions, add_context};
+use crate::validations::submission::BatchRef;
 
 #[derive(Debug, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -81,8 +84,8 @@ enum Answers {
     NoVerdict,
 }
 
-async fn answer(service: &App, id: Uuid, wait: std::time::Duration, enforce: Option<bool>) -> Answer {
-    let (run, enforce) = (service.await_run(id, wait).await?, enforce.unwrap_or(false));
+async fn answer(pipelines: &Arc<Pipelines>, id: Uuid, wait: std::time::Duration, enforce: Option<bool>) -> Answer {
+    let (run, enforce) = (pipelines.await_run(id, wait).await?, enforce.unwrap_or(false));
     let location = [(LOCATION, format!("/v1/pipeline-runs/{id}"))];
     let (status, name) = match run.state {
         RunState::Running if enforce => (StatusCode::GATEWAY_TIMEOUT, "no-verdict-yet"),
@@ -104,28 +107,28 @@ async fn answer(service: &App, id: Uuid, wait: std::time::Duration, enforce: Opt
 impl StartQuery {
     async fn start(
         self,
-        service: &App,
+        pipelines: &Arc<Pipelines>,
         name: &str,
         batches: Vec<(Option<String>, BatchRef)>,
         Known(caller): Known,
     ) -> Answer {
-        let wait = run_query::wait(self.wait.unwrap_or(run_query::DEFAULT_WAIT_SECONDS))?;
+        let wait = wait::wait(self.wait.unwrap_or(wait::DEFAULT_WAIT_SECONDS))?;
         let mut options = RunOptions {
             partition: self.partition,
             as_of: optional_time("as_of", self.as_of.as_deref())?,
             ..RunOptions::default()
         };
         self.context.iter().try_for_each(|text| add_context(&mut options.context, text))?;
-        let id = service.start_run(name, RunRequest { batches, options, output_prefix: self.output }, caller).await?;
-        answer(service, id, wait, self.enforce).await
+        let id = pipelines.start_run(name, RunRequest { batches, options, output_prefix: self.output }, caller).await?;
+        answer(pipelines, id, wait, self.enforce).await
     }
 }
 
 impl TargetQuery {
-    async fn submit(self, service: &App, id: Uuid, batch: BatchRef, Known(caller): Known) -> Answer {
-        let wait = run_query::wait(self.wait.unwrap_or(run_query::DEFAULT_WAIT_SECONDS))?;
-        service.submit_target(id, batch, caller).await?;
-        answer(service, id, wait, self.enforce).await
+    async fn submit(self, pipelines: &Arc<Pipelines>, id: Uuid, batch: BatchRef, Known(caller): Known) -> Answer {
+        let wait = wait::wait(self.wait.unwrap_or(wait::DEFAULT_WAIT_SECONDS))?;
+        pipelines.submit_target(id, batch, caller).await?;
+        answer(pipelines, id, wait, self.enforce).await
     }
 }
 
@@ -139,18 +142,19 @@ impl TargetQuery {
     responses(Answers),
 )]
 pub async fn run_pipeline(
-    State(service): State<App>,
+    State(pipelines): State<Arc<Pipelines>>,
+    State(blobs): State<Arc<Blobs>>,
     caller: Known,
     Path(path): Path<PipelinePath>,
     Query(query): Query<StartQuery>,
     request: Request,
 ) -> Answer {
-    let sides = service.pipeline_version(&path.name, None).await?.0.sides;
+    let sides = pipelines.pipeline_version(&path.name, None).await?.0.sides;
     let uploads =
-        body::batches(&service, request, &sides.iter().map(|side| side.name.as_str()).collect::<Vec<_>>()).await?;
+        body::batches(&blobs, request, &sides.iter().map(|side| side.name.as_str()).collect::<Vec<_>>()).await?;
     query
         .start(
-            &service,
+            &pipelines,
             &path.name,
             uploads.into_iter().map(|(name, upload)| (name, BatchRef::Upload(upload))).collect(),
             caller,
@@ -172,16 +176,17 @@ pub struct SideUrls {
     request_body = SideUrls, responses(Answers),
 )]
 pub async fn run_pipeline_on_urls(
-    State(service): State<App>,
+    State(pipelines): State<Arc<Pipelines>>,
+    State(blobs): State<Arc<Blobs>>,
     caller: Known,
     Path(path): Path<PipelinePath>,
     Query(query): Query<StartQuery>,
     request: Request,
 ) -> Answer {
-    let SideUrls { urls } = body::secret_json(&service, request, "`urls`, an object of them by side").await?;
+    let SideUrls { urls } = body::secret_json(&blobs, request, "`urls`, an object of them by side").await?;
     query
         .start(
-            &service,
+            &pipelines,
             &path.name,
             urls.into_iter().map(|(name, url)| (Some(name), BatchRef::Url(url))).collect(),
             caller,
@@ -196,14 +201,15 @@ pub async fn run_pipeline_on_urls(
     responses(Answers, (status = 409, description = "The run is not waiting")),
 )]
 pub async fn submit_target(
-    State(service): State<App>,
+    State(pipelines): State<Arc<Pipelines>>,
+    State(blobs): State<Arc<Blobs>>,
     caller: Known,
     Path(path): Path<IdPath>,
     Query(query): Query<TargetQuery>,
     request: Request,
 ) -> Answer {
-    let upload = body::batch(&service, request, &["file"]).await?.upload;
-    query.submit(&service, path.of("pipeline run")?, BatchRef::Upload(upload), caller).await
+    let upload = body::batch(&blobs, request, &["file"]).await?.upload;
+    query.submit(&pipelines, path.of("pipeline run")?, BatchRef::Upload(upload), caller).await
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -219,17 +225,18 @@ pub struct TargetUrl {
     request_body = TargetUrl, responses(Answers, (status = 409, description = "The run is not waiting")),
 )]
 pub async fn submit_target_url(
-    State(service): State<App>,
+    State(pipelines): State<Arc<Pipelines>>,
+    State(blobs): State<Arc<Blobs>>,
     caller: Known,
     Path(path): Path<IdPath>,
     Query(query): Query<TargetQuery>,
     request: Request,
 ) -> Answer {
-    let TargetUrl { url } = body::secret_json(&service, request, "`url`").await?;
-    query.submit(&service, path.of("pipeline run")?, BatchRef::Url(url), caller).await
+    let TargetUrl { url } = body::secret_json(&blobs, request, "`url`").await?;
+    query.submit(&pipelines, path.of("pipeline run")?, BatchRef::Url(url), caller).await
 }
 
-crate::app::routes::page_of!(PipelineRunPage, PipelineRun);
+page_of!(PipelineRunPage, PipelineRun);
 
 /// List a pipeline's runs
 #[utoipa::path(
@@ -237,12 +244,12 @@ crate::app::routes::page_of!(PipelineRunPage, PipelineRun);
     responses((status = 200, description = "Newest first", body = PipelineRunPage), (status = 404, description = "No such pipeline")),
 )]
 pub async fn list_pipeline_runs(
-    State(service): State<App>,
+    State(pipelines): State<Arc<Pipelines>>,
     Known(caller): Known,
     Path(path): Path<PipelinePath>,
     Query(page): Query<PageQuery>,
 ) -> Answer<Json<PipelineRunPage>> {
-    Ok(Json(service.list_runs(&path.name, &caller, &page.into()).await?.into()))
+    Ok(Json(pipelines.list_runs(&path.name, &caller, &page.into()).await?.into()))
 }
 
 /// Get a pipeline's run
@@ -251,11 +258,11 @@ pub async fn list_pipeline_runs(
     responses((status = 200, description = "The run, as far as it has got", body = PipelineRun), (status = 404, description = "No such run")),
 )]
 pub async fn get_pipeline_run(
-    State(service): State<App>,
+    State(pipelines): State<Arc<Pipelines>>,
     Path(path): Path<IdPath>,
     Query(query): Query<WaitQuery>,
 ) -> Answer<Json<PipelineRun>> {
-    Ok(Json(service.await_run(path.of("pipeline run")?, query.length()?).await?))
+    Ok(Json(pipelines.await_run(path.of("pipeline run")?, query.length()?).await?))
 }
 
 #[derive(Debug, Deserialize, IntoParams)]
@@ -279,14 +286,14 @@ pub struct OutputQuery {
     ),
 )]
 pub async fn get_pipeline_output(
-    State(service): State<App>,
+    State(pipelines): State<Arc<Pipelines>>,
     Known(caller): Known,
     Path(path): Path<IdPath>,
     Query(query): Query<OutputQuery>,
 ) -> Answer {
     let (id, format) = (path.of("pipeline run")?, query.format.unwrap_or(RowFormat::Parquet));
     crate::validations::routes::rows::download(
-        service.download_output(id, format, &caller).await?.into_file(),
+        pipelines.download_output(id, format, &caller).await?.into_file(),
         &id.to_string(),
         format,
     )

@@ -1,5 +1,7 @@
 //! Verifying a transformation before it runs.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
@@ -10,12 +12,14 @@ use sluice_contract::report::Verdict;
 use sluice_contract::verify::{Options, Verification};
 use utoipa::IntoParams;
 
-use crate::app::openapi::{BatchBytes, JsonDocument};
-use crate::app::routes::App;
 use crate::auth::middleware::Known;
+use crate::blob::Blobs;
 use crate::http::body;
 use crate::http::extract::{ContractPath, IdPath, PageQuery, Path, Query};
+use crate::http::page::page_of;
 use crate::http::problem::{Answer, Problem};
+use crate::http::schemas::{BatchBytes, JsonDocument};
+use crate::pipelines::verifications::Verifications;
 
 #[derive(Debug, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -55,7 +59,8 @@ pub struct VerifyQuery {
     ),
 )]
 pub async fn verify_transformation(
-    State(service): State<App>,
+    State(blobs): State<Arc<Blobs>>,
+    State(verifications): State<Arc<Verifications>>,
     Known(caller): Known,
     Path(path): Path<ContractPath>,
     Query(query): Query<VerifyQuery>,
@@ -74,12 +79,12 @@ pub async fn verify_transformation(
             .collect::<Option<_>>()
             .ok_or_else(|| Problem::invalid("a `location` is id=place"))?,
     };
-    let body = body::document(&service, request).await?;
+    let body = body::document(&blobs, request).await?;
     let text = sluice_contract::dialect::decode(&body)
         .map_err(|_| Problem::invalid("the body is not UTF-8 text"))?
         .into_owned();
     let version = query.version.as_deref().unwrap_or(sluice_contract::model::versions::version::LATEST);
-    let verification = service.verify((&path.name, version), text, options, &caller.name).await?;
+    let verification = verifications.verify((&path.name, version), text, options, &caller.name).await?;
     let location = [(LOCATION, format!("/v1/verifications/{}", verification.id))];
     if query.enforce == Some(true) && verification.verdict != Verdict::Passed {
         let problem = Problem::new(
@@ -94,7 +99,7 @@ pub async fn verify_transformation(
     Ok((StatusCode::CREATED, location, Json(verification)).into_response())
 }
 
-crate::app::routes::page_of!(VerificationPage, Verification);
+page_of!(VerificationPage, Verification);
 
 /// List a contract's verifications
 #[utoipa::path(
@@ -102,11 +107,11 @@ crate::app::routes::page_of!(VerificationPage, Verification);
     responses((status = 200, description = "Newest first", body = VerificationPage), (status = 404, description = "No such contract")),
 )]
 pub async fn list_verifications(
-    State(service): State<App>,
+    State(verifications): State<Arc<Verifications>>,
     Path(path): Path<ContractPath>,
     Query(page): Query<PageQuery>,
 ) -> Answer<Json<VerificationPage>> {
-    Ok(Json(service.list_verifications(&path.name, &page.into()).await?.into()))
+    Ok(Json(verifications.list_verifications(&path.name, &page.into()).await?.into()))
 }
 
 /// Get a verification
@@ -114,6 +119,9 @@ pub async fn list_verifications(
     get, path = "/v1/verifications/{id}", tag = "pipelines", params(IdPath),
     responses((status = 200, description = "The verification", body = Verification), (status = 404, description = "No such verification")),
 )]
-pub async fn get_verification(State(service): State<App>, Path(path): Path<IdPath>) -> Answer<Json<Verification>> {
-    Ok(Json(service.verification(path.of("verification")?).await?))
+pub async fn get_verification(
+    State(verifications): State<Arc<Verifications>>,
+    Path(path): Path<IdPath>,
+) -> Answer<Json<Verification>> {
+    Ok(Json(verifications.verification(path.of("verification")?).await?))
 }

@@ -1,35 +1,48 @@
 //! Verifications, with the text of what each verified.
 
 use sluice_contract::verify::Verification;
+use sqlx::PgConnection;
 use uuid::Uuid;
 
-use crate::audit::{Event, Kind};
-use crate::postgres::{Database, Result, Tx, from_bytes, to_bytes};
+use crate::audit::{self, Attribution, Event, Kind};
+use crate::postgres::{Database, Result, from_bytes, to_bytes};
 
-impl Tx {
-    pub async fn add_verification(&mut self, verification: &Verification, text: &str) -> Result<()> {
-        let (Verification { id, contract, version, verdict, digest, submitted_at, submitted_by, .. }, record) =
-            (verification, to_bytes(verification)?);
-        let query = sqlx::query("INSERT INTO verifications (id, contract, record, source) VALUES ($1, $2, $3, $4)");
-        query.bind(id).bind(contract).bind(&record).bind(text.as_bytes()).execute(&mut *self.0).await?;
-        let details = serde_json::json!({"version": version, "verdict": verdict, "digest": digest});
-        let event = Event::new(Kind::Verification, id, (*submitted_at, submitted_by), &details).of_contract(contract);
-        self.log(&event.with_document("record", &record).with_document("text", text.as_bytes())).await
-    }
+pub async fn add_verification(tx: &mut PgConnection, verification: &Verification, text: &str) -> Result<()> {
+    let (Verification { id, contract, version, verdict, digest, submitted_at, submitted_by, .. }, record) =
+        (verification, to_bytes(verification)?);
+
+    let query = sqlx::query!(
+        "INSERT INTO verifications (id, contract, record, source) VALUES ($1, $2, $3, $4)",
+        id,
+        contract,
+        record,
+        text.as_bytes()
+    );
+    query.execute(&mut *tx).await?;
+    let details = serde_json::json!({"version": version, "verdict": verdict, "digest": digest});
+    let event = Event::new(Kind::Verification, id, Attribution { at: *submitted_at, by: submitted_by }, &details)
+        .of_contract(contract);
+    audit::log(tx, &event.with_document("record", &record).with_document("text", text.as_bytes())).await
 }
 
-impl Database {
-    pub async fn verification(&self, id: Uuid) -> Result<Option<Verification>> {
-        let query = sqlx::query_scalar::<_, Vec<u8>>("SELECT record FROM verifications WHERE id = $1");
-        query.bind(id).fetch_optional(&self.pool).await?.map(|record| from_bytes(&record)).transpose()
-    }
+pub async fn verification(database: &Database, id: Uuid) -> Result<Option<Verification>> {
+    let query = sqlx::query_scalar!("SELECT record FROM verifications WHERE id = $1", id);
+    query.fetch_optional(database).await?.map(|record| from_bytes(&record)).transpose()
+}
 
-    /// Newest first.
-    pub async fn verifications(&self, contract: &str, before: Option<Uuid>, limit: usize) -> Result<Vec<Verification>> {
-        let query = sqlx::query_scalar::<_, Vec<u8>>(
-            "SELECT record FROM verifications WHERE contract = $1 AND id < $2 ORDER BY id DESC LIMIT $3",
-        );
-        let query = query.bind(contract).bind(before.unwrap_or(Uuid::max())).bind(limit as i64);
-        query.fetch_all(&self.pool).await?.iter().map(|record| from_bytes(record)).collect()
-    }
+/// Newest first.
+pub async fn verifications(
+    database: &Database,
+    contract: &str,
+    before: Option<Uuid>,
+    limit: usize,
+) -> Result<Vec<Verification>> {
+    let query = sqlx::query_scalar!(
+        "SELECT record FROM verifications WHERE contract = $1 AND id < $2 ORDER BY id DESC LIMIT $3",
+        contract,
+        before.unwrap_or(Uuid::max()),
+        limit as i64
+    );
+
+    query.fetch_all(database).await?.iter().map(|record| from_bytes(record)).collect()
 }

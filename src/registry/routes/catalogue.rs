@@ -1,5 +1,7 @@
 //! Which checks there are: in the catalogue, and in a run of a contract.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::extract::State;
 use axum::response::IntoResponse;
@@ -10,10 +12,11 @@ use sluice_contract::report::CheckInfo;
 use utoipa::{IntoParams, ToSchema};
 
 use super::versions::VersionPath;
-use crate::app::routes::App;
-use crate::app::service::ServiceError;
+use crate::error::ServiceError;
 use crate::http::extract::{Path, Query};
 use crate::http::problem::Answer;
+use crate::registry::Registry;
+use crate::runner::Runner;
 
 /// Every step method, on one page.
 #[derive(Debug, Serialize, ToSchema)]
@@ -81,14 +84,15 @@ impl From<&Plan> for CheckSelection {
     ),
 )]
 pub async fn list_version_checks(
-    State(service): State<App>,
+    State(registry): State<Arc<Registry>>,
+    State(runner): State<Arc<Runner>>,
     Path(path): Path<VersionPath>,
     Query(query): Query<SelectionQuery>,
 ) -> Answer {
-    let version = service.find_version(&path.name, &path.version).await?;
+    let version = registry.find_version(&path.name, &path.version).await?;
     let contract = version.stored.contract.clone();
     let tag_filter = TagFilter::new(query.tag, query.tag_match).map_err(ServiceError::from)?;
     let plan =
-        service.prepare(contract, None, Scope { dataset: query.dataset, tag_filter, ..Scope::default() }).await?.plan;
+        runner.prepare(contract, None, Scope { dataset: query.dataset, tag_filter, ..Scope::default() }).await?.plan;
     Ok((super::lifecycle::notices(&version.standing), Json(CheckSelection::from(&plan))).into_response())
 }

@@ -1,5 +1,7 @@
 //! Registering, listing and linting contracts.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
@@ -14,12 +16,14 @@ use sluice_contract::model::{Contract, Diagnostic, Dialect};
 use utoipa::{IntoParams, ToSchema};
 
 use super::lifecycle;
-use crate::app::openapi::{ContractDocument, ContractText};
-use crate::app::routes::App;
 use crate::auth::middleware::Known;
+use crate::blob::Blobs;
 use crate::http::body;
 use crate::http::extract::{ContractPath, PageQuery, Path, Query};
+use crate::http::page::page_of;
 use crate::http::problem::Answer;
+use crate::http::schemas::{ContractDocument, ContractText};
+use crate::registry::Registry;
 use crate::registry::registration::{Registration, RegistrationOptions, Text};
 use crate::registry::versions::{ContractOverview, VersionInfo};
 
@@ -109,15 +113,16 @@ impl Registered {
     ),
 )]
 pub async fn register_contract(
-    State(service): State<App>,
+    State(registry): State<Arc<Registry>>,
+    State(blobs): State<Arc<Blobs>>,
     Known(caller): Known,
     Query(query): Query<RegisterQuery>,
     request: Request,
 ) -> Answer {
     let RegisterQuery { dialect, name, version, status, shadow, dry_run } = query;
-    let text = Text { source: body::document(&service, request).await?, dialect, name, version };
+    let text = Text { source: body::document(&blobs, request).await?, dialect, name, version };
     let options = RegistrationOptions { status, shadow: shadow.unwrap_or(false), dry_run: dry_run.unwrap_or(false) };
-    let registration = service.register(text, options, &caller).await?;
+    let registration = registry.register(text, options, &caller).await?;
     let status = if registration.is_new && !options.dry_run { StatusCode::CREATED } else { StatusCode::OK };
     let location = (!options.dry_run).then(|| [(LOCATION, registration.version.summary.route())]);
     let notices = lifecycle::notices(&registration.version.standing);
@@ -157,12 +162,13 @@ impl From<Linted<Contract>> for LintResult {
     ),
 )]
 pub async fn lint_contract(
-    State(service): State<App>,
+    State(registry): State<Arc<Registry>>,
+    State(blobs): State<Arc<Blobs>>,
     Query(LintQuery { dialect, name, version }): Query<LintQuery>,
     request: Request,
 ) -> Answer<Json<LintResult>> {
-    let source = body::document(&service, request).await?;
-    Ok(Json(service.lint(Text { source, dialect, name, version }).await?.into()))
+    let source = body::document(&blobs, request).await?;
+    Ok(Json(registry.lint(Text { source, dialect, name, version }).await?.into()))
 }
 
 /// A contract, as its latest version describes it.
@@ -181,7 +187,7 @@ impl From<ContractOverview> for ContractSummary {
     }
 }
 
-crate::app::routes::page_of!(ContractPage, ContractSummary);
+page_of!(ContractPage, ContractSummary);
 
 /// List contracts
 #[utoipa::path(
@@ -189,11 +195,11 @@ crate::app::routes::page_of!(ContractPage, ContractSummary);
     responses((status = 200, description = "Contracts, newest first", body = ContractPage)),
 )]
 pub async fn list_contracts(
-    State(service): State<App>,
+    State(registry): State<Arc<Registry>>,
     Known(caller): Known,
     Query(page): Query<PageQuery>,
 ) -> Answer<Json<ContractPage>> {
-    Ok(Json(service.list_contracts(&caller, &page.into()).await?.into()))
+    Ok(Json(registry.list_contracts(&caller, &page.into()).await?.into()))
 }
 
 /// Get a contract
@@ -205,7 +211,10 @@ pub async fn list_contracts(
         (status = 404, description = "No such contract"),
     ),
 )]
-pub async fn get_contract(State(service): State<App>, Path(ContractPath { name }): Path<ContractPath>) -> Answer {
-    let contract = ContractSummary::from(service.contract_overview(&name).await?);
+pub async fn get_contract(
+    State(registry): State<Arc<Registry>>,
+    Path(ContractPath { name }): Path<ContractPath>,
+) -> Answer {
+    let contract = ContractSummary::from(registry.contract_overview(&name).await?);
     Ok((lifecycle::notices(&contract.latest.standing), Json(contract)).into_response())
 }

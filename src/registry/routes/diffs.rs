@@ -10,11 +10,12 @@ use serde_json::value::RawValue;
 use sluice_contract::model::diff::Diff;
 use utoipa::{IntoParams, ToSchema};
 
-use crate::app::routes::App;
-use crate::app::service::ServiceError;
+use crate::blob::Blobs;
+use crate::error::ServiceError;
 use crate::http::body;
 use crate::http::extract::{ContractPath, Path, Query};
 use crate::http::problem::{Answer, Problem};
+use crate::registry::Registry;
 use crate::registry::registration::Text;
 
 /// Two contracts in any dialects, each as its text or as a JSON object.
@@ -39,23 +40,27 @@ pub struct DiffRequest {
         (status = 422, description = "A contract has errors, all listed under `errors`"),
     ),
 )]
-pub async fn diff_contracts(State(service): State<App>, request: Request) -> Answer<Json<Diff>> {
+pub async fn diff_contracts(
+    State(registry): State<Arc<Registry>>,
+    State(blobs): State<Arc<Blobs>>,
+    request: Request,
+) -> Answer<Json<Diff>> {
     let [old, new] = if body::is_form(request.headers()) {
-        body::documents(&service, request, ["old", "new"]).await?
+        body::documents(&blobs, request, ["old", "new"]).await?
     } else {
         // In JSON, a text's quotes and line ends take more room.
-        let body = body::document_within(&service, request, 4 * service.config.limits.contract_bytes).await?;
+        let body = body::document_within(&blobs, request, 4 * blobs.limits.contract_bytes).await?;
         let asked: DiffRequest = serde_json::from_slice(&body)
             .map_err(|error| Problem::invalid(format!("the body must be JSON with `old` and `new`: {error}")))?;
         [asked.old, asked.new].map(|contract| Bytes::from(body::embedded_text(&contract)))
     };
     let read = async |what, source| {
         Ok::<_, ServiceError>(Arc::new(
-            ServiceError::unless_clean(what, service.lint(Text { source, ..Text::default() }).await?)?.0,
+            ServiceError::unless_clean(what, registry.lint(Text { source, ..Text::default() }).await?)?.0,
         ))
     };
     let (old, new) = (read("old contract", old).await?, read("new contract", new).await?);
-    Ok(Json(service.diff(old, new).await?))
+    Ok(Json(registry.diff(old, new).await?))
 }
 
 #[derive(Debug, Deserialize, IntoParams)]
@@ -79,10 +84,10 @@ pub struct VersionsQuery {
     ),
 )]
 pub async fn diff_versions(
-    State(service): State<App>,
+    State(registry): State<Arc<Registry>>,
     Path(ContractPath { name }): Path<ContractPath>,
     Query(query): Query<VersionsQuery>,
 ) -> Answer<Json<Diff>> {
-    let (old, new) = (service.find_version(&name, &query.old).await?, service.find_version(&name, &query.new).await?);
-    Ok(Json(service.diff(old.stored.contract.clone(), new.stored.contract.clone()).await?))
+    let (old, new) = (registry.find_version(&name, &query.old).await?, registry.find_version(&name, &query.new).await?);
+    Ok(Json(registry.diff(old.stored.contract.clone(), new.stored.contract.clone()).await?))
 }

@@ -1,5 +1,7 @@
 //! A contract version in another format.
 
+use std::sync::Arc;
+
 use axum::extract::State;
 use axum::http::HeaderMap;
 use serde::Deserialize;
@@ -7,10 +9,10 @@ use sluice_contract::dialect::export::{Export, Target};
 use utoipa::IntoParams;
 
 use super::versions::{self, VersionPath};
-use crate::app::openapi::{ContractDocument, ContractYaml};
-use crate::app::routes::App;
 use crate::http::extract::{Path, Query};
 use crate::http::problem::{Answer, Problem};
+use crate::http::schemas::{ContractDocument, ContractYaml};
+use crate::registry::Registry;
 
 const REPORT: &str = "application/vnd.sluice.export+json";
 
@@ -41,14 +43,14 @@ pub struct ExportQuery {
     ),
 )]
 pub async fn export_version(
-    State(service): State<App>,
+    State(registry): State<Arc<Registry>>,
     Path(path): Path<VersionPath>,
     Query(query): Query<ExportQuery>,
     uri: axum::http::Uri,
     headers: HeaderMap,
 ) -> Answer {
-    let version = service.find_version(&path.name, &path.version).await?;
-    let export = service.export(version.stored.contract.clone(), query.dialect, query.dataset).await?;
+    let version = registry.find_version(&path.name, &path.version).await?;
+    let export = registry.export(version.stored.contract.clone(), query.dialect, query.dataset).await?;
     let left_out = export.left_out.len();
     let (media_type, text) = match query.report {
         Some(true) => (REPORT, serde_json::to_string(&export).map_err(|error| Problem::internal(&error.to_string()))?),

@@ -1,5 +1,7 @@
 //! Drafting a contract from a sample.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::header::{ACCEPT, CONTENT_TYPE};
@@ -7,11 +9,12 @@ use axum::response::IntoResponse;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::app::openapi::{BatchBytes, ContractYaml, SampleForm};
-use crate::app::routes::App;
+use crate::blob::Blobs;
 use crate::http::body;
 use crate::http::extract::Query;
 use crate::http::problem::Answer;
+use crate::http::schemas::{BatchBytes, ContractYaml, SampleForm};
+use crate::registry::Registry;
 use crate::runner::inference::Inference;
 
 #[derive(Debug, Deserialize, IntoParams)]
@@ -45,10 +48,16 @@ pub struct DraftedContract {
         (status = 429, description = "Too much is waiting for a worker", headers(("Retry-After" = u32))),
     ),
 )]
-pub async fn infer_contract(State(service): State<App>, Query(query): Query<InferQuery>, request: Request) -> Answer {
+pub async fn infer_contract(
+    State(registry): State<Arc<Registry>>,
+    State(blobs): State<Arc<Blobs>>,
+    Query(query): Query<InferQuery>,
+    request: Request,
+) -> Answer {
     let wants_json = body::text_of(request.headers(), ACCEPT).starts_with("application/json");
-    let upload = body::batch(&service, request, &["file"]).await?.upload;
-    let contract = service.infer(Inference::new(query.name, upload.file_name.as_deref(), query.sheet)?, upload).await?;
+    let upload = body::batch(&blobs, request, &["file"]).await?.upload;
+    let contract =
+        registry.infer(Inference::new(query.name, upload.file_name.as_deref(), query.sheet)?, upload).await?;
     Ok(if wants_json {
         Json(DraftedContract { contract }).into_response()
     } else {

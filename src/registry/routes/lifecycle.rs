@@ -1,5 +1,7 @@
 //! Changing a version's status, and the record of such changes.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::extract::{Request, State};
 use axum::response::AppendHeaders;
@@ -8,14 +10,16 @@ use sluice_contract::model::versions::lifecycle::{Standing, Status};
 use utoipa::ToSchema;
 
 use super::versions::VersionPath;
-use crate::app::routes::App;
 use crate::auth::middleware::Known;
+use crate::blob::Blobs;
 use crate::http::body;
 use crate::http::extract::{ContractPath, PageQuery, Path, Query};
+use crate::http::page::page_of;
 use crate::http::problem::Answer;
+use crate::parameters::optional_time;
+use crate::registry::Registry;
 use crate::registry::lifecycle::{Event, StatusChange};
 use crate::registry::lines::Line;
-use crate::runner::options::optional_time;
 
 /// `Deprecation` (RFC 9745) and `Sunset` (RFC 8594), for a version that has them.
 pub fn notices(standing: &Standing) -> AppendHeaders<Vec<(&'static str, String)>> {
@@ -56,22 +60,23 @@ pub struct StatusRequest {
     ),
 )]
 pub async fn change_status(
-    State(service): State<App>,
+    State(registry): State<Arc<Registry>>,
+    State(blobs): State<Arc<Blobs>>,
     Known(caller): Known,
     Path(path): Path<VersionPath>,
     request: Request,
 ) -> Answer<Json<Line>> {
-    let StatusRequest { status, sunset, shadow, reason, overrides } = body::json(&service, request).await?;
+    let StatusRequest { status, sunset, shadow, reason, overrides } = body::json(&blobs, request).await?;
     if overrides {
         caller.require(crate::auth::rights::Right::Administer, None)?;
     }
     let change =
         StatusChange { status, sunset: optional_time("sunset", sunset.as_deref())?, shadow, reason, overrides };
-    let line = service.change_status(&path.name, &path.version, change, &caller.name).await?;
-    Ok(Json(service.line(&path.name, &line).await?))
+    let line = registry.change_status(&path.name, &path.version, change, &caller.name).await?;
+    Ok(Json(registry.line(&path.name, &line).await?))
 }
 
-crate::app::routes::page_of!(EventPage, Event);
+page_of!(EventPage, Event);
 
 /// List a contract's lifecycle events
 #[utoipa::path(
@@ -83,9 +88,9 @@ crate::app::routes::page_of!(EventPage, Event);
     ),
 )]
 pub async fn list_events(
-    State(service): State<App>,
+    State(registry): State<Arc<Registry>>,
     Path(ContractPath { name }): Path<ContractPath>,
     Query(page): Query<PageQuery>,
 ) -> Answer<Json<EventPage>> {
-    Ok(Json(service.lifecycle_events(&name, &page.into()).await?.into()))
+    Ok(Json(registry.lifecycle_events(&name, &page.into()).await?.into()))
 }

@@ -1,16 +1,19 @@
 //! Major lines and their subscribers.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::app::routes::App;
 use crate::auth::middleware::Known;
+use crate::blob::Blobs;
 use crate::http::body;
 use crate::http::extract::{ContractPath, Path};
 use crate::http::problem::Answer;
+use crate::registry::Registry;
 use crate::registry::lines::{Line, Subscription};
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -30,10 +33,10 @@ pub struct Lines {
     ),
 )]
 pub async fn list_lines(
-    State(service): State<App>,
+    State(registry): State<Arc<Registry>>,
     Path(ContractPath { name }): Path<ContractPath>,
 ) -> Answer<Json<Lines>> {
-    Ok(Json(Lines { items: service.lines(&name).await?, next: None }))
+    Ok(Json(Lines { items: registry.lines(&name).await?, next: None }))
 }
 
 #[derive(Debug, Deserialize, IntoParams)]
@@ -71,13 +74,14 @@ pub struct SubscriptionRequest {
     ),
 )]
 pub async fn subscribe(
-    State(service): State<App>,
+    State(registry): State<Arc<Registry>>,
+    State(blobs): State<Arc<Blobs>>,
     Known(caller): Known,
     Path(path): Path<SubscriberPath>,
     request: Request,
 ) -> Answer<(StatusCode, Json<Subscription>)> {
-    let SubscriptionRequest { contact } = body::json(&service, request).await?;
-    let (subscription, is_new) = service.subscribe(&path.name, &path.line, &path.consumer, contact, &caller).await?;
+    let SubscriptionRequest { contact } = body::json(&blobs, request).await?;
+    let (subscription, is_new) = registry.subscribe(&path.name, &path.line, &path.consumer, contact, &caller).await?;
     Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(subscription)))
 }
 
@@ -90,11 +94,11 @@ pub async fn subscribe(
     ),
 )]
 pub async fn unsubscribe(
-    State(service): State<App>,
+    State(registry): State<Arc<Registry>>,
     Known(caller): Known,
     Path(path): Path<SubscriberPath>,
 ) -> Answer<Json<Subscription>> {
-    Ok(Json(service.unsubscribe(&path.name, &path.line, &path.consumer, &caller).await?))
+    Ok(Json(registry.unsubscribe(&path.name, &path.line, &path.consumer, &caller).await?))
 }
 
 /// Agree to a line's early retirement
@@ -106,9 +110,9 @@ pub async fn unsubscribe(
     ),
 )]
 pub async fn agree_to_retirement(
-    State(service): State<App>,
+    State(registry): State<Arc<Registry>>,
     Known(caller): Known,
     Path(path): Path<SubscriberPath>,
 ) -> Answer<Json<Subscription>> {
-    Ok(Json(service.agree(&path.name, &path.line, &path.consumer, &caller).await?))
+    Ok(Json(registry.agree(&path.name, &path.line, &path.consumer, &caller).await?))
 }

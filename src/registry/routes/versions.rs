@@ -1,5 +1,7 @@
 //! Reading a contract's versions.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::extract::State;
 use axum::http::header::{ACCEPT, CACHE_CONTROL, CONTENT_LOCATION, CONTENT_TYPE, ETAG, IF_NONE_MATCH, VARY};
@@ -12,16 +14,17 @@ use sluice_contract::model::digest_of;
 use utoipa::IntoParams;
 
 use super::version_view::ContractVersion;
-use crate::app::openapi::{ContractDocument, ContractYaml};
-use crate::app::routes::App;
 use crate::http::extract::{ContractPath, PageQuery, Path, Query};
+use crate::http::page::page_of;
 use crate::http::problem::{Answer, Problem};
+use crate::http::schemas::{ContractDocument, ContractYaml};
+use crate::registry::Registry;
 use crate::registry::versions::{FoundVersion, VersionInfo};
 
 const JSON: &str = "application/json";
 const YAML: &str = "application/yaml";
 
-crate::app::routes::page_of!(VersionPage, VersionInfo);
+page_of!(VersionPage, VersionInfo);
 
 /// List a contract's versions
 #[utoipa::path(
@@ -33,11 +36,11 @@ crate::app::routes::page_of!(VersionPage, VersionInfo);
     ),
 )]
 pub async fn list_versions(
-    State(service): State<App>,
+    State(registry): State<Arc<Registry>>,
     Path(ContractPath { name }): Path<ContractPath>,
     Query(page): Query<PageQuery>,
 ) -> Answer<Json<VersionPage>> {
-    Ok(Json(service.list_versions(&name, &page.into()).await?.into()))
+    Ok(Json(registry.list_versions(&name, &page.into()).await?.into()))
 }
 
 #[derive(Debug, Deserialize, IntoParams)]
@@ -67,8 +70,12 @@ pub struct VersionPath {
         (status = 404, description = "No such contract or version"),
     ),
 )]
-pub async fn get_version(State(service): State<App>, Path(path): Path<VersionPath>, headers: HeaderMap) -> Answer {
-    let found = service.find_version(&path.name, &path.version).await?;
+pub async fn get_version(
+    State(registry): State<Arc<Registry>>,
+    Path(path): Path<VersionPath>,
+    headers: HeaderMap,
+) -> Answer {
+    let found = registry.find_version(&path.name, &path.version).await?;
     let version = ContractVersion::from(&found);
     let accepted = headers.get(ACCEPT).and_then(|accept| accept.to_str().ok()).unwrap_or_default();
     let (media_type, text) = if accepted.contains("yaml") && !accepted.contains("json") {
@@ -92,11 +99,11 @@ pub async fn get_version(State(service): State<App>, Path(path): Path<VersionPat
     ),
 )]
 pub async fn get_version_source(
-    State(service): State<App>,
+    State(registry): State<Arc<Registry>>,
     Path(path): Path<VersionPath>,
     headers: HeaderMap,
 ) -> Answer {
-    let found = service.find_version(&path.name, &path.version).await?;
+    let found = registry.find_version(&path.name, &path.version).await?;
     Ok(revalidated(&headers, (&found, "/source"), media_type(&found.stored.source), found.stored.source.clone()))
 }
 

@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use sluice_contract::model::versions::lifecycle::{Standing, VersionKey};
 use sluice_contract::model::{Dialect, Direction};
 use sluice_contract::report::segment;
-use sqlx::{FromRow, PgConnection, PgExecutor};
+use sqlx::{PgConnection, PgExecutor};
 use utoipa::ToSchema;
 
-use crate::audit::{Event, Kind};
+use crate::audit::{self, Attribution, Event, Kind};
 use crate::postgres::{Database, Result, from_bytes, from_name, like, to_bytes};
 
 /// One registered version of a contract.
@@ -51,7 +51,6 @@ pub struct VersionInfo {
     pub standing: Standing,
 }
 
-#[derive(FromRow)]
 struct KeyRow {
     id: i64,
     version: String,
@@ -64,14 +63,6 @@ struct KeyRow {
 }
 
 async fn keys_of(executor: impl PgExecutor<'_>, name: &str) -> Result<Vec<VersionKey>> {
-    let query = sqlx::query_as(
-        "SELECT v.id, v.version, v.digest, s.status, s.shadow, s.activated_at, s.deprecated_at, s.sunset
-         FROM contract_versions v
-         JOIN contracts c ON c.id = v.contract_id
-         JOIN version_standings s ON s.version_id = v.id
-         WHERE c.name = $1
-         ORDER BY v.id",
-    );
     let key = |KeyRow { id, version, digest, status, shadow, activated_at, deprecated_at, sunset }| {
         Ok(VersionKey {
             id,
@@ -80,12 +71,23 @@ async fn keys_of(executor: impl PgExecutor<'_>, name: &str) -> Result<Vec<Versio
             standing: Standing { status: from_name(&status)?, shadow, activated_at, deprecated_at, sunset },
         })
     };
-    query.bind(name).fetch_all(executor).await?.into_iter().map(key).collect()
+    let query = sqlx::query_as!(
+        KeyRow,
+        "SELECT v.id, v.version, v.digest, s.status, s.shadow, s.activated_at, s.deprecated_at, s.sunset
+         FROM contract_versions v
+         JOIN contracts c ON c.id = v.contract_id
+         JOIN version_standings s ON s.version_id = v.id
+         WHERE c.name = $1
+         ORDER BY v.id",
+        name
+    );
+    query.fetch_all(executor).await?.into_iter().map(key).collect()
 }
 
 async fn text_of(executor: impl PgExecutor<'_>, id: i64) -> Result<(VersionSummary, Vec<u8>)> {
-    let query = sqlx::query_as::<_, (Vec<u8>, Vec<u8>)>("SELECT summary, source FROM contract_versions WHERE id = $1");
-    let (summary, source) = query.bind(id).fetch_one(executor).await?;
+    let query = sqlx::query!("SELECT summary, source FROM contract_versions WHERE id = $1", id)
+        .map(|row| (row.summary, row.source));
+    let (summary, source) = query.fetch_one(executor).await?;
     Ok((from_bytes(&summary)?, source))
 }
 
@@ -99,64 +101,65 @@ pub async fn version_keys_of_all(connection: &mut PgConnection, names: Vec<Strin
     Ok(names.iter().map(|name| known[name.as_str()].clone()).collect())
 }
 
-impl Database {
-    /// In order of registration; none for an unknown name.
-    pub async fn version_keys(&self, name: &str) -> Result<Arc<[VersionKey]>> {
-        self.version_keys.ask(name.to_owned()).await
-    }
+pub async fn version_summary(database: &Database, id: i64) -> Result<VersionSummary> {
+    let query = sqlx::query_scalar!("SELECT summary FROM contract_versions WHERE id = $1", id);
+    from_bytes(&query.fetch_one(database).await?)
+}
 
-    pub async fn version_summary(&self, id: i64) -> Result<VersionSummary> {
-        let query = sqlx::query_scalar::<_, Vec<u8>>("SELECT summary FROM contract_versions WHERE id = $1");
-        from_bytes(&query.bind(id).fetch_one(&self.pool).await?)
-    }
+pub async fn version_text(database: &Database, id: i64) -> Result<(VersionSummary, Vec<u8>)> {
+    text_of(database, id).await
+}
 
-    pub async fn version_text(&self, id: i64) -> Result<(VersionSummary, Vec<u8>)> {
-        text_of(&self.pool, id).await
-    }
+/// Ids and names, newest first.
+pub async fn contract_names(
+    database: &Database,
+    patterns: &[&str],
+    before: Option<i64>,
+    limit: usize,
+) -> Result<Vec<(i64, String)>> {
+    let query = sqlx::query!(
+        "SELECT id, name FROM contracts WHERE name LIKE ANY($3) AND id < $1 ORDER BY id DESC LIMIT $2",
+        before.unwrap_or(i64::MAX),
+        limit as i64,
+        like(patterns) as _
+    )
+    .map(|row| (row.id, row.name));
+    Ok(query.fetch_all(database).await?)
+}
 
-    /// Ids and names, newest first.
-    pub async fn contract_names(
-        &self,
-        patterns: &[&str],
-        before: Option<i64>,
-        limit: usize,
-    ) -> Result<Vec<(i64, String)>> {
-        let query = sqlx::query_as(
-            "SELECT id, name FROM contracts WHERE name LIKE ANY($3) AND id < $1 ORDER BY id DESC LIMIT $2",
-        );
-        Ok(query.bind(before.unwrap_or(i64::MAX)).bind(limit as i64).bind(like(patterns)).fetch_all(&self.pool).await?)
-    }
+/// Newest first.
+pub async fn version_infos(
+    database: &Database,
+    name: &str,
+    before: Option<i64>,
+    limit: usize,
+) -> Result<Vec<(i64, VersionInfo)>> {
+    let keys = keys_of(database, name).await?;
+    let page: Vec<_> =
+        keys.iter().rev().filter(|key| before.is_none_or(|before| key.id < before)).take(limit).collect();
 
-    /// Newest first.
-    pub async fn version_infos(
-        &self,
-        name: &str,
-        before: Option<i64>,
-        limit: usize,
-    ) -> Result<Vec<(i64, VersionInfo)>> {
-        let keys = keys_of(&self.pool, name).await?;
-        let page: Vec<_> =
-            keys.iter().rev().filter(|key| before.is_none_or(|before| key.id < before)).take(limit).collect();
-        let query = sqlx::query_scalar::<_, Vec<u8>>(
-            "SELECT summary FROM contract_versions WHERE id = ANY($1) ORDER BY id DESC",
-        );
-        let summaries = query.bind(page.iter().map(|key| key.id).collect::<Vec<_>>()).fetch_all(&self.pool).await?;
-        page.into_iter()
-            .zip(summaries)
-            .map(|(key, summary)| Ok((key.id, VersionInfo { summary: from_bytes(&summary)?, standing: key.standing })))
-            .collect()
-    }
+    let query = sqlx::query_scalar!(
+        "SELECT summary FROM contract_versions WHERE id = ANY($1) ORDER BY id DESC",
+        page.iter().map(|key| key.id).collect::<Vec<_>>() as _
+    );
+    let summaries = query.fetch_all(database).await?;
+    page.into_iter()
+        .zip(summaries)
+        .map(|(key, summary)| Ok((key.id, VersionInfo { summary: from_bytes(&summary)?, standing: key.standing })))
+        .collect()
+}
 
-    /// Changes to one contract take turns from here until the lock is committed or dropped.
-    pub async fn lock_contract(&self, name: &str) -> Result<ContractLock> {
-        let mut transaction = self.pool.begin().await?;
-        let insert = sqlx::query("INSERT INTO contracts (name) VALUES ($1) ON CONFLICT (name) DO NOTHING");
-        insert.bind(name).execute(&mut *transaction).await?;
-        let lock = sqlx::query_scalar("SELECT id FROM contracts WHERE name = $1 FOR NO KEY UPDATE");
-        let contract_id = lock.bind(name).fetch_one(&mut *transaction).await?;
-        let versions = keys_of(&mut *transaction, name).await?;
-        Ok(ContractLock { tx: crate::postgres::Tx(transaction), contract_id, name: name.to_owned(), versions })
-    }
+/// Changes to one contract take turns from here until the lock is committed or dropped.
+pub async fn lock_contract(database: &Database, name: &str) -> Result<ContractLock> {
+    let mut transaction = database.begin().await?;
+
+    let insert = sqlx::query!("INSERT INTO contracts (name) VALUES ($1) ON CONFLICT (name) DO NOTHING", name);
+    insert.execute(&mut *transaction).await?;
+
+    let lock = sqlx::query_scalar!("SELECT id FROM contracts WHERE name = $1 FOR NO KEY UPDATE", name);
+    let contract_id = lock.fetch_one(&mut *transaction).await?;
+    let versions = keys_of(&mut *transaction, name).await?;
+    Ok(ContractLock { tx: transaction, contract_id, name: name.to_owned(), versions })
 }
 
 pub struct ContractLock {
@@ -169,28 +172,35 @@ pub struct ContractLock {
 
 impl ContractLock {
     pub async fn version_text(&mut self, id: i64) -> Result<(VersionSummary, Vec<u8>)> {
-        text_of(&mut *self.tx.0, id).await
+        text_of(&mut *self.tx, id).await
     }
 
     /// Returns its id.
     pub async fn add_version(&mut self, summary: &VersionSummary, source: &[u8]) -> Result<i64> {
         let record = to_bytes(summary)?;
-        let id: i64 = sqlx::query_scalar(
+        let id: i64 = sqlx::query_scalar!(
             "INSERT INTO contract_versions (contract_id, version, digest, source, summary)
              VALUES ($1, $2, $3, $4, $5)
              RETURNING id",
+            self.contract_id,
+            summary.version,
+            summary.digest,
+            source,
+            record
         )
-        .bind(self.contract_id)
-        .bind(&summary.version)
-        .bind(&summary.digest)
-        .bind(source)
-        .bind(&record)
-        .fetch_one(&mut *self.tx.0)
+        .fetch_one(&mut *self.tx)
         .await?;
-        let event = Event::new(Kind::Registration, id, (summary.registered_at, &summary.registered_by), summary);
-        self.tx
-            .log(&event.of_contract(&self.name).with_document("record", &record).with_document("text", source))
-            .await?;
+        let event = Event::new(
+            Kind::Registration,
+            id,
+            Attribution { at: summary.registered_at, by: &summary.registered_by },
+            summary,
+        );
+        audit::log(
+            &mut self.tx,
+            &event.of_contract(&self.name).with_document("record", &record).with_document("text", source),
+        )
+        .await?;
         Ok(id)
     }
 }

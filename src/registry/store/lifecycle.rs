@@ -7,7 +7,7 @@ use sqlx::PgExecutor;
 use utoipa::ToSchema;
 
 use super::contracts::ContractLock;
-use crate::audit;
+use crate::audit::{self, Attribution};
 use crate::postgres::{Database, Result, from_bytes, to_bytes};
 
 /// A consumer's word that it depends on a major line.
@@ -75,88 +75,109 @@ impl Event {
 }
 
 async fn subscriptions_of(executor: impl PgExecutor<'_>, name: &str) -> Result<Vec<Subscription>> {
-    let query = sqlx::query_scalar::<_, Vec<u8>>(
+    let query = sqlx::query_scalar!(
         "SELECT s.subscription
          FROM subscriptions s
          JOIN contracts c ON c.id = s.contract_id
          WHERE c.name = $1
          ORDER BY s.line, s.consumer",
+        name
     );
-    query.bind(name).fetch_all(executor).await?.iter().map(|bytes| from_bytes(bytes)).collect()
+    query.fetch_all(executor).await?.iter().map(|bytes| from_bytes(bytes)).collect()
 }
 
-impl Database {
-    pub async fn subscriptions(&self, name: &str) -> Result<Vec<Subscription>> {
-        subscriptions_of(&self.pool, name).await
-    }
+pub async fn subscriptions(database: &Database, name: &str) -> Result<Vec<Subscription>> {
+    subscriptions_of(database, name).await
+}
 
-    /// Newest first.
-    pub async fn lifecycle_events(&self, name: &str, before: Option<i64>, limit: usize) -> Result<Vec<(i64, Event)>> {
-        let query = sqlx::query_as::<_, (i64, Vec<u8>)>(
-            "SELECT e.id, e.event
-             FROM lifecycle_events e
-             JOIN contracts c ON c.id = e.contract_id
-             WHERE c.name = $1 AND e.id < $2
-             ORDER BY e.id DESC
-             LIMIT $3",
-        );
-        let rows = query.bind(name).bind(before.unwrap_or(i64::MAX)).bind(limit as i64).fetch_all(&self.pool).await?;
-        rows.into_iter().map(|(id, event)| Ok((id, from_bytes(&event)?))).collect()
-    }
+/// Newest first.
+pub async fn lifecycle_events(
+    database: &Database,
+    name: &str,
+    before: Option<i64>,
+    limit: usize,
+) -> Result<Vec<(i64, Event)>> {
+    let query = sqlx::query!(
+        "SELECT e.id, e.event
+         FROM lifecycle_events e
+         JOIN contracts c ON c.id = e.contract_id
+         WHERE c.name = $1 AND e.id < $2
+         ORDER BY e.id DESC
+         LIMIT $3",
+        name,
+        before.unwrap_or(i64::MAX),
+        limit as i64
+    )
+    .map(|row| (row.id, row.event));
+    let rows = query.fetch_all(database).await?;
+    rows.into_iter().map(|(id, event)| Ok((id, from_bytes(&event)?))).collect()
 }
 
 impl ContractLock {
     pub async fn subscribers(&mut self, line: &str) -> Result<Vec<Subscription>> {
-        let all = subscriptions_of(&mut *self.tx.0, &self.name).await?;
+        let all = subscriptions_of(&mut *self.tx, &self.name).await?;
         Ok(all.into_iter().filter(|subscription| subscription.line == line).collect())
     }
 
     pub async fn set_standing(&mut self, version_id: i64, standing: Standing) -> Result<()> {
-        sqlx::query(
+        sqlx::query!(
             "INSERT INTO version_standings (version_id, status, shadow, activated_at, deprecated_at, sunset)
              VALUES ($1, $2, $3, $4, $5, $6)
              ON CONFLICT (version_id) DO UPDATE
              SET status = $2, shadow = $3, activated_at = $4, deprecated_at = $5, sunset = $6",
+            version_id,
+            standing.status.to_string(),
+            standing.shadow,
+            standing.activated_at,
+            standing.deprecated_at,
+            standing.sunset
         )
-        .bind(version_id)
-        .bind(standing.status.to_string())
-        .bind(standing.shadow)
-        .bind(standing.activated_at)
-        .bind(standing.deprecated_at)
-        .bind(standing.sunset)
-        .execute(&mut *self.tx.0)
+        .execute(&mut *self.tx)
         .await?;
         Ok(())
     }
 
     pub async fn put_subscription(&mut self, subscription: &Subscription) -> Result<()> {
-        let query = sqlx::query(
+        let query = sqlx::query!(
             "INSERT INTO subscriptions (contract_id, line, consumer, subscription) VALUES ($1, $2, $3, $4)
              ON CONFLICT (contract_id, line, consumer) DO UPDATE SET subscription = $4",
+            self.contract_id,
+            subscription.line,
+            subscription.consumer,
+            to_bytes(subscription)?
         );
-        let query = query.bind(self.contract_id).bind(&subscription.line).bind(&subscription.consumer);
-        query.bind(to_bytes(subscription)?).execute(&mut *self.tx.0).await?;
+
+        query.execute(&mut *self.tx).await?;
         Ok(())
     }
 
     pub async fn delete_subscription(&mut self, subscription: &Subscription) -> Result<()> {
-        let query = sqlx::query("DELETE FROM subscriptions WHERE contract_id = $1 AND line = $2 AND consumer = $3");
-        let query = query.bind(self.contract_id).bind(&subscription.line).bind(&subscription.consumer);
-        query.execute(&mut *self.tx.0).await?;
+        let query = sqlx::query!(
+            "DELETE FROM subscriptions WHERE contract_id = $1 AND line = $2 AND consumer = $3",
+            self.contract_id,
+            subscription.line,
+            subscription.consumer
+        );
+
+        query.execute(&mut *self.tx).await?;
         Ok(())
     }
 
     /// Nothing that was done under the lock takes effect without its record.
     pub async fn commit(mut self, event: &Event) -> Result<()> {
-        let query =
-            sqlx::query_scalar("INSERT INTO lifecycle_events (contract_id, event) VALUES ($1, $2) RETURNING id");
         let record = to_bytes(event)?;
-        let id: i64 = query.bind(self.contract_id).bind(&record).fetch_one(&mut *self.tx.0).await?;
+        let query = sqlx::query_scalar!(
+            "INSERT INTO lifecycle_events (contract_id, event) VALUES ($1, $2) RETURNING id",
+            self.contract_id,
+            record
+        );
+        let id: i64 = query.fetch_one(&mut *self.tx).await?;
         // A registration has an entry of its own.
         if event.action != Action::Registered {
-            let logged = audit::Event::new(audit::Kind::Lifecycle, id, (event.at, &event.by), event);
-            self.tx.log(&logged.of_contract(&self.name).with_document("record", &record)).await?;
+            let logged =
+                audit::Event::new(audit::Kind::Lifecycle, id, Attribution { at: event.at, by: &event.by }, event);
+            audit::log(&mut self.tx, &logged.of_contract(&self.name).with_document("record", &record)).await?;
         }
-        self.tx.commit().await
+        Ok(self.tx.commit().await?)
     }
 }

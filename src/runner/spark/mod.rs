@@ -4,6 +4,7 @@
 mod folder;
 #[cfg(feature = "spark")]
 mod messages;
+pub mod run;
 #[cfg(feature = "spark")]
 mod session;
 

@@ -1,19 +1,22 @@
 //! Trying a contract on a batch.
 
+use std::sync::Arc;
+
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use sluice_contract::report::Report;
 
 use super::run_query::RunQuery;
 use super::submission;
-use crate::app::openapi::PreviewForm;
-use crate::app::routes::App;
 use crate::auth::middleware::Known;
+use crate::blob::Blobs;
 use crate::http::body;
 use crate::http::extract::Query;
 use crate::http::problem::{Answer, Problem};
+use crate::http::schemas::PreviewForm;
 use crate::registry::registration::Text;
 use crate::runner::options::Engine;
+use crate::validations::Validations;
 
 /// Preview a validation
 ///
@@ -31,7 +34,8 @@ use crate::runner::options::Engine;
     ),
 )]
 pub async fn preview_validation(
-    State(service): State<App>,
+    State(validations): State<Arc<Validations>>,
+    State(blobs): State<Arc<Blobs>>,
     Known(caller): Known,
     Query(query): Query<RunQuery>,
     request: Request,
@@ -43,11 +47,11 @@ pub async fn preview_validation(
     if options.engine == Engine::Spark {
         return Err(Problem::invalid(Engine::NEEDS_URL));
     }
-    let form = body::batch(&service, request, &["contract", "file", "steps"]).await?;
+    let form = body::batch(&blobs, request, &["contract", "file", "steps"]).await?;
     let source = form
         .contract
         .ok_or_else(|| Problem::invalid("a preview is a multipart form with the parts `contract` and `file`"))?;
     let text = Text { source, version: query.version, ..Text::default() };
-    let report = service.preview(text, form.upload, form.steps, options, &caller).await?;
+    let report = validations.preview(text, form.upload, form.steps, options, &caller).await?;
     submission::answer(report, StatusCode::OK, query.enforce.unwrap_or(false))
 }

@@ -1,5 +1,7 @@
 //! Reading and cancelling validations.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::extract::State;
 use axum::response::IntoResponse;
@@ -7,16 +9,17 @@ use serde::Deserialize;
 use sluice_contract::report::{self, Report, Summary, Verdict};
 use utoipa::IntoParams;
 
-use super::run_query;
-use crate::app::routes::App;
-use crate::app::service::Filter;
 use crate::auth::middleware::Known;
 use crate::auth::rights::Right;
-use crate::auth::scope::shown_to;
 use crate::http::extract::{IdPath, Path, Query};
-use crate::http::page::PageRequest;
+use crate::http::page::{PageRequest, page_of};
 use crate::http::problem::Answer;
-use crate::runner::options::optional_time;
+use crate::http::wait::WaitQuery;
+use crate::parameters::optional_time;
+use crate::registry::Registry;
+use crate::validations::Validations;
+use crate::validations::reports::shown_to;
+use crate::validations::store::history::Filter;
 
 #[derive(Debug, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -45,7 +48,7 @@ pub struct ListQuery {
     cursor: Option<String>,
 }
 
-crate::app::routes::page_of!(ValidationPage, Summary);
+page_of!(ValidationPage, Summary);
 
 /// List validations
 #[utoipa::path(
@@ -53,36 +56,24 @@ crate::app::routes::page_of!(ValidationPage, Summary);
     responses((status = 200, description = "Reports without their checks, newest first", body = ValidationPage)),
 )]
 pub async fn list_validations(
-    State(service): State<App>,
+    State(registry): State<Arc<Registry>>,
+    State(validations): State<Arc<Validations>>,
     Known(caller): Known,
     Query(query): Query<ListQuery>,
 ) -> Answer<Json<ValidationPage>> {
     let filter = Filter {
-        contracts: service.contracts_within(&caller, Right::Read, query.contract).await?,
+        contracts: registry.contracts_within(&caller, Right::Read, query.contract).await?,
         version: query.version,
         state: query.state,
         verdict: query.verdict,
         partition: query.partition,
         shadow: query.shadow.unwrap_or(false),
-        since: super::run_query::since(query.since.as_deref())?,
+        since: crate::http::wait::since(query.since.as_deref())?,
         until: optional_time("until", query.until.as_deref())?,
     };
-    Ok(Json(service.list_validations(&filter, &PageRequest { limit: query.limit, cursor: query.cursor }).await?.into()))
-}
-
-#[derive(Debug, Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-pub struct WaitQuery {
-    /// Seconds to wait for its end.
-    #[param(default = 0, minimum = 0, maximum = 3600)]
-    wait: Option<f64>,
-}
-
-impl WaitQuery {
-    pub fn length(&self) -> Answer<std::time::Duration> {
-        run_query::wait(self.wait.unwrap_or(0.0))
-    }
+    Ok(Json(
+        validations.list_validations(&filter, &PageRequest { limit: query.limit, cursor: query.cursor }).await?.into(),
+    ))
 }
 
 /// Get a validation
@@ -94,14 +85,15 @@ impl WaitQuery {
     ),
 )]
 pub async fn get_validation(
-    State(service): State<App>,
+    State(registry): State<Arc<Registry>>,
+    State(validations): State<Arc<Validations>>,
     Known(caller): Known,
     Path(path): Path<IdPath>,
     Query(query): Query<WaitQuery>,
 ) -> Answer {
-    let report = service.await_report(path.of("validation")?, query.length()?).await?;
+    let report = validations.await_report(path.of("validation")?, query.length()?).await?;
     let contract = &report.summary.contract;
-    let standing = service.standing_of(&contract.name, contract.version.as_deref().unwrap_or_default()).await?;
+    let standing = registry.standing_of(&contract.name, contract.version.as_deref().unwrap_or_default()).await?;
     Ok((crate::registry::routes::lifecycle::notices(&standing), Json(shown_to(&caller, report))).into_response())
 }
 
@@ -115,9 +107,9 @@ pub async fn get_validation(
     ),
 )]
 pub async fn cancel_validation(
-    State(service): State<App>,
+    State(validations): State<Arc<Validations>>,
     Known(caller): Known,
     Path(path): Path<IdPath>,
 ) -> Answer<Json<Report>> {
-    Ok(Json(shown_to(&caller, service.cancel(path.of("validation")?, &caller.name).await?)))
+    Ok(Json(shown_to(&caller, validations.cancel(path.of("validation")?, &caller.name).await?)))
 }

@@ -1,5 +1,7 @@
 //! A validation's valid or invalid rows.
 
+use std::sync::Arc;
+
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_TYPE};
@@ -9,11 +11,11 @@ use sluice_engine::output::{RowFormat, RowKind, Selection};
 use tokio_util::io::ReaderStream;
 use utoipa::IntoParams;
 
-use crate::app::openapi::BatchBytes;
-use crate::app::routes::App;
 use crate::auth::middleware::Known;
 use crate::http::extract::{IdPath, Path, Query};
 use crate::http::problem::{Answer, Problem};
+use crate::http::schemas::BatchBytes;
+use crate::validations::Validations;
 
 #[derive(Debug, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -47,14 +49,14 @@ pub struct RowsQuery {
     ),
 )]
 pub async fn get_validation_rows(
-    State(service): State<App>,
+    State(validations): State<Arc<Validations>>,
     Known(caller): Known,
     Path(path): Path<IdPath>,
     Query(query): Query<RowsQuery>,
 ) -> Answer {
     let (id, kind, format) =
         (path.of("validation")?, query.kind.unwrap_or(RowKind::Invalid), query.format.unwrap_or(RowFormat::Csv));
-    let file = service
+    let file = validations
         .download_rows(
             id,
             Selection { kind, format, check: query.check, escape_formulas: query.escape_formulas },
@@ -75,9 +77,13 @@ pub async fn get_validation_rows(
         (status = 404, description = "No such validation, or it has none here"),
     ),
 )]
-pub async fn get_dead_letters(State(service): State<App>, Known(caller): Known, Path(path): Path<IdPath>) -> Answer {
+pub async fn get_dead_letters(
+    State(validations): State<Arc<Validations>>,
+    Known(caller): Known,
+    Path(path): Path<IdPath>,
+) -> Answer {
     let id = path.of("validation")?;
-    let letters = service.download_dead_letters(id, &caller).await?;
+    let letters = validations.download_dead_letters(id, &caller).await?;
     let file = std::fs::File::open(letters.path()).map_err(|error| Problem::internal(&error.to_string()))?;
     download(file, &format!("{id}-dead-letters"), RowFormat::Ndjson).await
 }

@@ -1,21 +1,15 @@
 //! The query parameters of a validation or preview.
 
-use std::time::Duration;
-
-use chrono::{DateTime, Utc};
 use serde::Deserialize;
 use sluice_contract::model::gate::{OnError, RowPolicy, Switches};
-use sluice_contract::model::values::duration;
 use sluice_contract::model::{Scope, Tag, TagFilter, TagMatch};
 use sluice_contract::report::Context;
 use utoipa::IntoParams;
 
-use crate::app::service::ServiceError;
+use crate::error::ServiceError;
 use crate::http::problem::{Answer, Problem};
-use crate::runner::options::{Engine, RunOptions, add_context, optional_time};
-
-pub const DEFAULT_WAIT_SECONDS: f64 = 30.0;
-const LONGEST_WAIT_SECONDS: f64 = 3600.0;
+use crate::parameters::optional_time;
+use crate::runner::options::{Engine, RunOptions, add_context};
 
 #[derive(Debug, Clone, Copy, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -110,19 +104,4 @@ impl RunQuery {
             context,
         })
     }
-}
-
-/// A time, or a length of time before now.
-pub fn since(text: Option<&str>) -> Answer<Option<DateTime<Utc>>> {
-    match text.and_then(duration::parse) {
-        Some(length) => Ok(Some(crate::clock::now().checked_sub_signed(length).unwrap_or(DateTime::<Utc>::MIN_UTC))),
-        None => Ok(optional_time("since", text)?),
-    }
-}
-
-pub fn wait(seconds: f64) -> Answer<Duration> {
-    if !(0.0..=LONGEST_WAIT_SECONDS).contains(&seconds) {
-        return Err(Problem::invalid(format!("`wait` must be from 0 to {LONGEST_WAIT_SECONDS} seconds")));
-    }
-    Ok(Duration::from_secs_f64(seconds))
 }

@@ -1,7 +1,9 @@
 //! Submitting a batch.
 
+use std::sync::Arc;
+
 use axum::Json;
-use axum::extract::{FromRequestParts, Request, State};
+use axum::extract::{FromRef, FromRequestParts, Request, State};
 use axum::http::StatusCode;
 use axum::http::header::{CONTENT_LENGTH, LOCATION};
 use axum::http::request::Parts;
@@ -11,15 +13,16 @@ use sluice_contract::model::OnViolation;
 use sluice_contract::report::{Report, State as RunState, Summary, Verdict};
 use utoipa::{IntoParams, IntoResponses, ToSchema};
 
-use super::run_query::{self, RunQuery};
-use crate::app::openapi::{BatchBytes, UploadForm};
-use crate::app::routes::App;
-use crate::app::service::{Admission, BatchRef, Submission, Submitted};
+use super::run_query::RunQuery;
 use crate::auth::middleware::Known;
-use crate::http::body;
+use crate::blob::Blobs;
 use crate::http::extract::{ContractPath, Path, Query};
 use crate::http::problem::{Answer, Failure, Problem};
+use crate::http::schemas::{BatchBytes, UploadForm};
+use crate::http::{body, wait};
 use crate::registry::routes::lifecycle;
+use crate::validations::Validations;
+use crate::validations::submission::{Admission, BatchRef, Submission, Submitted};
 
 /// Everything about a submission that comes before its body.
 pub struct Opening {
@@ -27,13 +30,17 @@ pub struct Opening {
     enforce: bool,
 }
 
-impl FromRequestParts<App> for Opening {
+impl<S: Send + Sync> FromRequestParts<S> for Opening
+where
+    Arc<Validations>: FromRef<S>,
+{
     type Rejection = Failure;
 
-    async fn from_request_parts(parts: &mut Parts, service: &App) -> Answer<Self> {
-        let Path(ContractPath { name: contract }) = Path::from_request_parts(parts, service).await?;
-        let Query::<RunQuery>(query) = Query::from_request_parts(parts, service).await?;
-        let Known(caller) = Known::from_request_parts(parts, service).await?;
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Answer<Self> {
+        let validations = Arc::<Validations>::from_ref(state);
+        let Path(ContractPath { name: contract }) = Path::from_request_parts(parts, state).await?;
+        let Query::<RunQuery>(query) = Query::from_request_parts(parts, state).await?;
+        let Known(caller) = Known::from_request_parts(parts, state).await?;
 
         let submission = Submission {
             contract,
@@ -43,10 +50,10 @@ impl FromRequestParts<App> for Opening {
             shadow: query.shadow_version,
             caller,
             idempotency_key: idempotency_key(parts)?,
-            wait: run_query::wait(query.wait.unwrap_or(run_query::DEFAULT_WAIT_SECONDS))?,
+            wait: wait::wait(query.wait.unwrap_or(wait::DEFAULT_WAIT_SECONDS))?,
         };
         let length = body::text_of(&parts.headers, CONTENT_LENGTH).parse().ok();
-        Ok(Self { admission: service.admit(submission, length).await?, enforce: query.enforce.unwrap_or(false) })
+        Ok(Self { admission: validations.admit(submission, length).await?, enforce: query.enforce.unwrap_or(false) })
     }
 }
 
@@ -62,9 +69,9 @@ fn idempotency_key(parts: &Parts) -> Answer<Option<String>> {
 }
 
 impl Opening {
-    async fn submit(self, service: &App, batch: BatchRef, steps: Option<String>) -> Answer {
+    async fn submit(self, validations: &Arc<Validations>, batch: BatchRef, steps: Option<String>) -> Answer {
         let notices = lifecycle::notices(&self.admission.version.standing);
-        let Submitted { report, is_replay } = service.submit(self.admission, batch, steps).await?;
+        let Submitted { report, is_replay } = validations.submit(self.admission, batch, steps).await?;
         let location = [(LOCATION, format!("/v1/validations/{}", report.summary.id))];
         let replayed = is_replay.then_some([("idempotent-replayed", "true")]);
         Ok((location, replayed, notices, answer(report, StatusCode::CREATED, self.enforce)).into_response())
@@ -175,9 +182,14 @@ enum Answers {
     request_body(content((BatchBytes = "application/octet-stream"), (UploadForm = "multipart/form-data"))),
     responses(Answers),
 )]
-pub async fn validate_upload(State(service): State<App>, opening: Opening, request: Request) -> Answer {
-    let form = body::batch(&service, request, &["file", "steps"]).await?;
-    opening.submit(&service, BatchRef::Upload(form.upload), form.steps).await
+pub async fn validate_upload(
+    State(validations): State<Arc<Validations>>,
+    State(blobs): State<Arc<Blobs>>,
+    opening: Opening,
+    request: Request,
+) -> Answer {
+    let form = body::batch(&blobs, request, &["file", "steps"]).await?;
+    opening.submit(&validations, BatchRef::Upload(form.upload), form.steps).await
 }
 
 /// Where a batch is.
@@ -199,8 +211,13 @@ pub struct UrlRequest {
     request_body = UrlRequest,
     responses(Answers, (status = 403, description = "The URL is not under an allowed prefix")),
 )]
-pub async fn validate_url(State(service): State<App>, opening: Opening, request: Request) -> Answer {
-    let asked: UrlRequest = body::secret_json(&service, request, "`url` and, if wanted, `steps`").await?;
+pub async fn validate_url(
+    State(validations): State<Arc<Validations>>,
+    State(blobs): State<Arc<Blobs>>,
+    opening: Opening,
+    request: Request,
+) -> Answer {
+    let asked: UrlRequest = body::secret_json(&blobs, request, "`url` and, if wanted, `steps`").await?;
     let steps = asked.steps.as_deref().map(body::embedded_text);
-    opening.submit(&service, BatchRef::Url(asked.url), steps).await
+    opening.submit(&validations, BatchRef::Url(asked.url), steps).await
 }

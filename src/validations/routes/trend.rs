@@ -1,18 +1,20 @@
 //! A contract's scores over time.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::extract::State;
 use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::run_query;
-use crate::app::routes::App;
-use crate::app::service::{Bucket, BucketSize, TrendFilter};
 use crate::http::extract::{ContractPath, Path, Query};
 use crate::http::page::PageRequest;
 use crate::http::problem::Answer;
-use crate::runner::options::optional_time;
+use crate::http::wait;
+use crate::parameters::optional_time;
+use crate::validations::Validations;
+use crate::validations::store::trend::{Bucket, BucketSize, TrendFilter};
 
 #[derive(Debug, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -57,12 +59,13 @@ pub struct Trend {
     ),
 )]
 pub async fn get_trend(
-    State(service): State<App>,
+    State(validations): State<Arc<Validations>>,
     Path(ContractPath { name }): Path<ContractPath>,
     Query(query): Query<TrendQuery>,
 ) -> Answer<Json<Trend>> {
-    let until = optional_time("until", query.until.as_deref())?.unwrap_or(service.now() + TimeDelta::days(1));
-    let since = run_query::since(query.since.as_deref())?.unwrap_or(until.min(service.now()) - TimeDelta::days(30));
+    let until = optional_time("until", query.until.as_deref())?.unwrap_or(validations.clock.now() + TimeDelta::days(1));
+    let since =
+        wait::since(query.since.as_deref())?.unwrap_or(until.min(validations.clock.now()) - TimeDelta::days(30));
     let filter = TrendFilter {
         dataset: query.dataset,
         version: query.version,
@@ -72,6 +75,6 @@ pub async fn get_trend(
     };
     let (bucket, request) =
         (query.bucket.unwrap_or_default(), PageRequest { limit: query.limit.or(Some(500)), cursor: query.cursor });
-    let page = service.trend(&name, bucket, filter, &request).await?;
+    let page = validations.trend(&name, bucket, filter, &request).await?;
     Ok(Json(Trend { bucket, items: page.items, next: page.next }))
 }

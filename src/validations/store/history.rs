@@ -5,7 +5,6 @@
 
 use chrono::{DateTime, Utc};
 use sluice_contract::report::{State, Summary, Verdict};
-use sqlx::{Postgres, QueryBuilder};
 use uuid::Uuid;
 
 use super::validations::SummaryRow;
@@ -46,73 +45,26 @@ impl Filter {
     }
 }
 
-impl Database {
-    /// Newest first, starting behind `after`.
-    pub async fn summaries(
-        &self,
-        filter: &Filter,
-        after: Option<(DateTime<Utc>, Uuid)>,
-        limit: usize,
-    ) -> Result<Vec<Summary>> {
-        let mut query = QueryBuilder::<Postgres>::new(
-            "SELECT v.summary, v.state, j.started_at, j.rows_judged, j.fraction
-             FROM (
-                 SELECT newest.* FROM unnest(",
-        );
-        query.push_bind(filter.outcomes()).push("::text[]) AS wanted (outcome)");
-        let line = filter.version.as_ref().map(|version| format!("{version}."));
-        let by_versions = line.as_ref().filter(|_| filter.partition.is_none());
-        let of_version = match (by_versions, &filter.contracts) {
-            (Some(line), Some(names)) => {
-                query.push(" JOIN contract_versions cv ON starts_with(cv.version || '.', ").push_bind(line).push(")");
-                query
-                    .push(" AND cv.contract_id IN (SELECT id FROM contracts WHERE name = ANY(")
-                    .push_bind(names)
-                    .push("))");
-                Some(" AND version_id = cv.id")
-            }
-            // Contracts share their version numbers, so there are far fewer numbers than versions.
-            (Some(line), None) => {
-                query.push(" JOIN (SELECT DISTINCT version FROM contract_versions) AS cv");
-                query.push(" ON starts_with(cv.version || '.', ").push_bind(line).push(")");
-                Some(" AND version = cv.version")
-            }
-            (None, Some(names)) => {
-                query.push(" CROSS JOIN unnest(").push_bind(names).push("::text[]) AS named (contract)");
-                None
-            }
-            (None, None) => None,
-        };
-
-        query.push(" CROSS JOIN LATERAL (SELECT submitted_at, id FROM validations WHERE outcome = wanted.outcome");
-        if let Some(of_version) = of_version {
-            query.push(of_version);
-        } else {
-            if filter.contracts.is_some() {
-                query.push(" AND contract = named.contract");
-            }
-            let conditions = [(" AND partition = (", &filter.partition), (" AND starts_with(version || '.', ", &line)];
-            for (condition, value) in conditions.into_iter().filter(|(_, value)| value.is_some()) {
-                query.push(condition).push_bind(value).push(")");
-            }
-        }
-        let bounds = [(" AND submitted_at >= ", filter.since), (" AND submitted_at < ", filter.until)];
-        for (condition, time) in bounds.into_iter().filter(|(_, time)| time.is_some()) {
-            query.push(condition).push_bind(time);
-        }
-        if let Some((time, id)) = after {
-            query.push(" AND (submitted_at, id) < (").push_bind(time).push(", ").push_bind(id).push(")");
-        }
-        query.push(format_args!(
-            "        ORDER BY submitted_at DESC, id DESC LIMIT {limit}
-                 ) AS newest
-                 ORDER BY submitted_at DESC, id DESC LIMIT {limit}
-             ) AS page
-             JOIN validations v ON v.id = page.id
-             LEFT JOIN jobs j ON j.validation_id = v.id
-             ORDER BY page.submitted_at DESC, page.id DESC"
-        ));
-        let rows: Vec<SummaryRow> = query.build_query_as().fetch_all(&self.pool).await?;
-        rows.into_iter().map(SummaryRow::into_summary).collect()
-    }
+/// Newest first, starting behind `after`.
+pub async fn summaries(
+    database: &Database,
+    filter: &Filter,
+    after: Option<(DateTime<Utc>, Uuid)>,
+    limit: usize,
+) -> Result<Vec<Summary>> {
+    let (after_time, after_id) = after.unzip();
+    let query = sqlx::query_file_as!(
+        SummaryRow,
+        "src/validations/store/list_validations.sql",
+        &filter.outcomes(),
+        filter.contracts.as_deref(),
+        filter.version.as_ref().map(|version| format!("{version}.")),
+        filter.partition,
+        filter.since,
+        filter.until,
+        after_time,
+        after_id.unwrap_or_default(),
+        limit as i64
+    );
+    query.fetch_all(database).await?.into_iter().map(SummaryRow::into_summary).collect()
 }

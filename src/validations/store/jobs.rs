@@ -1,17 +1,16 @@
-//! The queue. Leases run on the database's clock, and an attempt counts when it is claimed, so
-//! that a job which kills its worker still runs out of them.
+//! A validation's job: what its worker is told, and the validation's state while the job is in the queue.
 
 use std::time::Duration;
 
-use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
-use sluice_contract::report::{Progress, Summary};
+use sluice_contract::report::Summary;
 use sluice_engine::input::Label;
-use uuid::Uuid;
 
 use crate::blob::batches::Contents;
 use crate::blob::store::kept_batches::KeptBatch;
 use crate::postgres::{Database, Result, from_bytes};
+use crate::queue;
+use crate::queue::job::{Attempt, Lease};
 
 /// What a worker needs beside the validation's summary.
 #[derive(Clone, Serialize, Deserialize)]
@@ -40,123 +39,51 @@ pub enum BatchPlace {
     WithPrimary,
 }
 
-/// A worker's hold on a job. It is void once another worker claims the job.
-#[derive(Debug, Clone, Copy)]
-pub struct Lease {
-    pub id: Uuid,
-    pub claim: i32,
+/// Marks a validation as running, and returns its version's id and its summary. Returns None if the lease is lost.
+pub async fn start_validation(database: &Database, lease: Lease) -> Result<Option<(i64, Summary)>> {
+    let row = sqlx::query!(
+        "WITH job AS (
+         SELECT id, started_at FROM jobs WHERE id = $1 AND claims = $2 FOR UPDATE
+     )
+     UPDATE validations SET state = 'running'
+     FROM job
+     WHERE validations.id = job.id
+       -- Like the claim, this need not survive a crash.
+       AND set_config('synchronous_commit', 'off', true) IS NOT NULL
+     RETURNING version_id, summary, job.started_at",
+        lease.id,
+        lease.claim
+    )
+    .fetch_optional(database)
+    .await?;
+    row.map(|row| Ok((row.version_id, Summary { started_at: row.started_at, ..from_bytes(&row.summary)? }))).transpose()
 }
 
-pub struct Job {
-    pub lease: Lease,
-    /// Counted from 1.
-    pub attempt: i32,
-    pub version_id: i64,
-    pub summary: Summary,
-    pub instructions: Instructions,
+/// Puts a validation back in the queue, unless the lease is lost.
+pub async fn requeue(database: &Database, lease: Lease, delay: Duration, attempt: Attempt) -> Result<()> {
+    let mut tx = database.begin().await?;
+    if queue::store::release(&mut *tx, lease, delay, attempt).await? {
+        sqlx::query!("UPDATE validations SET state = 'queued' WHERE id = $1", lease.id).execute(&mut *tx).await?;
+    }
+    Ok(tx.commit().await?)
 }
 
-#[derive(sqlx::FromRow)]
-struct ClaimedRow {
-    id: Uuid,
-    claims: i32,
-    attempts: i32,
-    started_at: DateTime<Utc>,
-    version_id: i64,
-    summary: Vec<u8>,
-    instructions: Vec<u8>,
+/// Counts the validations that are queued or running.
+pub async fn queue_load(database: &Database, contract: &str) -> Result<QueueLoad> {
+    let query = sqlx::query_as!(
+        QueueLoad,
+        r#"SELECT count(*)                                        AS "all!",
+              count(*) FILTER (WHERE group_key = $1)          AS "own!",
+              EXISTS (SELECT FROM contracts WHERE name <> $1) AS "has_other_contracts!"
+       FROM jobs WHERE kind = 'validation'"#,
+        contract
+    );
+    Ok(query.fetch_one(database).await?)
 }
 
-impl Database {
-    pub async fn claim_job(&self, lease: Duration) -> Result<Option<Job>> {
-        let row: Option<ClaimedRow> = sqlx::query_as(
-            "WITH next AS (
-                 SELECT validation_id FROM jobs
-                 WHERE available_at <= now()
-                   AND NOT EXISTS (SELECT FROM jobs AS earlier WHERE earlier.validation_id = jobs.primary_id)
-                 ORDER BY turn, validation_id
-                 LIMIT 1
-                 FOR UPDATE SKIP LOCKED
-             ), job AS (
-                 UPDATE jobs
-                 SET attempts = attempts + 1, claims = claims + 1, started_at = now(),
-                     available_at = now() + make_interval(secs => $1), rows_judged = 0, fraction = 0
-                 FROM next
-                 WHERE jobs.validation_id = next.validation_id
-                   -- The disk may be busy with the upload, and a claim that a crash loses is only made again.
-                   AND set_config('synchronous_commit', 'off', true) IS NOT NULL
-                 RETURNING jobs.*
-             )
-             UPDATE validations
-             SET state = 'running'
-             FROM job
-             WHERE id = job.validation_id
-             RETURNING id, job.claims, job.attempts, job.started_at, version_id, summary, job.instructions",
-        )
-        .bind(lease.as_secs_f64())
-        .fetch_optional(&self.pool)
-        .await?;
-        let Some(row) = row else { return Ok(None) };
-        Ok(Some(Job {
-            lease: Lease { id: row.id, claim: row.claims },
-            attempt: row.attempts,
-            version_id: row.version_id,
-            summary: Summary { started_at: Some(row.started_at), ..from_bytes(&row.summary)? },
-            instructions: from_bytes(&row.instructions)?,
-        }))
-    }
-
-    /// False if the job was cancelled or went to another worker.
-    pub async fn renew_lease(&self, lease: Lease, length: Duration, progress: Progress) -> Result<bool> {
-        let renewed = sqlx::query(
-            "UPDATE jobs
-             SET available_at = now() + make_interval(secs => $3), rows_judged = $4, fraction = $5
-             WHERE validation_id = $1 AND claims = $2",
-        )
-        .bind(lease.id)
-        .bind(lease.claim)
-        .bind(length.as_secs_f64())
-        .bind(progress.rows as i64)
-        .bind(progress.fraction)
-        .execute(&self.pool)
-        .await?;
-        Ok(renewed.rows_affected() == 1)
-    }
-
-    /// Puts a job back. Unless the attempt `counts`, it was not the job that failed.
-    pub async fn release_job(&self, lease: Lease, pause: Duration, counts: bool) -> Result<()> {
-        sqlx::query(
-            "WITH job AS (
-                 UPDATE jobs
-                 SET available_at = now() + make_interval(secs => $3),
-                     attempts = attempts - (NOT $4)::integer,
-                     claims = claims + 1
-                 WHERE validation_id = $1 AND claims = $2
-                 RETURNING validation_id
-             )
-             UPDATE validations SET state = 'queued' FROM job WHERE id = job.validation_id",
-        )
-        .bind(lease.id)
-        .bind(lease.claim)
-        .bind(pause.as_secs_f64())
-        .bind(counts)
-        .execute(&self.pool)
-        .await?;
-        Ok(())
-    }
-
-    /// The jobs of all contracts, those of this one, and whether any other contract is registered.
-    pub async fn queue_load(&self, contract: &str) -> Result<(u64, u64, bool)> {
-        let query = sqlx::query_as::<_, (i64, i64, bool)>(
-            "SELECT count(*), count(*) FILTER (WHERE contract = $1),
-             EXISTS (SELECT FROM contracts WHERE name <> $1) FROM jobs",
-        );
-        let (all, own, has_company) = query.bind(contract).fetch_one(&self.pool).await?;
-        Ok((all as u64, own as u64, has_company))
-    }
-
-    /// Queued and running.
-    pub async fn job_count(&self) -> Result<u64> {
-        Ok(sqlx::query_scalar::<_, i64>("SELECT count(*) FROM jobs").fetch_one(&self.pool).await? as u64)
-    }
+pub struct QueueLoad {
+    pub all: i64,
+    /// The validations of the contract that was asked about.
+    pub own: i64,
+    pub has_other_contracts: bool,
 }

@@ -27,7 +27,7 @@ impl ReportDocuments {
     pub fn of(report: &Report) -> Result<Self> {
         let mut findings = report.findings.clone();
         let values = Some(findings.take_values()).filter(|values| !values.is_empty());
-        let salted = |values| to_bytes(&Salted { salt: u128::from_le_bytes(crate::net::random_bytes()), values });
+        let salted = |values| to_bytes(&Salted { salt: u128::from_le_bytes(crate::random::random_bytes()), values });
         let (summary, findings, values) =
             (to_bytes(&report.summary)?, to_bytes(&findings)?, values.map(salted).transpose()?);
 

@@ -2,8 +2,6 @@
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
-use sluice_contract::report::Report;
-use sqlx::FromRow;
 use utoipa::ToSchema;
 
 use crate::postgres::{Database, Result};
@@ -30,7 +28,7 @@ pub struct TrendFilter {
 }
 
 /// The batches submitted in one stretch of time. Its scores are of all their rows together.
-#[derive(Debug, Clone, FromRow, Serialize, ToSchema)]
+#[derive(Debug, Clone, Serialize, ToSchema)]
 pub struct Bucket {
     pub start: DateTime<Utc>,
     pub batches: i64,
@@ -47,56 +45,46 @@ pub struct Bucket {
     pub lowest_score: Option<f64>,
 }
 
-/// What a validation's row holds for trends: all rows, the invalid ones, and the completeness.
-pub fn figures(report: &Report) -> (i64, i64, Option<f64>) {
-    let rows = report.summary.rows;
-    (
-        rows.total.cast_signed(),
-        rows.invalid.cast_signed(),
-        report.findings.scores.as_ref().map(|scores| scores.completeness),
+/// Newest first, without the buckets that are empty.
+pub async fn trend(
+    database: &Database,
+    contract: &str,
+    size: BucketSize,
+    filter: &TrendFilter,
+    limit: usize,
+) -> Result<Vec<Bucket>> {
+    let size = serde_json::json!(size);
+    Ok(sqlx::query_as!(
+        Bucket,
+        r#"SELECT date_trunc($2, submitted_at, 'UTC') AS "start!", count(*) AS "batches!",
+                  count(*) FILTER (WHERE outcome = 'passed') AS "passed!",
+                  count(*) FILTER (WHERE outcome = 'degraded') AS "degraded!",
+                  count(*) FILTER (WHERE outcome = 'failed') AS "failed!",
+                  count(*) FILTER (WHERE outcome = 'unreadable') AS "unreadable!",
+                  sum(rows_total)::bigint AS "rows!", sum(rows_invalid)::bigint AS "invalid_rows!",
+                  (floor(1e6 * sum(scored - rows_invalid) / sum(scored)) / 1e4)::float8 AS score,
+                  round((sum(completeness * scored) / sum(scored))::numeric, 4)::float8 AS completeness,
+                  min(floor(1e6 * (scored - rows_invalid) / scored) / 1e4)::float8 AS lowest_score
+           FROM validations,
+                -- A batch without scores has no completeness.
+                LATERAL (SELECT CASE WHEN completeness IS NOT NULL THEN rows_total END AS scored) AS counted
+           WHERE contract = $1 AND outcome IN ('passed', 'degraded', 'failed', 'unreadable') AND in_full
+             AND submitted_at >= $3 AND submitted_at < $4
+             AND dataset = coalesce($5, dataset)
+             AND coalesce(starts_with(version || '.', $6 || '.'), primary_id IS NULL)
+             AND (partition IS NOT NULL OR NOT $7)
+           GROUP BY 1
+           ORDER BY 1 DESC
+           LIMIT $8"#,
+        contract,
+        size.as_str(),
+        filter.since,
+        filter.until,
+        filter.dataset,
+        filter.version,
+        filter.deliveries_only,
+        limit as i64
     )
-}
-
-impl Database {
-    /// Newest first, without the buckets that are empty.
-    pub async fn trend(
-        &self,
-        contract: &str,
-        size: BucketSize,
-        filter: &TrendFilter,
-        limit: usize,
-    ) -> Result<Vec<Bucket>> {
-        Ok(sqlx::query_as(
-            "SELECT date_trunc($2, submitted_at, 'UTC') AS start, count(*) AS batches,
-                    count(*) FILTER (WHERE outcome = 'passed') AS passed,
-                    count(*) FILTER (WHERE outcome = 'degraded') AS degraded,
-                    count(*) FILTER (WHERE outcome = 'failed') AS failed,
-                    count(*) FILTER (WHERE outcome = 'unreadable') AS unreadable,
-                    sum(rows_total)::bigint AS rows, sum(rows_invalid)::bigint AS invalid_rows,
-                    (floor(1e6 * sum(scored - rows_invalid) / sum(scored)) / 1e4)::float8 AS score,
-                    round((sum(completeness * scored) / sum(scored))::numeric, 4)::float8 AS completeness,
-                    min(floor(1e6 * (scored - rows_invalid) / scored) / 1e4)::float8 AS lowest_score
-             FROM validations,
-                  -- A batch without scores has no completeness.
-                  LATERAL (SELECT CASE WHEN completeness IS NOT NULL THEN rows_total END AS scored) AS counted
-             WHERE contract = $1 AND outcome IN ('passed', 'degraded', 'failed', 'unreadable') AND in_full
-               AND submitted_at >= $3 AND submitted_at < $4
-               AND dataset = coalesce($5, dataset)
-               AND coalesce(starts_with(version || '.', $6 || '.'), primary_id IS NULL)
-               AND (partition IS NOT NULL OR NOT $7)
-             GROUP BY start
-             ORDER BY start DESC
-             LIMIT $8",
-        )
-        .bind(contract)
-        .bind(serde_json::json!(size).as_str())
-        .bind(filter.since)
-        .bind(filter.until)
-        .bind(&filter.dataset)
-        .bind(&filter.version)
-        .bind(filter.deliveries_only)
-        .bind(limit as i64)
-        .fetch_all(&self.pool)
-        .await?)
-    }
+    .fetch_all(database)
+    .await?)
 }

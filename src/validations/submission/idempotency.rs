@@ -5,10 +5,11 @@ use sluice_contract::report::Summary;
 use uuid::Uuid;
 
 use super::{BatchRef, Submission};
-use crate::app::service::{Result, Service, ServiceError};
 use crate::auth::rights::Caller;
 use crate::blob::download::FetchError;
+use crate::error::{Result, ServiceError};
 use crate::validations::store::validations::Idempotency;
+use crate::validations::{Validations, store};
 
 impl Idempotency {
     /// Covers the version as it was asked for, so that a retry finds its run even after `latest` has moved.
@@ -24,10 +25,10 @@ impl Idempotency {
     }
 }
 
-impl Service {
+impl Validations {
     pub async fn started_before(&self, submission: &Submission) -> Result<Option<(Uuid, String)>> {
         let Some(key) = &submission.idempotency_key else { return Ok(None) };
-        Ok(self.database.started_under(&submission.caller.name, key).await?)
+        Ok(store::validations::started_under(&self.database, &submission.caller.name, key).await?)
     }
 
     /// The validation that the same request started earlier.
@@ -43,9 +44,9 @@ impl Service {
     pub async fn require_unchanged(&self, url: &str, first: &Summary, caller: &Caller) -> Result<()> {
         let Some(digest) = &first.batch.digest else { return Ok(()) };
         self.admit_url(url, caller)?;
-        let allowed = self.sources.allow(url)?;
-        let fetching = allowed.fetch(&self.spool, &self.config.limits);
-        match tokio::time::timeout(self.config.time_limit, fetching).await {
+        let allowed = self.blobs.sources.allow(url)?;
+        let fetching = allowed.fetch(&self.blobs.spool, &self.runner.limits);
+        match tokio::time::timeout(self.runner.time_limit, fetching).await {
             Ok(Ok((spooled, _))) if spooled.digest == *digest => Ok(()),
             Ok(Ok(_) | Err(FetchError::Unreadable(_))) => Err(ServiceError::SourceChanged),
             Ok(Err(FetchError::Disk(cause))) => Err(crate::blob::files::cannot_keep(&cause.into())),

@@ -8,27 +8,32 @@ pub mod spark;
 use std::sync::Arc;
 use std::time::Duration;
 
-use inline::Judged;
-use secondary_runs::Companion;
-use sluice_contract::model::label_problem;
+use sluice_contract::model::{Contract, label_problem};
 use sluice_contract::report::state::Waiver;
 use sluice_contract::report::{BatchInfo, Report, Summary, Via};
 use uuid::Uuid;
 
+use super::reports::shown_to;
 use super::store::jobs::{BatchPlace, Instructions};
+use super::store::reports::{InlineBatch, Origin};
 use super::store::validations::{Idempotency, NewJob};
-use crate::app::service::{Result, Service, ServiceError};
-use crate::auth::rights::{Caller, Denied, Right};
-use crate::auth::scope::{require_references, shown_to};
+use super::{Validations, store};
+use crate::auth::rights::{Caller, Right};
 use crate::blob::batches::Contents;
 use crate::blob::files::cannot_keep;
 use crate::blob::store::kept_batches::KeptBatch;
 use crate::blob::store::loose_files::BlobKind;
 use crate::blob::upload::{SMALL_BYTES, Upload};
+use crate::error::{Denied, Result, ServiceError};
 use crate::gate::waivers;
-use crate::postgres::{Ended, StoreError};
+use crate::postgres::{StoreError, Tx};
+use crate::queue::job::JobKind;
+use crate::registry::reference_rights::require_references;
 use crate::registry::versions::FoundVersion;
-use crate::runner::options::{Engine, Prepared, RunOptions};
+use crate::runner::options::{Engine, RunOptions};
+use crate::runner::plan::Prepared;
+use inline::InlineResult;
+use secondary_runs::Companion;
 
 #[derive(Debug, Clone)]
 pub struct Submission {
@@ -81,12 +86,12 @@ enum Taken {
     Replay(Uuid),
 }
 
-impl Service {
+impl Validations {
     /// Refuses what it can before the caller has sent gigabytes. `length` is the body's, if it is stated.
     pub async fn admit(&self, submission: Submission, length: Option<u64>) -> Result<Admission> {
         let name = if label_problem(&submission.contract).is_none() { &submission.contract } else { "" };
         let (versions, waivers) =
-            tokio::join!(self.versions_for(&submission), self.database.unended_waivers(name, self.now()));
+            tokio::join!(self.versions_for(&submission), self.gate.unended_waivers(name, self.clock.now()));
         let ((version, companions), waivers) = (versions?, waivers?);
         self.check_options(&submission.options, &version.stored.contract)?;
         let has_place = length.is_none_or(|length| length > SMALL_BYTES as u64);
@@ -98,10 +103,11 @@ impl Service {
 
     /// A contract may hold as many places as are free, so that no flood shuts the others out.
     async fn require_place(&self, submission: &Submission) -> Result<()> {
-        let (all, own, has_company) = self.database.queue_load(&submission.contract).await?;
-        let refusal = match self.config.queue_length.saturating_sub(all) {
-            0 => ServiceError::QueueFull(self.config.queue_length),
-            free if has_company && own >= free => ServiceError::ShareTaken(own),
+        let load = store::jobs::queue_load(&self.database, &submission.contract).await?;
+        let own = load.own as u64;
+        let refusal = match self.queue_length.saturating_sub(load.all as u64) {
+            0 => ServiceError::QueueFull(self.queue_length),
+            free if load.has_other_contracts && own >= free => ServiceError::ShareTaken(own),
             _ => return Ok(()),
         };
         // A repeated request adds nothing to the queue.
@@ -116,9 +122,10 @@ impl Service {
         steps: Option<String>,
     ) -> Result<Submitted> {
         // In a task of its own: a caller who hangs up between keeping and queueing would orphan the batch.
-        let (service, wait, caller) = (self.clone(), admission.submission.wait, admission.submission.caller.clone());
+        let (validations, wait, caller) =
+            (self.clone(), admission.submission.wait, admission.submission.caller.clone());
         let url = if let BatchRef::Url(url) = &batch { Some(url.clone()) } else { None };
-        let task = tokio::spawn(async move { service.take(admission, batch, steps).await });
+        let task = tokio::spawn(async move { validations.take(admission, batch, steps).await });
         let (report, is_replay) = match task.await.map_err(|panic| ServiceError::Internal(panic.into()))?? {
             Taken::Ended(report) => (*report, false),
             Taken::Queued(id) => (self.await_report(id, wait).await?, false),
@@ -131,7 +138,7 @@ impl Service {
     }
 
     pub fn admit_url(&self, url: &str, caller: &Caller) -> Result<BatchInfo> {
-        let allowed = self.sources.allow(url)?;
+        let allowed = self.blobs.sources.allow(url)?;
         if caller.sources.as_ref().is_some_and(|own| !own.iter().any(|prefix| allowed.is_under(prefix))) {
             return Err(Denied("the URL is not under one of the key's `sources`".to_owned()).into());
         }
@@ -149,12 +156,13 @@ impl Service {
         let (runs, prepared) = self.runs_for(&admission, &batch, steps.clone()).await?;
         if let BatchRef::Upload(upload) = &batch
             && runs.companions.is_empty()
-            && let Some(Judged { report, content }) =
-                self.validate_inline(upload, prepared, &runs.summary, (runs.samples, submission.wait)).await
+            && let Some(InlineResult { report, content }) =
+                self.validate_inline(upload, prepared, &runs.summary, runs.samples, submission.wait).await
         {
-            let kept = KeptBatch { contents: Contents::One(upload.label), steps };
-            if self.store_inline(&report, Ended::new(&report, runs.version_id, (&kept, content), idempotency)?).await? {
-                self.announce(&report.summary);
+            let reading = KeptBatch { contents: Contents::One(upload.label), steps };
+            let batch =
+                InlineBatch { version_id: runs.version_id, idempotency: idempotency.cloned(), reading, content };
+            if self.store_report(&report, Origin::Inline(batch)).await? {
                 return Ok(Taken::Ended(report.into()));
             }
         } else {
@@ -181,11 +189,11 @@ impl Service {
         let Admission { submission, version: FoundVersion { stored: version, standing }, companions, waivers, .. } =
             admission;
         let options = &submission.options;
-        let mut prepared = self.prepare(version.contract.clone(), steps.clone(), options.scope.clone()).await?;
+        let mut prepared = self.runner.prepare(version.contract.clone(), steps.clone(), options.scope.clone()).await?;
         let (plan, caller) = (&prepared.plan, &*submission.caller);
         let local = plan.checks().filter(|check| check.origin == sluice_contract::model::Origin::Local);
         require_references(caller, (&plan.contract, &plan.dataset), local, &[Right::Read, Right::Values])?;
-        let samples = options.samples(&prepared.plan, &self.config.limits);
+        let samples = options.samples(&prepared.plan, &self.runner.limits);
         let is_on_spark = options.engine == Engine::Spark;
         let info = match batch {
             BatchRef::Upload(_) if is_on_spark => return Err(ServiceError::Invalid(Engine::NEEDS_URL.to_owned())),
@@ -193,12 +201,12 @@ impl Service {
             BatchRef::Upload(upload) => upload.info(),
             BatchRef::Url(url) => self.admit_url(url, caller)?,
         };
-        let mut summary = options.summary(&prepared.plan, info, &caller.name, self.now());
+        let mut summary = options.summary(&prepared.plan, info, &caller.name, self.clock.now());
         // An upload can take a while.
-        let waivers = self.still_in_force(waivers, summary.submitted_at).await?;
+        let waivers = self.gate.still_in_force(waivers, summary.submitted_at).await?;
         summary.waivers = waivers::touching(&waivers, &prepared.plan, &summary);
         if !summary.waivers.is_empty() {
-            prepared = self.prepare(version.contract.clone(), steps, summary.scope()).await?;
+            prepared = self.runner.prepare(version.contract.clone(), steps, summary.scope()).await?;
         }
         // They would need a kept batch.
         let companions =
@@ -217,7 +225,7 @@ impl Service {
 
     pub async fn settle_batch(&self, job: &NewJob) -> Result<()> {
         match job.instructions.batch {
-            BatchPlace::Kept(_) => self.batches.settle(job.summary.id).await.map_err(|error| cannot_keep(&error)),
+            BatchPlace::Kept(_) => self.blobs.batches.settle(job.summary.id).await.map_err(|error| cannot_keep(&error)),
             _ => Ok(()),
         }
     }
@@ -226,8 +234,8 @@ impl Service {
         match batch {
             BatchRef::Url(url) => Ok(BatchPlace::Url(url)),
             BatchRef::Upload(upload) => {
-                let upload = self.spooled(upload).await?;
-                self.keep_file_unsettled(BlobKind::Batches, id, upload.spooled).await?;
+                let upload = self.blobs.spooled(upload).await?;
+                self.blobs.keep_file_unsettled(BlobKind::Batches, id, upload.spooled).await?;
                 Ok(BatchPlace::Kept(upload.label))
             }
         }
@@ -235,14 +243,26 @@ impl Service {
 
     /// False if the idempotency key has been taken meanwhile.
     async fn enqueue(&self, job: &NewJob, idempotency: Option<&Idempotency>) -> Result<bool> {
-        let enqueued = self.database.enqueue(job, idempotency).await;
+        let enqueued = store::validations::enqueue(&self.database, job, idempotency).await;
         // With the connection lost, the job may have been stored all the same, and then needs its batch.
         if matches!(enqueued, Ok(false) | Err(StoreError::Query(_)))
             && matches!(job.instructions.batch, BatchPlace::Kept(_))
         {
-            self.batches.remove(job.summary.id).await?;
+            self.blobs.batches.remove(job.summary.id).await?;
         }
-        self.work_arrived.notify_one();
+        self.queue.wake(JobKind::Validation);
         Ok(enqueued?)
+    }
+
+    /// As [`RunOptions::check`], and also where this server may write.
+    pub fn check_options(&self, options: &RunOptions, contract: &Contract) -> Result<()> {
+        options.check(contract, &self.runner.limits)?;
+        self.blobs.require_dead_letter_target(&contract.gate.policy.with(&options.scope.switches))
+    }
+
+    /// Queues a validation in the caller's transaction.
+    pub async fn enqueue_with(&self, tx: &mut Tx, job: &NewJob) -> Result<()> {
+        store::validations::enqueue_in(tx, job, None).await?;
+        Ok(())
     }
 }

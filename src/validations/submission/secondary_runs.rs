@@ -8,8 +8,11 @@ use sluice_contract::model::versions::version;
 use sluice_contract::report::Summary;
 
 use super::Submission;
-use crate::app::service::{Result, Service, ServiceError};
+use crate::error::{Result, ServiceError};
+use crate::queue;
+use crate::queue::job::JobKind;
 use crate::registry::versions::{FoundVersion, resolve};
+use crate::validations::Validations;
 
 pub struct Companion {
     version: FoundVersion,
@@ -17,10 +20,10 @@ pub struct Companion {
     is_shadow: bool,
 }
 
-impl Service {
+impl Validations {
     /// The version that the submission is for, and its companions.
     pub async fn versions_for(&self, submission: &Submission) -> Result<(FoundVersion, Vec<Companion>)> {
-        let (name, keys) = (&submission.contract, self.known_versions(&submission.contract).await?);
+        let (name, keys) = (&submission.contract, self.registry.known_versions(&submission.contract).await?);
         let first = resolve(name, &keys, submission.version.as_deref().unwrap_or(version::LATEST))?;
         if first.standing.status == Status::Retired {
             return Err(ServiceError::Retired { name: name.clone(), version: first.version.clone() });
@@ -41,12 +44,12 @@ impl Service {
 
         let mut companions = Vec::new();
         for (key, is_shadow) in others.chain(shadows.map(|key| (key, true))) {
-            let version = self.found(key).await?;
+            let version = self.registry.found(key).await?;
             let plan = Plan::new(version.stored.contract.clone(), Vec::new(), submission.options.scope.clone())
                 .map_err(ServiceError::from);
             // A shadow run writes no dead letters.
             match plan.and_then(|plan| {
-                if is_shadow { Ok(plan) } else { self.require_dead_letter_target(&plan.policy).map(|()| plan) }
+                if is_shadow { Ok(plan) } else { self.blobs.require_dead_letter_target(&plan.policy).map(|()| plan) }
             }) {
                 Ok(plan) => companions.push(Companion { version, plan, is_shadow }),
                 Err(cause) if is_shadow && !is_asked(key.id) => {
@@ -55,7 +58,7 @@ impl Service {
                 Err(cause) => return Err(ServiceError::Invalid(format!("in version {}, {cause}", key.version))),
             }
         }
-        Ok((self.found(first).await?, companions))
+        Ok((self.registry.found(first).await?, companions))
     }
 
     /// Each one's version id and summary. Shadow runs give way when the queue fills, so that they never crowd out a batch.
@@ -66,8 +69,9 @@ impl Service {
         waivers: &[sluice_contract::report::state::Waiver],
     ) -> Result<Vec<(i64, Summary)>> {
         let has_shadows = companions.iter().any(|companion| companion.is_shadow);
-        let is_crowded =
-            has_shadows && self.database.job_count().await? + companions.len() as u64 > self.config.queue_length / 2;
+        let is_crowded = has_shadows
+            && queue::store::count(&self.database, JobKind::Validation).await? + companions.len() as u64
+                > self.queue_length / 2;
         if is_crowded {
             tracing::warn!(validation = %first.id, "the queue is half full, so shadow runs are left out");
         }

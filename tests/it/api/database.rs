@@ -42,17 +42,10 @@ fn missing_programs_are_named_with_the_way_to_get_them() {
     assert_contains(&refused.stderr, "apt-get install postgresql");
 }
 
-/// Past the test harness, which would swallow it.
-fn is_root_or_says_so(test: &str) -> bool {
-    use std::io::Write;
-    geteuid().is_root() || writeln!(std::io::stderr(), "SKIPPED, since it needs root: {test}").is_err()
-}
-
 #[tokio::test]
+#[ignore = "needs root: run `make test-all` as root"]
 async fn under_a_closed_folder_the_cluster_goes_elsewhere() {
-    if !is_root_or_says_so("the cluster under a closed folder") {
-        return;
-    }
+    assert!(geteuid().is_root(), "this test needs root");
     let folder = open_folder();
     fs::set_permissions(&folder, Permissions::from_mode(0o700)).unwrap();
     let mut server = Server::launch(folder, &mut sluice()).await;
@@ -68,10 +61,9 @@ async fn under_a_closed_folder_the_cluster_goes_elsewhere() {
 }
 
 #[tokio::test]
+#[ignore = "needs root: run `make test-all` as root"]
 async fn root_can_hand_the_service_to_an_ordinary_user() {
-    if !is_root_or_says_so("running as another user") {
-        return;
-    }
+    assert!(geteuid().is_root(), "this test needs root");
     let (folder, user) = (open_folder(), User::from_name("nobody").unwrap().unwrap());
     chown(&folder, Some(user.uid.as_raw()), None).unwrap();
     // The build folder may be closed to that user. A child makes the copy, so that no thread here holds it open.

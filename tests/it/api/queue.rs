@@ -37,6 +37,7 @@ async fn a_small_batch_that_skips_the_queue_gets_the_same_report_and_is_as_durab
     let mut server = Server::with_trades(&[]).await;
     let (at_once, queued) = (server.upload("", BAD).await.expect(201), server.upload("wait=0", BAD).await.route());
     server.await_state(&queued, "finished").await;
+    assert_eq!([was_inline(&server, &at_once.route()).await, was_inline(&server, &queued).await], [true, false]);
     server.signal(Signal::SIGKILL);
     server.resume(&[]).await;
     assert_eq!(server.get(&at_once.route()).await.json, at_once.json);
@@ -81,7 +82,9 @@ async fn a_job_that_keeps_killing_its_worker_runs_out_of_attempts() {
         (origin.requested().len(), &receiver.messages(1).await[0].json["type"]),
         (3, &json!("validation.errored"))
     );
-    assert_eq!(server.upload("wait=100", GOOD).await.json["verdict"], "passed");
+    let next = server.upload("wait=0", GOOD).await.route();
+    assert_eq!(server.await_state(&next, "finished").await["verdict"], "passed");
+    assert!(!was_inline(&server, &next).await);
     assert!(report["verdict"].is_null());
     assert_contains(report["reasons"][0].as_str().unwrap(), "3 attempts");
 }
@@ -148,4 +151,10 @@ async fn another_process_works_the_same_queue() {
     let store = format!("file://{}", front.data_folder().join("batches").display());
     let _replica = Server::start(&[("DATABASE_URL", &front.database_url()), ("SLUICE_STORE_URL", &store)]).await;
     assert_eq!(front.upload("wait=100", BAD).await.expect(201).json["verdict"], "failed");
+}
+
+/// Only a batch that skipped the queue is stored in the database.
+async fn was_inline(server: &Server, route: &str) -> bool {
+    let query = sqlx::query_scalar("SELECT content IS NOT NULL FROM kept_batches WHERE validation_id::text = $1");
+    query.bind(route.rsplit('/').next()).fetch_one(&mut server.database().await).await.unwrap()
 }

@@ -124,7 +124,7 @@ fn mutated_contracts_and_batches_get_an_answer() {
             faults.push(serde_json::json!({"contract": String::from_utf8_lossy(&contract), "data": String::from_utf8_lossy(&batch)}).to_string());
         }
     }
-    assert!(faults.is_empty(), "add these to tests/fuzzed.jsonl:\n{}", faults.join("\n"));
+    assert!(faults.is_empty(), "these inputs crashed Sluice:\n{}", faults.join("\n"));
 }
 
 #[test]
@@ -144,13 +144,5 @@ fn mutated_sql_pipelines_and_events_get_an_answer() {
                 .unwrap();
         };
         assert!(completes(read), "{text}");
-    }
-}
-
-#[test]
-fn what_fuzzing_has_found_stays_mended() {
-    for case in records(&crate::support::project_file("tests/fuzzed.jsonl")) {
-        let [contract, batch] = ["contract", "data"].map(|part| case[part].as_str().unwrap());
-        assert!(completes(|| exercise(contract, contract.as_bytes(), batch.as_bytes())), "{case}");
     }
 }

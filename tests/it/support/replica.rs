@@ -4,10 +4,12 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
+use sluice::app::App;
+use sluice::app::config::Config;
 use sluice::app::routes::router;
-use sluice::app::service::{Config, Retention, Service};
+use sluice::blob::objects::Credentials;
 use sluice::clock::Clock;
-use sluice::net::Credentials;
+use sluice::compliance::retention::Retention;
 use sluice_contract::limits::Limits;
 
 use super::server::Server;
@@ -15,7 +17,7 @@ use super::server::Server;
 pub struct Replicas {
     /// Its requests go to the first replica.
     pub server: Server,
-    services: Vec<Arc<Service>>,
+    services: Vec<App>,
     time: Arc<Mutex<DateTime<Utc>>>,
 }
 
@@ -54,27 +56,25 @@ impl Replicas {
                 time_limit: Duration::from_secs(100),
                 lease: Duration::from_secs(30),
                 retention: Retention { batches: day, samples: None, dead_letters: None, alerts: day },
-                admin_key: None,
-                oidc: None,
-                rate_limit: None,
+                auth: Default::default(),
                 audit_key: None,
                 retired_audit_keys: Vec::new(),
                 shutdown_grace: Duration::ZERO,
             };
-            let service = Arc::new(Service::start(config).await.unwrap().0);
-            tokio::spawn(sluice::app::workers::run(service.clone()));
+            let service = App::start(&config).await.unwrap().0;
+            tokio::spawn(service.clone().work());
             services.push(service);
         }
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         server.url = format!("http://{}", listener.local_addr().unwrap());
-        tokio::spawn(axum::serve(listener, router(services[0].clone(), sluice::ui::pages())).into_future());
+        tokio::spawn(axum::serve(listener, router(services[0].clone())).into_future());
         Self { server, services, time }
     }
 
     /// Also has both look for late batches at once, as their timers would.
     pub async fn go_to(&self, time: &str) {
         *self.time.lock().unwrap() = time.parse().unwrap();
-        let look = async |service: &Arc<Service>| service.close_windows(&mut Default::default()).await.unwrap();
+        let look = async |service: &App| service.feeds.close_windows(&mut Default::default()).await.unwrap();
         futures::future::join_all(self.services.iter().map(look)).await;
     }
 }

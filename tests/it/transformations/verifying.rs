@@ -280,7 +280,7 @@ fn each_type_has_a_failing_and_a_passing_case() {
     );
     let native = "name: job\ndatasets: {raw.a: {schema: {k: Int64, s: String}}, gold.out: {direction: target, schema: {k: Int64, s: String}}}";
     hold("INVALID_CONTRACT", [(&native.replace("target", "source"), &plain), (native, &plain)], &options);
-    let all = json!(sluice::app::routes::openapi_document())["components"]["schemas"]["ViolationType"]["enum"].clone();
+    let all = json!(sluice::app::openapi::document())["components"]["schemas"]["ViolationType"]["enum"].clone();
     assert_eq!(seen, serde_json::from_value(all).unwrap());
 }
 

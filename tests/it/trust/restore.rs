@@ -10,7 +10,7 @@ use crate::support::receiver::{LOOPBACK_ALLOWED, Receiver};
 use crate::support::server::{ADMIN, Server, eventually};
 use crate::support::validating::records;
 use crate::support::world::{self, CLEAN};
-use crate::support::{open_folder, output_of, project_path};
+use crate::support::{open_folder, output_of, project_file, project_path};
 
 /// However old a backup is, nothing in it has expired.
 const SETTINGS: [(&str, &str); 4] =
@@ -95,7 +95,16 @@ fn without_additions(new: &Value, old: &Value) -> Value {
     }
 }
 
-async fn restore_and_compare(backup: &Path) {
+/// A server on a restored backup, with what must outlive it.
+struct Restored {
+    server: Server,
+    database_url: String,
+    _host: Server,
+    _store: tempfile::TempDir,
+}
+
+/// Runs the SQL `changes` on the restored database before the server migrates it.
+async fn restore(backup: &Path, changes: &str) -> Restored {
     let (host, store) = (Server::start(&[]).await, open_folder());
     let database = host.new_database("restored").await;
     run(
@@ -109,17 +118,24 @@ async fn restore_and_compare(backup: &Path) {
             &database,
         ],
     );
+    run("psql", &["--quiet", "--no-psqlrc", "--set=ON_ERROR_STOP=1", "--command", changes, &database]);
     copy(&backup.join("batches"), store.path());
-    let store = format!("file://{}/batches", store.path().display());
+    let store_url = format!("file://{}/batches", store.path().display());
     let server =
-        Server::start(&[&SETTINGS[..], &[("DATABASE_URL", &database), ("SLUICE_STORE_URL", &store)]].concat()).await;
+        Server::start(&[&SETTINGS[..], &[("DATABASE_URL", &database), ("SLUICE_STORE_URL", &store_url)]].concat())
+            .await;
 
+    Restored { server, database_url: database, _host: host, _store: store }
+}
+
+async fn restore_and_compare(backup: &Path) {
+    let Restored { server, .. } = &restore(backup, "").await;
     let transcript = records(&std::fs::read_to_string(backup.join("transcript.jsonl")).unwrap());
     // Downloads add to the log, so it is compared first.
     let (of_the_log, others): (Vec<_>, Vec<_>) =
         transcript.iter().partition(|old| old["route"].as_str().unwrap().starts_with("/v1/audit"));
     for old in of_the_log.into_iter().chain(others) {
-        let new = answer(&server, old["key"].as_str().unwrap(), old["route"].as_str().unwrap()).await;
+        let new = answer(server, old["key"].as_str().unwrap(), old["route"].as_str().unwrap()).await;
         assert_eq!(without_additions(&new, old), *old);
     }
     let held = transcript[0]["route"].as_str().unwrap();
@@ -157,4 +173,30 @@ async fn replicas_that_start_together_migrate_once() {
     for replica in futures::future::join_all([(); 4].map(|()| Server::start(&settings))).await {
         replica.get("/v1/contracts").await.expect(200);
     }
+}
+
+#[tokio::test]
+async fn work_that_waits_in_the_queues_of_format_1_is_done_after_the_upgrade() {
+    let receiver = Receiver::up();
+    let unfinish = project_file("tests/it/trust/waiting_work.sql").replace("RECEIVER_URL", &receiver.url);
+    let restored = restore(&project_path("tests/formats/1"), &unfinish).await;
+
+    let unfinished = "SELECT (SELECT count(*) FROM jobs)
+                           + (SELECT count(*) FROM validations WHERE state <> 'finished')
+                           + (SELECT count(*) FROM replays WHERE state <> 'finished')
+                           + (SELECT count(*) FROM pipeline_runs WHERE state <> 'finished')
+                           + (SELECT count(*) FROM webhook_messages WHERE state <> 'delivered')";
+    let mut database = <sqlx::PgConnection as sqlx::Connection>::connect(&restored.database_url).await.unwrap();
+    let mut count =
+        async |query: &'static str| sqlx::query_scalar::<_, i64>(query).fetch_one(&mut database).await.unwrap();
+    eventually(async || (count(unfinished).await == 0).then_some(())).await;
+
+    assert_eq!(count("SELECT count(*) FROM made_to_wait").await, 4);
+    assert_eq!(
+        count("SELECT count(*) FROM made_to_wait JOIN validations USING (id) WHERE verdict = 'passed'").await,
+        1
+    );
+    assert_eq!(count("SELECT count(*) FROM replayed_batches WHERE outcome IS NULL").await, 0);
+    assert_eq!(count("SELECT count(*) FROM made_to_wait JOIN webhook_messages USING (id) WHERE attempts = 6").await, 1);
+    receiver.messages(1).await;
 }

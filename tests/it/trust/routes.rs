@@ -39,7 +39,7 @@ const ALLOWED: [(&str, &str); 7] = [
 
 /// Each operation's id, with a call of it that is about `feed` wherever it can be.
 fn calls(feed: &Feed) -> Vec<(String, String)> {
-    let (document, mut calls) = (json!(sluice::app::routes::openapi_document()), Vec::new());
+    let (document, mut calls) = (json!(sluice::app::openapi::document()), Vec::new());
     for (path, operations) in document["paths"].as_object().unwrap() {
         let id = match path.split('/').nth(2) {
             Some("validations") => &feed.held,

@@ -1,0 +1,40 @@
+//! The settings of a server or worker. [`App::start`](super::App::start) hands each feature its part.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use sluice_contract::limits::Limits;
+
+use crate::auth::AuthConfig;
+use crate::blob::objects::Credentials;
+use crate::clock::Clock;
+use crate::compliance::retention::Retention;
+
+/// Not `Debug`, since it holds secrets.
+#[derive(Clone)]
+pub struct Config {
+    pub clock: Clock,
+    pub data_folder: PathBuf,
+    pub database_url: Option<String>,
+    pub database_connections: u32,
+    pub postgres_programs: Option<PathBuf>,
+    pub store_url: Option<String>,
+    pub sources: Vec<String>,
+    pub sinks: Vec<String>,
+    pub spark: crate::runner::spark::SparkSettings,
+    pub webhook_hosts: Vec<String>,
+    /// What links in alerts start with.
+    pub public_url: String,
+    pub credentials: Credentials,
+    pub limits: Limits,
+    /// How many batches are judged at once.
+    pub workers: usize,
+    pub queue_length: u64,
+    pub time_limit: Duration,
+    pub lease: Duration,
+    pub retention: Retention,
+    pub auth: AuthConfig,
+    pub audit_key: Option<String>,
+    pub retired_audit_keys: Vec<String>,
+    pub shutdown_grace: Duration,
+}

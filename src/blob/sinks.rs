@@ -1,0 +1,34 @@
+//! Writes dead letters and pipeline output to the prefixes that the operator allows.
+
+use sluice_contract::model::gate::RowPolicy;
+use sluice_contract::report::segment;
+
+use super::Blobs;
+use super::spool::Spooled;
+use crate::error::{Result, ServiceError};
+
+impl Blobs {
+    /// For before any data is read.
+    pub fn require_dead_letter_target(&self, policy: &RowPolicy) -> Result<()> {
+        let target = policy.dead_letter_target()?.filter(|target| *target != RowPolicy::OWN_STORE);
+        target.map_or(Ok(()), |prefix| self.require_sink(prefix))
+    }
+
+    pub fn require_sink(&self, prefix: &str) -> Result<()> {
+        let is_plain = RowPolicy::target_problem(prefix).is_none();
+        self.sinks.allow(prefix).ok().filter(|_| is_plain).map(drop).ok_or(ServiceError::SinkRefused)
+    }
+
+    /// Returns its URL.
+    pub async fn put_in_sink(
+        &self,
+        prefix: &str,
+        (owner, name): (&str, &str),
+        content: &Spooled,
+    ) -> anyhow::Result<String> {
+        // Slashes and percent signs, encoded or not, have no place in an object's name.
+        let url = format!("{}/{}/{name}", prefix.trim_end_matches('/'), segment(owner).replace('%', "_"));
+        self.sinks.allow(&url)?.put(content.file.path()).await?;
+        Ok(url)
+    }
+}

@@ -1,0 +1,8 @@
+//! Keeps CPU-bound work away from the threads that serve requests.
+
+use crate::error::{Result, ServiceError};
+
+/// Runs short CPU-bound work, such as reading a contract, away from the request threads.
+pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|panic| ServiceError::Internal(panic.into()))
+}

@@ -1,0 +1,65 @@
+//! Finds the feed that a request means, and the same feed in the contract's earlier major versions.
+
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use sluice_contract::model::versions::lifecycle::Versions;
+use sluice_contract::model::versions::version;
+use sluice_contract::model::{Contract, Dataset};
+use sluice_contract::report::state::Feed;
+
+use super::Registry;
+use crate::error::{Result, ServiceError};
+
+impl Registry {
+    /// By default, the only dataset and the latest line.
+    pub async fn feed(
+        &self,
+        name: &str,
+        dataset: Option<&str>,
+        wanted: Option<&str>,
+    ) -> Result<(Feed, crate::registry::versions::FoundVersion)> {
+        let found = self.find_version(name, wanted.unwrap_or(version::LATEST)).await?;
+        let (dataset, line) =
+            (found.stored.contract.dataset(dataset)?.name.clone(), version::line_of(&found.stored.summary.version));
+        Ok((Feed { contract: name.to_owned(), dataset, line }, found))
+    }
+
+    pub async fn feed_if_known(
+        &self,
+        contract: &str,
+        dataset: Option<&str>,
+        wanted: Option<&str>,
+    ) -> Result<Option<Feed>> {
+        match self.feed(contract, dataset, wanted).await {
+            Ok((feed, _)) => Ok(Some(feed)),
+            Err(ServiceError::NotFound(_) | ServiceError::Invalid(_)) => Ok(None),
+            Err(other) => Err(other),
+        }
+    }
+
+    /// The most recent first. `contract` is a version of the line of `feed`.
+    pub async fn earlier_feeds(&self, feed: &Feed, contract: &Contract) -> Result<Vec<EarlierFeed>> {
+        let (keys, mut feeds) = (self.version_keys.ask(feed.contract.to_owned()).await?, Vec::new());
+        for key in Versions(&keys).earlier_lines(&feed.line) {
+            let (earlier, line) = (self.stored_version(key.id).await?, version::line_of(&key.version));
+            // An only dataset may have been renamed.
+            let name =
+                Some(&*feed.dataset).filter(|_| contract.datasets.len() > 1 || earlier.contract.datasets.len() > 1);
+            if let Ok(dataset) = earlier.contract.dataset(name) {
+                let went_live = Versions(&keys).went_live(&line);
+                let feed = Feed { contract: feed.contract.clone(), dataset: dataset.name.clone(), line };
+                feeds.push(EarlierFeed { feed, dataset: dataset.clone(), went_live });
+            }
+        }
+        Ok(feeds)
+    }
+}
+
+/// The same dataset in an earlier major version.
+pub struct EarlierFeed {
+    pub feed: Feed,
+    /// As the last version of that line has it.
+    pub dataset: Arc<Dataset>,
+    pub went_live: Option<DateTime<Utc>>,
+}

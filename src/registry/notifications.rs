@@ -1,0 +1,32 @@
+//! The alerts about a contract's versions.
+
+use super::Registry;
+use crate::alerts::payload::{AlertData, EventType};
+use crate::error::Result;
+use crate::postgres::Tx;
+
+impl Registry {
+    pub fn news_of_version(&self, summary: &crate::registry::versions::VersionSummary) -> AlertData {
+        let link = self.alerts.link(&summary.route());
+        AlertData {
+            contract: summary.name.clone(),
+            version: summary.version.clone(),
+            owner: summary.owner.clone(),
+            link,
+            ..AlertData::default()
+        }
+    }
+
+    /// A draft is news only once it goes live.
+    pub async fn tell_of_new_version(
+        &self,
+        tx: &mut Tx,
+        summary: &crate::registry::versions::VersionSummary,
+        diff: Option<&sluice_contract::model::diff::Diff>,
+    ) -> Result<()> {
+        let changes = diff.iter().flat_map(|diff| diff.changes.iter().take(10)).cloned().collect();
+        self.alerts
+            .enqueue_alert(tx, EventType::NewVersion, &AlertData { changes, ..self.news_of_version(summary) })
+            .await
+    }
+}

@@ -1,0 +1,67 @@
+//! Makes a run's plan from a contract, the request's own steps and its scope.
+
+use std::sync::Arc;
+
+use sluice_contract::dialect;
+use sluice_contract::limits::Limits;
+use sluice_contract::model::{Contract, Plan, Scope};
+use sluice_engine::input::Part;
+use sluice_engine::{Run, Settings};
+
+use super::Runner;
+use crate::error::{Result, ServiceError};
+
+/// A plan, with the text of the checks that its run adds for itself.
+#[derive(Clone)]
+pub struct Prepared {
+    pub plan: Plan,
+    pub steps: Option<String>,
+}
+
+pub fn prepare(contract: Arc<Contract>, steps: Option<String>, scope: Scope, limits: &Limits) -> Result<Prepared> {
+    let local = match &steps {
+        Some(text) => {
+            let dataset = contract.dataset(scope.dataset.as_deref())?;
+            ServiceError::unless_clean("steps", dialect::read_local_steps(text.as_bytes(), &contract, dataset, limits))?
+                .0
+        }
+        None => Vec::new(),
+    };
+    Ok(Prepared { plan: Plan::new(contract, local, scope)?, steps })
+}
+
+/// For `steps` that were accepted with an earlier submission.
+pub fn prepare_stored(contract: Arc<Contract>, steps: Option<String>, scope: Scope) -> Result<Prepared> {
+    let dataset = contract.dataset(scope.dataset.as_deref())?;
+    let local = steps.as_ref().map(|text| dialect::open_stored_steps(text.as_bytes(), &contract, dataset));
+    Ok(Prepared { plan: Plan::new(contract, local.unwrap_or_default(), scope)?, steps })
+}
+
+impl Runner {
+    pub async fn prepare(&self, contract: Arc<Contract>, steps: Option<String>, scope: Scope) -> Result<Prepared> {
+        let limits = self.limits;
+        match steps {
+            Some(_) => crate::blocking::off_thread(move || prepare(contract, steps, scope, &limits)).await?,
+            None => prepare(contract, None, scope, &limits),
+        }
+    }
+
+    /// As [`prepare_stored`], away from the request threads.
+    pub async fn prepare_again(
+        &self,
+        contract: Arc<Contract>,
+        steps: Option<String>,
+        scope: Scope,
+    ) -> Result<Prepared> {
+        match steps {
+            Some(_) => crate::blocking::off_thread(move || prepare_stored(contract, steps, scope)).await?,
+            None => prepare_stored(contract, None, scope),
+        }
+    }
+}
+
+impl Prepared {
+    pub fn into_run(self, input: Vec<Part>, settings: Settings) -> Run {
+        Run { plan: self.plan, local_steps: self.steps, input, settings, outputs: Vec::new() }
+    }
+}
