@@ -8,18 +8,18 @@ use super::{Check, Dataset, Plan, Rule};
 /// Letter case and outer spaces make no difference.
 pub struct KnownColumns(HashSet<String>);
 
-fn folded(name: &str) -> String {
+fn normalize(name: &str) -> String {
     name.trim().to_lowercase()
 }
 
 impl KnownColumns {
     pub fn of<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
         let with_roots = |name: &'a str| path::roots(name).map(|(root, _)| root).chain([name]);
-        Self(names.into_iter().flat_map(with_roots).map(folded).collect())
+        Self(names.into_iter().flat_map(with_roots).map(normalize).collect())
     }
 
     pub fn contains(&self, heading: &str) -> bool {
-        self.0.contains(&folded(heading))
+        self.0.contains(&normalize(heading))
     }
 
     /// What a message calls the column at this index.

@@ -23,9 +23,9 @@ pub fn whole(contract: &Contract, max_checks: usize, diagnostics: &Diagnostics) 
             } else {
                 "the contract".to_owned()
             };
-            let toothless =
+            let no_checks =
                 Diagnostic::warning(path, at, format!("{which} has no checks, so any readable batch passes"));
-            diagnostics.add(toothless.suggest("describe its columns, or add rules"));
+            diagnostics.add(no_checks.suggest("describe its columns, or add rules"));
         }
         checks_against_schema(&dataset.checks, dataset, diagnostics);
     }
@@ -36,7 +36,10 @@ pub fn whole(contract: &Contract, max_checks: usize, diagnostics: &Diagnostics) 
 }
 
 /// The declared column that `name` is or leads into, and the rest of the path.
-fn holder<'s, 'n>(declared: &IndexMap<&str, &'s SchemaColumn>, name: &'n str) -> Option<(&'s SchemaColumn, &'n str)> {
+fn declared_root<'s, 'n>(
+    declared: &IndexMap<&str, &'s SchemaColumn>,
+    name: &'n str,
+) -> Option<(&'s SchemaColumn, &'n str)> {
     [(name, "")].into_iter().chain(path::roots(name)).find_map(|(root, rest)| Some((*declared.get(root)?, rest)))
 }
 
@@ -45,7 +48,7 @@ fn declared_columns(dataset: &Dataset) -> IndexMap<&str, &SchemaColumn> {
 }
 
 fn only_type<'s>(declared: &IndexMap<&str, &'s SchemaColumn>, name: &str) -> Option<&'s ColumnType> {
-    let (column, rest) = holder(declared, name)?;
+    let (column, rest) = declared_root(declared, name)?;
     column.only_type()?.at_path(rest)
 }
 
@@ -59,12 +62,12 @@ pub fn sql(checks: &[Check], dataset: &Dataset, is_strict: bool, diagnostics: &D
         find_problem(bind::Input { columns: &columns, as_of: chrono::DateTime::UNIX_EPOCH })
     };
     for check in checks.iter().filter(|check| check.active) {
-        let of_conditions = check
+        let condition_problems = check
             .conditions()
             .map(|it| with_declared_types(&it.columns, &|input| bind::condition(&it.syntax, input).err()));
-        let of_query =
+        let query_problem =
             check.query().map(|it| with_declared_types(&it.columns, &|input| bind::figure(&it.syntax, input).err()));
-        for problem in of_conditions.chain(of_query).flatten() {
+        for problem in condition_problems.chain(query_problem).flatten() {
             let diagnostic = match is_strict {
                 true => Diagnostic::error(&check.path, check.at, problem.message),
                 false => Diagnostic::warning(
@@ -86,7 +89,7 @@ pub fn checks_against_schema(checks: &[Check], dataset: &Dataset, diagnostics: &
 
     let roots: IndexSet<&str> = names.iter().flat_map(|name| path::roots(name)).map(|(root, _)| root).collect();
     let is_known = |name: &str| {
-        holder(&declared, name).is_some()
+        declared_root(&declared, name).is_some()
             || roots.contains(name)
             || path::roots(name).any(|(root, _)| roots.contains(root))
     };
@@ -104,9 +107,9 @@ pub fn checks_against_schema(checks: &[Check], dataset: &Dataset, diagnostics: &
                 "column `{name}` is not in the schema, so no batch can pass both the schema and this step"
             ));
             // Guessing compares with every column, which a contract of thousands of both cannot afford.
-            const WORTH_GUESSING: usize = 100;
+            const MAX_SUGGESTIONS: usize = 100;
             reported.insert(name);
-            diagnostics.add(if reported.len() <= WORTH_GUESSING {
+            diagnostics.add(if reported.len() <= MAX_SUGGESTIONS {
                 unknown.suggest_among(name, &names)
             } else {
                 unknown

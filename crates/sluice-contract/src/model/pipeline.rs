@@ -86,7 +86,7 @@ impl Pipeline {
 
     /// Its checks as steps of the target's run, so that they are judged and reported like any other.
     pub fn steps(&self, rows_in: impl Fn(Option<&str>) -> u64) -> Option<String> {
-        let step = |(place, RunCheck { test, only_warns }): (usize, &RunCheck)| {
+        let step = |(index, RunCheck { test, only_warns }): (usize, &RunCheck)| {
             let (method, arguments) = match test {
                 RunTest::RowCount { min, max, expected, tolerance_percent } => {
                     let around = expected.as_ref().map(|expected| {
@@ -117,7 +117,7 @@ impl Pipeline {
                 ),
             };
             let severity = if *only_warns { ", severity: warning" } else { "" };
-            format!("- {method}: {{{arguments}, id: \"run:{}\"{severity}}}\n", place + 1)
+            format!("- {method}: {{{arguments}, id: \"run:{}\"{severity}}}\n", index + 1)
         };
         Some(self.checks.iter().enumerate().map(step).collect()).filter(|_| !self.checks.is_empty())
     }

@@ -45,7 +45,7 @@ pub struct Plan {
 
 impl Plan {
     /// A caller's clock is never quite the server's.
-    const CLOCK_SLACK: TimeDelta = TimeDelta::seconds(60);
+    const MAX_CLOCK_SKEW: TimeDelta = TimeDelta::seconds(60);
 
     pub fn new(contract: Arc<Contract>, local: Vec<Check>, scope: Scope) -> Result<Self, ScopeError> {
         let (mut dataset, policy) =
@@ -54,7 +54,7 @@ impl Plan {
             Arc::make_mut(&mut dataset).thresholds = thresholds;
         }
         if scope.stream.is_some() {
-            super::stream::validate_one_by_one(Arc::make_mut(&mut dataset));
+            super::stream::validate_per_record(Arc::make_mut(&mut dataset));
         }
         if !scope.waived.is_empty() {
             for check in Arc::make_mut(&mut dataset).checks.iter_mut().filter(|check| scope.waived.contains(&check.id))
@@ -111,54 +111,60 @@ impl Plan {
 
     /// Whether a batch rule sees only the rows that the row rules leave valid. A trailer is about the file as sent.
     pub fn checks_survivors(&self, check: &Check) -> bool {
-        let is_of_rows = match &check.rule {
+        let summarises_rows = match &check.rule {
             Rule::Aggregate(aggregate) => !matches!(aggregate, Aggregate::Trailer(_)),
             other => other.measure().is_some_and(|measure| !matches!(measure, Measure::Score(_))),
         };
-        check.on_valid_rows || is_of_rows && self.policy.on_error.drops_rows()
+        check.on_valid_rows || summarises_rows && self.policy.on_error.drops_rows()
     }
 
     /// Where `as_of` lies from `now`, give or take a minute.
     pub fn dating(as_of: DateTime<Utc>, now: DateTime<Utc>) -> Ordering {
-        if (as_of - now).abs() <= Self::CLOCK_SLACK { Ordering::Equal } else { as_of.cmp(&now) }
+        if (as_of - now).abs() <= Self::MAX_CLOCK_SKEW { Ordering::Equal } else { as_of.cmp(&now) }
     }
 
     /// Each way in which this run could pass a batch that its contract would not.
     pub fn laxities(&self, dating: Ordering) -> Vec<String> {
-        let (own, demanded) = (&self.policy, &self.contract.gate.policy);
-        let demands = || self.dataset.checks.iter().filter(|check| idleness(check, demanded).is_none());
-        let mut laxities: Vec<_> = demands().filter_map(|check| self.idleness(check)).map(str::to_owned).collect();
+        let (own, contract_policy) = (&self.policy, &self.contract.gate.policy);
+        let required_checks = || self.dataset.checks.iter().filter(|check| idleness(check, contract_policy).is_none());
+        let mut laxities: Vec<_> =
+            required_checks().filter_map(|check| self.idleness(check)).map(str::to_owned).collect();
         laxities.sort();
         laxities.dedup();
-        let mut add = |holds: bool, laxity: &dyn Fn() -> String| laxities.extend(holds.then(laxity));
+        let mut add = |holds: bool, describe: &dyn Fn() -> String| laxities.extend(holds.then(describe));
         add(
-            own.coerce != demanded.coerce && self.dataset.columns.values().any(|meaning| meaning.coerce.is_some()),
+            own.coerce != contract_policy.coerce
+                && self.dataset.columns.values().any(|meaning| meaning.coerce.is_some()),
             &|| format!("`coerce` is {}", if own.coerce { "on" } else { "off" }),
         );
-        add(own.on_error > demanded.on_error, &|| format!("`on_error` is {}, not {}", own.on_error, demanded.on_error));
-        add(demands().any(|check| !self.runs(check)), &|| "the tag filter leaves checks out".to_owned());
+        add(own.on_error > contract_policy.on_error, &|| {
+            format!("`on_error` is {}, not {}", own.on_error, contract_policy.on_error)
+        });
+        add(required_checks().any(|check| !self.runs(check)), &|| "the tag filter leaves checks out".to_owned());
         let is_replaced =
             self.contract.dataset(Some(&self.dataset.name)).is_ok_and(|own| own.thresholds != self.dataset.thresholds);
         add(is_replaced, &|| "the thresholds are its pipeline's".to_owned());
         // A later time only makes data staler, but SQL can ask anything of the clock.
-        let is_fresher = |check: &Check| {
+        let is_eased_by_backdating = |check: &Check| {
             dating.is_lt() && matches!(check.rule, Rule::Aggregate(Aggregate::Freshness { reference: None, .. }))
         };
-        add(dating.is_ne() && demands().any(|check| is_fresher(check) || check.reads_the_clock_in_sql()), &|| {
-            format!("`as_of` is {}", if dating.is_lt() { "backdated" } else { "in the future" })
-        });
+        add(
+            dating.is_ne()
+                && required_checks().any(|check| is_eased_by_backdating(check) || check.reads_the_clock_in_sql()),
+            &|| format!("`as_of` is {}", if dating.is_lt() { "backdated" } else { "in the future" }),
+        );
         laxities
     }
 }
 
 fn idleness(check: &Check, policy: &RowPolicy) -> Option<&'static str> {
-    let is_of_records = check.rule.checks_rows() || check.rule.checks_shape();
+    let is_row_or_schema_check = check.rule.checks_rows() || check.rule.checks_shape();
     match () {
         () if !check.active => Some("the step is not active"),
         () if matches!(check.origin, Origin::Local | Origin::Trailer) => None,
         // Nobody knows which kind a rule that cannot run is of.
         () if matches!(check.rule, Rule::Unrunnable { .. }) && (policy.validate || policy.quality) => None,
-        () if is_of_records => (!policy.validate).then_some("`validate` is off"),
+        () if is_row_or_schema_check => (!policy.validate).then_some("`validate` is off"),
         () => (!policy.quality).then_some("`quality` is off"),
     }
 }

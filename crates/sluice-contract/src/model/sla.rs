@@ -12,7 +12,7 @@ pub struct Sla {
     pub calendar: Calendar,
     /// On the calendar's clock, in order.
     due: Vec<NaiveTime>,
-    every: Every,
+    every: Frequency,
     grace: TimeDelta,
     pub min_rows: u64,
     /// A strftime pattern for the partition that is due.
@@ -23,7 +23,7 @@ pub struct Sla {
 }
 
 #[derive(Debug, Clone, Copy)]
-enum Every {
+enum Frequency {
     BusinessDay,
     MonthEnd,
     QuarterEnd,
@@ -42,17 +42,17 @@ pub struct Window {
 impl Window {
     /// `2026-03-31` is also delivered by `2026-03-31/eu`.
     pub fn takes(&self, partition: &str) -> bool {
-        let goes_on_in_digits = |rest: &str| rest.starts_with(|next: char| next.is_ascii_digit());
+        let starts_with_digit = |rest: &str| rest.starts_with(|next: char| next.is_ascii_digit());
         self.partition
             .as_ref()
-            .is_none_or(|own| partition.strip_prefix(own).is_some_and(|rest| !goes_on_in_digits(rest)))
+            .is_none_or(|own| partition.strip_prefix(own).is_some_and(|rest| !starts_with_digit(rest)))
     }
 }
 
 impl Sla {
     /// Beside [`Calendar::KEYS`].
     pub const KEYS: [&str; 6] = ["due", "every", "grace", "min_rows", "partition", "lag"];
-    const LONGEST_DAYS: i64 = 366;
+    const MAX_DAYS: i64 = 366;
 
     pub fn read(field: &Field) -> Option<Self> {
         let keys = field.mapping()?;
@@ -62,22 +62,25 @@ impl Sla {
             by("%H:%M").or(by("%H:%M:%S")).or_else(|| item.refuse(item.expected("a time of day such as \"18:00\"")))
         };
         let grace = |field: Field| {
-            let length =
-                duration::parse(field.node.spelling()).filter(|length| length.num_days() <= Self::LONGEST_DAYS);
+            let length = duration::parse(field.node.spelling()).filter(|length| length.num_days() <= Self::MAX_DAYS);
             length.or_else(|| field.refuse(field.expected("a length of time of up to a year, such as `30 minutes`")))
         };
         let pattern = |field: Field| {
             let pattern = field.text()?;
-            let fits = spelled(pattern, &Default::default()).is_some_and(|example| label_problem(&example).is_none());
+            let fits =
+                format_partition(pattern, &Default::default()).is_some_and(|example| label_problem(&example).is_none());
             fits.then(|| pattern.to_owned()).or_else(|| field.refuse(field.expected("a pattern such as \"%Y-%m-%d\"")))
         };
         let lag = |field: Field| match field.count()? {
             _ if keys.get("partition").is_none() => field.refuse(field.key_error("`lag` goes with `partition`")),
-            days if days <= Self::LONGEST_DAYS as u64 => Some(days as usize),
+            days if days <= Self::MAX_DAYS as u64 => Some(days as usize),
             _ => field.refuse(field.expected("at most 366")),
         };
-        let rhythms =
-            [("business_day", Every::BusinessDay), ("month_end", Every::MonthEnd), ("quarter_end", Every::QuarterEnd)];
+        let frequencies = [
+            ("business_day", Frequency::BusinessDay),
+            ("month_end", Frequency::MonthEnd),
+            ("quarter_end", Frequency::QuarterEnd),
+        ];
         let mut due = keys.get("due").and_then(|field| all(field.one_or_many().iter().map(time))).unwrap_or_default();
         due.sort();
         due.dedup();
@@ -90,7 +93,7 @@ impl Sla {
         Some(Self {
             calendar: Calendar::read(&keys),
             due,
-            every: keys.get("every").and_then(|field| field.choice(&rhythms)).unwrap_or(Every::BusinessDay),
+            every: keys.get("every").and_then(|field| field.choice(&frequencies)).unwrap_or(Frequency::BusinessDay),
             grace: keys.get("grace").and_then(grace).unwrap_or_default(),
             min_rows: keys.get("min_rows").and_then(|field| field.count()).unwrap_or(0),
             partition: keys.get("partition").and_then(pattern),
@@ -105,22 +108,22 @@ impl Sla {
     }
 
     /// Each moment at which a batch is due on `day`, with its partition.
-    fn dues_on(&self, day: NaiveDate) -> Vec<(DateTime<Utc>, Option<String>)> {
+    fn due_times_on(&self, day: NaiveDate) -> Vec<(DateTime<Utc>, Option<String>)> {
         let is_due = self.calendar.is_business_day(day)
             && match self.every {
-                Every::BusinessDay => true,
-                Every::MonthEnd => self.calendar.is_month_end(day),
-                Every::QuarterEnd => self.calendar.is_quarter_end(day),
+                Frequency::BusinessDay => true,
+                Frequency::MonthEnd => self.calendar.is_month_end(day),
+                Frequency::QuarterEnd => self.calendar.is_quarter_end(day),
             };
         let due = |time: &NaiveTime| {
             // Where the clocks change, the doubt goes to the producer.
             let instant = |hours| {
                 self.calendar.zone.from_local_datetime(&(day.and_time(*time) + TimeDelta::hours(hours))).latest()
             };
-            let of_data = self.calendar.business_days_before(day, self.lag).and_time(*time);
+            let data_time = self.calendar.business_days_before(day, self.lag).and_time(*time);
             Some((
                 instant(0).or(instant(1))?.to_utc(),
-                self.partition.as_ref().and_then(|pattern| spelled(pattern, &of_data)),
+                self.partition.as_ref().and_then(|pattern| format_partition(pattern, &data_time)),
             ))
         };
         self.due.iter().filter(|_| is_due).filter_map(due).collect()
@@ -129,10 +132,10 @@ impl Sla {
     /// Those that were due after `after` and whose grace was over by `until`, oldest first.
     pub fn windows(&self, after: DateTime<Utc>, until: DateTime<Utc>) -> impl Iterator<Item = Window> {
         let (first, last) = (self.calendar.day_at(after), self.calendar.day_at(until));
-        let earlier = std::iter::successors(first.pred_opt(), NaiveDate::pred_opt).take(Self::LONGEST_DAYS as usize);
-        let mut previous = earlier.filter_map(|day| self.dues_on(day).pop()).next();
-        let dues = first.iter_days().take_while(move |day| *day <= last).flat_map(|day| self.dues_on(day));
-        let windows = dues.map(move |(due, partition)| {
+        let earlier = std::iter::successors(first.pred_opt(), NaiveDate::pred_opt).take(Self::MAX_DAYS as usize);
+        let mut previous = earlier.filter_map(|day| self.due_times_on(day).pop()).next();
+        let due_times = first.iter_days().take_while(move |day| *day <= last).flat_map(|day| self.due_times_on(day));
+        let windows = due_times.map(move |(due, partition)| {
             let before = previous.replace((due, partition.clone()));
             let opens = before.filter(|(_, other)| *other == partition).map(|(due, _)| due + self.grace);
             Window { opens, due, deadline: due + self.grace, partition }
@@ -141,7 +144,7 @@ impl Sla {
     }
 }
 
-fn spelled(pattern: &str, moment: &chrono::NaiveDateTime) -> Option<String> {
+fn format_partition(pattern: &str, moment: &chrono::NaiveDateTime) -> Option<String> {
     let mut text = String::new();
     moment.format(pattern).write_to(&mut text).ok().map(|()| text)
 }

@@ -78,7 +78,7 @@ pub struct Patience {
 }
 
 /// A message must not pass or fail by its neighbours' keys and spellings, so the rules on columns become rules on rows.
-pub(super) fn validate_one_by_one(dataset: &mut Dataset) {
+pub(super) fn validate_per_record(dataset: &mut Dataset) {
     dataset.read.strict = true;
     if std::mem::replace(&mut dataset.records, true) {
         return;
@@ -86,26 +86,27 @@ pub(super) fn validate_one_by_one(dataset: &mut Dataset) {
     let has_key =
         |name: &str| Rule::cell(name, CellTest::Always, NullPolicy { absent: false, ..NullPolicy::all(true) });
     for mut check in std::mem::take(&mut dataset.checks) {
-        let mut of_rows = Vec::new();
+        let mut row_checks = Vec::new();
         match &mut check.rule {
             Rule::ColumnExists(name) => check.rule = has_key(&name.clone()),
             Rule::Schema(SchemaRule { columns, matching }) => {
                 let is_nested = |name: &str| path::roots(name).next().is_some();
                 let required = columns.iter().filter(|column| !column.optional && !is_nested(&column.name));
                 for name in required.map(|column| &column.name).filter(|name| !dataset.is_optional(name)) {
-                    of_rows.push((format!("key:{name}"), has_key(name)));
+                    row_checks.push((format!("key:{name}"), has_key(name)));
                 }
                 if matching.complete {
                     let names = columns.iter().map(|column| column.name.as_str());
                     let keys = names.flat_map(|name| path::roots(name).map(|(root, _)| root).chain([name]));
-                    of_rows.push(("keys".to_owned(), Rule::OnlyColumns(keys.map(str::to_owned).collect())));
+                    row_checks.push(("keys".to_owned(), Rule::OnlyColumns(keys.map(str::to_owned).collect())));
                 }
                 (matching.complete, matching.in_order) = (false, false);
             }
             _ => {}
         }
-        let of_row = |(part, rule)| Check { id: format!("{}:{part}", check.id), rule, wording: None, ..check.clone() };
-        let of_rows: Vec<_> = of_rows.into_iter().map(of_row).collect();
-        dataset.checks.extend([check].into_iter().chain(of_rows));
+        let row_check =
+            |(part, rule)| Check { id: format!("{}:{part}", check.id), rule, wording: None, ..check.clone() };
+        let row_checks: Vec<_> = row_checks.into_iter().map(row_check).collect();
+        dataset.checks.extend([check].into_iter().chain(row_checks));
     }
 }

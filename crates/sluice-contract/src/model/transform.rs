@@ -22,20 +22,20 @@ impl Transform {
     /// `tables` pairs each name that it may use with the side that it means.
     pub fn parse(text: &str, tables: &[(&str, &str)]) -> Result<Self, SqlProblem> {
         let mut syntax = *parse_within(text.trim().trim_end_matches(';'), ("query", MAX_TERMS), Parser::parse_query)?;
-        match syntax.visit(&mut Confiner { tables, own_tables: Vec::new() }) {
+        match syntax.visit(&mut QuerySanitizer { tables, cte_names: Vec::new() }) {
             ControlFlow::Break(problem) => Err(problem),
             ControlFlow::Continue(()) => Ok(Self { syntax }),
         }
     }
 }
 
-struct Confiner<'a> {
+struct QuerySanitizer<'a> {
     tables: &'a [(&'a str, &'a str)],
     /// Those that `WITH` makes.
-    own_tables: Vec<String>,
+    cte_names: Vec<String>,
 }
 
-impl Confiner<'_> {
+impl QuerySanitizer<'_> {
     fn refuse(&self, what: impl std::fmt::Display) -> ControlFlow<SqlProblem> {
         let names: Vec<_> = self.tables.iter().map(|(name, _)| *name).collect();
         ControlFlow::Break(problem(
@@ -45,7 +45,7 @@ impl Confiner<'_> {
     }
 }
 
-impl VisitorMut for Confiner<'_> {
+impl VisitorMut for QuerySanitizer<'_> {
     type Break = SqlProblem;
 
     fn pre_visit_statement(&mut self, statement: &mut Statement) -> ControlFlow<SqlProblem> {
@@ -57,7 +57,7 @@ impl VisitorMut for Confiner<'_> {
     }
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<SqlProblem> {
-        self.own_tables
+        self.cte_names
             .extend(query.with.iter().flat_map(|with| &with.cte_tables).map(|table| table.alias.name.value.clone()));
         ControlFlow::Continue(())
     }
@@ -82,7 +82,7 @@ impl VisitorMut for Confiner<'_> {
         let Some(written) = name.0[0].as_ident().filter(|_| name.0.len() == 1).cloned() else {
             return self.refuse(name);
         };
-        if !self.own_tables.contains(&written.value) {
+        if !self.cte_names.contains(&written.value) {
             let Some((_, side)) = self.tables.iter().find(|(known, _)| known.eq_ignore_ascii_case(&written.value))
             else {
                 return self.refuse(name);

@@ -1,6 +1,6 @@
 //! Methods that hold one figure of a whole column to a bound.
 
-use super::{LEFT_OUT, Lower, Lowered, METHOD, Method, per_column};
+use super::{Lower, Lowered, METHOD_DEFAULTS, Method, NULLS_EXCLUDED, per_column};
 use crate::model::Comparison::{self, AtLeast, AtMost, Equal, Greater, Less};
 use crate::model::Statistic::{self, Mean, StandardDeviation, Sum};
 use crate::model::document::field::{Field, Mapping};
@@ -51,7 +51,7 @@ pub const METHODS: &[Method] = &[
         summary: "The newest value is at most this old at the run's `as_of`.",
         required: &["column", "max_age"],
         optional: &["reference_time", "timezone", "allow_tz_mismatch"],
-        nulls: LEFT_OUT,
+        nulls: NULLS_EXCLUDED,
         dimension: "timeliness",
         example: ("column: day, max_age: 6 hours", 1),
         lower: freshness,
@@ -64,10 +64,10 @@ const fn statistic(name: &'static str, summary: &'static str, example: (&'static
         summary,
         required: &["columns", "value"],
         optional: &["tol"],
-        nulls: LEFT_OUT,
+        nulls: NULLS_EXCLUDED,
         example,
         lower,
-        ..METHOD
+        ..METHOD_DEFAULTS
     }
 }
 

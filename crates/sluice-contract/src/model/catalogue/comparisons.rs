@@ -1,6 +1,6 @@
 //! Methods that compare each value with a bound or with another column.
 
-use super::{BY_NA_PASS, Lower, Lowered, METHOD, Method, by_na_pass};
+use super::{Lower, Lowered, METHOD_DEFAULTS, Method, NULLS_FOLLOW_NA_PASS, by_na_pass};
 use crate::model::Comparison::{self, AtLeast, AtMost, Equal, Greater, Less, NotEqual};
 use crate::model::document::field::{Field, Mapping};
 use crate::model::values::iso8601::{self, StampError};
@@ -41,7 +41,16 @@ pub const METHODS: &[Method] = &[
 
 const fn comparison(name: &'static str, summary: &'static str, example: (&'static str, u64), lower: Lower) -> Method {
     let optional = &["na_pass", "absent_pass", "nan_pass"];
-    Method { name, summary, required: &["columns", "value"], optional, nulls: BY_NA_PASS, example, lower, ..METHOD }
+    Method {
+        name,
+        summary,
+        required: &["columns", "value"],
+        optional,
+        nulls: NULLS_FOLLOW_NA_PASS,
+        example,
+        lower,
+        ..METHOD_DEFAULTS
+    }
 }
 
 const fn interval(name: &'static str, summary: &'static str, example: (&'static str, u64), lower: Lower) -> Method {

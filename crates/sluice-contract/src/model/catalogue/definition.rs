@@ -24,11 +24,11 @@ pub struct Definition {
 #[derive(Debug, Clone)]
 struct Argument {
     sql: String,
-    words: String,
+    display_text: String,
 }
 
 /// One step's use of a definition. `{column}` is still to be filled into the texts.
-pub struct Use {
+pub struct DefinitionCall {
     pub lowered: Lowered,
     pub wording: Option<String>,
     pub message: Option<String>,
@@ -72,13 +72,13 @@ impl Definition {
         self.parameters.keys().map(String::as_str).chain(["na_pass"]).chain(self.takes_columns.then_some("columns"))
     }
 
-    pub fn used_with(&self, step: &Mapping) -> Option<Use> {
+    pub fn used_with(&self, step: &Mapping) -> Option<DefinitionCall> {
         let value = |(name, default): (&String, &Option<Argument>)| match default {
             Some(default) if step.get(name).is_none() => Some((name.clone(), default.clone())),
             _ => Some((name.clone(), Argument::read(&step.require(name)?)?)),
         };
         let values: IndexMap<_, _> = all(self.parameters.iter().map(value))?.into_iter().collect();
-        let in_words = |text: &String| fill(text, false, |name| Some(values.get(name)?.words.clone()));
+        let in_words = |text: &String| fill(text, false, |name| Some(values.get(name)?.display_text.clone()));
         let (wording, message) = (self.description.as_ref().map(in_words), self.message.as_ref().map(in_words));
 
         let (expr, nulls_pass) = (self.expr.clone(), step.flag("na_pass", false));
@@ -88,18 +88,18 @@ impl Definition {
             SqlCondition::parse(&fill(&expr, true, sql))
                 .map(|condition| Rule::Conditions { all: vec![condition], nulls_pass })
         };
-        let misfit = |problem: crate::model::sql::SqlProblem| {
+        let report_problem = |problem: crate::model::sql::SqlProblem| {
             step.field
                 .report(step.field.key_error(problem.message).suggest("check the arguments against the definition"));
         };
-        let once = rule(COLUMN).map_err(misfit).ok()?;
+        let once = rule(COLUMN).map_err(report_problem).ok()?;
         let lowered = match self.takes_columns {
             true => {
                 per_column(move |column| rule(&column).unwrap_or_else(|problem| Rule::unrunnable(problem.message)))?
             }
             false => Lowered::Once(once),
         };
-        Some(Use { lowered, wording, message })
+        Some(DefinitionCall { lowered, wording, message })
     }
 }
 
@@ -130,7 +130,7 @@ impl Argument {
             let reference = field.mapping()?;
             reference.refuse_unknown("key", &[COLUMN]);
             let name = reference.require(COLUMN)?.spelling()?;
-            return Some(Self { sql: quoted_name(name), words: name.to_owned() });
+            return Some(Self { sql: quoted_name(name), display_text: name.to_owned() });
         }
         let one = |item: &Field| {
             let literal = item.scalar()?;
@@ -139,8 +139,8 @@ impl Argument {
                 literal.text.clone(),
             ))
         };
-        let (sql, words): (Vec<_>, Vec<_>) = all(field.one_or_many().iter().map(one))?.into_iter().unzip();
-        Some(Self { sql: sql.join(", "), words: words.join(", ") })
+        let (sql, display_text): (Vec<_>, Vec<_>) = all(field.one_or_many().iter().map(one))?.into_iter().unzip();
+        Some(Self { sql: sql.join(", "), display_text: display_text.join(", ") })
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::rows::subset;
-use super::{BY_NA_PASS, Lowered, METHOD, Method, by_na_pass, per_column};
+use super::{Lowered, METHOD_DEFAULTS, Method, NULLS_FOLLOW_NA_PASS, by_na_pass, per_column};
 use crate::model::document::field::Mapping;
 use crate::model::rules::json_schema::JsonSchema;
 use crate::model::{CellTest, NullPolicy, Rule};
@@ -21,17 +21,17 @@ pub const METHODS: &[Method] = &[
                 Rule::cell(column, CellTest::Always, NullPolicy { absent: false, ..NullPolicy::all(true) })
             })
         },
-        ..METHOD
+        ..METHOD_DEFAULTS
     },
     Method {
         name: "col_vals_conform",
         summary: "The value conforms to a JSON Schema.",
         required: &["columns", "schema"],
         optional: &["lax", "na_pass", "absent_pass"],
-        nulls: BY_NA_PASS,
+        nulls: NULLS_FOLLOW_NA_PASS,
         example: ("columns: bid, schema: {anyOf: [{maximum: 10}, {minimum: 30}]}", 1),
         lower: |arguments| by_na_pass(arguments, schema(arguments).map(CellTest::Conforms)),
-        ..METHOD
+        ..METHOD_DEFAULTS
     },
     Method {
         name: "rows_conform",
@@ -53,7 +53,7 @@ pub const METHODS: &[Method] = &[
         nulls: "Fail under another key of a record, and pass in another column of a table.",
         example: ("columns_subset: [id, price, bid, day]", 3),
         lower: |arguments| Some(Lowered::Once(Rule::OnlyColumns(arguments.require("columns_subset")?.names()?))),
-        ..METHOD
+        ..METHOD_DEFAULTS
     },
 ];
 

@@ -2,7 +2,7 @@
 
 use regex::Regex;
 
-use super::{Lowered, METHOD, Method};
+use super::{Lowered, METHOD_DEFAULTS, Method};
 use crate::model::Comparison::{self, AtLeast, AtMost, Equal, Greater, Less, NotEqual};
 use crate::model::document::field::Mapping;
 use crate::model::{CellTest, Literal, NullPolicy, Operand, Rule};
@@ -13,7 +13,7 @@ const fn expect(
     example: (&'static str, u64),
     lower: super::Lower,
 ) -> Method {
-    Method { name, summary, required, nulls: "Pass.", example, lower, ..METHOD }
+    Method { name, summary, required, nulls: "Pass.", example, lower, ..METHOD_DEFAULTS }
 }
 
 const VALUE: &[&str] = &["column_name", "value"];

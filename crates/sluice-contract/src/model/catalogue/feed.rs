@@ -1,6 +1,6 @@
 //! Methods that need a reference, or the feed's history.
 
-use super::{BY_NA_PASS, Lowered, METHOD, Method, NO_BEARING, per_column};
+use super::{Lowered, METHOD_DEFAULTS, Method, NULLS_FOLLOW_NA_PASS, NULLS_IRRELEVANT, per_column};
 use crate::model::calendar::read_date;
 use crate::model::document::field::{Field, Mapping, all};
 use crate::model::rules::stateful::{FeedRule, ForeignKey, Ratio, ReferenceName, Restatement, Volume};
@@ -13,7 +13,7 @@ pub const METHODS: &[Method] = &[
         summary: "The value is in `column` of a reference. With as many of `column` as `columns`, they form one key.",
         required: &["columns", "reference"],
         optional: &["column", "na_pass"],
-        nulls: BY_NA_PASS,
+        nulls: NULLS_FOLLOW_NA_PASS,
         dimension: "consistency",
         example: ("columns: bid, reference: {this_batch: true}, column: price", 4),
         lower: in_reference,
@@ -33,7 +33,7 @@ pub const METHODS: &[Method] = &[
         summary: "The row count is within `ratio` of the median of the last accepted deliveries.",
         required: &["ratio"],
         optional: &["window", "min_history", "month_end", "quarter_end", "dates"],
-        nulls: NO_BEARING,
+        nulls: NULLS_IRRELEVANT,
         dimension: "volume",
         example: ("ratio: [0.8, 1.25], quarter_end: [2, 5]", 1),
         lower: volume,
@@ -41,11 +41,11 @@ pub const METHODS: &[Method] = &[
     Method {
         name: "not_resent",
         summary: "No delivery with the same bytes was accepted for another partition.",
-        nulls: NO_BEARING,
+        nulls: NULLS_IRRELEVANT,
         dimension: "timeliness",
         example: ("", 0),
-        lower: |arguments| of_feed(arguments, Some(FeedRule::NotResent)),
-        ..METHOD
+        lower: |arguments| feed_rule(arguments, Some(FeedRule::NotResent)),
+        ..METHOD_DEFAULTS
     },
 ];
 
@@ -55,7 +55,7 @@ fn refuse_arguments(arguments: &Mapping, keys: &[&str]) {
     }
 }
 
-fn some_names(field: &Field) -> Option<Vec<String>> {
+fn non_empty_names(field: &Field) -> Option<Vec<String>> {
     let names = field.names()?;
     if names.is_empty() { field.refuse(field.error(format!("`{}` names no column", field.name))) } else { Some(names) }
 }
@@ -85,7 +85,7 @@ fn in_reference(arguments: &Mapping) -> Option<Lowered> {
         (arguments.require("reference").and_then(|field| reference(&field)), arguments.flag("na_pass", false));
     let columns = arguments.get("columns")?;
     let field = arguments.get("column").unwrap_or(columns.clone());
-    let (columns, targets, reference) = (columns.names()?, some_names(&field)?, reference?);
+    let (columns, targets, reference) = (columns.names()?, non_empty_names(&field)?, reference?);
     let key = ForeignKey { columns, reference, targets, nulls_pass };
     match key.targets.len() {
         1 => per_column(move |column| Rule::ForeignKey(ForeignKey { columns: vec![column], ..key.clone() })),
@@ -98,14 +98,14 @@ fn restatement(arguments: &Mapping) -> Option<Lowered> {
     refuse_arguments(arguments, &["segments"]);
     let [final_when, restated_when] =
         ["final_when", "restated_when"].map(|key| SqlCondition::read(&arguments.get(key)?));
-    let key = some_names(&arguments.require("key")?)?;
+    let key = non_empty_names(&arguments.require("key")?)?;
     per_column(move |column| {
         let (key, final_when, restated_when) = (key.clone(), final_when.clone(), restated_when.clone());
         Rule::Restatement(Box::new(Restatement { key, column, final_when, restated_when }))
     })
 }
 
-fn of_feed(arguments: &Mapping, rule: Option<FeedRule>) -> Option<Lowered> {
+fn feed_rule(arguments: &Mapping, rule: Option<FeedRule>) -> Option<Lowered> {
     refuse_arguments(arguments, &["when", "valid_rows_only"]);
     Some(Lowered::Once(Rule::Feed(rule?)))
 }
@@ -134,5 +134,5 @@ fn volume(arguments: &Mapping) -> Option<Lowered> {
     let [month_end, quarter_end] = ["month_end", "quarter_end"].map(|key| ratio(&arguments.get(key)?));
     let usual = arguments.require("ratio").and_then(|field| ratio(&field));
     let volume = usual.map(|ratio| Volume { ratio, month_end, quarter_end, dates, window, min_history });
-    of_feed(arguments, volume.map(|volume| FeedRule::Volume(volume.into())))
+    feed_rule(arguments, volume.map(|volume| FeedRule::Volume(volume.into())))
 }

@@ -1,6 +1,6 @@
 //! Methods that hold one figure to any limits.
 
-use super::{LEFT_OUT, Lowered, METHOD, Method, NO_BEARING, per_column};
+use super::{Lowered, METHOD_DEFAULTS, Method, NULLS_EXCLUDED, NULLS_IRRELEVANT, per_column};
 use crate::model::document::field::{Field, Mapping, all};
 use crate::model::rules::query::{SqlQuery, TABLE};
 use crate::model::rules::target::{ScoreName, Target};
@@ -15,11 +15,11 @@ pub const METHODS: &[Method] = &[
         name: "row_count",
         summary: "The number of rows is within the limits.",
         optional: limits_and!(),
-        nulls: NO_BEARING,
+        nulls: NULLS_IRRELEVANT,
         dimension: "volume",
         example: ("between: [1, 1000]", 0),
-        lower: |arguments| once(arguments, Some(Measure::Rows)),
-        ..METHOD
+        lower: |arguments| metric_rule(arguments, Some(Measure::Rows)),
+        ..METHOD_DEFAULTS
     },
     Method {
         name: "failure_count",
@@ -30,9 +30,9 @@ pub const METHODS: &[Method] = &[
         example: ("step: {col_vals_not_null: {columns: price}}, unit: percent, lt: 5", 1),
         lower: |arguments| {
             let unit = unit(arguments);
-            once(arguments, row_rule(arguments).map(|rule| Measure::Failures(Box::new(rule), unit)))
+            metric_rule(arguments, row_rule(arguments).map(|rule| Measure::Failures(Box::new(rule), unit)))
         },
-        ..METHOD
+        ..METHOD_DEFAULTS
     },
     Method {
         name: "key_count",
@@ -42,14 +42,14 @@ pub const METHODS: &[Method] = &[
         nulls: "Are a value like any other, unless `ignore_nulls` is true.",
         dimension: "uniqueness",
         example: ("columns_subset: id, keys: repeated, le: 1", 0),
-        lower: |arguments| once(arguments, keys(arguments)),
+        lower: |arguments| metric_rule(arguments, keys(arguments)),
     },
     Method {
         name: "col_statistic",
         summary: "The statistic is within the limits.",
         required: &["columns", "statistic"],
         optional: limits_and!(),
-        nulls: LEFT_OUT,
+        nulls: NULLS_EXCLUDED,
         example: ("columns: price, statistic: median, eq: 20", 0),
         lower: |arguments| {
             let (limits, summary) =
@@ -57,7 +57,7 @@ pub const METHODS: &[Method] = &[
             let (limits, summary) = (limits?, summary?);
             per_column(move |column| Rule::metric(Measure::Summary(column, summary.clone()), limits.clone()))
         },
-        ..METHOD
+        ..METHOD_DEFAULTS
     },
     Method {
         name: "min_score",
@@ -67,7 +67,7 @@ pub const METHODS: &[Method] = &[
         nulls: "Are the row checks' to judge.",
         example: ("score: accuracy, value: 99.5", 0),
         lower: target,
-        ..METHOD
+        ..METHOD_DEFAULTS
     },
     Method {
         name: "sql_query",
@@ -77,7 +77,7 @@ pub const METHODS: &[Method] = &[
         nulls: "Are as in SQL. A null result fails.",
         dimension: "consistency",
         example: ("query: 'SELECT max(bid) - min(bid) FROM batch', columns_subset: bid, le: 25", 1),
-        lower: |arguments| once(arguments, query(arguments)),
+        lower: |arguments| metric_rule(arguments, query(arguments)),
     },
 ];
 
@@ -93,7 +93,7 @@ fn target(arguments: &Mapping) -> Option<Lowered> {
     Some(Lowered::Once(Rule::Target(Target { score: score?, least: least? })))
 }
 
-fn once(arguments: &Mapping, measure: Option<Measure>) -> Option<Lowered> {
+fn metric_rule(arguments: &Mapping, measure: Option<Measure>) -> Option<Lowered> {
     let limits = limits(arguments);
     Some(Lowered::Once(Rule::metric(measure?, limits?)))
 }

@@ -7,7 +7,7 @@ mod aggregates;
 mod comparisons;
 mod definition;
 mod documents;
-mod expected_figures;
+mod expected_aggregates;
 mod expected_values;
 mod feed;
 mod metrics;
@@ -45,7 +45,7 @@ pub struct Method {
 }
 
 /// What most methods leave unsaid.
-const METHOD: Method = Method {
+const METHOD_DEFAULTS: Method = Method {
     name: "",
     summary: "",
     required: &[],
@@ -56,9 +56,9 @@ const METHOD: Method = Method {
     lower: |_| None,
 };
 
-const BY_NA_PASS: &str = "Fail, unless `na_pass` is true.";
-const LEFT_OUT: &str = "Are left out.";
-const NO_BEARING: &str = "Have no bearing.";
+const NULLS_FOLLOW_NA_PASS: &str = "Fail, unless `na_pass` is true.";
+const NULLS_EXCLUDED: &str = "Are left out.";
+const NULLS_IRRELEVANT: &str = "Have no bearing.";
 
 /// Each category with its methods.
 pub const FAMILIES: [(&str, &[Method]); 10] = [
@@ -71,7 +71,7 @@ pub const FAMILIES: [(&str, &[Method]); 10] = [
     ("metric", metrics::METHODS),
     ("feed", feed::METHODS),
     ("row expectation", expected_values::METHODS),
-    ("aggregate expectation", expected_figures::METHODS),
+    ("aggregate expectation", expected_aggregates::METHODS),
 ];
 
 pub enum Lowered {

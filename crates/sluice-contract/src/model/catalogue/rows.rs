@@ -2,13 +2,13 @@
 
 use bigdecimal::{BigDecimal, Zero};
 
-use super::{BY_NA_PASS, Lowered, METHOD, Method, per_column};
+use super::{Lowered, METHOD_DEFAULTS, Method, NULLS_FOLLOW_NA_PASS, per_column};
 use crate::model::document::field::{Field, Mapping, all};
 use crate::model::sql::SqlCondition;
 use crate::model::values::duration;
 use crate::model::{Columns, Leeway, OrderRule, Rule};
 
-const UNKNOWN_BY_NA_PASS: &str = "Are as in SQL. An unknown result fails, unless `na_pass` is true.";
+const UNKNOWN_FOLLOWS_NA_PASS: &str = "Are as in SQL. An unknown result fails, unless `na_pass` is true.";
 
 pub const METHODS: &[Method] = &[
     Method {
@@ -16,20 +16,20 @@ pub const METHODS: &[Method] = &[
         summary: "The value is above the last one that is not null.",
         required: &["columns"],
         optional: &["allow_stationary", "decreasing_tol", "order_by", "na_pass"],
-        nulls: BY_NA_PASS,
+        nulls: NULLS_FOLLOW_NA_PASS,
         example: ("columns: id", 1),
         lower: |arguments| order(arguments, true, "decreasing_tol"),
-        ..METHOD
+        ..METHOD_DEFAULTS
     },
     Method {
         name: "col_vals_decreasing",
         summary: "The value is below the last one that is not null.",
         required: &["columns"],
         optional: &["allow_stationary", "increasing_tol", "order_by", "na_pass"],
-        nulls: BY_NA_PASS,
+        nulls: NULLS_FOLLOW_NA_PASS,
         example: ("columns: bid, increasing_tol: 10", 1),
         lower: |arguments| order(arguments, false, "increasing_tol"),
-        ..METHOD
+        ..METHOD_DEFAULTS
     },
     Method {
         name: "rows_distinct",
@@ -42,7 +42,7 @@ pub const METHODS: &[Method] = &[
             let skips_nulls = arguments.flag("ignore_nulls", false);
             Some(Lowered::Once(Rule::Distinct { columns: subset(arguments)?, skips_nulls }))
         },
-        ..METHOD
+        ..METHOD_DEFAULTS
     },
     Method {
         name: "rows_complete",
@@ -52,24 +52,24 @@ pub const METHODS: &[Method] = &[
         dimension: "completeness",
         example: ("", 2),
         lower: |arguments| Some(Lowered::Once(Rule::Complete(subset(arguments)?))),
-        ..METHOD
+        ..METHOD_DEFAULTS
     },
     Method {
         name: "col_vals_expr",
         summary: "The row meets a SQL condition.",
         required: &["expr"],
         optional: &["na_pass"],
-        nulls: UNKNOWN_BY_NA_PASS,
+        nulls: UNKNOWN_FOLLOWS_NA_PASS,
         example: ("expr: 'price >= bid', na_pass: true", 1),
         lower: |arguments| conditions(arguments, &[arguments.require("expr")?]),
-        ..METHOD
+        ..METHOD_DEFAULTS
     },
     Method {
         name: "conjointly",
         summary: "The row meets each of some SQL conditions.",
         required: &["exprs"],
         optional: &["na_pass"],
-        nulls: UNKNOWN_BY_NA_PASS,
+        nulls: UNKNOWN_FOLLOWS_NA_PASS,
         dimension: "consistency",
         example: ("exprs: ['id > 1', 'bid < 40']", 2),
         lower: conjointly,

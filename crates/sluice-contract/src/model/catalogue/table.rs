@@ -1,7 +1,7 @@
 //! Methods about a batch's shape: its columns and how many rows and nulls it has.
 
 use super::aggregates::tolerance;
-use super::{Lowered, METHOD, Method, NO_BEARING, per_column};
+use super::{Lowered, METHOD_DEFAULTS, Method, NULLS_IRRELEVANT, per_column};
 use crate::model::document::field::Mapping;
 use crate::model::{Aggregate, Rule, SchemaMatch, SchemaRule, nearest_f64};
 
@@ -10,17 +10,17 @@ pub const METHODS: &[Method] = &[
         name: "col_exists",
         summary: "The batch has the column.",
         required: &["columns"],
-        nulls: NO_BEARING,
+        nulls: NULLS_IRRELEVANT,
         example: ("columns: venue", 1),
         lower: |_| per_column(Rule::ColumnExists),
-        ..METHOD
+        ..METHOD_DEFAULTS
     },
     Method {
         name: "row_count_match",
         summary: "There are this many rows.",
         required: &["count"],
         optional: &["tol", "inverse"],
-        nulls: NO_BEARING,
+        nulls: NULLS_IRRELEVANT,
         dimension: "volume",
         example: ("count: 5, tol: 1", 0),
         lower: row_count,
@@ -30,7 +30,7 @@ pub const METHODS: &[Method] = &[
         summary: "There are this many columns.",
         required: &["count"],
         optional: &["inverse"],
-        nulls: NO_BEARING,
+        nulls: NULLS_IRRELEVANT,
         dimension: "volume",
         example: ("count: 5", 0),
         lower: column_count,
@@ -50,10 +50,10 @@ pub const METHODS: &[Method] = &[
         summary: "The columns fit a schema.",
         required: &["schema"],
         optional: &SchemaMatch::FLAGS,
-        nulls: NO_BEARING,
+        nulls: NULLS_IRRELEVANT,
         example: ("schema: {id: Int64, day: Date}, complete: false", 0),
         lower: schema,
-        ..METHOD
+        ..METHOD_DEFAULTS
     },
 ];
 

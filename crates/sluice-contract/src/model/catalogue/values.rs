@@ -2,12 +2,13 @@
 
 use regex::Regex;
 
-use super::{BY_NA_PASS, Lowered, METHOD, Method, by_na_pass, each_cell};
+use super::{Lowered, METHOD_DEFAULTS, Method, NULLS_FOLLOW_NA_PASS, by_na_pass, each_cell};
 use crate::model::document::field::{Field, Mapping, all};
 use crate::model::spec::{self, Spec, SpecError};
 use crate::model::{CellTest, Literal};
 
-const BY_POLICY: Method = Method { optional: &["na_pass", "absent_pass"], nulls: BY_NA_PASS, ..METHOD };
+const NA_PASS_DEFAULTS: Method =
+    Method { optional: &["na_pass", "absent_pass"], nulls: NULLS_FOLLOW_NA_PASS, ..METHOD_DEFAULTS };
 
 pub const METHODS: &[Method] = &[
     Method {
@@ -18,7 +19,7 @@ pub const METHODS: &[Method] = &[
         nulls: "Fail, unless the set holds `null`.",
         example: ("columns: ccy, set: [EUR, USD]", 2),
         lower: in_set,
-        ..METHOD
+        ..METHOD_DEFAULTS
     },
     Method {
         name: "col_vals_not_in_set",
@@ -26,7 +27,7 @@ pub const METHODS: &[Method] = &[
         required: &["columns", "set"],
         example: ("columns: ccy, set: [eur], na_pass: true", 1),
         lower: not_in_set,
-        ..BY_POLICY
+        ..NA_PASS_DEFAULTS
     },
     Method {
         name: "col_vals_null",
@@ -36,7 +37,7 @@ pub const METHODS: &[Method] = &[
         dimension: "completeness",
         example: ("columns: price", 3),
         lower: |arguments| each_cell(arguments, Some(CellTest::Never), true),
-        ..METHOD
+        ..METHOD_DEFAULTS
     },
     Method {
         name: "col_vals_not_null",
@@ -55,7 +56,7 @@ pub const METHODS: &[Method] = &[
         optional: &["inverse", "na_pass", "absent_pass"],
         example: ("columns: ccy, pattern: '^[A-Z]{3}$'", 2),
         lower: pattern,
-        ..BY_POLICY
+        ..NA_PASS_DEFAULTS
     },
     Method {
         name: "col_vals_within_spec",
@@ -63,7 +64,7 @@ pub const METHODS: &[Method] = &[
         required: &["columns", "spec"],
         example: ("columns: day, spec: iso_date", 0),
         lower: |arguments| by_na_pass(arguments, arguments.require("spec").and_then(|field| format(&field))),
-        ..BY_POLICY
+        ..NA_PASS_DEFAULTS
     },
     Method {
         name: "col_vals_str_len",
@@ -72,7 +73,7 @@ pub const METHODS: &[Method] = &[
         optional: &["min_val", "max_val", "na_pass", "absent_pass"],
         example: ("columns: ccy, max_val: 3", 1),
         lower: |arguments| by_na_pass(arguments, length(arguments)),
-        ..BY_POLICY
+        ..NA_PASS_DEFAULTS
     },
     Method {
         name: "col_vals_multiple_of",
@@ -85,7 +86,7 @@ pub const METHODS: &[Method] = &[
                 arguments.require("value").and_then(|field| field.positive()).cloned().map(CellTest::MultipleOf),
             )
         },
-        ..BY_POLICY
+        ..NA_PASS_DEFAULTS
     },
 ];
 

@@ -148,7 +148,7 @@ impl ReadOptions {
 
     /// A column's own options, with the batch's for each kind of value on which they say nothing.
     pub fn spelling_of(&self, column: &str) -> SpellingOptions {
-        self.columns.get(column).map_or_else(|| self.spelling.clone(), |own| own.spelling.over(&self.spelling))
+        self.columns.get(column).map_or_else(|| self.spelling.clone(), |own| own.spelling.with_defaults(&self.spelling))
     }
 }
 

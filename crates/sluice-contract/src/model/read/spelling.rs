@@ -56,13 +56,13 @@ impl SpellingOptions {
     }
 
     /// The two marks of a number go together, or one of each might clash.
-    pub(super) fn over(&self, general: &Self) -> Self {
-        let of_numbers = if self.decimal.is_some() || self.thousands.is_some() { self } else { general };
-        let of_booleans = if self.true_values.is_some() { self } else { general };
+    pub(super) fn with_defaults(&self, defaults: &Self) -> Self {
+        let of_numbers = if self.decimal.is_some() || self.thousands.is_some() { self } else { defaults };
+        let of_booleans = if self.true_values.is_some() { self } else { defaults };
         Self {
             decimal: of_numbers.decimal,
             thousands: of_numbers.thousands.clone(),
-            date_format: self.date_format.clone().or_else(|| general.date_format.clone()),
+            date_format: self.date_format.clone().or_else(|| defaults.date_format.clone()),
             true_values: of_booleans.true_values.clone(),
             false_values: of_booleans.false_values.clone(),
         }

@@ -121,8 +121,8 @@ impl Check {
 
     /// Every column that the check names and whose cells it reads.
     pub fn named_columns(&self) -> Vec<&str> {
-        let picking = self.when.iter().flat_map(|condition| &condition.columns).chain(&self.segment_by);
-        self.rule.named_columns().into_iter().chain(picking.map(String::as_str)).collect()
+        let selecting_columns = self.when.iter().flat_map(|condition| &condition.columns).chain(&self.segment_by);
+        self.rule.named_columns().into_iter().chain(selecting_columns.map(String::as_str)).collect()
     }
 
     /// A step that states its own severity has opted out of the contract's thresholds.
@@ -139,7 +139,7 @@ impl Check {
             _ => self.column().map(str::to_owned),
         };
         let segment = self.segment_by.as_deref().zip(segment_value);
-        let filling = |name: &str| match name {
+        let placeholder_value = |name: &str| match name {
             "auto" => Some(self.description()),
             "step" | "i" => Some(step.to_string()),
             "col" | "column" => column.clone(),
@@ -154,7 +154,7 @@ impl Check {
         let mut pieces = self.brief.as_ref()?.split('{');
         let mut filled = pieces.next()?.to_owned();
         for piece in pieces {
-            match piece.split_once('}').and_then(|(name, rest)| Some((filling(name)?, rest))) {
+            match piece.split_once('}').and_then(|(name, rest)| Some((placeholder_value(name)?, rest))) {
                 Some((value, rest)) => filled.extend([value.as_str(), rest]),
                 None => filled.extend(["{", piece]),
             }

@@ -48,10 +48,10 @@ impl JsonSchema {
     fn convert(&self, value: &mut Value, schema: &Value, steps_left: usize) {
         let Some(steps_left) = steps_left.checked_sub(1).filter(|_| schema.is_object()) else { return };
         let target = schema["$ref"].as_str().and_then(|target| self.document.pointer(target.strip_prefix('#')?));
-        if let Some(further) =
+        if let Some(subschema) =
             target.or(schema.get("else").filter(|_| schema["if"] == serde_json::json!({"type": "null"})))
         {
-            self.convert(value, further, steps_left);
+            self.convert(value, subschema, steps_left);
         }
         match value {
             Value::Null => {}
@@ -87,8 +87,8 @@ fn converted(scalar: &Value, schema: &Value) -> Option<Value> {
         "integer" => scalar.as_f64().is_some_and(|number| number.fract() == 0.0),
         _ => false,
     });
-    let mut ways = Lax::NAMED.into_iter().filter(|(name, _)| !has_its_type && types.contains(name));
-    ways.find_map(|(_, lax)| serde_json::from_str(&lax.convert(&text, scalar.is_string())?).ok())
+    let mut conversions = Lax::NAMED.into_iter().filter(|(name, _)| !has_its_type && types.contains(name));
+    conversions.find_map(|(_, lax)| serde_json::from_str(&lax.convert(&text, scalar.is_string())?).ok())
 }
 
 impl fmt::Debug for JsonSchema {

@@ -28,26 +28,26 @@ impl SqlQuery {
     /// Names match in any letter case.
     pub fn parse(text: &str, tables: &[&str], visible: &[(&str, &str)]) -> Result<Self, SqlProblem> {
         let mut syntax = *sql::parse_whole(text.trim().trim_end_matches(';'), "query", Parser::parse_query)?;
-        let mut confiner = Confiner {
+        let mut sanitizer = QuerySanitizer {
             tables,
             visible,
-            own_tables: Vec::new(),
+            cte_names: Vec::new(),
             columns: Vec::new(),
             aliases: aliases(&syntax),
             only_table: only_table(&syntax),
         };
-        if let ControlFlow::Break(problem) = syntax.visit(&mut confiner) {
+        if let ControlFlow::Break(problem) = syntax.visit(&mut sanitizer) {
             return Err(problem);
         }
-        Ok(Self { text: syntax.to_string(), syntax, columns: confiner.columns })
+        Ok(Self { text: syntax.to_string(), syntax, columns: sanitizer.columns })
     }
 
     /// One plain aggregate needs no rows kept, so it becomes a measure that streams, on the rows that `WHERE` picks.
     pub fn into_measure(self) -> (Measure, Option<SqlCondition>) {
-        self.streaming().unwrap_or_else(|| (Measure::Query(self.into()), None))
+        self.as_streaming_measure().unwrap_or_else(|| (Measure::Query(self.into()), None))
     }
 
-    fn streaming(&self) -> Option<(Measure, Option<SqlCondition>)> {
+    fn as_streaming_measure(&self) -> Option<(Measure, Option<SqlCondition>)> {
         let SetExpr::Select(select) = &*self.syntax.body else { return None };
         let ([item], [from]) = (&select.projection[..], &select.from[..]) else { return None };
         let filter = select.selection.as_ref().map(|condition| format!(" WHERE {condition}")).unwrap_or_default();
@@ -76,8 +76,8 @@ impl SqlQuery {
             ("count", _, Some(condition)) if matches!(argument, "*" | "1") => {
                 let negation =
                     Expr::UnaryOp { op: UnaryOperator::Not, expr: Expr::Nested(condition.clone().into()).into() };
-                let spared = SqlCondition::of(negation, &format!("NOT ({condition})")).ok()?;
-                return Some((failures(Rule::Conditions { all: vec![spared], nulls_pass: true }), None));
+                let negated = SqlCondition::of(negation, &format!("NOT ({condition})")).ok()?;
+                return Some((failures(Rule::Conditions { all: vec![negated], nulls_pass: true }), None));
             }
             ("count", ..) if matches!(argument, "*" | "1") => Measure::Rows,
             ("count", Some(name), _) => Measure::Keys {
@@ -97,11 +97,11 @@ impl SqlQuery {
     }
 }
 
-struct Confiner<'a> {
+struct QuerySanitizer<'a> {
     tables: &'a [&'a str],
     visible: &'a [(&'a str, &'a str)],
     /// Those that `WITH` makes.
-    own_tables: Vec<String>,
+    cte_names: Vec<String>,
     columns: Vec<String>,
     /// The names that it gives to its output columns, at any depth.
     aliases: Vec<String>,
@@ -148,14 +148,14 @@ fn refuse(message: impl Into<String>) -> ControlFlow<SqlProblem> {
     ControlFlow::Break(problem(message, "write one SELECT over the batch, without joins or unions"))
 }
 
-impl Confiner<'_> {
-    fn note(&mut self, column: &str) {
+impl QuerySanitizer<'_> {
+    fn record_column(&mut self, column: &str) {
         if !self.columns.iter().any(|known| known == column) {
             self.columns.push(column.to_owned());
         }
     }
 
-    fn visible_as(&self, name: &str) -> Option<String> {
+    fn column_for_name(&self, name: &str) -> Option<String> {
         let among = |is_same: fn(&str, &str) -> bool| self.visible.iter().find(|(known, _)| is_same(known, name));
         among(|one, other| one == other)
             .or_else(|| among(str::eq_ignore_ascii_case))
@@ -164,7 +164,9 @@ impl Confiner<'_> {
 
     /// A name that the query makes is renamed like the references to it.
     fn rename(&self, name: &mut Ident) {
-        if let Some(column) = self.visible_as(&name.value).filter(|column| !column.eq_ignore_ascii_case(&name.value)) {
+        if let Some(column) =
+            self.column_for_name(&name.value).filter(|column| !column.eq_ignore_ascii_case(&name.value))
+        {
             *name = Ident::with_quote('"', column);
         }
     }
@@ -181,9 +183,9 @@ impl Confiner<'_> {
             _ => return,
         };
         let names: Vec<_> = parts.iter().map(|part| part.value.as_str()).collect();
-        let found = (0..names.len()).find_map(|start| Some((start, self.visible_as(&names[start..].join("."))?)));
+        let found = (0..names.len()).find_map(|start| Some((start, self.column_for_name(&names[start..].join("."))?)));
         let Some((start, column)) = found else { return };
-        self.note(&column);
+        self.record_column(&column);
         // `"A"` may be the query's own name, beside a column `a`.
         let written = &parts[parts.len() - 1];
         if written.quote_style.is_some()
@@ -193,19 +195,19 @@ impl Confiner<'_> {
         {
             return;
         }
-        let is_needless = |table: &Ident| {
+        let is_redundant = |table: &Ident| {
             let mut names = self.only_table.iter().map(String::as_str).chain(self.tables.iter().copied());
             self.only_table.is_some() && names.any(|name| name.eq_ignore_ascii_case(&table.value))
         };
         let column = Ident::with_quote('"', column);
-        *expr = match parts[..start].last().filter(|table| !is_needless(table)) {
+        *expr = match parts[..start].last().filter(|table| !is_redundant(table)) {
             Some(table) => Expr::CompoundIdentifier(vec![table.clone(), column]),
             None => Expr::Identifier(column),
         };
     }
 }
 
-impl VisitorMut for Confiner<'_> {
+impl VisitorMut for QuerySanitizer<'_> {
     type Break = SqlProblem;
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<SqlProblem> {
@@ -216,10 +218,10 @@ impl VisitorMut for Confiner<'_> {
         if select.from.len() > 1 || select.from.iter().any(|from| !from.joins.is_empty()) {
             return refuse("the query joins tables");
         }
-        self.own_tables
+        self.cte_names
             .extend(query.with.iter().flat_map(|with| &with.cte_tables).map(|own| own.alias.name.value.clone()));
         // The table's other names become this one, which would then mean the wrong table.
-        if self.tables.len() > 1 && self.own_tables.iter().any(|own| own.eq_ignore_ascii_case(TABLE)) {
+        if self.tables.len() > 1 && self.cte_names.iter().any(|own| own.eq_ignore_ascii_case(TABLE)) {
             return refuse(format!("`{TABLE}` names the batch, so WITH must choose another name"));
         }
         query.with.iter_mut().flat_map(|with| &mut with.cte_tables).for_each(|own| self.rename_columns(&mut own.alias));
@@ -233,7 +235,7 @@ impl VisitorMut for Confiner<'_> {
             .iter()
             .any(|item| !matches!(item, ast::SelectItem::UnnamedExpr(_) | ast::SelectItem::ExprWithAlias { .. }))
         {
-            self.visible.iter().for_each(|(_, column)| self.note(column));
+            self.visible.iter().for_each(|(_, column)| self.record_column(column));
         }
         ControlFlow::Continue(())
     }
@@ -248,7 +250,7 @@ impl VisitorMut for Confiner<'_> {
             _ => return refuse("the query reads something other than the batch"),
         };
         let last = name.0.last().and_then(|part| part.as_ident()).map(|part| part.value.clone()).unwrap_or_default();
-        if name.0.len() == 1 && self.own_tables.iter().any(|own| own.eq_ignore_ascii_case(&last)) {
+        if name.0.len() == 1 && self.cte_names.iter().any(|own| own.eq_ignore_ascii_case(&last)) {
             return ControlFlow::Continue(());
         }
         if !self
@@ -297,7 +299,7 @@ mod tests {
     }
 
     #[test]
-    fn refuses_everything_beyond_the_batch() {
+    fn rejects_queries_that_read_anything_but_the_batch() {
         for text in [
             "SELECT count(*) FROM read_csv('secret.csv')",
             "SELECT count(*) FROM 'secret.csv'",

@@ -136,31 +136,38 @@ impl SchemaRule {
     pub fn differences(&self, actual: &[(&str, &ColumnType)], ordered: bool) -> Vec<String> {
         let fold =
             |name: &str| if self.matching.case_sensitive_colnames { name.to_owned() } else { name.to_lowercase() };
-        let places: HashMap<_, _> = actual.iter().enumerate().map(|(place, (name, _))| (fold(name), place)).collect();
+        let indexes: HashMap<_, _> = actual.iter().enumerate().map(|(index, (name, _))| (fold(name), index)).collect();
         let found: Vec<_> =
-            self.columns.iter().map(|column| (column, places.get(&fold(&column.name)).copied())).collect();
+            self.columns.iter().map(|column| (column, indexes.get(&fold(&column.name)).copied())).collect();
 
         let mut unclaimed: Vec<_> = actual.iter().map(|(name, _)| Some(*name)).collect();
-        found.iter().filter_map(|(_, place)| *place).for_each(|place| unclaimed[place] = None);
+        found.iter().filter_map(|(_, index)| *index).for_each(|index| unclaimed[index] = None);
         let mut unexpected: Vec<_> = unclaimed.into_iter().flatten().collect();
 
         // One name gone and one come is a new name, however unlike the two are.
-        let gone = found.iter().filter(|(column, place)| place.is_none() && !column.optional).count();
-        let successor =
-            unexpected.first().copied().filter(|_| gone == 1 && unexpected.len() == 1 && self.matching.complete);
+        let missing_count = found.iter().filter(|(column, index)| index.is_none() && !column.optional).count();
+        let renamed_to = unexpected
+            .first()
+            .copied()
+            .filter(|_| missing_count == 1 && unexpected.len() == 1 && self.matching.complete);
 
         let mut differences = Vec::new();
-        for (column, place) in &found {
-            match place {
-                Some(place) => differences.extend(self.type_difference(column, actual[*place].1)),
+        for (column, index) in &found {
+            match index {
+                Some(index) => differences.extend(self.type_difference(column, actual[*index].1)),
                 None if column.optional => {}
-                None => differences.push(missing(&column.name, successor, &mut unexpected, differences.len())),
+                None => differences.push(missing_column_message(
+                    &column.name,
+                    renamed_to,
+                    &mut unexpected,
+                    differences.len(),
+                )),
             }
         }
         if self.matching.complete {
             differences.extend(unexpected.iter().map(|name| format!("column `{name}` is not in the schema")));
         }
-        let present: Vec<_> = found.iter().filter_map(|(column, place)| Some((&column.name, (*place)?))).collect();
+        let present: Vec<_> = found.iter().filter_map(|(column, index)| Some((&column.name, (*index)?))).collect();
         let swapped = present.windows(2).find(|pair| pair[0].1 > pair[1].1);
         if let Some(pair) = swapped.filter(|_| ordered && self.matching.in_order) {
             differences.push(format!("column `{}` should come before `{}`", pair[0].0, pair[1].0));
@@ -175,15 +182,15 @@ impl SchemaRule {
 }
 
 /// A renamed column is one finding, so its likely new name leaves `unexpected`.
-fn missing<'a>(
+fn missing_column_message<'a>(
     name: &str,
-    successor: Option<&'a str>,
+    renamed_to: Option<&'a str>,
     unexpected: &mut Vec<&'a str>,
     differences_so_far: usize,
 ) -> String {
-    const WORTH_GUESSING: usize = 50;
-    let near = (differences_so_far < WORTH_GUESSING).then(|| closest(name, unexpected.iter().copied())).flatten();
-    match near.or(successor) {
+    const MAX_SUGGESTIONS: usize = 50;
+    let near = (differences_so_far < MAX_SUGGESTIONS).then(|| closest(name, unexpected.iter().copied())).flatten();
+    match near.or(renamed_to) {
         Some(near) => {
             unexpected.retain(|other| *other != near);
             format!("column `{name}` is missing; was it renamed to `{near}`?")
@@ -205,8 +212,9 @@ fn read_type(field: &Field, matching: SchemaMatch) -> Option<DeclaredType> {
                 field.error(format!("`{written}` is not a type")).suggest_among(&written, &POLARS_NAMES)
             } else {
                 // Pointblank loads any name, so a foreign one fails the batch and not the contract.
-                let never = field.warning(format!("no column has the type `{written}`, so the schema check will fail"));
-                never.suggest_among(&written, &POLARS_NAMES)
+                let unmatchable =
+                    field.warning(format!("no column has the type `{written}`, so the schema check will fail"));
+                unmatchable.suggest_among(&written, &POLARS_NAMES)
             };
             field.report(unknown);
             None

@@ -52,7 +52,7 @@ impl Spec {
             }
             ("mac" | "mac_address", _) => shaped("[[:xdigit:]]{2}(?:[:-][[:xdigit:]]{2}){5}".to_owned()),
             ("swift" | "swift_bic" | "bic", _) => shaped("[[:alpha:]]{6}[[:alnum:]]{2}(?:[[:alnum:]]{3})?".to_owned()),
-            ("ipv4" | "ipv4_address", _) => (Some(r"[0-9]{1,3}(?:\.[0-9]{1,3}){3}".to_owned()), Some(octets_fit)),
+            ("ipv4" | "ipv4_address", _) => (Some(r"[0-9]{1,3}(?:\.[0-9]{1,3}){3}".to_owned()), Some(has_valid_octets)),
             ("ipv6" | "ipv6_address", _) => (None, Some(is_ipv6)),
             ("isbn" | "isbn-10" | "isbn-13", _) => (None, Some(check_digits::is_isbn)),
             ("iso_date", _) => (None, Some(is_iso_date)),
@@ -95,7 +95,7 @@ pub fn is_iso_datetime(text: &str) -> bool {
     iso8601::stamp(text.as_bytes()).is_ok()
 }
 
-fn octets_fit(address: &str) -> bool {
+fn has_valid_octets(address: &str) -> bool {
     address.split('.').all(|octet| octet.parse::<u8>().is_ok())
 }
 
@@ -108,7 +108,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_format_tells_good_from_bad() {
+    fn each_format_accepts_valid_and_rejects_invalid_values() {
         for (name, good, bad) in [
             ("email", "a.b+c@mail.example.org", "a@-example.org"),
             ("url", "https://example.org/a?b", "HTTP://example.org"),

@@ -51,14 +51,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn adds_up_its_parts() {
+    fn sums_the_parts_of_a_duration() {
         assert_eq!(parse("1 day 6h"), Some(TimeDelta::hours(30)));
         assert_eq!(parse("1.5 Hours"), Some(TimeDelta::minutes(90)));
         assert_eq!(in_words(TimeDelta::hours(30)), "1 day 6 hours");
     }
 
     #[test]
-    fn refuses_what_has_no_fixed_length() {
+    fn rejects_text_that_is_not_a_fixed_duration() {
         for text in ["", "6", "1 month", "-2h", "2h soon"] {
             assert_eq!(parse(text), None, "{text}");
         }

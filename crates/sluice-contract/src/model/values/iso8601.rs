@@ -40,8 +40,8 @@ pub fn stamp(text: &[u8]) -> Result<Stamp, StampError> {
     let [y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2, rest @ ..] = text else {
         return Err(OtherShape);
     };
-    let year = pair(*y1, *y2)? * 100 + pair(*y3, *y4)?;
-    let (month, day) = (pair(*m1, *m2)?, pair(*d1, *d2)?);
+    let year = two_digits(*y1, *y2)? * 100 + two_digits(*y3, *y4)?;
+    let (month, day) = (two_digits(*m1, *m2)?, two_digits(*d1, *d2)?);
     let (time, offset) = match rest {
         [] => (None, None),
         [b'T' | b't' | b' ', clock @ ..] => {
@@ -76,23 +76,23 @@ fn leading_time(text: &[u8]) -> Result<(NaiveTime, &[u8]), StampError> {
     let (second, nanos, rest) = match rest {
         [b':', s1, s2, b'.' | b',', fraction @ ..] => {
             let (nanos, rest) = leading_fraction(fraction)?;
-            (pair(*s1, *s2)?, nanos, rest)
+            (two_digits(*s1, *s2)?, nanos, rest)
         }
-        [b':', s1, s2, rest @ ..] => (pair(*s1, *s2)?, 0, rest),
+        [b':', s1, s2, rest @ ..] => (two_digits(*s1, *s2)?, 0, rest),
         _ => (0, 0, rest),
     };
-    let time = NaiveTime::from_hms_nano_opt(pair(*h1, *h2)?, pair(*m1, *m2)?, second, nanos);
+    let time = NaiveTime::from_hms_nano_opt(two_digits(*h1, *h2)?, two_digits(*m1, *m2)?, second, nanos);
     Ok((time.ok_or(Impossible)?, rest))
 }
 
 fn leading_fraction(text: &[u8]) -> Result<(u32, &[u8]), StampError> {
     let length = text.iter().take_while(|byte| byte.is_ascii_digit()).count();
-    let (kept, beyond_nanos) = text[..length].split_at(length.min(9));
-    if kept.is_empty() || beyond_nanos.iter().any(|&digit| digit != b'0') {
+    let (significant, beyond_nanos) = text[..length].split_at(length.min(9));
+    if significant.is_empty() || beyond_nanos.iter().any(|&digit| digit != b'0') {
         return Err(OtherShape);
     }
-    let value = kept.iter().fold(0, |value, digit| value * 10 + u32::from(digit - b'0'));
-    Ok((value * 10_u32.pow(9 - kept.len() as u32), &text[length..]))
+    let value = significant.iter().fold(0, |value, digit| value * 10 + u32::from(digit - b'0'));
+    Ok((value * 10_u32.pow(9 - significant.len() as u32), &text[length..]))
 }
 
 /// Reads `Z`, `UTC`, `+HH`, `+HHMM` or `+HH:MM`; no text is no offset.
@@ -102,9 +102,9 @@ pub fn offset(text: &[u8]) -> Result<Option<FixedOffset>, StampError> {
     }
     let (sign, hours, minutes) = match text.trim_ascii_start() {
         b"Z" | b"z" | b"UTC" => (b'+', 0, 0),
-        [sign @ (b'+' | b'-'), h1, h2] => (*sign, pair(*h1, *h2)?, 0),
+        [sign @ (b'+' | b'-'), h1, h2] => (*sign, two_digits(*h1, *h2)?, 0),
         [sign @ (b'+' | b'-'), h1, h2, b':', m1, m2] | [sign @ (b'+' | b'-'), h1, h2, m1, m2] => {
-            (*sign, pair(*h1, *h2)?, pair(*m1, *m2)?)
+            (*sign, two_digits(*h1, *h2)?, two_digits(*m1, *m2)?)
         }
         _ => return Err(OtherShape),
     };
@@ -114,7 +114,7 @@ pub fn offset(text: &[u8]) -> Result<Option<FixedOffset>, StampError> {
 }
 
 #[inline]
-fn pair(tens: u8, ones: u8) -> Result<u32, StampError> {
+fn two_digits(tens: u8, ones: u8) -> Result<u32, StampError> {
     let (tens, ones) = (tens.wrapping_sub(b'0'), ones.wrapping_sub(b'0'));
     if tens < 10 && ones < 10 { Ok(u32::from(tens * 10 + ones)) } else { Err(OtherShape) }
 }
@@ -132,7 +132,7 @@ mod tests {
     }
 
     #[test]
-    fn tells_an_impossible_date_from_other_text() {
+    fn distinguishes_an_impossible_date_from_other_text() {
         assert_eq!(stamp(b"2026-02-30"), Err(Impossible));
         assert_eq!(stamp(b"2026-02-03T24:00:00"), Err(Impossible));
         assert_eq!(stamp(b"2026-02-03 noon"), Err(OtherShape));

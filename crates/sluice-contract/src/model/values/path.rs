@@ -11,7 +11,7 @@ pub fn roots(path: &str) -> impl Iterator<Item = (&str, &str)> {
 
 /// Whether `path` is `column`, or leads into it.
 pub fn is_within(path: &str, column: &str) -> bool {
-    behind(path, column).is_some()
+    strip_key(path, column).is_some()
 }
 
 /// `items[0].sku` and `items.0.sku` both give `items.sku`.
@@ -22,18 +22,18 @@ pub fn without_list_steps(path: &str) -> String {
     root.into_iter().chain(keys).collect::<Vec<_>>().join(".")
 }
 
-fn behind<'p>(path: &'p str, key: &str) -> Option<&'p str> {
+fn strip_key<'p>(path: &'p str, key: &str) -> Option<&'p str> {
     path.strip_prefix(key).filter(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
 }
 
 /// What is left of the path inside an object's `key`, if it goes there.
 pub fn into_field<'p>(rest: &'p str, key: &str) -> Option<&'p str> {
-    behind(rest.strip_prefix('.')?, key)
+    strip_key(rest.strip_prefix('.')?, key)
 }
 
 /// Of an object's keys, the place of the one that the path takes, and what is left of the path.
 pub fn choose_field<'p, 'k>(rest: &'p str, keys: impl Iterator<Item = &'k str>) -> Option<(usize, &'p str)> {
-    keys.enumerate().filter_map(|(place, key)| Some((place, into_field(rest, key)?))).min_by_key(|(_, left)| left.len())
+    keys.enumerate().filter_map(|(index, key)| Some((index, into_field(rest, key)?))).min_by_key(|(_, left)| left.len())
 }
 
 /// The item of a list that the path takes, or None for all of them, and what is left of the path.
@@ -57,8 +57,8 @@ impl ColumnType {
             _ if rest.is_empty() => Some(self),
             Self::List(Some(item)) | Self::Array(Some((item, _))) => item.at_path(into_list(rest).1),
             Self::Struct(Some(fields)) => {
-                let (place, left) = choose_field(rest, fields.iter().map(|(name, _)| name.as_str()))?;
-                fields[place].1.at_path(left)
+                let (index, left) = choose_field(rest, fields.iter().map(|(name, _)| name.as_str()))?;
+                fields[index].1.at_path(left)
             }
             _ => None,
         }

@@ -74,17 +74,17 @@ pub fn parse(text: &str) -> Parsed {
         "decimal" | "numeric" => decimal(&arguments),
         "datetime" | "datetime64" | "timestamp" => datetime(&arguments),
         "duration" | "timedelta64" => {
-            let [unit] = bind(&arguments, ["time_unit"])?;
+            let [unit] = bind_arguments(&arguments, ["time_unit"])?;
             Ok(ColumnType::Duration { unit: unit.map(time_unit).transpose()? })
         }
         "list" => Ok(ColumnType::List(arguments.first().map(|item| parse(item).map(Box::new)).transpose()?)),
         "array" => array(&arguments),
-        "struct" => structure(inside),
+        "struct" => struct_type(inside),
         _ => Err(TypeNameError::Unknown),
     }
 }
 
-fn wrong<T>(problem: impl Into<String>) -> Result<T, TypeNameError> {
+fn argument_error<T>(problem: impl Into<String>) -> Result<T, TypeNameError> {
     Err(TypeNameError::Arguments(problem.into()))
 }
 
@@ -93,31 +93,33 @@ fn decimal(arguments: &[&str]) -> Parsed {
         None | Some("None") => Ok(None),
         Some(text) => match text.parse() {
             Ok(digits @ 0..=ColumnType::MAX_DIGITS) => Ok(Some(digits)),
-            _ => wrong("a decimal's precision and scale are whole numbers of at most 38"),
+            _ => argument_error("a decimal's precision and scale are whole numbers of at most 38"),
         },
     };
-    let [precision, scale] = bind(arguments, ["precision", "scale"])?;
+    let [precision, scale] = bind_arguments(arguments, ["precision", "scale"])?;
     match (digits(precision)?, digits(scale)?) {
-        (Some(0), _) => wrong("a decimal needs at least one digit"),
-        (Some(precision), Some(scale)) if scale > precision => wrong("a decimal's scale cannot exceed its precision"),
+        (Some(0), _) => argument_error("a decimal needs at least one digit"),
+        (Some(precision), Some(scale)) if scale > precision => {
+            argument_error("a decimal's scale cannot exceed its precision")
+        }
         (Some(precision), None) => Ok(ColumnType::Decimal { precision: Some(precision), scale: Some(0) }),
         (precision, scale) => Ok(ColumnType::Decimal { precision, scale }),
     }
 }
 
 fn datetime(arguments: &[&str]) -> Parsed {
-    let [unit, zone] = bind(arguments, ["time_unit", "time_zone"])?;
+    let [unit, zone] = bind_arguments(arguments, ["time_unit", "time_zone"])?;
     let zone = match zone {
         None => Zone::Any,
         Some("None") => Zone::Naive,
-        Some(name) => Zone::Named(name.parse().or_else(|_| wrong(format!("`{name}` is not a time zone")))?),
+        Some(name) => Zone::Named(name.parse().or_else(|_| argument_error(format!("`{name}` is not a time zone")))?),
     };
     Ok(ColumnType::Datetime { unit: unit.map(time_unit).transpose()?, zone })
 }
 
 fn time_unit(name: &str) -> Result<TimeUnit, TypeNameError> {
     let known = TimeUnit::ALL.into_iter().find(|unit| unit.name() == name);
-    known.map_or_else(|| wrong(format!("`{name}` is not a time unit; those are ms, us and ns")), Ok)
+    known.map_or_else(|| argument_error(format!("`{name}` is not a time unit; those are ms, us and ns")), Ok)
 }
 
 fn array(arguments: &[&str]) -> Parsed {
@@ -128,27 +130,30 @@ fn array(arguments: &[&str]) -> Parsed {
     Ok(ColumnType::Array(Some((Box::new(parse(item)?), length))))
 }
 
-fn structure(inside: &str) -> Parsed {
+fn struct_type(inside: &str) -> Parsed {
     if inside.trim().is_empty() {
         return Ok(ColumnType::Struct(None));
     }
     let field = |text: &str| match split_outside_brackets(text, ':')[..] {
         [name, kind] => Ok((unquote(name).to_owned(), parse(kind)?)),
-        _ => wrong("a struct is written Struct({'name': Type})"),
+        _ => argument_error("a struct is written Struct({'name': Type})"),
     };
     let fields = inside.trim().trim_start_matches('{').trim_end_matches('}');
     Ok(ColumnType::Struct(Some(split_outside_brackets(fields, ',').into_iter().map(field).collect::<Result<_, _>>()?)))
 }
 
 /// Sorts positional and `name=value` arguments into the order of `names`.
-fn bind<'a, const N: usize>(arguments: &[&'a str], names: [&str; N]) -> Result<[Option<&'a str>; N], TypeNameError> {
+fn bind_arguments<'a, const N: usize>(
+    arguments: &[&'a str],
+    names: [&str; N],
+) -> Result<[Option<&'a str>; N], TypeNameError> {
     let mut bound = [None; N];
     for (index, argument) in arguments.iter().enumerate() {
         let (slot, value) = match argument.split_once('=') {
             Some((name, value)) => (names.iter().position(|known| *known == name.trim()), value),
             None => ((index < N).then_some(index), *argument),
         };
-        let Some(slot) = slot else { return wrong(format!("this type takes only {}", names.join(" and "))) };
+        let Some(slot) = slot else { return argument_error(format!("this type takes only {}", names.join(" and "))) };
         bound[slot] = Some(unquote(value));
     }
     Ok(bound)
@@ -193,7 +198,7 @@ mod tests {
     }
 
     #[test]
-    fn other_libraries_names_mean_the_same() {
+    fn accepts_pandas_and_sql_type_names() {
         for (written, meant) in [
             ("int64", "Int64"),
             ("object", "String"),
@@ -206,7 +211,7 @@ mod tests {
     }
 
     #[test]
-    fn impossible_arguments_are_named() {
+    fn rejects_invalid_type_arguments() {
         for name in ["Decimal(2,5)", "Decimal(40,1)", "Datetime('s')", "Datetime(time_zone='Mars/Base')"] {
             assert!(matches!(parse(name), Err(TypeNameError::Arguments(_))), "{name}");
         }

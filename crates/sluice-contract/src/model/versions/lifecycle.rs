@@ -93,7 +93,7 @@ pub struct Versions<'a>(pub &'a [VersionKey]);
 
 impl<'a> Versions<'a> {
     fn choose(among: Vec<&'a VersionKey>, choose: impl Fn(&[&str]) -> Option<usize>) -> Option<&'a VersionKey> {
-        choose(&among.iter().map(|key| key.version.as_str()).collect::<Vec<_>>()).map(|place| among[place])
+        choose(&among.iter().map(|key| key.version.as_str()).collect::<Vec<_>>()).map(|index| among[index])
     }
 
     fn live(self) -> Vec<&'a VersionKey> {
@@ -193,7 +193,7 @@ mod tests {
     }
 
     #[test]
-    fn names_follow_the_lifecycle() {
+    fn version_resolution_respects_status() {
         use Status::{Active, Deprecated, Draft, Retired};
         let all = keys(&[
             ("1.0.0", Retired),

@@ -25,12 +25,12 @@ impl std::fmt::Display for Bump {
 
 /// A version made of dotted numbers, such as `2`, `v1.4` or `1.10.0-rc.1+build`.
 #[derive(Debug, Clone, PartialEq, Eq)]
-struct Numbered {
+struct NumericVersion {
     numbers: Vec<u64>,
     prerelease: bool,
 }
 
-impl Numbered {
+impl NumericVersion {
     fn parse(version: &str) -> Option<Self> {
         let bare = version.strip_prefix('v').unwrap_or(version).split('+').next()?;
         let (core, prerelease) = bare.split_once('-').map_or((bare, false), |(core, _)| (core, true));
@@ -40,7 +40,7 @@ impl Numbered {
     }
 
     /// Its place among versions, in which `1.2` is `1.2.0` and a prerelease comes before its release.
-    fn place(&self) -> (Vec<u64>, bool) {
+    fn sort_key(&self) -> (Vec<u64>, bool) {
         let mut numbers = self.numbers.clone();
         numbers.resize(numbers.len().max(3), 0);
         (numbers, !self.prerelease)
@@ -51,7 +51,7 @@ impl Numbered {
 fn semantic(version: &str) -> Option<[u64; 3]> {
     let core = version.split(['-', '+']).next()?;
     let has_leading_zero = core.trim_start_matches('v').split('.').any(|part| part.len() > 1 && part.starts_with('0'));
-    Numbered::parse(version).filter(|_| !has_leading_zero)?.place().0.try_into().ok()
+    NumericVersion::parse(version).filter(|_| !has_leading_zero)?.sort_key().0.try_into().ok()
 }
 
 /// The numbers that a version such as `1.0.1b`, `1.01.0` or `1.0.1.5` starts with. None unless there are two.
@@ -65,7 +65,7 @@ fn leading_numbers(version: &str) -> Option<[u64; 3]> {
 /// What the step says of the changes. None unless the old one is a semantic release, and the new one has numbers.
 pub fn declared_bump(old: &str, new: &str) -> Option<Bump> {
     let (old, new) = (
-        semantic(old).filter(|_| Numbered::parse(old).is_some_and(|old| !old.prerelease))?,
+        semantic(old).filter(|_| NumericVersion::parse(old).is_some_and(|old| !old.prerelease))?,
         semantic(new).or_else(|| leading_numbers(new))?,
     );
     let first_to_differ = (0..3).find(|part| old[*part] != new[*part]).filter(|_| new > old);
@@ -84,12 +84,12 @@ pub fn bumped(old: &str, bump: Bump) -> Option<String> {
 
 /// Its major number.
 pub fn line_of(version: &str) -> String {
-    Numbered::parse(version).map_or_else(|| LABELS.to_owned(), |version| version.numbers[0].to_string())
+    NumericVersion::parse(version).map_or_else(|| LABELS.to_owned(), |version| version.numbers[0].to_string())
 }
 
 /// For a line such as `1` or `1.2`.
 pub fn is_in_line(version: &str, line: &str) -> bool {
-    match (Numbered::parse(version), Numbered::parse(line).filter(|line| line.numbers.len() < 3)) {
+    match (NumericVersion::parse(version), NumericVersion::parse(line).filter(|line| line.numbers.len() < 3)) {
         (Some(version), Some(line)) => version.numbers.starts_with(&line.numbers),
         (version, _) => version.is_none() && line == LABELS,
     }
@@ -104,30 +104,31 @@ pub fn resolve(wanted: &str, versions: &[&str]) -> Option<usize> {
         // Labels have no order but that of their arrival, so they count only where no version has a number.
         return highest(versions, |_| true).or(versions.len().checked_sub(1));
     }
-    let line = Numbered::parse(wanted).filter(|line| line.numbers.len() < 3)?;
+    let line = NumericVersion::parse(wanted).filter(|line| line.numbers.len() < 3)?;
     highest(versions, |version| version.numbers.starts_with(&line.numbers))
 }
 
 /// The version that a new one follows: the highest below it, or for a label without numbers the newest.
 pub fn predecessor(new: &str, versions: &[&str]) -> Option<usize> {
-    let nearly_numbered = || Some(Numbered { numbers: leading_numbers(new)?.into(), prerelease: false });
-    match Numbered::parse(new) {
-        Some(new) => highest(versions, |version| version.place() <= new.place()),
+    let nearly_numbered = || Some(NumericVersion { numbers: leading_numbers(new)?.into(), prerelease: false });
+    match NumericVersion::parse(new) {
+        Some(new) => highest(versions, |version| version.sort_key() <= new.sort_key()),
         None => nearly_numbered()
-            .and_then(|new| highest(versions, |version| version.place() <= new.place()))
+            .and_then(|new| highest(versions, |version| version.sort_key() <= new.sort_key()))
             .or(versions.len().checked_sub(1)),
     }
 }
 
 /// The number for a contract that states no version: one above the highest major so far.
 pub fn next_number(versions: &[&str]) -> String {
-    let majors = versions.iter().filter_map(|version| Numbered::parse(version)).map(|version| version.numbers[0]);
+    let majors = versions.iter().filter_map(|version| NumericVersion::parse(version)).map(|version| version.numbers[0]);
     (u128::from(majors.max().unwrap_or(0)) + 1).to_string()
 }
 
 /// A prerelease counts only where no release does.
-fn highest(versions: &[&str], eligible: impl Fn(&Numbered) -> bool) -> Option<usize> {
-    let numbered = versions.iter().enumerate().filter_map(|(index, version)| Some((index, Numbered::parse(version)?)));
+fn highest(versions: &[&str], eligible: impl Fn(&NumericVersion) -> bool) -> Option<usize> {
+    let numbered =
+        versions.iter().enumerate().filter_map(|(index, version)| Some((index, NumericVersion::parse(version)?)));
     let ranked = numbered.filter(|(_, version)| eligible(version));
     ranked.map(|(index, version)| (!version.prerelease, version.numbers, index)).max().map(|(_, _, index)| index)
 }
@@ -141,7 +142,7 @@ mod tests {
     }
 
     #[test]
-    fn numbers_decide_and_not_arrival() {
+    fn resolves_by_number_and_not_by_registration_order() {
         let versions = ["1.9.0", "1.10.0", "2.0.0", "3.0.0-rc.1", "1.9.4", "10.0.0-beta"];
         assert_eq!(resolved("latest", &versions), Some("2.0.0"));
         assert_eq!(resolved("1", &versions), Some("1.10.0"));
@@ -153,7 +154,7 @@ mod tests {
     }
 
     #[test]
-    fn a_step_declares_its_highest_changed_part() {
+    fn the_declared_bump_is_the_highest_changed_part() {
         for (old, new, declared) in [
             ("1.9.0", "1.10.0", Some(Bump::Minor)),
             ("v1.2", "1.2.1", Some(Bump::Patch)),
@@ -173,12 +174,12 @@ mod tests {
     }
 
     #[test]
-    fn an_exact_version_wins_over_a_line() {
+    fn an_exact_version_wins_over_a_prefix() {
         assert_eq!(resolved("1", &["1", "1.2.0"]), Some("1"));
     }
 
     #[test]
-    fn labels_follow_arrival() {
+    fn labels_resolve_in_registration_order() {
         assert_eq!(resolved("latest", &["2026-04-01", "spring", "2026-03-01"]), Some("2026-03-01"));
         assert_eq!(resolved("latest", &["1.0.0", "1.0.1b", "spring"]), Some("1.0.0"));
     }

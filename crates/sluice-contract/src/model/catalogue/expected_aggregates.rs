@@ -2,7 +2,7 @@
 
 use super::expected_values::{column, count};
 use super::metrics::quantile;
-use super::{LEFT_OUT, Lower, Lowered, METHOD, Method, NO_BEARING};
+use super::{Lower, Lowered, METHOD_DEFAULTS, Method, NULLS_EXCLUDED, NULLS_IRRELEVANT};
 use crate::model::Comparison::{self, AtLeast, AtMost, Equal, Greater, Less};
 use crate::model::document::field::Mapping;
 use crate::model::{Columns, KeyCount, Limit, Measure, Rule, Summary, Unit};
@@ -13,31 +13,31 @@ const RANGE: &[&str] = &["column_name", "min_value", "max_value"];
 const THRESHOLD: &[&str] = &["column_name", "threshold"];
 
 const fn statistic(name: &'static str, summary: &'static str, example: Example, lower: Lower) -> Method {
-    Method { name, summary, required: RANGE, nulls: LEFT_OUT, example, lower, ..METHOD }
+    Method { name, summary, required: RANGE, nulls: NULLS_EXCLUDED, example, lower, ..METHOD_DEFAULTS }
 }
 
-const DISTINCT: Method = Method { nulls: "Count as one value.", dimension: "uniqueness", ..METHOD };
+const DISTINCT: Method = Method { nulls: "Count as one value.", dimension: "uniqueness", ..METHOD_DEFAULTS };
 
 pub const METHODS: &[Method] = &[
     Method {
         name: "expect_min_rows",
         summary: "There are at least this many rows.",
         required: &["min_rows"],
-        nulls: NO_BEARING,
+        nulls: NULLS_IRRELEVANT,
         dimension: "volume",
         example: ("min_rows: 5", 1),
-        lower: |step| metric(Some(Measure::Rows), counted(step, "min_rows", AtLeast)),
-        ..METHOD
+        lower: |step| metric(Some(Measure::Rows), count_limit(step, "min_rows", AtLeast)),
+        ..METHOD_DEFAULTS
     },
     Method {
         name: "expect_max_rows",
         summary: "There are at most this many rows.",
         required: &["max_rows"],
-        nulls: NO_BEARING,
+        nulls: NULLS_IRRELEVANT,
         dimension: "volume",
         example: ("max_rows: 4", 0),
-        lower: |step| metric(Some(Measure::Rows), counted(step, "max_rows", AtMost)),
-        ..METHOD
+        lower: |step| metric(Some(Measure::Rows), count_limit(step, "max_rows", AtMost)),
+        ..METHOD_DEFAULTS
     },
     Method {
         name: "expect_max_null_count",
@@ -46,8 +46,8 @@ pub const METHODS: &[Method] = &[
         nulls: "Are counted.",
         dimension: "completeness",
         example: ("column_name: price, max_count: 0", 1),
-        lower: |step| metric(nulls(step, Unit::Rows), counted(step, "max_count", AtMost)),
-        ..METHOD
+        lower: |step| metric(nulls(step, Unit::Rows), count_limit(step, "max_count", AtMost)),
+        ..METHOD_DEFAULTS
     },
     Method {
         name: "expect_max_null_percentage",
@@ -57,31 +57,31 @@ pub const METHODS: &[Method] = &[
         dimension: "completeness",
         example: ("column_name: price, max_percentage: 25", 0),
         lower: |step| metric(nulls(step, Unit::Percent), percentage(step)),
-        ..METHOD
+        ..METHOD_DEFAULTS
     },
     statistic(
         "expect_column_min_between",
         "The minimum lies in the range.",
         ("column_name: price, min_value: 10, max_value: 11", 0),
-        |step| within(step, Some(Summary::Min)),
+        |step| summary_in_range(step, Some(Summary::Min)),
     ),
     statistic(
         "expect_column_max_between",
         "The maximum lies in the range.",
         ("column_name: price, min_value: 0, max_value: 40", 1),
-        |step| within(step, Some(Summary::Max)),
+        |step| summary_in_range(step, Some(Summary::Max)),
     ),
     statistic(
         "expect_column_mean_between",
         "The mean lies in the range.",
         ("column_name: price, min_value: 23, max_value: 24", 0),
-        |step| within(step, Some(Summary::Mean)),
+        |step| summary_in_range(step, Some(Summary::Mean)),
     ),
     statistic(
         "expect_column_median_between",
         "The median lies in the range.",
         ("column_name: bid, min_value: 25.5, max_value: 25.5", 0),
-        |step| within(step, Some(Summary::Median)),
+        |step| summary_in_range(step, Some(Summary::Median)),
     ),
     Method {
         required: &["column_name", "quantile", "min_value", "max_value"],
@@ -89,7 +89,7 @@ pub const METHODS: &[Method] = &[
             "expect_column_quantile_between",
             "The sorted value nearest to the quantile lies in the range.",
             ("column_name: bid, quantile: 0.75, min_value: 30, max_value: 30", 0),
-            |step| within(step, step.require("quantile").and_then(|field| quantile(&field))),
+            |step| summary_in_range(step, step.require("quantile").and_then(|field| quantile(&field))),
         )
     },
     Method {
@@ -111,7 +111,7 @@ pub const METHODS: &[Method] = &[
         summary: "There are this many distinct values.",
         required: &["column_name", "expected_value"],
         example: ("column_name: ccy, expected_value: 4", 0),
-        lower: |step| metric(distinct(step), counted(step, "expected_value", Equal)),
+        lower: |step| metric(distinct(step), count_limit(step, "expected_value", Equal)),
         ..DISTINCT
     },
     Method {
@@ -119,7 +119,7 @@ pub const METHODS: &[Method] = &[
         summary: "There are fewer distinct values.",
         required: THRESHOLD,
         example: ("column_name: id, threshold: 3", 1),
-        lower: |step| metric(distinct(step), counted(step, "threshold", Less)),
+        lower: |step| metric(distinct(step), count_limit(step, "threshold", Less)),
         ..DISTINCT
     },
     Method {
@@ -127,7 +127,7 @@ pub const METHODS: &[Method] = &[
         summary: "There are more distinct values.",
         required: THRESHOLD,
         example: ("column_name: id, threshold: 2", 0),
-        lower: |step| metric(distinct(step), counted(step, "threshold", Greater)),
+        lower: |step| metric(distinct(step), count_limit(step, "threshold", Greater)),
         ..DISTINCT
     },
     Method {
@@ -144,7 +144,7 @@ fn metric(measure: Option<Measure>, limit: Option<Limit>) -> Option<Lowered> {
     Some(Lowered::Once(Rule::metric(measure?, vec![limit?])))
 }
 
-fn counted(step: &Mapping, argument: &str, comparison: Comparison) -> Option<Limit> {
+fn count_limit(step: &Mapping, argument: &str, comparison: Comparison) -> Option<Limit> {
     Some(Limit::Compare(comparison, count(step, argument)?.into()))
 }
 
@@ -177,7 +177,7 @@ fn distinct(step: &Mapping) -> Option<Measure> {
     })
 }
 
-fn within(step: &Mapping, summary: Option<Summary>) -> Option<Lowered> {
+fn summary_in_range(step: &Mapping, summary: Option<Summary>) -> Option<Lowered> {
     let [low, high] = ["min_value", "max_value"].map(|end| step.require(end)?.number().cloned());
     let measure = column(step).zip(summary).map(|(column, summary)| Measure::Summary(column, summary));
     metric(measure, low.zip(high).map(|(low, high)| Limit::Range { low, high, inside: true }))
