@@ -3,14 +3,14 @@
 const MIB: usize = 1 << 20;
 const GIB: u64 = 1 << 30;
 
-/// Each limit is refused with a message that names its setting.
+/// Input that exceeds a limit is rejected with a message that names the limit's setting.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Limits {
     pub upload_bytes: u64,
     pub decompressed_bytes: u64,
-    /// Memory for the process that decodes a binary format.
+    /// The memory limit of the process that decodes a binary format.
     pub decoder_bytes: u64,
-    /// For the rows that one SQL query has to hold.
+    /// The memory limit for the rows that one SQL query has to buffer.
     pub query_bytes: usize,
     pub transform_bytes: u64,
     pub transform_seconds: u64,
@@ -40,11 +40,12 @@ impl Limits {
         samples: 1_000,
     };
 
-    /// A contract that was accepted once must still open  after its limits are lowered.
+    /// The limits for loading a stored contract. It was accepted once, so it must still load after the configured
+    /// limits are lowered.
     pub const FOR_STORED_CONTRACTS: Self =
         Self { nesting: Self::DEEPEST_NESTING, contract_bytes: usize::MAX, checks: usize::MAX, ..Self::DEFAULT };
 
-    /// The JSON parser goes no deeper, whatever the setting.
+    /// The highest allowed value of `nesting`. The JSON parser cannot go deeper, whatever the setting.
     pub const DEEPEST_NESTING: usize = 190;
 }
 

@@ -50,7 +50,7 @@ impl Calendar {
         self.business_days.contains(day.weekday()) && !self.holidays.contains(&day)
     }
 
-    /// The month's last business day, or a later day of it.
+    /// Whether `day` is the last business day of its month, or a later day of that month.
     pub fn is_month_end(&self, day: NaiveDate) -> bool {
         !day.iter_days()
             .skip(1)
@@ -71,12 +71,12 @@ impl Calendar {
         moment.with_timezone(&self.zone).date_naive()
     }
 
-    /// The date in a batch's partition, or else the day of `moment`.
+    /// The day that a batch belongs to: the date in its partition name, or else the day of `moment`.
     pub fn day_of(&self, partition: Option<&str>, moment: DateTime<Utc>) -> NaiveDate {
         partition.and_then(Self::date_in).unwrap_or_else(|| self.day_at(moment))
     }
 
-    /// As in `2026-03-31` or `dt=20260331/eu`.
+    /// Finds the date in a partition name such as `2026-03-31` or `dt=20260331/eu`.
     pub fn date_in(partition: &str) -> Option<NaiveDate> {
         let date = |digits: &str| {
             let by = |length, pattern| NaiveDate::parse_from_str(digits.get(..length)?, pattern).ok();

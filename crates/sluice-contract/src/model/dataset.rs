@@ -1,4 +1,4 @@
-//! One table of a contract: what a batch is judged against.
+//! One table of a contract. A batch is validated against one dataset.
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -10,22 +10,22 @@ use super::{Check, Coercion, Direction, Lax, Origin, ReadOptions, Rule, SchemaRu
 #[derive(Debug, Clone, Default)]
 pub struct Dataset {
     pub name: String,
-    /// Where the contract describes it, in the form of a diagnostic's path.
+    /// Where the contract describes the dataset, in the form of a diagnostic's path.
     pub path: String,
-    /// Another name that a run may call it by, such as its name in a database.
+    /// Another name by which a run may select the dataset, such as its name in a database.
     pub alias: Option<String>,
     pub description: Option<String>,
-    /// Where it differs from the contract's.
+    /// The dataset's direction, if it differs from the contract's.
     pub direction: Option<Direction>,
     pub storage: Storage,
     pub allow_empty: bool,
-    /// Rows are records, judged one by one: a column that the batch lacks is absent from each, and a stored value of
-    /// another type than the declared one is a read error.
+    /// Whether each row is validated as an independent record. A column that is missing from the batch then counts as
+    /// an absent key in every row, and a stored value whose type differs from the declared one is a read error.
     pub records: bool,
-    /// How many failing rows a check keeps, unless the run says.
+    /// How many failing rows each check retains as samples, unless the run sets its own number.
     pub samples: Option<usize>,
     pub columns: IndexMap<String, ColumnMeaning>,
-    /// What `annotate` says of each column, in a dialect that says more than its concept.
+    /// The annotation that `annotate` outputs for each column, for dialects that record more than a concept.
     pub annotations: super::JsonMap,
     pub read: ReadOptions,
     pub thresholds: Thresholds,
@@ -46,27 +46,28 @@ impl Dataset {
         })
     }
 
-    /// The names that the schema gives to the columns of a file without a header; none if it has one.
+    /// The column names that the schema supplies for a file without a header. It is empty if the file has a header.
     pub fn headerless_columns(&self) -> impl Iterator<Item = &str> {
         let schema = self.schema().filter(|_| self.read.header == Some(false));
         schema.into_iter().flat_map(|schema| &schema.columns).map(|column| column.name.as_str())
     }
 
-    /// The column's declared type, if it has just one.
+    /// The column's declared type, if it declares exactly one.
     pub fn kind_of(&self, column: &str) -> Option<&super::ColumnType> {
         self.schema()?.columns.iter().find(|declared| declared.name == column)?.only_type()
     }
 
-    /// A nested column shares the secret of a path into it, and the other way round.
+    /// Whether the column's values must be masked. A nested column is sensitive if any path into it is, and a path is
+    /// sensitive if the column that contains it is.
     pub fn is_sensitive(&self, column: &str) -> bool {
-        // Letter case is ignored so that a header spelled otherwise cannot unmask a column.
+        // Letter case is ignored so that a header in a different case cannot unmask a column.
         let column = path::without_list_steps(&column.trim().to_lowercase());
         let sensitive = self.columns.iter().filter(|(_, meaning)| meaning.sensitive);
         let mut names = sensitive.map(|(name, _)| path::without_list_steps(&name.trim().to_lowercase()));
         names.any(|name| path::is_within(&name, &column) || path::is_within(&column, &name))
     }
 
-    /// The concept of each column that has one.
+    /// The concept annotation of each column that has one. An entry in `annotations` takes precedence.
     pub fn concept_annotations(&self) -> super::JsonMap {
         let annotation = |(name, meaning): (&String, &ColumnMeaning)| {
             let mut entry = serde_json::json!({"primary": {"kind": "concept", "concept": meaning.concept.as_ref()?}});
@@ -77,7 +78,7 @@ impl Dataset {
         self.columns.iter().filter_map(annotation).chain(self.annotations.clone()).collect()
     }
 
-    /// Whether a row with a null there is invalid, whatever else it holds.
+    /// Whether a null in `column` always makes its row invalid, whatever the row's other values are.
     pub fn forbids_nulls(&self, column: &str) -> bool {
         let binds =
             |check: &&Check| check.active && check.when.is_none() && check.severity != Some(super::Level::Warning);
@@ -88,13 +89,14 @@ impl Dataset {
         })
     }
 
-    /// Whether a nested field holds a value wherever its parent does.
+    /// Whether a nested field must be non-null wherever its parent is non-null.
     pub fn forbids_nulls_within(&self, field: &str) -> bool {
         let wording = Some(Self::not_null_wording(field));
         self.forbids_nulls(field) || self.checks.iter().any(|check| check.active && check.wording == wording)
     }
 
-    /// A check on a nested field's nulls takes several forms, which all read alike.
+    /// The wording of a not-null check on a nested field. Such a check can use several kinds of rule, so it is
+    /// recognised by this wording.
     pub fn not_null_wording(field: &str) -> String {
         format!("{field} is not null")
     }
@@ -103,6 +105,7 @@ impl Dataset {
         self.columns.values().any(|meaning| meaning.sensitive)
     }
 
+    /// Whether a batch may omit `column`, because it or a column that contains it is marked as optional.
     pub fn is_optional(&self, column: &str) -> bool {
         let mut names = path::roots(column).map(|(root, _)| root).chain([column]);
         names.any(|name| self.columns.get(name).is_some_and(|meaning| meaning.optional))
@@ -142,11 +145,11 @@ pub struct Storage {
     pub details: serde_json::Map<String, serde_json::Value>,
 }
 
-/// What a dataset's `catalog` says.
+/// The `catalog` entry in a dataset's storage details.
 pub struct CatalogEntry<'s> {
     pub is_required: bool,
     pub technology: Option<&'s str>,
-    /// With its namespace, joined by dots.
+    /// The table name, qualified with its namespace and joined by dots.
     pub table: Option<String>,
 }
 
@@ -155,12 +158,12 @@ fn texts(list: &serde_json::Value) -> Option<Vec<&str>> {
 }
 
 impl Storage {
-    /// Invaract's `type`, such as CONTROL.
+    /// The dataset's `type` in an Invaract contract, such as CONTROL.
     pub fn role(&self) -> Option<&str> {
         self.details.get("type")?.as_str()
     }
 
-    /// The inputs that an output is made from. None for all.
+    /// The input datasets that this output is derived from. `None` means all of them.
     pub fn derived_from(&self) -> Option<Vec<&str>> {
         texts(self.details.get("derivedFrom")?)
     }

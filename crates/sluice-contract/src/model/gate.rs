@@ -1,4 +1,4 @@
-//! What becomes of a batch's rows, and who may let a held batch go.
+//! The gate settings: what happens to a batch's failing rows, and who may release a held batch.
 
 use std::fmt;
 
@@ -26,7 +26,7 @@ impl OnError {
     pub const NAMED: [(&str, Self); 4] =
         [("fail", Self::Fail), ("warn", Self::Warn), ("skip", Self::Skip), ("quarantine", Self::Quarantine)];
 
-    /// Whether failing rows only degrade a batch, short of an error threshold.
+    /// Whether failing rows only degrade a batch instead of failing it, as long as no error threshold is reached.
     pub fn is_lenient(self) -> bool {
         self != Self::Fail
     }
@@ -73,7 +73,7 @@ impl Default for RowPolicy {
     }
 }
 
-/// The switches that a run sets in place of its contract's.
+/// A run's overrides of its contract's [`RowPolicy`].
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Switches {
     pub coerce: Option<bool>,
@@ -85,8 +85,10 @@ pub struct Switches {
 }
 
 impl RowPolicy {
+    /// The `dead_letters` value that selects Sluice's own store.
     pub const OWN_STORE: &str = "sluice";
 
+    /// Returns this policy with the overrides in `switches` applied.
     pub fn with(&self, switches: &Switches) -> Self {
         Self {
             coerce: switches.coerce.unwrap_or(self.coerce),
@@ -98,7 +100,7 @@ impl RowPolicy {
         }
     }
 
-    /// The switches that make this policy of `base`; without one, of any.
+    /// The overrides that turn `base` into this policy. Without a `base`, every setting of this policy is included.
     pub fn switches_from(&self, base: Option<&Self>) -> Switches {
         fn own<T: PartialEq>(policy: &RowPolicy, base: Option<&RowPolicy>, of: fn(&RowPolicy) -> T) -> Option<T> {
             Some(of(policy)).filter(|value| base.is_none_or(|base| of(base) != *value))
@@ -113,13 +115,14 @@ impl RowPolicy {
         }
     }
 
-    /// Where dead letters go; None unless rows are quarantined.
+    /// Where dead letters go, or `None` if rows are not quarantined. Quarantining without a target is an error.
     pub fn dead_letter_target(&self) -> Result<Option<&str>, super::ScopeError> {
         let target = || self.dead_letters.as_deref().ok_or(super::ScopeError::NoDeadLetterTarget);
         (self.on_error == OnError::Quarantine).then(target).transpose()
     }
 
-    /// Why `target` cannot name a place for dead letters. It ends up in reports, so it may hold no secret.
+    /// Why `target` is not a valid destination for dead letters. It appears in reports, so it must not contain a
+    /// secret.
     pub fn target_problem(target: &str) -> Option<&'static str> {
         match url::Url::parse(target) {
             _ if target == Self::OWN_STORE => None,
@@ -188,7 +191,7 @@ impl Gate {
         })
     }
 
-    /// The keys that a run may set in place of its contract's.
+    /// Reads the keys with which a run may override its contract's policy, and reports any other key.
     pub fn read_switches(keys: &super::document::field::Mapping) -> Switches {
         keys.refuse_unknown("key", &Self::KEYS[..6]);
         Self::switches(keys)

@@ -1,11 +1,12 @@
-//! The names of columns that a contract mentions anywhere. Any other heading of a batch counts as a cell value.
+//! The column names that a contract mentions anywhere. Any other heading in a batch is treated like a cell value, so
+//! messages do not show it.
 
 use std::collections::HashSet;
 
 use super::values::path;
 use super::{Check, Dataset, Plan, Rule};
 
-/// Letter case and outer spaces make no difference.
+/// A set of column names that ignores letter case and surrounding spaces.
 pub struct KnownColumns(HashSet<String>);
 
 fn normalize(name: &str) -> String {
@@ -22,7 +23,7 @@ impl KnownColumns {
         self.0.contains(&normalize(heading))
     }
 
-    /// What a message calls the column at this index.
+    /// How a message refers to the column at `index`: by its heading if that is known, and otherwise by its number.
     pub fn label(&self, index: usize, heading: &str) -> String {
         if self.contains(heading) { format!("`{heading}`") } else { format!("`#{}`", index + 1) }
     }

@@ -8,7 +8,7 @@ use super::{
     Check, ColumnType, Contract, Dataset, Diagnostic, Diagnostics, Position, Rule, SchemaColumn, label_problem,
 };
 
-/// What holds for a contract of any dialect.
+/// Runs the lints that apply to a whole contract in any dialect.
 pub fn whole(contract: &Contract, max_checks: usize, diagnostics: &Diagnostics) {
     let mut names = IndexSet::new();
     for dataset in &contract.datasets {
@@ -35,7 +35,7 @@ pub fn whole(contract: &Contract, max_checks: usize, diagnostics: &Diagnostics) 
     }
 }
 
-/// The declared column that `name` is or leads into, and the rest of the path.
+/// Finds the declared column that `name` refers to or is a path into, and returns it with the rest of the path.
 fn declared_root<'s, 'n>(
     declared: &IndexMap<&str, &'s SchemaColumn>,
     name: &'n str,
@@ -52,8 +52,8 @@ fn only_type<'s>(declared: &IndexMap<&str, &'s SchemaColumn>, name: &str) -> Opt
     column.only_type()?.at_path(rest)
 }
 
-/// Binds the SQL of `checks` to the declared types. A problem is an error if `is_strict`, and else a warning. After a
-/// warning the engine meets the same problem, and reports that one check as not evaluated.
+/// Type-checks the SQL of `checks` against the declared column types. A problem is an error if `is_strict`, and
+/// otherwise a warning. After a warning, the engine runs into the same problem and reports that check as not evaluated.
 pub fn sql(checks: &[Check], dataset: &Dataset, is_strict: bool, diagnostics: &Diagnostics) {
     let declared = declared_columns(dataset);
     let with_declared_types = |names: &[String], find_problem: &dyn Fn(bind::Input) -> Option<SqlProblem>| {
@@ -81,7 +81,8 @@ pub fn sql(checks: &[Check], dataset: &Dataset, is_strict: bool, diagnostics: &D
     }
 }
 
-/// Holds `checks` against the schema of `dataset`. These are warnings, because Pointblank loads such contracts.
+/// Reports checks that name an undeclared column or do not fit a column's declared type. These are only warnings,
+/// because Pointblank loads such contracts.
 pub fn checks_against_schema(checks: &[Check], dataset: &Dataset, diagnostics: &Diagnostics) {
     let Some(schema) = dataset.schema() else { return };
     let declared = declared_columns(dataset);
@@ -106,7 +107,7 @@ pub fn checks_against_schema(checks: &[Check], dataset: &Dataset, diagnostics: &
             let unknown = warning(format!(
                 "column `{name}` is not in the schema, so no batch can pass both the schema and this step"
             ));
-            // Guessing compares with every column, which a contract of thousands of both cannot afford.
+            // A suggestion compares the name with every column, which is too slow for thousands of each.
             const MAX_SUGGESTIONS: usize = 100;
             reported.insert(name);
             diagnostics.add(if reported.len() <= MAX_SUGGESTIONS {

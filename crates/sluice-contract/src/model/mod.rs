@@ -58,24 +58,25 @@ pub struct Contract {
     pub owner: Option<String>,
     pub consumers: Vec<String>,
     pub description: Option<String>,
-    /// Only what the contract itself says: an absent value must not soften `enforce`.
+    /// `None` unless the contract sets it, because a default must not weaken `enforce`.
     pub on_violation: Option<OnViolation>,
     pub versioning: Versioning,
     pub gate: gate::Gate,
     pub datasets: Vec<Arc<Dataset>>,
-    /// The contract's own checks, by name.
+    /// The custom checks that the contract defines, by name.
     pub definitions: IndexMap<String, catalogue::Definition>,
-    /// The steps as they were written, in a contract that has such a list.
+    /// The steps as they were written, if the contract has a list of steps.
     pub steps: Vec<serde_json::Value>,
-    /// What the contract says of its status, people and use, under its own keys.
+    /// The contract's metadata about its status, people and usage, under the keys that the contract uses.
     pub governance: JsonMap,
-    /// Its service levels, as written.
+    /// The contract's service levels, as written.
     pub sla: Vec<serde_json::Value>,
     pub extensions: JsonMap,
 }
 
 impl Contract {
-    /// A contract's only dataset needs no name, and goes by the contract's too.
+    /// Finds a dataset by its name or alias. If the contract has just one dataset, `name` may also be `None` or the
+    /// contract's name.
     pub fn dataset(&self, name: Option<&str>) -> Result<&Arc<Dataset>, ScopeError> {
         const LISTED: usize = 20;
         let by_name = self.datasets.iter().find(|dataset| Some(dataset.name.as_str()) == name);
@@ -121,7 +122,8 @@ pub enum Dialect {
 }
 
 impl Dialect {
-    /// Whether a contract's name is its own, and not that of a table, a title or its file.
+    /// Whether contracts in this dialect have a name of their own, instead of taking it from a table, a title or the
+    /// file name.
     pub fn names_its_contracts(self) -> bool {
         match self {
             Self::Native | Self::Expectations | Self::Odcs | Self::Pycharter | Self::Invaract => true,
@@ -164,7 +166,7 @@ pub fn digest_of(bytes: &[u8]) -> String {
     finish_digest(hasher)
 }
 
-/// From `ring`, since `sha2` is far slower on a processor without SHA instructions.
+/// Starts a SHA-256 digest. It uses `ring`, because `sha2` is far slower on a processor without SHA instructions.
 pub fn start_digest() -> ring::digest::Context {
     ring::digest::Context::new(&ring::digest::SHA256)
 }

@@ -16,7 +16,7 @@ pub const TARGET: &str = "target";
 pub struct Pipeline {
     pub name: String,
     pub label: Option<String>,
-    /// They take the place of each contract's.
+    /// Thresholds that override those of each side's contract.
     pub thresholds: Option<Thresholds>,
     /// Whether a violated source ends the run.
     pub short_circuit: bool,
@@ -25,25 +25,27 @@ pub struct Pipeline {
     pub transform: Option<Transform>,
     pub checks: Vec<RunCheck>,
     pub digest: String,
-    /// Why parts of a stored pipeline can no longer run. Its sources are then judged, and no run passes.
+    /// Why parts of a stored pipeline can no longer run. If there is any reason, the sources are still validated, but
+    /// no run passes.
     pub not_evaluated: Vec<String>,
 }
 
+/// One source or the target of a pipeline, with the contract that validates it.
 #[derive(Debug, Clone)]
 pub struct Side {
-    /// What its batch is sent under, and what the transform calls it.
+    /// The name under which the side's batch is submitted, and its table name in the transform.
     pub name: String,
     pub contract: String,
     pub version: Option<String>,
-    /// None for one in the registry.
+    /// The contract, if the pipeline embeds it. It is `None` for a contract in the registry.
     pub inline: Option<Arc<Contract>>,
     pub dataset: Option<String>,
     pub switches: Switches,
-    /// In place of the contract's.
+    /// Overrides the contract's `on_violation`.
     pub on_violation: Option<OnViolation>,
 }
 
-/// A check on the target that may look back at the sources.
+/// A check on the target, which may compare it with the sources.
 #[derive(Debug, Clone)]
 pub struct RunCheck {
     pub test: RunTest,
@@ -60,12 +62,12 @@ pub enum RunTest {
 #[derive(Debug, Clone)]
 pub enum Expected {
     Rows(u64),
-    /// The rows that one source hands on, or that all do.
+    /// The number of rows that the named source passes on, or for `None` the total over all sources.
     RowsIn(Option<String>),
 }
 
 impl Pipeline {
-    /// The sources first.
+    /// The sources, followed by the target.
     pub fn sides(&self) -> impl Iterator<Item = &Side> {
         self.sources.iter().chain(&self.target)
     }
@@ -84,7 +86,8 @@ impl Pipeline {
         format!("{label} [{}]", side.name)
     }
 
-    /// Its checks as steps of the target's run, so that they are judged and reported like any other.
+    /// Renders the pipeline's checks as YAML steps of the target's run, so that they are evaluated and reported like
+    /// any other check.
     pub fn steps(&self, rows_in: impl Fn(Option<&str>) -> u64) -> Option<String> {
         let step = |(index, RunCheck { test, only_warns }): (usize, &RunCheck)| {
             let (method, arguments) = match test {

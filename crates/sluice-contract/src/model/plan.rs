@@ -1,4 +1,4 @@
-//! What one run checks: one dataset's checks that the filter selects, and the request's own.
+//! What one run checks: the checks of one dataset that the tag filter selects, and those that the request adds.
 
 use std::cmp::Ordering;
 use std::sync::Arc;
@@ -15,11 +15,11 @@ pub struct Scope {
     pub dataset: Option<String>,
     pub tag_filter: Option<TagFilter>,
     pub switches: Switches,
-    /// The ids of the checks that only warn, for now.
+    /// The ids of the checks that a waiver has temporarily downgraded to warnings.
     pub waived: Vec<String>,
-    /// A pipeline's, in place of the contract's.
+    /// A pipeline's thresholds, which override the contract's.
     pub thresholds: Option<super::Thresholds>,
-    /// The stream of which the batch is a window.
+    /// The name of the stream, if the batch is a window of one.
     pub stream: Option<String>,
 }
 
@@ -37,14 +37,15 @@ pub enum ScopeError {
 pub struct Plan {
     pub contract: Arc<Contract>,
     pub dataset: Arc<Dataset>,
+    /// The checks that the request adds for this run only.
     local: Vec<Check>,
-    /// With the dataset named.
+    /// The requested scope, with `dataset` always set to the resolved name.
     pub scope: Scope,
     pub policy: RowPolicy,
 }
 
 impl Plan {
-    /// A caller's clock is never quite the server's.
+    /// How far a caller's clock may differ from the server's and still count as the same time.
     const MAX_CLOCK_SKEW: TimeDelta = TimeDelta::seconds(60);
 
     pub fn new(contract: Arc<Contract>, local: Vec<Check>, scope: Scope) -> Result<Self, ScopeError> {
@@ -71,7 +72,8 @@ impl Plan {
         Ok(plan)
     }
 
-    /// A filter chooses among the contract's steps: the schema and the request's own steps always run.
+    /// Whether the tag filter selects `check`. It applies only to the contract's steps: the schema check and the
+    /// request's own steps always run.
     fn runs(&self, check: &Check) -> bool {
         check.origin != Origin::Step || self.scope.tag_filter.as_ref().is_none_or(|filter| filter.selects(&check.tags))
     }
@@ -80,7 +82,7 @@ impl Plan {
         self.dataset.checks.iter().chain(&self.local).filter(|check| self.runs(check))
     }
 
-    /// The rules that will run, without the counts around them.
+    /// The rules that will run. A metric that counts failures is replaced by the row rule inside it.
     pub fn rules(&self) -> impl Iterator<Item = &Rule> {
         self.checks().filter(|check| self.idleness(check).is_none()).map(|check| check.rule.innermost())
     }
@@ -89,7 +91,7 @@ impl Plan {
         self.rules().any(Rule::needs_prior_state)
     }
 
-    /// Each once.
+    /// The reference tables that the plan's foreign keys need, without duplicates.
     pub fn references(&self) -> indexmap::IndexSet<&super::rules::stateful::ReferenceName> {
         self.rules()
             .filter_map(|rule| if let Rule::ForeignKey(key) = rule { key.reference.as_ref() } else { None })
@@ -109,7 +111,8 @@ impl Plan {
         idleness(check, &self.policy)
     }
 
-    /// Whether a batch rule sees only the rows that the row rules leave valid. A trailer is about the file as sent.
+    /// Whether a batch rule is evaluated only on the rows that pass the row rules. Dropping invalid rows does not
+    /// affect a trailer check, because it describes the file as it was sent.
     pub fn checks_survivors(&self, check: &Check) -> bool {
         let summarises_rows = match &check.rule {
             Rule::Aggregate(aggregate) => !matches!(aggregate, Aggregate::Trailer(_)),
@@ -118,12 +121,12 @@ impl Plan {
         check.on_valid_rows || summarises_rows && self.policy.on_error.drops_rows()
     }
 
-    /// Where `as_of` lies from `now`, give or take a minute.
+    /// Compares `as_of` with `now`, treating a difference of up to a minute as equal.
     pub fn dating(as_of: DateTime<Utc>, now: DateTime<Utc>) -> Ordering {
         if (as_of - now).abs() <= Self::MAX_CLOCK_SKEW { Ordering::Equal } else { as_of.cmp(&now) }
     }
 
-    /// Each way in which this run could pass a batch that its contract would not.
+    /// Describes each way in which this run's options could pass a batch that the contract alone would fail.
     pub fn laxities(&self, dating: Ordering) -> Vec<String> {
         let (own, contract_policy) = (&self.policy, &self.contract.gate.policy);
         let required_checks = || self.dataset.checks.iter().filter(|check| idleness(check, contract_policy).is_none());
@@ -144,7 +147,7 @@ impl Plan {
         let is_replaced =
             self.contract.dataset(Some(&self.dataset.name)).is_ok_and(|own| own.thresholds != self.dataset.thresholds);
         add(is_replaced, &|| "the thresholds are its pipeline's".to_owned());
-        // A later time only makes data staler, but SQL can ask anything of the clock.
+        // A later `as_of` only makes a freshness check stricter, but SQL can use the current time in any way.
         let is_eased_by_backdating = |check: &Check| {
             dating.is_lt() && matches!(check.rule, Rule::Aggregate(Aggregate::Freshness { reference: None, .. }))
         };
@@ -157,12 +160,13 @@ impl Plan {
     }
 }
 
+/// Why `check` is skipped under `policy`, if it is.
 fn idleness(check: &Check, policy: &RowPolicy) -> Option<&'static str> {
     let is_row_or_schema_check = check.rule.checks_rows() || check.rule.checks_shape();
     match () {
         () if !check.active => Some("the step is not active"),
         () if matches!(check.origin, Origin::Local | Origin::Trailer) => None,
-        // Nobody knows which kind a rule that cannot run is of.
+        // An unrunnable rule could be a row rule or a batch rule, so it is skipped only if both kinds are off.
         () if matches!(check.rule, Rule::Unrunnable { .. }) && (policy.validate || policy.quality) => None,
         () if is_row_or_schema_check => (!policy.validate).then_some("`validate` is off"),
         () => (!policy.quality).then_some("`quality` is off"),

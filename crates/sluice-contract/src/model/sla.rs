@@ -1,4 +1,4 @@
-//! When a feed's batches are due, and how many rows they should bring.
+//! When a feed's batches are due, and how many rows they should contain.
 
 use chrono::{DateTime, NaiveDate, NaiveTime, TimeDelta, TimeZone, Utc};
 
@@ -10,14 +10,14 @@ use super::values::duration;
 #[derive(Debug, Clone)]
 pub struct Sla {
     pub calendar: Calendar,
-    /// On the calendar's clock, in order.
+    /// The times of day at which a batch is due, in the calendar's time zone and in ascending order.
     due: Vec<NaiveTime>,
     every: Frequency,
     grace: TimeDelta,
     pub min_rows: u64,
     /// A strftime pattern for the partition that is due.
     partition: Option<String>,
-    /// The business days by which that partition's date is behind.
+    /// How many business days the partition's date lies before the due date.
     lag: usize,
     pub written: serde_json::Value,
 }
@@ -29,10 +29,11 @@ enum Frequency {
     QuarterEnd,
 }
 
-/// The stretch of time in which one due batch may come.
+/// The period in which one due batch may arrive.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Window {
-    /// None where only the partition tells which batches count.
+    /// The previous window's deadline, if that window expected the same partition. Otherwise it is `None`, and the
+    /// partition alone decides which batches count.
     pub opens: Option<DateTime<Utc>>,
     pub due: DateTime<Utc>,
     pub deadline: DateTime<Utc>,
@@ -40,7 +41,8 @@ pub struct Window {
 }
 
 impl Window {
-    /// `2026-03-31` is also delivered by `2026-03-31/eu`.
+    /// Whether a batch for `partition` counts for this window. A prefix is enough: `2026-03-31/eu` counts for
+    /// `2026-03-31`.
     pub fn takes(&self, partition: &str) -> bool {
         let starts_with_digit = |rest: &str| rest.starts_with(|next: char| next.is_ascii_digit());
         self.partition
@@ -50,7 +52,7 @@ impl Window {
 }
 
 impl Sla {
-    /// Beside [`Calendar::KEYS`].
+    /// The keys of an SLA, in addition to [`Calendar::KEYS`].
     pub const KEYS: [&str; 6] = ["due", "every", "grace", "min_rows", "partition", "lag"];
     const MAX_DAYS: i64 = 366;
 
@@ -87,7 +89,7 @@ impl Sla {
         if keys.get("due").is_none() {
             field.report(field.key_warning("without `due`, no batch is ever late").suggest("add `due: \"18:00\"`"));
         }
-        // To YAML 1.1, a bare 18:00 is the number 1080.
+        // YAML 1.1 reads an unquoted 18:00 as the number 1080, so `due` is replaced with the parsed times.
         let mut written = field.node.to_json();
         keys.get("due").iter().for_each(|_| written["due"] = due.iter().map(NaiveTime::to_string).collect());
         Some(Self {
@@ -102,7 +104,7 @@ impl Sla {
         })
     }
 
-    /// Otherwise it is only a calendar.
+    /// Whether the SLA has due times. Without any, it only defines a calendar.
     pub fn is_scheduled(&self) -> bool {
         !self.due.is_empty()
     }
@@ -116,7 +118,7 @@ impl Sla {
                 Frequency::QuarterEnd => self.calendar.is_quarter_end(day),
             };
         let due = |time: &NaiveTime| {
-            // Where the clocks change, the doubt goes to the producer.
+            // When daylight saving makes a local time ambiguous or skips it, the producer gets the later instant.
             let instant = |hours| {
                 self.calendar.zone.from_local_datetime(&(day.and_time(*time) + TimeDelta::hours(hours))).latest()
             };
@@ -129,7 +131,7 @@ impl Sla {
         self.due.iter().filter(|_| is_due).filter_map(due).collect()
     }
 
-    /// Those that were due after `after` and whose grace was over by `until`, oldest first.
+    /// The windows that were due after `after` and whose grace period had ended by `until`, oldest first.
     pub fn windows(&self, after: DateTime<Utc>, until: DateTime<Utc>) -> impl Iterator<Item = Window> {
         let (first, last) = (self.calendar.day_at(after), self.calendar.day_at(until));
         let earlier = std::iter::successors(first.pred_opt(), NaiveDate::pred_opt).take(Self::MAX_DAYS as usize);

@@ -1,4 +1,4 @@
-//! A stream: the topics that it reads and writes, and the contract that stands between them.
+//! A stream: the topics that it reads and writes, and the contract that validates its messages.
 
 use std::time::Duration;
 
@@ -27,7 +27,7 @@ pub struct Source {
     /// A window closes at this many messages, or when it has been open for `window_time`.
     pub window_messages: usize,
     pub window_time: Duration,
-    /// The stream ends after so many messages, or windows.
+    /// The stream stops after this many messages, or after `max_windows` windows.
     pub max_messages: u64,
     pub max_windows: u64,
 }
@@ -38,8 +38,9 @@ pub struct Sink {
 }
 
 pub struct ContractChoice {
-    /// For messages that name none. Without it, those are dead letters.
+    /// The contract for messages that do not name one. Without it, such messages become dead letters.
     pub fixed: Option<Fixed>,
+    /// Whether a message may name its contract in its headers.
     pub follows_headers: bool,
     pub dataset: Option<String>,
     pub switches: Switches,
@@ -47,37 +48,38 @@ pub struct ContractChoice {
 
 pub enum Fixed {
     Registered(ContractRef),
-    /// Registered when the stream starts.
+    /// A contract file, which is registered when the stream starts.
     File(String),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct ContractRef {
     pub name: String,
-    /// An exact version, or a line. By default the latest.
+    /// An exact version, or a prefix such as `1` or `1.2`. The default is the latest version.
     pub version: Option<String>,
 }
 
 /// Where an invalid message goes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
-    /// To the dead letters.
+    /// It goes to the dead-letter topic.
     Enforce,
-    /// To both topics.
+    /// It goes to both the dead-letter topic and the validated topic.
     Shadow,
-    /// To the validated topic.
+    /// It goes to the validated topic.
     Detect,
 }
 
-/// How an outage of the server is waited out.
+/// How the stream retries while the server is unavailable.
 pub struct Patience {
     pub first_pause: Duration,
     pub longest_pause: Duration,
-    /// By default, for ever.
+    /// How long to keep retrying. `None`, the default, retries indefinitely.
     pub gives_up_after: Option<Duration>,
 }
 
-/// A message must not pass or fail by its neighbours' keys and spellings, so the rules on columns become rules on rows.
+/// Turns the dataset's rules on columns into rules on rows, and turns format detection off. A message's result must not
+/// depend on the keys and value formats of the other messages in its window.
 pub(super) fn validate_per_record(dataset: &mut Dataset) {
     dataset.read.strict = true;
     if std::mem::replace(&mut dataset.records, true) {

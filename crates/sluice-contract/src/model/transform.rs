@@ -1,4 +1,4 @@
-//! One SQL query that can reach nothing but a pipeline's sources.
+//! A pipeline's transform: one SQL query that can read only the pipeline's sources.
 
 use std::ops::ControlFlow;
 
@@ -14,12 +14,12 @@ const MAX_TERMS: usize = 2000;
 
 #[derive(Debug, Clone)]
 pub struct Transform {
-    /// With each source under its side's name.
+    /// The parsed query, with each source table renamed to the name of its pipeline side.
     pub syntax: Query,
 }
 
 impl Transform {
-    /// `tables` pairs each name that it may use with the side that it means.
+    /// Parses a transform. `tables` pairs each table name that the query may use with the side that it refers to.
     pub fn parse(text: &str, tables: &[(&str, &str)]) -> Result<Self, SqlProblem> {
         let mut syntax = *parse_within(text.trim().trim_end_matches(';'), ("query", MAX_TERMS), Parser::parse_query)?;
         match syntax.visit(&mut QuerySanitizer { tables, cte_names: Vec::new() }) {
@@ -29,9 +29,10 @@ impl Transform {
     }
 }
 
+/// Rejects a query that writes or reads anything but the sources, and renames each source table to its side.
 struct QuerySanitizer<'a> {
     tables: &'a [(&'a str, &'a str)],
-    /// Those that `WITH` makes.
+    /// The names of the tables that `WITH` clauses define.
     cte_names: Vec<String>,
 }
 
@@ -62,7 +63,8 @@ impl VisitorMut for QuerySanitizer<'_> {
         ControlFlow::Continue(())
     }
 
-    /// The query is written out and parsed again, and sqlparser writes such quotes without their escapes.
+    /// Converts a string that contains `''` or `\'` to dollar quoting. The query is printed and parsed again later, and
+    /// sqlparser prints such quotes without escaping them.
     fn pre_visit_value(&mut self, literal: &mut ValueWithSpan) -> ControlFlow<SqlProblem> {
         if let Value::SingleQuotedString(text) = &literal.value
             && (text.contains("''") || text.contains("\\'"))

@@ -1,4 +1,4 @@
-//! Methods that hold one figure of a whole column to a bound.
+//! Methods that check one statistic of a whole column against a bound.
 
 use super::{Lower, Lowered, METHOD_DEFAULTS, Method, NULLS_EXCLUDED, per_column};
 use crate::model::Comparison::{self, AtLeast, AtMost, Equal, Greater, Less};
@@ -80,7 +80,7 @@ fn bound(arguments: &Mapping, statistic: Statistic, comparison: Comparison) -> O
     })
 }
 
-/// Reads `tol`: one slack for both sides, or `[below, above]`.
+/// Reads `tol`: one tolerance for both sides, or `[below, above]`.
 pub(super) fn tolerance(arguments: &Mapping) -> Tolerance {
     let read = |field: Field| {
         let (below, above) = match &field.one_or_many()[..] {

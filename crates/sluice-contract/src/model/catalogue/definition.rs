@@ -1,4 +1,4 @@
-//! Checks of a contract's own: a SQL predicate with parameters, under a name.
+//! Custom checks that a contract defines: a named SQL predicate with parameters.
 
 use indexmap::IndexMap;
 
@@ -8,12 +8,12 @@ use crate::model::Rule;
 use crate::model::document::field::{Field, Mapping, all};
 use crate::model::sql::{SqlCondition, quoted_name, quoted_value};
 
-/// Stands for each name under a step's `columns`.
+/// The placeholder that is replaced with each name under a step's `columns`.
 const COLUMN: &str = "column";
 
 #[derive(Debug, Clone)]
 pub struct Definition {
-    /// Each with its default.
+    /// The parameters by name, each with its default value if it has one.
     parameters: IndexMap<String, Option<Argument>>,
     expr: String,
     description: Option<String>,
@@ -27,7 +27,7 @@ struct Argument {
     display_text: String,
 }
 
-/// One step's use of a definition. `{column}` is still to be filled into the texts.
+/// One step's call of a definition. The `{column}` placeholder in its texts has not been replaced yet.
 pub struct DefinitionCall {
     pub lowered: Lowered,
     pub wording: Option<String>,
@@ -72,6 +72,7 @@ impl Definition {
         self.parameters.keys().map(String::as_str).chain(["na_pass"]).chain(self.takes_columns.then_some("columns"))
     }
 
+    /// Substitutes a step's arguments into the definition, and builds the step's rule and texts.
     pub fn used_with(&self, step: &Mapping) -> Option<DefinitionCall> {
         let value = |(name, default): (&String, &Option<Argument>)| match default {
             Some(default) if step.get(name).is_none() => Some((name.clone(), default.clone())),
@@ -103,7 +104,7 @@ impl Definition {
     }
 }
 
-/// A list of names, or a mapping of names to defaults, in which null means none.
+/// Reads a list of parameter names, or a mapping of names to defaults in which null means no default.
 fn parameters(field: &Field) -> Option<IndexMap<String, Option<Argument>>> {
     let listed = if field.is_mapping() {
         let with_default = |parameter: Field| match parameter.node.is_null() {
@@ -124,7 +125,8 @@ fn parameters(field: &Field) -> Option<IndexMap<String, Option<Argument>>> {
 }
 
 impl Argument {
-    /// A value is always a SQL literal, so that no argument can change the predicate.
+    /// Reads a value, a list of values or `{column: name}`. Each is quoted for SQL, so that no argument can change the
+    /// structure of the predicate.
     fn read(field: &Field) -> Option<Self> {
         if field.is_mapping() {
             let reference = field.mapping()?;
@@ -144,7 +146,7 @@ impl Argument {
     }
 }
 
-/// Replaces each `{name}` that `value` knows. In SQL, what stands between quotes is left alone.
+/// Replaces each `{name}` for which `value` returns a text. In SQL, quoted text is left alone.
 fn fill(template: &str, is_sql: bool, mut value: impl FnMut(&str) -> Option<String>) -> String {
     let (mut filled, mut rest) = (String::new(), template);
     while let Some(start) = rest.find(|c| c == '{' || is_sql && matches!(c, '\'' | '"')) {

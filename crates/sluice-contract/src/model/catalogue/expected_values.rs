@@ -1,4 +1,4 @@
-//! The row expectations of DataFrame Expectations. In all but one, a null is no violation.
+//! The row expectations of DataFrame Expectations. Nulls pass all of them except `expect_value_not_null`.
 
 use regex::Regex;
 

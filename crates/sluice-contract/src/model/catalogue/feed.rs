@@ -60,7 +60,7 @@ fn non_empty_names(field: &Field) -> Option<Vec<String>> {
     if names.is_empty() { field.refuse(field.error(format!("`{}` names no column", field.name))) } else { Some(names) }
 }
 
-/// The inner None is the batch itself.
+/// Reads a step's `reference`. `Some(None)` means the batch itself.
 fn reference(field: &Field) -> Option<Option<ReferenceName>> {
     let name = |field: Field| {
         let name = field.spelling()?;

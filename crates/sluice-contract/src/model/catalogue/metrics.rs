@@ -1,4 +1,4 @@
-//! Methods that hold one figure to any limits.
+//! Methods that check one measured number against any combination of limits.
 
 use super::{Lowered, METHOD_DEFAULTS, Method, NULLS_EXCLUDED, NULLS_IRRELEVANT, per_column};
 use crate::model::document::field::{Field, Mapping, all};
@@ -116,6 +116,7 @@ fn unit(arguments: &Mapping) -> Unit {
     arguments.get("unit").and_then(|field| field.choice(&Unit::NAMED)).unwrap_or(Unit::Rows)
 }
 
+/// Reads the single row check that is nested under `step`.
 fn row_rule(arguments: &Mapping) -> Option<Rule> {
     let step = arguments.require("step")?;
     let not_one =

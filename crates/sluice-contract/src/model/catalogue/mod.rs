@@ -1,7 +1,7 @@
 //! The step methods: what each takes and does, and the rule that it lowers to.
 //!
-//! A new method is one entry in one of the families below. The reference, the editors' schema and a test of its
-//! example all follow from that entry.
+//! A new method is one entry in one of the families below. The check reference, the JSON Schema for editors and a test
+//! of the method's example are all generated from that entry.
 
 mod aggregates;
 mod comparisons;
@@ -33,18 +33,18 @@ pub struct Method {
     /// What must hold, in one sentence.
     pub summary: &'static str,
     pub required: &'static [&'static str],
-    /// Beside those that every step takes.
+    /// The optional arguments, in addition to those that every step takes.
     pub optional: &'static [&'static str],
-    /// What becomes of nulls.
+    /// How the method treats nulls, as the check reference words it.
     pub nulls: &'static str,
     pub dimension: &'static str,
-    /// Arguments, and how many units then fail on [`reference::SAMPLE`].
+    /// Example arguments, and how many test units fail with them on [`reference::SAMPLE`].
     pub example: (&'static str, u64),
-    /// Reports every problem of the arguments before it gives up.
+    /// Builds the rule from a step's arguments. It reports every problem in them before it returns `None`.
     pub lower: Lower,
 }
 
-/// What most methods leave unsaid.
+/// The default values of the fields that a method's entry leaves out.
 const METHOD_DEFAULTS: Method = Method {
     name: "",
     summary: "",
@@ -102,13 +102,15 @@ fn per_column(rule: impl Fn(String) -> Rule + 'static) -> Option<Lowered> {
     Some(Lowered::PerColumn(Box::new(rule)))
 }
 
-/// An absent key and NaN go the way of null, unless the step says otherwise.
+/// Builds a cell rule for each column. `null` says whether nulls pass. Absent keys and NaN are treated like null,
+/// unless the step sets `absent_pass` or `nan_pass`.
 fn each_cell(arguments: &Mapping, test: Option<CellTest>, null: bool) -> Option<Lowered> {
     let nulls = NullPolicy { null, absent: arguments.flag("absent_pass", null), nan: arguments.flag("nan_pass", null) };
     let test = Arc::new(test?);
     per_column(move |column| Rule::Cell { column, test: test.clone(), nulls })
 }
 
+/// Builds a cell rule for each column, in which nulls pass only if the step sets `na_pass`.
 fn by_na_pass(arguments: &Mapping, test: Option<CellTest>) -> Option<Lowered> {
     each_cell(arguments, test, arguments.flag("na_pass", false))
 }

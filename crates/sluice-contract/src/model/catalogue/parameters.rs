@@ -19,7 +19,7 @@ use ParameterType::{Any, Boolean, Integer, List, Mapping, Number, Text, Texts};
 
 pub type Parameter = (&'static str, ParameterType, &'static str);
 
-/// Those that every step takes.
+/// The parameters that every step takes.
 pub const COMMON: [Parameter; 10] = [
     ("when", Text, "A SQL condition that picks the rows."),
     ("segments", Texts, "Columns; a row check is reported once for each of a column's values."),

@@ -1,4 +1,4 @@
-//! The catalogue for people and for editors.
+//! Renders the catalogue as API entries, as a Markdown reference and as a JSON Schema for editors.
 
 use std::fmt::Write;
 
@@ -10,7 +10,7 @@ use super::parameters::{self, COMMON, Parameter, ParameterType};
 use super::{FAMILIES, Method};
 use crate::model::Coercion;
 
-/// The batch that the examples are told on, as of noon on its last day.
+/// The batch that the examples run on, with `as_of` at noon on its last day.
 pub const SAMPLE: &str = "\
 id,price,bid,ccy,day
 1,10.5,10,EUR,2026-03-29

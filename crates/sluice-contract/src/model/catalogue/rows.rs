@@ -1,4 +1,4 @@
-//! Methods that judge a row by several of its cells, or by other rows.
+//! Methods that validate a row by several of its cells, or against other rows.
 
 use bigdecimal::{BigDecimal, Zero};
 
@@ -86,7 +86,7 @@ fn order(arguments: &Mapping, increasing: bool, tolerance: &str) -> Option<Lower
     })
 }
 
-/// A tolerance of zero is none, so it does not allow repeats.
+/// Reads an order tolerance. Zero counts as no tolerance, so it does not allow repeated values.
 fn leeway(field: &Field) -> Option<Leeway> {
     match field.literal().and_then(|literal| duration::parse(&literal.text)) {
         Some(length) => (!length.is_zero()).then_some(Leeway::Time(length)),

@@ -116,7 +116,7 @@ fn pattern(arguments: &Mapping) -> Option<Lowered> {
     by_na_pass(arguments, regex.map(|regex| CellTest::Pattern { regex, found }))
 }
 
-/// `pattern` is what `field` comes to.
+/// Compiles `pattern`, which was derived from `field`, and reports a syntax error at that field.
 pub fn read_regex(field: &Field, pattern: &str) -> Option<Regex> {
     let malformed = |error: regex::Error| {
         let text = error.to_string();

@@ -1,4 +1,4 @@
-//! Problems found in a contract, each with its place.
+//! Problems found in a contract, each with its position.
 
 use std::cell::RefCell;
 use std::fmt;
@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-/// A place in a contract's text, counted from 1.
+/// A position in a contract's text. Lines and columns count from 1.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Position {
     pub line: usize,
@@ -90,7 +90,7 @@ impl fmt::Display for Diagnostic {
 #[derive(Debug, Default)]
 pub struct Diagnostics {
     found: RefCell<IndexSet<Diagnostic>>,
-    /// A stored text is read to its end whatever its errors.
+    /// Whether errors are tolerated. A stored contract is read to its end whatever errors it has.
     is_lenient: bool,
     pub usage: super::key_usage::KeyUsage,
 }
@@ -109,12 +109,12 @@ impl Diagnostics {
         self.found.borrow_mut().insert(diagnostic);
     }
 
-    /// Whether an error so far means that the text will be refused.
+    /// Whether an error reported so far means that the contract will be rejected.
     pub fn has_errors(&self) -> bool {
         !self.is_lenient && self.found.borrow().iter().any(Diagnostic::is_error)
     }
 
-    /// In the order of the text.
+    /// Returns the diagnostics sorted by their position in the text.
     pub fn into_sorted(self) -> Vec<Diagnostic> {
         let mut all: Vec<_> = self.found.into_inner().into_iter().collect();
         all.sort_by_key(|diagnostic| (diagnostic.line, diagnostic.column));
@@ -122,7 +122,7 @@ impl Diagnostics {
     }
 }
 
-/// The candidate that `written` is most likely a slip for.
+/// The candidate that `written` is most likely a misspelling of.
 pub fn closest<'a>(written: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     // Edit distance is quadratic, and nobody mistypes a name this long.
     const LONGEST: usize = 100;

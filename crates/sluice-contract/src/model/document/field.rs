@@ -11,7 +11,7 @@ use crate::model::{Diagnostic, Diagnostics, Literal, Number, Position, Scalar};
 pub struct Field<'a> {
     pub node: &'a Node,
     pub path: String,
-    /// The key that holds it; for a list item, the list's.
+    /// The key that holds the value. For a list item, it is the key that holds the list.
     pub name: &'a str,
     key_at: Position,
     diagnostics: &'a Diagnostics,
@@ -30,7 +30,7 @@ impl<'a> Field<'a> {
         self.diagnostics
     }
 
-    /// For a value that is taken as a whole, with every key within it.
+    /// Marks this value and every key inside it as used, for a value that is consumed as a whole.
     pub fn mark_used(&self) {
         self.diagnostics.usage.mark_tree_used(self.node);
     }
@@ -53,12 +53,12 @@ impl<'a> Field<'a> {
         unused
     }
 
-    /// Anywhere in the document, so far.
+    /// Whether an error has been reported anywhere in the document so far.
     pub fn has_errors(&self) -> bool {
         self.diagnostics.has_errors()
     }
 
-    /// Reports a problem where a value was to be returned.
+    /// Reports `diagnostic` and returns `None`, for a reader that cannot produce its value.
     pub fn refuse<T>(&self, diagnostic: Diagnostic) -> Option<T> {
         self.report(diagnostic);
         None
@@ -84,7 +84,7 @@ impl<'a> Field<'a> {
         self.key_at
     }
 
-    /// An empty value has no place of its own.
+    /// The value's position. A null value may have no text, so it uses the position of its key.
     fn at(&self) -> Position {
         if self.node.is_null() { self.key_at } else { self.node.at }
     }
@@ -127,7 +127,7 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// Any single value as it is spelled, for names: a column may be called `2024`.
+    /// The source text of any non-null scalar. Names are read this way, because a column may be called `2024`.
     pub fn spelling(&self) -> Option<&'a str> {
         match self.literal() {
             Some(literal) if !literal.is_null() => Some(&literal.text),
@@ -135,7 +135,7 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// One name, or a list of them.
+    /// Reads one name, or a list of names.
     pub fn names(&self) -> Option<Vec<String>> {
         all(self.one_or_many().iter().map(|item| item.spelling().map(str::to_owned)))
     }
@@ -168,7 +168,7 @@ impl<'a> Field<'a> {
         Some(self.number()?).filter(|number| number.is_positive()).or_else(|| self.refuse(self.expected("above zero")))
     }
 
-    /// Any single value, null included.
+    /// Reads any scalar, including null.
     pub fn scalar(&self) -> Option<&'a Literal> {
         self.literal().or_else(|| self.refuse(self.expected("one plain value")))
     }
@@ -209,7 +209,7 @@ impl<'a> Field<'a> {
         if self.is_list() { self.list().unwrap_or_default() } else { vec![self.clone()] }
     }
 
-    /// A null counts as an empty mapping.
+    /// Reads a mapping. A null counts as an empty mapping.
     pub fn mapping(&self) -> Option<Mapping<'a>> {
         self.diagnostics.usage.mark_opened(self.node);
         match &self.node.content {
@@ -222,7 +222,7 @@ impl<'a> Field<'a> {
 
 pub struct UnusedKey<'a> {
     pub field: Field<'a>,
-    /// The key that it seems to be a misspelling of.
+    /// The known key that this one is probably a misspelling of.
     pub intended: Option<(String, KeyRole)>,
 }
 
@@ -248,7 +248,7 @@ impl<'a> Mapping<'a> {
         self.entries.iter().map(|entry| self.child(entry))
     }
 
-    /// The key's value even if it is null.
+    /// The value under `key`, even if it is null.
     pub fn written(&self, key: &str) -> Option<Field<'a>> {
         self.field.diagnostics.usage.mark_wanted(self.field.node, key, KeyRole::Rule);
         let entry = self.entries.iter().find(|entry| entry.key == key)?;
@@ -256,7 +256,7 @@ impl<'a> Mapping<'a> {
         Some(self.child(entry))
     }
 
-    /// Marks the keys that only describe. `keys` has spaces between them.
+    /// Marks keys as documentation, which is used but defines no rule. `keys` is a space-separated list.
     pub fn documentation(&self, keys: &str) {
         for key in keys.split_whitespace() {
             self.written(key).iter().for_each(Field::mark_used);
@@ -264,7 +264,7 @@ impl<'a> Mapping<'a> {
         }
     }
 
-    /// A null value means that the key is absent.
+    /// The value under `key`. A null value counts as an absent key.
     pub fn get(&self, key: &str) -> Option<Field<'a>> {
         self.written(key).filter(|field| !field.node.is_null())
     }
@@ -284,12 +284,12 @@ impl<'a> Mapping<'a> {
         self.get(key)?.text().map(str::to_owned)
     }
 
-    /// Any single value under `key`, as it is spelled.
+    /// The source text of the scalar under `key`.
     pub fn spelled(&self, key: &str) -> Option<String> {
         self.get(key)?.spelling().map(str::to_owned)
     }
 
-    /// The items of the list under `key`; none if it is absent.
+    /// The items of the list under `key`, or no items if the key is absent.
     pub fn items(&self, key: &str) -> Vec<Field<'a>> {
         self.get(key).and_then(|field| field.list()).unwrap_or_default()
     }
@@ -304,7 +304,7 @@ impl<'a> Mapping<'a> {
         self.get(key)?.mapping()
     }
 
-    /// The values under those of `keys` that it has.
+    /// Copies the non-null values under `keys` into a JSON object.
     pub fn json_of(&self, keys: &[&str]) -> crate::model::JsonMap {
         let kept = self.fields().filter(|field| keys.contains(&field.name) && !field.node.is_null());
         kept.map(|field| (field.name.to_owned(), field.node.to_json())).collect()

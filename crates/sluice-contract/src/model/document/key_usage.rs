@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::node::Node;
 
-/// Nodes are told apart by their addresses, since a YAML alias gives several the same position.
+/// Nodes are identified by their addresses, because a YAML alias gives several nodes the same position.
 #[derive(Debug, Default)]
 pub struct KeyUsage {
     used: RefCell<HashSet<usize>>,
@@ -47,7 +47,8 @@ impl KeyUsage {
         }
     }
 
-    /// A mapping that was never opened was taken as one value, so none of its keys is unused.
+    /// Whether `value`, a child of `mapping`, was never read. A mapping that was never opened was consumed as one
+    /// value, so none of its keys counts as unused.
     pub fn is_unused(&self, mapping: &Node, value: &Node) -> bool {
         self.wanted.borrow().contains_key(&address(mapping)) && !self.used.borrow().contains(&address(value))
     }

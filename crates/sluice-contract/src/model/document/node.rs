@@ -1,4 +1,4 @@
-//! A contract's document as a tree that remembers where each part stood.
+//! A contract's document as a tree that records the position of each node.
 
 use serde_json::Value;
 
@@ -19,7 +19,7 @@ pub enum Content {
 
 #[derive(Debug, Clone)]
 pub struct Entry {
-    /// As spelled, so that a column may be called `on` or `2024`.
+    /// The key's source text, so that a column may be called `on` or `2024`.
     pub key: String,
     pub at: Position,
     pub value: Node,
@@ -30,18 +30,18 @@ impl Node {
         matches!(&self.content, Content::Scalar(literal) if literal.is_null())
     }
 
-    /// Null, or a list or mapping with nothing in it.
+    /// Whether the node is null, an empty list or an empty mapping.
     pub fn is_empty(&self) -> bool {
         self.is_null()
             || !matches!(self.content, Content::Scalar(_)) && self.items().is_empty() && self.entries().is_empty()
     }
 
-    /// A number that JSON would round is given as text.
+    /// Converts the node to JSON. A number that JSON would round becomes a string.
     pub fn to_json(&self) -> Value {
         self.json_with(&Literal::to_json)
     }
 
-    /// Every finite number is given as one, be it rounded.
+    /// Converts the node to JSON. Every finite number becomes a JSON number, even if that rounds it.
     pub fn to_plain_json(&self) -> Value {
         self.json_with(&|literal| match (literal.to_json(), literal.number()) {
             (Value::String(_), Some(number)) if number.to_f64().is_finite() => number.to_f64().into(),
@@ -65,17 +65,17 @@ impl Node {
         entries.iter().find(|entry| entry.key == key).map(|entry| &entry.value)
     }
 
-    /// Empty unless this is a list.
+    /// The items of a list, or an empty slice for any other node.
     pub fn items(&self) -> &[Self] {
         if let Content::List(items) = &self.content { items } else { &[] }
     }
 
-    /// Empty unless this is a mapping.
+    /// The entries of a mapping, or an empty slice for any other node.
     pub fn entries(&self) -> &[Entry] {
         if let Content::Map(entries) = &self.content { entries } else { &[] }
     }
 
-    /// Empty unless this is a single value.
+    /// The source text of a scalar, or an empty string for any other node.
     pub fn spelling(&self) -> &str {
         if let Content::Scalar(literal) = &self.content { &literal.text } else { "" }
     }

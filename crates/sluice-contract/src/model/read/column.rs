@@ -34,7 +34,7 @@ pub struct ColumnOptions {
 }
 
 impl ColumnOptions {
-    /// Beside [`SpellingOptions::KEYS`].
+    /// The keys of a column's options, in addition to [`SpellingOptions::KEYS`].
     pub const KEYS: [&str; 5] = ["null_values", "timezone", "has_offset", "time_format", "strip_units"];
 
     pub(super) fn read(field: &Field) -> Option<Self> {
@@ -54,7 +54,7 @@ impl ColumnOptions {
         })
     }
 
-    /// Whether a time that is written with `pattern` can be read again.
+    /// Whether a time that is formatted with `pattern` can be parsed back.
     pub fn is_time_format(pattern: &str) -> bool {
         let Ok(items) = StrftimeItems::new(pattern).parse() else { return false };
         let (mut text, mut parsed) = (String::new(), Parsed::new());

@@ -1,4 +1,4 @@
-//! The `read` options: how a batch is written. What is set is enforced, and the rest is found out.
+//! The `read` options, which describe a batch's format. Options that are set are enforced, and the rest are detected.
 
 mod column;
 mod pattern;
@@ -102,7 +102,7 @@ impl LineEnd {
 }
 
 impl ReadOptions {
-    /// Beside [`SpellingOptions::KEYS`].
+    /// The keys of `read`, in addition to [`SpellingOptions::KEYS`].
     #[rustfmt::skip]
     pub const KEYS: [&str; 18] = [
         "strict", "sheet", "encoding", "bom", "line_end", "delimiter", "quote", "skip_lines", "header", "exact_header",
@@ -141,12 +141,14 @@ impl ReadOptions {
         Some(read)
     }
 
-    /// Whether a step of adapting is taken, given the option that turns it on or off.
+    /// Whether an automatic adjustment to the input is allowed. If its `option` is not set, it is allowed unless
+    /// `strict` is on.
     pub fn allows(&self, option: Option<bool>) -> bool {
         option.unwrap_or(!self.strict)
     }
 
-    /// A column's own options, with the batch's for each kind of value on which they say nothing.
+    /// The value formats of `column`: its own options, falling back to the batch's for each kind of value that they do
+    /// not cover.
     pub fn spelling_of(&self, column: &str) -> SpellingOptions {
         self.columns.get(column).map_or_else(|| self.spelling.clone(), |own| own.spelling.with_defaults(&self.spelling))
     }
@@ -174,7 +176,7 @@ pub fn encoding(field: &Field) -> Option<String> {
     Some(label)
 }
 
-/// One of `marks`, or the empty text for `none`.
+/// Reads one of `marks`, or returns an empty string for `none`.
 fn mark_or_none(field: &Field, marks: &[&str]) -> Option<String> {
     match field.spelling()? {
         "" | "none" => Some(String::new()),
@@ -183,7 +185,7 @@ fn mark_or_none(field: &Field, marks: &[&str]) -> Option<String> {
     }
 }
 
-/// By their spelling, since a bare `NULL` or `yes` in such a list is the word.
+/// Reads a list of words by their source text, because an unquoted `NULL` or `yes` in such a list means that word.
 fn words(field: &Field) -> Option<Vec<String>> {
     let word = |item: &Field| match item.literal() {
         Some(literal) => Some(literal.text.clone()),

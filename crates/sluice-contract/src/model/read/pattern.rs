@@ -1,7 +1,7 @@
-//! strftime patterns, read by chrono except in three points.
+//! strftime patterns, which are parsed as chrono parses them, with three exceptions.
 //!
-//! A `0` flag, as in `%0d`, demands all of a field's digits, where chrono takes any number. `%f` is the digits of a
-//! fraction, where chrono counts nanoseconds. The year `69` is 1969, as in POSIX.
+//! A `0` flag, as in `%0d`, requires all of a field's digits, where chrono accepts fewer. `%f` is the digits of a
+//! decimal fraction, where chrono reads a count of nanoseconds. The year `69` is 1969, as in POSIX.
 
 use chrono::format::{Item, Parsed, StrftimeItems, parse_and_remainder};
 
@@ -16,7 +16,7 @@ enum Piece {
 }
 
 impl TimePattern {
-    /// Lint has seen to it that the pattern is valid.
+    /// Compiles `pattern`, which lint has already validated.
     pub fn new(pattern: &str) -> Self {
         let items = |text: &str| StrftimeItems::new(text).parse_to_owned().unwrap_or_default();
         let (mut pieces, mut start, mut at) = (Vec::new(), 0, 0);
@@ -43,7 +43,8 @@ impl TimePattern {
         Self(pieces)
     }
 
-    /// The fields at the start of `text`, and the rest of it. None if it has another shape.
+    /// Parses the start of `text`, and returns the fields and the remaining text. Returns `None` if the text does not
+    /// match.
     pub fn parse<'t>(&self, mut text: &'t str) -> Option<(Parsed, &'t str)> {
         let mut parsed = Parsed::new();
         for piece in &self.0 {

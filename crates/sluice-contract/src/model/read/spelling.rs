@@ -1,4 +1,4 @@
-//! The `read` options for numbers, dates and booleans, which a single column can have too.
+//! The `read` options for the formats of numbers, dates and booleans, which can also be set per column.
 
 use chrono::format::{Parsed, StrftimeItems, parse};
 use serde::{Deserialize, Serialize};
@@ -55,7 +55,8 @@ impl SpellingOptions {
         read
     }
 
-    /// The two marks of a number go together, or one of each might clash.
+    /// Fills unset options from `defaults`. The decimal and thousands marks are taken as a pair, because mixing them
+    /// from both sources could make them the same.
     pub(super) fn with_defaults(&self, defaults: &Self) -> Self {
         let of_numbers = if self.decimal.is_some() || self.thousands.is_some() { self } else { defaults };
         let of_booleans = if self.true_values.is_some() { self } else { defaults };
@@ -78,12 +79,13 @@ fn date_format(field: &Field) -> Option<String> {
     Some(pattern.to_owned())
 }
 
-/// Whether a moment that is written with `pattern` can be read again. Zone names cannot: they would be skipped.
+/// Whether a date that is formatted with `pattern` can be parsed back. Zone names (`%Z`) are rejected, because the
+/// parser would ignore them.
 pub fn gives_back_a_date(pattern: &str) -> bool {
     let Ok(items) = StrftimeItems::new(pattern).parse() else { return false };
     let (mut text, mut parsed) = (String::new(), Parsed::new());
     !pattern.contains("%Z")
-        // The flag that lets an offset be `Z` is for reading only.
+        // `%#z`, which lets an offset be `Z`, works only for parsing.
         && chrono::DateTime::UNIX_EPOCH.format(&pattern.replace("%#z", "%z")).write_to(&mut text).is_ok()
         && parse(&mut parsed, &text, items.iter()).is_ok()
         && (parsed.to_naive_date().is_ok() || parsed.timestamp().is_some())

@@ -1,4 +1,4 @@
-//! A last line that states how many records there are, or what a column adds up to.
+//! Trailers: a file's last line, which states the number of records or the sum of a column.
 
 use regex::Regex;
 use serde::{Deserialize, Serialize};
@@ -16,7 +16,7 @@ pub struct Trailer {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Figure {
-    /// The data rows, plus so many other lines that the sender counts too.
+    /// The number of data rows, plus `plus` other lines that the sender also counts.
     Count {
         plus: u64,
     },
@@ -31,7 +31,7 @@ impl Trailer {
         trailer.map_err(|problem| field.report(field.error(problem).suggest(suggestion))).ok()
     }
 
-    /// The text of each figure, if `line` is this trailer.
+    /// The text of each count or sum in `line`, if the line matches this trailer.
     pub fn figures_in<'l>(&self, line: &'l str) -> Option<Vec<&'l str>> {
         Some(self.pattern.captures(line)?.iter().skip(1).flatten().map(|found| found.as_str().trim()).collect())
     }

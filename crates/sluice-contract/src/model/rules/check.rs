@@ -6,31 +6,32 @@ use crate::model::{Columns, Level, Measure, Position, Rule, Tag, Thresholds};
 
 #[derive(Debug, Clone)]
 pub struct Check {
-    /// Does not depend on the check's place in the contract.
+    /// The check's id, which does not depend on its position in the contract.
     pub id: String,
-    /// The name that the contract used.
+    /// The name of the method, as the contract wrote it.
     pub method: String,
     pub rule: Rule,
-    /// The column to report it under, where that is not the rule's own.
+    /// The column to report the check under, if that differs from the rule's own column.
     pub subject: Option<String>,
-    /// The contract's own words for the rule.
+    /// The contract's own description of the rule, which replaces the generated one.
     pub wording: Option<String>,
-    /// What to tell when it fails.
+    /// The message to report when the check fails.
     pub message: Option<String>,
     pub origin: Origin,
     pub active: bool,
-    /// Only the rows for which this is true are judged.
+    /// If set, only the rows for which this condition is true are validated.
     pub when: Option<SqlCondition>,
-    /// Its conditions are the `WHERE` of a query, so an error in any row fails the whole figure.
+    /// Whether a SQL error in any row fails the whole check. It is set when the conditions come from the `WHERE` clause
+    /// of a query.
     pub fails_on_sql_error: bool,
-    /// Only the rows that are valid by the row checks are judged. For table-level checks.
+    /// Whether a table-level check is evaluated only on the rows that pass the row checks.
     pub on_valid_rows: bool,
-    /// Samples hold every column of their row.
+    /// Whether samples of failing rows include every column.
     pub shows_rows: bool,
     /// The check is reported once for each value of this column.
     pub segment_by: Option<String>,
     pub severity: Option<Level>,
-    /// The step's own, which replace the contract's as a whole.
+    /// The step's own thresholds, which replace all of the contract's.
     pub thresholds: Option<Thresholds>,
     pub tags: Vec<Tag>,
     pub brief: Option<String>,
@@ -46,7 +47,7 @@ pub enum Origin {
     /// The contract's `read.trailer`.
     Trailer,
     Step,
-    /// Added by a request for its own run.
+    /// A step that a request adds for its own run.
     Local,
 }
 
@@ -77,7 +78,7 @@ impl Check {
         }
     }
 
-    /// Turns it into a check that is reported as not evaluated, under the same id.
+    /// Turns this check into one that is reported as not evaluated, under the same id.
     pub fn disable(&mut self, reason: &str) {
         (self.subject, self.wording) = (self.column().map(str::to_owned), Some(self.description()));
         (self.rule, self.when, self.segment_by) = (Rule::unrunnable(reason), None, None);
@@ -95,7 +96,7 @@ impl Check {
         }
     }
 
-    /// Whether a row that fails it is invalid.
+    /// Whether a row that fails this check is invalid.
     pub fn invalidates_rows(&self) -> bool {
         self.rule.checks_rows() && self.severity != Some(Level::Warning)
     }
@@ -125,7 +126,8 @@ impl Check {
         self.rule.named_columns().into_iter().chain(selecting_columns.map(String::as_str)).collect()
     }
 
-    /// A step that states its own severity has opted out of the contract's thresholds.
+    /// The thresholds that apply to this check. A step that sets its own severity does not inherit the contract's
+    /// thresholds.
     pub fn thresholds_in_force(&self, of_contract: Thresholds) -> Thresholds {
         self.thresholds.unwrap_or(if self.severity.is_some() { Thresholds::default() } else { of_contract })
     }
@@ -150,7 +152,7 @@ impl Check {
             "segment_value" => segment.map(|(_, value)| value.to_owned()),
             _ => None,
         };
-        // One pass, so that braces inside a filled value stay as they are.
+        // Placeholders are replaced in one pass, so that braces inside a substituted value are left alone.
         let mut pieces = self.brief.as_ref()?.split('{');
         let mut filled = pieces.next()?.to_owned();
         for piece in pieces {

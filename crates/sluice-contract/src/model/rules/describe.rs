@@ -1,4 +1,4 @@
-//! Rules in plain words.
+//! Descriptions of rules in plain words.
 
 use std::fmt;
 
@@ -114,7 +114,7 @@ impl fmt::Display for Statistic {
     }
 }
 
-/// Nothing for no tolerance; otherwise a remark to follow the target.
+/// Writes a suffix for the target, such as ` (±5%)`, or nothing if the tolerance is zero.
 impl fmt::Display for Tolerance {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [below, above] = [&self.below, &self.above].map(|side| match side {

@@ -1,4 +1,4 @@
-//! A JSON Schema, for values that have no flat type. It can refer to nothing outside itself.
+//! A JSON Schema, for values that have no flat column type. It cannot refer to external documents.
 
 use std::fmt;
 
@@ -10,13 +10,13 @@ use crate::model::{Lax, spec};
 #[derive(Clone)]
 pub struct JsonSchema {
     pub document: Value,
-    /// Values of other types are first converted to those that the schema asks for, where that loses nothing.
+    /// Whether values are first converted to the types that the schema asks for, where the conversion is lossless.
     pub is_lax: bool,
     validator: jsonschema::Validator,
 }
 
 impl JsonSchema {
-    /// The error says what is wrong with the document.
+    /// Compiles `document`. The error says what is wrong with it.
     pub fn new(document: Value, is_lax: bool) -> Result<Self, String> {
         let options = jsonschema::options().offline().should_validate_formats(true);
         let validator = options
@@ -44,7 +44,8 @@ impl JsonSchema {
         self.validator.is_valid(value)
     }
 
-    /// `steps_left` ends a reference that leads back to itself.
+    /// Converts the scalars in `value` to the types that `schema` asks for. `steps_left` stops the recursion on a
+    /// cyclic `$ref`.
     fn convert(&self, value: &mut Value, schema: &Value, steps_left: usize) {
         let Some(steps_left) = steps_left.checked_sub(1).filter(|_| schema.is_object()) else { return };
         let target = schema["$ref"].as_str().and_then(|target| self.document.pointer(target.strip_prefix('#')?));
@@ -68,7 +69,7 @@ impl JsonSchema {
     }
 }
 
-/// The names under a schema's `type`; none if it has no such keyword.
+/// The type names under a schema's `type` keyword, or an empty list if it has no such keyword.
 pub fn type_names(schema: &Value) -> Vec<&str> {
     let named = &schema["type"];
     named.as_array().into_iter().flatten().chain([named]).filter_map(Value::as_str).collect()
@@ -97,7 +98,7 @@ impl fmt::Debug for JsonSchema {
     }
 }
 
-/// The keywords that judge, cut short.
+/// Shows the schema without `$schema` and its definitions, truncated if it is long.
 impl fmt::Display for JsonSchema {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const SHOWN: usize = 200;

@@ -1,4 +1,4 @@
-//! One figure of a batch, held to limits.
+//! Metrics: one number that is computed from a batch and checked against limits.
 
 use std::cmp::Ordering;
 use std::fmt;
@@ -12,14 +12,14 @@ use crate::model::{Comparison, Rule};
 #[derive(Debug, Clone)]
 pub struct Metric {
     pub measure: Measure,
-    /// All must hold.
+    /// The measured number must satisfy all of these limits.
     pub limits: Vec<Limit>,
 }
 
 #[derive(Debug, Clone)]
 pub enum Measure {
     Rows,
-    /// The rows that fail a row rule. They stay valid.
+    /// The number of rows that fail a row rule. Those rows stay valid.
     Failures(Box<Rule>, Unit),
     Keys {
         columns: Vec<String>,
@@ -27,7 +27,7 @@ pub enum Measure {
         skips_nulls: bool,
         unit: Unit,
     },
-    /// Of the values that are not null. Without any, the check fails.
+    /// A statistic of a column's non-null values. If there are none, the check fails.
     Summary(String, Summary),
     Query(Box<SqlQuery>),
     Score(Score),
@@ -36,7 +36,7 @@ pub enum Measure {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Unit {
     Rows,
-    /// Of the rows judged, from 0 to 1; 0 if there are none.
+    /// A fraction of the evaluated rows, from 0 to 1. It is 0 if there are no rows.
     Share,
     Percent,
 }
@@ -45,14 +45,14 @@ impl Unit {
     pub const NAMED: [(&str, Self); 3] = [("rows", Self::Rows), ("share", Self::Share), ("percent", Self::Percent)];
 }
 
-/// What `a, a, a, b` counts as.
+/// The ways to count keys. Each example is the count for the keys `a, a, a, b`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum KeyCount {
-    /// 2
+    /// The number of distinct keys: 2.
     Distinct,
-    /// 1
+    /// The number of keys that occur more than once: 1.
     Repeated,
-    /// 2: the rows beyond each key's first.
+    /// The number of rows after the first of each key: 2.
     Surplus,
 }
 
@@ -67,9 +67,9 @@ pub enum Summary {
     Max,
     Sum,
     Mean,
-    /// Of an even count, the mean of the middle two.
+    /// For an even number of values, the median is the mean of the middle two.
     Median,
-    /// The sorted value at this share of the way from the first to the last, rounded half up.
+    /// The value at this fraction of the way through the sorted values. The index is rounded half up.
     Quantile(BigDecimal),
 }
 
@@ -93,11 +93,12 @@ pub enum Score {
     /// The share of the rows that are valid.
     Accuracy,
     ViolationRate,
-    /// The share that have a key, be it null, for each of these columns.
+    /// The share of the rows that have a key, even one with a null value, for each of these columns.
     Completeness(Vec<String>),
-    /// From 0 to 100: accuracy and completeness, half each.
+    /// The mean of accuracy and completeness, on a scale from 0 to 100.
     Overall(Vec<String>),
-    /// 100, times the share of rows that meet these rules on the column, times the share that are not valid and null.
+    /// One column's score: 100 × (the share of rows that meet these rules) × (1 − the share of rows that are valid and
+    /// have a null in the column).
     Field(String, Vec<Rule>),
 }
 
@@ -129,7 +130,7 @@ impl Limit {
         Some(Self::Range { low: low?.clone(), high: high?.clone(), inside })
     }
 
-    /// `order` places the figure against a number.
+    /// Whether the measured number satisfies this limit. `order` compares the measured number with a bound.
     pub fn holds(&self, order: impl Fn(&BigDecimal) -> Ordering) -> bool {
         match self {
             Self::Compare(comparison, value) => comparison.holds(order(value)),
@@ -137,7 +138,7 @@ impl Limit {
         }
     }
 
-    /// Whether a count meets it only by being zero.
+    /// Whether zero is the only count that satisfies this limit.
     pub fn allows_only_zero(&self) -> bool {
         matches!(self, Self::Compare(Comparison::Equal | Comparison::AtMost, value) if *value == 0)
     }

@@ -1,7 +1,7 @@
-//! SQL queries that give one figure, confined to the batch.
+//! SQL queries that compute one number and can read only the batch.
 //!
-//! Only listed syntax and functions get through, and only the batch can stand behind `FROM`. Joins and unions are out
-//! too: with them a short query could take any amount of memory.
+//! Only allowlisted syntax and functions are accepted, and `FROM` can name only the batch. Joins and unions are
+//! rejected too, because they would let a short query use any amount of memory.
 
 use std::ops::ControlFlow;
 
@@ -12,20 +12,20 @@ use crate::model::sql::bind::{is_aggregate, is_window_function};
 use crate::model::sql::{self, SqlCondition, SqlProblem, function_name, problem};
 use crate::model::{KeyCount, Measure, Rule, Summary, Unit};
 
-/// What the batch is called once a query has been read.
+/// The batch's table name in a parsed query.
 pub const TABLE: &str = "batch";
 
 #[derive(Debug, Clone)]
 pub struct SqlQuery {
-    /// With the table as [`TABLE`], and the columns under their exact names.
+    /// The normalised query text, with the table renamed to [`TABLE`] and the columns under their exact names.
     pub text: String,
     pub syntax: Query,
     pub columns: Vec<String>,
 }
 
 impl SqlQuery {
-    /// `tables` are the names that mean the batch, and `visible` pairs names with the columns that they mean.
-    /// Names match in any letter case.
+    /// Parses a query. `tables` lists the names that refer to the batch, and `visible` pairs each usable name with the
+    /// column that it refers to. Names match in any letter case.
     pub fn parse(text: &str, tables: &[&str], visible: &[(&str, &str)]) -> Result<Self, SqlProblem> {
         let mut syntax = *sql::parse_whole(text.trim().trim_end_matches(';'), "query", Parser::parse_query)?;
         let mut sanitizer = QuerySanitizer {
@@ -42,7 +42,8 @@ impl SqlQuery {
         Ok(Self { text: syntax.to_string(), syntax, columns: sanitizer.columns })
     }
 
-    /// One plain aggregate needs no rows kept, so it becomes a measure that streams, on the rows that `WHERE` picks.
+    /// Converts the query to a measure and an optional row filter. A single plain aggregate needs no buffered rows, so
+    /// it becomes a streaming measure with the `WHERE` clause as its filter.
     pub fn into_measure(self) -> (Measure, Option<SqlCondition>) {
         self.as_streaming_measure().unwrap_or_else(|| (Measure::Query(self.into()), None))
     }
@@ -51,7 +52,7 @@ impl SqlQuery {
         let SetExpr::Select(select) = &*self.syntax.body else { return None };
         let ([item], [from]) = (&select.projection[..], &select.from[..]) else { return None };
         let filter = select.selection.as_ref().map(|condition| format!(" WHERE {condition}")).unwrap_or_default();
-        // Whatever else the query says, such as GROUP BY or LIMIT, would show in its text.
+        // Any other clause, such as GROUP BY or LIMIT, would make the query's text differ from this form.
         let is_plain = matches!(from.relation, TableFactor::Table { .. })
             && self.text == format!("SELECT {item} FROM {from}{filter}");
         let (ast::SelectItem::UnnamedExpr(call) | ast::SelectItem::ExprWithAlias { expr: call, .. }) =
@@ -97,15 +98,17 @@ impl SqlQuery {
     }
 }
 
+/// Rejects a query that is not allowed, normalises its table and column names, and collects the columns that it reads.
 struct QuerySanitizer<'a> {
     tables: &'a [&'a str],
     visible: &'a [(&'a str, &'a str)],
-    /// Those that `WITH` makes.
+    /// The names of the tables that `WITH` clauses define.
     cte_names: Vec<String>,
     columns: Vec<String>,
-    /// The names that it gives to its output columns, at any depth.
+    /// The aliases that the query gives to its output columns, at any depth.
     aliases: Vec<String>,
-    /// What a query without subqueries or `ORDER BY` calls its table. That name before a column's says nothing, and is dropped.
+    /// The table's name or alias, if the query has no `WITH`, subquery or `ORDER BY`. That name is then redundant as a
+    /// column qualifier, and is dropped.
     only_table: Option<String>,
 }
 
@@ -162,7 +165,7 @@ impl QuerySanitizer<'_> {
             .map(|(_, column)| (*column).to_owned())
     }
 
-    /// A name that the query makes is renamed like the references to it.
+    /// Renames an alias that the query defines in the same way as the references to it, so that they still match.
     fn rename(&self, name: &mut Ident) {
         if let Some(column) =
             self.column_for_name(&name.value).filter(|column| !column.eq_ignore_ascii_case(&name.value))
@@ -175,7 +178,7 @@ impl QuerySanitizer<'_> {
         alias.columns.iter_mut().for_each(|column| self.rename(&mut column.name));
     }
 
-    /// Gives a column its exact name. Of what stands before that, only the table is kept.
+    /// Rewrites a column reference to the column's exact name, and drops every qualifier but the table.
     fn resolve(&mut self, expr: &mut Expr) {
         let parts = match &*expr {
             Expr::Identifier(name) => std::slice::from_ref(name),
@@ -186,7 +189,7 @@ impl QuerySanitizer<'_> {
         let found = (0..names.len()).find_map(|start| Some((start, self.column_for_name(&names[start..].join("."))?)));
         let Some((start, column)) = found else { return };
         self.record_column(&column);
-        // `"A"` may be the query's own name, beside a column `a`.
+        // A quoted `"A"` may be an alias that the query defines, distinct from a column `a`.
         let written = &parts[parts.len() - 1];
         if written.quote_style.is_some()
             && written.value != column
@@ -220,7 +223,7 @@ impl VisitorMut for QuerySanitizer<'_> {
         }
         self.cte_names
             .extend(query.with.iter().flat_map(|with| &with.cte_tables).map(|own| own.alias.name.value.clone()));
-        // The table's other names become this one, which would then mean the wrong table.
+        // The batch's other names are rewritten to `batch`, which would then refer to the `WITH` table.
         if self.tables.len() > 1 && self.cte_names.iter().any(|own| own.eq_ignore_ascii_case(TABLE)) {
             return refuse(format!("`{TABLE}` names the batch, so WITH must choose another name"));
         }
@@ -262,7 +265,7 @@ impl VisitorMut for QuerySanitizer<'_> {
         }
         let written = name.0.last().and_then(|part| part.as_ident()).cloned();
         *name = ObjectName::from(vec![Ident::new(TABLE)]);
-        // A subquery may name a column by the table's own name.
+        // A subquery may qualify a column with the table's original name, so that name becomes an alias.
         if let Some(name) = written.filter(|_| self.only_table.is_none() && !last.eq_ignore_ascii_case(TABLE)) {
             alias.get_or_insert(ast::TableAlias { explicit: true, name, columns: Vec::new(), at: None });
         }

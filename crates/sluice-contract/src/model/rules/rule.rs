@@ -23,21 +23,22 @@ pub enum Rule {
         test: Arc<CellTest>,
         nulls: NullPolicy,
     },
-    /// Each row meets every condition. `nulls_pass` decides a condition that is unknown.
+    /// Each row meets every condition. `nulls_pass` decides the result when a condition evaluates to SQL's unknown.
     Conditions {
         all: Vec<SqlCondition>,
         nulls_pass: bool,
     },
     /// No cell of these columns is null.
     Complete(Columns),
-    /// No two rows agree on these columns. Every copy fails. Null equals null, unless keys with one are skipped.
+    /// No two rows have the same values in these columns, and every duplicate fails, including the first. Nulls equal
+    /// each other, unless `skips_nulls` leaves out the keys that contain one.
     Distinct {
         columns: Columns,
         skips_nulls: bool,
     },
     /// These cells of each row, taken as a JSON object, conform to a schema.
     Record(Columns, Arc<JsonSchema>),
-    /// No row has a key, or in a table a value, outside these columns.
+    /// No record has a key outside these columns. In a table, no row has a value outside them.
     OnlyColumns(Vec<String>),
     Order(OrderRule),
     ForeignKey(ForeignKey),
@@ -57,23 +58,25 @@ pub enum Rule {
     Unrunnable {
         reason: String,
         for_another_engine: bool,
-        /// The rule's own text, by which a change to it shows.
+        /// The rule's source text, which lets a diff detect that the rule changed.
         written: String,
     },
 }
 
-/// Which of the things that are no value pass a cell test.
+/// Which kinds of missing value pass a cell test.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct NullPolicy {
     pub null: bool,
-    /// A key that a record lacks. A table's empty cell could be either, and passes if either does.
+    /// Whether a key that is absent from a record passes. An empty cell in a table could be null or absent, so it
+    /// passes if either does.
     pub absent: bool,
-    /// In comparisons and ranges.
+    /// Whether NaN passes comparisons and ranges.
     pub nan: bool,
 }
 
 impl NullPolicy {
-    /// As in SQL constraints and JSON Schema: only values are judged, and NaN is one that is within no bound.
+    /// The policy of SQL constraints and JSON Schema: nulls and absent keys pass, while NaN counts as a value that
+    /// satisfies no bound.
     pub const VALUES_ONLY: Self = Self { null: true, absent: true, nan: false };
 
     pub const fn all(pass: bool) -> Self {
@@ -103,12 +106,13 @@ pub enum CellTest {
         found: bool,
     },
     Format(Spec),
-    /// In code points, both ends included.
+    /// The text's length in code points lies in this range, both ends included.
     Length {
         min: Option<u64>,
         max: Option<u64>,
     },
-    /// Floats count as their shortest spelling, so that 4.35 is a multiple of 0.01.
+    /// The value is a multiple of this number. A float is read as its shortest decimal form, so that 4.35 is a multiple
+    /// of 0.01.
     MultipleOf(BigDecimal),
     Conforms(JsonSchema),
 }
@@ -195,12 +199,12 @@ pub enum Columns {
     Named(Vec<String>),
 }
 
-/// Each value lies beyond the nearest earlier one that is not null.
+/// Each value is greater, or for a decreasing order less, than the previous non-null value.
 #[derive(Debug, Clone)]
 pub struct OrderRule {
     pub column: String,
     pub increasing: bool,
-    /// With any leeway, even zero, a repeated value passes.
+    /// If a leeway is set, even one of zero, a repeated value passes.
     pub leeway: Option<Leeway>,
     pub order_by: Vec<String>,
     pub nulls_pass: bool,
@@ -209,12 +213,12 @@ pub struct OrderRule {
 /// How far a value may move the wrong way.
 #[derive(Debug, Clone)]
 pub enum Leeway {
-    /// In the column's own terms: days for dates, seconds for datetimes and times.
+    /// An amount in the column's own unit: days for dates, and seconds for datetimes and times.
     Amount(BigDecimal),
     Time(TimeDelta),
 }
 
-/// One number over all the rows, held to a bound.
+/// A rule that computes one number over all the rows and checks it against a bound.
 #[derive(Debug, Clone)]
 pub enum Aggregate {
     RowCount {
@@ -240,7 +244,7 @@ pub enum Aggregate {
         reference: Option<Stamp>,
         zone: Option<Tz>,
     },
-    /// The bound is what the batch's own trailer states.
+    /// The number must equal the one that the batch's trailer line states.
     Trailer(Figure),
 }
 
@@ -248,11 +252,12 @@ pub enum Aggregate {
 pub enum Statistic {
     Sum,
     Mean,
-    /// Of a sample: divided by n − 1.
+    /// The sample standard deviation, which divides by n − 1.
     StandardDeviation,
 }
 
-/// Slack on either side of a target: below 1 a share of the target, from 1 up an amount.
+/// The allowed deviation on each side of a target. A value below 1 is a fraction of the target, and a value from 1 up
+/// is an absolute amount.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Tolerance {
     pub below: BigDecimal,
@@ -260,7 +265,8 @@ pub struct Tolerance {
 }
 
 impl Tolerance {
-    /// The counts within the slack of `target`. Shares are multiplied as floats and cut, as in Pointblank.
+    /// The range of counts within the tolerance of `target`. Fractions are multiplied as floats and truncated, as in
+    /// Pointblank.
     pub fn counts_around(&self, target: u64) -> std::ops::RangeInclusive<u64> {
         let slack = |side: &BigDecimal| match crate::model::nearest_f64(side) {
             share if share < 1.0 => (share * target as f64) as u64,
@@ -269,7 +275,7 @@ impl Tolerance {
         target.saturating_sub(slack(&self.below))..=target.saturating_add(slack(&self.above))
     }
 
-    /// The lowest and highest number within the slack of `target`.
+    /// The lowest and highest number within the tolerance of `target`.
     pub fn numbers_around(&self, target: &BigDecimal) -> (BigDecimal, BigDecimal) {
         let slack = |side: &BigDecimal| if *side < 1 { side * target.abs() } else { side.clone() };
         (target - slack(&self.below), target + slack(&self.above))
@@ -307,7 +313,7 @@ impl Rule {
         Self::cell(column, CellTest::Always, NullPolicy::all(false))
     }
 
-    /// As in SQL, keys with a null never collide.
+    /// A uniqueness rule on `columns`. As in SQL, keys that contain a null never collide.
     pub fn unique(columns: Vec<String>) -> Self {
         Self::Distinct { columns: Columns::Named(columns), skips_nulls: true }
     }
@@ -327,7 +333,7 @@ impl Rule {
         }
     }
 
-    /// The row rule whose failures this one counts, or else this one.
+    /// For a metric that counts failures, returns the row rule that it counts. For any other rule, returns `self`.
     pub fn innermost(&self) -> &Self {
         match self.measure() {
             Some(Measure::Failures(rule, _)) => rule,
@@ -340,7 +346,7 @@ impl Rule {
         matches!(self, Self::Schema(_) | Self::ColumnExists(_) | Self::ColumnCount { .. })
     }
 
-    /// Whether the rule has one unit for each row, and not one for the table.
+    /// Whether the rule gives a result for each row, instead of one result for the whole table.
     pub fn checks_rows(&self) -> bool {
         matches!(
             self,
@@ -356,7 +362,7 @@ impl Rule {
         )
     }
 
-    /// Whether it needs a reference, or the feed's history.
+    /// Whether the rule needs a reference table or the feed's history.
     pub fn needs_prior_state(&self) -> bool {
         match self.innermost() {
             Self::ForeignKey(key) => key.reference.is_some(),
@@ -364,6 +370,7 @@ impl Rule {
         }
     }
 
+    /// Whether the rule's observed number is computed from cell values, and so could reveal them.
     pub fn tells_values(&self) -> bool {
         use crate::model::{Figure, Measure, Metric};
         matches!(
@@ -377,7 +384,7 @@ impl Rule {
         matches!(self, Self::Aggregate(Aggregate::RowCount { .. })) || matches!(self.measure(), Some(Measure::Rows))
     }
 
-    /// Whether it tells a key that is absent from one that is null.
+    /// Whether the rule treats an absent key differently from a null value.
     pub fn sees_absence(&self) -> bool {
         match self.innermost() {
             Self::Cell { nulls, .. } => nulls.null != nulls.absent,

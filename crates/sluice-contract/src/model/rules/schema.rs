@@ -18,7 +18,7 @@ pub struct SchemaRule {
 #[derive(Debug, Clone, PartialEq)]
 pub struct SchemaColumn {
     pub name: String,
-    /// Any one of them will do; with none, any type does.
+    /// The column may have any one of these types. If the list is empty, every type is allowed.
     pub types: Vec<DeclaredType>,
     pub optional: bool,
 }
@@ -26,7 +26,7 @@ pub struct SchemaColumn {
 #[derive(Debug, Clone, PartialEq)]
 pub struct DeclaredType {
     pub written: String,
-    /// None for a name that Sluice does not know.
+    /// The parsed type, or `None` for a name that Sluice does not know.
     pub meaning: Option<ColumnType>,
 }
 
@@ -55,7 +55,7 @@ impl SchemaMatch {
     ];
 
     pub const STRICT: Self = Self::of_flags([true; 6]);
-    /// Columns are found by name, and there may be others.
+    /// A lenient match: columns may come in any order, extra columns are allowed, and type widths may differ.
     pub const OPEN: Self = Self { complete: false, in_order: false, exact_widths: false, ..Self::STRICT };
 
     const fn of_flags(flags: [bool; 6]) -> Self {
@@ -83,7 +83,7 @@ impl SchemaColumn {
         Self { name: name.into(), types: types.into_iter().map(declared).collect(), optional: false }
     }
 
-    /// Its type, if it has exactly one.
+    /// The column's type, if it declares exactly one.
     pub fn only_type(&self) -> Option<&ColumnType> {
         self.types.first().filter(|_| self.types.len() == 1)?.meaning.as_ref()
     }
@@ -118,21 +118,21 @@ impl SchemaRule {
             return field
                 .refuse(field.error("the schema names no column").suggest("add columns, or leave `schema` out"));
         }
-        // Columns with a faulty type are already reported; the rest still serve the lint.
+        // Columns with an invalid type have already been reported. The others are retained for the lint.
         Some(Self { columns: written.into_iter().flatten().collect(), matching })
     }
 
-    /// Whether `column` is a path into another of its columns.
+    /// Whether `column` is a path into another column of the schema.
     pub fn is_nested(&self, column: &str) -> bool {
         crate::model::values::path::roots(column).any(|(root, _)| self.columns.iter().any(|other| other.name == root))
     }
 
-    /// Its columns without the paths into them.
+    /// The schema's top-level columns, leaving out the paths into them.
     pub fn outermost(&self) -> impl Iterator<Item = &SchemaColumn> {
         self.columns.iter().filter(|column| !self.is_nested(&column.name))
     }
 
-    /// How a batch's columns differ from this schema. `ordered` is false where keys have no order.
+    /// Describes how a batch's columns differ from this schema. `ordered` is false if the batch's keys have no order.
     pub fn differences(&self, actual: &[(&str, &ColumnType)], ordered: bool) -> Vec<String> {
         let fold =
             |name: &str| if self.matching.case_sensitive_colnames { name.to_owned() } else { name.to_lowercase() };
@@ -144,7 +144,7 @@ impl SchemaRule {
         found.iter().filter_map(|(_, index)| *index).for_each(|index| unclaimed[index] = None);
         let mut unexpected: Vec<_> = unclaimed.into_iter().flatten().collect();
 
-        // One name gone and one come is a new name, however unlike the two are.
+        // Exactly one missing and one unexpected column count as a rename, however different the names are.
         let missing_count = found.iter().filter(|(column, index)| index.is_none() && !column.optional).count();
         let renamed_to = unexpected
             .first()
@@ -181,7 +181,8 @@ impl SchemaRule {
     }
 }
 
-/// A renamed column is one finding, so its likely new name leaves `unexpected`.
+/// The message for a missing column. Its likely new name is removed from `unexpected`, so that a rename is reported
+/// only once.
 fn missing_column_message<'a>(
     name: &str,
     renamed_to: Option<&'a str>,
@@ -211,7 +212,7 @@ fn read_type(field: &Field, matching: SchemaMatch) -> Option<DeclaredType> {
             } else if closest(&written, POLARS_NAMES).is_some() {
                 field.error(format!("`{written}` is not a type")).suggest_among(&written, &POLARS_NAMES)
             } else {
-                // Pointblank loads any name, so a foreign one fails the batch and not the contract.
+                // Pointblank loads any type name, so an unknown one fails the batch instead of the contract.
                 let unmatchable =
                     field.warning(format!("no column has the type `{written}`, so the schema check will fail"));
                 unmatchable.suggest_among(&written, &POLARS_NAMES)

@@ -12,7 +12,7 @@ use crate::model::calendar::Calendar;
 use crate::model::digest_of;
 use crate::model::sql::SqlCondition;
 
-/// The id of the check that compares how a delivery is written with the last accepted one.
+/// The id of the check that compares a delivery's format profile with that of the last accepted delivery.
 pub const FORMAT_DRIFT: &str = "format_drift";
 
 /// The table that a check refers to.
@@ -44,11 +44,11 @@ impl fmt::Display for ReferenceName {
 #[derive(Debug, Clone)]
 pub struct ForeignKey {
     pub columns: Vec<String>,
-    /// None for the batch itself.
+    /// The table to look the key up in, or `None` for the batch itself.
     pub reference: Option<ReferenceName>,
     /// The other table's columns, as many as `columns`.
     pub targets: Vec<String>,
-    /// For a key with a null.
+    /// Whether a key that contains a null passes.
     pub nulls_pass: bool,
 }
 
@@ -60,18 +60,19 @@ impl fmt::Display for ForeignKey {
     }
 }
 
-/// A key's final value changes only in a row that says so.
+/// Once a key's value is final, it may change only in a row that declares a restatement.
 #[derive(Debug, Clone)]
 pub struct Restatement {
     pub key: Vec<String>,
     pub column: String,
-    /// Without it, every value is final.
+    /// The condition under which a row's value is final. Without it, every value is final.
     pub final_when: Option<SqlCondition>,
     pub restated_when: Option<SqlCondition>,
 }
 
 impl Restatement {
-    /// Names the remembered values, which thus outlast any other change to the step. It is stored, so it must not change.
+    /// The id of this rule's value history. It depends only on the key and the column, so the history survives any
+    /// other change to the step. The id is stored, so the way it is computed must not change.
     pub fn memory(&self) -> String {
         digest_of(serde_json::json!([self.key, self.column]).to_string().as_bytes())
     }
@@ -85,7 +86,7 @@ impl fmt::Display for Restatement {
     }
 }
 
-/// About the batch as it was sent, beside those before it.
+/// A rule that compares the batch, as it was sent, with the feed's earlier deliveries.
 #[derive(Debug, Clone)]
 pub enum FeedRule {
     Volume(Box<Volume>),
@@ -116,9 +117,10 @@ impl fmt::Display for FeedRule {
     }
 }
 
-/// The least and the greatest multiple of the usual row count.
+/// The lowest and highest allowed multiple of the usual row count.
 pub type Ratio = [BigDecimal; 2];
 
+/// A rule that compares the row count with the median of the last `window` accepted deliveries.
 #[derive(Debug, Clone)]
 pub struct Volume {
     pub ratio: Ratio,
@@ -132,7 +134,8 @@ pub struct Volume {
 impl Volume {
     pub const WIDEST_WINDOW: usize = 500;
 
-    /// None for an ordinary day.
+    /// The ratio for `day` if it is a listed date, a quarter-end or a month-end, tried in that order. Returns `None`
+    /// for an ordinary day.
     pub fn special_ratio(&self, day: NaiveDate, calendar: &Calendar) -> Option<&Ratio> {
         let of_quarter = || self.quarter_end.as_ref().filter(|_| calendar.is_quarter_end(day));
         self.dates

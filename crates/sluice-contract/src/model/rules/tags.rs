@@ -64,7 +64,7 @@ pub enum FilterError {
 }
 
 impl TagFilter {
-    /// No tags and no mode make no filter.
+    /// Builds a filter from tags and a match mode, which must be given together. Returns `None` if neither is given.
     pub fn new(tags: Vec<Tag>, tag_match: Option<TagMatch>) -> Result<Option<Self>, FilterError> {
         match (tags.is_empty(), tag_match) {
             (true, None) => Ok(None),

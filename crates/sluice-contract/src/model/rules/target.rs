@@ -1,4 +1,4 @@
-//! The least that one of a report's scores must be.
+//! Score targets: the minimum that one of a report's scores must reach.
 
 use std::fmt;
 
@@ -22,7 +22,7 @@ impl ScoreName {
 #[derive(Debug, Clone)]
 pub struct Target {
     pub score: ScoreName,
-    /// From 0 to 100.
+    /// The minimum score, from 0 to 100.
     pub least: BigDecimal,
 }
 

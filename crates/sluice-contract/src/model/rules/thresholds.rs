@@ -75,13 +75,14 @@ impl Thresholds {
         *self == Self::default()
     }
 
-    /// The highest level reached. Each is judged alone, so they need not rise.
+    /// The highest level reached. Each threshold is evaluated independently, so they need not be in ascending order.
     pub fn level(&self, failed: u64, units: u64) -> Option<Level> {
         let reached = |threshold: Threshold| units > 0 && threshold.is_reached(failed, units);
         self.levels().into_iter().filter(|(_, threshold)| threshold.is_some_and(reached)).map(|(level, _)| level).max()
     }
 
-    /// The one level that they set, if that is reached from the first failure. They then amount to a severity.
+    /// If only one level is set and the first failure reaches it, returns that level. Such thresholds are equivalent to
+    /// a severity.
     pub fn first_failure_level(&self) -> Option<Level> {
         let set: Vec<_> =
             self.levels().into_iter().filter_map(|(level, threshold)| Some((level, threshold?))).collect();

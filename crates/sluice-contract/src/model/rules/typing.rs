@@ -1,4 +1,5 @@
-//! Which rules suit which column types. Lint asks with the declared types, the engine with the batch's.
+//! Which rules are compatible with which column types. Lint checks the declared types, and the engine checks the
+//! batch's actual types.
 
 use crate::model::{Aggregate, CellTest, ColumnType, Leeway, Literal, Measure, Operand, Rule, Scalar};
 
@@ -8,14 +9,14 @@ pub enum ValueKind {
     Number,
     Dated,
     Text,
-    /// Any, as it was sent.
+    /// Any JSON value, exactly as it was sent.
     Json,
 }
 
 impl Rule {
-    /// Why the rule cannot run on columns of these types. A column of unknown type is no obstacle.
+    /// Why the rule cannot run on columns of these types. A column of unknown type never conflicts.
     pub fn type_conflict<'a>(&self, type_of: impl Fn(&str) -> Option<&'a ColumnType>) -> Option<String> {
-        // A column of nulls alone has no values to disagree with anything.
+        // A column that contains only nulls has no values that could conflict.
         let type_of = |name: &str| type_of(name).filter(|kind| **kind != ColumnType::Null);
         let column = self.column()?;
         let kind = type_of(column)?;
@@ -37,7 +38,7 @@ impl Rule {
         Some(format!("column `{column}` is {kind}, which {problem}"))
     }
 
-    /// What the rule takes its column to hold; this guides the reading of undeclared text.
+    /// The kind of value that the rule expects in its column. It guides type inference for undeclared text columns.
     pub fn expected_kind(&self) -> Option<ValueKind> {
         let of_literal = |literal: &Literal| match literal.scalar {
             Scalar::Number(_) => Some(ValueKind::Number),
@@ -93,6 +94,7 @@ fn cell_conflict<'a>(
     }
 }
 
+/// Whether `literal` can be compared with the values of a column of type `kind`.
 pub fn suits(literal: &Literal, kind: &ColumnType) -> bool {
     let literal = literal.for_column(kind);
     match kind {

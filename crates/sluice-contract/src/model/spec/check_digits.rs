@@ -1,6 +1,6 @@
-//! Identifiers that end in, or hold, a check digit.
+//! Validation of identifiers that contain a check digit.
 
-/// Without spaces and punctuation, in upper case.
+/// Removes spaces and punctuation, and converts the rest to upper case.
 fn normalize(text: &str) -> Vec<char> {
     text.chars().filter(|c| c.is_alphanumeric() || *c == '_').map(|c| c.to_ascii_uppercase()).collect()
 }

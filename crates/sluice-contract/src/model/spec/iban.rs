@@ -2,10 +2,11 @@
 
 use iban::{BaseIban, Iban, ParseIbanError};
 
-/// These have prefixes of their own with France's layout, and the IBAN registry does not list them.
+/// These territories have their own prefixes but use France's layout, and the IBAN registry does not list them.
 const FRENCH_TERRITORIES: [&str; 6] = ["PF", "TF", "YT", "NC", "PM", "WF"];
 
-/// The pattern refuses spaces, which the crate would take. A code that is no country's restricts nothing.
+/// The regex for an IBAN of `country`. It rejects spaces, which the crate would accept. An unknown country code allows
+/// any prefix.
 pub fn pattern(country: Option<&str>) -> String {
     let is_a_country = |code: &&str| isocountry::CountryCode::for_alpha2(code).is_ok();
     match country.filter(is_a_country) {
@@ -21,7 +22,7 @@ pub fn has_right_check_digits(text: &str) -> bool {
     text.to_ascii_uppercase().parse::<BaseIban>().is_ok()
 }
 
-/// A country that the registry does not list has no layout to break.
+/// For a country that the IBAN registry does not list, only the check digits are verified.
 pub fn has_right_layout_and_check_digits(text: &str) -> bool {
     matches!(text.to_ascii_uppercase().parse::<Iban>(), Ok(_) | Err(ParseIbanError::UnknownCountry(_)))
 }

@@ -23,7 +23,8 @@ type Test = fn(&str) -> bool;
 pub struct Spec {
     pub name: String,
     pub shape: Option<Regex>,
-    /// What a pattern cannot say, such as a check digit. It takes only values of the right shape.
+    /// A further test for what a pattern cannot express, such as a check digit. It must only be given values that match
+    /// `shape`.
     pub test: Option<Test>,
 }
 
@@ -65,7 +66,7 @@ impl Spec {
         Ok(Self { name: name.to_owned(), shape, test })
     }
 
-    /// Under any of its names.
+    /// Whether both specs are the same format, even if they use different names for it.
     pub fn is_same_as(&self, other: &Self) -> bool {
         let family = |spec: &Self| spec.shape.as_ref().map_or_else(|| split_country(&spec.name).0, Regex::to_string);
         family(self) == family(other)
@@ -78,7 +79,7 @@ impl Spec {
     }
 }
 
-/// `IBAN[deu]` gives `iban` and `DE`.
+/// Splits a format name into its base and its two-letter country code: `IBAN[deu]` gives `iban` and `DE`.
 fn split_country(name: &str) -> (String, Option<String>) {
     let (base, country) = name.strip_suffix(']').and_then(|rest| rest.split_once('[')).unwrap_or((name, ""));
     let country = country.trim().to_uppercase();
@@ -86,7 +87,7 @@ fn split_country(name: &str) -> (String, Option<String>) {
     (base.trim().to_lowercase(), Some(short).filter(|code| !code.is_empty()))
 }
 
-/// Midnight may be spelled out.
+/// Whether `text` is an ISO 8601 date. A time is allowed only if it is midnight.
 pub fn is_iso_date(text: &str) -> bool {
     iso8601::stamp(text.as_bytes()).is_ok_and(|stamp| stamp.wall_clock().time() == chrono::NaiveTime::MIN)
 }

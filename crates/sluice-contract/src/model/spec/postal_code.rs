@@ -1,7 +1,7 @@
 //! Postal codes by country.
 
-/// In a mask `#` is a digit, `@` a letter, `*` either, `_` an optional space and `~` an optional
-/// hyphen; parentheses hold an optional part, `|` parts alternatives, and `[5-9]` is one of those digits.
+/// In a mask, `#` is a digit, `@` a letter, `*` either, `_` an optional space and `~` an optional hyphen. Parentheses
+/// enclose an optional part, `|` separates alternatives, and `[5-9]` is one of those digits.
 #[rustfmt::skip]
 const MASKS: &[(&str, &str)] = &[
     ("FO IS OM PG", "###"),

@@ -1,4 +1,4 @@
-//! The ways in which a value may be changed before it is read by its column's type.
+//! Coercions, which transform a value before it is parsed as its column's type.
 
 use std::fmt;
 
@@ -10,7 +10,7 @@ use crate::model::document::field::Field;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Coercion {
     pub target: Target,
-    /// What cannot be coerced becomes null, and no read error.
+    /// Whether a value that cannot be coerced becomes null instead of a read error.
     pub is_nullable: bool,
 }
 
@@ -124,7 +124,8 @@ impl Lax {
         ("timestamp", Self::Timestamp),
     ];
 
-    /// What a string, number or boolean with this text stands for: JSON text, or for a timestamp the string's content.
+    /// Converts the text of a string, number or boolean to the expected type. The result is JSON text, except that a
+    /// timestamp is returned without quotes.
     pub fn convert(self, text: &str, is_string: bool) -> Option<String> {
         let flag = || [("true", "1"), ("false", "0")].into_iter().find(|(word, _)| !is_string && *word == text);
         let digits = || Some(text.trim()).filter(|_| is_string);
@@ -151,7 +152,7 @@ impl Lax {
     }
 }
 
-/// As Python and JavaScript write it in JSON.
+/// Formats a float the way Python and JavaScript write it, with `Infinity` for an infinite value.
 pub fn float_text(value: f64) -> String {
     format!("{value:?}").replace("inf", "Infinity")
 }

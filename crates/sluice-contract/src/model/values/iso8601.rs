@@ -11,7 +11,7 @@ pub struct Stamp {
 }
 
 impl Stamp {
-    /// The clock reading; a bare date is midnight.
+    /// The local date and time, ignoring the offset. A date without a time gives midnight.
     pub fn wall_clock(&self) -> NaiveDateTime {
         self.date.and_time(self.time.unwrap_or(NaiveTime::MIN))
     }
@@ -29,7 +29,7 @@ impl std::fmt::Display for Stamp {
 pub enum StampError {
     /// The text is not shaped like a date or time at all.
     OtherShape,
-    /// Such as the 30th of February, or 25 o'clock.
+    /// The text has the right shape but an impossible value, such as 30 February or 25 o'clock.
     Impossible,
 }
 
@@ -54,7 +54,7 @@ pub fn stamp(text: &[u8]) -> Result<Stamp, StampError> {
     Ok(Stamp { date, time, offset })
 }
 
-/// Seconds since 1970, written as a moment in UTC.
+/// Converts a Unix time in seconds to an ISO 8601 timestamp in UTC.
 pub fn from_epoch(seconds: &str) -> Option<String> {
     let micros = seconds.parse::<f64>().ok().filter(|seconds| seconds.is_finite())? * 1e6;
     let moment = chrono::DateTime::from_timestamp_micros(micros.round() as i64)?;
@@ -95,7 +95,7 @@ fn leading_fraction(text: &[u8]) -> Result<(u32, &[u8]), StampError> {
     Ok((value * 10_u32.pow(9 - significant.len() as u32), &text[length..]))
 }
 
-/// Reads `Z`, `UTC`, `+HH`, `+HHMM` or `+HH:MM`; no text is no offset.
+/// Reads `Z`, `UTC`, `+HH`, `+HHMM` or `+HH:MM`. Empty text means that there is no offset.
 pub fn offset(text: &[u8]) -> Result<Option<FixedOffset>, StampError> {
     if text.is_empty() {
         return Ok(None);

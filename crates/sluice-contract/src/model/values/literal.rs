@@ -7,12 +7,12 @@ use bigdecimal::BigDecimal;
 use super::iso8601::{self, Stamp};
 use crate::model::ColumnType;
 
-/// A value together with its spelling, since the column decides what `NO` or `2026-01-01` is.
+/// A value together with its source text, because the column's type decides what `NO` or `2026-01-01` means.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Literal {
     pub scalar: Scalar,
     pub text: String,
-    /// Like a quoted literal in SQL, it takes the type of the column that it is compared with.
+    /// Whether the value takes the type of the column that it is compared with, like a quoted literal in SQL.
     pub is_untyped: bool,
 }
 
@@ -21,7 +21,7 @@ pub enum Scalar {
     Null,
     Boolean(bool),
     Number(Number),
-    /// Dates and times too: [`Literal::stamp`] reads those.
+    /// Text, including dates and times, which [`Literal::stamp`] and [`Literal::time`] parse.
     Text,
 }
 
@@ -36,7 +36,7 @@ pub enum Number {
 impl Number {
     /// Reads decimal digits with an optional sign, fraction and exponent.
     pub fn parse(digits: &str) -> Option<Self> {
-        // Beyond any column's range; scaling by a huge exponent would take all memory.
+        // This limit exceeds any column's range. Without it, scaling by a huge exponent would exhaust memory.
         const MAX_DIGITS: usize = 400;
         let value: BigDecimal = Some(digits).filter(|digits| digits.len() <= MAX_DIGITS)?.parse().ok()?;
         if value.fractional_digit_count().unsigned_abs() > MAX_DIGITS as u64 {
@@ -60,7 +60,7 @@ impl Number {
     }
 }
 
-/// Through text, because the standard library's parser rounds correctly.
+/// Converts to the nearest `f64`. It goes through text, because the standard library's parser rounds correctly.
 pub fn nearest_f64(value: &BigDecimal) -> f64 {
     value.to_scientific_notation().parse().unwrap_or(f64::NAN)
 }
@@ -70,7 +70,7 @@ impl Literal {
         Self { scalar, text: text.into(), is_untyped: false }
     }
 
-    /// An untyped literal as a value of `kind`, if it spells one. Any other literal stays as it is.
+    /// Converts an untyped literal to a value of `kind`, if its text parses as one. Any other literal is unchanged.
     pub fn for_column(&self, kind: &ColumnType) -> Self {
         let scalar = match kind {
             _ if !self.is_untyped => None,
@@ -94,7 +94,7 @@ impl Literal {
         )
     }
 
-    /// None for a list or an object.
+    /// Converts a JSON scalar. Returns `None` for a list or an object.
     pub fn of_json(value: &serde_json::Value) -> Option<Self> {
         let scalar = match value {
             serde_json::Value::Null => Scalar::Null,
@@ -116,7 +116,8 @@ impl Literal {
         }
     }
 
-    /// The value for a text column. YAML 1.1 makes a boolean of a bare `NO`, but there it is Norway.
+    /// The value as text, if it can be text. YAML 1.1 reads an unquoted `NO` as a boolean, but in a text column it is
+    /// Norway's country code.
     pub fn as_text(&self) -> Option<&str> {
         let is_text = match self.scalar {
             Scalar::Text => true,
@@ -146,7 +147,7 @@ impl Literal {
     }
 }
 
-/// None where a JSON number would lose digits.
+/// Converts to a JSON number, or returns `None` if that would lose digits.
 fn json_number(number: &Number) -> Option<serde_json::Number> {
     let exact = number.exact()?;
     let json: serde_json::Number = exact.to_plain_string().parse().ok()?;

@@ -1,20 +1,21 @@
 //! Paths into nested columns: `address.city`, `items[0].sku`, and `items[].sku` or `items.sku` for every item.
 //!
-//! A key may itself hold dots, so a path is not split in advance: each level takes off the key that it has.
+//! A key may itself contain dots, so a path is not split in advance. Instead, each level strips the key that it has
+//! from the front of the path.
 
 use crate::model::ColumnType;
 
-/// Each name that `path` could lead into, the longest first, with the rest of the path.
+/// Splits `path` into each possible root column and the rest of the path, with the longest root first.
 pub fn roots(path: &str) -> impl Iterator<Item = (&str, &str)> {
     path.rmatch_indices(['.', '[']).map(|(at, _)| path.split_at(at))
 }
 
-/// Whether `path` is `column`, or leads into it.
+/// Whether `path` is `column` itself or a path into it.
 pub fn is_within(path: &str, column: &str) -> bool {
     strip_key(path, column).is_some()
 }
 
-/// `items[0].sku` and `items.0.sku` both give `items.sku`.
+/// Removes the list indexes from a path: `items[0].sku` and `items.0.sku` both give `items.sku`.
 pub fn without_list_steps(path: &str) -> String {
     let mut steps = path.split(['.', '[', ']']);
     let root = steps.next();
@@ -26,17 +27,17 @@ fn strip_key<'p>(path: &'p str, key: &str) -> Option<&'p str> {
     path.strip_prefix(key).filter(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
 }
 
-/// What is left of the path inside an object's `key`, if it goes there.
+/// The rest of the path after the object key `key`, or `None` if the path does not continue with that key.
 pub fn into_field<'p>(rest: &'p str, key: &str) -> Option<&'p str> {
     strip_key(rest.strip_prefix('.')?, key)
 }
 
-/// Of an object's keys, the place of the one that the path takes, and what is left of the path.
+/// Finds the longest of `keys` that the path continues with, and returns its index and the rest of the path.
 pub fn choose_field<'p, 'k>(rest: &'p str, keys: impl Iterator<Item = &'k str>) -> Option<(usize, &'p str)> {
     keys.enumerate().filter_map(|(index, key)| Some((index, into_field(rest, key)?))).min_by_key(|(_, left)| left.len())
 }
 
-/// The item of a list that the path takes, or None for all of them, and what is left of the path.
+/// Returns the list index that the path selects (`None` for every item) and the rest of the path.
 pub fn into_list(rest: &str) -> (Option<usize>, &str) {
     let step = match rest.split_at_checked(1) {
         Some(("[", inside)) => inside.split_once(']'),
@@ -51,7 +52,7 @@ pub fn into_list(rest: &str) -> (Option<usize>, &str) {
 }
 
 impl ColumnType {
-    /// The type at the end of a path, if this type says.
+    /// The type at the end of a path, if this type declares it.
     pub fn at_path(&self, rest: &str) -> Option<&Self> {
         match self {
             _ if rest.is_empty() => Some(self),

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 #[serde(into = "String", try_from = "String")]
 pub enum Tz {
     Iana(chrono_tz::Tz),
-    /// Only for offsets that the database has no name for, so that equal zones are equal values.
+    /// Used only for offsets that have no IANA name, so that equal zones compare equal.
     Fixed(FixedOffset),
 }
 

@@ -1,4 +1,4 @@
-//! Reads a type's name: Polars' own, or what pandas and databases call the same thing.
+//! Parses a type name: either the Polars name, or the pandas or SQL name of the same type.
 
 use crate::model::{ColumnType, TimeUnit, Zone};
 

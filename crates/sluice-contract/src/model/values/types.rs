@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::model::Tz;
 
-/// A column's type. A part left open (`None`, [`Zone::Any`]) fits every value of that part.
+/// A column's type. An unspecified parameter (`None`, [`Zone::Any`]) matches any value of that parameter.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum ColumnType {
     Null,
@@ -58,7 +58,7 @@ impl TimeUnit {
         }
     }
 
-    /// The length of one tick.
+    /// The length of one unit in nanoseconds.
     pub fn nanos(self) -> i64 {
         match self {
             Self::Milliseconds => 1_000_000,
@@ -67,7 +67,7 @@ impl TimeUnit {
         }
     }
 
-    /// The moment that many ticks after the start of 1970.
+    /// The instant that lies `ticks` units after the Unix epoch.
     pub fn moment(self, ticks: i64) -> Option<chrono::DateTime<chrono::Utc>> {
         let per_second = 1_000_000_000 / self.nanos();
         chrono::DateTime::from_timestamp(
@@ -103,7 +103,8 @@ impl ColumnType {
         super::type_name::parse(name).ok()
     }
 
-    /// Whether a column of the type `actual` is what this type asks for. Nothing widens.
+    /// Whether a column of the type `actual` matches this type. Types are never widened: `Int32` does not match
+    /// `Int64`.
     pub fn admits(&self, actual: &Self) -> bool {
         fn fits<T: PartialEq>(wanted: &Option<T>, actual: &Option<T>) -> bool {
             wanted.is_none() || wanted == actual
@@ -152,7 +153,7 @@ impl ColumnType {
         matches!(self, Self::String | Self::Categorical | Self::Enum)
     }
 
-    /// A date or a datetime.
+    /// Whether the type is a date or a datetime.
     pub fn is_dated(&self) -> bool {
         matches!(self, Self::Date | Self::Datetime { .. })
     }
@@ -161,12 +162,12 @@ impl ColumnType {
         matches!(self, Self::List(_) | Self::Array(_) | Self::Struct(_))
     }
 
-    /// Whether its values, when read from text, are kept as JSON.
+    /// Whether values of this type are stored as JSON when they are read from text.
     pub fn is_held_as_json(&self) -> bool {
         self.is_nested() || *self == Self::Json
     }
 
-    /// How many lists and structs lie within each other.
+    /// How deeply lists and structs are nested in this type.
     pub fn depth(&self) -> usize {
         match self {
             Self::List(Some(item)) | Self::Array(Some((item, _))) => 1 + item.depth(),

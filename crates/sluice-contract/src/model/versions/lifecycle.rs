@@ -1,4 +1,4 @@
-//! A version's way from draft to retired, and which version a name such as `latest` means along it.
+//! A version's lifecycle from draft to retired, and how a name such as `latest` resolves to a version.
 
 use std::fmt;
 
@@ -25,6 +25,7 @@ pub enum Status {
 impl Status {
     pub const ALL: [Self; 4] = [Self::Draft, Self::Active, Self::Deprecated, Self::Retired];
 
+    /// Whether a version with this status is released and not retired.
     pub fn is_live(self) -> bool {
         matches!(self, Self::Active | Self::Deprecated)
     }
@@ -58,7 +59,7 @@ impl Standing {
         Self { status: Status::Active, activated_at: Some(time), ..Self::DRAFT }
     }
 
-    /// None if there is no such step.
+    /// The state after a transition to `status`, or `None` if that transition is not allowed.
     pub fn moved_to(
         self,
         status: Status,
@@ -78,7 +79,7 @@ impl Standing {
     }
 }
 
-/// Enough of a version to choose among them.
+/// The fields of a stored version that are needed to resolve version names.
 #[derive(Debug, Clone)]
 pub struct VersionKey {
     pub id: i64,
@@ -108,10 +109,12 @@ impl<'a> Versions<'a> {
         self.0.iter().find(|key| key.version == wanted)
     }
 
-    /// `latest` and lines never mean a draft, and a retired version only where no other is left.
+    /// Resolves an exact version, `latest` or a prefix such as `1`. `latest` and prefixes never resolve to a draft, and
+    /// resolve to a retired version only if no live one matches.
     pub fn resolve(self, wanted: &str) -> Option<&'a VersionKey> {
         let among = |keys| Self::choose(keys, |versions| version::resolve(wanted, versions));
-        // By each line's head, so that deprecating a version never sends its line back to an older one.
+        // A major version counts as active if its newest live version is. Deprecating that version therefore never
+        // makes `latest` fall back to an older one with the same major version.
         let active = || {
             let heads = self.heads();
             let is_wanted =
@@ -124,7 +127,7 @@ impl<'a> Versions<'a> {
             .or_else(|| among(self.released()))
     }
 
-    /// The newest live version of each line that has one.
+    /// The newest live version of each major version that has one.
     pub fn heads(self) -> IndexMap<String, &'a VersionKey> {
         let mut lines = IndexMap::<_, Vec<_>>::new();
         self.live().into_iter().for_each(|key| lines.entry(version::line_of(&key.version)).or_default().push(key));
@@ -132,13 +135,13 @@ impl<'a> Versions<'a> {
         lines.into_iter().filter_map(head).collect()
     }
 
-    /// When the line's first version went live.
+    /// When the first release of the major version `line` was activated.
     pub fn went_live(self, line: &str) -> Option<DateTime<Utc>> {
         let own = self.0.iter().filter(|key| version::line_of(&key.version) == line);
         own.filter_map(|key| key.standing.activated_at).min()
     }
 
-    /// The last released version of each lower line that went live before `line` did, the most recent line first.
+    /// The last release of each lower major version that went live before `line` did, the most recent first.
     pub fn earlier_lines(self, line: &str) -> Vec<&'a VersionKey> {
         let mut lines = IndexMap::<_, Vec<_>>::new();
         self.released().into_iter().for_each(|key| lines.entry(version::line_of(&key.version)).or_default().push(key));
@@ -154,7 +157,8 @@ impl<'a> Versions<'a> {
             .collect()
     }
 
-    /// The version whose promises a new one must keep: that of its own line which consumers are on, if there is one.
+    /// The version that `new` must be compatible with: the preceding live version with the same major version, or else
+    /// the preceding released version.
     pub fn predecessor(self, new: &str) -> Option<&'a VersionKey> {
         let among = |mut keys: Vec<&'a VersionKey>| {
             keys.retain(|key| key.version != new);
@@ -165,7 +169,8 @@ impl<'a> Versions<'a> {
             .or_else(|| among(self.released()))
     }
 
-    /// An exact version, or else the live ones of a line.
+    /// The versions that `wanted` names: an exact version, or else all live versions with that prefix, or else the one
+    /// that [`Self::resolve`] finds.
     pub fn named_by(self, wanted: &str) -> Vec<&'a VersionKey> {
         let in_line: Vec<_> = self.live().into_iter().filter(|key| version::is_in_line(&key.version, wanted)).collect();
         if self.exact(wanted).is_none() && !in_line.is_empty() {

@@ -1,10 +1,10 @@
-//! Version numbers: their order, their lines, and what a step between two of them says.
+//! Version numbers: their order, their major versions (called lines), and the size of the bump between two of them.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub const LATEST: &str = "latest";
-/// The line of the versions that have no number.
+/// The name that stands in for the major version of versions that have no number.
 pub const LABELS: &str = "labels";
 
 /// The size of a change, or of a step between version numbers.
@@ -39,7 +39,7 @@ impl NumericVersion {
         (!prerelease || numbers.len() == 3).then_some(Self { numbers, prerelease })
     }
 
-    /// Its place among versions, in which `1.2` is `1.2.0` and a prerelease comes before its release.
+    /// The key by which versions are ordered. `1.2` equals `1.2.0`, and a prerelease comes before its release.
     fn sort_key(&self) -> (Vec<u64>, bool) {
         let mut numbers = self.numbers.clone();
         numbers.resize(numbers.len().max(3), 0);
@@ -47,14 +47,15 @@ impl NumericVersion {
     }
 }
 
-/// Major, minor and patch. None for a label, and for a calendar version such as `2026.03`.
+/// Parses the major, minor and patch numbers. Returns `None` for a label, and for a calendar version such as `2026.03`.
 fn semantic(version: &str) -> Option<[u64; 3]> {
     let core = version.split(['-', '+']).next()?;
     let has_leading_zero = core.trim_start_matches('v').split('.').any(|part| part.len() > 1 && part.starts_with('0'));
     NumericVersion::parse(version).filter(|_| !has_leading_zero)?.sort_key().0.try_into().ok()
 }
 
-/// The numbers that a version such as `1.0.1b`, `1.01.0` or `1.0.1.5` starts with. None unless there are two.
+/// The numbers that a version such as `1.0.1b`, `1.01.0` or `1.0.1.5` starts with. Returns `None` unless there are at
+/// least two.
 fn leading_numbers(version: &str) -> Option<[u64; 3]> {
     let bare = version.trim_start_matches(['v', 'V']);
     let digits = bare.split(|c: char| !c.is_ascii_digit() && c != '.').next()?;
@@ -62,7 +63,8 @@ fn leading_numbers(version: &str) -> Option<[u64; 3]> {
     Some([numbers.next()?, numbers.next()?, numbers.next().unwrap_or(0)])
 }
 
-/// What the step says of the changes. None unless the old one is a semantic release, and the new one has numbers.
+/// The size of change that the step from `old` to `new` declares. Returns `None` unless `old` is a semantic release and
+/// `new` has numbers.
 pub fn declared_bump(old: &str, new: &str) -> Option<Bump> {
     let (old, new) = (
         semantic(old).filter(|_| NumericVersion::parse(old).is_some_and(|old| !old.prerelease))?,
@@ -72,7 +74,7 @@ pub fn declared_bump(old: &str, new: &str) -> Option<Bump> {
     Some(first_to_differ.map_or(Bump::None, |part| [Bump::Major, Bump::Minor, Bump::Patch][part]))
 }
 
-/// The lowest version that is this far from `old`.
+/// The lowest version that is at least a `bump` above `old`.
 pub fn bumped(old: &str, bump: Bump) -> Option<String> {
     let [major, minor, patch] = semantic(old)?.map(u128::from);
     Some(match bump {
@@ -82,12 +84,12 @@ pub fn bumped(old: &str, bump: Bump) -> Option<String> {
     })
 }
 
-/// Its major number.
+/// The version's major number, or [`LABELS`] if it has none.
 pub fn line_of(version: &str) -> String {
     NumericVersion::parse(version).map_or_else(|| LABELS.to_owned(), |version| version.numbers[0].to_string())
 }
 
-/// For a line such as `1` or `1.2`.
+/// Whether `version` starts with the prefix `line`, such as `1` or `1.2`. Versions without a number match [`LABELS`].
 pub fn is_in_line(version: &str, line: &str) -> bool {
     match (NumericVersion::parse(version), NumericVersion::parse(line).filter(|line| line.numbers.len() < 3)) {
         (Some(version), Some(line)) => version.numbers.starts_with(&line.numbers),
@@ -101,7 +103,7 @@ pub fn resolve(wanted: &str, versions: &[&str]) -> Option<usize> {
         return Some(exact);
     }
     if wanted == LATEST {
-        // Labels have no order but that of their arrival, so they count only where no version has a number.
+        // Labels are ordered only by registration, so they count only if no version has a number.
         return highest(versions, |_| true).or(versions.len().checked_sub(1));
     }
     let line = NumericVersion::parse(wanted).filter(|line| line.numbers.len() < 3)?;
@@ -125,7 +127,7 @@ pub fn next_number(versions: &[&str]) -> String {
     (u128::from(majors.max().unwrap_or(0)) + 1).to_string()
 }
 
-/// A prerelease counts only where no release does.
+/// The index of the highest eligible version. A prerelease is chosen only if no release is eligible.
 fn highest(versions: &[&str], eligible: impl Fn(&NumericVersion) -> bool) -> Option<usize> {
     let numbered =
         versions.iter().enumerate().filter_map(|(index, version)| Some((index, NumericVersion::parse(version)?)));

@@ -24,8 +24,8 @@ impl Compatibility {
 #[derive(Debug, Clone, Default)]
 pub struct Versioning {
     pub compatibility: Compatibility,
-    /// The least time from setting a sunset to that sunset.
+    /// The minimum time between setting a sunset and the sunset itself.
     pub sunset_notice: Option<TimeDelta>,
-    /// Whether the text calls itself a draft.
+    /// Whether the contract declares itself a draft.
     pub is_draft: bool,
 }
