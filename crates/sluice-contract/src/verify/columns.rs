@@ -1,8 +1,8 @@
 //! Holds a job's columns to those that the contract declares.
 
 use super::ViolationType::{self, *};
-use super::job::{Change, Column, Nulls, Origin, Stored, Write};
-use super::relation::same;
+use super::job::{Change, Column, Nullability, Origin, StoredTable, Write};
+use super::relation::eq_ignore_case;
 use super::{DerivedColumn, Findings, Sides, Violation, nested, types};
 use crate::model::{ColumnType, Dataset, SchemaColumn};
 
@@ -25,29 +25,29 @@ impl Sides<'_> {
 }
 
 /// Presence and types. `given` are the names that every new row has a value for, if rows are added.
-fn schema(
-    sides: &Sides,
+fn check_schema(
+    context: &Sides,
     dataset: &Dataset,
     (columns, given): (&[Column], Option<Vec<&str>>),
     [missing, mistyped, extra]: [ViolationType; 3],
-    found: &mut Findings,
+    findings: &mut Findings,
 ) {
     let (name, declared) = (&dataset.name, declared(dataset));
     let is_needed = |column: &&&SchemaColumn| !dataset.is_optional(&column.name);
     for column in declared
         .iter()
         .filter(is_needed)
-        .filter(|column| given.as_ref().is_some_and(|given| !given.iter().any(|one| same(one, &column.name))))
+        .filter(|column| given.as_ref().is_some_and(|given| !given.iter().any(|one| eq_ignore_case(one, &column.name))))
     {
         let remedy = format!("add a column named {}", column.name);
-        found.add(
+        findings.add(
             Violation::new(missing, format!("{name} lacks the required column `{}`", column.name), remedy)
                 .of_column(&column.name),
         );
     }
     for column in columns {
-        let Some(wanted) = declared.iter().find(|wanted| same(&wanted.name, &column.name)) else {
-            sides.undeclared(extra, dataset, &column.name).into_iter().for_each(|violation| found.add(violation));
+        let Some(wanted) = declared.iter().find(|wanted| eq_ignore_case(&wanted.name, &column.name)) else {
+            context.undeclared(extra, dataset, &column.name).into_iter().for_each(|violation| findings.add(violation));
             continue;
         };
         let Some(expected) = wanted.known_types().next().map(types::name) else { continue };
@@ -71,54 +71,56 @@ fn schema(
             }
             None => Violation::unproved(format!("the type of {subject} cannot be derived"), remedy),
         };
-        found.add(violation.of_column(&wanted.name));
+        findings.add(violation.of_column(&wanted.name));
     }
 }
 
 /// Only events show what an input really has. SQL takes the contract's word.
-pub fn of_input(sides: &Sides, input: &Dataset, read: &Stored, found: &mut Findings) {
+pub fn check_input(context: &Sides, input: &Dataset, read: &StoredTable, findings: &mut Findings) {
     if let Some(columns) = &read.columns {
         let given = columns.iter().map(|column| column.name.as_str()).collect();
-        schema(
-            sides,
+        check_schema(
+            context,
             input,
             (columns, Some(given)),
             [MissingInputField, InputFieldTypeMismatch, UndeclaredInputColumn],
-            found,
+            findings,
         );
     }
 }
 
 /// Without a list of columns, a value without a name gets that of its place, and any other must have that name.
-fn name_by_position(output: &Dataset, keys: &[String], columns: &mut [Column], found: &mut Findings) {
+fn name_by_position(output: &Dataset, keys: &[String], columns: &mut [Column], findings: &mut Findings) {
     // Partition keys come last, and one with a fixed value takes no place.
-    let key_place = |name: &str| keys.iter().position(|key| same(key, name));
-    let (fixed, placed): (Vec<_>, Vec<_>) = columns
+    let key_index = |name: &str| keys.iter().position(|key| eq_ignore_case(key, name));
+    let (fixed, positional): (Vec<_>, Vec<_>) = columns
         .iter_mut()
-        .partition(|column| key_place(&column.name).is_some() && column.kind == Some(ColumnType::Null));
-    let mut places = declared(output);
-    places.retain(|wanted| !fixed.iter().any(|column| same(&column.name, &wanted.name)));
-    places.sort_by_key(|wanted| key_place(&wanted.name));
+        .partition(|column| key_index(&column.name).is_some() && column.kind == Some(ColumnType::Null));
+    let mut expected_order = declared(output);
+    expected_order.retain(|wanted| !fixed.iter().any(|column| eq_ignore_case(&column.name, &wanted.name)));
+    expected_order.sort_by_key(|wanted| key_index(&wanted.name));
     let mut is_in_order = true;
-    for (column, wanted) in placed.into_iter().zip(places) {
+    for (column, wanted) in positional.into_iter().zip(expected_order) {
         if column.name.is_empty() {
             column.name.clone_from(&wanted.name);
         }
-        is_in_order &= same(&column.name, &wanted.name);
+        is_in_order &= eq_ignore_case(&column.name, &wanted.name);
     }
     if !is_in_order {
         let message = format!("INSERT goes by position, and the columns are not in the order of {}", output.name);
-        found.add(Violation::unproved(message, "name the columns: INSERT INTO table (a, b) SELECT …"));
+        findings.add(Violation::unproved(message, "name the columns: INSERT INTO table (a, b) SELECT …"));
     }
 }
 
-pub fn of_output(sides: &Sides, output: &Dataset, write: &Write, found: &mut Findings) -> Vec<DerivedColumn> {
-    for origin in &write.steps.undeclared {
-        match sides.undeclared(UndeclaredInputColumn, sides.source(origin), &origin.column) {
-            Some(violation) => found.add(violation),
-            None => {
-                found.leave_unchecked(format!("whether {} has a column `{}`", sides.source(origin).name, origin.column))
-            }
+pub fn check_output(context: &Sides, output: &Dataset, write: &Write, findings: &mut Findings) -> Vec<DerivedColumn> {
+    for origin in &write.operations.undeclared {
+        match context.undeclared(UndeclaredInputColumn, context.source(origin), &origin.column) {
+            Some(violation) => findings.add(violation),
+            None => findings.leave_unchecked(format!(
+                "whether {} has a column `{}`",
+                context.source(origin).name,
+                origin.column
+            )),
         }
     }
     let mut columns = match (&write.change, &write.target.columns) {
@@ -126,47 +128,51 @@ pub fn of_output(sides: &Sides, output: &Dataset, write: &Write, found: &mut Fin
         (_, Some(columns)) => columns.clone(),
         (_, None) => {
             let remedy = "list them in place of `*`, or send the output's `schema` facet";
-            found.add(Violation::unproved(format!("the columns of {} cannot be told", output.name), remedy));
+            findings.add(Violation::unproved(format!("the columns of {} cannot be told", output.name), remedy));
             return Vec::new();
         }
     };
     if write.change == Change::RowsByPosition {
-        name_by_position(output, write.partition_keys.as_deref().unwrap_or_default(), &mut columns, found);
+        name_by_position(output, write.partition_keys.as_deref().unwrap_or_default(), &mut columns, findings);
     }
     let given = match &write.change {
         Change::Update(_) => None,
         Change::Merge { inserted, .. } => inserted.as_ref().map(|names| names.iter().map(String::as_str).collect()),
         _ => Some(columns.iter().map(|column| column.name.as_str()).collect()),
     };
-    schema(
-        sides,
+    check_schema(
+        context,
         output,
         (&columns, given),
         [MissingOutputField, OutputFieldTypeMismatch, UndeclaredOutputColumn],
-        found,
+        findings,
     );
     for column in &columns {
         if write.change == Change::Definition {
-            nested::hold_definition(output, column, found);
+            nested::check_definition(output, column, findings);
             continue;
         }
-        nested::hold(sides, output, column, found);
-        nullability(output, column, found);
-        flow(sides, output, column, found);
+        nested::check(context, output, column, findings);
+        check_nullability(output, column, findings);
+        check_origins(context, output, column, findings);
     }
     let derived = |column: Column| DerivedColumn {
         kind: column.kind.as_ref().map(types::name),
-        nullable: (column.nulls != Nulls::Unknown).then_some(column.nulls == Nulls::Possible),
-        from: column.origins.iter().map(|origin| format!("{}.{}", sides.source(origin).name, origin.column)).collect(),
+        nullable: (column.nulls != Nullability::Unknown).then_some(column.nulls == Nullability::Possible),
+        from: column
+            .origins
+            .iter()
+            .map(|origin| format!("{}.{}", context.source(origin).name, origin.column))
+            .collect(),
         name: column.name,
     };
     columns.into_iter().map(derived).collect()
 }
 
-fn nullability(output: &Dataset, column: &Column, found: &mut Findings) {
+fn check_nullability(output: &Dataset, column: &Column, findings: &mut Findings) {
     let Some(wanted) = declared(output)
         .into_iter()
-        .find(|wanted| same(&wanted.name, &column.name) && output.forbids_nulls(&wanted.name))
+        .find(|wanted| eq_ignore_case(&wanted.name, &column.name) && output.forbids_nulls(&wanted.name))
     else {
         return;
     };
@@ -175,37 +181,37 @@ fn nullability(output: &Dataset, column: &Column, found: &mut Findings) {
         "use COALESCE, or WHERE … IS NOT NULL; an event needs its `sql` facet",
     );
     let violation = match column.nulls {
-        Nulls::Never => return,
-        Nulls::Unknown => Violation::unproved(format!("nothing shows that {subject} is never null"), remedy),
-        Nulls::Possible => Violation::new(
+        Nullability::Never => return,
+        Nullability::Unknown => Violation::unproved(format!("nothing shows that {subject} is never null"), remedy),
+        Nullability::Possible => Violation::new(
             OutputFieldNullabilityMismatch,
             format!("{subject} can be null, which the contract forbids"),
             remedy,
         )
         .between("not null", "nullable"),
     };
-    found.add(violation.of_column(&wanted.name));
+    findings.add(violation.of_column(&wanted.name));
 }
 
-fn flow(sides: &Sides, output: &Dataset, column: &Column, found: &mut Findings) {
+fn check_origins(context: &Sides, output: &Dataset, column: &Column, findings: &mut Findings) {
     let (subject, is_marked) = (format!("`{}` of {}", column.name, output.name), output.is_sensitive(&column.name));
     for origin in &column.origins {
-        let (input, from) = (sides.source(origin), &origin.column);
+        let (input, from) = (context.source(origin), &origin.column);
         if input.is_sensitive(from) && !is_marked {
-            found.add(Violation::leak((input, from), (output, &column.name)));
+            findings.add(Violation::leak((input, from), (output, &column.name)));
         }
-        if sides.options.strict && input.storage.role().is_some_and(|role| same(role, "control")) {
+        if context.options.strict && input.storage.role().is_some_and(|role| eq_ignore_case(role, "control")) {
             let message = format!("the CONTROL input {} feeds {subject}", input.name);
-            found.add(
+            findings.add(
                 Violation::new(RoleConsistencyViolation, message, "use it only to filter or join")
                     .of_column(&column.name),
             );
         }
     }
-    if column.is_untraced && !is_marked && sides.inputs.iter().any(|input| input.has_sensitive_columns()) {
+    if column.has_unknown_origins && !is_marked && context.inputs.iter().any(|input| input.has_sensitive_columns()) {
         let remedy = "name the columns that it is made of, or send the `columnLineage` or `sql` facet";
         let unproved =
             Violation::unproved(format!("nothing shows that no sensitive column flows into {subject}"), remedy);
-        found.add(Violation { kind: OutputFieldSensitivityMismatch, ..unproved }.of_column(&column.name));
+        findings.add(Violation { kind: OutputFieldSensitivityMismatch, ..unproved }.of_column(&column.name));
     }
 }

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 
 use sqlparser::ast::{BinaryOperator, Expr, visit_expressions};
 
-use super::job::{Column, Nulls};
+use super::job::{Column, Nullability};
 use super::relation::{Relation, parts_of};
 
 /// The terms that must all be true.
@@ -47,7 +47,7 @@ pub fn equated(condition: &Expr, [left, right]: [&Relation; 2]) -> BTreeSet<Stri
 }
 
 /// Where `condition` is true, these columns are not null.
-pub fn narrow(relation: &mut Relation, condition: &Expr) {
+pub fn mark_not_null(relation: &mut Relation, condition: &Expr) {
     use BinaryOperator::{Eq, Gt, GtEq, Lt, LtEq, NotEq};
     let proved = conjuncts(condition).into_iter().flat_map(|term| match term {
         Expr::BinaryOp { left, op: Eq | NotEq | Lt | LtEq | Gt | GtEq, right } => vec![left, right],
@@ -57,8 +57,8 @@ pub fn narrow(relation: &mut Relation, condition: &Expr) {
         _ => Vec::new(),
     });
     for parts in proved.filter_map(|expr| parts_of(expr)) {
-        if let [only] = relation.places(&parts)[..] {
-            relation.members[only].column.nulls = Nulls::Never;
+        if let [only] = relation.indexes_of(&parts)[..] {
+            relation.members[only].column.nulls = Nullability::Never;
         }
     }
 }

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use sqlparser::ast::{self, BinaryOperator, CastKind, Expr, Query, UnaryOperator, Value, Visit, Visitor};
 
-use super::job::{Column, Nulls};
+use super::job::{Column, Nullability};
 use super::query::Planner;
 use super::relation::{Scope, parts_of};
 use super::types::{self, INTEGER, TIMESTAMP};
@@ -13,7 +13,7 @@ use crate::model::ColumnType;
 use crate::model::sql::function_name;
 
 /// Functions whose type does not depend on their arguments, and whether they are null only where an argument is.
-const FIXED: [(&str, bool, &str); 11] = [
+const FIXED_TYPE_FUNCTIONS: [(&str, bool, &str); 11] = [
     (
         "string",
         true,
@@ -70,9 +70,9 @@ impl Visitor for Operands<'_, '_, '_> {
         if self.depth == 2 {
             let result = self.planner.query(query, Some(self.scope));
             let columns: Vec<_> = result.columns().cloned().collect();
-            let any = Column::from(&columns, types::common(&columns), Nulls::Possible);
-            self.found.push(Column { is_untraced: any.is_untraced || result.is_open, ..any });
-            self.planner.within_expressions.absorb(&result.steps);
+            let any = Column::from(&columns, types::common(&columns), Nullability::Possible);
+            self.found.push(Column { has_unknown_origins: any.has_unknown_origins || result.is_open, ..any });
+            self.planner.expression_operations.merge_from(&result.operations);
         }
         ControlFlow::Continue(())
     }
@@ -93,15 +93,15 @@ fn number(expr: &Expr) -> Option<&str> {
 
 fn constant(value: &Value) -> Column {
     let kind = match value {
-        Value::Null => return Column::from(&[], Some(ColumnType::Null), Nulls::Possible),
+        Value::Null => return Column::from(&[], Some(ColumnType::Null), Nullability::Possible),
         // To some engines `$2` is the second column.
-        Value::Placeholder(name) => return Column { is_untraced: name.starts_with('$'), ..Column::default() },
+        Value::Placeholder(name) => return Column { has_unknown_origins: name.starts_with('$'), ..Column::default() },
         Value::Number(_, true) => Some(ColumnType::INT64),
         Value::Number(digits, _) => types::of_number(digits),
         Value::Boolean(_) => Some(ColumnType::Boolean),
         other => other.clone().into_string().map(|_| ColumnType::String),
     };
-    Column::from(&[], kind, Nulls::Never)
+    Column::from(&[], kind, Nullability::Never)
 }
 
 impl Planner<'_> {
@@ -109,7 +109,7 @@ impl Planner<'_> {
         if let Some(parts) = parts_of(expr) {
             return self.column(&parts, scope);
         }
-        self.deeper(|planner| {
+        self.with_depth_limit(|planner| {
             let mut operands = Operands { planner, scope, depth: 0, found: Vec::new() };
             let _ = expr.visit(&mut operands);
             derive(expr, &operands.found, scope.has_groups)
@@ -121,16 +121,17 @@ impl Planner<'_> {
             return listed;
         }
         let unlisted = scope.relations().find_map(|relation| relation.unlisted(parts)).unwrap_or_else(|| {
-            self.obstacle(
+            self.add_blocker(
                 format!("no table of the query has the column `{}`", parts.join(".")),
                 "check its name and its table's alias",
             );
             Column::default()
         });
-        self.within_expressions.undeclared.extend(unlisted.origins.iter().cloned());
+        self.expression_operations.undeclared.extend(unlisted.origins.iter().cloned());
         // The name may stand for a whole row, or be a pattern.
-        let may_hold_secrets = unlisted.origins.iter().any(|origin| self.sides.source(origin).has_sensitive_columns());
-        Column { is_untraced: unlisted.is_untraced || may_hold_secrets, ..unlisted }
+        let may_hold_secrets =
+            unlisted.origins.iter().any(|origin| self.context.source(origin).has_sensitive_columns());
+        Column { has_unknown_origins: unlisted.has_unknown_origins || may_hold_secrets, ..unlisted }
     }
 }
 
@@ -146,7 +147,9 @@ fn derive(expr: &Expr, operands: &[Column], has_groups: bool) -> Column {
         Expr::Cast { kind: CastKind::Cast | CastKind::DoubleColon, data_type, .. } => {
             strict(engine_type(&data_type.to_string()))
         }
-        Expr::Cast { data_type, .. } => Column::from(operands, engine_type(&data_type.to_string()), Nulls::Possible),
+        Expr::Cast { data_type, .. } => {
+            Column::from(operands, engine_type(&data_type.to_string()), Nullability::Possible)
+        }
         Expr::Substring { .. } | Expr::Trim { .. } | Expr::Overlay { .. } => strict(Some(ColumnType::String)),
         Expr::Position { .. } => strict(Some(INTEGER)),
         Expr::Extract { field, .. } => {
@@ -161,7 +164,7 @@ fn derive(expr: &Expr, operands: &[Column], has_groups: bool) -> Column {
         Expr::Case { operand, else_result, .. } => {
             let (pairs, otherwise) = operands[usize::from(operand.is_some())..].as_chunks::<2>();
             let results: Vec<_> = pairs.iter().map(|[_, result]| result).chain(otherwise).cloned().collect();
-            let nulls = if else_result.is_some() { Column::nulls_of_any(&results) } else { Nulls::Possible };
+            let nulls = if else_result.is_some() { Column::nulls_of_any(&results) } else { Nullability::Possible };
             Column::from(operands, types::common(&results), nulls)
         }
         Expr::UnaryOp { op: UnaryOperator::Not, .. }
@@ -179,8 +182,8 @@ fn derive(expr: &Expr, operands: &[Column], has_groups: bool) -> Column {
         | Expr::IsNotFalse(_)
         | Expr::IsDistinctFrom(..)
         | Expr::IsNotDistinctFrom(..)
-        | Expr::Exists { .. } => Column::from(operands, Some(ColumnType::Boolean), Nulls::Never),
-        _ => Column::from(operands, None, Nulls::Unknown),
+        | Expr::Exists { .. } => Column::from(operands, Some(ColumnType::Boolean), Nullability::Never),
+        _ => Column::from(operands, None, Nullability::Unknown),
     }
 }
 
@@ -195,11 +198,11 @@ fn binary(operator: &BinaryOperator, written: [&Expr; 2], operands: &[Column]) -
         number(written[1]).and_then(|digits| digits.parse::<f64>().ok()).is_none_or(|divisor| divisor == 0.0);
     let (kind, nulls) = match operator {
         Plus | Minus | Multiply => (computed(), nulls),
-        Divide | Modulo => (computed(), if may_be_zero { Nulls::Possible } else { nulls }),
+        Divide | Modulo => (computed(), if may_be_zero { Nullability::Possible } else { nulls }),
         StringConcat => (Some(ColumnType::String), nulls),
-        Spaceship => (Some(ColumnType::Boolean), Nulls::Never),
+        Spaceship => (Some(ColumnType::Boolean), Nullability::Never),
         Eq | NotEq | Lt | LtEq | Gt | GtEq | And | Or | Xor => (Some(ColumnType::Boolean), nulls),
-        _ => (None, Nulls::Unknown),
+        _ => (None, Nullability::Unknown),
     };
     Column::from(operands, kind, nulls)
 }
@@ -216,27 +219,27 @@ fn call(function: &ast::Function, operands: &[Column], has_groups: bool) -> Colu
     let arguments =
         if plain.len() == written.len() && !written.is_empty() { &operands[..plain.len()] } else { operands };
     let (first, any_null) = (arguments.first().and_then(|first| first.kind.clone()), Column::nulls_of_any(arguments));
-    let all_null = arguments.iter().map(|argument| argument.nulls).min().unwrap_or(Nulls::Unknown);
+    let all_null = arguments.iter().map(|argument| argument.nulls).min().unwrap_or(Nullability::Unknown);
     let has_rows = function.filter.is_none()
         && match &function.over {
             Some(ast::WindowType::WindowSpec(window)) => window.window_frame.is_none(),
             Some(_) => false,
             None => has_groups,
         };
-    let of_group = if has_rows { any_null } else { Nulls::Possible };
+    let of_group = if has_rows { any_null } else { Nullability::Possible };
     let typed = |function, places| first.as_ref().and_then(|kind| types::of_function(function, kind, places));
     let (kind, nulls) = match name.as_str() {
         // How many there are tells no value.
         "count" | "count_if" | "approx_count_distinct" => {
-            return Column::from(&[], Some(ColumnType::INT64), Nulls::Never);
+            return Column::from(&[], Some(ColumnType::INT64), Nullability::Never);
         }
-        "row_number" | "rank" | "dense_rank" | "ntile" => return Column::from(&[], Some(INTEGER), Nulls::Never),
+        "row_number" | "rank" | "dense_rank" | "ntile" => return Column::from(&[], Some(INTEGER), Nullability::Never),
         "sum" => (typed("sum", None), of_group),
         "avg" | "mean" => (typed("avg", None), of_group),
         "min" | "max" | "first" | "last" | "first_value" | "last_value" | "any_value" | "bool_and" | "bool_or" => {
             (first, of_group)
         }
-        "lag" | "lead" | "nullif" | "min_by" | "max_by" | "mode" => (first, Nulls::Possible),
+        "lag" | "lead" | "nullif" | "min_by" | "max_by" | "mode" => (first, Nullability::Possible),
         "abs" => (first, any_null),
         "round" | "bround" => {
             (typed("round", plain.get(1).map_or(Some(0), |places| number(places)?.parse().ok())), any_null)
@@ -250,17 +253,21 @@ fn call(function: &ast::Function, operands: &[Column], has_groups: bool) -> Colu
         "concat_ws" => (Some(ColumnType::String), Column::nulls_of_any(&arguments[..arguments.len().min(1)])),
         "date" | "to_date" | "to_timestamp" => {
             let kind = if name == "to_timestamp" { TIMESTAMP } else { ColumnType::Date };
-            (Some(kind), if first.is_some_and(|from| from.is_dated()) { any_null } else { Nulls::Possible })
+            (Some(kind), if first.is_some_and(|from| from.is_dated()) { any_null } else { Nullability::Possible })
         }
-        _ => match FIXED.iter().find(|(.., names)| names.split_whitespace().any(|known| known == name)) {
-            Some((kind, is_strict, _)) => (engine_type(kind), if *is_strict { any_null } else { Nulls::Possible }),
-            None => (None, Nulls::Unknown),
-        },
+        _ => {
+            match FIXED_TYPE_FUNCTIONS.iter().find(|(.., names)| names.split_whitespace().any(|known| known == name)) {
+                Some((kind, is_strict, _)) => {
+                    (engine_type(kind), if *is_strict { any_null } else { Nullability::Possible })
+                }
+                None => (None, Nullability::Unknown),
+            }
+        }
     };
     let column = Column::from(arguments, kind, nulls);
     // A `*` brings in columns that have not been looked at.
     let has_star =
         written.iter().any(|argument| matches!(argument, Unnamed(other) if !matches!(other, FunctionArgExpr::Expr(_))));
     let names_columns_in_text = matches!(name.as_str(), "columns" | "identifier");
-    Column { is_untraced: column.is_untraced || has_star || names_columns_in_text, ..column }
+    Column { has_unknown_origins: column.has_unknown_origins || has_star || names_columns_in_text, ..column }
 }

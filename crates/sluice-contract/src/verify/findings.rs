@@ -157,7 +157,7 @@ impl Findings {
         }
     }
 
-    pub(super) fn fail_what_was_not_checked(&mut self) {
+    pub(super) fn fail_unchecked(&mut self) {
         for what in std::mem::take(&mut self.not_checked) {
             self.add(Violation::unsupported(
                 format!("{what} cannot be checked"),

@@ -3,21 +3,21 @@
 use std::collections::BTreeSet;
 
 use super::Violation;
-use super::place::Place;
+use super::location::Location;
 use crate::model::ColumnType;
 
 #[derive(Debug, Default)]
 pub struct Job {
     pub writes: Vec<Write>,
     /// What keeps it from being understood. With any, nothing is said to be missing.
-    pub obstacles: Vec<Violation>,
+    pub blockers: Vec<Violation>,
 }
 
 /// A table or path, with what the transformation shows of it. None is what it does not show.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Stored {
+pub struct StoredTable {
     /// All the names that it goes by.
-    pub places: Vec<Place>,
+    pub locations: Vec<Location>,
     pub format: Option<String>,
     pub catalog: Option<Catalog>,
     pub columns: Option<Vec<Column>>,
@@ -28,7 +28,7 @@ pub enum Catalog {
     /// It is reached by its path.
     None,
     Table {
-        name: Option<Place>,
+        name: Option<Location>,
         technology: Option<String>,
     },
 }
@@ -36,15 +36,15 @@ pub enum Catalog {
 #[derive(Debug, Default)]
 pub struct Write {
     /// Without places for a bare SELECT.
-    pub target: Stored,
+    pub target: StoredTable,
     pub change: Change,
     pub save_mode: Option<&'static str>,
     pub partition_keys: Option<Vec<String>>,
-    pub steps: Steps,
+    pub operations: Operations,
     /// Whether `steps` has only the reads, as for an event without its SQL.
     pub is_opaque: bool,
     /// Whether the contract has a rule for this way of changing rows in place, and so expects it.
-    pub is_foreseen: bool,
+    pub is_expected: bool,
 }
 
 /// Column names are in lower case.
@@ -73,8 +73,8 @@ pub enum Change {
 
 /// What lies on the way to a relation. Column names are in lower case.
 #[derive(Debug, Clone, Default)]
-pub struct Steps {
-    pub reads: Vec<Stored>,
+pub struct Operations {
+    pub reads: Vec<StoredTable>,
     pub groupings: BTreeSet<BTreeSet<String>>,
     /// The columns that each join equates.
     pub joins: BTreeSet<BTreeSet<String>>,
@@ -84,8 +84,8 @@ pub struct Steps {
     pub undeclared: BTreeSet<Origin>,
 }
 
-impl Steps {
-    pub fn absorb(&mut self, other: &Self) {
+impl Operations {
+    pub fn merge_from(&mut self, other: &Self) {
         let new: Vec<_> = other.reads.iter().filter(|read| !self.reads.contains(read)).cloned().collect();
         self.reads.extend(new);
         self.groupings.extend(other.groupings.iter().cloned());
@@ -97,7 +97,7 @@ impl Steps {
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Nulls {
+pub enum Nullability {
     Never,
     #[default]
     Unknown,
@@ -116,23 +116,23 @@ pub struct Column {
     /// Empty for an expression without an alias.
     pub name: String,
     pub kind: Option<ColumnType>,
-    pub nulls: Nulls,
+    pub nulls: Nullability,
     pub origins: BTreeSet<Origin>,
     /// Whether `origins` may lack some.
-    pub is_untraced: bool,
+    pub has_unknown_origins: bool,
     /// The name of the table's column that it is, if nothing has been done to it.
     pub stored_name: Option<String>,
 }
 
 impl Column {
     /// Computed from `operands`.
-    pub fn from(operands: &[Self], kind: Option<ColumnType>, nulls: Nulls) -> Self {
+    pub fn from(operands: &[Self], kind: Option<ColumnType>, nulls: Nullability) -> Self {
         let origins = operands.iter().flat_map(|operand| operand.origins.iter().cloned()).collect();
         Self {
             kind,
             nulls,
             origins,
-            is_untraced: operands.iter().any(|operand| operand.is_untraced),
+            has_unknown_origins: operands.iter().any(|operand| operand.has_unknown_origins),
             ..Self::default()
         }
     }
@@ -148,8 +148,8 @@ impl Column {
         }
     }
 
-    pub fn nulls_of_any(operands: &[Self]) -> Nulls {
-        operands.iter().map(|operand| operand.nulls).max().unwrap_or(Nulls::Never)
+    pub fn nulls_of_any(operands: &[Self]) -> Nullability {
+        operands.iter().map(|operand| operand.nulls).max().unwrap_or(Nullability::Never)
     }
 
     /// What a rule may call it.

@@ -3,9 +3,9 @@
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::job::{Catalog, Change, Column, Job, Origin, Steps, Stored, Write};
-use super::place::Place;
-use super::relation::same;
+use super::job::{Catalog, Change, Column, Job, Operations, Origin, StoredTable, Write};
+use super::location::Location;
+use super::relation::eq_ignore_case;
 use super::{Options, Sides, Violation, statement};
 use crate::dialect::engine_type;
 
@@ -53,49 +53,52 @@ fn datasets(events: &[Value], side: &str) -> Vec<Value> {
 }
 
 /// A name in an object store is a path, and any other a table.
-fn place(dataset: &Value) -> Place {
+fn location(dataset: &Value) -> Location {
     let (namespace, name) = (text(&dataset["namespace"]), text(&dataset["name"]));
     let is_store = ["s3", "gs", "abfs", "wasb", "hdfs", "dbfs"]
         .iter()
         .any(|scheme| namespace.starts_with(scheme) && namespace.contains("://"));
     match () {
-        () if dataset["type"] == "TABLE" => Place::Table(name.to_owned()),
-        () if is_store => Place::Path(format!("{}/{}", namespace.trim_end_matches('/'), name.trim_start_matches('/'))),
-        () if namespace.starts_with("file") || name.contains('/') => Place::Path(name.to_owned()),
-        () => Place::Table(name.to_owned()),
+        () if dataset["type"] == "TABLE" => Location::Table(name.to_owned()),
+        () if is_store => {
+            Location::Path(format!("{}/{}", namespace.trim_end_matches('/'), name.trim_start_matches('/')))
+        }
+        () if namespace.starts_with("file") || name.contains('/') => Location::Path(name.to_owned()),
+        () => Location::Table(name.to_owned()),
     }
 }
 
-fn stored(dataset: &Value) -> Stored {
+fn stored(dataset: &Value) -> StoredTable {
     let facets = &dataset["facets"];
-    let places: Vec<_> = [dataset].into_iter().chain(items(&facets["symlinks"]["identifiers"])).map(place).collect();
+    let locations: Vec<_> =
+        [dataset].into_iter().chain(items(&facets["symlinks"]["identifiers"])).map(location).collect();
     let (name, technology) = (
-        places.iter().find(|place| matches!(place, Place::Table(_))).cloned(),
+        locations.iter().find(|location| matches!(location, Location::Table(_))).cloned(),
         facets["catalog"]["framework"].as_str(),
     );
     let column = |field: &Value| Column {
         name: text(&field["name"]).to_owned(),
         kind: engine_type(text(&field["type"])),
-        is_untraced: true,
+        has_unknown_origins: true,
         ..Column::default()
     };
     // A table format is told beside the format of its files.
     let layer = facets["storage"]["storageLayer"]
         .as_str()
         .filter(|layer| ["delta", "iceberg", "hudi"].contains(&&*layer.to_lowercase()));
-    Stored {
+    StoredTable {
         format: layer.or(facets["storage"]["fileFormat"].as_str()).map(str::to_lowercase),
         catalog: (name.is_some() || technology.is_some())
             .then(|| Catalog::Table { name, technology: technology.map(str::to_owned) }),
         columns: facets["schema"]["fields"].as_array().map(|fields| fields.iter().map(column).collect()),
-        places,
+        locations,
     }
 }
 
 /// `inputs` are as the events tell them, since a column's lineage may name one by its path alone.
-fn trace(column: &mut Column, lineage: &Value, inputs: &[Stored], sides: &Sides) {
+fn apply_column_lineage(column: &mut Column, lineage: &Value, inputs: &[StoredTable], context: &Sides) {
     let Some((_, sources)) =
-        lineage["fields"].as_object().into_iter().flatten().find(|(name, _)| same(name, &column.name))
+        lineage["fields"].as_object().into_iter().flatten().find(|(name, _)| eq_ignore_case(name, &column.name))
     else {
         return;
     };
@@ -104,21 +107,24 @@ fn trace(column: &mut Column, lineage: &Value, inputs: &[Stored], sides: &Sides)
         ways.is_empty() || ways.iter().any(|way| way["type"] != "INDIRECT" && way["masking"] != true)
     };
     let origin = |source: &Value| {
-        let input = inputs.iter().find(|input| input.places.contains(&place(source)))?;
-        Some(Origin { input: sides.find(&sides.inputs, &input.places)?, column: text(&source["field"]).to_owned() })
+        let input = inputs.iter().find(|input| input.locations.contains(&location(source)))?;
+        Some(Origin {
+            input: context.find(&context.inputs, &input.locations)?,
+            column: text(&source["field"]).to_owned(),
+        })
     };
     if let Some(origins) = items(&sources["inputFields"]).filter(flows).map(origin).collect::<Option<Vec<_>>>() {
         column.origins.extend(origins);
-        column.is_untraced = false;
+        column.has_unknown_origins = false;
     }
 }
 
-pub fn job_of(json: &str, sides: &Sides) -> Job {
+pub fn job_of(json: &str, context: &Sides) -> Job {
     let events = match events_of(json) {
         Ok(events) => events,
         Err(cause) => {
             return Job {
-                obstacles: vec![Violation::unproved(cause, "send a run's COMPLETE event, or all its events")],
+                blockers: vec![Violation::unproved(cause, "send a run's COMPLETE event, or all its events")],
                 ..Job::default()
             };
         }
@@ -129,29 +135,31 @@ pub fn job_of(json: &str, sides: &Sides) -> Job {
     let write = |dataset: &Value| {
         let (mut target, facets) = (stored(dataset), &dataset["facets"]);
         // What the SQL shows fills in what events do not carry. It may be a bare query, if there is one output.
-        let output = sides.find(&sides.outputs, &target.places);
+        let output = context.find(&context.outputs, &target.locations);
         let options = Options {
-            dataset: output.filter(|_| outputs.len() == 1).map(|output| sides.outputs[output].name.clone()),
-            ..sides.options.clone()
+            dataset: output.filter(|_| outputs.len() == 1).map(|output| context.outputs[output].name.clone()),
+            ..context.options.clone()
         };
-        let of_sql = Sides::new(sides.inputs.clone(), sides.outputs.clone(), &options);
-        let planned =
-            sql.map(|sql| statement::job_of(sql, &of_sql)).filter(|job| job.obstacles.is_empty()).unwrap_or_default();
+        let sql_context = Sides::new(context.inputs.clone(), context.outputs.clone(), &options);
+        let planned = sql
+            .map(|sql| statement::job_of(sql, &sql_context))
+            .filter(|job| job.blockers.is_empty())
+            .unwrap_or_default();
         let mut planned: Vec<_> = planned
             .writes
             .into_iter()
-            .filter(|write| output.is_some() && of_sql.output_at(&write.target.places) == output)
+            .filter(|write| output.is_some() && sql_context.output_at(&write.target.locations) == output)
             .collect();
         let planned =
             planned.pop().filter(|_| planned.is_empty()).unwrap_or(Write { is_opaque: true, ..Write::default() });
 
         for column in target.columns.iter_mut().flatten() {
             if let Some(derived) =
-                planned.target.columns.iter().flatten().find(|derived| same(&derived.name, &column.name))
+                planned.target.columns.iter().flatten().find(|derived| eq_ignore_case(&derived.name, &column.name))
             {
                 *column = Column { kind: column.kind.take().or(derived.kind.clone()), ..derived.clone() };
             }
-            trace(column, &facets["columnLineage"], &reads, sides);
+            apply_column_lineage(column, &facets["columnLineage"], &reads, context);
         }
         let change = if planned.change == Change::RowsByPosition && target.columns.is_some() {
             Change::Rows
@@ -163,12 +171,18 @@ pub fn job_of(json: &str, sides: &Sides) -> Job {
             "TRUNCATE" | "DROP" => (Change::Delete { has_condition: false }, None),
             _ => (change, planned.save_mode),
         };
-        let target = Stored {
+        let target = StoredTable {
             columns: target.columns.or(planned.target.columns),
             format: target.format.or(planned.target.format),
             ..target
         };
-        Write { target, change, save_mode, steps: Steps { reads: reads.clone(), ..planned.steps }, ..planned }
+        Write {
+            target,
+            change,
+            save_mode,
+            operations: Operations { reads: reads.clone(), ..planned.operations },
+            ..planned
+        }
     };
-    Job { writes: outputs.iter().map(write).collect(), obstacles: Vec::new() }
+    Job { writes: outputs.iter().map(write).collect(), blockers: Vec::new() }
 }

@@ -9,8 +9,8 @@ mod expr;
 mod findings;
 mod job;
 mod lineage;
+mod location;
 mod nested;
-mod place;
 mod query;
 mod relation;
 mod rules;
@@ -84,7 +84,7 @@ impl<'c> Sides<'c> {
     }
 
     pub fn findings_of_sql(&self, sql: &str) -> Findings {
-        compare::all(self, &statement::job_of(sql, self))
+        compare::check_job(self, &statement::job_of(sql, self))
     }
 }
 
@@ -102,18 +102,18 @@ pub fn verify(
         return Err(ScopeError::Dataset("`dataset` must name one of the contract's outputs".to_owned()));
     }
     let options = Options { dataset: chosen.map(|dataset| dataset.name.clone()), ..options };
-    let sides = Sides::new(inputs, outputs, &options);
+    let context = Sides::new(inputs, outputs, &options);
     let is_json = text.trim_start().starts_with(['{', '[']) && !text.trim_start().starts_with("{{");
     let (kind, mut job) = if is_json {
-        (Kind::Openlineage, lineage::job_of(text, &sides))
+        (Kind::Openlineage, lineage::job_of(text, &context))
     } else {
-        (Kind::Sql, statement::job_of(text, &sides))
+        (Kind::Sql, statement::job_of(text, &context))
     };
-    job.writes.iter_mut().for_each(|write| write.is_foreseen = rules::foresee(contract, &write.change));
-    let mut findings = compare::all(&sides, &job);
-    rules::hold(contract, &job, &mut findings);
+    job.writes.iter_mut().for_each(|write| write.is_expected = rules::expects_change(contract, &write.change));
+    let mut findings = compare::check_job(&context, &job);
+    rules::check(contract, &job, &mut findings);
     if options.strict {
-        findings.fail_what_was_not_checked();
+        findings.fail_unchecked();
     }
     Ok(Verification {
         id: Uuid::now_v7(),

@@ -1,7 +1,7 @@
 //! Holds the fields within an output's column to the contract. Only a definition or a whole copy shows them.
 
 use super::job::{Column, Origin};
-use super::relation::same;
+use super::relation::eq_ignore_case;
 use super::{Findings, Sides, Violation, ViolationType, types};
 use crate::model::values::path;
 use crate::model::{ColumnType, Dataset, SchemaColumn};
@@ -9,50 +9,50 @@ use crate::model::{ColumnType, Dataset, SchemaColumn};
 /// Each with its path from `column` on.
 fn fields_within<'d>(dataset: &'d Dataset, column: &str) -> impl Iterator<Item = (&'d SchemaColumn, &'d str)> {
     dataset.schema().into_iter().flat_map(|schema| &schema.columns).filter_map(move |field| {
-        path::roots(&field.name).find(|(root, _)| same(root, column)).map(|(_, rest)| (field, rest))
+        path::roots(&field.name).find(|(root, _)| eq_ignore_case(root, column)).map(|(_, rest)| (field, rest))
     })
 }
 
 /// Whether `given` promises all that `wanted` does.
 fn provides((input, given): (&Dataset, &SchemaColumn), (output, wanted): (&Dataset, &SchemaColumn)) -> bool {
-    let may_lack = |dataset: &Dataset, name: &str| dataset.columns.get(name).is_some_and(|meaning| meaning.optional);
+    let is_optional = |dataset: &Dataset, name: &str| dataset.columns.get(name).is_some_and(|meaning| meaning.optional);
     let is_admitted = |kind: &ColumnType| wanted.known_types().any(|wanted| wanted.admits(kind));
     (wanted.known_types().next().is_none() || given.only_type().is_some_and(is_admitted))
-        && (may_lack(output, &wanted.name) || !may_lack(input, &given.name))
+        && (is_optional(output, &wanted.name) || !is_optional(input, &given.name))
         && (!output.forbids_nulls_within(&wanted.name) || input.forbids_nulls_within(&given.name))
 }
 
-pub fn hold(sides: &Sides, output: &Dataset, column: &Column, found: &mut Findings) {
+pub fn check(context: &Sides, output: &Dataset, column: &Column, findings: &mut Findings) {
     if column.kind == Some(ColumnType::Null) {
         return;
     }
-    let is_copy = column.stored_name.is_some() && !column.is_untraced && !column.origins.is_empty();
+    let is_copy = column.stored_name.is_some() && !column.has_unknown_origins && !column.origins.is_empty();
     for (wanted, rest) in fields_within(output, &column.name) {
         let has_it = |origin: &Origin| {
-            let input = sides.source(origin);
+            let input = context.source(origin);
             fields_within(input, &origin.column)
-                .any(|(given, own)| same(own, rest) && provides((input, given), (output, wanted)))
+                .any(|(given, own)| eq_ignore_case(own, rest) && provides((input, given), (output, wanted)))
         };
         if !is_copy || !column.origins.iter().all(has_it) {
             let message = format!("nothing shows that `{}` of {} is as the contract says", wanted.name, output.name);
             let remedy = "copy the column from an input that declares the field alike, or declare only the column";
-            found.add(Violation::unproved(message, remedy).of_column(&wanted.name));
+            findings.add(Violation::unproved(message, remedy).of_column(&wanted.name));
         }
     }
     // One marked field makes its whole column count as marked, which must not cover the others.
     for origin in column.origins.iter().filter(|_| is_copy && output.is_sensitive(&column.name)) {
-        let input = sides.source(origin);
+        let input = context.source(origin);
         for (field, rest) in fields_within(input, &origin.column) {
             let copy = format!("{}{rest}", column.name);
             if input.is_sensitive(&field.name) && !output.is_sensitive(&copy) {
-                found.add(Violation::leak((input, &field.name), (output, &copy)));
+                findings.add(Violation::leak((input, &field.name), (output, &copy)));
             }
         }
     }
 }
 
 /// In a table's definition, the column's type shows its fields.
-pub fn hold_definition(output: &Dataset, column: &Column, found: &mut Findings) {
+pub fn check_definition(output: &Dataset, column: &Column, findings: &mut Findings) {
     for (wanted, rest) in fields_within(output, &column.name) {
         let subject = format!("`{}` of {}", wanted.name, output.name);
         let fits = |actual: &ColumnType| {
@@ -71,6 +71,6 @@ pub fn hold_definition(output: &Dataset, column: &Column, found: &mut Findings) 
                 "write the field into the column's type, as in STRUCT<name: STRING>",
             ),
         };
-        found.add(violation.of_column(&wanted.name));
+        findings.add(violation.of_column(&wanted.name));
     }
 }

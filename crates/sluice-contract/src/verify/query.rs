@@ -5,62 +5,65 @@ use std::ops::ControlFlow;
 
 use sqlparser::ast::{self, Expr, GroupByExpr, ObjectName, Query, Select, SelectItem, SetExpr};
 
-use super::conditions::{named_in, narrow};
-use super::job::{Column, Nulls, Steps};
-use super::relation::{Member, Relation, Scope, parts_of, same};
+use super::conditions::{mark_not_null, named_in};
+use super::job::{Column, Nullability, Operations};
+use super::relation::{Member, Relation, Scope, eq_ignore_case, parts_of};
 use super::{Sides, Violation};
 
-const DEEPEST: usize = 300;
+const MAX_DEPTH: usize = 300;
 pub const MAX_COLUMNS: usize = 10_000;
 
 pub struct Planner<'p> {
-    pub sides: &'p Sides<'p>,
+    pub context: &'p Sides<'p>,
     /// Temporary views and `WITH` tables, the innermost last.
-    pub named: Vec<(String, Relation)>,
+    pub named_tables: Vec<(String, Relation)>,
     /// What `USE` has chosen.
     pub schema: Option<String>,
     /// What expressions have added to the steps of the query that is being planned.
-    pub within_expressions: Steps,
-    pub obstacles: Vec<Violation>,
+    pub expression_operations: Operations,
+    pub blockers: Vec<Violation>,
     depth: usize,
 }
 
-pub fn words(name: &ObjectName) -> Vec<String> {
+pub fn name_parts(name: &ObjectName) -> Vec<String> {
     name.0.iter().map(|part| part.as_ident().map_or_else(|| part.to_string(), |name| name.value.clone())).collect()
 }
 
-pub fn last_word(name: &ObjectName) -> String {
-    words(name).pop().unwrap_or_default()
+pub fn last_name_part(name: &ObjectName) -> String {
+    name_parts(name).pop().unwrap_or_default()
 }
 
 impl<'p> Planner<'p> {
-    pub fn new(sides: &'p Sides<'p>) -> Self {
+    pub fn new(context: &'p Sides<'p>) -> Self {
         Self {
-            sides,
-            named: Vec::new(),
+            context,
+            named_tables: Vec::new(),
             schema: None,
-            within_expressions: Steps::default(),
-            obstacles: Vec::new(),
+            expression_operations: Operations::default(),
+            blockers: Vec::new(),
             depth: 0,
         }
     }
 
-    pub fn obstacle(&mut self, message: impl Into<String>, remediation: &str) {
-        self.obstacles.push(Violation::unproved(message, remediation));
+    pub fn add_blocker(&mut self, message: impl Into<String>, remediation: &str) {
+        self.blockers.push(Violation::unproved(message, remediation));
     }
 
-    pub fn beyond(&mut self, what: impl std::fmt::Display) -> Relation {
+    pub fn unsupported(&mut self, what: impl std::fmt::Display) -> Relation {
         let what: String = what.to_string().chars().take(60).collect();
-        self.obstacle(
+        self.add_blocker(
             format!("`{what}` is beyond what Sluice can follow"),
             "write it with plain tables, joins and columns",
         );
         Relation::open()
     }
 
-    pub fn deeper<T: Default>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
-        if self.depth == DEEPEST {
-            self.obstacle(format!("the statement is nested more than {DEEPEST} deep"), "split it into temporary views");
+    pub fn with_depth_limit<T: Default>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        if self.depth == MAX_DEPTH {
+            self.add_blocker(
+                format!("the statement is nested more than {MAX_DEPTH} deep"),
+                "split it into temporary views",
+            );
             return T::default();
         }
         self.depth += 1;
@@ -70,26 +73,26 @@ impl<'p> Planner<'p> {
     }
 
     pub fn query(&mut self, query: &Query, outer: Option<&Scope>) -> Relation {
-        let known = self.named.len();
-        self.name_tables(query, outer);
+        let known = self.named_tables.len();
+        self.register_ctes(query, outer);
         let relation = self.set(&query.body, outer);
-        self.named.truncate(known);
+        self.named_tables.truncate(known);
         relation
     }
 
-    pub fn name_tables(&mut self, query: &Query, outer: Option<&Scope>) {
+    pub fn register_ctes(&mut self, query: &Query, outer: Option<&Scope>) {
         if query.with.as_ref().is_some_and(|with| with.recursive) || !query.pipe_operators.is_empty() {
-            self.beyond(query);
+            self.unsupported(query);
         }
         for table in query.with.iter().flat_map(|with| &with.cte_tables) {
-            let relation = self.query(&table.query, outer).named("", Some(&table.alias));
-            self.named.push((table.alias.name.value.clone(), relation));
+            let relation = self.query(&table.query, outer).aliased("", Some(&table.alias));
+            self.named_tables.push((table.alias.name.value.clone(), relation));
         }
     }
 
     fn set(&mut self, set: &SetExpr, outer: Option<&Scope>) -> Relation {
-        let around = std::mem::take(&mut self.within_expressions);
-        let mut relation = self.deeper(|planner| match set {
+        let around = std::mem::take(&mut self.expression_operations);
+        let mut relation = self.with_depth_limit(|planner| match set {
             SetExpr::Select(select) => planner.select(select, outer),
             SetExpr::Query(query) => planner.query(query, outer),
             SetExpr::Values(values) => planner.values(values, &Scope::new(&Relation::default(), outer)),
@@ -98,7 +101,7 @@ impl<'p> Planner<'p> {
             {
                 let (mut left, right) = (planner.set(left, outer), planner.set(right, outer));
                 if left.is_open || right.is_open || left.members.len() != right.members.len() {
-                    planner.obstacle(
+                    planner.add_blocker(
                         format!("the two sides of a {op} do not show the same number of columns"),
                         "list the same columns on each",
                     );
@@ -108,43 +111,43 @@ impl<'p> Planner<'p> {
                 {
                     member.column = Column::any_of(&[member.column.clone(), other.clone()]);
                 }
-                left.steps.absorb(&right.steps);
+                left.operations.merge_from(&right.operations);
                 left
             }
-            other => planner.beyond(other),
+            other => planner.unsupported(other),
         });
-        relation.steps.absorb(&std::mem::replace(&mut self.within_expressions, around));
+        relation.operations.merge_from(&std::mem::replace(&mut self.expression_operations, around));
         relation
     }
 
     pub fn values(&mut self, values: &ast::Values, scope: &Scope) -> Relation {
         let rows: Vec<Vec<_>> =
             values.rows.iter().map(|row| row.iter().map(|expr| self.expr(expr, scope)).collect()).collect();
-        let column = |place| Column::any_of(&rows.iter().filter_map(|row| row.get(place).cloned()).collect::<Vec<_>>());
+        let column = |index| Column::any_of(&rows.iter().filter_map(|row| row.get(index).cloned()).collect::<Vec<_>>());
         Relation::of((0..rows.iter().map(Vec::len).max().unwrap_or(0)).map(column))
     }
 
     pub fn filter(&mut self, relation: &mut Relation, condition: &Expr, outer: Option<&Scope>) {
         self.expr(condition, &Scope::new(relation, outer));
         let named = named_in(condition, relation);
-        relation.steps.filtered.extend(named.iter().flat_map(Column::names));
-        narrow(relation, condition);
+        relation.operations.filtered.extend(named.iter().flat_map(Column::names));
+        mark_not_null(relation, condition);
     }
 
     fn select(&mut self, select: &Select, outer: Option<&Scope>) -> Relation {
         if select.into.is_some() || select.exclude.is_some() || !select.connect_by.is_empty() {
-            return self.beyond(select);
+            return self.unsupported(select);
         }
         let mut from = self.from(&select.from, outer);
         for view in &select.lateral_views {
             let source = self.expr(&view.lateral_view, &Scope::new(&from, outer));
             let column = |name: &ast::Ident| Column {
                 name: name.value.clone(),
-                ..Column::from(std::slice::from_ref(&source), None, Nulls::Unknown)
+                ..Column::from(std::slice::from_ref(&source), None, Nullability::Unknown)
             };
             from.extend(
                 Relation::of(view.lateral_col_alias.iter().map(column))
-                    .named(&last_word(&view.lateral_view_name), None),
+                    .aliased(&last_name_part(&view.lateral_view_name), None),
             );
         }
         select.prewhere.iter().chain(&select.selection).for_each(|condition| self.filter(&mut from, condition, outer));
@@ -157,11 +160,14 @@ impl<'p> Planner<'p> {
         let mut result = Relation::default();
         select.projection.iter().for_each(|item| self.project(item, &scope, &mut result));
         if result.members.len() > MAX_COLUMNS {
-            return self.beyond(select);
+            return self.unsupported(select);
         }
         // A row of totals has a null for a whole expression, whatever its operands are.
         if has_totals && !keys.iter().all(|key| groups_by_columns(key, &from)) {
-            result.members.iter_mut().for_each(|member| member.column.nulls = member.column.nulls.max(Nulls::Unknown));
+            result
+                .members
+                .iter_mut()
+                .for_each(|member| member.column.nulls = member.column.nulls.max(Nullability::Unknown));
         }
         let named = keys
             .iter()
@@ -171,8 +177,8 @@ impl<'p> Planner<'p> {
         // These may name a column of either.
         from.members.extend(result.members.iter().map(|member| Member { is_hidden: true, ..member.clone() }));
         select.having.iter().chain(&select.qualify).for_each(|condition| self.filter(&mut from, condition, outer));
-        from.steps.groupings.extend(Some(grouped).filter(|_| !has_totals));
-        Relation { steps: from.steps, ..result }
+        from.operations.groupings.extend(Some(grouped).filter(|_| !has_totals));
+        Relation { operations: from.operations, ..result }
     }
 
     fn project(&mut self, item: &SelectItem, scope: &Scope, result: &mut Relation) {
@@ -183,15 +189,16 @@ impl<'p> Planner<'p> {
             }
             SelectItem::Wildcard(options) => (None, options),
             SelectItem::QualifiedWildcard(ast::SelectItemQualifiedWildcardKind::ObjectName(name), options) => {
-                (Some(last_word(name)), options)
+                (Some(last_name_part(name)), options)
             }
-            other => return result.extend(self.beyond(other)),
+            other => return result.extend(self.unsupported(other)),
         };
-        let (from, is_its) = (scope.relation, |name: &str| table.as_ref().is_none_or(|table| same(table, name)));
+        let (from, is_its) =
+            (scope.relation, |name: &str| table.as_ref().is_none_or(|table| eq_ignore_case(table, name)));
         let is_table =
             from.members.iter().any(|member| is_its(&member.table)) || from.tables.iter().any(|(name, _)| is_its(name));
         if !is_table || options.opt_ilike.is_some() || options.opt_replace.is_some() || options.opt_rename.is_some() {
-            return result.extend(self.beyond(item));
+            return result.extend(self.unsupported(item));
         }
         let excepted = options
             .opt_except
@@ -201,12 +208,12 @@ impl<'p> Planner<'p> {
             ast::ExcludeSelectItem::Single(name) => std::slice::from_ref(name),
             ast::ExcludeSelectItem::Multiple(names) => names,
         });
-        let left_out: Vec<_> = excepted.map(|name| name.value.clone()).chain(excluded.map(last_word)).collect();
+        let left_out: Vec<_> = excepted.map(|name| name.value.clone()).chain(excluded.map(last_name_part)).collect();
         let is_shown = |member: &&Member| {
             let is_own_copy = table.is_some() && !member.column.name.contains('.');
             is_its(&member.table)
                 && (!member.is_hidden || is_own_copy)
-                && !left_out.iter().any(|name| same(name, &member.column.name))
+                && !left_out.iter().any(|name| eq_ignore_case(name, &member.column.name))
         };
         result.extend(Relation::of(from.members.iter().filter(is_shown).map(|member| member.column.clone())));
         let is_unlisted =

@@ -2,7 +2,7 @@
 
 use sqlparser::ast::{Expr, TableAlias};
 
-use super::job::{Column, Nulls, Origin, Steps};
+use super::job::{Column, Nullability, Operations, Origin};
 use crate::model::Dataset;
 
 #[derive(Debug, Clone, Default)]
@@ -12,7 +12,7 @@ pub struct Relation {
     pub tables: Vec<(String, Option<usize>)>,
     /// Whether `*` stands for columns that nobody has listed.
     pub is_open: bool,
-    pub steps: Steps,
+    pub operations: Operations,
 }
 
 #[derive(Debug, Clone)]
@@ -33,7 +33,7 @@ pub fn parts_of(expr: &Expr) -> Option<Vec<&str>> {
     }
 }
 
-pub fn same(one: &str, other: &str) -> bool {
+pub fn eq_ignore_case(one: &str, other: &str) -> bool {
     one.eq_ignore_ascii_case(other) || !one.is_ascii() && one.to_lowercase() == other.to_lowercase()
 }
 
@@ -57,9 +57,9 @@ impl Relation {
             let name = declared.name.clone();
             let column = Column {
                 kind: declared.only_type().cloned(),
-                nulls: if dataset.forbids_nulls(&name) { Nulls::Never } else { Nulls::Possible },
+                nulls: if dataset.forbids_nulls(&name) { Nullability::Never } else { Nullability::Possible },
                 origins: input.map(|input| Origin { input, column: name.clone() }).into_iter().collect(),
-                is_untraced: false,
+                has_unknown_origins: false,
                 stored_name: Some(name.clone()),
                 name,
             };
@@ -72,7 +72,7 @@ impl Relation {
         }
     }
 
-    pub fn named(mut self, name: &str, alias: Option<&TableAlias>) -> Self {
+    pub fn aliased(mut self, name: &str, alias: Option<&TableAlias>) -> Self {
         let name = alias.map_or(name, |alias| &alias.name.value);
         self.members.iter_mut().for_each(|member| name.clone_into(&mut member.table));
         self.tables.iter_mut().for_each(|(table, _)| name.clone_into(table));
@@ -88,55 +88,64 @@ impl Relation {
     }
 
     /// The members that a name may mean.
-    pub fn places(&self, parts: &[&str]) -> Vec<usize> {
+    pub fn indexes_of(&self, parts: &[&str]) -> Vec<usize> {
         let at = |start: usize| {
             let (name, table) = (parts[start..].join("."), start.checked_sub(1).map(|before| parts[before]));
             let fits = |member: &Member| {
-                same(&member.column.name, &name) && table.is_none_or(|table| same(&member.table, table))
+                eq_ignore_case(&member.column.name, &name)
+                    && table.is_none_or(|table| eq_ignore_case(&member.table, table))
             };
             let (hidden, shown): (Vec<_>, Vec<_>) = (0..self.members.len())
-                .filter(|place| fits(&self.members[*place]))
-                .partition(|place| self.members[*place].is_hidden);
+                .filter(|index| fits(&self.members[*index]))
+                .partition(|index| self.members[*index].is_hidden);
             if shown.is_empty() { hidden } else { shown }
         };
-        (0..parts.len()).map(at).find(|places| !places.is_empty()).unwrap_or_default()
+        (0..parts.len()).map(at).find(|indexes| !indexes.is_empty()).unwrap_or_default()
     }
 
     /// A listed column, or a field within one.
     pub fn listed(&self, parts: &[&str]) -> Option<Column> {
         let at = |end: usize| {
-            self.places(&parts[..end]).into_iter().map(|place| self.members[place].column.clone()).collect::<Vec<_>>()
+            self.indexes_of(&parts[..end])
+                .into_iter()
+                .map(|index| self.members[index].column.clone())
+                .collect::<Vec<_>>()
         };
         let (end, found) = (1..=parts.len()).rev().map(|end| (end, at(end))).find(|(_, found)| !found.is_empty())?;
         Some(match end == parts.len() {
             true => Column::any_of(&found),
-            false => Column { name: parts[parts.len() - 1].to_owned(), ..Column::from(&found, None, Nulls::Unknown) },
+            false => {
+                Column { name: parts[parts.len() - 1].to_owned(), ..Column::from(&found, None, Nullability::Unknown) }
+            }
         })
     }
 
     /// A column that one of its tables may have without listing it.
     pub fn unlisted(&self, parts: &[&str]) -> Option<Column> {
         let (name, qualifier) = (*parts.last()?, parts.len().checked_sub(2).map(|before| parts[before]));
-        let tables: Vec<_> =
-            self.tables.iter().filter(|(table, _)| qualifier.is_none_or(|wanted| same(table, wanted))).collect();
+        let tables: Vec<_> = self
+            .tables
+            .iter()
+            .filter(|(table, _)| qualifier.is_none_or(|wanted| eq_ignore_case(table, wanted)))
+            .collect();
         // Where a table of unknown columns is at hand, the name is taken to be one of its.
         let inputs = tables
             .iter()
             .map(|(_, input)| Some(Origin { input: (*input)?, column: name.to_owned() }))
             .collect::<Option<_>>();
-        let (name, is_untraced) = (name.to_owned(), inputs.is_none());
+        let (name, has_unknown_origins) = (name.to_owned(), inputs.is_none());
         let column = Column {
             stored_name: Some(name.clone()),
             name,
             origins: inputs.unwrap_or_default(),
-            is_untraced,
+            has_unknown_origins,
             ..Column::default()
         };
         (!tables.is_empty()).then_some(column)
     }
 
     pub fn make_nullable(&mut self) {
-        self.members.iter_mut().for_each(|member| member.column.nulls = Nulls::Possible);
+        self.members.iter_mut().for_each(|member| member.column.nulls = Nullability::Possible);
     }
 
     /// Side by side.
@@ -144,7 +153,7 @@ impl Relation {
         self.members.extend(other.members);
         self.tables.extend(other.tables);
         self.is_open |= other.is_open;
-        self.steps.absorb(&other.steps);
+        self.operations.merge_from(&other.operations);
     }
 }
 

@@ -38,7 +38,7 @@ fn rules_of(contract: &Contract) -> impl Iterator<Item = &serde_json::Value> {
     contract.governance.get("rules").and_then(|rules| rules.as_array()).into_iter().flatten()
 }
 
-pub fn foresee(contract: &Contract, change: &Change) -> bool {
+pub fn expects_change(contract: &Contract, change: &Change) -> bool {
     rules_of(contract).filter_map(|rule| PlanRule::deserialize(&rule["type"]).ok()).any(|rule| {
         matches!(
             (rule, change),
@@ -49,7 +49,7 @@ pub fn foresee(contract: &Contract, change: &Change) -> bool {
     })
 }
 
-pub fn hold(contract: &Contract, job: &Job, found: &mut Findings) {
+pub fn check(contract: &Contract, job: &Job, findings: &mut Findings) {
     for rule in rules_of(contract) {
         let name = rule["type"].as_str().unwrap_or_default();
         let columns = rule["columns"]
@@ -59,8 +59,8 @@ pub fn hold(contract: &Contract, job: &Job, found: &mut Findings) {
             .filter_map(|column| Some(column.as_str()?.to_lowercase()))
             .collect();
         let is_custom = contract.governance.get("customRuleTypes").is_some_and(|classes| classes.get(name).is_some());
-        let is_hidden = !job.obstacles.is_empty() || job.writes.iter().any(|write| write.is_opaque);
-        let unshown = Violation::unproved(
+        let is_hidden = !job.blockers.is_empty() || job.writes.iter().any(|write| write.is_opaque);
+        let unverifiable = Violation::unproved(
             format!("the rule {name} needs the whole SQL to be understood"),
             "send SQL that Sluice can follow; in an event, as its `sql` facet",
         );
@@ -79,12 +79,14 @@ pub fn hold(contract: &Contract, job: &Job, found: &mut Findings) {
                 vec![Violation::unsupported(format!("the rule {name} is not known, so it was not checked"), remedy)]
             }
             Ok(MergeCondition | ForbidUnconditionalDelete | AllowedUpdateColumns) if is_hidden => {
-                vec![Violation { kind: RuleUnverifiableDml, ..unshown }]
+                vec![Violation { kind: RuleUnverifiableDml, ..unverifiable }]
             }
-            Ok(_) if is_hidden => vec![unshown],
-            Ok(rule) => job.writes.iter().filter_map(|write| breach(rule, &columns, write)).collect(),
+            Ok(_) if is_hidden => vec![unverifiable],
+            Ok(rule) => job.writes.iter().filter_map(|write| violation_of(rule, &columns, write)).collect(),
         };
-        violations.into_iter().for_each(|violation| found.add(Violation { rule: Some(name.to_owned()), ..violation }));
+        violations
+            .into_iter()
+            .for_each(|violation| findings.add(Violation { rule: Some(name.to_owned()), ..violation }));
     }
 }
 
@@ -92,7 +94,11 @@ fn listed<'n>(names: impl IntoIterator<Item = &'n String>) -> String {
     names.into_iter().map(String::as_str).collect::<Vec<_>>().join(", ")
 }
 
-fn breach(rule: PlanRule, columns: &BTreeSet<String>, Write { change, steps, .. }: &Write) -> Option<Violation> {
+fn violation_of(
+    rule: PlanRule,
+    columns: &BTreeSet<String>,
+    Write { change, operations, .. }: &Write,
+) -> Option<Violation> {
     let (all, adds_rows) =
         (listed(columns), matches!(change, Change::Rows | Change::RowsByPosition | Change::Merge { .. }));
     let none_has_all = |sets: &BTreeSet<BTreeSet<String>>| adds_rows && !sets.iter().any(|set| columns.is_subset(set));
@@ -115,27 +121,27 @@ fn breach(rule: PlanRule, columns: &BTreeSet<String>, Write { change, steps, .. 
                 format!("set only {all}"),
             )
         }
-        (RequiredGroupBy, _) if none_has_all(&steps.groupings) => Violation::new(
+        (RequiredGroupBy, _) if none_has_all(&operations.groupings) => Violation::new(
             RuleRequiredGroupByViolation,
             format!("no aggregate groups by {all}"),
             format!("add GROUP BY {all}"),
         ),
-        (ForbidCrossJoin, _) if steps.has_cross_join => Violation::new(
+        (ForbidCrossJoin, _) if operations.has_cross_join => Violation::new(
             RuleCrossJoinViolation,
             "a join is CROSS, or has no condition between its sides",
             "write JOIN … ON with the tables' keys",
         ),
-        (RequiredJoinColumns, _) if none_has_all(&steps.joins) => Violation::new(
+        (RequiredJoinColumns, _) if none_has_all(&operations.joins) => Violation::new(
             RuleRequiredJoinColumnsViolation,
             format!("no join equates {all}"),
             format!("equate {all} across one join's two sides, joined by AND"),
         ),
-        (RequiredFilterColumns, _) if adds_rows && !columns.is_subset(&steps.filtered) => {
-            let lacking = listed(columns.difference(&steps.filtered));
+        (RequiredFilterColumns, _) if adds_rows && !columns.is_subset(&operations.filtered) => {
+            let missing = listed(columns.difference(&operations.filtered));
             Violation::new(
                 RuleRequiredFilterColumnsViolation,
-                format!("no filter names {lacking}"),
-                format!("add a WHERE on {lacking}"),
+                format!("no filter names {missing}"),
+                format!("add a WHERE on {missing}"),
             )
         }
         _ => return None,

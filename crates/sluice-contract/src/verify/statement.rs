@@ -6,19 +6,19 @@ use sqlparser::parser::Parser;
 
 use super::Sides;
 use super::conditions::{equated, named_in};
-use super::job::{Change, Column, Job, Nulls, Stored, Write};
-use super::place::Place;
-use super::query::{Planner, last_word, words};
-use super::relation::{Relation, Scope, parts_of, same};
+use super::job::{Change, Column, Job, Nullability, StoredTable, Write};
+use super::location::Location;
+use super::query::{Planner, last_name_part, name_parts};
+use super::relation::{Relation, Scope, eq_ignore_case, parts_of};
 use super::tables::file;
 use crate::dialect::engine_type;
 
 /// Syntax trees are walked recursively, so their size is bounded.
-const LONGEST: usize = 256 << 10;
+const MAX_SQL_BYTES: usize = 256 << 10;
 
 fn parse(sql: &str) -> Result<Vec<Statement>, String> {
-    if sql.len() > LONGEST {
-        return Err(format!("it is longer than {LONGEST} bytes"));
+    if sql.len() > MAX_SQL_BYTES {
+        return Err(format!("it is longer than {MAX_SQL_BYTES} bytes"));
     }
     let others: [&dyn Dialect; 4] = [&SparkSqlDialect, &HiveDialect {}, &PostgreSqlDialect {}, &BigQueryDialect];
     Parser::parse_sql(&GenericDialect, sql).or_else(|error| {
@@ -27,36 +27,37 @@ fn parse(sql: &str) -> Result<Vec<Statement>, String> {
     })
 }
 
-pub fn job_of(sql: &str, sides: &Sides) -> Job {
-    let (mut planner, mut writes) = (Planner::new(sides), Vec::new());
+pub fn job_of(sql: &str, context: &Sides) -> Job {
+    let (mut planner, mut writes) = (Planner::new(context), Vec::new());
     let statements = parse(sql).unwrap_or_else(|cause| {
-        planner.obstacle(format!("the SQL cannot be read: {cause}"), "mend it; of a template, verify the compiled SQL");
+        planner
+            .add_blocker(format!("the SQL cannot be read: {cause}"), "mend it; of a template, verify the compiled SQL");
         Vec::new()
     });
     for statement in &statements {
         for mut write in planner.statement(statement) {
-            write.steps.absorb(&planner.within_expressions);
+            write.operations.merge_from(&planner.expression_operations);
             let empties_it = |earlier: &Write| {
                 earlier.change == Change::Delete { has_condition: false }
-                    && earlier.target.places == write.target.places
+                    && earlier.target.locations == write.target.locations
             };
             if write.save_mode == Some("append") && writes.iter().any(empties_it) {
                 write.save_mode = Some("overwrite");
             }
             writes.push(write);
         }
-        planner.within_expressions = Default::default();
+        planner.expression_operations = Default::default();
     }
     // A query beside a write only shows rows.
-    if sides.options.dataset.is_none() || writes.iter().any(|write| !write.target.places.is_empty()) {
-        writes.retain(|write| !write.target.places.is_empty());
+    if context.options.dataset.is_none() || writes.iter().any(|write| !write.target.locations.is_empty()) {
+        writes.retain(|write| !write.target.locations.is_empty());
     }
-    Job { writes, obstacles: planner.obstacles }
+    Job { writes, blockers: planner.blockers }
 }
 
-fn writing(target: Stored, rows: Relation, save_mode: Option<&'static str>) -> Write {
+fn write_of(target: StoredTable, rows: Relation, save_mode: Option<&'static str>) -> Write {
     let columns = (!rows.is_open).then(|| rows.columns().cloned().collect());
-    Write { target: Stored { columns, ..target }, save_mode, steps: rows.steps, ..Write::default() }
+    Write { target: StoredTable { columns, ..target }, save_mode, operations: rows.operations, ..Write::default() }
 }
 
 fn mode_of_creation(replaces: bool, if_not_exists: bool) -> Option<&'static str> {
@@ -79,10 +80,10 @@ impl Planner<'_> {
                 let rows = self.query(&view.query, None);
                 let rows = self.renamed(rows, view.columns.iter().map(|column| column.name.value.clone()).collect());
                 if view.temporary {
-                    self.named.push((last_word(&view.name), rows));
+                    self.named_tables.push((last_name_part(&view.name), rows));
                     return Vec::new();
                 }
-                Some(writing(
+                Some(write_of(
                     self.stored(&view.name),
                     rows,
                     mode_of_creation(view.or_replace || view.or_alter, view.if_not_exists),
@@ -90,7 +91,7 @@ impl Planner<'_> {
             }
             Statement::Directory { overwrite, path, file_format, source, .. } => {
                 let target = file(path, file_format.map(|format| format.to_string()).as_deref());
-                Some(writing(target, self.query(source, None), Some(if *overwrite { "overwrite" } else { "append" })))
+                Some(write_of(target, self.query(source, None), Some(if *overwrite { "overwrite" } else { "append" })))
             }
             Statement::Update(update) => self.update(update),
             Statement::Delete(delete) => self.delete(delete),
@@ -105,7 +106,7 @@ impl Planner<'_> {
                 return truncate.table_names.iter().map(emptied).collect();
             }
             Statement::Use(ast::Use::Object(name) | ast::Use::Schema(name) | ast::Use::Database(name)) => {
-                self.schema = Some(words(name).join("."));
+                self.schema = Some(name_parts(name).join("."));
                 return Vec::new();
             }
             Statement::Set(_)
@@ -122,7 +123,7 @@ impl Planner<'_> {
         };
         if write.is_none() {
             let start: String = statement.to_string().chars().take(60).collect();
-            self.obstacle(
+            self.add_blocker(
                 format!("`{start}` is neither a write that Sluice knows nor harmless"),
                 "use INSERT, CREATE … AS, MERGE, UPDATE or DELETE on one table",
             );
@@ -134,19 +135,19 @@ impl Planner<'_> {
     fn query_statement(&mut self, query: &ast::Query) -> Vec<Write> {
         use ast::SetExpr::{Delete, Insert, Merge, Update};
         let (Insert(inner) | Update(inner) | Delete(inner) | Merge(inner)) = &*query.body else {
-            return vec![writing(Stored::default(), self.query(query, None), None)];
+            return vec![write_of(StoredTable::default(), self.query(query, None), None)];
         };
-        let known = self.named.len();
-        self.name_tables(query, None);
+        let known = self.named_tables.len();
+        self.register_ctes(query, None);
         let writes = self.statement(inner);
-        self.named.truncate(known);
+        self.named_tables.truncate(known);
         writes
     }
 
     /// With no `names`, as it is.
     fn renamed(&mut self, mut rows: Relation, names: Vec<String>) -> Relation {
         if !names.is_empty() && !rows.is_open && names.len() != rows.members.len() {
-            self.obstacle(
+            self.add_blocker(
                 format!("{} columns are named, and {} are given", names.len(), rows.members.len()),
                 "give one value for each",
             );
@@ -166,7 +167,7 @@ impl Planner<'_> {
         let names: Vec<_> = insert
             .columns
             .iter()
-            .map(last_word)
+            .map(last_name_part)
             .chain(insert.after_columns.iter().map(|name| name.value.clone()))
             .collect();
         let (change, rows) =
@@ -189,7 +190,7 @@ impl Planner<'_> {
         Some(Write {
             change,
             partition_keys,
-            ..writing(self.stored(name), rows, Some(if insert.overwrite { "overwrite" } else { "append" }))
+            ..write_of(self.stored(name), rows, Some(if insert.overwrite { "overwrite" } else { "append" }))
         })
     }
 
@@ -207,7 +208,7 @@ impl Planner<'_> {
                 .options
                 .iter()
                 .any(|option| matches!(option.option, ast::ColumnOption::NotNull | ast::ColumnOption::PrimaryKey(_)));
-            let nulls = if forbids_nulls { Nulls::Never } else { Nulls::Possible };
+            let nulls = if forbids_nulls { Nullability::Never } else { Nullability::Possible };
             Column {
                 name: column.name.value.clone(),
                 ..Column::from(&[], engine_type(&column.data_type.to_string()), nulls)
@@ -226,27 +227,27 @@ impl Planner<'_> {
                 rows
             }
             None if table.columns.is_empty() => {
-                self.beyond(format_args!("CREATE TABLE {} without columns", table.name))
+                self.unsupported(format_args!("CREATE TABLE {} without columns", table.name))
             }
             None => {
-                let further = partitions
-                    .iter()
-                    .filter(|key| table.columns.iter().all(|column| !same(&column.name.value, &key.name.value)));
+                let further = partitions.iter().filter(|key| {
+                    table.columns.iter().all(|column| !eq_ignore_case(&column.name.value, &key.name.value))
+                });
                 Relation::of(table.columns.iter().chain(further).map(defined))
             }
         };
         if table.temporary {
-            self.named.push((last_word(&table.name), rows));
+            self.named_tables.push((last_name_part(&table.name), rows));
             return None;
         }
         let mut target = self.stored(&table.name);
-        target.places.extend(
+        target.locations.extend(
             table
                 .location
                 .iter()
                 .chain(storage.and_then(|storage| storage.location.as_ref()))
                 .cloned()
-                .map(Place::Path),
+                .map(Location::Path),
         );
         let format = storage.and_then(|storage| match storage.storage.as_ref()? {
             HiveIOFormat::FileFormat { format } => Some(format.to_string()),
@@ -260,30 +261,30 @@ impl Planner<'_> {
         let by_expression = table.partition_by.iter().flat_map(|keys| named_in(keys, &rows)).map(|column| column.name);
         let partition_keys = Some(partitions.iter().map(|key| key.name.value.clone()).chain(by_expression).collect());
         let write =
-            Write { partition_keys, ..writing(target, rows, mode_of_creation(table.or_replace, table.if_not_exists)) };
+            Write { partition_keys, ..write_of(target, rows, mode_of_creation(table.or_replace, table.if_not_exists)) };
         Some(if table.query.is_some() { write } else { Write { change: Change::Definition, ..write } })
     }
 
     /// A table that is changed in place, which makes it no input.
-    fn target(&mut self, table: &TableFactor) -> Option<(Stored, Relation)> {
+    fn target(&mut self, table: &TableFactor) -> Option<(StoredTable, Relation)> {
         let TableFactor::Table { name, args: None, .. } = table else { return None };
         let relation = self.table(table, &Scope::new(&Relation::default(), None));
-        Some((self.stored(name), Relation { steps: Default::default(), ..relation }))
+        Some((self.stored(name), Relation { operations: Default::default(), ..relation }))
     }
 
     /// With the tables beside it, and only the rows that `condition` picks.
-    fn picked(
+    fn filtered_target(
         &mut self,
         table: &ast::TableWithJoins,
         others: &[ast::TableWithJoins],
         condition: Option<&Expr>,
-    ) -> Option<(Stored, Relation)> {
+    ) -> Option<(StoredTable, Relation)> {
         let ((target, mut rows), others) =
             (self.target(&table.relation).filter(|_| table.joins.is_empty())?, self.from(others, None));
-        if !others.steps.reads.is_empty() {
+        if !others.operations.reads.is_empty() {
             let keys = condition.map(|condition| equated(condition, [&rows, &others])).unwrap_or_default();
-            rows.steps.has_cross_join = keys.is_empty();
-            rows.steps.joins.insert(keys);
+            rows.operations.has_cross_join = keys.is_empty();
+            rows.operations.joins.insert(keys);
         }
         rows.extend(others);
         condition.into_iter().for_each(|condition| self.filter(&mut rows, condition, None));
@@ -293,7 +294,7 @@ impl Planner<'_> {
     fn assigned(&mut self, assignments: &[Assignment], rows: &Relation) -> Option<Vec<Column>> {
         let column = |assignment: &Assignment| {
             let AssignmentTarget::ColumnName(name) = &assignment.target else { return None };
-            Some(Column { name: last_word(name), ..self.expr(&assignment.value, &Scope::new(rows, None)) })
+            Some(Column { name: last_name_part(name), ..self.expr(&assignment.value, &Scope::new(rows, None)) })
         };
         assignments.iter().map(column).collect()
     }
@@ -301,13 +302,13 @@ impl Planner<'_> {
     fn update(&mut self, update: &ast::Update) -> Option<Write> {
         use ast::UpdateTableFromKind::{AfterSet, BeforeSet};
         let others = update.from.as_ref().map_or(&[][..], |(BeforeSet(tables) | AfterSet(tables))| tables);
-        let (target, rows) = self.picked(&update.table, others, update.selection.as_ref())?;
+        let (target, rows) = self.filtered_target(&update.table, others, update.selection.as_ref())?;
         let columns = self.assigned(&update.assignments, &rows)?;
         let change = Change::Update(columns.iter().map(|column| column.name.to_lowercase()).collect());
         Some(Write {
-            target: Stored { columns: Some(columns), ..target },
+            target: StoredTable { columns: Some(columns), ..target },
             change,
-            steps: rows.steps,
+            operations: rows.operations,
             ..Write::default()
         })
     }
@@ -316,10 +317,15 @@ impl Planner<'_> {
         let (ast::FromTable::WithFromKeyword(tables) | ast::FromTable::WithoutKeyword(tables)) = &delete.from;
         let ([table], []) = (&tables[..], &delete.tables[..]) else { return None };
         let (target, rows) =
-            self.picked(table, delete.using.as_deref().unwrap_or_default(), delete.selection.as_ref())?;
+            self.filtered_target(table, delete.using.as_deref().unwrap_or_default(), delete.selection.as_ref())?;
         // `WHERE 1 = 1` is no condition.
         let has_condition = delete.selection.as_ref().is_some_and(|condition| !named_in(condition, &rows).is_empty());
-        Some(Write { target, change: Change::Delete { has_condition }, steps: rows.steps, ..Write::default() })
+        Some(Write {
+            target,
+            change: Change::Delete { has_condition },
+            operations: rows.operations,
+            ..Write::default()
+        })
     }
 
     fn merge(&mut self, merge: &ast::Merge) -> Option<Write> {
@@ -329,7 +335,7 @@ impl Planner<'_> {
             equated(&merge.on, [&rows, &source]),
             rows.columns().map(|column| column.name.clone()).collect::<Vec<_>>(),
         );
-        rows.steps.joins.insert(keys.clone());
+        rows.operations.joins.insert(keys.clone());
         rows.extend(source.clone());
         let (mut columns, mut inserted, mut updated) =
             (Vec::new(), None::<Vec<String>>, std::collections::BTreeSet::new());
@@ -351,11 +357,11 @@ impl Planner<'_> {
                     let names = if insert.columns.is_empty() {
                         own.clone()
                     } else {
-                        insert.columns.iter().map(last_word).collect()
+                        insert.columns.iter().map(last_name_part).collect()
                     };
                     inserted
                         .get_or_insert_with(|| names.clone())
-                        .retain(|name| names.iter().any(|other| same(name, other)));
+                        .retain(|name| names.iter().any(|other| eq_ignore_case(name, other)));
                     let values = self.values(values, &Scope::new(&source, None));
                     columns.extend(self.renamed(values, names).columns().cloned());
                 }
@@ -364,9 +370,9 @@ impl Planner<'_> {
         let only_inserts = merge.clauses.iter().all(|clause| matches!(clause.action, MergeAction::Insert(_)));
         let change = Change::Merge { equated: keys, inserted, updated, only_inserts };
         Some(Write {
-            target: Stored { columns: Some(columns), ..target },
+            target: StoredTable { columns: Some(columns), ..target },
             change,
-            steps: rows.steps,
+            operations: rows.operations,
             ..Write::default()
         })
     }

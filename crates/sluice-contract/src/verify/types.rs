@@ -106,8 +106,8 @@ pub fn of_function(function: &str, kind: &ColumnType, places: Option<i32>) -> Op
         ("sum", _, Some((precision, scale))) => bounded(precision + 10, scale),
         ("avg", _, Some((precision, scale))) => bounded(precision + 4, scale + 4),
         ("round", _, Some((precision, scale))) => {
-            let kept = scale.min(places.filter(|places| *places >= 0)?);
-            bounded(precision - scale + 1 + kept, kept)
+            let new_scale = scale.min(places.filter(|places| *places >= 0)?);
+            bounded(precision - scale + 1 + new_scale, new_scale)
         }
         (_, _, Some((precision, scale))) => bounded(precision - scale + i32::from(scale > 0), 0),
         (_, Decimal { .. }, None) => return None,

@@ -10,7 +10,7 @@ struct Trigger {
 }
 
 impl Trigger {
-    const AT_ONCE: Self = Self { count: Some(1.0), share: None };
+    const FIRST_FAILURE: Self = Self { count: Some(1.0), share: None };
 
     fn or_at(self, threshold: f64) -> Self {
         let lower = |own: Option<f64>, value: f64| Some(own.map_or(value, |own| own.min(value)));
@@ -21,23 +21,25 @@ impl Trigger {
         }
     }
 
-    fn is_at_once(self) -> bool {
+    fn fires_on_first_failure(self) -> bool {
         self.count == Some(1.0) || self.share == Some(0.0)
     }
 
     /// Whether it is reached whenever `other` is.
-    fn covers(self, other: Self, likeness: Likeness) -> bool {
+    fn covers(self, other: Self, overlap: Overlap) -> bool {
         let at_most = |own: Option<f64>, limit: f64| own.is_some_and(|own| own <= limit);
-        let by_count = |count| self.is_at_once() || likeness != Likeness::None && at_most(self.count, count);
-        let by_share =
-            |share| share > 0.0 && self.is_at_once() || likeness == Likeness::SameUnits && at_most(self.share, share);
+        let by_count =
+            |count| self.fires_on_first_failure() || overlap != Overlap::SomeFailures && at_most(self.count, count);
+        let by_share = |share| {
+            share > 0.0 && self.fires_on_first_failure() || overlap == Overlap::SameUnits && at_most(self.share, share)
+        };
         other.count.is_none_or(by_count) && other.share.is_none_or(by_share)
     }
 }
 
 /// What a contract says of all its checks.
 #[derive(Debug, Clone, Copy)]
-pub struct Terms {
+pub struct FailurePolicy {
     pub thresholds: Thresholds,
     /// Whether failing rows only degrade a batch, short of an error threshold.
     pub is_lenient: bool,
@@ -45,9 +47,9 @@ pub struct Terms {
 
 /// What is known of one check's failures beside another's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Likeness {
+pub enum Overlap {
     /// It fails at least one of the units that the other fails, if there are any.
-    None,
+    SomeFailures,
     /// It fails all of them.
     AllFailures,
     /// And it has the same units.
@@ -63,29 +65,33 @@ pub struct Allowance {
 }
 
 impl Allowance {
-    pub const NONE: Self = Self { fails: Trigger::AT_ONCE, degrades: Trigger::AT_ONCE, is_binding: true };
+    pub const NONE: Self = Self { fails: Trigger::FIRST_FAILURE, degrades: Trigger::FIRST_FAILURE, is_binding: true };
 
     /// That of read errors.
-    pub fn of_thresholds(Terms { thresholds, is_lenient }: Terms) -> Self {
+    pub fn of_thresholds(FailurePolicy { thresholds, is_lenient }: FailurePolicy) -> Self {
         match () {
-            () if is_lenient => Self { degrades: Trigger::AT_ONCE, ..Self::of_levels(thresholds, None) },
+            () if is_lenient => Self { degrades: Trigger::FIRST_FAILURE, ..Self::of_levels(thresholds, None) },
             () if thresholds.is_empty() => Self::NONE,
             () => Self::of_levels(thresholds, None),
         }
     }
 
     /// Follows how a report weighs a check.
-    pub fn of(check: &Check, terms: Terms) -> Self {
-        let (thresholds, is_of_rows) = (check.thresholds_in_force(terms.thresholds), check.rule.checks_rows());
-        if is_of_rows && terms.is_lenient {
-            return Self { degrades: Trigger::AT_ONCE, ..Self::of_levels(thresholds, check.severity) };
+    pub fn of(check: &Check, policy: FailurePolicy) -> Self {
+        let (thresholds, is_of_rows) = (check.thresholds_in_force(policy.thresholds), check.rule.checks_rows());
+        if is_of_rows && policy.is_lenient {
+            return Self { degrades: Trigger::FIRST_FAILURE, ..Self::of_levels(thresholds, check.severity) };
         }
         if check.severity.is_none() && (thresholds.is_empty() || !is_of_rows && check.thresholds.is_none()) {
             return Self::NONE;
         }
         let own = Self::of_levels(thresholds, check.severity);
         let of_one_unit = |trigger: Trigger| {
-            if trigger.is_at_once() || trigger.share.is_some() { Trigger::AT_ONCE } else { Trigger::default() }
+            if trigger.fires_on_first_failure() || trigger.share.is_some() {
+                Trigger::FIRST_FAILURE
+            } else {
+                Trigger::default()
+            }
         };
         if is_of_rows {
             own
@@ -104,9 +110,9 @@ impl Allowance {
     }
 
     /// Whether a batch fares no better under this one than under `other`.
-    pub fn covers(self, other: Self, likeness: Likeness) -> bool {
-        self.fails.covers(other.fails, likeness)
-            && self.degrades.covers(other.degrades, likeness)
+    pub fn covers(self, other: Self, overlap: Overlap) -> bool {
+        self.fails.covers(other.fails, overlap)
+            && self.degrades.covers(other.degrades, overlap)
             && self.is_binding >= other.is_binding
     }
 }

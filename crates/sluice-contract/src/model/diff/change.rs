@@ -44,21 +44,21 @@ pub enum Party {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Impact {
-    Words,
+    Cosmetic,
     /// More is promised, and all that passed still does.
     Added,
     Tightened,
-    Lost,
+    Loosened,
     /// Both tightened and lost, or not provably otherwise.
     Replaced,
 }
 
 impl Impact {
     /// None if neither holds.
-    pub fn of(is_lost: bool, is_tightened: bool) -> Option<Self> {
-        match (is_lost, is_tightened) {
+    pub fn of(is_loosened: bool, is_tightened: bool) -> Option<Self> {
+        match (is_loosened, is_tightened) {
             (true, true) => Some(Self::Replaced),
-            (true, false) => Some(Self::Lost),
+            (true, false) => Some(Self::Loosened),
             (false, true) => Some(Self::Tightened),
             (false, false) => None,
         }
@@ -73,11 +73,11 @@ pub struct Changes {
 }
 
 impl Changes {
-    pub fn under(compatibility: Compatibility) -> Self {
+    pub fn new(compatibility: Compatibility) -> Self {
         Self { compatibility, dataset: None, list: Vec::new() }
     }
 
-    pub fn gravest_first(mut self) -> Vec<Change> {
+    pub fn sorted_by_level(mut self) -> Vec<Change> {
         self.list.sort_by_key(|change| std::cmp::Reverse(change.level));
         self.list
     }
@@ -87,7 +87,7 @@ impl Changes {
         use Party::{Consumers, Producers};
         let tightening = if self.compatibility == Compatibility::Both { Bump::Major } else { Bump::Minor };
         let (level, kind, affects, effect): (_, _, &[_], _) = match impact {
-            Impact::Words => (Bump::Patch, ChangeKind::Changed, &[], "no batch is judged otherwise"),
+            Impact::Cosmetic => (Bump::Patch, ChangeKind::Changed, &[], "no batch is judged otherwise"),
             Impact::Added => (Bump::Minor, ChangeKind::Added, &[], "nobody has to act"),
             Impact::Tightened => (
                 tightening,
@@ -95,7 +95,7 @@ impl Changes {
                 &[Producers],
                 "data that passed may now fail, so producers must check theirs",
             ),
-            Impact::Lost => (Bump::Major, ChangeKind::Loosened, &[Consumers], "consumers lose a promise"),
+            Impact::Loosened => (Bump::Major, ChangeKind::Loosened, &[Consumers], "consumers lose a promise"),
             Impact::Replaced => (
                 Bump::Major,
                 ChangeKind::Changed,
@@ -104,12 +104,12 @@ impl Changes {
             ),
         };
         let (subject, dataset) = (subject.into(), self.dataset.clone());
-        let place = dataset
+        let prefix = dataset
             .as_ref()
             .filter(|_| !subject.starts_with("dataset "))
             .map(|name| format!("in {name}, "))
             .unwrap_or_default();
-        let message = format!("{place}{subject} {predicate}; {effect}");
+        let message = format!("{prefix}{subject} {predicate}; {effect}");
         self.list.push_mut(Change {
             level,
             kind,
@@ -123,25 +123,25 @@ impl Changes {
     }
 
     /// For one value, with the impacts of its being added, changed and dropped.
-    pub fn value(
+    pub fn compare_value(
         &mut self,
         subject: impl Into<String>,
         before: Option<&str>,
         after: Option<&str>,
         [added, changed, dropped]: [Impact; 3],
     ) {
-        let (impact, predicate) = match (before.map(shortened), after.map(shortened)) {
+        let (impact, predicate) = match (before.map(quote_truncated), after.map(quote_truncated)) {
             _ if before == after => return,
             (None, after) => (added, format!("is now {}", after.unwrap_or_default())),
             (Some(before), None) => (dropped, format!("is no longer stated (it was {before})")),
             (Some(before), Some(after)) => (changed, format!("changes from {before} to {after}")),
         };
-        self.add(impact, subject, &predicate).between(before, after);
+        self.add(impact, subject, &predicate).set_values(before, after);
     }
 }
 
 impl Change {
-    pub(super) fn between(&mut self, before: Option<&str>, after: Option<&str>) {
+    pub(super) fn set_values(&mut self, before: Option<&str>, after: Option<&str>) {
         (self.before, self.after) = (before.map(str::to_owned), after.map(str::to_owned));
         self.kind = match (before, after) {
             (None, _) => ChangeKind::Added,
@@ -151,7 +151,7 @@ impl Change {
     }
 }
 
-fn shortened(text: &str) -> String {
-    const SHOWN: usize = 100;
-    text.char_indices().nth(SHOWN).map_or_else(|| format!("`{text}`"), |(end, _)| format!("`{}…`", &text[..end]))
+fn quote_truncated(text: &str) -> String {
+    const MAX_SHOWN: usize = 100;
+    text.char_indices().nth(MAX_SHOWN).map_or_else(|| format!("`{text}`"), |(end, _)| format!("`{}…`", &text[..end]))
 }

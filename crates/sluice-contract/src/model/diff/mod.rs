@@ -43,11 +43,11 @@ pub struct Diff {
 pub fn between(old: &Contract, new: &Contract) -> Diff {
     // Or a contract could free itself of its promise in the very version that breaks it.
     let compatibility = old.versioning.compatibility.max(new.versioning.compatibility);
-    let mut changes = Changes::under(compatibility);
-    settings::of_contract(old, new, &mut changes);
-    datasets(old, new, &mut changes);
+    let mut changes = Changes::new(compatibility);
+    settings::compare_contracts(old, new, &mut changes);
+    compare_all_datasets(old, new, &mut changes);
 
-    let changes = changes.gravest_first();
+    let changes = changes.sorted_by_level();
     let bump = changes.first().map_or(Bump::None, |change| change.level);
     let versions = old.version.as_deref().zip(new.version.as_deref());
     let declared_bump = versions.and_then(|(old, new)| version::declared_bump(old, new));
@@ -75,18 +75,18 @@ impl Diff {
     }
 }
 
-fn datasets(old: &Contract, new: &Contract, changes: &mut Changes) {
+fn compare_all_datasets(old: &Contract, new: &Contract, changes: &mut Changes) {
     // A change of `on_error` is told once, and not again for each rule.
     let is_lenient = [old, new].iter().all(|contract| contract.gate.policy.on_error.is_lenient());
     let compare = |before: &Dataset, after: &Dataset, changes: &mut Changes| {
-        settings::of_dataset(before, after, changes);
-        let gone = columns::compare(before, after, changes);
-        rules::compare(before, after, &gone, is_lenient, changes);
+        settings::compare_datasets(before, after, changes);
+        let removed = columns::compare(before, after, changes);
+        rules::compare(before, after, &removed, is_lenient, changes);
     };
     // A run need not name an only dataset, so there its name is no promise.
     if let ([before], [after]) = (&old.datasets[..], &new.datasets[..]) {
         if before.name != after.name && before.name != old.name && after.name != new.name {
-            changes.value("the dataset's name", Some(&before.name), Some(&after.name), [Impact::Replaced; 3]);
+            changes.compare_value("the dataset's name", Some(&before.name), Some(&after.name), [Impact::Replaced; 3]);
         }
         return compare(before, after, changes);
     }
@@ -99,12 +99,12 @@ fn datasets(old: &Contract, new: &Contract, changes: &mut Changes) {
         match later.get(&before.name) {
             Some(after) => compare(before, after, changes),
             None => changes
-                .add(Impact::Lost, format!("dataset {}", before.name), "is gone")
-                .between(Some(&before.name), None),
+                .add(Impact::Loosened, format!("dataset {}", before.name), "is gone")
+                .set_values(Some(&before.name), None),
         }
     }
     for after in new.datasets.iter().filter(|after| !earlier.contains_key(&after.name)) {
         changes.dataset = Some(after.name.clone());
-        changes.add(Impact::Added, format!("dataset {}", after.name), "is new").between(None, Some(&after.name));
+        changes.add(Impact::Added, format!("dataset {}", after.name), "is new").set_values(None, Some(&after.name));
     }
 }

@@ -20,7 +20,7 @@ pub enum Topic {
     Absence(String),
     Values(String),
     /// A figure of the whole batch, in words, and whether it is a count.
-    Figure(String, bool),
+    Metric(String, bool),
     Key,
     Other(String),
 }
@@ -58,7 +58,7 @@ pub fn of(rule: &Rule, dataset: &Dataset) -> Vec<Promise> {
         Rule::Cell { column, test, nulls } => of_cells(column, test, *nulls),
         Rule::Conditions { all, nulls_pass } => {
             let met = |part| (Topic::Other(part), Claim::Met { nulls_pass: *nulls_pass, passes_nan: false });
-            all.iter().flat_map(parts).map(met).collect()
+            all.iter().flat_map(conjuncts).map(met).collect()
         }
         Rule::Complete(columns) => {
             let named = names(columns, dataset)
@@ -84,18 +84,18 @@ pub fn of(rule: &Rule, dataset: &Dataset) -> Vec<Promise> {
                 metric.measure,
                 Measure::Rows | Measure::Failures(_, Unit::Rows) | Measure::Keys { unit: Unit::Rows, .. }
             );
-            figure(name_of(&metric.measure, dataset), is_count, &metric.limits)
+            metric_promises(name_of(&metric.measure, dataset), is_count, &metric.limits)
         }
         Rule::Aggregate(aggregate) => of_aggregate(aggregate),
         Rule::Target(target) => {
-            figure(format!("{:?}", target.score), false, &[Limit::Compare(AtLeast, target.least.clone())])
+            metric_promises(format!("{:?}", target.score), false, &[Limit::Compare(AtLeast, target.least.clone())])
         }
         Rule::ForeignKey(key) => {
             let topic = format!("key {:?}", (&key.columns, &key.reference, &key.targets));
             other(topic, Claim::Met { nulls_pass: key.nulls_pass, passes_nan: false })
         }
         Rule::Restatement(rule) => {
-            let conditions = [&rule.final_when, &rule.restated_when].map(|condition| condition.as_ref().map(parts));
+            let conditions = [&rule.final_when, &rule.restated_when].map(|condition| condition.as_ref().map(conjuncts));
             other(format!("final {} {conditions:?}", rule.memory()), Claim::Holds)
         }
         Rule::Feed(FeedRule::Volume(volume)) => of_volume(volume),
@@ -104,7 +104,7 @@ pub fn of(rule: &Rule, dataset: &Dataset) -> Vec<Promise> {
         Rule::Schema(schema) => other(format!("{schema:?}"), Claim::Holds),
         Rule::ColumnExists(column) => vec![(existence(column), Claim::Holds)],
         Rule::ColumnCount { count, inverse } => {
-            figure("columns".to_owned(), true, &[counts(*count..=*count, *inverse)])
+            metric_promises("columns".to_owned(), true, &[counts(*count..=*count, *inverse)])
         }
         Rule::Unrunnable { reason, written, .. } => other(format!("{reason} {written}"), Claim::Holds),
     }
@@ -116,7 +116,7 @@ fn of_volume(volume: &Volume) -> Vec<Promise> {
     let ratios = [&volume.ratio, month_end, volume.quarter_end.as_ref().unwrap_or(month_end)];
     let promises = |(kind, [low, high]): (usize, &Ratio)| {
         let name = format!("volume {:?}", (kind, volume.window, volume.min_history));
-        figure(name, false, &[Limit::Range { low: low.clone(), high: high.clone(), inside: true }])
+        metric_promises(name, false, &[Limit::Range { low: low.clone(), high: high.clone(), inside: true }])
     };
     ratios.into_iter().enumerate().flat_map(promises).collect()
 }
@@ -151,7 +151,7 @@ fn of_cells(column: &str, test: &CellTest, nulls: NullPolicy) -> Vec<Promise> {
                 Claim::Met { nulls_pass: nulls.null, passes_nan: nulls.nan },
             )]
         }
-        _ => halves(test)
+        _ => split_bounds(test)
             .into_iter()
             .map(|test| (Topic::Values(column.to_owned()), Claim::Passes { test, passes_nan: nulls.nan }))
             .collect(),
@@ -159,7 +159,7 @@ fn of_cells(column: &str, test: &CellTest, nulls: NullPolicy) -> Vec<Promise> {
     of_values.into_iter().chain(refused).collect()
 }
 
-fn halves(test: &CellTest) -> Vec<CellTest> {
+fn split_bounds(test: &CellTest) -> Vec<CellTest> {
     match test {
         CellTest::Always => Vec::new(),
         CellTest::Range { left, right, inclusive: [from, to], inside: true } => vec![
@@ -174,7 +174,7 @@ fn halves(test: &CellTest) -> Vec<CellTest> {
 }
 
 /// The terms of an `AND`, each written in one way.
-pub fn parts(condition: &SqlCondition) -> BTreeSet<String> {
+pub fn conjuncts(condition: &SqlCondition) -> BTreeSet<String> {
     let mut whole = (*condition.syntax).clone();
     let _ = visit_expressions_mut(&mut whole, |expr| {
         if let Expr::Identifier(name) = expr {
@@ -182,15 +182,15 @@ pub fn parts(condition: &SqlCondition) -> BTreeSet<String> {
         }
         std::ops::ControlFlow::<()>::Continue(())
     });
-    let (mut open, mut parts) = (vec![whole], BTreeSet::new());
+    let (mut open, mut conjuncts) = (vec![whole], BTreeSet::new());
     while let Some(expr) = open.pop() {
         match expr {
             Expr::Nested(inner) => open.push(*inner),
             Expr::BinaryOp { left, op: BinaryOperator::And, right } => open.extend([*left, *right]),
-            term => _ = parts.insert(term.to_string()),
+            term => _ = conjuncts.insert(term.to_string()),
         }
     }
-    parts
+    conjuncts
 }
 
 pub fn test_of(limit: &Limit) -> CellTest {
@@ -203,9 +203,9 @@ pub fn test_of(limit: &Limit) -> CellTest {
     }
 }
 
-fn figure(name: String, is_count: bool, limits: &[Limit]) -> Vec<Promise> {
-    let tests = limits.iter().flat_map(|limit| halves(&test_of(limit)));
-    tests.map(|test| (Topic::Figure(name.clone(), is_count), Claim::Passes { test, passes_nan: false })).collect()
+fn metric_promises(name: String, is_count: bool, limits: &[Limit]) -> Vec<Promise> {
+    let tests = limits.iter().flat_map(|limit| split_bounds(&test_of(limit)));
+    tests.map(|test| (Topic::Metric(name.clone(), is_count), Claim::Passes { test, passes_nan: false })).collect()
 }
 
 fn counts(range: std::ops::RangeInclusive<u64>, inverse: bool) -> Limit {
@@ -230,7 +230,7 @@ fn name_of(measure: &Measure, dataset: &Dataset) -> String {
 fn of_aggregate(aggregate: &Aggregate) -> Vec<Promise> {
     match aggregate {
         Aggregate::RowCount { count, tolerance, inverse } => {
-            figure(ROWS.to_owned(), true, &[counts(tolerance.counts_around(*count), *inverse)])
+            metric_promises(ROWS.to_owned(), true, &[counts(tolerance.counts_around(*count), *inverse)])
         }
         Aggregate::NullShare { column, share, tolerance } => {
             vec![(Topic::Other(format!("{share} nulls in {column}")), Claim::Within(tolerance.clone()))]
@@ -242,11 +242,11 @@ fn of_aggregate(aggregate: &Aggregate) -> Vec<Promise> {
                 Greater | AtLeast => Limit::Compare(*comparison, low),
                 _ => Limit::Compare(*comparison, high),
             };
-            figure(format!("{statistic} of {column}"), false, &[limit])
+            metric_promises(format!("{statistic} of {column}"), false, &[limit])
         }
         Aggregate::Freshness { column, max_age, reference, zone } => {
             let limit = Limit::Compare(AtMost, max_age.num_microseconds().unwrap_or(i64::MAX).into());
-            figure(format!("age of {:?}", (column, reference, zone)), true, &[limit])
+            metric_promises(format!("age of {:?}", (column, reference, zone)), true, &[limit])
         }
         Aggregate::Trailer(figure) => vec![(Topic::Other(format!("trailer {figure:?}")), Claim::Holds)],
     }

@@ -2,16 +2,16 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::allowance::{Allowance, Likeness, Terms};
+use super::allowance::{Allowance, FailurePolicy, Overlap};
 use super::promise::{self, Claim, Promise, Topic};
-use super::values::{Domain, Test, schema_implies};
+use super::values::{Domain, ValueTest, schema_implies};
 use crate::model::Comparison::{AtLeast, AtMost, Equal, Greater, Less, NotEqual};
 use crate::model::{
     Aggregate, CellTest, Check, ColumnType, Columns, Dataset, KeyCount, Leeway, Literal, Measure, Operand, Origin, Rule,
 };
 
 /// An active check, taken apart.
-pub struct Stated<'a> {
+pub struct AnalysedCheck<'a> {
     pub check: &'a Check,
     pub promises: Vec<Promise>,
     pub allowance: Allowance,
@@ -21,66 +21,71 @@ pub struct Stated<'a> {
     dataset: &'a Dataset,
 }
 
-impl Stated<'_> {
+impl AnalysedCheck<'_> {
     fn declares(&self, name: &str) -> bool {
         self.dataset.schema().is_some_and(|schema| schema.columns.iter().any(|column| column.name == name))
     }
 }
 
-pub struct Rules<'a> {
+pub struct RuleSet<'a> {
     dataset: &'a Dataset,
-    pub stated: Vec<Stated<'a>>,
+    pub analysed: Vec<AnalysedCheck<'a>>,
     by_topic: HashMap<Topic, Vec<usize>>,
     kinds: HashMap<&'a str, (Option<&'a ColumnType>, bool)>,
     refuses_read_errors: bool,
 }
 
-impl<'a> Rules<'a> {
+impl<'a> RuleSet<'a> {
     /// `terms` stand for the dataset's own.
-    pub fn of(dataset: &'a Dataset, terms: Terms) -> Self {
-        let state = |check: &'a Check| Stated {
+    pub fn of(dataset: &'a Dataset, policy: FailurePolicy) -> Self {
+        let state = |check: &'a Check| AnalysedCheck {
             check,
             promises: promise::of(&check.rule, dataset),
-            allowance: Allowance::of(check, terms),
-            when: check.when.as_ref().map(promise::parts).unwrap_or_default(),
+            allowance: Allowance::of(check, policy),
+            when: check.when.as_ref().map(promise::conjuncts).unwrap_or_default(),
             reads: check.named_columns().into_iter().collect(),
             dataset,
         };
-        let stated: Vec<_> =
+        let analysed: Vec<_> =
             dataset.checks.iter().filter(|check| check.active && check.origin != Origin::Schema).map(state).collect();
         let mut by_topic = HashMap::<_, Vec<_>>::new();
-        for (place, one) in stated.iter().enumerate() {
-            one.promises.iter().for_each(|(topic, _)| by_topic.entry(topic.clone()).or_default().push(place));
+        for (index, one) in analysed.iter().enumerate() {
+            one.promises.iter().for_each(|(topic, _)| by_topic.entry(topic.clone()).or_default().push(index));
         }
         let declared = dataset.schema().into_iter().flat_map(|schema| &schema.columns);
         let kinds = declared.map(|column| (column.name.as_str(), (column.only_type(), column.optional))).collect();
-        let refuses_read_errors = Allowance::of_thresholds(terms).covers(Allowance::NONE, Likeness::None);
-        Self { dataset, stated, by_topic, kinds, refuses_read_errors }
+        let refuses_read_errors = Allowance::of_thresholds(policy).covers(Allowance::NONE, Overlap::SomeFailures);
+        Self { dataset, analysed, by_topic, kinds, refuses_read_errors }
     }
 
     /// Whether these rules keep all that `wanted`, a check of the other version, promises.
-    pub fn keep(&self, wanted: &Stated) -> bool {
-        self.keep_promises(wanted, &wanted.promises) || self.rule_out_what_is_counted(wanted)
+    pub fn implies(&self, wanted: &AnalysedCheck) -> bool {
+        self.implies_promises(wanted, &wanted.promises) || self.implies_zero_count(wanted)
     }
 
-    fn keep_promises(&self, wanted: &Stated, promises: &[Promise]) -> bool {
-        let places: BTreeSet<_> = promises.iter().filter_map(|(topic, _)| self.by_topic.get(topic)).flatten().collect();
-        let candidates: Vec<_> = places
+    fn implies_promises(&self, wanted: &AnalysedCheck, promises: &[Promise]) -> bool {
+        let indexes: BTreeSet<_> =
+            promises.iter().filter_map(|(topic, _)| self.by_topic.get(topic)).flatten().collect();
+        let candidates: Vec<_> = indexes
             .into_iter()
-            .map(|place| &self.stated[*place])
-            .filter(|own| self.sees_the_rows_of(own, wanted))
+            .map(|index| &self.analysed[*index])
+            .filter(|own| self.covers_rows_of(own, wanted))
             .collect();
-        let prove = |by: &[&Stated]| promises.iter().all(|promise| self.follows(promise, by, wanted));
+        let prove = |by: &[&AnalysedCheck]| promises.iter().all(|promise| self.proves_promise(promise, by, wanted));
         // Checks that allow failures each allow their own, so they cannot be added up.
-        let by_one = |own: &&Stated| own.allowance.covers(wanted.allowance, likeness(own, wanted)) && prove(&[own]);
-        let strict: Vec<_> =
-            candidates.iter().copied().filter(|own| own.allowance.covers(wanted.allowance, Likeness::None)).collect();
+        let by_one =
+            |own: &&AnalysedCheck| own.allowance.covers(wanted.allowance, overlap(own, wanted)) && prove(&[own]);
+        let strict: Vec<_> = candidates
+            .iter()
+            .copied()
+            .filter(|own| own.allowance.covers(wanted.allowance, Overlap::SomeFailures))
+            .collect();
         candidates.iter().filter(|own| own.check.id == wanted.check.id).any(by_one)
             || prove(&strict)
             || candidates.iter().any(by_one)
     }
 
-    fn sees_the_rows_of(&self, own: &Stated, wanted: &Stated) -> bool {
+    fn covers_rows_of(&self, own: &AnalysedCheck, wanted: &AnalysedCheck) -> bool {
         // Further rows can only add failures to these.
         let is_monotone = wanted.check.rule.checks_rows() && !matches!(wanted.check.rule, Rule::Order(_));
         let is_counted = wanted.check.rule.measure().is_some() && own.check.rule.checks_rows();
@@ -93,7 +98,7 @@ impl<'a> Rules<'a> {
     }
 
     /// A limit on a number of failures that allows none is kept by a rule that allows no such failure.
-    fn rule_out_what_is_counted(&self, wanted: &Stated) -> bool {
+    fn implies_zero_count(&self, wanted: &AnalysedCheck) -> bool {
         let allows_zero = |limits: &[crate::model::Limit]| {
             limits.iter().all(|limit| limit.holds(|value| bigdecimal::BigDecimal::from(0).cmp(value)))
         };
@@ -108,31 +113,31 @@ impl<'a> Rules<'a> {
             Rule::Aggregate(Aggregate::NullShare { column, share: 0.0, .. }) => Rule::not_null(column),
             _ => return false,
         };
-        !matches!(counted, Rule::Order(_)) && self.keep_promises(wanted, &promise::of(&counted, self.dataset))
+        !matches!(counted, Rule::Order(_)) && self.implies_promises(wanted, &promise::of(&counted, self.dataset))
     }
 
-    fn follows(&self, (topic, claim): &Promise, by: &[&Stated], wanted: &Stated) -> bool {
+    fn proves_promise(&self, (topic, claim): &Promise, by: &[&AnalysedCheck], wanted: &AnalysedCheck) -> bool {
         let known = by.iter().flat_map(|own| {
             own.promises.iter().filter(|(about, _)| about == topic).map(move |(_, claim)| (*own, claim))
         });
         if let Claim::Passes { test, passes_nan } = claim {
             let tests = known.filter_map(|(_, claim)| match claim {
-                Claim::Passes { test, passes_nan } => Some(Test { test, passes_nan: *passes_nan }),
+                Claim::Passes { test, passes_nan } => Some(ValueTest { test, passes_nan: *passes_nan }),
                 _ => None,
             });
             let (mut known, no_less_than_zero): (Vec<_>, _) =
                 (tests.collect(), CellTest::Compare(AtLeast, Operand::Value(Literal::of_number(&0.into()))));
             let kind = match topic {
                 Topic::Values(column) => self.kinds.get(column.as_str()).and_then(|(kind, _)| *kind),
-                Topic::Figure(name, true) if !name.starts_with("age") => {
+                Topic::Metric(name, true) if !name.starts_with("age") => {
                     known.extend(
-                        Some(Test { test: &no_less_than_zero, passes_nan: false }).filter(|_| !known.is_empty()),
+                        Some(ValueTest { test: &no_less_than_zero, passes_nan: false }).filter(|_| !known.is_empty()),
                     );
                     Some(&ColumnType::INT64)
                 }
                 _ => None,
             };
-            return Domain { kind, known }.implies(Test { test, passes_nan: *passes_nan });
+            return Domain { kind, known }.implies(ValueTest { test, passes_nan: *passes_nan });
         }
         let is_declared =
             |column: &str| self.kinds.get(column).is_some_and(|(_, is_optional)| !is_optional) && !self.dataset.records;
@@ -140,7 +145,7 @@ impl<'a> Rules<'a> {
             || known.into_iter().any(|(own, known)| self.claim_implies((own, known), (wanted, claim)))
     }
 
-    fn claim_implies(&self, (own, known): (&Stated, &Claim), (wanted, claim): (&Stated, &Claim)) -> bool {
+    fn claim_implies(&self, (own, known): (&AnalysedCheck, &Claim), (wanted, claim): (&AnalysedCheck, &Claim)) -> bool {
         let (own_segment, segment) = (&own.check.segment_by, &wanted.check.segment_by);
         match (known, claim) {
             (Claim::Holds, Claim::Holds) => true,
@@ -198,44 +203,44 @@ impl<'a> Rules<'a> {
     }
 
     fn refuses_null_in(&self, column: &str) -> bool {
-        let is_absolute = |place: &usize| {
-            let own = &self.stated[*place];
-            own.when.is_empty() && own.reads.len() == 1 && own.allowance.covers(Allowance::NONE, Likeness::None)
+        let is_absolute = |index: &usize| {
+            let own = &self.analysed[*index];
+            own.when.is_empty() && own.reads.len() == 1 && own.allowance.covers(Allowance::NONE, Overlap::SomeFailures)
         };
         [Topic::Null, Topic::Absence].iter().all(|topic| {
-            self.by_topic.get(&topic(column.to_owned())).is_some_and(|places| places.iter().any(is_absolute))
+            self.by_topic.get(&topic(column.to_owned())).is_some_and(|indexes| indexes.iter().any(is_absolute))
         })
     }
 
     /// Whether a batch with no rows can pass. A rule on the row count that it meets allows that too.
-    pub fn allow_no_rows(&self) -> bool {
-        let (zero, topic) = (Literal::of_number(&0.into()), Topic::Figure(promise::ROWS.to_owned(), true));
+    pub fn allows_empty_batch(&self) -> bool {
+        let (zero, topic) = (Literal::of_number(&0.into()), Topic::Metric(promise::ROWS.to_owned(), true));
         let counting = self
             .by_topic
             .get(&topic)
             .into_iter()
             .flatten()
-            .map(|place| &self.stated[*place])
+            .map(|index| &self.analysed[*index])
             .filter(|own| own.when.is_empty());
         let domain = Domain { kind: Some(&ColumnType::INT64), known: Vec::new() };
-        let is_met = |own: &&Stated| {
-            own.promises.iter().all(|(_, claim)| matches!(claim, Claim::Passes { test, .. } if domain.passes(Test { test, passes_nan: false }, &zero) == Some(true)))
+        let is_met = |own: &&AnalysedCheck| {
+            own.promises.iter().all(|(_, claim)| matches!(claim, Claim::Passes { test, .. } if domain.passes(ValueTest { test, passes_nan: false }, &zero) == Some(true)))
         };
         let (met, unmet): (Vec<_>, Vec<_>) = counting.partition(is_met);
         (self.dataset.allow_empty || !met.is_empty())
-            && !unmet.iter().any(|own| own.allowance.covers(Allowance::NONE, Likeness::None))
+            && !unmet.iter().any(|own| own.allowance.covers(Allowance::NONE, Overlap::SomeFailures))
     }
 }
 
-fn likeness(own: &Stated, wanted: &Stated) -> Likeness {
+fn overlap(own: &AnalysedCheck, wanted: &AnalysedCheck) -> Overlap {
     match (
         own.check.segment_by == wanted.check.segment_by,
         own.check.rule.checks_rows() == wanted.check.rule.checks_rows(),
     ) {
-        (true, true) if own.when == wanted.when && own.reads == wanted.reads => Likeness::SameUnits,
+        (true, true) if own.when == wanted.when && own.reads == wanted.reads => Overlap::SameUnits,
         (is_same, true) if (is_same || own.check.segment_by.is_none()) && own.reads.is_subset(&wanted.reads) => {
-            Likeness::AllFailures
+            Overlap::AllFailures
         }
-        _ => Likeness::None,
+        _ => Overlap::SomeFailures,
     }
 }

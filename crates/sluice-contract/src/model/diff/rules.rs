@@ -3,92 +3,94 @@
 use std::collections::{HashMap, HashSet};
 use std::mem::discriminant;
 
-use super::allowance::{Allowance, Likeness, Terms};
+use super::allowance::{Allowance, FailurePolicy, Overlap};
 use super::change::{Changes, Impact};
 use super::promise::{Claim, Topic};
-use super::proof::{Rules, Stated};
+use super::proof::{AnalysedCheck, RuleSet};
 use crate::model::{CellTest, Check, Dataset, Rule};
 
 /// `gone` are the columns that were removed, which takes their rules with them.
-pub fn compare(old: &Dataset, new: &Dataset, gone: &HashSet<&str>, is_lenient: bool, changes: &mut Changes) {
-    let terms = |dataset: &Dataset| Terms { thresholds: dataset.thresholds, is_lenient };
-    let [earlier, later] = [old, new].map(|dataset| Allowance::of_thresholds(terms(dataset)));
+pub fn compare(old: &Dataset, new: &Dataset, removed: &HashSet<&str>, is_lenient: bool, changes: &mut Changes) {
+    let policy = |dataset: &Dataset| FailurePolicy { thresholds: dataset.thresholds, is_lenient };
+    let [earlier, later] = [old, new].map(|dataset| Allowance::of_thresholds(policy(dataset)));
     let (is_looser, is_tighter) =
-        (!later.covers(earlier, Likeness::SameUnits), !earlier.covers(later, Likeness::SameUnits));
+        (!later.covers(earlier, Overlap::SameUnits), !earlier.covers(later, Overlap::SameUnits));
     let [was, is] = [old, new].map(|dataset| dataset.thresholds.to_string());
-    changes.value(
+    changes.compare_value(
         "the contract's thresholds",
         Some(&was),
         Some(&is),
-        [Impact::of(is_looser, is_tighter).unwrap_or(Impact::Words); 3],
+        [Impact::of(is_looser, is_tighter).unwrap_or(Impact::Cosmetic); 3],
     );
 
-    let (before, after) = (Rules::of(old, terms(old)), Rules::of(new, terms(new)));
-    match (before.allow_no_rows(), after.allow_no_rows()) {
-        (false, true) => _ = changes.add(Impact::Lost, "a batch with no rows", "can now pass"),
+    let (before, after) = (RuleSet::of(old, policy(old)), RuleSet::of(new, policy(new)));
+    match (before.allows_empty_batch(), after.allows_empty_batch()) {
+        (false, true) => _ = changes.add(Impact::Loosened, "a batch with no rows", "can now pass"),
         (true, false) => _ = changes.add(Impact::Tightened, "a batch with no rows", "now fails"),
         _ => {}
     }
     // What follows from the contract's thresholds has been told once, and is not told again for each rule.
-    let unkept = |of: &Dataset, by: &Rules, is_told: bool, other: &Dataset| -> Vec<bool> {
-        let under = |terms| Rules::of(of, terms).stated.iter().map(|wanted| !by.keep(wanted)).collect::<Vec<_>>();
-        let mut unkept = under(terms(of));
-        if is_told {
-            unkept.iter_mut().zip(under(terms(other))).for_each(|(is_unkept, even_so)| *is_unkept &= even_so);
+    let unproved = |of: &Dataset, by: &RuleSet, is_reported: bool, other: &Dataset| -> Vec<bool> {
+        let under =
+            |policy| RuleSet::of(of, policy).analysed.iter().map(|wanted| !by.implies(wanted)).collect::<Vec<_>>();
+        let mut unproved = under(policy(of));
+        if is_reported {
+            unproved.iter_mut().zip(under(policy(other))).for_each(|(is_unproved, even_so)| *is_unproved &= even_so);
         }
-        unkept
+        unproved
     };
-    let (lost, gained) = (unkept(old, &after, is_looser, new), unkept(new, &before, is_tighter, old));
+    let (loosened, tightened) = (unproved(old, &after, is_looser, new), unproved(new, &before, is_tighter, old));
 
-    for (earlier, later) in pairs(&before.stated, &after.stated) {
-        let impact = Impact::of(earlier.is_some_and(|place| lost[place]), later.is_some_and(|place| gained[place]));
+    for (earlier, later) in match_checks(&before.analysed, &after.analysed) {
+        let impact =
+            Impact::of(earlier.is_some_and(|index| loosened[index]), later.is_some_and(|index| tightened[index]));
         let [earlier, later] =
-            [(earlier, &before), (later, &after)].map(|(place, rules)| place.map(|place| rules.stated[place].check));
+            [(earlier, &before), (later, &after)].map(|(index, rules)| index.map(|index| rules.analysed[index].check));
         match (impact, earlier, later) {
-            (_, Some(check), None) if check.named_columns().iter().any(|name| gone.contains(name)) => {}
-            (Some(impact), ..) => tell(impact, earlier, later, changes),
-            (None, Some(earlier), Some(later)) => labels(earlier, later, changes),
+            (_, Some(check), None) if check.named_columns().iter().any(|name| removed.contains(name)) => {}
+            (Some(impact), ..) => report_change(impact, earlier, later, changes),
+            (None, Some(earlier), Some(later)) => compare_labels(earlier, later, changes),
             _ => {}
         }
     }
 }
 
 /// Matches the checks of two versions: by id, then by equal words, and then by what they are about.
-fn pairs(before: &[Stated], after: &[Stated]) -> Vec<(Option<usize>, Option<usize>)> {
-    let about = |stated: &Stated| match stated.promises.first() {
+fn match_checks(before: &[AnalysedCheck], after: &[AnalysedCheck]) -> Vec<(Option<usize>, Option<usize>)> {
+    let about = |analysed: &AnalysedCheck| match analysed.promises.first() {
         Some((topic @ Topic::Values(_), Claim::Passes { test, .. })) => match test {
             CellTest::Compare(comparison, _) => format!("{topic:?} {}", &comparison.sign()[..1]),
             other => format!("{topic:?} {:?}", discriminant(other)),
         },
         Some((topic, _)) if !matches!(topic, Topic::Other(_)) => format!("{topic:?}"),
-        _ => format!("{} {:?}", stated.check.method, stated.check.named_columns()),
+        _ => format!("{} {:?}", analysed.check.method, analysed.check.named_columns()),
     };
-    let keys: [&dyn Fn(&Stated) -> String; 4] = [
-        &|stated| stated.check.id.clone(),
-        &|stated| stated.check.description(),
-        &|stated| format!("{} {:?}", stated.check.method, stated.check.named_columns()),
+    let keys: [&dyn Fn(&AnalysedCheck) -> String; 4] = [
+        &|analysed| analysed.check.id.clone(),
+        &|analysed| analysed.check.description(),
+        &|analysed| format!("{} {:?}", analysed.check.method, analysed.check.named_columns()),
         &about,
     ];
     let (mut partners, mut free) =
         (vec![None; before.len()], (0..after.len()).collect::<std::collections::BTreeSet<_>>());
     for key in keys {
         let mut waiting = HashMap::<_, Vec<_>>::new();
-        free.iter().rev().for_each(|place| waiting.entry(key(&after[*place])).or_default().push(*place));
-        for (partner, stated) in partners.iter_mut().zip(before).filter(|(partner, _)| partner.is_none()) {
-            *partner = waiting.get_mut(&key(stated)).and_then(Vec::pop).inspect(|place| _ = free.remove(place));
+        free.iter().rev().for_each(|index| waiting.entry(key(&after[*index])).or_default().push(*index));
+        for (partner, analysed) in partners.iter_mut().zip(before).filter(|(partner, _)| partner.is_none()) {
+            *partner = waiting.get_mut(&key(analysed)).and_then(Vec::pop).inspect(|index| _ = free.remove(index));
         }
     }
-    let earlier = partners.into_iter().enumerate().map(|(place, partner)| (Some(place), partner));
-    earlier.chain(free.into_iter().map(|place| (None, Some(place)))).collect()
+    let earlier = partners.into_iter().enumerate().map(|(index, partner)| (Some(index), partner));
+    earlier.chain(free.into_iter().map(|index| (None, Some(index)))).collect()
 }
 
 /// The rule with all that bears on its weight.
-fn in_words(check: &Check) -> String {
+fn describe(check: &Check) -> String {
     let rule = match &check.rule {
         Rule::Unrunnable { .. } => check.id.clone(),
         _ => Check { wording: None, ..check.clone() }.description(),
     };
-    let terms = [
+    let qualifiers = [
         matches!(
             check.rule,
             Rule::Conditions { nulls_pass: true, .. } | Rule::Order(crate::model::OrderRule { nulls_pass: true, .. })
@@ -98,18 +100,18 @@ fn in_words(check: &Check) -> String {
         check.severity.map(|level| format!("severity {level}")),
         check.thresholds.map(|own| format!("thresholds {own}")),
     ];
-    let terms: Vec<_> = terms.into_iter().flatten().collect();
-    if terms.is_empty() { rule } else { format!("{rule} ({})", terms.join(", ")) }
+    let qualifiers: Vec<_> = qualifiers.into_iter().flatten().collect();
+    if qualifiers.is_empty() { rule } else { format!("{rule} ({})", qualifiers.join(", ")) }
 }
 
-fn tell(impact: Impact, earlier: Option<&Check>, later: Option<&Check>, changes: &mut Changes) {
-    let (before, after) = (earlier.map(in_words), later.map(in_words));
+fn report_change(impact: Impact, earlier: Option<&Check>, later: Option<&Check>, changes: &mut Changes) {
+    let (before, after) = (earlier.map(describe), later.map(describe));
     let Some(check) = later.or(earlier) else { return };
     let predicate = match (&before, &after) {
         (Some(before), Some(after)) => {
             let (verb, detail) = (
                 match impact {
-                    Impact::Lost => "is loosened",
+                    Impact::Loosened => "is loosened",
                     Impact::Tightened => "is tightened",
                     _ => "changes, in a way that cannot be proved harmless,",
                 },
@@ -121,12 +123,12 @@ fn tell(impact: Impact, earlier: Option<&Check>, later: Option<&Check>, changes:
         (None, after) => format!("is new: `{}`", after.as_deref().unwrap_or_default()),
     };
     let subject = check.column().map_or_else(|| "the rule".to_owned(), |column| format!("the rule on {column}"));
-    changes.add(impact, subject, &predicate).between(before.as_deref(), after.as_deref());
+    changes.add(impact, subject, &predicate).set_values(before.as_deref(), after.as_deref());
 }
 
 /// What the two descriptions may not show.
 fn detail(earlier: &Rule, later: &Rule) -> Option<String> {
-    const SHOWN: usize = 20;
+    const MAX_SHOWN: usize = 20;
     let (Rule::Cell { test: one, nulls, .. }, Rule::Cell { test: other, nulls: now, .. }) = (earlier, later) else {
         return None;
     };
@@ -140,8 +142,8 @@ fn detail(earlier: &Rule, later: &Rule) -> Option<String> {
         let known: HashSet<_> = not_those.iter().map(|member| &member.text).collect();
         let codes: Vec<_> =
             these.iter().filter(|member| !known.contains(&member.text)).map(ToString::to_string).collect();
-        let more = if codes.len() > SHOWN { " and more" } else { "" };
-        (!codes.is_empty()).then(|| format!("{verb} {}{more}", codes[..codes.len().min(SHOWN)].join(", ")))
+        let more = if codes.len() > MAX_SHOWN { " and more" } else { "" };
+        (!codes.is_empty()).then(|| format!("{verb} {}{more}", codes[..codes.len().min(MAX_SHOWN)].join(", ")))
     };
     let parts: Vec<_> = [listed("it now allows", after, before), listed("it no longer allows", before, after)]
         .into_iter()
@@ -150,7 +152,7 @@ fn detail(earlier: &Rule, later: &Rule) -> Option<String> {
     (!parts.is_empty()).then(|| format!(": {}", parts.join(", and ")))
 }
 
-fn labels(earlier: &Check, later: &Check, changes: &mut Changes) {
+fn compare_labels(earlier: &Check, later: &Check, changes: &mut Changes) {
     let subject = |what: &str| format!("the {what} of `{}`", later.description());
     let tags = |check: &Check| {
         Some(check.tags.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")).filter(|tags| !tags.is_empty())
@@ -166,6 +168,6 @@ fn labels(earlier: &Check, later: &Check, changes: &mut Changes) {
         ("severity", &|check| check.severity.map(|level| level.to_string())),
     ];
     for (what, label) in labels {
-        changes.value(subject(what), label(earlier).as_deref(), label(later).as_deref(), [Impact::Words; 3]);
+        changes.compare_value(subject(what), label(earlier).as_deref(), label(later).as_deref(), [Impact::Cosmetic; 3]);
     }
 }

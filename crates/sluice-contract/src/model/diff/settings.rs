@@ -4,43 +4,44 @@ use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
 use super::change::Changes;
-use super::change::Impact::{self, Added, Lost, Replaced, Tightened, Words};
+use super::change::Impact::{self, Added, Cosmetic, Loosened, Replaced, Tightened};
 use crate::model::calendar::Calendar;
+use crate::model::compare_json::duration;
 use crate::model::rules::stateful::FeedRule;
 use crate::model::sla::Sla;
-use crate::model::values::duration;
 use crate::model::{Contract, Dataset, Dialect, OnViolation, Rule};
 
-pub fn of_contract(old: &Contract, new: &Contract, changes: &mut Changes) {
+pub fn compare_contracts(old: &Contract, new: &Contract, changes: &mut Changes) {
     let is_named = old.dialect.names_its_contracts();
-    let mut compare =
-        |subject: &str, of: &dyn Fn(&Contract) -> Value, impacts| values(subject, &of(old), &of(new), impacts, changes);
+    let mut compare = |subject: &str, of: &dyn Fn(&Contract) -> Value, impacts| {
+        compare_json(subject, &of(old), &of(new), impacts, changes)
+    };
     compare(
         "the contract's name",
         &|contract| json!(contract.name),
-        [if is_named && old.dialect == new.dialect { Replaced } else { Words }; 3],
+        [if is_named && old.dialect == new.dialect { Replaced } else { Cosmetic }; 3],
     );
-    compare("the owner", &|contract| json!(contract.owner), [Words; 3]);
+    compare("the owner", &|contract| json!(contract.owner), [Cosmetic; 3]);
     compare(
         "the list of consumers",
         &|contract| json!(Some(contract.consumers.join(", ")).filter(|names| !names.is_empty())),
-        [Words; 3],
+        [Cosmetic; 3],
     );
-    compare("the description", &|contract| json!(contract.description), [Words; 3]);
-    compare("the direction", &|contract| json!(contract.direction), [Words; 3]);
-    compare("the extension", &|contract| json!(contract.extensions), [Words; 3]);
+    compare("the description", &|contract| json!(contract.description), [Cosmetic; 3]);
+    compare("the direction", &|contract| json!(contract.direction), [Cosmetic; 3]);
+    compare("the extension", &|contract| json!(contract.extensions), [Cosmetic; 3]);
     let governance = |contract: &Contract| {
         contract.governance.iter().filter(|(key, _)| *key != "rules").map(|(key, value)| (key, value.clone())).collect()
     };
-    compare("the governance entry", &governance, [Words; 3]);
+    compare("the governance entry", &governance, [Cosmetic; 3]);
 
     let by_strength = |order: std::cmp::Ordering, stronger| {
         [if order.is_lt() {
-            Lost
+            Loosened
         } else if order.is_gt() {
             stronger
         } else {
-            Words
+            Cosmetic
         }; 3]
     };
     let stops = |contract: &Contract| contract.on_violation.is_none_or(|reaction| reaction == OnViolation::Raise);
@@ -56,8 +57,8 @@ pub fn of_contract(old: &Contract, new: &Contract, changes: &mut Changes) {
         ("quality", by_strength(is.quality.cmp(&was.quality), Tightened)),
         ("annotate", by_strength(is.annotate.cmp(&was.annotate), Added)),
         ("on_error", by_strength(was.on_error.cmp(&is.on_error), Tightened)),
-        ("dead_letters", [Words; 3]),
-        ("false_alarm_budget", [Words; 3]),
+        ("dead_letters", [Cosmetic; 3]),
+        ("false_alarm_budget", [Cosmetic; 3]),
         ("second_approver", by_strength(new.gate.second_approver.cmp(&old.gate.second_approver), Added)),
     ];
     for (key, impacts) in switches {
@@ -71,8 +72,8 @@ pub fn of_contract(old: &Contract, new: &Contract, changes: &mut Changes) {
     );
     let notice = |contract: &Contract| json!(contract.versioning.sunset_notice.map(duration::in_words));
     compare("the notice before a sunset", &notice, by_strength(later.sunset_notice.cmp(&earlier.sunset_notice), Added));
-    compare("the service level", &service_levels, [Added, Lost, Lost]);
-    compare("the rule for the job", &plan_rules, [Tightened, Replaced, Lost]);
+    compare("the service level", &service_levels, [Added, Loosened, Loosened]);
+    compare("the rule for the job", &plan_rules, [Tightened, Replaced, Loosened]);
 }
 
 /// Those that no check stands for, by their name. An export to the native format keeps them as an extension.
@@ -102,19 +103,20 @@ fn plan_rules(contract: &Contract) -> Value {
     by_type.into_iter().map(|(kind, rules)| (kind, rules.join(", "))).collect()
 }
 
-pub fn of_dataset(old: &Dataset, new: &Dataset, changes: &mut Changes) {
-    let mut compare =
-        |subject: &str, of: &dyn Fn(&Dataset) -> Value, impacts| values(subject, &of(old), &of(new), impacts, changes);
-    compare("the dataset's description", &|dataset| json!(dataset.description), [Words; 3]);
-    compare("the dataset's direction", &|dataset| json!(dataset.direction), [Words, Replaced, Words]);
-    compare("the sample limit", &|dataset| json!(dataset.samples), [Words; 3]);
+pub fn compare_datasets(old: &Dataset, new: &Dataset, changes: &mut Changes) {
+    let mut compare = |subject: &str, of: &dyn Fn(&Dataset) -> Value, impacts| {
+        compare_json(subject, &of(old), &of(new), impacts, changes)
+    };
+    compare("the dataset's description", &|dataset| json!(dataset.description), [Cosmetic; 3]);
+    compare("the dataset's direction", &|dataset| json!(dataset.direction), [Cosmetic, Replaced, Cosmetic]);
+    compare("the sample limit", &|dataset| json!(dataset.samples), [Cosmetic; 3]);
     compare("`as_records`", &|dataset| json!(dataset.records), [Replaced; 3]);
     let storage = |dataset: &Dataset| {
         let mut all = json!({"location": dataset.storage.location, "format": dataset.storage.format, "save mode": dataset.storage.save_mode});
         dataset.storage.details.iter().for_each(|(key, detail)| all[key] = detail.clone());
         all
     };
-    compare("the storage's", &storage, [Added, Lost, Words]);
+    compare("the storage's", &storage, [Added, Loosened, Cosmetic]);
 
     let sla = |dataset: &Dataset| dataset.sla.as_ref().map_or(Value::Null, |sla| sla.written.clone());
     let (was, is) = (sla(old), sla(new));
@@ -125,7 +127,7 @@ pub fn of_dataset(old: &Dataset, new: &Dataset, changes: &mut Changes) {
             "holidays" => Added,
             "grace" if grace(&is) <= grace(&was) => Tightened,
             "min_rows" if is[key].as_u64() >= was[key].as_u64() => Tightened,
-            _ => Lost,
+            _ => Loosened,
         };
         compare(&format!("the service level's `{key}`"), &|dataset| sla(dataset)[key].clone(), [impact; 3]);
     }
@@ -149,7 +151,7 @@ pub fn of_dataset(old: &Dataset, new: &Dataset, changes: &mut Changes) {
             .for_each(|options| options.retain(|key, _| PINNING.contains(&key.as_str()) == pins));
         options
     };
-    compare("the read option", &|dataset| options(dataset, true), [Tightened, Replaced, Lost]);
+    compare("the read option", &|dataset| options(dataset, true), [Tightened, Replaced, Loosened]);
     compare("the read option", &|dataset| options(dataset, false), [Replaced; 3]);
 }
 
@@ -158,13 +160,13 @@ fn text(value: &Value) -> Option<String> {
 }
 
 /// Mappings are compared key by key.
-fn values(subject: &str, before: &Value, after: &Value, impacts: [Impact; 3], changes: &mut Changes) {
+fn compare_json(subject: &str, before: &Value, after: &Value, impacts: [Impact; 3], changes: &mut Changes) {
     if [before, after].iter().all(|value| value.is_object() || value.is_null()) {
         let keys: IndexSet<_> =
             [before, after].into_iter().filter_map(Value::as_object).flat_map(|members| members.keys()).collect();
         keys.into_iter()
-            .for_each(|key| values(&format!("{subject} {key}"), &before[key], &after[key], impacts, changes));
+            .for_each(|key| compare_json(&format!("{subject} {key}"), &before[key], &after[key], impacts, changes));
     } else if before != after {
-        changes.value(subject, text(before).as_deref(), text(after).as_deref(), impacts);
+        changes.compare_value(subject, text(before).as_deref(), text(after).as_deref(), impacts);
     }
 }

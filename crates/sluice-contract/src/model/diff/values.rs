@@ -18,7 +18,7 @@ enum Point {
     Highest,
     NaN,
     Boolean(bool),
-    Moment(NaiveDateTime),
+    Timestamp(NaiveDateTime),
     Time(NaiveTime),
     Text(String),
 }
@@ -33,14 +33,14 @@ impl Point {
             (.., Some(kind)) if kind.is_text() => as_written(),
             (Scalar::Number(number), ..) => Self::of_number(number, kind),
             (Scalar::Boolean(truth), ..) if kind.is_some() || literal.as_text().is_none() => Self::Boolean(*truth),
-            (_, Some(stamp), Some(ColumnType::Date)) => Self::Moment(stamp.date.into()),
+            (_, Some(stamp), Some(ColumnType::Date)) => Self::Timestamp(stamp.date.into()),
             (_, Some(stamp), Some(ColumnType::Datetime { zone: Zone::Named(zone), .. }))
                 if *zone != crate::model::Tz::UTC =>
             {
                 let instant = || stamp.wall_clock().and_local_timezone(*zone).single().map(|local| local.naive_utc());
-                stamp.offset.map(|_| in_utc(stamp)).or_else(instant).map_or_else(as_written, Self::Moment)
+                stamp.offset.map(|_| in_utc(stamp)).or_else(instant).map_or_else(as_written, Self::Timestamp)
             }
-            (_, Some(stamp), _) if kind.is_some() || stamp.time.is_none() => Self::Moment(in_utc(stamp)),
+            (_, Some(stamp), _) if kind.is_some() || stamp.time.is_none() => Self::Timestamp(in_utc(stamp)),
             _ => literal.time().filter(|_| kind.is_some()).map_or_else(as_written, Self::Time),
         }
     }
@@ -87,7 +87,7 @@ impl Point {
 
 /// A test of the values that are not null, with whether a comparison lets NaN through.
 #[derive(Clone, Copy)]
-pub struct Test<'a> {
+pub struct ValueTest<'a> {
     pub test: &'a CellTest,
     pub passes_nan: bool,
 }
@@ -95,11 +95,11 @@ pub struct Test<'a> {
 pub struct Domain<'a> {
     pub kind: Option<&'a ColumnType>,
     /// All of these hold.
-    pub known: Vec<Test<'a>>,
+    pub known: Vec<ValueTest<'a>>,
 }
 
 impl Domain<'_> {
-    pub fn implies(&self, wanted: Test) -> bool {
+    pub fn implies(&self, wanted: ValueTest) -> bool {
         let may_be_nan = self.kind.is_none_or(|kind| matches!(kind, ColumnType::Float { .. }));
         let nan = Literal::new(Scalar::Number(Number::NonFinite(f64::NAN)), "NaN");
         if may_be_nan && self.passes(wanted, &nan) == Some(false) && !self.refuses(&nan) {
@@ -108,7 +108,7 @@ impl Domain<'_> {
         let is_within = |listed: Vec<&Literal>| {
             // Sets may be long, so they are not searched once for each member.
             let allowed: BTreeSet<_> = self
-                .only_values(wanted.test)
+                .allowed_values(wanted.test)
                 .unwrap_or_default()
                 .into_iter()
                 .map(|member| self.point(member))
@@ -117,14 +117,15 @@ impl Domain<'_> {
                 allowed.contains(&self.point(value)) || self.passes(wanted, value) == Some(true) || self.refuses(value)
             })
         };
-        self.known.iter().any(|known| self.only_values(known.test).is_some_and(is_within)) || self.follows(wanted.test)
+        self.known.iter().any(|known| self.allowed_values(known.test).is_some_and(is_within))
+            || self.follows(wanted.test)
     }
 
     fn point(&self, literal: &Literal) -> Point {
         Point::of(literal, self.kind)
     }
 
-    fn only_values<'t>(&self, test: &'t CellTest) -> Option<Vec<&'t Literal>> {
+    fn allowed_values<'t>(&self, test: &'t CellTest) -> Option<Vec<&'t Literal>> {
         match test {
             CellTest::Never => Some(Vec::new()),
             CellTest::Member { set, inside: true } => Some(set.iter().collect()),
@@ -137,7 +138,7 @@ impl Domain<'_> {
         self.known.iter().any(|known| self.passes(*known, value) == Some(false))
     }
 
-    pub fn passes(&self, Test { test, passes_nan }: Test, value: &Literal) -> Option<bool> {
+    pub fn passes(&self, ValueTest { test, passes_nan }: ValueTest, value: &Literal) -> Option<bool> {
         let point = self.point(value);
         let compare = |comparison: Comparison, operand: &Operand| {
             let Operand::Value(other) = operand else { return None };
@@ -181,8 +182,8 @@ impl Domain<'_> {
                 let rounding = if is_lower == is_strict { RoundingMode::Floor } else { RoundingMode::Ceiling };
                 (is_lower, Point::Number(exact.with_scale_round(0, rounding) + inwards), false)
             }
-            (Point::Moment(day), Some(ColumnType::Date)) => {
-                (is_lower, Point::Moment(day + TimeDelta::days(inwards)), false)
+            (Point::Timestamp(day), Some(ColumnType::Date)) => {
+                (is_lower, Point::Timestamp(day + TimeDelta::days(inwards)), false)
             }
             (point, _) => (is_lower, point, is_strict),
         })
@@ -256,7 +257,7 @@ impl Domain<'_> {
 
 /// Beyond equal schemas, this knows only the keywords that judge by themselves.
 pub fn schema_implies(known: &Value, wanted: &Value) -> bool {
-    let (known, wanted) = (&without_notes(known), &without_notes(wanted));
+    let (known, wanted) = (&without_annotations(known), &without_annotations(wanted));
     let is_subset = |some: &Value, all: &Value| {
         some.as_array().zip(all.as_array()).is_some_and(|(some, all)| some.iter().all(|item| all.contains(item)))
     };
@@ -280,12 +281,12 @@ pub fn schema_implies(known: &Value, wanted: &Value) -> bool {
 }
 
 /// Words do not judge. Under some keywords, though, `title` is a name or a value.
-fn without_notes(schema: &Value) -> Value {
+fn without_annotations(schema: &Value) -> Value {
     let member = |(keyword, value): (&String, &Value)| {
         let value = match (keyword.as_str(), value) {
             ("title" | "description" | "$comment" | "examples", _) => return None,
             ("properties" | "patternProperties" | "$defs" | "definitions", Value::Object(named)) => {
-                named.iter().map(|(name, inner)| (name, without_notes(inner))).collect()
+                named.iter().map(|(name, inner)| (name, without_annotations(inner))).collect()
             }
             (
                 "items"
@@ -299,14 +300,14 @@ fn without_notes(schema: &Value) -> Value {
                 | "else"
                 | "additionalProperties",
                 _,
-            ) => without_notes(value),
+            ) => without_annotations(value),
             _ => value.clone(),
         };
         Some((keyword.clone(), value))
     };
     match schema {
         Value::Object(keywords) => keywords.iter().filter_map(member).collect(),
-        Value::Array(items) => items.iter().map(without_notes).collect(),
+        Value::Array(items) => items.iter().map(without_annotations).collect(),
         other => other.clone(),
     }
 }

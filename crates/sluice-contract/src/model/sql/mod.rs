@@ -3,8 +3,8 @@
 //! Reading a contract parses its SQL. Binding needs the columns' types, so lint binds with the declared ones, and the
 //! engine with the batch's. The local engine and the Spark translation both work on the bound tree.
 
+mod allowlist;
 pub mod bind;
-mod confine;
 mod parse;
 pub mod pattern;
 pub mod plan;
@@ -20,7 +20,7 @@ use sqlparser::parser::Parser;
 use super::document::field::Field;
 use super::{Literal, Scalar};
 
-pub use confine::allow;
+pub use allowlist::allow;
 pub(super) use parse::{parse_whole, parse_within};
 pub use types::Type;
 

@@ -81,7 +81,7 @@ impl PatternOptions {
     }
 }
 
-fn literally(letter: char) -> String {
+fn escape_literal(letter: char) -> String {
     regex::escape(letter.encode_utf8(&mut [0; 4]))
 }
 
@@ -90,10 +90,10 @@ fn of_like(pattern: &str, escape: Option<char>) -> Result<String, String> {
     let (mut parts, mut letters) = (vec![r"\A".to_owned()], pattern.chars());
     while let Some(letter) = letters.next() {
         parts.push(match letter {
-            _ if Some(letter) == escape => literally(letters.next().ok_or("it ends with its escape character")?),
+            _ if Some(letter) == escape => escape_literal(letters.next().ok_or("it ends with its escape character")?),
             '%' => ANY.to_owned(),
             '_' => ".".to_owned(),
-            _ => literally(letter),
+            _ => escape_literal(letter),
         });
     }
     // A search that may start or end anywhere is quicker than one that has to match the rest.
@@ -110,7 +110,7 @@ fn of_postgres(pattern: &str, negation_matches_newline: bool) -> Result<String, 
         translated += &match letter {
             '\\' => escaped(&mut letters)?,
             '[' => bracket_expression(&mut letters, negation_matches_newline)?,
-            '{' if !letters.as_str().starts_with(|next: char| next.is_ascii_digit()) => literally(letter),
+            '{' if !letters.as_str().starts_with(|next: char| next.is_ascii_digit()) => escape_literal(letter),
             _ => letter.to_string(),
         };
     }
@@ -145,7 +145,7 @@ fn escaped(letters: &mut Chars) -> Result<String, String> {
             format!(r"\x{{{digits}}}")
         }
         same if same.is_ascii_alphanumeric() => format!(r"\{same}"),
-        other => literally(other),
+        other => escape_literal(other),
     })
 }
 
@@ -164,7 +164,7 @@ fn bracket_expression(letters: &mut Chars, negation_matches_newline: bool) -> Re
             }
             '\\' => escaped(letters)?,
             _ if is_range => "-".to_owned(),
-            _ => literally(letter),
+            _ => escape_literal(letter),
         };
     }
     Ok(match (is_negated, negation_matches_newline) {

@@ -168,8 +168,8 @@ impl Expr {
         Self { ty, kind, args: args.into() }
     }
 
-    pub fn column(ty: Type, place: usize) -> Self {
-        Self::new(ty, Kind::Column(place), [])
+    pub fn column(ty: Type, index: usize) -> Self {
+        Self::new(ty, Kind::Column(index), [])
     }
 
     pub fn constant(ty: Type, value: Value<'static>) -> Self {

@@ -2,8 +2,8 @@
 
 use sqlparser::ast::{self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArguments};
 
-use super::scope::{Table, place_in};
-use super::{Binder, Bound, coerce, excerpt, unsupported};
+use super::scope::{Table, index_or_push};
+use super::{BindResult, Binder, coerce, excerpt, unsupported};
 use crate::model::sql::plan::{Aggregate, AggregateFunction, Call, Grouping, Step};
 use crate::model::sql::tree::{Expr, Kind};
 use crate::model::sql::value::{Numeric, Value};
@@ -59,7 +59,7 @@ fn types_of(function: &AggregateFunction, given: Type) -> Option<(Type, Type)> {
 }
 
 impl<'a> Binder<'a> {
-    pub(super) fn aggregate(&mut self, written: &'a ast::Function) -> Bound {
+    pub(super) fn aggregate(&mut self, written: &'a ast::Function) -> BindResult {
         let call = self.aggregate_call(written)?;
         let has = |test: fn(&Kind) -> bool| call.args.iter().any(|arg| arg.contains(test));
         if has(|kind| matches!(kind, Kind::Aggregate(_) | Kind::Window(_))) {
@@ -74,7 +74,7 @@ impl<'a> Binder<'a> {
         Ok(call)
     }
 
-    pub(super) fn aggregate_call(&mut self, written: &'a ast::Function) -> Bound {
+    pub(super) fn aggregate_call(&mut self, written: &'a ast::Function) -> BindResult {
         use AggregateFunction as F;
         let name = function_name(written);
         let (Some(mut function), FunctionArguments::List(list)) = (named(&name), &written.args) else {
@@ -84,7 +84,7 @@ impl<'a> Binder<'a> {
         let mut args = Vec::new();
         for argument in &list.args {
             args.push(match argument {
-                FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => coerce::settled(self.expr(expr)?),
+                FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => coerce::literal_as_text(self.expr(expr)?),
                 FunctionArg::Unnamed(FunctionArgExpr::Wildcard) if function == F::Count && !is_distinct => {
                     Expr::boolean(true)
                 }
@@ -108,14 +108,18 @@ impl<'a> Binder<'a> {
             (Type::Null, written.filter.as_deref().map(|filter| self.condition(filter)).transpose()?);
         let mut converted = Vec::new();
         for arg in args {
-            let (takes, gives) = types_of(&function, arg.ty).ok_or_else(|| {
+            let (parameter_type, return_type) = types_of(&function, arg.ty).ok_or_else(|| {
                 problem(format!("{} is not defined for {}", excerpt(written), arg.ty), "convert the argument with CAST")
             })?;
-            let arg = coerce::conversion(arg, takes);
-            ty = ty.wider(gives).unwrap_or(gives);
+            let arg = coerce::conversion(arg, parameter_type);
+            ty = ty.wider(return_type).unwrap_or(return_type);
             // An aggregate skips nulls, so FILTER is a CASE, which also guards the argument against errors.
             converted.push(match &filter {
-                Some(filter) => Expr::new(takes, Kind::Case, [self.repeat(filter)?, arg, Expr::null(takes)]),
+                Some(filter) => Expr::new(
+                    parameter_type,
+                    Kind::Case,
+                    [self.clone_charged(filter)?, arg, Expr::null(parameter_type)],
+                ),
                 None => arg,
             });
         }
@@ -131,15 +135,21 @@ fn share_of(written: Expr) -> Option<Numeric> {
 }
 
 /// The steps that group the rows of `table` by `keys`. The `outputs` are rewritten to read the result of those steps.
-pub fn group<'e>(keys: &[Expr], outputs: impl IntoIterator<Item = &'e mut Expr>, table: &Table) -> Bound<[Step; 2]> {
+pub fn group<'e>(
+    keys: &[Expr],
+    outputs: impl IntoIterator<Item = &'e mut Expr>,
+    table: &Table,
+) -> BindResult<[Step; 2]> {
     let mut calls = Vec::new();
     let mut over_groups = |node: &Expr| match (keys.iter().position(|key| key == node), &node.kind) {
         // Two constants may be equal and yet be written differently, as 1.0 and 1.00 are.
         (_, Kind::Constant(_)) => Ok(None),
-        (Some(place), _) => Ok(Some(Expr::column(node.ty, place))),
-        (_, Kind::Aggregate(_)) => Ok(Some(Expr::column(node.ty, keys.len() + place_in(&mut calls, node.clone())))),
-        (_, Kind::Column(place)) => Err(problem(
-            format!("column `{}` is neither in GROUP BY nor within an aggregate", table.name_at(*place)),
+        (Some(index), _) => Ok(Some(Expr::column(node.ty, index))),
+        (_, Kind::Aggregate(_)) => {
+            Ok(Some(Expr::column(node.ty, keys.len() + index_or_push(&mut calls, node.clone()))))
+        }
+        (_, Kind::Column(index)) => Err(problem(
+            format!("column `{}` is neither in GROUP BY nor within an aggregate", table.name_at(*index)),
             "add it to GROUP BY, or compute the aggregate in a subquery or over a window",
         )),
         _ => Ok(None),
@@ -151,7 +161,7 @@ pub fn group<'e>(keys: &[Expr], outputs: impl IntoIterator<Item = &'e mut Expr>,
         if let Kind::Aggregate(function) = kind {
             aggregates.push(Call {
                 function,
-                inputs: args.into_iter().map(|arg| place_in(&mut inputs, arg)).collect(),
+                inputs: args.into_iter().map(|arg| index_or_push(&mut inputs, arg)).collect(),
                 ty,
             });
         }

@@ -2,14 +2,14 @@
 
 use std::fmt::Display;
 
-use super::{Bound, excerpt};
+use super::{BindResult, excerpt};
 use crate::model::Tz;
 use crate::model::sql::tree::{Expr, Function, Kind, Temporal};
 use crate::model::sql::value::cast::{self, Modifier};
 use crate::model::sql::value::{Interval, Value};
 use crate::model::sql::{SqlProblem, Type, problem};
 
-pub fn explicit(operand: Expr, to: Type, modifier: Modifier, is_try: bool, written: impl Display) -> Bound {
+pub fn explicit(operand: Expr, to: Type, modifier: Modifier, is_try: bool, written: impl Display) -> BindResult {
     let operand = match (operand.ty, to) {
         (Type::Boolean, _) if to.is_number() => conversion(operand, Type::Integer),
         (from, Type::Boolean) if from.is_number() && from != Type::Integer => {
@@ -46,7 +46,7 @@ pub fn conversion(operand: Expr, to: Type) -> Expr {
 }
 
 /// Converts an operand to a type that was chosen for it. Only a literal can fail to fit.
-pub fn implicit(operand: Expr, to: Type) -> Bound {
+pub fn implicit(operand: Expr, to: Type) -> BindResult {
     Ok(match (operand.ty, to) {
         (Type::Undeclared, _) | (_, Type::Undeclared) => operand,
         (Type::Literal, _) => {
@@ -67,11 +67,11 @@ pub fn implicit(operand: Expr, to: Type) -> Bound {
 }
 
 /// A literal that has met nothing is text.
-pub fn settled(expr: Expr) -> Expr {
+pub fn literal_as_text(expr: Expr) -> Expr {
     if expr.ty == Type::Literal { Expr { ty: Type::Text, ..expr } } else { expr }
 }
 
-pub fn to_boolean(expr: Expr, written: impl Display) -> Bound {
+pub fn to_boolean(expr: Expr, written: impl Display) -> BindResult {
     match expr.ty {
         Type::Boolean | Type::Null | Type::Literal | Type::Undeclared => implicit(expr, Type::Boolean),
         ty => Err(problem(format!("{} is {ty}, and not true or false", excerpt(written)), "compare it with something")),
@@ -84,7 +84,10 @@ pub fn counts_days(expr: &Expr) -> bool {
 }
 
 /// The type to which all the operands of `written` convert.
-pub fn common_type<'e>(operands: impl IntoIterator<Item = &'e Expr> + Clone, written: impl Display) -> Bound<Type> {
+pub fn common_type<'e>(
+    operands: impl IntoIterator<Item = &'e Expr> + Clone,
+    written: impl Display,
+) -> BindResult<Type> {
     let has = |ty: Type| operands.clone().into_iter().any(|operand| operand.ty == ty);
     let (has_boolean, has_interval) = (has(Type::Boolean), has(Type::Interval));
     let type_of = |operand: &Expr| match &operand.kind {
@@ -101,13 +104,13 @@ pub fn common_type<'e>(operands: impl IntoIterator<Item = &'e Expr> + Clone, wri
 }
 
 /// Converts the operands of `written` to their common type.
-pub fn unify(operands: Vec<Expr>, written: impl Display) -> Bound<(Type, Vec<Expr>)> {
+pub fn unify(operands: Vec<Expr>, written: impl Display) -> BindResult<(Type, Vec<Expr>)> {
     let ty = common_type(&operands, written)?;
-    Ok((ty, operands.into_iter().map(|operand| implicit(operand, ty)).collect::<Bound<_>>()?))
+    Ok((ty, operands.into_iter().map(|operand| implicit(operand, ty)).collect::<BindResult<_>>()?))
 }
 
 /// As [`unify`], for a comparison. PostgreSQL compares a real with any other number as doubles.
-pub fn comparable(operands: [Expr; 2], written: impl Display) -> Bound<[Expr; 2]> {
+pub fn comparable(operands: [Expr; 2], written: impl Display) -> BindResult<[Expr; 2]> {
     let ty = match common_type(&operands, written)? {
         Type::Real if operands.iter().all(|operand| operand.ty.is_number()) && operands[0].ty != operands[1].ty => {
             Type::Double

@@ -3,8 +3,8 @@
 use sqlparser::ast::{self, BinaryOperator, CastKind, CeilFloorKind, DateTimeField, TrimWhereField, UnaryOperator};
 
 use super::function::extract;
-use super::operator::{self, connect};
-use super::{Binder, Bound, coerce, literal, type_name, unsupported};
+use super::operator::{self, combine_terms};
+use super::{BindResult, Binder, coerce, literal, type_name, unsupported};
 use crate::model::Comparison;
 use crate::model::sql::Type;
 use crate::model::sql::pattern::{PatternOptions, Syntax};
@@ -13,7 +13,7 @@ use crate::model::sql::tree::{Expr, Kind};
 
 impl<'a> Binder<'a> {
     /// Each group of cases has a function of its own, to keep the stack frames of this recursion small.
-    pub(super) fn expr(&mut self, syntax: &'a ast::Expr) -> Bound {
+    pub(super) fn expr(&mut self, syntax: &'a ast::Expr) -> BindResult {
         use ast::Expr as E;
         match syntax {
             E::Nested(inner) => self.expr(inner),
@@ -40,27 +40,27 @@ impl<'a> Binder<'a> {
         }
     }
 
-    pub(super) fn exprs(&mut self, list: impl IntoIterator<Item = &'a ast::Expr>) -> Bound<Vec<Expr>> {
+    pub(super) fn exprs(&mut self, list: impl IntoIterator<Item = &'a ast::Expr>) -> BindResult<Vec<Expr>> {
         list.into_iter().map(|syntax| self.expr(syntax)).collect()
     }
 
-    pub(super) fn condition(&mut self, syntax: &'a ast::Expr) -> Bound {
+    pub(super) fn condition(&mut self, syntax: &'a ast::Expr) -> BindResult {
         coerce::to_boolean(self.expr(syntax)?, syntax)
     }
 
-    fn pair(&mut self, [left, right]: [&'a ast::Expr; 2]) -> Bound<[Expr; 2]> {
+    fn pair(&mut self, [left, right]: [&'a ast::Expr; 2]) -> BindResult<[Expr; 2]> {
         Ok([self.expr(left)?, self.expr(right)?])
     }
 
     /// The operand of `NOT` or `IS TRUE`, which may be a flag that is kept as an integer.
-    fn flag(&mut self, syntax: &'a ast::Expr) -> Bound {
+    fn flag(&mut self, syntax: &'a ast::Expr) -> BindResult {
         match self.expr(syntax)? {
             number if number.ty == Type::Integer => Ok(coerce::conversion(number, Type::Boolean)),
             other => coerce::to_boolean(other, syntax),
         }
     }
 
-    fn unary(&mut self, operator: UnaryOperator, operand: &'a ast::Expr, written: &ast::Expr) -> Bound {
+    fn unary(&mut self, operator: UnaryOperator, operand: &'a ast::Expr, written: &ast::Expr) -> BindResult {
         match operator {
             UnaryOperator::Not => Ok(self.flag(operand)?.negated_if(true)),
             UnaryOperator::Minus => operator::negate(self.expr(operand)?, written),
@@ -70,15 +70,20 @@ impl<'a> Binder<'a> {
         }
     }
 
-    fn binary(&mut self, [left, right]: [&'a ast::Expr; 2], operator: &BinaryOperator, written: &ast::Expr) -> Bound {
+    fn binary(
+        &mut self,
+        [left, right]: [&'a ast::Expr; 2],
+        operator: &BinaryOperator,
+        written: &ast::Expr,
+    ) -> BindResult {
         match operator {
-            BinaryOperator::And => Ok(connect(Kind::And, [self.condition(left)?, self.condition(right)?])),
-            BinaryOperator::Or => Ok(connect(Kind::Or, [self.condition(left)?, self.condition(right)?])),
+            BinaryOperator::And => Ok(combine_terms(Kind::And, [self.condition(left)?, self.condition(right)?])),
+            BinaryOperator::Or => Ok(combine_terms(Kind::Or, [self.condition(left)?, self.condition(right)?])),
             _ => operator::binary(operator, self.pair([left, right])?, written),
         }
     }
 
-    fn predicate(&mut self, syntax: &'a ast::Expr) -> Bound {
+    fn predicate(&mut self, syntax: &'a ast::Expr) -> BindResult {
         use ast::Expr as E;
         let differs_from = |truth: bool, flag: Expr| Expr::test(Kind::IsDistinct, [flag, Expr::boolean(truth)]);
         let (test, is_negated) = match syntax {
@@ -128,14 +133,14 @@ impl<'a> Binder<'a> {
         branches: &'a [ast::CaseWhen],
         otherwise: Option<&'a ast::Expr>,
         written: &ast::Expr,
-    ) -> Bound {
-        let operand = operand.map(|operand| self.expr(operand).map(coerce::settled)).transpose()?;
+    ) -> BindResult {
+        let operand = operand.map(|operand| self.expr(operand).map(coerce::literal_as_text)).transpose()?;
         let mut conditions = Vec::new();
         for branch in branches {
             conditions.push(match &operand {
                 Some(operand) => operator::compare(
                     Comparison::Equal,
-                    [self.repeat(operand)?, self.expr(&branch.condition)?],
+                    [self.clone_charged(operand)?, self.expr(&branch.condition)?],
                     written,
                 )?,
                 None => self.condition(&branch.condition)?,
@@ -147,7 +152,7 @@ impl<'a> Binder<'a> {
     }
 
     /// The functions that have keywords or a type between their parentheses.
-    fn keyword_call(&mut self, syntax: &'a ast::Expr) -> Bound {
+    fn keyword_call(&mut self, syntax: &'a ast::Expr) -> BindResult {
         use ast::Expr as E;
         let (name, args) = match syntax {
             E::Cast { kind, expr, data_type, array: false, format: None } => {
@@ -197,7 +202,7 @@ impl<'a> Binder<'a> {
 }
 
 /// `results` has one more item than `conditions`, for the rows that meet none of them.
-pub fn case(conditions: Vec<Expr>, results: Vec<Expr>, written: impl std::fmt::Display) -> Bound {
+pub fn case(conditions: Vec<Expr>, results: Vec<Expr>, written: impl std::fmt::Display) -> BindResult {
     let (ty, mut results) = coerce::unify(results, written)?;
     let otherwise = results.pop();
     let branches = conditions.into_iter().zip(results).flat_map(<[Expr; 2]>::from);

@@ -3,7 +3,7 @@
 use sqlparser::ast::{self, TableFactor};
 
 use super::scope::{Level, Table};
-use super::{Binder, Bound, coerce, excerpt, unsupported};
+use super::{BindResult, Binder, coerce, excerpt, unsupported};
 use crate::model::rules::query::TABLE;
 use crate::model::sql::plan::{Plan, Source, Step, Subquery, SubqueryKind};
 use crate::model::sql::tree::{Expr, Kind};
@@ -24,7 +24,7 @@ impl Relation {
 
 impl<'a> Binder<'a> {
     /// A plan that reads the batch learns its columns later, from the table's `used`.
-    pub(super) fn from(&mut self, from: &'a [ast::TableWithJoins]) -> Bound<(Plan, Table)> {
+    pub(super) fn from(&mut self, from: &'a [ast::TableWithJoins]) -> BindResult<(Plan, Table)> {
         let factor = match from {
             [] => return Ok((Plan { source: Source::OneRow, steps: Vec::new() }, Table::of_row(&[]))),
             [only] if only.joins.is_empty() => &only.relation,
@@ -43,12 +43,8 @@ impl<'a> Binder<'a> {
                     == alias.iter().fold(name.to_string(), |name, alias| format!("{name} {alias}")) =>
             {
                 let name = name.0.last().and_then(|part| part.as_ident()).map_or("", |part| &part.value);
-                match self
-                    .named_queries
-                    .iter()
-                    .rposition(|(named, _)| named.alias.name.value.eq_ignore_ascii_case(name))
-                {
-                    Some(place) => (of(self.named_query(place)?, Some(name.to_owned())), alias),
+                match self.ctes.iter().rposition(|(named, _)| named.alias.name.value.eq_ignore_ascii_case(name)) {
+                    Some(index) => (of(self.cte(index)?, Some(name.to_owned())), alias),
                     None if name == TABLE => {
                         let (name, used) = (Some(name.to_owned()), Some(Vec::new()));
                         let plan = Plan { source: Source::Batch(Vec::new()), steps: Vec::new() };
@@ -76,20 +72,25 @@ impl<'a> Binder<'a> {
     }
 
     /// A table of `WITH` is bound anew wherever it is read, and sees only what was in scope where it was defined.
-    fn named_query(&mut self, place: usize) -> Bound<Relation> {
-        const NODES_A_QUERY: usize = 200;
-        self.charge(NODES_A_QUERY)?;
-        let later = self.named_queries.split_off(place);
+    fn cte(&mut self, index: usize) -> BindResult<Relation> {
+        const NODES_PER_CTE: usize = 200;
+        self.charge(NODES_PER_CTE)?;
+        let later = self.ctes.split_off(index);
         let (named, depth) = later[0];
         let hidden: Vec<_> = self.levels[depth..].iter_mut().map(|level| level.table.take()).collect();
         let mut relation = self.query(&named.query)?;
         self.levels[depth..].iter_mut().zip(hidden).for_each(|(level, table)| level.table = table);
-        self.named_queries.extend(later);
+        self.ctes.extend(later);
         rename(&mut relation.columns, &named.alias)?;
         Ok(relation)
     }
 
-    pub(super) fn subquery(&mut self, written: &'a ast::Query, kind: SubqueryKind, operand: Option<Expr>) -> Bound {
+    pub(super) fn subquery(
+        &mut self,
+        written: &'a ast::Query,
+        kind: SubqueryKind,
+        operand: Option<Expr>,
+    ) -> BindResult {
         self.levels.push(Level::default());
         let relation = self.query(written)?;
         let mut args = self.levels.pop().expect("the level was just opened").parameters;
@@ -116,7 +117,7 @@ impl<'a> Binder<'a> {
     }
 }
 
-fn rename(columns: &mut [(String, Type)], alias: &ast::TableAlias) -> Bound<()> {
+fn rename(columns: &mut [(String, Type)], alias: &ast::TableAlias) -> BindResult<()> {
     if alias.columns.len() > columns.len() {
         return Err(problem(format!("`{}` names more columns than it has", alias.name), "remove the extra names"));
     }

@@ -6,9 +6,9 @@ use chrono::format::StrftimeItems;
 use sqlparser::ast;
 
 use super::expr::case;
-use super::{Binder, Bound, coerce, excerpt, is_aggregate, operator, signature, unsupported};
+use super::{BindResult, Binder, coerce, excerpt, is_aggregate, operator, signature, unsupported};
 use crate::model::Comparison;
-use crate::model::sql::confine::plain_arguments;
+use crate::model::sql::allowlist::plain_arguments;
 use crate::model::sql::pattern::PatternOptions;
 use crate::model::sql::tree::{DatePart, Expr, Function, Kind, Temporal};
 use crate::model::sql::value::cast::Modifier;
@@ -30,7 +30,7 @@ pub fn row_functions() -> Vec<&'static str> {
 }
 
 impl<'a> Binder<'a> {
-    pub(super) fn function(&mut self, function: &'a ast::Function) -> Bound {
+    pub(super) fn function(&mut self, function: &'a ast::Function) -> BindResult {
         let name = function_name(function);
         let is_ordinary = function.within_group.is_empty()
             && function.null_treatment.is_none()
@@ -50,7 +50,7 @@ impl<'a> Binder<'a> {
         }
     }
 
-    pub(super) fn call(&mut self, name: &str, mut args: Vec<Expr>, written: impl Display) -> Bound {
+    pub(super) fn call(&mut self, name: &str, mut args: Vec<Expr>, written: impl Display) -> BindResult {
         let unified = |kind, args| coerce::unify(args, &written).map(|(ty, args)| Expr::new(ty, kind, args));
         let pair = |args: Vec<Expr>| <[Expr; 2]>::try_from(args).expect("the arguments were counted");
         let now = Expr::constant(
@@ -66,7 +66,7 @@ impl<'a> Binder<'a> {
             ("least", 1..) => unified(Kind::Extreme(Comparison::Less), args),
             ("if", 3) => case(vec![coerce::to_boolean(args.remove(0), &written)?], args, written),
             ("nullif", 2) => self.null_if(pair(args), written),
-            ("div", 2) => operator::whole_quotient(pair(args), Rounding::TowardZero, written),
+            ("div", 2) => operator::integer_division(pair(args), Rounding::TowardZero, written),
             ("concat", 1..) => Ok(concat(Expr::text(""), args)),
             ("concat_ws", 2..) => Ok(concat(args.remove(0), args)),
             ("date", 1) => coerce::explicit(args.remove(0), Type::Date, Modifier::None, false, written),
@@ -89,8 +89,8 @@ impl<'a> Binder<'a> {
     }
 
     /// As in PostgreSQL, the first argument keeps its type wherever an operator compares the two types as they are.
-    fn null_if(&mut self, [value, other]: [Expr; 2], written: impl Display) -> Bound {
-        let own = self.repeat(&value)?;
+    fn null_if(&mut self, [value, other]: [Expr; 2], written: impl Display) -> BindResult {
+        let own = self.clone_charged(&value)?;
         let equal = operator::compare(Comparison::Equal, [value, other], &written)?;
         let keeps_type = own.ty.is_dated() || own.ty == Type::Real;
         let result = if keeps_type { own } else { coerce::implicit(own, equal.args[0].ty)? };
@@ -123,14 +123,14 @@ fn concat(separator: Expr, parts: Vec<Expr>) -> Expr {
 }
 
 /// Unlike `EXTRACT`, it gives a double, and takes a date for its midnight.
-fn date_part([field, source]: [Expr; 2], written: impl Display) -> Bound {
+fn date_part([field, source]: [Expr; 2], written: impl Display) -> BindResult {
     let field = field.constant_text().ok_or_else(|| unsupported(&written))?;
     let source = if source.ty == Type::Date { coerce::conversion(source, Type::Timestamp) } else { source };
     let part = extract(field, source, written)?;
     Ok(if part.ty == Type::Numeric { coerce::conversion(part, Type::Double) } else { part })
 }
 
-pub fn extract(field: &str, source: Expr, written: impl Display) -> Bound {
+pub fn extract(field: &str, source: Expr, written: impl Display) -> BindResult {
     use DatePart as P;
     let part = match &*field.to_lowercase() {
         "millennium" | "millennia" | "millenium" => P::Millennium,

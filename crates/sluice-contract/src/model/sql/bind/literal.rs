@@ -2,12 +2,12 @@
 
 use sqlparser::ast::{self, DateTimeField, UnaryOperator};
 
-use super::{Bound, excerpt, unsupported};
+use super::{BindResult, excerpt, unsupported};
 use crate::model::sql::tree::Expr;
 use crate::model::sql::value::{Interval, Value, cast};
 use crate::model::sql::{Type, problem};
 
-pub fn of(written: &ast::Value) -> Bound {
+pub fn of(written: &ast::Value) -> BindResult {
     let quoted = |text: &String| Expr { ty: Type::Literal, ..Expr::text(text) };
     Ok(match written {
         ast::Value::Null => Expr::null(Type::Null),
@@ -26,11 +26,11 @@ pub fn of(written: &ast::Value) -> Bound {
 }
 
 /// `INTERVAL '36 hours'`, `INTERVAL '1' DAY` or `INTERVAL 1 DAY`.
-pub fn interval(written: &ast::Interval) -> Bound {
+pub fn interval(written: &ast::Interval) -> BindResult {
     let is_plain = written.leading_precision.is_none()
         && written.last_field.is_none()
         && written.fractional_seconds_precision.is_none();
-    let text = match (spelling(&written.value).filter(|_| is_plain), &written.leading_field) {
+    let text = match (amount_text(&written.value).filter(|_| is_plain), &written.leading_field) {
         (Some(text), None) => Some(text),
         // PostgreSQL drops a fraction of any other unit, which nobody means.
         (Some(amount), Some(unit)) if amount.trim().parse::<i64>().is_ok() || *unit == DateTimeField::Second => {
@@ -47,13 +47,13 @@ pub fn interval(written: &ast::Interval) -> Bound {
     }
 }
 
-fn spelling(amount: &ast::Expr) -> Option<String> {
+fn amount_text(amount: &ast::Expr) -> Option<String> {
     match amount {
         ast::Expr::Value(ast::ValueWithSpan {
             value: ast::Value::SingleQuotedString(text) | ast::Value::Number(text, _),
             ..
         }) => Some(text.clone()),
-        ast::Expr::UnaryOp { op: UnaryOperator::Minus, expr } => Some(format!("-{}", spelling(expr)?)),
+        ast::Expr::UnaryOp { op: UnaryOperator::Minus, expr } => Some(format!("-{}", amount_text(expr)?)),
         _ => None,
     }
 }

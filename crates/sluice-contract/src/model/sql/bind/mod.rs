@@ -32,7 +32,7 @@ pub use aggregate::is_aggregate;
 pub use function::row_functions;
 pub use window::is_window_function;
 
-type Bound<T = Expr> = Result<T, SqlProblem>;
+type BindResult<T = Expr> = Result<T, SqlProblem>;
 
 /// What SQL is bound to.
 #[derive(Debug, Clone, Copy)]
@@ -43,14 +43,14 @@ pub struct Input<'a> {
 }
 
 /// A `Column` of the result is a place in `input.columns`.
-pub fn condition(syntax: &ast::Expr, input: Input) -> Bound {
+pub fn condition(syntax: &ast::Expr, input: Input) -> BindResult {
     let mut binder = Binder::new(input);
     binder.level().table = Some(Table::of_row(input.columns));
     coerce::to_boolean(binder.expr(syntax)?, syntax)
 }
 
 /// As [`query`], for a check, which compares the result with limits.
-pub fn figure(syntax: &ast::Query, input: Input) -> Bound<BoundQuery> {
+pub fn figure(syntax: &ast::Query, input: Input) -> BindResult<BoundQuery> {
     let bound = query(syntax, input)?;
     if !bound.ty.is_number() && !matches!(bound.ty, Type::Boolean | Type::Null | Type::Undeclared) {
         let message = format!("the query gives {}, and neither a number nor a boolean", bound.ty);
@@ -59,7 +59,7 @@ pub fn figure(syntax: &ast::Query, input: Input) -> Bound<BoundQuery> {
     Ok(bound)
 }
 
-pub fn query(syntax: &ast::Query, input: Input) -> Bound<BoundQuery> {
+pub fn query(syntax: &ast::Query, input: Input) -> BindResult<BoundQuery> {
     let mut binder = Binder::new(input);
     let table = binder.query(syntax)?;
     let first = table.first_column().ok_or_else(|| problem("the query selects nothing", "select one figure"))?;
@@ -74,7 +74,7 @@ struct Binder<'a> {
     /// The query, and then each subquery that is open within the one before.
     levels: Vec<Level<'a>>,
     /// The tables of `WITH` that are in scope, each with the level that defines it.
-    named_queries: Vec<(&'a ast::Cte, usize)>,
+    ctes: Vec<(&'a ast::Cte, usize)>,
     /// The plans of the subqueries that are bound already.
     plans: Vec<Plan>,
     nodes_left: usize,
@@ -86,20 +86,20 @@ impl<'a> Binder<'a> {
 
     fn new(input: Input<'a>) -> Self {
         let (levels, nodes_left) = (vec![Level::default()], Self::MAX_REPEATED_NODES);
-        Self { input, levels, named_queries: Vec::new(), plans: Vec::new(), nodes_left }
+        Self { input, levels, ctes: Vec::new(), plans: Vec::new(), nodes_left }
     }
 
     fn level(&mut self) -> &mut Level<'a> {
         self.levels.last_mut().expect("the outermost level is never closed")
     }
 
-    fn charge(&mut self, nodes: usize) -> Bound<()> {
+    fn charge(&mut self, nodes: usize) -> BindResult<()> {
         let too_large = || problem("the SQL repeats its parts too often", "split it into several steps");
         self.nodes_left = self.nodes_left.checked_sub(nodes).ok_or_else(too_large)?;
         Ok(())
     }
 
-    fn repeat(&mut self, expr: &Expr) -> Bound {
+    fn clone_charged(&mut self, expr: &Expr) -> BindResult {
         const BYTES_PER_NODE: usize = 1000;
         let payload = |node: &Expr| match &node.kind {
             Kind::In(values) => values.iter().map(|value| size_of_val(value) + value.heap_bytes()).sum(),
@@ -122,9 +122,9 @@ impl<'a> Binder<'a> {
 
 /// A part of the SQL as a message quotes it.
 fn excerpt(syntax: impl Display) -> String {
-    const LONGEST: usize = 80;
+    const MAX_LENGTH: usize = 80;
     let text = syntax.to_string();
-    match text.char_indices().nth(LONGEST) {
+    match text.char_indices().nth(MAX_LENGTH) {
         Some((end, _)) => format!("`{}…`", &text[..end]),
         None => format!("`{text}`"),
     }

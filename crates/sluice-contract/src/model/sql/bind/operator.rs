@@ -5,14 +5,14 @@ use std::fmt::Display;
 use sqlparser::ast::{self, BinaryOperator as Op};
 
 use super::signature::{self, signature};
-use super::{Binder, Bound, coerce, excerpt, unsupported};
+use super::{BindResult, Binder, coerce, excerpt, unsupported};
 use crate::model::Comparison;
 use crate::model::sql::pattern::{PatternOptions, Syntax};
 use crate::model::sql::tree::{Expr, Function, Kind, Math, Operator, Temporal, TextFunction};
 use crate::model::sql::value::{Rounding, Value};
 use crate::model::sql::{Type, problem};
 
-pub fn binary(operator: &Op, operands: [Expr; 2], written: &ast::Expr) -> Bound {
+pub fn binary(operator: &Op, operands: [Expr; 2], written: &ast::Expr) -> BindResult {
     let has = |ty: Type| operands.iter().any(|operand| operand.ty == ty);
     let (is_logical, is_text) = (has(Type::Boolean), has(Type::Text) && coerce::common_type(&operands, "").is_ok());
     let matches = |operands, syntax, ignores_case| matching(operands, PatternOptions { syntax, ignores_case }, written);
@@ -47,7 +47,7 @@ pub fn binary(operator: &Op, operands: [Expr; 2], written: &ast::Expr) -> Bound 
         Op::Multiply => arithmetic(Operator::Multiply, operands, written),
         Op::Divide => arithmetic(Operator::Divide, operands, written),
         Op::Modulo => arithmetic(Operator::Remainder, operands, written),
-        Op::DuckIntegerDivide => Ok(to_integer(whole_quotient(operands, Rounding::Floor, written)?)),
+        Op::DuckIntegerDivide => Ok(to_integer(integer_division(operands, Rounding::Floor, written)?)),
         Op::PGStartsWith => signature::call(&signature::of_function("starts_with"), operands.into(), written),
         Op::PGRegexMatch | Op::PGRegexNotMatch | Op::PGRegexIMatch | Op::PGRegexNotIMatch => {
             let found =
@@ -65,16 +65,16 @@ pub fn binary(operator: &Op, operands: [Expr; 2], written: &ast::Expr) -> Bound 
     }
 }
 
-pub fn compare(comparison: Comparison, operands: [Expr; 2], written: impl Display) -> Bound {
+pub fn compare(comparison: Comparison, operands: [Expr; 2], written: impl Display) -> BindResult {
     Ok(Expr::test(Kind::Compare(comparison), coerce::comparable(operands, written)?))
 }
 
-pub fn is_distinct(operands: [Expr; 2], written: impl Display) -> Bound {
+pub fn is_distinct(operands: [Expr; 2], written: impl Display) -> BindResult {
     Ok(Expr::test(Kind::IsDistinct, coerce::comparable(operands, written)?))
 }
 
 /// `AND` or `OR`. A chain of them becomes one node.
-pub fn connect(kind: Kind, terms: impl IntoIterator<Item = Expr>) -> Expr {
+pub fn combine_terms(kind: Kind, terms: impl IntoIterator<Item = Expr>) -> Expr {
     let flat = terms.into_iter().flat_map(|term| if term.kind == kind { term.args } else { vec![term] });
     match <[Expr; 1]>::try_from(flat.collect::<Vec<_>>()) {
         Ok([only]) => only,
@@ -87,7 +87,7 @@ fn append(operands: [Expr; 2]) -> Expr {
     Expr::new(Type::Text, Kind::Call(Function::Text(TextFunction::Append)), texts)
 }
 
-fn arithmetic(operator: Operator, operands: [Expr; 2], written: impl Display) -> Bound {
+fn arithmetic(operator: Operator, operands: [Expr; 2], written: impl Display) -> BindResult {
     let counted = |operand: Expr| match operand.ty {
         Type::Boolean => coerce::conversion(operand, Type::Integer),
         _ => operand,
@@ -106,7 +106,7 @@ fn arithmetic(operator: Operator, operands: [Expr; 2], written: impl Display) ->
     Ok(call)
 }
 
-pub fn negate(operand: Expr, written: impl Display) -> Bound {
+pub fn negate(operand: Expr, written: impl Display) -> BindResult {
     let constant = match operand.value().filter(|_| !operand.ty.is_dated() && operand.ty != Type::Time) {
         Some(Value::Integer(number)) => number.checked_neg().map(Value::Integer),
         Some(Value::Numeric(number)) => number.negated().ok().map(Value::Numeric),
@@ -119,7 +119,7 @@ pub fn negate(operand: Expr, written: impl Display) -> Bound {
     }
 }
 
-pub fn whole_quotient(operands: [Expr; 2], rounding: Rounding, written: impl Display) -> Bound {
+pub fn integer_division(operands: [Expr; 2], rounding: Rounding, written: impl Display) -> BindResult {
     let quotient = arithmetic(Operator::Divide, operands, &written)?;
     let rounded = [Type::Numeric, Type::Double].map(|ty| signature(&[ty], ty, Function::Math(Math::Round(rounding))));
     signature::call(&rounded, vec![quotient], written)
@@ -136,7 +136,7 @@ pub fn to_integer(number: Expr) -> Expr {
     }
 }
 
-pub fn matching(operands: [Expr; 2], options: PatternOptions, written: impl Display) -> Bound {
+pub fn matching(operands: [Expr; 2], options: PatternOptions, written: impl Display) -> BindResult {
     let of_column = [signature(&[Type::Text; 2], Type::Boolean, Function::MatchesColumn(options))];
     let mut call = signature::call(&of_column, operands.into(), &written)?;
     if let Some(pattern) = call.args[1].constant_text() {
@@ -149,7 +149,7 @@ pub fn matching(operands: [Expr; 2], options: PatternOptions, written: impl Disp
     Ok(call)
 }
 
-pub fn like_syntax(escape: Option<&ast::ValueWithSpan>) -> Bound<Syntax> {
+pub fn like_syntax(escape: Option<&ast::ValueWithSpan>) -> BindResult<Syntax> {
     match escape.map(|escape| &escape.value) {
         None => Ok(Syntax::LIKE),
         Some(ast::Value::SingleQuotedString(text)) if text.chars().count() <= 1 => {
@@ -160,17 +160,17 @@ pub fn like_syntax(escape: Option<&ast::ValueWithSpan>) -> Bound<Syntax> {
 }
 
 impl Binder<'_> {
-    pub(super) fn between(&mut self, operand: Expr, [low, high]: [Expr; 2], written: &ast::Expr) -> Bound {
-        let from = compare(Comparison::AtLeast, [self.repeat(&operand)?, low], written)?;
-        Ok(connect(Kind::And, [from, compare(Comparison::AtMost, [operand, high], written)?]))
+    pub(super) fn between(&mut self, operand: Expr, [low, high]: [Expr; 2], written: &ast::Expr) -> BindResult {
+        let from = compare(Comparison::AtLeast, [self.clone_charged(&operand)?, low], written)?;
+        Ok(combine_terms(Kind::And, [from, compare(Comparison::AtMost, [operand, high], written)?]))
     }
 
     /// As in PostgreSQL, several constants are brought to one type, and each other item is compared on its own.
-    pub(super) fn in_list(&mut self, operand: Expr, items: Vec<Expr>, written: &ast::Expr) -> Bound {
+    pub(super) fn in_list(&mut self, operand: Expr, items: Vec<Expr>, written: &ast::Expr) -> BindResult {
         let (mut constants, mut others): (Vec<_>, Vec<_>) = items.into_iter().partition(|item| item.value().is_some());
         let mut terms = Vec::new();
         if constants.len() > 1 {
-            constants.push(self.repeat(&operand)?);
+            constants.push(self.clone_charged(&operand)?);
             let (ty, mut constants) = coerce::unify(constants, written)?;
             if ty == Type::Undeclared {
                 return Ok(Expr::test(Kind::Or, constants));
@@ -191,8 +191,8 @@ impl Binder<'_> {
             others.append(&mut constants);
         }
         for item in others {
-            terms.push(compare(Comparison::Equal, [self.repeat(&operand)?, item], written)?);
+            terms.push(compare(Comparison::Equal, [self.clone_charged(&operand)?, item], written)?);
         }
-        Ok(connect(Kind::Or, terms))
+        Ok(combine_terms(Kind::Or, terms))
     }
 }

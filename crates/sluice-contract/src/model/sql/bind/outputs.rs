@@ -3,7 +3,7 @@
 use sqlparser::ast::{self, ExcludeSelectItem, RenameSelectItem, SelectItem, SelectItemQualifiedWildcardKind};
 
 use super::scope::find_named;
-use super::{Binder, Bound, coerce, excerpt, unsupported};
+use super::{BindResult, Binder, coerce, excerpt, unsupported};
 use crate::model::sql::tree::Expr;
 use crate::model::sql::{function_name, problem};
 
@@ -11,17 +11,19 @@ use crate::model::sql::{function_name, problem};
 pub type Outputs = Vec<(String, Expr)>;
 
 impl<'a> Binder<'a> {
-    pub(super) fn outputs(&mut self, items: &'a [SelectItem]) -> Bound<Outputs> {
+    pub(super) fn outputs(&mut self, items: &'a [SelectItem]) -> BindResult<Outputs> {
         let mut outputs = Vec::new();
         for item in items {
             match item {
-                SelectItem::UnnamedExpr(expr) => outputs.push((default_name(expr), coerce::settled(self.expr(expr)?))),
+                SelectItem::UnnamedExpr(expr) => {
+                    outputs.push((default_name(expr), coerce::literal_as_text(self.expr(expr)?)))
+                }
                 SelectItem::ExprWithAlias { expr, alias } => {
-                    outputs.push((alias.value.clone(), coerce::settled(self.expr(expr)?)));
+                    outputs.push((alias.value.clone(), coerce::literal_as_text(self.expr(expr)?)));
                 }
                 SelectItem::Wildcard(options) => outputs.extend(self.wildcard(options)?),
                 SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), options)
-                    if self.level().table.as_ref().is_some_and(|table| table.is_called(last_part(name))) =>
+                    if self.level().table.as_ref().is_some_and(|table| table.is_named(last_part(name))) =>
                 {
                     outputs.extend(self.wildcard(options)?);
                 }
@@ -31,13 +33,13 @@ impl<'a> Binder<'a> {
         Ok(outputs)
     }
 
-    fn wildcard(&mut self, options: &'a ast::WildcardAdditionalOptions) -> Bound<Outputs> {
+    fn wildcard(&mut self, options: &'a ast::WildcardAdditionalOptions) -> BindResult<Outputs> {
         let table = self.level().table.as_mut().filter(|_| options.opt_ilike.is_none() && options.opt_alias.is_none());
         let table = table.ok_or_else(|| unsupported(format!("*{options}")))?;
         let mut outputs: Outputs =
-            (0..table.columns.len()).map(|place| (table.columns[place].0.clone(), table.column(place))).collect();
+            (0..table.columns.len()).map(|index| (table.columns[index].0.clone(), table.column(index))).collect();
         self.charge(outputs.len() / 10)?;
-        let place_of = |outputs: &Outputs, name: &str| {
+        let index_of = |outputs: &Outputs, name: &str| {
             find_named(outputs, name)?.ok_or_else(|| problem(format!("`*` has no column `{name}`"), "check the name"))
         };
         let excluded = match &options.opt_exclude {
@@ -48,11 +50,11 @@ impl<'a> Binder<'a> {
         let excepted =
             options.opt_except.iter().flat_map(|list| list.additional_elements.iter().chain([&list.first_element]));
         for name in excluded.iter().map(last_part).chain(excepted.map(|name| name.value.as_str())) {
-            outputs.remove(place_of(&outputs, name)?);
+            outputs.remove(index_of(&outputs, name)?);
         }
         for replacement in options.opt_replace.iter().flat_map(|list| &list.items) {
-            let place = place_of(&outputs, &replacement.column_name.value)?;
-            outputs[place].1 = coerce::settled(self.expr(&replacement.expr)?);
+            let index = index_of(&outputs, &replacement.column_name.value)?;
+            outputs[index].1 = coerce::literal_as_text(self.expr(&replacement.expr)?);
         }
         let renamed = match &options.opt_rename {
             Some(RenameSelectItem::Single(pair)) => std::slice::from_ref(pair),
@@ -60,14 +62,14 @@ impl<'a> Binder<'a> {
             None => &[],
         };
         for pair in renamed {
-            let place = place_of(&outputs, &pair.ident.value)?;
-            outputs[place].0.clone_from(&pair.alias.value);
+            let index = index_of(&outputs, &pair.ident.value)?;
+            outputs[index].0.clone_from(&pair.alias.value);
         }
         Ok(outputs)
     }
 
     /// A key of `GROUP BY`. An input column hides an output column of the same name.
-    pub(super) fn group_key(&mut self, written: &'a ast::Expr) -> Bound {
+    pub(super) fn group_key(&mut self, written: &'a ast::Expr) -> BindResult {
         let table = self.level().table.as_ref();
         match without_parentheses(written) {
             ast::Expr::Identifier(name)
@@ -80,9 +82,9 @@ impl<'a> Binder<'a> {
     }
 
     /// A key of `ORDER BY`, which may be the name or the number of an output column.
-    pub(super) fn sort_key(&mut self, written: &'a ast::Expr) -> Bound {
+    pub(super) fn sort_key(&mut self, written: &'a ast::Expr) -> BindResult {
         let outputs = &self.level().aliases;
-        let place = match without_parentheses(written) {
+        let index = match without_parentheses(written) {
             ast::Expr::Identifier(name) => find_named(outputs, &name.value)?,
             ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::Number(digits, _), .. }) => {
                 let number = digits.parse::<usize>().ok().filter(|number| (1..=outputs.len()).contains(number));
@@ -94,9 +96,9 @@ impl<'a> Binder<'a> {
             }
             _ => None,
         };
-        match place.map(|place| outputs[place].1.clone()) {
-            Some(output) => self.repeat(&output),
-            None => self.expr(written).map(coerce::settled),
+        match index.map(|index| outputs[index].1.clone()) {
+            Some(output) => self.clone_charged(&output),
+            None => self.expr(written).map(coerce::literal_as_text),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use sqlparser::ast::{Ident, NamedWindowDefinition};
 
-use super::{Binder, Bound};
+use super::{BindResult, Binder};
 use crate::model::closest;
 use crate::model::sql::tree::{Expr, Kind};
 use crate::model::sql::{Type, problem};
@@ -39,31 +39,31 @@ impl Table {
         }
     }
 
-    pub fn is_called(&self, name: &str) -> bool {
+    pub fn is_named(&self, name: &str) -> bool {
         self.name.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(name))
     }
 
-    pub fn column(&mut self, place: usize) -> Expr {
-        let read_at = self.used.as_mut().map_or(place, |used| place_in(used, place));
-        Expr::column(self.columns[place].1, read_at).in_utc_if(self.in_utc[place])
+    pub fn column(&mut self, index: usize) -> Expr {
+        let read_at = self.used.as_mut().map_or(index, |used| index_or_push(used, index));
+        Expr::column(self.columns[index].1, read_at).in_utc_if(self.in_utc[index])
     }
 
     /// The name of the column that the plan reads at `place`.
-    pub fn name_at(&self, place: usize) -> &str {
-        &self.columns[self.used.as_ref().map_or(place, |used| used[place])].0
+    pub fn name_at(&self, index: usize) -> &str {
+        &self.columns[self.used.as_ref().map_or(index, |used| used[index])].0
     }
 
-    fn find(&mut self, parts: &[Ident]) -> Bound<Option<Expr>> {
-        let is_qualified = parts.len() > 1 && self.is_called(&parts[0].value);
+    fn find(&mut self, parts: &[Ident]) -> BindResult<Option<Expr>> {
+        let is_qualified = parts.len() > 1 && self.is_named(&parts[0].value);
         for parts in [Some(parts), is_qualified.then(|| &parts[1..])].into_iter().flatten() {
-            if let Some(place) = find_named(&self.columns, &joined(parts))? {
-                return Ok(Some(self.column(place)));
+            if let Some(index) = find_named(&self.columns, &joined(parts))? {
+                return Ok(Some(self.column(index)));
             }
         }
-        if is_qualified { Err(self.lacks(parts)) } else { Ok(None) }
+        if is_qualified { Err(self.missing_column(parts)) } else { Ok(None) }
     }
 
-    fn lacks(&self, parts: &[Ident]) -> super::SqlProblem {
+    fn missing_column(&self, parts: &[Ident]) -> super::SqlProblem {
         let name = joined(parts);
         let suggestion = match closest(&name, self.columns.iter().map(|(known, _)| known.as_str())) {
             Some(near) => format!("did you mean `{near}`?"),
@@ -78,7 +78,7 @@ fn joined(parts: &[Ident]) -> String {
 }
 
 /// The place of `item` in `list`, to which it is added if it is new.
-pub fn place_in<T: PartialEq>(list: &mut Vec<T>, item: T) -> usize {
+pub fn index_or_push<T: PartialEq>(list: &mut Vec<T>, item: T) -> usize {
     list.iter().position(|known| *known == item).unwrap_or_else(|| {
         list.push(item);
         list.len() - 1
@@ -86,12 +86,12 @@ pub fn place_in<T: PartialEq>(list: &mut Vec<T>, item: T) -> usize {
 }
 
 /// A name matches in any letter case, unless one matches exactly.
-pub fn find_named<T>(items: &[(String, T)], name: &str) -> Bound<Option<usize>> {
-    let places = |is_same: fn(&str, &str) -> bool| -> Vec<usize> {
-        (0..items.len()).filter(|place| is_same(&items[*place].0, name)).collect()
+pub fn find_named<T>(items: &[(String, T)], name: &str) -> BindResult<Option<usize>> {
+    let indexes = |is_same: fn(&str, &str) -> bool| -> Vec<usize> {
+        (0..items.len()).filter(|index| is_same(&items[*index].0, name)).collect()
     };
-    let exact = places(|one, other| one == other);
-    match (if exact.is_empty() { places(str::eq_ignore_ascii_case) } else { exact })[..] {
+    let exact = indexes(|one, other| one == other);
+    match (if exact.is_empty() { indexes(str::eq_ignore_ascii_case) } else { exact })[..] {
         [] => Ok(None),
         [only] => Ok(Some(only)),
         _ => Err(problem(format!("`{name}` names several columns"), "give each a name of its own with AS")),
@@ -99,33 +99,33 @@ pub fn find_named<T>(items: &[(String, T)], name: &str) -> Bound<Option<usize>> 
 }
 
 impl Binder<'_> {
-    pub(super) fn column(&mut self, parts: &[Ident]) -> Bound {
+    pub(super) fn column(&mut self, parts: &[Ident]) -> BindResult {
         let level = self.level();
         if level.is_in_qualify
-            && let Ok(Some(place)) = find_named(&level.aliases, &joined(parts))
-            && level.aliases[place].1.contains(|kind| matches!(kind, Kind::Window(_)))
+            && let Ok(Some(index)) = find_named(&level.aliases, &joined(parts))
+            && level.aliases[index].1.contains(|kind| matches!(kind, Kind::Window(_)))
         {
-            let window = level.aliases[place].1.clone();
-            return self.repeat(&window);
+            let window = level.aliases[index].1.clone();
+            return self.clone_charged(&window);
         }
         for depth in (0..self.levels.len()).rev() {
             let Some(table) = &mut self.levels[depth].table else { continue };
             if let Some(column) = table.find(parts)? {
                 // Each level hands the value on to the next.
-                let hand_on = |outer: Expr, level: &mut Level| {
+                let pass_down = |outer: Expr, level: &mut Level| {
                     let (ty, is_in_utc) = (outer.ty, outer.is_in_utc());
-                    Expr::new(ty, Kind::Parameter(place_in(&mut level.parameters, outer)), []).in_utc_if(is_in_utc)
+                    Expr::new(ty, Kind::Parameter(index_or_push(&mut level.parameters, outer)), []).in_utc_if(is_in_utc)
                 };
-                return Ok(self.levels[depth + 1..].iter_mut().fold(column, hand_on));
+                return Ok(self.levels[depth + 1..].iter_mut().fold(column, pass_down));
             }
         }
         let level = self.level();
         match find_named(&level.aliases, &joined(parts))? {
-            Some(place) => {
-                let output = level.aliases[place].1.clone();
-                self.repeat(&output)
+            Some(index) => {
+                let output = level.aliases[index].1.clone();
+                self.clone_charged(&output)
             }
-            None => Err(level.table.as_ref().unwrap_or(&Table::of_row(&[])).lacks(parts)),
+            None => Err(level.table.as_ref().unwrap_or(&Table::of_row(&[])).missing_column(parts)),
         }
     }
 }

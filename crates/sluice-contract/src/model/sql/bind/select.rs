@@ -4,8 +4,8 @@ use sqlparser::ast::{self, Distinct, GroupByExpr, LimitClause, OrderByKind, SetE
 
 use super::from::Relation;
 use super::outputs::Outputs;
-use super::scope::place_in;
-use super::{Binder, Bound, aggregate, excerpt, operator, unsupported, window};
+use super::scope::index_or_push;
+use super::{BindResult, Binder, aggregate, excerpt, operator, unsupported, window};
 use crate::model::Comparison;
 use crate::model::sql::plan::{Direction, Grouping, Source, Step, Window, WindowFunction};
 use crate::model::sql::tree::{Expr, Kind};
@@ -32,22 +32,22 @@ fn is_window(kind: &Kind) -> bool {
 }
 
 impl<'a> Binder<'a> {
-    pub(super) fn query(&mut self, query: &'a ast::Query) -> Bound<Relation> {
+    pub(super) fn query(&mut self, query: &'a ast::Query) -> BindResult<Relation> {
         let SetExpr::Select(select) = &*query.body else { return Err(unsupported(&query.body)) };
         refuse_other_clauses(query, select)?;
-        let (outer_names, depth) = (self.named_queries.len(), self.levels.len() - 1);
-        self.named_queries.extend(query.with.iter().flat_map(|with| &with.cte_tables).map(|named| (named, depth)));
+        let (outer_names, depth) = (self.ctes.len(), self.levels.len() - 1);
+        self.ctes.extend(query.with.iter().flat_map(|with| &with.cte_tables).map(|named| (named, depth)));
 
         let (mut plan, table) = self.from(&select.from)?;
         let level = self.level();
         (level.table, level.windows) = (Some(table), &select.named_window);
         if let Some(written) = &select.selection {
-            plan.steps.push(Step::Filter(of_one_row(self.condition(written)?, "WHERE")?));
+            plan.steps.push(Step::Filter(refuse_aggregates_and_windows(self.condition(written)?, "WHERE")?));
         }
         let Clauses { mut outputs, group_keys, mut having, mut late_filters, mut sort_keys } =
             self.clauses(query, select)?;
         let table = self.level().table.take().expect("the table was just set");
-        self.named_queries.truncate(outer_names);
+        self.ctes.truncate(outer_names);
         let in_utc = outputs.iter().map(|(_, output)| output.is_in_utc()).collect();
 
         let mut exprs: Vec<&mut Expr> = outputs.iter_mut().map(|(_, output)| output).chain(&mut late_filters).collect();
@@ -66,7 +66,7 @@ impl<'a> Binder<'a> {
         let columns: Vec<_> = outputs.iter().map(|(name, output)| (name.clone(), output.ty)).collect();
         let mut projected: Vec<_> = outputs.into_iter().map(|(_, output)| output).collect();
         let keys: Vec<_> =
-            sort_keys.into_iter().map(|(key, direction)| (place_in(&mut projected, key), direction)).collect();
+            sort_keys.into_iter().map(|(key, direction)| (index_or_push(&mut projected, key), direction)).collect();
         let has_hidden_keys = projected.len() > columns.len();
         plan.steps.push(Step::Project(projected));
         if select.distinct == Some(Distinct::Distinct) {
@@ -86,13 +86,14 @@ impl<'a> Binder<'a> {
         Ok(Relation { plan, columns, in_utc })
     }
 
-    fn clauses(&mut self, query: &'a ast::Query, select: &'a ast::Select) -> Bound<Clauses> {
+    fn clauses(&mut self, query: &'a ast::Query, select: &'a ast::Select) -> BindResult<Clauses> {
         self.level().aliases = self.outputs(&select.projection)?;
         let outputs: Vec<_> = self.level().aliases.iter().map(|(_, output)| output.clone()).collect();
         let group_keys: Vec<_> = match &select.group_by {
-            GroupByExpr::Expressions(keys, _) => {
-                keys.iter().map(|key| of_one_row(self.group_key(key)?, "GROUP BY")).collect::<Bound<_>>()?
-            }
+            GroupByExpr::Expressions(keys, _) => keys
+                .iter()
+                .map(|key| refuse_aggregates_and_windows(self.group_key(key)?, "GROUP BY"))
+                .collect::<BindResult<_>>()?,
             GroupByExpr::All(_) => outputs
                 .iter()
                 .filter(|output| !output.contains(|kind| is_aggregate(kind) || is_window(kind)))
@@ -108,7 +109,7 @@ impl<'a> Binder<'a> {
             Some(OrderByKind::Expressions(keys)) if !is_all(keys) => keys
                 .iter()
                 .map(|key| Ok((self.sort_key(&key.expr)?, window::direction(key.options))))
-                .collect::<Bound<_>>()?,
+                .collect::<BindResult<_>>()?,
             Some(OrderByKind::Expressions(keys)) => all_outputs(&outputs, keys[0].options),
             Some(OrderByKind::All(options)) => all_outputs(&outputs, *options),
         };
@@ -117,8 +118,8 @@ impl<'a> Binder<'a> {
             Vec::from_iter(select.qualify.as_ref().map(|qualify| self.condition(qualify)).transpose()?);
         self.level().is_in_qualify = false;
         if let Some(Distinct::On(keys)) = &select.distinct {
-            let keys = keys.iter().map(|key| self.sort_key(key)).collect::<Bound<_>>()?;
-            late_filters.push(is_first_of_its_key(keys, &sort_keys).filter(|_| late_filters.is_empty()).ok_or_else(
+            let keys = keys.iter().map(|key| self.sort_key(key)).collect::<BindResult<_>>()?;
+            late_filters.push(distinct_on_filter(keys, &sort_keys).filter(|_| late_filters.is_empty()).ok_or_else(
                 || problem("DISTINCT ON cannot stand beside QUALIFY or a window", "compute those in a subquery"),
             )?);
         }
@@ -129,7 +130,7 @@ impl<'a> Binder<'a> {
     }
 
     /// The rows to skip, and the most to give.
-    fn limit(&mut self, query: &'a ast::Query) -> Bound<(usize, Option<usize>)> {
+    fn limit(&mut self, query: &'a ast::Query) -> BindResult<(usize, Option<usize>)> {
         let (offset, count) = match &query.limit_clause {
             Some(LimitClause::LimitOffset { limit, offset, .. }) => {
                 (offset.as_ref().map(|offset| &offset.value), limit.as_ref())
@@ -151,7 +152,7 @@ impl<'a> Binder<'a> {
     }
 }
 
-fn of_one_row(expr: Expr, clause: &str) -> Bound {
+fn refuse_aggregates_and_windows(expr: Expr, clause: &str) -> BindResult {
     if expr.contains(|kind| is_aggregate(kind) || is_window(kind)) {
         return Err(problem(format!("{clause} cannot hold an aggregate or a window"), "compute it in a subquery"));
     }
@@ -168,7 +169,7 @@ fn all_outputs(outputs: &[Expr], options: ast::OrderByOptions) -> Vec<(Expr, Dir
 }
 
 /// The condition that `DISTINCT ON` amounts to. None if a key holds a window itself.
-fn is_first_of_its_key(mut keys: Vec<Expr>, sort_keys: &[(Expr, Direction)]) -> Option<Expr> {
+fn distinct_on_filter(mut keys: Vec<Expr>, sort_keys: &[(Expr, Direction)]) -> Option<Expr> {
     let window = Window {
         function: WindowFunction::RowNumber,
         partition_keys: keys.len(),
@@ -182,7 +183,7 @@ fn is_first_of_its_key(mut keys: Vec<Expr>, sort_keys: &[(Expr, Direction)]) -> 
 }
 
 /// A clause that went unread would change what the query means.
-fn refuse_other_clauses(query: &ast::Query, select: &ast::Select) -> Bound<()> {
+fn refuse_other_clauses(query: &ast::Query, select: &ast::Select) -> BindResult<()> {
     let (GroupByExpr::All(modifiers) | GroupByExpr::Expressions(_, modifiers)) = &select.group_by;
     let fills = |order: &ast::OrderBy| {
         order.interpolate.is_some()

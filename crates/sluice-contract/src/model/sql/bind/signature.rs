@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use super::{Bound, coerce, excerpt};
+use super::{BindResult, coerce, excerpt};
 use crate::model::Tz;
 use crate::model::sql::Type::{self, Boolean, Date, Double, Integer, Interval, Numeric, Real, Text, Time, Timestamp};
 use crate::model::sql::problem;
@@ -14,13 +14,13 @@ const ZONED: Type = Type::TimestampTz(Tz::UTC);
 
 #[derive(Clone)]
 pub struct Signature {
-    takes: Vec<Type>,
-    gives: Type,
+    parameter_types: Vec<Type>,
+    return_type: Type,
     function: Function,
 }
 
-pub fn signature(takes: &[Type], gives: Type, function: Function) -> Signature {
-    Signature { takes: takes.to_vec(), gives, function }
+pub fn signature(parameter_types: &[Type], return_type: Type, function: Function) -> Signature {
+    Signature { parameter_types: parameter_types.to_vec(), return_type, function }
 }
 
 /// One signature for each of the `types`, with `arity` arguments of the type that it gives.
@@ -28,8 +28,8 @@ fn uniform(types: &[Type], arity: usize, function: &Function) -> Vec<Signature> 
     types.iter().map(|ty| signature(&vec![*ty; arity], *ty, function.clone())).collect()
 }
 
-fn temporal(takes: [Type; 2], gives: Type, function: Temporal) -> Signature {
-    signature(&takes, gives, Function::Temporal(function))
+fn temporal(parameter_types: [Type; 2], return_type: Type, function: Temporal) -> Signature {
+    signature(&parameter_types, return_type, Function::Temporal(function))
 }
 
 pub fn of_operator(operator: Operator) -> Vec<Signature> {
@@ -79,7 +79,9 @@ pub fn of_function(name: &str) -> Vec<Signature> {
             [Numeric, Double].map(|ty| signature(&[ty, Integer], ty, Function::Math(Math::Round(rounding))));
         [&math(Math::Round(rounding))[..], &with_places].concat()
     };
-    let text = |takes: &[Type], gives, function| vec![signature(takes, gives, Function::Text(function))];
+    let text = |parameter_types: &[Type], return_type, function| {
+        vec![signature(parameter_types, return_type, Function::Text(function))]
+    };
     let trim = |start, end| text(&[Text, Text], Text, T::Trim { start, end });
     match name {
         "abs" => uniform(&[Integer, Numeric, Double, Real, Interval], 1, &Function::Math(Math::Abs)),
@@ -134,12 +136,16 @@ impl Signature {
             _ if *wanted == Interval && coerce::counts_days(arg) => Some(0),
             given => (*wanted != Real && given.wider(*wanted) == Some(*wanted)).then_some(0),
         };
-        args.iter().zip(&self.takes).map(fit).sum::<Option<usize>>().filter(|_| args.len() == self.takes.len())
+        args.iter()
+            .zip(&self.parameter_types)
+            .map(fit)
+            .sum::<Option<usize>>()
+            .filter(|_| args.len() == self.parameter_types.len())
     }
 }
 
 /// Calls the first of the signatures that fit the most arguments exactly.
-pub fn call(signatures: &[Signature], args: Vec<Expr>, written: impl Display) -> Bound {
+pub fn call(signatures: &[Signature], args: Vec<Expr>, written: impl Display) -> BindResult {
     let fitting = signatures.iter().rev().filter_map(|signature| Some((signature.fit(&args)?, signature)));
     let Some((_, chosen)) = fitting.max_by_key(|(exact, _)| *exact) else {
         let types: Vec<_> = args.iter().map(|arg| arg.ty.to_string()).collect();
@@ -151,14 +157,15 @@ pub fn call(signatures: &[Signature], args: Vec<Expr>, written: impl Display) ->
     let zoned = args.iter().map(|arg| arg.ty).find(|ty| ty.zone().is_some()).unwrap_or(ZONED);
     let in_zone = |ty: Type| if ty == ZONED { zoned } else { ty };
     // A column of nulls alone says nothing about which signature was meant, and the result is null in each.
-    let is_open =
-        |ty: Type| signatures.iter().any(|other| other.gives != chosen.gives) && args.iter().any(|arg| arg.ty == ty);
+    let is_open = |ty: Type| {
+        signatures.iter().any(|other| other.return_type != chosen.return_type) && args.iter().any(|arg| arg.ty == ty)
+    };
     let is_of_null_column = is_open(Type::Null) && args.iter().any(|arg| arg.ty == Type::Null && arg.value().is_none());
-    let gives = match () {
+    let return_type = match () {
         () if is_open(Type::Undeclared) => Type::Undeclared,
         () if is_of_null_column => Type::Null,
-        () => in_zone(chosen.gives),
+        () => in_zone(chosen.return_type),
     };
-    let args = args.into_iter().zip(&chosen.takes).map(|(arg, ty)| coerce::implicit(arg, in_zone(*ty)));
-    Ok(Expr::new(gives, Kind::Call(chosen.function.clone()), args.collect::<Bound<Vec<_>>>()?))
+    let args = args.into_iter().zip(&chosen.parameter_types).map(|(arg, ty)| coerce::implicit(arg, in_zone(*ty)));
+    Ok(Expr::new(return_type, Kind::Call(chosen.function.clone()), args.collect::<BindResult<Vec<_>>>()?))
 }

@@ -2,13 +2,13 @@
 
 use sqlparser::ast::DataType;
 
-use super::{Bound, excerpt};
+use super::{BindResult, excerpt};
 use crate::model::Tz;
 use crate::model::sql::value::cast::Modifier;
 use crate::model::sql::{Type, problem};
 
 /// A timestamp with a time zone is in `zone`.
-pub fn read(written: &DataType, zone: Tz) -> Bound<(Type, Modifier)> {
+pub fn read(written: &DataType, zone: Tz) -> BindResult<(Type, Modifier)> {
     let text = written.to_string().to_lowercase();
     let (before, rest) = text.split_once('(').unwrap_or((&text, ")"));
     let (inside, after) = rest.split_once(')').unwrap_or((rest, ""));

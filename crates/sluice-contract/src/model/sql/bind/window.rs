@@ -2,9 +2,9 @@
 
 use sqlparser::ast::{self, NamedWindowExpr, WindowFrameBound, WindowFrameUnits, WindowSpec, WindowType};
 
-use super::scope::place_in;
-use super::{Binder, Bound, coerce, excerpt, is_aggregate, unsupported};
-use crate::model::sql::confine::plain_arguments;
+use super::scope::index_or_push;
+use super::{BindResult, Binder, coerce, excerpt, is_aggregate, unsupported};
+use crate::model::sql::allowlist::plain_arguments;
 use crate::model::sql::plan::{Call, Direction, FrameBound, Step, Window, WindowFunction};
 use crate::model::sql::tree::{Expr, Kind};
 use crate::model::sql::{Type, function_name, problem};
@@ -43,7 +43,7 @@ pub fn direction(options: ast::OrderByOptions) -> Direction {
 }
 
 impl<'a> Binder<'a> {
-    pub(super) fn window(&mut self, written: &'a ast::Function, over: &'a WindowType) -> Bound {
+    pub(super) fn window(&mut self, written: &'a ast::Function, over: &'a WindowType) -> BindResult {
         let known = self.level().windows;
         let clauses = match over {
             WindowType::WindowSpec(spec) => clauses_of(spec, known)?,
@@ -52,7 +52,7 @@ impl<'a> Binder<'a> {
         let is_in_qualify = std::mem::take(&mut self.level().is_in_qualify);
         let (function, ty, mut args) = self.window_function(written)?;
         let keys = clauses.partition_by.iter().chain(clauses.order_by.iter().map(|key| &key.expr));
-        args.extend(self.exprs(keys)?.into_iter().map(coerce::settled));
+        args.extend(self.exprs(keys)?.into_iter().map(coerce::literal_as_text));
         self.level().is_in_qualify = is_in_qualify;
         if args.iter().any(|arg| arg.contains(|kind| matches!(kind, Kind::Window(_)))) {
             let message = format!("{} holds another window", excerpt(written));
@@ -70,7 +70,7 @@ impl<'a> Binder<'a> {
         Ok(Expr::new(ty, Kind::Window(window.into()), args))
     }
 
-    fn window_function(&mut self, written: &'a ast::Function) -> Bound<(WindowFunction, Type, Vec<Expr>)> {
+    fn window_function(&mut self, written: &'a ast::Function) -> BindResult<(WindowFunction, Type, Vec<Expr>)> {
         use WindowFunction as F;
         let name = function_name(written);
         if is_aggregate(&name)
@@ -81,7 +81,7 @@ impl<'a> Binder<'a> {
         let call = named(&name).zip(plain_arguments(&written.args)).filter(|_| written.filter.is_none());
         let (function, args) = call.ok_or_else(|| unsupported(written))?;
         let mut args = self.exprs(args)?.into_iter();
-        let (ty, args) = match (&function, args.len(), args.next().map(coerce::settled)) {
+        let (ty, args) = match (&function, args.len(), args.next().map(coerce::literal_as_text)) {
             (F::RowNumber | F::Rank | F::DenseRank, 0, _) => (Type::Integer, Vec::new()),
             (F::FirstValue | F::LastValue, 1, Some(value)) => (value.ty, vec![value]),
             (F::Lag | F::Lead, ..=3, Some(value)) => {
@@ -100,7 +100,7 @@ impl<'a> Binder<'a> {
     }
 }
 
-fn clauses_of<'a>(spec: &'a WindowSpec, known: &'a [ast::NamedWindowDefinition]) -> Bound<Clauses<'a>> {
+fn clauses_of<'a>(spec: &'a WindowSpec, known: &'a [ast::NamedWindowDefinition]) -> BindResult<Clauses<'a>> {
     let base = spec.window_name.as_ref().map_or(Ok(Clauses::default()), |name| clauses_named(name, known))?;
     Ok(Clauses {
         partition_by: if spec.partition_by.is_empty() { base.partition_by } else { &spec.partition_by },
@@ -110,12 +110,12 @@ fn clauses_of<'a>(spec: &'a WindowSpec, known: &'a [ast::NamedWindowDefinition])
 }
 
 /// A window can build only on those before it, so there is no cycle.
-fn clauses_named<'a>(name: &ast::Ident, known: &'a [ast::NamedWindowDefinition]) -> Bound<Clauses<'a>> {
-    let place = known.iter().position(|window| window.0.value.eq_ignore_ascii_case(&name.value));
-    let place = place.ok_or_else(|| problem(format!("no window is named `{name}`"), "define it under WINDOW"))?;
-    match &known[place].1 {
-        NamedWindowExpr::WindowSpec(spec) => clauses_of(spec, &known[..place]),
-        NamedWindowExpr::NamedWindow(other) => clauses_named(other, &known[..place]),
+fn clauses_named<'a>(name: &ast::Ident, known: &'a [ast::NamedWindowDefinition]) -> BindResult<Clauses<'a>> {
+    let index = known.iter().position(|window| window.0.value.eq_ignore_ascii_case(&name.value));
+    let index = index.ok_or_else(|| problem(format!("no window is named `{name}`"), "define it under WINDOW"))?;
+    match &known[index].1 {
+        NamedWindowExpr::WindowSpec(spec) => clauses_of(spec, &known[..index]),
+        NamedWindowExpr::NamedWindow(other) => clauses_named(other, &known[..index]),
     }
 }
 
@@ -148,11 +148,11 @@ pub fn compute(mut outputs: Vec<&mut Expr>) -> Vec<Step> {
     let mut open: Vec<&Expr> = outputs.iter().map(|output| &**output).collect();
     while let Some(node) = open.pop() {
         match &node.kind {
-            Kind::Column(_) => _ = place_in(&mut inputs, node.clone()),
+            Kind::Column(_) => _ = index_or_push(&mut inputs, node.clone()),
             Kind::Window(_) if read.contains(node) => {}
             Kind::Window(window) => {
-                let places = node.args.iter().map(|arg| place_in(&mut inputs, arg.clone())).collect();
-                calls.push(Call { function: (**window).clone(), inputs: places, ty: node.ty });
+                let indexes = node.args.iter().map(|arg| index_or_push(&mut inputs, arg.clone())).collect();
+                calls.push(Call { function: (**window).clone(), inputs: indexes, ty: node.ty });
                 read.push(node.clone());
             }
             _ => open.extend(&node.args),
@@ -160,8 +160,8 @@ pub fn compute(mut outputs: Vec<&mut Expr>) -> Vec<Step> {
     }
     let mut after_windows = |node: &Expr| {
         let is_read = is_window(&node.kind) || matches!(node.kind, Kind::Column(_));
-        let place = inputs.iter().chain(&read).position(|column| is_read && column == node);
-        Ok::<_, std::convert::Infallible>(place.map(|place| Expr::column(node.ty, place)))
+        let index = inputs.iter().chain(&read).position(|column| is_read && column == node);
+        Ok::<_, std::convert::Infallible>(index.map(|index| Expr::column(node.ty, index)))
     };
     let Ok(()) = outputs.iter_mut().try_for_each(|output| output.replace(&mut after_windows));
     vec![Step::Project(inputs), Step::Window(calls)]

@@ -161,21 +161,21 @@ fn to_text(value: Value<'_>, from: Type) -> Computed<Cow<'_, str>> {
         (Value::Text(text), _) => return Ok(text),
         (Value::Null, _) => String::new(),
         (Value::Boolean(truth), _) => truth.to_string(),
-        (Value::Integer(days), Type::Date) => datetime::write_date(days, "")?,
-        (Value::Integer(nanos), Type::Time) => datetime::write_clock(nanos),
+        (Value::Integer(days), Type::Date) => datetime::format_date(days, "")?,
+        (Value::Integer(nanos), Type::Time) => datetime::format_time(nanos),
         (Value::Integer(nanos), Type::Timestamp | Type::TimestampTz(_)) => {
-            datetime::write_timestamp(nanos, from.zone())?
+            datetime::format_timestamp(nanos, from.zone())?
         }
         (Value::Integer(number), _) => number.to_string(),
         (Value::Numeric(number), _) => number.to_string(),
-        (Value::Float(number), _) => write_float(number, from),
+        (Value::Float(number), _) => format_float(number, from),
         (Value::Interval(interval), _) => interval.to_string(),
     };
     Ok(text.into())
 }
 
 /// The shortest digits that read back as the same float, with an exponent where PostgreSQL writes one.
-fn write_float(number: f64, ty: Type) -> String {
+fn format_float(number: f64, ty: Type) -> String {
     let (plain, scientific) = match ty {
         Type::Real => ((number as f32).to_string(), format!("{:e}", number as f32)),
         _ => (number.to_string(), format!("{number:e}")),
@@ -189,7 +189,7 @@ fn write_float(number: f64, ty: Type) -> String {
 
 /// Reads text as a value of the type `to`. NaN is a value here, so that a column can be compared with `'NaN'`.
 pub fn parse(text: &str, to: Type) -> Computed<Value<'static>> {
-    let (trimmed, stamp) = (text.trim_ascii(), || datetime::parse_stamp(text).ok_or(InvalidCast));
+    let (trimmed, stamp) = (text.trim_ascii(), || datetime::parse_timestamp(text).ok_or(InvalidCast));
     Ok(match to {
         Type::Boolean => Value::Boolean(parse_boolean(trimmed)?),
         Type::Integer => Value::Integer(trimmed.parse().or(Err(InvalidCast))?),
@@ -222,9 +222,9 @@ fn parse_boolean(text: &str) -> Computed<bool> {
 }
 
 pub fn parse_numeric(text: &str) -> Computed<Numeric> {
-    const LONGEST: usize = 4000;
+    const MAX_LENGTH: usize = 4000;
     // Rust's syntax of floats is SQL's syntax of numbers, while BigDecimal would also take `1_000`.
-    let is_number = text.len() <= LONGEST && text.parse::<f64>().is_ok();
+    let is_number = text.len() <= MAX_LENGTH && text.parse::<f64>().is_ok();
     Numeric::of_decimal(&is_number.then(|| text.parse::<BigDecimal>().ok()).flatten().ok_or(InvalidCast)?)
 }
 

@@ -91,7 +91,7 @@ pub fn add_interval(mut instant: i128, interval: Interval, zone: Tz) -> Computed
 }
 
 /// Reads ISO 8601, and the other spellings with the year first, whose meaning depends on no setting of PostgreSQL.
-pub fn parse_stamp(text: &str) -> Option<Stamp> {
+pub fn parse_timestamp(text: &str) -> Option<Stamp> {
     static YEAR_FIRST: LazyLock<Regex> = LazyLock::new(|| {
         let date = r"([0-9]{4})(?:[-/.]([0-9]{1,2})[-/.]([0-9]{1,2})|([0-9]{2})([0-9]{2}))";
         let time = r"(?:T|\s+)([0-9:.]+)\s*(Z|UTC|[-+][0-9:]+)?";
@@ -107,19 +107,19 @@ pub fn parse_stamp(text: &str) -> Option<Stamp> {
             let offset = part(7).map_or("", |zone| if zone.starts_with(['-', '+']) { zone } else { "Z" });
             Some(Stamp {
                 date: NaiveDate::from_ymd_opt(found[1].parse().ok()?, month, day)?,
-                time: part(6).map_or(Some(None), |time| parse_clock(time).map(Some))?,
+                time: part(6).map_or(Some(None), |time| parse_time_of_day(time).map(Some))?,
                 offset: iso8601::offset(offset.as_bytes()).ok()?,
             })
         })
         .filter(|stamp| stamp.date.year() > 0)
 }
 
-fn parse_clock(text: &str) -> Option<NaiveTime> {
+fn parse_time_of_day(text: &str) -> Option<NaiveTime> {
     NaiveTime::parse_from_str(text, "%H:%M:%S%.f").or_else(|_| NaiveTime::parse_from_str(text, "%H:%M")).ok()
 }
 
 pub fn parse_time(text: &str) -> Option<i128> {
-    parse_clock(text.trim_ascii()).or_else(|| parse_stamp(text)?.time).map(nanos_of_day)
+    parse_time_of_day(text.trim_ascii()).or_else(|| parse_timestamp(text)?.time).map(nanos_of_day)
 }
 
 /// A stamp without an offset is on the clocks of `zone`.
@@ -135,24 +135,24 @@ pub fn zoned(instant: i128, zone: Tz) -> Computed<DateTime<Tz>> {
 }
 
 /// `HH:MM:SS`, with as many places as the seconds need.
-pub fn write_clock(nanos: i128) -> String {
+pub fn format_time(nanos: i128) -> String {
     let fraction = format!(".{:09}", nanos % SECOND);
     let fraction = fraction.trim_end_matches('0').trim_end_matches('.');
     format!("{:02}:{:02}:{:02}{fraction}", nanos / HOUR, nanos % HOUR / MINUTE, nanos % MINUTE / SECOND)
 }
 
 /// `time` stands between the day and the era.
-pub fn write_date(days: i128, time: &str) -> Computed<String> {
+pub fn format_date(days: i128, time: &str) -> Computed<String> {
     let date = calendar_date(days)?;
     let (is_common_era, year) = date.year_ce();
     Ok(format!("{year:04}-{:02}-{:02}{time}{}", date.month(), date.day(), if is_common_era { "" } else { " BC" }))
 }
 
-pub fn write_timestamp(nanos: i128, zone: Option<Tz>) -> Computed<String> {
+pub fn format_timestamp(nanos: i128, zone: Option<Tz>) -> Computed<String> {
     let offset = zone.map(|zone| offset_at(nanos, zone)).transpose()?;
     let (days, time) = split_days(nanos + offset.unwrap_or(0));
     let suffix = offset.map(|offset| {
-        format!("{}{}", if offset < 0 { '-' } else { '+' }, write_clock(offset.abs()).trim_end_matches(":00"))
+        format!("{}{}", if offset < 0 { '-' } else { '+' }, format_time(offset.abs()).trim_end_matches(":00"))
     });
-    write_date(days, &format!(" {}{}", write_clock(time), suffix.unwrap_or_default()))
+    format_date(days, &format!(" {}{}", format_time(time), suffix.unwrap_or_default()))
 }

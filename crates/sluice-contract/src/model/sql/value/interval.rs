@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::datetime::{DAY, HOUR, MICROSECOND, MINUTE, SECOND, write_clock};
+use super::datetime::{DAY, HOUR, MICROSECOND, MINUTE, SECOND, format_time};
 use super::{Computed, Numeric, Rounding, SqlError};
 
 const DAYS_IN_A_MONTH: i128 = 30;
@@ -149,6 +149,6 @@ impl fmt::Display for Interval {
             _ if follows_negative => "+",
             _ => "",
         };
-        write!(f, "{gap}{sign}{}", write_clock(self.nanos.abs()))
+        write!(f, "{gap}{sign}{}", format_time(self.nanos.abs()))
     }
 }

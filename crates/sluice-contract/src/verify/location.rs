@@ -6,13 +6,13 @@ use super::Sides;
 use crate::model::Dataset;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Place {
+pub enum Location {
     /// Its dots count as slashes, and its letter case does not count.
     Table(String),
     Path(String),
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (Self::Table(text) | Self::Path(text)) = self;
         f.write_str(text)
@@ -40,9 +40,9 @@ fn normalised(location: &str) -> (Vec<String>, bool) {
     )
 }
 
-impl Place {
+impl Location {
     /// A relative `declared` location may be the end of this one.
-    pub fn is(&self, declared: &str) -> bool {
+    pub fn matches(&self, declared: &str) -> bool {
         let fold = |text: &str| {
             if matches!(self, Self::Table(_)) { text.to_lowercase().replace('.', "/") } else { text.to_owned() }
         };
@@ -60,18 +60,19 @@ impl Sides<'_> {
     }
 
     /// The first of `datasets` that is at one of `places`.
-    pub fn find(&self, datasets: &[&Dataset], places: &[Place]) -> Option<usize> {
+    pub fn find(&self, datasets: &[&Dataset], locations: &[Location]) -> Option<usize> {
         datasets.iter().position(|dataset| {
             let table = dataset.storage.catalog().and_then(|catalog| catalog.table);
-            let in_catalog =
-                |place: &Place| matches!(place, Place::Table(_)) && table.as_ref().is_some_and(|table| place.is(table));
-            places.iter().any(|place| place.is(self.location_of(dataset)) || in_catalog(place))
+            let in_catalog = |location: &Location| {
+                matches!(location, Location::Table(_)) && table.as_ref().is_some_and(|table| location.matches(table))
+            };
+            locations.iter().any(|location| location.matches(self.location_of(dataset)) || in_catalog(location))
         })
     }
 
     /// Without places, the one that was chosen.
-    pub fn output_at(&self, places: &[Place]) -> Option<usize> {
+    pub fn output_at(&self, locations: &[Location]) -> Option<usize> {
         let chosen = || self.outputs.iter().position(|output| Some(&output.name) == self.options.dataset.as_ref());
-        if places.is_empty() { chosen() } else { self.find(&self.outputs, places) }
+        if locations.is_empty() { chosen() } else { self.find(&self.outputs, locations) }
     }
 }
