@@ -1,4 +1,4 @@
-//! Holds a job's columns to those that the contract declares.
+//! Checks a job's columns against those that the contract declares.
 
 use super::ViolationType::{self, *};
 use super::job::{Change, Column, Nullability, Origin, StoredTable, Write};
@@ -11,11 +11,12 @@ fn declared(dataset: &Dataset) -> Vec<&SchemaColumn> {
 }
 
 impl Sides<'_> {
-    /// An output that a job reads again counts on from the inputs.
+    /// Returns the dataset that `origin` refers to. Outputs that the job reads back are numbered after the inputs.
     pub(super) fn source(&self, origin: &Origin) -> &Dataset {
         self.inputs.get(origin.input).unwrap_or_else(|| &self.outputs[origin.input - self.inputs.len()])
     }
 
+    /// Returns a violation for a column that `dataset` does not declare, unless such columns are allowed.
     fn undeclared(&self, kind: ViolationType, dataset: &Dataset, column: &str) -> Option<Violation> {
         let is_closed =
             self.options.reject_undeclared_fields || dataset.schema().is_some_and(|schema| schema.matching.complete);
@@ -24,7 +25,8 @@ impl Sides<'_> {
     }
 }
 
-/// Presence and types. `given` are the names that every new row has a value for, if rows are added.
+/// Checks the presence and types of columns. If rows are added, `given` names the columns that every new row has a
+/// value for.
 fn check_schema(
     context: &Sides,
     dataset: &Dataset,
@@ -52,7 +54,7 @@ fn check_schema(
         };
         let Some(expected) = wanted.known_types().next().map(types::name) else { continue };
         let is_exact = dataset.schema().is_some_and(|schema| schema.matching.exact_widths);
-        // SQL says nothing of a time's unit and zone.
+        // SQL does not show a timestamp's unit and zone, so types with the same name match.
         let fits = |wanted: &ColumnType, actual: &ColumnType| {
             wanted.admits(actual)
                 || types::name(wanted) == types::name(actual)
@@ -75,7 +77,7 @@ fn check_schema(
     }
 }
 
-/// Only events show what an input really has. SQL takes the contract's word.
+/// Checks the columns of an input. Only events show its actual columns. For SQL, the declared ones are assumed.
 pub fn check_input(context: &Sides, input: &Dataset, read: &StoredTable, findings: &mut Findings) {
     if let Some(columns) = &read.columns {
         let given = columns.iter().map(|column| column.name.as_str()).collect();
@@ -89,9 +91,10 @@ pub fn check_input(context: &Sides, input: &Dataset, read: &StoredTable, finding
     }
 }
 
-/// Without a list of columns, a value without a name gets that of its place, and any other must have that name.
+/// Matches the columns of an INSERT without a column list by position. An unnamed value gets the name declared at its
+/// position, and a named value must already have that name.
 fn name_by_position(output: &Dataset, keys: &[String], columns: &mut [Column], findings: &mut Findings) {
-    // Partition keys come last, and one with a fixed value takes no place.
+    // Partition keys come last, and a key with a fixed value occupies no position.
     let key_index = |name: &str| keys.iter().position(|key| eq_ignore_case(key, name));
     let (fixed, positional): (Vec<_>, Vec<_>) = columns
         .iter_mut()
@@ -112,6 +115,7 @@ fn name_by_position(output: &Dataset, keys: &[String], columns: &mut [Column], f
     }
 }
 
+/// Checks the columns that `write` puts into `output`, and returns what was derived about them.
 pub fn check_output(context: &Sides, output: &Dataset, write: &Write, findings: &mut Findings) -> Vec<DerivedColumn> {
     for origin in &write.operations.undeclared {
         match context.undeclared(UndeclaredInputColumn, context.source(origin), &origin.column) {
@@ -193,6 +197,7 @@ fn check_nullability(output: &Dataset, column: &Column, findings: &mut Findings)
     findings.add(violation.of_column(&wanted.name));
 }
 
+/// Checks that no sensitive column flows into an unmarked one and, in strict mode, that no CONTROL input feeds it.
 fn check_origins(context: &Sides, output: &Dataset, column: &Column, findings: &mut Findings) {
     let (subject, is_marked) = (format!("`{}` of {}", column.name, output.name), output.is_sensitive(&column.name));
     for origin in &column.origins {

@@ -1,4 +1,4 @@
-//! Holds what a job reads and writes to the contract's inputs and outputs.
+//! Checks what a job reads and writes against the contract's inputs and outputs.
 
 use super::ViolationType::{self, *};
 use super::job::{Catalog, Change, Job, StoredTable, Write};
@@ -160,6 +160,7 @@ fn check_write(context: &Sides, output: &Dataset, write: &Write, findings: &mut 
     });
 }
 
+/// Checks the format and the catalog registration of a table against those that `dataset` declares.
 fn check_storage(
     dataset: &Dataset,
     stored: &StoredTable,

@@ -1,4 +1,4 @@
-//! What a condition says of the columns that it names.
+//! What a condition implies about the columns that it refers to.
 
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
@@ -46,7 +46,7 @@ pub fn equated(condition: &Expr, [left, right]: [&Relation; 2]) -> BTreeSet<Stri
     pairs.flat_map(|(one, other)| one.names().chain(other.names()).collect::<Vec<_>>()).collect()
 }
 
-/// Where `condition` is true, these columns are not null.
+/// Marks as never null the columns that cannot be null where `condition` is true.
 pub fn mark_not_null(relation: &mut Relation, condition: &Expr) {
     use BinaryOperator::{Eq, Gt, GtEq, Lt, LtEq, NotEq};
     let proved = conjuncts(condition).into_iter().flat_map(|term| match term {

@@ -12,7 +12,8 @@ use crate::dialect::engine_type;
 use crate::model::ColumnType;
 use crate::model::sql::function_name;
 
-/// Functions whose type does not depend on their arguments, and whether they are null only where an argument is.
+/// The functions whose type does not depend on their arguments. Each entry has the type, whether the result is null
+/// only where an argument is, and the functions' names.
 const FIXED_TYPE_FUNCTIONS: [(&str, bool, &str); 11] = [
     (
         "string",
@@ -41,7 +42,7 @@ const FIXED_TYPE_FUNCTIONS: [(&str, bool, &str); 11] = [
     ("timestamp", false, "make_timestamp try_to_timestamp"),
 ];
 
-/// Derives the expressions and subqueries directly below one.
+/// A visitor that derives a column for each expression and subquery directly below an expression.
 struct Operands<'a, 'p, 's> {
     planner: &'a mut Planner<'p>,
     scope: &'a Scope<'s>,
@@ -94,7 +95,7 @@ fn number(expr: &Expr) -> Option<&str> {
 fn constant(value: &Value) -> Column {
     let kind = match value {
         Value::Null => return Column::from(&[], Some(ColumnType::Null), Nullability::Possible),
-        // To some engines `$2` is the second column.
+        // In some engines, `$2` refers to the second column.
         Value::Placeholder(name) => return Column { has_unknown_origins: name.starts_with('$'), ..Column::default() },
         Value::Number(_, true) => Some(ColumnType::INT64),
         Value::Number(digits, _) => types::of_number(digits),
@@ -128,7 +129,7 @@ impl Planner<'_> {
             Column::default()
         });
         self.expression_operations.undeclared.extend(unlisted.origins.iter().cloned());
-        // The name may stand for a whole row, or be a pattern.
+        // The name may refer to a whole row or be a pattern, and so may include sensitive columns.
         let may_hold_secrets =
             unlisted.origins.iter().any(|origin| self.context.source(origin).has_sensitive_columns());
         Column { has_unknown_origins: unlisted.has_unknown_origins || may_hold_secrets, ..unlisted }
@@ -215,7 +216,7 @@ fn call(function: &ast::Function, operands: &[Column], has_groups: bool) -> Colu
         .iter()
         .filter_map(|argument| if let Unnamed(FunctionArgExpr::Expr(expr)) = argument { Some(expr) } else { None })
         .collect();
-    // The rest are a filter's or a window's, and only pick the rows.
+    // The remaining operands belong to a filter or a window, and only select the rows.
     let arguments =
         if plain.len() == written.len() && !written.is_empty() { &operands[..plain.len()] } else { operands };
     let (first, any_null) = (arguments.first().and_then(|first| first.kind.clone()), Column::nulls_of_any(arguments));
@@ -229,7 +230,7 @@ fn call(function: &ast::Function, operands: &[Column], has_groups: bool) -> Colu
     let of_group = if has_rows { any_null } else { Nullability::Possible };
     let typed = |function, places| first.as_ref().and_then(|kind| types::of_function(function, kind, places));
     let (kind, nulls) = match name.as_str() {
-        // How many there are tells no value.
+        // A count reveals no value, so it has no origins.
         "count" | "count_if" | "approx_count_distinct" => {
             return Column::from(&[], Some(ColumnType::INT64), Nullability::Never);
         }
@@ -265,7 +266,7 @@ fn call(function: &ast::Function, operands: &[Column], has_groups: bool) -> Colu
         }
     };
     let column = Column::from(arguments, kind, nulls);
-    // A `*` brings in columns that have not been looked at.
+    // A `*` brings in columns whose origins have not been traced.
     let has_star =
         written.iter().any(|argument| matches!(argument, Unnamed(other) if !matches!(other, FunctionArgExpr::Expr(_))));
     let names_columns_in_text = matches!(name.as_str(), "columns" | "identifier");

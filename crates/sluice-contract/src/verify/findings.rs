@@ -114,6 +114,7 @@ impl Violation {
         }
     }
 
+    /// Creates a violation for something that may satisfy the contract, but cannot be proved to.
     pub fn unproved(message: impl Into<String>, remediation: impl Into<String>) -> Self {
         Self { unverifiable: true, ..Self::new(ViolationType::UnverifiableWrite, message, remediation) }
     }
@@ -122,6 +123,7 @@ impl Violation {
         Self { kind: ViolationType::UnsupportedContractFeature, ..Self::unproved(message, remediation) }
     }
 
+    /// Creates a violation for a sensitive input column that flows into an output column that is not marked sensitive.
     pub(super) fn leak((input, from): (&Dataset, &str), (output, into): (&Dataset, &str)) -> Self {
         let message = format!(
             "the sensitive column `{from}` of {} flows into `{into}` of {}, which is not marked so",
@@ -139,6 +141,7 @@ impl Violation {
         Self { column: Some(column.to_owned()), ..self }
     }
 
+    /// Sets the expected and the actual value.
     pub fn between(self, expected: impl Into<String>, actual: impl Into<String>) -> Self {
         Self { expected: Some(expected.into()), actual: Some(actual.into()), ..self }
     }
@@ -157,6 +160,7 @@ impl Findings {
         }
     }
 
+    /// Turns each entry of `not_checked` into a violation, for strict mode.
     pub(super) fn fail_unchecked(&mut self) {
         for what in std::mem::take(&mut self.not_checked) {
             self.add(Violation::unsupported(

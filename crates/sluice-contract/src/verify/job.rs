@@ -1,4 +1,4 @@
-//! A transformation, reduced to what a contract can speak of.
+//! A transformation, reduced to the facts that a contract can constrain.
 
 use std::collections::BTreeSet;
 
@@ -9,14 +9,15 @@ use crate::model::ColumnType;
 #[derive(Debug, Default)]
 pub struct Job {
     pub writes: Vec<Write>,
-    /// What keeps it from being understood. With any, nothing is said to be missing.
+    /// The problems that prevent the job from being understood. If there are any, no input or output is reported as
+    /// missing.
     pub blockers: Vec<Violation>,
 }
 
-/// A table or path, with what the transformation shows of it. None is what it does not show.
+/// A table or path, with what the transformation reveals about it. A field is `None` if it is unknown.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct StoredTable {
-    /// All the names that it goes by.
+    /// All the table names and paths that refer to it.
     pub locations: Vec<Location>,
     pub format: Option<String>,
     pub catalog: Option<Catalog>,
@@ -25,7 +26,7 @@ pub struct StoredTable {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Catalog {
-    /// It is reached by its path.
+    /// The data is accessed by its path, not through a catalog.
     None,
     Table {
         name: Option<Location>,
@@ -35,27 +36,27 @@ pub enum Catalog {
 
 #[derive(Debug, Default)]
 pub struct Write {
-    /// Without places for a bare SELECT.
+    /// The table that is written. For a bare SELECT, it has no locations.
     pub target: StoredTable,
     pub change: Change,
     pub save_mode: Option<&'static str>,
     pub partition_keys: Option<Vec<String>>,
     pub operations: Operations,
-    /// Whether `steps` has only the reads, as for an event without its SQL.
+    /// Whether `operations` has only the reads, as for an event without its SQL.
     pub is_opaque: bool,
     /// Whether the contract has a rule for this way of changing rows in place, and so expects it.
     pub is_expected: bool,
 }
 
-/// Column names are in lower case.
+/// How a write changes its target. Column names are in lower case.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub enum Change {
     /// Whole rows are written.
     #[default]
     Rows,
-    /// So are they here, and their columns go by position.
+    /// Whole rows are written, and their columns are matched by position.
     RowsByPosition,
-    /// A table is made, with no rows.
+    /// A table is created without rows.
     Definition,
     Update(BTreeSet<String>),
     Delete {
@@ -63,15 +64,15 @@ pub enum Change {
     },
     Merge {
         equated: BTreeSet<String>,
-        /// The columns that each of its INSERTs fills, if it has any.
+        /// The columns that every INSERT clause fills, or `None` if the MERGE has no such clause.
         inserted: Option<Vec<String>>,
-        /// The columns that its UPDATEs set.
+        /// The columns that the UPDATE clauses set.
         updated: BTreeSet<String>,
         only_inserts: bool,
     },
 }
 
-/// What lies on the way to a relation. Column names are in lower case.
+/// The reads, groupings, joins and filters that produce a relation. Column names are in lower case.
 #[derive(Debug, Clone, Default)]
 pub struct Operations {
     pub reads: Vec<StoredTable>,
@@ -80,7 +81,7 @@ pub struct Operations {
     pub joins: BTreeSet<BTreeSet<String>>,
     pub has_cross_join: bool,
     pub filtered: BTreeSet<String>,
-    /// Columns that it takes from an input whose contract does not list them.
+    /// The columns that are read from an input whose contract does not list them.
     pub undeclared: BTreeSet<Origin>,
 }
 
@@ -118,14 +119,14 @@ pub struct Column {
     pub kind: Option<ColumnType>,
     pub nulls: Nullability,
     pub origins: BTreeSet<Origin>,
-    /// Whether `origins` may lack some.
+    /// Whether `origins` may be incomplete.
     pub has_unknown_origins: bool,
-    /// The name of the table's column that it is, if nothing has been done to it.
+    /// The name of the source table's column, if this column is an unmodified copy of it.
     pub stored_name: Option<String>,
 }
 
 impl Column {
-    /// Computed from `operands`.
+    /// Creates a column that is computed from `operands`, and so inherits their origins.
     pub fn from(operands: &[Self], kind: Option<ColumnType>, nulls: Nullability) -> Self {
         let origins = operands.iter().flat_map(|operand| operand.origins.iter().cloned()).collect();
         Self {
@@ -137,7 +138,7 @@ impl Column {
         }
     }
 
-    /// One that is any of `choices`.
+    /// Creates a column whose value may come from any of `choices`.
     pub fn any_of(choices: &[Self]) -> Self {
         let stored_name = choices.first().and_then(|first| first.stored_name.clone());
         Self {
@@ -152,7 +153,7 @@ impl Column {
         operands.iter().map(|operand| operand.nulls).max().unwrap_or(Nullability::Never)
     }
 
-    /// What a rule may call it.
+    /// Returns the lower-case names by which a rule may refer to the column.
     pub fn names(&self) -> impl Iterator<Item = String> {
         [&self.name]
             .into_iter()

@@ -1,4 +1,4 @@
-//! From the OpenLineage events of one run to what that wrote.
+//! Derives the writes of one run from its OpenLineage events.
 
 use indexmap::IndexMap;
 use serde_json::Value;
@@ -17,7 +17,7 @@ fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-/// One event, an array of them, or one on each line.
+/// Parses one event, an array of events, or one event on each line. They must belong to one completed run.
 fn events_of(json: &str) -> Result<Vec<Value>, String> {
     let values = serde_json::Deserializer::from_str(json).into_iter::<Value>().collect::<Result<Vec<_>, _>>();
     let values = values.map_err(|error| format!("the JSON cannot be read: {error}"))?;
@@ -35,7 +35,8 @@ fn events_of(json: &str) -> Result<Vec<Value>, String> {
     }
 }
 
-/// A run's events add up: each dataset with the latest of each of its facets.
+/// Merges the datasets on one `side` of a run's events. The events are cumulative, so the latest value of each facet
+/// wins.
 fn datasets(events: &[Value], side: &str) -> Vec<Value> {
     let mut found = IndexMap::<_, Value>::new();
     for dataset in events.iter().flat_map(|event| items(&event[side])) {
@@ -52,7 +53,7 @@ fn datasets(events: &[Value], side: &str) -> Vec<Value> {
     found.into_values().collect()
 }
 
-/// A name in an object store is a path, and any other a table.
+/// Returns a dataset's location. A name in an object store or file system is a path, and any other name is a table.
 fn location(dataset: &Value) -> Location {
     let (namespace, name) = (text(&dataset["namespace"]), text(&dataset["name"]));
     let is_store = ["s3", "gs", "abfs", "wasb", "hdfs", "dbfs"]
@@ -82,7 +83,7 @@ fn stored(dataset: &Value) -> StoredTable {
         has_unknown_origins: true,
         ..Column::default()
     };
-    // A table format is told beside the format of its files.
+    // A table format is reported separately from the format of its files, and takes precedence.
     let layer = facets["storage"]["storageLayer"]
         .as_str()
         .filter(|layer| ["delta", "iceberg", "hudi"].contains(&&*layer.to_lowercase()));
@@ -95,7 +96,8 @@ fn stored(dataset: &Value) -> StoredTable {
     }
 }
 
-/// `inputs` are as the events tell them, since a column's lineage may name one by its path alone.
+/// Adds the origins from a `columnLineage` facet to `column`. `inputs` are the datasets as the events report them,
+/// because the lineage may name an input by its path alone.
 fn apply_column_lineage(column: &mut Column, lineage: &Value, inputs: &[StoredTable], context: &Sides) {
     let Some((_, sources)) =
         lineage["fields"].as_object().into_iter().flatten().find(|(name, _)| eq_ignore_case(name, &column.name))
@@ -134,7 +136,7 @@ pub fn job_of(json: &str, context: &Sides) -> Job {
     let outputs = datasets(&events, "outputs");
     let write = |dataset: &Value| {
         let (mut target, facets) = (stored(dataset), &dataset["facets"]);
-        // What the SQL shows fills in what events do not carry. It may be a bare query, if there is one output.
+        // The SQL supplies what the events do not carry. It may be a bare query if there is only one output.
         let output = context.find(&context.outputs, &target.locations);
         let options = Options {
             dataset: output.filter(|_| outputs.len() == 1).map(|output| context.outputs[output].name.clone()),

@@ -1,4 +1,4 @@
-//! Locations, and which of a contract's datasets one is.
+//! Table names and paths, and how they are matched to a contract's datasets.
 
 use std::fmt;
 
@@ -7,7 +7,7 @@ use crate::model::Dataset;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Location {
-    /// Its dots count as slashes, and its letter case does not count.
+    /// A table name. When it is matched, dots count as slashes and letter case is ignored.
     Table(String),
     Path(String),
 }
@@ -19,7 +19,7 @@ impl fmt::Display for Location {
     }
 }
 
-/// Its segments, the scheme first; and whether it is relative.
+/// Splits a location into segments, with the scheme first, and returns whether it is relative.
 fn normalised(location: &str) -> (Vec<String>, bool) {
     let location = location.trim().replace('\\', "/");
     let location = location.strip_prefix("file:").unwrap_or(&location);
@@ -41,7 +41,7 @@ fn normalised(location: &str) -> (Vec<String>, bool) {
 }
 
 impl Location {
-    /// A relative `declared` location may be the end of this one.
+    /// Whether this is the `declared` location. A relative `declared` location only has to match the last segments.
     pub fn matches(&self, declared: &str) -> bool {
         let fold = |text: &str| {
             if matches!(self, Self::Table(_)) { text.to_lowercase().replace('.', "/") } else { text.to_owned() }
@@ -53,13 +53,13 @@ impl Location {
 }
 
 impl Sides<'_> {
-    /// A dataset without one is at its name.
+    /// Returns the dataset's location, with `ref://` ids resolved. A dataset without a location uses its name.
     pub fn location_of<'s>(&'s self, dataset: &'s Dataset) -> &'s str {
         let written = dataset.storage.location.as_ref().unwrap_or(&dataset.name);
         written.strip_prefix("ref://").and_then(|id| self.options.locations.get(id)).unwrap_or(written)
     }
 
-    /// The first of `datasets` that is at one of `places`.
+    /// Returns the index of the first of `datasets` that is at one of `locations`.
     pub fn find(&self, datasets: &[&Dataset], locations: &[Location]) -> Option<usize> {
         datasets.iter().position(|dataset| {
             let table = dataset.storage.catalog().and_then(|catalog| catalog.table);
@@ -70,7 +70,8 @@ impl Sides<'_> {
         })
     }
 
-    /// Without places, the one that was chosen.
+    /// Returns the index of the output at one of `locations`. Without locations, it is the output that the options
+    /// name.
     pub fn output_at(&self, locations: &[Location]) -> Option<usize> {
         let chosen = || self.outputs.iter().position(|output| Some(&output.name) == self.options.dataset.as_ref());
         if locations.is_empty() { chosen() } else { self.find(&self.outputs, locations) }

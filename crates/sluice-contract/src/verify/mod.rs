@@ -1,4 +1,4 @@
-//! Holds a transformation to a contract with inputs and outputs, without any data.
+//! Checks a transformation against a contract with inputs and outputs, without any data.
 //!
 //! SQL and OpenLineage events each become a [`job::Job`], and only that is compared with the contract.
 
@@ -71,7 +71,7 @@ pub struct Verification {
     pub engine_version: String,
 }
 
-/// A contract's datasets by their parts in a transformation.
+/// A contract's datasets, split into a transformation's inputs and outputs, along with the verification options.
 pub struct Sides<'c> {
     pub inputs: Vec<&'c Dataset>,
     pub outputs: Vec<&'c Dataset>,
@@ -88,7 +88,7 @@ impl<'c> Sides<'c> {
     }
 }
 
-/// `text` is SQL, or OpenLineage run events in JSON.
+/// Verifies a transformation against `contract`. `text` is SQL, or OpenLineage run events in JSON.
 pub fn verify(
     contract: &Contract,
     text: &str,

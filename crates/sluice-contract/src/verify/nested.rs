@@ -1,4 +1,5 @@
-//! Holds the fields within an output's column to the contract. Only a definition or a whole copy shows them.
+//! Checks the nested fields of an output column against the contract. They are known only from a table definition, or
+//! when the column is copied whole.
 
 use super::job::{Column, Origin};
 use super::relation::eq_ignore_case;
@@ -6,7 +7,7 @@ use super::{Findings, Sides, Violation, ViolationType, types};
 use crate::model::values::path;
 use crate::model::{ColumnType, Dataset, SchemaColumn};
 
-/// Each with its path from `column` on.
+/// Returns the declared fields within `column`, each with its path relative to the column.
 fn fields_within<'d>(dataset: &'d Dataset, column: &str) -> impl Iterator<Item = (&'d SchemaColumn, &'d str)> {
     dataset.schema().into_iter().flat_map(|schema| &schema.columns).filter_map(move |field| {
         path::roots(&field.name).find(|(root, _)| eq_ignore_case(root, column)).map(|(_, rest)| (field, rest))
@@ -39,7 +40,7 @@ pub fn check(context: &Sides, output: &Dataset, column: &Column, findings: &mut 
             findings.add(Violation::unproved(message, remedy).of_column(&wanted.name));
         }
     }
-    // One marked field makes its whole column count as marked, which must not cover the others.
+    // One sensitive field makes its whole column count as sensitive, which must not hide leaks into the other fields.
     for origin in column.origins.iter().filter(|_| is_copy && output.is_sensitive(&column.name)) {
         let input = context.source(origin);
         for (field, rest) in fields_within(input, &origin.column) {
@@ -51,7 +52,7 @@ pub fn check(context: &Sides, output: &Dataset, column: &Column, findings: &mut 
     }
 }
 
-/// In a table's definition, the column's type shows its fields.
+/// Checks the nested fields in a table definition, where the column's type shows them.
 pub fn check_definition(output: &Dataset, column: &Column, findings: &mut Findings) {
     for (wanted, rest) in fields_within(output, &column.name) {
         let subject = format!("`{}` of {}", wanted.name, output.name);

@@ -1,4 +1,4 @@
-//! From a query to the relation that it gives.
+//! Derives the relation that a query returns.
 
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
@@ -17,9 +17,9 @@ pub struct Planner<'p> {
     pub context: &'p Sides<'p>,
     /// Temporary views and `WITH` tables, the innermost last.
     pub named_tables: Vec<(String, Relation)>,
-    /// What `USE` has chosen.
+    /// The schema that `USE` has selected.
     pub schema: Option<String>,
-    /// What expressions have added to the steps of the query that is being planned.
+    /// The operations that expressions, such as subqueries, have added to the query that is being planned.
     pub expression_operations: Operations,
     pub blockers: Vec<Violation>,
     depth: usize,
@@ -49,6 +49,7 @@ impl<'p> Planner<'p> {
         self.blockers.push(Violation::unproved(message, remediation));
     }
 
+    /// Records a blocker for a construct that cannot be analysed, and returns a relation with unknown columns.
     pub fn unsupported(&mut self, what: impl std::fmt::Display) -> Relation {
         let what: String = what.to_string().chars().take(60).collect();
         self.add_blocker(
@@ -174,7 +175,7 @@ impl<'p> Planner<'p> {
             .filter_map(|key| parts_of(key))
             .filter_map(|parts| from.listed(&parts).or(result.listed(&parts)).or(from.unlisted(&parts)));
         let grouped: BTreeSet<_> = named.flat_map(|column| column.names().collect::<Vec<_>>()).collect();
-        // These may name a column of either.
+        // HAVING and QUALIFY may refer to both input and output columns.
         from.members.extend(result.members.iter().map(|member| Member { is_hidden: true, ..member.clone() }));
         select.having.iter().chain(&select.qualify).for_each(|condition| self.filter(&mut from, condition, outer));
         from.operations.groupings.extend(Some(grouped).filter(|_| !has_totals));
@@ -224,7 +225,7 @@ impl<'p> Planner<'p> {
     }
 }
 
-/// The keys, and whether there are also rows of totals, in which keys are null.
+/// Returns the grouping keys, and whether there are also rows of totals, in which keys are null.
 fn grouping(select: &Select) -> (Vec<&Expr>, bool) {
     let selected = || {
         select.projection.iter().map(|item| match item {

@@ -8,9 +8,9 @@ use crate::model::Dataset;
 #[derive(Debug, Clone, Default)]
 pub struct Relation {
     pub members: Vec<Member>,
-    /// Tables that may have further columns: each alias, with the input that it is, if any.
+    /// The tables that may have unlisted columns: each alias, with its index among the inputs if it is an input.
     pub tables: Vec<(String, Option<usize>)>,
-    /// Whether `*` stands for columns that nobody has listed.
+    /// Whether `*` includes columns that are not known.
     pub is_open: bool,
     pub operations: Operations,
 }
@@ -19,11 +19,11 @@ pub struct Relation {
 pub struct Member {
     pub table: String,
     pub column: Column,
-    /// `*` leaves out nested fields, and each side's own copy of a `USING` column.
+    /// Whether `*` omits the column, as it does nested fields and each side's own copy of a `USING` column.
     pub is_hidden: bool,
 }
 
-/// The parts of a column's name, if that is what `expr` is.
+/// Returns the parts of the column's name if `expr` is a column reference.
 pub fn parts_of(expr: &Expr) -> Option<Vec<&str>> {
     match expr {
         Expr::Identifier(name) => Some(vec![&name.value]),
@@ -43,12 +43,12 @@ impl Relation {
         Self { members: columns.into_iter().map(member).collect(), ..Self::default() }
     }
 
-    /// One of which nothing is known.
+    /// Creates a relation whose columns are unknown.
     pub fn open() -> Self {
         Self { tables: vec![(String::new(), None)], is_open: true, ..Self::default() }
     }
 
-    /// `input` is its place among the inputs, if it is one.
+    /// Creates the relation that `dataset` declares. `input` is the index that its columns' origins get, if any.
     pub fn declared(dataset: &Dataset, input: Option<usize>) -> Self {
         let Some(schema) = dataset.schema() else {
             return Self { tables: vec![(String::new(), input)], ..Self::open() };
@@ -87,7 +87,7 @@ impl Relation {
         self.members.iter().filter(|member| !member.is_hidden).map(|member| &member.column)
     }
 
-    /// The members that a name may mean.
+    /// Returns the indexes of the members that a name may refer to.
     pub fn indexes_of(&self, parts: &[&str]) -> Vec<usize> {
         let at = |start: usize| {
             let (name, table) = (parts[start..].join("."), start.checked_sub(1).map(|before| parts[before]));
@@ -103,7 +103,7 @@ impl Relation {
         (0..parts.len()).map(at).find(|indexes| !indexes.is_empty()).unwrap_or_default()
     }
 
-    /// A listed column, or a field within one.
+    /// Resolves a name to a listed column, or to a field within one.
     pub fn listed(&self, parts: &[&str]) -> Option<Column> {
         let at = |end: usize| {
             self.indexes_of(&parts[..end])
@@ -120,7 +120,7 @@ impl Relation {
         })
     }
 
-    /// A column that one of its tables may have without listing it.
+    /// Resolves a name to a column that one of the tables may have without listing it.
     pub fn unlisted(&self, parts: &[&str]) -> Option<Column> {
         let (name, qualifier) = (*parts.last()?, parts.len().checked_sub(2).map(|before| parts[before]));
         let tables: Vec<_> = self
@@ -128,7 +128,7 @@ impl Relation {
             .iter()
             .filter(|(table, _)| qualifier.is_none_or(|wanted| eq_ignore_case(table, wanted)))
             .collect();
-        // Where a table of unknown columns is at hand, the name is taken to be one of its.
+        // If a table with unknown columns is in scope, the name is assumed to be one of its columns.
         let inputs = tables
             .iter()
             .map(|(_, input)| Some(Origin { input: (*input)?, column: name.to_owned() }))
@@ -148,7 +148,7 @@ impl Relation {
         self.members.iter_mut().for_each(|member| member.column.nulls = Nullability::Possible);
     }
 
-    /// Side by side.
+    /// Adds the columns, tables and operations of `other` to this relation.
     pub fn extend(&mut self, other: Self) {
         self.members.extend(other.members);
         self.tables.extend(other.tables);
@@ -157,7 +157,7 @@ impl Relation {
     }
 }
 
-/// A relation, within those of the queries around it.
+/// A relation, linked to the relations of the enclosing queries.
 #[derive(Clone, Copy)]
 pub struct Scope<'s> {
     pub relation: &'s Relation,

@@ -38,6 +38,7 @@ fn rules_of(contract: &Contract) -> impl Iterator<Item = &serde_json::Value> {
     contract.governance.get("rules").and_then(|rules| rules.as_array()).into_iter().flatten()
 }
 
+/// Whether the contract has a rule for this kind of in-place change, which shows that it expects one.
 pub fn expects_change(contract: &Contract, change: &Change) -> bool {
     rules_of(contract).filter_map(|rule| PlanRule::deserialize(&rule["type"]).ok()).any(|rule| {
         matches!(
@@ -69,7 +70,7 @@ pub fn check(contract: &Contract, job: &Job, findings: &mut Findings) {
                 format!("the rule {name} is a JVM class, which Sluice cannot run"),
                 "check it with Invaract, or take it out",
             )],
-            // It is about the contract's versions, which the registry compares.
+            // This rule is about the contract's versions, which the registry compares.
             Err(_) if name == "compatibility" => continue,
             Err(_) => {
                 let remedy = closest(name, PlanRule::NAMES).map_or_else(

@@ -1,4 +1,4 @@
-//! From a SQL script to what it writes.
+//! Derives the writes of a SQL script.
 
 use sqlparser::ast::{self, Assignment, AssignmentTarget, Expr, HiveIOFormat, MergeAction, Statement, TableFactor};
 use sqlparser::dialect::{BigQueryDialect, Dialect, GenericDialect, HiveDialect, PostgreSqlDialect, SparkSqlDialect};
@@ -48,7 +48,7 @@ pub fn job_of(sql: &str, context: &Sides) -> Job {
         }
         planner.expression_operations = Default::default();
     }
-    // A query beside a write only shows rows.
+    // In a script that has a write, a bare query only displays rows and is not an output.
     if context.options.dataset.is_none() || writes.iter().any(|write| !write.target.locations.is_empty()) {
         writes.retain(|write| !write.target.locations.is_empty());
     }
@@ -131,7 +131,7 @@ impl Planner<'_> {
         write.into_iter().collect()
     }
 
-    /// `WITH` may stand before a write.
+    /// Plans a query statement, which may be a write preceded by `WITH`.
     fn query_statement(&mut self, query: &ast::Query) -> Vec<Write> {
         use ast::SetExpr::{Delete, Insert, Merge, Update};
         let (Insert(inner) | Update(inner) | Delete(inner) | Merge(inner)) = &*query.body else {
@@ -144,7 +144,7 @@ impl Planner<'_> {
         writes
     }
 
-    /// With no `names`, as it is.
+    /// Renames the columns of `rows` by position. If `names` is empty, they keep their names.
     fn renamed(&mut self, mut rows: Relation, names: Vec<String>) -> Relation {
         if !names.is_empty() && !rows.is_open && names.len() != rows.members.len() {
             self.add_blocker(
@@ -194,7 +194,7 @@ impl Planner<'_> {
         })
     }
 
-    /// None for a temporary one.
+    /// Plans `CREATE TABLE`. Returns `None` for a temporary table, which is not a write.
     fn create_table(&mut self, table: &ast::CreateTable) -> Option<Write> {
         let (listed, storage) =
             (table.columns.iter().map(|column| column.name.value.clone()), table.hive_formats.as_ref());
@@ -265,14 +265,14 @@ impl Planner<'_> {
         Some(if table.query.is_some() { write } else { Write { change: Change::Definition, ..write } })
     }
 
-    /// A table that is changed in place, which makes it no input.
+    /// Resolves a table that is changed in place. It does not count as an input.
     fn target(&mut self, table: &TableFactor) -> Option<(StoredTable, Relation)> {
         let TableFactor::Table { name, args: None, .. } = table else { return None };
         let relation = self.table(table, &Scope::new(&Relation::default(), None));
         Some((self.stored(name), Relation { operations: Default::default(), ..relation }))
     }
 
-    /// With the tables beside it, and only the rows that `condition` picks.
+    /// Resolves the target of an UPDATE or DELETE, joins it to `others`, and filters the rows by `condition`.
     fn filtered_target(
         &mut self,
         table: &ast::TableWithJoins,
@@ -318,7 +318,7 @@ impl Planner<'_> {
         let ([table], []) = (&tables[..], &delete.tables[..]) else { return None };
         let (target, rows) =
             self.filtered_target(table, delete.using.as_deref().unwrap_or_default(), delete.selection.as_ref())?;
-        // `WHERE 1 = 1` is no condition.
+        // A condition that refers to no column, such as `WHERE 1 = 1`, does not count.
         let has_condition = delete.selection.as_ref().is_some_and(|condition| !named_in(condition, &rows).is_empty());
         Some(Write {
             target,

@@ -1,4 +1,4 @@
-//! What stands behind `FROM`: tables, files, subqueries and joins.
+//! Plans the contents of `FROM`: tables, files, subqueries and joins.
 
 use std::collections::BTreeSet;
 
@@ -35,7 +35,7 @@ impl Planner<'_> {
         outer: Option<&Scope>,
     ) -> Relation {
         use JoinOperator::*;
-        // Whether each side's rows are kept without a partner.
+        // The flags say whether each side's unmatched rows are preserved.
         let (constraint, [keeps_left, keeps_right]) = match operator {
             Join(on) | Inner(on) | CrossJoin(on) | Semi(on) | LeftSemi(on) => (on, [false, false]),
             Left(on) | LeftOuter(on) | Anti(on) | LeftAnti(on) => (on, [true, false]),
@@ -106,7 +106,7 @@ impl Planner<'_> {
         joined
     }
 
-    /// `before` is what a lateral subquery may name.
+    /// Plans one table of a `FROM` clause. `before` is the scope that a lateral subquery may refer to.
     pub fn table(&mut self, table: &TableFactor, before: &Scope) -> Relation {
         match table {
             TableFactor::Derived { lateral, subquery, alias, .. } => {
@@ -135,6 +135,7 @@ impl Planner<'_> {
         }
     }
 
+    /// Resolves a name in SQL to a file path or a catalog table.
     pub fn stored(&self, name: &ObjectName) -> StoredTable {
         let parts = name_parts(name);
         match &parts[..] {
@@ -186,7 +187,7 @@ pub fn file(path: &str, format: Option<&str>) -> StoredTable {
     }
 }
 
-/// `read_parquet('path')` and its kin.
+/// Resolves a table function that reads a file, such as `read_parquet('path')`.
 fn file_function(name: &ObjectName, arguments: &[ast::FunctionArg]) -> Option<StoredTable> {
     let ast::FunctionArg::Unnamed(ast::FunctionArgExpr::Expr(Expr::Value(path))) = arguments.first()? else {
         return None;

@@ -23,7 +23,7 @@ pub fn name(kind: &ColumnType) -> std::string::String {
     }
 }
 
-/// The precision and scale that hold all its values.
+/// Returns the precision and scale that hold every value of an integer or decimal type.
 pub fn digits(kind: &ColumnType) -> Option<(i32, i32)> {
     match kind {
         Integer { bits, .. } => Some((*[3, 5, 10, 20].get(bits.ilog2() as usize - 3)?, 0)),
@@ -32,7 +32,7 @@ pub fn digits(kind: &ColumnType) -> Option<(i32, i32)> {
     }
 }
 
-/// Past 38 digits, the fraction gives way, down to six places.
+/// Creates a decimal type. If the precision exceeds 38, the scale is reduced, but not below six.
 pub fn decimal(precision: i32, scale: i32) -> ColumnType {
     let scale = if precision > 38 { (38 - (precision - scale)).max(scale.min(6)) } else { scale };
     Decimal { precision: Some(precision.clamp(1, 38) as u8), scale: Some(scale.clamp(0, 38) as u8) }
@@ -71,7 +71,8 @@ pub fn common(choices: &[Column]) -> Option<ColumnType> {
     choices.iter().try_fold(Null, |so_far, choice| wider(&so_far, choice.kind.as_ref()?))
 }
 
-/// Beside a decimal, a whole constant counts with just the digits that it has, which `lengths` gives.
+/// Returns the type of an arithmetic operation. Combined with a decimal, an integer constant has only the precision of
+/// its own digits, which `lengths` gives.
 pub fn arithmetic(
     operator: &BinaryOperator,
     [one, other]: [&ColumnType; 2],
@@ -99,7 +100,7 @@ pub fn arithmetic(
     }
 }
 
-/// Of `sum`, `avg`, `round` with `places`, and `floor` or `ceil`.
+/// Returns the result type of `sum`, `avg`, `round` with `places`, `floor` or `ceil`.
 pub fn of_function(function: &str, kind: &ColumnType, places: Option<i32>) -> Option<ColumnType> {
     let bounded = |precision: i32, scale: i32| decimal(precision.min(38), scale.min(38));
     Some(match (function, kind, digits(kind).filter(|_| matches!(kind, Decimal { .. }))) {

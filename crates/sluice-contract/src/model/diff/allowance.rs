@@ -1,8 +1,8 @@
-//! How many failures a check lets go by.
+//! How many failures a check tolerates before a batch is degraded or fails.
 
 use crate::model::{Check, Level, Thresholds};
 
-/// Reached at this many failures, or at this share of the units.
+/// A limit that fires at this number of failures, or at this share of the tested units.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 struct Trigger {
     count: Option<f64>,
@@ -12,6 +12,7 @@ struct Trigger {
 impl Trigger {
     const FIRST_FAILURE: Self = Self { count: Some(1.0), share: None };
 
+    /// Makes the trigger also fire at `threshold`, which is a share if it is below 1 and a count otherwise.
     fn or_at(self, threshold: f64) -> Self {
         let lower = |own: Option<f64>, value: f64| Some(own.map_or(value, |own| own.min(value)));
         if threshold < 1.0 {
@@ -25,7 +26,7 @@ impl Trigger {
         self.count == Some(1.0) || self.share == Some(0.0)
     }
 
-    /// Whether it is reached whenever `other` is.
+    /// Whether this trigger fires whenever `other` does.
     fn covers(self, other: Self, overlap: Overlap) -> bool {
         let at_most = |own: Option<f64>, limit: f64| own.is_some_and(|own| own <= limit);
         let by_count =
@@ -37,22 +38,22 @@ impl Trigger {
     }
 }
 
-/// What a contract says of all its checks.
+/// The contract's settings that apply to all of its checks.
 #[derive(Debug, Clone, Copy)]
 pub struct FailurePolicy {
     pub thresholds: Thresholds,
-    /// Whether failing rows only degrade a batch, short of an error threshold.
+    /// Whether failing rows only degrade a batch, unless they reach an error threshold.
     pub is_lenient: bool,
 }
 
-/// What is known of one check's failures beside another's.
+/// How the failures of one check are known to overlap those of another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Overlap {
-    /// It fails at least one of the units that the other fails, if there are any.
+    /// If the other check fails any units, this check fails at least one of them.
     SomeFailures,
-    /// It fails all of them.
+    /// This check fails every unit that the other fails.
     AllFailures,
-    /// And it has the same units.
+    /// This check fails every unit that the other fails, and both test the same units.
     SameUnits,
 }
 
@@ -60,14 +61,14 @@ pub enum Overlap {
 pub struct Allowance {
     fails: Trigger,
     degrades: Trigger,
-    /// Its failing rows are invalid, and a batch on which it cannot run fails.
+    /// Whether the check's failing rows are invalid, and a batch fails if the check cannot run on it.
     is_binding: bool,
 }
 
 impl Allowance {
     pub const NONE: Self = Self { fails: Trigger::FIRST_FAILURE, degrades: Trigger::FIRST_FAILURE, is_binding: true };
 
-    /// That of read errors.
+    /// Returns the allowance for read errors, which depends only on the contract's policy.
     pub fn of_thresholds(FailurePolicy { thresholds, is_lenient }: FailurePolicy) -> Self {
         match () {
             () if is_lenient => Self { degrades: Trigger::FIRST_FAILURE, ..Self::of_levels(thresholds, None) },
@@ -76,7 +77,7 @@ impl Allowance {
         }
     }
 
-    /// Follows how a report weighs a check.
+    /// Returns the allowance of `check`. This mirrors how a report derives a verdict from the check's failures.
     pub fn of(check: &Check, policy: FailurePolicy) -> Self {
         let (thresholds, is_of_rows) = (check.thresholds_in_force(policy.thresholds), check.rule.checks_rows());
         if is_of_rows && policy.is_lenient {
@@ -109,7 +110,7 @@ impl Allowance {
         Self { fails: from(Level::Error), degrades: from(Level::Warning), is_binding: severity != Some(Level::Warning) }
     }
 
-    /// Whether a batch fares no better under this one than under `other`.
+    /// Whether this allowance is at least as strict as `other`.
     pub fn covers(self, other: Self, overlap: Overlap) -> bool {
         self.fails.covers(other.fails, overlap)
             && self.degrades.covers(other.degrades, overlap)

@@ -1,4 +1,4 @@
-//! One change, with its level and whom it affects.
+//! A single change between two versions, with its level and the parties that it affects.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -42,19 +42,23 @@ pub enum Party {
     Producers,
 }
 
+/// The effect of a change, which decides its level and whom it affects.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Impact {
+    /// No batch is validated differently.
     Cosmetic,
-    /// More is promised, and all that passed still does.
+    /// The contract promises more, and all data that passed still passes.
     Added,
+    /// Data that passed may now fail.
     Tightened,
+    /// Consumers lose a promise.
     Loosened,
-    /// Both tightened and lost, or not provably otherwise.
+    /// The contract is both tightened and loosened, or neither can be ruled out.
     Replaced,
 }
 
 impl Impact {
-    /// None if neither holds.
+    /// Returns `None` if the contract is neither loosened nor tightened.
     pub fn of(is_loosened: bool, is_tightened: bool) -> Option<Self> {
         match (is_loosened, is_tightened) {
             (true, true) => Some(Self::Replaced),
@@ -67,7 +71,7 @@ impl Impact {
 
 pub struct Changes {
     compatibility: Compatibility,
-    /// The one that further changes are in.
+    /// The dataset to which the changes added from now on belong.
     pub dataset: Option<String>,
     list: Vec<Change>,
 }
@@ -82,7 +86,7 @@ impl Changes {
         self.list
     }
 
-    /// `subject` and `predicate` make a sentence.
+    /// Records a change. `subject` and `predicate` are joined to form the sentence of its message.
     pub fn add(&mut self, impact: Impact, subject: impl Into<String>, predicate: &str) -> &mut Change {
         use Party::{Consumers, Producers};
         let tightening = if self.compatibility == Compatibility::Both { Bump::Major } else { Bump::Minor };
@@ -122,7 +126,8 @@ impl Changes {
         })
     }
 
-    /// For one value, with the impacts of its being added, changed and dropped.
+    /// Records a change if `before` and `after` differ. The array gives the impact of adding, changing and dropping the
+    /// value.
     pub fn compare_value(
         &mut self,
         subject: impl Into<String>,
@@ -141,6 +146,7 @@ impl Changes {
 }
 
 impl Change {
+    /// Stores the old and new values. If either is missing, the change becomes an addition or a removal.
     pub(super) fn set_values(&mut self, before: Option<&str>, after: Option<&str>) {
         (self.before, self.after) = (before.map(str::to_owned), after.map(str::to_owned));
         self.kind = match (before, after) {

@@ -9,7 +9,7 @@ use crate::model::{ColumnMeaning, Dataset, Lax, SchemaColumn, SchemaMatch, close
 
 type Declared<'a> = IndexMap<&'a str, &'a SchemaColumn>;
 
-/// Returns the columns that are gone.
+/// Records the changes to a dataset's columns, and returns the names of those that were removed or renamed.
 pub fn compare<'a>(old: &'a Dataset, new: &Dataset, changes: &mut Changes) -> HashSet<&'a str> {
     fn declared(dataset: &Dataset) -> Declared<'_> {
         dataset
@@ -51,7 +51,7 @@ pub fn compare<'a>(old: &'a Dataset, new: &Dataset, changes: &mut Changes) -> Ha
     }
     let was_closed = old.schema().is_some_and(|schema| schema.matching.complete);
     for column in added.iter().map(|name| after[name]) {
-        // Where further columns were allowed, batches may have had one of this name and another type.
+        // If undeclared columns were allowed, batches may already have had a column with this name and another type.
         let impact = if (column.optional || new.records) && was_closed { Impact::Added } else { Impact::Tightened };
         let predicate = format!(
             "is new, {} and of type {}",
@@ -92,6 +92,7 @@ fn compare_types(before: &SchemaColumn, after: &SchemaColumn, changes: &mut Chan
     }
 }
 
+/// Records changes to how strictly the schema is matched, and to the order of the columns.
 fn compare_layout((old, before): (&Dataset, &Declared), (new, after): (&Dataset, &Declared), changes: &mut Changes) {
     let Some((earlier, later)) =
         old.schema().zip(new.schema()).map(|(earlier, later)| (earlier.matching, later.matching))
@@ -117,7 +118,7 @@ fn compare_layout((old, before): (&Dataset, &Declared), (new, after): (&Dataset,
         these.keys().filter(|name| those.contains_key(*name)).copied().collect::<Vec<_>>().join(", ")
     };
     let (was, is) = (shared(before, after), shared(after, before));
-    // Without a header, a column is known by its place alone.
+    // Without a header, a column is identified only by its position.
     let has_moved =
         || before.keys().enumerate().any(|(index, name)| after.get_index_of(name).is_some_and(|now| now != index));
     if old.read.header == Some(false) && has_moved() || earlier.in_order && later.in_order && was != is {

@@ -1,4 +1,5 @@
-//! What a new version of a contract changes, and for whom. It works on the model, and so across dialects.
+//! Finds what a new version of a contract changes, and whom each change affects. It compares parsed models, so the two
+//! versions may be in different dialects.
 
 mod allowance;
 mod change;
@@ -40,8 +41,9 @@ pub struct Diff {
     pub consumers: Vec<String>,
 }
 
+/// Compares two versions of a contract, and decides whether the new version number is high enough.
 pub fn between(old: &Contract, new: &Contract) -> Diff {
-    // Or a contract could free itself of its promise in the very version that breaks it.
+    // The stricter setting applies. Otherwise a version could relax `compatibility` to excuse its own breaking change.
     let compatibility = old.versioning.compatibility.max(new.versioning.compatibility);
     let mut changes = Changes::new(compatibility);
     settings::compare_contracts(old, new, &mut changes);
@@ -64,7 +66,8 @@ pub fn between(old: &Contract, new: &Contract) -> Diff {
 }
 
 impl Diff {
-    /// That the new version's number is not allowed, and which would be.
+    /// Explains why the new version number is not allowed, and names one that would be. Returns `None` if it is
+    /// allowed.
     pub fn shortfall(&self) -> Option<String> {
         let (old, new) = self.old_version.as_ref().zip(self.new_version.as_ref()).filter(|_| !self.allowed)?;
         Some(format!(
@@ -76,14 +79,14 @@ impl Diff {
 }
 
 fn compare_all_datasets(old: &Contract, new: &Contract, changes: &mut Changes) {
-    // A change of `on_error` is told once, and not again for each rule.
+    // A change of `on_error` is reported once, not again for each rule.
     let is_lenient = [old, new].iter().all(|contract| contract.gate.policy.on_error.is_lenient());
     let compare = |before: &Dataset, after: &Dataset, changes: &mut Changes| {
         settings::compare_datasets(before, after, changes);
         let removed = columns::compare(before, after, changes);
         rules::compare(before, after, &removed, is_lenient, changes);
     };
-    // A run need not name an only dataset, so there its name is no promise.
+    // A run need not name a contract's only dataset, so renaming that dataset does not count as removing it.
     if let ([before], [after]) = (&old.datasets[..], &new.datasets[..]) {
         if before.name != after.name && before.name != old.name && after.name != new.name {
             changes.compare_value("the dataset's name", Some(&before.name), Some(&after.name), [Impact::Replaced; 3]);

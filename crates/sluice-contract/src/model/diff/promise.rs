@@ -1,4 +1,4 @@
-//! A rule taken apart into the smallest things that it promises, so that differently worded rules can be compared.
+//! Breaks a rule down into its smallest promises, so that differently worded rules can be compared.
 
 use std::collections::BTreeSet;
 
@@ -19,27 +19,28 @@ pub enum Topic {
     Null(String),
     Absence(String),
     Values(String),
-    /// A figure of the whole batch, in words, and whether it is a count.
+    /// A metric of the whole batch: its name, and whether it is a count.
     Metric(String, bool),
     Key,
     Other(String),
 }
 
+/// What a promise asserts about its topic.
 #[derive(Debug, Clone)]
 pub enum Claim {
-    /// All is said by the topic.
+    /// The topic alone states the whole promise.
     Holds,
     Passes {
         test: CellTest,
         passes_nan: bool,
     },
     Compares(Comparison, NullPolicy),
-    /// A condition, or a range between columns.
+    /// A condition, a foreign key or a range between columns is satisfied.
     Met {
         nulls_pass: bool,
         passes_nan: bool,
     },
-    /// None for all columns.
+    /// The key is unique. `columns` is `None` if the key consists of all columns.
     Unique {
         columns: Option<BTreeSet<String>>,
         skips_nulls: bool,
@@ -110,7 +111,8 @@ pub fn of(rule: &Rule, dataset: &Dataset) -> Vec<Promise> {
     }
 }
 
-/// Named dates are the calendar's upkeep, like holidays, and break no promise.
+/// Returns the promises of a volume rule. Ratios for named dates are left out: like holidays, they are routine calendar
+/// maintenance and break no promise.
 fn of_volume(volume: &Volume) -> Vec<Promise> {
     let month_end = volume.month_end.as_ref().unwrap_or(&volume.ratio);
     let ratios = [&volume.ratio, month_end, volume.quarter_end.as_ref().unwrap_or(month_end)];
@@ -125,7 +127,7 @@ pub fn existence(column: &str) -> Topic {
     Topic::Other(format!("column {column}"))
 }
 
-/// None for all columns, unless the schema says which those are.
+/// Returns the names of `columns`, or `None` if it means all columns and the schema does not fix which those are.
 fn names(columns: &Columns, dataset: &Dataset) -> Option<BTreeSet<String>> {
     match columns {
         Columns::Named(names) => Some(names.iter().cloned().collect()),
@@ -159,6 +161,7 @@ fn of_cells(column: &str, test: &CellTest, nulls: NullPolicy) -> Vec<Promise> {
     of_values.into_iter().chain(refused).collect()
 }
 
+/// Splits a test with a lower and an upper bound into one test for each bound.
 fn split_bounds(test: &CellTest) -> Vec<CellTest> {
     match test {
         CellTest::Always => Vec::new(),
@@ -173,7 +176,7 @@ fn split_bounds(test: &CellTest) -> Vec<CellTest> {
     }
 }
 
-/// The terms of an `AND`, each written in one way.
+/// Splits a condition at each `AND`, and returns the terms as normalised SQL.
 pub fn conjuncts(condition: &SqlCondition) -> BTreeSet<String> {
     let mut whole = (*condition.syntax).clone();
     let _ = visit_expressions_mut(&mut whole, |expr| {
@@ -214,13 +217,13 @@ fn counts(range: std::ops::RangeInclusive<u64>, inverse: bool) -> Limit {
 
 pub const ROWS: &str = "rows";
 
-/// Unlike a description, it leaves nothing out.
+/// Returns the name that identifies a measure as a topic. Unlike its description, the name omits no detail.
 fn name_of(measure: &Measure, dataset: &Dataset) -> String {
     match measure {
         Measure::Rows => ROWS.to_owned(),
         Measure::Failures(rule, unit) => format!("{unit:?} that break {:?}", of(rule, dataset)),
         Measure::Query(query) => query.text.clone(),
-        // Its rules are checks of their own, and are compared there.
+        // The rules behind a column's score are checks of their own, and are compared as such.
         Measure::Score(Score::Field(column, _)) => format!("score of {column}"),
         Measure::Score(Score::Completeness(_) | Score::Overall(_)) => measure.to_string(),
         other => format!("{other:?}"),

@@ -1,4 +1,4 @@
-//! Proves that a batch fares no better under one dataset's checks than under a given check.
+//! Proves that one dataset's checks are, together, at least as strict as a given check.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -10,12 +10,12 @@ use crate::model::{
     Aggregate, CellTest, Check, ColumnType, Columns, Dataset, KeyCount, Leeway, Literal, Measure, Operand, Origin, Rule,
 };
 
-/// An active check, taken apart.
+/// An active check, broken down into its promises and its allowance.
 pub struct AnalysedCheck<'a> {
     pub check: &'a Check,
     pub promises: Vec<Promise>,
     pub allowance: Allowance,
-    /// The terms that pick its rows.
+    /// The conjuncts of the `when` condition that selects the check's rows.
     when: BTreeSet<String>,
     reads: BTreeSet<&'a str>,
     dataset: &'a Dataset,
@@ -27,16 +27,18 @@ impl AnalysedCheck<'_> {
     }
 }
 
+/// The active checks of one dataset, indexed by the topics of their promises.
 pub struct RuleSet<'a> {
     dataset: &'a Dataset,
     pub analysed: Vec<AnalysedCheck<'a>>,
     by_topic: HashMap<Topic, Vec<usize>>,
+    /// For each declared column, its type if it has exactly one, and whether it is optional.
     kinds: HashMap<&'a str, (Option<&'a ColumnType>, bool)>,
     refuses_read_errors: bool,
 }
 
 impl<'a> RuleSet<'a> {
-    /// `terms` stand for the dataset's own.
+    /// Analyses the checks of `dataset` under `policy`, which replaces the dataset's own.
     pub fn of(dataset: &'a Dataset, policy: FailurePolicy) -> Self {
         let state = |check: &'a Check| AnalysedCheck {
             check,
@@ -58,7 +60,7 @@ impl<'a> RuleSet<'a> {
         Self { dataset, analysed, by_topic, kinds, refuses_read_errors }
     }
 
-    /// Whether these rules keep all that `wanted`, a check of the other version, promises.
+    /// Whether these rules guarantee everything that `wanted`, a check of the other version, promises.
     pub fn implies(&self, wanted: &AnalysedCheck) -> bool {
         self.implies_promises(wanted, &wanted.promises) || self.implies_zero_count(wanted)
     }
@@ -72,7 +74,7 @@ impl<'a> RuleSet<'a> {
             .filter(|own| self.covers_rows_of(own, wanted))
             .collect();
         let prove = |by: &[&AnalysedCheck]| promises.iter().all(|promise| self.proves_promise(promise, by, wanted));
-        // Checks that allow failures each allow their own, so they cannot be added up.
+        // Each check that tolerates failures may fail on different rows, so such checks cannot be combined in a proof.
         let by_one =
             |own: &&AnalysedCheck| own.allowance.covers(wanted.allowance, overlap(own, wanted)) && prove(&[own]);
         let strict: Vec<_> = candidates
@@ -85,8 +87,9 @@ impl<'a> RuleSet<'a> {
             || candidates.iter().any(by_one)
     }
 
+    /// Whether `own` tests all the rows that `wanted` tests, so that it can be used to prove `wanted`.
     fn covers_rows_of(&self, own: &AnalysedCheck, wanted: &AnalysedCheck) -> bool {
-        // Further rows can only add failures to these.
+        // For these rules, testing more rows can only add failures.
         let is_monotone = wanted.check.rule.checks_rows() && !matches!(wanted.check.rule, Rule::Order(_));
         let is_counted = wanted.check.rule.measure().is_some() && own.check.rule.checks_rows();
         let picks = if is_monotone || is_counted { own.when.is_subset(&wanted.when) } else { own.when == wanted.when };
@@ -97,7 +100,7 @@ impl<'a> RuleSet<'a> {
             && further.all(|name| self.refuses_read_errors && !self.dataset.is_optional(name))
     }
 
-    /// A limit on a number of failures that allows none is kept by a rule that allows no such failure.
+    /// Whether `wanted` limits a count of failures, accepts a count of zero, and these rules forbid all such failures.
     fn implies_zero_count(&self, wanted: &AnalysedCheck) -> bool {
         let allows_zero = |limits: &[crate::model::Limit]| {
             limits.iter().all(|limit| limit.holds(|value| bigdecimal::BigDecimal::from(0).cmp(value)))
@@ -116,6 +119,7 @@ impl<'a> RuleSet<'a> {
         !matches!(counted, Rule::Order(_)) && self.implies_promises(wanted, &promise::of(&counted, self.dataset))
     }
 
+    /// Whether one promise of `wanted` follows from the checks in `by`.
     fn proves_promise(&self, (topic, claim): &Promise, by: &[&AnalysedCheck], wanted: &AnalysedCheck) -> bool {
         let known = by.iter().flat_map(|own| {
             own.promises.iter().filter(|(about, _)| about == topic).map(move |(_, claim)| (*own, claim))
@@ -193,7 +197,7 @@ impl<'a> RuleSet<'a> {
                 };
                 is_less(&one.below, &other.below) && is_less(&one.above, &other.above)
             }
-            // A column that is newly declared is told as an addition, and not again as a longer list.
+            // A newly declared column is reported as an addition, not again as a longer list of allowed columns.
             (Claim::Only(listed), Claim::Only(allowed)) => {
                 listed.difference(allowed).all(|name| self.kinds.contains_key(name.as_str()) && !wanted.declares(name))
             }
@@ -212,7 +216,8 @@ impl<'a> RuleSet<'a> {
         })
     }
 
-    /// Whether a batch with no rows can pass. A rule on the row count that it meets allows that too.
+    /// Whether a batch with no rows can pass. A row count rule that accepts zero allows such a batch, just as
+    /// `allow_empty` does.
     pub fn allows_empty_batch(&self) -> bool {
         let (zero, topic) = (Literal::of_number(&0.into()), Topic::Metric(promise::ROWS.to_owned(), true));
         let counting = self

@@ -1,4 +1,4 @@
-//! Which rules were loosened or tightened, in words.
+//! Finds the rules that were loosened or tightened, and describes each change.
 
 use std::collections::{HashMap, HashSet};
 use std::mem::discriminant;
@@ -9,7 +9,8 @@ use super::promise::{Claim, Topic};
 use super::proof::{AnalysedCheck, RuleSet};
 use crate::model::{CellTest, Check, Dataset, Rule};
 
-/// `gone` are the columns that were removed, which takes their rules with them.
+/// Records the changes to a dataset's rules. A rule that disappears with one of the `removed` columns is not reported
+/// separately.
 pub fn compare(old: &Dataset, new: &Dataset, removed: &HashSet<&str>, is_lenient: bool, changes: &mut Changes) {
     let policy = |dataset: &Dataset| FailurePolicy { thresholds: dataset.thresholds, is_lenient };
     let [earlier, later] = [old, new].map(|dataset| Allowance::of_thresholds(policy(dataset)));
@@ -29,7 +30,7 @@ pub fn compare(old: &Dataset, new: &Dataset, removed: &HashSet<&str>, is_lenient
         (true, false) => _ = changes.add(Impact::Tightened, "a batch with no rows", "now fails"),
         _ => {}
     }
-    // What follows from the contract's thresholds has been told once, and is not told again for each rule.
+    // A change of the contract's thresholds was reported above, so its effect is not reported again for each rule.
     let unproved = |of: &Dataset, by: &RuleSet, is_reported: bool, other: &Dataset| -> Vec<bool> {
         let under =
             |policy| RuleSet::of(of, policy).analysed.iter().map(|wanted| !by.implies(wanted)).collect::<Vec<_>>();
@@ -55,7 +56,8 @@ pub fn compare(old: &Dataset, new: &Dataset, removed: &HashSet<&str>, is_lenient
     }
 }
 
-/// Matches the checks of two versions: by id, then by equal words, and then by what they are about.
+/// Pairs the checks of two versions by id, then by description, then by method and columns, and last by topic. Each
+/// pair holds an index into `before` and one into `after`.
 fn match_checks(before: &[AnalysedCheck], after: &[AnalysedCheck]) -> Vec<(Option<usize>, Option<usize>)> {
     let about = |analysed: &AnalysedCheck| match analysed.promises.first() {
         Some((topic @ Topic::Values(_), Claim::Passes { test, .. })) => match test {
@@ -84,7 +86,7 @@ fn match_checks(before: &[AnalysedCheck], after: &[AnalysedCheck]) -> Vec<(Optio
     earlier.chain(free.into_iter().map(|index| (None, Some(index)))).collect()
 }
 
-/// The rule with all that bears on its weight.
+/// Describes a check's rule, along with the settings that affect its outcome.
 fn describe(check: &Check) -> String {
     let rule = match &check.rule {
         Rule::Unrunnable { .. } => check.id.clone(),
@@ -126,7 +128,7 @@ fn report_change(impact: Impact, earlier: Option<&Check>, later: Option<&Check>,
     changes.add(impact, subject, &predicate).set_values(before.as_deref(), after.as_deref());
 }
 
-/// What the two descriptions may not show.
+/// Describes differences that the two descriptions may not show: the allowed values, and the handling of NaN.
 fn detail(earlier: &Rule, later: &Rule) -> Option<String> {
     const MAX_SHOWN: usize = 20;
     let (Rule::Cell { test: one, nulls, .. }, Rule::Cell { test: other, nulls: now, .. }) = (earlier, later) else {

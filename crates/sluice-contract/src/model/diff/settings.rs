@@ -1,4 +1,4 @@
-//! Changes to all that is neither a column nor a rule: people, storage, service levels, the way batches are written.
+//! Changes to everything other than columns and rules: people, storage, service levels and read options.
 
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
@@ -76,7 +76,8 @@ pub fn compare_contracts(old: &Contract, new: &Contract, changes: &mut Changes) 
     compare("the rule for the job", &plan_rules, [Tightened, Replaced, Loosened]);
 }
 
-/// Those that no check stands for, by their name. An export to the native format keeps them as an extension.
+/// Returns the service levels that no check enforces, by name. An export to the native format stores them in the
+/// `x-sla` extension.
 fn service_levels(contract: &Contract) -> Value {
     let listed = contract.extensions.get("x-sla").and_then(Value::as_array).unwrap_or(&contract.sla);
     let is_checked = |level: &&Value| {
@@ -92,7 +93,7 @@ fn service_levels(contract: &Contract) -> Value {
         .collect()
 }
 
-/// Invaract's, by their type.
+/// Returns Invaract's rules about a job's plan, grouped by rule type.
 fn plan_rules(contract: &Contract) -> Value {
     let mut by_type = IndexMap::<_, Vec<_>>::new();
     for rule in contract.governance.get("rules").and_then(Value::as_array).into_iter().flatten() {
@@ -140,7 +141,8 @@ pub fn compare_datasets(old: &Dataset, new: &Dataset, changes: &mut Changes) {
     };
     compare("the volume's ratio on", &named_dates, [Added; 3]);
 
-    // To set one of these only fixes what Sluice would have found out. The others can make a cell read otherwise.
+    // Setting one of these options only pins what Sluice would have detected. The other options can change how a cell
+    // is read.
     const PINNING: [&str; 8] =
         ["strict", "delimiter", "encoding", "bom", "line_end", "exact_header", "trailer", "sheet"];
     let options = |dataset: &Dataset, pins: bool| {
@@ -159,7 +161,7 @@ fn text(value: &Value) -> Option<String> {
     value.as_str().map(str::to_owned).or_else(|| (!value.is_null()).then(|| value.to_string()))
 }
 
-/// Mappings are compared key by key.
+/// Records the differences between two JSON values. Objects are compared key by key.
 fn compare_json(subject: &str, before: &Value, after: &Value, impacts: [Impact; 3], changes: &mut Changes) {
     if [before, after].iter().all(|value| value.is_object() || value.is_null()) {
         let keys: IndexSet<_> =

@@ -1,4 +1,5 @@
-//! Proves that every value which passes some tests passes another. What cannot be proved counts as false.
+//! Proves that every value which passes a set of tests also passes another test. Anything that cannot be proved counts
+//! as false.
 
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
@@ -10,7 +11,7 @@ use serde_json::Value;
 use crate::model::Comparison::{self, AtLeast, AtMost, Equal, Greater, Less, NotEqual};
 use crate::model::{CellTest, ColumnType, Literal, Number, Operand, Scalar, Zone};
 
-/// A literal as a column of some type takes it.
+/// A literal, interpreted as a value of a column's type so that it can be compared.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Point {
     Lowest,
@@ -64,7 +65,8 @@ impl Point {
         }
     }
 
-    /// None where the two have no order, or a column of unknown type might take them for equal.
+    /// Orders two points. Returns `None` if they have no order, or if a column of unknown type might treat them as
+    /// equal.
     fn order(&self, other: &Self, is_typed: bool) -> Option<Ordering> {
         let is_number = |point: &Self| matches!(point, Self::Lowest | Self::Number(_) | Self::Highest);
         match (self, other) {
@@ -85,16 +87,17 @@ impl Point {
     }
 }
 
-/// A test of the values that are not null, with whether a comparison lets NaN through.
+/// A test of non-null values, and whether NaN passes it when it is a comparison.
 #[derive(Clone, Copy)]
 pub struct ValueTest<'a> {
     pub test: &'a CellTest,
     pub passes_nan: bool,
 }
 
+/// The values that a column or metric can take, as described by its type and the tests that it passes.
 pub struct Domain<'a> {
     pub kind: Option<&'a ColumnType>,
-    /// All of these hold.
+    /// The tests that every value is known to pass.
     pub known: Vec<ValueTest<'a>>,
 }
 
@@ -125,6 +128,7 @@ impl Domain<'_> {
         Point::of(literal, self.kind)
     }
 
+    /// Lists the values that pass `test`, if the test enumerates them.
     fn allowed_values<'t>(&self, test: &'t CellTest) -> Option<Vec<&'t Literal>> {
         match test {
             CellTest::Never => Some(Vec::new()),
@@ -138,6 +142,7 @@ impl Domain<'_> {
         self.known.iter().any(|known| self.passes(*known, value) == Some(false))
     }
 
+    /// Whether `value` passes the test. Returns `None` if that cannot be decided.
     pub fn passes(&self, ValueTest { test, passes_nan }: ValueTest, value: &Literal) -> Option<bool> {
         let point = self.point(value);
         let compare = |comparison: Comparison, operand: &Operand| {
@@ -172,7 +177,8 @@ impl Domain<'_> {
         }
     }
 
-    /// A bound with whether it is a lower one, and whether it leaves its end out. Whole numbers have a next one.
+    /// Normalises a comparison to `(is_lower, limit, is_strict)`. For integers and dates, a strict bound becomes an
+    /// inclusive bound on the next value.
     fn bound(&self, comparison: Comparison, end: &Operand) -> Option<(bool, Point, bool)> {
         let Operand::Value(end) = Some(end).filter(|_| comparison.needs_order())? else { return None };
         let (is_lower, is_strict) = (matches!(comparison, Greater | AtLeast), matches!(comparison, Greater | Less));
@@ -204,6 +210,7 @@ impl Domain<'_> {
         self.known.iter().any(|known| matches!(known.test, CellTest::Compare(comparison, end) if self.is_tighter((*comparison, end), wanted)))
     }
 
+    /// Whether `wanted` follows from the known tests, without enumerating values.
     fn follows(&self, wanted: &CellTest) -> bool {
         let ends_of_gap =
             |[from, to]: [bool; 2]| (if from { Less } else { AtMost }, if to { Greater } else { AtLeast });
@@ -255,7 +262,8 @@ impl Domain<'_> {
     }
 }
 
-/// Beyond equal schemas, this knows only the keywords that judge by themselves.
+/// Whether every value that is valid under the JSON Schema `known` is valid under `wanted`. Unless the schemas are
+/// equal, only keywords that validate independently of other keywords are compared.
 pub fn schema_implies(known: &Value, wanted: &Value) -> bool {
     let (known, wanted) = (&without_annotations(known), &without_annotations(wanted));
     let is_subset = |some: &Value, all: &Value| {
@@ -275,12 +283,13 @@ pub fn schema_implies(known: &Value, wanted: &Value) -> bool {
             _ => false,
         }
     };
-    // In the older drafts, a reference voids the keywords beside it.
+    // In older drafts of JSON Schema, the keywords beside a `$ref` are ignored.
     known == wanted
         || known.get("$ref").is_none() && wanted.as_object().is_some_and(|keywords| keywords.iter().all(follows))
 }
 
-/// Words do not judge. Under some keywords, though, `title` is a name or a value.
+/// Removes annotations, which do not affect validation. It descends only into subschemas, because elsewhere `title` may
+/// be a property name or a value.
 fn without_annotations(schema: &Value) -> Value {
     let member = |(keyword, value): (&String, &Value)| {
         let value = match (keyword.as_str(), value) {

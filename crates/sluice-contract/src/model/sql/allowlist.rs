@@ -10,6 +10,7 @@ use super::bind::row_functions;
 use super::{SqlProblem, function_name, problem};
 use crate::model::closest;
 
+/// Checks that one node of the syntax tree is allowed in a row condition. The caller visits the node's children.
 pub fn allow(expr: &Expr) -> Result<(), SqlProblem> {
     match expr {
         Expr::Function(function) => allow_function(function),
@@ -88,6 +89,7 @@ fn allow_function(function: &ast::Function) -> Result<(), SqlProblem> {
     Ok(())
 }
 
+/// Returns a call's arguments if all are unnamed expressions, with no `DISTINCT` or other clause.
 pub fn plain_arguments(arguments: &FunctionArguments) -> Option<Vec<&Expr>> {
     match arguments {
         FunctionArguments::None => Some(Vec::new()),

@@ -24,14 +24,14 @@ pub use allowlist::allow;
 pub(super) use parse::{parse_whole, parse_within};
 pub use types::Type;
 
-/// Functions of the run's `as_of` time, which the binder fills in.
+/// The functions that return the run's `as_of` time. The binder replaces them with constants.
 pub const CLOCK_FUNCTIONS: [&str; 3] = ["now", "current_timestamp", "current_date"];
 
 #[derive(Debug, Clone)]
 pub struct SqlCondition {
     pub text: String,
     pub syntax: Box<Expr>,
-    /// The columns that it names, each once.
+    /// The columns that the condition refers to, without duplicates.
     pub columns: Vec<String>,
 }
 
@@ -69,7 +69,7 @@ impl SqlCondition {
     }
 }
 
-/// The column that `expr` is, if it is one.
+/// Returns the column's name if `expr` is a column reference.
 pub fn column_name(expr: &Expr) -> Option<String> {
     match expr {
         Expr::Identifier(name) => Some(name.value.clone()),
@@ -92,16 +92,16 @@ pub fn reads_the_clock(syntax: &impl ast::Visit) -> bool {
     found.is_break()
 }
 
-/// A column's name as SQL writes it.
+/// Quotes a column name as a SQL identifier.
 pub fn quoted_name(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
 
-/// A value as SQL writes it. None for NaN and the infinities, which it cannot.
+/// Formats a value as a SQL literal. Returns `None` for NaN and the infinities, which have no literal.
 pub fn quoted_value(literal: &Literal) -> Option<String> {
     Some(match (&literal.scalar, literal.as_text()) {
         (Scalar::Number(number), _) => match number.exact()?.to_plain_string() {
-            // Behind another minus, it would start a comment.
+            // After another minus sign, an unparenthesised negative number would start a `--` comment.
             negative if negative.starts_with('-') => format!("({negative})"),
             digits => digits,
         },

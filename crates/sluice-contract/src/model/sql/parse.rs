@@ -1,4 +1,4 @@
-//! SQL text to a syntax tree.
+//! Parses SQL text into a syntax tree.
 
 use std::any::TypeId;
 
@@ -13,7 +13,7 @@ use super::{SqlProblem, problem};
 /// Expression trees are walked recursively, so their size is bounded.
 const MAX_TERMS: usize = 500;
 
-/// Has `read` take all of `text`, which is a `what`.
+/// Parses `text` with `read`, which must consume all of it. `what` names the construct in error messages.
 pub fn parse_whole<T>(
     text: &str,
     what: &str,
@@ -22,6 +22,7 @@ pub fn parse_whole<T>(
     parse_within(text, (what, MAX_TERMS), read)
 }
 
+/// Like [`parse_whole`], with the caller's limit on the number of terms.
 pub fn parse_within<T>(
     text: &str,
     (what, max_terms): (&str, usize),
@@ -106,7 +107,7 @@ impl Dialect for Grammar {
         is_other_operator.then(|| Ok(self.prec_value(Precedence::PgOther)))
     }
 
-    /// sqlparser would take all that follows `IS DISTINCT FROM` for its operand, `AND` and `OR` included.
+    /// sqlparser would parse everything after `IS DISTINCT FROM` as its operand, including `AND` and `OR`.
     fn parse_infix(&self, parser: &mut Parser, left: &Expr, precedence: u8) -> Option<Result<Expr, ParserError>> {
         use Keyword::{DISTINCT, FROM, IS, NOT};
         let node = if parser.parse_keywords(&[IS, DISTINCT, FROM]) {

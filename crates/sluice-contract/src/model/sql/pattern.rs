@@ -38,7 +38,7 @@ impl PartialEq for Pattern {
     }
 }
 
-/// What stands in a bracket expression for PostgreSQL's classes, which hold the letters of every script.
+/// The bracket expression contents for PostgreSQL's character classes, which include the letters of every script.
 const ALPHANUMERIC: &str = r"\p{Alphabetic}\p{Nd}";
 const WORD: &str = r"\p{Alphabetic}\p{Nd}_";
 const SPACE: &str = r"[\s--[\x{85}\x{a0}\x{2007}\x{202f}]]";

@@ -8,7 +8,7 @@ use super::value::Numeric;
 pub struct BoundQuery {
     /// The subqueries, and then the query itself.
     pub plans: Vec<Plan>,
-    /// The type of its first column, which is all that the last plan gives.
+    /// The type of the query's first column, which is the only column that the last plan returns.
     pub ty: Type,
 }
 
@@ -20,13 +20,13 @@ pub struct Plan {
 
 #[derive(Debug, Clone)]
 pub enum Source {
-    /// The columns that the plan reads, by their places among those that the query was bound to.
+    /// The columns that the plan reads, as indexes into the columns that the query was bound to.
     Batch(Vec<usize>),
-    /// For a `SELECT` without `FROM`.
+    /// A single row without columns, for a `SELECT` without `FROM`.
     OneRow,
 }
 
-/// Only the first two evaluate expressions. The others name columns of their input.
+/// One step of a plan. Only `Filter` and `Project` evaluate expressions. The others refer to input columns by index.
 #[derive(Debug, Clone)]
 pub enum Step {
     Filter(Expr),
@@ -34,7 +34,7 @@ pub enum Step {
     Group(Grouping),
     /// Adds a column for each call.
     Window(Vec<Call<Window>>),
-    /// With `keep`, only so many of the first rows are needed.
+    /// Sorts the rows. If `keep` is set, only that many leading rows are needed.
     Sort {
         keys: Vec<(usize, Direction)>,
         keep: Option<usize>,
@@ -45,7 +45,8 @@ pub enum Step {
     },
 }
 
-/// Gives the keys and then the aggregates, in one row for each group. Without keys, there is always one group.
+/// A grouping step, which returns one row for each group: the keys and then the aggregates. Without keys, there is
+/// always one group.
 #[derive(Debug, Clone)]
 pub struct Grouping {
     pub keys: Vec<usize>,
@@ -59,7 +60,7 @@ pub struct Call<F> {
     pub ty: Type,
 }
 
-/// It skips each row in which an argument is null.
+/// An aggregate, which skips each row in which an argument is null.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Aggregate {
     pub function: AggregateFunction,
@@ -78,7 +79,7 @@ pub enum AggregateFunction {
     PopulationCovariance,
     SampleCovariance,
     Correlation,
-    /// PostgreSQL's `percentile_cont` if it `interpolates`, and else its `percentile_disc`.
+    /// PostgreSQL's `percentile_cont` if `interpolates` is set, and `percentile_disc` otherwise.
     Quantile {
         share: Numeric,
         interpolates: bool,
@@ -86,7 +87,7 @@ pub enum AggregateFunction {
 }
 
 impl Aggregate {
-    /// Whether it has to remember values, and not only a running total.
+    /// Whether the aggregate has to store its input values, not only a running total.
     pub fn keeps_values(&self) -> bool {
         self.is_distinct || matches!(self.function, AggregateFunction::Quantile { .. })
     }
@@ -120,7 +121,7 @@ pub enum FrameBound {
     Unbounded,
     /// The first or last of the current row's peers, which are the rows that sort like it.
     Peers,
-    /// So many rows after the current one.
+    /// An offset in rows from the current row. A negative offset points to an earlier row.
     Rows(i64),
 }
 
@@ -132,7 +133,7 @@ pub struct Direction {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Subquery {
-    /// Its place among the query's plans.
+    /// The index of the subquery's plan in [`BoundQuery::plans`].
     pub plan: usize,
     pub kind: SubqueryKind,
 }
@@ -145,7 +146,7 @@ pub enum SubqueryKind {
 }
 
 impl Step {
-    /// Whether it needs a subquery's result, or a value from an enclosing query.
+    /// Whether the step needs a subquery's result, or a value from an enclosing query.
     pub fn depends_on_other_plans(&self) -> bool {
         let depends = |expr: &Expr| expr.contains(|kind| matches!(kind, Kind::Subquery(_) | Kind::Parameter(_)));
         match self {

@@ -16,16 +16,16 @@ pub struct Expr {
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Kind {
-    /// By its place in the input.
+    /// A column, by its index in the input.
     Column(usize),
-    /// A value that the enclosing query hands to a subquery.
+    /// A value that the enclosing query passes to a subquery.
     Parameter(usize),
     Constant(Value<'static>),
-    /// Its argument, which is a timestamp without a zone that comes from the batch, and so is taken for UTC.
+    /// Marks its argument as a timestamp without a zone that comes from the batch, and so is treated as UTC.
     Utc,
-    /// Null if any argument is.
+    /// A function call, whose result is null if any argument is null.
     Call(Function),
-    /// From its argument's type to its own. `TRY_CAST` gives null where the conversion fails.
+    /// Converts the argument to this node's type. `TRY_CAST` gives null where the conversion fails.
     Cast {
         modifier: Modifier,
         is_try: bool,
@@ -43,13 +43,14 @@ pub enum Kind {
     Coalesce,
     /// `greatest` or `least`, which skip nulls.
     Extreme(Comparison),
-    /// Joins all arguments but the first, which stands between them. Nulls among them are skipped.
+    /// Joins the arguments after the first, with the first as the separator. Nulls among them are skipped.
     Concat,
     /// The arguments are the subquery's parameters, and then the operand of `IN`.
     Subquery(Subquery),
-    /// Only while a query is being bound. It then becomes a column of the step that computes it.
+    /// An aggregate call. It exists only during binding, and is then replaced by a column of the step that computes it.
     Aggregate(Aggregate),
-    /// Likewise. The arguments are the function's, then those of `PARTITION BY`, then those of `ORDER BY`.
+    /// A window call, which is replaced in the same way as an aggregate. The arguments are the function's, then those
+    /// of `PARTITION BY`, then those of `ORDER BY`.
     Window(Box<Window>),
 }
 
@@ -82,7 +83,7 @@ pub enum Math {
     Negate,
     Abs,
     Sign,
-    /// A second argument gives the places.
+    /// An optional second argument gives the number of decimal places.
     Round(Rounding),
     Sqrt,
     Cbrt,
@@ -126,9 +127,9 @@ pub enum Temporal {
     DivideInterval,
     IntervalRatio,
     Extract(DatePart),
-    /// `strftime`.
+    /// The `strftime` function.
     Format,
-    /// `date` with a format.
+    /// The `date` function, called with a format.
     ParseDate,
 }
 
@@ -157,7 +158,7 @@ pub enum DatePart {
 }
 
 impl DatePart {
-    /// Whether it counts seconds, or parts of them.
+    /// Whether the part is measured in seconds or fractions of a second.
     pub fn has_fraction(self) -> bool {
         matches!(self, Self::Second | Self::Millisecond | Self::Microsecond | Self::Nanosecond | Self::Epoch)
     }
@@ -192,6 +193,7 @@ impl Expr {
         Self::constant(Type::Text, Value::Text(text.to_owned().into()))
     }
 
+    /// Creates a node of boolean type.
     pub fn test(kind: Kind, args: impl Into<Vec<Self>>) -> Self {
         Self::new(Type::Boolean, kind, args)
     }
@@ -209,14 +211,15 @@ impl Expr {
         if let Some(Value::Text(text)) = self.value() { Some(text) } else { None }
     }
 
-    /// For `x = 'NaN'` or `x <> 'NaN'`, the place of `x`. Only this test takes NaN for a value, so it can be a guard.
+    /// For `x = 'NaN'` or `x <> 'NaN'`, returns the index of `x` among the arguments. Only this test treats NaN as a
+    /// value and not as an error, so it can guard other terms.
     pub fn tested_for_nan(&self) -> Option<usize> {
         let is_nan = |side: &Self| matches!(side.value(), Some(Value::Float(number)) if number.is_nan());
         let is_equality = matches!(self.kind, Kind::Compare(comparison) if !comparison.needs_order());
         self.args.iter().position(is_nan).filter(|_| is_equality).map(|constant| 1 - constant)
     }
 
-    /// How many of its nodes, itself included, meet `test`.
+    /// Counts the nodes of this tree, including the root, that satisfy `test`.
     pub fn count(&self, test: &impl Fn(&Self) -> bool) -> usize {
         usize::from(test(self)) + self.args.iter().map(|arg| arg.count(test)).sum::<usize>()
     }
@@ -239,7 +242,8 @@ impl Expr {
         self.count(&|node| test(&node.kind)) > 0
     }
 
-    /// Puts what `replacement` gives in the place of a node, from the top down. It does not descend into those.
+    /// Walks the tree from the top down, and replaces each node for which `replacement` returns a new one. It does not
+    /// descend into the new nodes.
     pub fn replace<E>(&mut self, replacement: &mut impl FnMut(&Self) -> Result<Option<Self>, E>) -> Result<(), E> {
         match replacement(self)? {
             Some(new) => *self = new,

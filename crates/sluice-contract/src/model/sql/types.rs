@@ -6,14 +6,15 @@ use crate::model::{ColumnType, Tz, Zone};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Type {
-    /// Lint uses it for a column whose type only the batch will tell. It fits everywhere, and is never evaluated.
+    /// The type that lint gives to a column whose type is known only from the batch. It is compatible with every type,
+    /// and is never evaluated.
     Undeclared,
-    /// `NULL`, or a column of nulls alone. It converts to every type.
+    /// The type of `NULL`, or of a column that has only nulls. It converts to every type.
     Null,
-    /// Text in quotes, which takes the type of whatever it meets.
+    /// A quoted literal, which takes its type from the context in which it is used.
     Literal,
     Boolean,
-    /// 128 bits.
+    /// A 128-bit integer.
     Integer,
     Numeric,
     Real,
@@ -28,7 +29,7 @@ pub enum Type {
     /// Nanoseconds since 1970 in UTC. The zone plays the part of PostgreSQL's session time zone.
     TimestampTz(Tz),
     Interval,
-    /// A list, a struct or bytes, held as its text.
+    /// A list, a struct or bytes, represented as text.
     Opaque,
 }
 
@@ -56,7 +57,7 @@ impl Type {
         matches!(self, Self::Integer | Self::Numeric | Self::Real | Self::Double)
     }
 
-    /// Whether it is a date or a timestamp.
+    /// Whether the type is a date or a timestamp.
     pub fn is_dated(self) -> bool {
         matches!(self, Self::Date | Self::Timestamp | Self::TimestampTz(_))
     }
@@ -65,7 +66,7 @@ impl Type {
         if let Self::TimestampTz(zone) = self { Some(zone) } else { None }
     }
 
-    /// The one of the two types to which the other converts without a cast.
+    /// Returns whichever of the two types the other converts to without a cast.
     pub fn wider(self, other: Self) -> Option<Self> {
         let rank = |ty: Self| match ty {
             Self::Integer | Self::Date => 0,

@@ -34,7 +34,8 @@ fn named(name: &str) -> Option<AggregateFunction> {
     })
 }
 
-/// The type to which an argument of the type `given` is converted, and that of the result. None if it does not fit.
+/// Returns the type to which an argument of the type `given` is converted, and the type of the result. Returns `None`
+/// if the function does not accept the argument.
 fn types_of(function: &AggregateFunction, given: Type) -> Option<(Type, Type)> {
     use AggregateFunction as F;
     let same = |ty| Some((ty, ty));

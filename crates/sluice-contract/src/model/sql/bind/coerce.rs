@@ -1,4 +1,4 @@
-//! Conversions: those that a cast asks for, and those that make operands agree.
+//! Explicit casts, and the implicit conversions that give operands a common type.
 
 use std::fmt::Display;
 
@@ -36,7 +36,7 @@ fn not_a_value(literal: &Expr, ty: Type) -> SqlProblem {
     problem(format!("{} is no value of the type {ty}", excerpt(quoted)), suggestion)
 }
 
-/// The conversion must be possible. That of a constant is done at once.
+/// Converts `operand` to the type `to`, which must be possible. A constant is converted immediately.
 pub fn conversion(operand: Expr, to: Type) -> Expr {
     match operand.value().map(|value| cast::cast(value.clone(), operand.ty, to, Modifier::None)) {
         _ if operand.ty == to => operand,
@@ -53,7 +53,7 @@ pub fn implicit(operand: Expr, to: Type) -> BindResult {
             let value = cast::parse_literal(operand.constant_text().unwrap_or_default(), to);
             Expr::constant(to, value.map_err(|_| not_a_value(&operand, to))?)
         }
-        // A column without a zone holds UTC, whatever the zone of the column that it meets.
+        // A column without a zone holds UTC, whatever the zone of the other operand.
         (Type::Timestamp, Type::TimestampTz(_)) if operand.is_in_utc() => {
             conversion(conversion(operand, Type::TimestampTz(Tz::UTC)), to)
         }
@@ -66,7 +66,7 @@ pub fn implicit(operand: Expr, to: Type) -> BindResult {
     })
 }
 
-/// A literal that has met nothing is text.
+/// Gives the type text to a quoted literal whose context did not give it a type.
 pub fn literal_as_text(expr: Expr) -> Expr {
     if expr.ty == Type::Literal { Expr { ty: Type::Text, ..expr } } else { expr }
 }
@@ -78,7 +78,8 @@ pub fn to_boolean(expr: Expr, written: impl Display) -> BindResult {
     }
 }
 
-/// Whether it is an integer that is made from the difference of two dates. Beside an interval, that is so many days.
+/// Whether `expr` is an integer computed from the difference of two dates. Combined with an interval, it counts as that
+/// many days.
 pub fn counts_days(expr: &Expr) -> bool {
     expr.ty == Type::Integer && expr.contains(|kind| *kind == Kind::Call(Function::Temporal(Temporal::DaysBetween)))
 }
@@ -109,7 +110,7 @@ pub fn unify(operands: Vec<Expr>, written: impl Display) -> BindResult<(Type, Ve
     Ok((ty, operands.into_iter().map(|operand| implicit(operand, ty)).collect::<BindResult<_>>()?))
 }
 
-/// As [`unify`], for a comparison. PostgreSQL compares a real with any other number as doubles.
+/// Like [`unify`], for a comparison. PostgreSQL compares a real with any other number as doubles.
 pub fn comparable(operands: [Expr; 2], written: impl Display) -> BindResult<[Expr; 2]> {
     let ty = match common_type(&operands, written)? {
         Type::Real if operands.iter().all(|operand| operand.ty.is_number()) && operands[0].ty != operands[1].ty => {

@@ -1,4 +1,4 @@
-//! Each kind of expression in the syntax tree.
+//! Binds each kind of expression in the syntax tree.
 
 use sqlparser::ast::{self, BinaryOperator, CastKind, CeilFloorKind, DateTimeField, TrimWhereField, UnaryOperator};
 
@@ -12,7 +12,7 @@ use crate::model::sql::plan::SubqueryKind;
 use crate::model::sql::tree::{Expr, Kind};
 
 impl<'a> Binder<'a> {
-    /// Each group of cases has a function of its own, to keep the stack frames of this recursion small.
+    /// Binds an expression. Each group of cases has its own function, to keep the stack frames of this recursion small.
     pub(super) fn expr(&mut self, syntax: &'a ast::Expr) -> BindResult {
         use ast::Expr as E;
         match syntax {
@@ -52,7 +52,7 @@ impl<'a> Binder<'a> {
         Ok([self.expr(left)?, self.expr(right)?])
     }
 
-    /// The operand of `NOT` or `IS TRUE`, which may be a flag that is kept as an integer.
+    /// Binds the operand of `NOT` or `IS TRUE`, which may be a flag that is stored as an integer.
     fn flag(&mut self, syntax: &'a ast::Expr) -> BindResult {
         match self.expr(syntax)? {
             number if number.ty == Type::Integer => Ok(coerce::conversion(number, Type::Boolean)),
@@ -64,7 +64,7 @@ impl<'a> Binder<'a> {
         match operator {
             UnaryOperator::Not => Ok(self.flag(operand)?.negated_if(true)),
             UnaryOperator::Minus => operator::negate(self.expr(operand)?, written),
-            // Negating twice holds the operand to the types that have a sign.
+            // Negating twice checks that the operand's type has a sign.
             UnaryOperator::Plus => operator::negate(operator::negate(self.expr(operand)?, written)?, written),
             _ => Err(unsupported(written)),
         }
@@ -151,7 +151,7 @@ impl<'a> Binder<'a> {
         case(conditions, results, written)
     }
 
-    /// The functions that have keywords or a type between their parentheses.
+    /// Binds the functions that have keywords or a type between their parentheses.
     fn keyword_call(&mut self, syntax: &'a ast::Expr) -> BindResult {
         use ast::Expr as E;
         let (name, args) = match syntax {
@@ -201,7 +201,7 @@ impl<'a> Binder<'a> {
     }
 }
 
-/// `results` has one more item than `conditions`, for the rows that meet none of them.
+/// Builds a `CASE`. `results` has one more item than `conditions`, for the rows that meet none of them.
 pub fn case(conditions: Vec<Expr>, results: Vec<Expr>, written: impl std::fmt::Display) -> BindResult {
     let (ty, mut results) = coerce::unify(results, written)?;
     let otherwise = results.pop();

@@ -23,7 +23,7 @@ impl Relation {
 }
 
 impl<'a> Binder<'a> {
-    /// A plan that reads the batch learns its columns later, from the table's `used`.
+    /// Binds a `FROM` clause. If the plan reads the batch, its columns are filled in later from [`Table::used`].
     pub(super) fn from(&mut self, from: &'a [ast::TableWithJoins]) -> BindResult<(Plan, Table)> {
         let factor = match from {
             [] => return Ok((Plan { source: Source::OneRow, steps: Vec::new() }, Table::of_row(&[]))),
@@ -37,7 +37,7 @@ impl<'a> Binder<'a> {
             TableFactor::Derived { lateral: false, subquery, alias, sample: None } => {
                 (of(self.query(subquery)?, None), alias)
             }
-            // Anything else that it says, such as TABLESAMPLE, would show in its text.
+            // Any other modifier, such as TABLESAMPLE, would appear in the table factor's text.
             TableFactor::Table { name, alias, .. }
                 if factor.to_string()
                     == alias.iter().fold(name.to_string(), |name, alias| format!("{name} {alias}")) =>
@@ -61,7 +61,7 @@ impl<'a> Binder<'a> {
             other => return Err(unsupported(other)),
         };
         if let Some(alias) = alias {
-            // New names go by position, and the query does not see the batch's columns in their own order.
+            // Column aliases apply by position, and the query does not see the batch's columns in their original order.
             if table.used.is_some() && !alias.columns.is_empty() {
                 return Err(unsupported(factor));
             }
@@ -71,7 +71,7 @@ impl<'a> Binder<'a> {
         Ok((plan, table))
     }
 
-    /// A table of `WITH` is bound anew wherever it is read, and sees only what was in scope where it was defined.
+    /// Binds a `WITH` table. It is bound again wherever it is read, and sees only what was in scope at its definition.
     fn cte(&mut self, index: usize) -> BindResult<Relation> {
         const NODES_PER_CTE: usize = 200;
         self.charge(NODES_PER_CTE)?;
@@ -107,7 +107,7 @@ impl<'a> Binder<'a> {
             (SubqueryKind::Exists, _) => {
                 (Type::Boolean, vec![Step::Project(Vec::new()), Step::Limit { offset: 0, count: Some(1) }])
             }
-            // A second row is an error, and further ones add nothing.
+            // A second row is already an error, so no more than two are needed.
             _ => (only_column()?.ty, vec![Step::Limit { offset: 0, count: Some(2) }]),
         };
         let (mut plan, is_in_utc) = (relation.plan, relation.in_utc.first() == Some(&true));

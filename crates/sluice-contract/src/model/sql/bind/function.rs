@@ -1,4 +1,4 @@
-//! Functions of one row.
+//! Binds scalar functions, which read only one row.
 
 use std::fmt::Display;
 
@@ -98,7 +98,7 @@ impl<'a> Binder<'a> {
     }
 }
 
-/// Adds the space that `trim` removes, and makes integers of positions and places.
+/// Adds the default character (a space) for `trim`, and truncates positions and decimal places to integers.
 fn with_defaults(name: &str, mut args: Vec<Expr>) -> Vec<Expr> {
     if matches!(name, "trim" | "ltrim" | "rtrim") && args.len() == 1 {
         args.push(Expr::text(" "));
@@ -122,7 +122,7 @@ fn concat(separator: Expr, parts: Vec<Expr>) -> Expr {
     Expr::new(Type::Text, Kind::Concat, std::iter::once(separator).chain(parts).map(as_text).collect::<Vec<_>>())
 }
 
-/// Unlike `EXTRACT`, it gives a double, and takes a date for its midnight.
+/// Binds `date_part`. Unlike `EXTRACT`, it returns a double, and treats a date as a timestamp at midnight.
 fn date_part([field, source]: [Expr; 2], written: impl Display) -> BindResult {
     let field = field.constant_text().ok_or_else(|| unsupported(&written))?;
     let source = if source.ty == Type::Date { coerce::conversion(source, Type::Timestamp) } else { source };

@@ -1,4 +1,4 @@
-//! Constants as SQL writes them.
+//! Binds SQL literals.
 
 use sqlparser::ast::{self, DateTimeField, UnaryOperator};
 
@@ -25,14 +25,15 @@ pub fn of(written: &ast::Value) -> BindResult {
     })
 }
 
-/// `INTERVAL '36 hours'`, `INTERVAL '1' DAY` or `INTERVAL 1 DAY`.
+/// Binds `INTERVAL '36 hours'`, `INTERVAL '1' DAY` or `INTERVAL 1 DAY`.
 pub fn interval(written: &ast::Interval) -> BindResult {
     let is_plain = written.leading_precision.is_none()
         && written.last_field.is_none()
         && written.fractional_seconds_precision.is_none();
     let text = match (amount_text(&written.value).filter(|_| is_plain), &written.leading_field) {
         (Some(text), None) => Some(text),
-        // PostgreSQL drops a fraction of any other unit, which nobody means.
+        // Only seconds may have a fraction. PostgreSQL drops a fraction of any other unit, which the author cannot have
+        // meant.
         (Some(amount), Some(unit)) if amount.trim().parse::<i64>().is_ok() || *unit == DateTimeField::Second => {
             Some(format!("{amount} {unit}"))
         }

@@ -34,22 +34,22 @@ pub use window::is_window_function;
 
 type BindResult<T = Expr> = Result<T, SqlProblem>;
 
-/// What SQL is bound to.
+/// The columns and the time that SQL is bound to.
 #[derive(Debug, Clone, Copy)]
 pub struct Input<'a> {
     pub columns: &'a [(&'a str, Type)],
-    /// What `now()` gives.
+    /// The value of `now()`.
     pub as_of: DateTime<Utc>,
 }
 
-/// A `Column` of the result is a place in `input.columns`.
+/// Binds a row condition. Each `Column` node of the result is an index into `input.columns`.
 pub fn condition(syntax: &ast::Expr, input: Input) -> BindResult {
     let mut binder = Binder::new(input);
     binder.level().table = Some(Table::of_row(input.columns));
     coerce::to_boolean(binder.expr(syntax)?, syntax)
 }
 
-/// As [`query`], for a check, which compares the result with limits.
+/// Like [`query`], but the result must be a number or a boolean, because a check compares it with limits.
 pub fn figure(syntax: &ast::Query, input: Input) -> BindResult<BoundQuery> {
     let bound = query(syntax, input)?;
     if !bound.ty.is_number() && !matches!(bound.ty, Type::Boolean | Type::Null | Type::Undeclared) {
@@ -71,9 +71,9 @@ pub fn query(syntax: &ast::Query, input: Input) -> BindResult<BoundQuery> {
 
 struct Binder<'a> {
     input: Input<'a>,
-    /// The query, and then each subquery that is open within the one before.
+    /// The stack of queries being bound, from the outermost query to the innermost subquery.
     levels: Vec<Level<'a>>,
-    /// The tables of `WITH` that are in scope, each with the level that defines it.
+    /// The `WITH` tables that are in scope, each with the index of the level that defines it.
     ctes: Vec<(&'a ast::Cte, usize)>,
     /// The plans of the subqueries that are bound already.
     plans: Vec<Plan>,
@@ -93,12 +93,14 @@ impl<'a> Binder<'a> {
         self.levels.last_mut().expect("the outermost level is never closed")
     }
 
+    /// Deducts `nodes` from the budget of repeated nodes, and fails if the budget runs out.
     fn charge(&mut self, nodes: usize) -> BindResult<()> {
         let too_large = || problem("the SQL repeats its parts too often", "split it into several steps");
         self.nodes_left = self.nodes_left.checked_sub(nodes).ok_or_else(too_large)?;
         Ok(())
     }
 
+    /// Clones `expr`, and charges its size to the budget of repeated nodes.
     fn clone_charged(&mut self, expr: &Expr) -> BindResult {
         const BYTES_PER_NODE: usize = 1000;
         let payload = |node: &Expr| match &node.kind {
@@ -113,14 +115,14 @@ impl<'a> Binder<'a> {
         Ok(expr.clone())
     }
 
-    /// The zone of `now()` and `current_date`: the one that the columns name, and else UTC.
+    /// Returns the zone of `now()` and `current_date`: the one that all columns with a zone share, or else UTC.
     fn zone(&self) -> Tz {
         let mut zones = self.input.columns.iter().filter_map(|(_, ty)| ty.zone());
         zones.next().filter(|first| zones.all(|zone| zone == *first)).unwrap_or(Tz::UTC)
     }
 }
 
-/// A part of the SQL as a message quotes it.
+/// Quotes a part of the SQL for a message, truncating it if it is long.
 fn excerpt(syntax: impl Display) -> String {
     const MAX_LENGTH: usize = 80;
     let text = syntax.to_string();

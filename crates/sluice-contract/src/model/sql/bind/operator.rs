@@ -1,4 +1,4 @@
-//! Operators, and the predicates that stand between their operands.
+//! Binds operators and infix predicates such as `LIKE`, `BETWEEN` and `IN`.
 
 use std::fmt::Display;
 
@@ -24,7 +24,7 @@ pub fn binary(operator: &Op, operands: [Expr; 2], written: &ast::Expr) -> BindRe
         Op::Gt => compare(Comparison::Greater, operands, written),
         Op::GtEq => compare(Comparison::AtLeast, operands, written),
         Op::Spaceship => Ok(is_distinct(operands, written)?.negated_if(true)),
-        // They may turn out to be integers or booleans.
+        // Operands of undeclared type may turn out to be integers or booleans.
         Op::BitwiseAnd | Op::BitwiseOr | Op::Xor if has(Type::Undeclared) => {
             Ok(Expr::new(Type::Undeclared, Kind::And, operands))
         }
@@ -73,7 +73,7 @@ pub fn is_distinct(operands: [Expr; 2], written: impl Display) -> BindResult {
     Ok(Expr::test(Kind::IsDistinct, coerce::comparable(operands, written)?))
 }
 
-/// `AND` or `OR`. A chain of them becomes one node.
+/// Combines terms with `AND` or `OR`, flattening a chain of the same operator into one node.
 pub fn combine_terms(kind: Kind, terms: impl IntoIterator<Item = Expr>) -> Expr {
     let flat = terms.into_iter().flat_map(|term| if term.kind == kind { term.args } else { vec![term] });
     match <[Expr; 1]>::try_from(flat.collect::<Vec<_>>()) {
@@ -93,7 +93,7 @@ fn arithmetic(operator: Operator, operands: [Expr; 2], written: impl Display) ->
         _ => operand,
     };
     let (signatures, [left, right]) = (signature::of_operator(operator), operands.map(counted));
-    // Of the pairs that may stand in either order, the signatures list one.
+    // For a commutative operator, the signatures list only one order of the operand types.
     let may_swap = matches!(operator, Operator::Add | Operator::Multiply) && left.ty != right.ty;
     let swapped = may_swap.then(|| vec![right.clone(), left.clone()]);
     let mut call = signature::call(&signatures, vec![left, right], &written)
@@ -125,7 +125,8 @@ pub fn integer_division(operands: [Expr; 2], rounding: Rounding, written: impl D
     signature::call(&rounded, vec![quotient], written)
 }
 
-/// Cuts off a fraction, as PostgreSQL's own `/` does where it gives a position in a text.
+/// Truncates a number to an integer, so that a quotient used as a text position behaves as with PostgreSQL's integer
+/// `/`.
 pub fn to_integer(number: Expr) -> Expr {
     match number.ty {
         ty @ (Type::Numeric | Type::Double | Type::Real) => {
@@ -136,6 +137,7 @@ pub fn to_integer(number: Expr) -> Expr {
     }
 }
 
+/// Binds a pattern match. A constant pattern is compiled here, once.
 pub fn matching(operands: [Expr; 2], options: PatternOptions, written: impl Display) -> BindResult {
     let of_column = [signature(&[Type::Text; 2], Type::Boolean, Function::MatchesColumn(options))];
     let mut call = signature::call(&of_column, operands.into(), &written)?;
@@ -165,7 +167,8 @@ impl Binder<'_> {
         Ok(combine_terms(Kind::And, [from, compare(Comparison::AtMost, [operand, high], written)?]))
     }
 
-    /// As in PostgreSQL, several constants are brought to one type, and each other item is compared on its own.
+    /// Binds `IN` with a list. As in PostgreSQL, several constants are converted to one type, and each other item is
+    /// compared on its own.
     pub(super) fn in_list(&mut self, operand: Expr, items: Vec<Expr>, written: &ast::Expr) -> BindResult {
         let (mut constants, mut others): (Vec<_>, Vec<_>) = items.into_iter().partition(|item| item.value().is_some());
         let mut terms = Vec::new();

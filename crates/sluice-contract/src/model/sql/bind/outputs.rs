@@ -7,7 +7,7 @@ use super::{BindResult, Binder, coerce, excerpt, unsupported};
 use crate::model::sql::tree::Expr;
 use crate::model::sql::{function_name, problem};
 
-/// Each with its name.
+/// The output columns, each with its name.
 pub type Outputs = Vec<(String, Expr)>;
 
 impl<'a> Binder<'a> {
@@ -68,7 +68,7 @@ impl<'a> Binder<'a> {
         Ok(outputs)
     }
 
-    /// A key of `GROUP BY`. An input column hides an output column of the same name.
+    /// Binds a key of `GROUP BY`. An input column hides an output column of the same name.
     pub(super) fn group_key(&mut self, written: &'a ast::Expr) -> BindResult {
         let table = self.level().table.as_ref();
         match without_parentheses(written) {
@@ -81,7 +81,7 @@ impl<'a> Binder<'a> {
         }
     }
 
-    /// A key of `ORDER BY`, which may be the name or the number of an output column.
+    /// Binds a key of `ORDER BY`, which may be the name or the number of an output column.
     pub(super) fn sort_key(&mut self, written: &'a ast::Expr) -> BindResult {
         let outputs = &self.level().aliases;
         let index = match without_parentheses(written) {

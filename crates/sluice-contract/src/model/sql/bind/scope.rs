@@ -1,4 +1,4 @@
-//! Which column a name means.
+//! Resolves column names.
 
 use sqlparser::ast::{Ident, NamedWindowDefinition};
 
@@ -7,16 +7,17 @@ use crate::model::closest;
 use crate::model::sql::tree::{Expr, Kind};
 use crate::model::sql::{Type, problem};
 
-/// One query or subquery.
+/// The scope of one query or subquery.
 #[derive(Default)]
 pub struct Level<'a> {
     pub table: Option<Table>,
     /// The output columns of the `SELECT`, in the clauses that may name them.
     pub aliases: Vec<(String, Expr)>,
-    /// `QUALIFY` names a window by its alias, even if an input column has that name too.
+    /// Whether `QUALIFY` is being bound. There, a window's alias takes precedence over an input column of the same
+    /// name.
     pub is_in_qualify: bool,
     pub windows: &'a [NamedWindowDefinition],
-    /// What the enclosing level hands to this one, in the terms of that level.
+    /// The values that the enclosing level passes to this one, as expressions of the enclosing level.
     pub parameters: Vec<Expr>,
 }
 
@@ -25,7 +26,7 @@ pub struct Table {
     pub columns: Vec<(String, Type)>,
     /// For each column, whether it [is in UTC](Expr::is_in_utc).
     pub in_utc: Vec<bool>,
-    /// For the batch: the columns that are named, in the order in which the plan reads them.
+    /// The indexes of the referenced columns, in the order in which the plan reads them. Only the batch has this.
     pub used: Option<Vec<usize>>,
 }
 
@@ -48,7 +49,7 @@ impl Table {
         Expr::column(self.columns[index].1, read_at).in_utc_if(self.in_utc[index])
     }
 
-    /// The name of the column that the plan reads at `place`.
+    /// Returns the name of the column that the plan reads at `index`.
     pub fn name_at(&self, index: usize) -> &str {
         &self.columns[self.used.as_ref().map_or(index, |used| used[index])].0
     }
@@ -77,7 +78,7 @@ fn joined(parts: &[Ident]) -> String {
     parts.iter().map(|part| part.value.as_str()).collect::<Vec<_>>().join(".")
 }
 
-/// The place of `item` in `list`, to which it is added if it is new.
+/// Returns the index of `item` in `list`, appending it first if it is not there.
 pub fn index_or_push<T: PartialEq>(list: &mut Vec<T>, item: T) -> usize {
     list.iter().position(|known| *known == item).unwrap_or_else(|| {
         list.push(item);
@@ -85,7 +86,7 @@ pub fn index_or_push<T: PartialEq>(list: &mut Vec<T>, item: T) -> usize {
     })
 }
 
-/// A name matches in any letter case, unless one matches exactly.
+/// Returns the index of the item called `name`. An exact match wins, and otherwise letter case is ignored.
 pub fn find_named<T>(items: &[(String, T)], name: &str) -> BindResult<Option<usize>> {
     let indexes = |is_same: fn(&str, &str) -> bool| -> Vec<usize> {
         (0..items.len()).filter(|index| is_same(&items[*index].0, name)).collect()
@@ -111,7 +112,7 @@ impl Binder<'_> {
         for depth in (0..self.levels.len()).rev() {
             let Some(table) = &mut self.levels[depth].table else { continue };
             if let Some(column) = table.find(parts)? {
-                // Each level hands the value on to the next.
+                // Each level passes the value to the next as a parameter.
                 let pass_down = |outer: Expr, level: &mut Level| {
                     let (ty, is_in_utc) = (outer.ty, outer.is_in_utc());
                     Expr::new(ty, Kind::Parameter(index_or_push(&mut level.parameters, outer)), []).in_utc_if(is_in_utc)

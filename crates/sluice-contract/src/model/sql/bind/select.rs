@@ -1,4 +1,4 @@
-//! One `SELECT` as a chain of steps, in the order in which SQL applies its clauses.
+//! Binds one `SELECT` as a chain of steps, in the order in which SQL applies its clauses.
 
 use sqlparser::ast::{self, Distinct, GroupByExpr, LimitClause, OrderByKind, SetExpr};
 
@@ -12,13 +12,13 @@ use crate::model::sql::tree::{Expr, Kind};
 use crate::model::sql::value::Value;
 use crate::model::sql::{Type, problem};
 
-/// The clauses that follow `WHERE`, in the terms of the table's columns.
+/// The clauses that follow `WHERE`, as expressions over the table's columns.
 struct Clauses {
     outputs: Outputs,
-    /// None for a `SELECT` that does not aggregate.
+    /// The `GROUP BY` keys, or `None` for a `SELECT` that does not aggregate.
     group_keys: Option<Vec<Expr>>,
     having: Option<Expr>,
-    /// `QUALIFY` and `DISTINCT ON`, which pick rows once the windows are known.
+    /// The conditions of `QUALIFY` and `DISTINCT ON`, which filter rows after the windows are computed.
     late_filters: Vec<Expr>,
     sort_keys: Vec<(Expr, Direction)>,
 }
@@ -129,7 +129,7 @@ impl<'a> Binder<'a> {
         Ok(Clauses { outputs, group_keys: aggregates.then_some(group_keys), having, late_filters, sort_keys })
     }
 
-    /// The rows to skip, and the most to give.
+    /// Returns the number of rows to skip, and the maximum number to return.
     fn limit(&mut self, query: &'a ast::Query) -> BindResult<(usize, Option<usize>)> {
         let (offset, count) = match &query.limit_clause {
             Some(LimitClause::LimitOffset { limit, offset, .. }) => {
@@ -168,7 +168,7 @@ fn all_outputs(outputs: &[Expr], options: ast::OrderByOptions) -> Vec<(Expr, Dir
     outputs.iter().map(|output| (output.clone(), window::direction(options))).collect()
 }
 
-/// The condition that `DISTINCT ON` amounts to. None if a key holds a window itself.
+/// Returns the condition that is equivalent to `DISTINCT ON`, or `None` if a key itself contains a window.
 fn distinct_on_filter(mut keys: Vec<Expr>, sort_keys: &[(Expr, Direction)]) -> Option<Expr> {
     let window = Window {
         function: WindowFunction::RowNumber,
@@ -182,7 +182,7 @@ fn distinct_on_filter(mut keys: Vec<Expr>, sort_keys: &[(Expr, Direction)]) -> O
     operator::compare(Comparison::Equal, [number, Expr::integer(1)], "").ok()
 }
 
-/// A clause that went unread would change what the query means.
+/// Refuses the clauses that the binder does not implement, because ignoring one would change the query's meaning.
 fn refuse_other_clauses(query: &ast::Query, select: &ast::Select) -> BindResult<()> {
     let (GroupByExpr::All(modifiers) | GroupByExpr::Expressions(_, modifiers)) = &select.group_by;
     let fills = |order: &ast::OrderBy| {

@@ -1,4 +1,4 @@
-//! The types that each operator and function takes and gives, and the choice among them.
+//! The signatures of operators and functions, and overload resolution among them.
 
 use std::fmt::Display;
 
@@ -9,7 +9,7 @@ use crate::model::sql::problem;
 use crate::model::sql::tree::{Expr, Function, Kind, Math, Operator, Temporal, TextFunction};
 use crate::model::sql::value::Rounding;
 
-/// Stands for a timestamp in any zone.
+/// A placeholder for a timestamp in any zone.
 const ZONED: Type = Type::TimestampTz(Tz::UTC);
 
 #[derive(Clone)]
@@ -23,7 +23,7 @@ pub fn signature(parameter_types: &[Type], return_type: Type, function: Function
     Signature { parameter_types: parameter_types.to_vec(), return_type, function }
 }
 
-/// One signature for each of the `types`, with `arity` arguments of the type that it gives.
+/// Returns one signature for each of `types`, with `arity` arguments and a result of that type.
 fn uniform(types: &[Type], arity: usize, function: &Function) -> Vec<Signature> {
     types.iter().map(|ty| signature(&vec![*ty; arity], *ty, function.clone())).collect()
 }
@@ -70,7 +70,8 @@ pub fn of_negation() -> Vec<Signature> {
     uniform(&[Integer, Numeric, Double, Real, Interval], 1, &Function::Math(Math::Negate))
 }
 
-/// Where an integer fits a double and a numeric alike, PostgreSQL prefers the double, so that comes first.
+/// Returns the signatures of a function. PostgreSQL converts an integer to a double in preference to a numeric, so the
+/// double's signature comes first.
 pub fn of_function(name: &str) -> Vec<Signature> {
     use TextFunction as T;
     let math = |function| uniform(&[Double, Numeric], 1, &Function::Math(function));
@@ -123,7 +124,7 @@ pub fn of_function(name: &str) -> Vec<Signature> {
 }
 
 impl Signature {
-    /// How many arguments have exactly the type that it takes. None if one cannot be converted.
+    /// Counts the arguments that match their parameter's type exactly. Returns `None` if the arguments do not fit.
     fn fit(&self, args: &[Expr]) -> Option<usize> {
         let is_exactly = |given: Type, wanted: Type| given == wanted || given.zone().and(wanted.zone()).is_some();
         let fit = |(arg, wanted): (&Expr, &Type)| match arg.ty {
@@ -144,7 +145,7 @@ impl Signature {
     }
 }
 
-/// Calls the first of the signatures that fit the most arguments exactly.
+/// Binds a call to the signature with the most exact matches. The first signature wins a tie.
 pub fn call(signatures: &[Signature], args: Vec<Expr>, written: impl Display) -> BindResult {
     let fitting = signatures.iter().rev().filter_map(|signature| Some((signature.fit(&args)?, signature)));
     let Some((_, chosen)) = fitting.max_by_key(|(exact, _)| *exact) else {
@@ -156,7 +157,7 @@ pub fn call(signatures: &[Signature], args: Vec<Expr>, written: impl Display) ->
     };
     let zoned = args.iter().map(|arg| arg.ty).find(|ty| ty.zone().is_some()).unwrap_or(ZONED);
     let in_zone = |ty: Type| if ty == ZONED { zoned } else { ty };
-    // A column of nulls alone says nothing about which signature was meant, and the result is null in each.
+    // A column that has only nulls does not show which signature was meant, and the result is null with any of them.
     let is_open = |ty: Type| {
         signatures.iter().any(|other| other.return_type != chosen.return_type) && args.iter().any(|arg| arg.ty == ty)
     };

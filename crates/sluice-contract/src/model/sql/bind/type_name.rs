@@ -7,7 +7,7 @@ use crate::model::Tz;
 use crate::model::sql::value::cast::Modifier;
 use crate::model::sql::{Type, problem};
 
-/// A timestamp with a time zone is in `zone`.
+/// Resolves the type name of a cast. A timestamp with a time zone gets `zone`.
 pub fn read(written: &DataType, zone: Tz) -> BindResult<(Type, Modifier)> {
     let text = written.to_string().to_lowercase();
     let (before, rest) = text.split_once('(').unwrap_or((&text, ")"));

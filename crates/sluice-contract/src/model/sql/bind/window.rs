@@ -28,7 +28,7 @@ fn named(name: &str) -> Option<WindowFunction> {
 
 pub const DEFAULT_FRAME: [FrameBound; 2] = [FrameBound::Unbounded, FrameBound::Peers];
 
-/// A window, together with the named ones that it builds on.
+/// The clauses of a window, including those that it inherits from named windows.
 #[derive(Default)]
 struct Clauses<'a> {
     partition_by: &'a [ast::Expr],
@@ -36,7 +36,7 @@ struct Clauses<'a> {
     frame: Option<&'a ast::WindowFrame>,
 }
 
-/// As in PostgreSQL, null is larger than every value.
+/// Returns the sort direction. As in PostgreSQL, null sorts as larger than every value by default.
 pub fn direction(options: ast::OrderByOptions) -> Direction {
     let is_descending = options.asc == Some(false);
     Direction { is_descending, nulls_first: options.nulls_first.unwrap_or(is_descending) }
@@ -109,7 +109,7 @@ fn clauses_of<'a>(spec: &'a WindowSpec, known: &'a [ast::NamedWindowDefinition])
     })
 }
 
-/// A window can build only on those before it, so there is no cycle.
+/// Looks up a named window. A window can refer only to those defined before it, so there is no cycle.
 fn clauses_named<'a>(name: &ast::Ident, known: &'a [ast::NamedWindowDefinition]) -> BindResult<Clauses<'a>> {
     let index = known.iter().position(|window| window.0.value.eq_ignore_ascii_case(&name.value));
     let index = index.ok_or_else(|| problem(format!("no window is named `{name}`"), "define it under WINDOW"))?;
@@ -143,7 +143,7 @@ pub fn compute(mut outputs: Vec<&mut Expr>) -> Vec<Step> {
     if !outputs.iter().any(|output| output.contains(is_window)) {
         return Vec::new();
     }
-    // A window holds all its rows, so only the columns that are read reach it.
+    // A window step buffers all its rows, so only the columns that are read are passed to it.
     let (mut inputs, mut calls, mut read) = (Vec::new(), Vec::new(), Vec::<Expr>::new());
     let mut open: Vec<&Expr> = outputs.iter().map(|output| &**output).collect();
     while let Some(node) = open.pop() {

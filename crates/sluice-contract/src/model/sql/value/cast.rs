@@ -10,7 +10,7 @@ use super::{Computed, Interval, Numeric, Rounding, Value};
 use crate::model::Tz;
 use crate::model::sql::Type;
 
-/// What a type's name says beyond the type, as the 10 and 2 of `NUMERIC(10, 2)`.
+/// A constraint that a type name adds to the type, such as the 10 and 2 of `NUMERIC(10, 2)`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Modifier {
     None,
@@ -23,7 +23,7 @@ pub enum Modifier {
         scale: i64,
     },
     Characters(usize),
-    /// The places of the seconds.
+    /// The number of decimal places of the seconds.
     Places(u32),
     Uuid,
 }
@@ -41,7 +41,7 @@ pub fn is_possible(from: Type, to: Type) -> bool {
     ) || from.wider(to).is_some()
 }
 
-/// The conversion must be [possible](is_possible).
+/// Converts `value` between two types. The conversion must be [possible](is_possible).
 pub fn cast(value: Value<'_>, from: Type, to: Type, modifier: Modifier) -> Computed<Value<'_>> {
     let converted = match (value, to) {
         (Value::Null, _) => return Ok(Value::Null),
@@ -101,7 +101,7 @@ impl Modifier {
     }
 }
 
-/// The processor converts 64 bits itself, and 128 take a call.
+/// Converts an integer to a double. The processor converts 64 bits directly, while 128 bits need a library call.
 #[inline]
 pub fn integer_to_double(number: i128) -> f64 {
     #[inline(never)]
@@ -125,7 +125,7 @@ pub fn numeric_to_double(number: &Numeric) -> Computed<f64> {
     Some(number.to_f64()).filter(|float| float.is_finite() && (*float != 0.0 || number.sign().is_eq())).ok_or(Overflow)
 }
 
-/// Rounds a double to the precision of `to`. As in PostgreSQL, it must neither overflow nor vanish.
+/// Rounds a double to the precision of `to`. As in PostgreSQL, overflow and underflow to zero are errors.
 #[inline]
 pub fn to_float(double: f64, to: Type) -> Computed<f64> {
     let float = if to == Type::Real { f64::from(double as f32) } else { double };
@@ -136,6 +136,7 @@ pub fn to_float(double: f64, to: Type) -> Computed<f64> {
     }
 }
 
+/// Converts a date or a timestamp to another temporal type. `ticks` is in the unit of `from`.
 #[inline]
 pub fn convert_dated(ticks: i128, from: Type, to: Type) -> Computed<i128> {
     let local = match (from, to) {
@@ -174,7 +175,7 @@ fn to_text(value: Value<'_>, from: Type) -> Computed<Cow<'_, str>> {
     Ok(text.into())
 }
 
-/// The shortest digits that read back as the same float, with an exponent where PostgreSQL writes one.
+/// Formats a float with the fewest digits that round-trip, using an exponent where PostgreSQL does.
 fn format_float(number: f64, ty: Type) -> String {
     let (plain, scientific) = match ty {
         Type::Real => ((number as f32).to_string(), format!("{:e}", number as f32)),
@@ -204,9 +205,9 @@ pub fn parse(text: &str, to: Type) -> Computed<Value<'static>> {
     })
 }
 
-/// As [`parse`], for a literal that meets a value of the type `to` without a cast.
+/// Like [`parse`], for a literal that is implicitly converted to the type `to`.
 pub fn parse_literal(text: &str, to: Type) -> Computed<Value<'static>> {
-    // A column without a zone holds UTC, so the offset of a literal counts.
+    // A column without a zone holds UTC, so the literal's offset must be applied.
     parse(text, if to == Type::Timestamp { Type::TimestampTz(Tz::UTC) } else { to })
 }
 

@@ -27,10 +27,10 @@ fn checked_timestamp(nanos: i128) -> Computed<i128> {
     if (DAYS.start() * DAY..=DAYS.end() * DAY).contains(&nanos) { Ok(nanos) } else { Err(SqlError::Overflow) }
 }
 
-/// The day of a timestamp, and the time of that day.
+/// Splits a timestamp into days since 1970 and nanoseconds since midnight.
 #[inline]
 pub fn split_days(nanos: i128) -> (i128, i128) {
-    // Dividing 64 bits is several times quicker, and they reach from 1678 to 2262.
+    // A 64-bit division is several times faster, and 64 bits of nanoseconds cover the years 1678 to 2262.
     let days = i64::try_from(nanos).map_or_else(|_| nanos.div_euclid(DAY), |nanos| nanos.div_euclid(DAY as i64).into());
     (days, nanos - days * DAY)
 }
@@ -65,7 +65,8 @@ pub fn to_local(instant: i128, zone: Tz) -> Computed<i128> {
     Ok(instant + offset_at(instant, zone)?)
 }
 
-/// As in PostgreSQL, a time that occurs twice is the later one, and a skipped time has the offset from before the jump.
+/// Converts a local time in `zone` to UTC. As in PostgreSQL, an ambiguous time resolves to the later instant, and a
+/// skipped time uses the offset from before the transition.
 pub fn to_instant(local: i128, zone: Tz) -> Computed<i128> {
     if zone == Tz::UTC {
         return Ok(local);
@@ -76,7 +77,8 @@ pub fn to_instant(local: i128, zone: Tz) -> Computed<i128> {
     }
 }
 
-/// Months and days move the clock in `zone`, so a day is not always 24 hours.
+/// Adds an interval to an instant. Months and days are added to the local time in `zone`, so a day is not always 24
+/// hours.
 pub fn add_interval(mut instant: i128, interval: Interval, zone: Tz) -> Computed<i128> {
     if interval.months != 0 {
         let (local, months) = (calendar_time(to_local(instant, zone)?)?, Months::new(interval.months.unsigned_abs()));
@@ -90,7 +92,7 @@ pub fn add_interval(mut instant: i128, interval: Interval, zone: Tz) -> Computed
     checked_timestamp(instant + interval.nanos)
 }
 
-/// Reads ISO 8601, and the other spellings with the year first, whose meaning depends on no setting of PostgreSQL.
+/// Parses ISO 8601 and the other year-first formats, whose meaning does not depend on any PostgreSQL setting.
 pub fn parse_timestamp(text: &str) -> Option<Stamp> {
     static YEAR_FIRST: LazyLock<Regex> = LazyLock::new(|| {
         let date = r"([0-9]{4})(?:[-/.]([0-9]{1,2})[-/.]([0-9]{1,2})|([0-9]{2})([0-9]{2}))";
@@ -122,7 +124,7 @@ pub fn parse_time(text: &str) -> Option<i128> {
     parse_time_of_day(text.trim_ascii()).or_else(|| parse_timestamp(text)?.time).map(nanos_of_day)
 }
 
-/// A stamp without an offset is on the clocks of `zone`.
+/// Converts a parsed timestamp to nanoseconds in UTC. Without an offset, it is a local time in `zone`.
 pub fn instant_of(stamp: Stamp, zone: Tz) -> Computed<i128> {
     let local = nanos_of(stamp.wall_clock());
     stamp
@@ -134,14 +136,14 @@ pub fn zoned(instant: i128, zone: Tz) -> Computed<DateTime<Tz>> {
     Ok(zone.from_utc_datetime(&calendar_time(instant)?))
 }
 
-/// `HH:MM:SS`, with as many places as the seconds need.
+/// Formats nanoseconds as `HH:MM:SS`, with as many decimal places as the seconds need.
 pub fn format_time(nanos: i128) -> String {
     let fraction = format!(".{:09}", nanos % SECOND);
     let fraction = fraction.trim_end_matches('0').trim_end_matches('.');
     format!("{:02}:{:02}:{:02}{fraction}", nanos / HOUR, nanos % HOUR / MINUTE, nanos % MINUTE / SECOND)
 }
 
-/// `time` stands between the day and the era.
+/// Formats a date, with `time` inserted between the day and any ` BC` suffix.
 pub fn format_date(days: i128, time: &str) -> Computed<String> {
     let date = calendar_date(days)?;
     let (is_common_era, year) = date.year_ce();

@@ -19,7 +19,7 @@ pub struct Interval {
 
 #[derive(Clone, Copy)]
 enum Unit {
-    /// So many months, where a fraction of a month is rounded.
+    /// A unit of this many months, whose multiples are rounded to whole months.
     Years(i128),
     Months(i128),
     Days(i128),
@@ -47,7 +47,7 @@ impl Unit {
         })
     }
 
-    /// A fraction of a month becomes days, and a fraction of a day becomes hours.
+    /// Returns `amount` of this unit. A fraction of a month becomes days, and a fraction of a day becomes hours.
     fn times(self, amount: &Numeric) -> Computed<Interval> {
         let (Self::Years(size) | Self::Months(size) | Self::Days(size) | Self::Nanos(size)) = self;
         let total = amount.times(&size.into())?;
@@ -72,7 +72,7 @@ impl Interval {
         }
     }
 
-    /// The difference of two timestamps, in which each 24 hours are a day.
+    /// Converts the difference of two timestamps to an interval, counting each 24 hours as a day.
     pub fn of_difference(nanos: i128) -> Computed<Self> {
         Self::new(0, nanos / DAY, nanos % DAY)
     }
@@ -131,7 +131,7 @@ impl Interval {
     }
 }
 
-/// As PostgreSQL writes it: `1 year 2 mons -3 days +04:05:06`.
+/// Formats the interval as PostgreSQL does: `1 year 2 mons -3 days +04:05:06`.
 impl fmt::Display for Interval {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let fields = [(self.months / 12, "year"), (self.months % 12, "mon"), (self.days, "day")];

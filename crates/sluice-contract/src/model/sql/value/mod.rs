@@ -1,4 +1,4 @@
-//! Single SQL values, and the errors that take their place.
+//! Scalar SQL values, and the errors that evaluation can produce instead of a value.
 
 pub mod cast;
 pub mod datetime;
@@ -16,7 +16,7 @@ pub use numeric::{BigFraction, Numeric, Rounding};
 pub enum Value<'a> {
     Null,
     Boolean(bool),
-    /// Also a date, a time or a timestamp, in the unit that its type states.
+    /// An integer, or a date, time or timestamp in the unit that its type specifies.
     Integer(i128),
     Numeric(Numeric),
     Float(f64),
@@ -57,7 +57,7 @@ impl Value<'_> {
         }
     }
 
-    /// The memory that it takes beside its own size.
+    /// The heap memory that the value uses, in addition to its own size.
     pub fn heap_bytes(&self) -> usize {
         match self {
             Self::Text(text) => text.len(),
@@ -107,7 +107,7 @@ impl fmt::Display for SqlError {
     }
 }
 
-/// The kinds of error that were met. It is a set, so that it does not depend on how the batch was cut.
+/// The kinds of error that occurred. It is a set, so it does not depend on how the batch was split into chunks.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct SqlErrors(u8);
 
@@ -120,7 +120,7 @@ impl SqlErrors {
         SqlError::ALL.into_iter().filter(move |error| self.0 & Self::from(*error).0 != 0)
     }
 
-    /// A sentence for a report. It names no value.
+    /// Describes the errors for a report, without quoting any data. Returns `None` if there are none.
     pub fn reason(self) -> Option<String> {
         let kinds: Vec<_> = self.iter().map(|error| error.to_string()).collect();
         (!self.is_empty()).then(|| format!("the SQL met {}", kinds.join(" and ")))

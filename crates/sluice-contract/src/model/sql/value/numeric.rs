@@ -14,7 +14,7 @@ use crate::model::nearest_f64;
 /// A longer number is an overflow, which bounds the time and memory that one cell can take.
 const MAX_BITS: u64 = 8192;
 const MAX_PLACES: i64 = 2000;
-/// A quotient that does not end is written with so many places.
+/// The number of decimal places with which a non-terminating quotient is formatted.
 const QUOTIENT_PLACES: i64 = 20;
 
 const POWERS_OF_TEN: [i128; 39] = {
@@ -26,7 +26,8 @@ const POWERS_OF_TEN: [i128; 39] = {
     powers
 };
 
-/// The first two forms are for speed. Each operation falls back on the third when 128 bits are too few.
+/// An exact number. `Decimal` and `Quotient` are fast paths. Each operation falls back to `Big` when 128 bits are too
+/// few.
 #[derive(Debug, Clone)]
 pub enum Numeric {
     /// `units` divided by ten to the power of `scale`, which is at most 38.
@@ -46,7 +47,7 @@ pub enum Numeric {
 pub struct BigFraction {
     pub numerator: BigInt,
     pub denominator: BigInt,
-    /// A decimal has one, and its denominator is then ten to that power.
+    /// The number of decimal places if this is a decimal. The denominator is then ten to that power.
     pub scale: Option<u32>,
 }
 
@@ -59,7 +60,7 @@ pub enum Rounding {
 }
 
 impl Rounding {
-    /// The denominator is positive.
+    /// Divides, and rounds the quotient to an integer. The denominator must be positive.
     #[inline]
     pub fn divide<T: Integer + Signed + Clone>(self, numerator: &T, denominator: &T) -> T {
         let (quotient, remainder) = numerator.div_rem(denominator);
@@ -88,7 +89,7 @@ impl Numeric {
         Self::of_units(value.with_scale(scale.max(0)).into_bigint_and_scale().0, scale.max(0) as u32)
     }
 
-    /// A float has only so many significant `digits` that mean something: 15 for a double, and 6 for a real.
+    /// Converts a float, rounded to its significant `digits`: 15 for a double, and 6 for a real.
     pub fn of_float(value: f64, digits: usize) -> Computed<Self> {
         let rounded: BigDecimal = format!("{value:.0$e}", digits - 1).parse().or(Err(SqlError::Overflow))?;
         Self::of_decimal(&rounded.normalized())
@@ -111,7 +112,7 @@ impl Numeric {
         })
     }
 
-    /// The numerator and the denominator, if both fit.
+    /// Returns the numerator and the denominator, if both fit in 128 bits.
     #[inline]
     pub fn small(&self) -> Option<(i128, i128)> {
         match *self {
@@ -130,7 +131,7 @@ impl Numeric {
         }
     }
 
-    /// The places of a decimal. A quotient has none.
+    /// Returns the number of decimal places, or `None` for a quotient.
     pub fn scale(&self) -> Option<u32> {
         match self {
             Self::Decimal { scale, .. } => Some((*scale).into()),
@@ -139,7 +140,7 @@ impl Numeric {
         }
     }
 
-    /// How it compares with zero.
+    /// Compares the number with zero.
     #[inline]
     pub fn sign(&self) -> Ordering {
         match self {
@@ -155,7 +156,7 @@ impl Numeric {
         }
     }
 
-    /// The units of two decimals at the larger of their scales.
+    /// Rescales two decimals to the larger of their scales, and returns both their units and that scale.
     #[inline]
     fn aligned(&self, other: &Self) -> Option<(i128, i128, u8)> {
         let (&Self::Decimal { units: one, scale }, &Self::Decimal { units: other, scale: other_scale }) = (self, other)
@@ -258,7 +259,7 @@ impl Numeric {
         Self::ZERO.minus(self)
     }
 
-    /// The exact power. None if it would have too many digits.
+    /// Returns the exact power, or `None` if it would have too many digits.
     pub fn to_power(&self, exponent: u32) -> Option<Self> {
         let base = self.big().reduced();
         let fits = base.numerator.bits().max(base.denominator.bits()) * u64::from(exponent) <= MAX_BITS / 4;
@@ -266,7 +267,7 @@ impl Numeric {
         Self::of_fraction(BigFraction { numerator, denominator, scale: None }).ok()
     }
 
-    /// Negative `places` round to tens, hundreds and so on.
+    /// Rounds to `places` decimal places. Negative `places` round to tens, hundreds and so on.
     pub fn rounded(&self, places: i64, rounding: Rounding) -> Computed<Self> {
         let small = || {
             let (scale, (numerator, denominator)) = u8::try_from(places).ok().zip(self.small())?;
@@ -290,12 +291,12 @@ impl Numeric {
         small().map_or_else(big, Ok)
     }
 
-    /// The value in units of the last of so many places.
+    /// Returns the value times ten to the power of `places`, rounded to an integer.
     pub fn to_units(&self, places: u8, rounding: Rounding) -> Computed<i128> {
         self.rounded(places.into(), rounding)?.small().map(|(units, _)| units).ok_or(SqlError::Overflow)
     }
 
-    /// The nearest float, which is an infinity beyond their range.
+    /// Returns the nearest float, or an infinity if the value is out of range.
     #[inline]
     pub fn to_f64(&self) -> f64 {
         const EXACT: u128 = 1 << f64::MANTISSA_DIGITS;
@@ -311,7 +312,7 @@ impl Numeric {
         }
     }
 
-    /// None for a quotient whose digits do not end.
+    /// Returns the exact decimal, or `None` for a non-terminating quotient.
     pub fn to_decimal(&self) -> Option<BigDecimal> {
         let big = self.big();
         if let Some(scale) = big.scale {
