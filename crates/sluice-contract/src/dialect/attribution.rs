@@ -15,5 +15,5 @@ pub fn datasets_at(datasets: &[Arc<Dataset>], path: &str) -> Vec<usize> {
         dataset.path.split('.').zip(path.split('.')).take_while(|(own, other)| own == other).count()
     };
     let most = datasets.iter().map(shared_steps).max();
-    (0..datasets.len()).filter(|place| Some(shared_steps(&datasets[*place])) == most).collect()
+    (0..datasets.len()).filter(|index| Some(shared_steps(&datasets[*index])) == most).collect()
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::shared::records::Records;
+use super::shared::records::RecordSchema;
 use super::shared::schema_keywords::Vocabulary;
 use super::shared::{Identity, Table};
 use crate::model::document::field::{Field, Mapping};
@@ -16,16 +16,16 @@ pub fn read(document: &Mapping, identity: Identity) -> Option<Contract> {
 
     let items = document.get("items").filter(|items| type_names(&root) == ["array"] && items.is_mapping());
     let records =
-        Records { root: &root, field: items.as_ref().unwrap_or(&document.field), is_lax: false, is_python: false };
+        RecordSchema { root: &root, field: items.as_ref().unwrap_or(&document.field), is_lax: false, is_python: false };
     let record = if items.is_some() { &root["items"] } else { &root };
     require_object(records.resolved(record), records.field)?;
     let mut table = Table::new(&name, &document.field);
     records.lower(record, &mut table);
     if items.is_some() {
-        of_the_array(document, &mut table);
+        add_array_rules(document, &mut table);
     }
     let mut datasets = vec![table.finish(SchemaMatch::OPEN)];
-    Vocabulary::STANDARD.report_inert_rules(&document.field, &mut datasets);
+    Vocabulary::STANDARD.report_ignored_rules(&document.field, &mut datasets);
     Some(Contract {
         name,
         version: identity.version(document, None),
@@ -37,7 +37,7 @@ pub fn read(document: &Mapping, identity: Identity) -> Option<Contract> {
 }
 
 /// The array is the batch.
-fn of_the_array(document: &Mapping, table: &mut Table) {
+fn add_array_rules(document: &Mapping, table: &mut Table) {
     use crate::model::{Columns, Comparison, Limit, Measure, Rule};
     for field in document.fields() {
         let counted =
@@ -50,7 +50,7 @@ fn of_the_array(document: &Mapping, table: &mut Table) {
             }
             "contains" | "minContains" | "maxContains" | "prefixItems" | "$dynamicRef" | "enum" | "const" | "allOf"
             | "anyOf" | "oneOf" | "not" | "if" | "$ref" => {
-                table.cannot_run(
+                table.add_unrunnable(
                     field.name,
                     None,
                     &format!("`{}` would need the whole batch as one value", field.name),
@@ -71,14 +71,14 @@ pub(super) fn require_well_formed(schema: &Value, field: &Field) -> Option<()> {
             field.key_error("`$schema` names no draft that Sluice knows").suggest("use one from draft 4 to 2020-12"),
         );
     };
-    let mut is_sound = true;
+    let mut is_valid = true;
     for problem in draft.iter_errors(schema) {
         let steps =
             problem.instance_path().as_str().split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~"));
-        let place = steps.fold(field.clone(), |place, step| child(&place, &step).unwrap_or(place));
+        let location = steps.fold(field.clone(), |location, step| child(&location, &step).unwrap_or(location));
         let cause: String = problem.to_string().chars().take(200).collect();
-        place.report(place.error(format!("`{}` is not valid JSON Schema: {cause}", place.name)));
-        is_sound = false;
+        location.report(location.error(format!("`{}` is not valid JSON Schema: {cause}", location.name)));
+        is_valid = false;
     }
     let unusable = |cause| {
         field.report(
@@ -87,7 +87,7 @@ pub(super) fn require_well_formed(schema: &Value, field: &Field) -> Option<()> {
                 .suggest("a `$ref` can lead only into this document"),
         )
     };
-    is_sound.then(|| JsonSchema::new(schema.clone(), false).map_err(unusable).ok())?.map(drop)
+    is_valid.then(|| JsonSchema::new(schema.clone(), false).map_err(unusable).ok())?.map(drop)
 }
 
 fn child<'a>(field: &Field<'a>, step: &str) -> Option<Field<'a>> {

@@ -43,10 +43,10 @@ pub fn engine_type(name: &str) -> Option<crate::model::ColumnType> {
 }
 
 pub fn read_contract(source: &[u8], identity: Identity, limits: &Limits) -> Linted<Contract> {
-    lint_document(source, limits, |node, diagnostics| contract_in(node, source, identity, (limits, diagnostics)))
+    lint_document(source, limits, |node, diagnostics| contract_from_node(node, source, identity, (limits, diagnostics)))
 }
 
-fn contract_in(
+fn contract_from_node(
     mut node: Node,
     source: &[u8],
     identity: Identity,
@@ -60,11 +60,11 @@ fn contract_in(
     syntax::refuse_repeated_keys(&root);
     // That search has opened every mapping, which is no use of its keys.
     diagnostics.usage.clear();
-    let contract = contract_of(&root.mapping()?, dialect, identity, (limits, diagnostics))?;
+    let contract = contract_from_mapping(&root.mapping()?, dialect, identity, (limits, diagnostics))?;
     Some(Contract { source: source.into(), digest: digest_of(source), ..contract })
 }
 
-fn contract_of(
+fn contract_from_mapping(
     document: &Mapping,
     dialect: Dialect,
     identity: Identity,
@@ -97,10 +97,12 @@ fn contract_of(
 
 /// Reads the steps that a request adds to a dataset: a list, or a mapping with `steps`.
 pub fn read_local_steps(source: &[u8], contract: &Contract, dataset: &Dataset, limits: &Limits) -> Linted<Vec<Check>> {
-    lint_document(source, limits, |node, diagnostics| local_steps_in(&node, (contract, dataset), (limits, diagnostics)))
+    lint_document(source, limits, |node, diagnostics| {
+        local_steps_from_node(&node, (contract, dataset), (limits, diagnostics))
+    })
 }
 
-fn local_steps_in(
+fn local_steps_from_node(
     node: &Node,
     (contract, dataset): (&Contract, &Dataset),
     (limits, diagnostics): (&Limits, &Diagnostics),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Identity, Linted, contract_of, lint_document, open_stored_contract, read_contract, syntax};
+use super::{Identity, Linted, contract_from_mapping, lint_document, open_stored_contract, read_contract, syntax};
 use crate::limits::Limits;
 use crate::model::document::field::{Field, Mapping, all};
 use crate::model::gate::Gate;
@@ -11,9 +11,9 @@ use crate::model::transform::Transform;
 use crate::model::{Diagnostics, Dialect, OnViolation, Thresholds, digest_of, label_problem};
 
 /// These may stand at the top, or under `pipeline`.
-const ANYWHERE: [&str; 2] = ["transform", "quality_checks"];
+const ROOT_OR_PIPELINE_KEYS: [&str; 2] = ["transform", "quality_checks"];
 /// A side with no other key names a contract in the registry.
-const OF_A_REFERENCE: [&str; 6] = ["name", "contract", "version", "dataset", "gate", "on_violation"];
+const REFERENCE_KEYS: [&str; 6] = ["name", "contract", "version", "dataset", "gate", "on_violation"];
 const MAX_SOURCES: usize = 32;
 
 pub fn is_pipeline(source: &[u8], limits: &Limits) -> bool {
@@ -27,23 +27,26 @@ pub fn is_pipeline(source: &[u8], limits: &Limits) -> bool {
 }
 
 /// One that states no name has the `given` one, or else its last contract's.
-pub fn read_pipeline(source: &[u8], given: Option<&str>, limits: &Limits) -> Linted<Pipeline> {
-    lint_document(source, limits, |node, diagnostics| read(&node, (source, given), limits, diagnostics))
+pub fn read_pipeline(source: &[u8], given_name: Option<&str>, limits: &Limits) -> Linted<Pipeline> {
+    lint_document(source, limits, |node, diagnostics| read(&node, (source, given_name), limits, diagnostics))
 }
 
 pub(super) fn read(
     node: &crate::model::document::node::Node,
-    (source, given): (&[u8], Option<&str>),
+    (source, given_name): (&[u8], Option<&str>),
     limits: &Limits,
     diagnostics: &Diagnostics,
 ) -> Option<Pipeline> {
     let root = Field::root(node, "pipeline file", diagnostics);
     syntax::refuse_repeated_keys(&root);
     let document = root.mapping()?;
-    document.refuse_unknown("key", &[&["pipeline", SOURCE, "sources", TARGET], &ANYWHERE[..]].concat());
+    document.refuse_unknown("key", &[&["pipeline", SOURCE, "sources", TARGET], &ROOT_OR_PIPELINE_KEYS[..]].concat());
     let own = document.inner("pipeline");
     own.iter().for_each(|own| {
-        own.refuse_unknown("key", &[&["name", "label", "thresholds", "short_circuit"], &ANYWHERE[..]].concat())
+        own.refuse_unknown(
+            "key",
+            &[&["name", "label", "thresholds", "short_circuit"], &ROOT_OR_PIPELINE_KEYS[..]].concat(),
+        )
     });
     let setting = |key: &str| match (own.as_ref().and_then(|own| own.get(key)), document.get(key)) {
         (Some(_), Some(again)) => again.refuse(again.key_error(format!("`{key}` stands twice"))),
@@ -65,21 +68,21 @@ pub(super) fn read(
             )),
         );
     }
-    let sources = all(written.iter().take(MAX_SOURCES).map(|field| side(field, limits, diagnostics)));
-    let target = document.get(TARGET).map_or(Some(None), |field| side(&field, limits, diagnostics).map(Some));
+    let sources = all(written.iter().take(MAX_SOURCES).map(|field| read_side(field, limits, diagnostics)));
+    let target = document.get(TARGET).map_or(Some(None), |field| read_side(&field, limits, diagnostics).map(Some));
     let (sources, target) = (sources?, target?);
     let last = target
         .as_ref()
         .or(sources.last())
         .or_else(|| root.refuse(root.error("a pipeline needs a `source` or a `target`")))?;
-    for field in ANYWHERE
+    for field in ROOT_OR_PIPELINE_KEYS
         .iter()
         .filter_map(|key| setting(key))
         .filter(|field| target.is_none() || sources.is_empty() && field.name == "transform")
     {
         field.report(field.key_error(format!("`{}` needs a source and a target", field.name)));
     }
-    let name = Identity { name: given, fallback_name: None, ..Identity::default() }
+    let name = Identity { name: given_name, fallback_name: None, ..Identity::default() }
         .name_or(own.as_ref().unwrap_or(&document), &last.contract);
     let checks = setting("quality_checks").and_then(|field| field.list()).unwrap_or_default();
     Some(Pipeline {
@@ -87,8 +90,8 @@ pub(super) fn read(
         label: setting("label").and_then(|field| field.text().map(str::to_owned)),
         thresholds: setting("thresholds").map(|field| Thresholds::read(&field)),
         short_circuit: setting("short_circuit").and_then(|field| field.boolean()).unwrap_or(true),
-        transform: setting("transform").and_then(|field| transform(&field, &sources)),
-        checks: checks.iter().filter_map(|field| run_checks(&field.mapping()?, &sources)).flatten().collect(),
+        transform: setting("transform").and_then(|field| read_transform(&field, &sources)),
+        checks: checks.iter().filter_map(|field| read_quality_checks(&field.mapping()?, &sources)).flatten().collect(),
         digest: digest_of(source),
         sources,
         target,
@@ -96,7 +99,7 @@ pub(super) fn read(
     })
 }
 
-fn side(field: &Field, limits: &Limits, diagnostics: &Diagnostics) -> Option<Side> {
+fn read_side(field: &Field, limits: &Limits, diagnostics: &Diagnostics) -> Option<Side> {
     let named = |contract: &str| Side {
         name: field.name.to_owned(),
         contract: contract.to_owned(),
@@ -110,7 +113,7 @@ fn side(field: &Field, limits: &Limits, diagnostics: &Diagnostics) -> Option<Sid
         return Some(named(field.spelling()?));
     }
     let keys = field.mapping()?;
-    if keys.fields().all(|key| OF_A_REFERENCE.contains(&key.name) && (key.name == "gate" || !key.is_mapping())) {
+    if keys.fields().all(|key| REFERENCE_KEYS.contains(&key.name) && (key.name == "gate" || !key.is_mapping())) {
         return Some(Side {
             version: keys.spelled("version"),
             dataset: keys.spelled("dataset"),
@@ -120,7 +123,8 @@ fn side(field: &Field, limits: &Limits, diagnostics: &Diagnostics) -> Option<Sid
         });
     }
     // Read where it stands for its problems, and then from a text of its own, which is what the registry keeps.
-    contract_of(&keys, Dialect::Native, Identity::default(), (limits, diagnostics)).filter(|_| !field.has_errors())?;
+    contract_from_mapping(&keys, Dialect::Native, Identity::default(), (limits, diagnostics))
+        .filter(|_| !field.has_errors())?;
     let is_wrapped_or_directed = keys.get("direction").is_some() || keys.get("contract").is_some();
     let direction = if field.path == TARGET && !is_wrapped_or_directed { "direction: target\n" } else { "" };
     let text = syntax::write::as_written(field.node) + direction;
@@ -134,7 +138,7 @@ fn side(field: &Field, limits: &Limits, diagnostics: &Diagnostics) -> Option<Sid
 }
 
 /// A source also goes by its contract's name.
-fn transform(field: &Field, sources: &[Side]) -> Option<Transform> {
+fn read_transform(field: &Field, sources: &[Side]) -> Option<Transform> {
     let tables: Vec<_> = sources
         .iter()
         .map(|side| (&*side.name, &*side.name))
@@ -146,7 +150,7 @@ fn transform(field: &Field, sources: &[Side]) -> Option<Transform> {
 }
 
 /// PyCharter's `quality_checks`, in which `expected` may also name the rows that came in.
-fn run_checks(keys: &Mapping, sources: &[Side]) -> Option<Vec<RunCheck>> {
+fn read_quality_checks(keys: &Mapping, sources: &[Side]) -> Option<Vec<RunCheck>> {
     let kinds: [(_, &[&str]); 3] = [
         ("row_count", &["min", "max", "exact", "expected", "tolerance_percent"]),
         ("null_rate", &["fields", "max_null_percent"]),

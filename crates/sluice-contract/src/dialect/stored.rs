@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::attribution::{datasets_at, is_within};
-use super::{Identity, contract_in, local_steps_in, pipeline, read_document};
+use super::{Identity, contract_from_node, local_steps_from_node, pipeline, read_document};
 use crate::limits::Limits;
 use crate::model::pipeline::Pipeline;
 use crate::model::{Check, Contract, Dataset, Diagnostic, Diagnostics, Origin, Position, Rule, digest_of};
@@ -19,13 +19,13 @@ const DESCRIPTIVE_KEYS: [&str; 20] = [
 
 pub fn open_stored_contract(source: &[u8], identity: Identity) -> Contract {
     let (contract, errors) = read_document(source, LIMITS, Diagnostics::lenient(), |node, diagnostics| {
-        contract_in(node, source, identity, (LIMITS, diagnostics))
+        contract_from_node(node, source, identity, (LIMITS, diagnostics))
     });
     let errors = errors_in_rules(errors);
     let Some(mut contract) = contract else { return unreadable_contract(source, identity, &errors) };
     for error in &errors {
-        for place in datasets_at(&contract.datasets, &error.path) {
-            disable_rule(&mut Arc::make_mut(&mut contract.datasets[place]).checks, error, Origin::Step);
+        for index in datasets_at(&contract.datasets, &error.path) {
+            disable_rule(&mut Arc::make_mut(&mut contract.datasets[index]).checks, error, Origin::Step);
         }
     }
     contract
@@ -34,7 +34,7 @@ pub fn open_stored_contract(source: &[u8], identity: Identity) -> Contract {
 /// The steps that a request added to its run.
 pub fn open_stored_steps(source: &[u8], contract: &Contract, dataset: &Dataset) -> Vec<Check> {
     let (checks, errors) = read_document(source, LIMITS, Diagnostics::lenient(), |node, diagnostics| {
-        local_steps_in(&node, (contract, dataset), (LIMITS, diagnostics))
+        local_steps_from_node(&node, (contract, dataset), (LIMITS, diagnostics))
     });
     let mut checks = checks.unwrap_or_default();
     errors_in_rules(errors).iter().for_each(|error| disable_rule(&mut checks, error, Origin::Local));

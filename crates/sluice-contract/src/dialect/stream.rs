@@ -26,7 +26,7 @@ const CONNECTION: [(&str, &str); 9] = [
     ("ssl_password", "ssl.key.password"),
 ];
 /// Order and at-least-once delivery rest on these.
-const OWN_PROPERTIES: [&str; 6] =
+const RESERVED_PROPERTIES: [&str; 6] =
     ["enable.auto.commit", "auto.commit.enable", "enable.idempotence", "acks", "request.required.acks", "group.id"];
 
 /// `environment` gives the variables that the file does not define.
@@ -34,9 +34,9 @@ pub fn read_streams(source: &[u8], environment: &dyn Fn(&str) -> Option<String>)
     lint_document(source, &Limits::DEFAULT, |mut node, diagnostics| {
         let mut problems = Vec::new();
         let mut variables = node.get("spec").unwrap_or(&node).get("variables").cloned();
-        variables.iter_mut().for_each(|variables| fill(variables, environment, &mut problems));
+        variables.iter_mut().for_each(|variables| substitute_variables(variables, environment, &mut problems));
         let own = |name: &str| Some(variables.as_ref()?.get(name)?.spelling().to_owned());
-        fill(&mut node, &|name| own(name).or_else(|| environment(name)), &mut problems);
+        substitute_variables(&mut node, &|name| own(name).or_else(|| environment(name)), &mut problems);
 
         let root = Field::root(&node, "stream file", diagnostics);
         problems.dedup_by_key(|problem| problem.to_string());
@@ -48,9 +48,9 @@ pub fn read_streams(source: &[u8], environment: &dyn Fn(&str) -> Option<String>)
         let beside = if spec.is_some() { &[] } else { &body[..] };
         document.refuse_unknown("key", &[&["api_version", "apiVersion", "kind", "metadata", "spec"], beside].concat());
         spec.iter().for_each(|spec| spec.refuse_unknown("key", &body));
-        only(&document, "kind", "StreamingWorker");
+        require_only_choice(&document, "kind", "StreamingWorker");
         let spec = spec.unwrap_or(document);
-        pass_over(&spec, "observability", "the server has the metrics, and SLUICE_LOG_FORMAT sets the log");
+        warn_ignored(&spec, "observability", "the server has the metrics, and SLUICE_LOG_FORMAT sets the log");
 
         let listed = spec.require("streams")?;
         let streams = all(listed.list()?.iter().map(|field| stream(&field.mapping()?)))?;
@@ -63,7 +63,7 @@ pub fn read_streams(source: &[u8], environment: &dyn Fn(&str) -> Option<String>)
 }
 
 /// `${NAME}`, `${NAME:-default}` and `${NAME:?complaint}`.
-fn fill(node: &mut Node, value_of: &dyn Fn(&str) -> Option<String>, problems: &mut Vec<Diagnostic>) {
+fn substitute_variables(node: &mut Node, value_of: &dyn Fn(&str) -> Option<String>, problems: &mut Vec<Diagnostic>) {
     static VARIABLE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\$\{(\w+)(?::-([^}]*)|:\?([^}]*))?\}").expect("the pattern is valid"));
     let at = node.at;
@@ -79,32 +79,34 @@ fn fill(node: &mut Node, value_of: &dyn Fn(&str) -> Option<String>, problems: &m
             };
             literal.text = VARIABLE.replace_all(&literal.text, value).into_owned();
         }
-        Content::List(items) => items.iter_mut().for_each(|item| fill(item, value_of, problems)),
-        Content::Map(entries) => entries.iter_mut().for_each(|entry| fill(&mut entry.value, value_of, problems)),
+        Content::List(items) => items.iter_mut().for_each(|item| substitute_variables(item, value_of, problems)),
+        Content::Map(entries) => {
+            entries.iter_mut().for_each(|entry| substitute_variables(&mut entry.value, value_of, problems))
+        }
     }
 }
 
 /// For an option of which Sluice has one choice.
-fn only(keys: &Mapping, key: &str, choice: &str) {
+fn require_only_choice(keys: &Mapping, key: &str, choice: &str) {
     if let Some((field, written)) = keys.get(key).zip(keys.spelled(key)).filter(|(_, written)| written != choice) {
         field.report(field.error(format!("Sluice lacks `{key}: {written}`; it has only `{choice}`")));
     }
 }
 
 /// For an option that would change what becomes of a message.
-fn refuse(keys: &Mapping, key: &str) {
+fn refuse_unsupported(keys: &Mapping, key: &str) {
     if let Some(field) = keys.get(key).filter(|field| field.node.to_json() != false) {
         field.report(field.key_error(format!("Sluice lacks `{key}`")));
     }
 }
 
 /// For an option that would not.
-fn pass_over(keys: &Mapping, key: &str, reason: &str) {
+fn warn_ignored(keys: &Mapping, key: &str, reason: &str) {
     keys.get(key).iter().for_each(|field| field.report(field.key_warning(format!("`{key}` is not used: {reason}"))));
 }
 
 /// A variable makes text of a number.
-fn amount(keys: &Mapping, key: &str) -> Option<f64> {
+fn positive_number(keys: &Mapping, key: &str) -> Option<f64> {
     let field = keys.get(key)?;
     let amount = field.spelling()?.parse().ok().map(|number| nearest_f64(&number));
     let amount = amount.filter(|amount| *amount > 0.0 && *amount <= 1e12);
@@ -112,7 +114,7 @@ fn amount(keys: &Mapping, key: &str) -> Option<f64> {
 }
 
 fn seconds(keys: &Mapping, key: &str) -> Option<Duration> {
-    amount(keys, key).map(|seconds| Duration::from_secs_f64(seconds.min(1e9)))
+    positive_number(keys, key).map(|seconds| Duration::from_secs_f64(seconds.min(1e9)))
 }
 
 fn stream(keys: &Mapping) -> Option<Stream> {
@@ -133,9 +135,9 @@ fn stream(keys: &Mapping) -> Option<Stream> {
             "quality",
         ],
     );
-    ["transform", "window"].into_iter().for_each(|key| refuse(keys, key));
-    only(keys, "delivery", "at_least_once");
-    pass_over(keys, "quality", "each window's report has its scores");
+    ["transform", "window"].into_iter().for_each(|key| refuse_unsupported(keys, key));
+    require_only_choice(keys, "delivery", "at_least_once");
+    warn_ignored(keys, "quality", "each window's report has its scores");
     let name = keys.require("name").and_then(|field| match label_problem(field.spelling()?) {
         Some(problem) => field.refuse(field.error(format!("the name {problem}"))),
         None => field.spelling(),
@@ -153,17 +155,17 @@ fn stream(keys: &Mapping) -> Option<Stream> {
         mode: mode?,
         validated: validated?,
         dead_letters: dead_letters?,
-        patience: patience(keys.inner("backpressure")),
+        patience: read_backpressure(keys.inner("backpressure")),
     })
 }
 
 fn connection(keys: &Mapping, own_keys: &[&str]) -> Properties {
-    only(keys, "type", "kafka");
-    only(keys, "data_format", "json");
+    require_only_choice(keys, "type", "kafka");
+    require_only_choice(keys, "data_format", "json");
     let known = [&["type", "data_format", "properties"], &CONNECTION.map(|(key, _)| key)[..], own_keys].concat();
     keys.refuse_unknown("key", &known);
     let named = |(key, property): (&str, &str)| Some((property.to_owned(), keys.get(key)?.names()?.join(",")));
-    let further = |field: Field| match OWN_PROPERTIES.contains(&field.name) {
+    let further = |field: Field| match RESERVED_PROPERTIES.contains(&field.name) {
         true => field.refuse(field.key_error(format!("Sluice sets `{}` itself", field.name))),
         false => Some((field.name.to_owned(), field.spelling()?.to_owned())),
     };
@@ -184,12 +186,12 @@ fn source(keys: &Mapping, stream: &str) -> Option<Source> {
         "max_batches",
     ];
     let mut properties = connection(keys, &own_keys);
-    pass_over(keys, "poll_timeout", "messages are taken as they come");
+    warn_ignored(keys, "poll_timeout", "messages are taken as they come");
     properties.entry("bootstrap.servers".to_owned()).or_insert_with(|| "localhost:9092".to_owned());
     properties.insert("group.id".to_owned(), keys.spelled("consumer_group").unwrap_or(format!("sluice-{stream}")));
     let start = keys.get("auto_offset_reset").and_then(|field| field.choice(&[("earliest", 0), ("latest", 1)]));
     properties.insert("auto.offset.reset".to_owned(), ["earliest", "latest"][start.unwrap_or(0)].to_owned());
-    let count = |key| amount(keys, key).map(|count| count.ceil() as u64);
+    let count = |key| positive_number(keys, key).map(|count| count.ceil() as u64);
     Some(Source {
         topics: keys.require("topics")?.names()?,
         properties,
@@ -215,9 +217,9 @@ fn sink(stream: &Mapping, key: &str, source: &Source, other: Option<&Sink>) -> O
     }
     let field = keys.require("topic")?;
     let topic = field.spelling()?.to_owned();
-    let is_there = |others: &Properties| others.get("bootstrap.servers") == properties.get("bootstrap.servers");
-    if is_there(&source.properties) && source.topics.contains(&topic)
-        || other.is_some_and(|other| is_there(&other.properties) && other.topic == topic)
+    let has_same_servers = |others: &Properties| others.get("bootstrap.servers") == properties.get("bootstrap.servers");
+    if has_same_servers(&source.properties) && source.topics.contains(&topic)
+        || other.is_some_and(|other| has_same_servers(&other.properties) && other.topic == topic)
     {
         return field.refuse(field.error(format!("`{topic}` has another part in this stream")));
     }
@@ -229,19 +231,23 @@ fn contract(keys: &Mapping) -> Option<ContractChoice> {
         "key",
         &["ref", "store", "dataset", "resolution", "on_missing_header", "validate", "coerce", "annotate", "privacy"],
     );
-    refuse(keys, "privacy");
-    pass_over(keys, "store", "contracts come from the server at SLUICE_URL");
+    refuse_unsupported(keys, "privacy");
+    warn_ignored(keys, "store", "contracts come from the server at SLUICE_URL");
     let says = |key, no, yes| keys.get(key).and_then(|field| field.choice(&[(no, false), (yes, true)])) == Some(true);
     let follows_headers = says("resolution", "static", "header");
     let falls_back = says("on_missing_header", "strict", "fallback_to_static");
-    let fixed = if follows_headers && !falls_back { None } else { Some(fixed(&keys.require("ref")?.mapping()?)?) };
+    let fixed = if follows_headers && !falls_back {
+        None
+    } else {
+        Some(read_fixed_contract(&keys.require("ref")?.mapping()?)?)
+    };
     let flag = |key| keys.get(key)?.boolean();
     let (validate, coerce, annotate) = (flag("validate"), flag("coerce"), flag("annotate"));
     let switches = Switches { validate, coerce, annotate, ..Switches::default() };
     Some(ContractChoice { fixed, follows_headers, dataset: keys.spelled("dataset"), switches })
 }
 
-fn fixed(keys: &Mapping) -> Option<Fixed> {
+fn read_fixed_contract(keys: &Mapping) -> Option<Fixed> {
     let is_file = keys.get("type").and_then(|field| field.choice(&[("store", false), ("file", true)]));
     if is_file.unwrap_or(keys.get("path").is_some()) {
         keys.refuse_unknown("key", &["type", "path"]);
@@ -252,15 +258,15 @@ fn fixed(keys: &Mapping) -> Option<Fixed> {
     Some(Fixed::Registered(ContractRef { name, version: keys.spelled("version") }))
 }
 
-fn patience(keys: Option<Mapping>) -> Patience {
+fn read_backpressure(keys: Option<Mapping>) -> Patience {
     let retry = keys.as_ref().and_then(|keys| {
         keys.refuse_unknown("key", &["max_in_flight", "registry_retry", "registry_outage_timeout_seconds"]);
-        pass_over(keys, "max_in_flight", "`batch_size` bounds what is in flight");
+        warn_ignored(keys, "max_in_flight", "`batch_size` bounds what is in flight");
         keys.inner("registry_retry")
     });
     if let Some(retry) = &retry {
         retry.refuse_unknown("key", &["max_attempts", "base_delay_seconds", "max_delay_seconds"]);
-        pass_over(retry, "max_attempts", "an outage makes no dead letters");
+        warn_ignored(retry, "max_attempts", "an outage makes no dead letters");
     }
     let pause = |key| retry.as_ref().and_then(|retry| seconds(retry, key));
     Patience {

@@ -33,24 +33,26 @@ pub fn read(dialect: Dialect, root: &Mapping) -> (Versioning, Gate, Option<Sla>)
     let find = |key: &str| match dialect {
         Dialect::Native | Dialect::Expectations => holder.get(key),
         Dialect::Odcs => {
-            let is_it = |custom: &Field| custom.node.get("property").is_some_and(|name| name.spelling() == key);
-            root.items("customProperties").into_iter().find(is_it)?.mapping()?.get("value")
+            let has_key = |custom: &Field| custom.node.get("property").is_some_and(|name| name.spelling() == key);
+            root.items("customProperties").into_iter().find(has_key)?.mapping()?.get("value")
         }
         Dialect::Pycharter => inner(holder, "labels")?.get(key),
         Dialect::Invaract => inner(root, "extensions").and_then(|own| own.get(key)).or_else(|| root.get(key)),
         Dialect::Jsonschema | Dialect::Frictionless | Dialect::Dbt => root.get(&format!("x-{key}")),
     };
     // Elsewhere the key may be someone else's, and the contract must run all the same.
-    let misfit = |field: &Field, wanted: &str| {
+    let report_invalid = |field: &Field, wanted: &str| {
         let message = format!("Sluice takes {wanted} here");
         field.report(if is_native { field.error(message) } else { field.warning(message + ", and ignores this") });
     };
     let compatibility = find(KEYS[0]).and_then(|field| {
         let chosen = Compatibility::NAMED.into_iter().find(|(name, _)| *name == field.node.spelling());
-        chosen.ok_or_else(|| misfit(&field, "`consumers`, `both` or `none`")).ok()
+        chosen.ok_or_else(|| report_invalid(&field, "`consumers`, `both` or `none`")).ok()
     });
     let notice = find(KEYS[1]).and_then(|field| {
-        duration::parse(field.node.spelling()).ok_or_else(|| misfit(&field, "a length of time such as `30 days`")).ok()
+        duration::parse(field.node.spelling())
+            .ok_or_else(|| report_invalid(&field, "a length of time such as `30 days`"))
+            .ok()
     });
     let gate = find(GATE).filter(|field| is_native || field.is_mapping()).and_then(|field| Gate::read(&field));
     let versioning = Versioning {

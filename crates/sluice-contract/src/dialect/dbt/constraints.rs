@@ -1,6 +1,6 @@
 //! The constraints of a dbt model contract.
 
-use super::data_tests::holds;
+use super::data_tests::sql_constraint;
 use super::relations;
 use crate::dialect::shared::Table;
 use crate::model::Rule;
@@ -28,12 +28,15 @@ pub fn read(written: &Mapping, column: Option<&str>, table: &mut Table) -> Optio
             let named = || Some((relations::name(&written.spelled("to")?)?, written.get("to_columns")?.names()?));
             let (other, targets) = named().or_else(|| relations::with_columns(&written.spelled("expression")?)).unzip();
             let rule = table.foreign_key(columns()?, other, targets.unwrap_or_default());
-            table.add_or_cannot_run(kind, rule, Some(&columns()?.join(", ")), field);
+            table.add_or_unrunnable(kind, rule, Some(&columns()?.join(", ")), field);
         }
-        "custom" => _ = table.unenforced(kind, column, "the warehouse", field),
+        "custom" => _ = table.add_unenforced(kind, column, "the warehouse", field),
         _ => {
             let expression = written.require("expression")?.spelling()?;
-            Table::fingerprint(table.add_or_cannot_run(kind, holds(expression), column, field), &expression.into());
+            Table::fingerprint(
+                table.add_or_unrunnable(kind, sql_constraint(expression), column, field),
+                &expression.into(),
+            );
         }
     }
     Some(())

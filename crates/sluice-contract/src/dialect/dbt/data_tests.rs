@@ -46,7 +46,7 @@ fn sql_literal(sql: &str) -> Option<Literal> {
 type Lowered<T> = Result<T, String>;
 
 /// A level that a test can reach, with the rule for it and the conditions that pick its rows.
-type AtLevel = (Option<Level>, Rule, Vec<String>);
+type LevelRule = (Option<Level>, Rule, Vec<String>);
 
 struct Test<'a> {
     name: &'a str,
@@ -139,7 +139,7 @@ impl<'a> Test<'a> {
             "dbt_utils.expression_is_true" => {
                 self.takes_only(&["expression"])?;
                 let subject = self.column.as_deref().map(quoted_name).unwrap_or_default();
-                holds(&format!("{subject} {}", self.require("expression")?.node.spelling()))
+                sql_constraint(&format!("{subject} {}", self.require("expression")?.node.spelling()))
             }
             "dbt_expectations.expect_column_value_lengths_to_be_between" => {
                 self.takes_only(&["min_value", "max_value", "strictly", "row_condition"])?;
@@ -223,14 +223,14 @@ impl<'a> Test<'a> {
                     .iter()
                     .map(|(comparison, end)| format!("{} {} ({})", quoted_name(column), comparison.sign(), end.text))
                     .collect();
-                return holds(&sides.join(" AND "));
+                return sql_constraint(&sides.join(" AND "));
             }
         };
         Ok(Rule::cell(column, test, NullPolicy::VALUES_ONLY))
     }
 
     /// The limit within which the number of failures does not trigger `key`. None if any failure does.
-    fn tolerated(&self, key: &str) -> Lowered<Option<Limit>> {
+    fn failure_limit(&self, key: &str) -> Lowered<Option<Limit>> {
         let Some(written) = self.get(key).map(|field| field.node.spelling().trim()) else { return Ok(None) };
         let opposites: [(&str, Comparison); 7] = [
             (">=", Less),
@@ -249,7 +249,7 @@ impl<'a> Test<'a> {
             .ok_or_else(|| format!("`{key}` is not a comparison with a count"))
     }
 
-    fn levels(&self, table: &Table) -> Lowered<Vec<AtLevel>> {
+    fn levels(&self, table: &Table) -> Lowered<Vec<LevelRule>> {
         let rule = self.rule(table)?;
         self.require_harmless_limit()?;
         let filters: Vec<_> = ["where", "row_condition"]
@@ -263,10 +263,11 @@ impl<'a> Test<'a> {
                 (level, Rule::metric(measure, vec![limit]), filters.iter().cloned().chain(filter).collect())
             }
         };
-        let (warning, error) = (at(Some(Level::Warning), self.tolerated("warn_if")?), self.tolerated("error_if")?);
+        let (warning, error) =
+            (at(Some(Level::Warning), self.failure_limit("warn_if")?), self.failure_limit("error_if")?);
         Ok(match error {
             _ if self.only_warns() => vec![warning],
-            None if self.get("warn_if").is_none() || self.tolerated("warn_if")?.is_none() => vec![at(None, None)],
+            None if self.get("warn_if").is_none() || self.failure_limit("warn_if")?.is_none() => vec![at(None, None)],
             _ => vec![at(None, error), warning],
         })
     }
@@ -316,14 +317,14 @@ fn condition(sql: &str) -> Lowered<SqlCondition> {
 }
 
 /// As in any SQL constraint, an unknown result passes.
-pub fn holds(sql: &str) -> Lowered<Rule> {
+pub fn sql_constraint(sql: &str) -> Lowered<Rule> {
     Ok(Rule::Conditions { all: vec![condition(sql)?], nulls_pass: true })
 }
 
 pub fn add<'t>(method: &str, rule: Rule, filters: &[String], field: &Field, table: &'t mut Table) -> &'t mut Check {
     let joined = if let [only] = filters { only.clone() } else { format!("({})", filters.join(") AND (")) };
     match (!filters.is_empty()).then(|| condition(&joined)).transpose() {
-        Err(reason) => table.cannot_run(method, rule.column(), &reason, field),
+        Err(reason) => table.add_unrunnable(method, rule.column(), &reason, field),
         Ok(when) => {
             let check = table.add(method, rule, field);
             check.when = when;
@@ -332,7 +333,7 @@ pub fn add<'t>(method: &str, rule: Rule, filters: &[String], field: &Field, tabl
     }
 }
 
-pub fn test(item: &Field, column: Option<&str>, table: &mut Table) -> Option<()> {
+pub fn read_test(item: &Field, column: Option<&str>, table: &mut Table) -> Option<()> {
     // A test with a key that is not understood cannot run, so none of its keys goes unreported.
     item.mark_used();
     let test = Test::read(item, column)?;
@@ -345,11 +346,11 @@ pub fn test(item: &Field, column: Option<&str>, table: &mut Table) -> Option<()>
             .into_iter()
             .for_each(|(level, rule, filters)| add(test.name, rule, &filters, item, table).severity = level),
         Err(reason) => {
-            table.cannot_run(test.name, None, &reason, &test.field).severity =
+            table.add_unrunnable(test.name, None, &reason, &test.field).severity =
                 test.only_warns().then_some(Level::Warning)
         }
     }
-    for (place, check) in table.dataset.checks[first..].iter_mut().enumerate() {
+    for (index, check) in table.dataset.checks[first..].iter_mut().enumerate() {
         (check.subject, check.active) = (test.column.clone(), is_enabled);
         check.tags = test
             .get("tags")
@@ -361,7 +362,7 @@ pub fn test(item: &Field, column: Option<&str>, table: &mut Table) -> Option<()>
             Some(name) => check.id = name.node.spelling().to_owned(),
             None if check.when.is_none()
                 && matches!(test.name, "not_null" | "unique" | "accepted_values")
-                && place == 0 => {}
+                && index == 0 => {}
             None => Table::fingerprint(check, &check.description().into()),
         }
     }

@@ -37,7 +37,7 @@ pub fn read(layers: &[Mapping], loaded_at_field: Option<Field>, table: &mut Tabl
             (None, None) => continue,
             _ => {
                 let reason = format!("`{key}` needs both `count` and `period`");
-                table.unenforced_because(key, None, reason, &limits[0].field);
+                table.add_unenforced_because(key, None, reason, &limits[0].field);
                 continue;
             }
         };
@@ -48,9 +48,12 @@ pub fn read(layers: &[Mapping], loaded_at_field: Option<Field>, table: &mut Tabl
                 let rule = Aggregate::Freshness { column: column.to_owned(), max_age, reference: None, zone: None };
                 data_tests::add(key, Rule::Aggregate(rule), &filter, &limits[0].field, table)
             }
-            None => {
-                table.cannot_run(key, None, "freshness needs a plain column under `loaded_at_field`", &limits[0].field)
-            }
+            None => table.add_unrunnable(
+                key,
+                None,
+                "freshness needs a plain column under `loaded_at_field`",
+                &limits[0].field,
+            ),
         };
         check.severity = Some(level);
     }

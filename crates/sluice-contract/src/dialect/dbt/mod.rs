@@ -103,13 +103,13 @@ fn versions<'a>(model: &Mapping<'a>) -> Vec<Model<'a>> {
             version.mappings("columns").into_iter().partition(|column| column.get("name").is_none());
         let named = |key: &str| picks.first().and_then(|pick| pick.get(key)?.names());
         let (included, excluded) = (named("include"), named("exclude"));
-        let is_kept = |name: &String| {
+        let is_included = |name: &String| {
             included
                 .as_ref()
                 .is_none_or(|names| names.iter().any(|kept| kept == name || matches!(&**kept, "all" | "*")))
                 && excluded.as_ref().is_none_or(|names| !names.contains(name))
         };
-        let inherited = model.mappings("columns").into_iter().filter(|column| is_kept(&name_of(column)));
+        let inherited = model.mappings("columns").into_iter().filter(|column| is_included(&name_of(column)));
         let columns = inherited.chain(own).collect();
         let numbered = format!("{name}.v{}", label(version));
         let (name, alias) =
@@ -199,11 +199,11 @@ impl<'a> Model<'a> {
                 } else {
                     let kind = constraint.get("type").map_or("constraint", |kind| kind.node.spelling());
                     let reason = "the constraint runs only with `contract: {enforced: true}` in this file".to_owned();
-                    table.unenforced_because(kind, column, reason, &constraint.field);
+                    table.add_unenforced_because(kind, column, reason, &constraint.field);
                 }
             }
             for test in tested.iter().flat_map(|described| data_tests::KEYS.map(|key| described.items(key))).flatten() {
-                data_tests::test(&test, column, &mut table);
+                data_tests::read_test(&test, column, &mut table);
             }
         }
         // A table's own query takes the place of its source's field.
@@ -244,7 +244,7 @@ fn declare(descriptions: &[&Mapping], is_enforced: bool, table: &mut Table) {
             let reason = format!("`{name}` is not a type that Sluice knows");
             match (takes_anything, is_enforced) {
                 (true, _) => {}
-                (false, true) => _ = table.unenforced_because("data_type", Some(&name_of(column)), reason, &field),
+                (false, true) => _ = table.add_unenforced_because("data_type", Some(&name_of(column)), reason, &field),
                 (false, false) => field.report(field.warning(format!("{reason}, so any will do"))),
             }
             None

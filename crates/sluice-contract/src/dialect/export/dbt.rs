@@ -7,7 +7,7 @@ use super::omissions::NO_SUCH_RULE;
 use super::source::{Constraint, SchemaParts, Source, severity};
 use super::step::flag;
 use super::values::value;
-use super::{Omissions, Written, patterns, pruned, push, sql};
+use super::{ExportResult, Omissions, patterns, pruned, push, sql};
 use crate::dialect::shared::sql_type;
 use crate::model::Comparison::{AtLeast, AtMost, Greater, Less};
 use crate::model::{CellTest, Check, ColumnType, Contract, Dataset, Level, Operand, Rule};
@@ -24,7 +24,7 @@ pub fn write(contract: &Contract, datasets: &[&Dataset], omissions: &mut Omissio
 }
 
 /// dbt renders every text of the file as a template.
-fn holds_jinja(text: &str) -> bool {
+fn contains_jinja(text: &str) -> bool {
     ["{{", "{%", "{#"].iter().any(|opening| text.contains(opening))
 }
 
@@ -36,8 +36,8 @@ fn is_bare_name(name: &str) -> bool {
 fn model(contract: &Contract, dataset: &Dataset, omissions: &mut Omissions) -> Value {
     let mut source = Source::new(dataset);
     let all_columns = source.columns.len();
-    source.columns.retain(|name, _| !holds_jinja(name));
-    let prose = |text: Option<&str>| text.filter(|text| !holds_jinja(text)).map(str::to_owned);
+    source.columns.retain(|name, _| !contains_jinja(name));
+    let prose = |text: Option<&str>| text.filter(|text| !contains_jinja(text)).map(str::to_owned);
     let column = |(name, kind): (&&str, &Option<ColumnType>)| {
         let described = json!({
             "name": name,
@@ -60,8 +60,8 @@ fn model(contract: &Contract, dataset: &Dataset, omissions: &mut Omissions) -> V
         && columns.len() == all_columns
         && columns.values().all(|column| column.get("data_type").is_some())
         && !source.has_optional_columns();
-    let says = SchemaParts { complete: is_enforced, order: false, presence: is_enforced };
-    source.list_losses(says, |kind| is_enforced || *kind == ColumnType::Json, omissions);
+    let expressed = SchemaParts { complete: is_enforced, order: false, presence: is_enforced };
+    source.list_schema_omissions(expressed, |kind| is_enforced || *kind == ColumnType::Json, omissions);
     omissions.thresholds(dataset);
     omissions.native_settings(dataset);
     pruned(json!({
@@ -76,8 +76,8 @@ fn model(contract: &Contract, dataset: &Dataset, omissions: &mut Omissions) -> V
     }))
 }
 
-fn tests<'a>(check: &'a Check, source: &'a Source) -> Written<Vec<(Option<&'a str>, Value)>> {
-    source.vet(check)?;
+fn tests<'a>(check: &'a Check, source: &'a Source) -> ExportResult<Vec<(Option<&'a str>, Value)>> {
+    source.require_exportable(check)?;
     let of_model = |name, arguments| Test { column: None, name, arguments };
     let tests = match &check.rule {
         Rule::Distinct { columns, skips_nulls } => {
@@ -100,23 +100,26 @@ fn tests<'a>(check: &'a Check, source: &'a Source) -> Written<Vec<(Option<&'a st
             let named = source
                 .constraints(rule)
                 .transpose()?
-                .map(|all| all.iter().map(|one| named_tests(one, source)).collect::<Written<Option<Vec<_>>>>());
+                .map(|all| all.iter().map(|one| named_tests(one, source)).collect::<ExportResult<Option<Vec<_>>>>());
             match named.transpose()?.flatten() {
                 Some(tests) => tests.into_iter().flatten().collect(),
                 None => {
-                    vec![of_model("dbt_utils.expression_is_true", json!({"expression": sql::passes(rule, source)?}))]
+                    vec![of_model(
+                        "dbt_utils.expression_is_true",
+                        json!({"expression": sql::pass_condition(rule, source)?}),
+                    )]
                 }
             }
         }
     };
     let config = pruned(json!({
         "severity": (severity(check) == Some(Level::Warning)).then_some("warn"),
-        "where": check.when.as_ref().map(|condition| sql::closed(&condition.text)),
+        "where": check.when.as_ref().map(|condition| sql::terminate_comment(&condition.text)),
         "tags": check.tags,
     }));
     let written = |test: Test<'a>| {
         let settings = pruned(json!({"arguments": pruned(test.arguments), "config": config}));
-        if holds_jinja(&settings.to_string()) || test.column.is_some_and(holds_jinja) {
+        if contains_jinja(&settings.to_string()) || test.column.is_some_and(contains_jinja) {
             return Err("dbt would take a part of it for Jinja".to_owned());
         }
         Ok((test.column, if settings == json!({}) { test.name.into() } else { json!({test.name: settings}) }))
@@ -125,7 +128,7 @@ fn tests<'a>(check: &'a Check, source: &'a Source) -> Written<Vec<(Option<&'a st
 }
 
 /// None where it takes an expression.
-fn named_tests<'a>(constraint: &Constraint<'a>, source: &Source) -> Written<Option<Vec<Test<'a>>>> {
+fn named_tests<'a>(constraint: &Constraint<'a>, source: &Source) -> ExportResult<Option<Vec<Test<'a>>>> {
     let kind = source.kind(constraint.column);
     let (is_number, is_text) = (kind.is_some_and(ColumnType::is_numeric), kind.is_some_and(ColumnType::is_text));
     let test = |name, arguments| Test { column: Some(constraint.column), name, arguments };
@@ -141,7 +144,7 @@ fn named_tests<'a>(constraint: &Constraint<'a>, source: &Source) -> Written<Opti
         Some(CellTest::Member { set, inside: true })
             if is_number || is_text && set.iter().all(|member| !member.text.contains(['\'', '\\'])) =>
         {
-            let values = set.iter().map(|member| value(member, kind)).collect::<Written<Vec<_>>>()?;
+            let values = set.iter().map(|member| value(member, kind)).collect::<ExportResult<Vec<_>>>()?;
             Some(test("accepted_values", json!({"values": values, "quote": is_number.then_some(false)})))
         }
         Some(CellTest::Compare(side @ (Greater | AtLeast), Operand::Value(low))) if is_number => {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::omissions::NO_SUCH_RULE;
 use super::source::{SchemaParts, Source};
 use super::values::{number, value};
-use super::{Omissions, Written, merge, patterns, pruned};
+use super::{ExportResult, Omissions, merge, patterns, pruned};
 use crate::model::Comparison::{self, AtLeast, AtMost, Equal, Greater, Less};
 use crate::model::{CellTest, Check, ColumnType, Contract, Dataset, Literal, Operand, Rule};
 
@@ -44,7 +44,7 @@ fn schema(dataset: &Dataset, omissions: &mut Omissions) -> Value {
     let (complete, order) =
         dataset.schema().map_or((false, false), |schema| (schema.matching.complete, schema.matching.in_order));
     let presence = !source.has_optional_columns() && !dataset.records;
-    let way = match (complete, presence) {
+    let fields_match = match (complete, presence) {
         (true, true) => {
             if order {
                 "exact"
@@ -56,8 +56,8 @@ fn schema(dataset: &Dataset, omissions: &mut Omissions) -> Value {
         (false, true) => "subset",
         (false, false) => "partial",
     };
-    source.list_losses(
-        SchemaParts { complete, order: way == "exact", presence },
+    source.list_schema_omissions(
+        SchemaParts { complete, order: fields_match == "exact", presence },
         |kind| type_of(kind).is_some(),
         omissions,
     );
@@ -67,7 +67,10 @@ fn schema(dataset: &Dataset, omissions: &mut Omissions) -> Value {
 
     let mut schema = json!({"fields": fields.into_values().collect::<Vec<_>>()});
     merge(&mut schema, &keys);
-    merge(&mut schema, &pruned(json!({"fieldsMatch": Some(way).filter(|way| *way != "exact")})));
+    merge(
+        &mut schema,
+        &pruned(json!({"fieldsMatch": Some(fields_match).filter(|fields_match| *fields_match != "exact")})),
+    );
     schema
 }
 
@@ -86,8 +89,8 @@ fn type_of(kind: &ColumnType) -> Option<&'static str> {
     })
 }
 
-fn add(check: &Check, source: &Source, fields: &mut IndexMap<String, Value>, keys: &mut Value) -> Written<()> {
-    source.vet_as_plain(check)?;
+fn add(check: &Check, source: &Source, fields: &mut IndexMap<String, Value>, keys: &mut Value) -> ExportResult<()> {
+    source.require_plain(check)?;
     match &check.rule {
         Rule::ColumnExists(_) if !source.has_optional_columns() && !source.dataset.records => {}
         Rule::Distinct { columns, skips_nulls } => {
@@ -116,7 +119,7 @@ fn add(check: &Check, source: &Source, fields: &mut IndexMap<String, Value>, key
     Ok(())
 }
 
-fn constraints(test: &CellTest, kind: Option<&ColumnType>) -> Written<Value> {
+fn constraints(test: &CellTest, kind: Option<&ColumnType>) -> ExportResult<Value> {
     Ok(match test {
         CellTest::Compare(Equal, Operand::Value(only)) => json!({"enum": [member(only, kind)?]}),
         CellTest::Compare(comparison, Operand::Value(end)) => bound(*comparison, end, kind)?,
@@ -131,15 +134,15 @@ fn constraints(test: &CellTest, kind: Option<&ColumnType>) -> Written<Value> {
             ends
         }
         CellTest::Member { set, inside: true } => {
-            json!({"enum": set.iter().map(|one| member(one, kind)).collect::<Written<Vec<_>>>()?})
+            json!({"enum": set.iter().map(|one| member(one, kind)).collect::<ExportResult<Vec<_>>>()?})
         }
-        CellTest::Pattern { regex, found: true } => json!({"pattern": patterns::whole(regex)?}),
+        CellTest::Pattern { regex, found: true } => json!({"pattern": patterns::full_match(regex)?}),
         CellTest::Length { min, max } => pruned(json!({"minLength": min, "maxLength": max})),
         _ => return Err(NO_SUCH_RULE.to_owned()),
     })
 }
 
-fn member(literal: &Literal, kind: Option<&ColumnType>) -> Written<Value> {
+fn member(literal: &Literal, kind: Option<&ColumnType>) -> ExportResult<Value> {
     match (kind, literal.number().and_then(|number| number.exact())) {
         (Some(ColumnType::Integer { .. }), Some(exact)) if exact.is_integer() => Ok(number(&exact.with_scale(0))),
         (Some(ColumnType::Integer { .. }), _) => Err("an integer field takes only whole numbers".to_owned()),
@@ -152,8 +155,8 @@ fn member(literal: &Literal, kind: Option<&ColumnType>) -> Written<Value> {
 }
 
 /// Version 1, which most readers speak, has no exclusive bounds. Whole numbers and dates have a next value.
-fn bound(comparison: Comparison, end: &Literal, kind: Option<&ColumnType>) -> Written<Value> {
-    let (keyword, rounding, beyond) = match comparison {
+fn bound(comparison: Comparison, end: &Literal, kind: Option<&ColumnType>) -> ExportResult<Value> {
+    let (keyword, rounding, offset) = match comparison {
         AtLeast => ("minimum", RoundingMode::Ceiling, 0),
         Greater => ("minimum", RoundingMode::Floor, 1),
         AtMost => ("maximum", RoundingMode::Floor, 0),
@@ -161,10 +164,10 @@ fn bound(comparison: Comparison, end: &Literal, kind: Option<&ColumnType>) -> Wr
         _ => return Err(NO_SUCH_RULE.to_owned()),
     };
     let end = match (kind, end.number().and_then(|number| number.exact()), end.stamp()) {
-        (Some(ColumnType::Integer { .. }), Some(exact), _) => number(&(exact.with_scale_round(0, rounding) + beyond)),
-        (Some(ColumnType::Date), _, Some(stamp)) => (stamp.date + chrono::TimeDelta::days(beyond)).to_string().into(),
+        (Some(ColumnType::Integer { .. }), Some(exact), _) => number(&(exact.with_scale_round(0, rounding) + offset)),
+        (Some(ColumnType::Date), _, Some(stamp)) => (stamp.date + chrono::TimeDelta::days(offset)).to_string().into(),
         (Some(ColumnType::Boolean), ..) => return Err(NO_SUCH_RULE.to_owned()),
-        _ if beyond == 0 => member(end, kind)?,
+        _ if offset == 0 => member(end, kind)?,
         _ => return Err("the format's readers know no exclusive bound".to_owned()),
     };
     Ok(json!({keyword: end}))

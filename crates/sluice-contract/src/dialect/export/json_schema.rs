@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::omissions::NO_SUCH_RULE;
 use super::source::{SchemaParts, Source};
-use super::{Omissions, Written, merge, patterns, pruned, push};
+use super::{ExportResult, Omissions, merge, patterns, pruned, push};
 use crate::dialect::shared::keywords;
 use crate::model::rules::json_schema::JsonSchema;
 use crate::model::{CellTest, Check, ColumnType, Columns, Contract, Dataset, NullPolicy, Rule};
@@ -36,13 +36,13 @@ pub fn write(contract: &Contract, dataset: &Dataset, omissions: &mut Omissions) 
 
     let is_closed =
         dataset.schema().is_some_and(|schema| schema.matching.complete && schema.matching.case_sensitive_colnames);
-    let is_said = |kind: &ColumnType| {
+    let keeps_type = |kind: &ColumnType| {
         *kind == ColumnType::Json
             || type_of(kind).is_some_and(|(name, format)| name != "string" || format.is_some() || kind.is_text())
     };
-    source.list_losses(
+    source.list_schema_omissions(
         SchemaParts { complete: is_closed, presence: dataset.records, ..SchemaParts::default() },
-        is_said,
+        keeps_type,
         omissions,
     );
     omissions.thresholds(dataset);
@@ -77,21 +77,21 @@ fn type_of(kind: &ColumnType) -> Option<(&'static str, Option<&'static str>)> {
 }
 
 impl Writer<'_> {
-    fn add(&mut self, check: &Check) -> Written<()> {
+    fn add(&mut self, check: &Check) -> ExportResult<()> {
         let source = self.source;
-        source.vet_as_plain(check)?;
+        source.require_plain(check)?;
         match &check.rule {
             Rule::Cell { column, test, nulls } => {
-                if let Some(test) = source.settled(column, test)? {
+                if let Some(test) = source.normalized_test(column, test)? {
                     let keywords = self.keywords(column, &test)?;
                     if !merge(&mut self.properties[column], &keywords) {
                         push(&mut self.properties[column]["allOf"], keywords);
                     }
                 }
-                self.refuse(column, *nulls);
+                self.forbid_missing(column, *nulls);
             }
             Rule::Complete(columns) => {
-                source.names(columns)?.into_iter().for_each(|name| self.refuse(name, NullPolicy::all(false)))
+                source.names(columns)?.into_iter().for_each(|name| self.forbid_missing(name, NullPolicy::all(false)))
             }
             Rule::OnlyColumns(names)
                 if names.iter().all(|name| source.columns.contains_key(name.as_str()))
@@ -108,7 +108,7 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn refuse(&mut self, column: &str, nulls: NullPolicy) {
+    fn forbid_missing(&mut self, column: &str, nulls: NullPolicy) {
         if !nulls.absent {
             self.required.insert(column.to_owned());
         }
@@ -122,7 +122,7 @@ impl Writer<'_> {
     }
 
     /// They let null through: whether it may is said by the type.
-    fn keywords(&mut self, column: &str, test: &CellTest) -> Written<Value> {
+    fn keywords(&mut self, column: &str, test: &CellTest) -> ExportResult<Value> {
         let is_temporal = self.source.kind(column).is_some_and(|kind| kind.is_ordered() && !kind.is_numeric());
         if is_temporal && !matches!(test, CellTest::Never) {
             return Err("the format cannot compare dates or times".to_owned());
@@ -130,7 +130,7 @@ impl Writer<'_> {
         if let CellTest::Pattern { regex, .. } = test {
             patterns::portable(regex)?;
         }
-        let mut keywords = keywords::of(test).ok_or(NO_SUCH_RULE)?;
+        let mut keywords = keywords::from_cell_test(test).ok_or(NO_SUCH_RULE)?;
         let takes_null = JsonSchema::new(keywords.clone(), false)?.accepts(&mut Value::Null);
         if matches!(test, CellTest::Conforms(_)) {
             keywords = self.embed(keywords);

@@ -27,7 +27,7 @@ use omissions::Omissions;
 pub use omissions::LeftOut;
 
 /// The error says why a rule cannot be written.
-type Written<T> = Result<T, String>;
+type ExportResult<T> = Result<T, String>;
 
 /// A format that a contract can be written in.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -132,19 +132,20 @@ fn pruned(mut mapping: Value) -> Value {
 }
 
 /// Adds to the list at `place`, which need not be there yet.
-fn push(place: &mut Value, item: Value) {
-    match place {
+fn push(destination: &mut Value, item: Value) {
+    match destination {
         Value::Array(items) => items.push(item),
-        _ => *place = vec![item].into(),
+        _ => *destination = vec![item].into(),
     }
 }
 
 /// Adds keywords to the mapping at `place`, unless it has one of them already.
-fn merge(place: &mut Value, keywords: &Value) -> bool {
-    let Some(keywords) = keywords.as_object().filter(|keywords| keywords.keys().all(|key| place.get(key).is_none()))
+fn merge(destination: &mut Value, keywords: &Value) -> bool {
+    let Some(keywords) =
+        keywords.as_object().filter(|keywords| keywords.keys().all(|key| destination.get(key).is_none()))
     else {
         return false;
     };
-    keywords.iter().for_each(|(key, value)| place[key] = value.clone());
+    keywords.iter().for_each(|(key, value)| destination[key] = value.clone());
     true
 }

@@ -9,7 +9,7 @@ use crate::model::{Check, Contract, Dataset, Direction, Origin, catalogue};
 
 pub fn write(contract: &Contract, datasets: &[&Dataset], is_json: bool, omissions: &mut Omissions) -> Value {
     let mut document = identity(contract, datasets.first().filter(|_| datasets.len() == 1).copied());
-    merge(&mut document, &own_terms(contract));
+    merge(&mut document, &sluice_keys(contract));
     let mut own_keys = |dataset| keys(dataset, is_json, omissions);
     match datasets {
         [only] if only.name == contract.name => _ = merge(&mut document, &own_keys(only)),
@@ -30,7 +30,7 @@ pub fn write(contract: &Contract, datasets: &[&Dataset], is_json: bool, omission
 }
 
 /// The keys that are Sluice's own, without what is their default.
-pub fn own_terms(contract: &Contract) -> Value {
+pub fn sluice_keys(contract: &Contract) -> Value {
     let mut gate = pruned(json!(contract.gate.policy.switches_from(Some(&Default::default()))));
     merge(
         &mut gate,
@@ -63,7 +63,7 @@ fn keys(dataset: &Dataset, is_json: bool, omissions: &mut Omissions) -> Value {
     // The `read` options bring the trailer's checks back.
     omissions.try_each(dataset, |check| {
         if check.origin != Origin::Trailer {
-            let step = step::of(&check.rule, dataset)?;
+            let step = step::from_rule(&check.rule, dataset)?;
             let options = options(check, &step.method);
             let mut step = step.with(options);
             // Empty thresholds are not the same as none.

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::Written;
+use super::ExportResult;
 use crate::model::{Check, Dataset, Origin, ReadOptions};
 
 /// A rule, or a part of the contract that bears on verdicts, that an export does not hold.
@@ -48,7 +48,7 @@ impl Omissions {
     }
 
     /// Has `write` try each check but the schema's. It must write all of a check, or none.
-    pub fn try_each(&mut self, dataset: &Dataset, mut write: impl FnMut(&Check) -> Written<()>) {
+    pub fn try_each(&mut self, dataset: &Dataset, mut write: impl FnMut(&Check) -> ExportResult<()>) {
         for check in dataset.checks.iter().filter(|check| check.origin != Origin::Schema) {
             let rule = match &check.rule {
                 crate::model::Rule::Unrunnable { .. } => check.id.clone(),
@@ -58,7 +58,7 @@ impl Omissions {
         }
     }
 
-    pub fn of_schema(&mut self, dataset: &Dataset, part: impl Into<String>) {
+    pub fn schema_part(&mut self, dataset: &Dataset, part: impl Into<String>) {
         self.add(dataset, Some("schema"), part, "the format cannot say it");
     }
 

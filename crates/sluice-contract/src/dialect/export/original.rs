@@ -17,8 +17,8 @@ pub fn text(contract: &Contract, target: Target) -> Option<String> {
             let root = syntax::parse(&contract.source, &Limits::FOR_STORED_CONTRACTS).ok()?;
             let states =
                 |key: &str| root.get("contract").unwrap_or(&root).get(key).is_some_and(|value| !value.is_null());
-            let is_whole = states("name") && states("version") == contract.version.is_some();
-            if is_whole && syntax::is_json(&contract.source) == (target == Target::Json) {
+            let states_identity = states("name") && states("version") == contract.version.is_some();
+            if states_identity && syntax::is_json(&contract.source) == (target == Target::Json) {
                 return source();
             }
             let mut document = unambiguous(&root)?;

@@ -2,15 +2,15 @@
 
 use regex::Regex;
 
-use super::Written;
+use super::ExportResult;
 
 /// The pattern, if JavaScript, Python, Java and SQL engines read it as Sluice does.
-pub fn portable(regex: &Regex) -> Written<&str> {
+pub fn portable(regex: &Regex) -> ExportResult<&str> {
     let (pattern, mut in_class) = (regex.as_str(), false);
     let mut characters = pattern.char_indices();
-    while let Some((place, character)) = characters.next() {
-        let rest = &pattern[place + character.len_utf8()..];
-        let is_odd = match character {
+    while let Some((offset, character)) = characters.next() {
+        let rest = &pattern[offset + character.len_utf8()..];
+        let is_unportable = match character {
             '\\' => characters
                 .next()
                 .is_some_and(|(_, escaped)| !("\\.+*?()|[]{}^$/nrt".contains(escaped) || in_class && escaped == '-')),
@@ -20,8 +20,8 @@ pub fn portable(regex: &Regex) -> Written<&str> {
             '&' | '-' | '~' => in_class && rest.starts_with(character),
             _ => false,
         };
-        if is_odd {
-            let part: String = pattern[place..].chars().take(2).collect();
+        if is_unportable {
+            let part: String = pattern[offset..].chars().take(2).collect();
             return Err(format!(
                 "`{part}` means something else in other regex engines; spell classes out, as in `[0-9]`"
             ));
@@ -31,7 +31,7 @@ pub fn portable(regex: &Regex) -> Written<&str> {
 }
 
 /// For a format in which a pattern must match the whole value.
-pub fn whole(regex: &Regex) -> Written<String> {
+pub fn full_match(regex: &Regex) -> ExportResult<String> {
     const ANYTHING: &str = r"[\s\S]*";
     let pattern = portable(regex)?;
     if pattern.contains('|') {
@@ -63,7 +63,7 @@ mod tests {
     #[test]
     fn a_search_becomes_a_whole_match() {
         for (pattern, expected) in [("^a$", "a"), (r"a\$", r"[\s\S]*a\$[\s\S]*"), ("^a|b$", r"[\s\S]*(^a|b$)[\s\S]*")] {
-            assert_eq!(whole(&Regex::new(pattern).unwrap()).unwrap(), expected);
+            assert_eq!(full_match(&Regex::new(pattern).unwrap()).unwrap(), expected);
         }
     }
 }

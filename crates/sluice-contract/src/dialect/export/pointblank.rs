@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::omissions::NO_SUCH_RULE;
 use super::source::Source;
 use super::step::{self, Step};
-use super::{Omissions, Written, merge, native, pruned};
+use super::{ExportResult, Omissions, merge, native, pruned};
 use crate::dialect::syntax::write::bare;
 use crate::model::values::iso8601::Stamp;
 use crate::model::{
@@ -20,7 +20,7 @@ pub fn write(contract: &Contract, dataset: &Dataset, omissions: &mut Omissions) 
         let needed = declared.columns.iter().filter(|column| !column.optional && !source.is_path(&column.name));
         let names: Vec<_> = needed.map(|column| &column.name).collect();
         steps.extend((!names.is_empty()).then(|| json!({"col_exists": {"columns": names}})));
-        omissions.of_schema(dataset, "the schema, beyond which columns there must be");
+        omissions.schema_part(dataset, "the schema, beyond which columns there must be");
     }
     omissions.try_each(dataset, |check| {
         let written = steps_of(check, &source)?.into_iter().map(|step| with_options(step, check).into_value());
@@ -90,15 +90,15 @@ fn with_options(step: Step, check: &Check) -> Step {
     step
 }
 
-fn steps_of(check: &Check, source: &Source) -> Written<Vec<Step>> {
-    source.vet_columns(check)?;
+fn steps_of(check: &Check, source: &Source) -> ExportResult<Vec<Step>> {
+    source.require_exportable_columns(check)?;
     if check.when.is_some() || check.on_valid_rows {
         return Err("Pointblank picks rows only in Python".to_owned());
     }
     if let Some(name) = check.named_columns().into_iter().find(|name| source.dataset.is_optional(name)) {
         return Err(format!("{name} is optional, and Pointblank evaluates no check on an absent column"));
     }
-    let is_even = |tolerance: &Tolerance| tolerance.below == tolerance.above;
+    let is_symmetric = |tolerance: &Tolerance| tolerance.below == tolerance.above;
     let rule = match &check.rule {
         Rule::Cell { column, test, nulls } => return cell(column, test, *nulls, source),
         Rule::Distinct { columns, skips_nulls } => {
@@ -129,22 +129,23 @@ fn steps_of(check: &Check, source: &Source) -> Written<Vec<Step>> {
             _ => return Err(NO_SUCH_RULE.to_owned()),
         },
         Rule::Aggregate(Aggregate::RowCount { tolerance, .. } | Aggregate::NullShare { tolerance, .. })
-            if is_even(tolerance) =>
+            if is_symmetric(tolerance) =>
         {
             check.rule.clone()
         }
         Rule::Complete(_) | Rule::ColumnExists(_) | Rule::ColumnCount { .. } => check.rule.clone(),
         _ => return Err(NO_SUCH_RULE.to_owned()),
     };
-    Ok(vec![step::of(&rule, source.dataset)?])
+    Ok(vec![step::from_rule(&rule, source.dataset)?])
 }
 
-fn cell(column: &str, test: &CellTest, nulls: NullPolicy, source: &Source) -> Written<Vec<Step>> {
+fn cell(column: &str, test: &CellTest, nulls: NullPolicy, source: &Source) -> ExportResult<Vec<Step>> {
     if nulls.null != nulls.absent {
         return Err(super::source::ABSENT_IS_NULL.to_owned());
     }
     let kind = source.kind(column);
-    let step = |test: CellTest, null: bool| step::of(&Rule::cell(column, test, NullPolicy::all(null)), source.dataset);
+    let step =
+        |test: CellTest, null: bool| step::from_rule(&Rule::cell(column, test, NullPolicy::all(null)), source.dataset);
     let is_plain_text = kind.is_none_or(|kind| *kind == ColumnType::String);
     let mut steps = vec![match test {
         CellTest::Always | CellTest::Never => step(test.clone(), nulls.null)?,
@@ -204,7 +205,7 @@ fn is_of_one_plain_kind(set: &[Literal], kind: Option<&ColumnType>) -> bool {
 }
 
 /// Some for a bound that must be written otherwise than in a native step.
-fn bound(operand: &Operand, kind: Option<&ColumnType>) -> Written<Option<Value>> {
+fn bound(operand: &Operand, kind: Option<&ColumnType>) -> ExportResult<Option<Value>> {
     let Operand::Value(literal) = operand else {
         return Err("Pointblank compares two columns only in Python".to_owned());
     };

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use indexmap::IndexMap;
 
-use super::values::settled;
-use super::{Omissions, Written};
+use super::values::normalized_literal;
+use super::{ExportResult, Omissions};
 use crate::model::values::path;
 use crate::model::{CellTest, Check, ColumnType, Columns, Dataset, Level, Operand, Rule, SchemaRule, ValueKind, Zone};
 
@@ -81,7 +81,7 @@ impl<'a> Source<'a> {
         !columns.is_empty() && columns.iter().all(|column| self.never_null.contains(column))
     }
 
-    pub fn names<'n>(&'n self, columns: &'n Columns) -> Written<Vec<&'n str>> {
+    pub fn names<'n>(&'n self, columns: &'n Columns) -> ExportResult<Vec<&'n str>> {
         match (columns, self.dataset.schema()) {
             (Columns::Named(names), _) => Ok(names.iter().map(String::as_str).collect()),
             (Columns::All, Some(schema))
@@ -93,7 +93,7 @@ impl<'a> Source<'a> {
         }
     }
 
-    pub fn vet_columns(&self, check: &Check) -> Written<()> {
+    pub fn require_exportable_columns(&self, check: &Check) -> ExportResult<()> {
         if let Rule::Unrunnable { reason, .. } = &check.rule {
             return Err(reason.clone());
         }
@@ -105,7 +105,7 @@ impl<'a> Source<'a> {
     }
 
     /// Refuses what no format but the native one and Pointblank's can say.
-    pub fn vet(&self, check: &Check) -> Written<()> {
+    pub fn require_exportable(&self, check: &Check) -> ExportResult<()> {
         let lets_absence_pass = matches!(check.rule, Rule::Cell { nulls, .. } if nulls.absent) && check.when.is_none();
         let optional =
             check.named_columns().into_iter().find(|name| self.dataset.is_optional(name) && !lets_absence_pass);
@@ -115,15 +115,15 @@ impl<'a> Source<'a> {
             () if check.on_valid_rows => Err("the format cannot pick the valid rows".to_owned()),
             () if is_per_segment => Err("the format has no segments".to_owned()),
             () => optional.map_or_else(
-                || self.vet_columns(check),
+                || self.require_exportable_columns(check),
                 |name| Err(format!("the format cannot skip the rule when {name} is absent")),
             ),
         }
     }
 
     /// For a format whose rules hold for every row and all weigh the same.
-    pub fn vet_as_plain(&self, check: &Check) -> Written<()> {
-        self.vet(check)?;
+    pub fn require_plain(&self, check: &Check) -> ExportResult<()> {
+        self.require_exportable(check)?;
         match () {
             () if check.when.is_some() => Err("the format cannot pick rows".to_owned()),
             () if !is_plain(check) => Err("the format has no rules that only warn".to_owned()),
@@ -132,7 +132,7 @@ impl<'a> Source<'a> {
     }
 
     /// None for a rule that is not about single cells.
-    pub fn constraints<'r>(&'r self, rule: &'r Rule) -> Option<Written<Vec<Constraint<'r>>>> {
+    pub fn constraints<'r>(&'r self, rule: &'r Rule) -> Option<ExportResult<Vec<Constraint<'r>>>> {
         let required = |column| Constraint { column, is_required: true, test: None };
         Some(match rule {
             Rule::Complete(columns) => self.names(columns).map(|names| names.into_iter().map(required).collect()),
@@ -141,18 +141,18 @@ impl<'a> Source<'a> {
             {
                 Err(ABSENT_IS_NULL.to_owned())
             }
-            Rule::Cell { column, test, nulls } => {
-                self.settled(column, test).map(|test| vec![Constraint { column, is_required: !nulls.null, test }])
-            }
+            Rule::Cell { column, test, nulls } => self
+                .normalized_test(column, test)
+                .map(|test| vec![Constraint { column, is_required: !nulls.null, test }]),
             _ => return None,
         })
     }
 
     /// The test with values that have one meaning, and with a named format as its pattern. None if it passes all.
-    pub fn settled(&self, column: &str, test: &CellTest) -> Written<Option<CellTest>> {
+    pub fn normalized_test(&self, column: &str, test: &CellTest) -> ExportResult<Option<CellTest>> {
         let kind = self.kind(column);
         let value = |literal: &crate::model::Literal| {
-            let literal = settled(literal, kind)?;
+            let literal = normalized_literal(literal, kind)?;
             match (literal.stamp(), kind) {
                 _ if literal.number().is_some_and(|number| number.exact().is_none()) => {
                     Err("the format has no infinity and no NaN")
@@ -179,7 +179,7 @@ impl<'a> Source<'a> {
             CellTest::Member { set, inside: false } if set.is_empty() => return Ok(None),
             CellTest::Member { set, inside: true } if set.is_empty() => CellTest::Never,
             CellTest::Member { set, inside } => {
-                CellTest::Member { set: set.iter().map(value).collect::<Written<_>>()?, inside: *inside }
+                CellTest::Member { set: set.iter().map(value).collect::<ExportResult<_>>()?, inside: *inside }
             }
             CellTest::Compare(comparison, other) => CellTest::Compare(*comparison, operand(other)?),
             CellTest::Range { left, right, inclusive, inside } => {
@@ -194,14 +194,19 @@ impl<'a> Source<'a> {
     }
 
     /// Lists the parts of the schema check that a format loses.
-    pub fn list_losses(&self, says: SchemaParts, keeps_type: impl Fn(&ColumnType) -> bool, omissions: &mut Omissions) {
+    pub fn list_schema_omissions(
+        &self,
+        expressed: SchemaParts,
+        keeps_type: impl Fn(&ColumnType) -> bool,
+        omissions: &mut Omissions,
+    ) {
         let Some(SchemaRule { columns, matching }) = self.dataset.schema() else { return };
-        let mut lose = |is_lost: bool, part: String| is_lost.then(|| omissions.of_schema(self.dataset, part));
-        lose(matching.complete && !says.complete, "that there are no other columns".to_owned());
-        lose(matching.in_order && !says.order, "the order of the columns".to_owned());
+        let mut lose = |is_lost: bool, part: String| is_lost.then(|| omissions.schema_part(self.dataset, part));
+        lose(matching.complete && !expressed.complete, "that there are no other columns".to_owned());
+        lose(matching.in_order && !expressed.order, "the order of the columns".to_owned());
         lose(!matching.case_sensitive_colnames, "that names match in any letter case".to_owned());
         lose(matching.exact_widths, "the exact widths of the types".to_owned());
-        lose(!says.presence, "which columns a batch must have".to_owned());
+        lose(!expressed.presence, "which columns a batch must have".to_owned());
         for column in columns {
             let is_kept =
                 !self.is_path(&column.name) && (column.types.is_empty() || column.only_type().is_some_and(&keeps_type));

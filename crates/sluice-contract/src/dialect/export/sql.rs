@@ -1,18 +1,18 @@
 //! Rules as standard SQL, for the formats that fall back on it.
 
-use super::Written;
+use super::ExportResult;
 use super::omissions::NO_SUCH_RULE;
 use super::source::Source;
 use crate::model::sql::{quoted_name, quoted_value};
 use crate::model::{CellTest, ColumnType, Literal, Operand, Rule};
 
 /// A condition that is true for the rows that pass a row rule and false for the others, and never unknown.
-pub fn passes(rule: &Rule, source: &Source) -> Written<String> {
+pub fn pass_condition(rule: &Rule, source: &Source) -> ExportResult<String> {
     if let Rule::Conditions { all, nulls_pass } = rule {
         let unknown = if *nulls_pass { "TRUE" } else { "FALSE" };
         return Ok(all
             .iter()
-            .map(|condition| format!("COALESCE({}, {unknown})", closed(&condition.text)))
+            .map(|condition| format!("COALESCE({}, {unknown})", terminate_comment(&condition.text)))
             .collect::<Vec<_>>()
             .join(" AND "));
     }
@@ -31,19 +31,19 @@ pub fn passes(rule: &Rule, source: &Source) -> Written<String> {
             }
             (Some(test), is_required) => {
                 let unknown = if is_required { "FALSE" } else { "TRUE" };
-                format!("COALESCE({}, {unknown})", holds(&name, test, source.kind(constraint.column))?)
+                format!("COALESCE({}, {unknown})", test_to_sql(&name, test, source.kind(constraint.column))?)
             }
         })
     });
-    Ok(each.collect::<Written<Vec<_>>>()?.join(" AND "))
+    Ok(each.collect::<ExportResult<Vec<_>>>()?.join(" AND "))
 }
 
 /// A condition's text, safe to have more behind it even if it ends in a comment.
-pub fn closed(text: &str) -> String {
+pub fn terminate_comment(text: &str) -> String {
     if text.contains("--") { format!("{text}\n") } else { text.to_owned() }
 }
 
-fn holds(name: &str, test: &CellTest, kind: Option<&ColumnType>) -> Written<String> {
+fn test_to_sql(name: &str, test: &CellTest, kind: Option<&ColumnType>) -> ExportResult<String> {
     let operand = |operand: &Operand| match operand {
         Operand::Value(literal) => constant(literal, kind),
         Operand::Column(other) => Ok(quoted_name(other)),
@@ -60,7 +60,7 @@ fn holds(name: &str, test: &CellTest, kind: Option<&ColumnType>) -> Written<Stri
             if *inside { within } else { format!("NOT ({within})") }
         }
         CellTest::Member { set, inside } => {
-            let members = set.iter().map(|member| constant(member, kind)).collect::<Written<Vec<_>>>()?;
+            let members = set.iter().map(|member| constant(member, kind)).collect::<ExportResult<Vec<_>>>()?;
             format!("{name} {}IN ({})", if *inside { "" } else { "NOT " }, members.join(", "))
         }
         CellTest::Length { min, max: Some(max) } => {
@@ -74,7 +74,7 @@ fn holds(name: &str, test: &CellTest, kind: Option<&ColumnType>) -> Written<Stri
     })
 }
 
-fn constant(literal: &Literal, kind: Option<&ColumnType>) -> Written<String> {
+fn constant(literal: &Literal, kind: Option<&ColumnType>) -> ExportResult<String> {
     match (kind, literal.stamp()) {
         (Some(ColumnType::Date), Some(stamp)) => Ok(format!("DATE '{}'", stamp.date)),
         (Some(ColumnType::Datetime { .. }), Some(stamp)) if stamp.offset.is_none() => {

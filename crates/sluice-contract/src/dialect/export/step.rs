@@ -4,7 +4,7 @@ use chrono::TimeDelta;
 use serde_json::{Value, json};
 
 use super::values::{number, value};
-use super::{Written, pruned};
+use super::{ExportResult, pruned};
 use crate::model::rules::stateful::{FeedRule, Ratio, Volume};
 use crate::model::rules::target::ScoreName;
 use crate::model::{
@@ -40,7 +40,7 @@ pub fn flag(is_set: bool) -> Option<bool> {
     is_set.then_some(true)
 }
 
-pub fn of(rule: &Rule, dataset: &Dataset) -> Written<Step> {
+pub fn from_rule(rule: &Rule, dataset: &Dataset) -> ExportResult<Step> {
     let subset = |columns: &Columns| if let Columns::Named(names) = columns { json!(names) } else { Value::Null };
     Ok(match rule {
         Rule::Cell { column, test, nulls } => cell(column, test, *nulls, dataset.kind_of(column))?,
@@ -67,10 +67,10 @@ pub fn of(rule: &Rule, dataset: &Dataset) -> Written<Step> {
             Step::new("col_vals_in_reference", arguments)
         }
         Rule::Restatement(rule) => {
-            let [settled, restated] =
+            let [is_final, is_restated] =
                 [&rule.final_when, &rule.restated_when].map(|condition| condition.as_ref().map(|it| &it.text));
             let arguments =
-                json!({"key": rule.key, "columns": rule.column, "final_when": settled, "restated_when": restated});
+                json!({"key": rule.key, "columns": rule.column, "final_when": is_final, "restated_when": is_restated});
             Step::new("no_silent_restatement", arguments)
         }
         Rule::Feed(FeedRule::Volume(rule)) => volume(rule),
@@ -112,7 +112,7 @@ pub fn schema_flags(matching: SchemaMatch) -> Value {
     flags
 }
 
-fn cell(column: &str, test: &CellTest, nulls: NullPolicy, kind: Option<&ColumnType>) -> Written<Step> {
+fn cell(column: &str, test: &CellTest, nulls: NullPolicy, kind: Option<&ColumnType>) -> ExportResult<Step> {
     let operand = |operand: &Operand| match operand {
         Operand::Value(literal) => value(literal, kind),
         Operand::Column(name) => Ok(json!({"column": name})),
@@ -132,7 +132,7 @@ fn cell(column: &str, test: &CellTest, nulls: NullPolicy, kind: Option<&ColumnTy
         CellTest::Always => step("not_in_set", json!({"set": []})),
         CellTest::Never => return cell(column, &CellTest::Member { set: Vec::new(), inside: true }, nulls, kind),
         CellTest::Member { set, inside } => {
-            let mut members = set.iter().map(|member| value(member, kind)).collect::<Written<Vec<_>>>()?;
+            let mut members = set.iter().map(|member| value(member, kind)).collect::<ExportResult<Vec<_>>>()?;
             if *inside {
                 members.extend(nulls.null.then_some(Value::Null));
                 return Ok(step("in_set", json!({"set": members})).with(absent));
@@ -194,7 +194,7 @@ fn order(rule: &OrderRule) -> Step {
         .with(json!({"order_by": rule.order_by, "na_pass": flag(rule.nulls_pass)}))
 }
 
-fn aggregate(rule: &Aggregate) -> Written<Step> {
+fn aggregate(rule: &Aggregate) -> ExportResult<Step> {
     let slack = |tolerance: &Tolerance| match tolerance {
         none if *none == Tolerance::default() => Value::Null,
         Tolerance { below, above } if below == above => number(below),
@@ -225,12 +225,12 @@ fn aggregate(rule: &Aggregate) -> Written<Step> {
     })
 }
 
-fn metric(Metric { measure, limits }: &Metric, dataset: &Dataset) -> Written<Step> {
+fn metric(Metric { measure, limits }: &Metric, dataset: &Dataset) -> ExportResult<Step> {
     let unit = |unit: &Unit| (*unit != Unit::Rows).then_some(Unit::NAMED[*unit as usize].0);
     let mut step = match measure {
         Measure::Rows => Step::new("row_count", json!({})),
         Measure::Failures(rule, counted) => {
-            Step::new("failure_count", json!({"step": of(rule, dataset)?.into_value(), "unit": unit(counted)}))
+            Step::new("failure_count", json!({"step": from_rule(rule, dataset)?.into_value(), "unit": unit(counted)}))
         }
         Measure::Keys { columns, count, skips_nulls, unit: counted } => {
             let keys = KeyCount::NAMED[*count as usize].0;

@@ -3,18 +3,18 @@
 use bigdecimal::BigDecimal;
 use serde_json::Value;
 
-use super::Written;
-use crate::dialect::shared::keywords::exactly;
+use super::ExportResult;
+use crate::dialect::shared::keywords::exact_json;
 use crate::dialect::syntax::write::bare;
 use crate::model::{ColumnType, Literal, Number, Scalar};
 
 pub fn number(value: &BigDecimal) -> Value {
     let literal = Literal::of_number(value);
-    exactly(&literal).unwrap_or_else(|| bare(&literal.text))
+    exact_json(&literal).unwrap_or_else(|| bare(&literal.text))
 }
 
 /// What a literal means in a column of this type, said in a way that has no second meaning.
-pub fn settled(literal: &Literal, kind: Option<&ColumnType>) -> Written<Literal> {
+pub fn normalized_literal(literal: &Literal, kind: Option<&ColumnType>) -> ExportResult<Literal> {
     match (&literal.scalar, literal.as_text(), kind) {
         (Scalar::Text, ..) => Ok(literal.clone()),
         (_, Some(text), Some(kind)) if kind.is_text() => Ok(Literal::of_text(text)),
@@ -27,8 +27,8 @@ pub fn settled(literal: &Literal, kind: Option<&ColumnType>) -> Written<Literal>
     }
 }
 
-pub fn value(literal: &Literal, kind: Option<&ColumnType>) -> Written<Value> {
-    let literal = settled(literal, kind)?;
+pub fn value(literal: &Literal, kind: Option<&ColumnType>) -> ExportResult<Value> {
+    let literal = normalized_literal(literal, kind)?;
     Ok(match literal.number() {
         Some(Number::NonFinite(value)) if value.is_nan() => bare(".nan"),
         Some(Number::NonFinite(value)) => bare(if *value < 0.0 { "-.inf" } else { ".inf" }),

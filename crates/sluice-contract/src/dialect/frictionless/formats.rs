@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::dialect::shared::Table;
-use crate::dialect::shared::values::{BASE64, matching, standard_format};
+use crate::dialect::shared::values::{BASE64, builtin_pattern, standard_format};
 use crate::model::catalogue::read_regex;
 use crate::model::document::field::Mapping;
 use crate::model::rules::json_schema::JsonSchema;
@@ -20,7 +20,7 @@ pub fn constrain(field: &Mapping, name: &str, (kind, format): (&str, &str), tabl
     let conforms = |schema| JsonSchema::new(schema, false).ok().map(CellTest::Conforms);
     let test = match (kind, format) {
         ("string", "default") => return None,
-        ("string", "binary") => matching(BASE64),
+        ("string", "binary") => builtin_pattern(BASE64),
         ("string", "email" | "uri" | "uuid") => standard_format(format)?,
         ("string", _) => {
             return field
@@ -31,8 +31,8 @@ pub fn constrain(field: &Mapping, name: &str, (kind, format): (&str, &str), tabl
             let [left, right] = [0, 9999].map(|end| Operand::Value(Literal::of_number(&end.into())));
             CellTest::Range { left, right, inclusive: [true; 2], inside: true }
         }
-        ("yearmonth", _) => matching("^[0-9]{4}-(?:0[1-9]|1[0-2])$"),
-        ("duration", _) => matching(&duration_pattern()),
+        ("yearmonth", _) => builtin_pattern("^[0-9]{4}-(?:0[1-9]|1[0-2])$"),
+        ("duration", _) => builtin_pattern(&duration_pattern()),
         ("object" | "array", _) => conforms(json!({"type": kind}))?,
         ("geojson", _) => {
             conforms(json!({"type": "object", "required": ["type"], "properties": {"type": {"enum": GEOJSON_TYPES}}}))?
@@ -43,7 +43,7 @@ pub fn constrain(field: &Mapping, name: &str, (kind, format): (&str, &str), tabl
         ("geopoint", "object") => conforms(
             json!({"type": "object", "properties": {"lon": degrees(180), "lat": degrees(90)}, "required": ["lon", "lat"]}),
         )?,
-        ("geopoint", _) => matching(LONGITUDE_LATITUDE),
+        ("geopoint", _) => builtin_pattern(LONGITUDE_LATITUDE),
         ("list", _) => list(field)?,
         _ => return None,
     };

@@ -74,7 +74,7 @@ fn mark_documentation(keys: &Mapping) {
 }
 
 /// Unknown keys are allowed, but a slip in one of these would drop a rule.
-fn refuse_slips(keys: &Mapping, known: &[&str]) {
+fn refuse_misspelt_keys(keys: &Mapping, known: &[&str]) {
     for field in keys.fields().filter(|field| !known.contains(&field.name)) {
         if let Some(meant) = closest(field.name, known.iter().copied()) {
             field.report(
@@ -88,7 +88,10 @@ fn refuse_slips(keys: &Mapping, known: &[&str]) {
 
 fn dataset(name: &str, schema: &Mapping, resource: Option<&Mapping>) -> Option<Arc<Dataset>> {
     mark_documentation(schema);
-    refuse_slips(schema, &["fields", "missingValues", "primaryKey", "uniqueKeys", "foreignKeys", "fieldsMatch"]);
+    refuse_misspelt_keys(
+        schema,
+        &["fields", "missingValues", "primaryKey", "uniqueKeys", "foreignKeys", "fieldsMatch"],
+    );
     let mut table = Table::new(name, &resource.unwrap_or(schema).field);
     table.dataset.read.other_negatives = Some(false);
     let missing = missing_values(schema).unwrap_or_else(|| vec![String::new()]);
@@ -110,14 +113,14 @@ fn dataset(name: &str, schema: &Mapping, resource: Option<&Mapping>) -> Option<A
         let resource = reference.spelled("resource").filter(|other| !matches!(&**other, "" | "self"));
         let targets = reference.require("fields").and_then(|field| field.names()).unwrap_or_default();
         let rule = table.foreign_key(columns.clone(), resource.or(Some(name.to_owned())), targets);
-        table.add_or_cannot_run("foreignKeys", rule, Some(&columns.join(", ")), &key.field);
+        table.add_or_unrunnable("foreignKeys", rule, Some(&columns.join(", ")), &key.field);
     }
 
     resource.iter().for_each(|resource| resource::read(resource, &mut table));
-    let ways = ["exact", "equal", "subset", "superset", "partial"].map(|way| (way, way));
-    let way = schema.get("fieldsMatch").and_then(|field| field.choice(&ways)).unwrap_or("exact");
+    let modes = ["exact", "equal", "subset", "superset", "partial"].map(|mode| (mode, mode));
+    let mode = schema.get("fieldsMatch").and_then(|field| field.choice(&modes)).unwrap_or("exact");
     let names: Vec<_> = table.columns.keys().cloned().collect();
-    for name in names.iter().filter(|_| matches!(way, "superset" | "partial")) {
+    for name in names.iter().filter(|_| matches!(mode, "superset" | "partial")) {
         let is_required = table
             .dataset
             .checks
@@ -126,7 +129,7 @@ fn dataset(name: &str, schema: &Mapping, resource: Option<&Mapping>) -> Option<A
         table.meaning(name).optional = !is_required;
     }
     let all_optional = names.iter().all(|name| table.dataset.is_optional(name));
-    if let Some(field) = schema.get("fieldsMatch").filter(|_| way == "partial" && all_optional) {
+    if let Some(field) = schema.get("fieldsMatch").filter(|_| mode == "partial" && all_optional) {
         let any_one = JsonSchema::new(
             json!({"anyOf": names.iter().map(|name| json!({"required": [name]})).collect::<Vec<_>>()}),
             false,
@@ -136,8 +139,8 @@ fn dataset(name: &str, schema: &Mapping, resource: Option<&Mapping>) -> Option<A
             Some("the batch has at least one of the fields".to_owned());
     }
     Some(table.finish(SchemaMatch {
-        complete: !matches!(way, "subset" | "partial"),
-        in_order: way == "exact",
+        complete: !matches!(mode, "subset" | "partial"),
+        in_order: mode == "exact",
         ..SchemaMatch::OPEN
     }))
 }
@@ -167,7 +170,7 @@ fn missing_values(keys: &Mapping) -> Option<Vec<String>> {
 }
 
 fn column(field: &Mapping, missing: &[String], table: &mut Table) -> Option<()> {
-    refuse_slips(
+    refuse_misspelt_keys(
         field,
         &[
             "name",
@@ -202,7 +205,7 @@ fn column(field: &Mapping, missing: &[String], table: &mut Table) -> Option<()> 
     let meaning = table.meaning(name);
     (meaning.lax, meaning.description, meaning.concept) = (lax, field.text("description"), field.text("rdfType"));
     table.options(name).null_values = Some(missing_values(field).unwrap_or_else(|| missing.to_vec()));
-    spelling(field, name, (kind, &format), table);
+    read_value_format(field, name, (kind, &format), table);
     formats::constrain(field, name, (kind, &format), table);
     if let Some(list) = field.get("categories") {
         table.constrain("categories", name, table.membership(name, &labelled_values(&list), true), &list);
@@ -214,7 +217,7 @@ fn column(field: &Mapping, missing: &[String], table: &mut Table) -> Option<()> 
         }
     }
     let constraints = field.inner("constraints")?;
-    refuse_slips(&constraints, &CONSTRAINTS);
+    refuse_misspelt_keys(&constraints, &CONSTRAINTS);
     constraints
         .fields()
         .filter(|constraint| !constraint.node.is_null())
@@ -223,7 +226,7 @@ fn column(field: &Mapping, missing: &[String], table: &mut Table) -> Option<()> 
 }
 
 /// The standard fixes every spelling, so none is left to be found out.
-fn spelling(field: &Mapping, name: &str, (kind, format): (&str, &str), table: &mut Table) {
+fn read_value_format(field: &Mapping, name: &str, (kind, format): (&str, &str), table: &mut Table) {
     let words = |key: &str, default: [&str; 2]| {
         field.get(key).and_then(|list| list.names()).or(Some(default.map(str::to_owned).into()))
     };
@@ -248,7 +251,7 @@ fn spelling(field: &Mapping, name: &str, (kind, format): (&str, &str), table: &m
         ("date" | "datetime" | "time", pattern) if !matches!(pattern, "default" | "any") => {
             // Python's `%f` is a fraction, and its `%z` takes a `Z`.
             let pattern = pattern.trim_start_matches("fmt:").replace(".%f", "%.f").replace("%z", "%#z");
-            table.spell_times(name, Some(pattern), &field.get("format").unwrap_or_else(|| field.field.clone()));
+            table.set_time_format(name, Some(pattern), &field.get("format").unwrap_or_else(|| field.field.clone()));
         }
         _ => {}
     }
@@ -268,11 +271,11 @@ fn constrain(field: &Field, name: &str, kind: &str, table: &mut Table) -> Option
         "required" => _ = field.boolean()?.then(|| table.add(method, Rule::not_null(name), field)),
         "unique" => _ = field.boolean()?.then(|| table.unique(method, vec![name.to_owned()], field)),
         "minLength" | "maxLength" | "enum" if kind == "list" => {
-            _ = table.cannot_run(method, Some(name), "a delimited list is read as text", field)
+            _ = table.add_unrunnable(method, Some(name), "a delimited list is read as text", field)
         }
         "minLength" | "maxLength" if is_json => {
             let counted = if kind == "array" { "Items" } else { "Properties" };
-            table.conform(method, name, json!({method.replace("Length", counted): field.count()?}), field);
+            table.constrain_by_schema(method, name, json!({method.replace("Length", counted): field.count()?}), field);
         }
         "minLength" => {
             _ = table.constrain(method, name, CellTest::Length { min: Some(field.count()?), max: None }, field)
@@ -280,7 +283,9 @@ fn constrain(field: &Field, name: &str, kind: &str, table: &mut Table) -> Option
         "maxLength" => {
             _ = table.constrain(method, name, CellTest::Length { min: None, max: Some(field.count()?) }, field)
         }
-        "enum" if is_json => _ = table.conform(method, name, json!({"enum": field.node.to_plain_json()}), field),
+        "enum" if is_json => {
+            _ = table.constrain_by_schema(method, name, json!({"enum": field.node.to_plain_json()}), field)
+        }
         "enum" => _ = table.constrain(method, name, table.membership(name, &field.scalars()?, true), field),
         "pattern" => {
             let regex = read_regex(field, &format!("^(?:{})$", field.spelling()?))?;
@@ -290,7 +295,7 @@ fn constrain(field: &Field, name: &str, kind: &str, table: &mut Table) -> Option
         _ => match BOUNDS.into_iter().find(|(bound, _)| *bound == method) {
             Some((_, comparison)) => _ = table.constrain(method, name, table.bound(name, comparison, field)?, field),
             None => {
-                _ = table.cannot_run(
+                _ = table.add_unrunnable(
                     method,
                     Some(name),
                     &format!("`{method}` is not a constraint of Table Schema"),

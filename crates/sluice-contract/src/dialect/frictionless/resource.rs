@@ -10,7 +10,7 @@ pub fn read(resource: &Mapping, table: &mut Table) {
     let is_split = |field: &Field| field.node.items().len() > usize::from(field.name == "path");
     if let Some(field) = ["path", "extrapaths"].into_iter().filter_map(|key| resource.get(key)).find(is_split) {
         let reason = "Sluice does not check that the batch has every part of the resource".to_owned();
-        table.unenforced_because(field.name, None, reason, &field);
+        table.add_unenforced_because(field.name, None, reason, &field);
     }
     if let Some(field) = resource.get("encoding") {
         encoding(&field, table);
@@ -19,7 +19,7 @@ pub fn read(resource: &Mapping, table: &mut Table) {
         match field.is_mapping().then(|| field.mapping()).flatten() {
             Some(keys) => dialect(&keys, table),
             None => {
-                _ = table.cannot_run(
+                _ = table.add_unrunnable(
                     "dialect",
                     None,
                     "the dialect is in another file, which Sluice does not fetch",
@@ -33,7 +33,7 @@ pub fn read(resource: &Mapping, table: &mut Table) {
         for field in ["rows", "fields", "bytes", "hash", "md5", "sha256"].into_iter().filter_map(|key| keys.get(key)) {
             // Some writers leave the hash empty.
             if !field.node.spelling().is_empty() || field.is_list() || field.is_mapping() {
-                table.add_or_cannot_run(field.name, statistic(&field), None, &field);
+                table.add_or_unrunnable(field.name, statistic(&field), None, &field);
             }
         }
     }
@@ -65,7 +65,9 @@ fn encoding(field: &Field, table: &mut Table) {
     };
     match encoding_rs::Encoding::for_label_no_replacement(label.as_bytes()) {
         Some(_) => table.dataset.read.encoding = Some(label),
-        None => _ = table.cannot_run("encoding", None, &format!("Sluice does not know the encoding `{label}`"), field),
+        None => {
+            _ = table.add_unrunnable("encoding", None, &format!("Sluice does not know the encoding `{label}`"), field)
+        }
     }
 }
 

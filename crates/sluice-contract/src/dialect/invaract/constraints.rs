@@ -1,6 +1,6 @@
 //! A field's constraints. Null never breaks one.
 
-use super::filled;
+use super::required_text;
 use crate::dialect::shared::Table;
 use crate::model::document::field::{Field, Mapping};
 use crate::model::{CellTest, ColumnType, Comparison, Literal, Number, Operand, Scalar};
@@ -9,7 +9,7 @@ const BOUNDS: [(&str, Comparison); 4] =
     [("gte", Comparison::AtLeast), ("gt", Comparison::Greater), ("lte", Comparison::AtMost), ("lt", Comparison::Less)];
 
 pub fn read(keys: &Mapping, column: &str, parent: Option<&str>, table: &mut Table) -> Option<()> {
-    let (kind, field) = (filled(keys, "type")?, &keys.field);
+    let (kind, field) = (required_text(keys, "type")?, &keys.field);
     let takes = |own: &[&str]| keys.refuse_unknown("key", &[own, &["type"]].concat());
     let tests = match kind {
         "equals" | "oneOf" => {
@@ -27,7 +27,7 @@ pub fn read(keys: &Mapping, column: &str, parent: Option<&str>, table: &mut Tabl
             range(keys, operand)?
         }
         _ => {
-            table.cannot_run(
+            table.add_unrunnable(
                 kind,
                 Some(column),
                 &format!("`{kind}` is not a constraint that Invaract or Sluice knows"),
@@ -102,13 +102,13 @@ fn sibling(field: &Field, column: &str, parent: Option<&str>, table: &Table) -> 
     let name = field.text()?;
     let other = parent.map_or_else(|| name.to_owned(), |parent| format!("{parent}.{name}"));
     let is_numeric = |column: &str| table.kind(column).is_some_and(ColumnType::is_numeric);
-    let doubt = match () {
+    let problem = match () {
         () if other == column => Some("names the field itself"),
         () if !table.columns.contains_key(&other) => Some("names no sibling of the field"),
         () if parent.is_some() => Some("stands on a nested field, where Invaract does not check it"),
         () => (!is_numeric(column) || !is_numeric(&other))
             .then_some("is not between numbers, where Invaract does not check it"),
     };
-    doubt.iter().for_each(|doubt| field.report(field.warning(format!("the bound {doubt}"))));
+    problem.iter().for_each(|problem| field.report(field.warning(format!("the bound {problem}"))));
     Some(Operand::Column(other))
 }

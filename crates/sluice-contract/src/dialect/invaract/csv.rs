@@ -12,28 +12,34 @@ pub fn read(options: &Mapping, table: &mut Table) {
         &["delimiter", "sep", "header", "encoding", "quote", "escape", "nullValue", "dateFormat", "timestampFormat"],
     );
     let [delimiter, sep] = ["delimiter", "sep"].map(|key| options.get(key));
-    if let Some((delimiter, _)) = delimiter.as_ref().zip(sep.as_ref()).filter(|(one, other)| mark(one) != mark(other)) {
+    if let Some((delimiter, _)) =
+        delimiter.as_ref().zip(sep.as_ref()).filter(|(one, other)| option_text(one) != option_text(other))
+    {
         delimiter.report(delimiter.key_error("`delimiter` and `sep` disagree").suggest("remove one"));
     }
     if let Some(field) = delimiter.or(sep) {
-        match mark(&field).len() {
+        match option_text(&field).len() {
             0 => field.report(field.error("the delimiter is empty")),
             1 => table.dataset.read.delimiter = read::delimiter(&field),
-            _ => _ = table.cannot_run("csv", None, "Sluice splits fields at one ASCII character only", &field),
+            _ => _ = table.add_unrunnable("csv", None, "Sluice splits fields at one ASCII character only", &field),
         }
     }
     let [quote, escape] = ["quote", "escape"].map(|key| {
         let field = options.get(key)?;
-        if mark(&field).chars().count() == 1 { Some(field) } else { field.refuse(field.expected("one character")) }
+        if option_text(&field).chars().count() == 1 {
+            Some(field)
+        } else {
+            field.refuse(field.expected("one character"))
+        }
     });
-    let quote_mark = quote.as_ref().map_or("\"", mark);
+    let quote_mark = quote.as_ref().map_or("\"", option_text);
     match (&quote, quote_mark) {
         (None, _) => {}
         (_, "\"" | "'") => table.dataset.read.quote = Some(quote_mark.to_owned()),
         (_, "\0") => table.dataset.read.quote = Some(String::new()),
-        (Some(field), _) => _ = table.cannot_run("csv", None, "Sluice takes only \" and ' for quotes", field),
+        (Some(field), _) => _ = table.add_unrunnable("csv", None, "Sluice takes only \" and ' for quotes", field),
     }
-    if let Some(field) = escape.filter(|field| mark(field) != quote_mark) {
+    if let Some(field) = escape.filter(|field| option_text(field) != quote_mark) {
         field.report(field.warning(
             "Sluice reads a quote within quotes only if it is doubled; a row with an escaped one is a read error",
         ));
@@ -42,15 +48,15 @@ pub fn read(options: &Mapping, table: &mut Table) {
     own.header = flag(options, "header");
     own.encoding = options.get("encoding").and_then(|field| read::encoding(&field));
     own.null_values = options.written("nullValue").map(|field| vec![field.node.spelling().to_owned()]);
-    times(options.get("dateFormat"), |kind| *kind == ColumnType::Date, table);
-    times(options.get("timestampFormat"), |kind| matches!(kind, ColumnType::Datetime { .. }), table);
+    set_time_formats(options.get("dateFormat"), |kind| *kind == ColumnType::Date, table);
+    set_time_formats(options.get("timestampFormat"), |kind| matches!(kind, ColumnType::Datetime { .. }), table);
 }
 
-fn mark<'a>(field: &Field<'a>) -> &'a str {
+fn option_text<'a>(field: &Field<'a>) -> &'a str {
     if field.node.spelling() == r"\t" { "\t" } else { field.node.spelling() }
 }
 
-fn times(field: Option<Field>, is_for: fn(&ColumnType) -> bool, table: &mut Table) -> Option<()> {
+fn set_time_formats(field: Option<Field>, is_for: fn(&ColumnType) -> bool, table: &mut Table) -> Option<()> {
     let field = field?;
     let pattern = to_strftime(field.spelling()?);
     if pattern == Err(PatternError::Malformed) {
@@ -60,6 +66,6 @@ fn times(field: Option<Field>, is_for: fn(&ColumnType) -> bool, table: &mut Tabl
     }
     let columns: Vec<_> =
         table.columns.keys().filter(|column| table.kind(column).is_some_and(is_for)).cloned().collect();
-    columns.iter().for_each(|column| table.spell_times(column, pattern.clone().ok(), &field));
+    columns.iter().for_each(|column| table.set_time_format(column, pattern.clone().ok(), &field));
     Some(())
 }

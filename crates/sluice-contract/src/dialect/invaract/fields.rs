@@ -1,7 +1,8 @@
 //! A dataset's fields at any depth.
 
 use super::{
-    BORROWED_DOCUMENTATION, borrowed_quality, constraints, filled, flag, mappings, refuse_repeated_names, texts, types,
+    ODCS_DOCUMENTATION, constraints, flag, mappings, read_odcs_quality, refuse_repeated_names, required_text, texts,
+    types,
 };
 use crate::dialect::shared::Table;
 use crate::model::document::field::Mapping;
@@ -13,7 +14,7 @@ pub fn read_all(fields: &[Mapping], parent: Option<&str>, table: &mut Table) {
     // All are declared first, since a constraint may name a later one.
     let columns: Vec<_> = fields.iter().map(|field| declare(field, parent, table)).collect();
     for (field, (column, name)) in fields.iter().zip(columns).filter_map(|(field, names)| Some((field, names?))) {
-        presence(field, &column, parent.map(|parent| (parent, name)), table);
+        add_presence_rules(field, &column, parent.map(|parent| (parent, name)), table);
         mappings(field, "constraints")
             .iter()
             .for_each(|constraint| _ = constraints::read(constraint, &column, parent, table));
@@ -21,10 +22,10 @@ pub fn read_all(fields: &[Mapping], parent: Option<&str>, table: &mut Table) {
         {
             match unique.node.spelling().eq_ignore_ascii_case("true") {
                 true => table.unique("unique", vec![column.clone()], &unique),
-                false => table.cannot_run("unique", Some(&column), "`unique` is neither true nor false", &unique),
+                false => table.add_unrunnable("unique", Some(&column), "`unique` is neither true nor false", &unique),
             };
         }
-        borrowed_quality(field, Some(&column), table);
+        read_odcs_quality(field, Some(&column), table);
         if let Some(mark) =
             field.get("partitioned").filter(|_| parent.is_some() && flag(field, "partitioned") == Some(true))
         {
@@ -38,9 +39,9 @@ pub fn read_all(fields: &[Mapping], parent: Option<&str>, table: &mut Table) {
 
 /// Returns the field's column, and its own name.
 fn declare<'a>(field: &Mapping<'a>, parent: Option<&str>, table: &mut Table) -> Option<(String, &'a str)> {
-    field.documentation(BORROWED_DOCUMENTATION);
+    field.documentation(ODCS_DOCUMENTATION);
     field.documentation("partitioned partitionKeyPosition");
-    let (name, kind) = (filled(field, "name"), filled(field, "type"));
+    let (name, kind) = (required_text(field, "name"), required_text(field, "type"));
     let column = parent.map_or_else(|| name.map(str::to_owned), |parent| Some(format!("{parent}.{}", name?)))?;
     let types = types::parse(kind?).or_else(|| field.get("properties").map(|_| vec![ColumnType::Struct(None)]));
     if let Some(written) = field.get("type").filter(|_| types.is_none()) {
@@ -60,14 +61,14 @@ fn declare<'a>(field: &Mapping<'a>, parent: Option<&str>, table: &mut Table) -> 
 }
 
 /// `required` says that the column exists, and by default also that it holds no null.
-fn presence(field: &Mapping, column: &str, within: Option<(&str, &str)>, table: &mut Table) {
+fn add_presence_rules(field: &Mapping, column: &str, within: Option<(&str, &str)>, table: &mut Table) {
     let is_required = flag(field, "required").unwrap_or(false);
     let (is_nullable, at) =
         (flag(field, "nullable").unwrap_or(!is_required), field.get("nullable").unwrap_or_else(|| field.field.clone()));
     table.meaning(column).optional = !is_required;
     match (is_nullable, within) {
         (false, None) => _ = table.add("nullable", Rule::not_null(column), &at),
-        (false, Some((parent, name))) => table.require_within("nullable", parent, Some(name), &at),
+        (false, Some((parent, name))) => table.require_nested("nullable", parent, Some(name), &at),
         (true, _) if is_required => {
             at.report(at.key_warning("the field is required and nullable: its column must exist, and may hold nulls"));
             if within.is_none() {

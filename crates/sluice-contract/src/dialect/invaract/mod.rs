@@ -16,7 +16,7 @@ pub use types::spark_type;
 
 const KEYS: [&str; 8] = ["id", "version", "status", "inputs", "outputs", "rules", "extensions", "customRuleTypes"];
 /// ODCS's keys that only describe, which contracts often borrow.
-const BORROWED_DOCUMENTATION: &str = "id kind tags team roles owner price businessName physicalType logicalType examples \
+const ODCS_DOCUMENTATION: &str = "id kind tags team roles owner price businessName physicalType logicalType examples \
     criticalDataElement customProperties authoritativeDefinitions comment";
 #[rustfmt::skip]
 const PLAN_RULES: [&str; 7] = [
@@ -45,7 +45,7 @@ pub fn read(document: &Mapping, identity: Identity) -> Option<Contract> {
         .map(|input| (input, Direction::Source))
         .chain(outputs.iter().map(|output| (output, Direction::Target)));
     let datasets = sides.filter_map(|(keys, direction)| {
-        let name = filled(keys, "name").unwrap_or_default();
+        let name = required_text(keys, "name").unwrap_or_default();
         let qualified = format!("{}.{name}", keys.field.name);
         // A job may write what it reads, and then the plain name is the output's.
         let is_shadowed = direction == Direction::Source && is_an_output(name);
@@ -84,7 +84,7 @@ pub fn read(document: &Mapping, identity: Identity) -> Option<Contract> {
 }
 
 fn dataset(keys: &Mapping, (name, alias): (String, Option<String>), direction: Direction) -> Option<Arc<Dataset>> {
-    keys.documentation(BORROWED_DOCUMENTATION);
+    keys.documentation(ODCS_DOCUMENTATION);
     // Only a verification of the job can hold it to these.
     keys.documentation("catalog derivedFrom");
     let mut table = Table::new(name, &keys.field);
@@ -104,7 +104,7 @@ fn dataset(keys: &Mapping, (name, alias): (String, Option<String>), direction: D
         );
     }
     fields::read_all(&listed, None, &mut table);
-    borrowed_quality(keys, None, &mut table);
+    read_odcs_quality(keys, None, &mut table);
     table.dataset.storage = storage::read(keys, &listed);
     inner(keys, "csv").iter().for_each(|options| csv::read(options, &mut table));
     Some(table.finish(SchemaMatch { exact_widths: true, ..SchemaMatch::OPEN }))
@@ -139,7 +139,7 @@ fn lint_identity(document: &Mapping) {
 /// They are about a job's plan, which no batch shows, so here they are only kept.
 fn lint_rules(document: &Mapping) {
     for rule in mappings(document, "rules") {
-        let needs_columns = filled(&rule, "type").is_some_and(|kind| PLAN_RULES[..5].contains(&kind));
+        let needs_columns = required_text(&rule, "type").is_some_and(|kind| PLAN_RULES[..5].contains(&kind));
         if let Some(field) = needs_columns
             .then(|| rule.require("columns"))
             .flatten()
@@ -180,10 +180,10 @@ fn warn_of_misspelt_keys(document: &Mapping) {
 }
 
 /// Invaract ignores ODCS's `quality`, which contracts often borrow.
-fn borrowed_quality(keys: &Mapping, column: Option<&str>, table: &mut Table) {
+fn read_odcs_quality(keys: &Mapping, column: Option<&str>, table: &mut Table) {
     for rule in keys.get("quality").iter().flat_map(Field::one_or_many) {
         if !super::odcs::read_foreign_quality(&rule, column, table) {
-            table.unenforced_because("quality", column, "the rule does not follow ODCS".to_owned(), &rule);
+            table.add_unenforced_because("quality", column, "the rule does not follow ODCS".to_owned(), &rule);
         }
     }
 }
@@ -201,7 +201,7 @@ fn strictly_mapping<'a>(field: &Field<'a>) -> Option<Mapping<'a>> {
     if field.is_mapping() { field.mapping() } else { field.refuse(field.expected("a mapping")) }
 }
 
-fn filled<'a>(keys: &Mapping<'a>, key: &str) -> Option<&'a str> {
+fn required_text<'a>(keys: &Mapping<'a>, key: &str) -> Option<&'a str> {
     let field = keys.require(key)?;
     Some(field.spelling()?)
         .filter(|text| !text.trim().is_empty())

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{filled, flag, inner, texts, types};
+use super::{flag, inner, required_text, texts, types};
 use crate::model::Storage;
 use crate::model::document::field::{Field, Mapping};
 
@@ -32,7 +32,7 @@ pub fn read(keys: &Mapping, fields: &[Mapping]) -> Storage {
         details.insert("partitionKeys".to_owned(), partition_keys.into());
     }
     Storage {
-        location: filled(keys, "location").map(str::to_owned),
+        location: required_text(keys, "location").map(str::to_owned),
         format: keys.spelled("format"),
         save_mode: keys.spelled("saveMode"),
         details,

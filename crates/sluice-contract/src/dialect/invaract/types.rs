@@ -7,7 +7,7 @@ const MAX_BRACKETS: usize = 64;
 
 /// With Spark's other names for its types.
 pub fn spark_type(name: &str) -> Option<ColumnType> {
-    one(Some(name).filter(|name| name.matches('<').count() <= MAX_BRACKETS)?, true)
+    parse_type(Some(name).filter(|name| name.matches('<').count() <= MAX_BRACKETS)?, true)
 }
 
 /// The types that such a column may have; none where any will do. None for a name that is not known.
@@ -16,16 +16,16 @@ pub fn parse(name: &str) -> Option<Vec<ColumnType>> {
     match name.to_lowercase().split('<').next()?.trim() {
         _ if name.matches('<').count() > MAX_BRACKETS => None,
         // Parquet keeps a map as a list of pairs.
-        "map" => one(name, false).map(|_| vec![ColumnType::Struct(None), ColumnType::List(None)]),
+        "map" => parse_type(name, false).map(|_| vec![ColumnType::Struct(None), ColumnType::List(None)]),
         "json" | "geography" | "interval" => Some(Vec::new()),
-        _ => one(name, false).map(|kind| vec![kind]),
+        _ => parse_type(name, false).map(|kind| vec![kind]),
     }
 }
 
 /// `Json` stands for a part whose type is left open.
-fn one(name: &str, is_inner: bool) -> Option<ColumnType> {
+fn parse_type(name: &str, is_inner: bool) -> Option<ColumnType> {
     let (base, inside) = match name.trim().split_once('<') {
-        Some((base, rest)) => (base.trim().to_lowercase(), Some(split(rest.strip_suffix('>')?))),
+        Some((base, rest)) => (base.trim().to_lowercase(), Some(split_top_level(rest.strip_suffix('>')?))),
         None => (name.trim().to_lowercase(), None),
     };
     let integer = |bits| ColumnType::Integer { signed: true, bits };
@@ -45,9 +45,9 @@ fn one(name: &str, is_inner: bool) -> Option<ColumnType> {
         ("time", None) => ColumnType::Time,
         ("binary", None) => ColumnType::Binary,
         ("json" | "geography" | "interval" | "map", None) => ColumnType::Json,
-        ("map", Some([key, value])) => one(key, true).and(one(value, true)).map(|_| ColumnType::Json)?,
+        ("map", Some([key, value])) => parse_type(key, true).and(parse_type(value, true)).map(|_| ColumnType::Json)?,
         ("array", None) => ColumnType::List(None),
-        ("array", Some([item])) => ColumnType::List(Some(one(item, true)?.into())),
+        ("array", Some([item])) => ColumnType::List(Some(parse_type(item, true)?.into())),
         ("struct", None) => ColumnType::Struct(None),
         ("struct", Some(fields)) => {
             let field = |text: &&str| {
@@ -55,7 +55,7 @@ fn one(name: &str, is_inner: bool) -> Option<ColumnType> {
                 text.split_once(':')
                     .filter(|(name, _)| !name.contains('<'))
                     .or_else(|| text.trim().split_once(' ').filter(|_| is_inner))
-                    .and_then(|(name, kind)| Some((name.trim().trim_matches('`').to_owned(), one(kind, true)?)))
+                    .and_then(|(name, kind)| Some((name.trim().trim_matches('`').to_owned(), parse_type(kind, true)?)))
             };
             ColumnType::Struct(Some(fields.iter().map(field).collect::<Option<_>>()?))
         }
@@ -64,7 +64,7 @@ fn one(name: &str, is_inner: bool) -> Option<ColumnType> {
     })
 }
 
-fn split(parts: &str) -> Vec<&str> {
+fn split_top_level(parts: &str) -> Vec<&str> {
     let mut depth = 0;
     let at_comma = |c: char| {
         depth += i32::from("<(".contains(c)) - i32::from(">)".contains(c));

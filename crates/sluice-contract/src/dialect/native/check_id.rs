@@ -26,7 +26,7 @@ const NOT_PART_OF_THE_RULE: [&str; 11] = [
 
 /// What the ids of one step's checks are made from.
 pub enum StepIdentity<'a> {
-    RunInputs(&'a str, Field<'a>),
+    Explicit(&'a str, Field<'a>),
     Derived { method: String, fingerprint: String },
 }
 
@@ -36,7 +36,7 @@ impl<'a> StepIdentity<'a> {
             if let Some(problem) = label_problem(id) {
                 field.report(field.error(format!("the id {problem}")).suggest("use 1 to 255 printable characters"));
             }
-            return Self::RunInputs(id, field);
+            return Self::Explicit(id, field);
         }
         let tested =
             arguments.fields().filter(|field| !NOT_PART_OF_THE_RULE.contains(&field.name) && !field.node.is_null());
@@ -71,7 +71,7 @@ impl CheckIds {
     ) -> String {
         let column = column.unwrap_or_default();
         let parts = match step {
-            StepIdentity::RunInputs(id, _) => vec![*id, if several { column } else { "" }],
+            StepIdentity::Explicit(id, _) => vec![*id, if several { column } else { "" }],
             StepIdentity::Derived { method, fingerprint } => vec![self.prefix, method, column, fingerprint],
         };
         let mut id = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(":");
@@ -83,7 +83,7 @@ impl CheckIds {
         if *uses == 1 {
             return id;
         }
-        if let StepIdentity::RunInputs(_, field) = step {
+        if let StepIdentity::Explicit(_, field) = step {
             field.report(field.error(format!("the id `{id}` is already taken")).suggest("give each step its own id"));
         }
         // Twins test the same thing, so it does not matter which of them gets which number.

@@ -140,11 +140,11 @@ fn is_pipeline(mapping: &Mapping) -> bool {
 /// Keeps the keys of `mapping` that Sluice does not know, unless one looks like a slip.
 fn extensions(mapping: &Mapping, contract: &Mapping) -> JsonMap {
     let has_rules = contract.get("steps").is_some();
-    let mut kept = JsonMap::new();
+    let mut retained = JsonMap::new();
     if let Some(transform) = mapping.get("transform").or(mapping.get("target")).filter(|_| is_pipeline(mapping)) {
         let misplaced = transform.key_error("this is a pipeline, and not a contract");
         transform.report(misplaced.suggest("run it with `sluice pipeline`, or register it at /v1/pipelines"));
-        return kept;
+        return retained;
     }
     for field in mapping.fields().filter(|field| keys().all(|key| key != field.name) && field.name != WRAPPER) {
         let key = field.name;
@@ -165,9 +165,9 @@ fn extensions(mapping: &Mapping, contract: &Mapping) -> JsonMap {
                 None => format!("name it `x-{key}` to say that this is meant"),
             }));
         }
-        kept.insert(key.to_owned(), field.node.to_json());
+        retained.insert(key.to_owned(), field.node.to_json());
     }
-    kept
+    retained
 }
 
 /// Pointblank ignores whatever stands beside `contract:`, so one wrong indentation drops rules.

@@ -67,7 +67,7 @@ struct Step<'a> {
     /// Everything that the step's checks share.
     template: Check,
     /// Why none of them can run.
-    obstacle: Option<String>,
+    unrunnable_reason: Option<String>,
 }
 
 impl<'a> Step<'a> {
@@ -79,7 +79,7 @@ impl<'a> Step<'a> {
         refuse_unknown_arguments(&own, &arguments);
         refuse_python_objects(&arguments);
         let mut template = template(callee, &arguments, origin);
-        let (segments, obstacle) = match arguments.get("segments").map(|field| segments(&field)) {
+        let (segments, unrunnable_reason) = match arguments.get("segments").map(|field| segments(&field)) {
             Some(Ok(columns)) if !columns.is_empty() => (columns.into_iter().map(Some).collect(), None),
             other => (vec![None], other.and_then(Result::err)),
         };
@@ -92,7 +92,7 @@ impl<'a> Step<'a> {
                 used.lowered
             }
         };
-        Some(Self { arguments, lowered, columns: columns?, segments, template, obstacle })
+        Some(Self { arguments, lowered, columns: columns?, segments, template, unrunnable_reason })
     }
 
     fn check_count(&self) -> usize {
@@ -128,7 +128,7 @@ impl<'a> Step<'a> {
             let template = Check { wording, message, subject: subject.clone(), ..self.template.clone() };
             for segment_by in &self.segments {
                 let id = ids.assign(&identity, subject.as_deref(), several, segment_by.as_deref());
-                let rule = match &self.obstacle {
+                let rule = match &self.unrunnable_reason {
                     Some(reason) => Rule::unrunnable(reason),
                     None => rule.clone(),
                 };

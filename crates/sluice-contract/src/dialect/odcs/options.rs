@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::shape::is_flag;
 use crate::dialect::shared::Table;
-use crate::dialect::shared::values::{BASE64, BOUNDS, ecma_pattern, matching, standard_format};
+use crate::dialect::shared::values::{BASE64, BOUNDS, builtin_pattern, ecma_pattern, standard_format};
 use crate::model::catalogue::time_zone;
 use crate::model::document::field::{Field, Mapping};
 use crate::model::{CellTest, ColumnType, Comparison, Literal, Operand};
@@ -20,27 +20,27 @@ pub fn read(options: &Mapping, property: &Mapping, column: &str, table: &mut Tab
     // The format comes first, since bounds may be written in it.
     options.get("format").and_then(|field| format(&field, &kind, column, table));
     for field in options.fields().filter(|_| !matches!(&*kind, "boolean" | "map")) {
-        if let Some(test) = test(&field, options, column, table) {
+        if let Some(test) = option_test(&field, options, column, table) {
             table.constrain(field.name, column, test, &field);
         }
     }
 }
 
 /// None for an option that is no test of its own.
-fn test(field: &Field, options: &Mapping, column: &str, table: &mut Table) -> Option<CellTest> {
+fn option_test(field: &Field, options: &Mapping, column: &str, table: &mut Table) -> Option<CellTest> {
     match field.name {
         "minLength" => return Some(CellTest::Length { min: field.count(), max: None }),
         "maxLength" => return Some(CellTest::Length { min: None, max: field.count() }),
         "multipleOf" => return field.positive().cloned().map(CellTest::MultipleOf),
         "pattern" => match ecma_pattern(field.text()?) {
             Ok(test) => return Some(test),
-            Err(problem) => _ = table.cannot_run(field.name, Some(column), &problem, field),
+            Err(problem) => _ = table.add_unrunnable(field.name, Some(column), &problem, field),
         },
         "minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum" if !is_flag(field) => {
             return table.bound(column, comparison(field.name, options)?, field);
         }
         "timezone" if table.kind(column) == Some(&ColumnType::String) => {
-            return field.boolean().map(|_| matching(TIME_WITH_OFFSET));
+            return field.boolean().map(|_| builtin_pattern(TIME_WITH_OFFSET));
         }
         "timezone" if table.kind(column) != Some(&ColumnType::Time) => {
             table.options(column).has_offset = field.boolean()
@@ -54,9 +54,11 @@ fn test(field: &Field, options: &Mapping, column: &str, table: &mut Table) -> Op
         }
         "minItems" | "maxItems" | "uniqueItems" | "minProperties" | "maxProperties" | "required" => {
             field.mark_used();
-            table.conform(field.name, column, json!({field.name: field.node.to_plain_json()}), field);
+            table.constrain_by_schema(field.name, column, json!({field.name: field.node.to_plain_json()}), field);
         }
-        "dimensions" => _ = table.conform(field.name, column, vector(field.count()?, options), field),
+        "dimensions" => {
+            _ = table.constrain_by_schema(field.name, column, vector_schema(field.count()?, options), field)
+        }
         _ => {}
     }
     None
@@ -64,12 +66,12 @@ fn test(field: &Field, options: &Mapping, column: &str, table: &mut Table) -> Op
 
 /// In version 3.0, a flag makes the plain bound strict.
 fn comparison(name: &str, options: &Mapping) -> Option<Comparison> {
-    let place = BOUNDS.iter().position(|(known, _)| *known == name)?;
-    let is_strict = options.get(BOUNDS[place | 1].0).filter(is_flag).is_some_and(|flag| flag.boolean() == Some(true));
-    Some(BOUNDS[place | usize::from(is_strict)].1)
+    let index = BOUNDS.iter().position(|(known, _)| *known == name)?;
+    let is_strict = options.get(BOUNDS[index | 1].0).filter(is_flag).is_some_and(|flag| flag.boolean() == Some(true));
+    Some(BOUNDS[index | usize::from(is_strict)].1)
 }
 
-fn vector(dimensions: u64, options: &Mapping) -> serde_json::Value {
+fn vector_schema(dimensions: u64, options: &Mapping) -> serde_json::Value {
     let items = match options.text("elementType").as_deref() {
         // Bits may come packed.
         Some("binary") => {
@@ -92,9 +94,9 @@ fn format(field: &Field, kind: &str, column: &str, table: &mut Table) -> Option<
     };
     let test = match (kind, name) {
         ("string", "password" | "binary") | ("number", "f64") => return None,
-        ("string", "byte") => matching(BASE64),
+        ("string", "byte") => builtin_pattern(BASE64),
         ("string", _) => standard_format(name).or_else(|| {
-            table.unenforced_because(
+            table.add_unenforced_because(
                 "format",
                 Some(column),
                 format!("`{name}` is not a format that Sluice knows"),
@@ -113,7 +115,7 @@ fn format(field: &Field, kind: &str, column: &str, table: &mut Table) -> Option<
         {
             // The standard's own example leaves the T unquoted, which Java refuses.
             let pattern = crate::dialect::shared::java_time::to_strftime(&name.replace("dTH", "d'T'H")).ok();
-            table.spell_times(column, pattern, field);
+            table.set_time_format(column, pattern, field);
             return None;
         }
         _ => return None,

@@ -8,7 +8,7 @@ use crate::model::document::field::Mapping;
 use crate::model::rules::json_schema::JsonSchema;
 use crate::model::{ColumnType, Rule, Zone};
 
-const SECRET: [&str; 6] = ["pii", "sensitive", "confidential", "restricted", "secret", "personal"];
+const SENSITIVE_WORDS: [&str; 6] = ["pii", "sensitive", "confidential", "restricted", "secret", "personal"];
 
 pub struct Reader<'a> {
     pub table: Table,
@@ -19,8 +19,8 @@ pub struct Reader<'a> {
     pub rules: Vec<(Option<String>, Mapping<'a>)>,
 }
 
-fn is_secret(classification: &str) -> bool {
-    SECRET.iter().any(|word| classification.to_lowercase().contains(word))
+fn is_sensitive(classification: &str) -> bool {
+    SENSITIVE_WORDS.iter().any(|word| classification.to_lowercase().contains(word))
 }
 
 pub fn column_name(property: &Mapping) -> String {
@@ -38,7 +38,7 @@ impl<'a> Reader<'a> {
         let mut key = Vec::new();
         for property in object.mappings("properties") {
             let column = column_name(&property);
-            self.table.other_names.insert(property.text("name").unwrap_or_default(), column.clone());
+            self.table.column_aliases.insert(property.text("name").unwrap_or_default(), column.clone());
             self.read(&property, &column, None, &mut key);
         }
         key.sort_by_key(|(position, _)| *position);
@@ -62,17 +62,17 @@ impl<'a> Reader<'a> {
         property.get("physicalType").iter().for_each(|type_name| table.constrain_by_type(column, type_name));
         let meaning = table.meaning(column);
         meaning.description = property.text("description");
-        meaning.sensitive = property.text("classification").is_some_and(|class| is_secret(&class));
+        meaning.sensitive = property.text("classification").is_some_and(|class| is_sensitive(&class));
 
         let switched_on = |name: &str| property.get(name).filter(|_| property.flag(name, false));
         match (switched_on("required"), within) {
             (Some(field), None) => _ = table.add("required", Rule::not_null(column), &field),
-            (Some(field), Some((parent, name))) => table.require_within("required", parent, name, &field),
+            (Some(field), Some((parent, name))) => table.require_nested("required", parent, name, &field),
             (None, _) => {}
         }
         match (switched_on("unique"), within) {
             (Some(field), Some((list, None))) => {
-                _ = table.conform("unique", list, json!({"uniqueItems": true}), &field)
+                _ = table.constrain_by_schema("unique", list, json!({"uniqueItems": true}), &field)
             }
             (Some(field), _) => _ = table.unique("unique", vec![column.to_owned()], &field),
             (None, _) => {}
@@ -96,7 +96,7 @@ impl<'a> Reader<'a> {
         }
         if let Some(map) = property.inner("map") {
             let schema = self.schema_of_map(&map, column);
-            self.table.conform("map", column, schema, &map.field);
+            self.table.constrain_by_schema("map", column, schema, &map.field);
         }
         self.rules.extend(property.mappings("quality").into_iter().map(|rule| (Some(column.to_owned()), rule)));
 
@@ -148,7 +148,12 @@ impl<'a> Reader<'a> {
         let typed_key = map.inner("key").filter(|_| key["type"][0] != "string");
         for field in typed_key.iter().flat_map(|key| ["logicalTypeOptions", "enum"].map(|name| key.get(name))).flatten()
         {
-            self.table.cannot_run(field.name, Some(column), "a map's keys can be constrained only as strings", &field);
+            self.table.add_unrunnable(
+                field.name,
+                Some(column),
+                "a map's keys can be constrained only as strings",
+                &field,
+            );
         }
         // In JSON every key is text.
         let names = if key["type"][0] == "string" { key.clone() } else { json!({}) };
@@ -159,7 +164,7 @@ impl<'a> Reader<'a> {
         let kind = property.text("logicalType").unwrap_or_default();
         let options = property.inner("logicalTypeOptions");
         mark_documentation(property);
-        if property.text("classification").is_some_and(|class| is_secret(&class)) {
+        if property.text("classification").is_some_and(|class| is_sensitive(&class)) {
             self.table.meaning(column).sensitive = true;
         }
         let is_plain = matches!(&*kind, "string" | "integer" | "number" | "boolean" | "object" | "array");
@@ -181,11 +186,12 @@ impl<'a> Reader<'a> {
             }
             _ => json!({}),
         };
-        let beyond = ["quality", "unique", "primaryKey", "relationships"]
+        let unsupported = ["quality", "unique", "primaryKey", "relationships"]
             .into_iter()
             .filter_map(|key| property.get(key).filter(|field| field.node.spelling() != "false"));
-        for field in beyond.chain(options.filter(|_| !is_plain).map(|options| options.field)).chain(unknown_format) {
-            self.table.cannot_run(
+        for field in unsupported.chain(options.filter(|_| !is_plain).map(|options| options.field)).chain(unknown_format)
+        {
+            self.table.add_unrunnable(
                 field.name,
                 Some(column),
                 &format!("`{}` cannot be judged within a map", field.name),
@@ -194,7 +200,7 @@ impl<'a> Reader<'a> {
         }
         if let Some(field) = unknown_type {
             let reason = format!("the type `{}` is not checked within a map", field.node.spelling());
-            self.table.unenforced_because(field.name, Some(column), reason, &field);
+            self.table.add_unenforced_because(field.name, Some(column), reason, &field);
         }
         match &*kind {
             _ if is_plain => schema["type"] = json!([kind, "null"]),

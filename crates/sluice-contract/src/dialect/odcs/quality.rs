@@ -14,7 +14,7 @@ use crate::model::rules::query::{SqlQuery, TABLE};
 use crate::model::sql::{SqlCondition, quoted_name};
 use crate::model::{CellTest, Columns, KeyCount, Level, Limit, Measure, NullPolicy, Number, Rule, Scalar, Unit};
 
-const MILD: [&str; 6] = ["info", "warning", "warn", "low", "minor", "trivial"];
+const WARNING_SEVERITIES: [&str; 6] = ["info", "warning", "warn", "low", "minor", "trivial"];
 
 /// The error says why the rule cannot run.
 type Lowered<T> = Result<T, String>;
@@ -24,20 +24,24 @@ pub fn read(rule: &Mapping, column: Option<&str>, table: &mut Table) {
     rule.documentation("authoritativeDefinitions customProperties");
     let (kind, metric) = (rule.text("type"), rule.text("metric").or(rule.text("rule")));
     let check = match (kind.as_deref(), metric) {
-        (Some("custom"), _) => table.unenforced(
+        (Some("custom"), _) => table.add_unenforced(
             "custom",
             column,
             &format!("the engine `{}`", rule.text("engine").unwrap_or_default()),
             &rule.field,
         ),
         (Some("sql"), _) => add("sql", sql(rule, column, table), rule, column, table),
-        (_, Some(metric)) => {
-            add(&metric, library(&metric, rule, column, table).map(|measure| (measure, None)), rule, column, table)
-        }
+        (_, Some(metric)) => add(
+            &metric,
+            library_measure(&metric, rule, column, table).map(|measure| (measure, None)),
+            rule,
+            column,
+            table,
+        ),
         _ => return rule.documentation("unit"),
     };
     let severity = match rule.text("severity").map(|severity| severity.trim().to_lowercase()).as_deref() {
-        Some(mild) if MILD.contains(&mild) => Some(Level::Warning),
+        Some(mild) if WARNING_SEVERITIES.contains(&mild) => Some(Level::Warning),
         Some("critical" | "fatal" | "blocker") => Some(Level::Critical),
         other => other.map(|_| Level::Error),
     };
@@ -64,7 +68,7 @@ fn add<'t>(
     let ((measure, when), limits) =
         match measured.and_then(|measured| Ok((measured, limits(rule)?, require_known_keys(rule)?))) {
             Ok((measured, limits, ())) => (measured, limits),
-            Err(reason) => return table.cannot_run(method, column, &reason, &rule.field),
+            Err(reason) => return table.add_unrunnable(method, column, &reason, &rule.field),
         };
     // Where none is allowed, each offending row is invalid.
     let rule_of = match measure {
@@ -95,9 +99,9 @@ fn limits(rule: &Mapping) -> Lowered<Vec<Limit>> {
             _ => literal.number().cloned().or_else(|| Number::parse(&literal.text))?.exact().cloned(),
         }
     };
-    let limit = |(place, name): (usize, &&str)| {
+    let limit = |(index, name): (usize, &&str)| {
         let field = rule.written(name)?;
-        let limit = match [Equal, NotEqual, Greater, AtLeast, Less, AtMost].get(place) {
+        let limit = match [Equal, NotEqual, Greater, AtLeast, Less, AtMost].get(index) {
             Some(comparison) => number(&field).map(|value| Limit::Compare(*comparison, value)),
             None => Limit::read_range(&field, *name == "mustBeBetween"),
         };
@@ -112,7 +116,7 @@ fn limits(rule: &Mapping) -> Lowered<Vec<Limit>> {
     }
 }
 
-fn library(metric: &str, rule: &Mapping, column: Option<&str>, table: &Table) -> Lowered<Measure> {
+fn library_measure(metric: &str, rule: &Mapping, column: Option<&str>, table: &Table) -> Lowered<Measure> {
     let is_percent = match rule.text("unit").map(|unit| unit.trim().to_lowercase()).as_deref() {
         Some("percent" | "percentage" | "%") => true,
         None | Some("rows" | "row" | "records" | "record" | "count") => false,
@@ -153,9 +157,9 @@ fn library(metric: &str, rule: &Mapping, column: Option<&str>, table: &Table) ->
                 (Ok(_), Some(_)) => return Err("`properties` is for a rule on an object".to_owned()),
                 (Ok(column), None) => vec![column.to_owned()],
                 (_, Some(listed)) if !listed.is_empty() => {
-                    listed.into_iter().map(|name| table.column_called(&name.text).to_owned()).collect()
+                    listed.into_iter().map(|name| table.resolve_column(&name.text).to_owned()).collect()
                 }
-                _ if !table.other_names.is_empty() => table.other_names.values().cloned().collect(),
+                _ if !table.column_aliases.is_empty() => table.column_aliases.values().cloned().collect(),
                 _ => return Err("the object has no properties to compare".to_owned()),
             };
             // Whole rows are copies of each other even where both hold a null.
@@ -180,22 +184,22 @@ fn sql(rule: &Mapping, column: Option<&str>, table: &Table) -> Lowered<(Measure,
         Regex::new(&format!(r#"["'`]?\$?\{{({names})\}}["'`]?"#)).expect("the pattern is valid")
     });
     rule.documentation("unit");
-    let mut lacks_column = false;
+    let mut is_column_missing = false;
     let written = rule.text("query").unwrap_or_default();
     let filled = PLACEHOLDER.replace_all(&written, |found: &Captures| match &found[1] {
         "property" | "field" | "column" => {
-            lacks_column |= column.is_none();
+            is_column_missing |= column.is_none();
             quoted_name(column.unwrap_or_default())
         }
         _ => TABLE.to_owned(),
     });
-    if lacks_column {
+    if is_column_missing {
         return Err("the query names `{property}`, and stands on an object".to_owned());
     }
     let tables: Vec<_> = [TABLE, &table.dataset.name].into_iter().chain(table.dataset.alias.as_deref()).collect();
     let columns = table.columns.keys().map(|column| (column.as_str(), column.as_str()));
     let visible: Vec<_> = columns
-        .chain(table.other_names.iter().map(|(name, column)| (name.as_str(), column.as_str())))
+        .chain(table.column_aliases.iter().map(|(name, column)| (name.as_str(), column.as_str())))
         .filter(|(_, column)| !column.contains("[]"))
         .collect();
     Ok(SqlQuery::parse(&filled, &tables, &visible).map_err(|problem| problem.message)?.into_measure())

@@ -22,7 +22,7 @@ pub fn read(relationship: &Field, column: Option<&str>, objects: &[Mapping], tab
             to.first().map(|(object, _)| object.clone()).filter(|first| to.iter().all(|(other, _)| other == first));
         let rule = table.foreign_key(columns, object, to.into_iter().map(|(_, column)| column).collect());
         Table::fingerprint(
-            table.add_or_cannot_run("foreignKey", rule, column, relationship),
+            table.add_or_unrunnable("foreignKey", rule, column, relationship),
             &relationship.node.to_json(),
         );
     }

@@ -2,7 +2,7 @@
 //!
 //! JSONata's undefined is SQL's null. Unlike in SQL, `=` and `in` give false for it, and `and` and `or` take it as false.
 
-use Untranslatable::{Beyond, Malformed};
+use Untranslatable::{Malformed, Unsupported};
 
 use crate::dialect::shared::Table;
 use crate::model::ColumnType;
@@ -12,7 +12,7 @@ use crate::model::sql::quoted_name;
 pub enum Untranslatable {
     Malformed(String),
     /// It may well be JSONata.
-    Beyond(String),
+    Unsupported(String),
 }
 
 type Translated<T = Term> = Result<T, Untranslatable>;
@@ -40,27 +40,28 @@ enum Kind {
 }
 
 /// From the loosest to the tightest.
-const LEVELS: [&[&str]; 5] = [&["or"], &["and"], &["=", "!=", "<", "<=", ">", ">=", "in"], &["+", "-"], &["*", "/"]];
+const PRECEDENCE_LEVELS: [&[&str]; 5] =
+    [&["or"], &["and"], &["=", "!=", "<", "<=", ">", ">=", "in"], &["+", "-"], &["*", "/"]];
 const MAX_TOKENS: usize = 200;
 
 /// Each of `columns` is a variable, named after the last part of its path.
 pub fn to_sql(expression: &str, columns: &[String], table: &Table) -> Translated<String> {
     let mut tokens = tokens(expression)?;
     if tokens.len() > MAX_TOKENS {
-        return Err(Beyond(format!("more than {MAX_TOKENS} terms")));
+        return Err(Unsupported(format!("more than {MAX_TOKENS} terms")));
     }
     tokens.reverse();
     let mut parser = Parser { tokens, columns, table };
     let term = parser.level(0)?;
     match parser.tokens.pop() {
-        None => Ok(term.truth()),
+        None => Ok(term.to_condition()),
         Some(token) => Err(unexpected(&token)),
     }
 }
 
 fn unexpected(token: &Token) -> Untranslatable {
     match token {
-        Token::Sign("[" | "(") => Beyond("a filter, a list or a call in this place".to_owned()),
+        Token::Sign("[" | "(") => Unsupported("a filter, a list or a call in this place".to_owned()),
         Token::Sign(sign) | Token::Number(sign) | Token::Variable(sign) => {
             Malformed(format!("`{sign}` is out of place"))
         }
@@ -89,13 +90,15 @@ fn tokens(expression: &str) -> Translated<Vec<Token<'_>>> {
                 };
                 Token::Text(
                     serde_json::from_str(&format!("\"{as_json}\""))
-                        .or(Err(Beyond("an escape or a line break in a text".to_owned())))?,
+                        .or(Err(Unsupported("an escape or a line break in a text".to_owned())))?,
                 )
             }
-            _ if LEVELS.concat().contains(&text) || ["(", ")", "[", "]", ",", "true", "false"].contains(&text) => {
+            _ if PRECEDENCE_LEVELS.concat().contains(&text)
+                || ["(", ")", "[", "]", ",", "true", "false"].contains(&text) =>
+            {
                 Token::Sign(text)
             }
-            _ => return Err(Beyond(format!("`{text}`"))),
+            _ => return Err(Unsupported(format!("`{text}`"))),
         });
         rest = rest[found.end()..].trim_start();
     }
@@ -135,12 +138,12 @@ impl<'a> Parser<'a> {
     }
 
     fn level(&mut self, level: usize) -> Translated {
-        let Some(signs) = LEVELS.get(level) else { return self.operand() };
+        let Some(signs) = PRECEDENCE_LEVELS.get(level) else { return self.operand() };
         let mut left = self.level(level + 1)?;
         while let Some(sign) = self.take(signs) {
             left = match sign {
                 "in" if self.take(&["["]).is_some() => member(&left, self.list("]")?),
-                "in" => return Err(Beyond("`in` without a list in brackets".to_owned())),
+                "in" => return Err(Unsupported("`in` without a list in brackets".to_owned())),
                 _ => binary(&left, sign, &self.level(level + 1)?)?,
             };
         }
@@ -156,12 +159,12 @@ impl<'a> Parser<'a> {
             Token::Number(digits) => Term::of(Kind::Number, digits.to_owned()),
             Token::Text(text) => Term::of(Kind::Text, format!("'{}'", text.replace('\'', "''"))),
             Token::Sign(truth @ ("true" | "false")) => Term::of(Kind::Boolean, truth.to_uppercase()),
-            Token::Sign("-") => Term::of(Kind::Number, format!("(-{})", self.operand()?.only(Kind::Number)?)),
+            Token::Sign("-") => Term::of(Kind::Number, format!("(-{})", self.operand()?.sql_of_kind(Kind::Number)?)),
             Token::Sign("(") => {
                 let inner = self.level(0)?;
                 self.expect(")").map(|()| inner)?
             }
-            Token::Sign("/" | "*") => return Err(Beyond("a pattern or a wildcard".to_owned())),
+            Token::Sign("/" | "*") => return Err(Unsupported("a pattern or a wildcard".to_owned())),
             Token::Variable(name) if self.take(&["("]).is_some() => call(name, &self.list(")")?)?,
             Token::Variable(name) => self.variable(name)?,
             other => return Err(unexpected(&other)),
@@ -170,10 +173,10 @@ impl<'a> Parser<'a> {
 
     fn variable(&self, name: &str) -> Translated {
         let column = self.columns.iter().rfind(|column| column.rsplit('.').next() == Some(name));
-        let column = column.ok_or_else(|| Beyond(format!("`${name}`, which is not among the rule's columns")))?;
+        let column = column.ok_or_else(|| Unsupported(format!("`${name}`, which is not among the rule's columns")))?;
         let kind = match self.table.kind(column) {
             Some(ColumnType::Json) => {
-                return Err(Beyond(format!("`${name}`, which is a list, an object or of several types")));
+                return Err(Unsupported(format!("`${name}`, which is a list, an object or of several types")));
             }
             Some(ColumnType::String) => Some(Kind::Text),
             Some(ColumnType::Boolean) => Some(Kind::Boolean),
@@ -188,11 +191,11 @@ impl Term {
         Self { sql, kind: Some(kind) }
     }
 
-    fn only(&self, kind: Kind) -> Translated<&str> {
+    fn sql_of_kind(&self, kind: Kind) -> Translated<&str> {
         if self.kind.is_none_or(|own| own == kind) {
             Ok(&self.sql)
         } else {
-            Err(Beyond("an operand of the wrong type".to_owned()))
+            Err(Unsupported("an operand of the wrong type".to_owned()))
         }
     }
 
@@ -201,7 +204,7 @@ impl Term {
     }
 
     /// Null where it is undefined.
-    fn truth(&self) -> String {
+    fn to_condition(&self) -> String {
         match self.kind {
             Some(Kind::Number) => format!("({} <> 0)", self.sql),
             Some(Kind::Text) => format!("({} <> '')", self.sql),
@@ -210,7 +213,7 @@ impl Term {
     }
 }
 
-fn decided(condition: &str) -> String {
+fn null_as_false(condition: &str) -> String {
     format!("COALESCE({condition}, FALSE)")
 }
 
@@ -222,7 +225,7 @@ fn member(value: &Term, mut listed: Vec<Term>) -> Term {
         if listed.is_empty() {
             "FALSE".to_owned()
         } else {
-            decided(&format!("{} IN ({})", value.sql, listed.join(", ")))
+            null_as_false(&format!("{} IN ({})", value.sql, listed.join(", ")))
         },
     )
 }
@@ -230,16 +233,21 @@ fn member(value: &Term, mut listed: Vec<Term>) -> Term {
 fn binary(left: &Term, sign: &str, right: &Term) -> Translated {
     let (one, other) = (&left.sql, &right.sql);
     let sql = match sign {
-        "and" | "or" => format!("({} {} {})", decided(&left.truth()), sign.to_uppercase(), decided(&right.truth())),
+        "and" | "or" => format!(
+            "({} {} {})",
+            null_as_false(&left.to_condition()),
+            sign.to_uppercase(),
+            null_as_false(&right.to_condition())
+        ),
         "=" if left.clashes_with(right) => "FALSE".to_owned(),
         "!=" if left.clashes_with(right) => format!("({one} IS NOT NULL AND {other} IS NOT NULL)"),
-        "=" | "!=" => decided(&format!("{one} {sign} {other}")),
+        "=" | "!=" => null_as_false(&format!("{one} {sign} {other}")),
         "<" | "<=" | ">" | ">=" if left.clashes_with(right) => {
-            return Err(Beyond("a comparison of different types".to_owned()));
+            return Err(Unsupported("a comparison of different types".to_owned()));
         }
         "<" | "<=" | ">" | ">=" => format!("({one} {sign} {other})"),
         _ => {
-            let (one, other) = (left.only(Kind::Number)?, right.only(Kind::Number)?);
+            let (one, other) = (left.sql_of_kind(Kind::Number)?, right.sql_of_kind(Kind::Number)?);
             let sql = if sign == "/" {
                 format!("({one}::FLOAT / NULLIF({other}, 0))")
             } else {
@@ -253,7 +261,7 @@ fn binary(left: &Term, sign: &str, right: &Term) -> Translated {
 
 fn call(name: &str, arguments: &[Term]) -> Translated {
     let plain = |function: &str, takes: Kind, gives: Kind| {
-        Ok(Term::of(gives, format!("{function}({})", arguments[0].only(takes)?)))
+        Ok(Term::of(gives, format!("{function}({})", arguments[0].sql_of_kind(takes)?)))
     };
     match (name, arguments) {
         ("length", [_]) => plain("LENGTH", Kind::Text, Kind::Number),
@@ -261,7 +269,7 @@ fn call(name: &str, arguments: &[Term]) -> Translated {
         ("uppercase", [_]) => plain("UPPER", Kind::Text, Kind::Text),
         ("abs" | "floor" | "ceil", [_]) => plain(&name.to_uppercase(), Kind::Number, Kind::Number),
         ("exists", [value]) => Ok(Term::of(Kind::Boolean, format!("({} IS NOT NULL)", value.sql))),
-        ("not", [value]) => Ok(Term::of(Kind::Boolean, format!("(NOT {})", value.truth()))),
-        _ => Err(Beyond(format!("the function `${name}`"))),
+        ("not", [value]) => Ok(Term::of(Kind::Boolean, format!("(NOT {})", value.to_condition()))),
+        _ => Err(Unsupported(format!("the function `${name}`"))),
     }
 }

@@ -15,7 +15,8 @@ use crate::model::sql::quoted_name;
 use crate::model::{Comparison, Contract, Limit, Rule, SchemaMatch};
 
 const API_VERSION: &str = "pycharter.io/v2";
-const INERT_SECTIONS: [&str; 5] = ["versions", "domain_schema", "ai_usage_policy", "extraction_policy", "kb_capture"];
+const EXTENSION_SECTIONS: [&str; 5] =
+    ["versions", "domain_schema", "ai_usage_policy", "extraction_policy", "kb_capture"];
 #[rustfmt::skip]
 const SECTIONS: [&str; 8] = [
     "json_schema", "strict_types", "coercion_rules", "validation_rules", "field_bindings", "data_quality",
@@ -71,12 +72,12 @@ pub fn read(document: &Mapping, identity: Identity) -> Option<Contract> {
     for level in spec.mappings("sla_properties") {
         service_levels::read(&level, default_element, std::slice::from_mut(&mut table), freshness);
     }
-    for column in metadata.iter().flat_map(personal_fields) {
+    for column in metadata.iter().flat_map(pii_fields) {
         table.meaning(&column).sensitive = true;
     }
     metadata.iter().for_each(|metadata| metadata.field.mark_used());
     let mut datasets = vec![table.finish(SchemaMatch::OPEN)];
-    VOCABULARY.report_inert_rules(&written_schema, &mut datasets);
+    VOCABULARY.report_ignored_rules(&written_schema, &mut datasets);
 
     let mut governance = metadata.as_ref().map(|metadata| metadata.json_of(&METADATA[5..])).unwrap_or_default();
     governance.extend(spec.json_of(&["field_bindings", "sla_default_element"]));
@@ -88,14 +89,14 @@ pub fn read(document: &Mapping, identity: Identity) -> Option<Contract> {
         datasets,
         governance,
         sla: spec.mappings("sla_properties").iter().filter_map(service_level).collect(),
-        extensions: spec.json_of(&INERT_SECTIONS),
+        extensions: spec.json_of(&EXTENSION_SECTIONS),
         ..Contract::default()
     })
 }
 
 /// The mapping that holds the sections.
 fn spec_of<'a>(document: &Mapping<'a>) -> Option<Mapping<'a>> {
-    let sections = [&SECTIONS[..], &INERT_SECTIONS].concat();
+    let sections = [&SECTIONS[..], &EXTENSION_SECTIONS].concat();
     if ["api_version", "kind", "spec"].iter().all(|key| document.written(key).is_none()) {
         document.refuse_unknown("key", &[&sections[..], &["metadata", "format_version"]].concat());
         return Some(document.clone());
@@ -144,7 +145,7 @@ fn owner(metadata: &Mapping) -> Option<String> {
 }
 
 /// The fields under `governance_rules.pii_fields`.
-fn personal_fields(metadata: &Mapping) -> Vec<String> {
+fn pii_fields(metadata: &Mapping) -> Vec<String> {
     let listed = metadata.field.node.get("governance_rules").and_then(|rules| rules.get("pii_fields"));
     let names = listed.map_or(&[][..], |listed| listed.get("fields").unwrap_or(listed).items());
     names.iter().map(|name| name.spelling().trim_start_matches("$.").to_owned()).collect()
@@ -171,6 +172,6 @@ fn field_name(written: &str, field: &Field) -> Option<String> {
     Some(name.to_owned()).filter(|name| !name.is_empty()).or_else(|| field.refuse(field.error("the field has no name")))
 }
 
-fn named_by(field: &Field) -> Option<String> {
+fn field_name_in_value(field: &Field) -> Option<String> {
     field_name(field.spelling()?, field)
 }

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
+use super::field_name_in_value;
 use super::jsonata::{self, Untranslatable};
-use super::named_by;
 use super::rules::{self, Arguments};
 use crate::dialect::shared::Table;
 use crate::model::Comparison::{self, AtLeast, AtMost, Equal, Greater, Less, NotEqual};
@@ -70,10 +70,11 @@ fn limits(rule: &Mapping) -> Option<Vec<Limit>> {
         .chain(["mustBeBetween", "mustNotBeBetween", "mustMatch"])
         .collect();
     let is_known = |key: &str| known.iter().any(|name| key.replace('_', "").eq_ignore_ascii_case(name));
-    for slip in rule.fields().filter(|field| field.name.starts_with("must") && !is_known(field.name)) {
-        slip.report(
-            slip.key_error(format!("`{}` is not a comparison", slip.name))
-                .suggest_among(closest(slip.name, known.clone()).unwrap_or(slip.name), &known),
+    for unknown in rule.fields().filter(|field| field.name.starts_with("must") && !is_known(field.name)) {
+        unknown.report(
+            unknown
+                .key_error(format!("`{}` is not a comparison", unknown.name))
+                .suggest_among(closest(unknown.name, known.clone()).unwrap_or(unknown.name), &known),
         );
     }
     let compared = COMPARISONS.iter().filter_map(|(name, comparison)| {
@@ -94,13 +95,13 @@ fn read_rule(rule: &Mapping, table: &mut Table) -> Option<()> {
         );
     }
     let (limits, field) = (limits(rule), &rule.field);
-    let column = || named_by(&rule.require("column")?);
+    let column = || field_name_in_value(&rule.require("column")?);
     let kinds = ["library", "expression", "custom"].map(|kind| (kind, kind));
     let (method, measure) = match rule.get("type").map_or(Some("library"), |kind| kind.choice(&kinds))? {
         "custom" => {
             field.mark_used();
             let function = format!("the Python function `{}`", rule.require("rule")?.text()?);
-            table.unenforced("custom", rule.spelled("column").as_deref(), &function, field);
+            table.add_unenforced("custom", rule.spelled("column").as_deref(), &function, field);
             return Some(());
         }
         "expression" => ("expression", expression(rule, table)?),
@@ -108,7 +109,7 @@ fn read_rule(rule: &Mapping, table: &mut Table) -> Option<()> {
             let named = rule.require("rule")?;
             let measure = match named.text()? {
                 "row_count" => Measure::Rows,
-                "null_rate" => Measure::Failures(Box::new(filled(&column()?, table)?), Unit::Share),
+                "null_rate" => Measure::Failures(Box::new(non_empty_rule(&column()?, table)?), Unit::Share),
                 "unique_check" => Measure::Keys {
                     columns: vec![column()?],
                     count: KeyCount::Surplus,
@@ -123,7 +124,7 @@ fn read_rule(rule: &Mapping, table: &mut Table) -> Option<()> {
         }
     };
     table.add(method, Rule::metric(measure, limits?), field).subject =
-        rule.get("column").and_then(|field| named_by(&field));
+        rule.get("column").and_then(|field| field_name_in_value(&field));
     let pattern = operator(rule, "mustMatch")?;
     let measure = failures(
         "matches_regex",
@@ -143,7 +144,7 @@ fn failures(name: &str, column: &str, arguments: Arguments, table: &Table) -> Op
 }
 
 /// Neither absent, null nor the empty text.
-fn filled(column: &str, table: &Table) -> Option<Rule> {
+fn non_empty_rule(column: &str, table: &Table) -> Option<Rule> {
     let test = match table.kind(column) {
         Some(ColumnType::String) => CellTest::Length { min: Some(1), max: None },
         Some(ColumnType::Json) | None => CellTest::Conforms(JsonSchema::new(json!({"minLength": 1}), false).ok()?),
@@ -154,9 +155,10 @@ fn filled(column: &str, table: &Table) -> Option<Rule> {
 
 fn expression(rule: &Mapping, table: &mut Table) -> Option<Measure> {
     let listed: Vec<_> = rule.get("column").into_iter().chain(rule.items("columns")).collect();
-    let columns = if listed.is_empty() { rule.require("columns").and(None) } else { all(listed.iter().map(named_by)) };
+    let columns =
+        if listed.is_empty() { rule.require("columns").and(None) } else { all(listed.iter().map(field_name_in_value)) };
     let (field, columns) = (rule.require("expression")?, columns?);
-    let too_long = |problem: crate::model::sql::SqlProblem| Untranslatable::Beyond(problem.message);
+    let too_long = |problem: crate::model::sql::SqlProblem| Untranslatable::Unsupported(problem.message);
     match jsonata::to_sql(field.spelling()?, &columns, table)
         .and_then(|sql| SqlCondition::parse(&sql).map_err(too_long))
     {
@@ -166,8 +168,8 @@ fn expression(rule: &Mapping, table: &mut Table) -> Option<Measure> {
         Err(Untranslatable::Malformed(cause)) => {
             field.refuse(field.error(format!("the expression is malformed: {cause}")))
         }
-        Err(Untranslatable::Beyond(what)) => {
-            table.cannot_run(
+        Err(Untranslatable::Unsupported(what)) => {
+            table.add_unrunnable(
                 "expression",
                 None,
                 &format!("the expression is beyond the JSONata that Sluice runs: {what}"),

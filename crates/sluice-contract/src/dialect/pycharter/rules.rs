@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::dialect::shared::values::matching;
+use crate::dialect::shared::values::builtin_pattern;
 use crate::dialect::shared::{Table, keywords};
 use crate::model::Comparison::{AtLeast, AtMost, Greater};
 use crate::model::catalogue::read_regex;
@@ -42,13 +42,13 @@ impl<'a> Arguments<'a> {
         })
     }
 
-    fn sole(&self, name: &str) -> Option<Field<'a>> {
+    fn single(&self, name: &str) -> Option<Field<'a>> {
         let bare = self.written.clone().filter(|field| !field.is_mapping() && !field.node.is_null());
         bare.or_else(|| self.named("value")).or_else(|| self.named(name))
     }
 
-    fn only(&self, name: &str) -> Option<Field<'a>> {
-        self.sole(name).or_else(|| self.require(name))
+    fn require_single(&self, name: &str) -> Option<Field<'a>> {
+        self.single(name).or_else(|| self.require(name))
     }
 
     fn refuse_unknown(&self, rule: &str) {
@@ -83,7 +83,7 @@ pub fn lower(name: &str, column: &str, arguments: &Arguments, absent_is_null: bo
     arguments.written.iter().for_each(Field::mark_used);
     let kind = table.kind(column).filter(|kind| **kind != ColumnType::Json);
     let test = match name {
-        "only_allow" => return only_allow(column, kind, &arguments.only("allowed_values")?, absent_is_null),
+        "only_allow" => return only_allow(column, kind, &arguments.require_single("allowed_values")?, absent_is_null),
         "only_allow_if" => return only_allow_if(column, arguments, absent_is_null),
         "is_unique" => CellTest::Conforms(JsonSchema::new(json!({"uniqueItems": true}), false).ok()?),
         _ => plain_test(name, arguments)?,
@@ -99,8 +99,8 @@ pub fn lower(name: &str, column: &str, arguments: &Arguments, absent_is_null: bo
             )));
         }
         None => {
-            let mut schema =
-                keywords::of(&test).or_else(|| at.refuse(at.key_error("the number has too many digits")))?;
+            let mut schema = keywords::from_cell_test(&test)
+                .or_else(|| at.refuse(at.key_error("the number has too many digits")))?;
             for (length, counts) in
                 [("minLength", ["minItems", "minProperties"]), ("maxLength", ["maxItems", "maxProperties"])]
             {
@@ -116,11 +116,11 @@ pub fn lower(name: &str, column: &str, arguments: &Arguments, absent_is_null: bo
 
 fn plain_test(name: &str, arguments: &Arguments) -> Option<CellTest> {
     Some(match name {
-        "min_length" => CellTest::Length { min: Some(arguments.only("threshold")?.count()?), max: None },
-        "max_length" => CellTest::Length { min: None, max: Some(arguments.only("threshold")?.count()?) },
-        "greater_than_or_equal_to" => CellTest::Compare(AtLeast, operand(arguments.only("threshold"))?),
-        "less_than_or_equal_to" => CellTest::Compare(AtMost, operand(arguments.only("threshold"))?),
-        "is_positive" => match arguments.sole("threshold").filter(|field| !field.node.is_null()) {
+        "min_length" => CellTest::Length { min: Some(arguments.require_single("threshold")?.count()?), max: None },
+        "max_length" => CellTest::Length { min: None, max: Some(arguments.require_single("threshold")?.count()?) },
+        "greater_than_or_equal_to" => CellTest::Compare(AtLeast, operand(arguments.require_single("threshold"))?),
+        "less_than_or_equal_to" => CellTest::Compare(AtMost, operand(arguments.require_single("threshold"))?),
+        "is_positive" => match arguments.single("threshold").filter(|field| !field.node.is_null()) {
             None => CellTest::Compare(Greater, Operand::Value(Literal::of_number(&0.into()))),
             threshold => CellTest::Compare(Greater, operand(threshold)?),
         },
@@ -128,19 +128,19 @@ fn plain_test(name: &str, arguments: &Arguments) -> Option<CellTest> {
             let [left, right] = ["min_value", "max_value"].map(|end| operand(arguments.require(end)));
             CellTest::Range { left: left?, right: right?, inclusive: [true; 2], inside: true }
         }
-        "matches_regex" => from_the_start(&arguments.only("pattern")?)?,
-        "non_empty_string" => matching(r"\S"),
-        "no_capital_characters" => matching(r"^\P{Uppercase}*$"),
-        "no_special_characters" => matching(r"^[a-zA-Z0-9\s]*$"),
-        "is_alphanumeric" => matching(r"^[\p{L}\p{N}]+$"),
-        "is_numeric_string" => matching(r"^-?\d+(\.\d+)?$"),
-        "is_email" => matching(r"^[a-zA-Z0-9._%+-]+@[a-zA-Z0-9.-]+\.[a-zA-Z]{2,}$"),
-        _ => matching(r"^https?://[^\s/$.?#].[^\s]*$"),
+        "matches_regex" => anchored_pattern(&arguments.require_single("pattern")?)?,
+        "non_empty_string" => builtin_pattern(r"\S"),
+        "no_capital_characters" => builtin_pattern(r"^\P{Uppercase}*$"),
+        "no_special_characters" => builtin_pattern(r"^[a-zA-Z0-9\s]*$"),
+        "is_alphanumeric" => builtin_pattern(r"^[\p{L}\p{N}]+$"),
+        "is_numeric_string" => builtin_pattern(r"^-?\d+(\.\d+)?$"),
+        "is_email" => builtin_pattern(r"^[a-zA-Z0-9._%+-]+@[a-zA-Z0-9.-]+\.[a-zA-Z]{2,}$"),
+        _ => builtin_pattern(r"^https?://[^\s/$.?#].[^\s]*$"),
     })
 }
 
 /// Look-around and back-references, which Python has, need the slower engine.
-fn from_the_start(field: &Field) -> Option<CellTest> {
+fn anchored_pattern(field: &Field) -> Option<CellTest> {
     let pattern = format!("^(?:{})", field.spelling()?.replace(r"\Z", "$"));
     let fancy = || JsonSchema::new(json!({"pattern": pattern}), false).ok().map(CellTest::Conforms);
     let plain = || read_regex(field, &pattern).map(|regex| CellTest::Pattern { regex, found: true });
@@ -173,7 +173,8 @@ fn only_allow(column: &str, kind: Option<&ColumnType>, field: &Field, absent_is_
 fn only_allow_if(column: &str, arguments: &Arguments, absent_is_null: bool) -> Option<Rule> {
     let [other, value, allowed] =
         ["condition_field", "condition_value", "allowed_values"].map(|name| arguments.require(name));
-    let (other, value, allowed) = (super::named_by(&other?)?, value?.node.to_plain_json(), listed(&allowed?)?);
+    let (other, value, allowed) =
+        (super::field_name_in_value(&other?)?, value?.node.to_plain_json(), listed(&allowed?)?);
     let required = |name: &str, is_required: bool| if is_required { json!([name]) } else { json!([]) };
     let schema = json!({
         "if": {"required": required(&other, !value.is_null()), "properties": {&other: {"const": value}}},

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::dialect::json_schema::{require_object, require_well_formed};
 use crate::dialect::shared::Table;
-use crate::dialect::shared::records::Records;
+use crate::dialect::shared::records::RecordSchema;
 use crate::model::document::field::Field;
 use crate::model::rules::json_schema::type_names;
 
@@ -14,7 +14,7 @@ pub fn lower(field: &Field, has_strict_types: bool, table: &mut Table) -> Option
     require_well_formed(&root, field)?;
     require_object(&root, field)?;
     let as_written = root.clone();
-    let written = Records { root: &as_written, field, is_lax: false, is_python: true };
+    let written = RecordSchema { root: &as_written, field, is_lax: false, is_python: true };
     // A field's own keywords are lowered one by one, which a reference would prevent.
     for property in
         root.get_mut("properties").and_then(Value::as_object_mut).into_iter().flat_map(|all| all.values_mut())
@@ -25,7 +25,7 @@ pub fn lower(field: &Field, has_strict_types: bool, table: &mut Table) -> Option
         }
     }
     rewrite(&mut root, &written);
-    let records = Records { root: &root, is_lax: !has_strict_types, ..written };
+    let records = RecordSchema { root: &root, is_lax: !has_strict_types, ..written };
     records.lower(&root, table);
     for (name, property) in as_written["properties"].as_object().into_iter().flatten() {
         table.meaning(name).description = property["description"].as_str().map(str::to_owned);
@@ -33,7 +33,7 @@ pub fn lower(field: &Field, has_strict_types: bool, table: &mut Table) -> Option
     Some(root["required"].as_array().into_iter().flatten().filter_map(Value::as_str).map(str::to_owned).collect())
 }
 
-fn rewrite(schema: &mut Value, written: &Records) {
+fn rewrite(schema: &mut Value, written: &RecordSchema) {
     let Some(keywords) = schema.as_object_mut() else { return };
     if let Some(Value::String(pattern)) = keywords.get_mut("pattern") {
         *pattern = format!("^(?:{pattern})");
@@ -68,13 +68,13 @@ fn rewrite(schema: &mut Value, written: &Records) {
         }
     }
     match shape {
-        Some((keyword, value)) if keywords.contains_key(keyword) => add_beside(schema, json!({keyword: value})),
+        Some((keyword, value)) if keywords.contains_key(keyword) => add_to_all_of(schema, json!({keyword: value})),
         Some((keyword, value)) => schema[keyword] = value.into(),
         None => {}
     }
 }
 
-fn add_beside(schema: &mut Value, further: Value) {
+fn add_to_all_of(schema: &mut Value, further: Value) {
     let others = schema["allOf"].as_array().cloned().unwrap_or_default();
     schema["allOf"] = others.into_iter().chain([further]).collect();
 }
@@ -85,7 +85,7 @@ fn set_nullability(property: &mut Value, target: &Value, is_required: bool) {
         || target.get("const").is_some_and(|only| !only.is_null());
     let is_open = ["type", "enum", "const", "anyOf", "oneOf"].iter().all(|keyword| target.get(keyword).is_none());
     if is_required && is_open && property.is_object() {
-        add_beside(property, json!({"not": {"type": "null"}}));
+        add_to_all_of(property, json!({"not": {"type": "null"}}));
     } else if !is_required && !lists_values && !is_open && !type_names(target).contains(&"null") {
         *property = json!({"if": {"type": "null"}, "else": property.take()});
     }

@@ -1,7 +1,7 @@
 //! Finds the coercions and validation rules, in each of the forms that they may be written in.
 
 use super::rules::{self, Arguments};
-use super::{field_name, named_by};
+use super::{field_name, field_name_in_value};
 use crate::dialect::shared::Table;
 use crate::model::document::field::{Field, Mapping};
 use crate::model::{Coercion, Level};
@@ -46,7 +46,7 @@ pub fn coercions(spec: &Mapping, schema: &Field, table: &mut Table) {
         Entry::Keyed(field) => Some((field_name(field.name, &field)?, field)),
         Entry::Listed(rule) => {
             rule.refuse_unknown("key", &["id", "target", "operation", "description"]);
-            rule.require("target").and_then(|target| named_by(&target)).zip(rule.require("operation"))
+            rule.require("target").and_then(|target| field_name_in_value(&target)).zip(rule.require("operation"))
         }
     });
     for (column, field) in inline.chain(stated) {
@@ -60,7 +60,7 @@ pub fn coercions(spec: &Mapping, schema: &Field, table: &mut Table) {
 
 pub fn validations(spec: &Mapping, schema: &Field, table: &mut Table) {
     for (column, property) in schema.mapping().map(|schema| properties(&schema, "")).unwrap_or_default() {
-        property.get("validations").iter().for_each(|rules| of_field(&column, rules, table));
+        property.get("validations").iter().for_each(|rules| read_field_rules(&column, rules, table));
         for validator in property.mappings("x-validators") {
             validator
                 .require("name")
@@ -72,24 +72,24 @@ pub fn validations(spec: &Mapping, schema: &Field, table: &mut Table) {
     for entry in entries(spec, "validation_rules", names_rules) {
         match entry {
             Entry::Keyed(field) => {
-                field_name(field.name, &field).iter().for_each(|column| of_field(column, &field, table))
+                field_name(field.name, &field).iter().for_each(|column| read_field_rules(column, &field, table))
             }
-            Entry::Listed(rule) => _ = listed(&rule, table),
+            Entry::Listed(rule) => _ = read_listed_rule(&rule, table),
         }
     }
 }
 
-fn of_field(column: &str, rules: &Field, table: &mut Table) {
+fn read_field_rules(column: &str, rules: &Field, table: &mut Table) {
     rules.mark_used();
     for rule in rules.mapping().iter().flat_map(Mapping::fields) {
         add(column, (rule.name, &rule), Some(rule.clone()), None, table);
     }
 }
 
-fn listed(rule: &Mapping, table: &mut Table) -> Option<()> {
+fn read_listed_rule(rule: &Mapping, table: &mut Table) -> Option<()> {
     rule.refuse_unknown("key", &["id", "target", "assertion", "parameters", "severity", "description"]);
     let (target, assertion) = (rule.require("target"), rule.require("assertion"));
-    let (column, assertion) = (named_by(&target?)?, assertion?);
+    let (column, assertion) = (field_name_in_value(&target?)?, assertion?);
     add(&column, (assertion.text()?, &assertion), rule.get("parameters"), Some(rule), table)
 }
 

@@ -23,14 +23,14 @@ impl<'a> Identity<'a> {
 
     /// The name under `key`, in a format that requires one.
     pub(in crate::dialect) fn required_name(&self, document: &Mapping, key: &str) -> String {
-        agreed(document, document.get(key), "name", self.name)
+        reconcile(document, document.get(key), "name", self.name)
             .or_else(|| document.require(key).and(None))
             .unwrap_or_default()
     }
 
     /// The `name` that is written or given, or else `other`.
     pub(in crate::dialect) fn name_or(&self, document: &Mapping, other: &str) -> String {
-        agreed(document, document.get("name"), "name", self.name).unwrap_or(other.to_owned())
+        reconcile(document, document.get("name"), "name", self.name).unwrap_or(other.to_owned())
     }
 
     /// For a format without names. A `hint`, such as a title, yields to the caller.
@@ -41,11 +41,11 @@ impl<'a> Identity<'a> {
                 document.field.key_error("the contract states no name").suggest("give one with `?name=` or `--name`"),
             )
         };
-        agreed(document, None, "name", chosen).or_else(nameless).unwrap_or_default()
+        reconcile(document, None, "name", chosen).or_else(nameless).unwrap_or_default()
     }
 
     pub(in crate::dialect) fn version(&self, document: &Mapping, written: Option<Field>) -> Option<String> {
-        let version = agreed(document, written.clone(), "version", self.version)?;
+        let version = reconcile(document, written.clone(), "version", self.version)?;
         if version == LATEST {
             let field = written.as_ref().unwrap_or(&document.field);
             field.report(
@@ -57,7 +57,7 @@ impl<'a> Identity<'a> {
 }
 
 /// Where both the text and the caller say, they must agree.
-fn agreed(document: &Mapping, written: Option<Field>, what: &str, given: Option<&str>) -> Option<String> {
+fn reconcile(document: &Mapping, written: Option<Field>, what: &str, given: Option<&str>) -> Option<String> {
     let value = written.as_ref().map_or(given, Field::spelling)?;
     let field = written.as_ref().unwrap_or(&document.field);
     if let Some(given) = given.filter(|given| *given != value) {

@@ -5,13 +5,13 @@ use serde_json::{Value, json};
 use crate::model::{CellTest, Comparison, Literal, Operand, Scalar};
 
 /// None where JSON Schema cannot say it. A pattern keeps its syntax, and values of other types pass as usual.
-pub fn of(test: &CellTest) -> Option<Value> {
+pub fn from_cell_test(test: &CellTest) -> Option<Value> {
     let unless = |holds: bool, schema: Value| if holds { schema } else { json!({"not": schema}) };
     Some(match test {
         CellTest::Always => json!({}),
         CellTest::Never => json!({"type": "null"}),
         CellTest::Compare(comparison, Operand::Value(literal)) if !comparison.needs_order() => {
-            unless(*comparison == Comparison::Equal, json!({"enum": [exactly(literal)?]}))
+            unless(*comparison == Comparison::Equal, json!({"enum": [exact_json(literal)?]}))
         }
         CellTest::Compare(comparison, operand) => json!({bound_name(*comparison)?: number(operand)?}),
         CellTest::Range { left, right, inclusive: [from, to], inside } => {
@@ -20,7 +20,7 @@ pub fn of(test: &CellTest) -> Option<Value> {
             unless(*inside, json!({low: number(left)?, high: number(right)?}))
         }
         CellTest::Member { set, inside } => {
-            unless(*inside, json!({"enum": set.iter().map(exactly).collect::<Option<Vec<_>>>()?}))
+            unless(*inside, json!({"enum": set.iter().map(exact_json).collect::<Option<Vec<_>>>()?}))
         }
         CellTest::Pattern { regex, found: true } => json!({"pattern": regex.as_str()}),
         CellTest::Pattern { regex, found: false } => json!({"not": {"type": "string", "pattern": regex.as_str()}}),
@@ -28,7 +28,7 @@ pub fn of(test: &CellTest) -> Option<Value> {
             let ends = [("minLength", min), ("maxLength", max)];
             ends.into_iter().filter_map(|(keyword, end)| Some((keyword, (*end)?))).collect()
         }
-        CellTest::MultipleOf(step) => json!({"multipleOf": exactly(&Literal::of_number(step))?}),
+        CellTest::MultipleOf(step) => json!({"multipleOf": exact_json(&Literal::of_number(step))?}),
         CellTest::Conforms(schema) if !schema.is_lax => schema.document.clone(),
         CellTest::Conforms(_) | CellTest::Format(_) => return None,
     })
@@ -39,11 +39,11 @@ pub fn bound_name(comparison: Comparison) -> Option<&'static str> {
 }
 
 /// None for a number that JSON would round.
-pub fn exactly(literal: &Literal) -> Option<Value> {
+pub fn exact_json(literal: &Literal) -> Option<Value> {
     Some(literal.to_json()).filter(|value| value.is_number() || !matches!(literal.scalar, Scalar::Number(_)))
 }
 
 fn number(operand: &Operand) -> Option<Value> {
     let Operand::Value(literal) = operand else { return None };
-    exactly(literal).filter(Value::is_number)
+    exact_json(literal).filter(Value::is_number)
 }

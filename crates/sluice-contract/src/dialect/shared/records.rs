@@ -15,7 +15,7 @@ use crate::model::{CellTest, ColumnType, Columns, JsonMap, Lax, Literal, NullPol
 
 /// The keywords that can fail a value. Any other is an annotation.
 #[rustfmt::skip]
-pub(super) const JUDGING: [&str; 42] = [
+pub(super) const VALIDATION_KEYWORDS: [&str; 42] = [
     "type", "enum", "const", "format", "multipleOf", "maximum", "exclusiveMaximum", "minimum", "exclusiveMinimum",
     "maxLength", "minLength", "pattern", "items", "prefixItems", "additionalItems", "unevaluatedItems", "contains",
     "maxContains", "minContains", "maxItems", "minItems", "uniqueItems", "properties", "patternProperties",
@@ -23,9 +23,9 @@ pub(super) const JUDGING: [&str; 42] = [
     "dependencies", "dependentRequired", "dependentSchemas", "allOf", "anyOf", "oneOf", "not", "if", "then", "else",
     "$ref", "$dynamicRef",
 ];
-const SHELVES: [&str; 2] = ["$defs", "definitions"];
+const DEFINITION_KEYWORDS: [&str; 2] = ["$defs", "definitions"];
 
-pub struct Records<'a> {
+pub struct RecordSchema<'a> {
     pub root: &'a Value,
     /// Where the record's schema stands.
     pub field: &'a Field<'a>,
@@ -34,33 +34,37 @@ pub struct Records<'a> {
     pub is_python: bool,
 }
 
-impl<'a> Records<'a> {
+impl<'a> RecordSchema<'a> {
     /// `record` is the root, or a part of it.
     pub fn lower(&self, record: &'a Value, table: &mut Table) {
         table.dataset.records = true;
-        let is_severable = is_severable(self.root, true);
+        let is_splittable = is_splittable(self.root, true);
         let whole = record;
-        let record = if is_severable { self.resolved(record) } else { record };
+        let record = if is_splittable { self.resolved(record) } else { record };
         let required: Vec<_> = record["required"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
         let properties = record["properties"].as_object().cloned().unwrap_or_default();
-        let places = self
+        let property_fields = self
             .field
             .mapping()
             .and_then(|schema| schema.get("properties"))
             .filter(Field::is_mapping)
             .and_then(|all| all.mapping());
-        let place_of =
-            |name: &str| places.as_ref().and_then(|places| places.written(name)).unwrap_or_else(|| self.field.clone());
+        let field_of = |name: &str| {
+            property_fields
+                .as_ref()
+                .and_then(|property_fields| property_fields.written(name))
+                .unwrap_or_else(|| self.field.clone())
+        };
         let undescribed =
             required.iter().filter(|name| !properties.contains_key(**name)).map(|name| (*name, &Value::Null));
         for (name, schema) in properties.iter().map(|(name, schema)| (name.as_str(), schema)).chain(undescribed) {
-            let schema = if is_severable { self.resolved(schema) } else { schema };
-            self.declare(name, schema, table, &place_of(name));
-            if is_severable {
-                self.constrain(name, schema, required.contains(&name), table, &place_of(name));
+            let schema = if is_splittable { self.resolved(schema) } else { schema };
+            self.declare(name, schema, table, &field_of(name));
+            if is_splittable {
+                self.constrain(name, schema, required.contains(&name), table, &field_of(name));
             }
         }
-        if !is_severable {
+        if !is_splittable {
             let mut document = self.root.clone();
             if !std::ptr::eq(whole, self.root) {
                 document = json!({"$ref": "urn:sluice:batch#/items", "$defs": {"batch": document}});
@@ -69,7 +73,7 @@ impl<'a> Records<'a> {
             return self.add_record(document, table);
         }
 
-        let mut rest = validating(record);
+        let mut rest = validation_keywords(record);
         rest.retain(|keyword, value| match keyword.as_str() {
             "additionalProperties" | "unevaluatedProperties" => *value != true,
             other => !matches!(other, "type" | "properties" | "required"),
@@ -105,7 +109,7 @@ impl<'a> Records<'a> {
             let pointer = schema["$ref"]
                 .as_str()
                 .and_then(|target| target.strip_prefix('#'))
-                .filter(|_| validating(schema).len() == 1);
+                .filter(|_| validation_keywords(schema).len() == 1);
             let Some(target) = pointer.and_then(|pointer| self.root.pointer(pointer)) else { break };
             schema = target;
         }
@@ -115,8 +119,8 @@ impl<'a> Records<'a> {
     /// Some keywords as a document of their own.
     fn standalone(&self, mut keywords: JsonMap) -> Value {
         let refers = Value::Object(keywords.clone()).to_string().contains("\"$ref\"");
-        let kept = SHELVES.into_iter().filter(|_| refers).chain(["$schema"]);
-        keywords.extend(kept.filter_map(|keyword| Some((keyword.to_owned(), self.root.get(keyword)?.clone()))));
+        let copied = DEFINITION_KEYWORDS.into_iter().filter(|_| refers).chain(["$schema"]);
+        keywords.extend(copied.filter_map(|keyword| Some((keyword.to_owned(), self.root.get(keyword)?.clone()))));
         keywords.into()
     }
 
@@ -140,8 +144,11 @@ impl<'a> Records<'a> {
     }
 
     fn constrain(&self, name: &str, schema: &Value, is_required: bool, table: &mut Table, field: &Field) {
-        let mut rest =
-            if *schema == false { JsonMap::from_iter([("not".to_owned(), json!({}))]) } else { validating(schema) };
+        let mut rest = if *schema == false {
+            JsonMap::from_iter([("not".to_owned(), json!({}))])
+        } else {
+            validation_keywords(schema)
+        };
         let Some(whole) = self.compile(self.standalone(rest.clone()), field) else { return };
         let nulls = NullPolicy { null: whole.accepts(&mut Value::Null), absent: !is_required, nan: true };
         if !nulls.null || !nulls.absent {
@@ -149,7 +156,7 @@ impl<'a> Records<'a> {
         }
         let kind = plain_type(schema);
         if kind != ColumnType::Json {
-            rest = validating(without_null(schema));
+            rest = validation_keywords(without_null(schema));
             rest.remove("type");
             // In draft 4 these are flags on the plain bounds.
             let has_flags = rest.iter().any(|(keyword, value)| keyword.starts_with("exclusiveM") && value.is_boolean());
@@ -202,8 +209,9 @@ impl<'a> Records<'a> {
     }
 }
 
-fn validating(schema: &Value) -> JsonMap {
-    let keywords = schema.as_object().into_iter().flatten().filter(|(keyword, _)| JUDGING.contains(&keyword.as_str()));
+fn validation_keywords(schema: &Value) -> JsonMap {
+    let keywords =
+        schema.as_object().into_iter().flatten().filter(|(keyword, _)| VALIDATION_KEYWORDS.contains(&keyword.as_str()));
     keywords.map(|(keyword, value)| (keyword.clone(), value.clone())).collect()
 }
 
@@ -211,7 +219,7 @@ fn validating(schema: &Value) -> JsonMap {
 fn without_null(schema: &Value) -> &Value {
     let null = json!({"type": "null"});
     let choice = ["anyOf", "oneOf"].into_iter().find_map(|keyword| schema[keyword].as_array());
-    match (choice.map(Vec::as_slice), validating(schema).len()) {
+    match (choice.map(Vec::as_slice), validation_keywords(schema).len()) {
         (Some([one, other]), 1) if *one == null => other,
         (Some([one, other]), 1) if *other == null => one,
         (_, 2) if schema["if"] == null => schema.get("else").unwrap_or(schema),
@@ -241,16 +249,18 @@ fn plain_type(schema: &Value) -> ColumnType {
 }
 
 /// Whether each part still means the same when it is cut out, with only the root's definitions beside it.
-fn is_severable(schema: &Value, is_root: bool) -> bool {
+fn is_splittable(schema: &Value, is_root: bool) -> bool {
     let is_portable = |(key, value): (&String, &Value)| match (key.as_str(), value.as_str()) {
-        ("$ref", Some(target)) => SHELVES.iter().any(|shelf| target.starts_with(&format!("#/{shelf}/"))),
+        ("$ref", Some(target)) => {
+            DEFINITION_KEYWORDS.iter().any(|keyword| target.starts_with(&format!("#/{keyword}/")))
+        }
         ("$id", Some(_)) => is_root,
         ("$dynamicRef" | "$recursiveRef", Some(_)) => false,
-        _ => is_severable(value, false),
+        _ => is_splittable(value, false),
     };
     match schema {
         Value::Object(keywords) => keywords.iter().all(is_portable),
-        Value::Array(items) => items.iter().all(|item| is_severable(item, false)),
+        Value::Array(items) => items.iter().all(|item| is_splittable(item, false)),
         _ => true,
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::records::JUDGING;
+use super::records::VALIDATION_KEYWORDS;
 use super::unused::{self, is_rule_word};
 use crate::model::document::field::{Field, UnusedKey};
 use crate::model::document::key_usage::KeyRole;
@@ -29,7 +29,7 @@ impl Vocabulary {
     pub const STANDARD: Self = Self { own_keywords: &[], asserted_formats: None };
 
     /// Reports the keywords at any depth that look like rules and do not run. Any other is an annotation.
-    pub fn report_inert_rules(&self, schema: &Field, datasets: &mut [Arc<Dataset>]) {
+    pub fn report_ignored_rules(&self, schema: &Field, datasets: &mut [Arc<Dataset>]) {
         let Some(keywords) = schema.is_mapping().then(|| schema.mapping()).flatten() else { return };
         schema.mark_used();
         for field in keywords.fields() {
@@ -56,20 +56,20 @@ impl Vocabulary {
                 | "else" => field.one_or_many(),
                 _ => Vec::new(),
             };
-            subschemas.iter().for_each(|subschema| self.report_inert_rules(subschema, datasets));
-            self.inert_rule(field).iter().for_each(|key| unused::report(key, datasets));
+            subschemas.iter().for_each(|subschema| self.report_ignored_rules(subschema, datasets));
+            self.ignored_rule(field).iter().for_each(|key| unused::report(key, datasets));
         }
     }
 
-    fn inert_rule<'a>(&self, field: Field<'a>) -> Option<UnusedKey<'a>> {
-        let (key, known) = (field.name, || JUDGING.iter().chain(self.own_keywords).copied());
+    fn ignored_rule<'a>(&self, field: Field<'a>) -> Option<UnusedKey<'a>> {
+        let (key, known) = (field.name, || VALIDATION_KEYWORDS.iter().chain(self.own_keywords).copied());
         if key == "format" {
             let format = field.node.spelling();
-            let is_inert = match JsonSchema::knows_format(format) {
+            let is_ignored = match JsonSchema::knows_format(format) {
                 true => self.asserted_formats.is_some_and(|asserted| !asserted.contains(&format)),
                 false => closest(format, FORMATS).is_some(),
             };
-            return is_inert.then_some(UnusedKey { field, intended: None });
+            return is_ignored.then_some(UnusedKey { field, intended: None });
         }
         if known().chain(ANNOTATIONS).any(|keyword| keyword == key) || key.starts_with("x-") {
             return None;

@@ -9,56 +9,63 @@ use crate::model::values::duration;
 
 /// These are about the service or the people behind it, and promise nothing of a batch.
 #[rustfmt::skip]
-const DESCRIPTIVE: [&str; 17] = [
+const DESCRIPTIVE_PROPERTIES: [&str; 17] = [
     "retention", "re", "availability", "av", "throughput", "th", "errorrate", "er", "generalavailability", "ga",
     "endofsupport", "es", "endoflife", "el", "timetodetect", "timetonotify", "timetorepair",
 ];
 
 /// Makes the rule that holds a column's newest value to an age. None if the column's values are no times.
-pub type Freshness = fn(&Table, String, TimeDelta) -> Option<Rule>;
+pub type FreshnessRuleBuilder = fn(&Table, String, TimeDelta) -> Option<Rule>;
 
-pub fn read(level: &Mapping, default_element: Option<&str>, tables: &mut [Table], freshness: Freshness) {
-    let (field, is_alone) = (&level.field, tables.len() == 1);
+pub fn read(level: &Mapping, default_element: Option<&str>, tables: &mut [Table], freshness: FreshnessRuleBuilder) {
+    let (field, is_only_table) = (&level.field, tables.len() == 1);
     level.documentation("id value valueExt value_ext unit driver description schedule scheduler customProperties authoritativeDefinitions");
     let property = level.get("property").map_or("", |name| name.node.spelling());
     let elements = level.get("element").map(|element| element.node.spelling()).or(default_element).unwrap_or_default();
     let name = property.to_lowercase().replace(['_', '-', ' '], "");
-    if DESCRIPTIVE.contains(&&*name) || matches!(&*name, "td" | "tn" | "tr") {
+    if DESCRIPTIVE_PROPERTIES.contains(&&*name) || matches!(&*name, "td" | "tn" | "tr") {
         return;
     }
     let is_freshness = matches!(&*name, "freshness" | "latency" | "ly");
     for element in elements.split(',').map(str::trim) {
-        let found =
-            tables.iter().enumerate().find_map(|(place, table)| Some((place, column_in(table, element, is_alone)?)));
+        let found = tables
+            .iter()
+            .enumerate()
+            .find_map(|(index, table)| Some((index, column_in(table, element, is_only_table)?)));
         let reason = match (&found, max_age(level)) {
             _ if !is_freshness => format!("no batch shows the service level `{property}`"),
             (None, _) => format!("the `element` of the {name} names no property of this contract"),
-            (Some((place, column)), None) => {
-                tables[*place].cannot_run("freshness", Some(column), "the value and unit are no length of time", field);
+            (Some((index, column)), None) => {
+                tables[*index].add_unrunnable(
+                    "freshness",
+                    Some(column),
+                    "the value and unit are no length of time",
+                    field,
+                );
                 continue;
             }
-            (Some((place, column)), Some(max_age)) => match freshness(&tables[*place], column.clone(), max_age) {
+            (Some((index, column)), Some(max_age)) => match freshness(&tables[*index], column.clone(), max_age) {
                 Some(rule) => {
-                    tables[*place].add("freshness", rule, field).subject = Some(column.clone());
+                    tables[*index].add("freshness", rule, field).subject = Some(column.clone());
                     continue;
                 }
                 None => format!("the `element` of the {name} holds no dates or times"),
             },
         };
-        let (place, column) = found.unzip();
-        for (_, table) in tables.iter_mut().enumerate().filter(|(own, _)| place.is_none_or(|place| place == *own)) {
-            let check = table.unenforced_because(property, column.as_deref(), reason.clone(), field);
+        let (index, column) = found.unzip();
+        for (_, table) in tables.iter_mut().enumerate().filter(|(own, _)| index.is_none_or(|index| index == *own)) {
+            let check = table.add_unenforced_because(property, column.as_deref(), reason.clone(), field);
             check.wording = Some(format!("the service level `{property}` is kept"));
         }
     }
 }
 
 /// The object may be left out where there is only one.
-fn column_in(table: &Table, element: &str, is_alone: bool) -> Option<String> {
+fn column_in(table: &Table, element: &str, is_only_table: bool) -> Option<String> {
     let objects = [Some(&table.dataset.name), table.dataset.alias.as_ref()].into_iter().flatten();
     let named = objects.filter_map(|object| element.strip_prefix(object.as_str())?.strip_prefix('.')).next();
-    let name = named.or(Some(element).filter(|_| is_alone))?;
-    let column = table.column_called(name);
+    let name = named.or(Some(element).filter(|_| is_only_table))?;
+    let column = table.resolve_column(name);
     // A property that its object lacks must fail, and not go unchecked.
     (named.is_some() || table.columns.contains_key(column)).then(|| column.to_owned())
 }

@@ -24,8 +24,8 @@ pub struct Table {
     pub dataset: Dataset,
     pub columns: IndexMap<String, SchemaColumn>,
     /// The names that rules may call a column by, beside its own.
-    pub other_names: IndexMap<String, String>,
-    place: (String, Position),
+    pub column_aliases: IndexMap<String, String>,
+    location: (String, Position),
 }
 
 impl Table {
@@ -33,8 +33,8 @@ impl Table {
         Self {
             dataset: Dataset { path: field.path.clone(), ..Dataset::named(name) },
             columns: IndexMap::new(),
-            other_names: IndexMap::new(),
-            place: (field.path.clone(), field.key_at()),
+            column_aliases: IndexMap::new(),
+            location: (field.path.clone(), field.key_at()),
         }
     }
 
@@ -50,12 +50,12 @@ impl Table {
         self.columns.get(column)?.known_types().next()
     }
 
-    pub fn column_called<'n>(&'n self, name: &'n str) -> &'n str {
-        self.other_names.get(name).map_or(name, String::as_str)
+    pub fn resolve_column<'n>(&'n self, name: &'n str) -> &'n str {
+        self.column_aliases.get(name).map_or(name, String::as_str)
     }
 
     /// Has the column's dates or times read by a strftime pattern. None is one that could not be translated.
-    pub fn spell_times(&mut self, column: &str, pattern: Option<String>, field: &Field) {
+    pub fn set_time_format(&mut self, column: &str, pattern: Option<String>, field: &Field) {
         match (self.kind(column), pattern) {
             (Some(ColumnType::Time), Some(pattern)) if ColumnOptions::is_time_format(&pattern) => {
                 self.options(column).time_format = Some(pattern)
@@ -64,7 +64,7 @@ impl Table {
                 self.options(column).spelling.date_format = Some(pattern)
             }
             _ => {
-                self.cannot_run(
+                self.add_unrunnable(
                     field.name,
                     Some(column),
                     &format!("Sluice cannot read values by the pattern `{}`", field.node.spelling()),
@@ -95,10 +95,10 @@ impl Table {
         self.add(method, Rule::cell(column, test, NullPolicy::VALUES_ONLY), field)
     }
 
-    pub fn conform(&mut self, method: &str, column: &str, schema: Value, field: &Field) -> &mut Check {
+    pub fn constrain_by_schema(&mut self, method: &str, column: &str, schema: Value, field: &Field) -> &mut Check {
         match JsonSchema::new(schema, false) {
             Ok(schema) => self.constrain(method, column, CellTest::Conforms(schema), field),
-            Err(cause) => self.cannot_run(method, Some(column), &cause, field),
+            Err(cause) => self.add_unrunnable(method, Some(column), &cause, field),
         }
     }
 
@@ -118,11 +118,13 @@ impl Table {
     }
 
     /// `key` is not null in each `parent` that is there. For a list's items, `key` is None.
-    pub fn require_within(&mut self, method: &str, parent: &str, key: Option<&str>, field: &Field) {
+    pub fn require_nested(&mut self, method: &str, parent: &str, key: Option<&str>, field: &Field) {
         let column = key.map_or_else(|| format!("{parent}[]"), |key| format!("{parent}.{key}"));
         let check = match key {
-            None => self.conform(method, parent, json!({"items": {"not": {"type": "null"}}}), field),
-            Some(key) if parent.contains("[]") => self.conform(method, parent, json!({"required": [key]}), field),
+            None => self.constrain_by_schema(method, parent, json!({"items": {"not": {"type": "null"}}}), field),
+            Some(key) if parent.contains("[]") => {
+                self.constrain_by_schema(method, parent, json!({"required": [key]}), field)
+            }
             Some(_) => {
                 let check = self.add(method, Rule::not_null(&column), field);
                 check.when = SqlCondition::parse(&format!("{} IS NOT NULL", quoted_name(parent))).ok();
@@ -133,7 +135,7 @@ impl Table {
     }
 
     /// A rule that fails closed: it is a lint warning, and not evaluated in every report.
-    pub fn cannot_run(&mut self, method: &str, column: Option<&str>, reason: &str, field: &Field) -> &mut Check {
+    pub fn add_unrunnable(&mut self, method: &str, column: Option<&str>, reason: &str, field: &Field) -> &mut Check {
         field.report(field.key_warning(format!("{reason}; the check will not be evaluated")));
         field.mark_used();
         let check = self.add(
@@ -161,7 +163,7 @@ impl Table {
         Ok(Rule::ForeignKey(ForeignKey { columns, reference, targets, nulls_pass: true }))
     }
 
-    pub fn add_or_cannot_run(
+    pub fn add_or_unrunnable(
         &mut self,
         method: &str,
         rule: Result<Rule, String>,
@@ -170,18 +172,23 @@ impl Table {
     ) -> &mut Check {
         let check = match rule {
             Ok(rule) => self.add(method, rule, field),
-            Err(reason) => self.cannot_run(method, None, &reason, field),
+            Err(reason) => self.add_unrunnable(method, None, &reason, field),
         };
         check.subject = column.map(str::to_owned);
         check
     }
 
     /// A rule for another engine, which degrades every report.
-    pub fn unenforced(&mut self, method: &str, column: Option<&str>, engine: &str, field: &Field) -> &mut Check {
-        self.unenforced_because(method, column, format!("the rule is for {engine}, which Sluice does not run"), field)
+    pub fn add_unenforced(&mut self, method: &str, column: Option<&str>, engine: &str, field: &Field) -> &mut Check {
+        self.add_unenforced_because(
+            method,
+            column,
+            format!("the rule is for {engine}, which Sluice does not run"),
+            field,
+        )
     }
 
-    pub fn unenforced_because(
+    pub fn add_unenforced_because(
         &mut self,
         method: &str,
         column: Option<&str>,
@@ -204,13 +211,13 @@ impl Table {
         }
         let is_uuid = type_name.node.spelling().trim().eq_ignore_ascii_case("uuid");
         if is_uuid && self.kind(column).is_some_and(ColumnType::is_text) {
-            let check = self.constrain(type_name.name, column, super::values::matching(SQL_UUID), type_name);
+            let check = self.constrain(type_name.name, column, super::values::builtin_pattern(SQL_UUID), type_name);
             check.wording = Some(format!("{column} is a UUID, or is null"));
         }
     }
 
     pub fn finish(self, matching: SchemaMatch) -> Arc<Dataset> {
-        let Self { mut dataset, columns, place: (path, at), .. } = self;
+        let Self { mut dataset, columns, location: (path, at), .. } = self;
         dataset.columns.retain(|_, meaning| *meaning != ColumnMeaning::default());
         dataset.read.columns.retain(|_, options| *options != ColumnOptions::default());
         let column = |column: SchemaColumn| SchemaColumn { optional: dataset.is_optional(&column.name), ..column };

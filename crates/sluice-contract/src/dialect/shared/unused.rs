@@ -52,8 +52,8 @@ pub fn report(UnusedKey { field, intended }: &UnusedKey, datasets: &mut [Arc<Dat
         severity: for_another_engine.then_some(Level::Warning),
         ..Check::plain(String::new(), key, rule, Origin::Step, field.path.clone(), field.key_at())
     };
-    for place in datasets_at(datasets, &field.path) {
-        let checks = &mut Arc::make_mut(&mut datasets[place]).checks;
+    for index in datasets_at(datasets, &field.path) {
+        let checks = &mut Arc::make_mut(&mut datasets[index]).checks;
         let id = match checks.iter().filter(|other| other.method == key && other.id.starts_with("key:")).count() {
             0 => format!("key:{key}"),
             earlier => format!("key:{key}~{}", earlier + 1),

@@ -31,8 +31,8 @@ impl Table {
                 Number::parse(&ungrouped.replace(spelling.decimal.unwrap_or('.'), "."))
                     .and_then(|number| number.exact().map(Literal::of_number))
             }
-            _ if kind.is_dated() => spelling.date_format.and_then(|pattern| in_iso(&literal.text, &pattern)),
-            ColumnType::Time => options.and_then(|options| in_iso(&literal.text, options.time_format.as_ref()?)),
+            _ if kind.is_dated() => spelling.date_format.and_then(|pattern| to_iso(&literal.text, &pattern)),
+            ColumnType::Time => options.and_then(|options| to_iso(&literal.text, options.time_format.as_ref()?)),
             ColumnType::Boolean => {
                 let is_among =
                     |words: &Option<Vec<String>>| words.as_ref().is_some_and(|words| words.contains(&literal.text));
@@ -56,7 +56,7 @@ impl Table {
 
     pub fn membership(&self, column: &str, listed: &[Literal], inside: bool) -> CellTest {
         let plain = CellTest::Member { set: self.members_for(column, listed), inside };
-        let schema = super::keywords::of(&plain).filter(|_| self.kind(column) == Some(&ColumnType::Json));
+        let schema = super::keywords::from_cell_test(&plain).filter(|_| self.kind(column) == Some(&ColumnType::Json));
         schema.and_then(|schema| JsonSchema::new(schema, false).ok()).map_or(plain, CellTest::Conforms)
     }
 
@@ -70,7 +70,7 @@ impl Table {
     }
 }
 
-fn in_iso(text: &str, pattern: &str) -> Option<Literal> {
+fn to_iso(text: &str, pattern: &str) -> Option<Literal> {
     let (parsed, _) = TimePattern::new(pattern).parse(text).filter(|(_, rest)| rest.is_empty())?;
     let offset = parsed.to_fixed_offset().map(|offset| offset.to_string()).unwrap_or_default();
     Some(Literal::of_text(match (parsed.to_naive_date(), parsed.to_naive_time()) {
@@ -92,7 +92,7 @@ pub fn ecma_pattern(pattern: &str) -> Result<CellTest, String> {
 }
 
 /// For Sluice's own patterns.
-pub fn matching(pattern: &str) -> CellTest {
+pub fn builtin_pattern(pattern: &str) -> CellTest {
     CellTest::Pattern { regex: Regex::new(pattern).expect("built-in patterns are valid"), found: true }
 }
 

@@ -19,14 +19,14 @@ pub fn bare(spelling: &str) -> Value {
     json!({BARE: spelling})
 }
 
-fn bare_spelling(value: &Value) -> Option<&str> {
+fn bare_text(value: &Value) -> Option<&str> {
     let is_one_token = |text: &&str| text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-.:".contains(&byte));
     value.get(BARE)?.as_str().filter(is_one_token)
 }
 
 /// False if it holds what only YAML can say, such as an infinity.
 pub fn fits_json(value: &Value) -> bool {
-    match (value, bare_spelling(value)) {
+    match (value, bare_text(value)) {
         (_, Some(spelling)) => Number::parse(spelling).is_some(),
         (Value::Array(items), _) => items.iter().all(fits_json),
         (Value::Object(members), _) => members.values().all(fits_json),
@@ -42,7 +42,7 @@ struct Exact<'a>(&'a Value);
 
 impl Serialize for Exact<'_> {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        match (self.0, bare_spelling(self.0)) {
+        match (self.0, bare_text(self.0)) {
             (_, Some(digits)) => RawValue::from_string(digits.to_owned()).map_err(S::Error::custom)?.serialize(out),
             (Value::Array(items), _) => out.collect_seq(items.iter().map(Exact)),
             (Value::Object(members), _) => out.collect_map(members.iter().map(|(key, member)| (key, Exact(member)))),
@@ -62,23 +62,23 @@ fn block(value: &Value, indent: usize, out: &mut String) {
     if let Some(line) = on_one_line(value) {
         return out.extend([&line, "\n"]);
     }
-    let margin = |place: usize| " ".repeat(if place == 0 { 0 } else { indent });
-    for (place, item) in value.as_array().into_iter().flatten().enumerate() {
-        let _ = write!(out, "{}- ", margin(place));
+    let margin = |index: usize| " ".repeat(if index == 0 { 0 } else { indent });
+    for (index, item) in value.as_array().into_iter().flatten().enumerate() {
+        let _ = write!(out, "{}- ", margin(index));
         block(item, indent + 2, out);
     }
-    for (place, (key, member)) in value.as_object().into_iter().flatten().enumerate() {
+    for (index, (key, member)) in value.as_object().into_iter().flatten().enumerate() {
         let gap = if on_one_line(member).is_some() { " ".to_owned() } else { format!("\n{}", " ".repeat(indent + 2)) };
-        let _ = write!(out, "{}{}:{gap}", margin(place), quoted(key));
+        let _ = write!(out, "{}{}:{gap}", margin(index), quoted(key));
         block(member, indent + 2, out);
     }
 }
 
 fn on_one_line(value: &Value) -> Option<String> {
-    const WIDEST: usize = 80;
+    const MAX_WIDTH: usize = 80;
     let Value::Array(items) = value else { return scalar(value) };
     let line = format!("[{}]", items.iter().map(scalar).collect::<Option<Vec<_>>>()?.join(", "));
-    Some(line).filter(|line| line.len() <= WIDEST)
+    Some(line).filter(|line| line.len() <= MAX_WIDTH)
 }
 
 fn scalar(value: &Value) -> Option<String> {
@@ -87,7 +87,7 @@ fn scalar(value: &Value) -> Option<String> {
         // To YAML 1.1, `1e21` is text.
         Value::Number(number) => number.to_string().parse::<BigDecimal>().ok().map(|exact| exact.to_plain_string()),
         Value::Object(members) if members.is_empty() => Some("{}".to_owned()),
-        Value::Object(_) | Value::Array(_) => bare_spelling(value).map(str::to_owned),
+        Value::Object(_) | Value::Array(_) => bare_text(value).map(str::to_owned),
         other => Some(other.to_string()),
     }
 }
@@ -144,7 +144,7 @@ mod tests {
     use crate::limits::Limits;
 
     #[test]
-    fn what_is_written_reads_back() {
+    fn yaml_and_json_output_round_trips() {
         let awkward =
             ["NO", "y", "010", "1e3", "2026-01-01", "a: b", "# c", "it's \"\\d\"", "two\nlines\u{85}", "", " x", "é"];
         let keyed: serde_json::Map<_, _> =

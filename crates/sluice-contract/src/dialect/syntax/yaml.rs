@@ -14,7 +14,7 @@ use crate::model::document::node::{Content, Entry, Node};
 use crate::model::{Diagnostic, Literal, Position, Scalar};
 
 /// The memory that a tree may take, as a multiple of the largest text allowed. Aliases count each time they are used.
-const GROWTH_ALLOWED: usize = 24;
+const MAX_EXPANSION_FACTOR: usize = 24;
 const NODE_BYTES: usize = size_of::<Entry>();
 
 /// YAML 1.1 readers take the dash in `[+, -]` for text. The parser knows only 1.2, so such a dash is quoted for it.
@@ -38,9 +38,9 @@ fn lone_dash(text: &str, problem: &Diagnostic) -> Option<usize> {
 }
 
 fn build(text: &str, limits: &Limits) -> Result<Node, Diagnostic> {
-    let has_lost_its_lines = !text.contains(['\n', '\r']) && !text.starts_with(['{', '[']) && text.contains(":  ");
+    let has_lost_line_breaks = !text.contains(['\n', '\r']) && !text.starts_with(['{', '[']) && text.contains(":  ");
     let help = "it is all on one line; with curl, send it with --data-binary, since -d drops line ends";
-    build_tree(text, limits).map_err(|problem| if has_lost_its_lines { problem.suggest(help) } else { problem })
+    build_tree(text, limits).map_err(|problem| if has_lost_line_breaks { problem.suggest(help) } else { problem })
 }
 
 fn build_tree(text: &str, limits: &Limits) -> Result<Node, Diagnostic> {
@@ -48,7 +48,7 @@ fn build_tree(text: &str, limits: &Limits) -> Result<Node, Diagnostic> {
         events: Parser::new_from_str(text),
         anchors: HashMap::new(),
         spent: 0,
-        budget: limits.contract_bytes.saturating_mul(GROWTH_ALLOWED),
+        budget: limits.contract_bytes.saturating_mul(MAX_EXPANSION_FACTOR),
         nesting: limits.nesting,
     };
     let mut document = None;
@@ -110,7 +110,7 @@ impl<'a> Builder<'a> {
         Ok(())
     }
 
-    fn within_nesting(&self, depth: usize, at: Position) -> Result<(), Diagnostic> {
+    fn check_nesting(&self, depth: usize, at: Position) -> Result<(), Diagnostic> {
         if depth > self.nesting {
             return Err(error(
                 at,
@@ -122,7 +122,7 @@ impl<'a> Builder<'a> {
 
     /// Returns the node that `event` starts, and how many levels lie below it.
     fn node(&mut self, event: Event<'a>, at: Position, depth: usize) -> Result<(Node, usize), Diagnostic> {
-        self.within_nesting(depth, at)?;
+        self.check_nesting(depth, at)?;
         let spent_before = self.spent;
         self.spend(NODE_BYTES, at)?;
         let (content, anchor, height) = match event {
@@ -156,7 +156,7 @@ impl<'a> Builder<'a> {
         let &Anchored { cost, height, .. } =
             self.anchors.get(&anchor).ok_or_else(|| error(at, "an alias refers to itself"))?;
         self.spend(cost, at)?;
-        self.within_nesting(depth + height, at)?;
+        self.check_nesting(depth + height, at)?;
         Ok((Node { at, ..self.anchors[&anchor].node.clone() }, height))
     }
 
@@ -219,11 +219,11 @@ fn entries(keys_and_values: Vec<Node>) -> Result<Vec<Entry>, Diagnostic> {
     // As in Python, a merged key keeps its place even when it is overridden: a schema's order depends on it.
     let mut seen = HashSet::new();
     merged.retain(|entry| seen.insert(entry.key.clone()));
-    let mut places: HashMap<_, _> =
-        merged.iter().enumerate().map(|(place, entry)| (entry.key.clone(), place)).collect();
+    let mut indexes: HashMap<_, _> =
+        merged.iter().enumerate().map(|(index, entry)| (entry.key.clone(), index)).collect();
     for entry in own {
-        match places.remove(&entry.key) {
-            Some(place) => merged[place] = entry,
+        match indexes.remove(&entry.key) {
+            Some(index) => merged[index] = entry,
             None => merged.push(entry),
         }
     }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::source::{SchemaParts, Source, is_plain, severity};
 use super::values::{number, value};
-use super::{Omissions, Written, merge, patterns, pruned, push};
+use super::{ExportResult, Omissions, merge, patterns, pruned, push};
 use crate::dialect::shared::{keywords, sql_type};
 use crate::model::{
     Aggregate, CellTest, Check, ColumnType, Comparison, Contract, Dataset, Level, Literal, Operand, Rule,
@@ -23,7 +23,7 @@ struct Object<'a> {
 pub fn write(contract: &Contract, datasets: &[&Dataset], omissions: &mut Omissions) -> Value {
     let mut service_levels = Vec::new();
     let objects: Vec<_> = datasets.iter().map(|dataset| object(dataset, &mut service_levels, omissions)).collect();
-    let mut own = super::native::own_terms(contract);
+    let mut own = super::native::sluice_keys(contract);
     merge(&mut own, &pruned(json!({"consumers": contract.consumers})));
     let custom: Vec<_> =
         own.as_object().into_iter().flatten().map(|(key, value)| json!({"property": key, "value": value})).collect();
@@ -67,8 +67,13 @@ fn object(dataset: &Dataset, service_levels: &mut Vec<Value>, omissions: &mut Om
     };
     omissions.try_each(dataset, |check| object.add(check));
 
-    let says = SchemaParts { presence: !source.has_optional_columns() && !dataset.records, ..SchemaParts::default() };
-    source.list_losses(says, |kind| *kind == ColumnType::Json || logical_type(kind).is_some(), omissions);
+    let expressed =
+        SchemaParts { presence: !source.has_optional_columns() && !dataset.records, ..SchemaParts::default() };
+    source.list_schema_omissions(
+        expressed,
+        |kind| *kind == ColumnType::Json || logical_type(kind).is_some(),
+        omissions,
+    );
     omissions.thresholds(dataset);
     omissions.native_settings(dataset);
     pruned(json!({
@@ -97,8 +102,8 @@ fn logical_type(kind: &ColumnType) -> Option<&'static str> {
 
 impl Object<'_> {
     /// A property's own keys have no severity, so what they cannot say becomes a quality rule.
-    fn add(&mut self, check: &Check) -> Written<()> {
-        self.source.vet(check)?;
+    fn add(&mut self, check: &Check) -> ExportResult<()> {
+        self.source.require_exportable(check)?;
         if is_plain(check) && severity(check) != Some(Level::Critical) && self.add_as_keys(&check.rule)? {
             return Ok(());
         }
@@ -108,7 +113,7 @@ impl Object<'_> {
         Ok(())
     }
 
-    fn add_as_keys(&mut self, rule: &Rule) -> Written<bool> {
+    fn add_as_keys(&mut self, rule: &Rule) -> ExportResult<bool> {
         let source = self.source;
         match rule {
             Rule::ColumnExists(_) => {}

@@ -5,18 +5,19 @@ use serde_json::{Value, json};
 use crate::dialect::export::omissions::NO_SUCH_RULE;
 use crate::dialect::export::source::{Constraint, Source, severity};
 use crate::dialect::export::values::{number, value};
-use crate::dialect::export::{Written, merge, patterns, pruned, sql};
+use crate::dialect::export::{ExportResult, merge, patterns, pruned, sql};
 use crate::model::Comparison::{AtLeast, AtMost, Equal, Greater};
 use crate::model::rules::query::TABLE;
 use crate::model::sql::quoted_name;
 use crate::model::{Aggregate, CellTest, Check, KeyCount, Limit, Measure, Metric, Rule, Statistic, Summary, Unit};
 
 /// How a figure is had, and the property that it stands on.
-type Measured<'a> = (Option<&'a str>, Value);
+type Measurement<'a> = (Option<&'a str>, Value);
 
-pub fn rules<'a>(check: &'a Check, source: &'a Source) -> Written<Vec<Measured<'a>>> {
-    let writer = Writer { source, filter: check.when.as_ref().map(|condition| sql::closed(&condition.text)) };
-    let (figures, limits) = match &check.rule {
+pub fn rules<'a>(check: &'a Check, source: &'a Source) -> ExportResult<Vec<Measurement<'a>>> {
+    let writer =
+        Writer { source, filter: check.when.as_ref().map(|condition| sql::terminate_comment(&condition.text)) };
+    let (measurements, limits) = match &check.rule {
         Rule::Metric(Metric { measure, limits }) => (vec![writer.measure(measure)?], limits.clone()),
         Rule::Aggregate(aggregate) => writer.aggregate(aggregate)?,
         Rule::Distinct { columns, skips_nulls } => {
@@ -34,15 +35,15 @@ pub fn rules<'a>(check: &'a Check, source: &'a Source) -> Written<Vec<Measured<'
         rule => (writer.failures(rule, true)?, vec![Limit::exactly_zero()]),
     };
     let about = pruned(json!({"description": check.description(), "severity": severity(check), "tags": check.tags}));
-    let with_limit = |(column, figure): &Measured<'a>, operator: Value| {
-        let mut rule = figure.clone();
+    let with_limit = |(column, measurement): &Measurement<'a>, operator: Value| {
+        let mut rule = measurement.clone();
         merge(&mut rule, &operator);
         merge(&mut rule, &about);
         (*column, rule)
     };
-    Ok(figures
+    Ok(measurements
         .iter()
-        .flat_map(|figure| limits.iter().flat_map(operators).map(|operator| with_limit(figure, operator)))
+        .flat_map(|measurement| limits.iter().flat_map(operators).map(|operator| with_limit(measurement, operator)))
         .collect())
 }
 
@@ -70,13 +71,13 @@ fn library(metric: &str, arguments: Value) -> Value {
     pruned(json!({"metric": metric, "arguments": arguments}))
 }
 
-fn in_unit(mut figure: Measured, unit: Unit) -> Written<Measured> {
+fn in_unit(mut measurement: Measurement, unit: Unit) -> ExportResult<Measurement> {
     match unit {
         Unit::Rows => {}
-        Unit::Percent if figure.1.get("metric").is_some() => figure.1["unit"] = "percent".into(),
+        Unit::Percent if measurement.1.get("metric").is_some() => measurement.1["unit"] = "percent".into(),
         _ => return Err("the format has no such share".to_owned()),
     }
-    Ok(figure)
+    Ok(measurement)
 }
 
 impl<'a> Writer<'a> {
@@ -86,7 +87,7 @@ impl<'a> Writer<'a> {
         format!("SELECT {what} FROM {{object}}{filter}")
     }
 
-    fn query(text: &str) -> Written<Measured<'a>> {
+    fn query(text: &str) -> ExportResult<Measurement<'a>> {
         // Readers replace their placeholders wherever they stand, and some read variables.
         if text.replace("FROM {object}", "").contains('{') {
             return Err("a reader could take a brace in it for a placeholder".to_owned());
@@ -95,23 +96,23 @@ impl<'a> Writer<'a> {
     }
 
     /// With `may_split`, several figures that are all zero just when the number of failures is.
-    fn failures(&self, rule: &'a Rule, may_split: bool) -> Written<Vec<Measured<'a>>> {
+    fn failures(&self, rule: &'a Rule, may_split: bool) -> ExportResult<Vec<Measurement<'a>>> {
         let constraints = self.source.constraints(rule).transpose()?.filter(|_| self.filter.is_none());
         let metrics = constraints
-            .map(|all| all.iter().map(|one| self.metrics(one)).collect::<Written<Option<Vec<_>>>>())
+            .map(|all| all.iter().map(|one| self.metrics(one)).collect::<ExportResult<Option<Vec<_>>>>())
             .transpose()?
             .flatten();
         match metrics.map(|metrics| metrics.concat()).filter(|metrics| may_split || metrics.len() == 1) {
             Some(metrics) => Ok(metrics),
             None => Ok(vec![Self::query(
-                &self.select("COUNT(*)", Some(format!("NOT ({})", sql::passes(rule, self.source)?))),
+                &self.select("COUNT(*)", Some(format!("NOT ({})", sql::pass_condition(rule, self.source)?))),
             )?]),
         }
     }
 
-    fn metrics(&self, constraint: &Constraint<'a>) -> Written<Option<Vec<Measured<'a>>>> {
+    fn metrics(&self, constraint: &Constraint<'a>) -> ExportResult<Option<Vec<Measurement<'a>>>> {
         let kind = self.source.kind(constraint.column);
-        let listed = |set: &[_]| set.iter().map(|member| value(member, kind)).collect::<Written<Vec<_>>>();
+        let listed = |set: &[_]| set.iter().map(|member| value(member, kind)).collect::<ExportResult<Vec<_>>>();
         let nulls = constraint.is_required.then(|| library("nullValues", Value::Null));
         let metrics: Vec<_> = match &constraint.test {
             None => nulls.into_iter().collect(),
@@ -130,11 +131,11 @@ impl<'a> Writer<'a> {
         Ok(Some(metrics.into_iter().map(|metric| (Some(constraint.column), metric)).collect()))
     }
 
-    fn keys(&self, names: &[&'a str], count: KeyCount, skips_nulls: bool, unit: Unit) -> Written<Measured<'a>> {
+    fn keys(&self, names: &[&'a str], count: KeyCount, skips_nulls: bool, unit: Unit) -> ExportResult<Measurement<'a>> {
         let quoted: Vec<_> = names.iter().map(|name| quoted_name(name)).collect();
         let present = skips_nulls.then(|| format!("{} IS NOT NULL", quoted.join(" IS NOT NULL AND ")));
         let groups = format!("{} GROUP BY {}", self.select(&quoted.join(", "), present), quoted.join(", "));
-        let figure = match (count, names) {
+        let measurement = match (count, names) {
             (KeyCount::Repeated, [only]) if skips_nulls && self.filter.is_none() => {
                 (Some(*only), library("duplicateValues", Value::Null))
             }
@@ -147,10 +148,10 @@ impl<'a> Writer<'a> {
             (KeyCount::Distinct, _) => Self::query(&format!("SELECT COUNT(*) FROM ({groups}) AS distinct_keys"))?,
             (KeyCount::Surplus, _) => return Err(NO_SUCH_RULE.to_owned()),
         };
-        in_unit(figure, unit)
+        in_unit(measurement, unit)
     }
 
-    fn measure(&self, measure: &'a Measure) -> Written<Measured<'a>> {
+    fn measure(&self, measure: &'a Measure) -> ExportResult<Measurement<'a>> {
         let of = |function: &str, column: &str| {
             Self::query(&self.select(&format!("{function}({})", quoted_name(column)), None))
         };
@@ -176,7 +177,7 @@ impl<'a> Writer<'a> {
         }
     }
 
-    fn aggregate(&self, aggregate: &'a Aggregate) -> Written<(Vec<Measured<'a>>, Vec<Limit>)> {
+    fn aggregate(&self, aggregate: &'a Aggregate) -> ExportResult<(Vec<Measurement<'a>>, Vec<Limit>)> {
         match aggregate {
             Aggregate::RowCount { count, tolerance, inverse } => {
                 let (low, high) = tolerance.counts_around(*count).into_inner();
@@ -192,12 +193,12 @@ impl<'a> Writer<'a> {
                     Greater | AtLeast => Limit::Compare(*comparison, low),
                     _ => Limit::Compare(*comparison, high),
                 };
-                let figure = match statistic {
+                let measurement = match statistic {
                     Statistic::Sum => format!("COALESCE(SUM({}), 0)", quoted_name(column)),
                     Statistic::Mean => format!("AVG({})", quoted_name(column)),
                     Statistic::StandardDeviation => format!("STDDEV_SAMP({})", quoted_name(column)),
                 };
-                Ok((vec![Self::query(&self.select(&figure, None))?], vec![limit]))
+                Ok((vec![Self::query(&self.select(&measurement, None))?], vec![limit]))
             }
             Aggregate::Freshness { .. } => Err("a service level has no severity, filter or time of its own".to_owned()),
             _ => Err(NO_SUCH_RULE.to_owned()),
