@@ -1,4 +1,5 @@
-//! Tells a document's dialect by its top-level keys. What fits none is native, whose lint says what is wrong.
+//! Detects a document's dialect from its top-level keys. A document that matches no dialect is read as native, so that
+//! the native lint explains what is wrong with it.
 
 use crate::model::Dialect;
 use crate::model::document::node::Node;
@@ -31,6 +32,7 @@ pub fn dialect_of(root: &Node) -> Dialect {
     }
 }
 
+/// Whether the document is a suite of expectations: it has steps, and each calls an `expect_` method.
 fn is_suite(document: &Node) -> bool {
     let steps = document.get("steps").map_or(&[][..], Node::items);
     !steps.is_empty()

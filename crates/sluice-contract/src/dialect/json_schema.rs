@@ -1,4 +1,4 @@
-//! JSON Schema, drafts 4 to 2020-12: the schema of one record, or of an array of them.
+//! Reads JSON Schema, drafts 4 to 2020-12. The schema describes one record or an array of records.
 
 use serde_json::Value;
 
@@ -36,7 +36,8 @@ pub fn read(document: &Mapping, identity: Identity) -> Option<Contract> {
     })
 }
 
-/// The array is the batch.
+/// Adds the rules of a top-level array schema.
+/// The array is the batch, so `minItems`, for example, limits the row count.
 fn add_array_rules(document: &Mapping, table: &mut Table) {
     use crate::model::{Columns, Comparison, Limit, Measure, Rule};
     for field in document.fields() {
@@ -64,7 +65,7 @@ fn add_array_rules(document: &Mapping, table: &mut Table) {
     }
 }
 
-/// Reports each place at which `schema`, which stands at `field`, breaks its draft.
+/// Reports each place where `schema`, the value of `field`, is invalid under its draft, and checks that it compiles.
 pub(super) fn require_well_formed(schema: &Value, field: &Field) -> Option<()> {
     let Ok(draft) = jsonschema::meta::validator_for(schema) else {
         return field.refuse(
@@ -90,6 +91,7 @@ pub(super) fn require_well_formed(schema: &Value, field: &Field) -> Option<()> {
     is_valid.then(|| JsonSchema::new(schema.clone(), false).map_err(unusable).ok())?.map(drop)
 }
 
+/// Follows one JSON Pointer step, which is a key of a mapping or an index into a list.
 fn child<'a>(field: &Field<'a>, step: &str) -> Option<Field<'a>> {
     match field.is_mapping() {
         true => field.mapping()?.written(step),
@@ -97,6 +99,7 @@ fn child<'a>(field: &Field<'a>, step: &str) -> Option<Field<'a>> {
     }
 }
 
+/// Reports an error if the schema's `type` rules out objects, since a record is an object.
 pub(super) fn require_object(record: &Value, field: &Field) -> Option<()> {
     let types = type_names(record);
     if !types.is_empty() && !types.contains(&"object") {

@@ -1,4 +1,4 @@
-//! Turns a contract's text into the model, with every problem found on the way, and the model into text.
+//! Parses a contract's text into the model, collecting every problem on the way, and exports the model as text.
 
 mod attribution;
 mod dbt;
@@ -29,7 +29,7 @@ use crate::model::document::field::{Field, Mapping};
 use crate::model::document::node::Node;
 use crate::model::{Check, Contract, Dataset, Diagnostic, Diagnostics, Dialect, digest_of, lint};
 
-/// What was read, unless there are errors, and every problem in the order of the text.
+/// The result of reading a document. `value` is `None` if there are errors, and the problems are in source order.
 #[derive(Debug)]
 pub struct Linted<T> {
     pub value: Option<T>,
@@ -37,7 +37,7 @@ pub struct Linted<T> {
     pub warnings: Vec<Diagnostic>,
 }
 
-/// A type as an engine's SQL or its lineage events name it. Where engines differ on a name, it is Spark's.
+/// Parses a type name from a query engine's SQL or lineage events. Where engines differ, Spark's meaning is used.
 pub fn engine_type(name: &str) -> Option<crate::model::ColumnType> {
     invaract::spark_type(name).or_else(|| shared::sql_type::parse(name))
 }
@@ -58,12 +58,13 @@ fn contract_from_node(
     }
     let root = Field::root(&node, "contract", diagnostics);
     syntax::refuse_repeated_keys(&root);
-    // That search has opened every mapping, which is no use of its keys.
+    // The search for repeated keys opened every mapping. Clear that, so that it does not count as using their keys.
     diagnostics.usage.clear();
     let contract = contract_from_mapping(&root.mapping()?, dialect, identity, (limits, diagnostics))?;
     Some(Contract { source: source.into(), digest: digest_of(source), ..contract })
 }
 
+/// Reads the contract with its dialect's reader, then adds the settings and lint checks that all dialects share.
 fn contract_from_mapping(
     document: &Mapping,
     dialect: Dialect,
@@ -82,12 +83,13 @@ fn contract_from_mapping(
     }?;
     let (versioning, gate, sla) = terms::read(dialect, document);
     let is_native = matches!(dialect, Dialect::Native | Dialect::Expectations);
-    // The native reader refuses unknown keys, and the ODCS reader works on a copy of the document, so both report theirs.
+    // The native and ODCS readers report their own unused keys: the first refuses unknown keys, and the second works on
+    // a copy of the document.
     if !is_native && dialect != Dialect::Odcs && !diagnostics.has_errors() {
         shared::unused::report_unused_keys(&document.field, &mut contract.datasets);
     }
     lint::whole(&contract, limits.checks, diagnostics);
-    // A file in another format may hold SQL for its own warehouse, and still runs unchanged.
+    // A contract in another format may hold SQL written for its own warehouse, and must still run unchanged.
     contract.datasets.iter().for_each(|dataset| lint::sql(&dataset.checks, dataset, is_native, diagnostics));
     for dataset in contract.datasets.iter_mut().filter(|_| sla.is_some()) {
         std::sync::Arc::make_mut(dataset).sla = sla.clone();
@@ -121,7 +123,8 @@ fn lint_document<T>(source: &[u8], limits: &Limits, read: impl FnOnce(Node, &Dia
     Linted { value: value.filter(|_| errors.is_empty()), errors, warnings }
 }
 
-/// What `read` makes of the text, errors or not, and every problem in the order of the text.
+/// Parses the text and passes its tree to `read`.
+/// Returns the result even if there are errors, with every problem in source order.
 fn read_document<T>(
     source: &[u8],
     limits: &Limits,

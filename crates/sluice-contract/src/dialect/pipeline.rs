@@ -1,4 +1,4 @@
-//! Pointblank's pipeline file, with more keys.
+//! Reads a pipeline file. The format is Pointblank's, extended with more keys.
 
 use std::sync::Arc;
 
@@ -10,9 +10,9 @@ use crate::model::pipeline::{Expected, Pipeline, RunCheck, RunTest, SOURCE, Side
 use crate::model::transform::Transform;
 use crate::model::{Diagnostics, Dialect, OnViolation, Thresholds, digest_of, label_problem};
 
-/// These may stand at the top, or under `pipeline`.
+/// These keys may appear at the top level or under `pipeline`.
 const ROOT_OR_PIPELINE_KEYS: [&str; 2] = ["transform", "quality_checks"];
-/// A side with no other key names a contract in the registry.
+/// A source or target that has only these keys refers to a contract in the registry.
 const REFERENCE_KEYS: [&str; 6] = ["name", "contract", "version", "dataset", "gate", "on_violation"];
 const MAX_SOURCES: usize = 32;
 
@@ -26,7 +26,7 @@ pub fn is_pipeline(source: &[u8], limits: &Limits) -> bool {
         .is_ok_and(|node| !is_contract(&node) && (has_side(&node) || node.get("pipeline").is_some()))
 }
 
-/// One that states no name has the `given` one, or else its last contract's.
+/// Reads a pipeline file. If it states no name, it takes `given_name`, or else the name of its last contract.
 pub fn read_pipeline(source: &[u8], given_name: Option<&str>, limits: &Limits) -> Linted<Pipeline> {
     lint_document(source, limits, |node, diagnostics| read(&node, (source, given_name), limits, diagnostics))
 }
@@ -99,6 +99,7 @@ pub(super) fn read(
     })
 }
 
+/// Reads a source or the target, which is a reference to a registered contract or an inline contract.
 fn read_side(field: &Field, limits: &Limits, diagnostics: &Diagnostics) -> Option<Side> {
     let named = |contract: &str| Side {
         name: field.name.to_owned(),
@@ -122,7 +123,8 @@ fn read_side(field: &Field, limits: &Limits, diagnostics: &Diagnostics) -> Optio
             ..named(keys.get("contract").or_else(|| keys.require("name"))?.spelling()?)
         });
     }
-    // Read where it stands for its problems, and then from a text of its own, which is what the registry keeps.
+    // Read the inline contract twice: first in place, so that problems point into the pipeline file, and then from a
+    // standalone text, which is what the registry stores.
     contract_from_mapping(&keys, Dialect::Native, Identity::default(), (limits, diagnostics))
         .filter(|_| !field.has_errors())?;
     let is_wrapped_or_directed = keys.get("direction").is_some() || keys.get("contract").is_some();
@@ -131,13 +133,13 @@ fn read_side(field: &Field, limits: &Limits, diagnostics: &Diagnostics) -> Optio
     let identity = Identity { dialect: Some(Dialect::Native), ..Identity::default() };
     let contract = read_contract(text.as_bytes(), identity, limits).value.unwrap_or_else(|| {
         field.report(field.error("the contract cannot stand alone").suggest("register it, and name it here"));
-        // The error refuses a new pipeline, and a stored one still needs its side.
+        // The error rejects a new pipeline, but a stored pipeline still needs a contract for this side.
         open_stored_contract(text.as_bytes(), identity)
     });
     Some(Side { version: contract.version.clone(), inline: Some(Arc::new(contract.clone())), ..named(&contract.name) })
 }
 
-/// A source also goes by its contract's name.
+/// Parses the transform's SQL, which may refer to a source by its own name or by its contract's name.
 fn read_transform(field: &Field, sources: &[Side]) -> Option<Transform> {
     let tables: Vec<_> = sources
         .iter()
@@ -149,7 +151,7 @@ fn read_transform(field: &Field, sources: &[Side]) -> Option<Transform> {
         .ok()
 }
 
-/// PyCharter's `quality_checks`, in which `expected` may also name the rows that came in.
+/// Reads one entry of PyCharter's `quality_checks`. Here `expected` may also name the row count of the inputs.
 fn read_quality_checks(keys: &Mapping, sources: &[Side]) -> Option<Vec<RunCheck>> {
     let kinds: [(_, &[&str]); 3] = [
         ("row_count", &["min", "max", "exact", "expected", "tolerance_percent"]),

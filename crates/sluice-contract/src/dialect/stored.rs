@@ -1,4 +1,5 @@
-//! Opens texts that an earlier release accepted. Whatever today's lint refuses in them is not evaluated.
+//! Opens stored texts that an earlier release accepted.
+//! A rule that the current lint rejects is reported as not evaluated.
 
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use crate::model::{Check, Contract, Dataset, Diagnostic, Diagnostics, Origin, Po
 
 const LIMITS: &Limits = &Limits::FOR_STORED_CONTRACTS;
 
-/// The top-level keys that hold no rule in any dialect, so that an error under one costs no check.
+/// These top-level keys hold no rule in any dialect, so an error under one of them disables no check.
 #[rustfmt::skip]
 const DESCRIPTIVE_KEYS: [&str; 20] = [
     "name", "id", "version", "title", "label", "description", "owner", "consumers", "status", "metadata", "team", "roles",
@@ -31,7 +32,7 @@ pub fn open_stored_contract(source: &[u8], identity: Identity) -> Contract {
     contract
 }
 
-/// The steps that a request added to its run.
+/// Opens the stored steps that a request added to its run.
 pub fn open_stored_steps(source: &[u8], contract: &Contract, dataset: &Dataset) -> Vec<Check> {
     let (checks, errors) = read_document(source, LIMITS, Diagnostics::lenient(), |node, diagnostics| {
         local_steps_from_node(&node, (contract, dataset), (LIMITS, diagnostics))
@@ -41,14 +42,14 @@ pub fn open_stored_steps(source: &[u8], contract: &Contract, dataset: &Dataset) 
     checks
 }
 
-/// The error is for a pipeline of which not even the sides can be told.
+/// Opens a stored pipeline. Fails only if not even its sources and target can be read.
 pub fn open_stored_pipeline(source: &[u8], name: &str) -> Result<Pipeline, String> {
     let (pipeline, errors) = read_document(source, LIMITS, Diagnostics::lenient(), |node, diagnostics| {
         pipeline::read(&node, (source, Some(name)), LIMITS, diagnostics)
     });
     let errors = errors_in_rules(errors);
     let Some(pipeline) = pipeline else { return Err(errors.iter().map(reason).collect::<Vec<_>>().join("; ")) };
-    // An inline contract is registered by itself, and its own reports show its problems.
+    // An inline contract is registered separately, and its own reports show its problems.
     let is_of_inline_contract = |error: &&Diagnostic| {
         let mut sides = pipeline.sides().filter(|side| side.inline.is_some());
         sides.any(|side| is_within(error.path.trim_start_matches("sources."), &side.name))
@@ -57,6 +58,7 @@ pub fn open_stored_pipeline(source: &[u8], name: &str) -> Result<Pipeline, Strin
     Ok(Pipeline { not_evaluated, ..pipeline })
 }
 
+/// Keeps only the errors that may affect a rule, dropping warnings and errors under descriptive keys.
 fn errors_in_rules(mut diagnostics: Vec<Diagnostic>) -> Vec<Diagnostic> {
     diagnostics.retain(|diagnostic| {
         let path = diagnostic.path.trim_start_matches("contract.").trim_start_matches("pipeline.");
@@ -69,7 +71,7 @@ fn reason(error: &Diagnostic) -> String {
     format!("this release refuses line {} of the stored text: {}", error.line, error.message)
 }
 
-/// Disables the checks that `error` lies in. If the reader could make none, a check is added in their place.
+/// Disables the checks whose definition contains `error`. If there are none, adds an unrunnable check that reports it.
 fn disable_rule(checks: &mut Vec<Check>, error: &Diagnostic, origin: Origin) {
     let is_affected =
         |check: &Check| check.origin != Origin::Schema && !check.path.is_empty() && is_within(&error.path, &check.path);
@@ -81,10 +83,11 @@ fn disable_rule(checks: &mut Vec<Check>, error: &Diagnostic, origin: Origin) {
     checks.push(Check::plain(id, "lint", rule, origin, error.path.clone(), at));
 }
 
-/// Its text can still be read and superseded, and every batch fails.
+/// Builds a stand-in for a contract that can no longer be read.
+/// Its text can still be fetched and superseded, and every batch fails.
 fn unreadable_contract(source: &[u8], identity: Identity, errors: &[Diagnostic]) -> Contract {
     let name = identity.name.unwrap_or_default().to_owned();
-    // Nothing tells any more which columns are sensitive, so no samples are kept.
+    // It is no longer known which columns are sensitive, so no samples are retained.
     let mut dataset = Dataset { samples: Some(0), ..Dataset::named(&name) };
     let unknown = Diagnostic::error("", Position::START, "it describes no dataset");
     disable_rule(&mut dataset.checks, errors.first().unwrap_or(&unknown), Origin::Step);

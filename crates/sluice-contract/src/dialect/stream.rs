@@ -1,4 +1,4 @@
-//! PyCharter's streaming worker file, for Kafka.
+//! Reads PyCharter's streaming worker file, which configures the validation of Kafka streams.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -13,7 +13,7 @@ use crate::model::gate::Switches;
 use crate::model::stream::{ContractChoice, ContractRef, Fixed, Mode, Patience, Properties, Sink, Source, Stream};
 use crate::model::{Diagnostic, label_problem, nearest_f64};
 
-/// Keys of a source or sink, and what librdkafka calls them.
+/// The connection keys of a source or sink, each with its librdkafka property name.
 const CONNECTION: [(&str, &str); 9] = [
     ("bootstrap_servers", "bootstrap.servers"),
     ("security_protocol", "security.protocol"),
@@ -25,11 +25,11 @@ const CONNECTION: [(&str, &str); 9] = [
     ("ssl_keyfile", "ssl.key.location"),
     ("ssl_password", "ssl.key.password"),
 ];
-/// Order and at-least-once delivery rest on these.
+/// Users may not set these librdkafka properties, because ordering and at-least-once delivery depend on them.
 const RESERVED_PROPERTIES: [&str; 6] =
     ["enable.auto.commit", "auto.commit.enable", "enable.idempotence", "acks", "request.required.acks", "group.id"];
 
-/// `environment` gives the variables that the file does not define.
+/// Reads the streams of a worker file. `environment` supplies the variables that the file does not define.
 pub fn read_streams(source: &[u8], environment: &dyn Fn(&str) -> Option<String>) -> Linted<Vec<Stream>> {
     lint_document(source, &Limits::DEFAULT, |mut node, diagnostics| {
         let mut problems = Vec::new();
@@ -62,7 +62,7 @@ pub fn read_streams(source: &[u8], environment: &dyn Fn(&str) -> Option<String>)
     })
 }
 
-/// `${NAME}`, `${NAME:-default}` and `${NAME:?complaint}`.
+/// Substitutes `${NAME}`, `${NAME:-default}` and `${NAME:?error message}` in every scalar under `node`.
 fn substitute_variables(node: &mut Node, value_of: &dyn Fn(&str) -> Option<String>, problems: &mut Vec<Diagnostic>) {
     static VARIABLE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\$\{(\w+)(?::-([^}]*)|:\?([^}]*))?\}").expect("the pattern is valid"));
@@ -86,26 +86,27 @@ fn substitute_variables(node: &mut Node, value_of: &dyn Fn(&str) -> Option<Strin
     }
 }
 
-/// For an option of which Sluice has one choice.
+/// Reports an error if `key` has a value other than `choice`, the only one that Sluice supports.
 fn require_only_choice(keys: &Mapping, key: &str, choice: &str) {
     if let Some((field, written)) = keys.get(key).zip(keys.spelled(key)).filter(|(_, written)| written != choice) {
         field.report(field.error(format!("Sluice lacks `{key}: {written}`; it has only `{choice}`")));
     }
 }
 
-/// For an option that would change what becomes of a message.
+/// Reports an error unless `key` is absent or false.
+/// Use it for unsupported options that would change a message's outcome.
 fn refuse_unsupported(keys: &Mapping, key: &str) {
     if let Some(field) = keys.get(key).filter(|field| field.node.to_json() != false) {
         field.report(field.key_error(format!("Sluice lacks `{key}`")));
     }
 }
 
-/// For an option that would not.
+/// Warns that `key` is ignored. Use it for unsupported options that would not change a message's outcome.
 fn warn_ignored(keys: &Mapping, key: &str, reason: &str) {
     keys.get(key).iter().for_each(|field| field.report(field.key_warning(format!("`{key}` is not used: {reason}"))));
 }
 
-/// A variable makes text of a number.
+/// Reads a positive number. It is parsed from the scalar's text, since a number that comes from a variable is text.
 fn positive_number(keys: &Mapping, key: &str) -> Option<f64> {
     let field = keys.get(key)?;
     let amount = field.spelling()?.parse().ok().map(|number| nearest_f64(&number));
@@ -159,6 +160,7 @@ fn stream(keys: &Mapping) -> Option<Stream> {
     })
 }
 
+/// Builds the librdkafka properties of a source or sink. `own_keys` are the other keys that its mapping may have.
 fn connection(keys: &Mapping, own_keys: &[&str]) -> Properties {
     require_only_choice(keys, "type", "kafka");
     require_only_choice(keys, "data_format", "json");
@@ -202,7 +204,7 @@ fn source(keys: &Mapping, stream: &str) -> Option<Source> {
     })
 }
 
-/// One that names no servers is on the source's, and is reached in the same way.
+/// Reads the sink under `key`. A sink that names no servers inherits the source's servers and security settings.
 fn sink(stream: &Mapping, key: &str, source: &Source, other: Option<&Sink>) -> Option<Sink> {
     let holder = stream.require(key)?.mapping()?;
     holder.refuse_unknown("key", &["target"]);

@@ -1,4 +1,4 @@
-//! Where each dialect can hold the keys that are Sluice's own: its promises about changes, its gate and its service level.
+//! Reads Sluice's own settings (versioning, gate and service level) from wherever each dialect allows custom keys.
 
 use crate::model::document::field::{Field, Mapping};
 use crate::model::gate::Gate;
@@ -7,10 +7,10 @@ use crate::model::values::duration;
 use crate::model::{Compatibility, Dialect, Versioning};
 
 pub const KEYS: [&str; 2] = ["compatibility", "sunset_notice"];
-/// Too short to tell its near misses from other words, such as `date`.
+/// This key is not in `KEYS` because it is too short to distinguish its misspellings from other words, such as `date`.
 pub const GATE: &str = "gate";
 
-/// Pointblank lets any key pass, so words under this one are no error.
+/// Reads a native `sla`. Pointblank allows any extra key, so a value that is not a mapping is only a warning.
 pub fn sla(field: &Field) -> Option<Sla> {
     if !field.is_mapping() {
         return field
@@ -19,7 +19,8 @@ pub fn sla(field: &Field) -> Option<Sla> {
     Sla::read(field)
 }
 
-/// The service level is for all datasets, and in the native dialect each has its own.
+/// Reads the settings. The returned service level applies to all datasets. It is `None` in the native dialect, where
+/// each dataset has its own.
 pub fn read(dialect: Dialect, root: &Mapping) -> (Versioning, Gate, Option<Sla>) {
     fn inner<'a>(keys: &Mapping<'a>, key: &str) -> Option<Mapping<'a>> {
         keys.get(key).filter(Field::is_mapping)?.mapping()
@@ -40,7 +41,7 @@ pub fn read(dialect: Dialect, root: &Mapping) -> (Versioning, Gate, Option<Sla>)
         Dialect::Invaract => inner(root, "extensions").and_then(|own| own.get(key)).or_else(|| root.get(key)),
         Dialect::Jsonschema | Dialect::Frictionless | Dialect::Dbt => root.get(&format!("x-{key}")),
     };
-    // Elsewhere the key may be someone else's, and the contract must run all the same.
+    // In other dialects the key may belong to another tool, so an invalid value is only a warning.
     let report_invalid = |field: &Field, wanted: &str| {
         let message = format!("Sluice takes {wanted} here");
         field.report(if is_native { field.error(message) } else { field.warning(message + ", and ignores this") });

@@ -1,4 +1,4 @@
-//! The constraints of a dbt model contract.
+//! Reads the constraints of a dbt model contract.
 
 use super::data_tests::sql_constraint;
 use super::relations;

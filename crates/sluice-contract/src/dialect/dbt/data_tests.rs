@@ -1,4 +1,4 @@
-//! dbt's data tests and constraints.
+//! Lowers dbt's data tests to checks.
 
 use super::relations;
 use crate::dialect::shared::Table;
@@ -10,14 +10,14 @@ use crate::model::{
 };
 
 pub const KEYS: [&str; 2] = ["data_tests", "tests"];
-/// Beside a test's own arguments.
+/// Any test may have these keys in addition to its own arguments.
 #[rustfmt::skip]
 const SETTINGS: [&str; 19] = [
     "arguments", "config", "column_name", "name", "test_name", "description", "severity", "error_if", "warn_if", "where",
     "enabled", "tags", "meta", "store_failures", "store_failures_as", "alias", "database", "schema", "limit",
 ];
 
-/// These only choose the warehouse's resources.
+/// These settings only choose the warehouse's resources, and do not affect a test's result.
 const ADAPTER_SETTINGS: [&str; 4] = ["snowflake_warehouse", "query_tag", "databricks_compute", "sql_header"];
 
 const JINJA: &str = "the SQL holds Jinja, which Sluice does not render";
@@ -31,7 +31,7 @@ fn has_jinja(text: &str) -> bool {
     text.contains("{{") || text.contains("{%")
 }
 
-/// Text in single quotes, a number or a boolean.
+/// Parses a SQL literal: text in single quotes, a number or a boolean.
 fn sql_literal(sql: &str) -> Option<Literal> {
     let sql = sql.trim();
     if let Some(text) = sql.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\'')) {
@@ -42,10 +42,10 @@ fn sql_literal(sql: &str) -> Option<Literal> {
     Some(Literal::new(scalar?, sql))
 }
 
-/// The error says why the test cannot run.
+/// The result of lowering a test. The error says why the test cannot run.
 type Lowered<T> = Result<T, String>;
 
-/// A level that a test can reach, with the rule for it and the conditions that pick its rows.
+/// A severity level that a test can reach, with the rule for that level and the SQL conditions that filter its rows.
 type LevelRule = (Option<Level>, Rule, Vec<String>);
 
 struct Test<'a> {
@@ -57,7 +57,7 @@ struct Test<'a> {
 }
 
 impl<'a> Test<'a> {
-    /// A bare name, a name with a mapping, or a mapping with `test_name`.
+    /// Reads a test, which is a bare name, a name with a mapping, or a mapping with `test_name`.
     fn read(item: &Field<'a>, column: Option<&str>) -> Option<Self> {
         let keys = item.is_mapping().then(|| item.mapping()).flatten();
         let (name, own) = match keys.as_ref().map(|keys| (keys.get("test_name"), keys.fields().collect::<Vec<_>>())) {
@@ -98,7 +98,8 @@ impl<'a> Test<'a> {
         self.column.as_deref().ok_or_else(|| format!("`{}` on a model needs `column_name`", self.name))
     }
 
-    /// An argument that is not understood may change what the test means.
+    /// Fails if the test has an argument outside `own`, since one that is not understood may change what the test
+    /// means.
     fn takes_only(&self, own: &[&str]) -> Lowered<()> {
         let other =
             self.parts.iter().flat_map(Mapping::fields).find(|field| !own.contains(&field.name) && !is_setting(field));
@@ -193,7 +194,7 @@ impl<'a> Test<'a> {
         Ok(test)
     }
 
-    /// dbt writes each end into its SQL as it stands, so text is an expression.
+    /// Builds a range rule. dbt inserts each bound into its SQL verbatim, so a text bound is a SQL expression.
     fn range(&self, is_inclusive: bool, table: &Table) -> Lowered<Rule> {
         let (column, comparisons) = (self.column()?, if is_inclusive { [AtLeast, AtMost] } else { [Greater, Less] });
         let ends: Vec<_> = ["min_value", "max_value"]
@@ -229,7 +230,8 @@ impl<'a> Test<'a> {
         Ok(Rule::cell(column, test, NullPolicy::VALUES_ONLY))
     }
 
-    /// The limit within which the number of failures does not trigger `key`. None if any failure does.
+    /// Returns the limit within which the failure count does not trigger `key` (`warn_if` or `error_if`), or `None` if
+    /// any failure triggers it.
     fn failure_limit(&self, key: &str) -> Lowered<Option<Limit>> {
         let Some(written) = self.get(key).map(|field| field.node.spelling().trim()) else { return Ok(None) };
         let opposites: [(&str, Comparison); 7] = [
@@ -249,6 +251,7 @@ impl<'a> Test<'a> {
             .ok_or_else(|| format!("`{key}` is not a comparison with a count"))
     }
 
+    /// Returns one rule for each severity level that the test can reach.
     fn levels(&self, table: &Table) -> Lowered<Vec<LevelRule>> {
         let rule = self.rule(table)?;
         self.require_harmless_limit()?;
@@ -272,7 +275,8 @@ impl<'a> Test<'a> {
         })
     }
 
-    /// dbt counts at most `limit` failures, which matters only where a level needs more than that.
+    /// Fails if `limit` is too low.
+    /// dbt counts at most `limit` failures, which matters only if a level needs more than that.
     fn require_harmless_limit(&self) -> Lowered<()> {
         let Some(limit) = self.get("limit") else { return Ok(()) };
         let count_in =
@@ -289,7 +293,8 @@ impl<'a> Test<'a> {
     }
 }
 
-/// What dbt counts: the rows of its test's query, which for some tests are distinct values.
+/// Returns the measure that dbt counts as failures, with an optional row filter. dbt counts the rows of a test's query,
+/// which for some tests are distinct values.
 fn failures(rule: &Rule) -> (Measure, Option<String>) {
     let keys = |columns, count, skips_nulls| Measure::Keys { columns, count, skips_nulls, unit: Unit::Rows };
     match rule {
@@ -316,11 +321,12 @@ fn condition(sql: &str) -> Lowered<SqlCondition> {
     SqlCondition::parse(sql).map_err(|problem| problem.message)
 }
 
-/// As in any SQL constraint, an unknown result passes.
+/// Builds a rule from a SQL condition. As in any SQL constraint, an unknown result passes.
 pub fn sql_constraint(sql: &str) -> Lowered<Rule> {
     Ok(Rule::Conditions { all: vec![condition(sql)?], nulls_pass: true })
 }
 
+/// Adds a check on the rows that match all `filters`, or an unrunnable check if the filters cannot be parsed.
 pub fn add<'t>(method: &str, rule: Rule, filters: &[String], field: &Field, table: &'t mut Table) -> &'t mut Check {
     let joined = if let [only] = filters { only.clone() } else { format!("({})", filters.join(") AND (")) };
     match (!filters.is_empty()).then(|| condition(&joined)).transpose() {
@@ -334,11 +340,11 @@ pub fn add<'t>(method: &str, rule: Rule, filters: &[String], field: &Field, tabl
 }
 
 pub fn read_test(item: &Field, column: Option<&str>, table: &mut Table) -> Option<()> {
-    // A test with a key that is not understood cannot run, so none of its keys goes unreported.
+    // A test with an unknown key is reported as unrunnable, so its keys need not be reported again as unused.
     item.mark_used();
     let test = Test::read(item, column)?;
     let first = table.dataset.checks.len();
-    // Jinja may switch the test on, so it runs.
+    // A Jinja value of `enabled` might be true, so such a test runs.
     let is_enabled =
         test.get("enabled").is_some_and(|flag| has_jinja(flag.node.spelling())) || test.flag("enabled", true);
     match test.levels(table) {

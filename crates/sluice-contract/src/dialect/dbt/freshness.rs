@@ -1,4 +1,5 @@
-//! A source's freshness. As in dbt, a table's settings are merged into its source's key by key, and a null turns one off.
+//! Reads a source's freshness.
+//! As in dbt, a table's settings override those of its source key by key, and a null turns a setting off.
 
 use chrono::TimeDelta;
 
@@ -7,19 +8,19 @@ use crate::dialect::shared::Table;
 use crate::model::document::field::{Field, Mapping};
 use crate::model::{Aggregate, Level, Rule};
 
-/// The mappings under `key` in `holders`, the nearest first, up to one that is null.
+/// Returns the mappings under `key` in `holders`, the most specific first, stopping at the first null.
 fn inherited<'a>(holders: &[Mapping<'a>], key: &str) -> Vec<Mapping<'a>> {
     let written: Vec<_> = holders.iter().filter_map(|holder| holder.written(key)).collect();
     written.iter().take_while(|field| !field.node.is_null()).filter_map(Field::mapping).collect()
 }
 
 fn nearest<'a>(holders: &[Mapping<'a>], key: &str) -> Option<Field<'a>> {
-    // All are looked at, so that an overridden key does not count as unused.
+    // Look the key up in every holder, so that an overridden key does not count as unused.
     let stated: Vec<_> = holders.iter().filter_map(|holder| holder.get(key)).collect();
     stated.into_iter().next()
 }
 
-/// `layers` describe the table, the nearest first.
+/// Adds the freshness checks. `layers` holds the mappings that describe the table, the most specific first.
 pub fn read(layers: &[Mapping], loaded_at_field: Option<Field>, table: &mut Table) {
     let holders: Vec<_> =
         layers.iter().flat_map(|layer| [layer.inner("config"), Some(layer.clone())]).flatten().collect();

@@ -1,4 +1,4 @@
-//! dbt's properties files. Each model, seed, snapshot and source table is a dataset.
+//! Reads dbt properties files. Each model, seed, snapshot and source table is a dataset.
 
 mod constraints;
 mod data_tests;
@@ -16,7 +16,7 @@ use crate::model::{Contract, Dataset, SchemaMatch, closest};
 
 pub const SECTIONS: [&str; 4] = ["models", "seeds", "snapshots", "sources"];
 
-/// The parts of a properties file that are about no table's rows.
+/// These sections of a properties file say nothing about any table's rows.
 const OTHER_SECTIONS: &str =
     "version analyses anchors exposures functions groups macros metrics saved_queries semantic_models unit_tests";
 const TABLE_DOCUMENTATION: &str = "name v description meta tags docs group access latest_version deprecation_date defined_in \
@@ -24,7 +24,7 @@ const TABLE_DOCUMENTATION: &str = "name v description meta tags docs group acces
     agg_time_dimension primary_entity derived_semantics";
 const COLUMN_DOCUMENTATION: &str = "description meta tags quote granularity policy_tags dimension entity";
 
-/// One table: the mappings that describe it, the nearest first, and its columns.
+/// One table, with its columns and the mappings that describe it. `layers` has the most specific mapping first.
 struct Model<'a> {
     name: String,
     alias: Option<String>,
@@ -45,7 +45,7 @@ pub fn read(document: &Mapping, identity: Identity) -> Option<Contract> {
         for table in source.mappings("tables") {
             let (name, columns) = (name_of(&table), table.mappings("columns"));
             let (name, alias) = (name.clone(), format!("{prefix}.{name}"));
-            // Two sources may each have a table of one name.
+            // Two sources may each have a table of the same name. The later one then uses its qualified name.
             let (name, alias) =
                 if models.iter().any(|model| model.name == name) { (alias, None) } else { (name, Some(alias)) };
             models.push(Model { name, alias, layers: vec![table, source.clone()], columns });
@@ -67,7 +67,7 @@ pub fn read(document: &Mapping, identity: Identity) -> Option<Contract> {
         );
     Some(Contract {
         name: identity.chosen_name(document, hint.as_deref()),
-        // The file's own `version` is that of its format.
+        // The file's `version` key is the version of dbt's format, and not of the contract.
         version: identity.version(document, None),
         owner: first
             .setting("meta")
@@ -83,13 +83,13 @@ fn name_of(described: &Mapping) -> String {
     described.require("name").and_then(|name| name.spelling()).unwrap_or_default().to_owned()
 }
 
-/// The latest version has the model's name, and each one answers to `name.v1` and so on.
+/// Returns one model per version. The latest has the model's name, and each can be addressed as `name.v1` and so on.
 fn versions<'a>(model: &Mapping<'a>) -> Vec<Model<'a>> {
     let (name, listed) = (name_of(model), model.mappings("versions"));
     if listed.is_empty() {
         return vec![Model { name, alias: None, layers: vec![model.clone()], columns: model.mappings("columns") }];
     }
-    // A column that every version excludes describes nothing.
+    // Mark the columns' keys as used here, since a column that every version excludes is never read.
     model.mappings("columns").iter().for_each(mark_overridable);
     let label = |version: &Mapping| version.require("v").and_then(|v| v.spelling()).unwrap_or_default().to_owned();
     let highest = || {
@@ -119,10 +119,10 @@ fn versions<'a>(model: &Mapping<'a>) -> Vec<Model<'a>> {
     listed.iter().map(version).collect()
 }
 
-/// `config` also takes each adapter's own settings, so only what looks like a rule is left to be reported there.
+/// Marks the descriptive and overridable keys of a table as used, so that they are not reported.
 fn mark_documentation(described: &Mapping) {
     described.documentation(TABLE_DOCUMENTATION);
-    // A nearer description of the table may take the place of each of these.
+    // A more specific description of the table may override each of these keys.
     for key in
         ["contract", "constraints", "freshness", "loaded_at_field", "loaded_at_query", "data_tests", "tests", "columns"]
     {
@@ -131,17 +131,19 @@ fn mark_documentation(described: &Mapping) {
     mark_settings(described);
 }
 
+/// Marks the keys under `config` as used.
+/// It also holds adapter settings, so only keys that look like rules are left to be reported.
 fn mark_settings(described: &Mapping) {
     const READ: [&str; 3] = ["contract", "freshness", "loaded_at_field"];
     let Some(config) = described.inner("config") else { return };
     READ.iter().for_each(|key| _ = config.written(key));
-    // These tell an incremental build how to merge rows, and dbt checks nothing by them.
+    // These keys tell an incremental build how to merge rows, and dbt does not check them.
     config.documentation("unique_key primary_key");
     let may_be_a_rule = |key: &str| is_rule_word(key) || closest(key, READ).is_some();
     config.fields().filter(|field| !may_be_a_rule(field.name)).for_each(|field| field.mark_used());
 }
 
-/// The keys of a column that a later description of it takes the place of.
+/// Marks the keys of a column as used, since a later description of the column may override them.
 fn mark_overridable(column: &Mapping) {
     column.documentation(COLUMN_DOCUMENTATION);
     mark_settings(column);
@@ -150,7 +152,7 @@ fn mark_overridable(column: &Mapping) {
     }
 }
 
-/// Newer files keep under `config` what older ones have beside it.
+/// Looks up a setting under `config`, where newer files put it, and then next to `config`, where older files do.
 fn setting<'a>(described: &Mapping<'a>, key: &str) -> Option<Field<'a>> {
     described.inner("config").and_then(|config| config.written(key)).or_else(|| described.written(key))
 }
@@ -160,7 +162,7 @@ impl<'a> Model<'a> {
         self.layers.iter().find_map(|layer| setting(layer, key)).filter(|field| !field.node.is_null())
     }
 
-    /// dbt merges a version's `contract` into its model's, key by key.
+    /// Whether `contract.enforced` is true. dbt merges a version's `contract` into its model's, key by key.
     fn is_enforced(&self) -> bool {
         let written =
             self.layers.iter().filter_map(|layer| setting(layer, "contract").filter(|field| !field.node.is_null()));
@@ -170,7 +172,8 @@ impl<'a> Model<'a> {
         flags.first() == Some(&true)
     }
 
-    /// The nearest description that has any of `keys`. To dbt, only an empty `data_tests` takes away what is inherited.
+    /// Returns the most specific layer that has any of `keys`.
+    /// As in dbt, an empty list overrides an inherited one only for `data_tests`.
     fn nearest(&self, keys: &[&str]) -> Option<&Mapping<'a>> {
         let states = |layer: &Mapping, key: &str| {
             layer.get(key).is_some_and(|list| key == "data_tests" || !list.node.is_empty())
@@ -185,7 +188,7 @@ impl<'a> Model<'a> {
         self.columns.iter().for_each(mark_overridable);
         let is_enforced = self.is_enforced();
 
-        // As in dbt, the last description of a column holds, and the tests of all its descriptions run.
+        // As in dbt, the last description of a column wins, but the tests of all its descriptions run.
         let mut described = IndexMap::<_, Vec<_>>::new();
         self.columns.iter().for_each(|column| described.entry(name_of(column)).or_default().push(column));
         described.values().for_each(|descriptions| declare(descriptions, is_enforced, &mut table));
@@ -206,7 +209,7 @@ impl<'a> Model<'a> {
                 data_tests::read_test(&test, column, &mut table);
             }
         }
-        // A table's own query takes the place of its source's field.
+        // A table's own `loaded_at_query` overrides its source's `loaded_at_field`.
         let has_query = setting(&self.layers[0], "loaded_at_query").is_some_and(|query| !query.node.is_null());
         freshness::read(&self.layers, self.setting("loaded_at_field").filter(|_| !has_query), &mut table);
 

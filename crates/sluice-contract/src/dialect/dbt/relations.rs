@@ -1,4 +1,4 @@
-//! The tables that dbt's foreign keys name.
+//! Parses the table references in dbt's foreign keys.
 
 use std::sync::LazyLock;
 
@@ -21,7 +21,7 @@ pub fn name(call: &str) -> Option<String> {
     })
 }
 
-/// A constraint's `expression`, such as `people (id)`.
+/// Parses a constraint's `expression`, such as `people (id)`, into a table and its columns.
 pub fn with_columns(expression: &str) -> Option<(String, Vec<String>)> {
     let (table, columns) = expression.trim().strip_suffix(')')?.rsplit_once('(')?;
     Some((name(table)?, columns.split(',').map(|column| column.trim().trim_matches('"').to_owned()).collect()))

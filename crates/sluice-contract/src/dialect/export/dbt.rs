@@ -1,4 +1,5 @@
-//! A dbt properties file, with a model for each dataset. Its tests are dbt's own, `dbt_utils`' and `dbt_expectations`'.
+//! Exports a dbt properties file, with a model for each dataset.
+//! It uses the tests of dbt, `dbt_utils` and `dbt_expectations`.
 
 use indexmap::IndexMap;
 use serde_json::{Value, json};
@@ -13,7 +14,7 @@ use crate::model::Comparison::{AtLeast, AtMost, Greater, Less};
 use crate::model::{CellTest, Check, ColumnType, Contract, Dataset, Level, Operand, Rule};
 
 struct Test<'a> {
-    /// None for a test of the model.
+    /// The column that is tested, or `None` for a model-level test.
     column: Option<&'a str>,
     name: &'static str,
     arguments: Value,
@@ -23,7 +24,7 @@ pub fn write(contract: &Contract, datasets: &[&Dataset], omissions: &mut Omissio
     json!({"version": 2, "models": datasets.iter().map(|dataset| model(contract, dataset, omissions)).collect::<Vec<_>>()})
 }
 
-/// dbt renders every text of the file as a template.
+/// Whether the text holds Jinja syntax. dbt renders every string in the file as a template, so such text is unsafe.
 fn contains_jinja(text: &str) -> bool {
     ["{{", "{%", "{#"].iter().any(|opening| text.contains(opening))
 }
@@ -127,7 +128,7 @@ fn tests<'a>(check: &'a Check, source: &'a Source) -> ExportResult<Vec<(Option<&
     tests.into_iter().map(written).collect()
 }
 
-/// None where it takes an expression.
+/// Returns the generic tests for a constraint, or `None` if it needs a SQL expression.
 fn named_tests<'a>(constraint: &Constraint<'a>, source: &Source) -> ExportResult<Option<Vec<Test<'a>>>> {
     let kind = source.kind(constraint.column);
     let (is_number, is_text) = (kind.is_some_and(ColumnType::is_numeric), kind.is_some_and(ColumnType::is_text));

@@ -1,4 +1,4 @@
-//! A Frictionless Table Schema, or for several datasets a data package of them.
+//! Exports a Frictionless Table Schema, or a data package if there are several datasets.
 
 use bigdecimal::RoundingMode;
 use indexmap::IndexMap;
@@ -27,7 +27,7 @@ pub fn write(contract: &Contract, datasets: &[&Dataset], omissions: &mut Omissio
     document
 }
 
-/// The standard's names are lower-case letters, digits and `-_.`.
+/// Converts a name to the characters that the standard allows: lower-case letters, digits and `-_.`.
 fn slug(name: &str) -> String {
     name.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c), "-")
 }
@@ -154,7 +154,8 @@ fn member(literal: &Literal, kind: Option<&ColumnType>) -> ExportResult<Value> {
     }
 }
 
-/// Version 1, which most readers speak, has no exclusive bounds. Whole numbers and dates have a next value.
+/// Writes a bound. Version 1, which most readers implement, has no exclusive bounds, so an exclusive bound on integers
+/// or dates becomes an inclusive bound on the adjacent value.
 fn bound(comparison: Comparison, end: &Literal, kind: Option<&ColumnType>) -> ExportResult<Value> {
     let (keyword, rounding, offset) = match comparison {
         AtLeast => ("minimum", RoundingMode::Ceiling, 0),

@@ -1,4 +1,4 @@
-//! JSON Schema 2020-12, of one record.
+//! Exports a JSON Schema (2020-12) that describes one record.
 
 use serde_json::{Value, json};
 
@@ -70,7 +70,7 @@ fn type_of(kind: &ColumnType) -> Option<(&'static str, Option<&'static str>)> {
         ColumnType::Date => ("string", Some("date")),
         ColumnType::List(_) | ColumnType::Array(_) => ("array", None),
         ColumnType::Struct(_) => ("object", None),
-        // Their formats demand an offset, and Sluice does not.
+        // The `date-time` and `time` formats require an offset, and Sluice does not.
         ColumnType::Datetime { .. } | ColumnType::Time => ("string", None),
         _ => return kind.is_text().then_some(("string", None)),
     })
@@ -108,6 +108,7 @@ impl Writer<'_> {
         Ok(())
     }
 
+    /// Makes the schema reject an absent key or a null in the column, as far as `nulls` does not allow them.
     fn forbid_missing(&mut self, column: &str, nulls: NullPolicy) {
         if !nulls.absent {
             self.required.insert(column.to_owned());
@@ -121,7 +122,8 @@ impl Writer<'_> {
         }
     }
 
-    /// They let null through: whether it may is said by the type.
+    /// Returns the keywords for a test.
+    /// They always accept null, because the property's `type` decides whether null passes.
     fn keywords(&mut self, column: &str, test: &CellTest) -> ExportResult<Value> {
         let is_temporal = self.source.kind(column).is_some_and(|kind| kind.is_ordered() && !kind.is_numeric());
         if is_temporal && !matches!(test, CellTest::Never) {
@@ -136,7 +138,8 @@ impl Writer<'_> {
             keywords = self.embed(keywords);
         }
         Ok(match test {
-            // Beside others, its keywords could read them, as `additionalProperties` does.
+            // Wrap the schema, since keywords such as `additionalProperties` would interact with the property's other
+            // keywords.
             CellTest::Conforms(_) if takes_null && keywords.as_object().is_none_or(|all| all.len() > 1) => {
                 json!({"allOf": [keywords]})
             }
@@ -149,7 +152,8 @@ impl Writer<'_> {
         })
     }
 
-    /// A schema with references, or of another draft, must stay a resource of its own.
+    /// Prepares a schema for embedding.
+    /// One that has references or uses another draft gets an id, to stay a separate resource.
     fn embed(&mut self, mut schema: Value) -> Value {
         let draft = schema["$schema"].as_str().unwrap_or(DRAFT).trim_end_matches('#').to_owned();
         if draft != DRAFT || schema.to_string().contains("\"$ref\"") {

@@ -1,4 +1,4 @@
-//! Writes a contract in another format. A rule is either kept with its meaning, or left out and listed.
+//! Writes a contract in another format. Each rule is either exported with the same meaning, or left out and listed.
 
 mod dbt;
 mod frictionless;
@@ -26,7 +26,7 @@ use omissions::Omissions;
 
 pub use omissions::LeftOut;
 
-/// The error says why a rule cannot be written.
+/// The result of exporting a rule. The error says why the target format cannot express it.
 type ExportResult<T> = Result<T, String>;
 
 /// A format that a contract can be written in.
@@ -63,7 +63,7 @@ pub struct Export {
     pub left_out: Vec<LeftOut>,
 }
 
-/// A format that describes one table needs `dataset` if the contract has several.
+/// Exports a contract. If it has several datasets and the format describes only one table, `dataset` must name one.
 pub fn export(contract: &Contract, target: Target, dataset: Option<&str>) -> Result<Export, ScopeError> {
     let takes_several =
         matches!(target, Target::Yaml | Target::Json | Target::Odcs | Target::Dbt | Target::Frictionless);
@@ -113,14 +113,14 @@ pub fn export(contract: &Contract, target: Target, dataset: Option<&str>) -> Res
     Ok(Export { dialect: target, text, left_out })
 }
 
-/// A line break in a user's text would end the comment.
+/// Formats a YAML comment. Line breaks in a user's text are replaced, since they would end the comment.
 fn comment(line: &str) -> String {
     let breaks =
         |c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
     format!("# {}\n", line.replace(breaks, " "))
 }
 
-/// A mapping without its members that are null or empty.
+/// Removes the members of a mapping that are null, empty lists or empty mappings.
 fn pruned(mut mapping: Value) -> Value {
     let is_empty = |value: &Value| match value {
         Value::Array(items) => items.is_empty(),
@@ -131,7 +131,7 @@ fn pruned(mut mapping: Value) -> Value {
     mapping
 }
 
-/// Adds to the list at `place`, which need not be there yet.
+/// Appends to the list at `destination`, creating the list if needed.
 fn push(destination: &mut Value, item: Value) {
     match destination {
         Value::Array(items) => items.push(item),
@@ -139,7 +139,7 @@ fn push(destination: &mut Value, item: Value) {
     }
 }
 
-/// Adds keywords to the mapping at `place`, unless it has one of them already.
+/// Adds keywords to the mapping at `destination`. Returns false and adds nothing if it already has one of them.
 fn merge(destination: &mut Value, keywords: &Value) -> bool {
     let Some(keywords) =
         keywords.as_object().filter(|keywords| keywords.keys().all(|key| destination.get(key).is_none()))

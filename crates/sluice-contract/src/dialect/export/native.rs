@@ -1,4 +1,4 @@
-//! The native contract, from the model.
+//! Exports the model as a native contract.
 
 use serde_json::{Value, json};
 
@@ -29,7 +29,7 @@ pub fn write(contract: &Contract, datasets: &[&Dataset], is_json: bool, omission
     document
 }
 
-/// The keys that are Sluice's own, without what is their default.
+/// Returns Sluice's own settings (the gate and versioning), omitting those that have their default values.
 pub fn sluice_keys(contract: &Contract) -> Value {
     let mut gate = pruned(json!(contract.gate.policy.switches_from(Some(&Default::default()))));
     merge(
@@ -44,7 +44,7 @@ pub fn sluice_keys(contract: &Contract) -> Value {
     )
 }
 
-/// The keys that Pointblank has too.
+/// Returns the top-level keys that Pointblank also has.
 pub fn identity(contract: &Contract, dataset: Option<&Dataset>) -> Value {
     let direction = dataset.and_then(|dataset| dataset.direction).unwrap_or(contract.direction);
     pruned(json!({
@@ -60,13 +60,13 @@ pub fn identity(contract: &Contract, dataset: Option<&Dataset>) -> Value {
 
 fn keys(dataset: &Dataset, is_json: bool, omissions: &mut Omissions) -> Value {
     let mut steps = Vec::new();
-    // The `read` options bring the trailer's checks back.
+    // The trailer's checks need no steps, since reading the `read` options recreates them.
     omissions.try_each(dataset, |check| {
         if check.origin != Origin::Trailer {
             let step = step::from_rule(&check.rule, dataset)?;
             let options = options(check, &step.method);
             let mut step = step.with(options);
-            // Empty thresholds are not the same as none.
+            // Write empty thresholds too, since they mean something different from having no `thresholds` key.
             check.thresholds.iter().for_each(|own| step.arguments["thresholds"] = pruned(json!(own)));
             let written = Some(step.into_value()).filter(|written| !is_json || fits_json(written));
             steps.push(written.ok_or("JSON has no infinity and no NaN")?);
@@ -93,7 +93,7 @@ fn keys(dataset: &Dataset, is_json: bool, omissions: &mut Omissions) -> Value {
     }))
 }
 
-/// With its id, so that its history goes on.
+/// Returns the options of a check's step. They include its id, so that the check's history continues after an export.
 fn options(check: &Check, method: &str) -> Value {
     let mut options = shared_options(check, method);
     let own = json!({
@@ -107,7 +107,7 @@ fn options(check: &Check, method: &str) -> Value {
     options
 }
 
-/// Those that Pointblank has too.
+/// Returns the step options that Pointblank also has.
 pub fn shared_options(check: &Check, method: &str) -> Value {
     json!({
         "segments": check.segment_by,

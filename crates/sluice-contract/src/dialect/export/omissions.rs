@@ -1,4 +1,4 @@
-//! What an export had to leave out.
+//! Records what an export had to leave out.
 
 use std::fmt;
 
@@ -47,7 +47,8 @@ impl Omissions {
         });
     }
 
-    /// Has `write` try each check but the schema's. It must write all of a check, or none.
+    /// Calls `write` on each check except the schema check, and records those that it rejects. `write` must write all
+    /// of a check or none of it.
     pub fn try_each(&mut self, dataset: &Dataset, mut write: impl FnMut(&Check) -> ExportResult<()>) {
         for check in dataset.checks.iter().filter(|check| check.origin != Origin::Schema) {
             let rule = match &check.rule {
@@ -66,7 +67,7 @@ impl Omissions {
         self.add(dataset, None, setting, format!("the format cannot say it, so {consequence}"));
     }
 
-    /// What only the native format holds.
+    /// Records the settings that only the native format can express.
     pub fn native_settings(&mut self, dataset: &Dataset) {
         if dataset.allow_empty {
             self.setting(dataset, "`allow_empty`", "Sluice would fail a batch with no rows");
@@ -89,12 +90,14 @@ impl Omissions {
         }
     }
 
+    /// Records each sensitive column, for a format that cannot mark one.
     pub fn masking(&mut self, dataset: &Dataset) {
         for (name, _) in dataset.columns.iter().filter(|(_, meaning)| meaning.sensitive) {
             self.setting(dataset, format!("that {name} is sensitive"), "its values would not be masked");
         }
     }
 
+    /// Records the thresholds, for a format that has none.
     pub fn thresholds(&mut self, dataset: &Dataset) {
         const STRICTER: &str = "the first failure fails a batch";
         if !dataset.thresholds.is_empty() {

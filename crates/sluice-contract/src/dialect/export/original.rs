@@ -1,4 +1,4 @@
-//! A contract that is in the wanted format already keeps its own words.
+//! Exports a contract that is already in the target format from its original text.
 
 use serde_json::Value;
 
@@ -8,6 +8,8 @@ use crate::limits::Limits;
 use crate::model::document::node::{Content, Node};
 use crate::model::{Contract, Dialect, Scalar};
 
+/// Returns the original text, converted between YAML and JSON or given its name and version if needed. Returns `None`
+/// if the export must be built from the model.
 pub fn text(contract: &Contract, target: Target) -> Option<String> {
     let source = || syntax::decode(&contract.source).ok().map(String::from);
     match (contract.dialect, target) {
@@ -31,7 +33,8 @@ pub fn text(contract: &Contract, target: Target) -> Option<String> {
     }
 }
 
-/// None if a value, such as a bare `NO` or `010`, could be meant as it is spelled. Only the model knows then.
+/// Converts the tree to a value. Returns `None` if a scalar such as an unquoted `NO` or `010` could be meant as text,
+/// since only the model knows its meaning.
 fn unambiguous(node: &Node) -> Option<Value> {
     match &node.content {
         Content::List(items) => items.iter().map(unambiguous).collect(),

@@ -1,10 +1,10 @@
-//! Patterns for other regex engines.
+//! Adapts patterns for other regex engines.
 
 use regex::Regex;
 
 use super::ExportResult;
 
-/// The pattern, if JavaScript, Python, Java and SQL engines read it as Sluice does.
+/// Returns the pattern if JavaScript, Python, Java and SQL engines read it as Sluice does.
 pub fn portable(regex: &Regex) -> ExportResult<&str> {
     let (pattern, mut in_class) = (regex.as_str(), false);
     let mut characters = pattern.char_indices();
@@ -30,7 +30,7 @@ pub fn portable(regex: &Regex) -> ExportResult<&str> {
     Ok(pattern)
 }
 
-/// For a format in which a pattern must match the whole value.
+/// Rewrites a search pattern for a format in which a pattern must match the whole value.
 pub fn full_match(regex: &Regex) -> ExportResult<String> {
     const ANYTHING: &str = r"[\s\S]*";
     let pattern = portable(regex)?;

@@ -1,4 +1,4 @@
-//! A contract that Pointblank itself loads and runs to the same counts.
+//! Exports a contract that Pointblank itself can load and run with the same resulting counts.
 
 use serde_json::{Value, json};
 
@@ -38,6 +38,7 @@ pub fn write(contract: &Contract, dataset: &Dataset, omissions: &mut Omissions) 
     json!({"contract": document})
 }
 
+/// Returns the schema, if Pointblank can express it.
 /// Pointblank matches every column in order, and each type by the name that Polars prints.
 fn schema(dataset: &Dataset) -> Option<Value> {
     let schema = dataset.schema().filter(|schema| schema.matching == SchemaMatch::STRICT)?;
@@ -183,7 +184,7 @@ fn cell(column: &str, test: &CellTest, nulls: NullPolicy, source: &Source) -> Ex
         steps[0].arguments["na_pass"] = true.into();
         steps.push(step(CellTest::Always, false)?);
     }
-    // Its `na_pass` lets NaN through too.
+    // Pointblank's `na_pass` also lets NaN pass, so a separate step rejects it.
     if nulls.null && !nulls.nan && !test.operands().is_empty() && matches!(kind, Some(ColumnType::Float { .. })) {
         steps
             .push(Step::new("col_vals_not_in_set", json!({"columns": column, "set": [bare(".nan")], "na_pass": true})));
@@ -198,13 +199,13 @@ fn is_plain_number(kind: &ColumnType) -> bool {
 fn is_of_one_plain_kind(set: &[Literal], kind: Option<&ColumnType>) -> bool {
     let is_text = |member: &Literal| member.as_text().is_some() && (kind.is_some() || member.stamp().is_none());
     let is_whole = |member: &Literal| matches!(member.scalar, Scalar::Number(crate::model::Number::Integer(_)));
-    // Polars makes a list's type of its first member.
+    // Polars infers a list's type from its first member.
     set.iter().all(is_text)
         || set.iter().all(is_whole)
         || set.iter().all(|member| member.number().is_some() && !is_whole(member))
 }
 
-/// Some for a bound that must be written otherwise than in a native step.
+/// Returns the bound's value if Pointblank needs it written differently from a native step, and otherwise `None`.
 fn bound(operand: &Operand, kind: Option<&ColumnType>) -> ExportResult<Option<Value>> {
     let Operand::Value(literal) = operand else {
         return Err("Pointblank compares two columns only in Python".to_owned());

@@ -1,4 +1,4 @@
-//! A dataset as the formats of flat tables see it.
+//! A flat-table view of the dataset that is being exported, shared by the export formats.
 
 use std::collections::HashSet;
 
@@ -19,11 +19,11 @@ pub struct Source<'a> {
     never_null: HashSet<&'a str>,
 }
 
-/// A row rule on one column, in the two parts that most formats keep apart.
+/// A row rule on one column, split into the null check and the value test, which most formats state separately.
 pub struct Constraint<'a> {
     pub column: &'a str,
     pub is_required: bool,
-    /// Of the values that are not null.
+    /// The test for values that are not null.
     pub test: Option<CellTest>,
 }
 
@@ -67,6 +67,7 @@ impl<'a> Source<'a> {
         self.columns.get(column)?.as_ref()
     }
 
+    /// Whether `name` is a path into a nested column, and not a top-level column.
     pub fn is_path(&self, name: &str) -> bool {
         let mut roots = path::roots(name).map(|(root, _)| root).filter(|root| *root != name).peekable();
         if self.declared.contains(name) {
@@ -76,7 +77,7 @@ impl<'a> Source<'a> {
         }
     }
 
-    /// Whether other rules refuse a null in each, so that it does not matter how a key treats one.
+    /// Whether other rules reject nulls in all of `columns`, so that it does not matter how a unique key treats nulls.
     pub fn are_never_null(&self, columns: &[&str]) -> bool {
         !columns.is_empty() && columns.iter().all(|column| self.never_null.contains(column))
     }
@@ -93,6 +94,7 @@ impl<'a> Source<'a> {
         }
     }
 
+    /// Fails if the check is unrunnable, names a nested path, or conflicts with the type of its column.
     pub fn require_exportable_columns(&self, check: &Check) -> ExportResult<()> {
         if let Rule::Unrunnable { reason, .. } = &check.rule {
             return Err(reason.clone());
@@ -104,7 +106,7 @@ impl<'a> Source<'a> {
         check.rule.type_conflict(|name| self.kind(name)).map_or(Ok(()), Err)
     }
 
-    /// Refuses what no format but the native one and Pointblank's can say.
+    /// Fails for a check that only the native and Pointblank formats could express.
     pub fn require_exportable(&self, check: &Check) -> ExportResult<()> {
         let lets_absence_pass = matches!(check.rule, Rule::Cell { nulls, .. } if nulls.absent) && check.when.is_none();
         let optional =
@@ -121,7 +123,7 @@ impl<'a> Source<'a> {
         }
     }
 
-    /// For a format whose rules hold for every row and all weigh the same.
+    /// Like `require_exportable`, but for a format whose rules apply to every row and have no severity.
     pub fn require_plain(&self, check: &Check) -> ExportResult<()> {
         self.require_exportable(check)?;
         match () {
@@ -131,7 +133,7 @@ impl<'a> Source<'a> {
         }
     }
 
-    /// None for a rule that is not about single cells.
+    /// Splits a rule into per-column constraints. Returns `None` for a rule that is not about single cells.
     pub fn constraints<'r>(&'r self, rule: &'r Rule) -> Option<ExportResult<Vec<Constraint<'r>>>> {
         let required = |column| Constraint { column, is_required: true, test: None };
         Some(match rule {
@@ -148,7 +150,8 @@ impl<'a> Source<'a> {
         })
     }
 
-    /// The test with values that have one meaning, and with a named format as its pattern. None if it passes all.
+    /// Returns the test with unambiguous values, and with a named format replaced by its pattern. Returns `None` if
+    /// every value passes the test.
     pub fn normalized_test(&self, column: &str, test: &CellTest) -> ExportResult<Option<CellTest>> {
         let kind = self.kind(column);
         let value = |literal: &crate::model::Literal| {
@@ -193,7 +196,7 @@ impl<'a> Source<'a> {
         }))
     }
 
-    /// Lists the parts of the schema check that a format loses.
+    /// Records the parts of the schema check that the format cannot express.
     pub fn list_schema_omissions(
         &self,
         expressed: SchemaParts,
@@ -238,12 +241,12 @@ pub struct SchemaParts {
     pub presence: bool,
 }
 
-/// The level that the first failure reaches by the check's own terms.
+/// Returns the level that the first failure reaches, from the check's own severity or thresholds.
 pub fn severity(check: &Check) -> Option<Level> {
     check.severity.or_else(|| check.thresholds?.first_failure_level())
 }
 
-/// Whether it holds for every row, and does more than warn.
+/// Whether the check applies to every row and is more severe than a warning.
 pub fn is_plain(check: &Check) -> bool {
     check.when.is_none() && severity(check) != Some(Level::Warning)
 }

@@ -1,4 +1,4 @@
-//! Rules as standard SQL, for the formats that fall back on it.
+//! Translates rules to standard SQL, for the formats that fall back on it.
 
 use super::ExportResult;
 use super::omissions::NO_SUCH_RULE;
@@ -6,7 +6,7 @@ use super::source::Source;
 use crate::model::sql::{quoted_name, quoted_value};
 use crate::model::{CellTest, ColumnType, Literal, Operand, Rule};
 
-/// A condition that is true for the rows that pass a row rule and false for the others, and never unknown.
+/// Returns a condition that is true for the rows that pass a row rule, false for the others, and never unknown.
 pub fn pass_condition(rule: &Rule, source: &Source) -> ExportResult<String> {
     if let Rule::Conditions { all, nulls_pass } = rule {
         let unknown = if *nulls_pass { "TRUE" } else { "FALSE" };
@@ -38,7 +38,7 @@ pub fn pass_condition(rule: &Rule, source: &Source) -> ExportResult<String> {
     Ok(each.collect::<ExportResult<Vec<_>>>()?.join(" AND "))
 }
 
-/// A condition's text, safe to have more behind it even if it ends in a comment.
+/// Adds a line break to a condition that may end in a `--` comment, so that more SQL can safely follow it.
 pub fn terminate_comment(text: &str) -> String {
     if text.contains("--") { format!("{text}\n") } else { text.to_owned() }
 }
@@ -50,7 +50,7 @@ fn test_to_sql(name: &str, test: &CellTest, kind: Option<&ColumnType>) -> Export
     };
     Ok(match test {
         CellTest::Compare(comparison, other) => format!("{name} {} {}", comparison.sign(), operand(other)?),
-        // With one end null the other could still decide, which the rule does not allow.
+        // If one bound is null, SQL could still decide the result by the other, which the rule does not allow.
         CellTest::Range { left: Operand::Column(_), .. } | CellTest::Range { right: Operand::Column(_), .. } => {
             return Err(NO_SUCH_RULE.to_owned());
         }

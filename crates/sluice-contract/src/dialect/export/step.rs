@@ -1,4 +1,4 @@
-//! A rule as the native step that lowers to it.
+//! Converts a rule back to the native step that lowers to it.
 
 use chrono::TimeDelta;
 use serde_json::{Value, json};
@@ -14,7 +14,7 @@ use crate::model::{
 
 pub struct Step {
     pub method: String,
-    /// Only those that differ from their defaults.
+    /// The arguments that differ from their defaults.
     pub arguments: Value,
 }
 
@@ -35,7 +35,7 @@ impl Step {
     }
 }
 
-/// Null, and so left out, unless it is set.
+/// Returns `None` for false, which is serialised as null and so left out of the output.
 pub fn flag(is_set: bool) -> Option<bool> {
     is_set.then_some(true)
 }

@@ -1,4 +1,4 @@
-//! A rule's values as a document holds them.
+//! Converts a rule's values to the values of an exported document.
 
 use bigdecimal::BigDecimal;
 use serde_json::Value;
@@ -13,7 +13,7 @@ pub fn number(value: &BigDecimal) -> Value {
     exact_json(&literal).unwrap_or_else(|| bare(&literal.text))
 }
 
-/// What a literal means in a column of this type, said in a way that has no second meaning.
+/// Converts a literal to an unambiguous form of what it means in a column of the given type.
 pub fn normalized_literal(literal: &Literal, kind: Option<&ColumnType>) -> ExportResult<Literal> {
     match (&literal.scalar, literal.as_text(), kind) {
         (Scalar::Text, ..) => Ok(literal.clone()),

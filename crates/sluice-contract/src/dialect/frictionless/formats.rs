@@ -1,4 +1,4 @@
-//! The tests that a field's type and format add to its column's type.
+//! Adds the checks that a field's type and format imply beyond its column type.
 
 use serde_json::json;
 
@@ -52,7 +52,7 @@ pub fn constrain(field: &Mapping, name: &str, (kind, format): (&str, &str), tabl
     Some(())
 }
 
-/// ISO 8601: the units come in order, and a `P` or a `T` is followed by at least one.
+/// Builds the pattern of an ISO 8601 duration: the units come in order, and at least one follows a `P` or a `T`.
 fn duration_pattern() -> String {
     let some_of = |units: &[&str]| {
         let part = |unit: &&str| format!("(?:[0-9]+(?:[.,][0-9]+)?{unit})");
@@ -65,8 +65,9 @@ fn duration_pattern() -> String {
     format!("^-?P(?:{date}(?:T{time})?|T{time})$")
 }
 
+/// Builds the pattern test for a `list` field, which is delimited text whose items have the type `itemType`.
 fn list(field: &Mapping) -> Option<CellTest> {
-    // Days that every month has, the later days of the longer months, and the leap day.
+    // The alternatives match the days that every month has, the later days of the longer months, and the leap day.
     const DATE: &str = concat!(
         "(?:[0-9]{4}-(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1[0-9]|2[0-8])",
         "|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31)",

@@ -1,4 +1,4 @@
-//! Frictionless Table Schema, versions 1 and 2: alone, or in a data resource or a data package.
+//! Reads Frictionless Table Schema, versions 1 and 2, either alone or inside a data resource or a data package.
 
 mod formats;
 mod resource;
@@ -65,7 +65,8 @@ pub fn read(document: &Mapping, identity: Identity) -> Option<Contract> {
     })
 }
 
-/// By the standard's convention, a key with a namespace or a leading underscore is a publisher's own note.
+/// Marks the descriptive keys as used. By convention, these include any key with a namespace or a leading underscore,
+/// which is a note from the publisher.
 fn mark_documentation(keys: &Mapping) {
     keys.documentation(DOCUMENTATION);
     keys.fields()
@@ -73,7 +74,7 @@ fn mark_documentation(keys: &Mapping) {
         .for_each(|field| field.mark_used());
 }
 
-/// Unknown keys are allowed, but a slip in one of these would drop a rule.
+/// Reports misspellings of the `known` keys. Unknown keys are allowed, but a misspelt one would drop a rule.
 fn refuse_misspelt_keys(keys: &Mapping, known: &[&str]) {
     for field in keys.fields().filter(|field| !known.contains(&field.name)) {
         if let Some(meant) = closest(field.name, known.iter().copied()) {
@@ -156,7 +157,7 @@ fn known_names(field: &Field, table: &Table) -> Option<Vec<String>> {
     }
 }
 
-/// Each is a value, or `{value, label}`.
+/// Reads a list whose items are values or `{value, label}` mappings.
 fn labelled_values(list: &Field) -> Vec<Literal> {
     list.mark_used();
     let value = |item: Field| {
@@ -185,7 +186,7 @@ fn column(field: &Mapping, missing: &[String], table: &mut Table) -> Option<()> 
         ],
     );
     mark_documentation(field);
-    // These say how values of other types are spelled, and writers often set them on every field.
+    // These keys give the format of only some types, but tools often write them on every field.
     field.documentation("decimalChar groupChar bareNumber trueValues falseValues delimiter");
     let name = field.require("name")?.spelling()?;
     let kind = field.get("type").map_or(Some("any"), |kind| kind.choice(&TYPES.map(|name| (name, name))))?;
@@ -210,7 +211,7 @@ fn column(field: &Mapping, missing: &[String], table: &mut Table) -> Option<()> 
     if let Some(list) = field.get("categories") {
         table.constrain("categories", name, table.membership(name, &labelled_values(&list), true), &list);
     }
-    // A constraint beside `constraints` is outside the standard, and its meaning is plain.
+    // A constraint outside `constraints` is not standard, but its meaning is clear, so apply it if it is well formed.
     for misplaced in field.fields().filter(|key| CONSTRAINTS.contains(&key.name) && !key.node.is_null()) {
         if is_well_formed(&misplaced, name, kind) {
             constrain(&misplaced, name, kind, table);
@@ -225,7 +226,7 @@ fn column(field: &Mapping, missing: &[String], table: &mut Table) -> Option<()> 
     Some(())
 }
 
-/// The standard fixes every spelling, so none is left to be found out.
+/// Sets the format of the column's numbers, booleans or dates. The standard defines defaults, so they are not detected.
 fn read_value_format(field: &Mapping, name: &str, (kind, format): (&str, &str), table: &mut Table) {
     let words = |key: &str, default: [&str; 2]| {
         field.get(key).and_then(|list| list.names()).or(Some(default.map(str::to_owned).into()))
@@ -249,7 +250,7 @@ fn read_value_format(field: &Mapping, name: &str, (kind, format): (&str, &str), 
         }
         ("date" | "datetime", "default") => options.spelling.date_format = Some(SpellingOptions::ISO.to_owned()),
         ("date" | "datetime" | "time", pattern) if !matches!(pattern, "default" | "any") => {
-            // Python's `%f` is a fraction, and its `%z` takes a `Z`.
+            // In Python, `%f` is the fraction of a second, and `%z` also accepts `Z`.
             let pattern = pattern.trim_start_matches("fmt:").replace(".%f", "%.f").replace("%z", "%#z");
             table.set_time_format(name, Some(pattern), &field.get("format").unwrap_or_else(|| field.field.clone()));
         }
@@ -257,6 +258,7 @@ fn read_value_format(field: &Mapping, name: &str, (kind, format): (&str, &str), 
     }
 }
 
+/// Whether the constraint reads without errors. It is tried on a scratch table, so nothing is reported.
 fn is_well_formed(constraint: &Field, name: &str, kind: &str) -> bool {
     let diagnostics = Diagnostics::default();
     let trial = Field::root(constraint.node, constraint.name, &diagnostics);

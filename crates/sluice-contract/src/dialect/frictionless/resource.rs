@@ -1,4 +1,4 @@
-//! What a data resource says of its file: how it is written, and its size, row count and hash.
+//! Reads what a data resource says about its file: the encoding, CSV dialect, size, row count and hash.
 
 use crate::dialect::shared::Table;
 use crate::model::document::field::{Field, Mapping};
@@ -55,11 +55,11 @@ fn statistic(field: &Field) -> Result<Rule, String> {
     })
 }
 
-/// Python's names for encodings differ a little from the WHATWG labels.
+/// Sets the file's encoding, translating Python's encoding names to the slightly different WHATWG labels.
 fn encoding(field: &Field, table: &mut Table) {
     let label = field.node.spelling().to_lowercase().replace('_', "-").replace("latin-", "latin").replace("-sig", "");
     let label = match &*label {
-        // The WHATWG reads this label as Windows-1252, in which every byte is a letter.
+        // WHATWG maps this label to Windows-1252, in which no byte would be invalid.
         "ascii" | "us-ascii" => "utf-8".to_owned(),
         _ => label.replace("utf-16-", "utf-16"),
     };
@@ -71,9 +71,9 @@ fn encoding(field: &Field, table: &mut Table) {
     }
 }
 
-/// A key that is left unused here is reported as unenforced.
+/// Translates a table dialect to read options. A key that is left unused here is reported as unenforced.
 fn dialect(keys: &Mapping, table: &mut Table) {
-    // Every reader takes all three line ends, whatever `lineTerminator` says.
+    // Sluice accepts all three line endings, whatever `lineTerminator` says.
     keys.documentation("$schema name title description csvddfVersion lineTerminator");
     let has_no_header = keys.get("header").is_some_and(|header| header.node.spelling().eq_ignore_ascii_case("false"));
     for field in keys.fields() {
@@ -100,7 +100,7 @@ fn dialect(keys: &Mapping, table: &mut Table) {
                 let lists = read.columns.values_mut().filter_map(|column| column.null_values.as_mut());
                 lists.for_each(|null_values| null_values.push(text.to_owned()));
             }
-            // These say what Sluice does anyway.
+            // These settings describe what Sluice does anyway.
             ("doubleQuote", _, Some(true)) | ("headerJoin", ..) => {}
             _ => continue,
         }

@@ -1,4 +1,4 @@
-//! A field's constraints. Null never breaks one.
+//! Reads a field's constraints. A null value never violates one.
 
 use super::required_text;
 use crate::dialect::shared::Table;
@@ -82,7 +82,7 @@ fn range(keys: &Mapping, operand: impl Fn(&Field) -> Option<Operand>) -> Option<
                 inside: true,
             }]
         }
-        // Apart, so that a null in one column does not excuse the bound in the other.
+        // Use a separate test for each bound, so that a null in one bound's column does not skip the other bound.
         (low, high) => {
             low.into_iter().chain(high).map(|(comparison, operand)| CellTest::Compare(comparison, operand)).collect()
         }
@@ -98,6 +98,7 @@ fn number(field: &Field) -> Option<Operand> {
     Some(Operand::Value(Literal::of_number(value)))
 }
 
+/// Resolves a `fieldRange` bound to a sibling column, and warns if it is invalid or Invaract would not check it.
 fn sibling(field: &Field, column: &str, parent: Option<&str>, table: &Table) -> Option<Operand> {
     let name = field.text()?;
     let other = parent.map_or_else(|| name.to_owned(), |parent| format!("{parent}.{name}"));

@@ -1,4 +1,4 @@
-//! A dataset's `csv` options, as `read` options.
+//! Translates a dataset's `csv` options to `read` options.
 
 use super::flag;
 use crate::dialect::shared::Table;
@@ -52,10 +52,12 @@ pub fn read(options: &Mapping, table: &mut Table) {
     set_time_formats(options.get("timestampFormat"), |kind| matches!(kind, ColumnType::Datetime { .. }), table);
 }
 
+/// Returns the option's text, reading a literal `\t` as a tab.
 fn option_text<'a>(field: &Field<'a>) -> &'a str {
     if field.node.spelling() == r"\t" { "\t" } else { field.node.spelling() }
 }
 
+/// Applies the Java date pattern in `field` to each column whose type `is_for` accepts.
 fn set_time_formats(field: Option<Field>, is_for: fn(&ColumnType) -> bool, table: &mut Table) -> Option<()> {
     let field = field?;
     let pattern = to_strftime(field.spelling()?);

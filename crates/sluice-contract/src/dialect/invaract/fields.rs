@@ -1,4 +1,4 @@
-//! A dataset's fields at any depth.
+//! Reads a dataset's fields at any depth.
 
 use super::{
     ODCS_DOCUMENTATION, constraints, flag, mappings, read_odcs_quality, refuse_repeated_names, required_text, texts,
@@ -11,7 +11,7 @@ use crate::model::{ColumnType, Rule, SchemaColumn};
 /// `parent` is the column that holds these fields, if they are nested.
 pub fn read_all(fields: &[Mapping], parent: Option<&str>, table: &mut Table) {
     refuse_repeated_names(fields);
-    // All are declared first, since a constraint may name a later one.
+    // Declare all fields first, since a constraint may name a later one.
     let columns: Vec<_> = fields.iter().map(|field| declare(field, parent, table)).collect();
     for (field, (column, name)) in fields.iter().zip(columns).filter_map(|(field, names)| Some((field, names?))) {
         add_presence_rules(field, &column, parent.map(|parent| (parent, name)), table);
@@ -37,7 +37,7 @@ pub fn read_all(fields: &[Mapping], parent: Option<&str>, table: &mut Table) {
     }
 }
 
-/// Returns the field's column, and its own name.
+/// Declares a field, and returns its full column path and its own name.
 fn declare<'a>(field: &Mapping<'a>, parent: Option<&str>, table: &mut Table) -> Option<(String, &'a str)> {
     field.documentation(ODCS_DOCUMENTATION);
     field.documentation("partitioned partitionKeyPosition");
@@ -60,7 +60,7 @@ fn declare<'a>(field: &Mapping<'a>, parent: Option<&str>, table: &mut Table) -> 
     Some((column, name?))
 }
 
-/// `required` says that the column exists, and by default also that it holds no null.
+/// Adds the checks for `required` and `nullable`. A required column must exist, and by default must hold no nulls.
 fn add_presence_rules(field: &Mapping, column: &str, within: Option<(&str, &str)>, table: &mut Table) {
     let is_required = flag(field, "required").unwrap_or(false);
     let (is_nullable, at) =

@@ -1,4 +1,4 @@
-//! Invaract contracts: a transformation's inputs and outputs, each a dataset.
+//! Reads Invaract contracts, which describe a transformation. Each of its inputs and outputs is a dataset.
 
 mod constraints;
 mod csv;
@@ -15,7 +15,7 @@ use crate::model::{Contract, Dataset, Direction, JsonMap, SchemaMatch, closest};
 pub use types::spark_type;
 
 const KEYS: [&str; 8] = ["id", "version", "status", "inputs", "outputs", "rules", "extensions", "customRuleTypes"];
-/// ODCS's keys that only describe, which contracts often borrow.
+/// Invaract contracts often borrow these descriptive keys from ODCS.
 const ODCS_DOCUMENTATION: &str = "id kind tags team roles owner price businessName physicalType logicalType examples \
     criticalDataElement customProperties authoritativeDefinitions comment";
 #[rustfmt::skip]
@@ -47,7 +47,7 @@ pub fn read(document: &Mapping, identity: Identity) -> Option<Contract> {
     let datasets = sides.filter_map(|(keys, direction)| {
         let name = required_text(keys, "name").unwrap_or_default();
         let qualified = format!("{}.{name}", keys.field.name);
-        // A job may write what it reads, and then the plain name is the output's.
+        // A job may write the dataset that it reads. The unqualified name then refers to the output.
         let is_shadowed = direction == Direction::Source && is_an_output(name);
         dataset(keys, if is_shadowed { (qualified, None) } else { (name.to_owned(), Some(qualified)) }, direction)
     });
@@ -77,7 +77,7 @@ pub fn read(document: &Mapping, identity: Identity) -> Option<Contract> {
     governance.extend(document.json_of(&["rules", "customRuleTypes"]));
     let text = |key: &str| extensions.get(key)?.as_str().map(str::to_owned);
     let (owner, description) = (text("owner"), text("description"));
-    // A name that is used twice has been reported where it stands.
+    // A duplicate name has already been reported at its own position, so return no contract after any error.
     let contract =
         Contract { name, version, owner, description, datasets, governance, extensions, ..Contract::default() };
     (!document.field.has_errors()).then_some(contract)
@@ -85,7 +85,7 @@ pub fn read(document: &Mapping, identity: Identity) -> Option<Contract> {
 
 fn dataset(keys: &Mapping, (name, alias): (String, Option<String>), direction: Direction) -> Option<Arc<Dataset>> {
     keys.documentation(ODCS_DOCUMENTATION);
-    // Only a verification of the job can hold it to these.
+    // These keys can be checked only by verifying the job, and not by validating a batch.
     keys.documentation("catalog derivedFrom");
     let mut table = Table::new(name, &keys.field);
     (table.dataset.alias, table.dataset.direction, table.dataset.description) =
@@ -136,7 +136,7 @@ fn lint_identity(document: &Mapping) {
     }
 }
 
-/// They are about a job's plan, which no batch shows, so here they are only kept.
+/// Lints `rules` and `customRuleTypes`. They constrain a job's query plan and not a batch, so they add no checks.
 fn lint_rules(document: &Mapping) {
     for rule in mappings(document, "rules") {
         let needs_columns = required_text(&rule, "type").is_some_and(|kind| PLAN_RULES[..5].contains(&kind));
@@ -166,7 +166,7 @@ fn refuse_repeated_names(siblings: &[Mapping]) {
     }
 }
 
-/// Unknown top-level keys are kept as extensions.
+/// Warns about top-level keys that look misspelt. This is no error, since unknown keys are retained as extensions.
 fn warn_of_misspelt_keys(document: &Mapping) {
     for field in document.fields().filter(|field| !KEYS.contains(&field.name) && field.name != "roles") {
         if let Some(meant) = closest(field.name, KEYS) {
@@ -179,7 +179,7 @@ fn warn_of_misspelt_keys(document: &Mapping) {
     }
 }
 
-/// Invaract ignores ODCS's `quality`, which contracts often borrow.
+/// Reads ODCS `quality` rules, which Invaract ignores but its contracts often include.
 fn read_odcs_quality(keys: &Mapping, column: Option<&str>, table: &mut Table) {
     for rule in keys.get("quality").iter().flat_map(Field::one_or_many) {
         if !super::odcs::read_foreign_quality(&rule, column, table) {
@@ -188,7 +188,7 @@ fn read_odcs_quality(keys: &Mapping, column: Option<&str>, table: &mut Table) {
     }
 }
 
-/// Where a list or a mapping belongs, Invaract takes no null.
+/// Returns the mappings listed under `key`. Like Invaract, it rejects null in place of a list or a mapping.
 fn mappings<'a>(keys: &Mapping<'a>, key: &str) -> Vec<Mapping<'a>> {
     keys.written(key).and_then(|field| field.list()).iter().flatten().filter_map(strictly_mapping).collect()
 }
@@ -212,7 +212,7 @@ fn texts<'a>(field: &Field<'a>) -> Option<Vec<&'a str>> {
     crate::model::document::field::all(field.list()?.iter().map(Field::text))
 }
 
-/// The two words in quotes will do too.
+/// Reads a boolean. The quoted strings "true" and "false" are accepted too, in any letter case.
 fn flag(keys: &Mapping, key: &str) -> Option<bool> {
     let field = keys.get(key)?;
     field.node.spelling().to_lowercase().parse().ok().or_else(|| field.boolean())

@@ -1,4 +1,4 @@
-//! Where and how a dataset is kept: location, format, catalog, lineage and partitioning.
+//! Reads where and how a dataset is stored: location, format, catalog, lineage and partitioning.
 
 use std::collections::HashSet;
 
@@ -58,7 +58,7 @@ fn lint_catalog(catalog: &Mapping) {
     }
 }
 
-/// In their order.
+/// Lints the partition keys and returns their names, ordered by `partitionKeyPosition`.
 fn partition_keys(keys: &Mapping, fields: &[Mapping]) -> Vec<String> {
     let (mut found, mut positions) = (Vec::new(), HashSet::new());
     for field in fields {

@@ -1,28 +1,28 @@
-//! Invaract's type names, which are Spark's.
+//! Parses Invaract's type names, which are Spark's.
 
 use crate::model::{ColumnType, Zone};
 
 /// Bounds the recursion through `array<array<…>>`.
 const MAX_BRACKETS: usize = 64;
 
-/// With Spark's other names for its types.
+/// Parses a Spark type name, including SQL aliases such as `bigint`.
 pub fn spark_type(name: &str) -> Option<ColumnType> {
     parse_type(Some(name).filter(|name| name.matches('<').count() <= MAX_BRACKETS)?, true)
 }
 
-/// The types that such a column may have; none where any will do. None for a name that is not known.
+/// Returns the types that such a column may have, or `None` if the name is unknown. An empty list allows any type.
 pub fn parse(name: &str) -> Option<Vec<ColumnType>> {
     let name = name.trim();
     match name.to_lowercase().split('<').next()?.trim() {
         _ if name.matches('<').count() > MAX_BRACKETS => None,
-        // Parquet keeps a map as a list of pairs.
+        // Parquet stores a map as a list of pairs.
         "map" => parse_type(name, false).map(|_| vec![ColumnType::Struct(None), ColumnType::List(None)]),
         "json" | "geography" | "interval" => Some(Vec::new()),
         _ => parse_type(name, false).map(|kind| vec![kind]),
     }
 }
 
-/// `Json` stands for a part whose type is left open.
+/// Parses one type, giving `Json` for a part that may have any type. `is_inner` also allows Spark's SQL aliases.
 fn parse_type(name: &str, is_inner: bool) -> Option<ColumnType> {
     let (base, inside) = match name.trim().split_once('<') {
         Some((base, rest)) => (base.trim().to_lowercase(), Some(split_top_level(rest.strip_suffix('>')?))),
@@ -64,6 +64,7 @@ fn parse_type(name: &str, is_inner: bool) -> Option<ColumnType> {
     })
 }
 
+/// Splits at the commas that are outside all brackets.
 fn split_top_level(parts: &str) -> Vec<&str> {
     let mut depth = 0;
     let at_comma = |c: char| {

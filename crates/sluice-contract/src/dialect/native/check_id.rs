@@ -1,7 +1,7 @@
-//! Check ids that follow a check from version to version.
+//! Derives check ids that stay stable from one contract version to the next.
 //!
-//! An id is made of what the check tests and nothing else: not its place, its neighbours, its
-//! thresholds or its labels. Stored reports hold these ids, so the recipe must not change.
+//! An id depends only on what the check tests, and not on its position, its neighbours, its thresholds or its labels.
+//! Stored reports hold these ids, so the derivation must not change.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -61,7 +61,7 @@ impl CheckIds {
         Self { prefix, uses: earlier.iter().map(|check| (check.id.clone(), 1)).collect() }
     }
 
-    /// `several` says that the step names more columns than this one.
+    /// Returns a unique id for one of the step's checks. `several` is true if the step names more than one column.
     pub fn assign(
         &mut self,
         step: &StepIdentity,
@@ -86,7 +86,7 @@ impl CheckIds {
         if let StepIdentity::Explicit(_, field) = step {
             field.report(field.error(format!("the id `{id}` is already taken")).suggest("give each step its own id"));
         }
-        // Twins test the same thing, so it does not matter which of them gets which number.
+        // Checks with the same derived id test the same thing, so it does not matter which gets which number.
         format!("{id}~{uses}")
     }
 }

@@ -1,4 +1,4 @@
-//! The keys of a native contract that describe one table.
+//! Reads the keys of a native contract that describe one dataset.
 
 use indexmap::IndexMap;
 
@@ -87,6 +87,7 @@ fn schema_check(document: &Mapping, meanings: &IndexMap<String, ColumnMeaning>) 
     Some(Check::plain("schema".to_owned(), "col_schema_match", Rule::Schema(schema), Origin::Schema, path, at))
 }
 
+/// Returns a check for each control total that the file's trailer states.
 fn trailer_checks(field: &Field, read: &ReadOptions) -> Vec<Check> {
     let check = |figure: &Figure| {
         let id = match figure {
@@ -101,7 +102,7 @@ fn trailer_checks(field: &Field, read: &ReadOptions) -> Vec<Check> {
     read.trailer.iter().flat_map(|trailer| &trailer.figures).map(check).collect()
 }
 
-/// A misspelled name under `columns` would leave a sensitive column unmasked.
+/// Reports described columns that are not in the schema. A misspelled name would leave a sensitive column unmasked.
 fn report_undeclared(described: &Mapping, schema: &SchemaRule) {
     let declared: indexmap::IndexSet<&str> = schema.columns.iter().map(|column| &*column.name).collect();
     let names: Vec<&str> = declared.iter().copied().collect();

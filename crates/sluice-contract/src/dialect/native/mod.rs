@@ -1,4 +1,4 @@
-//! The native contract: Pointblank's, with more keys.
+//! Reads the native contract format, which is Pointblank's, extended with more keys.
 
 mod check_id;
 mod dataset;
@@ -20,14 +20,15 @@ const WRAPPER: &str = "contract";
 const OWN_KEYS: [&str; 9] =
     ["name", "direction", "version", "owner", "consumers", "description", "on_violation", "define", "datasets"];
 const DIRECTIONS: [(&str, Direction); 2] = [("source", Direction::Source), ("target", Direction::Target)];
-/// Where other formats keep their rules. Taken for extensions, they would make a contract that passes everything.
+/// Other formats hold their rules under these keys.
+/// Treating them as extensions would give a contract that passes everything.
 #[rustfmt::skip]
 const FOREIGN_RULE_KEYS: [&str; 14] = [
     "apiVersion", "spec", "json_schema", "properties", "fields", "models", "sources", "inputs", "outputs", "pipeline",
     "rules", "checks", "expectations", "validations",
 ];
 
-/// Keys that read like rules, with the step that does what they seem to.
+/// These keys look like rules but have no effect. Each group is paired with the step to suggest instead.
 const RULE_LOOKALIKES: [(&[&str], &str); 4] = [
     (&["primary_key", "unique", "unique_key"], "rows_distinct"),
     (&["required", "not_null"], "col_vals_not_null"),
@@ -113,7 +114,7 @@ fn datasets(document: &Mapping, name: &str, steps: &Steps) -> Vec<Arc<Dataset>> 
             stray.key_error(format!("`{}` stands beside `datasets`", stray.name)).suggest("move it into a dataset"),
         );
     }
-    // The checks of all count towards one limit, so the rest are not built once it is passed.
+    // The checks of all datasets count towards one limit, so no more datasets are built once it is exceeded.
     let mut checks = 0;
     let one = |field: Field| {
         let keys = field.mapping().filter(|_| checks <= steps.limits.checks)?;
@@ -137,7 +138,7 @@ fn is_pipeline(mapping: &Mapping) -> bool {
     has(&["source", "sources"]) && !has(&["name", "schema", "steps", "datasets"])
 }
 
-/// Keeps the keys of `mapping` that Sluice does not know, unless one looks like a slip.
+/// Returns the keys of `mapping` that Sluice does not know, and reports those that look like mistakes.
 fn extensions(mapping: &Mapping, contract: &Mapping) -> JsonMap {
     let has_rules = contract.get("steps").is_some();
     let mut retained = JsonMap::new();
@@ -170,7 +171,8 @@ fn extensions(mapping: &Mapping, contract: &Mapping) -> JsonMap {
     retained
 }
 
-/// Pointblank ignores whatever stands beside `contract:`, so one wrong indentation drops rules.
+/// Reports the keys next to `contract:` and returns the unknown ones as extensions. Pointblank ignores such keys, so
+/// one wrong indentation would drop rules.
 fn siblings_of_wrapper(outer: &Mapping, contract: &Mapping) -> JsonMap {
     for field in outer.fields().filter(|field| keys().any(|key| key == field.name)) {
         let message = format!("`{}` stands beside `contract`, where it is ignored", field.name);

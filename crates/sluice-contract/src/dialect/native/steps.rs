@@ -10,7 +10,7 @@ use crate::model::document::field::{Field, Mapping};
 use crate::model::sql::SqlCondition;
 use crate::model::{Check, Level, Origin, Rule, Scalar, Tag, Thresholds};
 
-/// Pointblank takes these as Python objects.
+/// Pointblank expects Python objects for these arguments.
 const PYTHON_ARGUMENTS: [&str; 3] = ["pre", "actions", "missing"];
 
 pub struct Steps<'a> {
@@ -25,7 +25,8 @@ enum Callee<'a> {
 }
 
 impl Steps<'_> {
-    /// `earlier` are the checks that these join: they count towards the limit, and their ids are taken.
+    /// Reads the steps in `list`.
+    /// `earlier` holds the existing checks, which count towards the limit and whose ids are taken.
     pub fn read(&self, list: &Field, origin: Origin, earlier: &[Check]) -> Vec<Check> {
         let mut ids = CheckIds::new(origin, earlier);
         let mut checks = Vec::new();
@@ -40,6 +41,7 @@ impl Steps<'_> {
         checks
     }
 
+    /// Resolves a step to the built-in or user-defined method that it calls, and its arguments.
     fn call<'a>(&self, item: &Field<'a>) -> Option<(Callee<'_>, Mapping<'a>)> {
         let call = only_key(item)?;
         let callee = catalogue::find(call.name)
@@ -66,7 +68,7 @@ struct Step<'a> {
     segments: Vec<Option<String>>,
     /// Everything that the step's checks share.
     template: Check,
-    /// Why none of them can run.
+    /// The reason why the step's checks cannot run, if there is one.
     unrunnable_reason: Option<String>,
 }
 
@@ -99,6 +101,7 @@ impl<'a> Step<'a> {
         self.columns.len().max(1).saturating_mul(self.segments.len())
     }
 
+    /// Appends one check for each combination of the step's columns and segment columns.
     fn expand(self, ids: &mut CheckIds, checks: &mut Vec<Check>) {
         let identity = StepIdentity::of(&self.template.method, &self.arguments);
         let rules: Vec<_> = match self.lowered {
@@ -142,6 +145,7 @@ fn can_be_segmented(rule: &Rule) -> bool {
     rule.checks_rows() || matches!(rule, Rule::Unrunnable { .. })
 }
 
+/// Returns a step's single key, which names its method, and reports any other keys.
 fn only_key<'a>(item: &Field<'a>) -> Option<Field<'a>> {
     if !item.is_mapping() {
         let example = item
@@ -181,7 +185,7 @@ fn refuse_unknown_arguments(own: &[&str], arguments: &Mapping) {
     }
 }
 
-/// Data can only leave them null.
+/// Reports the arguments that take Python objects. A YAML or JSON contract can only leave them null.
 fn refuse_python_objects(arguments: &Mapping) {
     if let Some(field) = arguments.get("pre") {
         field.report(
@@ -212,7 +216,7 @@ fn columns(arguments: &Mapping) -> Option<Vec<String>> {
     Some(names)
 }
 
-/// The columns to segment by, or why the step cannot run.
+/// Returns the columns to segment by, or the reason why the step cannot run.
 fn segments(field: &Field) -> Result<Vec<String>, String> {
     if field.one_or_many().iter().any(|item| item.is_list() || item.is_mapping()) {
         let reason = "`segments` names columns only, and cannot choose their values";

@@ -1,4 +1,4 @@
-//! `targets`: the least that a report's scores must be, under the names that PyCharter gives them.
+//! Reads `targets`, the minimum scores that a report must reach. The key names are PyCharter's.
 
 use bigdecimal::BigDecimal;
 
@@ -31,7 +31,7 @@ pub fn read(targets: &Mapping) -> Vec<Check> {
     of_batch.chain(of_columns).collect()
 }
 
-/// Up to 1 a share, and above that a percentage.
+/// Reads a target as a percentage. A value up to 1 is a fraction, and a larger one is already a percentage.
 fn percentage(field: &Field) -> Option<BigDecimal> {
     Target::read_least(field).map(|value| if value <= 1 { value * 100 } else { value })
 }

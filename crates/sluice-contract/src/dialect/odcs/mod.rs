@@ -1,4 +1,4 @@
-//! The Open Data Contract Standard, versions 3.0 to 3.2.
+//! Reads the Open Data Contract Standard (ODCS), versions 3.0 to 3.2.
 
 mod options;
 mod properties;
@@ -24,7 +24,7 @@ const GOVERNANCE: [&str; 15] = [
 const ELEMENT_DOCUMENTATION: &str =
     "id businessName description deprecated synonyms tags authoritativeDefinitions customProperties";
 
-/// Reads a quality rule that stands in a contract of another dialect. False if it does not follow the standard.
+/// Reads an ODCS quality rule inside a contract of another dialect. Returns false if it does not follow the standard.
 pub(super) fn read_foreign_quality(rule: &Field, column: Option<&str>, table: &mut Table) -> bool {
     let diagnostics = Diagnostics::default();
     standard::check_quality(&Field::root(rule.node, rule.name, &diagnostics));
@@ -35,7 +35,7 @@ pub fn read(written: &Mapping, identity: Identity) -> Option<Contract> {
     let declared = written.get("apiVersion").map_or("", |version| version.node.spelling());
     let is_v30 = declared.starts_with("v3.0");
     standard::check(written, is_v30);
-    // Rules are read only from a sound document, so that no problem is told twice in other words.
+    // Rules are read only from a valid document, so that no problem is reported twice in different words.
     if written.field.has_errors() {
         return None;
     }
@@ -88,7 +88,7 @@ fn table<'a>(object: &Mapping<'a>, objects: &[Mapping<'a>], is_v30: bool) -> Tab
     let mut reader = properties::Reader { table, is_v30, objects: objects.to_vec(), rules: Vec::new() };
     reader.read_all(object);
     let properties::Reader { mut table, mut rules, .. } = reader;
-    // Last, since a rule may name any column.
+    // Quality rules are read after all properties, since a rule may name any column.
     rules.extend(object.mappings("quality").into_iter().map(|rule| (None, rule)));
     for (column, rule) in rules {
         quality::read(&rule, column.as_deref(), &mut table);
@@ -99,7 +99,7 @@ fn table<'a>(object: &Mapping<'a>, objects: &[Mapping<'a>], is_v30: bool) -> Tab
     table
 }
 
-/// The member whose role says so and who has not left, or else the team.
+/// Returns the team member with the role `owner`, preferring one who has not left, or else the team's name.
 fn owner(team: &Field) -> Option<String> {
     let keys = team.is_mapping().then(|| team.mapping()).flatten();
     let members = keys.as_ref().map_or_else(|| team.one_or_many(), |keys| keys.items("members"));

@@ -1,4 +1,4 @@
-//! `logicalTypeOptions`.
+//! Turns a property's `logicalTypeOptions` into checks and read options.
 
 use bigdecimal::BigDecimal;
 use bigdecimal::num_bigint::BigInt;
@@ -26,7 +26,7 @@ pub fn read(options: &Mapping, property: &Mapping, column: &str, table: &mut Tab
     }
 }
 
-/// None for an option that is no test of its own.
+/// Returns the cell test for an option, or `None` if it has none. Some options are applied directly to `table` instead.
 fn option_test(field: &Field, options: &Mapping, column: &str, table: &mut Table) -> Option<CellTest> {
     match field.name {
         "minLength" => return Some(CellTest::Length { min: field.count(), max: None }),
@@ -64,7 +64,8 @@ fn option_test(field: &Field, options: &Mapping, column: &str, table: &mut Table
     None
 }
 
-/// In version 3.0, a flag makes the plain bound strict.
+/// Returns the comparison for a bound.
+/// In version 3.0, `exclusiveMinimum: true` makes `minimum` strict, and likewise for the maximum.
 fn comparison(name: &str, options: &Mapping) -> Option<Comparison> {
     let index = BOUNDS.iter().position(|(known, _)| *known == name)?;
     let is_strict = options.get(BOUNDS[index | 1].0).filter(is_flag).is_some_and(|flag| flag.boolean() == Some(true));
@@ -73,7 +74,7 @@ fn comparison(name: &str, options: &Mapping) -> Option<Comparison> {
 
 fn vector_schema(dimensions: u64, options: &Mapping) -> serde_json::Value {
     let items = match options.text("elementType").as_deref() {
-        // Bits may come packed.
+        // Bits may be packed eight to a byte.
         Some("binary") => {
             let byte = json!({"type": ["integer", "boolean"], "minimum": i8::MIN, "maximum": u8::MAX});
             return json!({"minItems": dimensions.div_ceil(8), "maxItems": dimensions, "items": byte});
@@ -86,6 +87,7 @@ fn vector_schema(dimensions: u64, options: &Mapping) -> serde_json::Value {
     json!({"minItems": dimensions, "maxItems": dimensions, "items": items})
 }
 
+/// Applies the `format` option, which is a check for strings and numbers and a parsing pattern for dates and times.
 fn format(field: &Field, kind: &str, column: &str, table: &mut Table) -> Option<()> {
     let name = field.text()?;
     let within = |low: BigDecimal, high: BigDecimal| {

@@ -1,4 +1,4 @@
-//! An object's properties at any depth: each is a column, or a path into one.
+//! Reads an object's properties at any depth. Each is a column, or a path into a nested column.
 
 use serde_json::{Value, json};
 
@@ -13,9 +13,10 @@ const SENSITIVE_WORDS: [&str; 6] = ["pii", "sensitive", "confidential", "restric
 pub struct Reader<'a> {
     pub table: Table,
     pub is_v30: bool,
-    /// All of the contract's, for relationships to name.
+    /// All objects of the contract, which relationships may refer to.
     pub objects: Vec<Mapping<'a>>,
-    /// The quality rules met on the way, each with its column.
+    /// The quality rules found on the properties, each with its column.
+    /// They are lowered after all columns are declared.
     pub rules: Vec<(Option<String>, Mapping<'a>)>,
 }
 
@@ -47,7 +48,8 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// `within` is the parent's column and, unless that is a list, the key in it.
+    /// Reads one property and its children. `within` holds the parent's column and, unless the parent is a list, the
+    /// property's key in it. `key` collects the primary key's columns with their positions.
     fn read(
         &mut self,
         property: &Mapping<'a>,
@@ -133,7 +135,7 @@ impl<'a> Reader<'a> {
             Some("time") => ColumnType::Time,
             Some("object") => ColumnType::Struct(None),
             Some("array" | "vector") => ColumnType::List(None),
-            // Parquet keeps a map as a list of pairs.
+            // Parquet stores a map as a list of pairs.
             Some(_) => return vec![ColumnType::Struct(None), ColumnType::List(None)],
             None if property.get("properties").is_some() => ColumnType::Struct(None),
             None if property.get("items").is_some() => ColumnType::List(None),
@@ -141,7 +143,7 @@ impl<'a> Reader<'a> {
         }]
     }
 
-    /// No path leads to a map's keys and values, so a schema judges them.
+    /// Builds a JSON Schema that validates a map's keys and values, since no column path can address them.
     fn schema_of_map(&mut self, map: &Mapping, column: &str) -> Value {
         let [key, value] =
             ["key", "value"].map(|part| map.inner(part).map_or(json!({}), |part| self.schema_of(&part, column)));
@@ -160,6 +162,7 @@ impl<'a> Reader<'a> {
         json!({"propertyNames": names, "additionalProperties": value, "items": {"properties": {"key": key, "value": value}}})
     }
 
+    /// Builds the JSON Schema of a property inside a map, and reports the rules that cannot be evaluated there.
     fn schema_of(&mut self, property: &Mapping, column: &str) -> Value {
         let kind = property.text("logicalType").unwrap_or_default();
         let options = property.inner("logicalTypeOptions");

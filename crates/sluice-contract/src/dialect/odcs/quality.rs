@@ -1,4 +1,4 @@
-//! Quality rules: library metrics, SQL, and those for other engines.
+//! Reads ODCS quality rules: library metrics, SQL queries, and custom rules for other engines.
 
 use std::sync::LazyLock;
 
@@ -16,7 +16,7 @@ use crate::model::{CellTest, Columns, KeyCount, Level, Limit, Measure, NullPolic
 
 const WARNING_SEVERITIES: [&str; 6] = ["info", "warning", "warn", "low", "minor", "trivial"];
 
-/// The error says why the rule cannot run.
+/// The result of lowering a rule. The error says why the rule cannot run.
 type Lowered<T> = Result<T, String>;
 
 pub fn read(rule: &Mapping, column: Option<&str>, table: &mut Table) {
@@ -70,7 +70,7 @@ fn add<'t>(
             Ok((measured, limits, ())) => (measured, limits),
             Err(reason) => return table.add_unrunnable(method, column, &reason, &rule.field),
         };
-    // Where none is allowed, each offending row is invalid.
+    // If the limits allow no failures, use a row rule, so that each offending row is marked invalid.
     let rule_of = match measure {
         Measure::Failures(of_rows, _) if limits.iter().all(Limit::allows_only_zero) => *of_rows,
         Measure::Keys { columns, count: KeyCount::Repeated, skips_nulls, .. }
@@ -86,7 +86,7 @@ fn add<'t>(
     check
 }
 
-/// A key that is not understood may change what the rule means.
+/// Fails if the rule has an unused key, since a key that is not understood may change what the rule means.
 fn require_known_keys(rule: &Mapping) -> Lowered<()> {
     rule.field.unused_keys().first().map_or(Ok(()), |key| Err(format!("the rule has no use for `{}`", key.field.name)))
 }
@@ -108,7 +108,7 @@ fn limits(rule: &Mapping) -> Lowered<Vec<Limit>> {
         Some(limit.ok_or_else(|| format!("`{name}` is neither a number nor a boolean")))
     };
     let limits: Vec<_> = OPERATORS.iter().enumerate().filter_map(limit).collect::<Lowered<_>>()?;
-    // Version 3.0 leaves the operator out of a rule that allows no exception.
+    // In version 3.0, a rule that allows no failures may omit its operator.
     match rule.text("rule").or_else(|| rule.text("metric")) {
         _ if !limits.is_empty() => Ok(limits),
         Some(name) if name != "rowCount" => Ok(vec![Limit::exactly_zero()]),
@@ -162,7 +162,7 @@ fn library_measure(metric: &str, rule: &Mapping, column: Option<&str>, table: &T
                 _ if !table.column_aliases.is_empty() => table.column_aliases.values().cloned().collect(),
                 _ => return Err("the object has no properties to compare".to_owned()),
             };
-            // Whole rows are copies of each other even where both hold a null.
+            // When whole rows are compared, two rows are duplicates even if both hold a null.
             let skips_nulls = column().is_ok() || listed("properties").is_some_and(|listed| !listed.is_empty());
             Ok(Measure::Keys { columns, count: KeyCount::Repeated, skips_nulls, unit })
         }
@@ -178,6 +178,7 @@ fn matches(pattern: &CellTest, text: &str) -> bool {
     }
 }
 
+/// Fills in the query's placeholders and lowers it to a measure with an optional row filter.
 fn sql(rule: &Mapping, column: Option<&str>, table: &Table) -> Lowered<(Measure, Option<SqlCondition>)> {
     static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
         let names = "object|model|table|property|field|column|schema|dataset|project|catalog|database";

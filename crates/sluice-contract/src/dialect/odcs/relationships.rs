@@ -1,10 +1,11 @@
-//! `relationships`, which are foreign keys.
+//! Reads ODCS `relationships` as foreign keys.
 
 use super::properties::column_name;
 use crate::dialect::shared::Table;
 use crate::model::document::field::{Field, Mapping};
 
-/// `column` is that of the property that has the relationship. `objects` are all of the contract's.
+/// Reads one relationship.
+/// `column` is set if it is declared on a property, and `objects` holds all objects of the contract.
 pub fn read(relationship: &Field, column: Option<&str>, objects: &[Mapping], table: &mut Table) {
     relationship.mapping().iter().for_each(|keys| keys.documentation("id type customProperties"));
     let ends = |key| {
@@ -28,7 +29,8 @@ pub fn read(relationship: &Field, column: Option<&str>, objects: &[Mapping], tab
     }
 }
 
-/// The object's name and the column. What this contract does not describe goes by the names as they are written.
+/// Resolves a reference to an object's name and a column.
+/// Names that this contract does not describe are used as written.
 fn resolve(text: &str, objects: &[Mapping]) -> Option<(String, String)> {
     let (file, inside) = text.split_once('#').unwrap_or(("", text));
     let known = if file.is_empty() { objects } else { &[] };

@@ -1,11 +1,11 @@
-//! The keys of each type of server. Sluice is handed the batch, so it only checks them and never connects.
+//! Lints the keys of each type of server. Sluice receives the batch from its caller, so it never connects to a server.
 
 use super::shape::Shape::{By, Integer, Text};
 use super::shape::{Checker, is_text, mapping};
 use super::standard::{CUSTOM, ID, ROLES};
 use crate::model::document::field::Field;
 
-/// Types, and their keys. Those that end in `!` are required.
+/// Each entry lists server types and the keys that they take. A key that ends in `!` is required.
 #[rustfmt::skip]
 const TYPES: [(&str, &str); 31] = [
     ("api", "location!"),
@@ -48,7 +48,7 @@ pub fn check(checker: &Checker, field: &Field) {
     let Some(own) = keys.require("type").and_then(|kind| kind.choice(&choices)) else { return };
     let value =
         By(|checker, field| checker.check(field, if field.name == "port" && !is_text(field) { Integer } else { Text }));
-    // Contracts in use borrow keys from other types of server, and none of them bears on a verdict.
+    // Real contracts use keys from other types of server. No such key affects a verdict, so this is only a warning.
     let is_among = |names: &str, name: &str| names.split_whitespace().any(|known| known.trim_end_matches('!') == name);
     let borrowed = TYPES.iter().find(|(types, _)| *types == "custom").map_or("", |(_, names)| *names);
     for field in keys.fields().filter(|field| is_among(borrowed, field.name) && !is_among(own, field.name)) {

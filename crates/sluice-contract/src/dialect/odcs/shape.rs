@@ -1,4 +1,4 @@
-//! Holds a document to a table of what each mapping may contain, reporting every difference.
+//! Checks a document against a table of what each mapping may contain, and reports every difference.
 
 use crate::model::document::field::{Field, Mapping};
 use crate::model::{Scalar, closest};
@@ -12,21 +12,21 @@ pub enum Shape {
     Count,
     Number,
     Positive,
-    /// Neither a list nor a mapping.
+    /// A scalar, which is neither a list nor a mapping.
     Single,
-    /// Names, between spaces.
+    /// One of the given names, which are separated by spaces.
     OneOf(&'static str),
     List(&'static Shape),
     Map(&'static Keys),
-    /// For a value whose shape depends on its content.
+    /// A value that the given function checks, because its shape depends on its content.
     By(fn(&Checker, &Field)),
 }
 
-/// Groups of names, between spaces, each with its shape. A name that ends in `!` is required.
+/// Groups of space-separated key names, each group with its shape. A name that ends in `!` is required.
 pub type Keys = [(&'static str, Shape)];
 
 pub struct Checker {
-    /// Version 3.0 leaves most mappings open, and has some forms of its own.
+    /// Whether version 3.0 applies, which allows unknown keys in most mappings and has some forms of its own.
     pub allows_v30: bool,
 }
 
@@ -51,7 +51,7 @@ impl Checker {
         }
     }
 
-    /// Where the mapping `is_open`, an unknown key is only a warning.
+    /// Checks a mapping's keys against `tables`. If `is_open` is true, an unknown key is only a warning.
     pub fn keys(&self, mapping: &Mapping, tables: &[&Keys], is_open: bool) {
         let listed = tables
             .iter()
@@ -79,7 +79,7 @@ impl Checker {
     }
 }
 
-/// The standard takes no null for an empty mapping.
+/// Requires a mapping. Unlike `Field::mapping` it rejects null, which the standard does not accept as an empty mapping.
 pub fn mapping<'a>(field: &Field<'a>) -> Option<Mapping<'a>> {
     if field.is_mapping() { field.mapping() } else { field.refuse(field.expected("a mapping")) }
 }

@@ -1,5 +1,5 @@
-//! What the Open Data Contract Standard allows, up to version 3.2. Declared versions are unreliable, so every
-//! document may use the newest forms, and one that declares 3.0 that version's too.
+//! Describes what the Open Data Contract Standard allows, up to version 3.2. Declared versions are unreliable, so every
+//! document may use the newest forms. A document that declares 3.0 may also use the forms of 3.0.
 
 use std::sync::LazyLock;
 
@@ -191,7 +191,7 @@ fn options_of(kind: Option<&str>) -> &'static [&'static Keys] {
     }
 }
 
-/// In version 3.0 it is a flag on the plain bound.
+/// Checks `exclusiveMinimum` or `exclusiveMaximum`, which version 3.0 also allows as a flag on the inclusive bound.
 fn exclusive(checker: &Checker, field: &Field, bound: Shape) {
     checker.check(field, if checker.allows_v30 && is_flag(field) { Flag } else { bound });
 }
@@ -265,7 +265,7 @@ fn quality(checker: &Checker, field: &Field) {
         _ if has_metric || kind == Some("library") => (METRIC, true),
         _ => (&[], false),
     };
-    // An entry of no kind with a stray key is most likely a rule that was meant to run.
+    // An entry with no type and an unknown key was most likely meant to run as a rule, so that is an error even in 3.0.
     checker.keys(
         &keys,
         &[own, COMMON, if takes_limit { LIMITS } else { &[] }],

@@ -1,5 +1,5 @@
-//! `${NAME}` and `${NAME:-default}`, which version 3.2 allows in any text. A service has no environment to lend a
-//! client, so only the defaults count.
+//! Handles `${NAME}` and `${NAME:-default}`, which version 3.2 allows in any text. The service does not expose its
+//! environment to clients, so only the defaults are substituted.
 
 use std::sync::LazyLock;
 
@@ -27,6 +27,7 @@ pub fn with_defaults(node: &Node, has_variables: bool) -> Node {
     node
 }
 
+/// Disables each check whose description still holds a variable, and warns about it.
 pub fn refuse_unresolved(table: &mut Table, document: &Field) {
     const REASON: &str = "the rule holds a variable without a default, and Sluice reads no environment for a contract";
     for check in table.dataset.checks.iter_mut().filter(|check| check.description().contains("${")) {

@@ -1,4 +1,4 @@
-//! `field_bindings`: what each field means, and whether it is secret.
+//! Reads `field_bindings`, which say what each field means and whether it is sensitive.
 
 use serde_json::Value;
 
@@ -27,7 +27,7 @@ pub fn read(field: &Field, table: &mut Table) -> Option<()> {
     Some(())
 }
 
-/// The binding as written, with each concept flat and without what is its default.
+/// Returns the binding as written, with each concept reference flattened and default values removed.
 fn annotation(binding: &Mapping) -> Value {
     let flat = |reference: &mut Value, kind: Option<&str>| {
         let Some(keys) = reference.as_object_mut() else { return };

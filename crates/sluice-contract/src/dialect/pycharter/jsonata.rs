@@ -1,6 +1,8 @@
-//! The JSONata of expression rules, as SQL: comparisons, arithmetic, `and`, `or`, `in […]` and a few functions.
+//! Translates the JSONata of expression rules to SQL: comparisons, arithmetic, `and`, `or`, `in […]` and a few
+//! functions.
 //!
-//! JSONata's undefined is SQL's null. Unlike in SQL, `=` and `in` give false for it, and `and` and `or` take it as false.
+//! JSONata's undefined maps to SQL's null.
+//! Unlike in SQL, `=` and `in` give false for it, and `and` and `or` treat it as false.
 
 use Untranslatable::{Malformed, Unsupported};
 
@@ -11,7 +13,7 @@ use crate::model::sql::quoted_name;
 #[derive(Debug, PartialEq, Eq)]
 pub enum Untranslatable {
     Malformed(String),
-    /// It may well be JSONata.
+    /// The expression may be valid JSONata, but it uses a feature that is not translated.
     Unsupported(String),
 }
 
@@ -28,7 +30,7 @@ enum Token<'t> {
 
 struct Term {
     sql: String,
-    /// None for a column that nothing declares.
+    /// The term's type, or `None` for an undeclared column.
     kind: Option<Kind>,
 }
 
@@ -39,12 +41,12 @@ enum Kind {
     Boolean,
 }
 
-/// From the loosest to the tightest.
+/// The binary operators, from the lowest precedence to the highest.
 const PRECEDENCE_LEVELS: [&[&str]; 5] =
     [&["or"], &["and"], &["=", "!=", "<", "<=", ">", ">=", "in"], &["+", "-"], &["*", "/"]];
 const MAX_TOKENS: usize = 200;
 
-/// Each of `columns` is a variable, named after the last part of its path.
+/// Translates an expression. Each of `columns` is available as a variable named after the last part of its path.
 pub fn to_sql(expression: &str, columns: &[String], table: &Table) -> Translated<String> {
     let mut tokens = tokens(expression)?;
     if tokens.len() > MAX_TOKENS {
@@ -106,7 +108,7 @@ fn tokens(expression: &str) -> Translated<Vec<Token<'_>>> {
 }
 
 struct Parser<'a> {
-    /// The next one last.
+    /// The remaining tokens in reverse order, so that `pop` returns the next one.
     tokens: Vec<Token<'a>>,
     columns: &'a [String],
     table: &'a Table,
@@ -137,6 +139,7 @@ impl<'a> Parser<'a> {
         Ok(items)
     }
 
+    /// Parses an expression whose operators are at `level` of `PRECEDENCE_LEVELS` or higher.
     fn level(&mut self, level: usize) -> Translated {
         let Some(signs) = PRECEDENCE_LEVELS.get(level) else { return self.operand() };
         let mut left = self.level(level + 1)?;
@@ -152,7 +155,7 @@ impl<'a> Parser<'a> {
 
     fn operand(&mut self) -> Translated {
         Ok(match self.tokens.pop().ok_or_else(|| Malformed("it ends too soon".to_owned()))? {
-            // JSONata's fractions and quotients are floats, where SQL's are exact.
+            // In JSONata, fractions and quotients are floats, whereas in SQL they are exact.
             Token::Number(digits) if digits.contains(['.', 'e', 'E']) => {
                 Term::of(Kind::Number, format!("{digits}::FLOAT"))
             }
@@ -203,7 +206,7 @@ impl Term {
         self.kind.zip(other.kind).is_some_and(|(own, other)| own != other)
     }
 
-    /// Null where it is undefined.
+    /// Converts the term to a SQL condition by JSONata's truthiness. The result is null if the term is undefined.
     fn to_condition(&self) -> String {
         match self.kind {
             Some(Kind::Number) => format!("({} <> 0)", self.sql),

@@ -1,4 +1,4 @@
-//! PyCharter contracts, in the envelope or the flat layout.
+//! Reads PyCharter contracts, in the envelope layout (sections under `spec`) or the flat layout.
 
 mod bindings;
 mod jsonata;
@@ -94,7 +94,7 @@ pub fn read(document: &Mapping, identity: Identity) -> Option<Contract> {
     })
 }
 
-/// The mapping that holds the sections.
+/// Returns the mapping that holds the sections: `spec` in the envelope layout, or else the document itself.
 fn spec_of<'a>(document: &Mapping<'a>) -> Option<Mapping<'a>> {
     let sections = [&SECTIONS[..], &EXTENSION_SECTIONS].concat();
     if ["api_version", "kind", "spec"].iter().all(|key| document.written(key).is_none()) {
@@ -144,14 +144,14 @@ fn owner(metadata: &Mapping) -> Option<String> {
     metadata.spelled("owner").or_else(by_role)
 }
 
-/// The fields under `governance_rules.pii_fields`.
+/// Returns the fields listed under `governance_rules.pii_fields`.
 fn pii_fields(metadata: &Mapping) -> Vec<String> {
     let listed = metadata.field.node.get("governance_rules").and_then(|rules| rules.get("pii_fields"));
     let names = listed.map_or(&[][..], |listed| listed.get("fields").unwrap_or(listed).items());
     names.iter().map(|name| name.spelling().trim_start_matches("$.").to_owned()).collect()
 }
 
-/// A record holds its times as text, so a query has to cast them.
+/// Builds the freshness rule as a SQL query, since a record holds its times as text and they must be cast.
 fn freshness(table: &Table, column: String, max_age: chrono::TimeDelta) -> Option<Rule> {
     let is_time_format = |check: &crate::model::Check| check.method == "format" && check.column() == Some(&column);
     table.dataset.checks.iter().find(|check| is_time_format(check) && check.description().contains("iso_date"))?;
@@ -166,7 +166,7 @@ fn service_level(level: &Mapping) -> Option<serde_json::Value> {
     property.and(value).map(|_| level.field.node.to_json())
 }
 
-/// `kg`, `$kg` and `$.kg` are one field.
+/// Strips the JSONPath prefix from a field name, so that `kg`, `$kg` and `$.kg` name the same field.
 fn field_name(written: &str, field: &Field) -> Option<String> {
     let name = written.strip_prefix("$.").or(written.strip_prefix('$')).unwrap_or(written);
     Some(name.to_owned()).filter(|name| !name.is_empty()).or_else(|| field.refuse(field.error("the field has no name")))

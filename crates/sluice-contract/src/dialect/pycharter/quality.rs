@@ -1,4 +1,4 @@
-//! `data_quality`: rules on the records that survive validation, and targets for the batch's score.
+//! Reads `data_quality`: rules on the records that pass validation, and targets for the batch's score.
 
 use serde_json::json;
 
@@ -38,7 +38,7 @@ pub fn read(section: &Mapping, required: &[String], table: &mut Table) {
             "default_scheduler",
         ],
     );
-    // Before the rules, so that a field's score is about its validation alone.
+    // Read the targets before the rules, so that a field's score covers only its validation checks.
     section.inner("targets").iter().for_each(|targets| read_targets(targets, required, table));
     let default = section.get("default_severity").and_then(|field| field.choice(&SEVERITIES)).unwrap_or(Level::Error);
     for rule in section.mappings("rules") {
@@ -58,7 +58,7 @@ pub fn read(section: &Mapping, required: &[String], table: &mut Table) {
     }
 }
 
-/// In camel case or snake case.
+/// Finds the operator `name` in a rule, where it may be written in camel case or snake case.
 fn operator<'a>(rule: &Mapping<'a>, name: &str) -> Option<Field<'a>> {
     rule.fields().find(|field| field.name.replace('_', "").eq_ignore_ascii_case(name) && !field.node.is_null())
 }
@@ -136,14 +136,15 @@ fn read_rule(rule: &Mapping, table: &mut Table) -> Option<()> {
     Some(())
 }
 
-/// A rule that passes every value of its column counts no failure, and that count is still held to its limits.
+/// Builds the measure that counts a validation rule's failures. If the rule passes every value of its column, the count
+/// is zero, and is still checked against the limits.
 fn failures(name: &str, column: &str, arguments: Arguments, table: &Table) -> Option<Measure> {
     let rule = rules::lower(name, column, &arguments, true, table)
         .unwrap_or_else(|| Rule::cell(column, CellTest::Always, NullPolicy::all(true)));
     Some(Measure::Failures(Box::new(rule), Unit::Rows))
 }
 
-/// Neither absent, null nor the empty text.
+/// Builds the rule that a value is neither absent, null nor an empty string.
 fn non_empty_rule(column: &str, table: &Table) -> Option<Rule> {
     let test = match table.kind(column) {
         Some(ColumnType::String) => CellTest::Length { min: Some(1), max: None },

@@ -1,4 +1,4 @@
-//! The 17 validation rules. Each looks at values of some types only, and passes the others.
+//! Lowers PyCharter's 17 validation rules. Each applies only to values of some types, and passes all other values.
 
 use std::sync::Arc;
 
@@ -20,9 +20,9 @@ pub const NAMES: [&str; 17] = [
 ];
 
 pub struct Arguments<'a> {
-    /// A mapping, a bare value for the only argument, or nothing.
+    /// The arguments as written: a mapping, a bare value for the only argument, or `None`.
     pub written: Option<Field<'a>>,
-    /// The rule's name.
+    /// The field that names the rule, at which problems are reported.
     pub at: Field<'a>,
 }
 
@@ -42,6 +42,7 @@ impl<'a> Arguments<'a> {
         })
     }
 
+    /// Finds the argument of a one-argument rule, which may be a bare value, or be under `value` or `name`.
     fn single(&self, name: &str) -> Option<Field<'a>> {
         let bare = self.written.clone().filter(|field| !field.is_mapping() && !field.node.is_null());
         bare.or_else(|| self.named("value")).or_else(|| self.named(name))
@@ -73,7 +74,7 @@ fn operand(field: Option<Field>) -> Option<Operand> {
     Some(Operand::Value(Literal::of_number(field?.number()?)))
 }
 
-/// `absent_is_null` is how quality rules read a record.
+/// Lowers the validation rule `name`. Quality rules set `absent_is_null`, since they read an absent key as null.
 pub fn lower(name: &str, column: &str, arguments: &Arguments, absent_is_null: bool, table: &Table) -> Option<Rule> {
     let at = &arguments.at;
     if !NAMES.contains(&name) {
@@ -139,7 +140,8 @@ fn plain_test(name: &str, arguments: &Arguments) -> Option<CellTest> {
     })
 }
 
-/// Look-around and back-references, which Python has, need the slower engine.
+/// Compiles a pattern anchored at the start of the value.
+/// Python's look-around and back-references need the slower engine.
 fn anchored_pattern(field: &Field) -> Option<CellTest> {
     let pattern = format!("^(?:{})", field.spelling()?.replace(r"\Z", "$"));
     let fancy = || JsonSchema::new(json!({"pattern": pattern}), false).ok().map(CellTest::Conforms);

@@ -1,4 +1,4 @@
-//! PyCharter's `json_schema`, rewritten into the JSON Schema that means what PyCharter does with it.
+//! Rewrites PyCharter's `json_schema` into a standard JSON Schema that validates the way PyCharter does.
 
 use serde_json::{Value, json};
 
@@ -8,14 +8,14 @@ use crate::dialect::shared::records::RecordSchema;
 use crate::model::document::field::Field;
 use crate::model::rules::json_schema::type_names;
 
-/// Returns the fields that a record must have.
+/// Lowers the schema into `table`, and returns the fields that a record must have.
 pub fn lower(field: &Field, has_strict_types: bool, table: &mut Table) -> Option<Vec<String>> {
     let mut root = field.node.to_plain_json();
     require_well_formed(&root, field)?;
     require_object(&root, field)?;
     let as_written = root.clone();
     let written = RecordSchema { root: &as_written, field, is_lax: false, is_python: true };
-    // A field's own keywords are lowered one by one, which a reference would prevent.
+    // Inline each property's `$ref`, since a reference would prevent lowering its keywords one by one.
     for property in
         root.get_mut("properties").and_then(Value::as_object_mut).into_iter().flat_map(|all| all.values_mut())
     {
@@ -33,6 +33,8 @@ pub fn lower(field: &Field, has_strict_types: bool, table: &mut Table) -> Option
     Some(root["required"].as_array().into_iter().flatten().filter_map(Value::as_str).map(str::to_owned).collect())
 }
 
+/// Applies PyCharter's semantics at any depth: patterns are anchored at the start, only four formats are enforced, a
+/// field with a default is not required, and optional fields are nullable.
 fn rewrite(schema: &mut Value, written: &RecordSchema) {
     let Some(keywords) = schema.as_object_mut() else { return };
     if let Some(Value::String(pattern)) = keywords.get_mut("pattern") {
@@ -79,7 +81,8 @@ fn add_to_all_of(schema: &mut Value, further: Value) {
     schema["allOf"] = others.into_iter().chain([further]).collect();
 }
 
-/// An optional field may be null unless it lists its values, and a required one may not unless its type says so.
+/// Applies PyCharter's null handling. An optional field may be null unless it lists its allowed values, and a required
+/// field may not be null unless its type allows it.
 fn set_nullability(property: &mut Value, target: &Value, is_required: bool) {
     let lists_values = target["enum"].as_array().is_some_and(|members| !members.contains(&Value::Null))
         || target.get("const").is_some_and(|only| !only.is_null());

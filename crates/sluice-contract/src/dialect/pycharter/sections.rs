@@ -7,12 +7,13 @@ use crate::model::document::field::{Field, Mapping};
 use crate::model::{Coercion, Level};
 
 enum Entry<'a> {
-    /// A field's name, and what stands under it.
+    /// An entry whose key is a field's name and whose value is the field's rules.
     Keyed(Field<'a>),
     Listed(Mapping<'a>),
 }
 
-/// `{version, rules: …}`, or the fields alone. `is_rule` tells a field that is itself called `rules` or `version`.
+/// Returns the entries of a section, which is `{version, rules: …}` or a plain mapping of fields. `is_rule` recognises
+/// a field that is itself called `rules` or `version`.
 fn entries<'a>(spec: &Mapping<'a>, key: &str, is_rule: fn(&Field) -> bool) -> Vec<Entry<'a>> {
     let Some(section) = spec.inner(key) else { return Vec::new() };
     section.documentation("version");
@@ -26,7 +27,7 @@ fn entries<'a>(spec: &Mapping<'a>, key: &str, is_rule: fn(&Field) -> bool) -> Ve
     }
 }
 
-/// The schema's properties at any depth, by their paths.
+/// Returns the schema's properties at any depth, each with its path.
 fn properties<'a>(schema: &Mapping<'a>, prefix: &str) -> Vec<(String, Mapping<'a>)> {
     let own = schema.get("properties").filter(Field::is_mapping).and_then(|all| all.mapping());
     let described = own.iter().flat_map(Mapping::fields).filter(Field::is_mapping).filter_map(|field| field.mapping());

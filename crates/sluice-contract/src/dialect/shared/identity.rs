@@ -1,39 +1,40 @@
-//! A contract's name and version: from its text, or from the caller.
+//! Resolves a contract's name and version from its text or from the caller.
 
 use crate::model::document::field::{Field, Mapping};
 use crate::model::versions::version::LATEST;
 use crate::model::{Dialect, label_problem};
 
-/// What the caller knows of a text.
+/// What the caller knows about a contract before its text is read.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Identity<'a> {
-    /// Detected if it is not given.
+    /// The dialect is detected from the text if this is `None`.
     pub dialect: Option<Dialect>,
     pub name: Option<&'a str>,
     pub version: Option<&'a str>,
-    /// For a format without names, where any name will do.
+    /// The name to use as a last resort when the format has no name of its own.
     pub fallback_name: Option<&'a str>,
 }
 
 impl<'a> Identity<'a> {
-    /// What it takes to read the same contract again.
+    /// The identity of a contract that has been read before, so that reading it again gives the same result.
     pub fn known(dialect: Dialect, name: &'a str, version: Option<&'a str>) -> Self {
         Self { dialect: Some(dialect), name: Some(name), version, fallback_name: None }
     }
 
-    /// The name under `key`, in a format that requires one.
+    /// Returns the name under `key` or the caller's name, for a format that requires one.
+    /// Reports an error if both are missing.
     pub(in crate::dialect) fn required_name(&self, document: &Mapping, key: &str) -> String {
         reconcile(document, document.get(key), "name", self.name)
             .or_else(|| document.require(key).and(None))
             .unwrap_or_default()
     }
 
-    /// The `name` that is written or given, or else `other`.
+    /// Returns the document's `name` or the caller's name, or else `other`.
     pub(in crate::dialect) fn name_or(&self, document: &Mapping, other: &str) -> String {
         reconcile(document, document.get("name"), "name", self.name).unwrap_or(other.to_owned())
     }
 
-    /// For a format without names. A `hint`, such as a title, yields to the caller.
+    /// Chooses a name for a format that has none: the caller's name, then `hint` (such as a title), then the fallback.
     pub(in crate::dialect) fn chosen_name(&self, document: &Mapping, hint: Option<&str>) -> String {
         let chosen = self.name.or(hint.filter(|hint| label_problem(hint).is_none())).or(self.fallback_name);
         let nameless = || {
@@ -56,7 +57,8 @@ impl<'a> Identity<'a> {
     }
 }
 
-/// Where both the text and the caller say, they must agree.
+/// Returns the value from the text or from the caller.
+/// Reports an error if they differ or the value is not a valid label.
 fn reconcile(document: &Mapping, written: Option<Field>, what: &str, given: Option<&str>) -> Option<String> {
     let value = written.as_ref().map_or(given, Field::spelling)?;
     let field = written.as_ref().unwrap_or(&document.field);

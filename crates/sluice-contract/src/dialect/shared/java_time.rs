@@ -1,9 +1,9 @@
-//! Java's date and time patterns, such as `dd.MM.yyyy`, as strftime's.
+//! Translates Java date and time patterns, such as `dd.MM.yyyy`, to strftime patterns.
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum PatternError {
     Malformed,
-    /// Java reads it, and Sluice does not.
+    /// The pattern is valid in Java, but Sluice cannot translate it.
     Unsupported,
 }
 
@@ -37,6 +37,7 @@ pub fn to_strftime(java: &str) -> Result<String, PatternError> {
     if is_supported { Ok(out) } else { Err(PatternError::Unsupported) }
 }
 
+/// Returns the strftime specifier for a Java pattern letter that is repeated `count` times.
 fn field(letter: char, count: usize) -> Option<&'static str> {
     Some(match (letter, count) {
         ('y' | 'u', 2) => "%0y",
@@ -46,7 +47,7 @@ fn field(letter: char, count: usize) -> Option<&'static str> {
         ('h', 2) => "%0I",
         ('m', 2) => "%0M",
         ('s', 2) => "%0S",
-        // A week's year beside a month is always a slip for the year.
+        // `Y` is the week-based year, but next to a month it is always a mistake for the calendar year.
         ('y' | 'u' | 'Y', _) => "%Y",
         ('M' | 'L', 1) => "%m",
         ('M' | 'L', 3) => "%b",

@@ -1,10 +1,11 @@
-//! A cell test as JSON Schema keywords.
+//! Translates a cell test to JSON Schema keywords.
 
 use serde_json::{Value, json};
 
 use crate::model::{CellTest, Comparison, Literal, Operand, Scalar};
 
-/// None where JSON Schema cannot say it. A pattern keeps its syntax, and values of other types pass as usual.
+/// Returns `None` if JSON Schema cannot express the test. A pattern's syntax is not translated, and values of other
+/// types pass, as is usual in JSON Schema.
 pub fn from_cell_test(test: &CellTest) -> Option<Value> {
     let unless = |holds: bool, schema: Value| if holds { schema } else { json!({"not": schema}) };
     Some(match test {
@@ -38,7 +39,7 @@ pub fn bound_name(comparison: Comparison) -> Option<&'static str> {
     super::values::BOUNDS.into_iter().find(|(_, known)| *known == comparison).map(|(name, _)| name)
 }
 
-/// None for a number that JSON would round.
+/// Converts a literal to JSON. Returns `None` for a number that JSON would round.
 pub fn exact_json(literal: &Literal) -> Option<Value> {
     Some(literal.to_json()).filter(|value| value.is_number() || !matches!(literal.scalar, Scalar::Number(_)))
 }

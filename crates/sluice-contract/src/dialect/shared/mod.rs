@@ -1,4 +1,4 @@
-//! What several dialects need.
+//! Helpers that several dialects share.
 
 mod identity;
 pub mod java_time;

@@ -1,5 +1,5 @@
 //! Lowers a JSON Schema of records. A property of one plain type becomes a typed column with a check for each keyword.
-//! What is left is judged by the schema itself, value by value or row by row.
+//! The remaining keywords are evaluated by a JSON Schema validator, value by value or row by row.
 
 use std::sync::Arc;
 
@@ -25,17 +25,19 @@ pub(super) const VALIDATION_KEYWORDS: [&str; 42] = [
 ];
 const DEFINITION_KEYWORDS: [&str; 2] = ["$defs", "definitions"];
 
+/// A JSON Schema document that describes records, with the options for lowering it.
 pub struct RecordSchema<'a> {
     pub root: &'a Value,
-    /// Where the record's schema stands.
+    /// The field of the contract that holds the record's schema.
     pub field: &'a Field<'a>,
     pub is_lax: bool,
-    /// Whether `\d` and `\w` know Unicode, and `4.0` is not in itself an integer.
+    /// Whether Python's semantics apply: `\d` and `\w` match Unicode, and `4.0` is not an integer unless it is
+    /// converted.
     pub is_python: bool,
 }
 
 impl<'a> RecordSchema<'a> {
-    /// `record` is the root, or a part of it.
+    /// Adds the record's columns and checks to `table`. `record` is the root schema or its `items`.
     pub fn lower(&self, record: &'a Value, table: &mut Table) {
         table.dataset.records = true;
         let is_splittable = is_splittable(self.root, true);
@@ -99,7 +101,7 @@ impl<'a> RecordSchema<'a> {
             .ok()
     }
 
-    /// What a schema that is only a reference refers to.
+    /// Follows `$ref` while the schema holds no other validation keyword, and returns the schema that it leads to.
     pub fn resolved<'v>(&self, mut schema: &'v Value) -> &'v Value
     where
         'a: 'v,
@@ -116,7 +118,7 @@ impl<'a> RecordSchema<'a> {
         schema
     }
 
-    /// Some keywords as a document of their own.
+    /// Makes a standalone schema of `keywords` by copying in the root's `$schema` and, if needed, its definitions.
     fn standalone(&self, mut keywords: JsonMap) -> Value {
         let refers = Value::Object(keywords.clone()).to_string().contains("\"$ref\"");
         let copied = DEFINITION_KEYWORDS.into_iter().filter(|_| refers).chain(["$schema"]);
@@ -143,6 +145,7 @@ impl<'a> RecordSchema<'a> {
         table.declare(name, [kind], field);
     }
 
+    /// Adds a property's checks: one for nulls and absence, one per simple keyword, and one for all remaining keywords.
     fn constrain(&self, name: &str, schema: &Value, is_required: bool, table: &mut Table, field: &Field) {
         let mut rest = if *schema == false {
             JsonMap::from_iter([("not".to_owned(), json!({}))])
@@ -158,7 +161,7 @@ impl<'a> RecordSchema<'a> {
         if kind != ColumnType::Json {
             rest = validation_keywords(without_null(schema));
             rest.remove("type");
-            // In draft 4 these are flags on the plain bounds.
+            // In draft 4, `exclusiveMinimum` and `exclusiveMaximum` are flags that modify `minimum` and `maximum`.
             let has_flags = rest.iter().any(|(keyword, value)| keyword.starts_with("exclusiveM") && value.is_boolean());
             rest.retain(|keyword, value| {
                 let test =
@@ -182,6 +185,7 @@ impl<'a> RecordSchema<'a> {
         }
     }
 
+    /// Returns the built-in cell test for a keyword, or `None` if the keyword needs the JSON Schema validator.
     fn plain_test(&self, keyword: &str, value: &Value, kind: &ColumnType, field: &Field) -> Option<CellTest> {
         let number = || Literal::of_json(value).filter(|literal| kind.is_numeric() && literal.number().is_some());
         let length = || value.as_u64().filter(|_| kind.is_text());
@@ -215,7 +219,7 @@ fn validation_keywords(schema: &Value) -> JsonMap {
     keywords.map(|(keyword, value)| (keyword.clone(), value.clone())).collect()
 }
 
-/// What is asked of a value that is not null, where the schema is only a choice between that and null.
+/// If the schema is only a choice between null and another schema, returns the other schema.
 fn without_null(schema: &Value) -> &Value {
     let null = json!({"type": "null"});
     let choice = ["anyOf", "oneOf"].into_iter().find_map(|keyword| schema[keyword].as_array());
@@ -227,11 +231,11 @@ fn without_null(schema: &Value) -> &Value {
     }
 }
 
-/// The one flat type that the schema allows beside null, or else JSON.
+/// Returns the single scalar type that the schema allows apart from null, or else the JSON type.
 fn plain_type(schema: &Value) -> ColumnType {
     let schema = without_null(schema);
     let mut names: Vec<_> = type_names(schema).into_iter().filter(|name| *name != "null").collect();
-    // So that the codes of a CSV file stay text.
+    // Treat an untyped list of allowed strings as a string column, so that codes in a CSV file are not read as numbers.
     let listed: Vec<_> = schema["enum"].as_array().into_iter().flatten().chain(schema.get("const")).collect();
     if schema.get("type").is_none()
         && !listed.is_empty()
@@ -248,7 +252,7 @@ fn plain_type(schema: &Value) -> ColumnType {
     }
 }
 
-/// Whether each part still means the same when it is cut out, with only the root's definitions beside it.
+/// Whether each subschema keeps its meaning when it is extracted with only the root's definitions.
 fn is_splittable(schema: &Value, is_root: bool) -> bool {
     let is_portable = |(key, value): (&String, &Value)| match (key.as_str(), value.as_str()) {
         ("$ref", Some(target)) => {

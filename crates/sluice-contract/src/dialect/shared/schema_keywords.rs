@@ -1,4 +1,4 @@
-//! The keywords of a JSON Schema that no draft defines. A validator skips them, which hides a misspelt rule.
+//! Reports JSON Schema keywords that no draft defines. A validator ignores them, which would hide a misspelt rule.
 
 use std::sync::Arc;
 
@@ -18,17 +18,17 @@ const ANNOTATIONS: [&str; 16] = [
 const FORMATS: [&str; 11] =
     ["date", "date-time", "time", "duration", "email", "hostname", "ipv4", "ipv6", "uri", "uuid", "regex"];
 
-/// What a dialect adds to JSON Schema, or takes from it.
+/// The keywords that a dialect adds to JSON Schema, and the formats that it enforces.
 pub struct Vocabulary {
     pub own_keywords: &'static [&'static str],
-    /// None if every standard format is asserted.
+    /// The formats that the dialect enforces, or `None` if it enforces every standard format.
     pub asserted_formats: Option<&'static [&'static str]>,
 }
 
 impl Vocabulary {
     pub const STANDARD: Self = Self { own_keywords: &[], asserted_formats: None };
 
-    /// Reports the keywords at any depth that look like rules and do not run. Any other is an annotation.
+    /// Reports the keywords, at any depth, that look like rules but do not run. Other unknown keywords are annotations.
     pub fn report_ignored_rules(&self, schema: &Field, datasets: &mut [Arc<Dataset>]) {
         let Some(keywords) = schema.is_mapping().then(|| schema.mapping()).flatten() else { return };
         schema.mark_used();

@@ -1,4 +1,4 @@
-//! The service levels of ODCS and PyCharter. A batch shows only how fresh its newest value is.
+//! Reads the service levels of ODCS and PyCharter. Freshness is the only one that can be checked on a batch.
 
 use chrono::TimeDelta;
 
@@ -7,14 +7,15 @@ use crate::model::Rule;
 use crate::model::document::field::Mapping;
 use crate::model::values::duration;
 
-/// These are about the service or the people behind it, and promise nothing of a batch.
+/// These properties describe the service or its support, and promise nothing about a batch.
 #[rustfmt::skip]
 const DESCRIPTIVE_PROPERTIES: [&str; 17] = [
     "retention", "re", "availability", "av", "throughput", "th", "errorrate", "er", "generalavailability", "ga",
     "endofsupport", "es", "endoflife", "el", "timetodetect", "timetonotify", "timetorepair",
 ];
 
-/// Makes the rule that holds a column's newest value to an age. None if the column's values are no times.
+/// Builds the rule that limits the age of a column's newest value.
+/// Returns `None` if the column holds no dates or times.
 pub type FreshnessRuleBuilder = fn(&Table, String, TimeDelta) -> Option<Rule>;
 
 pub fn read(level: &Mapping, default_element: Option<&str>, tables: &mut [Table], freshness: FreshnessRuleBuilder) {
@@ -60,16 +61,18 @@ pub fn read(level: &Mapping, default_element: Option<&str>, tables: &mut [Table]
     }
 }
 
-/// The object may be left out where there is only one.
+/// Resolves an `object.property` element to a column of `table`. The object may be omitted if there is only one table.
 fn column_in(table: &Table, element: &str, is_only_table: bool) -> Option<String> {
     let objects = [Some(&table.dataset.name), table.dataset.alias.as_ref()].into_iter().flatten();
     let named = objects.filter_map(|object| element.strip_prefix(object.as_str())?.strip_prefix('.')).next();
     let name = named.or(Some(element).filter(|_| is_only_table))?;
     let column = table.resolve_column(name);
-    // A property that its object lacks must fail, and not go unchecked.
+    // A property that is missing from its named object is still returned, so that the check fails instead of being
+    // skipped.
     (named.is_some() || table.columns.contains_key(column)).then(|| column.to_owned())
 }
 
+/// Parses a service level's `value` and `unit`, or its ISO 8601 duration.
 fn max_age(level: &Mapping) -> Option<TimeDelta> {
     let value = level.get("value")?.node.spelling().trim();
     let words = match value.strip_prefix('P').map(|iso| iso.split_once('T').unwrap_or((iso, ""))) {

@@ -1,8 +1,8 @@
-//! The type names of databases and warehouses.
+//! Maps between column types and the type names of databases and warehouses.
 
 use crate::model::{ColumnType, Zone};
 
-/// The kind of value that such a column holds. None for a name that is not known, or a type that takes anything.
+/// Returns the column type for a SQL type name, or `None` if the name is unknown or the type accepts any value.
 pub fn parse(name: &str) -> Option<ColumnType> {
     let name = name.trim().to_ascii_lowercase();
     let base = name.split(['(', '<', ' ']).next().unwrap_or_default();
@@ -29,13 +29,13 @@ pub fn parse(name: &str) -> Option<ColumnType> {
     })
 }
 
-/// The most characters that a text type such as `varchar(20)` or `varchar2(20 char)` holds.
+/// Returns the maximum length of a text type such as `varchar(20)` or `varchar2(20 char)`.
 pub fn length(name: &str) -> Option<u64> {
     let (_, arguments) = name.split_once('(').filter(|_| parse(name) == Some(ColumnType::String))?;
     arguments.trim_start().split([')', ' ']).next()?.parse().ok()
 }
 
-/// A name that [`parse`] and most warehouses read.
+/// Returns a SQL name for the type that [`parse`] and most warehouses accept.
 pub fn name_of(kind: &ColumnType) -> Option<String> {
     let name = match kind {
         ColumnType::Decimal { precision: Some(precision), scale: Some(scale) } => {

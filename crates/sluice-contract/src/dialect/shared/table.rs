@@ -1,4 +1,4 @@
-//! Gathers one dataset's columns and checks as a dialect reads them.
+//! Collects one dataset's columns and checks while a dialect reads them.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -17,13 +17,14 @@ use crate::model::{
     Position, Rule, SchemaColumn, SchemaMatch, SchemaRule, label_problem,
 };
 
-/// As PostgreSQL reads one: in either case, with optional braces, and with or without hyphens.
+/// Matches a UUID as PostgreSQL reads it: in either case, with optional braces, and with or without hyphens.
 const SQL_UUID: &str = r"^\{?(?:[0-9a-fA-F]{4}-?){7}[0-9a-fA-F]{4}\}?$";
 
+/// A builder for one [`Dataset`].
 pub struct Table {
     pub dataset: Dataset,
     pub columns: IndexMap<String, SchemaColumn>,
-    /// The names that rules may call a column by, beside its own.
+    /// Maps each name that rules may use for a column to the column's name in the batch.
     pub column_aliases: IndexMap<String, String>,
     location: (String, Position),
 }
@@ -38,14 +39,14 @@ impl Table {
         }
     }
 
-    /// With no `types`, any will do.
+    /// Adds a column to the schema. If `types` is empty, the column may have any type.
     pub fn declare(&mut self, column: &str, types: impl IntoIterator<Item = ColumnType>, field: &Field) {
         if self.columns.insert(column.to_owned(), SchemaColumn::new(column, types)).is_some() {
             field.report(field.error(format!("`{column}` is described twice")).suggest("merge the two, or rename one"));
         }
     }
 
-    /// The first of its declared types.
+    /// Returns the first of the column's declared types.
     pub fn kind(&self, column: &str) -> Option<&ColumnType> {
         self.columns.get(column)?.known_types().next()
     }
@@ -54,7 +55,8 @@ impl Table {
         self.column_aliases.get(name).map_or(name, String::as_str)
     }
 
-    /// Has the column's dates or times read by a strftime pattern. None is one that could not be translated.
+    /// Sets the strftime pattern that the column's dates or times are read with. If the pattern is unusable, or is
+    /// `None` because it could not be translated, adds an unrunnable check and drops the column's declared type.
     pub fn set_time_format(&mut self, column: &str, pattern: Option<String>, field: &Field) {
         match (self.kind(column), pattern) {
             (Some(ColumnType::Time), Some(pattern)) if ColumnOptions::is_time_format(&pattern) => {
@@ -83,14 +85,14 @@ impl Table {
         self.dataset.read.columns.entry(column.to_owned()).or_default()
     }
 
-    /// Unless it is given one, the check's id is made of its method and column.
+    /// Adds a check. Unless the caller sets its id, `finish` derives one from its method and column.
     pub fn add(&mut self, method: &str, rule: Rule, field: &Field) -> &mut Check {
         let dimension = dimension_of(&rule).to_owned();
         let check = Check::plain(String::new(), method, rule, Origin::Step, field.path.clone(), field.key_at());
         self.dataset.checks.push_mut(Check { dimension, ..check })
     }
 
-    /// A constraint, which nulls pass.
+    /// Adds a check on the column's values. Nulls pass it.
     pub fn constrain(&mut self, method: &str, column: &str, test: CellTest, field: &Field) -> &mut Check {
         self.add(method, Rule::cell(column, test, NullPolicy::VALUES_ONLY), field)
     }
@@ -102,7 +104,7 @@ impl Table {
         }
     }
 
-    /// The key's columns hold no null, and no two rows agree on them.
+    /// Adds the checks of a primary key: its columns hold no nulls, and their combination is unique.
     pub fn primary_key(&mut self, method: &str, columns: Vec<String>, field: &Field) {
         columns.iter().for_each(|column| _ = self.add(method, Rule::not_null(column), field));
         let subject = Some(columns.join(", "));
@@ -117,7 +119,7 @@ impl Table {
         check
     }
 
-    /// `key` is not null in each `parent` that is there. For a list's items, `key` is None.
+    /// Requires `key` to be non-null wherever `parent` is present. If `key` is `None`, requires that of a list's items.
     pub fn require_nested(&mut self, method: &str, parent: &str, key: Option<&str>, field: &Field) {
         let column = key.map_or_else(|| format!("{parent}[]"), |key| format!("{parent}.{key}"));
         let check = match key {
@@ -134,7 +136,8 @@ impl Table {
         (check.wording, check.subject) = (Some(Dataset::not_null_wording(&column)), Some(column));
     }
 
-    /// A rule that fails closed: it is a lint warning, and not evaluated in every report.
+    /// Adds a check for a rule that cannot run.
+    /// It fails closed: lint warns, and every report lists it as not evaluated.
     pub fn add_unrunnable(&mut self, method: &str, column: Option<&str>, reason: &str, field: &Field) -> &mut Check {
         field.report(field.key_warning(format!("{reason}; the check will not be evaluated")));
         field.mark_used();
@@ -147,7 +150,7 @@ impl Table {
         check
     }
 
-    /// As in SQL, a key with a null passes. The error says why it cannot run.
+    /// Builds a foreign key rule, or returns why it cannot run. As in SQL, a key that holds a null passes.
     pub fn foreign_key(
         &self,
         columns: Vec<String>,
@@ -178,7 +181,7 @@ impl Table {
         check
     }
 
-    /// A rule for another engine, which degrades every report.
+    /// Adds a check for a rule that is meant for another engine. It is listed as unenforced, and degrades every report.
     pub fn add_unenforced(&mut self, method: &str, column: Option<&str>, engine: &str, field: &Field) -> &mut Check {
         self.add_unenforced_because(
             method,
@@ -203,7 +206,7 @@ impl Table {
         check
     }
 
-    /// Adds what a SQL type asks of text: the length in `varchar(20)`, or the form of a `uuid`.
+    /// Adds the check that a SQL text type implies: the length of `varchar(20)`, or the format of a `uuid`.
     pub fn constrain_by_type(&mut self, column: &str, type_name: &Field) {
         let length = super::sql_type::length(type_name.node.spelling());
         if let Some(max) = length.filter(|_| self.kind(column).is_some_and(ColumnType::is_text)) {
@@ -216,6 +219,7 @@ impl Table {
         }
     }
 
+    /// Builds the dataset, putting the schema check first and giving every check a unique id.
     pub fn finish(self, matching: SchemaMatch) -> Arc<Dataset> {
         let Self { mut dataset, columns, location: (path, at), .. } = self;
         dataset.columns.retain(|_, meaning| *meaning != ColumnMeaning::default());
@@ -232,14 +236,15 @@ impl Table {
         Arc::new(dataset)
     }
 
-    /// For a rule of a kind that a column may have many of, so that adding one does not rename the others.
+    /// Gives the check an id that ends in a hash of `written`. Use it where a column may have many rules of one kind,
+    /// so that adding a rule does not change the ids of the others.
     pub fn fingerprint(check: &mut Check, written: &Value) {
         let digest = hex::encode(&Sha256::digest(written.to_string())[..4]);
         check.id = format!("{}:{digest}", plain_id(check));
     }
 }
 
-/// The rule as it is written, without its description.
+/// Returns the rule as JSON text, with sorted keys and without its description.
 pub(super) fn rule_text(field: &Field) -> String {
     let mut rule = field.node.to_json();
     rule.as_object_mut().into_iter().for_each(|keys| _ = keys.remove("description"));

@@ -1,4 +1,4 @@
-//! Turns the keys that no reader has used into checks, so that no rule is dropped without a trace.
+//! Turns the keys that no reader has used into checks, so that no rule is dropped silently.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use crate::model::document::field::{Field, UnusedKey};
 use crate::model::document::key_usage::KeyRole;
 use crate::model::{Check, Dataset, Level, Origin, Rule};
 
-/// Words that state a rule in one format or another. Where a format keeps unknown keys as notes, these are reported.
+/// These keys state a rule in at least one format. They are reported even in formats that allow unknown keys.
 #[rustfmt::skip]
 const RULE_WORDS: [&str; 28] = [
     "unique", "uniquekey", "uniquekeys", "primarykey", "foreignkey", "foreignkeys", "required", "notnull", "min", "max",
@@ -24,7 +24,8 @@ pub fn report_unused_keys(document: &Field, datasets: &mut [Arc<Dataset>]) {
     document.unused_keys().iter().for_each(|key| report(key, datasets));
 }
 
-/// A misspelt rule is not evaluated. Any other key may be meant for another program, and is listed as unenforced.
+/// Warns about an unused key. A misspelt rule becomes a check that is not evaluated, and a misspelt descriptive key
+/// adds no check. Any other key may be meant for another program, and is listed as unenforced.
 pub fn report(UnusedKey { field, intended }: &UnusedKey, datasets: &mut [Arc<Dataset>]) {
     let key = field.name;
     let intended = intended.as_ref().map(|(name, role)| (name.as_str(), *role));
@@ -62,7 +63,7 @@ pub fn report(UnusedKey { field, intended }: &UnusedKey, datasets: &mut [Arc<Dat
     }
 }
 
-/// For a top-level key of a format that keeps unknown ones as extensions.
+/// Reports an unknown top-level key if it looks like a rule, for formats that retain unknown keys as extensions.
 pub fn report_if_it_states_a_rule(field: &Field, datasets: &mut [Arc<Dataset>]) {
     if is_rule_word(field.name) && !field.node.is_empty() {
         report(&UnusedKey { field: field.clone(), intended: None }, datasets);

@@ -1,4 +1,5 @@
-//! A rule's values in the terms of their column, for formats that write `"5"` for 5 and dates in the column's pattern.
+//! Converts a rule's values to their column's type, since some formats write `"5"` for 5 and write dates in the
+//! column's own pattern.
 
 use regex::Regex;
 use serde_json::json;
@@ -17,7 +18,7 @@ pub const BOUNDS: [(&str, Comparison); 4] = [
 ];
 
 impl Table {
-    /// None if the column can hold no such value.
+    /// Converts a literal to the column's type. Returns `None` if it is null or the column cannot hold it.
     pub fn value_for(&self, column: &str, literal: &Literal) -> Option<Literal> {
         let Some(kind) = self.kind(column).filter(|_| !literal.is_null()) else {
             return Some(literal.clone()).filter(|literal| !literal.is_null());
@@ -47,20 +48,22 @@ impl Table {
         Some(adapted.unwrap_or_else(|| literal.clone())).filter(|value| suits(value, kind) || *kind == ColumnType::Json)
     }
 
-    /// Members that the column cannot hold match nothing, and are left out.
+    /// Converts the members of a set. Those that the column cannot hold would match nothing, so they are dropped.
     pub fn members_for(&self, column: &str, listed: &[Literal]) -> Vec<Literal> {
         let has_text = self.kind(column).is_none() && listed.iter().any(|member| member.scalar == Scalar::Text);
         let members = listed.iter().filter_map(|member| self.value_for(column, member));
         members.map(|member| if has_text { Literal::of_text(member.text) } else { member }).collect()
     }
 
+    /// Builds the test that a value is in `listed`, or, if `inside` is false, that it is not.
     pub fn membership(&self, column: &str, listed: &[Literal], inside: bool) -> CellTest {
         let plain = CellTest::Member { set: self.members_for(column, listed), inside };
         let schema = super::keywords::from_cell_test(&plain).filter(|_| self.kind(column) == Some(&ColumnType::Json));
         schema.and_then(|schema| JsonSchema::new(schema, false).ok()).map_or(plain, CellTest::Conforms)
     }
 
-    /// A bound that is no value of the column stays as it is written, for lint to warn of and the run to fail on.
+    /// Builds a comparison with the bound in `field`. A bound that the column cannot hold is left as written, so that
+    /// lint warns about it and the run fails on it.
     pub fn bound(&self, column: &str, comparison: Comparison, field: &Field) -> Option<CellTest> {
         let literal = field.scalar()?;
         Some(CellTest::Compare(
@@ -80,7 +83,7 @@ fn to_iso(text: &str, pattern: &str) -> Option<Literal> {
     }))
 }
 
-/// A pattern as ECMA-262 reads it, in which `\d` and `\w` are ASCII. The error says what is wrong with it.
+/// Compiles an ECMA-262 pattern, in which `\d` and `\w` match only ASCII. The error says what is wrong with it.
 pub fn ecma_pattern(pattern: &str) -> Result<CellTest, String> {
     match jsonschema_regex::to_rust_regex(pattern).ok().and_then(|translated| Regex::new(&translated).ok()) {
         Some(regex) => Ok(CellTest::Pattern { regex, found: true }),
@@ -91,14 +94,14 @@ pub fn ecma_pattern(pattern: &str) -> Result<CellTest, String> {
     }
 }
 
-/// For Sluice's own patterns.
+/// Builds a pattern test from one of Sluice's own patterns. Panics if the pattern is invalid.
 pub fn builtin_pattern(pattern: &str) -> CellTest {
     CellTest::Pattern { regex: Regex::new(pattern).expect("built-in patterns are valid"), found: true }
 }
 
 pub const BASE64: &str = "^(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?$";
 
-/// One of JSON Schema's formats, if it is one.
+/// Returns the test for a standard JSON Schema format, or `None` if `name` is not one.
 pub fn standard_format(name: &str) -> Option<CellTest> {
     JsonSchema::knows_format(name)
         .then(|| JsonSchema::new(json!({"format": name}), false).ok().map(CellTest::Conforms))?

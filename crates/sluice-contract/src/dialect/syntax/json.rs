@@ -1,4 +1,4 @@
-//! JSON contracts. YAML parsers take most JSON, but not all: tabs and surrogate pairs differ.
+//! Parses JSON contracts. A YAML parser accepts most JSON, but treats tabs and surrogate pairs differently.
 
 use jiter::{Jiter, Peek};
 
@@ -6,7 +6,7 @@ use crate::limits::Limits;
 use crate::model::document::node::{Content, Entry, Node};
 use crate::model::{Literal, Number, Position, Scalar};
 
-/// None if the text is not JSON; the YAML parser then says what is wrong with it.
+/// Returns `None` if the text is not JSON. The YAML parser then reads it or reports what is wrong with it.
 pub fn parse(text: &str, limits: &Limits) -> Option<Node> {
     let mut reader = Reader { text, json: Jiter::new(text.as_bytes()), offset: 0, at: Position::START };
     let first = reader.json.peek().ok()?;
@@ -17,7 +17,7 @@ pub fn parse(text: &str, limits: &Limits) -> Option<Node> {
 struct Reader<'a> {
     text: &'a str,
     json: Jiter<'a>,
-    /// How far `at` has been counted.
+    /// The byte offset that `at` corresponds to.
     offset: usize,
     at: Position,
 }

@@ -1,4 +1,4 @@
-//! YAML and JSON: from text to a document's tree, and back.
+//! Parses YAML and JSON text into a document tree, and writes documents back as text.
 
 mod json;
 pub mod write;
@@ -16,7 +16,7 @@ pub fn is_json(source: &[u8]) -> bool {
     serde_json::from_slice::<serde::de::IgnoredAny>(source).is_ok()
 }
 
-/// Fails at the first thing that prevents building a tree.
+/// Parses JSON or YAML. Fails at the first problem that prevents building a tree.
 pub fn parse(source: &[u8], limits: &Limits) -> Result<Node, Diagnostic> {
     if source.len() > limits.contract_bytes {
         let message =
@@ -27,7 +27,7 @@ pub fn parse(source: &[u8], limits: &Limits) -> Result<Node, Diagnostic> {
     json::parse(&text, limits).map_or_else(|| yaml::parse(&text, limits), Ok)
 }
 
-/// UTF-8, or UTF-16 behind a byte order mark, which is how PowerShell saves text.
+/// Decodes UTF-8, or UTF-16 that starts with a byte order mark, which is how PowerShell saves text.
 pub fn decode(source: &[u8]) -> Result<Cow<'_, str>, Diagnostic> {
     let (text, encoding, has_errors) = encoding_rs::UTF_8.decode(source);
     // A shell that appends a line feed to UTF-16 leaves half a character at the end.
@@ -35,13 +35,13 @@ pub fn decode(source: &[u8]) -> Result<Cow<'_, str>, Diagnostic> {
         Some(whole) => Cow::Owned(whole.to_owned()),
         None => text,
     };
-    // The YAML parser takes a NUL for the end of the text, which would drop the rules behind it.
+    // The YAML parser treats a NUL as the end of the text, which would drop the rules after it.
     let Some(offset) = text.find(|c| c == '\0' || has_errors && c == '\u{fffd}') else { return Ok(text) };
     let at = Position { line: text[..offset].split('\n').count(), column: 1 };
     Err(Diagnostic::error("", at, "the contract is not UTF-8 text").suggest("save it as UTF-8"))
 }
 
-/// Other readers keep the last of two equal keys, and the rules under the first vanish.
+/// Reports repeated keys at any depth. Other parsers keep the last one, which silently drops the rules under the first.
 pub fn refuse_repeated_keys(field: &Field) {
     if field.is_list() {
         field.one_or_many().iter().for_each(refuse_repeated_keys);
@@ -58,7 +58,7 @@ pub fn refuse_repeated_keys(field: &Field) {
     }
 }
 
-/// For a format that allows a key twice.
+/// Keeps the last of each repeated key and warns about the others, for a format that allows repeated keys.
 pub fn keep_last_of_repeated_keys(node: &mut Node, diagnostics: &Diagnostics) {
     match &mut node.content {
         Content::Scalar(_) => {}

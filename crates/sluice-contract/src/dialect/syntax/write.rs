@@ -14,7 +14,7 @@ use crate::report::text::is_active;
 
 const BARE: &str = "\0bare";
 
-/// Stands for a scalar that a JSON value cannot hold, and that is written without quotes.
+/// Returns a marker for a scalar that a JSON value cannot hold. The writers output it without quotes.
 pub fn bare(spelling: &str) -> Value {
     json!({BARE: spelling})
 }
@@ -24,7 +24,7 @@ fn bare_text(value: &Value) -> Option<&str> {
     value.get(BARE)?.as_str().filter(is_one_token)
 }
 
-/// False if it holds what only YAML can say, such as an infinity.
+/// Whether the value can be written as JSON. It cannot if it holds a scalar that only YAML has, such as an infinity.
 pub fn fits_json(value: &Value) -> bool {
     match (value, bare_text(value)) {
         (_, Some(spelling)) => Number::parse(spelling).is_some(),
@@ -38,6 +38,7 @@ pub fn json(document: &Value) -> String {
     serde_json::to_string_pretty(&Exact(document)).unwrap_or_else(|_| format!("{document:#}")) + "\n"
 }
 
+/// Serialises a value with its [`bare`] markers written as raw JSON numbers.
 struct Exact<'a>(&'a Value);
 
 impl Serialize for Exact<'_> {
@@ -57,7 +58,7 @@ pub fn yaml(document: &Value) -> String {
     text
 }
 
-/// The first line goes on from wherever `out` stands.
+/// Appends `value` in YAML block style. Its first line continues the current line of `out`.
 fn block(value: &Value, indent: usize, out: &mut String) {
     if let Some(line) = on_one_line(value) {
         return out.extend([&line, "\n"]);
@@ -84,7 +85,7 @@ fn on_one_line(value: &Value) -> Option<String> {
 fn scalar(value: &Value) -> Option<String> {
     match value {
         Value::String(words) => Some(quoted(words)),
-        // To YAML 1.1, `1e21` is text.
+        // Write the number without an exponent, because YAML 1.1 reads `1e21` as text.
         Value::Number(number) => number.to_string().parse::<BigDecimal>().ok().map(|exact| exact.to_plain_string()),
         Value::Object(members) if members.is_empty() => Some("{}".to_owned()),
         Value::Object(_) | Value::Array(_) => bare_text(value).map(str::to_owned),
@@ -92,7 +93,7 @@ fn scalar(value: &Value) -> Option<String> {
     }
 }
 
-/// Text as a YAML scalar: bare where every reader takes it for that text, and otherwise in quotes.
+/// Formats text as a YAML scalar: unquoted if every parser reads it as that text, and otherwise quoted.
 pub fn quoted(words: &str) -> String {
     static PLAIN: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"^[A-Za-z_][A-Za-z0-9_ ./()-]*[A-Za-z0-9_.)]$|^[a-mo-xA-MO-X]$").expect("the pattern is valid")
@@ -108,7 +109,7 @@ pub fn quoted(words: &str) -> String {
     Value::from(words).to_string().chars().map(escaped).collect()
 }
 
-/// A mapping as YAML that reads as the same tree: no number is rounded, and a bare `NO` stays bare.
+/// Writes a mapping as YAML that parses to the same tree: no number is rounded, and an unquoted `NO` stays unquoted.
 ///
 /// A pipeline's inline contracts are registered as this text, so changing its quoting would change their digests.
 pub fn as_written(mapping: &crate::model::document::node::Node) -> String {

@@ -1,7 +1,7 @@
 //! Builds the document tree from YAML events.
 //!
-//! This works on events because a serde reader gives neither the place of each value nor whether
-//! it was quoted, and YAML 1.1's types depend on that.
+//! This works on events because a serde reader gives neither the position of each value nor whether it was quoted, and
+//! YAML 1.1's types depend on quoting.
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
@@ -17,7 +17,8 @@ use crate::model::{Diagnostic, Literal, Position, Scalar};
 const MAX_EXPANSION_FACTOR: usize = 24;
 const NODE_BYTES: usize = size_of::<Entry>();
 
-/// YAML 1.1 readers take the dash in `[+, -]` for text. The parser knows only 1.2, so such a dash is quoted for it.
+/// Parses YAML. YAML 1.1 reads the dash in `[+, -]` as text, but the parser supports only 1.2 and rejects it, so each
+/// such dash is quoted and the parse is retried.
 pub fn parse(text: &str, limits: &Limits) -> Result<Node, Diagnostic> {
     const MAX_DASHES: usize = 50;
     let mut text = Cow::Borrowed(text);
@@ -31,12 +32,14 @@ pub fn parse(text: &str, limits: &Limits) -> Result<Node, Diagnostic> {
     build(&text, limits)
 }
 
+/// Returns the byte offset of the dash, if `problem` is the parser's complaint about an unquoted dash.
 fn lone_dash(text: &str, problem: &Diagnostic) -> Option<usize> {
     let line_start: usize = text.split_inclusive('\n').take(problem.line - 1).map(str::len).sum();
     let (column, c) = text[line_start..].char_indices().nth(problem.column - 1)?;
     (c == '-' && problem.message.contains("plain scalar cannot start with '-'")).then_some(line_start + column)
 }
 
+/// Builds the tree, adding a hint to the error if the text seems to have lost its line breaks.
 fn build(text: &str, limits: &Limits) -> Result<Node, Diagnostic> {
     let has_lost_line_breaks = !text.contains(['\n', '\r']) && !text.starts_with(['{', '[']) && text.contains(":  ");
     let help = "it is all on one line; with curl, send it with --data-binary, since -d drops line ends";
@@ -71,6 +74,7 @@ fn error(at: Position, message: impl Into<String>) -> Diagnostic {
     Diagnostic::error("", at, message)
 }
 
+/// An anchored node, with its memory cost and nesting height, which each alias to it is charged again.
 struct Anchored {
     node: Node,
     cost: usize,
@@ -99,6 +103,7 @@ impl<'a> Builder<'a> {
         }
     }
 
+    /// Charges `cost` bytes to the memory budget, and fails once the budget is exceeded.
     fn spend(&mut self, cost: usize, at: Position) -> Result<(), Diagnostic> {
         self.spent = self.spent.saturating_add(cost);
         if self.spent > self.budget {
@@ -216,7 +221,8 @@ fn entries(keys_and_values: Vec<Node>) -> Result<Vec<Entry>, Diagnostic> {
     if merged.is_empty() {
         return Ok(own);
     }
-    // As in Python, a merged key keeps its place even when it is overridden: a schema's order depends on it.
+    // As in Python, a merged key keeps its position even when it is overridden.
+    // A schema's column order depends on this.
     let mut seen = HashSet::new();
     merged.retain(|entry| seen.insert(entry.key.clone()));
     let mut indexes: HashMap<_, _> =

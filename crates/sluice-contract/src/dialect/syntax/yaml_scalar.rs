@@ -1,4 +1,4 @@
-//! What an unquoted scalar means in YAML 1.1, which Pointblank reads.
+//! Resolves the type of an unquoted scalar as in YAML 1.1, the version that Pointblank reads.
 
 use std::sync::LazyLock;
 
@@ -6,7 +6,7 @@ use regex::Regex;
 
 use crate::model::{Number, Scalar};
 
-/// Unlike YAML 1.1, this leaves `12:30:00` a time and not a number in base 60, and takes `1e3` for a number.
+/// Unlike YAML 1.1, this leaves `12:30:00` as text instead of a base-60 number, and reads `1e3` as a number.
 pub fn resolve(text: &str) -> Scalar {
     match text {
         "" | "~" | "null" | "Null" | "NULL" => Scalar::Null,

@@ -1,4 +1,4 @@
-//! The Open Data Contract Standard, version 3.1.
+//! Exports the Open Data Contract Standard, version 3.1.
 
 mod quality;
 
@@ -101,7 +101,7 @@ fn logical_type(kind: &ColumnType) -> Option<&'static str> {
 }
 
 impl Object<'_> {
-    /// A property's own keys have no severity, so what they cannot say becomes a quality rule.
+    /// Writes a check as property keys if possible, and otherwise as quality rules. Property keys have no severity.
     fn add(&mut self, check: &Check) -> ExportResult<()> {
         self.source.require_exportable(check)?;
         if is_plain(check) && severity(check) != Some(Level::Critical) && self.add_as_keys(&check.rule)? {
@@ -113,6 +113,7 @@ impl Object<'_> {
         Ok(())
     }
 
+    /// Tries to write the rule as property keys or a service level. Returns false if it needs a quality rule.
     fn add_as_keys(&mut self, rule: &Rule) -> ExportResult<bool> {
         let source = self.source;
         match rule {

@@ -1,4 +1,4 @@
-//! A check as quality rules: library metrics where there are some, and SQL otherwise.
+//! Exports a check as ODCS quality rules, using library metrics where they exist and SQL otherwise.
 
 use serde_json::{Value, json};
 
@@ -11,7 +11,7 @@ use crate::model::rules::query::TABLE;
 use crate::model::sql::quoted_name;
 use crate::model::{Aggregate, CellTest, Check, KeyCount, Limit, Measure, Metric, Rule, Statistic, Summary, Unit};
 
-/// How a figure is had, and the property that it stands on.
+/// The property that a quality rule belongs to (`None` for the object), and the keys that say what the rule measures.
 type Measurement<'a> = (Option<&'a str>, Value);
 
 pub fn rules<'a>(check: &'a Check, source: &'a Source) -> ExportResult<Vec<Measurement<'a>>> {
@@ -47,7 +47,8 @@ pub fn rules<'a>(check: &'a Check, source: &'a Source) -> ExportResult<Vec<Measu
         .collect())
 }
 
-/// A rule has one operator. Readers disagree on the ends of `mustBeBetween`, so a range takes two rules.
+/// Returns one operator per quality rule.
+/// Readers disagree on whether `mustBeBetween` includes its bounds, so a range takes two rules.
 fn operators(limit: &Limit) -> Vec<Value> {
     const NAMES: [&str; 6] =
         ["mustBeGreaterThan", "mustBeGreaterOrEqualTo", "mustBeLessThan", "mustBeLessOrEqualTo", "mustBe", "mustNotBe"];
@@ -88,14 +89,15 @@ impl<'a> Writer<'a> {
     }
 
     fn query(text: &str) -> ExportResult<Measurement<'a>> {
-        // Readers replace their placeholders wherever they stand, and some read variables.
+        // ODCS readers replace placeholders anywhere in a query, and some also substitute variables.
         if text.replace("FROM {object}", "").contains('{') {
             return Err("a reader could take a brace in it for a placeholder".to_owned());
         }
         Ok((None, json!({"type": "sql", "query": text})))
     }
 
-    /// With `may_split`, several figures that are all zero just when the number of failures is.
+    /// Measures a rule's failures. With `may_split`, it may return several measurements, which are all zero exactly
+    /// when there are no failures.
     fn failures(&self, rule: &'a Rule, may_split: bool) -> ExportResult<Vec<Measurement<'a>>> {
         let constraints = self.source.constraints(rule).transpose()?.filter(|_| self.filter.is_none());
         let metrics = constraints
@@ -166,7 +168,8 @@ impl<'a> Writer<'a> {
             Measure::Summary(column, Summary::Max) => of("MAX", column),
             Measure::Summary(column, Summary::Sum) => of("SUM", column),
             Measure::Summary(column, Summary::Mean) => of("AVG", column),
-            // A text that holds the same words would be changed with them.
+            // Skip a query with the table's name in a string literal, since the replacement could change the literal
+            // too.
             Measure::Query(query)
                 if self.filter.is_none()
                     && !query.text.split('\'').skip(1).step_by(2).any(|quoted| quoted.contains(TABLE)) =>
