@@ -10,7 +10,7 @@ use super::columnar::{ArrowFile, Columnar, ParquetFile};
 use super::csv::Csv;
 use super::json::Json;
 use super::source::Source;
-use super::sparse::Sparse;
+use super::sparse::SparseReader;
 use super::text::TextReader;
 use super::{Block, Cursor, Label, Reader, Request, Scratch, Stop, encoding, format, unpack, unreadable, workbook};
 
@@ -68,14 +68,14 @@ impl Part {
     pub fn read_bytes(&self, layer: Layer, scratch: &Scratch, take: &mut dyn FnMut(&[u8])) -> Result<(), Stop> {
         let source = if layer == Layer::AsSent { self.source()? } else { self.unpacked(scratch)?.0 };
         for offset in (0..source.length()?).step_by(unpack::PIECE_BYTES) {
-            scratch.go_on()?;
+            scratch.check_cancelled()?;
             take(&source.window(offset, unpack::PIECE_BYTES)?.bytes);
         }
         Ok(())
     }
 
     fn source(&self) -> std::io::Result<Source> {
-        self.held.clone().map(Source::Held).map_or_else(|| Source::open(&self.path, self.extent.clone()), Ok)
+        self.held.clone().map(Source::InMemory).map_or_else(|| Source::open(&self.path, self.extent.clone()), Ok)
     }
 
     pub(super) fn unpacked(&self, scratch: &Scratch) -> Result<(Source, Option<Compression>), Stop> {
@@ -83,7 +83,7 @@ impl Part {
     }
 
     /// Names the part in what went wrong.
-    fn blame<T>(&self, outcome: Result<T, Stop>) -> Result<T, Stop> {
+    fn name_in_error<T>(&self, outcome: Result<T, Stop>) -> Result<T, Stop> {
         match (outcome, &self.name) {
             (Err(Stop::Unreadable(cause)), Some(name)) => unreadable(format!("in {name:?}: {cause}")),
             (outcome, _) => outcome,
@@ -92,14 +92,14 @@ impl Part {
 }
 
 /// A batch's parts, each opened as a `T`.
-pub struct Opened<'a, T> {
+pub struct OpenedParts<'a, T> {
     parts: &'a [Part],
     pub files: Vec<T>,
 }
 
-impl<T> Opened<'_, T> {
+impl<T> OpenedParts<'_, T> {
     pub fn with<U>(&self, part: usize, read: impl FnOnce(&T) -> Result<U, Stop>) -> Result<U, Stop> {
-        self.parts[part].blame(read(&self.files[part]))
+        self.parts[part].name_in_error(read(&self.files[part]))
     }
 
     /// Cuts at `cursor`, or where a later part starts.
@@ -129,17 +129,17 @@ impl<T> Opened<'_, T> {
         (1..self.files.len()).try_for_each(|part| {
             self.with(part, |file| {
                 let own = columns(file);
-                let differing = (0..own.len().max(first.len())).find(|place| own.get(*place) != first.get(*place));
-                let Some(place) = differing else { return Ok(()) };
-                let [own, first] = [&own, &first].map(|columns| match columns.get(place) {
+                let differing = (0..own.len().max(first.len())).find(|index| own.get(*index) != first.get(*index));
+                let Some(index) = differing else { return Ok(()) };
+                let [own, first] = [&own, &first].map(|columns| match columns.get(index) {
                     None => "absent".to_owned(),
                     Some((name, _)) if !known.contains(name) => "one that the contract does not know".to_owned(),
                     Some((name, None)) => format!("`{name}`"),
                     Some((name, Some(kind))) => format!("`{name}` ({kind})"),
                 });
                 unreadable(match own == first {
-                    true => format!("column {} is not the same as in the first object", place + 1),
-                    false => format!("column {} is {own}, but {first} in the first object", place + 1),
+                    true => format!("column {} is not the same as in the first object", index + 1),
+                    false => format!("column {} is {own}, but {first} in the first object", index + 1),
                 })
             })
         })
@@ -148,7 +148,7 @@ impl<T> Opened<'_, T> {
 
 pub struct Batch<'a> {
     parts: &'a [Part],
-    doubts_encoding: bool,
+    scans_encoding: bool,
     /// Those of the first part, as far as opening it got.
     pub format: Option<Format>,
     pub compression: Option<Compression>,
@@ -156,23 +156,23 @@ pub struct Batch<'a> {
 
 impl<'a> Batch<'a> {
     pub fn of(parts: &'a [Part]) -> Self {
-        Self { parts, doubts_encoding: false, format: None, compression: None }
+        Self { parts, scans_encoding: false, format: None, compression: None }
     }
 
     /// Has the next reader work out each part's encoding from all of its bytes. False if the last one did.
     pub fn doubt_encoding(&mut self) -> bool {
-        !std::mem::replace(&mut self.doubts_encoding, true)
+        !std::mem::replace(&mut self.scans_encoding, true)
     }
 
     pub fn reader(&mut self, request: Request<'a>) -> Result<Box<dyn Reader + 'a>, Stop> {
-        request.scratch.start_over();
+        request.scratch.reset_budget();
         let mut texts = Vec::new();
         for part in self.parts {
-            texts.push(part.blame(self.recognise(part, &request))?);
+            texts.push(part.name_in_error(self.detect_format(part, &request))?);
         }
         let reader = self.reader_of(texts, &request)?;
         Ok(if request.records {
-            Box::new(Sparse::new(reader, request.known_names().into_iter().collect()))
+            Box::new(SparseReader::new(reader, request.known_names().into_iter().collect()))
         } else {
             reader
         })
@@ -207,13 +207,13 @@ impl<'a> Batch<'a> {
         })
     }
 
-    fn recognise(&mut self, part: &Part, request: &Request) -> Result<(encoding::Text, Format), Stop> {
+    fn detect_format(&mut self, part: &Part, request: &Request) -> Result<(encoding::Text, Format), Stop> {
         let (source, compression) = part.unpacked(request.scratch)?;
         self.compression = self.compression.or(compression);
         let (text, format) = match format::binary(&source, part.label)? {
-            Some(format) => (encoding::Text::untouched(source), format),
+            Some(format) => (encoding::Text::undecoded(source), format),
             None => {
-                let text = encoding::decode(source, request, self.doubts_encoding)?;
+                let text = encoding::decode(source, request, self.scans_encoding)?;
                 let format = format::of_text(&text, part.label)?;
                 (text, format)
             }
@@ -233,9 +233,11 @@ impl<'a> Batch<'a> {
         &self,
         texts: Vec<(encoding::Text, Format)>,
         open: impl Fn(encoding::Text, &Part, Format) -> Result<T, Stop>,
-    ) -> Result<Opened<'a, T>, Stop> {
-        let files =
-            texts.into_iter().zip(self.parts).map(|((text, format), part)| part.blame(open(text, part, format)));
-        Ok(Opened { parts: self.parts, files: files.collect::<Result<_, _>>()? })
+    ) -> Result<OpenedParts<'a, T>, Stop> {
+        let files = texts
+            .into_iter()
+            .zip(self.parts)
+            .map(|((text, format), part)| part.name_in_error(open(text, part, format)));
+        Ok(OpenedParts { parts: self.parts, files: files.collect::<Result<_, _>>()? })
     }
 }

@@ -21,13 +21,13 @@ pub struct Text {
 }
 
 impl Text {
-    pub fn untouched(source: Source) -> Self {
+    pub fn undecoded(source: Source) -> Self {
         Self { source, start: 0, read: ReadOptions::default(), notices: Vec::new() }
     }
 }
 
 /// With `doubts`, text that does not announce its encoding is first read to the end.
-pub fn decode(source: Source, request: &Request, doubts: bool) -> Result<Text, Stop> {
+pub fn decode(source: Source, request: &Request, scan_first: bool) -> Result<Text, Stop> {
     let options = request.options;
     let (announced, mark_bytes) = Encoding::for_bom(&source.window(0, 3)?.bytes).unzip();
     let mark_bytes = mark_bytes.unwrap_or(0) as u64;
@@ -48,8 +48,8 @@ pub fn decode(source: Source, request: &Request, doubts: bool) -> Result<Text, S
 
     let known = pinned.or(announced);
     let is_utf8 = known.is_none_or(|known| known == UTF_8);
-    let encoding = if is_utf8 && doubts || known.is_some_and(Encoding::is_single_byte) {
-        Scan::of(&source, known == Some(UTF_8), request.scratch)?.encoding(known)?
+    let encoding = if is_utf8 && scan_first || known.is_some_and(Encoding::is_single_byte) {
+        EncodingScan::of(&source, known == Some(UTF_8), request.scratch)?.encoding(known)?
     } else {
         known.unwrap_or(UTF_8)
     };
@@ -75,7 +75,7 @@ fn name(encoding: &'static Encoding) -> String {
 
 /// Which parts of a text are valid UTF-8. No encoding reads both those and the others right.
 #[derive(Default)]
-struct Scan {
+struct EncodingScan {
     /// The first line with a character of several bytes that is valid UTF-8.
     utf8: Option<u64>,
     /// The first line that is not valid UTF-8.
@@ -84,11 +84,11 @@ struct Scan {
     sample: Vec<u8>,
 }
 
-impl Scan {
+impl EncodingScan {
     fn of(source: &Source, must_be_utf8: bool, scratch: &Scratch) -> Result<Self, Stop> {
         let (mut scan, mut offset, mut line) = (Self::default(), 0, 1);
         while !(scan.not_utf8.is_some() && (must_be_utf8 || scan.utf8.is_some())) {
-            scratch.go_on()?;
+            scratch.check_cancelled()?;
             let window = source.window(offset, PIECE_BYTES)?;
             let piece = if window.is_last { &window.bytes } else { whole_characters(&window.bytes) };
             scan.add(piece, line);
@@ -162,5 +162,5 @@ fn transcoded(source: Source, encoding: &'static Encoding, scratch: &Scratch) ->
         }
         Ok(piece.into_bytes())
     };
-    Source::made_from(stream, Box::new(pieces), scratch)
+    Source::lazy(stream, Box::new(pieces), scratch)
 }

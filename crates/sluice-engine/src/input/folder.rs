@@ -119,9 +119,9 @@ pub enum FolderError {
 }
 
 /// The data files of a local folder, by name. Tables above it are looked for no higher than `root`.
-pub fn local_parts(folder: &Path, root: &Path, most: usize) -> Result<Vec<Part>, FolderError> {
+pub fn local_parts(folder: &Path, root: &Path, max_files: usize) -> Result<Vec<Part>, FolderError> {
     refuse_enclosing_table(&folder.canonicalize()?, root)?;
-    let mut walk = Walk { listing: Listing::default(), parts: Vec::new(), most };
+    let mut walk = Walk { listing: Listing::default(), parts: Vec::new(), max_files };
     walk.enter(folder, "")?;
     let (mut parts, left_out) = (walk.parts, walk.listing.finish().map_err(FolderError::Unreadable)?);
     parts.sort_by(|one, other| one.name.cmp(&other.name));
@@ -141,8 +141,8 @@ pub fn no_data_file(left_out: &[String]) -> String {
     }
 }
 
-pub fn too_many_files(most: usize) -> String {
-    format!("the batch has more than {most} objects (SLUICE_MAX_OBJECTS)")
+pub fn too_many_files(max_files: usize) -> String {
+    format!("the batch has more than {max_files} objects (SLUICE_MAX_OBJECTS)")
 }
 
 fn refuse_enclosing_table(folder: &Path, root: &Path) -> Result<(), FolderError> {
@@ -161,7 +161,7 @@ fn refuse_enclosing_table(folder: &Path, root: &Path) -> Result<(), FolderError>
 struct Walk {
     listing: Listing,
     parts: Vec<Part>,
-    most: usize,
+    max_files: usize,
 }
 
 impl Walk {
@@ -177,8 +177,8 @@ impl Walk {
                 if !path.is_file() {
                     return Err(FolderError::Unreadable(format!("{name:?} is not a file, or is a link to nothing")));
                 }
-                if self.parts.len() == self.most {
-                    return Err(FolderError::Unreadable(too_many_files(self.most)));
+                if self.parts.len() == self.max_files {
+                    return Err(FolderError::Unreadable(too_many_files(self.max_files)));
                 }
                 let label = Label::of_file_name(&name);
                 self.parts.push(Part { name: Some(name), ..Part::file(&path, label) });

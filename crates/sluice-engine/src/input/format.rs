@@ -122,8 +122,8 @@ pub fn of_text(text: &Text, label: Label) -> Result<Format, Stop> {
         _ if is_markup => unreadable("the batch is an HTML or XML document; was an error page saved in its place?"),
         Label::Csv | Label::Tsv if is_json => unreadable("the batch is labelled CSV, but holds JSON"),
         Label::Ndjson if !text.starts_with(b"[") => Ok(Format::Ndjson),
-        Label::Json | Label::Ndjson => Ok(json::flavour(text)),
-        _ if is_json => Ok(json::flavour(text)),
+        Label::Json | Label::Ndjson => Ok(json::detect_format(text)),
+        _ if is_json => Ok(json::detect_format(text)),
         _ => Ok(Format::Csv),
     }
 }

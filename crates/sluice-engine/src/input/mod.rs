@@ -77,7 +77,7 @@ impl<'a> Request<'a> {
         holder.map_or(Vec::new(), |(types, rest)| types.iter().filter_map(|kind| kind.at_path(rest)).collect())
     }
 
-    fn within_column_limit(&self, columns: usize) -> Result<(), Stop> {
+    fn check_column_limit(&self, columns: usize) -> Result<(), Stop> {
         if columns > self.limits.columns {
             return unreadable(format!("the batch has more than {} columns (SLUICE_MAX_COLUMNS)", self.limits.columns));
         }

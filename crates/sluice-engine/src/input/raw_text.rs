@@ -7,7 +7,7 @@ use super::{Part, Request, Stop, encoding, format, workbook};
 
 /// Whether `test` holds for any piece of the text. No piece ends within a line of ordinary length.
 pub fn any_raw_text(part: &Part, request: &Request, test: &dyn Fn(&str) -> bool) -> Result<bool, Stop> {
-    request.scratch.start_over();
+    request.scratch.reset_budget();
     let (source, _) = part.unpacked(request.scratch)?;
     match format::binary(&source, part.label)? {
         Some(Format::Xlsx) => workbook::any_text(source, request, test),
@@ -24,7 +24,7 @@ pub(super) fn any_lines(source: &Source, request: &Request, test: &dyn Fn(&str) 
     const PIECE_BYTES: usize = 1 << 20;
     let mut offset = 0;
     loop {
-        request.scratch.go_on()?;
+        request.scratch.check_cancelled()?;
         let window = source.window(offset, PIECE_BYTES)?;
         let line_end = memchr::memrchr2(b'\n', b'\r', &window.bytes).filter(|_| !window.is_last);
         let piece = &window.bytes[..line_end.map_or(window.bytes.len(), |at| at + 1)];

@@ -11,15 +11,15 @@ use std::sync::{Arc, Mutex, PoisonError};
 use bytes::Bytes;
 use polars_buffer::Buffer;
 
-use super::unpack::{Filling, Pieces};
+use super::unpack::{LazyWriter, Pieces};
 use super::{Scratch, Stop, unreadable};
 
 pub enum Source {
     /// Part of a file.
-    Stored(File, Range<u64>),
-    Held(Bytes),
+    OnDisk(File, Range<u64>),
+    InMemory(Bytes),
     /// Made from another source, which the stream is reading.
-    Growing(File, Mutex<Filling>, Stream),
+    Lazy(File, Mutex<LazyWriter>, Stream),
 }
 
 /// Some bytes of the source, and whether they reach its end.
@@ -35,21 +35,19 @@ impl Source {
 
     pub fn of_file(file: File, extent: Option<Range<u64>>) -> io::Result<Self> {
         let extent = extent.map_or_else(|| file.metadata().map(|metadata| 0..metadata.len()), Ok)?;
-        Ok(Self::Stored(file, extent))
+        Ok(Self::OnDisk(file, extent))
     }
 
-    pub fn made_from(origin: Stream, pieces: Pieces, scratch: &Scratch) -> Result<Self, Stop> {
-        Ok(Self::Growing(scratch.file()?, Mutex::new(Filling::new(pieces, scratch)), origin))
+    pub fn lazy(origin: Stream, pieces: Pieces, scratch: &Scratch) -> Result<Self, Stop> {
+        Ok(Self::Lazy(scratch.file()?, Mutex::new(LazyWriter::new(pieces, scratch)), origin))
     }
 
     /// How many bytes there are, counted at least to beyond `wanted`.
     fn available(&self, wanted: u64) -> Result<u64, Stop> {
         match self {
-            Self::Stored(_, extent) => Ok(extent.end - extent.start),
-            Self::Held(bytes) => Ok(bytes.len() as u64),
-            Self::Growing(file, filling, _) => {
-                filling.lock().unwrap_or_else(PoisonError::into_inner).fill(file, wanted)
-            }
+            Self::OnDisk(_, extent) => Ok(extent.end - extent.start),
+            Self::InMemory(bytes) => Ok(bytes.len() as u64),
+            Self::Lazy(file, writer, _) => writer.lock().unwrap_or_else(PoisonError::into_inner).fill(file, wanted),
         }
     }
 
@@ -62,24 +60,24 @@ impl Source {
     pub fn truncate(&mut self, length: u64) -> Result<(), Stop> {
         let length = self.length()?.min(length);
         match self {
-            Self::Stored(_, extent) => extent.end = extent.start + length,
-            Self::Held(bytes) => bytes.truncate(length as usize),
-            Self::Growing(file, ..) => *self = Self::Stored(file.try_clone()?, 0..length),
+            Self::OnDisk(_, extent) => extent.end = extent.start + length,
+            Self::InMemory(bytes) => bytes.truncate(length as usize),
+            Self::Lazy(file, ..) => *self = Self::OnDisk(file.try_clone()?, 0..length),
         }
         Ok(())
     }
 
-    pub fn window(&self, offset: u64, most: usize) -> Result<Window, Stop> {
-        let left = self.available(offset.saturating_add(most as u64))?.saturating_sub(offset);
-        let length = usize::try_from(left).map_or(most, |left| left.min(most));
+    pub fn window(&self, offset: u64, max_bytes: usize) -> Result<Window, Stop> {
+        let left = self.available(offset.saturating_add(max_bytes as u64))?.saturating_sub(offset);
+        let length = usize::try_from(left).map_or(max_bytes, |left| left.min(max_bytes));
         let read = |file: &File, base: u64| {
             let mut bytes = vec![0; length];
             file.read_exact_at(&mut bytes, base.saturating_add(offset)).map(|()| bytes)
         };
         let bytes = match self {
-            Self::Stored(file, extent) => read(file, extent.start)?,
-            Self::Held(bytes) => bytes[bytes.len() - left as usize..][..length].to_vec(),
-            Self::Growing(file, ..) => read(file, 0)?,
+            Self::OnDisk(file, extent) => read(file, extent.start)?,
+            Self::InMemory(bytes) => bytes[bytes.len() - left as usize..][..length].to_vec(),
+            Self::Lazy(file, ..) => read(file, 0)?,
         };
         Ok(Window { is_last: length as u64 == left, bytes })
     }
@@ -90,11 +88,11 @@ impl Source {
             return Ok(None);
         }
         let (file, base) = match self {
-            Self::Stored(file, extent) => (file, extent.start),
-            Self::Held(bytes) => {
+            Self::OnDisk(file, extent) => (file, extent.start),
+            Self::InMemory(bytes) => {
                 return Ok(Some(Buffer::from_owner(bytes.slice(range.start as usize..range.end as usize))));
             }
-            Self::Growing(file, ..) => (file, 0),
+            Self::Lazy(file, ..) => (file, 0),
         };
         let mut options = memmap2::MmapOptions::new();
         options.offset(base + range.start).len((range.end - range.start) as usize);
@@ -103,7 +101,7 @@ impl Source {
     }
 
     /// Offers `find` ever larger windows until one holds a whole record, within the limit on records.
-    pub fn whole_records<T>(
+    pub fn read_whole_records<T>(
         &self,
         (offset, line): (u64, u64),
         (first_try, record_limit): (usize, usize),
@@ -128,9 +126,9 @@ impl Source {
 
     pub fn fraction(&self, offset: u64) -> f64 {
         match self {
-            Self::Stored(..) | Self::Held(_) => offset as f64 / self.length().unwrap_or(0).max(1) as f64,
-            Self::Growing(_, filling, origin) => {
-                let written = filling.lock().unwrap_or_else(PoisonError::into_inner).written;
+            Self::OnDisk(..) | Self::InMemory(_) => offset as f64 / self.length().unwrap_or(0).max(1) as f64,
+            Self::Lazy(_, writer, origin) => {
+                let written = writer.lock().unwrap_or_else(PoisonError::into_inner).written;
                 offset as f64 / written.max(1) as f64 * origin.source.fraction(origin.position())
             }
         }
@@ -154,8 +152,8 @@ impl Stream {
     }
 
     /// The next bytes, at most `most` of them.
-    pub fn take_window(&self, most: usize) -> Result<Window, Stop> {
-        let window = self.source.window(self.position(), most)?;
+    pub fn take_window(&self, max_bytes: usize) -> Result<Window, Stop> {
+        let window = self.source.window(self.position(), max_bytes)?;
         self.position.fetch_add(window.bytes.len() as u64, Ordering::Relaxed);
         Ok(window)
     }

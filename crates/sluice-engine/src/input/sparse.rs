@@ -5,20 +5,20 @@ use sluice_contract::model::ColumnType;
 
 use super::{Block, Cells, Chunk, Cursor, Heading, Layout, Lookup, Presence, Reader, SentRow, Stop, WholeColumn};
 
-pub struct Sparse<'a> {
+pub struct SparseReader<'a> {
     inner: Box<dyn Reader + 'a>,
     wanted: Vec<&'a str>,
     layout: Layout,
 }
 
-impl<'a> Sparse<'a> {
+impl<'a> SparseReader<'a> {
     pub fn new(inner: Box<dyn Reader + 'a>, wanted: Vec<&'a str>) -> Self {
         let mut sparse = Self { inner, wanted, layout: Layout::default() };
-        sparse.describe();
+        sparse.build_layout();
         sparse
     }
 
-    fn describe(&mut self) {
+    fn build_layout(&mut self) {
         self.layout = self.inner.layout().clone();
         let missing = self.layout.columns.iter_mut().filter(|heading| heading.presence == Presence::Missing);
         missing.for_each(|heading| heading.presence = Presence::Null);
@@ -30,7 +30,7 @@ impl<'a> Sparse<'a> {
     }
 }
 
-impl Reader for Sparse<'_> {
+impl Reader for SparseReader<'_> {
     fn layout(&self) -> &Layout {
         &self.layout
     }
@@ -60,20 +60,20 @@ impl Reader for Sparse<'_> {
     }
 
     fn look_up(&self, block: &Block, lookups: &[Lookup]) -> Result<Vec<SentRow>, Stop> {
-        let is_real = |place: &usize| *place < self.inner.layout().columns.len();
+        let is_real = |index: &usize| *index < self.inner.layout().columns.len();
         let real: Vec<Vec<_>> =
-            lookups.iter().map(|(_, places)| places.iter().copied().filter(is_real).collect()).collect();
+            lookups.iter().map(|(_, indices)| indices.iter().copied().filter(is_real).collect()).collect();
         let asked: Vec<Lookup> = lookups.iter().zip(&real).map(|((row, _), real)| (*row, &real[..])).collect();
-        let widened = |(sent, (_, places)): (SentRow, &Lookup)| {
+        let widened = |(sent, (_, indices)): (SentRow, &Lookup)| {
             let mut found = sent.cells.into_iter();
-            SentRow { cells: places.iter().map(|place| is_real(place).then(|| found.next()?)?).collect(), ..sent }
+            SentRow { cells: indices.iter().map(|index| is_real(index).then(|| found.next()?)?).collect(), ..sent }
         };
         Ok(self.inner.look_up(block, &asked)?.into_iter().zip(lookups).map(widened).collect())
     }
 
     fn look_closer(&mut self) -> Result<bool, Stop> {
         let has_looked = self.inner.look_closer()?;
-        self.describe();
+        self.build_layout();
         Ok(has_looked)
     }
 }

@@ -28,7 +28,7 @@ impl Scratch {
         Self { folder, limit, unpacked: Arc::default(), cancelled }
     }
 
-    pub fn go_on(&self) -> Result<(), Stop> {
+    pub fn check_cancelled(&self) -> Result<(), Stop> {
         if self.cancelled.load(Ordering::Relaxed) { Err(Stop::Cancelled) } else { Ok(()) }
     }
 
@@ -36,12 +36,12 @@ impl Scratch {
         tempfile::tempfile_in(&self.folder)
     }
 
-    pub(super) fn start_over(&self) {
+    pub(super) fn reset_budget(&self) {
         self.unpacked.store(0, Ordering::Relaxed);
     }
 
     /// Counts decompressed bytes against the limit.
-    pub(super) fn spend(&self, bytes: u64) -> Result<(), Stop> {
+    pub(super) fn spend_budget(&self, bytes: u64) -> Result<(), Stop> {
         if self.unpacked.fetch_add(bytes.min(self.limit.saturating_add(1)), Ordering::Relaxed).saturating_add(bytes)
             > self.limit
         {
@@ -58,7 +58,7 @@ impl Scratch {
 pub type Pieces = Box<dyn FnMut() -> Result<Vec<u8>, Stop> + Send>;
 
 /// The part of a made source that has been written.
-pub struct Filling {
+pub struct LazyWriter {
     pieces: Option<Pieces>,
     pub written: u64,
     /// A decoder that has failed may go on to report a clean end, so its failure is repeated.
@@ -66,7 +66,7 @@ pub struct Filling {
     scratch: Scratch,
 }
 
-impl Filling {
+impl LazyWriter {
     pub fn new(pieces: Pieces, scratch: &Scratch) -> Self {
         Self { pieces: Some(pieces), written: 0, failure: None, scratch: scratch.clone() }
     }
@@ -76,7 +76,7 @@ impl Filling {
         while self.written <= wanted
             && let Some(next) = &mut self.pieces
         {
-            self.scratch.go_on()?;
+            self.scratch.check_cancelled()?;
             let piece = self.failure.clone().map_or_else(next, unreadable).inspect_err(|stop| {
                 self.failure = Some(stop.to_string());
             })?;
@@ -129,7 +129,7 @@ fn decompressed(source: Source, compression: Compression, scratch: &Scratch) -> 
         let mut piece = Vec::with_capacity(PIECE_BYTES);
         let read = decoder.by_ref().take(PIECE_BYTES as u64).read_to_end(&mut piece);
         match read.map_err(io::Error::downcast::<Stop>) {
-            Ok(length) => budget.spend(length as u64).map(|()| piece),
+            Ok(length) => budget.spend_budget(length as u64).map(|()| piece),
             Err(Ok(stop)) => Err(stop),
             Err(Err(error)) if error.kind() == io::ErrorKind::UnexpectedEof => {
                 unreadable(format!("the {compression} file is cut short"))
@@ -137,5 +137,5 @@ fn decompressed(source: Source, compression: Compression, scratch: &Scratch) -> 
             Err(Err(error)) => unreadable(format!("the {compression} file is damaged: {error}")),
         }
     };
-    Source::made_from(stream, Box::new(pieces), scratch)
+    Source::lazy(stream, Box::new(pieces), scratch)
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 use sluice_contract::report::Summary;
 use uuid::Uuid;
 
-use super::{Picked, Writer};
+use super::{SelectedRows, Writer};
 use crate::input::{SentCell, WholeColumn};
 
 /// What every dead letter of a run says of it.
@@ -54,7 +54,7 @@ fn as_sent(cell: &SentCell) -> String {
 }
 
 impl Writer for DeadLetters {
-    fn write(&mut self, Picked { block, faulty, .. }: &Picked) -> io::Result<()> {
+    fn write(&mut self, SelectedRows { block, faulty, .. }: &SelectedRows) -> io::Result<()> {
         for row in faulty.iter().flatten() {
             let member = |(column, cell): (&WholeColumn, &Option<SentCell>)| {
                 let value = cell.as_ref().map_or_else(|| "null".to_owned(), as_sent);
@@ -66,8 +66,8 @@ impl Writer for DeadLetters {
             let reasons: Vec<_> =
                 row.faults.iter().map(|fault| json!({"check": fault.id, "message": fault.message})).collect();
             let number = block.first_row + row.row as u64 + 1;
-            let notes = json!({"row": number, "line": row.sent.line, "object": block.object, "reasons": reasons, "raw": row.sent.raw});
-            writeln!(self.out, "{},\"record\":{record},{}", self.opening, &notes.to_string()[1..])?;
+            let diagnostics = json!({"row": number, "line": row.sent.line, "object": block.object, "reasons": reasons, "raw": row.sent.raw});
+            writeln!(self.out, "{},\"record\":{record},{}", self.opening, &diagnostics.to_string()[1..])?;
         }
         Ok(())
     }

@@ -80,31 +80,31 @@ impl Export {
 }
 
 /// The selected rows of one block.
-struct Picked<'a> {
+struct SelectedRows<'a> {
     block: &'a ValidatedRows<'a>,
     rows: Vec<usize>,
     /// One for each of `rows`, if they are invalid ones.
     faulty: Option<Vec<&'a FaultyRow>>,
     /// The names of the columns that go with invalid rows.
-    notes: &'a NoteNames,
+    diagnostics: &'a DiagnosticNames,
     /// A further column for valid rows, and the JSON in each of its cells.
     annotations: Option<(&'a str, &'a str)>,
 }
 
-impl Picked<'_> {
+impl SelectedRows<'_> {
     /// The cell as it was sent, if its row goes on although the cell could not be read.
-    fn unread(&self, row: usize, place: usize) -> Option<&crate::input::SentCell> {
+    fn unreadable_cell(&self, row: usize, index: usize) -> Option<&crate::input::SentCell> {
         let faulty = &self.block.faulty[self.block.faulty.binary_search_by_key(&row, |faulty| faulty.row).ok()?];
-        let column = &self.block.columns[place].series;
+        let column = &self.block.columns[index].series;
         let id = sluice_contract::report::ReadErrors::id_of(Some(column.name().as_str()));
-        faulty.sent.cells[place].as_ref().filter(|_| faulty.faults.iter().any(|fault| fault.id == id))
+        faulty.sent.cells[index].as_ref().filter(|_| faulty.faults.iter().any(|fault| fault.id == id))
     }
 }
 
 /// `_row`, `_line`, `_object`, `_reasons` and `_raw`, with more underscores if the batch has such columns itself.
-type NoteNames = [String; 5];
+type DiagnosticNames = [String; 5];
 
-fn note_names(block: &ValidatedRows) -> NoteNames {
+fn diagnostic_names(block: &ValidatedRows) -> DiagnosticNames {
     let mut names = ["_row", "_line", "_object", "_reasons", "_raw"].map(str::to_owned);
     while block.columns.iter().any(|column| names.iter().any(|name| name == column.series.name().as_str())) {
         names.iter_mut().for_each(|name| name.insert(0, '_'));
@@ -117,7 +117,7 @@ fn reasons(row: &FaultyRow) -> Vec<String> {
 }
 
 trait Writer {
-    fn write(&mut self, rows: &Picked) -> io::Result<()>;
+    fn write(&mut self, rows: &SelectedRows) -> io::Result<()>;
 
     fn finish(self: Box<Self>) -> io::Result<()>;
 }
@@ -159,31 +159,31 @@ impl<'a> RowFiles<'a> {
 
 impl RowSink for RowFiles<'_> {
     fn take(&mut self, block: &ValidatedRows) -> io::Result<()> {
-        let notes = &note_names(block);
+        let diagnostics = &diagnostic_names(block);
         let mut name = ANNOTATIONS.to_owned();
         while block.columns.iter().any(|column| column.series.name().as_str() == name) {
             name.insert(0, '_');
         }
         // A row that could not be split has no cells to go on with.
-        let mut goes_on = block.is_valid.clone();
+        let mut is_passed_on = block.is_valid.clone();
         block
             .faulty
             .iter()
             .filter(|_| self.keeps_failing_rows)
-            .for_each(|faulty| goes_on[faulty.row] = faulty.sent.raw.is_none());
+            .for_each(|faulty| is_passed_on[faulty.row] = faulty.sent.raw.is_none());
         for (selection, writer) in &mut self.writers {
-            let is_out = |faulty: &&FaultyRow| match &selection.check {
+            let is_invalid = |faulty: &&FaultyRow| match &selection.check {
                 Some(id) => faulty.faults.iter().any(|fault| fault.id == *id),
-                None => !goes_on[faulty.row],
+                None => !is_passed_on[faulty.row],
             };
-            let out: Vec<_> = block.faulty.iter().filter(is_out).collect();
+            let out: Vec<_> = block.faulty.iter().filter(is_invalid).collect();
             let (rows, faulty) = match selection.kind {
                 RowKind::Invalid => (out.iter().map(|faulty| faulty.row).collect(), Some(out)),
-                RowKind::Valid => ((0..goes_on.len()).filter(|row| goes_on[*row]).collect(), None),
+                RowKind::Valid => ((0..is_passed_on.len()).filter(|row| is_passed_on[*row]).collect(), None),
             };
             let annotations =
                 self.annotations.as_deref().filter(|_| faulty.is_none()).map(|json| (name.as_str(), json));
-            writer.write(&Picked { block, rows, faulty, notes, annotations })?;
+            writer.write(&SelectedRows { block, rows, faulty, diagnostics, annotations })?;
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use polars_parquet::write::{
 };
 
 use super::text::plain_text;
-use super::{Picked, Writer, reasons};
+use super::{SelectedRows, Writer, reasons};
 use crate::input::WholeColumn;
 
 const ROW_GROUP_CELLS: usize = 1 << 20;
@@ -81,17 +81,17 @@ fn texts(name: &str, cells: impl Iterator<Item = Option<String>>) -> Series {
 }
 
 /// Invalid rows are text, as they were sent: a cell that could not be read has no value of its column's type.
-fn columns(picked: &Picked) -> PolarsResult<Vec<Series>> {
-    let Picked { block, rows, faulty, notes, annotations } = picked;
+fn columns(selected: &SelectedRows) -> PolarsResult<Vec<Series>> {
+    let SelectedRows { block, rows, faulty, diagnostics, annotations } = selected;
     let Some(faulty) = faulty else {
-        let places: Vec<_> = rows.iter().map(|row| *row as IdxSize).collect();
+        let indices: Vec<_> = rows.iter().map(|row| *row as IdxSize).collect();
         let valid = |column: &WholeColumn| match column.is_json {
             true => Ok(texts(column.series.name(), rows.iter().map(|row| plain_text(column, *row)))),
-            false => column.series.take_slice(&places),
+            false => column.series.take_slice(&indices),
         };
         let mut failing = rows.iter().filter(|row| !block.is_valid[**row]);
         if let Some(row) =
-            failing.find(|row| (0..block.columns.len()).any(|place| picked.unread(**row, place).is_some()))
+            failing.find(|row| (0..block.columns.len()).any(|index| selected.unreadable_cell(**row, index).is_some()))
         {
             let number = block.first_row + *row as u64 + 1;
             let message = format!(
@@ -102,22 +102,22 @@ fn columns(picked: &Picked) -> PolarsResult<Vec<Series>> {
         let annotations = annotations.map(|(name, json)| Ok(texts(name, rows.iter().map(|_| Some(json.to_owned())))));
         return block.columns.iter().map(valid).chain(annotations).collect();
     };
-    let sent = |(place, column): (usize, &WholeColumn)| {
-        texts(column.series.name(), faulty.iter().map(|row| Some(row.sent.cells[place].as_ref()?.text.clone())))
+    let sent = |(index, column): (usize, &WholeColumn)| {
+        texts(column.series.name(), faulty.iter().map(|row| Some(row.sent.cells[index].as_ref()?.text.clone())))
     };
-    let [row, line, object, reason, raw] = notes;
-    let notes = [
+    let [row, line, object, reason, raw] = diagnostics;
+    let diagnostics = [
         Series::new(row.into(), rows.iter().map(|row| (block.first_row + *row as u64 + 1) as i64).collect::<Vec<_>>()),
         Series::new(line.into(), faulty.iter().map(|row| row.sent.line.map(u64::cast_signed)).collect::<Vec<_>>()),
         texts(object, rows.iter().map(|_| block.object.map(str::to_owned))),
         texts(reason, faulty.iter().map(|row| Some(reasons(row).join(" | ")))),
         texts(raw, faulty.iter().map(|row| row.sent.raw.clone())),
     ];
-    Ok(block.columns.iter().enumerate().map(sent).chain(notes).collect())
+    Ok(block.columns.iter().enumerate().map(sent).chain(diagnostics).collect())
 }
 
 impl Writer for Parquet {
-    fn write(&mut self, rows: &Picked) -> io::Result<()> {
+    fn write(&mut self, rows: &SelectedRows) -> io::Result<()> {
         columns(rows).and_then(|columns| self.add(columns)).map_err(|error| match error {
             PolarsError::IO { error, .. } => io::Error::new(error.kind(), error.to_string()),
             other => io::Error::other(other),

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use serde_json::json;
 
-use super::{Picked, Writer, reasons};
+use super::{SelectedRows, Writer, reasons};
 use crate::input::{WholeColumn, cell_json, cell_text};
 
 /// Text that was a JSON string is shown without its quotes.
@@ -37,8 +37,8 @@ fn is_formula(cell: &str) -> bool {
 
 impl Csv {
     fn record(&mut self, cells: impl Iterator<Item = Option<String>>) -> io::Result<()> {
-        for (place, cell) in cells.enumerate() {
-            self.out.write_all(if place > 0 { b"," } else { b"" })?;
+        for (index, cell) in cells.enumerate() {
+            self.out.write_all(if index > 0 { b"," } else { b"" })?;
             let Some(mut text) = cell else { continue };
             if self.escapes_formulas {
                 // A spreadsheet that splits at semicolons or tabs would find a cell behind each.
@@ -56,17 +56,17 @@ impl Csv {
 }
 
 impl Writer for Csv {
-    fn write(&mut self, picked: &Picked) -> io::Result<()> {
-        let Picked { block, rows, faulty, notes, annotations } = picked;
+    fn write(&mut self, selected: &SelectedRows) -> io::Result<()> {
+        let SelectedRows { block, rows, faulty, diagnostics, annotations } = selected;
         if !std::mem::replace(&mut self.has_header, true) {
             let names = block.columns.iter().map(|column| column.series.name().to_string());
             let names = names.chain(annotations.map(|(name, _)| name.to_owned()));
-            self.record(names.chain(notes.iter().filter(|_| faulty.is_some()).cloned()).map(Some))?;
+            self.record(names.chain(diagnostics.iter().filter(|_| faulty.is_some()).cloned()).map(Some))?;
         }
         let Some(faulty) = faulty else {
             return rows.iter().try_for_each(|row| {
-                let cell = |(place, column)| {
-                    plain_text(column, *row).or_else(|| Some(picked.unread(*row, place)?.text.clone()))
+                let cell = |(index, column)| {
+                    plain_text(column, *row).or_else(|| Some(selected.unreadable_cell(*row, index)?.text.clone()))
                 };
                 self.record(
                     block
@@ -79,14 +79,14 @@ impl Writer for Csv {
             });
         };
         faulty.iter().try_for_each(|row| {
-            let notes = [
+            let diagnostics = [
                 Some((block.first_row + row.row as u64 + 1).to_string()),
                 row.sent.line.map(|line| line.to_string()),
                 block.object.map(str::to_owned),
                 Some(reasons(row).join(" | ")),
                 row.sent.raw.clone(),
             ];
-            self.record(row.sent.cells.iter().map(|cell| Some(cell.as_ref()?.text.clone())).chain(notes))
+            self.record(row.sent.cells.iter().map(|cell| Some(cell.as_ref()?.text.clone())).chain(diagnostics))
         })
     }
 
@@ -111,22 +111,27 @@ fn with_quoted_non_finite(json: &str) -> Cow<'_, str> {
 pub struct Ndjson(pub BufWriter<File>);
 
 impl Writer for Ndjson {
-    fn write(&mut self, picked: &Picked) -> io::Result<()> {
-        let Picked { block, rows, faulty, notes, annotations } = picked;
-        let names =
-            block.columns.iter().map(|column| column.series.name().as_str()).chain(notes.iter().map(String::as_str));
+    fn write(&mut self, selected: &SelectedRows) -> io::Result<()> {
+        let SelectedRows { block, rows, faulty, diagnostics, annotations } = selected;
+        let names = block
+            .columns
+            .iter()
+            .map(|column| column.series.name().as_str())
+            .chain(diagnostics.iter().map(String::as_str));
         let keys: Vec<_> = names.map(|name| json!(name).to_string()).collect();
-        for (place, row) in rows.iter().enumerate() {
-            let faulty = faulty.as_ref().map(|faulty| faulty[place]);
+        for (index, row) in rows.iter().enumerate() {
+            let faulty = faulty.as_ref().map(|faulty| faulty[index]);
             // A cell that could not be read is null in its column, and is written as it was sent.
-            let value = |(place, column): (usize, &WholeColumn)| {
+            let value = |(index, column): (usize, &WholeColumn)| {
                 let is_null = || column.series.get(*row).is_ok_and(|value| value.is_null());
                 if column.absent.get(*row) == Some(&true) {
                     return None;
                 }
                 Some(
-                    match faulty.map_or_else(|| picked.unread(*row, place), |faulty| faulty.sent.cells[place].as_ref())
-                    {
+                    match faulty.map_or_else(
+                        || selected.unreadable_cell(*row, index),
+                        |faulty| faulty.sent.cells[index].as_ref(),
+                    ) {
                         Some(sent) if is_null() && sent.is_json => sent.text.replace(['\n', '\r'], " "),
                         Some(sent) if is_null() => json!(sent.text).to_string(),
                         _ if column.is_json => cell_text(&column.series, *row).unwrap_or_else(|| "null".to_owned()),
@@ -134,7 +139,7 @@ impl Writer for Ndjson {
                     },
                 )
             };
-            let notes = faulty.into_iter().flat_map(|faulty| {
+            let diagnostics = faulty.into_iter().flat_map(|faulty| {
                 let (number, sent) = (block.first_row + *row as u64 + 1, &faulty.sent);
                 [json!(number), json!(sent.line), json!(block.object), json!(reasons(faulty)), json!(sent.raw)]
             });
@@ -143,7 +148,7 @@ impl Writer for Ndjson {
                 .iter()
                 .enumerate()
                 .map(value)
-                .chain(notes.map(|note| (!note.is_null()).then(|| note.to_string())));
+                .chain(diagnostics.map(|diagnostic| (!diagnostic.is_null()).then(|| diagnostic.to_string())));
             let members = keys
                 .iter()
                 .zip(values)

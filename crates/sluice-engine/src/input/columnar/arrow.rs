@@ -7,7 +7,7 @@ use polars_arrow::io::ipc::read::{FileReader, StreamReader, StreamState, read_fi
 use polars_arrow::record_batch::RecordBatch;
 
 use super::types::series_of;
-use super::{ColumnFile, guarded, zones};
+use super::{ColumnFile, catch_decode_errors, zones};
 use crate::input::source::{Source, Stream};
 use crate::input::{Block, Cursor, Stop, unreadable};
 
@@ -19,10 +19,10 @@ pub struct ArrowFile {
     is_stream: bool,
     schema: ArrowSchema,
     /// Batches depend on the dictionaries before them, so going back means starting again.
-    reading: Mutex<Option<Reading>>,
+    reader: Mutex<Option<BatchReader>>,
 }
 
-struct Reading {
+struct BatchReader {
     batches: Box<dyn Iterator<Item = PolarsResult<RecordBatch>> + Send>,
     stream: Stream,
     /// How many batches have been taken, and the last one's columns.
@@ -39,7 +39,7 @@ impl ArrowFile {
             return unreadable("the Arrow file is cut short: it has no end mark");
         }
         let mut file =
-            Self { source: Arc::new(source), is_stream, schema: ArrowSchema::default(), reading: Mutex::new(None) };
+            Self { source: Arc::new(source), is_stream, schema: ArrowSchema::default(), reader: Mutex::new(None) };
         let (schema, fields, _) = file.start()?;
         if schema.len() != fields {
             return unreadable("the Arrow file repeats a column name");
@@ -49,9 +49,9 @@ impl ArrowFile {
     }
 
     /// Also the schema, and how many fields it was made of.
-    fn start(&self) -> Result<(ArrowSchema, usize, Reading), Stop> {
+    fn start(&self) -> Result<(ArrowSchema, usize, BatchReader), Stop> {
         let mut stream = Stream::new(self.source.clone());
-        guarded(Self::FORMAT, "its schema", || {
+        catch_decode_errors(Self::FORMAT, "its schema", || {
             let (schema, fields, batches): (_, _, Box<dyn Iterator<Item = _> + Send>) = if self.is_stream {
                 let mut metadata = read_stream_metadata(&mut stream)?;
                 let (schema, fields) = (metadata.schema.clone(), metadata.ipc_schema.fields.len());
@@ -67,18 +67,18 @@ impl ArrowFile {
                 metadata.schema = zones::schema_for_polars(&schema).into();
                 (schema, fields, Box::new(FileReader::new(stream.clone(), metadata, None, None)))
             };
-            Ok((schema, fields, Reading { batches, stream, taken: 0, columns: Vec::new() }))
+            Ok((schema, fields, BatchReader { batches, stream, taken: 0, columns: Vec::new() }))
         })
     }
 
     /// False at the end.
-    fn advance(&self, reading: &mut Reading) -> Result<bool, Stop> {
-        reading.columns.clear();
-        reading.taken += 1;
+    fn advance(&self, reader: &mut BatchReader) -> Result<bool, Stop> {
+        reader.columns.clear();
+        reader.taken += 1;
         let length = self.source.length()?;
-        guarded(Self::FORMAT, &format!("record batch {}", reading.taken), || {
-            let Some(batch) = reading.batches.next().transpose()? else {
-                polars_ensure!(!self.is_stream || reading.stream.position() == length, ComputeError: "bytes follow the end mark");
+        catch_decode_errors(Self::FORMAT, &format!("record batch {}", reader.taken), || {
+            let Some(batch) = reader.batches.next().transpose()? else {
+                polars_ensure!(!self.is_stream || reader.stream.position() == length, ComputeError: "bytes follow the end mark");
                 return Ok(false);
             };
             let columns = self
@@ -86,7 +86,7 @@ impl ArrowFile {
                 .iter_values()
                 .zip(batch.into_arrays())
                 .map(|(field, array)| series_of(&zones::for_polars(field), vec![array]));
-            reading.columns = columns.collect::<PolarsResult<_>>()?;
+            reader.columns = columns.collect::<PolarsResult<_>>()?;
             Ok(true)
         })
     }
@@ -99,26 +99,26 @@ impl ColumnFile for ArrowFile {
     }
 
     fn cut(&self, mut start: Cursor, max_rows: usize) -> Result<Option<Block>, Stop> {
-        let mut held = self.reading.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut reading = match held.take().filter(|reading| reading.taken <= start.group + 1) {
-            Some(reading) => reading,
+        let mut guard = self.reader.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut reader = match guard.take().filter(|reader| reader.taken <= start.group + 1) {
+            Some(reader) => reader,
             None => self.start()?.2,
         };
         loop {
-            while reading.taken <= start.group {
-                if !self.advance(&mut reading)? {
+            while reader.taken <= start.group {
+                if !self.advance(&mut reader)? {
                     return Ok(None);
                 }
             }
-            let left = reading.columns.first().map_or(0, |column| column.len()).saturating_sub(start.offset as usize);
+            let left = reader.columns.first().map_or(0, |column| column.len()).saturating_sub(start.offset as usize);
             if left > 0 {
                 let rows = left.min(max_rows);
-                let columns = reading.columns.iter().map(|column| column.slice(start.offset as i64, rows)).collect();
+                let columns = reader.columns.iter().map(|column| column.slice(start.offset as i64, rows)).collect();
                 let (next, fraction) = (
                     Cursor { offset: start.offset + rows as u64, ..start },
-                    self.source.fraction(reading.stream.position()),
+                    self.source.fraction(reader.stream.position()),
                 );
-                *held = Some(reading);
+                *guard = Some(reader);
                 return Ok(Some(Block { start, columns, next, fraction, ..Block::default() }));
             }
             start = Cursor { group: start.group + 1, offset: 0, ..start };

@@ -15,7 +15,7 @@ pub fn verify(source: &Arc<Source>, metadata: &FileMetadata, scratch: &Scratch) 
     let mut pages = Pages { file: BufReader::with_capacity(512, Stream::new(source.clone())), has_checksums: false };
     for (group_index, group) in metadata.row_groups.iter().enumerate() {
         for (column_index, range) in group.byte_ranges_iter().enumerate() {
-            scratch.go_on()?;
+            scratch.check_cancelled()?;
             // Without checksums, it is for the decoder to say whether a page can be read.
             if pages.are_intact(range).is_none() && pages.has_checksums {
                 return unreadable(format!(

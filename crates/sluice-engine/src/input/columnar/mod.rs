@@ -16,8 +16,8 @@ use polars::prelude::{ArrowSchema, DataType, IntoSeries, PolarsResult, Series};
 use sluice_contract::model::values::path;
 use sluice_contract::model::{ColumnType, ReadOptions, Tz, Zone};
 
-use super::batch::Opened;
-use super::text::{Rereader, on_clock};
+use super::batch::OpenedParts;
+use super::text::{ColumnConverter, localize};
 use super::{
     Block, Cells, Chunk, Cursor, Heading, Layout, Lookup, Presence, Reader, Request, SentCell, SentRow, Stop,
     WholeColumn, unreadable,
@@ -45,39 +45,39 @@ pub trait ColumnFile: Sync {
 }
 
 /// Damaged files make a decoder fail or panic; either is the batch's fault.
-fn guarded<T>(format: &str, place: &str, read: impl FnOnce() -> PolarsResult<T>) -> Result<T, Stop> {
+fn catch_decode_errors<T>(format: &str, location: &str, read: impl FnOnce() -> PolarsResult<T>) -> Result<T, Stop> {
     // The decoder's own message may quote a cell.
     let read = catch_unwind(AssertUnwindSafe(read)).ok().and_then(Result::ok);
     read.map_or_else(
-        || unreadable(format!("the {format} file is damaged in {place}, or uses a feature that cannot be read")),
+        || unreadable(format!("the {format} file is damaged in {location}, or uses a feature that cannot be read")),
         Ok,
     )
 }
 
 pub struct Columnar<'a, F> {
-    parts: Opened<'a, F>,
+    parts: OpenedParts<'a, F>,
     layout: Layout,
     decoded: Vec<bool>,
     /// For each column of times without a zone, the one that `read.timezone` gives it.
-    clocks: HashMap<usize, Tz>,
+    local_zones: HashMap<usize, Tz>,
     /// For each column that is not taken as it is stored.
-    rereaders: HashMap<usize, Rereader<'a>>,
+    converters: HashMap<usize, ColumnConverter<'a>>,
     block_rows: usize,
 }
 
 impl<'a, F: ColumnFile> Columnar<'a, F> {
-    pub fn open(parts: Opened<'a, F>, request: &Request<'a>) -> Result<Self, Stop> {
+    pub fn open(parts: OpenedParts<'a, F>, request: &Request<'a>) -> Result<Self, Stop> {
         let types = |file: &F| {
             let typed = file.schema().iter_values().map(|field| (field.name.to_string(), zones::column_type_of(field)));
-            guarded(F::FORMAT, "its schema", || Ok(typed.collect::<Vec<_>>()))
+            catch_decode_errors(F::FORMAT, "its schema", || Ok(typed.collect::<Vec<_>>()))
         };
         let own = parts.with(0, types)?;
-        request.within_column_limit(own.len())?;
+        request.check_column_limit(own.len())?;
         let known = request.known_columns();
-        if let Some(place) = own.iter().position(|(_, kind)| kind.depth() >= request.limits.nesting) {
+        if let Some(column_index) = own.iter().position(|(_, kind)| kind.depth() >= request.limits.nesting) {
             return unreadable(format!(
                 "column {} is nested more than {} deep (SLUICE_MAX_NESTING)",
-                known.label(place, &own[place].0),
+                known.label(column_index, &own[column_index].0),
                 request.limits.nesting
             ));
         }
@@ -98,17 +98,17 @@ impl<'a, F: ColumnFile> Columnar<'a, F> {
             request.known_names().into_iter().filter(|name| !schema.contains(name)).filter_map(into_column).collect();
         let own = own.into_iter().map(|(name, kind)| Heading { name, kind, presence: Presence::Own });
         let mut columns: Vec<_> = own.chain(paths).collect();
-        let reread = |(place, heading): (usize, &mut Heading)| {
-            let rereader = Rereader::of(&heading.name, &heading.kind, request)?;
-            heading.kind = rereader.kind().clone();
-            Some((place, rereader))
+        let converter_for = |(column_index, heading): (usize, &mut Heading)| {
+            let converter = ColumnConverter::of(&heading.name, &heading.kind, request)?;
+            heading.kind = converter.kind().clone();
+            Some((column_index, converter))
         };
-        let rereaders: HashMap<_, _> = columns.iter_mut().enumerate().filter_map(reread).collect();
-        let clocks = set_clocks(&mut columns, request);
+        let converters: HashMap<_, _> = columns.iter_mut().enumerate().filter_map(converter_for).collect();
+        let local_zones = assign_local_zones(&mut columns, request);
 
         // A declared column is decoded even if no rule reads it, since only that shows that it is sound.
-        let is_decoded = |(place, column): (usize, &Heading)| {
-            request.wants(&column.name) || known.contains(&column.name) || rereaders.contains_key(&place)
+        let is_decoded = |(column_index, column): (usize, &Heading)| {
+            request.wants(&column.name) || known.contains(&column.name) || converters.contains_key(&column_index)
         };
         let mut decoded: Vec<_> = columns.iter().enumerate().map(is_decoded).collect();
         // The row count is the data's to prove, so one column is always decoded.
@@ -123,8 +123,8 @@ impl<'a, F: ColumnFile> Columnar<'a, F> {
             parts,
             layout: Layout { columns, ordered: true, read, ..Layout::default() },
             decoded,
-            clocks,
-            rereaders,
+            local_zones,
+            converters,
             block_rows,
         })
     }
@@ -133,12 +133,12 @@ impl<'a, F: ColumnFile> Columnar<'a, F> {
     fn stored(
         &self,
         block: &Block,
-        place: usize,
+        column_index: usize,
         rows: usize,
         roots: &mut HashMap<usize, Series>,
     ) -> Result<Cells, Stop> {
-        let heading = &self.layout.columns[place];
-        let root = if let Presence::Within(root) = heading.presence { root } else { place };
+        let heading = &self.layout.columns[column_index];
+        let root = if let Presence::Within(root) = heading.presence { root } else { column_index };
         let series = match roots.entry(root) {
             Entry::Occupied(known) => known.get().clone(),
             Entry::Vacant(new) => {
@@ -147,53 +147,57 @@ impl<'a, F: ColumnFile> Columnar<'a, F> {
         };
         let rest = &heading.name[self.layout.columns[root].name.len()..];
         let (series, owners) =
-            guarded(F::FORMAT, &format!("column `{}`", heading.name), || paths::follow(series, rest))?;
+            catch_decode_errors(F::FORMAT, &format!("column `{}`", heading.name), || paths::follow(series, rest))?;
         Ok(Cells { owners, ..Cells::of(series) })
     }
 
-    fn whole(&self, place: usize, series: Series) -> Result<WholeColumn, Stop> {
-        let (series, is_json) = match self.rereaders.get(&place) {
-            Some(rereader) => {
-                (rereader.as_declared(series).map_err(std::io::Error::other)?, rereader.kind().is_held_as_json())
+    fn whole(&self, column_index: usize, series: Series) -> Result<WholeColumn, Stop> {
+        let (series, is_json) = match self.converters.get(&column_index) {
+            Some(converter) => {
+                (converter.as_declared(series).map_err(std::io::Error::other)?, converter.kind().is_held_as_json())
             }
             None => (series, false),
         };
-        Ok(WholeColumn { place, series, is_json, absent: Vec::new() })
+        Ok(WholeColumn { place: column_index, series, is_json, absent: Vec::new() })
     }
 
-    fn cells(&self, block: &Block, place: usize, roots: &mut HashMap<usize, Series>) -> Result<Cells, Stop> {
-        let mut cells = self.stored(block, place, rows_of(block), roots)?;
+    fn cells(&self, block: &Block, column_index: usize, roots: &mut HashMap<usize, Series>) -> Result<Cells, Stop> {
+        let mut cells = self.stored(block, column_index, rows_of(block), roots)?;
         // A column that was not validated is copied as it is stored.
-        if self.decoded[place] {
+        if self.decoded[column_index] {
             ranges::mark_excess_digits(&mut cells);
         }
-        if let Some(mut read) = self.rereaders.get(&place).and_then(|rereader| rereader.read(&cells.series)) {
+        if let Some(mut read) = self.converters.get(&column_index).and_then(|converter| converter.read(&cells.series)) {
             if let Some(owners) = &cells.owners {
-                read.unreadable.iter_mut().for_each(|(place, _)| *place = owners[*place]);
+                read.unreadable.iter_mut().for_each(|(index, _)| *index = owners[*index]);
             }
             read.unreadable.extend(cells.unreadable);
             read.unreadable.sort_by_key(|(row, _)| *row);
             read.unreadable.dedup_by_key(|(row, _)| *row);
             return Ok(Cells { owners: cells.owners, ..read });
         }
-        let ColumnType::Datetime { unit: Some(unit), zone } = self.layout.columns[place].kind else { return Ok(cells) };
-        let Some((clock, times)) = self.clocks.get(&place).zip(cells.series.try_datetime()) else { return Ok(cells) };
-        let placed = times.physical().iter().enumerate().map(|(index, ticks)| {
+        let ColumnType::Datetime { unit: Some(unit), zone } = self.layout.columns[column_index].kind else {
+            return Ok(cells);
+        };
+        let Some((local_zone, times)) = self.local_zones.get(&column_index).zip(cells.series.try_datetime()) else {
+            return Ok(cells);
+        };
+        let localized = times.physical().iter().enumerate().map(|(index, ticks)| {
             let row = cells.owners.as_ref().map_or(index, |owners| owners[index]);
-            on_clock(ticks?, unit, *clock).map_err(|problem| cells.unreadable.push((row, problem))).ok()
+            localize(ticks?, unit, *local_zone).map_err(|problem| cells.unreadable.push((row, problem))).ok()
         });
-        let zone = (zone != Zone::Naive).then(|| polars_zone(*clock));
-        let placed = placed.collect::<polars::prelude::Int64Chunked>().into_datetime(polars_unit(unit), zone);
-        cells.series = placed.into_series().with_name(cells.series.name().clone());
+        let zone = (zone != Zone::Naive).then(|| polars_zone(*local_zone));
+        let localized = localized.collect::<polars::prelude::Int64Chunked>().into_datetime(polars_unit(unit), zone);
+        cells.series = localized.into_series().with_name(cells.series.name().clone());
         cells.unreadable.dedup_by_key(|(row, _)| *row);
         Ok(cells)
     }
 }
 
 /// As in text, a column that is declared to have no zone keeps none, and holds UTC.
-fn set_clocks(columns: &mut [Heading], request: &Request) -> HashMap<usize, Tz> {
-    let set = |(place, heading): (usize, &mut Heading)| {
-        let (ColumnType::Datetime { zone: zone @ Zone::Naive, .. }, Some(clock)) =
+fn assign_local_zones(columns: &mut [Heading], request: &Request) -> HashMap<usize, Tz> {
+    let set = |(column_index, heading): (usize, &mut Heading)| {
+        let (ColumnType::Datetime { zone: zone @ Zone::Naive, .. }, Some(local_zone)) =
             (&mut heading.kind, request.options.timezone)
         else {
             return None;
@@ -203,9 +207,9 @@ fn set_clocks(columns: &mut [Heading], request: &Request) -> HashMap<usize, Tz> 
             .iter()
             .any(|kind| matches!(kind, ColumnType::Datetime { zone: Zone::Naive, .. }))
         {
-            *zone = Zone::Named(clock);
+            *zone = Zone::Named(local_zone);
         }
-        Some((place, clock))
+        Some((column_index, local_zone))
     };
     columns.iter_mut().enumerate().filter_map(set).collect()
 }
@@ -232,21 +236,24 @@ impl<F: ColumnFile> Reader for Columnar<'_, F> {
 
     fn decode(&self, block: &Block) -> Result<Chunk, Stop> {
         let mut roots = HashMap::new();
-        let cells = |(place, wanted): (usize, &bool)| wanted.then(|| self.cells(block, place, &mut roots)).transpose();
+        let cells = |(column_index, wanted): (usize, &bool)| {
+            wanted.then(|| self.cells(block, column_index, &mut roots)).transpose()
+        };
         let columns = self.decoded.iter().enumerate().map(cells).collect::<Result<_, _>>()?;
         Ok(Chunk { rows: rows_of(block), columns, ..Chunk::default() })
     }
 
     fn decode_whole(&self, block: &Block) -> Result<(usize, Vec<WholeColumn>), Stop> {
-        let whole = |place| self.whole(place, self.cells(block, place, &mut HashMap::new())?.series);
+        let whole =
+            |column_index| self.whole(column_index, self.cells(block, column_index, &mut HashMap::new())?.series);
         Ok((rows_of(block), (0..self.parts.files[0].schema().len()).map(whole).collect::<Result<_, Stop>>()?))
     }
 
     fn empty_columns(&self) -> Result<Vec<WholeColumn>, Stop> {
-        let empty = |(place, field): (usize, &polars::prelude::ArrowField)| {
+        let empty = |(column_index, field): (usize, &polars::prelude::ArrowField)| {
             let stored = Series::new_empty(field.name.clone(), &DataType::from_arrow_field(&zones::for_polars(field)));
-            let read = self.rereaders.get(&place).and_then(|rereader| rereader.read(&stored));
-            self.whole(place, read.map_or(stored, |cells| cells.series))
+            let read = self.converters.get(&column_index).and_then(|converter| converter.read(&stored));
+            self.whole(column_index, read.map_or(stored, |cells| cells.series))
         };
         self.parts.files[0].schema().iter_values().enumerate().map(empty).collect()
     }
@@ -254,13 +261,13 @@ impl<F: ColumnFile> Reader for Columnar<'_, F> {
     fn look_up(&self, block: &Block, lookups: &[Lookup]) -> Result<Vec<SentRow>, Stop> {
         let rows = lookups.last().map_or(0, |(row, _)| row + 1);
         let (mut columns, mut roots) = (HashMap::new(), HashMap::new());
-        for place in lookups.iter().flat_map(|(_, columns)| *columns) {
-            if let Entry::Vacant(new) = columns.entry(*place) {
-                new.insert(self.stored(block, *place, rows, &mut roots)?);
+        for column_index in lookups.iter().flat_map(|(_, columns)| *columns) {
+            if let Entry::Vacant(new) = columns.entry(*column_index) {
+                new.insert(self.stored(block, *column_index, rows, &mut roots)?);
             }
         }
         let sent = |(row, wanted): &Lookup| SentRow {
-            cells: wanted.iter().map(|place| sent_cell(&columns[place], *row)).collect(),
+            cells: wanted.iter().map(|column_index| sent_cell(&columns[column_index], *row)).collect(),
             ..SentRow::default()
         };
         Ok(lookups.iter().map(sent).collect())
@@ -269,8 +276,8 @@ impl<F: ColumnFile> Reader for Columnar<'_, F> {
 
 /// The several values of a path through lists are shown as a list.
 fn sent_cell(Cells { series, owners, .. }: &Cells, row: usize) -> Option<SentCell> {
-    let behind = |row: usize| owners.as_ref().map_or(row, |owners| owners.partition_point(|owner| *owner < row));
-    let values = behind(row)..behind(row + 1);
+    let start_of = |row: usize| owners.as_ref().map_or(row, |owners| owners.partition_point(|owner| *owner < row));
+    let values = start_of(row)..start_of(row + 1);
     if values.len() == 1 {
         return Some(SentCell { text: cell_text(series, values.start)?, is_json: false });
     }

@@ -10,7 +10,7 @@ use polars_parquet::read::{BasicDecompressor, FileMetadata, Filter, PageReader, 
 use sluice_contract::model::{ColumnType, TimeUnit};
 
 use super::types::series_of;
-use super::{ColumnFile, checksums, guarded, zones};
+use super::{ColumnFile, catch_decode_errors, checksums, zones};
 use crate::input::source::{Source, Stream};
 use crate::input::{Block, Cursor, Request, Stop, unreadable};
 
@@ -28,18 +28,21 @@ impl ParquetFile {
         if source.window(length.saturating_sub(4), 4)?.bytes != b"PAR1" || length < 12 {
             return unreadable("the Parquet file is cut short: it has no footer");
         }
-        let metadata = guarded(Self::FORMAT, "its footer", || {
+        let metadata = catch_decode_errors(Self::FORMAT, "its footer", || {
             let metadata = read_metadata(&mut Stream::new(source.clone()))?;
             let rows = metadata.row_groups.iter().try_fold(0_usize, |rows, group| rows.checked_add(group.num_rows()));
             polars_ensure!(rows == Some(metadata.num_rows), ComputeError: "the row counts disagree");
             Ok(metadata)
         })?;
         let mut names = std::collections::HashSet::new();
-        if let Some(place) = metadata.schema().fields().iter().position(|field| !names.insert(field.name())) {
-            return unreadable(format!("column {} of the Parquet file repeats the name of an earlier one", place + 1));
+        if let Some(index) = metadata.schema().fields().iter().position(|field| !names.insert(field.name())) {
+            return unreadable(format!("column {} of the Parquet file repeats the name of an earlier one", index + 1));
         }
-        let schema = guarded(Self::FORMAT, "its schema", || arrow_schema(&metadata, request))?;
-        metadata.row_groups.iter().try_for_each(|group| request.scratch.spend(group.total_byte_size() as u64))?;
+        let schema = catch_decode_errors(Self::FORMAT, "its schema", || arrow_schema(&metadata, request))?;
+        metadata
+            .row_groups
+            .iter()
+            .try_for_each(|group| request.scratch.spend_budget(group.total_byte_size() as u64))?;
         checksums::verify(&source, &metadata, request.scratch)?;
         let known = request.known_columns();
         let labels = schema.iter_names().enumerate().map(|(index, name)| known.label(index, name)).collect();
@@ -91,7 +94,7 @@ impl ColumnFile for ParquetFile {
         let (_, field) = self.schema.get_at_index(column).expect("the layout is made from the schema");
         let field = &zones::for_polars(field);
         let (group, first) = (block.start.group, block.start.offset as usize);
-        guarded(Self::FORMAT, &format!("column {} of row group {}", self.labels[column], group + 1), || {
+        catch_decode_errors(Self::FORMAT, &format!("column {} of row group {}", self.labels[column], group + 1), || {
             let Some(leaves) = self.metadata.row_groups[group].columns_under_root_iter(&field.name) else {
                 polars_bail!(ComputeError: "the column is missing")
             };

@@ -10,10 +10,10 @@ pub fn follow(mut series: Series, mut rest: &str) -> PolarsResult<(Series, Optio
         if let Some(structs) = series.try_struct() {
             let fields = structs.fields_as_series();
             let chosen = path::choose_field(rest, fields.iter().map(|field| field.name().as_str()));
-            let (place, left) = chosen.ok_or_else(|| polars_err!(ComputeError: "the field is missing"))?;
-            let kept =
+            let (field_index, left) = chosen.ok_or_else(|| polars_err!(ComputeError: "the field is missing"))?;
+            let present_rows =
                 series.is_not_null().iter().zip(0..).map(|(present, row)| present?.then_some(row)).collect::<IdxCa>();
-            (series, rest) = (fields[place].take(&kept)?.rechunk(), left);
+            (series, rest) = (fields[field_index].take(&present_rows)?.rechunk(), left);
             continue;
         }
         let lists = series.try_array().map_or_else(|| series.list().cloned(), |arrays| Ok(arrays.to_list()))?;
@@ -40,6 +40,6 @@ fn items(lists: &ListChunked, wanted: Option<usize>) -> PolarsResult<(Series, Ve
             None => taken.extend((start..end).map(|item| (row, Some(item)))),
         }
     }
-    let places: IdxCa = taken.iter().map(|(_, item)| item.map(|item| item as IdxSize)).collect();
-    Ok((lists.get_inner().take(&places)?.rechunk(), taken.into_iter().map(|(row, _)| row).collect()))
+    let indices: IdxCa = taken.iter().map(|(_, item)| item.map(|item| item as IdxSize)).collect();
+    Ok((lists.get_inner().take(&indices)?.rechunk(), taken.into_iter().map(|(row, _)| row).collect()))
 }

@@ -11,7 +11,7 @@ use polars_arrow::types::NativeType;
 use crate::input::Cells;
 use crate::input::text::OUT_OF_RANGE;
 
-fn has_digits(scaled: i128, precision: usize) -> bool {
+fn fits_precision(scaled: i128, precision: usize) -> bool {
     10_u128.checked_pow(precision as u32).is_none_or(|limit| scaled.unsigned_abs() < limit)
 }
 
@@ -27,7 +27,7 @@ pub fn mark_excess_digits(Cells { series, unreadable, owners, .. }: &mut Cells) 
     }
     drop(values);
     let checked = decimals.physical().iter().enumerate().map(|(index, scaled)| {
-        let fits = has_digits(scaled?, precision);
+        let fits = fits_precision(scaled?, precision);
         if !fits {
             unreadable.push((owners.as_ref().map_or(index, |owners| owners[index]), OUT_OF_RANGE));
         }
@@ -40,8 +40,8 @@ pub fn mark_excess_digits(Cells { series, unreadable, owners, .. }: &mut Cells) 
 
 /// Whether the values within lists, structs and dictionaries are in range, and seconds fit Polars' milliseconds.
 /// Polars would make nulls or other values of the rest.
-pub fn has_sound_items(array: &dyn Array) -> bool {
-    fits_milliseconds(array) && children(array).into_iter().all(|child| is_in_range(child) && has_sound_items(child))
+pub fn has_valid_items(array: &dyn Array) -> bool {
+    fits_milliseconds(array) && children(array).into_iter().all(|child| is_in_range(child) && has_valid_items(child))
 }
 
 fn fits_milliseconds(array: &dyn Array) -> bool {
@@ -84,7 +84,7 @@ fn is_in_range(array: &dyn Array) -> bool {
         TimeUnit::Nanosecond => 0..86_400_000_000_000,
     };
     match array.dtype() {
-        ArrowDataType::Decimal(precision, _) => all(array, |scaled| has_digits(scaled, *precision)),
+        ArrowDataType::Decimal(precision, _) => all(array, |scaled| fits_precision(scaled, *precision)),
         ArrowDataType::Time32(unit) => all(array, |ticks: i32| day(unit).contains(&ticks.into())),
         ArrowDataType::Time64(unit) => all(array, |ticks| day(unit).contains(&ticks)),
         _ => true,

@@ -43,11 +43,11 @@ pub fn series_of(field: &ArrowField, mut arrays: Vec<ArrayRef>) -> PolarsResult<
             *array = ticks.clone().to(field.dtype.clone()).boxed();
         }
     }
-    let is_sound = arrays.iter().all(|array| super::ranges::has_sound_items(&**array));
+    let has_valid_values = arrays.iter().all(|array| super::ranges::has_valid_items(&**array));
     let nulls: usize = arrays.iter().map(|array| array.null_count()).sum();
     let series = Series::try_from((field, arrays))?;
-    let is_whole = series.null_count() <= nulls || matches!(field.dtype, ArrowDataType::Dictionary(..));
-    polars_ensure!(is_whole && is_sound, ComputeError: "a value is out of range");
+    let has_no_new_nulls = series.null_count() <= nulls || matches!(field.dtype, ArrowDataType::Dictionary(..));
+    polars_ensure!(has_no_new_nulls && has_valid_values, ComputeError: "a value is out of range");
     Ok(series)
 }
 

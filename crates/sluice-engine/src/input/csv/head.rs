@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::records::{Marks, Splitter};
+use super::records::{CsvDialect, Splitter};
 use crate::input::source::past_line_end;
 use crate::input::text::fold_name;
 use crate::input::text::table::Table;
@@ -24,8 +24,8 @@ impl HeadRow {
 }
 
 /// The text's first records. One over the limit on columns is cut off just beyond it.
-pub fn rows<'a>(text: &'a str, marks: Marks, request: &Request) -> impl Iterator<Item = HeadRow> + use<'a> {
-    let (mut splitter, mut table, mut next) = (Splitter::new(marks, text), Table::of_text(text, 0), 0);
+pub fn rows<'a>(text: &'a str, dialect: CsvDialect, request: &Request) -> impl Iterator<Item = HeadRow> + use<'a> {
+    let (mut splitter, mut table, mut next) = (Splitter::new(dialect, text), Table::of_text(text, 0), 0);
     let max_cells = request.limits.columns + 1;
     let row = move || {
         let start = Some(next).filter(|next| *next < text.len())?;
@@ -38,8 +38,8 @@ pub fn rows<'a>(text: &'a str, marks: Marks, request: &Request) -> impl Iterator
 
 /// The first lines, read with one delimiter.
 #[derive(Debug, Clone, Copy)]
-pub struct Reading {
-    pub marks: Marks,
+pub struct Candidate {
+    pub dialect: CsvDialect,
     /// Where the header starts, or without one the first row.
     pub start: usize,
     /// How many of the contract's names the header has.
@@ -61,85 +61,89 @@ impl<'a> Head<'a> {
     }
 
     /// `marks` has the usual delimiter, which stands for good if it `is_fixed`.
-    pub fn reading(&self, marks: Marks, is_fixed: bool) -> Result<Reading, Stop> {
+    pub fn detect(&self, dialect: CsvDialect, is_fixed: bool) -> Result<Candidate, Stop> {
         // The usual file needs no search.
-        if let Some(first) = rows(self.text, marks, self.request).next()
+        if let Some(first) = rows(self.text, dialect, self.request).next()
             && first.cells.len() > 1
-            && self.known_in(&first) * 2 > self.known.len()
+            && self.count_known_names(&first) * 2 > self.known.len()
         {
-            return Ok(Reading { marks, start: 0, known: 0, is_regular: true, fields: first.cells.len() });
+            return Ok(Candidate { dialect, start: 0, known: 0, is_regular: true, fields: first.cells.len() });
         }
-        let merit = |reading: &Reading| {
-            (reading.known, reading.is_regular, if reading.is_regular { reading.fields } else { 0 })
+        let score = |candidate: &Candidate| {
+            (candidate.known, candidate.is_regular, if candidate.is_regular { candidate.fields } else { 0 })
         };
-        let usual = self.with(marks);
-        let others = DELIMITERS.into_iter().filter(|other| *other != marks.delimiter);
-        let mut readings: Vec<_> =
-            [usual].into_iter().chain(others.map(|delimiter| self.with(Marks { delimiter, ..marks }))).collect();
-        readings.sort_by_key(|reading| std::cmp::Reverse(merit(reading)));
-        let (best, second) = (readings[0], readings[1]);
-        let [found, other, wanted] = [best, second, usual].map(|reading| spelled(reading.marks.delimiter));
+        let usual = self.candidate_for(dialect);
+        let others = DELIMITERS.into_iter().filter(|other| *other != dialect.delimiter);
+        let mut candidates: Vec<_> = [usual]
+            .into_iter()
+            .chain(others.map(|delimiter| self.candidate_for(CsvDialect { delimiter, ..dialect })))
+            .collect();
+        candidates.sort_by_key(|candidate| std::cmp::Reverse(score(candidate)));
+        let (best, second) = (candidates[0], candidates[1]);
+        let [found, other, wanted] = [best, second, usual].map(|candidate| delimiter_name(candidate.dialect.delimiter));
         match () {
             () if is_fixed && usual.fields == 1 && best.fields > 1 && best.known > usual.known => {
                 unreadable(format!("the fields are separated by {found}, but `read.delimiter` is {wanted}"))
             }
             () if is_fixed => Ok(usual),
-            () if best.is_regular && merit(&best) == merit(&second) && best.known < best.fields => unreadable(format!(
+            () if best.is_regular && score(&best) == score(&second) && best.known < best.fields => unreadable(format!(
                 "the fields can be separated in two ways, by {found} or by {other}; set `read.delimiter` to one of them"
             )),
             () if best.fields == 1 && self.holds_decimal_commas(best) => {
-                Ok(self.with(Marks { delimiter: b';', ..marks }))
+                Ok(self.candidate_for(CsvDialect { delimiter: b';', ..dialect }))
             }
             () => Ok(best),
         }
     }
 
-    fn known_in(&self, row: &HeadRow) -> usize {
+    fn count_known_names(&self, row: &HeadRow) -> usize {
         let names: HashSet<_> = row.cells.iter().map(|cell| fold_name(cell)).collect();
         names.intersection(&self.known).count()
     }
 
-    fn with(&self, marks: Marks) -> Reading {
+    fn candidate_for(&self, dialect: CsvDialect) -> Candidate {
         let options = self.request.options;
-        let rows: Vec<_> = rows(self.text, marks, self.request).collect();
+        let rows: Vec<_> = rows(self.text, dialect, self.request).collect();
         let may_have_titles = options.skip_lines.is_none() && !options.strict && options.header != Some(false);
-        let place = if may_have_titles { self.header_among(&rows) } else { 0 };
-        let Some(header) = rows.get(place) else {
-            return Reading { marks, start: 0, known: 0, is_regular: false, fields: 0 };
+        let index = if may_have_titles { self.find_header(&rows) } else { 0 };
+        let Some(header) = rows.get(index) else {
+            return Candidate { dialect, start: 0, known: 0, is_regular: false, fields: 0 };
         };
         let fields = header.cells.len();
-        let below: Vec<_> = rows[place + 1..].iter().filter(|row| row.filled() > 0).collect();
+        let below: Vec<_> = rows[index + 1..].iter().filter(|row| row.filled() > 0).collect();
         let alike = below.iter().filter(|row| row.cells.len() == fields).count();
         let known = match options.header {
             Some(false) => usize::from(fields == self.request.declared.len()),
-            _ => self.known_in(header),
+            _ => self.count_known_names(header),
         };
-        Reading { marks, start: header.start, known, is_regular: fields > 1 && alike * 2 >= below.len(), fields }
+        Candidate { dialect, start: header.start, known, is_regular: fields > 1 && alike * 2 >= below.len(), fields }
     }
 
-    fn header_among(&self, rows: &[HeadRow]) -> usize {
+    fn find_header(&self, rows: &[HeadRow]) -> usize {
         let first = rows.iter().position(|row| row.filled() > 0).unwrap_or(0);
-        let max_known = rows.iter().map(|row| self.known_in(row)).max().unwrap_or(0);
+        let max_known = rows.iter().map(|row| self.count_known_names(row)).max().unwrap_or(0);
         let found = if max_known > 0 {
-            rows.iter().position(|row| self.known_in(row) == max_known).filter(|_| max_known * 2 >= self.known.len())
+            rows.iter()
+                .position(|row| self.count_known_names(row) == max_known)
+                .filter(|_| max_known * 2 >= self.known.len())
         } else {
             let mut widths: Vec<_> = rows.iter().map(HeadRow::filled).filter(|filled| *filled > 0).collect();
             widths.sort_unstable();
             let usual_width = widths.get(widths.len() / 2).copied().unwrap_or(0);
             // With no name to go by, only a row of words is taken for a header.
-            let place =
+            let index =
                 rows.iter().position(|row| row.filled() * 2 > usual_width && row.filled() >= usual_width.min(3));
-            place.filter(|place| !rows[*place].cells.iter().any(|cell| starts_like_a_number(cell)))
+            index.filter(|index| !rows[*index].cells.iter().any(|cell| starts_like_a_number(cell)))
         };
-        found.filter(|place| are_titles(&rows[..*place], &rows[*place])).unwrap_or(first)
+        found.filter(|index| are_titles(&rows[..*index], &rows[*index])).unwrap_or(first)
     }
 
     /// A spreadsheet writes a single column of `12,5` with no delimiter and no quotes.
-    fn holds_decimal_commas(&self, reading: Reading) -> bool {
+    fn holds_decimal_commas(&self, candidate: Candidate) -> bool {
         let is_numeric = |cell: &String| !cell.is_empty() && cell.bytes().all(|byte| b"0123456789-.".contains(&byte));
-        let below: Vec<_> = rows(&self.text[reading.start..], reading.marks, self.request).skip(1).collect();
+        let below: Vec<_> = rows(&self.text[candidate.start..], candidate.dialect, self.request).skip(1).collect();
         let split = below.iter().filter(|row| row.cells.len() == 2 && row.cells.iter().all(is_numeric)).count();
-        reading.marks.delimiter == b',' && split * 2 > below.len()
+        candidate.dialect.delimiter == b',' && split * 2 > below.len()
     }
 }
 
@@ -150,22 +154,22 @@ fn starts_like_a_number(cell: &str) -> bool {
 /// A row that could be data is never skipped.
 fn are_titles(above: &[HeadRow], header: &HeadRow) -> bool {
     let (width, gap) = (header.filled(), above.iter().rposition(|row| row.filled() == 0));
-    let is_title = |(place, row): (usize, &HeadRow)| {
+    let is_title = |(index, row): (usize, &HeadRow)| {
         let Some(start) = row.cells.iter().position(|cell| !cell.trim().is_empty()) else { return true };
-        let most = match gap.is_some_and(|gap| place < gap) {
+        let max_filled = match gap.is_some_and(|gap| index < gap) {
             // A single column's title is as wide as its rows.
-            true if width == 1 => usize::from(place == 0),
+            true if width == 1 => usize::from(index == 0),
             true => width - 1,
             // Without a gap, an empty first heading is the index column of a data frame.
             false if start > 0 && row.filled() + 1 >= width => 0,
             false => (width / 2).max(2).min(width - 1),
         };
-        row.filled() <= most && !starts_like_a_number(&row.cells[start])
+        row.filled() <= max_filled && !starts_like_a_number(&row.cells[start])
     };
     above.iter().enumerate().all(is_title)
 }
 
 /// As a contract writes it.
-pub fn spelled(delimiter: u8) -> String {
+pub fn delimiter_name(delimiter: u8) -> String {
     if delimiter == b'\t' { "tab".to_owned() } else { format!("\"{}\"", delimiter.escape_ascii()) }
 }

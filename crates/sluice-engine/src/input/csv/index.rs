@@ -4,12 +4,12 @@
 
 use wide::u8x16;
 
-use super::records::Marks;
+use super::records::CsvDialect;
 use crate::input::text::table::Cell;
 
 /// For each kind of byte, its places among the 64 from `base` as bits. Beyond the text, all are line feeds.
 #[inline(always)]
-pub fn places<const KINDS: usize>(bytes: &[u8], base: usize, kinds: [&[u8]; KINDS]) -> [u64; KINDS] {
+pub fn byte_masks<const KINDS: usize>(bytes: &[u8], base: usize, kinds: [&[u8]; KINDS]) -> [u64; KINDS] {
     let rest = &bytes[base.min(bytes.len())..];
     let padded: [u8; 64];
     let block = match rest.first_chunk() {
@@ -32,12 +32,12 @@ pub fn places<const KINDS: usize>(bytes: &[u8], base: usize, kinds: [&[u8]; KIND
 
 /// Writes `USUAL` places whether there are that many or not, and takes back the excess: that is cheaper than asking.
 #[inline(always)]
-fn push_places<const USUAL: usize>(mut bits: u64, base: u32, list: &mut Vec<u32>) {
+fn push_positions<const USUAL: usize>(mut bits: u64, base: u32, list: &mut Vec<u32>) {
     let length = list.len() + bits.count_ones() as usize;
     loop {
         let mut next = [0; USUAL];
-        for place in &mut next {
-            *place = base + bits.trailing_zeros();
+        for position in &mut next {
+            *position = base + bits.trailing_zeros();
             bits &= bits.wrapping_sub(1);
         }
         list.extend_from_slice(&next);
@@ -49,7 +49,7 @@ fn push_places<const USUAL: usize>(mut bits: u64, base: u32, list: &mut Vec<u32>
 
 pub struct Index<'a> {
     bytes: &'a [u8],
-    marks: Marks,
+    dialect: CsvDialect,
     delimiters: Vec<u32>,
     /// Line ends and quotes.
     breaks: Vec<u32>,
@@ -58,32 +58,33 @@ pub struct Index<'a> {
 }
 
 impl<'a> Index<'a> {
-    pub fn of(bytes: &'a [u8], marks: Marks) -> Self {
+    pub fn of(bytes: &'a [u8], dialect: CsvDialect) -> Self {
         #[cfg(target_arch = "x86_64")]
         if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi1") && is_x86_feature_detected!("popcnt") {
             // SAFETY: the processor has just been asked for these features.
-            return unsafe { Self::with_bit_instructions(bytes, marks) };
+            return unsafe { Self::with_bit_instructions(bytes, dialect) };
         }
-        Self::build(bytes, marks)
+        Self::build(bytes, dialect)
     }
 
     /// The same code. Counting bits takes one instruction here, and a dozen on the oldest processors.
     #[cfg(target_arch = "x86_64")]
     #[target_feature(enable = "avx2,bmi1,popcnt")]
-    fn with_bit_instructions(bytes: &'a [u8], marks: Marks) -> Self {
-        Self::build(bytes, marks)
+    fn with_bit_instructions(bytes: &'a [u8], dialect: CsvDialect) -> Self {
+        Self::build(bytes, dialect)
     }
 
     #[inline(always)]
-    fn build(bytes: &'a [u8], marks: Marks) -> Self {
+    fn build(bytes: &'a [u8], dialect: CsvDialect) -> Self {
         let (mut delimiters, mut breaks) = (Vec::with_capacity(bytes.len() / 4), Vec::with_capacity(bytes.len() / 32));
         for base in (0..=bytes.len()).step_by(64) {
-            let [delimiter_bits, break_bits] = places(bytes, base, [&[marks.delimiter], &[b'\n', b'\r', marks.quote]]);
-            push_places::<8>(delimiter_bits, base as u32, &mut delimiters);
-            push_places::<2>(break_bits, base as u32, &mut breaks);
+            let [delimiter_bits, break_bits] =
+                byte_masks(bytes, base, [&[dialect.delimiter], &[b'\n', b'\r', dialect.quote]]);
+            push_positions::<8>(delimiter_bits, base as u32, &mut delimiters);
+            push_positions::<2>(break_bits, base as u32, &mut breaks);
         }
         delimiters.push(u32::MAX);
-        Self { bytes, marks, delimiters, breaks, passed: (0, 0) }
+        Self { bytes, dialect, delimiters, breaks, passed: (0, 0) }
     }
 
     /// Pushes the cells of the record at `start` and returns its end, if it has `width` fields and no quote.
@@ -95,7 +96,7 @@ impl<'a> Index<'a> {
         let end = self.breaks[*breaks];
         let (beyond, within) = self.delimiters.get(*delimiters..*delimiters + width)?.split_last()?;
         let is_plain = *beyond > end && within.last().is_none_or(|last| *last < end);
-        if !is_plain || self.marks.is_padded || self.bytes.get(end as usize) == Some(&self.marks.quote) {
+        if !is_plain || self.dialect.is_padded || self.bytes.get(end as usize) == Some(&self.dialect.quote) {
             return None;
         }
         *delimiters += within.len();

@@ -19,11 +19,11 @@ use super::text::table::{Cell, CellKind, Table};
 use super::text::{FormatProfile, Syntax};
 use super::{Block, Cursor, Stop, unreadable, workbook};
 use index::Index;
-use records::{Marks, Record, Splitter};
+use records::{CsvDialect, Record, Splitter};
 
 pub struct Csv {
     source: Source,
-    marks: Marks,
+    dialect: CsvDialect,
     is_sheet: bool,
     header: Vec<String>,
     /// The fields that the header stands for. Any others, up to `most_fields`, must be empty.
@@ -49,11 +49,17 @@ fn line_end_at(bytes: &[u8], at: usize) -> Option<LineEnd> {
 }
 
 impl Csv {
-    fn cut_with(&self, marks: Marks, start: Cursor, max_rows: usize, first_try: usize) -> Result<Option<Block>, Stop> {
+    fn cut_with(
+        &self,
+        dialect: CsvDialect,
+        start: Cursor,
+        max_rows: usize,
+        first_try: usize,
+    ) -> Result<Option<Block>, Stop> {
         // Few blocks have too many rows, so their lines are counted only once they are cut.
-        match self.cut_within(marks, start, usize::MAX, first_try)? {
+        match self.cut_within(dialect, start, usize::MAX, first_try)? {
             Some(block) if block.next.line - start.line >= max_rows as u64 => {
-                self.cut_within(marks, start, max_rows, first_try)
+                self.cut_within(dialect, start, max_rows, first_try)
             }
             block => Ok(block),
         }
@@ -61,14 +67,16 @@ impl Csv {
 
     fn cut_within(
         &self,
-        marks: Marks,
+        dialect: CsvDialect,
         start: Cursor,
         max_rows: usize,
         first_try: usize,
     ) -> Result<Option<Block>, Stop> {
-        let (mut bytes, end) =
-            self.source.whole_records((start.offset, start.line), (first_try, self.max_record_bytes), |window| {
-                let ends = marks.record_ends(&window.bytes, window.first_lines(max_rows).len(), window.is_last);
+        let (mut bytes, end) = self.source.read_whole_records(
+            (start.offset, start.line),
+            (first_try, self.max_record_bytes),
+            |window| {
+                let ends = dialect.record_ends(&window.bytes, window.first_lines(max_rows).len(), window.is_last);
                 match ends {
                     Err(open_quote) if window.is_last => {
                         let line = start.line + line_ends(&window.bytes[..open_quote]);
@@ -76,7 +84,8 @@ impl Csv {
                     }
                     ends => Ok(ends.ok().flatten()),
                 }
-            })?;
+            },
+        )?;
         bytes.truncate(end);
         let next = Cursor { offset: start.offset + end as u64, line: start.line + line_ends(&bytes), ..start };
         Ok((end > 0).then(|| Block {
@@ -91,11 +100,11 @@ impl Csv {
     /// What an empty row may consist of. The last is the end-of-file mark of DOS.
     #[inline]
     fn is_blank(&self, byte: u8) -> bool {
-        byte == self.marks.delimiter || matches!(byte, b' ' | b'\t' | 0x1A)
+        byte == self.dialect.delimiter || matches!(byte, b' ' | b'\t' | 0x1A)
     }
 
     /// Refuses a line end that the options rule out, and returns the notice for one that they do not settle.
-    fn accept_line_end(&self, found: LineEnd, line: impl Fn() -> u64) -> Result<Option<Notice>, Stop> {
+    fn check_line_end(&self, found: LineEnd, line: impl Fn() -> u64) -> Result<Option<Notice>, Stop> {
         let name = found.name();
         match (self.options.line_end, self.options.strict) {
             (Some(pinned), _) if pinned == found => Ok(None),
@@ -114,11 +123,11 @@ impl Csv {
         record.iter().all(|byte| self.is_blank(*byte))
             && options
                 .skip_empty_rows
-                .unwrap_or(!options.strict && (self.header.len() > 1 || record.contains(&self.marks.delimiter)))
+                .unwrap_or(!options.strict && (self.header.len() > 1 || record.contains(&self.dialect.delimiter)))
     }
 
     /// Leaves the named cells of the record just split, or says why it is no row.
-    fn fit(&self, table: &mut Table, first_cell: usize, record: &Record) -> Option<String> {
+    fn fit_to_header(&self, table: &mut Table, first_cell: usize, record: &Record) -> Option<String> {
         let (fields, width) = (record.fields, self.named.end);
         if record.has_stray_text {
             return Some("has text behind a closing quote".to_owned());
@@ -137,9 +146,9 @@ impl Csv {
     }
 
     fn restore_sheet_cells(&self, table: &mut Table, first_cell: usize) {
-        for place in first_cell..table.cells.len() {
-            let cell = table.cells[place];
-            table.cells[place] = match table.read(cell) {
+        for position in first_cell..table.cells.len() {
+            let cell = table.cells[position];
+            table.cells[position] = match table.read(cell) {
                 (_, CellKind::Null) => cell,
                 (text, CellKind::Bare) if text.starts_with('#') => cell.of_kind(CellKind::SheetError),
                 (_, CellKind::Bare) => cell.of_kind(CellKind::Native),
@@ -158,19 +167,19 @@ impl Syntax for Csv {
         self.first_row
     }
 
-    fn writing(&self) -> FormatProfile<'_> {
+    fn format_profile(&self) -> FormatProfile<'_> {
         FormatProfile { header: Some(&self.header), read: &self.read, notices: &self.notices, trailer: &self.trailer }
     }
 
     fn cut(&self, cursor: Cursor, max_rows: usize, bytes: usize) -> Result<Option<Block>, Stop> {
-        self.cut_with(self.marks, cursor, max_rows, bytes)
+        self.cut_with(self.dialect, cursor, max_rows, bytes)
     }
 
     fn split<'b>(&self, block: &'b Block, _: &IndexSet<String>) -> Result<Table<'b>, Stop> {
         let (bytes, width) = (&block.bytes[..], self.header.len());
         let mut table = Table::new(block, width)?;
         table.is_untyped = !self.is_sheet;
-        let (mut splitter, mut index) = (Splitter::new(self.marks, table.text), Index::of(bytes, self.marks));
+        let (mut splitter, mut index) = (Splitter::new(self.dialect, table.text), Index::of(bytes, self.dialect));
         let max_cells = if self.is_sheet { usize::MAX } else { self.max_fields };
         let (mut start, mut has_empty_rows, mut seen_line_ends) = (0, false, [false; 3]);
         while start < bytes.len() {
@@ -184,14 +193,14 @@ impl Syntax for Csv {
                 && !self.is_sheet
             {
                 let line = || block.start.line + line_ends(&bytes[..record.end]);
-                table.notices.extend(self.accept_line_end(line_end, line)?);
+                table.notices.extend(self.check_line_end(line_end, line)?);
             }
             if self.is_empty_row(&bytes[start..record.end]) {
                 table.cells.truncate(first_cell);
                 has_empty_rows = true;
             } else {
                 let is_regular = record.fields == width && self.named.start == 0 && !record.has_stray_text;
-                let problem = if is_regular { None } else { self.fit(&mut table, first_cell, &record) };
+                let problem = if is_regular { None } else { self.fit_to_header(&mut table, first_cell, &record) };
                 if self.is_sheet {
                     self.restore_sheet_cells(&mut table, first_cell);
                 }

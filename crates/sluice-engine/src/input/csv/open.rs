@@ -5,7 +5,7 @@ use sluice_contract::model::Trailer;
 use sluice_contract::report::Notice;
 
 use super::head::{self, Head, HeadRow};
-use super::records::{Marks, Splitter};
+use super::records::{CsvDialect, Splitter};
 use super::{Csv, line_end_at};
 use crate::input::encoding::Text;
 use crate::input::source::{line_ends, past_line_end};
@@ -19,14 +19,14 @@ impl Csv {
         let options = request.options;
         let usual = if label == Label::Tsv { b'\t' } else { b',' };
         let delimiter = options.delimiter.map_or(usual, |delimiter| delimiter as u8);
-        let quote = options.quote.as_ref().map_or(b'"', |quote| quote.bytes().next().unwrap_or(Marks::NO_QUOTE));
+        let quote = options.quote.as_ref().map_or(b'"', |quote| quote.bytes().next().unwrap_or(CsvDialect::NO_QUOTE));
         let is_padded = options.trim == Some(true) && delimiter != b' ';
-        let mut csv = Self::unread(text, Marks { delimiter, quote, is_padded }, false, request);
+        let mut csv = Self::new(text, CsvDialect { delimiter, quote, is_padded }, false, request);
         csv.find_table(request)?;
 
-        let Marks { delimiter, is_padded, .. } = csv.marks;
+        let CsvDialect { delimiter, is_padded, .. } = csv.dialect;
         if delimiter != b',' && options.delimiter.is_none() && !options.strict {
-            csv.notice("delimiter", format!("the fields are separated by {}", head::spelled(delimiter)));
+            csv.notice("delimiter", format!("the fields are separated by {}", head::delimiter_name(delimiter)));
         }
         csv.read.delimiter = Some(delimiter.into());
         csv.read.quote = Some(options.quote.clone().unwrap_or_else(|| "\"".to_owned()));
@@ -36,14 +36,14 @@ impl Csv {
 
     /// For the text that a sheet was turned into.
     pub fn of_sheet(text: Text, request: &Request) -> Result<Self, Stop> {
-        let mut csv = Self::unread(text, Marks { delimiter: b',', quote: b'"', is_padded: false }, true, request);
+        let mut csv = Self::new(text, CsvDialect { delimiter: b',', quote: b'"', is_padded: false }, true, request);
         csv.find_table(request).map(|()| csv)
     }
 
-    fn unread(text: Text, marks: Marks, is_sheet: bool, request: &Request) -> Self {
+    fn new(text: Text, dialect: CsvDialect, is_sheet: bool, request: &Request) -> Self {
         Self {
             source: text.source,
-            marks,
+            dialect,
             is_sheet,
             header: Vec::new(),
             named: 0..0,
@@ -64,34 +64,34 @@ impl Csv {
     fn find_table(&mut self, request: &Request) -> Result<(), Stop> {
         let options = request.options;
         let stated = self.skip_preamble(request)?;
-        self.marks.delimiter = stated.unwrap_or(self.marks.delimiter);
+        self.dialect.delimiter = stated.unwrap_or(self.dialect.delimiter);
         let is_fixed = stated.is_some() || options.delimiter.is_some() || options.strict || self.is_sheet;
 
         let lines = self.lines(HEAD_BYTES, head::MAX_ROWS * 4)?;
         let text = Table::new(&lines, 0)?.text;
-        let reading = Head::new(text, request).reading(self.marks, is_fixed)?;
-        self.marks = reading.marks;
-        self.advance(&lines.bytes[..reading.start]);
+        let detected = Head::new(text, request).detect(self.dialect, is_fixed)?;
+        self.dialect = detected.dialect;
+        self.advance(&lines.bytes[..detected.start]);
         let skipped = self.first_row.line - 1;
         if skipped > 0 && options.skip_lines.is_none() {
             self.notice("skip_lines", format!("the header is on line {}; the lines above were skipped", skipped + 1));
         }
         (self.read.skip_lines, self.read.header) = (Some(skipped), Some(options.header.unwrap_or(true)));
 
-        let text = &text[reading.start..];
-        self.find_padding(text, request);
+        let text = &text[detected.start..];
+        self.detect_padding(text, request);
         if let Some(trailer) = &options.trailer {
             self.cut_off_trailer(trailer)?;
         }
         let first = self.read_header(request)?;
-        let below = head::rows(text, self.marks, request).skip(usize::from(options.header != Some(false)));
+        let below = head::rows(text, self.dialect, request).skip(usize::from(options.header != Some(false)));
         self.find_columns(first, below.filter(|row| row.filled() > 0), request)
     }
 
     /// Whole lines from `first_row` on, whatever their quotes.
-    fn lines(&self, bytes: usize, most: usize) -> Result<Block, Stop> {
-        let unquoted = Marks { quote: Marks::NO_QUOTE, ..self.marks };
-        Ok(self.cut_with(unquoted, self.first_row, most, bytes)?.unwrap_or_default())
+    fn lines(&self, bytes: usize, max_lines: usize) -> Result<Block, Stop> {
+        let unquoted = CsvDialect { quote: CsvDialect::NO_QUOTE, ..self.dialect };
+        Ok(self.cut_with(unquoted, self.first_row, max_lines, bytes)?.unwrap_or_default())
     }
 
     fn advance(&mut self, over: &[u8]) {
@@ -121,7 +121,7 @@ impl Csv {
             return Ok(None);
         }
         if options.strict || options.delimiter.is_some_and(|pinned| pinned != char::from(*delimiter)) {
-            let stated = head::spelled(*delimiter);
+            let stated = head::delimiter_name(*delimiter);
             return unreadable(format!(
                 "line 1 names the delimiter {stated}, which `read.delimiter` and `read.skip_lines` do not allow"
             ));
@@ -131,16 +131,16 @@ impl Csv {
     }
 
     /// A space behind every delimiter of the header is how the file is typed, and no part of its cells.
-    fn find_padding(&mut self, text: &str, request: &Request) {
+    fn detect_padding(&mut self, text: &str, request: &Request) {
         let options = request.options;
         let is_padded = |row: HeadRow| row.cells.len() > 1 && row.cells[1..].iter().all(|cell| cell.starts_with(' '));
-        let mut first_two = head::rows(text, self.marks, request).take(2);
+        let mut first_two = head::rows(text, self.dialect, request).take(2);
         if options.trim.is_none() && !options.strict && !self.is_sheet && first_two.next().is_some_and(is_padded) {
             // With a row that is not padded too, the spaces are the headings' own.
             let starts_with_spaces =
                 |row: HeadRow| row.cells.get(1).is_none_or(|cell| cell.is_empty() || cell.starts_with(' '));
             if first_two.all(starts_with_spaces) {
-                self.marks.is_padded = true;
+                self.dialect.is_padded = true;
                 self.notice("trim", "the spaces around fields were ignored");
             }
         }
@@ -150,7 +150,7 @@ impl Csv {
     fn read_header(&mut self, request: &Request) -> Result<Vec<String>, Stop> {
         const USUAL_HEADER_BYTES: usize = 4096;
         let has_header = request.options.header != Some(false);
-        let Some(block) = self.cut_with(self.marks, self.first_row, 1, USUAL_HEADER_BYTES)? else {
+        let Some(block) = self.cut_with(self.dialect, self.first_row, 1, USUAL_HEADER_BYTES)? else {
             return if has_header {
                 unreadable("the batch is empty: it has not even a header line")
             } else {
@@ -158,11 +158,11 @@ impl Csv {
             };
         };
         let mut table = Table::new(&block, 0)?;
-        let record = Splitter::new(self.marks, table.text).record(&mut table, 0, request.limits.columns + 1);
-        request.within_column_limit(record.fields)?;
+        let record = Splitter::new(self.dialect, table.text).record(&mut table, 0, request.limits.columns + 1);
+        request.check_column_limit(record.fields)?;
         if let Some(line_end) = line_end_at(&block.bytes, record.end).filter(|_| !self.is_sheet) {
             self.read.line_end = Some(line_end);
-            let notice = self.accept_line_end(line_end, || block.start.line)?;
+            let notice = self.check_line_end(line_end, || block.start.line)?;
             self.notices.extend(notice);
         }
         if has_header {
@@ -186,7 +186,7 @@ impl Csv {
         let options = request.options;
         let cells = match options.header {
             Some(false) if request.declared.is_empty() => {
-                (1..=first.len()).map(|place| format!("column_{place}")).collect()
+                (1..=first.len()).map(|index| format!("column_{index}")).collect()
             }
             Some(false) => request.declared.keys().map(|name| (*name).to_owned()).collect(),
             _ => first,
@@ -217,10 +217,10 @@ impl Csv {
         self.header = cells[self.named.clone()].to_vec();
 
         let mut seen = IndexSet::new();
-        let Some(place) = self.header.iter().position(|name| !seen.insert(name)) else { return Ok(()) };
+        let Some(index) = self.header.iter().position(|name| !seen.insert(name)) else { return Ok(()) };
         let [first, second] =
-            [seen.get_index_of(&self.header[place]).unwrap_or(0), place].map(|at| self.named.start + at + 1);
-        let name = &self.header[place];
+            [seen.get_index_of(&self.header[index]).unwrap_or(0), index].map(|at| self.named.start + at + 1);
+        let name = &self.header[index];
         let what =
             if request.known_columns().contains(name) { format!("the name {name:?}") } else { "a name".to_owned() };
         unreadable(format!("the header repeats {what}, in columns {first} and {second}"))
@@ -237,9 +237,9 @@ impl Csv {
         // As written, or with its fields' quotes taken off.
         let line = std::str::from_utf8(&tail[line_start..line_end]).or(Err(Stop::NotUtf8))?;
         let mut table = Table::of_text(line, 0);
-        Splitter::new(self.marks, line).record(&mut table, 0, usize::MAX);
+        Splitter::new(self.dialect, line).record(&mut table, 0, usize::MAX);
         let cells: Vec<_> = table.cells.iter().map(|cell| table.read(*cell).0).collect();
-        let unquoted = cells.join(&char::from(self.marks.delimiter).to_string());
+        let unquoted = cells.join(&char::from(self.dialect.delimiter).to_string());
         let Some(figures) = trailer.figures_in(line).or_else(|| trailer.figures_in(&unquoted)) else {
             let template = &trailer.template;
             return unreadable(format!(

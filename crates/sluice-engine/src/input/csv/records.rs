@@ -4,14 +4,14 @@
 
 use std::ops::Range;
 
-use super::index::places;
+use super::index::byte_masks;
 use memchr::{memchr, memchr2, memrchr2};
 
 use crate::input::source::past_line_end;
 use crate::input::text::table::{Cell, CellKind, Table};
 
 #[derive(Debug, Clone, Copy)]
-pub struct Marks {
+pub struct CsvDialect {
     pub delimiter: u8,
     pub quote: u8,
     /// Spaces around a field are no part of it, so a quote may open behind them.
@@ -25,7 +25,7 @@ pub struct Record {
     pub has_stray_text: bool,
 }
 
-impl Marks {
+impl CsvDialect {
     /// A byte that UTF-8 never holds.
     pub const NO_QUOTE: u8 = 0xFF;
 
@@ -81,7 +81,7 @@ impl Marks {
 
 /// Splits a text's records, one after the other.
 pub struct Splitter<'a> {
-    marks: Marks,
+    dialect: CsvDialect,
     bytes: &'a [u8],
     /// The delimiters and line ends among the 64 bytes from `base` that have not been passed.
     stops: u64,
@@ -89,15 +89,15 @@ pub struct Splitter<'a> {
 }
 
 impl<'a> Splitter<'a> {
-    pub fn new(marks: Marks, text: &'a str) -> Self {
-        let mut splitter = Self { marks, bytes: text.as_bytes(), stops: 0, base: 0 };
+    pub fn new(dialect: CsvDialect, text: &'a str) -> Self {
+        let mut splitter = Self { dialect, bytes: text.as_bytes(), stops: 0, base: 0 };
         splitter.load(0);
         splitter
     }
 
     #[inline]
     fn load(&mut self, base: usize) {
-        let [stops] = places(self.bytes, base, [&[self.marks.delimiter, b'\n', b'\r']]);
+        let [stops] = byte_masks(self.bytes, base, [&[self.dialect.delimiter, b'\n', b'\r']]);
         (self.base, self.stops) = (base, stops);
     }
 
@@ -121,8 +121,8 @@ impl<'a> Splitter<'a> {
         let mut record = Record { end: start, fields: 0, has_stray_text: false };
         let mut from = start;
         loop {
-            let cell = if self.marks.is_padded || self.bytes.get(from) == Some(&self.marks.quote) {
-                self.intricate_field(table, from, &mut record)
+            let cell = if self.dialect.is_padded || self.bytes.get(from) == Some(&self.dialect.quote) {
+                self.quoted_or_padded_field(table, from, &mut record)
             } else {
                 record.end = self.stop_from(from);
                 Cell::bare(from..record.end)
@@ -131,18 +131,18 @@ impl<'a> Splitter<'a> {
             if record.fields <= max_cells {
                 table.cells.push(cell);
             }
-            if self.bytes.get(record.end) != Some(&self.marks.delimiter) {
+            if self.bytes.get(record.end) != Some(&self.dialect.delimiter) {
                 return record;
             }
             from = record.end + 1;
         }
     }
 
-    fn intricate_field(&mut self, table: &mut Table, from: usize, record: &mut Record) -> Cell {
-        let (bytes, marks) = (self.bytes, self.marks);
-        let is_padding = |byte: &&u8| marks.is_padded && **byte == b' ';
+    fn quoted_or_padded_field(&mut self, table: &mut Table, from: usize, record: &mut Record) -> Cell {
+        let (bytes, dialect) = (self.bytes, self.dialect);
+        let is_padding = |byte: &&u8| dialect.is_padded && **byte == b' ';
         let from = from + bytes[from..].iter().take_while(is_padding).count();
-        let quoted = (bytes.get(from) == Some(&marks.quote)).then(|| marks.closing_quote(bytes, from)).flatten();
+        let quoted = (bytes.get(from) == Some(&dialect.quote)).then(|| dialect.closing_quote(bytes, from)).flatten();
         record.end = self.stop_from(quoted.map_or(from, |(closing, _)| closing + 1));
         let end = record.end - bytes[from..record.end].iter().rev().take_while(is_padding).count();
         record.has_stray_text |= quoted.is_some_and(|(closing, _)| closing + 1 != end);
@@ -155,7 +155,7 @@ impl<'a> Splitter<'a> {
 
     fn unescaped(&self, table: &mut Table, span: Range<usize>) -> Cell {
         // Every other piece lies between the two halves of a doubled quote, so each piece keeps one half.
-        let pieces = table.text[span].split_inclusive(char::from(self.marks.quote)).step_by(2);
+        let pieces = table.text[span].split_inclusive(char::from(self.dialect.quote)).step_by(2);
         table.rewritten(pieces, CellKind::Quoted)
     }
 }

@@ -44,7 +44,7 @@ impl Framing {
             (_, None) => return Ok(None),
             _ => {}
         }
-        let (mut bytes, found) = source.whole_records((start.offset, start.line), sizes, |window| match self {
+        let (mut bytes, found) = source.read_whole_records((start.offset, start.line), sizes, |window| match self {
             Self::Lines => Ok(lines(window, max_rows)),
             Self::Array { .. } | Self::Sequence => self.values(window, max_rows, start),
         })?;

@@ -18,7 +18,7 @@ use super::{Block, Cursor, Request, Stop, unreadable};
 use boundaries::Framing;
 
 /// Whether text that starts with `head` is one JSON document, or one on each line.
-pub fn flavour(head: &[u8]) -> Format {
+pub fn detect_format(head: &[u8]) -> Format {
     let Some(line_end) = memchr::memchr2(b'\n', b'\r', head).filter(|_| head.starts_with(b"{")) else {
         return Format::Json;
     };
@@ -59,7 +59,7 @@ impl Json {
         span: Range<usize>,
         columns: &IndexSet<String>,
         row: &mut Row,
-    ) -> Result<Option<String>, Fault> {
+    ) -> Result<Option<String>, RecordError> {
         let text = table.text;
         let mut json = Jiter::new(text[span.clone()].as_bytes()).with_allow_inf_nan();
         let first = json.peek()?;
@@ -96,7 +96,7 @@ impl Json {
         Ok(problem)
     }
 
-    fn cell(&self, table: &mut Table, json: &mut Jiter, record: Range<usize>) -> Result<Cell, Fault> {
+    fn cell(&self, table: &mut Table, json: &mut Jiter, record: Range<usize>) -> Result<Cell, RecordError> {
         let next = json.peek()?;
         let start = record.start + json.current_index();
         if next == Peek::String {
@@ -112,9 +112,9 @@ impl Json {
     }
 
     /// `text` starts with the value.
-    fn skip_value(&self, json: &mut Jiter, next: Peek, text: &str) -> Result<(), Fault> {
+    fn skip_value(&self, json: &mut Jiter, next: Peek, text: &str) -> Result<(), RecordError> {
         if matches!(next, Peek::Array | Peek::Object) && boundaries::depth(text.as_bytes()) >= self.limits.nesting {
-            return Err(Fault::TooDeep);
+            return Err(RecordError::TooDeep);
         }
         Ok(json.known_skip(next)?)
     }
@@ -127,12 +127,12 @@ struct Row {
     last_filled: Vec<usize>,
 }
 
-enum Fault {
+enum RecordError {
     Malformed(JiterError),
     TooDeep,
 }
 
-impl From<JiterError> for Fault {
+impl From<JiterError> for RecordError {
     fn from(error: JiterError) -> Self {
         Self::Malformed(error)
     }
@@ -150,7 +150,7 @@ fn is_non_finite(text: &str, kind: CellKind) -> bool {
     }
 }
 
-fn ends_too_soon(error: &JiterError) -> bool {
+fn is_unexpected_eof(error: &JiterError) -> bool {
     use JsonErrorType::{EofWhileParsingList, EofWhileParsingObject, EofWhileParsingString, EofWhileParsingValue};
     matches!(
         error.error_type,
@@ -165,7 +165,7 @@ impl Syntax for Json {
         self.first_record
     }
 
-    fn writing(&self) -> FormatProfile<'_> {
+    fn format_profile(&self) -> FormatProfile<'_> {
         FormatProfile { header: None, read: &self.read, notices: &self.notices, trailer: &[] }
     }
 
@@ -182,23 +182,23 @@ impl Syntax for Json {
             table.cells.resize(row.first_cell + columns.len(), Cell::NULL);
             let problem = match self.split_record(&mut table, span.clone(), columns, &mut row) {
                 Ok(problem) => problem,
-                Err(Fault::TooDeep) => {
-                    let (line, most) = (line_at(span.start), self.limits.nesting);
+                Err(RecordError::TooDeep) => {
+                    let (line, max_depth) = (line_at(span.start), self.limits.nesting);
                     return unreadable(format!(
-                        "the record on line {line} is nested more than {most} deep (SLUICE_MAX_NESTING)"
+                        "the record on line {line} is nested more than {max_depth} deep (SLUICE_MAX_NESTING)"
                     ));
                 }
-                Err(Fault::Malformed(error)) if self.framing != Framing::Lines => {
+                Err(RecordError::Malformed(error)) if self.framing != Framing::Lines => {
                     return unreadable(format!(
                         "the JSON is malformed on line {}: {}",
                         line_at(span.start + error.index),
                         error.error_type
                     ));
                 }
-                Err(Fault::Malformed(error)) if ends_too_soon(&error) && span.end == block.bytes.len() => {
+                Err(RecordError::Malformed(error)) if is_unexpected_eof(&error) && span.end == block.bytes.len() => {
                     return unreadable(format!("the batch is cut short in the record on line {}", line_at(span.start)));
                 }
-                Err(Fault::Malformed(error)) => Some(format!("is not valid JSON: {}", error.error_type)),
+                Err(RecordError::Malformed(error)) => Some(format!("is not valid JSON: {}", error.error_type)),
             };
             table.end_row(span.clone(), problem);
         }

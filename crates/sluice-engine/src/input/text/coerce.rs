@@ -10,14 +10,14 @@ use sluice_contract::model::values::iso8601;
 use sluice_contract::model::{Coercion, Number, SpellingOptions};
 
 use super::nested;
-use super::spelling::Family;
 use super::table::CellKind;
+use super::value_format::Family;
 
 /// A cell's text and kind.
-pub type Raw<'t> = (Cow<'t, str>, CellKind);
+pub type RawCell<'t> = (Cow<'t, str>, CellKind);
 
 /// With its text, so that it is told from an absent key.
-pub const NULL: Raw = (Cow::Borrowed("null"), CellKind::Null);
+pub const NULL: RawCell = (Cow::Borrowed("null"), CellKind::Null);
 
 /// Every reason for which a cell may be [`CellKind::Refused`]. Such a cell holds its reason as its text.
 const REFUSALS: [&str; 5] = [
@@ -28,7 +28,7 @@ const REFUSALS: [&str; 5] = [
     "not written as an integer",
 ];
 
-pub const fn refused(reason: &'static str) -> Raw<'static> {
+pub const fn refused(reason: &'static str) -> RawCell<'static> {
     (Cow::Borrowed(reason), CellKind::Refused)
 }
 
@@ -36,7 +36,7 @@ pub fn reason_of(refused: &str) -> &'static str {
     REFUSALS.into_iter().find(|reason| *reason == refused).unwrap_or(REFUSALS[0])
 }
 
-pub fn apply(coercion: Coercion, cell: Raw) -> Raw {
+pub fn apply(coercion: Coercion, cell: RawCell) -> RawCell {
     let (text, kind) = (&*cell.0, cell.1);
     let made = |text: Option<String>, kind| match text {
         Some(text) => (Cow::Owned(text), kind),
@@ -122,14 +122,13 @@ fn boolean(text: &str, kind: CellKind, coercion: Coercion) -> Option<String> {
 
 /// ISO 8601, and then the usual spellings with the month first where that could be.
 fn datetime(text: &str) -> Option<String> {
-    static SPELLINGS: std::sync::LazyLock<Vec<super::spelling::Spelling>> = std::sync::LazyLock::new(|| {
-        let mut spellings = Family::Date.spellings(&SpellingOptions::default(), true);
-        spellings
-            .sort_by_key(|spelling| spelling.options().date_format.is_some_and(|pattern| pattern.starts_with("%d")));
-        spellings
+    static FORMATS: std::sync::LazyLock<Vec<super::value_format::ValueFormat>> = std::sync::LazyLock::new(|| {
+        let mut formats = Family::Date.formats(&SpellingOptions::default(), true);
+        formats.sort_by_key(|format| format.options().date_format.is_some_and(|pattern| pattern.starts_with("%d")));
+        formats
     });
     let mut plain = String::new();
-    SPELLINGS.iter().find(|spelling| spelling.respell(text.trim(), &mut plain).is_ok())?;
+    FORMATS.iter().find(|format| format.normalize(text.trim(), &mut plain).is_ok())?;
     let stamp = iso8601::stamp(plain.as_bytes()).ok()?;
     Some(format!("{:?}{}", stamp.wall_clock(), stamp.offset.map(|offset| offset.to_string()).unwrap_or_default()))
 }

@@ -6,9 +6,9 @@ use sluice_contract::model::{ColumnType, ReadOptions, SpellingOptions, Tz, Value
 use sluice_contract::report::Notice;
 
 use super::number::Digits;
-use super::spelling::{Family, FormatCounts, Locale, Spelling};
+use super::shapes::{Inferred, ShapeCounts};
 use super::table::{CellKind, Column, DUMP_NULL};
-use super::tally::{Inferred, Tally};
+use super::value_format::{Family, FormatCounts, Locale, ValueFormat};
 use crate::input::Request;
 
 /// Null where the column is not text, unless `read.null_values` names others.
@@ -21,13 +21,13 @@ pub fn is_null_word(text: &str) -> bool {
 /// What has been seen of a column's values.
 #[derive(Debug, Clone, Default)]
 pub struct Evidence {
-    shapes: Tally,
-    votes: FormatCounts,
+    shapes: ShapeCounts,
+    format_counts: FormatCounts,
 }
 
 /// How far the values have a say in the type.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Openness {
+enum Inference {
     Fixed,
     /// Only in the unit of time, which a cell that is too fine shows by being unreadable.
     Unit,
@@ -38,14 +38,14 @@ pub struct ColumnReader<'a> {
     pub name: String,
     pub kind: ColumnType,
     /// None where cells are plain.
-    pub spelling: Option<Spelling>,
+    pub format: Option<ValueFormat>,
     /// Whether more values like those seen would leave all this standing.
     pub is_safe_guess: bool,
     /// Why the batch is unreadable, unless more values settle it.
     pub ambiguity: Option<String>,
     pub notices: Vec<Notice>,
     /// The zone of times without an offset.
-    pub clock: Tz,
+    pub local_zone: Tz,
     /// Set by decoding: the column holds instants, whatever its type says.
     pub has_offsets: AtomicBool,
     /// Whether a time must state its offset, or must not.
@@ -53,11 +53,11 @@ pub struct ColumnReader<'a> {
     has_own_nulls: bool,
     pub is_wanted: bool,
     /// Nothing says what this column holds, so JSON values of any type are taken as they are written.
-    pub takes_anything: bool,
+    pub accepts_any_json: bool,
     pub options: &'a ReadOptions,
     pub nesting: usize,
-    openness: Openness,
-    candidates: Vec<Spelling>,
+    inference: Inference,
+    candidates: Vec<ValueFormat>,
     chosen: usize,
     rivals: Vec<usize>,
 }
@@ -66,24 +66,24 @@ impl<'a> ColumnReader<'a> {
     pub fn new(name: &str, evidence: &Evidence, request: &Request<'a>, is_csv: bool, locale: Locale) -> Self {
         let (declared, options, shapes) = (request.types_of(name), request.options, &evidence.shapes);
         let (expected, is_wanted) = (request.expected.get(name).copied(), request.wants(name));
-        let (kind, openness, is_safe_guess) = match declared[..] {
+        let (kind, inference, is_safe_guess) = match declared[..] {
             [] if is_wanted
                 && (expected == Some(ValueKind::Json) || request.sees_records && !request.named.contains(name)) =>
             {
-                (ColumnType::Json, Openness::Fixed, true)
+                (ColumnType::Json, Inference::Fixed, true)
             }
             // Digits that a pattern is to judge are text.
             [] if !is_wanted || is_csv && expected == Some(ValueKind::Text) => {
-                (ColumnType::String, Openness::Fixed, true)
+                (ColumnType::String, Inference::Fixed, true)
             }
             [] => {
                 let Inferred { kind, is_safe_guess } = shapes.infer(expected);
-                (kind, Openness::Open, is_safe_guess)
+                (kind, Inference::Open, is_safe_guess)
             }
-            [only @ ColumnType::Datetime { unit: None, .. }] => (shapes.complete(only), Openness::Unit, true),
-            [only @ ColumnType::Decimal { scale: None, .. }] => (shapes.complete(only), Openness::Open, true),
-            [only] => (shapes.complete(only), Openness::Fixed, true),
-            ref several => (shapes.choose(several), Openness::Open, false),
+            [only @ ColumnType::Datetime { unit: None, .. }] => (shapes.complete(only), Inference::Unit, true),
+            [only @ ColumnType::Decimal { scale: None, .. }] => (shapes.complete(only), Inference::Open, true),
+            [only] => (shapes.complete(only), Inference::Fixed, true),
+            ref several => (shapes.choose(several), Inference::Open, false),
         };
         let family = match (&declared[..], expected) {
             ([only], _) => Family::of(only),
@@ -93,7 +93,7 @@ impl<'a> ColumnReader<'a> {
         };
         let own = options.columns.get(name);
         let timezone = own.and_then(|own| own.timezone).or(options.timezone);
-        let (kind, clock) = match kind {
+        let (kind, local_zone) = match kind {
             ColumnType::Datetime { unit, zone } => {
                 let named = timezone.filter(|_| zone == Zone::Any).map_or(zone, Zone::Named);
                 (ColumnType::Datetime { unit, zone: named }, timezone.unwrap_or(zone.clock()))
@@ -103,50 +103,50 @@ impl<'a> ColumnReader<'a> {
         let mut reader = Self {
             name: name.to_owned(),
             kind,
-            spelling: None,
+            format: None,
             is_safe_guess,
             ambiguity: None,
             notices: Vec::new(),
-            clock,
+            local_zone,
             has_offsets: AtomicBool::new(false),
             needs_offset: own.and_then(|own| own.has_offset),
             has_own_nulls: own.is_some_and(|own| own.null_values.is_some()),
             is_wanted,
-            takes_anything: declared.is_empty() && expected != Some(ValueKind::Text),
+            accepts_any_json: declared.is_empty() && expected != Some(ValueKind::Text),
             options,
             nesting: request.limits.nesting,
-            openness,
+            inference,
             candidates: Vec::new(),
             chosen: 0,
             rivals: Vec::new(),
         };
-        if family.is_some() || openness == Openness::Open {
-            reader.settle_spelling(family, &evidence.votes, is_csv, locale);
+        if family.is_some() || inference == Inference::Open {
+            reader.choose_format(family, &evidence.format_counts, is_csv, locale);
         }
         reader
     }
 
     /// Without a `family`, a spelling must fit every cell, and the column is text where two do.
-    fn settle_spelling(&mut self, family: Option<Family>, votes: &FormatCounts, is_csv: bool, locale: Locale) {
-        let (pinned, adapts) = (self.options.spelling_of(&self.name), !self.options.strict);
+    fn choose_format(&mut self, family: Option<Family>, format_counts: &FormatCounts, is_csv: bool, locale: Locale) {
+        let (pinned, may_detect) = (self.options.spelling_of(&self.name), !self.options.strict);
         // JSON has numbers and booleans of its own.
         let of_family = |family: Family| match is_csv || family == Family::Date {
-            true => family.spellings(&pinned, adapts),
-            false => family.spellings(&SpellingOptions::default(), false),
+            true => family.formats(&pinned, may_detect),
+            false => family.formats(&SpellingOptions::default(), false),
         };
         self.candidates = family.map_or_else(
             || {
                 [Family::Number, Family::Date]
                     .into_iter()
                     .flat_map(of_family)
-                    .filter(|one| !one.is_far_fetched())
+                    .filter(|one| !one.needs_date_column())
                     .collect()
             },
             of_family,
         );
-        let is_integer = self.openness == Openness::Fixed && matches!(self.kind, ColumnType::Integer { .. });
-        match votes.winner(&self.candidates, is_integer, locale) {
-            Ok(winner) if family.is_some() || votes.fits_all(winner) => self.chosen = winner,
+        let is_integer = self.inference == Inference::Fixed && matches!(self.kind, ColumnType::Integer { .. });
+        match format_counts.best_format(&self.candidates, is_integer, locale) {
+            Ok(best_format) if family.is_some() || format_counts.fits_all(best_format) => self.chosen = best_format,
             Ok(_) => {}
             Err(ambiguity) => {
                 let (name, settings) = (&self.name, ambiguity.settings.join("` or `"));
@@ -167,23 +167,23 @@ impl<'a> ColumnReader<'a> {
             }
         }
         let chosen = &self.candidates[self.chosen];
-        let spelling = match Family::of(&self.kind) {
+        let format = match Family::of(&self.kind) {
             Some(found) if found == chosen.family() => Some(chosen.clone()),
             found => found.map(|found| of_family(found).swap_remove(0)),
         };
-        self.rivals = votes.rivals(&self.candidates, self.chosen, locale.doubts_points(is_integer));
-        self.spelling = spelling.filter(|spelling| !spelling.is_plain());
-        let remarks = self.spelling.iter().flat_map(|spelling| spelling.remarks(&pinned));
+        self.rivals = format_counts.rivals(&self.candidates, self.chosen, locale.is_point_ambiguous(is_integer));
+        self.format = format.filter(|format| !format.is_plain());
+        let remarks = self.format.iter().flat_map(|format| format.remarks(&pinned));
         self.notices.extend(remarks.map(|(option, remark)| Notice::of_column(option, &self.name, remark)));
     }
 
-    pub fn is_open(&self) -> bool {
-        self.openness == Openness::Open
+    pub fn infers_type(&self) -> bool {
+        self.inference == Inference::Open
     }
 
     /// Whether a cell that reads well could still change how the column is read.
     pub fn must_see_every_cell(&self) -> bool {
-        self.is_open() || !self.rivals.is_empty()
+        self.infers_type() || !self.rivals.is_empty()
     }
 
     pub fn reads_like(&self, other: &Self) -> bool {
@@ -191,24 +191,24 @@ impl<'a> ColumnReader<'a> {
     }
 
     /// Whether the shapes that `other` tallied are those that this would have.
-    pub fn tallies_like(&self, other: &Self) -> bool {
-        self.openness == Openness::Fixed || self.chosen == other.chosen
+    pub fn counts_shapes_like(&self, other: &Self) -> bool {
+        self.inference == Inference::Fixed || self.chosen == other.chosen
     }
 
     pub fn proves_decimal_point(&self, evidence: &Evidence) -> bool {
-        !self.candidates.is_empty() && evidence.votes.proves_decimal_point(&self.candidates, self.chosen)
+        !self.candidates.is_empty() && evidence.format_counts.proves_decimal_point(&self.candidates, self.chosen)
     }
 
     /// Whether `cells` question the spelling.
-    pub fn is_questioned_by<'t>(&self, cells: impl Iterator<Item = (&'t str, CellKind)>) -> bool {
-        let mut votes = FormatCounts::default();
-        self.vote(cells, &mut votes);
-        votes.question(self.chosen, &self.rivals)
+    pub fn is_contradicted_by<'t>(&self, cells: impl Iterator<Item = (&'t str, CellKind)>) -> bool {
+        let mut format_counts = FormatCounts::default();
+        self.count_formats(cells, &mut format_counts);
+        format_counts.contradict(self.chosen, &self.rivals)
     }
 
-    pub fn gather(&self, cells: Column, evidence: &mut Evidence) {
-        self.vote(cells.iter(), &mut evidence.votes);
-        self.tally(cells.iter(), evidence);
+    pub fn collect_evidence(&self, cells: Column, evidence: &mut Evidence) {
+        self.count_formats(cells.iter(), &mut evidence.format_counts);
+        self.count_shapes(cells.iter(), evidence);
     }
 
     /// The cells that hold a value, without the spaces around them.
@@ -221,20 +221,23 @@ impl<'a> ColumnReader<'a> {
         trimmed.filter(|(text, kind)| kind.is_value() && !(kind.is_untyped() && text.is_empty()))
     }
 
-    fn vote<'t>(&self, cells: impl Iterator<Item = (&'t str, CellKind)>, votes: &mut FormatCounts) {
+    fn count_formats<'t>(&self, cells: impl Iterator<Item = (&'t str, CellKind)>, format_counts: &mut FormatCounts) {
         if self.candidates.len() > 1 {
-            let spelled = self
+            let formatted = self
                 .filled(cells)
-                .filter(|(text, kind)| self.is_spelled(text, *kind) && !self.is_null_word(text, *kind));
-            votes.count(&self.candidates, spelled.map(|(text, kind)| self.magnitude(text, kind).unwrap_or(text)));
+                .filter(|(text, kind)| self.uses_format(text, *kind) && !self.is_null_word(text, *kind));
+            format_counts.count(
+                &self.candidates,
+                formatted.map(|(text, kind)| self.negative_digits(text, kind).unwrap_or(text)),
+            );
         }
     }
 
-    pub fn tally<'t>(&self, cells: impl Iterator<Item = (&'t str, CellKind)>, evidence: &mut Evidence) {
+    pub fn count_shapes<'t>(&self, cells: impl Iterator<Item = (&'t str, CellKind)>, evidence: &mut Evidence) {
         let (shapes, mut plain) = (&mut evidence.shapes, String::new());
-        let spelling = self.candidates.get(self.chosen).filter(|spelling| !spelling.is_plain());
-        for (text, kind) in self.filled(cells).take_while(|_| self.openness != Openness::Fixed) {
-            match spelling.filter(|_| self.is_spelled(text, kind)).map(|spelling| spelling.respell(text, &mut plain)) {
+        let format = self.candidates.get(self.chosen).filter(|format| !format.is_plain());
+        for (text, kind) in self.filled(cells).take_while(|_| self.inference != Inference::Fixed) {
+            match format.filter(|_| self.uses_format(text, kind)).map(|format| format.normalize(text, &mut plain)) {
                 _ if self.is_null_word(text, kind) => shapes.null_words += 1,
                 Some(Ok(())) => shapes.add(&plain, kind),
                 // A plain number is no number in a column that spells them otherwise.
@@ -245,8 +248,8 @@ impl<'a> ColumnReader<'a> {
     }
 
     /// Whether the column's spelling applies to a cell. A workbook's own numbers and dates have none.
-    pub fn is_spelled(&self, text: &str, kind: CellKind) -> bool {
-        let family = self.candidates.first().map(Spelling::family);
+    pub fn uses_format(&self, text: &str, kind: CellKind) -> bool {
+        let family = self.candidates.first().map(ValueFormat::family);
         match kind {
             CellKind::Native => family != Some(Family::Number) && text.bytes().all(|byte| byte.is_ascii_digit()),
             CellKind::String => family == Some(Family::Date) || Digits::parse(text.as_bytes()).is_none(),
@@ -255,10 +258,10 @@ impl<'a> ColumnReader<'a> {
     }
 
     /// The digits of a negative number that is written as accountants, SAP or typesetters do.
-    pub fn magnitude<'t>(&self, text: &'t str, kind: CellKind) -> Option<&'t str> {
+    pub fn negative_digits<'t>(&self, text: &'t str, kind: CellKind) -> Option<&'t str> {
         let bracketed = || text.strip_prefix('(')?.strip_suffix(')');
         let digits = text.strip_prefix('−').or_else(|| text.strip_suffix('-')).or_else(bracketed)?;
-        let is_declared_number = self.kind.is_numeric() && !self.takes_anything;
+        let is_declared_number = self.kind.is_numeric() && !self.accepts_any_json;
         let is_allowed = is_declared_number && kind.is_untyped() && self.options.allows(self.options.other_negatives);
         (is_allowed && digits.starts_with(|c: char| c.is_ascii_digit())).then_some(digits)
     }

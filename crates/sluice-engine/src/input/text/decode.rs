@@ -11,7 +11,7 @@ use sluice_contract::report::Notice;
 
 use super::column::ColumnReader;
 use super::quick::{self, Word};
-use super::table::{CellKind, Column, Kinds};
+use super::table::{CellKind, CellKindSet, Column};
 use super::whole::as_json;
 use super::{coerce, nested, number, temporal};
 use crate::input::{Cells, polars_unit, polars_zone};
@@ -28,7 +28,7 @@ impl ColumnReader<'_> {
             null_words: BTreeSet::new(),
             was_trimmed: false,
             had_other_negatives: false,
-            respelled: String::new(),
+            normalized: String::new(),
         };
         let series = decoder.series(is_wanted)?.with_name(self.name.as_str().into());
         for word in decoder.null_words.iter().filter(|_| self.options.null_values.is_none()) {
@@ -52,7 +52,7 @@ struct Decoder<'c, 'a> {
     null_words: BTreeSet<String>,
     was_trimmed: bool,
     had_other_negatives: bool,
-    respelled: String,
+    normalized: String,
 }
 
 impl Decoder<'_, '_> {
@@ -101,7 +101,7 @@ impl Decoder<'_, '_> {
     /// Each value as JSON text. A CSV cell is what it spells if that is JSON, and otherwise a string.
     fn documents(&mut self) -> Series {
         let column = self.column;
-        let document = |(place, (text, kind)): (usize, (&str, CellKind))| match kind {
+        let document = |(index, (text, kind)): (usize, (&str, CellKind))| match kind {
             _ if column.is_declared_null(text, kind) => None,
             _ if column.is_dump_null(text, kind) => {
                 self.null_words.insert(text.to_owned());
@@ -112,7 +112,7 @@ impl Decoder<'_, '_> {
             }
             _ if kind.is_value() => Some(as_json((text, kind))),
             _ => {
-                self.unreadable.extend(cell_problem(text, kind, &column.kind).map(|problem| (place, problem)));
+                self.unreadable.extend(cell_problem(text, kind, &column.kind).map(|problem| (index, problem)));
                 None
             }
         };
@@ -120,9 +120,9 @@ impl Decoder<'_, '_> {
     }
 
     fn datetimes(&mut self, unit: TimeUnit, zone: Zone) -> Series {
-        let (clock, has_offsets) = (self.column.clock, std::cell::Cell::new(false));
+        let (local_zone, has_offsets) = (self.column.local_zone, std::cell::Cell::new(false));
         let needs_offset = self.column.needs_offset;
-        let is_usual = needs_offset.is_none() && unit == TimeUnit::Microseconds && clock == Tz::UTC;
+        let is_usual = needs_offset.is_none() && unit == TimeUnit::Microseconds && local_zone == Tz::UTC;
         let quick = |text: &[u8], _| {
             let (micros, has_offset) = quick::micros(text).filter(|_| is_usual)?;
             has_offsets.set(has_offsets.get() | has_offset);
@@ -134,7 +134,7 @@ impl Decoder<'_, '_> {
             match (needs_offset, stamp.offset) {
                 (Some(true), None) => Err("a time without an offset, in a column whose times have one"),
                 (Some(false), Some(_)) => Err("a time with an offset, in a column whose times have none"),
-                _ => temporal::exact_ticks(stamp, unit, clock),
+                _ => temporal::exact_ticks(stamp, unit, local_zone),
             }
         });
         self.column.has_offsets.fetch_or(has_offsets.get(), Ordering::Relaxed);
@@ -154,15 +154,15 @@ impl Decoder<'_, '_> {
     ) -> Series {
         let (cells, direct) = (self.cells, self.direct_kinds(&parse));
         let (mut values, mut present) = (vec![T::Native::default(); cells.length], None);
-        for (place, value) in values.iter_mut().enumerate() {
-            if let Some((bytes, word)) = cells.bytes_if(place, direct)
+        for (index, value) in values.iter_mut().enumerate() {
+            if let Some((bytes, word)) = cells.bytes_if(index, direct)
                 && let Some(quick) = quick(bytes, word)
             {
                 *value = quick;
-            } else if let Some(parsed) = self.value(place, direct, &parse) {
+            } else if let Some(parsed) = self.value(index, direct, &parse) {
                 *value = parsed;
             } else {
-                present.get_or_insert_with(|| MutableBitmap::from_len_set(cells.length)).set(place, false);
+                present.get_or_insert_with(|| MutableBitmap::from_len_set(cells.length)).set(index, false);
             }
         }
         let array = PrimitiveArray::from_vec(values).with_validity(present.map(MutableBitmap::freeze));
@@ -172,52 +172,52 @@ impl Decoder<'_, '_> {
     /// The values of a column that is not text, with `None` for nulls and for what cannot be read.
     fn values<T>(&mut self, parse: impl Fn(&str) -> Parsed<T>) -> impl Iterator<Item = Option<T>> {
         let direct = self.direct_kinds(&parse);
-        (0..self.cells.length).map(move |place| self.value(place, direct, &parse))
+        (0..self.cells.length).map(move |index| self.value(index, direct, &parse))
     }
 
     /// The kinds of cell that may be parsed just as they stand.
-    fn direct_kinds<T>(&self, parse: &impl Fn(&str) -> Parsed<T>) -> Kinds {
+    fn direct_kinds<T>(&self, parse: &impl Fn(&str) -> Parsed<T>) -> CellKindSet {
         let column = self.column;
         // If a null word could pass for a value, every cell must first be compared with it.
         let mut null_words = column.options.null_values.iter().flatten();
-        let is_plain = column.spelling.is_none() && null_words.all(|word| parse(word).is_err());
+        let is_plain = column.format.is_none() && null_words.all(|word| parse(word).is_err());
         let kinds = [CellKind::Bare, CellKind::Quoted, CellKind::Native, CellKind::String, CellKind::Number];
-        Kinds::of(kinds.into_iter().filter(|kind| is_plain && kind_problem(*kind, &column.kind).is_none()))
+        CellKindSet::of(kinds.into_iter().filter(|kind| is_plain && kind_problem(*kind, &column.kind).is_none()))
     }
 
     #[inline(never)]
-    fn value<T>(&mut self, place: usize, direct: Kinds, parse: &impl Fn(&str) -> Parsed<T>) -> Option<T> {
-        let (text, kind) = self.cells.get(place);
+    fn value<T>(&mut self, index: usize, direct: CellKindSet, parse: &impl Fn(&str) -> Parsed<T>) -> Option<T> {
+        let (text, kind) = self.cells.get(index);
         if direct.has(kind)
             && let Ok(value) = parse(text)
         {
             return Some(value);
         }
-        self.careful_value(text, kind, parse).unwrap_or_else(|problem| {
-            self.unreadable.push((place, problem));
+        self.slow_value(text, kind, parse).unwrap_or_else(|problem| {
+            self.unreadable.push((index, problem));
             None
         })
     }
 
     /// The cell may be null, have spaces around it, or be spelled in the column's own way.
     #[inline(never)]
-    fn careful_value<T>(&mut self, text: &str, kind: CellKind, parse: &dyn Fn(&str) -> Parsed<T>) -> Parsed<Option<T>> {
+    fn slow_value<T>(&mut self, text: &str, kind: CellKind, parse: &dyn Fn(&str) -> Parsed<T>) -> Parsed<Option<T>> {
         let column = self.column;
         if column.is_declared_null(text, kind) {
             return Ok(None);
         }
         cell_problem(text, kind, &column.kind).map_or(Ok(()), Err)?;
         let trimmed = column.trimmed(text, kind);
-        let negative = column.magnitude(trimmed, kind).map(|digits| format!("-{digits}"));
+        let negative = column.negative_digits(trimmed, kind).map(|digits| format!("-{digits}"));
         let written = negative.as_deref().unwrap_or(trimmed);
-        let value = match column.spelling.as_ref().filter(|_| column.is_spelled(trimmed, kind)) {
+        let value = match column.format.as_ref().filter(|_| column.uses_format(trimmed, kind)) {
             _ if trimmed.is_empty() && kind.is_untyped() => None,
             _ if column.is_null_word(trimmed, kind) => {
                 self.null_words.insert(trimmed.to_ascii_uppercase());
                 None
             }
-            Some(spelling) => {
-                Some(spelling.respell(written, &mut self.respelled).and_then(|()| parse(&self.respelled))?)
+            Some(format) => {
+                Some(format.normalize(written, &mut self.normalized).and_then(|()| parse(&self.normalized))?)
             }
             None => Some(parse(written)?),
         };
@@ -230,7 +230,7 @@ impl Decoder<'_, '_> {
         let (column, cells) = (self.column, self.cells);
         let kinds = [CellKind::Bare, CellKind::Quoted, CellKind::String];
         let has_null_words = column.options.null_values.is_some() || is_wanted && cells.may_have_dump_nulls();
-        let direct = Kinds::of(kinds.into_iter().filter(|kind| *kind != CellKind::Bare || !has_null_words));
+        let direct = CellKindSet::of(kinds.into_iter().filter(|kind| *kind != CellKind::Bare || !has_null_words));
         let mut keeps = |row, text: &str, kind| match kind {
             _ if direct.has(kind) => true,
             _ if column.is_declared_null(text, kind) => false,
@@ -240,7 +240,7 @@ impl Decoder<'_, '_> {
             }
             _ => {
                 let problem = cell_problem(text, kind, &ColumnType::String)
-                    .filter(|_| !(column.takes_anything && kind.is_json()));
+                    .filter(|_| !(column.accepts_any_json && kind.is_json()));
                 self.unreadable.extend(problem.map(|problem| (row, problem)));
                 problem.is_none()
             }

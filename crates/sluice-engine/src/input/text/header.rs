@@ -12,7 +12,7 @@ pub fn fold_name(name: &str) -> String {
 }
 
 /// Gives a heading the contract's name where the two differ only in letter case or outer spaces.
-pub fn matched(header: &[String], request: &Request) -> (IndexSet<String>, Vec<Notice>) {
+pub fn match_names(header: &[String], request: &Request) -> (IndexSet<String>, Vec<Notice>) {
     let (options, known) = (request.options, request.known_names());
     let written: IndexSet<&str> = header.iter().map(String::as_str).collect();
     let mut unmatched = HashMap::new();

@@ -2,6 +2,7 @@
 
 mod coerce;
 mod column;
+mod convert;
 mod decode;
 mod header;
 mod nested;
@@ -9,13 +10,12 @@ mod number;
 mod paths;
 mod prepare;
 mod quick;
-mod spelling;
-mod stored;
+mod shapes;
 mod survey;
 pub mod table;
-mod tally;
 mod temporal;
 mod units;
+mod value_format;
 mod whole;
 
 use bigdecimal::BigDecimal;
@@ -23,19 +23,19 @@ use indexmap::IndexSet;
 use sluice_contract::model::{Figure, Number, ReadOptions};
 use sluice_contract::report::Notice;
 
-use super::batch::Opened;
+use super::batch::OpenedParts;
 use super::source::line_ends;
 use super::{Block, Chunk, Cursor, Layout, Lookup, Presence, Reader, Request, SentRow, Stop, WholeColumn, unreadable};
 use prepare::Preparation;
-use spelling::Family;
 use survey::Survey;
 use table::{CellKind, Table};
+use value_format::Family;
 
 pub use column::is_null_word;
+pub use convert::ColumnConverter;
 pub use header::fold_name;
 pub use number::OUT_OF_RANGE;
-pub use stored::Rereader;
-pub use temporal::{on_clock, ticks_of};
+pub use temporal::{localize, ticks_of};
 
 /// A block holds at most this many cells, however short or sparse its records are.
 const BLOCK_CELLS: usize = 1 << 20;
@@ -55,7 +55,7 @@ pub struct FormatProfile<'a> {
 pub trait Syntax: Sync {
     fn start(&self) -> Cursor;
 
-    fn writing(&self) -> FormatProfile<'_>;
+    fn format_profile(&self) -> FormatProfile<'_>;
 
     fn cut(&self, cursor: Cursor, max_rows: usize, bytes: usize) -> Result<Option<Block>, Stop>;
 
@@ -64,7 +64,7 @@ pub trait Syntax: Sync {
 
 /// How much of the batch its layout rests on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Seen {
+enum SurveyExtent {
     Nothing,
     FirstBlock,
     Everything,
@@ -73,36 +73,36 @@ enum Seen {
 /// Reads on a guess and holds every block to it, so that an ordinary batch is read once and any
 /// batch is read as all of its values demand.
 pub struct TextReader<'a, S> {
-    parts: Opened<'a, S>,
+    parts: OpenedParts<'a, S>,
     survey: Survey<'a>,
-    seen: Seen,
+    seen: SurveyExtent,
     header_notices: Vec<Notice>,
     layout: Layout,
 }
 
 impl<'a, S: Syntax> TextReader<'a, S> {
-    pub fn open(parts: Opened<'a, S>, request: Request<'a>) -> Result<Self, Stop> {
-        let matched = |part: &S| part.writing().header.map(|header| header::matched(header, &request));
+    pub fn open(parts: OpenedParts<'a, S>, request: Request<'a>) -> Result<Self, Stop> {
+        let match_names = |part: &S| part.format_profile().header.map(|header| header::match_names(header, &request));
         let names =
-            |part: &S| matched(part).into_iter().flat_map(|(names, _)| names).map(|name| (name, None)).collect();
+            |part: &S| match_names(part).into_iter().flat_map(|(names, _)| names).map(|name| (name, None)).collect();
         parts.require_same_columns(&request.known_columns(), names)?;
-        let (header, header_notices) = matched(&parts.files[0]).unzip();
+        let (header, header_notices) = match_names(&parts.files[0]).unzip();
         // Objects of different making would be held to one spelling.
-        let delimiter = parts.files[0].writing().read.delimiter;
-        if let Some(part) = parts.files.iter().position(|part| part.writing().read.delimiter != delimiter) {
+        let delimiter = parts.files[0].format_profile().read.delimiter;
+        if let Some(part) = parts.files.iter().position(|part| part.format_profile().read.delimiter != delimiter) {
             return parts.with(part, |_| unreadable("its delimiter is not that of the first object"));
         }
         let mut reader = Self {
             survey: Survey::new(request, header, delimiter)?,
             parts,
-            seen: Seen::Nothing,
+            seen: SurveyExtent::Nothing,
             header_notices: header_notices.unwrap_or_default(),
             layout: Layout::default(),
         };
-        if reader.survey.needs_a_look() {
+        if reader.survey.needs_survey() {
             reader.look_closer()?;
         } else {
-            reader.layout = reader.describe()?;
+            reader.layout = reader.build_layout()?;
         }
         Ok(reader)
     }
@@ -124,17 +124,17 @@ impl<'a, S: Syntax> TextReader<'a, S> {
     }
 
     /// Gathers evidence from the first block with rows, or from all.
-    fn gather(&mut self, extent: Seen) -> Result<Seen, Stop> {
-        self.survey.forget();
+    fn collect_evidence(&mut self, extent: SurveyExtent) -> Result<SurveyExtent, Stop> {
+        self.survey.clear_evidence();
         let (mut cursor, mut rows) = (self.start(), 0);
         while let Some(block) = self.cut(cursor)? {
-            self.survey.request.scratch.go_on()?;
-            if extent == Seen::FirstBlock && rows > 0 {
-                return Ok(Seen::FirstBlock);
+            self.survey.request.scratch.check_cancelled()?;
+            if extent == SurveyExtent::FirstBlock && rows > 0 {
+                return Ok(SurveyExtent::FirstBlock);
             }
             let table = self.split(&block)?;
             if table.new_keys.is_empty() {
-                self.survey.gather(&table);
+                self.survey.collect_evidence(&table);
                 (cursor, rows) = (block.next, rows + table.rows());
             } else {
                 // The same place is cut again, since a wider table allows fewer rows.
@@ -148,42 +148,41 @@ impl<'a, S: Syntax> TextReader<'a, S> {
             self.survey.add_columns(named)?;
             self.survey.assume_every_key();
         }
-        Ok(Seen::Everything)
+        Ok(SurveyExtent::Everything)
     }
 
     fn is_csv(&self) -> bool {
-        self.parts.files[0].writing().header.is_some()
+        self.parts.files[0].format_profile().header.is_some()
     }
 
-    fn describe(&self) -> Result<Layout, Stop> {
+    fn build_layout(&self) -> Result<Layout, Stop> {
         let (columns, options) = (self.survey.headings(), self.survey.request.options);
         let mut notices = self.header_notices.clone();
-        notices.extend(self.parts.files.iter().flat_map(|part| part.writing().notices).cloned());
+        notices.extend(self.parts.files.iter().flat_map(|part| part.format_profile().notices).cloned());
         let mut read = ReadOptions {
             strict: options.strict,
             null_values: options.null_values.clone().filter(|_| self.is_csv()),
             timezone: options.timezone,
-            ..self.parts.files[0].writing().read.clone()
+            ..self.parts.files[0].format_profile().read.clone()
         };
         for (reader, heading) in self.survey.readers.iter().zip(&columns) {
             reader.ambiguity.clone().map_or(Ok(()), unreadable)?;
             notices.extend(reader.notices.iter().cloned());
-            read.columns
-                .extend(reader.spelling.as_ref().map(|spelling| (reader.name.clone(), spelling.options().into())));
+            read.columns.extend(reader.format.as_ref().map(|format| (reader.name.clone(), format.options().into())));
             if heading.presence == Presence::Null && !self.survey.request.records {
                 notices.push(Notice::of_column("columns", &heading.name, "no record has this key"));
             }
         }
         let figures = read.trailer.iter().flat_map(|trailer| trailer.figures.iter().enumerate());
-        let trailer = figures.map(|(place, figure)| Ok((figure.clone(), self.stated(place, figure)?)));
+        let trailer = figures.map(|(index, figure)| Ok((figure.clone(), self.trailer_figure(index, figure)?)));
         let trailer = trailer.collect::<Result<_, Stop>>()?;
         Ok(Layout { columns, ordered: self.is_csv(), notices, read, trailer })
     }
 
     /// One of the trailer's figures, added up over the parts. A total is spelled like its column.
-    fn stated(&self, place: usize, figure: &Figure) -> Result<BigDecimal, Stop> {
-        let stated = |part: &S| {
-            let (text, mut plain) = (&part.writing().trailer[place], String::new());
+    fn trailer_figure(&self, index: usize, figure: &Figure) -> Result<BigDecimal, Stop> {
+        let trailer_figure = |part: &S| {
+            let (text, mut plain) = (&part.format_profile().trailer[index], String::new());
             let number = match figure {
                 Figure::Count { plus } => Number::parse(text).and_then(|count| Some(count.exact()? - plus)),
                 Figure::Sum(column) => {
@@ -191,18 +190,18 @@ impl<'a, S: Syntax> TextReader<'a, S> {
                         .survey
                         .names
                         .get_index_of(column)
-                        .and_then(|column| self.survey.readers[column].spelling.clone());
+                        .and_then(|column| self.survey.readers[column].format.clone());
                     let has_comma = own.is_some_and(|own| own.has_decimal_comma());
                     // The total may have groups where the column's values are too small for any.
-                    let mut spellings = Family::Number.spellings(&Default::default(), true);
-                    spellings.sort_by_key(|spelling| spelling.has_decimal_comma() != has_comma);
-                    let fitting = spellings.iter().any(|spelling| spelling.respell(text, &mut plain).is_ok());
+                    let mut formats = Family::Number.formats(&Default::default(), true);
+                    formats.sort_by_key(|format| format.has_decimal_comma() != has_comma);
+                    let fitting = formats.iter().any(|format| format.normalize(text, &mut plain).is_ok());
                     Number::parse(&plain).filter(|_| fitting).and_then(|total| total.exact().cloned())
                 }
             };
             number.ok_or_else(|| Stop::Unreadable("a figure in the trailer is not a number".to_owned()))
         };
-        (0..self.parts.files.len()).map(|part| self.parts.with(part, stated)).sum()
+        (0..self.parts.files.len()).map(|part| self.parts.with(part, trailer_figure)).sum()
     }
 }
 
@@ -224,20 +223,20 @@ impl<S: Syntax> Reader for TextReader<'_, S> {
 
     fn decode(&self, block: &Block) -> Result<Chunk, Stop> {
         let mut table = self.split(block)?;
-        let is_guess = self.seen != Seen::Everything;
-        if is_guess && !self.survey.has_the_keys_of(&table, self.seen == Seen::Nothing) {
+        let is_guess = self.seen != SurveyExtent::Everything;
+        if is_guess && !self.survey.keys_match(&table, self.seen == SurveyExtent::Nothing) {
             return Err(Stop::Unsettled);
         }
         let mut chunk = Chunk { rows: table.rows(), notices: std::mem::take(&mut table.notices), ..Chunk::default() };
         for (column, reader) in self.survey.readers.iter().enumerate() {
             let mut cells = reader.decode(table.column(column), reader.is_wanted, &mut chunk.notices);
-            if is_guess && !self.survey.still_holds(column, &table, cells.as_ref()) {
+            if is_guess && !self.survey.guess_holds(column, &table, cells.as_ref()) {
                 return Err(Stop::Unsettled);
             }
             if let Some((cells, path)) =
                 cells.as_mut().zip(table.paths.get(&column).filter(|path| path.passes_through_lists))
             {
-                cells.unreadable.iter_mut().for_each(|(place, _)| *place = path.owners[*place]);
+                cells.unreadable.iter_mut().for_each(|(index, _)| *index = path.owners[*index]);
                 cells.unreadable.dedup_by_key(|(row, _)| *row);
                 cells.owners = Some(path.owners.clone());
             }
@@ -245,7 +244,7 @@ impl<S: Syntax> Reader for TextReader<'_, S> {
                 let is_stated =
                     |(_, (text, kind)): &(usize, (&str, CellKind))| *kind == CellKind::Null && !text.is_empty();
                 cells.stated_nulls =
-                    Some(table.column(column).iter().enumerate().filter(is_stated).map(|(place, _)| place).collect());
+                    Some(table.column(column).iter().enumerate().filter(is_stated).map(|(index, _)| index).collect());
             }
             chunk.columns.push(cells);
         }
@@ -259,18 +258,18 @@ impl<S: Syntax> Reader for TextReader<'_, S> {
         table.paths.retain(|column, path| {
             self.layout.columns[*column].presence != Presence::Own || !path.is_found && !path.passes_through_lists
         });
-        let is_own = |place: &usize| match &self.layout.columns[*place] {
+        let is_own = |index: &usize| match &self.layout.columns[*index] {
             heading if heading.presence == Presence::Null => {
                 sluice_contract::model::values::path::roots(&heading.name).next().is_none()
             }
             heading => heading.presence == Presence::Own,
         };
-        let whole = |place| {
-            let tells_absence = self.survey.request.records && !self.is_csv();
-            let absent = table.column(place).absences().take_while(|_| tells_absence).collect();
+        let whole = |index| {
+            let reports_absence = self.survey.request.records && !self.is_csv();
+            let absent = table.column(index).absences().take_while(|_| reports_absence).collect();
             Ok::<_, Stop>(WholeColumn {
                 absent,
-                ..whole::whole_column(&self.survey.readers[place], &table, place, self.is_csv())?
+                ..whole::whole_column(&self.survey.readers[index], &table, index, self.is_csv())?
             })
         };
         Ok((table.rows(), (0..self.layout.columns.len()).filter(is_own).map(whole).collect::<Result<_, _>>()?))
@@ -299,19 +298,19 @@ impl<S: Syntax> Reader for TextReader<'_, S> {
 
     fn look_closer(&mut self) -> Result<bool, Stop> {
         let mut extent = match self.seen {
-            Seen::Nothing => Seen::FirstBlock,
-            Seen::FirstBlock => Seen::Everything,
-            Seen::Everything => return Ok(false),
+            SurveyExtent::Nothing => SurveyExtent::FirstBlock,
+            SurveyExtent::FirstBlock => SurveyExtent::Everything,
+            SurveyExtent::Everything => return Ok(false),
         };
         loop {
-            self.seen = self.gather(extent)?;
-            match self.survey.settle() {
-                true if self.seen == Seen::Everything || self.survey.is_safe_guess() => break,
-                true => extent = Seen::Everything,
+            self.seen = self.collect_evidence(extent)?;
+            match self.survey.rebuild_readers() {
+                true if self.seen == SurveyExtent::Everything || self.survey.is_safe_guess() => break,
+                true => extent = SurveyExtent::Everything,
                 false => {}
             }
         }
-        self.layout = self.describe()?;
+        self.layout = self.build_layout()?;
         Ok(true)
     }
 }

@@ -8,12 +8,12 @@ use sluice_contract::model::ColumnType;
 use super::decode::parses_as;
 use super::table::CellKind;
 
-const MISFIT: &str = "does not have the structure of its type";
+const WRONG_STRUCTURE: &str = "does not have the structure of its type";
 
 pub fn canonical(text: &str, kind: &ColumnType, max_depth: usize) -> Result<String, &'static str> {
     let mut json = Jiter::new(text.as_bytes()).with_allow_inf_nan();
     let value = json.peek().ok().and_then(|first| rewrite(&mut json, first, Some(kind), max_depth));
-    value.filter(|_| json.finish().is_ok()).ok_or(MISFIT)
+    value.filter(|_| json.finish().is_ok()).ok_or(WRONG_STRUCTURE)
 }
 
 pub fn is_json(text: &str) -> bool {

@@ -91,7 +91,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_integer_may_be_spelled_with_zeros_or_an_exponent() {
+    fn an_integer_may_be_written_with_zeros_or_an_exponent() {
         for (text, value) in [
             ("17.0", 17),
             ("-007", -7),
@@ -118,7 +118,7 @@ mod tests {
     }
 
     #[test]
-    fn signs_and_points_alone_are_no_numbers() {
+    fn malformed_numbers_are_rejected() {
         for text in ["", "-", ".", "1e", "1 2", "0x10", "1_000"] {
             assert_eq!(integer(text, true, 64), Err(NOT_A_NUMBER), "{text}");
         }

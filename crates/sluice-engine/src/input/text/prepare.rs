@@ -6,7 +6,7 @@ use sluice_contract::model::read::TimePattern;
 use sluice_contract::model::values::coercion::Target;
 use sluice_contract::model::{Coercion, ColumnOptions, ColumnType, Lax};
 
-use super::coerce::{self, Raw};
+use super::coerce::{self, RawCell};
 use super::table::{Cell, CellKind, DUMP_NULL, Table};
 use super::units::without_units;
 use crate::input::Request;
@@ -59,15 +59,15 @@ impl<'a> Preparation<'a> {
         let mut broken = table.broken.iter().map(|broken| broken.row).collect::<Vec<_>>().into_iter().peekable();
         let is_path = table.paths.contains_key(&column);
         let time_format = self.options.and_then(|own| own.time_format.as_deref()).map(TimePattern::new);
-        for place in (0..table.column(column).length).filter(|place| is_path || broken.next_if_eq(place).is_none()) {
-            let (text, kind) = table.column(column).get(place);
+        for index in (0..table.column(column).length).filter(|index| is_path || broken.next_if_eq(index).is_none()) {
+            let (text, kind) = table.column(column).get(index);
             let Some((text, kind)) = self.prepared((text, kind), table.is_untyped && !is_path, time_format.as_ref())
             else {
                 continue;
             };
             let text = text.into_owned();
             let cell: Cell = table.rewritten([text.as_str()], kind);
-            table.replace(column, place, cell);
+            table.replace(column, index, cell);
         }
     }
 
@@ -77,13 +77,13 @@ impl<'a> Preparation<'a> {
         (text, kind): (&'t str, CellKind),
         is_csv: bool,
         time_format: Option<&TimePattern>,
-    ) -> Option<Raw<'t>> {
+    ) -> Option<RawCell<'t>> {
         if self.has_dump_nulls && kind == CellKind::Bare && text == DUMP_NULL {
             return None;
         }
         let is_listed_null =
             kind == CellKind::Bare && self.null_values.is_some_and(|words| words.iter().any(|word| word == text));
-        let mut cell: Raw = (Cow::Borrowed(text), if is_listed_null { CellKind::Null } else { kind });
+        let mut cell: RawCell = (Cow::Borrowed(text), if is_listed_null { CellKind::Null } else { kind });
         if let Some(options) = self.options {
             cell = self.by_options(options, cell, is_csv, time_format);
         }
@@ -92,7 +92,7 @@ impl<'a> Preparation<'a> {
         }) {
             cell = coerce::apply(coercion, cell);
         }
-        if let Some(converted) = self.lax.and_then(|lax| laxly(lax, &cell)) {
+        if let Some(converted) = self.lax.and_then(|lax| convert_lax(lax, &cell)) {
             cell = converted;
         }
         (cell.1 != kind || cell.0 != text).then_some(cell)
@@ -101,10 +101,10 @@ impl<'a> Preparation<'a> {
     fn by_options<'t>(
         &self,
         options: &ColumnOptions,
-        (text, kind): Raw<'t>,
+        (text, kind): RawCell<'t>,
         is_csv: bool,
         time_format: Option<&TimePattern>,
-    ) -> Raw<'t> {
+    ) -> RawCell<'t> {
         let is_empty_cell = is_csv && kind == CellKind::Null && text.is_empty();
         if !kind.is_text() && !is_empty_cell {
             return (text, kind);
@@ -134,7 +134,7 @@ impl<'a> Preparation<'a> {
 }
 
 /// Numbers in CSV are left to the column's spelling.
-fn laxly(lax: Lax, (text, kind): &Raw) -> Option<Raw<'static>> {
+fn convert_lax(lax: Lax, (text, kind): &RawCell) -> Option<RawCell<'static>> {
     let converted = match (lax, kind) {
         (Lax::None, CellKind::Number) if text.contains(['.', 'e', 'E']) => {
             return Some(coerce::refused("not written as an integer"));

@@ -132,7 +132,7 @@ mod tests {
     use sluice_contract::model::{TimeUnit, Tz};
 
     #[test]
-    fn each_agrees_with_the_full_parser_or_leaves_the_cell_to_it() {
+    fn every_fast_path_agrees_with_the_full_parser_or_returns_none() {
         let (mut random, mut taken) = (fastrand::Rng::with_seed(13), [0; 6]);
         let seeds = [
             "12345.67",

@@ -6,8 +6,8 @@ use sluice_contract::model::values::path;
 use super::column::{ColumnReader, Evidence};
 use super::paths::Path;
 use super::prepare::Preparation;
-use super::spelling::Locale;
 use super::table::Table;
+use super::value_format::Locale;
 use crate::input::{Cells, Heading, Presence, Request, Stop};
 
 pub struct Survey<'a> {
@@ -17,15 +17,15 @@ pub struct Survey<'a> {
     pub paths: Vec<Path>,
     pub preparations: Vec<(usize, Preparation<'a>)>,
     /// How many of the names are a header's. None for keys, which any record may add to.
-    headed: Option<usize>,
+    header_width: Option<usize>,
     delimiter: Option<char>,
     locale: Locale,
     evidence: Vec<Evidence>,
-    sightings: Vec<Sighting>,
+    occurrences: Vec<Occurrence>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Sighting {
+enum Occurrence {
     Never,
     AsPath,
     AsColumn,
@@ -34,10 +34,11 @@ enum Sighting {
 impl<'a> Survey<'a> {
     /// Starts from the belief that the batch has what the contract declares, plainly spelled.
     pub fn new(request: Request<'a>, header: Option<IndexSet<String>>, delimiter: Option<char>) -> Result<Self, Stop> {
-        let headed = header.as_ref().map(IndexSet::len);
+        let header_width = header.as_ref().map(IndexSet::len);
         let mut names = header.unwrap_or_else(|| request.declared.keys().map(|name| (*name).to_owned()).collect());
         let may_lead_into = |root: &str| {
-            headed.is_none() || names.contains(root) && request.types_of(root).iter().any(|kind| kind.is_held_as_json())
+            header_width.is_none()
+                || names.contains(root) && request.types_of(root).iter().any(|kind| kind.is_held_as_json())
         };
         let paths =
             request.known_names().into_iter().filter(|name| path::roots(name).any(|(root, _)| may_lead_into(root)));
@@ -49,54 +50,55 @@ impl<'a> Survey<'a> {
             readers: Vec::new(),
             paths: Vec::new(),
             preparations: Vec::new(),
-            headed,
+            header_width,
             delimiter,
             locale: Locale::default(),
             evidence: Vec::new(),
-            sightings: Vec::new(),
+            occurrences: Vec::new(),
         };
         survey.add_columns(names)?;
-        if headed.is_none() {
+        if header_width.is_none() {
             survey.assume_every_key();
         }
         Ok(survey)
     }
 
     /// Whether that belief is not enough to start on.
-    pub fn needs_a_look(&self) -> bool {
+    pub fn needs_survey(&self) -> bool {
         let request = &self.request;
         let has_undeclared = || request.named.iter().any(|name| !request.declared.contains_key(name));
         let has_paths = || self.names.iter().any(|name| path::roots(name).next().is_some());
-        self.readers.iter().any(ColumnReader::is_open)
+        self.readers.iter().any(ColumnReader::infers_type)
             || self.delimiter.is_some_and(|delimiter| delimiter != ',')
-            || self.headed.is_none() && (request.declared.is_empty() || has_undeclared() || has_paths())
+            || self.header_width.is_none() && (request.declared.is_empty() || has_undeclared() || has_paths())
     }
 
     /// With no record to lack them, an empty batch has every key.
     pub fn assume_every_key(&mut self) {
-        self.sightings.fill(Sighting::AsColumn);
+        self.occurrences.fill(Occurrence::AsColumn);
     }
 
-    pub fn forget(&mut self) {
-        (self.evidence, self.sightings) = (Vec::new(), Vec::new());
-        self.make_room();
+    pub fn clear_evidence(&mut self) {
+        (self.evidence, self.occurrences) = (Vec::new(), Vec::new());
+        self.resize_to_columns();
     }
 
-    fn make_room(&mut self) {
+    fn resize_to_columns(&mut self) {
         self.evidence.resize(self.names.len(), Evidence::default());
-        if let Some(headed) = self.headed {
-            self.sightings.resize(headed, Sighting::AsColumn);
+        if let Some(header_width) = self.header_width {
+            self.occurrences.resize(header_width, Occurrence::AsColumn);
         }
-        self.sightings.resize(self.names.len(), if self.headed.is_some() { Sighting::AsPath } else { Sighting::Never });
+        self.occurrences
+            .resize(self.names.len(), if self.header_width.is_some() { Occurrence::AsPath } else { Occurrence::Never });
     }
 
     pub fn add_columns(&mut self, names: impl IntoIterator<Item = String>) -> Result<(), Stop> {
         self.names.extend(names);
-        self.request.within_column_limit(self.names.len())?;
-        self.make_room();
+        self.request.check_column_limit(self.names.len())?;
+        self.resize_to_columns();
         let known = self.request.known_names();
         let columns =
-            (self.headed.unwrap_or(0)..self.names.len()).filter(|column| known.contains(&*self.names[*column]));
+            (self.header_width.unwrap_or(0)..self.names.len()).filter(|column| known.contains(&*self.names[*column]));
         self.paths = columns.filter_map(|column| Path::of(column, &self.names)).collect();
         let prepared = |column: usize| Some((column, Preparation::of(&self.names[column], &self.request)?));
         self.preparations = (0..self.names.len()).filter_map(prepared).collect();
@@ -108,26 +110,26 @@ impl<'a> Survey<'a> {
     }
 
     fn reader(&self, column: usize, evidence: &Evidence, locale: Locale) -> ColumnReader<'a> {
-        ColumnReader::new(&self.names[column], evidence, &self.request, self.headed.is_some(), locale)
+        ColumnReader::new(&self.names[column], evidence, &self.request, self.header_width.is_some(), locale)
     }
 
-    fn sighting(table: &Table, column: usize) -> Sighting {
+    fn occurrence(table: &Table, column: usize) -> Occurrence {
         match (table.seen.get(column), table.paths.get(&column)) {
-            (Some(true), _) => Sighting::AsColumn,
-            (_, Some(path)) if path.is_found => Sighting::AsPath,
-            _ => Sighting::Never,
+            (Some(true), _) => Occurrence::AsColumn,
+            (_, Some(path)) if path.is_found => Occurrence::AsPath,
+            _ => Occurrence::Never,
         }
     }
 
-    pub fn gather(&mut self, table: &Table) {
+    pub fn collect_evidence(&mut self, table: &Table) {
         for (column, reader) in self.readers.iter().enumerate() {
-            self.sightings[column] = self.sightings[column].max(Self::sighting(table, column));
-            reader.gather(table.column(column), &mut self.evidence[column]);
+            self.occurrences[column] = self.occurrences[column].max(Self::occurrence(table, column));
+            reader.collect_evidence(table.column(column), &mut self.evidence[column]);
         }
     }
 
     /// Draws the conclusions. False if the evidence must be gathered again, in the spellings now known.
-    pub fn settle(&mut self) -> bool {
+    pub fn rebuild_readers(&mut self) -> bool {
         let readers = |locale| {
             (0..self.names.len()).map(|column| self.reader(column, &self.evidence[column], locale)).collect::<Vec<_>>()
         };
@@ -137,57 +139,58 @@ impl<'a> Survey<'a> {
         let locale = Locale {
             has_decimal_commas: alone
                 .iter()
-                .filter_map(|reader| reader.spelling.as_ref())
-                .any(|spelling| spelling.has_decimal_comma()),
+                .filter_map(|reader| reader.format.as_ref())
+                .any(|format| format.has_decimal_comma()),
             delimiter: self.delimiter.filter(|delimiter| *delimiter != ',' && !has_decimal_points),
         };
         let readers = if locale == Locale::default() { alone } else { readers(locale) };
-        let is_sound = readers.iter().zip(&self.readers).all(|(new, old)| new.tallies_like(old));
+        let is_evidence_valid = readers.iter().zip(&self.readers).all(|(new, old)| new.counts_shapes_like(old));
         (self.readers, self.locale) = (readers, locale);
-        is_sound
+        is_evidence_valid
     }
 
     /// Whether the rest of the batch may be read on the strength of what has been seen.
     pub fn is_safe_guess(&self) -> bool {
-        self.readers.iter().all(|reader| reader.is_safe_guess) && !self.sightings.contains(&Sighting::Never)
+        self.readers.iter().all(|reader| reader.is_safe_guess) && !self.occurrences.contains(&Occurrence::Never)
     }
 
     /// Whether the keys of one more table leave the columns as they are. Where none has been seen, it must show them all.
-    pub fn has_the_keys_of(&self, table: &Table, must_show_all: bool) -> bool {
-        let is_as_believed = |(column, believed): (usize, &Sighting)| match Self::sighting(table, column) {
+    pub fn keys_match(&self, table: &Table, must_show_all: bool) -> bool {
+        let is_as_believed = |(column, believed): (usize, &Occurrence)| match Self::occurrence(table, column) {
             found if must_show_all => found == *believed,
             found => found <= *believed,
         };
-        self.headed.is_some() || table.new_keys.is_empty() && self.sightings.iter().enumerate().all(is_as_believed)
+        self.header_width.is_some()
+            || table.new_keys.is_empty() && self.occurrences.iter().enumerate().all(is_as_believed)
     }
 
     /// Whether one more table's cells leave a column's type and spelling as they are.
-    pub fn still_holds(&self, column: usize, table: &Table, decoded: Option<&Cells>) -> bool {
+    pub fn guess_holds(&self, column: usize, table: &Table, decoded: Option<&Cells>) -> bool {
         let (reader, cells) = (&self.readers[column], table.column(column));
         let suspects: Vec<_> = match decoded {
             _ if reader.must_see_every_cell() => cells.iter().collect(),
             Some(decoded) if !decoded.unreadable.is_empty() => {
-                decoded.unreadable.iter().map(|(place, _)| cells.get(*place)).collect()
+                decoded.unreadable.iter().map(|(index, _)| cells.get(*index)).collect()
             }
             _ => return true,
         };
         let mut evidence = self.evidence[column].clone();
-        reader.tally(suspects.iter().copied(), &mut evidence);
-        let anew = self.reader(column, &evidence, self.locale);
-        anew.is_safe_guess && anew.reads_like(reader) && !reader.is_questioned_by(suspects.into_iter())
+        reader.count_shapes(suspects.iter().copied(), &mut evidence);
+        let updated = self.reader(column, &evidence, self.locale);
+        updated.is_safe_guess && updated.reads_like(reader) && !reader.is_contradicted_by(suspects.into_iter())
     }
 
     pub fn headings(&self) -> Vec<Heading> {
-        let is_own = |column: &usize| self.sightings[*column] == Sighting::AsColumn;
+        let is_own = |column: &usize| self.occurrences[*column] == Occurrence::AsColumn;
         let heading = |(column, reader): (usize, &ColumnReader)| {
             let root = || path::roots(&reader.name).filter_map(|(root, _)| self.names.get_index_of(root)).find(is_own);
             let is_declared =
                 || self.request.declared.contains_key(&*reader.name) || !self.request.types_of(&reader.name).is_empty();
-            let presence = match self.sightings[column] {
-                Sighting::AsColumn => Presence::Own,
-                Sighting::AsPath => root().map_or(Presence::Missing, Presence::Within),
-                Sighting::Never if is_declared() => Presence::Null,
-                Sighting::Never => Presence::Missing,
+            let presence = match self.occurrences[column] {
+                Occurrence::AsColumn => Presence::Own,
+                Occurrence::AsPath => root().map_or(Presence::Missing, Presence::Within),
+                Occurrence::Never if is_declared() => Presence::Null,
+                Occurrence::Never => Presence::Missing,
             };
             Heading { name: reader.name.clone(), kind: reader.kind.clone(), presence }
         };

@@ -72,9 +72,9 @@ impl CellKind {
 
 /// A set of kinds, as bits.
 #[derive(Debug, Clone, Copy)]
-pub struct Kinds(u32);
+pub struct CellKindSet(u32);
 
-impl Kinds {
+impl CellKindSet {
     pub fn of(kinds: impl Iterator<Item = CellKind>) -> Self {
         Self(kinds.fold(0, |bits, kind| bits | 1 << kind as u32))
     }
@@ -231,11 +231,11 @@ impl<'a> Table<'a> {
         }
     }
 
-    pub fn replace(&mut self, column: usize, place: usize, cell: Cell) {
+    pub fn replace(&mut self, column: usize, index: usize, cell: Cell) {
         self.has_typed_cells |= cell.kind != CellKind::Null && !cell.kind.is_untyped();
         match self.paths.get_mut(&column) {
-            Some(path) => path.cells[place] = cell,
-            None => self.cells[place * self.width + column] = cell,
+            Some(path) => path.cells[index] = cell,
+            None => self.cells[index * self.width + column] = cell,
         }
     }
 
@@ -291,7 +291,7 @@ impl<'t> Column<'t> {
 
     /// A cell's bytes, and as a word if they are few, if it is of one of these kinds and stands in the block as it is.
     #[inline(always)]
-    pub fn bytes_if(self, index: usize, kinds: Kinds) -> Option<(&'t [u8], Option<Word>)> {
+    pub fn bytes_if(self, index: usize, kinds: CellKindSet) -> Option<(&'t [u8], Option<Word>)> {
         let cell = self.cells.get(index * self.stride).filter(|cell| kinds.has(cell.kind) && !cell.rewritten)?;
         let up_to_its_end = self.table.text.as_bytes().get(..cell.end as usize)?;
         let bytes = up_to_its_end.get(cell.start as usize..)?;
@@ -301,7 +301,7 @@ impl<'t> Column<'t> {
     /// The cells as text that points into the block, without a copy. Those of other kinds than
     /// `kept` are null if `keeps` refuses them.
     #[inline(never)]
-    pub fn texts(self, kept: Kinds, mut keeps: impl FnMut(usize, &str, CellKind) -> bool) -> Utf8ViewArray {
+    pub fn texts(self, kept: CellKindSet, mut keeps: impl FnMut(usize, &str, CellKind) -> bool) -> Utf8ViewArray {
         let (block, mut unescaped, mut present) = (&self.table.shared, Vec::new(), None);
         let (bytes, mut views) = (block.as_slice(), vec![View::default(); self.length]);
         for (index, view) in views.iter_mut().enumerate() {

@@ -29,13 +29,13 @@ pub fn date(text: &str) -> Result<i32, &'static str> {
 }
 
 #[inline]
-pub fn datetime(text: &str, unit: TimeUnit, clock: Tz) -> Result<i64, &'static str> {
-    exact_ticks(stamp(text)?, unit, clock)
+pub fn datetime(text: &str, unit: TimeUnit, local_zone: Tz) -> Result<i64, &'static str> {
+    exact_ticks(stamp(text)?, unit, local_zone)
 }
 
 #[inline]
-pub fn exact_ticks(stamp: Stamp, unit: TimeUnit, clock: Tz) -> Result<i64, &'static str> {
-    match ticks_of(stamp, unit, clock)? {
+pub fn exact_ticks(stamp: Stamp, unit: TimeUnit, local_zone: Tz) -> Result<i64, &'static str> {
+    match ticks_of(stamp, unit, local_zone)? {
         (ticks, true) => {
             i64::try_from(ticks).or(Err("outside 1677 to 2262, which is all that a column in nanoseconds can hold"))
         }
@@ -45,12 +45,12 @@ pub fn exact_ticks(stamp: Stamp, unit: TimeUnit, clock: Tz) -> Result<i64, &'sta
 
 /// Whole ticks since 1970 in UTC, and whether that is exact. A stamp without an offset is read on `clock`.
 #[inline]
-pub fn ticks_of(stamp: Stamp, unit: TimeUnit, clock: Tz) -> Result<(i128, bool), &'static str> {
+pub fn ticks_of(stamp: Stamp, unit: TimeUnit, local_zone: Tz) -> Result<(i128, bool), &'static str> {
     let wall_clock = stamp.wall_clock();
     let seconds = match stamp.offset {
         Some(offset) => wall_clock.and_utc().timestamp() - i64::from(offset.local_minus_utc()),
-        None if clock == Tz::UTC => wall_clock.and_utc().timestamp(),
-        None => match clock.from_local_datetime(&wall_clock) {
+        None if local_zone == Tz::UTC => wall_clock.and_utc().timestamp(),
+        None => match local_zone.from_local_datetime(&wall_clock) {
             MappedLocalTime::Single(moment) => moment.timestamp(),
             MappedLocalTime::Ambiguous(..) => return Err("a local time that occurs twice, when the clocks go back"),
             MappedLocalTime::None => return Err("a local time that is skipped when the clocks go forward"),
@@ -69,9 +69,9 @@ pub fn ticks_of(stamp: Stamp, unit: TimeUnit, clock: Tz) -> Result<(i128, bool),
 }
 
 /// The instant at which `clock` shows what UTC shows at `ticks`.
-pub fn on_clock(ticks: i64, unit: TimeUnit, clock: Tz) -> Result<i64, &'static str> {
+pub fn localize(ticks: i64, unit: TimeUnit, local_zone: Tz) -> Result<i64, &'static str> {
     let shown = unit.moment(ticks).ok_or(OUT_OF_RANGE)?;
-    exact_ticks(Stamp { date: shown.date_naive(), time: Some(shown.time()), offset: None }, unit, clock)
+    exact_ticks(Stamp { date: shown.date_naive(), time: Some(shown.time()), offset: None }, unit, local_zone)
 }
 
 /// Nanoseconds since midnight.
@@ -87,10 +87,10 @@ pub fn duration(text: &str, unit: TimeUnit) -> Result<i64, &'static str> {
     let Some(parts) = unsigned.strip_prefix('P').filter(|parts| !parts.trim_end_matches('T').is_empty()) else {
         return number::integer(text, true, 64).map(|ticks| ticks as i64).or(Err(NOT_A_DURATION));
     };
-    let (days, clock) = parts.split_once('T').unwrap_or((parts, ""));
+    let (days, time) = parts.split_once('T').unwrap_or((parts, ""));
     let mut nanos = 0;
     for (mut rest, letters) in
-        [(days, &[('W', 604_800), ('D', 86_400)][..]), (clock, &[('H', 3_600), ('M', 60), ('S', 1)])]
+        [(days, &[('W', 604_800), ('D', 86_400)][..]), (time, &[('H', 3_600), ('M', 60), ('S', 1)])]
     {
         for (letter, seconds) in letters {
             if let Some((amount, after)) = rest.split_once(*letter) {
@@ -111,7 +111,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_offset_or_the_columns_zone_places_a_time() {
+    fn a_time_is_converted_to_utc_by_its_offset_or_the_columns_zone() {
         let utc = datetime("2026-07-01T10:00:00Z", TimeUnit::Milliseconds, Tz::UTC);
         assert_eq!(utc, Ok(1_782_900_000_000));
         assert_eq!(datetime("2026-07-01 12:00:00", TimeUnit::Milliseconds, Tz::Iana(chrono_tz::Europe::Paris)), utc);
@@ -122,7 +122,7 @@ mod tests {
     }
 
     #[test]
-    fn what_cannot_be_kept_exactly_is_refused() {
+    fn values_that_cannot_be_stored_exactly_are_rejected() {
         assert_eq!(datetime("2026-01-01T00:00:00.0001", TimeUnit::Milliseconds, Tz::UTC), Err(TOO_FINE));
         assert!(datetime("9999-12-31T00:00:00", TimeUnit::Nanoseconds, Tz::UTC).unwrap_err().contains("2262"));
         assert!(datetime("2026-10-25T02:30:00", TimeUnit::Microseconds, Tz::Iana(chrono_tz::Europe::Paris)).is_err());

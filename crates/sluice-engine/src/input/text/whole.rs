@@ -32,12 +32,12 @@ pub fn sent_cell(table: &Table, row: usize, column: usize) -> Option<SentCell> {
     }
 }
 
-pub fn whole_column(reader: &ColumnReader, table: &Table, place: usize, is_csv: bool) -> Result<WholeColumn, Stop> {
-    let cells = table.column(place);
+pub fn whole_column(reader: &ColumnReader, table: &Table, index: usize, is_csv: bool) -> Result<WholeColumn, Stop> {
+    let cells = table.column(index);
     let decoded = reader.decode(cells, true, &mut Vec::new()).map(|cells| cells.series);
     let decoded = decoded.ok_or_else(|| std::io::Error::other("a column was not decoded"))?;
     let is_json =
-        reader.kind.is_held_as_json() || !is_csv && reader.takes_anything && reader.kind == ColumnType::String;
+        reader.kind.is_held_as_json() || !is_csv && reader.accepts_any_json && reader.kind == ColumnType::String;
     let series = if is_json && reader.kind != ColumnType::Json {
         let sent = cells
             .iter()
@@ -50,7 +50,7 @@ pub fn whole_column(reader: &ColumnReader, table: &Table, place: usize, is_csv: 
     } else {
         as_declared(decoded, reader).map_err(std::io::Error::other)?
     };
-    Ok(WholeColumn { place, series: series.with_name(reader.name.as_str().into()), is_json, absent: Vec::new() })
+    Ok(WholeColumn { place: index, series: series.with_name(reader.name.as_str().into()), is_json, absent: Vec::new() })
 }
 
 /// Checks work on wide integers and plain ticks, but what is passed on must meet the contract again.

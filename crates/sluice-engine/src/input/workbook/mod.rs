@@ -47,13 +47,13 @@ pub fn open(source: Source, request: &Request) -> Result<Csv, Stop> {
     if archive.index_for_name("xl/workbook.xml").is_none() {
         return unreadable("the batch is a zip archive and no xlsx workbook; send the file itself, or in gzip or zstd");
     }
-    request.scratch.spend(archive.decompressed_size().unwrap_or(0).try_into().unwrap_or(u64::MAX))?;
+    request.scratch.spend_budget(archive.decompressed_size().unwrap_or(0).try_into().unwrap_or(u64::MAX))?;
 
     let mut workbook = Xlsx::new(stream()).map_err(damaged)?;
     let sheet = sheets::choose(&mut workbook, request)?;
     let workbook_part = archive.by_name("xl/workbook.xml").map_err(damaged)?;
     let has_placeholders = asks_for_calculation(workbook_part).map_err(damaged)?;
-    let mut text = Text::untouched(sheet_as_text(&mut workbook, &sheet, has_placeholders, request)?);
+    let mut text = Text::undecoded(sheet_as_text(&mut workbook, &sheet, has_placeholders, request)?);
     if request.options.sheet.is_none() && workbook.sheets_metadata().len() > 1 {
         text.notices.push(Notice::of_batch("sheet", format!("of the workbook's sheets, {sheet:?} was read")));
     }
@@ -92,7 +92,7 @@ fn sheet_as_text(
     let mut out = BufWriter::new(request.scratch.file()?);
     let (mut at, mut last, mut text) = ((0, 0), None, String::new());
     while let Some(cell) = cells.next_cell_with_formula().map_err(|error| damaged_sheet(sheet, error))? {
-        request.scratch.go_on()?;
+        request.scratch.check_cancelled()?;
         let (row, column) = cell.pos;
         if cell.value == DataRef::Empty && cell.formula.is_none() || text_of(&cell.value) == Some("") {
             continue;
@@ -103,7 +103,7 @@ fn sheet_as_text(
                 u64::from(row) + 1
             )));
         }
-        request.within_column_limit(column as usize + 1)?;
+        request.check_column_limit(column as usize + 1)?;
         text.clear();
         text.extend(std::iter::repeat_n('\n', (row - at.0) as usize));
         text.extend(std::iter::repeat_n(',', (column - if row == at.0 { at.1 } else { 0 }) as usize));
@@ -111,7 +111,7 @@ fn sheet_as_text(
         write_cell(if is_placeholder { &DataRef::Empty } else { &cell.value }, &mut text);
         at = (row, column);
         // A shared text counts each time that it is used.
-        request.scratch.spend(text.len() as u64)?;
+        request.scratch.spend_budget(text.len() as u64)?;
         out.write_all(text.as_bytes())?;
     }
     Ok(Source::of_file(out.into_inner().map_err(|error| error.into_error())?, None)?)

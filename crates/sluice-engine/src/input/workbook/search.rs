@@ -15,7 +15,7 @@ pub fn any_text(source: Source, request: &Request, test: &dyn Fn(&str) -> bool) 
     let source = Arc::new(source);
     let stream = || BufReader::new(Stream::new(source.clone()));
     let mut archive = zip::ZipArchive::new(stream()).map_err(damaged)?;
-    request.scratch.spend(archive.decompressed_size().unwrap_or(0).try_into().unwrap_or(u64::MAX))?;
+    request.scratch.spend_budget(archive.decompressed_size().unwrap_or(0).try_into().unwrap_or(u64::MAX))?;
     let mut workbook = Xlsx::new(stream()).map_err(damaged)?;
     for sheet in workbook.sheets_metadata().to_vec() {
         let is_in_cells = sheet.typ == SheetType::WorkSheet && {

@@ -8,7 +8,7 @@ use super::number::{self, Digits};
 use super::table::CellKind;
 
 #[derive(Debug, Clone, Default)]
-pub struct Tally {
+pub struct ShapeCounts {
     integers: u64,
     fractions: u64,
     booleans: u64,
@@ -35,7 +35,7 @@ pub struct Inferred {
     pub is_safe_guess: bool,
 }
 
-impl Tally {
+impl ShapeCounts {
     pub fn add(&mut self, text: &str, kind: CellKind) {
         let is_csv = kind.is_untyped();
         match kind {

@@ -3,12 +3,12 @@
 use crate::input::text::number::{self, Digits};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct NumberMarks {
+pub struct Separators {
     pub decimal: char,
     pub thousands: Option<char>,
 }
 
-impl NumberMarks {
+impl Separators {
     pub const PLAIN: Self = Self { decimal: '.', thousands: None };
 
     /// The plainer first, since the first of equals is chosen.
@@ -18,7 +18,7 @@ impl NumberMarks {
         with('.', ',').into_iter().chain(with(',', '.'))
     }
 
-    fn is_group_mark(self, c: char) -> bool {
+    fn is_thousands_separator(self, c: char) -> bool {
         match self.thousands {
             Some(' ') => matches!(c, ' ' | '\u{A0}' | '\u{202F}' | '\u{2009}'),
             Some('\'') => matches!(c, '\'' | '’'),
@@ -27,7 +27,7 @@ impl NumberMarks {
     }
 
     /// Writes the number with a point and no groups. False if it is not spelled with these marks.
-    pub fn respell(self, text: &str, out: &mut String) -> bool {
+    pub fn normalize(self, text: &str, out: &mut String) -> bool {
         let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
         if unsigned.starts_with(char::is_alphabetic) {
             out.push_str(text);
@@ -35,9 +35,9 @@ impl NumberMarks {
         }
         let (whole, rest) = unsigned.split_at(unsigned.find([self.decimal, 'e', 'E']).unwrap_or(unsigned.len()));
         out.push_str(&text[..text.len() - unsigned.len()]);
-        let mut groups = whole.split(|c| self.is_group_mark(c)).enumerate().peekable();
-        while let Some((place, group)) = groups.next() {
-            let fits = match (place, groups.peek()) {
+        let mut groups = whole.split(|c| self.is_thousands_separator(c)).enumerate().peekable();
+        while let Some((index, group)) = groups.next() {
+            let fits = match (index, groups.peek()) {
                 (0, None) => true,
                 (0, Some(_)) => (1..=3).contains(&group.len()) && !group.starts_with('0'),
                 // India writes 12,34,567.

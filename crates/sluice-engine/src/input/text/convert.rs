@@ -5,17 +5,17 @@ use sluice_contract::model::{ColumnType, Zone};
 
 use super::column::{ColumnReader, Evidence};
 use super::prepare::Preparation;
-use super::spelling::Locale;
 use super::table::{CellKind, Table};
+use super::value_format::Locale;
 use crate::input::{Cells, Request, cell_json, cell_text};
 
-pub struct Rereader<'a> {
+pub struct ColumnConverter<'a> {
     reader: ColumnReader<'a>,
     preparation: Option<Preparation<'a>>,
     holds_json: bool,
 }
 
-impl<'a> Rereader<'a> {
+impl<'a> ColumnConverter<'a> {
     /// None where the stored values will do.
     pub fn of(name: &str, stored: &ColumnType, request: &Request<'a>) -> Option<Self> {
         let declared = request.types_of(name);
@@ -34,7 +34,7 @@ impl<'a> Rereader<'a> {
         (is_prepared || takes_any || breaks_zone || request.records && !fits).then(|| {
             let mut reader = ColumnReader::new(name, &Evidence::default(), request, false, Locale::default());
             if !stored.is_text() {
-                reader.spelling = None;
+                reader.format = None;
             }
             if declared.is_empty() {
                 reader.kind =

@@ -16,7 +16,7 @@ const USUAL: [&str; 16] = [
     "%d/%m/%y", "%m/%d/%y", "%d.%m.%y", "%d-%B-%y",
 ];
 const COMPACT: &str = "%Y%m%d";
-const CLOCKS: [&str; 4] = ["%I:%M:%S%.f %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M"];
+const TIME_PATTERNS: [&str; 4] = ["%I:%M:%S%.f %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M"];
 
 /// A strftime pattern. If it names no time of day, one may follow it in any usual form.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -46,7 +46,7 @@ impl DatePattern {
     }
 
     /// Writes the date as ISO 8601 does.
-    pub fn respell(&self, text: &str, out: &mut String) -> Result<(), StampError> {
+    pub fn normalize(&self, text: &str, out: &mut String) -> Result<(), StampError> {
         let (parsed, rest) = self.fields.parse(text).ok_or(StampError::OtherShape)?;
         // chrono takes any number of digits for a field.
         let has_short_year = parsed.year().is_some_and(|year| year < 1000 && !text.contains(&format!("{year:04}")));
@@ -60,7 +60,9 @@ impl DatePattern {
         let date = parsed.to_naive_date().map_err(kind_of)?;
         let (time, offset) = match (parsed.hour_mod_12(), rest) {
             (None, "") => return write!(out, "{date}").or(Err(StampError::OtherShape)),
-            (None, _) => clock(rest.strip_prefix([' ', 'T', ',', ':']).ok_or(StampError::OtherShape)?.trim_start())?,
+            (None, _) => {
+                time_of_day(rest.strip_prefix([' ', 'T', ',', ':']).ok_or(StampError::OtherShape)?.trim_start())?
+            }
             (Some(_), "") => {
                 let offset = parsed.offset().map(|_| parsed.to_fixed_offset()).transpose().map_err(kind_of)?;
                 (parsed.to_naive_time().map_err(kind_of)?, offset)
@@ -72,8 +74,8 @@ impl DatePattern {
     }
 }
 
-fn clock(text: &str) -> Result<(NaiveTime, Option<chrono::FixedOffset>), StampError> {
-    static PATTERNS: LazyLock<[DatePattern; 4]> = LazyLock::new(|| CLOCKS.map(DatePattern::new));
+fn time_of_day(text: &str) -> Result<(NaiveTime, Option<chrono::FixedOffset>), StampError> {
+    static PATTERNS: LazyLock<[DatePattern; 4]> = LazyLock::new(|| TIME_PATTERNS.map(DatePattern::new));
     let read = |pattern: &DatePattern| {
         let (parsed, rest) = pattern.fields.parse(text)?;
         Some((parsed.to_naive_time().ok()?, iso8601::offset(rest.as_bytes()).ok()?))

@@ -1,18 +1,18 @@
 //! The ways in which numbers, dates and booleans are written. A column has one, and its cells are
 //! rewritten from that into the plain one before they are parsed.
 
+mod counts;
 mod date;
 mod number;
-mod votes;
 
-pub use votes::{FormatCounts, Locale};
+pub use counts::{FormatCounts, Locale};
 
 use sluice_contract::model::values::iso8601::{self, StampError};
 use sluice_contract::model::{ColumnType, SpellingOptions};
 
 use super::temporal::IMPOSSIBLE;
 use date::DatePattern;
-use number::NumberMarks;
+use number::Separators;
 
 const BOOLEAN_WORDS: [(&str, &str); 10] = [
     ("true", "false"),
@@ -44,41 +44,41 @@ impl Family {
     }
 
     /// The spellings that the options leave open, the plainest first.
-    pub fn spellings(self, pinned: &SpellingOptions, adapts: bool) -> Vec<Spelling> {
-        let most = if adapts { usize::MAX } else { 1 };
+    pub fn formats(self, pinned: &SpellingOptions, may_detect: bool) -> Vec<ValueFormat> {
+        let max_formats = if may_detect { usize::MAX } else { 1 };
         match (self, pinned.date_format.as_deref(), pinned.true_values.clone().zip(pinned.false_values.clone())) {
             (Self::Number, ..) => {
-                let is_allowed = |marks: &NumberMarks| {
-                    pinned.decimal.is_none_or(|decimal| decimal == marks.decimal)
-                        && pinned.thousands.as_ref().is_none_or(|mark| mark.chars().next() == marks.thousands)
+                let is_allowed = |separators: &Separators| {
+                    pinned.decimal.is_none_or(|decimal| decimal == separators.decimal)
+                        && pinned.thousands.as_ref().is_none_or(|mark| mark.chars().next() == separators.thousands)
                 };
-                NumberMarks::all().filter(is_allowed).take(most).map(Spelling::Number).collect()
+                Separators::all().filter(is_allowed).take(max_formats).map(ValueFormat::Number).collect()
             }
-            (Self::Date, Some(SpellingOptions::ISO), _) => vec![Spelling::IsoDate],
-            (Self::Date, Some(pattern), _) => vec![Spelling::Date(DatePattern::new(pattern))],
+            (Self::Date, Some(SpellingOptions::ISO), _) => vec![ValueFormat::IsoDate],
+            (Self::Date, Some(pattern), _) => vec![ValueFormat::Date(DatePattern::new(pattern))],
             (Self::Date, None, _) => {
-                let others = DatePattern::usual().iter().cloned().map(Spelling::Date);
-                [Spelling::IsoDate].into_iter().chain(others).take(most).collect()
+                let others = DatePattern::usual().iter().cloned().map(ValueFormat::Date);
+                [ValueFormat::IsoDate].into_iter().chain(others).take(max_formats).collect()
             }
-            (Self::Boolean, _, Some((yes, no))) => vec![Spelling::Words { yes, no }],
+            (Self::Boolean, _, Some((yes, no))) => vec![ValueFormat::Words { yes, no }],
             (Self::Boolean, _, None) => {
                 let words =
-                    |(yes, no): &(&str, &str)| Spelling::Words { yes: vec![(*yes).into()], no: vec![(*no).into()] };
-                BOOLEAN_WORDS.iter().take(most).map(words).collect()
+                    |(yes, no): &(&str, &str)| ValueFormat::Words { yes: vec![(*yes).into()], no: vec![(*no).into()] };
+                BOOLEAN_WORDS.iter().take(max_formats).map(words).collect()
             }
         }
     }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Spelling {
-    Number(NumberMarks),
+pub enum ValueFormat {
+    Number(Separators),
     IsoDate,
     Date(DatePattern),
     Words { yes: Vec<String>, no: Vec<String> },
 }
 
-impl Spelling {
+impl ValueFormat {
     pub fn family(&self) -> Family {
         match self {
             Self::Number(_) => Family::Number,
@@ -89,7 +89,7 @@ impl Spelling {
 
     pub fn is_plain(&self) -> bool {
         match self {
-            Self::Number(marks) => *marks == NumberMarks::PLAIN,
+            Self::Number(separators) => *separators == Separators::PLAIN,
             Self::IsoDate => true,
             Self::Date(_) => false,
             Self::Words { yes, no } => *yes == ["true"] && *no == ["false"],
@@ -97,27 +97,27 @@ impl Spelling {
     }
 
     pub fn has_decimal_comma(&self) -> bool {
-        matches!(self, Self::Number(NumberMarks { decimal: ',', .. }))
+        matches!(self, Self::Number(Separators { decimal: ',', .. }))
     }
 
     /// Whether it needs a column that is known to hold dates.
-    pub fn is_far_fetched(&self) -> bool {
+    pub fn needs_date_column(&self) -> bool {
         matches!(self, Self::Date(pattern) if pattern.is_digits_only())
     }
 
     /// Replaces `out` by the plain spelling of `text`.
-    pub fn respell(&self, text: &str, out: &mut String) -> Result<(), &'static str> {
+    pub fn normalize(&self, text: &str, out: &mut String) -> Result<(), &'static str> {
         out.clear();
         let not_a_date = |error| match error {
             StampError::Impossible => IMPOSSIBLE,
             StampError::OtherShape => "not a date as this column spells them",
         };
         match self {
-            Self::Number(marks) => {
-                marks.respell(text, out).then_some(()).ok_or("not a number as this column spells them")
+            Self::Number(separators) => {
+                separators.normalize(text, out).then_some(()).ok_or("not a number as this column spells them")
             }
             Self::IsoDate => iso8601::stamp(text.as_bytes()).map(|_| out.push_str(text)).map_err(not_a_date),
-            Self::Date(pattern) => pattern.respell(text, out).map_err(not_a_date),
+            Self::Date(pattern) => pattern.normalize(text, out).map_err(not_a_date),
             Self::Words { yes, no } => {
                 let is_same = |word: &String| {
                     word.eq_ignore_ascii_case(text) || !text.is_ascii() && word.to_lowercase() == text.to_lowercase()
@@ -132,7 +132,7 @@ impl Spelling {
     pub fn options(&self) -> SpellingOptions {
         let unset = SpellingOptions::default();
         match self {
-            Self::Number(NumberMarks { decimal, thousands }) => {
+            Self::Number(Separators { decimal, thousands }) => {
                 SpellingOptions { decimal: Some(*decimal), thousands: thousands.map(Into::into), ..unset }
             }
             Self::IsoDate => SpellingOptions { date_format: Some(SpellingOptions::ISO.to_owned()), ..unset },
@@ -147,10 +147,10 @@ impl Spelling {
     pub fn remarks(&self, pinned: &SpellingOptions) -> Vec<(&'static str, String)> {
         match self {
             _ if self.is_plain() => Vec::new(),
-            Self::Number(marks) => {
-                let comma = (marks.decimal == ',' && pinned.decimal.is_none())
+            Self::Number(separators) => {
+                let comma = (separators.decimal == ',' && pinned.decimal.is_none())
                     .then(|| "numbers have a decimal comma".to_owned());
-                let groups = marks.thousands.filter(|_| pinned.thousands.is_none());
+                let groups = separators.thousands.filter(|_| pinned.thousands.is_none());
                 let groups = groups.map(|mark| ("thousands", format!("digits are grouped by \"{mark}\"")));
                 comma.map(|comma| ("decimal", comma)).into_iter().chain(groups).collect()
             }
@@ -165,9 +165,9 @@ impl Spelling {
     }
 
     /// In words, and as the setting that chooses it.
-    fn described(&self) -> (String, String) {
+    fn description(&self) -> (String, String) {
         match self {
-            Self::Number(NumberMarks { decimal: '.', .. }) => {
+            Self::Number(Separators { decimal: '.', .. }) => {
                 ("with a decimal point, and commas between groups of digits".to_owned(), "decimal: \".\"".to_owned())
             }
             Self::Number(_) => {

@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use super::{Family, Spelling};
+use super::{Family, ValueFormat};
 
-const MAX_SPELLINGS: usize = 32;
+const MAX_FORMATS: usize = 32;
 
 /// What each spelling makes of one cell: 0 if it does not fit, and equal numbers for equal values.
-type Readings = [u8; MAX_SPELLINGS];
+type Readings = [u8; MAX_FORMATS];
 
 #[derive(Debug, Clone, Default)]
 pub struct FormatCounts {
@@ -29,7 +29,7 @@ pub struct Locale {
 impl Locale {
     /// Semicolons are the mark of countries with decimal commas. Three places on a whole number are odd in any file
     /// whose delimiter leaves the comma free.
-    pub fn doubts_points(self, is_integer: bool) -> bool {
+    pub fn is_point_ambiguous(self, is_integer: bool) -> bool {
         self.has_decimal_commas
             || self.delimiter.is_some_and(|delimiter| delimiter == ';' || is_integer && delimiter != ',')
     }
@@ -37,7 +37,7 @@ impl Locale {
 
 /// How two spellings fare on the same cells.
 #[derive(Default)]
-struct Contest {
+struct Comparison {
     only_one: u64,
     only_other: u64,
     /// Cells that fit both, with different values.
@@ -52,20 +52,20 @@ pub struct Ambiguity {
 }
 
 impl FormatCounts {
-    pub fn count<'t>(&mut self, spellings: &[Spelling], cells: impl Iterator<Item = &'t str>) {
-        let mut values = vec![String::new(); spellings.len()];
-        let reads_numbers = spellings.first().is_some_and(|first| first.family() == Family::Number);
+    pub fn count<'t>(&mut self, formats: &[ValueFormat], cells: impl Iterator<Item = &'t str>) {
+        let mut values = vec![String::new(); formats.len()];
+        let reads_numbers = formats.first().is_some_and(|first| first.family() == Family::Number);
         for text in cells {
             // These fit every spelling of numbers alike, so one stands for all.
             let is_bare = reads_numbers && text.bytes().all(|byte| byte.is_ascii_digit());
             if is_bare && std::mem::replace(&mut self.has_bare_digits, true) {
                 continue;
             }
-            let mut readings = [0; MAX_SPELLINGS];
-            for (place, spelling) in spellings.iter().enumerate() {
-                if spelling.respell(text, &mut values[place]).is_ok() {
-                    let same = (0..place).find(|earlier| readings[*earlier] != 0 && values[*earlier] == values[place]);
-                    readings[place] = same.map_or(place as u8 + 1, |same| readings[same]);
+            let mut readings = [0; MAX_FORMATS];
+            for (index, format) in formats.iter().enumerate() {
+                if format.normalize(text, &mut values[index]).is_ok() {
+                    let same = (0..index).find(|earlier| readings[*earlier] != 0 && values[*earlier] == values[index]);
+                    readings[index] = same.map_or(index as u8 + 1, |same| readings[same]);
                 }
             }
             let first = readings.iter().find(|reading| **reading != 0);
@@ -79,8 +79,8 @@ impl FormatCounts {
         self.cells.iter().filter(|(readings, _)| test(readings)).map(|(_, count)| count).sum()
     }
 
-    fn contest(&self, one: usize, other: usize) -> Contest {
-        Contest {
+    fn compare(&self, one: usize, other: usize) -> Comparison {
+        Comparison {
             only_one: self.cells_where(|readings| readings[one] != 0 && readings[other] == 0),
             only_other: self.cells_where(|readings| readings[one] == 0 && readings[other] != 0),
             conflicts: self
@@ -89,48 +89,48 @@ impl FormatCounts {
     }
 
     /// Whether some cell fits no other spelling, as `1.234,5` does.
-    fn needs(&self, spelling: usize) -> bool {
+    fn needs(&self, format: usize) -> bool {
         self.cells_where(|readings| {
-            readings[spelling] != 0 && readings.iter().filter(|reading| **reading != 0).count() == 1
+            readings[format] != 0 && readings.iter().filter(|reading| **reading != 0).count() == 1
         }) > 0
     }
 
-    pub fn fits_all(&self, spelling: usize) -> bool {
-        self.cells_where(|readings| readings[spelling] == 0) == 0
+    pub fn fits_all(&self, format: usize) -> bool {
+        self.cells_where(|readings| readings[format] == 0) == 0
     }
 
     /// Whether some cell needs the point of `chosen` to be a decimal one.
-    pub fn proves_decimal_point(&self, spellings: &[Spelling], chosen: usize) -> bool {
-        let mut with_comma = (0..spellings.len()).filter(|other| spellings[*other].has_decimal_comma()).peekable();
+    pub fn proves_decimal_point(&self, formats: &[ValueFormat], chosen: usize) -> bool {
+        let mut with_comma = (0..formats.len()).filter(|other| formats[*other].has_decimal_comma()).peekable();
         with_comma.peek().is_some()
-            && spellings[chosen].family() == Family::Number
-            && with_comma.all(|other| self.contest(chosen, other).only_one > 0)
+            && formats[chosen].family() == Family::Number
+            && with_comma.all(|other| self.compare(chosen, other).only_one > 0)
     }
 
     /// The spelling that fits the most cells, unless another fits as many and reads some of them otherwise.
-    pub fn winner(&self, spellings: &[Spelling], is_integer: bool, locale: Locale) -> Result<usize, Ambiguity> {
-        let fitting = |spelling: &usize| self.cells_where(|readings| readings[*spelling] != 0);
-        let best = (0..spellings.len()).rev().max_by_key(fitting).unwrap_or(0);
-        let (is_plain, is_whole) = (spellings[best].is_plain(), is_integer && self.has_fraction);
-        let doubts_points = locale.doubts_points(is_integer);
-        for rival in 0..spellings.len() {
-            let Contest { only_one, only_other, conflicts } = self.contest(best, rival);
+    pub fn best_format(&self, formats: &[ValueFormat], is_integer: bool, locale: Locale) -> Result<usize, Ambiguity> {
+        let fitting = |format: &usize| self.cells_where(|readings| readings[*format] != 0);
+        let best = (0..formats.len()).rev().max_by_key(fitting).unwrap_or(0);
+        let (is_plain, is_whole) = (formats[best].is_plain(), is_integer && self.has_fraction);
+        let is_point_ambiguous = locale.is_point_ambiguous(is_integer);
+        for rival in 0..formats.len() {
+            let Comparison { only_one, only_other, conflicts } = self.compare(best, rival);
             let is_decided = match () {
                 () if conflicts == 0 => true,
                 // A point is a decimal point, unless the file gives reason for doubt.
-                () if is_plain => only_one > 0 || !doubts_points,
+                () if is_plain => only_one > 0 || !is_point_ambiguous,
                 // There, a few stray commas must not multiply a column of 101.250 by a thousand.
-                () if spellings[rival].is_plain() && !doubts_points => only_one > conflicts || self.needs(best),
-                () => only_one > only_other || is_whole && !locale.doubts_points(false),
+                () if formats[rival].is_plain() && !is_point_ambiguous => only_one > conflicts || self.needs(best),
+                () => only_one > only_other || is_whole && !locale.is_point_ambiguous(false),
             };
             match () {
                 () if is_decided => {}
                 () if is_plain && is_whole => return Ok(rival),
-                () if is_integer && spellings[rival].is_plain() && !doubts_points => return Ok(rival),
+                () if is_integer && formats[rival].is_plain() && !is_point_ambiguous => return Ok(rival),
                 () => {
                     let ((one, setting), (other, other_setting)) =
-                        (spellings[best].described(), spellings[rival].described());
-                    let option = if spellings[best].family() == Family::Number { "decimal" } else { "date_format" };
+                        (formats[best].description(), formats[rival].description());
+                    let option = if formats[best].family() == Family::Number { "decimal" } else { "date_format" };
                     return Err(Ambiguity {
                         option,
                         readings: format!("{one}; or {other}"),
@@ -139,34 +139,34 @@ impl FormatCounts {
                 }
             }
         }
-        match &spellings[best] {
-            Spelling::Date(pattern) if pattern.leaves_century_open() && best > 0 => Err(Ambiguity {
+        match &formats[best] {
+            ValueFormat::Date(pattern) if pattern.leaves_century_open() && best > 0 => Err(Ambiguity {
                 option: "date_format",
                 readings: "in the 1900s; or in the 2000s, as its years have two digits (%y reads them as 1969 to 2068)"
                     .to_owned(),
-                settings: vec![spellings[best].described().1],
+                settings: vec![formats[best].description().1],
             }),
             _ => Ok(best),
         }
     }
 
     /// The spellings that no cell has ruled out, and that could read a later cell otherwise than `chosen`.
-    pub fn rivals(&self, spellings: &[Spelling], chosen: usize, doubts_points: bool) -> Vec<usize> {
-        let own = &spellings[chosen];
-        let could_differ = |other: &Spelling| match (own, other) {
-            _ if own.is_plain() && !doubts_points => false,
-            (Spelling::Number(_), Spelling::Number(_)) => own.has_decimal_comma() != other.has_decimal_comma(),
-            (Spelling::Date(_), Spelling::Date(_)) => own != other,
+    pub fn rivals(&self, formats: &[ValueFormat], chosen: usize, is_point_ambiguous: bool) -> Vec<usize> {
+        let own = &formats[chosen];
+        let could_differ = |other: &ValueFormat| match (own, other) {
+            _ if own.is_plain() && !is_point_ambiguous => false,
+            (ValueFormat::Number(_), ValueFormat::Number(_)) => own.has_decimal_comma() != other.has_decimal_comma(),
+            (ValueFormat::Date(_), ValueFormat::Date(_)) => own != other,
             _ => false,
         };
-        (0..spellings.len())
-            .filter(|other| could_differ(&spellings[*other]) && self.contest(chosen, *other).only_one == 0)
+        (0..formats.len())
+            .filter(|other| could_differ(&formats[*other]) && self.compare(chosen, *other).only_one == 0)
             .collect()
     }
 
     /// Whether these cells speak for another spelling than `chosen`, or set it against one of its `rivals`.
-    pub fn question(&self, chosen: usize, rivals: &[usize]) -> bool {
+    pub fn contradict(&self, chosen: usize, rivals: &[usize]) -> bool {
         self.cells_where(|readings| readings[chosen] == 0 && readings.iter().any(|reading| *reading != 0)) > 0
-            || rivals.iter().any(|rival| self.contest(chosen, *rival).conflicts > 0)
+            || rivals.iter().any(|rival| self.compare(chosen, *rival).conflicts > 0)
     }
 }
