@@ -1,4 +1,4 @@
-//! A batch is one file or many, each unpacked and recognised on its own.
+//! A batch consists of one or more files. Each is decompressed and has its format detected separately.
 
 use std::path::{Path, PathBuf};
 
@@ -17,27 +17,28 @@ use super::{Block, Cursor, Label, Reader, Request, Scratch, Stop, encoding, form
 /// One file or object of a batch.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Part {
-    /// What reports call it, in a batch of many.
+    /// The part's name in reports, if the batch has several parts.
     pub name: Option<String>,
     pub label: Label,
     #[serde(with = "path_as_bytes")]
     pub path: PathBuf,
-    /// Where in that file it lies, unless it is all of it.
+    /// The part's byte range in the file at `path`, or `None` if it is the whole file.
     pub extent: Option<std::ops::Range<u64>>,
-    /// Its bytes, where they are in memory and in no file. Only for text.
+    /// The part's bytes, if they are in memory instead of in a file. Only text formats are read this way.
     #[serde(skip)]
     pub held: Option<bytes::Bytes>,
-    /// On the first part of a folder: the files in it that are no part of the batch.
+    /// The files of a folder that were excluded from the batch. It is set only on the folder's first part.
     pub left_out: Vec<String>,
 }
 
+/// Whether a part's bytes are read before or after decompression.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Layer {
     AsSent,
     Decompressed,
 }
 
-/// For paths that need not be UTF-8.
+/// Serialises a path as bytes, since a path need not be UTF-8.
 pub mod path_as_bytes {
     use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -59,12 +60,12 @@ impl Part {
         self.extent.as_ref().map_or_else(|| Ok(self.path.metadata()?.len()), |extent| Ok(extent.end - extent.start))
     }
 
-    /// Whether it is in a binary format, whose decoder a damaged file can bring down.
+    /// Whether the part is in a binary format, whose decoder may crash on a damaged file.
     pub fn is_binary(&self, scratch: &Scratch) -> bool {
         self.unpacked(scratch).is_ok_and(|(source, _)| matches!(format::binary(&source, self.label), Ok(Some(_))))
     }
 
-    /// Hands all of its bytes to `take`, a piece at a time.
+    /// Passes all of the part's bytes to `take`, one piece at a time.
     pub fn read_bytes(&self, layer: Layer, scratch: &Scratch, take: &mut dyn FnMut(&[u8])) -> Result<(), Stop> {
         let source = if layer == Layer::AsSent { self.source()? } else { self.unpacked(scratch)?.0 };
         for offset in (0..source.length()?).step_by(unpack::PIECE_BYTES) {
@@ -82,7 +83,7 @@ impl Part {
         unpack::unpacked(self.source()?, scratch)
     }
 
-    /// Names the part in what went wrong.
+    /// Adds the part's name to an error that says that the batch is unreadable.
     fn name_in_error<T>(&self, outcome: Result<T, Stop>) -> Result<T, Stop> {
         match (outcome, &self.name) {
             (Err(Stop::Unreadable(cause)), Some(name)) => unreadable(format!("in {name:?}: {cause}")),
@@ -98,11 +99,12 @@ pub struct OpenedParts<'a, T> {
 }
 
 impl<T> OpenedParts<'_, T> {
+    /// Calls `read` on one part, and adds that part's name to the error if it is unreadable.
     pub fn with<U>(&self, part: usize, read: impl FnOnce(&T) -> Result<U, Stop>) -> Result<U, Stop> {
         self.parts[part].name_in_error(read(&self.files[part]))
     }
 
-    /// Cuts at `cursor`, or where a later part starts.
+    /// Cuts the block at `cursor`. At the end of a part, it continues with the next part.
     pub fn cut(
         &self,
         mut cursor: Cursor,
@@ -119,7 +121,8 @@ impl<T> OpenedParts<'_, T> {
         }
     }
 
-    /// Holds every part to the columns of the first, each given as its name and, where it has one, its type.
+    /// Checks that every part has the same columns as the first. `columns` returns each column's name and, if the
+    /// format has types, its type.
     pub fn require_same_columns(
         &self,
         known: &KnownColumns,
@@ -149,7 +152,7 @@ impl<T> OpenedParts<'_, T> {
 pub struct Batch<'a> {
     parts: &'a [Part],
     scans_encoding: bool,
-    /// Those of the first part, as far as opening it got.
+    /// The format and compression that were detected first. They are set even if opening the batch fails later.
     pub format: Option<Format>,
     pub compression: Option<Compression>,
 }
@@ -159,7 +162,8 @@ impl<'a> Batch<'a> {
         Self { parts, scans_encoding: false, format: None, compression: None }
     }
 
-    /// Has the next reader work out each part's encoding from all of its bytes. False if the last one did.
+    /// Makes the next reader detect each part's encoding from all of its bytes. Returns false if that was already
+    /// enabled.
     pub fn doubt_encoding(&mut self) -> bool {
         !std::mem::replace(&mut self.scans_encoding, true)
     }
@@ -219,7 +223,7 @@ impl<'a> Batch<'a> {
             }
         };
         if self.parts.len() > 1 {
-            // Or thousands of decompressors would be held open.
+            // Decompress the part completely now, or thousands of decompressors would stay open at once.
             text.source.length()?;
         }
         match (*self.format.get_or_insert(format), format) {

@@ -11,10 +11,10 @@ use super::source::{Source, Stream, line_ends};
 use super::unpack::PIECE_BYTES;
 use super::{Request, Scratch, Stop, unreadable};
 
-/// UTF-8, or what is taken for it until a block shows otherwise.
+/// A source that is UTF-8, or is assumed to be until a block shows otherwise.
 pub struct Text {
     pub source: Source,
-    /// Behind any byte order mark.
+    /// The offset of the first byte after the byte order mark, if there is one.
     pub start: u64,
     pub read: ReadOptions,
     pub notices: Vec<Notice>,
@@ -26,7 +26,8 @@ impl Text {
     }
 }
 
-/// With `doubts`, text that does not announce its encoding is first read to the end.
+/// Detects the source's encoding and transcodes it to UTF-8 if necessary. With `scan_first`, text that would be assumed
+/// to be UTF-8 is scanned to the end first.
 pub fn decode(source: Source, request: &Request, scan_first: bool) -> Result<Text, Stop> {
     let options = request.options;
     let (announced, mark_bytes) = Encoding::for_bom(&source.window(0, 3)?.bytes).unzip();
@@ -73,14 +74,16 @@ fn name(encoding: &'static Encoding) -> String {
     encoding.name().to_ascii_lowercase()
 }
 
-/// Which parts of a text are valid UTF-8. No encoding reads both those and the others right.
+/// Records which parts of a text are valid UTF-8. If some are and others are not, no encoding can read all of it
+/// correctly.
 #[derive(Default)]
 struct EncodingScan {
-    /// The first line with a character of several bytes that is valid UTF-8.
+    /// The first line that has a valid multi-byte UTF-8 character.
     utf8: Option<u64>,
     /// The first line that is not valid UTF-8.
     not_utf8: Option<u64>,
-    /// The first such lines, for the detector, which is too slow for the whole of a large file.
+    /// A sample of the non-ASCII lines from there on. The detector gets only this, since it is too slow for all of a
+    /// large file.
     sample: Vec<u8>,
 }
 
@@ -139,7 +142,7 @@ impl EncodingScan {
     }
 }
 
-/// The bytes up to the last line feed, or in a very long line up to where a UTF-8 character starts.
+/// Returns the bytes up to the last line feed or, within a very long line, up to the start of the last UTF-8 character.
 fn whole_characters(bytes: &[u8]) -> &[u8] {
     let character_start = || (1..bytes.len()).rev().take(4).find(|at| bytes[*at] & 0xC0 != 0x80);
     &bytes[..memchr::memrchr(b'\n', bytes).map(|at| at + 1).or_else(character_start).unwrap_or(bytes.len())]

@@ -8,7 +8,7 @@ use sluice_contract::report::Notice;
 
 use super::{Label, Part};
 
-/// The folders in which table formats record which of a table's files count.
+/// The log folders in which table formats record which files belong to a table, each with its description for messages.
 pub const TABLE_LOGS: [(&str, &str); 4] = [
     ("_delta_log", "a Delta table"),
     (ICEBERG_LOG, "an Iceberg table"),
@@ -16,12 +16,12 @@ pub const TABLE_LOGS: [(&str, &str); 4] = [
     ("_spark_metadata", "the output of a Spark stream"),
 ];
 const ICEBERG_LOG: &str = "metadata";
-/// How the folders start in which Hadoop, Spark and Hive write before they commit.
+/// The name prefixes of the folders that Hadoop, Spark and Hive write to before they commit.
 const STAGING: [&str; 5] = ["_temporary", ".spark-staging", ".hive-staging", "_tmp.", "__magic"];
 const MARKERS: [&str; 6] = ["_SUCCESS", "_metadata", "_common_metadata", ".DS_Store", ".gitkeep", ".keep"];
 const MAX_NAMED: usize = 100;
 
-/// Says why the batch is unreadable, if the file `name` belongs to a table format's log.
+/// Returns an error message if the file `name` belongs to a table format's log, which makes the batch unreadable.
 pub fn refuse_table_log(name: &str) -> Result<(), String> {
     let (folders, file) = name.rsplit_once('/').unwrap_or(("", name));
     let is_iceberg_file = file.contains(".metadata.json") || file == "version-hint.text";
@@ -36,7 +36,8 @@ fn table_refusal(log: &str, table: &str) -> String {
     )
 }
 
-/// For a folder such as `table/data/day=1`, how many of its `segments` each possible table above it has.
+/// For a folder such as `table/data/day=1`, returns the depth, in `segments`, of each ancestor that could be a table's
+/// root.
 pub fn possible_table_depths(segments: &[impl AsRef<str>]) -> impl Iterator<Item = usize> {
     let is_within_a_table = |segment: &str| segment.contains('=') || segment == "data";
     (0..segments.len()).rev().take_while(move |depth| is_within_a_table(segments[*depth].as_ref()))
@@ -46,7 +47,7 @@ fn is_hidden(segment: &str) -> bool {
     segment.starts_with(['_', '.'])
 }
 
-/// Sorts a folder's files, given by their names below it.
+/// Classifies a folder's files as data, markers or excluded files, by their paths relative to the folder.
 #[derive(Default)]
 pub struct Listing {
     left_out: BTreeSet<String>,
@@ -56,7 +57,7 @@ pub struct Listing {
 }
 
 impl Listing {
-    /// Whether the file is data. The error says why the batch is unreadable.
+    /// Records a file and returns whether it is data. An error says why the batch is unreadable.
     pub fn add(&mut self, name: &str) -> Result<bool, String> {
         refuse_table_log(name)?;
         let (folders, file) = name.rsplit_once('/').unwrap_or(("", name));
@@ -83,13 +84,14 @@ impl Listing {
 
     fn leave_out(&mut self, name: &str, ending: &str) {
         self.left_out.insert(format!("{name}{ending}"));
-        // One more than are named is kept, so that the notice can say that there are more.
+        // Keep one more name than the notice lists, so that the notice can say that there are more.
         if self.left_out.len() > MAX_NAMED + 1 {
             self.left_out.pop_last();
         }
     }
 
-    /// The files and folders that are neither data nor known markers.
+    /// Returns the files and folders that are neither data nor known markers. It fails if a job was started but not
+    /// committed.
     pub fn finish(self) -> Result<Vec<String>, String> {
         match self.started.is_subset(&self.committed) {
             true => Ok(self.left_out.into_iter().collect()),
@@ -98,6 +100,7 @@ impl Listing {
     }
 }
 
+/// Returns the error message for a folder that a job has not finished writing. `sign` names the evidence.
 pub fn unfinished(sign: &str) -> String {
     format!("the folder has {sign}, so a job is still writing it or has failed")
 }
@@ -118,7 +121,8 @@ pub enum FolderError {
     Io(#[from] io::Error),
 }
 
-/// The data files of a local folder, by name. Tables above it are looked for no higher than `root`.
+/// Lists the data files of a local folder, sorted by name. The search for an enclosing table goes no higher than
+/// `root`.
 pub fn local_parts(folder: &Path, root: &Path, max_files: usize) -> Result<Vec<Part>, FolderError> {
     refuse_enclosing_table(&folder.canonicalize()?, root)?;
     let mut walk = Walk { listing: Listing::default(), parts: Vec::new(), max_files };
@@ -145,6 +149,7 @@ pub fn too_many_files(max_files: usize) -> String {
     format!("the batch has more than {max_files} objects (SLUICE_MAX_OBJECTS)")
 }
 
+/// Fails if `folder` is a data or partition folder of a table that has a log, such as a Delta table.
 fn refuse_enclosing_table(folder: &Path, root: &Path) -> Result<(), FolderError> {
     let segments: Vec<_> = folder.iter().map(|segment| segment.to_string_lossy()).collect();
     let tables = possible_table_depths(&segments).map(|depth| folder.iter().take(depth).collect::<PathBuf>());

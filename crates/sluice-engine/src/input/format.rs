@@ -1,4 +1,4 @@
-//! Which format a batch has: by its label where that is specific, and otherwise by its content.
+//! Detects a batch's format from its label if that is specific, and otherwise from its content.
 
 use serde::{Deserialize, Serialize};
 use sluice_contract::report::Format;
@@ -7,7 +7,7 @@ use super::encoding::Text;
 use super::source::Source;
 use super::{Stop, json, unreadable};
 
-/// What a file name or media type says of a batch.
+/// The format that a batch's file name or media type indicates.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Label {
@@ -52,13 +52,14 @@ impl Label {
         }
     }
 
-    /// This label, unless it says nothing.
+    /// Returns this label, or `other` if this one is generic.
     #[must_use]
     pub fn or(self, other: Self) -> Self {
         if self == Self::Generic { other } else { self }
     }
 }
 
+/// The magic bytes of unsupported formats, each with its description for the error message.
 const OTHER_FILES: [(&[u8], &str); 6] = [
     (b"%PDF-", "a PDF document"),
     (b"\xD0\xCF\x11\xE0", "an old .xls workbook, or one with a password"),
@@ -68,14 +69,14 @@ const OTHER_FILES: [(&[u8], &str); 6] = [
     (b"PARE\x15", "an encrypted Parquet file"),
 ];
 
-/// The format, if it is not a text one.
+/// Detects a binary format, and returns `None` for text. It fails if the content contradicts the label.
 pub fn binary(source: &Source, label: Label) -> Result<Option<Format>, Stop> {
     let head = source.window(0, 8)?.bytes;
     if let Some((_, kind)) = OTHER_FILES.iter().find(|(magic, _)| head.starts_with(magic)) {
         return unreadable(format!("the batch is {kind}; send CSV, NDJSON, JSON, Parquet, Arrow or xlsx"));
     }
     let found = match head[..] {
-        // A column may be called PAR1, but no header goes on with a control character.
+        // A CSV column may be called PAR1, but no header continues with a control character.
         [b'P', b'A', b'R', b'1', next, ..] if next < b' ' && !next.is_ascii_whitespace() => Some(Format::Parquet),
         [b'P', b'A', b'R', b'1'] => Some(Format::Parquet),
         [b'A', b'R', b'R', b'O', b'W', b'1', 0, 0] | [0xFF, 0xFF, 0xFF, 0xFF, ..] => Some(Format::Arrow),
@@ -100,6 +101,7 @@ pub fn binary(source: &Source, label: Label) -> Result<Option<Format>, Stop> {
     }
 }
 
+/// Detects whether a text is CSV, NDJSON or JSON.
 pub fn of_text(text: &Text, label: Label) -> Result<Format, Stop> {
     const HEAD_BYTES: usize = 64 << 10;
     let head = text.source.window(text.start, HEAD_BYTES)?.bytes;

@@ -34,22 +34,24 @@ pub use raw_text::any_raw_text;
 pub use text::{is_null_word, ticks_of};
 pub use unpack::{Scratch, decompressor};
 
-/// What the caller knows of a batch's columns and wants from them.
+/// What the caller knows about a batch's columns, and which of their values it needs.
 #[derive(Debug, Clone)]
 pub struct Request<'a> {
     pub options: &'a ReadOptions,
-    /// The types that each declared column may have. Text is read by these.
+    /// The types that each declared column may have. Text formats are parsed as these types.
     pub declared: IndexMap<&'a str, Vec<&'a ColumnType>>,
-    /// What undeclared columns are taken to hold.
+    /// The kind of value that the checks expect in each column. It guides type inference for undeclared columns.
     pub expected: HashMap<&'a str, ValueKind>,
     /// The columns and paths whose values are wanted by name.
     pub named: IndexSet<&'a str>,
+    /// Whether the values of every column are wanted.
     pub wants_all: bool,
-    /// What is done to a column's values before they are read.
+    /// The coercion and lax conversion that are applied to a column's values before they are parsed.
     pub conversions: HashMap<&'a str, (Option<Coercion>, Option<Lax>)>,
     /// See [`sluice_contract::model::Dataset::records`].
     pub records: bool,
-    /// Whether null is to be told from an absent key, and an undeclared column to keep each value's own type.
+    /// Whether an explicit null is distinguished from an absent key, and an undeclared column keeps each value's own
+    /// type.
     pub sees_records: bool,
     pub limits: Limits,
     /// How much of the file goes into one chunk. It never changes a result.
@@ -70,7 +72,7 @@ impl<'a> Request<'a> {
         KnownColumns::of(self.known_names())
     }
 
-    /// The types declared for a column, or for a path by the column that it leads into.
+    /// Returns the types declared for a column. For a path, they come from the nested column that it leads into.
     fn types_of(&self, name: &str) -> Vec<&'a ColumnType> {
         let mut holders = [(name, "")].into_iter().chain(sluice_contract::model::values::path::roots(name));
         let holder = holders.find_map(|(root, rest)| Some((self.declared.get(root)?, rest)));
@@ -85,16 +87,16 @@ impl<'a> Request<'a> {
     }
 }
 
-/// Why reading cannot go on.
+/// The reason why reading cannot continue.
 #[derive(Debug, thiserror::Error)]
 pub enum Stop {
-    /// The batch's own fault, with the place and the cause but no cell value.
+    /// The batch itself is malformed. The message gives the location and the cause, but never a cell's value.
     #[error("{0}")]
     Unreadable(String),
-    /// A block does not fit what was assumed so far. [`Reader::look_closer`] settles it.
+    /// A block contradicts the layout that was guessed so far. Call [`Reader::look_closer`] and read again.
     #[error("the batch must be surveyed first")]
     Unsettled,
-    /// Text was taken for UTF-8 and is not. [`Batch::doubt_encoding`] settles it.
+    /// The text was assumed to be UTF-8 and is not. Call [`Batch::doubt_encoding`] and open a new reader.
     #[error("the batch is not UTF-8")]
     NotUtf8,
     #[error("cancelled")]
@@ -107,18 +109,20 @@ fn unreadable<T>(cause: impl Into<String>) -> Result<T, Stop> {
     Err(Stop::Unreadable(cause.into()))
 }
 
+/// A batch's columns, and what was detected about how it is written.
 #[derive(Debug, Clone, Default)]
 pub struct Layout {
     pub columns: Vec<Heading>,
-    /// False where columns are keys, whose order means nothing.
+    /// Whether the order of the columns is meaningful. It is false for JSON, whose columns are keys.
     pub ordered: bool,
     pub notices: Vec<Notice>,
-    /// How the batch is being read.
+    /// The read options in effect, including the detected ones.
     pub read: ReadOptions,
-    /// What its trailer states. Of many objects, the total.
+    /// The figures that the batch's trailer states. In a batch of several objects, they are summed over the objects.
     pub trailer: Vec<(Figure, BigDecimal)>,
 }
 
+/// The name and type of one column of a [`Layout`].
 #[derive(Debug, Clone)]
 pub struct Heading {
     pub name: String,
@@ -126,10 +130,12 @@ pub struct Heading {
     pub presence: Presence,
 }
 
+/// Whether and how a column occurs in the batch.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Presence {
+    /// A top-level column of the batch.
     Own,
-    /// A path into the nested column at this place.
+    /// A path into the nested column with this index.
     Within(usize),
     /// A declared key or path that no record has. It reads as null.
     Null,
@@ -140,11 +146,11 @@ pub enum Presence {
 /// Where a block starts.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Cursor {
-    /// Which of the batch's parts.
+    /// The index of the part within the batch.
     pub part: usize,
     /// The row group or record batch, in a file that has them.
     group: usize,
-    /// Bytes into a text file, or rows into the group.
+    /// The byte offset in a text file, or the row offset in the group.
     offset: u64,
     line: u64,
 }
@@ -153,35 +159,39 @@ pub struct Cursor {
 #[derive(Debug, Default)]
 pub struct Block {
     pub start: Cursor,
-    /// Shared with the text columns that are decoded from them.
+    /// The raw bytes. The text columns that are decoded from them share this buffer.
     bytes: polars_buffer::Buffer<u8>,
     /// Where the records lie in `bytes`, if cutting had to find them anyway.
     records: Vec<std::ops::Range<usize>>,
     /// The columns, if cutting had to decode them anyway.
     columns: Vec<Series>,
     pub next: Cursor,
-    /// The share of the batch that lies before `next`.
+    /// The fraction of the batch that lies before `next`.
     pub fraction: f64,
 }
 
+/// The typed columns that were decoded from one block.
 #[derive(Debug, Default)]
 pub struct Chunk {
     pub rows: usize,
-    /// In the order of the layout; `None` where a column was neither wanted nor had to be tested.
+    /// The columns, in layout order. A column is `None` if it was neither wanted nor had to be tested.
     pub columns: Vec<Option<Cells>>,
     /// Rows that could not be split into cells. They are null in every column.
     pub broken: Vec<(usize, String)>,
     pub notices: Vec<Notice>,
 }
 
+/// The decoded values of one column of a chunk.
 #[derive(Debug, Clone)]
 pub struct Cells {
     pub series: Series,
-    /// These rows are null in `series`, each for the reason given.
+    /// The rows whose cell could not be parsed, each with the reason. They are null in `series`.
     pub unreadable: Vec<(usize, &'static str)>,
-    /// For a path through lists, which has any number of values in a row: the row of each value.
+    /// The row that each value belongs to. It is set only for a path through lists, which can have any number of values
+    /// in a row.
     pub owners: Option<Vec<usize>>,
-    /// The values that a record states to be null; the other nulls are absent keys. None in a table, or if nobody asks.
+    /// The indices of the values that are explicitly null; the other nulls are absent keys. It is `None` for tabular
+    /// formats, or if the request does not ask for it.
     pub stated_nulls: Option<Vec<usize>>,
 }
 
@@ -191,14 +201,15 @@ impl Cells {
     }
 }
 
-/// All of one column in a block, for passing rows on.
+/// All the values of one column in a block, in the form in which rows are exported or passed on.
 #[derive(Debug)]
 pub struct WholeColumn {
+    /// The index of the column in the layout.
     pub place: usize,
     pub series: Series,
     /// Whether the series holds JSON text, as it does for values that have no flat type.
     pub is_json: bool,
-    /// For each record, whether it lacks the key. Empty where that is the same as null.
+    /// For each record, whether the key is absent. It is empty if absent keys are treated as nulls.
     pub absent: Vec<bool>,
 }
 
@@ -206,7 +217,7 @@ pub struct WholeColumn {
 #[derive(Debug, Clone, Default)]
 pub struct SentRow {
     pub line: Option<u64>,
-    /// The cells that were asked for, in that order.
+    /// The requested cells, in the order of the request.
     pub cells: Vec<Option<SentCell>>,
     /// The whole text of a broken row.
     pub raw: Option<String>,
@@ -215,33 +226,34 @@ pub struct SentRow {
 #[derive(Debug, Clone)]
 pub struct SentCell {
     pub text: String,
-    /// A JSON number, boolean, list or object, and not a string.
+    /// Whether the text is a JSON number, boolean, list or object, as opposed to a string.
     pub is_json: bool,
 }
 
 /// A row of a block, and the columns to look up in it.
 pub type Lookup<'a> = (usize, &'a [usize]);
 
+/// Reads a batch of any format, block by block.
 pub trait Reader: Sync {
     fn layout(&self) -> &Layout;
 
     fn start(&self) -> Cursor;
 
-    /// The block at `cursor` or in a later part, or `None` at the end.
+    /// Cuts the block at `cursor`, or the first block of a later part. Returns `None` at the end of the batch.
     fn cut(&self, cursor: Cursor) -> Result<Option<Block>, Stop>;
 
     fn decode(&self, block: &Block) -> Result<Chunk, Stop>;
 
-    /// The block's row count and every column of the batch's own, wanted or not.
+    /// Returns the block's row count and all of its top-level columns, whether the request wants them or not.
     fn decode_whole(&self, block: &Block) -> Result<(usize, Vec<WholeColumn>), Stop>;
 
-    /// Those columns, for a batch that has no block.
+    /// Returns the top-level columns without any rows, for a batch that has no block.
     fn empty_columns(&self) -> Result<Vec<WholeColumn>, Stop>;
 
-    /// `lookups` are in the order of their rows.
+    /// Returns the given rows and cells as they were sent. `lookups` must be sorted by row.
     fn look_up(&self, block: &Block, lookups: &[Lookup]) -> Result<Vec<SentRow>, Stop>;
 
-    /// Settles the layout on more of the batch than so far. False if all of it had been seen.
+    /// Surveys more of the batch and updates the layout. Returns false if the whole batch had already been surveyed.
     fn look_closer(&mut self) -> Result<bool, Stop> {
         Ok(false)
     }

@@ -1,11 +1,12 @@
-//! All the text of a CSV file or workbook, also what lies outside its table. An erasure must search that too.
+//! Searches all the text of a CSV file or workbook, including text outside its table, which an erasure must cover too.
 
 use sluice_contract::report::Format;
 
 use super::source::Source;
 use super::{Part, Request, Stop, encoding, format, workbook};
 
-/// Whether `test` holds for any piece of the text. No piece ends within a line of ordinary length.
+/// Whether `test` is true for any piece of the part's text. Pieces end at line ends, unless a line is longer than a
+/// piece.
 pub fn any_raw_text(part: &Part, request: &Request, test: &dyn Fn(&str) -> bool) -> Result<bool, Stop> {
     request.scratch.reset_budget();
     let (source, _) = part.unpacked(request.scratch)?;

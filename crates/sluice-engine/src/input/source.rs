@@ -15,10 +15,10 @@ use super::unpack::{LazyWriter, Pieces};
 use super::{Scratch, Stop, unreadable};
 
 pub enum Source {
-    /// Part of a file.
+    /// A byte range of a file.
     OnDisk(File, Range<u64>),
     InMemory(Bytes),
-    /// Made from another source, which the stream is reading.
+    /// A temporary file that is filled on demand from another source, which the stream reads.
     Lazy(File, Mutex<LazyWriter>, Stream),
 }
 
@@ -42,7 +42,7 @@ impl Source {
         Ok(Self::Lazy(scratch.file()?, Mutex::new(LazyWriter::new(pieces, scratch)), origin))
     }
 
-    /// How many bytes there are, counted at least to beyond `wanted`.
+    /// Returns the number of bytes available. A lazy source is first filled beyond `wanted`, or to its end.
     fn available(&self, wanted: u64) -> Result<u64, Stop> {
         match self {
             Self::OnDisk(_, extent) => Ok(extent.end - extent.start),
@@ -51,7 +51,7 @@ impl Source {
         }
     }
 
-    /// This unpacks all of it.
+    /// Returns the total length. A lazy source has to be unpacked completely for this.
     pub fn length(&self) -> Result<u64, Stop> {
         self.available(u64::MAX)
     }
@@ -82,7 +82,8 @@ impl Source {
         Ok(Window { is_last: length as u64 == left, bytes })
     }
 
-    /// Without reading what is never looked at. None if the range lies outside the source.
+    /// Memory-maps a range, so that only the bytes that are accessed are read. Returns `None` if the range lies outside
+    /// the source.
     pub fn mapped(&self, range: Range<u64>) -> Result<Option<Buffer<u8>>, Stop> {
         if range.start > range.end || range.end > self.length()? {
             return Ok(None);
@@ -96,18 +97,19 @@ impl Source {
         };
         let mut options = memmap2::MmapOptions::new();
         options.offset(base + range.start).len((range.end - range.start) as usize);
-        // SAFETY: the range lies within the file, and a batch is not written to while it is judged.
+        // SAFETY: the range lies within the file, and a batch is not written to while it is validated.
         Ok(Some(Buffer::from_owner(unsafe { options.map(file) }?)))
     }
 
-    /// Offers `find` ever larger windows until one holds a whole record, within the limit on records.
+    /// Calls `find` with growing windows until one holds a whole record. It fails once the limit on a record's size is
+    /// exceeded.
     pub fn read_whole_records<T>(
         &self,
         (offset, line): (u64, u64),
         (first_try, record_limit): (usize, usize),
         mut find: impl FnMut(&Window) -> Result<Option<T>, Stop>,
     ) -> Result<(Vec<u8>, T), Stop> {
-        // Room for the line end, which is not part of the record.
+        // Leave room for the line end, which is not part of the record.
         let largest = record_limit.saturating_add(2);
         let mut size = first_try.clamp(1, largest);
         loop {
@@ -124,6 +126,7 @@ impl Source {
         }
     }
 
+    /// Returns the fraction of the source that lies before `offset`. For a lazy source, this is an estimate.
     pub fn fraction(&self, offset: u64) -> f64 {
         match self {
             Self::OnDisk(..) | Self::InMemory(_) => offset as f64 / self.length().unwrap_or(0).max(1) as f64,
@@ -135,7 +138,8 @@ impl Source {
     }
 }
 
-/// A source for libraries that read and seek. Its clones share its position, and its errors hold a [`Stop`].
+/// Adapts a source for libraries that need `Read` and `Seek`. Its clones share its position, and its errors wrap a
+/// [`Stop`].
 #[derive(Clone)]
 pub struct Stream {
     source: Arc<Source>,
@@ -151,7 +155,7 @@ impl Stream {
         self.position.load(Ordering::Relaxed)
     }
 
-    /// The next bytes, at most `most` of them.
+    /// Reads up to `max_bytes` bytes and advances the position.
     pub fn take_window(&self, max_bytes: usize) -> Result<Window, Stop> {
         let window = self.source.window(self.position(), max_bytes)?;
         self.position.fetch_add(window.bytes.len() as u64, Ordering::Relaxed);
@@ -180,19 +184,19 @@ impl Seek for Stream {
     }
 }
 
-/// Counts line ends of all three kinds.
+/// Counts the line ends in `bytes`, whether they are LF, CRLF or CR.
 pub fn line_ends(bytes: &[u8]) -> u64 {
     let lone_returns = memchr::memchr_iter(b'\r', bytes).filter(|at| bytes.get(at + 1) != Some(&b'\n'));
     (memchr::memchr_iter(b'\n', bytes).count() + lone_returns.count()) as u64
 }
 
-/// The offset behind the line end at `at`.
+/// Returns the offset just after the line end at `at`.
 pub fn past_line_end(bytes: &[u8], at: usize) -> usize {
     if bytes[at..].starts_with(b"\r\n") { at + 2 } else { (at + 1).min(bytes.len()) }
 }
 
 impl Window {
-    /// The part in which a block may end: at most `most_lines` lines, and never between CR and LF.
+    /// Returns the prefix in which a block may end. It has at most `max_lines` lines, and never ends between CR and LF.
     pub fn first_lines(&self, max_lines: usize) -> &[u8] {
         let bytes = if self.is_last { &self.bytes } else { self.bytes.strip_suffix(b"\r").unwrap_or(&self.bytes) };
         if bytes.len() <= max_lines || line_ends(bytes) <= max_lines as u64 {

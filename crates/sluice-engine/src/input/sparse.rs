@@ -1,4 +1,4 @@
-//! Gives a batch of records the columns that it lacks, each absent from every row.
+//! Adds the wanted columns that are missing from a batch of records, as columns that are absent from every row.
 
 use polars::prelude::{PlSmallStr, Series};
 use sluice_contract::model::ColumnType;

@@ -1,6 +1,6 @@
-//! Decompressing and transcoding into a temporary file, only as far as the text has been asked for.
+//! Decompresses and transcodes into a temporary file, lazily: only as far as the text has been requested.
 //!
-//! So a bomb is refused at its first overlong record, and not after all of it has been written out.
+//! A decompression bomb is therefore rejected at its first overlong record, before all of it has been written out.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read};
@@ -54,10 +54,10 @@ impl Scratch {
     }
 }
 
-/// Gives the next piece of a source that is made from another; an empty one at the end.
+/// Returns the next piece of a source that is derived from another source. An empty piece marks the end.
 pub type Pieces = Box<dyn FnMut() -> Result<Vec<u8>, Stop> + Send>;
 
-/// The part of a made source that has been written.
+/// Writes a derived source to its temporary file on demand, and tracks how much has been written.
 pub struct LazyWriter {
     pieces: Option<Pieces>,
     pub written: u64,
@@ -71,7 +71,7 @@ impl LazyWriter {
         Self { pieces: Some(pieces), written: 0, failure: None, scratch: scratch.clone() }
     }
 
-    /// Writes on until there are more than `wanted` bytes, or all.
+    /// Writes until the file has more than `wanted` bytes or the source ends, and returns the file's length.
     pub fn fill(&mut self, file: &File, wanted: u64) -> Result<u64, Stop> {
         while self.written <= wanted
             && let Some(next) = &mut self.pieces
@@ -100,7 +100,7 @@ pub fn decompressor(compression: Compression, from: impl Read + Send + 'static) 
     })
 }
 
-/// Takes off up to two layers: a compressed file may travel under a `Content-Encoding`.
+/// Removes up to two layers of compression, since a compressed file may also be sent with a `Content-Encoding`.
 pub fn unpacked(mut source: Source, scratch: &Scratch) -> Result<(Source, Option<Compression>), Stop> {
     let mut innermost = None;
     for _ in 0..2 {
@@ -116,7 +116,7 @@ pub fn unpacked(mut source: Source, scratch: &Scratch) -> Result<(Source, Option
 fn compression_of(source: &Source) -> Result<Option<Compression>, Stop> {
     Ok(match source.window(0, 4)?.bytes[..] {
         [0x1F, 0x8B, ..] => Some(Compression::Gzip),
-        // The second is a skippable frame, with which parallel compressors start.
+        // The second pattern is a skippable frame, which parallel compressors write first.
         [0x28, 0xB5, 0x2F, 0xFD] | [0x50..=0x5F, 0x2A, 0x4D, 0x18] => Some(Compression::Zstd),
         _ => None,
     })

@@ -1,4 +1,4 @@
-//! Invalid rows as dead letters: a line of JSON each, with the record as it was sent.
+//! Writes invalid rows as dead letters: one line of JSON for each, with the record as it was sent.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
@@ -11,7 +11,7 @@ use uuid::Uuid;
 use super::{SelectedRows, Writer};
 use crate::input::{SentCell, WholeColumn};
 
-/// What every dead letter of a run says of it.
+/// The identifiers of a run, which each of its dead letters repeats.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct DeadLetterMetadata {
     validation: Uuid,
@@ -35,7 +35,7 @@ impl From<&Summary> for DeadLetterMetadata {
 
 pub struct DeadLetters {
     out: BufWriter<File>,
-    /// The postmark's members, as JSON without its closing brace.
+    /// The metadata as a JSON object without its closing brace. Every line starts with this.
     opening: String,
 }
 
@@ -47,7 +47,7 @@ impl DeadLetters {
     }
 }
 
-/// A number keeps its digits. NaN and the infinities, which JSON lacks, become text.
+/// Formats a cell as JSON. A number keeps its digits, while NaN and the infinities become strings, since JSON has none.
 fn as_sent(cell: &SentCell) -> String {
     let is_json = cell.is_json && serde_json::from_str::<serde::de::IgnoredAny>(&cell.text).is_ok();
     if is_json { cell.text.replace(['\n', '\r'], " ") } else { json!(cell.text).to_string() }

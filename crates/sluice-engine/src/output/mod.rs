@@ -1,4 +1,4 @@
-//! A batch's valid or invalid rows as a file.
+//! Writes a batch's valid or invalid rows to files.
 
 mod dead_letters;
 mod parquet;
@@ -56,9 +56,10 @@ impl RowFormat {
 pub struct Selection {
     pub kind: RowKind,
     pub format: RowFormat,
-    /// For invalid rows: those that fail this check, whatever its severity.
+    /// If set, the invalid rows are those that fail this check, whatever its severity.
     pub check: Option<String>,
-    /// By default invalid rows, which are for people, are escaped, and valid ones, which are for loading, are not.
+    /// Whether CSV cells that look like formulas are escaped. By default they are in invalid rows, which people open,
+    /// but not in valid rows, which programs load.
     pub escape_formulas: Option<bool>,
 }
 
@@ -67,7 +68,7 @@ pub struct Export {
     #[serde(with = "path_as_bytes")]
     pub path: PathBuf,
     pub selection: Selection,
-    /// With this, the rows are written as dead letters.
+    /// If set, the rows are written as dead letters with this metadata.
     pub metadata: Option<DeadLetterMetadata>,
 }
 
@@ -83,16 +84,17 @@ impl Export {
 struct SelectedRows<'a> {
     block: &'a ValidatedRows<'a>,
     rows: Vec<usize>,
-    /// One for each of `rows`, if they are invalid ones.
+    /// The failures of each of `rows`, if invalid rows are selected.
     faulty: Option<Vec<&'a FaultyRow>>,
-    /// The names of the columns that go with invalid rows.
+    /// The names of the diagnostic columns that are added to invalid rows.
     diagnostics: &'a DiagnosticNames,
-    /// A further column for valid rows, and the JSON in each of its cells.
+    /// The name of an extra column for valid rows, and the JSON that each of its cells holds.
     annotations: Option<(&'a str, &'a str)>,
 }
 
 impl SelectedRows<'_> {
-    /// The cell as it was sent, if its row goes on although the cell could not be read.
+    /// Returns the cell as it was sent if it could not be parsed. Its row may still be passed on under `on_error:
+    /// warn`.
     fn unreadable_cell(&self, row: usize, index: usize) -> Option<&crate::input::SentCell> {
         let faulty = &self.block.faulty[self.block.faulty.binary_search_by_key(&row, |faulty| faulty.row).ok()?];
         let column = &self.block.columns[index].series;
@@ -122,7 +124,7 @@ trait Writer {
     fn finish(self: Box<Self>) -> io::Result<()>;
 }
 
-/// Writes some exports side by side.
+/// Writes several exports in one pass over the rows.
 pub struct RowFiles<'a> {
     writers: Vec<(&'a Selection, Box<dyn Writer>)>,
     keeps_failing_rows: bool,
@@ -164,7 +166,7 @@ impl RowSink for RowFiles<'_> {
         while block.columns.iter().any(|column| column.series.name().as_str() == name) {
             name.insert(0, '_');
         }
-        // A row that could not be split has no cells to go on with.
+        // A row that could not be split has no cells, so it is never passed on.
         let mut is_passed_on = block.is_valid.clone();
         block
             .faulty

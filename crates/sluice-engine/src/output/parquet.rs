@@ -1,4 +1,4 @@
-//! Rows as Parquet.
+//! Writes rows as Parquet.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
@@ -16,10 +16,10 @@ use crate::input::WholeColumn;
 const ROW_GROUP_CELLS: usize = 1 << 20;
 
 pub struct Parquet {
-    /// Until the first rows show the schema.
+    /// The output file, until the first row group provides the schema and `file` takes it over.
     out: Option<BufWriter<File>>,
     file: Option<FileWriter<BufWriter<File>>>,
-    /// The next row group.
+    /// The columns buffered for the next row group.
     pending: Vec<Series>,
 }
 
@@ -80,7 +80,8 @@ fn texts(name: &str, cells: impl Iterator<Item = Option<String>>) -> Series {
     cells.collect::<StringChunked>().with_name(name.into()).into_series()
 }
 
-/// Invalid rows are text, as they were sent: a cell that could not be read has no value of its column's type.
+/// Builds the columns to write. Invalid rows are written as text, as they were sent, since an unreadable cell has no
+/// value of its column's type.
 fn columns(selected: &SelectedRows) -> PolarsResult<Vec<Series>> {
     let SelectedRows { block, rows, faulty, diagnostics, annotations } = selected;
     let Some(faulty) = faulty else {

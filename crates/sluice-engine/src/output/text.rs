@@ -1,4 +1,4 @@
-//! Rows as CSV and NDJSON.
+//! Writes rows as CSV and NDJSON.
 
 use std::borrow::Cow;
 use std::fs::File;
@@ -11,7 +11,7 @@ use serde_json::json;
 use super::{SelectedRows, Writer, reasons};
 use crate::input::{WholeColumn, cell_json, cell_text};
 
-/// Text that was a JSON string is shown without its quotes.
+/// Returns a cell as text. A JSON string is returned without its quotes.
 pub fn plain_text(column: &WholeColumn, row: usize) -> Option<String> {
     let text = cell_text(&column.series, row)?;
     Some(if column.is_json && text.starts_with('"') { serde_json::from_str(&text).unwrap_or(text) } else { text })
@@ -23,7 +23,7 @@ pub struct Csv {
     pub has_header: bool,
 }
 
-/// Whether a spreadsheet would run the cell. A signed number, however it is spelled, is only a number.
+/// Whether a spreadsheet would run the cell as a formula. A signed number is not a formula, whatever its format.
 fn is_formula(cell: &str) -> bool {
     let text = cell.trim_start_matches(|c: char| c.is_whitespace() || c.is_control());
     let is_number = || {
@@ -41,7 +41,8 @@ impl Csv {
             self.out.write_all(if index > 0 { b"," } else { b"" })?;
             let Some(mut text) = cell else { continue };
             if self.escapes_formulas {
-                // A spreadsheet that splits at semicolons or tabs would find a cell behind each.
+                // A spreadsheet that splits at semicolons or tabs starts a new cell after each, so every piece is
+                // escaped.
                 let pieces = text.split_inclusive([';', '\t', '\n', '\r']);
                 text = pieces.flat_map(|piece| [if is_formula(piece) { "'" } else { "" }, piece]).collect();
             }

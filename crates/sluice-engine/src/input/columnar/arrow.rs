@@ -18,7 +18,8 @@ pub struct ArrowFile {
     source: Arc<Source>,
     is_stream: bool,
     schema: ArrowSchema,
-    /// Batches depend on the dictionaries before them, so going back means starting again.
+    /// The reader at its current position. Record batches depend on the dictionaries before them, so seeking backwards
+    /// means starting again.
     reader: Mutex<Option<BatchReader>>,
 }
 
@@ -34,7 +35,7 @@ impl ArrowFile {
     pub fn open(source: Source) -> Result<Self, Stop> {
         let is_stream = source.window(0, FILE_MARK.len())?.bytes != FILE_MARK;
         let (length, end) = (source.length()?, if is_stream { &STREAM_END } else { FILE_MARK });
-        // Without its end mark, a stream that was cut between two batches would pass for whole.
+        // Without this check, a stream that was truncated between two record batches would look complete.
         if length <= 8 || source.window(length - end.len() as u64, end.len())?.bytes != end {
             return unreadable("the Arrow file is cut short: it has no end mark");
         }
@@ -48,7 +49,7 @@ impl ArrowFile {
         Ok(file)
     }
 
-    /// Also the schema, and how many fields it was made of.
+    /// Starts reading from the beginning. Returns the schema, the number of fields that the file lists, and the reader.
     fn start(&self) -> Result<(ArrowSchema, usize, BatchReader), Stop> {
         let mut stream = Stream::new(self.source.clone());
         catch_decode_errors(Self::FORMAT, "its schema", || {
@@ -71,7 +72,7 @@ impl ArrowFile {
         })
     }
 
-    /// False at the end.
+    /// Decodes the next record batch. Returns false at the end of the file.
     fn advance(&self, reader: &mut BatchReader) -> Result<bool, Stop> {
         reader.columns.clear();
         reader.taken += 1;

@@ -10,13 +10,13 @@ use polars_parquet_format::thrift::protocol::TCompactInputProtocol;
 use crate::input::source::{Source, Stream};
 use crate::input::{Scratch, Stop, unreadable};
 
-/// Covers every column, declared or not: a wrong checksum proves that the file is not what its writer wrote.
+/// Verifies the pages of every column, declared or not, since any wrong checksum proves that the file is damaged.
 pub fn verify(source: &Arc<Source>, metadata: &FileMetadata, scratch: &Scratch) -> Result<(), Stop> {
     let mut pages = Pages { file: BufReader::with_capacity(512, Stream::new(source.clone())), has_checksums: false };
     for (group_index, group) in metadata.row_groups.iter().enumerate() {
         for (column_index, range) in group.byte_ranges_iter().enumerate() {
             scratch.check_cancelled()?;
-            // Without checksums, it is for the decoder to say whether a page can be read.
+            // In a file without checksums, an unreadable page is left for the decoder to report.
             if pages.are_intact(range).is_none() && pages.has_checksums {
                 return unreadable(format!(
                     "the Parquet file is damaged: a page of column {} in row group {} does not match its checksum",
@@ -31,12 +31,12 @@ pub fn verify(source: &Arc<Source>, metadata: &FileMetadata, scratch: &Scratch) 
 
 struct Pages {
     file: BufReader<Stream>,
-    /// Whether any page so far had one.
+    /// Whether any page so far had a checksum.
     has_checksums: bool,
 }
 
 impl Pages {
-    /// None if a page of the column chunk has a wrong checksum or a header that cannot be read.
+    /// Returns `None` if a page of the column chunk has a wrong checksum or an unreadable header.
     fn are_intact(&mut self, chunk: std::ops::Range<u64>) -> Option<()> {
         const MAX_HEADER_BYTES: usize = 16 << 20;
         let mut position = chunk.start;

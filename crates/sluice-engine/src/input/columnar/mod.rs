@@ -1,4 +1,4 @@
-//! What the formats with typed columns share: Parquet and Arrow.
+//! The code shared by the formats with typed columns, Parquet and Arrow.
 
 mod arrow;
 mod checksums;
@@ -29,13 +29,13 @@ pub use types::{cell_json, cell_text, column_type, polars_unit, polars_zone, ser
 
 /// Each slice decodes its dictionaries anew, so slices are larger than blocks of text.
 const CELLS_PER_BLOCK_BYTE: usize = 8;
-/// From this width on, slices get more cells, up to four times as many.
+/// Batches with more columns than this get proportionally more cells in a slice, up to four times as many.
 const USUAL_WIDTH: usize = 128;
 
 pub trait ColumnFile: Sync {
-    /// For messages.
+    /// The format's name in error messages.
     const FORMAT: &str;
-    /// As the file states it. The columns come in the types of [`zones::for_polars`].
+    /// Returns the schema as the file states it. The decoded columns have the types of [`zones::for_polars`] instead.
     fn schema(&self) -> &ArrowSchema;
 
     fn cut(&self, cursor: Cursor, max_rows: usize) -> Result<Option<Block>, Stop>;
@@ -44,9 +44,9 @@ pub trait ColumnFile: Sync {
     fn column(&self, block: &Block, column: usize, rows: usize) -> Result<Series, Stop>;
 }
 
-/// Damaged files make a decoder fail or panic; either is the batch's fault.
+/// Runs a decoder, and reports its error or panic as an unreadable batch, since a damaged file can cause either.
 fn catch_decode_errors<T>(format: &str, location: &str, read: impl FnOnce() -> PolarsResult<T>) -> Result<T, Stop> {
-    // The decoder's own message may quote a cell.
+    // The decoder's own message is dropped, since it may quote a cell.
     let read = catch_unwind(AssertUnwindSafe(read)).ok().and_then(Result::ok);
     read.map_or_else(
         || unreadable(format!("the {format} file is damaged in {location}, or uses a feature that cannot be read")),
@@ -57,10 +57,11 @@ fn catch_decode_errors<T>(format: &str, location: &str, read: impl FnOnce() -> P
 pub struct Columnar<'a, F> {
     parts: OpenedParts<'a, F>,
     layout: Layout,
+    /// For each column of the layout, whether it is decoded during validation.
     decoded: Vec<bool>,
-    /// For each column of times without a zone, the one that `read.timezone` gives it.
+    /// The zone that `read.timezone` gives to each datetime column that has none, by column index.
     local_zones: HashMap<usize, Tz>,
-    /// For each column that is not taken as it is stored.
+    /// The converter of each column whose stored values cannot be used as they are, by column index.
     converters: HashMap<usize, ColumnConverter<'a>>,
     block_rows: usize,
 }
@@ -106,12 +107,12 @@ impl<'a, F: ColumnFile> Columnar<'a, F> {
         let converters: HashMap<_, _> = columns.iter_mut().enumerate().filter_map(converter_for).collect();
         let local_zones = assign_local_zones(&mut columns, request);
 
-        // A declared column is decoded even if no rule reads it, since only that shows that it is sound.
+        // A declared column is decoded even if no rule reads it, since only decoding shows that it is undamaged.
         let is_decoded = |(column_index, column): (usize, &Heading)| {
             request.wants(&column.name) || known.contains(&column.name) || converters.contains_key(&column_index)
         };
         let mut decoded: Vec<_> = columns.iter().enumerate().map(is_decoded).collect();
-        // The row count is the data's to prove, so one column is always decoded.
+        // The row count must come from the data and not just the metadata, so at least one column is always decoded.
         if let Some(first) = decoded.iter().all(|wanted| !wanted).then(|| decoded.first_mut()).flatten() {
             *first = true;
         }
@@ -129,7 +130,8 @@ impl<'a, F: ColumnFile> Columnar<'a, F> {
         })
     }
 
-    /// The values as the file has them. `roots` keeps the columns that have been decoded.
+    /// Returns a column's values as the file stores them. `roots` caches the top-level columns that are already
+    /// decoded.
     fn stored(
         &self,
         block: &Block,
@@ -161,6 +163,7 @@ impl<'a, F: ColumnFile> Columnar<'a, F> {
         Ok(WholeColumn { place: column_index, series, is_json, absent: Vec::new() })
     }
 
+    /// Returns a column's values after range checks, conversion and time zone handling.
     fn cells(&self, block: &Block, column_index: usize, roots: &mut HashMap<usize, Series>) -> Result<Cells, Stop> {
         let mut cells = self.stored(block, column_index, rows_of(block), roots)?;
         // A column that was not validated is copied as it is stored.
@@ -194,7 +197,8 @@ impl<'a, F: ColumnFile> Columnar<'a, F> {
     }
 }
 
-/// As in text, a column that is declared to have no zone keeps none, and holds UTC.
+/// Assigns `read.timezone` to the datetime columns that have no zone. As in text formats, a column that is declared
+/// without a zone keeps that type, and its values are converted to UTC.
 fn assign_local_zones(columns: &mut [Heading], request: &Request) -> HashMap<usize, Tz> {
     let set = |(column_index, heading): (usize, &mut Heading)| {
         let (ColumnType::Datetime { zone: zone @ Zone::Naive, .. }, Some(local_zone)) =
@@ -274,7 +278,7 @@ impl<F: ColumnFile> Reader for Columnar<'_, F> {
     }
 }
 
-/// The several values of a path through lists are shown as a list.
+/// Returns one row's cell as it was sent. Several values from a path through lists are shown as a list.
 fn sent_cell(Cells { series, owners, .. }: &Cells, row: usize) -> Option<SentCell> {
     let start_of = |row: usize| owners.as_ref().map_or(row, |owners| owners.partition_point(|owner| *owner < row));
     let values = start_of(row)..start_of(row + 1);

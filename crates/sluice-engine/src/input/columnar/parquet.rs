@@ -18,7 +18,7 @@ pub struct ParquetFile {
     source: Arc<Source>,
     metadata: FileMetadata,
     schema: ArrowSchema,
-    /// What messages call each column.
+    /// The label of each column in error messages.
     labels: Vec<String>,
 }
 
@@ -50,7 +50,8 @@ impl ParquetFile {
     }
 }
 
-/// INT96 timestamps name no unit. Nanoseconds end in 2262, so they are used only where declared.
+/// Infers the file's Arrow schema. INT96 timestamps state no unit, and nanoseconds overflow in 2262, so nanoseconds are
+/// used only where the contract declares them.
 fn arrow_schema(metadata: &FileMetadata, request: &Request) -> PolarsResult<ArrowSchema> {
     let with_unit =
         |unit| infer_schema_with_options(metadata, &Some(SchemaInferenceOptions { int96_coerce_to_timeunit: unit }));
@@ -100,7 +101,8 @@ impl ColumnFile for ParquetFile {
             };
             let (mut pages, mut types) = (Vec::new(), Vec::new());
             for leaf in leaves {
-                // Mapped and not read, so that a slice of a huge row group touches only its own pages.
+                // The column is memory-mapped instead of read, so that a slice of a huge row group touches only its own
+                // pages.
                 let Ok(Some(bytes)) = self.source.mapped(leaf.byte_range()) else {
                     polars_bail!(ComputeError: "the column lies outside the file")
                 };

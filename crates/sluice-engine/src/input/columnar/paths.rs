@@ -3,7 +3,7 @@
 use polars::prelude::*;
 use sluice_contract::model::values::path;
 
-/// The values that `rest` leads to and, if it goes through lists, the row of each.
+/// Returns the values that the path `rest` leads to and, if it goes through lists, the row of each value.
 pub fn follow(mut series: Series, mut rest: &str) -> PolarsResult<(Series, Option<Vec<usize>>)> {
     let mut owners: Option<Vec<usize>> = None;
     while !rest.is_empty() {
@@ -28,7 +28,8 @@ pub fn follow(mut series: Series, mut rest: &str) -> PolarsResult<(Series, Optio
     Ok((series, owners))
 }
 
-/// One item of each list, or all, each with its list's place. A null list has one item, which is null.
+/// Returns the item at index `wanted` of each list, or all items, each with the index of its list. A null list yields
+/// one null item.
 fn items(lists: &ListChunked, wanted: Option<usize>) -> PolarsResult<(Series, Vec<usize>)> {
     let (offsets, present) = (lists.downcast_as_array().offsets(), lists.is_not_null());
     let mut taken = Vec::new();

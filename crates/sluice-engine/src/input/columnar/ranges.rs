@@ -15,7 +15,7 @@ fn fits_precision(scaled: i128, precision: usize) -> bool {
     10_u128.checked_pow(precision as u32).is_none_or(|limit| scaled.unsigned_abs() < limit)
 }
 
-/// Makes a read error of each decimal that has more digits than its precision.
+/// Marks each decimal that has more digits than its precision as a read error.
 pub fn mark_excess_digits(Cells { series, unreadable, owners, .. }: &mut Cells) {
     let (DataType::Decimal(precision, scale), Some(decimals)) = (series.dtype().clone(), series.try_decimal()) else {
         return;
@@ -38,8 +38,8 @@ pub fn mark_excess_digits(Cells { series, unreadable, owners, .. }: &mut Cells) 
     unreadable.dedup_by_key(|(row, _)| *row);
 }
 
-/// Whether the values within lists, structs and dictionaries are in range, and seconds fit Polars' milliseconds.
-/// Polars would make nulls or other values of the rest.
+/// Whether the values within lists, structs and dictionaries are in range, and values in seconds fit Polars'
+/// milliseconds. Polars would silently turn other values into nulls or change them.
 pub fn has_valid_items(array: &dyn Array) -> bool {
     fits_milliseconds(array) && children(array).into_iter().all(|child| is_in_range(child) && has_valid_items(child))
 }

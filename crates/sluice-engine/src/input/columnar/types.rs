@@ -1,4 +1,4 @@
-//! Between Polars' types and values and the contract's.
+//! Converts types and values between Polars and the contract model.
 
 use chrono::{NaiveDate, NaiveTime, SecondsFormat};
 use polars::prelude::{
@@ -28,7 +28,8 @@ fn contract_zone(zone: Option<&TimeZone>) -> Zone {
     zone.map_or(Zone::Naive, |zone| zone.to_chrono().map_or(Zone::Any, |zone| Zone::Named(Tz::Iana(zone))))
 }
 
-/// Polars knows no zone such as `+05:30`. The instants are the same in UTC.
+/// Converts a zone for Polars. Polars has no fixed offsets such as `+05:30`, so they become UTC, with the same
+/// instants.
 pub fn polars_zone(zone: Tz) -> TimeZone {
     match zone {
         Tz::Iana(zone) => TimeZone::from_chrono(&zone),
@@ -36,7 +37,8 @@ pub fn polars_zone(zone: Tz) -> TimeZone {
     }
 }
 
-/// Polars turns some values that it cannot hold into nulls, which must not pass for the file's.
+/// Builds a series from Arrow arrays. It fails on values that Polars cannot hold, since Polars would turn them into
+/// nulls that look like the file's own.
 pub fn series_of(field: &ArrowField, mut arrays: Vec<ArrayRef>) -> PolarsResult<Series> {
     for array in arrays.iter_mut().filter(|_| matches!(field.dtype, ArrowDataType::Timestamp(..))) {
         if let Some(ticks) = array.as_any().downcast_ref::<Int64Array>() {
@@ -89,7 +91,7 @@ pub fn column_type(dtype: &DataType) -> ColumnType {
     }
 }
 
-/// A cell in full, as text. Polars' own display rounds floats and shortens lists.
+/// Formats a cell as text without loss. Polars' own display rounds floats and shortens lists.
 pub fn cell_text(series: &Series, row: usize) -> Option<String> {
     value_text(&series.get(row).ok()?)
 }

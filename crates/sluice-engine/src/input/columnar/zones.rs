@@ -1,4 +1,5 @@
-//! Columns in a zone such as `+05:30`, which Polars cannot hold. They are decoded in UTC, and their type keeps the zone.
+//! Handles columns in a fixed zone such as `+05:30`, which Polars cannot hold. They are decoded in UTC, and their
+//! contract type keeps the zone.
 
 use polars::prelude::{ArrowDataType, ArrowField, ArrowSchema, DataType};
 use sluice_contract::model::{ColumnType, Tz, Zone};
@@ -23,6 +24,7 @@ fn fixed_zone(dtype: &ArrowDataType) -> Option<Tz> {
     name.parse().ok().filter(|zone| matches!(zone, Tz::Fixed(_)))
 }
 
+/// Returns the field with every fixed zone replaced by UTC.
 pub fn for_polars(field: &ArrowField) -> ArrowField {
     let mut field = field.clone();
     change_leaves(&mut field, &|dtype| {

@@ -9,7 +9,7 @@ use crate::input::text::table::Table;
 use crate::input::{Request, Stop, unreadable};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
-/// How far down a header is looked for, and how many rows are held against it.
+/// How many rows are searched for the header and compared with it.
 pub const MAX_ROWS: usize = 100;
 
 pub struct HeadRow {
@@ -23,7 +23,7 @@ impl HeadRow {
     }
 }
 
-/// The text's first records. One over the limit on columns is cut off just beyond it.
+/// Returns the text's first records. A record with too many columns is truncated to one more than the limit.
 pub fn rows<'a>(text: &'a str, dialect: CsvDialect, request: &Request) -> impl Iterator<Item = HeadRow> + use<'a> {
     let (mut splitter, mut table, mut next) = (Splitter::new(dialect, text), Table::of_text(text, 0), 0);
     let max_cells = request.limits.columns + 1;
@@ -36,15 +36,15 @@ pub fn rows<'a>(text: &'a str, dialect: CsvDialect, request: &Request) -> impl I
     std::iter::from_fn(row).take(MAX_ROWS)
 }
 
-/// The first lines, read with one delimiter.
+/// The result of reading the first lines with one candidate delimiter.
 #[derive(Debug, Clone, Copy)]
 pub struct Candidate {
     pub dialect: CsvDialect,
-    /// Where the header starts, or without one the first row.
+    /// The offset of the header, or of the first row if there is no header.
     pub start: usize,
     /// How many of the contract's names the header has.
     known: usize,
-    /// Whether it has several fields, and most rows have as many.
+    /// Whether the header has several fields, and at least half of the rows have the same number.
     is_regular: bool,
     fields: usize,
 }
@@ -60,9 +60,10 @@ impl<'a> Head<'a> {
         Self { text, request, known: request.known_names().into_iter().map(fold_name).collect() }
     }
 
-    /// `marks` has the usual delimiter, which stands for good if it `is_fixed`.
+    /// Chooses the delimiter and finds the header. `dialect` has the default delimiter, which is never replaced if
+    /// `is_fixed` is set.
     pub fn detect(&self, dialect: CsvDialect, is_fixed: bool) -> Result<Candidate, Stop> {
-        // The usual file needs no search.
+        // In most files the first row already matches the contract, so no search is needed.
         if let Some(first) = rows(self.text, dialect, self.request).next()
             && first.cells.len() > 1
             && self.count_known_names(&first) * 2 > self.known.len()
@@ -119,6 +120,7 @@ impl<'a> Head<'a> {
         Candidate { dialect, start: header.start, known, is_regular: fields > 1 && alike * 2 >= below.len(), fields }
     }
 
+    /// Returns the index of the header row, which may come after title rows.
     fn find_header(&self, rows: &[HeadRow]) -> usize {
         let first = rows.iter().position(|row| row.filled() > 0).unwrap_or(0);
         let max_known = rows.iter().map(|row| self.count_known_names(row)).max().unwrap_or(0);
@@ -130,7 +132,7 @@ impl<'a> Head<'a> {
             let mut widths: Vec<_> = rows.iter().map(HeadRow::filled).filter(|filled| *filled > 0).collect();
             widths.sort_unstable();
             let usual_width = widths.get(widths.len() / 2).copied().unwrap_or(0);
-            // With no name to go by, only a row of words is taken for a header.
+            // If no known name occurs, only a row without numbers is accepted as the header.
             let index =
                 rows.iter().position(|row| row.filled() * 2 > usual_width && row.filled() >= usual_width.min(3));
             index.filter(|index| !rows[*index].cells.iter().any(|cell| starts_like_a_number(cell)))
@@ -138,7 +140,8 @@ impl<'a> Head<'a> {
         found.filter(|index| are_titles(&rows[..*index], &rows[*index])).unwrap_or(first)
     }
 
-    /// A spreadsheet writes a single column of `12,5` with no delimiter and no quotes.
+    /// Whether the file is a single column of numbers such as `12,5`, which a spreadsheet writes with no delimiter and
+    /// no quotes.
     fn holds_decimal_commas(&self, candidate: Candidate) -> bool {
         let is_numeric = |cell: &String| !cell.is_empty() && cell.bytes().all(|byte| b"0123456789-.".contains(&byte));
         let below: Vec<_> = rows(&self.text[candidate.start..], candidate.dialect, self.request).skip(1).collect();
@@ -151,7 +154,7 @@ fn starts_like_a_number(cell: &str) -> bool {
     cell.trim().parse::<f64>().is_ok_and(f64::is_finite)
 }
 
-/// A row that could be data is never skipped.
+/// Whether all the rows above the header are titles or blank. A row that could be data must never be skipped.
 fn are_titles(above: &[HeadRow], header: &HeadRow) -> bool {
     let (width, gap) = (header.filled(), above.iter().rposition(|row| row.filled() == 0));
     let is_title = |(index, row): (usize, &HeadRow)| {
@@ -169,7 +172,7 @@ fn are_titles(above: &[HeadRow], header: &HeadRow) -> bool {
     above.iter().enumerate().all(is_title)
 }
 
-/// As a contract writes it.
+/// Formats a delimiter as it is written in a contract.
 pub fn delimiter_name(delimiter: u8) -> String {
     if delimiter == b'\t' { "tab".to_owned() } else { format!("\"{}\"", delimiter.escape_ascii()) }
 }

@@ -1,4 +1,4 @@
-//! The places of a text's delimiters, line ends and quotes, found ahead of splitting it.
+//! The positions of a text's delimiters, line ends and quotes, found before the text is split.
 //!
 //! With these, a record without quotes is split with no branch that depends on its fields' lengths.
 
@@ -7,7 +7,8 @@ use wide::u8x16;
 use super::records::CsvDialect;
 use crate::input::text::table::Cell;
 
-/// For each kind of byte, its places among the 64 from `base` as bits. Beyond the text, all are line feeds.
+/// For each set of bytes in `kinds`, returns a bit mask of where they occur in the 64 bytes from `base`. Bytes past the
+/// end of the text count as line feeds.
 #[inline(always)]
 pub fn byte_masks<const KINDS: usize>(bytes: &[u8], base: usize, kinds: [&[u8]; KINDS]) -> [u64; KINDS] {
     let rest = &bytes[base.min(bytes.len())..];
@@ -30,7 +31,8 @@ pub fn byte_masks<const KINDS: usize>(bytes: &[u8], base: usize, kinds: [&[u8]; 
     found
 }
 
-/// Writes `USUAL` places whether there are that many or not, and takes back the excess: that is cheaper than asking.
+/// Appends the position of each set bit to `list`. It writes `USUAL` positions at a time and then truncates the excess,
+/// which is cheaper than a branch for each bit.
 #[inline(always)]
 fn push_positions<const USUAL: usize>(mut bits: u64, base: u32, list: &mut Vec<u32>) {
     let length = list.len() + bits.count_ones() as usize;
@@ -51,9 +53,9 @@ pub struct Index<'a> {
     bytes: &'a [u8],
     dialect: CsvDialect,
     delimiters: Vec<u32>,
-    /// Line ends and quotes.
+    /// The positions of line ends and quotes.
     breaks: Vec<u32>,
-    /// How many of each lie before the record at hand.
+    /// How many delimiters and how many breaks lie before the current record.
     passed: (usize, usize),
 }
 
@@ -61,13 +63,14 @@ impl<'a> Index<'a> {
     pub fn of(bytes: &'a [u8], dialect: CsvDialect) -> Self {
         #[cfg(target_arch = "x86_64")]
         if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi1") && is_x86_feature_detected!("popcnt") {
-            // SAFETY: the processor has just been asked for these features.
+            // SAFETY: these processor features were detected just above.
             return unsafe { Self::with_bit_instructions(bytes, dialect) };
         }
         Self::build(bytes, dialect)
     }
 
-    /// The same code. Counting bits takes one instruction here, and a dozen on the oldest processors.
+    /// Compiles [`Self::build`] for newer processors. Counting bits takes one instruction on those, and a dozen on the
+    /// oldest.
     #[cfg(target_arch = "x86_64")]
     #[target_feature(enable = "avx2,bmi1,popcnt")]
     fn with_bit_instructions(bytes: &'a [u8], dialect: CsvDialect) -> Self {

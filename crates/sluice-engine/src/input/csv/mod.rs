@@ -26,7 +26,7 @@ pub struct Csv {
     dialect: CsvDialect,
     is_sheet: bool,
     header: Vec<String>,
-    /// The fields that the header stands for. Any others, up to `most_fields`, must be empty.
+    /// The range of fields that the header names. Any other fields, up to `max_fields`, must be empty.
     named: Range<usize>,
     max_fields: usize,
     first_row: Cursor,
@@ -49,6 +49,7 @@ fn line_end_at(bytes: &[u8], at: usize) -> Option<LineEnd> {
 }
 
 impl Csv {
+    /// Cuts a block of at most `max_rows` rows. `first_try` is the number of bytes to read at first.
     fn cut_with(
         &self,
         dialect: CsvDialect,
@@ -97,13 +98,14 @@ impl Csv {
         }))
     }
 
-    /// What an empty row may consist of. The last is the end-of-file mark of DOS.
+    /// Whether a byte may occur in an empty row. 0x1A is the end-of-file mark of DOS.
     #[inline]
     fn is_blank(&self, byte: u8) -> bool {
         byte == self.dialect.delimiter || matches!(byte, b' ' | b'\t' | 0x1A)
     }
 
-    /// Refuses a line end that the options rule out, and returns the notice for one that they do not settle.
+    /// Rejects a line end that the options rule out. Returns a notice if the line end is not LF and the options do not
+    /// specify it.
     fn check_line_end(&self, found: LineEnd, line: impl Fn() -> u64) -> Result<Option<Notice>, Stop> {
         let name = found.name();
         match (self.options.line_end, self.options.strict) {
@@ -126,7 +128,7 @@ impl Csv {
                 .unwrap_or(!options.strict && (self.header.len() > 1 || record.contains(&self.dialect.delimiter)))
     }
 
-    /// Leaves the named cells of the record just split, or says why it is no row.
+    /// Trims the record that was just split to the header's columns, or returns the reason why it is not a valid row.
     fn fit_to_header(&self, table: &mut Table, first_cell: usize, record: &Record) -> Option<String> {
         let (fields, width) = (record.fields, self.named.end);
         if record.has_stray_text {
@@ -145,6 +147,7 @@ impl Csv {
         None
     }
 
+    /// Restores the cell kinds and line breaks that were encoded when the sheet was converted to CSV text.
     fn restore_sheet_cells(&self, table: &mut Table, first_cell: usize) {
         for position in first_cell..table.cells.len() {
             let cell = table.cells[position];

@@ -1,4 +1,4 @@
-//! Works out how a CSV file is written, up to its first row.
+//! Detects how a CSV file is written, and reads it up to its first data row.
 
 use indexmap::IndexSet;
 use sluice_contract::model::Trailer;
@@ -34,7 +34,7 @@ impl Csv {
         Ok(csv)
     }
 
-    /// For the text that a sheet was turned into.
+    /// Opens the CSV text that a workbook's sheet was converted to.
     pub fn of_sheet(text: Text, request: &Request) -> Result<Self, Stop> {
         let mut csv = Self::new(text, CsvDialect { delimiter: b',', quote: b'"', is_padded: false }, true, request);
         csv.find_table(request).map(|()| csv)
@@ -61,6 +61,7 @@ impl Csv {
         self.notices.push(Notice::of_batch(option, message));
     }
 
+    /// Detects the delimiter, header, padding and trailer, and moves `first_row` to the first data row.
     fn find_table(&mut self, request: &Request) -> Result<(), Stop> {
         let options = request.options;
         let stated = self.skip_preamble(request)?;
@@ -88,7 +89,7 @@ impl Csv {
         self.find_columns(first, below.filter(|row| row.filled() > 0), request)
     }
 
-    /// Whole lines from `first_row` on, whatever their quotes.
+    /// Reads whole lines from `first_row` on, ignoring quotes.
     fn lines(&self, bytes: usize, max_lines: usize) -> Result<Block, Stop> {
         let unquoted = CsvDialect { quote: CsvDialect::NO_QUOTE, ..self.dialect };
         Ok(self.cut_with(unquoted, self.first_row, max_lines, bytes)?.unwrap_or_default())
@@ -99,7 +100,8 @@ impl Csv {
         self.first_row.line += line_ends(over);
     }
 
-    /// Skips the lines that the options say, or a `sep=` line, whose delimiter it returns.
+    /// Skips the lines given by `read.skip_lines`, or else a `sep=` line, in which case it returns that line's
+    /// delimiter.
     fn skip_preamble(&mut self, request: &Request) -> Result<Option<u8>, Stop> {
         let options = request.options;
         if let Some(skipped) = options.skip_lines {
@@ -130,13 +132,14 @@ impl Csv {
         Ok(Some(*delimiter))
     }
 
-    /// A space behind every delimiter of the header is how the file is typed, and no part of its cells.
+    /// Detects padding: if a space follows every delimiter of the header, such spaces are layout and not part of the
+    /// cells.
     fn detect_padding(&mut self, text: &str, request: &Request) {
         let options = request.options;
         let is_padded = |row: HeadRow| row.cells.len() > 1 && row.cells[1..].iter().all(|cell| cell.starts_with(' '));
         let mut first_two = head::rows(text, self.dialect, request).take(2);
         if options.trim.is_none() && !options.strict && !self.is_sheet && first_two.next().is_some_and(is_padded) {
-            // With a row that is not padded too, the spaces are the headings' own.
+            // If the first data row is not padded too, the spaces belong to the headings.
             let starts_with_spaces =
                 |row: HeadRow| row.cells.get(1).is_none_or(|cell| cell.is_empty() || cell.starts_with(' '));
             if first_two.all(starts_with_spaces) {
@@ -146,7 +149,7 @@ impl Csv {
         }
     }
 
-    /// The first record's cells. If it is a header, the rows start behind it.
+    /// Returns the first record's cells. If that record is a header, `first_row` moves past it.
     fn read_header(&mut self, request: &Request) -> Result<Vec<String>, Stop> {
         const USUAL_HEADER_BYTES: usize = 4096;
         let has_header = request.options.header != Some(false);
@@ -177,6 +180,8 @@ impl Csv {
         Ok(table.cells.iter().map(|cell| table.read(*cell).0.to_owned()).collect())
     }
 
+    /// Sets the column names and the range of named fields, skipping empty columns at either edge. It fails if a name
+    /// is repeated.
     fn find_columns(
         &mut self,
         first: Vec<String>,
@@ -196,7 +201,8 @@ impl Csv {
         if options.allows(options.skip_empty_columns)
             && let Some((first, last)) = cells.iter().position(is_named).zip(cells.iter().rposition(is_named))
         {
-            // One row with a field too many is a broken row. Only what all rows have is an empty column.
+            // A single row with an extra field is a broken row. An extra field is an empty column only if all rows have
+            // it.
             let (mut leading, mut width) = (first, None);
             for row in below {
                 leading = leading.min(row.cells.iter().position(is_named).unwrap_or(0));
@@ -226,6 +232,7 @@ impl Csv {
         unreadable(format!("the header repeats {what}, in columns {first} and {second}"))
     }
 
+    /// Reads the trailer's figures from the last line, and removes that line from the source.
     fn cut_off_trailer(&mut self, trailer: &Trailer) -> Result<(), Stop> {
         let start = self.source.length()?.saturating_sub(HEAD_BYTES as u64).max(self.first_row.offset);
         let tail = self.source.window(start, HEAD_BYTES)?.bytes;
@@ -234,7 +241,7 @@ impl Csv {
         let line_start = memchr::memrchr2(b'\n', b'\r', &tail[..end]).map_or(0, |at| at + 1);
         let line_end = memchr::memchr2(b'\n', b'\r', &tail[end..]).map_or(tail.len(), |at| end + at);
 
-        // As written, or with its fields' quotes taken off.
+        // The line may match the template either as it is written or with its fields unquoted.
         let line = std::str::from_utf8(&tail[line_start..line_end]).or(Err(Stop::NotUtf8))?;
         let mut table = Table::of_text(line, 0);
         Splitter::new(self.dialect, line).record(&mut table, 0, usize::MAX);

@@ -1,4 +1,4 @@
-//! Where CSV records and fields end.
+//! Finds where CSV records and fields end.
 //!
 //! A quote opens only at the start of a field, and is doubled to stand for itself.
 
@@ -14,23 +14,25 @@ use crate::input::text::table::{Cell, CellKind, Table};
 pub struct CsvDialect {
     pub delimiter: u8,
     pub quote: u8,
-    /// Spaces around a field are no part of it, so a quote may open behind them.
+    /// Whether spaces around a field are padding. If so, a quote may open after them.
     pub is_padded: bool,
 }
 
 pub struct Record {
-    /// Before the line end.
+    /// The offset at which the record ends, excluding the line end.
     pub end: usize,
     pub fields: usize,
+    /// Whether some field has text after its closing quote.
     pub has_stray_text: bool,
 }
 
 impl CsvDialect {
-    /// A byte that UTF-8 never holds.
+    /// The value of `quote` that disables quoting. This byte never occurs in UTF-8.
     pub const NO_QUOTE: u8 = 0xFF;
 
-    /// The end of the last record within `wanted` bytes, or else of the first one beyond them.
-    /// None if no record ends; an error with the place of a quote that keeps the first from ending.
+    /// Returns the end of the last record within `wanted` bytes, or else of the first record beyond them. Returns
+    /// `Ok(None)` if no record ends, and `Err` with the offset of the opening quote if an unclosed quote keeps the
+    /// first record from ending.
     pub fn record_ends(self, bytes: &[u8], wanted: usize, is_last: bool) -> Result<Option<usize>, usize> {
         let (mut outside, mut end) = (0, None);
         loop {
@@ -66,7 +68,7 @@ impl CsvDialect {
         memchr::memchr_iter(self.quote, &bytes[from..]).map(|at| from + at).find(starts_a_field)
     }
 
-    /// Also says whether there are doubled quotes on the way.
+    /// Returns the offset of the closing quote, and whether the field contains doubled quotes.
     fn closing_quote(self, bytes: &[u8], opening: usize) -> Option<(usize, bool)> {
         let (mut from, mut has_escapes) = (opening + 1, false);
         loop {
@@ -83,7 +85,7 @@ impl CsvDialect {
 pub struct Splitter<'a> {
     dialect: CsvDialect,
     bytes: &'a [u8],
-    /// The delimiters and line ends among the 64 bytes from `base` that have not been passed.
+    /// A bit mask of the delimiters and line ends that are still ahead in the 64 bytes from `base`.
     stops: u64,
     base: usize,
 }
@@ -115,7 +117,7 @@ impl<'a> Splitter<'a> {
         self.base + self.stops.trailing_zeros() as usize
     }
 
-    /// Pushes the first `most_cells` cells of the record at `start`. A quote that never closes is text.
+    /// Pushes the first `max_cells` cells of the record at `start`. A quote that is never closed is treated as text.
     #[inline]
     pub fn record(&mut self, table: &mut Table, start: usize, max_cells: usize) -> Record {
         let mut record = Record { end: start, fields: 0, has_stray_text: false };

@@ -7,18 +7,18 @@ use memchr::{memchr2, memchr2_iter};
 use crate::input::source::{Source, Window, line_ends};
 use crate::input::{Block, Cursor, Stop, unreadable};
 
+/// How the records of a JSON text are separated.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Framing {
+    /// One record on each line (NDJSON).
     Lines,
-    /// A cursor stands before the `[` at `opening`, before a `,`, or before the closing `]`.
-    Array {
-        opening: u64,
-    },
+    /// One array of records. A cursor points at the `[` at `opening`, at a `,`, or at the closing `]`.
+    Array { opening: u64 },
     /// One object, or several that follow each other.
     Sequence,
 }
 
-/// Whole records in a window, and how many of its bytes they use up.
+/// The whole records that were found in a window, and how many of its bytes they consume.
 struct Found {
     records: Vec<Range<usize>>,
     used: usize,
@@ -128,7 +128,7 @@ pub fn depth(bytes: &[u8]) -> usize {
     brackets(bytes).map(|(_, depth)| depth).take_while(|depth| *depth > 0).max().unwrap_or(0)
 }
 
-/// Each bracket outside strings, with the depth behind it.
+/// Yields the offset of each bracket outside strings, with the nesting depth after it.
 fn brackets(bytes: &[u8]) -> impl Iterator<Item = (usize, usize)> {
     let (mut next, mut depth) = (0, 0_usize);
     std::iter::from_fn(move || {

@@ -17,7 +17,7 @@ use super::text::{FormatProfile, Syntax};
 use super::{Block, Cursor, Request, Stop, unreadable};
 use boundaries::Framing;
 
-/// Whether text that starts with `head` is one JSON document, or one on each line.
+/// Detects whether the text that starts with `head` is one JSON document or NDJSON.
 pub fn detect_format(head: &[u8]) -> Format {
     let Some(line_end) = memchr::memchr2(b'\n', b'\r', head).filter(|_| head.starts_with(b"{")) else {
         return Format::Json;
@@ -52,7 +52,8 @@ impl Json {
         Ok(Self { source, framing, first_record, limits: request.limits, read, notices })
     }
 
-    /// Fills the table's last row from one record. `Ok(Some(_))` says why it is valid JSON but no row.
+    /// Fills the table's last row from one record. `Ok(Some(_))` gives the reason why a record that is valid JSON is
+    /// not a valid row.
     fn split_record(
         &self,
         table: &mut Table,
@@ -111,7 +112,7 @@ impl Json {
         Ok(Cell::at(span.clone(), if is_non_finite(&table.text[span], kind) { CellKind::NonFinite } else { kind }))
     }
 
-    /// `text` starts with the value.
+    /// Skips the next value after checking its nesting depth. `text` must start with that value.
     fn skip_value(&self, json: &mut Jiter, next: Peek, text: &str) -> Result<(), RecordError> {
         if matches!(next, Peek::Array | Peek::Object) && boundaries::depth(text.as_bytes()) >= self.limits.nesting {
             return Err(RecordError::TooDeep);
@@ -138,7 +139,7 @@ impl From<JiterError> for RecordError {
     }
 }
 
-/// `text` is a value that is JSON in all other ways.
+/// Whether a value is or contains NaN or Infinity. `text` must be valid JSON in all other respects.
 #[inline]
 fn is_non_finite(text: &str, kind: CellKind) -> bool {
     match kind {

@@ -1,4 +1,4 @@
-//! What each coercion makes of a cell.
+//! Applies a contract's coercions to cells.
 
 use std::borrow::Cow;
 
@@ -16,7 +16,7 @@ use super::value_format::Family;
 /// A cell's text and kind.
 pub type RawCell<'t> = (Cow<'t, str>, CellKind);
 
-/// With its text, so that it is told from an absent key.
+/// An explicit null. It has text, which distinguishes it from an absent key.
 pub const NULL: RawCell = (Cow::Borrowed("null"), CellKind::Null);
 
 /// Every reason for which a cell may be [`CellKind::Refused`]. Such a cell holds its reason as its text.
@@ -32,6 +32,7 @@ pub const fn refused(reason: &'static str) -> RawCell<'static> {
     (Cow::Borrowed(reason), CellKind::Refused)
 }
 
+/// Returns the static reason that matches the text of a refused cell.
 pub fn reason_of(refused: &str) -> &'static str {
     REFUSALS.into_iter().find(|reason| *reason == refused).unwrap_or(REFUSALS[0])
 }
@@ -71,6 +72,7 @@ pub fn apply(coercion: Coercion, cell: RawCell) -> RawCell {
     changed.map_or(cell, |(text, kind)| (text.into(), kind))
 }
 
+/// Converts a cell to a string. Booleans, floats and nested values are written as Python writes them.
 fn as_string(text: &str, kind: CellKind) -> String {
     match kind {
         CellKind::Boolean => if text == "true" { "True" } else { "False" }.to_owned(),
@@ -82,7 +84,7 @@ fn as_string(text: &str, kind: CellKind) -> String {
     }
 }
 
-/// Python writes an exponent with its sign and two digits.
+/// Formats a float as Python does, with a sign and at least two digits in the exponent.
 fn python_float(value: f64) -> String {
     let text = float_text(value);
     let scientific =
@@ -90,7 +92,7 @@ fn python_float(value: f64) -> String {
     scientific.unwrap_or(text)
 }
 
-/// With a space behind each comma and colon.
+/// Formats JSON as Python does, with a space after each comma and colon.
 fn python_json(value: &Value) -> String {
     let member = |(key, value): (&String, &Value)| format!("{}: {}", Value::from(key.as_str()), python_json(value));
     match value {
@@ -100,7 +102,7 @@ fn python_json(value: &Value) -> String {
     }
 }
 
-/// Cut toward zero, with no detour through a float.
+/// Truncates a number toward zero, without converting it to a float.
 fn integer(text: &str) -> Option<String> {
     if let Ok(whole) = text.parse::<i64>() {
         return Some(whole.to_string());
@@ -120,7 +122,7 @@ fn boolean(text: &str, kind: CellKind, coercion: Coercion) -> Option<String> {
     Some(truth.to_string())
 }
 
-/// ISO 8601, and then the usual spellings with the month first where that could be.
+/// Parses a datetime as ISO 8601, or else in one of the usual formats. An ambiguous date is read with the month first.
 fn datetime(text: &str) -> Option<String> {
     static FORMATS: std::sync::LazyLock<Vec<super::value_format::ValueFormat>> = std::sync::LazyLock::new(|| {
         let mut formats = Family::Date.formats(&SpellingOptions::default(), true);
@@ -164,7 +166,7 @@ fn json_text(text: &str, kind: CellKind) -> Option<String> {
     }
 }
 
-/// A JSON object, or a Python dict.
+/// Returns the text as a JSON object, if it is one or is a Python dict literal.
 fn object(text: &str) -> Option<String> {
     let text = Some(text.trim()).filter(|text| text.starts_with('{'))?;
     if nested::is_json(text) {
@@ -174,6 +176,7 @@ fn object(text: &str) -> Option<String> {
     }
 }
 
+/// Rewrites a Python literal as JSON by converting its quotes, `True`, `False` and `None`.
 fn from_python(literal: &str) -> Option<String> {
     let (mut json, mut rest) = (String::new(), literal);
     let outside = |code: &str| code.replace("True", "true").replace("False", "false").replace("None", "null");

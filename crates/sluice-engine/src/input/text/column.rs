@@ -1,4 +1,4 @@
-//! Settles how one column is read: its type and its spelling.
+//! Decides how one column is read: its type and its value format.
 
 use std::sync::atomic::AtomicBool;
 
@@ -11,52 +11,56 @@ use super::table::{CellKind, Column, DUMP_NULL};
 use super::value_format::{Family, FormatCounts, Locale, ValueFormat};
 use crate::input::Request;
 
-/// Null where the column is not text, unless `read.null_values` names others.
+/// The words that mean null in a column that is not text, unless `read.null_values` lists others.
 const NULL_WORDS: [&str; 4] = ["NA", "N/A", "NULL", DUMP_NULL];
 
 pub fn is_null_word(text: &str) -> bool {
     NULL_WORDS.iter().any(|word| word.eq_ignore_ascii_case(text))
 }
 
-/// What has been seen of a column's values.
+/// The statistics collected from a column's values so far.
 #[derive(Debug, Clone, Default)]
 pub struct Evidence {
     shapes: ShapeCounts,
     format_counts: FormatCounts,
 }
 
-/// How far the values have a say in the type.
+/// How much of a column's type is inferred from its values.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Inference {
+    /// The values do not affect the type.
     Fixed,
-    /// Only in the unit of time, which a cell that is too fine shows by being unreadable.
+    /// Only the time unit is inferred. A cell that needs a finer unit shows up as unreadable.
     Unit,
+    /// Any value may change the type.
     Open,
 }
 
 pub struct ColumnReader<'a> {
     pub name: String,
     pub kind: ColumnType,
-    /// None where cells are plain.
+    /// The format of the column's values, or `None` if they are in the plain format.
     pub format: Option<ValueFormat>,
-    /// Whether more values like those seen would leave all this standing.
+    /// Whether more values like those seen so far would leave the type and format unchanged.
     pub is_safe_guess: bool,
-    /// Why the batch is unreadable, unless more values settle it.
+    /// The error to report if further values do not resolve which of two formats the column has.
     pub ambiguity: Option<String>,
     pub notices: Vec<Notice>,
     /// The zone of times without an offset.
     pub local_zone: Tz,
-    /// Set by decoding: the column holds instants, whatever its type says.
+    /// Decoding sets this when it finds a time with an offset. The column then holds instants, whatever its type says.
     pub has_offsets: AtomicBool,
-    /// Whether a time must state its offset, or must not.
+    /// Whether times must have an offset (true) or must not (false). `None` allows both.
     pub needs_offset: Option<bool>,
     has_own_nulls: bool,
     pub is_wanted: bool,
-    /// Nothing says what this column holds, so JSON values of any type are taken as they are written.
+    /// Whether JSON values of any type are accepted as they are written, because nothing declares what this column
+    /// holds.
     pub accepts_any_json: bool,
     pub options: &'a ReadOptions,
     pub nesting: usize,
     inference: Inference,
+    /// The formats that the column could have. `chosen` and `rivals` are indices into this list.
     candidates: Vec<ValueFormat>,
     chosen: usize,
     rivals: Vec<usize>,
@@ -72,7 +76,7 @@ impl<'a> ColumnReader<'a> {
             {
                 (ColumnType::Json, Inference::Fixed, true)
             }
-            // Digits that a pattern is to judge are text.
+            // A CSV column that a text check such as a pattern applies to stays text, even if it holds digits.
             [] if !is_wanted || is_csv && expected == Some(ValueKind::Text) => {
                 (ColumnType::String, Inference::Fixed, true)
             }
@@ -126,7 +130,8 @@ impl<'a> ColumnReader<'a> {
         reader
     }
 
-    /// Without a `family`, a spelling must fit every cell, and the column is text where two do.
+    /// Chooses the column's value format. Without a `family`, the format must fit every cell, and the column stays text
+    /// if two formats do.
     fn choose_format(&mut self, family: Option<Family>, format_counts: &FormatCounts, is_csv: bool, locale: Locale) {
         let (pinned, may_detect) = (self.options.spelling_of(&self.name), !self.options.strict);
         // JSON has numbers and booleans of its own.
@@ -181,7 +186,7 @@ impl<'a> ColumnReader<'a> {
         self.inference == Inference::Open
     }
 
-    /// Whether a cell that reads well could still change how the column is read.
+    /// Whether a cell that parses successfully could still change how the column is read.
     pub fn must_see_every_cell(&self) -> bool {
         self.infers_type() || !self.rivals.is_empty()
     }
@@ -190,7 +195,7 @@ impl<'a> ColumnReader<'a> {
         self.kind == other.kind && self.chosen == other.chosen
     }
 
-    /// Whether the shapes that `other` tallied are those that this would have.
+    /// Whether the shapes that `other` counted are the same as this reader would have counted.
     pub fn counts_shapes_like(&self, other: &Self) -> bool {
         self.inference == Inference::Fixed || self.chosen == other.chosen
     }
@@ -199,7 +204,7 @@ impl<'a> ColumnReader<'a> {
         !self.candidates.is_empty() && evidence.format_counts.proves_decimal_point(&self.candidates, self.chosen)
     }
 
-    /// Whether `cells` question the spelling.
+    /// Whether `cells` contradict the chosen format or make it ambiguous.
     pub fn is_contradicted_by<'t>(&self, cells: impl Iterator<Item = (&'t str, CellKind)>) -> bool {
         let mut format_counts = FormatCounts::default();
         self.count_formats(cells, &mut format_counts);
@@ -233,6 +238,7 @@ impl<'a> ColumnReader<'a> {
         }
     }
 
+    /// Counts the shapes of the cells (integer, date, text and so on) after normalising them from the chosen format.
     pub fn count_shapes<'t>(&self, cells: impl Iterator<Item = (&'t str, CellKind)>, evidence: &mut Evidence) {
         let (shapes, mut plain) = (&mut evidence.shapes, String::new());
         let format = self.candidates.get(self.chosen).filter(|format| !format.is_plain());
@@ -240,14 +246,14 @@ impl<'a> ColumnReader<'a> {
             match format.filter(|_| self.uses_format(text, kind)).map(|format| format.normalize(text, &mut plain)) {
                 _ if self.is_null_word(text, kind) => shapes.null_words += 1,
                 Some(Ok(())) => shapes.add(&plain, kind),
-                // A plain number is no number in a column that spells them otherwise.
+                // A number in the plain format counts as text in a column whose numbers have another format.
                 Some(Err(_)) if Digits::parse(text.as_bytes()).is_some() => shapes.add(text, CellKind::String),
                 _ => shapes.add(text, kind),
             }
         }
     }
 
-    /// Whether the column's spelling applies to a cell. A workbook's own numbers and dates have none.
+    /// Whether the column's format applies to a cell. It does not apply to a workbook's native numbers and dates.
     pub fn uses_format(&self, text: &str, kind: CellKind) -> bool {
         let family = self.candidates.first().map(ValueFormat::family);
         match kind {
@@ -257,7 +263,8 @@ impl<'a> ColumnReader<'a> {
         }
     }
 
-    /// The digits of a negative number that is written as accountants, SAP or typesetters do.
+    /// Returns the digits of a negative number that is written in brackets (accounting), with a trailing minus (SAP) or
+    /// with a typographic minus.
     pub fn negative_digits<'t>(&self, text: &'t str, kind: CellKind) -> Option<&'t str> {
         let bracketed = || text.strip_prefix('(')?.strip_suffix(')');
         let digits = text.strip_prefix('−').or_else(|| text.strip_suffix('-')).or_else(bracketed)?;

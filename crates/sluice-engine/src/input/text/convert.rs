@@ -1,4 +1,5 @@
-//! Reads a typed file's values as if they were JSON, where a contract does not take them as they are stored.
+//! Converts a Parquet or Arrow column by reading its values as if they were JSON, where the contract does not accept
+//! them as they are stored.
 
 use polars::prelude::Series;
 use sluice_contract::model::{ColumnType, Zone};
@@ -16,7 +17,7 @@ pub struct ColumnConverter<'a> {
 }
 
 impl<'a> ColumnConverter<'a> {
-    /// None where the stored values will do.
+    /// Returns `None` if the stored values need no conversion.
     pub fn of(name: &str, stored: &ColumnType, request: &Request<'a>) -> Option<Self> {
         let declared = request.types_of(name);
         let fits = declared.is_empty() || declared.iter().any(|kind| kind.admits_loosely(stored));
@@ -76,11 +77,11 @@ impl<'a> ColumnConverter<'a> {
         self.reader.decode(table.column(0), true, &mut Vec::new())
     }
 
-    /// For passing rows on.
+    /// Casts converted values to the declared type, for exporting rows.
     pub fn as_declared(&self, series: Series) -> polars::prelude::PolarsResult<Series> {
         super::whole::as_declared(series, &self.reader)
     }
 }
 
-/// The places of a `Decimal` that states none, since the values are not surveyed first.
+/// The scale of a `Decimal` that declares none. It cannot be inferred, since the values are not surveyed first.
 const OPEN_SCALE: u8 = 18;

@@ -19,7 +19,8 @@ use crate::input::{Cells, polars_unit, polars_zone};
 type Parsed<T> = Result<T, &'static str>;
 
 impl ColumnReader<'_> {
-    /// None where nobody wants the values and none can be unreadable. Its rows are the cells' places.
+    /// Parses the cells as the column's type. Returns `None` if the values are not wanted and none is unreadable.
+    /// Unreadable cells are identified by their index in `cells`, which is not the row for a path through lists.
     pub fn decode(&self, cells: Column, is_wanted: bool, notices: &mut Vec<Notice>) -> Option<Cells> {
         let mut decoder = Decoder {
             column: self,
@@ -98,7 +99,7 @@ impl Decoder<'_, '_> {
         })
     }
 
-    /// Each value as JSON text. A CSV cell is what it spells if that is JSON, and otherwise a string.
+    /// Returns each value as JSON text. A CSV cell is taken as JSON if it is valid JSON, and otherwise as a string.
     fn documents(&mut self) -> Series {
         let column = self.column;
         let document = |(index, (text, kind)): (usize, (&str, CellKind))| match kind {
@@ -145,7 +146,8 @@ impl Decoder<'_, '_> {
         self.quick_numbers::<T>(|_, _| None, parse)
     }
 
-    /// `quick` gives what `parse` would, or nothing.
+    /// Parses a column that is stored as numbers. `quick` is a fast path that returns either the same value as `parse`
+    /// or `None`.
     #[inline(never)]
     fn quick_numbers<T: PolarsNumericType>(
         &mut self,
@@ -175,10 +177,10 @@ impl Decoder<'_, '_> {
         (0..self.cells.length).map(move |index| self.value(index, direct, &parse))
     }
 
-    /// The kinds of cell that may be parsed just as they stand.
+    /// Returns the kinds of cell that can be parsed directly, without normalising them first.
     fn direct_kinds<T>(&self, parse: &impl Fn(&str) -> Parsed<T>) -> CellKindSet {
         let column = self.column;
-        // If a null word could pass for a value, every cell must first be compared with it.
+        // If a null word would also parse as a value, every cell must be compared with the null words first.
         let mut null_words = column.options.null_values.iter().flatten();
         let is_plain = column.format.is_none() && null_words.all(|word| parse(word).is_err());
         let kinds = [CellKind::Bare, CellKind::Quoted, CellKind::Native, CellKind::String, CellKind::Number];
@@ -199,7 +201,7 @@ impl Decoder<'_, '_> {
         })
     }
 
-    /// The cell may be null, have spaces around it, or be spelled in the column's own way.
+    /// Parses a cell that may be null, have spaces around it, or be in the column's own format.
     #[inline(never)]
     fn slow_value<T>(&mut self, text: &str, kind: CellKind, parse: &dyn Fn(&str) -> Parsed<T>) -> Parsed<Option<T>> {
         let column = self.column;
@@ -259,7 +261,8 @@ fn cell_problem(text: &str, cell: CellKind, column: &ColumnType) -> Option<&'sta
     if cell == CellKind::Refused { Some(coerce::reason_of(text)) } else { kind_problem(cell, column) }
 }
 
-/// JSON values carry their type: `"42"` is no number, and `42` is no text.
+/// Returns the error for a kind of cell that the column's type cannot accept. JSON values carry their type: `"42"` is
+/// not a number, and `42` is not text.
 #[inline]
 fn kind_problem(cell: CellKind, column: &ColumnType) -> Option<&'static str> {
     let is_written_as_text = || !column.is_numeric() && !column.is_nested() && *column != ColumnType::Boolean;

@@ -11,7 +11,7 @@ pub fn fold_name(name: &str) -> String {
     name.trim().to_lowercase()
 }
 
-/// Gives a heading the contract's name where the two differ only in letter case or outer spaces.
+/// Replaces a heading with the contract's column name if the two differ only in letter case or surrounding spaces.
 pub fn match_names(header: &[String], request: &Request) -> (IndexSet<String>, Vec<Notice>) {
     let (options, known) = (request.options, request.known_names());
     let written: IndexSet<&str> = header.iter().map(String::as_str).collect();

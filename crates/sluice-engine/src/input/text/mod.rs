@@ -1,4 +1,4 @@
-//! What the text formats share: settling each column's type and spelling, and reading cells by them.
+//! The code shared by the text formats: it detects each column's type and value format, and parses the cells with them.
 
 mod coerce;
 mod column;
@@ -41,7 +41,7 @@ pub use temporal::{localize, ticks_of};
 const BLOCK_CELLS: usize = 1 << 20;
 const USUAL_WIDTH: usize = 32;
 
-/// What a file shows of itself before its rows are read.
+/// What is known about a file before its rows are read.
 pub struct FormatProfile<'a> {
     /// The column names, where the file states them up front.
     pub header: Option<&'a [String]>,
@@ -62,7 +62,7 @@ pub trait Syntax: Sync {
     fn split<'b>(&self, block: &'b Block, columns: &IndexSet<String>) -> Result<Table<'b>, Stop>;
 }
 
-/// How much of the batch its layout rests on.
+/// How much of the batch was surveyed to determine its layout.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum SurveyExtent {
     Nothing,
@@ -70,8 +70,8 @@ enum SurveyExtent {
     Everything,
 }
 
-/// Reads on a guess and holds every block to it, so that an ordinary batch is read once and any
-/// batch is read as all of its values demand.
+/// Reads a text batch with a guessed layout, and checks every block against the guess. An ordinary batch is thus read
+/// only once, while the final layout of any batch still reflects all of its values.
 pub struct TextReader<'a, S> {
     parts: OpenedParts<'a, S>,
     survey: Survey<'a>,
@@ -87,7 +87,8 @@ impl<'a, S: Syntax> TextReader<'a, S> {
             |part: &S| match_names(part).into_iter().flat_map(|(names, _)| names).map(|name| (name, None)).collect();
         parts.require_same_columns(&request.known_columns(), names)?;
         let (header, header_notices) = match_names(&parts.files[0]).unzip();
-        // Objects of different making would be held to one spelling.
+        // All objects share one value format for each column, so they must be written alike, starting with the
+        // delimiter.
         let delimiter = parts.files[0].format_profile().read.delimiter;
         if let Some(part) = parts.files.iter().position(|part| part.format_profile().read.delimiter != delimiter) {
             return parts.with(part, |_| unreadable("its delimiter is not that of the first object"));
@@ -113,7 +114,7 @@ impl<'a, S: Syntax> TextReader<'a, S> {
 
     fn split_with<'b>(&self, block: &'b Block, preparations: &[(usize, Preparation)]) -> Result<Table<'b>, Stop> {
         let mut table = self.parts.with(block.start.part, |part| part.split(block, &self.survey.names))?;
-        // A coercion may make the object that a path leads into, so the columns come first.
+        // A coercion may produce the object that a path leads into, so top-level columns are prepared before paths.
         let is_path = |column: usize| self.survey.paths.iter().any(|path| path.column == column);
         let (of_paths, own): (Vec<&(usize, Preparation)>, _) =
             preparations.iter().partition(|(column, _)| is_path(*column));
@@ -123,7 +124,8 @@ impl<'a, S: Syntax> TextReader<'a, S> {
         Ok(table)
     }
 
-    /// Gathers evidence from the first block with rows, or from all.
+    /// Collects evidence from the first block that has rows, or from all blocks. Returns how much was actually
+    /// surveyed.
     fn collect_evidence(&mut self, extent: SurveyExtent) -> Result<SurveyExtent, Stop> {
         self.survey.clear_evidence();
         let (mut cursor, mut rows) = (self.start(), 0);
@@ -137,7 +139,7 @@ impl<'a, S: Syntax> TextReader<'a, S> {
                 self.survey.collect_evidence(&table);
                 (cursor, rows) = (block.next, rows + table.rows());
             } else {
-                // The same place is cut again, since a wider table allows fewer rows.
+                // The block is cut again at the same cursor, since a wider table allows fewer rows.
                 self.survey.add_columns(table.new_keys)?;
             }
         }
@@ -179,7 +181,8 @@ impl<'a, S: Syntax> TextReader<'a, S> {
         Ok(Layout { columns, ordered: self.is_csv(), notices, read, trailer })
     }
 
-    /// One of the trailer's figures, added up over the parts. A total is spelled like its column.
+    /// Returns one of the trailer's figures, summed over the parts. A column's total is parsed in that column's number
+    /// format.
     fn trailer_figure(&self, index: usize, figure: &Figure) -> Result<BigDecimal, Stop> {
         let trailer_figure = |part: &S| {
             let (text, mut plain) = (&part.format_profile().trailer[index], String::new());
@@ -192,7 +195,7 @@ impl<'a, S: Syntax> TextReader<'a, S> {
                         .get_index_of(column)
                         .and_then(|column| self.survey.readers[column].format.clone());
                     let has_comma = own.is_some_and(|own| own.has_decimal_comma());
-                    // The total may have groups where the column's values are too small for any.
+                    // The total may have thousands separators even if the column's values are too small to have any.
                     let mut formats = Family::Number.formats(&Default::default(), true);
                     formats.sort_by_key(|format| format.has_decimal_comma() != has_comma);
                     let fitting = formats.iter().any(|format| format.normalize(text, &mut plain).is_ok());
@@ -216,7 +219,7 @@ impl<S: Syntax> Reader for TextReader<'_, S> {
 
     fn cut(&self, cursor: Cursor) -> Result<Option<Block>, Stop> {
         let max_rows = (BLOCK_CELLS / self.survey.names.len().max(1)).max(1);
-        // Each column costs something in each block, so wide rows get larger blocks.
+        // Each column has a fixed overhead in each block, so wide rows get larger blocks.
         let bytes = self.survey.request.block_bytes * (self.survey.names.len() / USUAL_WIDTH).clamp(1, 16);
         self.parts.cut(cursor, S::start, |part, cursor| part.cut(cursor, max_rows, bytes))
     }
@@ -254,7 +257,7 @@ impl<S: Syntax> Reader for TextReader<'_, S> {
 
     fn decode_whole(&self, block: &Block) -> Result<(usize, Vec<WholeColumn>), Stop> {
         let mut table = self.split(block)?;
-        // A key whose name looks like a path is passed on as the key that it is.
+        // A real key whose name looks like a path is passed on as an ordinary column.
         table.paths.retain(|column, path| {
             self.layout.columns[*column].presence != Presence::Own || !path.is_found && !path.passes_through_lists
         });

@@ -1,4 +1,4 @@
-//! Lists and objects in a cell, kept as JSON text with sorted keys so that equal values are equal text.
+//! Stores the lists and objects in cells as JSON text with sorted keys, so that equal values have equal text.
 
 use std::collections::BTreeMap;
 
@@ -21,7 +21,7 @@ pub fn is_json(text: &str) -> bool {
     json.next_skip().is_ok() && json.finish().is_ok()
 }
 
-/// None if the value is malformed or does not fit `kind`.
+/// Returns the next value as canonical JSON, or `None` if it is malformed or does not fit `kind`.
 fn rewrite(json: &mut Jiter, next: Peek, kind: Option<&ColumnType>, depth_left: usize) -> Option<String> {
     let kind = kind.filter(|kind| **kind != ColumnType::Json);
     match (next, kind) {
@@ -73,7 +73,7 @@ fn object(json: &mut Jiter, fields: Option<&[(String, ColumnType)]>, depth_left:
         }
         next = json.next_key().ok()?.map(str::to_owned);
     }
-    // An absent key is null, so the two must come out alike.
+    // An absent key is equivalent to null, so null members are dropped to give both the same text.
     let present = entries.iter().filter(|(_, value)| *value != "null");
     let members: Vec<_> = present.map(|(key, value)| format!("{}:{value}", serde_json::json!(key))).collect();
     Some(format!("{{{}}}", members.join(",")))

@@ -1,4 +1,4 @@
-//! Numbers from text, exactly or not at all.
+//! Parses numbers from text. An integer or decimal that cannot be held exactly is an error.
 
 pub const NOT_A_NUMBER: &str = "not a number";
 pub const OUT_OF_RANGE: &str = "beyond the range of its type";
@@ -11,7 +11,7 @@ pub struct Digits<'a> {
     pub whole: &'a [u8],
     fraction: &'a [u8],
     exponent: i64,
-    /// Written with neither a point nor an exponent.
+    /// Whether the number is written with neither a point nor an exponent.
     pub is_integer: bool,
 }
 
@@ -31,7 +31,7 @@ impl<'a> Digits<'a> {
         has_digits.then_some(Self { negative, whole, fraction, exponent, is_integer: after_whole.is_empty() })
     }
 
-    /// The decimal places that are written.
+    /// Returns the number of decimal places as written, adjusted by the exponent.
     pub fn places(&self) -> i64 {
         self.fraction.len() as i64 - self.exponent
     }

@@ -9,7 +9,7 @@ use super::table::{Cell, CellKind, PathCells, Table};
 /// A column that may be a path, and the columns that it could lead into.
 pub struct Path {
     pub column: usize,
-    /// Each with the rest of the path, the nearest first.
+    /// The index of each such column with the rest of the path, the longest column name first.
     pub roots: Vec<(usize, String)>,
 }
 
@@ -20,7 +20,8 @@ impl Path {
         (!roots.is_empty()).then_some(Self { column, roots })
     }
 
-    /// A key with the path's exact name comes first.
+    /// Collects the path's cells into `table.paths`. A key with the path's exact name takes precedence over a nested
+    /// value.
     pub fn follow(&self, table: &mut Table, max_depth: usize) {
         let mut found = PathCells::default();
         for row in 0..table.rows() {
@@ -60,7 +61,8 @@ impl Walk<'_, '_> {
         self.found.cells.push(self.table.rewritten([text], kind));
     }
 
-    /// Pushes what `rest` leads to within the JSON `value`. None if that is malformed.
+    /// Pushes the cells that `rest` leads to within the JSON `value`. Returns `None` if it is malformed or nested too
+    /// deeply.
     fn enter(&mut self, value: &str, rest: &str, depth_left: usize) -> Option<()> {
         let mut json = Jiter::new(value.as_bytes()).with_allow_inf_nan();
         let first = json.peek().ok()?;
@@ -103,7 +105,7 @@ impl Walk<'_, '_> {
     }
 }
 
-/// The text of the next value in `whole`.
+/// Skips the next value and returns its text, which is a slice of `whole`.
 fn skipped<'v>(json: &mut Jiter, whole: &'v str) -> Option<&'v str> {
     let next = json.peek().ok()?;
     let start = json.current_index();

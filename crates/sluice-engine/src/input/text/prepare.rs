@@ -11,20 +11,21 @@ use super::table::{Cell, CellKind, DUMP_NULL, Table};
 use super::units::without_units;
 use crate::input::Request;
 
+/// The changes that are applied to one column's cells before they are parsed.
 #[derive(Debug, Clone, Copy)]
 pub struct Preparation<'a> {
     options: Option<&'a ColumnOptions>,
-    /// The batch's own null words, which no coercion may take for values.
+    /// The null words of the whole batch, which a coercion must not treat as values.
     null_values: Option<&'a [String]>,
     pub coercion: Option<Coercion>,
     lax: Option<Lax>,
     holds_text: bool,
-    /// Whether `\N` is null, which is then left for the decoder to tell.
+    /// Whether `\N` is null. If so, it is left unchanged, so that the decoder can report it in a notice.
     has_dump_nulls: bool,
 }
 
 impl<'a> Preparation<'a> {
-    /// None where the cells are read as they stand.
+    /// Returns `None` if the column's cells need no preparation.
     pub fn of(column: &str, request: &Request<'a>) -> Option<Self> {
         let changes_text =
             |own: &&ColumnOptions| own.null_values.is_some() || own.time_format.is_some() || own.strip_units;
@@ -71,7 +72,7 @@ impl<'a> Preparation<'a> {
         }
     }
 
-    /// None if the cell stays as it is.
+    /// Returns the prepared cell, or `None` if it is unchanged.
     fn prepared<'t>(
         &self,
         (text, kind): (&'t str, CellKind),
@@ -98,6 +99,7 @@ impl<'a> Preparation<'a> {
         (cell.1 != kind || cell.0 != text).then_some(cell)
     }
 
+    /// Applies the column's own null values, time format and unit stripping to a cell.
     fn by_options<'t>(
         &self,
         options: &ColumnOptions,
@@ -133,7 +135,7 @@ impl<'a> Preparation<'a> {
     }
 }
 
-/// Numbers in CSV are left to the column's spelling.
+/// Applies a lax conversion, or returns `None` if none applies. Numbers in CSV are left to the column's number format.
 fn convert_lax(lax: Lax, (text, kind): &RawCell) -> Option<RawCell<'static>> {
     let converted = match (lax, kind) {
         (Lax::None, CellKind::Number) if text.contains(['.', 'e', 'E']) => {

@@ -1,6 +1,6 @@
-//! Shortcuts for the commonest spellings. Each gives what the full parser would, or None to leave the cell to it.
+//! Fast paths for the most common formats. Each returns what the full parser would, or `None` to leave the cell to it.
 
-/// None unless all are digits. At most 19 of them.
+/// Parses up to 19 digits. Returns `None` if any byte is not a digit.
 #[inline(always)]
 fn digits(text: &[u8]) -> Option<u64> {
     let (mut value, mut are_digits) = (0_u64, true);
@@ -14,19 +14,20 @@ fn digits(text: &[u8]) -> Option<u64> {
 
 const ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
 
-/// A cell of at most eight bytes, with zeros before it. It is read with no branch that depends on its length.
+/// A cell of at most eight bytes, left-padded with `0` characters. It is parsed without any branch that depends on its
+/// length.
 #[derive(Clone, Copy)]
 pub struct Word(u64);
 
 impl Word {
-    /// The cell is the last `length` bytes of `text`.
+    /// Loads the cell that consists of the last `length` bytes of `text`.
     #[inline(always)]
     pub fn ending(text: &[u8], length: usize) -> Option<Self> {
         let own = u64::MAX << (64 - 8 * Some(length).filter(|length| (1..=8).contains(length))?);
         Some(Self(u64::from_le_bytes(*text.last_chunk()?) & own | ZEROS & !own))
     }
 
-    /// `123`
+    /// Parses an unsigned integer, such as `123`.
     #[inline(always)]
     pub fn integer(self) -> Option<i64> {
         let digits = self.0 ^ ZEROS;
@@ -36,10 +37,10 @@ impl Word {
         (excess == 0).then_some((fours.wrapping_mul(10_000 << 32 | 1) >> 32).cast_signed())
     }
 
-    /// `12.50`, with a digit behind any point.
+    /// Parses an unsigned number, such as `12.50`. A point must be followed by a digit.
     #[inline(always)]
     pub fn float(self) -> Option<f64> {
-        // Of the bytes of such a number, only the point lacks this bit.
+        // In such a number, the point is the only byte without this bit.
         let point = ((!self.0 & 0x1010_1010_1010_1010).trailing_zeros() / 8) as usize;
         if point == 8 {
             return self.integer().map(|value| value as f64);
@@ -52,7 +53,7 @@ impl Word {
 
 const POWERS: [f64; 15] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14];
 
-/// `-123`
+/// Parses an integer, such as `-123`.
 #[inline(always)]
 pub fn integer(text: &[u8]) -> Option<i64> {
     let unsigned = text.strip_prefix(b"-").unwrap_or(text);
@@ -60,7 +61,8 @@ pub fn integer(text: &[u8]) -> Option<i64> {
     Some(if unsigned.len() < text.len() { -value } else { value })
 }
 
-/// `-12.50`. With at most 15 digits both it and the power of ten are exact, so one division rounds correctly.
+/// Parses a number such as `-12.50`. With at most 15 digits, both the digits and the power of ten are exact floats, so
+/// one division rounds correctly.
 #[inline(always)]
 pub fn float(text: &[u8]) -> Option<f64> {
     let unsigned = text.strip_prefix(b"-").unwrap_or(text);
@@ -79,7 +81,7 @@ pub fn float(text: &[u8]) -> Option<f64> {
     Some(if unsigned.len() < text.len() { -value } else { value })
 }
 
-/// The three numbers of `12-34-56` or `12:34:56`, worked out side by side in one word.
+/// Parses the three numbers of `12-34-56` or `12:34:56` in parallel within one word.
 #[inline(always)]
 fn three_pairs(text: [u8; 8], separator: u8) -> Option<[u32; 3]> {
     let values =
@@ -90,7 +92,7 @@ fn three_pairs(text: [u8; 8], separator: u8) -> Option<[u32; 3]> {
     (excess == 0).then_some([(pairs & 0xFF) as u32, (pairs >> 24 & 0xFF) as u32, (pairs >> 48 & 0xFF) as u32])
 }
 
-/// `2026-03-31`, as days since 1970.
+/// Parses a date such as `2026-03-31` as days since 1970.
 #[inline(always)]
 pub fn date(text: &[u8]) -> Option<i32> {
     // February's last day is left to the full parser in leap years.
@@ -103,12 +105,13 @@ pub fn date(text: &[u8]) -> Option<i32> {
     if day == 0 || day > *LENGTHS.get(month)? {
         return None;
     }
-    // Counted from March, a year's leap day is its last.
+    // Years are counted from March, so that the leap day is the last day of its year.
     let year = (digits(century)? as u32 * 100 + year).checked_sub(u32::from(month < 2))?;
     Some((year * 365 + year / 4 - year / 100 + year / 400 + SINCE_MARCH[month] + day).cast_signed() - DAYS_BEFORE_1970)
 }
 
-/// `2026-03-31T16:00:00.250Z`, as microseconds since 1970 and whether it ends in `Z`.
+/// Parses a timestamp such as `2026-03-31T16:00:00.250Z`. Returns the microseconds since 1970, and whether it ends in
+/// `Z`.
 #[inline(always)]
 pub fn micros(text: &[u8]) -> Option<(i64, bool)> {
     let plain = text.strip_suffix(b"Z").unwrap_or(text);

@@ -1,4 +1,4 @@
-//! What a column's values look like, and the type that follows where the contract leaves it open.
+//! Counts the shapes of a column's values, and infers the type from them where the contract leaves it open.
 
 use chrono::Timelike;
 use sluice_contract::model::values::iso8601;
@@ -17,19 +17,20 @@ pub struct ShapeCounts {
     times: u64,
     lists: u64,
     objects: u64,
-    /// Values of none of those shapes.
+    /// The number of values that have none of the shapes above.
     texts: u64,
-    /// Such as `NA`: null beside numbers, text beside text.
+    /// The number of words such as `NA`, which are null among numbers but text among text.
     pub null_words: u64,
     has_leading_zero: bool,
+    /// Whether some integer does not fit in 64 bits.
     has_wide_integer: bool,
-    /// One that a float would round.
+    /// Whether some integer is too large for a float to hold exactly.
     has_long_integer: bool,
     has_nanoseconds: bool,
     max_places: u8,
 }
 
-/// A type, and whether more values of the same shapes would leave it standing.
+/// An inferred type, and whether more values of the same shapes would leave it unchanged.
 pub struct Inferred {
     pub kind: ColumnType,
     pub is_safe_guess: bool,
@@ -134,7 +135,7 @@ impl ShapeCounts {
         }
     }
 
-    /// Of several declared types, the one that suits the values best.
+    /// Chooses the declared type that suits the values best.
     pub fn choose(&self, alternatives: &[&ColumnType]) -> ColumnType {
         use ColumnType::{Datetime, Decimal, Float, Integer};
         let found = self.infer(None).kind;
@@ -147,7 +148,7 @@ impl ShapeCounts {
             _ if std::mem::discriminant(&found) == std::mem::discriminant(kind) => (4, 0),
             _ => (u8::from(kind.is_text()), 0),
         };
-        // Reversed, since the last of equals wins and the first should.
+        // `max_by_key` returns the last of equal items, so reverse the types to get the first.
         alternatives.iter().rev().max_by_key(suitability).map_or(found.clone(), |kind| self.complete(kind))
     }
 }

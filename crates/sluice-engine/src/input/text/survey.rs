@@ -1,4 +1,4 @@
-//! A text batch's columns, as far as its values have been seen.
+//! Infers a text batch's columns from the values that have been seen so far.
 
 use indexmap::IndexSet;
 use sluice_contract::model::values::path;
@@ -16,7 +16,7 @@ pub struct Survey<'a> {
     pub readers: Vec<ColumnReader<'a>>,
     pub paths: Vec<Path>,
     pub preparations: Vec<(usize, Preparation<'a>)>,
-    /// How many of the names are a header's. None for keys, which any record may add to.
+    /// How many of `names` come from the header. It is `None` for JSON, where any record may add keys.
     header_width: Option<usize>,
     delimiter: Option<char>,
     locale: Locale,
@@ -24,6 +24,7 @@ pub struct Survey<'a> {
     occurrences: Vec<Occurrence>,
 }
 
+/// How a name has occurred in the records so far.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Occurrence {
     Never,
@@ -32,7 +33,7 @@ enum Occurrence {
 }
 
 impl<'a> Survey<'a> {
-    /// Starts from the belief that the batch has what the contract declares, plainly spelled.
+    /// Starts from the assumption that the batch has the columns that the contract declares, in the plain format.
     pub fn new(request: Request<'a>, header: Option<IndexSet<String>>, delimiter: Option<char>) -> Result<Self, Stop> {
         let header_width = header.as_ref().map(IndexSet::len);
         let mut names = header.unwrap_or_else(|| request.declared.keys().map(|name| (*name).to_owned()).collect());
@@ -63,7 +64,8 @@ impl<'a> Survey<'a> {
         Ok(survey)
     }
 
-    /// Whether that belief is not enough to start on.
+    /// Whether the contract alone is not enough to guess the layout, so that values must be surveyed before reading
+    /// starts.
     pub fn needs_survey(&self) -> bool {
         let request = &self.request;
         let has_undeclared = || request.named.iter().any(|name| !request.declared.contains_key(name));
@@ -73,7 +75,7 @@ impl<'a> Survey<'a> {
             || self.header_width.is_none() && (request.declared.is_empty() || has_undeclared() || has_paths())
     }
 
-    /// With no record to lack them, an empty batch has every key.
+    /// Treats every column as present. This also applies to an empty batch, where no record can be missing a key.
     pub fn assume_every_key(&mut self) {
         self.occurrences.fill(Occurrence::AsColumn);
     }
@@ -128,7 +130,8 @@ impl<'a> Survey<'a> {
         }
     }
 
-    /// Draws the conclusions. False if the evidence must be gathered again, in the spellings now known.
+    /// Rebuilds the column readers from the evidence. Returns false if the evidence must be collected again with the
+    /// newly chosen formats.
     pub fn rebuild_readers(&mut self) -> bool {
         let readers = |locale| {
             (0..self.names.len()).map(|column| self.reader(column, &self.evidence[column], locale)).collect::<Vec<_>>()
@@ -149,12 +152,13 @@ impl<'a> Survey<'a> {
         is_evidence_valid
     }
 
-    /// Whether the rest of the batch may be read on the strength of what has been seen.
+    /// Whether the evidence so far is strong enough to read the rest of the batch with this layout.
     pub fn is_safe_guess(&self) -> bool {
         self.readers.iter().all(|reader| reader.is_safe_guess) && !self.occurrences.contains(&Occurrence::Never)
     }
 
-    /// Whether the keys of one more table leave the columns as they are. Where none has been seen, it must show them all.
+    /// Whether the keys of another table leave the columns unchanged. With `must_show_all`, which is used when nothing
+    /// was surveyed, the table must also have every assumed key.
     pub fn keys_match(&self, table: &Table, must_show_all: bool) -> bool {
         let is_as_believed = |(column, believed): (usize, &Occurrence)| match Self::occurrence(table, column) {
             found if must_show_all => found == *believed,
@@ -164,7 +168,7 @@ impl<'a> Survey<'a> {
             || table.new_keys.is_empty() && self.occurrences.iter().enumerate().all(is_as_believed)
     }
 
-    /// Whether one more table's cells leave a column's type and spelling as they are.
+    /// Whether the cells of another table leave a column's type and format unchanged.
     pub fn guess_holds(&self, column: usize, table: &Table, decoded: Option<&Cells>) -> bool {
         let (reader, cells) = (&self.readers[column], table.column(column));
         let suspects: Vec<_> = match decoded {

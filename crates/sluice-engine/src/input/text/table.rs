@@ -29,13 +29,13 @@ pub enum CellKind {
     Nested,
     /// A value that is or holds `NaN` or `Infinity`, which some writers put into JSON and no strict parser reads.
     NonFinite,
-    /// A workbook's number, date or boolean, plainly spelled.
+    /// A workbook's number, date or boolean, in the plain format.
     Native,
-    /// Such as `#DIV/0!`.
+    /// A spreadsheet error, such as `#DIV/0!`.
     SheetError,
-    /// A plain value where a path was to lead further.
+    /// A scalar where a path expected an object or a list.
     DeadEnd,
-    /// It could not be prepared for reading. Its text says why.
+    /// A cell that could not be prepared for parsing. Its text is the reason.
     Refused,
 }
 
@@ -64,13 +64,13 @@ impl CellKind {
         self.is_text() || self.is_json()
     }
 
-    /// Whether its text is JSON as it stands.
+    /// Whether the cell's text is already JSON, without any quoting.
     pub fn is_json(self) -> bool {
         matches!(self, Self::Number | Self::Boolean | Self::Nested)
     }
 }
 
-/// A set of kinds, as bits.
+/// A bit set of cell kinds.
 #[derive(Debug, Clone, Copy)]
 pub struct CellKindSet(u32);
 
@@ -121,38 +121,39 @@ pub struct BrokenRow {
     pub reason: String,
 }
 
-/// What a path into nested cells leads to.
+/// The cells that a path into a nested column leads to.
 #[derive(Debug, Default)]
 pub struct PathCells {
     pub cells: Vec<Cell>,
     /// The row of each cell.
     pub owners: Vec<usize>,
     pub passes_through_lists: bool,
-    /// Whether any record has what the path names, be it null.
+    /// Whether the path exists in any record, even if its value is null.
     pub is_found: bool,
 }
 
 #[derive(Debug)]
 pub struct Table<'a> {
     pub text: &'a str,
-    /// The same bytes, for columns to hold on to.
+    /// The bytes of `text` as a shared buffer, which decoded columns can keep without a copy.
     shared: Buffer<u8>,
     unescaped: String,
-    /// Whether its own cells are all CSV text, which any text column can hold.
+    /// Whether the table's original cells are all CSV text, which any text column can hold.
     pub is_untyped: bool,
-    /// Whether some have been replaced by others since.
+    /// Whether any cell has since been replaced by a typed one.
     has_typed_cells: bool,
     has_dump_nulls: std::cell::OnceCell<bool>,
     pub width: usize,
-    /// Row after row, each `width` long.
+    /// The cells in row-major order, `width` to a row.
     pub cells: Vec<Cell>,
-    /// For the columns that are paths, in place of their part of `cells`.
+    /// The cells of the columns that are paths, by column index. They take precedence over `cells`.
     pub paths: HashMap<usize, PathCells>,
     /// Where each row starts in `text`.
     starts: Vec<u32>,
     pub broken: Vec<BrokenRow>,
-    /// Keys that are not among the columns, and for each column whether any record has it.
+    /// The keys that were found but are not yet among the columns.
     pub new_keys: indexmap::IndexSet<String>,
+    /// For each column, whether any record has its key.
     pub seen: Vec<bool>,
     pub notices: Vec<Notice>,
 }
@@ -188,7 +189,8 @@ impl<'a> Table<'a> {
         self.starts.len()
     }
 
-    /// A cell whose text differs from the file's, since its escapes are resolved.
+    /// Stores text that differs from the file's, such as text with its escapes resolved, and returns a cell that refers
+    /// to it.
     pub fn rewritten<'p>(&mut self, pieces: impl IntoIterator<Item = &'p str>, kind: CellKind) -> Cell {
         let start = self.unescaped.len();
         self.unescaped.extend(pieces);
@@ -239,7 +241,7 @@ impl<'a> Table<'a> {
         }
     }
 
-    /// The cells that one row has in a column. Only a path through lists has other than one.
+    /// Returns the cells that one row has in a column. There is exactly one, except for a path through lists.
     pub fn cells_of(&self, row: usize, column: usize) -> &[Cell] {
         match self.paths.get(&column) {
             Some(PathCells { cells, owners, .. }) => {
@@ -249,7 +251,7 @@ impl<'a> Table<'a> {
         }
     }
 
-    /// Whether any cell could be `\N`. This is asked once for the block, so that other blocks' cells need no look.
+    /// Whether any cell could be `\N`. The block is searched once, so that cells need no check in blocks without it.
     fn has_dump_nulls(&self) -> bool {
         let holds = |text: &str| memchr::memmem::find(text.as_bytes(), DUMP_NULL.as_bytes()).is_some();
         *self.has_dump_nulls.get_or_init(|| holds(self.text) || holds(&self.unescaped))
@@ -284,12 +286,13 @@ impl<'t> Column<'t> {
         self.table.has_dump_nulls()
     }
 
-    /// For each cell, whether a record lacks its key. A null that is stated has its text.
+    /// For each cell, whether its key is absent from the record. An explicit null differs in that it has text.
     pub fn absences(self) -> impl Iterator<Item = bool> {
         self.iter().map(|(text, kind)| kind == CellKind::Null && text.is_empty())
     }
 
-    /// A cell's bytes, and as a word if they are few, if it is of one of these kinds and stands in the block as it is.
+    /// Returns a cell's bytes, and also a [`Word`] if the cell is short. Returns `None` if the cell is not of one of
+    /// `kinds` or was rewritten.
     #[inline(always)]
     pub fn bytes_if(self, index: usize, kinds: CellKindSet) -> Option<(&'t [u8], Option<Word>)> {
         let cell = self.cells.get(index * self.stride).filter(|cell| kinds.has(cell.kind) && !cell.rewritten)?;
@@ -298,8 +301,8 @@ impl<'t> Column<'t> {
         Some((bytes, Word::ending(up_to_its_end, bytes.len())))
     }
 
-    /// The cells as text that points into the block, without a copy. Those of other kinds than
-    /// `kept` are null if `keeps` refuses them.
+    /// Returns the cells as string views into the block, without a copy. A cell whose kind is not in `kept` becomes
+    /// null unless `keeps` accepts it.
     #[inline(never)]
     pub fn texts(self, kept: CellKindSet, mut keeps: impl FnMut(usize, &str, CellKind) -> bool) -> Utf8ViewArray {
         let (block, mut unescaped, mut present) = (&self.table.shared, Vec::new(), None);
@@ -324,7 +327,7 @@ impl<'t> Column<'t> {
         }
         let views: Buffer<View> = views.into();
         let (buffer_bytes, buffers) = (block.len() + unescaped.len(), vec![block.clone(), unescaped.into()].into());
-        // SAFETY: each view holds a `str`, or points to the place in one of the two buffers where that lies.
+        // SAFETY: each view holds a `str` inline, or points to one in one of the two buffers.
         unsafe {
             Utf8ViewArray::new_unchecked(
                 ArrowDataType::Utf8View,
@@ -338,7 +341,8 @@ impl<'t> Column<'t> {
     }
 }
 
-/// `ahead` is the twelve bytes from `offset` on, which spares a copy of varying length.
+/// Builds the view of a string in the block. `ahead` is the twelve bytes from `offset` on, which avoids a
+/// variable-length copy.
 #[inline(always)]
 fn view_into_block(ahead: &[u8; 12], length: u32, offset: u32) -> View {
     static ONES_THEN_ZEROS: [[u8; 12]; 2] = [[0xFF; 12], [0; 12]];

@@ -1,4 +1,4 @@
-//! Dates, times and durations from text, as the integers that Polars keeps.
+//! Parses dates, times and durations into the integers that Polars stores.
 
 use chrono::{MappedLocalTime, NaiveTime, TimeZone, Timelike};
 use sluice_contract::model::values::iso8601::{self, Stamp, StampError};
@@ -18,7 +18,7 @@ pub fn stamp(text: &str) -> Result<Stamp, &'static str> {
     })
 }
 
-/// Days since 1970. Midnight may be spelled out, as spreadsheets do.
+/// Parses a date as days since 1970. A time of midnight is allowed, since spreadsheets write one.
 #[inline]
 pub fn date(text: &str) -> Result<i32, &'static str> {
     let stamp = stamp(text)?;
@@ -43,7 +43,8 @@ pub fn exact_ticks(stamp: Stamp, unit: TimeUnit, local_zone: Tz) -> Result<i64, 
     }
 }
 
-/// Whole ticks since 1970 in UTC, and whether that is exact. A stamp without an offset is read on `clock`.
+/// Returns the whole ticks (multiples of `unit`) since 1970 in UTC, and whether that is exact. A timestamp without an
+/// offset is read in `local_zone`.
 #[inline]
 pub fn ticks_of(stamp: Stamp, unit: TimeUnit, local_zone: Tz) -> Result<(i128, bool), &'static str> {
     let wall_clock = stamp.wall_clock();
@@ -68,19 +69,19 @@ pub fn ticks_of(stamp: Stamp, unit: TimeUnit, local_zone: Tz) -> Result<(i128, b
     Ok((i128::from(seconds) * i128::from(per_second) + i128::from(fraction), is_exact))
 }
 
-/// The instant at which `clock` shows what UTC shows at `ticks`.
+/// Interprets `ticks` as a wall-clock time in `local_zone`, and returns that instant in UTC.
 pub fn localize(ticks: i64, unit: TimeUnit, local_zone: Tz) -> Result<i64, &'static str> {
     let shown = unit.moment(ticks).ok_or(OUT_OF_RANGE)?;
     exact_ticks(Stamp { date: shown.date_naive(), time: Some(shown.time()), offset: None }, unit, local_zone)
 }
 
-/// Nanoseconds since midnight.
+/// Parses a time of day as nanoseconds since midnight.
 pub fn time(text: &str) -> Result<i64, &'static str> {
     let time = iso8601::time(text.as_bytes()).or(Err("not a time of day"))?;
     Ok(i64::from(time.num_seconds_from_midnight()) * 1_000_000_000 + i64::from(time.nanosecond()))
 }
 
-/// A count of ticks, or an ISO 8601 duration of days and less, such as `P1DT2H30M`.
+/// Parses a count of ticks, or an ISO 8601 duration without years or months, such as `P1DT2H30M`.
 pub fn duration(text: &str, unit: TimeUnit) -> Result<i64, &'static str> {
     const NOT_A_DURATION: &str = "not a duration";
     let (sign, unsigned) = text.strip_prefix('-').map_or((1, text), |rest| (-1, rest));

@@ -4,7 +4,7 @@ use super::table::CellKind;
 
 const MINUS_SIGNS: [char; 6] = ['-', '−', '–', '‒', '﹣', '－'];
 
-/// None if there is no number, or its sign is in doubt.
+/// Returns the number without its currency or unit, or `None` if there is no number or its sign is ambiguous.
 pub fn without_units(text: &str, kind: CellKind) -> Option<String> {
     let first_digit = text.find(|c: char| c.is_ascii_digit())?;
     let (before, rest) = text.split_at(first_digit);
@@ -29,7 +29,7 @@ pub fn without_units(text: &str, kind: CellKind) -> Option<String> {
     let sign = match signs.iter().filter(|is_there| **is_there).count() {
         0 => "",
         1 if before.contains('-') || !kind.is_untyped() => "-",
-        // The decoder reads this minus under `other_negatives`, and tells of it.
+        // The decoder accepts this typographic minus under `other_negatives`, and reports it in a notice.
         1 => "−",
         _ => return None,
     };

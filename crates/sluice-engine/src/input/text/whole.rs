@@ -1,4 +1,4 @@
-//! A text block's cells for passing on: as they were sent, or in their declared types.
+//! Provides a text block's cells for output, either as they were sent or in their declared types.
 
 use std::sync::atomic::Ordering;
 
@@ -9,7 +9,7 @@ use super::column::ColumnReader;
 use super::table::{Cell, CellKind, Table};
 use crate::input::{SentCell, Stop, WholeColumn};
 
-/// Line breaks within JSON text are only ever white space.
+/// Formats a cell as one line of JSON. Line breaks within JSON text are always white space, so they can be replaced.
 pub fn as_json((text, kind): (&str, CellKind)) -> String {
     match kind {
         CellKind::Null => "null".to_owned(),
@@ -18,7 +18,7 @@ pub fn as_json((text, kind): (&str, CellKind)) -> String {
     }
 }
 
-/// The several cells of a path through lists are shown as a list.
+/// Returns one row's cell as it was sent. Several cells from a path through lists are shown as a list.
 pub fn sent_cell(table: &Table, row: usize, column: usize) -> Option<SentCell> {
     match table.cells_of(row, column) {
         [only] => {
@@ -53,7 +53,8 @@ pub fn whole_column(reader: &ColumnReader, table: &Table, index: usize, is_csv: 
     Ok(WholeColumn { place: index, series: series.with_name(reader.name.as_str().into()), is_json, absent: Vec::new() })
 }
 
-/// Checks work on wide integers and plain ticks, but what is passed on must meet the contract again.
+/// Casts a series to its declared type. Checks work on 64-bit integers and plain ticks, but exported rows must meet the
+/// contract again.
 pub fn as_declared(series: Series, reader: &ColumnReader) -> polars::prelude::PolarsResult<Series> {
     let dtype = match (&reader.kind, series.dtype()) {
         (ColumnType::Datetime { zone: Zone::Any, .. }, DataType::Datetime(unit, _))

@@ -1,6 +1,8 @@
-//! xlsx. The sheet is streamed into CSV text with one line for each of its rows, and read as such.
+//! Reads xlsx workbooks. The sheet is streamed into CSV text with one line for each row, which the CSV reader then
+//! reads.
 //!
-//! There, text cells are quoted. Numbers, dates and booleans are bare and plainly spelled, and so are errors such as `#N/A`.
+//! In that CSV text, text cells are quoted. Numbers, dates and booleans are unquoted and in the plain format, and
+//! errors such as `#N/A` are unquoted too.
 
 mod search;
 mod sheets;
@@ -22,9 +24,10 @@ pub use search::any_text;
 
 type Workbook = Xlsx<BufReader<Stream>>;
 
-/// XML cannot hold these two, so they can stand for LF and CR within a cell.
+/// The placeholders for LF and CR within a cell. XML cannot contain these two characters, so no cell has them.
 const LINE_BREAKS: [(char, &str); 2] = [('\n', "\u{FFFF}"), ('\r', "\u{FFFE}")];
 
+/// Replaces the placeholders of [`LINE_BREAKS`] with the real line breaks.
 pub fn with_line_breaks(cell: &str) -> String {
     cell.chars()
         .map(|c| LINE_BREAKS.iter().find(|(_, mark)| mark.starts_with(c)).map_or(c, |(real, _)| *real))
@@ -35,7 +38,7 @@ fn damaged(error: impl std::fmt::Display) -> Stop {
     Stop::Unreadable(format!("the workbook is damaged or cut short: {error}"))
 }
 
-/// Some of the library's messages quote a cell.
+/// Returns the error for a damaged sheet. The library's message is dropped, since it may quote a cell.
 fn damaged_sheet(sheet: &str, _: XlsxError) -> Stop {
     damaged(format!("sheet {sheet:?} cannot be read"))
 }
@@ -61,7 +64,8 @@ pub fn open(source: Source, request: &Request) -> Result<Csv, Stop> {
     Csv::of_sheet(text, request)
 }
 
-/// Whether the writer asks for every formula to be calculated on opening, as libraries do that cannot calculate.
+/// Whether the workbook asks for every formula to be calculated on opening. Libraries that cannot calculate formulas
+/// set this flag.
 fn asks_for_calculation(workbook_part: impl Read) -> std::io::Result<bool> {
     static FLAG: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"calcPr\s[^>]*fullCalcOnLoad\s*=\s*["'](1|true)"#).expect("the pattern is valid")
@@ -80,7 +84,8 @@ fn text_of<'a>(value: &'a DataRef) -> Option<&'a str> {
     }
 }
 
-/// With `has_placeholders`, a result of 0 is what the writer stores for a formula that it has not calculated.
+/// Writes a sheet as CSV text to a temporary file. With `has_placeholders`, a formula's result of 0 is treated as a
+/// placeholder for a value that was never calculated.
 fn sheet_as_text(
     workbook: &mut Workbook,
     sheet: &str,
@@ -110,7 +115,7 @@ fn sheet_as_text(
         let is_placeholder = has_placeholders && cell.formula.is_some() && is_zero(&cell.value);
         write_cell(if is_placeholder { &DataRef::Empty } else { &cell.value }, &mut text);
         at = (row, column);
-        // A shared text counts each time that it is used.
+        // A shared string counts against the limit each time that it is used.
         request.scratch.spend_budget(text.len() as u64)?;
         out.write_all(text.as_bytes())?;
     }
@@ -140,12 +145,12 @@ fn write_cell(value: &DataRef, out: &mut String) {
         DataRef::Bool(value) => write!(out, "{value}"),
         DataRef::DateTime(moment) => write!(out, "{}", moment_text(moment)),
         DataRef::Error(error) => write!(out, "{error}"),
-        // A formula that no spreadsheet has worked out yet.
+        // This is a formula that no spreadsheet program has calculated yet.
         DataRef::Empty => write!(out, "#UNCALCULATED"),
     };
 }
 
-/// To the millisecond, which is as fine as a workbook keeps time.
+/// Formats a date, time or duration as ISO 8601, to the millisecond, which is a workbook's precision.
 fn moment_text(moment: &ExcelDateTime) -> String {
     const DAYS_TO_YEAR_10000: f64 = 2_958_466.0;
     let days = moment.as_f64();

@@ -39,7 +39,8 @@ pub fn any_text(source: Source, request: &Request, test: &dyn Fn(&str) -> bool) 
     Ok(false)
 }
 
-/// Other elements hold numbers that are no cell's. None if the XML is malformed.
+/// Whether `test` is true for any XML element that holds text or a cell's value. Other elements are skipped, since
+/// their numbers do not come from cells. Returns `None` if the XML is malformed.
 fn any_text_element(xml: &str, test: &dyn Fn(&str) -> bool) -> Option<bool> {
     let mut reader = quick_xml::Reader::from_str(xml);
     loop {

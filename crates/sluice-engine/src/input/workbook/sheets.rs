@@ -16,12 +16,13 @@ struct Candidate {
 
 #[derive(Default, Clone, Copy)]
 struct Header {
-    /// How many of the contract's names it has.
+    /// How many of the contract's column names the row has.
     known: usize,
     cells: usize,
 }
 
-/// The sheet that the options name, or the only one that has the contract's columns, or any cells at all.
+/// Returns the sheet that the options name. Otherwise it returns the only sheet that has the contract's columns, or the
+/// only one with any cells.
 pub fn choose(workbook: &mut Workbook, request: &Request) -> Result<String, Stop> {
     let all = workbook.sheet_names();
     if let Some(pinned) = &request.options.sheet {
@@ -52,7 +53,8 @@ pub fn choose(workbook: &mut Workbook, request: &Request) -> Result<String, Stop
     }
 }
 
-/// The sheet that fits best may be a template's example, and the data beside it may have a renamed heading.
+/// Whether `sheet` could hold the data. The best match may be just a template's example, while the real data is on a
+/// sheet with a renamed heading.
 fn could_be_the_table(sheet: &Candidate, best: &Candidate, workbook: &mut Workbook) -> Result<bool, Stop> {
     let mut rows =
         |sheet: &Candidate| count_rows(workbook, &sheet.name).map_err(|error| damaged_sheet(&sheet.name, error));
@@ -61,7 +63,7 @@ fn could_be_the_table(sheet: &Candidate, best: &Candidate, workbook: &mut Workbo
         || has_half_the_names && (sheet.header.cells == best.header.cells || rows(sheet)? >= rows(best)?))
 }
 
-/// None for an empty sheet.
+/// Finds the row near the top that has the most known column names. Returns `None` for an empty sheet.
 fn header(workbook: &mut Workbook, sheet: &str, known: &HashSet<String>) -> Result<Option<Header>, XlsxError> {
     const TOP_ROWS: u32 = 100;
     let (mut cells, mut rows) = (workbook.worksheet_cells_reader(sheet)?, BTreeMap::<u32, (HashSet<_>, usize)>::new());
@@ -73,7 +75,7 @@ fn header(workbook: &mut Workbook, sheet: &str, known: &HashSet<String>) -> Resu
         }
     }
     let headers = rows.into_values().map(|(names, cells)| Header { known: names.len(), cells });
-    // Reversed, since the last of equals wins and the first should.
+    // `max_by_key` returns the last of equal items, so reverse the rows to get the first.
     Ok(headers.rev().max_by_key(|header| header.known))
 }
 

@@ -1,4 +1,4 @@
-//! Settles a column's spelling by all of its values.
+//! Chooses a column's format by counting how many of its values fit each candidate.
 
 use std::collections::HashMap;
 
@@ -6,9 +6,11 @@ use super::{Family, ValueFormat};
 
 const MAX_FORMATS: usize = 32;
 
-/// What each spelling makes of one cell: 0 if it does not fit, and equal numbers for equal values.
+/// How each format reads one cell: 0 if it does not fit, and otherwise a number that formats share if they give the
+/// same value.
 type Readings = [u8; MAX_FORMATS];
 
+/// Counts a column's cells by the way in which the candidate formats read them.
 #[derive(Debug, Clone, Default)]
 pub struct FormatCounts {
     cells: HashMap<Readings, u64>,
@@ -17,25 +19,25 @@ pub struct FormatCounts {
     has_bare_digits: bool,
 }
 
-/// What the rest of the file says about `1.234`.
+/// Evidence from the rest of the file on whether the point in `1.234` is a decimal point or a thousands separator.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Locale {
-    /// Another column has decimal commas.
+    /// Whether some column has decimal commas.
     pub has_decimal_commas: bool,
     /// The delimiter, unless some column proves that the file has decimal points.
     pub delimiter: Option<char>,
 }
 
 impl Locale {
-    /// Semicolons are the mark of countries with decimal commas. Three places on a whole number are odd in any file
-    /// whose delimiter leaves the comma free.
+    /// Whether a point might be a thousands separator. Semicolons as delimiters are typical of countries with decimal
+    /// commas. In an integer column, three decimal places are suspect with any delimiter other than the comma.
     pub fn is_point_ambiguous(self, is_integer: bool) -> bool {
         self.has_decimal_commas
             || self.delimiter.is_some_and(|delimiter| delimiter == ';' || is_integer && delimiter != ',')
     }
 }
 
-/// How two spellings fare on the same cells.
+/// How many of the same cells fit only one of two formats, or fit both and conflict.
 #[derive(Default)]
 struct Comparison {
     only_one: u64,
@@ -44,7 +46,7 @@ struct Comparison {
     conflicts: u64,
 }
 
-/// Why no spelling can be chosen, and the settings that would choose one.
+/// The reason why no format can be chosen, and the settings that would select one.
 pub struct Ambiguity {
     pub option: &'static str,
     pub readings: String,
@@ -56,7 +58,7 @@ impl FormatCounts {
         let mut values = vec![String::new(); formats.len()];
         let reads_numbers = formats.first().is_some_and(|first| first.family() == Family::Number);
         for text in cells {
-            // These fit every spelling of numbers alike, so one stands for all.
+            // Cells with only digits fit every number format alike, so only the first is counted.
             let is_bare = reads_numbers && text.bytes().all(|byte| byte.is_ascii_digit());
             if is_bare && std::mem::replace(&mut self.has_bare_digits, true) {
                 continue;
@@ -88,7 +90,7 @@ impl FormatCounts {
         }
     }
 
-    /// Whether some cell fits no other spelling, as `1.234,5` does.
+    /// Whether some cell fits only this format, as `1.234,5` does.
     fn needs(&self, format: usize) -> bool {
         self.cells_where(|readings| {
             readings[format] != 0 && readings.iter().filter(|reading| **reading != 0).count() == 1
@@ -99,7 +101,8 @@ impl FormatCounts {
         self.cells_where(|readings| readings[format] == 0) == 0
     }
 
-    /// Whether some cell needs the point of `chosen` to be a decimal one.
+    /// Whether the cells prove that the point in `chosen` is a decimal point, by ruling out every format with a decimal
+    /// comma.
     pub fn proves_decimal_point(&self, formats: &[ValueFormat], chosen: usize) -> bool {
         let mut with_comma = (0..formats.len()).filter(|other| formats[*other].has_decimal_comma()).peekable();
         with_comma.peek().is_some()
@@ -107,7 +110,8 @@ impl FormatCounts {
             && with_comma.all(|other| self.compare(chosen, other).only_one > 0)
     }
 
-    /// The spelling that fits the most cells, unless another fits as many and reads some of them otherwise.
+    /// Returns the format that fits the most cells. It fails if another format fits about as well and gives some cells
+    /// different values, or if the years have two digits.
     pub fn best_format(&self, formats: &[ValueFormat], is_integer: bool, locale: Locale) -> Result<usize, Ambiguity> {
         let fitting = |format: &usize| self.cells_where(|readings| readings[*format] != 0);
         let best = (0..formats.len()).rev().max_by_key(fitting).unwrap_or(0);
@@ -119,7 +123,8 @@ impl FormatCounts {
                 () if conflicts == 0 => true,
                 // A point is a decimal point, unless the file gives reason for doubt.
                 () if is_plain => only_one > 0 || !is_point_ambiguous,
-                // There, a few stray commas must not multiply a column of 101.250 by a thousand.
+                // Without such doubt, a few stray commas must not multiply a column of values like 101.250 by a
+                // thousand.
                 () if formats[rival].is_plain() && !is_point_ambiguous => only_one > conflicts || self.needs(best),
                 () => only_one > only_other || is_whole && !locale.is_point_ambiguous(false),
             };
@@ -150,7 +155,7 @@ impl FormatCounts {
         }
     }
 
-    /// The spellings that no cell has ruled out, and that could read a later cell otherwise than `chosen`.
+    /// Returns the formats that no cell has ruled out, and that could read a later cell differently from `chosen`.
     pub fn rivals(&self, formats: &[ValueFormat], chosen: usize, is_point_ambiguous: bool) -> Vec<usize> {
         let own = &formats[chosen];
         let could_differ = |other: &ValueFormat| match (own, other) {
@@ -164,7 +169,7 @@ impl FormatCounts {
             .collect()
     }
 
-    /// Whether these cells speak for another spelling than `chosen`, or set it against one of its `rivals`.
+    /// Whether some counted cell fits another format but not `chosen`, or is read differently by one of its `rivals`.
     pub fn contradict(&self, chosen: usize, rivals: &[usize]) -> bool {
         self.cells_where(|readings| readings[chosen] == 0 && readings.iter().any(|reading| *reading != 0)) > 0
             || rivals.iter().any(|rival| self.compare(chosen, *rival).conflicts > 0)

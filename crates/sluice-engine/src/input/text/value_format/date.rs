@@ -1,4 +1,4 @@
-//! Dates in other orders than ISO 8601's.
+//! Date formats other than ISO 8601.
 
 use std::fmt::Write;
 use std::sync::{Arc, LazyLock};
@@ -8,7 +8,7 @@ use chrono::{DateTime, NaiveTime};
 use sluice_contract::model::read::TimePattern;
 use sluice_contract::model::values::iso8601::{self, StampError};
 
-/// Nobody puts the month first between dots.
+/// The date patterns that are detected automatically. Dates with dots are never written with the month first.
 #[rustfmt::skip]
 const USUAL: [&str; 16] = [
     "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%m-%d-%Y", "%Y/%m/%d", "%Y.%m.%d", COMPACT,
@@ -26,7 +26,7 @@ pub struct DatePattern {
 }
 
 impl DatePattern {
-    /// Lint has seen to it that the pattern is valid.
+    /// Compiles a pattern, which the contract's lint has already validated.
     pub fn new(text: &str) -> Self {
         Self { text: text.to_owned(), fields: TimePattern::new(text).into() }
     }
@@ -40,12 +40,12 @@ impl DatePattern {
         self.text.contains("%y")
     }
 
-    /// Whether it could as well be a number.
+    /// Whether a date in this pattern could also be read as a number.
     pub fn is_digits_only(&self) -> bool {
         self.text == COMPACT
     }
 
-    /// Writes the date as ISO 8601 does.
+    /// Writes the date to `out` in ISO 8601.
     pub fn normalize(&self, text: &str, out: &mut String) -> Result<(), StampError> {
         let (parsed, rest) = self.fields.parse(text).ok_or(StampError::OtherShape)?;
         // chrono takes any number of digits for a field.

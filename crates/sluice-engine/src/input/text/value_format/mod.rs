@@ -1,5 +1,5 @@
-//! The ways in which numbers, dates and booleans are written. A column has one, and its cells are
-//! rewritten from that into the plain one before they are parsed.
+//! The formats in which numbers, dates and booleans are written. A column has one format, and its cells are normalised
+//! to the plain format (`1234.5`, ISO 8601, `true` and `false`) before they are parsed.
 
 mod counts;
 mod date;
@@ -43,7 +43,7 @@ impl Family {
         }
     }
 
-    /// The spellings that the options leave open, the plainest first.
+    /// Returns the formats that the options allow, the plainest first. Without `may_detect`, it returns only the first.
     pub fn formats(self, pinned: &SpellingOptions, may_detect: bool) -> Vec<ValueFormat> {
         let max_formats = if may_detect { usize::MAX } else { 1 };
         match (self, pinned.date_format.as_deref(), pinned.true_values.clone().zip(pinned.false_values.clone())) {
@@ -100,12 +100,13 @@ impl ValueFormat {
         matches!(self, Self::Number(Separators { decimal: ',', .. }))
     }
 
-    /// Whether it needs a column that is known to hold dates.
+    /// Whether the format is considered only for a column that is known to hold dates, because it also looks like a
+    /// number.
     pub fn needs_date_column(&self) -> bool {
         matches!(self, Self::Date(pattern) if pattern.is_digits_only())
     }
 
-    /// Replaces `out` by the plain spelling of `text`.
+    /// Replaces the contents of `out` with `text` in the plain format.
     pub fn normalize(&self, text: &str, out: &mut String) -> Result<(), &'static str> {
         out.clear();
         let not_a_date = |error| match error {
@@ -128,7 +129,7 @@ impl ValueFormat {
         }
     }
 
-    /// The options that pin it.
+    /// Returns the read options that select this format.
     pub fn options(&self) -> SpellingOptions {
         let unset = SpellingOptions::default();
         match self {
@@ -143,7 +144,8 @@ impl ValueFormat {
         }
     }
 
-    /// What is not plain about it and not `pinned`: for each thing its option, and what to tell.
+    /// Returns an option name and a notice message for each way in which this format is not plain and `pinned` does not
+    /// specify it.
     pub fn remarks(&self, pinned: &SpellingOptions) -> Vec<(&'static str, String)> {
         match self {
             _ if self.is_plain() => Vec::new(),
@@ -164,7 +166,7 @@ impl ValueFormat {
         }
     }
 
-    /// In words, and as the setting that chooses it.
+    /// Returns a description of the format, and the setting that selects it.
     fn description(&self) -> (String, String) {
         match self {
             Self::Number(Separators { decimal: '.', .. }) => {

@@ -1,4 +1,4 @@
-//! Decimal commas and groups of digits.
+//! Number formats: decimal marks and thousands separators.
 
 use crate::input::text::number::{self, Digits};
 
@@ -11,7 +11,7 @@ pub struct Separators {
 impl Separators {
     pub const PLAIN: Self = Self { decimal: '.', thousands: None };
 
-    /// The plainer first, since the first of equals is chosen.
+    /// Returns all combinations, the plainest first, since the first one wins a tie.
     pub fn all() -> impl Iterator<Item = Self> {
         let with =
             |decimal, other| [None, Some(other), Some(' '), Some('\'')].map(|thousands| Self { decimal, thousands });
@@ -26,7 +26,7 @@ impl Separators {
         }
     }
 
-    /// Writes the number with a point and no groups. False if it is not spelled with these marks.
+    /// Writes the number with a decimal point and no thousands separators. Returns false if it is not in this format.
     pub fn normalize(self, text: &str, out: &mut String) -> bool {
         let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
         if unsigned.starts_with(char::is_alphabetic) {
