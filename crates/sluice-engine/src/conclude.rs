@@ -10,7 +10,7 @@ use crate::history::feed_rules;
 use crate::history::prior_state::FeedState;
 use crate::input::{Layout, Part, Presence, Reader, Stop, folder};
 use crate::kernel::{Kernel, State};
-use crate::samples::{self, Wanted};
+use crate::samples::{self, SampleRequest};
 use crate::split::FailingRows;
 use crate::tally::Tally;
 use crate::totals::{CheckTotal, Totals};
@@ -22,7 +22,7 @@ pub struct Conclusion<'a> {
     /// For each of the findings' checks, the check that it came from.
     pub sources: Vec<&'a Check>,
     pub rows: Rows,
-    pub trace: HistoryEntry,
+    pub history_entry: HistoryEntry,
 }
 
 pub fn conclude<'a>(
@@ -35,9 +35,9 @@ pub fn conclude<'a>(
 ) -> Result<(Conclusion<'a>, Vec<FailingRows>), Stop> {
     let (dataset, layout) = (&*plan.dataset, reader.layout());
     totals.notices.extend(layout.notices.iter().cloned().chain(folder::left_out_notice(parts)));
-    let flaws = totals.flawed.count(totals.rows, totals.invalid.count(), layout, dataset);
+    let row_counts = totals.score_rows.count(totals.rows, totals.invalid.count(), layout, dataset);
     let mut findings = Findings {
-        scores: flaws.scores(),
+        scores: row_counts.scores(),
         notices: totals.notices.iter().cloned().collect(),
         objects: objects(parts, totals)?,
         ..findings_before_checks(plan, layout)
@@ -45,19 +45,23 @@ pub fn conclude<'a>(
 
     let (mut sources, mut wanted, mut failing) = (Vec::new(), Vec::new(), Vec::new());
     for (bound, total) in checks.iter().zip(&mut totals.checks) {
-        let shown = bound.runner.as_ref().map_or(&[][..], |runner| &runner.shown);
+        let shown = bound.runner.as_ref().map_or(&[][..], |runner| &runner.sample_columns);
         for (outcome, segment, mut tally) in outcomes(bound, total, dataset) {
             let outcome = match (&bound.check.rule, outcome) {
-                (Rule::Target(target), Outcome::Counted { .. }) => flaws.held_to(target),
-                (Rule::Feed(rule), Outcome::Counted { .. }) => feed_rules::outcome(rule, flaws.rows, dataset, settings),
+                (Rule::Target(target), Outcome::Counted { .. }) => row_counts.held_to(target),
+                (Rule::Feed(rule), Outcome::Counted { .. }) => {
+                    feed_rules::outcome(rule, row_counts.rows, dataset, settings)
+                }
                 (Rule::File(rule), Outcome::Counted { .. }) => {
                     file_rules::outcome(rule, parts, &settings.scratch(control))?
                 }
                 (_, outcome) => outcome,
             };
             let result = CheckResult::new(bound.check, outcome, segment, sources.len() + 1, dataset.thresholds);
-            wanted
-                .push(Wanted { columns: shown, rows: tally.first_rows().into_iter().map(|row| (row, None)).collect() });
+            wanted.push(SampleRequest {
+                columns: shown,
+                rows: tally.first_rows().into_iter().map(|row| (row, None)).collect(),
+            });
             if !tally.all_rows.is_empty() {
                 let rows = std::mem::take(&mut tally.all_rows);
                 failing.push(FailingRows { id: result.id.clone(), description: result.description.clone(), rows });
@@ -67,7 +71,7 @@ pub fn conclude<'a>(
         }
     }
     for (column, errors) in &totals.read_errors {
-        let heading = column.map(|place| &layout.columns[place]);
+        let heading = column.map(|index| &layout.columns[index]);
         findings.read_errors.push(ReadErrors {
             id: ReadErrors::id_of(heading.map(|heading| heading.name.as_str())),
             column: heading.map(|heading| heading.name.clone()),
@@ -81,15 +85,21 @@ pub fn conclude<'a>(
             samples: Vec::new(),
         });
         let rows = errors.first.iter().map(|(row, reason)| (*row, Some(reason.as_str()))).collect();
-        wanted.push(Wanted { columns: column.as_slice(), rows });
+        wanted.push(SampleRequest { columns: column.as_slice(), rows });
     }
 
     let found = samples::collect(wanted, reader, parts, &totals.blocks, dataset, control)?;
     findings.samples_mut().zip(found).for_each(|(samples, found)| *samples = found);
-    let rows = Rows { total: flaws.rows, valid: flaws.rows - flaws.invalid, invalid: flaws.invalid };
-    let trace =
-        settings.prior_state.feed.as_ref().map(|feed| trace(plan, feed, totals)).transpose()?.unwrap_or_default();
-    Ok((Conclusion { findings, sources, rows, trace }, failing))
+    let rows =
+        Rows { total: row_counts.rows, valid: row_counts.rows - row_counts.invalid, invalid: row_counts.invalid };
+    let history_entry = settings
+        .prior_state
+        .feed
+        .as_ref()
+        .map(|feed| build_history_entry(plan, feed, totals))
+        .transpose()?
+        .unwrap_or_default();
+    Ok((Conclusion { findings, sources, rows, history_entry }, failing))
 }
 
 pub fn findings_before_checks(plan: &Plan, layout: &Layout) -> Findings {
@@ -106,21 +116,21 @@ pub fn findings_before_checks(plan: &Plan, layout: &Layout) -> Findings {
     }
 }
 
-fn trace(plan: &Plan, feed: &FeedState, totals: &Totals) -> std::io::Result<HistoryEntry> {
+fn build_history_entry(plan: &Plan, feed: &FeedState, totals: &Totals) -> std::io::Result<HistoryEntry> {
     let dropped = Some(&totals.invalid).filter(|invalid| plan.policy.on_error.drops_rows() && invalid.count() > 0);
     let depends_on_history =
         plan.rules().any(|rule| matches!(rule, Rule::Restatement(_) | Rule::Feed(FeedRule::NotResent)));
-    let mut trace = HistoryEntry { depends_on_history, ..HistoryEntry::default() };
+    let mut history_entry = HistoryEntry { depends_on_history, ..HistoryEntry::default() };
     if let Some(rows) = dropped.filter(|_| feed.partition.is_some()) {
-        rows.to_roaring().serialize_into(trace.dropped.insert(Vec::new()))?;
+        rows.to_roaring().serialize_into(history_entry.dropped.insert(Vec::new()))?;
     }
     // A request's own steps may look at the history, and have no say in it.
     for (total, _) in totals.checks.iter().zip(plan.checks()).filter(|(_, check)| check.origin != Origin::Local) {
-        if let (State::Restatement(ledger), Some(folder)) = (&total.state, &feed.delta_folder) {
-            trace.news.extend(ledger.news(feed.length + 1, dropped, &folder.0)?);
+        if let (State::Restatement(restatement), Some(folder)) = (&total.state, &feed.delta_folder) {
+            history_entry.news.extend(restatement.write_state_delta(feed.length + 1, dropped, &folder.0)?);
         }
     }
-    Ok(trace)
+    Ok(history_entry)
 }
 
 fn objects(parts: &[Part], totals: &Totals) -> std::io::Result<Vec<BatchObject>> {
@@ -128,17 +138,17 @@ fn objects(parts: &[Part], totals: &Totals) -> std::io::Result<Vec<BatchObject>>
         let first_block = totals.blocks.partition_point(|(_, cursor)| cursor.part < part);
         totals.blocks.get(first_block).map_or(totals.rows, |(row, _)| *row)
     };
-    let named = parts.iter().enumerate().filter_map(|(place, part)| Some((place, part, part.name.clone()?)));
+    let named = parts.iter().enumerate().filter_map(|(index, part)| Some((index, part, part.name.clone()?)));
     named
-        .map(|(place, part, name)| {
-            Ok(BatchObject { name, bytes: part.bytes()?, rows: first_row(place + 1) - first_row(place) })
+        .map(|(index, part, name)| {
+            Ok(BatchObject { name, bytes: part.bytes()?, rows: first_row(index + 1) - first_row(index) })
         })
         .collect()
 }
 
 /// One entry for each segment, with its failing rows. A check is never left without one.
 fn outcomes(bound: &BoundCheck, total: &mut CheckTotal, dataset: &Dataset) -> Vec<(Outcome, Option<Segment>, Tally)> {
-    let whole = match (&bound.runner, &total.breakdown) {
+    let whole = match (&bound.runner, &total.abort_reason) {
         (Err(outcome), _) => Some(outcome.clone()),
         (_, Some(reason)) => Some(Outcome::NotEvaluated(reason.clone())),
         _ if bound.check.fails_on_sql_error && !total.sql_errors.is_empty() => {

@@ -7,7 +7,6 @@ mod bind;
 mod columns;
 mod conclude;
 mod file_rules;
-mod flaws;
 pub mod history;
 pub mod input;
 mod kernel;
@@ -17,6 +16,7 @@ pub mod profile;
 mod request;
 mod run;
 mod samples;
+mod score_rows;
 pub mod search;
 pub mod spark;
 mod spill;
@@ -47,7 +47,7 @@ use history::{drift, feed_rules, lookups, prior_state};
 use totals::Totals;
 
 pub use run::Run;
-pub use split::{FaultyRow, RowFault, RowSink, ValidatedRows};
+pub use split::{FaultyRow, RowError, RowSink, ValidatedRows};
 
 /// For a thread that runs the engine, since Polars walks expressions recursively.
 pub const STACK_BYTES: usize = 16 << 20;
@@ -160,28 +160,37 @@ pub fn validate_and_split(
     control: &Control,
     mut sink: Option<&mut dyn RowSink>,
 ) -> Result<ValidationResult, Fault> {
-    let (scratch, keeps_rows) = (settings.scratch(control), sink.is_some());
+    let (scratch, stores_failing_rows) = (settings.scratch(control), sink.is_some());
     let (mut batch, request) = (Batch::of(parts), request::of(plan, settings, &scratch));
     let concluded = with_redetection(&mut batch, &request, |reader| {
-        let (given, mut given_up) =
+        let (inputs, mut aborted) =
             (lookups::RunInputs::open(plan, (parts, reader.layout()), settings, control)?, HashMap::new());
         loop {
-            let mut checks = bind::bind(plan, reader.layout(), &given, &given_up);
-            let start = |checks: &[_]| Totals::new(checks, settings, keeps_rows);
+            let mut checks = bind::bind(plan, reader.layout(), &inputs, &aborted);
+            let start = |checks: &[_]| Totals::new(checks, settings, stores_failing_rows);
             let mut totals = pass::run(reader, &checks, (start(&checks), None), settings.threads, control)?;
             // Rows that a check failed before it broke down must not count, or the chunking would show.
-            if totals.is_tainted() {
-                given_up.extend(totals.breakdowns());
+            if totals.needs_rerun() {
+                aborted.extend(totals.abort_reasons());
                 continue;
             }
             // The first pass took every row for valid.
             if totals.invalid.count() > 0 && checks.iter().any(BoundCheck::needs_validity) {
-                let again: Vec<_> = checks.iter_mut().map(BoundCheck::take_if_it_needs_validity).collect();
-                let second = pass::run(reader, &again, (start(&again), Some(&totals)), settings.threads, control)?;
-                for (place, redone) in
-                    again.into_iter().zip(second.checks).enumerate().filter(|(_, (bound, _))| bound.needs_validity())
+                let second_checks: Vec<_> = checks.iter_mut().map(BoundCheck::take_for_second_pass).collect();
+                let second = pass::run(
+                    reader,
+                    &second_checks,
+                    (start(&second_checks), Some(&totals)),
+                    settings.threads,
+                    control,
+                )?;
+                for (index, redone) in second_checks
+                    .into_iter()
+                    .zip(second.checks)
+                    .enumerate()
+                    .filter(|(_, (bound, _))| bound.needs_validity())
                 {
-                    (checks[place], totals.checks[place]) = redone;
+                    (checks[index], totals.checks[index]) = redone;
                 }
             }
             let (conclusion, failing) =
@@ -199,16 +208,16 @@ pub fn validate_and_split(
             (Ok(Conclusion { findings, sources, rows, .. }), None) => {
                 ValidationResult::weigh(plan, &sources, findings, rows)
             }
-            (Ok(Conclusion { mut findings, sources, rows, trace }), Some(feed)) => {
-                let mut writing = drift::format_profile_of(&findings, format, compression);
+            (Ok(Conclusion { mut findings, sources, rows, history_entry }), Some(feed)) => {
+                let mut profile = drift::format_profile_of(&findings, format, compression);
                 let digests = drift::digests_of_unknown_headings(plan, &findings);
                 let headings = digests.iter().map(|(heading, digest)| (digest.clone(), heading.clone())).collect();
                 let before = feed.writing.as_ref().map(|before| drift::with_columns_renamed(before, &headings));
                 let drift = before
                     .as_ref()
-                    .map(|before| drift::compare((before, &mut writing), plan, (parts, &request), control));
+                    .map(|before| drift::compare((before, &mut profile), plan, (parts, &request), control));
                 let (check, outcome) = drift.transpose()?.unzip();
-                let writing = drift::with_columns_renamed(&writing, &digests);
+                let profile = drift::with_columns_renamed(&profile, &digests);
                 let sources: Vec<_> = sources.into_iter().chain(&check).collect();
                 let result =
                     |(check, outcome)| CheckResult::new(check, outcome, None, sources.len(), plan.dataset.thresholds);
@@ -218,7 +227,11 @@ pub fn validate_and_split(
                     .extend(feed_rules::resent(feed, rows.total).map(|message| Notice::of_batch("resent", message)));
                 let validation_result = ValidationResult::weigh(plan, &sources, findings, rows);
                 ValidationResult {
-                    trace: Some(HistoryEntry { writing, marks: validation_result.marks(plan, &sources), ..trace }),
+                    trace: Some(HistoryEntry {
+                        writing: profile,
+                        marks: validation_result.marks(plan, &sources),
+                        ..history_entry
+                    }),
                     ..validation_result
                 }
             }

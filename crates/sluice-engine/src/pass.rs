@@ -11,9 +11,9 @@ use polars_arrow::bitmap::{Bitmap, MutableBitmap};
 
 use crate::bind::{BoundCheck, Runner};
 use crate::input::{Block, Chunk, Cursor, Reader, Stop};
-use crate::kernel::Part;
+use crate::kernel::PartialResult;
 use crate::tally::{RowSet, Segments};
-use crate::totals::{CheckPart, Totals};
+use crate::totals::{ChunkResult, Totals};
 use crate::values::frame::Frame;
 use crate::{Control, STACK_BYTES};
 
@@ -30,9 +30,9 @@ pub fn run(
         checks,
         control,
         validity: earlier.map(|earlier| (&earlier.invalid, &earlier.blocks[..])),
-        broken_down: checks.iter().map(|_| AtomicBool::new(false)).collect(),
-        cutting: Mutex::new(Cutting { cursor: Some(reader.start()), blocks_cut: 0 }),
-        merging: Mutex::new(Merging { totals: Ok(totals), blocks_merged: 0, waiting: HashMap::new() }),
+        is_aborted: checks.iter().map(|_| AtomicBool::new(false)).collect(),
+        cutting: Mutex::new(CutState { cursor: Some(reader.start()), blocks_cut: 0 }),
+        merging: Mutex::new(MergeState { totals: Ok(totals), blocks_merged: 0, waiting: HashMap::new() }),
         max_waiting: threads,
         merged: Condvar::new(),
     };
@@ -58,36 +58,36 @@ struct Pass<'a> {
     /// The invalid rows, and each block's first row.
     validity: Option<(&'a RowSet, &'a [(u64, Cursor)])>,
     /// Spares later chunks the checks that are lost already.
-    broken_down: Vec<AtomicBool>,
-    cutting: Mutex<Cutting>,
-    merging: Mutex<Merging>,
+    is_aborted: Vec<AtomicBool>,
+    cutting: Mutex<CutState>,
+    merging: Mutex<MergeState>,
     merged: Condvar,
     /// How far the threads may get ahead of the slowest, which bounds their memory.
     max_waiting: usize,
 }
 
-struct Cutting {
+struct CutState {
     /// None once there is nothing more to cut.
     cursor: Option<Cursor>,
     blocks_cut: usize,
 }
 
-struct Merging {
+struct MergeState {
     /// Errors take their turn like results, so the one reported is the first in the file.
     totals: Result<Totals, Stop>,
     blocks_merged: usize,
     /// By their turn. Whoever merges the block before one merges it too, so that nobody stands idle.
-    waiting: HashMap<usize, Result<Judged, Stop>>,
+    waiting: HashMap<usize, Result<ValidatedBlock, Stop>>,
 }
 
 /// The block's place and fraction, its chunk, and what each check made of that.
-type Judged = ((Cursor, f64), Chunk, Vec<(usize, Result<CheckPart, String>)>);
+type ValidatedBlock = ((Cursor, f64), Chunk, Vec<(usize, Result<ChunkResult, String>)>);
 
 impl Pass<'_> {
     fn work(&self, mut next: Option<(usize, Result<Block, Stop>)>) {
-        while let Some((turn, block)) = next {
-            let validated = block.and_then(|block| contained(|| self.validate(turn, block)));
-            self.merge(turn, validated);
+        while let Some((block_index, block)) = next {
+            let validated = block.and_then(|block| catch_panic(|| self.validate(block_index, block)));
+            self.merge(block_index, validated);
             next = self.cut();
         }
     }
@@ -95,66 +95,66 @@ impl Pass<'_> {
     fn cut(&self) -> Option<(usize, Result<Block, Stop>)> {
         let mut cutting = lock(&self.cutting);
         let cursor = cutting.cursor.take()?;
-        let block = self.control.go_on().and_then(|()| contained(|| self.reader.cut(cursor))).transpose()?;
+        let block = self.control.go_on().and_then(|()| catch_panic(|| self.reader.cut(cursor))).transpose()?;
         cutting.cursor = block.as_ref().ok().map(|block| block.next);
         cutting.blocks_cut += 1;
         Some((cutting.blocks_cut - 1, block))
     }
 
-    fn validate(&self, turn: usize, block: Block) -> Result<Judged, Stop> {
+    fn validate(&self, block_index: usize, block: Block) -> Result<ValidatedBlock, Stop> {
         let mut chunk = self.reader.decode(&block)?;
         let mut frame = Frame::new(&chunk, self.reader.layout().ordered);
-        frame.valid = self
-            .validity
-            .map(|(invalid, blocks)| (blocks[turn].0..).take(chunk.rows).map(|row| !invalid.contains(row)).collect());
-        let mut parts = Vec::new();
+        frame.valid = self.validity.map(|(invalid, blocks)| {
+            (blocks[block_index].0..).take(chunk.rows).map(|row| !invalid.contains(row)).collect()
+        });
+        let mut partials = Vec::new();
         for (index, bound) in self.checks.iter().enumerate() {
             self.control.go_on()?;
-            if let Some(runner) =
-                bound.runner.as_ref().ok().filter(|_| !self.broken_down[index].load(Ordering::Relaxed))
+            if let Some(runner) = bound.runner.as_ref().ok().filter(|_| !self.is_aborted[index].load(Ordering::Relaxed))
             {
                 if let Some(column) = runner
-                    .needed
+                    .required_columns
                     .iter()
-                    .find(|column| frame.owners(**column).is_some() && !runner.takes_lists_in(**column))
+                    .find(|column| frame.owners(**column).is_some() && !runner.supports_lists_in(**column))
                 {
                     let name = &self.reader.layout().columns[*column].name;
-                    parts.push((
+                    partials.push((
                         index,
                         Err(format!("`{name}` has several values in a row, which this check cannot judge")),
                     ));
                     continue;
                 }
                 // Polars' own message may quote a cell, so it goes no further.
-                let part = catch_unwind(AssertUnwindSafe(|| evaluate(bound, runner, &frame).ok())).ok().flatten();
+                let partial = catch_unwind(AssertUnwindSafe(|| evaluate(bound, runner, &frame).ok())).ok().flatten();
                 let reason = "the check failed on this batch's values";
-                parts.push((index, part.ok_or_else(|| reason.to_owned())));
+                partials.push((index, partial.ok_or_else(|| reason.to_owned())));
             }
         }
         // The values are done with, and need not wait for the block's turn.
         chunk.columns.iter_mut().flatten().for_each(|cells| cells.series = Series::default());
-        Ok(((block.start, block.fraction), chunk, parts))
+        Ok(((block.start, block.fraction), chunk, partials))
     }
 
-    fn merge(&self, turn: usize, validated: Result<Judged, Stop>) {
-        let is_too_early = |merging: &mut Merging| turn > merging.blocks_merged + self.max_waiting;
+    fn merge(&self, block_index: usize, validated: Result<ValidatedBlock, Stop>) {
+        let is_too_early = |merging: &mut MergeState| block_index > merging.blocks_merged + self.max_waiting;
         let mut merging =
             self.merged.wait_while(lock(&self.merging), is_too_early).unwrap_or_else(PoisonError::into_inner);
         let merging = &mut *merging;
-        merging.waiting.insert(turn, validated);
+        merging.waiting.insert(block_index, validated);
         while let Some(validated) = merging.waiting.remove(&merging.blocks_merged) {
             self.merge_next(merging, validated);
         }
         self.merged.notify_all();
     }
 
-    fn merge_next(&self, merging: &mut Merging, validated: Result<Judged, Stop>) {
+    fn merge_next(&self, merging: &mut MergeState, validated: Result<ValidatedBlock, Stop>) {
         if let Ok(totals) = &mut merging.totals {
-            let outcome = validated.and_then(|((start, fraction), chunk, parts)| {
-                contained(|| Ok(totals.merge(start, chunk, parts)?))?;
+            let outcome = validated.and_then(|((start, fraction), chunk, partials)| {
+                catch_panic(|| Ok(totals.merge(start, chunk, partials)?))?;
                 self.control.advance(totals.rows, fraction);
-                let lost = totals.checks.iter().zip(&self.broken_down).filter(|(total, _)| total.breakdown.is_some());
-                lost.for_each(|(_, flag)| flag.store(true, Ordering::Relaxed));
+                let aborted =
+                    totals.checks.iter().zip(&self.is_aborted).filter(|(total, _)| total.abort_reason.is_some());
+                aborted.for_each(|(_, flag)| flag.store(true, Ordering::Relaxed));
                 Ok(())
             });
             if let Err(stop) = outcome {
@@ -166,39 +166,40 @@ impl Pass<'_> {
     }
 }
 
-fn evaluate(bound: &BoundCheck, runner: &Runner, frame: &Frame) -> PolarsResult<CheckPart> {
-    let mut rows = if bound.counts_broken_rows() { frame.every_row(true) } else { frame.readable(&runner.needed) };
-    if bound.on_survivors {
+fn evaluate(bound: &BoundCheck, runner: &Runner, frame: &Frame) -> PolarsResult<ChunkResult> {
+    let mut rows =
+        if bound.counts_broken_rows() { frame.every_row(true) } else { frame.readable(&runner.required_columns) };
+    if bound.valid_rows_only {
         rows = &rows & &frame.valid_rows();
     }
     if let Some(when) = &runner.when {
         rows = when.answers(frame, &rows)?.picked();
     }
     let segments = Segments::of(frame, runner.segment_by, &rows)?;
-    let part = match runner.own.first().and_then(|column| Some((*column, frame.owners(*column)?))) {
+    let partial = match runner.rule_columns.first().and_then(|column| Some((*column, frame.owners(*column)?))) {
         Some((column, owners)) => {
-            evaluate_items(runner, &Frame::new(&frame.spread(column)?, frame.is_table), owners, &rows)?
+            evaluate_items(runner, &Frame::new(&frame.explode(column)?, frame.is_table), owners, &rows)?
         }
         None => runner.kernel.evaluate(frame, &rows, &segments)?,
     };
-    Ok(CheckPart { rows, segments, part, sql_errors: frame.take_sql_errors() })
+    Ok(ChunkResult { rows, segments, partial, sql_errors: frame.take_sql_errors() })
 }
 
 /// A row fails if any of its items does.
-fn evaluate_items(runner: &Runner, items: &Frame, owners: &[usize], rows: &Bitmap) -> PolarsResult<Part> {
+fn evaluate_items(runner: &Runner, items: &Frame, owners: &[usize], rows: &Bitmap) -> PolarsResult<PartialResult> {
     let picked = owners.iter().map(|row| rows.get_bit(*row)).collect();
     Ok(match runner.kernel.evaluate(items, &picked, &Segments::of(items, None, &picked)?)? {
-        Part::Failing(items) => {
+        PartialResult::Failing(items) => {
             let mut failing = MutableBitmap::from_len_zeroed(rows.len());
             items.true_idx_iter().for_each(|item| failing.set(owners[item], true));
-            Part::Failing(failing.freeze())
+            PartialResult::Failing(failing.freeze())
         }
         other => other,
     })
 }
 
 /// A panic must become an error here, or the other threads would wait for this turn for ever.
-fn contained<T>(work: impl FnOnce() -> Result<T, Stop>) -> Result<T, Stop> {
+fn catch_panic<T>(work: impl FnOnce() -> Result<T, Stop>) -> Result<T, Stop> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(io::Error::other("the engine panicked").into()))
 }
 

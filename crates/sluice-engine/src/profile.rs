@@ -12,7 +12,7 @@ use crate::{Control, Fault, Settings, with_redetection};
 
 /// A text column with more values than this is no code list.
 const MAX_VALUES: usize = 8;
-const LONGEST_VALUE: usize = 40;
+const MAX_VALUE_BYTES: usize = 40;
 
 #[derive(Debug, Clone, Default)]
 pub struct Profile {
@@ -41,7 +41,7 @@ pub fn of(
     control: &Control,
 ) -> Result<Result<Profile, String>, Fault> {
     let scratch = settings.scratch(control);
-    let request = Request { wants_all: true, ..crate::request::of_nothing(options, settings, &scratch) };
+    let request = Request { wants_all: true, ..crate::request::without_columns(options, settings, &scratch) };
     let mut batch = Batch::of(parts);
     let profile = with_redetection(&mut batch, &request, |reader| read(reader, control))?;
     Ok(profile.map(|profile| Profile { format: batch.format, ..profile }))
@@ -49,14 +49,14 @@ pub fn of(
 
 fn read(reader: &dyn Reader, control: &Control) -> Result<Profile, Stop> {
     let layout = reader.layout();
-    let unseen = |heading: &crate::input::Heading| ColumnProfile {
+    let empty_profile = |heading: &crate::input::Heading| ColumnProfile {
         name: heading.name.clone(),
         kind: heading.kind.clone(),
         nulls: 0,
         has_negatives: false,
         values: heading.kind.is_text().then(BTreeSet::new),
     };
-    let columns = layout.columns.iter().map(unseen).collect();
+    let columns = layout.columns.iter().map(empty_profile).collect();
     let mut profile =
         Profile { read: layout.read.clone(), notices: layout.notices.clone(), columns, ..Profile::default() };
     let mut cursor = reader.start();
@@ -64,8 +64,8 @@ fn read(reader: &dyn Reader, control: &Control) -> Result<Profile, Stop> {
         control.go_on()?;
         let chunk = reader.decode(&block)?;
         let frame = Frame::new(&chunk, true);
-        for (place, column) in profile.columns.iter_mut().enumerate() {
-            column.add(&frame, place).or(Err(std::io::Error::other("a column cannot be profiled")))?;
+        for (index, column) in profile.columns.iter_mut().enumerate() {
+            column.add(&frame, index).or(Err(std::io::Error::other("a column cannot be profiled")))?;
         }
         (cursor, profile.rows) = (block.next, profile.rows + chunk.rows as u64);
         control.advance(profile.rows, block.fraction);
@@ -74,19 +74,19 @@ fn read(reader: &dyn Reader, control: &Control) -> Result<Profile, Stop> {
 }
 
 impl ColumnProfile {
-    fn add(&mut self, frame: &Frame, place: usize) -> PolarsResult<()> {
-        let (readable, present) = (frame.readable(&[place]), frame.present(place)?);
+    fn add(&mut self, frame: &Frame, index: usize) -> PolarsResult<()> {
+        let (readable, present) = (frame.readable(&[index]), frame.present(index)?);
         self.nulls += (&readable & &!&present).set_bits() as u64;
         if !self.kind.is_numeric() && self.values.is_none() {
             return Ok(());
         }
-        let values = frame.values(place)?;
+        let values = frame.values(index)?;
         for row in present.true_idx_iter() {
             match (values.at(row), &mut self.values) {
                 (Value::Exact(value), _) => self.has_negatives |= value < 0,
                 (Value::Float(value), _) => self.has_negatives |= value < 0.0,
                 (Value::Text(text), Some(known)) if known.contains(text) => {}
-                (Value::Text(text), Some(known)) if known.len() < MAX_VALUES && text.len() <= LONGEST_VALUE => {
+                (Value::Text(text), Some(known)) if known.len() < MAX_VALUES && text.len() <= MAX_VALUE_BYTES => {
                     known.insert(text.to_owned());
                 }
                 (Value::Text(_), _) => self.values = None,

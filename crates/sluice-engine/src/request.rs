@@ -38,12 +38,12 @@ pub fn of<'a>(plan: &'a Plan, settings: &Settings, scratch: &'a Scratch) -> Requ
         conversions: conversions.into_iter().collect(),
         records: plan.dataset.records,
         sees_records: active().any(|check| check.rule.sees_absence()),
-        ..of_nothing(&plan.dataset.read, settings, scratch)
+        ..without_columns(&plan.dataset.read, settings, scratch)
     }
 }
 
 /// One that knows and wants no column.
-pub fn of_nothing<'a>(options: &'a ReadOptions, settings: &Settings, scratch: &'a Scratch) -> Request<'a> {
+pub fn without_columns<'a>(options: &'a ReadOptions, settings: &Settings, scratch: &'a Scratch) -> Request<'a> {
     Request {
         options,
         declared: IndexMap::new(),
@@ -71,7 +71,7 @@ fn expected_kinds(checks: Vec<&Check>) -> HashMap<&str, ValueKind> {
                 .or_insert(Some(kind));
         }
         // Only a schema can judge values that each have their own type, and only null checks do not mind them.
-        let wish = match rule {
+        let wants_json = match rule {
             Rule::Record(..) => Some(true),
             Rule::Cell { test, .. } if matches!(**test, CellTest::Conforms(_)) => Some(true),
             Rule::Cell { test, .. } if matches!(**test, CellTest::Always | CellTest::Never) => Some(false),
@@ -79,11 +79,14 @@ fn expected_kinds(checks: Vec<&Check>) -> HashMap<&str, ValueKind> {
         };
         for column in check.named_columns() {
             let so_far = as_sent.entry(column).or_insert(Some(false));
-            *so_far =
-                so_far.zip(wish.filter(|_| rule.named_columns().contains(&column))).map(|(one, other)| one || other);
+            *so_far = so_far
+                .zip(wants_json.filter(|_| rule.named_columns().contains(&column)))
+                .map(|(one, other)| one || other);
         }
     }
-    let as_sent =
-        as_sent.into_iter().filter(|(_, wish)| *wish == Some(true)).map(|(column, _)| (column, ValueKind::Json));
+    let as_sent = as_sent
+        .into_iter()
+        .filter(|(_, wants_json)| *wants_json == Some(true))
+        .map(|(column, _)| (column, ValueKind::Json));
     expected.into_iter().filter_map(|(column, kind)| Some((column, kind?))).chain(as_sent).collect()
 }

@@ -12,21 +12,21 @@ pub const MAX_COLUMNS: usize = 100;
 pub const MAX_CHARACTERS: usize = 1_000;
 
 /// The samples of one check or read error: rows counted from 0, each with why it is unreadable.
-pub struct Wanted<'a> {
+pub struct SampleRequest<'a> {
     pub columns: &'a [usize],
     pub rows: Vec<(u64, Option<&'a str>)>,
 }
 
 /// Returns the samples for each entry of `wanted`.
 pub fn collect(
-    mut wanted: Vec<Wanted>,
+    mut wanted: Vec<SampleRequest>,
     reader: &dyn Reader,
     parts: &[Part],
     blocks: &[(u64, Cursor)],
     dataset: &Dataset,
     control: &Control,
 ) -> Result<Vec<Vec<Sample>>, Stop> {
-    fit_bounds(&mut wanted);
+    truncate_to_limits(&mut wanted);
     let by_entry = wanted
         .iter()
         .enumerate()
@@ -43,7 +43,7 @@ pub fn collect(
             group.iter().map(|(row, entry, _)| ((row - first_row) as usize, wanted[*entry].columns)).collect();
         let block = reader.cut(cursor)?.ok_or(Stop::Unsettled)?;
         for ((row, entry, reason), sent) in group.iter().zip(reader.look_up(&block, &lookups)?) {
-            let names = wanted[*entry].columns.iter().map(|place| reader.layout().columns[*place].name.as_str());
+            let names = wanted[*entry].columns.iter().map(|index| reader.layout().columns[*index].name.as_str());
             let object = parts[cursor.part].name.clone();
             samples[*entry].push(Sample { object, ..sample(*row, *reason, sent, names, dataset) });
         }
@@ -51,7 +51,7 @@ pub fn collect(
     Ok(samples)
 }
 
-fn fit_bounds(wanted: &mut [Wanted]) {
+fn truncate_to_limits(wanted: &mut [SampleRequest]) {
     for entry in wanted.iter_mut() {
         entry.columns = &entry.columns[..entry.columns.len().min(MAX_COLUMNS)];
     }

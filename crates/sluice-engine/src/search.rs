@@ -46,7 +46,7 @@ pub fn holds(
     control: &Control,
 ) -> Result<Result<bool, String>, Fault> {
     let scratch = settings.scratch(control);
-    let mut request = crate::request::of_nothing(options, settings, &scratch);
+    let mut request = crate::request::without_columns(options, settings, &scratch);
     request.declared.extend(names.iter().map(|name| (name.as_str(), Vec::new())));
     with_redetection(&mut Batch::of(parts), &request, |reader| {
         let mut outside = parts.iter().map(|part| any_raw_text(part, &request, &|text| needle.is_in(text)));
@@ -57,10 +57,10 @@ pub fn holds(
 
 fn search(reader: &dyn Reader, needle: &Needle, control: &Control) -> Result<bool, Stop> {
     let mut cursor = reader.start();
-    let places: Vec<_> = (0..reader.layout().columns.len()).collect();
+    let indices: Vec<_> = (0..reader.layout().columns.len()).collect();
     while let Some(block) = reader.cut(cursor)? {
         control.go_on()?;
-        let lookups: Vec<Lookup> = (0..reader.decode(&block)?.rows).map(|row| (row, &places[..])).collect();
+        let lookups: Vec<Lookup> = (0..reader.decode(&block)?.rows).map(|row| (row, &indices[..])).collect();
         let rows = if lookups.is_empty() { Vec::new() } else { reader.look_up(&block, &lookups)? };
         let mut texts = rows.iter().flat_map(|row| row.cells.iter().flatten().map(|cell| &cell.text).chain(&row.raw));
         if texts.any(|text| needle.is_in(text)) {

@@ -64,7 +64,7 @@ impl<'a> Record<'a> {
     /// In place of that length: both lengths follow, a word each.
     const LONG_FORM: u64 = 0xFFFF;
 
-    pub fn usual_bytes(&self) -> usize {
+    pub fn short_form_bytes(&self) -> usize {
         size_of::<u64>() + self.key.len()
     }
 

@@ -25,10 +25,10 @@ pub struct FaultyRow {
     pub row: usize,
     /// With one cell for each column.
     pub sent: SentRow,
-    pub faults: Vec<RowFault>,
+    pub faults: Vec<RowError>,
 }
 
-pub struct RowFault {
+pub struct RowError {
     /// A check's id, or that of a read error.
     pub id: String,
     pub message: String,
@@ -59,29 +59,29 @@ pub fn run(
         control.go_on()?;
         let (rows, columns) = reader.decode_whole(&block)?;
         let is_valid: Vec<_> = (first_row..).take(rows).map(|row| !invalid.contains(row)).collect();
-        let mut faults: Vec<Vec<RowFault>> = is_valid.iter().map(|_| Vec::new()).collect();
+        let mut faults: Vec<Vec<RowError>> = is_valid.iter().map(|_| Vec::new()).collect();
         if is_valid.contains(&false) {
             let chunk = reader.decode(&block)?;
             for (row, reason) in chunk.broken {
-                faults[row].push(RowFault { id: ReadErrors::id_of(None), message: format!("the row {reason}") });
+                faults[row].push(RowError { id: ReadErrors::id_of(None), message: format!("the row {reason}") });
             }
             for (heading, cells) in reader.layout().columns.iter().zip(&chunk.columns) {
                 for (row, reason) in cells.iter().flat_map(|cells| &cells.unreadable) {
                     faults[*row]
-                        .push(RowFault { id: ReadErrors::id_of(Some(&heading.name)), message: (*reason).into() });
+                        .push(RowError { id: ReadErrors::id_of(Some(&heading.name)), message: (*reason).into() });
                 }
             }
         }
         for (check, rest) in &mut failing {
             while let Some(row) = rest.next_if(|row| *row < first_row + rows as u64) {
                 let message = format!("expected: {}", check.description);
-                faults[(row - first_row) as usize].push(RowFault { id: check.id.clone(), message });
+                faults[(row - first_row) as usize].push(RowError { id: check.id.clone(), message });
             }
         }
 
-        let places: Vec<_> = columns.iter().map(|column| column.place).collect();
+        let indices: Vec<_> = columns.iter().map(|column| column.place).collect();
         let faulty: Vec<_> = faults.into_iter().enumerate().filter(|(_, faults)| !faults.is_empty()).collect();
-        let lookups: Vec<Lookup> = faulty.iter().map(|(row, _)| (*row, &places[..])).collect();
+        let lookups: Vec<Lookup> = faulty.iter().map(|(row, _)| (*row, &indices[..])).collect();
         let sent = if lookups.is_empty() { Vec::new() } else { reader.look_up(&block, &lookups)? };
         let faulty =
             faulty.into_iter().zip(sent).map(|((row, faults), sent)| FaultyRow { row, sent, faults }).collect();

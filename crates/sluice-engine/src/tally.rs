@@ -38,7 +38,7 @@ impl Segments {
     }
 
     /// Whether there is no segment column.
-    pub fn is_whole(&self) -> bool {
+    pub fn is_unsegmented(&self) -> bool {
         self.of_row.is_empty()
     }
 
@@ -48,7 +48,7 @@ impl Segments {
     }
 
     fn units(&self, rows: &Bitmap) -> Vec<u64> {
-        if self.is_whole() {
+        if self.is_unsegmented() {
             return vec![rows.set_bits() as u64];
         }
         let mut units = vec![0; self.all.len()];
@@ -111,7 +111,7 @@ pub struct Failures<'a> {
     /// The sets that its failing rows belong to, such as the invalid rows.
     pub sets: [Option<&'a mut RowSet>; 3],
     pub samples: usize,
-    pub keeps_rows: bool,
+    pub stores_failing_rows: bool,
 }
 
 impl Failures<'_> {
@@ -121,7 +121,7 @@ impl Failures<'_> {
         let failing = || rows.true_idx_iter().map(|row| first_row + row as u64);
         tally.failed += rows.set_bits() as u64;
         tally.first_rows.extend(failing().take(self.samples - tally.first_rows.len()));
-        if self.keeps_rows {
+        if self.stores_failing_rows {
             tally.all_rows.extend(failing());
         }
         self.sets.iter_mut().flatten().for_each(|set| set.insert_all(rows, first_row));
@@ -131,7 +131,7 @@ impl Failures<'_> {
     pub fn add(&mut self, segment: &[u8], row: u64) {
         if let Some(tally) = self.tallies.0.get_mut(segment) {
             tally.fail(row, self.samples);
-            if self.keeps_rows {
+            if self.stores_failing_rows {
                 tally.all_rows.insert(row);
             }
         }
@@ -145,7 +145,7 @@ pub struct RowSet {
     words: Vec<u64>,
     /// Of the rows before this one, only their count is left.
     first_row: u64,
-    settled: u64,
+    compacted_count: u64,
 }
 
 impl RowSet {
@@ -163,19 +163,19 @@ impl RowSet {
         self.words.resize(self.words.len().max(first_word + rows.len() / 64 + 2), 0);
         let mut words = rows.fast_iter_u64();
         let whole: Vec<_> = words.by_ref().collect();
-        for (place, word) in
+        for (index, word) in
             (first_word..).zip(whole.into_iter().chain(words.remainder().0).take(rows.len().div_ceil(64)))
         {
             let spread = u128::from(word) << shift;
-            self.words[place] |= spread as u64;
-            self.words[place + 1] |= (spread >> 64) as u64;
+            self.words[index] |= spread as u64;
+            self.words[index + 1] |= (spread >> 64) as u64;
         }
     }
 
     /// For a set that will be neither asked about nor given any row before `row` again.
-    pub fn settle(&mut self, row: u64) {
+    pub fn compact_before(&mut self, row: u64) {
         let done = (((row - self.first_row) / 64) as usize).min(self.words.len());
-        self.settled += self.words.drain(..done).map(|word| u64::from(word.count_ones())).sum::<u64>();
+        self.compacted_count += self.words.drain(..done).map(|word| u64::from(word.count_ones())).sum::<u64>();
         self.first_row = row - row % 64;
     }
 
@@ -188,6 +188,6 @@ impl RowSet {
     }
 
     pub fn count(&self) -> u64 {
-        self.settled + self.words.iter().map(|word| u64::from(word.count_ones())).sum::<u64>()
+        self.compacted_count + self.words.iter().map(|word| u64::from(word.count_ones())).sum::<u64>()
     }
 }

@@ -8,25 +8,25 @@ use sluice_contract::model::sql::value::SqlErrors;
 use sluice_contract::report::Notice;
 
 use crate::bind::BoundCheck;
-use crate::flaws::{Blame, FlawedRows};
 use crate::input::{Chunk, Cursor, Stop};
-use crate::kernel::{Part, State};
+use crate::kernel::{PartialResult, State};
+use crate::score_rows::{ScoreAttribution, ScoreRows};
 use crate::spill::Budget;
 use crate::tally::{Failures, RowSet, Segments, Tallies};
 use crate::{Control, Settings};
 
 /// What one check made of one chunk.
-pub struct CheckPart {
+pub struct ChunkResult {
     pub rows: Bitmap,
     pub segments: Segments,
-    pub part: Part,
+    pub partial: PartialResult,
     pub sql_errors: SqlErrors,
 }
 
 pub struct Totals {
     pub rows: u64,
     pub invalid: RowSet,
-    pub flawed: FlawedRows,
+    pub score_rows: ScoreRows,
     /// In the order of the plan.
     pub checks: Vec<CheckTotal>,
     /// By column; `None` for rows that could not be split.
@@ -36,17 +36,17 @@ pub struct Totals {
     pub blocks: Vec<(u64, Cursor)>,
     samples: usize,
     max_segments: usize,
-    keeps_rows: bool,
+    stores_failing_rows: bool,
 }
 
 pub struct CheckTotal {
     pub tallies: Tallies,
     pub state: State,
     /// Why the check stopped running.
-    pub breakdown: Option<String>,
+    pub abort_reason: Option<String>,
     pub sql_errors: SqlErrors,
     invalidates: bool,
-    blame: Blame,
+    attribution: ScoreAttribution,
 }
 
 #[derive(Default)]
@@ -56,28 +56,28 @@ pub struct ReadErrorTotal {
 }
 
 impl Totals {
-    pub fn new(checks: &[BoundCheck], settings: &Settings, keeps_rows: bool) -> Self {
-        let keeping_keys =
-            checks.iter().filter(|check| check.runner.as_ref().is_ok_and(|runner| runner.kernel.keeps_keys()));
+    pub fn new(checks: &[BoundCheck], settings: &Settings, stores_failing_rows: bool) -> Self {
+        let storing_keys =
+            checks.iter().filter(|check| check.runner.as_ref().is_ok_and(|runner| runner.kernel.stores_keys()));
         let budget =
-            Budget { bytes: settings.key_bytes / keeping_keys.count().max(1), folder: settings.spill_folder.clone() };
-        let mut flawed = FlawedRows::default();
+            Budget { bytes: settings.key_bytes / storing_keys.count().max(1), folder: settings.spill_folder.clone() };
+        let mut score_rows = ScoreRows::default();
         let start = |bound: &BoundCheck| CheckTotal {
             tallies: Tallies::default(),
             state: bound.runner.as_ref().map_or(State::Nothing, |runner| runner.kernel.start(&budget)),
-            breakdown: None,
+            abort_reason: None,
             sql_errors: SqlErrors::default(),
             invalidates: bound.check.invalidates_rows(),
-            blame: flawed.blame_for(bound),
+            attribution: score_rows.attribution_for(bound),
         };
         Self {
             rows: 0,
             invalid: RowSet::default(),
             checks: checks.iter().map(start).collect(),
-            flawed,
+            score_rows,
             read_errors: BTreeMap::new(),
             notices: BTreeSet::new(),
-            keeps_rows,
+            stores_failing_rows,
             blocks: Vec::new(),
             samples: settings.samples,
             max_segments: settings.limits.checks,
@@ -87,13 +87,13 @@ impl Totals {
     /// Takes in the next chunk. `parts` has an entry for each check that ran on it.
     pub fn merge(
         &mut self,
-        place: Cursor,
+        cursor: Cursor,
         chunk: Chunk,
-        parts: Vec<(usize, Result<CheckPart, String>)>,
+        partials: Vec<(usize, Result<ChunkResult, String>)>,
     ) -> io::Result<()> {
         let first_row = self.rows;
-        self.flawed.settle(first_row);
-        self.blocks.push((first_row, place));
+        self.score_rows.compact_before(first_row);
+        self.blocks.push((first_row, cursor));
         self.rows += chunk.rows as u64;
         self.add_read_errors(None, chunk.broken.iter().map(|(row, reason)| (first_row + *row as u64, &**reason)));
         for (column, cells) in chunk.columns.iter().enumerate() {
@@ -101,11 +101,11 @@ impl Totals {
             self.add_read_errors(Some(column), unreadable.map(|(row, reason)| (first_row + *row as u64, *reason)));
         }
         self.notices.extend(chunk.notices);
-        for (index, part) in parts {
-            match part {
-                _ if self.checks[index].breakdown.is_some() => {}
-                Ok(part) => self.add_part(index, part, first_row)?,
-                Err(reason) => self.checks[index].breakdown = Some(reason),
+        for (index, partial) in partials {
+            match partial {
+                _ if self.checks[index].abort_reason.is_some() => {}
+                Ok(partial) => self.add_chunk_result(index, partial, first_row)?,
+                Err(reason) => self.checks[index].abort_reason = Some(reason),
             }
         }
         Ok(())
@@ -119,40 +119,50 @@ impl Totals {
                 total.first.push((row, reason.to_owned()));
             }
             self.invalid.insert(row);
-            column.iter().for_each(|place| self.flawed.of_column(*place).insert(row));
+            column.iter().for_each(|index| self.score_rows.of_column(*index).insert(row));
         }
     }
 
-    fn add_part(
+    fn add_chunk_result(
         &mut self,
         index: usize,
-        CheckPart { rows, segments, part, sql_errors }: CheckPart,
+        ChunkResult { rows, segments, partial, sql_errors }: ChunkResult,
         first_row: u64,
     ) -> io::Result<()> {
         let total = &mut self.checks[index];
         total.sql_errors = total.sql_errors | sql_errors;
         total.tallies.add_units(&segments, &rows);
         if total.tallies.0.len() > self.max_segments {
-            total.breakdown =
+            total.abort_reason =
                 Some(format!("the column has more than {} segments (SLUICE_MAX_CHECKS)", self.max_segments));
             return Ok(());
         }
-        let [of_column, incomplete] = self.flawed.sets(total.blame);
+        let [of_column, incomplete] = self.score_rows.sets(total.attribution);
         let sets = [total.invalidates.then_some(&mut self.invalid), of_column, incomplete];
         total.state.merge(
-            part,
+            partial,
             &segments,
             first_row,
-            &mut Failures { tallies: &mut total.tallies, sets, samples: self.samples, keeps_rows: self.keeps_rows },
+            &mut Failures {
+                tallies: &mut total.tallies,
+                sets,
+                samples: self.samples,
+                stores_failing_rows: self.stores_failing_rows,
+            },
         )
     }
 
     pub fn finish(&mut self, threads: usize, control: &Control) -> Result<(), Stop> {
-        for total in self.checks.iter_mut().filter(|total| total.breakdown.is_none()) {
-            let [of_column, incomplete] = self.flawed.sets(total.blame);
+        for total in self.checks.iter_mut().filter(|total| total.abort_reason.is_none()) {
+            let [of_column, incomplete] = self.score_rows.sets(total.attribution);
             let sets = [total.invalidates.then_some(&mut self.invalid), of_column, incomplete];
             total.state.finish(
-                &mut Failures { tallies: &mut total.tallies, sets, samples: self.samples, keeps_rows: self.keeps_rows },
+                &mut Failures {
+                    tallies: &mut total.tallies,
+                    sets,
+                    samples: self.samples,
+                    stores_failing_rows: self.stores_failing_rows,
+                },
                 threads,
                 control,
             )?;
@@ -161,11 +171,11 @@ impl Totals {
     }
 
     /// Whether a check marked rows as invalid and then broke down.
-    pub fn is_tainted(&self) -> bool {
-        self.checks.iter().any(|total| total.breakdown.is_some() && total.invalidates && total.tallies.failed() > 0)
+    pub fn needs_rerun(&self) -> bool {
+        self.checks.iter().any(|total| total.abort_reason.is_some() && total.invalidates && total.tallies.failed() > 0)
     }
 
-    pub fn breakdowns(self) -> impl Iterator<Item = (usize, String)> {
-        self.checks.into_iter().enumerate().filter_map(|(index, total)| Some((index, total.breakdown?)))
+    pub fn abort_reasons(self) -> impl Iterator<Item = (usize, String)> {
+        self.checks.into_iter().enumerate().filter_map(|(index, total)| Some((index, total.abort_reason?)))
     }
 }

@@ -13,26 +13,26 @@ use crate::input::{Batch, Part, Reader, Request, Stop};
 use crate::{Control, Fault, with_redetection};
 
 /// A consumer who loads the raw bytes would get other values.
-const SPELLINGS: [&str; 4] = ["decimal", "thousands", "date_format", "other_negatives"];
+const VALUE_FORMAT_OPTIONS: [&str; 4] = ["decimal", "thousands", "date_format", "other_negatives"];
 /// Only notices tell of these.
-const NOTICED: [&str; 5] = ["exact_header", "other_negatives", "trim", "null_values", "skip_empty_rows"];
+const OPTIONS_FROM_NOTICES: [&str; 5] = ["exact_header", "other_negatives", "trim", "null_values", "skip_empty_rows"];
 /// A batch can lack these by chance, so only their coming is a change.
-const INCIDENTAL: [&str; 4] = ["trim", "null_values", "skip_empty_rows", "line_end"];
+const INCIDENTAL_OPTIONS: [&str; 4] = ["trim", "null_values", "skip_empty_rows", "line_end"];
 
 pub fn format_profile_of(
     findings: &Findings,
     format: Option<Format>,
     compression: Option<Compression>,
 ) -> FormatProfile {
-    let (read, mut writing) = (json!(findings.read), FormatProfile::new());
+    let (read, mut profile) = (json!(findings.read), FormatProfile::new());
     let mut add = |option: &str, column: Option<&str>, value: &Value| {
         let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        let is_plain = matches!(
+        let is_default = matches!(
             (option, &*text),
             (_, "null" | "false" | "0" | "" | "iso" | "utf-8" | "[\"true\"]") | ("decimal", ".")
         );
-        if !is_plain {
-            writing.insert(column.map_or_else(|| option.to_owned(), |column| format!("{option}:{column}")), text);
+        if !is_default {
+            profile.insert(column.map_or_else(|| option.to_owned(), |column| format!("{option}:{column}")), text);
         }
     };
     add("format", None, &json!(format));
@@ -45,13 +45,13 @@ pub fn format_profile_of(
             .iter()
             .for_each(|option| add(option, Some(column), &options[option]));
     }
-    for notice in findings.notices.iter().filter(|notice| NOTICED.contains(&&*notice.kind)) {
+    for notice in findings.notices.iter().filter(|notice| OPTIONS_FROM_NOTICES.contains(&&*notice.kind)) {
         add(&notice.kind, notice.column.as_deref(), &json!(true));
     }
-    writing
+    profile
 }
 
-fn split(key: &str) -> (&str, Option<&str>) {
+fn split_key(key: &str) -> (&str, Option<&str>) {
     key.split_once(':').map_or((key, None), |(option, column)| (option, Some(column)))
 }
 
@@ -66,17 +66,17 @@ pub fn digests_of_unknown_headings(plan: &Plan, findings: &Findings) -> HashMap<
         .collect()
 }
 
-pub fn with_columns_renamed(writing: &FormatProfile, names: &HashMap<String, String>) -> FormatProfile {
+pub fn with_columns_renamed(profile: &FormatProfile, names: &HashMap<String, String>) -> FormatProfile {
     let renamed = |key: &String| {
-        let (option, column) = split(key);
+        let (option, column) = split_key(key);
         column.and_then(|column| names.get(column)).map_or_else(|| key.clone(), |name| format!("{option}:{name}"))
     };
-    writing.iter().map(|(key, value)| (renamed(key), value.clone())).collect()
+    profile.iter().map(|(key, value)| (renamed(key), value.clone())).collect()
 }
 
 /// For a trait that only some values show: whether this cell would have shown it.
-fn witness_of(key: &str, before: &str) -> Option<fn(&str) -> bool> {
-    Some(match split(key).0 {
+fn evidence_test_for(key: &str, before: &str) -> Option<fn(&str) -> bool> {
+    Some(match split_key(key).0 {
         "decimal" => |cell| cell.contains('.'),
         "thousands" => {
             |cell| cell.trim_start_matches(['-', '+', ' ']).bytes().take_while(u8::is_ascii_digit).count() > 3
@@ -98,42 +98,51 @@ pub fn compare<'a>(
 ) -> Result<(Check, Outcome), Fault> {
     let (stated, is_same_format) = (json!(plan.dataset.read), before.get("format") == now.get("format"));
     let is_stated = |key: &str| {
-        let (option, column) = split(key);
+        let (option, column) = split_key(key);
         !stated[option].is_null() || column.is_some_and(|column| !stated["columns"][column][option].is_null())
     };
-    let is_grave = |key: &str| SPELLINGS.contains(&split(key).0);
-    let is_news = |key: &&String| before.get(*key) != now.get(*key) && !is_stated(key);
-    let mut changed: Vec<_> =
-        now.keys().filter(is_news).filter(|key| is_same_format || *key == "format" || is_grave(key)).cloned().collect();
+    let is_severe = |key: &str| VALUE_FORMAT_OPTIONS.contains(&split_key(key).0);
+    let is_changed = |key: &&String| before.get(*key) != now.get(*key) && !is_stated(key);
+    let mut changed: Vec<_> = now
+        .keys()
+        .filter(is_changed)
+        .filter(|key| is_same_format || *key == "format" || is_severe(key))
+        .cloned()
+        .collect();
 
     let gone = before.iter().filter(|(key, _)| is_same_format && !now.contains_key(*key) && !is_stated(key));
-    let (mut doubts, mut carried) = (Vec::new(), Vec::new());
+    let (mut missing_options, mut carried) = (Vec::new(), Vec::new());
     for (key, value) in gone {
-        match witness_of(key, value) {
-            Some(test) => doubts.push(Doubt { key, test }),
-            None if INCIDENTAL.contains(&split(key).0) => carried.push(key),
+        match evidence_test_for(key, value) {
+            Some(test) => missing_options.push(MissingOption { key, test }),
+            None if INCIDENTAL_OPTIONS.contains(&split_key(key).0) => carried.push(key),
             None => changed.push(key.clone()),
         }
     }
-    let unshown = unshown(&doubts, parts, request, control)?;
-    changed.extend(doubts.iter().filter(|doubt| !unshown.contains(&doubt.key)).map(|doubt| doubt.key.clone()));
-    now.extend(carried.into_iter().chain(unshown).map(|key| (key.clone(), before[key].clone())));
+    let without_evidence = without_evidence(&missing_options, parts, request, control)?;
+    changed.extend(
+        missing_options
+            .iter()
+            .filter(|missing| !without_evidence.contains(&missing.key))
+            .map(|missing| missing.key.clone()),
+    );
+    now.extend(carried.into_iter().chain(without_evidence).map(|key| (key.clone(), before[key].clone())));
 
-    changed.sort_by_key(|key| !is_grave(key));
-    let tell = |key: &String| {
+    changed.sort_by_key(|key| !is_severe(key));
+    let describe = |key: &String| {
         let [was, is] = [before, now]
-            .map(|writing| writing.get(key).map_or_else(|| "plain".to_owned(), |value| format!("{value:?}")));
-        let (option, column) = split(key);
+            .map(|profile| profile.get(key).map_or_else(|| "plain".to_owned(), |value| format!("{value:?}")));
+        let (option, column) = split_key(key);
         format!(
             "`{option}`{} is {is}, and was {was}",
             column.map(|column| format!(" of `{column}`")).unwrap_or_default()
         )
     };
     let only_warns =
-        changed.first().is_some_and(|key| !is_grave(key)) || plan.scope.waived.iter().any(|id| id == FORMAT_DRIFT);
+        changed.first().is_some_and(|key| !is_severe(key)) || plan.scope.waived.iter().any(|id| id == FORMAT_DRIFT);
     let check = Check {
         severity: Some(if only_warns { Level::Warning } else { Level::Error }),
-        subject: changed.first().and_then(|key| split(key).1).map(str::to_owned),
+        subject: changed.first().and_then(|key| split_key(key).1).map(str::to_owned),
         dimension: "consistency".to_owned(),
         ..Check::plain(
             FORMAT_DRIFT.to_owned(),
@@ -144,32 +153,33 @@ pub fn compare<'a>(
             Position::START,
         )
     };
-    Ok((check, Outcome::of_table(crate::kernel::listed(changed.iter().map(tell).collect()))))
+    Ok((check, Outcome::of_table(crate::kernel::join_differences(changed.iter().map(describe).collect()))))
 }
 
 /// A trait of the last delivery that this one does not show.
 #[derive(Clone, Copy)]
-struct Doubt<'a> {
+struct MissingOption<'a> {
     key: &'a String,
     test: fn(&str) -> bool,
 }
 
 /// Those that no cell could have shown, found by reading the batch again as text.
-fn unshown<'a, 'd>(
-    doubts: &[Doubt<'d>],
+fn without_evidence<'a, 'd>(
+    missing_options: &[MissingOption<'d>],
     parts: &'a [Part],
     request: &Request<'a>,
     control: &Control,
 ) -> Result<Vec<&'d String>, Fault> {
     static TEXT: ColumnType = ColumnType::String;
-    if doubts.is_empty() {
+    if missing_options.is_empty() {
         return Ok(Vec::new());
     }
     let mut request = Request { wants_all: true, conversions: Default::default(), ..request.clone() };
     request.declared.values_mut().for_each(|types| *types = vec![&TEXT]);
-    request.expected = doubts.iter().filter_map(|doubt| Some((split(doubt.key).1?, ValueKind::Text))).collect();
+    request.expected =
+        missing_options.iter().filter_map(|missing| Some((split_key(missing.key).1?, ValueKind::Text))).collect();
     let search = |reader: &dyn Reader| {
-        let (mut open, mut cursor) = (doubts.to_vec(), reader.start());
+        let (mut open, mut cursor) = (missing_options.to_vec(), reader.start());
         while !open.is_empty()
             && let Some(block) = reader.cut(cursor)?
         {
@@ -177,14 +187,14 @@ fn unshown<'a, 'd>(
             for (heading, cells) in reader.layout().columns.iter().zip(reader.decode(&block)?.columns) {
                 let Some(cells) = cells.filter(|_| heading.kind == TEXT) else { continue };
                 let texts = cells.series.str().map_err(io::Error::other)?;
-                open.retain(|doubt| {
-                    split(doubt.key).1.is_some_and(|column| column != heading.name)
-                        || !texts.iter().flatten().any(doubt.test)
+                open.retain(|missing| {
+                    split_key(missing.key).1.is_some_and(|column| column != heading.name)
+                        || !texts.iter().flatten().any(missing.test)
                 });
             }
             cursor = block.next;
         }
-        Ok::<_, Stop>(open.into_iter().map(|doubt| doubt.key).collect())
+        Ok::<_, Stop>(open.into_iter().map(|missing| missing.key).collect())
     };
     Ok(with_redetection(&mut Batch::of(parts), &request, search)?.unwrap_or_default())
 }

@@ -11,7 +11,7 @@ use std::path::Path;
 
 use memmap2::Mmap;
 
-const MARK: &[u8; 8] = b"SLKEYS01";
+const MAGIC: &[u8; 8] = b"SLKEYS01";
 const FOOTER_BYTES: usize = 24;
 
 pub fn hash(key: &[u8]) -> u64 {
@@ -58,7 +58,7 @@ impl KeyTable {
         // SAFETY: a table is written whole before it is opened, and is never changed.
         let bytes = unsafe { Mmap::map(file)? };
         let layout = || {
-            let footer = bytes.len().checked_sub(FOOTER_BYTES).filter(|_| bytes.ends_with(MARK))?;
+            let footer = bytes.len().checked_sub(FOOTER_BYTES).filter(|_| bytes.ends_with(MAGIC))?;
             let bits = u32::try_from(word(&bytes, footer + 8)).ok().filter(|bits| (1..=40).contains(bits))?;
             Some((footer.checked_sub(8 * ((1 << bits) + 1))?, bits, word(&bytes, footer)))
         };
@@ -107,7 +107,7 @@ impl<'f> TableWriter<'f> {
     /// Returns the number of entries.
     pub fn finish(mut self) -> io::Result<u64> {
         self.offsets.resize((1 << self.bits) + 1, self.written);
-        let words = self.offsets.iter().copied().chain([self.count, self.bits.into(), u64::from_le_bytes(*MARK)]);
+        let words = self.offsets.iter().copied().chain([self.count, self.bits.into(), u64::from_le_bytes(*MAGIC)]);
         words.into_iter().try_for_each(|word| self.out.write_all(&word.to_le_bytes()))?;
         self.out.flush().map(|()| self.count)
     }

@@ -29,7 +29,7 @@ type Tables = Result<Arc<[KeyTable]>, String>;
 pub struct RunInputs<'a> {
     settings: &'a Settings,
     references: HashMap<String, Tables>,
-    remembered: HashMap<String, Tables>,
+    history_tables: HashMap<String, Tables>,
 }
 
 impl std::ops::Deref for RunInputs<'_> {
@@ -46,7 +46,7 @@ fn name_of(key: &ForeignKey) -> String {
 
 impl<'a> RunInputs<'a> {
     pub fn without_tables(settings: &'a Settings) -> Self {
-        Self { settings, references: HashMap::new(), remembered: HashMap::new() }
+        Self { settings, references: HashMap::new(), history_tables: HashMap::new() }
     }
 
     pub fn open(
@@ -55,34 +55,34 @@ impl<'a> RunInputs<'a> {
         settings: &'a Settings,
         control: &Control,
     ) -> Result<Self, Stop> {
-        let mut given = Self::without_tables(settings);
+        let mut inputs = Self::without_tables(settings);
         for rule in plan.rules() {
             match (rule, &settings.prior_state.feed) {
-                (Rule::ForeignKey(key), _) if !given.references.contains_key(&name_of(key)) => {
-                    let indexing = Indexing { key, settings, control };
+                (Rule::ForeignKey(key), _) if !inputs.references.contains_key(&name_of(key)) => {
+                    let indexer = Indexer { key, settings, control };
                     let index = match &key.reference {
-                        Some(name) => indexing.of_reference(name, &kinds(key, plan, layout))?,
-                        None => indexing.of_own_batch(plan, parts)?,
+                        Some(name) => indexer.of_reference(name, &kinds(key, plan, layout))?,
+                        None => indexer.of_own_batch(plan, parts)?,
                     };
-                    given.references.insert(name_of(key), index.map(|table| [table].into()));
+                    inputs.references.insert(name_of(key), index.map(|table| [table].into()));
                 }
                 (Rule::Restatement(rule), Some(feed)) => {
                     let files = feed.remembered.get(&rule.memory()).into_iter().flatten();
                     let tables = files.map(|file| KeyTable::open(&file.0)).collect::<io::Result<_>>()?;
-                    given.remembered.insert(rule.memory(), Ok(tables));
+                    inputs.history_tables.insert(rule.memory(), Ok(tables));
                 }
                 _ => {}
             }
         }
-        Ok(given)
+        Ok(inputs)
     }
 
     pub fn index_for(&self, key: &ForeignKey) -> Tables {
         self.references.get(&name_of(key)).cloned().unwrap_or_else(|| Err("the reference was not opened".to_owned()))
     }
 
-    pub fn remembered_by(&self, rule: &Restatement) -> Tables {
-        self.remembered.get(&rule.memory()).cloned().unwrap_or_else(|| Err(NO_HISTORY.to_owned()))
+    pub fn history_tables_for(&self, rule: &Restatement) -> Tables {
+        self.history_tables.get(&rule.memory()).cloned().unwrap_or_else(|| Err(NO_HISTORY.to_owned()))
     }
 }
 
@@ -96,13 +96,13 @@ fn kinds<'l>(key: &ForeignKey, plan: &Plan, layout: &'l Layout) -> Vec<Option<&'
     key.columns.iter().map(kind).collect()
 }
 
-struct Indexing<'a> {
+struct Indexer<'a> {
     key: &'a ForeignKey,
     settings: &'a Settings,
     control: &'a Control,
 }
 
-impl Indexing<'_> {
+impl Indexer<'_> {
     fn of_own_batch(&self, plan: &Plan, parts: &[Part]) -> Result<Result<KeyTable, String>, Stop> {
         let (scratch, file) =
             (self.settings.scratch(self.control), tempfile::tempfile_in(&self.settings.spill_folder)?);
@@ -116,17 +116,17 @@ impl Indexing<'_> {
         name: &ReferenceName,
         kinds: &[Option<&ColumnType>],
     ) -> Result<Result<KeyTable, String>, Stop> {
-        let memory = &self.settings.prior_state;
+        let prior_state = &self.settings.prior_state;
         let ReferenceTable { parts, digest, read, names, dropped } =
-            match memory.references.iter().find(|(known, _)| known == name) {
+            match prior_state.references.iter().find(|(known, _)| known == name) {
                 Some((_, Ok(table))) => table,
                 Some((_, Err(reason))) => return Ok(Err(reason.clone())),
                 None => return Ok(Err(format!("the reference `{name}` is not at hand; add --reference {name}=FILE"))),
             };
-        let recipe =
+        let cache_key =
             Sha256::digest(format!("{:?}", (ENGINE_VERSION, digest, read, names, dropped, &self.key.targets, kinds)));
-        let place = memory.index_folder.as_ref().map(|folder| folder.0.join(hex::encode(recipe)));
-        if let Some(file) = place.as_ref().and_then(|place| File::open(place).ok()) {
+        let path = prior_state.index_folder.as_ref().map(|folder| folder.0.join(hex::encode(cache_key)));
+        if let Some(file) = path.as_ref().and_then(|path| File::open(path).ok()) {
             // Its time keeps it from being swept away.
             let _ = file.set_modified(SystemTime::now());
             return Ok(Ok(KeyTable::of(&file)?));
@@ -137,16 +137,16 @@ impl Indexing<'_> {
         let request = Request {
             declared: names.iter().map(|name| (name.as_str(), Vec::new())).chain(typed).collect(),
             named: targets.collect(),
-            ..request::of_nothing(read, self.settings, &scratch)
+            ..request::without_columns(read, self.settings, &scratch)
         };
         let dropped = dropped.as_deref().map(RoaringTreemap::deserialize_from).transpose()?.unwrap_or_default();
         let file = tempfile::NamedTempFile::new_in(
-            memory.index_folder.as_ref().map_or(&self.settings.spill_folder, |folder| &folder.0),
+            prior_state.index_folder.as_ref().map_or(&self.settings.spill_folder, |folder| &folder.0),
         )?;
         let index = self.index(parts, &request, &dropped, file.as_file())?;
-        if let Some(place) = place.filter(|_| index.is_ok()) {
+        if let Some(path) = path.filter(|_| index.is_ok()) {
             file.as_file().sync_all()?;
-            file.persist(place).map_err(io::Error::from)?;
+            file.persist(path).map_err(io::Error::from)?;
         }
         Ok(index.map_err(|cause| format!("the reference `{name}` cannot be used: {cause}")))
     }
@@ -184,7 +184,7 @@ impl Indexing<'_> {
                 heading.name == *name && matches!(heading.presence, Presence::Own | Presence::Within(_))
             });
             found
-                .map(|(place, heading)| (place, heading.kind.clone()))
+                .map(|(column, heading)| (column, heading.kind.clone()))
                 .ok_or_else(|| Stop::Unreadable(format!("it has no column `{name}`")))
         };
         let columns = self.key.targets.iter().map(column).collect::<Result<Vec<_>, _>>()?;
@@ -195,7 +195,7 @@ impl Indexing<'_> {
             self.control.go_on()?;
             let chunk = reader.decode(&block)?;
             let frame = Frame::new(&chunk, true);
-            if columns.iter().any(|(place, _)| frame.owners(*place).is_some()) {
+            if columns.iter().any(|(column, _)| frame.owners(*column).is_some()) {
                 return Err(Stop::Unreadable("its key has several values in a row".to_owned()));
             }
             let cells =

@@ -8,26 +8,26 @@ use crate::values::canonical;
 
 /// Stored as its place (8 bytes, little-endian), its flags, and its value.
 #[derive(Debug, Clone, Copy)]
-pub struct Fact<'a> {
+pub struct Observation<'a> {
     /// That of its delivery in the feed's history, from 1.
-    pub place: u64,
+    pub position: u64,
     pub flags: u8,
     pub value: &'a [u8],
 }
 
-impl<'a> Fact<'a> {
+impl<'a> Observation<'a> {
     pub const FINAL: u8 = 1;
     /// Its row says that it is a restatement.
     pub const DECLARED: u8 = 2;
 
     pub fn read(payload: &'a [u8]) -> Option<Self> {
-        let (place, [flags, value @ ..]) = payload.split_first_chunk()? else { return None };
-        Some(Self { place: u64::from_le_bytes(*place), flags: *flags, value })
+        let (position, [flags, value @ ..]) = payload.split_first_chunk()? else { return None };
+        Some(Self { position: u64::from_le_bytes(*position), flags: *flags, value })
     }
 
     pub fn write(&self, payload: &mut Vec<u8>) {
         payload.clear();
-        payload.extend_from_slice(&self.place.to_le_bytes());
+        payload.extend_from_slice(&self.position.to_le_bytes());
         payload.push(self.flags);
         payload.extend_from_slice(self.value);
     }
@@ -38,8 +38,8 @@ impl<'a> Fact<'a> {
 
     /// `tables` are oldest first. Two steps may remember one value, and it is final if either says so.
     pub fn latest(tables: &'a [KeyTable], hash: u64, key: &[u8]) -> Option<Self> {
-        let facts = tables.iter().flat_map(|table| table.payloads(hash, key)).filter_map(Self::read);
-        facts.reduce(|earlier, later| Self { flags: later.flags | earlier.flags & Self::FINAL, ..later })
+        let observations = tables.iter().flat_map(|table| table.payloads(hash, key)).filter_map(Self::read);
+        observations.reduce(|earlier, later| Self { flags: later.flags | earlier.flags & Self::FINAL, ..later })
     }
 }
 
@@ -58,7 +58,7 @@ pub fn copy_without(
 ) -> io::Result<bool> {
     let table = KeyTable::open(table)?;
     let is_wanted = |entry: &key_table::Entry| {
-        let value = Fact::read(entry.payload).map_or(&[][..], |fact| fact.value);
+        let value = Observation::read(entry.payload).map_or(&[][..], |observation| observation.value);
         !canonical::texts(entry.key).chain(canonical::texts(value)).any(&is_unwanted)
     };
     if table.entries().all(|entry| is_wanted(&entry)) {
@@ -74,17 +74,19 @@ pub fn values_of(files: &[PathBuf], key: &[String]) -> io::Result<Vec<KnownValue
     let (key, mut values) = (canonical::of_texts(key), Vec::new());
     for file in files {
         let table = KeyTable::open(file)?;
-        values.extend(table.payloads(key_table::hash(&key), &key).filter_map(Fact::read).map(|fact| KnownValue {
-            place: fact.place,
-            value: canonical::to_text(fact.value),
-            is_final: fact.is_final(),
-            is_declared: fact.flags & Fact::DECLARED != 0,
+        values.extend(table.payloads(key_table::hash(&key), &key).filter_map(Observation::read).map(|observation| {
+            KnownValue {
+                place: observation.position,
+                value: canonical::to_text(observation.value),
+                is_final: observation.is_final(),
+                is_declared: observation.flags & Observation::DECLARED != 0,
+            }
         }));
     }
     values.dedup_by(|later, earlier| {
-        let is_twin = (later.place, &later.value) == (earlier.place, &earlier.value);
-        earlier.is_final |= is_twin && later.is_final;
-        is_twin
+        let is_duplicate = (later.place, &later.value) == (earlier.place, &earlier.value);
+        earlier.is_final |= is_duplicate && later.is_final;
+        is_duplicate
     });
     Ok(values)
 }

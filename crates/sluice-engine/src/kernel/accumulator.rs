@@ -81,9 +81,9 @@ impl Accumulator {
             (Tracked::Count, ..) => {}
             (Tracked::Extremes, ..) => self.extend_extremes((key, key)),
             (Tracked::DecimalSum, Value::Float(value), ColumnType::Float { bits: 64 }) => {
-                self.decimal_sum += shortest(value)
+                self.decimal_sum += shortest_decimal(value)
             }
-            (Tracked::DecimalSum, Value::Float(value), _) => self.decimal_sum += shortest(value as f32),
+            (Tracked::DecimalSum, Value::Float(value), _) => self.decimal_sum += shortest_decimal(value as f32),
             (Tracked::Sum | Tracked::DecimalSum, ..) => self.sum.add(term),
             (Tracked::SumAndSquares, ..) => {
                 self.sum.add(term);
@@ -198,6 +198,6 @@ fn value_of_key(key: i128, kind: &ColumnType) -> BigDecimal {
     BigDecimal::try_from(f64::from_bits(if bits >> 63 == 1 { bits ^ 1 << 63 } else { !bits })).unwrap_or_default()
 }
 
-fn shortest(finite: impl std::fmt::LowerExp) -> BigDecimal {
+fn shortest_decimal(finite: impl std::fmt::LowerExp) -> BigDecimal {
     format!("{finite:e}").parse().unwrap_or_default()
 }

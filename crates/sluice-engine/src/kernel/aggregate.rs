@@ -33,7 +33,7 @@ impl<'a> AggregateKernel<'a> {
         trailer: &[(Figure, BigDecimal)],
         as_of: DateTime<Utc>,
     ) -> Result<Self, String> {
-        let (column, kind) = column.map_or((None, ColumnType::Null), |(place, kind)| (Some(place), kind));
+        let (column, kind) = column.map_or((None, ColumnType::Null), |(index, kind)| (Some(index), kind));
         let now = match rule {
             Aggregate::Freshness { reference, zone, .. } => reference_nanos(*reference, *zone, &kind, as_of)?,
             _ => 0,
@@ -42,7 +42,7 @@ impl<'a> AggregateKernel<'a> {
         Ok(Self { rule, column, kind, now, stated: stated.map(|(_, stated)| stated.clone()).unwrap_or_default() })
     }
 
-    pub fn needs_one_value_a_row(&self) -> bool {
+    pub fn needs_one_value_per_row(&self) -> bool {
         matches!(self.rule, Aggregate::NullShare { .. })
     }
 
@@ -60,7 +60,7 @@ impl<'a> AggregateKernel<'a> {
 
     /// A figure drawn from a sensitive column's values is not told.
     pub fn outcome(&self, total: &Accumulator, rows: u64, is_sensitive: bool) -> Outcome {
-        let told = |figure: String| if is_sensitive { "beyond the bound".to_owned() } else { figure };
+        let masked = |figure: String| if is_sensitive { "beyond the bound".to_owned() } else { figure };
         Outcome::of_table(match self.rule {
             Aggregate::RowCount { count, tolerance, inverse } => {
                 (tolerance.counts_around(*count).contains(&rows) == *inverse).then(|| format!("there are {rows} rows"))
@@ -75,7 +75,7 @@ impl<'a> AggregateKernel<'a> {
                 match total.statistic(*statistic, &self.kind) {
                     Err(problem) => Some(problem.to_owned()),
                     Ok(figure) if self.is_within(&figure, *comparison, value, tolerance) => None,
-                    Ok(figure) => Some(format!("the {statistic} is {}", told(self.spelled(&figure)))),
+                    Ok(figure) => Some(format!("the {statistic} is {}", masked(self.format_figure(&figure)))),
                 }
             }
             Aggregate::Trailer(Figure::Count { .. }) => {
@@ -95,7 +95,7 @@ impl<'a> AggregateKernel<'a> {
                 Some(age) if age <= i128::from(max_age.num_microseconds().unwrap_or(i64::MAX)) * 1000 => None,
                 Some(age) => {
                     let age = TimeDelta::microseconds(i64::try_from(age / 1000).unwrap_or(i64::MAX));
-                    Some(format!("the age of the newest value is {}", told(duration::in_words(age))))
+                    Some(format!("the age of the newest value is {}", masked(duration::in_words(age))))
                 }
             },
         })
@@ -132,7 +132,7 @@ impl<'a> AggregateKernel<'a> {
         }
     }
 
-    fn spelled(&self, figure: &BigDecimal) -> String {
+    fn format_figure(&self, figure: &BigDecimal) -> String {
         let exact = figure.normalized();
         let is_short = exact.digits() <= 40 && !matches!(self.kind, ColumnType::Float { .. });
         if is_short { exact.to_plain_string() } else { nearest_f64(figure).to_string() }

@@ -118,7 +118,7 @@ mod tests {
     }
 
     #[test]
-    fn a_pattern_with_too_many_states_is_left_to_the_search() {
+    fn a_pattern_with_too_many_states_has_no_automaton() {
         assert!(Automaton::of("a.{12}$").is_none());
     }
 }

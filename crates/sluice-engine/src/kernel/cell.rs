@@ -10,7 +10,7 @@ use sluice_contract::model::{CellTest, ColumnType, Comparison, Literal, NullPoli
 
 use super::compare::Bound;
 use super::document::DocumentColumn;
-use super::text::{Pattern, TextSet, once_a_value};
+use super::text::{Pattern, TextSet, once_per_value};
 use crate::columns::Columns;
 use crate::values::bits::bits_of;
 use crate::values::constant::{Constant, scale_of};
@@ -100,11 +100,11 @@ impl<'a> CellKernel<'a> {
         if self.nulls == NullPolicy::all(self.nulls.null) {
             return Ok(validated.select_constant(&passing, self.nulls.null));
         }
-        Ok(&(&validated & &passing) | &(&!&validated & &self.excused(frame)?))
+        Ok(&(&validated & &passing) | &(&!&validated & &self.passing_without_value(frame)?))
     }
 
     /// Of the rows that have no value to judge, those that pass.
-    fn excused(&self, frame: &Frame) -> PolarsResult<Bitmap> {
+    fn passing_without_value(&self, frame: &Frame) -> PolarsResult<Bitmap> {
         let NullPolicy { null, absent, nan } = self.nulls;
         let blank = match frame.absent(self.column)? {
             Some(is_absent) => is_absent.select_constant(&frame.every_row(absent), null),
@@ -119,7 +119,7 @@ impl<'a> CellKernel<'a> {
 
     fn on_texts(&self, frame: &Frame, validate: impl Fn(&Utf8ViewArray) -> Bitmap) -> PolarsResult<Bitmap> {
         Ok(match frame.values(self.column)? {
-            Values::Text(texts) => once_a_value(texts.downcast_as_array(), validate),
+            Values::Text(texts) => once_per_value(texts.downcast_as_array(), validate),
             // Only a column of nulls gets here.
             _ => frame.every_row(false),
         })

@@ -19,7 +19,7 @@ pub struct Bound {
 
 enum Against {
     Constant(Constant),
-    Column(usize, Box<Pairing>),
+    Column(usize, Box<TypePair>),
 }
 
 impl Bound {
@@ -33,7 +33,7 @@ impl Bound {
             }),
             Operand::Column(name) => {
                 let other = columns.require(name)?;
-                Against::Column(other, Box::new(Pairing { left: kind.clone(), right: columns.kind(other).clone() }))
+                Against::Column(other, Box::new(TypePair { left: kind.clone(), right: columns.kind(other).clone() }))
             }
         };
         Ok(Self { column, comparison, against })
@@ -53,10 +53,10 @@ impl Bound {
         let (values, comparison) = (frame.values(self.column)?, self.comparison);
         match &self.against {
             Against::Constant(constant) => against_constant(values, comparison, constant, frame),
-            Against::Column(other, pairing) => {
+            Against::Column(other, types) => {
                 let others = frame.values(*other)?;
                 let holds =
-                    |row| pairing.order(values.at(row), others.at(row)).is_some_and(|order| comparison.holds(order));
+                    |row| types.order(values.at(row), others.at(row)).is_some_and(|order| comparison.holds(order));
                 Ok((0..frame.rows()).map(holds).collect())
             }
         }
@@ -111,12 +111,12 @@ fn compare<T: PolarsNumericType>(column: &ChunkedArray<T>, comparison: Compariso
 }
 
 /// Two columns' types. The right one is read in the left one's terms, just as a literal is.
-struct Pairing {
+struct TypePair {
     left: ColumnType,
     right: ColumnType,
 }
 
-impl Pairing {
+impl TypePair {
     fn order(&self, left: Value, right: Value) -> Option<Ordering> {
         let as_float = |ticks: i128, kind| ticks as f64 / 10_f64.powi(scale_of(kind).into());
         match (left, right) {

@@ -14,7 +14,7 @@ use polars::prelude::PolarsResult;
 use polars_arrow::array::Utf8ViewArray;
 use polars_arrow::bitmap::Bitmap;
 
-use super::sieve::{DuplicateFilter, hash_of};
+use super::duplicate_filter::{DuplicateFilter, hash_of};
 use crate::Control;
 use crate::input::Stop;
 use crate::spill::{Budget, Record, SpillFile};
@@ -23,9 +23,9 @@ use crate::values::frame::{Frame, Values};
 use crate::values::keys::{KeyWriter, Nulls};
 
 const PARTITIONS: usize = 256;
-const LARGEST_PAGE: usize = 64 << 10;
+const MAX_PAGE_BYTES: usize = 64 << 10;
 /// A partition that has spilled more than this is not read back at once.
-const LARGEST_SIFTED: u64 = 16 << 20;
+const MAX_FILTERED_BYTES: u64 = 16 << 20;
 
 /// Seeded afresh in each process, so that no batch can be made to collide.
 static PARTITION_HASH: LazyLock<RandomState> = LazyLock::new(RandomState::default);
@@ -51,12 +51,12 @@ struct KeyEntry {
 
 impl KeySource {
     #[inline(always)]
-    fn key(&self, place: usize, row: u32) -> &[u8] {
+    fn key(&self, index: usize, row: u32) -> &[u8] {
         // UTF-8 never holds this byte.
         const NULL: &[u8] = &[0xFF];
         match self {
             Self::Texts(texts) => texts.get(row as usize).map_or(NULL, str::as_bytes),
-            Self::Written(bytes, ends) => &bytes[place.checked_sub(1).map_or(0, |before| ends[before])..ends[place]],
+            Self::Written(bytes, ends) => &bytes[index.checked_sub(1).map_or(0, |before| ends[before])..ends[index]],
         }
     }
 }
@@ -70,7 +70,7 @@ impl Keys {
         }
         let source = match columns {
             [only]
-                if segments.is_whole()
+                if segments.is_unsegmented()
                     && let Values::Text(texts) = frame.values(*only)? =>
             {
                 KeySource::Texts(texts.downcast_as_array().clone().with_validity(Some(frame.present(*only)?)))
@@ -91,8 +91,8 @@ impl Keys {
         };
         // Apart, because reading a key just after writing it in pieces stalls the processor.
         let hasher = &*PARTITION_HASH;
-        for (place, entry) in entries.iter_mut().enumerate() {
-            entry.partition = (hash_of(source.key(place, entry.row), hasher) >> 32) as u8;
+        for (index, entry) in entries.iter_mut().enumerate() {
+            entry.partition = (hash_of(source.key(index, entry.row), hasher) >> 32) as u8;
         }
         Ok(Self { source, entries })
     }
@@ -119,7 +119,7 @@ pub struct KeyStore {
 
 impl KeyStore {
     pub fn new(budget: Budget) -> Self {
-        let page_bytes = (budget.bytes / 2 / PARTITIONS).min(LARGEST_PAGE);
+        let page_bytes = (budget.bytes / 2 / PARTITIONS).min(MAX_PAGE_BYTES);
         let spare_bytes = budget.bytes - page_bytes * PARTITIONS;
         Self {
             partitions: vec![Partition::default(); PARTITIONS],
@@ -133,13 +133,13 @@ impl KeyStore {
     }
 
     pub fn add(&mut self, keys: &Keys, segments: &Segments, first_row: u64) -> io::Result<()> {
-        for (place, KeyEntry { row, partition }) in keys.entries.iter().enumerate() {
-            let key = keys.source.key(place, *row);
+        for (index, KeyEntry { row, partition }) in keys.entries.iter().enumerate() {
+            let key = keys.source.key(index, *row);
             let record =
                 Record { key, row: first_row + u64::from(*row), segment_length: segments.key_of(*row as usize).len() };
             let partition = usize::from(*partition);
-            if self.partitions[partition].open_page.len() + record.usual_bytes() > self.page_bytes {
-                self.turn_page(partition)?;
+            if self.partitions[partition].open_page.len() + record.short_form_bytes() > self.page_bytes {
+                self.close_page(partition)?;
             }
             record.write(&mut self.partitions[partition].open_page);
         }
@@ -153,7 +153,7 @@ impl KeyStore {
     }
 
     #[cold]
-    fn turn_page(&mut self, partition: usize) -> io::Result<()> {
+    fn close_page(&mut self, partition: usize) -> io::Result<()> {
         let Partition { open_page, pages, spilled } = &mut self.partitions[partition];
         match self.spare_bytes.checked_sub(open_page.capacity()) {
             _ if open_page.is_empty() => {}
@@ -170,28 +170,28 @@ impl KeyStore {
         Ok(())
     }
 
-    pub fn find_copies(&mut self, failures: &mut Failures, threads: usize, control: &Control) -> Result<(), Stop> {
-        const WORTH_A_THREAD: usize = 20_000;
+    pub fn find_duplicates(&mut self, failures: &mut Failures, threads: usize, control: &Control) -> Result<(), Stop> {
+        const MIN_KEYS_PER_THREAD: usize = 20_000;
         let (partitions, failures) = (Mutex::new(std::mem::take(&mut self.partitions)), Mutex::new(failures));
         let next = || partitions.lock().unwrap_or_else(PoisonError::into_inner).pop();
         let search = || {
-            let (mut seen, mut sieve, mut held) = (Seen::default(), DuplicateFilter::default(), Vec::new());
+            let (mut seen, mut filter, mut buffer) = (SeenKeys::default(), DuplicateFilter::default(), Vec::new());
             while let Some(Partition { open_page, mut pages, spilled }) = next() {
                 control.go_on()?;
                 seen.clear();
                 pages.push(open_page);
                 let mut report = |records: &mut dyn Iterator<Item = Record>| {
-                    let copies = seen.add(records);
-                    if !copies.is_empty() {
+                    let duplicates = seen.add(records);
+                    if !duplicates.is_empty() {
                         let mut failures = failures.lock().unwrap_or_else(PoisonError::into_inner);
-                        copies.into_iter().for_each(|(segment, row)| failures.add(segment, row));
+                        duplicates.into_iter().for_each(|(segment, row)| failures.add(segment, row));
                     }
                 };
-                let mut alone = 0;
-                if spilled.iter().map(|extent| extent.end - extent.start).sum::<u64>() <= LARGEST_SIFTED {
-                    let read_back = self.file.read_all(&spilled, &mut held)?;
+                let mut unique = 0;
+                if spilled.iter().map(|extent| extent.end - extent.start).sum::<u64>() <= MAX_FILTERED_BYTES {
+                    let read_back = self.file.read_all(&spilled, &mut buffer)?;
                     let pages: Vec<_> = pages.iter().map(Vec::as_slice).chain([read_back]).collect();
-                    alone = sieve.sift(&pages, &mut report);
+                    unique = filter.find_candidates(&pages, &mut report);
                 } else {
                     pages.iter().for_each(|page| report(&mut Record::all(page)));
                     for extent in spilled {
@@ -199,13 +199,13 @@ impl KeyStore {
                         report(&mut Record::all(&self.file.read(extent)?));
                     }
                 }
-                self.distinct.fetch_add(alone + seen.firsts.len(), Ordering::Relaxed);
+                self.distinct.fetch_add(unique + seen.firsts.len(), Ordering::Relaxed);
             }
             Ok(())
         };
         std::thread::scope(|scope| {
             let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, search).ok();
-            let helpers: Vec<_> = (1..threads.min(self.keys / WORTH_A_THREAD)).filter_map(spawn).collect();
+            let helpers: Vec<_> = (1..threads.min(self.keys / MIN_KEYS_PER_THREAD)).filter_map(spawn).collect();
             let own = search();
             helpers
                 .into_iter()
@@ -217,7 +217,7 @@ impl KeyStore {
 
 /// The distinct keys of one partition, so that a million copies of one key take the room of one.
 #[derive(Default)]
-struct Seen {
+struct SeenKeys {
     keys: Vec<u8>,
     /// Where each key ends, and its first row until a second copy turns up and fails that too.
     firsts: Vec<(usize, Option<u64>)>,
@@ -226,7 +226,7 @@ struct Seen {
     hasher: RandomState,
 }
 
-impl Seen {
+impl SeenKeys {
     fn clear(&mut self) {
         self.keys.clear();
         self.firsts.clear();
@@ -235,17 +235,17 @@ impl Seen {
 
     /// Returns the segment and row of each copy that these records reveal.
     fn add<'r>(&mut self, records: impl Iterator<Item = Record<'r>>) -> Vec<(&'r [u8], u64)> {
-        let (Self { keys, firsts, table, hasher }, mut copies) = (self, Vec::new());
+        let (Self { keys, firsts, table, hasher }, mut duplicates) = (self, Vec::new());
         for record in records {
             let key_at =
-                |place: &usize| &keys[place.checked_sub(1).map_or(0, |before| firsts[before].0)..firsts[*place].0];
+                |index: &usize| &keys[index.checked_sub(1).map_or(0, |before| firsts[before].0)..firsts[*index].0];
             match table.entry(
                 hasher.hash_one(record.key),
-                |place| key_at(place) == record.key,
-                |place| hasher.hash_one(key_at(place)),
+                |index| key_at(index) == record.key,
+                |index| hasher.hash_one(key_at(index)),
             ) {
                 Entry::Occupied(first) => {
-                    copies.extend(
+                    duplicates.extend(
                         firsts[*first.get()]
                             .1
                             .take()
@@ -254,13 +254,13 @@ impl Seen {
                             .map(|row| (record.segment(), row)),
                     );
                 }
-                Entry::Vacant(place) => {
-                    place.insert(firsts.len());
+                Entry::Vacant(slot) => {
+                    slot.insert(firsts.len());
                     keys.extend_from_slice(record.key);
                     firsts.push((keys.len(), Some(record.row)));
                 }
             }
         }
-        copies
+        duplicates
     }
 }

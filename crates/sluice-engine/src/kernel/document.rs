@@ -11,14 +11,14 @@ use crate::input::{cell_json, cell_text};
 use crate::values::frame::Frame;
 
 pub struct DocumentColumn {
-    pub place: usize,
+    pub index: usize,
     name: String,
     kind: ColumnType,
 }
 
 impl DocumentColumn {
-    pub fn at(place: usize, columns: &Columns) -> Self {
-        Self { place, name: columns.name(place).to_owned(), kind: columns.kind(place).clone() }
+    pub fn at(index: usize, columns: &Columns) -> Self {
+        Self { index, name: columns.name(index).to_owned(), kind: columns.kind(index).clone() }
     }
 
     /// None for what JSON cannot hold, such as NaN.
@@ -36,7 +36,7 @@ impl DocumentColumn {
     }
 
     pub fn conforming(&self, schema: &JsonSchema, frame: &Frame) -> PolarsResult<Bitmap> {
-        let (series, present) = (frame.series(self.place)?.rechunk(), frame.present(self.place)?);
+        let (series, present) = (frame.series(self.index)?.rechunk(), frame.present(self.index)?);
         let conforms = |(row, is_present): (usize, bool)| {
             is_present && self.value(&series, row).is_some_and(|value| accepts(schema, value, frame.is_table))
         };
@@ -70,7 +70,7 @@ pub fn conforming_rows(
     rows: &Bitmap,
 ) -> PolarsResult<Bitmap> {
     let read = |column: &DocumentColumn| {
-        Ok((frame.series(column.place)?.rechunk(), frame.present(column.place)?, frame.absent(column.place)?))
+        Ok((frame.series(column.index)?.rechunk(), frame.present(column.index)?, frame.absent(column.index)?))
     };
     let cells = columns.iter().map(read).collect::<PolarsResult<Vec<_>>>()?;
     let record = |row: usize| {

@@ -7,11 +7,11 @@ use hashbrown::HashMap;
 /// A sum of terms, each an integer times a power of two. Every finite float is such a term.
 #[derive(Debug, Default)]
 pub struct ExactSum {
-    by_exponent: HashMap<i32, Accumulator>,
+    by_exponent: HashMap<i32, MantissaSum>,
 }
 
 #[derive(Debug, Default)]
-struct Accumulator {
+struct MantissaSum {
     quick: i128,
     overflow: BigInt,
 }
@@ -63,7 +63,7 @@ impl ExactSum {
     }
 
     pub fn total(&self) -> BigDecimal {
-        let value = |(exponent, sum): (&i32, &Accumulator)| {
+        let value = |(exponent, sum): (&i32, &MantissaSum)| {
             let (whole, power) = (&sum.overflow + sum.quick, exponent.unsigned_abs());
             // 2^-n is 5^n / 10^n.
             if *exponent >= 0 {

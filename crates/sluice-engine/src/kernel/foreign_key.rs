@@ -20,8 +20,8 @@ pub struct ForeignKeyKernel {
 }
 
 impl ForeignKeyKernel {
-    pub fn bind(key: &ForeignKey, read: &[usize], columns: &Columns, given: &RunInputs) -> Result<Self, String> {
-        Ok(Self { columns: columns.with_kinds(read), index: given.index_for(key)?, nulls_pass: key.nulls_pass })
+    pub fn bind(key: &ForeignKey, read: &[usize], columns: &Columns, inputs: &RunInputs) -> Result<Self, String> {
+        Ok(Self { columns: columns.with_kinds(read), index: inputs.index_for(key)?, nulls_pass: key.nulls_pass })
     }
 
     pub fn passing(&self, frame: &Frame) -> PolarsResult<Bitmap> {

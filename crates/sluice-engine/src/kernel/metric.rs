@@ -12,7 +12,7 @@ use sluice_contract::report::Outcome;
 use super::query::QueryKernel;
 use super::score::ScoreKernel;
 use super::summary::SummaryKernel;
-use super::{Kernel, Part, State};
+use super::{Kernel, PartialResult, State};
 use crate::columns::Columns;
 use crate::history::lookups::RunInputs;
 use crate::spill::Budget;
@@ -21,10 +21,10 @@ use crate::values::frame::Frame;
 
 pub struct MetricKernel<'a> {
     metric: &'a Metric,
-    gauge: Gauge<'a>,
+    source: MetricSource<'a>,
 }
 
-enum Gauge<'a> {
+enum MetricSource<'a> {
     Rows,
     /// A row check, whose failures or keys are counted.
     Counting(Kernel<'a>),
@@ -35,7 +35,7 @@ enum Gauge<'a> {
 
 /// What was measured.
 #[derive(Clone)]
-pub enum Figure {
+pub enum MetricValue {
     Exact(BigDecimal),
     /// It meets a limit as the float nearest to that.
     Float(f64),
@@ -43,7 +43,7 @@ pub enum Figure {
 
 /// Why there is no figure.
 #[derive(Clone)]
-pub enum Lack {
+pub enum MetricError {
     /// The batch has none to give, which fails the check.
     NoValue(&'static str),
     /// That fails the check too.
@@ -52,77 +52,77 @@ pub enum Lack {
 }
 
 impl<'a> MetricKernel<'a> {
-    pub fn bind(metric: &'a Metric, read: &[usize], columns: &Columns, settings: &RunInputs) -> Result<Self, String> {
-        let gauge = match &metric.measure {
-            Measure::Rows => Gauge::Rows,
-            Measure::Failures(rule, _) => Gauge::Counting(Kernel::bind(rule, read, columns, settings)?),
+    pub fn bind(metric: &'a Metric, read: &[usize], columns: &Columns, inputs: &RunInputs) -> Result<Self, String> {
+        let source = match &metric.measure {
+            Measure::Rows => MetricSource::Rows,
+            Measure::Failures(rule, _) => MetricSource::Counting(Kernel::bind(rule, read, columns, inputs)?),
             Measure::Keys { skips_nulls, .. } => {
-                Gauge::Counting(Kernel::Distinct { columns: read.to_vec(), skips_nulls: *skips_nulls })
+                MetricSource::Counting(Kernel::Distinct { columns: read.to_vec(), skips_nulls: *skips_nulls })
             }
             Measure::Summary(_, summary) => {
-                Gauge::Summary(SummaryKernel::bind(summary, read[0], columns.kind(read[0])))
+                MetricSource::Summary(SummaryKernel::bind(summary, read[0], columns.kind(read[0])))
             }
             Measure::Query(query) => {
-                Gauge::Query(QueryKernel::bind(query, read, columns, settings.as_of, settings.limits.query_bytes)?)
+                MetricSource::Query(QueryKernel::bind(query, read, columns, inputs.as_of, inputs.limits.query_bytes)?)
             }
-            Measure::Score(score) => Gauge::Score(ScoreKernel::bind(score, read, columns, settings)?),
+            Measure::Score(score) => MetricSource::Score(ScoreKernel::bind(score, read, columns, inputs)?),
         };
-        Ok(Self { metric, gauge })
+        Ok(Self { metric, source })
     }
 
-    pub fn keeps_keys(&self) -> bool {
-        match &self.gauge {
-            Gauge::Counting(kernel) => kernel.keeps_keys(),
-            Gauge::Summary(kernel) => kernel.sorts(),
-            Gauge::Query(kernel) => kernel.keeps_keys(),
-            Gauge::Rows | Gauge::Score(_) => false,
+    pub fn stores_keys(&self) -> bool {
+        match &self.source {
+            MetricSource::Counting(kernel) => kernel.stores_keys(),
+            MetricSource::Summary(kernel) => kernel.sorts(),
+            MetricSource::Query(kernel) => kernel.stores_keys(),
+            MetricSource::Rows | MetricSource::Score(_) => false,
         }
     }
 
     /// The row check whose failures or keys it counts.
     pub fn counted(&self) -> Option<&Kernel<'a>> {
-        if let Gauge::Counting(kernel) = &self.gauge { Some(kernel) } else { None }
+        if let MetricSource::Counting(kernel) = &self.source { Some(kernel) } else { None }
     }
 
-    pub fn takes_lists(&self) -> bool {
-        match &self.gauge {
-            Gauge::Counting(kernel) => kernel.takes_lists(),
-            other => matches!(other, Gauge::Summary(_)),
+    pub fn supports_lists(&self) -> bool {
+        match &self.source {
+            MetricSource::Counting(kernel) => kernel.supports_lists(),
+            other => matches!(other, MetricSource::Summary(_)),
         }
     }
 
     pub fn start(&self, budget: &Budget) -> State {
-        match &self.gauge {
-            Gauge::Rows => State::Nothing,
-            Gauge::Counting(kernel) => kernel.start(budget),
-            Gauge::Summary(kernel) => State::Accumulator(kernel.start(budget).into()),
-            Gauge::Query(kernel) => State::Query(kernel.start(budget).into()),
-            Gauge::Score(_) => State::Score(Default::default()),
+        match &self.source {
+            MetricSource::Rows => State::Nothing,
+            MetricSource::Counting(kernel) => kernel.start(budget),
+            MetricSource::Summary(kernel) => State::Accumulator(kernel.start(budget).into()),
+            MetricSource::Query(kernel) => State::Query(kernel.start(budget).into()),
+            MetricSource::Score(_) => State::Score(Default::default()),
         }
     }
 
-    pub fn evaluate(&self, frame: &Frame, rows: &Bitmap, segments: &Segments) -> PolarsResult<Part> {
-        Ok(match &self.gauge {
-            Gauge::Rows => Part::Nothing,
-            Gauge::Counting(kernel) => kernel.evaluate(frame, rows, segments)?,
-            Gauge::Summary(kernel) => Part::Accumulator(kernel.accumulate(frame, rows)?),
-            Gauge::Query(kernel) => Part::Rows(kernel.rows(frame, rows)?),
-            Gauge::Score(kernel) => Part::Score(kernel.counts(frame, rows, segments)?),
+    pub fn evaluate(&self, frame: &Frame, rows: &Bitmap, segments: &Segments) -> PolarsResult<PartialResult> {
+        Ok(match &self.source {
+            MetricSource::Rows => PartialResult::Nothing,
+            MetricSource::Counting(kernel) => kernel.evaluate(frame, rows, segments)?,
+            MetricSource::Summary(kernel) => PartialResult::Accumulator(kernel.accumulate(frame, rows)?),
+            MetricSource::Query(kernel) => PartialResult::Rows(kernel.rows(frame, rows)?),
+            MetricSource::Score(kernel) => PartialResult::Score(kernel.counts(frame, rows, segments)?),
         })
     }
 
     /// A figure drawn from a sensitive column's values is not told.
     pub fn outcome(&self, state: &State, (rows, failed): (u64, u64), is_sensitive: bool) -> Outcome {
-        let figure = match self.figure(state, rows, failed) {
-            Ok(figure) => figure,
-            Err(Lack::NoValue(reason)) => return Outcome::of_table(Some(reason.to_owned())),
-            Err(Lack::SqlError(reason)) => return Outcome::of_table(Some(reason)),
-            Err(Lack::CannotMeasure(reason)) => return Outcome::NotEvaluated(reason),
+        let metric_value = match self.metric_value(state, rows, failed) {
+            Ok(metric_value) => metric_value,
+            Err(MetricError::NoValue(reason)) => return Outcome::of_table(Some(reason.to_owned())),
+            Err(MetricError::SqlError(reason)) => return Outcome::of_table(Some(reason)),
+            Err(MetricError::CannotMeasure(reason)) => return Outcome::NotEvaluated(reason),
         };
-        let holds = self.metric.limits.iter().all(|limit| limit.holds(|bound| figure.order(bound)));
-        let is_secret = is_sensitive && matches!(self.gauge, Gauge::Summary(_) | Gauge::Query(_));
-        let observed = (!is_secret).then(|| figure.to_string());
-        let what = if matches!(self.gauge, Gauge::Query(_)) {
+        let holds = self.metric.limits.iter().all(|limit| limit.holds(|bound| metric_value.order(bound)));
+        let is_secret = is_sensitive && matches!(self.source, MetricSource::Summary(_) | MetricSource::Query(_));
+        let observed = (!is_secret).then(|| metric_value.to_string());
+        let what = if matches!(self.source, MetricSource::Query(_)) {
             "the result".to_owned()
         } else {
             self.metric.measure.to_string()
@@ -131,20 +131,22 @@ impl<'a> MetricKernel<'a> {
         Outcome::Measured { observed, failure }
     }
 
-    fn figure(&self, state: &State, rows: u64, failed: u64) -> Result<Figure, Lack> {
+    fn metric_value(&self, state: &State, rows: u64, failed: u64) -> Result<MetricValue, MetricError> {
         let in_unit = |count: u64, unit: &Unit| {
-            Figure::Exact(match unit {
+            MetricValue::Exact(match unit {
                 Unit::Rows => count.into(),
                 Unit::Share => share(count, rows),
                 Unit::Percent => share(count * 100, rows),
             })
         };
-        match (&self.gauge, &self.metric.measure, state) {
-            (Gauge::Summary(kernel), _, State::Accumulator(batch)) => {
-                kernel.figure(&batch.total).map_err(Lack::NoValue)
+        match (&self.source, &self.metric.measure, state) {
+            (MetricSource::Summary(kernel), _, State::Accumulator(batch)) => {
+                kernel.metric_value(&batch.total).map_err(MetricError::NoValue)
             }
-            (Gauge::Query(_), _, State::Query(query)) => query.figure.clone(),
-            (Gauge::Score(kernel), _, State::Score(counts)) => Ok(Figure::Exact(kernel.figure(counts))),
+            (MetricSource::Query(_), _, State::Query(query)) => query.metric_value.clone(),
+            (MetricSource::Score(kernel), _, State::Score(counts)) => {
+                Ok(MetricValue::Exact(kernel.metric_value(counts)))
+            }
             (_, Measure::Keys { count, unit, .. }, State::Distinct(store)) => {
                 let (keys, distinct) = store.counts();
                 let count = match count {
@@ -156,7 +158,7 @@ impl<'a> MetricKernel<'a> {
             }
             // Without a store, the keys were counted elsewhere.
             (_, Measure::Failures(_, unit) | Measure::Keys { unit, .. }, _) => Ok(in_unit(failed, unit)),
-            _ => Ok(Figure::Exact(rows.into())),
+            _ => Ok(MetricValue::Exact(rows.into())),
         }
     }
 }
@@ -167,7 +169,7 @@ pub fn share(count: impl Into<BigDecimal>, all: impl Into<BigDecimal>) -> BigDec
     if all == 0 { all } else { count.into() / all }
 }
 
-impl Figure {
+impl MetricValue {
     fn order(&self, bound: &BigDecimal) -> Ordering {
         match self {
             Self::Exact(value) => value.cmp(bound),
@@ -176,7 +178,7 @@ impl Figure {
     }
 }
 
-impl fmt::Display for Figure {
+impl fmt::Display for MetricValue {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Exact(value) if value.normalized().digits() <= 40 => {

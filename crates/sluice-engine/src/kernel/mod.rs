@@ -7,6 +7,7 @@ mod cell;
 mod compare;
 mod distinct;
 mod document;
+mod duplicate_filter;
 mod exact_sum;
 mod foreign_key;
 mod metric;
@@ -14,7 +15,6 @@ mod order;
 mod query;
 mod restatement;
 mod score;
-mod sieve;
 mod sorter;
 mod summary;
 mod text;
@@ -52,7 +52,7 @@ pub enum Kernel<'a> {
     },
     Record(&'a JsonSchema, Vec<document::DocumentColumn>),
     /// The columns in which no row may have anything.
-    Vacant(Vec<usize>),
+    EmptyColumns(Vec<usize>),
     Metric(Box<metric::MetricKernel<'a>>),
     Order(order::OrderKernel),
     ForeignKey(foreign_key::ForeignKeyKernel),
@@ -63,10 +63,10 @@ pub enum Kernel<'a> {
 }
 
 /// What a kernel makes of one chunk.
-pub enum Part {
+pub enum PartialResult {
     Failing(Bitmap),
     Keys(distinct::Keys),
-    Points(Vec<u8>),
+    Records(Vec<u8>),
     Accumulator(Accumulator),
     Rows(crate::sql::vector::Rows),
     Score(score::Counts),
@@ -76,8 +76,8 @@ pub enum Part {
 /// What a kernel remembers between chunks.
 pub enum State {
     Distinct(distinct::KeyStore),
-    Order(order::Walk),
-    Restatement(Box<restatement::Ledger>),
+    Order(order::OrderState),
+    Restatement(Box<restatement::RestatementState>),
     Accumulator(Box<accumulator::BatchAccumulator>),
     Query(Box<query::QueryState>),
     Score(score::Counts),
@@ -87,43 +87,38 @@ pub enum State {
 
 impl<'a> Kernel<'a> {
     /// The error says why the rule cannot run. `read` holds the places of the rule's columns.
-    pub fn bind(rule: &'a Rule, read: &[usize], columns: &Columns, settings: &RunInputs) -> Result<Self, String> {
+    pub fn bind(rule: &'a Rule, read: &[usize], columns: &Columns, inputs: &RunInputs) -> Result<Self, String> {
         Ok(match rule {
             Rule::Cell { test, nulls, .. } => Self::Cell(cell::CellKernel::bind(read, test, *nulls, columns)?.into()),
             Rule::Conditions { all, nulls_pass } => {
-                let all = all.iter().map(|condition| Condition::bind(condition, columns, settings.as_of));
+                let all = all.iter().map(|condition| Condition::bind(condition, columns, inputs.as_of));
                 Self::Conditions { all: all.collect::<Result<_, _>>()?, nulls_pass: *nulls_pass }
             }
             Rule::Complete(_) => Self::Complete(read.to_vec()),
             Rule::Distinct { skips_nulls, .. } => Self::Distinct { columns: read.to_vec(), skips_nulls: *skips_nulls },
             Rule::Record(_, schema) => {
-                Self::Record(schema, read.iter().map(|place| document::DocumentColumn::at(*place, columns)).collect())
+                Self::Record(schema, read.iter().map(|index| document::DocumentColumn::at(*index, columns)).collect())
             }
-            Rule::OnlyColumns(_) => Self::Vacant(read.to_vec()),
-            Rule::Metric(metric) => Self::Metric(metric::MetricKernel::bind(metric, read, columns, settings)?.into()),
+            Rule::OnlyColumns(_) => Self::EmptyColumns(read.to_vec()),
+            Rule::Metric(metric) => Self::Metric(metric::MetricKernel::bind(metric, read, columns, inputs)?.into()),
             Rule::Order(rule) => Self::Order(order::OrderKernel::bind(rule, read, columns.kind(read[0]))),
             Rule::Aggregate(rule) => {
-                let column = read.first().map(|&place| (place, columns.kind(place).clone()));
-                Self::Aggregate(aggregate::AggregateKernel::bind(
-                    rule,
-                    column,
-                    &columns.layout.trailer,
-                    settings.as_of,
-                )?)
+                let column = read.first().map(|&index| (index, columns.kind(index).clone()));
+                Self::Aggregate(aggregate::AggregateKernel::bind(rule, column, &columns.layout.trailer, inputs.as_of)?)
             }
-            Rule::Schema(schema) => {
-                Self::Decided(listed(schema.differences(&columns.seen_by(schema), columns.layout.ordered)))
+            Rule::Schema(schema) => Self::Decided(join_differences(
+                schema.differences(&columns.for_schema_check(schema), columns.layout.ordered),
+            )),
+            Rule::ColumnExists(name) => {
+                Self::Decided((!columns.is_present(name)).then(|| columns.missing_column_message(name)))
             }
-            Rule::ColumnExists(name) => Self::Decided((!columns.is_present(name)).then(|| columns.absence(name))),
             Rule::ColumnCount { count, inverse } => {
                 let found = columns.own.len() as u64;
                 Self::Decided(((found == *count) == *inverse).then(|| format!("the batch has {found} columns")))
             }
-            Rule::ForeignKey(key) => {
-                Self::ForeignKey(foreign_key::ForeignKeyKernel::bind(key, read, columns, settings)?)
-            }
+            Rule::ForeignKey(key) => Self::ForeignKey(foreign_key::ForeignKeyKernel::bind(key, read, columns, inputs)?),
             Rule::Restatement(rule) => {
-                Self::Restatement(restatement::RestatementKernel::bind(rule, read, columns, settings)?.into())
+                Self::Restatement(restatement::RestatementKernel::bind(rule, read, columns, inputs)?.into())
             }
             // These are decided once all other checks are done.
             Rule::Target(_) | Rule::Feed(_) | Rule::File(_) => Self::Decided(None),
@@ -131,10 +126,10 @@ impl<'a> Kernel<'a> {
         })
     }
 
-    pub fn keeps_keys(&self) -> bool {
+    pub fn stores_keys(&self) -> bool {
         match self {
             Self::Order(order) => order.sorts(),
-            Self::Metric(metric) => metric.keeps_keys(),
+            Self::Metric(metric) => metric.stores_keys(),
             other => matches!(other, Self::Distinct { .. } | Self::Restatement(_)),
         }
     }
@@ -149,10 +144,10 @@ impl<'a> Kernel<'a> {
     }
 
     /// Whether it can judge a column that has several values in a row.
-    pub fn takes_lists(&self) -> bool {
+    pub fn supports_lists(&self) -> bool {
         match self {
-            Self::Aggregate(kernel) => !kernel.needs_one_value_a_row(),
-            Self::Metric(metric) => metric.takes_lists(),
+            Self::Aggregate(kernel) => !kernel.needs_one_value_per_row(),
+            Self::Metric(metric) => metric.supports_lists(),
             other => matches!(other, Self::Cell(_) | Self::ForeignKey(_)),
         }
     }
@@ -169,8 +164,8 @@ impl<'a> Kernel<'a> {
     }
 
     /// Judges the `rows` of one chunk.
-    pub fn evaluate(&self, frame: &Frame, rows: &Bitmap, segments: &Segments) -> PolarsResult<Part> {
-        let failing = |passing: Bitmap| Part::Failing(rows & &!&passing);
+    pub fn evaluate(&self, frame: &Frame, rows: &Bitmap, segments: &Segments) -> PolarsResult<PartialResult> {
+        let failing = |passing: Bitmap| PartialResult::Failing(rows & &!&passing);
         let both = |so_far: Bitmap, next: PolarsResult<Bitmap>| next.map(|next| &so_far & &next);
         let complete =
             |columns: &[usize]| columns.iter().map(|&column| frame.present(column)).try_fold(rows.clone(), both);
@@ -184,19 +179,19 @@ impl<'a> Kernel<'a> {
             Self::Complete(columns) => failing(complete(columns)?),
             Self::Distinct { columns, skips_nulls } => {
                 let keyed = if *skips_nulls { &complete(columns)? } else { rows };
-                Part::Keys(distinct::Keys::of(frame, columns, keyed, segments)?)
+                PartialResult::Keys(distinct::Keys::of(frame, columns, keyed, segments)?)
             }
             Self::Record(schema, columns) => failing(document::conforming_rows(schema, columns, frame, rows)?),
-            Self::Vacant(columns) => {
-                let vacant = |&column: &usize| frame.absent(column)?.map_or_else(|| Ok(!&frame.present(column)?), Ok);
-                failing(columns.iter().map(vacant).try_fold(rows.clone(), both)?)
+            Self::EmptyColumns(columns) => {
+                let empty = |&column: &usize| frame.absent(column)?.map_or_else(|| Ok(!&frame.present(column)?), Ok);
+                failing(columns.iter().map(empty).try_fold(rows.clone(), both)?)
             }
             Self::Metric(metric) => metric.evaluate(frame, rows, segments)?,
-            Self::Order(kernel) => Part::Points(kernel.points(frame, rows, segments)?),
-            Self::Aggregate(kernel) => Part::Accumulator(kernel.accumulate(frame, rows)?),
+            Self::Order(kernel) => PartialResult::Records(kernel.records(frame, rows, segments)?),
+            Self::Aggregate(kernel) => PartialResult::Accumulator(kernel.accumulate(frame, rows)?),
             Self::ForeignKey(kernel) => failing(kernel.passing(frame)?),
-            Self::Restatement(kernel) => Part::Points(kernel.records(frame, rows)?),
-            Self::Decided(_) => Part::Nothing,
+            Self::Restatement(kernel) => PartialResult::Records(kernel.records(frame, rows)?),
+            Self::Decided(_) => PartialResult::Nothing,
         })
     }
 
@@ -217,23 +212,25 @@ impl State {
     /// Takes in the next chunk, whose rows start at `first_row`.
     pub fn merge(
         &mut self,
-        part: Part,
+        partial: PartialResult,
         segments: &Segments,
         first_row: u64,
         failures: &mut Failures,
     ) -> std::io::Result<()> {
-        match (self, part) {
-            (_, Part::Failing(rows)) if segments.is_whole() => failures.add_all(&rows, first_row),
-            (_, Part::Failing(rows)) => {
+        match (self, partial) {
+            (_, PartialResult::Failing(rows)) if segments.is_unsegmented() => failures.add_all(&rows, first_row),
+            (_, PartialResult::Failing(rows)) => {
                 rows.true_idx_iter().for_each(|row| failures.add(segments.key_of(row), first_row + row as u64))
             }
-            (Self::Distinct(store), Part::Keys(keys)) => store.add(&keys, segments, first_row)?,
-            (Self::Order(walk), Part::Points(points)) => walk.add(&points, first_row, failures)?,
-            (Self::Restatement(ledger), Part::Points(records)) => ledger.add(&records, first_row)?,
-            (Self::Accumulator(batch), Part::Accumulator(chunk)) => batch.merge(chunk)?,
-            (Self::Query(query), Part::Rows(rows)) => query.add(&rows)?,
-            (Self::Score(counts), Part::Score(more)) => counts.merge(&more),
-            (_, Part::Nothing) => {}
+            (Self::Distinct(store), PartialResult::Keys(keys)) => store.add(&keys, segments, first_row)?,
+            (Self::Order(order), PartialResult::Records(records)) => order.add(&records, first_row, failures)?,
+            (Self::Restatement(restatement), PartialResult::Records(records)) => {
+                restatement.add(&records, first_row)?
+            }
+            (Self::Accumulator(batch), PartialResult::Accumulator(chunk)) => batch.merge(chunk)?,
+            (Self::Query(query), PartialResult::Rows(rows)) => query.add(&rows)?,
+            (Self::Score(counts), PartialResult::Score(more)) => counts.merge(&more),
+            (_, PartialResult::Nothing) => {}
             // Dropping a partial result could let its check pass.
             _ => return Err(std::io::Error::other("a chunk's result does not belong to its check")),
         }
@@ -243,9 +240,9 @@ impl State {
     /// Finds the failures that only the whole batch can show.
     pub fn finish(&mut self, failures: &mut Failures, threads: usize, control: &Control) -> Result<(), Stop> {
         match self {
-            Self::Distinct(store) => store.find_copies(failures, threads, control),
-            Self::Order(walk) => walk.finish(failures, control),
-            Self::Restatement(ledger) => ledger.finish(failures, control),
+            Self::Distinct(store) => store.find_duplicates(failures, threads, control),
+            Self::Order(order) => order.finish(failures, control),
+            Self::Restatement(restatement) => restatement.finish(failures, control),
             Self::Accumulator(batch) => batch.finish(control),
             Self::Query(query) => query.finish(control),
             Self::Score(_) | Self::Nothing => Ok(()),
@@ -253,10 +250,11 @@ impl State {
     }
 }
 
-pub fn listed(differences: Vec<String>) -> Option<String> {
-    const LISTED: usize = 20;
-    let more = differences.len().checked_sub(LISTED).filter(|more| *more > 0).map(|more| format!("and {more} more"));
-    let shown: Vec<_> = differences.into_iter().take(LISTED).chain(more).collect();
+pub fn join_differences(differences: Vec<String>) -> Option<String> {
+    const MAX_LISTED: usize = 20;
+    let more =
+        differences.len().checked_sub(MAX_LISTED).filter(|more| *more > 0).map(|more| format!("and {more} more"));
+    let shown: Vec<_> = differences.into_iter().take(MAX_LISTED).chain(more).collect();
     (!shown.is_empty()).then(|| shown.join("; "))
 }
 
@@ -266,12 +264,16 @@ mod tests {
 
     #[test]
     fn a_result_of_another_kind_of_check_is_an_error() {
-        let merge = |part| {
-            let mut failures =
-                Failures { tallies: &mut Default::default(), sets: [None, None, None], samples: 0, keeps_rows: false };
-            State::Nothing.merge(part, &Segments::default(), 0, &mut failures)
+        let merge = |partial| {
+            let mut failures = Failures {
+                tallies: &mut Default::default(),
+                sets: [None, None, None],
+                samples: 0,
+                stores_failing_rows: false,
+            };
+            State::Nothing.merge(partial, &Segments::default(), 0, &mut failures)
         };
-        assert!(merge(Part::Nothing).is_ok());
-        assert!(merge(Part::Accumulator(Accumulator::default())).is_err());
+        assert!(merge(PartialResult::Nothing).is_ok());
+        assert!(merge(PartialResult::Accumulator(Accumulator::default())).is_err());
     }
 }

@@ -27,12 +27,12 @@ const FLOAT: u8 = 2;
 pub struct OrderKernel {
     column: usize,
     order_by: Vec<usize>,
-    rule: Step,
+    rule: StepRule,
 }
 
 /// What may lie between one value and the next.
 #[derive(Clone, Copy)]
-struct Step {
+struct StepRule {
     increasing: bool,
     nulls_pass: bool,
     /// For exact columns in ticks, and for floats.
@@ -42,11 +42,11 @@ struct Step {
 impl OrderKernel {
     pub fn bind(rule: &OrderRule, read: &[usize], kind: &ColumnType) -> Self {
         let leeway = rule.leeway.as_ref().map(|leeway| {
-            let amount = in_column_terms(leeway, kind);
+            let amount = in_column_units(leeway, kind);
             let Constant::Ticks { floor, .. } = Constant::scaled(&amount, scale_of(kind)) else { return (0, 0.0) };
             (floor, nearest_f64(&amount))
         });
-        let rule = Step { increasing: rule.increasing, nulls_pass: rule.nulls_pass, leeway };
+        let rule = StepRule { increasing: rule.increasing, nulls_pass: rule.nulls_pass, leeway };
         Self { column: read[0], order_by: read[1..].to_vec(), rule }
     }
 
@@ -54,33 +54,37 @@ impl OrderKernel {
         !self.order_by.is_empty()
     }
 
-    pub fn start(&self, budget: &Budget) -> Walk {
-        Walk { rule: self.rule, previous: HashMap::new(), sorter: self.sorts().then(|| Sorter::new(budget.clone())) }
+    pub fn start(&self, budget: &Budget) -> OrderState {
+        OrderState {
+            rule: self.rule,
+            previous: HashMap::new(),
+            sorter: self.sorts().then(|| Sorter::new(budget.clone())),
+        }
     }
 
     /// One record for each of `rows`. NaN has no place in an order, so it counts as null.
-    pub fn points(&self, frame: &Frame, rows: &Bitmap, segments: &Segments) -> PolarsResult<Vec<u8>> {
+    pub fn records(&self, frame: &Frame, rows: &Bitmap, segments: &Segments) -> PolarsResult<Vec<u8>> {
         let (values, comparable) = (frame.values(self.column)?, frame.comparable(self.column)?);
-        let place = KeyWriter::new(frame, &self.order_by, Nulls::First)?;
-        let (mut points, mut key) = (Vec::new(), Vec::new());
+        let order_key = KeyWriter::new(frame, &self.order_by, Nulls::First)?;
+        let (mut records, mut key) = (Vec::new(), Vec::new());
         for row in rows.true_idx_iter() {
             key.clear();
             key.extend_from_slice(segments.key_of(row));
             let segment_length = key.len();
-            place.write(row, &mut key);
+            order_key.write(row, &mut key);
             let (tag, bits) = match comparable.get_bit(row).then(|| values.at(row)) {
                 Some(Value::Exact(ticks)) => (EXACT, ticks),
                 Some(Value::Float(value)) => (FLOAT, value.to_bits().into()),
                 _ => (MISSING, 0),
             };
             key.extend([0; ROW_BYTES].into_iter().chain([tag]).chain(bits.to_le_bytes()));
-            Record { key: &key, row: row as u64, segment_length }.write(&mut points);
+            Record { key: &key, row: row as u64, segment_length }.write(&mut records);
         }
-        Ok(points)
+        Ok(records)
     }
 }
 
-fn in_column_terms(leeway: &Leeway, kind: &ColumnType) -> BigDecimal {
+fn in_column_units(leeway: &Leeway, kind: &ColumnType) -> BigDecimal {
     let tick = tick_nanos(kind);
     let nanos: BigDecimal = match (leeway, tick) {
         (Leeway::Amount(amount), None | Some(NANOS_PER_DAY)) => return amount.clone(),
@@ -91,52 +95,52 @@ fn in_column_terms(leeway: &Leeway, kind: &ColumnType) -> BigDecimal {
 }
 
 /// Goes through the rows in order, remembering the last value of each segment.
-pub struct Walk {
-    rule: Step,
+pub struct OrderState {
+    rule: StepRule,
     previous: HashMap<Vec<u8>, Value<'static>>,
     /// Holds the rows back until all are known, where `order_by` sets their order.
     sorter: Option<Sorter>,
 }
 
-impl Walk {
-    pub fn add(&mut self, points: &[u8], first_row: u64, failures: &mut Failures) -> io::Result<()> {
+impl OrderState {
+    pub fn add(&mut self, records: &[u8], first_row: u64, failures: &mut Failures) -> io::Result<()> {
         let mut key = Vec::new();
-        for point in Record::all(points) {
-            let row = first_row + point.row;
+        for record in Record::all(records) {
+            let row = first_row + record.row;
             let Some(sorter) = &mut self.sorter else {
-                self.visit(Record { row, ..point }, failures);
+                self.visit(Record { row, ..record }, failures);
                 continue;
             };
             // With the row in the key, ties keep the order of the file.
-            point.key.clone_into(&mut key);
+            record.key.clone_into(&mut key);
             let row_end = key.len() - VALUE_BYTES;
             key[row_end - ROW_BYTES..row_end].copy_from_slice(&row.to_be_bytes());
-            sorter.add(Record { key: &key, row, ..point })?;
+            sorter.add(Record { key: &key, row, ..record })?;
         }
         Ok(())
     }
 
     pub fn finish(&mut self, failures: &mut Failures, control: &Control) -> Result<(), Stop> {
-        self.sorter.take().map_or(Ok(()), |sorter| sorter.drain(|point| self.visit(point, failures), control))
+        self.sorter.take().map_or(Ok(()), |sorter| sorter.drain(|record| self.visit(record, failures), control))
     }
 
-    fn visit(&mut self, point: Record, failures: &mut Failures) {
-        let value = match point.key.last_chunk::<VALUE_BYTES>() {
+    fn visit(&mut self, record: Record, failures: &mut Failures) {
+        let value = match record.key.last_chunk::<VALUE_BYTES>() {
             Some([EXACT, bits @ ..]) => Some(Value::Exact(i128::from_le_bytes(*bits))),
             Some([FLOAT, bits @ ..]) => Some(Value::Float(f64::from_bits(i128::from_le_bytes(*bits) as u64))),
             _ => None,
         };
-        let passes = value.map_or(self.rule.nulls_pass, |value| match self.previous.get_mut(point.segment()) {
+        let passes = value.map_or(self.rule.nulls_pass, |value| match self.previous.get_mut(record.segment()) {
             Some(previous) => self.rule.allows(std::mem::replace(previous, value), value),
-            None => self.previous.insert(point.segment().to_vec(), value).is_none(),
+            None => self.previous.insert(record.segment().to_vec(), value).is_none(),
         });
         if !passes {
-            failures.add(point.segment(), point.row);
+            failures.add(record.segment(), record.row);
         }
     }
 }
 
-impl Step {
+impl StepRule {
     fn allows(self, previous: Value, next: Value) -> bool {
         let (low, high) = if self.increasing { (previous, next) } else { (next, previous) };
         match (self.leeway, low, high) {

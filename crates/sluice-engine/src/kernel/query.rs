@@ -11,7 +11,7 @@ use sluice_contract::model::sql::plan::{BoundQuery, Step};
 use sluice_contract::model::sql::value::Value;
 use sluice_contract::model::sql::{Type, bind};
 
-use super::metric::{Figure, Lack};
+use super::metric::{MetricError, MetricValue};
 use crate::Control;
 use crate::columns::Columns;
 use crate::input::Stop;
@@ -23,16 +23,16 @@ use crate::values::frame::Frame;
 
 pub struct QueryKernel {
     query: Arc<BoundQuery>,
-    places: Vec<usize>,
-    held_bytes: usize,
+    indices: Vec<usize>,
+    max_held_bytes: usize,
 }
 
 pub struct QueryState {
     /// None once the figure is known, or known to be lacking.
     execution: Option<Execution>,
-    pub figure: Result<Figure, Lack>,
+    pub metric_value: Result<MetricValue, MetricError>,
     ty: Type,
-    held_bytes: usize,
+    max_held_bytes: usize,
 }
 
 impl QueryKernel {
@@ -41,29 +41,29 @@ impl QueryKernel {
         read: &[usize],
         columns: &Columns,
         as_of: DateTime<Utc>,
-        held_bytes: usize,
+        max_held_bytes: usize,
     ) -> Result<Self, String> {
         let mut bound = bind_to(read, columns, as_of, |input| bind::figure(&query.syntax, input))?;
         // A second row shows that there are too many.
         bound.plans.last_mut().into_iter().for_each(|plan| plan.steps.push(Step::Limit { offset: 0, count: Some(2) }));
-        Ok(Self { query: bound.into(), places: read.to_vec(), held_bytes })
+        Ok(Self { query: bound.into(), indices: read.to_vec(), max_held_bytes })
     }
 
-    pub fn keeps_keys(&self) -> bool {
+    pub fn stores_keys(&self) -> bool {
         spilling_steps(&self.query) > 0
     }
 
     pub fn start(&self, budget: &Budget) -> QueryState {
         QueryState {
-            execution: Some(Execution::new(self.query.clone(), budget, self.held_bytes)),
-            figure: Err(Lack::CannotMeasure("the query has not ended".to_owned())),
+            execution: Some(Execution::new(self.query.clone(), budget, self.max_held_bytes)),
+            metric_value: Err(MetricError::CannotMeasure("the query has not ended".to_owned())),
             ty: self.query.ty,
-            held_bytes: self.held_bytes,
+            max_held_bytes: self.max_held_bytes,
         }
     }
 
     pub fn rows(&self, frame: &Frame, rows: &Bitmap) -> PolarsResult<Rows> {
-        let columns = self.places.iter().map(|place| series::to_vector(frame.series(*place)?));
+        let columns = self.indices.iter().map(|index| series::to_vector(frame.series(*index)?));
         Ok(Rows { len: rows.len(), columns: columns.collect::<PolarsResult<_>>()? }.filtered(rows))
     }
 }
@@ -82,12 +82,12 @@ impl QueryState {
             values.extend((0..rows).map(|row| column.value(row).into_owned()));
             Ok(())
         });
-        self.figure = match (ended.map(|errors| errors.reason()), &values[..]) {
+        self.metric_value = match (ended.map(|errors| errors.reason()), &values[..]) {
             (Err(halt), _) => return self.give_up(halt),
-            (Ok(Some(reason)), _) => Err(Lack::SqlError(reason)),
-            (_, [] | [Value::Null]) => Err(Lack::NoValue("the query gives no value")),
-            (_, [value]) => figure_of(value, self.ty).ok_or(Lack::NoValue("the query gives NaN")),
-            _ => Err(Lack::CannotMeasure("the query gives several rows, and not one figure".to_owned())),
+            (Ok(Some(reason)), _) => Err(MetricError::SqlError(reason)),
+            (_, [] | [Value::Null]) => Err(MetricError::NoValue("the query gives no value")),
+            (_, [value]) => metric_value_of(value, self.ty).ok_or(MetricError::NoValue("the query gives NaN")),
+            _ => Err(MetricError::CannotMeasure("the query gives several rows, and not one figure".to_owned())),
         };
         Ok(())
     }
@@ -98,23 +98,25 @@ impl QueryState {
         }
         let reason = format!(
             "the query has to hold more than {} bytes of rows (SLUICE_MAX_QUERY_BYTES) for a window, a sort or a subquery",
-            self.held_bytes
+            self.max_held_bytes
         );
-        (self.execution, self.figure) = (None, Err(Lack::CannotMeasure(reason)));
+        (self.execution, self.metric_value) = (None, Err(MetricError::CannotMeasure(reason)));
         Ok(())
     }
 }
 
-fn figure_of(value: &Value, ty: Type) -> Option<Figure> {
+fn metric_value_of(value: &Value, ty: Type) -> Option<MetricValue> {
     Some(match value {
-        Value::Boolean(truth) => Figure::Exact(u8::from(*truth).into()),
-        Value::Integer(number) => Figure::Exact((*number).into()),
+        Value::Boolean(truth) => MetricValue::Exact(u8::from(*truth).into()),
+        Value::Integer(number) => MetricValue::Exact((*number).into()),
         // No limit can be written with all the digits of a third, so such a quotient meets it as a float.
-        Value::Numeric(number) => number.to_decimal().map_or_else(|| Figure::Float(number.to_f64()), Figure::Exact),
+        Value::Numeric(number) => {
+            number.to_decimal().map_or_else(|| MetricValue::Float(number.to_f64()), MetricValue::Exact)
+        }
         Value::Float(nan) if nan.is_nan() => return None,
         // By its shortest spelling, or 0.1 would lie above 0.1.
-        Value::Float(number) if ty == Type::Real => Figure::Float((*number as f32).to_string().parse().ok()?),
-        Value::Float(number) => Figure::Float(*number),
+        Value::Float(number) if ty == Type::Real => MetricValue::Float((*number as f32).to_string().parse().ok()?),
+        Value::Float(number) => MetricValue::Float(*number),
         Value::Null | Value::Text(_) | Value::Interval(_) => return None,
     })
 }

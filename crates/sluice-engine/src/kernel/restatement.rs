@@ -17,7 +17,7 @@ use crate::Control;
 use crate::columns::Columns;
 use crate::history::key_table::{self, Entry, KeyTable, TableWriter};
 use crate::history::lookups::RunInputs;
-use crate::history::value_history::Fact;
+use crate::history::value_history::Observation;
 use crate::input::Stop;
 use crate::spill::{Budget, Record};
 use crate::sql::Condition;
@@ -35,20 +35,20 @@ pub struct RestatementKernel {
     value: Vec<(usize, ColumnType)>,
     final_when: Option<Condition>,
     restated_when: Option<Condition>,
-    remembered: Arc<[KeyTable]>,
+    history_tables: Arc<[KeyTable]>,
     /// How many of those are from earlier major versions.
     inherited: usize,
-    memory: String,
+    history_name: String,
 }
 
 impl RestatementKernel {
-    pub fn bind(rule: &Restatement, read: &[usize], columns: &Columns, given: &RunInputs) -> Result<Self, String> {
+    pub fn bind(rule: &Restatement, read: &[usize], columns: &Columns, inputs: &RunInputs) -> Result<Self, String> {
         let bind = |condition: &Option<SqlCondition>| {
-            condition.as_ref().map(|it| Condition::bind(it, columns, given.as_of)).transpose()
+            condition.as_ref().map(|it| Condition::bind(it, columns, inputs.as_of)).transpose()
         };
         Ok(Self {
-            remembered: given.remembered_by(rule)?,
-            inherited: given
+            history_tables: inputs.history_tables_for(rule)?,
+            inherited: inputs
                 .prior_state
                 .feed
                 .as_ref()
@@ -59,17 +59,17 @@ impl RestatementKernel {
             value: columns.with_kinds(&read[..1]),
             final_when: bind(&rule.final_when)?,
             restated_when: bind(&rule.restated_when)?,
-            memory: rule.memory(),
+            history_name: rule.memory(),
         })
     }
 
-    pub fn start(&self, budget: &Budget) -> Ledger {
-        Ledger {
+    pub fn start(&self, budget: &Budget) -> RestatementState {
+        RestatementState {
             sorter: Some(Sorter::new(budget.clone())),
             rows: 0,
-            remembered: self.remembered.clone(),
+            history_tables: self.history_tables.clone(),
             inherited: self.inherited,
-            memory: self.memory.clone(),
+            history_name: self.history_name.clone(),
             folder: budget.folder.clone(),
             changes: None,
             contradicts: None,
@@ -90,7 +90,8 @@ impl RestatementKernel {
             let (hash, key_end) = (key_table::hash(&bytes[WORD..]), bytes.len());
             bytes[..WORD].copy_from_slice(&hash.to_be_bytes());
             bytes.extend([0; WORD]);
-            let flags = [(&is_final, Fact::FINAL), (&is_declared, Fact::DECLARED), (&has_error, HAS_SQL_ERROR)];
+            let flags =
+                [(&is_final, Observation::FINAL), (&is_declared, Observation::DECLARED), (&has_error, HAS_SQL_ERROR)];
             bytes.push(flags.map(|(rows, flag)| u8::from(rows.get_bit(row)) * flag).iter().sum());
             value.write(row, &mut bytes);
             Record { key: &bytes, row: row as u64, segment_length: key_end }.write(&mut records);
@@ -99,13 +100,13 @@ impl RestatementKernel {
     }
 }
 
-pub struct Ledger {
+pub struct RestatementState {
     sorter: Option<Sorter>,
     rows: u64,
-    remembered: Arc<[KeyTable]>,
+    history_tables: Arc<[KeyTable]>,
     /// How many of those are from earlier major versions.
     inherited: usize,
-    memory: String,
+    history_name: String,
     folder: PathBuf,
     /// The rows that may be news, each with its number for its place.
     changes: Option<KeyTable>,
@@ -114,35 +115,35 @@ pub struct Ledger {
 
 /// What the rows so far have made of one key.
 #[derive(Default)]
-struct Standing {
+struct KeyState {
     key: Vec<u8>,
     /// Empty while there is none.
     value: Vec<u8>,
     is_final: bool,
     /// Of the delivery that brought it; 0 for this one.
-    place: u64,
+    position: u64,
     /// Whether a row of this batch has been at odds with what was remembered.
     is_touched: bool,
 }
 
-impl Standing {
-    fn turn_to(&mut self, key: &[u8], known: Option<Fact>) {
+impl KeyState {
+    fn reset_to(&mut self, key: &[u8], known: Option<Observation>) {
         key.clone_into(&mut self.key);
         self.is_touched = false;
-        self.take(known.unwrap_or(Fact { place: 0, flags: 0, value: &[] }), false);
+        self.take(known.unwrap_or(Observation { position: 0, flags: 0, value: &[] }), false);
     }
 
-    fn take(&mut self, fact: Fact, stays_final: bool) {
-        fact.value.clone_into(&mut self.value);
-        (self.is_final, self.place) = (stays_final || fact.is_final(), fact.place);
+    fn take(&mut self, observation: Observation, stays_final: bool) {
+        observation.value.clone_into(&mut self.value);
+        (self.is_final, self.position) = (stays_final || observation.is_final(), observation.position);
     }
 
-    fn is_changed_by(&self, fact: Fact) -> bool {
-        self.value != fact.value || fact.is_final() && !self.is_final
+    fn is_changed_by(&self, observation: Observation) -> bool {
+        self.value != observation.value || observation.is_final() && !self.is_final
     }
 }
 
-impl Ledger {
+impl RestatementState {
     pub fn add(&mut self, records: &[u8], first_row: u64) -> io::Result<()> {
         let (Some(sorter), mut bytes) = (&mut self.sorter, Vec::new()) else { return Ok(()) };
         for record in Record::all(records) {
@@ -159,7 +160,7 @@ impl Ledger {
     pub fn finish(&mut self, failures: &mut Failures, control: &Control) -> Result<(), Stop> {
         let (Some(sorter), file) = (self.sorter.take(), tempfile::tempfile_in(&self.folder)?) else { return Ok(()) };
         let (mut writer, mut written) = (TableWriter::new(&file, self.rows), Ok(()));
-        let (mut standing, mut payload) = (Standing::default(), Vec::new());
+        let (mut key_state, mut payload) = (KeyState::default(), Vec::new());
         let visit = |record: Record| {
             let (hash, key) = record
                 .segment()
@@ -167,26 +168,29 @@ impl Ledger {
                 .map(|(hash, key)| (u64::from_be_bytes(*hash), key))
                 .expect("it has one");
             let rest = &record.key[record.segment_length + WORD..];
-            let fact = Fact { place: 0, flags: rest[0], value: &rest[1..] };
-            if fact.flags & HAS_SQL_ERROR != 0 {
+            let observation = Observation { position: 0, flags: rest[0], value: &rest[1..] };
+            if observation.flags & HAS_SQL_ERROR != 0 {
                 return failures.add(&[], record.row);
             }
-            if standing.key != key {
-                standing.turn_to(key, Fact::latest(&self.remembered, hash, key));
+            if key_state.key != key {
+                key_state.reset_to(key, Observation::latest(&self.history_tables, hash, key));
             }
-            standing.is_touched |= standing.is_changed_by(fact);
-            if standing.is_final && standing.value != fact.value && fact.flags & Fact::DECLARED == 0 {
+            key_state.is_touched |= key_state.is_changed_by(observation);
+            if key_state.is_final
+                && key_state.value != observation.value
+                && observation.flags & Observation::DECLARED == 0
+            {
                 failures.add(&[], record.row);
-                if standing.place > 0 {
-                    let own = Fact::latest(&self.remembered[self.inherited..], hash, key);
-                    self.contradicts = self.contradicts.max(Some(own.map_or(0, |fact| fact.place)));
+                if key_state.position > 0 {
+                    let own = Observation::latest(&self.history_tables[self.inherited..], hash, key);
+                    self.contradicts = self.contradicts.max(Some(own.map_or(0, |observation| observation.position)));
                 }
-            } else if standing.is_changed_by(fact) {
-                standing.take(fact, standing.is_final);
+            } else if key_state.is_changed_by(observation) {
+                key_state.take(observation, key_state.is_final);
             }
             // Repeats too, since the row that they repeat may yet be dropped.
-            if standing.is_touched && written.is_ok() {
-                Fact { place: record.row, ..fact }.write(&mut payload);
+            if key_state.is_touched && written.is_ok() {
+                Observation { position: record.row, ..observation }.write(&mut payload);
                 written = writer.add(Entry { hash, key, payload: &payload });
             }
         };
@@ -197,34 +201,43 @@ impl Ledger {
     }
 
     /// Writes what the feed learns if the batch takes this `place` in its history. None if that is nothing.
-    pub fn news(&self, place: u64, dropped: Option<&RowSet>, folder: &Path) -> io::Result<Option<StateDelta>> {
+    pub fn write_state_delta(
+        &self,
+        position: u64,
+        dropped: Option<&RowSet>,
+        folder: &Path,
+    ) -> io::Result<Option<StateDelta>> {
         let Some(changes) = self.changes.as_ref().filter(|changes| changes.count > 0) else { return Ok(None) };
         let name = Uuid::now_v7();
         let file = std::fs::File::create(folder.join(name.to_string()))?;
-        let (mut writer, mut standing, mut payload) =
-            (TableWriter::new(&file, changes.count), Standing::default(), Vec::new());
+        let (mut writer, mut key_state, mut payload) =
+            (TableWriter::new(&file, changes.count), KeyState::default(), Vec::new());
         for entry in changes.entries() {
-            let Some(fact) =
-                Fact::read(entry.payload).filter(|fact| dropped.is_none_or(|rows| !rows.contains(fact.place)))
+            let Some(observation) = Observation::read(entry.payload)
+                .filter(|observation| dropped.is_none_or(|rows| !rows.contains(observation.position)))
             else {
                 continue;
             };
-            if standing.key != entry.key {
-                standing.turn_to(entry.key, Fact::latest(&self.remembered, entry.hash, entry.key));
+            if key_state.key != entry.key {
+                key_state.reset_to(entry.key, Observation::latest(&self.history_tables, entry.hash, entry.key));
             }
-            if standing.is_changed_by(fact) {
-                standing.take(fact, standing.is_final);
-                Fact { place, flags: fact.flags | (u8::from(standing.is_final) * Fact::FINAL), ..fact }
-                    .write(&mut payload);
+            if key_state.is_changed_by(observation) {
+                key_state.take(observation, key_state.is_final);
+                Observation {
+                    position,
+                    flags: observation.flags | (u8::from(key_state.is_final) * Observation::FINAL),
+                    ..observation
+                }
+                .write(&mut payload);
                 writer.add(Entry { payload: &payload, ..entry })?;
             }
         }
-        let news = StateDelta {
-            memory: self.memory.clone(),
+        let delta = StateDelta {
+            memory: self.history_name.clone(),
             file: name,
             digest: String::new(),
             contradicts: self.contradicts,
         };
-        Ok((writer.finish()? > 0).then_some(news))
+        Ok((writer.finish()? > 0).then_some(delta))
     }
 }

@@ -6,7 +6,7 @@ use polars_arrow::bitmap::Bitmap;
 use sluice_contract::model::Score;
 
 use super::metric::share;
-use super::{Kernel, Part};
+use super::{Kernel, PartialResult};
 use crate::columns::Columns;
 use crate::history::lookups::RunInputs;
 use crate::tally::Segments;
@@ -38,10 +38,10 @@ impl Counts {
 }
 
 impl<'a> ScoreKernel<'a> {
-    pub fn bind(score: &'a Score, read: &[usize], columns: &Columns, settings: &RunInputs) -> Result<Self, String> {
+    pub fn bind(score: &'a Score, read: &[usize], columns: &Columns, inputs: &RunInputs) -> Result<Self, String> {
         let rules = if let Score::Field(_, rules) = score { &rules[..] } else { &[] };
         let bind = |rule: &'a sluice_contract::model::Rule| {
-            Kernel::bind(rule, &columns.require_all(rule.named_columns())?, columns, settings)
+            Kernel::bind(rule, &columns.require_all(rule.named_columns())?, columns, inputs)
         };
         Ok(Self { score, columns: read.to_vec(), rules: rules.iter().map(bind).collect::<Result<_, _>>()? })
     }
@@ -51,7 +51,7 @@ impl<'a> ScoreKernel<'a> {
         if matches!(self.score, Score::Field(..)) {
             faulty = !&frame.readable(&self.columns[..1]);
             for rule in &self.rules {
-                if let Part::Failing(failing) = rule.evaluate(frame, &!&faulty, segments)? {
+                if let PartialResult::Failing(failing) = rule.evaluate(frame, &!&faulty, segments)? {
                     faulty = &faulty | &failing;
                 }
             }
@@ -67,7 +67,7 @@ impl<'a> ScoreKernel<'a> {
         Ok(Counts { rows, valid, faulty, valid_and_null })
     }
 
-    pub fn figure(&self, &Counts { rows, valid, faulty, valid_and_null }: &Counts) -> BigDecimal {
+    pub fn metric_value(&self, &Counts { rows, valid, faulty, valid_and_null }: &Counts) -> BigDecimal {
         let sound = rows - faulty;
         match self.score {
             Score::ViolationRate if rows == 0 => 1.into(),

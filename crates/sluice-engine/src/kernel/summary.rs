@@ -5,7 +5,7 @@ use polars_arrow::bitmap::Bitmap;
 use sluice_contract::model::{ColumnType, Statistic, Summary, nearest_f64};
 
 use super::accumulator::{Accumulator, BatchAccumulator, NO_VALUE, Position, Tracked};
-use super::metric::Figure;
+use super::metric::MetricValue;
 use crate::spill::Budget;
 use crate::values::frame::Frame;
 
@@ -45,7 +45,7 @@ impl<'a> SummaryKernel<'a> {
     }
 
     /// The error says why there is no figure.
-    pub fn figure(&self, total: &Accumulator) -> Result<Figure, &'static str> {
+    pub fn metric_value(&self, total: &Accumulator) -> Result<MetricValue, &'static str> {
         let value = match self.summary {
             // A metric follows SQL, in which the sum of no values is null. Pointblank's steps take it for zero.
             _ if total.count == 0 && !total.has_non_finite => return Err(NO_VALUE),
@@ -56,13 +56,13 @@ impl<'a> SummaryKernel<'a> {
             Summary::Mean => total.statistic(Statistic::Mean, &self.kind)?,
         };
         Ok(match self.kind {
-            ColumnType::Decimal { .. } => Figure::Exact(value),
-            ColumnType::Integer { .. } if value.is_integer() => Figure::Exact(value),
+            ColumnType::Decimal { .. } => MetricValue::Exact(value),
+            ColumnType::Integer { .. } if value.is_integer() => MetricValue::Exact(value),
             // A narrow float is taken by its shortest spelling, since its 0.1 would otherwise lie above 0.1.
             ColumnType::Float { bits: ..64 } => {
-                Figure::Float((nearest_f64(&value) as f32).to_string().parse().unwrap_or(f64::NAN))
+                MetricValue::Float((nearest_f64(&value) as f32).to_string().parse().unwrap_or(f64::NAN))
             }
-            _ => Figure::Float(nearest_f64(&value)),
+            _ => MetricValue::Float(nearest_f64(&value)),
         })
     }
 }

@@ -17,16 +17,16 @@ use crate::values::bits::bits_of;
 pub struct TextSet {
     short: HashSet<u128>,
     long: HashSet<String>,
-    slots: OnceLock<Option<Slots>>,
+    slots: OnceLock<Option<PerfectHashSet>>,
 }
 
 /// A few short texts, each in a slot of its own, so that a lookup is one comparison and no branch.
-struct Slots {
+struct PerfectHashSet {
     factor: u64,
     members: Box<[u128; 256]>,
 }
 
-impl Slots {
+impl PerfectHashSet {
     fn of(members: &HashSet<u128>) -> Option<Self> {
         const MAX_MEMBERS: usize = 32;
         let any = *members.iter().next().filter(|_| members.len() <= MAX_MEMBERS)?;
@@ -60,7 +60,9 @@ impl TextSet {
     }
 
     pub fn contains(&self, texts: &Utf8ViewArray) -> Bitmap {
-        if let Some(slots) = self.slots.get_or_init(|| self.long.is_empty().then(|| Slots::of(&self.short)).flatten()) {
+        if let Some(slots) =
+            self.slots.get_or_init(|| self.long.is_empty().then(|| PerfectHashSet::of(&self.short)).flatten())
+        {
             return bits_of(texts.views(), |view| slots.holds(view.as_u128()));
         }
         let mut row = 0;
@@ -92,8 +94,9 @@ impl<'a> Pattern<'a> {
     }
 
     pub fn is_found_in(&self, texts: &Utf8ViewArray) -> Bitmap {
-        const WORTH_A_TABLE: usize = 20_000;
-        let is_worth_it = self.cells_seen.fetch_add(texts.len(), Ordering::Relaxed) + texts.len() >= WORTH_A_TABLE;
+        const MIN_CELLS_FOR_AUTOMATON: usize = 20_000;
+        let is_worth_it =
+            self.cells_seen.fetch_add(texts.len(), Ordering::Relaxed) + texts.len() >= MIN_CELLS_FOR_AUTOMATON;
         let Some(automaton) =
             is_worth_it.then(|| self.automaton.get_or_init(|| Automaton::of(self.regex.as_str())).as_ref()).flatten()
         else {
@@ -116,21 +119,21 @@ impl<'a> Pattern<'a> {
 }
 
 /// Has `judge` see each value once, where values repeat: those out of one dictionary have equal views.
-pub fn once_a_value(texts: &Utf8ViewArray, validate: impl Fn(&Utf8ViewArray) -> Bitmap) -> Bitmap {
-    const WORTH_TRYING: usize = 1 << 14;
+pub fn once_per_value(texts: &Utf8ViewArray, validate: impl Fn(&Utf8ViewArray) -> Bitmap) -> Bitmap {
+    const MIN_ROWS: usize = 1 << 14;
     // Rows that are all different show soon, and cost little more than that look.
-    const FIRST_LOOK: usize = 1 << 10;
-    if texts.len() < WORTH_TRYING {
+    const SAMPLE_ROWS: usize = 1 << 10;
+    if texts.len() < MIN_ROWS {
         return validate(texts);
     }
-    let (mut places, mut distinct) = (HashMap::<u128, u32>::with_capacity(4 * FIRST_LOOK), Vec::new());
+    let (mut indices, mut distinct) = (HashMap::<u128, u32>::with_capacity(4 * SAMPLE_ROWS), Vec::new());
     let mut of_row = Vec::with_capacity(texts.len());
     for (row, view) in texts.views().iter().enumerate() {
-        of_row.push(*places.entry(view.as_u128()).or_insert_with(|| {
+        of_row.push(*indices.entry(view.as_u128()).or_insert_with(|| {
             distinct.push(*view);
             distinct.len() as u32 - 1
         }));
-        if distinct.len() > texts.len() / 4 || row == FIRST_LOOK && distinct.len() > FIRST_LOOK - 16 {
+        if distinct.len() > texts.len() / 4 || row == SAMPLE_ROWS && distinct.len() > SAMPLE_ROWS - 16 {
             return validate(texts);
         }
     }
@@ -146,5 +149,5 @@ pub fn once_a_value(texts: &Utf8ViewArray, validate: impl Fn(&Utf8ViewArray) -> 
         )
     };
     let answers: Vec<bool> = validate(&distinct).iter().collect();
-    bits_of(&of_row, |place| answers[*place as usize])
+    bits_of(&of_row, |index| answers[*index as usize])
 }

@@ -33,17 +33,17 @@ fn exact(operator: Operator, ty: Type, args: &[Term]) -> Translated<Term> {
         Operator::Multiply => {
             ("try_multiply", Digits { whole: one.whole + other.whole, places: one.places + other.places })
         }
-        Operator::Remainder => ("try_mod", widest.fitting()?),
+        Operator::Remainder => ("try_mod", widest.within_limit()?),
         Operator::Divide => return untranslatable("a quotient of exact numbers outside a comparison"),
         _ => return untranslatable("an operator on bits"),
     };
     let term = Term::strict(format!("{name}({}, {})", decimal(&args[0]), decimal(&args[1])), args);
     let is_lost = format!("({} IS NULL AND {} IS NOT NULL AND {} IS NOT NULL)", term.sql, args[0].sql, args[1].sql);
-    Ok(match digits.fitting() {
+    Ok(match digits.within_limit() {
         Ok(digits) if operator == Operator::Remainder => term.with_digits(digits).failing_if(is_lost),
         Ok(digits) => term.with_digits(digits),
         // Integers overflow locally too, at a little over 38 digits.
-        Err(_) if ty == Type::Integer => term.with_digits(Digits::whole(Digits::MOST)).failing_if(is_lost),
+        Err(_) if ty == Type::Integer => term.with_digits(Digits::whole(Digits::MAX)).failing_if(is_lost),
         Err(reason) => return Err(reason),
     })
 }
@@ -72,7 +72,7 @@ pub fn math(function: Math, call: &Expr, args: &[Term]) -> Translated<Term> {
     let is_exact = matches!(call.ty, Type::Integer | Type::Numeric);
     let operand = if is_exact { decimal(&args[0]) } else { args[0].sql.clone() };
     let rounded = |sql: String, places: u32| {
-        Ok(Term::strict(sql, args).with_digits(Digits { whole: args[0].digits.whole + 1, places }.fitting()?))
+        Ok(Term::strict(sql, args).with_digits(Digits { whole: args[0].digits.whole + 1, places }.within_limit()?))
     };
     match (function, call.args.get(1).map(Expr::value)) {
         _ if !call.ty.is_number() => untranslatable(format!("arithmetic on the type {}", call.ty)),

@@ -35,7 +35,7 @@ pub struct Digits {
 }
 
 impl Digits {
-    pub const MOST: u32 = ColumnType::MAX_DIGITS as u32;
+    pub const MAX: u32 = ColumnType::MAX_DIGITS as u32;
 
     pub fn whole(whole: u32) -> Self {
         Self { whole, places: 0 }
@@ -47,12 +47,8 @@ impl Digits {
         Self { whole: most(|term| term.digits.whole), places: most(|term| term.digits.places) }
     }
 
-    pub fn fitting(self) -> Translated<Self> {
-        if self.whole + self.places <= Self::MOST {
-            Ok(self)
-        } else {
-            untranslatable("a number of more than 38 digits")
-        }
+    pub fn within_limit(self) -> Translated<Self> {
+        if self.whole + self.places <= Self::MAX { Ok(self) } else { untranslatable("a number of more than 38 digits") }
     }
 }
 
@@ -62,7 +58,7 @@ fn any_of(errors: impl IntoIterator<Item = String>) -> Option<String> {
 
 impl Term {
     pub fn of(condition: &Condition, layout: &Layout) -> Translated<Self> {
-        let columns: Vec<_> = condition.places.iter().map(|place| Column::at(*place, layout)).collect();
+        let columns: Vec<_> = condition.places.iter().map(|index| Column::at(*index, layout)).collect();
         translate(&condition.expr, &columns)
     }
 
@@ -99,15 +95,15 @@ impl Term {
 
 fn translate(expr: &Expr, columns: &[Column]) -> Translated<Term> {
     let term = match (&expr.kind, &expr.args[..]) {
-        (Kind::Column(place), _) => column(&columns[*place], expr.ty),
+        (Kind::Column(index), _) => column(&columns[*index], expr.ty),
         (Kind::Constant(value), _) => constant(value, expr.ty),
         // The type of a column does not matter for its nulls.
-        (Kind::IsNull, [Expr { kind: Kind::Column(place), .. }]) if !columns[*place].is_float() => {
-            Ok(Term::strict(format!("({} IS NULL)", columns[*place].sql), &[]))
+        (Kind::IsNull, [Expr { kind: Kind::Column(index), .. }]) if !columns[*index].is_float() => {
+            Ok(Term::strict(format!("({} IS NULL)", columns[*index].sql), &[]))
         }
         (Kind::Compare(comparison), args) if let Some(side) = expr.tested_for_nan() => match args[side].kind {
-            Kind::Column(place) => {
-                Ok(Term::strict(format!("({} {} double('NaN'))", columns[place].sql, comparison.sign()), &[]))
+            Kind::Column(index) => {
+                Ok(Term::strict(format!("({} {} double('NaN'))", columns[index].sql, comparison.sign()), &[]))
             }
             _ => untranslatable("a test of a computed value for NaN"),
         },
@@ -127,9 +123,9 @@ fn translate(expr: &Expr, columns: &[Column]) -> Translated<Term> {
 }
 
 fn of_args(expr: &Expr, args: &[Term]) -> Translated<Term> {
-    let sql = |place: usize| &args[place].sql;
+    let sql = |index: usize| &args[index].sql;
     let strict = |sql: String| Ok(Term::strict(sql, args));
-    let digits = || Digits::of_all(args).fitting();
+    let digits = || Digits::of_all(args).within_limit();
     match &expr.kind {
         Kind::Utc => Ok(args[0].clone()),
         Kind::Not => strict(format!("(NOT {})", sql(0))),
@@ -207,7 +203,7 @@ fn column(column: &Column, ty: Type) -> Translated<Term> {
     let digits = match column.kind {
         ColumnType::Decimal { precision, .. } => {
             let places = scale_of(&column.kind).into();
-            Digits { whole: precision.map_or(Digits::MOST, u32::from) - places, places }
+            Digits { whole: precision.map_or(Digits::MAX, u32::from) - places, places }
         }
         ColumnType::Integer { bits, .. } => Digits::whole((u128::MAX >> (129 - u32::from(bits))).ilog10() + 1),
         ColumnType::Date => Digits::whole(10),
@@ -221,7 +217,7 @@ fn constant(value: &Value, ty: Type) -> Translated<Term> {
         let places = number.fractional_digit_count().max(0) as u32;
         let whole = number.with_scale(0).digits() as u32;
         let sql = format!("({}{})", number.to_plain_string(), if places == 0 && whole <= 18 { "L" } else { "BD" });
-        Ok(Term::strict(sql, &[]).with_digits(Digits { whole, places }.fitting()?))
+        Ok(Term::strict(sql, &[]).with_digits(Digits { whole, places }.within_limit()?))
     };
     let sql = match (value, ty) {
         (Value::Null, _) => null_of(ty)?,
@@ -261,7 +257,7 @@ fn compare(comparison: Comparison, sides: [&Expr; 2], columns: &[Column]) -> Tra
         [Some(_), None] => compare(comparison.mirrored(), [sides[1], sides[0]], columns),
         _ => {
             let terms = super::arithmetic::cross_multiplied(sides, |side| translate(side, columns))?;
-            Digits::of_all(&terms).fitting()?;
+            Digits::of_all(&terms).within_limit()?;
             Ok(Term::strict(format!("({} {} {})", terms[0].sql, comparison.sign(), terms[1].sql), &terms))
         }
     }

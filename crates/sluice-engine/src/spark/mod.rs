@@ -1,14 +1,14 @@
 //! Runs a plan on Spark. Checks are bound and concluded as they are locally; only the counting is done there.
 
-mod answer;
+mod aggregates;
 mod arithmetic;
 mod condition;
-mod figures;
+mod counts;
 mod pattern;
+mod query_result;
 mod rows;
 mod scan;
 mod table;
-mod tallying;
 
 use std::io;
 
@@ -19,9 +19,9 @@ use crate::columns::Columns;
 use crate::history::lookups::RunInputs;
 use crate::input::Layout;
 use crate::{Settings, bind};
-use answer::Answer;
+use counts::Counts;
+use query_result::QueryResult;
 use scan::Scan;
-use tallying::Counts;
 
 pub use table::quoted_name;
 
@@ -48,40 +48,40 @@ pub fn validate<E: From<io::Error>>(
     plan: &Plan,
     table: &str,
     settings: &Settings,
-    mut ask: impl FnMut(&str) -> Result<Vec<Vec<u8>>, E>,
+    mut run_query: impl FnMut(&str) -> Result<Vec<Vec<u8>>, E>,
 ) -> Result<ValidationResult, E> {
-    let mut ask = |query: &str| Ok::<_, E>(Answer::of(&ask(query)?)?);
-    let layout = table::layout(ask(&format!("SELECT * FROM {table} LIMIT 0"))?.columns, plan);
+    let mut run_query = |query: &str| Ok::<_, E>(QueryResult::of(&run_query(query)?)?);
+    let layout = table::layout(run_query(&format!("SELECT * FROM {table} LIMIT 0"))?.columns, plan);
     if layout.columns.is_empty() || layout.columns.len() > settings.limits.columns {
-        let (found, most) = (layout.columns.len(), settings.limits.columns);
-        return Ok(ValidationResult::unreadable(format!("the table has {found} columns, and must have 1 to {most}")));
+        let (found, limit) = (layout.columns.len(), settings.limits.columns);
+        return Ok(ValidationResult::unreadable(format!("the table has {found} columns, and must have 1 to {limit}")));
     }
     let columns = Columns::new(&layout, &plan.dataset);
     let scan = scan_of(plan, &columns, settings);
-    let mut counts = Counts::wanted_for(&scan, plan);
-    counts.take(ask(&scan.counting(table, counts.aggregates()))?)?;
-    if let Some(place) = counts.column_past_its_precision() {
-        let name = &layout.columns[place].name;
+    let mut counts = Counts::for_scan(&scan, plan);
+    counts.take(run_query(&scan.count_query(table, counts.aggregates()))?)?;
+    if let Some(index) = counts.column_exceeding_precision() {
+        let name = &layout.columns[index].name;
         return Ok(ValidationResult::unreadable(format!(
             "column `{name}` holds a decimal with more digits than its type allows"
         )));
     }
     let mut conclusion = counts.conclude(plan, &scan, &layout, settings);
     let failed: Vec<_> =
-        scan.flagging().map(|(place, _)| place).filter(|place| conclusion.wants_samples(*place)).collect();
+        scan.flagged_checks().map(|(index, _)| index).filter(|index| conclusion.wants_samples(*index)).collect();
     if settings.samples > 0 && !failed.is_empty() {
-        let most = settings.samples.min((tallying::MAX_SAMPLES / failed.len()).max(1));
-        conclusion.add_samples(ask(&scan.sampling(table, plan, &failed, most))?, &scan, &layout, plan)?;
+        let limit = settings.samples.min((counts::MAX_SAMPLES / failed.len()).max(1));
+        conclusion.add_samples(run_query(&scan.sample_query(table, plan, &failed, limit))?, &scan, &layout, plan)?;
     }
     Ok(conclusion.validation_result(plan, settings))
 }
 
 fn scan_of<'a>(plan: &'a Plan, columns: &'a Columns<'a>, settings: &Settings) -> Scan<'a> {
     let needs_tables = |rule: &Rule| matches!(rule.innermost(), Rule::ForeignKey(_) | Rule::Restatement(_));
-    let given_up = plan.checks().enumerate().filter(|(_, check)| needs_tables(&check.rule));
-    let given_up =
-        given_up.map(|(place, _)| (place, "references and remembered values are not sent to Spark".to_owned()));
-    Scan::of(plan, bind::bind(plan, columns.layout, &RunInputs::without_tables(settings), &given_up.collect()), columns)
+    let aborted = plan.checks().enumerate().filter(|(_, check)| needs_tables(&check.rule));
+    let aborted =
+        aborted.map(|(index, _)| (index, "references and remembered values are not sent to Spark".to_owned()));
+    Scan::of(plan, bind::bind(plan, columns.layout, &RunInputs::without_tables(settings), &aborted.collect()), columns)
 }
 
 /// The queries for a table that has the dataset's name and declared types.
@@ -98,16 +98,16 @@ pub fn script<'a>(plan: &'a Plan, settings: &Settings) -> Script<'a> {
     let columns = Columns::new(&layout, &plan.dataset);
     let (scan, table) = (scan_of(plan, &columns, settings), quoted_name(&plan.dataset.name));
     let mut text: String = SESSION.iter().map(|(name, value)| format!("SET {name} = {value};\n")).collect();
-    let flagging: Vec<_> = scan.flagging().map(|(place, _)| place).collect();
-    for place in &flagging {
-        let id = scan.checks[*place].check.id.replace(|c: char| !c.is_alphanumeric() && !":_-. ".contains(c), "?");
-        text += &format!("-- f{place}: {id}\n");
+    let flagged_checks: Vec<_> = scan.flagged_checks().map(|(index, _)| index).collect();
+    for index in &flagged_checks {
+        let id = scan.checks[*index].check.id.replace(|c: char| !c.is_alphanumeric() && !":_-. ".contains(c), "?");
+        text += &format!("-- f{index}: {id}\n");
     }
     if !layout.columns.is_empty() {
-        text += &format!("\n{};\n", scan.counting(&table, Counts::wanted_for(&scan, plan).aggregates()));
+        text += &format!("\n{};\n", scan.count_query(&table, Counts::for_scan(&scan, plan).aggregates()));
     }
-    if !flagging.is_empty() {
-        text += &format!("\n{};\n", scan.sampling(&table, plan, &flagging, settings.samples));
+    if !flagged_checks.is_empty() {
+        text += &format!("\n{};\n", scan.sample_query(&table, plan, &flagged_checks, settings.samples));
     }
     let left_out = scan.checks.iter().zip(plan.checks()).filter_map(|(bound, check)| match &bound.runner {
         Err(Outcome::NotEvaluated(reason)) => {

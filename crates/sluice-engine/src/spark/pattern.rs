@@ -7,11 +7,11 @@ use super::table::{Translated, quoted_text, untranslatable};
 /// Whether the pattern is found in `text`.
 pub fn is_found(regex: &regex::Regex, text: &str) -> Translated {
     let tree = regex_syntax::parse(regex.as_str()).or_else(|_| untranslatable("the pattern"))?;
-    Ok(format!("({text} RLIKE {})", quoted_text(&java(&tree)?)))
+    Ok(format!("({text} RLIKE {})", quoted_text(&to_java(&tree)?)))
 }
 
-fn java(tree: &Hir) -> Translated {
-    let each = |parts: &[Hir]| parts.iter().map(java).collect::<Translated<Vec<_>>>();
+fn to_java(tree: &Hir) -> Translated {
+    let each = |parts: &[Hir]| parts.iter().map(to_java).collect::<Translated<Vec<_>>>();
     Ok(match tree.kind() {
         HirKind::Empty => String::new(),
         HirKind::Literal(literal) => String::from_utf8_lossy(&literal.0).chars().map(code_point).collect(),
@@ -20,10 +20,10 @@ fn java(tree: &Hir) -> Translated {
             one_of(class.iter().map(|range| [range.start(), range.end()].map(char::from)))
         }
         HirKind::Look(look) => anchor(*look)?,
-        HirKind::Capture(capture) => java(&capture.sub)?,
+        HirKind::Capture(capture) => to_java(&capture.sub)?,
         HirKind::Repetition(times) => {
             let most = times.max.map(|most| most.to_string()).unwrap_or_default();
-            format!("(?:{}){{{},{most}}}", java(&times.sub)?, times.min)
+            format!("(?:{}){{{},{most}}}", to_java(&times.sub)?, times.min)
         }
         HirKind::Concat(parts) => each(parts)?.concat(),
         HirKind::Alternation(parts) => format!("(?:{})", each(parts)?.join("|")),
@@ -42,7 +42,7 @@ fn one_of(ranges: impl Iterator<Item = [char; 2]>) -> String {
 }
 
 fn anchor(look: Look) -> Translated {
-    let word = |pattern| java(&regex_syntax::parse(pattern).or_else(|_| untranslatable("the pattern"))?);
+    let word = |pattern| to_java(&regex_syntax::parse(pattern).or_else(|_| untranslatable("the pattern"))?);
     let edge = |word: String| format!("(?:(?<={word})(?!{word})|(?<!{word})(?={word}))");
     Ok(match look {
         Look::Start => r"\A".to_owned(),

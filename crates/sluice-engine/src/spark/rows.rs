@@ -19,7 +19,7 @@ pub fn failing(rule: &Rule, (own, conditions): (&[Column], &[Term]), picked: &st
         Rule::OnlyColumns(_) => joined(own.iter().map(|column| format!("({} IS NOT NULL)", column.sql)), "OR"),
         Rule::Distinct { skips_nulls, .. } => {
             let key = Key::of(own, picked, *skips_nulls)?;
-            return Ok(format!("({} AND {} > 1)", key.picked, key.copies()));
+            return Ok(format!("({} AND {} > 1)", key.picked, key.occurrences()));
         }
         Rule::Order(_) => return untranslatable("the order of rows"),
         _ => return untranslatable("this kind of check"),
@@ -44,7 +44,7 @@ impl Key {
         Ok(Self { grouping: parts.collect::<Translated<Vec<_>>>()?.join(", "), picked })
     }
 
-    pub fn copies(&self) -> String {
+    pub fn occurrences(&self) -> String {
         format!("count(*) OVER (PARTITION BY {})", self.grouping)
     }
 

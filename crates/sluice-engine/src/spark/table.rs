@@ -82,21 +82,21 @@ pub struct Column {
 }
 
 impl Column {
-    pub fn at(place: usize, layout: &Layout) -> Self {
-        Self { sql: format!("c{place}"), kind: layout.columns[place].kind.clone() }
+    pub fn at(index: usize, layout: &Layout) -> Self {
+        Self { sql: format!("c{index}"), kind: layout.columns[index].kind.clone() }
     }
 
     /// Its place in the first `SELECT`. The casts drop a collation, and the sign of a zero.
-    pub fn selected(place: usize, layout: &Layout) -> String {
-        let heading = &layout.columns[place];
+    pub fn selected(index: usize, layout: &Layout) -> String {
+        let heading = &layout.columns[index];
         let name = match heading.presence {
             Presence::Within(_) => heading.name.split('.').map(quoted_name).collect::<Vec<_>>().join("."),
             _ => quoted_name(&heading.name),
         };
         match &heading.kind {
-            ColumnType::Float { .. } => format!("CAST({name} AS DOUBLE) + 0.0D AS c{place}"),
-            kind if kind.is_text() => format!("CAST({name} AS STRING) AS c{place}"),
-            _ => format!("{name} AS c{place}"),
+            ColumnType::Float { .. } => format!("CAST({name} AS DOUBLE) + 0.0D AS c{index}"),
+            kind if kind.is_text() => format!("CAST({name} AS STRING) AS c{index}"),
+            _ => format!("{name} AS c{index}"),
         }
     }
 
@@ -187,10 +187,10 @@ impl Column {
         let [left, right] = match (&self.kind, &other.kind) {
             _ if self.is_float() || other.is_float() => [self, other].map(|column| format!("double({})", column.sql)),
             (ColumnType::Date, ColumnType::Datetime { .. }) => {
-                [self.value()?, format!("unix_date(date({}))", other.on_its_clock())]
+                [self.value()?, format!("unix_date(date({}))", other.local_timestamp())]
             }
             (ColumnType::Datetime { .. }, ColumnType::Date) => {
-                [format!("unix_micros({})", self.on_its_clock()), format!("{} * {MICROS_PER_DAY}", other.value()?)]
+                [format!("unix_micros({})", self.local_timestamp()), format!("{} * {MICROS_PER_DAY}", other.value()?)]
             }
             _ if whole_digits(self).max(whole_digits(other)) + scale_of(&self.kind).max(scale_of(&other.kind)) > 38 => {
                 return untranslatable("a comparison that needs more than 38 digits");
@@ -200,7 +200,7 @@ impl Column {
         Ok(format!("({left} {} {right})", comparison.sign()))
     }
 
-    fn on_its_clock(&self) -> String {
+    fn local_timestamp(&self) -> String {
         let ColumnType::Datetime { zone, .. } = &self.kind else { return self.sql.clone() };
         format!("from_utc_timestamp(CAST({} AS TIMESTAMP), {})", self.sql, quoted_text(&zone.clock().to_string()))
     }

@@ -6,7 +6,7 @@ pub fn bits_of<T>(values: &[T], test: impl FnMut(&T) -> bool) -> Bitmap {
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx2") {
         // SAFETY: the processor has just been asked for this feature.
-        return unsafe { with_wide_vectors(values, test) };
+        return unsafe { pack_with_avx2(values, test) };
     }
     pack(values, test)
 }
@@ -14,7 +14,7 @@ pub fn bits_of<T>(values: &[T], test: impl FnMut(&T) -> bool) -> Bitmap {
 /// The same code. The oldest processors cannot compare 64-bit integers side by side.
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2")]
-fn with_wide_vectors<T>(values: &[T], test: impl FnMut(&T) -> bool) -> Bitmap {
+fn pack_with_avx2<T>(values: &[T], test: impl FnMut(&T) -> bool) -> Bitmap {
     pack(values, test)
 }
 

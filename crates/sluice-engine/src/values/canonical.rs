@@ -21,7 +21,7 @@ pub struct Canonical<'a>(Vec<(&'a Values, Bitmap, &'a ColumnType)>);
 
 impl<'a> Canonical<'a> {
     pub fn new(frame: &'a Frame, columns: &'a [(usize, ColumnType)]) -> PolarsResult<Self> {
-        let column = |(place, kind): &'a (usize, ColumnType)| Ok((frame.values(*place)?, frame.present(*place)?, kind));
+        let column = |(index, kind): &'a (usize, ColumnType)| Ok((frame.values(*index)?, frame.present(*index)?, kind));
         columns.iter().map(column).collect::<PolarsResult<_>>().map(Self)
     }
 
@@ -33,7 +33,7 @@ impl<'a> Canonical<'a> {
     pub fn write(&self, row: usize, out: &mut Vec<u8>) {
         for (values, present, kind) in &self.0 {
             if present.get_bit(row) {
-                spell(values.at(row), kind, out).expect("a vector takes all");
+                write_value(values.at(row), kind, out).expect("a vector takes all");
             } else {
                 out.push(NULL);
             }
@@ -42,7 +42,7 @@ impl<'a> Canonical<'a> {
     }
 }
 
-fn spell(value: Value, kind: &ColumnType, out: &mut Vec<u8>) -> std::io::Result<()> {
+fn write_value(value: Value, kind: &ColumnType, out: &mut Vec<u8>) -> std::io::Result<()> {
     const NANOS: i128 = 1_000_000_000;
     match (value, kind) {
         (Value::Text(text), _) => out.write_all(text.as_bytes()),

@@ -64,7 +64,7 @@ pub struct Frame<'a> {
     chunk: &'a Chunk,
     values: Vec<OnceCell<Values>>,
     readable: Vec<OnceCell<Bitmap>>,
-    whole_rows: Bitmap,
+    unbroken_rows: Bitmap,
     /// Whether the batch has no way to tell null from an absent key.
     pub is_table: bool,
     /// What an earlier pass found. Without one, every row is taken to be valid.
@@ -76,12 +76,12 @@ pub struct Frame<'a> {
 impl<'a> Frame<'a> {
     pub fn new(chunk: &'a Chunk, is_table: bool) -> Self {
         let width = chunk.columns.len();
-        let whole_rows = all_but(chunk.rows, chunk.broken.iter().map(|(row, _)| *row));
+        let unbroken_rows = all_but(chunk.rows, chunk.broken.iter().map(|(row, _)| *row));
         Self {
             chunk,
             values: vec![OnceCell::new(); width],
             readable: vec![OnceCell::new(); width],
-            whole_rows,
+            unbroken_rows,
             is_table,
             valid: None,
             sql_errors: Cell::default(),
@@ -112,11 +112,11 @@ impl<'a> Frame<'a> {
     }
 
     /// A chunk of that one column, with a row for each of its values.
-    pub fn spread(&self, column: usize) -> PolarsResult<Chunk> {
+    pub fn explode(&self, column: usize) -> PolarsResult<Chunk> {
         let series = self.series(column)?;
         let stated_nulls = self.chunk.columns[column].as_ref().and_then(|cells| cells.stated_nulls.as_ref());
-        let cells = |place| {
-            (place == column).then(|| Cells { stated_nulls: stated_nulls.cloned(), ..Cells::of(series.clone()) })
+        let cells = |index| {
+            (index == column).then(|| Cells { stated_nulls: stated_nulls.cloned(), ..Cells::of(series.clone()) })
         };
         Ok(Chunk { rows: series.len(), columns: (0..=column).map(cells).collect(), ..Chunk::default() })
     }
@@ -155,14 +155,14 @@ impl<'a> Frame<'a> {
 
     /// The rows in which every one of `columns` could be read.
     pub fn readable(&self, columns: &[usize]) -> Bitmap {
-        let troubled = columns.iter().filter_map(|&column| {
+        let with_errors = columns.iter().filter_map(|&column| {
             let cells = self.chunk.columns[column].as_ref().filter(|cells| !cells.unreadable.is_empty())?;
             Some(
                 self.readable[column]
                     .get_or_init(|| all_but(self.rows(), cells.unreadable.iter().map(|(row, _)| *row))),
             )
         });
-        troubled.fold(self.whole_rows.clone(), |rows, readable| &rows & readable)
+        with_errors.fold(self.unbroken_rows.clone(), |rows, readable| &rows & readable)
     }
 
     pub fn every_row(&self, value: bool) -> Bitmap {

@@ -12,78 +12,80 @@ use crate::values::keys::float_bits;
 const LIMB_BITS: i32 = 60;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Wanted {
+pub enum AggregateKind {
     Count,
-    Ends,
+    Extremes,
     Sum,
     Squares,
 }
 
-pub struct Figures {
+pub struct ColumnAggregates {
     column: Column,
-    wanted: Wanted,
-    pub aggregates: Vec<String>,
+    wanted: AggregateKind,
+    pub expressions: Vec<String>,
 }
 
-impl Figures {
-    pub fn of(column: &Column, wanted: Wanted, picked: &str) -> Translated<Self> {
-        let value = if wanted == Wanted::Count { column.sql.clone() } else { column.value()? };
+impl ColumnAggregates {
+    pub fn of(column: &Column, wanted: AggregateKind, picked: &str) -> Translated<Self> {
+        let value = if wanted == AggregateKind::Count { column.sql.clone() } else { column.value()? };
         let is_finite =
             if column.is_float() { format!("abs({value}) < double('Infinity')") } else { "true".to_owned() };
         let of_finite = |aggregate: String| format!("{aggregate} FILTER (WHERE {picked} AND {is_finite})");
         let sum = |term: &str| of_finite(format!("try_sum(CAST({term} AS DECIMAL(38, {})))", scale_of(&column.kind)));
-        let mut aggregates =
+        let mut expressions =
             vec![format!("count({value}) FILTER (WHERE {picked})"), of_finite(format!("count({value})"))];
         match (wanted, &column.kind) {
-            (Wanted::Count, _) => {}
-            (Wanted::Ends, _) => aggregates.extend(["min", "max"].map(|end| of_finite(format!("{end}({value})")))),
-            (Wanted::Sum, ColumnType::Float { .. }) => {
+            (AggregateKind::Count, _) => {}
+            (AggregateKind::Extremes, _) => {
+                expressions.extend(["min", "max"].map(|end| of_finite(format!("{end}({value})"))))
+            }
+            (AggregateKind::Sum, ColumnType::Float { .. }) => {
                 let mut rest = value.clone();
                 for _ in 0..3 {
                     let limb = format!("try_cast({rest} AS BIGINT)");
-                    aggregates.push(sum(&limb));
+                    expressions.push(sum(&limb));
                     rest = format!("(({rest} - {limb}) * {}D)", 1_u64 << LIMB_BITS);
                 }
-                aggregates.push(of_finite(format!(
+                expressions.push(of_finite(format!(
                     "count_if(abs({value}) > 9e18D OR NOT ({rest} <=> 0D) AND {value} IS NOT NULL)"
                 )));
             }
-            (Wanted::Sum, _) => aggregates.push(sum(&value)),
-            (Wanted::Squares, ColumnType::Integer { .. }) => {
-                aggregates.extend([
+            (AggregateKind::Sum, _) => expressions.push(sum(&value)),
+            (AggregateKind::Squares, ColumnType::Integer { .. }) => {
+                expressions.extend([
                     sum(&value),
                     sum(&format!("CAST({value} AS DECIMAL(19, 0)) * CAST({value} AS DECIMAL(19, 0))")),
                 ]);
             }
-            (Wanted::Squares, _) => return untranslatable("an exact standard deviation of fractions"),
+            (AggregateKind::Squares, _) => return untranslatable("an exact standard deviation of fractions"),
         }
-        Ok(Self { column: column.clone(), wanted, aggregates })
+        Ok(Self { column: column.clone(), wanted, expressions })
     }
 
     /// `answers` has one for each aggregate. None if the values are beyond what Spark can add up exactly.
-    pub fn accumulator(&self, answers: &[Option<String>]) -> Option<Accumulator> {
-        let count = |place: usize| answers.get(place)?.as_ref()?.parse::<u64>().ok();
+    pub fn accumulator(&self, results: &[Option<String>]) -> Option<Accumulator> {
+        let count = |index: usize| results.get(index)?.as_ref()?.parse::<u64>().ok();
         let mut accumulator =
             Accumulator { count: count(0)?, has_non_finite: count(0)? != count(1)?, ..Accumulator::default() };
-        let ticks = |place: usize| {
-            let number: BigDecimal = answers.get(place)?.as_ref()?.parse().ok()?;
+        let ticks = |index: usize| {
+            let number: BigDecimal = results.get(index)?.as_ref()?.parse().ok()?;
             number.with_scale(scale_of(&self.column.kind).into()).into_bigint_and_scale().0.to_i128()
         };
-        let term = |place, exponent| Some(Term { mantissa: ticks(place)?, exponent });
-        let rank = |place: usize| match self.column.is_float() {
-            true => Some(float_bits(answers.get(place)?.as_ref()?.parse().ok()?).into()),
-            false => ticks(place),
+        let term = |index, exponent| Some(Term { mantissa: ticks(index)?, exponent });
+        let sort_key = |index: usize| match self.column.is_float() {
+            true => Some(float_bits(results.get(index)?.as_ref()?.parse().ok()?).into()),
+            false => ticks(index),
         };
         match self.wanted {
             _ if accumulator.count == 0 || accumulator.has_non_finite => {}
-            Wanted::Count => {}
-            Wanted::Ends => accumulator.extremes = Some((rank(2)?, rank(3)?)),
-            Wanted::Sum if self.column.is_float() => {
+            AggregateKind::Count => {}
+            AggregateKind::Extremes => accumulator.extremes = Some((sort_key(2)?, sort_key(3)?)),
+            AggregateKind::Sum if self.column.is_float() => {
                 count(5).filter(|lost| *lost == 0)?;
                 accumulator.sum = [term(2, 0)?, term(3, -LIMB_BITS)?, term(4, -2 * LIMB_BITS)?].into_iter().collect();
             }
-            Wanted::Sum => accumulator.sum.add(term(2, 0)?),
-            Wanted::Squares => {
+            AggregateKind::Sum => accumulator.sum.add(term(2, 0)?),
+            AggregateKind::Squares => {
                 accumulator.sum.add(term(2, 0)?);
                 accumulator.squares.add(term(3, 0)?);
             }

@@ -9,7 +9,7 @@ use crate::input::Layout;
 use crate::tally::RowSet;
 
 #[derive(Default)]
-pub struct FlawedRows {
+pub struct ScoreRows {
     pub incomplete: RowSet,
     /// By the column's place, with whether a check on it names failing rows only at the end.
     columns: IndexMap<usize, (RowSet, bool)>,
@@ -17,46 +17,47 @@ pub struct FlawedRows {
 
 /// Where a check's failures count.
 #[derive(Clone, Copy, Default)]
-pub struct Blame {
+pub struct ScoreAttribution {
     pub column: Option<usize>,
-    pub is_of_completeness: bool,
+    pub affects_completeness: bool,
 }
 
-impl FlawedRows {
-    pub fn blame_for(&mut self, bound: &BoundCheck) -> Blame {
+impl ScoreRows {
+    pub fn attribution_for(&mut self, bound: &BoundCheck) -> ScoreAttribution {
         let Some(runner) = bound.runner.as_ref().ok().filter(|_| bound.check.invalidates_rows()) else {
-            return Blame::default();
+            return ScoreAttribution::default();
         };
         let rule = &bound.check.rule;
-        let column = runner.own.first().copied().filter(|_| rule.column().is_some() || rule.named_columns().len() == 1);
-        column.iter().for_each(|place| {
-            self.columns.entry(*place).or_default().1 |=
+        let column =
+            runner.rule_columns.first().copied().filter(|_| rule.column().is_some() || rule.named_columns().len() == 1);
+        column.iter().for_each(|index| {
+            self.columns.entry(*index).or_default().1 |=
                 matches!(rule, Rule::Distinct { .. } | Rule::Order(_) | Rule::Restatement(_))
         });
-        Blame { column, is_of_completeness: requires_values(bound.check) }
+        ScoreAttribution { column, affects_completeness: requires_values(bound.check) }
     }
 
-    pub fn of_column(&mut self, place: usize) -> &mut RowSet {
-        &mut self.columns.entry(place).or_default().0
+    pub fn of_column(&mut self, index: usize) -> &mut RowSet {
+        &mut self.columns.entry(index).or_default().0
     }
 
-    pub fn sets(&mut self, blame: Blame) -> [Option<&mut RowSet>; 2] {
-        let of_column = blame.column.and_then(|place| self.columns.get_mut(&place)).map(|(rows, _)| rows);
-        [of_column, blame.is_of_completeness.then_some(&mut self.incomplete)]
+    pub fn sets(&mut self, attribution: ScoreAttribution) -> [Option<&mut RowSet>; 2] {
+        let of_column = attribution.column.and_then(|index| self.columns.get_mut(&index)).map(|(rows, _)| rows);
+        [of_column, attribution.affects_completeness.then_some(&mut self.incomplete)]
     }
 
     /// Keeps only the count of the rows before `row`, wherever no check can come back to them.
-    pub fn settle(&mut self, row: u64) {
-        self.incomplete.settle(row);
-        self.columns.values_mut().filter(|(_, is_open)| !is_open).for_each(|(rows, _)| rows.settle(row));
+    pub fn compact_before(&mut self, row: u64) {
+        self.incomplete.compact_before(row);
+        self.columns.values_mut().filter(|(_, is_open)| !is_open).for_each(|(rows, _)| rows.compact_before(row));
     }
 
     pub fn count(&self, rows: u64, invalid: u64, layout: &Layout, dataset: &Dataset) -> Flaws {
         let declared = dataset.schema().into_iter().flat_map(|schema| &schema.columns);
         let declared: std::collections::HashSet<_> = declared.map(|column| column.name.as_str()).collect();
-        let counted = layout.columns.iter().enumerate().filter_map(|(place, heading)| {
-            let flawed = self.columns.get(&place).map(|(rows, _)| rows.count());
-            Some((heading.name.clone(), flawed.or(declared.contains(heading.name.as_str()).then_some(0))?))
+        let counted = layout.columns.iter().enumerate().filter_map(|(index, heading)| {
+            let failed = self.columns.get(&index).map(|(rows, _)| rows.count());
+            Some((heading.name.clone(), failed.or(declared.contains(heading.name.as_str()).then_some(0))?))
         });
         Flaws { rows, invalid, incomplete: self.incomplete.count(), by_column: counted.collect() }
     }

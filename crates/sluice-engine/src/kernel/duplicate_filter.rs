@@ -7,8 +7,8 @@ use foldhash::fast::RandomState;
 use crate::spill::Record;
 
 /// About one lone key in this many goes on with the copies.
-const SLOTS_FOR_A_KEY: usize = 16;
-const MOST_AT_ONCE: usize = 1024;
+const SLOTS_PER_KEY: usize = 16;
+const MAX_CANDIDATES_PER_CALL: usize = 1024;
 
 /// Without the step for its length that hashing a slice would add.
 #[inline(always)]
@@ -28,35 +28,40 @@ pub struct DuplicateFilter {
 
 impl DuplicateFilter {
     /// Hands `suspects` every record whose key may have a copy, in order. Returns how many others there were.
-    pub fn sift(&mut self, pages: &[&[u8]], suspects: &mut impl FnMut(&mut dyn Iterator<Item = Record>)) -> usize {
+    pub fn find_candidates(
+        &mut self,
+        pages: &[&[u8]],
+        on_candidates: &mut impl FnMut(&mut dyn Iterator<Item = Record>),
+    ) -> usize {
         let Self { hashes, slots, hasher } = self;
         hashes.clear();
         for page in pages {
             hashes.extend(Record::all(page).map(|record| hash_of(record.key, hasher) as u32));
         }
         slots.clear();
-        slots.resize((hashes.len() * SLOTS_FOR_A_KEY).div_ceil(64).next_power_of_two(), (0, 0));
+        slots.resize((hashes.len() * SLOTS_PER_KEY).div_ceil(64).next_power_of_two(), (0, 0));
         let last_word = slots.len() - 1;
-        let place = |hash: u32| ((hash >> 6) as usize & last_word, 1_u64 << (hash & 63));
-        for (word, bit) in hashes.iter().copied().map(place) {
+        let slot_of = |hash: u32| ((hash >> 6) as usize & last_word, 1_u64 << (hash & 63));
+        for (word, bit) in hashes.iter().copied().map(slot_of) {
             let (hit, hit_again) = &mut slots[word];
             *hit_again |= *hit & bit;
             *hit |= bit;
         }
 
-        let (mut places, mut shared, mut alone) = (hashes.iter().copied().map(place), Vec::new(), hashes.len());
+        let (mut key_slots, mut candidates, mut unique) =
+            (hashes.iter().copied().map(slot_of), Vec::new(), hashes.len());
         for page in pages {
-            for (record, (word, bit)) in Record::all(page).zip(&mut places) {
+            for (record, (word, bit)) in Record::all(page).zip(&mut key_slots) {
                 if slots[word].1 & bit != 0 {
-                    alone -= 1;
-                    shared.push(record);
-                    if shared.len() == MOST_AT_ONCE {
-                        suspects(&mut shared.drain(..));
+                    unique -= 1;
+                    candidates.push(record);
+                    if candidates.len() == MAX_CANDIDATES_PER_CALL {
+                        on_candidates(&mut candidates.drain(..));
                     }
                 }
             }
         }
-        suspects(&mut shared.into_iter());
-        alone
+        on_candidates(&mut candidates.into_iter());
+        unique
     }
 }

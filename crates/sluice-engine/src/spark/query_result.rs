@@ -9,19 +9,19 @@ use sluice_contract::model::ColumnType;
 use crate::input::{cell_text, column_type, series_of};
 
 #[derive(Default)]
-pub struct Answer {
+pub struct QueryResult {
     pub columns: Vec<(String, ColumnType)>,
     pub rows: Vec<Vec<Option<String>>>,
 }
 
-impl Answer {
+impl QueryResult {
     pub fn of(streams: &[Vec<u8>]) -> io::Result<Self> {
-        let mut answer = Self::default();
+        let mut result = Self::default();
         for stream in streams {
             let mut bytes = Cursor::new(stream);
             let metadata = read_stream_metadata(&mut bytes).map_err(io::Error::other)?;
             let fields: Vec<_> = metadata.schema.iter_values().cloned().collect();
-            answer.columns = fields
+            result.columns = fields
                 .iter()
                 .map(|field| (field.name.to_string(), column_type(&DataType::from_arrow_field(field))))
                 .collect();
@@ -34,11 +34,11 @@ impl Answer {
                 let columns =
                     fields.iter().zip(batch.into_arrays()).map(|(field, array)| series_of(field, vec![array]));
                 let columns = columns.collect::<Result<Vec<_>, _>>().map_err(io::Error::other)?;
-                answer
+                result
                     .rows
                     .extend((0..height).map(|row| columns.iter().map(|column| cell_text(column, row)).collect()));
             }
         }
-        Ok(answer)
+        Ok(result)
     }
 }
