@@ -1,4 +1,4 @@
-//! Fits a plan's checks to the columns that a batch turns out to have.
+//! Binds a plan's checks to the columns that a batch actually has.
 
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -15,25 +15,27 @@ use crate::sql::Condition;
 
 pub struct BoundCheck<'a> {
     pub check: &'a Check,
-    /// It sees only the rows that the row rules leave valid.
+    /// Whether the check sees only the rows that the row rules leave valid.
     pub valid_rows_only: bool,
-    /// An error is the outcome of a check that will not run.
+    /// The runner or, for a check that will not run, the outcome to report.
     pub runner: Result<Runner<'a>, Outcome>,
 }
 
+/// What a check needs to evaluate chunks. Columns are given by their index in the batch's layout.
 pub struct Runner<'a> {
     pub kernel: Kernel<'a>,
-    /// The rule's own columns.
+    /// The columns that the rule itself tests.
     pub rule_columns: Vec<usize>,
-    /// Those that its samples show.
+    /// The columns that the check's samples show.
     pub sample_columns: Vec<usize>,
-    /// A row is left out unless all of these could be read.
+    /// The check skips a row unless all of these columns could be read in it.
     pub required_columns: Vec<usize>,
     pub when: Option<Condition>,
     pub segment_by: Option<usize>,
 }
 
-/// `given_up` holds the checks that broke down in an earlier pass, by their place in the plan.
+/// Binds every check of the plan. `aborted` maps the index of each check that must not run, such as one that was
+/// aborted in an earlier pass, to the reason.
 pub fn bind<'a>(
     plan: &'a Plan,
     layout: &Layout,
@@ -97,7 +99,7 @@ fn runner<'a>(
 }
 
 impl Runner<'_> {
-    /// Only a rule about that one column can judge several of its values in a row.
+    /// Whether the check can handle several values per row in `column`. Only a rule about that column alone can.
     pub fn supports_lists_in(&self, column: usize) -> bool {
         let picks_rows = self.segment_by == Some(column) || self.when.as_ref().is_some_and(|when| when.reads(column));
         self.kernel.supports_lists() && self.rule_columns == [column] && !picks_rows
@@ -105,17 +107,18 @@ impl Runner<'_> {
 }
 
 impl BoundCheck<'_> {
-    /// Whether its result depends on which rows the other checks find invalid.
+    /// Whether the check's result depends on which rows the other checks find invalid.
     pub fn needs_validity(&self) -> bool {
         self.valid_rows_only || matches!(self.check.rule.measure(), Some(Measure::Score(_)))
     }
 
-    /// Its place in a second pass: itself, or one that does not run.
+    /// Returns this check's entry for the second pass: the check itself, moved out of `self`, if it depends on
+    /// validity, and otherwise a skipped placeholder.
     pub fn take_for_second_pass(&mut self) -> Self {
         let idle = Self { check: self.check, valid_rows_only: false, runner: Err(Outcome::Skipped(String::new())) };
         if self.needs_validity() { std::mem::replace(self, idle) } else { idle }
     }
-    /// A row that could not be split is still a row of the batch.
+    /// Whether the check includes rows that could not be split into cells, since those are still rows of the batch.
     pub fn counts_broken_rows(&self) -> bool {
         let rule = &self.check.rule;
         let counts = matches!(rule, Rule::Aggregate(Aggregate::Trailer(Figure::Count { .. }))) || rule.counts_rows();

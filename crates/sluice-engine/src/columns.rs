@@ -1,4 +1,4 @@
-//! A batch's columns by name.
+//! Looks up a batch's columns by name.
 
 use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
@@ -10,9 +10,9 @@ use crate::input::{Layout, Presence};
 
 pub struct Columns<'a> {
     pub layout: &'a Layout,
-    /// Only those that checks can read.
+    /// The layout index of each column that checks can read.
     indices: HashMap<&'a str, usize>,
-    /// The columns of the table: no paths, and no optional column that was left out.
+    /// The indices of the table's top-level columns. Nested paths and omitted optional columns are not included.
     pub own: Vec<usize>,
     suggestions_left: Cell<usize>,
 }
@@ -49,7 +49,7 @@ impl<'a> Columns<'a> {
         names.into_iter().map(|name| self.require(name)).collect()
     }
 
-    /// SQL would see such a value's JSON text, quotes and all.
+    /// Fails if any of the columns holds mixed JSON values, because SQL would see their JSON text, including quotes.
     pub fn refuse_json(&self, indices: &[usize]) -> Result<(), String> {
         match indices.iter().find(|index| *self.kind(**index) == ColumnType::Json) {
             Some(index) => {
@@ -59,7 +59,8 @@ impl<'a> Columns<'a> {
         }
     }
 
-    /// Guessing at the name compares it with every column, so only the first absences get a guess.
+    /// Says that a column is missing and suggests a similar name. A suggestion compares the name with every column, so
+    /// only the first messages get one.
     pub fn missing_column_message(&self, name: &str) -> String {
         let may_suggest = self.suggestions_left.replace(self.suggestions_left.get().saturating_sub(1)) > 0;
         let others = self.own.iter().map(|index| self.name(*index)).filter(|other| *other != name);
@@ -81,12 +82,13 @@ impl<'a> Columns<'a> {
         indices.iter().map(|index| (*index, self.kind(*index).clone())).collect()
     }
 
-    /// Whether some record has it.
+    /// Whether at least one record has the column.
     pub fn is_present(&self, name: &str) -> bool {
         self.find(name).is_some_and(|index| self.layout.columns[index].presence != Presence::Null)
     }
 
-    /// What `schema` is to be held against: the paths that it declares stand for the columns that they lead into.
+    /// Returns the columns to check against `schema`. A nested path that it declares replaces the column that contains
+    /// the path, unless it declares that column too.
     pub fn for_schema_check(&self, schema: &SchemaRule) -> Vec<(&'a str, &'a ColumnType)> {
         let own: HashSet<_> = self.own.iter().copied().collect();
         let declared: Vec<_> = schema.columns.iter().filter_map(|column| self.find(&column.name)).collect();
@@ -102,8 +104,8 @@ impl<'a> Columns<'a> {
     }
 }
 
-/// A key that no record has is null, unless a key that the schema lacks seems to have taken its place.
-/// Then it is one missing column, and not a failure in every row.
+/// Finds the columns that seem to have been renamed. A key that no record has normally reads as null. If an undeclared
+/// key seems to have replaced it, it is reported as one missing column instead of a failure in every row.
 fn probably_renamed(layout: &Layout, dataset: &Dataset) -> HashSet<usize> {
     const MAX_COMPARED: usize = 100;
     let is_absent = |index: &usize| {

@@ -16,7 +16,7 @@ use crate::tally::Tally;
 use crate::totals::{CheckTotal, Totals};
 use crate::{Control, Settings, file_rules};
 
-/// All that a verdict is made of.
+/// Everything that is needed to compute the verdict.
 pub struct Conclusion<'a> {
     pub findings: Findings,
     /// For each of the findings' checks, the check that it came from.
@@ -25,6 +25,7 @@ pub struct Conclusion<'a> {
     pub history_entry: HistoryEntry,
 }
 
+/// Computes each check's result and fetches its samples. Also returns each check's failing rows, if they were stored.
 pub fn conclude<'a>(
     (plan, settings): (&Plan, &Settings),
     checks: &[BoundCheck<'a>],
@@ -102,6 +103,7 @@ pub fn conclude<'a>(
     Ok((Conclusion { findings, sources, rows, history_entry }, failing))
 }
 
+/// Returns the part of the findings that follows from the plan and the layout alone.
 pub fn findings_before_checks(plan: &Plan, layout: &Layout) -> Findings {
     let is_unenforced = |check: &&Check| {
         plan.idleness(check).is_none() && matches!(check.rule, Rule::Unrunnable { for_another_engine: true, .. })
@@ -124,7 +126,7 @@ fn build_history_entry(plan: &Plan, feed: &FeedState, totals: &Totals) -> std::i
     if let Some(rows) = dropped.filter(|_| feed.partition.is_some()) {
         rows.to_roaring().serialize_into(history_entry.dropped.insert(Vec::new()))?;
     }
-    // A request's own steps may look at the history, and have no say in it.
+    // Checks that a request added to the plan may read the history but never change it.
     for (total, _) in totals.checks.iter().zip(plan.checks()).filter(|(_, check)| check.origin != Origin::Local) {
         if let (State::Restatement(restatement), Some(folder)) = (&total.state, &feed.delta_folder) {
             history_entry.news.extend(restatement.write_state_delta(feed.length + 1, dropped, &folder.0)?);
@@ -133,6 +135,7 @@ fn build_history_entry(plan: &Plan, feed: &FeedState, totals: &Totals) -> std::i
     Ok(history_entry)
 }
 
+/// Lists the batch's named objects with their sizes and row counts.
 fn objects(parts: &[Part], totals: &Totals) -> std::io::Result<Vec<BatchObject>> {
     let first_row = |part: usize| {
         let first_block = totals.blocks.partition_point(|(_, cursor)| cursor.part < part);
@@ -146,7 +149,7 @@ fn objects(parts: &[Part], totals: &Totals) -> std::io::Result<Vec<BatchObject>>
         .collect()
 }
 
-/// One entry for each segment, with its failing rows. A check is never left without one.
+/// Returns the check's outcome and tally for each segment. There is always at least one entry.
 fn outcomes(bound: &BoundCheck, total: &mut CheckTotal, dataset: &Dataset) -> Vec<(Outcome, Option<Segment>, Tally)> {
     let whole = match (&bound.runner, &total.abort_reason) {
         (Err(outcome), _) => Some(outcome.clone()),
@@ -159,7 +162,7 @@ fn outcomes(bound: &BoundCheck, total: &mut CheckTotal, dataset: &Dataset) -> Ve
         }
     };
     if let Some(outcome) = whole {
-        // The rows that were counted matter only if there are too many.
+        // The counted rows are reported only if the metric failed its limit.
         let counted =
             total.tallies.0.pop_first().filter(|_| matches!(outcome, Outcome::Measured { failure: Some(_), .. }));
         return vec![(outcome, None, counted.map(|(_, tally)| tally).unwrap_or_default())];
@@ -173,7 +176,8 @@ fn outcomes(bound: &BoundCheck, total: &mut CheckTotal, dataset: &Dataset) -> Ve
         };
         Some(Segment { column, value })
     };
-    // The contract's own message comes first, and a segment's rows may not be those that had the error.
+    // The SQL error is not reported if the contract has its own message, or if the check has segments, because the
+    // error may have occurred in another segment's rows.
     let reason =
         total.sql_errors.reason().filter(|_| bound.check.message.is_none() && bound.check.segment_by.is_none());
     let tallies = std::mem::take(&mut total.tallies.0).into_values();
@@ -189,7 +193,7 @@ fn outcomes(bound: &BoundCheck, total: &mut CheckTotal, dataset: &Dataset) -> Ve
 }
 
 impl Runner<'_> {
-    /// The outcome of a table-level check, or of a row check that met no row.
+    /// Returns the outcome of a table-level check, or of a row check that saw no row. Otherwise returns `None`.
     pub fn table_outcome(
         &self,
         check: &Check,

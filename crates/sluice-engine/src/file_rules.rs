@@ -1,4 +1,4 @@
-//! A batch's size and hash.
+//! Checks of a batch's size in bytes and of its hash.
 
 use md5::{Digest, Md5};
 use ring::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY, SHA256, SHA512};
@@ -7,7 +7,8 @@ use sluice_contract::report::Outcome;
 
 use crate::input::{Layer, Part, Scratch, Stop};
 
-/// A file may have been compressed only for its journey, so its content may meet the rule in its place.
+/// Checks the file as sent and, if that fails, its decompressed content, since it may have been compressed only for
+/// transport.
 pub fn outcome(rule: &FileRule, parts: &[Part], scratch: &Scratch) -> Result<Outcome, Stop> {
     let wanted = match rule {
         FileRule::Bytes(count) => count.to_string(),

@@ -1,7 +1,7 @@
-//! Runs a plan over a batch: one pass over bounded chunks, shared by all checks.
+//! Runs a plan over a batch in one pass over bounded chunks, which all checks share.
 //!
-//! Each chunk is decoded and judged on its own, on any thread, and the partial results are merged
-//! in the order of the file. However the batch is cut, the report is the same.
+//! Each chunk is decoded and validated on its own, on any thread, and the partial results are merged in file order. The
+//! report is the same however the batch is cut into chunks.
 
 mod bind;
 mod columns;
@@ -49,7 +49,7 @@ use totals::Totals;
 pub use run::Run;
 pub use split::{FaultyRow, RowError, RowSink, ValidatedRows};
 
-/// For a thread that runs the engine, since Polars walks expressions recursively.
+/// The stack size of a thread that runs the engine. It is large because Polars walks expressions recursively.
 pub const STACK_BYTES: usize = 16 << 20;
 
 /// Everything beside the plan and the batch that a run depends on.
@@ -60,9 +60,9 @@ pub struct Settings {
     pub limits: Limits,
     pub threads: usize,
     pub block_bytes: usize,
-    /// Memory for the keys of uniqueness and order checks. Beyond it they go to `spill_folder`.
+    /// The memory budget for the keys of uniqueness and order checks. Keys beyond it go to `spill_folder`.
     pub key_bytes: usize,
-    /// Also for decompressed text.
+    /// The folder for temporary files, which hold spilled keys and decompressed text.
     #[serde(with = "path_as_bytes")]
     pub spill_folder: PathBuf,
     pub prior_state: prior_state::PriorState,
@@ -70,13 +70,13 @@ pub struct Settings {
 
 impl Settings {
     pub fn at(as_of: DateTime<Utc>) -> Self {
-        // Asking the system takes longer than judging a small batch.
+        // The core count is cached because asking the system for it takes longer than validating a small batch.
         static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
         Self {
             as_of,
             samples: DEFAULT_SAMPLES,
             limits: Limits::DEFAULT,
-            // Cutting and merging take turns, so more threads would only take more memory.
+            // Only one thread at a time cuts or merges, so more threads would only use more memory.
             threads: (*CORES).min(16),
             block_bytes: 256 << 10,
             key_bytes: 160 << 20,
@@ -99,7 +99,7 @@ pub struct Control {
 }
 
 impl Control {
-    /// The run stops before its next chunk.
+    /// Asks the run to stop before its next chunk.
     pub fn cancel(&self) {
         self.cancelled.store(true, Ordering::Relaxed);
     }
@@ -115,17 +115,19 @@ impl Control {
         self.cancelled.load(Ordering::Relaxed)
     }
 
+    /// Records how many rows have been read and which fraction of the batch that is.
     pub fn advance(&self, rows: u64, fraction: f64) {
         self.rows.store(rows, Ordering::Relaxed);
         self.fraction_bits.store(fraction.to_bits(), Ordering::Relaxed);
     }
 
+    /// Returns an error if the run has been cancelled.
     fn go_on(&self) -> Result<(), Stop> {
         if self.is_cancelled() { Err(Stop::Cancelled) } else { Ok(()) }
     }
 }
 
-/// Sluice could not do the work. Bad data is never a fault: it is a verdict.
+/// An error that kept Sluice from doing the work. Bad data is never such an error: it is reported in the verdict.
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
     #[error("the validation was cancelled")]
@@ -152,7 +154,8 @@ pub fn validate(
     validate_and_split(plan, parts, settings, control, None)
 }
 
-/// Also hands every row to `sink`. If the batch turns out unreadable, what that got is void.
+/// Validates like [`validate`] and also passes every row to `sink`. If the batch turns out to be unreadable, the caller
+/// must discard what the sink received.
 pub fn validate_and_split(
     plan: &Plan,
     parts: &[Part],
@@ -169,12 +172,13 @@ pub fn validate_and_split(
             let mut checks = bind::bind(plan, reader.layout(), &inputs, &aborted);
             let start = |checks: &[_]| Totals::new(checks, settings, stores_failing_rows);
             let mut totals = pass::run(reader, &checks, (start(&checks), None), settings.threads, control)?;
-            // Rows that a check failed before it broke down must not count, or the chunking would show.
+            // Rows that a check failed before it was aborted must not count, or the result would depend on the chunk
+            // size.
             if totals.needs_rerun() {
                 aborted.extend(totals.abort_reasons());
                 continue;
             }
-            // The first pass took every row for valid.
+            // The first pass assumed that every row is valid, so the checks that depend on validity run again.
             if totals.invalid.count() > 0 && checks.iter().any(BoundCheck::needs_validity) {
                 let second_checks: Vec<_> = checks.iter_mut().map(BoundCheck::take_for_second_pass).collect();
                 let second = pass::run(
@@ -239,8 +243,8 @@ pub fn validate_and_split(
     Ok(ValidationResult { format, compression, ..validation_result })
 }
 
-/// Does `work` again each time that the batch turns out otherwise than was assumed.
-/// The inner error says why the batch is unreadable.
+/// Runs `work`, and runs it again whenever the batch's detected layout or encoding turns out to be wrong. The inner
+/// error says why the batch is unreadable.
 fn with_redetection<'a, T>(
     batch: &mut Batch<'a>,
     request: &Request<'a>,

@@ -1,4 +1,5 @@
-//! The one pass: threads take turns to cut a block, judge it side by side, and merge in file order.
+//! The pass over a batch. Threads take turns to cut blocks, validate them in parallel, and merge the results in file
+//! order.
 
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -17,7 +18,8 @@ use crate::totals::{ChunkResult, Totals};
 use crate::values::frame::Frame;
 use crate::{Control, STACK_BYTES};
 
-/// `earlier` is what a first pass found, for checks that depend on which rows are valid.
+/// Runs the checks over the whole batch. `earlier` holds the first pass's totals, for checks that depend on which rows
+/// are valid.
 pub fn run(
     reader: &dyn Reader,
     checks: &[BoundCheck],
@@ -41,7 +43,7 @@ pub fn run(
         // A batch of one block is not worth a thread.
         let is_large = matches!(&first, Some((_, Ok(block))) if block.fraction < 0.9);
         for _ in 1..if is_large { threads } else { 1 } {
-            // Fewer threads only make the pass slower.
+            // A failure to spawn is ignored, because fewer threads only make the pass slower.
             let _ = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || pass.work(pass.cut()));
         }
         pass.work(first);
@@ -55,32 +57,33 @@ struct Pass<'a> {
     reader: &'a dyn Reader,
     checks: &'a [BoundCheck<'a>],
     control: &'a Control,
-    /// The invalid rows, and each block's first row.
+    /// In a second pass, the invalid rows and each block's first row, as the first pass found them.
     validity: Option<(&'a RowSet, &'a [(u64, Cursor)])>,
-    /// Spares later chunks the checks that are lost already.
+    /// For each check, whether it has been aborted, so that later chunks can skip it.
     is_aborted: Vec<AtomicBool>,
     cutting: Mutex<CutState>,
     merging: Mutex<MergeState>,
     merged: Condvar,
-    /// How far the threads may get ahead of the slowest, which bounds their memory.
+    /// How many blocks a thread may get ahead of the slowest one. This bounds memory use.
     max_waiting: usize,
 }
 
 struct CutState {
-    /// None once there is nothing more to cut.
+    /// Where the next block starts, or `None` once there is nothing more to cut.
     cursor: Option<Cursor>,
     blocks_cut: usize,
 }
 
 struct MergeState {
-    /// Errors take their turn like results, so the one reported is the first in the file.
+    /// Errors are merged in file order like results, so the first error in the file is the one reported.
     totals: Result<Totals, Stop>,
     blocks_merged: usize,
-    /// By their turn. Whoever merges the block before one merges it too, so that nobody stands idle.
+    /// Validated blocks that wait for earlier ones, by block index. The thread that merges a block also merges the
+    /// waiting blocks after it, so that no thread stands idle.
     waiting: HashMap<usize, Result<ValidatedBlock, Stop>>,
 }
 
-/// The block's place and fraction, its chunk, and what each check made of that.
+/// A block's start and progress fraction, its chunk, and each check's result for that chunk.
 type ValidatedBlock = ((Cursor, f64), Chunk, Vec<(usize, Result<ChunkResult, String>)>);
 
 impl Pass<'_> {
@@ -124,13 +127,13 @@ impl Pass<'_> {
                     ));
                     continue;
                 }
-                // Polars' own message may quote a cell, so it goes no further.
+                // Polars' own error message may quote a cell, so it is discarded.
                 let partial = catch_unwind(AssertUnwindSafe(|| evaluate(bound, runner, &frame).ok())).ok().flatten();
                 let reason = "the check failed on this batch's values";
                 partials.push((index, partial.ok_or_else(|| reason.to_owned())));
             }
         }
-        // The values are done with, and need not wait for the block's turn.
+        // The values are no longer needed, so they are freed before the block waits to be merged.
         chunk.columns.iter_mut().flatten().for_each(|cells| cells.series = Series::default());
         Ok(((block.start, block.fraction), chunk, partials))
     }
@@ -185,7 +188,7 @@ fn evaluate(bound: &BoundCheck, runner: &Runner, frame: &Frame) -> PolarsResult<
     Ok(ChunkResult { rows, segments, partial, sql_errors: frame.take_sql_errors() })
 }
 
-/// A row fails if any of its items does.
+/// Evaluates a column that has several values per row. A row fails if any of its values does.
 fn evaluate_items(runner: &Runner, items: &Frame, owners: &[usize], rows: &Bitmap) -> PolarsResult<PartialResult> {
     let picked = owners.iter().map(|row| rows.get_bit(*row)).collect();
     Ok(match runner.kernel.evaluate(items, &picked, &Segments::of(items, None, &picked)?)? {
@@ -198,7 +201,7 @@ fn evaluate_items(runner: &Runner, items: &Frame, owners: &[usize], rows: &Bitma
     })
 }
 
-/// A panic must become an error here, or the other threads would wait for this turn for ever.
+/// Turns a panic into an error. Otherwise the other threads would wait forever for this block to be merged.
 fn catch_panic<T>(work: impl FnOnce() -> Result<T, Stop>) -> Result<T, Stop> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(io::Error::other("the engine panicked").into()))
 }

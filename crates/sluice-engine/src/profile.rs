@@ -1,4 +1,4 @@
-//! What a batch holds, for drafting a contract from it.
+//! Profiles a batch's columns so that a contract can be drafted from them.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +10,7 @@ use crate::input::{Batch, Part, Reader, Request, Stop};
 use crate::values::frame::{Frame, Value};
 use crate::{Control, Fault, Settings, with_redetection};
 
-/// A text column with more values than this is no code list.
+/// A text column with more distinct values than this is not treated as a code list.
 const MAX_VALUES: usize = 8;
 const MAX_VALUE_BYTES: usize = 40;
 
@@ -29,11 +29,11 @@ pub struct ColumnProfile {
     pub kind: ColumnType,
     pub nulls: u64,
     pub has_negatives: bool,
-    /// Those of a text column, while they are few and short.
+    /// The distinct values of a text column, as long as they are few and short.
     pub values: Option<BTreeSet<String>>,
 }
 
-/// The inner error says why the batch is unreadable.
+/// Profiles the batch. The inner error says why the batch is unreadable.
 pub fn of(
     parts: &[Part],
     options: &ReadOptions,

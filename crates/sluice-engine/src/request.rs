@@ -1,4 +1,4 @@
-//! What the reader needs to know of a plan.
+//! Builds the [`Request`] that gives the reader what it needs to know about a plan.
 
 use std::collections::HashMap;
 
@@ -22,7 +22,7 @@ pub fn of<'a>(plan: &'a Plan, settings: &Settings, scratch: &'a Scratch) -> Requ
             named.insert(name.as_str());
         }
     }
-    // Unchecked, the schema still names the columns of a file without a header.
+    // Even when the schema is not checked, it still names the columns of a file without a header.
     plan.dataset.headerless_columns().for_each(|name| _ = declared.entry(name).or_default());
     let policy = &plan.policy;
     let conversions = plan.dataset.columns.iter().map(|(name, meaning)| {
@@ -42,7 +42,7 @@ pub fn of<'a>(plan: &'a Plan, settings: &Settings, scratch: &'a Scratch) -> Requ
     }
 }
 
-/// One that knows and wants no column.
+/// Returns a request that declares no column and asks for none.
 pub fn without_columns<'a>(options: &'a ReadOptions, settings: &Settings, scratch: &'a Scratch) -> Request<'a> {
     Request {
         options,
@@ -59,7 +59,8 @@ pub fn without_columns<'a>(options: &'a ReadOptions, settings: &Settings, scratc
     }
 }
 
-/// Checks that disagree about a column leave it to its values.
+/// Returns the kind of value that the checks expect in each column. If they disagree about a column, it gets no entry
+/// and its type is inferred from its values.
 fn expected_kinds(checks: Vec<&Check>) -> HashMap<&str, ValueKind> {
     let (mut expected, mut as_sent) = (HashMap::<&str, Option<ValueKind>>::new(), HashMap::<&str, Option<bool>>::new());
     for check in checks {
@@ -70,7 +71,8 @@ fn expected_kinds(checks: Vec<&Check>) -> HashMap<&str, ValueKind> {
                 .and_modify(|so_far| *so_far = so_far.filter(|other| *other == kind))
                 .or_insert(Some(kind));
         }
-        // Only a schema can judge values that each have their own type, and only null checks do not mind them.
+        // Only a JSON Schema can validate values of mixed types, and only null checks tolerate them. `Some(true)` means
+        // that the rule wants such values, `Some(false)` that it tolerates them, and `None` that it cannot use them.
         let wants_json = match rule {
             Rule::Record(..) => Some(true),
             Rule::Cell { test, .. } if matches!(**test, CellTest::Conforms(_)) => Some(true),

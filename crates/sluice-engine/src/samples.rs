@@ -1,4 +1,4 @@
-//! Looks up the sampled rows as they were sent. Only the blocks that hold one are read again.
+//! Looks up the sampled rows as they were sent. Only the blocks that contain such a row are read again.
 
 use sluice_contract::model::Dataset;
 use sluice_contract::report::{MASK, Sample};
@@ -6,12 +6,12 @@ use sluice_contract::report::{MASK, Sample};
 use crate::Control;
 use crate::input::{Cursor, Lookup, Part, Reader, SentCell, SentRow, Stop};
 
-/// These bounds keep a report storable whatever the contract and the batch are.
+/// These limits keep a report small enough to store, whatever the contract and the batch are.
 const MAX_CELLS: usize = 250_000;
 pub const MAX_COLUMNS: usize = 100;
 pub const MAX_CHARACTERS: usize = 1_000;
 
-/// The samples of one check or read error: rows counted from 0, each with why it is unreadable.
+/// The samples to fetch for one check or read error. Rows count from 0, and an unreadable one comes with the reason.
 pub struct SampleRequest<'a> {
     pub columns: &'a [usize],
     pub rows: Vec<(u64, Option<&'a str>)>,
@@ -82,7 +82,7 @@ fn sample<'a>(
         line: sent.line,
         values: names.zip(sent.cells).map(value).collect(),
         reason: reason.map(str::to_owned),
-        // Nobody knows which part of a broken row is the sensitive one.
+        // A broken row is masked as a whole, because it is unknown which part of it is sensitive.
         raw: sent.raw.map(|text| shown(text, dataset.has_sensitive_columns())),
     }
 }

@@ -1,4 +1,5 @@
-//! Counts the rows that scores are made of: those that lack a value, and those with a flaw in each column.
+//! Counts the rows from which scores are computed: those missing a required value, and those with an error in each
+//! column.
 
 use indexmap::IndexMap;
 use sluice_contract::model::{CellTest, Check, Dataset, Rule};
@@ -11,11 +12,12 @@ use crate::tally::RowSet;
 #[derive(Default)]
 pub struct ScoreRows {
     pub incomplete: RowSet,
-    /// By the column's place, with whether a check on it names failing rows only at the end.
+    /// The failing rows by column index. The flag is true if a check on the column may report failing rows only at the
+    /// end of the pass.
     columns: IndexMap<usize, (RowSet, bool)>,
 }
 
-/// Where a check's failures count.
+/// The scores that a check's failures count against.
 #[derive(Clone, Copy, Default)]
 pub struct ScoreAttribution {
     pub column: Option<usize>,
@@ -23,6 +25,7 @@ pub struct ScoreAttribution {
 }
 
 impl ScoreRows {
+    /// Returns the scores that the check's failures count against, and starts tracking its column.
     pub fn attribution_for(&mut self, bound: &BoundCheck) -> ScoreAttribution {
         let Some(runner) = bound.runner.as_ref().ok().filter(|_| bound.check.invalidates_rows()) else {
             return ScoreAttribution::default();
@@ -41,12 +44,13 @@ impl ScoreRows {
         &mut self.columns.entry(index).or_default().0
     }
 
+    /// Returns the row sets to which a check with this attribution adds its failing rows.
     pub fn sets(&mut self, attribution: ScoreAttribution) -> [Option<&mut RowSet>; 2] {
         let of_column = attribution.column.and_then(|index| self.columns.get_mut(&index)).map(|(rows, _)| rows);
         [of_column, attribution.affects_completeness.then_some(&mut self.incomplete)]
     }
 
-    /// Keeps only the count of the rows before `row`, wherever no check can come back to them.
+    /// Replaces the rows before `row` with their count, in every set to which no check can still add such a row.
     pub fn compact_before(&mut self, row: u64) {
         self.incomplete.compact_before(row);
         self.columns.values_mut().filter(|(_, is_open)| !is_open).for_each(|(rows, _)| rows.compact_before(row));

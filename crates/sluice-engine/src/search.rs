@@ -1,4 +1,4 @@
-//! Whether a batch holds a subject's value in any cell as that was sent, or anywhere else in its text.
+//! Searches a batch for a data subject's value, in every cell as it was sent and in the rest of the batch's text.
 
 use regex::{Regex, RegexBuilder};
 use sluice_contract::model::ReadOptions;
@@ -18,7 +18,7 @@ impl Needle {
         RegexBuilder::new(&pattern).build().ok().map(Self)
     }
 
-    /// In JSON, escapes may hide it.
+    /// Whether `text` contains the value. JSON text is also searched after parsing, because escapes may hide the value.
     pub fn is_in(&self, text: &str) -> bool {
         self.0.is_match(text)
             || text.contains('\\') && serde_json::from_str(text).is_ok_and(|json| self.is_in_json(&json))
@@ -37,7 +37,8 @@ impl Needle {
     }
 }
 
-/// `names` are the columns of a file without a header. The inner error says why the batch is unreadable.
+/// Whether the batch contains `needle`. `names` are the columns of a file without a header. The inner error says why
+/// the batch is unreadable.
 pub fn holds(
     parts: &[Part],
     (options, names): (&ReadOptions, &[String]),

@@ -1,4 +1,4 @@
-//! Records that may outgrow memory, kept in a temporary file that vanishes with the run.
+//! Stores records that may outgrow memory in a temporary file, which is deleted when the run ends.
 
 use std::fs::File;
 use std::io;
@@ -37,7 +37,7 @@ impl SpillFile {
         Ok(bytes)
     }
 
-    /// The extents one after the other, in a buffer that only grows.
+    /// Reads the extents one after the other into `buffer`, which is reused and never shrinks.
     pub fn read_all<'b>(&self, extents: &[Range<u64>], buffer: &'b mut Vec<u8>) -> io::Result<&'b [u8]> {
         let mut filled = 0;
         for extent in extents {
@@ -50,7 +50,7 @@ impl SpillFile {
     }
 }
 
-/// A row's key, which begins with the key of its segment.
+/// A row's number and key. The first `segment_length` bytes of the key are the key of the row's segment.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Record<'a> {
     pub key: &'a [u8],
@@ -59,9 +59,11 @@ pub struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
-    /// A word with the row below this bit, and above it the key's length if that is all there is to say.
+    /// A record starts with a 64-bit word whose low `ROW_BITS` bits hold the row. In the short form, which is for a
+    /// short key without a segment, the high bits hold the key's length.
     const ROW_BITS: u32 = 48;
-    /// In place of that length: both lengths follow, a word each.
+    /// In the high bits, this value marks the long form: the key's length and the segment's length follow, one word
+    /// each.
     const LONG_FORM: u64 = 0xFFFF;
 
     pub fn short_form_bytes(&self) -> usize {
@@ -76,7 +78,7 @@ impl<'a> Record<'a> {
         if length == Self::LONG_FORM {
             bytes.extend([self.key.len() as u64, self.segment_length as u64].map(u64::to_le_bytes).as_flattened());
         }
-        // A key of a usual length is copied as two pieces that overlap, which spares a call.
+        // A key of 16 to 32 bytes is copied as two overlapping pieces of fixed size, which avoids a call to `memcpy`.
         match self.key.first_chunk::<16>().zip(self.key.last_chunk::<16>()).filter(|_| self.key.len() <= 32) {
             Some((head, tail)) => {
                 bytes.extend_from_slice(head);

@@ -1,4 +1,4 @@
-//! Goes through a judged batch once more, to hand on its rows as valid or invalid.
+//! Reads a validated batch once more to pass its rows to a sink, marked as valid or invalid.
 
 use std::io;
 
@@ -11,7 +11,7 @@ use crate::tally::RowSet;
 
 /// One block's rows.
 pub struct ValidatedRows<'a> {
-    /// Counted from 0 in the batch.
+    /// The index of the block's first row in the batch, counted from 0.
     pub first_row: u64,
     pub object: Option<&'a str>,
     pub columns: Vec<WholeColumn>,
@@ -21,15 +21,15 @@ pub struct ValidatedRows<'a> {
 }
 
 pub struct FaultyRow {
-    /// Within the block.
+    /// The row's index within the block.
     pub row: usize,
-    /// With one cell for each column.
+    /// The row as it was sent, with one cell for each column.
     pub sent: SentRow,
     pub faults: Vec<RowError>,
 }
 
 pub struct RowError {
-    /// A check's id, or that of a read error.
+    /// The id of the failed check or of the read error.
     pub id: String,
     pub message: String,
 }

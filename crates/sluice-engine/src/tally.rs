@@ -1,4 +1,4 @@
-//! Counts of units and failures, by segment, and the rows that are invalid.
+//! Counts each check's tested rows (units) and failures by segment, and stores sets of rows such as the invalid ones.
 
 use std::collections::{BTreeMap, BinaryHeap};
 
@@ -15,7 +15,7 @@ use crate::values::keys::{KeyWriter, Nulls};
 pub struct Segments {
     /// Each segment's sort key, and its value as text.
     all: Vec<(Vec<u8>, Option<String>)>,
-    /// Empty where there is no segment column.
+    /// Each row's index into `all`. It is empty if there is no segment column.
     of_row: Vec<u32>,
 }
 
@@ -62,9 +62,10 @@ pub struct Tally {
     pub value: Option<String>,
     pub units: u64,
     pub failed: u64,
-    /// The lowest failing rows, counted from 0. Uniqueness finds them in no order.
+    /// The lowest failing rows, counted from 0. This is a heap because uniqueness checks find their failures in any
+    /// order.
     first_rows: BinaryHeap<u64>,
-    /// Filled only where the rows are to be handed on.
+    /// Every failing row. It is filled only if the rows will be passed to a sink.
     pub all_rows: RoaringTreemap,
 }
 
@@ -105,17 +106,18 @@ impl Tallies {
     }
 }
 
-/// Where a check's failing rows go.
+/// Records a check's failing rows in its tallies and in the shared row sets.
 pub struct Failures<'a> {
     pub tallies: &'a mut Tallies,
-    /// The sets that its failing rows belong to, such as the invalid rows.
+    /// The sets to which the check's failing rows are added, such as the set of invalid rows.
     pub sets: [Option<&'a mut RowSet>; 3],
     pub samples: usize,
     pub stores_failing_rows: bool,
 }
 
 impl Failures<'_> {
-    /// The next chunk's failures of a check without segments, at a cost that does not grow with their number.
+    /// Adds the next chunk's failures for a check without segments. Unless every failing row is stored, the cost does
+    /// not grow with their number.
     pub fn add_all(&mut self, rows: &Bitmap, first_row: u64) {
         let Some(tally) = self.tallies.0.get_mut(&[][..]).filter(|_| rows.set_bits() > 0) else { return };
         let failing = || rows.true_idx_iter().map(|row| first_row + row as u64);
@@ -139,11 +141,11 @@ impl Failures<'_> {
     }
 }
 
-/// One bit a row.
+/// A set of row numbers, stored as one bit per row.
 #[derive(Debug, Default)]
 pub struct RowSet {
     words: Vec<u64>,
-    /// Of the rows before this one, only their count is left.
+    /// The first row that still has a bit. Earlier members are only counted, in `compacted_count`.
     first_row: u64,
     compacted_count: u64,
 }
@@ -172,7 +174,8 @@ impl RowSet {
         }
     }
 
-    /// For a set that will be neither asked about nor given any row before `row` again.
+    /// Frees the bits of the rows before `row` and retains only their count. No such row may be inserted or looked up
+    /// afterwards.
     pub fn compact_before(&mut self, row: u64) {
         let done = (((row - self.first_row) / 64) as usize).min(self.words.len());
         self.compacted_count += self.words.drain(..done).map(|word| u64::from(word.count_ones())).sum::<u64>();

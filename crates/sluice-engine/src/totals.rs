@@ -15,7 +15,7 @@ use crate::spill::Budget;
 use crate::tally::{Failures, RowSet, Segments, Tallies};
 use crate::{Control, Settings};
 
-/// What one check made of one chunk.
+/// One check's result for one chunk.
 pub struct ChunkResult {
     pub rows: Bitmap,
     pub segments: Segments,
@@ -27,12 +27,12 @@ pub struct Totals {
     pub rows: u64,
     pub invalid: RowSet,
     pub score_rows: ScoreRows,
-    /// In the order of the plan.
+    /// Each check's total, in the order of the plan.
     pub checks: Vec<CheckTotal>,
-    /// By column; `None` for rows that could not be split.
+    /// The read errors by column index. The key `None` is for rows that could not be split into cells.
     pub read_errors: BTreeMap<Option<usize>, ReadErrorTotal>,
     pub notices: BTreeSet<Notice>,
-    /// Each block's first row and place, for looking up samples.
+    /// Each block's first row and its position in the batch, for looking up samples.
     pub blocks: Vec<(u64, Cursor)>,
     samples: usize,
     max_segments: usize,
@@ -84,7 +84,7 @@ impl Totals {
         }
     }
 
-    /// Takes in the next chunk. `parts` has an entry for each check that ran on it.
+    /// Merges the next chunk. `partials` has an entry for each check that ran on it.
     pub fn merge(
         &mut self,
         cursor: Cursor,
@@ -170,7 +170,7 @@ impl Totals {
         Ok(())
     }
 
-    /// Whether a check marked rows as invalid and then broke down.
+    /// Whether a check marked rows as invalid and was then aborted, so that the pass must run again without it.
     pub fn needs_rerun(&self) -> bool {
         self.checks.iter().any(|total| total.abort_reason.is_some() && total.invalidates && total.tallies.failed() > 0)
     }

@@ -1,4 +1,4 @@
-//! How a delivery is written, beside the last accepted one.
+//! Detects format drift by comparing a delivery's format profile with that of the last accepted delivery.
 
 use std::collections::HashMap;
 use std::io;
@@ -12,13 +12,14 @@ use sluice_contract::report::{Compression, Findings, Format, Outcome};
 use crate::input::{Batch, Part, Reader, Request, Stop};
 use crate::{Control, Fault, with_redetection};
 
-/// A consumer who loads the raw bytes would get other values.
+/// A change in these options is severe, because a consumer who loads the raw bytes would get different values.
 const VALUE_FORMAT_OPTIONS: [&str; 4] = ["decimal", "thousands", "date_format", "other_negatives"];
-/// Only notices tell of these.
+/// These options are read from the report's notices.
 const OPTIONS_FROM_NOTICES: [&str; 5] = ["exact_header", "other_negatives", "trim", "null_values", "skip_empty_rows"];
-/// A batch can lack these by chance, so only their coming is a change.
+/// A batch may not show these options by chance, so only their appearance counts as a change.
 const INCIDENTAL_OPTIONS: [&str; 4] = ["trim", "null_values", "skip_empty_rows", "line_end"];
 
+/// Collects the options with which the batch was read, leaving out those that have their default value.
 pub fn format_profile_of(
     findings: &Findings,
     format: Option<Format>,
@@ -51,11 +52,12 @@ pub fn format_profile_of(
     profile
 }
 
+/// Splits a profile key, `option` or `option:column`, into its parts.
 fn split_key(key: &str) -> (&str, Option<&str>) {
     key.split_once(':').map_or((key, None), |(option, column)| (option, Some(column)))
 }
 
-/// Each heading that the contract does not know, with the digest that stands for it in the feed's history.
+/// Maps each heading that the contract does not know to the digest that replaces it in the feed's history.
 pub fn digests_of_unknown_headings(plan: &Plan, findings: &Findings) -> HashMap<String, String> {
     let known = plan.known_columns();
     findings
@@ -74,7 +76,7 @@ pub fn with_columns_renamed(profile: &FormatProfile, names: &HashMap<String, Str
     profile.iter().map(|(key, value)| (renamed(key), value.clone())).collect()
 }
 
-/// For a trait that only some values show: whether this cell would have shown it.
+/// For an option that only some values reveal, returns a test of whether a cell would have revealed it.
 fn evidence_test_for(key: &str, before: &str) -> Option<fn(&str) -> bool> {
     Some(match split_key(key).0 {
         "decimal" => |cell| cell.contains('.'),
@@ -89,7 +91,8 @@ fn evidence_test_for(key: &str, before: &str) -> Option<fn(&str) -> bool> {
     })
 }
 
-/// The check and its outcome. What the batch had no occasion to show is carried over into `now`.
+/// Compares two format profiles and returns the drift check with its outcome. Options for which the batch has no
+/// evidence either way are copied from `before` into `now`.
 pub fn compare<'a>(
     (before, now): (&FormatProfile, &mut FormatProfile),
     plan: &Plan,
@@ -156,14 +159,14 @@ pub fn compare<'a>(
     Ok((check, Outcome::of_table(crate::kernel::join_differences(changed.iter().map(describe).collect()))))
 }
 
-/// A trait of the last delivery that this one does not show.
+/// An option of the last delivery that was not detected in this one, with the test for a cell that would reveal it.
 #[derive(Clone, Copy)]
 struct MissingOption<'a> {
     key: &'a String,
     test: fn(&str) -> bool,
 }
 
-/// Those that no cell could have shown, found by reading the batch again as text.
+/// Returns the missing options that no cell could have revealed. It reads the batch again as text to find them.
 fn without_evidence<'a, 'd>(
     missing_options: &[MissingOption<'d>],
     parts: &'a [Part],

@@ -1,4 +1,4 @@
-//! A batch's size and bytes, beside those of the deliveries before it.
+//! Checks a batch's row count and content against the feed's earlier deliveries.
 
 use bigdecimal::BigDecimal;
 use sluice_contract::model::Dataset;
@@ -16,7 +16,8 @@ pub fn outcome(rule: &FeedRule, rows: u64, dataset: &Dataset, settings: &Setting
     }
 }
 
-/// Two files without rows are bound to be the same.
+/// Returns a message if the same file was delivered for another partition. Files without rows are exempt, because they
+/// are bound to be identical.
 pub fn resent(feed: &FeedState, rows: u64) -> Option<String> {
     feed.same_bytes
         .as_ref()
@@ -24,6 +25,7 @@ pub fn resent(feed: &FeedState, rows: u64) -> Option<String> {
         .map(|other| format!("the same file was delivered for the partition {other}"))
 }
 
+/// Checks the row count against the median of the recent deliveries on ordinary days.
 fn of_volume(volume: &Volume, rows: u64, feed: &FeedState, dataset: &Dataset) -> Outcome {
     let calendar = dataset.sla.as_ref().map(|sla| sla.calendar.clone()).unwrap_or_default();
     let special = |partition, moment| volume.special_ratio(calendar.day_of(partition, moment), &calendar);

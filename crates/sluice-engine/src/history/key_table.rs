@@ -1,9 +1,10 @@
-//! A file of keys, each with a payload, in which one is found without reading the others.
+//! A file of keys with payloads, in which a key can be found without reading the others.
 //!
-//! Remembered values are stored in this form, so it must not change. All numbers are little-endian.
-//! First come the entries, sorted by hash and key: the key's XXH3 (8 bytes), the two lengths (4 each), the key, the payload.
-//! Then, for each value of a hash's top bits and one more, the offset of its first entry (8). Last, the number of
-//! entries (8), the number of those bits (8), and the mark.
+//! The value history is stored in this format, so it must not change. All numbers are little-endian. The entries come
+//! first, sorted by hash and key. Each has the key's XXH3 hash (8 bytes), the lengths of the key and the payload (4
+//! each), the key and the payload. The directory follows: for each value of a hash's top bits, the offset of its first
+//! entry (8), and then the offset at which the entries end. The footer holds the number of entries (8), the number of
+//! those bits (8) and the magic bytes.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
@@ -43,7 +44,7 @@ fn word(bytes: &[u8], at: usize) -> u64 {
 
 pub struct KeyTable {
     bytes: Mmap,
-    /// Where the offsets start.
+    /// The byte offset at which the directory starts.
     directory: usize,
     bits: u32,
     pub count: u64,
@@ -70,7 +71,7 @@ impl KeyTable {
         entries(&self.bytes[..self.directory])
     }
 
-    /// In the order in which they were added. Whole keys are compared.
+    /// Returns the key's payloads in the order in which they were added. Whole keys are compared, not just hashes.
     pub fn payloads<'t>(&'t self, hash: u64, key: &[u8]) -> impl Iterator<Item = &'t [u8]> {
         let at = self.directory + 8 * (hash >> (64 - self.bits)) as usize;
         let bucket = &self.bytes[word(&self.bytes, at) as usize..word(&self.bytes, at + 8) as usize];
@@ -92,7 +93,7 @@ impl<'f> TableWriter<'f> {
         Self { out: BufWriter::with_capacity(256 << 10, file), offsets: Vec::new(), bits, written: 0, count: 0 }
     }
 
-    /// They must come in the order of their hashes and keys.
+    /// Appends an entry. Entries must be added in the order of their hashes and keys.
     pub fn add(&mut self, Entry { hash, key, payload }: Entry) -> io::Result<()> {
         self.offsets.resize((hash >> (64 - self.bits)) as usize + 1, self.written);
         let lengths = (payload.len() as u64) << 32 | key.len() as u64;
@@ -113,7 +114,7 @@ impl<'f> TableWriter<'f> {
     }
 }
 
-/// A key's entries keep the order of the `tables`.
+/// Merges `tables` into one. The entries of one key stay in the order of their tables.
 pub fn merge(tables: &[KeyTable], into: &File) -> io::Result<()> {
     let mut writer = TableWriter::new(into, tables.iter().map(|table| table.count).sum());
     let mut heads: Vec<_> = tables.iter().map(|table| table.entries().peekable()).collect();

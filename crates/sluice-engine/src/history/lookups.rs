@@ -1,4 +1,4 @@
-//! Opens the key tables that a plan's checks look into, and indexes the references that have none yet.
+//! Opens the key tables that a plan's checks read, and builds an index for each reference that has none yet.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -22,10 +22,10 @@ use crate::values::canonical::Canonical;
 use crate::values::frame::Frame;
 use crate::{Control, Settings, request, with_redetection};
 
-/// The error says why a check cannot run.
+/// The key tables that a check reads, or the reason why the check cannot run.
 type Tables = Result<Arc<[KeyTable]>, String>;
 
-/// A run's settings, with the tables that follow from them.
+/// A run's settings, together with the key tables that were opened for it.
 pub struct RunInputs<'a> {
     settings: &'a Settings,
     references: HashMap<String, Tables>,
@@ -86,7 +86,8 @@ impl<'a> RunInputs<'a> {
     }
 }
 
-/// A reference in text is read by the key's types. Numbers that were only guessed at must not make 7 of its `007`.
+/// Returns the types with which a reference in a text format is read, which are those of the key's columns. A numeric
+/// type that was only inferred is not used, because it would turn the reference's `007` into 7.
 fn kinds<'l>(key: &ForeignKey, plan: &Plan, layout: &'l Layout) -> Vec<Option<&'l ColumnType>> {
     let columns = Columns::new(layout, &plan.dataset);
     let kind = |name: &String| {
@@ -127,7 +128,7 @@ impl Indexer<'_> {
             Sha256::digest(format!("{:?}", (ENGINE_VERSION, digest, read, names, dropped, &self.key.targets, kinds)));
         let path = prior_state.index_folder.as_ref().map(|folder| folder.0.join(hex::encode(cache_key)));
         if let Some(file) = path.as_ref().and_then(|path| File::open(path).ok()) {
-            // Its time keeps it from being swept away.
+            // Updating the modification time keeps the cached index from being cleaned up.
             let _ = file.set_modified(SystemTime::now());
             return Ok(Ok(KeyTable::of(&file)?));
         }
@@ -176,7 +177,8 @@ impl Indexer<'_> {
         Ok(Ok(KeyTable::of(file)?))
     }
 
-    /// A key that cannot be read, or has a null, matches nothing.
+    /// Collects the target keys for sorting and counts the rows. Keys that are unreadable or contain a null are
+    /// skipped, so they match nothing.
     fn keys(&self, reader: &dyn Reader, dropped: &RoaringTreemap) -> Result<(Sorter, u64), Stop> {
         let column = |name: &String| {
             let mut headings = reader.layout().columns.iter().enumerate();

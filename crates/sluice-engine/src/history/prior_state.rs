@@ -1,4 +1,4 @@
-//! The state that a run is handed. The engine looks nothing up itself.
+//! The state that the caller passes to a run. The engine looks nothing up itself.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -15,11 +15,11 @@ pub const NO_HISTORY: &str = "the check needs the feed's history, which only a s
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct PriorState {
-    /// None without a server.
+    /// The feed's history, or `None` for a run without a server.
     pub feed: Option<FeedState>,
-    /// An error says why that one cannot be had.
+    /// The reference tables by name. An error says why that reference is unavailable.
     pub references: Vec<(ReferenceName, Result<ReferenceTable, String>)>,
-    /// Where the references' indexes are kept from run to run.
+    /// The folder in which the references' indexes are cached between runs.
     pub index_folder: Option<Location>,
 }
 
@@ -31,31 +31,32 @@ pub struct ReferenceTable {
     pub parts: Vec<Part>,
     pub digest: String,
     pub read: ReadOptions,
-    /// Its columns, if it has no header.
+    /// The table's column names, if it has no header.
     pub names: Vec<String>,
-    /// The rows that do not count, as a roaring bitmap.
+    /// The rows to ignore, as a serialised roaring bitmap.
     pub dropped: Option<Vec<u8>>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct FeedState {
-    /// The batch's own, if it is a delivery.
+    /// The batch's partition, if the batch is a delivery.
     pub partition: Option<String>,
-    /// Its day, where no partition has a date. A caller can choose `as_of`, and not this.
+    /// When the batch was submitted, which gives its day if the partition has no date. Unlike `as_of`, a caller cannot
+    /// choose it.
     pub submitted_at: DateTime<Utc>,
     /// How many deliveries have been accepted.
     pub length: u64,
-    /// What stands for each of the other partitions, newest first.
+    /// The current accepted delivery of each other partition, newest first.
     pub recent: Vec<Accepted>,
-    /// Another partition that was delivered with the batch's very bytes.
+    /// Another partition for which exactly the same bytes were delivered.
     pub same_bytes: Option<String>,
-    /// That of the last accepted delivery.
+    /// The format profile of the last accepted delivery.
     pub writing: Option<FormatProfile>,
-    /// For each restatement check's memory, its key tables, oldest first.
+    /// The key tables of each restatement check's value history, oldest first, by the history's name.
     pub remembered: HashMap<String, Vec<Location>>,
-    /// How many of each memory's tables are from earlier major versions.
+    /// How many of each value history's tables come from earlier major versions.
     pub inherited_tables: HashMap<String, usize>,
-    /// Where to write the values that are new, should the batch be accepted next.
+    /// The folder for the state delta, which holds the new values to store if the batch is the next one accepted.
     pub delta_folder: Option<Location>,
 }
 

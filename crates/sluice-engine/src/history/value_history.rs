@@ -1,4 +1,4 @@
-//! The values that a feed remembers, as the payloads of key tables.
+//! A feed's value history: the past values of each key, stored as the payloads of key tables.
 
 use std::io;
 use std::path::PathBuf;
@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use super::key_table::{self, KeyTable};
 use crate::values::canonical;
 
-/// Stored as its place (8 bytes, little-endian), its flags, and its value.
+/// A key's value in one delivery. It is stored as its position (8 bytes, little-endian), its flags and its value.
 #[derive(Debug, Clone, Copy)]
 pub struct Observation<'a> {
-    /// That of its delivery in the feed's history, from 1.
+    /// The delivery's position in the feed's history, counted from 1.
     pub position: u64,
     pub flags: u8,
     pub value: &'a [u8],
@@ -17,7 +17,7 @@ pub struct Observation<'a> {
 
 impl<'a> Observation<'a> {
     pub const FINAL: u8 = 1;
-    /// Its row says that it is a restatement.
+    /// The flag for a value whose row declares that it is a restatement.
     pub const DECLARED: u8 = 2;
 
     pub fn read(payload: &'a [u8]) -> Option<Self> {
@@ -36,7 +36,8 @@ impl<'a> Observation<'a> {
         self.flags & Self::FINAL != 0
     }
 
-    /// `tables` are oldest first. Two steps may remember one value, and it is final if either says so.
+    /// Returns the key's latest observation in `tables`, which are oldest first. Two checks may store the same value,
+    /// and it is final if either says so.
     pub fn latest(tables: &'a [KeyTable], hash: u64, key: &[u8]) -> Option<Self> {
         let observations = tables.iter().flat_map(|table| table.payloads(hash, key)).filter_map(Self::read);
         observations.reduce(|earlier, later| Self { flags: later.flags | earlier.flags & Self::FINAL, ..later })
@@ -50,7 +51,8 @@ pub struct KnownValue {
     pub is_declared: bool,
 }
 
-/// Copies a table but for the entries with a cell that `is_unwanted`. False if there is none.
+/// Copies a table without the entries that have a cell for which `is_unwanted` is true. If there is no such entry, it
+/// writes nothing and returns false.
 pub fn copy_without(
     table: &std::path::Path,
     copy: &std::fs::File,
@@ -69,7 +71,7 @@ pub fn copy_without(
     writer.finish().map(|_| true)
 }
 
-/// All that is known of one key, oldest first.
+/// Returns every stored value of one key, oldest first.
 pub fn values_of(files: &[PathBuf], key: &[String]) -> io::Result<Vec<KnownValue>> {
     let (key, mut values) = (canonical::of_texts(key), Vec::new());
     for file in files {

@@ -21,20 +21,21 @@ use crate::values::keys::float_bits;
 pub const NO_VALUE: &str = "the column has no value";
 pub const NON_FINITE: &str = "the column holds NaN or an infinity";
 
-/// What a check needs beside the count of values.
+/// What an accumulator tracks in addition to the count of values.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Tracked {
     Count,
     Extremes,
     Sum,
     SumAndSquares,
-    /// A sum that takes each float by its shortest decimal spelling, which is what its sender added up.
+    /// A sum that converts each float to its shortest decimal form, which is the number that the sender added up.
     DecimalSum,
     /// Every value, to be sorted for a quantile.
     Values,
 }
 
-/// Values are held by their sort key: the ticks of an exact value, or bits that sort as the float does.
+/// Accumulates one column. Values are stored as sort keys: the ticks of an exact value, or bits that sort as the float
+/// does.
 #[derive(Debug, Default)]
 pub struct Accumulator {
     /// How many values are not null.
@@ -44,7 +45,7 @@ pub struct Accumulator {
     pub squares: ExactSum,
     /// The least and the greatest sort key. For a quantile, the one or two values at its position.
     pub extremes: Option<(i128, i128)>,
-    /// The floats of a [`Tracked::DecimalSum`].
+    /// The sum of the floats under [`Tracked::DecimalSum`].
     pub decimal_sum: BigDecimal,
     pub unsorted: Vec<i128>,
 }
@@ -97,7 +98,7 @@ impl Accumulator {
         self.extremes = Some(self.extremes.map_or((low, high), |known| (known.0.min(low), known.1.max(high))));
     }
 
-    /// The sum of no values is zero. The error says why the statistic has no value.
+    /// Computes a statistic. The sum of no values is zero. The error says why the statistic has no value.
     pub fn statistic(&self, statistic: Statistic, kind: &ColumnType) -> Result<BigDecimal, &'static str> {
         /// Division and roots are computed to 100 digits. Rounding to fewer makes an exact result come out exact.
         const DIGITS_KEPT: u64 = 80;
@@ -186,6 +187,7 @@ impl BatchAccumulator {
     }
 }
 
+/// Converts a number of the column's ticks to the number that it represents.
 fn scaled(ticks: BigDecimal, kind: &ColumnType) -> BigDecimal {
     ticks * BigDecimal::new(1.into(), scale_of(kind).into())
 }

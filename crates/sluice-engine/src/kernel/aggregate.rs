@@ -1,4 +1,4 @@
-//! Checks of one figure over all the rows.
+//! Checks of one aggregate over all rows, such as a row count, a statistic or freshness.
 
 use bigdecimal::BigDecimal;
 use chrono::{DateTime, TimeDelta, Utc};
@@ -20,9 +20,9 @@ pub struct AggregateKernel<'a> {
     rule: &'a Aggregate,
     column: Option<usize>,
     kind: ColumnType,
-    /// What freshness is measured against, in nanoseconds on the same clock as the column's values.
+    /// The time against which freshness is measured, in nanoseconds on the same clock as the column's values.
     now: i128,
-    /// What the trailer states, for a rule about that.
+    /// For a trailer rule, the count or sum that the trailer states.
     stated: BigDecimal,
 }
 
@@ -58,7 +58,8 @@ impl<'a> AggregateKernel<'a> {
         Accumulator::of_chunk(frame, column, &self.kind, rows, tracked)
     }
 
-    /// A figure drawn from a sensitive column's values is not told.
+    /// Checks the aggregate against the rule. A number that is computed from a sensitive column's values is not
+    /// reported.
     pub fn outcome(&self, total: &Accumulator, rows: u64, is_sensitive: bool) -> Outcome {
         let masked = |figure: String| if is_sensitive { "beyond the bound".to_owned() } else { figure };
         Outcome::of_table(match self.rule {
@@ -139,7 +140,8 @@ impl<'a> AggregateKernel<'a> {
     }
 }
 
-/// A column without a zone of its own shows the clock of `zone`, so the reference is put on that clock too.
+/// Returns the reference time for freshness. A column without a zone of its own holds local times in `zone`, so the
+/// reference is converted to that local time too.
 fn reference_nanos(
     reference: Option<Stamp>,
     zone: Option<Tz>,

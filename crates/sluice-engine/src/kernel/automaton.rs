@@ -1,27 +1,27 @@
-//! A pattern as one table of states, for ASCII text. On short cells that is several times as quick
-//! as a search, which spends most of its time getting ready.
+//! Compiles a regular expression to one DFA transition table for ASCII text. On short cells that is several times as
+//! fast as a regex search, which spends most of its time on setup.
 
 use indexmap::IndexSet;
 use regex_automata::hybrid::dfa::DFA;
 use regex_automata::{Anchored, util::start};
 
 const MAX_STATES: usize = 256;
-/// The first states, which no byte leads out of.
+/// The first two states are terminal: no byte leads out of them.
 const NOT_ASCII: usize = 0;
 const MATCHED: usize = 1;
 const FIXED_STATES: usize = 2;
 const START: usize = FIXED_STATES;
 
 pub struct Automaton {
-    /// Indexed by a state times 256 plus a byte, and holding states times 256.
+    /// The transition table. It is indexed by `state * 256 + byte` and holds the next state times 256.
     next: Box<[u16; 1 << 16]>,
     matches_at_end: [bool; MAX_STATES],
 }
 
 impl Automaton {
-    /// None if the pattern needs too many states.
+    /// Builds the automaton. Returns `None` if the pattern needs too many states.
     pub fn of(pattern: &str) -> Option<Self> {
-        // The states' names stay valid only while the cache is never cleared.
+        // The lazy DFA's state ids stay valid only as long as its cache is never cleared.
         let config = DFA::config().unicode_word_boundary(true).minimum_cache_clear_count(Some(0));
         let dfa = DFA::builder().configure(config).build(pattern).ok()?;
         let mut cache = dfa.create_cache();
@@ -48,8 +48,8 @@ impl Automaton {
         self.next[usize::from(state | u16::from(byte))]
     }
 
-    /// Whether the pattern is found in each text; None for one that is not ASCII.
-    /// The texts are walked side by side, since each step has to wait for the one before.
+    /// Returns whether the pattern is found in each text, or `None` for a text that is not ASCII. The texts are
+    /// interleaved because, within one text, each step has to wait for the one before.
     #[inline]
     pub fn finds<const N: usize>(&self, texts: [&[u8]; N]) -> [Option<bool>; N] {
         let shortest = texts.iter().map(|text| text.len()).min().unwrap_or(0);
@@ -62,7 +62,8 @@ impl Automaton {
                 *state = self.step(*state, head[at]);
             }
         }
-        // Where lengths differ only a little, idling through the difference is cheaper than guessing each end wrong.
+        // When lengths differ only a little, running idle steps is cheaper than a mispredicted branch at each text's
+        // end.
         let longest = texts.iter().map(|text| text.len()).max().unwrap_or(0);
         let together = if shortest > 0 { longest.min(shortest + 16) } else { 0 };
         for at in shortest..together {

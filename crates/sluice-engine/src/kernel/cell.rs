@@ -19,7 +19,7 @@ use crate::values::keys::float_bits;
 
 pub struct CellKernel<'a> {
     column: usize,
-    /// The columns that it is compared with.
+    /// The other columns with which `column` is compared.
     others: Vec<usize>,
     test: Test<'a>,
     nulls: NullPolicy,
@@ -27,11 +27,11 @@ pub struct CellKernel<'a> {
 
 enum Test<'a> {
     Fixed(bool),
-    /// Every bound holds, or with `false`, at least one does not.
+    /// With `true`, every bound must hold. With `false`, at least one must not.
     Bounds(Vec<Bound>, bool),
     Member(Members, bool),
     Pattern(Pattern<'a>, bool),
-    /// The format's shape, and what a value of that shape must pass too.
+    /// The pattern of a format, and a further test that a matching value must pass.
     Format(Option<Pattern<'a>>, Option<fn(&str) -> bool>),
     Length(std::ops::RangeInclusive<u64>),
     MultipleOf(Multiples),
@@ -103,7 +103,7 @@ impl<'a> CellKernel<'a> {
         Ok(&(&validated & &passing) | &(&!&validated & &self.passing_without_value(frame)?))
     }
 
-    /// Of the rows that have no value to judge, those that pass.
+    /// Among the rows whose value is null, absent or NaN, returns those that the null policy lets pass.
     fn passing_without_value(&self, frame: &Frame) -> PolarsResult<Bitmap> {
         let NullPolicy { null, absent, nan } = self.nulls;
         let blank = match frame.absent(self.column)? {

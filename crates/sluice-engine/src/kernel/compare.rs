@@ -48,7 +48,7 @@ impl Bound {
         }
     }
 
-    /// Meaningful in the comparable rows only.
+    /// Returns the rows in which the comparison holds. The result is meaningful only in the comparable rows.
     pub fn holds(&self, frame: &Frame) -> PolarsResult<Bitmap> {
         let (values, comparison) = (frame.values(self.column)?, self.comparison);
         match &self.against {
@@ -110,7 +110,7 @@ fn compare<T: PolarsNumericType>(column: &ChunkedArray<T>, comparison: Compariso
     }
 }
 
-/// Two columns' types. The right one is read in the left one's terms, just as a literal is.
+/// The types of two compared columns. The right value is interpreted in the left column's type, just as a literal is.
 struct TypePair {
     left: ColumnType,
     right: ColumnType,
@@ -129,7 +129,7 @@ impl TypePair {
 
     fn exact_order(&self, left: i128, right: i128) -> Ordering {
         let Some((left_tick, right_tick)) = tick_nanos(&self.left).zip(tick_nanos(&self.right)) else {
-            // A product that overflows is beyond every decimal, which saturating keeps true.
+            // A product that overflows is larger in magnitude than every decimal, and saturation preserves that order.
             let (left_scale, right_scale) = (scale_of(&self.left), scale_of(&self.right));
             let raised = |ticks: i128, by: u8| ticks.saturating_mul(10_i128.pow(by.into()));
             return raised(left, right_scale.saturating_sub(left_scale))

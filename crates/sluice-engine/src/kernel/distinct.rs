@@ -1,5 +1,5 @@
-//! Exact uniqueness. Keys are dealt into partitions by their hash, and each partition is then
-//! searched alone, comparing whole keys: a hash is no proof of a duplicate.
+//! Checks uniqueness exactly. Keys are partitioned by their hash, and each partition is then searched on its own. The
+//! search compares whole keys, because equal hashes do not prove a duplicate.
 
 use std::hash::BuildHasher;
 use std::io;
@@ -27,7 +27,7 @@ const MAX_PAGE_BYTES: usize = 64 << 10;
 /// A partition that has spilled more than this is not read back at once.
 const MAX_FILTERED_BYTES: u64 = 16 << 20;
 
-/// Seeded afresh in each process, so that no batch can be made to collide.
+/// The hash is seeded anew in each process, so that nobody can craft a batch whose keys collide.
 static PARTITION_HASH: LazyLock<RandomState> = LazyLock::new(RandomState::default);
 
 /// One chunk's keys.
@@ -37,9 +37,9 @@ pub struct Keys {
 }
 
 enum KeySource {
-    /// A lone column of text is its own key, and need not be copied.
+    /// A single text column is its own key, so it need not be copied.
     Texts(Utf8ViewArray),
-    /// One after the other, with the end of each.
+    /// The encoded keys, concatenated, and the end offset of each.
     Written(Vec<u8>, Vec<usize>),
 }
 
@@ -89,7 +89,7 @@ impl Keys {
                 KeySource::Written(bytes, ends)
             }
         };
-        // Apart, because reading a key just after writing it in pieces stalls the processor.
+        // Hashing is a separate loop, because reading a key just after writing it in pieces stalls the processor.
         let hasher = &*PARTITION_HASH;
         for (index, entry) in entries.iter_mut().enumerate() {
             entry.partition = (hash_of(source.key(index, entry.row), hasher) >> 32) as u8;
@@ -111,7 +111,7 @@ pub struct KeyStore {
     /// What is left of the budget for full pages. Later ones go to the file.
     spare_bytes: usize,
     keys: usize,
-    /// Known once the copies have been found.
+    /// The number of distinct keys, which is known once the duplicates have been found.
     distinct: AtomicUsize,
     file: SpillFile,
     budget: Budget,
@@ -147,11 +147,12 @@ impl KeyStore {
         Ok(())
     }
 
-    /// How many keys there were, and how many different ones.
+    /// Returns the number of keys and the number of distinct keys.
     pub fn counts(&self) -> (u64, u64) {
         (self.keys as u64, self.distinct.load(Ordering::Relaxed) as u64)
     }
 
+    /// Stores a partition's full page, in memory while the budget lasts and in the spill file after that.
     #[cold]
     fn close_page(&mut self, partition: usize) -> io::Result<()> {
         let Partition { open_page, pages, spilled } = &mut self.partitions[partition];
@@ -215,13 +216,13 @@ impl KeyStore {
     }
 }
 
-/// The distinct keys of one partition, so that a million copies of one key take the room of one.
+/// The distinct keys of one partition. Each is stored once, however often it occurs.
 #[derive(Default)]
 struct SeenKeys {
     keys: Vec<u8>,
-    /// Where each key ends, and its first row until a second copy turns up and fails that too.
+    /// Each key's end offset in `keys`, and its first row. That row is taken out and reported once a duplicate appears.
     firsts: Vec<(usize, Option<u64>)>,
-    /// Places in `firsts`.
+    /// A hash table of indices into `firsts`.
     table: HashTable<usize>,
     hasher: RandomState,
 }
@@ -233,7 +234,7 @@ impl SeenKeys {
         self.table.clear();
     }
 
-    /// Returns the segment and row of each copy that these records reveal.
+    /// Adds the records. Returns the segment and row of each duplicate that they reveal, including first occurrences.
     fn add<'r>(&mut self, records: impl Iterator<Item = Record<'r>>) -> Vec<(&'r [u8], u64)> {
         let (Self { keys, firsts, table, hasher }, mut duplicates) = (self, Vec::new());
         for record in records {

@@ -1,4 +1,4 @@
-//! Cells and rows as JSON values, for a JSON Schema to judge.
+//! Converts cells and rows to JSON values and validates them against a JSON Schema.
 
 use polars::prelude::{PolarsResult, Series};
 use polars_arrow::bitmap::Bitmap;
@@ -21,14 +21,14 @@ impl DocumentColumn {
         Self { index, name: columns.name(index).to_owned(), kind: columns.kind(index).clone() }
     }
 
-    /// None for what JSON cannot hold, such as NaN.
+    /// Returns the cell as JSON, or `None` for a value that JSON cannot represent, such as NaN.
     fn value(&self, series: &Series, row: usize) -> Option<Value> {
         let mut value = match series.try_str() {
             Some(texts) if self.kind.is_held_as_json() => serde_json::from_str(texts.get(row)?).ok()?,
             _ if self.kind.is_text() => cell_text(series, row)?.into(),
             _ => serde_json::from_str(&cell_json(series, row)).ok()?,
         };
-        // In a struct, null and an absent key are one.
+        // A struct does not distinguish null from an absent key.
         if self.kind.is_nested() {
             drop_nulls(&mut value);
         }
@@ -44,12 +44,12 @@ impl DocumentColumn {
     }
 }
 
-/// A table cannot say whether a null is stated or its key absent, so either reading will do.
+/// Validates `value`. A table does not distinguish null from an absent key, so there either reading may pass.
 fn accepts(schema: &JsonSchema, mut value: Value, is_table: bool) -> bool {
     schema.accepts(&mut value) || is_table && drop_nulls(&mut value) && schema.accepts(&mut value)
 }
 
-/// True if there were any.
+/// Removes null members from objects at any depth. Returns whether there were any.
 fn drop_nulls(value: &mut Value) -> bool {
     match value {
         Value::Array(items) => items.iter_mut().map(drop_nulls).filter(|dropped| *dropped).count() > 0,
@@ -62,7 +62,7 @@ fn drop_nulls(value: &mut Value) -> bool {
     }
 }
 
-/// Which of `rows` conform, each as an object of these columns.
+/// Returns those of `rows` that conform to the schema, with each row read as an object of these columns.
 pub fn conforming_rows(
     schema: &JsonSchema,
     columns: &[DocumentColumn],

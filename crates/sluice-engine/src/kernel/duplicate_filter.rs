@@ -1,4 +1,5 @@
-//! Sets aside the keys that are certainly alone, so that only a few need a table, which would outgrow the cache.
+//! Filters out the keys that are certainly unique. Only the few others need a hash table, which would outgrow the
+//! processor's cache if it held all keys.
 
 use std::hash::{BuildHasher, Hasher};
 
@@ -6,11 +7,11 @@ use foldhash::fast::RandomState;
 
 use crate::spill::Record;
 
-/// About one lone key in this many goes on with the copies.
+/// About one unique key in this many is a false positive and is passed on with the duplicates.
 const SLOTS_PER_KEY: usize = 16;
 const MAX_CANDIDATES_PER_CALL: usize = 1024;
 
-/// Without the step for its length that hashing a slice would add.
+/// Hashes a key without the length prefix that hashing a slice would add.
 #[inline(always)]
 pub fn hash_of(key: &[u8], seed: &RandomState) -> u64 {
     let mut hasher = seed.build_hasher();
@@ -21,13 +22,14 @@ pub fn hash_of(key: &[u8], seed: &RandomState) -> u64 {
 #[derive(Default)]
 pub struct DuplicateFilter {
     hashes: Vec<u32>,
-    /// For each 64 slots, those that were hit, and those that were hit again.
+    /// For each group of 64 slots, a bitmask of those hit at least once and a bitmask of those hit again.
     slots: Vec<(u64, u64)>,
     hasher: RandomState,
 }
 
 impl DuplicateFilter {
-    /// Hands `suspects` every record whose key may have a copy, in order. Returns how many others there were.
+    /// Passes every record whose key may be duplicated to `on_candidates`, in order. Returns the number of other
+    /// records.
     pub fn find_candidates(
         &mut self,
         pages: &[&[u8]],

@@ -1,4 +1,4 @@
-//! Sums without rounding, so that neither the order nor the chunking of the values can show.
+//! Sums without rounding, so that the result depends on neither the order nor the chunking of the values.
 
 use bigdecimal::BigDecimal;
 use bigdecimal::num_bigint::BigInt;

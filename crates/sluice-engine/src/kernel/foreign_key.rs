@@ -1,4 +1,4 @@
-//! Keys that must be in another table.
+//! Checks that each row's key exists in a referenced table.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! Checks of one figure against limits.
+//! Checks of one measured value, a metric, against limits.
 
 use std::cmp::Ordering;
 use std::fmt;
@@ -24,6 +24,7 @@ pub struct MetricKernel<'a> {
     source: MetricSource<'a>,
 }
 
+/// What computes a metric's value.
 enum MetricSource<'a> {
     Rows,
     /// A row check, whose failures or keys are counted.
@@ -37,17 +38,18 @@ enum MetricSource<'a> {
 #[derive(Clone)]
 pub enum MetricValue {
     Exact(BigDecimal),
-    /// It meets a limit as the float nearest to that.
+    /// A float is compared with the float that is nearest to the limit.
     Float(f64),
 }
 
-/// Why there is no figure.
+/// Why a metric has no value.
 #[derive(Clone)]
 pub enum MetricError {
-    /// The batch has none to give, which fails the check.
+    /// The batch yields no value, which fails the check.
     NoValue(&'static str),
-    /// That fails the check too.
+    /// The query raised an error, which also fails the check.
     SqlError(String),
+    /// The value cannot be computed, so the check is reported as not evaluated.
     CannotMeasure(String),
 }
 
@@ -79,7 +81,7 @@ impl<'a> MetricKernel<'a> {
         }
     }
 
-    /// The row check whose failures or keys it counts.
+    /// Returns the row check whose failures or keys the metric counts.
     pub fn counted(&self) -> Option<&Kernel<'a>> {
         if let MetricSource::Counting(kernel) = &self.source { Some(kernel) } else { None }
     }
@@ -111,7 +113,7 @@ impl<'a> MetricKernel<'a> {
         })
     }
 
-    /// A figure drawn from a sensitive column's values is not told.
+    /// Checks the metric against its limits. A value that is computed from a sensitive column's values is not reported.
     pub fn outcome(&self, state: &State, (rows, failed): (u64, u64), is_sensitive: bool) -> Outcome {
         let metric_value = match self.metric_value(state, rows, failed) {
             Ok(metric_value) => metric_value,
@@ -156,14 +158,15 @@ impl<'a> MetricKernel<'a> {
                 };
                 Ok(in_unit(count, unit))
             }
-            // Without a store, the keys were counted elsewhere.
+            // Without a key store, the keys were counted on Spark and `failed` holds that count.
             (_, Measure::Failures(_, unit) | Measure::Keys { unit, .. }, _) => Ok(in_unit(failed, unit)),
             _ => Ok(MetricValue::Exact(rows.into())),
         }
     }
 }
 
-/// Zero of none. A hundred digits are worked out, so a share that can be written in a contract comes out exact.
+/// Divides `count` by `all`, or returns zero if `all` is zero. The quotient has a hundred digits, so a share that can
+/// be written in a contract comes out exact.
 pub fn share(count: impl Into<BigDecimal>, all: impl Into<BigDecimal>) -> BigDecimal {
     let all = all.into();
     if all == 0 { all } else { count.into() / all }

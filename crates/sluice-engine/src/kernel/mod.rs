@@ -1,4 +1,5 @@
-//! What each primitive does with a chunk: a partial result, merged into a state, and finished.
+//! Kernels evaluate rules. Each turns a chunk into a partial result, which is merged into a state that is finished
+//! after the last chunk.
 
 mod accumulator;
 mod aggregate;
@@ -51,18 +52,18 @@ pub enum Kernel<'a> {
         skips_nulls: bool,
     },
     Record(&'a JsonSchema, Vec<document::DocumentColumn>),
-    /// The columns in which no row may have anything.
+    /// Columns that must be empty in every row.
     EmptyColumns(Vec<usize>),
     Metric(Box<metric::MetricKernel<'a>>),
     Order(order::OrderKernel),
     ForeignKey(foreign_key::ForeignKeyKernel),
     Restatement(Box<restatement::RestatementKernel>),
     Aggregate(aggregate::AggregateKernel<'a>),
-    /// Known from the layout alone; holds how the check failed.
+    /// A check that is decided without reading any row. It holds the failure message if the check failed.
     Decided(Option<String>),
 }
 
-/// What a kernel makes of one chunk.
+/// A kernel's result for one chunk.
 pub enum PartialResult {
     Failing(Bitmap),
     Keys(distinct::Keys),
@@ -73,7 +74,7 @@ pub enum PartialResult {
     Nothing,
 }
 
-/// What a kernel remembers between chunks.
+/// The state that a kernel accumulates across chunks.
 pub enum State {
     Distinct(distinct::KeyStore),
     Order(order::OrderState),
@@ -86,7 +87,8 @@ pub enum State {
 }
 
 impl<'a> Kernel<'a> {
-    /// The error says why the rule cannot run. `read` holds the places of the rule's columns.
+    /// Binds a rule to the batch. `read` holds the indices of the rule's columns. The error says why the rule cannot
+    /// run.
     pub fn bind(rule: &'a Rule, read: &[usize], columns: &Columns, inputs: &RunInputs) -> Result<Self, String> {
         Ok(match rule {
             Rule::Cell { test, nulls, .. } => Self::Cell(cell::CellKernel::bind(read, test, *nulls, columns)?.into()),
@@ -126,6 +128,7 @@ impl<'a> Kernel<'a> {
         })
     }
 
+    /// Whether the kernel's state stores keys or sorted values, and so needs a share of the memory budget.
     pub fn stores_keys(&self) -> bool {
         match self {
             Self::Order(order) => order.sorts(),
@@ -134,7 +137,7 @@ impl<'a> Kernel<'a> {
         }
     }
 
-    /// The conditions of a SQL rule, also where the check only counts the rows that fail them.
+    /// Returns the conditions of a SQL rule, including those of a metric that only counts the rows that fail them.
     pub fn conditions(&self) -> &[Condition] {
         match self {
             Self::Conditions { all, .. } => all,
@@ -143,7 +146,7 @@ impl<'a> Kernel<'a> {
         }
     }
 
-    /// Whether it can judge a column that has several values in a row.
+    /// Whether the kernel can evaluate a column that has several values per row.
     pub fn supports_lists(&self) -> bool {
         match self {
             Self::Aggregate(kernel) => !kernel.needs_one_value_per_row(),
@@ -163,7 +166,7 @@ impl<'a> Kernel<'a> {
         }
     }
 
-    /// Judges the `rows` of one chunk.
+    /// Evaluates the `rows` of one chunk.
     pub fn evaluate(&self, frame: &Frame, rows: &Bitmap, segments: &Segments) -> PolarsResult<PartialResult> {
         let failing = |passing: Bitmap| PartialResult::Failing(rows & &!&passing);
         let both = |so_far: Bitmap, next: PolarsResult<Bitmap>| next.map(|next| &so_far & &next);
@@ -195,7 +198,8 @@ impl<'a> Kernel<'a> {
         })
     }
 
-    /// The outcome of a table-level check, given how many rows it picked and failed; None for a row check.
+    /// Returns the outcome of a table-level check, given how many rows it selected and how many failed. Returns `None`
+    /// for a row check.
     pub fn table_outcome(&self, state: &State, (rows, failed): (u64, u64), is_sensitive: bool) -> Option<Outcome> {
         match (self, state) {
             (Self::Metric(metric), _) => Some(metric.outcome(state, (rows, failed), is_sensitive)),
@@ -209,7 +213,7 @@ impl<'a> Kernel<'a> {
 }
 
 impl State {
-    /// Takes in the next chunk, whose rows start at `first_row`.
+    /// Merges the result of the next chunk, whose rows start at `first_row`.
     pub fn merge(
         &mut self,
         partial: PartialResult,
@@ -250,6 +254,7 @@ impl State {
     }
 }
 
+/// Joins the first differences into one message and counts the rest. Returns `None` if there are none.
 pub fn join_differences(differences: Vec<String>) -> Option<String> {
     const MAX_LISTED: usize = 20;
     let more =

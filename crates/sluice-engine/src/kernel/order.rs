@@ -1,4 +1,4 @@
-//! Increasing and decreasing columns.
+//! Checks that a column's values increase or decrease.
 
 use std::io;
 
@@ -17,7 +17,7 @@ use crate::values::constant::{Constant, NANOS_PER_DAY, scale_of, tick_nanos};
 use crate::values::frame::{Frame, Value};
 use crate::values::keys::{KeyWriter, Nulls};
 
-/// A record's key is its segment, its place under `order_by`, its row, and last a tag and its value.
+/// A record's key consists of its segment, its `order_by` key, its row, a type tag and its value, in that order.
 const ROW_BYTES: usize = 8;
 const VALUE_BYTES: usize = 17;
 const MISSING: u8 = 0;
@@ -30,12 +30,12 @@ pub struct OrderKernel {
     rule: StepRule,
 }
 
-/// What may lie between one value and the next.
+/// The rule for the step from one value to the next.
 #[derive(Clone, Copy)]
 struct StepRule {
     increasing: bool,
     nulls_pass: bool,
-    /// For exact columns in ticks, and for floats.
+    /// How far a value may go in the wrong direction: in ticks for an exact column, and as a float for a float column.
     leeway: Option<(i128, f64)>,
 }
 
@@ -62,7 +62,7 @@ impl OrderKernel {
         }
     }
 
-    /// One record for each of `rows`. NaN has no place in an order, so it counts as null.
+    /// Encodes one record for each of `rows`. NaN cannot be ordered, so it counts as null.
     pub fn records(&self, frame: &Frame, rows: &Bitmap, segments: &Segments) -> PolarsResult<Vec<u8>> {
         let (values, comparable) = (frame.values(self.column)?, frame.comparable(self.column)?);
         let order_key = KeyWriter::new(frame, &self.order_by, Nulls::First)?;
@@ -98,7 +98,7 @@ fn in_column_units(leeway: &Leeway, kind: &ColumnType) -> BigDecimal {
 pub struct OrderState {
     rule: StepRule,
     previous: HashMap<Vec<u8>, Value<'static>>,
-    /// Holds the rows back until all are known, where `order_by` sets their order.
+    /// With `order_by`, this buffers all rows so that they can be visited in sorted order.
     sorter: Option<Sorter>,
 }
 

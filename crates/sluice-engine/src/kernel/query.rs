@@ -1,4 +1,4 @@
-//! A SQL query as the figure of a check.
+//! Runs a SQL query whose result is the value of a metric.
 
 use std::io;
 use std::sync::Arc;
@@ -28,7 +28,7 @@ pub struct QueryKernel {
 }
 
 pub struct QueryState {
-    /// None once the figure is known, or known to be lacking.
+    /// The running query. It is `None` once the query has finished or has been abandoned.
     execution: Option<Execution>,
     pub metric_value: Result<MetricValue, MetricError>,
     ty: Type,
@@ -44,7 +44,7 @@ impl QueryKernel {
         max_held_bytes: usize,
     ) -> Result<Self, String> {
         let mut bound = bind_to(read, columns, as_of, |input| bind::figure(&query.syntax, input))?;
-        // A second row shows that there are too many.
+        // Two rows are enough to show that the query returns more than one.
         bound.plans.last_mut().into_iter().for_each(|plan| plan.steps.push(Step::Limit { offset: 0, count: Some(2) }));
         Ok(Self { query: bound.into(), indices: read.to_vec(), max_held_bytes })
     }
@@ -109,12 +109,12 @@ fn metric_value_of(value: &Value, ty: Type) -> Option<MetricValue> {
     Some(match value {
         Value::Boolean(truth) => MetricValue::Exact(u8::from(*truth).into()),
         Value::Integer(number) => MetricValue::Exact((*number).into()),
-        // No limit can be written with all the digits of a third, so such a quotient meets it as a float.
+        // A quotient such as a third has no finite decimal form that a limit could state, so it is compared as a float.
         Value::Numeric(number) => {
             number.to_decimal().map_or_else(|| MetricValue::Float(number.to_f64()), MetricValue::Exact)
         }
         Value::Float(nan) if nan.is_nan() => return None,
-        // By its shortest spelling, or 0.1 would lie above 0.1.
+        // A 32-bit float is widened through its shortest decimal form. Otherwise its 0.1 would be greater than 0.1.
         Value::Float(number) if ty == Type::Real => MetricValue::Float((*number as f32).to_string().parse().ok()?),
         Value::Float(number) => MetricValue::Float(*number),
         Value::Null | Value::Text(_) | Value::Interval(_) => return None,

@@ -1,4 +1,5 @@
-//! Final values that change. The batch's keys are sorted like the remembered ones, so that looking them up only goes forward.
+//! Detects restatements, which are changes to values that were already final. The batch's keys are sorted in the same
+//! order as the value history, so lookups only move forward through its files.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -27,7 +28,7 @@ use crate::values::frame::Frame;
 
 /// A record holds the key's hash and the key, which end at its `segment_length`; then its row, its flags and its value.
 const WORD: usize = 8;
-/// A flag of a record, which is never stored: the row fails, and the feed learns nothing from it.
+/// A record flag that is never stored. The row fails and adds nothing to the value history.
 const HAS_SQL_ERROR: u8 = 0x80;
 
 pub struct RestatementKernel {
@@ -36,7 +37,7 @@ pub struct RestatementKernel {
     final_when: Option<Condition>,
     restated_when: Option<Condition>,
     history_tables: Arc<[KeyTable]>,
-    /// How many of those are from earlier major versions.
+    /// How many of `history_tables`, counted from the start, come from earlier major versions.
     inherited: usize,
     history_name: String,
 }
@@ -76,6 +77,7 @@ impl RestatementKernel {
         }
     }
 
+    /// Encodes one record for each of `rows`. The row number in the key is filled in when the chunk is merged.
     pub fn records(&self, frame: &Frame, rows: &Bitmap) -> PolarsResult<Vec<u8>> {
         let (key, value) = (Canonical::new(frame, &self.key)?, Canonical::new(frame, &self.value)?);
         let answers = |condition: &Option<Condition>| condition.as_ref().map(|it| it.answers(frame, rows)).transpose();
@@ -104,25 +106,27 @@ pub struct RestatementState {
     sorter: Option<Sorter>,
     rows: u64,
     history_tables: Arc<[KeyTable]>,
-    /// How many of those are from earlier major versions.
+    /// How many of `history_tables`, counted from the start, come from earlier major versions.
     inherited: usize,
     history_name: String,
     folder: PathBuf,
-    /// The rows that may be news, each with its number for its place.
+    /// The rows that may enter the state delta. In their observations, `position` holds the row number.
     changes: Option<KeyTable>,
+    /// The history position of the latest delivery whose final value this batch changes without declaring it. An
+    /// inherited delivery's position is 0.
     contradicts: Option<u64>,
 }
 
-/// What the rows so far have made of one key.
+/// The current value of one key, given the value history and the rows seen so far.
 #[derive(Default)]
 struct KeyState {
     key: Vec<u8>,
-    /// Empty while there is none.
+    /// The canonical value. It is empty while the key has none.
     value: Vec<u8>,
     is_final: bool,
-    /// Of the delivery that brought it; 0 for this one.
+    /// The history position of the delivery that set the value, or 0 for this batch.
     position: u64,
-    /// Whether a row of this batch has been at odds with what was remembered.
+    /// Whether a row of this batch has differed from the value history.
     is_touched: bool,
 }
 
@@ -147,7 +151,7 @@ impl RestatementState {
     pub fn add(&mut self, records: &[u8], first_row: u64) -> io::Result<()> {
         let (Some(sorter), mut bytes) = (&mut self.sorter, Vec::new()) else { return Ok(()) };
         for record in Record::all(records) {
-            // With the row behind it, a key's records keep the order of the file.
+            // With the row number after the key, the records of one key sort in file order.
             let row = first_row + record.row;
             record.key.clone_into(&mut bytes);
             bytes[record.segment_length..][..WORD].copy_from_slice(&row.to_be_bytes());
@@ -188,7 +192,7 @@ impl RestatementState {
             } else if key_state.is_changed_by(observation) {
                 key_state.take(observation, key_state.is_final);
             }
-            // Repeats too, since the row that they repeat may yet be dropped.
+            // Rows that repeat a change are written too, because the row that made the change may still be dropped.
             if key_state.is_touched && written.is_ok() {
                 Observation { position: record.row, ..observation }.write(&mut payload);
                 written = writer.add(Entry { hash, key, payload: &payload });
@@ -200,7 +204,8 @@ impl RestatementState {
         Ok(())
     }
 
-    /// Writes what the feed learns if the batch takes this `place` in its history. None if that is nothing.
+    /// Writes the values that the batch adds to the value history if it is accepted at `position`. Returns `None` if it
+    /// adds none.
     pub fn write_state_delta(
         &self,
         position: u64,

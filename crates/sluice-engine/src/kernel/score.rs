@@ -15,7 +15,7 @@ use crate::values::frame::Frame;
 pub struct ScoreKernel<'a> {
     score: &'a Score,
     columns: Vec<usize>,
-    /// A field's rules.
+    /// For a field score, the kernels of the field's rules.
     rules: Vec<Kernel<'a>>,
 }
 
@@ -23,7 +23,7 @@ pub struct ScoreKernel<'a> {
 pub struct Counts {
     rows: u64,
     valid: u64,
-    /// Rows that lack a required key, or break a rule of the field.
+    /// The number of rows that are missing a required key or that break a rule of the field.
     faulty: u64,
     valid_and_null: u64,
 }

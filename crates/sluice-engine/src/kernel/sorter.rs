@@ -9,7 +9,7 @@ use crate::Control;
 use crate::input::Stop;
 use crate::spill::{Budget, Record, SpillFile};
 
-/// A run is written in pages of whole records, so that merging holds one page of each.
+/// A run is written in pages of whole records, so that merging needs only one page of each run in memory.
 const PAGE_BYTES: usize = 64 << 10;
 
 pub struct Sorter {
@@ -26,7 +26,8 @@ impl Sorter {
 
     pub fn add(&mut self, record: Record) -> io::Result<()> {
         record.write(&mut self.in_memory);
-        // A quarter, for the buffer's spare room and the index that sorting builds.
+        // Records get a quarter of the budget. The rest is for the buffer's spare capacity and the index that sorting
+        // builds.
         if self.in_memory.len() > self.budget.bytes / 4 { self.write_run() } else { Ok(()) }
     }
 

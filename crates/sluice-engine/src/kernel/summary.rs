@@ -44,7 +44,7 @@ impl<'a> SummaryKernel<'a> {
         Accumulator::of_chunk(frame, self.column, &self.kind, rows, self.tracked())
     }
 
-    /// The error says why there is no figure.
+    /// Returns the metric's value. The error says why it has none.
     pub fn metric_value(&self, total: &Accumulator) -> Result<MetricValue, &'static str> {
         let value = match self.summary {
             // A metric follows SQL, in which the sum of no values is null. Pointblank's steps take it for zero.
@@ -58,7 +58,7 @@ impl<'a> SummaryKernel<'a> {
         Ok(match self.kind {
             ColumnType::Decimal { .. } => MetricValue::Exact(value),
             ColumnType::Integer { .. } if value.is_integer() => MetricValue::Exact(value),
-            // A narrow float is taken by its shortest spelling, since its 0.1 would otherwise lie above 0.1.
+            // A 32-bit float is widened through its shortest decimal form. Otherwise its 0.1 would be greater than 0.1.
             ColumnType::Float { bits: ..64 } => {
                 MetricValue::Float((nearest_f64(&value) as f32).to_string().parse().unwrap_or(f64::NAN))
             }

@@ -1,4 +1,4 @@
-//! Quick ways through a column of text.
+//! Fast set membership and pattern matching for text columns.
 
 use std::borrow::Cow;
 use std::sync::OnceLock;
@@ -12,7 +12,7 @@ use regex::Regex;
 use super::automaton::Automaton;
 use crate::values::bits::bits_of;
 
-/// A set of texts. A short one is all in its view, so it is looked up as one number.
+/// A set of texts. A short text is stored entirely in its Arrow view, so it is looked up as one integer.
 #[derive(Default)]
 pub struct TextSet {
     short: HashSet<u128>,
@@ -31,7 +31,7 @@ impl PerfectHashSet {
         const MAX_MEMBERS: usize = 32;
         let any = *members.iter().next().filter(|_| members.len() <= MAX_MEMBERS)?;
         (1..100_u64).find_map(|attempt| {
-            // A spare slot holds a member that belongs elsewhere, and so matches nothing.
+            // An unused slot holds a member that hashes to another slot, so it never matches.
             let mut slots =
                 Self { factor: attempt.wrapping_mul(0x9E37_79B9_7F4A_7C15) | 1, members: Box::new([any; 256]) };
             members.iter().for_each(|member| slots.members[slots.slot(*member)] = *member);
@@ -77,9 +77,10 @@ impl TextSet {
     }
 }
 
+/// A regular expression that switches to a faster automaton once it has been applied to many cells.
 pub struct Pattern<'a> {
     pub regex: Cow<'a, Regex>,
-    /// Built only once enough cells have come to pay for it.
+    /// The automaton is built only after enough cells have been seen to repay the cost.
     automaton: OnceLock<Option<Automaton>>,
     cells_seen: AtomicUsize,
 }
@@ -118,10 +119,11 @@ impl<'a> Pattern<'a> {
     }
 }
 
-/// Has `judge` see each value once, where values repeat: those out of one dictionary have equal views.
+/// Applies `validate` only once to each distinct value if values repeat often. Repeats are recognised by their views,
+/// which are equal for values that come from one dictionary.
 pub fn once_per_value(texts: &Utf8ViewArray, validate: impl Fn(&Utf8ViewArray) -> Bitmap) -> Bitmap {
     const MIN_ROWS: usize = 1 << 14;
-    // Rows that are all different show soon, and cost little more than that look.
+    // If the first rows are nearly all distinct, the attempt stops there, so it costs little on such columns.
     const SAMPLE_ROWS: usize = 1 << 10;
     if texts.len() < MIN_ROWS {
         return validate(texts);

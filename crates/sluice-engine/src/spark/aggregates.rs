@@ -1,4 +1,5 @@
-//! A column's exact sum and extremes, as Spark SQL aggregates. The local kernels then hold them to their limits.
+//! Computes a column's exact sum and extremes with Spark SQL aggregates. The local kernels then check the results
+//! against their limits.
 
 use bigdecimal::{BigDecimal, ToPrimitive};
 use sluice_contract::model::ColumnType;
@@ -8,7 +9,7 @@ use crate::kernel::{Accumulator, Term};
 use crate::values::constant::scale_of;
 use crate::values::keys::float_bits;
 
-/// A float is cut into a whole part and two fractions of so many bits, whose sums are exact in any order.
+/// A float is split into an integer part and two fractional parts of this many bits, whose sums are exact in any order.
 const LIMB_BITS: i32 = 60;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -62,7 +63,8 @@ impl ColumnAggregates {
         Ok(Self { column: column.clone(), wanted, expressions })
     }
 
-    /// `answers` has one for each aggregate. None if the values are beyond what Spark can add up exactly.
+    /// Builds an accumulator from `results`, which has one entry for each expression. Returns `None` if Spark could not
+    /// add up the values exactly.
     pub fn accumulator(&self, results: &[Option<String>]) -> Option<Accumulator> {
         let count = |index: usize| results.get(index)?.as_ref()?.parse::<u64>().ok();
         let mut accumulator =

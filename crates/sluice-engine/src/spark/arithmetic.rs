@@ -1,4 +1,5 @@
-//! The numbers and dates of a bound condition as Spark SQL. Exact numbers stay exact, or are not translated.
+//! Translates the arithmetic on numbers and dates in a bound condition to Spark SQL. An operation on exact numbers is
+//! translated only if it stays exact.
 
 use sluice_contract::model::Tz;
 use sluice_contract::model::sql::Type;
@@ -93,7 +94,8 @@ pub fn is_quotient(expr: &Expr) -> bool {
     expr.ty == Type::Numeric && expr.kind == Kind::Call(Function::Arithmetic(Operator::Divide))
 }
 
-/// The sides of a comparison. Spark would round a quotient, so each side is multiplied by the other's divisor.
+/// Translates both sides of a comparison. Spark would round a quotient, so each side is multiplied by the other's
+/// divisor.
 pub fn cross_multiplied(sides: [&Expr; 2], translate: impl Fn(&Expr) -> Translated<Term>) -> Translated<[Term; 2]> {
     let dividend = |side: &Expr| translate(if is_quotient(side) { &side.args[0] } else { side });
     let mut terms = [dividend(sides[0])?, dividend(sides[1])?];
@@ -109,7 +111,7 @@ pub fn cross_multiplied(sides: [&Expr; 2], translate: impl Fn(&Expr) -> Translat
     Ok(terms)
 }
 
-/// The microseconds that the clocks of the type's zone show.
+/// Returns SQL for a timestamp's local time in the zone of its type, in microseconds.
 fn local(term: &Term, ty: Type) -> String {
     match ty.zone().filter(|zone| *zone != Tz::UTC) {
         Some(zone) => {

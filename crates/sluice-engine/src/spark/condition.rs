@@ -1,7 +1,7 @@
-//! Bound SQL conditions as Spark SQL, as far as Spark can give the same answers.
+//! Translates bound SQL conditions to Spark SQL, as far as Spark can give the same results.
 //!
-//! No translation can make Spark raise an error. Beside each value there is a test for the rows in which the local
-//! engine has an error, and in those rows the value may be anything.
+//! No translation can make Spark raise an error. Instead, each value comes with a test for the rows in which the local
+//! engine would have an error. In those rows the value is unspecified.
 
 use sluice_contract::model::sql::Type;
 use sluice_contract::model::sql::tree::{Expr, Function, Kind, TextFunction};
@@ -18,16 +18,16 @@ use crate::values::constant::{Constant, scale_of};
 /// Tests for errors repeat their operands, so a deep expression could grow beyond what Spark can plan.
 const MAX_BYTES: usize = 1 << 20;
 
-/// A date is a count of days, and a timestamp one of microseconds.
+/// A translated expression. A date is represented as a count of days, and a timestamp as a count of microseconds.
 #[derive(Clone)]
 pub struct Term {
     pub sql: String,
-    /// True or false, and never null. None if no row can have an error.
+    /// SQL that is true in the rows that have an error, and is never null. It is `None` if no row can have an error.
     pub error: Option<String>,
     pub digits: Digits,
 }
 
-/// The most that an exact number can have on either side of its point.
+/// The most digits that an exact number can have before and after its decimal point.
 #[derive(Clone, Copy, Default)]
 pub struct Digits {
     pub whole: u32,
@@ -41,7 +41,7 @@ impl Digits {
         Self { whole, places: 0 }
     }
 
-    /// Enough for each of the `terms`.
+    /// Returns enough digits for every one of `terms`.
     pub fn of_all(terms: &[Term]) -> Self {
         let most = |side: fn(&Term) -> u32| terms.iter().map(side).max().unwrap_or(0);
         Self { whole: most(|term| term.digits.whole), places: most(|term| term.digits.places) }
@@ -67,12 +67,12 @@ impl Term {
         self.error.as_ref().map_or(holds.clone(), |error| format!("({holds} AND NOT {error})"))
     }
 
-    /// As `when`.
+    /// Returns SQL for the rows that this term selects as a `when` condition. Rows with an error are selected too.
     pub fn picks(&self) -> String {
         joined(self.error.iter().cloned().chain([format!("coalesce({}, false)", self.sql)]), "OR")
     }
 
-    /// It has an error wherever one of its `args` has.
+    /// Builds a term that has an error wherever one of its `args` has one.
     pub fn strict(sql: String, args: &[Self]) -> Self {
         Self { sql, error: any_of(args.iter().filter_map(|arg| arg.error.clone())), digits: Digits::of_all(args) }
     }
@@ -87,7 +87,7 @@ impl Term {
         Self { digits, ..self }
     }
 
-    /// Null where it has an error.
+    /// Returns the term's SQL, with null in the rows that have an error.
     fn masked(&self) -> String {
         self.error.as_ref().map_or(self.sql.clone(), |error| format!("IF({error}, NULL, {})", self.sql))
     }
@@ -122,6 +122,7 @@ fn translate(expr: &Expr, columns: &[Column]) -> Translated<Term> {
     if bytes > MAX_BYTES { untranslatable("a condition of this size") } else { Ok(term) }
 }
 
+/// Translates an expression whose arguments have already been translated.
 fn of_args(expr: &Expr, args: &[Term]) -> Translated<Term> {
     let sql = |index: usize| &args[index].sql;
     let strict = |sql: String| Ok(Term::strict(sql, args));
@@ -169,6 +170,7 @@ fn of_args(expr: &Expr, args: &[Term]) -> Translated<Term> {
     }
 }
 
+/// Builds a `CASE` expression whose errors come only from the conditions that are reached and the branch that is taken.
 fn choose<'t>(branches: impl Iterator<Item = (Term, &'t Term)>, otherwise: &Term, digits: Digits) -> Translated<Term> {
     let error_of = |term: &Term| term.error.clone().unwrap_or("false".to_owned());
     let (mut values, mut errors, mut may_fail) = (String::new(), String::new(), otherwise.error.is_some());
@@ -264,7 +266,8 @@ fn compare(comparison: Comparison, sides: [&Expr; 2], columns: &[Column]) -> Tra
     .map(|term| term.with_digits(Digits::default()))
 }
 
-/// An exact number is compared with the nearest value that it can have, so the constant adds no digits.
+/// Compares a term with a constant. An exact term is compared with the nearest value that it can have, so the constant
+/// adds no digits.
 fn against_constant(comparison: Comparison, term: &Term, value: &Value, ty: Type) -> Translated {
     match value {
         Value::Numeric(number) if let Some(decimal) = number.to_decimal() => {

@@ -1,4 +1,4 @@
-//! From Spark's counts to a judgement.
+//! Collects the aggregates to request from Spark and turns their results into a validation result.
 
 use std::io;
 
@@ -17,7 +17,7 @@ use crate::kernel::{Accumulator, State};
 use crate::score_rows::ScoreRows;
 use crate::{Settings, samples};
 
-/// Of all checks together.
+/// The maximum number of samples for all checks together.
 pub const MAX_SAMPLES: usize = 2500;
 const ROWS: &str = "count(*)";
 const INVALID: &str = "count_if(invalid)";
@@ -78,7 +78,7 @@ impl Counts {
         &self.aggregates
     }
 
-    /// A count that is missing must never read as zero.
+    /// Stores the result of the count query. A missing count is an error, because it must never be read as zero.
     pub fn take(&mut self, result: QueryResult) -> io::Result<()> {
         let [results] = <[_; 1]>::try_from(result.rows).map_err(|_| unexpected_result())?;
         let is_valid = |(aggregate, value): (&String, &Option<String>)| {
@@ -188,7 +188,7 @@ impl Conclusion<'_> {
     pub fn validation_result(self, plan: &Plan, settings: &Settings) -> ValidationResult {
         let validation_result = ValidationResult::weigh(plan, &self.sources, self.findings, self.rows);
         let delivered_to = settings.prior_state.feed.as_ref().filter(|feed| feed.partition.is_some());
-        // A table has no way of being written, so the feed's stays what it was.
+        // A Spark table has no file format, so the feed's format profile stays as it was.
         let trace = delivered_to.map(|feed| HistoryEntry {
             writing: feed
                 .writing

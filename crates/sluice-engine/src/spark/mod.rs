@@ -1,4 +1,5 @@
-//! Runs a plan on Spark. Checks are bound and concluded as they are locally; only the counting is done there.
+//! Runs a plan on Spark. Checks are bound and their outcomes decided as in a local run; only the counting is done on
+//! Spark.
 
 mod aggregates;
 mod arithmetic;
@@ -25,17 +26,17 @@ use scan::Scan;
 
 pub use table::quoted_name;
 
-/// What the queries assume of their session.
+/// The Spark session settings that the queries rely on.
 pub const SESSION: [(&str, &str); 12] = [
     ("parquet.page.verify-checksum.enabled", "true"),
     ("spark.sql.ansi.enabled", "true"),
     ("spark.sql.caseSensitive", "true"),
-    // With it, planning takes twice the time and memory for each further flag.
+    // With constraint propagation, each additional flag column doubles the time and memory that planning takes.
     ("spark.sql.constraintPropagation.enabled", "false"),
     ("spark.sql.decimalOperations.allowPrecisionLoss", "false"),
     ("spark.sql.files.ignoreCorruptFiles", "false"),
     ("spark.sql.files.ignoreMissingFiles", "false"),
-    // With it, a count would come from the statistics of a file, and no page would be read.
+    // With aggregate pushdown, a count would come from a file's statistics, and no page would be read.
     ("spark.sql.parquet.aggregatePushdown", "false"),
     ("spark.sql.parquet.mergeSchema", "true"),
     ("spark.sql.session.timeZone", "UTC"),
@@ -43,7 +44,8 @@ pub const SESSION: [(&str, &str); 12] = [
     ("spark.sql.variable.substitute", "false"),
 ];
 
-/// `table` is SQL, and `ask` gives a query's result as Arrow streams.
+/// Validates a table on Spark. `table` is the SQL that refers to it, and `run_query` returns a query's result as Arrow
+/// streams.
 pub fn validate<E: From<io::Error>>(
     plan: &Plan,
     table: &str,
@@ -87,7 +89,7 @@ fn scan_of<'a>(plan: &'a Plan, columns: &'a Columns<'a>, settings: &Settings) ->
 /// The queries for a table that has the dataset's name and declared types.
 pub struct Script<'a> {
     pub text: String,
-    /// Each check that they leave out, and why.
+    /// Each check that the queries leave out, with the reason.
     pub left_out: Vec<(&'a Check, String)>,
 }
 

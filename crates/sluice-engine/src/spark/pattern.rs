@@ -1,10 +1,11 @@
-//! A pattern for Java's engine. It is spelled out to its code points, since the two differ on `\d`, `$` and letter case.
+//! Translates a regular expression for Java's engine. It is expanded to explicit code points, because Rust and Java
+//! differ on `\d`, `$` and letter case.
 
 use regex_syntax::hir::{Class, Hir, HirKind, Look};
 
 use super::table::{Translated, quoted_text, untranslatable};
 
-/// Whether the pattern is found in `text`.
+/// Returns SQL that tests whether the pattern is found in the SQL expression `text`.
 pub fn is_found(regex: &regex::Regex, text: &str) -> Translated {
     let tree = regex_syntax::parse(regex.as_str()).or_else(|_| untranslatable("the pattern"))?;
     Ok(format!("({text} RLIKE {})", quoted_text(&to_java(&tree)?)))

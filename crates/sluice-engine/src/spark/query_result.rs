@@ -1,4 +1,4 @@
-//! What Spark sends back: Arrow streams.
+//! Decodes the Arrow streams that Spark returns for a query.
 
 use std::io::{self, Cursor};
 

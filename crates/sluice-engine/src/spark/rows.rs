@@ -1,4 +1,4 @@
-//! Row rules as Spark SQL that is true for a failing row, and never null.
+//! Translates row rules to Spark SQL that is true for a failing row and is never null.
 
 use sluice_contract::model::{CellTest, ColumnType, Comparison, NullPolicy, Operand, Rule};
 
@@ -8,7 +8,8 @@ use super::table::{Column, Translated, joined, untranslatable};
 use crate::columns::Columns;
 use crate::values::constant::Constant;
 
-/// Among the rows that are `picked`. `own` holds the rule's columns, and `conditions` its SQL.
+/// Returns SQL that is true for the failing rows among those that `picked` selects. `own` holds the rule's columns, and
+/// `conditions` holds its translated SQL conditions.
 pub fn failing(rule: &Rule, (own, conditions): (&[Column], &[Term]), picked: &str, columns: &Columns) -> Translated {
     let fails = match rule {
         Rule::Cell { test, nulls, .. } => format!("NOT {}", cell(test, *nulls, own, columns)?),
@@ -31,7 +32,8 @@ fn complete(own: &[Column]) -> String {
     joined(own.iter().map(|column| format!("({} IS NOT NULL)", column.sql)), "AND")
 }
 
-/// One grouping. It is a window and no `GROUP BY`, so that a row with several faults counts as invalid once.
+/// Groups rows by a key. It uses a window instead of `GROUP BY`, so that a row that fails several checks counts as
+/// invalid only once.
 pub struct Key {
     pub picked: String,
     grouping: String,
@@ -61,7 +63,7 @@ fn cell(test: &CellTest, nulls: NullPolicy, own: &[Column], columns: &Columns) -
             .comparable()
             .against_column(comparison, &Column::at(columns.require(name)?, columns.layout).comparable()),
     };
-    // Null where a side is NaN.
+    // This expression is null where one side of a comparison is NaN.
     let passes = match test {
         _ if column.kind == ColumnType::Null => "true".to_owned(),
         CellTest::Always => "true".to_owned(),
@@ -70,7 +72,7 @@ fn cell(test: &CellTest, nulls: NullPolicy, own: &[Column], columns: &Columns) -
         CellTest::Range { left, right, inclusive: [from, to], inside } => {
             let lower = bound(if *from { Comparison::AtLeast } else { Comparison::Greater }, left)?;
             let upper = bound(if *to { Comparison::AtMost } else { Comparison::Less }, right)?;
-            // AND would make false of false and null.
+            // The bounds are added as integers to preserve null, because `false AND NULL` is false.
             unless(*inside, format!("(int({lower}) + int({upper}) = 2)"))
         }
         CellTest::Member { set, inside } => {

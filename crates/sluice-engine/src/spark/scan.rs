@@ -1,4 +1,4 @@
-//! A plan as two queries: one that counts for all checks at once, and one that fetches samples if any failed.
+//! Translates a plan to two queries: one counts for all checks at once, and one fetches samples if any check failed.
 
 use indexmap::IndexSet;
 use sluice_contract::model::rules::stateful::FeedRule;
@@ -16,20 +16,20 @@ use crate::columns::Columns;
 use crate::kernel::Kernel;
 use crate::samples::{MAX_CHARACTERS, MAX_COLUMNS};
 
-/// What is asked of Spark for one check.
+/// The Spark SQL for one check.
 pub struct CheckSql {
-    /// The rows that it judges.
+    /// The condition that selects the rows that the check evaluates.
     pub picked: String,
-    /// The rows that fail it, or that it counts.
+    /// The condition for the rows that fail the check, or that its metric counts.
     pub flag: Option<String>,
-    /// The rows whose SQL has an error that fails the whole check.
+    /// The condition for the rows with a SQL error that fails the whole check.
     pub fatal_error: Option<String>,
     pub column_aggregates: Option<ColumnAggregates>,
 }
 
 pub struct Scan<'a> {
     pub checks: Vec<BoundCheck<'a>>,
-    /// One for each check that runs.
+    /// The SQL for each of `checks`, or `None` for a check that does not run.
     pub sql_by_check: Vec<Option<CheckSql>>,
     columns: &'a Columns<'a>,
 }
@@ -43,25 +43,27 @@ impl<'a> Scan<'a> {
         Self { sql_by_check: checks.iter_mut().map(translate_check).collect(), checks, columns }
     }
 
-    /// The places and runners of the checks that mark rows.
+    /// Returns the index and runner of each check that has a flag column.
     pub fn flagged_checks(&self) -> impl Iterator<Item = (usize, &Runner<'a>)> {
         let flags =
             |index: &usize| self.sql_by_check[*index].as_ref().is_some_and(|check_sql| check_sql.flag.is_some());
         (0..self.checks.len()).filter(flags).filter_map(|index| Some((index, self.checks[index].runner.as_ref().ok()?)))
     }
 
-    /// The columns that the contract names, each with its place.
+    /// Returns the columns that the contract names, each with its index.
     pub fn known_columns(&self, plan: &Plan) -> Vec<(usize, Column)> {
         let (known, layout) = (plan.known_columns(), self.columns.layout);
         let indices = (0..layout.columns.len()).filter(|index| known.contains(&layout.columns[*index].name));
         indices.map(|index| (index, Column::at(index, layout))).collect()
     }
 
+    /// Returns SQL that is true if the flag of any of these checks is set.
     pub fn any_of(indices: impl IntoIterator<Item = usize>) -> String {
         joined(indices.into_iter().map(|index| format!("f{index}")), "OR")
     }
 
-    /// The table with a flag `fN` for each such check, and with `invalid`. Spark reads only the columns that are used.
+    /// Returns a `WITH` clause that adds to the table a flag column `fN` for each flagged check and a column `invalid`.
+    /// Spark reads only the columns that are used.
     fn flagged(&self, table: &str) -> String {
         let layout = self.columns.layout;
         let flags = |valid_rows_only: bool| {
@@ -98,14 +100,15 @@ WITH cells AS (
         )
     }
 
-    /// One row, with a text for each of the `aggregates`.
+    /// Returns a query for one row that holds each of `aggregates` as text.
     pub fn count_query(&self, table: &str, aggregates: &IndexSet<String>) -> String {
         let as_text =
             aggregates.iter().enumerate().map(|(index, aggregate)| format!("string({aggregate}) AS a{index}"));
         format!("{}SELECT\n    {}\nFROM flagged", self.flagged(table), listed(as_text))
     }
 
-    /// Rows of a check's place and a JSON list of its cells. A sensitive cell only tells whether it is null.
+    /// Returns a query for up to `limit` samples per check. Each row holds the check's index and a JSON list of cells.
+    /// For a sensitive cell, it reports only whether the cell is null.
     pub fn sample_query(&self, table: &str, plan: &Plan, indices: &[usize], limit: usize) -> String {
         let cell = |index: &usize| match plan.dataset.is_sensitive(self.columns.name(*index)) {
             true => format!("IF(c{index} IS NULL, NULL, '')"),
@@ -191,7 +194,7 @@ fn check_to_sql(plan: &Plan, bound: &BoundCheck, runner: &Runner, columns: &Colu
     Ok(CheckSql { picked, flag, fatal_error, column_aggregates })
 }
 
-/// It reads such a column as another type.
+/// Whether Spark has no such type and reads a column of it as another type.
 fn is_unsupported_by_spark(kind: &ColumnType) -> bool {
     use ColumnType::{Categorical, Datetime, Enum, Integer};
     matches!(kind, Integer { signed: false, .. } | Categorical | Enum)

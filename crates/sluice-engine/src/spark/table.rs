@@ -1,4 +1,5 @@
-//! A Spark table's columns, and values in their terms. No text of a contract or table enters a query but through here.
+//! Represents a Spark table's columns and translates values for them. All text from a contract or a table enters a
+//! query through this module.
 
 use bigdecimal::BigDecimal;
 use sluice_contract::model::{ColumnType, Comparison, Dataset, Literal, Number, Plan, TimeUnit, Zone};
@@ -6,7 +7,7 @@ use sluice_contract::model::{ColumnType, Comparison, Dataset, Literal, Number, P
 use crate::input::{Heading, Layout, Presence};
 use crate::values::constant::{Constant, scale_of};
 
-/// What has no faithful translation.
+/// The result of a translation to Spark SQL. The error says what has no faithful translation.
 pub type Translated<T = String> = Result<T, String>;
 
 pub fn untranslatable<T>(what: impl std::fmt::Display) -> Translated<T> {
@@ -17,7 +18,8 @@ pub fn quoted_name(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
 }
 
-/// What is not plain goes as its bytes, since the meaning of an escape depends on the session.
+/// Returns a string literal. Text with special characters is written as hex bytes, because the meaning of an escape
+/// depends on the session.
 pub fn quoted_text(text: &str) -> String {
     match text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b" _.,:/@+-".contains(&byte)) {
         true => format!("'{text}'"),
@@ -25,12 +27,13 @@ pub fn quoted_text(text: &str) -> String {
     }
 }
 
+/// Joins conditions with `AND` or `OR`. No conditions give `true` for `AND` and `false` for `OR`.
 pub fn joined(parts: impl IntoIterator<Item = String>, by: &str) -> String {
     let parts: Vec<_> = parts.into_iter().collect();
     match &parts[..] {
         [] => (by == "AND").to_string(),
         [only] => only.clone(),
-        // Halved, since Spark walks a long chain recursively.
+        // The conditions form a balanced tree, because Spark walks a long chain recursively.
         _ => {
             let (first, rest) = parts.split_at(parts.len() / 2);
             format!("({} {by} {})", joined(first.to_vec(), by), joined(rest.to_vec(), by))
@@ -38,7 +41,7 @@ pub fn joined(parts: impl IntoIterator<Item = String>, by: &str) -> String {
     }
 }
 
-/// The table's own columns, and the paths into its structs that the plan names.
+/// Builds a layout from the table's top-level columns and the paths into its structs that the plan names.
 pub fn layout(own: Vec<(String, ColumnType)>, plan: &Plan) -> Layout {
     let heading = |(name, kind): (String, ColumnType)| Heading {
         kind: as_declared(kind, &name, &plan.dataset),
@@ -63,7 +66,8 @@ pub fn layout(own: Vec<(String, ColumnType)>, plan: &Plan) -> Layout {
     Layout { columns, ordered: true, notices: Vec::new(), read: Default::default(), trailer: Vec::new() }
 }
 
-/// Spark keeps instants in microseconds and without their zone, so the contract says on which clock they are read.
+/// Adjusts a timestamp column's type. Spark stores instants in microseconds and without their zone, so the zone comes
+/// from the contract.
 fn as_declared(kind: ColumnType, name: &str, dataset: &Dataset) -> ColumnType {
     let ColumnType::Datetime { zone, .. } = kind else { return kind };
     let zone = match (zone, dataset.kind_of(name)) {
@@ -86,7 +90,7 @@ impl Column {
         Self { sql: format!("c{index}"), kind: layout.columns[index].kind.clone() }
     }
 
-    /// Its place in the first `SELECT`. The casts drop a collation, and the sign of a zero.
+    /// Returns the column's item in the first `SELECT`. The casts drop any collation and the sign of a zero.
     pub fn selected(index: usize, layout: &Layout) -> String {
         let heading = &layout.columns[index];
         let name = match heading.presence {
@@ -118,13 +122,13 @@ impl Column {
         self.is_float() || matches!(self.kind, ColumnType::Integer { .. } | ColumnType::Decimal { .. })
     }
 
-    /// The same with NaN as null, since Spark ranks it above every number.
+    /// Returns the column with NaN replaced by null, because Spark ranks NaN above every number.
     pub fn comparable(&self) -> Self {
         let sql = if self.is_float() { format!("nanvl({}, NULL)", self.sql) } else { self.sql.clone() };
         Self { sql, kind: self.kind.clone() }
     }
 
-    /// In the terms of a [`Constant`].
+    /// Returns SQL for the column's value in the representation that a [`Constant`] uses.
     pub fn value(&self) -> Translated {
         let sql = &self.sql;
         Ok(match &self.kind {
@@ -136,7 +140,7 @@ impl Column {
         })
     }
 
-    /// None if no value of the column is exactly that.
+    /// Returns the constant as a SQL literal, or `None` if no value of the column can equal it exactly.
     pub fn constant(&self, constant: &Constant) -> Option<String> {
         match *constant {
             Constant::Text(ref text) => Some(quoted_text(text)),

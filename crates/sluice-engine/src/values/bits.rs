@@ -11,7 +11,7 @@ pub fn bits_of<T>(values: &[T], test: impl FnMut(&T) -> bool) -> Bitmap {
     pack(values, test)
 }
 
-/// The same code. The oldest processors cannot compare 64-bit integers side by side.
+/// Compiles [`pack`] with AVX2, because baseline x86-64 has no vector comparison of 64-bit integers.
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2")]
 fn pack_with_avx2<T>(values: &[T], test: impl FnMut(&T) -> bool) -> Bitmap {

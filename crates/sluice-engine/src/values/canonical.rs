@@ -1,6 +1,6 @@
-//! Cells as text that is the same for equal values, whatever their type's width, scale or unit.
+//! Encodes cells as text that is the same for equal values, whatever their type's width, scale or unit.
 //!
-//! Remembered values are stored in this form, so it must not change.
+//! The value history is stored in this form, so it must not change.
 
 use std::io::Write;
 
@@ -12,11 +12,11 @@ use sluice_contract::model::ColumnType;
 use super::constant::{scale_of, tick_nanos};
 use super::frame::{Frame, Value, Values};
 
-/// UTF-8 holds neither.
+/// These two marker bytes never occur in UTF-8.
 const END: u8 = 0xFF;
 const NULL: u8 = 0xFE;
 
-/// Some columns of a chunk.
+/// Writes the canonical form of some columns of a chunk.
 pub struct Canonical<'a>(Vec<(&'a Values, Bitmap, &'a ColumnType)>);
 
 impl<'a> Canonical<'a> {
@@ -29,7 +29,7 @@ impl<'a> Canonical<'a> {
         self.0.iter().any(|(_, present, _)| !present.get_bit(row))
     }
 
-    /// No row's bytes are the start of another's.
+    /// Appends the row's cells to `out`. No row's encoding is a prefix of a different one.
     pub fn write(&self, row: usize, out: &mut Vec<u8>) {
         for (values, present, kind) in &self.0 {
             if present.get_bit(row) {
@@ -80,12 +80,12 @@ pub fn of_texts(texts: &[String]) -> Vec<u8> {
     texts.iter().flat_map(|text| text.bytes().chain([END])).collect()
 }
 
-/// Those of some cells that are not null.
+/// Decodes a sequence of cells and returns the text of those that are not null.
 pub fn texts(bytes: &[u8]) -> impl Iterator<Item = &str> {
     bytes.split(|byte| *byte == END).filter_map(|cell| str::from_utf8(cell).ok())
 }
 
-/// Of one cell; None for null.
+/// Decodes one cell. Returns `None` for null.
 pub fn to_text(bytes: &[u8]) -> Option<String> {
     String::from_utf8(bytes.strip_suffix(&[END])?.to_vec()).ok()
 }

@@ -1,4 +1,7 @@
-//! A contract's literal in the terms of one column's values.
+//! Converts a contract's literal to the representation of one column's values.
+//!
+//! Exact values are integers that count ticks. A tick is the smallest step of the type, such as 0.01 for a decimal of
+//! scale 2 or one day for a date.
 
 use bigdecimal::{BigDecimal, RoundingMode, Signed, ToPrimitive};
 use chrono::{TimeZone, Timelike};
@@ -9,7 +12,7 @@ use crate::input::ticks_of;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Constant {
-    /// In the column's ticks. If not `is_exact`, the value lies between `floor` and the next tick.
+    /// A value in the column's ticks. If `is_exact` is false, the value lies between `floor` and the next tick.
     Ticks {
         floor: i128,
         is_exact: bool,
@@ -23,7 +26,7 @@ impl Constant {
         Self::Ticks { floor: floor.into(), is_exact: true }
     }
 
-    /// The error says why the two do not go together.
+    /// Converts `literal` for a column of type `kind`. The error says why the literal does not fit that type.
     pub fn of(literal: &Literal, kind: &ColumnType) -> Result<Self, String> {
         let literal = literal.for_column(kind);
         let constant = match (kind, &literal.scalar) {
@@ -51,7 +54,8 @@ impl Constant {
         constant.ok_or_else(|| format!("{literal} is no value of the type {kind}"))
     }
 
-    /// Against a date, a time of day is dropped; against a datetime, a date is midnight on the column's clock.
+    /// For a date column, the time of day is dropped. For a datetime column, a date means midnight in the column's
+    /// zone.
     fn of_stamp(stamp: Stamp, kind: &ColumnType) -> Result<Self, &'static str> {
         match kind {
             ColumnType::Date => Ok(Self::exactly(stamp.date.to_epoch_days())),
@@ -63,7 +67,7 @@ impl Constant {
         }
     }
 
-    /// `value` in ticks of ten to the power of minus `scale`.
+    /// Converts `value` to ticks of ten to the power of minus `scale`.
     pub fn scaled(value: &BigDecimal, scale: u8) -> Self {
         let floor = value.with_scale_round(scale.into(), RoundingMode::Floor);
         match floor.as_bigint_and_scale().0.to_i128() {
@@ -96,7 +100,7 @@ pub fn tick_nanos(kind: &ColumnType) -> Option<i64> {
     }
 }
 
-/// What the clock in `zone` shows at the instant `nanos`, in nanoseconds since its own 1970.
+/// Converts the instant `nanos` to the local time in `zone`, in nanoseconds since the local start of 1970.
 pub fn wall_clock_nanos(nanos: i128, zone: Zone) -> i128 {
     let seconds = i64::try_from(nanos.div_euclid(1_000_000_000)).ok();
     let offset =

@@ -9,13 +9,13 @@ use sluice_contract::model::sql::value::SqlErrors;
 use super::bits::bits_of;
 use crate::input::{Cells, Chunk, cell_text};
 
-/// Integers also stand for decimals, dates, times and booleans, each in its type's own ticks.
+/// One column's values. Integers also represent decimals, dates, times and booleans, each in its type's own ticks.
 #[derive(Debug, Clone)]
 pub enum Values {
     Narrow(Int64Chunked),
     Wide(Int128Chunked),
     Float(Float64Chunked),
-    /// Also binary and nested values, spelled out.
+    /// Text, and also binary and nested values formatted as text.
     Text(StringChunked),
 }
 
@@ -59,15 +59,15 @@ pub enum Value<'a> {
     Text(&'a str),
 }
 
-/// Converts a column when a check first asks for it, and shares the result with the others.
+/// A view of a chunk that converts a column when a check first asks for it and shares the result with the other checks.
 pub struct Frame<'a> {
     chunk: &'a Chunk,
     values: Vec<OnceCell<Values>>,
     readable: Vec<OnceCell<Bitmap>>,
     unbroken_rows: Bitmap,
-    /// Whether the batch has no way to tell null from an absent key.
+    /// Whether the batch cannot distinguish null from an absent key.
     pub is_table: bool,
-    /// What an earlier pass found. Without one, every row is taken to be valid.
+    /// The rows that an earlier pass found valid. Without such a pass, every row is assumed to be valid.
     pub valid: Option<Bitmap>,
     /// The kinds of error that the conditions of the current check have met.
     sql_errors: Cell<SqlErrors>,
@@ -100,18 +100,18 @@ impl<'a> Frame<'a> {
         self.valid.clone().unwrap_or_else(|| self.every_row(true))
     }
 
-    /// The rows that lack the column's key, where that can be told from null.
+    /// Returns the rows in which the column's key is absent, or `None` if that cannot be distinguished from null.
     pub fn absent(&self, column: usize) -> PolarsResult<Option<Bitmap>> {
         let stated = self.chunk.columns[column].as_ref().and_then(|cells| cells.stated_nulls.as_ref());
         stated.map(|stated| Ok(&all_but(self.rows(), stated.iter().copied()) & &!&self.present(column)?)).transpose()
     }
 
-    /// For a column with several values in a row, the row of each.
+    /// For a column with several values per row, returns the row of each value.
     pub fn owners(&self, column: usize) -> Option<&'a [usize]> {
         self.chunk.columns[column].as_ref()?.owners.as_deref()
     }
 
-    /// A chunk of that one column, with a row for each of its values.
+    /// Returns a chunk with only this column, and with one row for each of its values.
     pub fn explode(&self, column: usize) -> PolarsResult<Chunk> {
         let series = self.series(column)?;
         let stated_nulls = self.chunk.columns[column].as_ref().and_then(|cells| cells.stated_nulls.as_ref());
@@ -176,7 +176,7 @@ fn all_but(rows: usize, excepted: impl Iterator<Item = usize>) -> Bitmap {
     bits.freeze()
 }
 
-/// Where `answers` is true; a null is not.
+/// Returns the rows in which `answers` is true. A null counts as false.
 pub fn truths(answers: &BooleanChunked) -> Bitmap {
     let answers = answers.rechunk();
     let array = answers.downcast_as_array();

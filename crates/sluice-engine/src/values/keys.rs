@@ -1,4 +1,4 @@
-//! Cells as bytes that are equal when the values are, and sort as they do.
+//! Encodes cells as bytes that are equal when the values are equal, and that sort as the values do.
 
 use polars::prelude::PolarsResult;
 use polars_arrow::array::Utf8ViewArray;
@@ -15,9 +15,9 @@ pub enum Nulls {
 
 const PRESENT: u8 = 1;
 
-/// Encodes some columns of a chunk, a row at a time. No key is the start of another.
+/// Encodes some columns of a chunk, one row at a time. No key is a prefix of a different key.
 pub struct KeyWriter<'a> {
-    /// Each with the rows that are not null, unless all are.
+    /// Each column's cells with a bitmap of its non-null rows, or with `None` if it has no nulls.
     columns: Vec<(Cells<'a>, Option<Bitmap>)>,
     nulls: Nulls,
 }
@@ -61,16 +61,16 @@ impl<'a> KeyWriter<'a> {
     }
 }
 
-/// One pattern for both zeros and one for every NaN, which sorts last.
+/// Returns bits that sort as the float does. Both zeros get the same bits, and so do all NaNs, which sort last.
 pub fn float_bits(value: f64) -> u64 {
     let bits = if value.is_nan() { f64::NAN.abs() } else { value + 0.0 }.to_bits();
     if bits >> 63 == 1 { !bits } else { bits | 1 << 63 }
 }
 
-/// UTF-8 never holds the byte 0xFF, so adding one to each byte frees zero to end the text.
+/// UTF-8 never contains the byte 0xFF, so adding one to each byte frees zero for use as the terminator.
 #[inline]
 fn write_text(text: &str, key: &mut Vec<u8>) {
-    // No byte overflows, so eight can be raised at once.
+    // No byte overflows, so eight can be incremented at once.
     let (words, rest) = text.as_bytes().as_chunks::<8>();
     key.reserve(text.len() + 1);
     words.iter().for_each(|word| {
