@@ -249,7 +249,7 @@ impl CheckResult {
         outcome: Outcome,
         segment: Option<Segment>,
         step: usize,
-        of_contract: Thresholds,
+        contract_thresholds: Thresholds,
     ) -> Self {
         let observed = if let Outcome::Measured { observed, .. } = &outcome { observed.clone() } else { None };
         let (status, units, failed, reason) = match outcome {
@@ -262,7 +262,7 @@ impl CheckResult {
             Outcome::Skipped(reason) => (Status::Skipped, 0, 0, Some(reason)),
             Outcome::NotEvaluated(reason) => (Status::NotEvaluated, 0, 0, Some(reason)),
         };
-        let thresholds = check.thresholds_in_force(of_contract);
+        let thresholds = check.thresholds_in_force(contract_thresholds);
         let segment_value = segment.as_ref().map(|segment| segment.value.as_deref().unwrap_or("null"));
         Self {
             id: match segment_value {

@@ -130,11 +130,11 @@ impl Delivery {
     }
 
     pub fn passed_in_full(&self) -> bool {
-        !self.is_stopped() && self.weakened.is_empty()
+        !self.is_failed() && self.weakened.is_empty()
     }
 
     /// A batch without a verdict was not validated, and is no better than one that failed.
-    fn is_stopped(&self) -> bool {
+    fn is_failed(&self) -> bool {
         self.verdict.is_none_or(|verdict| verdict >= Verdict::Failed)
     }
 
@@ -175,7 +175,7 @@ impl Partition {
             match delivery.effect() {
                 None => {
                     rejected =
-                        rejected.or(Some(delivery).filter(|delivery| delivery.is_rejected() && delivery.is_stopped()))
+                        rejected.or(Some(delivery).filter(|delivery| delivery.is_rejected() && delivery.is_failed()))
                 }
                 // A rejection brings back the last accepted batch, and no hold that the rejected one had superseded.
                 Some(PartitionStatus::Held) if rejected.is_some() => {}
@@ -201,11 +201,12 @@ impl Partition {
     }
 
     /// `unended` are the validations of it that are queued or running, each with its time of submission.
-    pub fn with_unended(self, unended: impl IntoIterator<Item = (DateTime<Utc>, Uuid)>) -> Self {
+    pub fn with_unended(self, in_progress: impl IntoIterator<Item = (DateTime<Utc>, Uuid)>) -> Self {
         let standing = self.batch.as_ref().map(|batch| (batch.submitted_at, batch.validation));
         // One may have ended since it was looked up.
         let has_ended = |id: Uuid| self.deliveries.iter().any(|delivery| delivery.validation == id);
-        match unended.into_iter().filter(|(_, id)| !has_ended(*id)).max().filter(|newest| Some(*newest) > standing) {
+        match in_progress.into_iter().filter(|(_, id)| !has_ended(*id)).max().filter(|newest| Some(*newest) > standing)
+        {
             Some((_, id)) => {
                 Self { status: PartitionStatus::Pending, validation: Some(id), digest: None, batch: None, ..self }
             }
@@ -236,7 +237,7 @@ impl Partition {
         match action {
             _ if delivery.decision().is_some() => Err("it has been decided on already"),
             _ if delivery.passed_in_full() => Err("it was accepted, and is not held"),
-            _ if is_superseded || delivery.is_stopped() && self.open_hold() != Some(delivery.validation) => {
+            _ if is_superseded || delivery.is_failed() && self.open_hold() != Some(delivery.validation) => {
                 Err("a later delivery has superseded it")
             }
             Action::Reject => Ok(true),

@@ -206,7 +206,7 @@ impl PipelineRun {
     }
 
     pub fn finish(&mut self, at: DateTime<Utc>) {
-        let lacks_verdict = self.sides().any(|side| side.status == StageStatus::Failed && side.verdict.is_none());
+        let is_verdict_missing = self.sides().any(|side| side.status == StageStatus::Failed && side.verdict.is_none());
         let sources = self.sources.iter_mut().map(|side| (side.name.as_str(), &mut side.status));
         let stages = sources.chain(self.transform.as_mut().map(|status| (TRANSFORM, status)));
         for (name, status) in stages.chain(self.target.as_mut().map(|side| (side.name.as_str(), &mut side.status))) {
@@ -220,7 +220,7 @@ impl PipelineRun {
             }
         }
         self.state =
-            if lacks_verdict || self.state == RunState::Errored { RunState::Errored } else { RunState::Finished };
+            if is_verdict_missing || self.state == RunState::Errored { RunState::Errored } else { RunState::Finished };
         (self.passed, self.finished_at) =
             (self.state == RunState::Finished && self.failed.is_empty() && self.skipped.is_empty(), Some(at));
     }

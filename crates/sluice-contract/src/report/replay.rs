@@ -131,19 +131,23 @@ impl ReplayedBatch {
         }
     }
 
-    pub fn validated(original: &Report, mut again: ValidationResult) -> Self {
+    pub fn validated(original: &Report, mut replayed_result: ValidationResult) -> Self {
         let original = &original.without_values();
-        again.findings.take_values();
+        replayed_result.findings.take_values();
         let (outcome, checks) =
-            match (original.summary.verdict >= Some(Verdict::Failed), again.verdict >= Verdict::Failed) {
-                (false, true) => (ReplayOutcome::NewlyFailing, to_blame(&again.findings, &original.findings)),
-                (true, false) => (ReplayOutcome::NewlyPassing, to_blame(&original.findings, &again.findings)),
+            match (original.summary.verdict >= Some(Verdict::Failed), replayed_result.verdict >= Verdict::Failed) {
+                (false, true) => {
+                    (ReplayOutcome::NewlyFailing, responsible_checks(&replayed_result.findings, &original.findings))
+                }
+                (true, false) => {
+                    (ReplayOutcome::NewlyPassing, responsible_checks(&original.findings, &replayed_result.findings))
+                }
                 _ => (ReplayOutcome::Unchanged, Vec::new()),
             };
         Self {
             outcome,
-            after: Some(again.verdict),
-            reasons: again.reasons,
+            after: Some(replayed_result.verdict),
+            reasons: replayed_result.reasons,
             checks,
             ..Self::unavailable(&original.summary, "")
         }
@@ -151,16 +155,16 @@ impl ReplayedBatch {
 }
 
 /// What is amiss in the failing run and not in the passing one; or, if only their weights differ, all that is amiss.
-fn to_blame(failing: &Findings, passing: &Findings) -> Vec<ReplayedCheck> {
-    const MOST: usize = 100;
+fn responsible_checks(failing: &Findings, passing: &Findings) -> Vec<ReplayedCheck> {
+    const MAX_CHECKS: usize = 100;
     let state = |one: &ReplayedCheck| (one.check.id.clone(), one.failed);
-    let known: HashSet<_> = amiss(passing).iter().map(state).collect();
-    let (new, old): (Vec<_>, Vec<_>) = amiss(failing).into_iter().partition(|one| !known.contains(&state(one)));
-    if new.is_empty() { old } else { new }.into_iter().take(MOST).collect()
+    let known: HashSet<_> = failed_checks(passing).iter().map(state).collect();
+    let (new, old): (Vec<_>, Vec<_>) = failed_checks(failing).into_iter().partition(|one| !known.contains(&state(one)));
+    if new.is_empty() { old } else { new }.into_iter().take(MAX_CHECKS).collect()
 }
 
 /// A check's segments count as one.
-fn amiss(findings: &Findings) -> Vec<ReplayedCheck> {
+fn failed_checks(findings: &Findings) -> Vec<ReplayedCheck> {
     let one = |id: &str, method: &str, column: &Option<String>, description: &String, units, failed| {
         let check = CheckName {
             id: id.to_owned(),

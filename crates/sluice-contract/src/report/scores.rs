@@ -52,14 +52,13 @@ impl Flaws {
     }
 
     fn score(&self, score: &ScoreName) -> Option<f64> {
-        let (sound, all) = self.fraction(score);
-        percentage(sound, all)
+        let (good, all) = self.fraction(score);
+        percentage(good, all)
     }
 
     /// None for a batch with no rows.
     pub fn scores(&self) -> Option<Scores> {
-        let of_column =
-            |(name, flawed): (&String, &u64)| Some((name.clone(), percentage(self.rows - flawed, self.rows)?));
+        let of_column = |(name, bad): (&String, &u64)| Some((name.clone(), percentage(self.rows - bad, self.rows)?));
         Some(Scores {
             overall: self.score(&ScoreName::Overall)?,
             accuracy: self.score(&ScoreName::Accuracy)?,
@@ -69,10 +68,10 @@ impl Flaws {
     }
 
     pub fn held_to(&self, target: &Target) -> Outcome {
-        let ((sound, all), Some(score)) = (self.fraction(&target.score), self.score(&target.score)) else {
+        let ((good, all), Some(score)) = (self.fraction(&target.score), self.score(&target.score)) else {
             return Outcome::Skipped("a batch with no rows has no scores".to_owned());
         };
-        let is_short = BigDecimal::from(sound) * 100 < &target.least * BigDecimal::from(all);
+        let is_short = BigDecimal::from(good) * 100 < &target.least * BigDecimal::from(all);
         Outcome::Measured { observed: Some(score.to_string()), failure: is_short.then(|| format!("it is {score}")) }
     }
 }

@@ -47,9 +47,9 @@ pub fn remarks(Report { summary, findings, .. }: &Report) -> Vec<String> {
 
 /// `17 (line 18)`
 pub fn sample_place(sample: &Sample) -> String {
-    let place: Vec<_> =
+    let location: Vec<_> =
         sample.object.clone().into_iter().chain(sample.line.map(|line| format!("line {line}"))).collect();
-    if place.is_empty() { sample.row_name() } else { format!("{} ({})", sample.row, place.join(", ")) }
+    if location.is_empty() { sample.row_name() } else { format!("{} ({})", sample.row, location.join(", ")) }
 }
 
 /// `row 17 (line 18): price = "-5"`

@@ -8,14 +8,14 @@ use super::headings::Renaming;
 use super::{CheckResult, Findings, MASK, Report, Sample, Segment, Status};
 
 /// Stands for the reason of a failed check whose figure is not told.
-pub const UNTOLD_FIGURE: &str = "its figure is beyond the limit";
+pub const WITHHELD_FIGURE_REASON: &str = "its figure is beyond the limit";
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct CellValues {
     /// Those of each check, and then of each read error.
     samples: Vec<Vec<Sample>>,
     /// By the check's place.
-    told: Vec<(usize, Told)>,
+    told: Vec<(usize, CheckValues)>,
     /// Each placeholder, with the heading that it stands for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     headings: Renaming,
@@ -23,7 +23,7 @@ pub struct CellValues {
 
 /// The members of a check that may tell a value.
 #[derive(Debug, Serialize, Deserialize)]
-struct Told {
+struct CheckValues {
     id: String,
     segment: Option<Segment>,
     brief: Option<String>,
@@ -31,9 +31,9 @@ struct Told {
     reason: Option<String>,
 }
 
-impl Told {
+impl CheckValues {
     /// What the check would say if its columns were sensitive. None if it says no more than that.
-    fn discreet(check: &CheckResult, step: usize) -> Option<Self> {
+    fn redacted(check: &CheckResult, step: usize) -> Option<Self> {
         let CheckResult { id, segment, brief, observed, reason, .. } =
             (check.from_values || check.segment.is_some()).then(|| check.clone())?;
         let told = Self { id, segment, brief, observed, reason };
@@ -45,7 +45,8 @@ impl Told {
                 ..told
             },
             _ if check.from_values => {
-                let reason = if check.status == Status::Failed { Some(UNTOLD_FIGURE.to_owned()) } else { told.reason };
+                let reason =
+                    if check.status == Status::Failed { Some(WITHHELD_FIGURE_REASON.to_owned()) } else { told.reason };
                 Self { observed: None, reason, ..told }
             }
             _ => return None,
@@ -82,19 +83,19 @@ impl CellValues {
 impl Findings {
     pub fn take_values(&mut self) -> CellValues {
         let headings = self.hide_headings();
-        let take = |(place, check): (usize, &mut CheckResult)| {
-            let mut told = Told::discreet(check, place + 1)?;
+        let take = |(index, check): (usize, &mut CheckResult)| {
+            let mut told = CheckValues::redacted(check, index + 1)?;
             told.swap_with(check);
-            Some((place, told))
+            Some((index, told))
         };
         let told = self.checks.iter_mut().enumerate().filter_map(take).collect();
         CellValues { told, headings, samples: self.samples_mut().map(std::mem::take).collect() }
     }
 
     pub fn put_values(&mut self, CellValues { samples, told, headings }: CellValues) {
-        self.samples_mut().zip(samples).for_each(|(place, samples)| *place = samples);
-        for (place, mut told) in told {
-            self.checks.get_mut(place).into_iter().for_each(|check| told.swap_with(check));
+        self.samples_mut().zip(samples).for_each(|(slot, samples)| *slot = samples);
+        for (index, mut told) in told {
+            self.checks.get_mut(index).into_iter().for_each(|check| told.swap_with(check));
         }
         self.rename_columns(&headings);
     }

@@ -44,22 +44,22 @@ impl ValidationResult {
         findings.mark_unknown_columns(plan);
         let has_scores = have_row_rules_run(plan, sources, &findings);
         if !has_scores {
-            withdraw_scores(sources, &mut findings);
+            clear_scores(sources, &mut findings);
         }
         // The reasons are on record for good.
-        let sealed = findings.with_placeholders();
+        let redacted = findings.with_placeholders();
         let (dataset, on_error) = (&plan.dataset, plan.policy.on_error);
-        let checks = || sources.iter().copied().zip(&sealed.checks);
+        let checks = || sources.iter().copied().zip(&redacted.checks);
 
-        let is_unduly_empty = rows.total == 0 && !dataset.allow_empty && !checks().any(allows_no_rows);
+        let is_wrongly_empty = rows.total == 0 && !dataset.allow_empty && !checks().any(allows_no_rows);
 
         let mut objections: Vec<Objection> = Vec::new();
-        if is_unduly_empty {
+        if is_wrongly_empty {
             let reason = "the batch has no rows, and the contract does not say `allow_empty: true`";
             objections.push((Verdict::Failed, reason.to_owned()));
         }
         objections.extend(
-            sealed.read_errors.iter().filter_map(|errors| read_objection(errors, dataset, on_error.is_lenient())),
+            redacted.read_errors.iter().filter_map(|errors| read_objection(errors, dataset, on_error.is_lenient())),
         );
         objections.extend(checks().filter_map(|(check, result)| check_objection(check, result, on_error.is_lenient())));
         objections
@@ -70,7 +70,7 @@ impl ValidationResult {
         objections.sort_by_key(|(verdict, _)| std::cmp::Reverse(*verdict));
 
         let verdict = objections.first().map_or(Verdict::Passed, |(verdict, _)| *verdict);
-        let all_passed = !is_unduly_empty
+        let all_passed = !is_wrongly_empty
             && findings.read_errors.is_empty()
             && findings.unenforced.is_empty()
             && findings.checks.iter().all(|check| matches!(check.status, Status::Passed | Status::Skipped));
@@ -146,7 +146,7 @@ fn have_row_rules_run(plan: &Plan, sources: &[&Check], findings: &Findings) -> b
 }
 
 /// A target that was missed all the same stays missed.
-fn withdraw_scores(sources: &[&Check], findings: &mut Findings) {
+fn clear_scores(sources: &[&Check], findings: &mut Findings) {
     findings.scores = None;
     for (check, result) in sources.iter().zip(&mut findings.checks) {
         if matches!(check.rule, Rule::Target(_)) && result.status == Status::Passed {
@@ -173,11 +173,11 @@ fn check_objection(check: &Check, result: &CheckResult, is_lenient: bool) -> Opt
     let detail = match &result.reason {
         Some(message) if check.message.as_ref() == Some(message) => format!("{message} ({counts})"),
         // The summary is on record for good, and open to every reader.
-        _ if result.from_values => super::values::UNTOLD_FIGURE.to_owned(),
+        _ if result.from_values => super::values::WITHHELD_FIGURE_REASON.to_owned(),
         reason => reason.clone().unwrap_or(counts),
     };
-    let has_own_terms = check.severity.is_some() || check.thresholds.is_some();
-    let has_no_allowance = check.severity.is_none() && result.thresholds.is_empty();
+    let has_own_limits = check.severity.is_some() || check.thresholds.is_some();
+    let has_no_tolerance = check.severity.is_none() && result.thresholds.is_empty();
     match result.status {
         Status::NotEvaluated => {
             Some((verdict_at(check.severity.unwrap_or(Level::Error)), format!("{title} was not evaluated: {detail}")))
@@ -185,7 +185,7 @@ fn check_objection(check: &Check, result: &CheckResult, is_lenient: bool) -> Opt
         Status::Failed if is_lenient && check.rule.checks_rows() && result.level.is_none() => {
             Some((Verdict::Degraded, format!("{title} failed: {detail}")))
         }
-        Status::Failed if has_no_allowance || !check.rule.checks_rows() && !has_own_terms => {
+        Status::Failed if has_no_tolerance || !check.rule.checks_rows() && !has_own_limits => {
             Some((Verdict::Failed, format!("{title} failed: {detail}")))
         }
         _ => result.level.map(|level| (verdict_at(level), format!("{title} reached {level}: {detail}"))),

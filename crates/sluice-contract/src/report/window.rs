@@ -49,27 +49,28 @@ impl WindowRecord {
     /// `came` is newest first, each with its partition. Those among the `late` do not count.
     pub fn of(
         window: Window,
-        came: &[(String, Delivery)],
+        arrived: &[(String, Delivery)],
         mut late: Vec<Uuid>,
         min_rows: u64,
         (dataset, version): (&str, &str),
         noticed_at: DateTime<Utc>,
     ) -> Self {
-        let came: Vec<_> = came
+        let arrived: Vec<_> = arrived
             .iter()
             .filter(|(partition, delivery)| window.takes(partition) && !late.contains(&delivery.validation))
             .collect();
         let mut accepted = HashSet::new();
-        let standing = came.iter().filter(|(partition, delivery)| delivery.is_accepted() && accepted.insert(partition));
+        let standing =
+            arrived.iter().filter(|(partition, delivery)| delivery.is_accepted() && accepted.insert(partition));
         let rows = standing.map(|(_, delivery)| delivery.rows.total).sum();
         let status = match () {
-            () if came.is_empty() => WindowStatus::Missing,
+            () if arrived.is_empty() => WindowStatus::Missing,
             () if accepted.is_empty() || rows < min_rows => WindowStatus::Short,
             () => WindowStatus::Met,
         };
         let (Window { due, deadline, partition, .. }, dataset, version) =
             (window, dataset.to_owned(), version.to_owned());
-        let deliveries = came.iter().take(100).map(|(_, delivery)| delivery.validation).collect();
+        let deliveries = arrived.iter().take(100).map(|(_, delivery)| delivery.validation).collect();
         late.truncate(100);
         Self { dataset, version, status, due, deadline, partition, deliveries, late, rows, min_rows, noticed_at }
     }
@@ -85,7 +86,7 @@ pub struct Backlog {
 
 impl Backlog {
     /// Which of the deliveries that `came` in the window's time, newest first, belong to windows that were not met.
-    pub fn late_among(&self, came: &[(String, Delivery)], window: &Window, calendar: &Calendar) -> Vec<Uuid> {
+    pub fn late_among(&self, arrived: &[(String, Delivery)], window: &Window, calendar: &Calendar) -> Vec<Uuid> {
         let (Some(opens), Some(previous)) = (window.opens, self.records.first()) else { return Vec::new() };
         let is_unanswered = |record: &&WindowRecord| record.status == WindowStatus::Missing && record.late.is_empty();
         let mut owed = match previous.status {
@@ -103,7 +104,7 @@ impl Backlog {
                 && (previous.status != WindowStatus::Short || self.partitions.contains(partition))
         };
         let mut late: Vec<&(String, Delivery)> = Vec::new();
-        for sent @ (partition, delivery) in came.iter().rev() {
+        for sent @ (partition, delivery) in arrived.iter().rev() {
             let is_repeat = late.iter().any(|(earlier, other)| {
                 let is_same_batch = Calendar::date_in(partition).is_some() || other.digest == delivery.digest;
                 other.is_accepted() && earlier == partition && is_same_batch

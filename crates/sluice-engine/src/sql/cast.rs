@@ -7,13 +7,13 @@ use sluice_contract::model::sql::value::cast::{self, Modifier};
 use sluice_contract::model::sql::value::{Rounding, SqlError, Value};
 
 use super::fractions::Fractions;
-use super::strict::Strict;
+use super::strict::StrictCall;
 use super::vector::{Data, Vector};
 
-pub fn convert(modifier: Modifier, is_try: bool, strict: Strict) -> Vector {
+pub fn convert(modifier: Modifier, is_try: bool, strict: StrictCall) -> Vector {
     let (operand, from, to) = (&strict.args[0], strict.type_of(0), strict.ty);
     match (from, to, &operand.data) {
-        _ if is_try => one_by_one(modifier, is_try, strict),
+        _ if is_try => cast_each_value(modifier, is_try, strict),
         (Type::Integer, Type::Integer, _) => {
             let integers = operand.integers();
             strict.map(|row| modifier.within_range(*integers.at(row)))
@@ -27,7 +27,7 @@ pub fn convert(modifier: Modifier, is_try: bool, strict: Strict) -> Vector {
         {
             strict.map(|row| modifier.within_range(whole.numerators[row]))
         }
-        _ if modifier != Modifier::None => one_by_one(modifier, is_try, strict),
+        _ if modifier != Modifier::None => cast_each_value(modifier, is_try, strict),
         (Type::Integer, Type::Numeric, Data::Integers(integers)) => {
             strict.with_data(Data::Fractions(Fractions::of_integers(integers.clone())))
         }
@@ -52,11 +52,11 @@ pub fn convert(modifier: Modifier, is_try: bool, strict: Strict) -> Vector {
             let ticks = operand.integers();
             strict.map(|row| cast::convert_dated(*ticks.at(row), from, to))
         }
-        _ => one_by_one(modifier, is_try, strict),
+        _ => cast_each_value(modifier, is_try, strict),
     }
 }
 
-fn one_by_one(modifier: Modifier, is_try: bool, strict: Strict) -> Vector {
+fn cast_each_value(modifier: Modifier, is_try: bool, strict: StrictCall) -> Vector {
     let (operand, from, to) = (&strict.args[0], strict.type_of(0), strict.ty);
     strict.map_values(|row| match cast::cast(operand.value(row), from, to, modifier) {
         Ok(Value::Float(nan)) if nan.is_nan() => Err(SqlError::NotANumber),

@@ -15,7 +15,7 @@ use super::vector::{Builder, Data, Vector};
 /// `args` are pairs of a condition and a result, and then the result for all other rows.
 pub fn case(args: &[Vector], rows: usize) -> Vector {
     args.chunks_exact(2).rev().fold(args[args.len() - 1].clone(), |later, branch| {
-        failing_with(&branch[..1], select(&branch[0].truths(rows), &branch[1], &later))
+        propagate_errors(&branch[..1], select(&branch[0].true_rows(rows), &branch[1], &later))
     })
 }
 
@@ -30,11 +30,11 @@ pub fn extreme(wins: Comparison, args: &[Vector]) -> Vector {
         let rows = best.len().max(next.len());
         select(&(&next.present(rows) & &(&!&best.present(rows) | &compare(wins, next, &best, rows))), next, &best)
     };
-    failing_with(args, args[1..].iter().fold(args[0].clone(), better))
+    propagate_errors(args, args[1..].iter().fold(args[0].clone(), better))
 }
 
 /// An error of one of the `operands` takes the place of the result.
-fn failing_with(operands: &[Vector], result: Vector) -> Vector {
+fn propagate_errors(operands: &[Vector], result: Vector) -> Vector {
     let rows = operands.iter().map(Vector::len).fold(result.len(), usize::max);
     let Some(mut errors) = first_errors(operands, rows) else { return result };
     errors.iter_mut().enumerate().for_each(|(row, error)| *error = error.or(result.error(row)));
@@ -51,12 +51,12 @@ fn select(mask: &Bitmap, chosen: &Vector, other: &Vector) -> Vector {
     let bits = |one: &Bitmap, two: &Bitmap| &(mask & one) | &(&!mask & two);
     let source = |row: usize| if mask.get_bit(row) { chosen } else { other };
     let data = match (&chosen.data, &other.data, Fractions::of(chosen).zip(Fractions::of(other))) {
-        (Data::Booleans(_), ..) => Data::Booleans(bits(&chosen.truths(rows), &other.truths(rows))),
-        (Data::Integers(one), Data::Integers(two), _) => Data::Integers(of_numbers(mask, one, two)),
-        (Data::Floats(one), Data::Floats(two), _) => Data::Floats(of_numbers(mask, one, two)),
-        (Data::Texts(one), Data::Texts(two), _) => Data::Texts(of_arrays(mask, [one, two], |texts| texts.value(0))),
+        (Data::Booleans(_), ..) => Data::Booleans(bits(&chosen.true_rows(rows), &other.true_rows(rows))),
+        (Data::Integers(one), Data::Integers(two), _) => Data::Integers(select_numbers(mask, one, two)),
+        (Data::Floats(one), Data::Floats(two), _) => Data::Floats(select_numbers(mask, one, two)),
+        (Data::Texts(one), Data::Texts(two), _) => Data::Texts(select_arrays(mask, [one, two], |texts| texts.value(0))),
         (.., Some((one, two))) if one.scale.is_some() && one.scale == two.scale => {
-            Data::Fractions(Fractions { numerators: of_numbers(mask, &one.numerators, &two.numerators), ..one })
+            Data::Fractions(Fractions { numerators: select_numbers(mask, &one.numerators, &two.numerators), ..one })
         }
         _ => {
             let mut builder = Builder::like(chosen);
@@ -72,22 +72,22 @@ fn select(mask: &Bitmap, chosen: &Vector, other: &Vector) -> Vector {
     }
 }
 
-fn of_numbers<T: NativeType>(mask: &Bitmap, chosen: &Buffer<T>, other: &Buffer<T>) -> Buffer<T>
+fn select_numbers<T: NativeType>(mask: &Bitmap, chosen: &Buffer<T>, other: &Buffer<T>) -> Buffer<T>
 where
     PrimitiveArray<T>: for<'a> IfThenElseKernel<Scalar<'a> = T>,
 {
-    of_arrays(mask, [&array(chosen), &array(other)], |numbers| numbers.value(0)).values().clone()
+    select_arrays(mask, [&array(chosen), &array(other)], |numbers| numbers.value(0)).values().clone()
 }
 
-fn of_arrays<'a, A: IfThenElseKernel>(
+fn select_arrays<'a, A: IfThenElseKernel>(
     mask: &Bitmap,
     [chosen, other]: [&'a A; 2],
-    only: impl Fn(&'a A) -> A::Scalar<'a>,
+    scalar: impl Fn(&'a A) -> A::Scalar<'a>,
 ) -> A {
     match (chosen.len(), other.len()) {
-        (1, 1) => A::if_then_else_broadcast_both(chosen.dtype().clone(), mask, only(chosen), only(other)),
-        (1, _) => A::if_then_else_broadcast_true(mask, only(chosen), other),
-        (_, 1) => A::if_then_else_broadcast_false(mask, chosen, only(other)),
+        (1, 1) => A::if_then_else_broadcast_both(chosen.dtype().clone(), mask, scalar(chosen), scalar(other)),
+        (1, _) => A::if_then_else_broadcast_true(mask, scalar(chosen), other),
+        (_, 1) => A::if_then_else_broadcast_false(mask, chosen, scalar(other)),
         _ => A::if_then_else(mask, chosen, other),
     }
 }

@@ -28,7 +28,7 @@ pub fn compare(comparison: Comparison, left: &Vector, right: &Vector, rows: usiz
         (Data::Texts(one), Data::Texts(other)) if is_constant => with_constant(comparison, one, other.value(0)),
         (Data::Texts(one), Data::Texts(other)) => with_array(comparison, one, other),
         (Data::Booleans(_), _) if !comparison.needs_order() => {
-            let differs = &left.truths(rows) ^ &right.truths(rows);
+            let differs = &left.true_rows(rows) ^ &right.true_rows(rows);
             if comparison == Equal { !&differs } else { differs }
         }
         _ if let Some((one, other)) = Fractions::of(left).zip(Fractions::of(right))
@@ -82,7 +82,7 @@ pub fn is_distinct(left: &Vector, right: &Vector, rows: usize) -> Bitmap {
 }
 
 /// `values` are sorted.
-pub fn is_among(operand: &Vector, values: &[Value], ty: Type) -> Bitmap {
+pub fn is_in(operand: &Vector, values: &[Value], ty: Type) -> Bitmap {
     /// Up to here, a comparison of all rows with each value is quicker than a search for each row.
     const FEW: usize = 12;
     let rows = operand.len();

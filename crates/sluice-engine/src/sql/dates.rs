@@ -11,10 +11,10 @@ use sluice_contract::model::sql::value::datetime::{self, DAY, HOUR, MINUTE, SECO
 use sluice_contract::model::sql::value::{Computed, Interval, Numeric, Value};
 
 use super::fractions::Fractions;
-use super::strict::Strict;
+use super::strict::StrictCall;
 use super::vector::{Data, Vector};
 
-pub fn apply(function: Temporal, strict: Strict) -> Vector {
+pub fn apply(function: Temporal, strict: StrictCall) -> Vector {
     let (args, ty) = (strict.args, strict.type_of(0));
     let zone = ty.zone().unwrap_or(Tz::UTC);
     match function {
@@ -50,7 +50,7 @@ pub fn apply(function: Temporal, strict: Strict) -> Vector {
         }
         Temporal::Extract(part) if ty == Type::Interval => {
             let intervals = args[0].intervals();
-            strict.map(|row| Ok(of_interval(part, *intervals.at(row))))
+            strict.map(|row| Ok(interval_part(part, *intervals.at(row))))
         }
         Temporal::Extract(part) if part.has_fraction() => {
             let ticks = args[0].integers();
@@ -58,18 +58,18 @@ pub fn apply(function: Temporal, strict: Strict) -> Vector {
         }
         Temporal::Extract(part) => {
             let ticks = args[0].integers();
-            let mut whole = strict.map(|row| whole_part(part, *ticks.at(row), ty));
+            let mut whole = strict.map(|row| integer_part(part, *ticks.at(row), ty));
             if let Data::Integers(integers) = whole.data {
                 whole.data = Data::Fractions(Fractions::of_integers(integers));
             }
             whole
         }
         Temporal::Format => {
-            let (ticks, allowance) = (args[0].integers(), strict.allowance);
+            let (ticks, budget) = (args[0].integers(), strict.budget);
             strict.map_values(|row| {
                 let (moment, format, mut text) =
                     (datetime::zoned(*ticks.at(row), zone)?, args[1].text(row), String::new());
-                allowance.check(format.len())?;
+                budget.check(format.len())?;
                 let written = match ty {
                     Type::Time => write!(text, "{}", moment.time().format(format)),
                     Type::Timestamp => write!(text, "{}", moment.naive_utc().format(format)),
@@ -87,7 +87,7 @@ pub fn apply(function: Temporal, strict: Strict) -> Vector {
 
 /// The day and the time of day on the type's clock.
 #[inline]
-fn local(ticks: i128, ty: Type) -> Computed<(i128, i128)> {
+fn local_day_and_time(ticks: i128, ty: Type) -> Computed<(i128, i128)> {
     match ty {
         Type::Date => Ok((ticks, 0)),
         Type::TimestampTz(zone) => datetime::to_local(ticks, zone).map(datetime::split_days),
@@ -98,25 +98,25 @@ fn local(ticks: i128, ty: Type) -> Computed<(i128, i128)> {
 fn extract(part: DatePart, ticks: i128, ty: Type) -> Computed<Numeric> {
     Ok(match part {
         DatePart::Epoch if ty == Type::Date => (ticks * (DAY / SECOND)).into(),
-        DatePart::Epoch => in_unit(ticks, 9),
-        _ => of_clock(part, local(ticks, ty)?.1),
+        DatePart::Epoch => nanos_to_unit(ticks, 9),
+        _ => time_part(part, local_day_and_time(ticks, ty)?.1),
     })
 }
 
 #[inline]
-fn whole_part(part: DatePart, ticks: i128, ty: Type) -> Computed<i128> {
-    let (days, time) = local(ticks, ty)?;
+fn integer_part(part: DatePart, ticks: i128, ty: Type) -> Computed<i128> {
+    let (days, time) = local_day_and_time(ticks, ty)?;
     Ok(match part {
         DatePart::Timezone => (days * DAY + time - ticks) / SECOND,
         DatePart::Hour => (time as i64 / HOUR as i64).into(),
         DatePart::Minute => (time as i64 / MINUTE as i64 % 60).into(),
-        _ => of_date(part, datetime::calendar_date(days)?).into(),
+        _ => date_part(part, datetime::calendar_date(days)?).into(),
     })
 }
 
 /// Nanoseconds in a unit of so many `digits` more. As in PostgreSQL, the places reach to the microsecond.
 #[inline]
-fn in_unit(nanos: i128, digits: u8) -> Numeric {
+fn nanos_to_unit(nanos: i128, digits: u8) -> Numeric {
     match i64::try_from(nanos)
         .map_or_else(|_| (nanos / 1000, nanos % 1000), |nanos| ((nanos / 1000).into(), (nanos % 1000).into()))
     {
@@ -126,20 +126,20 @@ fn in_unit(nanos: i128, digits: u8) -> Numeric {
 }
 
 #[inline]
-fn of_clock(part: DatePart, nanos: i128) -> Numeric {
+fn time_part(part: DatePart, nanos: i128) -> Numeric {
     match part {
         DatePart::Hour => (nanos / HOUR).into(),
         DatePart::Minute => (nanos % HOUR / MINUTE).into(),
-        DatePart::Second => in_unit(nanos % MINUTE, 9),
-        DatePart::Millisecond => in_unit(nanos % MINUTE, 6),
-        DatePart::Microsecond => in_unit(nanos % MINUTE, 3),
+        DatePart::Second => nanos_to_unit(nanos % MINUTE, 9),
+        DatePart::Millisecond => nanos_to_unit(nanos % MINUTE, 6),
+        DatePart::Microsecond => nanos_to_unit(nanos % MINUTE, 3),
         DatePart::Nanosecond => (nanos % MINUTE).into(),
         _ => unreachable!("it is no part of a time"),
     }
 }
 
 #[inline]
-fn of_date(part: DatePart, date: NaiveDate) -> i32 {
+fn date_part(part: DatePart, date: NaiveDate) -> i32 {
     // chrono counts a year 0, which is 1 BC.
     let without_zero = |year: i32| if year > 0 { year } else { year - 1 };
     let period = |years: i32| without_zero((date.year() - 1).div_euclid(years) + 1);
@@ -160,7 +160,7 @@ fn of_date(part: DatePart, date: NaiveDate) -> i32 {
     }
 }
 
-fn of_interval(part: DatePart, interval: Interval) -> Numeric {
+fn interval_part(part: DatePart, interval: Interval) -> Numeric {
     let (years, months) = (i128::from(interval.months / 12), interval.months % 12);
     match part {
         DatePart::Millennium => (years / 1000).into(),
@@ -171,7 +171,7 @@ fn of_interval(part: DatePart, interval: Interval) -> Numeric {
         DatePart::Month => i128::from(months).into(),
         DatePart::Day => i128::from(interval.days).into(),
         // Here a year counts as 365.25 days.
-        DatePart::Epoch => in_unit(years * (365 * DAY + 6 * HOUR) + Interval { months, ..interval }.span(), 9),
-        _ => of_clock(part, interval.nanos),
+        DatePart::Epoch => nanos_to_unit(years * (365 * DAY + 6 * HOUR) + Interval { months, ..interval }.span(), 9),
+        _ => time_part(part, interval.nanos),
     }
 }

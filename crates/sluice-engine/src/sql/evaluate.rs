@@ -7,8 +7,8 @@ use sluice_contract::model::sql::Type;
 use sluice_contract::model::sql::tree::{Expr, Function, Kind};
 use sluice_contract::model::sql::value::{Computed, SqlError, Value};
 
-use super::query::{Halt, Run};
-use super::strict::Strict;
+use super::query::{Halt, QueryRun};
+use super::strict::StrictCall;
 use super::vector::{Builder, Data, Rows, Vector};
 use super::{cast, choice, compare, dates, logic, numbers, text};
 use crate::kernel::Pattern;
@@ -25,7 +25,7 @@ const TEXT_BYTES_PER_ROW: usize = 128 << 20;
 pub struct Context<'a> {
     pub parameters: &'a [Vector],
     /// For subqueries.
-    pub run: Option<&'a Run<'a>>,
+    pub run: Option<&'a QueryRun<'a>>,
     /// Quicker forms of the expression's patterns, where it is evaluated often.
     pub patterns: &'a [Pattern<'static>],
 }
@@ -39,14 +39,14 @@ impl Context<'_> {
         mut take: impl FnMut(&Rows, Rows) -> Result<(), Halt>,
     ) -> Result<(), Halt> {
         let nodes = exprs.iter().map(Expr::size).sum::<usize>().max(1);
-        let (mut first, mut most) = (0, (CELLS_PER_SLICE / nodes).clamp(64, 8192) / 64 * 64);
+        let (mut first, mut max_rows) = (0, (CELLS_PER_SLICE / nodes).clamp(64, 8192) / 64 * 64);
         while first < rows.len {
-            let slice = rows.sliced(first, most.min(rows.len - first));
-            let allowance = TextAllowance::new(if slice.len == 1 { TEXT_BYTES_PER_ROW } else { TEXT_BYTES_PER_SLICE });
-            let evaluator = Evaluator { context: self, rows: &slice, allowance: &allowance };
+            let slice = rows.sliced(first, max_rows.min(rows.len - first));
+            let budget = TextBudget::new(if slice.len == 1 { TEXT_BYTES_PER_ROW } else { TEXT_BYTES_PER_SLICE });
+            let evaluator = Evaluator { context: self, rows: &slice, budget: &budget };
             let columns = exprs.iter().map(|expr| evaluator.evaluate(expr)).collect::<Result<_, _>>()?;
-            if allowance.is_exceeded.get() && slice.len > 1 {
-                most = slice.len / 2;
+            if budget.is_exceeded.get() && slice.len > 1 {
+                max_rows = slice.len / 2;
                 continue;
             }
             first += slice.len;
@@ -57,12 +57,12 @@ impl Context<'_> {
 }
 
 /// The text that may still be built. Once it is spent, nothing more is.
-pub struct TextAllowance {
+pub struct TextBudget {
     bytes: Cell<usize>,
     is_exceeded: Cell<bool>,
 }
 
-impl TextAllowance {
+impl TextBudget {
     fn new(bytes: usize) -> Self {
         Self { bytes: bytes.into(), is_exceeded: false.into() }
     }
@@ -82,7 +82,7 @@ impl TextAllowance {
     }
 
     /// Texts that share their bytes take no memory yet, but a later step may copy them.
-    fn noting(&self, result: Vector) -> Vector {
+    fn charge_for(&self, result: Vector) -> Vector {
         if let Data::Texts(texts) = &result.data {
             let _ = self.spend(texts.total_bytes_len());
         }
@@ -91,10 +91,10 @@ impl TextAllowance {
 
     pub fn collect<'v>(&self, ty: Type, rows: usize, mut cell: impl FnMut(usize) -> Computed<Value<'v>>) -> Vector {
         let mut builder = Builder::of(ty);
-        let paid = |value: Value<'v>| {
+        let charged = |value: Value<'v>| {
             if let Value::Text(text) = &value { self.spend(text.len()).map(|()| value) } else { Ok(value) }
         };
-        (0..rows).for_each(|row| _ = builder.push(cell(row).and_then(paid)));
+        (0..rows).for_each(|row| _ = builder.push(cell(row).and_then(charged)));
         builder.finish()
     }
 }
@@ -102,7 +102,7 @@ impl TextAllowance {
 struct Evaluator<'a> {
     context: Context<'a>,
     rows: &'a Rows,
-    allowance: &'a TextAllowance,
+    budget: &'a TextBudget,
 }
 
 impl Evaluator<'_> {
@@ -115,10 +115,10 @@ impl Evaluator<'_> {
     #[inline(never)]
     fn apply(&self, expr: &Expr, args: &[Vector]) -> Result<Vector, Halt> {
         let rows = args.iter().map(Vector::len).max().unwrap_or(1);
-        let strict = || Strict::new(expr, args, rows, self.allowance);
+        let strict = || StrictCall::new(expr, args, rows, self.budget);
         Ok(match &expr.kind {
-            Kind::Column(place) => self.rows.columns[*place].clone(),
-            Kind::Parameter(place) => self.context.parameters[*place].clone(),
+            Kind::Column(index) => self.rows.columns[*index].clone(),
+            Kind::Parameter(index) => self.context.parameters[*index].clone(),
             Kind::Constant(value) => Vector::constant(expr.ty, value),
             Kind::Utc => args[0].clone(),
             Kind::Call(function) => strict().apply(|strict| match function {
@@ -134,19 +134,19 @@ impl Evaluator<'_> {
                 logic::is_nan(&args[side], *comparison == Comparison::Equal)
             }
             Kind::Compare(comparison) => strict().booleans(compare::compare(*comparison, &args[0], &args[1], rows)),
-            Kind::In(values) => strict().booleans(compare::is_among(&args[0], values, expr.args[0].ty)),
-            Kind::Not => strict().booleans(!&args[0].truths(rows)),
-            Kind::And => logic::connect(args, rows, false),
-            Kind::Or => logic::connect(args, rows, true),
-            Kind::IsNull => logic::decided(args, !&args[0].present(rows)),
-            Kind::IsDistinct => logic::decided(args, compare::is_distinct(&args[0], &args[1], rows)),
-            Kind::Case => self.allowance.noting(choice::case(args, rows)),
-            Kind::Coalesce => self.allowance.noting(choice::coalesce(args, rows)),
-            Kind::Extreme(comparison) => self.allowance.noting(choice::extreme(*comparison, args)),
-            Kind::Concat => Strict::over_first(expr, args, rows, self.allowance).apply(text::concat),
+            Kind::In(values) => strict().booleans(compare::is_in(&args[0], values, expr.args[0].ty)),
+            Kind::Not => strict().booleans(!&args[0].true_rows(rows)),
+            Kind::And => logic::and_or(args, rows, false),
+            Kind::Or => logic::and_or(args, rows, true),
+            Kind::IsNull => logic::never_unknown(args, !&args[0].present(rows)),
+            Kind::IsDistinct => logic::never_unknown(args, compare::is_distinct(&args[0], &args[1], rows)),
+            Kind::Case => self.budget.charge_for(choice::case(args, rows)),
+            Kind::Coalesce => self.budget.charge_for(choice::coalesce(args, rows)),
+            Kind::Extreme(comparison) => self.budget.charge_for(choice::extreme(*comparison, args)),
+            Kind::Concat => StrictCall::strict_in_first(expr, args, rows, self.budget).apply(text::concat),
             Kind::Subquery(subquery) => {
                 let run = self.context.run.expect("a step with a subquery runs after the pass");
-                run.subquery(*subquery, expr.ty, args, rows, self.allowance)?
+                run.subquery(*subquery, expr.ty, args, rows, self.budget)?
             }
             Kind::Aggregate(_) | Kind::Window(_) => unreachable!("the binder has made a step of it"),
         })

@@ -18,13 +18,13 @@ pub struct Fractions {
     pub scale: Option<u8>,
 }
 
-fn one_value(value: i128) -> Buffer<i128> {
+fn scalar(value: i128) -> Buffer<i128> {
     vec![value].into()
 }
 
 /// `operation` gives its result, and whether that has overflowed.
 #[inline]
-fn combined(left: &[i128], right: &[i128], operation: impl Fn(i128, i128) -> (i128, bool)) -> Option<Buffer<i128>> {
+fn zip_checked(left: &[i128], right: &[i128], operation: impl Fn(i128, i128) -> (i128, bool)) -> Option<Buffer<i128>> {
     let (rows, left, right, mut has_overflow) =
         (left.len().max(right.len()), Reader::of(left), Reader::of(right), false);
     let result = |row| {
@@ -48,28 +48,24 @@ fn product(left: &Buffer<i128>, right: &Buffer<i128>) -> Option<Buffer<i128>> {
     match (&left[..], &right[..]) {
         (_, [1]) => Some(left.clone()),
         ([1], _) => Some(right.clone()),
-        _ => combined(left, right, multiply),
+        _ => zip_checked(left, right, multiply),
     }
 }
 
 impl Fractions {
     pub fn of_decimals(units: Buffer<i128>, scale: u8) -> Option<Self> {
-        Some(Self {
-            numerators: units,
-            denominators: one_value(10_i128.checked_pow(scale.into())?),
-            scale: Some(scale),
-        })
+        Some(Self { numerators: units, denominators: scalar(10_i128.checked_pow(scale.into())?), scale: Some(scale) })
     }
 
     pub fn of_integers(integers: Buffer<i128>) -> Self {
-        Self { numerators: integers, denominators: one_value(1), scale: Some(0) }
+        Self { numerators: integers, denominators: scalar(1), scale: Some(0) }
     }
 
     pub fn of(vector: &Vector) -> Option<Self> {
         match &vector.data {
             Data::Fractions(fractions) => Some(fractions.clone()),
             Data::Numerics(values) if let [Numeric::Decimal { units, scale }] = values[..] => {
-                Self::of_decimals(one_value(units), scale)
+                Self::of_decimals(scalar(units), scale)
             }
             _ => None,
         }
@@ -98,7 +94,7 @@ impl Fractions {
     /// The numerators of both over a common denominator.
     pub fn common_numerators(&self, other: &Self) -> Option<[Buffer<i128>; 2]> {
         let factors = match self.scale.zip(other.scale) {
-            Some((own, others)) => [others, own].map(|scale| one_value(10_i128.pow((scale - own.min(others)).into()))),
+            Some((own, others)) => [others, own].map(|scale| scalar(10_i128.pow((scale - own.min(others)).into()))),
             None => [other.denominators.clone(), self.denominators.clone()],
         };
         Some([product(&self.numerators, &factors[0])?, product(&other.numerators, &factors[1])?])
@@ -111,8 +107,8 @@ impl Fractions {
             Operator::Add | Operator::Subtract => {
                 let [left, right] = self.common_numerators(other)?;
                 let sums = match operator {
-                    Operator::Add => combined(&left, &right, i128::overflowing_add),
-                    _ => combined(&left, &right, i128::overflowing_sub),
+                    Operator::Add => zip_checked(&left, &right, i128::overflowing_add),
+                    _ => zip_checked(&left, &right, i128::overflowing_sub),
                 };
                 (sums?, scales.map(|(own, others)| own.max(others)))
             }
@@ -132,13 +128,13 @@ impl Fractions {
         let [mut numerators, mut denominators] = self.common_numerators(other)?;
         if denominators.iter().fold(false, |any, divisor| any | (*divisor <= 0)) {
             numerators =
-                combined(
+                zip_checked(
                     &numerators,
                     &denominators,
                     |one, other| if other < 0 { one.overflowing_neg() } else { (one, false) },
                 )?;
             denominators =
-                combined(
+                zip_checked(
                     &denominators,
                     &[1],
                     |divisor, one| if divisor == 0 { (one, false) } else { divisor.overflowing_abs() },
@@ -148,19 +144,19 @@ impl Fractions {
     }
 
     pub fn rounded(&self, places: u8, rounding: Rounding) -> Option<Self> {
-        let unit = Self::of_decimals(one_value(1), places)?;
+        let unit = Self::of_decimals(scalar(1), places)?;
         let [numerators, denominators] = self.common_numerators(&unit)?;
         let divide = |one: i128, other: i128| match (i64::try_from(one), i64::try_from(other)) {
             (Ok(one), Ok(other)) => (rounding.divide(&one, &other).into(), false),
             _ => (rounding.divide(&one, &other), false),
         };
-        Self::of_decimals(combined(&numerators, &denominators, divide)?, places)
+        Self::of_decimals(zip_checked(&numerators, &denominators, divide)?, places)
     }
 
     /// Only for an `operation` that commutes with a positive factor, as `abs` does.
     pub fn map_numerators(&self, operation: fn(i128) -> (i128, bool)) -> Option<Self> {
         Some(Self {
-            numerators: combined(&self.numerators, &[0], |numerator, _| operation(numerator))?,
+            numerators: zip_checked(&self.numerators, &[0], |numerator, _| operation(numerator))?,
             ..self.clone()
         })
     }

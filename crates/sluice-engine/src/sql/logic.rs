@@ -9,11 +9,11 @@ use super::strict::first_errors;
 use super::vector::{Builder, Data, Vector};
 
 /// `OR` if `deciding` is true, and else `AND`. A term with that value decides, whatever errors the others have.
-pub fn connect(terms: &[Vector], rows: usize, deciding: bool) -> Vector {
+pub fn and_or(terms: &[Vector], rows: usize, deciding: bool) -> Vector {
     let (mut is_decided, mut all_known) = (Bitmap::new_zeroed(rows), Bitmap::new_with_value(true, rows));
     for term in terms {
-        let (truths, known) = (term.truths(rows), term.present(rows));
-        is_decided = &is_decided | &(if deciding { truths } else { &known ^ &truths });
+        let (true_rows, known) = (term.true_rows(rows), term.present(rows));
+        is_decided = &is_decided | &(if deciding { true_rows } else { &known ^ &true_rows });
         all_known = &all_known & &known;
     }
     let errors = first_errors(terms, rows).map(|mut errors| {
@@ -28,21 +28,21 @@ pub fn connect(terms: &[Vector], rows: usize, deciding: bool) -> Vector {
 }
 
 /// The `answers` of a test that is never unknown, except where an operand has an error.
-pub fn decided(operands: &[Vector], answers: Bitmap) -> Vector {
-    let errors = first_errors(operands, answers.len());
+pub fn never_unknown(operands: &[Vector], results: Bitmap) -> Vector {
+    let errors = first_errors(operands, results.len());
     let valid = errors.as_ref().map(|errors| errors.iter().map(Option::is_none).collect());
-    Vector { data: Data::Booleans(answers), valid, errors: errors.map(Buffer::from) }
+    Vector { data: Data::Booleans(results), valid, errors: errors.map(Buffer::from) }
 }
 
 /// Whether the operand is NaN, or if not `wanted`, whether it is not.
 pub fn is_nan(operand: &Vector, wanted: bool) -> Vector {
-    let mut answers = Builder::of(Type::Boolean);
+    let mut results = Builder::of(Type::Boolean);
     for row in 0..operand.len() {
-        answers.push(match operand.get(row) {
+        results.push(match operand.get(row) {
             Err(SqlError::NotANumber) => Ok(Value::Boolean(wanted)),
             Ok(Value::Float(number)) => Ok(Value::Boolean(number.is_nan() == wanted)),
             null_or_error => null_or_error,
         });
     }
-    answers.finish()
+    results.finish()
 }

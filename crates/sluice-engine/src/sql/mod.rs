@@ -36,18 +36,18 @@ pub struct Condition {
     /// The batch's column for each `Column` of the expression.
     pub places: Vec<usize>,
     /// For each column, whether the expression only tests it for null, so that its values need no conversion.
-    only_presence: Vec<bool>,
+    is_only_null_tested: Vec<bool>,
     patterns: Vec<Pattern<'static>>,
 }
 
 /// What a condition makes of the rows that it is asked about. The rest of them are false.
-pub struct Answers {
+pub struct ConditionResult {
     pub holds: Bitmap,
     pub unknown: Bitmap,
     pub errors: Bitmap,
 }
 
-impl Answers {
+impl ConditionResult {
     /// The rows that pass a check. An error never does.
     pub fn passing(self, nulls_pass: bool) -> Bitmap {
         if nulls_pass { &self.holds | &self.unknown } else { self.holds }
@@ -68,7 +68,7 @@ pub fn bind_to<T>(
 ) -> Result<T, String> {
     columns.refuse_json(places)?;
     let typed: Vec<_> =
-        places.iter().map(|&place| (columns.name(place), Type::of_column(columns.kind(place)))).collect();
+        places.iter().map(|&index| (columns.name(index), Type::of_column(columns.kind(index)))).collect();
     bind(Input { columns: &typed, as_of }).map_err(|problem| format!("{}; {}", problem.message, problem.suggestion))
 }
 
@@ -85,13 +85,13 @@ impl Condition {
     pub fn bind(condition: &SqlCondition, columns: &Columns, as_of: DateTime<Utc>) -> Result<Self, String> {
         let places = columns.require_all(condition.columns.iter().map(String::as_str).collect())?;
         let expr = bind_to(&places, columns, as_of, |input| bind::condition(&condition.syntax, input))?;
-        let only_presence = |column: usize| {
+        let is_only_null_tested = |column: usize| {
             let is_column = |node: &Expr| node.kind == Kind::Column(column);
             let is_tested = |node: &Expr| node.kind == Kind::IsNull && is_column(&node.args[0]);
             expr.count(&is_column) == expr.count(&is_tested)
         };
         Ok(Self {
-            only_presence: (0..places.len()).map(only_presence).collect(),
+            is_only_null_tested: (0..places.len()).map(is_only_null_tested).collect(),
             patterns: patterns_of(&expr),
             expr,
             places,
@@ -103,22 +103,22 @@ impl Condition {
     }
 
     /// The kinds of error among `rows` are noted in the frame, for the check's reason.
-    pub fn answers(&self, frame: &Frame, rows: &Bitmap) -> PolarsResult<Answers> {
-        let column = |(place, only_presence): (&usize, &bool)| {
-            let series = frame.series(*place)?;
-            if *only_presence && !series.dtype().is_float() {
-                return Ok(Vector::of_presence(frame.present(*place)?));
+    pub fn answers(&self, frame: &Frame, rows: &Bitmap) -> PolarsResult<ConditionResult> {
+        let column = |(index, is_only_null_tested): (&usize, &bool)| {
+            let series = frame.series(*index)?;
+            if *is_only_null_tested && !series.dtype().is_float() {
+                return Ok(Vector::from_presence(frame.present(*index)?));
             }
             series::to_vector(series)
         };
-        let columns = self.places.iter().zip(&self.only_presence).map(column).collect::<PolarsResult<_>>()?;
+        let columns = self.places.iter().zip(&self.is_only_null_tested).map(column).collect::<PolarsResult<_>>()?;
         let mut answers = [(); 3].map(|()| MutableBitmap::with_capacity(rows.len()));
         let mut errors = SqlErrors::default();
         let take = |_: &Rows, result: Rows| {
             let (first, vector) = (answers[0].len(), &result.columns[0]);
-            let (holds, failed) = (vector.truths(result.len), vector.failed(result.len));
-            let asked = failed.true_idx_iter().filter(|row| rows.get_bit(first + row));
-            errors = errors | asked.filter_map(|row| vector.error(row)).collect();
+            let (holds, failed) = (vector.true_rows(result.len), vector.failed(result.len));
+            let requested = failed.true_idx_iter().filter(|row| rows.get_bit(first + row));
+            errors = errors | requested.filter_map(|row| vector.error(row)).collect();
             let unknown = !&(&vector.present(result.len) | &failed);
             answers.iter_mut().zip([holds, unknown, failed]).for_each(|(all, more)| all.extend_from_bitmap(&more));
             Ok(())
@@ -128,6 +128,6 @@ impl Condition {
             .expect("only a subquery can halt an expression");
         frame.note_sql_errors(errors);
         let [holds, unknown, errors] = answers.map(|answer| &answer.freeze() & rows);
-        Ok(Answers { holds, unknown, errors })
+        Ok(ConditionResult { holds, unknown, errors })
     }
 }

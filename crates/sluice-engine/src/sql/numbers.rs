@@ -7,12 +7,12 @@ use sluice_contract::model::sql::value::cast::{numeric_to_double, to_float};
 use sluice_contract::model::sql::value::{Computed, Numeric, Rounding};
 
 use super::fractions::{Fractions, multiply};
-use super::strict::{Element, Strict};
+use super::strict::{Element, StrictCall};
 use super::vector::{Data, Reader, Vector};
 
 #[inline]
 fn binary<T: Element>(
-    strict: Strict,
+    strict: StrictCall,
     read: fn(&Vector) -> Reader<T>,
     operation: impl Fn(&T, &T) -> Computed<T>,
 ) -> Vector {
@@ -21,18 +21,22 @@ fn binary<T: Element>(
 }
 
 #[inline]
-fn unary<T: Element>(strict: Strict, read: fn(&Vector) -> Reader<T>, operation: impl Fn(&T) -> Computed<T>) -> Vector {
+fn unary<T: Element>(
+    strict: StrictCall,
+    read: fn(&Vector) -> Reader<T>,
+    operation: impl Fn(&T) -> Computed<T>,
+) -> Vector {
     let operand = read(&strict.args[0]);
     strict.map(|row| operation(operand.at(row)))
 }
 
 #[inline]
-fn of_numerics(strict: Strict, operation: impl Fn(&Numeric, &Numeric) -> Computed<Numeric>) -> Vector {
+fn binary_numeric(strict: StrictCall, operation: impl Fn(&Numeric, &Numeric) -> Computed<Numeric>) -> Vector {
     let args = strict.args;
     strict.map(|row| operation(&args[0].numeric(row), &args[1].numeric(row)))
 }
 
-pub fn arithmetic(operator: Operator, strict: Strict) -> Vector {
+pub fn arithmetic(operator: Operator, strict: StrictCall) -> Vector {
     use Operator::{Add, BitAnd, BitOr, BitXor, Divide, Multiply, Remainder, Subtract};
     let (integers, floats) = (Vector::integers, Vector::floats);
     if let Some((left, right)) = Fractions::of(&strict.args[0]).zip(Fractions::of(&strict.args[1]))
@@ -54,11 +58,11 @@ pub fn arithmetic(operator: Operator, strict: Strict) -> Vector {
         (Type::Integer, BitAnd) => binary(strict, integers, |a, b| Ok(a & b)),
         (Type::Integer, BitOr) => binary(strict, integers, |a, b| Ok(a | b)),
         (Type::Integer, BitXor) => binary(strict, integers, |a, b| Ok(a ^ b)),
-        (Type::Numeric, Add) => of_numerics(strict, Numeric::plus),
-        (Type::Numeric, Subtract) => of_numerics(strict, Numeric::minus),
-        (Type::Numeric, Multiply) => of_numerics(strict, Numeric::times),
-        (Type::Numeric, Divide) => of_numerics(strict, Numeric::divided_by),
-        (Type::Numeric, Remainder) => of_numerics(strict, Numeric::remainder),
+        (Type::Numeric, Add) => binary_numeric(strict, Numeric::plus),
+        (Type::Numeric, Subtract) => binary_numeric(strict, Numeric::minus),
+        (Type::Numeric, Multiply) => binary_numeric(strict, Numeric::times),
+        (Type::Numeric, Divide) => binary_numeric(strict, Numeric::divided_by),
+        (Type::Numeric, Remainder) => binary_numeric(strict, Numeric::remainder),
         (Type::Interval, Add) => binary(strict, Vector::intervals, |a, b| a.plus(*b)),
         (Type::Interval, Subtract) => binary(strict, Vector::intervals, |a, b| a.plus(b.negated()?)),
         (Type::Double, Add) => binary(strict, floats, |a, b| float_arithmetic(Add, *a, *b)),
@@ -92,12 +96,12 @@ pub fn float_arithmetic(operator: Operator, left: f64, right: f64) -> Computed<f
     if result.is_normal() {
         return Ok(result);
     }
-    let may_vanish = matches!(operator, Operator::Multiply | Operator::Divide) && left != 0.0 && right != 0.0;
-    within_range(result, left.is_finite() && right.is_finite(), may_vanish)
+    let may_underflow = matches!(operator, Operator::Multiply | Operator::Divide) && left != 0.0 && right != 0.0;
+    check_float_range(result, left.is_finite() && right.is_finite(), may_underflow)
 }
 
 #[inline]
-fn within_range(result: f64, inputs_are_finite: bool, cannot_be_zero: bool) -> Computed<f64> {
+fn check_float_range(result: f64, inputs_are_finite: bool, cannot_be_zero: bool) -> Computed<f64> {
     match result {
         nan if nan.is_nan() => Err(NotANumber),
         _ if inputs_are_finite && (result.is_infinite() || result == 0.0 && cannot_be_zero) => Err(Overflow),
@@ -105,9 +109,9 @@ fn within_range(result: f64, inputs_are_finite: bool, cannot_be_zero: bool) -> C
     }
 }
 
-pub fn math(function: Math, strict: Strict) -> Vector {
+pub fn math(function: Math, strict: StrictCall) -> Vector {
     let floats = Vector::floats;
-    if let Some(result) = of_fractions(function, strict.args) {
+    if let Some(result) = fraction_math(function, strict.args) {
         return strict.with_data(Data::Fractions(result));
     }
     match (strict.ty, function, strict.args) {
@@ -118,29 +122,29 @@ pub fn math(function: Math, strict: Strict) -> Vector {
         }),
         (Type::Numeric, Math::Round(rounding), [number, places]) => {
             let places = places.integers();
-            strict.map(|row| number.numeric(row).rounded(narrowed(*places.at(row)), rounding))
+            strict.map(|row| number.numeric(row).rounded(clamp_places(*places.at(row)), rounding))
         }
         (_, Math::Round(rounding), [number, places]) => {
             let (number, places) = (number.floats(), places.integers());
-            strict.map(|row| round_float(*number.at(row), narrowed(*places.at(row)), rounding))
+            strict.map(|row| round_float(*number.at(row), clamp_places(*places.at(row)), rounding))
         }
-        (Type::Numeric, Math::Power, _) => of_numerics(strict, numeric_power),
-        (Type::Numeric, Math::Log, _) => of_numerics(strict, |base, number| {
-            approximately(float_arithmetic(Operator::Divide, natural_log(number)?, natural_log(base)?)?)
+        (Type::Numeric, Math::Power, _) => binary_numeric(strict, numeric_power),
+        (Type::Numeric, Math::Log, _) => binary_numeric(strict, |base, number| {
+            approximate_numeric(float_arithmetic(Operator::Divide, natural_log(number)?, natural_log(base)?)?)
         }),
-        (Type::Numeric, _, args) => strict.map(|row| of_numeric(function, &args[0].numeric(row))),
+        (Type::Numeric, _, args) => strict.map(|row| numeric_math(function, &args[0].numeric(row))),
         (_, Math::Power, _) => binary(strict, floats, |base, exponent| float_power(*base, *exponent)),
         (_, Math::Log, _) => binary(strict, floats, |base, number| {
-            let log = float_arithmetic(Operator::Divide, of_float(Math::Ln, *number)?, of_float(Math::Ln, *base)?)?;
-            Ok(approximately(log)?.to_f64())
+            let log = float_arithmetic(Operator::Divide, float_math(Math::Ln, *number)?, float_math(Math::Ln, *base)?)?;
+            Ok(approximate_numeric(log)?.to_f64())
         }),
-        (_, Math::Negate, _) => unary(strict, floats, |number| within_range(-number, false, false)),
-        (_, Math::Abs, _) => unary(strict, floats, |number| within_range(number.abs(), false, false)),
-        _ => unary(strict, floats, |number| of_float(function, *number)),
+        (_, Math::Negate, _) => unary(strict, floats, |number| check_float_range(-number, false, false)),
+        (_, Math::Abs, _) => unary(strict, floats, |number| check_float_range(number.abs(), false, false)),
+        _ => unary(strict, floats, |number| float_math(function, *number)),
     }
 }
 
-fn of_fractions(function: Math, args: &[Vector]) -> Option<Fractions> {
+fn fraction_math(function: Math, args: &[Vector]) -> Option<Fractions> {
     let operand = Fractions::of(&args[0])?;
     match (function, args.get(1)) {
         (Math::Negate, _) => operand.map_numerators(i128::overflowing_neg),
@@ -153,41 +157,45 @@ fn of_fractions(function: Math, args: &[Vector]) -> Option<Fractions> {
     }
 }
 
-fn narrowed(places: i128) -> i64 {
+fn clamp_places(places: i128) -> i64 {
     places.clamp(i32::MIN.into(), i32::MAX.into()) as i64
 }
 
 /// The result of a function that is worked out in floats, with only the digits that are sure.
-pub fn approximately(result: f64) -> Computed<Numeric> {
+pub fn approximate_numeric(result: f64) -> Computed<Numeric> {
     Numeric::of_float(result, f64::DIGITS as usize)
 }
 
 /// Near 1, the digits that matter are those of the difference from it.
 fn natural_log(number: &Numeric) -> Computed<f64> {
     let float = numeric_to_double(number)?;
-    if (0.5..2.0).contains(&float) { Ok(number.minus(&1.into())?.to_f64().ln_1p()) } else { of_float(Math::Ln, float) }
+    if (0.5..2.0).contains(&float) {
+        Ok(number.minus(&1.into())?.to_f64().ln_1p())
+    } else {
+        float_math(Math::Ln, float)
+    }
 }
 
-fn of_numeric(function: Math, number: &Numeric) -> Computed<Numeric> {
+fn numeric_math(function: Math, number: &Numeric) -> Computed<Numeric> {
     match function {
         Math::Negate => number.negated(),
         Math::Abs if number.sign().is_lt() => number.negated(),
         Math::Abs => Ok(number.clone()),
         Math::Sign => Ok(i128::from(number.sign() as i8).into()),
         Math::Round(rounding) => number.rounded(0, rounding),
-        Math::Ln => approximately(natural_log(number)?),
-        _ => approximately(of_float(function, numeric_to_double(number)?)?),
+        Math::Ln => approximate_numeric(natural_log(number)?),
+        _ => approximate_numeric(float_math(function, numeric_to_double(number)?)?),
     }
 }
 
 #[inline]
-fn of_float(function: Math, number: f64) -> Computed<f64> {
+fn float_math(function: Math, number: f64) -> Computed<f64> {
     let result = match function {
         Math::Sign if number == 0.0 => 0.0,
         Math::Sign => number.signum(),
         // Unlike a numeric, a float at a half goes to the even neighbour in PostgreSQL.
         Math::Round(Rounding::HalfAwayFromZero) => number.round_ties_even(),
-        Math::Round(rounding) => whole_float(number, rounding),
+        Math::Round(rounding) => round_to_integer(number, rounding),
         Math::Sqrt if number < 0.0 => return Err(InvalidArgument),
         Math::Sqrt => number.sqrt(),
         Math::Cbrt => number.cbrt(),
@@ -198,11 +206,11 @@ fn of_float(function: Math, number: f64) -> Computed<f64> {
         Math::Log2 => number.log2(),
         Math::Negate | Math::Abs | Math::Log | Math::Power => unreachable!("it has a loop of its own"),
     };
-    within_range(result, number.is_finite(), function == Math::Exp)
+    check_float_range(result, number.is_finite(), function == Math::Exp)
 }
 
 #[inline]
-fn whole_float(number: f64, rounding: Rounding) -> f64 {
+fn round_to_integer(number: f64, rounding: Rounding) -> f64 {
     match rounding {
         Rounding::HalfAwayFromZero => number.round(),
         Rounding::TowardZero => number.trunc(),
@@ -223,19 +231,19 @@ fn round_float(number: f64, places: i64, rounding: Rounding) -> Computed<f64> {
         if scaled.abs() >= 1e15 || (scaled + 0.5_f64.copysign(scaled)) as i64 as f64 / power == number {
             return Ok(number);
         }
-        let whole = whole_float(scaled - margin, rounding);
-        if whole == whole_float(scaled + margin, rounding) {
+        let whole = round_to_integer(scaled - margin, rounding);
+        if whole == round_to_integer(scaled + margin, rounding) {
             return Ok(whole / power);
         }
     }
-    numeric_to_double(&approximately(number)?.rounded(places, rounding)?)
+    numeric_to_double(&approximate_numeric(number)?.rounded(places, rounding)?)
 }
 
 fn float_power(base: f64, exponent: f64) -> Computed<f64> {
     if base == 0.0 && exponent < 0.0 || base < 0.0 && exponent.floor() != exponent {
         return Err(InvalidArgument);
     }
-    within_range(base.powf(exponent), base.is_finite() && exponent.is_finite(), base != 0.0)
+    check_float_range(base.powf(exponent), base.is_finite() && exponent.is_finite(), base != 0.0)
 }
 
 /// A whole exponent gives the exact power, unless that has hundreds of digits.
@@ -245,8 +253,8 @@ fn numeric_power(base: &Numeric, exponent: &Numeric) -> Computed<Numeric> {
         Some(power) if exponent.sign().is_ge() => Ok(power),
         Some(power) => Numeric::from(1).divided_by(&power),
         None if base.sign().is_gt() && (0.99..1.01).contains(&base.to_f64()) => {
-            approximately(of_float(Math::Exp, natural_log(base)? * numeric_to_double(exponent)?)?)
+            approximate_numeric(float_math(Math::Exp, natural_log(base)? * numeric_to_double(exponent)?)?)
         }
-        None => approximately(float_power(numeric_to_double(base)?, numeric_to_double(exponent)?)?),
+        None => approximate_numeric(float_power(numeric_to_double(base)?, numeric_to_double(exponent)?)?),
     }
 }

@@ -26,7 +26,7 @@ pub fn to_vector(series: &Series) -> PolarsResult<Vector> {
     let series = series.rechunk();
     let valid = series.rechunk_validity().filter(|valid| valid.unset_bits() > 0);
     let data = match series.dtype() {
-        DataType::Null => return Ok(Vector::of_presence(Bitmap::new_zeroed(series.len()))),
+        DataType::Null => return Ok(Vector::from_presence(Bitmap::new_zeroed(series.len()))),
         DataType::Boolean => Data::Booleans(series.bool()?.downcast_as_array().values().clone()),
         DataType::Decimal(_, scale) => {
             let decimals = Fractions::of_decimals(ticks(&series, |units| units)?.into(), *scale as u8);
@@ -45,13 +45,13 @@ pub fn to_vector(series: &Series) -> PolarsResult<Vector> {
         dtype if dtype.is_integer() || dtype.is_temporal() => Data::Integers(ticks(&series, |ticks| ticks)?.into()),
         dtype if dtype.is_float() => {
             let values = series.cast(&DataType::Float64)?.f64()?.downcast_as_array().values().clone();
-            return Ok(without_nan(Vector { data: Data::Floats(values), valid, errors: None }));
+            return Ok(nan_to_error(Vector { data: Data::Floats(values), valid, errors: None }));
         }
         DataType::String | DataType::Categorical(..) | DataType::Enum(..) => {
             let texts = series.cast(&DataType::String)?.str()?.rechunk().downcast_as_array().clone();
             Data::Texts(texts.with_validity(None))
         }
-        _ => return Ok(spelled_out(&series)),
+        _ => return Ok(to_opaque_texts(&series)),
     };
     Ok(Vector { data, valid, errors: None })
 }
@@ -72,7 +72,7 @@ fn ticks<T>(series: &Series, convert: impl Fn(i128) -> T) -> PolarsResult<Vec<T>
     })
 }
 
-fn without_nan(vector: Vector) -> Vector {
+fn nan_to_error(vector: Vector) -> Vector {
     if !matches!(&vector.data, Data::Floats(values) if values.iter().fold(false, |any, value| any | value.is_nan())) {
         return vector;
     }
@@ -88,7 +88,7 @@ fn without_nan(vector: Vector) -> Vector {
 }
 
 /// Bytes that are UTF-8 are their own text, so that they can be compared with a literal.
-fn spelled_out(series: &Series) -> Vector {
+fn to_opaque_texts(series: &Series) -> Vector {
     let mut builder = Builder::of(Type::Opaque);
     for row in 0..series.len() {
         let own_text = series.try_binary().and_then(|bytes| str::from_utf8(bytes.get(row)?).ok());

@@ -7,13 +7,13 @@ use sluice_contract::model::sql::Type;
 use sluice_contract::model::sql::tree::Expr;
 use sluice_contract::model::sql::value::{Computed, Interval, Numeric, SqlError, Value};
 
-use super::evaluate::TextAllowance;
+use super::evaluate::TextBudget;
 use super::vector::{Data, Vector};
 
-pub struct Strict<'a> {
+pub struct StrictCall<'a> {
     pub ty: Type,
     pub args: &'a [Vector],
-    pub allowance: &'a TextAllowance,
+    pub budget: &'a TextBudget,
     operands: &'a [Expr],
     pub rows: usize,
     /// The rows in which every argument has a value. None if all do.
@@ -49,24 +49,17 @@ pub fn first_errors(args: &[Vector], rows: usize) -> Option<Vec<Option<SqlError>
     (!failing.is_empty()).then(|| (0..rows).map(|row| failing.iter().find_map(|arg| arg.error(row))).collect())
 }
 
-impl<'a> Strict<'a> {
-    pub fn new(call: &'a Expr, args: &'a [Vector], rows: usize, allowance: &'a TextAllowance) -> Self {
+impl<'a> StrictCall<'a> {
+    pub fn new(call: &'a Expr, args: &'a [Vector], rows: usize, budget: &'a TextBudget) -> Self {
         let partial = args.iter().filter(|arg| arg.valid.is_some()).map(|arg| arg.present(rows));
-        Self {
-            ty: call.ty,
-            args,
-            allowance,
-            operands: &call.args,
-            rows,
-            valid: partial.reduce(|all, next| &all & &next),
-        }
+        Self { ty: call.ty, args, budget, operands: &call.args, rows, valid: partial.reduce(|all, next| &all & &next) }
     }
 
     /// For a function that skips the nulls of all arguments but the first.
-    pub fn over_first(call: &'a Expr, args: &'a [Vector], rows: usize, allowance: &'a TextAllowance) -> Self {
+    pub fn strict_in_first(call: &'a Expr, args: &'a [Vector], rows: usize, budget: &'a TextBudget) -> Self {
         let failed = args[1..].iter().filter(|arg| arg.errors.is_some()).map(|arg| !&arg.failed(rows));
         let valid = failed.fold(args[0].present(rows), |all, next| &all & &next);
-        Self { valid: Some(valid).filter(|valid| valid.unset_bits() > 0), ..Self::new(call, args, rows, allowance) }
+        Self { valid: Some(valid).filter(|valid| valid.unset_bits() > 0), ..Self::new(call, args, rows, budget) }
     }
 
     pub fn type_of(&self, arg: usize) -> Type {
@@ -82,8 +75,8 @@ impl<'a> Strict<'a> {
     }
 
     /// `answers` may be anything where an argument has no value.
-    pub fn booleans(self, answers: Bitmap) -> Vector {
-        self.with_data(Data::Booleans(answers))
+    pub fn booleans(self, results: Bitmap) -> Vector {
+        self.with_data(Data::Booleans(results))
     }
 
     pub fn with_data(self, data: Data) -> Vector {
@@ -123,9 +116,9 @@ impl<'a> Strict<'a> {
     /// `function` gives a part of an argument.
     #[inline]
     pub fn map_texts<'t>(self, mut function: impl FnMut(usize) -> Computed<&'t str>) -> Vector {
-        self.build_texts(|row, texts, allowance| {
+        self.build_texts(|row, texts, budget| {
             let text = function(row)?;
-            allowance.spend(text.len()).map(|()| texts.push_value_ignore_validity(text))
+            budget.spend(text.len()).map(|()| texts.push_value_ignore_validity(text))
         })
     }
 
@@ -133,23 +126,23 @@ impl<'a> Strict<'a> {
     #[inline]
     pub fn write_texts(self, mut function: impl FnMut(usize, &mut String) -> Computed<()>) -> Vector {
         let mut buffer = String::new();
-        self.build_texts(|row, texts, allowance| {
+        self.build_texts(|row, texts, budget| {
             buffer.clear();
-            allowance.check(0).and_then(|()| function(row, &mut buffer))?;
-            allowance.spend(buffer.len()).map(|()| texts.push_value_ignore_validity(&buffer))
+            budget.check(0).and_then(|()| function(row, &mut buffer))?;
+            budget.spend(buffer.len()).map(|()| texts.push_value_ignore_validity(&buffer))
         })
     }
 
     #[inline]
     fn build_texts(
         self,
-        mut push: impl FnMut(usize, &mut MutableBinaryViewArray<str>, &TextAllowance) -> Computed<()>,
+        mut push: impl FnMut(usize, &mut MutableBinaryViewArray<str>, &TextBudget) -> Computed<()>,
     ) -> Vector {
         let (mut texts, mut failures) = (MutableBinaryViewArray::with_capacity(self.rows), Vec::new());
         for row in 0..self.rows {
             if self.valid.as_ref().is_some_and(|valid| !valid.get_bit(row)) {
                 texts.push_value_ignore_validity("");
-            } else if let Err(error) = push(row, &mut texts, self.allowance) {
+            } else if let Err(error) = push(row, &mut texts, self.budget) {
                 texts.push_value_ignore_validity("");
                 failures.push((row, error));
             }
@@ -160,7 +153,7 @@ impl<'a> Strict<'a> {
     /// For a result of any type, and for a function that can give null itself. It is called only where all arguments have values.
     #[inline]
     pub fn map_values<'v>(self, mut function: impl FnMut(usize) -> Computed<Value<'v>>) -> Vector {
-        self.allowance.collect(self.ty, self.rows, |row| match &self.valid {
+        self.budget.collect(self.ty, self.rows, |row| match &self.valid {
             Some(valid) if !valid.get_bit(row) => {
                 self.args.iter().find_map(|arg| arg.error(row)).map_or(Ok(Value::Null), Err)
             }

@@ -5,14 +5,14 @@ use sluice_contract::model::sql::tree::TextFunction;
 use sluice_contract::model::sql::value::SqlError::InvalidArgument;
 use sluice_contract::model::sql::value::{Computed, Value};
 
-use super::evaluate::TextAllowance;
-use super::strict::Strict;
+use super::evaluate::TextBudget;
+use super::strict::StrictCall;
 use super::vector::{Data, Vector};
 use crate::kernel;
 
-pub fn apply(function: TextFunction, strict: Strict) -> Vector {
+pub fn apply(function: TextFunction, strict: StrictCall) -> Vector {
     use TextFunction as F;
-    let (args, allowance) = (strict.args, strict.allowance);
+    let (args, budget) = (strict.args, strict.budget);
     let (text, other) = (|row| args[0].text(row), |row| args[1].text(row));
     let integer = |arg: usize, row| *args[arg].integers().at(row);
     match function {
@@ -21,10 +21,10 @@ pub fn apply(function: TextFunction, strict: Strict) -> Vector {
         F::StartsWith => strict.map(|row| Ok(text(row).starts_with(other(row)))),
         F::EndsWith => strict.map(|row| Ok(text(row).ends_with(other(row)))),
         F::Position => strict.map(|row| Ok(find(text(row), other(row)).map_or(0, |at| 1 + length(&text(row)[..at])))),
-        F::Lower => strict.write_texts(|row, lowered| lower(text(row), lowered)),
-        F::Upper => strict.write_texts(|row, raised| upper(text(row), raised)),
+        F::Lower => strict.write_texts(|row, lowercased| lower(text(row), lowercased)),
+        F::Upper => strict.write_texts(|row, uppercased| upper(text(row), uppercased)),
         F::Append => strict.write_texts(|row, joined| {
-            allowance.check(text(row).len() + other(row).len()).map(|()| joined.extend([text(row), other(row)]))
+            budget.check(text(row).len() + other(row).len()).map(|()| joined.extend([text(row), other(row)]))
         }),
         F::Left => strict.map_texts(|row| Ok(split(text(row), integer(1, row)).0)),
         F::Right => strict.map_texts(|row| {
@@ -40,7 +40,7 @@ pub fn apply(function: TextFunction, strict: Strict) -> Vector {
             Ok(if end { rest.trim_end_matches(is_unwanted) } else { rest })
         }),
         F::Replace => {
-            strict.write_texts(|row, replaced| replace(text(row), [other(row), args[2].text(row)], replaced, allowance))
+            strict.write_texts(|row, replaced| replace(text(row), [other(row), args[2].text(row)], replaced, budget))
         }
         F::SplitPart => strict.map_texts(|row| split_part(text(row), other(row), integer(2, row))),
     }
@@ -62,24 +62,24 @@ fn find(text: &str, wanted: &str) -> Option<usize> {
 
 /// PostgreSQL maps letter for letter, so `ß` stays, and a final `Σ` is like any other.
 #[inline]
-fn lower(text: &str, lowered: &mut String) -> Computed<()> {
+fn lower(text: &str, lowercased: &mut String) -> Computed<()> {
     if text.is_ascii() {
-        lowered.push_str(text);
-        lowered.make_ascii_lowercase();
+        lowercased.push_str(text);
+        lowercased.make_ascii_lowercase();
     } else {
-        lowered.extend(text.chars().map(|letter| letter.to_lowercase().next().unwrap_or(letter)));
+        lowercased.extend(text.chars().map(|letter| letter.to_lowercase().next().unwrap_or(letter)));
     }
     Ok(())
 }
 
 #[inline]
-fn upper(text: &str, raised: &mut String) -> Computed<()> {
+fn upper(text: &str, uppercased: &mut String) -> Computed<()> {
     let single = |letter: char| Some(letter.to_uppercase()).filter(|upper| upper.len() == 1)?.next();
     if text.is_ascii() {
-        raised.push_str(text);
-        raised.make_ascii_uppercase();
+        uppercased.push_str(text);
+        uppercased.make_ascii_uppercase();
     } else {
-        raised.extend(text.chars().map(|letter| single(letter).unwrap_or(letter)));
+        uppercased.extend(text.chars().map(|letter| single(letter).unwrap_or(letter)));
     }
     Ok(())
 }
@@ -107,10 +107,10 @@ fn substring(text: &str, start: i128, length: Option<i128>) -> Computed<&str> {
     }
 }
 
-fn replace(mut rest: &str, [old, new]: [&str; 2], replaced: &mut String, allowance: &TextAllowance) -> Computed<()> {
+fn replace(mut rest: &str, [old, new]: [&str; 2], replaced: &mut String, budget: &TextBudget) -> Computed<()> {
     while let Some(at) = find(rest, old).filter(|_| !old.is_empty()) {
         replaced.extend([&rest[..at], new]);
-        allowance.check(replaced.len())?;
+        budget.check(replaced.len())?;
         rest = &rest[at + old.len()..];
     }
     replaced.push_str(rest);
@@ -135,12 +135,12 @@ fn split_part<'t>(text: &'t str, delimiter: &str, number: i128) -> Computed<&'t 
 }
 
 /// The first argument is the separator.
-pub fn concat(strict: Strict) -> Vector {
-    let (args, allowance) = (strict.args, strict.allowance);
+pub fn concat(strict: StrictCall) -> Vector {
+    let (args, budget) = (strict.args, strict.budget);
     strict.write_texts(|row, joined| {
-        for (place, part) in args[1..].iter().filter(|arg| arg.has_value(row)).map(|arg| arg.text(row)).enumerate() {
-            let separator = if place > 0 { args[0].text(row) } else { "" };
-            allowance.check(joined.len() + separator.len() + part.len())?;
+        for (index, part) in args[1..].iter().filter(|arg| arg.has_value(row)).map(|arg| arg.text(row)).enumerate() {
+            let separator = if index > 0 { args[0].text(row) } else { "" };
+            budget.check(joined.len() + separator.len() + part.len())?;
             if !separator.is_empty() {
                 joined.push_str(separator);
             }
@@ -150,15 +150,15 @@ pub fn concat(strict: Strict) -> Vector {
     })
 }
 
-pub fn matches(pattern: &Pattern, quicker: &[kernel::Pattern], strict: Strict) -> Vector {
+pub fn matches(pattern: &Pattern, optimized: &[kernel::Pattern], strict: StrictCall) -> Vector {
     let texts = &strict.args[0];
-    match (quicker.iter().find(|quick| quick.regex.as_str() == pattern.0.as_str()), &texts.data) {
-        (Some(quick), Data::Texts(texts)) => strict.booleans(quick.is_found_in(texts)),
+    match (optimized.iter().find(|candidate| candidate.regex.as_str() == pattern.0.as_str()), &texts.data) {
+        (Some(candidate), Data::Texts(texts)) => strict.booleans(candidate.is_found_in(texts)),
         _ => strict.map(|row| Ok(pattern.0.is_match(texts.text(row)))),
     }
 }
 
-pub fn matches_column(options: PatternOptions, strict: Strict) -> Vector {
+pub fn matches_column(options: PatternOptions, strict: StrictCall) -> Vector {
     /// A compiled pattern can take megabytes.
     const MAX_CACHED: usize = 16;
     let (texts, patterns) = (&strict.args[0], &strict.args[1]);

@@ -95,7 +95,7 @@ impl Vector {
     }
 
     /// A stand-in for a column of which only the nulls matter.
-    pub fn of_presence(present: Bitmap) -> Self {
+    pub fn from_presence(present: Bitmap) -> Self {
         Self { data: Data::Booleans(present.clone()), valid: Some(present), errors: None }
     }
 
@@ -113,14 +113,14 @@ impl Vector {
     }
 
     #[inline]
-    fn place(&self, row: usize) -> usize {
+    fn value_index(&self, row: usize) -> usize {
         if self.len() == 1 { 0 } else { row }
     }
 
     /// Null also for an error.
     #[inline]
     pub fn value(&self, row: usize) -> Value<'_> {
-        let row = self.place(row);
+        let row = self.value_index(row);
         match &self.data {
             _ if self.valid.as_ref().is_some_and(|valid| !valid.get_bit(row)) => Value::Null,
             Data::Booleans(values) => Value::Boolean(values.get_bit(row)),
@@ -135,7 +135,7 @@ impl Vector {
 
     #[inline]
     pub fn error(&self, row: usize) -> Option<SqlError> {
-        self.errors.as_ref()?[self.place(row)]
+        self.errors.as_ref()?[self.value_index(row)]
     }
 
     #[inline]
@@ -159,7 +159,7 @@ impl Vector {
     /// Whether the row has neither a null nor an error.
     #[inline]
     pub fn has_value(&self, row: usize) -> bool {
-        self.valid.as_ref().is_none_or(|valid| valid.get_bit(self.place(row)))
+        self.valid.as_ref().is_none_or(|valid| valid.get_bit(self.value_index(row)))
     }
 
     /// The rows, of so many, that have a value.
@@ -167,7 +167,7 @@ impl Vector {
         self.valid.as_ref().map_or_else(|| Bitmap::new_with_value(true, rows), |valid| repeated(valid, rows))
     }
 
-    pub fn truths(&self, rows: usize) -> Bitmap {
+    pub fn true_rows(&self, rows: usize) -> Bitmap {
         let Data::Booleans(values) = &self.data else { unreachable!("the operand has another type") };
         self.valid.as_ref().map_or_else(|| repeated(values, rows), |valid| repeated(&(values & valid), rows))
     }

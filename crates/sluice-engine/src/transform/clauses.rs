@@ -10,8 +10,8 @@ use sqlparser::ast::{
 };
 
 use super::functions::{Functions, KEY_FUNCTION, Scope};
-use super::rewrite::{Place, Rewriter, merged_scope};
-use super::syntax::{call, case, for_each_child, for_each_outermost, is_column, parsed_expr};
+use super::rewrite::{ExprContext, Rewriter, merged_scope};
+use super::syntax::{call, case, for_each_child, for_each_outermost, is_column, parse_expr};
 
 pub struct Options {
     /// Whether its columns are the transform's own.
@@ -29,23 +29,23 @@ pub struct Names {
 pub fn rewrite(query: &mut Query, options: &Options, names: &Names, functions: &mut Functions) -> PolarsResult<()> {
     let SetExpr::Select(select) = &mut *query.body else { return Ok(()) };
     let is_grouped = !matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty());
-    refuse_what_polars_gets_wrong(select, is_grouped, names)?;
+    reject_unsupported(select, is_grouped, names)?;
     if is_grouped {
-        for_each_outermost(&mut query.order_by, |key| number_if_selected(key, &select.projection));
+        for_each_outermost(&mut query.order_by, |key| replace_with_ordinal(key, &select.projection));
         guard_by_having(select, names);
     }
     let mut rewriter = Rewriter { functions, windows: select.named_window.clone(), is_grouped };
-    let output = Place { wants_floats: options.is_outermost, ..Place::default() };
+    let output = ExprContext { wants_floats: options.is_outermost, ..ExprContext::default() };
     for_each_outermost(&mut select.projection, |expr| rewriter.rewrite(expr, output));
     for_each_outermost(&mut select.group_by, |expr| rewriter.rewrite(expr, output));
     for_each_outermost(&mut query.order_by, |expr| rewriter.rewrite(expr, output));
-    select.having.iter_mut().chain(&mut select.qualify).for_each(|expr| rewriter.rewrite(expr, Place::default()));
+    select.having.iter_mut().chain(&mut select.qualify).for_each(|expr| rewriter.rewrite(expr, ExprContext::default()));
 
     let has_joins = select.from.len() > 1 || select.from.iter().any(|from| !from.joins.is_empty());
     if let Some(condition) = &mut select.selection {
         let join_keys =
             if has_joins && !options.converts_join_keys { equalities_of_columns(condition) } else { Vec::new() };
-        rewriter.rewrite(condition, Place::default());
+        rewriter.rewrite(condition, ExprContext::default());
         for key in join_keys {
             *condition = Expr::BinaryOp { left: key.into(), op: BinaryOperator::And, right: condition.clone().into() };
         }
@@ -69,7 +69,7 @@ fn rewrite_join(condition: &mut Expr, options: &Options, rewriter: &mut Rewriter
     }
     let converts = options.converts_join_keys && matches!(condition, Expr::BinaryOp { op: BinaryOperator::Eq, .. });
     for_each_child(condition, |side| {
-        rewriter.rewrite(side, Place::default());
+        rewriter.rewrite(side, ExprContext::default());
         if converts {
             *side = call(KEY_FUNCTION, vec![side.clone()]);
         }
@@ -90,15 +90,15 @@ fn equalities_of_columns(condition: &Expr) -> Vec<Expr> {
     }
 }
 
-fn selected(item: &SelectItem) -> Option<&Expr> {
+fn selected_expr(item: &SelectItem) -> Option<&Expr> {
     if let SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } = item { Some(expr) } else { None }
 }
 
 /// Polars sorts groups by their output columns, and would aggregate those again.
-fn number_if_selected(key: &mut Expr, outputs: &[SelectItem]) {
-    let place = outputs.iter().map_while(selected).position(|output| output == key);
-    if let Some(place) = place.filter(|_| !is_column(key) && !matches!(key, Expr::Value(_))) {
-        *key = parsed_expr(&(place + 1).to_string());
+fn replace_with_ordinal(key: &mut Expr, outputs: &[SelectItem]) {
+    let index = outputs.iter().map_while(selected_expr).position(|output| output == key);
+    if let Some(index) = index.filter(|_| !is_column(key) && !matches!(key, Expr::Value(_))) {
+        *key = parse_expr(&(index + 1).to_string());
     }
 }
 
@@ -128,7 +128,7 @@ fn guard_by_having(select: &mut Select, names: &Names) {
 }
 
 /// Polars would take an outer table's column for the inner table's, and a window over groups for one within each.
-fn refuse_what_polars_gets_wrong(select: &Select, is_grouped: bool, names: &Names) -> PolarsResult<()> {
+fn reject_unsupported(select: &Select, is_grouped: bool, names: &Names) -> PolarsResult<()> {
     let factors =
         select.from.iter().flat_map(|from| from.joins.iter().map(|join| &join.relation).chain([&from.relation]));
     let is_read = |table: &str| {

@@ -41,15 +41,15 @@ pub struct Definition {
 
 /// What the functions have found while Polars called them.
 #[derive(Default)]
-pub struct Findings {
+pub struct Diagnostics {
     /// The keys of the functions that the binder has refused.
-    refused: Mutex<HashSet<String>>,
+    rejected: Mutex<HashSet<String>>,
     errors: Mutex<SqlErrors>,
 }
 
-impl Findings {
-    pub fn refused_count(&self) -> usize {
-        self.refused.lock().unwrap_or_else(PoisonError::into_inner).len()
+impl Diagnostics {
+    pub fn rejected_count(&self) -> usize {
+        self.rejected.lock().unwrap_or_else(PoisonError::into_inner).len()
     }
 
     pub fn errors(&self) -> SqlErrors {
@@ -67,11 +67,11 @@ pub struct Functions {
     /// only if both call the same function.
     defined: IndexMap<String, UserDefinedFunction>,
     as_of: DateTime<Utc>,
-    findings: Arc<Findings>,
+    diagnostics: Arc<Diagnostics>,
 }
 
 impl Functions {
-    pub fn new(as_of: DateTime<Utc>, findings: Arc<Findings>) -> Self {
+    pub fn new(as_of: DateTime<Utc>, diagnostics: Arc<Diagnostics>) -> Self {
         let body = BaseColumnUdf::new(
             |args: &mut [Column]| as_keys(&args[0]),
             |_: &Schema, args: &[Field]| Ok(Field::new(args[0].name.clone(), DataType::String)),
@@ -80,14 +80,14 @@ impl Functions {
             options: FunctionOptions::elementwise(),
             ..UserDefinedFunction::new(KEY_FUNCTION.into(), body)
         };
-        Self { defined: IndexMap::from([(KEY_FUNCTION.to_owned(), keys)]), as_of, findings }
+        Self { defined: IndexMap::from([(KEY_FUNCTION.to_owned(), keys)]), as_of, diagnostics }
     }
 
     /// Gives the function's name, or None if the binder has refused it for these operands before.
     pub fn define(&mut self, definition: Definition, operands: &[ast::Expr]) -> Option<String> {
         let operands: Vec<_> = operands.iter().map(ToString::to_string).collect();
         let key = format!("{} {operands:?} {} {}", definition.query, definition.hides_errors, definition.wants_floats);
-        if self.findings.refused.lock().unwrap_or_else(PoisonError::into_inner).contains(&key) {
+        if self.diagnostics.rejected.lock().unwrap_or_else(PoisonError::into_inner).contains(&key) {
             return None;
         }
         let name = format!("bound_expression_{}", self.defined.len());
@@ -95,8 +95,12 @@ impl Functions {
             Scope::Row | Scope::Group => FunctionOptions::elementwise(),
             Scope::Window => FunctionOptions::length_preserving(),
         };
-        let function =
-            Arc::new(Function { definition, key: key.clone(), as_of: self.as_of, findings: self.findings.clone() });
+        let function = Arc::new(Function {
+            definition,
+            key: key.clone(),
+            as_of: self.as_of,
+            diagnostics: self.diagnostics.clone(),
+        });
         let typed = function.clone();
         let body = BaseColumnUdf::new(
             move |args: &mut [Column]| function.call(args),
@@ -128,7 +132,7 @@ struct Function {
     definition: Definition,
     key: String,
     as_of: DateTime<Utc>,
-    findings: Arc<Findings>,
+    diagnostics: Arc<Diagnostics>,
 }
 
 impl Function {
@@ -140,7 +144,7 @@ impl Function {
             (_, dtype) => dtype.clone().materialize_unknown(true),
         };
         let dtypes = operands.iter().map(dtype_of).collect::<PolarsResult<Vec<_>>>()?;
-        let names: Vec<_> = (0..dtypes.len()).map(|place| place.to_string()).collect();
+        let names: Vec<_> = (0..dtypes.len()).map(|index| index.to_string()).collect();
         let columns: Vec<_> = names.iter().map(String::as_str).zip(dtypes.iter().map(type_of)).collect();
         let bound = bind::query(&self.definition.query, Input { columns: &columns, as_of: self.as_of });
         // Polars would compare a number of days with an interval as if it were microseconds.
@@ -152,7 +156,7 @@ impl Function {
         let Some((dtype, bound)) =
             bound.ok().and_then(|bound| Some((result_dtype(&bound, &dtypes, self.definition.wants_floats)?, bound)))
         else {
-            self.findings.refused.lock().unwrap_or_else(PoisonError::into_inner).insert(self.key.clone());
+            self.diagnostics.rejected.lock().unwrap_or_else(PoisonError::into_inner).insert(self.key.clone());
             polars_bail!(SQLInterface: "the binder refuses an expression");
         };
         Ok((bound.into(), Field::new(args[0].name.clone(), dtype)))
@@ -184,12 +188,12 @@ impl Function {
                 _ = results.push(Ok(cell.unwrap_or(Value::Null)))
             })?;
             if !errors.is_empty() && !self.definition.hides_errors {
-                return self.findings.fail(errors);
+                return self.diagnostics.fail(errors);
             }
             first += size;
         }
-        let series =
-            to_series(&results.finish(), query.ty, &field.dtype).or_else(|error| self.findings.fail(error.into()))?;
+        let series = to_series(&results.finish(), query.ty, &field.dtype)
+            .or_else(|error| self.diagnostics.fail(error.into()))?;
         Ok(series.with_name(field.name).into_column())
     }
 }

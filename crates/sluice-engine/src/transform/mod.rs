@@ -23,23 +23,23 @@ use crate::input::Part;
 use crate::{Control, Fault, RowSink, Settings, ValidatedRows, validate_and_split};
 use planner::{Planner, Tables};
 
-struct Collector {
+struct RowCollector {
     drops_rows: bool,
     table: Option<DataFrame>,
 }
 
-impl RowSink for Collector {
+impl RowSink for RowCollector {
     fn take(&mut self, block: &ValidatedRows) -> io::Result<()> {
         // A row that could not be split has no cells to go on with.
-        let mut goes_on = block.is_valid.clone();
+        let mut is_forwarded = block.is_valid.clone();
         block
             .faulty
             .iter()
             .filter(|_| !self.drops_rows)
-            .for_each(|faulty| goes_on[faulty.row] = faulty.sent.raw.is_none());
+            .for_each(|faulty| is_forwarded[faulty.row] = faulty.sent.raw.is_none());
         let columns = block.columns.iter().map(|column| column.series.clone().into_column()).collect();
-        let rows = DataFrame::new(goes_on.len(), columns)
-            .and_then(|rows| rows.filter(&BooleanChunked::from_slice(PlSmallStr::EMPTY, &goes_on)));
+        let rows = DataFrame::new(is_forwarded.len(), columns)
+            .and_then(|rows| rows.filter(&BooleanChunked::from_slice(PlSmallStr::EMPTY, &is_forwarded)));
         let added = rows.and_then(|rows| match &mut self.table {
             Some(table) => table.vstack_mut(&rows).map(drop),
             empty => {
@@ -58,7 +58,7 @@ pub fn handed_on(
     settings: &Settings,
     control: &Control,
 ) -> Result<Result<Table, String>, Fault> {
-    let mut collector = Collector { drops_rows: plan.policy.on_error.drops_rows(), table: None };
+    let mut collector = RowCollector { drops_rows: plan.policy.on_error.drops_rows(), table: None };
     let validation_result = validate_and_split(plan, parts, settings, control, Some(&mut collector))?;
     Ok(collector
         .table
@@ -80,31 +80,31 @@ pub fn run(
         sources.iter().map(|(name, table)| (name.clone(), rows_of(&table.0).lazy())).collect()
     };
     let mut planner = Planner::new(as_of);
-    let over =
-        |planner: &Planner, tables| contained(|| planner.plan(transform.syntax.clone(), tables, true)?.collect());
+    let execute =
+        |planner: &Planner, tables| catch_panic(|| planner.plan(transform.syntax.clone(), tables, true)?.collect());
     // Only a trial on no rows gives a message that can hold no cell value.
-    let trial = over(&planner, tables(DataFrame::clear));
-    trial.map_err(|error| error.to_string().lines().next().unwrap_or_default().to_owned())?;
-    let mut result = over(&planner, tables(DataFrame::clone));
+    let dry_run = execute(&planner, tables(DataFrame::clear));
+    dry_run.map_err(|error| error.to_string().lines().next().unwrap_or_default().to_owned())?;
+    let mut result = execute(&planner, tables(DataFrame::clone));
     // A subquery's guard may stand outside it or within it. Either order of filters gives the same rows, if any.
     if result.is_err() && !planner.errors().is_empty() {
         planner.pushes_filters_down = false;
-        result = over(&planner, tables(DataFrame::clone));
+        result = execute(&planner, tables(DataFrame::clone));
     }
     let result = result.map_err(|_| {
         let cause = planner.errors().reason().unwrap_or("it failed on these rows' values".to_owned());
         format!("{cause}; guard the expression with CASE, or use TRY_CAST")
     })?;
-    let usual = contained(|| planner.schema_in_polars(transform.syntax.clone(), &tables(DataFrame::clear)));
+    let polars_schema = catch_panic(|| planner.schema_in_polars(transform.syntax.clone(), &tables(DataFrame::clear)));
     let convert = |column: &Column| {
         let declared = declared.iter().find(|(name, _)| name == column.name().as_str()).map(|(_, kind)| kind);
-        let usual = usual.as_ref().ok().and_then(|schema| schema.get(column.name()));
-        types::for_target(column.as_materialized_series(), usual, declared).map(Series::into_column)
+        let polars_dtype = polars_schema.as_ref().ok().and_then(|schema| schema.get(column.name()));
+        types::for_target(column.as_materialized_series(), polars_dtype, declared).map(Series::into_column)
     };
     let columns = result.columns().iter().map(convert).collect::<Result<_, _>>()?;
     DataFrame::new(result.height(), columns).map(Table).map_err(|error| error.to_string())
 }
 
-fn contained<T>(work: impl FnOnce() -> PolarsResult<T>) -> PolarsResult<T> {
+fn catch_panic<T>(work: impl FnOnce() -> PolarsResult<T>) -> PolarsResult<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(polars_err!(ComputeError: "Polars cannot run it")))
 }

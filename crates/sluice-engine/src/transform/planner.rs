@@ -11,8 +11,8 @@ use sluice_contract::model::sql::{CLOCK_FUNCTIONS, function_name, quoted_name};
 use sqlparser::ast::{self, Query, SetExpr, VisitMut, VisitorMut};
 
 use super::clauses::{self, Names, Options};
-use super::functions::{Findings, Functions, KEY_FUNCTION};
-use super::syntax::{call, parsed, parsed_expr};
+use super::functions::{Diagnostics, Functions, KEY_FUNCTION};
+use super::syntax::{call, parse_expr, parse_query};
 use super::types::as_keys;
 
 /// A later table hides an earlier one of the same name.
@@ -22,7 +22,7 @@ pub struct Planner {
     /// Whether a filter may move into a subquery.
     pub pushes_filters_down: bool,
     as_of: DateTime<Utc>,
-    findings: Arc<Findings>,
+    diagnostics: Arc<Diagnostics>,
 }
 
 fn context_with(tables: &Tables) -> SQLContext {
@@ -33,12 +33,12 @@ fn context_with(tables: &Tables) -> SQLContext {
 
 impl Planner {
     pub fn new(as_of: DateTime<Utc>) -> Self {
-        Self { pushes_filters_down: true, as_of, findings: Arc::default() }
+        Self { pushes_filters_down: true, as_of, diagnostics: Arc::default() }
     }
 
     /// The SQL errors that have made a run fail.
     pub fn errors(&self) -> SqlErrors {
-        self.findings.errors()
+        self.diagnostics.errors()
     }
 
     pub fn plan(&self, mut query: Query, mut tables: Tables, is_outermost: bool) -> PolarsResult<LazyFrame> {
@@ -48,7 +48,9 @@ impl Planner {
             let names = named.alias.columns.iter().map(|column| column.name.value.as_str());
             tables.push((named.alias.name.value, table.rename(schema.iter_names().take(names.len()), names, true)));
         }
-        if let ControlFlow::Break(error) = query.visit(&mut Nested { planner: self, tables: &mut tables, depth: 0 }) {
+        if let ControlFlow::Break(error) =
+            query.visit(&mut SubqueryExtractor { planner: self, tables: &mut tables, depth: 0 })
+        {
             return Err(error);
         }
         self.plan_operands(&mut query.body, &mut tables, is_outermost)?;
@@ -65,12 +67,12 @@ impl Planner {
         }
         // Only Polars knows the types. Each round hands back to it an expression that the binder refuses for them.
         loop {
-            let (mut rewritten, mut functions) = (query.clone(), Functions::new(self.as_of, self.findings.clone()));
-            let refused = self.findings.refused_count();
+            let (mut rewritten, mut functions) = (query.clone(), Functions::new(self.as_of, self.diagnostics.clone()));
+            let rejected = self.diagnostics.rejected_count();
             clauses::rewrite(&mut rewritten, options, &names, &mut functions)?;
             let mut context = context_with(tables).with_function_registry(Arc::new(functions));
             match context.execute(&rewritten.to_string()).and_then(|mut frame| frame.collect_schema().map(|_| frame)) {
-                Err(_) if self.findings.refused_count() > refused => {}
+                Err(_) if self.diagnostics.rejected_count() > rejected => {}
                 planned => return planned,
             }
         }
@@ -82,10 +84,10 @@ impl Planner {
     }
 
     /// Plans `query` on its own, and leaves in its place one that only reads the result.
-    fn set_apart(&self, query: &mut Query, tables: &mut Tables, is_outermost: bool) -> PolarsResult<()> {
+    fn extract_subquery(&self, query: &mut Query, tables: &mut Tables, is_outermost: bool) -> PolarsResult<()> {
         let (name, table) =
             (format!("nested query {}", tables.len()), self.plan_nested(query.clone(), tables, is_outermost)?);
-        *query = parsed(&format!("SELECT * FROM {}", quoted_name(&name)));
+        *query = parse_query(&format!("SELECT * FROM {}", quoted_name(&name)));
         tables.push((name, table));
         Ok(())
     }
@@ -93,8 +95,8 @@ impl Planner {
     fn plan_operands(&self, body: &mut SetExpr, tables: &mut Tables, is_outermost: bool) -> PolarsResult<()> {
         let SetExpr::SetOperation { left, right, .. } = body else { return Ok(()) };
         for operand in [left, right] {
-            let mut query = Query { body: operand.clone(), ..parsed("SELECT 1") };
-            self.set_apart(&mut query, tables, is_outermost)?;
+            let mut query = Query { body: operand.clone(), ..parse_query("SELECT 1") };
+            self.extract_subquery(&mut query, tables, is_outermost)?;
             *operand = query.body;
         }
         Ok(())
@@ -107,7 +109,7 @@ impl Planner {
                 && CLOCK_FUNCTIONS.contains(&&*function_name(function))
             {
                 let is_date = function_name(function) == "current_date";
-                *expr = parsed_expr(if is_date { "DATE '2000-01-01'" } else { "TIMESTAMP '2000-01-01 00:00:00'" });
+                *expr = parse_expr(if is_date { "DATE '2000-01-01'" } else { "TIMESTAMP '2000-01-01 00:00:00'" });
             }
             ControlFlow::<()>::Continue(())
         });
@@ -116,23 +118,23 @@ impl Planner {
 }
 
 /// Sets apart the queries that stand directly within another.
-struct Nested<'a> {
+struct SubqueryExtractor<'a> {
     planner: &'a Planner,
     tables: &'a mut Tables,
     depth: usize,
 }
 
-fn flow<T>(result: PolarsResult<T>) -> ControlFlow<PolarsError, T> {
+fn to_control_flow<T>(result: PolarsResult<T>) -> ControlFlow<PolarsError, T> {
     result.map_or_else(ControlFlow::Break, ControlFlow::Continue)
 }
 
-impl VisitorMut for Nested<'_> {
+impl VisitorMut for SubqueryExtractor<'_> {
     type Break = PolarsError;
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<PolarsError> {
         self.depth += 1;
         if self.depth == 2 {
-            flow(self.planner.set_apart(query, self.tables, false))?;
+            to_control_flow(self.planner.extract_subquery(query, self.tables, false))?;
         }
         ControlFlow::Continue(())
     }
@@ -147,7 +149,7 @@ impl VisitorMut for Nested<'_> {
     fn post_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<PolarsError> {
         let ast::Expr::InSubquery { negated, expr: operand, .. } = expr else { return ControlFlow::Continue(()) };
         let table = &mut self.tables.last_mut().expect("the subquery has just been set apart").1;
-        let members = flow(table.clone().collect())?;
+        let members = to_control_flow(table.clone().collect())?;
         let (is_negated, has_null) = (*negated, members.columns().iter().any(Column::has_nulls));
         let (operator, other) = match (members.height(), is_negated) {
             (0, true) => (ast::BinaryOperator::Or, "TRUE"),
@@ -157,10 +159,10 @@ impl VisitorMut for Nested<'_> {
             _ => (ast::BinaryOperator::And, "TRUE"),
         };
         if let [only] = members.columns() {
-            *table = flow(as_keys(only))?.into_frame().lazy();
+            *table = to_control_flow(as_keys(only))?.into_frame().lazy();
             **operand = call(KEY_FUNCTION, vec![(**operand).clone()]);
         }
-        let (left, right) = (expr.clone().into(), parsed_expr(other).into());
+        let (left, right) = (expr.clone().into(), parse_expr(other).into());
         *expr = ast::Expr::Nested(ast::Expr::BinaryOp { left, op: operator, right }.into());
         ControlFlow::Continue(())
     }

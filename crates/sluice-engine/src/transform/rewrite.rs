@@ -8,12 +8,12 @@ use sluice_contract::model::sql::bind::{is_aggregate, is_window_function, row_fu
 use sluice_contract::model::sql::{allow, function_name};
 use sqlparser::ast::{self, Expr, Ident, SelectItem, SetExpr, UnaryOperator};
 
-use super::contained;
+use super::catch_panic;
 use super::functions::{Definition, Functions, KEY_FUNCTION, Scope};
-use super::syntax::{call, case, children, for_each_child, for_each_outermost, is_column, parsed, parsed_expr};
+use super::syntax::{call, case, children, for_each_child, for_each_outermost, is_column, parse_expr, parse_query};
 
 #[rustfmt::skip]
-const AGGREGATES_OF_POLARS: [&str; 9] =
+const POLARS_AGGREGATES: [&str; 9] =
     ["array_agg", "covar", "first", "group_concat", "last", "listagg", "stdev_samp", "string_agg", "total"];
 
 /// The scope of the node itself, whatever its arguments are. None if the binder does not know the node.
@@ -57,16 +57,16 @@ fn is_literal(expr: &Expr) -> bool {
 }
 
 /// Whether it is a function of Polars that makes one value of each row.
-fn is_row_function_of_polars(expr: &Expr) -> bool {
+fn is_polars_row_function(expr: &Expr) -> bool {
     let takes_rows =
-        |function: &ast::Function| function.over.is_some() || AGGREGATES_OF_POLARS.contains(&&*function_name(function));
+        |function: &ast::Function| function.over.is_some() || POLARS_AGGREGATES.contains(&&*function_name(function));
     scope_of(expr).is_none() && !matches!(expr, Expr::Function(function) if takes_rows(function))
 }
 
 /// The expressions of ours whose values go into such a function.
 fn computed_arguments(function: &Expr) -> Vec<Expr> {
     let computed = |arg: Expr| match scope_of(&arg) {
-        _ if is_row_function_of_polars(&arg) => computed_arguments(&arg),
+        _ if is_polars_row_function(&arg) => computed_arguments(&arg),
         Some(Scope::Row) if !is_column(&arg) && !is_literal(&arg) => vec![arg],
         _ => Vec::new(),
     };
@@ -75,12 +75,12 @@ fn computed_arguments(function: &Expr) -> Vec<Expr> {
 
 /// Where an expression stands.
 #[derive(Clone, Copy, Default)]
-pub struct Place {
+pub struct ExprContext {
     /// Whether Polars or the target expects a float for a fraction that does not come from decimals.
     pub wants_floats: bool,
-    pub is_argument_of_polars: bool,
+    pub is_polars_argument: bool,
     /// Whether an enclosing call of ours computes it again. That call then decides whether a guard discards an error.
-    pub is_checked_above: bool,
+    pub is_checked_by_parent: bool,
 }
 
 pub struct Rewriter<'a> {
@@ -90,24 +90,24 @@ pub struct Rewriter<'a> {
 }
 
 impl Rewriter<'_> {
-    pub fn rewrite(&mut self, expr: &mut Expr, place: Place) {
+    pub fn rewrite(&mut self, expr: &mut Expr, context: ExprContext) {
         match expr {
             Expr::Identifier(_) | Expr::CompoundIdentifier(_) | Expr::Value(_) => {}
-            _ if place.is_argument_of_polars && is_literal(expr) => {}
+            _ if context.is_polars_argument && is_literal(expr) => {}
             _ if expr.to_string().eq_ignore_ascii_case("count(*)") => {}
-            Expr::Nested(inner) => self.rewrite(inner, place),
-            _ => match self.call_for(expr, place) {
+            Expr::Nested(inner) => self.rewrite(inner, context),
+            _ => match self.call_for(expr, context) {
                 Some(call) => *expr = call,
-                None => self.leave_to_polars(expr, place),
+                None => self.leave_to_polars(expr, context),
             },
         }
     }
 
-    fn leave_to_polars(&mut self, expr: &mut Expr, place: Place) {
-        let argument = Place {
+    fn leave_to_polars(&mut self, expr: &mut Expr, context: ExprContext) {
+        let argument = ExprContext {
             wants_floats: !matches!(expr, Expr::Function(function) if function_name(function) == KEY_FUNCTION),
-            is_argument_of_polars: true,
-            is_checked_above: place.is_checked_above && is_row_function_of_polars(expr),
+            is_polars_argument: true,
+            is_checked_by_parent: context.is_checked_by_parent && is_polars_row_function(expr),
         };
         for_each_child(expr, |arg| self.rewrite(arg, argument));
         // Polars parses the text again, by other rules of precedence.
@@ -116,37 +116,40 @@ impl Rewriter<'_> {
         }
     }
 
-    fn call_for(&mut self, expr: &Expr, place: Place) -> Option<Expr> {
+    fn call_for(&mut self, expr: &Expr, context: ExprContext) -> Option<Expr> {
         let scope = merged_scope(expr, self.is_grouped)?;
         let (mut body, mut operands) = (expr.clone(), Vec::new());
         let mut windows = if scope == Scope::Window { self.windows.clone() } else { Vec::new() };
-        take_operands(&mut body, scope, &mut operands);
-        for_each_outermost(&mut windows, |key| take_operands(key, Scope::Row, &mut operands));
+        extract_operands(&mut body, scope, &mut operands);
+        for_each_outermost(&mut windows, |key| extract_operands(key, Scope::Row, &mut operands));
         let name_in_polars = name_in_polars(&body);
-        let mut query = parsed(&format!("SELECT 1 FROM {TABLE}"));
+        let mut query = parse_query(&format!("SELECT 1 FROM {TABLE}"));
         if let SetExpr::Select(select) = &mut *query.body {
             (select.projection, select.named_window) = (vec![SelectItem::UnnamedExpr(body)], windows);
         }
-        let hides_errors = place.is_checked_above && scope_of(expr) == Some(Scope::Row);
+        let hides_errors = context.is_checked_by_parent && scope_of(expr) == Some(Scope::Row);
         let function = self
             .functions
-            .define(Definition { query, scope, hides_errors, wants_floats: place.wants_floats }, &operands)?;
+            .define(Definition { query, scope, hides_errors, wants_floats: context.wants_floats }, &operands)?;
 
         for operand in &mut operands {
-            self.rewrite(operand, Place { is_checked_above: is_row_function_of_polars(operand), ..Place::default() });
+            self.rewrite(
+                operand,
+                ExprContext { is_checked_by_parent: is_polars_row_function(operand), ..ExprContext::default() },
+            );
         }
         // Polars names a call after its first argument. The last gives the number of rows, and shows the call's scope.
-        let last = parsed_expr(match scope {
+        let last = parse_expr(match scope {
             Scope::Row => "0",
             Scope::Group => "count(*)",
             Scope::Window => "row_number() OVER ()",
         });
-        let first = match (name_in_polars.parse().ok().and_then(|place: usize| operands.get(place)), scope) {
+        let first = match (name_in_polars.parse().ok().and_then(|index: usize| operands.get(index)), scope) {
             (Some(operand), Scope::Group) => call("count", vec![operand.clone()]),
             (Some(operand), _) => operand.clone(),
             (None, Scope::Group) if name_in_polars == "len" => last.clone(),
-            (None, Scope::Window) if name_in_polars == "len" => parsed_expr("count(*) OVER ()"),
-            (None, _) => parsed_expr("0"),
+            (None, Scope::Window) if name_in_polars == "len" => parse_expr("count(*) OVER ()"),
+            (None, _) => parse_expr("0"),
         };
         let passed = operands
             .into_iter()
@@ -157,31 +160,31 @@ impl Rewriter<'_> {
 
 /// The name that Polars gives to a column without `AS`: the number of an operand, `len` or `literal`.
 fn name_in_polars(body: &Expr) -> PlSmallStr {
-    contained(|| polars::sql::sql_expr(body.to_string())?.meta().output_name()).unwrap_or("0".into())
+    catch_panic(|| polars::sql::sql_expr(body.to_string())?.meta().output_name()).unwrap_or("0".into())
 }
 
 /// Replaces each operand within `expr` by its number. Nodes of that `scope` stay, like those of a row.
-fn take_operands(expr: &mut Expr, scope: Scope, operands: &mut Vec<Expr>) {
+fn extract_operands(expr: &mut Expr, scope: Scope, operands: &mut Vec<Expr>) {
     match scope_of(expr) {
         // Beside an aggregate, a column is a key of the group, so all its values are the same.
         Some(Scope::Row) if scope == Scope::Group && !leaves(expr).is_empty() && leaves(expr).iter().all(is_column) => {
-            take_operands(expr, Scope::Row, operands);
+            extract_operands(expr, Scope::Row, operands);
             *expr = call("min", vec![expr.clone()]);
         }
-        Some(Scope::Row) if !is_column(expr) => for_each_child(expr, |arg| take_operands(arg, scope, operands)),
+        Some(Scope::Row) if !is_column(expr) => for_each_child(expr, |arg| extract_operands(arg, scope, operands)),
         Some(own) if own == scope && !is_column(expr) => {
-            for_each_child(expr, |arg| take_operands(arg, Scope::Row, operands))
+            for_each_child(expr, |arg| extract_operands(arg, Scope::Row, operands))
         }
         _ => {
-            let checked = if is_row_function_of_polars(expr) { computed_arguments(expr) } else { Vec::new() };
-            let place = operands.iter().position(|known| known == expr).unwrap_or_else(|| {
+            let checked = if is_polars_row_function(expr) { computed_arguments(expr) } else { Vec::new() };
+            let index = operands.iter().position(|known| known == expr).unwrap_or_else(|| {
                 operands.push(expr.clone());
                 operands.len() - 1
             });
-            let number = Expr::Identifier(Ident::with_quote('"', place.to_string()));
+            let number = Expr::Identifier(Ident::with_quote('"', index.to_string()));
             // Polars cannot hand an error on, so it gets a null, and this gives the error of the argument instead.
             *expr = checked.into_iter().fold(number, |so_far, mut argument| {
-                take_operands(&mut argument, Scope::Row, operands);
+                extract_operands(&mut argument, Scope::Row, operands);
                 let always = Expr::IsNotNull(Expr::IsNull(Expr::Nested(argument.into()).into()).into());
                 case(always, so_far, None)
             });

@@ -6,18 +6,18 @@ use sqlparser::ast::{self, Expr, FunctionArg, FunctionArgExpr, FunctionArguments
 use sqlparser::dialect::GenericDialect;
 use sqlparser::parser::Parser;
 
-pub fn parsed(text: &str) -> Query {
+pub fn parse_query(text: &str) -> Query {
     let query = Parser::new(&GenericDialect).try_with_sql(text).and_then(|mut parser| parser.parse_query());
     *query.expect("it is our own SQL")
 }
 
-pub fn parsed_expr(text: &str) -> Expr {
+pub fn parse_expr(text: &str) -> Expr {
     let expr = Parser::new(&GenericDialect).try_with_sql(text).and_then(|mut parser| parser.parse_expr());
     expr.expect("it is our own SQL")
 }
 
 pub fn call(name: &str, args: Vec<Expr>) -> Expr {
-    let mut call = parsed_expr(&format!("{name}()"));
+    let mut call = parse_expr(&format!("{name}()"));
     if let Expr::Function(ast::Function { args: FunctionArguments::List(list), .. }) = &mut call {
         list.args = args.into_iter().map(|arg| FunctionArg::Unnamed(FunctionArgExpr::Expr(arg))).collect();
     }
@@ -25,7 +25,7 @@ pub fn call(name: &str, args: Vec<Expr>) -> Expr {
 }
 
 pub fn case(condition: Expr, result: Expr, otherwise: Option<Expr>) -> Expr {
-    let mut case = parsed_expr("CASE WHEN TRUE THEN NULL END");
+    let mut case = parse_expr("CASE WHEN TRUE THEN NULL END");
     if let Expr::Case { conditions, else_result, .. } = &mut case {
         (*conditions, *else_result) = (vec![ast::CaseWhen { condition, result }], otherwise.map(Box::new));
     }

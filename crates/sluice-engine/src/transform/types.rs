@@ -36,7 +36,7 @@ pub fn result_dtype(query: &BoundQuery, operands: &[DataType], wants_floats: boo
             let scales: Vec<_> =
                 operands.iter().map(|dtype| if let DataType::Decimal(_, scale) = dtype { *scale } else { 0 }).collect();
             let most = scales.iter().copied().fold(MAX_PLACES, usize::max);
-            match (places_of_query(query, &scales), has(DataType::is_decimal) || casts_to_decimal(query)) {
+            match (max_scale_of_query(query, &scales), has(DataType::is_decimal) || casts_to_decimal(query)) {
                 (Some(0), false) => integer,
                 (_, false) if wants_floats => DataType::Float64,
                 (places, _) => {
@@ -69,11 +69,11 @@ fn casts_to_decimal(query: &BoundQuery) -> bool {
 }
 
 /// The most decimal places that the result can have. None if there is no bound.
-fn places_of_query(query: &BoundQuery, scales: &[usize]) -> Option<usize> {
+fn max_scale_of_query(query: &BoundQuery, scales: &[usize]) -> Option<usize> {
     use AggregateFunction::{Count, Max, Min, Quantile, Sum};
     let plan = query.plans.last()?;
     let Source::Batch(used) = &plan.source else { return None };
-    let mut columns: Vec<_> = used.iter().map(|place| Some(scales[*place])).collect();
+    let mut columns: Vec<_> = used.iter().map(|index| Some(scales[*index])).collect();
     let of_aggregate = |function: &AggregateFunction, input: Option<usize>| match function {
         Count => Some(0),
         Sum | Min | Max | Quantile { interpolates: false, .. } => input,
@@ -81,7 +81,7 @@ fn places_of_query(query: &BoundQuery, scales: &[usize]) -> Option<usize> {
     };
     for step in &plan.steps {
         columns = match step {
-            Step::Project(outputs) => outputs.iter().map(|output| places(output, &columns)).collect(),
+            Step::Project(outputs) => outputs.iter().map(|output| max_scale(output, &columns)).collect(),
             Step::Group(grouping) => grouping
                 .aggregates
                 .iter()
@@ -103,11 +103,11 @@ fn places_of_query(query: &BoundQuery, scales: &[usize]) -> Option<usize> {
     columns[0]
 }
 
-fn places(expr: &Expr, columns: &[Option<usize>]) -> Option<usize> {
-    let of_args = || expr.args.iter().map(|arg| places(arg, columns)).collect::<Option<Vec<_>>>();
+fn max_scale(expr: &Expr, columns: &[Option<usize>]) -> Option<usize> {
+    let of_args = || expr.args.iter().map(|arg| max_scale(arg, columns)).collect::<Option<Vec<_>>>();
     match &expr.kind {
         _ if expr.ty != Type::Numeric => Some(0),
-        Kind::Column(place) => columns[*place],
+        Kind::Column(index) => columns[*index],
         Kind::Constant(Value::Numeric(number)) => number.scale().map(|scale| scale as usize),
         Kind::Cast { modifier: Modifier::Digits { scale, .. }, .. } => Some((*scale).try_into().unwrap_or(0)),
         Kind::Cast { .. } if !matches!(expr.args[0].ty, Type::Integer | Type::Numeric | Type::Null) => None,
@@ -154,12 +154,12 @@ pub fn to_series(vector: &Vector, from: Type, dtype: &DataType) -> Computed<Seri
                 values.map(|value| value.map(|value| if let Value::Float(float) = value { Some(float) } else { None }));
             floats.collect::<Computed<Float64Chunked>>()?.cast(dtype)
         }
-        _ => of_ticks(values.map(|value| ticks(value?)).collect::<Computed<_>>()?, dtype),
+        _ => series_from_ticks(values.map(|value| ticks(value?)).collect::<Computed<_>>()?, dtype),
     };
     series.or(Err(SqlError::Overflow))
 }
 
-fn of_ticks(ticks: Int128Chunked, dtype: &DataType) -> PolarsResult<Series> {
+fn series_from_ticks(ticks: Int128Chunked, dtype: &DataType) -> PolarsResult<Series> {
     let narrow = |ticks: Int128Chunked| ticks.into_series().strict_cast(&dtype.to_physical());
     Ok(match dtype {
         DataType::Decimal(precision, scale) => ticks.into_decimal(*precision, *scale)?.into_series(),
@@ -188,7 +188,11 @@ pub fn as_keys(column: &Column) -> PolarsResult<Column> {
 
 /// A target's schema is written for the `usual` types of Polars SQL, so a computed column is given that type where
 /// the target declares it, or where nothing is lost.
-pub fn for_target(column: &Series, usual: Option<&DataType>, declared: Option<&ColumnType>) -> Result<Series, String> {
+pub fn for_target(
+    column: &Series,
+    polars_dtype: Option<&DataType>,
+    declared: Option<&ColumnType>,
+) -> Result<Series, String> {
     let is_declared = |dtype: &DataType| declared.is_some_and(|declared| declared.admits(&column_type(dtype)));
     let (own, from) = (column.dtype(), type_of(column.dtype()));
     let converted = |dtype: &DataType| {
@@ -196,19 +200,19 @@ pub fn for_target(column: &Series, usual: Option<&DataType>, declared: Option<&C
         Some(to_series(&vector, from, dtype).ok()?.with_name(column.name().clone()))
     };
     let out_of_range = || format!("a value of `{}` is out of the range of its declared type", column.name());
-    match usual.filter(|usual| *usual != own && from.wider(type_of(usual)).is_some()) {
+    match polars_dtype.filter(|polars_dtype| *polars_dtype != own && from.wider(type_of(polars_dtype)).is_some()) {
         _ if is_declared(own) => Ok(column.clone()),
         // Polars counts in UInt32, which nobody declares.
         _ if matches!(own, DataType::UInt32 | DataType::Int128) && is_declared(&DataType::Int64) => {
             converted(&DataType::Int64).ok_or_else(out_of_range)
         }
-        Some(usual) if is_declared(usual) => converted(usual).ok_or_else(out_of_range),
+        Some(polars_dtype) if is_declared(polars_dtype) => converted(polars_dtype).ok_or_else(out_of_range),
         Some(float) if declared.is_none() && float.is_float() && own.is_decimal() => {
             converted(float).ok_or_else(out_of_range)
         }
-        Some(usual) if declared.is_none() => {
+        Some(polars_dtype) if declared.is_none() => {
             let loses_nothing = |other: &Series| other.cast(own).is_ok_and(|back| back.equals_missing(column));
-            Ok(converted(usual).filter(loses_nothing).unwrap_or_else(|| column.clone()))
+            Ok(converted(polars_dtype).filter(loses_nothing).unwrap_or_else(|| column.clone()))
         }
         _ => Ok(column.clone()),
     }

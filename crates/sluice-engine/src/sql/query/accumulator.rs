@@ -8,7 +8,7 @@ use sluice_contract::model::sql::value::SqlError::{self, NotANumber, Overflow};
 use sluice_contract::model::sql::value::cast::{numeric_to_double, to_float};
 use sluice_contract::model::sql::value::{Computed, Interval, Numeric, Rounding, Value};
 
-use crate::sql::numbers::{approximately, float_arithmetic};
+use crate::sql::numbers::{approximate_numeric, float_arithmetic};
 
 #[derive(Clone, Default)]
 pub struct Accumulator {
@@ -26,13 +26,13 @@ enum State {
     /// The sum of numerics, and that of their squares.
     Exact(Box<[Sum; 2]>),
     Moments(Box<Moments>),
-    Quantile(Box<Picking>),
+    Quantile(Box<QuantileState>),
     Failed(SqlError),
 }
 
 /// The one or two values at a quantile, as the sorted values go by.
 #[derive(Clone)]
-struct Picking {
+struct QuantileState {
     to_skip: u64,
     picked: Vec<Value<'static>>,
 }
@@ -151,7 +151,7 @@ impl Accumulator {
             }
             (State::Value(Value::Interval(sum)), Value::Interval(term)) => *sum = sum.plus(*term)?,
             (State::Exact(sums), _) => {
-                let term = exact(value);
+                let term = to_numeric(value);
                 sums[0].add(&term)?;
                 if !is_total {
                     sums[1].add(&term.times(&term)?)?;
@@ -168,15 +168,15 @@ impl Accumulator {
 
     /// Takes the next of a quantile's values, from the least up.
     pub fn add_sorted(&mut self, function: &F, value: &Value) {
-        let State::Quantile(picking) = &mut self.state else {
-            let to_skip = quantile_place(function, self.count).0;
-            self.state = State::Quantile(Picking { to_skip, picked: Vec::new() }.into());
+        let State::Quantile(quantile) = &mut self.state else {
+            let to_skip = quantile_position(function, self.count).0;
+            self.state = State::Quantile(QuantileState { to_skip, picked: Vec::new() }.into());
             return self.add_sorted(function, value);
         };
-        if picking.to_skip > 0 {
-            picking.to_skip -= 1;
-        } else if picking.picked.len() < 2 {
-            picking.picked.push(value.clone().into_owned());
+        if quantile.to_skip > 0 {
+            quantile.to_skip -= 1;
+        } else if quantile.picked.len() < 2 {
+            quantile.picked.push(value.clone().into_owned());
         }
     }
 
@@ -189,7 +189,7 @@ impl Accumulator {
             (_, State::Empty) => Value::Null,
             (F::Average, State::Value(Value::Float(sum))) => Value::Float(sum / count),
             (F::Average, State::Value(Value::Interval(sum))) => Value::Interval(sum.scaled(|field| field / count)?),
-            (F::Average, State::Value(sum)) => of_exact(exact(sum).divided_by(&exact_count)?, ty)?,
+            (F::Average, State::Value(sum)) => from_numeric(to_numeric(sum).divided_by(&exact_count)?, ty)?,
             (_, State::Value(value)) => value.clone(),
             (F::Sum, State::Exact(sums)) => Value::Numeric(sums[0].total()?),
             (F::Average, State::Exact(sums)) => Value::Numeric(sums[0].total()?.divided_by(&exact_count)?),
@@ -200,7 +200,7 @@ impl Accumulator {
                 let variance = deviations.divided_by(&exact_count.minus(&1.into())?)?;
                 Value::Numeric(match function {
                     F::Variance => variance,
-                    _ => approximately(numeric_to_double(&variance)?.sqrt())?,
+                    _ => approximate_numeric(numeric_to_double(&variance)?.sqrt())?,
                 })
             }
             (F::Variance, State::Moments(moments)) => of_sample(Value::Float(moments.squares[0] / (count - 1.0))),
@@ -214,16 +214,16 @@ impl Accumulator {
                 let spread = float_arithmetic(Operator::Multiply, moments.squares[0], moments.squares[1])?.sqrt();
                 Value::Float(moments.products / spread)
             }
-            (_, State::Quantile(picking)) => match (&picking.picked[..], quantile_place(function, self.count).1) {
+            (_, State::Quantile(quantile)) => match (&quantile.picked[..], quantile_position(function, self.count).1) {
                 ([low, high], weight) if weight.sign().is_gt() => interpolate(low, high, &weight, ty)?,
-                (picked, _) if ty == Type::Numeric => Value::Numeric(exact(&picked[0])),
+                (picked, _) if ty == Type::Numeric => Value::Numeric(to_numeric(&picked[0])),
                 (picked, _) => picked[0].clone(),
             },
         })
     }
 }
 
-fn exact(value: &Value) -> Numeric {
+fn to_numeric(value: &Value) -> Numeric {
     match value {
         Value::Integer(number) => (*number).into(),
         Value::Numeric(number) => number.clone(),
@@ -232,7 +232,7 @@ fn exact(value: &Value) -> Numeric {
     }
 }
 
-fn of_exact(number: Numeric, ty: Type) -> Computed<Value<'static>> {
+fn from_numeric(number: Numeric, ty: Type) -> Computed<Value<'static>> {
     let nanos = || number.to_units(0, Rounding::HalfAwayFromZero);
     Ok(match ty {
         Type::Numeric => Value::Numeric(number),
@@ -242,16 +242,16 @@ fn of_exact(number: Numeric, ty: Type) -> Computed<Value<'static>> {
 }
 
 /// The place of the quantile among so many sorted values, from 0, and how far it lies towards the next.
-fn quantile_place(function: &F, count: u64) -> (u64, Numeric) {
+fn quantile_position(function: &F, count: u64) -> (u64, Numeric) {
     let F::Quantile { share, interpolates } = function else { unreachable!("only a quantile gets sorted values") };
-    let place = || {
+    let locate = || {
         let position = share.times(&(i128::from(count) - i128::from(*interpolates)).into())?;
         Ok::<_, SqlError>(match interpolates {
             true => (position.to_units(0, Rounding::Floor)? as u64, position.remainder(&1.into())?),
             false => ((position.to_units(0, Rounding::Ceiling)? as u64).saturating_sub(1), Numeric::ZERO),
         })
     };
-    place().expect("a share of a count is within range")
+    locate().expect("a share of a count is within range")
 }
 
 fn interpolate(low: &Value, high: &Value, weight: &Numeric, ty: Type) -> Computed<Value<'static>> {
@@ -259,5 +259,5 @@ fn interpolate(low: &Value, high: &Value, weight: &Numeric, ty: Type) -> Compute
         let step = weight.to_f64() * float_arithmetic(Operator::Subtract, *high, *low)?;
         return float_arithmetic(Operator::Add, *low, step).map(Value::Float);
     }
-    of_exact(exact(high).minus(&exact(low))?.times(weight)?.plus(&exact(low))?, ty)
+    from_numeric(to_numeric(high).minus(&to_numeric(low))?.times(weight)?.plus(&to_numeric(low))?, ty)
 }

@@ -33,7 +33,7 @@ pub struct Groups {
 }
 
 struct Table {
-    places: HashMap<Box<[u8]>, u32>,
+    group_indexes: HashMap<Box<[u8]>, u32>,
     /// The keys as their first row had them, one group after the other.
     keys: Vec<u8>,
     /// The accumulators of one group lie side by side.
@@ -50,7 +50,7 @@ struct Table {
 }
 
 /// The table, the seen values and the two sorters each get a part of the budget.
-fn part_of(resources: &Resources) -> Budget {
+fn budget_share(resources: &Resources) -> Budget {
     Budget { bytes: resources.keys.bytes / 3, folder: resources.keys.folder.clone() }
 }
 
@@ -58,9 +58,9 @@ impl Groups {
     pub fn new(grouping: &Grouping, resources: &Resources) -> Self {
         let mut table = Table::new(resources);
         if grouping.keys.is_empty() {
-            table.admit(grouping, &[], &|_| Value::Null);
+            table.insert_group(grouping, &[], &|_| Value::Null);
         }
-        let (overflow, resources) = (Sorter::new(part_of(resources)), resources.clone());
+        let (overflow, resources) = (Sorter::new(budget_share(resources)), resources.clone());
         Self { table, overflow, overflow_rows: 0, columns: Vec::new(), resources }
     }
 
@@ -70,20 +70,20 @@ impl Groups {
         }
         let mut key = Vec::new();
         for row in 0..rows.len {
-            let cell = |place: usize| rows.columns[place].value(row);
+            let cell = |index: usize| rows.columns[index].value(row);
             key.clear();
-            grouping.keys.iter().for_each(|place| encoding::write_key(&cell(*place), &mut key));
-            match if key.is_empty() { Some(0) } else { self.table.places.get(&key[..]).copied() } {
+            grouping.keys.iter().for_each(|index| encoding::write_key(&cell(*index), &mut key));
+            match if key.is_empty() { Some(0) } else { self.table.group_indexes.get(&key[..]).copied() } {
                 Some(group) => self.table.update(grouping, group, &cell)?,
                 None if !self.table.is_full() => {
-                    let group = self.table.admit(grouping, &key, &cell);
+                    let group = self.table.insert_group(grouping, &key, &cell);
                     self.table.update(grouping, group, &cell)?;
                 }
                 None => {
                     // With the row's number behind the key, a group's rows keep the order of the batch.
                     let segment_length = key.len();
                     key.extend(self.overflow_rows.to_be_bytes());
-                    (0..rows.columns.len()).for_each(|place| encoding::write_value(&cell(place), &mut key));
+                    (0..rows.columns.len()).for_each(|index| encoding::write_value(&cell(index), &mut key));
                     self.overflow.add(Record { key: &key, row: 0, segment_length })?;
                     self.overflow_rows += 1;
                 }
@@ -93,8 +93,8 @@ impl Groups {
     }
 
     pub fn finish(self, grouping: &Grouping, control: &Control, take: &mut dyn FnMut(Rows) -> Flow) -> Flow {
-        let mut hand_on = |table: Table| table.finish(grouping, &self.columns, control, take);
-        hand_on(self.table)?;
+        let mut emit = |table: Table| table.finish(grouping, &self.columns, control, take);
+        emit(self.table)?;
         if self.overflow_rows == 0 {
             return Ok(());
         }
@@ -102,39 +102,39 @@ impl Groups {
         let visit = |record: Record| {
             let mut rest = &record.key[record.segment_length + size_of::<u64>()..];
             let cells: Vec<_> = self.columns.iter().map(|_| encoding::read(&mut rest).unwrap_or(Value::Null)).collect();
-            let cell = |place: usize| cells[place].clone();
-            let group = match table.places.get(record.segment()) {
+            let cell = |index: usize| cells[index].clone();
+            let group = match table.group_indexes.get(record.segment()) {
                 Some(group) => *group,
                 None => {
-                    if table.places.len() >= PAGE_ROWS || table.is_full() {
-                        hand_on(std::mem::replace(&mut table, Table::new(&self.resources)))?;
+                    if table.group_indexes.len() >= PAGE_ROWS || table.is_full() {
+                        emit(std::mem::replace(&mut table, Table::new(&self.resources)))?;
                     }
-                    table.admit(grouping, record.segment(), &cell)
+                    table.insert_group(grouping, record.segment(), &cell)
                 }
             };
             table.update(grouping, group, &cell)
         };
         self.overflow.try_drain(visit, control)?;
-        hand_on(table)
+        emit(table)
     }
 }
 
 impl Table {
     fn new(resources: &Resources) -> Self {
-        let (places, keys, accumulators, seen, scratch) = Default::default();
+        let (group_indexes, keys, accumulators, seen, scratch) = Default::default();
         let (unsorted, growth, max_bytes) =
-            (Sorter::new(part_of(resources)), resources.memory.reserve(), part_of(resources).bytes);
-        Self { places, keys, accumulators, bytes: 0, seen, seen_bytes: 0, unsorted, growth, max_bytes, scratch }
+            (Sorter::new(budget_share(resources)), resources.memory.reserve(), budget_share(resources).bytes);
+        Self { group_indexes, keys, accumulators, bytes: 0, seen, seen_bytes: 0, unsorted, growth, max_bytes, scratch }
     }
 
     fn is_full(&self) -> bool {
         self.bytes > self.max_bytes
     }
 
-    fn admit<'v>(&mut self, grouping: &Grouping, key: &[u8], cell: &impl Fn(usize) -> Value<'v>) -> u32 {
-        let group = self.places.len() as u32;
-        self.places.insert(key.into(), group);
-        grouping.keys.iter().for_each(|place| encoding::write_value(&cell(*place), &mut self.keys));
+    fn insert_group<'v>(&mut self, grouping: &Grouping, key: &[u8], cell: &impl Fn(usize) -> Value<'v>) -> u32 {
+        let group = self.group_indexes.len() as u32;
+        self.group_indexes.insert(key.into(), group);
+        grouping.keys.iter().for_each(|index| encoding::write_value(&cell(*index), &mut self.keys));
         self.accumulators.extend(grouping.aggregates.iter().map(|_| Accumulator::default()));
         self.bytes += ENTRY_BYTES + 2 * key.len() + grouping.aggregates.len() * size_of::<Accumulator>();
         group
@@ -142,14 +142,14 @@ impl Table {
 
     #[inline]
     fn update<'v>(&mut self, grouping: &Grouping, group: u32, cell: &impl Fn(usize) -> Value<'v>) -> Flow {
-        for (place, call) in (group as usize * grouping.aggregates.len()..).zip(&grouping.aggregates) {
+        for (index, call) in (group as usize * grouping.aggregates.len()..).zip(&grouping.aggregates) {
             let (value, other) = (cell(call.inputs[0]), call.inputs.get(1).map(|input| cell(*input)));
             if value.is_null()
-                || call.function.keeps_values() && !self.keep(place, call.function.is_distinct, &value)?
+                || call.function.keeps_values() && !self.store_value(index, call.function.is_distinct, &value)?
             {
                 continue;
             }
-            let accumulator = &mut self.accumulators[place];
+            let accumulator = &mut self.accumulators[index];
             let before = accumulator.heap_bytes();
             accumulator.add(&call.function.function, call.ty, &value, other.as_ref().unwrap_or(&value));
             let after = accumulator.heap_bytes();
@@ -164,10 +164,10 @@ impl Table {
     }
 
     /// Remembers a value for the accumulator at `place`. Gives whether that is to take it now.
-    fn keep(&mut self, place: usize, is_distinct: bool, value: &Value) -> io::Result<bool> {
+    fn store_value(&mut self, index: usize, is_distinct: bool, value: &Value) -> io::Result<bool> {
         let record = &mut self.scratch;
         record.clear();
-        record.extend((place as u32).to_be_bytes());
+        record.extend((index as u32).to_be_bytes());
         if is_distinct {
             encoding::write_key(value, record);
             if self.seen.contains(&record[..]) {
@@ -193,12 +193,12 @@ impl Table {
         control: &Control,
         take: &mut dyn FnMut(Rows) -> Flow,
     ) -> Flow {
-        let (groups, mut previous) = (self.places.len(), Vec::new());
-        drop((self.places, self.seen));
+        let (groups, mut previous) = (self.group_indexes.len(), Vec::new());
+        drop((self.group_indexes, self.seen));
         let visit = |record: Record| {
-            let place = u32::from_be_bytes(*record.key.first_chunk().expect("a record begins with its place")) as usize;
+            let index = u32::from_be_bytes(*record.key.first_chunk().expect("a record begins with its place")) as usize;
             let (call, accumulator) =
-                (&grouping.aggregates[place % grouping.aggregates.len()], &mut self.accumulators[place]);
+                (&grouping.aggregates[index % grouping.aggregates.len()], &mut self.accumulators[index]);
             let value = encoding::read(&mut &record.key[record.segment_length..]).unwrap_or(Value::Null);
             if !call.function.is_distinct {
                 accumulator.add_sorted(&call.function.function, &value);
@@ -212,7 +212,7 @@ impl Table {
         let (mut keys, mut accumulators) = (&self.keys[..], self.accumulators.iter());
         for first in (0..groups).step_by(PAGE_ROWS) {
             let len = PAGE_ROWS.min(groups - first);
-            let mut key_columns: Vec<_> = grouping.keys.iter().map(|place| columns[*place].clone()).collect();
+            let mut key_columns: Vec<_> = grouping.keys.iter().map(|index| columns[*index].clone()).collect();
             let mut results: Vec<_> = grouping.aggregates.iter().map(|call| Builder::of(call.ty)).collect();
             for _ in 0..len {
                 key_columns.iter_mut().for_each(|column| _ = column.push(encoding::read(&mut keys)));

@@ -10,15 +10,15 @@ use crate::sql::vector::{Builder, Rows};
 
 /// A budget, as the number of bytes that are left. Its clones share that number.
 #[derive(Clone)]
-pub struct PriorState(Arc<AtomicUsize>);
+pub struct MemoryBudget(Arc<AtomicUsize>);
 
 /// Bytes that go back to the budget when it is dropped.
 pub struct Reservation {
-    memory: PriorState,
+    memory: MemoryBudget,
     bytes: usize,
 }
 
-impl PriorState {
+impl MemoryBudget {
     pub fn new(bytes: usize) -> Self {
         Self(Arc::new(bytes.into()))
     }
@@ -42,14 +42,14 @@ impl Drop for Reservation {
 }
 
 /// Rows that are gathered in memory.
-pub struct HeldRows {
+pub struct BufferedRows {
     pub len: usize,
     columns: Vec<Builder>,
     reservation: Reservation,
 }
 
-impl HeldRows {
-    pub fn new(memory: &PriorState) -> Self {
+impl BufferedRows {
+    pub fn new(memory: &MemoryBudget) -> Self {
         Self { len: 0, columns: Vec::new(), reservation: memory.reserve() }
     }
 

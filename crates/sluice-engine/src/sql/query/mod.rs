@@ -27,7 +27,7 @@ use super::vector::{Rows, Vector};
 use crate::Control;
 use crate::input::Stop;
 use crate::spill::Budget;
-use memory::PriorState;
+use memory::MemoryBudget;
 use pipeline::{Pipeline, Resources, Sink};
 use spool::Spool;
 
@@ -35,7 +35,7 @@ use spool::Spool;
 #[derive(Debug)]
 pub enum Halt {
     /// Whoever takes its rows needs no more.
-    Enough,
+    ConsumerDone,
     OverBudget,
     Stop(Stop),
 }
@@ -92,9 +92,10 @@ struct Stream {
 
 impl Execution {
     /// `held_bytes` bounds the rows that are held, in memory and on disk alike.
-    pub fn new(query: Arc<BoundQuery>, keys: &Budget, held_bytes: usize) -> Self {
+    pub fn new(query: Arc<BoundQuery>, keys: &Budget, max_buffered_bytes: usize) -> Self {
         let keys = Budget { bytes: keys.bytes / spilling_steps(&query).max(1), folder: keys.folder.clone() };
-        let (resources, disk) = (Resources { keys, memory: PriorState::new(held_bytes) }, PriorState::new(held_bytes));
+        let (resources, disk) =
+            (Resources { keys, memory: MemoryBudget::new(max_buffered_bytes) }, MemoryBudget::new(max_buffered_bytes));
         let stream = |plan: &Plan| Stream {
             pipeline: Pipeline::new(&plan.steps[..streamed_steps(plan)], &resources),
             spool: Spool::new(resources.keys.clone(), disk.reserve()),
@@ -106,7 +107,7 @@ impl Execution {
     /// Takes the next rows of the columns that the query was bound to.
     pub fn add(&mut self, rows: &Rows) -> Flow {
         for (plan, stream) in self.query.plans.iter().zip(&mut self.streams) {
-            if let Some(rows) = read_by(plan, rows) {
+            if let Some(rows) = batch_input(plan, rows) {
                 let mut sink = Sink { errors: &stream.errors, take: &mut |rows| stream.spool.add(&rows) };
                 stream.pipeline.push(&plan.steps, rows, Context::default(), &mut sink)?;
             }
@@ -123,60 +124,60 @@ impl Execution {
                 pipeline.push(&plan.steps, Rows { len: 1, columns: Vec::new() }, Context::default(), &mut sink)?;
             }
             pipeline.finish(&plan.steps, Context::default(), control, &mut sink)?;
-            let rest = &plan.steps[streamed_steps(plan)..];
-            inputs.push(Input { spool, rest, errors: errors.get(), cache: RefCell::default() });
+            let remaining_steps = &plan.steps[streamed_steps(plan)..];
+            inputs.push(PlanInput { spool, remaining_steps, errors: errors.get(), cache: RefCell::default() });
         }
-        let run = Run { inputs, resources: self.resources, control };
-        let mut of_result = SqlErrors::default();
+        let run = QueryRun { inputs, resources: self.resources, control };
+        let mut result_errors = SqlErrors::default();
         let errors = run.execute(run.inputs.len() - 1, &[], None, &mut |rows| {
-            of_result = of_result | rows.columns[0].all_errors();
+            result_errors = result_errors | rows.columns[0].all_errors();
             take(&rows.columns[0], rows.len)
         })?;
-        Ok(errors | of_result)
+        Ok(errors | result_errors)
     }
 }
 
 /// Runs a query without subqueries on rows that are in memory already, and hands `take` each value of its result.
 pub fn run_in_memory(query: &BoundQuery, rows: &Rows, mut take: impl FnMut(Computed<Value>)) -> io::Result<SqlErrors> {
     let keys = Budget { bytes: usize::MAX / 4, folder: PathBuf::new() };
-    let resources = Resources { keys, memory: PriorState::new(usize::MAX) };
-    let (plan, errors, mut of_result) = (&query.plans[0], Cell::default(), SqlErrors::default());
+    let resources = Resources { keys, memory: MemoryBudget::new(usize::MAX) };
+    let (plan, errors, mut result_errors) = (&query.plans[0], Cell::default(), SqlErrors::default());
     let mut take = |result: Rows| {
-        of_result = of_result | result.columns[0].all_errors();
+        result_errors = result_errors | result.columns[0].all_errors();
         (0..result.len).for_each(|row| take(result.columns[0].get(row)));
         Ok(())
     };
     let (mut pipeline, mut sink) = (Pipeline::new(&plan.steps, &resources), Sink { errors: &errors, take: &mut take });
     let pushed =
-        read_by(plan, rows).map_or(Ok(()), |rows| pipeline.push(&plan.steps, rows, Context::default(), &mut sink));
+        batch_input(plan, rows).map_or(Ok(()), |rows| pipeline.push(&plan.steps, rows, Context::default(), &mut sink));
     let ended = pushed.and_then(|()| pipeline.finish(&plan.steps, Context::default(), &Control::default(), &mut sink));
-    ended.map(|()| errors.get() | of_result).map_err(|halt| io::Error::other(format!("the query halted: {halt:?}")))
+    ended.map(|()| errors.get() | result_errors).map_err(|halt| io::Error::other(format!("the query halted: {halt:?}")))
 }
 
 /// The columns of the batch that a plan starts from. None if it does not read the batch.
-fn read_by(plan: &Plan, rows: &Rows) -> Option<Rows> {
+fn batch_input(plan: &Plan, rows: &Rows) -> Option<Rows> {
     let Source::Batch(used) = &plan.source else { return None };
-    Some(Rows { len: rows.len, columns: used.iter().map(|place| rows.columns[*place].clone()).collect() })
+    Some(Rows { len: rows.len, columns: used.iter().map(|index| rows.columns[*index].clone()).collect() })
 }
 
 /// A query once the pass is over.
-pub struct Run<'a> {
+pub struct QueryRun<'a> {
     /// One for each plan.
-    inputs: Vec<Input<'a>>,
+    inputs: Vec<PlanInput<'a>>,
     resources: Resources,
     control: &'a Control,
 }
 
-struct Input<'a> {
+struct PlanInput<'a> {
     spool: Spool,
     /// The steps that have yet to run on it.
-    rest: &'a [Step],
+    remaining_steps: &'a [Step],
     /// The errors that the steps met during the pass.
     errors: SqlErrors,
     cache: RefCell<subquery::Cache>,
 }
 
-impl<'a> Run<'a> {
+impl<'a> QueryRun<'a> {
     /// Runs the rest of a plan on its spool, or on these `rows` of it.
     fn execute(
         &'a self,
@@ -187,17 +188,18 @@ impl<'a> Run<'a> {
     ) -> Result<SqlErrors, Halt> {
         let input = &self.inputs[plan];
         let (context, errors) = (Context { parameters, run: Some(self), patterns: &[] }, Cell::new(input.errors));
-        let (mut pipeline, mut sink) = (Pipeline::new(input.rest, &self.resources), Sink { errors: &errors, take });
+        let (mut pipeline, mut sink) =
+            (Pipeline::new(input.remaining_steps, &self.resources), Sink { errors: &errors, take });
         let mut push = |rows| {
             self.control.go_on()?;
-            pipeline.push(input.rest, rows, context, &mut sink)
+            pipeline.push(input.remaining_steps, rows, context, &mut sink)
         };
         let pushed = match rows {
             Some(mut rows) => Iterator::try_for_each(&mut rows, push),
             None => input.spool.pages().try_for_each(|page| push(page?)),
         };
-        match pushed.and_then(|()| pipeline.finish(input.rest, context, self.control, &mut sink)) {
-            Ok(()) | Err(Halt::Enough) => Ok(errors.get()),
+        match pushed.and_then(|()| pipeline.finish(input.remaining_steps, context, self.control, &mut sink)) {
+            Ok(()) | Err(Halt::ConsumerDone) => Ok(errors.get()),
             Err(halt) => Err(halt),
         }
     }

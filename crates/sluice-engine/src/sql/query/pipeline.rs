@@ -6,7 +6,7 @@ use sluice_contract::model::sql::plan::Step;
 use sluice_contract::model::sql::value::SqlErrors;
 
 use super::group::Groups;
-use super::memory::{HeldRows, PriorState};
+use super::memory::{BufferedRows, MemoryBudget};
 use super::spool::PAGE_ROWS;
 use super::{Flow, sort, window};
 use crate::Control;
@@ -18,7 +18,7 @@ use crate::sql::vector::{Rows, Vector};
 pub struct Resources {
     /// What one grouping may keep before it spills.
     pub keys: Budget,
-    pub memory: PriorState,
+    pub memory: MemoryBudget,
 }
 
 /// Where the result of the last step goes.
@@ -29,7 +29,7 @@ pub struct Sink<'a> {
 }
 
 impl Sink<'_> {
-    fn note<'v>(&self, needed: impl IntoIterator<Item = &'v Vector>) {
+    fn record_errors<'v>(&self, needed: impl IntoIterator<Item = &'v Vector>) {
         self.errors.set(needed.into_iter().map(Vector::all_errors).fold(self.errors.get(), |all, more| all | more));
     }
 }
@@ -43,7 +43,7 @@ pub struct Pipeline {
 enum Stage {
     Stateless,
     Group(Box<Groups>),
-    Hold(HeldRows),
+    Buffer(BufferedRows),
     Limit { seen: usize },
 }
 
@@ -52,7 +52,7 @@ impl Pipeline {
         let stage = |step: &Step| match step {
             Step::Filter(_) | Step::Project(_) => Stage::Stateless,
             Step::Group(grouping) => Stage::Group(Groups::new(grouping, resources).into()),
-            Step::Window(_) | Step::Sort { .. } => Stage::Hold(HeldRows::new(&resources.memory)),
+            Step::Window(_) | Step::Sort { .. } => Stage::Buffer(BufferedRows::new(&resources.memory)),
             Step::Limit { .. } => Stage::Limit { seen: 0 },
         };
         Self { stages: steps.iter().map(stage).collect(), resources: resources.clone() }
@@ -65,26 +65,26 @@ impl Pipeline {
     /// Has each step that has held rows back hand them on.
     pub fn finish(mut self, steps: &[Step], context: Context, control: &Control, sink: &mut Sink) -> Flow {
         let memory = &self.resources.memory;
-        for place in 0..self.stages.len() {
-            let stage = std::mem::replace(&mut self.stages[place], Stage::Stateless);
-            let mut hand_on = |rows: Rows| {
+        for index in 0..self.stages.len() {
+            let stage = std::mem::replace(&mut self.stages[index], Stage::Stateless);
+            let mut emit = |rows: Rows| {
                 control.go_on()?;
-                push(&steps[place + 1..], &mut self.stages[place + 1..], rows, (context, memory), sink)
+                push(&steps[index + 1..], &mut self.stages[index + 1..], rows, (context, memory), sink)
             };
-            match (&steps[place], stage) {
-                (Step::Group(grouping), Stage::Group(groups)) => groups.finish(grouping, control, &mut hand_on)?,
-                (Step::Sort { keys, keep }, Stage::Hold(held)) => {
-                    let (rows, _reservation) = held.finish();
-                    sort::order(&rows, keys, *keep).chunks(PAGE_ROWS).try_for_each(|page| hand_on(rows.take(page)))?;
+            match (&steps[index], stage) {
+                (Step::Group(grouping), Stage::Group(groups)) => groups.finish(grouping, control, &mut emit)?,
+                (Step::Sort { keys, keep }, Stage::Buffer(buffered)) => {
+                    let (rows, _reservation) = buffered.finish();
+                    sort::order(&rows, keys, *keep).chunks(PAGE_ROWS).try_for_each(|page| emit(rows.take(page)))?;
                 }
-                (Step::Window(calls), Stage::Hold(held)) if held.len > 0 => {
-                    let (mut rows, mut reservation) = held.finish();
+                (Step::Window(calls), Stage::Buffer(buffered)) if buffered.len > 0 => {
+                    let (mut rows, mut reservation) = buffered.finish();
                     for call in calls {
                         let column = window::compute(call, &rows, &mut reservation, control)?;
                         rows.columns.push(column);
                     }
                     let mut pages = (0..rows.len).step_by(PAGE_ROWS);
-                    pages.try_for_each(|first| hand_on(rows.sliced(first, PAGE_ROWS.min(rows.len - first))))?;
+                    pages.try_for_each(|first| emit(rows.sliced(first, PAGE_ROWS.min(rows.len - first))))?;
                 }
                 _ => {}
             }
@@ -97,39 +97,39 @@ fn push(
     steps: &[Step],
     stages: &mut [Stage],
     rows: Rows,
-    (context, memory): (Context, &PriorState),
+    (context, memory): (Context, &MemoryBudget),
     sink: &mut Sink,
 ) -> Flow {
     if rows.len == 0 {
         return Ok(());
     }
     let Some((stage, later_stages)) = stages.split_first_mut() else { return (sink.take)(rows) };
-    let mut hand_on = |rows, sink: &mut Sink| push(&steps[1..], later_stages, rows, (context, memory), sink);
+    let mut emit = |rows, sink: &mut Sink| push(&steps[1..], later_stages, rows, (context, memory), sink);
     let columns =
-        |places: &mut dyn Iterator<Item = &usize>| places.map(|place| &rows.columns[*place]).collect::<Vec<_>>();
+        |indexes: &mut dyn Iterator<Item = &usize>| indexes.map(|index| &rows.columns[*index]).collect::<Vec<_>>();
     match (&steps[0], stage) {
         (Step::Filter(condition), _) => context.project(std::slice::from_ref(condition), &rows, |slice, answers| {
-            sink.note(&answers.columns);
-            hand_on(slice.filtered(&answers.columns[0].truths(slice.len)), sink)
+            sink.record_errors(&answers.columns);
+            emit(slice.filtered(&answers.columns[0].true_rows(slice.len)), sink)
         }),
-        (Step::Project(outputs), _) => context.project(outputs, &rows, |_, projected| hand_on(projected, sink)),
+        (Step::Project(outputs), _) => context.project(outputs, &rows, |_, projected| emit(projected, sink)),
         (Step::Group(grouping), Stage::Group(groups)) => {
-            sink.note(columns(
+            sink.record_errors(columns(
                 &mut grouping.keys.iter().chain(grouping.aggregates.iter().flat_map(|call| &call.inputs)),
             ));
             groups.add(grouping, &rows)
         }
-        (Step::Window(calls), Stage::Hold(held)) => {
-            sink.note(columns(&mut calls.iter().flat_map(|call| &call.inputs)));
-            held.add(&rows)
+        (Step::Window(calls), Stage::Buffer(buffered)) => {
+            sink.record_errors(columns(&mut calls.iter().flat_map(|call| &call.inputs)));
+            buffered.add(&rows)
         }
-        (Step::Sort { keys, keep }, Stage::Hold(held)) => {
-            sink.note(columns(&mut keys.iter().map(|(place, _)| place)));
-            let Some(most) = *keep else { return held.add(&rows) };
-            held.add(&rows.take(&sort::order(&rows, keys, *keep)))?;
-            if held.len / 2 > most {
-                let (all, _) = std::mem::replace(held, HeldRows::new(memory)).finish();
-                held.add(&all.take(&sort::order(&all, keys, *keep)))?;
+        (Step::Sort { keys, keep }, Stage::Buffer(buffered)) => {
+            sink.record_errors(columns(&mut keys.iter().map(|(index, _)| index)));
+            let Some(max_rows) = *keep else { return buffered.add(&rows) };
+            buffered.add(&rows.take(&sort::order(&rows, keys, *keep)))?;
+            if buffered.len / 2 > max_rows {
+                let (all, _) = std::mem::replace(buffered, BufferedRows::new(memory)).finish();
+                buffered.add(&all.take(&sort::order(&all, keys, *keep)))?;
             }
             Ok(())
         }
@@ -137,7 +137,7 @@ fn push(
             let within = |row: usize| row.saturating_sub(*seen).min(rows.len);
             let (first, end) = (within(*offset), within(offset.saturating_add(count.unwrap_or(usize::MAX))));
             *seen += rows.len;
-            if first < end { hand_on(rows.sliced(first, end - first), sink) } else { Ok(()) }
+            if first < end { emit(rows.sliced(first, end - first), sink) } else { Ok(()) }
         }
         _ => unreachable!("each stage was made for its step"),
     }

@@ -8,8 +8,8 @@ use crate::sql::vector::Rows;
 
 #[inline]
 pub fn compare(rows: &Rows, keys: &[(usize, Direction)], one: usize, other: usize) -> Ordering {
-    let by = |(place, direction): &(usize, Direction)| {
-        let column = &rows.columns[*place];
+    let by = |(index, direction): &(usize, Direction)| {
+        let column = &rows.columns[*index];
         let has_null = !column.has_value(one) || !column.has_value(other);
         let is_reversed = if has_null { direction.nulls_first } else { direction.is_descending };
         if is_reversed { column.compare_rows(other, one) } else { column.compare_rows(one, other) }

@@ -10,22 +10,22 @@ use sluice_contract::model::sql::plan::{Step, Subquery, SubqueryKind};
 use sluice_contract::model::sql::tree::{Expr, Kind};
 use sluice_contract::model::sql::value::{Computed, SqlError, SqlErrors, Value};
 
-use super::memory::{HeldRows, Reservation};
+use super::memory::{BufferedRows, Reservation};
 use super::spool::PAGE_ROWS;
-use super::{Halt, Run, encoding};
-use crate::sql::evaluate::{Context, TextAllowance};
+use super::{Halt, QueryRun, encoding};
+use crate::sql::evaluate::{Context, TextBudget};
 use crate::sql::vector::{Rows, Vector};
 
 /// What a hash table takes for an entry, beside the bytes of its key.
 const ENTRY_BYTES: usize = 48;
 /// The remembered answers of one subquery are dropped when they take more.
-const MAX_ANSWER_BYTES: usize = 8 << 20;
+const MAX_CACHED_BYTES: usize = 8 << 20;
 
 /// What is kept between the calls of one subquery.
 #[derive(Default)]
 pub struct Cache {
-    answers: HashMap<Vec<u8>, Computed<Value<'static>>>,
-    answer_bytes: usize,
+    results: HashMap<Vec<u8>, Computed<Value<'static>>>,
+    result_bytes: usize,
     members: Option<Rc<Members>>,
     table: Option<Rc<Table>>,
 }
@@ -70,7 +70,7 @@ fn first_error(errors: SqlErrors) -> Computed<()> {
     errors.iter().next().map_or(Ok(()), Err)
 }
 
-impl<'a> Run<'a> {
+impl<'a> QueryRun<'a> {
     /// `args` are the subquery's parameters, and then the operand of `IN`.
     pub fn subquery(
         &'a self,
@@ -78,21 +78,21 @@ impl<'a> Run<'a> {
         ty: Type,
         args: &[Vector],
         rows: usize,
-        allowance: &TextAllowance,
+        budget: &TextBudget,
     ) -> Result<Vector, Halt> {
         if let (SubqueryKind::In, [operand]) = (subquery.kind, args) {
             let members = self.members(subquery.plan)?;
-            return Ok(allowance.collect(ty, rows, |row| members.contains(&operand.get(row)?)));
+            return Ok(budget.collect(ty, rows, |row| members.contains(&operand.get(row)?)));
         }
         let mut halt = None;
-        let answers = allowance.collect(ty, rows, |row| match halt {
-            None => self.remembered_answer(subquery, args, row).unwrap_or_else(|cause| {
+        let results = budget.collect(ty, rows, |row| match halt {
+            None => self.cached_result(subquery, args, row).unwrap_or_else(|cause| {
                 halt = Some(cause);
                 Ok(Value::Null)
             }),
             Some(_) => Ok(Value::Null),
         });
-        halt.map_or(Ok(answers), Err)
+        halt.map_or(Ok(results), Err)
     }
 
     fn members(&'a self, plan: usize) -> Result<Rc<Members>, Halt> {
@@ -100,20 +100,20 @@ impl<'a> Run<'a> {
         if let Some(members) = &cache.borrow().members {
             return Ok(members.clone());
         }
-        let (mut keys, mut reservation, mut of_values) =
+        let (mut keys, mut reservation, mut value_errors) =
             (HashSet::new(), self.resources.memory.reserve(), SqlErrors::default());
         let errors = self.execute(plan, &[], None, &mut |rows| {
-            of_values = of_values | rows.columns[0].all_errors();
+            value_errors = value_errors | rows.columns[0].all_errors();
             (0..rows.len).map(|row| key_of(&rows.columns[0].value(row))).try_for_each(|key| {
                 let bytes = ENTRY_BYTES + key.len();
                 if keys.insert(key.into_boxed_slice()) { reservation.grow(bytes) } else { Ok(()) }
             })
         })?;
-        let members = Members { keys, errors: errors | of_values, _reservation: reservation };
+        let members = Members { keys, errors: errors | value_errors, _reservation: reservation };
         Ok(cache.borrow_mut().members.insert(members.into()).clone())
     }
 
-    fn remembered_answer(
+    fn cached_result(
         &'a self,
         subquery: Subquery,
         args: &[Vector],
@@ -121,30 +121,34 @@ impl<'a> Run<'a> {
     ) -> Result<Computed<Value<'static>>, Halt> {
         let (cache, mut key) = (&self.inputs[subquery.plan].cache, Vec::new());
         args.iter().for_each(|arg| encoding::write(&arg.get(row), &mut key));
-        if let Some(answer) = cache.borrow().answers.get(&key) {
-            return Ok(answer.clone());
+        if let Some(result) = cache.borrow().results.get(&key) {
+            return Ok(result.clone());
         }
         let args: Vec<_> = args.iter().map(|arg| arg.take(&[row])).collect();
-        let answer = self.answer(subquery, &args)?;
+        let result = self.run_subquery(subquery, &args)?;
         let mut cache = cache.borrow_mut();
-        if cache.answer_bytes > MAX_ANSWER_BYTES {
-            (cache.answers, cache.answer_bytes) = Default::default();
+        if cache.result_bytes > MAX_CACHED_BYTES {
+            (cache.results, cache.result_bytes) = Default::default();
         }
-        cache.answer_bytes += 2 * ENTRY_BYTES + key.len() + answer.as_ref().map_or(0, Value::heap_bytes);
-        cache.answers.insert(key, answer.clone());
-        Ok(answer)
+        cache.result_bytes += 2 * ENTRY_BYTES + key.len() + result.as_ref().map_or(0, Value::heap_bytes);
+        cache.results.insert(key, result.clone());
+        Ok(result)
     }
 
     /// Each of the `args` has one value.
-    fn answer(&'a self, Subquery { plan, kind }: Subquery, args: &[Vector]) -> Result<Computed<Value<'static>>, Halt> {
+    fn run_subquery(
+        &'a self,
+        Subquery { plan, kind }: Subquery,
+        args: &[Vector],
+    ) -> Result<Computed<Value<'static>>, Halt> {
         let (parameters, operand) = args.split_at(args.len() - usize::from(kind == SubqueryKind::In));
-        let mut answer = None::<Computed<Value<'static>>>;
+        let mut result = None::<Computed<Value<'static>>>;
         let mut take = |rows: Rows| {
             for row in 0..rows.len {
                 let cell = rows.columns.first().map_or(Ok(Value::Null), |column| column.get(row));
                 let (next, is_final) = match kind {
                     SubqueryKind::Exists => (Ok(Value::Boolean(true)), true),
-                    SubqueryKind::Scalar if answer.is_some() => (Err(SqlError::SeveralRows), true),
+                    SubqueryKind::Scalar if result.is_some() => (Err(SqlError::SeveralRows), true),
                     SubqueryKind::Scalar => (cell.map(Value::into_owned), false),
                     SubqueryKind::In => match (operand[0].get(0), cell) {
                         (Err(error), _) | (_, Err(error)) => (Err(error), true),
@@ -154,9 +158,9 @@ impl<'a> Run<'a> {
                         _ => continue,
                     },
                 };
-                answer = Some(next);
+                result = Some(next);
                 if is_final {
-                    return Err(Halt::Enough);
+                    return Err(Halt::ConsumerDone);
                 }
             }
             Ok(())
@@ -167,8 +171,8 @@ impl<'a> Run<'a> {
             let table = self.table(plan)?;
             self.execute(plan, parameters, Some(&mut *table.candidates(parameters)?), &mut take)?
         };
-        let of_no_rows = if kind == SubqueryKind::Scalar { Value::Null } else { Value::Boolean(false) };
-        Ok(first_error(errors).and(answer.unwrap_or(Ok(of_no_rows))))
+        let empty_result = if kind == SubqueryKind::Scalar { Value::Null } else { Value::Boolean(false) };
+        Ok(first_error(errors).and(result.unwrap_or(Ok(empty_result))))
     }
 
     fn table(&self, plan: usize) -> Result<Rc<Table>, Halt> {
@@ -176,11 +180,11 @@ impl<'a> Run<'a> {
         if let Some(table) = &input.cache.borrow().table {
             return Ok(table.clone());
         }
-        let mut held = HeldRows::new(&self.resources.memory);
+        let mut held = BufferedRows::new(&self.resources.memory);
         input.spool.pages().try_for_each(|page| held.add(&page?))?;
         let (rows, mut reservation) = held.finish();
         reservation.grow(rows.len * size_of::<u64>())?;
-        let index = match input.rest.first() {
+        let index = match input.remaining_steps.first() {
             Some(Step::Filter(condition)) => Index::of(condition, &rows)?,
             _ => None,
         };

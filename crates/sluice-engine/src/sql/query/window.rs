@@ -24,7 +24,7 @@ pub fn compute(
     let directions = std::iter::repeat_n(ANY, window.partition_keys).chain(window.order.iter().copied());
     let keys: Vec<_> = keys.iter().copied().zip(directions).collect();
     let (partition_keys, order_keys) = keys.split_at(window.partition_keys);
-    let args: Vec<_> = args.iter().map(|place| &rows.columns[*place]).collect();
+    let args: Vec<_> = args.iter().map(|index| &rows.columns[*index]).collect();
 
     let (mut order, mut frame) = (sort::order(rows, &keys, None), window.frame);
     // An aggregate up to the partition's end is a running one, if the rows are taken from that end.
@@ -42,18 +42,18 @@ pub fn compute(
         for (rank, peers) in
             members.chunk_by(|one, other| sort::compare(rows, order_keys, *one, *other).is_eq()).enumerate()
         {
-            for place in first..first + peers.len() {
+            for position in first..first + peers.len() {
                 control.go_on()?;
-                let bytes = results.push(partition.value(place, first..first + peers.len(), rank));
+                let bytes = results.push(partition.value(position, first..first + peers.len(), rank));
                 // The results are copied once more, into the order of the rows.
                 reservation.grow(2 * bytes)?;
             }
             first += peers.len();
         }
     }
-    let mut places = vec![0; rows.len];
-    order.into_iter().enumerate().for_each(|(place, row)| places[row] = place);
-    Ok(results.finish().take(&places))
+    let mut positions = vec![0; rows.len];
+    order.into_iter().enumerate().for_each(|(position, row)| positions[row] = position);
+    Ok(results.finish().take(&positions))
 }
 
 struct Partition<'a> {
@@ -68,40 +68,40 @@ struct Partition<'a> {
 
 impl<'a> Partition<'a> {
     /// `peers` are the places that sort like this one, and `rank` counts the runs of peers before them.
-    fn value(&mut self, place: usize, peers: Range<usize>, rank: usize) -> Computed<Value<'a>> {
+    fn value(&mut self, position: usize, peers: Range<usize>, rank: usize) -> Computed<Value<'a>> {
         let (args, members, number) =
             (self.args, self.members, |from_zero: usize| Ok(Value::Integer(from_zero as i128 + 1)));
-        let frame = self.frame(place, peers.clone());
+        let frame = self.frame(position, peers.clone());
         let of = |row: Option<&usize>| Ok(row.map_or(Value::Null, |row| args[0].value(*row)));
         match &self.call.function.function {
-            WindowFunction::RowNumber => number(place),
+            WindowFunction::RowNumber => number(position),
             WindowFunction::Rank => number(peers.start),
             WindowFunction::DenseRank => number(rank),
             WindowFunction::FirstValue => of(members[frame].first()),
             WindowFunction::LastValue => of(members[frame].last()),
             function @ (WindowFunction::Lag | WindowFunction::Lead) => {
-                let Value::Integer(offset) = args[1].value(members[place]) else { return Ok(Value::Null) };
+                let Value::Integer(offset) = args[1].value(members[position]) else { return Ok(Value::Null) };
                 let offset = if *function == WindowFunction::Lag { offset.saturating_neg() } else { offset };
                 let other =
-                    usize::try_from(offset.saturating_add(place as i128)).ok().and_then(|other| members.get(other));
-                Ok(other.map_or_else(|| args[2].value(members[place]), |row| args[0].value(*row)))
+                    usize::try_from(offset.saturating_add(position as i128)).ok().and_then(|other| members.get(other));
+                Ok(other.map_or_else(|| args[2].value(members[position]), |row| args[0].value(*row)))
             }
             WindowFunction::Aggregate(aggregate) => self.aggregate(aggregate, frame),
         }
     }
 
-    fn frame(&self, place: usize, peers: Range<usize>) -> Range<usize> {
-        let moved = |place: usize, rows: i64| place.saturating_add_signed(rows as isize).min(self.members.len());
+    fn frame(&self, position: usize, peers: Range<usize>) -> Range<usize> {
+        let moved = |position: usize, rows: i64| position.saturating_add_signed(rows as isize).min(self.members.len());
         let [start, end] = self.frame;
         let start = match start {
             FrameBound::Unbounded => 0,
             FrameBound::Peers => peers.start,
-            FrameBound::Rows(rows) => moved(place, rows),
+            FrameBound::Rows(rows) => moved(position, rows),
         };
         let end = match end {
             FrameBound::Unbounded => self.members.len(),
             FrameBound::Peers => peers.end,
-            FrameBound::Rows(rows) => moved(place + 1, rows),
+            FrameBound::Rows(rows) => moved(position + 1, rows),
         };
         start..end.max(start)
     }
