@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 
 use crate::model::{Check, Level, Origin, ReadOptions, Tag, Thresholds};
 
-/// Stands for the value of a sensitive column.
+/// The text that replaces the value of a sensitive column.
 pub const MASK: &str = "***";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -146,6 +146,7 @@ fn is_unknown(row: &u64) -> bool {
 }
 
 impl Sample {
+    /// Returns the row number as text, or `?` if it is unknown.
     pub fn row_name(&self) -> String {
         if is_unknown(&self.row) { "?".to_owned() } else { self.row.to_string() }
     }
@@ -218,7 +219,7 @@ impl From<&Check> for CheckInfo {
     }
 }
 
-/// What became of a check, or of one segment of it.
+/// The outcome of a check, or of one segment of it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Outcome {
     Counted {
@@ -226,7 +227,7 @@ pub enum Outcome {
         failed: u64,
         reason: Option<String>,
     },
-    /// A table-level check of one figure.
+    /// The outcome of a table-level check of one metric.
     Measured {
         observed: Option<String>,
         failure: Option<String>,
@@ -294,7 +295,7 @@ impl CheckResult {
         }
     }
 
-    /// The method and column, for messages. It holds no cell value, so not the segment's either.
+    /// Returns the method and column, for messages. The title contains no cell value, so it omits the segment's value.
     pub fn title(&self) -> String {
         match &self.column {
             Some(column) => format!("{} on {column}", self.method),
@@ -304,7 +305,7 @@ impl CheckResult {
 }
 
 impl Findings {
-    /// Those of each check, and then of each read error.
+    /// Returns the ids of the checks, and then the ids of the read errors.
     pub fn ids(&self) -> impl Iterator<Item = &str> {
         self.checks
             .iter()

@@ -1,4 +1,4 @@
-//! Headings that the contract does not know. In a file that lacks its header they are the first row's cells, so they
+//! Headings that the contract does not know. In a file whose header is missing they are the first row's cells, so they
 //! are stored, masked and erased with the cell values. Everywhere else a placeholder such as `#3` stands for each.
 
 use std::borrow::Cow;
@@ -10,11 +10,12 @@ use super::{Findings, MASK, ReadErrors};
 use crate::model::Plan;
 use crate::model::values::path;
 
-/// Pairs of a name and what is to replace it.
+/// Pairs of an old name and its replacement.
 pub type Renaming = Vec<(String, String)>;
 
 impl Findings {
-    /// Fills in `unknown_columns`. If a sensitive column is missing, any of those could be it, so they are masked for good.
+    /// Fills in `unknown_columns`. If a sensitive column is missing, any unknown column could be that one, so they are
+    /// all masked permanently.
     pub(super) fn mark_unknown_columns(&mut self, plan: &Plan) {
         let known = plan.known_columns();
         let is_numbered = plan.dataset.read.header == Some(false);
@@ -43,7 +44,7 @@ impl Findings {
         findings
     }
 
-    /// Puts the placeholders in, and returns what undoes that.
+    /// Replaces the unknown headings with placeholders, and returns the renaming that restores them.
     pub(super) fn hide_headings(&mut self) -> Renaming {
         let taken: HashSet<_> = self.columns.iter().collect();
         let with_placeholder = |position: &usize| {

@@ -190,6 +190,7 @@ pub struct DeadLetters {
 }
 
 impl DeadLetters {
+    /// Whether the location is a route of this server and not an external URL.
     pub fn are_in_own_store(&self) -> bool {
         self.location.starts_with('/')
     }
@@ -245,7 +246,7 @@ pub struct Progress {
 }
 
 impl Summary {
-    /// A validation that has been asked for and not yet begun.
+    /// Creates the summary of a validation that has been requested and has not started.
     pub fn queued(
         plan: &Plan,
         batch: BatchInfo,
@@ -299,7 +300,7 @@ impl Summary {
         }
     }
 
-    /// What it takes to make the same plan again.
+    /// Returns the scope from which the same plan can be built again.
     pub fn scope(&self) -> Scope {
         Scope {
             dataset: Some(self.contract.dataset.clone()),
@@ -316,16 +317,17 @@ impl Summary {
         state::Feed { contract: self.contract.name.clone(), dataset: self.contract.dataset.clone(), line }
     }
 
-    /// Whether its batch was read, so that it has rows and checks.
+    /// Whether the batch was read, so that the report has rows and checks.
     pub fn was_read(&self) -> bool {
         self.verdict.is_some_and(|verdict| verdict != Verdict::Unreadable)
     }
 
-    /// Whether it is a run of a released version that was no laxer than its contract.
+    /// Whether the run used an active or deprecated version and was no laxer than its contract.
     pub fn is_in_full(&self) -> bool {
         self.weakened.is_empty() && self.version_status.is_some_and(crate::model::versions::lifecycle::Status::is_live)
     }
 
+    /// Ends the validation as `finished`, with the engine's result.
     pub fn validated(mut self, validation_result: ValidationResult, at: DateTime<Utc>) -> Report {
         (self.batch.format, self.batch.compression) = (validation_result.format, validation_result.compression);
         let summary = Self {
@@ -370,7 +372,8 @@ impl From<Summary> for Report {
 }
 
 impl Report {
-    /// Its own run, and those for the other lines. Shadow runs are never waited for and never count.
+    /// Returns the report's own run and the secondary validations against other major versions. Shadow runs are left
+    /// out, because they are never waited for and never count.
     pub fn lines(&self) -> impl Iterator<Item = &Summary> + Clone {
         std::iter::once(&self.summary).chain(self.beside.iter().filter(|other| !other.shadow))
     }

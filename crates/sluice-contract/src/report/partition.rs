@@ -101,7 +101,7 @@ pub struct Partition {
 }
 
 impl PartitionKey {
-    /// None for a run that bears on no partition: one that names none, or is a draft's.
+    /// Returns `None` for a run that affects no partition: it names none, or its contract is a draft or unregistered.
     pub fn of(summary: &Summary) -> Option<Self> {
         summary.version_status.filter(|status| *status != Status::Draft)?;
         let Feed { contract, dataset, line } = summary.feed();
@@ -110,7 +110,7 @@ impl PartitionKey {
 }
 
 impl Delivery {
-    /// None for a run that bears on no partition, or has not ended.
+    /// Returns `None` for a run that affects no partition or has not ended.
     pub fn of(summary: &Summary) -> Option<(PartitionKey, Self)> {
         let (key, version) = (PartitionKey::of(summary)?, summary.contract.version.clone()?);
         let delivery = Self {
@@ -129,15 +129,17 @@ impl Delivery {
         Some((key, delivery))
     }
 
+    /// Whether the verdict is `passed` or `degraded`, in a run that was no laxer than its contract.
     pub fn passed_in_full(&self) -> bool {
         !self.is_failed() && self.weakened.is_empty()
     }
 
-    /// A batch without a verdict was not validated, and is no better than one that failed.
+    /// A batch without a verdict was not validated, so it counts as failed.
     fn is_failed(&self) -> bool {
         self.verdict.is_none_or(|verdict| verdict >= Verdict::Failed)
     }
 
+    /// Returns the decision that took effect, if there is one.
     pub fn decision(&self) -> Option<&Decision> {
         self.decisions.iter().find(|decision| decision.effective)
     }
@@ -150,7 +152,8 @@ impl Delivery {
         self.decision().is_some_and(|decision| decision.action == Action::Reject)
     }
 
-    /// What it makes of its partition. None for one that was rejected, or that passed only a weakened run.
+    /// Returns the status that the delivery gives its partition, or `None` if it was rejected or passed only a weakened
+    /// run.
     fn effect(&self) -> Option<PartitionStatus> {
         match (self.decision(), self.verdict) {
             _ if self.is_rejected() => None,
@@ -177,7 +180,8 @@ impl Partition {
                     rejected =
                         rejected.or(Some(delivery).filter(|delivery| delivery.is_rejected() && delivery.is_failed()))
                 }
-                // A rejection brings back the last accepted batch, and no hold that the rejected one had superseded.
+                // A rejection restores the last accepted batch, but not a hold that the rejected delivery had
+                // superseded.
                 Some(PartitionStatus::Held) if rejected.is_some() => {}
                 Some(status) => {
                     found = Some((status, delivery));
@@ -200,10 +204,11 @@ impl Partition {
         }
     }
 
-    /// `unended` are the validations of it that are queued or running, each with its time of submission.
+    /// Marks the partition as pending if a newer validation is queued or running. `in_progress` lists the partition's
+    /// queued and running validations, each with its time of submission.
     pub fn with_unended(self, in_progress: impl IntoIterator<Item = (DateTime<Utc>, Uuid)>) -> Self {
         let standing = self.batch.as_ref().map(|batch| (batch.submitted_at, batch.validation));
-        // One may have ended since it was looked up.
+        // A validation may have ended since it was looked up.
         let has_ended = |id: Uuid| self.deliveries.iter().any(|delivery| delivery.validation == id);
         match in_progress.into_iter().filter(|(_, id)| !has_ended(*id)).max().filter(|newest| Some(*newest) > standing)
         {
@@ -214,7 +219,7 @@ impl Partition {
         }
     }
 
-    /// The delivery that holds it and waits for a decision.
+    /// Returns the validation of the delivery that holds the partition and is waiting for a decision.
     pub fn open_hold(&self) -> Option<Uuid> {
         self.batch
             .as_ref()
@@ -222,7 +227,8 @@ impl Partition {
             .map(|batch| batch.validation)
     }
 
-    /// The error says why `caller` cannot decide so. Otherwise, whether the decision takes effect.
+    /// Checks that `caller` may take this decision, and returns whether it takes effect. The error says why it is
+    /// refused.
     pub fn admits(
         &self,
         delivery: &Delivery,

@@ -1,4 +1,4 @@
-//! One run of a pipeline: how each side did, and whether the output may go on.
+//! One run of a pipeline: the result of each side (a source or the target), and whether the output may be released.
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -86,7 +86,8 @@ pub struct Output {
     pub digest: Option<String>,
 }
 
-/// As in Pointblank, one failing row is enough whatever the thresholds, unless the row policy provides for it.
+/// As in Pointblank, one failing row is a violation whatever the thresholds, unless the row policy tolerates invalid
+/// rows.
 fn is_violated(Report { summary, findings, .. }: &Report) -> bool {
     let fails =
         findings.checks.iter().any(|check| check.status == Status::Failed && check.severity != Some(Level::Warning));
@@ -103,7 +104,7 @@ impl SideResult {
 }
 
 impl PipelineRun {
-    /// `contracts` are those of the pipeline's sides, in their order.
+    /// `contracts` has the contract of each of the pipeline's sides, in the same order.
     pub fn new(pipeline: &Pipeline, contracts: &[std::sync::Arc<Contract>], (at, by): (DateTime<Utc>, &str)) -> Self {
         let pending = |(side, contract): (&Side, &std::sync::Arc<Contract>)| SideResult {
             name: side.name.clone(),
@@ -148,7 +149,7 @@ impl PipelineRun {
         self.sources.iter_mut().chain(&mut self.target).find(|side| side.name == name)
     }
 
-    /// Takes in the ended validation of the side `name`, unless it has been.
+    /// Records the ended validation of the side `name`, unless that side already has a result.
     pub fn record(&mut self, name: &str, report: &Report) {
         let Some(side) = self.side_mut(name).filter(|side| side.status == StageStatus::Pending) else { return };
         let (summary, is_violated) = (&report.summary, is_violated(report));
@@ -173,7 +174,8 @@ impl PipelineRun {
         self.reasons.extend(failure.map(|cause| format!("{TRANSFORM}: {cause}")));
     }
 
-    /// For when the sources have been recorded. One that could not be read has nothing to hand on.
+    /// Whether the run continues to the target, once the sources have been recorded. A source that could not be read
+    /// has no rows to forward, so it always stops the run.
     pub fn goes_on(&self, pipeline: &Pipeline) -> bool {
         let was_read = |side: &SideResult| side.verdict.is_some_and(|verdict| verdict != Verdict::Unreadable);
         self.target.is_some()
@@ -184,7 +186,7 @@ impl PipelineRun {
                 .all(|side| side.status == StageStatus::Passed || !pipeline.short_circuit && was_read(side))
     }
 
-    /// From one source, or from all.
+    /// Counts the rows forwarded by the named source, or by all sources.
     pub fn rows_in(&self, source: Option<&str>) -> u64 {
         self.sources
             .iter()
@@ -193,14 +195,14 @@ impl PipelineRun {
             .sum()
     }
 
-    /// Whether no stage has failed, but for sides whose `on_violation` lets that by.
+    /// Whether no stage has failed, except for sides whose `on_violation` tolerates a failure.
     pub fn is_tolerated(&self) -> bool {
         self.state != RunState::Errored
             && self.transform != Some(StageStatus::Failed)
             && self.sides().all(SideResult::is_tolerated)
     }
 
-    /// The target, if its rows may be given out.
+    /// Returns the target's result, if its rows may be released.
     pub fn released(&self) -> Option<&SideResult> {
         self.target.as_ref().filter(|target| target.status == StageStatus::Passed && self.is_tolerated())
     }

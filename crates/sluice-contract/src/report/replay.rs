@@ -1,4 +1,4 @@
-//! What a candidate contract would have made of the batches that came before it.
+//! The results of validating earlier batches against a candidate contract.
 
 use std::collections::HashSet;
 
@@ -131,6 +131,7 @@ impl ReplayedBatch {
         }
     }
 
+    /// Compares a batch's original report with the result of validating it against the candidate.
     pub fn validated(original: &Report, mut replayed_result: ValidationResult) -> Self {
         let original = &original.without_values();
         replayed_result.findings.take_values();
@@ -154,7 +155,8 @@ impl ReplayedBatch {
     }
 }
 
-/// What is amiss in the failing run and not in the passing one; or, if only their weights differ, all that is amiss.
+/// Returns the checks that fail in the failing run but not equally in the passing one. If there are none, because only
+/// severities or thresholds differ, it returns all the failed checks.
 fn responsible_checks(failing: &Findings, passing: &Findings) -> Vec<ReplayedCheck> {
     const MAX_CHECKS: usize = 100;
     let state = |one: &ReplayedCheck| (one.check.id.clone(), one.failed);
@@ -163,7 +165,8 @@ fn responsible_checks(failing: &Findings, passing: &Findings) -> Vec<ReplayedChe
     if new.is_empty() { old } else { new }.into_iter().take(MAX_CHECKS).collect()
 }
 
-/// A check's segments count as one.
+/// Lists the read errors and the checks that failed or were not evaluated. A check's segments are merged into one
+/// entry.
 fn failed_checks(findings: &Findings) -> Vec<ReplayedCheck> {
     let one = |id: &str, method: &str, column: &Option<String>, description: &String, units, failed| {
         let check = CheckName {

@@ -25,7 +25,7 @@ pub struct Scores {
     pub columns: IndexMap<String, f64>,
 }
 
-/// The numbers of rows that scores are made of.
+/// The row counts from which the scores are computed.
 #[derive(Debug, Clone, Default)]
 pub struct Flaws {
     pub rows: u64,
@@ -34,13 +34,13 @@ pub struct Flaws {
     pub by_column: IndexMap<String, u64>,
 }
 
-/// None of no rows.
+/// Returns the percentage rounded down to four decimal places, or `None` if `whole` is zero.
 pub fn percentage(part: u64, whole: u64) -> Option<f64> {
     (u128::from(part) * 1_000_000).checked_div(whole.into()).map(|millionths| millionths as f64 / 10_000.0)
 }
 
 impl Flaws {
-    /// The sound ones, and all.
+    /// Returns the score's numerator (the good rows) and denominator (all rows).
     fn fraction(&self, score: &ScoreName) -> (u64, u64) {
         let rows = self.rows;
         match score {
@@ -56,7 +56,7 @@ impl Flaws {
         percentage(good, all)
     }
 
-    /// None for a batch with no rows.
+    /// Returns `None` for a batch with no rows.
     pub fn scores(&self) -> Option<Scores> {
         let of_column = |(name, bad): (&String, &u64)| Some((name.clone(), percentage(self.rows - bad, self.rows)?));
         Some(Scores {
@@ -67,6 +67,7 @@ impl Flaws {
         })
     }
 
+    /// Checks a score against its target, comparing the exact fraction and not the rounded score.
     pub fn held_to(&self, target: &Target) -> Outcome {
         let ((good, all), Some(score)) = (self.fraction(&target.score), self.score(&target.score)) else {
             return Outcome::Skipped("a batch with no rows has no scores".to_owned());

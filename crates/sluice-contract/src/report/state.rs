@@ -1,4 +1,4 @@
-//! What a run was given beside its batch, and what it leaves for the runs after it.
+//! The state that a run reads in addition to its batch, and the state that it leaves for later runs.
 
 use std::collections::BTreeMap;
 
@@ -88,40 +88,41 @@ pub struct Waiver {
     pub revoked_at: Option<DateTime<Utc>>,
 }
 
-/// How a batch is written: each `read` option that is not plain, as `option` or `option:column`. This is stored.
+/// A batch's format: each `read` option that is not the default, keyed by `option` or `option:column`. This is stored.
 pub type FormatProfile = BTreeMap<String, String>;
 
-/// What a delivery adds to its feed's history. It is no part of the report.
+/// What a delivery adds to its feed's history. It is not part of the report.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct HistoryEntry {
     pub writing: FormatProfile,
-    /// The rows that did not go on, as a roaring bitmap.
+    /// The rows that were dropped, as a serialized roaring bitmap.
     pub dropped: Option<Vec<u8>>,
     pub marks: Vec<Mark>,
     pub news: Vec<StateDelta>,
-    /// Whether the verdict is void if another delivery is accepted first.
+    /// Whether the verdict becomes invalid if another delivery is accepted first.
     pub depends_on_history: bool,
 }
 
-/// How one check did, all its segments together.
+/// The outcome of one check in a delivery, with all its segments combined.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Mark {
     pub check: String,
     pub columns: Vec<String>,
     pub failed: bool,
-    /// Whether that alone fails the batch.
+    /// Whether this check alone fails the batch.
     pub stops: bool,
 }
 
-/// The values that one restatement check has to remember.
+/// The values that one restatement check adds to its value history.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct StateDelta {
+    /// The name of the value history.
     pub memory: String,
-    /// The name of their file.
+    /// The name of the file that contains the values.
     pub file: Uuid,
-    /// Known once the file is kept.
+    /// The file's digest, which is known once the file is stored.
     pub digest: String,
-    /// The place in the history of the latest delivery whose final value the batch changes in silence.
-    /// An inherited delivery's place is 0.
+    /// The position in the history of the latest delivery whose final value the batch changes without declaring a
+    /// restatement. An inherited delivery's position is 0.
     pub contradicts: Option<u64>,
 }

@@ -1,4 +1,4 @@
-//! What a stream needs to know of a window's validation, beside its invalid rows.
+//! What a stream needs to know about a window's validation, in addition to its invalid rows.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;

@@ -7,11 +7,12 @@ pub fn printable(text: &str) -> String {
     text.chars().map(|c| if is_active(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
+/// Whether the character could control a terminal, break or reorder a line, or is U+FFFE or U+FFFF.
 pub fn is_active(c: char) -> bool {
     c.is_control() || matches!(c, '\u{FFFE}' | '\u{FFFF}' | '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
 }
 
-/// `1,234,567`
+/// Formats a number with thousands separators, as in `1,234,567`.
 pub fn grouped(number: u64) -> String {
     match number {
         0..1000 => number.to_string(),
@@ -19,14 +20,14 @@ pub fn grouped(number: u64) -> String {
     }
 }
 
-/// A check in the contract's words, or else in Sluice's, with its segment.
+/// Describes a check by the contract's brief, or else by the generated description, followed by its segment.
 pub fn rule_text(check: &CheckResult) -> String {
     let segment =
         check.segment.as_ref().map(|it| format!(" [{} = {}]", it.column, it.value.as_deref().unwrap_or("null")));
     format!("{}{}", check.brief.as_ref().unwrap_or(&check.description), segment.unwrap_or_default())
 }
 
-/// What a reader should know of a run beside its checks.
+/// Lists what a reader should know about a run apart from its checks, such as notices and waivers.
 pub fn remarks(Report { summary, findings, .. }: &Report) -> Vec<String> {
     let notices = findings.notices.iter().map(|notice| match &notice.column {
         Some(column) => format!("{column}: {}", notice.message),
@@ -45,14 +46,14 @@ pub fn remarks(Report { summary, findings, .. }: &Report) -> Vec<String> {
     notices.chain(filtered).chain(weakened).chain(quarantined).chain(waived).map(|remark| printable(&remark)).collect()
 }
 
-/// `17 (line 18)`
+/// Formats the location of a sample, as in `17 (line 18)`.
 pub fn sample_place(sample: &Sample) -> String {
     let location: Vec<_> =
         sample.object.clone().into_iter().chain(sample.line.map(|line| format!("line {line}"))).collect();
     if location.is_empty() { sample.row_name() } else { format!("{} ({})", sample.row, location.join(", ")) }
 }
 
-/// `row 17 (line 18): price = "-5"`
+/// Formats a sample on one line, as in `row 17 (line 18): price = "-5"`.
 pub fn sample_line(sample: &Sample) -> String {
     let cell = |(column, value): (&String, &Option<String>)| match value {
         Some(value) => format!("{column} = \"{value}\""),

@@ -1,27 +1,27 @@
-//! The cell values of a report: its samples, its segments' values, the figures drawn from cells, and unknown headings.
+//! The cell values of a report: its samples, its segments' values, metrics computed from cells, and unknown headings.
 //!
-//! They are stored apart, so that they can be erased or withheld while every count stays.
+//! They are stored separately, so that they can be erased or withheld while every count stays.
 
 use serde::{Deserialize, Serialize};
 
 use super::headings::Renaming;
 use super::{CheckResult, Findings, MASK, Report, Sample, Segment, Status};
 
-/// Stands for the reason of a failed check whose figure is not told.
+/// The text that replaces the reason of a failed check whose metric is withheld.
 pub const WITHHELD_FIGURE_REASON: &str = "its figure is beyond the limit";
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct CellValues {
-    /// Those of each check, and then of each read error.
+    /// The samples of each check, and then of each read error.
     samples: Vec<Vec<Sample>>,
-    /// By the check's place.
+    /// The original fields of each redacted check, with the check's index.
     told: Vec<(usize, CheckValues)>,
     /// Each placeholder, with the heading that it stands for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     headings: Renaming,
 }
 
-/// The members of a check that may tell a value.
+/// The fields of a check result that may reveal a cell value.
 #[derive(Debug, Serialize, Deserialize)]
 struct CheckValues {
     id: String,
@@ -32,7 +32,8 @@ struct CheckValues {
 }
 
 impl CheckValues {
-    /// What the check would say if its columns were sensitive. None if it says no more than that.
+    /// Returns the fields as they would be if the check's columns were sensitive, or `None` if there is nothing to
+    /// redact.
     fn redacted(check: &CheckResult, step: usize) -> Option<Self> {
         let CheckResult { id, segment, brief, observed, reason, .. } =
             (check.from_values || check.segment.is_some()).then(|| check.clone())?;
@@ -67,6 +68,7 @@ impl CellValues {
         self.told.is_empty() && self.headings.is_empty() && self.samples.iter().all(Vec::is_empty)
     }
 
+    /// Returns every text that may contain a cell value.
     pub fn texts(&self) -> impl Iterator<Item = &str> {
         let of_samples = self.samples.iter().flatten().flat_map(|sample| sample.values.values().chain([&sample.raw]));
         let of_checks = self.told.iter().flat_map(|(_, told)| {
@@ -81,6 +83,7 @@ impl CellValues {
 }
 
 impl Findings {
+    /// Removes the cell values from the findings and returns them. [`Self::put_values`] restores them.
     pub fn take_values(&mut self) -> CellValues {
         let headings = self.hide_headings();
         let take = |(index, check): (usize, &mut CheckResult)| {
@@ -100,7 +103,7 @@ impl Findings {
         self.rename_columns(&headings);
     }
 
-    /// The samples keep their row numbers, which are no values.
+    /// Masks the cell values. The samples keep their row numbers, which are not cell values.
     pub fn mask_values(&mut self) {
         let mut samples = self.take_values().samples;
         for sample in samples.iter_mut().flatten() {

@@ -1,4 +1,4 @@
-//! From findings to a verdict.
+//! Derives the verdict from the findings.
 
 use indexmap::IndexMap;
 
@@ -17,11 +17,11 @@ pub struct ValidationResult {
     pub compression: Option<Compression>,
     pub rows: Rows,
     pub findings: Findings,
-    /// Of a delivery that could be read.
+    /// The history entry, if the batch is a delivery and could be read.
     pub trace: Option<HistoryEntry>,
 }
 
-/// Something that keeps a batch from passing.
+/// A problem that keeps a batch from passing: the verdict that it causes, and the reason.
 type Objection = (Verdict, String);
 
 impl ValidationResult {
@@ -39,14 +39,15 @@ impl ValidationResult {
         }
     }
 
-    /// `sources` holds, for each of the findings' checks, the check that it came from.
+    /// Decides the verdict, score and reasons. `sources` has, for each check result in the findings, the check that it
+    /// came from.
     pub fn weigh(plan: &Plan, sources: &[&Check], mut findings: Findings, rows: Rows) -> Self {
         findings.mark_unknown_columns(plan);
         let has_scores = have_row_rules_run(plan, sources, &findings);
         if !has_scores {
             clear_scores(sources, &mut findings);
         }
-        // The reasons are on record for good.
+        // The reasons are stored permanently, so they must not contain unknown headings.
         let redacted = findings.with_placeholders();
         let (dataset, on_error) = (&plan.dataset, plan.policy.on_error);
         let checks = || sources.iter().copied().zip(&redacted.checks);
@@ -87,7 +88,8 @@ impl ValidationResult {
         }
     }
 
-    /// One for each check that was not skipped, and one for the reading of each column. `sources` as for [`Self::weigh`].
+    /// Returns a mark for each of the contract's checks that was not skipped, and for the reading of each column and of
+    /// whole rows. `sources` is the same as for [`Self::weigh`].
     pub fn marks(&self, plan: &Plan, sources: &[&Check]) -> Vec<Mark> {
         let (mut marks, is_lenient) = (IndexMap::<String, Mark>::new(), plan.policy.on_error.is_lenient());
         let findings = self.findings.with_placeholders();
@@ -129,7 +131,7 @@ impl ValidationResult {
     }
 }
 
-/// If not, a row that counts as valid may only not have been looked at.
+/// If the row rules have not run, a row may count as valid only because nothing checked it.
 fn have_row_rules_run(plan: &Plan, sources: &[&Check], findings: &Findings) -> bool {
     let checks = || sources.iter().zip(findings.checks.iter().map(|result| result.status));
     let has_gap = checks().any(|(check, status)| check.invalidates_rows() && status == Status::NotEvaluated);
@@ -145,7 +147,7 @@ fn have_row_rules_run(plan: &Plan, sources: &[&Check], findings: &Findings) -> b
     plan.policy.validate && !has_gap && (any_ran || !any_left_out)
 }
 
-/// A target that was missed all the same stays missed.
+/// Removes the scores and marks the score targets that passed as skipped. A target that failed stays failed.
 fn clear_scores(sources: &[&Check], findings: &mut Findings) {
     findings.scores = None;
     for (check, result) in sources.iter().zip(&mut findings.checks) {
@@ -156,7 +158,8 @@ fn clear_scores(sources: &[&Check], findings: &mut Findings) {
     }
 }
 
-/// Only the contract can allow it, and only for the whole batch: a request's own step must not open the gate.
+/// Whether the check allows an empty batch. Only the contract's own check of the whole batch's row count can do so,
+/// because a step added by a request must not weaken the gate.
 fn allows_no_rows((check, result): (&Check, &CheckResult)) -> bool {
     let counts_all_rows = check.rule.counts_rows() && check.when.is_none();
     counts_all_rows && !result.local && result.status == Status::Passed
@@ -172,7 +175,7 @@ fn check_objection(check: &Check, result: &CheckResult, is_lenient: bool) -> Opt
     let counts = format!("{} of {} failed", result.failed, result.units);
     let detail = match &result.reason {
         Some(message) if check.message.as_ref() == Some(message) => format!("{message} ({counts})"),
-        // The summary is on record for good, and open to every reader.
+        // The summary is stored permanently and every reader can see it, so it must not contain the metric.
         _ if result.from_values => super::values::WITHHELD_FIGURE_REASON.to_owned(),
         reason => reason.clone().unwrap_or(counts),
     };

@@ -1,4 +1,4 @@
-//! What came in one of a service level's windows.
+//! The deliveries that arrived in one window of a service level.
 
 use std::collections::HashSet;
 
@@ -46,7 +46,7 @@ pub struct WindowRecord {
 }
 
 impl WindowRecord {
-    /// `came` is newest first, each with its partition. Those among the `late` do not count.
+    /// `arrived` lists the deliveries newest first, each with its partition. The deliveries in `late` do not count.
     pub fn of(
         window: Window,
         arrived: &[(String, Delivery)],
@@ -76,16 +76,17 @@ impl WindowRecord {
     }
 }
 
-/// The windows just before one, which tell whether its first deliveries are late ones.
+/// The windows just before a given window, which show whether its first deliveries are late ones for those windows.
 pub struct Backlog {
-    /// Newest first.
+    /// The records of the earlier windows, newest first.
     pub records: Vec<WindowRecord>,
-    /// Those that were delivered to in the newest of them.
+    /// The partitions that received a delivery in the newest of those windows.
     pub partitions: Vec<String>,
 }
 
 impl Backlog {
-    /// Which of the deliveries that `came` in the window's time, newest first, belong to windows that were not met.
+    /// Returns the deliveries that `arrived` during the window (newest first) but belong to earlier windows that were
+    /// not met.
     pub fn late_among(&self, arrived: &[(String, Delivery)], window: &Window, calendar: &Calendar) -> Vec<Uuid> {
         let (Some(opens), Some(previous)) = (window.opens, self.records.first()) else { return Vec::new() };
         let is_unanswered = |record: &&WindowRecord| record.status == WindowStatus::Missing && record.late.is_empty();
@@ -94,8 +95,9 @@ impl Backlog {
             WindowStatus::Missing => self.records.iter().take_while(is_unanswered).count().max(1),
             WindowStatus::Short => self.partitions.len(),
         };
-        // A batch that is skipped never comes. So that it does not make every later one late, a window that has given
-        // its delivery to the one before it takes only what came in the first half of the next.
+        // A skipped batch never arrives, and must not make every later batch look late. So if the previous window's
+        // delivery was counted for the window before it, only deliveries from the first half of this window can count
+        // as late.
         let latest = if previous.late.is_empty() { window.deadline } else { opens + (window.deadline - opens) / 2 };
         let may_be_late = |(partition, delivery): &(String, Delivery)| {
             window.takes(partition)

@@ -1,4 +1,4 @@
-//! Casts. The common ones have a loop of their own, and give what [`cast::cast`] gives.
+//! Casts. The common ones have a specialized loop, which gives the same results as [`cast::cast`].
 
 use std::fmt::Write;
 
@@ -39,7 +39,7 @@ pub fn convert(modifier: Modifier, is_try: bool, strict: StrictCall) -> Vector {
             let integers = operand.integers();
             strict.write_texts(|row, text| {
                 let number = *integers.at(row);
-                // Writing 64 bits is several times as quick.
+                // Formatting an `i64` is several times faster than formatting an `i128`.
                 let written = match i64::try_from(number) {
                     Ok(narrow) => write!(text, "{narrow}"),
                     Err(_) => write!(text, "{number}"),

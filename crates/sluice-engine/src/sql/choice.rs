@@ -24,7 +24,7 @@ pub fn coalesce(args: &[Vector], rows: usize) -> Vector {
     args.iter().rev().skip(1).fold(args[args.len() - 1].clone(), first_of)
 }
 
-/// `greatest` or `least`. Of two that tie, the earlier stays.
+/// Computes `greatest` or `least`. In a tie, the earlier argument wins.
 pub fn extreme(wins: Comparison, args: &[Vector]) -> Vector {
     let better = |best: Vector, next: &Vector| {
         let rows = best.len().max(next.len());
@@ -33,7 +33,7 @@ pub fn extreme(wins: Comparison, args: &[Vector]) -> Vector {
     propagate_errors(args, args[1..].iter().fold(args[0].clone(), better))
 }
 
-/// An error of one of the `operands` takes the place of the result.
+/// Replaces the result with an error in each row where one of the `operands` has one.
 fn propagate_errors(operands: &[Vector], result: Vector) -> Vector {
     let rows = operands.iter().map(Vector::len).fold(result.len(), usize::max);
     let Some(mut errors) = first_errors(operands, rows) else { return result };
@@ -42,7 +42,7 @@ fn propagate_errors(operands: &[Vector], result: Vector) -> Vector {
     Vector { valid: Some(valid), errors: Some(errors.into()), ..result.repeated(rows) }
 }
 
-/// The rows of `chosen` where `mask` is set, and else those of `other`.
+/// Takes each row from `chosen` where `mask` is set, and otherwise from `other`.
 fn select(mask: &Bitmap, chosen: &Vector, other: &Vector) -> Vector {
     let rows = mask.len();
     if mask.unset_bits() == 0 || mask.set_bits() == 0 {

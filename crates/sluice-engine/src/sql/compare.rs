@@ -12,7 +12,7 @@ use sluice_contract::model::sql::value::Value;
 use super::fractions::Fractions;
 use super::vector::{Data, Vector};
 
-/// The answer may be anything where a side has no value.
+/// The result is arbitrary in rows where a side has no value.
 pub fn compare(comparison: Comparison, left: &Vector, right: &Vector, rows: usize) -> Bitmap {
     if left.len() < right.len() {
         return compare(comparison.mirrored(), right, left, rows);
@@ -81,9 +81,9 @@ pub fn is_distinct(left: &Vector, right: &Vector, rows: usize) -> Bitmap {
     &(&has_left ^ &has_right) | &(&(&has_left & &has_right) & &compare(NotEqual, left, right, rows))
 }
 
-/// `values` are sorted.
+/// Evaluates `operand IN (values)`. The `values` must be sorted.
 pub fn is_in(operand: &Vector, values: &[Value], ty: Type) -> Bitmap {
-    /// Up to here, a comparison of all rows with each value is quicker than a search for each row.
+    /// Up to this many values, comparing all rows with each value is faster than a binary search for each row.
     const FEW: usize = 12;
     let rows = operand.len();
     if values.len() <= FEW {

@@ -85,7 +85,7 @@ pub fn apply(function: Temporal, strict: StrictCall) -> Vector {
     }
 }
 
-/// The day and the time of day on the type's clock.
+/// Returns the day and the time of day, in the type's time zone if it has one.
 #[inline]
 fn local_day_and_time(ticks: i128, ty: Type) -> Computed<(i128, i128)> {
     match ty {
@@ -95,6 +95,7 @@ fn local_day_and_time(ticks: i128, ty: Type) -> Computed<(i128, i128)> {
     }
 }
 
+/// Extracts a part that can have a fraction, such as the seconds or the epoch.
 fn extract(part: DatePart, ticks: i128, ty: Type) -> Computed<Numeric> {
     Ok(match part {
         DatePart::Epoch if ty == Type::Date => (ticks * (DAY / SECOND)).into(),
@@ -114,7 +115,8 @@ fn integer_part(part: DatePart, ticks: i128, ty: Type) -> Computed<i128> {
     })
 }
 
-/// Nanoseconds in a unit of so many `digits` more. As in PostgreSQL, the places reach to the microsecond.
+/// Converts nanoseconds to a unit that is `10^digits` times as long. As in PostgreSQL, the decimal places reach to the
+/// microsecond, unless the value has finer digits.
 #[inline]
 fn nanos_to_unit(nanos: i128, digits: u8) -> Numeric {
     match i64::try_from(nanos)

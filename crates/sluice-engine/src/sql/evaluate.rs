@@ -1,4 +1,5 @@
-//! Walks an expression over some rows at a time, so that neither its size nor its texts can exhaust memory.
+//! Evaluates an expression on one slice of rows at a time, so that neither a large expression nor long texts can
+//! exhaust memory.
 
 use std::cell::Cell;
 
@@ -13,25 +14,25 @@ use super::vector::{Builder, Data, Rows, Vector};
 use super::{cast, choice, compare, dates, logic, numbers, text};
 use crate::kernel::Pattern;
 
-/// The cells of all nodes of an expression that are worked on at a time.
+/// The target number of cells in a slice, counted over all nodes of the expression.
 const CELLS_PER_SLICE: usize = 1 << 17;
 /// When a slice builds more text than this, it is cut in half.
 const TEXT_BYTES_PER_SLICE: usize = 4 << 20;
 /// When one row builds more than this, it has an error.
 const TEXT_BYTES_PER_ROW: usize = 128 << 20;
 
-/// What an expression can see beside its rows.
+/// The inputs of an expression other than its rows.
 #[derive(Clone, Copy, Default)]
 pub struct Context<'a> {
     pub parameters: &'a [Vector],
-    /// For subqueries.
+    /// The running query, which executes the expression's subqueries.
     pub run: Option<&'a QueryRun<'a>>,
-    /// Quicker forms of the expression's patterns, where it is evaluated often.
+    /// Optimized forms of the expression's patterns, supplied when the expression is evaluated often.
     pub patterns: &'a [Pattern<'static>],
 }
 
 impl Context<'_> {
-    /// Hands `take` each slice of `rows`, with the values of `exprs` for it.
+    /// Calls `take` with each slice of `rows` and the values of `exprs` for that slice.
     pub fn project(
         self,
         exprs: &[Expr],
@@ -56,7 +57,7 @@ impl Context<'_> {
     }
 }
 
-/// The text that may still be built. Once it is spent, nothing more is.
+/// The bytes of text that may still be built. Once the budget is exceeded, every further request fails.
 pub struct TextBudget {
     bytes: Cell<usize>,
     is_exceeded: Cell<bool>,
@@ -67,7 +68,8 @@ impl TextBudget {
         Self { bytes: bytes.into(), is_exceeded: false.into() }
     }
 
-    /// A function whose result can be far longer than its arguments asks before it builds one.
+    /// Fails if `bytes` do not fit. A function whose result can be far longer than its arguments calls this before it
+    /// builds the result.
     #[inline]
     pub fn check(&self, bytes: usize) -> Computed<()> {
         if bytes > self.bytes.get() {
@@ -81,7 +83,7 @@ impl TextBudget {
         self.check(bytes).map(|()| self.bytes.set(self.bytes.get() - bytes))
     }
 
-    /// Texts that share their bytes take no memory yet, but a later step may copy them.
+    /// Charges the texts of `result` to the budget. Shared texts take no memory yet, but a later step may copy them.
     fn charge_for(&self, result: Vector) -> Vector {
         if let Data::Texts(texts) = &result.data {
             let _ = self.spend(texts.total_bytes_len());
@@ -89,6 +91,7 @@ impl TextBudget {
         result
     }
 
+    /// Builds a vector by calling `cell` for each row, and charges its texts to the budget.
     pub fn collect<'v>(&self, ty: Type, rows: usize, mut cell: impl FnMut(usize) -> Computed<Value<'v>>) -> Vector {
         let mut builder = Builder::of(ty);
         let charged = |value: Value<'v>| {
@@ -106,7 +109,7 @@ struct Evaluator<'a> {
 }
 
 impl Evaluator<'_> {
-    /// Every branch is evaluated for every row. The errors of a branch that is not taken are then left behind.
+    /// Every branch is evaluated for every row. The errors of a branch that is not taken are then discarded.
     fn evaluate(&self, expr: &Expr) -> Result<Vector, Halt> {
         let args = expr.args.iter().map(|arg| self.evaluate(arg)).collect::<Result<Vec<_>, _>>()?;
         self.apply(expr, &args)

@@ -1,6 +1,6 @@
-//! Numerics as two arrays of integers, which is several times as quick as one [`Numeric`] after the other.
+//! Numerics as arrays of numerators and denominators, which is several times faster than one [`Numeric`] at a time.
 //!
-//! Each operation gives None if any row needs more than 128 bits, and the caller then goes row by row.
+//! Each operation returns `None` if any row needs more than 128 bits, and the caller then goes row by row.
 
 use polars_buffer::Buffer;
 use sluice_contract::model::sql::tree::Operator;
@@ -12,9 +12,9 @@ use super::vector::{Data, Reader, Vector};
 #[derive(Debug, Clone)]
 pub struct Fractions {
     pub numerators: Buffer<i128>,
-    /// All are positive.
+    /// Every denominator is positive.
     pub denominators: Buffer<i128>,
-    /// Decimals have one, and their one denominator is ten to that power.
+    /// The scale, if the values are decimals. Their single denominator is then ten to that power.
     pub scale: Option<u8>,
 }
 
@@ -22,7 +22,7 @@ fn scalar(value: i128) -> Buffer<i128> {
     vec![value].into()
 }
 
-/// `operation` gives its result, and whether that has overflowed.
+/// Applies `operation` row by row. It returns a result and an overflow flag, and any overflow makes this return `None`.
 #[inline]
 fn zip_checked(left: &[i128], right: &[i128], operation: impl Fn(i128, i128) -> (i128, bool)) -> Option<Buffer<i128>> {
     let (rows, left, right, mut has_overflow) =
@@ -36,6 +36,7 @@ fn zip_checked(left: &[i128], right: &[i128], operation: impl Fn(i128, i128) -> 
     (!has_overflow).then(|| results.into())
 }
 
+/// Works like `overflowing_mul`, with a fast path for operands that fit in 64 bits.
 #[inline]
 pub fn multiply(one: i128, other: i128) -> (i128, bool) {
     match (i64::try_from(one), i64::try_from(other)) {
@@ -84,14 +85,14 @@ impl Fractions {
         }
     }
 
-    /// The same fractions of other rows.
+    /// Selects rows by applying `pick` to both arrays. An array of one value stays unchanged.
     #[must_use]
     pub fn map_arrays(&self, pick: impl Fn(&Buffer<i128>) -> Buffer<i128>) -> Self {
         let pick = |array: &Buffer<i128>| if array.len() == 1 { array.clone() } else { pick(array) };
         Self { numerators: pick(&self.numerators), denominators: pick(&self.denominators), scale: self.scale }
     }
 
-    /// The numerators of both over a common denominator.
+    /// Returns the numerators of `self` and `other` over a common denominator.
     pub fn common_numerators(&self, other: &Self) -> Option<[Buffer<i128>; 2]> {
         let factors = match self.scale.zip(other.scale) {
             Some((own, others)) => [others, own].map(|scale| scalar(10_i128.pow((scale - own.min(others)).into()))),
@@ -100,7 +101,7 @@ impl Fractions {
         Some([product(&self.numerators, &factors[0])?, product(&other.numerators, &factors[1])?])
     }
 
-    /// A row whose divisor is zero gets some other value, so the caller must mark it.
+    /// A row whose divisor is zero gets an arbitrary value, so the caller must mark it as an error.
     pub fn apply(&self, operator: Operator, other: &Self) -> Option<Self> {
         let scales = self.scale.zip(other.scale);
         let (numerators, scale) = match operator {
@@ -153,7 +154,7 @@ impl Fractions {
         Self::of_decimals(zip_checked(&numerators, &denominators, divide)?, places)
     }
 
-    /// Only for an `operation` that commutes with a positive factor, as `abs` does.
+    /// The `operation` must commute with multiplication by a positive factor, as `abs` does.
     pub fn map_numerators(&self, operation: fn(i128) -> (i128, bool)) -> Option<Self> {
         Some(Self {
             numerators: zip_checked(&self.numerators, &[0], |numerator, _| operation(numerator))?,

@@ -8,7 +8,8 @@ use sluice_contract::model::sql::value::{SqlError, Value};
 use super::strict::first_errors;
 use super::vector::{Builder, Data, Vector};
 
-/// `OR` if `deciding` is true, and else `AND`. A term with that value decides, whatever errors the others have.
+/// Computes `OR` if `deciding` is true, and otherwise `AND`. A term that equals `deciding` decides the result, even if
+/// other terms have errors.
 pub fn and_or(terms: &[Vector], rows: usize, deciding: bool) -> Vector {
     let (mut is_decided, mut all_known) = (Bitmap::new_zeroed(rows), Bitmap::new_with_value(true, rows));
     for term in terms {
@@ -27,14 +28,14 @@ pub fn and_or(terms: &[Vector], rows: usize, deciding: bool) -> Vector {
     }
 }
 
-/// The `answers` of a test that is never unknown, except where an operand has an error.
+/// Wraps the `results` of a test that is never null, such as `IS NULL`. The operands' errors still propagate.
 pub fn never_unknown(operands: &[Vector], results: Bitmap) -> Vector {
     let errors = first_errors(operands, results.len());
     let valid = errors.as_ref().map(|errors| errors.iter().map(Option::is_none).collect());
     Vector { data: Data::Booleans(results), valid, errors: errors.map(Buffer::from) }
 }
 
-/// Whether the operand is NaN, or if not `wanted`, whether it is not.
+/// Tests whether the operand is NaN. The result is negated if `wanted` is false.
 pub fn is_nan(operand: &Vector, wanted: bool) -> Vector {
     let mut results = Builder::of(Type::Boolean);
     for row in 0..operand.len() {

@@ -1,7 +1,8 @@
 //! Evaluates bound SQL on Polars' arrays.
 //!
-//! Comparisons, logic and choices are Polars' own kernels. Arithmetic, casts and functions are not, because those wrap around,
-//! round, or give null where SQL has an error. Here an error belongs to one row, so that a guard can discard it.
+//! Comparisons, logic and conditional expressions use Polars' own kernels. Arithmetic, casts and functions do not,
+//! because Polars' versions wrap around, round, or give null where SQL has an error. Here an error belongs to one row,
+//! so that a guard such as `CASE` can discard it.
 
 mod cast;
 mod choice;
@@ -31,16 +32,17 @@ use crate::values::frame::Frame;
 use evaluate::Context;
 use vector::{Rows, Vector};
 
+/// A SQL condition that is bound to the columns of a batch.
 pub struct Condition {
     pub expr: Expr,
-    /// The batch's column for each `Column` of the expression.
+    /// The index in the batch of each `Column` of the expression.
     pub places: Vec<usize>,
     /// For each column, whether the expression only tests it for null, so that its values need no conversion.
     is_only_null_tested: Vec<bool>,
     patterns: Vec<Pattern<'static>>,
 }
 
-/// What a condition makes of the rows that it is asked about. The rest of them are false.
+/// The rows for which a condition is true, is null, or has an error. A row that was not requested is in none of them.
 pub struct ConditionResult {
     pub holds: Bitmap,
     pub unknown: Bitmap,
@@ -48,18 +50,19 @@ pub struct ConditionResult {
 }
 
 impl ConditionResult {
-    /// The rows that pass a check. An error never does.
+    /// Returns the rows that pass a check. A row with an error never passes.
     pub fn passing(self, nulls_pass: bool) -> Bitmap {
         if nulls_pass { &self.holds | &self.unknown } else { self.holds }
     }
 
-    /// The rows that `when` picks. An error does not let a row escape its check.
+    /// Returns the rows that a `when` condition selects. Rows with an error are included, so that they do not escape
+    /// their check.
     pub fn picked(self) -> Bitmap {
         &self.holds | &self.errors
     }
 }
 
-/// Binds SQL to the batch's columns at `places`. The error says why it cannot run.
+/// Binds SQL to the batch's columns whose indexes are in `places`. The error says why the SQL cannot run.
 pub fn bind_to<T>(
     places: &[usize],
     columns: &Columns,
@@ -102,7 +105,8 @@ impl Condition {
         self.places.contains(&column)
     }
 
-    /// The kinds of error among `rows` are noted in the frame, for the check's reason.
+    /// Evaluates the condition for `rows`. The kinds of error among them are recorded in the frame, for the check's
+    /// reason.
     pub fn answers(&self, frame: &Frame, rows: &Bitmap) -> PolarsResult<ConditionResult> {
         let column = |(index, is_only_null_tested): (&usize, &bool)| {
             let series = frame.series(*index)?;

@@ -100,6 +100,7 @@ pub fn float_arithmetic(operator: Operator, left: f64, right: f64) -> Computed<f
     check_float_range(result, left.is_finite() && right.is_finite(), may_underflow)
 }
 
+/// Turns NaN, and an overflow or underflow from finite inputs, into an error.
 #[inline]
 fn check_float_range(result: f64, inputs_are_finite: bool, cannot_be_zero: bool) -> Computed<f64> {
     match result {
@@ -144,6 +145,7 @@ pub fn math(function: Math, strict: StrictCall) -> Vector {
     }
 }
 
+/// Applies the function to a whole array of fractions. Returns `None` if the caller must go row by row.
 fn fraction_math(function: Math, args: &[Vector]) -> Option<Fractions> {
     let operand = Fractions::of(&args[0])?;
     match (function, args.get(1)) {
@@ -161,12 +163,12 @@ fn clamp_places(places: i128) -> i64 {
     places.clamp(i32::MIN.into(), i32::MAX.into()) as i64
 }
 
-/// The result of a function that is worked out in floats, with only the digits that are sure.
+/// Converts a result that was computed in floats to a numeric, keeping only the reliable digits.
 pub fn approximate_numeric(result: f64) -> Computed<Numeric> {
     Numeric::of_float(result, f64::DIGITS as usize)
 }
 
-/// Near 1, the digits that matter are those of the difference from it.
+/// Near 1, the logarithm is computed from the exact difference from 1, which preserves the significant digits.
 fn natural_log(number: &Numeric) -> Computed<f64> {
     let float = numeric_to_double(number)?;
     if (0.5..2.0).contains(&float) {
@@ -219,15 +221,15 @@ fn round_to_integer(number: f64, rounding: Rounding) -> f64 {
     }
 }
 
-/// PostgreSQL rounds only numerics to places, so this is the rounding of the float's cast to numeric.
+/// PostgreSQL rounds only numerics to decimal places, so this rounds the float as if it were cast to numeric.
 #[inline]
 fn round_float(number: f64, places: i64, rounding: Rounding) -> Computed<f64> {
     const POWERS_OF_TEN: [f64; 13] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12];
-    // Spelling out the digits is slow, and only a value near the edge between two results needs it.
+    // Converting to decimal digits is slow, and only a value near the boundary between two results needs it.
     if let Some(power) = usize::try_from(places).ok().and_then(|places| POWERS_OF_TEN.get(places)) {
         let scaled = number * power;
         let margin = scaled.abs() * 1e-13;
-        // Adding a half and cutting off is as good as rounding here, and takes no call.
+        // Adding a half and truncating is as good as rounding here, and avoids a function call.
         if scaled.abs() >= 1e15 || (scaled + 0.5_f64.copysign(scaled)) as i64 as f64 / power == number {
             return Ok(number);
         }

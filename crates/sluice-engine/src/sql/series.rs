@@ -1,4 +1,4 @@
-//! From Polars' series to vectors.
+//! Converts Polars series to vectors.
 
 use polars::prelude::*;
 use polars_arrow::bitmap::Bitmap;
@@ -38,7 +38,7 @@ pub fn to_vector(series: &Series) -> PolarsResult<Vector> {
         }
         DataType::Duration(unit) => {
             let per_tick = nanos_per_tick(*unit);
-            // One of more days than an interval can count keeps its length as hours.
+            // A duration of more days than an interval can count keeps its length as hours.
             let interval = |nanos| Interval::of_difference(nanos).unwrap_or(Interval { nanos, ..Interval::default() });
             Data::Intervals(ticks(&series, |ticks| interval(ticks * per_tick))?.into())
         }
@@ -56,6 +56,7 @@ pub fn to_vector(series: &Series) -> PolarsResult<Vector> {
     Ok(Vector { data, valid, errors: None })
 }
 
+/// Applies `convert` to the physical integer behind each value of the series.
 fn ticks<T>(series: &Series, convert: impl Fn(i128) -> T) -> PolarsResult<Vec<T>> {
     let physical = series.to_physical_repr();
     Ok(match physical.dtype() {
@@ -87,7 +88,8 @@ fn nan_to_error(vector: Vector) -> Vector {
     builder.finish()
 }
 
-/// Bytes that are UTF-8 are their own text, so that they can be compared with a literal.
+/// Renders values that have no SQL type as text. Binary values that are valid UTF-8 are used as they are, so that they
+/// can be compared with a literal.
 fn to_opaque_texts(series: &Series) -> Vector {
     let mut builder = Builder::of(Type::Opaque);
     for row in 0..series.len() {

@@ -10,17 +10,18 @@ use sluice_contract::model::sql::value::{Computed, Interval, Numeric, SqlError, 
 use super::evaluate::TextBudget;
 use super::vector::{Data, Vector};
 
+/// One call of a strict function. Its methods build the result and propagate the arguments' nulls and errors.
 pub struct StrictCall<'a> {
     pub ty: Type,
     pub args: &'a [Vector],
     pub budget: &'a TextBudget,
     operands: &'a [Expr],
     pub rows: usize,
-    /// The rows in which every argument has a value. None if all do.
+    /// The rows in which every argument has a value. It is `None` if that is true of all rows.
     valid: Option<Bitmap>,
 }
 
-/// What a vector can be made of without going through [`Value`].
+/// A type from which a vector can be built without going through [`Value`].
 pub trait Element: Default {
     fn into_data(values: Vec<Self>) -> Data;
 }
@@ -43,7 +44,7 @@ impl Element for bool {
     }
 }
 
-/// For each of so many rows, the error of the first argument that has one.
+/// Returns, for each row, the error of the first argument that has one.
 pub fn first_errors(args: &[Vector], rows: usize) -> Option<Vec<Option<SqlError>>> {
     let failing: Vec<_> = args.iter().filter(|arg| arg.errors.is_some()).collect();
     (!failing.is_empty()).then(|| (0..rows).map(|row| failing.iter().find_map(|arg| arg.error(row))).collect())
@@ -55,7 +56,7 @@ impl<'a> StrictCall<'a> {
         Self { ty: call.ty, args, budget, operands: &call.args, rows, valid: partial.reduce(|all, next| &all & &next) }
     }
 
-    /// For a function that skips the nulls of all arguments but the first.
+    /// Creates a call of a function that skips nulls in all arguments but the first.
     pub fn strict_in_first(call: &'a Expr, args: &'a [Vector], rows: usize, budget: &'a TextBudget) -> Self {
         let failed = args[1..].iter().filter(|arg| arg.errors.is_some()).map(|arg| !&arg.failed(rows));
         let valid = failed.fold(args[0].present(rows), |all, next| &all & &next);
@@ -74,7 +75,7 @@ impl<'a> StrictCall<'a> {
         }
     }
 
-    /// `answers` may be anything where an argument has no value.
+    /// The `results` may be arbitrary in rows where an argument has no value.
     pub fn booleans(self, results: Bitmap) -> Vector {
         self.with_data(Data::Booleans(results))
     }
@@ -83,7 +84,7 @@ impl<'a> StrictCall<'a> {
         self.finish(data, Vec::new())
     }
 
-    /// `function` must give some result for the value that stands in the place of a null, too.
+    /// Calls `function` for every row, so it must also cope with the placeholder value behind a null.
     #[inline]
     pub fn map<T: Element>(self, mut function: impl FnMut(usize) -> Computed<T>) -> Vector {
         let mut failures = Vec::new();
@@ -97,7 +98,7 @@ impl<'a> StrictCall<'a> {
         self.finish(data, failures)
     }
 
-    /// Each of the `failures` is a row with an error of the function's own.
+    /// Builds the result. The `failures` are the rows in which the function itself, and not an argument, had an error.
     pub fn finish(self, data: Data, mut failures: Vec<(usize, SqlError)>) -> Vector {
         let (mut errors, mut valid) = (first_errors(self.args, self.rows), self.valid);
         failures.retain(|(row, _)| valid.as_ref().is_none_or(|valid| valid.get_bit(*row)));
@@ -113,7 +114,7 @@ impl<'a> StrictCall<'a> {
         Vector { data, valid, errors: errors.map(Buffer::from) }
     }
 
-    /// `function` gives a part of an argument.
+    /// Builds a text result where `function` returns a substring of an argument.
     #[inline]
     pub fn map_texts<'t>(self, mut function: impl FnMut(usize) -> Computed<&'t str>) -> Vector {
         self.build_texts(|row, texts, budget| {
@@ -122,7 +123,7 @@ impl<'a> StrictCall<'a> {
         })
     }
 
-    /// `function` writes a row's text into an empty buffer.
+    /// Builds a text result where `function` writes each row's text into an empty buffer.
     #[inline]
     pub fn write_texts(self, mut function: impl FnMut(usize, &mut String) -> Computed<()>) -> Vector {
         let mut buffer = String::new();
@@ -150,7 +151,7 @@ impl<'a> StrictCall<'a> {
         self.finish(Data::Texts(texts.freeze()), failures)
     }
 
-    /// For a result of any type, and for a function that can give null itself. It is called only where all arguments have values.
+    /// Builds a result of any type. The `function` may return null, and is called only where all arguments have values.
     #[inline]
     pub fn map_values<'v>(self, mut function: impl FnMut(usize) -> Computed<Value<'v>>) -> Vector {
         self.budget.collect(self.ty, self.rows, |row| match &self.valid {

@@ -51,7 +51,7 @@ fn length(text: &str) -> i128 {
     (if text.is_ascii() { text.len() } else { text.chars().count() }) as i128
 }
 
-/// Setting up a search for a whole text takes longer than searching a cell.
+/// A single byte has a fast path, because setting up a substring search takes longer than searching a cell.
 #[inline]
 fn find(text: &str, wanted: &str) -> Option<usize> {
     match wanted.as_bytes() {
@@ -84,7 +84,7 @@ fn upper(text: &str, uppercased: &mut String) -> Computed<()> {
     Ok(())
 }
 
-/// Splits after so many characters, or if that is negative, so many before the end.
+/// Splits the text after `count` characters. A negative `count` counts from the end.
 #[inline]
 fn split(text: &str, count: i128) -> (&str, &str) {
     let distance = count.unsigned_abs().min(text.len() as u128) as usize;
@@ -96,7 +96,7 @@ fn split(text: &str, count: i128) -> (&str, &str) {
     })
 }
 
-/// The places before the first character count towards the `length`.
+/// Positions before the first character count towards the `length`.
 #[inline]
 fn substring(text: &str, start: i128, length: Option<i128>) -> Computed<&str> {
     let rest = split(text, start.max(1) - 1).1;

@@ -16,9 +16,9 @@ use super::fractions::Fractions;
 #[derive(Debug, Clone)]
 pub struct Vector {
     pub data: Data,
-    /// The rows that have neither a null nor an error. None if all do.
+    /// The rows that have neither a null nor an error. It is `None` if every row has a value.
     pub valid: Option<Bitmap>,
-    /// None if no row has one.
+    /// The error of each row. It is `None` if no row has an error.
     pub errors: Option<Buffer<Option<SqlError>>>,
 }
 
@@ -27,10 +27,10 @@ pub enum Data {
     Booleans(Bitmap),
     Integers(Buffer<i128>),
     Numerics(Buffer<Numeric>),
-    /// Also numerics.
+    /// A faster representation of numerics.
     Fractions(Fractions),
     Floats(Buffer<f64>),
-    /// Its own validity is not used.
+    /// The array's own validity bitmap is not used; [`Vector::valid`] replaces it.
     Texts(Utf8ViewArray),
     Intervals(Buffer<Interval>),
 }
@@ -41,7 +41,7 @@ pub struct Rows {
     pub columns: Vec<Vector>,
 }
 
-/// Gives the value of a row, also from a vector of one value.
+/// Reads values by row. A slice of one value gives that value for every row.
 pub struct Reader<'a, T> {
     values: &'a [T],
     mask: usize,
@@ -58,7 +58,7 @@ impl<'a, T> Reader<'a, T> {
     }
 }
 
-/// The binder gives each function the types that it takes, so another one is a bug.
+/// Defines a typed accessor. The binder gives each function the types that it takes, so any other type is a bug.
 macro_rules! reader {
     ($name:ident, $variant:ident, $element:ty) => {
         pub fn $name(&self) -> Reader<'_, $element> {
@@ -117,7 +117,7 @@ impl Vector {
         if self.len() == 1 { 0 } else { row }
     }
 
-    /// Null also for an error.
+    /// Returns the row's value, or null if the row has an error.
     #[inline]
     pub fn value(&self, row: usize) -> Value<'_> {
         let row = self.value_index(row);
@@ -147,7 +147,7 @@ impl Vector {
         self.errors.iter().flat_map(|errors| errors.iter().flatten().copied()).collect()
     }
 
-    /// The order of two of its rows. Null comes last.
+    /// Compares two rows of the vector. Null sorts last.
     #[inline]
     pub fn compare_rows(&self, one: usize, other: usize) -> Ordering {
         match (&self.data, &self.valid) {
@@ -162,7 +162,7 @@ impl Vector {
         self.valid.as_ref().is_none_or(|valid| valid.get_bit(self.value_index(row)))
     }
 
-    /// The rows, of so many, that have a value.
+    /// Returns a bitmap of length `rows` that marks the rows with a value.
     pub fn present(&self, rows: usize) -> Bitmap {
         self.valid.as_ref().map_or_else(|| Bitmap::new_with_value(true, rows), |valid| repeated(valid, rows))
     }
@@ -172,6 +172,7 @@ impl Vector {
         self.valid.as_ref().map_or_else(|| repeated(values, rows), |valid| repeated(&(values & valid), rows))
     }
 
+    /// Returns a bitmap of length `rows` that marks the rows with an error.
     pub fn failed(&self, rows: usize) -> Bitmap {
         match &self.errors {
             Some(errors) => repeated(&errors.iter().map(Option::is_some).collect(), rows),
@@ -197,7 +198,7 @@ impl Vector {
         Self { data, valid, errors: self.errors.clone().map(|errors| errors.sliced(range)) }
     }
 
-    /// With a value of its own for each of so many rows.
+    /// Expands a vector of one value to `rows` rows.
     #[must_use]
     pub fn repeated(self, rows: usize) -> Self {
         if self.len() == rows {
@@ -259,6 +260,7 @@ impl Rows {
         if picked.unset_bits() == 0 { self.clone() } else { self.take(&picked.true_idx_iter().collect::<Vec<_>>()) }
     }
 
+    /// Returns an empty builder for the type of each column.
     pub fn builders(&self) -> Vec<Builder> {
         self.columns.iter().map(Builder::like).collect()
     }
@@ -308,7 +310,7 @@ impl Builder {
         })
     }
 
-    /// Gives the bytes that the row takes.
+    /// Appends a row and returns its size in bytes.
     #[inline]
     pub fn push(&mut self, cell: Computed<Value>) -> usize {
         fn add<T>(values: &mut Vec<T>, value: T) -> usize {

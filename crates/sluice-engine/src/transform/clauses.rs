@@ -14,13 +14,13 @@ use super::rewrite::{ExprContext, Rewriter, merged_scope};
 use super::syntax::{call, case, for_each_child, for_each_outermost, is_column, parse_expr};
 
 pub struct Options {
-    /// Whether its columns are the transform's own.
+    /// Whether the `SELECT` produces the transform's output columns.
     pub is_outermost: bool,
     /// Whether the sides of each join are converted to text, because their types differ.
     pub converts_join_keys: bool,
 }
 
-/// What the query could name.
+/// The table and column names that the query can refer to.
 pub struct Names {
     pub tables: HashSet<String>,
     pub columns: HashSet<String>,
@@ -76,7 +76,7 @@ fn rewrite_join(condition: &mut Expr, options: &Options, rewriter: &mut Rewriter
     });
 }
 
-/// Polars has to see these to make a join of them, and not a product of the tables.
+/// Finds the equalities between columns, which Polars has to see in order to plan a join and not a cross product.
 fn equalities_of_columns(condition: &Expr) -> Vec<Expr> {
     match condition {
         Expr::Nested(inner) => equalities_of_columns(inner),
@@ -94,7 +94,8 @@ fn selected_expr(item: &SelectItem) -> Option<&Expr> {
     if let SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } = item { Some(expr) } else { None }
 }
 
-/// Polars sorts groups by their output columns, and would aggregate those again.
+/// Replaces an `ORDER BY` expression that is also an output with its ordinal. Polars sorts groups by their output
+/// columns, and would aggregate those again.
 fn replace_with_ordinal(key: &mut Expr, outputs: &[SelectItem]) {
     let index = outputs.iter().map_while(selected_expr).position(|output| output == key);
     if let Some(index) = index.filter(|_| !is_column(key) && !matches!(key, Expr::Value(_))) {
@@ -102,7 +103,8 @@ fn replace_with_ordinal(key: &mut Expr, outputs: &[SelectItem]) {
     }
 }
 
-/// Polars computes the outputs of all groups before it applies `HAVING`, which may be their guard.
+/// Wraps the aggregate outputs in `CASE WHEN <having>`. Polars computes the outputs of all groups before it applies
+/// `HAVING`, which may be what guards them against an error.
 fn guard_by_having(select: &mut Select, names: &Names) {
     let Some(having) = &mut select.having else { return };
     let _ = ast::visit_expressions_mut(having, |expr| {
@@ -127,7 +129,8 @@ fn guard_by_having(select: &mut Select, names: &Names) {
     });
 }
 
-/// Polars would take an outer table's column for the inner table's, and a window over groups for one within each.
+/// Rejects what Polars would compute wrongly. It would mistake an outer table's column for the inner table's, and would
+/// compute a window over groups within each group.
 fn reject_unsupported(select: &Select, is_grouped: bool, names: &Names) -> PolarsResult<()> {
     let factors =
         select.from.iter().flat_map(|from| from.joins.iter().map(|join| &join.relation).chain([&from.relation]));

@@ -1,4 +1,4 @@
-//! Bound expressions as functions that Polars SQL can call. Each is bound once Polars tells its operands' types.
+//! Bound expressions as functions that Polars SQL can call. Each is bound once Polars reports its operands' types.
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -18,31 +18,31 @@ use crate::sql::query::run_in_memory;
 use crate::sql::series::{to_vector, type_of};
 use crate::sql::vector::{Builder, Rows};
 
-/// Gives equal texts for equal values, whatever their types.
+/// The name of the function that gives equal texts for equal values, whatever their types.
 pub const KEY_FUNCTION: &str = "comparable_key";
 
-/// The rows from which an expression makes a value.
+/// The set of rows from which an expression computes one value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Scope {
     Row,
-    /// Each operand is then a list for each group.
+    /// In this scope, each operand is passed as one list per group.
     Group,
     Window,
 }
 
 pub struct Definition {
-    /// Selects the expression from a table of the operands, which are named by their numbers.
+    /// A query that selects the expression from a table of the operands, which are named by their indexes.
     pub query: Query,
     pub scope: Scope,
-    /// An error becomes a null, because an enclosing call meets it again.
+    /// Whether an error becomes a null, because an enclosing call evaluates the expression again and reports it.
     pub hides_errors: bool,
     pub wants_floats: bool,
 }
 
-/// What the functions have found while Polars called them.
+/// The rejections and errors that the functions recorded while Polars called them.
 #[derive(Default)]
 pub struct Diagnostics {
-    /// The keys of the functions that the binder has refused.
+    /// The keys of the functions that the binder has rejected.
     rejected: Mutex<HashSet<String>>,
     errors: Mutex<SqlErrors>,
 }
@@ -83,7 +83,7 @@ impl Functions {
         Self { defined: IndexMap::from([(KEY_FUNCTION.to_owned(), keys)]), as_of, diagnostics }
     }
 
-    /// Gives the function's name, or None if the binder has refused it for these operands before.
+    /// Returns the function's name, or `None` if the binder has already rejected it for these operands.
     pub fn define(&mut self, definition: Definition, operands: &[ast::Expr]) -> Option<String> {
         let operands: Vec<_> = operands.iter().map(ToString::to_string).collect();
         let key = format!("{} {operands:?} {} {}", definition.query, definition.hides_errors, definition.wants_floats);

@@ -1,7 +1,7 @@
-//! Runs a pipeline's query over the rows that its sources hand on. They are all held in memory.
+//! Runs a pipeline's query over the rows that its sources forward. All these rows are held in memory.
 //!
-//! Polars SQL plans the joins, unions and groups. Each expression that the binder knows is handed to Polars as a
-//! function of ours, so that it has the value which it has in a check.
+//! Polars SQL plans the joins, unions and groups. Each expression that the binder supports is passed to Polars as a
+//! user-defined function, so that it has the same value as in a check.
 
 mod clauses;
 mod functions;
@@ -30,7 +30,7 @@ struct RowCollector {
 
 impl RowSink for RowCollector {
     fn take(&mut self, block: &ValidatedRows) -> io::Result<()> {
-        // A row that could not be split has no cells to go on with.
+        // A row that could not be split into cells is never forwarded.
         let mut is_forwarded = block.is_valid.clone();
         block
             .faulty
@@ -51,7 +51,7 @@ impl RowSink for RowCollector {
     }
 }
 
-/// The inner error says why the batch is unreadable.
+/// Validates a source's batch and collects the rows that it forwards. The inner error says why the batch is unreadable.
 pub fn handed_on(
     plan: &Plan,
     parts: &[Part],
@@ -69,7 +69,7 @@ pub fn handed_on(
 
 pub struct Table(pub DataFrame);
 
-/// `declared` are the types that the target states. The error holds no cell value.
+/// Runs the transform. `declared` are the column types that the target declares. The error contains no cell value.
 pub fn run(
     transform: &Transform,
     sources: &[(String, Table)],
@@ -82,11 +82,12 @@ pub fn run(
     let mut planner = Planner::new(as_of);
     let execute =
         |planner: &Planner, tables| catch_panic(|| planner.plan(transform.syntax.clone(), tables, true)?.collect());
-    // Only a trial on no rows gives a message that can hold no cell value.
+    // Only a dry run on empty tables gives an error message that cannot contain a cell value.
     let dry_run = execute(&planner, tables(DataFrame::clear));
     dry_run.map_err(|error| error.to_string().lines().next().unwrap_or_default().to_owned())?;
     let mut result = execute(&planner, tables(DataFrame::clone));
-    // A subquery's guard may stand outside it or within it. Either order of filters gives the same rows, if any.
+    // The filter that guards against an error may be outside a subquery or inside it, so retry without filter pushdown.
+    // Both orders give the same rows when they succeed.
     if result.is_err() && !planner.errors().is_empty() {
         planner.pushes_filters_down = false;
         result = execute(&planner, tables(DataFrame::clone));

@@ -1,4 +1,5 @@
-//! Has Polars SQL plan a query, one `SELECT` at a time, because it hides added functions from nested queries.
+//! Plans a query with Polars SQL, one `SELECT` at a time, because Polars hides user-defined functions from nested
+//! queries.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -65,7 +66,8 @@ impl Planner {
         for (_, table) in tables {
             names.columns.extend(table.clone().collect_schema()?.iter_names().map(ToString::to_string));
         }
-        // Only Polars knows the types. Each round hands back to it an expression that the binder refuses for them.
+        // Only Polars knows the operands' types. When the binder rejects an expression for those types, the next round
+        // leaves that expression to Polars.
         loop {
             let (mut rewritten, mut functions) = (query.clone(), Functions::new(self.as_of, self.diagnostics.clone()));
             let rejected = self.diagnostics.rejected_count();
@@ -78,12 +80,13 @@ impl Planner {
         }
     }
 
+    /// Plans a nested query, behind a barrier to filter pushdown if that is switched off.
     fn plan_nested(&self, query: Query, tables: &Tables, is_outermost: bool) -> PolarsResult<LazyFrame> {
         let planned = self.plan(query, tables.clone(), is_outermost)?;
         Ok(if self.pushes_filters_down { planned } else { planned.map(Ok, OptFlags::PROJECTION_PUSHDOWN, None, None) })
     }
 
-    /// Plans `query` on its own, and leaves in its place one that only reads the result.
+    /// Plans `query` as a table of its own, and replaces it with a query that only reads that table.
     fn extract_subquery(&self, query: &mut Query, tables: &mut Tables, is_outermost: bool) -> PolarsResult<()> {
         let (name, table) =
             (format!("nested query {}", tables.len()), self.plan_nested(query.clone(), tables, is_outermost)?);
@@ -92,6 +95,7 @@ impl Planner {
         Ok(())
     }
 
+    /// Plans each side of a set operation, such as `UNION`, as a table of its own.
     fn plan_operands(&self, body: &mut SetExpr, tables: &mut Tables, is_outermost: bool) -> PolarsResult<()> {
         let SetExpr::SetOperation { left, right, .. } = body else { return Ok(()) };
         for operand in [left, right] {
@@ -117,7 +121,7 @@ impl Planner {
     }
 }
 
-/// Sets apart the queries that stand directly within another.
+/// Extracts the queries that are nested directly within another.
 struct SubqueryExtractor<'a> {
     planner: &'a Planner,
     tables: &'a mut Tables,
@@ -144,8 +148,8 @@ impl VisitorMut for SubqueryExtractor<'_> {
         ControlFlow::Continue(())
     }
 
-    /// Polars' `IN` overlooks a null among the members, and that a null is certainly not in an empty set.
-    /// It also wants both sides of one type.
+    /// Corrects Polars' `IN`, which ignores a null among the members and gives null for a null operand even if the set
+    /// is empty. It also needs both sides to have the same type.
     fn post_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<PolarsError> {
         let ast::Expr::InSubquery { negated, expr: operand, .. } = expr else { return ControlFlow::Continue(()) };
         let table = &mut self.tables.last_mut().expect("the subquery has just been set apart").1;

@@ -1,6 +1,6 @@
-//! Replaces the expressions that the binder knows by calls of [`Functions`].
+//! Replaces the expressions that the binder supports with calls of [`Functions`].
 //!
-//! The operands of a call are what only Polars can give: columns, and the results of its own functions.
+//! The operands of a call are the values that only Polars can supply: columns, and the results of its own functions.
 
 use polars::prelude::PlSmallStr;
 use sluice_contract::model::rules::query::TABLE;
@@ -16,7 +16,7 @@ use super::syntax::{call, case, children, for_each_child, for_each_outermost, is
 const POLARS_AGGREGATES: [&str; 9] =
     ["array_agg", "covar", "first", "group_concat", "last", "listagg", "stdev_samp", "string_agg", "total"];
 
-/// The scope of the node itself, whatever its arguments are. None if the binder does not know the node.
+/// Returns the scope of the node itself, ignoring its arguments, or `None` if the binder does not support the node.
 fn scope_of(expr: &Expr) -> Option<Scope> {
     let Expr::Function(function) = expr else { return allow(expr).ok().map(|()| Scope::Row) };
     let name = function_name(function);
@@ -36,7 +36,8 @@ fn leaves(expr: &Expr) -> Vec<Expr> {
     }
 }
 
-/// An expression is computed together with its aggregates or windows, so that their values stay exact.
+/// Returns the scope of the whole expression. It is computed together with its aggregates or windows, so that their
+/// values stay exact.
 pub fn merged_scope(expr: &Expr, is_grouped: bool) -> Option<Scope> {
     let (own, leaves) = (scope_of(expr)?, leaves(expr));
     let has = |scope| leaves.iter().any(|leaf| scope_of(leaf) == Some(scope));
@@ -56,14 +57,14 @@ fn is_literal(expr: &Expr) -> bool {
     }
 }
 
-/// Whether it is a function of Polars that makes one value of each row.
+/// Whether the expression is left to Polars and computes one value from each row.
 fn is_polars_row_function(expr: &Expr) -> bool {
     let takes_rows =
         |function: &ast::Function| function.over.is_some() || POLARS_AGGREGATES.contains(&&*function_name(function));
     scope_of(expr).is_none() && !matches!(expr, Expr::Function(function) if takes_rows(function))
 }
 
-/// The expressions of ours whose values go into such a function.
+/// Returns the expressions that Sluice evaluates and whose values go into a Polars row function.
 fn computed_arguments(function: &Expr) -> Vec<Expr> {
     let computed = |arg: Expr| match scope_of(&arg) {
         _ if is_polars_row_function(&arg) => computed_arguments(&arg),
@@ -73,13 +74,14 @@ fn computed_arguments(function: &Expr) -> Vec<Expr> {
     children(function).into_iter().flat_map(computed).collect()
 }
 
-/// Where an expression stands.
+/// What the surrounding query requires of an expression.
 #[derive(Clone, Copy, Default)]
 pub struct ExprContext {
     /// Whether Polars or the target expects a float for a fraction that does not come from decimals.
     pub wants_floats: bool,
     pub is_polars_argument: bool,
-    /// Whether an enclosing call of ours computes it again. That call then decides whether a guard discards an error.
+    /// Whether an enclosing call of a Sluice function computes the expression again. That call then decides whether a
+    /// guard discards an error.
     pub is_checked_by_parent: bool,
 }
 
@@ -116,6 +118,7 @@ impl Rewriter<'_> {
         }
     }
 
+    /// Defines a function for `expr` and returns a call of it, or `None` if the binder cannot evaluate the expression.
     fn call_for(&mut self, expr: &Expr, context: ExprContext) -> Option<Expr> {
         let scope = merged_scope(expr, self.is_grouped)?;
         let (mut body, mut operands) = (expr.clone(), Vec::new());
@@ -138,7 +141,8 @@ impl Rewriter<'_> {
                 ExprContext { is_checked_by_parent: is_polars_row_function(operand), ..ExprContext::default() },
             );
         }
-        // Polars names a call after its first argument. The last gives the number of rows, and shows the call's scope.
+        // Polars names a call after its first argument. The last argument gives the row count and shows the call's
+        // scope.
         let last = parse_expr(match scope {
             Scope::Row => "0",
             Scope::Group => "count(*)",
@@ -163,7 +167,8 @@ fn name_in_polars(body: &Expr) -> PlSmallStr {
     catch_panic(|| polars::sql::sql_expr(body.to_string())?.meta().output_name()).unwrap_or("0".into())
 }
 
-/// Replaces each operand within `expr` by its number. Nodes of that `scope` stay, like those of a row.
+/// Moves each operand within `expr` to `operands` and leaves its index in its place. Row nodes and nodes of the given
+/// `scope` stay in the expression.
 fn extract_operands(expr: &mut Expr, scope: Scope, operands: &mut Vec<Expr>) {
     match scope_of(expr) {
         // Beside an aggregate, a column is a key of the group, so all its values are the same.
@@ -182,7 +187,8 @@ fn extract_operands(expr: &mut Expr, scope: Scope, operands: &mut Vec<Expr>) {
                 operands.len() - 1
             });
             let number = Expr::Identifier(Ident::with_quote('"', index.to_string()));
-            // Polars cannot hand an error on, so it gets a null, and this gives the error of the argument instead.
+            // Polars cannot propagate an error, so its function gets a null. This `CASE` evaluates the argument again
+            // and raises the error instead.
             *expr = checked.into_iter().fold(number, |so_far, mut argument| {
                 extract_operands(&mut argument, Scope::Row, operands);
                 let always = Expr::IsNotNull(Expr::IsNull(Expr::Nested(argument.into()).into()).into());

@@ -13,10 +13,11 @@ use crate::input::column_type;
 use crate::sql::series::{nanos_per_tick, to_vector, type_of};
 use crate::sql::vector::Vector;
 
-/// A decimal column has one scale. A quotient, or a product with more places, gets this one.
+/// A decimal column has one scale. A quotient, or a product with more decimal places, gets this scale unless an operand
+/// has a larger one.
 const MAX_PLACES: usize = 18;
 
-/// None if only Polars can work on such operands, or make such a column.
+/// Returns the type of the query's result column, or `None` if only Polars can handle these operands or that result.
 pub fn result_dtype(query: &BoundQuery, operands: &[DataType], wants_floats: bool) -> Option<DataType> {
     let has = |test: fn(&DataType) -> bool| operands.iter().any(test);
     let has_nanos = has(|dtype| {
@@ -68,7 +69,7 @@ fn casts_to_decimal(query: &BoundQuery) -> bool {
         .any(|step| matches!(step, Step::Project(outputs) if outputs.iter().any(casts)))
 }
 
-/// The most decimal places that the result can have. None if there is no bound.
+/// Returns the most decimal places that the result can have, or `None` if there is no bound.
 fn max_scale_of_query(query: &BoundQuery, scales: &[usize]) -> Option<usize> {
     use AggregateFunction::{Count, Max, Min, Quantile, Sum};
     let plan = query.plans.last()?;
@@ -168,7 +169,8 @@ fn series_from_ticks(ticks: Int128Chunked, dtype: &DataType) -> PolarsResult<Ser
     })
 }
 
-/// Texts that are equal where the values are, also between numbers of different types, or a date and a timestamp.
+/// Converts values to texts that are equal when the values are, even for numbers of different types, or for a date and
+/// a timestamp.
 pub fn as_keys(column: &Column) -> PolarsResult<Column> {
     let (vector, ty) = (to_vector(column.as_materialized_series())?, type_of(column.dtype()));
     let key = |row| {
@@ -186,8 +188,8 @@ pub fn as_keys(column: &Column) -> PolarsResult<Column> {
     Ok((0..column.len()).map(key).collect::<StringChunked>().with_name(column.name().clone()).into_column())
 }
 
-/// A target's schema is written for the `usual` types of Polars SQL, so a computed column is given that type where
-/// the target declares it, or where nothing is lost.
+/// A target's schema is written for the types that Polars SQL itself produces. A computed column is therefore converted
+/// to `polars_dtype` where the target declares that type, or where nothing is lost.
 pub fn for_target(
     column: &Series,
     polars_dtype: Option<&DataType>,

@@ -12,7 +12,7 @@ use crate::sql::numbers::{approximate_numeric, float_arithmetic};
 
 #[derive(Clone, Default)]
 pub struct Accumulator {
-    /// The rows in which no argument is null.
+    /// The number of rows in which no argument is null.
     pub count: u64,
     state: State,
 }
@@ -21,7 +21,7 @@ pub struct Accumulator {
 enum State {
     #[default]
     Empty,
-    /// An extreme, or the sum of integers, floats or intervals.
+    /// A minimum or maximum, or the sum of integers, floats or intervals.
     Value(Value<'static>),
     /// The sum of numerics, and that of their squares.
     Exact(Box<[Sum; 2]>),
@@ -30,7 +30,7 @@ enum State {
     Failed(SqlError),
 }
 
-/// The one or two values at a quantile, as the sorted values go by.
+/// Collects the one or two values at a quantile from a stream of sorted values.
 #[derive(Clone)]
 struct QuantileState {
     to_skip: u64,
@@ -46,7 +46,8 @@ struct Sum {
 
 impl Sum {
     const TERM_PLACES: u32 = 60;
-    /// The places that all the terms' rounding cannot reach, so that three thirds make exactly 1.
+    /// The total is rounded to decimal places that the terms' rounding errors cannot reach, so three thirds make
+    /// exactly 1.
     const TOTAL_PLACES: i64 = 40;
 
     fn add(&mut self, term: &Numeric) -> Computed<()> {
@@ -105,8 +106,8 @@ impl Accumulator {
         }
     }
 
-    /// Takes one row. `other` is the second argument of a function that has two, and else the first again.
-    /// A quantile only counts here, and is then given its values by [`Self::add_sorted`].
+    /// Adds one row. `other` is the function's second argument, or the first again if it has only one. A quantile only
+    /// counts the row here, and gets its values later through [`Self::add_sorted`].
     #[inline]
     pub fn add(&mut self, function: &F, ty: Type, value: &Value, other: &Value) {
         if value.is_null() || other.is_null() {
@@ -136,7 +137,7 @@ impl Accumulator {
                     return self.update(function, ty, value, other);
                 }
             }
-            // Of two that tie, PostgreSQL keeps the later.
+            // In a tie, PostgreSQL keeps the later value.
             (State::Value(best), _) if is_extreme => {
                 let order = value.compare(best);
                 if matches!((function, order.is_le(), order.is_ge()), (F::Min, true, _) | (F::Max, _, true)) {
@@ -166,7 +167,7 @@ impl Accumulator {
         Ok(())
     }
 
-    /// Takes the next of a quantile's values, from the least up.
+    /// Adds the next of a quantile's values, which must arrive in ascending order.
     pub fn add_sorted(&mut self, function: &F, value: &Value) {
         let State::Quantile(quantile) = &mut self.state else {
             let to_skip = quantile_position(function, self.count).0;
@@ -241,7 +242,8 @@ fn from_numeric(number: Numeric, ty: Type) -> Computed<Value<'static>> {
     })
 }
 
-/// The place of the quantile among so many sorted values, from 0, and how far it lies towards the next.
+/// Returns the zero-based index of the quantile among `count` sorted values, and the interpolation weight of the next
+/// value.
 fn quantile_position(function: &F, count: u64) -> (u64, Numeric) {
     let F::Quantile { share, interpolates } = function else { unreachable!("only a quantile gets sorted values") };
     let locate = || {

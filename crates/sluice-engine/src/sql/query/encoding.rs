@@ -1,4 +1,4 @@
-//! Values as bytes, for keys and for the temporary files of one run.
+//! Encodes values as bytes, for keys and for the temporary files of one run.
 
 use bigdecimal::num_bigint::{BigInt, Sign};
 use num_integer::Integer;
@@ -17,7 +17,7 @@ const DECIMAL: u8 = 7;
 const FRACTION: u8 = 8;
 const ERROR: u8 = 9;
 
-/// Only its significant bytes, behind their count.
+/// Writes a length byte and then the significant bytes of the zigzag-encoded number.
 #[inline]
 fn write_integer(number: i128, bytes: &mut Vec<u8>) {
     let zigzag = ((number << 1) ^ (number >> 127)).cast_unsigned();
@@ -32,7 +32,7 @@ fn write_bytes(content: &[u8], bytes: &mut Vec<u8>) {
     bytes.extend_from_slice(content);
 }
 
-/// So that [`read`] gives back exactly this.
+/// Writes a value or an error so that [`read`] returns it exactly.
 #[inline]
 pub fn write(cell: &Computed<Value>, bytes: &mut Vec<u8>) {
     match cell {
@@ -102,7 +102,7 @@ pub fn write_key(value: &Value, bytes: &mut Vec<u8>) {
     }
 }
 
-/// Bytes that sort as the values do. Numerics that differ only beyond 60 places count as equal.
+/// Writes bytes that sort as the values do. Numerics that differ only beyond 60 decimal places count as equal.
 pub fn write_sort_key(value: &Value, bytes: &mut Vec<u8>) {
     const PLACES: u32 = 60;
     let mut integer = |number: i128| bytes.extend((number ^ i128::MIN).to_be_bytes());

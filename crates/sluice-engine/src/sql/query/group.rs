@@ -19,7 +19,7 @@ use crate::kernel::Sorter;
 use crate::spill::{Budget, Record};
 use crate::sql::vector::{Builder, Rows};
 
-/// What a hash table takes for an entry, beside the bytes of its key.
+/// The bytes that a hash table uses for an entry, in addition to its key.
 const ENTRY_BYTES: usize = 64;
 
 pub struct Groups {
@@ -34,16 +34,16 @@ pub struct Groups {
 
 struct Table {
     group_indexes: HashMap<Box<[u8]>, u32>,
-    /// The keys as their first row had them, one group after the other.
+    /// The encoded key values from the first row of each group, in group order.
     keys: Vec<u8>,
     /// The accumulators of one group lie side by side.
     accumulators: Vec<Accumulator>,
     bytes: usize,
-    /// The values that `DISTINCT` has counted already. When it is full, the others go to `unsorted`.
+    /// The values that `DISTINCT` has already counted. When this set is full, further values go to `unsorted`.
     seen: HashSet<Box<[u8]>>,
     seen_bytes: usize,
     unsorted: Sorter,
-    /// For accumulators that grow after their group was admitted, as the `max` of texts can.
+    /// Memory for accumulators that grow after their group was inserted, as the `max` of texts can.
     growth: Reservation,
     max_bytes: usize,
     scratch: Vec<u8>,
@@ -80,7 +80,7 @@ impl Groups {
                     self.table.update(grouping, group, &cell)?;
                 }
                 None => {
-                    // With the row's number behind the key, a group's rows keep the order of the batch.
+                    // Appending the row's number to the key keeps a group's rows in batch order.
                     let segment_length = key.len();
                     key.extend(self.overflow_rows.to_be_bytes());
                     (0..rows.columns.len()).for_each(|index| encoding::write_value(&cell(index), &mut key));
@@ -163,7 +163,7 @@ impl Table {
         Ok(())
     }
 
-    /// Remembers a value for the accumulator at `place`. Gives whether that is to take it now.
+    /// Stores a value for the accumulator at `index`. Returns whether the accumulator should add the value now.
     fn store_value(&mut self, index: usize, is_distinct: bool, value: &Value) -> io::Result<bool> {
         let record = &mut self.scratch;
         record.clear();

@@ -1,4 +1,4 @@
-//! A query's budget for the rows that it has to hold.
+//! A query's memory budget for the rows that it has to buffer.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -12,7 +12,7 @@ use crate::sql::vector::{Builder, Rows};
 #[derive(Clone)]
 pub struct MemoryBudget(Arc<AtomicUsize>);
 
-/// Bytes that go back to the budget when it is dropped.
+/// Bytes taken from a budget. They are returned when the reservation is dropped.
 pub struct Reservation {
     memory: MemoryBudget,
     bytes: usize,
@@ -61,7 +61,7 @@ impl BufferedRows {
         for (builder, column) in self.columns.iter_mut().zip(&rows.columns) {
             fill(builder, (0..rows.len).map(|row| column.get(row)), &mut self.reservation)?;
         }
-        // Whoever holds rows also keeps a number for each, to sort or to find them.
+        // The caller also stores an index for each row, to sort the rows or to look them up.
         self.reservation.grow(rows.len * size_of::<usize>())
     }
 
@@ -70,6 +70,7 @@ impl BufferedRows {
     }
 }
 
+/// Appends the cells to the builder, and grows the reservation about once per megabyte.
 fn fill<'v>(
     builder: &mut Builder,
     cells: impl Iterator<Item = Computed<Value<'v>>>,

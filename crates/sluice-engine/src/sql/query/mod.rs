@@ -1,8 +1,8 @@
 //! Runs a bound query.
 //!
-//! Each plan's leading steps run chunk by chunk during the pass, as far as they need neither a subquery nor all
-//! their rows at once. What they give is spooled. For an aggregate, that is just its result. The remaining steps run
-//! on the spools once the pass is over, one query at a time, so each query has the whole of its memory budget.
+//! Each plan's leading steps run chunk by chunk during the pass over the batch, as long as they need neither a subquery
+//! nor all their rows at once. Their output is spooled to disk; for an aggregate, that is just its result. The
+//! remaining steps run on the spools after the pass, one query at a time, so each query has its whole memory budget.
 
 mod accumulator;
 mod encoding;
@@ -34,7 +34,7 @@ use spool::Spool;
 /// Why a query stops before its end.
 #[derive(Debug)]
 pub enum Halt {
-    /// Whoever takes its rows needs no more.
+    /// The consumer of the query's rows needs no more of them.
     ConsumerDone,
     OverBudget,
     Stop(Stop),
@@ -67,7 +67,8 @@ fn streamed_steps(plan: &Plan) -> usize {
     plan.steps.iter().take_while(streams).count()
 }
 
-/// How many of its steps keep keys or values, which go to disk past their share of the run's budget for keys.
+/// Counts the query's steps that store keys or values. Each spills to disk once it exceeds its share of the run's
+/// budget for keys.
 pub fn spilling_steps(query: &BoundQuery) -> usize {
     let spills = |step: &&Step| {
         matches!(step, Step::Group(grouping)
@@ -76,11 +77,11 @@ pub fn spilling_steps(query: &BoundQuery) -> usize {
     query.plans.iter().flat_map(|plan| &plan.steps).filter(spills).count()
 }
 
-/// A query during the pass.
+/// The state of a query during the pass over the batch.
 pub struct Execution {
     query: Arc<BoundQuery>,
     resources: Resources,
-    /// One for each plan.
+    /// There is one stream for each plan.
     streams: Vec<Stream>,
 }
 
@@ -91,7 +92,7 @@ struct Stream {
 }
 
 impl Execution {
-    /// `held_bytes` bounds the rows that are held, in memory and on disk alike.
+    /// `max_buffered_bytes` limits the rows that are buffered in memory and, separately, the rows spooled to disk.
     pub fn new(query: Arc<BoundQuery>, keys: &Budget, max_buffered_bytes: usize) -> Self {
         let keys = Budget { bytes: keys.bytes / spilling_steps(&query).max(1), folder: keys.folder.clone() };
         let (resources, disk) =
@@ -115,7 +116,7 @@ impl Execution {
         Ok(())
     }
 
-    /// Hands `take` the values of the query's column. The result is void unless the set of errors is empty.
+    /// Passes the values of the query's column to `take`. They are valid only if the returned set of errors is empty.
     pub fn finish(self, control: &Control, mut take: impl FnMut(&Vector, usize) -> Flow) -> Result<SqlErrors, Halt> {
         let mut inputs = Vec::new();
         for (plan, Stream { mut pipeline, mut spool, errors }) in self.query.plans.iter().zip(self.streams) {
@@ -137,7 +138,7 @@ impl Execution {
     }
 }
 
-/// Runs a query without subqueries on rows that are in memory already, and hands `take` each value of its result.
+/// Runs a query without subqueries on rows that are already in memory, and passes each value of its result to `take`.
 pub fn run_in_memory(query: &BoundQuery, rows: &Rows, mut take: impl FnMut(Computed<Value>)) -> io::Result<SqlErrors> {
     let keys = Budget { bytes: usize::MAX / 4, folder: PathBuf::new() };
     let resources = Resources { keys, memory: MemoryBudget::new(usize::MAX) };
@@ -154,15 +155,15 @@ pub fn run_in_memory(query: &BoundQuery, rows: &Rows, mut take: impl FnMut(Compu
     ended.map(|()| errors.get() | result_errors).map_err(|halt| io::Error::other(format!("the query halted: {halt:?}")))
 }
 
-/// The columns of the batch that a plan starts from. None if it does not read the batch.
+/// Returns the columns of the batch that a plan starts from, or `None` if the plan does not read the batch.
 fn batch_input(plan: &Plan, rows: &Rows) -> Option<Rows> {
     let Source::Batch(used) = &plan.source else { return None };
     Some(Rows { len: rows.len, columns: used.iter().map(|index| rows.columns[*index].clone()).collect() })
 }
 
-/// A query once the pass is over.
+/// The state of a query after the pass over the batch.
 pub struct QueryRun<'a> {
-    /// One for each plan.
+    /// There is one input for each plan.
     inputs: Vec<PlanInput<'a>>,
     resources: Resources,
     control: &'a Control,
@@ -170,15 +171,15 @@ pub struct QueryRun<'a> {
 
 struct PlanInput<'a> {
     spool: Spool,
-    /// The steps that have yet to run on it.
+    /// The steps that have yet to run on the spool.
     remaining_steps: &'a [Step],
-    /// The errors that the steps met during the pass.
+    /// The errors that occurred in the leading steps during the pass.
     errors: SqlErrors,
     cache: RefCell<subquery::Cache>,
 }
 
 impl<'a> QueryRun<'a> {
-    /// Runs the rest of a plan on its spool, or on these `rows` of it.
+    /// Runs the remaining steps of a plan on its whole spool, or only on `rows` if they are given.
     fn execute(
         &'a self,
         plan: usize,

@@ -16,14 +16,14 @@ use crate::sql::vector::{Rows, Vector};
 
 #[derive(Clone)]
 pub struct Resources {
-    /// What one grouping may keep before it spills.
+    /// The memory that one grouping may use before it spills to disk.
     pub keys: Budget,
     pub memory: MemoryBudget,
 }
 
 /// Where the result of the last step goes.
 pub struct Sink<'a> {
-    /// A step that needs a value and finds an error notes it here and goes on, as if it were a null.
+    /// A step that needs a value and finds an error records it here and continues as if the value were null.
     pub errors: &'a Cell<SqlErrors>,
     pub take: &'a mut dyn FnMut(Rows) -> Flow,
 }
@@ -34,7 +34,7 @@ impl Sink<'_> {
     }
 }
 
-/// What some leading steps of a plan remember between rows.
+/// The state that a sequence of a plan's steps keeps between chunks of rows.
 pub struct Pipeline {
     stages: Vec<Stage>,
     resources: Resources,
@@ -62,7 +62,7 @@ impl Pipeline {
         push(steps, &mut self.stages, rows, (context, &self.resources.memory), sink)
     }
 
-    /// Has each step that has held rows back hand them on.
+    /// Flushes each step that has buffered rows, in order, into the steps after it.
     pub fn finish(mut self, steps: &[Step], context: Context, control: &Control, sink: &mut Sink) -> Flow {
         let memory = &self.resources.memory;
         for index in 0..self.stages.len() {

@@ -1,4 +1,4 @@
-//! The order of rows that are held in memory.
+//! Sorts rows that are buffered in memory.
 
 use std::cmp::Ordering;
 
@@ -17,7 +17,7 @@ pub fn compare(rows: &Rows, keys: &[(usize, Direction)], one: usize, other: usiz
     keys.iter().map(by).find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
 }
 
-/// The numbers of the rows, sorted, or of only the first `keep`. Rows that tie stay in the order of the batch.
+/// Returns the row indexes in sorted order, or only the first `keep` of them. Rows that tie stay in batch order.
 pub fn order(rows: &Rows, keys: &[(usize, Direction)], keep: Option<usize>) -> Vec<usize> {
     let by_keys = |one: &usize, other: &usize| compare(rows, keys, *one, *other).then(one.cmp(other));
     let mut order: Vec<_> = (0..rows.len).collect();

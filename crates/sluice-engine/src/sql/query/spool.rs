@@ -8,14 +8,14 @@ use super::{Flow, encoding};
 use crate::spill::{Budget, SpillFile};
 use crate::sql::vector::{Builder, Rows};
 
-/// A page ends by its own content, so the later steps get the same pages however the batch was cut.
+/// A page ends at a row count or a size in bytes, so later steps get the same pages however the batch was chunked.
 pub const PAGE_ROWS: usize = 4096;
 const PAGE_BYTES: usize = 256 << 10;
 
 pub struct Spool {
     /// Empty builders for the columns' types.
     columns: Vec<Builder>,
-    /// Each with its number of rows.
+    /// The byte range and the row count of each page in the file.
     written: Vec<(Range<u64>, usize)>,
     last_page: (Vec<u8>, usize),
     file: SpillFile,

@@ -1,4 +1,4 @@
-//! Subqueries. One that names no outer column runs once. Another runs once for each set of outer values, and an
+//! Subqueries. An uncorrelated subquery runs once. A correlated one runs once for each set of outer values, and an
 //! equality in its `WHERE` finds its rows through a hash index.
 
 use std::rc::Rc;
@@ -16,12 +16,12 @@ use super::{Halt, QueryRun, encoding};
 use crate::sql::evaluate::{Context, TextBudget};
 use crate::sql::vector::{Rows, Vector};
 
-/// What a hash table takes for an entry, beside the bytes of its key.
+/// The bytes that a hash table uses for an entry, in addition to its key.
 const ENTRY_BYTES: usize = 48;
-/// The remembered answers of one subquery are dropped when they take more.
+/// The cached results of one subquery are dropped when they exceed this size.
 const MAX_CACHED_BYTES: usize = 8 << 20;
 
-/// What is kept between the calls of one subquery.
+/// The state that is retained between the calls of one subquery.
 #[derive(Default)]
 pub struct Cache {
     results: HashMap<Vec<u8>, Computed<Value<'static>>>,
@@ -30,14 +30,14 @@ pub struct Cache {
     table: Option<Rc<Table>>,
 }
 
-/// The result of an `IN` subquery that names no outer column.
+/// The result of an uncorrelated `IN` subquery.
 struct Members {
     keys: HashSet<Box<[u8]>>,
     errors: SqlErrors,
     _reservation: Reservation,
 }
 
-/// The input of a subquery that names outer columns.
+/// The input rows of a correlated subquery.
 struct Table {
     rows: Rows,
     index: Option<Index>,
@@ -47,7 +47,7 @@ struct Table {
 struct Index {
     /// The outer side of each equality.
     probes: Vec<Expr>,
-    /// The hash of each row's inner sides, with the row, sorted. The subquery's `WHERE` weeds out collisions.
+    /// Sorted pairs of the hash of a row's inner sides and the row's index. The subquery's `WHERE` removes collisions.
     entries: Vec<(u64, usize)>,
 }
 
@@ -57,7 +57,7 @@ fn key_of(value: &Value) -> Vec<u8> {
     key
 }
 
-/// None if a value is null, which equals nothing.
+/// Returns `None` if a value is null, because null equals nothing.
 fn hash_of(keys: &Rows, row: usize, scratch: &mut Vec<u8>) -> Option<u64> {
     scratch.clear();
     for value in keys.columns.iter().map(|column| column.value(row)) {
@@ -135,7 +135,7 @@ impl<'a> QueryRun<'a> {
         Ok(result)
     }
 
-    /// Each of the `args` has one value.
+    /// Runs the subquery for one outer row, so each of the `args` has one value.
     fn run_subquery(
         &'a self,
         Subquery { plan, kind }: Subquery,
@@ -207,7 +207,8 @@ impl Members {
 }
 
 impl Index {
-    /// None if `condition` has no equality between an inner and an outer value, or if an inner one has an error.
+    /// Returns `None` if `condition` has no equality between an inner and an outer value, or if an inner value has an
+    /// error.
     fn of(condition: &Expr, rows: &Rows) -> Result<Option<Self>, Halt> {
         let is_inner = |side: &Expr| !side.contains(|kind| matches!(kind, Kind::Parameter(_) | Kind::Subquery(_)));
         let is_outer = |side: &Expr| !side.contains(|kind| matches!(kind, Kind::Column(_) | Kind::Subquery(_)));
@@ -232,7 +233,7 @@ impl Index {
         Ok((!has_error).then_some(Self { probes, entries }))
     }
 
-    /// The entries of the rows that may match. None if an outer value has an error.
+    /// Returns the entries of the rows that may match, or `None` if an outer value has an error.
     fn find(&self, parameters: &[Vector]) -> Result<Option<&[(u64, usize)]>, Halt> {
         let mut found = None;
         Context { parameters, run: None, patterns: &[] }.project(
@@ -252,7 +253,8 @@ impl Index {
 }
 
 impl Table {
-    /// The rows that the subquery has to look at. The first page is short, since it often decides an `EXISTS` or `IN`.
+    /// Returns the pages of rows that the subquery has to scan. The first is short, since it often decides an `EXISTS`
+    /// or `IN`.
     fn candidates<'t>(&'t self, parameters: &[Vector]) -> Result<Box<dyn Iterator<Item = Rows> + 't>, Halt> {
         const FIRST_PAGE_ROWS: usize = 64;
         let found = self.index.as_ref().map(|index| index.find(parameters)).transpose()?.flatten();

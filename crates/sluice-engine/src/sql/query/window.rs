@@ -1,4 +1,4 @@
-//! Window functions, over rows that are held in memory.
+//! Window functions, over rows that are buffered in memory.
 
 use std::ops::Range;
 
@@ -27,7 +27,7 @@ pub fn compute(
     let args: Vec<_> = args.iter().map(|index| &rows.columns[*index]).collect();
 
     let (mut order, mut frame) = (sort::order(rows, &keys, None), window.frame);
-    // An aggregate up to the partition's end is a running one, if the rows are taken from that end.
+    // An aggregate whose frame extends to the partition's end becomes a running aggregate if the rows are reversed.
     if let (WindowFunction::Aggregate(_), [start @ (FrameBound::Peers | FrameBound::Rows(_)), FrameBound::Unbounded]) =
         (&window.function, frame)
     {
@@ -60,14 +60,15 @@ struct Partition<'a> {
     call: &'a Call<Window>,
     frame: [FrameBound; 2],
     args: &'a [&'a Vector],
-    /// Its rows, sorted.
+    /// The indexes of the partition's rows, in window order.
     members: &'a [usize],
     /// The last frame, its accumulator and its result. The next frame is often the same, or an extension of it.
     aggregated: Option<(Range<usize>, Accumulator, Computed<Value<'static>>)>,
 }
 
 impl<'a> Partition<'a> {
-    /// `peers` are the places that sort like this one, and `rank` counts the runs of peers before them.
+    /// Computes the value at `position`. `peers` are the positions that tie with it in the sort order, and `rank`
+    /// counts the peer groups before them.
     fn value(&mut self, position: usize, peers: Range<usize>, rank: usize) -> Computed<Value<'a>> {
         let (args, members, number) =
             (self.args, self.members, |from_zero: usize| Ok(Value::Integer(from_zero as i128 + 1)));
