@@ -10,7 +10,7 @@ use crate::exit::{Exit, Failure};
 use crate::http::problem::Problem;
 
 /// How long the server may be away, say for a restart, before a wait is given up.
-const OUTAGE_PATIENCE: Duration = Duration::from_secs(60);
+const MAX_OUTAGE: Duration = Duration::from_secs(60);
 
 #[derive(Args)]
 #[command(next_help_heading = "Server")]
@@ -73,10 +73,10 @@ impl Client {
     ) -> Result<T, Failure> {
         let mut last_heard = Instant::now();
         while !has_ended(&known) {
-            let request = self.request(Method::GET, route).query(&[("wait", 0.5)]).timeout(OUTAGE_PATIENCE);
+            let request = self.request(Method::GET, route).query(&[("wait", 0.5)]).timeout(MAX_OUTAGE);
             match self.ask(request).await {
                 Ok(newer) => (known, last_heard) = (newer, Instant::now()),
-                Err(Failure { exit: Exit::Fault, .. }) if last_heard.elapsed() < OUTAGE_PATIENCE => {
+                Err(Failure { exit: Exit::Fault, .. }) if last_heard.elapsed() < MAX_OUTAGE => {
                     tokio::time::sleep(Duration::from_secs(1)).await
                 }
                 Err(failure) => {

@@ -25,7 +25,7 @@ pub enum ServiceError {
         "version {version} of {name} is registered with other content; versions never change, so give this one a new version"
     )]
     VersionTaken { name: String, version: String },
-    #[error("{}: {}", .0.shortfall().unwrap_or_default(), .0.changes.first().map_or("", |change| &change.message))]
+    #[error("{}: {}", .0.version_bump_error().unwrap_or_default(), .0.changes.first().map_or("", |change| &change.message))]
     BumpTooSmall(Box<Diff>),
     #[error("{0}")]
     WrongStatus(String),

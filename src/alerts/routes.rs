@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 
 use super::Alerts;
 use super::webhooks::{Message, NewWebhook, Webhook};
-use crate::auth::middleware::Known;
+use crate::auth::middleware::Authenticated;
 use crate::blob::Blobs;
 use crate::http::body;
 use crate::http::extract::{IdPath, PageQuery, Path, Query, id_of};
@@ -41,7 +41,7 @@ pub struct CreatedWebhook {
 pub async fn add_webhook(
     State(alerts): State<Arc<Alerts>>,
     State(blobs): State<Arc<Blobs>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     request: Request,
 ) -> Answer {
     let (webhook, secret) = alerts.add_webhook(body::json(&blobs, request).await?, &caller).await?;
@@ -62,7 +62,7 @@ page_of!(WebhookPage, Webhook);
 )]
 pub async fn list_webhooks(
     State(alerts): State<Arc<Alerts>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Query(page): Query<PageQuery>,
 ) -> Answer<Json<WebhookPage>> {
     Ok(Json(alerts.list_webhooks(&caller, &page.into()).await?.into()))
@@ -84,7 +84,7 @@ pub async fn get_webhook(State(alerts): State<Arc<Alerts>>, Path(path): Path<IdP
 )]
 pub async fn delete_webhook(
     State(alerts): State<Arc<Alerts>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Path(path): Path<IdPath>,
 ) -> Answer<Json<Webhook>> {
     Ok(Json(alerts.delete_webhook(path.of("webhook")?, &caller.name).await?))
@@ -102,7 +102,7 @@ page_of!(WebhookAlertPage, Message);
 )]
 pub async fn list_webhook_alerts(
     State(alerts): State<Arc<Alerts>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Path(path): Path<IdPath>,
     Query(page): Query<PageQuery>,
 ) -> Answer<Json<WebhookAlertPage>> {
@@ -119,7 +119,7 @@ pub async fn list_webhook_alerts(
 )]
 pub async fn retry_webhook_alert(
     State(alerts): State<Arc<Alerts>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Path((webhook, alert)): Path<(String, String)>,
 ) -> Answer<Json<Message>> {
     Ok(Json(alerts.resend_message(id_of("webhook", &webhook)?, id_of("alert", &alert)?, &caller).await?))

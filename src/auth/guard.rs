@@ -6,7 +6,7 @@ use axum::middleware::{Next, from_fn};
 use axum::routing::MethodRouter;
 use utoipa_axum::router::UtoipaMethodRouter;
 
-use super::middleware::Known;
+use super::middleware::Authenticated;
 use super::ownership::OwnerLookups;
 use super::rights::{Caller, Right};
 use crate::http::extract::{Path, id_of};
@@ -39,7 +39,7 @@ impl Need {
 
     pub fn around<S: Clone + Send + Sync + 'static>(self, router: MethodRouter<S>) -> MethodRouter<S> {
         let check = move |Extension(lookups): Extension<OwnerLookups>,
-                          Known(caller): Known,
+                          Authenticated(caller): Authenticated,
                           route: MatchedPath,
                           Path(parameters): Path<Vec<(String, String)>>,
                           request: Request,

@@ -22,9 +22,9 @@ pub const SIGN_IN: &str = "/sign-in";
 pub const COOKIE_NAME: &str = "sluice_session";
 
 #[derive(Debug, Clone)]
-pub struct Known(pub Arc<Caller>);
+pub struct Authenticated(pub Arc<Caller>);
 
-impl<S: Sync> FromRequestParts<S> for Known {
+impl<S: Sync> FromRequestParts<S> for Authenticated {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Answer<Self> {
@@ -69,7 +69,7 @@ pub async fn identify_caller(State(auth): State<Arc<Auth>>, mut request: Request
         }
     };
     auth.check_rate_limit(&caller)?;
-    request.extensions_mut().insert(Known(caller.into()));
+    request.extensions_mut().insert(Authenticated(caller.into()));
 
     Ok(next.run(request).await)
 }

@@ -10,7 +10,7 @@ use axum::response::{IntoResponse, Response};
 
 use super::Auth;
 use super::keys::{IssuedKey, NewKey, Rotation};
-use super::middleware::Known;
+use super::middleware::Authenticated;
 use super::rights::Key;
 use crate::blob::Blobs;
 use crate::http::body;
@@ -36,7 +36,7 @@ fn shown_once(issued: IssuedKey) -> Response {
 pub async fn add_key(
     State(auth): State<Arc<Auth>>,
     State(blobs): State<Arc<Blobs>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     request: Request,
 ) -> Answer {
     Ok(shown_once(auth.add_key(body::json(&blobs, request).await?, &caller.name).await?))
@@ -76,7 +76,7 @@ pub async fn get_key(State(auth): State<Arc<Auth>>, Path(path): Path<IdPath>) ->
 pub async fn rotate_key(
     State(auth): State<Arc<Auth>>,
     State(blobs): State<Arc<Blobs>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Path(path): Path<IdPath>,
     request: Request,
 ) -> Answer {
@@ -92,7 +92,7 @@ pub async fn rotate_key(
 )]
 pub async fn revoke_key(
     State(auth): State<Arc<Auth>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Path(path): Path<IdPath>,
 ) -> Answer<Json<Key>> {
     Ok(Json(auth.revoke_key(path.of("key")?, &caller.name).await?))

@@ -117,7 +117,7 @@ impl BatchStore {
         })
     }
 
-    /// Returns once workers can read the batch. Only after [`Self::settle`] would it survive a power cut.
+    /// Returns once workers can read the batch. Only after [`Self::sync`] would it survive a power cut.
     pub async fn keep(&self, id: Uuid, batch: Spooled) -> anyhow::Result<LocalBatch> {
         match self {
             Self::Folder(folder, fresh) => {
@@ -138,7 +138,7 @@ impl BatchStore {
         }
     }
 
-    pub async fn settle(&self, id: Uuid) -> anyhow::Result<()> {
+    pub async fn sync(&self, id: Uuid) -> anyhow::Result<()> {
         let Self::Folder(folder, _) = self else { return Ok(()) };
         let paths = [folder.join(id.to_string()), folder.clone()];
         Ok(spawn_blocking(move || paths.iter().try_for_each(|path| File::open(path)?.sync_all())).await??)

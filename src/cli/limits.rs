@@ -22,7 +22,7 @@ pub struct ContractLimits {
     max_checks: usize,
     /// The deepest nesting in a batch or contract
     #[arg(long, env = "SLUICE_MAX_NESTING", value_name = "N", default_value_t = Limits::DEFAULT.nesting)]
-    #[arg(value_parser = within::<usize>(1..=Limits::DEEPEST_NESTING as u64))]
+    #[arg(value_parser = within::<usize>(1..=Limits::MAX_NESTING as u64))]
     max_nesting: usize,
 }
 

@@ -12,7 +12,7 @@ use sluice_contract::report::{BatchInfo, DeadLetters, Report, Summary, Validatio
 use sluice_engine::input::folder::{self, FolderError};
 use sluice_engine::input::{Label, Part};
 use sluice_engine::output::Export;
-use sluice_engine::{Control, Fault, Run, STACK_BYTES, Settings};
+use sluice_engine::{Control, EngineError, Run, STACK_BYTES, Settings};
 use tempfile::NamedTempFile;
 
 use super::references::ReferenceArgs;
@@ -142,7 +142,7 @@ pub fn user_name() -> String {
     user.map_or_else(|| "local".to_owned(), |user| user.name)
 }
 
-pub fn with_progress<T: Send>(work: impl FnOnce(&Control) -> Result<T, Fault> + Send) -> Result<T, Failure> {
+pub fn with_progress<T: Send>(work: impl FnOnce(&Control) -> Result<T, EngineError> + Send) -> Result<T, Failure> {
     let (control, bar) = (&Control::default(), Bar::new());
     let (done, finished) = mpsc::channel();
     thread::scope(|scope| {
@@ -153,7 +153,7 @@ pub fn with_progress<T: Send>(work: impl FnOnce(&Control) -> Result<T, Fault> + 
                 Err(mpsc::RecvTimeoutError::Disconnected) => {
                     return Err(Failure::new(Exit::Fault, "the engine crashed"));
                 }
-                Ok(Err(Fault::Io(misfit))) if misfit.kind() == io::ErrorKind::Unsupported => {
+                Ok(Err(EngineError::Io(misfit))) if misfit.kind() == io::ErrorKind::Unsupported => {
                     return Err(Failure::wrong_call(misfit.to_string()));
                 }
                 Ok(outcome) => return Ok(outcome.map_err(anyhow::Error::from)?),

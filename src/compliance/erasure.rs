@@ -142,7 +142,7 @@ impl Compliance {
     async fn all_of_validation(&self, id: Uuid, caller: &Caller, erasure: &mut Erasure) -> Result<Found> {
         self.validations.owner_lookup().require(caller, &[Right::Manage], id).await?;
         let mut found = Found::default();
-        self.add_with_companions(id, &mut found, erasure).await?;
+        self.add_with_secondary_runs(id, &mut found, erasure).await?;
         let unended =
             || ServiceError::WrongStatus("the validation has not ended; wait for it, or cancel it".to_owned());
         let contract = found.validations.get(&id).ok_or_else(unended)?;
@@ -155,7 +155,7 @@ impl Compliance {
     }
 
     /// They all judged the same batch.
-    async fn add_with_companions(&self, id: Uuid, found: &mut Found, erasure: &mut Erasure) -> Result<()> {
+    async fn add_with_secondary_runs(&self, id: Uuid, found: &mut Found, erasure: &mut Erasure) -> Result<()> {
         let primary = self.validations.report(self.validations.report(id).await?.summary.primary.unwrap_or(id)).await?;
         let all: Vec<_> = primary.beside.into_iter().chain([primary.summary]).collect();
         if all.iter().any(|summary| !summary.state.is_final()) {
@@ -207,7 +207,7 @@ impl Compliance {
                 );
             }
             for id in holding {
-                self.add_with_companions(id, &mut found, erasure).await?;
+                self.add_with_secondary_runs(id, &mut found, erasure).await?;
             }
             for memory in store::erasure::memory_files(&self.database, &contract).await? {
                 if let Some(rest) = self.memory_without(&memory, subject).await? {

@@ -47,7 +47,7 @@ impl Compliance {
         let verdict = summary.verdict.ok_or_else(|| {
             ServiceError::NoRows(format!("the validation is {}, so it has no verdict", summary.state))
         })?;
-        let (run, batch) = self.validations.as_judged(summary).await?;
+        let (run, batch) = self.validations.restore_run(summary).await?;
         let (again, _) = self.runner.run(run.holding(batch)).await?;
         let rows = |rows: Rows| format!("{} invalid of {}", rows.invalid, rows.total);
         // Both must call a column by the same name, and a report may be from before headings were stored apart.

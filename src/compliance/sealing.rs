@@ -15,7 +15,7 @@ use crate::http::page::{Page, PageRequest};
 use crate::parameters::require_storable;
 use crate::postgres::Tx;
 
-const MOST_AT_ONCE: usize = 5000;
+const MAX_BATCH_SIZE: usize = 5000;
 
 #[derive(Default)]
 pub struct AuditSigner {
@@ -46,7 +46,7 @@ impl Compliance {
 
     /// Returns once all that was committed before the call is in the log.
     pub async fn seal(&self) -> Result<()> {
-        while store::log::unsealed_span(&self.database).await? > 0 && self.seal_some().await? == MOST_AT_ONCE {}
+        while store::log::unsealed_span(&self.database).await? > 0 && self.seal_some().await? == MAX_BATCH_SIZE {}
         Ok(())
     }
 
@@ -55,7 +55,7 @@ impl Compliance {
             (self.signer().await?, Trust::of(&self.audit_keys().await?).map_err(|problem| anyhow!(problem))?);
         let mut tx = self.database.begin().await?;
         store::log::lock_log(&mut tx).await?;
-        let events = store::log::take_events(&mut tx, MOST_AT_ONCE).await?;
+        let events = store::log::take_events(&mut tx, MAX_BATCH_SIZE).await?;
         if events.is_empty() {
             return Ok(0);
         }

@@ -15,7 +15,7 @@ use uuid::Uuid;
 use super::store::erasure::MemoryFile;
 use super::{Compliance, store};
 use crate::blob::spool::Spooled;
-use crate::blocking::off_thread;
+use crate::blocking::run_blocking;
 use crate::error::{Result, ServiceError};
 use crate::feeds::store::references::StoredReference;
 use crate::runner::execution::SearchTask;
@@ -44,7 +44,7 @@ impl Compliance {
         let summary = &report.summary;
         if validations::store::validations::has_dead_letters(&self.database, summary.id).await? {
             let (letters, needle) = (self.validations.own_dead_letters(summary.id).await?, subject.needle.clone());
-            if off_thread(move || letters_hold(letters.path(), &needle)).await?.context("cannot read dead letters")? {
+            if run_blocking(move || letters_hold(letters.path(), &needle)).await?.context("cannot read dead letters")? {
                 return Ok(true);
             }
         }
@@ -87,7 +87,7 @@ impl Compliance {
             let has_changed = value_history::copy_without(old.path(), new.as_file(), |text| needle.is_in(text))?;
             has_changed.then(|| Spooled::of(new)).transpose()
         };
-        Ok(off_thread(rewrite).await?.context("cannot rewrite remembered values")?)
+        Ok(run_blocking(rewrite).await?.context("cannot rewrite remembered values")?)
     }
 
     /// Those of `contract` that hold it, and those that cannot be searched yet.

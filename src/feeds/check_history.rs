@@ -64,7 +64,7 @@ impl Feeds {
     }
 
     fn start_of(&self, budget: Option<AlarmBudget>) -> DateTime<Utc> {
-        self.clock.now() - TimeDelta::days(budget.map_or(AlarmBudget::USUAL_DAYS, |budget| budget.days).into())
+        self.clock.now() - TimeDelta::days(budget.map_or(AlarmBudget::DEFAULT_DAYS, |budget| budget.days).into())
     }
 
     pub async fn alarms(&self, name: &str) -> Result<Alarms> {
@@ -79,7 +79,7 @@ impl Feeds {
     }
 
     /// For a delivery that has just been ruled right.
-    pub async fn tell_of_false_alarm(&self, tx: &mut Tx, summary: &Summary, budget: AlarmBudget) -> Result<()> {
+    pub async fn alert_false_alarm(&self, tx: &mut Tx, summary: &Summary, budget: AlarmBudget) -> Result<()> {
         let contract = &summary.contract;
         let counts =
             store::marks::stop_counts_involving(tx, &contract.name, self.start_of(Some(budget)), summary.id).await?;

@@ -20,7 +20,7 @@ impl Feeds {
             store::marks::add_marks(tx, summary, &trace.marks).await?;
         }
         if delivery.passed_in_full() {
-            let length = store::acceptances::add_acceptance(tx, summary, &trace.news, self.clock.now()).await?;
+            let length = store::acceptances::add_acceptance(tx, summary, &trace.deltas, self.clock.now()).await?;
             if trace.depends_on_history && summary.pinned.as_ref().and_then(|pinned| pinned.history) != Some(length) {
                 return Err(crate::error::ServiceError::HistoryConflict);
             }

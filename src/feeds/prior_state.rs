@@ -14,18 +14,18 @@ use crate::error::Result;
 impl Feeds {
     /// With the state of this moment, which it pins in `summary`.
     pub async fn settings_for(&self, plan: &Plan, summary: &mut Summary, samples: usize) -> Result<Settings> {
-        let recalled = self.recall(plan, summary, &summary.feed(), None).await?;
-        Ok(self.pin(recalled, summary, samples))
+        let loaded_state = self.load_state(plan, summary, &summary.feed(), None).await?;
+        Ok(self.pin(loaded_state, summary, samples))
     }
 
-    pub fn pin(&self, recalled: Option<(PriorState, Pinned)>, summary: &mut Summary, samples: usize) -> Settings {
+    pub fn pin(&self, loaded_state: Option<(PriorState, Pinned)>, summary: &mut Summary, samples: usize) -> Settings {
         let memory;
-        (memory, summary.pinned) = recalled.unzip();
+        (memory, summary.pinned) = loaded_state.unzip();
         Settings { prior_state: memory.unwrap_or_default(), ..self.runner.engine_settings(summary.as_of, samples) }
     }
 
     /// With the state that the `original` run saw, or would have seen.
-    pub async fn settings_as_then(&self, plan: &Plan, original: &Summary) -> Result<Settings> {
+    pub async fn original_settings(&self, plan: &Plan, original: &Summary) -> Result<Settings> {
         let at = original.started_at.unwrap_or(original.submitted_at);
         let then = original.pinned.clone().unwrap_or(Pinned {
             at,
@@ -34,12 +34,12 @@ impl Feeds {
             inherited: Vec::new(),
             references: Vec::new(),
         });
-        let recalled = self.recall(plan, original, &original.feed(), Some(&then)).await?;
-        Ok(self.pin(recalled, &mut original.clone(), 0))
+        let loaded_state = self.load_state(plan, original, &original.feed(), Some(&then)).await?;
+        Ok(self.pin(loaded_state, &mut original.clone(), 0))
     }
 
     /// None if the run needs no state.
-    pub async fn recall(
+    pub async fn load_state(
         &self,
         plan: &Plan,
         summary: &Summary,
@@ -68,7 +68,7 @@ impl Feeds {
         };
         let pinned_inheritance = then.filter(|then| then.history.is_some()).map(|then| &then.inherited[..]);
         let inherited = self.inheritances((feed, &plan.contract), summary.submitted_at, pinned_inheritance).await?;
-        self.recall_deliveries(plan, summary, (feed, &inherited), &mut history).await?;
+        self.load_deliveries(plan, summary, (feed, &inherited), &mut history).await?;
         for rule in plan.restatements().collect::<Vec<_>>() {
             let earlier_files = self.inherited_files(&inherited, rule, &plan.dataset).await?.concat();
             let mut tables = self.key_tables(&earlier_files).await?;
@@ -102,7 +102,7 @@ impl Feeds {
     }
 
     /// Fills in how earlier deliveries were written, their digests and their row counts. The feed's own come first.
-    async fn recall_deliveries(
+    async fn load_deliveries(
         &self,
         plan: &Plan,
         summary: &Summary,
@@ -120,7 +120,7 @@ impl Feeds {
             is_written_alike &= reads_alike;
             history.writing = history.writing.take().or(writing.filter(|_| is_written_alike));
             history.same_bytes = history.same_bytes.take().or(same_bytes);
-            if has_volume && history.recent.len() < 2 * Volume::WIDEST_WINDOW {
+            if has_volume && history.recent.len() < 2 * Volume::MAX_WINDOW {
                 let mut recent =
                     store::acceptances::recent_acceptances(&self.database, feed, length, history.partition.as_deref())
                         .await?;

@@ -17,7 +17,7 @@ use crate::auth::rights::{Caller, Right};
 use crate::blob;
 use crate::blob::store::loose_files::BlobKind;
 use crate::blob::upload::Upload;
-use crate::blocking::off_thread;
+use crate::blocking::run_blocking;
 use crate::error::{Result, ServiceError};
 use crate::http::page::{Page, PageRequest};
 use crate::parameters::require_storable;
@@ -215,7 +215,7 @@ impl Feeds {
                 else {
                     return gone();
                 };
-                off_thread(move || cache.add(&digest, batch.path())).await?.map_err(anyhow::Error::from)?
+                run_blocking(move || cache.add(&digest, batch.path())).await?.map_err(anyhow::Error::from)?
             }
         };
         let version = self.registry.version_of(summary).await?;

@@ -22,7 +22,7 @@ use crate::audit::{self, Attribution};
 use crate::auth::rights::Caller;
 use crate::blob::spool::Spooled;
 use crate::blob::store::loose_files::BlobKind;
-use crate::blocking::off_thread;
+use crate::blocking::run_blocking;
 use crate::error::{Result, ServiceError};
 use crate::runner::task::Task;
 
@@ -69,14 +69,14 @@ impl Feeds {
             let tables = parts.iter().map(|path| KeyTable::open(path)).collect::<std::io::Result<Vec<_>>>()?;
             cache.make(&name, |file| key_table::merge(&tables, file))
         };
-        Ok(off_thread(merge).await?.map_err(anyhow::Error::from)?)
+        Ok(run_blocking(merge).await?.map_err(anyhow::Error::from)?)
     }
 
     /// Does the merging that the feed's next batch would otherwise wait for.
-    pub async fn merge_ahead(&self, feed: &Feed, news: &[StateDelta]) -> Result<()> {
-        for news in news {
+    pub async fn merge_ahead(&self, feed: &Feed, deltas: &[StateDelta]) -> Result<()> {
+        for deltas in deltas {
             self.key_tables(
-                &store::acceptances::remembered_files(&self.database, feed, i64::MAX as u64, &news.memory).await?,
+                &store::acceptances::remembered_files(&self.database, feed, i64::MAX as u64, &deltas.memory).await?,
             )
             .await?;
         }
@@ -84,7 +84,7 @@ impl Feeds {
     }
 
     /// Has the run write its news into a folder, which lasts as long as what is returned.
-    pub fn ask_for_news(&self, settings: &mut Settings) -> Result<Option<TempDir>> {
+    pub fn request_deltas(&self, settings: &mut Settings) -> Result<Option<TempDir>> {
         let feed =
             settings.prior_state.feed.as_mut().filter(|feed| feed.partition.is_some() && !feed.remembered.is_empty());
         let Some(feed) = feed else { return Ok(None) };
@@ -93,29 +93,29 @@ impl Feeds {
         Ok(Some(folder))
     }
 
-    pub async fn keep_news(&self, all: &mut [StateDelta], folder: &Path) -> anyhow::Result<()> {
-        for news in all {
-            let path = folder.join(news.file.to_string());
+    pub async fn store_deltas(&self, all: &mut [StateDelta], folder: &Path) -> anyhow::Result<()> {
+        for deltas in all {
+            let path = folder.join(deltas.file.to_string());
             let measure = move || {
                 Spooled::of(NamedTempFile::from_parts(std::fs::File::open(&path)?, TempPath::try_from_path(path)?))
             };
             let spooled = tokio::task::spawn_blocking(measure).await??;
-            news.digest = spooled.digest.clone();
-            self.blobs.keep_file(crate::blob::store::loose_files::BlobKind::Remembered, news.file, spooled).await?;
+            deltas.digest = spooled.digest.clone();
+            self.blobs.keep_file(crate::blob::store::loose_files::BlobKind::Remembered, deltas.file, spooled).await?;
         }
         Ok(())
     }
 
     /// For news that did not enter the history after all.
-    pub async fn discard_news(&self, all: &[StateDelta]) -> anyhow::Result<()> {
-        for news in all {
-            self.blobs.remembered.remove(news.file).await?;
+    pub async fn discard_deltas(&self, all: &[StateDelta]) -> anyhow::Result<()> {
+        for deltas in all {
+            self.blobs.remembered.remove(deltas.file).await?;
         }
         Ok(())
     }
 
     /// What a held batch brings to the history as that is now, and how long it is. None if it has nothing to remember.
-    pub async fn news_of_release(
+    pub async fn deltas_of_release(
         &self,
         report: &Report,
         contract: &std::sync::Arc<Contract>,
@@ -143,22 +143,23 @@ impl Feeds {
 
         let (batch, kept) = self.blobs.kept_batch(&summary).await?.ok_or(ServiceError::BatchGone)?;
         let mut settings = self.settings_for(&prepared.plan, &mut summary, 0).await?;
-        let folder = self.ask_for_news(&mut settings)?;
+        let folder = self.request_deltas(&mut settings)?;
         let run = prepared.into_run(kept.contents.parts(batch.path()), settings);
-        let mut news = self.runner.run(run.holding(batch)).await?.0.trace.map(|trace| trace.news).unwrap_or_default();
-        if news.iter().any(|news| news.contradicts > seen) {
+        let mut deltas =
+            self.runner.run(run.holding(batch)).await?.0.trace.map(|trace| trace.deltas).unwrap_or_default();
+        if deltas.iter().any(|deltas| deltas.contradicts > seen) {
             let why =
                 "it would change final values that its report does not show; send it again, to be judged against them";
             return Err(ServiceError::NotHeld(why.to_owned()));
         }
         if let Some(folder) = folder {
-            self.keep_news(&mut news, folder.path()).await?;
+            self.store_deltas(&mut deltas, folder.path()).await?;
         }
-        Ok(Some((news, summary.pinned.and_then(|pinned| pinned.history).unwrap_or(0))))
+        Ok(Some((deltas, summary.pinned.and_then(|pinned| pinned.history).unwrap_or(0))))
     }
 
     /// All that `column` has been for one key, newest first.
-    pub async fn remembered_values(
+    pub async fn value_history(
         &self,
         selector: FeedSelector<'_>,
         column: &str,
@@ -202,7 +203,8 @@ impl Feeds {
     /// Newest first. The `files` are those of one line.
     async fn values_in(&self, files: &[RememberedFile], key: Vec<String>) -> Result<Vec<RememberedValue>> {
         let tables = self.key_tables(files).await?;
-        let values = off_thread(move || value_history::values_of(&tables, &key)).await?.map_err(anyhow::Error::from)?;
+        let values =
+            run_blocking(move || value_history::known_values_of(&tables, &key)).await?.map_err(anyhow::Error::from)?;
         let with_delivery = |known: KnownValue| {
             let delivery = &files[files.binary_search_by_key(&known.place, |file| file.of.place as u64).ok()?].of;
             Some(RememberedValue {

@@ -75,8 +75,11 @@ impl Feeds {
         let after = store::windows::last_due(&self.database, feed).await?.map_or(since, |last| last.max(since));
         for window in sla.windows(after, self.clock.now() - SETTLING).take(100).collect::<Vec<_>>() {
             let Some(came) = store::windows::deliveries_in(&self.database, feed, &window).await? else { break };
-            let late =
-                store::windows::backlog(&self.database, feed, &window).await?.late_among(&came, &window, &sla.calendar);
+            let late = store::windows::backlog(&self.database, feed, &window).await?.late_deliveries(
+                &came,
+                &window,
+                &sla.calendar,
+            );
             let record = WindowRecord::of(
                 window,
                 &came,
@@ -96,7 +99,7 @@ impl Feeds {
                     .enqueue_alert(
                         &mut tx,
                         kind,
-                        &AlertData { window: Some(record), link, ..self.registry.news_of_version(&version.summary) },
+                        &AlertData { window: Some(record), link, ..self.registry.version_alert(&version.summary) },
                     )
                     .await?;
             }

@@ -58,7 +58,7 @@ impl Gate {
         let key = query.key_in(feed);
         // In this order, a validation that ends meanwhile is seen twice, and never not at all.
         let unended = store::partitions::unended_deliveries(&self.database, &key, query.as_of).await?;
-        Ok(store::partitions::partition(&self.database, &key, query.as_of).await?.with_unended(unended))
+        Ok(store::partitions::partition(&self.database, &key, query.as_of).await?.with_in_progress(unended))
     }
 
     /// The partition in an earlier line, if it was first delivered there before a later line went live.

@@ -36,7 +36,7 @@ pub struct NewWaiver {
 pub fn touching(unended: &[Waiver], plan: &Plan, summary: &Summary) -> Vec<Waiver> {
     let is_run = |id: &String| {
         *id == FORMAT_DRIFT && summary.batch.partition.is_some()
-            || plan.checks().any(|check| check.id == *id && plan.idleness(check).is_none())
+            || plan.checks().any(|check| check.id == *id && plan.skip_reason(check).is_none())
     };
     let has_effect = |waiver: &&Waiver| waiver.approved_by.is_some() || !plan.contract.gate.second_approver;
     unended

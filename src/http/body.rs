@@ -243,9 +243,9 @@ impl Stream for Draining {
 
 impl Drop for Draining {
     fn drop(&mut self) {
-        const PATIENCE: Duration = Duration::from_secs(5);
+        const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
         if let Some((body, runtime)) = self.0.take().zip(tokio::runtime::Handle::try_current().ok()) {
-            runtime.spawn(async { tokio::time::timeout(PATIENCE, body.try_for_each(async |_| Ok(()))).await });
+            runtime.spawn(async { tokio::time::timeout(DRAIN_TIMEOUT, body.try_for_each(async |_| Ok(()))).await });
         }
     }
 }

@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::consumer::Reader;
 use super::message::MessageOutcome;
 use super::producer::Writer;
-use super::validation::{Judge, parsed};
+use super::validation::{WindowValidator, parsed};
 use crate::client::Client;
 use crate::exit::{Exit, Failure, Outcome};
 use crate::signals::stop_request;
@@ -39,7 +39,7 @@ pub async fn run(streams: &[Stream], folder: &Path, client: &Client) -> Outcome 
 }
 
 async fn run_one(stream: &Stream, folder: &Path, client: &Client, stop: &CancellationToken) -> Result<(), Failure> {
-    let mut validate = Judge { client, stream, fixed: None };
+    let mut validate = WindowValidator { client, stream, fixed: None };
     if let Some(fixed) = &stream.contract.fixed {
         validate.fixed = Some(resolve(fixed, folder, &validate).await?);
     }
@@ -83,7 +83,7 @@ async fn run_one(stream: &Stream, folder: &Path, client: &Client, stop: &Cancell
 }
 
 /// A contract that is missing shows now, and not at the first message.
-async fn resolve(fixed: &Fixed, folder: &Path, validate: &Judge<'_>) -> Result<ContractRef, Failure> {
+async fn resolve(fixed: &Fixed, folder: &Path, validate: &WindowValidator<'_>) -> Result<ContractRef, Failure> {
     match fixed {
         Fixed::Registered(contract) => {
             let version = segment(contract.version.as_deref().unwrap_or("latest"));

@@ -22,7 +22,7 @@ const REQUEST_TIME: Duration = Duration::from_secs(120);
 /// How often a window is halved in search of the messages that keep it from being judged.
 const MAX_HALVINGS: usize = 64;
 
-pub struct Judge<'s> {
+pub struct WindowValidator<'s> {
     pub client: &'s Client,
     pub stream: &'s Stream,
     pub fixed: Option<ContractRef>,
@@ -34,7 +34,7 @@ struct Group<'w> {
     members: Vec<&'w mut Message>,
 }
 
-impl Judge<'_> {
+impl WindowValidator<'_> {
     pub async fn validate(&self, window: &mut [Message]) -> Result<(), Failure> {
         let mut groups = IndexMap::<ContractRef, Vec<&mut Message>>::new();
         for message in window {
@@ -135,8 +135,8 @@ impl Judge<'_> {
 
     /// The server's answer or its refusal, once it gives one. Meanwhile nothing is read or committed.
     pub async fn call(&self, request: RequestBuilder) -> Result<Result<Bytes, Box<Problem>>, Failure> {
-        let (patience, began) = (&self.stream.patience, Instant::now());
-        let mut pause = patience.first_pause;
+        let (retry_policy, began) = (&self.stream.retry_policy, Instant::now());
+        let mut pause = retry_policy.initial_delay;
         loop {
             let again = request.try_clone().ok_or_else(|| Failure::wrong_call("the request cannot be made"))?;
             let cause = match self.client.send(again.timeout(REQUEST_TIME)).await {
@@ -150,12 +150,12 @@ impl Judge<'_> {
                 Ok(Err(problem)) => return Ok(Err(problem)),
                 Err(failure) => failure.message,
             };
-            if patience.gives_up_after.is_some_and(|limit| began.elapsed() > limit) {
+            if retry_policy.max_wait.is_some_and(|limit| began.elapsed() > limit) {
                 return Err(Failure::new(Exit::Fault, format!("the server has been away for too long: {cause}")));
             }
             tracing::warn!(stream = self.stream.name, cause, "paused until the server answers");
             tokio::time::sleep(pause).await;
-            pause = (pause * 2).min(patience.longest_pause);
+            pause = (pause * 2).min(retry_policy.max_delay);
         }
     }
 }

@@ -7,9 +7,9 @@ use sluice_contract::model::sql::quoted_name;
 use sluice_contract::model::values::path;
 use sluice_contract::model::{Contract, Dataset, Plan, Rule};
 use sluice_contract::report::{Status, ValidationResult};
-use sluice_contract::verify::{Options, Sides, Violation, ViolationType};
+use sluice_contract::verify::{Options, VerifyContext, Violation, ViolationType};
 use sluice_engine::input::{Label, Part};
-use sluice_engine::{Control, Fault, Settings};
+use sluice_engine::{Control, EngineError, Settings};
 use tempfile::NamedTempFile;
 
 use crate::error::ServiceError;
@@ -28,7 +28,7 @@ pub struct DryRun {
 impl Task for DryRun {
     type Output = Option<String>;
 
-    fn run(self, control: &Control) -> Result<Option<String>, Fault> {
+    fn run(self, control: &Control) -> Result<Option<String>, EngineError> {
         find_problem(&self.pipeline, &self.contracts, &self.settings, control)
     }
 }
@@ -38,7 +38,7 @@ fn find_problem(
     contracts: &[Arc<Contract>],
     settings: &Settings,
     control: &Control,
-) -> Result<Option<String>, Fault> {
+) -> Result<Option<String>, EngineError> {
     let mut plans = Vec::new();
     for (side, contract) in pipeline.sides().zip(contracts) {
         let steps = pipeline.steps(|_| 0).filter(|_| plans.len() == pipeline.sources.len());
@@ -101,7 +101,7 @@ pub fn leak(pipeline: &Pipeline, contracts: &[Arc<Contract>]) -> Option<String> 
     }
     let (target, sources) = datasets.split_last()?;
     let options = Options { dataset: Some(target.name.clone()), ..Options::default() };
-    let sides = Sides::new(sources.iter().collect(), vec![target], &options);
+    let sides = VerifyContext::new(sources.iter().collect(), vec![target], &options);
     let has_secrets = sources.iter().any(Dataset::has_sensitive_columns);
     // One that names a column is only about its type or its nulls.
     let hides_the_flow = |found: &Violation| has_secrets && found.unverifiable && found.column.is_none();

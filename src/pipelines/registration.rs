@@ -12,7 +12,7 @@ use uuid::Uuid;
 use super::dry_run::DryRun;
 use super::{Pipelines, store};
 use crate::auth::rights::{Caller, Right};
-use crate::blocking::off_thread;
+use crate::blocking::run_blocking;
 use crate::error::{Result, ServiceError};
 use crate::http::page::{Page, PageRequest};
 use crate::registry::registration::{RegistrationOptions, Text};
@@ -39,7 +39,7 @@ impl Pipelines {
         caller: &Caller,
     ) -> Result<PipelineRegistration> {
         let (text, limits) = (source.clone(), self.runner.limits);
-        let linted = off_thread(move || dialect::read_pipeline(&text, name.as_deref(), &limits)).await?;
+        let linted = run_blocking(move || dialect::read_pipeline(&text, name.as_deref(), &limits)).await?;
         let (pipeline, warnings) = ServiceError::unless_clean("pipeline", linted)?;
         caller.require(Right::Manage, Some(&pipeline.name))?;
         let mut contracts = Vec::new();
@@ -137,7 +137,7 @@ impl Pipelines {
     pub async fn pipeline(&self, name: &str, id: Option<Uuid>) -> Result<(PipelineVersion, Pipeline)> {
         let (version, text) = self.pipeline_version(name, id).await?;
         let name = name.to_owned();
-        let pipeline = off_thread(move || dialect::open_stored_pipeline(&text, &name)).await?;
+        let pipeline = run_blocking(move || dialect::open_stored_pipeline(&text, &name)).await?;
         Ok((version, pipeline.map_err(ServiceError::UnfitPipeline)?))
     }
 

@@ -16,7 +16,7 @@ use super::{Pipelines, dry_run, store};
 use crate::audit::{self, Attribution};
 use crate::auth::ownership::{FindOwner, OwnerLookup};
 use crate::auth::rights::{Caller, Right};
-use crate::blocking::off_thread;
+use crate::blocking::run_blocking;
 use crate::error::{Result, ServiceError};
 use crate::http::page::{Page, PageRequest};
 use crate::queue::job::{JobKind, Lease};
@@ -32,7 +32,7 @@ pub struct RunRequest {
 }
 
 /// Those of the sources in their order, and any for the target.
-pub fn sorted_out<B>(pipeline: &Pipeline, mut batches: Vec<(Option<String>, B)>) -> Result<(Vec<B>, Option<B>)> {
+pub fn assign_batches<B>(pipeline: &Pipeline, mut batches: Vec<(Option<String>, B)>) -> Result<(Vec<B>, Option<B>)> {
     let taken: Vec<_> = pipeline
         .sides()
         .filter(|side| side.name != TARGET || pipeline.transform.is_none())
@@ -88,7 +88,7 @@ impl Pipelines {
     pub async fn start_run(self: &Arc<Self>, name: &str, request: RunRequest, caller: Arc<Caller>) -> Result<Uuid> {
         let ((version, pipeline), RunRequest { batches, options, output_prefix }) =
             (self.pipeline(name, None).await?, request);
-        let ((sources, target), mut contracts) = (sorted_out(&pipeline, batches)?, Vec::new());
+        let ((sources, target), mut contracts) = (assign_batches(&pipeline, batches)?, Vec::new());
         for side in &version.sides {
             caller.require(Right::Submit, Some(&side.contract))?;
             contracts.push(self.registry.find_version(&side.contract, &side.version).await?.stored.contract.clone());
@@ -106,7 +106,7 @@ impl Pipelines {
         }
         // A side may follow a line of versions, in which a column has become sensitive since.
         let (tried, versions) = (pipeline.clone(), contracts.clone());
-        if let Some(leak) = off_thread(move || dry_run::leak(&tried, &versions)).await? {
+        if let Some(leak) = run_blocking(move || dry_run::leak(&tried, &versions)).await? {
             return Err(ServiceError::UnfitPipeline(leak));
         }
         let run = PipelineRun::new(&pipeline, &contracts, (self.clock.now(), &caller.name));
@@ -129,7 +129,7 @@ impl Pipelines {
         let mut jobs = Vec::new();
         for ((runs, batch), side) in admitted.into_iter().zip(&mut run.sources) {
             let job = self.validations.new_job(runs, batch, None).await?;
-            self.validations.settle_batch(&job).await?;
+            self.validations.sync_batch(&job).await?;
             side.validation = Some(job.summary.id);
             jobs.push(job);
         }

@@ -18,7 +18,7 @@ use super::store::pipelines::StoredRun;
 use crate::auth::rights::Caller;
 use crate::blob::spool::Spooled;
 use crate::blob::upload::{Content, Upload};
-use crate::blocking::off_thread;
+use crate::blocking::run_blocking;
 use crate::error::{Result, ServiceError};
 use crate::queue::job::Lease;
 use crate::runner::task::Task;
@@ -104,7 +104,7 @@ impl Pipelines {
             (contract.dataset(target.dataset.as_deref())?.clone(), Vec::new(), Vec::new());
         for side in &run.sources {
             let summary = self.validations.report(side.validation.unwrap_or(Uuid::nil())).await?.summary;
-            let (source_run, batch) = self.validations.as_judged(&summary).await?;
+            let (source_run, batch) = self.validations.restore_run(&summary).await?;
             sources.push(Source::new(&side.name, source_run).context("cannot hand a source on")?);
             batches.push(batch);
         }
@@ -114,7 +114,7 @@ impl Pipelines {
         match outcome {
             Err(cause) => run.record_transform(Some(cause)),
             Ok(()) => {
-                let file = off_thread(move || Spooled::of(file)).await?;
+                let file = run_blocking(move || Spooled::of(file)).await?;
                 let content = Content::Large(file.context("cannot read the transform's output")?);
                 let upload = Upload {
                     content,
@@ -133,7 +133,7 @@ impl Pipelines {
     /// One object, which appears whole or not at all.
     async fn write_output(&self, run: &PipelineRun, rows: u64, prefix: &str) -> Result<Output> {
         let file = self.released_rows(run, RowFormat::Parquet).await?;
-        let file = off_thread(move || Spooled::of(file)).await?.context("cannot read the output")?;
+        let file = run_blocking(move || Spooled::of(file)).await?.context("cannot read the output")?;
         let location = self.blobs.put_in_sink(prefix, (&run.pipeline, &format!("{}.parquet", run.id)), &file).await?;
         Ok(Output { rows, location, digest: Some(file.digest) })
     }

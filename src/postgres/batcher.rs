@@ -11,7 +11,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::{Result, StoreError};
 
-const MOST_AT_ONCE: usize = 64;
+const MAX_BATCH_SIZE: usize = 64;
 /// How long a connection is held for the next statement. The pool spends a round trip on each one that it takes back.
 const LINGER: Duration = Duration::from_millis(20);
 
@@ -36,7 +36,7 @@ impl<Ask: Send + 'static, Answer: Send + 'static> QueryBatcher<Ask, Answer> {
             loop {
                 tokio::select! {
                     biased;
-                    count = receiver.recv_many(&mut waiting, MOST_AT_ONCE) => if count == 0 { break },
+                    count = receiver.recv_many(&mut waiting, MAX_BATCH_SIZE) => if count == 0 { break },
                     () = tokio::time::sleep(LINGER), if line.held.is_some() => {
                         line.held = None;
                         continue;

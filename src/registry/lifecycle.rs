@@ -72,8 +72,10 @@ impl Registry {
                     key.version, key.standing.status, change.status
                 ))
             };
-            let standing =
-                key.standing.moved_to(change.status, change.sunset, change.shadow, event.at).ok_or_else(refusal)?;
+            let standing = key
+                .standing
+                .transition_to(change.status, change.sunset, change.shadow, event.at)
+                .ok_or_else(refusal)?;
             if standing != key.standing {
                 let objection = self.prepare_move(&mut lock, key, &change, event.at).await?;
                 event.overrode.extend(objection.filter(|objection| !event.overrode.contains(objection)));
@@ -87,14 +89,14 @@ impl Registry {
         if !event.versions.is_empty() {
             if change.status == Status::Deprecated {
                 let newest = Versions(&keys).resolve(wanted).map_or(keys[0].id, |key| key.id);
-                let news = self.news_of_version(&self.stored_version_under(&mut lock, newest).await?.summary);
+                let alert = self.version_alert(&self.stored_version_under(&mut lock, newest).await?.summary);
                 let subscribers =
                     lock.subscribers(&line).await?.into_iter().map(|subscription| subscription.consumer).collect();
                 self.alerts
                     .enqueue_alert(
                         &mut lock.tx,
                         EventType::Deprecation,
-                        &AlertData { sunset: change.sunset, subscribers, ..news },
+                        &AlertData { sunset: change.sunset, subscribers, ..alert },
                     )
                     .await?;
             }
@@ -121,7 +123,7 @@ impl Registry {
                 // Another version may have gone live since the draft was registered.
                 if key.standing.status == Status::Draft {
                     let diff = ServiceError::unless_allowed(self.diff_to_predecessor(lock, &keys, contract).await?)?;
-                    self.tell_of_new_version(&mut lock.tx, &stored.summary, diff.as_ref()).await?;
+                    self.alert_new_version(&mut lock.tx, &stored.summary, diff.as_ref()).await?;
                 } else if is_head {
                     // They agreed to an end that has now been called off.
                     for subscription in lock.subscribers(&line).await? {

@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::postgres::Tx;
 
 impl Registry {
-    pub fn news_of_version(&self, summary: &crate::registry::versions::VersionSummary) -> AlertData {
+    pub fn version_alert(&self, summary: &crate::registry::versions::VersionSummary) -> AlertData {
         let link = self.alerts.link(&summary.route());
         AlertData {
             contract: summary.name.clone(),
@@ -18,7 +18,7 @@ impl Registry {
     }
 
     /// A draft is news only once it goes live.
-    pub async fn tell_of_new_version(
+    pub async fn alert_new_version(
         &self,
         tx: &mut Tx,
         summary: &crate::registry::versions::VersionSummary,
@@ -26,7 +26,7 @@ impl Registry {
     ) -> Result<()> {
         let changes = diff.iter().flat_map(|diff| diff.changes.iter().take(10)).cloned().collect();
         self.alerts
-            .enqueue_alert(tx, EventType::NewVersion, &AlertData { changes, ..self.news_of_version(summary) })
+            .enqueue_alert(tx, EventType::NewVersion, &AlertData { changes, ..self.version_alert(summary) })
             .await
     }
 }

@@ -15,7 +15,7 @@ use super::store::lifecycle::{Action, Event};
 use super::versions::{VersionInfo, VersionSummary};
 use super::{Registry, store};
 use crate::auth::rights::{Caller, Right};
-use crate::blocking::off_thread;
+use crate::blocking::run_blocking;
 use crate::error::{Result, ServiceError};
 
 /// A contract's text, with a name and version in case it states none.
@@ -53,7 +53,7 @@ impl Registry {
 
     async fn read(&self, text: Text, fallback_name: Option<&'static str>) -> Result<Linted<Contract>> {
         let limits = self.runner.limits;
-        off_thread(move || {
+        run_blocking(move || {
             let identity = Identity {
                 dialect: text.dialect,
                 name: text.name.as_deref(),
@@ -66,7 +66,7 @@ impl Registry {
     }
 
     pub async fn diff(&self, old: Arc<Contract>, new: Arc<Contract>) -> Result<Diff> {
-        off_thread(move || diff::between(&old, &new)).await
+        run_blocking(move || diff::between(&old, &new)).await
     }
 
     /// The diff against the predecessor among `earlier`, if there is one.
@@ -126,7 +126,7 @@ impl Registry {
             let id = lock.add_version(&version.summary, &contract.source).await?;
             lock.set_standing(id, version.standing).await?;
             if version.standing.status.is_live() {
-                self.tell_of_new_version(&mut lock.tx, &version.summary, diff.as_ref()).await?;
+                self.alert_new_version(&mut lock.tx, &version.summary, diff.as_ref()).await?;
             }
             lock.commit(&Event {
                 versions: vec![number.clone()],

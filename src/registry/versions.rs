@@ -13,7 +13,7 @@ use sluice_contract::model::{Contract, label_problem};
 use super::store::contracts::ContractLock;
 use super::{Registry, store};
 use crate::auth::rights::{Caller, Right};
-use crate::blocking::off_thread;
+use crate::blocking::run_blocking;
 use crate::error::{Result, ServiceError};
 use crate::http::page::{Page, PageRequest};
 use crate::parameters::require_storable;
@@ -101,7 +101,7 @@ impl Registry {
     }
 
     pub async fn export(&self, contract: Arc<Contract>, target: Target, dataset: Option<String>) -> Result<Export> {
-        Ok(off_thread(move || export::export(&contract, target, dataset.as_deref())).await??)
+        Ok(run_blocking(move || export::export(&contract, target, dataset.as_deref())).await??)
     }
 
     pub async fn contract_overview(&self, name: &str) -> Result<ContractOverview> {
@@ -170,7 +170,7 @@ impl Registry {
             let contract = dialect::open_stored_contract(&source, identity).into();
             Arc::new(StoredVersion { id, summary, source: source.into(), contract })
         };
-        let version = off_thread(parse).await?;
+        let version = run_blocking(parse).await?;
         self.parsed.insert(id, version.clone());
         Ok(version)
     }

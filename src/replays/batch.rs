@@ -11,7 +11,7 @@ use super::Replays;
 use crate::blob;
 use crate::blob::batches::{Contents, LocalBatch};
 use crate::blob::store::kept_batches::KeptBatch;
-use crate::blocking::off_thread;
+use crate::blocking::run_blocking;
 use crate::error::{Result, ServiceError};
 use crate::runner::plan::Prepared;
 use crate::runner::task::Task;
@@ -30,7 +30,7 @@ impl Replays {
             let identity = Identity::known(candidate.dialect, &candidate.name, candidate.version.as_deref());
             Arc::new(dialect::open_stored_contract(&text, identity))
         };
-        off_thread(open).await
+        run_blocking(open).await
     }
 
     /// At the batch's original time, and with its run's own options and state. An error is one that may pass.
@@ -50,7 +50,7 @@ impl Replays {
             }
             Err(other) => return Err(other),
         };
-        let settings = self.feeds.settings_as_then(&prepared.plan, &original.summary).await?;
+        let settings = self.feeds.original_settings(&prepared.plan, &original.summary).await?;
         let run = prepared.into_run(kept.contents.parts(batch.path()), settings);
         match self.runner.run_in_background(run.holding(batch)).await {
             Ok((result, _)) => Ok(ReplayedBatch::validated(original, result)),

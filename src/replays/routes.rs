@@ -14,7 +14,7 @@ use sluice_contract::report::replay::{Replay, ReplayOutcome, ReplayedBatch};
 use utoipa::IntoParams;
 
 use super::Replays;
-use crate::auth::middleware::Known;
+use crate::auth::middleware::Authenticated;
 use crate::blob::Blobs;
 use crate::http::body;
 use crate::http::extract::{ContractPath, IdPath, Path, Query};
@@ -59,7 +59,7 @@ pub struct ReplayQuery {
 pub async fn start_replay(
     State(replays): State<Arc<Replays>>,
     State(blobs): State<Arc<Blobs>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Path(ContractPath { name }): Path<ContractPath>,
     Query(query): Query<ReplayQuery>,
     request: Request,

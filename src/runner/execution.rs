@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use sluice_contract::report::{ValidationResult, Verdict};
 use sluice_engine::input::Part;
 use sluice_engine::output::Export;
-use sluice_engine::{Control, Fault, Run, Settings};
+use sluice_engine::{Control, EngineError, Run, Settings};
 
 use super::inference::{self, Inference};
 use super::isolation;
@@ -34,7 +34,7 @@ fn in_child<T: serde::de::DeserializeOwned>(
     parts: &[Part],
     settings: &Settings,
     control: &Control,
-) -> Result<Result<T, String>, Fault> {
+) -> Result<Result<T, String>, EngineError> {
     let order = Order::Read { task: task.into(), parts: parts.to_vec(), settings: settings.clone().into() };
     isolation::run(&order, isolation::Allowance::of_decoder(&settings.limits), control)
 }
@@ -73,7 +73,7 @@ pub fn serve_order() -> io::Result<()> {
 impl Task for Run {
     type Output = ValidationResult;
 
-    fn run(self, control: &Control) -> Result<ValidationResult, Fault> {
+    fn run(self, control: &Control) -> Result<ValidationResult, EngineError> {
         let result = if needs_isolation(&self.input, &self.settings, control) {
             let plan = PlanText::of(&self.plan, self.local_steps.as_deref())?;
             let mut settings = self.settings.clone();
@@ -104,7 +104,7 @@ pub struct InferTask {
 impl Task for InferTask {
     type Output = Result<String, String>;
 
-    fn run(self, control: &Control) -> Result<Self::Output, Fault> {
+    fn run(self, control: &Control) -> Result<Self::Output, EngineError> {
         if !needs_isolation(&self.input, &self.settings, control) {
             return inference::draft(&self.inference, &self.input, &self.settings, control);
         }
@@ -122,7 +122,7 @@ pub struct SearchTask {
 impl Task for SearchTask {
     type Output = Result<bool, String>;
 
-    fn run(self, control: &Control) -> Result<Self::Output, Fault> {
+    fn run(self, control: &Control) -> Result<Self::Output, EngineError> {
         if !needs_isolation(&self.input, &self.settings, control) {
             return self.search.execute(&self.input, &self.settings, control);
         }
@@ -133,7 +133,7 @@ impl Task for SearchTask {
 impl Task for TransformTask {
     type Output = Result<(), String>;
 
-    fn run(self, control: &Control) -> Result<Self::Output, Fault> {
+    fn run(self, control: &Control) -> Result<Self::Output, EngineError> {
         let allowance = isolation::Allowance::of_transform(self.limits());
         Ok(isolation::run(&Order::Transform(self), allowance, control)?.flatten())
     }

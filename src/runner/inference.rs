@@ -9,7 +9,7 @@ use sluice_contract::limits::Limits;
 use sluice_contract::model::{Origin, Plan, ReadOptions, label_problem};
 use sluice_contract::report::{Status, ValidationResult};
 use sluice_engine::input::Part;
-use sluice_engine::{Control, Fault, Settings, profile};
+use sluice_engine::{Control, EngineError, Settings, profile};
 
 use super::draft::Draft;
 use crate::error::ServiceError;
@@ -39,7 +39,7 @@ pub fn draft(
     parts: &[Part],
     settings: &Settings,
     control: &Control,
-) -> Result<Result<String, String>, Fault> {
+) -> Result<Result<String, String>, EngineError> {
     let options = ReadOptions { sheet: inference.sheet.clone(), ..ReadOptions::default() };
     let mut draft = match profile::of(parts, &options, settings, control)? {
         Ok(profile) => Draft::of(&inference.name, profile),

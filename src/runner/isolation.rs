@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sluice_contract::limits::Limits;
 use sluice_contract::report::Progress;
-use sluice_engine::{Control, Fault, STACK_BYTES};
+use sluice_engine::{Control, EngineError, STACK_BYTES};
 
 /// The hidden command that runs [`serve`].
 pub const COMMAND: &str = "decode";
@@ -65,7 +65,7 @@ pub fn run<T: DeserializeOwned>(
     order: &impl Serialize,
     allowance: Allowance,
     control: &Control,
-) -> Result<Result<T, String>, Fault> {
+) -> Result<Result<T, String>, EngineError> {
     // The link still leads to this very program after an upgrade has replaced its file.
     let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
     let mut command = Command::new(program);
@@ -74,7 +74,7 @@ pub fn run<T: DeserializeOwned>(
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
     let (mut orders, answers) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
     let sent = writeln!(orders, "{}", serde_json::json!([order, allowance]));
-    let answer = sent.map_err(Fault::from).and_then(|()| listen(answers, control));
+    let answer = sent.map_err(EngineError::from).and_then(|()| listen(answers, control));
     drop(orders);
     if !matches!(answer, Ok(None)) {
         let _ = child.kill();
@@ -88,10 +88,13 @@ pub fn run<T: DeserializeOwned>(
 }
 
 /// None if the child ends without a result.
-fn listen<T: DeserializeOwned>(answers: ChildStdout, control: &Control) -> Result<Option<Result<T, String>>, Fault> {
+fn listen<T: DeserializeOwned>(
+    answers: ChildStdout,
+    control: &Control,
+) -> Result<Option<Result<T, String>>, EngineError> {
     for line in BufReader::new(answers).lines() {
         match serde_json::from_str(&line?) {
-            _ if control.is_cancelled() => return Err(Fault::Cancelled),
+            _ if control.is_cancelled() => return Err(EngineError::Cancelled),
             Ok(Message::Progress(progress)) => control.advance(progress.rows, progress.fraction),
             Ok(Message::Done(value)) => return Ok(Some(Ok(value))),
             Ok(Message::Unreadable(cause)) => return Ok(Some(Err(cause))),
@@ -103,7 +106,7 @@ fn listen<T: DeserializeOwned>(answers: ChildStdout, control: &Control) -> Resul
 }
 
 /// The child's side. It ends when its parent closes its input, or dies.
-pub fn serve<O, T>(work: impl FnOnce(O, &Control) -> Result<T, Fault> + Send + 'static) -> io::Result<()>
+pub fn serve<O, T>(work: impl FnOnce(O, &Control) -> Result<T, EngineError> + Send + 'static) -> io::Result<()>
 where
     O: DeserializeOwned + Send + 'static,
     T: Serialize + Send + 'static,

@@ -41,7 +41,7 @@ impl Runner {
     pub async fn prepare(&self, contract: Arc<Contract>, steps: Option<String>, scope: Scope) -> Result<Prepared> {
         let limits = self.limits;
         match steps {
-            Some(_) => crate::blocking::off_thread(move || prepare(contract, steps, scope, &limits)).await?,
+            Some(_) => crate::blocking::run_blocking(move || prepare(contract, steps, scope, &limits)).await?,
             None => prepare(contract, None, scope, &limits),
         }
     }
@@ -54,7 +54,7 @@ impl Runner {
         scope: Scope,
     ) -> Result<Prepared> {
         match steps {
-            Some(_) => crate::blocking::off_thread(move || prepare_stored(contract, steps, scope)).await?,
+            Some(_) => crate::blocking::run_blocking(move || prepare_stored(contract, steps, scope)).await?,
             None => prepare_stored(contract, None, scope),
         }
     }

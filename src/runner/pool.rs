@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use sluice_contract::report::ValidationResult;
-use sluice_engine::{Control, Fault, Run};
+use sluice_engine::{Control, EngineError, Run};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::Runner;
@@ -65,7 +65,7 @@ pub struct Slot(pub OwnedSemaphorePermit);
 
 impl Slot {
     /// Dropping the future cancels the task. The slot is free once the task has really stopped.
-    pub async fn run<T: Task>(self, task: T, control: Arc<Control>) -> Result<T::Output, Fault> {
+    pub async fn run<T: Task>(self, task: T, control: Arc<Control>) -> Result<T::Output, EngineError> {
         let _cancel = CancelOnDrop(control.clone());
         let running = tokio::task::spawn_blocking(move || {
             let _permit = self.0;
@@ -89,7 +89,7 @@ struct TextOnly(Run);
 impl Task for TextOnly {
     type Output = Option<ValidationResult>;
 
-    fn run(self, control: &Control) -> Result<Self::Output, Fault> {
+    fn run(self, control: &Control) -> Result<Self::Output, EngineError> {
         let is_binary = self.0.input.iter().any(|part| part.is_binary(&self.0.settings.scratch(control)));
         (!is_binary).then(|| self.0.execute(control)).transpose()
     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use sluice_contract::model::ReadOptions;
 use sluice_engine::input::Part;
 use sluice_engine::search::{self, Needle};
-use sluice_engine::{Control, Fault, Settings};
+use sluice_engine::{Control, EngineError, Settings};
 
 #[derive(Serialize, Deserialize)]
 pub struct Search {
@@ -22,7 +22,7 @@ impl Search {
         parts: &[Part],
         settings: &Settings,
         control: &Control,
-    ) -> Result<Result<bool, String>, Fault> {
+    ) -> Result<Result<bool, String>, EngineError> {
         let needle = Needle::new(&self.value).ok_or_else(|| io::Error::other("the value cannot be searched for"))?;
         search::holds(parts, (&self.read, &self.names), &needle, settings, control)
     }

@@ -1,7 +1,7 @@
 //! A piece of CPU-bound work that can be cancelled.
 
 use chrono::{DateTime, Utc};
-use sluice_engine::{Control, Fault};
+use sluice_engine::{Control, EngineError};
 
 use crate::clock::Clock;
 
@@ -10,7 +10,7 @@ pub trait Task: Sized + Send + 'static {
     type Output: Send + 'static;
 
     /// Blocks until the work is done. A task that reads a binary format does so in a child process.
-    fn run(self, control: &Control) -> Result<Self::Output, Fault>;
+    fn run(self, control: &Control) -> Result<Self::Output, EngineError>;
 
     /// Keeps temporary `files` until the work has really stopped, and then returns them with its output.
     ///
@@ -30,7 +30,7 @@ struct Holding<T, F>(T, F);
 impl<T: Task, F: Send + 'static> Task for Holding<T, F> {
     type Output = (T::Output, F);
 
-    fn run(self, control: &Control) -> Result<Self::Output, Fault> {
+    fn run(self, control: &Control) -> Result<Self::Output, EngineError> {
         Ok((self.0.run(control)?, self.1))
     }
 }
@@ -40,7 +40,7 @@ struct Timed<T>(T, Clock);
 impl<T: Task> Task for Timed<T> {
     type Output = (T::Output, DateTime<Utc>);
 
-    fn run(self, control: &Control) -> Result<Self::Output, Fault> {
+    fn run(self, control: &Control) -> Result<Self::Output, EngineError> {
         let started_at = self.1.now();
         Ok((self.0.run(control)?, started_at))
     }

@@ -10,7 +10,7 @@ use sluice_contract::model::transform::Transform;
 use sluice_contract::model::{ColumnType, Dataset};
 use sluice_engine::input::{Part, path_as_bytes};
 use sluice_engine::output::write_parquet;
-use sluice_engine::{Control, Fault, Run, Settings, transform};
+use sluice_engine::{Control, EngineError, Run, Settings, transform};
 
 use super::plan_text::PlanText;
 
@@ -44,7 +44,7 @@ pub struct TransformTask {
 
 impl TransformTask {
     /// The child's side.
-    pub fn execute(self, control: &Control) -> Result<Result<(), String>, Fault> {
+    pub fn execute(self, control: &Control) -> Result<Result<(), String>, EngineError> {
         let mut tables = Vec::new();
         for Source { name, plan, parts, settings } in &self.sources {
             let mut plan = plan.read()?.plan;

@@ -15,7 +15,7 @@ use super::html::chart::Chart;
 use super::html::grid::Grid;
 use super::html::{self, Badge, Tone};
 use super::page::page;
-use crate::auth::middleware::Known;
+use crate::auth::middleware::Authenticated;
 use crate::error::ServiceError;
 use crate::http::extract::{ContractPath, Path};
 use crate::http::problem::Answer;
@@ -78,7 +78,7 @@ impl ContractPage<'_> {
 pub async fn show(
     State(registry): State<Arc<Registry>>,
     State(pages): State<Arc<Pages>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Path(ContractPath { name }): Path<ContractPath>,
     Query(choice): Query<Choice>,
 ) -> Answer {

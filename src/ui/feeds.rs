@@ -12,7 +12,7 @@ use super::html::chart::Sparkline;
 use super::html::{self, Badge, Tone};
 use super::overview::{FeedOverview, LATE_DAYS};
 use super::page::page;
-use crate::auth::middleware::Known;
+use crate::auth::middleware::Authenticated;
 use crate::http::problem::Answer;
 
 const PAGE_LENGTH: usize = 50;
@@ -36,7 +36,7 @@ struct Feeds<'f> {
 
 pub async fn show(
     State(pages): State<Arc<Pages>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Query(Search { q, skip }): Query<Search>,
 ) -> Answer {
     let all = pages.find_feeds(&caller, &q).await?;

@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 use super::html::{self, Badge};
 use super::page::{self, own_route, page};
-use crate::auth::middleware::Known;
+use crate::auth::middleware::Authenticated;
 use crate::auth::rights::{Caller, Right};
 use crate::blob::Blobs;
 use crate::gate::Gate;
@@ -47,7 +47,7 @@ struct Holds {
 pub async fn show(
     State(registry): State<Arc<Registry>>,
     State(gate): State<Arc<Gate>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Query(ContractFilter { contract, limit, cursor }): Query<ContractFilter>,
 ) -> Answer {
     let here =
@@ -63,7 +63,7 @@ pub async fn show(
 pub async fn decide(
     State(validations): State<Arc<Validations>>,
     State(blobs): State<Arc<Blobs>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Path(path): Path<IdPath>,
     request: Request,
 ) -> Answer<Redirect> {

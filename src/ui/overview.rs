@@ -21,7 +21,7 @@ pub use super::store::FeedStatus;
 pub const LATE_DAYS: i64 = 7;
 
 pub struct FeedOverview {
-    pub glance: FeedStatus,
+    pub status: FeedStatus,
     pub latest: VersionInfo,
     /// Oldest first.
     pub batches: Vec<Summary>,
@@ -32,7 +32,7 @@ impl Pages {
     pub async fn find_feeds(&self, caller: &Caller, search: &str) -> Result<Vec<FeedStatus>> {
         let (patterns, search): (Vec<_>, _) = (caller.patterns(Right::Read).collect(), search.to_lowercase());
         let mut feeds =
-            store::glances(&self.database, &patterns, self.clock.now() - TimeDelta::days(LATE_DAYS)).await?;
+            store::feed_statuses(&self.database, &patterns, self.clock.now() - TimeDelta::days(LATE_DAYS)).await?;
         feeds.retain(|FeedStatus { version, .. }| {
             let texts =
                 [&version.name].into_iter().chain(&version.owner).chain(&version.consumers).chain(&version.description);
@@ -44,11 +44,11 @@ impl Pages {
     }
 
     pub async fn feed_overviews(&self, feeds: Vec<FeedStatus>, batches: usize) -> Result<Vec<FeedOverview>> {
-        let overview = |glance: FeedStatus| async move {
-            let latest = self.registry.contract_overview(&glance.version.name).await?.latest;
+        let overview = |status: FeedStatus| async move {
+            let latest = self.registry.contract_overview(&status.version.name).await?.latest;
             Ok(FeedOverview {
-                batches: self.recent_batches(&glance.version.name, None, batches).await?,
-                glance,
+                batches: self.recent_batches(&status.version.name, None, batches).await?,
+                status,
                 latest,
             })
         };

@@ -14,7 +14,7 @@ pub struct FeedStatus {
 }
 
 /// By name. Windows count from `since`.
-pub async fn glances(database: &Database, patterns: &[&str], since: DateTime<Utc>) -> Result<Vec<FeedStatus>> {
+pub async fn feed_statuses(database: &Database, patterns: &[&str], since: DateTime<Utc>) -> Result<Vec<FeedStatus>> {
     let query = sqlx::query!(
         r#"WITH holds AS (
                SELECT contract, count(*) FROM open_holds JOIN deliveries USING (validation_id) GROUP BY contract
@@ -33,8 +33,8 @@ pub async fn glances(database: &Database, patterns: &[&str], since: DateTime<Utc
     )
     .map(|row| (row.summary, row.open_holds, row.late));
     let rows = query.fetch_all(database).await?;
-    let glance = |(summary, holds, late): (Vec<u8>, i64, i64)| {
+    let status = |(summary, holds, late): (Vec<u8>, i64, i64)| {
         Ok(FeedStatus { version: from_bytes(&summary)?, open_holds: holds as u64, late: late as u64 })
     };
-    rows.into_iter().map(glance).collect()
+    rows.into_iter().map(status).collect()
 }

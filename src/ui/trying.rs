@@ -10,7 +10,7 @@ use sluice_contract::report::Report;
 use super::html::report::ReportView;
 use super::html::{self, Badge, Tone};
 use super::page::page;
-use crate::auth::middleware::Known;
+use crate::auth::middleware::Authenticated;
 use crate::auth::rights::Caller;
 use crate::blob::Blobs;
 use crate::blob::upload::Upload;
@@ -71,14 +71,14 @@ impl Trial {
     }
 }
 
-pub async fn show(Known(caller): Known) -> Answer {
+pub async fn show(Authenticated(caller): Authenticated) -> Answer {
     page("Try", "/try", Some(&caller), &Trial::default())
 }
 
 pub async fn draft(
     State(registry): State<Arc<Registry>>,
     State(blobs): State<Arc<Blobs>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     request: Request,
 ) -> Answer {
     let (mut trial, file) = Trial::sent(&blobs, request).await?;
@@ -94,7 +94,7 @@ pub async fn draft(
 pub async fn lint(
     State(registry): State<Arc<Registry>>,
     State(blobs): State<Arc<Blobs>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     request: Request,
 ) -> Answer {
     let (mut trial, _) = Trial::sent(&blobs, request).await?;
@@ -106,7 +106,7 @@ pub async fn preview(
     State(registry): State<Arc<Registry>>,
     State(validations): State<Arc<Validations>>,
     State(blobs): State<Arc<Blobs>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     request: Request,
 ) -> Answer {
     let (mut trial, file) = Trial::sent(&blobs, request).await?;
@@ -123,7 +123,7 @@ pub async fn preview(
 pub async fn register(
     State(registry): State<Arc<Registry>>,
     State(blobs): State<Arc<Blobs>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     request: Request,
 ) -> Answer {
     let (mut trial, _) = Trial::sent(&blobs, request).await?;

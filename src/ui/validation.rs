@@ -13,7 +13,7 @@ use super::holds::DecisionForm;
 use super::html::report::ReportView;
 use super::html::{self, Badge};
 use super::page::page;
-use crate::auth::middleware::Known;
+use crate::auth::middleware::Authenticated;
 use crate::auth::rights::Right;
 use crate::http::extract::{IdPath, Path};
 use crate::http::problem::{Answer, Problem};
@@ -33,7 +33,7 @@ struct Validation<'v> {
 pub async fn show(
     State(validations): State<Arc<Validations>>,
     State(pages): State<Arc<Pages>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Path(path): Path<IdPath>,
 ) -> Answer {
     let report = shown_to(&caller, validations.report(path.of("validation")?).await?);
@@ -53,7 +53,7 @@ pub async fn show(
 
 pub async fn download(
     State(validations): State<Arc<Validations>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Path(path): Path<IdPath>,
 ) -> Answer {
     let report = shown_to(&caller, validations.report(path.of("validation")?).await?);

@@ -80,14 +80,14 @@ impl Validations {
         }
         let types = event_types(summary, holds);
         if webhooks.iter().any(|webhook| subscribed_type(webhook, types).is_some()) {
-            let payloads = self.news_of(tx, report).await?;
+            let payloads = self.alert_payload(tx, report).await?;
             self.alerts.enqueue_for(tx, webhooks, types, &payloads).await?;
         }
         self.alerts.enqueue_lineage(tx, webhooks, report).await
     }
 
     /// With its cell values, and without.
-    async fn news_of(&self, tx: &mut Tx, report: &Report) -> Result<Payloads> {
+    async fn alert_payload(&self, tx: &mut Tx, report: &Report) -> Result<Payloads> {
         let (summary, contract) = (&report.summary, &report.summary.contract);
         let (version, link) =
             (contract.version.clone().unwrap_or_default(), |id| self.alerts.link(&format!("/validations/{id}")));
@@ -110,8 +110,8 @@ impl Validations {
         Ok(Payloads { with_values: data(report), masked: data(&report.without_values()) })
     }
 
-    pub async fn tell_of_release(&self, tx: &mut Tx, report: &Report, decision: &Decision) -> Result<()> {
-        let mut payloads = self.news_of(tx, report).await?;
+    pub async fn alert_release(&self, tx: &mut Tx, report: &Report, decision: &Decision) -> Result<()> {
+        let mut payloads = self.alert_payload(tx, report).await?;
         (payloads.with_values.decision, payloads.masked.decision) = (Some(decision.clone()), Some(decision.clone()));
         self.alerts.enqueue_payloads(tx, EventType::Released, &payloads).await
     }

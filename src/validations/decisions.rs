@@ -48,12 +48,12 @@ impl Validations {
         let will_release =
             standing.admits(&delivery, action, caller, contract.gate.second_approver).map_err(not_held)?
                 && action == Action::Release;
-        let news = if will_release { Some(self.feeds.news_of_release(&report, &contract).await?) } else { None };
-        let decided = self.record_decision(decision, (&report, &key, &contract.gate), news.as_ref()).await;
-        if let (Err(ServiceError::HistoryConflict | ServiceError::NotHeld(_)), Some((news, _))) =
-            (&decided, news.flatten())
+        let deltas = if will_release { Some(self.feeds.deltas_of_release(&report, &contract).await?) } else { None };
+        let decided = self.record_decision(decision, (&report, &key, &contract.gate), deltas.as_ref()).await;
+        if let (Err(ServiceError::HistoryConflict | ServiceError::NotHeld(_)), Some((deltas, _))) =
+            (&decided, deltas.flatten())
         {
-            self.feeds.discard_news(&news).await?;
+            self.feeds.discard_deltas(&deltas).await?;
         }
         decided
     }
@@ -63,7 +63,7 @@ impl Validations {
         &self,
         mut decision: Decision,
         (report, key, gate): (&Report, &PartitionKey, &Gate),
-        news: Option<&Option<(Vec<StateDelta>, u64)>>,
+        deltas: Option<&Option<(Vec<StateDelta>, u64)>>,
     ) -> Result<(Decision, Partition)> {
         let mut tx = self.database.begin().await?;
         let deliveries = gate::store::partitions::lock_partition(&mut tx, key).await?;
@@ -77,21 +77,24 @@ impl Validations {
         gate::store::partitions::add_decision(&mut tx, &key.contract, &decision).await?;
         let partition = gate::store::partitions::refresh_holds(&mut tx, key).await?;
         if decision.effective && decision.action == Action::Release {
-            let (news, length) =
-                news.ok_or(ServiceError::HistoryConflict)?.as_ref().map(|(news, length)| (&news[..], *length)).unzip();
+            let (deltas, length) = deltas
+                .ok_or(ServiceError::HistoryConflict)?
+                .as_ref()
+                .map(|(deltas, length)| (&deltas[..], *length))
+                .unzip();
             let before = feeds::store::acceptances::add_acceptance(
                 &mut tx,
                 &report.summary,
-                news.unwrap_or_default(),
+                deltas.unwrap_or_default(),
                 decision.decided_at,
             )
             .await?;
             if length.is_some_and(|length| length != before) {
                 return Err(ServiceError::HistoryConflict);
             }
-            self.tell_of_release(&mut tx, report, &decision).await?;
+            self.alert_release(&mut tx, report, &decision).await?;
             if let Some(budget) = gate.false_alarm_budget.filter(|_| decision.false_alarm) {
-                self.feeds.tell_of_false_alarm(&mut tx, &report.summary, budget).await?;
+                self.feeds.alert_false_alarm(&mut tx, &report.summary, budget).await?;
             }
         }
         tx.commit().await?;

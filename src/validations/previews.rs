@@ -33,9 +33,9 @@ impl Validations {
             plan.checks(),
             &[Right::Read, Right::Values],
         )?;
-        let recalled =
-            self.feeds.recall(plan, &summary, &self.feed_for_preview(summary.feed(), caller).await?, None).await?;
-        let settings = self.feeds.pin(recalled, &mut summary, options.samples(plan, &self.runner.limits));
+        let loaded_state =
+            self.feeds.load_state(plan, &summary, &self.feed_for_preview(summary.feed(), caller).await?, None).await?;
+        let settings = self.feeds.pin(loaded_state, &mut summary, options.samples(plan, &self.runner.limits));
 
         let upload = self.blobs.spooled(upload).await?;
         let run = prepared.into_run(upload.parts(), settings).holding(upload);

@@ -2,7 +2,7 @@
 
 use sluice_contract::report::{Findings, Verdict};
 use sluice_engine::output::{Export, RowKind, Selection};
-use sluice_engine::{Fault, Run};
+use sluice_engine::{EngineError, Run};
 use tempfile::NamedTempFile;
 use uuid::Uuid;
 
@@ -31,13 +31,13 @@ impl Validations {
         if let Some(check) = selection.check.as_ref().filter(|check| !report.findings.ids().any(|id| id == **check)) {
             return Err(ServiceError::NotFound(format!("the report has no check with the id {check:?}")));
         }
-        let (run, batch) = self.as_judged(summary).await?;
+        let (run, batch) = self.restore_run(summary).await?;
         let file = NamedTempFile::new_in(self.blobs.spool.folder()).map_err(anyhow::Error::from)?;
         let outputs = vec![Export { path: file.path().to_owned(), selection, metadata: None }];
         let (again, (file, _)) = match self.runner.run(Run { outputs, ..run }.holding((file, batch))).await {
             // The format cannot hold one of the rows.
             Err(ServiceError::Internal(ref cause))
-                if let Some(Fault::Io(error)) = cause.downcast_ref()
+                if let Some(EngineError::Io(error)) = cause.downcast_ref()
                     && error.kind() == std::io::ErrorKind::Unsupported =>
             {
                 return Err(ServiceError::NoRows(error.to_string()));

@@ -9,7 +9,7 @@ use crate::error::{Result, ServiceError};
 
 impl Validations {
     /// What it takes to judge a validation's batch as it was judged then. The batch must outlive its parts.
-    pub async fn as_judged(&self, summary: &Summary) -> Result<(Run, LocalBatch)> {
+    pub async fn restore_run(&self, summary: &Summary) -> Result<(Run, LocalBatch)> {
         if summary.batch.via == sluice_contract::report::Via::Spark {
             return Err(ServiceError::NoRows("the batch was judged on Spark, and its rows never left it".to_owned()));
         }
@@ -23,7 +23,7 @@ impl Validations {
             )
             .await?;
         let (parts, settings) =
-            (kept.contents.parts(batch.path()), self.feeds.settings_as_then(&prepared.plan, summary).await?);
+            (kept.contents.parts(batch.path()), self.feeds.original_settings(&prepared.plan, summary).await?);
         Ok((prepared.into_run(parts, settings), batch))
     }
 }

@@ -112,19 +112,19 @@ async fn record(validations: &Validations, job: &ValidationJob, ending: Ending) 
     };
     match ending {
         Ending::Report(report) => {
-            let news = report.trace.as_ref().map_or(&[][..], |trace| &trace.news);
+            let deltas = report.trace.as_ref().map_or(&[][..], |trace| &trace.deltas);
             match validations.store_report(&report, Origin::Worker(job.lease)).await {
                 Ok(true) => {
-                    if let Err(error) = validations.feeds.merge_ahead(&report.summary.feed(), news).await {
+                    if let Err(error) = validations.feeds.merge_ahead(&report.summary.feed(), deltas).await {
                         tracing::warn!(error = format!("{error:#}"), "cannot merge a feed's remembered values");
                     }
                 }
-                Ok(false) => validations.feeds.discard_news(news).await?,
+                Ok(false) => validations.feeds.discard_deltas(deltas).await?,
                 Err(ServiceError::HistoryConflict) => {
                     tracing::info!("another delivery was accepted first; the batch is judged again");
                     jobs::requeue(&validations.database, job.lease, Duration::ZERO, Attempt::Refunded).await?;
                     validations.queue.wake(JobKind::Validation);
-                    validations.feeds.discard_news(news).await?;
+                    validations.feeds.discard_deltas(deltas).await?;
                 }
                 Err(other) => return Err(other.into()),
             }
@@ -172,8 +172,8 @@ async fn attempt(validations: &Validations, job: &ValidationJob, slot: Slot, con
     let mut report = summary.validated(validation_result, validations.clock.now());
     if let (Some(trace), Some(folder)) = (&mut report.trace, delta_folder) {
         let is_accepted = Delivery::of(&report.summary).is_some_and(|(_, delivery)| delivery.passed_in_full());
-        trace.news.retain(|_| is_accepted);
-        if let Err(cause) = validations.feeds.keep_news(&mut trace.news, folder.path()).await {
+        trace.deltas.retain(|_| is_accepted);
+        if let Err(cause) = validations.feeds.store_deltas(&mut trace.deltas, folder.path()).await {
             return own_fault(&cause);
         }
     }
@@ -244,7 +244,7 @@ async fn validate(
         .settings_for(&plan.plan, summary, job.instructions.samples)
         .await
         .map_err(anyhow::Error::from)?;
-    let delta_folder = validations.feeds.ask_for_news(&mut settings).map_err(anyhow::Error::from)?;
+    let delta_folder = validations.feeds.request_deltas(&mut settings).map_err(anyhow::Error::from)?;
     let quarantines = summary.gate.on_error == OnError::Quarantine && !summary.shadow;
     let letters = quarantines
         .then(|| NamedTempFile::new_in(validations.blobs.spool.folder()))
@@ -301,7 +301,7 @@ async fn fetch(
                 .await
                 .map_err(anyhow::Error::from)?;
             let batch = validations.blobs.batches.keep(summary.id, spooled).await?;
-            validations.blobs.batches.settle(summary.id).await?;
+            validations.blobs.batches.sync(summary.id).await?;
             Ok((batch, kept.contents))
         }
     }

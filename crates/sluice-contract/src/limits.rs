@@ -43,10 +43,10 @@ impl Limits {
     /// The limits for loading a stored contract. It was accepted once, so it must still load after the configured
     /// limits are lowered.
     pub const FOR_STORED_CONTRACTS: Self =
-        Self { nesting: Self::DEEPEST_NESTING, contract_bytes: usize::MAX, checks: usize::MAX, ..Self::DEFAULT };
+        Self { nesting: Self::MAX_NESTING, contract_bytes: usize::MAX, checks: usize::MAX, ..Self::DEFAULT };
 
     /// The highest allowed value of `nesting`. The JSON parser cannot go deeper, whatever the setting.
-    pub const DEEPEST_NESTING: usize = 190;
+    pub const MAX_NESTING: usize = 190;
 }
 
 impl Default for Limits {

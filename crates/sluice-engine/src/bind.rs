@@ -45,14 +45,14 @@ pub fn bind<'a>(
     let columns = Columns::new(layout, &plan.dataset);
     let bind_one = |(index, check): (usize, &'a Check)| {
         let runner =
-            match (plan.idleness(check), aborted.get(&index)) {
+            match (plan.skip_reason(check), aborted.get(&index)) {
                 (Some(reason), _) => Err(Outcome::Skipped(reason.to_owned())),
                 (_, Some(reason)) => Err(Outcome::NotEvaluated(reason.clone())),
                 _ => catch_unwind(AssertUnwindSafe(|| runner(check, &plan.dataset, &columns, inputs))).unwrap_or_else(
                     |_| Err(Outcome::NotEvaluated("the check cannot run on columns of these types".to_owned())),
                 ),
             };
-        BoundCheck { check, valid_rows_only: plan.checks_survivors(check), runner }
+        BoundCheck { check, valid_rows_only: plan.checks_valid_rows_only(check), runner }
     };
     plan.checks().enumerate().map(bind_one).collect()
 }

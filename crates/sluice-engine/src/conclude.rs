@@ -49,7 +49,7 @@ pub fn conclude<'a>(
         let shown = bound.runner.as_ref().map_or(&[][..], |runner| &runner.sample_columns);
         for (outcome, segment, mut tally) in outcomes(bound, total, dataset) {
             let outcome = match (&bound.check.rule, outcome) {
-                (Rule::Target(target), Outcome::Counted { .. }) => row_counts.held_to(target),
+                (Rule::Target(target), Outcome::Counted { .. }) => row_counts.check_target(target),
                 (Rule::Feed(rule), Outcome::Counted { .. }) => {
                     feed_rules::outcome(rule, row_counts.rows, dataset, settings)
                 }
@@ -106,7 +106,7 @@ pub fn conclude<'a>(
 /// Returns the part of the findings that follows from the plan and the layout alone.
 pub fn findings_before_checks(plan: &Plan, layout: &Layout) -> Findings {
     let is_unenforced = |check: &&Check| {
-        plan.idleness(check).is_none() && matches!(check.rule, Rule::Unrunnable { for_another_engine: true, .. })
+        plan.skip_reason(check).is_none() && matches!(check.rule, Rule::Unrunnable { for_another_engine: true, .. })
     };
     let own = layout.columns.iter().filter(|heading| heading.presence == Presence::Own);
     Findings {
@@ -129,7 +129,7 @@ fn build_history_entry(plan: &Plan, feed: &FeedState, totals: &Totals) -> std::i
     // Checks that a request added to the plan may read the history but never change it.
     for (total, _) in totals.checks.iter().zip(plan.checks()).filter(|(_, check)| check.origin != Origin::Local) {
         if let (State::Restatement(restatement), Some(folder)) = (&total.state, &feed.delta_folder) {
-            history_entry.news.extend(restatement.write_state_delta(feed.length + 1, dropped, &folder.0)?);
+            history_entry.deltas.extend(restatement.write_state_delta(feed.length + 1, dropped, &folder.0)?);
         }
     }
     Ok(history_entry)

@@ -47,7 +47,7 @@ use history::{drift, feed_rules, lookups, prior_state};
 use totals::Totals;
 
 pub use run::Run;
-pub use split::{FaultyRow, RowError, RowSink, ValidatedRows};
+pub use split::{FailedRow, RowError, RowSink, ValidatedRows};
 
 /// The stack size of a thread that runs the engine. It is large because Polars walks expressions recursively.
 pub const STACK_BYTES: usize = 16 << 20;
@@ -122,25 +122,25 @@ impl Control {
     }
 
     /// Returns an error if the run has been cancelled.
-    fn go_on(&self) -> Result<(), Stop> {
+    fn check_cancelled(&self) -> Result<(), Stop> {
         if self.is_cancelled() { Err(Stop::Cancelled) } else { Ok(()) }
     }
 }
 
 /// An error that kept Sluice from doing the work. Bad data is never such an error: it is reported in the verdict.
 #[derive(Debug, thiserror::Error)]
-pub enum Fault {
+pub enum EngineError {
     #[error("the validation was cancelled")]
     Cancelled,
     #[error(transparent)]
     Io(#[from] io::Error),
 }
 
-impl From<Fault> for Stop {
-    fn from(fault: Fault) -> Self {
+impl From<EngineError> for Stop {
+    fn from(fault: EngineError) -> Self {
         match fault {
-            Fault::Cancelled => Self::Cancelled,
-            Fault::Io(error) => Self::Io(error),
+            EngineError::Cancelled => Self::Cancelled,
+            EngineError::Io(error) => Self::Io(error),
         }
     }
 }
@@ -150,7 +150,7 @@ pub fn validate(
     parts: &[Part],
     settings: &Settings,
     control: &Control,
-) -> Result<ValidationResult, Fault> {
+) -> Result<ValidationResult, EngineError> {
     validate_and_split(plan, parts, settings, control, None)
 }
 
@@ -162,7 +162,7 @@ pub fn validate_and_split(
     settings: &Settings,
     control: &Control,
     mut sink: Option<&mut dyn RowSink>,
-) -> Result<ValidationResult, Fault> {
+) -> Result<ValidationResult, EngineError> {
     let (scratch, stores_failing_rows) = (settings.scratch(control), sink.is_some());
     let (mut batch, request) = (Batch::of(parts), request::of(plan, settings, &scratch));
     let concluded = with_redetection(&mut batch, &request, |reader| {
@@ -210,7 +210,7 @@ pub fn validate_and_split(
         match (concluded, settings.prior_state.feed.as_ref().filter(|feed| feed.partition.is_some())) {
             (Err(cause), _) => ValidationResult::unreadable(cause),
             (Ok(Conclusion { findings, sources, rows, .. }), None) => {
-                ValidationResult::weigh(plan, &sources, findings, rows)
+                ValidationResult::from_findings(plan, &sources, findings, rows)
             }
             (Ok(Conclusion { mut findings, sources, rows, history_entry }), Some(feed)) => {
                 let mut profile = drift::format_profile_of(&findings, format, compression);
@@ -229,7 +229,7 @@ pub fn validate_and_split(
                 findings
                     .notices
                     .extend(feed_rules::resent(feed, rows.total).map(|message| Notice::of_batch("resent", message)));
-                let validation_result = ValidationResult::weigh(plan, &sources, findings, rows);
+                let validation_result = ValidationResult::from_findings(plan, &sources, findings, rows);
                 ValidationResult {
                     trace: Some(HistoryEntry {
                         writing: profile,
@@ -249,12 +249,12 @@ fn with_redetection<'a, T>(
     batch: &mut Batch<'a>,
     request: &Request<'a>,
     mut work: impl FnMut(&dyn Reader) -> Result<T, Stop>,
-) -> Result<Result<T, String>, Fault> {
+) -> Result<Result<T, String>, EngineError> {
     let mut attempt = |batch: &mut Batch<'a>| {
         let mut reader = batch.reader(request.clone())?;
         loop {
             match work(&*reader) {
-                Err(Stop::Unsettled) if reader.look_closer()? => {}
+                Err(Stop::NeedsSurvey) if reader.extend_survey()? => {}
                 outcome => return outcome,
             }
         }
@@ -262,11 +262,11 @@ fn with_redetection<'a, T>(
     loop {
         return match attempt(batch) {
             Ok(value) => Ok(Ok(value)),
-            Err(Stop::NotUtf8) if batch.doubt_encoding() => continue,
+            Err(Stop::NotUtf8) if batch.enable_encoding_scan() => continue,
             Err(Stop::Unreadable(cause)) => Ok(Err(cause)),
-            Err(Stop::Cancelled) => Err(Fault::Cancelled),
-            Err(Stop::Io(error)) => Err(Fault::Io(error)),
-            Err(Stop::Unsettled | Stop::NotUtf8) => {
+            Err(Stop::Cancelled) => Err(EngineError::Cancelled),
+            Err(Stop::Io(error)) => Err(EngineError::Io(error)),
+            Err(Stop::NeedsSurvey | Stop::NotUtf8) => {
                 Err(io::Error::other("the batch changed while it was being read").into())
             }
         };

@@ -98,7 +98,8 @@ impl Pass<'_> {
     fn cut(&self) -> Option<(usize, Result<Block, Stop>)> {
         let mut cutting = lock(&self.cutting);
         let cursor = cutting.cursor.take()?;
-        let block = self.control.go_on().and_then(|()| catch_panic(|| self.reader.cut(cursor))).transpose()?;
+        let block =
+            self.control.check_cancelled().and_then(|()| catch_panic(|| self.reader.cut(cursor))).transpose()?;
         cutting.cursor = block.as_ref().ok().map(|block| block.next);
         cutting.blocks_cut += 1;
         Some((cutting.blocks_cut - 1, block))
@@ -112,7 +113,7 @@ impl Pass<'_> {
         });
         let mut partials = Vec::new();
         for (index, bound) in self.checks.iter().enumerate() {
-            self.control.go_on()?;
+            self.control.check_cancelled()?;
             if let Some(runner) = bound.runner.as_ref().ok().filter(|_| !self.is_aborted[index].load(Ordering::Relaxed))
             {
                 if let Some(column) = runner

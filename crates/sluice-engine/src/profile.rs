@@ -8,7 +8,7 @@ use sluice_contract::report::{Format, Notice};
 
 use crate::input::{Batch, Part, Reader, Request, Stop};
 use crate::values::frame::{Frame, Value};
-use crate::{Control, Fault, Settings, with_redetection};
+use crate::{Control, EngineError, Settings, with_redetection};
 
 /// A text column with more distinct values than this is not treated as a code list.
 const MAX_VALUES: usize = 8;
@@ -39,7 +39,7 @@ pub fn of(
     options: &ReadOptions,
     settings: &Settings,
     control: &Control,
-) -> Result<Result<Profile, String>, Fault> {
+) -> Result<Result<Profile, String>, EngineError> {
     let scratch = settings.scratch(control);
     let request = Request { wants_all: true, ..crate::request::without_columns(options, settings, &scratch) };
     let mut batch = Batch::of(parts);
@@ -61,7 +61,7 @@ fn read(reader: &dyn Reader, control: &Control) -> Result<Profile, Stop> {
         Profile { read: layout.read.clone(), notices: layout.notices.clone(), columns, ..Profile::default() };
     let mut cursor = reader.start();
     while let Some(block) = reader.cut(cursor)? {
-        control.go_on()?;
+        control.check_cancelled()?;
         let chunk = reader.decode(&block)?;
         let frame = Frame::new(&chunk, true);
         for (index, column) in profile.columns.iter_mut().enumerate() {

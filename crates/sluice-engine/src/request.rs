@@ -9,7 +9,7 @@ use crate::Settings;
 use crate::input::{Request, Scratch};
 
 pub fn of<'a>(plan: &'a Plan, settings: &Settings, scratch: &'a Scratch) -> Request<'a> {
-    let active = || plan.checks().filter(|check| plan.idleness(check).is_none());
+    let active = || plan.checks().filter(|check| plan.skip_reason(check).is_none());
     let (mut declared, mut named) = (IndexMap::new(), IndexSet::new());
     for check in active() {
         if let Rule::Schema(schema) = &check.rule {
@@ -37,7 +37,7 @@ pub fn of<'a>(plan: &'a Plan, settings: &Settings, scratch: &'a Scratch) -> Requ
         wants_all: active().any(|check| check.rule.reads_all_columns()),
         conversions: conversions.into_iter().collect(),
         records: plan.dataset.records,
-        sees_records: active().any(|check| check.rule.sees_absence()),
+        preserves_records: active().any(|check| check.rule.distinguishes_absent_from_null()),
         ..without_columns(&plan.dataset.read, settings, scratch)
     }
 }
@@ -52,7 +52,7 @@ pub fn without_columns<'a>(options: &'a ReadOptions, settings: &Settings, scratc
         wants_all: false,
         conversions: HashMap::new(),
         records: false,
-        sees_records: false,
+        preserves_records: false,
         limits: settings.limits,
         block_bytes: settings.block_bytes,
         scratch,

@@ -5,7 +5,7 @@ use sluice_contract::report::ValidationResult;
 
 use crate::input::Part;
 use crate::output::{Export, RowFiles};
-use crate::{Control, Fault, Settings};
+use crate::{Control, EngineError, Settings};
 
 pub struct Run {
     pub plan: Plan,
@@ -19,7 +19,7 @@ pub struct Run {
 
 impl Run {
     /// Validates the batch in this process. A damaged binary file can abort the process.
-    pub fn execute(&self, control: &Control) -> Result<ValidationResult, Fault> {
+    pub fn execute(&self, control: &Control) -> Result<ValidationResult, EngineError> {
         if self.outputs.is_empty() {
             return crate::validate(&self.plan, &self.input, &self.settings, control);
         }
@@ -30,7 +30,7 @@ impl Run {
     }
 
     /// Writes each output with no rows.
-    pub fn clear_outputs(&self) -> Result<(), Fault> {
+    pub fn clear_outputs(&self) -> Result<(), EngineError> {
         Ok(RowFiles::create(&self.outputs, &self.plan)?.finish()?)
     }
 }

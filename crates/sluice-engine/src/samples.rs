@@ -37,11 +37,11 @@ pub fn collect(
     let mut samples = vec![Vec::new(); wanted.len()];
     let block_of = |row: u64| blocks.partition_point(|(first_row, _)| *first_row <= row) - 1;
     for group in in_file_order.chunk_by(|one, next| block_of(one.0) == block_of(next.0)) {
-        control.go_on()?;
+        control.check_cancelled()?;
         let (first_row, cursor) = blocks[block_of(group[0].0)];
         let lookups: Vec<Lookup> =
             group.iter().map(|(row, entry, _)| ((row - first_row) as usize, wanted[*entry].columns)).collect();
-        let block = reader.cut(cursor)?.ok_or(Stop::Unsettled)?;
+        let block = reader.cut(cursor)?.ok_or(Stop::NeedsSurvey)?;
         for ((row, entry, reason), sent) in group.iter().zip(reader.look_up(&block, &lookups)?) {
             let names = wanted[*entry].columns.iter().map(|index| reader.layout().columns[*index].name.as_str());
             let object = parts[cursor.part].name.clone();

@@ -3,7 +3,7 @@
 
 use indexmap::IndexMap;
 use sluice_contract::model::{CellTest, Check, Dataset, Rule};
-use sluice_contract::report::scores::Flaws;
+use sluice_contract::report::scores::ScoreCounts;
 
 use crate::bind::BoundCheck;
 use crate::input::Layout;
@@ -56,14 +56,14 @@ impl ScoreRows {
         self.columns.values_mut().filter(|(_, is_open)| !is_open).for_each(|(rows, _)| rows.compact_before(row));
     }
 
-    pub fn count(&self, rows: u64, invalid: u64, layout: &Layout, dataset: &Dataset) -> Flaws {
+    pub fn count(&self, rows: u64, invalid: u64, layout: &Layout, dataset: &Dataset) -> ScoreCounts {
         let declared = dataset.schema().into_iter().flat_map(|schema| &schema.columns);
         let declared: std::collections::HashSet<_> = declared.map(|column| column.name.as_str()).collect();
         let counted = layout.columns.iter().enumerate().filter_map(|(index, heading)| {
             let failed = self.columns.get(&index).map(|(rows, _)| rows.count());
             Some((heading.name.clone(), failed.or(declared.contains(heading.name.as_str()).then_some(0))?))
         });
-        Flaws { rows, invalid, incomplete: self.incomplete.count(), by_column: counted.collect() }
+        ScoreCounts { rows, invalid, incomplete: self.incomplete.count(), by_column: counted.collect() }
     }
 }
 

@@ -4,7 +4,7 @@ use regex::{Regex, RegexBuilder};
 use sluice_contract::model::ReadOptions;
 
 use crate::input::{Batch, Lookup, Part, Reader, Stop, any_raw_text};
-use crate::{Control, Fault, Settings, with_redetection};
+use crate::{Control, EngineError, Settings, with_redetection};
 
 /// Finds a value in any letter case, as a whole cell or as whole words of one.
 pub struct Needle(Regex);
@@ -45,7 +45,7 @@ pub fn holds(
     needle: &Needle,
     settings: &Settings,
     control: &Control,
-) -> Result<Result<bool, String>, Fault> {
+) -> Result<Result<bool, String>, EngineError> {
     let scratch = settings.scratch(control);
     let mut request = crate::request::without_columns(options, settings, &scratch);
     request.declared.extend(names.iter().map(|name| (name.as_str(), Vec::new())));
@@ -60,7 +60,7 @@ fn search(reader: &dyn Reader, needle: &Needle, control: &Control) -> Result<boo
     let mut cursor = reader.start();
     let indices: Vec<_> = (0..reader.layout().columns.len()).collect();
     while let Some(block) = reader.cut(cursor)? {
-        control.go_on()?;
+        control.check_cancelled()?;
         let lookups: Vec<Lookup> = (0..reader.decode(&block)?.rows).map(|row| (row, &indices[..])).collect();
         let rows = if lookups.is_empty() { Vec::new() } else { reader.look_up(&block, &lookups)? };
         let mut texts = rows.iter().flat_map(|row| row.cells.iter().flatten().map(|cell| &cell.text).chain(&row.raw));

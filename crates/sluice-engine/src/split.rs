@@ -6,7 +6,7 @@ use roaring::RoaringTreemap;
 use sluice_contract::report::ReadErrors;
 
 use crate::Control;
-use crate::input::{Lookup, Part, Reader, SentRow, Stop, WholeColumn};
+use crate::input::{Lookup, OutputColumn, Part, Reader, SentRow, Stop};
 use crate::tally::RowSet;
 
 /// One block's rows.
@@ -14,13 +14,13 @@ pub struct ValidatedRows<'a> {
     /// The index of the block's first row in the batch, counted from 0.
     pub first_row: u64,
     pub object: Option<&'a str>,
-    pub columns: Vec<WholeColumn>,
+    pub columns: Vec<OutputColumn>,
     pub is_valid: Vec<bool>,
     /// The rows that are invalid or fail a check, in order.
-    pub faulty: Vec<FaultyRow>,
+    pub faulty: Vec<FailedRow>,
 }
 
-pub struct FaultyRow {
+pub struct FailedRow {
     /// The row's index within the block.
     pub row: usize,
     /// The row as it was sent, with one cell for each column.
@@ -56,8 +56,8 @@ pub fn run(
     let mut failing: Vec<_> = failing.iter().map(|check| (check, check.rows.iter().peekable())).collect();
     let (mut cursor, mut first_row) = (reader.start(), 0);
     while let Some(block) = reader.cut(cursor)? {
-        control.go_on()?;
-        let (rows, columns) = reader.decode_whole(&block)?;
+        control.check_cancelled()?;
+        let (rows, columns) = reader.decode_all_columns(&block)?;
         let is_valid: Vec<_> = (first_row..).take(rows).map(|row| !invalid.contains(row)).collect();
         let mut faults: Vec<Vec<RowError>> = is_valid.iter().map(|_| Vec::new()).collect();
         if is_valid.contains(&false) {
@@ -84,7 +84,7 @@ pub fn run(
         let lookups: Vec<Lookup> = faulty.iter().map(|(row, _)| (*row, &indices[..])).collect();
         let sent = if lookups.is_empty() { Vec::new() } else { reader.look_up(&block, &lookups)? };
         let faulty =
-            faulty.into_iter().zip(sent).map(|((row, faults), sent)| FaultyRow { row, sent, faults }).collect();
+            faulty.into_iter().zip(sent).map(|((row, faults), sent)| FailedRow { row, sent, faults }).collect();
         sink.take(&ValidatedRows {
             first_row,
             object: parts[block.start.part].name.as_deref(),

@@ -22,11 +22,11 @@ impl std::fmt::Display for BlobKind {
 }
 
 /// For before a file is written. Unless the record that names it claims it within a day, it is deleted.
-pub async fn expect_file(database: &Database, shelf: BlobKind, file: Uuid) -> Result<()> {
+pub async fn expect_file(database: &Database, blob_kind: BlobKind, file: Uuid) -> Result<()> {
     let query = sqlx::query!(
         "INSERT INTO loose_files (shelf, file, delete_after) VALUES ($1, $2, now() + interval '1 day')
          ON CONFLICT (file, shelf) DO UPDATE SET delete_after = excluded.delete_after",
-        shelf.to_string(),
+        blob_kind.to_string(),
         file
     );
     query.execute(database).await?;
@@ -37,13 +37,13 @@ pub async fn expect_file(database: &Database, shelf: BlobKind, file: Uuid) -> Re
 pub async fn loose_files(database: &Database) -> Result<Vec<(BlobKind, Uuid)>> {
     let query = sqlx::query!("SELECT shelf, file FROM loose_files WHERE delete_after <= now() LIMIT 1000")
         .map(|row| (row.shelf, row.file));
-    query.fetch_all(database).await?.into_iter().map(|(shelf, file)| Ok((from_name(&shelf)?, file))).collect()
+    query.fetch_all(database).await?.into_iter().map(|(blob_kind, file)| Ok((from_name(&blob_kind)?, file))).collect()
 }
 
-pub async fn add_remaining_version(database: &Database, shelf: BlobKind, file: Uuid, location: &str) -> Result<()> {
+pub async fn add_remaining_version(database: &Database, blob_kind: BlobKind, file: Uuid, location: &str) -> Result<()> {
     let query = sqlx::query!(
         "INSERT INTO remaining_versions (shelf, file, location) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
-        shelf.to_string(),
+        blob_kind.to_string(),
         file,
         location
     );
@@ -69,7 +69,8 @@ pub async fn count_remaining_versions(database: &Database, contract: &str) -> Re
 }
 
 pub async fn forget_files(database: &Database, deleted: &[(BlobKind, Uuid)]) -> Result<()> {
-    let (shelves, files): (Vec<_>, Vec<_>) = deleted.iter().map(|(shelf, file)| (shelf.to_string(), *file)).unzip();
+    let (shelves, files): (Vec<_>, Vec<_>) =
+        deleted.iter().map(|(blob_kind, file)| (blob_kind.to_string(), *file)).unzip();
 
     let query = sqlx::query!(
         "DELETE FROM loose_files WHERE (shelf, file) IN (SELECT * FROM unnest($1::text[], $2::uuid[]))",

@@ -26,7 +26,7 @@ use crate::cli::{print, print_json, read_file};
 use crate::exit::{Exit, Failure, Outcome};
 use crate::parameters::parse_time;
 use crate::pipelines::dry_run::DryRun;
-use crate::pipelines::runs::{options_of, sorted_out};
+use crate::pipelines::runs::{assign_batches, options_of};
 use crate::runner::plan::prepare;
 use crate::runner::task::Task;
 use crate::runner::transform::{Source, TransformTask};
@@ -84,7 +84,7 @@ pub fn run(arguments: &PipelineArgs) -> Outcome {
         Some((name, file)) => (Some(name.to_owned()), PathBuf::from(file)),
         None => (None, text.into()),
     };
-    let (files, given_target) = sorted_out(&pipeline, arguments.batches.iter().map(named).collect())?;
+    let (files, given_target) = assign_batches(&pipeline, arguments.batches.iter().map(named).collect())?;
     if pipeline.target.is_some() && pipeline.transform.is_none() && given_target.is_none() {
         return Err(Failure::wrong_call("the pipeline has no transform, so give its result too, as target=FILE"));
     }

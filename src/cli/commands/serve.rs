@@ -75,13 +75,13 @@ pub async fn serve(arguments: ServeArgs) -> Outcome {
         tracing::info!(%address, "listening on http://{address}");
         let server = axum::serve(listener, router).with_graceful_shutdown(app.queue.stopping.clone().cancelled_owned());
         // A caller who stalls must not hold up the shutdown.
-        let out_of_patience = async {
+        let shutdown_timeout = async {
             app.queue.stopping.cancelled().await;
             tokio::time::sleep(shutdown_grace + Duration::from_secs(1)).await;
         };
         tokio::select! {
             _ = server => {}
-            () = out_of_patience => tracing::warn!("closing connections that are still open"),
+            () = shutdown_timeout => tracing::warn!("closing connections that are still open"),
         }
     })
     .await

@@ -25,7 +25,10 @@ pub fn diff(diff: &Diff) -> String {
     if diff.bump == Bump::Major && !diff.consumers.is_empty() {
         let _ = writeln!(text, "consumers: {}", printable(&diff.consumers.join(", ")));
     }
-    text + &diff.shortfall().map(|shortfall| printable(&shortfall) + "\n").unwrap_or_default()
+    text + &diff
+        .version_bump_error()
+        .map(|version_bump_error| printable(&version_bump_error) + "\n")
+        .unwrap_or_default()
 }
 
 pub fn replay(replay: &Replay) -> String {

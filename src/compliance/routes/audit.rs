@@ -14,7 +14,7 @@ use tokio_util::io::ReaderStream;
 use utoipa::{IntoParams, ToSchema};
 
 use crate::audit::{Entry, Kind};
-use crate::auth::middleware::Known;
+use crate::auth::middleware::Authenticated;
 use crate::auth::rights::Right;
 use crate::compliance::Compliance;
 use crate::compliance::evidence::{Bundle, FeedDates};
@@ -52,7 +52,7 @@ page_of!(AuditPage, Entry);
 pub async fn list_audit_entries(
     State(registry): State<Arc<Registry>>,
     State(compliance): State<Arc<Compliance>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Query(AuditQuery { contract, kind, subject, limit, cursor }): Query<AuditQuery>,
 ) -> Answer<Json<AuditPage>> {
     let filter =
@@ -108,7 +108,7 @@ pub struct ExportQuery {
 )]
 pub async fn export_evidence(
     State(compliance): State<Arc<Compliance>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Query(query): Query<ExportQuery>,
 ) -> Answer {
     caller.require(Right::Audit, query.contract.as_deref())?;

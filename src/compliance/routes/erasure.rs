@@ -6,7 +6,7 @@ use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 
-use crate::auth::middleware::Known;
+use crate::auth::middleware::Authenticated;
 use crate::auth::rights::Right;
 use crate::blob::Blobs;
 use crate::compliance::Compliance;
@@ -34,7 +34,7 @@ use crate::registry::Registry;
 pub async fn erase(
     State(compliance): State<Arc<Compliance>>,
     State(blobs): State<Arc<Blobs>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     request: Request,
 ) -> Answer<(StatusCode, Json<Erasure>)> {
     let erasure = compliance.erase(body::json(&blobs, request).await?, &caller).await?;
@@ -54,7 +54,7 @@ pub async fn erase(
 pub async fn place_legal_hold(
     State(compliance): State<Arc<Compliance>>,
     State(blobs): State<Arc<Blobs>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     request: Request,
 ) -> Answer<(StatusCode, Json<LegalHold>)> {
     Ok((
@@ -73,7 +73,7 @@ page_of!(LegalHoldPage, LegalHold);
 pub async fn list_legal_holds(
     State(registry): State<Arc<Registry>>,
     State(compliance): State<Arc<Compliance>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Query(ContractFilter { contract, limit, cursor }): Query<ContractFilter>,
 ) -> Answer<Json<LegalHoldPage>> {
     let contracts = registry.contracts_within(&caller, Right::Audit, contract).await?;
@@ -87,7 +87,7 @@ pub async fn list_legal_holds(
 )]
 pub async fn lift_legal_hold(
     State(compliance): State<Arc<Compliance>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Path(path): Path<IdPath>,
 ) -> Answer<Json<LegalHold>> {
     Ok(Json(compliance.lift_legal_hold(path.of("legal hold")?, &caller.name).await?))

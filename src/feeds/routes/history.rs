@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use sluice_contract::report::window::{WindowRecord, WindowStatus};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::auth::middleware::Known;
+use crate::auth::middleware::Authenticated;
 use crate::feeds::Feeds;
 use crate::feeds::check_history::{Alarms, FieldHistory, Subject};
 use crate::feeds::value_history::{FeedSelector, RememberedValue};
@@ -120,11 +120,11 @@ pub struct RememberedValues {
 )]
 pub async fn get_values(
     State(feeds): State<Arc<Feeds>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Path(path): Path<ContractPath>,
     Query(ValueQuery { column, key, dataset, version }): Query<ValueQuery>,
 ) -> Answer<Json<RememberedValues>> {
     let feed = FeedSelector { contract: &path.name, dataset: dataset.as_deref(), version: version.as_deref() };
-    let items = feeds.remembered_values(feed, &column, key, &caller).await?;
+    let items = feeds.value_history(feed, &column, key, &caller).await?;
     Ok(Json(RememberedValues { items }))
 }

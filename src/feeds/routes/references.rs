@@ -8,7 +8,7 @@ use axum::http::StatusCode;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use crate::auth::middleware::Known;
+use crate::auth::middleware::Authenticated;
 use crate::blob::Blobs;
 use crate::feeds::Feeds;
 use crate::feeds::references::Reference;
@@ -48,7 +48,7 @@ pub struct ReferenceQuery {
 pub async fn put_reference(
     State(feeds): State<Arc<Feeds>>,
     State(blobs): State<Arc<Blobs>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Path(path): Path<ReferencePath>,
     Query(query): Query<ReferenceQuery>,
     request: Request,
@@ -80,7 +80,7 @@ page_of!(ReferencePage, Reference);
 )]
 pub async fn list_references(
     State(feeds): State<Arc<Feeds>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Query(query): Query<PageQuery>,
 ) -> Answer<Json<ReferencePage>> {
     Ok(Json(feeds.list_references(&caller, &query.into()).await?.into()))

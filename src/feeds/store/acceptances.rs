@@ -207,7 +207,7 @@ pub async fn add_trace(tx: &mut PgConnection, validation: Uuid, trace: &HistoryE
 pub async fn add_acceptance(
     tx: &mut PgConnection,
     summary: &Summary,
-    news: &[StateDelta],
+    deltas: &[StateDelta],
     at: DateTime<Utc>,
 ) -> Result<u64> {
     let feed = summary.feed();
@@ -235,9 +235,9 @@ pub async fn add_acceptance(
         at,
         summary.was_read().then_some(summary.rows.total.cast_signed()),
         summary.batch.digest,
-        news.iter().map(|news| news.file).collect::<Vec<_>>() as _,
-        news.iter().map(|news| news.memory.as_str()).collect::<Vec<_>>() as _,
-        news.iter().map(|news| news.digest.as_str()).collect::<Vec<_>>() as _
+        deltas.iter().map(|deltas| deltas.file).collect::<Vec<_>>() as _,
+        deltas.iter().map(|deltas| deltas.memory.as_str()).collect::<Vec<_>>() as _,
+        deltas.iter().map(|deltas| deltas.digest.as_str()).collect::<Vec<_>>() as _
     );
     let before = query.fetch_one(&mut *tx).await?;
     Ok(before as u64)

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use sluice_contract::report::partition::Partition;
 use utoipa::IntoParams;
 
-use crate::auth::middleware::Known;
+use crate::auth::middleware::Authenticated;
 use crate::gate::Gate;
 use crate::gate::partitions::GateQuery;
 use crate::http::extract::{ContractFilter, Path, Query};
@@ -78,7 +78,7 @@ page_of!(HoldPage, Hold);
 pub async fn list_holds(
     State(registry): State<Arc<Registry>>,
     State(gate): State<Arc<Gate>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Query(ContractFilter { contract, limit, cursor }): Query<ContractFilter>,
 ) -> Answer<Json<HoldPage>> {
     let contracts = registry.contracts_within(&caller, crate::auth::rights::Right::Read, contract).await?;

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use sluice_contract::report::state::Waiver;
 use utoipa::IntoParams;
 
-use crate::auth::middleware::Known;
+use crate::auth::middleware::Authenticated;
 use crate::blob::Blobs;
 use crate::gate::Gate;
 use crate::gate::waivers::NewWaiver;
@@ -28,7 +28,7 @@ use crate::http::problem::Answer;
 pub async fn add_waiver(
     State(gate): State<Arc<Gate>>,
     State(blobs): State<Arc<Blobs>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Path(path): Path<ContractPath>,
     request: Request,
 ) -> Answer<(StatusCode, Json<Waiver>)> {
@@ -89,7 +89,7 @@ pub struct WaiverPath {
 )]
 pub async fn approve_waiver(
     State(gate): State<Arc<Gate>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Path(path): Path<WaiverPath>,
 ) -> Answer<Json<Waiver>> {
     Ok(Json(gate.approve_waiver(&path.name, id_of("waiver", &path.id)?, &caller.name).await?))
@@ -102,7 +102,7 @@ pub async fn approve_waiver(
 )]
 pub async fn revoke_waiver(
     State(gate): State<Arc<Gate>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Path(path): Path<WaiverPath>,
 ) -> Answer<Json<Waiver>> {
     Ok(Json(gate.revoke_waiver(&path.name, id_of("waiver", &path.id)?, &caller.name).await?))

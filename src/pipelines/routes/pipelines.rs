@@ -12,7 +12,7 @@ use sluice_contract::model::Diagnostic;
 use sluice_contract::report::segment;
 use utoipa::{IntoParams, ToSchema};
 
-use crate::auth::middleware::Known;
+use crate::auth::middleware::Authenticated;
 use crate::blob::Blobs;
 use crate::http::body;
 use crate::http::extract::{PageQuery, Path, Query};
@@ -62,7 +62,7 @@ pub struct RegisteredPipeline {
 pub async fn register_pipeline(
     State(pipelines): State<Arc<Pipelines>>,
     State(blobs): State<Arc<Blobs>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Query(query): Query<NameQuery>,
     request: Request,
 ) -> Answer {
@@ -87,7 +87,7 @@ page_of!(PipelinePage, PipelineVersion);
 )]
 pub async fn list_pipelines(
     State(pipelines): State<Arc<Pipelines>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Query(page): Query<PageQuery>,
 ) -> Answer<Json<PipelinePage>> {
     Ok(Json(pipelines.list_pipelines(&caller, &page.into()).await?.into()))
@@ -108,7 +108,7 @@ pub struct PipelineWithText {
 )]
 pub async fn get_pipeline(
     State(pipelines): State<Arc<Pipelines>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Path(path): Path<PipelinePath>,
 ) -> Answer<Json<PipelineWithText>> {
     let (version, text) = pipelines.readable_pipeline(&path.name, &caller).await?;

@@ -15,7 +15,7 @@ use utoipa::{IntoParams, IntoResponses, ToSchema};
 use uuid::Uuid;
 
 use super::pipelines::PipelinePath;
-use crate::auth::middleware::Known;
+use crate::auth::middleware::Authenticated;
 use crate::blob::Blobs;
 use crate::http::body;
 use crate::http::extract::{IdPath, PageQuery, Path, Query};
@@ -110,7 +110,7 @@ impl StartQuery {
         pipelines: &Arc<Pipelines>,
         name: &str,
         batches: Vec<(Option<String>, BatchRef)>,
-        Known(caller): Known,
+        Authenticated(caller): Authenticated,
     ) -> Answer {
         let wait = wait::wait(self.wait.unwrap_or(wait::DEFAULT_WAIT_SECONDS))?;
         let mut options = RunOptions {
@@ -125,7 +125,13 @@ impl StartQuery {
 }
 
 impl TargetQuery {
-    async fn submit(self, pipelines: &Arc<Pipelines>, id: Uuid, batch: BatchRef, Known(caller): Known) -> Answer {
+    async fn submit(
+        self,
+        pipelines: &Arc<Pipelines>,
+        id: Uuid,
+        batch: BatchRef,
+        Authenticated(caller): Authenticated,
+    ) -> Answer {
         let wait = wait::wait(self.wait.unwrap_or(wait::DEFAULT_WAIT_SECONDS))?;
         pipelines.submit_target(id, batch, caller).await?;
         answer(pipelines, id, wait, self.enforce).await
@@ -144,7 +150,7 @@ impl TargetQuery {
 pub async fn run_pipeline(
     State(pipelines): State<Arc<Pipelines>>,
     State(blobs): State<Arc<Blobs>>,
-    caller: Known,
+    caller: Authenticated,
     Path(path): Path<PipelinePath>,
     Query(query): Query<StartQuery>,
     request: Request,
@@ -178,7 +184,7 @@ pub struct SideUrls {
 pub async fn run_pipeline_on_urls(
     State(pipelines): State<Arc<Pipelines>>,
     State(blobs): State<Arc<Blobs>>,
-    caller: Known,
+    caller: Authenticated,
     Path(path): Path<PipelinePath>,
     Query(query): Query<StartQuery>,
     request: Request,
@@ -203,7 +209,7 @@ pub async fn run_pipeline_on_urls(
 pub async fn submit_target(
     State(pipelines): State<Arc<Pipelines>>,
     State(blobs): State<Arc<Blobs>>,
-    caller: Known,
+    caller: Authenticated,
     Path(path): Path<IdPath>,
     Query(query): Query<TargetQuery>,
     request: Request,
@@ -227,7 +233,7 @@ pub struct TargetUrl {
 pub async fn submit_target_url(
     State(pipelines): State<Arc<Pipelines>>,
     State(blobs): State<Arc<Blobs>>,
-    caller: Known,
+    caller: Authenticated,
     Path(path): Path<IdPath>,
     Query(query): Query<TargetQuery>,
     request: Request,
@@ -245,7 +251,7 @@ page_of!(PipelineRunPage, PipelineRun);
 )]
 pub async fn list_pipeline_runs(
     State(pipelines): State<Arc<Pipelines>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Path(path): Path<PipelinePath>,
     Query(page): Query<PageQuery>,
 ) -> Answer<Json<PipelineRunPage>> {
@@ -287,7 +293,7 @@ pub struct OutputQuery {
 )]
 pub async fn get_pipeline_output(
     State(pipelines): State<Arc<Pipelines>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Path(path): Path<IdPath>,
     Query(query): Query<OutputQuery>,
 ) -> Answer {

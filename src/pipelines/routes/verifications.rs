@@ -12,7 +12,7 @@ use sluice_contract::report::Verdict;
 use sluice_contract::verify::{Options, Verification};
 use utoipa::IntoParams;
 
-use crate::auth::middleware::Known;
+use crate::auth::middleware::Authenticated;
 use crate::blob::Blobs;
 use crate::http::body;
 use crate::http::extract::{ContractPath, IdPath, PageQuery, Path, Query};
@@ -61,7 +61,7 @@ pub struct VerifyQuery {
 pub async fn verify_transformation(
     State(blobs): State<Arc<Blobs>>,
     State(verifications): State<Arc<Verifications>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Path(path): Path<ContractPath>,
     Query(query): Query<VerifyQuery>,
     request: Request,

@@ -21,7 +21,7 @@ use supervisor::Supervisor;
 
 const ROLE: &str = "sluice";
 /// Recovery after a crash replays the log first.
-const START_PATIENCE: Duration = Duration::from_secs(120);
+const START_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Stops the server when dropped.
 pub struct PrivatePostgres {
@@ -45,7 +45,7 @@ impl PrivatePostgres {
             PgConnectOptions::new_without_pgpass().socket(&home.sockets).port(5432).username(ROLE).database("postgres");
         let options = options.ssl_mode(sqlx::postgres::PgSslMode::Disable);
         let supervisor = Supervisor::start(&home, &programs)?;
-        let deadline = Instant::now() + START_PATIENCE;
+        let deadline = Instant::now() + START_TIMEOUT;
         loop {
             match options.connect().await {
                 Ok(connection) => break connection.close().await?,

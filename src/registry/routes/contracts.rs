@@ -16,7 +16,7 @@ use sluice_contract::model::{Contract, Diagnostic, Dialect};
 use utoipa::{IntoParams, ToSchema};
 
 use super::lifecycle;
-use crate::auth::middleware::Known;
+use crate::auth::middleware::Authenticated;
 use crate::blob::Blobs;
 use crate::http::body;
 use crate::http::extract::{ContractPath, PageQuery, Path, Query};
@@ -115,7 +115,7 @@ impl Registered {
 pub async fn register_contract(
     State(registry): State<Arc<Registry>>,
     State(blobs): State<Arc<Blobs>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Query(query): Query<RegisterQuery>,
     request: Request,
 ) -> Answer {
@@ -196,7 +196,7 @@ page_of!(ContractPage, ContractSummary);
 )]
 pub async fn list_contracts(
     State(registry): State<Arc<Registry>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Query(page): Query<PageQuery>,
 ) -> Answer<Json<ContractPage>> {
     Ok(Json(registry.list_contracts(&caller, &page.into()).await?.into()))

@@ -10,7 +10,7 @@ use sluice_contract::model::versions::lifecycle::{Standing, Status};
 use utoipa::ToSchema;
 
 use super::versions::VersionPath;
-use crate::auth::middleware::Known;
+use crate::auth::middleware::Authenticated;
 use crate::blob::Blobs;
 use crate::http::body;
 use crate::http::extract::{ContractPath, PageQuery, Path, Query};
@@ -62,7 +62,7 @@ pub struct StatusRequest {
 pub async fn change_status(
     State(registry): State<Arc<Registry>>,
     State(blobs): State<Arc<Blobs>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Path(path): Path<VersionPath>,
     request: Request,
 ) -> Answer<Json<Line>> {

@@ -8,7 +8,7 @@ use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::auth::middleware::Known;
+use crate::auth::middleware::Authenticated;
 use crate::blob::Blobs;
 use crate::http::body;
 use crate::http::extract::{ContractPath, Path};
@@ -76,7 +76,7 @@ pub struct SubscriptionRequest {
 pub async fn subscribe(
     State(registry): State<Arc<Registry>>,
     State(blobs): State<Arc<Blobs>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Path(path): Path<SubscriberPath>,
     request: Request,
 ) -> Answer<(StatusCode, Json<Subscription>)> {
@@ -95,7 +95,7 @@ pub async fn subscribe(
 )]
 pub async fn unsubscribe(
     State(registry): State<Arc<Registry>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Path(path): Path<SubscriberPath>,
 ) -> Answer<Json<Subscription>> {
     Ok(Json(registry.unsubscribe(&path.name, &path.line, &path.consumer, &caller).await?))
@@ -111,7 +111,7 @@ pub async fn unsubscribe(
 )]
 pub async fn agree_to_retirement(
     State(registry): State<Arc<Registry>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Path(path): Path<SubscriberPath>,
 ) -> Answer<Json<Subscription>> {
     Ok(Json(registry.agree(&path.name, &path.line, &path.consumer, &caller).await?))

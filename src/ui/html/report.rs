@@ -168,7 +168,7 @@ impl Samples {
         let own = column.filter(|column| names.iter().any(|name| name == column));
         let offends = |name: &str| own.is_none_or(|own| own == name);
         let row = |sample: &Sample| SampleRow {
-            place: printable(&sluice_contract::report::text::sample_place(sample)),
+            place: printable(&sluice_contract::report::text::sample_location(sample)),
             cells: names
                 .iter()
                 .map(|name| (sample.values.get(*name).and_then(|value| value.as_deref().map(printable)), offends(name)))

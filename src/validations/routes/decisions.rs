@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use sluice_contract::report::partition::{Action, Decision, Partition};
 use utoipa::ToSchema;
 
-use crate::auth::middleware::Known;
+use crate::auth::middleware::Authenticated;
 use crate::blob::Blobs;
 use crate::http::body;
 use crate::http::extract::{IdPath, Path};
@@ -49,7 +49,7 @@ pub struct Decided {
 pub async fn decide(
     State(validations): State<Arc<Validations>>,
     State(blobs): State<Arc<Blobs>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Path(path): Path<IdPath>,
     request: Request,
 ) -> Answer<(StatusCode, Json<Decided>)> {

@@ -8,7 +8,7 @@ use sluice_contract::report::Report;
 
 use super::run_query::RunQuery;
 use super::submission;
-use crate::auth::middleware::Known;
+use crate::auth::middleware::Authenticated;
 use crate::blob::Blobs;
 use crate::http::body;
 use crate::http::extract::Query;
@@ -36,7 +36,7 @@ use crate::validations::Validations;
 pub async fn preview_validation(
     State(validations): State<Arc<Validations>>,
     State(blobs): State<Arc<Blobs>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Query(query): Query<RunQuery>,
     request: Request,
 ) -> Answer {

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use sluice_contract::report::{self, Report, Summary, Verdict};
 use utoipa::IntoParams;
 
-use crate::auth::middleware::Known;
+use crate::auth::middleware::Authenticated;
 use crate::auth::rights::Right;
 use crate::http::extract::{IdPath, Path, Query};
 use crate::http::page::{PageRequest, page_of};
@@ -58,7 +58,7 @@ page_of!(ValidationPage, Summary);
 pub async fn list_validations(
     State(registry): State<Arc<Registry>>,
     State(validations): State<Arc<Validations>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Query(query): Query<ListQuery>,
 ) -> Answer<Json<ValidationPage>> {
     let filter = Filter {
@@ -87,7 +87,7 @@ pub async fn list_validations(
 pub async fn get_validation(
     State(registry): State<Arc<Registry>>,
     State(validations): State<Arc<Validations>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Path(path): Path<IdPath>,
     Query(query): Query<WaitQuery>,
 ) -> Answer {
@@ -108,7 +108,7 @@ pub async fn get_validation(
 )]
 pub async fn cancel_validation(
     State(validations): State<Arc<Validations>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Path(path): Path<IdPath>,
 ) -> Answer<Json<Report>> {
     Ok(Json(shown_to(&caller, validations.cancel(path.of("validation")?, &caller.name).await?)))

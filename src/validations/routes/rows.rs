@@ -11,7 +11,7 @@ use sluice_engine::output::{RowFormat, RowKind, Selection};
 use tokio_util::io::ReaderStream;
 use utoipa::IntoParams;
 
-use crate::auth::middleware::Known;
+use crate::auth::middleware::Authenticated;
 use crate::http::extract::{IdPath, Path, Query};
 use crate::http::problem::{Answer, Problem};
 use crate::http::schemas::BatchBytes;
@@ -50,7 +50,7 @@ pub struct RowsQuery {
 )]
 pub async fn get_validation_rows(
     State(validations): State<Arc<Validations>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Path(path): Path<IdPath>,
     Query(query): Query<RowsQuery>,
 ) -> Answer {
@@ -79,7 +79,7 @@ pub async fn get_validation_rows(
 )]
 pub async fn get_dead_letters(
     State(validations): State<Arc<Validations>>,
-    Known(caller): Known,
+    Authenticated(caller): Authenticated,
     Path(path): Path<IdPath>,
 ) -> Answer {
     let id = path.of("validation")?;

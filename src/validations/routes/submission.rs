@@ -14,7 +14,7 @@ use sluice_contract::report::{Report, State as RunState, Summary, Verdict};
 use utoipa::{IntoParams, IntoResponses, ToSchema};
 
 use super::run_query::RunQuery;
-use crate::auth::middleware::Known;
+use crate::auth::middleware::Authenticated;
 use crate::blob::Blobs;
 use crate::http::extract::{ContractPath, Path, Query};
 use crate::http::problem::{Answer, Failure, Problem};
@@ -40,7 +40,7 @@ where
         let validations = Arc::<Validations>::from_ref(state);
         let Path(ContractPath { name: contract }) = Path::from_request_parts(parts, state).await?;
         let Query::<RunQuery>(query) = Query::from_request_parts(parts, state).await?;
-        let Known(caller) = Known::from_request_parts(parts, state).await?;
+        let Authenticated(caller) = Authenticated::from_request_parts(parts, state).await?;
 
         let submission = Submission {
             contract,

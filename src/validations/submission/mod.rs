@@ -33,7 +33,7 @@ use crate::registry::versions::FoundVersion;
 use crate::runner::options::{Engine, RunOptions};
 use crate::runner::plan::Prepared;
 use inline::InlineResult;
-use secondary_runs::Companion;
+use secondary_runs::SecondaryRun;
 
 #[derive(Debug, Clone)]
 pub struct Submission {
@@ -54,7 +54,7 @@ pub struct Submission {
 pub struct Admission {
     submission: Submission,
     pub version: FoundVersion,
-    companions: Vec<Companion>,
+    companions: Vec<SecondaryRun>,
     waivers: Vec<Waiver>,
     /// Whether the queue had room for it.
     has_place: bool,
@@ -172,7 +172,7 @@ impl Validations {
             let job = self.new_job(runs, batch, steps).await?;
             if self.enqueue(&job, idempotency).await? {
                 // The disk catches up while a worker starts. Nothing is acknowledged until it has.
-                self.settle_batch(&job).await?;
+                self.sync_batch(&job).await?;
                 return Ok(Taken::Queued(job.summary.id));
             }
         }
@@ -210,7 +210,7 @@ impl Validations {
         }
         // They would need a kept batch.
         let companions =
-            if is_on_spark { Vec::new() } else { self.companion_runs(companions, &summary, &waivers).await? };
+            if is_on_spark { Vec::new() } else { self.secondary_runs(companions, &summary, &waivers).await? };
         (summary.version_status, summary.companions) =
             (Some(standing.status), companions.iter().map(|(_, other)| other.id).collect());
         Ok((Runs { version_id: version.id, summary, companions, samples }, prepared))
@@ -223,9 +223,9 @@ impl Validations {
         Ok(NewJob { version_id, summary, companions, instructions })
     }
 
-    pub async fn settle_batch(&self, job: &NewJob) -> Result<()> {
+    pub async fn sync_batch(&self, job: &NewJob) -> Result<()> {
         match job.instructions.batch {
-            BatchPlace::Kept(_) => self.blobs.batches.settle(job.summary.id).await.map_err(|error| cannot_keep(&error)),
+            BatchPlace::Kept(_) => self.blobs.batches.sync(job.summary.id).await.map_err(|error| cannot_keep(&error)),
             _ => Ok(()),
         }
     }
@@ -235,7 +235,7 @@ impl Validations {
             BatchRef::Url(url) => Ok(BatchPlace::Url(url)),
             BatchRef::Upload(upload) => {
                 let upload = self.blobs.spooled(upload).await?;
-                self.blobs.keep_file_unsettled(BlobKind::Batches, id, upload.spooled).await?;
+                self.blobs.keep_file_unsynced(BlobKind::Batches, id, upload.spooled).await?;
                 Ok(BatchPlace::Kept(upload.label))
             }
         }

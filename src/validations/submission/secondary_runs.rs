@@ -14,7 +14,7 @@ use crate::queue::job::JobKind;
 use crate::registry::versions::{FoundVersion, resolve};
 use crate::validations::Validations;
 
-pub struct Companion {
+pub struct SecondaryRun {
     version: FoundVersion,
     plan: Plan,
     is_shadow: bool,
@@ -22,7 +22,7 @@ pub struct Companion {
 
 impl Validations {
     /// The version that the submission is for, and its companions.
-    pub async fn versions_for(&self, submission: &Submission) -> Result<(FoundVersion, Vec<Companion>)> {
+    pub async fn versions_for(&self, submission: &Submission) -> Result<(FoundVersion, Vec<SecondaryRun>)> {
         let (name, keys) = (&submission.contract, self.registry.known_versions(&submission.contract).await?);
         let first = resolve(name, &keys, submission.version.as_deref().unwrap_or(version::LATEST))?;
         if first.standing.status == Status::Retired {
@@ -51,7 +51,7 @@ impl Validations {
             match plan.and_then(|plan| {
                 if is_shadow { Ok(plan) } else { self.blobs.require_dead_letter_target(&plan.policy).map(|()| plan) }
             }) {
-                Ok(plan) => companions.push(Companion { version, plan, is_shadow }),
+                Ok(plan) => companions.push(SecondaryRun { version, plan, is_shadow }),
                 Err(cause) if is_shadow && !is_asked(key.id) => {
                     tracing::info!(%cause, draft = key.version, "a shadow run does not apply")
                 }
@@ -62,9 +62,9 @@ impl Validations {
     }
 
     /// Each one's version id and summary. Shadow runs give way when the queue fills, so that they never crowd out a batch.
-    pub async fn companion_runs(
+    pub async fn secondary_runs(
         &self,
-        companions: &[Companion],
+        companions: &[SecondaryRun],
         first: &Summary,
         waivers: &[sluice_contract::report::state::Waiver],
     ) -> Result<Vec<(i64, Summary)>> {
@@ -75,7 +75,7 @@ impl Validations {
         if is_crowded {
             tracing::warn!(validation = %first.id, "the queue is half full, so shadow runs are left out");
         }
-        let run = |Companion { version, plan, is_shadow }: &Companion| {
+        let run = |SecondaryRun { version, plan, is_shadow }: &SecondaryRun| {
             let own =
                 Summary::queued(plan, first.batch.clone(), first.submitted_by.clone(), first.submitted_at, first.as_of);
             let summary = Summary {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use sluice_engine::input::{Label, Part};
-use sluice_engine::{Control, Fault, Settings};
+use sluice_engine::{Control, EngineError, Settings};
 
 use crate::support::validating::{plan, rows, settings, validate_with};
 
@@ -65,5 +65,5 @@ fn a_cancelled_run_gives_no_verdict() {
     control.cancel();
     let outcome =
         sluice_engine::validate(&plan(CONTRACT), &[Part::file(file.path(), Label::Csv)], &settings(), &control);
-    assert!(matches!(outcome, Err(Fault::Cancelled)));
+    assert!(matches!(outcome, Err(EngineError::Cancelled)));
 }

@@ -10,7 +10,7 @@ use crate::limits::Limits;
 use crate::model::document::field::{Field, Mapping, all};
 use crate::model::document::node::{Content, Node};
 use crate::model::gate::Switches;
-use crate::model::stream::{ContractChoice, ContractRef, Fixed, Mode, Patience, Properties, Sink, Source, Stream};
+use crate::model::stream::{ContractChoice, ContractRef, Fixed, Mode, Properties, RetryPolicy, Sink, Source, Stream};
 use crate::model::{Diagnostic, label_problem, nearest_f64};
 
 /// The connection keys of a source or sink, each with its librdkafka property name.
@@ -156,7 +156,7 @@ fn stream(keys: &Mapping) -> Option<Stream> {
         mode: mode?,
         validated: validated?,
         dead_letters: dead_letters?,
-        patience: read_backpressure(keys.inner("backpressure")),
+        retry_policy: read_backpressure(keys.inner("backpressure")),
     })
 }
 
@@ -260,7 +260,7 @@ fn read_fixed_contract(keys: &Mapping) -> Option<Fixed> {
     Some(Fixed::Registered(ContractRef { name, version: keys.spelled("version") }))
 }
 
-fn read_backpressure(keys: Option<Mapping>) -> Patience {
+fn read_backpressure(keys: Option<Mapping>) -> RetryPolicy {
     let retry = keys.as_ref().and_then(|keys| {
         keys.refuse_unknown("key", &["max_in_flight", "registry_retry", "registry_outage_timeout_seconds"]);
         warn_ignored(keys, "max_in_flight", "`batch_size` bounds what is in flight");
@@ -271,9 +271,9 @@ fn read_backpressure(keys: Option<Mapping>) -> Patience {
         warn_ignored(retry, "max_attempts", "an outage makes no dead letters");
     }
     let pause = |key| retry.as_ref().and_then(|retry| seconds(retry, key));
-    Patience {
-        first_pause: pause("base_delay_seconds").unwrap_or(Duration::from_millis(200)),
-        longest_pause: pause("max_delay_seconds").unwrap_or(Duration::from_secs(5)),
-        gives_up_after: keys.and_then(|keys| seconds(&keys, "registry_outage_timeout_seconds")),
+    RetryPolicy {
+        initial_delay: pause("base_delay_seconds").unwrap_or(Duration::from_millis(200)),
+        max_delay: pause("max_delay_seconds").unwrap_or(Duration::from_secs(5)),
+        max_wait: keys.and_then(|keys| seconds(&keys, "registry_outage_timeout_seconds")),
     }
 }

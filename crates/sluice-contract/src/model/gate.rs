@@ -156,7 +156,7 @@ pub struct AlarmBudget {
 }
 
 impl AlarmBudget {
-    pub const USUAL_DAYS: u16 = 30;
+    pub const DEFAULT_DAYS: u16 = 30;
 
     fn read(keys: &super::document::field::Mapping) -> Option<Self> {
         keys.refuse_unknown("key", &["max", "days"]);
@@ -164,7 +164,7 @@ impl AlarmBudget {
             let days = u16::try_from(field.count()?).ok().filter(|days| *days > 0);
             days.or_else(|| field.refuse(field.expected("from 1 to 65535")))
         };
-        let days = keys.get("days").and_then(days).unwrap_or(Self::USUAL_DAYS);
+        let days = keys.get("days").and_then(days).unwrap_or(Self::DEFAULT_DAYS);
         Some(Self { max: keys.require("max")?.count()?, days })
     }
 }

@@ -37,7 +37,7 @@ pub use rules::rule::*;
 pub use rules::schema::{DeclaredType, SchemaColumn, SchemaMatch, SchemaRule};
 pub use rules::tags::{FilterError, Tag, TagFilter, TagMatch};
 pub use rules::thresholds::{Level, Threshold, Thresholds};
-pub use rules::typing::{ValueKind, suits};
+pub use rules::typing::{ValueKind, literal_fits_type};
 pub use values::coercion::{Coercion, Lax};
 pub use values::literal::{Literal, Number, Scalar, nearest_f64};
 pub use values::time_zone::Tz;

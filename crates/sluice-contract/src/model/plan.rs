@@ -84,7 +84,7 @@ impl Plan {
 
     /// The rules that will run. A metric that counts failures is replaced by the row rule inside it.
     pub fn rules(&self) -> impl Iterator<Item = &Rule> {
-        self.checks().filter(|check| self.idleness(check).is_none()).map(|check| check.rule.innermost())
+        self.checks().filter(|check| self.skip_reason(check).is_none()).map(|check| check.rule.innermost())
     }
 
     pub fn needs_prior_state(&self) -> bool {
@@ -107,13 +107,13 @@ impl Plan {
     }
 
     /// Why a check of the plan is skipped, if it is.
-    pub fn idleness(&self, check: &Check) -> Option<&'static str> {
-        idleness(check, &self.policy)
+    pub fn skip_reason(&self, check: &Check) -> Option<&'static str> {
+        skip_reason(check, &self.policy)
     }
 
     /// Whether a batch rule is evaluated only on the rows that pass the row rules. Dropping invalid rows does not
     /// affect a trailer check, because it describes the file as it was sent.
-    pub fn checks_survivors(&self, check: &Check) -> bool {
+    pub fn checks_valid_rows_only(&self, check: &Check) -> bool {
         let summarises_rows = match &check.rule {
             Rule::Aggregate(aggregate) => !matches!(aggregate, Aggregate::Trailer(_)),
             other => other.measure().is_some_and(|measure| !matches!(measure, Measure::Score(_))),
@@ -122,19 +122,20 @@ impl Plan {
     }
 
     /// Compares `as_of` with `now`, treating a difference of up to a minute as equal.
-    pub fn dating(as_of: DateTime<Utc>, now: DateTime<Utc>) -> Ordering {
+    pub fn as_of_ordering(as_of: DateTime<Utc>, now: DateTime<Utc>) -> Ordering {
         if (as_of - now).abs() <= Self::MAX_CLOCK_SKEW { Ordering::Equal } else { as_of.cmp(&now) }
     }
 
     /// Describes each way in which this run's options could pass a batch that the contract alone would fail.
-    pub fn laxities(&self, dating: Ordering) -> Vec<String> {
+    pub fn relaxations(&self, as_of_ordering: Ordering) -> Vec<String> {
         let (own, contract_policy) = (&self.policy, &self.contract.gate.policy);
-        let required_checks = || self.dataset.checks.iter().filter(|check| idleness(check, contract_policy).is_none());
-        let mut laxities: Vec<_> =
-            required_checks().filter_map(|check| self.idleness(check)).map(str::to_owned).collect();
-        laxities.sort();
-        laxities.dedup();
-        let mut add = |holds: bool, describe: &dyn Fn() -> String| laxities.extend(holds.then(describe));
+        let required_checks =
+            || self.dataset.checks.iter().filter(|check| skip_reason(check, contract_policy).is_none());
+        let mut relaxations: Vec<_> =
+            required_checks().filter_map(|check| self.skip_reason(check)).map(str::to_owned).collect();
+        relaxations.sort();
+        relaxations.dedup();
+        let mut add = |holds: bool, describe: &dyn Fn() -> String| relaxations.extend(holds.then(describe));
         add(
             own.coerce != contract_policy.coerce
                 && self.dataset.columns.values().any(|meaning| meaning.coerce.is_some()),
@@ -149,19 +150,20 @@ impl Plan {
         add(is_replaced, &|| "the thresholds are its pipeline's".to_owned());
         // A later `as_of` only makes a freshness check stricter, but SQL can use the current time in any way.
         let is_eased_by_backdating = |check: &Check| {
-            dating.is_lt() && matches!(check.rule, Rule::Aggregate(Aggregate::Freshness { reference: None, .. }))
+            as_of_ordering.is_lt()
+                && matches!(check.rule, Rule::Aggregate(Aggregate::Freshness { reference: None, .. }))
         };
         add(
-            dating.is_ne()
+            as_of_ordering.is_ne()
                 && required_checks().any(|check| is_eased_by_backdating(check) || check.reads_the_clock_in_sql()),
-            &|| format!("`as_of` is {}", if dating.is_lt() { "backdated" } else { "in the future" }),
+            &|| format!("`as_of` is {}", if as_of_ordering.is_lt() { "backdated" } else { "in the future" }),
         );
-        laxities
+        relaxations
     }
 }
 
 /// Why `check` is skipped under `policy`, if it is.
-fn idleness(check: &Check, policy: &RowPolicy) -> Option<&'static str> {
+fn skip_reason(check: &Check, policy: &RowPolicy) -> Option<&'static str> {
     let is_row_or_schema_check = check.rule.checks_rows() || check.rule.checks_shape();
     match () {
         () if !check.active => Some("the step is not active"),

@@ -18,7 +18,7 @@ pub struct Stream {
     pub mode: Mode,
     pub validated: Sink,
     pub dead_letters: Sink,
-    pub patience: Patience,
+    pub retry_policy: RetryPolicy,
 }
 
 pub struct Source {
@@ -71,11 +71,11 @@ pub enum Mode {
 }
 
 /// How the stream retries while the server is unavailable.
-pub struct Patience {
-    pub first_pause: Duration,
-    pub longest_pause: Duration,
+pub struct RetryPolicy {
+    pub initial_delay: Duration,
+    pub max_delay: Duration,
     /// How long to keep retrying. `None`, the default, retries indefinitely.
-    pub gives_up_after: Option<Duration>,
+    pub max_wait: Option<Duration>,
 }
 
 /// Turns the dataset's rules on columns into rules on rows, and turns format detection off. A message's result must not

@@ -8,7 +8,7 @@ use sqlparser::ast::{
 };
 use sqlparser::parser::Parser;
 
-use super::sql::{SqlProblem, parse_within, problem};
+use super::sql::{SqlProblem, parse_with_limit, problem};
 
 const MAX_TERMS: usize = 2000;
 
@@ -21,7 +21,8 @@ pub struct Transform {
 impl Transform {
     /// Parses a transform. `tables` pairs each table name that the query may use with the side that it refers to.
     pub fn parse(text: &str, tables: &[(&str, &str)]) -> Result<Self, SqlProblem> {
-        let mut syntax = *parse_within(text.trim().trim_end_matches(';'), ("query", MAX_TERMS), Parser::parse_query)?;
+        let mut syntax =
+            *parse_with_limit(text.trim().trim_end_matches(';'), ("query", MAX_TERMS), Parser::parse_query)?;
         match syntax.visit(&mut QuerySanitizer { tables, cte_names: Vec::new() }) {
             ControlFlow::Break(problem) => Err(problem),
             ControlFlow::Continue(()) => Ok(Self { syntax }),

@@ -263,7 +263,7 @@ impl CheckResult {
             Outcome::Skipped(reason) => (Status::Skipped, 0, 0, Some(reason)),
             Outcome::NotEvaluated(reason) => (Status::NotEvaluated, 0, 0, Some(reason)),
         };
-        let thresholds = check.thresholds_in_force(contract_thresholds);
+        let thresholds = check.effective_thresholds(contract_thresholds);
         let segment_value = segment.as_ref().map(|segment| segment.value.as_deref().unwrap_or("null"));
         Self {
             id: match segment_value {
@@ -282,11 +282,11 @@ impl CheckResult {
             units,
             failed,
             observed,
-            from_values: matches!(status, Status::Passed | Status::Failed) && check.rule.tells_values(),
+            from_values: matches!(status, Status::Passed | Status::Failed) && check.rule.reveals_values(),
             level: thresholds.level(failed, units).max(check.severity.filter(|_| failed > 0)),
             severity: check.severity,
             thresholds,
-            brief: check.filled_brief(step, thresholds, segment_value),
+            brief: check.render_brief(step, thresholds, segment_value),
             segment,
             dimension: check.dimension.clone(),
             tags: check.tags.clone(),

@@ -254,7 +254,7 @@ impl Summary {
         submitted_at: DateTime<Utc>,
         as_of: DateTime<Utc>,
     ) -> Self {
-        let (contract, dating) = (&plan.contract, Plan::dating(as_of, submitted_at));
+        let (contract, as_of_ordering) = (&plan.contract, Plan::as_of_ordering(as_of, submitted_at));
         Self {
             id: Uuid::now_v7(),
             state: State::Queued,
@@ -285,8 +285,8 @@ impl Summary {
             gate: plan.policy.clone(),
             thresholds: plan.scope.thresholds,
             stream: stream::StreamWindow::of(plan),
-            backdated: dating.is_lt(),
-            weakened: plan.laxities(dating),
+            backdated: as_of_ordering.is_lt(),
+            weakened: plan.relaxations(as_of_ordering),
             waivers: Vec::new(),
             pinned: None,
             dead_letters: None,

@@ -206,7 +206,7 @@ impl Partition {
 
     /// Marks the partition as pending if a newer validation is queued or running. `in_progress` lists the partition's
     /// queued and running validations, each with its time of submission.
-    pub fn with_unended(self, in_progress: impl IntoIterator<Item = (DateTime<Utc>, Uuid)>) -> Self {
+    pub fn with_in_progress(self, in_progress: impl IntoIterator<Item = (DateTime<Utc>, Uuid)>) -> Self {
         let standing = self.batch.as_ref().map(|batch| (batch.submitted_at, batch.validation));
         // A validation may have ended since it was looked up.
         let has_ended = |id: Uuid| self.deliveries.iter().any(|delivery| delivery.validation == id);

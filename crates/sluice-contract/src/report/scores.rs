@@ -27,7 +27,7 @@ pub struct Scores {
 
 /// The row counts from which the scores are computed.
 #[derive(Debug, Clone, Default)]
-pub struct Flaws {
+pub struct ScoreCounts {
     pub rows: u64,
     pub invalid: u64,
     pub incomplete: u64,
@@ -39,7 +39,7 @@ pub fn percentage(part: u64, whole: u64) -> Option<f64> {
     (u128::from(part) * 1_000_000).checked_div(whole.into()).map(|millionths| millionths as f64 / 10_000.0)
 }
 
-impl Flaws {
+impl ScoreCounts {
     /// Returns the score's numerator (the good rows) and denominator (all rows).
     fn fraction(&self, score: &ScoreName) -> (u64, u64) {
         let rows = self.rows;
@@ -68,7 +68,7 @@ impl Flaws {
     }
 
     /// Checks a score against its target, comparing the exact fraction and not the rounded score.
-    pub fn held_to(&self, target: &Target) -> Outcome {
+    pub fn check_target(&self, target: &Target) -> Outcome {
         let ((good, all), Some(score)) = (self.fraction(&target.score), self.score(&target.score)) else {
             return Outcome::Skipped("a batch with no rows has no scores".to_owned());
         };

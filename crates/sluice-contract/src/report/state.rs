@@ -98,7 +98,7 @@ pub struct HistoryEntry {
     /// The rows that were dropped, as a serialized roaring bitmap.
     pub dropped: Option<Vec<u8>>,
     pub marks: Vec<Mark>,
-    pub news: Vec<StateDelta>,
+    pub deltas: Vec<StateDelta>,
     /// Whether the verdict becomes invalid if another delivery is accepted first.
     pub depends_on_history: bool,
 }

@@ -4,11 +4,11 @@ use super::{CheckResult, Report, Sample};
 
 /// Escapes what would act on a terminal or reorder a line, so that a user's text stays text.
 pub fn printable(text: &str) -> String {
-    text.chars().map(|c| if is_active(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+    text.chars().map(|c| if is_unsafe_to_print(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
 /// Whether the character could control a terminal, break or reorder a line, or is U+FFFE or U+FFFF.
-pub fn is_active(c: char) -> bool {
+pub fn is_unsafe_to_print(c: char) -> bool {
     c.is_control() || matches!(c, '\u{FFFE}' | '\u{FFFF}' | '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
 }
 
@@ -47,7 +47,7 @@ pub fn remarks(Report { summary, findings, .. }: &Report) -> Vec<String> {
 }
 
 /// Formats the location of a sample, as in `17 (line 18)`.
-pub fn sample_place(sample: &Sample) -> String {
+pub fn sample_location(sample: &Sample) -> String {
     let location: Vec<_> =
         sample.object.clone().into_iter().chain(sample.line.map(|line| format!("line {line}"))).collect();
     if location.is_empty() { sample.row_name() } else { format!("{} ({})", sample.row, location.join(", ")) }
@@ -61,5 +61,5 @@ pub fn sample_line(sample: &Sample) -> String {
     };
     let cells: Vec<_> = sample.values.iter().map(cell).chain(sample.raw.clone()).collect();
     let reason = sample.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
-    printable(&format!("row {}: {}{reason}", sample_place(sample), cells.join(", ")))
+    printable(&format!("row {}: {}{reason}", sample_location(sample), cells.join(", ")))
 }

@@ -41,7 +41,7 @@ impl ValidationResult {
 
     /// Decides the verdict, score and reasons. `sources` has, for each check result in the findings, the check that it
     /// came from.
-    pub fn weigh(plan: &Plan, sources: &[&Check], mut findings: Findings, rows: Rows) -> Self {
+    pub fn from_findings(plan: &Plan, sources: &[&Check], mut findings: Findings, rows: Rows) -> Self {
         findings.mark_unknown_columns(plan);
         let has_scores = have_row_rules_run(plan, sources, &findings);
         if !has_scores {
@@ -89,7 +89,7 @@ impl ValidationResult {
     }
 
     /// Returns a mark for each of the contract's checks that was not skipped, and for the reading of each column and of
-    /// whole rows. `sources` is the same as for [`Self::weigh`].
+    /// whole rows. `sources` is the same as for [`Self::from_findings`].
     pub fn marks(&self, plan: &Plan, sources: &[&Check]) -> Vec<Mark> {
         let (mut marks, is_lenient) = (IndexMap::<String, Mark>::new(), plan.policy.on_error.is_lenient());
         let findings = self.findings.with_placeholders();

@@ -87,7 +87,7 @@ pub struct Backlog {
 impl Backlog {
     /// Returns the deliveries that `arrived` during the window (newest first) but belong to earlier windows that were
     /// not met.
-    pub fn late_among(&self, arrived: &[(String, Delivery)], window: &Window, calendar: &Calendar) -> Vec<Uuid> {
+    pub fn late_deliveries(&self, arrived: &[(String, Delivery)], window: &Window, calendar: &Calendar) -> Vec<Uuid> {
         let (Some(opens), Some(previous)) = (window.opens, self.records.first()) else { return Vec::new() };
         let is_unanswered = |record: &&WindowRecord| record.status == WindowStatus::Missing && record.late.is_empty();
         let mut owed = match previous.status {

@@ -3,14 +3,14 @@
 use super::ViolationType::{self, *};
 use super::job::{Change, Column, Nullability, Origin, StoredTable, Write};
 use super::relation::eq_ignore_case;
-use super::{DerivedColumn, Findings, Sides, Violation, nested, types};
+use super::{DerivedColumn, Findings, VerifyContext, Violation, nested, types};
 use crate::model::{ColumnType, Dataset, SchemaColumn};
 
 fn declared(dataset: &Dataset) -> Vec<&SchemaColumn> {
     dataset.schema().into_iter().flat_map(|schema| schema.outermost()).collect()
 }
 
-impl Sides<'_> {
+impl VerifyContext<'_> {
     /// Returns the dataset that `origin` refers to. Outputs that the job reads back are numbered after the inputs.
     pub(super) fn source(&self, origin: &Origin) -> &Dataset {
         self.inputs.get(origin.input).unwrap_or_else(|| &self.outputs[origin.input - self.inputs.len()])
@@ -28,7 +28,7 @@ impl Sides<'_> {
 /// Checks the presence and types of columns. If rows are added, `given` names the columns that every new row has a
 /// value for.
 fn check_schema(
-    context: &Sides,
+    context: &VerifyContext,
     dataset: &Dataset,
     (columns, given): (&[Column], Option<Vec<&str>>),
     [missing, mistyped, extra]: [ViolationType; 3],
@@ -78,7 +78,7 @@ fn check_schema(
 }
 
 /// Checks the columns of an input. Only events show its actual columns. For SQL, the declared ones are assumed.
-pub fn check_input(context: &Sides, input: &Dataset, read: &StoredTable, findings: &mut Findings) {
+pub fn check_input(context: &VerifyContext, input: &Dataset, read: &StoredTable, findings: &mut Findings) {
     if let Some(columns) = &read.columns {
         let given = columns.iter().map(|column| column.name.as_str()).collect();
         check_schema(
@@ -116,7 +116,12 @@ fn name_by_position(output: &Dataset, keys: &[String], columns: &mut [Column], f
 }
 
 /// Checks the columns that `write` puts into `output`, and returns what was derived about them.
-pub fn check_output(context: &Sides, output: &Dataset, write: &Write, findings: &mut Findings) -> Vec<DerivedColumn> {
+pub fn check_output(
+    context: &VerifyContext,
+    output: &Dataset,
+    write: &Write,
+    findings: &mut Findings,
+) -> Vec<DerivedColumn> {
     for origin in &write.operations.undeclared {
         match context.undeclared(UndeclaredInputColumn, context.source(origin), &origin.column) {
             Some(violation) => findings.add(violation),
@@ -198,7 +203,7 @@ fn check_nullability(output: &Dataset, column: &Column, findings: &mut Findings)
 }
 
 /// Checks that no sensitive column flows into an unmarked one and, in strict mode, that no CONTROL input feeds it.
-fn check_origins(context: &Sides, output: &Dataset, column: &Column, findings: &mut Findings) {
+fn check_origins(context: &VerifyContext, output: &Dataset, column: &Column, findings: &mut Findings) {
     let (subject, is_marked) = (format!("`{}` of {}", column.name, output.name), output.is_sensitive(&column.name));
     for origin in &column.origins {
         let (input, from) = (context.source(origin), &origin.column);

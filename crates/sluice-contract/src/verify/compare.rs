@@ -3,14 +3,14 @@
 use super::ViolationType::{self, *};
 use super::job::{Catalog, Change, Job, StoredTable, Write};
 use super::relation::eq_ignore_case;
-use super::{DerivedOutput, Findings, Sides, Violation, columns};
+use super::{DerivedOutput, Findings, VerifyContext, Violation, columns};
 use crate::model::Dataset;
 
 fn display_name(stored: &StoredTable) -> Option<String> {
     stored.locations.first().map(ToString::to_string)
 }
 
-pub fn check_job(context: &Sides, job: &Job) -> Findings {
+pub fn check_job(context: &VerifyContext, job: &Job) -> Findings {
     let mut findings = Findings::default();
     job.blockers.iter().for_each(|blocker| findings.add(blocker.clone()));
     if context.outputs.is_empty() {
@@ -107,7 +107,7 @@ fn is_derived_from(output: &Dataset, input: &Dataset) -> bool {
     output.storage.derived_from().is_none_or(|names| names.contains(&input.name.trim_start_matches("inputs.")))
 }
 
-fn check_write(context: &Sides, output: &Dataset, write: &Write, findings: &mut Findings) {
+fn check_write(context: &VerifyContext, output: &Dataset, write: &Write, findings: &mut Findings) {
     for read in &write.operations.reads {
         match context
             .find(&context.inputs, &read.locations)

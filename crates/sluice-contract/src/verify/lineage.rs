@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::job::{Catalog, Change, Column, Job, Operations, Origin, StoredTable, Write};
 use super::location::Location;
 use super::relation::eq_ignore_case;
-use super::{Options, Sides, Violation, statement};
+use super::{Options, VerifyContext, Violation, statement};
 use crate::dialect::engine_type;
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
@@ -98,7 +98,7 @@ fn stored(dataset: &Value) -> StoredTable {
 
 /// Adds the origins from a `columnLineage` facet to `column`. `inputs` are the datasets as the events report them,
 /// because the lineage may name an input by its path alone.
-fn apply_column_lineage(column: &mut Column, lineage: &Value, inputs: &[StoredTable], context: &Sides) {
+fn apply_column_lineage(column: &mut Column, lineage: &Value, inputs: &[StoredTable], context: &VerifyContext) {
     let Some((_, sources)) =
         lineage["fields"].as_object().into_iter().flatten().find(|(name, _)| eq_ignore_case(name, &column.name))
     else {
@@ -121,7 +121,7 @@ fn apply_column_lineage(column: &mut Column, lineage: &Value, inputs: &[StoredTa
     }
 }
 
-pub fn job_of(json: &str, context: &Sides) -> Job {
+pub fn job_of(json: &str, context: &VerifyContext) -> Job {
     let events = match events_of(json) {
         Ok(events) => events,
         Err(cause) => {
@@ -142,7 +142,7 @@ pub fn job_of(json: &str, context: &Sides) -> Job {
             dataset: output.filter(|_| outputs.len() == 1).map(|output| context.outputs[output].name.clone()),
             ..context.options.clone()
         };
-        let sql_context = Sides::new(context.inputs.clone(), context.outputs.clone(), &options);
+        let sql_context = VerifyContext::new(context.inputs.clone(), context.outputs.clone(), &options);
         let planned = sql
             .map(|sql| statement::job_of(sql, &sql_context))
             .filter(|job| job.blockers.is_empty())

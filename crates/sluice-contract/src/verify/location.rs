@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::Sides;
+use super::VerifyContext;
 use crate::model::Dataset;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -52,7 +52,7 @@ impl Location {
     }
 }
 
-impl Sides<'_> {
+impl VerifyContext<'_> {
     /// Returns the dataset's location, with `ref://` ids resolved. A dataset without a location uses its name.
     pub fn location_of<'s>(&'s self, dataset: &'s Dataset) -> &'s str {
         let written = dataset.storage.location.as_ref().unwrap_or(&dataset.name);

@@ -72,13 +72,13 @@ pub struct Verification {
 }
 
 /// A contract's datasets, split into a transformation's inputs and outputs, along with the verification options.
-pub struct Sides<'c> {
+pub struct VerifyContext<'c> {
     pub inputs: Vec<&'c Dataset>,
     pub outputs: Vec<&'c Dataset>,
     options: &'c Options,
 }
 
-impl<'c> Sides<'c> {
+impl<'c> VerifyContext<'c> {
     pub fn new(inputs: Vec<&'c Dataset>, outputs: Vec<&'c Dataset>, options: &'c Options) -> Self {
         Self { inputs, outputs, options }
     }
@@ -102,7 +102,7 @@ pub fn verify(
         return Err(ScopeError::Dataset("`dataset` must name one of the contract's outputs".to_owned()));
     }
     let options = Options { dataset: chosen.map(|dataset| dataset.name.clone()), ..options };
-    let context = Sides::new(inputs, outputs, &options);
+    let context = VerifyContext::new(inputs, outputs, &options);
     let is_json = text.trim_start().starts_with(['{', '[']) && !text.trim_start().starts_with("{{");
     let (kind, mut job) = if is_json {
         (Kind::Openlineage, lineage::job_of(text, &context))

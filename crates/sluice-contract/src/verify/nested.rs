@@ -3,7 +3,7 @@
 
 use super::job::{Column, Origin};
 use super::relation::eq_ignore_case;
-use super::{Findings, Sides, Violation, ViolationType, types};
+use super::{Findings, VerifyContext, Violation, ViolationType, types};
 use crate::model::values::path;
 use crate::model::{ColumnType, Dataset, SchemaColumn};
 
@@ -23,7 +23,7 @@ fn provides((input, given): (&Dataset, &SchemaColumn), (output, wanted): (&Datas
         && (!output.forbids_nulls_within(&wanted.name) || input.forbids_nulls_within(&given.name))
 }
 
-pub fn check(context: &Sides, output: &Dataset, column: &Column, findings: &mut Findings) {
+pub fn check(context: &VerifyContext, output: &Dataset, column: &Column, findings: &mut Findings) {
     if column.kind == Some(ColumnType::Null) {
         return;
     }

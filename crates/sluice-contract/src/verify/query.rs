@@ -8,13 +8,13 @@ use sqlparser::ast::{self, Expr, GroupByExpr, ObjectName, Query, Select, SelectI
 use super::conditions::{mark_not_null, named_in};
 use super::job::{Column, Nullability, Operations};
 use super::relation::{Member, Relation, Scope, eq_ignore_case, parts_of};
-use super::{Sides, Violation};
+use super::{VerifyContext, Violation};
 
 const MAX_DEPTH: usize = 300;
 pub const MAX_COLUMNS: usize = 10_000;
 
 pub struct Planner<'p> {
-    pub context: &'p Sides<'p>,
+    pub context: &'p VerifyContext<'p>,
     /// Temporary views and `WITH` tables, the innermost last.
     pub named_tables: Vec<(String, Relation)>,
     /// The schema that `USE` has selected.
@@ -34,7 +34,7 @@ pub fn last_name_part(name: &ObjectName) -> String {
 }
 
 impl<'p> Planner<'p> {
-    pub fn new(context: &'p Sides<'p>) -> Self {
+    pub fn new(context: &'p VerifyContext<'p>) -> Self {
         Self {
             context,
             named_tables: Vec::new(),

@@ -4,7 +4,7 @@ use sqlparser::ast::{self, Assignment, AssignmentTarget, Expr, HiveIOFormat, Mer
 use sqlparser::dialect::{BigQueryDialect, Dialect, GenericDialect, HiveDialect, PostgreSqlDialect, SparkSqlDialect};
 use sqlparser::parser::Parser;
 
-use super::Sides;
+use super::VerifyContext;
 use super::conditions::{equated, named_in};
 use super::job::{Change, Column, Job, Nullability, StoredTable, Write};
 use super::location::Location;
@@ -27,7 +27,7 @@ fn parse(sql: &str) -> Result<Vec<Statement>, String> {
     })
 }
 
-pub fn job_of(sql: &str, context: &Sides) -> Job {
+pub fn job_of(sql: &str, context: &VerifyContext) -> Job {
     let (mut planner, mut writes) = (Planner::new(context), Vec::new());
     let statements = parse(sql).unwrap_or_else(|cause| {
         planner

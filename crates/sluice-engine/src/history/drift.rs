@@ -10,7 +10,7 @@ use sluice_contract::report::state::FormatProfile;
 use sluice_contract::report::{Compression, Findings, Format, Outcome};
 
 use crate::input::{Batch, Part, Reader, Request, Stop};
-use crate::{Control, Fault, with_redetection};
+use crate::{Control, EngineError, with_redetection};
 
 /// A change in these options is severe, because a consumer who loads the raw bytes would get different values.
 const VALUE_FORMAT_OPTIONS: [&str; 4] = ["decimal", "thousands", "date_format", "other_negatives"];
@@ -98,7 +98,7 @@ pub fn compare<'a>(
     plan: &Plan,
     (parts, request): (&'a [Part], &Request<'a>),
     control: &Control,
-) -> Result<(Check, Outcome), Fault> {
+) -> Result<(Check, Outcome), EngineError> {
     let (stated, is_same_format) = (json!(plan.dataset.read), before.get("format") == now.get("format"));
     let is_stated = |key: &str| {
         let (option, column) = split_key(key);
@@ -150,7 +150,7 @@ pub fn compare<'a>(
         ..Check::plain(
             FORMAT_DRIFT.to_owned(),
             FORMAT_DRIFT,
-            Rule::Feed(FeedRule::SameWriting),
+            Rule::Feed(FeedRule::SameFormat),
             Origin::Step,
             String::new(),
             Position::START,
@@ -172,7 +172,7 @@ fn without_evidence<'a, 'd>(
     parts: &'a [Part],
     request: &Request<'a>,
     control: &Control,
-) -> Result<Vec<&'d String>, Fault> {
+) -> Result<Vec<&'d String>, EngineError> {
     static TEXT: ColumnType = ColumnType::String;
     if missing_options.is_empty() {
         return Ok(Vec::new());
@@ -186,7 +186,7 @@ fn without_evidence<'a, 'd>(
         while !open.is_empty()
             && let Some(block) = reader.cut(cursor)?
         {
-            control.go_on()?;
+            control.check_cancelled()?;
             for (heading, cells) in reader.layout().columns.iter().zip(reader.decode(&block)?.columns) {
                 let Some(cells) = cells.filter(|_| heading.kind == TEXT) else { continue };
                 let texts = cells.series.str().map_err(io::Error::other)?;

@@ -194,7 +194,7 @@ impl Indexer<'_> {
             Sorter::new(Budget { bytes: self.settings.key_bytes, folder: self.settings.spill_folder.clone() });
         let (mut cursor, mut rows, mut key) = (reader.start(), 0, Vec::new());
         while let Some(block) = reader.cut(cursor)? {
-            self.control.go_on()?;
+            self.control.check_cancelled()?;
             let chunk = reader.decode(&block)?;
             let frame = Frame::new(&chunk, true);
             if columns.iter().any(|(column, _)| frame.owners(*column).is_some()) {

@@ -72,7 +72,7 @@ pub fn copy_without(
 }
 
 /// Returns every stored value of one key, oldest first.
-pub fn values_of(files: &[PathBuf], key: &[String]) -> io::Result<Vec<KnownValue>> {
+pub fn known_values_of(files: &[PathBuf], key: &[String]) -> io::Result<Vec<KnownValue>> {
     let (key, mut values) = (canonical::of_texts(key), Vec::new());
     for file in files {
         let table = KeyTable::open(file)?;

@@ -164,7 +164,7 @@ impl<'a> Batch<'a> {
 
     /// Makes the next reader detect each part's encoding from all of its bytes. Returns false if that was already
     /// enabled.
-    pub fn doubt_encoding(&mut self) -> bool {
+    pub fn enable_encoding_scan(&mut self) -> bool {
         !std::mem::replace(&mut self.scans_encoding, true)
     }
 

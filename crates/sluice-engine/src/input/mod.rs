@@ -52,7 +52,7 @@ pub struct Request<'a> {
     pub records: bool,
     /// Whether an explicit null is distinguished from an absent key, and an undeclared column keeps each value's own
     /// type.
-    pub sees_records: bool,
+    pub preserves_records: bool,
     pub limits: Limits,
     /// How much of the file goes into one chunk. It never changes a result.
     pub block_bytes: usize,
@@ -93,10 +93,10 @@ pub enum Stop {
     /// The batch itself is malformed. The message gives the location and the cause, but never a cell's value.
     #[error("{0}")]
     Unreadable(String),
-    /// A block contradicts the layout that was guessed so far. Call [`Reader::look_closer`] and read again.
+    /// A block contradicts the layout that was guessed so far. Call [`Reader::extend_survey`] and read again.
     #[error("the batch must be surveyed first")]
-    Unsettled,
-    /// The text was assumed to be UTF-8 and is not. Call [`Batch::doubt_encoding`] and open a new reader.
+    NeedsSurvey,
+    /// The text was assumed to be UTF-8 and is not. Call [`Batch::enable_encoding_scan`] and open a new reader.
     #[error("the batch is not UTF-8")]
     NotUtf8,
     #[error("cancelled")]
@@ -192,18 +192,18 @@ pub struct Cells {
     pub owners: Option<Vec<usize>>,
     /// The indices of the values that are explicitly null; the other nulls are absent keys. It is `None` for tabular
     /// formats, or if the request does not ask for it.
-    pub stated_nulls: Option<Vec<usize>>,
+    pub explicit_nulls: Option<Vec<usize>>,
 }
 
 impl Cells {
     pub fn of(series: Series) -> Self {
-        Self { series, unreadable: Vec::new(), owners: None, stated_nulls: None }
+        Self { series, unreadable: Vec::new(), owners: None, explicit_nulls: None }
     }
 }
 
 /// All the values of one column in a block, in the form in which rows are exported or passed on.
 #[derive(Debug)]
-pub struct WholeColumn {
+pub struct OutputColumn {
     /// The index of the column in the layout.
     pub place: usize,
     pub series: Series,
@@ -245,16 +245,16 @@ pub trait Reader: Sync {
     fn decode(&self, block: &Block) -> Result<Chunk, Stop>;
 
     /// Returns the block's row count and all of its top-level columns, whether the request wants them or not.
-    fn decode_whole(&self, block: &Block) -> Result<(usize, Vec<WholeColumn>), Stop>;
+    fn decode_all_columns(&self, block: &Block) -> Result<(usize, Vec<OutputColumn>), Stop>;
 
     /// Returns the top-level columns without any rows, for a batch that has no block.
-    fn empty_columns(&self) -> Result<Vec<WholeColumn>, Stop>;
+    fn empty_columns(&self) -> Result<Vec<OutputColumn>, Stop>;
 
     /// Returns the given rows and cells as they were sent. `lookups` must be sorted by row.
     fn look_up(&self, block: &Block, lookups: &[Lookup]) -> Result<Vec<SentRow>, Stop>;
 
     /// Surveys more of the batch and updates the layout. Returns false if the whole batch had already been surveyed.
-    fn look_closer(&mut self) -> Result<bool, Stop> {
+    fn extend_survey(&mut self) -> Result<bool, Stop> {
         Ok(false)
     }
 }

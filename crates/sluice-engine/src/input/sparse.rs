@@ -3,7 +3,7 @@
 use polars::prelude::{PlSmallStr, Series};
 use sluice_contract::model::ColumnType;
 
-use super::{Block, Cells, Chunk, Cursor, Heading, Layout, Lookup, Presence, Reader, SentRow, Stop, WholeColumn};
+use super::{Block, Cells, Chunk, Cursor, Heading, Layout, Lookup, OutputColumn, Presence, Reader, SentRow, Stop};
 
 pub struct SparseReader<'a> {
     inner: Box<dyn Reader + 'a>,
@@ -46,16 +46,16 @@ impl Reader for SparseReader<'_> {
     fn decode(&self, block: &Block) -> Result<Chunk, Stop> {
         let mut chunk = self.inner.decode(block)?;
         let absent =
-            Cells { stated_nulls: Some(Vec::new()), ..Cells::of(Series::new_null(PlSmallStr::EMPTY, chunk.rows)) };
+            Cells { explicit_nulls: Some(Vec::new()), ..Cells::of(Series::new_null(PlSmallStr::EMPTY, chunk.rows)) };
         chunk.columns.resize(self.layout.columns.len(), Some(absent));
         Ok(chunk)
     }
 
-    fn decode_whole(&self, block: &Block) -> Result<(usize, Vec<WholeColumn>), Stop> {
-        self.inner.decode_whole(block)
+    fn decode_all_columns(&self, block: &Block) -> Result<(usize, Vec<OutputColumn>), Stop> {
+        self.inner.decode_all_columns(block)
     }
 
-    fn empty_columns(&self) -> Result<Vec<WholeColumn>, Stop> {
+    fn empty_columns(&self) -> Result<Vec<OutputColumn>, Stop> {
         self.inner.empty_columns()
     }
 
@@ -71,8 +71,8 @@ impl Reader for SparseReader<'_> {
         Ok(self.inner.look_up(block, &asked)?.into_iter().zip(lookups).map(widened).collect())
     }
 
-    fn look_closer(&mut self) -> Result<bool, Stop> {
-        let has_looked = self.inner.look_closer()?;
+    fn extend_survey(&mut self) -> Result<bool, Stop> {
+        let has_looked = self.inner.extend_survey()?;
         self.build_layout();
         Ok(has_looked)
     }

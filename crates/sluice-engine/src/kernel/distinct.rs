@@ -178,7 +178,7 @@ impl KeyStore {
         let search = || {
             let (mut seen, mut filter, mut buffer) = (SeenKeys::default(), DuplicateFilter::default(), Vec::new());
             while let Some(Partition { open_page, mut pages, spilled }) = next() {
-                control.go_on()?;
+                control.check_cancelled()?;
                 seen.clear();
                 pages.push(open_page);
                 let mut report = |records: &mut dyn Iterator<Item = Record>| {
@@ -196,7 +196,7 @@ impl KeyStore {
                 } else {
                     pages.iter().for_each(|page| report(&mut Record::all(page)));
                     for extent in spilled {
-                        control.go_on()?;
+                        control.check_cancelled()?;
                         report(&mut Record::all(&self.file.read(extent)?));
                     }
                 }

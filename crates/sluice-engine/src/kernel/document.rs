@@ -24,7 +24,7 @@ impl DocumentColumn {
     /// Returns the cell as JSON, or `None` for a value that JSON cannot represent, such as NaN.
     fn value(&self, series: &Series, row: usize) -> Option<Value> {
         let mut value = match series.try_str() {
-            Some(texts) if self.kind.is_held_as_json() => serde_json::from_str(texts.get(row)?).ok()?,
+            Some(texts) if self.kind.is_stored_as_json() => serde_json::from_str(texts.get(row)?).ok()?,
             _ if self.kind.is_text() => cell_text(series, row)?.into(),
             _ => serde_json::from_str(&cell_json(series, row)).ok()?,
         };

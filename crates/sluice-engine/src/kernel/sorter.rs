@@ -69,7 +69,7 @@ impl Sorter {
             heads.extend(run.next(&self.file)?.map(|head| Reverse((head, index))));
         }
         while let Some(Reverse(((key, row, segment_length), index))) = heads.pop() {
-            control.go_on()?;
+            control.check_cancelled()?;
             visit(Record { key: &key, row, segment_length })?;
             heads.extend(runs[index].next(&self.file)?.map(|head| Reverse((head, index))));
         }

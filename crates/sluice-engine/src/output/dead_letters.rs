@@ -9,7 +9,7 @@ use sluice_contract::report::Summary;
 use uuid::Uuid;
 
 use super::{SelectedRows, Writer};
-use crate::input::{SentCell, WholeColumn};
+use crate::input::{OutputColumn, SentCell};
 
 /// The identifiers of a run, which each of its dead letters repeats.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -56,7 +56,7 @@ fn as_sent(cell: &SentCell) -> String {
 impl Writer for DeadLetters {
     fn write(&mut self, SelectedRows { block, faulty, .. }: &SelectedRows) -> io::Result<()> {
         for row in faulty.iter().flatten() {
-            let member = |(column, cell): (&WholeColumn, &Option<SentCell>)| {
+            let member = |(column, cell): (&OutputColumn, &Option<SentCell>)| {
                 let value = cell.as_ref().map_or_else(|| "null".to_owned(), as_sent);
                 (column.absent.get(row.row) != Some(&true))
                     .then(|| format!("{}:{value}", json!(column.series.name().as_str())))

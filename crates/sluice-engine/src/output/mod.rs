@@ -14,7 +14,7 @@ use sluice_contract::model::gate::OnError;
 use utoipa::ToSchema;
 
 use crate::input::path_as_bytes;
-use crate::{FaultyRow, RowSink, ValidatedRows};
+use crate::{FailedRow, RowSink, ValidatedRows};
 
 pub use dead_letters::DeadLetterMetadata;
 pub use parquet::write_parquet;
@@ -85,7 +85,7 @@ struct SelectedRows<'a> {
     block: &'a ValidatedRows<'a>,
     rows: Vec<usize>,
     /// The failures of each of `rows`, if invalid rows are selected.
-    faulty: Option<Vec<&'a FaultyRow>>,
+    faulty: Option<Vec<&'a FailedRow>>,
     /// The names of the diagnostic columns that are added to invalid rows.
     diagnostics: &'a DiagnosticNames,
     /// The name of an extra column for valid rows, and the JSON that each of its cells holds.
@@ -114,7 +114,7 @@ fn diagnostic_names(block: &ValidatedRows) -> DiagnosticNames {
     names
 }
 
-fn reasons(row: &FaultyRow) -> Vec<String> {
+fn reasons(row: &FailedRow) -> Vec<String> {
     row.faults.iter().map(|fault| format!("{}: {}", fault.id, fault.message)).collect()
 }
 
@@ -174,7 +174,7 @@ impl RowSink for RowFiles<'_> {
             .filter(|_| self.keeps_failing_rows)
             .for_each(|faulty| is_passed_on[faulty.row] = faulty.sent.raw.is_none());
         for (selection, writer) in &mut self.writers {
-            let is_invalid = |faulty: &&FaultyRow| match &selection.check {
+            let is_invalid = |faulty: &&FailedRow| match &selection.check {
                 Some(id) => faulty.faults.iter().any(|fault| fault.id == *id),
                 None => !is_passed_on[faulty.row],
             };

@@ -11,7 +11,7 @@ use polars_parquet::write::{
 
 use super::text::plain_text;
 use super::{SelectedRows, Writer, reasons};
-use crate::input::WholeColumn;
+use crate::input::OutputColumn;
 
 const ROW_GROUP_CELLS: usize = 1 << 20;
 
@@ -86,7 +86,7 @@ fn columns(selected: &SelectedRows) -> PolarsResult<Vec<Series>> {
     let SelectedRows { block, rows, faulty, diagnostics, annotations } = selected;
     let Some(faulty) = faulty else {
         let indices: Vec<_> = rows.iter().map(|row| *row as IdxSize).collect();
-        let valid = |column: &WholeColumn| match column.is_json {
+        let valid = |column: &OutputColumn| match column.is_json {
             true => Ok(texts(column.series.name(), rows.iter().map(|row| plain_text(column, *row)))),
             false => column.series.take_slice(&indices),
         };
@@ -103,7 +103,7 @@ fn columns(selected: &SelectedRows) -> PolarsResult<Vec<Series>> {
         let annotations = annotations.map(|(name, json)| Ok(texts(name, rows.iter().map(|_| Some(json.to_owned())))));
         return block.columns.iter().map(valid).chain(annotations).collect();
     };
-    let sent = |(index, column): (usize, &WholeColumn)| {
+    let sent = |(index, column): (usize, &OutputColumn)| {
         texts(column.series.name(), faulty.iter().map(|row| Some(row.sent.cells[index].as_ref()?.text.clone())))
     };
     let [row, line, object, reason, raw] = diagnostics;

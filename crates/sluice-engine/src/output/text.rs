@@ -9,10 +9,10 @@ use regex::{Captures, Regex};
 use serde_json::json;
 
 use super::{SelectedRows, Writer, reasons};
-use crate::input::{WholeColumn, cell_json, cell_text};
+use crate::input::{OutputColumn, cell_json, cell_text};
 
 /// Returns a cell as text. A JSON string is returned without its quotes.
-pub fn plain_text(column: &WholeColumn, row: usize) -> Option<String> {
+pub fn plain_text(column: &OutputColumn, row: usize) -> Option<String> {
     let text = cell_text(&column.series, row)?;
     Some(if column.is_json && text.starts_with('"') { serde_json::from_str(&text).unwrap_or(text) } else { text })
 }
@@ -123,7 +123,7 @@ impl Writer for Ndjson {
         for (index, row) in rows.iter().enumerate() {
             let faulty = faulty.as_ref().map(|faulty| faulty[index]);
             // A cell that could not be read is null in its column, and is written as it was sent.
-            let value = |(index, column): (usize, &WholeColumn)| {
+            let value = |(index, column): (usize, &OutputColumn)| {
                 let is_null = || column.series.get(*row).is_ok_and(|value| value.is_null());
                 if column.absent.get(*row) == Some(&true) {
                     return None;

@@ -110,7 +110,7 @@ impl Counts {
         for (index, (bound, check_sql)) in scan.checks.iter().zip(&scan.sql_by_check).enumerate() {
             let outcome = match (&bound.runner, check_sql, &bound.check.rule) {
                 (Err(outcome), ..) => outcome.clone(),
-                (.., Rule::Target(target)) => row_counts.held_to(target),
+                (.., Rule::Target(target)) => row_counts.check_target(target),
                 (.., Rule::Feed(rule)) => feed_rules::outcome(rule, row_counts.rows, &plan.dataset, settings),
                 (Ok(runner), check_sql, _) => self.outcome(
                     index,
@@ -186,7 +186,7 @@ impl Conclusion<'_> {
     }
 
     pub fn validation_result(self, plan: &Plan, settings: &Settings) -> ValidationResult {
-        let validation_result = ValidationResult::weigh(plan, &self.sources, self.findings, self.rows);
+        let validation_result = ValidationResult::from_findings(plan, &self.sources, self.findings, self.rows);
         let delivered_to = settings.prior_state.feed.as_ref().filter(|feed| feed.partition.is_some());
         // A Spark table has no file format, so the feed's format profile stays as it was.
         let trace = delivered_to.map(|feed| HistoryEntry {

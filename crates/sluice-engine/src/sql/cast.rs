@@ -50,7 +50,7 @@ pub fn convert(modifier: Modifier, is_try: bool, strict: StrictCall) -> Vector {
         (Type::Numeric, Type::Double, _) => strict.map(|row| cast::numeric_to_double(&operand.numeric(row))),
         _ if from.is_dated() && to.is_dated() => {
             let ticks = operand.integers();
-            strict.map(|row| cast::convert_dated(*ticks.at(row), from, to))
+            strict.map(|row| cast::convert_temporal(*ticks.at(row), from, to))
         }
         _ => cast_each_value(modifier, is_try, strict),
     }

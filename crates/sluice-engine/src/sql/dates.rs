@@ -8,7 +8,7 @@ use sluice_contract::model::sql::Type;
 use sluice_contract::model::sql::tree::{DatePart, Temporal};
 use sluice_contract::model::sql::value::SqlError::{DivisionByZero, InvalidArgument, InvalidCast};
 use sluice_contract::model::sql::value::datetime::{self, DAY, HOUR, MINUTE, SECOND};
-use sluice_contract::model::sql::value::{Computed, Interval, Numeric, Value};
+use sluice_contract::model::sql::value::{Interval, Numeric, SqlResult, Value};
 
 use super::fractions::Fractions;
 use super::strict::StrictCall;
@@ -87,7 +87,7 @@ pub fn apply(function: Temporal, strict: StrictCall) -> Vector {
 
 /// Returns the day and the time of day, in the type's time zone if it has one.
 #[inline]
-fn local_day_and_time(ticks: i128, ty: Type) -> Computed<(i128, i128)> {
+fn local_day_and_time(ticks: i128, ty: Type) -> SqlResult<(i128, i128)> {
     match ty {
         Type::Date => Ok((ticks, 0)),
         Type::TimestampTz(zone) => datetime::to_local(ticks, zone).map(datetime::split_days),
@@ -96,7 +96,7 @@ fn local_day_and_time(ticks: i128, ty: Type) -> Computed<(i128, i128)> {
 }
 
 /// Extracts a part that can have a fraction, such as the seconds or the epoch.
-fn extract(part: DatePart, ticks: i128, ty: Type) -> Computed<Numeric> {
+fn extract(part: DatePart, ticks: i128, ty: Type) -> SqlResult<Numeric> {
     Ok(match part {
         DatePart::Epoch if ty == Type::Date => (ticks * (DAY / SECOND)).into(),
         DatePart::Epoch => nanos_to_unit(ticks, 9),
@@ -105,7 +105,7 @@ fn extract(part: DatePart, ticks: i128, ty: Type) -> Computed<Numeric> {
 }
 
 #[inline]
-fn integer_part(part: DatePart, ticks: i128, ty: Type) -> Computed<i128> {
+fn integer_part(part: DatePart, ticks: i128, ty: Type) -> SqlResult<i128> {
     let (days, time) = local_day_and_time(ticks, ty)?;
     Ok(match part {
         DatePart::Timezone => (days * DAY + time - ticks) / SECOND,

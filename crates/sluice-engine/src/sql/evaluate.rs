@@ -6,7 +6,7 @@ use std::cell::Cell;
 use sluice_contract::model::Comparison;
 use sluice_contract::model::sql::Type;
 use sluice_contract::model::sql::tree::{Expr, Function, Kind};
-use sluice_contract::model::sql::value::{Computed, SqlError, Value};
+use sluice_contract::model::sql::value::{SqlError, SqlResult, Value};
 
 use super::query::{Halt, QueryRun};
 use super::strict::StrictCall;
@@ -71,7 +71,7 @@ impl TextBudget {
     /// Fails if `bytes` do not fit. A function whose result can be far longer than its arguments calls this before it
     /// builds the result.
     #[inline]
-    pub fn check(&self, bytes: usize) -> Computed<()> {
+    pub fn check(&self, bytes: usize) -> SqlResult<()> {
         if bytes > self.bytes.get() {
             self.is_exceeded.set(true);
         }
@@ -79,7 +79,7 @@ impl TextBudget {
     }
 
     #[inline]
-    pub fn spend(&self, bytes: usize) -> Computed<()> {
+    pub fn spend(&self, bytes: usize) -> SqlResult<()> {
         self.check(bytes).map(|()| self.bytes.set(self.bytes.get() - bytes))
     }
 
@@ -92,7 +92,7 @@ impl TextBudget {
     }
 
     /// Builds a vector by calling `cell` for each row, and charges its texts to the budget.
-    pub fn collect<'v>(&self, ty: Type, rows: usize, mut cell: impl FnMut(usize) -> Computed<Value<'v>>) -> Vector {
+    pub fn collect<'v>(&self, ty: Type, rows: usize, mut cell: impl FnMut(usize) -> SqlResult<Value<'v>>) -> Vector {
         let mut builder = Builder::of(ty);
         let charged = |value: Value<'v>| {
             if let Value::Text(text) = &value { self.spend(text.len()).map(|()| value) } else { Ok(value) }

@@ -69,7 +69,7 @@ pub fn bind_to<T>(
     as_of: DateTime<Utc>,
     bind: impl FnOnce(Input) -> Result<T, SqlProblem>,
 ) -> Result<T, String> {
-    columns.refuse_json(places)?;
+    columns.reject_json_columns(places)?;
     let typed: Vec<_> =
         places.iter().map(|&index| (columns.name(index), Type::of_column(columns.kind(index)))).collect();
     bind(Input { columns: &typed, as_of }).map_err(|problem| format!("{}; {}", problem.message, problem.suggestion))
@@ -130,7 +130,7 @@ impl Condition {
         Context { patterns: &self.patterns, ..Context::default() }
             .project(std::slice::from_ref(&self.expr), &Rows { len: rows.len(), columns }, take)
             .expect("only a subquery can halt an expression");
-        frame.note_sql_errors(errors);
+        frame.record_sql_errors(errors);
         let [holds, unknown, errors] = answers.map(|answer| &answer.freeze() & rows);
         Ok(ConditionResult { holds, unknown, errors })
     }

@@ -4,7 +4,7 @@ use sluice_contract::model::sql::Type;
 use sluice_contract::model::sql::tree::{Math, Operator};
 use sluice_contract::model::sql::value::SqlError::{DivisionByZero, InvalidArgument, NotANumber, Overflow};
 use sluice_contract::model::sql::value::cast::{numeric_to_double, to_float};
-use sluice_contract::model::sql::value::{Computed, Numeric, Rounding};
+use sluice_contract::model::sql::value::{Numeric, Rounding, SqlResult};
 
 use super::fractions::{Fractions, multiply};
 use super::strict::{Element, StrictCall};
@@ -14,7 +14,7 @@ use super::vector::{Data, Reader, Vector};
 fn binary<T: Element>(
     strict: StrictCall,
     read: fn(&Vector) -> Reader<T>,
-    operation: impl Fn(&T, &T) -> Computed<T>,
+    operation: impl Fn(&T, &T) -> SqlResult<T>,
 ) -> Vector {
     let (left, right) = (read(&strict.args[0]), read(&strict.args[1]));
     strict.map(|row| operation(left.at(row), right.at(row)))
@@ -24,14 +24,14 @@ fn binary<T: Element>(
 fn unary<T: Element>(
     strict: StrictCall,
     read: fn(&Vector) -> Reader<T>,
-    operation: impl Fn(&T) -> Computed<T>,
+    operation: impl Fn(&T) -> SqlResult<T>,
 ) -> Vector {
     let operand = read(&strict.args[0]);
     strict.map(|row| operation(operand.at(row)))
 }
 
 #[inline]
-fn binary_numeric(strict: StrictCall, operation: impl Fn(&Numeric, &Numeric) -> Computed<Numeric>) -> Vector {
+fn binary_numeric(strict: StrictCall, operation: impl Fn(&Numeric, &Numeric) -> SqlResult<Numeric>) -> Vector {
     let args = strict.args;
     strict.map(|row| operation(&args[0].numeric(row), &args[1].numeric(row)))
 }
@@ -73,7 +73,7 @@ pub fn arithmetic(operator: Operator, strict: StrictCall) -> Vector {
 }
 
 #[inline]
-fn integer_remainder(dividend: i128, divisor: i128) -> Computed<i128> {
+fn integer_remainder(dividend: i128, divisor: i128) -> SqlResult<i128> {
     match (i64::try_from(dividend), i64::try_from(divisor)) {
         (_, Ok(0)) => Err(DivisionByZero),
         (Ok(dividend), Ok(divisor)) => Ok(dividend.wrapping_rem(divisor).into()),
@@ -83,7 +83,7 @@ fn integer_remainder(dividend: i128, divisor: i128) -> Computed<i128> {
 
 /// As in PostgreSQL, a result must not become infinite or zero where the true one is neither.
 #[inline(always)]
-pub fn float_arithmetic(operator: Operator, left: f64, right: f64) -> Computed<f64> {
+pub fn float_arithmetic(operator: Operator, left: f64, right: f64) -> SqlResult<f64> {
     let result = match operator {
         Operator::Add => left + right,
         Operator::Subtract => left - right,
@@ -102,7 +102,7 @@ pub fn float_arithmetic(operator: Operator, left: f64, right: f64) -> Computed<f
 
 /// Turns NaN, and an overflow or underflow from finite inputs, into an error.
 #[inline]
-fn check_float_range(result: f64, inputs_are_finite: bool, cannot_be_zero: bool) -> Computed<f64> {
+fn check_float_range(result: f64, inputs_are_finite: bool, cannot_be_zero: bool) -> SqlResult<f64> {
     match result {
         nan if nan.is_nan() => Err(NotANumber),
         _ if inputs_are_finite && (result.is_infinite() || result == 0.0 && cannot_be_zero) => Err(Overflow),
@@ -164,12 +164,12 @@ fn clamp_places(places: i128) -> i64 {
 }
 
 /// Converts a result that was computed in floats to a numeric, keeping only the reliable digits.
-pub fn approximate_numeric(result: f64) -> Computed<Numeric> {
+pub fn approximate_numeric(result: f64) -> SqlResult<Numeric> {
     Numeric::of_float(result, f64::DIGITS as usize)
 }
 
 /// Near 1, the logarithm is computed from the exact difference from 1, which preserves the significant digits.
-fn natural_log(number: &Numeric) -> Computed<f64> {
+fn natural_log(number: &Numeric) -> SqlResult<f64> {
     let float = numeric_to_double(number)?;
     if (0.5..2.0).contains(&float) {
         Ok(number.minus(&1.into())?.to_f64().ln_1p())
@@ -178,7 +178,7 @@ fn natural_log(number: &Numeric) -> Computed<f64> {
     }
 }
 
-fn numeric_math(function: Math, number: &Numeric) -> Computed<Numeric> {
+fn numeric_math(function: Math, number: &Numeric) -> SqlResult<Numeric> {
     match function {
         Math::Negate => number.negated(),
         Math::Abs if number.sign().is_lt() => number.negated(),
@@ -191,7 +191,7 @@ fn numeric_math(function: Math, number: &Numeric) -> Computed<Numeric> {
 }
 
 #[inline]
-fn float_math(function: Math, number: f64) -> Computed<f64> {
+fn float_math(function: Math, number: f64) -> SqlResult<f64> {
     let result = match function {
         Math::Sign if number == 0.0 => 0.0,
         Math::Sign => number.signum(),
@@ -223,7 +223,7 @@ fn round_to_integer(number: f64, rounding: Rounding) -> f64 {
 
 /// PostgreSQL rounds only numerics to decimal places, so this rounds the float as if it were cast to numeric.
 #[inline]
-fn round_float(number: f64, places: i64, rounding: Rounding) -> Computed<f64> {
+fn round_float(number: f64, places: i64, rounding: Rounding) -> SqlResult<f64> {
     const POWERS_OF_TEN: [f64; 13] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12];
     // Converting to decimal digits is slow, and only a value near the boundary between two results needs it.
     if let Some(power) = usize::try_from(places).ok().and_then(|places| POWERS_OF_TEN.get(places)) {
@@ -241,7 +241,7 @@ fn round_float(number: f64, places: i64, rounding: Rounding) -> Computed<f64> {
     numeric_to_double(&approximate_numeric(number)?.rounded(places, rounding)?)
 }
 
-fn float_power(base: f64, exponent: f64) -> Computed<f64> {
+fn float_power(base: f64, exponent: f64) -> SqlResult<f64> {
     if base == 0.0 && exponent < 0.0 || base < 0.0 && exponent.floor() != exponent {
         return Err(InvalidArgument);
     }
@@ -249,7 +249,7 @@ fn float_power(base: f64, exponent: f64) -> Computed<f64> {
 }
 
 /// A whole exponent gives the exact power, unless that has hundreds of digits.
-fn numeric_power(base: &Numeric, exponent: &Numeric) -> Computed<Numeric> {
+fn numeric_power(base: &Numeric, exponent: &Numeric) -> SqlResult<Numeric> {
     let whole = exponent.to_units(0, Rounding::TowardZero).ok().filter(|whole| *exponent == (*whole).into());
     match whole.and_then(|whole| base.to_power(whole.unsigned_abs().try_into().ok()?)) {
         Some(power) if exponent.sign().is_ge() => Ok(power),

@@ -5,7 +5,7 @@ use polars_arrow::bitmap::Bitmap;
 use polars_buffer::Buffer;
 use sluice_contract::model::sql::Type;
 use sluice_contract::model::sql::tree::Expr;
-use sluice_contract::model::sql::value::{Computed, Interval, Numeric, SqlError, Value};
+use sluice_contract::model::sql::value::{Interval, Numeric, SqlError, SqlResult, Value};
 
 use super::evaluate::TextBudget;
 use super::vector::{Data, Vector};
@@ -86,7 +86,7 @@ impl<'a> StrictCall<'a> {
 
     /// Calls `function` for every row, so it must also cope with the placeholder value behind a null.
     #[inline]
-    pub fn map<T: Element>(self, mut function: impl FnMut(usize) -> Computed<T>) -> Vector {
+    pub fn map<T: Element>(self, mut function: impl FnMut(usize) -> SqlResult<T>) -> Vector {
         let mut failures = Vec::new();
         let value = |row| {
             function(row).unwrap_or_else(|error| {
@@ -116,7 +116,7 @@ impl<'a> StrictCall<'a> {
 
     /// Builds a text result where `function` returns a substring of an argument.
     #[inline]
-    pub fn map_texts<'t>(self, mut function: impl FnMut(usize) -> Computed<&'t str>) -> Vector {
+    pub fn map_texts<'t>(self, mut function: impl FnMut(usize) -> SqlResult<&'t str>) -> Vector {
         self.build_texts(|row, texts, budget| {
             let text = function(row)?;
             budget.spend(text.len()).map(|()| texts.push_value_ignore_validity(text))
@@ -125,7 +125,7 @@ impl<'a> StrictCall<'a> {
 
     /// Builds a text result where `function` writes each row's text into an empty buffer.
     #[inline]
-    pub fn write_texts(self, mut function: impl FnMut(usize, &mut String) -> Computed<()>) -> Vector {
+    pub fn write_texts(self, mut function: impl FnMut(usize, &mut String) -> SqlResult<()>) -> Vector {
         let mut buffer = String::new();
         self.build_texts(|row, texts, budget| {
             buffer.clear();
@@ -137,7 +137,7 @@ impl<'a> StrictCall<'a> {
     #[inline]
     fn build_texts(
         self,
-        mut push: impl FnMut(usize, &mut MutableBinaryViewArray<str>, &TextBudget) -> Computed<()>,
+        mut push: impl FnMut(usize, &mut MutableBinaryViewArray<str>, &TextBudget) -> SqlResult<()>,
     ) -> Vector {
         let (mut texts, mut failures) = (MutableBinaryViewArray::with_capacity(self.rows), Vec::new());
         for row in 0..self.rows {
@@ -153,7 +153,7 @@ impl<'a> StrictCall<'a> {
 
     /// Builds a result of any type. The `function` may return null, and is called only where all arguments have values.
     #[inline]
-    pub fn map_values<'v>(self, mut function: impl FnMut(usize) -> Computed<Value<'v>>) -> Vector {
+    pub fn map_values<'v>(self, mut function: impl FnMut(usize) -> SqlResult<Value<'v>>) -> Vector {
         self.budget.collect(self.ty, self.rows, |row| match &self.valid {
             Some(valid) if !valid.get_bit(row) => {
                 self.args.iter().find_map(|arg| arg.error(row)).map_or(Ok(Value::Null), Err)

@@ -3,7 +3,7 @@
 use sluice_contract::model::sql::pattern::{Pattern, PatternOptions};
 use sluice_contract::model::sql::tree::TextFunction;
 use sluice_contract::model::sql::value::SqlError::InvalidArgument;
-use sluice_contract::model::sql::value::{Computed, Value};
+use sluice_contract::model::sql::value::{SqlResult, Value};
 
 use super::evaluate::TextBudget;
 use super::strict::StrictCall;
@@ -62,7 +62,7 @@ fn find(text: &str, wanted: &str) -> Option<usize> {
 
 /// PostgreSQL maps letter for letter, so `ß` stays, and a final `Σ` is like any other.
 #[inline]
-fn lower(text: &str, lowercased: &mut String) -> Computed<()> {
+fn lower(text: &str, lowercased: &mut String) -> SqlResult<()> {
     if text.is_ascii() {
         lowercased.push_str(text);
         lowercased.make_ascii_lowercase();
@@ -73,7 +73,7 @@ fn lower(text: &str, lowercased: &mut String) -> Computed<()> {
 }
 
 #[inline]
-fn upper(text: &str, uppercased: &mut String) -> Computed<()> {
+fn upper(text: &str, uppercased: &mut String) -> SqlResult<()> {
     let single = |letter: char| Some(letter.to_uppercase()).filter(|upper| upper.len() == 1)?.next();
     if text.is_ascii() {
         uppercased.push_str(text);
@@ -98,7 +98,7 @@ fn split(text: &str, count: i128) -> (&str, &str) {
 
 /// Positions before the first character count towards the `length`.
 #[inline]
-fn substring(text: &str, start: i128, length: Option<i128>) -> Computed<&str> {
+fn substring(text: &str, start: i128, length: Option<i128>) -> SqlResult<&str> {
     let rest = split(text, start.max(1) - 1).1;
     match length {
         None => Ok(rest),
@@ -107,7 +107,7 @@ fn substring(text: &str, start: i128, length: Option<i128>) -> Computed<&str> {
     }
 }
 
-fn replace(mut rest: &str, [old, new]: [&str; 2], replaced: &mut String, budget: &TextBudget) -> Computed<()> {
+fn replace(mut rest: &str, [old, new]: [&str; 2], replaced: &mut String, budget: &TextBudget) -> SqlResult<()> {
     while let Some(at) = find(rest, old).filter(|_| !old.is_empty()) {
         replaced.extend([&rest[..at], new]);
         budget.check(replaced.len())?;
@@ -118,7 +118,7 @@ fn replace(mut rest: &str, [old, new]: [&str; 2], replaced: &mut String, budget:
 }
 
 /// A negative `number` counts from the end.
-fn split_part<'t>(text: &'t str, delimiter: &str, number: i128) -> Computed<&'t str> {
+fn split_part<'t>(text: &'t str, delimiter: &str, number: i128) -> SqlResult<&'t str> {
     if delimiter.is_empty() && number != 0 {
         return Ok(if number.unsigned_abs() == 1 { text } else { "" });
     }

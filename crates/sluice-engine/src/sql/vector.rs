@@ -8,7 +8,7 @@ use polars_arrow::datatypes::ArrowDataType;
 use polars_buffer::Buffer;
 use polars_compute::if_then_else::IfThenElseKernel;
 use sluice_contract::model::sql::Type;
-use sluice_contract::model::sql::value::{Computed, Interval, Numeric, SqlError, SqlErrors, Value};
+use sluice_contract::model::sql::value::{Interval, Numeric, SqlError, SqlErrors, SqlResult, Value};
 
 use super::fractions::Fractions;
 
@@ -139,7 +139,7 @@ impl Vector {
     }
 
     #[inline]
-    pub fn get(&self, row: usize) -> Computed<Value<'_>> {
+    pub fn get(&self, row: usize) -> SqlResult<Value<'_>> {
         self.error(row).map_or_else(|| Ok(self.value(row)), Err)
     }
 
@@ -312,7 +312,7 @@ impl Builder {
 
     /// Appends a row and returns its size in bytes.
     #[inline]
-    pub fn push(&mut self, cell: Computed<Value>) -> usize {
+    pub fn push(&mut self, cell: SqlResult<Value>) -> usize {
         fn add<T>(values: &mut Vec<T>, value: T) -> usize {
             values.push(value);
             size_of::<T>()

@@ -20,7 +20,7 @@ use sluice_contract::model::{ColumnType, Plan};
 use sluice_contract::report::Verdict;
 
 use crate::input::Part;
-use crate::{Control, Fault, RowSink, Settings, ValidatedRows, validate_and_split};
+use crate::{Control, EngineError, RowSink, Settings, ValidatedRows, validate_and_split};
 use planner::{Planner, Tables};
 
 struct RowCollector {
@@ -57,7 +57,7 @@ pub fn handed_on(
     parts: &[Part],
     settings: &Settings,
     control: &Control,
-) -> Result<Result<Table, String>, Fault> {
+) -> Result<Result<Table, String>, EngineError> {
     let mut collector = RowCollector { drops_rows: plan.policy.on_error.drops_rows(), table: None };
     let validation_result = validate_and_split(plan, parts, settings, control, Some(&mut collector))?;
     Ok(collector

@@ -7,7 +7,7 @@ use sluice_contract::model::sql::plan::{AggregateFunction, BoundQuery, Source, S
 use sluice_contract::model::sql::tree::{Expr, Function, Kind, Math, Operator, Temporal};
 use sluice_contract::model::sql::value::cast::{self, Modifier};
 use sluice_contract::model::sql::value::datetime::DAY;
-use sluice_contract::model::sql::value::{Computed, Rounding, SqlError, Value};
+use sluice_contract::model::sql::value::{Rounding, SqlError, SqlResult, Value};
 
 use crate::input::column_type;
 use crate::sql::series::{nanos_per_tick, to_vector, type_of};
@@ -126,7 +126,7 @@ fn max_scale(expr: &Expr, columns: &[Option<usize>]) -> Option<usize> {
 }
 
 /// Converts values of the type `from` as an `INSERT` into a column of the type `dtype` would.
-pub fn to_series(vector: &Vector, from: Type, dtype: &DataType) -> Computed<Series> {
+pub fn to_series(vector: &Vector, from: Type, dtype: &DataType) -> SqlResult<Series> {
     let to = type_of(dtype);
     let values = (0..vector.len()).map(|row| cast::cast(vector.value(row), from, to, Modifier::None));
     let ticks = |value: Value| {
@@ -148,14 +148,14 @@ pub fn to_series(vector: &Vector, from: Type, dtype: &DataType) -> Computed<Seri
         Type::Text => {
             let texts =
                 values.map(|value| value.map(|value| if let Value::Text(text) = value { Some(text) } else { None }));
-            texts.collect::<Computed<StringChunked>>()?.cast(dtype)
+            texts.collect::<SqlResult<StringChunked>>()?.cast(dtype)
         }
         Type::Real | Type::Double => {
             let floats =
                 values.map(|value| value.map(|value| if let Value::Float(float) = value { Some(float) } else { None }));
-            floats.collect::<Computed<Float64Chunked>>()?.cast(dtype)
+            floats.collect::<SqlResult<Float64Chunked>>()?.cast(dtype)
         }
-        _ => series_from_ticks(values.map(|value| ticks(value?)).collect::<Computed<_>>()?, dtype),
+        _ => series_from_ticks(values.map(|value| ticks(value?)).collect::<SqlResult<_>>()?, dtype),
     };
     series.or(Err(SqlError::Overflow))
 }

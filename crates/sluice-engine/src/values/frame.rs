@@ -88,7 +88,7 @@ impl<'a> Frame<'a> {
         }
     }
 
-    pub fn note_sql_errors(&self, errors: SqlErrors) {
+    pub fn record_sql_errors(&self, errors: SqlErrors) {
         self.sql_errors.set(self.sql_errors.get() | errors);
     }
 
@@ -102,7 +102,7 @@ impl<'a> Frame<'a> {
 
     /// Returns the rows in which the column's key is absent, or `None` if that cannot be distinguished from null.
     pub fn absent(&self, column: usize) -> PolarsResult<Option<Bitmap>> {
-        let stated = self.chunk.columns[column].as_ref().and_then(|cells| cells.stated_nulls.as_ref());
+        let stated = self.chunk.columns[column].as_ref().and_then(|cells| cells.explicit_nulls.as_ref());
         stated.map(|stated| Ok(&all_but(self.rows(), stated.iter().copied()) & &!&self.present(column)?)).transpose()
     }
 
@@ -114,9 +114,9 @@ impl<'a> Frame<'a> {
     /// Returns a chunk with only this column, and with one row for each of its values.
     pub fn explode(&self, column: usize) -> PolarsResult<Chunk> {
         let series = self.series(column)?;
-        let stated_nulls = self.chunk.columns[column].as_ref().and_then(|cells| cells.stated_nulls.as_ref());
+        let explicit_nulls = self.chunk.columns[column].as_ref().and_then(|cells| cells.explicit_nulls.as_ref());
         let cells = |index| {
-            (index == column).then(|| Cells { stated_nulls: stated_nulls.cloned(), ..Cells::of(series.clone()) })
+            (index == column).then(|| Cells { explicit_nulls: explicit_nulls.cloned(), ..Cells::of(series.clone()) })
         };
         Ok(Chunk { rows: series.len(), columns: (0..=column).map(cells).collect(), ..Chunk::default() })
     }

@@ -71,7 +71,7 @@ fn polars_names(kind: &ColumnType) -> Option<Vec<String>> {
             Some(vec![kind.to_string()])
         }
         ColumnType::Decimal { .. } | ColumnType::Duration { .. } | ColumnType::Enum => None,
-        other => (!other.is_held_as_json()).then(|| vec![other.to_string()]),
+        other => (!other.is_stored_as_json()).then(|| vec![other.to_string()]),
     }
 }
 

@@ -76,7 +76,7 @@ pub fn from_rule(rule: &Rule, dataset: &Dataset) -> ExportResult<Step> {
         Rule::Feed(FeedRule::Volume(rule)) => volume(rule),
         Rule::Feed(FeedRule::NotResent) => Step::new("not_resent", json!({})),
         Rule::File(_) => return Err("no step judges a file's size or hash".to_owned()),
-        Rule::Feed(FeedRule::SameWriting) => return Err("the server makes this check unasked".to_owned()),
+        Rule::Feed(FeedRule::SameFormat) => return Err("the server makes this check unasked".to_owned()),
         Rule::Metric(rule) => metric(rule, dataset)?,
         Rule::Aggregate(rule) => aggregate(rule)?,
         Rule::Schema(rule) => {

@@ -89,7 +89,7 @@ impl<'a> Step<'a> {
         let lowered = match callee {
             Callee::BuiltIn(method) => (method.lower)(&arguments)?,
             Callee::Defined(definition) => {
-                let used = definition.used_with(&arguments)?;
+                let used = definition.instantiate(&arguments)?;
                 (template.wording, template.message) = (used.wording, used.message);
                 used.lowered
             }

@@ -12,7 +12,7 @@ pub fn read(targets: &Mapping) -> Vec<Check> {
     targets.refuse_unknown("target", &KEYS);
     let of_batch = targets.fields().filter_map(|field| {
         let (score, least) = match field.name {
-            "min_overall_score" => (ScoreName::Overall, Target::read_least(&field)?),
+            "min_overall_score" => (ScoreName::Overall, Target::read_minimum(&field)?),
             "min_accuracy" => (ScoreName::Accuracy, percentage(&field)?),
             "max_violation_rate" => (ScoreName::Accuracy, BigDecimal::from(100) - percentage(&field)?),
             "min_completeness" => (ScoreName::Completeness, percentage(&field)?),
@@ -25,7 +25,7 @@ pub fn read(targets: &Mapping) -> Vec<Check> {
         let keys = column.mapping()?;
         keys.refuse_unknown("key", &["min_score"]);
         let field = keys.require("min_score")?;
-        let target = Target { score: ScoreName::Column(column.name.to_owned()), least: Target::read_least(&field)? };
+        let target = Target { score: ScoreName::Column(column.name.to_owned()), least: Target::read_minimum(&field)? };
         Some(check(format!("min_score:{}", column.name), target, &field))
     });
     of_batch.chain(of_columns).collect()
@@ -33,7 +33,7 @@ pub fn read(targets: &Mapping) -> Vec<Check> {
 
 /// Reads a target as a percentage. A value up to 1 is a fraction, and a larger one is already a percentage.
 fn percentage(field: &Field) -> Option<BigDecimal> {
-    Target::read_least(field).map(|value| if value <= 1 { value * 100 } else { value })
+    Target::read_minimum(field).map(|value| if value <= 1 { value * 100 } else { value })
 }
 
 fn check(id: String, target: Target, field: &Field) -> Check {

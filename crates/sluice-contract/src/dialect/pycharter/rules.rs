@@ -10,7 +10,7 @@ use crate::model::Comparison::{AtLeast, AtMost, Greater};
 use crate::model::catalogue::read_regex;
 use crate::model::document::field::Field;
 use crate::model::rules::json_schema::JsonSchema;
-use crate::model::{CellTest, ColumnType, Columns, Literal, NullPolicy, Operand, Rule, suits};
+use crate::model::{CellTest, ColumnType, Columns, Literal, NullPolicy, Operand, Rule, literal_fits_type};
 
 #[rustfmt::skip]
 pub const NAMES: [&str; 17] = [
@@ -165,7 +165,10 @@ fn only_allow(column: &str, kind: Option<&ColumnType>, field: &Field, absent_is_
     let test = match kind {
         Some(kind) => {
             let members = field.one_or_many().into_iter().filter_map(|member| member.literal());
-            CellTest::Member { set: members.filter(|member| suits(member, kind)).cloned().collect(), inside: true }
+            CellTest::Member {
+                set: members.filter(|member| literal_fits_type(member, kind)).cloned().collect(),
+                inside: true,
+            }
         }
         None => CellTest::Conforms(compile(json!({"enum": allowed}), field)?),
     };

@@ -11,7 +11,9 @@ use crate::model::catalogue::read_regex;
 use crate::model::document::field::Field;
 use crate::model::rules::json_schema::{JsonSchema, type_names};
 use crate::model::spec::Spec;
-use crate::model::{CellTest, ColumnType, Columns, JsonMap, Lax, Literal, NullPolicy, Operand, Rule, suits};
+use crate::model::{
+    CellTest, ColumnType, Columns, JsonMap, Lax, Literal, NullPolicy, Operand, Rule, literal_fits_type,
+};
 
 /// The keywords that can fail a value. Any other is an annotation.
 #[rustfmt::skip]
@@ -190,7 +192,8 @@ impl<'a> RecordSchema<'a> {
         let number = || Literal::of_json(value).filter(|literal| kind.is_numeric() && literal.number().is_some());
         let length = || value.as_u64().filter(|_| kind.is_text());
         let members = |listed: &[Value]| {
-            let set = listed.iter().filter_map(Literal::of_json).filter(|member| suits(member, kind)).collect();
+            let set =
+                listed.iter().filter_map(Literal::of_json).filter(|member| literal_fits_type(member, kind)).collect();
             CellTest::Member { set, inside: true }
         };
         Some(match keyword {

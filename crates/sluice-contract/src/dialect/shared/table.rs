@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::model::document::field::Field;
-use crate::model::read::gives_back_a_date;
+use crate::model::read::is_date_format;
 use crate::model::rules::json_schema::JsonSchema;
 use crate::model::rules::stateful::{ForeignKey, ReferenceName};
 use crate::model::sql::{SqlCondition, quoted_name};
@@ -62,7 +62,7 @@ impl Table {
             (Some(ColumnType::Time), Some(pattern)) if ColumnOptions::is_time_format(&pattern) => {
                 self.options(column).time_format = Some(pattern)
             }
-            (Some(kind), Some(pattern)) if kind.is_dated() && gives_back_a_date(&pattern) => {
+            (Some(kind), Some(pattern)) if kind.is_dated() && is_date_format(&pattern) => {
                 self.options(column).spelling.date_format = Some(pattern)
             }
             _ => {

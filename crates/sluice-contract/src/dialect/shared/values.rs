@@ -8,7 +8,7 @@ use super::Table;
 use crate::model::document::field::Field;
 use crate::model::read::TimePattern;
 use crate::model::rules::json_schema::JsonSchema;
-use crate::model::{CellTest, ColumnType, Comparison, Literal, Number, Operand, Scalar, suits};
+use crate::model::{CellTest, ColumnType, Comparison, Literal, Number, Operand, Scalar, literal_fits_type};
 
 pub const BOUNDS: [(&str, Comparison); 4] = [
     ("minimum", Comparison::AtLeast),
@@ -45,7 +45,8 @@ impl Table {
             }
             _ => None,
         };
-        Some(adapted.unwrap_or_else(|| literal.clone())).filter(|value| suits(value, kind) || *kind == ColumnType::Json)
+        Some(adapted.unwrap_or_else(|| literal.clone()))
+            .filter(|value| literal_fits_type(value, kind) || *kind == ColumnType::Json)
     }
 
     /// Converts the members of a set. Those that the column cannot hold would match nothing, so they are dropped.

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::model::{Number, Scalar};
-use crate::report::text::is_active;
+use crate::report::text::is_unsafe_to_print;
 
 const BARE: &str = "\0bare";
 
@@ -98,7 +98,7 @@ pub fn quoted(words: &str) -> String {
     static PLAIN: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"^[A-Za-z_][A-Za-z0-9_ ./()-]*[A-Za-z0-9_.)]$|^[a-mo-xA-MO-X]$").expect("the pattern is valid")
     });
-    let is_unprintable = |c: char| is_active(c) || c == '\u{feff}';
+    let is_unprintable = |c: char| is_unsafe_to_print(c) || c == '\u{feff}';
     if PLAIN.is_match(words) && super::yaml_scalar::resolve(words) == Scalar::Text {
         return words.to_owned();
     }

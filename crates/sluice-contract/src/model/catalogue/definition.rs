@@ -73,7 +73,7 @@ impl Definition {
     }
 
     /// Substitutes a step's arguments into the definition, and builds the step's rule and texts.
-    pub fn used_with(&self, step: &Mapping) -> Option<DefinitionCall> {
+    pub fn instantiate(&self, step: &Mapping) -> Option<DefinitionCall> {
         let value = |(name, default): (&String, &Option<Argument>)| match default {
             Some(default) if step.get(name).is_none() => Some((name.clone(), default.clone())),
             _ => Some((name.clone(), Argument::read(&step.require(name)?)?)),

@@ -124,7 +124,7 @@ fn volume(arguments: &Mapping) -> Option<Lowered> {
         let count = usize::try_from(field.count()?).ok().filter(|count| (1..=most).contains(count));
         count.or_else(|| field.refuse(field.expected(&format!("from 1 to {most}"))))
     };
-    let window = count("window", Volume::WIDEST_WINDOW).unwrap_or(20);
+    let window = count("window", Volume::MAX_WINDOW).unwrap_or(20);
     let (named, min_history) = (arguments.inner("dates"), count("min_history", window).unwrap_or(window.min(3)));
     let dates = named
         .iter()

@@ -82,7 +82,7 @@ pub const METHODS: &[Method] = &[
 ];
 
 fn target(arguments: &Mapping) -> Option<Lowered> {
-    let least = arguments.require("value").and_then(|field| Target::read_least(&field));
+    let least = arguments.require("value").and_then(|field| Target::read_minimum(&field));
     let score = match (arguments.get("score"), arguments.get("column")) {
         (Some(field), Some(_)) => {
             field.refuse(field.key_error("a column has one score").suggest("leave `score` or `column` out"))

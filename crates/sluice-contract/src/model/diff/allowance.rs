@@ -79,7 +79,7 @@ impl Allowance {
 
     /// Returns the allowance of `check`. This mirrors how a report derives a verdict from the check's failures.
     pub fn of(check: &Check, policy: FailurePolicy) -> Self {
-        let (thresholds, is_of_rows) = (check.thresholds_in_force(policy.thresholds), check.rule.checks_rows());
+        let (thresholds, is_of_rows) = (check.effective_thresholds(policy.thresholds), check.rule.checks_rows());
         if is_of_rows && policy.is_lenient {
             return Self { degrades: Trigger::FIRST_FAILURE, ..Self::of_levels(thresholds, check.severity) };
         }

@@ -68,7 +68,7 @@ pub fn between(old: &Contract, new: &Contract) -> Diff {
 impl Diff {
     /// Explains why the new version number is not allowed, and names one that would be. Returns `None` if it is
     /// allowed.
-    pub fn shortfall(&self) -> Option<String> {
+    pub fn version_bump_error(&self) -> Option<String> {
         let (old, new) = self.old_version.as_ref().zip(self.new_version.as_ref()).filter(|_| !self.allowed)?;
         Some(format!(
             "{new} is too small a step from {old} for a {} change, which needs {}",

@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 use super::change::Changes;
 use super::change::Impact::{self, Added, Cosmetic, Loosened, Replaced, Tightened};
 use crate::model::calendar::Calendar;
-use crate::model::compare_json::duration;
 use crate::model::rules::stateful::FeedRule;
 use crate::model::sla::Sla;
+use crate::model::values::duration;
 use crate::model::{Contract, Dataset, Dialect, OnViolation, Rule};
 
 pub fn compare_contracts(old: &Contract, new: &Contract, changes: &mut Changes) {

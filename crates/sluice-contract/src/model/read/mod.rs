@@ -15,7 +15,7 @@ use super::document::field::Field;
 
 pub use column::ColumnOptions;
 pub use pattern::TimePattern;
-pub use spelling::{SpellingOptions, gives_back_a_date};
+pub use spelling::{SpellingOptions, is_date_format};
 pub use trailer::{Figure, Trailer};
 
 /// How a batch is written: in a contract what it demands, and in a report what was found.

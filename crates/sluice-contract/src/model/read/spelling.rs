@@ -72,7 +72,7 @@ impl SpellingOptions {
 
 fn date_format(field: &Field) -> Option<String> {
     let pattern = field.text()?;
-    if pattern != SpellingOptions::ISO && !gives_back_a_date(pattern) {
+    if pattern != SpellingOptions::ISO && !is_date_format(pattern) {
         let useless = field.error(format!("`{pattern}` is not a pattern for a whole date"));
         return field.refuse(useless.suggest("write iso, or a strftime pattern such as \"%d/%m/%Y\""));
     }
@@ -81,7 +81,7 @@ fn date_format(field: &Field) -> Option<String> {
 
 /// Whether a date that is formatted with `pattern` can be parsed back. Zone names (`%Z`) are rejected, because the
 /// parser would ignore them.
-pub fn gives_back_a_date(pattern: &str) -> bool {
+pub fn is_date_format(pattern: &str) -> bool {
     let Ok(items) = StrftimeItems::new(pattern).parse() else { return false };
     let (mut text, mut parsed) = (String::new(), Parsed::new());
     !pattern.contains("%Z")

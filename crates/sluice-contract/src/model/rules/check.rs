@@ -128,12 +128,12 @@ impl Check {
 
     /// The thresholds that apply to this check. A step that sets its own severity does not inherit the contract's
     /// thresholds.
-    pub fn thresholds_in_force(&self, of_contract: Thresholds) -> Thresholds {
+    pub fn effective_thresholds(&self, of_contract: Thresholds) -> Thresholds {
         self.thresholds.unwrap_or(if self.severity.is_some() { Thresholds::default() } else { of_contract })
     }
 
     /// The brief with its placeholders filled in, for the check numbered `step`.
-    pub fn filled_brief(&self, step: usize, thresholds: Thresholds, segment_value: Option<&str>) -> Option<String> {
+    pub fn render_brief(&self, step: usize, thresholds: Thresholds, segment_value: Option<&str>) -> Option<String> {
         let column = match &self.rule {
             Rule::Complete(Columns::Named(names)) | Rule::Distinct { columns: Columns::Named(names), .. } => {
                 Some(names.join(", "))

@@ -371,7 +371,7 @@ impl Rule {
     }
 
     /// Whether the rule's observed number is computed from cell values, and so could reveal them.
-    pub fn tells_values(&self) -> bool {
+    pub fn reveals_values(&self) -> bool {
         use crate::model::{Figure, Measure, Metric};
         matches!(
             self,
@@ -385,7 +385,7 @@ impl Rule {
     }
 
     /// Whether the rule treats an absent key differently from a null value.
-    pub fn sees_absence(&self) -> bool {
+    pub fn distinguishes_absent_from_null(&self) -> bool {
         match self.innermost() {
             Self::Cell { nulls, .. } => nulls.null != nulls.absent,
             Self::Record(..) | Self::OnlyColumns(_) => true,

@@ -91,7 +91,7 @@ impl fmt::Display for Restatement {
 pub enum FeedRule {
     Volume(Box<Volume>),
     NotResent,
-    SameWriting,
+    SameFormat,
 }
 
 impl fmt::Display for FeedRule {
@@ -112,7 +112,7 @@ impl fmt::Display for FeedRule {
                 })
             }
             Self::NotResent => f.write_str("the file was not delivered for another partition before"),
-            Self::SameWriting => f.write_str("the batch is written like the last accepted one"),
+            Self::SameFormat => f.write_str("the batch is written like the last accepted one"),
         }
     }
 }
@@ -132,7 +132,7 @@ pub struct Volume {
 }
 
 impl Volume {
-    pub const WIDEST_WINDOW: usize = 500;
+    pub const MAX_WINDOW: usize = 500;
 
     /// The ratio for `day` if it is a listed date, a quarter-end or a month-end, tried in that order. Returns `None`
     /// for an ordinary day.

@@ -27,7 +27,7 @@ pub struct Target {
 }
 
 impl Target {
-    pub fn read_least(field: &Field) -> Option<BigDecimal> {
+    pub fn read_minimum(field: &Field) -> Option<BigDecimal> {
         Some(field.non_negative()?.clone())
             .filter(|least| *least <= 100)
             .or_else(|| field.refuse(field.expected("from 0 to 100")))

@@ -70,7 +70,7 @@ fn cell_conflict<'a>(
     type_of: impl Fn(&str) -> Option<&'a ColumnType>,
 ) -> Option<String> {
     let literal_conflict =
-        |literal: &Literal| (!suits(literal, kind)).then(|| format!("cannot be compared with {literal}"));
+        |literal: &Literal| (!literal_fits_type(literal, kind)).then(|| format!("cannot be compared with {literal}"));
     let operand_conflict = |operand: &Operand| match operand {
         Operand::Value(literal) => literal_conflict(literal),
         Operand::Column(name) => {
@@ -95,7 +95,7 @@ fn cell_conflict<'a>(
 }
 
 /// Whether `literal` can be compared with the values of a column of type `kind`.
-pub fn suits(literal: &Literal, kind: &ColumnType) -> bool {
+pub fn literal_fits_type(literal: &Literal, kind: &ColumnType) -> bool {
     let literal = literal.for_column(kind);
     match kind {
         _ if kind.is_numeric() => literal.number().is_some(),

@@ -21,7 +21,7 @@ use super::document::field::Field;
 use super::{Literal, Scalar};
 
 pub use allowlist::allow;
-pub(super) use parse::{parse_whole, parse_within};
+pub(super) use parse::{parse_whole, parse_with_limit};
 pub use types::Type;
 
 /// The functions that return the run's `as_of` time. The binder replaces them with constants.

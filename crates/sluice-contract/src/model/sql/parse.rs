@@ -19,11 +19,11 @@ pub fn parse_whole<T>(
     what: &str,
     read: impl FnOnce(&mut Parser<'static>) -> Result<T, ParserError>,
 ) -> Result<T, SqlProblem> {
-    parse_within(text, (what, MAX_TERMS), read)
+    parse_with_limit(text, (what, MAX_TERMS), read)
 }
 
 /// Like [`parse_whole`], with the caller's limit on the number of terms.
-pub fn parse_within<T>(
+pub fn parse_with_limit<T>(
     text: &str,
     (what, max_terms): (&str, usize),
     read: impl FnOnce(&mut Parser<'static>) -> Result<T, ParserError>,

@@ -88,7 +88,7 @@ pub enum AggregateFunction {
 
 impl Aggregate {
     /// Whether the aggregate has to store its input values, not only a running total.
-    pub fn keeps_values(&self) -> bool {
+    pub fn stores_values(&self) -> bool {
         self.is_distinct || matches!(self.function, AggregateFunction::Quantile { .. })
     }
 }

@@ -163,7 +163,7 @@ impl ColumnType {
     }
 
     /// Whether values of this type are stored as JSON when they are read from text.
-    pub fn is_held_as_json(&self) -> bool {
+    pub fn is_stored_as_json(&self) -> bool {
         self.is_nested() || *self == Self::Json
     }
 

@@ -60,7 +60,7 @@ impl Standing {
     }
 
     /// The state after a transition to `status`, or `None` if that transition is not allowed.
-    pub fn moved_to(
+    pub fn transition_to(
         self,
         status: Status,
         sunset: Option<DateTime<Utc>>,

@@ -19,8 +19,8 @@ use sluice_contract::model::{ColumnType, ReadOptions, Tz, Zone};
 use super::batch::OpenedParts;
 use super::text::{ColumnConverter, localize};
 use super::{
-    Block, Cells, Chunk, Cursor, Heading, Layout, Lookup, Presence, Reader, Request, SentCell, SentRow, Stop,
-    WholeColumn, unreadable,
+    Block, Cells, Chunk, Cursor, Heading, Layout, Lookup, OutputColumn, Presence, Reader, Request, SentCell, SentRow,
+    Stop, unreadable,
 };
 
 pub use arrow::ArrowFile;
@@ -153,14 +153,14 @@ impl<'a, F: ColumnFile> Columnar<'a, F> {
         Ok(Cells { owners, ..Cells::of(series) })
     }
 
-    fn whole(&self, column_index: usize, series: Series) -> Result<WholeColumn, Stop> {
+    fn whole(&self, column_index: usize, series: Series) -> Result<OutputColumn, Stop> {
         let (series, is_json) = match self.converters.get(&column_index) {
             Some(converter) => {
-                (converter.as_declared(series).map_err(std::io::Error::other)?, converter.kind().is_held_as_json())
+                (converter.as_declared(series).map_err(std::io::Error::other)?, converter.kind().is_stored_as_json())
             }
             None => (series, false),
         };
-        Ok(WholeColumn { place: column_index, series, is_json, absent: Vec::new() })
+        Ok(OutputColumn { place: column_index, series, is_json, absent: Vec::new() })
     }
 
     /// Returns a column's values after range checks, conversion and time zone handling.
@@ -247,13 +247,13 @@ impl<F: ColumnFile> Reader for Columnar<'_, F> {
         Ok(Chunk { rows: rows_of(block), columns, ..Chunk::default() })
     }
 
-    fn decode_whole(&self, block: &Block) -> Result<(usize, Vec<WholeColumn>), Stop> {
+    fn decode_all_columns(&self, block: &Block) -> Result<(usize, Vec<OutputColumn>), Stop> {
         let whole =
             |column_index| self.whole(column_index, self.cells(block, column_index, &mut HashMap::new())?.series);
         Ok((rows_of(block), (0..self.parts.files[0].schema().len()).map(whole).collect::<Result<_, Stop>>()?))
     }
 
-    fn empty_columns(&self) -> Result<Vec<WholeColumn>, Stop> {
+    fn empty_columns(&self) -> Result<Vec<OutputColumn>, Stop> {
         let empty = |(column_index, field): (usize, &polars::prelude::ArrowField)| {
             let stored = Series::new_empty(field.name.clone(), &DataType::from_arrow_field(&zones::for_polars(field)));
             let read = self.converters.get(&column_index).and_then(|converter| converter.read(&stored));

@@ -16,7 +16,7 @@ use sluice_contract::report::Notice;
 
 use super::source::{Source, line_ends, past_line_end};
 use super::text::table::{Cell, CellKind, Table};
-use super::text::{FormatProfile, Syntax};
+use super::text::{Syntax, TextFormat};
 use super::{Block, Cursor, Stop, unreadable, workbook};
 use index::Index;
 use records::{CsvDialect, Record, Splitter};
@@ -170,8 +170,8 @@ impl Syntax for Csv {
         self.first_row
     }
 
-    fn format_profile(&self) -> FormatProfile<'_> {
-        FormatProfile { header: Some(&self.header), read: &self.read, notices: &self.notices, trailer: &self.trailer }
+    fn format_profile(&self) -> TextFormat<'_> {
+        TextFormat { header: Some(&self.header), read: &self.read, notices: &self.notices, trailer: &self.trailer }
     }
 
     fn cut(&self, cursor: Cursor, max_rows: usize, bytes: usize) -> Result<Option<Block>, Stop> {

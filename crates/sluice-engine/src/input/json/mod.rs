@@ -13,7 +13,7 @@ use sluice_contract::report::{Format, Notice};
 use super::encoding::Text;
 use super::source::{Source, line_ends};
 use super::text::table::{Cell, CellKind, Table};
-use super::text::{FormatProfile, Syntax};
+use super::text::{Syntax, TextFormat};
 use super::{Block, Cursor, Request, Stop, unreadable};
 use boundaries::Framing;
 
@@ -166,8 +166,8 @@ impl Syntax for Json {
         self.first_record
     }
 
-    fn format_profile(&self) -> FormatProfile<'_> {
-        FormatProfile { header: None, read: &self.read, notices: &self.notices, trailer: &[] }
+    fn format_profile(&self) -> TextFormat<'_> {
+        TextFormat { header: None, read: &self.read, notices: &self.notices, trailer: &[] }
     }
 
     fn cut(&self, cursor: Cursor, max_rows: usize, bytes: usize) -> Result<Option<Block>, Stop> {

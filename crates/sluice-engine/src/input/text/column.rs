@@ -72,7 +72,8 @@ impl<'a> ColumnReader<'a> {
         let (expected, is_wanted) = (request.expected.get(name).copied(), request.wants(name));
         let (kind, inference, is_safe_guess) = match declared[..] {
             [] if is_wanted
-                && (expected == Some(ValueKind::Json) || request.sees_records && !request.named.contains(name)) =>
+                && (expected == Some(ValueKind::Json)
+                    || request.preserves_records && !request.named.contains(name)) =>
             {
                 (ColumnType::Json, Inference::Fixed, true)
             }

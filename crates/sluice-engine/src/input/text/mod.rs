@@ -25,7 +25,7 @@ use sluice_contract::report::Notice;
 
 use super::batch::OpenedParts;
 use super::source::line_ends;
-use super::{Block, Chunk, Cursor, Layout, Lookup, Presence, Reader, Request, SentRow, Stop, WholeColumn, unreadable};
+use super::{Block, Chunk, Cursor, Layout, Lookup, OutputColumn, Presence, Reader, Request, SentRow, Stop, unreadable};
 use prepare::Preparation;
 use survey::Survey;
 use table::{CellKind, Table};
@@ -42,7 +42,7 @@ const BLOCK_CELLS: usize = 1 << 20;
 const USUAL_WIDTH: usize = 32;
 
 /// What is known about a file before its rows are read.
-pub struct FormatProfile<'a> {
+pub struct TextFormat<'a> {
     /// The column names, where the file states them up front.
     pub header: Option<&'a [String]>,
     pub read: &'a ReadOptions,
@@ -55,7 +55,7 @@ pub struct FormatProfile<'a> {
 pub trait Syntax: Sync {
     fn start(&self) -> Cursor;
 
-    fn format_profile(&self) -> FormatProfile<'_>;
+    fn format_profile(&self) -> TextFormat<'_>;
 
     fn cut(&self, cursor: Cursor, max_rows: usize, bytes: usize) -> Result<Option<Block>, Stop>;
 
@@ -101,7 +101,7 @@ impl<'a, S: Syntax> TextReader<'a, S> {
             layout: Layout::default(),
         };
         if reader.survey.needs_survey() {
-            reader.look_closer()?;
+            reader.extend_survey()?;
         } else {
             reader.layout = reader.build_layout()?;
         }
@@ -228,13 +228,13 @@ impl<S: Syntax> Reader for TextReader<'_, S> {
         let mut table = self.split(block)?;
         let is_guess = self.seen != SurveyExtent::Everything;
         if is_guess && !self.survey.keys_match(&table, self.seen == SurveyExtent::Nothing) {
-            return Err(Stop::Unsettled);
+            return Err(Stop::NeedsSurvey);
         }
         let mut chunk = Chunk { rows: table.rows(), notices: std::mem::take(&mut table.notices), ..Chunk::default() };
         for (column, reader) in self.survey.readers.iter().enumerate() {
             let mut cells = reader.decode(table.column(column), reader.is_wanted, &mut chunk.notices);
             if is_guess && !self.survey.guess_holds(column, &table, cells.as_ref()) {
-                return Err(Stop::Unsettled);
+                return Err(Stop::NeedsSurvey);
             }
             if let Some((cells, path)) =
                 cells.as_mut().zip(table.paths.get(&column).filter(|path| path.passes_through_lists))
@@ -243,10 +243,10 @@ impl<S: Syntax> Reader for TextReader<'_, S> {
                 cells.unreadable.dedup_by_key(|(row, _)| *row);
                 cells.owners = Some(path.owners.clone());
             }
-            if let Some(cells) = cells.as_mut().filter(|_| self.survey.request.sees_records && !self.is_csv()) {
+            if let Some(cells) = cells.as_mut().filter(|_| self.survey.request.preserves_records && !self.is_csv()) {
                 let is_stated =
                     |(_, (text, kind)): &(usize, (&str, CellKind))| *kind == CellKind::Null && !text.is_empty();
-                cells.stated_nulls =
+                cells.explicit_nulls =
                     Some(table.column(column).iter().enumerate().filter(is_stated).map(|(index, _)| index).collect());
             }
             chunk.columns.push(cells);
@@ -255,7 +255,7 @@ impl<S: Syntax> Reader for TextReader<'_, S> {
         Ok(chunk)
     }
 
-    fn decode_whole(&self, block: &Block) -> Result<(usize, Vec<WholeColumn>), Stop> {
+    fn decode_all_columns(&self, block: &Block) -> Result<(usize, Vec<OutputColumn>), Stop> {
         let mut table = self.split(block)?;
         // A real key whose name looks like a path is passed on as an ordinary column.
         table.paths.retain(|column, path| {
@@ -270,7 +270,7 @@ impl<S: Syntax> Reader for TextReader<'_, S> {
         let whole = |index| {
             let reports_absence = self.survey.request.records && !self.is_csv();
             let absent = table.column(index).absences().take_while(|_| reports_absence).collect();
-            Ok::<_, Stop>(WholeColumn {
+            Ok::<_, Stop>(OutputColumn {
                 absent,
                 ..whole::whole_column(&self.survey.readers[index], &table, index, self.is_csv())?
             })
@@ -278,8 +278,8 @@ impl<S: Syntax> Reader for TextReader<'_, S> {
         Ok((table.rows(), (0..self.layout.columns.len()).filter(is_own).map(whole).collect::<Result<_, _>>()?))
     }
 
-    fn empty_columns(&self) -> Result<Vec<WholeColumn>, Stop> {
-        Ok(self.decode_whole(&Block::default())?.1)
+    fn empty_columns(&self) -> Result<Vec<OutputColumn>, Stop> {
+        Ok(self.decode_all_columns(&Block::default())?.1)
     }
 
     fn look_up(&self, block: &Block, lookups: &[Lookup]) -> Result<Vec<SentRow>, Stop> {
@@ -299,7 +299,7 @@ impl<S: Syntax> Reader for TextReader<'_, S> {
         Ok(lookups.iter().map(&mut sent).collect())
     }
 
-    fn look_closer(&mut self) -> Result<bool, Stop> {
+    fn extend_survey(&mut self) -> Result<bool, Stop> {
         let mut extent = match self.seen {
             SurveyExtent::Nothing => SurveyExtent::FirstBlock,
             SurveyExtent::FirstBlock => SurveyExtent::Everything,

@@ -39,7 +39,7 @@ impl<'a> Survey<'a> {
         let mut names = header.unwrap_or_else(|| request.declared.keys().map(|name| (*name).to_owned()).collect());
         let may_lead_into = |root: &str| {
             header_width.is_none()
-                || names.contains(root) && request.types_of(root).iter().any(|kind| kind.is_held_as_json())
+                || names.contains(root) && request.types_of(root).iter().any(|kind| kind.is_stored_as_json())
         };
         let paths =
             request.known_names().into_iter().filter(|name| path::roots(name).any(|(root, _)| may_lead_into(root)));

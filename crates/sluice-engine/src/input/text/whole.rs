@@ -7,7 +7,7 @@ use sluice_contract::model::{ColumnType, Zone};
 
 use super::column::ColumnReader;
 use super::table::{Cell, CellKind, Table};
-use crate::input::{SentCell, Stop, WholeColumn};
+use crate::input::{OutputColumn, SentCell, Stop};
 
 /// Formats a cell as one line of JSON. Line breaks within JSON text are always white space, so they can be replaced.
 pub fn as_json((text, kind): (&str, CellKind)) -> String {
@@ -32,12 +32,12 @@ pub fn sent_cell(table: &Table, row: usize, column: usize) -> Option<SentCell> {
     }
 }
 
-pub fn whole_column(reader: &ColumnReader, table: &Table, index: usize, is_csv: bool) -> Result<WholeColumn, Stop> {
+pub fn whole_column(reader: &ColumnReader, table: &Table, index: usize, is_csv: bool) -> Result<OutputColumn, Stop> {
     let cells = table.column(index);
     let decoded = reader.decode(cells, true, &mut Vec::new()).map(|cells| cells.series);
     let decoded = decoded.ok_or_else(|| std::io::Error::other("a column was not decoded"))?;
     let is_json =
-        reader.kind.is_held_as_json() || !is_csv && reader.accepts_any_json && reader.kind == ColumnType::String;
+        reader.kind.is_stored_as_json() || !is_csv && reader.accepts_any_json && reader.kind == ColumnType::String;
     let series = if is_json && reader.kind != ColumnType::Json {
         let sent = cells
             .iter()
@@ -50,7 +50,12 @@ pub fn whole_column(reader: &ColumnReader, table: &Table, index: usize, is_csv: 
     } else {
         as_declared(decoded, reader).map_err(std::io::Error::other)?
     };
-    Ok(WholeColumn { place: index, series: series.with_name(reader.name.as_str().into()), is_json, absent: Vec::new() })
+    Ok(OutputColumn {
+        place: index,
+        series: series.with_name(reader.name.as_str().into()),
+        is_json,
+        absent: Vec::new(),
+    })
 }
 
 /// Casts a series to its declared type. Checks work on 64-bit integers and plain ticks, but exported rows must meet the

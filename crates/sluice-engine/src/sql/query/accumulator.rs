@@ -6,7 +6,7 @@ use sluice_contract::model::sql::plan::AggregateFunction as F;
 use sluice_contract::model::sql::tree::Operator;
 use sluice_contract::model::sql::value::SqlError::{self, NotANumber, Overflow};
 use sluice_contract::model::sql::value::cast::{numeric_to_double, to_float};
-use sluice_contract::model::sql::value::{Computed, Interval, Numeric, Rounding, Value};
+use sluice_contract::model::sql::value::{Interval, Numeric, Rounding, SqlResult, Value};
 
 use crate::sql::numbers::{approximate_numeric, float_arithmetic};
 
@@ -50,7 +50,7 @@ impl Sum {
     /// exactly 1.
     const TOTAL_PLACES: i64 = 40;
 
-    fn add(&mut self, term: &Numeric) -> Computed<()> {
+    fn add(&mut self, term: &Numeric) -> SqlResult<()> {
         match term.scale() {
             Some(_) => self.decimals = self.decimals.plus(term)?,
             None => {
@@ -61,7 +61,7 @@ impl Sum {
         Ok(())
     }
 
-    fn total(&self) -> Computed<Numeric> {
+    fn total(&self) -> SqlResult<Numeric> {
         let Some(quotients) = &self.quotients else { return Ok(self.decimals.clone()) };
         let rounded = Numeric::of_units(quotients.clone(), Self::TERM_PLACES)?
             .rounded(Self::TOTAL_PLACES, Rounding::HalfAwayFromZero)?;
@@ -78,7 +78,7 @@ struct Moments {
 }
 
 impl Moments {
-    fn add(&mut self, pair: [f64; 2], count: f64) -> Computed<()> {
+    fn add(&mut self, pair: [f64; 2], count: f64) -> SqlResult<()> {
         self.sums = [0, 1].map(|side| self.sums[side] + pair[side]);
         if count > 1.0 {
             let (scale, [y, x]) =
@@ -121,7 +121,7 @@ impl Accumulator {
         }
     }
 
-    fn update(&mut self, function: &F, ty: Type, value: &Value, other: &Value) -> Computed<()> {
+    fn update(&mut self, function: &F, ty: Type, value: &Value, other: &Value) -> SqlResult<()> {
         let (is_extreme, is_total) = (matches!(function, F::Min | F::Max), matches!(function, F::Sum | F::Average));
         match (&mut self.state, value) {
             (State::Empty, _) => {
@@ -181,7 +181,7 @@ impl Accumulator {
         }
     }
 
-    pub fn finish(&self, function: &F, ty: Type) -> Computed<Value<'static>> {
+    pub fn finish(&self, function: &F, ty: Type) -> SqlResult<Value<'static>> {
         let (count, exact_count) = (self.count as f64, Numeric::from(i128::from(self.count)));
         let of_sample = |value| if self.count > 1 { value } else { Value::Null };
         Ok(match (function, &self.state) {
@@ -233,7 +233,7 @@ fn to_numeric(value: &Value) -> Numeric {
     }
 }
 
-fn from_numeric(number: Numeric, ty: Type) -> Computed<Value<'static>> {
+fn from_numeric(number: Numeric, ty: Type) -> SqlResult<Value<'static>> {
     let nanos = || number.to_units(0, Rounding::HalfAwayFromZero);
     Ok(match ty {
         Type::Numeric => Value::Numeric(number),
@@ -256,7 +256,7 @@ fn quantile_position(function: &F, count: u64) -> (u64, Numeric) {
     locate().expect("a share of a count is within range")
 }
 
-fn interpolate(low: &Value, high: &Value, weight: &Numeric, ty: Type) -> Computed<Value<'static>> {
+fn interpolate(low: &Value, high: &Value, weight: &Numeric, ty: Type) -> SqlResult<Value<'static>> {
     if let (Value::Float(low), Value::Float(high)) = (low, high) {
         let step = weight.to_f64() * float_arithmetic(Operator::Subtract, *high, *low)?;
         return float_arithmetic(Operator::Add, *low, step).map(Value::Float);

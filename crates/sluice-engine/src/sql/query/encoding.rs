@@ -2,7 +2,7 @@
 
 use bigdecimal::num_bigint::{BigInt, Sign};
 use num_integer::Integer;
-use sluice_contract::model::sql::value::{BigFraction, Computed, Interval, Numeric, SqlError, Value};
+use sluice_contract::model::sql::value::{BigFraction, Interval, Numeric, SqlError, SqlResult, Value};
 
 use crate::values::keys::float_bits;
 
@@ -34,7 +34,7 @@ fn write_bytes(content: &[u8], bytes: &mut Vec<u8>) {
 
 /// Writes a value or an error so that [`read`] returns it exactly.
 #[inline]
-pub fn write(cell: &Computed<Value>, bytes: &mut Vec<u8>) {
+pub fn write(cell: &SqlResult<Value>, bytes: &mut Vec<u8>) {
     match cell {
         Err(error) => bytes.extend([ERROR, *error as u8]),
         Ok(value) => write_value(value, bytes),
@@ -145,7 +145,7 @@ fn read_bytes<'b>(bytes: &mut &'b [u8]) -> &'b [u8] {
 }
 
 /// Takes the first cell off `bytes`.
-pub fn read<'b>(bytes: &mut &'b [u8]) -> Computed<Value<'b>> {
+pub fn read<'b>(bytes: &mut &'b [u8]) -> SqlResult<Value<'b>> {
     Ok(match take(bytes, 1)[0] {
         NULL => Value::Null,
         tag @ (FALSE | TRUE) => Value::Boolean(tag == TRUE),

@@ -145,7 +145,7 @@ impl Table {
         for (index, call) in (group as usize * grouping.aggregates.len()..).zip(&grouping.aggregates) {
             let (value, other) = (cell(call.inputs[0]), call.inputs.get(1).map(|input| cell(*input)));
             if value.is_null()
-                || call.function.keeps_values() && !self.store_value(index, call.function.is_distinct, &value)?
+                || call.function.stores_values() && !self.store_value(index, call.function.is_distinct, &value)?
             {
                 continue;
             }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use sluice_contract::model::sql::value::{Computed, Value};
+use sluice_contract::model::sql::value::{SqlResult, Value};
 
 use super::{Flow, Halt};
 use crate::sql::vector::{Builder, Rows};
@@ -73,7 +73,7 @@ impl BufferedRows {
 /// Appends the cells to the builder, and grows the reservation about once per megabyte.
 fn fill<'v>(
     builder: &mut Builder,
-    cells: impl Iterator<Item = Computed<Value<'v>>>,
+    cells: impl Iterator<Item = SqlResult<Value<'v>>>,
     reservation: &mut Reservation,
 ) -> Flow {
     const STEP: usize = 1 << 20;

@@ -20,7 +20,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use sluice_contract::model::sql::plan::{BoundQuery, Plan, Source, Step};
-use sluice_contract::model::sql::value::{Computed, SqlErrors, Value};
+use sluice_contract::model::sql::value::{SqlErrors, SqlResult, Value};
 
 use super::evaluate::Context;
 use super::vector::{Rows, Vector};
@@ -72,7 +72,7 @@ fn streamed_steps(plan: &Plan) -> usize {
 pub fn spilling_steps(query: &BoundQuery) -> usize {
     let spills = |step: &&Step| {
         matches!(step, Step::Group(grouping)
-            if !grouping.keys.is_empty() || grouping.aggregates.iter().any(|call| call.function.keeps_values()))
+            if !grouping.keys.is_empty() || grouping.aggregates.iter().any(|call| call.function.stores_values()))
     };
     query.plans.iter().flat_map(|plan| &plan.steps).filter(spills).count()
 }
@@ -139,7 +139,7 @@ impl Execution {
 }
 
 /// Runs a query without subqueries on rows that are already in memory, and passes each value of its result to `take`.
-pub fn run_in_memory(query: &BoundQuery, rows: &Rows, mut take: impl FnMut(Computed<Value>)) -> io::Result<SqlErrors> {
+pub fn run_in_memory(query: &BoundQuery, rows: &Rows, mut take: impl FnMut(SqlResult<Value>)) -> io::Result<SqlErrors> {
     let keys = Budget { bytes: usize::MAX / 4, folder: PathBuf::new() };
     let resources = Resources { keys, memory: MemoryBudget::new(usize::MAX) };
     let (plan, errors, mut result_errors) = (&query.plans[0], Cell::default(), SqlErrors::default());
@@ -192,7 +192,7 @@ impl<'a> QueryRun<'a> {
         let (mut pipeline, mut sink) =
             (Pipeline::new(input.remaining_steps, &self.resources), Sink { errors: &errors, take });
         let mut push = |rows| {
-            self.control.go_on()?;
+            self.control.check_cancelled()?;
             pipeline.push(input.remaining_steps, rows, context, &mut sink)
         };
         let pushed = match rows {

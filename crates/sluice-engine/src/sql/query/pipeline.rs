@@ -68,7 +68,7 @@ impl Pipeline {
         for index in 0..self.stages.len() {
             let stage = std::mem::replace(&mut self.stages[index], Stage::Stateless);
             let mut emit = |rows: Rows| {
-                control.go_on()?;
+                control.check_cancelled()?;
                 push(&steps[index + 1..], &mut self.stages[index + 1..], rows, (context, memory), sink)
             };
             match (&steps[index], stage) {

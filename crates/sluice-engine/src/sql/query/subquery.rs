@@ -8,7 +8,7 @@ use sluice_contract::model::Comparison;
 use sluice_contract::model::sql::Type;
 use sluice_contract::model::sql::plan::{Step, Subquery, SubqueryKind};
 use sluice_contract::model::sql::tree::{Expr, Kind};
-use sluice_contract::model::sql::value::{Computed, SqlError, SqlErrors, Value};
+use sluice_contract::model::sql::value::{SqlError, SqlErrors, SqlResult, Value};
 
 use super::memory::{BufferedRows, Reservation};
 use super::spool::PAGE_ROWS;
@@ -24,7 +24,7 @@ const MAX_CACHED_BYTES: usize = 8 << 20;
 /// The state that is retained between the calls of one subquery.
 #[derive(Default)]
 pub struct Cache {
-    results: HashMap<Vec<u8>, Computed<Value<'static>>>,
+    results: HashMap<Vec<u8>, SqlResult<Value<'static>>>,
     result_bytes: usize,
     members: Option<Rc<Members>>,
     table: Option<Rc<Table>>,
@@ -66,7 +66,7 @@ fn hash_of(keys: &Rows, row: usize, scratch: &mut Vec<u8>) -> Option<u64> {
     Some(xxhash_rust::xxh3::xxh3_64(scratch))
 }
 
-fn first_error(errors: SqlErrors) -> Computed<()> {
+fn first_error(errors: SqlErrors) -> SqlResult<()> {
     errors.iter().next().map_or(Ok(()), Err)
 }
 
@@ -118,7 +118,7 @@ impl<'a> QueryRun<'a> {
         subquery: Subquery,
         args: &[Vector],
         row: usize,
-    ) -> Result<Computed<Value<'static>>, Halt> {
+    ) -> Result<SqlResult<Value<'static>>, Halt> {
         let (cache, mut key) = (&self.inputs[subquery.plan].cache, Vec::new());
         args.iter().for_each(|arg| encoding::write(&arg.get(row), &mut key));
         if let Some(result) = cache.borrow().results.get(&key) {
@@ -140,9 +140,9 @@ impl<'a> QueryRun<'a> {
         &'a self,
         Subquery { plan, kind }: Subquery,
         args: &[Vector],
-    ) -> Result<Computed<Value<'static>>, Halt> {
+    ) -> Result<SqlResult<Value<'static>>, Halt> {
         let (parameters, operand) = args.split_at(args.len() - usize::from(kind == SubqueryKind::In));
-        let mut result = None::<Computed<Value<'static>>>;
+        let mut result = None::<SqlResult<Value<'static>>>;
         let mut take = |rows: Rows| {
             for row in 0..rows.len {
                 let cell = rows.columns.first().map_or(Ok(Value::Null), |column| column.get(row));
@@ -193,7 +193,7 @@ impl<'a> QueryRun<'a> {
 }
 
 impl Members {
-    fn contains(&self, operand: &Value) -> Computed<Value<'static>> {
+    fn contains(&self, operand: &Value) -> SqlResult<Value<'static>> {
         first_error(self.errors)?;
         let has = |value: &Value| self.keys.contains(&key_of(value)[..]);
         Ok(match operand {

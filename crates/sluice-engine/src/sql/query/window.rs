@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use sluice_contract::model::sql::plan::{Aggregate, Call, Direction, FrameBound, Window, WindowFunction};
-use sluice_contract::model::sql::value::{Computed, Value};
+use sluice_contract::model::sql::value::{SqlResult, Value};
 
 use super::accumulator::Accumulator;
 use super::memory::Reservation;
@@ -43,7 +43,7 @@ pub fn compute(
             members.chunk_by(|one, other| sort::compare(rows, order_keys, *one, *other).is_eq()).enumerate()
         {
             for position in first..first + peers.len() {
-                control.go_on()?;
+                control.check_cancelled()?;
                 let bytes = results.push(partition.value(position, first..first + peers.len(), rank));
                 // The results are copied once more, into the order of the rows.
                 reservation.grow(2 * bytes)?;
@@ -63,13 +63,13 @@ struct Partition<'a> {
     /// The indexes of the partition's rows, in window order.
     members: &'a [usize],
     /// The last frame, its accumulator and its result. The next frame is often the same, or an extension of it.
-    aggregated: Option<(Range<usize>, Accumulator, Computed<Value<'static>>)>,
+    aggregated: Option<(Range<usize>, Accumulator, SqlResult<Value<'static>>)>,
 }
 
 impl<'a> Partition<'a> {
     /// Computes the value at `position`. `peers` are the positions that tie with it in the sort order, and `rank`
     /// counts the peer groups before them.
-    fn value(&mut self, position: usize, peers: Range<usize>, rank: usize) -> Computed<Value<'a>> {
+    fn value(&mut self, position: usize, peers: Range<usize>, rank: usize) -> SqlResult<Value<'a>> {
         let (args, members, number) =
             (self.args, self.members, |from_zero: usize| Ok(Value::Integer(from_zero as i128 + 1)));
         let frame = self.frame(position, peers.clone());
@@ -107,18 +107,18 @@ impl<'a> Partition<'a> {
         start..end.max(start)
     }
 
-    fn aggregate(&mut self, aggregate: &Aggregate, frame: Range<usize>) -> Computed<Value<'static>> {
+    fn aggregate(&mut self, aggregate: &Aggregate, frame: Range<usize>) -> SqlResult<Value<'static>> {
         let (function, ty) = (&aggregate.function, self.call.ty);
         let (mut accumulator, new) = match self.aggregated.take() {
             Some(same) if same.0 == frame => return self.aggregated.insert(same).2.clone(),
-            Some((last, accumulator, _)) if last.start == frame.start && !aggregate.keeps_values() => {
+            Some((last, accumulator, _)) if last.start == frame.start && !aggregate.stores_values() => {
                 (accumulator, last.end..frame.end)
             }
             _ => (Accumulator::default(), frame.clone()),
         };
         let (values, others) = (self.args[0], self.args[self.args.len() - 1]);
         let mut rows = std::borrow::Cow::from(&self.members[new]);
-        if aggregate.keeps_values() {
+        if aggregate.stores_values() {
             rows.to_mut().retain(|row| !values.value(*row).is_null());
             rows.to_mut().sort_by(|one, other| values.compare_rows(*one, *other));
         }
@@ -126,7 +126,7 @@ impl<'a> Partition<'a> {
             rows.to_mut().dedup_by(|one, other| values.compare_rows(*one, *other).is_eq());
         }
         rows.iter().for_each(|row| accumulator.add(function, ty, &values.value(*row), &others.value(*row)));
-        if aggregate.keeps_values() && !aggregate.is_distinct {
+        if aggregate.stores_values() && !aggregate.is_distinct {
             rows.iter().for_each(|row| accumulator.add_sorted(function, &values.value(*row)));
         }
         let result = accumulator.finish(function, ty);

@@ -6,7 +6,7 @@ use bigdecimal::BigDecimal;
 
 use super::SqlError::{InvalidCast, NotANumber, Overflow};
 use super::datetime::{self, DAY};
-use super::{Computed, Interval, Numeric, Rounding, Value};
+use super::{Interval, Numeric, Rounding, SqlResult, Value};
 use crate::model::Tz;
 use crate::model::sql::Type;
 
@@ -42,7 +42,7 @@ pub fn is_possible(from: Type, to: Type) -> bool {
 }
 
 /// Converts `value` between two types. The conversion must be [possible](is_possible).
-pub fn cast(value: Value<'_>, from: Type, to: Type, modifier: Modifier) -> Computed<Value<'_>> {
+pub fn cast(value: Value<'_>, from: Type, to: Type, modifier: Modifier) -> SqlResult<Value<'_>> {
     let converted = match (value, to) {
         (Value::Null, _) => return Ok(Value::Null),
         (value, Type::Text) => Value::Text(to_text(value, from)?),
@@ -55,7 +55,7 @@ pub fn cast(value: Value<'_>, from: Type, to: Type, modifier: Modifier) -> Compu
         (Value::Integer(number), Type::Real) => Value::Float((number as f32).into()),
         (Value::Integer(number), Type::Double) => Value::Float(integer_to_double(number)),
         (Value::Integer(nanos), Type::Interval) => Value::Interval(Interval::new(0, 0, nanos)?),
-        (Value::Integer(ticks), _) => Value::Integer(convert_dated(ticks, from, to)?),
+        (Value::Integer(ticks), _) => Value::Integer(convert_temporal(ticks, from, to)?),
         (Value::Numeric(number), Type::Integer) => Value::Integer(number.to_units(0, Rounding::HalfAwayFromZero)?),
         (Value::Numeric(number), _) => Value::Float(to_float(numeric_to_double(&number)?, to)?),
         (Value::Float(number), _) if number.is_nan() => return Err(NotANumber),
@@ -71,14 +71,14 @@ pub fn cast(value: Value<'_>, from: Type, to: Type, modifier: Modifier) -> Compu
 
 impl Modifier {
     #[inline]
-    pub fn within_range(self, number: i128) -> Computed<i128> {
+    pub fn within_range(self, number: i128) -> SqlResult<i128> {
         match self {
             Self::Range { least, most } if !(least..=most).contains(&number) => Err(Overflow),
             _ => Ok(number),
         }
     }
 
-    fn apply(self, value: Value<'_>) -> Computed<Value<'_>> {
+    fn apply(self, value: Value<'_>) -> SqlResult<Value<'_>> {
         Ok(match (self, value) {
             (Self::Range { .. }, Value::Integer(number)) => Value::Integer(self.within_range(number)?),
             (Self::Digits { precision, scale }, Value::Numeric(number)) => {
@@ -112,7 +112,7 @@ pub fn integer_to_double(number: i128) -> f64 {
 }
 
 #[inline]
-pub fn float_to_integer(number: f64) -> Computed<i128> {
+pub fn float_to_integer(number: f64) -> SqlResult<i128> {
     match number.round_ties_even() {
         whole if whole.abs() < i64::MAX as f64 => Ok((whole as i64).into()),
         whole if whole.abs() < i128::MAX as f64 => Ok(whole as i128),
@@ -121,13 +121,13 @@ pub fn float_to_integer(number: f64) -> Computed<i128> {
 }
 
 #[inline]
-pub fn numeric_to_double(number: &Numeric) -> Computed<f64> {
+pub fn numeric_to_double(number: &Numeric) -> SqlResult<f64> {
     Some(number.to_f64()).filter(|float| float.is_finite() && (*float != 0.0 || number.sign().is_eq())).ok_or(Overflow)
 }
 
 /// Rounds a double to the precision of `to`. As in PostgreSQL, overflow and underflow to zero are errors.
 #[inline]
-pub fn to_float(double: f64, to: Type) -> Computed<f64> {
+pub fn to_float(double: f64, to: Type) -> SqlResult<f64> {
     let float = if to == Type::Real { f64::from(double as f32) } else { double };
     if float.is_infinite() == double.is_infinite() && (float == 0.0) == (double == 0.0) {
         Ok(float)
@@ -138,7 +138,7 @@ pub fn to_float(double: f64, to: Type) -> Computed<f64> {
 
 /// Converts a date or a timestamp to another temporal type. `ticks` is in the unit of `from`.
 #[inline]
-pub fn convert_dated(ticks: i128, from: Type, to: Type) -> Computed<i128> {
+pub fn convert_temporal(ticks: i128, from: Type, to: Type) -> SqlResult<i128> {
     let local = match (from, to) {
         (Type::TimestampTz(_), Type::TimestampTz(_)) => return Ok(ticks),
         (Type::TimestampTz(zone), _) => datetime::to_local(ticks, zone)?,
@@ -157,7 +157,7 @@ fn significant_digits(float: Type) -> u32 {
     if float == Type::Real { f32::DIGITS } else { f64::DIGITS }
 }
 
-fn to_text(value: Value<'_>, from: Type) -> Computed<Cow<'_, str>> {
+fn to_text(value: Value<'_>, from: Type) -> SqlResult<Cow<'_, str>> {
     let text = match (value, from) {
         (Value::Text(text), _) => return Ok(text),
         (Value::Null, _) => String::new(),
@@ -189,7 +189,7 @@ fn format_float(number: f64, ty: Type) -> String {
 }
 
 /// Reads text as a value of the type `to`. NaN is a value here, so that a column can be compared with `'NaN'`.
-pub fn parse(text: &str, to: Type) -> Computed<Value<'static>> {
+pub fn parse(text: &str, to: Type) -> SqlResult<Value<'static>> {
     let (trimmed, stamp) = (text.trim_ascii(), || datetime::parse_timestamp(text).ok_or(InvalidCast));
     Ok(match to {
         Type::Boolean => Value::Boolean(parse_boolean(trimmed)?),
@@ -206,12 +206,12 @@ pub fn parse(text: &str, to: Type) -> Computed<Value<'static>> {
 }
 
 /// Like [`parse`], for a literal that is implicitly converted to the type `to`.
-pub fn parse_literal(text: &str, to: Type) -> Computed<Value<'static>> {
+pub fn parse_literal(text: &str, to: Type) -> SqlResult<Value<'static>> {
     // A column without a zone holds UTC, so the literal's offset must be applied.
     parse(text, if to == Type::Timestamp { Type::TimestampTz(Tz::UTC) } else { to })
 }
 
-fn parse_boolean(text: &str) -> Computed<bool> {
+fn parse_boolean(text: &str) -> SqlResult<bool> {
     let text = text.to_ascii_lowercase();
     let abbreviates = |words: [&str; 3]| words.iter().any(|word| word.starts_with(&text));
     match &*text {
@@ -222,14 +222,14 @@ fn parse_boolean(text: &str) -> Computed<bool> {
     }
 }
 
-pub fn parse_numeric(text: &str) -> Computed<Numeric> {
+pub fn parse_numeric(text: &str) -> SqlResult<Numeric> {
     const MAX_LENGTH: usize = 4000;
     // Rust's syntax of floats is SQL's syntax of numbers, while BigDecimal would also take `1_000`.
     let is_number = text.len() <= MAX_LENGTH && text.parse::<f64>().is_ok();
     Numeric::of_decimal(&is_number.then(|| text.parse::<BigDecimal>().ok()).flatten().ok_or(InvalidCast)?)
 }
 
-fn parse_double(text: &str) -> Computed<f64> {
+fn parse_double(text: &str) -> SqlResult<f64> {
     let number: f64 = text.parse().or(Err(InvalidCast))?;
     let has_magnitude =
         || text.split(['e', 'E']).next().is_some_and(|digits| digits.contains(|c| matches!(c, '1'..='9')));

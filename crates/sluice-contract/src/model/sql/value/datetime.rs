@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use chrono::{DateTime, Datelike, Months, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeZone, Timelike};
 use regex::Regex;
 
-use super::{Computed, Interval, SqlError};
+use super::{Interval, SqlError, SqlResult};
 use crate::model::Tz;
 use crate::model::values::iso8601::{self, Stamp};
 
@@ -19,11 +19,11 @@ pub const DAY: i128 = 24 * HOUR;
 /// From PostgreSQL's first day, in 4714 BC, to about the year 260,000, where chrono's calendar ends.
 pub const DAYS: RangeInclusive<i128> = -2_440_588..=94_000_000;
 
-pub fn checked_date(days: i128) -> Computed<i128> {
+pub fn checked_date(days: i128) -> SqlResult<i128> {
     if DAYS.contains(&days) { Ok(days) } else { Err(SqlError::Overflow) }
 }
 
-fn checked_timestamp(nanos: i128) -> Computed<i128> {
+fn checked_timestamp(nanos: i128) -> SqlResult<i128> {
     if (DAYS.start() * DAY..=DAYS.end() * DAY).contains(&nanos) { Ok(nanos) } else { Err(SqlError::Overflow) }
 }
 
@@ -36,11 +36,11 @@ pub fn split_days(nanos: i128) -> (i128, i128) {
 }
 
 #[inline]
-pub fn calendar_date(days: i128) -> Computed<NaiveDate> {
+pub fn calendar_date(days: i128) -> SqlResult<NaiveDate> {
     NaiveDate::from_epoch_days(checked_date(days)? as i32).ok_or(SqlError::Overflow)
 }
 
-pub fn calendar_time(nanos: i128) -> Computed<NaiveDateTime> {
+pub fn calendar_time(nanos: i128) -> SqlResult<NaiveDateTime> {
     let (days, time) = split_days(nanos);
     Ok(calendar_date(days)?.and_time(NaiveTime::MIN) + chrono::TimeDelta::nanoseconds(time as i64))
 }
@@ -54,20 +54,20 @@ pub fn nanos_of(time: NaiveDateTime) -> i128 {
 }
 
 /// How far the clocks of `zone` are ahead of UTC at an instant.
-pub fn offset_at(instant: i128, zone: Tz) -> Computed<i128> {
+pub fn offset_at(instant: i128, zone: Tz) -> SqlResult<i128> {
     if zone == Tz::UTC {
         return Ok(0);
     }
     Ok(i128::from(zone.offset_from_utc_datetime(&calendar_time(instant)?).fix().local_minus_utc()) * SECOND)
 }
 
-pub fn to_local(instant: i128, zone: Tz) -> Computed<i128> {
+pub fn to_local(instant: i128, zone: Tz) -> SqlResult<i128> {
     Ok(instant + offset_at(instant, zone)?)
 }
 
 /// Converts a local time in `zone` to UTC. As in PostgreSQL, an ambiguous time resolves to the later instant, and a
 /// skipped time uses the offset from before the transition.
-pub fn to_instant(local: i128, zone: Tz) -> Computed<i128> {
+pub fn to_instant(local: i128, zone: Tz) -> SqlResult<i128> {
     if zone == Tz::UTC {
         return Ok(local);
     }
@@ -79,7 +79,7 @@ pub fn to_instant(local: i128, zone: Tz) -> Computed<i128> {
 
 /// Adds an interval to an instant. Months and days are added to the local time in `zone`, so a day is not always 24
 /// hours.
-pub fn add_interval(mut instant: i128, interval: Interval, zone: Tz) -> Computed<i128> {
+pub fn add_interval(mut instant: i128, interval: Interval, zone: Tz) -> SqlResult<i128> {
     if interval.months != 0 {
         let (local, months) = (calendar_time(to_local(instant, zone)?)?, Months::new(interval.months.unsigned_abs()));
         let moved =
@@ -125,14 +125,14 @@ pub fn parse_time(text: &str) -> Option<i128> {
 }
 
 /// Converts a parsed timestamp to nanoseconds in UTC. Without an offset, it is a local time in `zone`.
-pub fn instant_of(stamp: Stamp, zone: Tz) -> Computed<i128> {
+pub fn instant_of(stamp: Stamp, zone: Tz) -> SqlResult<i128> {
     let local = nanos_of(stamp.wall_clock());
     stamp
         .offset
         .map_or_else(|| to_instant(local, zone), |offset| Ok(local - i128::from(offset.local_minus_utc()) * SECOND))
 }
 
-pub fn zoned(instant: i128, zone: Tz) -> Computed<DateTime<Tz>> {
+pub fn zoned(instant: i128, zone: Tz) -> SqlResult<DateTime<Tz>> {
     Ok(zone.from_utc_datetime(&calendar_time(instant)?))
 }
 
@@ -144,13 +144,13 @@ pub fn format_time(nanos: i128) -> String {
 }
 
 /// Formats a date, with `time` inserted between the day and any ` BC` suffix.
-pub fn format_date(days: i128, time: &str) -> Computed<String> {
+pub fn format_date(days: i128, time: &str) -> SqlResult<String> {
     let date = calendar_date(days)?;
     let (is_common_era, year) = date.year_ce();
     Ok(format!("{year:04}-{:02}-{:02}{time}{}", date.month(), date.day(), if is_common_era { "" } else { " BC" }))
 }
 
-pub fn format_timestamp(nanos: i128, zone: Option<Tz>) -> Computed<String> {
+pub fn format_timestamp(nanos: i128, zone: Option<Tz>) -> SqlResult<String> {
     let offset = zone.map(|zone| offset_at(nanos, zone)).transpose()?;
     let (days, time) = split_days(nanos + offset.unwrap_or(0));
     let suffix = offset.map(|offset| {

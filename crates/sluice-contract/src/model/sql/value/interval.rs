@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::datetime::{DAY, HOUR, MICROSECOND, MINUTE, SECOND, format_time};
-use super::{Computed, Numeric, Rounding, SqlError};
+use super::{Numeric, Rounding, SqlError, SqlResult};
 
 const DAYS_IN_A_MONTH: i128 = 30;
 
@@ -48,7 +48,7 @@ impl Unit {
     }
 
     /// Returns `amount` of this unit. A fraction of a month becomes days, and a fraction of a day becomes hours.
-    fn times(self, amount: &Numeric) -> Computed<Interval> {
+    fn times(self, amount: &Numeric) -> SqlResult<Interval> {
         let (Self::Years(size) | Self::Months(size) | Self::Days(size) | Self::Nanos(size)) = self;
         let total = amount.times(&size.into())?;
         let (whole, nearest) =
@@ -64,7 +64,7 @@ impl Unit {
 }
 
 impl Interval {
-    pub fn new(months: i128, days: i128, nanos: i128) -> Computed<Self> {
+    pub fn new(months: i128, days: i128, nanos: i128) -> SqlResult<Self> {
         let fits = i64::try_from(nanos / (1000 * MICROSECOND)).is_ok();
         match (i32::try_from(months), i32::try_from(days)) {
             (Ok(months), Ok(days)) if fits => Ok(Self { months, days, nanos }),
@@ -73,7 +73,7 @@ impl Interval {
     }
 
     /// Converts the difference of two timestamps to an interval, counting each 24 hours as a day.
-    pub fn of_difference(nanos: i128) -> Computed<Self> {
+    pub fn of_difference(nanos: i128) -> SqlResult<Self> {
         Self::new(0, nanos / DAY, nanos % DAY)
     }
 
@@ -105,17 +105,17 @@ impl Interval {
         (i128::from(self.months) * DAYS_IN_A_MONTH + i128::from(self.days)) * DAY + self.nanos
     }
 
-    pub fn plus(self, other: Self) -> Computed<Self> {
+    pub fn plus(self, other: Self) -> SqlResult<Self> {
         let sum = |one: i32, other: i32| i128::from(one) + i128::from(other);
         Self::new(sum(self.months, other.months), sum(self.days, other.days), self.nanos + other.nanos)
     }
 
-    pub fn negated(self) -> Computed<Self> {
+    pub fn negated(self) -> SqlResult<Self> {
         Self::new(-i128::from(self.months), -i128::from(self.days), -self.nanos)
     }
 
     /// Multiplies or divides each field by `scale`. Fractions move down to the next field, to the microsecond.
-    pub fn scaled(self, scale: impl Fn(f64) -> f64) -> Computed<Self> {
+    pub fn scaled(self, scale: impl Fn(f64) -> f64) -> SqlResult<Self> {
         const SECONDS_IN_A_DAY: f64 = 86_400.0;
         let to_millionths = |value: f64| (value * 1e6).round_ties_even() / 1e6;
         let (months, days) = (scale(self.months.into()), scale(self.days.into()));

@@ -79,7 +79,7 @@ pub enum SqlError {
     SeveralRows,
 }
 
-pub type Computed<T> = Result<T, SqlError>;
+pub type SqlResult<T> = Result<T, SqlError>;
 
 impl SqlError {
     pub const ALL: [Self; 7] = [

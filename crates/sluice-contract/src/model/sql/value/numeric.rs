@@ -8,7 +8,7 @@ use bigdecimal::num_bigint::BigInt;
 use bigdecimal::{BigDecimal, Signed, ToPrimitive, Zero};
 use num_integer::Integer;
 
-use super::{Computed, SqlError};
+use super::{SqlError, SqlResult};
 use crate::model::nearest_f64;
 
 /// A longer number is an overflow, which bounds the time and memory that one cell can take.
@@ -81,7 +81,7 @@ fn ten_to(exponent: u32) -> BigInt {
 impl Numeric {
     pub const ZERO: Self = Self::Decimal { units: 0, scale: 0 };
 
-    pub fn of_decimal(value: &BigDecimal) -> Computed<Self> {
+    pub fn of_decimal(value: &BigDecimal) -> SqlResult<Self> {
         let scale = value.fractional_digit_count();
         if scale.unsigned_abs() > MAX_PLACES as u64 {
             return Err(SqlError::Overflow);
@@ -90,16 +90,16 @@ impl Numeric {
     }
 
     /// Converts a float, rounded to its significant `digits`: 15 for a double, and 6 for a real.
-    pub fn of_float(value: f64, digits: usize) -> Computed<Self> {
+    pub fn of_float(value: f64, digits: usize) -> SqlResult<Self> {
         let rounded: BigDecimal = format!("{value:.0$e}", digits - 1).parse().or(Err(SqlError::Overflow))?;
         Self::of_decimal(&rounded.normalized())
     }
 
-    pub fn of_units(units: BigInt, scale: u32) -> Computed<Self> {
+    pub fn of_units(units: BigInt, scale: u32) -> SqlResult<Self> {
         Self::of_fraction(BigFraction { numerator: units, denominator: ten_to(scale), scale: Some(scale) })
     }
 
-    pub fn of_fraction(mut big: BigFraction) -> Computed<Self> {
+    pub fn of_fraction(mut big: BigFraction) -> SqlResult<Self> {
         let is_too_long = |big: &BigFraction| big.numerator.bits().max(big.denominator.bits()) > MAX_BITS;
         if big.scale.is_none() && is_too_long(&big) {
             big = big.reduced();
@@ -178,7 +178,7 @@ impl Numeric {
         other: &Self,
         on_small: impl Fn(i128, i128) -> Option<i128>,
         on_big: fn(BigInt, BigInt) -> BigInt,
-    ) -> Computed<Self> {
+    ) -> SqlResult<Self> {
         let small = || match (self, other) {
             (Self::Decimal { .. }, Self::Decimal { .. }) => {
                 let (one, other, scale) = self.aligned(other)?;
@@ -194,17 +194,17 @@ impl Numeric {
     }
 
     #[inline]
-    pub fn plus(&self, other: &Self) -> Computed<Self> {
+    pub fn plus(&self, other: &Self) -> SqlResult<Self> {
         self.over_common_denominator(other, i128::checked_add, |one, other| one + other)
     }
 
     #[inline]
-    pub fn minus(&self, other: &Self) -> Computed<Self> {
+    pub fn minus(&self, other: &Self) -> SqlResult<Self> {
         self.over_common_denominator(other, i128::checked_sub, |one, other| one - other)
     }
 
     /// The remainder has the sign of `self`.
-    pub fn remainder(&self, other: &Self) -> Computed<Self> {
+    pub fn remainder(&self, other: &Self) -> SqlResult<Self> {
         if other.sign().is_eq() {
             return Err(SqlError::DivisionByZero);
         }
@@ -212,7 +212,7 @@ impl Numeric {
     }
 
     #[inline]
-    pub fn times(&self, other: &Self) -> Computed<Self> {
+    pub fn times(&self, other: &Self) -> SqlResult<Self> {
         let small = || match (self, other) {
             (Self::Decimal { units: a, scale: b }, Self::Decimal { units: c, scale: d }) => {
                 Some(Self::Decimal { units: a.checked_mul(*c)?, scale: Some(b + d).filter(|scale| *scale <= 38)? })
@@ -234,7 +234,7 @@ impl Numeric {
     }
 
     #[inline]
-    pub fn divided_by(&self, other: &Self) -> Computed<Self> {
+    pub fn divided_by(&self, other: &Self) -> SqlResult<Self> {
         if other.sign().is_eq() {
             return Err(SqlError::DivisionByZero);
         }
@@ -255,7 +255,7 @@ impl Numeric {
     }
 
     #[inline]
-    pub fn negated(&self) -> Computed<Self> {
+    pub fn negated(&self) -> SqlResult<Self> {
         Self::ZERO.minus(self)
     }
 
@@ -268,7 +268,7 @@ impl Numeric {
     }
 
     /// Rounds to `places` decimal places. Negative `places` round to tens, hundreds and so on.
-    pub fn rounded(&self, places: i64, rounding: Rounding) -> Computed<Self> {
+    pub fn rounded(&self, places: i64, rounding: Rounding) -> SqlResult<Self> {
         let small = || {
             let (scale, (numerator, denominator)) = u8::try_from(places).ok().zip(self.small())?;
             let units = match *self {
@@ -292,7 +292,7 @@ impl Numeric {
     }
 
     /// Returns the value times ten to the power of `places`, rounded to an integer.
-    pub fn to_units(&self, places: u8, rounding: Rounding) -> Computed<i128> {
+    pub fn to_units(&self, places: u8, rounding: Rounding) -> SqlResult<i128> {
         self.rounded(places.into(), rounding)?.small().map(|(units, _)| units).ok_or(SqlError::Overflow)
     }
 
