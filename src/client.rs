@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 use reqwest::{Method, RequestBuilder, Response};
+use serde::de::DeserializeOwned;
 use url::Url;
 
 use crate::exit::{Exit, Failure};
@@ -60,23 +61,23 @@ impl Client {
     }
 
     /// For a call whose problem is simply its failure.
-    pub async fn ask<T: serde::de::DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Failure> {
+    pub async fn ask<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Failure> {
         body(self.send(request).await??).await
     }
 
     /// Asks `route` until the work there has ended. The work is durable, so an outage is waited out.
-    pub async fn follow<T: serde::de::DeserializeOwned>(
+    pub async fn follow<T: DeserializeOwned>(
         &self,
         route: &str,
-        mut known: T,
+        mut current: T,
         has_ended: impl Fn(&T) -> bool,
     ) -> Result<T, Failure> {
-        let mut last_heard = Instant::now();
-        while !has_ended(&known) {
+        let mut last_response = Instant::now();
+        while !has_ended(&current) {
             let request = self.request(Method::GET, route).query(&[("wait", 0.5)]).timeout(MAX_OUTAGE);
             match self.ask(request).await {
-                Ok(newer) => (known, last_heard) = (newer, Instant::now()),
-                Err(Failure { exit: Exit::Fault, .. }) if last_heard.elapsed() < MAX_OUTAGE => {
+                Ok(newer) => (current, last_response) = (newer, Instant::now()),
+                Err(Failure { exit: Exit::Fault, .. }) if last_response.elapsed() < MAX_OUTAGE => {
                     tokio::time::sleep(Duration::from_secs(1)).await
                 }
                 Err(failure) => {
@@ -87,7 +88,7 @@ impl Client {
                 }
             }
         }
-        Ok(known)
+        Ok(current)
     }
 
     /// The server's 2xx answer, or its problem. A failure means that there was neither.
@@ -112,7 +113,7 @@ impl Client {
     }
 }
 
-pub async fn body<T: serde::de::DeserializeOwned>(response: Response) -> Result<T, Failure> {
+pub async fn body<T: DeserializeOwned>(response: Response) -> Result<T, Failure> {
     let unexpected =
         |error: reqwest::Error| anyhow::Error::from(error.without_url()).context("the server's answer is not Sluice's");
     Ok(response.json().await.map_err(unexpected)?)

@@ -1,8 +1,13 @@
 //! Why a use case did not go through.
 
+use std::time::Duration;
+
 use sluice_contract::dialect::Linted;
 use sluice_contract::model::diff::Diff;
 use sluice_contract::model::{Diagnostic, FilterError, ScopeError};
+use uuid::Uuid;
+
+use crate::net::guard::HostRefusal;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ServiceError {
@@ -11,11 +16,11 @@ pub enum ServiceError {
     #[error("{0}")]
     NotFound(String),
     #[error(transparent)]
-    Denied(#[from] crate::error::Denied),
+    Denied(#[from] Denied),
     #[error("the key may make {rate} requests a minute")]
-    RateLimited { rate: u32, wait: std::time::Duration },
+    RateLimited { rate: u32, wait: Duration },
     #[error("the validation is under the legal hold {0}")]
-    LegalHold(uuid::Uuid),
+    LegalHold(Uuid),
     #[error("the contract has its share of the queue, {0} validations; the rest is left for others (SLUICE_MAX_QUEUE)")]
     ShareTaken(u64),
     /// `what` is such as `contract` or `steps`.
@@ -32,7 +37,7 @@ pub enum ServiceError {
     #[error("{0}")]
     NameTaken(String),
     #[error("{0}; an administrator can override this with a reason")]
-    OneSided(String),
+    UnilateralChange(String),
     #[error("version {version} of {name} is retired, and judges no more batches")]
     Retired { name: String, version: String },
     #[error("the {0} has already ended")]
@@ -54,7 +59,7 @@ pub enum ServiceError {
     #[error("the place for dead letters or an output is not under a prefix in SLUICE_SINKS")]
     SinkRefused,
     #[error(transparent)]
-    HostRefused(#[from] crate::net::guard::HostRefusal),
+    HostRefused(#[from] HostRefusal),
     #[error("this Idempotency-Key was used for a different request")]
     KeyReused,
     #[error("this Idempotency-Key was used for other bytes than the URL gives now")]
@@ -82,7 +87,7 @@ impl ServiceError {
         Self::NotFound(format!("there is no {what} {id}"))
     }
 
-    pub fn unless_allowed(diff: Option<Diff>) -> Result<Option<Diff>> {
+    pub fn require_allowed_bump(diff: Option<Diff>) -> Result<Option<Diff>> {
         match diff {
             Some(diff) if !diff.allowed => Err(Self::BumpTooSmall(diff.into())),
             allowed => Ok(allowed),

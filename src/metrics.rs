@@ -25,7 +25,7 @@ pub struct Metrics {
 }
 
 /// From a millisecond to a little over an hour.
-fn seconds() -> Histogram {
+fn duration_histogram() -> Histogram {
     Histogram::new(exponential_buckets(0.001, 4.0, 12))
 }
 
@@ -34,9 +34,9 @@ impl Default for Metrics {
         let mut metrics = Self {
             registry: Registry::with_prefix("sluice"),
             requests: Family::default(),
-            request_seconds: Family::new_with_constructor(seconds),
+            request_seconds: Family::new_with_constructor(duration_histogram),
             validations: Family::default(),
-            validation_seconds: seconds(),
+            validation_seconds: duration_histogram(),
             rows: Family::default(),
             queue_length: Gauge::default(),
             unsealed: Gauge::default(),
@@ -70,9 +70,9 @@ impl Default for Metrics {
 }
 
 impl Metrics {
-    pub fn request_answered(&self, method: &str, route: &str, status: u16, took: Duration) {
+    pub fn request_answered(&self, method: &str, route: &str, status: u16, elapsed: Duration) {
         let mut labels = vec![("method", method.to_owned()), ("route", route.to_owned())];
-        self.request_seconds.get_or_create(&labels).observe(took.as_secs_f64());
+        self.request_seconds.get_or_create(&labels).observe(elapsed.as_secs_f64());
         labels.push(("status", status.to_string()));
         self.requests.get_or_create(&labels).inc();
     }

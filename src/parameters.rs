@@ -1,13 +1,12 @@
 //! Parses and checks the values that several features take from callers: times, reasons and filters.
 
-use chrono::{DateTime, TimeDelta, Utc};
+use chrono::{DateTime, Datelike, TimeDelta, Utc};
 use sluice_contract::model::values::{duration, iso8601};
 
 use crate::error::{Result, ServiceError};
 
 /// PostgreSQL would refuse the others, and that is no fault of the server's.
-pub fn require_storable(times: &[Option<chrono::DateTime<chrono::Utc>>], texts: &[&Option<String>]) -> Result<()> {
-    use chrono::Datelike;
+pub fn require_storable(times: &[Option<DateTime<Utc>>], texts: &[&Option<String>]) -> Result<()> {
     if times.iter().flatten().any(|time| !(1..=9999).contains(&time.year()))
         || texts.iter().copied().flatten().any(|text| text.contains('\0'))
     {
@@ -31,11 +30,9 @@ pub fn parse_time(text: &str) -> std::result::Result<DateTime<Utc>, &'static str
     Ok(stamp.wall_clock().and_utc() - offset)
 }
 
-pub fn expiry(text: &str, now: DateTime<Utc>) -> Result<DateTime<Utc>> {
-    let time = duration::parse(text)
-        .and_then(|length| now.checked_add_signed(length))
-        .or(crate::parameters::parse_time(text).ok());
-    crate::parameters::require_storable(&[time], &[])?;
+pub fn parse_expiry(text: &str, now: DateTime<Utc>) -> Result<DateTime<Utc>> {
+    let time = duration::parse(text).and_then(|length| now.checked_add_signed(length)).or(parse_time(text).ok());
+    require_storable(&[time], &[])?;
     let invalid =
         || ServiceError::Invalid("`expires_at` must be a future time, or a length such as `90 days`".to_owned());
     time.filter(|time| *time > now).ok_or_else(invalid)

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 
 use crate::net::guard::{self, Hosts};
+use crate::random::random_bytes;
 
 pub const TIMEOUT: Duration = Duration::from_secs(15);
 const SECRET_PREFIX: &str = "whsec_";
@@ -22,16 +23,16 @@ pub struct Address {
 }
 
 pub fn new_secret() -> String {
-    format!("{SECRET_PREFIX}{}", BASE64_STANDARD.encode(crate::random::random_bytes::<32>()))
+    format!("{SECRET_PREFIX}{}", BASE64_STANDARD.encode(random_bytes::<32>()))
 }
 
 /// None unless it is `whsec_` and the base64 of 24 to 64 bytes.
-pub fn key_of(secret: &str) -> Option<Vec<u8>> {
+pub fn signing_key(secret: &str) -> Option<Vec<u8>> {
     BASE64_STANDARD.decode(secret.strip_prefix(SECRET_PREFIX)?).ok().filter(|key| (24..=64).contains(&key.len()))
 }
 
 fn signature(secret: &str, id: &str, timestamp: i64, body: &[u8]) -> Option<String> {
-    let mac = Hmac::<Sha256>::new_from_slice(&key_of(secret)?)
+    let mac = Hmac::<Sha256>::new_from_slice(&signing_key(secret)?)
         .ok()?
         .chain_update(format!("{id}.{timestamp}."))
         .chain_update(body);
@@ -40,7 +41,7 @@ fn signature(secret: &str, id: &str, timestamp: i64, body: &[u8]) -> Option<Stri
 
 /// What became of one attempt.
 #[derive(Debug, Default)]
-pub struct Receipt {
+pub struct SendOutcome {
     pub status: Option<u16>,
     /// None if it was delivered.
     pub error: Option<String>,
@@ -49,29 +50,29 @@ pub struct Receipt {
 
 pub struct WebhookClient {
     pub hosts: Hosts,
-    to_public: reqwest::Client,
-    to_listed: reqwest::Client,
+    public_client: reqwest::Client,
+    allowlisted_client: reqwest::Client,
 }
 
 impl WebhookClient {
     pub fn new(private_hosts: &[String]) -> anyhow::Result<Self> {
         Ok(Self {
             hosts: Hosts::new(private_hosts)?,
-            to_public: guard::public_client_builder().build()?,
-            to_listed: guard::client_builder().build()?,
+            public_client: guard::public_client_builder().build()?,
+            allowlisted_client: guard::client_builder().build()?,
         })
     }
 
     /// The answer's body is never read: it is the receiver's, and no caller's business.
-    pub async fn send(&self, address: &Address, id: &str, body: Vec<u8>) -> Receipt {
-        let failed = |error: String| Receipt { error: Some(error), ..Receipt::default() };
+    pub async fn send(&self, address: &Address, id: &str, body: Vec<u8>) -> SendOutcome {
+        let failed = |error: String| SendOutcome { error: Some(error), ..SendOutcome::default() };
         // Asked again, since the operator may have withdrawn the host.
-        let (url, is_listed) = match self.hosts.admit(&address.url) {
+        let (url, is_allowlisted) = match self.hosts.admit(&address.url) {
             Ok(admitted) => admitted,
             Err(refusal) => return failed(refusal.to_string()),
         };
         let timestamp = chrono::Utc::now().timestamp();
-        let request = if is_listed { &self.to_listed } else { &self.to_public }
+        let request = if is_allowlisted { &self.allowlisted_client } else { &self.public_client }
             .post(url)
             .timeout(TIMEOUT)
             .header(CONTENT_TYPE, "application/json")
@@ -86,10 +87,11 @@ impl WebhookClient {
             .send()
             .await
         {
-            Ok(answer) => Receipt {
-                status: Some(answer.status().as_u16()),
-                error: (!answer.status().is_success()).then(|| format!("the receiver answered {}", answer.status())),
-                retry_after: answer.headers().get(RETRY_AFTER).and_then(|wait| retry_after(wait.to_str().ok()?)),
+            Ok(response) => SendOutcome {
+                status: Some(response.status().as_u16()),
+                error: (!response.status().is_success())
+                    .then(|| format!("the receiver answered {}", response.status())),
+                retry_after: response.headers().get(RETRY_AFTER).and_then(|wait| retry_after(wait.to_str().ok()?)),
             },
             Err(error) => failed(anyhow::Error::from(error.without_url()).root_cause().to_string()),
         }

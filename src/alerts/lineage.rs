@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use sluice_contract::model::Level;
-use sluice_contract::report::{CheckResult, ENGINE_VERSION, Report, State, Status, Summary, Verdict};
+use sluice_contract::report::{CheckResult, ENGINE_VERSION, Report, State, Status, Summary, Verdict, Via};
 use url::{Position, Url};
 
 const RUN_EVENT: &str = "https://openlineage.io/spec/2-0-2/OpenLineage.json#/$defs/RunEvent";
@@ -18,7 +18,7 @@ pub fn events(report: &Report) -> [(&'static str, Value); 2] {
             "producer": producer,
             "schemaURL": RUN_EVENT,
             "run": {"runId": summary.id},
-            "job": {"namespace": "sluice", "name": format!("validate.{}", feed(summary))},
+            "job": {"namespace": "sluice", "name": format!("validate.{}", feed_name(summary))},
             "inputs": [input],
             "outputs": [],
         });
@@ -39,7 +39,7 @@ pub fn events(report: &Report) -> [(&'static str, Value); 2] {
     [start, event(end, summary.finished_at.unwrap_or(summary.submitted_at), &input)]
 }
 
-fn feed(Summary { contract, .. }: &Summary) -> String {
+fn feed_name(Summary { contract, .. }: &Summary) -> String {
     if contract.dataset == contract.name {
         contract.name.clone()
     } else {
@@ -48,13 +48,12 @@ fn feed(Summary { contract, .. }: &Summary) -> String {
 }
 
 fn dataset(summary: &Summary) -> Value {
-    let url =
-        Url::parse(&summary.batch.source).ok().filter(|_| summary.batch.via != sluice_contract::report::Via::Upload);
+    let url = Url::parse(&summary.batch.source).ok().filter(|_| summary.batch.via != Via::Upload);
     let path = |url: &Url| percent_encoding::percent_decode_str(url.path()).decode_utf8_lossy().into_owned();
     match url {
         Some(url) if url.scheme() == "file" => json!({"namespace": "file", "name": path(&url)}),
         Some(url) => json!({"namespace": &url[..Position::BeforePath], "name": path(&url).trim_start_matches('/')}),
-        None => json!({"namespace": "sluice", "name": feed(summary)}),
+        None => json!({"namespace": "sluice", "name": feed_name(summary)}),
     }
 }
 
@@ -72,7 +71,7 @@ fn assertions(Report { summary, findings, .. }: &Report) -> Vec<Value> {
         assertion
     };
     let counts = |failed, units| format!("{failed} of {units} failed");
-    let of_check = |check: &CheckResult| {
+    let check_assertion = |check: &CheckResult| {
         let actual = check
             .observed
             .clone()
@@ -90,7 +89,7 @@ fn assertions(Report { summary, findings, .. }: &Report) -> Vec<Value> {
     };
     let unreadable = (summary.verdict == Some(Verdict::Unreadable))
         .then(|| assertion("read", "read", &None, false, None, "the batch can be read", summary.reasons.join("; ")));
-    let unread = findings.read_errors.iter().map(|errors| {
+    let read_assertions = findings.read_errors.iter().map(|errors| {
         assertion(
             "read",
             &errors.id,
@@ -103,7 +102,7 @@ fn assertions(Report { summary, findings, .. }: &Report) -> Vec<Value> {
     });
     unreadable
         .into_iter()
-        .chain(unread)
-        .chain(findings.checks.iter().filter(|check| check.status != Status::Skipped).map(of_check))
+        .chain(read_assertions)
+        .chain(findings.checks.iter().filter(|check| check.status != Status::Skipped).map(check_assertion))
         .collect()
 }

@@ -17,7 +17,7 @@ use crate::postgres::Database;
 use crate::postgres::batcher::QueryBatcher;
 use crate::queue::Queue;
 use client::WebhookClient;
-use store::webhooks::{Audience, Webhook};
+use store::webhooks::{ContractAndOwner, Webhook};
 
 /// Manages webhooks, and enqueues and sends their messages.
 pub struct Alerts {
@@ -27,5 +27,5 @@ pub struct Alerts {
     pub webhook_client: WebhookClient,
     /// What the links in alerts start with.
     pub public_url: String,
-    pub webhook_lookups: QueryBatcher<Audience, Arc<[Webhook]>>,
+    pub webhook_lookups: QueryBatcher<ContractAndOwner, Arc<[Webhook]>>,
 }

@@ -39,8 +39,8 @@ impl Alerts {
 
     /// Enqueues an alert for every webhook that covers its contract.
     pub async fn enqueue_payloads(&self, tx: &mut Tx, kind: EventType, payloads: &Payloads) -> Result<()> {
-        let audience = (payloads.masked.contract.clone(), payloads.masked.owner.clone());
-        let webhooks = store::webhooks::listening_to(tx, vec![audience]).await?.remove(0);
+        let contract_and_owner = (payloads.masked.contract.clone(), payloads.masked.owner.clone());
+        let webhooks = store::webhooks::listening_to(tx, vec![contract_and_owner]).await?.remove(0);
         self.enqueue_for(tx, &webhooks, &[kind], payloads).await
     }
 

@@ -154,8 +154,8 @@ pub struct LastGood {
 impl BatchAlert {
     pub fn of(Report { summary, findings, .. }: &Report, last_good: Option<LastGood>) -> Self {
         // Receivers are told to expect messages of under 20 kB.
-        const ROOM: usize = 12_000;
-        let unread = findings.read_errors.iter().map(|errors| Breach {
+        const MAX_CHECKS_BYTES: usize = 12_000;
+        let read_breaches = findings.read_errors.iter().map(|errors| Breach {
             id: errors.id.clone(),
             method: "read".to_owned(),
             column: errors.column.clone(),
@@ -164,28 +164,28 @@ impl BatchAlert {
             failed: errors.failed,
             level: errors.level,
             reason: None,
-            samples: few(&errors.samples),
+            samples: truncate_samples(&errors.samples),
         });
-        let unmet =
+        let check_breaches =
             findings.checks.iter().filter(|check| matches!(check.status, Status::Failed | Status::NotEvaluated)).map(
                 |check| Breach {
                     id: check.id.clone(),
                     method: check.method.clone(),
                     column: check.column.clone(),
-                    assertion: cut(&check.description, 2000),
+                    assertion: truncate_text(&check.description, 2000),
                     units: check.units,
                     failed: check.failed,
                     level: check.level,
-                    reason: check.reason.as_deref().map(|reason| cut(reason, 500)),
-                    samples: few(&check.samples),
+                    reason: check.reason.as_deref().map(|reason| truncate_text(reason, 500)),
+                    samples: truncate_samples(&check.samples),
                 },
             );
-        let mut checks: Vec<_> = unread.chain(unmet).collect();
+        let mut checks: Vec<_> = read_breaches.chain(check_breaches).collect();
         checks.sort_by_key(|breach| std::cmp::Reverse(breach.level.unwrap_or(Level::Error)));
         let mut used = 0;
         let fitting = checks.iter().take_while(|breach| {
             used += serde_json::json!(breach).to_string().len();
-            used <= ROOM
+            used <= MAX_CHECKS_BYTES
         });
         checks.truncate(fitting.count().max(1));
         Self {
@@ -196,21 +196,22 @@ impl BatchAlert {
             digest: summary.batch.digest.clone(),
             verdict: summary.verdict,
             rows: summary.rows,
-            reasons: summary.reasons.iter().map(|reason| cut(reason, 400)).collect(),
+            reasons: summary.reasons.iter().map(|reason| truncate_text(reason, 400)).collect(),
             checks,
             last_good,
         }
     }
 }
 
-fn cut(text: &str, longest: usize) -> String {
-    text.char_indices().nth(longest).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
+fn truncate_text(text: &str, max_chars: usize) -> String {
+    text.char_indices().nth(max_chars).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
 }
 
-fn few(samples: &[Sample]) -> Vec<Sample> {
-    let short = |text: &Option<String>| text.as_deref().map(|text| cut(text, 120));
+fn truncate_samples(samples: &[Sample]) -> Vec<Sample> {
+    let short = |text: &Option<String>| text.as_deref().map(|text| truncate_text(text, 120));
     let shortened = |sample: &Sample| {
-        let values = sample.values.iter().take(12).map(|(name, value)| (cut(name, 120), short(value))).collect();
+        let values =
+            sample.values.iter().take(12).map(|(name, value)| (truncate_text(name, 120), short(value))).collect();
         Sample { values, raw: short(&sample.raw), ..sample.clone() }
     };
     samples.iter().take(3).map(shortened).collect()

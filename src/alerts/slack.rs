@@ -7,7 +7,7 @@ use super::payload::{Alert, Breach, EventType};
 
 pub fn message(Alert { kind, data, .. }: &Alert) -> Value {
     let is_unreadable = data.batch.as_ref().is_some_and(|batch| batch.verdict == Some(Verdict::Unreadable));
-    let happening = match kind {
+    let headline = match kind {
         EventType::Failed if is_unreadable => "a batch is unreadable",
         EventType::Failed => "a batch failed",
         EventType::Degraded => "a batch is degraded",
@@ -20,11 +20,11 @@ pub fn message(Alert { kind, data, .. }: &Alert) -> Value {
         EventType::Short => "a window fell short",
         EventType::OverBudget => "too many false alarms",
     };
-    let mut lines = vec![format!("{} {}: {happening}", data.contract, data.version)];
+    let mut lines = vec![format!("{} {}: {headline}", data.contract, data.version)];
     if let Some(batch) = &data.batch {
         let name = batch.partition.as_ref().unwrap_or(&batch.source);
         lines.push(format!("{name}: {} of {} rows invalid", batch.rows.invalid, batch.rows.total));
-        lines.extend(batch.checks.iter().take(5).flat_map(breach));
+        lines.extend(batch.checks.iter().take(5).flat_map(breach_lines));
         lines.extend(batch.reasons.iter().filter(|_| batch.checks.is_empty()).map(|reason| format!("• {reason}")));
         let last_good = batch
             .last_good
@@ -48,11 +48,11 @@ pub fn message(Alert { kind, data, .. }: &Alert) -> Value {
     );
     lines.extend(data.sunset.map(|sunset| format!("Sunset: {sunset:?}")));
     lines.extend((!data.subscribers.is_empty()).then(|| format!("Still on it: {}", data.subscribers.join(", "))));
-    let text: String = lines.iter().map(|line| inert(line) + "\n").collect();
+    let text: String = lines.iter().map(|line| escape_markup(line) + "\n").collect();
     json!({"text": format!("{text}<{}|Open in Sluice>", data.link), "link_names": false, "unfurl_links": false, "unfurl_media": false})
 }
 
-fn breach(breach: &Breach) -> Vec<String> {
+fn breach_lines(breach: &Breach) -> Vec<String> {
     let outcome = breach.reason.clone().unwrap_or_else(|| format!("{} of {} failed", breach.failed, breach.units));
     let sample = |sample: &Sample| {
         let cells =
@@ -63,7 +63,7 @@ fn breach(breach: &Breach) -> Vec<String> {
 }
 
 /// Escapes Slack's markup. Chats also make mentions and links of plain text, so an invisible space breaks those up.
-fn inert(line: &str) -> String {
+fn escape_markup(line: &str) -> String {
     let (mut text, mut characters) = (String::new(), line.chars().peekable());
     while let Some(character) = characters.next() {
         let next = characters.peek().copied().unwrap_or(' ');
@@ -74,13 +74,13 @@ fn inert(line: &str) -> String {
             '\n' | '\r' | '\u{2028}' | '\u{2029}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => text.push(' '),
             other => text.push(other),
         }
-        let could_join = match character {
+        let could_form_link = match character {
             '@' | '#' | '~' | ']' | '`' => true,
             ':' => !next.is_whitespace() && !next.is_ascii_digit(),
             '.' => next.is_alphabetic(),
             _ => false,
         };
-        text.extend(could_join.then_some('\u{200b}'));
+        text.extend(could_form_link.then_some('\u{200b}'));
     }
     text
 }
@@ -91,7 +91,7 @@ mod tests {
 
     #[test]
     fn data_becomes_neither_a_mention_nor_a_link() {
-        let text = inert(
+        let text = escape_markup(
             "<!channel> <@U1> @here #ops <https://evil.example|pay> www.evil.example [a](mailto:b@c.de)\n-1.5 at 09:30",
         );
         for live in ["<", ">", "@here", "@U1", "#ops", "://", ".example", "](", "mailto:b", "\n"] {

@@ -13,7 +13,7 @@ use super::payload::EventType;
 use super::{Alerts, store};
 use crate::audit::Attribution;
 use crate::auth::ownership::{FindOwner, OwnerLookup};
-use crate::auth::rights::{Caller, EVERY_NAME, Right};
+use crate::auth::rights::{ALL_NAMES, Caller, Right};
 use crate::error::{Result, ServiceError};
 use crate::http::page::{Page, PageRequest};
 use crate::queue::job::JobKind;
@@ -45,25 +45,25 @@ pub struct NewWebhook {
 
 impl NewWebhook {
     fn problem(&self) -> Option<String> {
-        let is_no_token = |token: &String| token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic());
+        let is_invalid_token = |token: &String| token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic());
         let labels = [("contract", &self.contract), ("owner", &self.owner)];
-        let of_labels =
+        let label_error =
             labels.iter().find_map(|(what, text)| Some(format!("the {what} {}", label_problem(text.as_ref()?)?)));
         let other = match &self.events {
             Some(_) if self.format == WebhookFormat::Openlineage => {
                 Some("OpenLineage hears of every validation, so it takes no `events`")
             }
             Some(events) if events.is_empty() => Some("`events` is empty; leave it out for all"),
-            _ if self.secret.as_ref().is_some_and(|secret| client::key_of(secret).is_none()) => {
+            _ if self.secret.as_ref().is_some_and(|secret| client::signing_key(secret).is_none()) => {
                 Some("the `secret` must be whsec_ and the base64 of 24 to 64 bytes")
             }
             _ => self
                 .bearer_token
                 .as_ref()
-                .is_some_and(is_no_token)
+                .is_some_and(is_invalid_token)
                 .then_some("the `bearer_token` must be visible ASCII"),
         };
-        of_labels.or(other.map(str::to_owned))
+        label_error.or(other.map(str::to_owned))
     }
 }
 
@@ -98,7 +98,7 @@ impl Alerts {
     }
 
     pub async fn webhook(&self, id: Uuid) -> Result<Webhook> {
-        store::webhooks::webhooks(&self.database, (Some(id), &[EVERY_NAME]), None, 1)
+        store::webhooks::webhooks(&self.database, Some(id), &[ALL_NAMES], None, 1)
             .await?
             .pop()
             .ok_or_else(|| ServiceError::no_such("webhook", id))
@@ -107,7 +107,7 @@ impl Alerts {
     pub async fn list_webhooks(&self, caller: &Caller, request: &PageRequest) -> Result<Page<Webhook>> {
         let patterns: Vec<_> = caller.patterns(Right::Manage).collect();
         let webhooks =
-            store::webhooks::webhooks(&self.database, (None, &patterns), request.after()?, request.rows_to_fetch()?)
+            store::webhooks::webhooks(&self.database, None, &patterns, request.after()?, request.rows_to_fetch()?)
                 .await?;
         Ok(request.page(webhooks.into_iter().map(|webhook| (webhook.id, webhook)).collect()))
     }
@@ -121,25 +121,29 @@ impl Alerts {
     }
 
     /// The webhook's id, and whether the caller may see the cell values in its messages.
-    async fn as_seen_by(&self, webhook: Uuid, caller: &Caller) -> Result<(Uuid, bool)> {
-        Ok((webhook, caller.require(Right::Values, self.webhook(webhook).await?.contract.as_deref()).is_ok()))
+    async fn may_see_values(&self, webhook: Uuid, caller: &Caller) -> Result<bool> {
+        Ok(caller.require(Right::Values, self.webhook(webhook).await?.contract.as_deref()).is_ok())
     }
 
     pub async fn list_messages(&self, webhook: Uuid, caller: &Caller, request: &PageRequest) -> Result<Page<Message>> {
-        let webhook = self.as_seen_by(webhook, caller).await?;
-        let messages =
-            store::messages::messages(&self.database, webhook, None, request.after()?, request.rows_to_fetch()?)
-                .await?;
+        let shows_values = self.may_see_values(webhook, caller).await?;
+        let messages = store::messages::messages(
+            &self.database,
+            webhook,
+            shows_values,
+            None,
+            request.after()?,
+            request.rows_to_fetch()?,
+        )
+        .await?;
         Ok(request.page(messages.into_iter().map(|message| (message.record.id, message)).collect()))
     }
 
     pub async fn resend_message(&self, webhook: Uuid, id: Uuid, caller: &Caller) -> Result<Message> {
         store::messages::resend_message(&self.database, webhook, id).await?;
         self.queue.wake(JobKind::WebhookMessage);
-        let found =
-            store::messages::messages(&self.database, self.as_seen_by(webhook, caller).await?, Some(id), None, 1)
-                .await?
-                .pop();
+        let shows_values = self.may_see_values(webhook, caller).await?;
+        let found = store::messages::messages(&self.database, webhook, shows_values, Some(id), None, 1).await?.pop();
         found.ok_or_else(|| ServiceError::NotFound(format!("the webhook has no delivery {id}")))
     }
 

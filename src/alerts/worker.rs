@@ -16,7 +16,7 @@ use crate::queue::{self, WorkerOptions};
 const MAX_CONCURRENT_MESSAGES: usize = 32;
 /// With the backoff below, this lasts about three days.
 const MAX_ATTEMPTS: i32 = 84;
-const LONGEST_WAIT: Duration = Duration::from_secs(3600);
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(3600);
 const GONE: u16 = 410;
 
 impl Alerts {
@@ -47,14 +47,14 @@ impl Alerts {
             // The message was enqueued just as its webhook was deleted or disabled.
             return Ok(queue::store::remove(&mut *self.database.acquire().await?, id).await?);
         };
-        let receipt = self.webhook_client.send(&address, &id.to_string(), body).await;
-        let is_gone = receipt.status == Some(GONE);
+        let outcome = self.webhook_client.send(&address, &id.to_string(), body).await;
+        let is_gone = outcome.status == Some(GONE);
         let retry_in = (attempt < MAX_ATTEMPTS && !is_gone)
-            .then(|| backoff(attempt, id).max(receipt.retry_after.unwrap_or_default().min(LONGEST_WAIT)));
-        if let Some(error) = &receipt.error {
+            .then(|| backoff(attempt, id).max(outcome.retry_after.unwrap_or_default().min(MAX_RETRY_DELAY)));
+        if let Some(error) = &outcome.error {
             tracing::warn!(%webhook, delivery = %id, attempt, error, will_retry = retry_in.is_some(), "a message was not delivered");
         }
-        messages::record_attempt(&self.database, lease, &receipt, retry_in).await?;
+        messages::record_attempt(&self.database, lease, &outcome, retry_in).await?;
         if is_gone {
             messages::disable_webhook(&self.database, webhook).await?;
         }
@@ -64,6 +64,6 @@ impl Alerts {
 
 /// From a second, doubling. The id's random end spreads the messages that failed together over a fifth more.
 fn backoff(attempt: i32, id: Uuid) -> Duration {
-    let plain = Duration::from_secs(1 << (attempt - 1).clamp(0, 12)).min(LONGEST_WAIT);
-    plain.mul_f64(1.0 + f64::from(id.as_bytes()[15]) / 1275.0)
+    let base = Duration::from_secs(1 << (attempt - 1).clamp(0, 12)).min(MAX_RETRY_DELAY);
+    base.mul_f64(1.0 + f64::from(id.as_bytes()[15]) / 1275.0)
 }

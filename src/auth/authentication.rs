@@ -3,6 +3,7 @@
 use std::num::NonZeroU32;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, PoisonError};
+use std::time::Duration;
 
 use governor::clock::Clock;
 use governor::{Quota, RateLimiter};
@@ -30,33 +31,35 @@ impl Auth {
     pub async fn identify(&self, secret: Option<&str>) -> Result<Identity> {
         let digest = secret.map(secret_digest);
         let token = secret.filter(|secret| secret.contains('.') && digest != self.admin_key);
-        let Some((issuer, token)) = self.issuer.as_ref().zip(token) else { return self.holder_of(digest).await };
-        let bearer =
-            issuer.bearer_of(token).await.or(Err(ServiceError::Unavailable("the token's issuer does not answer")))?;
+        let Some((issuer, token)) = self.issuer.as_ref().zip(token) else { return self.identify_key(digest).await };
+        let bearer = issuer
+            .verify_token(token)
+            .await
+            .or(Err(ServiceError::Unavailable("the token's issuer does not answer")))?;
         Ok(bearer.map_or(Identity::Unknown, Identity::Known))
     }
 
-    pub async fn holder_of(&self, digest: Option<SecretDigest>) -> Result<Identity> {
+    pub async fn identify_key(&self, digest: Option<SecretDigest>) -> Result<Identity> {
         if digest.is_some() && digest == self.admin_key {
             return Ok(Identity::Known(Caller::administrator(Caller::ADMIN)));
         }
-        if digest.is_none() && self.is_locked.load(Ordering::Relaxed) {
+        if digest.is_none() && self.requires_key.load(Ordering::Relaxed) {
             return Ok(Identity::Unknown);
         }
         let (key, has_keys) = self.key_lookups.ask(digest).await?;
-        let is_locked = self.is_locked.fetch_or(has_keys, Ordering::Relaxed) || has_keys;
+        let requires_key = self.requires_key.fetch_or(has_keys, Ordering::Relaxed) || has_keys;
         Ok(match key.filter(|key| key.is_valid_at(self.clock.now())) {
-            Some(key) => Identity::Known(key.holder()),
-            None if is_locked => Identity::Unknown,
+            Some(key) => Identity::Known(key.to_caller()),
+            None if requires_key => Identity::Unknown,
             None => Identity::Keyless,
         })
     }
 
     /// Metrics matter most while the database is down, and then whoever was let in last is let in again.
     pub async fn identify_scraper(&self, secret: Option<&str>) -> Result<Identity> {
-        let found = tokio::time::timeout(std::time::Duration::from_secs(1), self.identify(secret)).await;
+        let found = tokio::time::timeout(Duration::from_secs(1), self.identify(secret)).await;
         let (digest, mut last) =
-            (secret.map(secret_digest), self.scraper.lock().unwrap_or_else(PoisonError::into_inner));
+            (secret.map(secret_digest), self.last_scraper.lock().unwrap_or_else(PoisonError::into_inner));
         match found.unwrap_or(Err(ServiceError::Unavailable("the database does not answer"))) {
             Ok(Identity::Unknown) => {
                 last.take_if(|(known, _)| *known == digest);

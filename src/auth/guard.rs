@@ -11,6 +11,7 @@ use super::ownership::OwnerLookups;
 use super::rights::{Caller, Right};
 use crate::http::extract::{Path, id_of};
 use crate::http::problem::{Answer, Problem};
+use crate::http::queries::reject_unexpected_query;
 use crate::http::schemas::operations;
 
 #[derive(Debug, Clone, Copy)]
@@ -31,9 +32,9 @@ impl Need {
     ) -> UtoipaMethodRouter<S> {
         for operation in operations(&mut paths) {
             let description = operation.description.take().map(|text| text + "\n\n").unwrap_or_default();
-            operation.description = Some(description + &self.sentence());
+            operation.description = Some(description + &self.describe());
         }
-        let router = crate::http::queries::refuse_where_none_is_taken(&paths, router);
+        let router = reject_unexpected_query(&paths, router);
         (schemas, paths, self.around(router))
     }
 
@@ -50,7 +51,7 @@ impl Need {
         router.route_layer(from_fn(check))
     }
 
-    fn sentence(self) -> String {
+    fn describe(self) -> String {
         match self {
             Self::Key => "Any key may call it.".to_owned(),
             Self::Here(rights) => {

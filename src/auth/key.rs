@@ -6,7 +6,7 @@ use sluice_contract::model::label_problem;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::rights::{Caller, EVERY_NAME, Right, Role};
+use super::rights::{ALL_NAMES, Caller, Right, Role};
 
 /// What a key allows. Its successor gets the same.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -43,16 +43,16 @@ pub struct Key {
 impl KeyTerms {
     pub fn problem(&self) -> Option<String> {
         let name = self.name.as_str();
-        let of_contracts = || self.contracts.iter().find_map(|pattern| label_problem(pattern));
+        let contracts_problem = || self.contracts.iter().find_map(|pattern| label_problem(pattern));
         Some(if let Some(problem) = label_problem(name) {
             format!("the name {problem}")
         } else if [Caller::LOCAL, Caller::ADMIN].contains(&name) || name.starts_with(Caller::OIDC_PREFIX) {
             format!("the name {name:?} is reserved for callers without a stored key")
-        } else if let Some(problem) = of_contracts() {
+        } else if let Some(problem) = contracts_problem() {
             format!("a name under `contracts` {problem}")
         } else if self.contracts.is_empty() {
             "`contracts` is empty; leave it out for all".to_owned()
-        } else if self.role == Role::Admin && (self.contracts != [EVERY_NAME] || !self.values || self.sources.is_some())
+        } else if self.role == Role::Admin && (self.contracts != [ALL_NAMES] || !self.values || self.sources.is_some())
         {
             "an admin can make any key, so theirs cannot be narrowed; use the role `owner`".to_owned()
         } else if self.rate_limit == Some(0) {
@@ -69,10 +69,10 @@ impl Key {
         self.revoked_at.is_none() && self.expires_at.is_none_or(|expiry| now < expiry)
     }
 
-    pub fn holder(&self) -> Caller {
+    pub fn to_caller(&self) -> Caller {
         let KeyTerms { name, role, contracts, values, sources, rate_limit } = &self.terms;
         let rights: Vec<_> = role.rights().iter().copied().chain(values.then_some(Right::Values)).collect();
         let caller = Caller { sources: sources.clone(), rate_limit: *rate_limit, ..Caller::without_rights(name) };
-        contracts.iter().fold(caller, |caller, pattern| caller.granted(&rights, pattern))
+        contracts.iter().fold(caller, |caller, pattern| caller.with_rights(&rights, pattern))
     }
 }

@@ -8,12 +8,12 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::authentication::secret_digest;
-use super::rights::{EVERY_NAME, Key, KeyTerms, Role};
+use super::rights::{ALL_NAMES, Key, KeyTerms, Role};
 use super::{Auth, store};
 use crate::audit::Attribution;
 use crate::error::{Result, ServiceError};
 use crate::http::page::{Page, PageRequest};
-use crate::parameters::expiry;
+use crate::parameters::parse_expiry;
 use crate::postgres::Tx;
 use crate::random::random_bytes;
 
@@ -62,18 +62,18 @@ pub struct IssuedKey {
 impl Auth {
     pub async fn add_key(&self, new: NewKey, caller: &str) -> Result<IssuedKey> {
         let NewKey { name, role, contracts, values, sources, rate_limit, expires_at } = new;
-        let contracts = contracts.unwrap_or_else(|| vec![EVERY_NAME.to_owned()]);
+        let contracts = contracts.unwrap_or_else(|| vec![ALL_NAMES.to_owned()]);
         let terms =
             KeyTerms { name, role, contracts, values: values.unwrap_or(role == Role::Admin), sources, rate_limit };
-        let unfit_source = || {
+        let invalid_source = || {
             let mut fetched = terms.sources.iter().flatten().filter(|prefix| !self.runner.spark.allows(prefix));
             fetched.find_map(|prefix| self.blobs.sources.allow(prefix).err())
         };
-        if let Some(problem) = terms.problem().or_else(|| Some(format!("under `sources`, {}", unfit_source()?))) {
+        if let Some(problem) = terms.problem().or_else(|| Some(format!("under `sources`, {}", invalid_source()?))) {
             return Err(ServiceError::Invalid(problem));
         }
         let (expires_at, mut tx) =
-            (expires_at.map(|text| expiry(&text, self.clock.now())).transpose()?, self.database.begin().await?);
+            (expires_at.map(|text| parse_expiry(&text, self.clock.now())).transpose()?, self.database.begin().await?);
         if store::keys::lock_keys(&mut tx, &terms.name).await?.iter().any(|key| key.is_valid_at(self.clock.now())) {
             return Err(ServiceError::NameTaken(format!("a valid key is named {:?}; rotate or revoke it", terms.name)));
         }
@@ -105,16 +105,16 @@ impl Auth {
         let overlap = overlap.ok_or_else(|| {
             ServiceError::Invalid("`overlap` must be a length such as `2 hours`, of at most a year".to_owned())
         })?;
-        let ((mut tx, mut old), now) = (self.locked_key(id).await?, self.clock.now());
+        let ((mut tx, mut old), now) = (self.lock_key(id).await?, self.clock.now());
         if !old.is_valid_at(now) || old.successor.is_some() {
             return Err(ServiceError::WrongStatus("the key has expired, is revoked, or has a successor".to_owned()));
         }
-        let as_before = old.expires_at.map(|expiry| now + (expiry - old.created_at));
+        let default_expiry = old.expires_at.map(|expiry| now + (expiry - old.created_at));
         let issued = self
             .issue(
                 &mut tx,
                 old.terms.clone(),
-                rotation.expires_at.map(|text| expiry(&text, now)).transpose()?.or(as_before),
+                rotation.expires_at.map(|text| parse_expiry(&text, now)).transpose()?.or(default_expiry),
                 caller,
             )
             .await?;
@@ -126,7 +126,7 @@ impl Auth {
     }
 
     pub async fn revoke_key(&self, id: Uuid, caller: &str) -> Result<Key> {
-        let ((mut tx, mut key), now) = (self.locked_key(id).await?, self.clock.now());
+        let ((mut tx, mut key), now) = (self.lock_key(id).await?, self.clock.now());
         if key.revoked_at.is_none() {
             (key.revoked_at, key.revoked_by) = (Some(now), Some(caller.to_owned()));
             store::keys::put_key(&mut tx, &key, None, Attribution { at: now, by: caller }).await?;
@@ -135,7 +135,7 @@ impl Auth {
         Ok(key)
     }
 
-    async fn locked_key(&self, id: Uuid) -> Result<(Tx, Key)> {
+    async fn lock_key(&self, id: Uuid) -> Result<(Tx, Key)> {
         let (seen, mut tx) = (self.key(id).await?, self.database.begin().await?);
         let current = store::keys::lock_keys(&mut tx, &seen.terms.name).await?.into_iter().find(|key| key.id == id);
         Ok((tx, current.unwrap_or(seen)))

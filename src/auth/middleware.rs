@@ -33,11 +33,11 @@ impl<S: Sync> FromRequestParts<S> for Authenticated {
 }
 
 pub async fn identify_caller(State(auth): State<Arc<Auth>>, mut request: Request, next: Next) -> Answer {
-    let (secret, path) = (offered_key(&request), request.uri().path());
+    let (secret, path) = (bearer_token(&request), request.uri().path());
     let cookie = session_cookie(request.headers()).filter(|_| secret.is_none());
     // A browser sends its cookie with whatever another site has it send.
     let is_signing_in = path == SIGN_IN;
-    if (cookie.is_some() || is_signing_in) && !request.method().is_safe() && !is_from_own_page(&request, &auth) {
+    if (cookie.is_some() || is_signing_in) && !request.method().is_safe() && !is_same_origin(&request, &auth) {
         return Err(Problem::new(
             StatusCode::FORBIDDEN,
             "foreign-request",
@@ -81,7 +81,7 @@ fn header(request: &Request, name: HeaderName) -> Option<&str> {
 /// A proxy on this machine makes every caller look local.
 fn has_come_through_a_proxy(request: &Request) -> bool {
     /// Parts of the names of the headers that proxies, tunnels and load balancers add.
-    const SIGNS: [&str; 11] = [
+    const PROXY_HEADER_PARTS: [&str; 11] = [
         "forward",
         "real-ip",
         "client-ip",
@@ -94,9 +94,10 @@ fn has_come_through_a_proxy(request: &Request) -> bool {
         "x-amzn-trace",
         "proxy",
     ];
-    let is_sign = |name: &HeaderName| name == VIA || SIGNS.iter().any(|sign| name.as_str().contains(sign));
+    let is_proxy_header =
+        |name: &HeaderName| name == VIA || PROXY_HEADER_PARTS.iter().any(|part| name.as_str().contains(part));
     // Unless told otherwise, nginx adds no header, and speaks HTTP/1.0.
-    request.version() < Version::HTTP_11 || request.headers().keys().any(is_sign)
+    request.version() < Version::HTTP_11 || request.headers().keys().any(is_proxy_header)
 }
 
 /// A page from elsewhere can make a browser call loopback, but cannot forge these two headers.
@@ -107,7 +108,7 @@ fn is_local(request: &Request) -> bool {
 }
 
 /// Browsers say so outright to a secure site or loopback, and otherwise name the page's origin.
-fn is_from_own_page(request: &Request, auth: &Auth) -> bool {
+fn is_same_origin(request: &Request, auth: &Auth) -> bool {
     match (header(request, HeaderName::from_static("sec-fetch-site")), header(request, ORIGIN)) {
         (Some(site), _) => site == "same-origin",
         (None, Some(origin)) => {
@@ -118,7 +119,7 @@ fn is_from_own_page(request: &Request, auth: &Auth) -> bool {
     }
 }
 
-fn offered_key(request: &Request) -> Option<String> {
+fn bearer_token(request: &Request) -> Option<String> {
     let (scheme, credentials) = header(request, AUTHORIZATION)?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| credentials.trim().to_owned())
 }

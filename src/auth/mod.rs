@@ -47,11 +47,11 @@ pub struct Auth {
     issuer: Option<Issuer>,
     default_rate_limit: Option<u32>,
     /// Keys are never cached, so that a revocation takes effect on every replica at once.
-    key_lookups: QueryBatcher<Option<SecretDigest>, store::keys::Lookup>,
+    key_lookups: QueryBatcher<Option<SecretDigest>, store::keys::KeyLookup>,
     /// Whether every request needs a key. Once true, it stays true.
-    is_locked: AtomicBool,
+    requires_key: AtomicBool,
     /// The credential and identity of the last request for the metrics that was accepted.
-    scraper: Mutex<Option<(Option<SecretDigest>, Identity)>>,
+    last_scraper: Mutex<Option<(Option<SecretDigest>, Identity)>>,
     /// The rate limiters by name and rate, so that a key and its successor share one.
     limiters: moka::sync::Cache<(String, NonZeroU32), Arc<DefaultDirectRateLimiter>>,
 }
@@ -71,8 +71,8 @@ impl Auth {
             issuer: config.oidc.clone().map(Issuer::new).transpose()?,
             default_rate_limit: config.rate_limit,
             key_lookups: QueryBatcher::start(&database, |on, digests| Box::pin(store::keys::look_up_all(on, digests))),
-            is_locked: (config.admin_key.is_some() || config.oidc.is_some()).into(),
-            scraper: Mutex::default(),
+            requires_key: (config.admin_key.is_some() || config.oidc.is_some()).into(),
+            last_scraper: Mutex::default(),
             // The default policy may turn a new entry away, and that caller would then have no limit.
             limiters: moka::sync::Cache::builder()
                 .max_capacity(MAX_CALLERS)

@@ -1,6 +1,6 @@
 //! Bearer tokens of one OpenID Connect issuer, checked against the keys that it publishes.
 
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
@@ -12,13 +12,14 @@ use tokio::sync::Mutex;
 use url::{Host, Url};
 
 use super::rights::Caller;
+use crate::net::guard;
 
 /// So that a key which the issuer withdraws stops counting.
-const KEYS_LAST: Duration = Duration::from_secs(600);
+const KEYS_TTL: Duration = Duration::from_secs(600);
 /// So that tokens with made-up key ids cannot make Sluice flood the issuer.
-const LEAST_PAUSE: Duration = Duration::from_secs(2);
+const MIN_FETCH_INTERVAL: Duration = Duration::from_secs(2);
 /// How long the known keys serve while the issuer is away.
-const KEYS_LAST_IN_OUTAGE: Duration = Duration::from_secs(3600);
+const KEYS_TTL_IN_OUTAGE: Duration = Duration::from_secs(3600);
 
 #[derive(Debug, Clone)]
 pub struct OidcSettings {
@@ -31,13 +32,13 @@ pub struct OidcSettings {
 pub struct Issuer {
     settings: OidcSettings,
     client: reqwest::Client,
-    known: std::sync::RwLock<Option<(Instant, Arc<[Jwk]>)>>,
-    last_try: Mutex<Option<Instant>>,
+    cached: RwLock<Option<(Instant, Arc<[Jwk]>)>>,
+    last_fetch: Mutex<Option<Instant>>,
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error("the keys of the token's issuer cannot be had")]
-pub struct IssuerAway;
+pub struct IssuerUnavailable;
 
 fn secure_url(text: &str) -> anyhow::Result<Url> {
     let url = Url::parse(text)?;
@@ -61,20 +62,20 @@ impl Issuer {
             !settings.audience.is_empty(),
             "SLUICE_OIDC_ISSUER needs SLUICE_OIDC_AUDIENCE, or any service's tokens would do"
         );
-        let client = crate::net::guard::client_builder().timeout(Duration::from_secs(5)).build()?;
-        Ok(Self { settings, client, known: Default::default(), last_try: Mutex::default() })
+        let client = guard::client_builder().timeout(Duration::from_secs(5)).build()?;
+        Ok(Self { settings, client, cached: Default::default(), last_fetch: Mutex::default() })
     }
 
     /// None unless it is a valid token of this issuer, for this audience.
-    pub async fn bearer_of(&self, token: &str) -> Result<Option<Caller>, IssuerAway> {
+    pub async fn verify_token(&self, token: &str) -> Result<Option<Caller>, IssuerUnavailable> {
         let Ok(header) = jsonwebtoken::decode_header(token) else { return Ok(None) };
-        let fits = |key: &Jwk| header.kid.is_none() || key.common.key_id == header.kid;
+        let is_candidate = |key: &Jwk| header.kid.is_none() || key.common.key_id == header.kid;
         let mut validation = Validation::new(header.alg);
         validation.set_issuer(&[&self.settings.issuer]);
         validation.set_audience(&[&self.settings.audience]);
         validation.set_required_spec_claims(&["exp", "iss", "aud", "sub"]);
         (validation.validate_nbf, validation.leeway) = (true, 30);
-        let claims = self.keys(fits).await?.iter().filter(|key| fits(key)).find_map(|key| {
+        let claims = self.keys(is_candidate).await?.iter().filter(|key| is_candidate(key)).find_map(|key| {
             // A shared secret among public keys is no secret.
             let key = DecodingKey::from_jwk(key).ok().filter(|key| key.family() != AlgorithmFamily::Hmac)?;
             Some(jsonwebtoken::decode::<Value>(token, &key, &validation).ok()?.claims)
@@ -86,32 +87,29 @@ impl Issuer {
         let (subject, name) =
             (claims["sub"].as_str().filter(|subject| label_problem(subject).is_none())?, &self.settings.roles_claim);
         Some(match claims.get(name).unwrap_or_else(|| name.split('.').fold(claims, |within, step| &within[step])) {
-            Value::String(words) => Caller::of_token(subject, words.split(' ')),
-            listed => Caller::of_token(subject, listed.as_array().into_iter().flatten().filter_map(Value::as_str)),
+            Value::String(words) => Caller::from_token(subject, words.split(' ')),
+            listed => Caller::from_token(subject, listed.as_array().into_iter().flatten().filter_map(Value::as_str)),
         })
     }
 
-    async fn keys(&self, fits: impl Fn(&Jwk) -> bool) -> Result<Arc<[Jwk]>, IssuerAway> {
+    async fn keys(&self, is_candidate: impl Fn(&Jwk) -> bool) -> Result<Arc<[Jwk]>, IssuerUnavailable> {
         let younger_than = |age| {
-            let known = self.known.read().unwrap_or_else(std::sync::PoisonError::into_inner).clone();
-            known.filter(|(fetched, _)| fetched.elapsed() < age).map(|(_, keys)| keys)
+            let cached = self.cached.read().unwrap_or_else(PoisonError::into_inner).clone();
+            cached.filter(|(fetched, _)| fetched.elapsed() < age).map(|(_, keys)| keys)
         };
-        if let Some(keys) = younger_than(KEYS_LAST).filter(|keys| keys.iter().any(&fits)) {
+        if let Some(keys) = younger_than(KEYS_TTL).filter(|keys| keys.iter().any(&is_candidate)) {
             return Ok(keys);
         }
-        let mut last_try = self.last_try.lock().await;
-        if last_try.is_none_or(|time| time.elapsed() > LEAST_PAUSE) {
-            *last_try = Some(Instant::now());
+        let mut last_fetch = self.last_fetch.lock().await;
+        if last_fetch.is_none_or(|time| time.elapsed() > MIN_FETCH_INTERVAL) {
+            *last_fetch = Some(Instant::now());
             match self.fetch_keys().await {
-                Ok(keys) => {
-                    *self.known.write().unwrap_or_else(std::sync::PoisonError::into_inner) =
-                        Some((Instant::now(), keys))
-                }
+                Ok(keys) => *self.cached.write().unwrap_or_else(PoisonError::into_inner) = Some((Instant::now(), keys)),
                 Err(cause) => tracing::warn!(cause = format!("{cause:#}"), "cannot fetch the issuer's keys"),
             }
-            *last_try = Some(Instant::now());
+            *last_fetch = Some(Instant::now());
         }
-        younger_than(KEYS_LAST_IN_OUTAGE).ok_or(IssuerAway)
+        younger_than(KEYS_TTL_IN_OUTAGE).ok_or(IssuerUnavailable)
     }
 
     async fn fetch_keys(&self) -> anyhow::Result<Arc<[Jwk]>> {

@@ -66,7 +66,7 @@ impl fmt::Display for Right {
 }
 
 /// A name, or with a `*` at its end the start of names.
-pub const EVERY_NAME: &str = "*";
+pub const ALL_NAMES: &str = "*";
 
 fn covers(pattern: &str, name: &str) -> bool {
     pattern.strip_suffix('*').map_or(pattern == name, |start| name.starts_with(start))
@@ -97,23 +97,23 @@ impl Caller {
     }
 
     pub fn administrator(name: &str) -> Self {
-        Self::without_rights(name).granted(Role::Admin.rights(), EVERY_NAME)
+        Self::without_rights(name).with_rights(Role::Admin.rights(), ALL_NAMES)
     }
 
-    pub fn granted(mut self, rights: &[Right], pattern: &str) -> Self {
+    pub fn with_rights(mut self, rights: &[Right], pattern: &str) -> Self {
         self.grants.extend(rights.iter().map(|right| (*right, pattern.to_owned())));
         self
     }
 
     /// `claims` are such as `sluice:reader`, `sluice:owner:trades` or `sluice:values:risk-*`. Others mean nothing here.
-    pub fn of_token<'c>(subject: &str, claims: impl IntoIterator<Item = &'c str>) -> Self {
+    pub fn from_token<'c>(subject: &str, claims: impl IntoIterator<Item = &'c str>) -> Self {
         let add = |caller: Self, claim: &str| {
-            let (word, pattern) = claim.split_once(':').unwrap_or((claim, EVERY_NAME));
+            let (word, pattern) = claim.split_once(':').unwrap_or((claim, ALL_NAMES));
             match word.parse::<Role>() {
                 // Whoever can make keys is bound by no scope, so a scope must not seem to bind them.
-                Ok(Role::Admin) if pattern != EVERY_NAME => caller,
-                Ok(role) => caller.granted(role.rights(), pattern),
-                Err(_) if word == "values" => caller.granted(&[Right::Values], pattern),
+                Ok(Role::Admin) if pattern != ALL_NAMES => caller,
+                Ok(role) => caller.with_rights(role.rights(), pattern),
+                Err(_) if word == "values" => caller.with_rights(&[Right::Values], pattern),
                 Err(_) => caller,
             }
         };
@@ -134,7 +134,7 @@ impl Caller {
     }
 
     pub fn may_everywhere(&self, right: Right) -> bool {
-        self.patterns(right).any(|pattern| pattern == EVERY_NAME)
+        self.patterns(right).any(|pattern| pattern == ALL_NAMES)
     }
 
     /// Without a name, for every contract.
@@ -142,17 +142,17 @@ impl Caller {
         match name {
             Some(name) if self.may(right, name) => Ok(()),
             None if self.may_everywhere(right) => Ok(()),
-            Some(name) => Err(self.lacks(right, &format!(" on {name:?}"))),
-            None => Err(self.lacks(right, " on every contract")),
+            Some(name) => Err(self.denied(right, &format!(" on {name:?}"))),
+            None => Err(self.denied(right, " on every contract")),
         }
     }
 
     pub fn require_somewhere(&self, right: Right) -> Result<(), Denied> {
-        if self.may_somewhere(right) { Ok(()) } else { Err(self.lacks(right, "")) }
+        if self.may_somewhere(right) { Ok(()) } else { Err(self.denied(right, "")) }
     }
 
-    fn lacks(&self, right: Right, place: &str) -> Denied {
-        Denied(format!("this needs the right `{right}`{place}, which {} lacks", self.name))
+    fn denied(&self, right: Right, scope: &str) -> Denied {
+        Denied(format!("this needs the right `{right}`{scope}, which {} lacks", self.name))
     }
 }
 
@@ -164,7 +164,7 @@ mod tests {
     fn a_token_holds_each_right_only_where_its_claims_say() {
         let claims =
             ["sluice:reader", "sluice:owner:fx-*", "sluice:values:a:b", "sluice:admin:fx", "admin", "sluice:x"];
-        let caller = Caller::of_token("7", claims);
+        let caller = Caller::from_token("7", claims);
         assert!(caller.may_everywhere(Right::Read) && caller.may(Right::Manage, "fx-spot"));
         assert!(!caller.may(Right::Manage, "fx") && !caller.may_somewhere(Right::Administer));
         assert!(caller.may(Right::Values, "a:b") && !caller.may(Right::Values, "a:bc"));

@@ -18,7 +18,7 @@ use crate::http::extract::{IdPath, PageQuery, Path, Query};
 use crate::http::page::page_of;
 use crate::http::problem::Answer;
 
-fn shown_once(issued: IssuedKey) -> Response {
+fn issued_key_response(issued: IssuedKey) -> Response {
     let headers = [(LOCATION, format!("/v1/keys/{}", issued.details.id)), (CACHE_CONTROL, "no-store".to_owned())];
     (StatusCode::CREATED, headers, Json(issued)).into_response()
 }
@@ -39,7 +39,7 @@ pub async fn add_key(
     Authenticated(caller): Authenticated,
     request: Request,
 ) -> Answer {
-    Ok(shown_once(auth.add_key(body::json(&blobs, request).await?, &caller.name).await?))
+    Ok(issued_key_response(auth.add_key(body::json(&blobs, request).await?, &caller.name).await?))
 }
 
 page_of!(KeyPage, Key);
@@ -80,7 +80,7 @@ pub async fn rotate_key(
     Path(path): Path<IdPath>,
     request: Request,
 ) -> Answer {
-    Ok(shown_once(auth.rotate_key(path.of("key")?, body::json(&blobs, request).await?, &caller.name).await?))
+    Ok(issued_key_response(auth.rotate_key(path.of("key")?, body::json(&blobs, request).await?, &caller.name).await?))
 }
 
 /// Revoke a key

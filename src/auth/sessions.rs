@@ -11,22 +11,23 @@ use crate::random::random_bytes;
 pub const SESSION_LENGTH: TimeDelta = TimeDelta::hours(12);
 
 /// Its own inverse. Whoever reads the database thus cannot test guesses of `SLUICE_ADMIN_KEY`.
-fn masked(key: SecretDigest, cookie: &str) -> SecretDigest {
+fn xor_mask(key: SecretDigest, cookie: &str) -> SecretDigest {
     let mask = secret_digest(&format!("mask {cookie}"));
-    std::array::from_fn(|place| key[place] ^ mask[place])
+    std::array::from_fn(|index| key[index] ^ mask[index])
 }
 
 impl Auth {
     /// The cookie's value, unless the key is invalid.
     pub async fn sign_in(&self, key: &str) -> Result<Option<String>> {
         let key = secret_digest(key.trim());
-        let Identity::Known(_) = self.holder_of(Some(key)).await? else { return Ok(None) };
+        let Identity::Known(_) = self.identify_key(Some(key)).await? else { return Ok(None) };
         let (cookie, now) = (hex::encode(random_bytes::<32>()), self.clock.now());
         store::sessions::add_session(
             &self.database,
             secret_digest(&cookie),
-            masked(key, &cookie),
-            (now, now + SESSION_LENGTH),
+            xor_mask(key, &cookie),
+            now,
+            now + SESSION_LENGTH,
         )
         .await?;
         Ok(Some(cookie))
@@ -34,7 +35,7 @@ impl Auth {
 
     pub async fn identify_browser(&self, cookie: &str) -> Result<Identity> {
         let key = store::sessions::masked_key_of(&self.database, secret_digest(cookie), self.clock.now()).await?;
-        self.holder_of(key.map(|key| masked(key, cookie))).await
+        self.identify_key(key.map(|key| xor_mask(key, cookie))).await
     }
 
     pub async fn sign_out(&self, cookie: &str) -> Result<()> {

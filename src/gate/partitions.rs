@@ -39,32 +39,32 @@ impl Gate {
         require_storable(&[query.as_of], &[])?;
         let wait = if query.as_of.is_some_and(|moment| moment <= self.clock.now()) { Duration::ZERO } else { wait };
         self.queue
-            .await_end(&[], wait, || self.partition_now(query), |(partition, _)| partition.status.may_be_loaded())
+            .await_end(&[], wait, || self.load_partition(query), |(partition, _)| partition.status.may_be_loaded())
             .await
     }
 
-    async fn partition_now(&self, query: &GateQuery) -> Result<(Partition, FoundVersion)> {
+    async fn load_partition(&self, query: &GateQuery) -> Result<(Partition, FoundVersion)> {
         let (feed, found) =
             self.registry.feed(&query.contract, query.dataset.as_deref(), query.version.as_deref()).await?;
-        let own = self.partition_in(query, feed.clone()).await?;
+        let own = self.partition_in_feed(query, feed.clone()).await?;
         let names_a_version = query.version.as_deref().is_some_and(|wanted| wanted != version::LATEST);
         if names_a_version || own.status != PartitionStatus::Missing {
             return Ok((own, found));
         }
-        Ok((self.partition_before(query, &feed, &found).await?.unwrap_or(own), found))
+        Ok((self.partition_in_earlier_major(query, &feed, &found).await?.unwrap_or(own), found))
     }
 
-    async fn partition_in(&self, query: &GateQuery, feed: Feed) -> Result<Partition> {
+    async fn partition_in_feed(&self, query: &GateQuery, feed: Feed) -> Result<Partition> {
         let key = query.key_in(feed);
         // In this order, a validation that ends meanwhile is seen twice, and never not at all.
-        let unended = store::partitions::unended_deliveries(&self.database, &key, query.as_of).await?;
-        Ok(store::partitions::partition(&self.database, &key, query.as_of).await?.with_in_progress(unended))
+        let in_progress = store::partitions::in_progress_deliveries(&self.database, &key, query.as_of).await?;
+        Ok(store::partitions::partition(&self.database, &key, query.as_of).await?.with_in_progress(in_progress))
     }
 
     /// The partition in an earlier line, if it was first delivered there before a later line went live.
     ///
     /// Its later deliveries to that line count too, since they have replaced the file.
-    async fn partition_before(
+    async fn partition_in_earlier_major(
         &self,
         query: &GateQuery,
         feed: &Feed,
@@ -76,7 +76,7 @@ impl Gate {
         for earlier in self.registry.earlier_feeds(feed, &latest.stored.contract).await? {
             let first = first_submissions.get(&(earlier.feed.dataset.clone(), earlier.feed.line.clone()));
             if first.is_some_and(|first| Some(*first) <= superseded_at) {
-                let partition = self.partition_in(query, earlier.feed).await?;
+                let partition = self.partition_in_feed(query, earlier.feed).await?;
                 if partition.status != PartitionStatus::Missing {
                     return Ok(Some(partition));
                 }

@@ -13,7 +13,7 @@ use super::{Gate, store};
 use crate::audit::Attribution;
 use crate::error::{Result, ServiceError};
 use crate::http::page::{Page, PageRequest};
-use crate::parameters::require_reason;
+use crate::parameters::{parse_expiry, require_reason};
 
 #[derive(Debug, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -33,13 +33,13 @@ pub struct NewWaiver {
 }
 
 /// Those of `unended` that bear on the run.
-pub fn touching(unended: &[Waiver], plan: &Plan, summary: &Summary) -> Vec<Waiver> {
+pub fn touching(unexpired: &[Waiver], plan: &Plan, summary: &Summary) -> Vec<Waiver> {
     let is_run = |id: &String| {
         *id == FORMAT_DRIFT && summary.batch.partition.is_some()
             || plan.checks().any(|check| check.id == *id && plan.skip_reason(check).is_none())
     };
     let has_effect = |waiver: &&Waiver| waiver.approved_by.is_some() || !plan.contract.gate.second_approver;
-    unended
+    unexpired
         .iter()
         .filter(has_effect)
         .filter(|waiver| waiver.dataset == plan.dataset.name && is_run(&waiver.check))
@@ -58,7 +58,7 @@ impl Gate {
 
     pub async fn add_waiver(&self, name: &str, new: NewWaiver, caller: &str) -> Result<Waiver> {
         let (NewWaiver { check, dataset, owner, reason, expires_at }, now) = (new, self.clock.now());
-        let expires_at = crate::parameters::expiry(&expires_at, now)?.trunc_subsecs(6);
+        let expires_at = parse_expiry(&expires_at, now)?.trunc_subsecs(6);
         require_reason(&reason)?;
         if let Some(problem) = label_problem(&owner) {
             return Err(ServiceError::Invalid(format!("the owner {problem}")));

@@ -8,11 +8,12 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use axum::body::{Body, BodyDataStream, HttpBody};
-use axum::extract::{FromRequest, Multipart, Request};
+use axum::extract::{DefaultBodyLimit, FromRequest, Multipart, Request};
 use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, EXPECT};
 use axum::http::{HeaderMap, HeaderName};
 use bytes::Bytes;
 use futures::{Stream, StreamExt, TryStreamExt};
+use serde::de::DeserializeOwned;
 use sluice_contract::dialect;
 use sluice_engine::input::Label;
 
@@ -26,7 +27,7 @@ pub fn text_of(headers: &HeaderMap, name: HeaderName) -> &str {
     headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
 }
 
-fn broke_off(cause: impl std::fmt::Display) -> ServiceError {
+fn body_error(cause: impl std::fmt::Display) -> ServiceError {
     ServiceError::Invalid(format!("the request's body is malformed or broke off: {cause}"))
 }
 
@@ -35,9 +36,9 @@ async fn decoded(blobs: &Blobs, request: Request, limit: u64) -> Answer<Request>
     let Some(compression) = encoded::compression(request.headers())? else { return Ok(request) };
     let (head, body) = request.into_parts();
     let mut left = limit;
-    let counted = body.into_data_stream().map_err(broke_off).and_then(move |piece| {
-        let rest = left.checked_sub(piece.len() as u64).inspect(|rest| left = *rest);
-        std::future::ready(rest.map(|_| piece).ok_or_else(|| document_too_large(limit)))
+    let counted = body.into_data_stream().map_err(body_error).and_then(move |chunk| {
+        let rest = left.checked_sub(chunk.len() as u64).inspect(|rest| left = *rest);
+        std::future::ready(rest.map(|_| chunk).ok_or_else(|| document_too_large(limit)))
     });
     Ok(Request::from_parts(head, encoded::decoded(blobs.to_disk(counted).await?, compression)))
 }
@@ -53,11 +54,11 @@ pub async fn document(blobs: &Blobs, request: Request) -> Answer<Bytes> {
 
 pub async fn document_within(blobs: &Blobs, request: Request, limit: usize) -> Answer<Bytes> {
     let request = decoded(blobs, request, limit as u64).await?;
-    Ok(gather(limit, request.into_body().into_data_stream().map_err(broke_off)).await?)
+    Ok(collect_limited(limit, request.into_body().into_data_stream().map_err(body_error)).await?)
 }
 
 /// A JSON object, whatever the media type says. No body is one without members.
-pub async fn json<T: serde::de::DeserializeOwned>(blobs: &Blobs, request: Request) -> Answer<T> {
+pub async fn json<T: DeserializeOwned>(blobs: &Blobs, request: Request) -> Answer<T> {
     let body = document(blobs, request).await?;
     let parsed = serde_json::from_slice(if body.is_empty() { b"{}" } else { &body });
     Ok(parsed
@@ -65,15 +66,15 @@ pub async fn json<T: serde::de::DeserializeOwned>(blobs: &Blobs, request: Reques
 }
 
 /// For a body with URLs, which Serde's own message might quote.
-pub async fn secret_json<T: serde::de::DeserializeOwned>(blobs: &Blobs, request: Request, members: &str) -> Answer<T> {
-    let misfit = |error: serde_json::Error| {
+pub async fn secret_json<T: DeserializeOwned>(blobs: &Blobs, request: Request, members: &str) -> Answer<T> {
+    let invalid = |error: serde_json::Error| {
         ServiceError::Invalid(format!(
             "the body must be JSON with {members}; it is not, at line {}, column {}",
             error.line(),
             error.column()
         ))
     };
-    Ok(serde_json::from_slice(&document(blobs, request).await?).map_err(misfit)?)
+    Ok(serde_json::from_slice(&document(blobs, request).await?).map_err(invalid)?)
 }
 
 /// A document inside a JSON body: a string holds its text. Any other value is kept as written, so numbers stay exact.
@@ -90,33 +91,36 @@ pub async fn documents<const N: usize>(blobs: &Blobs, request: Request, parts: [
     let (limit, headers) = (blobs.limits.contract_bytes, request.headers().clone());
     let mut whole = Request::new(Body::from(document_within(blobs, request, (N + 1) * limit).await?));
     *whole.headers_mut() = headers;
-    axum::extract::DefaultBodyLimit::disable().apply(&mut whole);
+    DefaultBodyLimit::disable().apply(&mut whole);
     let mut multipart =
-        Multipart::from_request(whole, &()).await.map_err(|rejection| broke_off(rejection.body_text()))?;
-    let (mut found, misfit) = (Vec::new(), || {
+        Multipart::from_request(whole, &()).await.map_err(|rejection| body_error(rejection.body_text()))?;
+    let (mut found, invalid) = (Vec::new(), || {
         ServiceError::Invalid(format!("the form must have the parts {}, each once", parts.join(" and ")))
     });
-    while let Some(part) = multipart.next_field().await.map_err(|error| broke_off(error.body_text()))? {
-        let place = parts.iter().position(|name| part.name() == Some(name)).ok_or_else(misfit)?;
-        found.push((place, gather(limit, part.map_err(|error| broke_off(error.body_text()))).await?));
+    while let Some(part) = multipart.next_field().await.map_err(|error| body_error(error.body_text()))? {
+        let index = parts.iter().position(|name| part.name() == Some(name)).ok_or_else(invalid)?;
+        found.push((index, collect_limited(limit, part.map_err(|error| body_error(error.body_text()))).await?));
     }
-    found.sort_by_key(|(place, _)| *place);
+    found.sort_by_key(|(index, _)| *index);
     let texts = found
         .iter()
-        .map(|(place, _)| *place)
+        .map(|(index, _)| *index)
         .eq(0..N)
         .then(|| found.into_iter().map(|(_, text)| text).collect::<Vec<_>>());
-    Ok(texts.and_then(|texts| texts.try_into().ok()).ok_or_else(misfit)?)
+    Ok(texts.and_then(|texts| texts.try_into().ok()).ok_or_else(invalid)?)
 }
 
-async fn gather(limit: usize, pieces: impl Stream<Item = Result<Bytes, ServiceError>>) -> Result<Bytes, ServiceError> {
-    let mut pieces = std::pin::pin!(pieces);
+async fn collect_limited(
+    limit: usize,
+    chunks: impl Stream<Item = Result<Bytes, ServiceError>>,
+) -> Result<Bytes, ServiceError> {
+    let mut chunks = std::pin::pin!(chunks);
     let mut whole = Vec::new();
-    while let Some(piece) = pieces.try_next().await? {
-        if whole.len() + piece.len() > limit {
+    while let Some(chunk) = chunks.try_next().await? {
+        if whole.len() + chunk.len() > limit {
             return Err(document_too_large(limit as u64));
         }
-        whole.extend_from_slice(&piece);
+        whole.extend_from_slice(&chunk);
     }
     Ok(whole.into())
 }
@@ -159,7 +163,7 @@ pub async fn batch(blobs: &Blobs, request: Request, parts: &[&str]) -> Answer<Fo
         });
     }
     let label = Label::of_media_type(media_type);
-    let content = blobs.receive(request.into_body().into_data_stream().map_err(broke_off)).await?;
+    let content = blobs.receive(request.into_body().into_data_stream().map_err(body_error)).await?;
     Ok(Form { upload: Upload { content, label, file_name: None }, steps: None, contract: None })
 }
 
@@ -182,31 +186,31 @@ async fn form(
     // The parser buffers whatever it has not yet made sense of, so a body with no boundary would fill memory.
     const MAX_UNPARSED: usize = 32 << 20;
     let unparsed = Arc::new(AtomicUsize::new(0));
-    let fed = unparsed.clone();
-    let metered = move |piece: Result<Bytes, axum::Error>| match piece {
-        Ok(piece) if fed.fetch_add(piece.len(), Ordering::Relaxed) > MAX_UNPARSED => {
+    let counter = unparsed.clone();
+    let metered = move |chunk: Result<Bytes, axum::Error>| match chunk {
+        Ok(chunk) if counter.fetch_add(chunk.len(), Ordering::Relaxed) > MAX_UNPARSED => {
             Err(axum::Error::new("no boundary was found"))
         }
         other => other,
     };
     let request = request.map(|body| Body::from_stream(body.into_data_stream().map(metered)));
     let mut multipart =
-        Multipart::from_request(request, &()).await.map_err(|rejection| broke_off(rejection.body_text()))?;
+        Multipart::from_request(request, &()).await.map_err(|rejection| body_error(rejection.body_text()))?;
 
     let (mut uploads, mut texts) = (Vec::new(), HashMap::new());
-    while let Some(part) = multipart.next_field().await.map_err(|error| broke_off(error.body_text()))? {
+    while let Some(part) = multipart.next_field().await.map_err(|error| body_error(error.body_text()))? {
         let name = part.name().unwrap_or_default().to_owned();
         let file_name = part.file_name().map(str::to_owned);
         let label = Label::of_file_name(file_name.as_deref().unwrap_or_default())
             .or(Label::of_media_type(part.content_type().unwrap_or_default()));
-        let pieces =
-            part.map_err(|error| broke_off(error.body_text())).inspect(|_| unparsed.store(0, Ordering::Relaxed));
+        let chunks =
+            part.map_err(|error| body_error(error.body_text())).inspect(|_| unparsed.store(0, Ordering::Relaxed));
         if texts.contains_key(&name) || uploads.iter().any(|(known, _)| *known == name) {
             return Err(ServiceError::Invalid(format!("the form has the part {name:?} twice")));
         } else if files.contains(&name.as_str()) {
-            uploads.push((name, Upload { content: blobs.receive(pieces).await?, label, file_name }));
+            uploads.push((name, Upload { content: blobs.receive(chunks).await?, label, file_name }));
         } else if documents.contains(&name.as_str()) {
-            texts.insert(name, gather(blobs.limits.contract_bytes, pieces).await?);
+            texts.insert(name, collect_limited(blobs.limits.contract_bytes, chunks).await?);
         } else {
             // An ignored part might have held rules, and dropping those could pass a bad batch.
             return Err(ServiceError::Invalid(format!(

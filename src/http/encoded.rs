@@ -26,15 +26,15 @@ pub fn compression(headers: &HeaderMap) -> Answer<Option<Compression>> {
 
 /// Decompresses only as fast as the body is read, so the reader's own limit holds.
 pub fn decoded(spooled: Spooled, compression: Compression) -> Body {
-    const PIECE_BYTES: u64 = 256 << 10;
+    const CHUNK_BYTES: u64 = 256 << 10;
     let (sender, mut receiver) = tokio::sync::mpsc::channel(2);
     tokio::task::spawn_blocking(move || {
         let pump = || -> io::Result<()> {
             let mut decoder = decompressor(compression, spooled.file.reopen()?)?;
             loop {
-                let mut piece = Vec::new();
-                if decoder.by_ref().take(PIECE_BYTES).read_to_end(&mut piece)? == 0
-                    || sender.blocking_send(Ok(Bytes::from(piece))).is_err()
+                let mut chunk = Vec::new();
+                if decoder.by_ref().take(CHUNK_BYTES).read_to_end(&mut chunk)? == 0
+                    || sender.blocking_send(Ok(Bytes::from(chunk))).is_err()
                 {
                     return Ok(());
                 }

@@ -22,14 +22,14 @@ use crate::metrics::Metrics;
 
 const REQUEST_ID: &str = "x-request-id";
 /// How long a body may bring no bytes at all.
-const STALL: Duration = Duration::from_secs(60);
+const BODY_IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Adds the middleware around the routes and their authentication, the outermost first.
 pub fn wrap(routes: Router, metrics: Arc<Metrics>, problem_page: ProblemPage) -> Router {
     // The query stays out of the log: it holds the caller's context.
     let span = |request: &Request| tracing::info_span!("request", request_id = request_id(request), method = %request.method(), path = request.uri().path());
     routes.layer((
-        map_request(drop_unfit_request_id),
+        map_request(drop_invalid_request_id),
         SetRequestIdLayer::x_request_id(MakeRequestUuid),
         PropagateRequestIdLayer::x_request_id(),
         SetSensitiveRequestHeadersLayer::new([AUTHORIZATION, COOKIE]),
@@ -41,7 +41,7 @@ pub fn wrap(routes: Router, metrics: Arc<Metrics>, problem_page: ProblemPage) ->
         map_request(body::drain_if_unread),
         // Each handler counts the bytes that it reads against its own limit.
         DefaultBodyLimit::disable(),
-        RequestBodyTimeoutLayer::new(STALL),
+        RequestBodyTimeoutLayer::new(BODY_IDLE_TIMEOUT),
     ))
 }
 
@@ -50,7 +50,7 @@ fn request_id(request: &Request) -> &str {
 }
 
 /// A caller's own id is kept only if it is safe to put in a log.
-async fn drop_unfit_request_id(mut request: Request) -> Request {
+async fn drop_invalid_request_id(mut request: Request) -> Request {
     let id = request_id(&request);
     if !(1..=128).contains(&id.len())
         || !id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.:=/+".contains(&byte))
@@ -63,25 +63,25 @@ async fn drop_unfit_request_id(mut request: Request) -> Request {
 async fn write_problems(State(problem_page): State<ProblemPage>, request: Request, next: Next) -> Response {
     let (path, id) = (request.uri().path().to_owned(), request_id(&request).to_owned());
     let is_page = !path.starts_with("/v1/") && body::text_of(request.headers(), ACCEPT).starts_with("text/html");
-    let wanted = request.uri().path_and_query().filter(|_| request.method() == Method::GET).map(ToString::to_string);
-    problem::complete(next.run(request).await, (&path, &id), |problem| match is_page {
-        true => problem_page(&problem, &wanted.unwrap_or_default()),
+    let requested = request.uri().path_and_query().filter(|_| request.method() == Method::GET).map(ToString::to_string);
+    problem::add_problem_body(next.run(request).await, &path, &id, |problem| match is_page {
+        true => problem_page(&problem, &requested.unwrap_or_default()),
         false => ([(CONTENT_TYPE, problem::MEDIA_TYPE)], axum::Json(problem)).into_response(),
     })
 }
 
 /// One log line and the metrics for each request.
 async fn observe(State(metrics): State<Arc<Metrics>>, request: Request, next: Next) -> Response {
-    const USUAL_METHODS: [Method; 6] =
+    const KNOWN_METHODS: [Method; 6] =
         [Method::GET, Method::HEAD, Method::POST, Method::PUT, Method::PATCH, Method::DELETE];
     let method =
-        USUAL_METHODS.iter().find(|usual| *usual == request.method()).map_or("other", Method::as_str).to_owned();
+        KNOWN_METHODS.iter().find(|known| *known == request.method()).map_or("other", Method::as_str).to_owned();
     let route = request.extensions().get::<MatchedPath>().map_or("unmatched", MatchedPath::as_str).to_owned();
     let started = Instant::now();
     let response = next.run(request).await;
-    let (status, took) = (response.status().as_u16(), started.elapsed());
-    metrics.request_answered(&method, &route, status, took);
-    let milliseconds = took.as_micros() as f64 / 1000.0;
+    let (status, elapsed) = (response.status().as_u16(), started.elapsed());
+    metrics.request_answered(&method, &route, status, elapsed);
+    let milliseconds = elapsed.as_micros() as f64 / 1000.0;
     if HEALTH_CHECKS.contains(&route.as_str()) && status < 400 {
         tracing::debug!(status, milliseconds, "answered");
     } else {
@@ -91,6 +91,6 @@ async fn observe(State(metrics): State<Arc<Metrics>>, request: Request, next: Ne
 }
 
 /// Takes the address that was asked for.
-pub type ProblemPage = fn(&Problem, &str) -> axum::response::Response;
+pub type ProblemPage = fn(&Problem, &str) -> Response;
 
 pub const HEALTH_CHECKS: [&str; 2] = ["/healthz", "/readyz"];

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use crate::error::{Result, ServiceError};
 
 const DEFAULT_LIMIT: usize = 50;
-const MOST: usize = 500;
+const MAX_LIMIT: usize = 500;
 
 #[derive(Debug, Clone, Default)]
 pub struct PageRequest {
@@ -25,8 +25,8 @@ impl PageRequest {
     /// One more than a page holds, which tells whether another follows.
     pub fn rows_to_fetch(&self) -> Result<usize> {
         match self.limit.unwrap_or(DEFAULT_LIMIT) {
-            limit @ 1..=MOST => Ok(limit + 1),
-            _ => Err(ServiceError::Invalid(format!("`limit` must be from 1 to {MOST}"))),
+            limit @ 1..=MAX_LIMIT => Ok(limit + 1),
+            _ => Err(ServiceError::Invalid(format!("`limit` must be from 1 to {MAX_LIMIT}"))),
         }
     }
 

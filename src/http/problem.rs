@@ -8,7 +8,7 @@ use sluice_contract::model::Diagnostic;
 use sluice_contract::report::Report;
 use utoipa::ToSchema;
 
-use crate::error::{Refusal, ServiceError};
+use crate::error::{Denied, Refusal, ServiceError};
 use crate::net::guard::HostRefusal;
 
 pub const MEDIA_TYPE: &str = "application/problem+json";
@@ -103,8 +103,8 @@ impl Problem {
     }
 }
 
-impl From<crate::error::Denied> for Failure {
-    fn from(denied: crate::error::Denied) -> Self {
+impl From<Denied> for Failure {
+    fn from(denied: Denied) -> Self {
         ServiceError::from(denied).into()
     }
 }
@@ -132,7 +132,7 @@ impl From<ServiceError> for Failure {
             }
             ServiceError::WrongStatus(_) => (StatusCode::CONFLICT, "wrong-status"),
             ServiceError::NameTaken(_) => (StatusCode::CONFLICT, "name-taken"),
-            ServiceError::OneSided(_) => (StatusCode::CONFLICT, "one-sided-break"),
+            ServiceError::UnilateralChange(_) => (StatusCode::CONFLICT, "one-sided-break"),
             ServiceError::Retired { .. } => (StatusCode::GONE, "version-retired"),
             ServiceError::AlreadyEnded(_) => (StatusCode::CONFLICT, "already-ended"),
             ServiceError::NoRows(_) => (StatusCode::CONFLICT, "no-rows"),
@@ -166,7 +166,7 @@ impl From<ServiceError> for Failure {
     }
 }
 
-/// The body is written by [`complete`], which knows the request.
+/// The body is written by [`add_problem_body`], which knows the request.
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
         let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
@@ -175,9 +175,10 @@ impl IntoResponse for Failure {
 }
 
 /// Gives an error response its problem body, also where axum or a layer made the response.
-pub fn complete(
+pub fn add_problem_body(
     response: Response,
-    (path, request_id): (&str, &str),
+    path: &str,
+    request_id: &str,
     write: impl FnOnce(Problem) -> Response,
 ) -> Response {
     let status = response.status();

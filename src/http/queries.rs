@@ -15,7 +15,7 @@ fn takes_query(operation: &Operation) -> bool {
 }
 
 /// `paths` describes the `router`.
-pub fn refuse_where_none_is_taken<S: Clone + Send + Sync + 'static>(
+pub fn reject_unexpected_query<S: Clone + Send + Sync + 'static>(
     paths: &Paths,
     router: MethodRouter<S>,
 ) -> MethodRouter<S> {

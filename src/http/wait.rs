@@ -12,7 +12,7 @@ use crate::parameters::optional_time;
 
 pub const DEFAULT_WAIT_SECONDS: f64 = 30.0;
 
-pub const LONGEST_WAIT_SECONDS: f64 = 3600.0;
+pub const MAX_WAIT_SECONDS: f64 = 3600.0;
 
 /// A time, or a length of time before now.
 pub fn since(text: Option<&str>) -> Answer<Option<DateTime<Utc>>> {
@@ -23,8 +23,8 @@ pub fn since(text: Option<&str>) -> Answer<Option<DateTime<Utc>>> {
 }
 
 pub fn wait(seconds: f64) -> Answer<Duration> {
-    if !(0.0..=LONGEST_WAIT_SECONDS).contains(&seconds) {
-        return Err(Problem::invalid(format!("`wait` must be from 0 to {LONGEST_WAIT_SECONDS} seconds")));
+    if !(0.0..=MAX_WAIT_SECONDS).contains(&seconds) {
+        return Err(Problem::invalid(format!("`wait` must be from 0 to {MAX_WAIT_SECONDS} seconds")));
     }
     Ok(Duration::from_secs_f64(seconds))
 }
@@ -39,7 +39,7 @@ pub struct WaitQuery {
 }
 
 impl WaitQuery {
-    pub fn length(&self) -> Answer<std::time::Duration> {
+    pub fn length(&self) -> Answer<Duration> {
         wait(self.wait.unwrap_or(0.0))
     }
 }

@@ -87,9 +87,9 @@ impl Hosts {
 }
 
 /// Filters inside the connection's own lookup, so that the address which is checked is the one that is dialled.
-struct PublicOnly;
+struct PublicOnlyResolver;
 
-impl Resolve for PublicOnly {
+impl Resolve for PublicOnlyResolver {
     fn resolve(&self, name: Name) -> Resolving {
         Box::pin(async move {
             let public: Vec<SocketAddr> =
@@ -100,7 +100,7 @@ impl Resolve for PublicOnly {
 }
 
 pub fn public_client_builder() -> ClientBuilder {
-    client_builder().dns_resolver(Arc::new(PublicOnly))
+    client_builder().dns_resolver(Arc::new(PublicOnlyResolver))
 }
 
 #[cfg(test)]
@@ -131,7 +131,7 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_name_for_a_private_address_is_not_dialled() {
+    async fn a_name_that_resolves_to_a_private_address_is_refused() {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://localhost:{}/", listener.local_addr().unwrap().port());
         let refusal = public_client_builder().build().unwrap().get(url).send().await.unwrap_err();

@@ -16,37 +16,38 @@ const MAX_BATCH_SIZE: usize = 64;
 const LINGER: Duration = Duration::from_millis(20);
 
 /// Gives one answer for each request, in their order.
-type Serve<Ask, Answer> = fn(&mut PgConnection, Vec<Ask>) -> BoxFuture<'_, Result<Vec<Answer>>>;
+type BatchQuery<Request, Response> = fn(&mut PgConnection, Vec<Request>) -> BoxFuture<'_, Result<Vec<Response>>>;
 
 #[derive(Debug)]
-pub struct QueryBatcher<Ask, Answer>(mpsc::UnboundedSender<(Ask, oneshot::Sender<Result<Answer>>)>);
+pub struct QueryBatcher<Request, Response>(mpsc::UnboundedSender<(Request, oneshot::Sender<Result<Response>>)>);
 
-impl<Ask, Answer> Clone for QueryBatcher<Ask, Answer> {
+impl<Request, Response> Clone for QueryBatcher<Request, Response> {
     fn clone(&self) -> Self {
         Self(self.0.clone())
     }
 }
 
-impl<Ask: Send + 'static, Answer: Send + 'static> QueryBatcher<Ask, Answer> {
-    pub fn start(pool: &PgPool, serve: Serve<Ask, Answer>) -> Self {
-        let mut line = Line { pool: pool.clone(), held: None };
-        let (sender, mut receiver) = mpsc::unbounded_channel::<(Ask, oneshot::Sender<_>)>();
+impl<Request: Send + 'static, Response: Send + 'static> QueryBatcher<Request, Response> {
+    pub fn start(pool: &PgPool, query: BatchQuery<Request, Response>) -> Self {
+        let mut sticky = StickyConnection { pool: pool.clone(), held: None };
+        let (sender, mut receiver) = mpsc::unbounded_channel::<(Request, oneshot::Sender<_>)>();
         tokio::spawn(async move {
             let mut waiting = Vec::new();
             loop {
                 tokio::select! {
                     biased;
                     count = receiver.recv_many(&mut waiting, MAX_BATCH_SIZE) => if count == 0 { break },
-                    () = tokio::time::sleep(LINGER), if line.held.is_some() => {
-                        line.held = None;
+                    () = tokio::time::sleep(LINGER), if sticky.held.is_some() => {
+                        sticky.held = None;
                         continue;
                     }
                 }
-                let (asks, callers): (_, Vec<_>) = waiting.drain(..).unzip();
-                match line.run(serve, asks).await {
-                    Ok(answers) => {
-                        callers.into_iter().zip(answers).for_each(|(caller, answer)| drop(caller.send(Ok(answer))))
-                    }
+                let (requests, callers): (_, Vec<_>) = waiting.drain(..).unzip();
+                match sticky.run(query, requests).await {
+                    Ok(responses) => callers
+                        .into_iter()
+                        .zip(responses)
+                        .for_each(|(caller, response)| drop(caller.send(Ok(response)))),
                     Err(error) => {
                         // Those who came meanwhile would each wait out the same outage in turn.
                         let is_outage = matches!(error, StoreError::Unavailable(_));
@@ -62,27 +63,31 @@ impl<Ask: Send + 'static, Answer: Send + 'static> QueryBatcher<Ask, Answer> {
         Self(sender)
     }
 
-    pub async fn ask(&self, ask: Ask) -> Result<Answer> {
-        let (caller, answer) = oneshot::channel();
-        let _ = self.0.send((ask, caller));
-        answer.await.unwrap_or_else(|_| Err(sqlx::Error::PoolClosed.into()))
+    pub async fn ask(&self, request: Request) -> Result<Response> {
+        let (caller, response) = oneshot::channel();
+        let _ = self.0.send((request, caller));
+        response.await.unwrap_or_else(|_| Err(sqlx::Error::PoolClosed.into()))
     }
 }
 
-struct Line {
+struct StickyConnection {
     pool: PgPool,
     held: Option<PoolConnection<Postgres>>,
 }
 
-impl Line {
-    async fn run<Ask, Answer>(&mut self, serve: Serve<Ask, Answer>, asks: Vec<Ask>) -> Result<Vec<Answer>> {
+impl StickyConnection {
+    async fn run<Request, Response>(
+        &mut self,
+        query: BatchQuery<Request, Response>,
+        requests: Vec<Request>,
+    ) -> Result<Vec<Response>> {
         let mut connection = match self.held.take() {
             Some(held) => held,
             None => self.pool.acquire().await?,
         };
-        let answers = serve(&mut connection, asks).await?;
+        let responses = query(&mut connection, requests).await?;
         let is_spare = self.pool.num_idle() > 0 || self.pool.size() < self.pool.options().get_max_connections();
         self.held = (is_spare && !self.pool.is_closed()).then_some(connection);
-        Ok(answers)
+        Ok(responses)
     }
 }

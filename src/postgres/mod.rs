@@ -27,15 +27,15 @@ pub enum StoreError {
 impl From<sqlx::Error> for StoreError {
     fn from(error: sqlx::Error) -> Self {
         // Connection trouble, too few resources, and a server that is starting or stopping.
-        const PASSING_STATES: [&str; 3] = ["08", "53", "57"];
-        let will_pass = match &error {
+        const TRANSIENT_CLASSES: [&str; 3] = ["08", "53", "57"];
+        let is_transient = match &error {
             sqlx::Error::Io(_) | sqlx::Error::PoolTimedOut | sqlx::Error::PoolClosed => true,
             sqlx::Error::Database(cause) => {
-                cause.code().is_some_and(|code| PASSING_STATES.iter().any(|class| code.starts_with(class)))
+                cause.code().is_some_and(|code| TRANSIENT_CLASSES.iter().any(|class| code.starts_with(class)))
             }
             _ => false,
         };
-        if will_pass { Self::Unavailable(error.into()) } else { Self::Query(error.into()) }
+        if is_transient { Self::Unavailable(error.into()) } else { Self::Query(error.into()) }
     }
 }
 

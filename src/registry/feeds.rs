@@ -9,16 +9,12 @@ use sluice_contract::model::{Contract, Dataset};
 use sluice_contract::report::state::Feed;
 
 use super::Registry;
+use super::versions::FoundVersion;
 use crate::error::{Result, ServiceError};
 
 impl Registry {
     /// By default, the only dataset and the latest line.
-    pub async fn feed(
-        &self,
-        name: &str,
-        dataset: Option<&str>,
-        wanted: Option<&str>,
-    ) -> Result<(Feed, crate::registry::versions::FoundVersion)> {
+    pub async fn feed(&self, name: &str, dataset: Option<&str>, wanted: Option<&str>) -> Result<(Feed, FoundVersion)> {
         let found = self.find_version(name, wanted.unwrap_or(version::LATEST)).await?;
         let (dataset, line) =
             (found.stored.contract.dataset(dataset)?.name.clone(), version::line_of(&found.stored.summary.version));

@@ -27,7 +27,7 @@ pub struct StatusChange {
 
 impl StatusChange {
     fn check(&self) -> Result<()> {
-        const LONGEST_REASON: usize = 2000;
+        const MAX_REASON_CHARS: usize = 2000;
         let reason = self.reason.as_deref().unwrap_or_default().trim();
         let problem = match (self.status, self.sunset) {
             (Status::Deprecated, None) => "a deprecation needs a `sunset`",
@@ -36,7 +36,7 @@ impl StatusChange {
             }
             (status, Some(_)) if status != Status::Deprecated => "a `sunset` goes with the status `deprecated`",
             _ if self.overrides && reason.is_empty() => "an override needs a `reason`",
-            _ if reason.chars().count() > LONGEST_REASON => "the `reason` is longer than 2000 characters",
+            _ if reason.chars().count() > MAX_REASON_CHARS => "the `reason` is longer than 2000 characters",
             _ => return Ok(()),
         };
         Err(ServiceError::Invalid(problem.to_owned()))
@@ -56,7 +56,7 @@ impl Registry {
     /// `wanted` is an exact version, or a line for all of its live versions. Returns the line.
     pub async fn change_status(&self, name: &str, wanted: &str, change: StatusChange, caller: &str) -> Result<String> {
         change.check()?;
-        let mut lock = self.lock_known(name).await?;
+        let mut lock = self.lock_existing(name).await?;
         let keys = lock.versions.clone();
         let named = Versions(&keys).named_by(wanted);
         let line = version::line_of(&named.first().ok_or_else(|| no_such_version(name, &keys, wanted))?.version);
@@ -77,19 +77,19 @@ impl Registry {
                 .transition_to(change.status, change.sunset, change.shadow, event.at)
                 .ok_or_else(refusal)?;
             if standing != key.standing {
-                let objection = self.prepare_move(&mut lock, key, &change, event.at).await?;
+                let objection = self.prepare_transition(&mut lock, key, &change, event.at).await?;
                 event.overrode.extend(objection.filter(|objection| !event.overrode.contains(objection)));
                 lock.set_standing(key.id, standing).await?;
                 event.versions.push(key.version.clone());
             }
         }
         if !event.overrode.is_empty() && !change.overrides {
-            return Err(ServiceError::OneSided(event.overrode.join("; ")));
+            return Err(ServiceError::UnilateralChange(event.overrode.join("; ")));
         }
         if !event.versions.is_empty() {
             if change.status == Status::Deprecated {
                 let newest = Versions(&keys).resolve(wanted).map_or(keys[0].id, |key| key.id);
-                let alert = self.version_alert(&self.stored_version_under(&mut lock, newest).await?.summary);
+                let alert = self.version_alert(&self.stored_version_with_lock(&mut lock, newest).await?.summary);
                 let subscribers =
                     lock.subscribers(&line).await?.into_iter().map(|subscription| subscription.consumer).collect();
                 self.alerts
@@ -107,7 +107,7 @@ impl Registry {
     }
 
     /// Returns what stands against the move, of the things that an administrator may override.
-    async fn prepare_move(
+    async fn prepare_transition(
         &self,
         lock: &mut ContractLock,
         key: &VersionKey,
@@ -116,13 +116,14 @@ impl Registry {
     ) -> Result<Option<String>> {
         let (keys, line) = (lock.versions.clone(), version::line_of(&key.version));
         let is_head = Versions(&keys).heads().get(&line).is_some_and(|head| head.id == key.id);
-        let stored = self.stored_version_under(lock, key.id).await?;
+        let stored = self.stored_version_with_lock(lock, key.id).await?;
         let contract = stored.contract.clone();
         match (change.status, change.sunset) {
             (Status::Active, _) => {
                 // Another version may have gone live since the draft was registered.
                 if key.standing.status == Status::Draft {
-                    let diff = ServiceError::unless_allowed(self.diff_to_predecessor(lock, &keys, contract).await?)?;
+                    let diff =
+                        ServiceError::require_allowed_bump(self.diff_to_predecessor(lock, &keys, contract).await?)?;
                     self.alert_new_version(&mut lock.tx, &stored.summary, diff.as_ref()).await?;
                 } else if is_head {
                     // They agreed to an end that has now been called off.
@@ -143,9 +144,9 @@ impl Registry {
             }
             // Without its head, a line ends or falls back to fewer promises.
             (Status::Retired, _) if is_head && key.standing.sunset.is_none_or(|sunset| now < sunset) => {
-                let unwilling =
+                let not_agreed =
                     lock.subscribers(&line).await?.into_iter().filter(|subscription| subscription.agreed_at.is_none());
-                let names: Vec<_> = unwilling.map(|subscription| subscription.consumer).collect();
+                let names: Vec<_> = not_agreed.map(|subscription| subscription.consumer).collect();
                 let end = key
                     .standing
                     .sunset

@@ -86,7 +86,7 @@ impl Registry {
         if let Some((what, problem)) = texts.into_iter().find_map(|(what, text)| Some((what, label_problem(text?)?))) {
             return Err(ServiceError::Invalid(format!("the {what} {problem}")));
         }
-        let mut lock = self.lock_known(name).await?;
+        let mut lock = self.lock_existing(name).await?;
         if !Versions(&lock.versions).heads().contains_key(line) {
             let is_known = lock.versions.iter().any(|key| version::line_of(&key.version) == line);
             return Err(if is_known {
@@ -142,7 +142,7 @@ impl Registry {
         line: &str,
         consumer: &str,
     ) -> Result<(ContractLock, Subscription)> {
-        let mut lock = self.lock_known(name).await?;
+        let mut lock = self.lock_existing(name).await?;
         let found = lock.subscribers(line).await?.into_iter().find(|known| known.consumer == consumer);
         Ok((
             lock,

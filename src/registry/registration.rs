@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use chrono::{DateTime, Utc};
+use indexmap::IndexSet;
 use sluice_contract::dialect::{self, Identity, Linted};
 use sluice_contract::model::diff::{self, Diff};
 use sluice_contract::model::versions::lifecycle::{Standing, Status, VersionKey, Versions};
 use sluice_contract::model::versions::version;
-use sluice_contract::model::{Contract, Diagnostic, Dialect};
+use sluice_contract::model::{Contract, Diagnostic, Dialect, Position};
 
+use super::reference_rights::require_own_references;
 use super::store::contracts::ContractLock;
 use super::store::lifecycle::{Action, Event};
 use super::versions::{VersionInfo, VersionSummary};
@@ -79,49 +81,49 @@ impl Registry {
         let Some(key) = new.version.as_ref().and_then(|version| Versions(earlier).predecessor(version)) else {
             return Ok(None);
         };
-        let old = self.stored_version_under(lock, key.id).await?.contract.clone();
+        let old = self.stored_version_with_lock(lock, key.id).await?.contract.clone();
         let mut diff = self.diff(old, new).await?;
         let subscribers = lock
             .subscribers(&version::line_of(&key.version))
             .await?
             .into_iter()
             .map(|subscription| subscription.consumer);
-        diff.consumers =
-            diff.consumers.into_iter().chain(subscribers).collect::<indexmap::IndexSet<_>>().into_iter().collect();
+        diff.consumers = diff.consumers.into_iter().chain(subscribers).collect::<IndexSet<_>>().into_iter().collect();
         Ok(Some(diff))
     }
 
     pub async fn register(&self, text: Text, options: RegistrationOptions, caller: &Caller) -> Result<Registration> {
         let (contract, warnings) = ServiceError::unless_clean("contract", self.read(text, None).await?)?;
         caller.require(Right::Manage, Some(&contract.name))?;
-        super::reference_rights::require_own_references(caller, &contract)?;
+        require_own_references(caller, &contract)?;
         let caller = caller.name.as_str();
         let mut lock = store::contracts::lock_contract(&self.database, &contract.name).await?;
         let keys = lock.versions.clone();
-        let twin = match &contract.version {
+        let existing = match &contract.version {
             Some(version) => keys.iter().position(|key| key.version == *version),
             // Only the newest: sending an older text again means going back to it.
             None => keys.len().checked_sub(1).filter(|last| keys[*last].digest == contract.digest),
         };
-        if let Some((earlier, [twin, ..])) = twin.map(|place| keys.split_at(place)) {
-            if twin.digest != contract.digest {
-                return Err(ServiceError::VersionTaken { name: contract.name, version: twin.version.clone() });
+        if let Some((earlier, [existing, ..])) = existing.map(|index| keys.split_at(index)) {
+            if existing.digest != contract.digest {
+                return Err(ServiceError::VersionTaken { name: contract.name, version: existing.version.clone() });
             }
-            let stored = self.stored_version_under(&mut lock, twin.id).await?;
+            let stored = self.stored_version_with_lock(&mut lock, existing.id).await?;
             let diff = self.diff_to_predecessor(&mut lock, earlier, stored.contract.clone()).await?;
-            let version = VersionInfo { summary: stored.summary.clone(), standing: twin.standing };
+            let version = VersionInfo { summary: stored.summary.clone(), standing: existing.standing };
             return Ok(Registration { is_new: false, version, warnings, diff });
         }
 
         let labels: Vec<_> = keys.iter().map(|key| key.version.as_str()).collect();
         let number = contract.version.clone().unwrap_or_else(|| version::next_number(&labels));
-        let warnings = warnings.into_iter().chain(stray_label(&number, &labels)).collect();
+        let warnings = warnings.into_iter().chain(label_warning(&number, &labels)).collect();
         let version = VersionInfo {
-            standing: first_standing(&contract, &keys, options, self.clock.now())?,
+            standing: initial_standing(&contract, &keys, options, self.clock.now())?,
             summary: summary(&contract, number.clone(), caller, self.clock.now()),
         };
         let contract = Arc::new(Contract { version: Some(number.clone()), ..contract });
-        let diff = ServiceError::unless_allowed(self.diff_to_predecessor(&mut lock, &keys, contract.clone()).await?)?;
+        let diff =
+            ServiceError::require_allowed_bump(self.diff_to_predecessor(&mut lock, &keys, contract.clone()).await?)?;
         if !options.dry_run {
             let id = lock.add_version(&version.summary, &contract.source).await?;
             lock.set_standing(id, version.standing).await?;
@@ -140,27 +142,26 @@ impl Registry {
 }
 
 /// Whoever registers `1.0.1b` would otherwise wonder why no batch is validated against it.
-fn stray_label(new: &str, earlier: &[&str]) -> Option<sluice_contract::model::Diagnostic> {
+fn label_warning(new: &str, earlier: &[&str]) -> Option<Diagnostic> {
     let is_label = |text: &str| version::line_of(text) == version::LABELS;
     let message =
         format!("version `{new}` is a label among numbered versions, so it is in no numbered line and never `latest`");
-    let warning =
-        sluice_contract::model::Diagnostic::warning("version", sluice_contract::model::Position::START, message);
+    let warning = Diagnostic::warning("version", Position::START, message);
     (is_label(new) && earlier.last().is_some_and(|last| !is_label(last)))
         .then(|| warning.suggest("write three numbers, such as 1.0.1, or a prerelease such as 1.0.1-b"))
 }
 
-fn first_standing(
+fn initial_standing(
     contract: &Contract,
     earlier: &[VersionKey],
     options: RegistrationOptions,
     now: DateTime<Utc>,
 ) -> Result<Standing> {
     // In other formats the status is often a mere label, so it never leaves a contract without a version that runs.
-    let is_meant =
+    let honours_draft =
         matches!(contract.dialect, Dialect::Native | Dialect::Expectations) || !Versions(earlier).heads().is_empty();
     let stated =
-        if options.shadow || contract.versioning.is_draft && is_meant { Status::Draft } else { Status::Active };
+        if options.shadow || contract.versioning.is_draft && honours_draft { Status::Draft } else { Status::Active };
     match (options.status.unwrap_or(stated), options.shadow) {
         (Status::Draft, shadow) => Ok(Standing { shadow, ..Standing::DRAFT }),
         (Status::Active, false) => Ok(Standing::active_since(now)),

@@ -9,6 +9,7 @@ use sluice_contract::dialect::{self, Identity};
 use sluice_contract::model::versions::lifecycle::{Standing, VersionKey, Versions};
 use sluice_contract::model::versions::version;
 use sluice_contract::model::{Contract, label_problem};
+use sluice_contract::report::Summary;
 
 use super::store::contracts::ContractLock;
 use super::{Registry, store};
@@ -68,7 +69,7 @@ impl Registry {
     }
 
     /// For a contract that must be there already.
-    pub async fn lock_known(&self, name: &str) -> Result<ContractLock> {
+    pub async fn lock_existing(&self, name: &str) -> Result<ContractLock> {
         self.known_versions(name).await?;
         Ok(store::contracts::lock_contract(&self.database, name).await?)
     }
@@ -79,7 +80,7 @@ impl Registry {
     }
 
     /// The version that judged a stored validation.
-    pub async fn version_of(&self, summary: &sluice_contract::report::Summary) -> Result<FoundVersion> {
+    pub async fn version_of(&self, summary: &Summary) -> Result<FoundVersion> {
         self.find_version(&summary.contract.name, summary.contract.version.as_deref().unwrap_or_default()).await
     }
 
@@ -92,7 +93,7 @@ impl Registry {
     }
 
     /// On the lock's own connection: those who wait for the lock may hold all the others.
-    pub async fn stored_version_under(&self, lock: &mut ContractLock, id: i64) -> Result<Arc<StoredVersion>> {
+    pub async fn stored_version_with_lock(&self, lock: &mut ContractLock, id: i64) -> Result<Arc<StoredVersion>> {
         self.cached_or_parsed(id, async { Ok(lock.version_text(id).await?) }).await
     }
 

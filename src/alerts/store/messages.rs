@@ -9,7 +9,7 @@ use sqlx::PgConnection;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use crate::alerts::client::{Address, Receipt};
+use crate::alerts::client::{Address, SendOutcome};
 use crate::postgres::{Database, Result, from_bytes, from_name, to_bytes};
 use crate::queue;
 use crate::queue::job::{Attempt, JobKind, Lease};
@@ -90,7 +90,8 @@ pub async fn add_message(
 /// Newest first; with `only`, just that one.
 pub async fn messages(
     database: &Database,
-    (webhook, shows_values): (Uuid, bool),
+    webhook: Uuid,
+    shows_values: bool,
     only: Option<Uuid>,
     before: Option<Uuid>,
     limit: usize,
@@ -153,14 +154,14 @@ pub async fn start_attempt(database: &Database, id: Uuid) -> Result<Option<Outgo
 pub async fn record_attempt(
     database: &Database,
     lease: Lease,
-    receipt: &Receipt,
+    outcome: &SendOutcome,
     retry_in: Option<Duration>,
 ) -> Result<()> {
     let mut tx = database.begin().await?;
     if !queue::store::lock(&mut tx, lease).await? {
         return Ok(());
     }
-    let state = match (&receipt.error, retry_in) {
+    let state = match (&outcome.error, retry_in) {
         (Some(_), Some(delay)) => {
             queue::store::release(&mut *tx, lease, delay, Attempt::Counted).await.map(|_| "pending")?
         }
@@ -171,8 +172,8 @@ pub async fn record_attempt(
         "UPDATE webhook_messages SET state = $2, last_status = $3, last_error = $4 WHERE id = $1",
         lease.id,
         state,
-        receipt.status.map(i32::from),
-        receipt.error
+        outcome.status.map(i32::from),
+        outcome.error
     )
     .execute(&mut *tx)
     .await?;

@@ -11,7 +11,7 @@ use uuid::Uuid;
 use crate::alerts::client::Address;
 use crate::alerts::payload::EventType;
 use crate::audit::{self, Attribution, Event, Kind};
-use crate::postgres::{Database, Result, from_bytes, to_bytes};
+use crate::postgres::{Database, Result, from_bytes, like, to_bytes};
 use crate::queue;
 use crate::queue::job::JobKind;
 
@@ -46,25 +46,28 @@ pub struct Webhook {
 }
 
 /// A contract's name and its owner.
-pub type Audience = (String, Option<String>);
+pub type ContractAndOwner = (String, Option<String>);
 
-pub async fn listening_to(connection: &mut PgConnection, audiences: Vec<Audience>) -> Result<Vec<Arc<[Webhook]>>> {
+pub async fn listening_to(
+    connection: &mut PgConnection,
+    contracts: Vec<ContractAndOwner>,
+) -> Result<Vec<Arc<[Webhook]>>> {
     let query = sqlx::query_scalar!(
         // The subquery hides the value, or PostgreSQL would plan it anew for every batch.
         "SELECT webhook FROM webhooks
          WHERE disabled_at IS NULL AND (contract IS NULL OR contract = ANY((SELECT $1::text[])::text[]))",
-        audiences.iter().map(|(contract, _)| contract.as_str()).collect::<Vec<_>>() as _
+        contracts.iter().map(|(contract, _)| contract.as_str()).collect::<Vec<_>>() as _
     );
     let rows = query.fetch_all(connection).await?;
     let all = rows.iter().map(|webhook| from_bytes(webhook)).collect::<Result<Vec<Webhook>>>()?;
-    let of = |(contract, owner): &Audience| {
-        let hears = |webhook: &&Webhook| {
+    let webhooks_of = |(contract, owner): &ContractAndOwner| {
+        let covers = |webhook: &&Webhook| {
             webhook.contract.as_ref().is_none_or(|own| own == contract)
                 && (webhook.owner.is_none() || webhook.owner == *owner)
         };
-        all.iter().filter(hears).cloned().collect()
+        all.iter().filter(covers).cloned().collect()
     };
-    Ok(audiences.iter().map(of).collect())
+    Ok(contracts.iter().map(webhooks_of).collect())
 }
 
 pub async fn add_webhook(tx: &mut PgConnection, webhook: &Webhook, address: &Address) -> Result<()> {
@@ -103,7 +106,8 @@ async fn log_webhook(
 /// Newest first; with `only`, just that one. One that hears of every contract is found only by the pattern `*`.
 pub async fn webhooks(
     database: &Database,
-    (only, patterns): (Option<Uuid>, &[&str]),
+    only: Option<Uuid>,
+    patterns: &[&str],
     before: Option<Uuid>,
     limit: usize,
 ) -> Result<Vec<Webhook>> {
@@ -115,7 +119,7 @@ pub async fn webhooks(
         only,
         before.unwrap_or(Uuid::max()),
         limit as i64,
-        crate::postgres::like(patterns) as _
+        like(patterns) as _
     )
     .map(|row| (row.webhook, row.disabled_at));
     let rows = query.fetch_all(database).await?;

@@ -10,9 +10,9 @@ use crate::postgres::{self, Database, Result, from_bytes, to_bytes};
 pub type SecretDigest = [u8; 32];
 
 /// The key that has a secret, if any; and whether there is any key at all.
-pub type Lookup = (Option<Key>, bool);
+pub type KeyLookup = (Option<Key>, bool);
 
-pub async fn look_up_all(connection: &mut PgConnection, digests: Vec<Option<SecretDigest>>) -> Result<Vec<Lookup>> {
+pub async fn look_up_all(connection: &mut PgConnection, digests: Vec<Option<SecretDigest>>) -> Result<Vec<KeyLookup>> {
     let query = sqlx::query!(
         r#"SELECT secret_digest AS "secret_digest!", record AS "record!" FROM api_keys WHERE secret_digest = ANY($1)
            UNION ALL

@@ -9,7 +9,8 @@ pub async fn add_session(
     database: &Database,
     cookie: SecretDigest,
     masked_key: SecretDigest,
-    (now, expiry): (DateTime<Utc>, DateTime<Utc>),
+    now: DateTime<Utc>,
+    expiry: DateTime<Utc>,
 ) -> Result<()> {
     let query = sqlx::query!(
         "WITH expired AS (

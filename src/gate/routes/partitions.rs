@@ -10,6 +10,7 @@ use sluice_contract::report::partition::Partition;
 use utoipa::IntoParams;
 
 use crate::auth::middleware::Authenticated;
+use crate::auth::rights::Right;
 use crate::gate::Gate;
 use crate::gate::partitions::GateQuery;
 use crate::http::extract::{ContractFilter, Path, Query};
@@ -81,6 +82,6 @@ pub async fn list_holds(
     Authenticated(caller): Authenticated,
     Query(ContractFilter { contract, limit, cursor }): Query<ContractFilter>,
 ) -> Answer<Json<HoldPage>> {
-    let contracts = registry.contracts_within(&caller, crate::auth::rights::Right::Read, contract).await?;
+    let contracts = registry.contracts_within(&caller, Right::Read, contract).await?;
     Ok(Json(gate.open_holds(contracts.as_deref(), &PageRequest { limit, cursor }).await?.into()))
 }

@@ -61,7 +61,7 @@ pub async fn partition(database: &Database, key: &PartitionKey, at: Option<DateT
 }
 
 /// Its validations that are queued or running, or were `at` a moment. Each comes with its time of submission.
-pub async fn unended_deliveries(
+pub async fn in_progress_deliveries(
     database: &Database,
     key: &PartitionKey,
     at: Option<DateTime<Utc>>,

@@ -13,9 +13,12 @@ fn end_of(waiver: &Waiver) -> DateTime<Utc> {
 }
 
 /// For each contract and moment, those that had not ended.
-pub async fn unended(connection: &mut PgConnection, asks: Vec<(String, DateTime<Utc>)>) -> Result<Vec<Vec<Waiver>>> {
+pub async fn unended(
+    connection: &mut PgConnection,
+    requests: Vec<(String, DateTime<Utc>)>,
+) -> Result<Vec<Vec<Waiver>>> {
     let (contracts, moments): (Vec<_>, Vec<_>) =
-        asks.iter().map(|(contract, moment)| (contract.as_str(), *moment)).unzip();
+        requests.iter().map(|(contract, moment)| (contract.as_str(), *moment)).unzip();
     let query = sqlx::query_scalar!(
         // The subqueries hide the values, or PostgreSQL would plan it anew for every batch.
         "SELECT waiver FROM waivers WHERE contract = ANY((SELECT $1::text[])::text[]) AND ends_at > (SELECT $2::timestamptz) ORDER BY id",
@@ -24,10 +27,10 @@ pub async fn unended(connection: &mut PgConnection, asks: Vec<(String, DateTime<
     );
     let rows = query.fetch_all(connection).await?;
     let all = rows.iter().map(|row| from_bytes(row)).collect::<Result<Vec<Waiver>>>()?;
-    let of = |(contract, moment): &(String, _)| {
+    let waivers_of = |(contract, moment): &(String, _)| {
         all.iter().filter(|it| it.contract == *contract && end_of(it) > *moment).cloned().collect()
     };
-    Ok(asks.iter().map(of).collect())
+    Ok(requests.iter().map(waivers_of).collect())
 }
 
 /// Newest first.

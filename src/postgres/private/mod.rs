@@ -2,7 +2,7 @@
 //!
 //! It listens on a Unix socket in a folder that only its user can enter, and on no port.
 
-mod home;
+mod paths;
 mod programs;
 mod supervisor;
 
@@ -15,7 +15,7 @@ use sqlx::postgres::PgConnectOptions;
 use sqlx::{ConnectOptions, Connection};
 use tokio::time::Instant;
 
-use home::Home;
+use paths::ClusterPaths;
 use programs::Programs;
 use supervisor::Supervisor;
 
@@ -34,17 +34,20 @@ impl PrivatePostgres {
     pub async fn start(data_folder: &Path, program_folder: Option<&Path>) -> anyhow::Result<Self> {
         let lock = lock(data_folder)?;
         let account = programs::Account::for_postgres()?;
-        let home = Home::find(data_folder, account)?;
-        let programs = Programs::find(program_folder, home.major_version().as_deref(), account)?;
-        if home.major_version().is_none() {
-            initialise(&home, &programs)?;
+        let paths = ClusterPaths::find(data_folder, account)?;
+        let programs = Programs::find(program_folder, paths.major_version().as_deref(), account)?;
+        if paths.major_version().is_none() {
+            initialise(&paths, &programs)?;
         }
-        supervisor::clear_leftovers(&home)?;
+        supervisor::clear_leftovers(&paths)?;
 
-        let options =
-            PgConnectOptions::new_without_pgpass().socket(&home.sockets).port(5432).username(ROLE).database("postgres");
+        let options = PgConnectOptions::new_without_pgpass()
+            .socket(&paths.sockets)
+            .port(5432)
+            .username(ROLE)
+            .database("postgres");
         let options = options.ssl_mode(sqlx::postgres::PgSslMode::Disable);
-        let supervisor = Supervisor::start(&home, &programs)?;
+        let supervisor = Supervisor::start(&paths, &programs)?;
         let deadline = Instant::now() + START_TIMEOUT;
         loop {
             match options.connect().await {
@@ -52,10 +55,10 @@ impl PrivatePostgres {
                 Err(_) if !supervisor.has_given_up() && Instant::now() < deadline => {
                     tokio::time::sleep(Duration::from_millis(25)).await
                 }
-                Err(_) => bail!("PostgreSQL did not start; {} ends:\n{}", home.log.display(), tail(&home.log)),
+                Err(_) => bail!("PostgreSQL did not start; {} ends:\n{}", paths.log.display(), tail(&paths.log)),
             }
         }
-        tracing::info!(cluster = %home.cluster.display(), socket = %home.sockets.display(), "started a private PostgreSQL");
+        tracing::info!(cluster = %paths.cluster.display(), socket = %paths.sockets.display(), "started a private PostgreSQL");
         Ok(Self { options, _supervisor: supervisor, _lock: lock })
     }
 }
@@ -78,17 +81,17 @@ fn lock(data_folder: &Path) -> anyhow::Result<File> {
 }
 
 /// Builds the cluster under another name first, so that a crash leaves no half of one.
-fn initialise(home: &Home, programs: &Programs) -> anyhow::Result<()> {
-    let draft = home.cluster.with_extension("new");
-    if draft.exists() {
-        fs::remove_dir_all(&draft)?;
+fn initialise(paths: &ClusterPaths, programs: &Programs) -> anyhow::Result<()> {
+    let temporary = paths.cluster.with_extension("new");
+    if temporary.exists() {
+        fs::remove_dir_all(&temporary)?;
     }
-    programs.account.create_private_folder(&draft)?;
+    programs.account.create_private_folder(&temporary)?;
     let mut initdb = programs.command("initdb");
-    initdb.arg("-D").arg(&draft).args(["-U", ROLE, "-A", "trust", "-E", "UTF8", "--no-locale"]);
+    initdb.arg("-D").arg(&temporary).args(["-U", ROLE, "-A", "trust", "-E", "UTF8", "--no-locale"]);
     let output = initdb.output().context("cannot run initdb")?;
     ensure!(output.status.success(), "initdb failed: {}", String::from_utf8_lossy(&output.stderr).trim());
-    Ok(fs::rename(draft, &home.cluster)?)
+    Ok(fs::rename(temporary, &paths.cluster)?)
 }
 
 fn tail(log: &Path) -> String {

@@ -98,14 +98,14 @@ impl Programs {
 
 /// `PATH`, and where packages put versions side by side.
 fn usual_folders() -> Vec<PathBuf> {
-    const SIDE_BY_SIDE: [(&str, &str); 4] = [
+    const VERSIONED_INSTALLS: [(&str, &str); 4] = [
         ("/usr/lib/postgresql", ""),
         ("/usr", "pgsql-"),
         ("/opt/homebrew/opt", "postgresql"),
         ("/usr/local/opt", "postgresql"),
     ];
     let mut folders: Vec<_> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
-    for (parent, prefix) in SIDE_BY_SIDE {
+    for (parent, prefix) in VERSIONED_INSTALLS {
         let entries = fs::read_dir(parent).into_iter().flatten().flatten();
         let versions = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix));
         folders.extend(versions.map(|entry| entry.path().join("bin")));

@@ -12,14 +12,14 @@ use anyhow::ensure;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use super::home::Home;
+use super::paths::ClusterPaths;
 use super::programs::Programs;
 
 /// PostgreSQL's "fast" shutdown: it ends its sessions and writes a checkpoint.
 const STOP: Signal = Signal::SIGINT;
 const POLL: Duration = Duration::from_millis(200);
 /// A killed server's last sessions keep a new one from starting for a moment.
-const MAX_FALSE_STARTS: u32 = 25;
+const MAX_FAILED_STARTS: u32 = 25;
 
 pub struct Supervisor {
     stop: Sender<()>,
@@ -27,9 +27,9 @@ pub struct Supervisor {
 }
 
 impl Supervisor {
-    pub fn start(home: &Home, programs: &Programs) -> io::Result<Self> {
+    pub fn start(paths: &ClusterPaths, programs: &Programs) -> io::Result<Self> {
         let mut command = programs.command("postgres");
-        command.arg("-D").arg(&home.cluster).arg("-k").arg(&home.sockets).args([
+        command.arg("-D").arg(&paths.cluster).arg("-k").arg(&paths.sockets).args([
             "-p",
             "5432",
             "-c",
@@ -37,7 +37,7 @@ impl Supervisor {
         ]);
         // A failed statement's text and values would put samples and URLs in the log.
         command.args(["-c", "log_min_error_statement=panic", "-c", "log_error_verbosity=terse"]);
-        let log = File::options().create(true).append(true).open(&home.log)?;
+        let log = File::options().create(true).append(true).open(&paths.log)?;
         // In its own group, so that Ctrl-C leaves it running until Sluice has finished with it.
         command.stdout(log.try_clone()?).stderr(log).process_group(0);
         stop_with_parent(&mut command);
@@ -70,8 +70,8 @@ fn stop_with_parent(command: &mut Command) {
 fn stop_with_parent(_: &mut Command) {}
 
 fn supervise(mut command: Command, stopping: &Receiver<()>) {
-    let mut false_starts = 0;
-    while false_starts < MAX_FALSE_STARTS {
+    let mut failed_starts = 0;
+    while failed_starts < MAX_FAILED_STARTS {
         let started = Instant::now();
         let Ok(mut server) = command.spawn().inspect_err(|error| tracing::error!(%error, "cannot run PostgreSQL"))
         else {
@@ -80,7 +80,7 @@ fn supervise(mut command: Command, stopping: &Receiver<()>) {
         if watch(&mut server, stopping) {
             return;
         }
-        false_starts = if started.elapsed() < Duration::from_secs(2) { false_starts + 1 } else { 0 };
+        failed_starts = if started.elapsed() < Duration::from_secs(2) { failed_starts + 1 } else { 0 };
         tracing::warn!("the private PostgreSQL ended; starting it again");
     }
 }
@@ -88,11 +88,11 @@ fn supervise(mut command: Command, stopping: &Receiver<()>) {
 /// Returns once the server has ended, and says whether that was asked for.
 fn watch(server: &mut Child, stopping: &Receiver<()>) -> bool {
     loop {
-        let is_asked = stopping.recv_timeout(POLL) != Err(RecvTimeoutError::Timeout);
+        let is_stop_requested = stopping.recv_timeout(POLL) != Err(RecvTimeoutError::Timeout);
         if !matches!(server.try_wait(), Ok(None)) {
-            return is_asked;
+            return is_stop_requested;
         }
-        if is_asked {
+        if is_stop_requested {
             let _ = kill(Pid::from_raw(server.id().cast_signed()), STOP);
             let _ = server.wait();
             return true;
@@ -103,8 +103,8 @@ fn watch(server: &mut Child, stopping: &Receiver<()>) -> bool {
 /// After `kill -9`, the old server may still be shutting down, or its process id may now be a
 /// zombie's or a stranger's, which PostgreSQL would take for a running server. The caller holds
 /// the data folder's lock, so no other Sluice needs it.
-pub fn clear_leftovers(home: &Home) -> anyhow::Result<()> {
-    let pid_file = home.cluster.join("postmaster.pid");
+pub fn clear_leftovers(paths: &ClusterPaths) -> anyhow::Result<()> {
+    let pid_file = paths.cluster.join("postmaster.pid");
     let Ok(text) = fs::read_to_string(&pid_file) else { return Ok(()) };
     let pid = text.lines().next().and_then(|line| line.parse::<i32>().ok()).filter(|pid| *pid > 1);
     let is_our_server = |pid: &i32| {
@@ -112,7 +112,7 @@ pub fn clear_leftovers(home: &Home) -> anyhow::Result<()> {
             Command::new("ps").args(["-ww", "-o", "args=", "-p", &pid.to_string()]).output().map(|output| output.stdout)
         };
         let arguments = fs::read(format!("/proc/{pid}/cmdline")).or_else(listing).unwrap_or_default();
-        memchr::memmem::find(&arguments, home.cluster.as_os_str().as_encoded_bytes()).is_some()
+        memchr::memmem::find(&arguments, paths.cluster.as_os_str().as_encoded_bytes()).is_some()
     };
     if let Some(pid) = pid.filter(is_our_server) {
         let _ = kill(Pid::from_raw(pid), STOP);
@@ -122,7 +122,7 @@ pub fn clear_leftovers(home: &Home) -> anyhow::Result<()> {
             thread::sleep(Duration::from_millis(20));
         }
     }
-    for stale in [pid_file, home.sockets.join(".s.PGSQL.5432.lock")] {
+    for stale in [pid_file, paths.sockets.join(".s.PGSQL.5432.lock")] {
         let _ = fs::remove_file(stale);
     }
     Ok(())

@@ -9,7 +9,7 @@ use axum::http::header::LOCATION;
 use axum::response::IntoResponse;
 use serde::{Deserialize, Serialize};
 use sluice_contract::dialect::Linted;
-use sluice_contract::model::diff::Change;
+use sluice_contract::model::diff::{Change, Party};
 use sluice_contract::model::versions::lifecycle::Status;
 use sluice_contract::model::versions::version::Bump;
 use sluice_contract::model::{Contract, Diagnostic, Dialect};
@@ -90,9 +90,8 @@ impl Registered {
             affected_consumers: Vec::new(),
         };
         let Some(diff) = diff else { return first };
-        let is_lost =
-            diff.changes.iter().any(|change| change.affects.contains(&sluice_contract::model::diff::Party::Consumers));
-        let affected_consumers = if is_lost { diff.consumers } else { Vec::new() };
+        let affects_consumers = diff.changes.iter().any(|change| change.affects.contains(&Party::Consumers));
+        let affected_consumers = if affects_consumers { diff.consumers } else { Vec::new() };
         Self { predecessor: diff.old_version, bump: diff.bump, changes: diff.changes, affected_consumers, ..first }
     }
 }

@@ -14,7 +14,7 @@ use crate::http::problem::{Answer, Problem};
 use crate::http::schemas::{ContractDocument, ContractYaml};
 use crate::registry::Registry;
 
-const REPORT: &str = "application/vnd.sluice.export+json";
+const REPORT_MEDIA_TYPE: &str = "application/vnd.sluice.export+json";
 
 #[derive(Debug, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -53,11 +53,13 @@ pub async fn export_version(
     let export = registry.export(version.stored.contract.clone(), query.dialect, query.dataset).await?;
     let left_out = export.left_out.len();
     let (media_type, text) = match query.report {
-        Some(true) => (REPORT, serde_json::to_string(&export).map_err(|error| Problem::internal(&error.to_string()))?),
+        Some(true) => {
+            (REPORT_MEDIA_TYPE, serde_json::to_string(&export).map_err(|error| Problem::internal(&error.to_string()))?)
+        }
         _ => (versions::media_type(export.text.as_bytes()), export.text),
     };
     let route = format!("/export?{}", uri.query().unwrap_or_default());
-    let mut response = versions::revalidated(&headers, (&version, &route), media_type, text.into());
+    let mut response = versions::conditional_response(&headers, &version, &route, media_type, text.into());
     response.headers_mut().insert("sluice-left-out", left_out.into());
     Ok(response)
 }

@@ -11,6 +11,7 @@ use utoipa::ToSchema;
 
 use super::versions::VersionPath;
 use crate::auth::middleware::Authenticated;
+use crate::auth::rights::Right;
 use crate::blob::Blobs;
 use crate::http::body;
 use crate::http::extract::{ContractPath, PageQuery, Path, Query};
@@ -68,7 +69,7 @@ pub async fn change_status(
 ) -> Answer<Json<Line>> {
     let StatusRequest { status, sunset, shadow, reason, overrides } = body::json(&blobs, request).await?;
     if overrides {
-        caller.require(crate::auth::rights::Right::Administer, None)?;
+        caller.require(Right::Administer, None)?;
     }
     let change =
         StatusChange { status, sunset: optional_time("sunset", sunset.as_deref())?, shadow, reason, overrides };

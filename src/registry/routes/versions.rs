@@ -83,7 +83,7 @@ pub async fn get_version(
     } else {
         (JSON, serde_json::to_string(&version).map_err(|error| Problem::internal(&error.to_string()))?)
     };
-    Ok(revalidated(&headers, (&found, ""), media_type, text.into()))
+    Ok(conditional_response(&headers, &found, "", media_type, text.into()))
 }
 
 /// Get a contract version's text
@@ -104,7 +104,7 @@ pub async fn get_version_source(
     headers: HeaderMap,
 ) -> Answer {
     let found = registry.find_version(&path.name, &path.version).await?;
-    Ok(revalidated(&headers, (&found, "/source"), media_type(&found.stored.source), found.stored.source.clone()))
+    Ok(conditional_response(&headers, &found, "/source", media_type(&found.stored.source), found.stored.source.clone()))
 }
 
 pub fn media_type(document: &[u8]) -> &'static str {
@@ -112,9 +112,10 @@ pub fn media_type(document: &[u8]) -> &'static str {
 }
 
 /// Caches must ask each time, since `latest` and lines move; the `ETag` makes asking cheap.
-pub fn revalidated(
+pub fn conditional_response(
     request: &HeaderMap,
-    (version, route): (&FoundVersion, &str),
+    version: &FoundVersion,
+    route: &str,
     media_type: &str,
     body: Bytes,
 ) -> Response {

@@ -12,7 +12,7 @@ use sqlx::{PgConnection, PgExecutor};
 use utoipa::ToSchema;
 
 use crate::audit::{self, Attribution, Event, Kind};
-use crate::postgres::{Database, Result, from_bytes, from_name, like, to_bytes};
+use crate::postgres::{Database, Result, Tx, from_bytes, from_name, like, to_bytes};
 
 /// One registered version of a contract.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -163,7 +163,7 @@ pub async fn lock_contract(database: &Database, name: &str) -> Result<ContractLo
 }
 
 pub struct ContractLock {
-    pub tx: crate::postgres::Tx,
+    pub tx: Tx,
     pub contract_id: i64,
     pub name: String,
     /// As they stood when the lock was taken.

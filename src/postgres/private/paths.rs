@@ -11,25 +11,25 @@ use sha2::{Digest, Sha256};
 use super::programs::Account;
 
 /// For clusters whose data folder PostgreSQL's user cannot enter, such as any under `/root`.
-const REFUGE: &str = "/var/lib/sluice";
+const FALLBACK_ROOT: &str = "/var/lib/sluice";
 /// In the data folder, naming the cluster's place in the refuge.
-const POINTER: &str = "postgres.location";
+const POINTER_FILE: &str = "postgres.location";
 /// A socket's whole path has to fit in about a hundred bytes.
-const LONGEST_SOCKET_FOLDER: usize = 85;
+const MAX_SOCKET_FOLDER_BYTES: usize = 85;
 
 #[derive(Debug, Clone)]
-pub struct Home {
+pub struct ClusterPaths {
     pub cluster: PathBuf,
     pub sockets: PathBuf,
     pub log: PathBuf,
 }
 
-impl Home {
+impl ClusterPaths {
     pub fn find(data_folder: &Path, account: Account) -> anyhow::Result<Self> {
         let data_folder = data_folder.canonicalize()?;
-        let (usual, pointer) = (data_folder.join("postgres"), data_folder.join(POINTER));
+        let (usual, pointer) = (data_folder.join("postgres"), data_folder.join(POINTER_FILE));
         let cluster = if pointer.exists() {
-            followed(&pointer)?
+            read_pointer(&pointer)?
         } else if account.can_enter(&data_folder) {
             usual.clone()
         } else {
@@ -38,7 +38,7 @@ impl Home {
                 "the `postgres` user can no longer enter {}; allow it, or move the folder",
                 data_folder.display()
             );
-            new_refuge(&pointer)?
+            create_fallback_folder(&pointer)?
         };
         if cluster != usual {
             tracing::warn!(
@@ -57,7 +57,7 @@ impl Home {
 }
 
 /// Starting afresh where the database has gone missing would pass for having lost every report.
-fn followed(pointer: &Path) -> anyhow::Result<PathBuf> {
+fn read_pointer(pointer: &Path) -> anyhow::Result<PathBuf> {
     let cluster = PathBuf::from(fs::read_to_string(pointer)?.trim_end());
     ensure!(
         cluster.parent().is_some_and(Path::exists),
@@ -70,19 +70,19 @@ fn followed(pointer: &Path) -> anyhow::Result<PathBuf> {
 
 /// Named at random and not after the data folder, so that the database follows that folder when
 /// it is moved and does not return when it is deleted.
-fn new_refuge(pointer: &Path) -> anyhow::Result<PathBuf> {
-    let folder = Path::new(REFUGE).join(uuid::Uuid::now_v7().simple().to_string());
-    let is_first = !Path::new(REFUGE).exists();
+fn create_fallback_folder(pointer: &Path) -> anyhow::Result<PathBuf> {
+    let folder = Path::new(FALLBACK_ROOT).join(uuid::Uuid::now_v7().simple().to_string());
+    let is_first = !Path::new(FALLBACK_ROOT).exists();
     fs::create_dir_all(&folder)
         .with_context(|| format!("cannot create {}; choose another --data-dir", folder.display()))?;
-    for made in [folder.as_path()].into_iter().chain(is_first.then_some(Path::new(REFUGE))) {
+    for made in [folder.as_path()].into_iter().chain(is_first.then_some(Path::new(FALLBACK_ROOT))) {
         fs::set_permissions(made, Permissions::from_mode(0o755))?;
     }
     let cluster = folder.join("postgres");
-    let draft = pointer.with_extension("new");
-    fs::write(&draft, format!("{}\n", cluster.display()))?;
-    fs::File::open(&draft)?.sync_all()?;
-    fs::rename(draft, pointer)?;
+    let temporary = pointer.with_extension("new");
+    fs::write(&temporary, format!("{}\n", cluster.display()))?;
+    fs::File::open(&temporary)?.sync_all()?;
+    fs::rename(temporary, pointer)?;
     Ok(cluster)
 }
 
@@ -90,7 +90,7 @@ fn socket_folder(cluster: &Path, account: Account) -> anyhow::Result<PathBuf> {
     let path = cluster.as_os_str().as_bytes();
     // PostgreSQL reads the setting as a list, in which commas and quotes mean something.
     let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"/._-".contains(byte);
-    if path.len() <= LONGEST_SOCKET_FOLDER && path.iter().all(is_plain) {
+    if path.len() <= MAX_SOCKET_FOLDER_BYTES && path.iter().all(is_plain) {
         return Ok(cluster.to_owned());
     }
     let folder = PathBuf::from(format!("/tmp/sluice-{}", hex::encode(&Sha256::digest(path)[..8])));
