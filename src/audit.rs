@@ -1,4 +1,5 @@
-//! The evidence log: entries that name the one before, in a Merkle tree (RFC 6962) whose root is signed.
+//! Audit events, and how features record them. Each entry of the audit log holds the hash of the one before it, and is
+//! a leaf of a Merkle tree (RFC 6962) whose root is signed.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -51,9 +52,10 @@ impl fmt::Display for Kind {
     }
 }
 
-/// The name under which Sluice's own deeds are recorded.
+/// The name under which actions that Sluice takes by itself are recorded.
 pub const SYSTEM: &str = "sluice";
-/// The document that holds a report's cell values behind a salt. It is never exported, and may be erased.
+/// The name of the document that holds a report's cell values and a salt. That document is never exported, and may be
+/// erased.
 pub const VALUES: &str = "values";
 
 /// Something that happened. It holds no cell value.
@@ -103,6 +105,7 @@ impl Event {
         Self { contract: Some(contract.to_owned()), ..self }
     }
 
+    /// Records the digest of a stored document, so that a later change to the document can be detected.
     pub fn with_document(mut self, name: &str, document: &[u8]) -> Self {
         self.digests.insert(name.to_owned(), digest_of(document));
         self
@@ -123,7 +126,8 @@ impl Event {
             .of_contract(&summary.contract.name)
     }
 
-    /// For a delivery, the date in its partition if it has one.
+    /// The day that the event is about: for a report, the date in its partition if there is one, or else the day of
+    /// submission; for other events, the day on which they happened.
     pub fn day(&self) -> NaiveDate {
         let stated = self.details.get("day").and_then(|day| day.as_str()?.parse().ok());
         stated.unwrap_or(self.at.date_naive())

@@ -1,4 +1,4 @@
-//! Calls a Sluice server.
+//! The HTTP client with which commands call a Sluice server.
 
 use std::time::{Duration, Instant};
 
@@ -10,7 +10,7 @@ use url::Url;
 use crate::exit::{Exit, Failure};
 use crate::http::problem::Problem;
 
-/// How long the server may be away, say for a restart, before a wait is given up.
+/// How long the server may be unreachable, for example during a restart, before polling gives up.
 const MAX_OUTAGE: Duration = Duration::from_secs(60);
 
 #[derive(Args)]
@@ -60,12 +60,13 @@ impl Client {
         }
     }
 
-    /// For a call whose problem is simply its failure.
+    /// Sends a request and parses its JSON response. A problem response becomes a `Failure`.
     pub async fn ask<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Failure> {
         body(self.send(request).await??).await
     }
 
-    /// Asks `route` until the work there has ended. The work is durable, so an outage is waited out.
+    /// Polls `route` until `has_ended` accepts the response. Jobs survive a restart, so polling goes on through an
+    /// outage of up to `MAX_OUTAGE`.
     pub async fn follow<T: DeserializeOwned>(
         &self,
         route: &str,
@@ -91,7 +92,7 @@ impl Client {
         Ok(current)
     }
 
-    /// The server's 2xx answer, or its problem. A failure means that there was neither.
+    /// Returns the server's 2xx response, or the problem that it sent. The outer error means that neither arrived.
     pub async fn send(&self, request: RequestBuilder) -> Result<Result<Response, Box<Problem>>, Failure> {
         let server = self.base.origin().ascii_serialization();
         let response = request.send().await.map_err(|error| {
@@ -109,10 +110,11 @@ impl Client {
             .json()
             .await
             .map(Err)
-            .map_err(|_| Failure::new(Exit::Fault, format!("{server} answered {status}, and not as Sluice does")))
+            .map_err(|_| Failure::new(Exit::Fault, format!("{server} answered {status}, but not with a Sluice error")))
     }
 }
 
+/// Parses the JSON body of a response.
 pub async fn body<T: DeserializeOwned>(response: Response) -> Result<T, Failure> {
     let unexpected =
         |error: reqwest::Error| anyhow::Error::from(error.without_url()).context("the server's answer is not Sluice's");

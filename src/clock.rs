@@ -1,4 +1,4 @@
-//! The time that a service goes by.
+//! The clock that services read, which tests can replace.
 
 use std::sync::Arc;
 
@@ -21,7 +21,7 @@ impl Clock {
     }
 }
 
-/// The time as reports and PostgreSQL keep it.
+/// The current time, truncated to the microseconds that reports and PostgreSQL store.
 pub fn now() -> DateTime<Utc> {
     Utc::now().trunc_subsecs(6)
 }

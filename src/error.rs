@@ -1,4 +1,4 @@
-//! Why a use case did not go through.
+//! The errors that the services return. `http::problem` maps them to responses, and `exit` to exit statuses.
 
 use std::time::Duration;
 
@@ -21,9 +21,12 @@ pub enum ServiceError {
     RateLimited { rate: u32, wait: Duration },
     #[error("the validation is under the legal hold {0}")]
     LegalHold(Uuid),
-    #[error("the contract has its share of the queue, {0} validations; the rest is left for others (SLUICE_MAX_QUEUE)")]
+    /// One contract has used up its share of the queue.
+    #[error(
+        "the contract has used up its share of the queue, {0} validations; the rest is left for others (SLUICE_MAX_QUEUE)"
+    )]
     ShareTaken(u64),
-    /// `what` is such as `contract` or `steps`.
+    /// A document has errors. `what` names the document, such as `contract` or `steps`.
     #[error("found {} in the {what}", count(errors.len(), "error"))]
     Unusable { what: &'static str, errors: Vec<Diagnostic>, warnings: Vec<Diagnostic> },
     #[error(
@@ -36,9 +39,10 @@ pub enum ServiceError {
     WrongStatus(String),
     #[error("{0}")]
     NameTaken(String),
+    /// A status change goes against subscribers or the promised notice period.
     #[error("{0}; an administrator can override this with a reason")]
     UnilateralChange(String),
-    #[error("version {version} of {name} is retired, and judges no more batches")]
+    #[error("version {version} of {name} is retired, and no longer validates batches")]
     Retired { name: String, version: String },
     #[error("the {0} has already ended")]
     AlreadyEnded(&'static str),
@@ -87,6 +91,7 @@ impl ServiceError {
         Self::NotFound(format!("there is no {what} {id}"))
     }
 
+    /// Returns the diff, or an error if the version bump is too small for its changes.
     pub fn require_allowed_bump(diff: Option<Diff>) -> Result<Option<Diff>> {
         match diff {
             Some(diff) if !diff.allowed => Err(Self::BumpTooSmall(diff.into())),
@@ -94,7 +99,7 @@ impl ServiceError {
         }
     }
 
-    /// What was read and its warnings, or all of its problems.
+    /// Returns the parsed value and its warnings, or an error that lists all of the document's problems.
     pub fn unless_clean<T>(what: &'static str, linted: Linted<T>) -> Result<(T, Vec<Diagnostic>)> {
         let Linted { value, errors, warnings } = linted;
         match value {
@@ -122,7 +127,7 @@ pub type Result<T> = std::result::Result<T, ServiceError>;
 #[error("{0}")]
 pub struct Denied(pub String);
 
-/// No message repeats the URL, which may hold secrets.
+/// Why a source URL is refused. No message repeats the URL, which may hold secrets.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
     #[error("`url` is not an absolute URL: {0}")]

@@ -9,13 +9,13 @@ use crate::error::ServiceError;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Exit {
-    /// Passed or degraded.
+    /// The command succeeded, or the batch passed or is degraded.
     Success = 0,
     Failed = 1,
-    /// An unusable contract, or a wrong call.
+    /// The contract is invalid, or the command was used wrongly.
     Unusable = 2,
     Unreadable = 3,
-    /// Of Sluice or its server.
+    /// Sluice or its server failed.
     Fault = 4,
 }
 
@@ -30,7 +30,7 @@ impl From<&Summary> for Exit {
     }
 }
 
-/// A command ended without a result.
+/// The error of a command that ended without a result.
 #[derive(Debug)]
 pub struct Failure {
     pub exit: Exit,

@@ -1,4 +1,4 @@
-//! Prometheus metrics. Labels hold routes and outcomes, never names or data, so their number is fixed.
+//! Prometheus metrics. Labels hold routes and outcomes, never names or data, so their cardinality is bounded.
 
 use std::time::Duration;
 
@@ -24,7 +24,7 @@ pub struct Metrics {
     pub retries: Counter,
 }
 
-/// From a millisecond to a little over an hour.
+/// A histogram of seconds, with buckets from a millisecond to a little over an hour.
 fn duration_histogram() -> Histogram {
     Histogram::new(exponential_buckets(0.001, 4.0, 12))
 }

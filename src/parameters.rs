@@ -5,7 +5,7 @@ use sluice_contract::model::values::{duration, iso8601};
 
 use crate::error::{Result, ServiceError};
 
-/// PostgreSQL would refuse the others, and that is no fault of the server's.
+/// Rejects times and texts that PostgreSQL would refuse, so that they count as the caller's error and not the server's.
 pub fn require_storable(times: &[Option<DateTime<Utc>>], texts: &[&Option<String>]) -> Result<()> {
     if times.iter().flatten().any(|time| !(1..=9999).contains(&time.year()))
         || texts.iter().copied().flatten().any(|text| text.contains('\0'))
@@ -15,6 +15,7 @@ pub fn require_storable(times: &[Option<DateTime<Utc>>], texts: &[&Option<String
     Ok(())
 }
 
+/// Parses a time if one is given. `name` is the parameter that an error names.
 pub fn optional_time(name: &str, text: Option<&str>) -> Result<Option<DateTime<Utc>>> {
     text.map(parse_time).transpose().map_err(|problem| ServiceError::Invalid(format!("`{name}`: {problem}")))
 }
@@ -30,6 +31,7 @@ pub fn parse_time(text: &str) -> std::result::Result<DateTime<Utc>, &'static str
     Ok(stamp.wall_clock().and_utc() - offset)
 }
 
+/// Parses an `expires_at`, which is a future time or a duration from `now`.
 pub fn parse_expiry(text: &str, now: DateTime<Utc>) -> Result<DateTime<Utc>> {
     let time = duration::parse(text).and_then(|length| now.checked_add_signed(length)).or(parse_time(text).ok());
     require_storable(&[time], &[])?;

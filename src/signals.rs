@@ -1,10 +1,11 @@
-//! Being told to stop.
+//! Handles the signals that ask the process to shut down.
 
 use std::io;
 
 use tokio::signal::unix::{SignalKind, signal};
 
-/// Ends at SIGTERM or SIGINT. Both are caught from this call on, and not only once it is awaited.
+/// Returns a future that completes on SIGTERM or SIGINT. Both are caught from this call on, even before the future is
+/// awaited.
 pub fn stop_request() -> io::Result<impl Future<Output = ()>> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     Ok(async move {

@@ -1,4 +1,4 @@
-//! Sends one message, signed as Standard Webhooks asks.
+//! The HTTP client that sends webhook messages, signed as the Standard Webhooks specification requires.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use crate::random::random_bytes;
 pub const TIMEOUT: Duration = Duration::from_secs(15);
 const SECRET_PREFIX: &str = "whsec_";
 
-/// Not `Debug`, so that it cannot slip into a log.
+/// A webhook's full URL and credentials. It does not implement `Debug`, so that they cannot end up in a log.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Address {
     pub url: String,
@@ -26,7 +26,7 @@ pub fn new_secret() -> String {
     format!("{SECRET_PREFIX}{}", BASE64_STANDARD.encode(random_bytes::<32>()))
 }
 
-/// None unless it is `whsec_` and the base64 of 24 to 64 bytes.
+/// Decodes a secret into its HMAC key. Returns None unless the secret is `whsec_` and the base64 of 24 to 64 bytes.
 pub fn signing_key(secret: &str) -> Option<Vec<u8>> {
     BASE64_STANDARD.decode(secret.strip_prefix(SECRET_PREFIX)?).ok().filter(|key| (24..=64).contains(&key.len()))
 }
@@ -39,11 +39,11 @@ fn signature(secret: &str, id: &str, timestamp: i64, body: &[u8]) -> Option<Stri
     Some(format!("v1,{}", BASE64_STANDARD.encode(mac.finalize().into_bytes())))
 }
 
-/// What became of one attempt.
+/// The result of one attempt to send a message.
 #[derive(Debug, Default)]
 pub struct SendOutcome {
     pub status: Option<u16>,
-    /// None if it was delivered.
+    /// Why the attempt failed, or None if the message was delivered.
     pub error: Option<String>,
     pub retry_after: Option<Duration>,
 }
@@ -63,10 +63,11 @@ impl WebhookClient {
         })
     }
 
-    /// The answer's body is never read: it is the receiver's, and no caller's business.
+    /// Makes one attempt to send a message. The response's body is never read, so that no caller can use a webhook to
+    /// read from the receiver.
     pub async fn send(&self, address: &Address, id: &str, body: Vec<u8>) -> SendOutcome {
         let failed = |error: String| SendOutcome { error: Some(error), ..SendOutcome::default() };
-        // Asked again, since the operator may have withdrawn the host.
+        // The URL is checked on every attempt, since the operator may have removed its host from the allowlist.
         let (url, is_allowlisted) = match self.hosts.admit(&address.url) {
             Ok(admitted) => admitted,
             Err(refusal) => return failed(refusal.to_string()),
@@ -98,7 +99,7 @@ impl WebhookClient {
     }
 }
 
-/// Seconds, or an HTTP date.
+/// Parses a `Retry-After` header, which holds seconds or an HTTP date.
 fn retry_after(text: &str) -> Option<Duration> {
     let until = || (chrono::DateTime::parse_from_rfc2822(text).ok()?.to_utc() - chrono::Utc::now()).to_std().ok();
     text.parse().ok().map(Duration::from_secs).or_else(until)

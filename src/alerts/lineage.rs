@@ -1,4 +1,4 @@
-//! A validation as OpenLineage run events, with the data quality assertions facet.
+//! Renders a validation as OpenLineage run events, with the data quality assertions facet.
 
 use serde_json::{Value, json};
 use sluice_contract::model::Level;
@@ -8,7 +8,7 @@ use url::{Position, Url};
 const RUN_EVENT: &str = "https://openlineage.io/spec/2-0-2/OpenLineage.json#/$defs/RunEvent";
 const FACET: &str = "https://openlineage.io/spec/facets/1-1-0/DataQualityAssertionsDatasetFacet.json#/$defs/DataQualityAssertionsDatasetFacet";
 
-/// Its start and its end, each with its type.
+/// Returns the validation's start event and end event, each with its event type.
 pub fn events(report: &Report) -> [(&'static str, Value); 2] {
     let (summary, producer) = (&report.summary, format!("urn:sluice:{ENGINE_VERSION}"));
     let event = |kind: &'static str, time, input: &Value| {
@@ -27,7 +27,7 @@ pub fn events(report: &Report) -> [(&'static str, Value); 2] {
     let mut input = dataset(summary);
     let start = event("START", summary.started_at.unwrap_or(summary.submitted_at), &input);
     if summary.state == State::Finished {
-        // The schema has it among the input's facets, and some consumers look among the dataset's.
+        // The OpenLineage schema puts the facet under `inputFacets`, but some consumers look under `facets`.
         let facet = json!({"dataQualityAssertions": {"_producer": producer, "_schemaURL": FACET, "assertions": assertions(report)}});
         (input["inputFacets"], input["facets"]) = (facet.clone(), facet);
     }
@@ -47,6 +47,7 @@ fn feed_name(Summary { contract, .. }: &Summary) -> String {
     }
 }
 
+/// The OpenLineage dataset of the batch, named after its source URL or, if it has none, after its feed.
 fn dataset(summary: &Summary) -> Value {
     let url = Url::parse(&summary.batch.source).ok().filter(|_| summary.batch.via != Via::Upload);
     let path = |url: &Url| percent_encoding::percent_decode_str(url.path()).decode_utf8_lossy().into_owned();

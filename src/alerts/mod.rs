@@ -25,7 +25,7 @@ pub struct Alerts {
     pub clock: Clock,
     pub queue: Arc<Queue>,
     pub webhook_client: WebhookClient,
-    /// What the links in alerts start with.
+    /// The base URL of the links in alerts.
     pub public_url: String,
     pub webhook_lookups: QueryBatcher<ContractAndOwner, Arc<[Webhook]>>,
 }

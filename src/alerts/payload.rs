@@ -1,4 +1,4 @@
-//! What an alert says, and its forms for other systems.
+//! The types of alerts, and the payload that an alert carries.
 
 use std::fmt;
 
@@ -153,7 +153,7 @@ pub struct LastGood {
 
 impl BatchAlert {
     pub fn of(Report { summary, findings, .. }: &Report, last_good: Option<LastGood>) -> Self {
-        // Receivers are told to expect messages of under 20 kB.
+        // The limit keeps the whole message under the 20 kB that receivers are told to expect.
         const MAX_CHECKS_BYTES: usize = 12_000;
         let read_breaches = findings.read_errors.iter().map(|errors| Breach {
             id: errors.id.clone(),

@@ -1,4 +1,4 @@
-//! Webhooks and their alerts.
+//! The HTTP handlers for webhooks and their alerts.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! An alert for Slack's incoming webhooks, and for the chats that take the same form.
+//! Renders an alert for Slack's incoming webhooks, and for other chat services that accept the same format.
 
 use serde_json::{Value, json};
 use sluice_contract::report::{Sample, Verdict};
@@ -62,7 +62,8 @@ fn breach_lines(breach: &Breach) -> Vec<String> {
     std::iter::once(format!("• {}: {outcome}", breach.assertion)).chain(breach.samples.iter().map(sample)).collect()
 }
 
-/// Escapes Slack's markup. Chats also make mentions and links of plain text, so an invisible space breaks those up.
+/// Escapes Slack's markup. Chat services also turn plain text into mentions and links, so a zero-width space is
+/// inserted to break those up.
 fn escape_markup(line: &str) -> String {
     let (mut text, mut characters) = (String::new(), line.chars().peekable());
     while let Some(character) = characters.next() {

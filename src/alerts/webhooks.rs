@@ -1,4 +1,4 @@
-//! Managing webhooks, and looking at what was sent to them.
+//! Adds, lists and deletes webhooks, and lists and resends their messages.
 
 use std::sync::Arc;
 
@@ -44,6 +44,7 @@ pub struct NewWebhook {
 }
 
 impl NewWebhook {
+    /// Returns the first error in the request, if there is one.
     fn problem(&self) -> Option<String> {
         let is_invalid_token = |token: &String| token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic());
         let labels = [("contract", &self.contract), ("owner", &self.owner)];
@@ -68,7 +69,7 @@ impl NewWebhook {
 }
 
 impl Alerts {
-    /// Also returns its secret, which is never shown again.
+    /// Adds a webhook, and returns it with its secret, which is never shown again.
     pub async fn add_webhook(&self, new: NewWebhook, caller: &Caller) -> Result<(Webhook, String)> {
         caller.require(Right::Manage, new.contract.as_deref())?;
         new.problem().map_or(Ok(()), |problem| Err(ServiceError::Invalid(problem)))?;
@@ -112,7 +113,7 @@ impl Alerts {
         Ok(request.page(webhooks.into_iter().map(|webhook| (webhook.id, webhook)).collect()))
     }
 
-    /// Its messages go with it, sent or not.
+    /// Deletes a webhook and all of its messages, whether or not they were sent.
     pub async fn delete_webhook(&self, id: Uuid, caller: &str) -> Result<Webhook> {
         let (webhook, mut tx) = (self.webhook(id).await?, self.database.begin().await?);
         store::webhooks::delete_webhook(&mut tx, &webhook, Attribution { at: self.clock.now(), by: caller }).await?;
@@ -120,7 +121,7 @@ impl Alerts {
         Ok(webhook)
     }
 
-    /// The webhook's id, and whether the caller may see the cell values in its messages.
+    /// Whether the caller may see the cell values in the webhook's messages.
     async fn may_see_values(&self, webhook: Uuid, caller: &Caller) -> Result<bool> {
         Ok(caller.require(Right::Values, self.webhook(webhook).await?.contract.as_deref()).is_ok())
     }

@@ -14,13 +14,13 @@ use crate::queue::job::{Job, JobKind, Lease};
 use crate::queue::{self, WorkerOptions};
 
 const MAX_CONCURRENT_MESSAGES: usize = 32;
-/// With the backoff below, this lasts about three days.
+/// With the delays of `backoff`, this many attempts take about three days.
 const MAX_ATTEMPTS: i32 = 84;
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(3600);
 const GONE: u16 = 410;
 
 impl Alerts {
-    /// Sends one message to a webhook at a time, so that a slow receiver delays no other.
+    /// Sends messages until shutdown. Each webhook gets one message at a time, so that a slow receiver delays no other.
     pub async fn work(self: &Arc<Self>) {
         let options = WorkerOptions {
             one_per_group: true,
@@ -62,7 +62,8 @@ impl Alerts {
     }
 }
 
-/// From a second, doubling. The id's random end spreads the messages that failed together over a fifth more.
+/// The delay before a retry, which starts at a second and doubles. The id's last byte, which is random, adds up to 20%
+/// of jitter, so that messages that failed together are not retried together.
 fn backoff(attempt: i32, id: Uuid) -> Duration {
     let base = Duration::from_secs(1 << (attempt - 1).clamp(0, 12)).min(MAX_RETRY_DELAY);
     base.mul_f64(1.0 + f64::from(id.as_bytes()[15]) / 1275.0)

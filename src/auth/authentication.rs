@@ -1,4 +1,4 @@
-//! From what a request bears to who made it.
+//! Identifies a caller from a key or token, and enforces rate limits.
 
 use std::num::NonZeroU32;
 use std::sync::atomic::Ordering;
@@ -16,18 +16,20 @@ use crate::error::{Result, ServiceError};
 
 #[derive(Clone)]
 pub enum Identity {
-    /// No key exists, so whoever is on this machine may do anything.
+    /// No key exists, so any caller on this machine has all rights.
     Keyless,
     Known(Caller),
     Unknown,
 }
 
-/// Digests are compared, so the time that takes says nothing about a secret.
+/// Hashes a secret. Only digests are compared, so the time that a comparison takes reveals nothing about a secret.
 pub fn secret_digest(secret: &str) -> SecretDigest {
     Sha256::digest(secret).into()
 }
 
 impl Auth {
+    /// Identifies the caller from a bearer credential. If an issuer is configured, a credential with a dot is taken for
+    /// an OIDC token, unless it is the admin key.
     pub async fn identify(&self, secret: Option<&str>) -> Result<Identity> {
         let digest = secret.map(secret_digest);
         let token = secret.filter(|secret| secret.contains('.') && digest != self.admin_key);
@@ -39,6 +41,7 @@ impl Auth {
         Ok(bearer.map_or(Identity::Unknown, Identity::Known))
     }
 
+    /// Identifies the caller from the digest of a key's secret, which is None if the request has no key.
     pub async fn identify_key(&self, digest: Option<SecretDigest>) -> Result<Identity> {
         if digest.is_some() && digest == self.admin_key {
             return Ok(Identity::Known(Caller::administrator(Caller::ADMIN)));
@@ -55,7 +58,8 @@ impl Auth {
         })
     }
 
-    /// Metrics matter most while the database is down, and then whoever was let in last is let in again.
+    /// Identifies a caller of `/metrics`. Metrics matter most while the database is down, so the last accepted
+    /// credential is accepted again if the lookup fails.
     pub async fn identify_scraper(&self, secret: Option<&str>) -> Result<Identity> {
         let found = tokio::time::timeout(Duration::from_secs(1), self.identify(secret)).await;
         let (digest, mut last) =
@@ -70,7 +74,7 @@ impl Auth {
         }
     }
 
-    /// Counts one request against the caller's rate.
+    /// Counts one request against the caller's rate limit.
     pub fn check_rate_limit(&self, caller: &Caller) -> Result<()> {
         let is_operator = [Caller::ADMIN, Caller::LOCAL].contains(&caller.name.as_str());
         let rate = caller.rate_limit.or(self.default_rate_limit).and_then(NonZeroU32::new).filter(|_| !is_operator);

@@ -1,4 +1,4 @@
-//! What a route asks of its caller. It is checked before the handler runs, and stated in the OpenAPI document.
+//! The rights that a route requires. They are checked before the handler runs, and stated in the OpenAPI document.
 
 use axum::Extension;
 use axum::extract::{MatchedPath, Request};
@@ -16,16 +16,20 @@ use crate::http::schemas::operations;
 
 #[derive(Debug, Clone, Copy)]
 pub enum Need {
-    /// Any valid key will do, since nothing stored is touched.
+    /// Any valid key is enough, since the route touches no stored data.
     Key,
-    /// On the contract or reference that the path names, or that its id belongs to.
+    /// The caller needs these rights on the contract or reference that the path names, or that the path's id belongs
+    /// to.
     Here(&'static [Right]),
-    /// On any contract. The handler then keeps to those.
+    /// The caller needs the right on at least one contract. The handler must restrict itself to those contracts.
     Somewhere(Right),
+    /// The caller needs the right on every contract.
     Everywhere(Right),
 }
 
 impl Need {
+    /// Enforces the requirement on an API route and adds it to the route's description. It also makes a route without
+    /// query parameters reject a query.
     pub fn guard<S: Clone + Send + Sync + 'static>(
         self,
         (schemas, mut paths, router): UtoipaMethodRouter<S>,
@@ -38,6 +42,7 @@ impl Need {
         (schemas, paths, self.around(router))
     }
 
+    /// Enforces the requirement on a route, without touching the OpenAPI document.
     pub fn around<S: Clone + Send + Sync + 'static>(self, router: MethodRouter<S>) -> MethodRouter<S> {
         let check = move |Extension(lookups): Extension<OwnerLookups>,
                           Authenticated(caller): Authenticated,
@@ -83,7 +88,7 @@ impl Need {
                 rights.iter().try_for_each(|right| caller.require_somewhere(*right))?;
                 Ok(lookup.require(caller, rights, id_of(lookup.noun, id)?).await?)
             }
-            _ => Err(Problem::internal("a route has nothing to hold its rights to")),
+            _ => Err(Problem::internal("a route's path has no name or id to check its rights against")),
         }
     }
 }

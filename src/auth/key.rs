@@ -41,6 +41,7 @@ pub struct Key {
 }
 
 impl KeyTerms {
+    /// Returns the first error in the terms, if there is one.
     pub fn problem(&self) -> Option<String> {
         let name = self.name.as_str();
         let contracts_problem = || self.contracts.iter().find_map(|pattern| label_problem(pattern));
@@ -54,7 +55,7 @@ impl KeyTerms {
             "`contracts` is empty; leave it out for all".to_owned()
         } else if self.role == Role::Admin && (self.contracts != [ALL_NAMES] || !self.values || self.sources.is_some())
         {
-            "an admin can make any key, so theirs cannot be narrowed; use the role `owner`".to_owned()
+            "an admin can make any key, so an admin key cannot be narrowed; use the role `owner`".to_owned()
         } else if self.rate_limit == Some(0) {
             "`rate_limit` must be at least 1".to_owned()
         } else {
@@ -64,7 +65,8 @@ impl KeyTerms {
 }
 
 impl Key {
-    /// A revocation does not look at the time, since replicas' clocks may differ.
+    /// Whether the key is neither revoked nor expired. The time of a revocation is ignored, since replicas' clocks may
+    /// differ.
     pub fn is_valid_at(&self, now: DateTime<Utc>) -> bool {
         self.revoked_at.is_none() && self.expires_at.is_none_or(|expiry| now < expiry)
     }

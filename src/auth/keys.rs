@@ -1,4 +1,4 @@
-//! Making, rotating and revoking API keys.
+//! Creates, rotates and revokes API keys.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use chrono::{DateTime, TimeDelta, Utc};
@@ -98,7 +98,7 @@ impl Auth {
         Ok(IssuedKey { details: key, key: secret })
     }
 
-    /// The successor has the same name, so its holder is no second approver to themselves.
+    /// Replaces a key. The new key has the same name, so that its holder cannot be their own second approver.
     pub async fn rotate_key(&self, id: Uuid, rotation: Rotation, caller: &str) -> Result<IssuedKey> {
         let overlap = rotation.overlap.as_deref().map_or(Some(TimeDelta::days(1)), duration::parse);
         let overlap = overlap.filter(|overlap| (0..=366).contains(&overlap.num_days()));
@@ -135,6 +135,7 @@ impl Auth {
         Ok(key)
     }
 
+    /// Begins a transaction that locks all keys of this key's name, and reads the key again under that lock.
     async fn lock_key(&self, id: Uuid) -> Result<(Tx, Key)> {
         let (seen, mut tx) = (self.key(id).await?, self.database.begin().await?);
         let current = store::keys::lock_keys(&mut tx, &seen.terms.name).await?.into_iter().find(|key| key.id == id);

@@ -1,4 +1,5 @@
-//! Who is calling: anyone on this machine while there is no key, and otherwise whoever bears one or has signed in.
+//! The middleware that authenticates requests. While no key exists, it accepts any caller on this machine. After that,
+//! a caller needs a key, a token or a session.
 
 use std::sync::Arc;
 
@@ -35,7 +36,7 @@ impl<S: Sync> FromRequestParts<S> for Authenticated {
 pub async fn identify_caller(State(auth): State<Arc<Auth>>, mut request: Request, next: Next) -> Answer {
     let (secret, path) = (bearer_token(&request), request.uri().path());
     let cookie = session_cookie(request.headers()).filter(|_| secret.is_none());
-    // A browser sends its cookie with whatever another site has it send.
+    // This prevents cross-site request forgery: a browser also sends its cookie with requests that other sites trigger.
     let is_signing_in = path == SIGN_IN;
     if (cookie.is_some() || is_signing_in) && !request.method().is_safe() && !is_same_origin(&request, &auth) {
         return Err(Problem::new(
@@ -78,7 +79,7 @@ fn header(request: &Request, name: HeaderName) -> Option<&str> {
     request.headers().get(name).map(|value| value.to_str().unwrap_or_default())
 }
 
-/// A proxy on this machine makes every caller look local.
+/// Whether the request shows signs of a proxy. A proxy on this machine would make every caller look local.
 fn has_come_through_a_proxy(request: &Request) -> bool {
     /// Parts of the names of the headers that proxies, tunnels and load balancers add.
     const PROXY_HEADER_PARTS: [&str; 11] = [
@@ -96,18 +97,20 @@ fn has_come_through_a_proxy(request: &Request) -> bool {
     ];
     let is_proxy_header =
         |name: &HeaderName| name == VIA || PROXY_HEADER_PARTS.iter().any(|part| name.as_str().contains(part));
-    // Unless told otherwise, nginx adds no header, and speaks HTTP/1.0.
+    // By default, nginx adds no header, but it uses HTTP/1.0.
     request.version() < Version::HTTP_11 || request.headers().keys().any(is_proxy_header)
 }
 
-/// A page from elsewhere can make a browser call loopback, but cannot forge these two headers.
+/// Whether `Host` and any `Origin` name this machine. Another site can make a browser call a loopback address, but
+/// cannot forge these two headers.
 fn is_local(request: &Request) -> bool {
     let Some(host) = header(request, HOST).and_then(|host| host.parse::<Authority>().ok()) else { return false };
     is_loopback(host.host())
         && header(request, ORIGIN).is_none_or(|origin| origin.strip_prefix("http://") == Some(host.as_str()))
 }
 
-/// Browsers say so outright to a secure site or loopback, and otherwise name the page's origin.
+/// Whether the request came from one of Sluice's own pages. Browsers send `Sec-Fetch-Site` only to HTTPS and loopback
+/// hosts, so `Origin` is the fallback.
 fn is_same_origin(request: &Request, auth: &Auth) -> bool {
     match (header(request, HeaderName::from_static("sec-fetch-site")), header(request, ORIGIN)) {
         (Some(site), _) => site == "same-origin",

@@ -1,4 +1,4 @@
-//! Who is calling, and what they may do: keys, tokens, sessions and rights.
+//! Authentication and authorisation: keys, tokens, sessions and rights.
 
 pub mod authentication;
 pub mod guard;
@@ -27,12 +27,12 @@ use authentication::{Identity, secret_digest};
 use oidc::{Issuer, OidcSettings};
 use store::keys::SecretDigest;
 
-/// Not `Debug`, since it holds the admin key.
+/// The authentication settings. The type does not implement `Debug`, since it holds the admin key.
 #[derive(Clone, Default)]
 pub struct AuthConfig {
     pub admin_key: Option<String>,
     pub oidc: Option<OidcSettings>,
-    /// Requests a minute, for a caller whose key names no rate.
+    /// The limit in requests a minute for a caller whose key sets none.
     pub rate_limit: Option<u32>,
 }
 
@@ -73,7 +73,7 @@ impl Auth {
             key_lookups: QueryBatcher::start(&database, |on, digests| Box::pin(store::keys::look_up_all(on, digests))),
             requires_key: (config.admin_key.is_some() || config.oidc.is_some()).into(),
             last_scraper: Mutex::default(),
-            // The default policy may turn a new entry away, and that caller would then have no limit.
+            // The default eviction policy may reject a new entry, and that caller would then have no limit.
             limiters: moka::sync::Cache::builder()
                 .max_capacity(MAX_CALLERS)
                 .eviction_policy(moka::policy::EvictionPolicy::lru())

@@ -1,4 +1,4 @@
-//! Bearer tokens of one OpenID Connect issuer, checked against the keys that it publishes.
+//! Verifies the bearer tokens of one OpenID Connect issuer against the keys that it publishes.
 
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::{Duration, Instant};
@@ -14,18 +14,18 @@ use url::{Host, Url};
 use super::rights::Caller;
 use crate::net::guard;
 
-/// So that a key which the issuer withdraws stops counting.
+/// How long fetched keys are cached. It is limited so that a key which the issuer withdraws stops being accepted.
 const KEYS_TTL: Duration = Duration::from_secs(600);
-/// So that tokens with made-up key ids cannot make Sluice flood the issuer.
+/// The least time between fetches, so that tokens with made-up key ids cannot make Sluice flood the issuer.
 const MIN_FETCH_INTERVAL: Duration = Duration::from_secs(2);
-/// How long the known keys serve while the issuer is away.
+/// How long cached keys are still used while the issuer is unreachable.
 const KEYS_TTL_IN_OUTAGE: Duration = Duration::from_secs(3600);
 
 #[derive(Debug, Clone)]
 pub struct OidcSettings {
     pub issuer: String,
     pub audience: String,
-    /// Its name, or a dotted path to it.
+    /// The name of the claim that holds the roles, or a dotted path to it.
     pub roles_claim: String,
 }
 
@@ -37,7 +37,7 @@ pub struct Issuer {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("the keys of the token's issuer cannot be had")]
+#[error("cannot fetch the keys of the token's issuer")]
 pub struct IssuerUnavailable;
 
 fn secure_url(text: &str) -> anyhow::Result<Url> {
@@ -60,13 +60,13 @@ impl Issuer {
         secure_url(&settings.issuer).context("SLUICE_OIDC_ISSUER is unusable")?;
         ensure!(
             !settings.audience.is_empty(),
-            "SLUICE_OIDC_ISSUER needs SLUICE_OIDC_AUDIENCE, or any service's tokens would do"
+            "SLUICE_OIDC_ISSUER needs SLUICE_OIDC_AUDIENCE, or tokens meant for any service would be accepted"
         );
         let client = guard::client_builder().timeout(Duration::from_secs(5)).build()?;
         Ok(Self { settings, client, cached: Default::default(), last_fetch: Mutex::default() })
     }
 
-    /// None unless it is a valid token of this issuer, for this audience.
+    /// Returns the token's caller, or None unless the token is valid for this issuer and audience.
     pub async fn verify_token(&self, token: &str) -> Result<Option<Caller>, IssuerUnavailable> {
         let Ok(header) = jsonwebtoken::decode_header(token) else { return Ok(None) };
         let is_candidate = |key: &Jwk| header.kid.is_none() || key.common.key_id == header.kid;
@@ -76,7 +76,7 @@ impl Issuer {
         validation.set_required_spec_claims(&["exp", "iss", "aud", "sub"]);
         (validation.validate_nbf, validation.leeway) = (true, 30);
         let claims = self.keys(is_candidate).await?.iter().filter(|key| is_candidate(key)).find_map(|key| {
-            // A shared secret among public keys is no secret.
+            // HMAC keys are skipped, since anyone could sign tokens with a published shared secret.
             let key = DecodingKey::from_jwk(key).ok().filter(|key| key.family() != AlgorithmFamily::Hmac)?;
             Some(jsonwebtoken::decode::<Value>(token, &key, &validation).ok()?.claims)
         });
@@ -92,6 +92,7 @@ impl Issuer {
         })
     }
 
+    /// Returns the issuer's keys, and fetches them first if the cache is stale or holds no candidate for the token.
     async fn keys(&self, is_candidate: impl Fn(&Jwk) -> bool) -> Result<Arc<[Jwk]>, IssuerUnavailable> {
         let younger_than = |age| {
             let cached = self.cached.read().unwrap_or_else(PoisonError::into_inner).clone();
@@ -125,7 +126,7 @@ impl Issuer {
         let published =
             get(secure_url(discovery["jwks_uri"].as_str().unwrap_or_default()).context("its jwks_uri is unusable")?)
                 .await?;
-        // One key of an unknown kind must not spoil the others.
+        // A key that cannot be parsed is skipped, so that the others remain usable.
         let keys = published["keys"]
             .as_array()
             .into_iter()

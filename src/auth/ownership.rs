@@ -10,7 +10,8 @@ use crate::error::{Result, ServiceError};
 
 /// A feature whose records belong to contracts or pipelines.
 pub trait FindOwner: Send + Sync {
-    /// The name whose rights cover the record `id`. Returns None if the caller is not to know of such a record.
+    /// Returns the name of the contract or pipeline that owns the record `id`. Returns None if the record must be
+    /// hidden from the caller.
     fn owner_of<'a>(&'a self, id: Uuid, caller: &'a Caller) -> BoxFuture<'a, Result<Option<String>>>;
 }
 
@@ -20,13 +21,14 @@ pub type OwnerLookups = Arc<[OwnerLookup]>;
 pub struct OwnerLookup {
     /// The segment of the path before the id, such as `validations`.
     pub collection: &'static str,
-    /// What messages call one record.
+    /// The word for one record in error messages.
     pub noun: &'static str,
     pub feature: Arc<dyn FindOwner>,
 }
 
 impl OwnerLookup {
-    /// A record outside the caller's scope is not found, just like one that does not exist.
+    /// Requires `rights` on the record's owner. A record outside the caller's scope is reported as not found, just like
+    /// one that does not exist.
     pub async fn require(&self, caller: &Caller, rights: &[Right], id: Uuid) -> Result<()> {
         if rights.iter().all(|right| caller.may_everywhere(*right)) {
             return Ok(());

@@ -1,4 +1,4 @@
-//! Who may do what, to which contracts.
+//! Roles, rights, and the contracts on which a caller has them.
 
 use std::fmt;
 
@@ -28,7 +28,7 @@ pub enum Right {
     Manage,
     Audit,
     Administer,
-    /// To see cell values. No role but `admin` brings it.
+    /// The right to see cell values. Only the role `admin` includes it.
     Values,
 }
 
@@ -65,9 +65,10 @@ impl fmt::Display for Right {
     }
 }
 
-/// A name, or with a `*` at its end the start of names.
+/// The pattern that matches every name.
 pub const ALL_NAMES: &str = "*";
 
+/// Whether `pattern` matches `name`. A pattern is an exact name, or a prefix followed by `*`.
 fn covers(pattern: &str, name: &str) -> bool {
     pattern.strip_suffix('*').map_or(pattern == name, |start| name.starts_with(start))
 }
@@ -75,20 +76,20 @@ fn covers(pattern: &str, name: &str) -> bool {
 /// Someone whose key or token has been accepted.
 #[derive(Debug, Clone)]
 pub struct Caller {
-    /// What their deeds are recorded under.
+    /// The name under which the caller's actions are recorded.
     pub name: String,
-    /// Each right, with a pattern of the contracts and references that it holds for.
+    /// The caller's rights, each with a pattern of the contracts and references that it applies to.
     pub(super) grants: Vec<(Right, String)>,
-    /// If any, the only URL prefixes that they may name.
+    /// If set, the caller may use only URLs with these prefixes.
     pub sources: Option<Vec<String>>,
-    /// Requests a minute.
+    /// The caller's own limit in requests a minute.
     pub rate_limit: Option<u32>,
 }
 
 impl Caller {
-    /// Whoever is on this machine, while no key exists.
+    /// The name of any caller on this machine while no key exists.
     pub const LOCAL: &str = "local";
-    /// Whoever holds `SLUICE_ADMIN_KEY`.
+    /// The name of the caller who presents `SLUICE_ADMIN_KEY`.
     pub const ADMIN: &str = "admin";
     pub const OIDC_PREFIX: &str = "oidc:";
 
@@ -105,12 +106,13 @@ impl Caller {
         self
     }
 
-    /// `claims` are such as `sluice:reader`, `sluice:owner:trades` or `sluice:values:risk-*`. Others mean nothing here.
+    /// Builds a caller from a token's role claims, such as `sluice:reader`, `sluice:owner:trades` or
+    /// `sluice:values:risk-*`. Other claims are ignored.
     pub fn from_token<'c>(subject: &str, claims: impl IntoIterator<Item = &'c str>) -> Self {
         let add = |caller: Self, claim: &str| {
             let (word, pattern) = claim.split_once(':').unwrap_or((claim, ALL_NAMES));
             match word.parse::<Role>() {
-                // Whoever can make keys is bound by no scope, so a scope must not seem to bind them.
+                // A scoped admin claim is ignored, since an admin could escape the scope by creating a key.
                 Ok(Role::Admin) if pattern != ALL_NAMES => caller,
                 Ok(role) => caller.with_rights(role.rights(), pattern),
                 Err(_) if word == "values" => caller.with_rights(&[Right::Values], pattern),
@@ -121,6 +123,7 @@ impl Caller {
         ours.fold(Self::without_rights(format!("{}{subject}", Self::OIDC_PREFIX)), add)
     }
 
+    /// The patterns of the names on which the caller has `right`.
     pub fn patterns(&self, right: Right) -> impl Iterator<Item = &str> {
         self.grants.iter().filter(move |(held, _)| *held == right).map(|(_, pattern)| pattern.as_str())
     }
@@ -137,7 +140,7 @@ impl Caller {
         self.patterns(right).any(|pattern| pattern == ALL_NAMES)
     }
 
-    /// Without a name, for every contract.
+    /// Requires `right` on the contract or reference `name`, or on every contract if `name` is None.
     pub fn require(&self, right: Right, name: Option<&str>) -> Result<(), Denied> {
         match name {
             Some(name) if self.may(right, name) => Ok(()),

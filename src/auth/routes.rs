@@ -1,4 +1,4 @@
-//! API keys.
+//! The HTTP handlers for API keys.
 
 use std::sync::Arc;
 

@@ -1,4 +1,5 @@
-//! Signing a browser in with a key. A session has the key's rights, and ends with it.
+//! Browser sessions, which are opened with a key. A session has the key's rights, and ends when the key stops being
+//! valid.
 
 use chrono::TimeDelta;
 
@@ -10,14 +11,15 @@ use crate::random::random_bytes;
 
 pub const SESSION_LENGTH: TimeDelta = TimeDelta::hours(12);
 
-/// Its own inverse. Whoever reads the database thus cannot test guesses of `SLUICE_ADMIN_KEY`.
+/// Masks or unmasks a key's digest with a hash of the cookie. Only masked digests are stored, so that someone who reads
+/// the database cannot test guesses of `SLUICE_ADMIN_KEY`.
 fn xor_mask(key: SecretDigest, cookie: &str) -> SecretDigest {
     let mask = secret_digest(&format!("mask {cookie}"));
     std::array::from_fn(|index| key[index] ^ mask[index])
 }
 
 impl Auth {
-    /// The cookie's value, unless the key is invalid.
+    /// Opens a session and returns the value of its cookie, or None if the key is invalid.
     pub async fn sign_in(&self, key: &str) -> Result<Option<String>> {
         let key = secret_digest(key.trim());
         let Identity::Known(_) = self.identify_key(Some(key)).await? else { return Ok(None) };

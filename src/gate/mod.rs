@@ -1,4 +1,4 @@
-//! Whether a partition may be loaded: deliveries, holds and waivers.
+//! The gate tells consumers whether a partition may be loaded, and manages deliveries, holds and waivers.
 
 pub mod partitions;
 pub mod routes;

@@ -1,4 +1,4 @@
-//! The consumer's question: may this partition be loaded?
+//! Answers whether a partition may be loaded, and lists the open holds.
 
 use std::time::Duration;
 
@@ -31,7 +31,8 @@ impl GateQuery {
 }
 
 impl Gate {
-    /// As soon as it may be loaded, or as it stands when `wait` is over. Also the version that was asked about.
+    /// Returns the partition as soon as it may be loaded, or in its current state once `wait` is over. Also returns the
+    /// contract version that the query resolved to.
     pub async fn await_partition(&self, query: &GateQuery, wait: Duration) -> Result<(Partition, FoundVersion)> {
         if let Some(problem) = label_problem(&query.partition) {
             return Err(ServiceError::Invalid(format!("the partition {problem}")));
@@ -56,14 +57,14 @@ impl Gate {
 
     async fn partition_in_feed(&self, query: &GateQuery, feed: Feed) -> Result<Partition> {
         let key = query.key_in(feed);
-        // In this order, a validation that ends meanwhile is seen twice, and never not at all.
+        // The order of these two queries matters: a validation that ends between them is seen twice instead of missed.
         let in_progress = store::partitions::in_progress_deliveries(&self.database, &key, query.as_of).await?;
         Ok(store::partitions::partition(&self.database, &key, query.as_of).await?.with_in_progress(in_progress))
     }
 
-    /// The partition in an earlier line, if it was first delivered there before a later line went live.
+    /// Finds the partition in an earlier major version, if it was first delivered there before the next one went live.
     ///
-    /// Its later deliveries to that line count too, since they have replaced the file.
+    /// Later deliveries to that major version count too, since they have replaced the file.
     async fn partition_in_earlier_major(
         &self,
         query: &GateQuery,

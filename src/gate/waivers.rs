@@ -1,4 +1,4 @@
-//! Waiving a check for a while.
+//! Manages waivers, which turn a check's failure into a warning until they expire.
 
 use chrono::{DateTime, SubsecRound, Utc};
 use serde::Deserialize;
@@ -32,7 +32,7 @@ pub struct NewWaiver {
     expires_at: String,
 }
 
-/// Those of `unended` that bear on the run.
+/// Returns the waivers in `unexpired` that cover a check of this run and have any approval that the contract requires.
 pub fn touching(unexpired: &[Waiver], plan: &Plan, summary: &Summary) -> Vec<Waiver> {
     let is_run = |id: &String| {
         *id == FORMAT_DRIFT && summary.batch.partition.is_some()
@@ -48,7 +48,7 @@ pub fn touching(unexpired: &[Waiver], plan: &Plan, summary: &Summary) -> Vec<Wai
 }
 
 impl Gate {
-    /// Those of one contract's `waivers` that have not been revoked since they were looked up, and last beyond `at`.
+    /// Reloads one contract's `waivers`, and returns those that have not been revoked and last beyond `at`.
     pub async fn still_in_force(&self, waivers: &[Waiver], at: DateTime<Utc>) -> Result<Vec<Waiver>> {
         let Some(first) = waivers.first() else { return Ok(Vec::new()) };
         let mut current = self.unended_waivers(&first.contract, at).await?;
@@ -117,7 +117,7 @@ impl Gate {
         .await
     }
 
-    /// It stays on record.
+    /// Revokes a waiver. Its record is not deleted.
     pub async fn revoke_waiver(&self, name: &str, id: Uuid, caller: &str) -> Result<Waiver> {
         self.change_waiver(name, id, caller, |waiver| {
             waiver.revoked_by.get_or_insert_with(|| caller.to_owned());

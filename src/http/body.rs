@@ -1,4 +1,4 @@
-//! Request bodies: small ones into memory, batches onto disk.
+//! Reads request bodies: small ones into memory, and batches onto disk.
 
 use std::collections::HashMap;
 use std::pin::Pin;
@@ -23,6 +23,7 @@ use crate::blob::Blobs;
 use crate::blob::upload::Upload;
 use crate::error::ServiceError;
 
+/// The value of a header, or an empty string if it is missing or is not visible ASCII.
 pub fn text_of(headers: &HeaderMap, name: HeaderName) -> &str {
     headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
 }
@@ -31,7 +32,7 @@ fn body_error(cause: impl std::fmt::Display) -> ServiceError {
     ServiceError::Invalid(format!("the request's body is malformed or broke off: {cause}"))
 }
 
-/// Takes off any `Content-Encoding`. `limit` is on the body as it travels.
+/// Decodes any `Content-Encoding`. `limit` applies to the encoded body.
 async fn decoded(blobs: &Blobs, request: Request, limit: u64) -> Answer<Request> {
     let Some(compression) = encoded::compression(request.headers())? else { return Ok(request) };
     let (head, body) = request.into_parts();
@@ -47,7 +48,7 @@ fn document_too_large(limit: u64) -> ServiceError {
     ServiceError::TooLarge { what: "the document", limit, setting: "SLUICE_MAX_CONTRACT_BYTES" }
 }
 
-/// A body of at most a contract's size.
+/// Reads a body into memory, up to the size limit of a contract.
 pub async fn document(blobs: &Blobs, request: Request) -> Answer<Bytes> {
     document_within(blobs, request, blobs.limits.contract_bytes).await
 }
@@ -57,7 +58,7 @@ pub async fn document_within(blobs: &Blobs, request: Request, limit: usize) -> A
     Ok(collect_limited(limit, request.into_body().into_data_stream().map_err(body_error)).await?)
 }
 
-/// A JSON object, whatever the media type says. No body is one without members.
+/// Parses the body as JSON, whatever its media type is. An empty body counts as `{}`.
 pub async fn json<T: DeserializeOwned>(blobs: &Blobs, request: Request) -> Answer<T> {
     let body = document(blobs, request).await?;
     let parsed = serde_json::from_slice(if body.is_empty() { b"{}" } else { &body });
@@ -65,7 +66,8 @@ pub async fn json<T: DeserializeOwned>(blobs: &Blobs, request: Request) -> Answe
         .map_err(|error| ServiceError::Invalid(format!("the body is not the JSON that this route takes: {error}")))?)
 }
 
-/// For a body with URLs, which Serde's own message might quote.
+/// Parses a JSON body that holds URLs. The error leaves out Serde's message, which might quote a secret, and names the
+/// expected `members` instead.
 pub async fn secret_json<T: DeserializeOwned>(blobs: &Blobs, request: Request, members: &str) -> Answer<T> {
     let invalid = |error: serde_json::Error| {
         ServiceError::Invalid(format!(
@@ -77,7 +79,8 @@ pub async fn secret_json<T: DeserializeOwned>(blobs: &Blobs, request: Request, m
     Ok(serde_json::from_slice(&document(blobs, request).await?).map_err(invalid)?)
 }
 
-/// A document inside a JSON body: a string holds its text. Any other value is kept as written, so numbers stay exact.
+/// Returns the text of a document that is embedded in a JSON body. A string is unquoted, and any other value is
+/// returned as written, so that numbers stay exact.
 pub fn embedded_text(value: &serde_json::value::RawValue) -> String {
     serde_json::from_str(value.get()).unwrap_or_else(|_| value.get().to_owned())
 }
@@ -86,7 +89,7 @@ pub fn is_form(headers: &HeaderMap) -> bool {
     text_of(headers, CONTENT_TYPE).to_ascii_lowercase().starts_with("multipart/form-data")
 }
 
-/// A form with just these parts, each of at most a contract's size.
+/// Reads a multipart form that has exactly these parts, each within the size limit of a contract.
 pub async fn documents<const N: usize>(blobs: &Blobs, request: Request, parts: [&str; N]) -> Answer<[Bytes; N]> {
     let (limit, headers) = (blobs.limits.contract_bytes, request.headers().clone());
     let mut whole = Request::new(Body::from(document_within(blobs, request, (N + 1) * limit).await?));
@@ -125,7 +128,7 @@ async fn collect_limited(
     Ok(whole.into())
 }
 
-/// A batch, with the parts that came beside it.
+/// An uploaded batch, and the other parts of its form.
 pub struct Form {
     pub upload: Upload,
     pub steps: Option<String>,
@@ -135,7 +138,8 @@ pub struct Form {
 /// Reads a raw batch, or a multipart form with some of the `parts` named.
 pub async fn batch(blobs: &Blobs, request: Request, parts: &[&str]) -> Answer<Form> {
     let headers = request.headers();
-    // A raw batch is kept as it came, and shows its compression by its first bytes.
+    // The encoding is only checked here. A raw batch is stored as received, and its compression is detected from its
+    // first bytes.
     encoded::compression(headers)?;
     let media_type = text_of(headers, CONTENT_TYPE);
     let is_form = is_form(headers);
@@ -167,7 +171,7 @@ pub async fn batch(blobs: &Blobs, request: Request, parts: &[&str]) -> Answer<Fo
     Ok(Form { upload: Upload { content, label, file_name: None }, steps: None, contract: None })
 }
 
-/// A raw batch, which has no name; or a form with batches under some of `names`.
+/// Reads a raw batch, which has no name, or a multipart form with batches under some of the `names`.
 pub async fn batches(blobs: &Blobs, request: Request, names: &[&str]) -> Answer<Vec<(Option<String>, Upload)>> {
     if !is_form(request.headers()) {
         return Ok(vec![(None, batch(blobs, request, &[]).await?.upload)]);
@@ -176,14 +180,14 @@ pub async fn batches(blobs: &Blobs, request: Request, names: &[&str]) -> Answer<
     Ok(uploads.into_iter().map(|(name, upload)| (Some(name), upload)).collect())
 }
 
-/// The parts named in `files`, and those named in `documents`.
+/// Reads a multipart form, with the parts named in `files` as uploads and those named in `documents` into memory.
 async fn form(
     blobs: &Blobs,
     request: Request,
     files: &[&str],
     documents: &[&str],
 ) -> Result<(Vec<(String, Upload)>, HashMap<String, Bytes>), ServiceError> {
-    // The parser buffers whatever it has not yet made sense of, so a body with no boundary would fill memory.
+    // The parser buffers all input that it has not yet parsed, so a body with no boundary would fill memory.
     const MAX_UNPARSED: usize = 32 << 20;
     let unparsed = Arc::new(AtomicUsize::new(0));
     let counter = unparsed.clone();
@@ -222,8 +226,8 @@ async fn form(
     Ok((uploads, texts))
 }
 
-/// Many clients read the answer only after sending the whole body. If an early refusal closed
-/// the connection on them, they would see a broken pipe and not the problem.
+/// Drains the body in the background if the handler leaves it unread. Many clients read the response only after sending
+/// the whole body, so closing the connection early would show them a broken pipe instead of the problem.
 pub async fn drain_if_unread(request: Request) -> Request {
     if request.body().is_end_stream() || request.headers().contains_key(EXPECT) {
         return request;

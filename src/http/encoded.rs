@@ -1,4 +1,4 @@
-//! Bodies under a `Content-Encoding`.
+//! Decompresses request bodies that have a `Content-Encoding`.
 
 use std::io::{self, Read};
 
@@ -24,7 +24,7 @@ pub fn compression(headers: &HeaderMap) -> Answer<Option<Compression>> {
     }
 }
 
-/// Decompresses only as fast as the body is read, so the reader's own limit holds.
+/// Returns a body that is decompressed only as fast as it is read, so that the reader's size limit still applies.
 pub fn decoded(spooled: Spooled, compression: Compression) -> Body {
     const CHUNK_BYTES: u64 = 256 << 10;
     let (sender, mut receiver) = tokio::sync::mpsc::channel(2);

@@ -1,4 +1,4 @@
-//! Extractors that refuse with a problem.
+//! Extractors that reject a request with a problem, and the parameters that several routes share.
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
@@ -10,7 +10,7 @@ use super::page::PageRequest;
 use super::problem::{Answer, Failure, Problem};
 use crate::error::ServiceError;
 
-/// Unlike axum's own, this takes a parameter several times.
+/// Extracts the query. Unlike axum's `Query`, it accepts a repeated parameter.
 pub struct Query<T>(pub T);
 
 impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
@@ -35,7 +35,7 @@ impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Path<T>
     }
 }
 
-/// Text that is no UUID names no `what`, just like an unknown one.
+/// Parses the id of a `what`. Text that is not a UUID is reported as not found, just like an unknown id.
 pub fn id_of(what: &str, text: &str) -> Result<uuid::Uuid, ServiceError> {
     text.parse().map_err(|_| ServiceError::NotFound(format!("there is no {what} {text:?}")))
 }

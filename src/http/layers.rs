@@ -1,4 +1,4 @@
-//! What happens to every request, from the outside in.
+//! The middleware that every request passes through.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -21,12 +21,12 @@ use super::problem::{self, Problem};
 use crate::metrics::Metrics;
 
 const REQUEST_ID: &str = "x-request-id";
-/// How long a body may bring no bytes at all.
+/// How long a request body may go without sending any bytes.
 const BODY_IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Adds the middleware around the routes and their authentication, the outermost first.
 pub fn wrap(routes: Router, metrics: Arc<Metrics>, problem_page: ProblemPage) -> Router {
-    // The query stays out of the log: it holds the caller's context.
+    // The query is not logged, since it holds the caller's context.
     let span = |request: &Request| tracing::info_span!("request", request_id = request_id(request), method = %request.method(), path = request.uri().path());
     routes.layer((
         map_request(drop_invalid_request_id),
@@ -49,7 +49,7 @@ fn request_id(request: &Request) -> &str {
     request.headers().get(REQUEST_ID).and_then(|id| id.to_str().ok()).unwrap_or_default()
 }
 
-/// A caller's own id is kept only if it is safe to put in a log.
+/// Removes a request id that the caller sent, unless it is safe to put in a log.
 async fn drop_invalid_request_id(mut request: Request) -> Request {
     let id = request_id(&request);
     if !(1..=128).contains(&id.len())
@@ -60,6 +60,7 @@ async fn drop_invalid_request_id(mut request: Request) -> Request {
     request
 }
 
+/// Renders error responses as an HTML page for a browser outside `/v1/`, and otherwise as JSON.
 async fn write_problems(State(problem_page): State<ProblemPage>, request: Request, next: Next) -> Response {
     let (path, id) = (request.uri().path().to_owned(), request_id(&request).to_owned());
     let is_page = !path.starts_with("/v1/") && body::text_of(request.headers(), ACCEPT).starts_with("text/html");
@@ -70,7 +71,7 @@ async fn write_problems(State(problem_page): State<ProblemPage>, request: Reques
     })
 }
 
-/// One log line and the metrics for each request.
+/// Logs each request and records its metrics.
 async fn observe(State(metrics): State<Arc<Metrics>>, request: Request, next: Next) -> Response {
     const KNOWN_METHODS: [Method; 6] =
         [Method::GET, Method::HEAD, Method::POST, Method::PUT, Method::PATCH, Method::DELETE];
@@ -90,7 +91,8 @@ async fn observe(State(metrics): State<Arc<Metrics>>, request: Request, next: Ne
     response
 }
 
-/// Takes the address that was asked for.
+/// Renders a problem as an HTML page. The second argument is the path and query of a GET request, and is otherwise
+/// empty.
 pub type ProblemPage = fn(&Problem, &str) -> Response;
 
 pub const HEALTH_CHECKS: [&str; 2] = ["/healthz", "/readyz"];

@@ -1,4 +1,4 @@
-//! Keyset paging: a cursor is the key of the last item given, so new items never shift a page.
+//! Keyset pagination. A cursor is the key of the last item returned, so new items never shift a page.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde::Serialize;
@@ -22,7 +22,7 @@ pub struct Page<T> {
 }
 
 impl PageRequest {
-    /// One more than a page holds, which tells whether another follows.
+    /// Returns the page size plus one. The extra row shows whether another page follows.
     pub fn rows_to_fetch(&self) -> Result<usize> {
         match self.limit.unwrap_or(DEFAULT_LIMIT) {
             limit @ 1..=MAX_LIMIT => Ok(limit + 1),
@@ -30,12 +30,14 @@ impl PageRequest {
         }
     }
 
+    /// Decodes the cursor into the key of the previous page's last item.
     pub fn after<K: DeserializeOwned>(&self) -> Result<Option<K>> {
         let decode = |cursor: &String| serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(cursor).ok()?).ok();
         let invalid = || ServiceError::Invalid("`cursor` is not the `next` of a page of this list".to_owned());
         self.cursor.as_ref().map(|cursor| decode(cursor).ok_or_else(invalid)).transpose()
     }
 
+    /// Builds a page from the fetched `rows`, each of which is a key and an item.
     pub fn page<K: Serialize, T>(&self, mut rows: Vec<(K, T)>) -> Page<T> {
         let limit = self.limit.unwrap_or(DEFAULT_LIMIT);
         let has_more = rows.len() > limit;
@@ -48,7 +50,7 @@ impl PageRequest {
     }
 }
 
-/// A page of a list, under a name of its own in the OpenAPI document.
+/// Defines a page type for `$item`, which has its own name in the OpenAPI document.
 macro_rules! page_of {
     ($name:ident, $item:ty) => {
         #[derive(Debug, serde::Serialize, utoipa::ToSchema)]

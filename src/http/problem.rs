@@ -1,4 +1,4 @@
-//! Every error as an RFC 9457 problem.
+//! Turns every error into an RFC 9457 problem response.
 
 use axum::http::StatusCode;
 use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER};
@@ -57,18 +57,19 @@ pub struct Problem {
     pub retry_after: Option<u64>,
 }
 
-/// Handlers return this, so that their results stay small.
+/// The error type of handlers. It is boxed so that their results stay small.
 pub type Failure = Box<Problem>;
 pub type Answer<T = Response> = Result<T, Failure>;
 
 impl Problem {
-    /// The title follows from `name`, so it is the same for every problem of the type.
+    /// Creates a problem of the type `name`. The title is derived from `name`, so it is the same for all of that type.
     pub fn new(status: StatusCode, name: &str, detail: impl Into<String>) -> Failure {
         let words = name.replace('-', " ");
         let title = words[..1].to_uppercase() + &words[1..];
         Box::new(Self { kind: format!("urn:sluice:problem:{name}"), title, ..*Self::plain(status, detail) })
     }
 
+    /// Creates a problem of the type `about:blank`, which adds nothing to its status.
     pub fn plain(status: StatusCode, detail: impl Into<String>) -> Failure {
         Box::new(Self {
             kind: "about:blank".to_owned(),
@@ -92,7 +93,7 @@ impl Problem {
         Self::new(StatusCode::BAD_REQUEST, "invalid-request", detail)
     }
 
-    /// The caller gets the request id, and the log gets the cause under it.
+    /// Creates a 500 problem. The cause goes only to the log, under the request id that the caller gets.
     pub fn internal(cause: &str) -> Failure {
         tracing::error!(cause, "a request failed");
         Self::new(
@@ -174,7 +175,7 @@ impl IntoResponse for Failure {
     }
 }
 
-/// Gives an error response its problem body, also where axum or a layer made the response.
+/// Gives an error response its problem body, even if axum or a layer made the response.
 pub fn add_problem_body(
     response: Response,
     path: &str,

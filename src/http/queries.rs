@@ -1,4 +1,5 @@
-//! A route that takes no query refuses one: ignoring a `dry_run` would do the very thing that it was to prevent.
+//! Rejects a query on routes that take none, since ignoring a `dry_run` would make the change that it was meant to
+//! prevent.
 
 use axum::extract::Request;
 use axum::http::Method;
@@ -14,7 +15,7 @@ fn takes_query(operation: &Operation) -> bool {
     parameters.any(|parameter| matches!(parameter, RefOr::T(it) if it.parameter_in == ParameterIn::Query))
 }
 
-/// `paths` describes the `router`.
+/// Makes the `router` reject a query on each method for which its OpenAPI `paths` list no query parameter.
 pub fn reject_unexpected_query<S: Clone + Send + Sync + 'static>(
     paths: &Paths,
     router: MethodRouter<S>,

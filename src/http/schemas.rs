@@ -73,6 +73,7 @@ pub struct PreviewForm {
     steps: Option<String>,
 }
 
+/// Iterates over the GET, POST, PUT and DELETE operations of all `paths`.
 pub fn operations(paths: &mut openapi::Paths) -> impl Iterator<Item = &mut openapi::path::Operation> {
     paths.paths.values_mut().flat_map(|path| [&mut path.get, &mut path.post, &mut path.put, &mut path.delete]).flatten()
 }

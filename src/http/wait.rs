@@ -14,7 +14,7 @@ pub const DEFAULT_WAIT_SECONDS: f64 = 30.0;
 
 pub const MAX_WAIT_SECONDS: f64 = 3600.0;
 
-/// A time, or a length of time before now.
+/// Parses `since`, which is a time or a duration before now.
 pub fn since(text: Option<&str>) -> Answer<Option<DateTime<Utc>>> {
     match text.and_then(duration::parse) {
         Some(length) => Ok(Some(crate::clock::now().checked_sub_signed(length).unwrap_or(DateTime::<Utc>::MIN_UTC))),

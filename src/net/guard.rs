@@ -1,5 +1,5 @@
-//! The one way to make an outgoing client: it follows no redirect and uses no proxy. For hosts that callers name, it
-//! also dials public addresses only, unless the operator has listed the host.
+//! Builds the server's outgoing HTTP clients, which follow no redirects and use no proxy. For hosts that callers name,
+//! a client also connects only to public addresses, unless the operator has allowlisted the host.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, LazyLock};
@@ -29,7 +29,7 @@ pub fn is_public(address: IpAddr) -> bool {
     !RESERVED.iter().any(|range| range.contains(&address.to_canonical()))
 }
 
-/// No message repeats the URL, which may hold secrets.
+/// Why a webhook's URL is refused. No message repeats the URL, which may hold secrets.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum HostRefusal {
     #[error("`url` must be an absolute http or https URL")]
@@ -38,7 +38,7 @@ pub enum HostRefusal {
     Private,
 }
 
-/// The hosts, each with or without a port, that may be private.
+/// The allowlist of hosts that may be private, each with an optional port.
 #[derive(Debug, Clone)]
 pub struct Hosts(Vec<(Host, Option<u16>)>);
 
@@ -52,7 +52,7 @@ impl Hosts {
             let bare = text.parse().ok().map(|address| (Host::Ipv6(address), None));
             bare.or_else(|| Some((Host::parse(name).ok()?, port))).ok_or_else(|| {
                 anyhow::anyhow!(
-                    "{text:?} in SLUICE_WEBHOOK_HOSTS is no host, such as alerts.internal or 127.0.0.1:9000"
+                    "{text:?} in SLUICE_WEBHOOK_HOSTS is not a host such as alerts.internal or 127.0.0.1:9000"
                 )
             })
         };
@@ -65,7 +65,8 @@ impl Hosts {
             .map(Self)
     }
 
-    /// The URL, and whether its host is listed. A name that is not must yet resolve to a public address.
+    /// Checks a URL, and returns it with whether its host is allowlisted. If it is not, the request must use
+    /// `public_client_builder`, since the name may still resolve to a private address.
     pub fn admit(&self, text: &str) -> Result<(Url, bool), HostRefusal> {
         let url = Url::parse(text)
             .ok()
@@ -76,7 +77,7 @@ impl Hosts {
             .0
             .iter()
             .any(|(listed, port)| *listed == host && port.is_none_or(|port| Some(port) == url.port_or_known_default()));
-        // An address is never resolved, so the resolver would not see it.
+        // An IP address never reaches the resolver, so it is checked here.
         let may_be_public = match host {
             Host::Ipv4(address) => is_public(address.into()),
             Host::Ipv6(address) => is_public(address.into()),
@@ -86,7 +87,8 @@ impl Hosts {
     }
 }
 
-/// Filters inside the connection's own lookup, so that the address which is checked is the one that is dialled.
+/// A DNS resolver that drops private addresses. It filters during the connection's own lookup, so that the address that
+/// is checked is the one that is connected to.
 struct PublicOnlyResolver;
 
 impl Resolve for PublicOnlyResolver {

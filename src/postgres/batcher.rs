@@ -1,6 +1,7 @@
-//! One statement for all the callers who are waiting, which under load saves most round trips and commits.
+//! Serves concurrent requests with one query, which under load saves most round trips and commits.
 //!
-//! Nobody waits for company, and a statement serves only those who asked before it began, so nobody sees a stale answer.
+//! A query never waits for more requests to join it. It serves only the requests that arrived before it began, so no
+//! response is stale.
 
 use std::time::Duration;
 
@@ -12,10 +13,10 @@ use tokio::sync::{mpsc, oneshot};
 use super::{Result, StoreError};
 
 const MAX_BATCH_SIZE: usize = 64;
-/// How long a connection is held for the next statement. The pool spends a round trip on each one that it takes back.
+/// How long a connection is held for the next query, since returning it to the pool costs a round trip.
 const LINGER: Duration = Duration::from_millis(20);
 
-/// Gives one answer for each request, in their order.
+/// A query that returns one response for each request, in the same order.
 type BatchQuery<Request, Response> = fn(&mut PgConnection, Vec<Request>) -> BoxFuture<'_, Result<Vec<Response>>>;
 
 #[derive(Debug)]
@@ -49,7 +50,8 @@ impl<Request: Send + 'static, Response: Send + 'static> QueryBatcher<Request, Re
                         .zip(responses)
                         .for_each(|(caller, response)| drop(caller.send(Ok(response)))),
                     Err(error) => {
-                        // Those who came meanwhile would each wait out the same outage in turn.
+                        // In an outage, the queued requests fail too, or each batch would wait for its own timeout in
+                        // turn.
                         let is_outage = matches!(error, StoreError::Unavailable(_));
                         let late = std::iter::from_fn(|| is_outage.then(|| receiver.try_recv().ok()).flatten());
                         callers
@@ -63,6 +65,7 @@ impl<Request: Send + 'static, Response: Send + 'static> QueryBatcher<Request, Re
         Self(sender)
     }
 
+    /// Adds a request to the next batch, and waits for its response.
     pub async fn ask(&self, request: Request) -> Result<Response> {
         let (caller, response) = oneshot::channel();
         let _ = self.0.send((request, caller));
@@ -70,6 +73,7 @@ impl<Request: Send + 'static, Response: Send + 'static> QueryBatcher<Request, Re
     }
 }
 
+/// Holds on to a connection between queries, as long as the pool can spare it.
 struct StickyConnection {
     pool: PgPool,
     held: Option<PoolConnection<Postgres>>,

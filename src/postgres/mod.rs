@@ -1,4 +1,4 @@
-//! All of Sluice's SQL.
+//! Connects to PostgreSQL, and provides the errors and helpers that the features' stores share.
 
 pub mod batcher;
 pub mod private;
@@ -26,7 +26,8 @@ pub enum StoreError {
 
 impl From<sqlx::Error> for StoreError {
     fn from(error: sqlx::Error) -> Self {
-        // Connection trouble, too few resources, and a server that is starting or stopping.
+        // These SQLSTATE classes are connection errors, insufficient resources, and a server that is starting or
+        // stopping.
         const TRANSIENT_CLASSES: [&str; 3] = ["08", "53", "57"];
         let is_transient = match &error {
             sqlx::Error::Io(_) | sqlx::Error::PoolTimedOut | sqlx::Error::PoolClosed => true,
@@ -46,12 +47,12 @@ pub type Database = PgPool;
 /// Nothing that is done through a transaction takes effect until it is committed.
 pub type Tx = sqlx::Transaction<'static, sqlx::Postgres>;
 
-/// Connects and applies the migrations. They take a lock, so several replicas may start at once.
+/// Connects and applies the migrations. Migrations take a lock, so several replicas may start at once.
 pub async fn open(options: PgConnectOptions, connections: u32) -> anyhow::Result<Database> {
     let pool = PgPoolOptions::new()
         .max_connections(connections)
         .acquire_timeout(Duration::from_secs(5))
-        // A connection that has just been used is spared the round trip that tests it.
+        // A connection that was just used is not pinged, which saves a round trip.
         .test_before_acquire(false)
         .before_acquire(|connection, state| {
             Box::pin(async move { Ok(state.idle_for < Duration::from_millis(100) || connection.ping().await.is_ok()) })
@@ -86,7 +87,7 @@ impl From<sqlx::Error> for ServiceError {
     }
 }
 
-/// A caller's patterns of names, for `LIKE`.
+/// Translates a caller's name patterns into patterns for `LIKE`.
 pub fn like(patterns: &[&str]) -> Vec<String> {
     let literal = |text: &str| text.replace('\\', r"\\").replace('%', r"\%").replace('_', r"\_");
     let translated =

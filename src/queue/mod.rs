@@ -74,7 +74,7 @@ impl Queue {
         F: Future<Output = ()> + Send + 'static,
     {
         let (mut running, mut groups) = (JoinSet::new(), HashMap::new());
-        // The permit comes first, so that a claimed job never waits while its lease runs.
+        // The permit is acquired before the claim, so that a claimed job never waits while its lease runs.
         while !self.stopping.is_cancelled()
             && let Some(Ok(permit)) = self.stopping.run_until_cancelled(options.permits.clone().acquire_owned()).await
         {
@@ -102,7 +102,7 @@ impl Queue {
         while running.join_next().await.is_some() {}
     }
 
-    /// Renews a lease again and again, and returns once it is lost.
+    /// Renews a lease periodically, and returns once it is lost.
     pub async fn hold_lease(&self, lease: Lease, progress: impl Fn() -> Progress) {
         loop {
             sleep(Duration::from_millis(500).min(self.lease / 4)).await;
@@ -126,7 +126,8 @@ impl Queue {
         let _ = self.ended.send(id);
     }
 
-    /// Calls `load` until its result is final or `wait` is over: whenever one of the jobs `ids` ends, and on a timer.
+    /// Calls `load` until its result is final or `wait` is over. It is called again whenever one of the jobs `ids`
+    /// ends, and on a timer.
     pub async fn await_end<T, F: Future<Output = Result<T>>>(
         &self,
         ids: &[Uuid],

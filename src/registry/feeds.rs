@@ -13,7 +13,7 @@ use super::versions::FoundVersion;
 use crate::error::{Result, ServiceError};
 
 impl Registry {
-    /// By default, the only dataset and the latest line.
+    /// Finds a feed and its contract version. The defaults are the contract's only dataset and its latest version.
     pub async fn feed(&self, name: &str, dataset: Option<&str>, wanted: Option<&str>) -> Result<(Feed, FoundVersion)> {
         let found = self.find_version(name, wanted.unwrap_or(version::LATEST)).await?;
         let (dataset, line) =
@@ -21,6 +21,7 @@ impl Registry {
         Ok((Feed { contract: name.to_owned(), dataset, line }, found))
     }
 
+    /// Finds a feed like [`Self::feed`], but returns None if the arguments name none.
     pub async fn feed_if_known(
         &self,
         contract: &str,
@@ -34,12 +35,13 @@ impl Registry {
         }
     }
 
-    /// The most recent first. `contract` is a version of the line of `feed`.
+    /// Returns the same feed in earlier major versions, the most recent first. `contract` is any version within the
+    /// major version of `feed`.
     pub async fn earlier_feeds(&self, feed: &Feed, contract: &Contract) -> Result<Vec<EarlierFeed>> {
         let (keys, mut feeds) = (self.version_keys.ask(feed.contract.to_owned()).await?, Vec::new());
         for key in Versions(&keys).earlier_lines(&feed.line) {
             let (earlier, line) = (self.stored_version(key.id).await?, version::line_of(&key.version));
-            // An only dataset may have been renamed.
+            // If both versions have a single dataset, its name is ignored, since it may have been renamed.
             let name =
                 Some(&*feed.dataset).filter(|_| contract.datasets.len() > 1 || earlier.contract.datasets.len() > 1);
             if let Ok(dataset) = earlier.contract.dataset(name) {
@@ -55,7 +57,7 @@ impl Registry {
 /// The same dataset in an earlier major version.
 pub struct EarlierFeed {
     pub feed: Feed,
-    /// As the last version of that line has it.
+    /// The dataset as the last release of that major version defines it.
     pub dataset: Arc<Dataset>,
     pub went_live: Option<DateTime<Utc>>,
 }

@@ -1,4 +1,4 @@
-//! Moving versions along their lifecycle, and never so that one side breaks the other.
+//! Changes the status of versions, and refuses changes that go against subscribers or a promised notice period.
 
 use chrono::{DateTime, Utc};
 use sluice_contract::model::values::duration;
@@ -21,7 +21,7 @@ pub struct StatusChange {
     pub sunset: Option<DateTime<Utc>>,
     pub shadow: bool,
     pub reason: Option<String>,
-    /// Goes ahead against subscribers and promised notice.
+    /// Whether to make the change even against subscribers and the promised notice period.
     pub overrides: bool,
 }
 
@@ -53,7 +53,8 @@ impl StatusChange {
 }
 
 impl Registry {
-    /// `wanted` is an exact version, or a line for all of its live versions. Returns the line.
+    /// Changes the status of `wanted`, which is an exact version or a prefix that selects all of its live versions.
+    /// Returns their major version.
     pub async fn change_status(&self, name: &str, wanted: &str, change: StatusChange, caller: &str) -> Result<String> {
         change.check()?;
         let mut lock = self.lock_existing(name).await?;
@@ -106,7 +107,8 @@ impl Registry {
         Ok(line)
     }
 
-    /// Returns what stands against the move, of the things that an administrator may override.
+    /// Checks one version's transition and applies its side effects. Returns any objection that an administrator may
+    /// override.
     async fn prepare_transition(
         &self,
         lock: &mut ContractLock,
@@ -126,7 +128,7 @@ impl Registry {
                         ServiceError::require_allowed_bump(self.diff_to_predecessor(lock, &keys, contract).await?)?;
                     self.alert_new_version(&mut lock.tx, &stored.summary, diff.as_ref()).await?;
                 } else if is_head {
-                    // They agreed to an end that has now been called off.
+                    // The retirement that the subscribers agreed to is cancelled, so their agreements are cleared.
                     for subscription in lock.subscribers(&line).await? {
                         lock.put_subscription(&Subscription { agreed_at: None, agreed_by: None, ..subscription })
                             .await?;
@@ -142,7 +144,8 @@ impl Registry {
                     _ => (sunset < now).then(|| "the sunset is in the past".to_owned()),
                 })
             }
-            // Without its head, a line ends or falls back to fewer promises.
+            // Retiring the newest live version ends the major version, or makes it fall back to an older one with fewer
+            // guarantees.
             (Status::Retired, _) if is_head && key.standing.sunset.is_none_or(|sunset| now < sunset) => {
                 let not_agreed =
                     lock.subscribers(&line).await?.into_iter().filter(|subscription| subscription.agreed_at.is_none());

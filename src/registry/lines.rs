@@ -1,4 +1,4 @@
-//! A contract's major lines, and who is on each.
+//! Lists a contract's major versions, which the API calls lines, and manages their subscribers.
 
 use chrono::{DateTime, Utc};
 use indexmap::IndexMap;
@@ -42,7 +42,7 @@ pub struct LineVersion {
 }
 
 impl Registry {
-    /// The highest first.
+    /// Lists a contract's major versions, the highest first.
     pub async fn lines(&self, name: &str) -> Result<Vec<Line>> {
         let (keys, subscriptions) =
             (self.known_versions(name).await?, store::lifecycle::subscriptions(&self.database, name).await?);
@@ -73,7 +73,8 @@ impl Registry {
         self.lines(name).await?.into_iter().find(|known| known.line == line).ok_or_else(|| no_such_line(name, line))
     }
 
-    /// Also says whether the subscription is new. To subscribe again only changes the contact.
+    /// Subscribes a consumer to a major version, and also returns whether the subscription is new. Subscribing again
+    /// only changes the contact.
     pub async fn subscribe(
         &self,
         name: &str,
@@ -123,7 +124,7 @@ impl Registry {
         Ok(subscription)
     }
 
-    /// The consumer's word that the line may be retired before its sunset.
+    /// Records the consumer's agreement that the major version may be retired before its sunset.
     pub async fn agree(&self, name: &str, line: &str, consumer: &str, caller: &Caller) -> Result<Subscription> {
         let (mut lock, mut subscription) = self.locked_subscription(name, line, consumer).await?;
         require_subscriber(&subscription, caller)?;
@@ -151,7 +152,8 @@ impl Registry {
     }
 }
 
-/// An owner who could speak for a consumer could retire a line under them.
+/// Requires the caller to be the subscriber or an admin. Otherwise an owner could agree on a consumer's behalf, and
+/// retire a major version that it still uses.
 fn require_subscriber(subscription: &Subscription, caller: &Caller) -> std::result::Result<(), Denied> {
     let is_allowed = subscription.subscribed_by == caller.name || caller.may_everywhere(Right::Administer);
     is_allowed

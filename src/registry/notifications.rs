@@ -20,7 +20,7 @@ impl Registry {
         }
     }
 
-    /// A draft is news only once it goes live.
+    /// Enqueues the alert about a new version. For a draft, call this only when it goes live.
     pub async fn alert_new_version(&self, tx: &mut Tx, summary: &VersionSummary, diff: Option<&Diff>) -> Result<()> {
         let changes = diff.iter().flat_map(|diff| diff.changes.iter().take(10)).cloned().collect();
         self.alerts

@@ -6,12 +6,14 @@ use sluice_contract::model::{Check, Contract, Dataset, Rule};
 use crate::auth::rights::{Caller, Right};
 use crate::error::Denied;
 
-/// The sibling that a plain name means. Any other is a stored reference's or a contract's.
+/// Whether `name` is a dataset of `contract` other than `own`. Any other plain name refers to a stored reference or to
+/// a contract.
 pub fn is_sibling(name: &str, contract: &Contract, own: &str) -> bool {
     name != own && contract.datasets.iter().any(|dataset| dataset.name == name)
 }
 
-/// A foreign key tells whether a value is in a table, so whoever writes one must be allowed to see that table's.
+/// Requires `rights` on each table that the `checks` refer to. A foreign key reveals whether a value is in a table, so
+/// its author must be allowed to see that table's values.
 pub fn require_references<'c>(
     caller: &Caller,
     (contract, dataset): (&Contract, &Dataset),
@@ -32,7 +34,8 @@ pub fn require_references<'c>(
     Ok(())
 }
 
-/// For a contract that will judge other people's batches.
+/// Requires `read` on every table that the contract refers to. It is for a contract that will validate other callers'
+/// batches.
 pub fn require_own_references(caller: &Caller, contract: &Contract) -> std::result::Result<(), Denied> {
     let require = |dataset: &Dataset| require_references(caller, (contract, dataset), &dataset.checks, &[Right::Read]);
     contract.datasets.iter().try_for_each(|dataset| require(dataset))

@@ -1,4 +1,4 @@
-//! From a contract's text to a version in the registry.
+//! Parses, lints and registers the text of a contract.
 
 use std::sync::Arc;
 
@@ -24,7 +24,7 @@ use crate::error::{Result, ServiceError};
 #[derive(Debug, Clone, Default)]
 pub struct Text {
     pub source: Bytes,
-    /// Detected if it is not given.
+    /// The dialect, which is detected if it is not given.
     pub dialect: Option<Dialect>,
     pub name: Option<String>,
     pub version: Option<String>,
@@ -32,23 +32,23 @@ pub struct Text {
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct RegistrationOptions {
-    /// By default, what the text says.
+    /// The initial status. By default, the contract's text decides it.
     pub status: Option<Status>,
     pub shadow: bool,
     pub dry_run: bool,
 }
 
 pub struct Registration {
-    /// False if the same text was there already.
+    /// This is false if the same text was already registered.
     pub is_new: bool,
     pub version: VersionInfo,
     pub warnings: Vec<Diagnostic>,
-    /// Against its predecessor.
+    /// The diff against the version's predecessor, if it has one.
     pub diff: Option<Diff>,
 }
 
 impl Registry {
-    /// For a contract that is not to be stored, so that one in a format without names needs none.
+    /// Parses a contract without storing it. A contract in a format without names gets a default name.
     pub async fn lint(&self, text: Text) -> Result<Linted<Contract>> {
         self.read(text, Some("contract")).await
     }
@@ -101,7 +101,7 @@ impl Registry {
         let keys = lock.versions.clone();
         let existing = match &contract.version {
             Some(version) => keys.iter().position(|key| key.version == *version),
-            // Only the newest: sending an older text again means going back to it.
+            // Only the newest version is compared, since sending an older text again means reverting to it.
             None => keys.len().checked_sub(1).filter(|last| keys[*last].digest == contract.digest),
         };
         if let Some((earlier, [existing, ..])) = existing.map(|index| keys.split_at(index)) {
@@ -141,7 +141,8 @@ impl Registry {
     }
 }
 
-/// Whoever registers `1.0.1b` would otherwise wonder why no batch is validated against it.
+/// Warns if the `new` version is a label that follows a numbered version. Someone who registers `1.0.1b` would
+/// otherwise wonder why no batch is validated against it.
 fn label_warning(new: &str, earlier: &[&str]) -> Option<Diagnostic> {
     let is_label = |text: &str| version::line_of(text) == version::LABELS;
     let message =
@@ -157,7 +158,8 @@ fn initial_standing(
     options: RegistrationOptions,
     now: DateTime<Utc>,
 ) -> Result<Standing> {
-    // In other formats the status is often a mere label, so it never leaves a contract without a version that runs.
+    // In other dialects the status is often only informative, so `draft` is ignored unless the contract already has a
+    // live version.
     let honours_draft =
         matches!(contract.dialect, Dialect::Native | Dialect::Expectations) || !Versions(earlier).heads().is_empty();
     let stated =

@@ -1,4 +1,4 @@
-//! Finding contracts and their versions.
+//! Finds contracts and their versions.
 
 use std::sync::Arc;
 
@@ -28,7 +28,7 @@ pub struct StoredVersion {
     pub contract: Arc<Contract>,
 }
 
-/// A version, as it stood when it was looked up.
+/// A version, with the status that it had when it was looked up.
 #[derive(Clone)]
 pub struct FoundVersion {
     pub stored: Arc<StoredVersion>,
@@ -41,7 +41,8 @@ impl FoundVersion {
     }
 }
 
-/// A contract's latest version, or if it has only drafts the newest, and all of its versions in order of registration.
+/// A contract's latest version (or its newest, if it has only drafts), and all of its versions in order of
+/// registration.
 pub struct ContractOverview {
     pub latest: VersionInfo,
     pub versions: Vec<String>,
@@ -58,6 +59,7 @@ pub fn no_such_version(name: &str, keys: &[VersionKey], wanted: &str) -> Service
 }
 
 impl Registry {
+    /// Returns the keys of a contract's versions, or `NotFound` if there is no such contract.
     pub async fn known_versions(&self, name: &str) -> Result<Arc<[VersionKey]>> {
         // A name that could not be registered, such as one with a NUL, must not reach the database.
         let keys =
@@ -68,22 +70,23 @@ impl Registry {
         Ok(keys)
     }
 
-    /// For a contract that must be there already.
+    /// Locks a contract, or returns `NotFound` if there is no such contract.
     pub async fn lock_existing(&self, name: &str) -> Result<ContractLock> {
         self.known_versions(name).await?;
         Ok(store::contracts::lock_contract(&self.database, name).await?)
     }
 
-    /// `wanted` is an exact version, `latest`, or a line such as `1.2`.
+    /// Finds the version `wanted`, which is an exact version, `latest`, or a prefix such as `1.2`.
     pub async fn find_version(&self, name: &str, wanted: &str) -> Result<FoundVersion> {
         self.found(resolve(name, &self.known_versions(name).await?, wanted)?).await
     }
 
-    /// The version that judged a stored validation.
+    /// Finds the version that a stored validation ran against.
     pub async fn version_of(&self, summary: &Summary) -> Result<FoundVersion> {
         self.find_version(&summary.contract.name, summary.contract.version.as_deref().unwrap_or_default()).await
     }
 
+    /// Loads the version that `key` identifies.
     pub async fn found(&self, key: &VersionKey) -> Result<FoundVersion> {
         Ok(FoundVersion { stored: self.stored_version(key.id).await?, standing: key.standing })
     }
@@ -92,7 +95,7 @@ impl Registry {
         self.cached_or_parsed(id, async { Ok(store::contracts::version_text(&self.database, id).await?) }).await
     }
 
-    /// On the lock's own connection: those who wait for the lock may hold all the others.
+    /// Loads a version on the lock's own connection, since callers that wait for the lock may hold all the others.
     pub async fn stored_version_with_lock(&self, lock: &mut ContractLock, id: i64) -> Result<Arc<StoredVersion>> {
         self.cached_or_parsed(id, async { Ok(lock.version_text(id).await?) }).await
     }
@@ -135,7 +138,8 @@ impl Registry {
         ))
     }
 
-    /// The contracts that a list may draw on, given its filter. None for all.
+    /// Returns the contracts on which the caller has `right`, narrowed to `only` if it is given. None means all
+    /// contracts.
     pub async fn contracts_within(
         &self,
         caller: &Caller,

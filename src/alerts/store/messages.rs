@@ -1,4 +1,4 @@
-//! The messages to webhooks: an outbox that is also the record of each attempt.
+//! Stores the messages to webhooks. The table is both the outbox and the record of the attempts to send them.
 
 use std::time::Duration;
 
@@ -51,7 +51,7 @@ pub struct MessageRecord {
     pub next_attempt_at: Option<DateTime<Utc>>,
 }
 
-/// What one attempt at a message sends.
+/// The data that one attempt to send a message needs.
 pub struct OutgoingMessage {
     pub webhook: Uuid,
     pub attempt: i32,
@@ -59,7 +59,8 @@ pub struct OutgoingMessage {
     pub body: Vec<u8>,
 }
 
-/// Stores a message and its job. `masked` is the body without cell values. Does nothing if the webhook has just been deleted.
+/// Stores a message and its job. `masked` is the body without cell values. Does nothing if the webhook has just been
+/// deleted.
 pub async fn add_message(
     tx: &mut PgConnection,
     webhook: Uuid,
@@ -87,7 +88,7 @@ pub async fn add_message(
     Ok(())
 }
 
-/// Newest first; with `only`, just that one.
+/// Lists a webhook's messages, newest first, or just the message `only`. Bodies are masked unless `shows_values`.
 pub async fn messages(
     database: &Database,
     webhook: Uuid,
@@ -128,7 +129,7 @@ pub async fn messages(
     Ok(messages)
 }
 
-/// Counts an attempt at a message, and loads it. Returns None if the message is no longer pending.
+/// Counts an attempt to send a message, and loads the message. Returns None if it is no longer pending.
 pub async fn start_attempt(database: &Database, id: Uuid) -> Result<Option<OutgoingMessage>> {
     let row = sqlx::query!(
         "UPDATE webhook_messages m SET attempts = attempts + 1, last_attempt_at = now()
@@ -150,7 +151,7 @@ pub async fn start_attempt(database: &Database, id: Uuid) -> Result<Option<Outgo
     .transpose()
 }
 
-/// Stores how an attempt went. A failed attempt without a `retry_in` was the last.
+/// Stores the outcome of an attempt, unless the lease was lost. A failed attempt without a `retry_in` is the last one.
 pub async fn record_attempt(
     database: &Database,
     lease: Lease,
@@ -198,7 +199,7 @@ pub async fn disable_webhook(database: &Database, webhook: Uuid) -> Result<()> {
     Ok(tx.commit().await?)
 }
 
-/// Makes it due at once, whatever its state, and enables its webhook again.
+/// Queues a message to be sent at once, whatever its state, and enables its webhook again.
 pub async fn resend_message(database: &Database, webhook: Uuid, id: Uuid) -> Result<()> {
     let mut tx = database.begin().await?;
     // The job comes first, since a worker that ends an attempt takes its locks in the same order.
@@ -221,6 +222,7 @@ pub async fn resend_message(database: &Database, webhook: Uuid, id: Uuid) -> Res
     Ok(())
 }
 
+/// Deletes the messages older than `age`, except pending ones and those about a retained validation.
 pub async fn forget_old_messages(database: &Database, age: Duration) -> Result<()> {
     sqlx::query!(
         "DELETE FROM webhook_messages m

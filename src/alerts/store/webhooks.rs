@@ -1,4 +1,4 @@
-//! The receivers of alerts.
+//! Stores webhooks, and finds those that cover a contract.
 
 use std::sync::Arc;
 
@@ -48,12 +48,13 @@ pub struct Webhook {
 /// A contract's name and its owner.
 pub type ContractAndOwner = (String, Option<String>);
 
+/// Returns, for each of the `contracts`, the enabled webhooks that cover it.
 pub async fn listening_to(
     connection: &mut PgConnection,
     contracts: Vec<ContractAndOwner>,
 ) -> Result<Vec<Arc<[Webhook]>>> {
     let query = sqlx::query_scalar!(
-        // The subquery hides the value, or PostgreSQL would plan it anew for every batch.
+        // The subquery hides the parameter from the planner, which would otherwise plan the query again on every call.
         "SELECT webhook FROM webhooks
          WHERE disabled_at IS NULL AND (contract IS NULL OR contract = ANY((SELECT $1::text[])::text[]))",
         contracts.iter().map(|(contract, _)| contract.as_str()).collect::<Vec<_>>() as _
@@ -103,7 +104,8 @@ async fn log_webhook(
     .await
 }
 
-/// Newest first; with `only`, just that one. One that hears of every contract is found only by the pattern `*`.
+/// Lists the webhooks whose contract matches one of the `patterns`, newest first, or just the webhook `only`. A webhook
+/// that covers every contract matches only the pattern `*`.
 pub async fn webhooks(
     database: &Database,
     only: Option<Uuid>,

@@ -9,7 +9,7 @@ use crate::postgres::{self, Database, Result, from_bytes, to_bytes};
 
 pub type SecretDigest = [u8; 32];
 
-/// The key that has a secret, if any; and whether there is any key at all.
+/// The key with the requested digest, if there is one, and whether any key exists at all.
 pub type KeyLookup = (Option<Key>, bool);
 
 pub async fn look_up_all(connection: &mut PgConnection, digests: Vec<Option<SecretDigest>>) -> Result<Vec<KeyLookup>> {
@@ -28,7 +28,7 @@ pub async fn look_up_all(connection: &mut PgConnection, digests: Vec<Option<Secr
     digests.iter().map(look_up).collect()
 }
 
-/// Newest first; with `only`, just that one.
+/// Lists the keys, newest first, or just the key `only`.
 pub async fn keys(database: &Database, only: Option<Uuid>, before: Option<Uuid>, limit: usize) -> Result<Vec<Key>> {
     let query = sqlx::query_scalar!(
         "SELECT record FROM api_keys WHERE id = coalesce($1, id) AND id < $2 ORDER BY id DESC LIMIT $3",
@@ -40,7 +40,7 @@ pub async fn keys(database: &Database, only: Option<Uuid>, before: Option<Uuid>,
     rows.iter().map(|record| from_bytes(record)).collect()
 }
 
-/// Changes to the keys of one name take turns from here on.
+/// Returns the keys named `name`, and locks that name until the transaction ends.
 pub async fn lock_keys(tx: &mut PgConnection, name: &str) -> Result<Vec<Key>> {
     postgres::lock(tx, &("keys", name)).await?;
 
@@ -48,7 +48,7 @@ pub async fn lock_keys(tx: &mut PgConnection, name: &str) -> Result<Vec<Key>> {
     query.fetch_all(&mut *tx).await?.iter().map(|record| from_bytes(record)).collect()
 }
 
-/// A new key comes with the `digest` of its secret.
+/// Inserts or updates a key, and records that in the audit log. Only a new key needs the `digest` of its secret.
 pub async fn put_key(
     tx: &mut PgConnection,
     key: &Key,

@@ -1,10 +1,11 @@
-//! Signed-in browsers.
+//! Stores browser sessions.
 
 use chrono::{DateTime, Utc};
 
 use super::keys::SecretDigest;
 use crate::postgres::{Database, Result};
 
+/// Stores a session, and deletes those that have expired.
 pub async fn add_session(
     database: &Database,
     cookie: SecretDigest,

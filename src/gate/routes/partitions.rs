@@ -1,4 +1,4 @@
-//! Partitions, holds and decisions.
+//! The HTTP handlers for partitions and open holds.
 
 use std::sync::Arc;
 

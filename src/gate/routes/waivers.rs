@@ -1,4 +1,4 @@
-//! Waivers.
+//! The HTTP handlers for waivers.
 
 use std::sync::Arc;
 

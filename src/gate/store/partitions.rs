@@ -1,4 +1,4 @@
-//! Deliveries, decisions and open holds.
+//! Stores deliveries, decisions and open holds.
 
 use std::collections::HashMap;
 
@@ -23,6 +23,7 @@ pub struct Hold {
     pub delivery: Delivery,
 }
 
+/// Parses a stored delivery and the decisions on it.
 pub fn with_decisions((delivery, decisions): (Vec<u8>, Vec<Vec<u8>>)) -> Result<Delivery> {
     Ok(Delivery {
         decisions: decisions.iter().map(|decision| from_bytes(decision)).collect::<Result<_>>()?,
@@ -30,7 +31,7 @@ pub fn with_decisions((delivery, decisions): (Vec<u8>, Vec<Vec<u8>>)) -> Result<
     })
 }
 
-/// Newest first. With a time, as they stood then.
+/// Returns a partition's deliveries, newest first, as they were at the time `at` if it is given.
 async fn deliveries_of(
     executor: impl PgExecutor<'_>,
     key: &PartitionKey,
@@ -60,7 +61,8 @@ pub async fn partition(database: &Database, key: &PartitionKey, at: Option<DateT
     Ok(Partition::of(key.clone(), deliveries_of(database, key, at).await?))
 }
 
-/// Its validations that are queued or running, or were `at` a moment. Each comes with its time of submission.
+/// Returns the submission time and id of each of the partition's validations that is queued or running, or was at the
+/// time `at`.
 pub async fn in_progress_deliveries(
     database: &Database,
     key: &PartitionKey,
@@ -89,7 +91,7 @@ pub async fn in_progress_deliveries(
     Ok(own.map(|summary| (summary.submitted_at, summary.id)).collect())
 }
 
-/// When a partition of this name was first sent to each of the contract's datasets and lines.
+/// Returns when a partition of this name was first submitted to each dataset and major version of the contract.
 pub async fn first_submissions(
     database: &Database,
     key: &PartitionKey,
@@ -104,7 +106,7 @@ pub async fn first_submissions(
     )
     .map(|row| (row.dataset, row.version, row.first));
     let rows = query.fetch_all(database).await?;
-    // Of a line's versions, the one with the earliest time comes last and stays.
+    // The rows are newest first, so the earliest time of each major version overwrites the others.
     Ok(rows.into_iter().map(|(dataset, number, first)| ((dataset, version::line_of(&number)), first)).collect())
 }
 
@@ -113,7 +115,7 @@ pub async fn decisions(database: &Database, validation: Uuid) -> Result<Vec<Deci
     query.fetch_all(database).await?.iter().map(|decision| from_bytes(decision)).collect()
 }
 
-/// Newest first.
+/// Lists the open holds of the `contracts`, or of all contracts if that is None, newest first.
 pub async fn open_holds(
     database: &Database,
     contracts: Option<&[String]>,
@@ -143,7 +145,7 @@ pub async fn open_holds(
     rows.into_iter().map(hold).collect()
 }
 
-/// Changes to one partition take turns from here on. Returns its deliveries, newest first.
+/// Locks the partition until the transaction ends, and returns its deliveries, newest first.
 pub async fn lock_partition(tx: &mut PgConnection, key: &PartitionKey) -> Result<Vec<Delivery>> {
     postgres::lock(tx, key).await?;
     deliveries_of(&mut *tx, key, None).await
@@ -187,7 +189,8 @@ pub async fn add_decision(tx: &mut PgConnection, contract: &str, decision: &Deci
     audit::log(tx, &event.of_contract(contract).with_document("record", &record)).await
 }
 
-/// Brings the list of open holds in line with what has been added under the lock.
+/// Recomputes the partition's open hold after a delivery or decision was added. The caller must hold the partition's
+/// lock.
 pub async fn refresh_holds(tx: &mut PgConnection, key: &PartitionKey) -> Result<Partition> {
     let deliveries = deliveries_of(&mut *tx, key, None).await?;
     let all: Vec<_> = deliveries.iter().map(|delivery| delivery.validation).collect();
@@ -205,7 +208,8 @@ pub async fn refresh_holds(tx: &mut PgConnection, key: &PartitionKey) -> Result<
     Ok(partition)
 }
 
-/// The summary of the feed's last accepted delivery, or else of its last batch that passed, before this one.
+/// Returns the summary of the feed's last accepted delivery before the validation `of`, or else of its last batch that
+/// passed before it.
 pub async fn last_good(tx: &mut PgConnection, of: &Summary, line: &str) -> Result<Option<Summary>> {
     let query = sqlx::query_scalar!(
         "SELECT summary FROM validations WHERE id = coalesce((

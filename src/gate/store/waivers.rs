@@ -1,4 +1,4 @@
-//! Waivers.
+//! Stores waivers.
 
 use chrono::{DateTime, Utc};
 use sluice_contract::report::state::Waiver;
@@ -12,7 +12,7 @@ fn end_of(waiver: &Waiver) -> DateTime<Utc> {
     waiver.revoked_at.map_or(waiver.expires_at, |revoked| revoked.min(waiver.expires_at))
 }
 
-/// For each contract and moment, those that had not ended.
+/// Returns, for each contract and time, the waivers that had neither expired nor been revoked by then.
 pub async fn unended(
     connection: &mut PgConnection,
     requests: Vec<(String, DateTime<Utc>)>,
@@ -20,7 +20,8 @@ pub async fn unended(
     let (contracts, moments): (Vec<_>, Vec<_>) =
         requests.iter().map(|(contract, moment)| (contract.as_str(), *moment)).unzip();
     let query = sqlx::query_scalar!(
-        // The subqueries hide the values, or PostgreSQL would plan it anew for every batch.
+        // The subqueries hide the parameters from the planner, which would otherwise plan the query again on every
+        // call.
         "SELECT waiver FROM waivers WHERE contract = ANY((SELECT $1::text[])::text[]) AND ends_at > (SELECT $2::timestamptz) ORDER BY id",
         contracts as _,
         moments.into_iter().min()
@@ -33,7 +34,7 @@ pub async fn unended(
     Ok(requests.iter().map(waivers_of).collect())
 }
 
-/// Newest first.
+/// Lists a contract's waivers, newest first.
 pub async fn waivers(
     database: &Database,
     contract: &str,

@@ -1,4 +1,4 @@
-//! A PostgreSQL of Sluice's own, for when no `DATABASE_URL` is set.
+//! Runs a private PostgreSQL server when no `DATABASE_URL` is set.
 //!
 //! It listens on a Unix socket in a folder that only its user can enter, and on no port.
 
@@ -20,10 +20,10 @@ use programs::Programs;
 use supervisor::Supervisor;
 
 const ROLE: &str = "sluice";
-/// Recovery after a crash replays the log first.
+/// The timeout is long because, after a crash, the server first replays its write-ahead log.
 const START_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// Stops the server when dropped.
+/// A running private server, which stops when this value is dropped.
 pub struct PrivatePostgres {
     pub options: PgConnectOptions,
     _supervisor: Supervisor,
@@ -63,7 +63,7 @@ impl PrivatePostgres {
     }
 }
 
-/// The system frees the lock when the process ends, however it ends.
+/// Locks the data folder against other Sluice processes. The system releases the lock however the process ends.
 fn lock(data_folder: &Path) -> anyhow::Result<File> {
     let path = data_folder.join("postgres.lock");
     let file = File::create(&path).with_context(|| format!("cannot write {}", path.display()))?;
@@ -80,7 +80,7 @@ fn lock(data_folder: &Path) -> anyhow::Result<File> {
     )
 }
 
-/// Builds the cluster under another name first, so that a crash leaves no half of one.
+/// Creates the cluster under a temporary name and then renames it, so that a crash leaves no partial cluster.
 fn initialise(paths: &ClusterPaths, programs: &Programs) -> anyhow::Result<()> {
     let temporary = paths.cluster.with_extension("new");
     if temporary.exists() {

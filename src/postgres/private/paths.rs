@@ -1,4 +1,4 @@
-//! Where the private cluster, its socket and its log live.
+//! Chooses the paths of the private cluster, its socket and its log.
 
 use std::fs::{self, Permissions};
 use std::os::unix::ffi::OsStrExt;
@@ -10,9 +10,9 @@ use sha2::{Digest, Sha256};
 
 use super::programs::Account;
 
-/// For clusters whose data folder PostgreSQL's user cannot enter, such as any under `/root`.
+/// Where a cluster goes if PostgreSQL's user cannot enter the data folder, such as one under `/root`.
 const FALLBACK_ROOT: &str = "/var/lib/sluice";
-/// In the data folder, naming the cluster's place in the refuge.
+/// The file in the data folder that holds the path of a cluster under `FALLBACK_ROOT`.
 const POINTER_FILE: &str = "postgres.location";
 /// A socket's whole path has to fit in about a hundred bytes.
 const MAX_SOCKET_FOLDER_BYTES: usize = 85;
@@ -50,13 +50,14 @@ impl ClusterPaths {
         Ok(Self { sockets: socket_folder(&cluster, account)?, cluster, log: data_folder.join("postgres.log") })
     }
 
-    /// None until the cluster is made.
+    /// The PostgreSQL major version of the cluster, or None if the cluster has not been created yet.
     pub fn major_version(&self) -> Option<String> {
         fs::read_to_string(self.cluster.join("PG_VERSION")).ok().map(|version| version.trim().to_owned())
     }
 }
 
-/// Starting afresh where the database has gone missing would pass for having lost every report.
+/// Reads the cluster's path from the pointer file. A missing folder is an error, since starting with an empty database
+/// would look as if every report had been lost.
 fn read_pointer(pointer: &Path) -> anyhow::Result<PathBuf> {
     let cluster = PathBuf::from(fs::read_to_string(pointer)?.trim_end());
     ensure!(
@@ -68,8 +69,8 @@ fn read_pointer(pointer: &Path) -> anyhow::Result<PathBuf> {
     Ok(cluster)
 }
 
-/// Named at random and not after the data folder, so that the database follows that folder when
-/// it is moved and does not return when it is deleted.
+/// Creates a folder under `FALLBACK_ROOT`, and writes the pointer file. The name is random and not derived from the
+/// data folder, so that a moved data folder keeps its database and a recreated one starts empty.
 fn create_fallback_folder(pointer: &Path) -> anyhow::Result<PathBuf> {
     let folder = Path::new(FALLBACK_ROOT).join(uuid::Uuid::now_v7().simple().to_string());
     let is_first = !Path::new(FALLBACK_ROOT).exists();
@@ -86,9 +87,10 @@ fn create_fallback_folder(pointer: &Path) -> anyhow::Result<PathBuf> {
     Ok(cluster)
 }
 
+/// Returns the folder for the socket: the cluster's own, or one in `/tmp` if that path is too long or unusual.
 fn socket_folder(cluster: &Path, account: Account) -> anyhow::Result<PathBuf> {
     let path = cluster.as_os_str().as_bytes();
-    // PostgreSQL reads the setting as a list, in which commas and quotes mean something.
+    // PostgreSQL parses the setting as a list, in which commas and quotes are special.
     let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"/._-".contains(byte);
     if path.len() <= MAX_SOCKET_FOLDER_BYTES && path.iter().all(is_plain) {
         return Ok(cluster.to_owned());
@@ -97,7 +99,7 @@ fn socket_folder(cluster: &Path, account: Account) -> anyhow::Result<PathBuf> {
     if !folder.exists() {
         account.create_private_folder(&folder)?;
     }
-    // Whoever can enter it is trusted by the server.
+    // The server trusts anyone who can reach its socket, so the folder must be private.
     let found = fs::symlink_metadata(&folder)?;
     ensure!(
         found.is_dir() && found.uid() == account.uid() && found.mode() & 0o077 == 0,

@@ -13,7 +13,8 @@ use nix::unistd::{User, geteuid};
 const HOW_TO_INSTALL: &str = "Install them (Debian, Ubuntu: `apt-get install postgresql`; Fedora: `dnf install postgresql-server`; \
     macOS: `brew install postgresql`), name their folder in SLUICE_POSTGRES_BIN, or set DATABASE_URL to use another server";
 
-/// Who runs PostgreSQL: Sluice's own user, unless that is root, which PostgreSQL refuses.
+/// The user that runs PostgreSQL. None means Sluice's own user. Another uid and gid are used if that is root, since
+/// PostgreSQL refuses to run as root.
 #[derive(Debug, Clone, Copy)]
 pub struct Account(Option<(u32, u32)>);
 
@@ -34,7 +35,7 @@ impl Account {
 
     pub fn command(self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
-        // The environment holds Sluice's secrets, and PG* variables meant for another server.
+        // The environment is cleared, since it holds Sluice's secrets and PG* variables meant for another server.
         command.env_clear().envs(std::env::vars_os().filter(|(name, _)| name == "PATH" || name == "LD_LIBRARY_PATH"));
         command.current_dir("/").stdin(Stdio::null());
         if let Some((uid, gid)) = self.0 {
@@ -43,7 +44,7 @@ impl Account {
         command
     }
 
-    /// Asks the system by trying, since modes, access lists and mounts all have a say.
+    /// Whether the account can enter `folder`. This is tested by trying, since modes, ACLs and mounts all affect it.
     pub fn can_enter(self, folder: &Path) -> bool {
         self.0.is_none()
             || self
@@ -67,7 +68,7 @@ pub struct Programs {
 }
 
 impl Programs {
-    /// The newest installed version, or the one that made an existing cluster.
+    /// Finds the programs of the version `major`, which created an existing cluster, or else of the newest version.
     pub fn find(configured: Option<&Path>, major: Option<&str>, account: Account) -> anyhow::Result<Self> {
         let folders = configured.map_or_else(usual_folders, |folder| vec![folder.to_owned()]);
         let complete = folders.into_iter().filter(|folder| folder.join("initdb").is_file());
@@ -88,7 +89,8 @@ impl Programs {
         self.account.command(self.folder.join(name))
     }
 
-    /// From `postgres (PostgreSQL) 15.18 (Debian …)`. None also where the account may not run it.
+    /// Parses the version from output such as `postgres (PostgreSQL) 15.18 (Debian …)`. Returns None if that fails, or
+    /// if the account may not run the program.
     fn major_version(&self) -> Option<u32> {
         let output = self.command("postgres").arg("--version").output().ok()?;
         let text = String::from_utf8(output.stdout).ok()?;
@@ -96,7 +98,7 @@ impl Programs {
     }
 }
 
-/// `PATH`, and where packages put versions side by side.
+/// The folders in `PATH`, and those in which package managers install versions side by side.
 fn usual_folders() -> Vec<PathBuf> {
     const VERSIONED_INSTALLS: [(&str, &str); 4] = [
         ("/usr/lib/postgresql", ""),

@@ -18,7 +18,7 @@ use super::programs::Programs;
 /// PostgreSQL's "fast" shutdown: it ends its sessions and writes a checkpoint.
 const STOP: Signal = Signal::SIGINT;
 const POLL: Duration = Duration::from_millis(200);
-/// A killed server's last sessions keep a new one from starting for a moment.
+/// How many starts in a row may fail. A killed server's last sessions briefly keep a new one from starting.
 const MAX_FAILED_STARTS: u32 = 25;
 
 pub struct Supervisor {
@@ -38,7 +38,7 @@ impl Supervisor {
         // A failed statement's text and values would put samples and URLs in the log.
         command.args(["-c", "log_min_error_statement=panic", "-c", "log_error_verbosity=terse"]);
         let log = File::options().create(true).append(true).open(&paths.log)?;
-        // In its own group, so that Ctrl-C leaves it running until Sluice has finished with it.
+        // The server has its own process group, so that Ctrl-C leaves it running until Sluice has finished with it.
         command.stdout(log.try_clone()?).stderr(log).process_group(0);
         stop_with_parent(&mut command);
 
@@ -59,7 +59,8 @@ impl Drop for Supervisor {
     }
 }
 
-/// The signal comes when the spawning thread ends, which is why the server has a thread of its own.
+/// Has the kernel stop the server when Sluice dies. The signal is sent when the spawning thread ends, which is why a
+/// dedicated thread spawns the server.
 #[cfg(target_os = "linux")]
 fn stop_with_parent(command: &mut Command) {
     // SAFETY: between fork and exec this makes one system call and allocates nothing.
@@ -85,7 +86,7 @@ fn supervise(mut command: Command, stopping: &Receiver<()>) {
     }
 }
 
-/// Returns once the server has ended, and says whether that was asked for.
+/// Waits for the server to end, and stops it on request. Returns whether a stop was requested.
 fn watch(server: &mut Child, stopping: &Receiver<()>) -> bool {
     loop {
         let is_stop_requested = stopping.recv_timeout(POLL) != Err(RecvTimeoutError::Timeout);
@@ -100,9 +101,9 @@ fn watch(server: &mut Child, stopping: &Receiver<()>) -> bool {
     }
 }
 
-/// After `kill -9`, the old server may still be shutting down, or its process id may now be a
-/// zombie's or a stranger's, which PostgreSQL would take for a running server. The caller holds
-/// the data folder's lock, so no other Sluice needs it.
+/// Stops the server of an earlier run, and removes its lock files. After `kill -9`, that server may still be shutting
+/// down, or its process id may now belong to a zombie or an unrelated process, which PostgreSQL would take for a
+/// running server. The caller holds the data folder's lock, so no other Sluice is using that server.
 pub fn clear_leftovers(paths: &ClusterPaths) -> anyhow::Result<()> {
     let pid_file = paths.cluster.join("postmaster.pid");
     let Ok(text) = fs::read_to_string(&pid_file) else { return Ok(()) };

@@ -1,4 +1,4 @@
-//! Which checks there are: in the catalogue, and in a run of a contract.
+//! The HTTP handlers that list checks: all check methods, and the checks that a contract version would run.
 
 use std::sync::Arc;
 

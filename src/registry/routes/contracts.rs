@@ -1,4 +1,4 @@
-//! Registering, listing and linting contracts.
+//! The HTTP handlers that register, list and lint contracts.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! How two contracts differ.
+//! The HTTP handlers that compare two contracts or versions.
 
 use std::sync::Arc;
 
@@ -48,7 +48,7 @@ pub async fn diff_contracts(
     let [old, new] = if body::is_form(request.headers()) {
         body::documents(&blobs, request, ["old", "new"]).await?
     } else {
-        // In JSON, a text's quotes and line ends take more room.
+        // The limit is higher because escaping quotes and line breaks in JSON makes a text longer.
         let body = body::document_within(&blobs, request, 4 * blobs.limits.contract_bytes).await?;
         let asked: DiffRequest = serde_json::from_slice(&body)
             .map_err(|error| Problem::invalid(format!("the body must be JSON with `old` and `new`: {error}")))?;

@@ -1,4 +1,4 @@
-//! A contract version in another format.
+//! The HTTP handler that exports a contract version to another format.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! Drafting a contract from a sample.
+//! The HTTP handler that drafts a contract from a sample.
 
 use std::sync::Arc;
 

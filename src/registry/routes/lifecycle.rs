@@ -1,4 +1,4 @@
-//! Changing a version's status, and the record of such changes.
+//! The HTTP handlers that change a version's status and list lifecycle events.
 
 use std::sync::Arc;
 
@@ -22,7 +22,7 @@ use crate::registry::Registry;
 use crate::registry::lifecycle::{Event, StatusChange};
 use crate::registry::lines::Line;
 
-/// `Deprecation` (RFC 9745) and `Sunset` (RFC 8594), for a version that has them.
+/// Returns the `Deprecation` (RFC 9745) and `Sunset` (RFC 8594) headers, if the version has those dates.
 pub fn notices(standing: &Standing) -> AppendHeaders<Vec<(&'static str, String)>> {
     let deprecation = standing.deprecated_at.map(|time| ("deprecation", format!("@{}", time.timestamp())));
     let sunset = standing.sunset.map(|time| ("sunset", time.format("%a, %d %b %Y %H:%M:%S GMT").to_string()));

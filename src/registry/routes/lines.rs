@@ -1,4 +1,4 @@
-//! Major lines and their subscribers.
+//! The HTTP handlers for major versions and their subscribers.
 
 use std::sync::Arc;
 

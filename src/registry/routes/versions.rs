@@ -1,4 +1,4 @@
-//! Reading a contract's versions.
+//! The HTTP handlers that read a contract's versions.
 
 use std::sync::Arc;
 
@@ -111,7 +111,8 @@ pub fn media_type(document: &[u8]) -> &'static str {
     if dialect::is_json(document) { JSON } else { YAML }
 }
 
-/// Caches must ask each time, since `latest` and lines move; the `ETag` makes asking cheap.
+/// Builds a response with an `ETag`, or a 304 if the request already has that tag. Caches must revalidate every time,
+/// since `latest` and version prefixes can resolve to another version.
 pub fn conditional_response(
     request: &HeaderMap,
     version: &FoundVersion,

@@ -1,4 +1,4 @@
-//! The registry's tables.
+//! Stores contracts and their versions.
 
 use std::collections::hash_map::{Entry, HashMap};
 use std::sync::Arc;
@@ -91,6 +91,7 @@ async fn text_of(executor: impl PgExecutor<'_>, id: i64) -> Result<(VersionSumma
     Ok((from_bytes(&summary)?, source))
 }
 
+/// Returns the version keys of each contract in `names`, in order of registration.
 pub async fn version_keys_of_all(connection: &mut PgConnection, names: Vec<String>) -> Result<Vec<Arc<[VersionKey]>>> {
     let mut known = HashMap::<&str, Arc<[VersionKey]>>::new();
     for name in &names {
@@ -110,7 +111,7 @@ pub async fn version_text(database: &Database, id: i64) -> Result<(VersionSummar
     text_of(database, id).await
 }
 
-/// Ids and names, newest first.
+/// Lists the ids and names of the contracts that match one of the `patterns`, newest first.
 pub async fn contract_names(
     database: &Database,
     patterns: &[&str],
@@ -127,7 +128,7 @@ pub async fn contract_names(
     Ok(query.fetch_all(database).await?)
 }
 
-/// Newest first.
+/// Lists a contract's versions with their ids, newest first.
 pub async fn version_infos(
     database: &Database,
     name: &str,
@@ -149,7 +150,7 @@ pub async fn version_infos(
         .collect()
 }
 
-/// Changes to one contract take turns from here until the lock is committed or dropped.
+/// Locks a contract until the returned lock is committed or dropped. Inserts the contract's row if it is missing.
 pub async fn lock_contract(database: &Database, name: &str) -> Result<ContractLock> {
     let mut transaction = database.begin().await?;
 
@@ -166,7 +167,7 @@ pub struct ContractLock {
     pub tx: Tx,
     pub contract_id: i64,
     pub name: String,
-    /// As they stood when the lock was taken.
+    /// The contract's versions at the time when the lock was taken.
     pub versions: Vec<VersionKey>,
 }
 
@@ -175,7 +176,7 @@ impl ContractLock {
         text_of(&mut *self.tx, id).await
     }
 
-    /// Returns its id.
+    /// Stores a version, records it in the audit log, and returns its id.
     pub async fn add_version(&mut self, summary: &VersionSummary, source: &[u8]) -> Result<i64> {
         let record = to_bytes(summary)?;
         let id: i64 = sqlx::query_scalar!(

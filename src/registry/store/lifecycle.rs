@@ -1,4 +1,4 @@
-//! Versions' standings, subscriptions, and the record of changes to either.
+//! Stores the status of versions, subscriptions, and the events that record changes to either.
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -90,7 +90,7 @@ pub async fn subscriptions(database: &Database, name: &str) -> Result<Vec<Subscr
     subscriptions_of(database, name).await
 }
 
-/// Newest first.
+/// Lists a contract's lifecycle events with their ids, newest first.
 pub async fn lifecycle_events(
     database: &Database,
     name: &str,
@@ -163,7 +163,7 @@ impl ContractLock {
         Ok(())
     }
 
-    /// Nothing that was done under the lock takes effect without its record.
+    /// Records `event` and commits, so that no change under the lock takes effect without its event.
     pub async fn commit(mut self, event: &Event) -> Result<()> {
         let record = to_bytes(event)?;
         let query = sqlx::query_scalar!(
@@ -172,7 +172,7 @@ impl ContractLock {
             record
         );
         let id: i64 = query.fetch_one(&mut *self.tx).await?;
-        // A registration has an entry of its own.
+        // `add_version` has already written the audit entry of a registration.
         if event.action != Action::Registered {
             let logged =
                 audit::Event::new(audit::Kind::Lifecycle, id, Attribution { at: event.at, by: &event.by }, event);
