@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::store::erasure::{Kept, MemoryFile};
+use super::store::erasure::{HistoryFileRef, Kept};
 use super::subject_search::Subject;
 use super::{Compliance, store};
 use crate::audit::{self, Attribution, Event, Kind};
@@ -67,21 +67,24 @@ pub struct Exemption {
 type Replacement = (Uuid, String);
 
 #[derive(Default)]
-struct Found {
+struct ErasureTargets {
     /// By id, with their contracts.
     validations: BTreeMap<Uuid, String>,
     /// Each with its contract, and what is to take its place.
-    memories: Vec<(MemoryFile, String, Option<Replacement>)>,
+    history_files: Vec<(HistoryFileRef, String, Option<Replacement>)>,
     references: Vec<StoredReference>,
 }
 
-impl Found {
+impl ErasureTargets {
     /// The ids of its files in the batch store, each with the subject that it belongs to.
     fn files(&self) -> BTreeMap<Uuid, String> {
         let of_validations = self.validations.keys().map(|id| (*id, id.to_string()));
-        let of_memories = self.memories.iter().map(|(memory, ..)| (memory.file, memory.validation_id.to_string()));
+        let of_history_files = self
+            .history_files
+            .iter()
+            .map(|(history_file, ..)| (history_file.file, history_file.validation_id.to_string()));
         let of_references = self.references.iter().map(|stored| (stored.file, reference_title(stored)));
-        of_validations.chain(of_memories).chain(of_references).collect()
+        of_validations.chain(of_history_files).chain(of_references).collect()
     }
 }
 
@@ -90,7 +93,7 @@ fn reference_title(stored: &StoredReference) -> String {
 }
 
 impl Erasure {
-    fn leave(&mut self, subject: impl ToString, reason: impl Into<String>) {
+    fn add_exemption(&mut self, subject: impl ToString, reason: impl Into<String>) {
         self.exempt.push(Exemption { subject: subject.to_string(), reason: reason.into() });
     }
 }
@@ -114,8 +117,8 @@ impl Compliance {
             elsewhere,
         };
         let found = match (validation, value) {
-            (Some(id), None) if contract.is_none() => self.all_of_validation(id, caller, &mut erasure).await?,
-            (None, Some(value)) => self.all_of_subject(&Subject::new(value)?, contract, caller, &mut erasure).await?,
+            (Some(id), None) if contract.is_none() => self.find_by_validation(id, caller, &mut erasure).await?,
+            (None, Some(value)) => self.find_by_subject(&Subject::new(value)?, contract, caller, &mut erasure).await?,
             _ => {
                 return Err(ServiceError::Invalid(
                     "name either a `validation`, or a `value` and any `contract`".to_owned(),
@@ -134,32 +137,35 @@ impl Compliance {
             blob::store::loose_files::remaining_versions(&self.database, &files.keys().copied().collect::<Vec<_>>())
                 .await?
         {
-            erasure.leave(&files[&file], format!("the batch store would not delete {location}; its operator must"));
+            erasure.add_exemption(
+                &files[&file],
+                format!("the batch store would not delete {location}; its operator must"),
+            );
         }
         Ok(erasure)
     }
 
-    async fn all_of_validation(&self, id: Uuid, caller: &Caller, erasure: &mut Erasure) -> Result<Found> {
+    async fn find_by_validation(&self, id: Uuid, caller: &Caller, erasure: &mut Erasure) -> Result<ErasureTargets> {
         self.validations.owner_lookup().require(caller, &[Right::Manage], id).await?;
-        let mut found = Found::default();
+        let mut found = ErasureTargets::default();
         self.add_with_secondary_runs(id, &mut found, erasure).await?;
         let unended =
             || ServiceError::WrongStatus("the validation has not ended; wait for it, or cancel it".to_owned());
         let contract = found.validations.get(&id).ok_or_else(unended)?;
-        let own = store::erasure::memory_files(&self.database, contract)
+        let own = store::erasure::history_files(&self.database, contract)
             .await?
             .into_iter()
             .filter(|file| found.validations.contains_key(&file.validation_id));
-        found.memories = own.map(|file| (file, contract.clone(), None)).collect();
+        found.history_files = own.map(|file| (file, contract.clone(), None)).collect();
         Ok(found)
     }
 
     /// They all judged the same batch.
-    async fn add_with_secondary_runs(&self, id: Uuid, found: &mut Found, erasure: &mut Erasure) -> Result<()> {
+    async fn add_with_secondary_runs(&self, id: Uuid, found: &mut ErasureTargets, erasure: &mut Erasure) -> Result<()> {
         let primary = self.validations.report(self.validations.report(id).await?.summary.primary.unwrap_or(id)).await?;
         let all: Vec<_> = primary.beside.into_iter().chain([primary.summary]).collect();
         if all.iter().any(|summary| !summary.state.is_final()) {
-            erasure.leave(id, "another version is still judging its batch");
+            erasure.add_exemption(id, "another version is still judging its batch");
             return Ok(());
         }
         for summary in all {
@@ -172,13 +178,13 @@ impl Compliance {
         Ok(())
     }
 
-    async fn all_of_subject(
+    async fn find_by_subject(
         &self,
         subject: &Subject,
         only: Option<String>,
         caller: &Caller,
         erasure: &mut Erasure,
-    ) -> Result<Found> {
+    ) -> Result<ErasureTargets> {
         // The answer tells where the value occurs.
         let needed = [Right::Manage, Right::Values];
         for right in needed {
@@ -196,12 +202,12 @@ impl Compliance {
             return Err(ServiceError::NotFound(format!("no contract or reference is named {name:?}")));
         }
 
-        let mut found = Found::default();
+        let mut found = ErasureTargets::default();
         for contract in contracts {
-            let (holding, unended) = self.validations_holding(&contract, subject).await?;
-            unended.into_iter().for_each(|id| erasure.leave(id, "it has not ended, and was not searched"));
+            let (holding, unended) = self.validations_containing(&contract, subject).await?;
+            unended.into_iter().for_each(|id| erasure.add_exemption(id, "it has not ended, and was not searched"));
             if let count @ 1.. = blob::store::loose_files::count_remaining_versions(&self.database, &contract).await? {
-                erasure.leave(
+                erasure.add_exemption(
                     &contract,
                     format!("the batch store keeps versions of {count} deleted files, which were not searched"),
                 );
@@ -209,21 +215,20 @@ impl Compliance {
             for id in holding {
                 self.add_with_secondary_runs(id, &mut found, erasure).await?;
             }
-            for memory in store::erasure::memory_files(&self.database, &contract).await? {
-                if let Some(rest) = self.memory_without(&memory, subject).await? {
+            for history_file in store::erasure::history_files(&self.database, &contract).await? {
+                if let Some(rest) = self.history_file_without(&history_file, subject).await? {
                     let successor = (Uuid::now_v7(), rest.digest.clone());
                     if !erasure.dry_run {
                         self.blobs.keep_file(BlobKind::Remembered, successor.0, rest).await?;
                     }
-                    found.memories.push((memory, contract.clone(), Some(successor)));
+                    found.history_files.push((history_file, contract.clone(), Some(successor)));
                 }
             }
         }
         for (stored, is_latest) in references {
-            match self.reference_holds(&stored, subject).await? {
-                true if is_latest => {
-                    erasure.leave(reference_title(&stored), "it is in use; store a version without the value first")
-                }
+            match self.reference_contains(&stored, subject).await? {
+                true if is_latest => erasure
+                    .add_exemption(reference_title(&stored), "it is in use; store a version without the value first"),
                 true => found.references.push(stored),
                 false => {}
             }
@@ -231,25 +236,30 @@ impl Compliance {
         Ok(found)
     }
 
-    async fn erase_found(&self, mut found: Found, erasure: &mut Erasure, is_all_or_nothing: bool) -> Result<()> {
+    async fn erase_found(
+        &self,
+        mut found: ErasureTargets,
+        erasure: &mut Erasure,
+        is_all_or_nothing: bool,
+    ) -> Result<()> {
         let mut tx = self.database.begin().await?;
         store::legal_holds::lock_deletions(&mut tx).await?;
         let touched: Vec<_> = found
             .validations
             .keys()
             .copied()
-            .chain(found.memories.iter().map(|(file, ..)| file.validation_id))
+            .chain(found.history_files.iter().map(|(file, ..)| file.validation_id))
             .collect();
         for (validation, hold) in store::legal_holds::legally_held(&mut tx, &touched).await? {
             if is_all_or_nothing {
                 return Err(ServiceError::LegalHold(hold));
             }
-            erasure.leave(validation, format!("it is under the legal hold {hold}"));
+            erasure.add_exemption(validation, format!("it is under the legal hold {hold}"));
             found.validations.remove(&validation);
-            found.memories.retain(|(file, ..)| file.validation_id != validation);
+            found.history_files.retain(|(file, ..)| file.validation_id != validation);
         }
         erasure.validations = found.validations.keys().copied().collect();
-        erasure.remembered = found.memories.iter().map(|(file, ..)| file.validation_id).collect();
+        erasure.remembered = found.history_files.iter().map(|(file, ..)| file.validation_id).collect();
         erasure.references = found.references.iter().map(reference_title).collect();
         if erasure.dry_run {
             return Ok(());
@@ -259,12 +269,12 @@ impl Compliance {
             store::erasure::erase(&mut tx, kept, &erasure.validations, erasure.erased_at).await?;
         }
         // One entry for each contract, so that each one's auditors see theirs and no other's.
-        let mut entries = BTreeMap::<_, Erased>::new();
+        let mut entries = BTreeMap::<_, ErasureDetails>::new();
         for (id, contract) in found.validations {
             entries.entry(Some(contract)).or_default().validations.push(id);
         }
-        for (old, contract, new) in found.memories {
-            if !store::erasure::replace_memory_file(&mut tx, old.file, new.as_ref()).await? {
+        for (old, contract, new) in found.history_files {
+            if !store::erasure::replace_history_file(&mut tx, old.file, new.as_ref()).await? {
                 return Err(ServiceError::Unavailable("another erasure came first; try again"));
             }
             entries.entry(Some(contract)).or_default().remembered.push(old.validation_id);
@@ -275,10 +285,10 @@ impl Compliance {
         }
         // That a request found nothing is worth proving too.
         if entries.is_empty() {
-            entries.insert(None, Erased::default());
+            entries.insert(None, ErasureDetails::default());
         }
         for (contract, erased) in entries {
-            let details = Erased { reason: erasure.reason.clone(), ..erased };
+            let details = ErasureDetails { reason: erasure.reason.clone(), ..erased };
             audit::log(
                 &mut tx,
                 &Event {
@@ -293,14 +303,14 @@ impl Compliance {
             )
             .await?;
         }
-        store::erasure::count_erasure(&mut tx).await?;
+        store::erasure::increment_erasure_count(&mut tx).await?;
         Ok(tx.commit().await?)
     }
 }
 
 /// The `details` of an erasure's entry.
 #[derive(Default, Serialize)]
-pub struct Erased {
+pub struct ErasureDetails {
     pub reason: String,
     /// Those whose samples are gone, and after a request also their batches and dead letters.
     pub validations: Vec<Uuid>,

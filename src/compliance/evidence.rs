@@ -10,14 +10,15 @@ use tokio::io::{AsyncSeekExt, AsyncWriteExt, BufWriter};
 use super::log::bundle::{Document, Extract, FORMAT, Header, Record};
 use super::log::checkpoint::head_of;
 use super::log::days::Days;
-use super::log::tree::Hash;
+use super::log::tree::{Hash, Nodes};
 use super::store::evidence::LoggedRow;
 use super::{Compliance, store};
 use crate::audit::{Entry, VALUES};
 use crate::error::{Result, ServiceError};
+use crate::parameters::require_storable;
 use crate::postgres::Tx;
 
-pub struct FeedDates {
+pub struct FeedExportRequest {
     pub contract: String,
     pub from: Option<NaiveDate>,
     pub to: Option<NaiveDate>,
@@ -31,12 +32,12 @@ pub struct Bundle {
     pub records: tokio::fs::File,
 }
 
-struct Lines {
+struct RecordWriter {
     file: BufWriter<tokio::fs::File>,
     count: u64,
 }
 
-impl Lines {
+impl RecordWriter {
     async fn add(&mut self, record: &Record) -> anyhow::Result<()> {
         self.count += 1;
         let mut line = serde_json::to_vec(record)?;
@@ -70,7 +71,7 @@ fn record_of(row: LoggedRow, shown: bool) -> Record {
 
 impl Compliance {
     /// Without `feed`, the whole log.
-    pub async fn evidence(&self, feed: Option<FeedDates>, with_documents: bool) -> Result<Bundle> {
+    pub async fn evidence(&self, feed: Option<FeedExportRequest>, with_documents: bool) -> Result<Bundle> {
         let feed = match feed {
             Some(feed) => {
                 self.registry.known_versions(&feed.contract).await?;
@@ -81,13 +82,14 @@ impl Compliance {
             None => self.seal_if_possible().await.map(|_| None)?,
         };
         let file = tempfile::tempfile_in(self.blobs.spool.folder()).context("cannot make a file for the export")?;
-        let (keys, mut lines) = (self.audit_keys().await?, Lines { file: BufWriter::new(file.into()), count: 0 });
+        let (keys, mut lines) =
+            (self.audit_keys().await?, RecordWriter { file: BufWriter::new(file.into()), count: 0 });
         let mut tx = store::evidence::snapshot(&self.database).await?;
         let checkpoint = self.checkpoint_in(&mut tx).await?;
         let (feed, unlogged) = match feed {
             Some((dates, feed)) => {
                 let (size, _) = head_of(&checkpoint).context("the last checkpoint is malformed")?;
-                (Some(write_feed(&mut tx, feed, dates, (size, with_documents), &mut lines).await?), Vec::new())
+                (Some(write_feed(&mut tx, feed, dates, size, with_documents, &mut lines).await?), Vec::new())
             }
             None => {
                 write_log(&mut tx, with_documents, &mut lines).await?;
@@ -99,20 +101,20 @@ impl Compliance {
         Ok(Bundle { header, records: lines.file.into_inner() })
     }
 
-    async fn dates_of(&self, FeedDates { contract, from, to, .. }: &FeedDates) -> Result<RangeInclusive<NaiveDate>> {
-        crate::parameters::require_storable(
-            &[from, to].map(|date| Some((*date)?.and_time(Default::default()).and_utc())),
-            &[],
-        )?;
+    async fn dates_of(
+        &self,
+        FeedExportRequest { contract, from, to, .. }: &FeedExportRequest,
+    ) -> Result<RangeInclusive<NaiveDate>> {
+        require_storable(&[from, to].map(|date| Some((*date)?.and_time(Default::default()).and_utc())), &[])?;
         let to = to.unwrap_or(self.clock.now().date_naive());
         let from = match from {
             Some(from) => *from,
             None => {
                 let first = store::evidence::first_logged_day(&self.database, contract).await?.unwrap_or(to);
-                first.clamp(to - TimeDelta::days(Days::MOST - 1), to)
+                first.clamp(to - TimeDelta::days(Days::MAX_DAYS - 1), to)
             }
         };
-        if !(0..Days::MOST).contains(&(to - from).num_days()) {
+        if !(0..Days::MAX_DAYS).contains(&(to - from).num_days()) {
             let problem = "`to` must not be before `from`, nor more than ten years after it";
             return Err(ServiceError::Invalid(problem.to_owned()));
         }
@@ -120,7 +122,7 @@ impl Compliance {
     }
 }
 
-async fn write_log(tx: &mut Tx, with_documents: bool, lines: &mut Lines) -> Result<()> {
+async fn write_log(tx: &mut Tx, with_documents: bool, lines: &mut RecordWriter) -> Result<()> {
     for is_sealed in [true, false] {
         let mut after = i64::MIN;
         loop {
@@ -141,10 +143,11 @@ async fn write_log(tx: &mut Tx, with_documents: bool, lines: &mut Lines) -> Resu
 
 async fn write_feed(
     tx: &mut Tx,
-    FeedDates { contract, extends, .. }: FeedDates,
+    FeedExportRequest { contract, extends, .. }: FeedExportRequest,
     dates: RangeInclusive<NaiveDate>,
-    (size, with_documents): (u64, bool),
-    lines: &mut Lines,
+    size: u64,
+    with_documents: bool,
+    lines: &mut RecordWriter,
 ) -> Result<Extract> {
     let (from, to) = dates.into_inner();
     let consistency = match extends.filter(|earlier| (1..=size).contains(earlier)) {
@@ -160,7 +163,7 @@ async fn write_feed(
         let Some(last) = page.last() else { break };
         after = last.position;
         // What has been damaged is exported as it is, for the verifier to name.
-        let prove = |nodes: &super::log::tree::Nodes| {
+        let prove = |nodes: &Nodes| {
             page.iter().map(|row| nodes.inclusion(row.position as u64, size).unwrap_or_default()).collect::<Vec<_>>()
         };
         let (proofs, _) = store::log::with_nodes(tx, prove).await?;
@@ -181,7 +184,7 @@ async fn write_feed(
         contract,
         from,
         to,
-        days_without_delivery: Extract::undelivered(&days),
+        days_without_delivery: Extract::dates_without_delivery(&days),
         days,
         whole_from,
         consistency,

@@ -86,7 +86,7 @@ impl Compliance {
     }
 
     pub async fn legal_hold(&self, id: Uuid) -> Result<LegalHold> {
-        store::legal_holds::legal_holds(&self.database, (Some(id), None), None, 1)
+        store::legal_holds::legal_holds(&self.database, Some(id), None, None, 1)
             .await?
             .pop()
             .ok_or_else(|| ServiceError::no_such("legal hold", id))
@@ -99,7 +99,8 @@ impl Compliance {
     ) -> Result<Page<LegalHold>> {
         let holds = store::legal_holds::legal_holds(
             &self.database,
-            (None, contracts),
+            None,
+            contracts,
             request.after()?,
             request.rows_to_fetch()?,
         )

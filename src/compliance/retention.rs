@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::erasure::Erased;
+use super::erasure::ErasureDetails;
 use super::store::erasure::Kept;
 use super::{Compliance, store};
 use crate::alerts;
@@ -27,14 +27,14 @@ impl Compliance {
         alerts::store::messages::forget_old_messages(&self.database, alerts).await?;
         for (kept, age) in [(Kept::Batch, Some(batches)), (Kept::Samples, samples), (Kept::DeadLetters, dead_letters)] {
             while let Some(age) = age
-                && self.expire_some(kept, age).await?
+                && self.expire_batch(kept, age).await?
             {}
         }
         Ok(self.blobs.delete_loose_files().await?)
     }
 
     /// False if there was nothing left.
-    async fn expire_some(&self, kept: Kept, age: Duration) -> Result<bool> {
+    async fn expire_batch(&self, kept: Kept, age: Duration) -> Result<bool> {
         let mut tx = self.database.begin().await?;
         store::legal_holds::lock_deletions(&mut tx).await?;
         let mut by_contract = BTreeMap::<_, Vec<_>>::new();
@@ -44,8 +44,10 @@ impl Compliance {
             .for_each(|(contract, id)| by_contract.entry(contract).or_default().push(id));
         for (contract, ids) in &by_contract {
             store::erasure::erase(&mut tx, kept, ids, self.clock.now()).await?;
-            let mut erased =
-                Erased { reason: format!("kept for {} days", age.as_secs() / 86_400), ..Erased::default() };
+            let mut erased = ErasureDetails {
+                reason: format!("kept for {} days", age.as_secs() / 86_400),
+                ..ErasureDetails::default()
+            };
             ids.clone_into(match kept {
                 Kept::Batch => &mut erased.batches,
                 Kept::Samples => &mut erased.validations,

@@ -7,7 +7,7 @@ use tokio::sync::OnceCell;
 
 use super::log::checkpoint::{Signer, Trust};
 use super::log::tree::{Head, Nodes, leaf_hash};
-use super::store::log::{AuditFilter, Sealed};
+use super::store::log::{AuditFilter, SealedEntry};
 use super::{Compliance, store};
 use crate::audit::Entry;
 use crate::error::{Result, ServiceError};
@@ -46,11 +46,11 @@ impl Compliance {
 
     /// Returns once all that was committed before the call is in the log.
     pub async fn seal(&self) -> Result<()> {
-        while store::log::unsealed_span(&self.database).await? > 0 && self.seal_some().await? == MAX_BATCH_SIZE {}
+        while store::log::unsealed_span(&self.database).await? > 0 && self.seal_batch().await? == MAX_BATCH_SIZE {}
         Ok(())
     }
 
-    async fn seal_some(&self) -> Result<usize> {
+    async fn seal_batch(&self) -> Result<usize> {
         let (signer, trust) =
             (self.signer().await?, Trust::of(&self.audit_keys().await?).map_err(|problem| anyhow!(problem))?);
         let mut tx = self.database.begin().await?;
@@ -59,7 +59,7 @@ impl Compliance {
         if events.is_empty() {
             return Ok(0);
         }
-        let (mut position, mut previous, mut nodes) = self.sound_end(&mut tx, &trust).await?;
+        let (mut position, mut previous, mut nodes) = self.verified_tail(&mut tx, &trust).await?;
         let mut counts = store::log::entry_counts(
             &mut tx,
             &events.iter().filter_map(|event| event.contract.as_deref()).collect::<Vec<_>>(),
@@ -74,18 +74,22 @@ impl Compliance {
             let bytes = serde_json::to_vec(&entry).context("an entry is no JSON")?;
             let leaf = leaf_hash(&bytes);
             previous = Some(leaf.to_string());
-            sealed.push(Sealed { entry, bytes, nodes: nodes.append(position, leaf).context("the tree has a gap")? });
+            sealed.push(SealedEntry {
+                entry,
+                bytes,
+                nodes: nodes.append(position, leaf).context("the tree has a gap")?,
+            });
         }
         let head: Head = (position, nodes.root(position).context("the tree has a gap")?);
-        store::log::append(&mut tx, &sealed, (position, &signer.sign(head))).await?;
+        store::log::append(&mut tx, &sealed, position, &signer.sign(head)).await?;
         tx.commit().await?;
         self.audit_signer.signed.fetch_max(position, Ordering::Relaxed);
         Ok(sealed.len())
     }
 
     /// The log's size, last leaf and peaks. Signing on top of anything else would bless a forgery.
-    async fn sound_end(&self, tx: &mut Tx, trust: &Trust) -> Result<(u64, Option<String>, Nodes)> {
-        let last = store::log::last_checkpoint(tx, ).await?.map(|note| trust.open(&note)).transpose().map_err(|problem| {
+    async fn verified_tail(&self, tx: &mut Tx, trust: &Trust) -> Result<(u64, Option<String>, Nodes)> {
+        let last = store::log::last_checkpoint(tx).await?.map(|note| trust.open(&note)).transpose().map_err(|problem| {
             anyhow!("the last checkpoint {problem}; after a change of key, put the old public one in SLUICE_RETIRED_AUDIT_KEYS")
         })?;
         let (size, signed) = (last.map_or(0, |(size, _)| size), self.audit_signer.signed.load(Ordering::Relaxed));

@@ -12,7 +12,7 @@ use sluice_engine::search::Needle;
 use tempfile::NamedTempFile;
 use uuid::Uuid;
 
-use super::store::erasure::MemoryFile;
+use super::store::erasure::HistoryFileRef;
 use super::{Compliance, store};
 use crate::blob::spool::Spooled;
 use crate::blocking::run_blocking;
@@ -37,14 +37,17 @@ impl Subject {
 
 impl Compliance {
     /// A kept batch that cannot be searched may hold it, and so counts as holding it.
-    pub async fn validation_holds(&self, mut report: Report, subject: &Subject) -> Result<bool> {
+    pub async fn validation_contains(&self, mut report: Report, subject: &Subject) -> Result<bool> {
         if report.findings.take_values().texts().any(|text| subject.needle.is_in(text)) {
             return Ok(true);
         }
         let summary = &report.summary;
         if validations::store::validations::has_dead_letters(&self.database, summary.id).await? {
-            let (letters, needle) = (self.validations.own_dead_letters(summary.id).await?, subject.needle.clone());
-            if run_blocking(move || letters_hold(letters.path(), &needle)).await?.context("cannot read dead letters")? {
+            let (letters, needle) = (self.validations.fetch_dead_letters(summary.id).await?, subject.needle.clone());
+            if run_blocking(move || dead_letters_contain(letters.path(), &needle))
+                .await?
+                .context("cannot read dead letters")?
+            {
                 return Ok(true);
             }
         }
@@ -58,29 +61,24 @@ impl Compliance {
         let version = self.registry.version_of(summary).await?;
         let dataset = version.stored.contract.dataset(Some(&summary.contract.dataset))?;
         let names = dataset.headerless_columns().map(str::to_owned).collect();
-        self.search(kept.contents.parts(batch.path()), (report.findings.read, names), subject).await
+        self.search(kept.contents.parts(batch.path()), report.findings.read, names, subject).await
     }
 
-    pub async fn reference_holds(&self, stored: &StoredReference, subject: &Subject) -> Result<bool> {
+    pub async fn reference_contains(&self, stored: &StoredReference, subject: &Subject) -> Result<bool> {
         let file = self.blobs.references.fetch(stored.file, Some(&stored.reference.digest), &self.blobs.spool).await?;
         let read = ReadOptions { sheet: stored.reference.sheet.clone(), ..ReadOptions::default() };
-        self.search(vec![Part::file(file.path(), stored.label)], (read, Vec::new()), subject).await
+        self.search(vec![Part::file(file.path(), stored.label)], read, Vec::new(), subject).await
     }
 
-    async fn search(
-        &self,
-        parts: Vec<Part>,
-        (read, names): (ReadOptions, Vec<String>),
-        subject: &Subject,
-    ) -> Result<bool> {
+    async fn search(&self, parts: Vec<Part>, read: ReadOptions, names: Vec<String>, subject: &Subject) -> Result<bool> {
         let search = Search { value: subject.value.clone(), read, names };
         let task = SearchTask { search, input: parts, settings: self.runner.engine_settings(self.clock.now(), 0) };
         Ok(self.runner.run(task).await?.unwrap_or(true))
     }
 
     /// The file without the subject's keys and values. None if it has none of them.
-    pub async fn memory_without(&self, memory: &MemoryFile, subject: &Subject) -> Result<Option<Spooled>> {
-        let old = self.blobs.remembered.fetch(memory.file, Some(&memory.digest), &self.blobs.spool).await?;
+    pub async fn history_file_without(&self, file: &HistoryFileRef, subject: &Subject) -> Result<Option<Spooled>> {
+        let old = self.blobs.remembered.fetch(file.file, Some(&file.digest), &self.blobs.spool).await?;
         let (needle, folder) = (subject.needle.clone(), self.blobs.spool.folder().to_owned());
         let rewrite = move || {
             let new = NamedTempFile::new_in(folder)?;
@@ -91,25 +89,25 @@ impl Compliance {
     }
 
     /// Those of `contract` that hold it, and those that cannot be searched yet.
-    pub async fn validations_holding(&self, contract: &str, subject: &Subject) -> Result<(Vec<Uuid>, Vec<Uuid>)> {
-        let (mut holding, mut unended, mut after) = (Vec::new(), Vec::new(), Uuid::nil());
+    pub async fn validations_containing(&self, contract: &str, subject: &Subject) -> Result<(Vec<Uuid>, Vec<Uuid>)> {
+        let (mut containing, mut unended, mut after) = (Vec::new(), Vec::new(), Uuid::nil());
         while let page @ [.., last] = &store::erasure::validations_with_data(&self.database, contract, after).await?[..]
         {
             for id in page {
                 let report = self.validations.report(*id).await?;
                 if !report.summary.state.is_final() {
                     unended.push(*id);
-                } else if self.validation_holds(report, subject).await? {
-                    holding.push(*id);
+                } else if self.validation_contains(report, subject).await? {
+                    containing.push(*id);
                 }
             }
             after = *last;
         }
-        Ok((holding, unended))
+        Ok((containing, unended))
     }
 }
 
-fn letters_hold(file: &std::path::Path, needle: &Needle) -> std::io::Result<bool> {
+fn dead_letters_contain(file: &std::path::Path, needle: &Needle) -> std::io::Result<bool> {
     for line in BufReader::new(std::fs::File::open(file)?).lines() {
         let letter: serde_json::Value = serde_json::from_str(&line?)?;
         if needle.is_in_json(&letter["record"]) || needle.is_in_json(&letter["raw"]) {

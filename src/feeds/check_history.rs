@@ -63,13 +63,13 @@ impl Feeds {
         })
     }
 
-    fn start_of(&self, budget: Option<AlarmBudget>) -> DateTime<Utc> {
+    fn budget_period_start(&self, budget: Option<AlarmBudget>) -> DateTime<Utc> {
         self.clock.now() - TimeDelta::days(budget.map_or(AlarmBudget::DEFAULT_DAYS, |budget| budget.days).into())
     }
 
     pub async fn alarms(&self, name: &str) -> Result<Alarms> {
         let budget = self.registry.find_version(name, version::LATEST).await?.stored.contract.gate.false_alarm_budget;
-        let since = self.start_of(budget);
+        let since = self.budget_period_start(budget);
         let items = store::marks::stop_counts(&self.database, name, since)
             .await?
             .into_iter()
@@ -82,7 +82,8 @@ impl Feeds {
     pub async fn alert_false_alarm(&self, tx: &mut Tx, summary: &Summary, budget: AlarmBudget) -> Result<()> {
         let contract = &summary.contract;
         let counts =
-            store::marks::stop_counts_involving(tx, &contract.name, self.start_of(Some(budget)), summary.id).await?;
+            store::marks::stop_counts_involving(tx, &contract.name, self.budget_period_start(Some(budget)), summary.id)
+                .await?;
         let involved = counts.into_iter().filter(|count| count.is_involved).map(|count| alarms(count, Some(budget)));
         let data = AlertData {
             contract: contract.name.clone(),

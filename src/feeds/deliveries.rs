@@ -4,7 +4,7 @@ use sluice_contract::report::Report;
 use sluice_contract::report::partition::Delivery;
 
 use super::{Feeds, store};
-use crate::error::Result;
+use crate::error::{Result, ServiceError};
 use crate::postgres::Tx;
 
 impl Feeds {
@@ -15,14 +15,14 @@ impl Feeds {
         delivery: &Delivery,
     ) -> Result<()> {
         let Some(trace) = trace else { return Ok(()) };
-        store::acceptances::add_trace(tx, summary.id, trace).await?;
+        store::acceptances::add_history_entry(tx, summary.id, trace).await?;
         if summary.weakened.is_empty() {
             store::marks::add_marks(tx, summary, &trace.marks).await?;
         }
         if delivery.passed_in_full() {
             let length = store::acceptances::add_acceptance(tx, summary, &trace.deltas, self.clock.now()).await?;
             if trace.depends_on_history && summary.pinned.as_ref().and_then(|pinned| pinned.history) != Some(length) {
-                return Err(crate::error::ServiceError::HistoryConflict);
+                return Err(ServiceError::HistoryConflict);
             }
         }
         Ok(())

@@ -7,7 +7,7 @@ use sluice_contract::model::rules::stateful::Restatement;
 use sluice_contract::model::{Contract, Dataset};
 use sluice_contract::report::state::{Feed, InheritedHistory};
 
-use super::store::acceptances::RememberedFile;
+use super::store::acceptances::ValueHistoryFile;
 use super::{Feeds, store};
 use crate::error::Result;
 use crate::registry::feeds::EarlierFeed;
@@ -25,7 +25,7 @@ impl Inheritance {
     }
 
     /// Values of another kind or in another unit would all look restated.
-    fn remembers_for(&self, rule: &Restatement, now: &Dataset) -> bool {
+    fn is_compatible_with(&self, rule: &Restatement, now: &Dataset) -> bool {
         rule.key.iter().chain([&rule.column]).all(|column| {
             let units = [&*self.dataset, now].map(|dataset| dataset.columns.get(column)?.unit.as_ref());
             let kinds = self.dataset.kind_of(column).zip(now.kind_of(column));
@@ -39,7 +39,8 @@ impl Feeds {
     /// The most recent first: what `feed` inherits for a batch sent at `until`, or else what was `pinned`.
     pub async fn inheritances(
         &self,
-        (feed, contract): (&Feed, &Contract),
+        feed: &Feed,
+        contract: &Contract,
         until: DateTime<Utc>,
         pinned: Option<&[InheritedHistory]>,
     ) -> Result<Vec<Inheritance>> {
@@ -65,11 +66,11 @@ impl Feeds {
         inheritances: &[Inheritance],
         rule: &Restatement,
         dataset: &Dataset,
-    ) -> Result<Vec<Vec<RememberedFile>>> {
+    ) -> Result<Vec<Vec<ValueHistoryFile>>> {
         let mut files = Vec::new();
-        let applicable = inheritances.iter().position(|one| !one.remembers_for(rule, dataset));
+        let applicable = inheritances.iter().position(|one| !one.is_compatible_with(rule, dataset));
         for Inheritance { feed, length, .. } in inheritances[..applicable.unwrap_or(inheritances.len())].iter().rev() {
-            files.push(store::acceptances::remembered_files(&self.database, feed, *length, &rule.memory()).await?);
+            files.push(store::acceptances::value_history_files(&self.database, feed, *length, &rule.memory()).await?);
         }
         Ok(files)
     }

@@ -19,22 +19,22 @@ impl Feeds {
     }
 
     pub fn pin(&self, loaded_state: Option<(PriorState, Pinned)>, summary: &mut Summary, samples: usize) -> Settings {
-        let memory;
-        (memory, summary.pinned) = loaded_state.unzip();
-        Settings { prior_state: memory.unwrap_or_default(), ..self.runner.engine_settings(summary.as_of, samples) }
+        let prior_state;
+        (prior_state, summary.pinned) = loaded_state.unzip();
+        Settings { prior_state: prior_state.unwrap_or_default(), ..self.runner.engine_settings(summary.as_of, samples) }
     }
 
     /// With the state that the `original` run saw, or would have seen.
     pub async fn original_settings(&self, plan: &Plan, original: &Summary) -> Result<Settings> {
         let at = original.started_at.unwrap_or(original.submitted_at);
-        let then = original.pinned.clone().unwrap_or(Pinned {
+        let original_pin = original.pinned.clone().unwrap_or(Pinned {
             at,
             history: None,
             last_accepted: None,
             inherited: Vec::new(),
             references: Vec::new(),
         });
-        let loaded_state = self.load_state(plan, original, &original.feed(), Some(&then)).await?;
+        let loaded_state = self.load_state(plan, original, &original.feed(), Some(&original_pin)).await?;
         Ok(self.pin(loaded_state, &mut original.clone(), 0))
     }
 
@@ -44,18 +44,18 @@ impl Feeds {
         plan: &Plan,
         summary: &Summary,
         feed: &Feed,
-        then: Option<&Pinned>,
+        original_pin: Option<&Pinned>,
     ) -> Result<Option<(PriorState, Pinned)>> {
         let partition = &summary.batch.partition;
         if partition.is_none() && !plan.needs_prior_state() {
             return Ok(None);
         }
-        let (at, length) = then.map_or((self.clock.now(), None), |then| (then.at, then.history));
+        let (at, length) = original_pin.map_or((self.clock.now(), None), |pin| (pin.at, pin.history));
         let last = store::acceptances::last_acceptance(
             &self.database,
             feed,
             length,
-            then.filter(|_| length.is_none()).map(|_| at),
+            original_pin.filter(|_| length.is_none()).map(|_| at),
         )
         .await?;
         let length = last.as_ref().map_or(0, |last| last.place as u64);
@@ -66,16 +66,16 @@ impl Feeds {
             length,
             ..FeedState::default()
         };
-        let pinned_inheritance = then.filter(|then| then.history.is_some()).map(|then| &then.inherited[..]);
-        let inherited = self.inheritances((feed, &plan.contract), summary.submitted_at, pinned_inheritance).await?;
-        self.load_deliveries(plan, summary, (feed, &inherited), &mut history).await?;
+        let pinned_inheritance = original_pin.filter(|pin| pin.history.is_some()).map(|pin| &pin.inherited[..]);
+        let inherited = self.inheritances(feed, &plan.contract, summary.submitted_at, pinned_inheritance).await?;
+        self.load_deliveries(plan, summary, feed, &inherited, &mut history).await?;
         for rule in plan.restatements().collect::<Vec<_>>() {
             let earlier_files = self.inherited_files(&inherited, rule, &plan.dataset).await?.concat();
             let mut tables = self.key_tables(&earlier_files).await?;
             history.inherited_tables.insert(rule.memory(), tables.len());
             tables.extend(
                 self.key_tables(
-                    &store::acceptances::remembered_files(&self.database, feed, length, &rule.memory()).await?,
+                    &store::acceptances::value_history_files(&self.database, feed, length, &rule.memory()).await?,
                 )
                 .await?,
             );
@@ -88,17 +88,17 @@ impl Feeds {
             inherited: inherited.iter().map(Inheritance::pin).collect(),
             references: Vec::new(),
         };
-        let mut memory = PriorState {
+        let mut prior_state = PriorState {
             feed: Some(history),
             references: Vec::new(),
             index_folder: Some(Location(self.blobs.cache.folder().to_owned())),
         };
         for name in plan.references() {
-            let found = self.reference_table(name, (&plan.contract, feed), then).await?;
+            let found = self.reference_table(name, &plan.contract, feed, original_pin).await?;
             pinned.references.extend(found.iter().map(|(_, pin)| pin.clone()));
-            memory.references.push((name.clone(), found.map(|(table, _)| table)));
+            prior_state.references.push((name.clone(), found.map(|(table, _)| table)));
         }
-        Ok(Some((memory, pinned)))
+        Ok(Some((prior_state, pinned)))
     }
 
     /// Fills in how earlier deliveries were written, their digests and their row counts. The feed's own come first.
@@ -106,19 +106,20 @@ impl Feeds {
         &self,
         plan: &Plan,
         summary: &Summary,
-        (feed, inherited): (&Feed, &[Inheritance]),
+        feed: &Feed,
+        inherited: &[Inheritance],
         history: &mut FeedState,
     ) -> Result<()> {
         let has_volume = plan.rules().any(|rule| matches!(rule, Rule::Feed(FeedRule::Volume(_))));
         // A major version that changes `read` announces another way of writing.
         let reads_alike = |one: &Inheritance| one.dataset.read == plan.dataset.read;
         let earlier: Vec<_> = inherited.iter().map(|one| (&one.feed, one.length, reads_alike(one))).collect();
-        let mut is_written_alike = true;
+        let mut has_same_read_options = true;
         for (feed, length, reads_alike) in [(feed, history.length, true)].into_iter().chain(earlier) {
-            let (writing, same_bytes) =
-                store::acceptances::precedents(&self.database, feed, length, &summary.batch).await?;
-            is_written_alike &= reads_alike;
-            history.writing = history.writing.take().or(writing.filter(|_| is_written_alike));
+            let (format_profile, same_bytes) =
+                store::acceptances::last_format_and_duplicate(&self.database, feed, length, &summary.batch).await?;
+            has_same_read_options &= reads_alike;
+            history.writing = history.writing.take().or(format_profile.filter(|_| has_same_read_options));
             history.same_bytes = history.same_bytes.take().or(same_bytes);
             if has_volume && history.recent.len() < 2 * Volume::MAX_WINDOW {
                 let mut recent =

@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use sluice_contract::dialect::{self, Identity};
 use sluice_contract::model::rules::stateful::ReferenceName;
 use sluice_contract::model::versions::version;
-use sluice_contract::model::{Dialect, ReadOptions, Scope, label_problem};
+use sluice_contract::model::{Contract, Dialect, ReadOptions, Scope, label_problem};
 use sluice_contract::report::Verdict;
 use sluice_contract::report::state::{Feed, Pinned, PinnedReference};
 use sluice_engine::history::prior_state::ReferenceTable;
@@ -27,7 +27,7 @@ use crate::runner::task::Task;
 pub use super::store::references::Reference;
 
 /// The error says why it cannot be had.
-type Found = std::result::Result<(ReferenceTable, PinnedReference), String>;
+type ReferenceLookup = std::result::Result<(ReferenceTable, PinnedReference), String>;
 
 impl Feeds {
     /// Also says whether it is new: the latest version's bytes again make no further one.
@@ -51,12 +51,12 @@ impl Feeds {
         let run = prepared.into_run(upload.parts(), settings);
         let (validation_result, upload) = self.runner.run(run.holding(upload)).await?;
         let broken = validation_result.findings.read_errors.iter().find(|errors| errors.column.is_none());
-        let fault = match broken {
+        let problem = match broken {
             _ if validation_result.verdict == Verdict::Unreadable => Some(validation_result.reasons.join("; ")),
             Some(errors) => Some(format!("{} of its {} rows cannot be split into cells", errors.failed, errors.units)),
             None => (validation_result.rows.total == 0).then(|| "it has no rows".to_owned()),
         };
-        fault.map_or(Ok(()), |fault| Err(ServiceError::UnusableReference(fault)))?;
+        problem.map_or(Ok(()), |problem| Err(ServiceError::UnusableReference(problem)))?;
 
         let reference = Reference {
             name,
@@ -69,7 +69,7 @@ impl Feeds {
             stored_by: caller.to_owned(),
             stored_at: self.clock.now(),
         };
-        let (mut stored, mut unkept) =
+        let (mut stored, mut unstored) =
             (StoredReference { reference, file: Uuid::now_v7(), label: upload.label }, Some(upload.spooled));
         loop {
             let new = &mut stored.reference;
@@ -81,7 +81,7 @@ impl Feeds {
                 }
                 latest => new.version = latest.map_or(1, |latest| latest.version + 1),
             }
-            if let Some(spooled) = unkept.take() {
+            if let Some(spooled) = unstored.take() {
                 self.blobs.keep_file(BlobKind::References, stored.file, spooled).await?;
             }
             stored.reference.stored_at = self.clock.now();
@@ -119,11 +119,12 @@ impl Feeds {
     pub async fn reference_table(
         &self,
         name: &ReferenceName,
-        (contract, own): (&sluice_contract::model::Contract, &Feed),
-        then: Option<&Pinned>,
-    ) -> Result<Found> {
-        let pin = then.and_then(|then| then.references.iter().find(|pin| pin.reference == *name));
-        let before = then.filter(|_| pin.is_none()).map(|then| then.at);
+        contract: &Contract,
+        own: &Feed,
+        original_pin: Option<&Pinned>,
+    ) -> Result<ReferenceLookup> {
+        let pin = original_pin.and_then(|pinned| pinned.references.iter().find(|pin| pin.reference == *name));
+        let before = original_pin.filter(|_| pin.is_none()).map(|pinned| pinned.at);
         if let Some(validation) = pin.and_then(|pin| pin.validation) {
             return self.batch_as_reference(name, validation).await;
         }
@@ -198,7 +199,7 @@ impl Feeds {
         Ok(None)
     }
 
-    async fn batch_as_reference(&self, name: &ReferenceName, validation: Uuid) -> Result<Found> {
+    async fn batch_as_reference(&self, name: &ReferenceName, validation: Uuid) -> Result<ReferenceLookup> {
         let summary = &store::acceptances::accepted_summary(&self.database, validation).await?;
         let gone = || Ok(Err(format!("the last accepted batch of `{name}` is no longer kept")));
         let digest = summary.batch.digest.clone().unwrap_or_default();

@@ -1,6 +1,7 @@
 //! The values that a feed remembers: keeping what a delivery brings, and having them at hand.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use serde::Serialize;
@@ -16,7 +17,7 @@ use tempfile::{NamedTempFile, TempDir, TempPath};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::store::acceptances::RememberedFile;
+use super::store::acceptances::ValueHistoryFile;
 use super::{Feeds, store};
 use crate::audit::{self, Attribution};
 use crate::auth::rights::Caller;
@@ -27,7 +28,7 @@ use crate::error::{Result, ServiceError};
 use crate::runner::task::Task;
 
 /// So many tables are merged into one, and so many of those into one, and so on.
-const MERGED: usize = 4;
+const MERGE_FAN_IN: usize = 4;
 
 /// A value, from the moment at which it became known.
 #[derive(Debug, Serialize, ToSchema)]
@@ -45,15 +46,17 @@ pub struct RememberedValue {
 
 impl Feeds {
     /// A few tables that together hold all the `files`, oldest first.
-    pub async fn key_tables(&self, mut files: &[RememberedFile]) -> Result<Vec<PathBuf>> {
+    pub async fn key_tables(&self, mut files: &[ValueHistoryFile]) -> Result<Vec<PathBuf>> {
         let mut tables = Vec::new();
-        while let Some(run) = files.len().checked_ilog(MERGED).and_then(|level| files.split_off(..MERGED.pow(level))) {
-            tables.push(self.merged(run).await?);
+        while let Some(run) =
+            files.len().checked_ilog(MERGE_FAN_IN).and_then(|level| files.split_off(..MERGE_FAN_IN.pow(level)))
+        {
+            tables.push(self.merged_table(run).await?);
         }
         Ok(tables)
     }
 
-    async fn merged(&self, run: &[RememberedFile]) -> Result<PathBuf> {
+    async fn merged_table(&self, run: &[ValueHistoryFile]) -> Result<PathBuf> {
         if let [only] = run {
             return self.blobs.local_copy(BlobKind::Remembered, only.file, &only.digest).await;
         }
@@ -62,8 +65,8 @@ impl Feeds {
             return Ok(path);
         }
         let (mut parts, cache) = (Vec::new(), self.blobs.cache.clone());
-        for part in run.chunks(run.len() / MERGED) {
-            parts.push(Box::pin(self.merged(part)).await?);
+        for part in run.chunks(run.len() / MERGE_FAN_IN) {
+            parts.push(Box::pin(self.merged_table(part)).await?);
         }
         let merge = move || {
             let tables = parts.iter().map(|path| KeyTable::open(path)).collect::<std::io::Result<Vec<_>>>()?;
@@ -73,10 +76,10 @@ impl Feeds {
     }
 
     /// Does the merging that the feed's next batch would otherwise wait for.
-    pub async fn merge_ahead(&self, feed: &Feed, deltas: &[StateDelta]) -> Result<()> {
-        for deltas in deltas {
+    pub async fn premerge_key_tables(&self, feed: &Feed, deltas: &[StateDelta]) -> Result<()> {
+        for delta in deltas {
             self.key_tables(
-                &store::acceptances::remembered_files(&self.database, feed, i64::MAX as u64, &deltas.memory).await?,
+                &store::acceptances::value_history_files(&self.database, feed, i64::MAX as u64, &delta.memory).await?,
             )
             .await?;
         }
@@ -93,32 +96,32 @@ impl Feeds {
         Ok(Some(folder))
     }
 
-    pub async fn store_deltas(&self, all: &mut [StateDelta], folder: &Path) -> anyhow::Result<()> {
-        for deltas in all {
-            let path = folder.join(deltas.file.to_string());
+    pub async fn store_deltas(&self, deltas: &mut [StateDelta], folder: &Path) -> anyhow::Result<()> {
+        for delta in deltas {
+            let path = folder.join(delta.file.to_string());
             let measure = move || {
                 Spooled::of(NamedTempFile::from_parts(std::fs::File::open(&path)?, TempPath::try_from_path(path)?))
             };
             let spooled = tokio::task::spawn_blocking(measure).await??;
-            deltas.digest = spooled.digest.clone();
-            self.blobs.keep_file(crate::blob::store::loose_files::BlobKind::Remembered, deltas.file, spooled).await?;
+            delta.digest = spooled.digest.clone();
+            self.blobs.keep_file(BlobKind::Remembered, delta.file, spooled).await?;
         }
         Ok(())
     }
 
     /// For news that did not enter the history after all.
-    pub async fn discard_deltas(&self, all: &[StateDelta]) -> anyhow::Result<()> {
-        for deltas in all {
-            self.blobs.remembered.remove(deltas.file).await?;
+    pub async fn discard_deltas(&self, deltas: &[StateDelta]) -> anyhow::Result<()> {
+        for delta in deltas {
+            self.blobs.remembered.remove(delta.file).await?;
         }
         Ok(())
     }
 
     /// What a held batch brings to the history as that is now, and how long it is. None if it has nothing to remember.
-    pub async fn deltas_of_release(
+    pub async fn deltas_for_release(
         &self,
         report: &Report,
-        contract: &std::sync::Arc<Contract>,
+        contract: &Arc<Contract>,
     ) -> Result<Option<(Vec<StateDelta>, u64)>> {
         // In full, since a weakened run may have left the check out.
         let mut summary = report.summary.clone();
@@ -133,12 +136,12 @@ impl Feeds {
         let has_run = |id: &String| {
             report.findings.checks.iter().any(|result| result.id == *id && result.status != Status::Skipped)
         };
-        let mut remembering = prepared
+        let mut restatement_checks = prepared
             .plan
             .checks()
             .filter(|check| check.active && matches!(check.rule.innermost(), Rule::Restatement(_)));
-        let was_checked = remembering.all(|check| has_run(&check.id));
-        drop(remembering);
+        let was_checked = restatement_checks.all(|check| has_run(&check.id));
+        drop(restatement_checks);
         let seen = summary.pinned.as_ref().and_then(|pinned| pinned.history).filter(|_| was_checked);
 
         let (batch, kept) = self.blobs.kept_batch(&summary).await?.ok_or(ServiceError::BatchGone)?;
@@ -147,7 +150,7 @@ impl Feeds {
         let run = prepared.into_run(kept.contents.parts(batch.path()), settings);
         let mut deltas =
             self.runner.run(run.holding(batch)).await?.0.trace.map(|trace| trace.deltas).unwrap_or_default();
-        if deltas.iter().any(|deltas| deltas.contradicts > seen) {
+        if deltas.iter().any(|delta| delta.contradicts > seen) {
             let why =
                 "it would change final values that its report does not show; send it again, to be judged against them";
             return Err(ServiceError::NotHeld(why.to_owned()));
@@ -178,9 +181,11 @@ impl Feeds {
             Some(rule) => ServiceError::Invalid(format!("give one `key` for each of {}", rule.key.join(", "))),
             None => ServiceError::NotFound(format!("no step of the contract remembers the column {column:?}")),
         })?;
-        let inherited = self.inheritances((&feed, &version.stored.contract), self.clock.now(), None).await?;
+        let inherited = self.inheritances(&feed, &version.stored.contract, self.clock.now(), None).await?;
         let mut lines = self.inherited_files(&inherited, rule, dataset).await?;
-        lines.push(store::acceptances::remembered_files(&self.database, &feed, i64::MAX as u64, &rule.memory()).await?);
+        lines.push(
+            store::acceptances::value_history_files(&self.database, &feed, i64::MAX as u64, &rule.memory()).await?,
+        );
         let mut values = Vec::new();
         for files in lines.iter().rev() {
             values.extend(self.values_in(files, key.clone()).await?);
@@ -201,12 +206,13 @@ impl Feeds {
     }
 
     /// Newest first. The `files` are those of one line.
-    async fn values_in(&self, files: &[RememberedFile], key: Vec<String>) -> Result<Vec<RememberedValue>> {
+    async fn values_in(&self, files: &[ValueHistoryFile], key: Vec<String>) -> Result<Vec<RememberedValue>> {
         let tables = self.key_tables(files).await?;
         let values =
             run_blocking(move || value_history::known_values_of(&tables, &key)).await?.map_err(anyhow::Error::from)?;
         let with_delivery = |known: KnownValue| {
-            let delivery = &files[files.binary_search_by_key(&known.place, |file| file.of.place as u64).ok()?].of;
+            let delivery =
+                &files[files.binary_search_by_key(&known.place, |file| file.acceptance.place as u64).ok()?].acceptance;
             Some(RememberedValue {
                 value: known.value,
                 is_final: known.is_final,

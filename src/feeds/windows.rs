@@ -6,6 +6,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use sluice_contract::model::sla::Sla;
 use sluice_contract::model::versions::lifecycle::Versions;
 use sluice_contract::model::versions::version;
+use sluice_contract::report::segment;
 use sluice_contract::report::state::Feed;
 use sluice_contract::report::window::{WindowRecord, WindowStatus};
 
@@ -19,7 +20,7 @@ use crate::queue::job::JobKind;
 use crate::registry::versions::StoredVersion;
 
 /// A batch that was taken in at the last moment needs a little to reach the database.
-const SETTLING: TimeDelta = TimeDelta::seconds(2);
+const COMMIT_GRACE: TimeDelta = TimeDelta::seconds(2);
 
 fn has_sla(version: &StoredVersion) -> bool {
     version.contract.datasets.iter().any(|dataset| dataset.sla.as_ref().is_some_and(Sla::is_scheduled))
@@ -59,7 +60,7 @@ impl Feeds {
             for dataset in &version.contract.datasets {
                 let feed = Feed { contract: name.to_owned(), dataset: dataset.name.clone(), line: line.clone() };
                 if let Some(sla) = &dataset.sla {
-                    self.close_windows_of_feed(&feed, sla, (&version, since)).await?;
+                    self.close_windows_of_feed(&feed, sla, &version, since).await?;
                 }
             }
         }
@@ -70,19 +71,20 @@ impl Feeds {
         &self,
         feed: &Feed,
         sla: &Sla,
-        (version, since): (&StoredVersion, DateTime<Utc>),
+        version: &StoredVersion,
+        since: DateTime<Utc>,
     ) -> Result<()> {
-        let after = store::windows::last_due(&self.database, feed).await?.map_or(since, |last| last.max(since));
-        for window in sla.windows(after, self.clock.now() - SETTLING).take(100).collect::<Vec<_>>() {
-            let Some(came) = store::windows::deliveries_in(&self.database, feed, &window).await? else { break };
+        let after = store::windows::last_due_time(&self.database, feed).await?.map_or(since, |last| last.max(since));
+        for window in sla.windows(after, self.clock.now() - COMMIT_GRACE).take(100).collect::<Vec<_>>() {
+            let Some(deliveries) = store::windows::deliveries_in(&self.database, feed, &window).await? else { break };
             let late = store::windows::backlog(&self.database, feed, &window).await?.late_deliveries(
-                &came,
+                &deliveries,
                 &window,
                 &sla.calendar,
             );
             let record = WindowRecord::of(
                 window,
-                &came,
+                &deliveries,
                 late,
                 sla.min_rows,
                 (&feed.dataset, &version.summary.version),
@@ -92,9 +94,7 @@ impl Feeds {
             let mut tx = self.database.begin().await?;
             if store::windows::add_window(&mut tx, feed, &record).await? && record.status != WindowStatus::Met {
                 tracing::warn!(contract = feed.contract, due = %record.due, status = %record.status, "a window was not met");
-                let link = self
-                    .alerts
-                    .link(&format!("/v1/contracts/{}/windows", sluice_contract::report::segment(&feed.contract)));
+                let link = self.alerts.link(&format!("/v1/contracts/{}/windows", segment(&feed.contract)));
                 self.alerts
                     .enqueue_alert(
                         &mut tx,

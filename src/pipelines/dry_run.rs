@@ -71,26 +71,26 @@ fn find_problem(
     }
     let validation_result =
         target.clone().into_run(vec![Part::file(output.path(), Label::Generic)], settings.clone()).run(control)?;
-    let misfit = misfit(&target.plan, &validation_result)
+    let mismatch = schema_mismatch(&target.plan, &validation_result)
         .map(|cause| format!("the transform cannot give the target's schema: {cause}"));
-    Ok(misfit.or_else(|| leak(pipeline, contracts)))
+    Ok(mismatch.or_else(|| find_leak(pipeline, contracts)))
 }
 
-fn misfit(target: &Plan, validation_result: &ValidationResult) -> Option<String> {
+fn schema_mismatch(target: &Plan, validation_result: &ValidationResult) -> Option<String> {
     let findings = &validation_result.findings;
     let is_of_shape = |id: &str| target.checks().any(|check| check.id == id && check.rule.checks_shape());
     let failed = findings.checks.iter().find(|check| check.status == Status::Failed && is_of_shape(&check.id));
     let is_there = |name: &str| findings.columns.iter().any(|column| path::is_within(name, column));
-    let lacking = || {
+    let missing = || {
         target.rules().flat_map(Rule::named_columns).find(|name| !is_there(name) && !target.dataset.is_optional(name))
     };
     failed
         .map(|check| check.reason.clone().unwrap_or(check.description.clone()))
-        .or_else(|| Some(format!("column `{}` is missing", lacking()?)))
+        .or_else(|| Some(format!("column `{}` is missing", missing()?)))
 }
 
 /// A sensitive column that went unmarked would show in the target's samples.
-pub fn leak(pipeline: &Pipeline, contracts: &[Arc<Contract>]) -> Option<String> {
+pub fn find_leak(pipeline: &Pipeline, contracts: &[Arc<Contract>]) -> Option<String> {
     let query = pipeline.transform.as_ref()?;
     let mut datasets = Vec::new();
     for (side, contract) in pipeline.sides().zip(contracts) {
@@ -102,9 +102,9 @@ pub fn leak(pipeline: &Pipeline, contracts: &[Arc<Contract>]) -> Option<String> 
     let (target, sources) = datasets.split_last()?;
     let options = Options { dataset: Some(target.name.clone()), ..Options::default() };
     let sides = VerifyContext::new(sources.iter().collect(), vec![target], &options);
-    let has_secrets = sources.iter().any(Dataset::has_sensitive_columns);
+    let has_sensitive_source = sources.iter().any(Dataset::has_sensitive_columns);
     // One that names a column is only about its type or its nulls.
-    let hides_the_flow = |found: &Violation| has_secrets && found.unverifiable && found.column.is_none();
+    let hides_the_flow = |found: &Violation| has_sensitive_source && found.unverifiable && found.column.is_none();
     let mut violations = sides.findings_of_sql(&query.syntax.to_string()).violations.into_iter();
     let leak = violations
         .find(|found| found.kind == ViolationType::OutputFieldSensitivityMismatch || hides_the_flow(found))?;

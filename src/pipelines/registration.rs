@@ -51,8 +51,8 @@ impl Pipelines {
             contracts,
             settings: self.runner.engine_settings(self.clock.now(), 0),
         };
-        if let Some(flaw) = self.runner.run(dry_run).await? {
-            return Err(ServiceError::UnfitPipeline(flaw));
+        if let Some(problem) = self.runner.run(dry_run).await? {
+            return Err(ServiceError::UnfitPipeline(problem));
         }
 
         let mut sides = Vec::new();

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use serde_json::json;
+use sluice_contract::model::digest_of;
 use sluice_contract::model::pipeline::{Pipeline, Side, TARGET};
 use sluice_contract::report::pipeline::{PipelineRun, RunState};
 use sluice_engine::output::{RowFormat, RowKind, Selection};
@@ -20,7 +21,7 @@ use crate::blocking::run_blocking;
 use crate::error::{Result, ServiceError};
 use crate::http::page::{Page, PageRequest};
 use crate::queue::job::{JobKind, Lease};
-use crate::runner::options::RunOptions;
+use crate::runner::options::{Engine, RunOptions};
 use crate::validations::submission::{BatchRef, Submission};
 
 pub struct RunRequest {
@@ -33,22 +34,25 @@ pub struct RunRequest {
 
 /// Those of the sources in their order, and any for the target.
 pub fn assign_batches<B>(pipeline: &Pipeline, mut batches: Vec<(Option<String>, B)>) -> Result<(Vec<B>, Option<B>)> {
-    let taken: Vec<_> = pipeline
+    let expected: Vec<_> = pipeline
         .sides()
         .filter(|side| side.name != TARGET || pipeline.transform.is_none())
         .map(|side| side.name.as_str())
         .collect();
     if let [(unnamed @ None, _)] = &mut batches[..] {
-        *unnamed = Some(taken[0].to_owned());
+        *unnamed = Some(expected[0].to_owned());
     }
     let mut take =
         |name: &str| Some(batches.remove(batches.iter().position(|(own, _)| own.as_deref() == Some(name))?).1);
     let sources: Option<Vec<_>> = pipeline.sources.iter().map(|side| take(&side.name)).collect();
-    let target = taken.contains(&TARGET).then(|| take(TARGET)).flatten();
-    let misfit = || {
-        ServiceError::Invalid(format!("the pipeline takes one batch under each of these names: {}", taken.join(", ")))
+    let target = expected.contains(&TARGET).then(|| take(TARGET)).flatten();
+    let mismatch = || {
+        ServiceError::Invalid(format!(
+            "the pipeline takes one batch under each of these names: {}",
+            expected.join(", ")
+        ))
     };
-    Ok((sources.filter(|_| batches.is_empty()).ok_or_else(misfit)?, target))
+    Ok((sources.filter(|_| batches.is_empty()).ok_or_else(mismatch)?, target))
 }
 
 /// What one side's validation is asked for with.
@@ -60,7 +64,7 @@ pub fn options_of(pipeline: &Pipeline, side: &Side, run: &PipelineRun) -> RunOpt
     ]);
     let as_of = Some(run.as_of).filter(|as_of| *as_of != run.submitted_at);
     RunOptions {
-        engine: crate::runner::options::Engine::Local,
+        engine: Engine::Local,
         partition: run.partition.clone(),
         scope: pipeline.scope_of(side),
         label: Some(pipeline.label_of(side)),
@@ -70,7 +74,7 @@ pub fn options_of(pipeline: &Pipeline, side: &Side, run: &PipelineRun) -> RunOpt
     }
 }
 
-fn submission_of((pipeline, side): (&Pipeline, &Side), run: &PipelineRun, caller: Arc<Caller>) -> Submission {
+fn submission_for_side(pipeline: &Pipeline, side: &Side, run: &PipelineRun, caller: Arc<Caller>) -> Submission {
     let result = run.sides().find(|result| result.name == side.name).expect("the run has its pipeline's sides");
     Submission {
         contract: result.contract.clone(),
@@ -106,7 +110,7 @@ impl Pipelines {
         }
         // A side may follow a line of versions, in which a column has become sensitive since.
         let (tried, versions) = (pipeline.clone(), contracts.clone());
-        if let Some(leak) = run_blocking(move || dry_run::leak(&tried, &versions)).await? {
+        if let Some(leak) = run_blocking(move || dry_run::find_leak(&tried, &versions)).await? {
             return Err(ServiceError::UnfitPipeline(leak));
         }
         let run = PipelineRun::new(&pipeline, &contracts, (self.clock.now(), &caller.name));
@@ -118,13 +122,13 @@ impl Pipelines {
         };
         // Every side is admitted before any is stored, so that a refusal leaves no delivery behind.
         if let Some(side) = &pipeline.target {
-            self.validations.admit(submission_of((&pipeline, side), &run, caller.clone()), None).await?;
+            self.validations.admit(submission_for_side(&pipeline, side, &run, caller.clone()), None).await?;
         }
         let mut admitted = Vec::new();
         for (side, batch) in pipeline.sources.iter().zip(sources) {
             let admission =
-                self.validations.admit(submission_of((&pipeline, side), &run, caller.clone()), None).await?;
-            admitted.push((self.validations.runs_for(&admission, &batch, None).await?.0, batch));
+                self.validations.admit(submission_for_side(&pipeline, side, &run, caller.clone()), None).await?;
+            admitted.push((self.validations.plan_runs(&admission, &batch, None).await?.0, batch));
         }
         let mut jobs = Vec::new();
         for ((runs, batch), side) in admitted.into_iter().zip(&mut run.sources) {
@@ -155,17 +159,18 @@ impl Pipelines {
         Ok(id)
     }
 
-    pub async fn submit_output(
+    pub async fn submit_target_validation(
         self: &Arc<Self>,
-        (pipeline, target): (&Pipeline, &Side),
+        pipeline: &Pipeline,
+        target: &Side,
         run: &mut PipelineRun,
         batch: BatchRef,
         caller: Arc<Caller>,
     ) -> Result<()> {
         let steps = pipeline.steps(|source| run.rows_in(source));
         let submission = Submission {
-            idempotency_key: Some(side_key(run.id, target)),
-            ..submission_of((pipeline, target), run, caller)
+            idempotency_key: Some(side_idempotency_key(run.id, target)),
+            ..submission_for_side(pipeline, target, run, caller)
         };
         let id = self
             .validations
@@ -185,7 +190,7 @@ impl Pipelines {
         let not_waiting = || ServiceError::WrongStatus("the run is not waiting for its target".to_owned());
         let target = pipeline.target.as_ref().filter(|_| run.state == RunState::Waiting).ok_or_else(not_waiting)?;
         caller.require(Right::Submit, Some(&target.contract))?;
-        self.submit_output((&pipeline, target), &mut run, batch, caller).await?;
+        self.submit_target_validation(&pipeline, target, &mut run, batch, caller).await?;
         self.save_run(&PipelineRun { state: RunState::Running, ..run }, None)
             .await?
             .then_some(())
@@ -264,8 +269,8 @@ pub fn may_read_sides(caller: &Caller, run: &PipelineRun) -> bool {
 
 /// So that a side is submitted once, however often its run is taken up.
 /// An `Idempotency-Key` is ASCII, so no caller can put a batch of their own in a side's place.
-pub fn side_key(run: Uuid, side: &Side) -> String {
-    format!("{run}§{}", &sluice_contract::model::digest_of(side.name.as_bytes())[..23])
+pub fn side_idempotency_key(run: Uuid, side: &Side) -> String {
+    format!("{run}§{}", &digest_of(side.name.as_bytes())[..23])
 }
 
 impl FindOwner for Pipelines {

@@ -13,7 +13,7 @@ use tempfile::NamedTempFile;
 use uuid::Uuid;
 
 use super::Pipelines;
-use super::runs::side_key;
+use super::runs::side_idempotency_key;
 use super::store::pipelines::StoredRun;
 use crate::auth::rights::Caller;
 use crate::blob::spool::Spooled;
@@ -36,7 +36,7 @@ impl Pipelines {
         if let Some(target) = pipeline.target.as_ref().filter(|_| run.goes_on(&pipeline)) {
             match (&pipeline.transform, run.target.as_ref().and_then(|target| target.validation)) {
                 (_, Some(_)) => {}
-                (Some(query), None) => self.transform_into((&pipeline, target), query, &mut run).await?,
+                (Some(query), None) => self.transform_into(&pipeline, target, query, &mut run).await?,
                 (None, None) => {
                     return self
                         .save_run(&PipelineRun { state: RunState::Waiting, ..run }, Some(lease))
@@ -80,14 +80,18 @@ impl Pipelines {
 
     async fn transform_into(
         self: &Arc<Self>,
-        (pipeline, target): (&Pipeline, &Side),
+        pipeline: &Pipeline,
+        target: &Side,
         query: &Transform,
         run: &mut PipelineRun,
     ) -> Result<()> {
         let result = run.target.as_mut().context("the run has no target")?;
-        if let Some((id, _)) =
-            validations::store::validations::started_under(&self.database, &run.submitted_by, &side_key(run.id, target))
-                .await?
+        if let Some((id, _)) = validations::store::validations::find_by_idempotency_key(
+            &self.database,
+            &run.submitted_by,
+            &side_idempotency_key(run.id, target),
+        )
+        .await?
         {
             result.validation = Some(id);
             run.record_transform(None);
@@ -123,7 +127,7 @@ impl Pipelines {
                 };
                 // Their rights were checked when the run began.
                 let caller = Caller::administrator(&run.submitted_by).into();
-                self.submit_output((pipeline, target), run, BatchRef::Upload(upload), caller).await?;
+                self.submit_target_validation(pipeline, target, run, BatchRef::Upload(upload), caller).await?;
                 run.record_transform(None);
             }
         }

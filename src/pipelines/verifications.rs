@@ -25,7 +25,8 @@ pub struct Verifications {
 impl Verifications {
     pub async fn verify(
         &self,
-        (name, version): (&str, &str),
+        name: &str,
+        version: &str,
         text: String,
         options: Options,
         caller: &str,

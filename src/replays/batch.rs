@@ -20,7 +20,7 @@ use crate::runner::task::Task;
 type BatchLookup = std::result::Result<(LocalBatch, KeptBatch), String>;
 
 /// A run's own step may call a check that its contract defined, and that the candidate does not.
-fn has_lost_a_step(prepared: &Prepared) -> bool {
+fn has_unrunnable_local_step(prepared: &Prepared) -> bool {
     prepared.plan.checks().any(|check| check.origin == Origin::Local && matches!(check.rule, Rule::Unrunnable { .. }))
 }
 
@@ -36,11 +36,11 @@ impl Replays {
     /// At the batch's original time, and with its run's own options and state. An error is one that may pass.
     pub async fn replay_batch(&self, candidate: &Arc<Contract>, original: &Report) -> Result<ReplayedBatch> {
         let unavailable = |reason: String| Ok(ReplayedBatch::unavailable(&original.summary, reason));
-        let (batch, kept) = match self.batch_as_it_was(&original.summary).await? {
-            Ok(had) => had,
+        let (batch, kept) = match self.original_batch(&original.summary).await? {
+            Ok(found) => found,
             Err(reason) => return unavailable(reason),
         };
-        let prepared = match self.plan_like(candidate, &original.summary, kept.steps).await {
+        let prepared = match self.prepare_like_original(candidate, &original.summary, kept.steps).await {
             Ok(prepared) => prepared,
             Err(ServiceError::Invalid(reason)) => {
                 return Ok(ReplayedBatch::validated(
@@ -60,21 +60,22 @@ impl Replays {
     }
 
     /// Steps and a tag filter that the candidate has no place for are left out.
-    async fn plan_like(
+    async fn prepare_like_original(
         &self,
         candidate: &Arc<Contract>,
         original: &Summary,
         steps: Option<String>,
     ) -> Result<Prepared> {
         let version = self.registry.version_of(original).await?;
-        let then = &version.stored.contract;
-        let mut scope = Scope { switches: original.gate.switches_from(Some(&then.gate.policy)), ..original.scope() };
+        let original_contract = &version.stored.contract;
+        let mut scope =
+            Scope { switches: original.gate.switches_from(Some(&original_contract.gate.policy)), ..original.scope() };
         // An only dataset may have been renamed.
-        scope.dataset.take_if(|_| then.datasets.len() == 1 && candidate.datasets.len() == 1);
+        scope.dataset.take_if(|_| original_contract.datasets.len() == 1 && candidate.datasets.len() == 1);
         let unfiltered = Scope { tag_filter: None, ..scope.clone() };
         for (steps, scope) in [(steps.clone(), scope.clone()), (None, scope), (steps, unfiltered.clone())] {
             if let Ok(prepared) = self.runner.prepare_again(candidate.clone(), steps, scope).await
-                && !has_lost_a_step(&prepared)
+                && !has_unrunnable_local_step(&prepared)
             {
                 return Ok(prepared);
             }
@@ -82,7 +83,7 @@ impl Replays {
         self.runner.prepare(candidate.clone(), None, unfiltered).await
     }
 
-    async fn batch_as_it_was(&self, original: &Summary) -> Result<BatchLookup> {
+    async fn original_batch(&self, original: &Summary) -> Result<BatchLookup> {
         if original.batch.digest.is_none() {
             return Ok(Err("the batch could not be fetched in the first place".to_owned()));
         }

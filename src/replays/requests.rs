@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, Datelike, TimeDelta, Utc};
 use futures::future::BoxFuture;
+use sluice_contract::model::versions::version;
 use sluice_contract::report::State;
 use sluice_contract::report::replay::{Candidate, Replay, ReplayOutcome, ReplayRequest, ReplayedBatch};
 use uuid::Uuid;
@@ -16,6 +17,7 @@ use crate::error::{Result, ServiceError};
 use crate::http::page::{Page, PageRequest};
 use crate::queue;
 use crate::queue::job::JobKind;
+use crate::registry::reference_rights::require_own_references;
 use crate::registry::registration::Text;
 use crate::registry::versions::resolve;
 
@@ -33,7 +35,7 @@ impl Replays {
         text: Text,
         since: Option<DateTime<Utc>>,
         version: Option<String>,
-        caller: &crate::auth::rights::Caller,
+        caller: &Caller,
     ) -> Result<Uuid> {
         let keys = self.registry.known_versions(name).await?;
         version.iter().try_for_each(|wanted| resolve(name, &keys, wanted).map(drop))?;
@@ -44,7 +46,7 @@ impl Replays {
         }
         let version = version
             .map(|wanted| {
-                if wanted == sluice_contract::model::versions::version::LATEST {
+                if wanted == version::LATEST {
                     resolve(name, &keys, &wanted).map(|key| key.version.clone())
                 } else {
                     Ok(wanted)
@@ -55,7 +57,7 @@ impl Replays {
             "contract",
             self.registry.lint(Text { name: Some(name.to_owned()), ..text }).await?,
         )?;
-        crate::registry::reference_rights::require_own_references(caller, &contract)?;
+        require_own_references(caller, &contract)?;
         if queue::store::count(&self.database, JobKind::Replay).await? >= self.queue_length {
             return Err(ServiceError::QueueFull(self.queue_length));
         }

@@ -151,7 +151,16 @@ pub async fn record_replayed(database: &Database, lease: Lease, batch: &Replayed
         return Ok(false);
     }
     let checks = batch.checks.iter().map(|one| to_bytes(&one.check)).collect::<Result<Vec<_>>>()?;
-    sqlx::query!("UPDATE replayed_batches SET outcome = $3, result = $4, checks = $5 WHERE replay_id = $1 AND validation_id = $2", lease.id, batch.validation, batch.outcome.to_string(), to_bytes(batch)?, &checks).execute(&mut *tx).await?;
+    sqlx::query!(
+        "UPDATE replayed_batches SET outcome = $3, result = $4, checks = $5 WHERE replay_id = $1 AND validation_id = $2",
+        lease.id,
+        batch.validation,
+        batch.outcome.to_string(),
+        to_bytes(batch)?,
+        &checks
+    )
+    .execute(&mut *tx)
+    .await?;
     tx.commit().await?;
     Ok(true)
 }

@@ -13,7 +13,7 @@ use crate::queue::job::{Attempt, Job, JobKind, MAX_ATTEMPTS};
 use crate::queue::{self, WorkerOptions};
 
 /// After this long, the next replay has its turn.
-const TURN: Duration = Duration::from_secs(5);
+const TIME_SLICE: Duration = Duration::from_secs(5);
 
 impl Replays {
     pub async fn work(self: &Arc<Self>) {
@@ -21,7 +21,7 @@ impl Replays {
             let replays = self.clone();
             async move {
                 let _permit = permit;
-                if let Err(error) = replays.take_turn(job).await {
+                if let Err(error) = replays.run_time_slice(job).await {
                     tracing::warn!(error = format!("{error:#}"), "a replay failed; it goes on when its lease is over");
                 }
             }
@@ -29,9 +29,9 @@ impl Replays {
         self.queue.work(WorkerOptions::new(JobKind::Replay, Semaphore::new(1).into()), run).await;
     }
 
-    async fn take_turn(&self, job: Job) -> Result<()> {
+    async fn run_time_slice(&self, job: Job) -> Result<()> {
         tokio::select! {
-            replayed = self.replay_some(&job) => replayed?,
+            replayed = self.replay_batches(&job) => replayed?,
             () = self.queue.hold_lease(job.lease, Default::default) => {}
             () = self.queue.stopping.cancelled() => {}
         }
@@ -40,7 +40,7 @@ impl Replays {
     }
 
     /// Replays batches until the turn is over, or ends the replay if none is left.
-    async fn replay_some(&self, &Job { lease, attempt, .. }: &Job) -> Result<()> {
+    async fn replay_batches(&self, &Job { lease, attempt, .. }: &Job) -> Result<()> {
         if let Some((request, candidate)) = store::start_replay(&self.database, lease.id).await? {
             let (candidate, started) = (self.read_candidate(request.candidate, candidate).await?, Instant::now());
             // Attempts are counted for each batch, so only the first one of this turn can have run out of them.
@@ -54,7 +54,7 @@ impl Replays {
                     ),
                     false => self.replay_batch(&candidate, &original).await?,
                 };
-                if !store::record_replayed(&self.database, lease, &batch).await? || started.elapsed() > TURN {
+                if !store::record_replayed(&self.database, lease, &batch).await? || started.elapsed() > TIME_SLICE {
                     return Ok(());
                 }
             }

@@ -8,7 +8,7 @@ use sluice_contract::report::partition::{Decision, Delivery};
 use sluice_contract::report::{Report, State, Summary, Verdict};
 
 use super::Validations;
-use super::store::reports::{FinalReport, Origin, store_reports};
+use super::store::reports::{FinalReport, ReportOrigin, store_reports};
 use crate::alerts::outbox::{Payloads, subscribed_type};
 use crate::alerts::payload::{AlertData, BatchAlert, EventType, LastGood};
 use crate::alerts::store::webhooks::{Webhook, WebhookFormat};
@@ -33,7 +33,7 @@ fn event_types(summary: &Summary, holds: bool) -> &'static [EventType] {
 impl Validations {
     /// Stores a final report with all that follows from it. Returns false if the validation has ended otherwise, the
     /// worker's lease is lost, or the idempotency key is taken.
-    pub async fn store_report(&self, report: &Report, origin: Origin) -> Result<bool> {
+    pub async fn store_report(&self, report: &Report, origin: ReportOrigin) -> Result<bool> {
         let final_report = FinalReport::new(report, origin)?;
         let is_stored = match self.alert_targets(&report.summary).await? {
             // Most reports need nothing else, so those that end together share one commit.
@@ -50,7 +50,7 @@ impl Validations {
             }
         };
         if is_stored {
-            self.announce(&report.summary);
+            self.announce_completion(&report.summary);
         }
         Ok(is_stored)
     }
@@ -116,7 +116,7 @@ impl Validations {
         self.alerts.enqueue_payloads(tx, EventType::Released, &payloads).await
     }
 
-    pub fn announce(&self, summary: &Summary) {
+    pub fn announce_completion(&self, summary: &Summary) {
         if !summary.shadow {
             self.metrics.validation_ended(summary);
         }

@@ -8,10 +8,11 @@ use uuid::Uuid;
 use super::{Validations, store};
 use crate::blob::batches::LocalBatch;
 use crate::blob::spool::Spooled;
+use crate::blob::store::loose_files::BlobKind;
 use crate::error::{Result, ServiceError};
 
 impl Validations {
-    pub async fn keep_dead_letters(
+    pub async fn store_dead_letters(
         &self,
         summary: &Summary,
         rows: u64,
@@ -26,16 +27,14 @@ impl Validations {
                     .await?
             }
             None => {
-                self.blobs
-                    .keep_file(crate::blob::store::loose_files::BlobKind::DeadLetters, summary.id, letters)
-                    .await?;
+                self.blobs.keep_file(BlobKind::DeadLetters, summary.id, letters).await?;
                 format!("/v1/validations/{}/dead-letters", summary.id)
             }
         };
         Ok(DeadLetters { rows, location, digest })
     }
 
-    pub async fn own_dead_letters(&self, id: Uuid) -> Result<LocalBatch> {
+    pub async fn fetch_dead_letters(&self, id: Uuid) -> Result<LocalBatch> {
         match self.report(id).await?.summary.dead_letters {
             Some(letters) if letters.are_in_own_store() => {
                 if !store::validations::has_dead_letters(&self.database, id).await? {

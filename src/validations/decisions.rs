@@ -48,8 +48,8 @@ impl Validations {
         let will_release =
             standing.admits(&delivery, action, caller, contract.gate.second_approver).map_err(not_held)?
                 && action == Action::Release;
-        let deltas = if will_release { Some(self.feeds.deltas_of_release(&report, &contract).await?) } else { None };
-        let decided = self.record_decision(decision, (&report, &key, &contract.gate), deltas.as_ref()).await;
+        let deltas = if will_release { Some(self.feeds.deltas_for_release(&report, &contract).await?) } else { None };
+        let decided = self.record_decision(decision, &report, &key, &contract.gate, deltas.as_ref()).await;
         if let (Err(ServiceError::HistoryConflict | ServiceError::NotHeld(_)), Some((deltas, _))) =
             (&decided, deltas.flatten())
         {
@@ -62,7 +62,9 @@ impl Validations {
     async fn record_decision(
         &self,
         mut decision: Decision,
-        (report, key, gate): (&Report, &PartitionKey, &Gate),
+        report: &Report,
+        key: &PartitionKey,
+        gate: &Gate,
         deltas: Option<&Option<(Vec<StateDelta>, u64)>>,
     ) -> Result<(Decision, Partition)> {
         let mut tx = self.database.begin().await?;

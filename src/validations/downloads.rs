@@ -27,7 +27,7 @@ impl Validations {
     }
 
     pub async fn download_dead_letters(&self, id: Uuid, caller: &Caller) -> Result<LocalBatch> {
-        let (letters, contract) = (self.own_dead_letters(id).await?, self.report(id).await?.summary.contract.name);
+        let (letters, contract) = (self.fetch_dead_letters(id).await?, self.report(id).await?.summary.contract.name);
         self.log_download(&contract, id, json!({"what": "dead_letters"}), caller).await.map(|()| letters)
     }
 

@@ -9,6 +9,7 @@ use super::Validations;
 use crate::auth::rights::{Caller, Right};
 use crate::blob::upload::Upload;
 use crate::error::{Result, ServiceError};
+use crate::registry::reference_rights::require_references;
 use crate::registry::registration::Text;
 use crate::runner::options::RunOptions;
 use crate::runner::task::Task;
@@ -27,12 +28,7 @@ impl Validations {
         let prepared = self.runner.prepare(contract, steps, options.scope.clone()).await?;
         let (plan, clock) = (&prepared.plan, self.clock.clone());
         let mut summary = options.summary(plan, upload.info(), &caller.name, clock.now());
-        crate::registry::reference_rights::require_references(
-            caller,
-            (&plan.contract, &plan.dataset),
-            plan.checks(),
-            &[Right::Read, Right::Values],
-        )?;
+        require_references(caller, (&plan.contract, &plan.dataset), plan.checks(), &[Right::Read, Right::Values])?;
         let loaded_state =
             self.feeds.load_state(plan, &summary, &self.feed_for_preview(summary.feed(), caller).await?, None).await?;
         let settings = self.feeds.pin(loaded_state, &mut summary, options.samples(plan, &self.runner.limits));

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::store::history::Filter;
-use super::store::reports::Origin;
+use super::store::reports::ReportOrigin;
 use super::store::trend::{Bucket, BucketSize, TrendFilter};
 use super::{Validations, store};
 use crate::auth::ownership::{FindOwner, OwnerLookup};
@@ -68,7 +68,7 @@ impl Validations {
         for summary in open.filter(|summary| !summary.state.is_final()).collect::<Vec<_>>() {
             self.store_report(
                 &summary.abandoned(State::Cancelled, format!("cancelled by {caller}"), self.clock.now()),
-                Origin::Cancellation,
+                ReportOrigin::Cancellation,
             )
             .await?;
         }

@@ -1,6 +1,6 @@
 //! Getting a validation's batch back.
 
-use sluice_contract::report::Summary;
+use sluice_contract::report::{Summary, Via};
 use sluice_engine::Run;
 
 use super::Validations;
@@ -10,7 +10,7 @@ use crate::error::{Result, ServiceError};
 impl Validations {
     /// What it takes to judge a validation's batch as it was judged then. The batch must outlive its parts.
     pub async fn restore_run(&self, summary: &Summary) -> Result<(Run, LocalBatch)> {
-        if summary.batch.via == sluice_contract::report::Via::Spark {
+        if summary.batch.via == Via::Spark {
             return Err(ServiceError::NoRows("the batch was judged on Spark, and its rows never left it".to_owned()));
         }
         let (batch, kept) = self.blobs.kept_batch(summary).await?.ok_or(ServiceError::BatchGone)?;

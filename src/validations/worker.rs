@@ -12,8 +12,8 @@ use tempfile::{NamedTempFile, TempDir};
 use tracing::Instrument;
 
 use super::Validations;
-use super::store::jobs::{self, BatchPlace, Instructions};
-use super::store::reports::Origin;
+use super::store::jobs::{self, BatchLocation, Instructions};
+use super::store::reports::ReportOrigin;
 use crate::blob;
 use crate::blob::batches::{Contents, LocalBatch};
 use crate::blob::download::FetchError;
@@ -27,10 +27,10 @@ use crate::runner::spark::SparkError;
 use crate::runner::task::Task;
 
 /// After this, an outage is taken for a fault that will not pass.
-const LONGEST_OUTAGE: Duration = Duration::from_secs(24 * 3600);
-const PAUSE_IN_OUTAGE: Duration = Duration::from_secs(2);
+const MAX_OUTAGE: Duration = Duration::from_secs(24 * 3600);
+const OUTAGE_RETRY_DELAY: Duration = Duration::from_secs(2);
 
-enum Ending {
+enum AttemptOutcome {
     Report(Box<Report>),
     /// A fault that may pass. The text goes into the report if it was the last attempt.
     Failed(String),
@@ -88,34 +88,34 @@ async fn run_job(
     let control = Arc::new(Control::default());
     validations.metrics.running.inc();
     // Whichever of these ends first drops the others, and dropping the attempt cancels the engine.
-    let ending = tokio::select! {
-        ending = attempt(validations, &job, slot, control.clone()) => ending,
-        () = validations.queue.hold_lease(lease, || control.progress()) => Ending::LeaseLost,
+    let outcome = tokio::select! {
+        outcome = attempt(validations, &job, slot, control.clone()) => outcome,
+        () = validations.queue.hold_lease(lease, || control.progress()) => AttemptOutcome::LeaseLost,
         error = validations.runner.time_out() => errored(validations, &job, error.to_string()),
-        () = validations.queue.shutdown_deadline() => Ending::Interrupted,
+        () = validations.queue.shutdown_deadline() => AttemptOutcome::Interrupted,
     };
     validations.metrics.running.dec();
-    record(validations, &job, ending).await
+    record_outcome(validations, &job, outcome).await
 }
 
-async fn record(validations: &Validations, job: &ValidationJob, ending: Ending) -> anyhow::Result<()> {
-    let ending = match ending {
-        Ending::Failed(cause) if job.attempt >= MAX_ATTEMPTS => {
+async fn record_outcome(validations: &Validations, job: &ValidationJob, outcome: AttemptOutcome) -> anyhow::Result<()> {
+    let outcome = match outcome {
+        AttemptOutcome::Failed(cause) if job.attempt >= MAX_ATTEMPTS => {
             errored(validations, job, format!("{cause} ({MAX_ATTEMPTS} attempts)"))
         }
-        Ending::Outage
-            if (validations.clock.now() - job.summary.submitted_at).to_std().is_ok_and(|age| age > LONGEST_OUTAGE) =>
+        AttemptOutcome::Outage
+            if (validations.clock.now() - job.summary.submitted_at).to_std().is_ok_and(|age| age > MAX_OUTAGE) =>
         {
             errored(validations, job, "the batch store stayed unavailable".to_owned())
         }
         other => other,
     };
-    match ending {
-        Ending::Report(report) => {
+    match outcome {
+        AttemptOutcome::Report(report) => {
             let deltas = report.trace.as_ref().map_or(&[][..], |trace| &trace.deltas);
-            match validations.store_report(&report, Origin::Worker(job.lease)).await {
+            match validations.store_report(&report, ReportOrigin::Worker(job.lease)).await {
                 Ok(true) => {
-                    if let Err(error) = validations.feeds.merge_ahead(&report.summary.feed(), deltas).await {
+                    if let Err(error) = validations.feeds.premerge_key_tables(&report.summary.feed(), deltas).await {
                         tracing::warn!(error = format!("{error:#}"), "cannot merge a feed's remembered values");
                     }
                 }
@@ -129,7 +129,7 @@ async fn record(validations: &Validations, job: &ValidationJob, ending: Ending) 
                 Err(other) => return Err(other.into()),
             }
         }
-        Ending::Failed(cause) => {
+        AttemptOutcome::Failed(cause) => {
             tracing::warn!(cause, "an attempt failed; the job will run again");
             validations.metrics.retries.inc();
             jobs::requeue(
@@ -140,23 +140,23 @@ async fn record(validations: &Validations, job: &ValidationJob, ending: Ending) 
             )
             .await?;
         }
-        Ending::Outage => {
+        AttemptOutcome::Outage => {
             validations.metrics.retries.inc();
-            jobs::requeue(&validations.database, job.lease, PAUSE_IN_OUTAGE, Attempt::Refunded).await?;
+            jobs::requeue(&validations.database, job.lease, OUTAGE_RETRY_DELAY, Attempt::Refunded).await?;
         }
-        Ending::Interrupted => {
+        AttemptOutcome::Interrupted => {
             jobs::requeue(&validations.database, job.lease, Duration::ZERO, Attempt::Refunded).await?
         }
-        Ending::LeaseLost => tracing::info!("stopped a job that was cancelled or taken over"),
+        AttemptOutcome::LeaseLost => tracing::info!("stopped a job that was cancelled or taken over"),
     }
     Ok(())
 }
 
-fn errored(validations: &Validations, job: &ValidationJob, reason: String) -> Ending {
-    Ending::Report(Box::new(job.summary.clone().abandoned(State::Errored, reason, validations.clock.now())))
+fn errored(validations: &Validations, job: &ValidationJob, reason: String) -> AttemptOutcome {
+    AttemptOutcome::Report(Box::new(job.summary.clone().abandoned(State::Errored, reason, validations.clock.now())))
 }
 
-async fn attempt(validations: &Validations, job: &ValidationJob, slot: Slot, control: Arc<Control>) -> Ending {
+async fn attempt(validations: &Validations, job: &ValidationJob, slot: Slot, control: Arc<Control>) -> AttemptOutcome {
     if job.attempt > MAX_ATTEMPTS {
         return errored(validations, job, format!("the worker died or stalled in each of {MAX_ATTEMPTS} attempts"));
     }
@@ -165,33 +165,33 @@ async fn attempt(validations: &Validations, job: &ValidationJob, slot: Slot, con
     let (validation_result, delta_folder) = match validate(validations, job, &mut summary, slot, control).await {
         Ok(validated) => validated,
         Err(JobError::Fetch(FetchError::Unreadable(cause))) => (ValidationResult::unreadable(cause), None),
-        Err(JobError::Fetch(FetchError::Unavailable(cause))) => return Ending::Failed(cause),
-        Err(JobError::Fetch(FetchError::Disk(cause))) => return own_fault(&cause.into()),
-        Err(JobError::Own(cause)) => return own_fault(&cause),
+        Err(JobError::Fetch(FetchError::Unavailable(cause))) => return AttemptOutcome::Failed(cause),
+        Err(JobError::Fetch(FetchError::Disk(cause))) => return internal_failure(&cause.into()),
+        Err(JobError::Internal(cause)) => return internal_failure(&cause),
     };
     let mut report = summary.validated(validation_result, validations.clock.now());
     if let (Some(trace), Some(folder)) = (&mut report.trace, delta_folder) {
         let is_accepted = Delivery::of(&report.summary).is_some_and(|(_, delivery)| delivery.passed_in_full());
         trace.deltas.retain(|_| is_accepted);
         if let Err(cause) = validations.feeds.store_deltas(&mut trace.deltas, folder.path()).await {
-            return own_fault(&cause);
+            return internal_failure(&cause);
         }
     }
-    Ending::Report(Box::new(report))
+    AttemptOutcome::Report(Box::new(report))
 }
 
 /// The cause may name paths and buckets, so it stays in the log.
-fn own_fault(cause: &anyhow::Error) -> Ending {
+fn internal_failure(cause: &anyhow::Error) -> AttemptOutcome {
     tracing::error!(cause = format!("{cause:#}"), "a job failed");
     let is_outage = |cause: &(dyn std::error::Error + 'static)| {
         matches!(cause.downcast_ref(), Some(ServiceError::Unavailable(_)))
             || matches!(cause.downcast_ref(), Some(StoreError::Unavailable(_)))
-            || crate::blob::objects::is_outage(cause)
+            || blob::objects::is_outage(cause)
     };
     if cause.chain().any(is_outage) {
-        return Ending::Outage;
+        return AttemptOutcome::Outage;
     }
-    Ending::Failed("Sluice could not do the work; its log has the cause under this validation's id".to_owned())
+    AttemptOutcome::Failed("Sluice could not do the work; its log has the cause under this validation's id".to_owned())
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -199,7 +199,7 @@ enum JobError {
     #[error(transparent)]
     Fetch(#[from] FetchError),
     #[error(transparent)]
-    Own(#[from] anyhow::Error),
+    Internal(#[from] anyhow::Error),
 }
 
 impl From<SparkError> for JobError {
@@ -207,7 +207,7 @@ impl From<SparkError> for JobError {
         match error {
             SparkError::Unreadable(cause) => FetchError::Unreadable(cause).into(),
             SparkError::Failed(cause) => FetchError::Unavailable(cause).into(),
-            SparkError::Own(cause) => Self::Own(cause.into()),
+            SparkError::Own(cause) => Self::Internal(cause.into()),
         }
     }
 }
@@ -256,7 +256,7 @@ async fn validate(
         slot.run(run.holding((letters, batch)), control).await.map_err(anyhow::Error::from)?;
     if let Some(file) = letters.filter(|_| validation_result.rows.invalid > 0) {
         summary.dead_letters =
-            Some(validations.keep_dead_letters(summary, validation_result.rows.invalid, file).await?);
+            Some(validations.store_dead_letters(summary, validation_result.rows.invalid, file).await?);
     }
     Ok((validation_result, delta_folder))
 }
@@ -268,7 +268,7 @@ async fn fetch(
     summary: &mut Summary,
 ) -> Result<(LocalBatch, Contents), JobError> {
     match &job.instructions.batch {
-        BatchPlace::Kept(label) => Ok((
+        BatchLocation::Kept(label) => Ok((
             validations
                 .blobs
                 .batches
@@ -276,7 +276,7 @@ async fn fetch(
                 .await?,
             Contents::One(*label),
         )),
-        BatchPlace::WithPrimary => {
+        BatchLocation::WithPrimary => {
             let primary =
                 validations.report(summary.primary.unwrap_or_default()).await.map_err(anyhow::Error::from)?.summary;
             (summary.batch.bytes, summary.batch.digest) = (primary.batch.bytes, primary.batch.digest);
@@ -286,7 +286,7 @@ async fn fetch(
                 validations.blobs.kept_batch(summary).await.map_err(anyhow::Error::from)?.ok_or_else(unfetched)?;
             Ok((batch, kept.contents))
         }
-        BatchPlace::Url(url) => {
+        BatchLocation::Url(url) => {
             // Asked again, since the operator may have withdrawn the prefix while the job waited.
             let allowed =
                 validations.blobs.sources.allow(url).map_err(|refusal| FetchError::Unreadable(refusal.to_string()))?;

@@ -43,7 +43,7 @@ pub struct Extract {
 }
 
 impl Extract {
-    pub fn undelivered(days: &[Day]) -> Vec<NaiveDate> {
+    pub fn dates_without_delivery(days: &[Day]) -> Vec<NaiveDate> {
         days.iter().filter(|day| day.partitions.is_empty()).map(|day| day.date).collect()
     }
 }
@@ -82,8 +82,8 @@ impl Document {
         let is_object = |text: &&str| text.starts_with('{') && text.ends_with('}') && !text.contains(['\n', '\r']);
         let text = str::from_utf8(bytes).ok();
         let raw = text.filter(is_object).and_then(|text| RawValue::from_string(text.to_owned()).ok());
-        let spelled = || text.map_or_else(|| to_raw_value(&[BASE64_STANDARD.encode(bytes)]), to_raw_value);
-        Self(raw.unwrap_or_else(|| spelled().expect("text is JSON")))
+        let encoded = || text.map_or_else(|| to_raw_value(&[BASE64_STANDARD.encode(bytes)]), to_raw_value);
+        Self(raw.unwrap_or_else(|| encoded().expect("text is JSON")))
     }
 
     /// One in none of the forms stands for its own text, which no digest will match.

@@ -40,7 +40,7 @@ pub struct Days {
 }
 
 impl Days {
-    pub const MOST: i64 = 3660;
+    pub const MAX_DAYS: i64 = 3660;
 
     pub fn new(from: NaiveDate, to: NaiveDate) -> Self {
         Self { dates: from..=to, deliveries: HashMap::new(), others: HashMap::new() }
@@ -98,6 +98,6 @@ impl Days {
             Day { date, status, partitions, other_batches: self.others.get(&date).copied().unwrap_or(0) }
         };
         let dates = self.dates.start().iter_days().take_while(|date| date <= self.dates.end());
-        dates.take(Self::MOST as usize).map(day).collect()
+        dates.take(Self::MAX_DAYS as usize).map(day).collect()
     }
 }

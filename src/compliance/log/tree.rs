@@ -11,24 +11,24 @@ pub use tlog_tiles::{Error, Hash, record_hash as leaf_hash};
 #[derive(Default)]
 pub struct Nodes {
     known: HashMap<u64, Hash>,
-    lacking: RefCell<Vec<u64>>,
+    missing: RefCell<Vec<u64>>,
 }
 
 impl HashReader for Nodes {
     fn read_hashes(&self, indexes: &[u64]) -> Result<Vec<Hash>, Error> {
-        self.lacking.borrow_mut().extend(indexes.iter().filter(|index| !self.known.contains_key(index)));
+        self.missing.borrow_mut().extend(indexes.iter().filter(|index| !self.known.contains_key(index)));
         indexes.iter().map(|index| self.known.get(index).copied().ok_or(Error::IndexesNotInTree)).collect()
     }
 }
 
 impl Nodes {
     /// The positions of the entries whose hashes were lacking.
-    pub fn take_lacking(&mut self) -> Vec<u64> {
-        let position = |(level, place): (u8, u64)| (place + 1) << level;
-        self.lacking.take().into_iter().map(split_stored_hash_index).map(position).collect()
+    pub fn take_missing(&mut self) -> Vec<u64> {
+        let position = |(level, index): (u8, u64)| (index + 1) << level;
+        self.missing.take().into_iter().map(split_stored_hash_index).map(position).collect()
     }
 
-    pub fn learn(&mut self, position: u64, stored: &[u8]) {
+    pub fn load_hashes(&mut self, position: u64, stored: &[u8]) {
         let first = stored_hash_index(0, position - 1);
         self.known.extend((first..).zip(stored.as_chunks().0.iter().copied().map(Hash)));
     }
@@ -45,26 +45,26 @@ impl Nodes {
     pub fn append(&mut self, position: u64, leaf: Hash) -> Result<Vec<u8>, Error> {
         let hashes = stored_hashes_for_record_hash(position - 1, leaf, self)?;
         let stored: Vec<_> = hashes.iter().flat_map(|hash| hash.0).collect();
-        self.learn(position, &stored);
+        self.load_hashes(position, &stored);
         let peaks = tlog_tiles::sub_tree_index(0, position, Vec::new());
         self.known.retain(|index, _| peaks.contains(index));
         Ok(stored)
     }
 
     pub fn inclusion(&self, position: u64, size: u64) -> Result<Vec<String>, Error> {
-        tlog_tiles::prove_record(size, position - 1, self).map(spelled)
+        tlog_tiles::prove_record(size, position - 1, self).map(encode_proof)
     }
 
     pub fn consistency(&self, earlier: u64, size: u64) -> Result<Vec<String>, Error> {
-        tlog_tiles::prove_tree(size, earlier, self).map(spelled)
+        tlog_tiles::prove_tree(size, earlier, self).map(encode_proof)
     }
 }
 
-fn spelled(proof: Vec<Hash>) -> Vec<String> {
+fn encode_proof(proof: Vec<Hash>) -> Vec<String> {
     proof.iter().map(Hash::to_string).collect()
 }
 
-fn parsed(proof: &[String]) -> Result<Vec<Hash>, Error> {
+fn parse_proof(proof: &[String]) -> Result<Vec<Hash>, Error> {
     proof.iter().map(|hash| Hash::parse_hash(hash)).collect()
 }
 
@@ -73,12 +73,12 @@ pub type Head = (u64, Hash);
 
 pub fn includes((size, root): Head, (position, leaf): (u64, Hash), proof: &[String]) -> bool {
     position > 0
-        && parsed(proof).and_then(|proof| tlog_tiles::check_record(&proof, size, root, position - 1, leaf)).is_ok()
+        && parse_proof(proof).and_then(|proof| tlog_tiles::check_record(&proof, size, root, position - 1, leaf)).is_ok()
 }
 
 pub fn extends((size, root): Head, (earlier, its_root): Head, proof: &[String]) -> bool {
     earlier == 0
-        || parsed(proof).and_then(|proof| tlog_tiles::check_tree(&proof, size, root, earlier, its_root)).is_ok()
+        || parse_proof(proof).and_then(|proof| tlog_tiles::check_tree(&proof, size, root, earlier, its_root)).is_ok()
 }
 
 #[cfg(test)]
@@ -90,7 +90,7 @@ mod tests {
         let (mut growing, mut all, mut heads) = (Nodes::default(), Nodes::default(), Vec::new());
         let leaf = |position: u64| leaf_hash(&[b'a' + position as u8 - 1]);
         for position in 1..=21 {
-            all.learn(position, &growing.append(position, leaf(position)).unwrap());
+            all.load_hashes(position, &growing.append(position, leaf(position)).unwrap());
             heads.push((position, growing.root(position).unwrap()));
         }
         assert_eq!(hex::encode(heads[2].1.0), "36642e73c2540ab121e3a6bf9545b0a24982cd830eb13d3cd19de3ce6c021ec1");

@@ -14,7 +14,7 @@ use crate::audit::{Entry, Event, Kind, VALUES};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Flaw {
+pub enum FindingKind {
     Altered,
     Missing,
     Reordered,
@@ -26,7 +26,7 @@ pub enum Flaw {
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Finding {
-    pub flaw: Flaw,
+    pub flaw: FindingKind,
     /// Of the first entry that is amiss, where that can be told.
     pub position: Option<u64>,
     pub message: String,
@@ -47,7 +47,7 @@ pub struct Verification {
 
 const UNSIGNED: &str = "; only an event that is not signed yet accounts for that, so verify again once it is";
 
-fn finding(flaw: Flaw, position: impl Into<Option<u64>>, message: String) -> Finding {
+fn finding(flaw: FindingKind, position: impl Into<Option<u64>>, message: String) -> Finding {
     Finding { flaw, position: position.into(), message }
 }
 
@@ -63,26 +63,27 @@ pub fn verify(bundle: impl BufRead, keys: &[String], kept: Option<&str>) -> io::
     let header = header.ok().filter(|header| header.format == FORMAT);
     let header = header.ok_or_else(|| io::Error::other(format!("it does not begin like a {FORMAT} export")))?;
     let keys = if keys.is_empty() { &header.keys } else { keys };
-    let (mut entries, mut unsealed, mut broke_off) = (0, 0, None);
-    let problem = Walk::start(&header, Trust::of(keys).map_err(io::Error::other)?, kept).and_then(|mut walk| {
-        let lines = lines.map_while(|line| line.map_err(|error| broke_off = Some(error)).ok());
-        let mut records = lines.map(|line| serde_json::from_slice::<Record>(&line).ok());
-        while let Some(record) = records.next() {
-            let count = if walk.is_unsealed(record.as_ref()) { &mut unsealed } else { &mut entries };
-            if let Err(found) = walk.step(record, &mut records) {
-                return Err(walk.earliest(found));
+    let (mut entries, mut unsealed, mut read_error) = (0, 0, None);
+    let problem =
+        Verifier::start(&header, Trust::of(keys).map_err(io::Error::other)?, kept).and_then(|mut verifier| {
+            let lines = lines.map_while(|line| line.map_err(|error| read_error = Some(error)).ok());
+            let mut records = lines.map(|line| serde_json::from_slice::<Record>(&line).ok());
+            while let Some(record) = records.next() {
+                let count = if verifier.is_unsealed(record.as_ref()) { &mut unsealed } else { &mut entries };
+                if let Err(found) = verifier.step(record, &mut records) {
+                    return Err(verifier.earliest(found));
+                }
+                *count += 1;
             }
-            *count += 1;
-        }
-        walk.finish(entries + unsealed)
-    });
-    broke_off.map_or(Ok(()), Err)?;
+            verifier.finish(entries + unsealed)
+        });
+    read_error.map_or(Ok(()), Err)?;
     let (keys, problem) = (keys.to_vec(), problem.err());
     let Header { checkpoint, feed, .. } = header;
     Ok(Verification { verified: problem.is_none(), entries, unsealed, keys, checkpoint, feed, finding: problem })
 }
 
-struct Walk<'h> {
+struct Verifier<'h> {
     header: &'h Header,
     trust: Trust,
     head: Head,
@@ -95,20 +96,20 @@ struct Walk<'h> {
     /// For a feed: its days, and the `contract_position` that is due.
     feed: Option<(Days, u64)>,
     /// What is amiss unless a later entry accounts for it, by kind and subject.
-    doubts: HashMap<(Kind, String), Finding>,
+    pending: HashMap<(Kind, String), Finding>,
     /// The first stored document that differs. The walk goes on, since an earlier doubt may yet stand.
-    first_differing: Option<Finding>,
+    first_mismatch: Option<Finding>,
 }
 
-impl<'h> Walk<'h> {
+impl<'h> Verifier<'h> {
     fn start(header: &'h Header, trust: Trust, kept: Option<&str>) -> Result<Self, Finding> {
         let open = |what: &str, checkpoint: &str| {
-            trust.open(checkpoint).map_err(|problem| finding(Flaw::Untrusted, None, format!("{what} {problem}")))
+            trust.open(checkpoint).map_err(|problem| finding(FindingKind::Untrusted, None, format!("{what} {problem}")))
         };
         let head = open("the log's checkpoint", &header.checkpoint)?;
         let kept = kept.map(|kept| open("the kept checkpoint", kept)).transpose()?;
         let feed = header.feed.as_ref().map(|feed| (Days::new(feed.from, feed.to), feed.whole_from));
-        let (nodes, doubts) = Default::default();
+        let (nodes, pending) = Default::default();
         Ok(Self {
             header,
             trust,
@@ -118,8 +119,8 @@ impl<'h> Walk<'h> {
             confirmed: 0,
             nodes,
             feed,
-            doubts,
-            first_differing: None,
+            pending,
+            first_mismatch: None,
         })
     }
 
@@ -129,14 +130,17 @@ impl<'h> Walk<'h> {
 
     fn step(&mut self, record: Option<Record>, rest: &mut impl Iterator<Item = Option<Record>>) -> Result<(), Finding> {
         let next = self.last.0 + 1;
-        let garbled = || finding(Flaw::Altered, next, format!("what follows entry {} can no longer be read", next - 1));
+        let garbled =
+            || finding(FindingKind::Altered, next, format!("what follows entry {} can no longer be read", next - 1));
         let record = record.ok_or_else(garbled)?;
         let bytes = record.entry.bytes();
         if self.is_unsealed(Some(&record)) {
             // Anyone can write one, so it clears no doubt.
-            for about in accounted_for(&serde_json::from_slice(&bytes).map_err(|_| garbled())?) {
-                if let Some(doubt) = self.doubts.get_mut(&about).filter(|doubt| !doubt.message.ends_with(UNSIGNED)) {
-                    doubt.message += UNSIGNED;
+            for about in superseded_by(&serde_json::from_slice(&bytes).map_err(|_| garbled())?) {
+                if let Some(earlier) =
+                    self.pending.get_mut(&about).filter(|earlier| !earlier.message.ends_with(UNSIGNED))
+                {
+                    earlier.message += UNSIGNED;
                 }
             }
             return Ok(());
@@ -144,7 +148,11 @@ impl<'h> Walk<'h> {
         let (entry, leaf) = (serde_json::from_slice::<Entry>(&bytes).map_err(|_| garbled())?, leaf_hash(&bytes));
         if record.hash.as_ref().is_some_and(|stored| *stored != leaf.to_string()) {
             let position = if self.feed.is_some() { entry.position } else { next };
-            return Err(finding(Flaw::Altered, position, format!("{} was altered", title(position, &entry.event))));
+            return Err(finding(
+                FindingKind::Altered,
+                position,
+                format!("{} was altered", title(position, &entry.event)),
+            ));
         }
         if self.feed.is_some() {
             self.step_in_feed(&entry, leaf, &record, rest)?;
@@ -164,16 +172,24 @@ impl<'h> Walk<'h> {
     ) -> Result<(), Finding> {
         let (before, position) = (self.last.0, self.last.0 + 1);
         if entry.position != position {
-            let flaw =
-                if any_entry(rest, |later| later.position == position) { Flaw::Reordered } else { Flaw::Missing };
-            return Err(absent(flaw, position, format!("entry {position}"), entry.position));
+            let flaw = if any_entry(rest, |later| later.position == position) {
+                FindingKind::Reordered
+            } else {
+                FindingKind::Missing
+            };
+            return Err(gap_finding(flaw, position, format!("entry {position}"), entry.position));
         }
         if entry.previous != self.last.1.map(|hash| hash.to_string()) {
             let altered = if self.confirmed == before { position } else { before };
-            return Err(finding(Flaw::Altered, altered, format!("entry {altered} was altered: its link is broken")));
+            return Err(finding(
+                FindingKind::Altered,
+                altered,
+                format!("entry {altered} was altered: its link is broken"),
+            ));
         }
         self.nodes.append(position, leaf).expect("the peaks before it are known");
-        let untrusted = |problem| finding(Flaw::Untrusted, position, format!("the checkpoint at {position} {problem}"));
+        let untrusted =
+            |problem| finding(FindingKind::Untrusted, position, format!("the checkpoint at {position} {problem}"));
         let signed = record.checkpoint.as_ref().map(|note| self.trust.open(note).map_err(untrusted)).transpose()?;
         let at_hand = [Some(self.head), self.kept].into_iter().flatten().filter(|(size, _)| *size == position);
         for head in signed.into_iter().chain(at_hand) {
@@ -187,7 +203,7 @@ impl<'h> Walk<'h> {
                     format!("one of entries {first} to {position}")
                 };
                 return Err(finding(
-                    Flaw::Altered,
+                    FindingKind::Altered,
                     first,
                     format!("{span} was altered: the {which} checkpoint has another root"),
                 ));
@@ -196,7 +212,7 @@ impl<'h> Walk<'h> {
         }
         if position > self.head.0 {
             return Err(finding(
-                Flaw::Unlogged,
+                FindingKind::Unlogged,
                 position,
                 format!("no checkpoint covers {}", title(position, &entry.event)),
             ));
@@ -215,30 +231,32 @@ impl<'h> Walk<'h> {
         let (Entry { position, event, .. }, name) = (entry, title(entry.position, &entry.event));
         if !tree::includes(self.head, (*position, leaf), &record.proof) {
             return Err(finding(
-                Flaw::Altered,
+                FindingKind::Altered,
                 *position,
                 format!("{name} was altered: the checkpoint does not include it"),
             ));
         }
         if *position <= self.last.0 {
-            return Err(finding(Flaw::Reordered, *position, format!("{name} is out of order")));
+            return Err(finding(FindingKind::Reordered, *position, format!("{name} is out of order")));
         }
-        let ((days, due), extract) = self.feed.as_mut().zip(self.header.feed.as_ref()).expect("it is a feed's export");
+        let ((days, expected), extract) =
+            self.feed.as_mut().zip(self.header.feed.as_ref()).expect("it is a feed's export");
         let own = entry.contract_position.filter(|_| event.contract.as_ref() == Some(&extract.contract));
-        if let Some(place) = own.filter(|place| *place >= extract.whole_from) {
+        if let Some(contract_position) = own.filter(|contract_position| *contract_position >= extract.whole_from) {
             // Its start must lie before the first day, or there is no telling what went before.
-            let starts_late = place == extract.whole_from && place > 1 && event.day() >= extract.from;
-            if place != *due || starts_late {
-                let lacking = if starts_late { place - 1 } else { *due };
+            let starts_late =
+                contract_position == extract.whole_from && contract_position > 1 && event.day() >= extract.from;
+            if contract_position != *expected || starts_late {
+                let missing = if starts_late { contract_position - 1 } else { *expected };
                 let is_it =
-                    |later: &Entry| later.contract_position == Some(lacking) && later.event.contract == event.contract;
-                let flaw = if any_entry(rest, is_it) { Flaw::Reordered } else { Flaw::Missing };
+                    |later: &Entry| later.contract_position == Some(missing) && later.event.contract == event.contract;
+                let flaw = if any_entry(rest, is_it) { FindingKind::Reordered } else { FindingKind::Missing };
                 return Err(Finding {
                     position: None,
-                    ..absent(flaw, 0, format!("the contract's entry {lacking}"), *position)
+                    ..gap_finding(flaw, 0, format!("the contract's entry {missing}"), *position)
                 });
             }
-            *due += 1;
+            *expected += 1;
             days.add(event);
         }
         if days.needs_documents(event) {
@@ -252,37 +270,36 @@ impl<'h> Walk<'h> {
         let found: BTreeMap<_, _> =
             record.digests.iter().map(|(name, digest)| (name, digest.clone())).chain(hashed).collect();
         let about = (event.kind, event.subject.clone());
-        accounted_for(event).for_each(|settled| drop(self.doubts.remove(&settled)));
+        superseded_by(event).for_each(|settled| drop(self.pending.remove(&settled)));
         for name in event.digests.keys().chain(found.keys().copied()) {
             let (flaw, outcome) = match (event.digests.get(name), found.get(name)) {
                 (vouched, found) if vouched == found => continue,
                 (_, None) if name == VALUES && self.feed.is_some() => continue,
-                (_, None) => (Flaw::Missing, "is missing"),
-                _ => (Flaw::Altered, "was altered"),
+                (_, None) => (FindingKind::Missing, "is missing"),
+                _ => (FindingKind::Altered, "was altered"),
             };
-            let amiss = finding(flaw, position, format!("the stored `{name}` of {} {outcome}", title(position, event)));
-            if event.kind.is_revisable() || name == VALUES && flaw == Flaw::Missing {
-                self.doubts.insert(about.clone(), amiss);
+            let problem =
+                finding(flaw, position, format!("the stored `{name}` of {} {outcome}", title(position, event)));
+            if event.kind.is_revisable() || name == VALUES && flaw == FindingKind::Missing {
+                self.pending.insert(about.clone(), problem);
             } else {
-                self.first_differing.get_or_insert(amiss);
+                self.first_mismatch.get_or_insert(problem);
             }
         }
     }
 
     /// For a walk that had to stop. What is only in doubt might have been accounted for further on.
     fn earliest(self, stop: Finding) -> Finding {
-        self.first_differing
-            .filter(|found| stop.position.is_none_or(|stop| found.position < Some(stop)))
-            .unwrap_or(stop)
+        self.first_mismatch.filter(|found| stop.position.is_none_or(|stop| found.position < Some(stop))).unwrap_or(stop)
     }
 
     fn finish(mut self, records: u64) -> Result<(), Finding> {
         if let Err(found) = self.check_end(records) {
             return Err(self.earliest(found));
         }
-        let amiss = self.doubts.into_values().chain(self.first_differing).min_by_key(|found| found.position);
-        let unlogged = |what| finding(Flaw::Unlogged, None, format!("no entry vouches for the stored {what}"));
-        amiss.or(self.header.unlogged.first().map(unlogged)).map_or(Ok(()), Err)
+        let problem = self.pending.into_values().chain(self.first_mismatch).min_by_key(|found| found.position);
+        let unlogged = |what| finding(FindingKind::Unlogged, None, format!("no entry vouches for the stored {what}"));
+        problem.or(self.header.unlogged.first().map(unlogged)).map_or(Ok(()), Err)
     }
 
     fn check_end(&mut self, records: u64) -> Result<(), Finding> {
@@ -290,12 +307,12 @@ impl<'h> Walk<'h> {
         for (which, (size, _)) in [("log's", self.head)].into_iter().chain(self.kept.map(|kept| ("kept", kept))) {
             if size > reached {
                 let message = format!("entry {} is missing: the {which} checkpoint has {size} entries", reached + 1);
-                return Err(finding(Flaw::Missing, reached + 1, message));
+                return Err(finding(FindingKind::Missing, reached + 1, message));
             }
         }
         if records != self.header.records {
             return Err(finding(
-                Flaw::Missing,
+                FindingKind::Missing,
                 None,
                 format!("the export has {records} of its {} entries", self.header.records),
             ));
@@ -303,18 +320,22 @@ impl<'h> Walk<'h> {
         let Some(((days, _), extract)) = self.feed.take().zip(self.header.feed.as_ref()) else { return Ok(()) };
         if self.kept.is_some_and(|kept| kept != self.head && !tree::extends(self.head, kept, &extract.consistency)) {
             let message = "the export does not show that it extends the kept checkpoint; was it made with that one?";
-            return Err(finding(Flaw::Untrusted, None, message.to_owned()));
+            return Err(finding(FindingKind::Untrusted, None, message.to_owned()));
         }
         let days = days.finish();
-        if days != extract.days || Extract::undelivered(&days) != extract.days_without_delivery {
-            return Err(finding(Flaw::Altered, None, "the header's days are not what the entries show".to_owned()));
+        if days != extract.days || Extract::dates_without_delivery(&days) != extract.days_without_delivery {
+            return Err(finding(
+                FindingKind::Altered,
+                None,
+                "the header's days are not what the entries show".to_owned(),
+            ));
         }
         Ok(())
     }
 }
 
 /// The kinds and subjects whose earlier documents an event replaces or erases.
-fn accounted_for(event: &Event) -> impl Iterator<Item = (Kind, String)> {
+fn superseded_by(event: &Event) -> impl Iterator<Item = (Kind, String)> {
     let erased = event.details["validations"].as_array().filter(|_| event.kind == Kind::Erasure);
     let reports = erased.into_iter().flatten().filter_map(|id| Some((Kind::Report, id.as_str()?.to_owned())));
     reports.chain([(event.kind, event.subject.clone())])
@@ -324,7 +345,7 @@ fn any_entry(records: &mut impl Iterator<Item = Option<Record>>, test: impl Fn(&
     records.flatten().filter_map(|record| serde_json::from_slice(&record.entry.bytes()).ok()).any(|entry| test(&entry))
 }
 
-fn absent(flaw: Flaw, position: u64, what: String, found: u64) -> Finding {
-    let outcome = if flaw == Flaw::Reordered { "is out of order" } else { "is missing" };
+fn gap_finding(flaw: FindingKind, position: u64, what: String, found: u64) -> Finding {
+    let outcome = if flaw == FindingKind::Reordered { "is out of order" } else { "is missing" };
     finding(flaw, position, format!("{what} {outcome}: entry {found} stands in its place"))
 }

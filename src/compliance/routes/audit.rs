@@ -17,7 +17,7 @@ use crate::audit::{Entry, Kind};
 use crate::auth::middleware::Authenticated;
 use crate::auth::rights::Right;
 use crate::compliance::Compliance;
-use crate::compliance::evidence::{Bundle, FeedDates};
+use crate::compliance::evidence::{Bundle, FeedExportRequest};
 use crate::compliance::rerun::Rerun;
 use crate::compliance::store::log::AuditFilter;
 use crate::http::extract::{IdPath, Path, Query};
@@ -113,7 +113,7 @@ pub async fn export_evidence(
 ) -> Answer {
     caller.require(Right::Audit, query.contract.as_deref())?;
     let feed = match (query.contract, query.from, query.to, query.extends) {
-        (Some(contract), from, to, extends) => Some(FeedDates { contract, from, to, extends }),
+        (Some(contract), from, to, extends) => Some(FeedExportRequest { contract, from, to, extends }),
         (None, None, None, None) => None,
         _ => return Err(Problem::invalid("`from`, `to` and `extends` are for one feed: give its `contract`")),
     };

@@ -26,7 +26,7 @@ impl Kept {
 }
 
 #[derive(Debug, Clone)]
-pub struct MemoryFile {
+pub struct HistoryFileRef {
     pub file: Uuid,
     pub digest: String,
     pub validation_id: Uuid,
@@ -49,9 +49,9 @@ pub async fn validations_with_data(database: &Database, contract: &str, after: U
     Ok(query.fetch_all(database).await?)
 }
 
-pub async fn memory_files(database: &Database, contract: &str) -> Result<Vec<MemoryFile>> {
+pub async fn history_files(database: &Database, contract: &str) -> Result<Vec<HistoryFileRef>> {
     let query = sqlx::query_as!(
-        MemoryFile,
+        HistoryFileRef,
         "SELECT file, f.digest, validation_id
          FROM remembered_files f
          JOIN acceptances USING (validation_id)
@@ -144,7 +144,7 @@ pub async fn erase(tx: &mut PgConnection, kept: Kept, validations: &[Uuid], at: 
 }
 
 /// With what is to take its place, if anything is left of it. False if another erasure came first.
-pub async fn replace_memory_file(tx: &mut PgConnection, old: Uuid, new: Option<&(Uuid, String)>) -> Result<bool> {
+pub async fn replace_history_file(tx: &mut PgConnection, old: Uuid, new: Option<&(Uuid, String)>) -> Result<bool> {
     let (file, digest) = new.cloned().unzip();
     let query = sqlx::query!(
         "WITH gone AS (
@@ -177,7 +177,7 @@ pub async fn erase_reference(tx: &mut PgConnection, file: Uuid) -> Result<()> {
     Ok(())
 }
 
-pub async fn count_erasure(tx: &mut PgConnection) -> Result<()> {
+pub async fn increment_erasure_count(tx: &mut PgConnection) -> Result<()> {
     sqlx::query!("UPDATE erasure_count SET count = count + 1").execute(&mut *tx).await?;
     Ok(())
 }

@@ -28,7 +28,8 @@ pub struct LegalHold {
 /// Newest first; with `only`, just that one.
 pub async fn legal_holds(
     database: &Database,
-    (only, contracts): (Option<Uuid>, Option<&[String]>),
+    only: Option<Uuid>,
+    contracts: Option<&[String]>,
     before: Option<Uuid>,
     limit: usize,
 ) -> Result<Vec<LegalHold>> {

@@ -9,7 +9,7 @@ use crate::compliance::log::tree::Nodes;
 use crate::postgres::{self, Database, Result, from_bytes};
 
 /// An entry with the bytes that are hashed, and the tree's hashes that end at it.
-pub struct Sealed {
+pub struct SealedEntry {
     pub entry: Entry,
     pub bytes: Vec<u8>,
     pub nodes: Vec<u8>,
@@ -66,18 +66,18 @@ pub async fn entry_counts(tx: &mut PgConnection, contracts: &[&str]) -> Result<H
 pub async fn with_nodes<T>(tx: &mut PgConnection, ask: impl Fn(&Nodes) -> T) -> Result<(T, Nodes)> {
     let mut nodes = Nodes::default();
     ask(&nodes);
-    let positions: Vec<_> = nodes.take_lacking().into_iter().map(u64::cast_signed).collect();
+    let positions: Vec<_> = nodes.take_missing().into_iter().map(u64::cast_signed).collect();
 
     let query = sqlx::query!("SELECT position, nodes FROM audit_log WHERE position = ANY($1)", positions as _)
         .map(|row| (row.position, row.nodes));
     for (position, stored) in query.fetch_all(&mut *tx).await? {
-        nodes.learn(position as u64, &stored);
+        nodes.load_hashes(position as u64, &stored);
     }
     Ok((ask(&nodes), nodes))
 }
 
-pub async fn append(tx: &mut PgConnection, all: &[Sealed], (size, note): (u64, &str)) -> Result<()> {
-    fn each<'s, T>(all: &'s [Sealed], field: impl Fn(&'s Sealed) -> T) -> Vec<T> {
+pub async fn append(tx: &mut PgConnection, all: &[SealedEntry], size: u64, note: &str) -> Result<()> {
+    fn each<'s, T>(all: &'s [SealedEntry], field: impl Fn(&'s SealedEntry) -> T) -> Vec<T> {
         all.iter().map(field).collect()
     }
     sqlx::query!(

@@ -1,8 +1,8 @@
 //! A feed's history of accepted deliveries.
 
 use chrono::{DateTime, Utc};
-use sluice_contract::report::Summary;
 use sluice_contract::report::state::{Feed, FormatProfile, HistoryEntry, InheritedHistory, StateDelta};
+use sluice_contract::report::{BatchInfo, Summary};
 use sluice_engine::history::prior_state::Accepted;
 use sqlx::PgConnection;
 use uuid::Uuid;
@@ -18,11 +18,10 @@ pub struct Acceptance {
 }
 
 #[derive(Debug, Clone)]
-pub struct RememberedFile {
+pub struct ValueHistoryFile {
     pub file: Uuid,
     pub digest: String,
-
-    pub of: Acceptance,
+    pub acceptance: Acceptance,
 }
 
 /// The last of its first `length`; and of those that were accepted `before` a moment.
@@ -122,11 +121,11 @@ pub async fn recent_acceptances(
 }
 
 /// How the last of them was written, and another partition that came with the batch's bytes.
-pub async fn precedents(
+pub async fn last_format_and_duplicate(
     database: &Database,
     feed: &Feed,
     length: u64,
-    batch: &sluice_contract::report::BatchInfo,
+    batch: &BatchInfo,
 ) -> Result<(Option<FormatProfile>, Option<String>)> {
     let query = sqlx::query!(
         "WITH history AS NOT MATERIALIZED (
@@ -149,12 +148,12 @@ pub async fn precedents(
 }
 
 /// Oldest first.
-pub async fn remembered_files(
+pub async fn value_history_files(
     database: &Database,
     feed: &Feed,
     length: u64,
     memory: &str,
-) -> Result<Vec<RememberedFile>> {
+) -> Result<Vec<ValueHistoryFile>> {
     let query = sqlx::query!(
         "SELECT f.file, f.digest, place, validation_id, partition, accepted_at
          FROM acceptances
@@ -167,10 +166,10 @@ pub async fn remembered_files(
         length.cast_signed(),
         memory
     )
-    .map(|row| RememberedFile {
+    .map(|row| ValueHistoryFile {
         file: row.file,
         digest: row.digest,
-        of: Acceptance {
+        acceptance: Acceptance {
             place: row.place,
             validation_id: row.validation_id,
             partition: row.partition,
@@ -192,12 +191,12 @@ pub async fn accepted_summary(database: &Database, validation: Uuid) -> Result<S
     )
 }
 
-pub async fn add_trace(tx: &mut PgConnection, validation: Uuid, trace: &HistoryEntry) -> Result<()> {
+pub async fn add_history_entry(tx: &mut PgConnection, validation: Uuid, entry: &HistoryEntry) -> Result<()> {
     let query = sqlx::query!(
         "INSERT INTO delivery_traces (validation_id, writing, dropped) VALUES ($1, $2, $3)",
         validation,
-        to_bytes(&trace.writing)?,
-        trace.dropped
+        to_bytes(&entry.writing)?,
+        entry.dropped
     );
     query.execute(&mut *tx).await?;
     Ok(())
@@ -235,9 +234,9 @@ pub async fn add_acceptance(
         at,
         summary.was_read().then_some(summary.rows.total.cast_signed()),
         summary.batch.digest,
-        deltas.iter().map(|deltas| deltas.file).collect::<Vec<_>>() as _,
-        deltas.iter().map(|deltas| deltas.memory.as_str()).collect::<Vec<_>>() as _,
-        deltas.iter().map(|deltas| deltas.digest.as_str()).collect::<Vec<_>>() as _
+        deltas.iter().map(|delta| delta.file).collect::<Vec<_>>() as _,
+        deltas.iter().map(|delta| delta.memory.as_str()).collect::<Vec<_>>() as _,
+        deltas.iter().map(|delta| delta.digest.as_str()).collect::<Vec<_>>() as _
     );
     let before = query.fetch_one(&mut *tx).await?;
     Ok(before as u64)

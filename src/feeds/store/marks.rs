@@ -22,12 +22,12 @@ pub enum Subject<'a> {
 }
 
 /// Stored, so it must not change.
-fn topic(contract: &str, dataset: &str, subject: Subject) -> Uuid {
+fn topic_id(contract: &str, dataset: &str, subject: Subject) -> Uuid {
     let digest = Sha256::digest(serde_json::json!([contract, dataset, subject]).to_string());
     Uuid::from_bytes(*digest.first_chunk().expect("a digest is longer"))
 }
 
-fn storable(id: &str) -> String {
+fn without_nul(id: &str) -> String {
     id.replace('\0', "\u{fffd}")
 }
 
@@ -115,7 +115,7 @@ pub async fn turning_points(
                UNION ALL SELECT 3, * FROM first_failed
            ) AS points
            JOIN deliveries USING (validation_id)"#,
-        topic(contract, dataset, subject)
+        topic_id(contract, dataset, subject)
     )
     .map(|row| (row.kind, row.partition, row.delivery, row.failing));
     for (kind, partition, delivery, failing) in query.fetch_all(database).await? {
@@ -141,8 +141,8 @@ pub async fn add_marks(tx: &mut PgConnection, summary: &Summary, marks: &[Mark])
     let (contract, mut failing) = (&summary.contract, IndexMap::<Uuid, Vec<String>>::new());
     for mark in marks {
         for subject in mark.columns.iter().map(|name| Subject::Column(name)).chain([Subject::Check(&mark.check)]) {
-            let ids = failing.entry(topic(&contract.name, &contract.dataset, subject)).or_default();
-            ids.extend(Some(storable(&mark.check)).filter(|id| mark.failed && ids.last() != Some(id)));
+            let ids = failing.entry(topic_id(&contract.name, &contract.dataset, subject)).or_default();
+            ids.extend(Some(without_nul(&mark.check)).filter(|id| mark.failed && ids.last() != Some(id)));
         }
     }
     sqlx::query!(
@@ -157,7 +157,7 @@ pub async fn add_marks(tx: &mut PgConnection, summary: &Summary, marks: &[Mark])
         contract.dataset,
         summary.submitted_at,
         summary.id,
-        marks.iter().filter(|mark| mark.stops).map(|mark| storable(&mark.check)).collect::<Vec<_>>() as _,
+        marks.iter().filter(|mark| mark.stops).map(|mark| without_nul(&mark.check)).collect::<Vec<_>>() as _,
         serde_json::json!(failing)
     )
     .execute(&mut *tx)

@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use crate::audit::{Attribution, Event, Kind};
-use crate::postgres::{Database, Result, from_bytes, to_bytes};
+use crate::postgres::{Database, Result, from_bytes, like, to_bytes};
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Reference {
@@ -35,7 +35,7 @@ pub struct StoredReference {
 }
 
 /// A record has its headings in it unless they are stored apart.
-fn all(rows: &[(Vec<u8>, Option<Vec<u8>>)]) -> Result<Vec<StoredReference>> {
+fn decode_rows(rows: &[(Vec<u8>, Option<Vec<u8>>)]) -> Result<Vec<StoredReference>> {
     let with_columns = |(record, columns): &(Vec<u8>, Option<Vec<u8>>)| {
         let mut stored: StoredReference = from_bytes(record)?;
         stored
@@ -67,7 +67,7 @@ pub async fn reference_versions(
         limit as i64
     )
     .map(|row| (row.reference, row.columns));
-    all(&query.fetch_all(database).await?)
+    decode_rows(&query.fetch_all(database).await?)
 }
 
 /// The latest version of each, by name.
@@ -85,10 +85,10 @@ pub async fn references(
            LIMIT $2"#,
         after,
         limit as i64,
-        crate::postgres::like(patterns) as _
+        like(patterns) as _
     )
     .map(|row| (row.reference, row.columns));
-    all(&query.fetch_all(database).await?)
+    decode_rows(&query.fetch_all(database).await?)
 }
 
 /// False if its version is taken.

@@ -27,7 +27,7 @@ pub async fn live_versions(database: &Database) -> Result<Vec<(i64, String)>> {
     Ok(query.fetch_all(database).await?)
 }
 
-pub async fn last_due(database: &Database, feed: &Feed) -> Result<Option<DateTime<Utc>>> {
+pub async fn last_due_time(database: &Database, feed: &Feed) -> Result<Option<DateTime<Utc>>> {
     let query = sqlx::query_scalar!(
         "SELECT max(due) FROM sla_windows WHERE (contract, dataset, line) = ($1, $2, $3)",
         feed.contract,

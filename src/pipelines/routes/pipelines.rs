@@ -8,6 +8,7 @@ use axum::http::StatusCode;
 use axum::http::header::LOCATION;
 use axum::response::IntoResponse;
 use serde::{Deserialize, Serialize};
+use sluice_contract::dialect;
 use sluice_contract::model::Diagnostic;
 use sluice_contract::report::segment;
 use utoipa::{IntoParams, ToSchema};
@@ -112,8 +113,5 @@ pub async fn get_pipeline(
     Path(path): Path<PipelinePath>,
 ) -> Answer<Json<PipelineWithText>> {
     let (version, text) = pipelines.readable_pipeline(&path.name, &caller).await?;
-    Ok(Json(PipelineWithText {
-        version,
-        text: sluice_contract::dialect::decode(&text).unwrap_or_default().into_owned(),
-    }))
+    Ok(Json(PipelineWithText { version, text: dialect::decode(&text).unwrap_or_default().into_owned() }))
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Json;
 use axum::extract::{Request, State};
@@ -27,6 +28,7 @@ use crate::parameters::optional_time;
 use crate::pipelines::Pipelines;
 use crate::pipelines::runs::RunRequest;
 use crate::runner::options::{RunOptions, add_context};
+use crate::validations::routes::rows;
 use crate::validations::submission::BatchRef;
 
 #[derive(Debug, Deserialize, IntoParams)]
@@ -84,7 +86,7 @@ enum Answers {
     NoVerdict,
 }
 
-async fn answer(pipelines: &Arc<Pipelines>, id: Uuid, wait: std::time::Duration, enforce: Option<bool>) -> Answer {
+async fn answer(pipelines: &Arc<Pipelines>, id: Uuid, wait: Duration, enforce: Option<bool>) -> Answer {
     let (run, enforce) = (pipelines.await_run(id, wait).await?, enforce.unwrap_or(false));
     let location = [(LOCATION, format!("/v1/pipeline-runs/{id}"))];
     let (status, name) = match run.state {
@@ -298,10 +300,5 @@ pub async fn get_pipeline_output(
     Query(query): Query<OutputQuery>,
 ) -> Answer {
     let (id, format) = (path.of("pipeline run")?, query.format.unwrap_or(RowFormat::Parquet));
-    crate::validations::routes::rows::download(
-        pipelines.download_output(id, format, &caller).await?.into_file(),
-        &id.to_string(),
-        format,
-    )
-    .await
+    rows::download(pipelines.download_output(id, format, &caller).await?.into_file(), &id.to_string(), format).await
 }

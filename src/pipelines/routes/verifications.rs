@@ -8,6 +8,8 @@ use axum::http::StatusCode;
 use axum::http::header::LOCATION;
 use axum::response::IntoResponse;
 use serde::Deserialize;
+use sluice_contract::dialect;
+use sluice_contract::model::versions::version;
 use sluice_contract::report::Verdict;
 use sluice_contract::verify::{Options, Verification};
 use utoipa::IntoParams;
@@ -80,11 +82,9 @@ pub async fn verify_transformation(
             .ok_or_else(|| Problem::invalid("a `location` is id=place"))?,
     };
     let body = body::document(&blobs, request).await?;
-    let text = sluice_contract::dialect::decode(&body)
-        .map_err(|_| Problem::invalid("the body is not UTF-8 text"))?
-        .into_owned();
-    let version = query.version.as_deref().unwrap_or(sluice_contract::model::versions::version::LATEST);
-    let verification = verifications.verify((&path.name, version), text, options, &caller.name).await?;
+    let text = dialect::decode(&body).map_err(|_| Problem::invalid("the body is not UTF-8 text"))?.into_owned();
+    let version = query.version.as_deref().unwrap_or(version::LATEST);
+    let verification = verifications.verify(&path.name, version, text, options, &caller.name).await?;
     let location = [(LOCATION, format!("/v1/verifications/{}", verification.id))];
     if query.enforce == Some(true) && verification.verdict != Verdict::Passed {
         let problem = Problem::new(

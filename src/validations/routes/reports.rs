@@ -14,9 +14,10 @@ use crate::auth::rights::Right;
 use crate::http::extract::{IdPath, Path, Query};
 use crate::http::page::{PageRequest, page_of};
 use crate::http::problem::Answer;
-use crate::http::wait::WaitQuery;
+use crate::http::wait::{self, WaitQuery};
 use crate::parameters::optional_time;
 use crate::registry::Registry;
+use crate::registry::routes::lifecycle;
 use crate::validations::Validations;
 use crate::validations::reports::shown_to;
 use crate::validations::store::history::Filter;
@@ -68,7 +69,7 @@ pub async fn list_validations(
         verdict: query.verdict,
         partition: query.partition,
         shadow: query.shadow.unwrap_or(false),
-        since: crate::http::wait::since(query.since.as_deref())?,
+        since: wait::since(query.since.as_deref())?,
         until: optional_time("until", query.until.as_deref())?,
     };
     Ok(Json(
@@ -94,7 +95,7 @@ pub async fn get_validation(
     let report = validations.await_report(path.of("validation")?, query.length()?).await?;
     let contract = &report.summary.contract;
     let standing = registry.standing_of(&contract.name, contract.version.as_deref().unwrap_or_default()).await?;
-    Ok((crate::registry::routes::lifecycle::notices(&standing), Json(shown_to(&caller, report))).into_response())
+    Ok((lifecycle::notices(&standing), Json(shown_to(&caller, report))).into_response())
 }
 
 /// Cancel a validation

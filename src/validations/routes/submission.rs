@@ -25,12 +25,12 @@ use crate::validations::Validations;
 use crate::validations::submission::{Admission, BatchRef, Submission, Submitted};
 
 /// Everything about a submission that comes before its body.
-pub struct Opening {
+pub struct SubmissionHead {
     admission: Admission,
     enforce: bool,
 }
 
-impl<S: Send + Sync> FromRequestParts<S> for Opening
+impl<S: Send + Sync> FromRequestParts<S> for SubmissionHead
 where
     Arc<Validations>: FromRef<S>,
 {
@@ -68,7 +68,7 @@ fn idempotency_key(parts: &Parts) -> Answer<Option<String>> {
     Ok(Some(key.to_owned()))
 }
 
-impl Opening {
+impl SubmissionHead {
     async fn submit(self, validations: &Arc<Validations>, batch: BatchRef, steps: Option<String>) -> Answer {
         let notices = lifecycle::notices(&self.admission.version.standing);
         let Submitted { report, is_replay } = validations.submit(self.admission, batch, steps).await?;
@@ -81,7 +81,7 @@ impl Opening {
 /// The answer that a report calls for; `judged` is the status for one that has a verdict.
 pub fn answer(mut report: Report, validated: StatusCode, enforce: bool) -> Answer<Response> {
     // The line that fares worst decides.
-    let gravity = |line: &Summary| {
+    let leniency = |line: &Summary| {
         let tolerance = [Some(OnViolation::Warn), Some(OnViolation::Log)]
             .iter()
             .position(|lenient| *lenient == line.contract.on_violation);
@@ -91,7 +91,7 @@ pub fn answer(mut report: Report, validated: StatusCode, enforce: bool) -> Answe
     let stopped = report.lines().filter(|line| enforce && line.verdict >= Some(Verdict::Failed));
     let unreadable = stopped.clone().find(|line| line.verdict == Some(Verdict::Unreadable));
     let summary =
-        unfinished.or(unreadable).or_else(|| stopped.min_by_key(|line| gravity(line))).unwrap_or(&report.summary);
+        unfinished.or(unreadable).or_else(|| stopped.min_by_key(|line| leniency(line))).unwrap_or(&report.summary);
     let (status, name) = match (summary.state, summary.verdict, summary.contract.on_violation) {
         (RunState::Queued | RunState::Running, ..) if !enforce => {
             return Ok((StatusCode::ACCEPTED, Json(report)).into_response());
@@ -185,11 +185,11 @@ enum Answers {
 pub async fn validate_upload(
     State(validations): State<Arc<Validations>>,
     State(blobs): State<Arc<Blobs>>,
-    opening: Opening,
+    head: SubmissionHead,
     request: Request,
 ) -> Answer {
     let form = body::batch(&blobs, request, &["file", "steps"]).await?;
-    opening.submit(&validations, BatchRef::Upload(form.upload), form.steps).await
+    head.submit(&validations, BatchRef::Upload(form.upload), form.steps).await
 }
 
 /// Where a batch is.
@@ -214,10 +214,10 @@ pub struct UrlRequest {
 pub async fn validate_url(
     State(validations): State<Arc<Validations>>,
     State(blobs): State<Arc<Blobs>>,
-    opening: Opening,
+    head: SubmissionHead,
     request: Request,
 ) -> Answer {
     let asked: UrlRequest = body::secret_json(&blobs, request, "`url` and, if wanted, `steps`").await?;
     let steps = asked.steps.as_deref().map(body::embedded_text);
-    opening.submit(&validations, BatchRef::Url(asked.url), steps).await
+    head.submit(&validations, BatchRef::Url(asked.url), steps).await
 }

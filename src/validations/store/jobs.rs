@@ -15,15 +15,15 @@ use crate::queue::job::{Attempt, Lease};
 /// What a worker needs beside the validation's summary.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Instructions {
-    pub batch: BatchPlace,
+    pub batch: BatchLocation,
     pub samples: usize,
     /// The text of the request's own steps.
     pub steps: Option<String>,
 }
 
 impl Instructions {
-    pub fn kept_upload(&self) -> Option<KeptBatch> {
-        let BatchPlace::Kept(label) = self.batch else { return None };
+    pub fn stored_upload(&self) -> Option<KeptBatch> {
+        let BatchLocation::Kept(label) = self.batch else { return None };
         Some(KeptBatch { contents: Contents::One(label), steps: self.steps.clone() })
     }
 }
@@ -31,7 +31,7 @@ impl Instructions {
 /// Not `Debug`, so that a URL's secrets cannot slip into a log.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum BatchPlace {
+pub enum BatchLocation {
     /// In the batch store, under the validation's id.
     Kept(Label),
     Url(String),

@@ -10,7 +10,7 @@ use crate::postgres::{Result, from_bytes, to_bytes};
 
 /// The log keeps the digest after the values are erased, and without the salt they could be guessed from it.
 #[derive(Serialize, Deserialize)]
-struct Salted {
+struct SaltedValues {
     salt: u128,
     values: CellValues,
 }
@@ -27,7 +27,8 @@ impl ReportDocuments {
     pub fn of(report: &Report) -> Result<Self> {
         let mut findings = report.findings.clone();
         let values = Some(findings.take_values()).filter(|values| !values.is_empty());
-        let salted = |values| to_bytes(&Salted { salt: u128::from_le_bytes(crate::random::random_bytes()), values });
+        let salted =
+            |values| to_bytes(&SaltedValues { salt: u128::from_le_bytes(crate::random::random_bytes()), values });
         let (summary, findings, values) =
             (to_bytes(&report.summary)?, to_bytes(&findings)?, values.map(salted).transpose()?);
 
@@ -46,7 +47,7 @@ impl ReportDocuments {
 }
 
 pub fn cell_values(stored: &[u8]) -> Result<CellValues> {
-    from_bytes::<Salted>(stored).map(|salted| salted.values)
+    from_bytes::<SaltedValues>(stored).map(|salted| salted.values)
 }
 
 /// As the database function `vouched_documents` writes it.

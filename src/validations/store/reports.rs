@@ -12,7 +12,7 @@ use crate::postgres::{Result, to_bytes};
 use crate::queue::job::Lease;
 
 /// How a validation came to its end.
-pub enum Origin {
+pub enum ReportOrigin {
     /// A worker ended it. The report is stored only if the lease is still held.
     Worker(Lease),
     /// A caller cancelled it, whichever worker holds it.
@@ -34,21 +34,21 @@ pub struct FinalReport {
     summary: Summary,
     completeness: Option<f64>,
     documents: ReportDocuments,
-    origin: Origin,
+    origin: ReportOrigin,
 }
 
 impl FinalReport {
-    pub fn new(report: &Report, origin: Origin) -> Result<Self> {
+    pub fn new(report: &Report, origin: ReportOrigin) -> Result<Self> {
         let completeness = report.findings.scores.as_ref().map(|scores| scores.completeness);
         Ok(Self { summary: report.summary.clone(), completeness, documents: ReportDocuments::of(report)?, origin })
     }
 
     fn claim(&self) -> Option<i32> {
-        if let Origin::Worker(lease) = self.origin { Some(lease.claim) } else { None }
+        if let ReportOrigin::Worker(lease) = self.origin { Some(lease.claim) } else { None }
     }
 
     fn inline(&self) -> Option<&InlineBatch> {
-        if let Origin::Inline(batch) = &self.origin { Some(batch) } else { None }
+        if let ReportOrigin::Inline(batch) = &self.origin { Some(batch) } else { None }
     }
 
     fn idempotency(&self) -> Option<&Idempotency> {

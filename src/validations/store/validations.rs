@@ -5,7 +5,7 @@ use sluice_contract::report::{Findings, Progress, Report, State, Summary};
 use sqlx::{PgConnection, PgExecutor};
 use uuid::Uuid;
 
-use super::jobs::{BatchPlace, Instructions};
+use super::jobs::{BatchLocation, Instructions};
 use super::report_documents::cell_values;
 use crate::gate::store::partitions::decisions;
 use crate::postgres::{Database, Result, from_bytes, to_bytes};
@@ -22,7 +22,7 @@ pub struct NewJob {
     pub version_id: i64,
     pub summary: Summary,
     /// Each with its version's id.
-    pub companions: Vec<(i64, Summary)>,
+    pub secondaries: Vec<(i64, Summary)>,
     pub instructions: Instructions,
 }
 
@@ -49,11 +49,13 @@ impl SummaryRow {
 
 async fn insert_with_job(
     executor: impl PgExecutor<'_>,
-    (version_id, summary): (i64, &Summary),
+    version_id: i64,
+    summary: &Summary,
     instructions: &Instructions,
     idempotency: Option<&Idempotency>,
 ) -> Result<bool> {
-    let query = sqlx::query!("WITH validation AS (
+    let query = sqlx::query!(
+        "WITH validation AS (
              INSERT INTO validations (id, version_id, contract, version, partition, submitted_by, submitted_at,
                                       idempotency_key, fingerprint, summary, primary_id, shadow, dataset, in_full, state)
              VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $13, $14, $15, $16, 'queued')
@@ -68,15 +70,32 @@ async fn insert_with_job(
          SELECT 'validation', id, $11, $13, $3, (
              SELECT greatest(min(turn), max(turn + 1) FILTER (WHERE group_key = $3), 0) FROM jobs WHERE kind = 'validation'
          )
-         FROM validation", summary.id, version_id, summary.contract.name, summary.contract.version, summary.batch.partition, summary.submitted_by, summary.submitted_at, idempotency.map(|idempotency| &idempotency.key), idempotency.map(|idempotency| &idempotency.fingerprint), to_bytes(summary)?, to_bytes(instructions)?, instructions.kept_upload().as_ref().map(to_bytes).transpose()?, summary.primary, summary.shadow, summary.contract.dataset, summary.is_in_full());
+         FROM validation",
+        summary.id,
+        version_id,
+        summary.contract.name,
+        summary.contract.version,
+        summary.batch.partition,
+        summary.submitted_by,
+        summary.submitted_at,
+        idempotency.map(|idempotency| &idempotency.key),
+        idempotency.map(|idempotency| &idempotency.fingerprint),
+        to_bytes(summary)?,
+        to_bytes(instructions)?,
+        instructions.stored_upload().as_ref().map(to_bytes).transpose()?,
+        summary.primary,
+        summary.shadow,
+        summary.contract.dataset,
+        summary.is_in_full()
+    );
     let inserted = query.execute(executor).await?;
     Ok(inserted.rows_affected() == 1)
 }
 
 /// False if its idempotency key is taken.
 pub async fn enqueue(database: &Database, job: &NewJob, idempotency: Option<&Idempotency>) -> Result<bool> {
-    if job.companions.is_empty() {
-        return insert_with_job(database, (job.version_id, &job.summary), &job.instructions, idempotency).await;
+    if job.secondaries.is_empty() {
+        return insert_with_job(database, job.version_id, &job.summary, &job.instructions, idempotency).await;
     }
     let mut tx = database.begin().await?;
     let is_new = enqueue_in(&mut tx, job, idempotency).await?;
@@ -97,7 +116,7 @@ async fn summaries_of(database: &Database, ids: &[Uuid]) -> Result<Vec<Summary>>
 }
 
 /// The validation that a caller started under `key`, and that request's fingerprint.
-pub async fn started_under(database: &Database, caller: &str, key: &str) -> Result<Option<(Uuid, String)>> {
+pub async fn find_by_idempotency_key(database: &Database, caller: &str, key: &str) -> Result<Option<(Uuid, String)>> {
     let query = sqlx::query!(
         r#"SELECT id, fingerprint AS "fingerprint!" FROM validations WHERE submitted_by = $1 AND idempotency_key = $2"#,
         caller,
@@ -151,12 +170,12 @@ pub async fn has_dead_letters(database: &Database, validation: Uuid) -> Result<b
 
 /// Records a validation and its companions, together with their jobs. False if its idempotency key is taken.
 pub async fn enqueue_in(tx: &mut PgConnection, job: &NewJob, idempotency: Option<&Idempotency>) -> Result<bool> {
-    if !insert_with_job(&mut *tx, (job.version_id, &job.summary), &job.instructions, idempotency).await? {
+    if !insert_with_job(&mut *tx, job.version_id, &job.summary, &job.instructions, idempotency).await? {
         return Ok(false);
     }
-    let shared = Instructions { batch: BatchPlace::WithPrimary, samples: job.instructions.samples, steps: None };
-    for (version_id, summary) in &job.companions {
-        insert_with_job(&mut *tx, (*version_id, summary), &shared, None).await?;
+    let shared = Instructions { batch: BatchLocation::WithPrimary, samples: job.instructions.samples, steps: None };
+    for (version_id, summary) in &job.secondaries {
+        insert_with_job(&mut *tx, *version_id, summary, &shared, None).await?;
     }
     Ok(true)
 }

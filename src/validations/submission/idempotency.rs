@@ -7,6 +7,7 @@ use uuid::Uuid;
 use super::{BatchRef, Submission};
 use crate::auth::rights::Caller;
 use crate::blob::download::FetchError;
+use crate::blob::files::cannot_keep;
 use crate::error::{Result, ServiceError};
 use crate::validations::store::validations::Idempotency;
 use crate::validations::{Validations, store};
@@ -26,14 +27,18 @@ impl Idempotency {
 }
 
 impl Validations {
-    pub async fn started_before(&self, submission: &Submission) -> Result<Option<(Uuid, String)>> {
+    pub async fn find_earlier_request(&self, submission: &Submission) -> Result<Option<(Uuid, String)>> {
         let Some(key) = &submission.idempotency_key else { return Ok(None) };
-        Ok(store::validations::started_under(&self.database, &submission.caller.name, key).await?)
+        Ok(store::validations::find_by_idempotency_key(&self.database, &submission.caller.name, key).await?)
     }
 
     /// The validation that the same request started earlier.
-    pub async fn repeated(&self, submission: &Submission, idempotency: Option<&Idempotency>) -> Result<Option<Uuid>> {
-        match self.started_before(submission).await?.zip(idempotency) {
+    pub async fn find_repeated_request(
+        &self,
+        submission: &Submission,
+        idempotency: Option<&Idempotency>,
+    ) -> Result<Option<Uuid>> {
+        match self.find_earlier_request(submission).await?.zip(idempotency) {
             Some(((id, fingerprint), this)) if fingerprint == this.fingerprint => Ok(Some(id)),
             Some(_) => Err(ServiceError::KeyReused),
             None => Ok(None),
@@ -49,7 +54,7 @@ impl Validations {
         match tokio::time::timeout(self.runner.time_limit, fetching).await {
             Ok(Ok((spooled, _))) if spooled.digest == *digest => Ok(()),
             Ok(Ok(_) | Err(FetchError::Unreadable(_))) => Err(ServiceError::SourceChanged),
-            Ok(Err(FetchError::Disk(cause))) => Err(crate::blob::files::cannot_keep(&cause.into())),
+            Ok(Err(FetchError::Disk(cause))) => Err(cannot_keep(&cause.into())),
             Ok(Err(FetchError::Unavailable(_))) | Err(_) => Err(ServiceError::Unavailable(
                 "the source does not answer, so there is no telling whether the batch has changed",
             )),

@@ -8,14 +8,14 @@ pub mod spark;
 use std::sync::Arc;
 use std::time::Duration;
 
-use sluice_contract::model::{Contract, label_problem};
+use sluice_contract::model::{Contract, Origin, label_problem};
 use sluice_contract::report::state::Waiver;
 use sluice_contract::report::{BatchInfo, Report, Summary, Via};
 use uuid::Uuid;
 
 use super::reports::shown_to;
-use super::store::jobs::{BatchPlace, Instructions};
-use super::store::reports::{InlineBatch, Origin};
+use super::store::jobs::{BatchLocation, Instructions};
+use super::store::reports::{InlineBatch, ReportOrigin};
 use super::store::validations::{Idempotency, NewJob};
 use super::{Validations, store};
 use crate::auth::rights::{Caller, Right};
@@ -54,10 +54,10 @@ pub struct Submission {
 pub struct Admission {
     submission: Submission,
     pub version: FoundVersion,
-    companions: Vec<SecondaryRun>,
+    secondaries: Vec<SecondaryRun>,
     waivers: Vec<Waiver>,
     /// Whether the queue had room for it.
-    has_place: bool,
+    is_capacity_checked: bool,
 }
 
 pub enum BatchRef {
@@ -73,14 +73,14 @@ pub struct Submitted {
 }
 
 /// The validations that one submission asks for.
-pub struct Runs {
+pub struct PlannedRuns {
     version_id: i64,
     summary: Summary,
-    companions: Vec<(i64, Summary)>,
+    secondaries: Vec<(i64, Summary)>,
     samples: usize,
 }
 
-enum Taken {
+enum Intake {
     Ended(Box<Report>),
     Queued(Uuid),
     Replay(Uuid),
@@ -92,17 +92,17 @@ impl Validations {
         let name = if label_problem(&submission.contract).is_none() { &submission.contract } else { "" };
         let (versions, waivers) =
             tokio::join!(self.versions_for(&submission), self.gate.unended_waivers(name, self.clock.now()));
-        let ((version, companions), waivers) = (versions?, waivers?);
+        let ((version, secondaries), waivers) = (versions?, waivers?);
         self.check_options(&submission.options, &version.stored.contract)?;
-        let has_place = length.is_none_or(|length| length > SMALL_BYTES as u64);
-        if has_place {
-            self.require_place(&submission).await?;
+        let is_capacity_checked = length.is_none_or(|length| length > SMALL_BYTES as u64);
+        if is_capacity_checked {
+            self.require_queue_capacity(&submission).await?;
         }
-        Ok(Admission { submission, version, companions, waivers, has_place })
+        Ok(Admission { submission, version, secondaries, waivers, is_capacity_checked })
     }
 
     /// A contract may hold as many places as are free, so that no flood shuts the others out.
-    async fn require_place(&self, submission: &Submission) -> Result<()> {
+    async fn require_queue_capacity(&self, submission: &Submission) -> Result<()> {
         let load = store::jobs::queue_load(&self.database, &submission.contract).await?;
         let own = load.own as u64;
         let refusal = match self.queue_length.saturating_sub(load.all as u64) {
@@ -111,7 +111,7 @@ impl Validations {
             _ => return Ok(()),
         };
         // A repeated request adds nothing to the queue.
-        self.started_before(submission).await?.map(drop).ok_or(refusal)
+        self.find_earlier_request(submission).await?.map(drop).ok_or(refusal)
     }
 
     /// Once this returns, the validation has or will get its report, whatever becomes of this process.
@@ -125,11 +125,11 @@ impl Validations {
         let (validations, wait, caller) =
             (self.clone(), admission.submission.wait, admission.submission.caller.clone());
         let url = if let BatchRef::Url(url) = &batch { Some(url.clone()) } else { None };
-        let task = tokio::spawn(async move { validations.take(admission, batch, steps).await });
+        let task = tokio::spawn(async move { validations.take_in(admission, batch, steps).await });
         let (report, is_replay) = match task.await.map_err(|panic| ServiceError::Internal(panic.into()))?? {
-            Taken::Ended(report) => (*report, false),
-            Taken::Queued(id) => (self.await_report(id, wait).await?, false),
-            Taken::Replay(id) => (self.await_report(id, wait).await?, true),
+            Intake::Ended(report) => (*report, false),
+            Intake::Queued(id) => (self.await_report(id, wait).await?, false),
+            Intake::Replay(id) => (self.await_report(id, wait).await?, true),
         };
         if let Some(url) = url.filter(|_| is_replay) {
             self.require_unchanged(&url, &report.summary, &caller).await?;
@@ -146,52 +146,52 @@ impl Validations {
         Ok(BatchInfo { source: allowed.public(), via, ..BatchInfo::default() })
     }
 
-    async fn take(&self, admission: Admission, batch: BatchRef, steps: Option<String>) -> Result<Taken> {
+    async fn take_in(&self, admission: Admission, batch: BatchRef, steps: Option<String>) -> Result<Intake> {
         let submission = &admission.submission;
         let idempotency = Idempotency::of(submission, &batch, steps.as_deref());
         let idempotency = idempotency.as_ref();
-        if let Some(id) = self.repeated(submission, idempotency).await? {
-            return Ok(Taken::Replay(id));
+        if let Some(id) = self.find_repeated_request(submission, idempotency).await? {
+            return Ok(Intake::Replay(id));
         }
-        let (runs, prepared) = self.runs_for(&admission, &batch, steps.clone()).await?;
+        let (runs, prepared) = self.plan_runs(&admission, &batch, steps.clone()).await?;
         if let BatchRef::Upload(upload) = &batch
-            && runs.companions.is_empty()
+            && runs.secondaries.is_empty()
             && let Some(InlineResult { report, content }) =
                 self.validate_inline(upload, prepared, &runs.summary, runs.samples, submission.wait).await
         {
             let reading = KeptBatch { contents: Contents::One(upload.label), steps };
             let batch =
                 InlineBatch { version_id: runs.version_id, idempotency: idempotency.cloned(), reading, content };
-            if self.store_report(&report, Origin::Inline(batch)).await? {
-                return Ok(Taken::Ended(report.into()));
+            if self.store_report(&report, ReportOrigin::Inline(batch)).await? {
+                return Ok(Intake::Ended(report.into()));
             }
         } else {
-            if !admission.has_place {
-                self.require_place(submission).await?;
+            if !admission.is_capacity_checked {
+                self.require_queue_capacity(submission).await?;
             }
             let job = self.new_job(runs, batch, steps).await?;
             if self.enqueue(&job, idempotency).await? {
                 // The disk catches up while a worker starts. Nothing is acknowledged until it has.
                 self.sync_batch(&job).await?;
-                return Ok(Taken::Queued(job.summary.id));
+                return Ok(Intake::Queued(job.summary.id));
             }
         }
-        self.repeated(submission, idempotency).await?.map(Taken::Replay).ok_or(ServiceError::KeyReused)
+        self.find_repeated_request(submission, idempotency).await?.map(Intake::Replay).ok_or(ServiceError::KeyReused)
     }
 
     /// The last step that can refuse a batch. It stores nothing.
-    pub async fn runs_for(
+    pub async fn plan_runs(
         &self,
         admission: &Admission,
         batch: &BatchRef,
         steps: Option<String>,
-    ) -> Result<(Runs, Prepared)> {
-        let Admission { submission, version: FoundVersion { stored: version, standing }, companions, waivers, .. } =
+    ) -> Result<(PlannedRuns, Prepared)> {
+        let Admission { submission, version: FoundVersion { stored: version, standing }, secondaries, waivers, .. } =
             admission;
         let options = &submission.options;
         let mut prepared = self.runner.prepare(version.contract.clone(), steps.clone(), options.scope.clone()).await?;
         let (plan, caller) = (&prepared.plan, &*submission.caller);
-        let local = plan.checks().filter(|check| check.origin == sluice_contract::model::Origin::Local);
+        let local = plan.checks().filter(|check| check.origin == Origin::Local);
         require_references(caller, (&plan.contract, &plan.dataset), local, &[Right::Read, Right::Values])?;
         let samples = options.samples(&prepared.plan, &self.runner.limits);
         let is_on_spark = options.engine == Engine::Spark;
@@ -209,34 +209,36 @@ impl Validations {
             prepared = self.runner.prepare(version.contract.clone(), steps, summary.scope()).await?;
         }
         // They would need a kept batch.
-        let companions =
-            if is_on_spark { Vec::new() } else { self.secondary_runs(companions, &summary, &waivers).await? };
+        let secondaries =
+            if is_on_spark { Vec::new() } else { self.secondary_runs(secondaries, &summary, &waivers).await? };
         (summary.version_status, summary.companions) =
-            (Some(standing.status), companions.iter().map(|(_, other)| other.id).collect());
-        Ok((Runs { version_id: version.id, summary, companions, samples }, prepared))
+            (Some(standing.status), secondaries.iter().map(|(_, other)| other.id).collect());
+        Ok((PlannedRuns { version_id: version.id, summary, secondaries, samples }, prepared))
     }
 
     /// Puts an upload into the batch store. Unless the job is then stored, the file is deleted within a day.
-    pub async fn new_job(&self, runs: Runs, batch: BatchRef, steps: Option<String>) -> Result<NewJob> {
-        let Runs { version_id, summary, companions, samples } = runs;
-        let instructions = Instructions { batch: self.place(summary.id, batch).await?, samples, steps };
-        Ok(NewJob { version_id, summary, companions, instructions })
+    pub async fn new_job(&self, runs: PlannedRuns, batch: BatchRef, steps: Option<String>) -> Result<NewJob> {
+        let PlannedRuns { version_id, summary, secondaries, samples } = runs;
+        let instructions = Instructions { batch: self.store_batch(summary.id, batch).await?, samples, steps };
+        Ok(NewJob { version_id, summary, secondaries, instructions })
     }
 
     pub async fn sync_batch(&self, job: &NewJob) -> Result<()> {
         match job.instructions.batch {
-            BatchPlace::Kept(_) => self.blobs.batches.sync(job.summary.id).await.map_err(|error| cannot_keep(&error)),
+            BatchLocation::Kept(_) => {
+                self.blobs.batches.sync(job.summary.id).await.map_err(|error| cannot_keep(&error))
+            }
             _ => Ok(()),
         }
     }
 
-    async fn place(&self, id: Uuid, batch: BatchRef) -> Result<BatchPlace> {
+    async fn store_batch(&self, id: Uuid, batch: BatchRef) -> Result<BatchLocation> {
         match batch {
-            BatchRef::Url(url) => Ok(BatchPlace::Url(url)),
+            BatchRef::Url(url) => Ok(BatchLocation::Url(url)),
             BatchRef::Upload(upload) => {
                 let upload = self.blobs.spooled(upload).await?;
                 self.blobs.keep_file_unsynced(BlobKind::Batches, id, upload.spooled).await?;
-                Ok(BatchPlace::Kept(upload.label))
+                Ok(BatchLocation::Kept(upload.label))
             }
         }
     }
@@ -246,7 +248,7 @@ impl Validations {
         let enqueued = store::validations::enqueue(&self.database, job, idempotency).await;
         // With the connection lost, the job may have been stored all the same, and then needs its batch.
         if matches!(enqueued, Ok(false) | Err(StoreError::Query(_)))
-            && matches!(job.instructions.batch, BatchPlace::Kept(_))
+            && matches!(job.instructions.batch, BatchLocation::Kept(_))
         {
             self.blobs.batches.remove(job.summary.id).await?;
         }

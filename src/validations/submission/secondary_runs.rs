@@ -6,9 +6,11 @@ use sluice_contract::model::Plan;
 use sluice_contract::model::versions::lifecycle::{Status, Versions};
 use sluice_contract::model::versions::version;
 use sluice_contract::report::Summary;
+use sluice_contract::report::state::Waiver;
 
 use super::Submission;
 use crate::error::{Result, ServiceError};
+use crate::gate::waivers;
 use crate::queue;
 use crate::queue::job::JobKind;
 use crate::registry::versions::{FoundVersion, resolve};
@@ -42,7 +44,7 @@ impl Validations {
         let shadows =
             keys.iter().filter(|key| key.id != first.id && (key.standing.shadow && is_live || is_asked(key.id)));
 
-        let mut companions = Vec::new();
+        let mut secondaries = Vec::new();
         for (key, is_shadow) in others.chain(shadows.map(|key| (key, true))) {
             let version = self.registry.found(key).await?;
             let plan = Plan::new(version.stored.contract.clone(), Vec::new(), submission.options.scope.clone())
@@ -51,26 +53,26 @@ impl Validations {
             match plan.and_then(|plan| {
                 if is_shadow { Ok(plan) } else { self.blobs.require_dead_letter_target(&plan.policy).map(|()| plan) }
             }) {
-                Ok(plan) => companions.push(SecondaryRun { version, plan, is_shadow }),
+                Ok(plan) => secondaries.push(SecondaryRun { version, plan, is_shadow }),
                 Err(cause) if is_shadow && !is_asked(key.id) => {
                     tracing::info!(%cause, draft = key.version, "a shadow run does not apply")
                 }
                 Err(cause) => return Err(ServiceError::Invalid(format!("in version {}, {cause}", key.version))),
             }
         }
-        Ok((self.registry.found(first).await?, companions))
+        Ok((self.registry.found(first).await?, secondaries))
     }
 
     /// Each one's version id and summary. Shadow runs give way when the queue fills, so that they never crowd out a batch.
     pub async fn secondary_runs(
         &self,
-        companions: &[SecondaryRun],
+        secondaries: &[SecondaryRun],
         first: &Summary,
-        waivers: &[sluice_contract::report::state::Waiver],
+        waivers: &[Waiver],
     ) -> Result<Vec<(i64, Summary)>> {
-        let has_shadows = companions.iter().any(|companion| companion.is_shadow);
+        let has_shadows = secondaries.iter().any(|secondary| secondary.is_shadow);
         let is_crowded = has_shadows
-            && queue::store::count(&self.database, JobKind::Validation).await? + companions.len() as u64
+            && queue::store::count(&self.database, JobKind::Validation).await? + secondaries.len() as u64
                 > self.queue_length / 2;
         if is_crowded {
             tracing::warn!(validation = %first.id, "the queue is half full, so shadow runs are left out");
@@ -83,11 +85,11 @@ impl Validations {
                 context: first.context.clone(),
                 primary: Some(first.id),
                 shadow: *is_shadow,
-                waivers: crate::gate::waivers::touching(waivers, plan, first),
+                waivers: waivers::touching(waivers, plan, first),
                 ..own
             };
             (version.stored.id, summary)
         };
-        Ok(companions.iter().filter(|companion| !(is_crowded && companion.is_shadow)).map(run).collect())
+        Ok(secondaries.iter().filter(|secondary| !(is_crowded && secondary.is_shadow)).map(run).collect())
     }
 }

@@ -5,12 +5,12 @@ use sluice_contract::model::gate::OnError;
 use sluice_contract::report::{BatchInfo, Via};
 
 use super::Submission;
-use crate::error::{Denied, ServiceError};
+use crate::error::{Denied, Result, ServiceError};
 use crate::runner::spark::{is_under, relation};
 use crate::validations::Validations;
 
 impl Validations {
-    pub fn admit_table(&self, source: &str, submission: &Submission, plan: &Plan) -> crate::error::Result<BatchInfo> {
+    pub fn admit_table(&self, source: &str, submission: &Submission, plan: &Plan) -> Result<BatchInfo> {
         let invalid = |problem: &str| ServiceError::Invalid(problem.to_owned());
         self.runner.spark.endpoint().and(relation(source)).map_err(invalid)?;
         if submission.all_lines || submission.shadow.is_some() || submission.options.scope.stream.is_some() {
