@@ -1,4 +1,4 @@
-//! Erasing cell values on request. Counts, verdicts and digests stay.
+//! Erases cell values on request. Counts, verdicts and digests are retained.
 
 use std::collections::BTreeMap;
 
@@ -63,20 +63,21 @@ pub struct Exemption {
     pub reason: String,
 }
 
-/// A file's id and digest.
+/// The id and digest of a file that replaces an erased one.
 type Replacement = (Uuid, String);
 
+/// The data that an erasure request matches.
 #[derive(Default)]
 struct ErasureTargets {
-    /// By id, with their contracts.
+    /// The contract name of each validation, by the validation's id.
     validations: BTreeMap<Uuid, String>,
-    /// Each with its contract, and what is to take its place.
+    /// The value history files, each with its contract and any file that replaces it.
     history_files: Vec<(HistoryFileRef, String, Option<Replacement>)>,
     references: Vec<StoredReference>,
 }
 
 impl ErasureTargets {
-    /// The ids of its files in the batch store, each with the subject that it belongs to.
+    /// Returns the ids of the files in the batch store, each with the validation or reference that it belongs to.
     fn files(&self) -> BTreeMap<Uuid, String> {
         let of_validations = self.validations.keys().map(|id| (*id, id.to_string()));
         let of_history_files = self
@@ -160,12 +161,12 @@ impl Compliance {
         Ok(found)
     }
 
-    /// They all judged the same batch.
+    /// Adds a validation together with its primary and secondary validations, since they all validated the same batch.
     async fn add_with_secondary_runs(&self, id: Uuid, found: &mut ErasureTargets, erasure: &mut Erasure) -> Result<()> {
         let primary = self.validations.report(self.validations.report(id).await?.summary.primary.unwrap_or(id)).await?;
         let all: Vec<_> = primary.beside.into_iter().chain([primary.summary]).collect();
         if all.iter().any(|summary| !summary.state.is_final()) {
-            erasure.add_exemption(id, "another version is still judging its batch");
+            erasure.add_exemption(id, "another version is still validating its batch");
             return Ok(());
         }
         for summary in all {
@@ -178,6 +179,8 @@ impl Compliance {
         Ok(())
     }
 
+    /// Finds the data that contains the subject's value. Unless this is a dry run, it also stores the replacement value
+    /// history files.
     async fn find_by_subject(
         &self,
         subject: &Subject,
@@ -185,7 +188,7 @@ impl Compliance {
         caller: &Caller,
         erasure: &mut Erasure,
     ) -> Result<ErasureTargets> {
-        // The answer tells where the value occurs.
+        // The response reveals where the value occurs, so the caller also needs the `values` right.
         let needed = [Right::Manage, Right::Values];
         for right in needed {
             only.as_deref()
@@ -236,6 +239,8 @@ impl Compliance {
         Ok(found)
     }
 
+    /// Erases the data that is not under a legal hold, and logs the erasure. With `is_all_or_nothing`, any legal hold
+    /// fails the request instead.
     async fn erase_found(
         &self,
         mut found: ErasureTargets,
@@ -268,7 +273,7 @@ impl Compliance {
         for kept in Kept::ALL {
             store::erasure::erase(&mut tx, kept, &erasure.validations, erasure.erased_at).await?;
         }
-        // One entry for each contract, so that each one's auditors see theirs and no other's.
+        // Each contract gets its own entry, so that its auditors see only their own contract's erasures.
         let mut entries = BTreeMap::<_, ErasureDetails>::new();
         for (id, contract) in found.validations {
             entries.entry(Some(contract)).or_default().validations.push(id);
@@ -283,7 +288,7 @@ impl Compliance {
             store::erasure::erase_reference(&mut tx, stored.file).await?;
             entries.entry(None).or_default().references.push(reference_title(stored));
         }
-        // That a request found nothing is worth proving too.
+        // A request that found nothing is logged too, as proof that it was handled.
         if entries.is_empty() {
             entries.insert(None, ErasureDetails::default());
         }
@@ -308,11 +313,11 @@ impl Compliance {
     }
 }
 
-/// The `details` of an erasure's entry.
+/// The `details` of an erasure's audit log entry.
 #[derive(Default, Serialize)]
 pub struct ErasureDetails {
     pub reason: String,
-    /// Those whose samples are gone, and after a request also their batches and dead letters.
+    /// The validations whose samples were erased. An erasure on request also erases their batches and dead letters.
     pub validations: Vec<Uuid>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub batches: Vec<Uuid>,

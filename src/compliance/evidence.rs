@@ -1,4 +1,4 @@
-//! Exporting the log, whole or for one feed's dates.
+//! Exports the audit log, either whole or for one feed and a range of dates.
 
 use std::ops::RangeInclusive;
 
@@ -22,13 +22,13 @@ pub struct FeedExportRequest {
     pub contract: String,
     pub from: Option<NaiveDate>,
     pub to: Option<NaiveDate>,
-    /// The size of an earlier checkpoint, which the export is to be shown to extend.
+    /// The size of an earlier checkpoint. The export then includes a proof that the log extends it.
     pub extends: Option<u64>,
 }
 
 pub struct Bundle {
     pub header: Header,
-    /// The lines that follow it.
+    /// The records that follow the header, one per line.
     pub records: tokio::fs::File,
 }
 
@@ -46,7 +46,8 @@ impl RecordWriter {
     }
 }
 
-/// A document that is not `shown` is stood for by its digest. Cell values and keys' secrets are never shown.
+/// Converts a row into an export record. Unless `shown` is set, each document is replaced by its digest. Cell values
+/// and keys' secrets are always replaced.
 fn record_of(row: LoggedRow, shown: bool) -> Record {
     let mut record = Record {
         entry: Document::of(&row.entry),
@@ -70,12 +71,13 @@ fn record_of(row: LoggedRow, shown: bool) -> Record {
 }
 
 impl Compliance {
-    /// Without `feed`, the whole log.
+    /// Exports one feed's evidence, or the whole log if `feed` is None.
     pub async fn evidence(&self, feed: Option<FeedExportRequest>, with_documents: bool) -> Result<Bundle> {
         let feed = match feed {
             Some(feed) => {
                 self.registry.known_versions(&feed.contract).await?;
-                // A feed's export has no place for unsealed events, and must not leave them out in silence.
+                // A feed's export cannot contain unsealed events and must not omit them silently, so sealing has to
+                // succeed.
                 self.seal().await?;
                 Some((self.dates_of(&feed).await?, feed))
             }
@@ -101,6 +103,7 @@ impl Compliance {
         Ok(Bundle { header, records: lines.file.into_inner() })
     }
 
+    /// Resolves and checks the export's range of dates. By default it runs from the first logged day until today.
     async fn dates_of(
         &self,
         FeedExportRequest { contract, from, to, .. }: &FeedExportRequest,
@@ -122,6 +125,7 @@ impl Compliance {
     }
 }
 
+/// Writes every sealed entry, followed by the events that are not sealed yet.
 async fn write_log(tx: &mut Tx, with_documents: bool, lines: &mut RecordWriter) -> Result<()> {
     for is_sealed in [true, false] {
         let mut after = i64::MIN;
@@ -141,6 +145,8 @@ async fn write_log(tx: &mut Tx, with_documents: bool, lines: &mut RecordWriter) 
     Ok(())
 }
 
+/// Writes a feed's entries with their inclusion proofs, and returns the feed's part of the header. `size` is the size
+/// of the log's checkpoint.
 async fn write_feed(
     tx: &mut Tx,
     FeedExportRequest { contract, extends, .. }: FeedExportRequest,
@@ -162,7 +168,7 @@ async fn write_feed(
         let page = store::evidence::feed_page(tx, &contract, whole_from, after).await?;
         let Some(last) = page.last() else { break };
         after = last.position;
-        // What has been damaged is exported as it is, for the verifier to name.
+        // A damaged entry is exported as it is, so that the verifier can report it.
         let prove = |nodes: &Nodes| {
             page.iter().map(|row| nodes.inclusion(row.position as u64, size).unwrap_or_default()).collect::<Vec<_>>()
         };

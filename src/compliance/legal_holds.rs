@@ -1,4 +1,4 @@
-//! Placing and lifting legal holds.
+//! Places, lifts and lists legal holds.
 
 use serde::Deserialize;
 use utoipa::ToSchema;

@@ -1,4 +1,4 @@
-//! Judging a kept batch again as it was judged then, and comparing that with its report.
+//! Validates a stored batch again under its original conditions, and compares the result with its report.
 
 use serde::{Deserialize, Serialize};
 use sluice_contract::report::{ENGINE_VERSION, Findings, Rows, Verdict};
@@ -23,7 +23,7 @@ pub struct Rerun {
     pub engine_version: String,
 }
 
-/// By id, without cell values.
+/// Describes the counts of each check and read error, keyed by its id without cell values.
 fn counts(mut findings: Findings) -> indexmap::IndexMap<String, String> {
     findings.take_values();
     let of_checks = findings
@@ -50,7 +50,7 @@ impl Compliance {
         let (run, batch) = self.validations.restore_run(summary).await?;
         let (again, _) = self.runner.run(run.holding(batch)).await?;
         let rows = |rows: Rows| format!("{} invalid of {}", rows.invalid, rows.total);
-        // Both must call a column by the same name, and a report may be from before headings were stored apart.
+        // Both results must use the same column names, and an old report may not store its unknown columns separately.
         let unknown_columns = report.findings.unknown_columns.clone();
         let (then, now) = (counts(report.findings), counts(Findings { unknown_columns, ..again.findings }));
         let of_check = |id: &String| {

@@ -1,4 +1,4 @@
-//! Deleting what has been kept for long enough. Reports stay.
+//! Deletes data that is past its retention period. Reports are never deleted.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -12,7 +12,7 @@ use crate::alerts;
 use crate::audit::{self, Attribution, Event, Kind, SYSTEM};
 use crate::error::Result;
 
-/// None is for ever.
+/// How long each kind of data is retained. None means for ever.
 #[derive(Debug, Clone, Copy)]
 pub struct Retention {
     pub batches: Duration,
@@ -33,7 +33,7 @@ impl Compliance {
         Ok(self.blobs.delete_loose_files().await?)
     }
 
-    /// False if there was nothing left.
+    /// Deletes and logs one page of expired data. Returns false if there was nothing left to delete.
     async fn expire_batch(&self, kept: Kept, age: Duration) -> Result<bool> {
         let mut tx = self.database.begin().await?;
         store::legal_holds::lock_deletions(&mut tx).await?;

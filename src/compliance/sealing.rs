@@ -1,4 +1,4 @@
-//! Numbering the committed events, and signing the log that they then make.
+//! Seals the audit log: appends committed events as numbered entries, and signs a checkpoint over them.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -19,7 +19,7 @@ const MAX_BATCH_SIZE: usize = 5000;
 
 #[derive(Default)]
 pub struct AuditSigner {
-    /// Fetched when it is first needed, so that a store that is down does not keep Sluice from starting.
+    /// The key is fetched on first use, so that an unavailable store does not keep Sluice from starting.
     signer: OnceCell<Signer>,
     /// The size of the longest log that this process has signed.
     signed: AtomicU64,
@@ -39,17 +39,18 @@ impl Compliance {
         self.audit_signer.signer.get_or_try_init(find).await
     }
 
-    /// The current one first.
+    /// Returns the current public key, followed by the retired ones.
     pub async fn audit_keys(&self) -> Result<Vec<String>> {
         Ok([self.signer().await?.public_key.clone()].into_iter().chain(self.retired_audit_keys.clone()).collect())
     }
 
-    /// Returns once all that was committed before the call is in the log.
+    /// Seals events until every one that was committed before the call is in the log.
     pub async fn seal(&self) -> Result<()> {
         while store::log::unsealed_span(&self.database).await? > 0 && self.seal_batch().await? == MAX_BATCH_SIZE {}
         Ok(())
     }
 
+    /// Seals up to [`MAX_BATCH_SIZE`] events in one transaction, and returns how many there were.
     async fn seal_batch(&self) -> Result<usize> {
         let (signer, trust) =
             (self.signer().await?, Trust::of(&self.audit_keys().await?).map_err(|problem| anyhow!(problem))?);
@@ -87,7 +88,8 @@ impl Compliance {
         Ok(sealed.len())
     }
 
-    /// The log's size, last leaf and peaks. Signing on top of anything else would bless a forgery.
+    /// Checks the log against its last checkpoint, and returns its size, last leaf and subtree roots. Signing on top of
+    /// an unverified log would endorse a forgery.
     async fn verified_tail(&self, tx: &mut Tx, trust: &Trust) -> Result<(u64, Option<String>, Nodes)> {
         let last = store::log::last_checkpoint(tx).await?.map(|note| trust.open(&note)).transpose().map_err(|problem| {
             anyhow!("the last checkpoint {problem}; after a change of key, put the old public one in SLUICE_RETIRED_AUDIT_KEYS")
@@ -103,7 +105,8 @@ impl Compliance {
         }
     }
 
-    /// For those who read the log. One that cannot grow must still be open to inspection.
+    /// Seals the log before it is read, but only logs an internal error. A log that cannot grow must still be open to
+    /// inspection.
     pub async fn seal_if_possible(&self) -> Result<()> {
         match self.seal().await {
             Err(ServiceError::Internal(cause)) => tracing::error!(cause = format!("{cause:#}"), "cannot seal the log"),
@@ -112,6 +115,7 @@ impl Compliance {
         Ok(())
     }
 
+    /// Returns the last checkpoint that `tx` sees, or signs one for the empty log.
     pub async fn checkpoint_in(&self, tx: &mut Tx) -> Result<String> {
         match store::log::last_checkpoint(tx).await? {
             Some(note) => Ok(note),

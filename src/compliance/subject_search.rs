@@ -1,4 +1,4 @@
-//! Finding the kept data that holds a subject's value.
+//! Finds the stored data that contains a data subject's value.
 
 use std::io::{BufRead, BufReader};
 use std::sync::Arc;
@@ -22,6 +22,7 @@ use crate::runner::execution::SearchTask;
 use crate::runner::search::Search;
 use crate::{blob, validations};
 
+/// The value that identifies a data subject, prepared for searching.
 #[derive(Clone)]
 pub struct Subject {
     value: String,
@@ -36,7 +37,8 @@ impl Subject {
 }
 
 impl Compliance {
-    /// A kept batch that cannot be searched may hold it, and so counts as holding it.
+    /// Whether the validation's samples, dead letters or stored batch contain the value. A batch that cannot be
+    /// searched counts as containing it.
     pub async fn validation_contains(&self, mut report: Report, subject: &Subject) -> Result<bool> {
         if report.findings.take_values().texts().any(|text| subject.needle.is_in(text)) {
             return Ok(true);
@@ -76,7 +78,7 @@ impl Compliance {
         Ok(self.runner.run(task).await?.unwrap_or(true))
     }
 
-    /// The file without the subject's keys and values. None if it has none of them.
+    /// Returns a copy of the file without the subject's keys and values, or None if it contains none of them.
     pub async fn history_file_without(&self, file: &HistoryFileRef, subject: &Subject) -> Result<Option<Spooled>> {
         let old = self.blobs.remembered.fetch(file.file, Some(&file.digest), &self.blobs.spool).await?;
         let (needle, folder) = (subject.needle.clone(), self.blobs.spool.folder().to_owned());
@@ -88,7 +90,8 @@ impl Compliance {
         Ok(run_blocking(rewrite).await?.context("cannot rewrite remembered values")?)
     }
 
-    /// Those of `contract` that hold it, and those that cannot be searched yet.
+    /// Returns the contract's validations that contain the value, and those that have not ended and so were not
+    /// searched.
     pub async fn validations_containing(&self, contract: &str, subject: &Subject) -> Result<(Vec<Uuid>, Vec<Uuid>)> {
         let (mut containing, mut unended, mut after) = (Vec::new(), Vec::new(), Uuid::nil());
         while let page @ [.., last] = &store::erasure::validations_with_data(&self.database, contract, after).await?[..]

@@ -1,4 +1,4 @@
-//! A check's or a column's record: where it broke, and how often it cried wolf.
+//! The history of a check or column: when it passed and failed, and how many false alarms it raised.
 
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::Serialize;
@@ -36,6 +36,7 @@ pub struct Alarms {
     pub items: Vec<CheckAlarms>,
 }
 
+/// Converts a check's counts into their API form, and compares them with the budget.
 fn alarms(count: StopCount, budget: Option<AlarmBudget>) -> CheckAlarms {
     let (stops, false_alarms) = (count.stops as u64, count.false_alarms as u64);
     let over_budget = budget.is_some_and(|budget| false_alarms > budget.max);
@@ -63,10 +64,12 @@ impl Feeds {
         })
     }
 
+    /// Returns the start of the period over which false alarms are counted.
     fn budget_period_start(&self, budget: Option<AlarmBudget>) -> DateTime<Utc> {
         self.clock.now() - TimeDelta::days(budget.map_or(AlarmBudget::DEFAULT_DAYS, |budget| budget.days).into())
     }
 
+    /// Counts each check's stops and false alarms over the budget period of the contract's latest version.
     pub async fn alarms(&self, name: &str) -> Result<Alarms> {
         let budget = self.registry.find_version(name, version::LATEST).await?.stored.contract.gate.false_alarm_budget;
         let since = self.budget_period_start(budget);
@@ -78,7 +81,8 @@ impl Feeds {
         Ok(Alarms { since, budget, items })
     }
 
-    /// For a delivery that has just been ruled right.
+    /// Enqueues an alert if a check that stopped this delivery is over its budget. Call it when the delivery has just
+    /// been released as a false alarm.
     pub async fn alert_false_alarm(&self, tx: &mut Tx, summary: &Summary, budget: AlarmBudget) -> Result<()> {
         let contract = &summary.contract;
         let counts =

@@ -8,6 +8,9 @@ use crate::error::{Result, ServiceError};
 use crate::postgres::Tx;
 
 impl Feeds {
+    /// Stores a delivery's history entry and check outcomes, and appends it to the feed's history if it was accepted.
+    ///
+    /// Fails with `HistoryConflict` if its verdict depends on the history and another delivery was accepted first.
     pub async fn record_delivery(
         &self,
         tx: &mut Tx,

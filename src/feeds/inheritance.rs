@@ -1,4 +1,4 @@
-//! What a major version inherits from those before it. Registering one must not make a feed forget its history.
+//! The history that a major version inherits from earlier ones, so that registering it does not reset the feed.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use super::{Feeds, store};
 use crate::error::Result;
 use crate::registry::feeds::EarlierFeed;
 
-/// A part of an earlier feed's history.
+/// The first `length` accepted deliveries of an earlier major version's feed.
 pub struct Inheritance {
     pub feed: Feed,
     pub dataset: Arc<Dataset>,
@@ -20,11 +20,13 @@ pub struct Inheritance {
 }
 
 impl Inheritance {
+    /// Returns the record of this inheritance that is stored in a report.
     pub fn pin(&self) -> InheritedHistory {
         InheritedHistory { dataset: self.feed.dataset.clone(), line: self.feed.line.clone(), history: self.length }
     }
 
-    /// Values of another kind or in another unit would all look restated.
+    /// Whether `rule` can compare the inherited values with those of the dataset `now`. Values of another kind or in
+    /// another unit would all look restated.
     fn is_compatible_with(&self, rule: &Restatement, now: &Dataset) -> bool {
         rule.key.iter().chain([&rule.column]).all(|column| {
             let units = [&*self.dataset, now].map(|dataset| dataset.columns.get(column)?.unit.as_ref());
@@ -36,7 +38,8 @@ impl Inheritance {
 }
 
 impl Feeds {
-    /// The most recent first: what `feed` inherits for a batch sent at `until`, or else what was `pinned`.
+    /// Returns what `feed` inherits for a batch submitted at `until`, most recent first. If `pinned` is given, it
+    /// decides how much of each history is inherited.
     pub async fn inheritances(
         &self,
         feed: &Feed,
@@ -60,7 +63,8 @@ impl Feeds {
         Ok(earlier.into_iter().filter_map(with_length).collect())
     }
 
-    /// The files of the values that `rule` inherits, for each line, the oldest first.
+    /// Returns the value history files that `rule` inherits, grouped by major version, oldest first. Inheritance stops
+    /// at the most recent incompatible version.
     pub async fn inherited_files(
         &self,
         inheritances: &[Inheritance],

@@ -1,4 +1,4 @@
-//! Looks up the state that a run needs: as it is now, or as an earlier run saw it.
+//! Loads the prior state that a run needs, either as it is now or as an earlier run saw it.
 
 use sluice_contract::model::rules::stateful::{FeedRule, Volume};
 use sluice_contract::model::{Plan, Rule};
@@ -12,19 +12,20 @@ use super::{Feeds, store};
 use crate::error::Result;
 
 impl Feeds {
-    /// With the state of this moment, which it pins in `summary`.
+    /// Returns engine settings with the current state, and pins that state in `summary`.
     pub async fn settings_for(&self, plan: &Plan, summary: &mut Summary, samples: usize) -> Result<Settings> {
         let loaded_state = self.load_state(plan, summary, &summary.feed(), None).await?;
         Ok(self.pin(loaded_state, summary, samples))
     }
 
+    /// Records the loaded state in `summary`, and returns engine settings that use it.
     pub fn pin(&self, loaded_state: Option<(PriorState, Pinned)>, summary: &mut Summary, samples: usize) -> Settings {
         let prior_state;
         (prior_state, summary.pinned) = loaded_state.unzip();
         Settings { prior_state: prior_state.unwrap_or_default(), ..self.runner.engine_settings(summary.as_of, samples) }
     }
 
-    /// With the state that the `original` run saw, or would have seen.
+    /// Returns engine settings with the state that the `original` run saw, or would have seen if it loaded none.
     pub async fn original_settings(&self, plan: &Plan, original: &Summary) -> Result<Settings> {
         let at = original.started_at.unwrap_or(original.submitted_at);
         let original_pin = original.pinned.clone().unwrap_or(Pinned {
@@ -38,7 +39,8 @@ impl Feeds {
         Ok(self.pin(loaded_state, &mut original.clone(), 0))
     }
 
-    /// None if the run needs no state.
+    /// Loads the feed's history and the reference tables, as of `original_pin` if it is given. Returns None if the run
+    /// needs no state.
     pub async fn load_state(
         &self,
         plan: &Plan,
@@ -101,7 +103,8 @@ impl Feeds {
         Ok(Some((prior_state, pinned)))
     }
 
-    /// Fills in how earlier deliveries were written, their digests and their row counts. The feed's own come first.
+    /// Fills `history` with the last format profile, any partition with the same digest, and the recent row counts. The
+    /// feed's own deliveries take precedence over inherited ones.
     async fn load_deliveries(
         &self,
         plan: &Plan,
@@ -111,7 +114,7 @@ impl Feeds {
         history: &mut FeedState,
     ) -> Result<()> {
         let has_volume = plan.rules().any(|rule| matches!(rule, Rule::Feed(FeedRule::Volume(_))));
-        // A major version that changes `read` announces another way of writing.
+        // A major version that changes `read` announces a new format, so older format profiles do not apply.
         let reads_alike = |one: &Inheritance| one.dataset.read == plan.dataset.read;
         let earlier: Vec<_> = inherited.iter().map(|one| (&one.feed, one.length, reads_alike(one))).collect();
         let mut has_same_read_options = true;

@@ -1,4 +1,4 @@
-//! Storing reference tables, and finding the table that a check names.
+//! Stores reference tables, and finds the table that a check names.
 
 use chrono::{DateTime, Utc};
 use sluice_contract::dialect::{self, Identity};
@@ -26,11 +26,12 @@ use crate::runner::task::Task;
 
 pub use super::store::references::Reference;
 
-/// The error says why it cannot be had.
+/// A reference table and its pin, or the reason why the table is unavailable.
 type ReferenceLookup = std::result::Result<(ReferenceTable, PinnedReference), String>;
 
 impl Feeds {
-    /// Also says whether it is new: the latest version's bytes again make no further one.
+    /// Stores an upload as the reference's next version. Also returns whether the version is new, which it is not if
+    /// the latest version has the same bytes and sheet.
     pub async fn put_reference(
         &self,
         name: String,
@@ -41,7 +42,7 @@ impl Feeds {
         if let Some(problem) = label_problem(&name) {
             return Err(ServiceError::Invalid(format!("the name {problem}")));
         }
-        // Its one step has every column read.
+        // The single `rows_complete` step makes the engine read every column.
         let reading =
             serde_json::json!({"name": "reference", "read": {"sheet": sheet}, "steps": [{"rows_complete": {}}]});
         let identity = Identity::known(Dialect::Native, "reference", None);
@@ -115,7 +116,8 @@ impl Feeds {
         Ok(request.page(all.into_iter().map(|stored| (stored.reference.version, stored.reference)).collect()))
     }
 
-    /// `own` is the feed whose check names it.
+    /// Resolves `name` to a sibling dataset's batch, a stored reference or another feed's batch. `own` is the feed
+    /// whose check names the reference.
     pub async fn reference_table(
         &self,
         name: &ReferenceName,
@@ -129,7 +131,7 @@ impl Feeds {
             return self.batch_as_reference(name, validation).await;
         }
         let feed = match name {
-            // Before all else, so that nobody outside the contract can put a table in its place.
+            // A sibling dataset takes precedence, so that nobody outside the contract can substitute a table.
             ReferenceName::Plain(plain) if is_sibling(plain, contract, &own.dataset) => {
                 self.registry.feed_if_known(&own.contract, Some(plain), Some(&own.line)).await?
             }
@@ -169,7 +171,7 @@ impl Feeds {
                     )));
                 }
                 let feed = self.registry.feed_if_known(plain, None, None).await?;
-                // A missing reference that has the contract's name must not be taken for its own last batch.
+                // If the missing reference has the contract's name, it must not resolve to the feed's own last batch.
                 feed.filter(|feed| (&feed.contract, &feed.dataset) != (&own.contract, &own.dataset))
             }
             ReferenceName::Feed { contract, dataset, version } => {
@@ -183,7 +185,8 @@ impl Feeds {
         }
     }
 
-    /// Until a major version has an accepted delivery, it is that of the one before.
+    /// Returns the validation id of the feed's last accepted delivery. A major version that has none yet falls back to
+    /// the earlier major versions.
     async fn last_accepted(&self, feed: &Feed, before: Option<DateTime<Utc>>) -> Result<Option<Uuid>> {
         if let Some(last) = store::acceptances::last_acceptance(&self.database, feed, None, before).await? {
             return Ok(Some(last.validation_id));
@@ -199,6 +202,7 @@ impl Feeds {
         Ok(None)
     }
 
+    /// Opens the stored batch of an accepted delivery as a reference table.
     async fn batch_as_reference(&self, name: &ReferenceName, validation: Uuid) -> Result<ReferenceLookup> {
         let summary = &store::acceptances::accepted_summary(&self.database, validation).await?;
         let gone = || Ok(Err(format!("the last accepted batch of `{name}` is no longer kept")));

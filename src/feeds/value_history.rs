@@ -1,4 +1,4 @@
-//! The values that a feed remembers: keeping what a delivery brings, and having them at hand.
+//! A feed's value history: stores the values that each delivery adds, and merges them into tables for lookup.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -27,7 +27,7 @@ use crate::blocking::run_blocking;
 use crate::error::{Result, ServiceError};
 use crate::runner::task::Task;
 
-/// So many tables are merged into one, and so many of those into one, and so on.
+/// How many tables are merged into one at each level of merging.
 const MERGE_FAN_IN: usize = 4;
 
 /// A value, from the moment at which it became known.
@@ -45,7 +45,7 @@ pub struct RememberedValue {
 }
 
 impl Feeds {
-    /// A few tables that together hold all the `files`, oldest first.
+    /// Returns a few merged tables that together contain all the `files`, oldest first.
     pub async fn key_tables(&self, mut files: &[ValueHistoryFile]) -> Result<Vec<PathBuf>> {
         let mut tables = Vec::new();
         while let Some(run) =
@@ -56,6 +56,7 @@ impl Feeds {
         Ok(tables)
     }
 
+    /// Returns one cached table with the contents of `run`, whose length is a power of [`MERGE_FAN_IN`].
     async fn merged_table(&self, run: &[ValueHistoryFile]) -> Result<PathBuf> {
         if let [only] = run {
             return self.blobs.local_copy(BlobKind::Remembered, only.file, &only.digest).await;
@@ -86,7 +87,8 @@ impl Feeds {
         Ok(())
     }
 
-    /// Has the run write its news into a folder, which lasts as long as what is returned.
+    /// Makes the run write its state deltas into a temporary folder, which is deleted when the result is dropped.
+    /// Returns None if the run is no delivery or has no value history.
     pub fn request_deltas(&self, settings: &mut Settings) -> Result<Option<TempDir>> {
         let feed =
             settings.prior_state.feed.as_mut().filter(|feed| feed.partition.is_some() && !feed.remembered.is_empty());
@@ -96,6 +98,7 @@ impl Feeds {
         Ok(Some(folder))
     }
 
+    /// Moves the delta files from `folder` into the batch store, and fills in their digests.
     pub async fn store_deltas(&self, deltas: &mut [StateDelta], folder: &Path) -> anyhow::Result<()> {
         for delta in deltas {
             let path = folder.join(delta.file.to_string());
@@ -109,7 +112,7 @@ impl Feeds {
         Ok(())
     }
 
-    /// For news that did not enter the history after all.
+    /// Deletes the delta files of a delivery that was not accepted after all.
     pub async fn discard_deltas(&self, deltas: &[StateDelta]) -> anyhow::Result<()> {
         for delta in deltas {
             self.blobs.remembered.remove(delta.file).await?;
@@ -117,13 +120,14 @@ impl Feeds {
         Ok(())
     }
 
-    /// What a held batch brings to the history as that is now, and how long it is. None if it has nothing to remember.
+    /// Validates a held batch against the current history, and stores the deltas that its release would add. Returns
+    /// them with the history's length, or None if the batch is unreadable or has no restatement check.
     pub async fn deltas_for_release(
         &self,
         report: &Report,
         contract: &Arc<Contract>,
     ) -> Result<Option<(Vec<StateDelta>, u64)>> {
-        // In full, since a weakened run may have left the check out.
+        // Run every check, since a weakened run may have skipped the restatement checks.
         let mut summary = report.summary.clone();
         let switches = Switches { on_error: Some(summary.gate.on_error), ..Switches::default() };
         let prepared = self
@@ -161,7 +165,7 @@ impl Feeds {
         Ok(Some((deltas, summary.pinned.and_then(|pinned| pinned.history).unwrap_or(0))))
     }
 
-    /// All that `column` has been for one key, newest first.
+    /// Returns every value that `column` has had for one key, newest first.
     pub async fn value_history(
         &self,
         selector: FeedSelector<'_>,
@@ -205,7 +209,7 @@ impl Feeds {
         Ok(values)
     }
 
-    /// Newest first. The `files` are those of one line.
+    /// Returns the key's values, newest first. The `files` must all belong to one major version.
     async fn values_in(&self, files: &[ValueHistoryFile], key: Vec<String>) -> Result<Vec<RememberedValue>> {
         let tables = self.key_tables(files).await?;
         let values =

@@ -1,4 +1,4 @@
-//! Noticing the batches that never came, and the windows that fell short.
+//! Closes service-level windows, and sends alerts for those whose deliveries were missing or fell short.
 
 use std::collections::HashSet;
 
@@ -19,7 +19,7 @@ use crate::parameters::require_storable;
 use crate::queue::job::JobKind;
 use crate::registry::versions::StoredVersion;
 
-/// A batch that was taken in at the last moment needs a little to reach the database.
+/// How long a window stays open after its end, so that a batch received at the last moment can reach the database.
 const COMMIT_GRACE: TimeDelta = TimeDelta::seconds(2);
 
 fn has_sla(version: &StoredVersion) -> bool {
@@ -27,7 +27,8 @@ fn has_sla(version: &StoredVersion) -> bool {
 }
 
 impl Feeds {
-    /// Records each window that is over. `unscheduled` gathers the versions that need never be looked at again.
+    /// Records each window that has ended. `unscheduled` caches the ids of the versions without a schedule, which later
+    /// calls skip.
     pub async fn close_windows(&self, unscheduled: &mut HashSet<i64>) -> Result<()> {
         let mut scheduled = HashSet::new();
         for (id, name) in store::windows::live_versions(&self.database).await? {
@@ -38,7 +39,7 @@ impl Feeds {
                 }
             }
         }
-        // One contract's trouble must not keep the others' windows open.
+        // An error in one contract must not keep the other contracts' windows open.
         let mut outcome = Ok(());
         for name in scheduled {
             outcome = outcome.and(self.close_windows_of(&name).await);
@@ -50,7 +51,8 @@ impl Feeds {
         let keys = self.registry.known_versions(name).await?;
         for (line, head) in Versions(&keys).heads() {
             let (version, mut since) = (self.registry.stored_version(head.id).await?, self.clock.now());
-            // From the line's first service level, or a new version would lose the window that it was registered in.
+            // Start from the major version's first service level. Otherwise a new version would lose the window in
+            // which it was registered.
             for key in keys.iter().filter(|key| key.standing.status.is_live() && version::line_of(&key.version) == line)
             {
                 if has_sla(&*self.registry.stored_version(key.id).await?) {

@@ -1,4 +1,5 @@
-//! What shows of a pipeline without any data: whether its transform can give the target, and whether it leaks.
+//! Checks a pipeline without data: whether its transform can produce the target's schema, and whether it leaks
+//! sensitive columns.
 
 use std::sync::Arc;
 
@@ -17,7 +18,7 @@ use crate::runner::plan;
 use crate::runner::task::Task;
 use crate::runner::transform::{Source, TransformTask};
 
-/// The output is why the pipeline could never pass, if that shows without data.
+/// A task that returns the reason why the pipeline could never pass, if that can be found without data.
 pub struct DryRun {
     pub pipeline: Pipeline,
     /// The contracts of the pipeline's sides, in their order.
@@ -76,6 +77,7 @@ fn find_problem(
     Ok(mismatch.or_else(|| find_leak(pipeline, contracts)))
 }
 
+/// Describes how the transform's output differs from the target's schema, if it does.
 fn schema_mismatch(target: &Plan, validation_result: &ValidationResult) -> Option<String> {
     let findings = &validation_result.findings;
     let is_of_shape = |id: &str| target.checks().any(|check| check.id == id && check.rule.checks_shape());
@@ -89,7 +91,8 @@ fn schema_mismatch(target: &Plan, validation_result: &ValidationResult) -> Optio
         .or_else(|| Some(format!("column `{}` is missing", missing()?)))
 }
 
-/// A sensitive column that went unmarked would show in the target's samples.
+/// Describes a sensitive column that flows, or may flow, into a target column that is not marked sensitive. Its values
+/// would appear in the target's samples.
 pub fn find_leak(pipeline: &Pipeline, contracts: &[Arc<Contract>]) -> Option<String> {
     let query = pipeline.transform.as_ref()?;
     let mut datasets = Vec::new();
@@ -103,7 +106,7 @@ pub fn find_leak(pipeline: &Pipeline, contracts: &[Arc<Contract>]) -> Option<Str
     let options = Options { dataset: Some(target.name.clone()), ..Options::default() };
     let sides = VerifyContext::new(sources.iter().collect(), vec![target], &options);
     let has_sensitive_source = sources.iter().any(Dataset::has_sensitive_columns);
-    // One that names a column is only about its type or its nulls.
+    // An unverifiable violation that names a column concerns only that column's type or nulls.
     let hides_the_flow = |found: &Violation| has_sensitive_source && found.unverifiable && found.column.is_none();
     let mut violations = sides.findings_of_sql(&query.syntax.to_string()).violations.into_iter();
     let leak = violations

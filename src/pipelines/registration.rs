@@ -1,4 +1,4 @@
-//! Registering pipelines, and finding them.
+//! Registers and looks up pipelines.
 
 use std::sync::Arc;
 
@@ -20,7 +20,7 @@ use crate::registry::registration::{RegistrationOptions, Text};
 pub use super::store::pipelines::{PipelineVersion, SideContract};
 
 pub struct PipelineRegistration {
-    /// False if the same text was there already.
+    /// Whether a version was added. It is false if the latest version has the same text and contracts.
     pub is_new: bool,
     pub version: PipelineVersion,
     pub warnings: Vec<Diagnostic>,
@@ -31,7 +31,8 @@ fn text_of(contract: &Contract) -> Text {
 }
 
 impl Pipelines {
-    /// Its inline contracts are registered under their own names, so that their reports have a version to name.
+    /// Registers a pipeline. Its inline contracts are registered under their own names, so that their reports can name
+    /// a version.
     pub async fn register_pipeline(
         &self,
         source: Bytes,
@@ -94,7 +95,8 @@ impl Pipelines {
         Ok(PipelineRegistration { is_new: true, version, warnings })
     }
 
-    /// An inline one is tried first, so that a refusal leaves none of them registered.
+    /// Resolves a side's contract. An inline contract is only registered as a dry run here, so that a refusal leaves
+    /// none of the pipeline's contracts registered.
     async fn contract_of_side(&self, side: &Side, caller: &Caller) -> Result<Arc<Contract>> {
         // Whoever writes a pipeline decides what is sent under its contracts, and where their rows go.
         caller.require(Right::Manage, Some(&side.contract))?;
@@ -117,7 +119,7 @@ impl Pipelines {
         Ok(contract)
     }
 
-    /// With its text. Without an `id`, the latest version.
+    /// Returns the version `id` with its text, or the latest version if `id` is None.
     pub async fn pipeline_version(&self, name: &str, id: Option<Uuid>) -> Result<(PipelineVersion, Vec<u8>)> {
         let found = if label_problem(name).is_none() {
             store::pipelines::pipeline(&self.database, name, id).await?
@@ -127,7 +129,8 @@ impl Pipelines {
         found.ok_or_else(|| ServiceError::NotFound(format!("no pipeline is registered under the name {name:?}")))
     }
 
-    /// The latest version and its text, which holds its inline contracts.
+    /// Returns the latest version and its text. The text contains the inline contracts, so the caller must be allowed
+    /// to read every side.
     pub async fn readable_pipeline(&self, name: &str, caller: &Caller) -> Result<(PipelineVersion, Vec<u8>)> {
         let (version, text) = self.pipeline_version(name, None).await?;
         version.sides.iter().try_for_each(|side| caller.require(Right::Read, Some(&side.contract)))?;

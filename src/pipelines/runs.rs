@@ -1,4 +1,4 @@
-//! Starting a pipeline's run, and asking about one. Each side is a validation like any other.
+//! Starts and reads pipeline runs. Each side of a run is an ordinary validation.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,14 +25,14 @@ use crate::runner::options::{Engine, RunOptions};
 use crate::validations::submission::{BatchRef, Submission};
 
 pub struct RunRequest {
-    /// Each under its side's name. None is for a pipeline that takes just one.
+    /// The batches, each with its side's name. A single batch may be unnamed, and then belongs to the first side.
     pub batches: Vec<(Option<String>, BatchRef)>,
-    /// Its partition, context and time count.
+    /// Only the partition, the context and `as_of` are used.
     pub options: RunOptions,
     pub output_prefix: Option<String>,
 }
 
-/// Those of the sources in their order, and any for the target.
+/// Matches batches to sides by name. Returns the sources' batches in their order, and the target's batch if given.
 pub fn assign_batches<B>(pipeline: &Pipeline, mut batches: Vec<(Option<String>, B)>) -> Result<(Vec<B>, Option<B>)> {
     let expected: Vec<_> = pipeline
         .sides()
@@ -55,7 +55,7 @@ pub fn assign_batches<B>(pipeline: &Pipeline, mut batches: Vec<(Option<String>, 
     Ok((sources.filter(|_| batches.is_empty()).ok_or_else(mismatch)?, target))
 }
 
-/// What one side's validation is asked for with.
+/// Returns the options for the validation of one side.
 pub fn options_of(pipeline: &Pipeline, side: &Side, run: &PipelineRun) -> RunOptions {
     let mut context = run.context.clone();
     context.extend([
@@ -108,7 +108,7 @@ impl Pipelines {
         if let Some(BatchRef::Url(url)) = &target {
             self.validations.admit_url(url, &caller)?;
         }
-        // A side may follow a line of versions, in which a column has become sensitive since.
+        // A side may follow a major version, in which a column may have become sensitive since registration.
         let (tried, versions) = (pipeline.clone(), contracts.clone());
         if let Some(leak) = run_blocking(move || dry_run::find_leak(&tried, &versions)).await? {
             return Err(ServiceError::UnfitPipeline(leak));
@@ -150,7 +150,7 @@ impl Pipelines {
                 RunState::Waiting => self.submit_target(id, batch, caller).await?,
                 RunState::Running => {
                     return Err(ServiceError::Unavailable(
-                        "the sources were not judged in time, so the target was not taken",
+                        "the sources were not validated in time, so the target was not taken",
                     ));
                 }
                 RunState::Finished | RunState::Errored => {}
@@ -159,6 +159,7 @@ impl Pipelines {
         Ok(id)
     }
 
+    /// Submits the target's batch for validation, and records the validation's id in `run`.
     pub async fn submit_target_validation(
         self: &Arc<Self>,
         pipeline: &Pipeline,
@@ -183,7 +184,8 @@ impl Pipelines {
         Ok(())
     }
 
-    /// For a pipeline without a transform: what the caller's own code has made of the sources.
+    /// Resumes a waiting run with the batch that the caller's own code made from the sources. Only a pipeline without a
+    /// transform waits for one.
     pub async fn submit_target(self: &Arc<Self>, id: Uuid, batch: BatchRef, caller: Arc<Caller>) -> Result<()> {
         let StoredRun { mut run, version_id, .. } = self.stored_run(id).await?;
         let (_, pipeline) = self.pipeline(&run.pipeline, Some(version_id)).await?;
@@ -199,6 +201,8 @@ impl Pipelines {
         Ok(())
     }
 
+    /// Stores a run and wakes the requests that wait for it. Returns false if the lease is lost or the run's state has
+    /// changed meanwhile.
     pub async fn save_run(&self, run: &PipelineRun, lease: Option<Lease>) -> Result<bool> {
         let mut tx = self.database.begin().await?;
         let is_stored = store::pipelines::update_run(&mut tx, run, lease).await?;
@@ -211,7 +215,7 @@ impl Pipelines {
         store::pipelines::run(&self.database, id).await?.ok_or_else(|| ServiceError::no_such("pipeline run", id))
     }
 
-    /// As soon as it has ended or waits for its target, or as it stands when `wait` is over.
+    /// Returns the run as soon as it has ended or waits for its target, or its current state after `wait`.
     pub async fn await_run(&self, id: Uuid, wait: Duration) -> Result<PipelineRun> {
         self.queue
             .await_end(
@@ -231,6 +235,7 @@ impl Pipelines {
         Ok(page)
     }
 
+    /// Exports the target's valid rows, if the run has released them.
     pub async fn released_rows(&self, run: &PipelineRun, format: RowFormat) -> Result<NamedTempFile> {
         let withheld = || ServiceError::NoRows("a run has an output only once its target has passed".to_owned());
         let validation = run.released().and_then(|target| target.validation).ok_or_else(withheld)?;
@@ -262,13 +267,13 @@ impl Pipelines {
     }
 }
 
-/// A run tells how each of its sides fared.
+/// Whether the caller may read every side's contract. That is required, since a run reveals each side's outcome.
 pub fn may_read_sides(caller: &Caller, run: &PipelineRun) -> bool {
     run.sources.iter().chain(&run.target).all(|side| caller.may(Right::Read, &side.contract))
 }
 
-/// So that a side is submitted once, however often its run is taken up.
-/// An `Idempotency-Key` is ASCII, so no caller can put a batch of their own in a side's place.
+/// Returns the key that makes a side be submitted only once, however often its run is resumed. The key is not ASCII,
+/// unlike any `Idempotency-Key`, so no caller can substitute a batch of their own for the side's.
 pub fn side_idempotency_key(run: Uuid, side: &Side) -> String {
     format!("{run}§{}", &digest_of(side.name.as_bytes())[..23])
 }

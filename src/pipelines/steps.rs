@@ -1,4 +1,4 @@
-//! Taking a pipeline's run as far as it can go. Any step may be done again after a crash.
+//! Advances a pipeline run as far as it can go. Every step is safe to repeat after a crash.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -64,6 +64,7 @@ impl Pipelines {
         self.save_run(&run, Some(lease)).await.map(drop)
     }
 
+    /// Waits for a side's validation to end, and records its result in `run`.
     async fn await_side(&self, run: &mut PipelineRun, name: &str) -> Result<()> {
         let Some(id) = run.side_mut(name).and_then(|side| side.validation) else { return Ok(()) };
         loop {
@@ -78,6 +79,7 @@ impl Pipelines {
         }
     }
 
+    /// Runs the transform on the sources and submits its output as the target, unless an earlier attempt already has.
     async fn transform_into(
         self: &Arc<Self>,
         pipeline: &Pipeline,
@@ -109,7 +111,7 @@ impl Pipelines {
         for side in &run.sources {
             let summary = self.validations.report(side.validation.unwrap_or(Uuid::nil())).await?.summary;
             let (source_run, batch) = self.validations.restore_run(&summary).await?;
-            sources.push(Source::new(&side.name, source_run).context("cannot hand a source on")?);
+            sources.push(Source::new(&side.name, source_run).context("cannot pass a source to the transform")?);
             batches.push(batch);
         }
         let file = NamedTempFile::new_in(self.blobs.spool.folder()).context("cannot make the output's file")?;
@@ -125,7 +127,7 @@ impl Pipelines {
                     label: Label::Generic,
                     file_name: Some(format!("transform of {}", run.pipeline)),
                 };
-                // Their rights were checked when the run began.
+                // The submitter's rights were checked when the run began.
                 let caller = Caller::administrator(&run.submitted_by).into();
                 self.submit_target_validation(pipeline, target, run, BatchRef::Upload(upload), caller).await?;
                 run.record_transform(None);
@@ -134,7 +136,7 @@ impl Pipelines {
         Ok(())
     }
 
-    /// One object, which appears whole or not at all.
+    /// Writes the released rows under `prefix` as one Parquet object, which appears whole or not at all.
     async fn write_output(&self, run: &PipelineRun, rows: u64, prefix: &str) -> Result<Output> {
         let file = self.released_rows(run, RowFormat::Parquet).await?;
         let file = run_blocking(move || Spooled::of(file)).await?.context("cannot read the output")?;

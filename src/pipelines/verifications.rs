@@ -1,4 +1,4 @@
-//! Verifying a transformation against a registered contract, on the record.
+//! Verifies a transformation against a registered contract, and stores the result.
 
 use std::sync::Arc;
 

@@ -10,7 +10,7 @@ use crate::error::{Result, ServiceError};
 use crate::queue::job::{Attempt, Job, JobKind, MAX_ATTEMPTS};
 use crate::queue::{self, WorkerOptions};
 
-/// A run mostly waits for its validations, so there can be more of them than slots.
+/// A run mostly waits for its validations, so there can be more concurrent runs than engine slots.
 const RUNS_PER_SLOT: usize = 4;
 
 impl Pipelines {
@@ -20,7 +20,7 @@ impl Pipelines {
             async move {
                 let _permit = permit;
                 if let Err(error) = pipelines.attempt_run(&job).await {
-                    tracing::warn!(run = %job.lease.id, error = format!("{error:#}"), "a pipeline's run failed; it goes on when its lease is over");
+                    tracing::warn!(run = %job.lease.id, error = format!("{error:#}"), "a pipeline's run failed; it resumes when its lease expires");
                 }
             }
         };

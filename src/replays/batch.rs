@@ -1,4 +1,4 @@
-//! Judging one stored validation's batch again, by a candidate contract.
+//! Validates the batch of one stored validation against a candidate contract.
 
 use std::sync::Arc;
 
@@ -16,10 +16,11 @@ use crate::error::{Result, ServiceError};
 use crate::runner::plan::Prepared;
 use crate::runner::task::Task;
 
-/// The error says why the batch cannot be had.
+/// A batch and its record, or the reason why the batch is unavailable.
 type BatchLookup = std::result::Result<(LocalBatch, KeptBatch), String>;
 
-/// A run's own step may call a check that its contract defined, and that the candidate does not.
+/// Whether one of the run's own steps cannot run. Such a step may call a check that the original contract defined, and
+/// that the candidate does not.
 fn has_unrunnable_local_step(prepared: &Prepared) -> bool {
     prepared.plan.checks().any(|check| check.origin == Origin::Local && matches!(check.rule, Rule::Unrunnable { .. }))
 }
@@ -33,7 +34,8 @@ impl Replays {
         run_blocking(open).await
     }
 
-    /// At the batch's original time, and with its run's own options and state. An error is one that may pass.
+    /// Validates a batch as of its original time, with the original run's options and state. Errors are transient, so
+    /// the caller retries.
     pub async fn replay_batch(&self, candidate: &Arc<Contract>, original: &Report) -> Result<ReplayedBatch> {
         let unavailable = |reason: String| Ok(ReplayedBatch::unavailable(&original.summary, reason));
         let (batch, kept) = match self.original_batch(&original.summary).await? {
@@ -59,7 +61,8 @@ impl Replays {
         }
     }
 
-    /// Steps and a tag filter that the candidate has no place for are left out.
+    /// Plans the candidate with the original run's options. The run's own steps and its tag filter are left out if they
+    /// do not fit the candidate.
     async fn prepare_like_original(
         &self,
         candidate: &Arc<Contract>,
@@ -70,7 +73,7 @@ impl Replays {
         let original_contract = &version.stored.contract;
         let mut scope =
             Scope { switches: original.gate.switches_from(Some(&original_contract.gate.policy)), ..original.scope() };
-        // An only dataset may have been renamed.
+        // If both contracts have a single dataset, it may have been renamed, so do not select it by name.
         scope.dataset.take_if(|_| original_contract.datasets.len() == 1 && candidate.datasets.len() == 1);
         let unfiltered = Scope { tag_filter: None, ..scope.clone() };
         for (steps, scope) in [(steps.clone(), scope.clone()), (None, scope), (steps, unfiltered.clone())] {
@@ -83,6 +86,7 @@ impl Replays {
         self.runner.prepare(candidate.clone(), None, unfiltered).await
     }
 
+    /// Fetches the original batch again from its URL, or else from the batch store.
     async fn original_batch(&self, original: &Summary) -> Result<BatchLookup> {
         if original.batch.digest.is_none() {
             return Ok(Err("the batch could not be fetched in the first place".to_owned()));

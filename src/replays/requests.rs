@@ -1,4 +1,4 @@
-//! Asking for a replay, and reading what became of it.
+//! Starts, reads and cancels replays.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -28,7 +28,7 @@ fn no_such_replay(id: Uuid) -> ServiceError {
 }
 
 impl Replays {
-    /// `version` picks the batches that it, or its line, judged.
+    /// Queues a replay. `version` selects the batches that were validated against that version or major version.
     pub async fn start_replay(
         &self,
         name: &str,
@@ -80,7 +80,7 @@ impl Replays {
         Ok(request.id)
     }
 
-    /// The replay as soon as it has ended, or as it stands when `wait` is over.
+    /// Returns the replay as soon as it has ended, or its current state after `wait`.
     pub async fn await_replay(&self, id: Uuid, wait: Duration) -> Result<Replay> {
         let has_ended =
             || async { store::has_replay_ended(&self.database, id).await?.ok_or_else(|| no_such_replay(id)) };
@@ -101,7 +101,7 @@ impl Replays {
         Ok(request.page(batches.into_iter().map(|batch| (batch.validation, batch)).collect()))
     }
 
-    /// The outcomes so far stay.
+    /// Cancels a replay. The outcomes of the batches replayed so far are retained.
     pub async fn cancel_replay(&self, id: Uuid) -> Result<Replay> {
         self.end_replay(id, State::Cancelled).await?;
         Some(self.await_replay(id, Duration::ZERO).await?)

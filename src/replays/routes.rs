@@ -1,4 +1,4 @@
-//! Replaying kept batches through a candidate contract.
+//! Handlers that replay stored batches against a candidate contract.
 
 use std::sync::Arc;
 

@@ -8,7 +8,8 @@ use crate::postgres::{Database, Result, from_bytes, from_name, to_bytes};
 use crate::queue;
 use crate::queue::job::{JobKind, Lease};
 
-/// Each upload counts once: by the run that it was sent for, or by the one that `version` names.
+/// Stores and queues a replay with its list of batches. A batch is listed by its primary validation, or by the
+/// validation that matches the request's `version` if there is one.
 pub async fn add_replay(database: &Database, request: &ReplayRequest, candidate: &[u8]) -> Result<()> {
     let mut tx = database.begin().await?;
     sqlx::query!(
@@ -77,6 +78,7 @@ pub async fn replay(database: &Database, id: Uuid) -> Result<Option<Replay>> {
     }))
 }
 
+/// Counts the newly failing and newly passing batches of each check.
 async fn replayed_checks(database: &Database, id: Uuid) -> Result<Vec<ReplayedCheckCount>> {
     let count = |(name, failing, passing): (Vec<u8>, i64, i64)| {
         Ok(ReplayedCheckCount {
@@ -100,7 +102,7 @@ async fn replayed_checks(database: &Database, id: Uuid) -> Result<Vec<ReplayedCh
     query.fetch_all(database).await?.into_iter().map(count).collect()
 }
 
-/// Newest first.
+/// Returns a page of the replayed batches that have one of the `outcomes`, newest first.
 pub async fn replayed_batches(
     database: &Database,
     id: Uuid,
@@ -134,7 +136,7 @@ pub async fn start_replay(database: &Database, id: Uuid) -> Result<Option<(Repla
     row.map(|row| Ok((from_bytes(&row.request)?, row.candidate))).transpose()
 }
 
-/// The oldest that is still to do.
+/// Returns the oldest validation that the replay has not processed yet.
 pub async fn next_to_replay(database: &Database, id: Uuid) -> Result<Option<Uuid>> {
     let query = sqlx::query_scalar!(
         "SELECT validation_id FROM replayed_batches
@@ -144,7 +146,7 @@ pub async fn next_to_replay(database: &Database, id: Uuid) -> Result<Option<Uuid
     Ok(query.fetch_optional(database).await?)
 }
 
-/// False, and nothing is stored, if the lease has lapsed.
+/// Stores a batch's outcome. Returns false, and stores nothing, if the lease is lost.
 pub async fn record_replayed(database: &Database, lease: Lease, batch: &ReplayedBatch) -> Result<bool> {
     let mut tx = database.begin().await?;
     if !queue::store::reset_attempts(&mut tx, lease).await? {
@@ -165,7 +167,7 @@ pub async fn record_replayed(database: &Database, lease: Lease, batch: &Replayed
     Ok(true)
 }
 
-/// Does nothing to one that has ended.
+/// Ends a replay and removes its job. A replay that has already ended is left unchanged.
 pub async fn end_replay(database: &Database, id: Uuid, state: State) -> Result<()> {
     let mut tx = database.begin().await?;
     queue::store::remove(&mut tx, id).await?;

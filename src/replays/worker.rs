@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::queue::job::{Attempt, Job, JobKind, MAX_ATTEMPTS};
 use crate::queue::{self, WorkerOptions};
 
-/// After this long, the next replay has its turn.
+/// How long a replay runs before it yields to the next one.
 const TIME_SLICE: Duration = Duration::from_secs(5);
 
 impl Replays {
@@ -22,7 +22,7 @@ impl Replays {
             async move {
                 let _permit = permit;
                 if let Err(error) = replays.run_time_slice(job).await {
-                    tracing::warn!(error = format!("{error:#}"), "a replay failed; it goes on when its lease is over");
+                    tracing::warn!(error = format!("{error:#}"), "a replay failed; it resumes when its lease expires");
                 }
             }
         };
@@ -39,11 +39,11 @@ impl Replays {
         Ok(())
     }
 
-    /// Replays batches until the turn is over, or ends the replay if none is left.
+    /// Replays batches until the time slice is over, or ends the replay if no batch is left.
     async fn replay_batches(&self, &Job { lease, attempt, .. }: &Job) -> Result<()> {
         if let Some((request, candidate)) = store::start_replay(&self.database, lease.id).await? {
             let (candidate, started) = (self.read_candidate(request.candidate, candidate).await?, Instant::now());
-            // Attempts are counted for each batch, so only the first one of this turn can have run out of them.
+            // Attempts are counted per batch, so only the first batch of this time slice can have run out of them.
             let mut is_out_of_attempts = attempt > MAX_ATTEMPTS;
             while let Some(id) = store::next_to_replay(&self.database, lease.id).await? {
                 let original = self.validations.report(id).await?;

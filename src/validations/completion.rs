@@ -1,4 +1,4 @@
-//! What follows from a validation's end, in the transaction that stores its report: its partition, alerts and lineage.
+//! Completes a validation: stores its report, delivery, alerts and lineage events in one transaction.
 
 use std::sync::Arc;
 
@@ -17,7 +17,8 @@ use crate::gate;
 use crate::postgres::Tx;
 use crate::queue::job::JobKind;
 
-/// The types under which a run can be told, the most telling first.
+/// Returns the event types under which a validation can be reported, the most specific first. `holds` says whether it
+/// puts its partition on hold.
 fn event_types(summary: &Summary, holds: bool) -> &'static [EventType] {
     match summary.verdict {
         Some(Verdict::Failed | Verdict::Unreadable) if holds => &[EventType::Held, EventType::Failed],
@@ -31,7 +32,7 @@ fn event_types(summary: &Summary, holds: bool) -> &'static [EventType] {
 }
 
 impl Validations {
-    /// Stores a final report with all that follows from it. Returns false if the validation has ended otherwise, the
+    /// Stores a final report with its delivery and alerts. Returns false if the validation has already ended, the
     /// worker's lease is lost, or the idempotency key is taken.
     pub async fn store_report(&self, report: &Report, origin: ReportOrigin) -> Result<bool> {
         let final_report = FinalReport::new(report, origin)?;
@@ -55,7 +56,7 @@ impl Validations {
         Ok(is_stored)
     }
 
-    /// The webhooks to notify. Returns None if the validation is no delivery and no webhook wants to hear of it.
+    /// Returns the webhooks to notify, or None if the validation is not a delivery and no webhook subscribes to it.
     async fn alert_targets(&self, summary: &Summary) -> Result<Option<Arc<[Webhook]>>> {
         // Draft versions record no deliveries and send no alerts.
         if summary.version_status == Some(Status::Draft) {
@@ -86,7 +87,7 @@ impl Validations {
         self.alerts.enqueue_lineage(tx, webhooks, report).await
     }
 
-    /// With its cell values, and without.
+    /// Builds a report's alert in two forms: with its cell values, and with them masked.
     async fn alert_payload(&self, tx: &mut Tx, report: &Report) -> Result<Payloads> {
         let (summary, contract) = (&report.summary, &report.summary.contract);
         let (version, link) =
@@ -116,6 +117,7 @@ impl Validations {
         self.alerts.enqueue_payloads(tx, EventType::Released, &payloads).await
     }
 
+    /// Updates the metrics, wakes whatever waits for the validation, and logs its end.
     pub fn announce_completion(&self, summary: &Summary) {
         if !summary.shadow {
             self.metrics.validation_ended(summary);

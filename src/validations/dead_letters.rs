@@ -1,4 +1,5 @@
-//! Where quarantined rows go. A validation's dead letters are one object under its id, so a retry writes them once.
+//! Stores and fetches quarantined rows. A validation's dead letters are one object under its id, so a retry does not
+//! duplicate them.
 
 use sluice_contract::model::gate::RowPolicy;
 use sluice_contract::report::{DeadLetters, Summary};
@@ -34,6 +35,7 @@ impl Validations {
         Ok(DeadLetters { rows, location, digest })
     }
 
+    /// Fetches a validation's dead letters from Sluice's own store. Fails if they were written elsewhere.
     pub async fn fetch_dead_letters(&self, id: Uuid) -> Result<LocalBatch> {
         match self.report(id).await?.summary.dead_letters {
             Some(letters) if letters.are_in_own_store() => {

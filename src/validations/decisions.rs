@@ -1,4 +1,4 @@
-//! Deciding on the partitions that are held.
+//! Releases or rejects the batches that hold their partitions.
 
 use sluice_contract::model::gate::Gate;
 use sluice_contract::report::Report;
@@ -19,7 +19,7 @@ fn not_held(why: &str) -> ServiceError {
 }
 
 impl Validations {
-    /// Also returns the partition as it then stands.
+    /// Records a decision on a held batch. Returns the decision and the partition's resulting state.
     pub async fn decide(
         &self,
         id: Uuid,
@@ -42,7 +42,7 @@ impl Validations {
         let decision =
             Decision { validation: id, action, reason, false_alarm, effective: false, decided_by, decided_at };
 
-        // Outside the transaction, since it can take as long as a validation.
+        // Compute the deltas outside the transaction, since that can take as long as a validation.
         let delivery = Delivery { decisions: report.decisions.clone(), ..delivery };
         let standing = gate::store::partitions::partition(&self.database, &key, None).await?;
         let will_release =
@@ -58,7 +58,8 @@ impl Validations {
         decided
     }
 
-    /// `news` is there if the decision was expected to release the batch.
+    /// Stores a decision and its effects in one transaction. `deltas` is given if the decision was expected to release
+    /// the batch.
     async fn record_decision(
         &self,
         mut decision: Decision,
@@ -71,7 +72,7 @@ impl Validations {
         let deliveries = gate::store::partitions::lock_partition(&mut tx, key).await?;
         let delivery = deliveries.iter().find(|known| known.validation == decision.validation).cloned();
         let (delivery, standing) =
-            (delivery.ok_or_else(|| not_held("it is no delivery"))?, Partition::of(key.clone(), deliveries));
+            (delivery.ok_or_else(|| not_held("it is not a delivery"))?, Partition::of(key.clone(), deliveries));
         decision.effective = standing
             .admits(&delivery, decision.action, &decision.decided_by, gate.second_approver)
             .map_err(not_held)?;

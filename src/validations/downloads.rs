@@ -1,4 +1,4 @@
-//! Gives out unmasked data. Each download is in the audit log before its first byte is sent.
+//! Downloads of unmasked data. Each download is in the audit log before its first byte is sent.
 
 use serde_json::{Value, json};
 use sluice_engine::output::Selection;
@@ -14,7 +14,7 @@ use crate::error::Result;
 impl Validations {
     pub async fn download_rows(&self, id: Uuid, selection: Selection, caller: &Caller) -> Result<NamedTempFile> {
         let (file, report) = (self.rows(id, selection.clone()).await?, self.report(id).await?);
-        // A check's id may hold a segment's value or an unknown heading.
+        // A check's id may contain a segment's value or an unknown column name, so the log gets the masked id.
         let sealed = report.without_values().findings;
         let check = report.findings.ids().zip(sealed.ids()).find(|(own, _)| Some(*own) == selection.check.as_deref());
         let details = json!({

@@ -1,4 +1,4 @@
-//! From a submitted batch to its stored report.
+//! The lifecycle of a validation, from the submitted batch to its stored report.
 
 pub mod completion;
 pub mod dead_letters;

@@ -1,4 +1,4 @@
-//! Judging a batch against a contract that need not be registered, storing nothing.
+//! Validates a batch against a contract that need not be registered, and stores nothing.
 
 use std::sync::Arc;
 
@@ -39,7 +39,8 @@ impl Validations {
         Ok(Summary { started_at: Some(started_at), ..summary }.validated(result, self.clock.now()))
     }
 
-    /// A version that is not registered sees the history of its line, or else of the latest. An outsider sees none.
+    /// Picks the feed whose history a preview uses: that of its own major version if it is registered, or else the
+    /// latest. A caller who may not submit to the contract gets an empty history.
     async fn feed_for_preview(&self, own: Feed, caller: &Caller) -> Result<Feed> {
         if !caller.may(Right::Submit, &own.contract) {
             return Ok(Feed { contract: String::new(), ..own });

@@ -1,4 +1,4 @@
-//! Reading, awaiting and ending validations.
+//! Reads, lists, awaits and cancels validations.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,7 +24,8 @@ impl Validations {
         store::validations::report(&self.database, id).await?.ok_or_else(|| ServiceError::no_such("validation", id))
     }
 
-    /// The report as soon as the validation has ended on all its lines, or as it stands when `wait` is over.
+    /// Returns the report once the validation is complete for all its major versions, or its current state after
+    /// `wait`.
     pub async fn await_report(&self, id: Uuid, wait: Duration) -> Result<Report> {
         let deadline = Instant::now() + wait;
         let report =
@@ -60,10 +61,10 @@ impl Validations {
         Ok(request.page(buckets.into_iter().map(|bucket| (bucket.start, bucket)).collect()))
     }
 
-    /// Takes effect at once. A worker notices when it next renews its lease, and its result is void.
+    /// Cancels a validation immediately. Its worker notices when it next renews its lease, and its result is discarded.
     pub async fn cancel(&self, id: Uuid, caller: &str) -> Result<Report> {
         let Report { summary, beside, .. } = self.report(id).await?;
-        // Its companions first, since they would start once it has gone.
+        // Cancel the secondary validations first, since they would start as soon as the primary's job is gone.
         let open = beside.into_iter().filter(|_| !summary.state.is_final()).chain([summary.clone()]);
         for summary in open.filter(|summary| !summary.state.is_final()).collect::<Vec<_>>() {
             self.store_report(
@@ -82,6 +83,7 @@ impl Validations {
     }
 }
 
+/// Masks the report's cell values unless the caller may see them.
 pub fn shown_to(caller: &Caller, mut report: Report) -> Report {
     if !caller.may(Right::Values, &report.summary.contract.name) {
         report.findings.mask_values();

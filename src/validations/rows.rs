@@ -1,4 +1,4 @@
-//! The valid or invalid rows of a stored validation, found by judging its kept batch again.
+//! Exports the valid or invalid rows of a stored validation, by validating its stored batch again.
 
 use sluice_contract::report::{Findings, Verdict};
 use sluice_engine::output::{Export, RowKind, Selection};
@@ -35,7 +35,7 @@ impl Validations {
         let file = NamedTempFile::new_in(self.blobs.spool.folder()).map_err(anyhow::Error::from)?;
         let outputs = vec![Export { path: file.path().to_owned(), selection, metadata: None }];
         let (again, (file, _)) = match self.runner.run(Run { outputs, ..run }.holding((file, batch))).await {
-            // The format cannot hold one of the rows.
+            // The requested format cannot represent one of the rows.
             Err(ServiceError::Internal(ref cause))
                 if let Some(EngineError::Io(error)) = cause.downcast_ref()
                     && error.kind() == std::io::ErrorKind::Unsupported =>
@@ -49,7 +49,7 @@ impl Validations {
             Verdict::Unreadable => Err(ServiceError::NoRows(again.reasons.join("; "))),
             _ if again.rows == summary.rows && counts(&again.findings) == counts(&report.findings) => Ok(file),
             _ => Err(ServiceError::NoRows(
-                "the kept batch no longer gives its report; a rerun shows how they differ".to_owned(),
+                "the kept batch no longer reproduces its report; a rerun shows how they differ".to_owned(),
             )),
         }
     }

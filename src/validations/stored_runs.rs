@@ -1,4 +1,4 @@
-//! Getting a validation's batch back.
+//! Rebuilds the engine run of a stored validation.
 
 use sluice_contract::report::{Summary, Via};
 use sluice_engine::Run;
@@ -8,7 +8,8 @@ use crate::blob::batches::LocalBatch;
 use crate::error::{Result, ServiceError};
 
 impl Validations {
-    /// What it takes to judge a validation's batch as it was judged then. The batch must outlive its parts.
+    /// Returns a run with the validation's original batch, plan and state. The run reads the returned batch's file, so
+    /// the batch must outlive it.
     pub async fn restore_run(&self, summary: &Summary) -> Result<(Run, LocalBatch)> {
         if summary.batch.via == Via::Spark {
             return Err(ServiceError::NoRows("the batch was judged on Spark, and its rows never left it".to_owned()));

@@ -1,4 +1,4 @@
-//! One attempt at one job.
+//! The worker that runs queued validations, and records or retries each attempt.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,19 +26,19 @@ use crate::runner::pool::Slot;
 use crate::runner::spark::SparkError;
 use crate::runner::task::Task;
 
-/// After this, an outage is taken for a fault that will not pass.
+/// Once a job is this old, an outage counts as a permanent failure.
 const MAX_OUTAGE: Duration = Duration::from_secs(24 * 3600);
 const OUTAGE_RETRY_DELAY: Duration = Duration::from_secs(2);
 
 enum AttemptOutcome {
     Report(Box<Report>),
-    /// A fault that may pass. The text goes into the report if it was the last attempt.
+    /// The attempt failed, possibly for a transient reason. The text goes into the report if it was the last attempt.
     Failed(String),
-    /// The database or the batch store is away, which is not the job's fault.
+    /// The database or the batch store is unavailable. The attempt does not count against the job.
     Outage,
-    /// The process is shutting down, which is not the job's fault.
+    /// The process is shutting down. The attempt does not count against the job.
     Interrupted,
-    /// Cancelled, or now another worker's.
+    /// The job was cancelled, or another worker has taken it over.
     LeaseLost,
 }
 
@@ -98,6 +98,7 @@ async fn run_job(
     record_outcome(validations, &job, outcome).await
 }
 
+/// Stores the attempt's report, or puts the job back in the queue.
 async fn record_outcome(validations: &Validations, job: &ValidationJob, outcome: AttemptOutcome) -> anyhow::Result<()> {
     let outcome = match outcome {
         AttemptOutcome::Failed(cause) if job.attempt >= MAX_ATTEMPTS => {
@@ -152,6 +153,7 @@ async fn record_outcome(validations: &Validations, job: &ValidationJob, outcome:
     Ok(())
 }
 
+/// Returns an outcome that ends the validation in the `errored` state.
 fn errored(validations: &Validations, job: &ValidationJob, reason: String) -> AttemptOutcome {
     AttemptOutcome::Report(Box::new(job.summary.clone().abandoned(State::Errored, reason, validations.clock.now())))
 }
@@ -180,7 +182,8 @@ async fn attempt(validations: &Validations, job: &ValidationJob, slot: Slot, con
     AttemptOutcome::Report(Box::new(report))
 }
 
-/// The cause may name paths and buckets, so it stays in the log.
+/// Classifies an internal error as an outage or a failure. The cause may name paths and buckets, so it goes into the
+/// log and not into the report.
 fn internal_failure(cause: &anyhow::Error) -> AttemptOutcome {
     tracing::error!(cause = format!("{cause:#}"), "a job failed");
     let is_outage = |cause: &(dyn std::error::Error + 'static)| {
@@ -212,6 +215,7 @@ impl From<SparkError> for JobError {
     }
 }
 
+/// Runs the engine and stores any dead letters. Also returns the folder with the run's state deltas.
 async fn validate(
     validations: &Validations,
     job: &ValidationJob,
@@ -220,7 +224,7 @@ async fn validate(
     control: Arc<Control>,
 ) -> Result<(ValidationResult, Option<TempDir>), JobError> {
     let plan = async {
-        // The job may have waited for a while.
+        // A waiver may have ended while the job was queued.
         summary.waivers = validations.gate.still_in_force(&summary.waivers, summary.submitted_at).await?;
         let version = validations.registry.stored_version(job.version_id).await?;
         validations
@@ -261,7 +265,7 @@ async fn validate(
     Ok((validation_result, delta_folder))
 }
 
-/// For a URL, this is also when the batch's size and digest become known.
+/// Fetches the job's batch. For a URL, this also fills in the batch's size and digest.
 async fn fetch(
     validations: &Validations,
     job: &ValidationJob,
@@ -281,13 +285,13 @@ async fn fetch(
                 validations.report(summary.primary.unwrap_or_default()).await.map_err(anyhow::Error::from)?.summary;
             (summary.batch.bytes, summary.batch.digest) = (primary.batch.bytes, primary.batch.digest);
             let unfetched =
-                || FetchError::Unreadable(format!("the batch could not be had: {}", primary.reasons.join("; ")));
+                || FetchError::Unreadable(format!("the batch could not be fetched: {}", primary.reasons.join("; ")));
             let (batch, kept) =
                 validations.blobs.kept_batch(summary).await.map_err(anyhow::Error::from)?.ok_or_else(unfetched)?;
             Ok((batch, kept.contents))
         }
         BatchLocation::Url(url) => {
-            // Asked again, since the operator may have withdrawn the prefix while the job waited.
+            // Check the URL again, since the operator may have withdrawn the prefix while the job waited.
             let allowed =
                 validations.blobs.sources.allow(url).map_err(|refusal| FetchError::Unreadable(refusal.to_string()))?;
             let (spooled, contents) = allowed.fetch(&validations.blobs.spool, &validations.runner.limits).await?;
@@ -295,7 +299,7 @@ async fn fetch(
             if !validations.keeps_batches && summary.companions.is_empty() {
                 return Ok((LocalBatch::Passing(spooled), contents));
             }
-            // The record goes first, so that a crash leaves no file that nothing names.
+            // Write the record before the file, so that a crash cannot leave an orphaned file.
             let kept = KeptBatch { contents, steps: job.instructions.steps.clone() };
             blob::store::kept_batches::record_kept_batch(&validations.database, summary.id, &kept)
                 .await

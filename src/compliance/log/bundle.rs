@@ -1,4 +1,4 @@
-//! An export of the log, whole or for one feed: a line of JSON for its header, and one for each entry.
+//! The format of an audit log export: one line of JSON for the header, and one for each entry.
 
 use std::collections::BTreeMap;
 
@@ -48,26 +48,27 @@ impl Extract {
     }
 }
 
+/// One line of an export after the header.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Record {
     /// An [`crate::audit::Entry`]; or an [`crate::audit::Event`], if it is `unsealed`.
     pub entry: Document,
-    /// The leaf hash that is stored with it.
+    /// The leaf hash that is stored with the entry.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hash: Option<String>,
-    /// It came after the checkpoint.
+    /// Whether the event came after the checkpoint.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unsealed: bool,
-    /// In a feed's export, that the checkpoint includes it.
+    /// In a feed's export, the proof that the checkpoint includes the entry.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub proof: Vec<String>,
-    /// In the whole log, the checkpoint that was signed right after it.
+    /// In an export of the whole log, the checkpoint that was signed right after the entry.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checkpoint: Option<String>,
-    /// What the entry vouches for, as it is stored now.
+    /// The documents that the entry vouches for, as they are stored now.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub documents: BTreeMap<String, Document>,
-    /// The digests of those that are left out.
+    /// The digests of the documents that the export leaves out.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub digests: BTreeMap<String, String>,
 }
@@ -86,7 +87,7 @@ impl Document {
         Self(raw.unwrap_or_else(|| encoded().expect("text is JSON")))
     }
 
-    /// One in none of the forms stands for its own text, which no digest will match.
+    /// Decodes the document. A value in none of the three forms yields its own JSON text, which no digest will match.
     pub fn bytes(&self) -> Vec<u8> {
         let raw = self.0.get();
         let decoded = match raw.as_bytes().first() {

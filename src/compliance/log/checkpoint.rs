@@ -15,7 +15,7 @@ pub struct Signer {
 }
 
 impl Signer {
-    /// The Ed25519 seed is the secret's SHA-256, so that any random text will do.
+    /// Derives a signing key from a secret. The Ed25519 seed is the secret's SHA-256, so any random text will do.
     pub fn of(secret: &str) -> Self {
         const ED25519: u8 = 1;
         let seed: [u8; 32] = Sha256::digest(secret.trim()).into();
@@ -34,7 +34,7 @@ impl Signer {
     }
 }
 
-/// The public keys whose checkpoints count.
+/// The public keys whose checkpoints are trusted.
 pub struct Trust(Vec<StandardVerifier>);
 
 impl Trust {
@@ -46,7 +46,7 @@ impl Trust {
             .map(Self)
     }
 
-    /// The error says what is wrong with the checkpoint.
+    /// Verifies a checkpoint's signature, and returns its size and root. The error says what is wrong with it.
     pub fn open(&self, checkpoint: &str) -> Result<Head, &'static str> {
         let (note, head) = read(checkpoint).ok_or("is malformed")?;
         let keys = VerifierList::new(self.0.iter().map(|key| Box::new(key.clone()) as Box<dyn Verifier>).collect());
@@ -55,12 +55,12 @@ impl Trust {
     }
 }
 
-/// What a checkpoint says, whoever signed it.
+/// Returns a checkpoint's size and root without verifying its signature.
 pub fn head_of(checkpoint: &str) -> Option<Head> {
     read(checkpoint).map(|(_, head)| head)
 }
 
-/// One that was kept elsewhere may have been through a mail program or an editor.
+/// Parses a checkpoint. It tolerates a BOM, CRLF and surrounding space, which a mail program or an editor may add.
 fn read(text: &str) -> Option<(Note, Head)> {
     let text = text.trim_start_matches('\u{feff}').trim().replace("\r\n", "\n") + "\n";
     let note = Note::from_bytes(text.as_bytes()).ok()?;

@@ -1,4 +1,4 @@
-//! What a feed's entries say of each day: whether it was delivered, and whether that met the contract.
+//! Summarises a feed's log entries by day: whether there was a delivery, and whether it met the contract.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -33,6 +33,7 @@ pub struct Standing {
     pub deliveries: usize,
 }
 
+/// Accumulates a feed's events into one summary per day.
 pub struct Days {
     dates: std::ops::RangeInclusive<NaiveDate>,
     deliveries: HashMap<Uuid, (NaiveDate, PartitionKey, Delivery)>,
@@ -46,7 +47,7 @@ impl Days {
         Self { dates: from..=to, deliveries: HashMap::new(), others: HashMap::new() }
     }
 
-    /// Any other entry says all in its `details`.
+    /// Whether a feed's export must include the event's documents. For other events, `details` says all that is needed.
     pub fn needs_documents(&self, event: &Event) -> bool {
         event.kind == Kind::Registration
             || matches!(event.kind, Kind::Report | Kind::Verification) && self.covers(event)
@@ -56,7 +57,7 @@ impl Days {
         self.dates.contains(&event.day())
     }
 
-    /// In the order of the log.
+    /// Adds an event. Events must be added in the order of the log.
     pub fn add(&mut self, event: &Event) {
         match event.kind {
             Kind::Report if self.covers(event) => match ReportDetails::deserialize(&event.details) {

@@ -1,4 +1,4 @@
-//! The hashes of the log's Merkle tree. Each entry is stored with those of the whole subtrees that end at it.
+//! The hashes of the log's Merkle tree. Each entry is stored with the hashes of the complete subtrees that end at it.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -7,7 +7,7 @@ use tlog_tiles::{HashReader, split_stored_hash_index, stored_hash_index, stored_
 
 pub use tlog_tiles::{Error, Hash, record_hash as leaf_hash};
 
-/// Some of the tree's hashes. It notes those that it is asked for and lacks, so that they can be fetched together.
+/// A subset of the tree's hashes. It records which requested hashes are missing, so that they can be fetched together.
 #[derive(Default)]
 pub struct Nodes {
     known: HashMap<u64, Hash>,
@@ -22,12 +22,13 @@ impl HashReader for Nodes {
 }
 
 impl Nodes {
-    /// The positions of the entries whose hashes were lacking.
+    /// Returns the positions of the entries whose hashes were missing, and clears that list.
     pub fn take_missing(&mut self) -> Vec<u64> {
         let position = |(level, index): (u8, u64)| (index + 1) << level;
         self.missing.take().into_iter().map(split_stored_hash_index).map(position).collect()
     }
 
+    /// Adds the hashes that are stored with the entry at `position`.
     pub fn load_hashes(&mut self, position: u64, stored: &[u8]) {
         let first = stored_hash_index(0, position - 1);
         self.known.extend((first..).zip(stored.as_chunks().0.iter().copied().map(Hash)));
@@ -41,7 +42,8 @@ impl Nodes {
         Ok(self.read_hashes(&[stored_hash_index(0, position - 1)])?[0])
     }
 
-    /// Returns what to store with the entry, and forgets all that the next one has no need of.
+    /// Appends a leaf, and returns the hashes to store with its entry. Drops every hash that the next append does not
+    /// need.
     pub fn append(&mut self, position: u64, leaf: Hash) -> Result<Vec<u8>, Error> {
         let hashes = stored_hashes_for_record_hash(position - 1, leaf, self)?;
         let stored: Vec<_> = hashes.iter().flat_map(|hash| hash.0).collect();
@@ -51,10 +53,12 @@ impl Nodes {
         Ok(stored)
     }
 
+    /// Builds the proof that the tree of `size` entries includes the entry at `position`.
     pub fn inclusion(&self, position: u64, size: u64) -> Result<Vec<String>, Error> {
         tlog_tiles::prove_record(size, position - 1, self).map(encode_proof)
     }
 
+    /// Builds the proof that the tree of `size` entries extends the tree of `earlier` entries.
     pub fn consistency(&self, earlier: u64, size: u64) -> Result<Vec<String>, Error> {
         tlog_tiles::prove_tree(size, earlier, self).map(encode_proof)
     }
@@ -71,11 +75,13 @@ fn parse_proof(proof: &[String]) -> Result<Vec<Hash>, Error> {
 /// A tree's size and root.
 pub type Head = (u64, Hash);
 
+/// Checks an inclusion proof.
 pub fn includes((size, root): Head, (position, leaf): (u64, Hash), proof: &[String]) -> bool {
     position > 0
         && parse_proof(proof).and_then(|proof| tlog_tiles::check_record(&proof, size, root, position - 1, leaf)).is_ok()
 }
 
+/// Checks a consistency proof.
 pub fn extends((size, root): Head, (earlier, its_root): Head, proof: &[String]) -> bool {
     earlier == 0
         || parse_proof(proof).and_then(|proof| tlog_tiles::check_tree(&proof, size, root, earlier, its_root)).is_ok()

@@ -27,7 +27,7 @@ pub enum FindingKind {
 #[derive(Debug, Clone, Serialize)]
 pub struct Finding {
     pub flaw: FindingKind,
-    /// Of the first entry that is amiss, where that can be told.
+    /// The position of the first faulty entry, if it can be determined.
     pub position: Option<u64>,
     pub message: String,
 }
@@ -35,9 +35,9 @@ pub struct Finding {
 #[derive(Debug, Serialize)]
 pub struct Verification {
     pub verified: bool,
-    /// Those that the checkpoint covers.
+    /// The number of entries that the checkpoint covers.
     pub entries: u64,
-    /// Events that came after it. They prove nothing yet.
+    /// The number of events after the checkpoint. They are unsigned, so they prove nothing yet.
     pub unsealed: u64,
     pub keys: Vec<String>,
     pub checkpoint: String,
@@ -55,7 +55,8 @@ fn title(position: u64, event: &Event) -> String {
     format!("entry {position} ({} {})", event.kind, event.subject)
 }
 
-/// Without `keys`, those that the export names are trusted. An error means that it is no export at all.
+/// Verifies an export. If `keys` is empty, the keys that the export names are trusted. `kept` is an earlier checkpoint
+/// that the log must extend. An error means that the input cannot be read as an export, or that a key is malformed.
 pub fn verify(bundle: impl BufRead, keys: &[String], kept: Option<&str>) -> io::Result<Verification> {
     let mut lines = bundle.split(b'\n').filter(|line| !line.as_ref().is_ok_and(|line| line.trim_ascii().is_empty()));
     let first = lines.next().transpose()?.unwrap_or_default();
@@ -83,6 +84,7 @@ pub fn verify(bundle: impl BufRead, keys: &[String], kept: Option<&str>) -> io::
     Ok(Verification { verified: problem.is_none(), entries, unsealed, keys, checkpoint, feed, finding: problem })
 }
 
+/// The state of one pass over an export's records.
 struct Verifier<'h> {
     header: &'h Header,
     trust: Trust,
@@ -93,11 +95,11 @@ struct Verifier<'h> {
     /// How many entries a checkpoint has confirmed.
     confirmed: u64,
     nodes: Nodes,
-    /// For a feed: its days, and the `contract_position` that is due.
+    /// For a feed's export, its days and the next expected `contract_position`.
     feed: Option<(Days, u64)>,
-    /// What is amiss unless a later entry accounts for it, by kind and subject.
+    /// Findings that a later entry may still explain, by kind and subject.
     pending: HashMap<(Kind, String), Finding>,
-    /// The first stored document that differs. The walk goes on, since an earlier doubt may yet stand.
+    /// The first stored document that differs. Verification continues, since an earlier pending finding may yet stand.
     first_mismatch: Option<Finding>,
 }
 
@@ -128,6 +130,8 @@ impl<'h> Verifier<'h> {
         record.is_some_and(|record| record.unsealed) && self.feed.is_none() && self.last.0 >= self.head.0
     }
 
+    /// Checks the next record, which is None if it cannot be parsed. `rest` is read only to distinguish a reordered
+    /// entry from a missing one.
     fn step(&mut self, record: Option<Record>, rest: &mut impl Iterator<Item = Option<Record>>) -> Result<(), Finding> {
         let next = self.last.0 + 1;
         let garbled =
@@ -135,7 +139,7 @@ impl<'h> Verifier<'h> {
         let record = record.ok_or_else(garbled)?;
         let bytes = record.entry.bytes();
         if self.is_unsealed(Some(&record)) {
-            // Anyone can write one, so it clears no doubt.
+            // Anyone can write an unsealed event, so it does not clear a pending finding.
             for about in superseded_by(&serde_json::from_slice(&bytes).map_err(|_| garbled())?) {
                 if let Some(earlier) =
                     self.pending.get_mut(&about).filter(|earlier| !earlier.message.ends_with(UNSIGNED))
@@ -163,6 +167,8 @@ impl<'h> Verifier<'h> {
         Ok(())
     }
 
+    /// Checks an entry of the whole log: its position, its link to the previous entry, any checkpoint and its
+    /// documents.
     fn step_in_log(
         &mut self,
         entry: &Entry,
@@ -194,7 +200,8 @@ impl<'h> Verifier<'h> {
         let at_hand = [Some(self.head), self.kept].into_iter().flatten().filter(|(size, _)| *size == position);
         for head in signed.into_iter().chain(at_hand) {
             if head.0 != position || self.nodes.root(position).ok() != Some(head.1) {
-                // Checkpoints that a stolen key signed confirm nothing.
+                // A stolen key may have signed the log's own checkpoints, so they confirm nothing if the retained
+                // checkpoint differs.
                 let (first, which) = if Some(head) == self.kept { (1, "kept") } else { (self.confirmed + 1, "signed") };
                 let first = first.min(position);
                 let span = if first == position {
@@ -221,6 +228,7 @@ impl<'h> Verifier<'h> {
         Ok(())
     }
 
+    /// Checks an entry of a feed's export: its inclusion proof, its order and its documents.
     fn step_in_feed(
         &mut self,
         entry: &Entry,
@@ -243,7 +251,7 @@ impl<'h> Verifier<'h> {
             self.feed.as_mut().zip(self.header.feed.as_ref()).expect("it is a feed's export");
         let own = entry.contract_position.filter(|_| event.contract.as_ref() == Some(&extract.contract));
         if let Some(contract_position) = own.filter(|contract_position| *contract_position >= extract.whole_from) {
-            // Its start must lie before the first day, or there is no telling what went before.
+            // The unbroken run of entries must start before the first day, or entries of that day could be missing.
             let starts_late =
                 contract_position == extract.whole_from && contract_position > 1 && event.day() >= extract.from;
             if contract_position != *expected || starts_late {
@@ -265,6 +273,7 @@ impl<'h> Verifier<'h> {
         Ok(())
     }
 
+    /// Compares the record's documents with the digests in its event, and records any difference.
     fn compare_documents(&mut self, position: u64, event: &Event, record: &Record) {
         let hashed = record.documents.iter().map(|(name, document)| (name, digest_of(&document.bytes())));
         let found: BTreeMap<_, _> =
@@ -288,7 +297,8 @@ impl<'h> Verifier<'h> {
         }
     }
 
-    /// For a walk that had to stop. What is only in doubt might have been accounted for further on.
+    /// Picks the finding to report when verification stops early at `stop`. Pending findings are ignored, since an
+    /// unread entry might have explained them.
     fn earliest(self, stop: Finding) -> Finding {
         self.first_mismatch.filter(|found| stop.position.is_none_or(|stop| found.position < Some(stop))).unwrap_or(stop)
     }
@@ -302,6 +312,7 @@ impl<'h> Verifier<'h> {
         problem.or(self.header.unlogged.first().map(unlogged)).map_or(Ok(()), Err)
     }
 
+    /// Checks that the export is complete, and that a feed's header agrees with its entries.
     fn check_end(&mut self, records: u64) -> Result<(), Finding> {
         let reached = if self.feed.is_some() { self.head.0 } else { self.last.0 };
         for (which, (size, _)) in [("log's", self.head)].into_iter().chain(self.kept.map(|kept| ("kept", kept))) {
@@ -334,7 +345,7 @@ impl<'h> Verifier<'h> {
     }
 }
 
-/// The kinds and subjects whose earlier documents an event replaces or erases.
+/// Returns the kinds and subjects whose earlier documents an event replaces or erases.
 fn superseded_by(event: &Event) -> impl Iterator<Item = (Kind, String)> {
     let erased = event.details["validations"].as_array().filter(|_| event.kind == Kind::Erasure);
     let reports = erased.into_iter().flatten().filter_map(|id| Some((Kind::Report, id.as_str()?.to_owned())));
@@ -345,6 +356,7 @@ fn any_entry(records: &mut impl Iterator<Item = Option<Record>>, test: impl Fn(&
     records.flatten().filter_map(|record| serde_json::from_slice(&record.entry.bytes()).ok()).any(|entry| test(&entry))
 }
 
+/// Builds the finding for an expected entry `what`, in whose place the entry `found` stands.
 fn gap_finding(flaw: FindingKind, position: u64, what: String, found: u64) -> Finding {
     let outcome = if flaw == FindingKind::Reordered { "is out of order" } else { "is missing" };
     finding(flaw, position, format!("{what} {outcome}: entry {found} stands in its place"))

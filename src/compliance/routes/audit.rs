@@ -1,4 +1,4 @@
-//! The evidence log.
+//! Handlers for the audit log, its exports, and reruns.
 
 use std::sync::Arc;
 

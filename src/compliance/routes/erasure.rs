@@ -1,4 +1,4 @@
-//! Erasures, and the legal holds that stand against them.
+//! Handlers for erasures, and for the legal holds that block them.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! Deleting cell values. A file is only marked here, and goes once that is committed.
+//! Deletes cell values. Files are only marked for deletion here, and are removed after the transaction commits.
 
 use std::time::Duration;
 
@@ -25,6 +25,7 @@ impl Kept {
     pub const ALL: [Self; 3] = [Self::Batch, Self::Samples, Self::DeadLetters];
 }
 
+/// A value history file, and the delivery that added it.
 #[derive(Debug, Clone)]
 pub struct HistoryFileRef {
     pub file: Uuid,
@@ -32,7 +33,7 @@ pub struct HistoryFileRef {
     pub validation_id: Uuid,
 }
 
-/// The next of the contract's validations that have anything to erase, or will have.
+/// Returns the next page of the contract's validations that have erasable data or are still queued or running.
 pub async fn validations_with_data(database: &Database, contract: &str, after: Uuid) -> Result<Vec<Uuid>> {
     let query = sqlx::query_scalar!(
         "SELECT id FROM validations
@@ -61,7 +62,7 @@ pub async fn history_files(database: &Database, contract: &str) -> Result<Vec<Hi
     Ok(query.fetch_all(database).await?)
 }
 
-/// Each with whether it is its name's latest version.
+/// Returns every reference version that has not been erased, each with whether it is its reference's latest.
 pub async fn unerased_references(database: &Database) -> Result<Vec<(StoredReference, bool)>> {
     let query = sqlx::query!(
         r#"SELECT reference, is_latest AS "is_latest!"
@@ -79,7 +80,7 @@ pub async fn unerased_references(database: &Database) -> Result<Vec<(StoredRefer
         .collect()
 }
 
-/// Some validations, each with its contract, that have had `kept` for longer than `age` and are not exempt.
+/// Returns the contract and id of up to 1000 validations whose `kept` data is older than `age` and is not exempt.
 pub async fn expired(tx: &mut PgConnection, kept: Kept, age: Duration) -> Result<Vec<(String, Uuid)>> {
     let query = sqlx::query!(
         "SELECT v.contract, v.id
@@ -143,7 +144,8 @@ pub async fn erase(tx: &mut PgConnection, kept: Kept, validations: &[Uuid], at: 
     Ok(())
 }
 
-/// With what is to take its place, if anything is left of it. False if another erasure came first.
+/// Replaces a value history file with `new`, or removes it if `new` is None. Returns false if another erasure came
+/// first.
 pub async fn replace_history_file(tx: &mut PgConnection, old: Uuid, new: Option<&(Uuid, String)>) -> Result<bool> {
     let (file, digest) = new.cloned().unzip();
     let query = sqlx::query!(
@@ -177,6 +179,7 @@ pub async fn erase_reference(tx: &mut PgConnection, file: Uuid) -> Result<()> {
     Ok(())
 }
 
+/// Increments the counter that makes every process empty its file cache.
 pub async fn increment_erasure_count(tx: &mut PgConnection) -> Result<()> {
     sqlx::query!("UPDATE erasure_count SET count = count + 1").execute(&mut *tx).await?;
     Ok(())

@@ -1,4 +1,4 @@
-//! Reading the log beside the documents that it vouches for, all as of one moment.
+//! Reads the audit log together with the documents that it vouches for, from one snapshot.
 
 use chrono::NaiveDate;
 use sqlx::PgConnection;
@@ -6,7 +6,7 @@ use sqlx::PgConnection;
 use crate::postgres::{Database, Result, Tx};
 
 pub struct LoggedRow {
-    /// For an unsealed event, its id.
+    /// The entry's position in the log, or an unsealed event's id.
     pub position: i64,
     pub entry: Vec<u8>,
     pub leaf: Option<Vec<u8>>,
@@ -55,7 +55,7 @@ pub async fn unsealed_page(tx: &mut PgConnection, after: i64) -> Result<Vec<Logg
     Ok(query.fetch_all(&mut *tx).await?)
 }
 
-/// The contract's registrations, and all its entries from the `contract_position` `whole_from` on.
+/// Returns a page of the contract's registrations, and of all its entries from the `contract_position` `whole_from` on.
 pub async fn feed_page(tx: &mut PgConnection, contract: &str, whole_from: u64, after: i64) -> Result<Vec<LoggedRow>> {
     let query = sqlx::query_as!(
         LoggedRow,
@@ -77,7 +77,7 @@ pub async fn feed_page(tx: &mut PgConnection, contract: &str, whole_from: u64, a
     Ok(query.fetch_all(&mut *tx).await?)
 }
 
-/// The `contract_position` of the last entry before any that is of the day `from` or later.
+/// Returns the `contract_position` just before the contract's first entry dated `from` or later. It is at least 1.
 pub async fn entry_before(tx: &mut PgConnection, contract: &str, from: NaiveDate) -> Result<u64> {
     let query = sqlx::query_scalar!(
         r#"SELECT greatest(min(contract_position) FILTER (WHERE day >= $2) - 1,
@@ -90,7 +90,7 @@ pub async fn entry_before(tx: &mut PgConnection, contract: &str, from: NaiveDate
     Ok(query.fetch_one(&mut *tx).await? as u64)
 }
 
-/// Some of the stored records that no entry is about.
+/// Returns up to ten stored records that no entry or event mentions.
 pub async fn unlogged(tx: &mut PgConnection) -> Result<Vec<String>> {
     let query = sqlx::query_scalar!(
         r#"SELECT kind || ' ' || subject AS "record!"

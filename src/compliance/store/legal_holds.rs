@@ -1,4 +1,4 @@
-//! Orders to keep data, whatever its age and whoever asks for its erasure.
+//! Legal holds, which are orders to retain data regardless of its age and of erasure requests.
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -25,7 +25,7 @@ pub struct LegalHold {
     pub lifted_at: Option<DateTime<Utc>>,
 }
 
-/// Newest first; with `only`, just that one.
+/// Returns a page of legal holds, newest first. If `only` is given, returns just that hold.
 pub async fn legal_holds(
     database: &Database,
     only: Option<Uuid>,
@@ -47,7 +47,7 @@ pub async fn legal_holds(
     query.fetch_all(database).await?.iter().map(|record| from_bytes(record)).collect()
 }
 
-/// Holds and deletions take turns from here on, so that none overtakes the other.
+/// Takes the lock that legal holds and deletions share until the transaction ends, so that they cannot race.
 pub async fn lock_deletions(tx: &mut PgConnection) -> Result<()> {
     postgres::lock(tx, &"deletions").await
 }
@@ -78,7 +78,7 @@ pub async fn put_legal_hold(tx: &mut PgConnection, hold: &LegalHold, attribution
     .await
 }
 
-/// Those of `validations` that are under a hold, each with the hold.
+/// Returns the `validations` that are under a legal hold, each with the hold's id.
 pub async fn legally_held(tx: &mut PgConnection, validations: &[Uuid]) -> Result<Vec<(Uuid, Uuid)>> {
     let query = sqlx::query!(
         r#"SELECT validation_id AS "validation_id!", hold_id AS "hold_id!"

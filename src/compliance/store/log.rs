@@ -1,4 +1,4 @@
-//! Writing the evidence log, and listing it.
+//! Appends to the audit log, and lists its entries.
 
 use std::collections::HashMap;
 
@@ -19,13 +19,13 @@ pub struct SealedEntry {
 pub struct AuditFilter {
     pub kind: Option<Kind>,
     pub subject: Option<String>,
-    /// None for all entries, also those of no contract.
+    /// The contracts to list. None lists every entry, including those that belong to no contract.
     pub contracts: Option<Vec<String>>,
 }
 
-/// Sealers take turns from here on.
+/// Locks the log against other sealers until the transaction ends.
 pub async fn lock_log(tx: &mut PgConnection) -> Result<()> {
-    // Whatever the commit is, the checkpoint must not be shown before it would survive a crash.
+    // Override any asynchronous commit setting: a checkpoint must not be visible before it would survive a crash.
     sqlx::query!("SET LOCAL synchronous_commit = on").execute(&mut *tx).await?;
     postgres::lock(tx, &"audit").await
 }
@@ -35,7 +35,7 @@ pub async fn last_checkpoint(tx: &mut PgConnection) -> Result<Option<String>> {
     Ok(query.fetch_optional(&mut *tx).await?)
 }
 
-/// Ids commit out of order, so events are found by being here, and not by being above the last.
+/// Removes and returns the oldest unsealed events. Ids commit out of order, so a high-water mark would miss some.
 pub async fn take_events(tx: &mut PgConnection, limit: usize) -> Result<Vec<Event>> {
     let query = sqlx::query_scalar!(
         "WITH taken AS (
@@ -48,7 +48,7 @@ pub async fn take_events(tx: &mut PgConnection, limit: usize) -> Result<Vec<Even
     query.fetch_all(&mut *tx).await?.iter().map(|event| from_bytes(event)).collect()
 }
 
-/// How many entries each contract has.
+/// Returns how many entries each of the `contracts` has.
 pub async fn entry_counts(tx: &mut PgConnection, contracts: &[&str]) -> Result<HashMap<String, u64>> {
     let query = sqlx::query!(
         r#"SELECT name AS "name!", last.contract_position AS "contract_position!"
@@ -76,6 +76,7 @@ pub async fn with_nodes<T>(tx: &mut PgConnection, ask: impl Fn(&Nodes) -> T) -> 
     Ok((ask(&nodes), nodes))
 }
 
+/// Inserts sealed entries, and the signed checkpoint `note` for the log's new `size`.
 pub async fn append(tx: &mut PgConnection, all: &[SealedEntry], size: u64, note: &str) -> Result<()> {
     fn each<'s, T>(all: &'s [SealedEntry], field: impl Fn(&'s SealedEntry) -> T) -> Vec<T> {
         all.iter().map(field).collect()
@@ -103,14 +104,14 @@ pub async fn append(tx: &mut PgConnection, all: &[SealedEntry], size: u64, note:
     Ok(())
 }
 
-/// At least the number of unsealed events. Counting them would wade through the dead rows of the sealed ones.
+/// Returns an upper bound on the number of unsealed events. Counting them would scan the dead rows of the sealed ones.
 pub async fn unsealed_span(database: &Database) -> Result<i64> {
     Ok(sqlx::query_scalar!(r#"SELECT coalesce(max(id) - min(id) + 1, 0) AS "span!" FROM audit_events"#)
         .fetch_one(database)
         .await?)
 }
 
-/// Newest first.
+/// Returns a page of the entries that match `filter`, newest first.
 pub async fn audit_entries(
     database: &Database,
     filter: &AuditFilter,

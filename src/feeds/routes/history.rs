@@ -1,4 +1,4 @@
-//! What a feed's history tells: its windows, its values, and its checks' records.
+//! Handlers for a feed's history: its service-level windows, its past values, and its checks' outcomes.
 
 use std::sync::Arc;
 

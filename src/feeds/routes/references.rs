@@ -1,4 +1,4 @@
-//! Reference tables.
+//! Handlers for reference tables.
 
 use std::sync::Arc;
 

@@ -9,6 +9,7 @@ use uuid::Uuid;
 
 use crate::postgres::{self, Database, Result, from_bytes, to_bytes};
 
+/// An accepted delivery. `place` is its position in the feed's history, counted from 1.
 #[derive(Debug, Clone)]
 pub struct Acceptance {
     pub place: i64,
@@ -17,6 +18,7 @@ pub struct Acceptance {
     pub accepted_at: DateTime<Utc>,
 }
 
+/// A file with the values that one accepted delivery added to a value history.
 #[derive(Debug, Clone)]
 pub struct ValueHistoryFile {
     pub file: Uuid,
@@ -24,7 +26,7 @@ pub struct ValueHistoryFile {
     pub acceptance: Acceptance,
 }
 
-/// The last of its first `length`; and of those that were accepted `before` a moment.
+/// Returns the feed's last acceptance, among its first `length` and those accepted earlier than `before`, if given.
 pub async fn last_acceptance(
     database: &Database,
     feed: &Feed,
@@ -46,9 +48,9 @@ pub async fn last_acceptance(
     Ok(query.fetch_optional(database).await?)
 }
 
-/// How much of each of the `earlier` feeds' histories `feed` inherits; newest first, like them.
+/// Returns how much history `feed` inherits from each of the `earlier` feeds. Both lists are newest first.
 ///
-/// Each hands down what was sent before a newer one began, and before the moment `until`.
+/// A feed passes on the deliveries submitted before `until` and before any newer feed's first accepted delivery.
 pub async fn inherited_histories(
     database: &Database,
     feed: &Feed,
@@ -90,7 +92,7 @@ pub async fn inherited_histories(
         .collect())
 }
 
-/// What stands for each partition but `other_than`, newest first.
+/// Returns the latest accepted delivery of each recent partition except `other_than`, newest first.
 pub async fn recent_acceptances(
     database: &Database,
     feed: &Feed,
@@ -120,7 +122,8 @@ pub async fn recent_acceptances(
         .collect())
 }
 
-/// How the last of them was written, and another partition that came with the batch's bytes.
+/// Searches the first `length` acceptances. Returns the last one's format profile, and another partition that was
+/// delivered with the same bytes as `batch`.
 pub async fn last_format_and_duplicate(
     database: &Database,
     feed: &Feed,
@@ -147,7 +150,7 @@ pub async fn last_format_and_duplicate(
     Ok((writing.as_deref().map(from_bytes).transpose()?, same_bytes))
 }
 
-/// Oldest first.
+/// Returns the files of the value history named `memory` from the first `length` acceptances, oldest first.
 pub async fn value_history_files(
     database: &Database,
     feed: &Feed,
@@ -179,12 +182,13 @@ pub async fn value_history_files(
     Ok(query.fetch_all(database).await?)
 }
 
+/// Returns the rows that a delivery dropped, as a serialized roaring bitmap.
 pub async fn dropped_rows(database: &Database, validation: Uuid) -> Result<Option<Vec<u8>>> {
     let query = sqlx::query_scalar!("SELECT dropped FROM delivery_traces WHERE validation_id = $1", validation);
     Ok(query.fetch_optional(database).await?.flatten())
 }
 
-/// The summary of an accepted delivery.
+/// Returns the summary of an accepted delivery.
 pub async fn accepted_summary(database: &Database, validation: Uuid) -> Result<Summary> {
     from_bytes(
         &sqlx::query_scalar!("SELECT summary FROM validations WHERE id = $1", validation).fetch_one(database).await?,
@@ -202,7 +206,8 @@ pub async fn add_history_entry(tx: &mut PgConnection, validation: Uuid, entry: &
     Ok(())
 }
 
-/// Acceptances take turns from here on. Returns how many there were before this one.
+/// Appends a delivery to its feed's history, and returns the history's previous length. The feed stays locked until the
+/// transaction ends.
 pub async fn add_acceptance(
     tx: &mut PgConnection,
     summary: &Summary,

@@ -1,4 +1,4 @@
-//! How checks and columns did from delivery to delivery, and which checks stopped one.
+//! The outcome of each check and column in each delivery, and which checks stopped a delivery.
 
 use chrono::{DateTime, Utc};
 use indexmap::IndexMap;
@@ -14,6 +14,7 @@ use uuid::Uuid;
 use crate::gate::store::partitions::decisions;
 use crate::postgres::{self, Database, Result, from_bytes};
 
+/// The check or column whose outcomes are tracked.
 #[derive(Debug, Clone, Copy, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Subject<'a> {
@@ -21,12 +22,13 @@ pub enum Subject<'a> {
     Column(&'a str),
 }
 
-/// Stored, so it must not change.
+/// Returns the key of a subject's rows in `marks`. The key is stored, so its derivation must not change.
 fn topic_id(contract: &str, dataset: &str, subject: Subject) -> Uuid {
     let digest = Sha256::digest(serde_json::json!([contract, dataset, subject]).to_string());
     Uuid::from_bytes(*digest.first_chunk().expect("a digest is longer"))
 }
 
+/// Replaces NUL characters, which Postgres cannot store in text.
 fn without_nul(id: &str) -> String {
     id.replace('\0', "\u{fffd}")
 }
@@ -48,7 +50,7 @@ pub struct StopCount {
     pub check_id: String,
     pub stops: i64,
     pub false_alarms: i64,
-    /// Whether it stopped the validation that was asked about.
+    /// Whether the check stopped the validation given as `involving`.
     pub is_involved: bool,
 }
 
@@ -78,7 +80,8 @@ pub async fn stop_counts(database: &Database, contract: &str, since: DateTime<Ut
     count_stops(database, contract, since, None).await
 }
 
-/// In this order: the last pass; the last failure; the last pass before that; and the first failure after that one.
+/// Returns four deliveries, in this order: the subject's last pass, its last failure, the last pass before that
+/// failure, and the first failure after that pass.
 pub async fn turning_points(
     database: &Database,
     contract: &str,
@@ -126,17 +129,19 @@ pub async fn turning_points(
     Ok(points)
 }
 
+/// Like [`stop_counts`], but takes a lock and marks the checks that stopped the validation `involving`.
 pub async fn stop_counts_involving(
     tx: &mut PgConnection,
     contract: &str,
     since: DateTime<Utc>,
     involving: Uuid,
 ) -> Result<Vec<StopCount>> {
-    // Two rulings at once must see each other, or neither would find the budget spent.
+    // Two concurrent decisions must see each other, or neither would find the budget exceeded.
     postgres::lock(tx, &("stops", contract)).await?;
     count_stops(&mut *tx, contract, since, Some(involving)).await
 }
 
+/// Stores the outcome of each check and column in a delivery, and the checks that stopped it.
 pub async fn add_marks(tx: &mut PgConnection, summary: &Summary, marks: &[Mark]) -> Result<()> {
     let (contract, mut failing) = (&summary.contract, IndexMap::<Uuid, Vec<String>>::new());
     for mark in marks {

@@ -34,7 +34,7 @@ pub struct StoredReference {
     pub label: Label,
 }
 
-/// A record has its headings in it unless they are stored apart.
+/// Decodes pairs of a record and its column names. If the names are not stored separately, the record contains them.
 fn decode_rows(rows: &[(Vec<u8>, Option<Vec<u8>>)]) -> Result<Vec<StoredReference>> {
     let with_columns = |(record, columns): &(Vec<u8>, Option<Vec<u8>>)| {
         let mut stored: StoredReference = from_bytes(record)?;
@@ -47,7 +47,8 @@ fn decode_rows(rows: &[(Vec<u8>, Option<Vec<u8>>)]) -> Result<Vec<StoredReferenc
     rows.iter().map(with_columns).collect()
 }
 
-/// Newest first, from version `latest` down; and only those that were stored `before` a moment.
+/// Returns a reference's versions, newest first. If given, `latest` is the highest version to return, and `before`
+/// excludes versions stored at or after that time.
 pub async fn reference_versions(
     database: &Database,
     name: &str,
@@ -70,7 +71,7 @@ pub async fn reference_versions(
     decode_rows(&query.fetch_all(database).await?)
 }
 
-/// The latest version of each, by name.
+/// Returns the latest version of each reference that matches `patterns`, ordered by name.
 pub async fn references(
     database: &Database,
     patterns: &[&str],
@@ -91,7 +92,7 @@ pub async fn references(
     decode_rows(&query.fetch_all(database).await?)
 }
 
-/// False if its version is taken.
+/// Stores a version of a reference with its audit event. Returns false if the version number is taken.
 pub async fn add_reference(database: &Database, stored: &StoredReference) -> Result<bool> {
     let Reference { name, version, stored_at, stored_by, .. } = &stored.reference;
     let mut sealed = stored.clone();

@@ -1,4 +1,4 @@
-//! The windows of service levels, once they are over.
+//! The records of service-level windows that have closed.
 
 use chrono::{DateTime, Utc};
 use sluice_contract::model::sla::Window;
@@ -11,10 +11,10 @@ use crate::audit::{self, Attribution, Event, Kind, SYSTEM};
 use crate::gate::store::partitions::with_decisions;
 use crate::postgres::{Database, Result, from_bytes, to_bytes};
 
-/// Its due time, dataset and line.
+/// A window's due time, dataset and major version.
 pub type WindowKey = (DateTime<Utc>, String, String);
 
-/// Each one's id and its contract's name.
+/// Returns the id and contract name of each active or deprecated version.
 pub async fn live_versions(database: &Database) -> Result<Vec<(i64, String)>> {
     let query = sqlx::query!(
         "SELECT v.id, c.name
@@ -37,7 +37,8 @@ pub async fn last_due_time(database: &Database, feed: &Feed) -> Result<Option<Da
     Ok(query.fetch_one(database).await?)
 }
 
-/// The last windows before this one that wait for the same partition, or like it for any.
+/// Returns the windows directly before `window` that expect the same partition, or that accept any partition if
+/// `window` does.
 pub async fn backlog(database: &Database, feed: &Feed, window: &Window) -> Result<Backlog> {
     let query = sqlx::query_scalar!(
         "SELECT record FROM sla_windows
@@ -58,7 +59,8 @@ pub async fn backlog(database: &Database, feed: &Feed, window: &Window) -> Resul
     Ok(Backlog { records, partitions })
 }
 
-/// Newest first, each with its partition. None while one that was sent in time has no verdict yet.
+/// Returns the window's deliveries with their partitions, newest first. Returns None while a batch that was submitted
+/// before the deadline has no verdict yet.
 pub async fn deliveries_in(
     database: &Database,
     feed: &Feed,
@@ -99,7 +101,7 @@ pub async fn deliveries_in(
         .collect()
 }
 
-/// Newest first.
+/// Returns a page of a contract's windows, newest first.
 pub async fn windows(
     database: &Database,
     contract: &str,
@@ -128,7 +130,7 @@ pub async fn windows(
     rows.into_iter().map(|(due, dataset, line, record)| Ok(((due, dataset, line), from_bytes(&record)?))).collect()
 }
 
-/// False if another replica has recorded it.
+/// Records a closed window with its audit event. Returns false if another replica has already recorded it.
 pub async fn add_window(tx: &mut PgConnection, feed: &Feed, record: &WindowRecord) -> Result<bool> {
     let query = sqlx::query!(
         "INSERT INTO sla_windows (contract, dataset, line, due, status, record) VALUES ($1, $2, $3, $4, $5, $6)

@@ -1,4 +1,4 @@
-//! Registering pipelines.
+//! Handlers that register, list and read pipelines.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! Running a pipeline.
+//! Handlers for pipeline runs.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -86,6 +86,7 @@ enum Answers {
     NoVerdict,
 }
 
+/// Waits for the run, and builds the HTTP response for its state.
 async fn answer(pipelines: &Arc<Pipelines>, id: Uuid, wait: Duration, enforce: Option<bool>) -> Answer {
     let (run, enforce) = (pipelines.await_run(id, wait).await?, enforce.unwrap_or(false));
     let location = [(LOCATION, format!("/v1/pipeline-runs/{id}"))];
@@ -101,7 +102,11 @@ async fn answer(pipelines: &Arc<Pipelines>, id: Uuid, wait: Duration, enforce: O
     let problem = Problem::new(
         status,
         name,
-        if run.reasons.is_empty() { "the run goes on; ask its Location".to_owned() } else { run.reasons.join("; ") },
+        if run.reasons.is_empty() {
+            "the run has not ended; poll the URL in the Location header".to_owned()
+        } else {
+            run.reasons.join("; ")
+        },
     );
     Ok((location, Box::new(Problem { run: Some(run.into()), ..*problem })).into_response())
 }

@@ -1,4 +1,4 @@
-//! Verifying a transformation before it runs.
+//! Handlers that verify a transformation before it runs.
 
 use std::sync::Arc;
 

@@ -46,7 +46,7 @@ fn stored_run((record, version_id, output_prefix): (Vec<u8>, Uuid, Option<String
     Ok(StoredRun { run: from_bytes(&record)?, version_id, output_prefix })
 }
 
-/// Its latest version. Registrations of the name take turns from here on.
+/// Locks the name against other registrations until the transaction ends, and returns the pipeline's latest version.
 pub async fn lock_pipeline(tx: &mut PgConnection, name: &str) -> Result<Option<PipelineVersion>> {
     postgres::lock(tx, &("pipeline", name)).await?;
 
@@ -124,7 +124,7 @@ pub async fn update_run(tx: &mut PgConnection, run: &PipelineRun, lease: Option<
     Ok(is_stored)
 }
 
-/// With its text: the version `id`, or else the latest of `name`.
+/// Returns the version `id` with its text, or the latest version of `name` if `id` is None.
 pub async fn pipeline(database: &Database, name: &str, id: Option<Uuid>) -> Result<Option<(PipelineVersion, Vec<u8>)>> {
     let query = sqlx::query!(
         "SELECT record, source FROM pipeline_versions
@@ -136,7 +136,7 @@ pub async fn pipeline(database: &Database, name: &str, id: Option<Uuid>) -> Resu
     query.fetch_optional(database).await?.map(|(record, source)| Ok((from_bytes(&record)?, source))).transpose()
 }
 
-/// The latest version of each, newest first.
+/// Returns the latest version of each pipeline that matches `patterns`, newest first.
 pub async fn pipelines(
     database: &Database,
     patterns: &[&str],
@@ -164,7 +164,7 @@ pub async fn run(database: &Database, id: Uuid) -> Result<Option<StoredRun>> {
     query.fetch_optional(database).await?.map(stored_run).transpose()
 }
 
-/// Newest first.
+/// Returns a page of a pipeline's runs, newest first.
 pub async fn runs(database: &Database, pipeline: &str, before: Option<Uuid>, limit: usize) -> Result<Vec<PipelineRun>> {
     let query = sqlx::query_scalar!(
         "SELECT record FROM pipeline_runs WHERE pipeline = $1 AND id < $2 ORDER BY id DESC LIMIT $3",

@@ -30,7 +30,7 @@ pub async fn verification(database: &Database, id: Uuid) -> Result<Option<Verifi
     query.fetch_optional(database).await?.map(|record| from_bytes(&record)).transpose()
 }
 
-/// Newest first.
+/// Returns a page of a contract's verifications, newest first.
 pub async fn verifications(
     database: &Database,
     contract: &str,

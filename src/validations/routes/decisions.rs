@@ -1,4 +1,4 @@
-//! Releasing or rejecting a held batch.
+//! The handler that releases or rejects a held batch.
 
 use std::sync::Arc;
 

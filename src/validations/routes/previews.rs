@@ -1,4 +1,4 @@
-//! Trying a contract on a batch.
+//! The handler that previews a contract on a batch.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! Reading and cancelling validations.
+//! Handlers that list, read and cancel validations.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! A validation's valid or invalid rows.
+//! Handlers that download a validation's rows and dead letters.
 
 use std::sync::Arc;
 
@@ -88,6 +88,7 @@ pub async fn get_dead_letters(
     download(file, &format!("{id}-dead-letters"), RowFormat::Ndjson).await
 }
 
+/// Streams a file as an attachment.
 pub async fn download(file: std::fs::File, name: &str, format: RowFormat) -> Answer {
     let (file, (extension, media_type)) = (tokio::fs::File::from_std(file), format.extension_and_media_type());
     let length = file.metadata().await.map_err(|error| Problem::internal(&error.to_string()))?.len();

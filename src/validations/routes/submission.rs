@@ -1,4 +1,4 @@
-//! Submitting a batch.
+//! Handlers that submit a batch for validation.
 
 use std::sync::Arc;
 
@@ -24,7 +24,7 @@ use crate::registry::routes::lifecycle;
 use crate::validations::Validations;
 use crate::validations::submission::{Admission, BatchRef, Submission, Submitted};
 
-/// Everything about a submission that comes before its body.
+/// A submission's path, query and headers, which are checked before its body is read.
 pub struct SubmissionHead {
     admission: Admission,
     enforce: bool,
@@ -57,7 +57,7 @@ where
     }
 }
 
-/// The IETF draft quotes the key, and most clients do not.
+/// Reads the `Idempotency-Key` header. Quotes are optional: the IETF draft has them, but most clients do not.
 fn idempotency_key(parts: &Parts) -> Answer<Option<String>> {
     let Some(value) = parts.headers.get("idempotency-key") else { return Ok(None) };
     let written = value.to_str().unwrap_or_default();
@@ -78,9 +78,9 @@ impl SubmissionHead {
     }
 }
 
-/// The answer that a report calls for; `judged` is the status for one that has a verdict.
+/// Builds the HTTP response for a report. `validated` is the status of a successful response with a verdict.
 pub fn answer(mut report: Report, validated: StatusCode, enforce: bool) -> Answer<Response> {
-    // The line that fares worst decides.
+    // The major version with the worst outcome decides the response.
     let leniency = |line: &Summary| {
         let tolerance = [Some(OnViolation::Warn), Some(OnViolation::Log)]
             .iter()
@@ -116,7 +116,7 @@ pub fn answer(mut report: Report, validated: StatusCode, enforce: bool) -> Answe
         }
     };
     let detail = match summary.reasons.join("; ") {
-        reasons if reasons.is_empty() => "the validation goes on; ask its Location for the verdict".to_owned(),
+        reasons if reasons.is_empty() => "the validation has not ended; poll the URL in the Location header".to_owned(),
         reasons if summary.primary.is_some() => format!("{}: {reasons}", summary.label),
         reasons => reasons,
     };

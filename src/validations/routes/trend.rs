@@ -1,4 +1,4 @@
-//! A contract's scores over time.
+//! The handler for a contract's scores over time.
 
 use std::sync::Arc;
 

@@ -1,7 +1,7 @@
-//! Lists of validations.
+//! Lists validations.
 //!
-//! Each index leads with a filter's value and an outcome, and then runs by time. A page is the newest of one short
-//! scan for each outcome, so it costs the same however rare the reports that it asks for are.
+//! Each index is ordered by a filter's value, then by outcome, then by time. A page merges one short scan per outcome,
+//! so its cost does not depend on how rare the matching reports are.
 
 use chrono::{DateTime, Utc};
 use sluice_contract::report::{State, Summary, Verdict};
@@ -12,21 +12,21 @@ use crate::postgres::{Database, Result};
 
 #[derive(Debug, Clone, Default)]
 pub struct Filter {
-    /// None for all.
+    /// The contracts to list, or None for all of them.
     pub contracts: Option<Vec<String>>,
-    /// An exact version, or a line of them.
+    /// An exact version, or a prefix such as `1` or `1.2`.
     pub version: Option<String>,
     pub state: Option<State>,
     pub verdict: Option<Verdict>,
     pub partition: Option<String>,
-    /// Shadow runs, in place of the others.
+    /// Whether to list shadow runs instead of ordinary ones.
     pub shadow: bool,
     pub since: Option<DateTime<Utc>>,
     pub until: Option<DateTime<Utc>>,
 }
 
 impl Filter {
-    /// The verdicts of finished validations, and the states of the others.
+    /// Returns the matching values of the `outcome` column: a finished validation's verdict, or any other's state.
     fn outcomes(&self) -> Vec<String> {
         let verdicts = [Verdict::Passed, Verdict::Degraded, Verdict::Failed, Verdict::Unreadable]
             .map(|verdict| (State::Finished, Some(verdict)));
@@ -45,7 +45,7 @@ impl Filter {
     }
 }
 
-/// Newest first, starting behind `after`.
+/// Returns a page of summaries, newest first, starting after the cursor `after`.
 pub async fn summaries(
     database: &Database,
     filter: &Filter,

@@ -1,4 +1,4 @@
-//! A validation's job: what its worker is told, and the validation's state while the job is in the queue.
+//! A validation's job: the instructions for its worker, and the validation's state while the job is in the queue.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::postgres::{Database, Result, from_bytes};
 use crate::queue;
 use crate::queue::job::{Attempt, Lease};
 
-/// What a worker needs beside the validation's summary.
+/// What a worker needs in addition to the validation's summary.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Instructions {
     pub batch: BatchLocation,
@@ -22,20 +22,21 @@ pub struct Instructions {
 }
 
 impl Instructions {
+    /// Returns the record of the stored batch, if the batch was uploaded for this validation.
     pub fn stored_upload(&self) -> Option<KeptBatch> {
         let BatchLocation::Kept(label) = self.batch else { return None };
         Some(KeptBatch { contents: Contents::One(label), steps: self.steps.clone() })
     }
 }
 
-/// Not `Debug`, so that a URL's secrets cannot slip into a log.
+/// Where a worker finds the batch. The type is not `Debug`, so that a URL's secrets cannot slip into a log.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum BatchLocation {
-    /// In the batch store, under the validation's id.
+    /// The batch is in the batch store, under the validation's id.
     Kept(Label),
     Url(String),
-    /// Kept by the validation that this one is a companion of.
+    /// This is a secondary validation, which reads the batch that its primary validation stored.
     WithPrimary,
 }
 
@@ -83,7 +84,7 @@ pub async fn queue_load(database: &Database, contract: &str) -> Result<QueueLoad
 
 pub struct QueueLoad {
     pub all: i64,
-    /// The validations of the contract that was asked about.
+    /// How many of the validations belong to the given contract.
     pub own: i64,
     pub has_other_contracts: bool,
 }

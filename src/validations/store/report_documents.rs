@@ -1,4 +1,4 @@
-//! A report as it is stored: its summary, its findings without cell values, those values, and its event for the log.
+//! The stored form of a report: its summary, its findings without cell values, the cell values, and its audit event.
 
 use serde::{Deserialize, Serialize};
 use sluice_contract::report::partition::Delivery;
@@ -8,7 +8,8 @@ use sluice_contract::report::{Report, Summary};
 use crate::audit::{Event, VALUES};
 use crate::postgres::{Result, from_bytes, to_bytes};
 
-/// The log keeps the digest after the values are erased, and without the salt they could be guessed from it.
+/// Cell values with a random salt. The audit log keeps their digest after they are erased, and without the salt they
+/// could be guessed from it.
 #[derive(Serialize, Deserialize)]
 struct SaltedValues {
     salt: u128,
@@ -50,7 +51,8 @@ pub fn cell_values(stored: &[u8]) -> Result<CellValues> {
     from_bytes::<SaltedValues>(stored).map(|salted| salted.values)
 }
 
-/// As the database function `vouched_documents` writes it.
+/// Joins the fields by which a validation is listed, so that the audit log covers those columns too. The text must
+/// match what the database function `vouched_documents` builds.
 fn listing(summary: &Summary) -> String {
     let (contract, time) = (&summary.contract, summary.submitted_at.timestamp_micros().to_string());
     let own = [

@@ -11,16 +11,17 @@ use crate::blob::store::kept_batches::KeptBatch;
 use crate::postgres::{Result, to_bytes};
 use crate::queue::job::Lease;
 
-/// How a validation came to its end.
+/// How a validation ended.
 pub enum ReportOrigin {
     /// A worker ended it. The report is stored only if the lease is still held.
     Worker(Lease),
     /// A caller cancelled it, whichever worker holds it.
     Cancellation,
-    /// It skipped the queue, so nothing of it is stored yet.
+    /// The validation skipped the queue, so nothing about it is stored yet.
     Inline(InlineBatch),
 }
 
+/// What is stored with the report of a validation that skipped the queue.
 pub struct InlineBatch {
     pub version_id: i64,
     pub idempotency: Option<Idempotency>,
@@ -58,8 +59,8 @@ impl FinalReport {
 
 /// Stores reports of different validations in one statement, and removes their jobs.
 ///
-/// Returns whether each was stored. One is not if its validation has ended otherwise, its lease is lost, or its
-/// idempotency key is taken.
+/// Returns whether each was stored. A report is not stored if its validation has already ended, its lease is lost, or
+/// its idempotency key is taken.
 pub async fn store_reports(connection: &mut PgConnection, reports: Vec<FinalReport>) -> Result<Vec<bool>> {
     fn column<'r, T>(reports: &'r [FinalReport], field: impl Fn(&'r FinalReport) -> T) -> Vec<T> {
         reports.iter().map(field).collect()

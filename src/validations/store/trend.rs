@@ -45,7 +45,7 @@ pub struct Bucket {
     pub lowest_score: Option<f64>,
 }
 
-/// Newest first, without the buckets that are empty.
+/// Returns the buckets that are not empty, newest first.
 pub async fn trend(
     database: &Database,
     contract: &str,

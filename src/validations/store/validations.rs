@@ -10,7 +10,7 @@ use super::report_documents::cell_values;
 use crate::gate::store::partitions::decisions;
 use crate::postgres::{Database, Result, from_bytes, to_bytes};
 
-/// A caller's key for a request, and a digest of what the request was.
+/// A caller's idempotency key, and a digest of the request that it came with.
 #[derive(Debug, Clone)]
 pub struct Idempotency {
     pub key: String,
@@ -21,12 +21,13 @@ pub struct Idempotency {
 pub struct NewJob {
     pub version_id: i64,
     pub summary: Summary,
-    /// Each with its version's id.
+    /// The secondary validations, each with its version's id.
     pub secondaries: Vec<(i64, Summary)>,
     pub instructions: Instructions,
 }
 
-/// A summary is written at submission and at the end. In between, the job says how things stand.
+/// A stored summary with its job's progress. The summary is written only at submission and at the end, so the job
+/// supplies the state in between.
 pub struct SummaryRow {
     pub summary: Vec<u8>,
     pub state: String,
@@ -47,6 +48,7 @@ impl SummaryRow {
     }
 }
 
+/// Inserts a queued validation and its job. Returns false if the idempotency key is taken.
 async fn insert_with_job(
     executor: impl PgExecutor<'_>,
     version_id: i64,
@@ -92,7 +94,7 @@ async fn insert_with_job(
     Ok(inserted.rows_affected() == 1)
 }
 
-/// False if its idempotency key is taken.
+/// Like [`enqueue_in`], but commits on its own. Returns false if the idempotency key is taken.
 pub async fn enqueue(database: &Database, job: &NewJob, idempotency: Option<&Idempotency>) -> Result<bool> {
     if job.secondaries.is_empty() {
         return insert_with_job(database, job.version_id, &job.summary, &job.instructions, idempotency).await;
@@ -115,7 +117,7 @@ async fn summaries_of(database: &Database, ids: &[Uuid]) -> Result<Vec<Summary>>
     query.fetch_all(database).await?.into_iter().map(SummaryRow::into_summary).collect()
 }
 
-/// The validation that a caller started under `key`, and that request's fingerprint.
+/// Returns the id of the validation that a caller started under `key`, and that request's fingerprint.
 pub async fn find_by_idempotency_key(database: &Database, caller: &str, key: &str) -> Result<Option<(Uuid, String)>> {
     let query = sqlx::query!(
         r#"SELECT id, fingerprint AS "fingerprint!" FROM validations WHERE submitted_by = $1 AND idempotency_key = $2"#,
@@ -168,7 +170,8 @@ pub async fn has_dead_letters(database: &Database, validation: Uuid) -> Result<b
     Ok(query.fetch_one(database).await?)
 }
 
-/// Records a validation and its companions, together with their jobs. False if its idempotency key is taken.
+/// Records a validation and its secondary validations, together with their jobs. Returns false if the idempotency key
+/// is taken.
 pub async fn enqueue_in(tx: &mut PgConnection, job: &NewJob, idempotency: Option<&Idempotency>) -> Result<bool> {
     if !insert_with_job(&mut *tx, job.version_id, &job.summary, &job.instructions, idempotency).await? {
         return Ok(false);

@@ -1,4 +1,4 @@
-//! Telling a repeated request from another one that reuses its `Idempotency-Key`.
+//! Distinguishes a repeated request from a different request that reuses its `Idempotency-Key`.
 
 use sluice_contract::model::digest_of;
 use sluice_contract::report::Summary;
@@ -13,7 +13,8 @@ use crate::validations::store::validations::Idempotency;
 use crate::validations::{Validations, store};
 
 impl Idempotency {
-    /// Covers the version as it was asked for, so that a retry finds its run even after `latest` has moved.
+    /// Fingerprints a request that has a key. The fingerprint covers the version as it was requested, so that a retry
+    /// finds its validation even after `latest` has moved.
     pub fn of(submission: &Submission, batch: &BatchRef, steps: Option<&str>) -> Option<Self> {
         let key = submission.idempotency_key.clone()?;
         let batch = match batch {
@@ -27,12 +28,13 @@ impl Idempotency {
 }
 
 impl Validations {
+    /// Returns the validation id and fingerprint of the caller's earlier request with the same key.
     pub async fn find_earlier_request(&self, submission: &Submission) -> Result<Option<(Uuid, String)>> {
         let Some(key) = &submission.idempotency_key else { return Ok(None) };
         Ok(store::validations::find_by_idempotency_key(&self.database, &submission.caller.name, key).await?)
     }
 
-    /// The validation that the same request started earlier.
+    /// Returns the validation that the same request started earlier. Fails if a different request used the key.
     pub async fn find_repeated_request(
         &self,
         submission: &Submission,
@@ -45,7 +47,7 @@ impl Validations {
         }
     }
 
-    /// The same URL is the same request only while it has the same bytes, so it is fetched again.
+    /// Fetches the URL again and compares digests, since a request is a repeat only while its URL has the same bytes.
     pub async fn require_unchanged(&self, url: &str, first: &Summary, caller: &Caller) -> Result<()> {
         let Some(digest) = &first.batch.digest else { return Ok(()) };
         self.admit_url(url, caller)?;
@@ -56,7 +58,7 @@ impl Validations {
             Ok(Ok(_) | Err(FetchError::Unreadable(_))) => Err(ServiceError::SourceChanged),
             Ok(Err(FetchError::Disk(cause))) => Err(cannot_keep(&cause.into())),
             Ok(Err(FetchError::Unavailable(_))) | Err(_) => Err(ServiceError::Unavailable(
-                "the source does not answer, so there is no telling whether the batch has changed",
+                "the source does not answer, so Sluice cannot check whether the batch has changed",
             )),
         }
     }

@@ -1,4 +1,4 @@
-//! Taking a batch in: from a request to a durable job, or straight to its report.
+//! Accepts a submitted batch, and either queues a durable job for it or validates it inline.
 
 pub mod idempotency;
 pub mod inline;
@@ -39,9 +39,9 @@ use secondary_runs::SecondaryRun;
 pub struct Submission {
     pub contract: String,
     pub version: Option<String>,
-    /// Whether each other live line judges the batch too.
+    /// Whether every other live major version validates the batch too.
     pub all_lines: bool,
-    /// A draft to run in shadow, beside those that always do.
+    /// A draft to run in shadow, in addition to the drafts that always do.
     pub shadow: Option<String>,
     pub options: RunOptions,
     pub caller: Arc<Caller>,
@@ -56,7 +56,7 @@ pub struct Admission {
     pub version: FoundVersion,
     secondaries: Vec<SecondaryRun>,
     waivers: Vec<Waiver>,
-    /// Whether the queue had room for it.
+    /// Whether the queue's capacity has been checked. For a small upload, that waits until it has to be queued.
     is_capacity_checked: bool,
 }
 
@@ -66,9 +66,9 @@ pub enum BatchRef {
 }
 
 pub struct Submitted {
-    /// As it stands when the validation has ended, or the wait is over.
+    /// The report at the end of the validation, or at the end of the wait if that comes first.
     pub report: Report,
-    /// An earlier request with the same idempotency key started it.
+    /// Whether an earlier request with the same idempotency key started the validation.
     pub is_replay: bool,
 }
 
@@ -80,6 +80,7 @@ pub struct PlannedRuns {
     samples: usize,
 }
 
+/// What became of a submitted batch: it was validated inline, was queued, or repeats an earlier request.
 enum Intake {
     Ended(Box<Report>),
     Queued(Uuid),
@@ -87,7 +88,8 @@ enum Intake {
 }
 
 impl Validations {
-    /// Refuses what it can before the caller has sent gigabytes. `length` is the body's, if it is stated.
+    /// Runs the checks that need no body, so that a request is refused before the caller has sent gigabytes. `length`
+    /// is the body's length, if the request states it.
     pub async fn admit(&self, submission: Submission, length: Option<u64>) -> Result<Admission> {
         let name = if label_problem(&submission.contract).is_none() { &submission.contract } else { "" };
         let (versions, waivers) =
@@ -101,7 +103,8 @@ impl Validations {
         Ok(Admission { submission, version, secondaries, waivers, is_capacity_checked })
     }
 
-    /// A contract may hold as many places as are free, so that no flood shuts the others out.
+    /// Fails if the queue is full, or if other contracts exist and this one already has as many jobs as there are free
+    /// places. That limit keeps one contract from shutting the others out.
     async fn require_queue_capacity(&self, submission: &Submission) -> Result<()> {
         let load = store::jobs::queue_load(&self.database, &submission.contract).await?;
         let own = load.own as u64;
@@ -114,14 +117,15 @@ impl Validations {
         self.find_earlier_request(submission).await?.map(drop).ok_or(refusal)
     }
 
-    /// Once this returns, the validation has or will get its report, whatever becomes of this process.
+    /// Submits a batch and waits for its report. Once this returns, the validation has or will get its report, even if
+    /// this process dies.
     pub async fn submit(
         self: &Arc<Self>,
         admission: Admission,
         batch: BatchRef,
         steps: Option<String>,
     ) -> Result<Submitted> {
-        // In a task of its own: a caller who hangs up between keeping and queueing would orphan the batch.
+        // Use a separate task, or a caller who disconnects between storing and queueing would orphan the batch.
         let (validations, wait, caller) =
             (self.clone(), admission.submission.wait, admission.submission.caller.clone());
         let url = if let BatchRef::Url(url) = &batch { Some(url.clone()) } else { None };
@@ -137,6 +141,7 @@ impl Validations {
         Ok(Submitted { report: shown_to(&caller, report), is_replay })
     }
 
+    /// Checks that both the operator and the caller's key allow the URL, and describes its batch.
     pub fn admit_url(&self, url: &str, caller: &Caller) -> Result<BatchInfo> {
         let allowed = self.blobs.sources.allow(url)?;
         if caller.sources.as_ref().is_some_and(|own| !own.iter().any(|prefix| allowed.is_under(prefix))) {
@@ -146,6 +151,7 @@ impl Validations {
         Ok(BatchInfo { source: allowed.public(), via, ..BatchInfo::default() })
     }
 
+    /// Validates the batch inline or queues it, unless the request repeats an earlier one.
     async fn take_in(&self, admission: Admission, batch: BatchRef, steps: Option<String>) -> Result<Intake> {
         let submission = &admission.submission;
         let idempotency = Idempotency::of(submission, &batch, steps.as_deref());
@@ -171,7 +177,7 @@ impl Validations {
             }
             let job = self.new_job(runs, batch, steps).await?;
             if self.enqueue(&job, idempotency).await? {
-                // The disk catches up while a worker starts. Nothing is acknowledged until it has.
+                // The batch is synced to disk while a worker starts. The request is acknowledged only after that.
                 self.sync_batch(&job).await?;
                 return Ok(Intake::Queued(job.summary.id));
             }
@@ -179,7 +185,8 @@ impl Validations {
         self.find_repeated_request(submission, idempotency).await?.map(Intake::Replay).ok_or(ServiceError::KeyReused)
     }
 
-    /// The last step that can refuse a batch. It stores nothing.
+    /// Plans the primary and secondary validations. This is the last step that can refuse a batch, and it stores
+    /// nothing.
     pub async fn plan_runs(
         &self,
         admission: &Admission,
@@ -202,13 +209,13 @@ impl Validations {
             BatchRef::Url(url) => self.admit_url(url, caller)?,
         };
         let mut summary = options.summary(&prepared.plan, info, &caller.name, self.clock.now());
-        // An upload can take a while.
+        // A waiver may have ended during a long upload.
         let waivers = self.gate.still_in_force(waivers, summary.submitted_at).await?;
         summary.waivers = waivers::touching(&waivers, &prepared.plan, &summary);
         if !summary.waivers.is_empty() {
             prepared = self.runner.prepare(version.contract.clone(), steps, summary.scope()).await?;
         }
-        // They would need a kept batch.
+        // Spark stores no batch, so other versions cannot validate it.
         let secondaries =
             if is_on_spark { Vec::new() } else { self.secondary_runs(secondaries, &summary, &waivers).await? };
         (summary.version_status, summary.companions) =
@@ -223,6 +230,7 @@ impl Validations {
         Ok(NewJob { version_id, summary, secondaries, instructions })
     }
 
+    /// Waits until the job's uploaded batch is durable.
     pub async fn sync_batch(&self, job: &NewJob) -> Result<()> {
         match job.instructions.batch {
             BatchLocation::Kept(_) => {
@@ -243,10 +251,11 @@ impl Validations {
         }
     }
 
-    /// False if the idempotency key has been taken meanwhile.
+    /// Queues the job, and deletes its upload if the job was certainly not stored. Returns false if the idempotency key
+    /// has been taken meanwhile.
     async fn enqueue(&self, job: &NewJob, idempotency: Option<&Idempotency>) -> Result<bool> {
         let enqueued = store::validations::enqueue(&self.database, job, idempotency).await;
-        // With the connection lost, the job may have been stored all the same, and then needs its batch.
+        // If the connection was lost, the job may still have been stored, and then it needs its batch.
         if matches!(enqueued, Ok(false) | Err(StoreError::Query(_)))
             && matches!(job.instructions.batch, BatchLocation::Kept(_))
         {
@@ -256,7 +265,7 @@ impl Validations {
         Ok(enqueued?)
     }
 
-    /// As [`RunOptions::check`], and also where this server may write.
+    /// Runs [`RunOptions::check`], and also checks that this server may write to the dead letter target.
     pub fn check_options(&self, options: &RunOptions, contract: &Contract) -> Result<()> {
         options.check(contract, &self.runner.limits)?;
         self.blobs.require_dead_letter_target(&contract.gate.policy.with(&options.scope.switches))

@@ -1,6 +1,6 @@
-//! The further versions that judge a batch: those of the other live lines, and drafts in shadow.
+//! Secondary validations of a batch: against the other live major versions, and against drafts in shadow.
 //!
-//! Each has a validation of its own, which waits for the first and then reads the batch that that one kept.
+//! Each is a validation of its own, which waits for the primary validation and then reads the batch that it stored.
 
 use sluice_contract::model::Plan;
 use sluice_contract::model::versions::lifecycle::{Status, Versions};
@@ -23,7 +23,7 @@ pub struct SecondaryRun {
 }
 
 impl Validations {
-    /// The version that the submission is for, and its companions.
+    /// Resolves the version that the submission is for, and the versions of its secondary validations.
     pub async fn versions_for(&self, submission: &Submission) -> Result<(FoundVersion, Vec<SecondaryRun>)> {
         let (name, keys) = (&submission.contract, self.registry.known_versions(&submission.contract).await?);
         let first = resolve(name, &keys, submission.version.as_deref().unwrap_or(version::LATEST))?;
@@ -63,7 +63,8 @@ impl Validations {
         Ok((self.registry.found(first).await?, secondaries))
     }
 
-    /// Each one's version id and summary. Shadow runs give way when the queue fills, so that they never crowd out a batch.
+    /// Returns each secondary validation's version id and summary. Shadow runs are left out when the queue is half
+    /// full, so that they never crowd out a batch.
     pub async fn secondary_runs(
         &self,
         secondaries: &[SecondaryRun],

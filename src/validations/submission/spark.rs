@@ -1,4 +1,4 @@
-//! Validations that run on Spark.
+//! Admits validations that run on Spark.
 
 use sluice_contract::model::Plan;
 use sluice_contract::model::gate::OnError;
@@ -10,11 +10,12 @@ use crate::runner::spark::{is_under, relation};
 use crate::validations::Validations;
 
 impl Validations {
+    /// Checks that the submission can run on Spark and that the caller may read `source`, and describes its batch.
     pub fn admit_table(&self, source: &str, submission: &Submission, plan: &Plan) -> Result<BatchInfo> {
         let invalid = |problem: &str| ServiceError::Invalid(problem.to_owned());
         self.runner.spark.endpoint().and(relation(source)).map_err(invalid)?;
         if submission.all_lines || submission.shadow.is_some() || submission.options.scope.stream.is_some() {
-            return Err(invalid("`engine=spark` goes with none of `lines`, `shadow` and `stream`"));
+            return Err(invalid("`engine=spark` cannot be combined with `lines`, `shadow` or `stream`"));
         }
         if plan.policy.on_error == OnError::Quarantine {
             return Err(invalid("rows stay on Spark, so none can be quarantined; choose another `on_error`"));
