@@ -9,6 +9,7 @@ use crate::auth::AuthConfig;
 use crate::blob::objects::Credentials;
 use crate::clock::Clock;
 use crate::compliance::retention::Retention;
+use crate::runner::spark::SparkSettings;
 
 /// Not `Debug`, since it holds secrets.
 #[derive(Clone)]
@@ -21,7 +22,7 @@ pub struct Config {
     pub store_url: Option<String>,
     pub sources: Vec<String>,
     pub sinks: Vec<String>,
-    pub spark: crate::runner::spark::SparkSettings,
+    pub spark: SparkSettings,
     pub webhook_hosts: Vec<String>,
     /// What links in alerts start with.
     pub public_url: String,

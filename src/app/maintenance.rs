@@ -27,14 +27,14 @@ pub async fn run(app: &App) {
 }
 
 async fn every<F: Future<Output = Result<()>>>(seconds: u64, what: &str, task: impl Fn() -> F) {
-    const BETWEEN_COMPLAINTS: Duration = Duration::from_secs(60);
-    let mut complained: Option<Instant> = None;
+    const WARNING_INTERVAL: Duration = Duration::from_secs(60);
+    let mut last_warning: Option<Instant> = None;
     loop {
         if let Err(error) = task().await
-            && complained.is_none_or(|time| time.elapsed() > BETWEEN_COMPLAINTS)
+            && last_warning.is_none_or(|time| time.elapsed() > WARNING_INTERVAL)
         {
             tracing::warn!(error = format!("{error:#}"), "cannot {what}");
-            complained = Some(Instant::now());
+            last_warning = Some(Instant::now());
         }
         sleep(Duration::from_secs(seconds)).await;
     }

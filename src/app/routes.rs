@@ -137,11 +137,11 @@ fn pages() -> Router<App> {
         ("/validations/{id}/report.html", Here(&[Read]), get(ui::validation::download)),
         ("/validations/{id}/decisions", Here(&[Manage]), post(ui::holds::decide)),
         ("/holds", Somewhere(Read), get(ui::holds::show)),
-        ("/try", Key, get(ui::trying::show)),
-        ("/try/draft", Somewhere(Submit), post(ui::trying::draft)),
-        ("/try/lint", Key, post(ui::trying::lint)),
-        ("/try/preview", Somewhere(Submit), post(ui::trying::preview)),
-        ("/try/register", Somewhere(Manage), post(ui::trying::register)),
+        ("/try", Key, get(ui::try_page::show)),
+        ("/try/draft", Somewhere(Submit), post(ui::try_page::draft)),
+        ("/try/lint", Key, post(ui::try_page::lint)),
+        ("/try/preview", Somewhere(Submit), post(ui::try_page::preview)),
+        ("/try/register", Somewhere(Manage), post(ui::try_page::register)),
         ("/sign-out", Key, post(ui::session::sign_out)),
     ];
     let open = Router::new().route(SIGN_IN, post(ui::session::sign_in));

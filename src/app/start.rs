@@ -40,8 +40,10 @@ impl App {
         Trust::of(&config.retired_audit_keys)
             .map_err(|problem| anyhow::anyhow!("in SLUICE_RETIRED_AUDIT_KEYS, {problem}"))?;
         config.spark.check()?;
-        let (sources, sinks) =
-            (Sources::new(&config.sources, config.credentials)?, Sources::of_sinks(&config.sinks, config.credentials)?);
+        let (sources, sinks) = (
+            Sources::new(&config.sources, config.credentials)?,
+            Sources::for_sinks(&config.sinks, config.credentials)?,
+        );
         let webhook_client = WebhookClient::new(&config.webhook_hosts)?;
 
         let folder = &config.data_folder;
@@ -64,9 +66,9 @@ impl App {
             sinks,
             spool,
             cache: Cache::open(folder)?,
-            dead_letters: batches.below("dead-letters")?,
-            references: batches.below("references")?,
-            remembered: batches.below("remembered")?,
+            dead_letters: batches.substore("dead-letters")?,
+            references: batches.substore("references")?,
+            remembered: batches.substore("remembered")?,
             batches,
         };
         blobs.drop_stale_cache().await?;

@@ -20,6 +20,7 @@ use uuid::Uuid;
 use super::deletion::{S3Versions, delete_every_version};
 use super::objects::{CLOUD_SCHEMES, Credentials, cloud_store};
 use super::spool::{Spool, SpoolError, Spooled, private_folder, size_and_digest};
+use crate::random::random_bytes;
 
 pub enum BatchStore {
     /// With the batches that this process has just put there, which need no second hashing.
@@ -72,14 +73,14 @@ impl Contents {
 
 /// A batch as a file on this machine.
 pub enum LocalBatch {
-    Kept(PathBuf),
+    Stored(PathBuf),
     Passing(Spooled),
 }
 
 impl LocalBatch {
     pub fn path(&self) -> &Path {
         match self {
-            Self::Kept(path) => path,
+            Self::Stored(path) => path,
             Self::Passing(spooled) => spooled.file.path(),
         }
     }
@@ -108,7 +109,7 @@ impl BatchStore {
     }
 
     /// A store of other files, beside the batches.
-    pub fn below(&self, name: &str) -> std::io::Result<Self> {
+    pub fn substore(&self, name: &str) -> std::io::Result<Self> {
         Ok(match self {
             Self::Folder(folder, _) => Self::Folder(private_folder(folder.join(name))?, Mutex::default()),
             Self::Objects { store, prefix, versions } => {
@@ -129,7 +130,7 @@ impl BatchStore {
                     fresh.clear();
                 }
                 fresh.insert(id);
-                Ok(LocalBatch::Kept(target))
+                Ok(LocalBatch::Stored(target))
             }
             Self::Objects { store, prefix, .. } => {
                 upload(store.clone(), prefix.clone().join(id.to_string()), batch.file.path()).await?;
@@ -150,9 +151,9 @@ impl BatchStore {
             Self::Folder(folder, fresh) => {
                 let path = folder.join(id.to_string());
                 if fresh.lock().unwrap_or_else(PoisonError::into_inner).remove(&id) {
-                    return Ok(LocalBatch::Kept(path));
+                    return Ok(LocalBatch::Stored(path));
                 }
-                (LocalBatch::Kept(path.clone()), spawn_blocking(move || size_and_digest([path.as_path()])).await??.1)
+                (LocalBatch::Stored(path.clone()), spawn_blocking(move || size_and_digest([path.as_path()])).await??.1)
             }
             Self::Objects { store, prefix, .. } => {
                 let object = store.get(&prefix.clone().join(id.to_string())).await?;
@@ -171,7 +172,7 @@ impl BatchStore {
 
     /// A random text that is the same for all who share the store. The first to ask makes it.
     pub async fn shared_secret(&self, name: &'static str) -> anyhow::Result<String> {
-        let fresh = hex::encode(crate::random::random_bytes::<32>());
+        let fresh = hex::encode(random_bytes::<32>());
         match self {
             Self::Folder(folder, _) => {
                 let folder = folder.clone();
@@ -220,10 +221,10 @@ pub async fn upload(store: Arc<dyn ObjectStore>, path: ObjectPath, file: &Path) 
 fn read_or_create(folder: &Path, name: &str, text: &str) -> std::io::Result<String> {
     let path = folder.join(name);
     if !path.exists() {
-        let draft = tempfile::NamedTempFile::new_in(folder)?;
-        std::fs::write(&draft, text).and_then(|()| draft.as_file().sync_all())?;
+        let temporary = tempfile::NamedTempFile::new_in(folder)?;
+        std::fs::write(&temporary, text).and_then(|()| temporary.as_file().sync_all())?;
         // If another process came first, its text holds.
-        let _ = draft.persist_noclobber(&path);
+        let _ = temporary.persist_noclobber(&path);
         File::open(folder)?.sync_all()?;
     }
     std::fs::read_to_string(path)
@@ -232,9 +233,9 @@ fn read_or_create(folder: &Path, name: &str, text: &str) -> std::io::Result<Stri
 fn move_to(batch: Spooled, target: &Path) -> std::io::Result<()> {
     match batch.file.persist(target) {
         Ok(_) => Ok(()),
-        Err(refused) if refused.error.kind() == ErrorKind::CrossesDevices => {
-            std::fs::copy(refused.file.path(), target).map(drop)
+        Err(failure) if failure.error.kind() == ErrorKind::CrossesDevices => {
+            std::fs::copy(failure.file.path(), target).map(drop)
         }
-        Err(refused) => Err(refused.error),
+        Err(failure) => Err(failure.error),
     }
 }

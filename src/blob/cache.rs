@@ -11,7 +11,7 @@ use super::spool::private_folder;
 pub struct Cache(PathBuf);
 
 impl Cache {
-    const KEPT_UNUSED: Duration = Duration::from_secs(7 * 86_400);
+    const MAX_IDLE: Duration = Duration::from_secs(7 * 86_400);
 
     pub fn open(data_folder: &Path) -> io::Result<Self> {
         private_folder(data_folder.join("cache")).map(Self)
@@ -21,50 +21,52 @@ impl Cache {
         &self.0
     }
 
-    fn place(&self, digest: &str) -> PathBuf {
+    fn path_of(&self, digest: &str) -> PathBuf {
         self.0.join(digest.replace(':', "-"))
     }
 
     /// Counts as a use.
     pub fn find(&self, digest: &str) -> Option<PathBuf> {
-        Some(self.place(digest))
-            .filter(|place| File::open(place).and_then(|file| file.set_modified(SystemTime::now())).is_ok())
+        Some(self.path_of(digest))
+            .filter(|path| File::open(path).and_then(|file| file.set_modified(SystemTime::now())).is_ok())
     }
 
     /// The file appears whole, or not at all.
     pub fn make(&self, digest: &str, write: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<PathBuf> {
-        let (mut draft, place) = (tempfile::NamedTempFile::new_in(&self.0)?, self.place(digest));
-        write(draft.as_file_mut())?;
-        draft.as_file().sync_all()?;
-        draft.persist(&place)?;
-        Ok(place)
+        let (mut temporary, path) = (tempfile::NamedTempFile::new_in(&self.0)?, self.path_of(digest));
+        write(temporary.as_file_mut())?;
+        temporary.as_file().sync_all()?;
+        temporary.persist(&path)?;
+        Ok(path)
     }
 
     pub fn add(&self, digest: &str, original: &Path) -> io::Result<PathBuf> {
-        let linked = File::open(original)?.sync_all().and_then(|()| fs::hard_link(original, self.place(digest)));
+        let linked = File::open(original)?.sync_all().and_then(|()| fs::hard_link(original, self.path_of(digest)));
         let copy = || self.make(digest, |file| io::copy(&mut File::open(original)?, file).map(drop));
         linked.ok().and_then(|()| self.find(digest)).map_or_else(copy, Ok)
     }
 
-    pub fn empty_unless_made_after(&self, erasures: i64) -> io::Result<()> {
-        let mark = format!("after-erasure-{erasures}");
-        if self.find(&mark).is_none() {
+    pub fn clear_if_stale(&self, erasures: i64) -> io::Result<()> {
+        let marker = format!("after-erasure-{erasures}");
+        if self.find(&marker).is_none() {
             self.delete_where(|_| true)?;
-            File::create(self.place(&mark))?;
+            File::create(self.path_of(&marker))?;
         }
         Ok(())
     }
 
-    fn delete_where(&self, is_due: impl Fn(&fs::DirEntry) -> bool) -> io::Result<()> {
-        fs::read_dir(&self.0)?.flatten().filter(is_due).try_for_each(|entry| match fs::remove_file(entry.path()) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-            other => other,
+    fn delete_where(&self, should_delete: impl Fn(&fs::DirEntry) -> bool) -> io::Result<()> {
+        fs::read_dir(&self.0)?.flatten().filter(should_delete).try_for_each(|entry| {
+            match fs::remove_file(entry.path()) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+                other => other,
+            }
         })
     }
 
     pub fn sweep(&self) -> io::Result<()> {
         let is_old =
-            |entry: &fs::DirEntry| Some(entry.metadata().ok()?.modified().ok()?.elapsed().ok()? > Self::KEPT_UNUSED);
+            |entry: &fs::DirEntry| Some(entry.metadata().ok()?.modified().ok()?.elapsed().ok()? > Self::MAX_IDLE);
         self.delete_where(|entry| is_old(entry) == Some(true))
     }
 }

@@ -1,5 +1,6 @@
 //! Fetches a batch from an object store or a local folder: one object, or all those under a prefix.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -59,7 +60,7 @@ impl Download<'_> {
         let object = match store.get_opts(path, GetOptions { version: version.clone(), ..GetOptions::default() }).await
         {
             Err(object_store::Error::NotFound { .. }) => return Ok(None),
-            found => found.map_err(|error| explain(&error))?,
+            found => found.map_err(|error| to_fetch_error(&error))?,
         };
         // A store without versions may ignore the request for one, and send the current object.
         if version.is_some_and(|wanted| object.meta.version.as_deref().unwrap_or("null") != wanted) {
@@ -70,7 +71,7 @@ impl Download<'_> {
         }
         let by_type = object.attributes.get(&Attribute::ContentType).map(|media_type| Label::of_media_type(media_type));
         let label = Label::of_file_name(name).or(by_type.unwrap_or_default());
-        Ok(Some((self.receive(object.into_stream().map_err(broke_off)).await?, Contents::One(label))))
+        Ok(Some((self.receive(object.into_stream().map_err(interrupted)).await?, Contents::One(label))))
     }
 
     /// The data files under `prefix`, by name.
@@ -86,9 +87,9 @@ impl Download<'_> {
         let open = async |listed: ObjectMeta| {
             let options = GetOptions { if_match: listed.e_tag, ..GetOptions::default() };
             match store.get_opts(&listed.location, options).await {
-                Ok(object) if object.meta.size == listed.size => Ok(object.into_stream().map_err(broke_off)),
-                Ok(_) | Err(object_store::Error::Precondition { .. }) => Err(changed()),
-                Err(error) => Err(explain(&error)),
+                Ok(object) if object.meta.size == listed.size => Ok(object.into_stream().map_err(interrupted)),
+                Ok(_) | Err(object_store::Error::Precondition { .. }) => Err(object_changed()),
+                Err(error) => Err(to_fetch_error(&error)),
             }
         };
         let (sizes, listed): (Vec<_>, Vec<_>) =
@@ -104,7 +105,7 @@ impl Download<'_> {
         prefix: &ObjectPath,
     ) -> Result<(Vec<(String, ObjectMeta)>, Vec<String>), FetchError> {
         let (mut listed, mut listing, mut objects) = (store.list(Some(prefix)), Listing::default(), Vec::new());
-        while let Some(object) = listed.try_next().await.map_err(|error| explain(&error))? {
+        while let Some(object) = listed.try_next().await.map_err(|error| to_fetch_error(&error))? {
             let name =
                 object.location.as_ref().strip_prefix(prefix.as_ref()).unwrap_or_default().trim_start_matches('/');
             if !name.is_empty() && listing.add(name).map_err(FetchError::Unreadable)? {
@@ -117,7 +118,7 @@ impl Download<'_> {
         let left_out = listing.finish().map_err(FetchError::Unreadable)?;
         objects.sort_by(|(one, _), (other, _)| one.cmp(other));
         // Consoles mark a folder with an empty object of its name.
-        let folders: std::collections::HashSet<_> =
+        let folders: HashSet<_> =
             objects.iter().flat_map(|(name, _)| name.match_indices('/').map(|(at, _)| name[..at].to_owned())).collect();
         objects.retain(|(name, object)| object.size > 0 || !folders.contains(name));
         match (objects.is_empty(), left_out.is_empty()) {
@@ -129,11 +130,11 @@ impl Download<'_> {
 
     /// A local file or folder. No link in it may lead out of `root`.
     pub async fn local(&self, path: PathBuf, root: PathBuf, name: &str) -> Result<(Spooled, Contents), FetchError> {
-        let most = self.limits.objects;
+        let max_files = self.limits.objects;
         let (files, contents) = if path.is_file() {
             (vec![(path.metadata()?.len(), path)], Contents::One(Label::of_file_name(name)))
         } else {
-            tokio::task::spawn_blocking(move || list_folder(&path, &root, most))
+            tokio::task::spawn_blocking(move || list_folder(&path, &root, max_files))
                 .await
                 .map_err(std::io::Error::other)??
         };
@@ -142,13 +143,13 @@ impl Download<'_> {
             return Err(self.too_large());
         }
         let spooled = self.receive(stream::iter(files).then(read_file).try_flatten()).await?;
-        if spooled.bytes == size { Ok((spooled, contents)) } else { Err(changed()) }
+        if spooled.bytes == size { Ok((spooled, contents)) } else { Err(object_changed()) }
     }
 }
 
 /// Each file's size and real path.
-fn list_folder(path: &Path, root: &Path, most: usize) -> Result<(Vec<(u64, PathBuf)>, Contents), FetchError> {
-    let mut parts = folder::local_parts(path, root, most).map_err(|error| match error {
+fn list_folder(path: &Path, root: &Path, max_files: usize) -> Result<(Vec<(u64, PathBuf)>, Contents), FetchError> {
+    let mut parts = folder::local_parts(path, root, max_files).map_err(|error| match error {
         FolderError::Unreadable(cause) => FetchError::Unreadable(cause),
         FolderError::Io(error) => cannot_read(error),
     })?;
@@ -171,7 +172,7 @@ async fn read_file(
 ) -> Result<impl stream::Stream<Item = Result<bytes::Bytes, FetchError>>, FetchError> {
     let file = tokio::fs::File::open(path).await.map_err(cannot_read)?;
     if file.metadata().await.map_err(cannot_read)?.len() != size {
-        return Err(changed());
+        return Err(object_changed());
     }
     Ok(tokio_util::io::ReaderStream::with_capacity(file, 1 << 20).map_err(cannot_read))
 }
@@ -181,7 +182,7 @@ fn cannot_read(error: std::io::Error) -> FetchError {
 }
 
 /// An object that changed after it was listed would shift the ones behind it.
-fn changed() -> FetchError {
+fn object_changed() -> FetchError {
     FetchError::Unavailable("an object changed while the batch was being fetched".to_owned())
 }
 
@@ -191,7 +192,7 @@ pub async fn refuse_table(store: &dyn ObjectStore, table: &ObjectPath) -> Result
     for (log, _) in folder::TABLE_LOGS {
         let mut listed = store.list(Some(&table.clone().join(log))).take(MAX_LISTED);
         while let Some(object) = listed.next().await {
-            match object.map_err(|error| explain(&error)) {
+            match object.map_err(|error| to_fetch_error(&error)) {
                 Ok(object) => {
                     folder::refuse_table_log(&format!("{log}/{}", object.location.filename().unwrap_or_default()))
                         .map_err(FetchError::Unreadable)?
@@ -204,12 +205,12 @@ pub async fn refuse_table(store: &dyn ObjectStore, table: &ObjectPath) -> Result
     Ok(())
 }
 
-fn broke_off(_: object_store::Error) -> FetchError {
+fn interrupted(_: object_store::Error) -> FetchError {
     FetchError::Unavailable("the download broke off".to_owned())
 }
 
 /// In our own words, since the library's quote the URL and whatever the server answered.
-pub fn explain(error: &object_store::Error) -> FetchError {
+pub fn to_fetch_error(error: &object_store::Error) -> FetchError {
     use object_store::Error::{NotFound, PermissionDenied, Unauthenticated};
     let text = error.to_string();
     let status = text.split_once("status code: ").and_then(|(_, rest)| rest.get(..3)?.parse::<u16>().ok());

@@ -22,7 +22,7 @@ pub fn cannot_keep(cause: &anyhow::Error) -> ServiceError {
 }
 
 impl Blobs {
-    fn blob_kind(&self, blob_kind: BlobKind) -> &BatchStore {
+    fn store_for(&self, blob_kind: BlobKind) -> &BatchStore {
         match blob_kind {
             BlobKind::Batches => &self.batches,
             BlobKind::DeadLetters => &self.dead_letters,
@@ -34,23 +34,23 @@ impl Blobs {
     /// Returns once it would survive a power cut. The record that names it must then claim it.
     pub async fn keep_file(&self, blob_kind: BlobKind, file: Uuid, content: Spooled) -> Result<()> {
         self.keep_file_unsynced(blob_kind, file, content).await?;
-        self.blob_kind(blob_kind).sync(file).await.map_err(|cause| cannot_keep(&cause))
+        self.store_for(blob_kind).sync(file).await.map_err(|cause| cannot_keep(&cause))
     }
 
     pub async fn keep_file_unsynced(&self, blob_kind: BlobKind, file: Uuid, content: Spooled) -> Result<()> {
-        store::loose_files::expect_file(&self.database, blob_kind, file).await?;
-        self.blob_kind(blob_kind).keep(file, content).await.map(drop).map_err(|cause| cannot_keep(&cause))
+        store::loose_files::add_loose_file(&self.database, blob_kind, file).await?;
+        self.store_for(blob_kind).keep(file, content).await.map(drop).map_err(|cause| cannot_keep(&cause))
     }
 
     pub async fn delete_loose_files(&self) -> anyhow::Result<()> {
         while let due @ [_, ..] = &store::loose_files::loose_files(&self.database).await?[..] {
             for (blob_kind, file) in due {
-                if let Some(location) = self.blob_kind(*blob_kind).remove(*file).await? {
+                if let Some(location) = self.store_for(*blob_kind).remove(*file).await? {
                     tracing::warn!(location, "the batch store keeps a version of a deleted file");
                     store::loose_files::add_remaining_version(&self.database, *blob_kind, *file, &location).await?;
                 }
             }
-            store::loose_files::forget_files(&self.database, due).await?;
+            store::loose_files::remove_loose_files(&self.database, due).await?;
         }
         Ok(())
     }
@@ -58,7 +58,7 @@ impl Blobs {
     /// The cache holds copies and indexes of files, so after any erasure it starts afresh.
     pub async fn drop_stale_cache(&self) -> Result<()> {
         let (erasures, cache) = (store::loose_files::erasure_count(&self.database).await?, self.cache.clone());
-        Ok(run_blocking(move || cache.empty_unless_made_after(erasures)).await?.context("cannot empty the cache")?)
+        Ok(run_blocking(move || cache.clear_if_stale(erasures)).await?.context("cannot empty the cache")?)
     }
 
     /// Fetched, and held to its digest, only if this machine has no copy.
@@ -67,7 +67,7 @@ impl Blobs {
             return Ok(path);
         }
         let (fetched, cache, digest) =
-            (self.blob_kind(kind).fetch(file, Some(digest), &self.spool).await?, self.cache.clone(), digest.to_owned());
+            (self.store_for(kind).fetch(file, Some(digest), &self.spool).await?, self.cache.clone(), digest.to_owned());
         Ok(run_blocking(move || cache.add(&digest, fetched.path())).await?.map_err(anyhow::Error::from)?)
     }
 }

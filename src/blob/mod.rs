@@ -5,7 +5,6 @@ pub mod cache;
 pub mod deletion;
 pub mod download;
 pub mod files;
-pub mod kept;
 pub mod object_version;
 pub mod objects;
 pub mod sinks;
@@ -13,6 +12,7 @@ pub mod sources;
 pub mod spool;
 pub mod stage;
 pub mod store;
+pub mod stored_batch;
 pub mod upload;
 
 use sluice_contract::limits::Limits;

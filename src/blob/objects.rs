@@ -14,6 +14,8 @@ use percent_encoding::percent_decode_str;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use url::Url;
 
+use crate::net::guard::client_builder;
+
 pub const CLOUD_SCHEMES: [&str; 7] = ["s3", "s3a", "gs", "az", "azure", "abfs", "abfss"];
 
 /// What a cloud store does when its usual environment variables hold no keys.
@@ -32,10 +34,8 @@ pub struct GuardedConnector {
 
 impl HttpConnector for GuardedConnector {
     fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
-        let client = crate::net::guard::client_builder()
-            .default_headers(self.headers.clone())
-            .read_timeout(Duration::from_secs(60))
-            .build();
+        let client =
+            client_builder().default_headers(self.headers.clone()).read_timeout(Duration::from_secs(60)).build();
         client
             .map(HttpClient::new)
             .map_err(|error| object_store::Error::Generic { store: "HTTP", source: error.into() })
@@ -43,14 +43,14 @@ impl HttpConnector for GuardedConnector {
 }
 
 /// The default of ten tries over three minutes is too slow for a request; the queue retries too.
-fn retries() -> RetryConfig {
+fn retry_config() -> RetryConfig {
     RetryConfig { max_retries: 2, retry_timeout: Duration::from_secs(15), ..RetryConfig::default() }
 }
 
 /// Whether a store failed to answer, as against answering that an object is absent or forbidden.
 pub fn is_outage(error: &(dyn std::error::Error + 'static)) -> bool {
-    let within = error.downcast_ref::<std::io::Error>().and_then(|error| error.get_ref()?.downcast_ref());
-    matches!(within.or(error.downcast_ref()), Some(object_store::Error::Generic { .. }))
+    let inner = error.downcast_ref::<std::io::Error>().and_then(|error| error.get_ref()?.downcast_ref());
+    matches!(inner.or(error.downcast_ref()), Some(object_store::Error::Generic { .. }))
 }
 
 pub fn s3_builder(url: &Url, credentials: Credentials) -> AmazonS3Builder {
@@ -60,7 +60,7 @@ pub fn s3_builder(url: &Url, credentials: Credentials) -> AmazonS3Builder {
     {
         builder = builder.with_skip_signature(true);
     }
-    builder.with_url(url.as_str()).with_http_connector(GuardedConnector::default()).with_retry(retries())
+    builder.with_url(url.as_str()).with_http_connector(GuardedConnector::default()).with_retry(retry_config())
 }
 
 /// The store for the bucket or container of `url`, which the operator has named.
@@ -79,7 +79,7 @@ pub fn cloud_store(url: &Url, credentials: Credentials) -> object_store::Result<
             ) {
                 builder = builder.with_skip_signature(true);
             }
-            Arc::new(builder.with_url(url_text).with_http_connector(connector).with_retry(retries()).build()?)
+            Arc::new(builder.with_url(url_text).with_http_connector(connector).with_retry(retry_config()).build()?)
         }
         _ => {
             use AzureConfigKey::{AccessKey, AuthorityId, ClientId, ClientSecret, SasKey, Token};
@@ -92,7 +92,7 @@ pub fn cloud_store(url: &Url, credentials: Credentials) -> object_store::Result<
             ) {
                 builder = builder.with_skip_signature(true);
             }
-            Arc::new(builder.with_url(url_text).with_http_connector(connector).with_retry(retries()).build()?)
+            Arc::new(builder.with_url(url_text).with_http_connector(connector).with_retry(retry_config()).build()?)
         }
     })
 }
@@ -110,5 +110,5 @@ pub fn web_store(url: &Url) -> object_store::Result<Arc<dyn ObjectStore>> {
     let mut bare = url.clone();
     let _ = (bare.set_username(""), bare.set_password(None));
     bare.set_fragment(None);
-    Ok(Arc::new(HttpBuilder::new().with_url(bare).with_http_connector(connector).with_retry(retries()).build()?))
+    Ok(Arc::new(HttpBuilder::new().with_url(bare).with_http_connector(connector).with_retry(retry_config()).build()?))
 }

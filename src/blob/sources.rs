@@ -12,8 +12,8 @@ use sluice_contract::limits::Limits;
 use sluice_engine::input::folder::possible_table_depths;
 use url::Url;
 
-use super::batches::Contents;
-use super::download::{Download, FetchError, NOT_FOUND, explain, refuse_table};
+use super::batches::{Contents, upload};
+use super::download::{Download, FetchError, NOT_FOUND, refuse_table, to_fetch_error};
 use super::object_version;
 use super::objects::{CLOUD_SCHEMES, Credentials, cloud_store, web_store};
 use super::spool::{Spool, Spooled};
@@ -31,7 +31,7 @@ struct Prefix {
 }
 
 /// A URL that lies under one of the prefixes.
-pub struct Allowed<'a> {
+pub struct AllowedUrl<'a> {
     url: Url,
     segments: Vec<String>,
     prefix: &'a Prefix,
@@ -39,8 +39,8 @@ pub struct Allowed<'a> {
 
 impl Sources {
     /// For the prefixes that may be written to.
-    pub fn of_sinks(prefixes: &[String], credentials: Credentials) -> anyhow::Result<Self> {
-        let sinks = Self::of_setting("SLUICE_SINKS", prefixes, credentials)?;
+    pub fn for_sinks(prefixes: &[String], credentials: Credentials) -> anyhow::Result<Self> {
+        let sinks = Self::from_setting("SLUICE_SINKS", prefixes, credentials)?;
         anyhow::ensure!(
             sinks.prefixes.iter().all(|prefix| !prefix.url.scheme().starts_with("http")),
             "SLUICE_SINKS takes buckets and file: prefixes, and no web server"
@@ -49,10 +49,10 @@ impl Sources {
     }
 
     pub fn new(prefixes: &[String], credentials: Credentials) -> anyhow::Result<Self> {
-        Self::of_setting("SLUICE_SOURCES", prefixes, credentials)
+        Self::from_setting("SLUICE_SOURCES", prefixes, credentials)
     }
 
-    fn of_setting(setting: &str, prefixes: &[String], credentials: Credentials) -> anyhow::Result<Self> {
+    fn from_setting(setting: &str, prefixes: &[String], credentials: Credentials) -> anyhow::Result<Self> {
         let listed = prefixes.iter().map(|text| text.trim()).filter(|text| !text.is_empty());
         let parse = |(index, text)| {
             Prefix::parse(text, credentials).with_context(|| format!("prefix {} of {setting} is unusable", index + 1))
@@ -60,14 +60,14 @@ impl Sources {
         Ok(Self { prefixes: listed.enumerate().map(parse).collect::<Result<_, _>>()? })
     }
 
-    pub fn allow(&self, text: &str) -> Result<Allowed<'_>, Refusal> {
+    pub fn allow(&self, text: &str) -> Result<AllowedUrl<'_>, Refusal> {
         // Parsing resolves `..`, so the path that is matched is the path that is requested.
         let url = Url::parse(text)?;
         let segments = segments(&url)?;
-        let holding = self.prefixes.iter().filter(|prefix| prefix.holds(&url, &segments));
-        let prefix = holding.max_by_key(|prefix| prefix.segments.len());
+        let matching = self.prefixes.iter().filter(|prefix| prefix.contains_url(&url, &segments));
+        let prefix = matching.max_by_key(|prefix| prefix.segments.len());
         let allowed = match prefix {
-            Some(prefix) => Allowed { url, segments, prefix },
+            Some(prefix) => AllowedUrl { url, segments, prefix },
             None if self.prefixes.is_empty() => return Err(Refusal::NoSources),
             None => return Err(Refusal::Outside),
         };
@@ -89,7 +89,7 @@ impl Prefix {
     }
 
     /// By whole segments, so that `/feeds` does not let in `/feeds-private`.
-    fn holds(&self, url: &Url, segments: &[String]) -> bool {
+    fn contains_url(&self, url: &Url, segments: &[String]) -> bool {
         let own = &self.url;
         // In an `abfs` URL, the user name is the container.
         let same_container = self.store.is_none() || own.username() == url.username();
@@ -112,7 +112,7 @@ fn segments(url: &Url) -> Result<Vec<String>, Refusal> {
     path.split('/').skip(1).map(decode).collect()
 }
 
-impl Allowed<'_> {
+impl AllowedUrl<'_> {
     /// The URL without its credentials, query and fragment, except for what names a version of the object.
     pub fn public(&self) -> String {
         let mut url = self.url.clone();
@@ -129,8 +129,8 @@ impl Allowed<'_> {
         let Ok(url) = Url::parse(narrower) else { return false };
         let store = self.prefix.store.clone();
         let Ok(prefix) = segments(&url).map(|segments| Prefix { url, segments, store }) else { return false };
-        let within = Allowed { url: self.url.clone(), segments: Vec::new(), prefix: &prefix };
-        prefix.holds(&self.url, &self.segments) && (self.url.scheme() != "file" || within.real_file().is_ok())
+        let within = AllowedUrl { url: self.url.clone(), segments: Vec::new(), prefix: &prefix };
+        prefix.contains_url(&self.url, &self.segments) && (self.url.scheme() != "file" || within.real_file().is_ok())
     }
 
     /// Whether its public form would not do to fetch it again.
@@ -150,15 +150,14 @@ impl Allowed<'_> {
     /// Writes the object, in place of any that is there.
     pub async fn put(&self, file: &std::path::Path) -> anyhow::Result<()> {
         if let Some(store) = &self.prefix.store {
-            return Ok(super::batches::upload(store.clone(), ObjectPath::parse(self.segments.join("/"))?, file).await?);
+            return Ok(upload(store.clone(), ObjectPath::parse(self.segments.join("/"))?, file).await?);
         }
         let target = self.url.to_file_path().ok().context("the URL is no local path")?;
         let root = real_path(&self.prefix.url).context("the folder of the prefix does not exist")?;
         // The file is not there yet, so it is the nearest folder above it that must not lead elsewhere.
         let nearest = target.ancestors().skip(1).find_map(|folder| folder.canonicalize().ok());
         anyhow::ensure!(nearest.is_some_and(|folder| folder.starts_with(root)), "a link leads out of the prefix");
-        super::batches::upload(Arc::new(LocalFileSystem::new()), ObjectPath::from_absolute_path(&target)?, file)
-            .await?;
+        upload(Arc::new(LocalFileSystem::new()), ObjectPath::from_absolute_path(&target)?, file).await?;
         Ok(tokio::fs::File::open(&target).await?.sync_all().await?)
     }
 
@@ -185,7 +184,7 @@ impl Allowed<'_> {
             return download.prefix(store, &path).await;
         }
         if self.url.scheme() != "file" {
-            let store = web_store(&self.url).map_err(|error| explain(&error))?;
+            let store = web_store(&self.url).map_err(|error| to_fetch_error(&error))?;
             return download.object(&store, &ObjectPath::default(), name, None).await?.ok_or_else(not_found);
         }
         let file = self.real_file().map_err(|refusal| FetchError::Unreadable(refusal.to_string()))?;
@@ -219,7 +218,7 @@ mod tests {
     }
 
     #[test]
-    fn there_is_no_way_out_of_a_prefix() {
+    fn refuses_urls_outside_the_prefixes() {
         for url in [
             "https://files.example/feeds-private/a.csv",
             "https://files.example/feeds/../private/a.csv",

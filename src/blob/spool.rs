@@ -80,19 +80,19 @@ impl Spool {
     ) -> Result<Spooled, SpoolError<E>> {
         let (mut stream, folder) = (std::pin::pin!(stream.fuse()), self.folder().to_owned());
         let file = spawn_blocking(move || NamedTempFile::new_in(folder)).await.map_err(io::Error::other)??;
-        let mut writing = Stage::new(file, write_pieces);
-        let mut hashing = Stage::new(start_digest(), |hasher, pieces| {
-            pieces.iter().for_each(|piece| hasher.update(piece));
+        let mut writing = Stage::new(file, write_chunks);
+        let mut hashing = Stage::new(start_digest(), |hasher, chunks| {
+            chunks.iter().for_each(|chunk| hasher.update(chunk));
             Ok(())
         });
         let mut bytes = 0;
         while !stream.is_done() {
             let (mut gathered, before) = (Vec::new(), bytes);
             while bytes - before < WRITE_BYTES as u64
-                && let Some(piece) = stream.next().await.transpose().map_err(SpoolError::Source)?
+                && let Some(chunk) = stream.next().await.transpose().map_err(SpoolError::Source)?
             {
-                bytes += piece.len() as u64;
-                gathered.push(piece);
+                bytes += chunk.len() as u64;
+                gathered.push(chunk);
             }
             if bytes > limit {
                 return Err(SpoolError::TooLarge);
@@ -105,8 +105,8 @@ impl Spool {
 }
 
 /// In as few calls as may be, since the system then takes its cache in larger pages.
-fn write_pieces(file: &mut NamedTempFile, pieces: &[Bytes]) -> io::Result<()> {
-    let mut slices: Vec<_> = pieces.iter().filter(|piece| !piece.is_empty()).map(|piece| IoSlice::new(piece)).collect();
+fn write_chunks(file: &mut NamedTempFile, chunks: &[Bytes]) -> io::Result<()> {
+    let mut slices: Vec<_> = chunks.iter().filter(|chunk| !chunk.is_empty()).map(|chunk| IoSlice::new(chunk)).collect();
     let mut rest = &mut slices[..];
     while !rest.is_empty() {
         match file.as_file_mut().write_vectored(rest) {

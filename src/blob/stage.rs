@@ -11,36 +11,36 @@ use tokio::task::{JoinHandle, spawn_blocking};
 const BACKLOG: usize = 4;
 
 pub struct Stage<T> {
-    handfuls: Option<mpsc::Sender<Vec<Bytes>>>,
+    sender: Option<mpsc::Sender<Vec<Bytes>>>,
     result: JoinHandle<io::Result<T>>,
 }
 
 impl<T: Send + 'static> Stage<T> {
     pub fn new(mut state: T, work: impl Fn(&mut T, &[Bytes]) -> io::Result<()> + Send + Sync + 'static) -> Self {
-        let ((handfuls, mut waiting), work) = (mpsc::channel::<Vec<Bytes>>(BACKLOG), Arc::new(work));
+        let ((sender, mut receiver), work) = (mpsc::channel::<Vec<Bytes>>(BACKLOG), Arc::new(work));
         let result = tokio::spawn(async move {
-            while let Some(first) = waiting.recv().await {
+            while let Some(first) = receiver.recv().await {
                 let work = work.clone();
                 let catch_up = move || {
-                    let mut backlog = std::iter::once(first).chain(std::iter::from_fn(|| waiting.try_recv().ok()));
-                    backlog.try_for_each(|pieces| work(&mut state, &pieces)).map(|()| (state, waiting))
+                    let mut backlog = std::iter::once(first).chain(std::iter::from_fn(|| receiver.try_recv().ok()));
+                    backlog.try_for_each(|chunks| work(&mut state, &chunks)).map(|()| (state, receiver))
                 };
-                (state, waiting) = spawn_blocking(catch_up).await??;
+                (state, receiver) = spawn_blocking(catch_up).await??;
             }
             Ok(state)
         });
-        Self { handfuls: Some(handfuls), result }
+        Self { sender: Some(sender), result }
     }
 
-    pub async fn feed(&mut self, pieces: Vec<Bytes>) -> io::Result<()> {
-        match &self.handfuls {
-            Some(handfuls) if handfuls.send(pieces).await.is_ok() => Ok(()),
+    pub async fn feed(&mut self, chunks: Vec<Bytes>) -> io::Result<()> {
+        match &self.sender {
+            Some(sender) if sender.send(chunks).await.is_ok() => Ok(()),
             _ => self.finish().await.and(Err(io::ErrorKind::BrokenPipe.into())),
         }
     }
 
     pub async fn finish(&mut self) -> io::Result<T> {
-        self.handfuls = None;
+        self.sender = None;
         (&mut self.result).await?
     }
 }

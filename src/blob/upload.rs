@@ -60,7 +60,7 @@ impl Blobs {
         let (mut body, mut start) = (std::pin::pin!(body), BytesMut::new());
         while start.len() as u64 <= self.limits.upload_bytes.min(SMALL_BYTES as u64) {
             match body.try_next().await? {
-                Some(piece) => start.extend_from_slice(&piece),
+                Some(chunk) => start.extend_from_slice(&chunk),
                 None => return Ok(Content::Small { digest: digest_of(&start), bytes: start.freeze() }),
             }
         }

@@ -17,12 +17,12 @@ use crate::exit::Failure;
 #[derive(Debug, Args)]
 pub struct DialectArg {
     /// The contract's format: native, expectations, odcs, pycharter, invaract, jsonschema, frictionless or dbt [default: detected]
-    #[arg(long, value_parser = by_name::<Dialect>)]
+    #[arg(long, value_parser = parse_enum::<Dialect>)]
     pub dialect: Option<Dialect>,
 }
 
 /// Reads an enum by the name that it has in the API.
-pub fn by_name<T: DeserializeOwned>(name: &str) -> Result<T, value::Error> {
+pub fn parse_enum<T: DeserializeOwned>(name: &str) -> Result<T, value::Error> {
     T::deserialize(name.into_deserializer())
 }
 
@@ -40,7 +40,7 @@ impl DialectArg {
         if linted.value.is_none() && path.extension().and_then(|ending| ending.to_str()).is_some_and(is_data) {
             return Err(Failure::wrong_call(format!("{} is no contract; name the contract first", path.display())));
         }
-        usable(path, "contract", linted, as_json)
+        require_usable(path, "contract", linted, as_json)
     }
 }
 
@@ -51,17 +51,17 @@ pub fn name_of(path: &Path) -> &str {
 }
 
 /// Prints a file's problems, and fails if one is an error.
-pub fn usable<T>(path: &Path, what: &'static str, linted: Linted<T>, as_json: bool) -> Result<T, Failure> {
+pub fn require_usable<T>(path: &Path, what: &'static str, linted: Linted<T>, as_json: bool) -> Result<T, Failure> {
     anstream::eprint!("{}", diagnostics::text(&path.display().to_string(), &linted.errors, &linted.warnings));
     if as_json && linted.value.is_none() {
-        print_json(&Refusal { errors: &linted.errors, warnings: &linted.warnings })?;
+        print_json(&LintProblems { errors: &linted.errors, warnings: &linted.warnings })?;
     }
     Ok(ServiceError::unless_clean(what, linted)?.0)
 }
 
 /// What `--json` prints in place of a result.
 #[derive(Serialize)]
-struct Refusal<'a> {
+struct LintProblems<'a> {
     errors: &'a [Diagnostic],
     warnings: &'a [Diagnostic],
 }

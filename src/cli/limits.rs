@@ -4,10 +4,10 @@ use bytesize::ByteSize;
 use clap::Args;
 use sluice_contract::limits::Limits;
 
-use super::settings::within;
+use super::settings::in_range;
 
 /// A block of text is indexed with 32 bits.
-fn in_memory(size: ByteSize) -> usize {
+fn capped_size(size: ByteSize) -> usize {
     size.0.min(1 << 30) as usize
 }
 
@@ -22,14 +22,14 @@ pub struct ContractLimits {
     max_checks: usize,
     /// The deepest nesting in a batch or contract
     #[arg(long, env = "SLUICE_MAX_NESTING", value_name = "N", default_value_t = Limits::DEFAULT.nesting)]
-    #[arg(value_parser = within::<usize>(1..=Limits::MAX_NESTING as u64))]
+    #[arg(value_parser = in_range::<usize>(1..=Limits::MAX_NESTING as u64))]
     max_nesting: usize,
 }
 
 impl ContractLimits {
     pub fn limits(&self) -> Limits {
         Limits {
-            contract_bytes: in_memory(self.max_contract_bytes),
+            contract_bytes: capped_size(self.max_contract_bytes),
             checks: self.max_checks,
             nesting: self.max_nesting,
 
@@ -76,7 +76,7 @@ impl BatchLimits {
             decoder_bytes: self.max_decoder_bytes.0,
             query_bytes: usize::try_from(self.max_query_bytes.0).unwrap_or(usize::MAX),
             objects: self.max_objects,
-            record_bytes: in_memory(self.max_record_bytes),
+            record_bytes: capped_size(self.max_record_bytes),
             columns: self.max_columns,
             samples: self.max_samples,
             ..self.rest.limits()

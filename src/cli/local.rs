@@ -76,7 +76,7 @@ pub struct LocalRun {
     pub summary: Summary,
     pub batch: LocalBatch,
     /// Why the folder is unreadable. The batch then has no parts.
-    refusal: Option<String>,
+    folder_error: Option<String>,
     pub references: Vec<LocalBatch>,
     pub settings: Settings,
 }
@@ -85,35 +85,36 @@ impl LocalRun {
     pub fn new(
         prepared: Prepared,
         options: &RunOptions,
-        (path, references): (&Path, &ReferenceArgs),
+        path: &Path,
+        references: &ReferenceArgs,
         limits: Limits,
     ) -> Result<Self, Failure> {
         let batch = BatchInfo { source: path.display().to_string(), ..BatchInfo::default() };
         let mut summary = options.summary(&prepared.plan, batch, &user_name(), crate::clock::now());
-        let (memory, references) = references.open(&prepared.plan, &mut summary, &limits)?;
+        let (prior_state, references) = references.open(&prepared.plan, &mut summary, &limits)?;
         let settings = Settings {
             samples: options.samples(&prepared.plan, &limits),
             limits,
-            prior_state: memory,
+            prior_state,
             ..Settings::at(summary.as_of)
         };
-        let (batch, refusal) = match LocalBatch::open(path, &limits)? {
+        let (batch, folder_error) = match LocalBatch::open(path, &limits)? {
             Ok(batch) => (batch, None),
             Err(cause) => (LocalBatch::default(), Some(cause)),
         };
-        Ok(Self { batch, refusal, prepared, summary, references, settings })
+        Ok(Self { batch, folder_error, prepared, summary, references, settings })
     }
 
     /// `files` get their names whatever the verdict, and `drafts` are the caller's to name. Quarantined rows are in `set_aside`.
     pub fn validate(
         &self,
-        drafts: &[Export],
+        extra_exports: &[Export],
         files: PendingFiles,
-        set_aside: Option<PathBuf>,
+        quarantine_path: Option<PathBuf>,
     ) -> Result<Report, Failure> {
         let (mut summary, exports) = (
             Summary { started_at: Some(crate::clock::now()), ..self.summary.clone() },
-            [drafts, &files.exports].concat(),
+            [extra_exports, &files.exports].concat(),
         );
         let (validation_result, measured) = thread::scope(|scope| {
             let hashing = scope.spawn(|| size_and_digest(self.batch.paths()));
@@ -122,10 +123,10 @@ impl LocalRun {
         });
         let (bytes, digest) = measured.map_err(|_| io::Error::other("hashing the batch failed"))??;
         (summary.batch.bytes, summary.batch.digest) = (Some(bytes), Some(digest));
-        let validation_result = self.refusal.clone().map_or(validation_result?, ValidationResult::unreadable);
+        let validation_result = self.folder_error.clone().map_or(validation_result?, ValidationResult::unreadable);
         let mut report = summary.validated(validation_result, crate::clock::now());
         files.publish()?;
-        if let Some(path) = set_aside.filter(|_| report.summary.rows.invalid > 0) {
+        if let Some(path) = quarantine_path.filter(|_| report.summary.rows.invalid > 0) {
             let (location, digest) = (path.display().to_string(), size_and_digest([path.as_path()])?.1);
             report.summary.dead_letters = Some(DeadLetters { rows: report.summary.rows.invalid, location, digest });
         }
@@ -153,8 +154,8 @@ pub fn with_progress<T: Send>(work: impl FnOnce(&Control) -> Result<T, EngineErr
                 Err(mpsc::RecvTimeoutError::Disconnected) => {
                     return Err(Failure::new(Exit::Fault, "the engine crashed"));
                 }
-                Ok(Err(EngineError::Io(misfit))) if misfit.kind() == io::ErrorKind::Unsupported => {
-                    return Err(Failure::wrong_call(misfit.to_string()));
+                Ok(Err(EngineError::Io(unsupported))) if unsupported.kind() == io::ErrorKind::Unsupported => {
+                    return Err(Failure::wrong_call(unsupported.to_string()));
                 }
                 Ok(outcome) => return Ok(outcome.map_err(anyhow::Error::from)?),
             }

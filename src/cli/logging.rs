@@ -10,7 +10,7 @@ use tracing_subscriber::{EnvFilter, fmt};
 use crate::exit::Failure;
 
 /// These quote URLs and queries whole, so no log level turns them on.
-const INDISCREET: [&str; 6] = ["object_store", "reqwest", "hyper", "h2", "sqlx", "sqlparser"];
+const SENSITIVE_TARGETS: [&str; 6] = ["object_store", "reqwest", "hyper", "h2", "sqlx", "sqlparser"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum LogFormat {
@@ -36,7 +36,7 @@ impl LogArgs {
     pub fn start(&self) -> Result<(), Failure> {
         let level = EnvFilter::try_new(&self.log)
             .map_err(|error| Failure::wrong_call(format!("SLUICE_LOG is invalid: {error}")))?;
-        let discreet = filter_fn(|event| !INDISCREET.iter().any(|name| event.target().starts_with(name)));
+        let safe_targets = filter_fn(|event| !SENSITIVE_TARGETS.iter().any(|name| event.target().starts_with(name)));
         let is_terminal = std::io::stderr().is_terminal();
         let lines = fmt::layer().with_writer(std::io::stderr).with_target(false);
         let lines = match self.log_format {
@@ -44,7 +44,7 @@ impl LogArgs {
             LogFormat::Text => lines.with_ansi(is_terminal).boxed(),
             LogFormat::Auto | LogFormat::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
         };
-        tracing_subscriber::registry().with(lines.with_filter(discreet).with_filter(level)).init();
+        tracing_subscriber::registry().with(lines.with_filter(safe_targets).with_filter(level)).init();
         Ok(())
     }
 }

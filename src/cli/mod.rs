@@ -115,7 +115,7 @@ fn run(command: Command) -> exit::Outcome {
         Command::Gate(arguments) => block_on(gate::run(arguments)),
         Command::Keys(arguments) => block_on(keys::run(arguments)),
         Command::Audit(arguments) => block_on(audit::run(arguments)),
-        Command::Isolated => Ok(execution::serve_order().map(|()| Exit::Success)?),
+        Command::Isolated => Ok(execution::serve_child_request().map(|()| Exit::Success)?),
         Command::Push(arguments) => block_on(push::run(arguments)),
         Command::Submit(arguments) => block_on(submit::run(arguments)),
         Command::Stream(arguments) => block_on(stream::run(arguments)),
@@ -149,19 +149,19 @@ fn read_file(path: &Path) -> Result<Vec<u8>, Failure> {
 
 /// Colours only on a terminal. A reader that has gone, such as `head`, does not change the exit status.
 fn print(text: &str) -> Result<(), Failure> {
-    written(anstream::stdout().write_all(text.as_bytes()))
+    ignore_broken_pipe(anstream::stdout().write_all(text.as_bytes()))
 }
 
 /// For formats in which the bytes matter, and which therefore bypass the filter for colours.
 fn print_verbatim(text: &str) -> Result<(), Failure> {
-    written(writeln!(std::io::stdout(), "{}", text.trim_end()))
+    ignore_broken_pipe(writeln!(std::io::stdout(), "{}", text.trim_end()))
 }
 
 fn print_json(value: &impl serde::Serialize) -> Result<(), Failure> {
     print_verbatim(&serde_json::to_string_pretty(value).map_err(anyhow::Error::from)?)
 }
 
-fn written(result: std::io::Result<()>) -> Result<(), Failure> {
+fn ignore_broken_pipe(result: std::io::Result<()>) -> Result<(), Failure> {
     match result {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),

@@ -28,7 +28,7 @@ impl ReferenceArgs {
         summary: &mut Summary,
         limits: &Limits,
     ) -> Result<(PriorState, Vec<LocalBatch>), Failure> {
-        let (mut memory, mut pins, mut batches) = (PriorState::default(), Vec::new(), Vec::new());
+        let (mut prior_state, mut pins, mut batches) = (PriorState::default(), Vec::new(), Vec::new());
         for (given, path) in self.reference.iter().rev() {
             let named: Vec<_> = plan.references().into_iter().filter(|name| name.to_string() == *given).collect();
             if named.is_empty() {
@@ -52,7 +52,7 @@ impl ReferenceArgs {
                     names: sibling.iter().flat_map(|dataset| dataset.headerless_columns()).map(str::to_owned).collect(),
                     dropped: None,
                 };
-                memory.references.push((name.clone(), Ok(table)));
+                prior_state.references.push((name.clone(), Ok(table)));
                 pins.push(PinnedReference {
                     reference: name.clone(),
                     version: None,
@@ -69,6 +69,6 @@ impl ReferenceArgs {
             inherited: Vec::new(),
             references: pins,
         });
-        Ok((memory, batches))
+        Ok((prior_state, batches))
     }
 }

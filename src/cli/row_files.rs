@@ -42,11 +42,11 @@ impl RowArgs {
     ) -> Result<PendingFiles, Failure> {
         let mut taken: Vec<_> = inputs.filter_map(|input| input.canonicalize().ok()).collect();
         let mut pending = PendingFiles::default();
-        let (letters, metadata) = dead_letters.unzip();
+        let (dead_letters_path, metadata) = dead_letters.unzip();
         for (kind, path, metadata) in [
             (RowKind::Valid, &self.valid_out, None),
             (RowKind::Invalid, &self.invalid_out, None),
-            (RowKind::Invalid, &letters, metadata),
+            (RowKind::Invalid, &dead_letters_path, metadata),
         ] {
             let Some(path) = path else { continue };
             let refuse = |cause: &dyn std::fmt::Display| {
@@ -65,14 +65,14 @@ impl RowArgs {
                 return Err(refuse(&"it is an input, the other output, or no plain file"));
             }
             let mut builder = tempfile::Builder::new();
-            let draft = builder
+            let temporary = builder
                 .permissions(PermissionsExt::from_mode(0o666))
                 .tempfile_in(target.with_file_name("."))
                 .map_err(|error| refuse(&error))?;
             let selection = Selection { kind, format, check: None, escape_formulas: self.escape_formulas };
-            pending.exports.push(Export { path: draft.path().to_owned(), selection, metadata });
+            pending.exports.push(Export { path: temporary.path().to_owned(), selection, metadata });
             taken.push(target.clone());
-            pending.moves.push((draft.into_temp_path(), target));
+            pending.moves.push((temporary.into_temp_path(), target));
         }
         Ok(pending)
     }
@@ -80,6 +80,6 @@ impl RowArgs {
 
 impl PendingFiles {
     pub fn publish(self) -> std::io::Result<()> {
-        self.moves.into_iter().try_for_each(|(draft, target)| Ok(draft.persist(target)?))
+        self.moves.into_iter().try_for_each(|(temporary, target)| Ok(temporary.persist(target)?))
     }
 }

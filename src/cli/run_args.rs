@@ -9,13 +9,16 @@ use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 use sluice_contract::dialect;
 use sluice_contract::model::gate::{OnError, Switches};
 use sluice_contract::model::{Scope, ScopeError, Tag, TagFilter, TagMatch};
+use sluice_contract::report::text::printable;
 use sluice_contract::report::{Context, Progress, Report};
 
+use super::contract_file::parse_enum;
 use super::render::{junit, terminal};
 use super::{print, print_json, print_verbatim, read_file};
 use crate::exit::{Exit, Failure, Outcome};
 use crate::parameters::parse_time;
-use crate::runner::options::{RunOptions, add_context};
+use crate::runner::options::{Engine, RunOptions, add_context};
+use crate::ui::html::standalone;
 
 #[derive(Debug, Args)]
 pub struct RunArgs {
@@ -65,7 +68,7 @@ struct GateArgs {
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     annotate: Option<bool>,
     /// What a failing row does: fail, warn, skip or quarantine
-    #[arg(long, value_name = "MODE", value_parser = super::contract_file::by_name::<OnError>)]
+    #[arg(long, value_name = "MODE", value_parser = parse_enum::<OnError>)]
     on_error: Option<OnError>,
     /// Where quarantined rows go: for `validate` a file; for `submit`, `sluice` or a URL prefix
     #[arg(long, value_name = "TARGET")]
@@ -101,7 +104,7 @@ impl RunArgs {
         let mut context = Context::new();
         self.context.iter().try_for_each(|text| add_context(&mut context, text))?;
         Ok(RunOptions {
-            engine: crate::runner::options::Engine::Local,
+            engine: Engine::Local,
             label: None,
             partition: self.partition.clone(),
             scope: Scope { switches, ..self.scope.scope()? },
@@ -118,7 +121,7 @@ impl RunArgs {
     }
 
     /// Prints the report, and returns the exit status that it calls for.
-    pub fn conclude(&self, report: &Report) -> Outcome {
+    pub fn print_report(&self, report: &Report) -> Outcome {
         if self.json {
             print_json(report)?;
         } else if self.junit {
@@ -127,17 +130,13 @@ impl RunArgs {
             print(&terminal::text(report))?;
         }
         if let Some(path) = &self.html {
-            std::fs::write(path, crate::ui::html::standalone(report).map_err(anyhow::Error::from)?)
+            std::fs::write(path, standalone(report).map_err(anyhow::Error::from)?)
                 .map_err(|error| Failure::wrong_call(format!("cannot write {}: {error}", path.display())))?;
         }
         for other in &report.beside {
             let outcome = other.verdict.map_or_else(|| other.state.to_string(), |verdict| verdict.to_string());
             let kind = if other.shadow { "in shadow" } else { "beside it" };
-            anstream::eprintln!(
-                "{kind}: {}: {outcome} (/v1/validations/{})",
-                sluice_contract::report::text::printable(&other.label),
-                other.id
-            );
+            anstream::eprintln!("{kind}: {}: {outcome} (/v1/validations/{})", printable(&other.label), other.id);
         }
         Ok(report.lines().map(Exit::from).max().unwrap_or(Exit::Fault))
     }

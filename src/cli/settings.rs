@@ -12,9 +12,13 @@ use super::limits::AllLimits;
 use super::logging::LogArgs;
 use crate::app::config::Config;
 use crate::blob::objects::Credentials;
+use crate::clock::Clock;
 use crate::compliance::retention::Retention;
+use crate::runner::spark::SparkSettings;
 
-pub fn within<T: TryFrom<u64> + Clone + Send + Sync>(range: std::ops::RangeInclusive<u64>) -> RangedU64ValueParser<T> {
+pub fn in_range<T: TryFrom<u64> + Clone + Send + Sync>(
+    range: std::ops::RangeInclusive<u64>,
+) -> RangedU64ValueParser<T> {
     RangedU64ValueParser::new().range(range)
 }
 
@@ -27,7 +31,7 @@ pub struct ServiceArgs {
     #[arg(long, env = "DATABASE_URL", value_name = "URL", hide_env_values = true)]
     database_url: Option<String>,
     /// The most connections to PostgreSQL
-    #[arg(long, env = "SLUICE_DATABASE_CONNECTIONS", value_name = "N", default_value_t = 16, value_parser = within::<u32>(1..=10_000))]
+    #[arg(long, env = "SLUICE_DATABASE_CONNECTIONS", value_name = "N", default_value_t = 16, value_parser = in_range::<u32>(1..=10_000))]
     database_connections: u32,
     /// The folder with `initdb` and `postgres`, if the usual places do not have them
     #[arg(long, env = "SLUICE_POSTGRES_BIN", value_name = "DIR")]
@@ -36,16 +40,16 @@ pub struct ServiceArgs {
     #[arg(long, env = "SLUICE_STORE_URL", value_name = "URL", hide_env_values = true)]
     store_url: Option<String>,
     /// Days to keep a batch, whose rows can be had for that long. Its report stays
-    #[arg(long, env = "SLUICE_KEEP_BATCHES_DAYS", value_name = "DAYS", default_value_t = 35, value_parser = within::<u64>(0..=36_500))]
+    #[arg(long, env = "SLUICE_KEEP_BATCHES_DAYS", value_name = "DAYS", default_value_t = 35, value_parser = in_range::<u64>(0..=36_500))]
     keep_batches_days: u64,
     /// Days to keep a report's samples [default: for ever]
-    #[arg(long, env = "SLUICE_KEEP_SAMPLES_DAYS", value_name = "DAYS", value_parser = within::<u64>(0..=36_500))]
+    #[arg(long, env = "SLUICE_KEEP_SAMPLES_DAYS", value_name = "DAYS", value_parser = in_range::<u64>(0..=36_500))]
     keep_samples_days: Option<u64>,
     /// Days to keep dead letters in Sluice's own store [default: for ever]
-    #[arg(long, env = "SLUICE_KEEP_DEAD_LETTERS_DAYS", value_name = "DAYS", value_parser = within::<u64>(0..=36_500))]
+    #[arg(long, env = "SLUICE_KEEP_DEAD_LETTERS_DAYS", value_name = "DAYS", value_parser = in_range::<u64>(0..=36_500))]
     keep_dead_letters_days: Option<u64>,
     /// Days to keep the alerts that were sent
-    #[arg(long, env = "SLUICE_KEEP_ALERTS_DAYS", value_name = "DAYS", default_value_t = 35, value_parser = within::<u64>(0..=36_500))]
+    #[arg(long, env = "SLUICE_KEEP_ALERTS_DAYS", value_name = "DAYS", default_value_t = 35, value_parser = in_range::<u64>(0..=36_500))]
     keep_alerts_days: u64,
     /// A long random text that signs the audit log [default: one that is made and kept in the batch store]
     #[arg(long, env = "SLUICE_AUDIT_KEY", value_name = "SECRET", hide_env_values = true)]
@@ -78,13 +82,13 @@ pub struct ServiceArgs {
     #[arg(long, env = "SLUICE_INSTANCE_CREDENTIALS", value_parser = BoolishValueParser::new())]
     instance_credentials: bool,
     /// How many batches to judge at once; 0 leaves the queue to other processes [default: the number of cores]
-    #[arg(long, env = "SLUICE_WORKERS", value_name = "N", value_parser = within::<usize>(0..=256))]
+    #[arg(long, env = "SLUICE_WORKERS", value_name = "N", value_parser = in_range::<usize>(0..=256))]
     workers: Option<usize>,
     /// Seconds after which a silent worker's job goes to another
-    #[arg(long, env = "SLUICE_LEASE_SECONDS", value_name = "SECONDS", default_value_t = 10, value_parser = within::<u64>(1..=3600))]
+    #[arg(long, env = "SLUICE_LEASE_SECONDS", value_name = "SECONDS", default_value_t = 10, value_parser = in_range::<u64>(1..=3600))]
     lease_seconds: u64,
     /// Seconds that running work gets to finish at shutdown before it goes back to the queue
-    #[arg(long, env = "SLUICE_SHUTDOWN_SECONDS", value_name = "SECONDS", default_value_t = 5, value_parser = within::<u64>(0..=86_400))]
+    #[arg(long, env = "SLUICE_SHUTDOWN_SECONDS", value_name = "SECONDS", default_value_t = 5, value_parser = in_range::<u64>(0..=86_400))]
     shutdown_seconds: u64,
     #[command(flatten)]
     limits: AllLimits,
@@ -95,7 +99,7 @@ pub struct ServiceArgs {
     #[arg(long, env = "SLUICE_MAX_QUEUE", value_name = "N", default_value_t = 1000)]
     max_queue: u64,
     /// The longest that one validation may run
-    #[arg(long, env = "SLUICE_MAX_VALIDATION_SECONDS", value_name = "SECONDS", default_value_t = 3600, value_parser = within::<u64>(1..=2_592_000))]
+    #[arg(long, env = "SLUICE_MAX_VALIDATION_SECONDS", value_name = "SECONDS", default_value_t = 3600, value_parser = in_range::<u64>(1..=2_592_000))]
     max_validation_seconds: u64,
     #[command(flatten)]
     pub log: LogArgs,
@@ -111,9 +115,9 @@ impl ServiceArgs {
     pub fn config(&self, address: &str) -> Config {
         let days = |days: u64| Duration::from_secs(days * 86_400);
         Config {
-            clock: crate::clock::Clock::system(),
+            clock: Clock::system(),
             sinks: self.sinks.clone(),
-            spark: crate::runner::spark::SparkSettings {
+            spark: SparkSettings {
                 url: unless_empty(self.spark_url.as_ref()),
                 token: unless_empty(self.spark_token.as_ref()),
                 sources: self.spark_sources.iter().filter(|source| !source.is_empty()).cloned().collect(),

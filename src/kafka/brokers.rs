@@ -9,10 +9,10 @@ use sluice_contract::model::stream::Properties;
 
 use crate::exit::{Exit, Failure};
 
-pub fn client_config(usual: &[(&str, &str)], own: &Properties) -> ClientConfig {
-    let usual =
-        [("client.id", "sluice")].iter().chain(usual).map(|(name, value)| (name.to_string(), value.to_string()));
-    usual.chain(own.clone()).collect()
+pub fn client_config(defaults: &[(&str, &str)], overrides: &Properties) -> ClientConfig {
+    let defaults =
+        [("client.id", "sluice")].iter().chain(defaults).map(|(name, value)| (name.to_string(), value.to_string()));
+    defaults.chain(overrides.clone()).collect()
 }
 
 /// The library's own message would quote the value, which may be a secret.

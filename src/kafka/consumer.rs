@@ -48,13 +48,13 @@ impl<'s> Reader<'s> {
     }
 
     /// Empty only once the stream is told to stop.
-    pub async fn window(&self, most: usize, stop: &CancellationToken) -> Result<Vec<Message>, Failure> {
+    pub async fn window(&self, max_messages: usize, stop: &CancellationToken) -> Result<Vec<Message>, Failure> {
         let (mut window, mut bytes) = (Vec::new(), 0);
         let unvalidated = MessageOutcome::refused(Reason::NotValidated, "the message was not judged", None);
         let closing = tokio::time::sleep(self.source.window_time);
         let (mut messages, stopped) = (self.consumer.stream(), stop.cancelled());
         tokio::pin!(closing, stopped);
-        while window.len() < most && bytes < MAX_BYTES {
+        while window.len() < max_messages && bytes < MAX_BYTES {
             let next = tokio::select! {
                 biased;
                 () = &mut stopped => break,
@@ -69,7 +69,7 @@ impl<'s> Reader<'s> {
                     bytes += received.payload_len();
                     window.push(Message { received: received.detach(), outcome: unvalidated.clone() });
                 }
-                Err(error) if is_lasting(&error) => {
+                Err(error) if is_fatal(&error) => {
                     return Err(anyhow::Error::from(error).context("cannot read").into());
                 }
                 Err(error) => tracing::warn!(%error, "the consumer will try again"),
@@ -92,7 +92,7 @@ impl<'s> Reader<'s> {
     }
 }
 
-fn is_lasting(error: &KafkaError) -> bool {
+fn is_fatal(error: &KafkaError) -> bool {
     use RDKafkaErrorCode::{GroupAuthorizationFailed, TopicAuthorizationFailed};
     matches!(error, KafkaError::MessageConsumptionFatal(_))
         || matches!(error.rdkafka_error_code(), Some(GroupAuthorizationFailed | TopicAuthorizationFailed))

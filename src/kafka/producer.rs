@@ -13,7 +13,7 @@ use super::brokers::{client_config, partition_count, unusable_settings};
 use super::message::{Message, MessageOutcome, Reason, Refusal};
 use crate::exit::Failure;
 
-const LONGEST_DETAIL: usize = 2000;
+const MAX_DETAIL_CHARS: usize = 2000;
 
 pub struct Writer<'s> {
     stream: &'s Stream,
@@ -32,8 +32,8 @@ type Record<'a> = FutureRecord<'a, [u8], [u8]>;
 impl<'s> Topic<'s> {
     fn open(sink: &'s Sink) -> Result<Self, Failure> {
         // An outage of the brokers is waited out, and they alone say what is too large.
-        let usual = [("message.timeout.ms", "0"), ("message.max.bytes", "104857600")];
-        let mut config = client_config(&usual, &sink.properties);
+        let defaults = [("message.timeout.ms", "0"), ("message.max.bytes", "104857600")];
+        let mut config = client_config(&defaults, &sink.properties);
         let producer: FutureProducer = config.set("enable.idempotence", "true").create().map_err(unusable_settings)?;
         Ok(Self { name: &sink.topic, partitions: partition_count(producer.client(), &sink.topic)?, producer })
     }
@@ -79,14 +79,14 @@ impl<'s> Writer<'s> {
         let mut sent = Vec::with_capacity(window.len());
         for Message { received, outcome } in window {
             // The lenient modes are for what a contract finds, not for what no contract could look at.
-            let (goes_on, refusal) = match (outcome, self.stream.mode) {
+            let (is_forwarded, refusal) = match (outcome, self.stream.mode) {
                 (MessageOutcome::Valid(_), _) => (true, None),
                 (MessageOutcome::Refused(refusal), Mode::Detect) if refusal.reason == Reason::Invalid => (true, None),
                 (MessageOutcome::Refused(refusal), mode) => {
                     (mode == Mode::Shadow && refusal.reason == Reason::Invalid, Some(refusal))
                 }
             };
-            if goes_on {
+            if is_forwarded {
                 let mut record = self.validated.copy(received);
                 if let MessageOutcome::Valid(Some(rewritten)) = outcome {
                     record.payload = Some(rewritten);
@@ -94,7 +94,7 @@ impl<'s> Writer<'s> {
                 sent.push((received, self.validated.name, self.validated.send(record).await));
             }
             if let Some(refusal) = refusal {
-                let letter = self.labelled(self.dead_letters.copy(received), received, refusal);
+                let letter = self.with_refusal_headers(self.dead_letters.copy(received), received, refusal);
                 sent.push((received, self.dead_letters.name, self.dead_letters.send(letter).await));
             }
         }
@@ -102,7 +102,7 @@ impl<'s> Writer<'s> {
             match acknowledged(delivery).await {
                 Ok(()) => {}
                 Err(error) if error.rdkafka_error_code() == Some(RDKafkaErrorCode::MessageSizeTooLarge) => {
-                    self.write_off(received, topic).await?
+                    self.write_oversized_dead_letter(received, topic).await?
                 }
                 Err(error) => return Err(anyhow!(error).context(format!("cannot write to `{topic}`"))),
             }
@@ -111,18 +111,27 @@ impl<'s> Writer<'s> {
     }
 
     /// A message that a topic will not take leaves a dead letter that only says where it is.
-    async fn write_off(&self, received: &OwnedMessage, topic: &str) -> anyhow::Result<()> {
+    async fn write_oversized_dead_letter(&self, received: &OwnedMessage, topic: &str) -> anyhow::Result<()> {
         let detail = format!("the message is too large for `{topic}`");
         let empty = Record { payload: None, key: None, headers: None, ..self.dead_letters.copy(received) };
-        let letter = self.labelled(empty, received, &Refusal { reason: Reason::Oversized, detail, validation: None });
+        let letter = self.with_refusal_headers(
+            empty,
+            received,
+            &Refusal { reason: Reason::Oversized, detail, validation: None },
+        );
         let written = acknowledged(self.dead_letters.send(letter).await).await;
         written.with_context(|| format!("cannot write to `{}`", self.dead_letters.name))
     }
 
-    fn labelled<'a>(&self, mut letter: Record<'a>, received: &OwnedMessage, refusal: &Refusal) -> Record<'a> {
+    fn with_refusal_headers<'a>(
+        &self,
+        mut letter: Record<'a>,
+        received: &OwnedMessage,
+        refusal: &Refusal,
+    ) -> Record<'a> {
         let labels = [
             ("sluice-reason", Some(refusal.reason.name().to_owned())),
-            ("sluice-detail", Some(refusal.detail.chars().take(LONGEST_DETAIL).collect())),
+            ("sluice-detail", Some(refusal.detail.chars().take(MAX_DETAIL_CHARS).collect())),
             ("sluice-validation", refusal.validation.map(|id| id.to_string())),
             ("sluice-stream", Some(self.stream.name.clone())),
             ("sluice-topic", Some(received.topic().to_owned())),

@@ -15,39 +15,39 @@ use tokio_util::sync::CancellationToken;
 use super::consumer::Reader;
 use super::message::MessageOutcome;
 use super::producer::Writer;
-use super::validation::{WindowValidator, parsed};
+use super::validation::{WindowValidator, parse_response};
 use crate::client::Client;
 use crate::exit::{Exit, Failure, Outcome};
 use crate::signals::stop_request;
 
 const MAX_CONCURRENT_WINDOWS: usize = 2;
 /// For the windows in hand, after a signal. What is left is read again at the next start.
-const GRACE: Duration = Duration::from_secs(20);
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(20);
 
 pub async fn run(streams: &[Stream], folder: &Path, client: &Client) -> Outcome {
     let (stop_request, stop) = (stop_request()?, CancellationToken::new());
-    let told_to_stop = async {
+    let shutdown = async {
         stop_request.await;
         stop.cancel();
-        tokio::time::sleep(GRACE).await;
+        tokio::time::sleep(SHUTDOWN_GRACE).await;
     };
     tokio::select! {
         ended = try_join_all(streams.iter().map(|stream| run_one(stream, folder, client, &stop))) => drop(ended?),
-        () = told_to_stop => tracing::warn!("stopped with windows that are not committed"),
+        () = shutdown => tracing::warn!("stopped with windows that are not committed"),
     }
     Ok(Exit::Success)
 }
 
 async fn run_one(stream: &Stream, folder: &Path, client: &Client, stop: &CancellationToken) -> Result<(), Failure> {
-    let mut validate = WindowValidator { client, stream, fixed: None };
+    let mut validator = WindowValidator { client, stream, fixed: None };
     if let Some(fixed) = &stream.contract.fixed {
-        validate.fixed = Some(resolve(fixed, folder, &validate).await?);
+        validator.fixed = Some(resolve(fixed, folder, &validator).await?);
     }
     let (writer, reader) = (Writer::open(stream)?, Reader::join(&stream.source)?);
     tracing::info!(stream = stream.name, "streaming");
 
     let ((read, mut unvalidated), (validated, mut unwritten)) = (mpsc::channel(1), mpsc::channel(1));
-    let (reader, validate, source) = (&reader, &validate, &stream.source);
+    let (reader, validator, source) = (&reader, &validator, &stream.source);
     let reading = async move {
         let mut left = source.max_messages;
         for _ in 0..source.max_windows {
@@ -62,7 +62,7 @@ async fn run_one(stream: &Stream, folder: &Path, client: &Client, stop: &Cancell
     let validating = async move {
         let windows = futures::stream::poll_fn(|context| unvalidated.poll_recv(context));
         let validated_in_order = windows
-            .map(|mut window| async move { validate.validate(&mut window).await.map(|()| window) })
+            .map(|mut window| async move { validator.validate(&mut window).await.map(|()| window) })
             .buffered(MAX_CONCURRENT_WINDOWS);
         tokio::pin!(validated_in_order);
         while let Some(window) = validated_in_order.try_next().await? {
@@ -83,19 +83,19 @@ async fn run_one(stream: &Stream, folder: &Path, client: &Client, stop: &Cancell
 }
 
 /// A contract that is missing shows now, and not at the first message.
-async fn resolve(fixed: &Fixed, folder: &Path, validate: &WindowValidator<'_>) -> Result<ContractRef, Failure> {
+async fn resolve(fixed: &Fixed, folder: &Path, validator: &WindowValidator<'_>) -> Result<ContractRef, Failure> {
     match fixed {
         Fixed::Registered(contract) => {
             let version = segment(contract.version.as_deref().unwrap_or("latest"));
             let route = format!("/v1/contracts/{}/versions/{version}", segment(&contract.name));
-            validate.call(validate.client.request(Method::GET, &route)).await??;
+            validator.call(validator.client.request(Method::GET, &route)).await??;
             Ok(contract.clone())
         }
         Fixed::File(path) => {
             let path = folder.join(path);
             let text = std::fs::read(&path).map_err(|error| Failure::cannot_read(&path, &error))?;
-            let request = validate.client.request(Method::POST, "/v1/contracts").body(text);
-            let registered: Value = parsed(&validate.call(request).await??)?;
+            let request = validator.client.request(Method::POST, "/v1/contracts").body(text);
+            let registered: Value = parse_response(&validator.call(request).await??)?;
             let text = |key: &str| registered[key].as_str().map(str::to_owned);
             Ok(ContractRef { name: text("name").unwrap_or_default(), version: text("version") })
         }

@@ -18,7 +18,7 @@ use crate::client::Client;
 use crate::exit::{Exit, Failure};
 use crate::http::problem::Problem;
 
-const REQUEST_TIME: Duration = Duration::from_secs(120);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
 /// How often a window is halved in search of the messages that keep it from being judged.
 const MAX_HALVINGS: usize = 64;
 
@@ -77,7 +77,7 @@ impl WindowValidator<'_> {
             .header("idempotency-key", key.to_string())
             .header("content-type", "application/x-ndjson");
         let mut report: Report = match self.call(submission.body(body)).await? {
-            Ok(answer) => parsed(&answer)?,
+            Ok(answer) => parse_response(&answer)?,
             Err(problem) if let Some(report) = problem.report.clone() => *report,
             Err(problem) if problem.status == 413 => {
                 return Ok(Some(MessageOutcome::refused(Reason::Oversized, problem.detail, None)));
@@ -91,13 +91,14 @@ impl WindowValidator<'_> {
         };
         let (id, route) = (report.summary.id, format!("/v1/validations/{}", report.summary.id));
         while !report.summary.state.is_final() {
-            report = parsed(&self.call(self.client.request(Method::GET, &route).query(&[("wait", 30)])).await??)?;
+            report =
+                parse_response(&self.call(self.client.request(Method::GET, &route).query(&[("wait", 30)])).await??)?;
         }
         if report.summary.state != State::Finished {
             let reasons = report.summary.reasons.join("; ");
             return Err(Failure::new(Exit::Fault, format!("the window {route} got no verdict: {reasons}")));
         }
-        if let Some((reason, detail)) = shared_fault(&report, group.members.len()) {
+        if let Some((reason, detail)) = group_error(&report, group.members.len()) {
             return Ok(Some(MessageOutcome::refused(reason, detail, Some(id))));
         }
 
@@ -108,7 +109,8 @@ impl WindowValidator<'_> {
         };
         if report.summary.rows.invalid > 0 {
             for line in lines(&rows("invalid").await?) {
-                let (row, detail) = blame(line).filter(|(row, _)| *row < outcomes.len()).ok_or_else(|| misfit(id))?;
+                let (row, detail) =
+                    parse_invalid_row(line).filter(|(row, _)| *row < outcomes.len()).ok_or_else(|| row_mismatch(id))?;
                 outcomes[row] = MessageOutcome::refused(Reason::Invalid, detail, Some(id));
             }
         }
@@ -116,7 +118,7 @@ impl WindowValidator<'_> {
             let rewritten = rows("valid").await?;
             let mut rewritten = lines(&rewritten);
             for outcome in outcomes.iter_mut().filter(|outcome| matches!(outcome, MessageOutcome::Valid(_))) {
-                *outcome = MessageOutcome::Valid(Some(rewritten.next().ok_or_else(|| misfit(id))?.to_vec()));
+                *outcome = MessageOutcome::Valid(Some(rewritten.next().ok_or_else(|| row_mismatch(id))?.to_vec()));
             }
         }
         for (row, problem) in undecodable {
@@ -139,7 +141,7 @@ impl WindowValidator<'_> {
         let mut pause = retry_policy.initial_delay;
         loop {
             let again = request.try_clone().ok_or_else(|| Failure::wrong_call("the request cannot be made"))?;
-            let cause = match self.client.send(again.timeout(REQUEST_TIME)).await {
+            let cause = match self.client.send(again.timeout(REQUEST_TIMEOUT)).await {
                 Ok(Ok(response)) => match response.bytes().await {
                     Ok(body) => return Ok(Ok(body)),
                     Err(error) => error.without_url().to_string(),
@@ -191,12 +193,12 @@ impl Group<'_> {
     }
 }
 
-pub fn parsed<T: DeserializeOwned>(answer: &[u8]) -> Result<T, Failure> {
+pub fn parse_response<T: DeserializeOwned>(answer: &[u8]) -> Result<T, Failure> {
     Ok(serde_json::from_slice(answer)
         .map_err(|error| anyhow::anyhow!("the server's answer is not Sluice's: {error}"))?)
 }
 
-fn misfit(validation: Uuid) -> Failure {
+fn row_mismatch(validation: Uuid) -> Failure {
     Failure::new(Exit::Fault, format!("the rows of validation {validation} do not fit its window"))
 }
 
@@ -205,15 +207,16 @@ fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 /// What is wrong with the messages as a whole, so that a row that counts as valid may not be.
-fn shared_fault(report: &Report, messages: usize) -> Option<(Reason, String)> {
+fn group_error(report: &Report, messages: usize) -> Option<(Reason, String)> {
     if report.summary.verdict == Some(Verdict::Unreadable) || report.summary.rows.total != messages as u64 {
         return Some((Reason::Undecodable, report.summary.reasons.join("; ")));
     }
     let fault = |check: &CheckResult| {
-        let is_of_shape = report.summary.stream.as_ref().is_some_and(|window| window.schema_checks.contains(&check.id));
+        let is_schema_check =
+            report.summary.stream.as_ref().is_some_and(|window| window.schema_checks.contains(&check.id));
         let reason = match check.status {
             Status::NotEvaluated => Reason::NotValidated,
-            Status::Failed if is_of_shape => Reason::Invalid,
+            Status::Failed if is_schema_check => Reason::Invalid,
             _ => return None,
         };
         Some((reason, format!("{}: {}", check.id, check.reason.as_deref().unwrap_or_default())))
@@ -222,7 +225,7 @@ fn shared_fault(report: &Report, messages: usize) -> Option<(Reason, String)> {
 }
 
 /// An invalid row's place from 0, and its reasons. The notes come last, with more underscores than any key of the row.
-fn blame(line: &[u8]) -> Option<(usize, String)> {
+fn parse_invalid_row(line: &[u8]) -> Option<(usize, String)> {
     let row: IndexMap<String, &serde_json::value::RawValue> = serde_json::from_slice(line).ok()?;
     let note = |name: &str| Some(row.iter().rfind(|(key, _)| key.trim_start_matches('_') == name)?.1.get());
     let reasons: Vec<String> = serde_json::from_str(note("reasons")?).ok()?;

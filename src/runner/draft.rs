@@ -6,6 +6,7 @@ use sluice_contract::dialect::yaml_writer::quoted;
 use sluice_contract::model::{ColumnType, ReadOptions, Zone};
 use sluice_contract::report::Format;
 use sluice_contract::report::text::printable;
+use sluice_engine::input::is_null_word;
 use sluice_engine::profile::{ColumnProfile, Profile};
 
 /// A name that ends in one of these words holds labels, however much they look like numbers.
@@ -46,17 +47,17 @@ impl Draft {
         let is_untyped = matches!(profile.format, Some(Format::Csv | Format::Xlsx));
         let is_text = is_untyped || matches!(profile.format, Some(Format::Json | Format::Ndjson));
         let columns: Vec<_> = profile.columns.iter().map(|column| draft_column(column, is_text, is_untyped)).collect();
-        let is_kept_as_text =
+        let is_string_column =
             |name: &str| columns.iter().any(|column| column.name == name && column.kind.as_deref() == Some("String"));
         let mut read = settings_worth_pinning(profile.read);
-        read.columns.retain(|name, _| !is_kept_as_text(name));
-        let undecided = profile.notices.iter().filter(|notice| notice.column.as_deref().is_some_and(is_kept_as_text));
+        read.columns.retain(|name, _| !is_string_column(name));
+        let undecided = profile.notices.iter().filter(|notice| notice.column.as_deref().is_some_and(is_string_column));
         Self {
             name: name.to_owned(),
             rows: profile.rows,
             remarks: undecided
                 .filter_map(|notice| Some(format!("{}: {}", notice.column.as_ref()?, notice.message)))
-                .chain(profile.columns.iter().filter(|_| is_untyped).filter_map(doubtful_code))
+                .chain(profile.columns.iter().filter(|_| is_untyped).filter_map(ambiguous_null_remark))
                 .collect(),
             steps: if profile.rows > 0 { steps(&profile.columns, &columns, profile.rows) } else { Vec::new() },
             columns,
@@ -66,8 +67,8 @@ impl Draft {
 }
 
 /// In a text column `NA` may be Namibia, so only the author can say.
-fn doubtful_code(column: &ColumnProfile) -> Option<String> {
-    let word = column.values.iter().flatten().find(|value| sluice_engine::input::is_null_word(value))?;
+fn ambiguous_null_remark(column: &ColumnProfile) -> Option<String> {
+    let word = column.values.iter().flatten().find(|value| is_null_word(value))?;
     let (name, word) = (&column.name, quoted(word));
     Some(format!("{name}: {word} counts as a value here. If it means none, add `null_values: [{word}]` under `read`."))
 }
@@ -148,11 +149,11 @@ fn steps(profiles: &[ColumnProfile], columns: &[DraftColumn], rows: u64) -> Vec<
     steps
 }
 
-fn inline(value: &serde_json::Value) -> String {
+fn flow_yaml(value: &serde_json::Value) -> String {
     match value {
         serde_json::Value::String(text) => quoted(text),
         serde_json::Value::Object(entries) => {
-            let entries: Vec<_> = entries.iter().map(|(key, value)| format!("{key}: {}", inline(value))).collect();
+            let entries: Vec<_> = entries.iter().map(|(key, value)| format!("{key}: {}", flow_yaml(value))).collect();
             format!("{{{}}}", entries.join(", "))
         }
         other => other.to_string(),
@@ -183,13 +184,13 @@ impl fmt::Display for Draft {
         }
         for (option, value) in serde_json::json!(self.read).as_object().into_iter().flatten() {
             let Some(columns) = value.as_object() else {
-                writeln!(f, "    {option}: {}", inline(value))?;
+                writeln!(f, "    {option}: {}", flow_yaml(value))?;
                 continue;
             };
             writeln!(f, "    {option}:")?;
-            columns
-                .iter()
-                .try_for_each(|(name, spelling)| writeln!(f, "      {}: {}", quoted(name), inline(spelling)))?;
+            columns.iter().try_for_each(|(name, column_format)| {
+                writeln!(f, "      {}: {}", quoted(name), flow_yaml(column_format))
+            })?;
         }
         if !self.steps.is_empty() {
             f.write_str("  steps:\n")?;

@@ -16,7 +16,7 @@ use super::task::Task;
 use super::transform::TransformTask;
 
 #[derive(Serialize, Deserialize)]
-pub enum Order {
+pub enum ChildRequest {
     Read { task: Box<ReadTask>, parts: Vec<Part>, settings: Box<Settings> },
     Transform(TransformTask),
 }
@@ -29,19 +29,19 @@ pub enum ReadTask {
 }
 
 /// The inner error says why the batch is unreadable.
-fn in_child<T: serde::de::DeserializeOwned>(
+fn run_in_child<T: serde::de::DeserializeOwned>(
     task: ReadTask,
     parts: &[Part],
     settings: &Settings,
     control: &Control,
 ) -> Result<Result<T, String>, EngineError> {
-    let order = Order::Read { task: task.into(), parts: parts.to_vec(), settings: settings.clone().into() };
-    isolation::run(&order, isolation::Allowance::of_decoder(&settings.limits), control)
+    let request = ChildRequest::Read { task: task.into(), parts: parts.to_vec(), settings: settings.clone().into() };
+    isolation::run(&request, isolation::ChildLimits::of_decoder(&settings.limits), control)
 }
 
 #[derive(Serialize)]
 #[serde(untagged)]
-enum Answer {
+enum ChildResponse {
     Validated(Box<ValidationResult>),
     Drafted(Result<String, String>),
     Searched(Result<bool, String>),
@@ -55,15 +55,17 @@ fn needs_isolation(parts: &[Part], settings: &Settings, control: &Control) -> bo
 }
 
 /// What the child process does.
-pub fn serve_order() -> io::Result<()> {
-    isolation::serve(|order, control| match order {
-        Order::Transform(task) => task.execute(control).map(Answer::Transformed),
-        Order::Read { task, parts, settings } => match *task {
-            ReadTask::Infer(inference) => inference::draft(&inference, &parts, &settings, control).map(Answer::Drafted),
-            ReadTask::Search(search) => search.execute(&parts, &settings, control).map(Answer::Searched),
+pub fn serve_child_request() -> io::Result<()> {
+    isolation::serve(|request, control| match request {
+        ChildRequest::Transform(task) => task.execute(control).map(ChildResponse::Transformed),
+        ChildRequest::Read { task, parts, settings } => match *task {
+            ReadTask::Infer(inference) => {
+                inference::draft(&inference, &parts, &settings, control).map(ChildResponse::Drafted)
+            }
+            ReadTask::Search(search) => search.execute(&parts, &settings, control).map(ChildResponse::Searched),
             ReadTask::Validate { plan, exports } => {
                 let run = Run { outputs: exports, ..plan.read()?.into_run(parts, *settings) };
-                Ok(Answer::Validated(run.execute(control)?.into()))
+                Ok(ChildResponse::Validated(run.execute(control)?.into()))
             }
         },
     })
@@ -83,7 +85,7 @@ impl Task for Run {
                 settings.limits.decoder_bytes = settings.limits.decoder_bytes.saturating_add(query_bytes);
             }
             let task = ReadTask::Validate { plan, exports: self.outputs.clone() };
-            in_child(task, &self.input, &settings, control)?.unwrap_or_else(ValidationResult::unreadable)
+            run_in_child(task, &self.input, &settings, control)?.unwrap_or_else(ValidationResult::unreadable)
         } else {
             self.execute(control)?
         };
@@ -108,7 +110,7 @@ impl Task for InferTask {
         if !needs_isolation(&self.input, &self.settings, control) {
             return inference::draft(&self.inference, &self.input, &self.settings, control);
         }
-        Ok(in_child(ReadTask::Infer(self.inference), &self.input, &self.settings, control)?.flatten())
+        Ok(run_in_child(ReadTask::Infer(self.inference), &self.input, &self.settings, control)?.flatten())
     }
 }
 
@@ -126,7 +128,7 @@ impl Task for SearchTask {
         if !needs_isolation(&self.input, &self.settings, control) {
             return self.search.execute(&self.input, &self.settings, control);
         }
-        Ok(in_child(ReadTask::Search(self.search), &self.input, &self.settings, control)?.flatten())
+        Ok(run_in_child(ReadTask::Search(self.search), &self.input, &self.settings, control)?.flatten())
     }
 }
 
@@ -134,7 +136,7 @@ impl Task for TransformTask {
     type Output = Result<(), String>;
 
     fn run(self, control: &Control) -> Result<Self::Output, EngineError> {
-        let allowance = isolation::Allowance::of_transform(self.limits());
-        Ok(isolation::run(&Order::Transform(self), allowance, control)?.flatten())
+        let child_limits = isolation::ChildLimits::of_transform(self.limits());
+        Ok(isolation::run(&ChildRequest::Transform(self), child_limits, control)?.flatten())
     }
 }

@@ -53,26 +53,26 @@ pub fn draft(
         };
         let plan = Plan::new(contract, Vec::new(), Default::default()).map_err(io::Error::other)?;
         let validation_result = sluice_engine::validate(&plan, parts, settings, control)?;
-        if !amend(&mut draft, &plan, &validation_result) {
-            let faults =
+        if !relax_draft(&mut draft, &plan, &validation_result) {
+            let problems =
                 validation_result.reasons.iter().map(|reason| format!("The sample has faults of its own: {reason}"));
-            draft.remarks.extend(faults);
+            draft.remarks.extend(problems);
             return Ok(Ok(draft.to_string()));
         }
     }
 }
 
 /// False if there was nothing to take back.
-fn amend(draft: &mut Draft, plan: &Plan, validation_result: &ValidationResult) -> bool {
+fn relax_draft(draft: &mut Draft, plan: &Plan, validation_result: &ValidationResult) -> bool {
     let is_misread =
         |name: &str| validation_result.findings.read_errors.iter().any(|errors| errors.column.as_deref() == Some(name));
-    let mut is_amended = false;
+    let mut is_relaxed = false;
     for column in draft.columns.iter_mut().filter(|column| column.kind.is_some() && is_misread(&column.name)) {
-        (column.kind, column.comment, is_amended) = (None, "any type: the sample's values are of several", true);
+        (column.kind, column.comment, is_relaxed) = (None, "any type: the sample's values are of several", true);
     }
-    let of_steps =
+    let step_results =
         plan.checks().zip(&validation_result.findings.checks).filter(|(check, _)| check.origin == Origin::Step);
-    let (mut passed, before) = (of_steps.map(|(_, result)| result.status == Status::Passed), draft.steps.len());
+    let (mut passed, before) = (step_results.map(|(_, result)| result.status == Status::Passed), draft.steps.len());
     draft.steps.retain(|_| passed.next().unwrap_or(true));
-    is_amended || draft.steps.len() < before
+    is_relaxed || draft.steps.len() < before
 }

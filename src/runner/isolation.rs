@@ -20,7 +20,7 @@ use sluice_engine::{Control, EngineError, STACK_BYTES};
 pub const COMMAND: &str = "decode";
 
 /// How a decoder dies of what it reads. Any other signal came from outside.
-const CRASHES: [Signal; 6] =
+const CRASH_SIGNALS: [Signal; 6] =
     [Signal::SIGABRT, Signal::SIGSEGV, Signal::SIGBUS, Signal::SIGILL, Signal::SIGFPE, Signal::SIGTRAP];
 
 #[derive(Serialize, Deserialize)]
@@ -33,13 +33,13 @@ enum Message<T> {
 
 /// What a child may take, each with what is said when it takes more.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Allowance {
+pub struct ChildLimits {
     memory: (u64, String),
     time: Option<(Duration, String)>,
     on_crash: String,
 }
 
-impl Allowance {
+impl ChildLimits {
     pub fn of_decoder(limits: &Limits) -> Self {
         let bytes = limits.decoder_bytes;
         let memory =
@@ -62,8 +62,8 @@ impl Allowance {
 
 /// Has a child do `order`. The inner error says why its input is beyond it.
 pub fn run<T: DeserializeOwned>(
-    order: &impl Serialize,
-    allowance: Allowance,
+    request: &impl Serialize,
+    child_limits: ChildLimits,
     control: &Control,
 ) -> Result<Result<T, String>, EngineError> {
     // The link still leads to this very program after an upgrade has replaced its file.
@@ -72,27 +72,29 @@ pub fn run<T: DeserializeOwned>(
     // In its own group, so that Ctrl-C is for the parent to act on.
     command.arg0("sluice").arg(COMMAND).env_clear().process_group(0);
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
-    let (mut orders, answers) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
-    let sent = writeln!(orders, "{}", serde_json::json!([order, allowance]));
-    let answer = sent.map_err(EngineError::from).and_then(|()| listen(answers, control));
-    drop(orders);
+    let (mut child_input, child_output) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
+    let sent = writeln!(child_input, "{}", serde_json::json!([request, child_limits]));
+    let answer = sent.map_err(EngineError::from).and_then(|()| read_result(child_output, control));
+    drop(child_input);
     if !matches!(answer, Ok(None)) {
         let _ = child.kill();
     }
     let status = child.wait()?;
     match answer? {
         Some(answer) => Ok(answer),
-        None if CRASHES.iter().any(|crash| status.signal() == Some(*crash as i32)) => Ok(Err(allowance.on_crash)),
+        None if CRASH_SIGNALS.iter().any(|crash| status.signal() == Some(*crash as i32)) => {
+            Ok(Err(child_limits.on_crash))
+        }
         None => Err(io::Error::other(format!("the decoding process ended with {status}")).into()),
     }
 }
 
 /// None if the child ends without a result.
-fn listen<T: DeserializeOwned>(
-    answers: ChildStdout,
+fn read_result<T: DeserializeOwned>(
+    child_output: ChildStdout,
     control: &Control,
 ) -> Result<Option<Result<T, String>>, EngineError> {
-    for line in BufReader::new(answers).lines() {
+    for line in BufReader::new(child_output).lines() {
         match serde_json::from_str(&line?) {
             _ if control.is_cancelled() => return Err(EngineError::Cancelled),
             Ok(Message::Progress(progress)) => control.advance(progress.rows, progress.fraction),
@@ -117,7 +119,7 @@ where
 
     let mut line = String::new();
     io::stdin().read_line(&mut line)?;
-    let (order, Allowance { memory, time, on_crash }): (O, _) = serde_json::from_str(&line)?;
+    let (request, ChildLimits { memory, time, on_crash }): (O, _) = serde_json::from_str(&line)?;
     let started = std::time::Instant::now();
     std::thread::spawn(|| {
         let _ = io::copy(&mut io::stdin(), &mut io::sink());
@@ -125,12 +127,12 @@ where
     });
     let control: &'static Control = Box::leak(Box::default());
     let (done, finished) = mpsc::channel();
-    std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || drop(done.send(work(order, control))))?;
+    std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || drop(done.send(work(request, control))))?;
     loop {
         let message = match finished.recv_timeout(Duration::from_millis(25)) {
             _ if private_memory() > memory.0 => Message::Unreadable(memory.1.clone()),
-            _ if let Some((_, words)) = time.as_ref().filter(|(limit, _)| started.elapsed() > *limit) => {
-                Message::Unreadable(words.clone())
+            _ if let Some((_, reason)) = time.as_ref().filter(|(limit, _)| started.elapsed() > *limit) => {
+                Message::Unreadable(reason.clone())
             }
             Ok(Ok(value)) => Message::Done(value),
             Ok(Err(fault)) => Message::Fault(fault.to_string()),

@@ -74,14 +74,14 @@ pub fn add_context(context: &mut Context, text: &str) -> Result<()> {
         context.insert(key.to_owned(), value.into());
     }
     // A report nests the context further, and must still be readable.
-    const DEEPEST: usize = 32;
+    const MAX_DEPTH: usize = 32;
     fn depth(value: &serde_json::Value) -> usize {
         let items =
             value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(|map| map.values()));
         1 + items.map(depth).max().unwrap_or(0)
     }
-    if context.values().any(|value| depth(value) > DEEPEST) {
-        return Err(ServiceError::Invalid(format!("the context is nested more than {DEEPEST} deep")));
+    if context.values().any(|value| depth(value) > MAX_DEPTH) {
+        return Err(ServiceError::Invalid(format!("the context is nested more than {MAX_DEPTH} deep")));
     }
     Ok(())
 }

@@ -9,6 +9,7 @@ use sluice_engine::input::Part;
 use sluice_engine::{Run, Settings};
 
 use super::Runner;
+use crate::blocking::run_blocking;
 use crate::error::{Result, ServiceError};
 
 /// A plan, with the text of the checks that its run adds for itself.
@@ -41,7 +42,7 @@ impl Runner {
     pub async fn prepare(&self, contract: Arc<Contract>, steps: Option<String>, scope: Scope) -> Result<Prepared> {
         let limits = self.limits;
         match steps {
-            Some(_) => crate::blocking::run_blocking(move || prepare(contract, steps, scope, &limits)).await?,
+            Some(_) => run_blocking(move || prepare(contract, steps, scope, &limits)).await?,
             None => prepare(contract, None, scope, &limits),
         }
     }
@@ -54,7 +55,7 @@ impl Runner {
         scope: Scope,
     ) -> Result<Prepared> {
         match steps {
-            Some(_) => crate::blocking::run_blocking(move || prepare_stored(contract, steps, scope)).await?,
+            Some(_) => run_blocking(move || prepare_stored(contract, steps, scope)).await?,
             None => prepare_stored(contract, None, scope),
         }
     }

@@ -27,7 +27,7 @@ const BATCHES: usize = 30;
 const VERSIONS: usize = 20;
 
 #[derive(Deserialize)]
-pub struct Choice {
+pub struct Selection {
     version: Option<String>,
     dataset: Option<String>,
 }
@@ -80,12 +80,12 @@ pub async fn show(
     State(pages): State<Arc<Pages>>,
     Authenticated(caller): Authenticated,
     Path(ContractPath { name }): Path<ContractPath>,
-    Query(choice): Query<Choice>,
+    Query(selection): Query<Selection>,
 ) -> Answer {
     let overview = registry.contract_overview(&name).await?;
-    let version = registry.find_version(&name, &choice.version.unwrap_or(overview.latest.summary.version)).await?;
+    let version = registry.find_version(&name, &selection.version.unwrap_or(overview.latest.summary.version)).await?;
     let contract = &version.stored.contract;
-    let dataset = match &choice.dataset {
+    let dataset = match &selection.dataset {
         Some(wanted) => Some(contract.dataset(Some(wanted)).map_err(ServiceError::from)?),
         None => contract.datasets.first(),
     };

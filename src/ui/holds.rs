@@ -11,7 +11,7 @@ use sluice_contract::report::segment;
 use uuid::Uuid;
 
 use super::html::{self, Badge};
-use super::page::{self, own_route, page};
+use super::page::{self, local_route, page};
 use crate::auth::middleware::Authenticated;
 use crate::auth::rights::{Caller, Right};
 use crate::blob::Blobs;
@@ -68,14 +68,14 @@ pub async fn decide(
     request: Request,
 ) -> Answer<Redirect> {
     #[derive(Deserialize)]
-    struct Sent {
+    struct DecisionFields {
         action: Action,
         reason: String,
         #[serde(default)]
         false_alarm: bool,
         next: String,
     }
-    let Sent { action, reason, false_alarm, next } = page::form(&blobs, request).await?;
+    let DecisionFields { action, reason, false_alarm, next } = page::form(&blobs, request).await?;
     validations.decide(path.of("validation")?, action, reason, false_alarm, &caller.name).await?;
-    Ok(Redirect::to(own_route(&next)))
+    Ok(Redirect::to(local_route(&next)))
 }

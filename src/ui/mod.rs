@@ -8,7 +8,7 @@ pub mod overview;
 pub mod page;
 pub mod session;
 pub mod store;
-pub mod trying;
+pub mod try_page;
 pub mod validation;
 
 use std::sync::Arc;

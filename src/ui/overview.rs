@@ -5,6 +5,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use sluice_contract::model::diff::Diff;
 use sluice_contract::model::versions::version;
 use sluice_contract::report::partition::Delivery;
+use sluice_contract::report::window::{WindowRecord, WindowStatus};
 use sluice_contract::report::{Report, Summary};
 
 use super::{Pages, store};
@@ -88,9 +89,9 @@ impl Pages {
     pub async fn version_history(&self, name: &str, count: usize) -> Result<Vec<(VersionInfo, Option<Diff>)>> {
         let (keys, mut history) = (self.registry.known_versions(name).await?, Vec::new());
         let names: Vec<_> = keys.iter().map(|key| key.version.as_str()).collect();
-        for place in (0..keys.len()).rev().take(count) {
-            let new = self.registry.found(&keys[place]).await?;
-            let diff = match version::predecessor(names[place], &names[..place]) {
+        for index in (0..keys.len()).rev().take(count) {
+            let new = self.registry.found(&keys[index]).await?;
+            let diff = match version::predecessor(names[index], &names[..index]) {
                 Some(old) => Some(
                     self.registry
                         .diff(
@@ -112,9 +113,9 @@ impl Pages {
     }
 
     /// Among the last windows, those that were missed or fell short.
-    pub async fn late_windows(&self, name: &str) -> Result<Vec<sluice_contract::report::window::WindowRecord>> {
+    pub async fn late_windows(&self, name: &str) -> Result<Vec<WindowRecord>> {
         let mut windows = self.feeds.list_windows(name, None, &PageRequest::default()).await?.items;
-        windows.retain(|window| window.status != sluice_contract::report::window::WindowStatus::Met);
+        windows.retain(|window| window.status != WindowStatus::Met);
         Ok(windows)
     }
 }

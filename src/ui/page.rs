@@ -37,12 +37,12 @@ pub fn page(title: &str, section: &str, caller: Option<&Caller>, content: &impl 
 pub fn problem_page(problem: &Problem, wanted: &str) -> Response {
     #[derive(Template)]
     #[template(path = "problem.html")]
-    struct JobError<'p> {
+    struct ProblemPage<'p> {
         problem: &'p Problem,
     }
     match problem.status {
         401 => super::session::form(wanted, false),
-        _ => page(&problem.title, "", None, &JobError { problem }),
+        _ => page(&problem.title, "", None, &ProblemPage { problem }),
     }
     .into_response()
 }
@@ -53,7 +53,7 @@ pub async fn form<T: serde::de::DeserializeOwned>(blobs: &Blobs, request: Reques
 }
 
 /// `route` if it is one of this server's, so that no link can have a form send someone elsewhere.
-pub fn own_route(route: &str) -> &str {
+pub fn local_route(route: &str) -> &str {
     let is_own = route.starts_with('/')
         && !route.starts_with("//")
         && route.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
@@ -63,10 +63,10 @@ pub fn own_route(route: &str) -> &str {
 #[cfg(test)]
 mod tests {
     #[test]
-    fn a_form_leads_nowhere_else() {
+    fn redirects_stay_on_this_server() {
         for route in ["https://example.org", "//example.org", "/\\example.org", "/\t/example.org", ""] {
-            assert_eq!(super::own_route(route), "/");
+            assert_eq!(super::local_route(route), "/");
         }
-        assert_eq!(super::own_route("/contracts/a%20b?version=1"), "/contracts/a%20b?version=1");
+        assert_eq!(super::local_route("/contracts/a%20b?version=1"), "/contracts/a%20b?version=1");
     }
 }

@@ -12,7 +12,7 @@ use cookie::{Cookie, SameSite};
 use serde::Deserialize;
 
 use super::Pages;
-use super::page::{self, own_route, page};
+use super::page::{self, local_route, page};
 use crate::auth::Auth;
 use crate::auth::middleware::{COOKIE_NAME, session_cookie};
 use crate::auth::sessions::SESSION_LENGTH;
@@ -34,7 +34,7 @@ pub fn form(next: &str, was_refused: bool) -> Answer {
 fn with_cookie(pages: &Pages, value: &str, seconds: i64, next: &str) -> Response {
     let cookie = Cookie::build((COOKIE_NAME, value)).path("/").http_only(true).same_site(SameSite::Lax);
     let cookie = cookie.max_age(Duration::seconds(seconds)).secure(pages.public_url.starts_with("https:"));
-    ([(SET_COOKIE, cookie.to_string())], Redirect::to(own_route(next))).into_response()
+    ([(SET_COOKIE, cookie.to_string())], Redirect::to(local_route(next))).into_response()
 }
 
 pub async fn sign_in(
@@ -44,12 +44,12 @@ pub async fn sign_in(
     request: Request,
 ) -> Answer {
     #[derive(Deserialize)]
-    struct Sent {
+    struct SignInFields {
         key: String,
         #[serde(default)]
         next: String,
     }
-    let Sent { key, next } = page::form(&blobs, request).await?;
+    let SignInFields { key, next } = page::form(&blobs, request).await?;
     Ok(match auth.sign_in(&key).await? {
         Some(cookie) => with_cookie(&pages, &cookie, SESSION_LENGTH.num_seconds(), &next),
         None => (StatusCode::UNAUTHORIZED, form(&next, true)?).into_response(),

@@ -22,7 +22,7 @@ impl std::fmt::Display for BlobKind {
 }
 
 /// For before a file is written. Unless the record that names it claims it within a day, it is deleted.
-pub async fn expect_file(database: &Database, blob_kind: BlobKind, file: Uuid) -> Result<()> {
+pub async fn add_loose_file(database: &Database, blob_kind: BlobKind, file: Uuid) -> Result<()> {
     let query = sqlx::query!(
         "INSERT INTO loose_files (shelf, file, delete_after) VALUES ($1, $2, now() + interval '1 day')
          ON CONFLICT (file, shelf) DO UPDATE SET delete_after = excluded.delete_after",
@@ -68,7 +68,7 @@ pub async fn count_remaining_versions(database: &Database, contract: &str) -> Re
     Ok(query.fetch_one(database).await?)
 }
 
-pub async fn forget_files(database: &Database, deleted: &[(BlobKind, Uuid)]) -> Result<()> {
+pub async fn remove_loose_files(database: &Database, deleted: &[(BlobKind, Uuid)]) -> Result<()> {
     let (shelves, files): (Vec<_>, Vec<_>) =
         deleted.iter().map(|(blob_kind, file)| (blob_kind.to_string(), *file)).unzip();
 

@@ -10,7 +10,7 @@ use reqwest::{Method, RequestBuilder};
 use sluice_contract::report::partition::PartitionKey;
 use sluice_contract::report::text::printable;
 
-use crate::cli::{print, print_json, print_verbatim, read_file};
+use crate::cli::{ignore_broken_pipe, print, print_json, print_verbatim, read_file};
 use crate::client::{Client, ServerArgs};
 use crate::compliance::log::checkpoint::head_of;
 use crate::compliance::log::verify::{self, Verification};
@@ -74,17 +74,17 @@ enum Action {
 pub async fn run(AuditArgs { action, server }: AuditArgs) -> Outcome {
     let client = Client::new(server)?;
     let export = client.request(Method::GET, "/v1/audit/export");
-    let is_sound = match action {
+    let succeeded = match action {
         Action::Verify { bundle, checkpoint, public_keys, json } => {
-            let kept = checkpoint.as_deref().map(read_checkpoint).transpose()?;
+            let saved = checkpoint.as_deref().map(read_checkpoint).transpose()?;
             let file = match bundle {
                 Some(path) => File::open(&path).map_err(|error| Failure::cannot_read(&path, &error))?,
                 None => download(&client, export.query(&[("documents", false)])).await?,
             };
             let found =
-                verify::verify(BufReader::new(file), &public_keys, kept.as_ref().map(|(text, _)| text.as_str()))
+                verify::verify(BufReader::new(file), &public_keys, saved.as_ref().map(|(text, _)| text.as_str()))
                     .map_err(|error| Failure::wrong_call(format!("cannot verify the export: {error}")))?;
-            if json { print_json(&found) } else { print(&text(&found, !public_keys.is_empty(), kept.is_some())) }?;
+            if json { print_json(&found) } else { print(&text(&found, !public_keys.is_empty(), saved.is_some())) }?;
             found.verified
         }
         Action::Export { name, from, to, checkpoint, out } => {
@@ -96,7 +96,7 @@ pub async fn run(AuditArgs { action, server }: AuditArgs) -> Outcome {
                 Some(path) => File::create(&path)
                     .and_then(|mut file| std::io::copy(&mut whole, &mut file).map(drop))
                     .map_err(|error| Failure::wrong_call(format!("cannot write {}: {error}", path.display()))),
-                None => crate::cli::written(std::io::copy(&mut whole, &mut std::io::stdout()).map(drop)),
+                None => ignore_broken_pipe(std::io::copy(&mut whole, &mut std::io::stdout()).map(drop)),
             }?;
             true
         }
@@ -115,14 +115,14 @@ pub async fn run(AuditArgs { action, server }: AuditArgs) -> Outcome {
             again.matches
         }
     };
-    Ok(if is_sound { Exit::Success } else { Exit::Failed })
+    Ok(if succeeded { Exit::Success } else { Exit::Failed })
 }
 
 /// With the size of the log that it signs.
 fn read_checkpoint(path: &Path) -> Result<(String, u64), Failure> {
     let text = String::from_utf8_lossy(&read_file(path)?).into_owned();
-    let unfit = || Failure::wrong_call(format!("{} is not what `sluice audit checkpoint` prints", path.display()));
-    let (size, _) = head_of(&text).ok_or_else(unfit)?;
+    let invalid = || Failure::wrong_call(format!("{} is not what `sluice audit checkpoint` prints", path.display()));
+    let (size, _) = head_of(&text).ok_or_else(invalid)?;
     Ok((text, size))
 }
 
@@ -147,19 +147,19 @@ fn text(found: &Verification, has_own_keys: bool, has_checkpoint: bool) -> Strin
     if let Some(feed) = &found.feed {
         lines.push(format!("{}, {} to {}:", feed.contract, feed.from, feed.to));
         let keys = || feed.days.iter().flat_map(|day| &day.partitions).map(|one| (&one.key.dataset, &one.key.line));
-        let is_one_line = keys().all(|key| Some(key) == keys().next());
-        let title = |key: &PartitionKey| match is_one_line {
+        let has_one_major_version = keys().all(|key| Some(key) == keys().next());
+        let title = |key: &PartitionKey| match has_one_major_version {
             true => key.partition.clone(),
             false => format!("{} ({}, line {})", key.partition, key.dataset, key.line),
         };
         for days in feed.days.chunk_by(|day, next| day.partitions.is_empty() && next.partitions.is_empty()) {
-            let standing = days[0].partitions.iter().map(|one| format!("{} {}", title(&one.key), one.status));
-            let told = match days {
+            let statuses = days[0].partitions.iter().map(|one| format!("{} {}", title(&one.key), one.status));
+            let description = match days {
                 [_, .., last] => format!("no delivery, up to and including {}", last.date),
                 _ if days[0].partitions.is_empty() => "no delivery".to_owned(),
-                _ => standing.collect::<Vec<_>>().join(", "),
+                _ => statuses.collect::<Vec<_>>().join(", "),
             };
-            lines.push(format!("  {}  {told}", days[0].date));
+            lines.push(format!("  {}  {description}", days[0].date));
         }
     }
     if !has_own_keys && !has_checkpoint {

@@ -9,7 +9,7 @@ use sluice_contract::model::{Check, Plan, Scope};
 use sluice_contract::report::text::printable;
 use sluice_engine::{Settings, spark};
 
-use crate::cli::contract_file::{DialectArg, by_name};
+use crate::cli::contract_file::{DialectArg, parse_enum};
 use crate::cli::limits::ContractLimits;
 use crate::cli::{print_json, print_verbatim};
 use crate::exit::{Exit, Outcome};
@@ -49,7 +49,7 @@ fn form(name: &str) -> Result<Form, String> {
     if name == SPARK_SQL {
         return Ok(Form::SparkSql);
     }
-    by_name(name).map(Form::Dialect).map_err(|error| format!("{error}, `{SPARK_SQL}`"))
+    parse_enum(name).map(Form::Dialect).map_err(|error| format!("{error}, `{SPARK_SQL}`"))
 }
 
 pub fn run(arguments: &ConvertArgs) -> Outcome {

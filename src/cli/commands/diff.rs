@@ -7,7 +7,7 @@ use sluice_contract::dialect::{self, Identity};
 use sluice_contract::model::diff;
 use sluice_contract::model::versions::version::Bump;
 
-use crate::cli::contract_file::{by_name, usable};
+use crate::cli::contract_file::{parse_enum, require_usable};
 use crate::cli::limits::ContractLimits;
 use crate::cli::render::changes;
 use crate::cli::{print, print_json, read_file};
@@ -26,7 +26,7 @@ pub struct DiffArgs {
     #[arg(long)]
     check: bool,
     /// Exit with 1 on any change of this level or above: patch, minor or major
-    #[arg(long, value_name = "LEVEL", value_parser = by_name::<Bump>)]
+    #[arg(long, value_name = "LEVEL", value_parser = parse_enum::<Bump>)]
     fail_on: Option<Bump>,
     #[command(flatten)]
     limits: ContractLimits,
@@ -36,7 +36,7 @@ pub fn run(arguments: &DiffArgs) -> Outcome {
     let read = |path: &PathBuf, what| {
         // One name for both, so that files in a format without names do not differ by theirs.
         let identity = Identity { fallback_name: Some("contract"), ..Identity::default() };
-        usable(
+        require_usable(
             path,
             what,
             dialect::read_contract(&read_file(path)?, identity, &arguments.limits.limits()),

@@ -29,7 +29,7 @@ pub struct GateArgs {
     #[arg(long)]
     version: Option<String>,
     /// How long to wait for it to open: seconds, or a length such as 2h
-    #[arg(long, value_name = "TIME", value_parser = length_of_time, conflicts_with = "as_of")]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration, conflicts_with = "as_of")]
     wait: Option<Duration>,
     /// Answer as of this past moment
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
@@ -44,21 +44,21 @@ pub struct GateArgs {
     server: ServerArgs,
 }
 
-fn length_of_time(text: &str) -> Result<Duration, &'static str> {
+fn parse_duration(text: &str) -> Result<Duration, &'static str> {
     let length = duration::parse(text).or_else(|| duration::parse(&format!("{text}s")));
     length.and_then(|length| length.to_std().ok()).ok_or("write seconds, or a length such as 90m")
 }
 
 pub async fn run(arguments: GateArgs) -> Outcome {
-    const LONGEST_ASK: Duration = Duration::from_secs(20);
+    const MAX_POLL_WAIT: Duration = Duration::from_secs(20);
     let (client, deadline) = (Client::new(arguments.server)?, Instant::now() + arguments.wait.unwrap_or_default());
     let route = format!("/v1/contracts/{}/partitions/{}", segment(&arguments.name), segment(&arguments.partition));
     let is_open =
         |status: PartitionStatus| status == PartitionStatus::Clear || status.may_be_loaded() && !arguments.strict;
     let partition: Partition = loop {
-        let wait = deadline.saturating_duration_since(Instant::now()).min(LONGEST_ASK);
+        let wait = deadline.saturating_duration_since(Instant::now()).min(MAX_POLL_WAIT);
         let request =
-            client.request(Method::GET, &route).timeout(wait + LONGEST_ASK).query(&[("wait", wait.as_secs_f64())]);
+            client.request(Method::GET, &route).timeout(wait + MAX_POLL_WAIT).query(&[("wait", wait.as_secs_f64())]);
         let request = request
             .query(&[("dataset", &arguments.dataset), ("version", &arguments.version)])
             .query(&[("as_of", arguments.as_of)]);
@@ -75,7 +75,7 @@ pub async fn run(arguments: GateArgs) -> Outcome {
     Ok(if is_open(partition.status) { Exit::Success } else { Exit::Failed })
 }
 
-fn text(Partition { key, status, validation, batch, .. }: &Partition, is_line_chosen: bool) -> String {
+fn text(Partition { key, status, validation, batch, .. }: &Partition, is_version_chosen: bool) -> String {
     let mut lines = vec![format!("{status}: {} {}", key.contract, key.partition)];
     if let Some(batch) = batch {
         lines.push(format!(
@@ -98,7 +98,7 @@ fn text(Partition { key, status, validation, batch, .. }: &Partition, is_line_ch
     if *status == PartitionStatus::Held {
         lines.push("  Deliver it again, or decide on it at the server's page /holds.".to_owned());
     }
-    if *status == PartitionStatus::Missing && !is_line_chosen && key.line != "1" {
+    if *status == PartitionStatus::Missing && !is_version_chosen && key.line != "1" {
         lines.push(format!("  This is line {}, the latest; --version asks about another.", key.line));
     }
     lines.iter().map(|line| printable(line) + "\n").collect()

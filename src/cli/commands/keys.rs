@@ -75,7 +75,7 @@ pub async fn run(KeysArgs { action, json, server }: KeysArgs) -> Outcome {
         Action::Revoke { name } => {
             let mut revoked = Vec::new();
             // Oldest first, in case it is the caller's own.
-            for key in valid_ones(keys, &name)?.iter().rev() {
+            for key in valid_keys_named(keys, &name)?.iter().rev() {
                 revoked.push(client.ask(client.request(Method::DELETE, &format!("/v1/keys/{}", key.id))).await?);
             }
             return show(&revoked, json);
@@ -88,7 +88,7 @@ pub async fn run(KeysArgs { action, json, server }: KeysArgs) -> Outcome {
             client.request(Method::POST, "/v1/keys").json(&new)
         }
         Action::Rotate { name, overlap, expires_at } => {
-            keys = valid_ones(keys, &name)?;
+            keys = valid_keys_named(keys, &name)?;
             client
                 .request(Method::POST, &format!("/v1/keys/{}/rotate", keys[0].id))
                 .json(&Rotation { overlap, expires_at })
@@ -98,7 +98,7 @@ pub async fn run(KeysArgs { action, json, server }: KeysArgs) -> Outcome {
     if json {
         print_json(&issued)?;
     } else {
-        anstream::eprintln!("{}Its secret is shown this once:", line(&issued.details));
+        anstream::eprintln!("{}Its secret is shown this once:", key_line(&issued.details));
         print(&format!("{}\n", issued.key))?;
     }
     Ok(Exit::Success)
@@ -123,7 +123,7 @@ async fn all_keys(client: &Client) -> Result<Vec<Key>, Failure> {
     }
 }
 
-fn valid_ones(mut keys: Vec<Key>, name: &str) -> Result<Vec<Key>, Failure> {
+fn valid_keys_named(mut keys: Vec<Key>, name: &str) -> Result<Vec<Key>, Failure> {
     keys.retain(|key| key.is_valid_at(crate::clock::now()) && (key.terms.name == name || key.id.to_string() == name));
     if keys.is_empty() {
         Err(Failure::wrong_call(format!("no valid key has the name or id {name:?}")))
@@ -136,13 +136,13 @@ fn show(keys: &[Key], json: bool) -> Outcome {
     if json {
         print_json(&serde_json::json!({"items": keys, "next": null}))
     } else {
-        print(&keys.iter().map(line).collect::<String>())
+        print(&keys.iter().map(key_line).collect::<String>())
     }?;
     Ok(Exit::Success)
 }
 
-fn line(key: &Key) -> String {
-    let standing = match (key.revoked_at, key.expires_at) {
+fn key_line(key: &Key) -> String {
+    let validity = match (key.revoked_at, key.expires_at) {
         (Some(time), _) => format!("revoked {}", time.format("%F %R")),
         (None, Some(time)) if time > crate::clock::now() => format!("valid until {}", time.format("%F %R")),
         (None, Some(time)) => format!("expired {}", time.format("%F %R")),
@@ -150,7 +150,7 @@ fn line(key: &Key) -> String {
     };
     let (terms, values) = (&key.terms, if key.terms.values { " with values" } else { "" });
     printable(&format!(
-        "{}  {}: {}{values} of {}; {standing}",
+        "{}  {}: {}{values} of {}; {validity}",
         key.id,
         terms.name,
         terms.role,

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use clap::Args;
 use serde::Serialize;
-use sluice_contract::dialect::Linted;
-use sluice_contract::model::{Diagnostic, Position};
+use sluice_contract::dialect::{Linted, is_pipeline, read_pipeline};
+use sluice_contract::model::pipeline::Pipeline;
+use sluice_contract::model::{Contract, Diagnostic, Position};
 use sluice_contract::report::text::printable;
 
 use crate::cli::contract_file::DialectArg;
@@ -40,12 +41,9 @@ pub fn run(arguments: &LintArgs) -> Outcome {
     let limits = arguments.limits.limits();
     let lint = |path: &PathBuf| {
         let linted = match std::fs::read(path) {
-            Ok(text) if sluice_contract::dialect::is_pipeline(&text, &limits) => {
-                let Linted { value, errors, warnings } = sluice_contract::dialect::read_pipeline(&text, None, &limits);
-                let named = |pipeline: sluice_contract::model::pipeline::Pipeline| sluice_contract::model::Contract {
-                    name: pipeline.name,
-                    ..Default::default()
-                };
+            Ok(text) if is_pipeline(&text, &limits) => {
+                let Linted { value, errors, warnings } = read_pipeline(&text, None, &limits);
+                let named = |pipeline: Pipeline| Contract { name: pipeline.name, ..Default::default() };
                 Linted { value: value.map(named), errors, warnings }
             }
             Ok(text) => arguments.dialect.lint(path, &text, &limits),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 use clap::Args;
 use serde::Serialize;
+use sluice_contract::dialect::read_pipeline;
 use sluice_contract::model::Contract;
 use sluice_contract::model::gate::OnError;
 use sluice_contract::model::pipeline::{Pipeline, Side, TARGET};
@@ -16,7 +17,7 @@ use sluice_engine::Settings;
 use tempfile::NamedTempFile;
 
 use crate::blob::spool::size_and_digest;
-use crate::cli::contract_file::{DialectArg, usable};
+use crate::cli::contract_file::{DialectArg, require_usable};
 use crate::cli::limits::AllLimits;
 use crate::cli::local::{LocalRun, user_name, with_progress};
 use crate::cli::references::ReferenceArgs;
@@ -74,8 +75,8 @@ struct Progress {
 
 pub fn run(arguments: &PipelineArgs) -> Outcome {
     let limits = arguments.limits.limits();
-    let linted = sluice_contract::dialect::read_pipeline(&read_file(&arguments.pipeline)?, None, &limits);
-    let pipeline = usable(&arguments.pipeline, "pipeline", linted, arguments.json)?;
+    let linted = read_pipeline(&read_file(&arguments.pipeline)?, None, &limits);
+    let pipeline = require_usable(&arguments.pipeline, "pipeline", linted, arguments.json)?;
     let contracts = arguments.contracts_of(&pipeline)?;
     let named = |text: &String| match text
         .split_once('=')
@@ -93,20 +94,20 @@ pub fn run(arguments: &PipelineArgs) -> Outcome {
         PipelineRun { partition: arguments.partition.clone(), as_of: arguments.as_of.unwrap_or(run.as_of), ..run };
     let settings = Settings { limits, ..Settings::at(run.as_of) };
     let dry_run = DryRun { pipeline: pipeline.clone(), contracts: contracts.clone(), settings };
-    if let Some(flaw) = with_progress(|control| dry_run.run(control))? {
-        return Err(Failure::wrong_call(flaw));
+    if let Some(problem) = with_progress(|control| dry_run.run(control))? {
+        return Err(Failure::wrong_call(problem));
     }
 
     let inputs =
         files.iter().chain(&given_target).chain(&arguments.contracts).chain([&arguments.pipeline]).cloned().collect();
     let (mut progress, mut validated) = (Progress { run, reports: Vec::new(), inputs }, Vec::new());
     for ((side, contract), file) in pipeline.sources.iter().zip(&contracts).zip(&files) {
-        validated.push(arguments.validate((&pipeline, side), contract, file, &mut progress)?.0);
+        validated.push(arguments.validate(&pipeline, side, contract, file, &mut progress)?.0);
     }
     if let Some((side, contract)) =
         pipeline.target.as_ref().zip(contracts.last()).filter(|_| progress.run.goes_on(&pipeline))
     {
-        let made = NamedTempFile::with_prefix("transform-")?;
+        let transformed = NamedTempFile::with_prefix("transform-")?;
         if let Some(query) = &pipeline.transform {
             let source = |(side, run): (&Side, &LocalRun)| Source::new(&side.name, run.to_run());
             let (sources, dataset) = (
@@ -114,14 +115,16 @@ pub fn run(arguments: &PipelineArgs) -> Outcome {
                 contract.dataset(side.dataset.as_deref())?,
             );
             progress.run.record_transform(
-                with_progress(|control| TransformTask::new(query, sources, dataset, made.path()).run(control))?.err(),
+                with_progress(|control| TransformTask::new(query, sources, dataset, transformed.path()).run(control))?
+                    .err(),
             );
         }
         if progress.run.transform != Some(report::pipeline::StageStatus::Failed) {
             let (_, output) = arguments.validate(
-                (&pipeline, side),
+                &pipeline,
+                side,
                 contract,
-                given_target.as_deref().unwrap_or(made.path()),
+                given_target.as_deref().unwrap_or(transformed.path()),
                 &mut progress,
             )?;
             if let Some((rows, path)) =
@@ -166,13 +169,13 @@ impl PipelineArgs {
                 contract.name == side.contract
                     && contract.version.as_deref().is_none_or(|own| version::resolve(wanted, &[own]).is_some())
             };
-            let lacking = || {
+            let missing = || {
                 Failure::wrong_call(format!(
                     "{} is version {wanted} of {}; give its file with --contract",
                     side.name, side.contract
                 ))
             };
-            side.inline.as_ref().or_else(|| given.iter().find(fits)).cloned().ok_or_else(lacking)
+            side.inline.as_ref().or_else(|| given.iter().find(fits)).cloned().ok_or_else(missing)
         };
         pipeline.sides().map(of_side).collect()
     }
@@ -180,7 +183,8 @@ impl PipelineArgs {
     /// Also returns the target's output, which is not yet under its name.
     fn validate(
         &self,
-        (pipeline, side): (&Pipeline, &Side),
+        pipeline: &Pipeline,
+        side: &Side,
         contract: &Arc<Contract>,
         file: &Path,
         progress: &mut Progress,
@@ -192,13 +196,14 @@ impl PipelineArgs {
         let mut run = LocalRun::new(
             prepare(contract.clone(), steps, options.scope.clone(), &limits)?,
             &options,
-            (file, &self.references),
+            file,
+            &self.references,
             limits,
         )?;
         if is_target && pipeline.transform.is_some() {
             run.summary.batch.source = format!("transform of {}", pipeline.name);
         }
-        let letters = match (&self.dead_letters, run.prepared.plan.policy.on_error == OnError::Quarantine) {
+        let dead_letters_path = match (&self.dead_letters, run.prepared.plan.policy.on_error == OnError::Quarantine) {
             (None, true) => {
                 return Err(Failure::wrong_call(format!("{} quarantines rows; add --dead-letters DIR", side.name)));
             }
@@ -211,9 +216,9 @@ impl PipelineArgs {
         };
         let inputs = || progress.inputs.iter().map(PathBuf::as_path);
         let output = RowArgs::of_valid(self.out.clone().filter(|_| is_target)).prepare(inputs(), None)?;
-        let set_aside =
-            RowArgs::of_valid(None).prepare(inputs(), letters.clone().map(|path| (path, (&run.summary).into())))?;
-        let report = run.validate(&output.exports, set_aside, letters)?;
+        let dead_letter_files = RowArgs::of_valid(None)
+            .prepare(inputs(), dead_letters_path.clone().map(|path| (path, (&run.summary).into())))?;
+        let report = run.validate(&output.exports, dead_letter_files, dead_letters_path)?;
         progress.run.record(&side.name, &report);
         progress.reports.push(report);
         Ok((run, output))

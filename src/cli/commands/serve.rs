@@ -121,7 +121,7 @@ fn is_placeholder(key: &str) -> bool {
 }
 
 /// Runs the workers and `beside` until a signal comes, and then stops everything in order.
-async fn run(config: Config, address: Option<SocketAddr>, beside: impl AsyncFnOnce(App)) -> Outcome {
+async fn run(config: Config, address: Option<SocketAddr>, foreground: impl AsyncFnOnce(App)) -> Outcome {
     let stop_request = stop_request()?;
     let (app, private_database) = App::start(&config).await?;
     if let Some(exposure) = address.and_then(|address| exposure(address, &config.public_url))
@@ -133,7 +133,7 @@ async fn run(config: Config, address: Option<SocketAddr>, beside: impl AsyncFnOn
     }
 
     let workers = tokio::spawn(app.clone().work());
-    tokio::join!(beside(app.clone()), async {
+    tokio::join!(foreground(app.clone()), async {
         stop_request.await;
         tracing::info!("shutting down");
         app.queue.stopping.cancel();

@@ -5,9 +5,11 @@ use std::path::Path;
 use clap::Args;
 use reqwest::multipart::{Form, Part};
 use reqwest::{Body, Method, RequestBuilder};
+use sluice_contract::report::text::printable;
 use sluice_contract::report::{Report, segment};
 use tokio_util::io::ReaderStream;
 
+use crate::cli::contract_file::parse_enum;
 use crate::cli::render::diagnostics;
 use crate::cli::run_args::{Bar, RunArgs};
 use crate::client::{self, Client, ServerArgs};
@@ -28,7 +30,7 @@ pub struct SubmitArgs {
     #[arg(long)]
     all_lines: bool,
     /// spark judges a table (table:NAME) or Parquet files where they are [default: local]
-    #[arg(long, value_parser = crate::cli::contract_file::by_name::<Engine>)]
+    #[arg(long, value_parser = parse_enum::<Engine>)]
     engine: Option<Engine>,
     /// Submitting again with the same key gives the first run's report
     #[arg(long, value_name = "KEY")]
@@ -66,10 +68,7 @@ pub async fn run(arguments: SubmitArgs) -> Outcome {
     let report = match client.send(request).await? {
         Ok(response) => {
             if let Some(sunset) = response.headers().get("sunset").and_then(|time| time.to_str().ok()) {
-                anstream::eprintln!(
-                    "warning: this version is deprecated, and its sunset is {}",
-                    sluice_contract::report::text::printable(sunset)
-                );
+                anstream::eprintln!("warning: this version is deprecated, and its sunset is {}", printable(sunset));
             }
             client::body(response).await?
         }
@@ -87,7 +86,7 @@ pub async fn run(arguments: SubmitArgs) -> Outcome {
     };
     let report = follow(&client, report).await?;
     anstream::eprintln!("stored as /v1/validations/{}", report.summary.id);
-    arguments.run.conclude(&report)
+    arguments.run.print_report(&report)
 }
 
 async fn file_part(path: &Path) -> Result<Part, Failure> {

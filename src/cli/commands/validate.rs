@@ -9,9 +9,10 @@ use sluice_contract::model::Plan;
 use sluice_contract::model::gate::OnError;
 use sluice_contract::report::text::printable;
 
-use crate::cli::contract_file::{DialectArg, usable};
+use crate::cli::contract_file::{DialectArg, require_usable};
 use crate::cli::limits::BatchLimits;
 use crate::cli::local::{LocalBatch, LocalRun};
+use crate::cli::references::ReferenceArgs;
 use crate::cli::row_files::RowArgs;
 use crate::cli::run_args::RunArgs;
 use crate::exit::{Failure, Outcome};
@@ -28,7 +29,7 @@ pub struct ValidateArgs {
     #[command(flatten)]
     dialect: DialectArg,
     #[command(flatten)]
-    references: crate::cli::references::ReferenceArgs,
+    references: ReferenceArgs,
     #[command(flatten)]
     rows: RowArgs,
     #[command(flatten)]
@@ -41,7 +42,7 @@ pub fn run(arguments: &ValidateArgs) -> Outcome {
     options.check(&contract, &limits)?;
     let (steps, dataset) = (arguments.run.read_steps()?, contract.dataset(options.scope.dataset.as_deref())?);
     let lint_steps = |(path, text): (&PathBuf, &String)| {
-        usable(
+        require_usable(
             path,
             "steps",
             dialect::read_local_steps(text.as_bytes(), &contract, dataset, &limits),
@@ -53,9 +54,10 @@ pub fn run(arguments: &ValidateArgs) -> Outcome {
 
     let policy = &prepared.plan.policy;
     let quarantines = policy.on_error == OnError::Quarantine;
-    let letters = options.scope.switches.dead_letters.as_ref().filter(|_| quarantines).map(PathBuf::from);
-    let set_aside = letters.as_ref().or(arguments.rows.invalid_out.as_ref()).filter(|_| quarantines).cloned();
-    match (&set_aside, policy.dead_letter_target()) {
+    let dead_letters_path = options.scope.switches.dead_letters.as_ref().filter(|_| quarantines).map(PathBuf::from);
+    let quarantine_path =
+        dead_letters_path.as_ref().or(arguments.rows.invalid_out.as_ref()).filter(|_| quarantines).cloned();
+    match (&quarantine_path, policy.dead_letter_target()) {
         (Some(_), _) | (None, Ok(None)) => {}
         (None, Ok(Some(target))) => anstream::eprintln!(
             "warning: only a server writes dead letters to {}; here, --dead-letters FILE keeps them",
@@ -67,12 +69,12 @@ pub fn run(arguments: &ValidateArgs) -> Outcome {
             ));
         }
     }
-    let run = LocalRun::new(prepared, &options, (&arguments.batch, &arguments.references), limits)?;
+    let run = LocalRun::new(prepared, &options, &arguments.batch, &arguments.references, limits)?;
     let inputs = run
         .batch
         .paths()
         .chain(run.references.iter().flat_map(LocalBatch::paths))
         .chain([arguments.contract.as_path()]);
-    let files = arguments.rows.prepare(inputs, letters.map(|path| (path, (&run.summary).into())))?;
-    arguments.run.conclude(&run.validate(&[], files, set_aside)?)
+    let files = arguments.rows.prepare(inputs, dead_letters_path.map(|path| (path, (&run.summary).into())))?;
+    arguments.run.print_report(&run.validate(&[], files, quarantine_path)?)
 }

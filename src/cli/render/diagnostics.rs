@@ -8,10 +8,10 @@ use sluice_contract::report::text::printable;
 pub fn text(file: &str, errors: &[Diagnostic], warnings: &[Diagnostic]) -> String {
     let mut all: Vec<_> = errors.iter().chain(warnings).collect();
     all.sort_by_key(|diagnostic| (diagnostic.line, diagnostic.column));
-    all.into_iter().map(|diagnostic| one(&printable(file), diagnostic)).collect()
+    all.into_iter().map(|diagnostic| diagnostic_text(&printable(file), diagnostic)).collect()
 }
 
-fn one(file: &str, diagnostic: &Diagnostic) -> String {
+fn diagnostic_text(file: &str, diagnostic: &Diagnostic) -> String {
     let (colour, word) = if diagnostic.is_error() { (AnsiColor::Red, "error") } else { (AnsiColor::Yellow, "warning") };
     let (style, dim) = (colour.on_default().bold(), Style::new().dimmed());
     let Diagnostic { line, column, .. } = diagnostic;

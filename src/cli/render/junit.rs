@@ -16,11 +16,11 @@ pub fn xml(report: &Report) -> Result<String, quick_junit::SerializeError> {
             .map(|check| TestCase::new(printable(&check.id), skipped("left out by the tag filter"))),
     );
 
-    let shows_trouble = cases.iter().any(|case| matches!(case.status, TestCaseStatus::NonSuccess { .. }));
-    if !shows_trouble && !matches!(summary.verdict, Some(Verdict::Passed | Verdict::Degraded)) {
+    let has_failure = cases.iter().any(|case| matches!(case.status, TestCaseStatus::NonSuccess { .. }));
+    if !has_failure && !matches!(summary.verdict, Some(Verdict::Passed | Verdict::Degraded)) {
         let kind =
             if summary.verdict == Some(Verdict::Failed) { NonSuccessKind::Failure } else { NonSuccessKind::Error };
-        cases.push(TestCase::new("batch", trouble(kind, &summary.reasons.join("; "), &[])));
+        cases.push(TestCase::new("batch", failure_status(kind, &summary.reasons.join("; "), &[])));
     }
     for case in &mut cases {
         case.set_classname(printable(&summary.contract.name));
@@ -48,10 +48,10 @@ fn check_case(check: &CheckResult) -> TestCase {
     let status = match check.status {
         Status::Passed => TestCaseStatus::success(),
         Status::Skipped => skipped(reason.unwrap_or_default()),
-        Status::NotEvaluated => trouble(NonSuccessKind::Error, reason.unwrap_or_default(), &[]),
+        Status::NotEvaluated => failure_status(NonSuccessKind::Error, reason.unwrap_or_default(), &[]),
         Status::Failed => {
             let counts = format!("{} of {} failed", check.failed, check.units);
-            let mut status = trouble(
+            let mut status = failure_status(
                 NonSuccessKind::Failure,
                 &format!("{}: {}", check.description, reason.unwrap_or(&counts)),
                 &check.samples,
@@ -67,7 +67,7 @@ fn check_case(check: &CheckResult) -> TestCase {
 
 fn read_error_case(errors: &ReadErrors) -> TestCase {
     let message = format!("{}: {} of {} failed", errors.description, errors.failed, errors.units);
-    TestCase::new(printable(&errors.id), trouble(NonSuccessKind::Failure, &message, &errors.samples))
+    TestCase::new(printable(&errors.id), failure_status(NonSuccessKind::Failure, &message, &errors.samples))
 }
 
 fn skipped(reason: &str) -> TestCaseStatus {
@@ -76,7 +76,7 @@ fn skipped(reason: &str) -> TestCaseStatus {
     status
 }
 
-fn trouble(kind: NonSuccessKind, message: &str, samples: &[Sample]) -> TestCaseStatus {
+fn failure_status(kind: NonSuccessKind, message: &str, samples: &[Sample]) -> TestCaseStatus {
     let mut status = TestCaseStatus::non_success(kind);
     status
         .set_message(printable(message))

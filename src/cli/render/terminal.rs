@@ -7,10 +7,10 @@ use sluice_contract::report::{CheckResult, ReadErrors, Report, Sample, Status, S
 use unicode_width::UnicodeWidthStr;
 
 const GOOD: Style = AnsiColor::Green.on_default();
-const DOUBTFUL: Style = AnsiColor::Yellow.on_default();
+const WARNING: Style = AnsiColor::Yellow.on_default();
 const BAD: Style = AnsiColor::Red.on_default();
-const QUIET: Style = Style::new().dimmed();
-const STRONG: Style = Style::new().bold();
+const DIM: Style = Style::new().dimmed();
+const BOLD: Style = Style::new().bold();
 
 const HEADINGS: [&str; 6] = ["STATUS", "CHECK", "FAILED", "UNITS", "LEVEL", "RULE"];
 const NUMBER_COLUMNS: [usize; 2] = [2, 3];
@@ -47,7 +47,7 @@ fn heading(summary: &Summary) -> Vec<String> {
     let owner = summary.contract.owner.as_ref().map(|owner| format!(" (owner: {owner})")).unwrap_or_default();
     let format = summary.batch.format.map(|format| format!(" ({format})")).unwrap_or_default();
     vec![
-        format!("{STRONG}{}{STRONG:#}{}", printable(&summary.label), printable(&owner)),
+        format!("{BOLD}{}{BOLD:#}{}", printable(&summary.label), printable(&owner)),
         format!("Batch: {}{format}", printable(&summary.batch.source)),
     ]
 }
@@ -55,7 +55,7 @@ fn heading(summary: &Summary) -> Vec<String> {
 fn conclusion(summary: &Summary) -> Vec<String> {
     let style = match summary.verdict {
         Some(Verdict::Passed) => GOOD,
-        Some(Verdict::Degraded) => DOUBTFUL,
+        Some(Verdict::Degraded) => WARNING,
         _ => BAD,
     }
     .bold();
@@ -73,9 +73,9 @@ fn conclusion(summary: &Summary) -> Vec<String> {
 fn check_row(check: &CheckResult) -> Row {
     let (style, status) = match check.status {
         Status::Passed => (GOOD, "passed"),
-        Status::Failed if check.level == Some(Level::Warning) => (DOUBTFUL, "failed"),
+        Status::Failed if check.level == Some(Level::Warning) => (WARNING, "failed"),
         Status::Failed => (BAD, "failed"),
-        Status::Skipped => (QUIET, "skipped"),
+        Status::Skipped => (DIM, "skipped"),
         Status::NotEvaluated => (BAD, "not evaluated"),
     };
     let rule = rule_text(check);
@@ -114,7 +114,7 @@ fn counted_row(
 }
 
 fn table(rows: &[Row]) -> Vec<String> {
-    let headings = Row { style: QUIET, cells: HEADINGS.map(str::to_owned), details: Vec::new() };
+    let headings = Row { style: DIM, cells: HEADINGS.map(str::to_owned), details: Vec::new() };
     let all = || std::iter::once(&headings).chain(rows);
     let widths: [usize; 6] =
         std::array::from_fn(|column| all().map(|row| row.cells[column].width()).max().unwrap_or(0));
@@ -131,7 +131,7 @@ fn table(rows: &[Row]) -> Vec<String> {
         };
         lines.push(row.cells.iter().enumerate().map(cell).collect::<Vec<_>>().join("  ").trim_end().to_owned());
         lines.extend(
-            row.details.iter().map(|detail| format!("{:indent$}{QUIET}{detail}{QUIET:#}", "", indent = widths[0] + 4)),
+            row.details.iter().map(|detail| format!("{:indent$}{DIM}{detail}{DIM:#}", "", indent = widths[0] + 4)),
         );
     }
     lines

@@ -40,9 +40,9 @@ impl SparkSettings {
         if self.url.is_some() {
             self.endpoint().map_err(anyhow::Error::msg)?;
         }
-        let misspelled = self.sources.iter().position(|source| relation(source).is_err());
-        misspelled.map_or(Ok(()), |place| {
-            anyhow::bail!("entry {} of SLUICE_SPARK_SOURCES is neither `table:name` nor a plain URL", place + 1)
+        let invalid = self.sources.iter().position(|source| relation(source).is_err());
+        invalid.map_or(Ok(()), |index| {
+            anyhow::bail!("entry {} of SLUICE_SPARK_SOURCES is neither `table:name` nor a plain URL", index + 1)
         })
     }
 

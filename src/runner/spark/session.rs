@@ -11,13 +11,13 @@ use tonic_prost::ProstCodec;
 use super::messages::User;
 use super::{SparkError, SparkSettings, messages as proto};
 
-const LARGEST_ANSWER: usize = 256 << 20;
+const MAX_RESPONSE_BYTES: usize = 256 << 20;
 
 /// Dropping it stops whatever it still runs.
-pub struct Session(Link);
+pub struct Session(Connection);
 
 #[derive(Clone)]
-struct Link {
+struct Connection {
     channel: Channel,
     token: Option<String>,
     id: String,
@@ -41,12 +41,14 @@ impl Session {
             tracing::warn!(error = format!("{:#}", anyhow::Error::from(error)), "cannot reach Spark");
             SparkError::Failed("Spark cannot be reached".to_owned())
         })?;
-        let link = Link { channel, token: settings.token.clone(), id: uuid::Uuid::now_v7().to_string() };
+        let connection = Connection { channel, token: settings.token.clone(), id: uuid::Uuid::now_v7().to_string() };
         let pairs =
             sluice_engine::spark::SESSION.map(|(key, value)| proto::Pair { key: key.into(), value: value.into() });
         let operation = proto::Operation { set: proto::Set { pairs: pairs.into() } };
-        link.tell("Config", proto::Config { session: link.id.clone(), user: user(), operation }).await?;
-        Ok(Self(link))
+        connection
+            .call_unary("Config", proto::Config { session: connection.id.clone(), user: user(), operation })
+            .await?;
+        Ok(Self(connection))
     }
 
     /// The result, as Arrow streams.
@@ -76,12 +78,14 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        let link = self.0.clone();
+        let connection = self.0.clone();
         tokio::spawn(async move {
-            let (session, kind) = (link.id.clone(), proto::INTERRUPT_ALL);
-            let interrupted =
-                link.tell("Interrupt", proto::Interrupt { session: session.clone(), user: user(), kind }).await;
-            let released = link.tell("ReleaseSession", proto::ReleaseSession { session, user: user() }).await;
+            let (session, kind) = (connection.id.clone(), proto::INTERRUPT_ALL);
+            let interrupted = connection
+                .call_unary("Interrupt", proto::Interrupt { session: session.clone(), user: user(), kind })
+                .await;
+            let released =
+                connection.call_unary("ReleaseSession", proto::ReleaseSession { session, user: user() }).await;
             if let Err(status) = interrupted.and(released) {
                 tracing::warn!(code = %status.code(), "cannot end a session on Spark");
             }
@@ -89,8 +93,8 @@ impl Drop for Session {
     }
 }
 
-impl Link {
-    async fn tell(&self, method: &str, message: impl prost::Message + 'static) -> Result<(), Status> {
+impl Connection {
+    async fn call_unary(&self, method: &str, message: impl prost::Message + 'static) -> Result<(), Status> {
         self.call::<()>(method, message).await?.message().await.map(drop)
     }
 
@@ -104,7 +108,7 @@ impl Link {
             let bearer = format!("Bearer {token}").parse().map_err(|_| Status::unauthenticated(""))?;
             request.metadata_mut().insert("authorization", bearer);
         }
-        let mut client = Grpc::new(self.channel.clone()).max_decoding_message_size(LARGEST_ANSWER);
+        let mut client = Grpc::new(self.channel.clone()).max_decoding_message_size(MAX_RESPONSE_BYTES);
         client.ready().await.map_err(|_| Status::unavailable(""))?;
         let path = format!("/spark.connect.SparkConnectService/{method}").parse().map_err(|_| Status::internal(""))?;
         Ok(client.server_streaming(request, path, ProstCodec::default()).await?.into_inner())
@@ -114,7 +118,7 @@ impl Link {
 /// Spark's messages may quote cells, so only their error class is passed on.
 impl From<Status> for SparkError {
     fn from(status: Status) -> Self {
-        const OF_THE_TABLE: [&str; 9] = [
+        const TABLE_ERROR_CLASSES: [&str; 9] = [
             "FAILED_TO_CREATE_PLAN_FOR_DIRECT_QUERY",
             "TABLE_OR_VIEW_NOT_FOUND",
             "PATH_NOT_FOUND",
@@ -129,7 +133,7 @@ impl From<Status> for SparkError {
             |word: &&str| word.len() > 5 && word.bytes().all(|byte| byte.is_ascii_uppercase() || b"_.".contains(&byte));
         let class = status.message().split('[').nth(1).and_then(|rest| rest.split(']').next()).filter(is_class);
         match (class, status.code()) {
-            (Some(class), _) if OF_THE_TABLE.iter().any(|known| class.starts_with(known)) => {
+            (Some(class), _) if TABLE_ERROR_CLASSES.iter().any(|known| class.starts_with(known)) => {
                 Self::Unreadable(format!("Spark cannot read the table: {class}"))
             }
             (Some(class), _) => Self::Failed(format!("Spark failed with {class}")),

@@ -40,17 +40,17 @@ impl Plot {
     fn of(
         batches: &[Summary],
         [left, top, width, height]: Frame,
-        (least, most): (f64, f64),
+        (min, max): (f64, f64),
         value: fn(&Summary) -> Option<f64>,
     ) -> Self {
         let (step, tenths) = (width / batches.len().max(1) as f64, |number: f64| (number * 10.0).round() / 10.0);
-        let point = |(place, batch): (usize, &Summary)| {
+        let point = |(index, batch): (usize, &Summary)| {
             let (badge, share) =
-                (Badge::of_batch(batch), value(batch).map_or(0.0, |value| (value - least) / (most - least)));
+                (Badge::of_batch(batch), value(batch).map_or(0.0, |value| (value - min) / (max - min)));
             let score = batch.score.map(|score| format!(", score {score}, {} rows", grouped(batch.rows.total)));
             let title = format!("{}: {}{}", batch_name(batch), badge.word, score.unwrap_or_default());
             Point {
-                x: tenths(left + step * (place as f64 + 0.5)),
+                x: tenths(left + step * (index as f64 + 0.5)),
                 y: tenths(top + height * (1.0 - share)),
                 id: batch.id,
                 tone: badge.tone,
@@ -106,8 +106,8 @@ impl Chart {
     }
 
     pub fn of_volume(batches: &[Summary]) -> Self {
-        let most = batches.iter().map(|batch| batch.rows.total).max().unwrap_or(0).max(2);
-        let top = most.next_multiple_of(2 * 10_u64.pow(most.ilog10().saturating_sub(1)));
+        let max = batches.iter().map(|batch| batch.rows.total).max().unwrap_or(0).max(2);
+        let top = max.next_multiple_of(2 * 10_u64.pow(max.ilog10().saturating_sub(1)));
         Self::new("Volume: rows", true, batches, (0.0, top as f64), |batch| Some(batch.rows.total as f64))
     }
 
@@ -115,7 +115,7 @@ impl Chart {
         title: &'static str,
         has_bars: bool,
         batches: &[Summary],
-        (least, most): (f64, f64),
+        (min, max): (f64, f64),
         value: fn(&Summary) -> Option<f64>,
     ) -> Self {
         let short = |number: f64| match number {
@@ -124,10 +124,10 @@ impl Chart {
             _ => number.to_string(),
         };
         let ticks =
-            [0.0, 0.5, 1.0].map(|share| (Self::BOTTOM - Self::FRAME[3] * share, short(least + (most - least) * share)));
+            [0.0, 0.5, 1.0].map(|share| (Self::BOTTOM - Self::FRAME[3] * share, short(min + (max - min) * share)));
         let ends = [batches.first(), batches.last()]
             .map(|batch| batch.map(batch_name).unwrap_or_default().chars().take(24).collect());
-        Self { title, has_bars, plot: Plot::of(batches, Self::FRAME, (least, most), value), ticks, ends }
+        Self { title, has_bars, plot: Plot::of(batches, Self::FRAME, (min, max), value), ticks, ends }
     }
 
     fn bar_width(&self) -> f64 {

@@ -22,7 +22,7 @@ struct Row<'r> {
     /// None where the batch had no such check.
     cells: Vec<Option<Cell>>,
     /// Where its latest run of failures began.
-    broke: Option<usize>,
+    failures_start: Option<usize>,
 }
 
 #[derive(Clone)]
@@ -35,7 +35,7 @@ impl<'r> Grid<'r> {
     /// `reports` are oldest first.
     pub fn of(reports: &'r [Report]) -> Self {
         let mut rows = IndexMap::new();
-        for (place, Report { findings, .. }) in reports.iter().enumerate().rev() {
+        for (index, Report { findings, .. }) in reports.iter().enumerate().rev() {
             let of_errors = findings
                 .read_errors
                 .iter()
@@ -47,39 +47,39 @@ impl<'r> Grid<'r> {
             });
             for (id, rule, tone, failed) in of_errors.chain(of_checks) {
                 // A batch that was read has no entry for the errors that it lacks.
-                let is_reading = findings.read_errors.iter().any(|errors| errors.id == *id);
+                let is_read_error = findings.read_errors.iter().any(|errors| errors.id == *id);
                 let blank = |report: &Report| {
-                    (is_reading && report.summary.was_read()).then_some(Cell { tone: Tone::Good, failed: 0 })
+                    (is_read_error && report.summary.was_read()).then_some(Cell { tone: Tone::Good, failed: 0 })
                 };
                 let row = rows.entry(id).or_insert_with(|| Row {
                     rule,
                     cells: reports.iter().map(blank).collect(),
-                    broke: None,
+                    failures_start: None,
                 });
-                let cell = row.cells[place].get_or_insert(Cell { tone, failed: 0 });
+                let cell = row.cells[index].get_or_insert(Cell { tone, failed: 0 });
                 (cell.tone, cell.failed) = (cell.tone.max(tone), cell.failed + failed);
             }
         }
         let mut rows: Vec<_> =
-            rows.into_values().map(|row| Row { broke: start_of_last_failures(&row.cells), ..row }).collect();
-        rows.sort_by_key(|row| row.broke.is_none());
+            rows.into_values().map(|row| Row { failures_start: start_of_last_failures(&row.cells), ..row }).collect();
+        rows.sort_by_key(|row| row.failures_start.is_none());
         let left_out = rows.len().saturating_sub(MAX_ROWS);
         rows.truncate(MAX_ROWS);
         Self { batches: reports.iter().map(|report| &report.summary).collect(), rows, left_out }
     }
 
-    fn name(&self, place: usize) -> String {
-        batch_name(self.batches[place])
+    fn name(&self, index: usize) -> String {
+        batch_name(self.batches[index])
     }
 
-    fn title(&self, place: usize, cell: &Cell) -> String {
+    fn title(&self, index: usize, cell: &Cell) -> String {
         let outcome = match (cell.tone, cell.failed) {
             (Tone::Quiet, _) => "skipped".to_owned(),
             (Tone::Good, _) => "passed".to_owned(),
             (_, 0) => "not evaluated".to_owned(),
             (_, failed) => format!("{} failed", grouped(failed)),
         };
-        format!("{}: {outcome}", self.name(place))
+        format!("{}: {outcome}", self.name(index))
     }
 }
 
@@ -91,8 +91,8 @@ impl Row<'_> {
 
 /// Batches that did not judge the check neither begin a run nor end one.
 fn start_of_last_failures(cells: &[Option<Cell>]) -> Option<usize> {
-    let validated = cells.iter().enumerate().rev().filter_map(|(place, cell)| Some((place, cell.as_ref()?.tone)));
+    let validated = cells.iter().enumerate().rev().filter_map(|(index, cell)| Some((index, cell.as_ref()?.tone)));
     let from_last_failure =
         validated.filter(|(_, tone)| *tone > Tone::Quiet).skip_while(|(_, tone)| *tone == Tone::Good);
-    from_last_failure.take_while(|(_, tone)| *tone > Tone::Good).last().map(|(place, _)| place)
+    from_last_failure.take_while(|(_, tone)| *tone > Tone::Good).last().map(|(index, _)| index)
 }

@@ -10,7 +10,8 @@ use askama::Template;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use chrono::{DateTime, Utc};
 use sha2::{Digest, Sha256};
-use sluice_contract::model::Level;
+use sluice_contract::model::{Level, Threshold, Thresholds};
+use sluice_contract::report::partition::Delivery;
 use sluice_contract::report::{CheckResult, Report, State, Status, Summary, Verdict, segment};
 
 pub use sluice_contract::report::text::grouped;
@@ -96,7 +97,7 @@ impl Badge {
         summary.verdict.map_or_else(|| Self::new(tone, summary.state), Self::of_verdict)
     }
 
-    pub fn of_delivery(delivery: &sluice_contract::report::partition::Delivery) -> Self {
+    pub fn of_delivery(delivery: &Delivery) -> Self {
         delivery.verdict.map_or_else(|| Self::new(Tone::Bad, "not validated"), Self::of_verdict)
     }
 
@@ -120,10 +121,8 @@ pub fn time(moment: DateTime<Utc>) -> String {
 }
 
 /// `warning from 1, error from 10%`
-pub fn thresholds(thresholds: sluice_contract::model::Thresholds) -> String {
-    let of_level = |(level, limit): (Level, Option<sluice_contract::model::Threshold>)| {
-        Some(format!("{level} from {}", limit?.in_words()))
-    };
+pub fn thresholds(thresholds: Thresholds) -> String {
+    let of_level = |(level, limit): (Level, Option<Threshold>)| Some(format!("{level} from {}", limit?.in_words()));
     thresholds.levels().into_iter().filter_map(of_level).collect::<Vec<_>>().join(", ")
 }
 

@@ -4,8 +4,8 @@ use askama::Template;
 use indexmap::IndexSet;
 use sluice_contract::model::Level;
 use sluice_contract::report::scores::percentage;
-use sluice_contract::report::text::{printable, remarks};
-use sluice_contract::report::{CheckResult, ReadErrors, Report, Sample, Summary};
+use sluice_contract::report::text::{printable, remarks, rule_text, sample_location};
+use sluice_contract::report::{CheckResult, ReadErrors, Report, Sample, Summary, segment};
 
 use super::{Badge, Tone, contract_page, grouped, time};
 
@@ -45,7 +45,7 @@ struct Samples {
 }
 
 struct SampleRow {
-    place: String,
+    location: String,
     /// Each with whether it is what the check is about.
     cells: Vec<(Option<String>, bool)>,
     note: String,
@@ -105,8 +105,7 @@ fn facts(summary: &Summary, is_served: bool) -> Vec<Fact> {
         ("Batch digest", batch.digest.clone().unwrap_or_default()),
         ("Contract digest", contract.digest.clone()),
     ];
-    let page =
-        format!("{}?version={}", contract_page(&contract.name), sluice_contract::report::segment(version.trim_start()));
+    let page = format!("{}?version={}", contract_page(&contract.name), segment(version.trim_start()));
     let fact = |(name, value): (_, String)| Fact {
         name,
         value: printable(&value),
@@ -119,7 +118,7 @@ impl<'r> CheckRow<'r> {
     fn of(check: &'r CheckResult) -> Self {
         Self {
             badge: Badge::of_check(check),
-            rule: printable(&sluice_contract::report::text::rule_text(check)),
+            rule: printable(&rule_text(check)),
             method: &check.method,
             reason: check.reason.as_deref().map(printable),
             units: check.units,
@@ -168,7 +167,7 @@ impl Samples {
         let own = column.filter(|column| names.iter().any(|name| name == column));
         let offends = |name: &str| own.is_none_or(|own| own == name);
         let row = |sample: &Sample| SampleRow {
-            place: printable(&sluice_contract::report::text::sample_location(sample)),
+            location: printable(&sample_location(sample)),
             cells: names
                 .iter()
                 .map(|name| (sample.values.get(*name).and_then(|value| value.as_deref().map(printable)), offends(name)))

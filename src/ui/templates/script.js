@@ -24,7 +24,7 @@ async function followProgress() {
 }
 
 /** @type {(form: HTMLFormElement) => void} */
-function enliven(form) {
+function enhanceForm(form) {
   const text = /** @type {HTMLTextAreaElement} */ (form.elements.namedItem("contract"));
   const file = /** @type {HTMLInputElement} */ (form.elements.namedItem("file"));
   let latest = 0;
@@ -78,4 +78,4 @@ function enliven(form) {
 
 if (document.querySelector("[data-live]")) setTimeout(followProgress, 500);
 const trial = document.forms.namedItem("trial");
-if (trial) enliven(trial);
+if (trial) enhanceForm(trial);

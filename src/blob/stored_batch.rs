@@ -10,8 +10,8 @@ use crate::error::Result;
 impl Blobs {
     /// None if it is not kept, or no longer. A companion has its primary's batch, without that one's own steps.
     pub async fn kept_batch(&self, summary: &Summary) -> Result<Option<(LocalBatch, KeptBatch)>> {
-        let holder = summary.primary.unwrap_or(summary.id);
-        let Some((kept, content)) = store::kept_batches::kept_batch(&self.database, holder).await? else {
+        let primary_id = summary.primary.unwrap_or(summary.id);
+        let Some((stored, content)) = store::kept_batches::kept_batch(&self.database, primary_id).await? else {
             return Ok(None);
         };
         let batch = match content {
@@ -19,8 +19,8 @@ impl Blobs {
                 let bytes = zstd::decode_all(&content[..]).map_err(anyhow::Error::from)?;
                 LocalBatch::Passing(self.to_disk(futures::stream::iter([Ok(bytes.into())])).await?)
             }
-            None => self.batches.fetch(holder, summary.batch.digest.as_deref(), &self.spool).await?,
+            None => self.batches.fetch(primary_id, summary.batch.digest.as_deref(), &self.spool).await?,
         };
-        Ok(Some((batch, KeptBatch { steps: kept.steps.filter(|_| summary.primary.is_none()), ..kept })))
+        Ok(Some((batch, KeptBatch { steps: stored.steps.filter(|_| summary.primary.is_none()), ..stored })))
     }
 }

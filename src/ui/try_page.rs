@@ -40,7 +40,7 @@ enum Outcome {
 
 impl Trial {
     /// With the file, if one was chosen.
-    async fn sent(blobs: &Blobs, request: Request) -> Answer<(Self, Result<Upload, ServiceError>)> {
+    async fn from_form(blobs: &Blobs, request: Request) -> Answer<(Self, Result<Upload, ServiceError>)> {
         let form = body::batch(blobs, request, &["contract", "file"]).await?;
         // A browser sends every line end as CRLF.
         let contract = String::from_utf8_lossy(&form.contract.unwrap_or_default()).replace("\r\n", "\n");
@@ -81,7 +81,7 @@ pub async fn draft(
     Authenticated(caller): Authenticated,
     request: Request,
 ) -> Answer {
-    let (mut trial, file) = Trial::sent(&blobs, request).await?;
+    let (mut trial, file) = Trial::from_form(&blobs, request).await?;
     let outcome = async {
         let file = file?;
         trial.contract = registry.infer(Inference::new(None, file.file_name.as_deref(), None)?, file).await?;
@@ -97,7 +97,7 @@ pub async fn lint(
     Authenticated(caller): Authenticated,
     request: Request,
 ) -> Answer {
-    let (mut trial, _) = Trial::sent(&blobs, request).await?;
+    let (mut trial, _) = Trial::from_form(&blobs, request).await?;
     let outcome = trial.lint(&registry).await;
     trial.show(&caller, outcome)
 }
@@ -109,7 +109,7 @@ pub async fn preview(
     Authenticated(caller): Authenticated,
     request: Request,
 ) -> Answer {
-    let (mut trial, file) = Trial::sent(&blobs, request).await?;
+    let (mut trial, file) = Trial::from_form(&blobs, request).await?;
     let outcome = async {
         trial.lint(&registry).await?;
         Ok(Outcome::Previewed(
@@ -126,7 +126,7 @@ pub async fn register(
     Authenticated(caller): Authenticated,
     request: Request,
 ) -> Answer {
-    let (mut trial, _) = Trial::sent(&blobs, request).await?;
+    let (mut trial, _) = Trial::from_form(&blobs, request).await?;
     let registered = registry.register(trial.text(), Default::default(), &caller).await;
     registered.iter().for_each(|registration| trial.diagnostics.clone_from(&registration.warnings));
     trial.show(&caller, registered.map(|registration| Outcome::Registered(registration.into())))
