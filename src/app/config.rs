@@ -1,4 +1,4 @@
-//! The settings of a server or worker. [`App::start`](super::App::start) hands each feature its part.
+//! The settings of a server or worker. [`App::start`](super::App::start) passes each feature the ones that it needs.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use crate::clock::Clock;
 use crate::compliance::retention::Retention;
 use crate::runner::spark::SparkSettings;
 
-/// Not `Debug`, since it holds secrets.
+/// The settings of one process. This type does not derive `Debug`, because it holds secrets.
 #[derive(Clone)]
 pub struct Config {
     pub clock: Clock,
@@ -24,11 +24,11 @@ pub struct Config {
     pub sinks: Vec<String>,
     pub spark: SparkSettings,
     pub webhook_hosts: Vec<String>,
-    /// What links in alerts start with.
+    /// The base URL of the links in alerts.
     pub public_url: String,
     pub credentials: Credentials,
     pub limits: Limits,
-    /// How many batches are judged at once.
+    /// How many batches are validated at once.
     pub workers: usize,
     pub queue_length: u64,
     pub time_limit: Duration,

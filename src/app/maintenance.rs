@@ -1,4 +1,4 @@
-//! What every process does from time to time, whether it judges batches or not.
+//! The periodic tasks that every process runs, whether or not it validates batches.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
@@ -26,6 +26,7 @@ pub async fn run(app: &App) {
     );
 }
 
+/// Runs `task` for ever, with a pause of `seconds` between runs. Failures are logged at most once a minute.
 async fn every<F: Future<Output = Result<()>>>(seconds: u64, what: &str, task: impl Fn() -> F) {
     const WARNING_INTERVAL: Duration = Duration::from_secs(60);
     let mut last_warning: Option<Instant> = None;

@@ -38,6 +38,7 @@ use crate::http::schemas::operations;
 )]
 struct Base;
 
+/// Returns the parts of the document that do not come from a route.
 pub fn base() -> openapi::OpenApi {
     let mut base = Base::openapi();
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
@@ -45,10 +46,11 @@ pub fn base() -> openapi::OpenApi {
     base
 }
 
+/// Returns the complete OpenAPI document.
 pub fn document() -> openapi::OpenApi {
     let mut document = super::routes::api().into_openapi();
     for operation in operations(&mut document.paths) {
-        // They share the parameters of a validation by URL, and refuse these.
+        // These operations share their parameter type with validation by URL, but reject the ones listed here.
         let refused: &[_] = match operation.operation_id.as_deref() {
             Some("preview_validation") => &["engine", "lines", "shadow_version"],
             Some("validate_upload") => &["engine"],
@@ -62,7 +64,7 @@ pub fn document() -> openapi::OpenApi {
             "Another problem: a malformed request (400), no access (401, 403), too many requests (429), or a fault or outage (500, 503)",
         );
         responses.insert("default".to_owned(), any_other.into());
-        // Handlers only name their errors, since all have this one body.
+        // Handlers list only the statuses of their errors, because every error has the same body.
         for (_, response) in responses.iter_mut().filter(|(status, _)| !status.starts_with(['2', '3'])) {
             if let RefOr::T(response) = response {
                 response.content.insert(
@@ -75,7 +77,7 @@ pub fn document() -> openapi::OpenApi {
     document
 }
 
-/// Swagger UI from assets in the binary, with its call to an outside validator turned off.
+/// Serves Swagger UI from assets in the binary, with its call to an external validator turned off.
 pub fn pages() -> Router<App> {
     let swagger = SwaggerUi::new("/docs")
         .url("/openapi.json", document())

@@ -1,4 +1,4 @@
-//! Routes for whoever runs the service.
+//! The health, readiness and metrics routes.
 
 use std::time::Duration;
 

@@ -27,7 +27,7 @@ use crate::replays::routes as replays;
 use crate::ui;
 use crate::validations::routes::{decisions, previews, reports, rows, submission as validations, trend};
 
-/// Every route, with what it asks of its caller and its part of the OpenAPI document.
+/// Returns every API route, with the rights that it requires and its part of the OpenAPI document.
 pub fn api() -> OpenApiRouter<App> {
     let guarded = [
         (Somewhere(Manage), routes!(contracts::register_contract)),
@@ -128,7 +128,7 @@ pub fn router(app: App) -> Router {
     layers::wrap(routes, app.metrics, ui::page::problem_page)
 }
 
-/// Every page, under the same rights as the API.
+/// Returns the routes of the web pages, which require the same rights as the API.
 fn pages() -> Router<App> {
     let guarded = [
         ("/", Somewhere(Read), get(ui::feeds::show)),

@@ -1,4 +1,4 @@
-//! Opens the database and the batch store, and builds the features in their order.
+//! Opens the database and the batch store, and builds the features in dependency order.
 
 use std::sync::Arc;
 
@@ -34,7 +34,7 @@ use crate::validations::Validations;
 use crate::validations::store::reports::store_reports;
 
 impl App {
-    /// Also returns the private PostgreSQL, if one was started. It runs until it is dropped.
+    /// Builds the app. Also returns the private PostgreSQL server, if one was started, which runs until it is dropped.
     pub async fn start(config: &Config) -> anyhow::Result<(Self, Option<PrivatePostgres>)> {
         // Settings are checked first, so that a mistake in one starts no database.
         Trust::of(&config.retired_audit_keys)
@@ -146,7 +146,8 @@ impl App {
             feeds: feeds.clone(),
             report_writer: QueryBatcher::start(&database, |on, reports| Box::pin(store_reports(on, reports))),
             queue_length: config.queue_length,
-            // An operator who names a store expects every batch to be there, and an inline one is stored in the database.
+            // Inline batches are stored in the database, but an operator who configures a store expects every batch to
+            // be in that store.
             allows_inline: config.workers > 0 && config.store_url.is_none(),
             keeps_batches: !config.retention.batches.is_zero(),
         });

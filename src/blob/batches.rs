@@ -1,4 +1,5 @@
-//! Where batches are kept, so that a job outlives the process that took it and its rows can be asked for.
+//! The batch store. Storing a batch lets its job outlive the process that accepted it, and lets callers download its
+//! rows later.
 
 use std::collections::HashSet;
 use std::fs::File;
@@ -23,7 +24,7 @@ use super::spool::{Spool, SpoolError, Spooled, private_folder, size_and_digest};
 use crate::random::random_bytes;
 
 pub enum BatchStore {
-    /// With the batches that this process has just put there, which need no second hashing.
+    /// A local folder, and the ids of the batches that this process has just stored, which need not be hashed again.
     Folder(PathBuf, Mutex<HashSet<Uuid>>),
     Objects {
         store: Arc<dyn ObjectStore>,
@@ -32,14 +33,14 @@ pub enum BatchStore {
     },
 }
 
-/// What a kept file holds.
+/// Describes what a stored file contains.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Contents {
     One(Label),
-    /// Objects one after the other, each with its name and size.
+    /// Several objects, concatenated. Each is listed with its name and size.
     Many(Vec<(String, u64)>),
-    /// The same, from a folder that has further files.
+    /// Like `Many`, but the folder also had files that were left out of the batch.
     Filtered {
         objects: Vec<(String, u64)>,
         left_out: Vec<String>,
@@ -51,6 +52,7 @@ impl Contents {
         if left_out.is_empty() { Self::Many(objects) } else { Self::Filtered { objects, left_out } }
     }
 
+    /// Describes the stored `file` as engine input, with one part for each object in it.
     pub fn parts(&self, file: &Path) -> Vec<Part> {
         let (objects, mut left_out) = match self {
             Self::One(label) => return vec![Part::file(file, *label)],
@@ -108,7 +110,7 @@ impl BatchStore {
         }
     }
 
-    /// A store of other files, beside the batches.
+    /// Returns a store for another kind of file, under `name` within this store.
     pub fn substore(&self, name: &str) -> std::io::Result<Self> {
         Ok(match self {
             Self::Folder(folder, _) => Self::Folder(private_folder(folder.join(name))?, Mutex::default()),
@@ -118,7 +120,7 @@ impl BatchStore {
         })
     }
 
-    /// Returns once workers can read the batch. Only after [`Self::sync`] would it survive a power cut.
+    /// Stores the batch, and returns once workers can read it. It survives a power cut only after [`Self::sync`].
     pub async fn keep(&self, id: Uuid, batch: Spooled) -> anyhow::Result<LocalBatch> {
         match self {
             Self::Folder(folder, fresh) => {
@@ -139,13 +141,14 @@ impl BatchStore {
         }
     }
 
+    /// Flushes a stored batch to disk. An object store needs no flush.
     pub async fn sync(&self, id: Uuid) -> anyhow::Result<()> {
         let Self::Folder(folder, _) = self else { return Ok(()) };
         let paths = [folder.join(id.to_string()), folder.clone()];
         Ok(spawn_blocking(move || paths.iter().try_for_each(|path| File::open(path)?.sync_all())).await??)
     }
 
-    /// `digest` is what the batch must still have: a report vouches for those bytes and no others.
+    /// Fetches a batch and checks it against `digest`, because a report is valid only for those exact bytes.
     pub async fn fetch(&self, id: Uuid, digest: Option<&str>, spool: &Spool) -> anyhow::Result<LocalBatch> {
         let (batch, found) = match self {
             Self::Folder(folder, fresh) => {
@@ -170,7 +173,7 @@ impl BatchStore {
         Ok(batch)
     }
 
-    /// A random text that is the same for all who share the store. The first to ask makes it.
+    /// Returns a random secret that is the same for all processes that share the store. The first caller creates it.
     pub async fn shared_secret(&self, name: &'static str) -> anyhow::Result<String> {
         let fresh = hex::encode(random_bytes::<32>());
         match self {
@@ -191,7 +194,8 @@ impl BatchStore {
         }
     }
 
-    /// Says where a version of it remains, if the store keeps one. A batch that is gone already is no error.
+    /// Deletes a batch, and returns the location of any version that the store retains. It is not an error if the batch
+    /// is already gone.
     pub async fn remove(&self, id: Uuid) -> anyhow::Result<Option<String>> {
         match self {
             Self::Folder(folder, _) => match tokio::fs::remove_file(folder.join(id.to_string())).await {
@@ -207,7 +211,7 @@ impl BatchStore {
     }
 }
 
-/// The object appears whole, or not at all.
+/// Uploads `file` atomically: the object appears complete or not at all.
 pub async fn upload(store: Arc<dyn ObjectStore>, path: ObjectPath, file: &Path) -> std::io::Result<()> {
     let mut upload = BufWriter::new(store, path).with_max_concurrency(2);
     let mut file = tokio::io::BufReader::with_capacity(1 << 20, tokio::fs::File::open(file).await?);
@@ -223,7 +227,7 @@ fn read_or_create(folder: &Path, name: &str, text: &str) -> std::io::Result<Stri
     if !path.exists() {
         let temporary = tempfile::NamedTempFile::new_in(folder)?;
         std::fs::write(&temporary, text).and_then(|()| temporary.as_file().sync_all())?;
-        // If another process came first, its text holds.
+        // If another process created the file first, its text is used.
         let _ = temporary.persist_noclobber(&path);
         File::open(folder)?.sync_all()?;
     }

@@ -1,4 +1,4 @@
-//! This machine's copies of the files that many runs read. Each is named by its content, and can be made again.
+//! A disk cache of the files that many runs read. Each file is named by its digest, and can be recreated.
 
 use std::fs::{self, File};
 use std::io;
@@ -25,13 +25,13 @@ impl Cache {
         self.0.join(digest.replace(':', "-"))
     }
 
-    /// Counts as a use.
+    /// Returns the path of a cached file, and marks it as recently used.
     pub fn find(&self, digest: &str) -> Option<PathBuf> {
         Some(self.path_of(digest))
             .filter(|path| File::open(path).and_then(|file| file.set_modified(SystemTime::now())).is_ok())
     }
 
-    /// The file appears whole, or not at all.
+    /// Creates a cached file atomically: it appears complete or not at all.
     pub fn make(&self, digest: &str, write: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<PathBuf> {
         let (mut temporary, path) = (tempfile::NamedTempFile::new_in(&self.0)?, self.path_of(digest));
         write(temporary.as_file_mut())?;
@@ -40,12 +40,14 @@ impl Cache {
         Ok(path)
     }
 
+    /// Adds `original` to the cache as a hard link, or as a copy if linking fails.
     pub fn add(&self, digest: &str, original: &Path) -> io::Result<PathBuf> {
         let linked = File::open(original)?.sync_all().and_then(|()| fs::hard_link(original, self.path_of(digest)));
         let copy = || self.make(digest, |file| io::copy(&mut File::open(original)?, file).map(drop));
         linked.ok().and_then(|()| self.find(digest)).map_or_else(copy, Ok)
     }
 
+    /// Empties the cache, unless it was already emptied at this count of erasures.
     pub fn clear_if_stale(&self, erasures: i64) -> io::Result<()> {
         let marker = format!("after-erasure-{erasures}");
         if self.find(&marker).is_none() {
@@ -64,6 +66,7 @@ impl Cache {
         })
     }
 
+    /// Deletes the files that have not been used recently.
     pub fn sweep(&self) -> io::Result<()> {
         let is_old =
             |entry: &fs::DirEntry| Some(entry.metadata().ok()?.modified().ok()?.elapsed().ok()? > Self::MAX_IDLE);

@@ -1,4 +1,4 @@
-//! Deletes an object for good. In a versioned bucket, an ordinary deletion only hides it behind a marker.
+//! Deletes an object permanently. In a versioned bucket, an ordinary deletion only hides it behind a marker.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,7 +13,7 @@ use url::Url;
 
 use super::objects::{Credentials, GuardedConnector, s3_builder};
 
-/// Makes the request that deletes one version on S3, which `object_store` lacks.
+/// Deletes single versions of S3 objects, which `object_store` cannot do.
 pub struct S3Versions {
     bucket: AmazonS3,
     region: String,
@@ -21,7 +21,7 @@ pub struct S3Versions {
 }
 
 impl S3Versions {
-    /// None for another kind of store, and where requests are not signed.
+    /// Returns None if the store is not S3, or if requests to it are not signed.
     pub fn of(url: &Url, credentials: Credentials) -> object_store::Result<Option<Arc<Self>>> {
         let builder = s3_builder(url, credentials);
         let is_signed =
@@ -34,9 +34,9 @@ impl S3Versions {
         Ok(Some(Arc::new(Self { bucket: builder.build()?, region, client })))
     }
 
-    /// False if the bucket refuses, as it does under an object lock or without `s3:DeleteObjectVersion`.
+    /// Returns false if the bucket refuses, as it does under an object lock or without `s3:DeleteObjectVersion`.
     async fn delete(&self, path: &ObjectPath, version: &str) -> anyhow::Result<bool> {
-        // Only the address is wanted of it, which depends on the bucket's endpoint and style.
+        // The signed URL is used only for its address, which depends on the bucket's endpoint and addressing style.
         let mut url = self.bucket.signed_url(Method::DELETE, path, Duration::from_secs(1)).await?;
         url.query_pairs_mut().clear().append_pair("versionId", version);
         let mut request = HttpRequest::new(HttpRequestBody::empty());
@@ -49,7 +49,8 @@ impl S3Versions {
     }
 }
 
-/// Returns the id of a version that the bucket keeps all the same. An object that is gone already is no error.
+/// Deletes every version of an object, and returns the id of a version that the bucket still retains. It is not an
+/// error if the object is already gone.
 pub async fn delete_every_version(
     store: &dyn ObjectStore,
     versions: Option<&S3Versions>,
@@ -61,7 +62,7 @@ pub async fn delete_every_version(
             Err(object_store::Error::NotFound { .. }) => return Ok(None),
             found => found?.version,
         };
-        // A job that ran twice has written the object twice, so another version may come to light.
+        // A job that ran twice wrote the object twice, so deleting one version may uncover another.
         match versions.zip(version.as_deref()) {
             Some((versions, id)) if deleted != version && versions.delete(path, id).await? => deleted = version,
             _ => break version,

@@ -18,9 +18,10 @@ const REDIRECT: &str = "the source answered with a redirect, which is never foll
 
 #[derive(Debug, thiserror::Error)]
 pub enum FetchError {
-    /// Trying again would not help.
+    /// A permanent failure, which a retry would not fix.
     #[error("{0}")]
     Unreadable(String),
+    /// A transient failure.
     #[error("{0}")]
     Unavailable(String),
     #[error(transparent)]
@@ -49,7 +50,7 @@ impl Download<'_> {
         })
     }
 
-    /// None if there is no such object.
+    /// Downloads one object. Returns None if it does not exist.
     pub async fn object(
         &self,
         store: &dyn ObjectStore,
@@ -74,7 +75,7 @@ impl Download<'_> {
         Ok(Some((self.receive(object.into_stream().map_err(interrupted)).await?, Contents::One(label))))
     }
 
-    /// The data files under `prefix`, by name.
+    /// Downloads the data files under `prefix` into one file, in the order of their names.
     pub async fn prefix(
         &self,
         store: &dyn ObjectStore,
@@ -98,7 +99,7 @@ impl Download<'_> {
         Ok((self.receive(stream::iter(opening).buffered(1).try_flatten()).await?, Contents::of_folder(sizes, left_out)))
     }
 
-    /// Also the names of the files that are left out.
+    /// Lists the data files under `prefix`. Also returns the names of the files that are left out.
     async fn list(
         &self,
         store: &dyn ObjectStore,
@@ -117,7 +118,7 @@ impl Download<'_> {
         }
         let left_out = listing.finish().map_err(FetchError::Unreadable)?;
         objects.sort_by(|(one, _), (other, _)| one.cmp(other));
-        // Consoles mark a folder with an empty object of its name.
+        // Cloud consoles represent a folder as an empty object with the folder's name.
         let folders: HashSet<_> =
             objects.iter().flat_map(|(name, _)| name.match_indices('/').map(|(at, _)| name[..at].to_owned())).collect();
         objects.retain(|(name, object)| object.size > 0 || !folders.contains(name));
@@ -128,7 +129,7 @@ impl Download<'_> {
         }
     }
 
-    /// A local file or folder. No link in it may lead out of `root`.
+    /// Copies a local file or folder to the spool. No symbolic link in it may lead out of `root`.
     pub async fn local(&self, path: PathBuf, root: PathBuf, name: &str) -> Result<(Spooled, Contents), FetchError> {
         let max_files = self.limits.objects;
         let (files, contents) = if path.is_file() {
@@ -147,7 +148,7 @@ impl Download<'_> {
     }
 }
 
-/// Each file's size and real path.
+/// Returns the size and canonical path of each data file in a local folder, and the contents of the batch.
 fn list_folder(path: &Path, root: &Path, max_files: usize) -> Result<(Vec<(u64, PathBuf)>, Contents), FetchError> {
     let mut parts = folder::local_parts(path, root, max_files).map_err(|error| match error {
         FolderError::Unreadable(cause) => FetchError::Unreadable(cause),
@@ -159,7 +160,7 @@ fn list_folder(path: &Path, root: &Path, max_files: usize) -> Result<(Vec<(u64, 
         let (size, real) = (part.bytes().map_err(cannot_read)?, part.path.canonicalize().map_err(cannot_read)?);
         let name = part.name.unwrap_or_default();
         if !real.starts_with(root) {
-            return Err(FetchError::Unreadable(format!("{name:?} is no file under a prefix in SLUICE_SOURCES")));
+            return Err(FetchError::Unreadable(format!("{name:?} is not a file under a prefix in SLUICE_SOURCES")));
         }
         files.push((size, real));
         objects.push((name, size));
@@ -181,12 +182,13 @@ fn cannot_read(error: std::io::Error) -> FetchError {
     FetchError::Unreadable(format!("a file at the URL cannot be read: {}", error.kind()))
 }
 
-/// An object that changed after it was listed would shift the ones behind it.
+/// An object that changes after it was listed is an error, because it would shift the offsets of the later objects.
 fn object_changed() -> FetchError {
     FetchError::Unavailable("an object changed while the batch was being fetched".to_owned())
 }
 
-/// Refuses a folder of a table at `table`. A store that lets nobody list there shows no table.
+/// Fails if `table` is the root of a table, such as a Delta table, which is recognised by its log. If the store forbids
+/// listing the log, the folder is assumed not to be a table.
 pub async fn refuse_table(store: &dyn ObjectStore, table: &ObjectPath) -> Result<(), FetchError> {
     const MAX_LISTED: usize = 10_000;
     for (log, _) in folder::TABLE_LOGS {
@@ -209,7 +211,7 @@ fn interrupted(_: object_store::Error) -> FetchError {
     FetchError::Unavailable("the download broke off".to_owned())
 }
 
-/// In our own words, since the library's quote the URL and whatever the server answered.
+/// Converts a store's error. The library's message is not used, because it quotes the URL and the server's response.
 pub fn to_fetch_error(error: &object_store::Error) -> FetchError {
     use object_store::Error::{NotFound, PermissionDenied, Unauthenticated};
     let text = error.to_string();

@@ -1,4 +1,4 @@
-//! Putting files in the batch store and taking them out, so that a crash in between leaves none behind.
+//! Stores and deletes files in the batch store, in such a way that a crash leaves no orphaned file behind.
 
 use std::path::PathBuf;
 
@@ -12,6 +12,7 @@ use super::{Blobs, store};
 use crate::blocking::run_blocking;
 use crate::error::{Result, ServiceError};
 
+/// Logs why a file could not be stored, and returns the error that the client sees.
 pub fn cannot_keep(cause: &anyhow::Error) -> ServiceError {
     tracing::error!(cause = format!("{cause:#}"), "cannot store a batch");
     let is_full = |cause: &std::io::Error| cause.kind() == std::io::ErrorKind::StorageFull;
@@ -31,7 +32,8 @@ impl Blobs {
         }
     }
 
-    /// Returns once it would survive a power cut. The record that names it must then claim it.
+    /// Stores a file, and returns once it would survive a power cut. The database record that refers to the file must
+    /// then claim it, or it is deleted as a loose file.
     pub async fn keep_file(&self, blob_kind: BlobKind, file: Uuid, content: Spooled) -> Result<()> {
         self.keep_file_unsynced(blob_kind, file, content).await?;
         self.store_for(blob_kind).sync(file).await.map_err(|cause| cannot_keep(&cause))
@@ -42,6 +44,7 @@ impl Blobs {
         self.store_for(blob_kind).keep(file, content).await.map(drop).map_err(|cause| cannot_keep(&cause))
     }
 
+    /// Deletes the files that no record refers to, once they are due for deletion.
     pub async fn delete_loose_files(&self) -> anyhow::Result<()> {
         while let due @ [_, ..] = &store::loose_files::loose_files(&self.database).await?[..] {
             for (blob_kind, file) in due {
@@ -55,13 +58,13 @@ impl Blobs {
         Ok(())
     }
 
-    /// The cache holds copies and indexes of files, so after any erasure it starts afresh.
+    /// Empties the cache if there has been a new erasure, because the cache holds copies and indexes of stored files.
     pub async fn drop_stale_cache(&self) -> Result<()> {
         let (erasures, cache) = (store::loose_files::erasure_count(&self.database).await?, self.cache.clone());
         Ok(run_blocking(move || cache.clear_if_stale(erasures)).await?.context("cannot empty the cache")?)
     }
 
-    /// Fetched, and held to its digest, only if this machine has no copy.
+    /// Returns the path of a cached copy of a file. On a cache miss, the file is fetched and checked against `digest`.
     pub async fn local_copy(&self, kind: BlobKind, file: Uuid, digest: &str) -> Result<PathBuf> {
         if let Some(path) = self.cache.find(digest) {
             return Ok(path);

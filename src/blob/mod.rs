@@ -36,5 +36,6 @@ pub struct Blobs {
     pub batches: BatchStore,
     pub dead_letters: BatchStore,
     pub references: BatchStore,
+    /// The files of the feeds' value history.
     pub remembered: BatchStore,
 }

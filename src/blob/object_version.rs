@@ -12,20 +12,20 @@ fn is_web(url: &Url) -> bool {
     matches!(url.scheme(), "http" | "https")
 }
 
-/// The version to ask a bucket for. A web server is sent the whole query, and needs none.
+/// Returns the version to request from a bucket. HTTP URLs have none, because the web server gets the whole query.
 ///
-/// Any other query or fragment is refused, since dropping it could validate another object than was meant.
+/// Any other query or fragment is refused, because ignoring it could validate a different object than was meant.
 pub fn of(url: &Url) -> Result<Option<String>, Refusal> {
     if is_web(url) {
         return Ok(None);
     }
-    // A version's id may hold a plus, which is no space here.
+    // A version id may contain a plus sign, which must not be decoded as a space.
     let query = url.query().unwrap_or_default().replace('+', "%2B");
     let (versions, others): (Vec<_>, Vec<_>) =
         url::form_urlencoded::parse(query.as_bytes()).partition(|(name, _)| names_a_version(name));
     let mut versions: Vec<_> = versions.into_iter().map(|(_, version)| version.into_owned()).collect();
     let has = |wanted: &[&str]| others.iter().any(|(name, _)| wanted.iter().any(|one| one.eq_ignore_ascii_case(name)));
-    // The server has its own credentials for a bucket, so a signature changes nothing.
+    // The server has its own credentials for a bucket, so a signature is allowed and ignored.
     let is_signed = has(&["sig", "signature", "x-amz-signature", "x-goog-signature"]);
     let generation = url.fragment().filter(|text| url.scheme() == "gs" && text.parse::<u64>().is_ok());
     versions.extend(generation.map(str::to_owned));
@@ -44,7 +44,7 @@ pub fn of(url: &Url) -> Result<Option<String>, Refusal> {
     Err(Refusal::UnclearVersion(problem))
 }
 
-/// Takes the rest of the query and fragment away, since it may hold secrets.
+/// Removes the parts of the query and fragment that do not name a version, because they may hold secrets.
 pub fn keep_only_version(url: &mut Url) {
     let is_kept =
         |pair: &&str| pair.split_once('=').is_some_and(|(name, _)| names_a_version(name) || name == "snapshot");

@@ -1,4 +1,4 @@
-//! Builds object stores that follow no redirect, use no proxy and look for no credentials unasked.
+//! Builds object stores that follow no redirects, use no proxy, and query a metadata service only if configured to.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -42,12 +42,12 @@ impl HttpConnector for GuardedConnector {
     }
 }
 
-/// The default of ten tries over three minutes is too slow for a request; the queue retries too.
+/// The default of ten tries over three minutes is too slow for a request, and the queue retries jobs anyway.
 fn retry_config() -> RetryConfig {
     RetryConfig { max_retries: 2, retry_timeout: Duration::from_secs(15), ..RetryConfig::default() }
 }
 
-/// Whether a store failed to answer, as against answering that an object is absent or forbidden.
+/// Returns whether the store failed to answer, as opposed to answering that an object is absent or forbidden.
 pub fn is_outage(error: &(dyn std::error::Error + 'static)) -> bool {
     let inner = error.downcast_ref::<std::io::Error>().and_then(|error| error.get_ref()?.downcast_ref());
     matches!(inner.or(error.downcast_ref()), Some(object_store::Error::Generic { .. }))
@@ -63,7 +63,7 @@ pub fn s3_builder(url: &Url, credentials: Credentials) -> AmazonS3Builder {
     builder.with_url(url.as_str()).with_http_connector(GuardedConnector::default()).with_retry(retry_config())
 }
 
-/// The store for the bucket or container of `url`, which the operator has named.
+/// Builds the store for the bucket or container of `url`, which comes from the operator's settings.
 pub fn cloud_store(url: &Url, credentials: Credentials) -> object_store::Result<Arc<dyn ObjectStore>> {
     let unsigned_without = |has_keys: bool| !has_keys && credentials == Credentials::EnvironmentOnly;
     let (connector, url_text) = (GuardedConnector::default(), url.as_str());
@@ -97,7 +97,7 @@ pub fn cloud_store(url: &Url, credentials: Credentials) -> object_store::Result<
     })
 }
 
-/// A store whose root object is exactly `url`, query and all, so that a signed URL stays intact.
+/// Builds a store whose root object is exactly `url`, including its query, so that a signed URL stays intact.
 pub fn web_store(url: &Url) -> object_store::Result<Arc<dyn ObjectStore>> {
     let mut connector = GuardedConnector::default();
     if !url.username().is_empty() || url.password().is_some() {

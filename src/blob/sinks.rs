@@ -8,7 +8,7 @@ use super::spool::Spooled;
 use crate::error::{Result, ServiceError};
 
 impl Blobs {
-    /// For before any data is read.
+    /// Fails if the policy's dead-letter target is not allowed. Call this before any data is read.
     pub fn require_dead_letter_target(&self, policy: &RowPolicy) -> Result<()> {
         let target = policy.dead_letter_target()?.filter(|target| *target != RowPolicy::OWN_STORE);
         target.map_or(Ok(()), |prefix| self.require_sink(prefix))
@@ -19,14 +19,14 @@ impl Blobs {
         self.sinks.allow(prefix).ok().filter(|_| is_plain).map(drop).ok_or(ServiceError::SinkRefused)
     }
 
-    /// Returns its URL.
+    /// Writes `content` to `<prefix>/<owner>/<name>`, and returns that URL.
     pub async fn put_in_sink(
         &self,
         prefix: &str,
         (owner, name): (&str, &str),
         content: &Spooled,
     ) -> anyhow::Result<String> {
-        // Slashes and percent signs, encoded or not, have no place in an object's name.
+        // An object's name must not get slashes or percent signs from `owner`, encoded or not.
         let url = format!("{}/{}/{name}", prefix.trim_end_matches('/'), segment(owner).replace('%', "_"));
         self.sinks.allow(&url)?.put(content.file.path()).await?;
         Ok(url)

@@ -1,4 +1,4 @@
-//! The URLs that callers may name. Nothing outside the operator's prefixes is fetched.
+//! The allowlist of URL prefixes that callers may name. Nothing outside them is fetched or written.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -26,7 +26,7 @@ pub struct Sources {
 struct Prefix {
     url: Url,
     segments: Vec<String>,
-    /// For buckets; the other stores are made for each fetch.
+    /// The store of a bucket. For other prefixes, a store is built for each fetch.
     store: Option<Arc<dyn ObjectStore>>,
 }
 
@@ -38,12 +38,12 @@ pub struct AllowedUrl<'a> {
 }
 
 impl Sources {
-    /// For the prefixes that may be written to.
+    /// Builds the allowlist of prefixes that may be written to.
     pub fn for_sinks(prefixes: &[String], credentials: Credentials) -> anyhow::Result<Self> {
         let sinks = Self::from_setting("SLUICE_SINKS", prefixes, credentials)?;
         anyhow::ensure!(
             sinks.prefixes.iter().all(|prefix| !prefix.url.scheme().starts_with("http")),
-            "SLUICE_SINKS takes buckets and file: prefixes, and no web server"
+            "SLUICE_SINKS takes buckets and file: prefixes, but not HTTP URLs"
         );
         Ok(sinks)
     }
@@ -60,6 +60,7 @@ impl Sources {
         Ok(Self { prefixes: listed.enumerate().map(parse).collect::<Result<_, _>>()? })
     }
 
+    /// Parses a URL, and fails unless it is under an allowed prefix.
     pub fn allow(&self, text: &str) -> Result<AllowedUrl<'_>, Refusal> {
         // Parsing resolves `..`, so the path that is matched is the path that is requested.
         let url = Url::parse(text)?;
@@ -88,7 +89,7 @@ impl Prefix {
         Ok(Self { segments: segments(&url)?, url, store })
     }
 
-    /// By whole segments, so that `/feeds` does not let in `/feeds-private`.
+    /// Compares whole path segments, so that `/feeds` does not match `/feeds-private`.
     fn contains_url(&self, url: &Url, segments: &[String]) -> bool {
         let own = &self.url;
         // In an `abfs` URL, the user name is the container.
@@ -99,7 +100,7 @@ impl Prefix {
     }
 }
 
-/// The decoded path, refusing whatever some server might yet read as a way up.
+/// Decodes the URL's path segments, and rejects any that some server might interpret as path traversal.
 fn segments(url: &Url) -> Result<Vec<String>, Refusal> {
     let decode = |segment: &str| {
         let decoded = percent_decode_str(segment).decode_utf8().or(Err(Refusal::Evasive))?.into_owned();
@@ -113,7 +114,7 @@ fn segments(url: &Url) -> Result<Vec<String>, Refusal> {
 }
 
 impl AllowedUrl<'_> {
-    /// The URL without its credentials, query and fragment, except for what names a version of the object.
+    /// Returns the URL without its credentials, query and fragment, except for the part that names an object version.
     pub fn public(&self) -> String {
         let mut url = self.url.clone();
         if self.prefix.store.is_none() {
@@ -124,7 +125,7 @@ impl AllowedUrl<'_> {
         url.into()
     }
 
-    /// `narrower` is a further prefix, which need not be the operator's own.
+    /// Returns whether the URL is also under the prefix `narrower`, which need not be in the operator's allowlist.
     pub fn is_under(&self, narrower: &str) -> bool {
         let Ok(url) = Url::parse(narrower) else { return false };
         let store = self.prefix.store.clone();
@@ -133,12 +134,13 @@ impl AllowedUrl<'_> {
         prefix.contains_url(&self.url, &self.segments) && (self.url.scheme() != "file" || within.real_file().is_ok())
     }
 
-    /// Whether its public form would not do to fetch it again.
+    /// Returns whether the URL has secret parts, so that its public form is not enough to fetch it again.
     pub fn is_signed(&self) -> bool {
         self.public() != self.url.as_str()
     }
 
-    /// Where a `file:` URL leads once links are followed; None if nothing is there.
+    /// Resolves the symbolic links of a `file:` URL, and fails if they leave the prefix. Returns None if the file does
+    /// not exist.
     fn real_file(&self) -> Result<Option<PathBuf>, Refusal> {
         match (real_path(&self.url), real_path(&self.prefix.url)) {
             (Some(file), Some(root)) if file.starts_with(&root) => Ok(Some(file)),
@@ -147,21 +149,22 @@ impl AllowedUrl<'_> {
         }
     }
 
-    /// Writes the object, in place of any that is there.
+    /// Writes `file` to the URL, replacing any existing object.
     pub async fn put(&self, file: &std::path::Path) -> anyhow::Result<()> {
         if let Some(store) = &self.prefix.store {
             return Ok(upload(store.clone(), ObjectPath::parse(self.segments.join("/"))?, file).await?);
         }
-        let target = self.url.to_file_path().ok().context("the URL is no local path")?;
+        let target = self.url.to_file_path().ok().context("the URL is not a local path")?;
         let root = real_path(&self.prefix.url).context("the folder of the prefix does not exist")?;
-        // The file is not there yet, so it is the nearest folder above it that must not lead elsewhere.
+        // The file may not exist yet, so check that its nearest existing ancestor resolves to within the prefix.
         let nearest = target.ancestors().skip(1).find_map(|folder| folder.canonicalize().ok());
         anyhow::ensure!(nearest.is_some_and(|folder| folder.starts_with(root)), "a link leads out of the prefix");
         upload(Arc::new(LocalFileSystem::new()), ObjectPath::from_absolute_path(&target)?, file).await?;
         Ok(tokio::fs::File::open(&target).await?.sync_all().await?)
     }
 
-    /// A folder, a URL that ends in a slash, or one that names no object but a prefix, is a batch of many objects.
+    /// Downloads the batch. It consists of many objects if the URL names a folder, ends in a slash, or matches no
+    /// object but is a prefix of some.
     pub async fn fetch(&self, spool: &Spool, limits: &Limits) -> Result<(Spooled, Contents), FetchError> {
         let unusable = |_| FetchError::Unreadable("the URL's path is not the name of an object".to_owned());
         let not_found = || FetchError::Unreadable(NOT_FOUND.to_owned());

@@ -13,17 +13,18 @@ use tokio::task::spawn_blocking;
 
 use super::stage::Stage;
 
-/// How much is gathered for one trip to a blocking thread.
+/// How many bytes are buffered before they are passed to a blocking thread.
 const WRITE_BYTES: usize = 2 << 20;
 const LOCK: &str = "lock";
 
-/// This process's folder for files in passing.
+/// This process's folder for temporary files.
 pub struct Spool {
     folder: TempDir,
     _lock: File,
 }
 
-/// The file is deleted when this is dropped, so a request that is given up leaves nothing behind.
+/// A temporary file with its size and digest. Dropping it deletes the file, so a cancelled request leaves nothing
+/// behind.
 pub struct Spooled {
     pub file: NamedTempFile,
     pub bytes: u64,
@@ -31,7 +32,7 @@ pub struct Spooled {
 }
 
 impl Spooled {
-    /// This reads all of it.
+    /// Reads the whole file to compute its size and digest.
     pub fn of(file: NamedTempFile) -> io::Result<Self> {
         let (bytes, digest) = size_and_digest([file.path()])?;
         Ok(Self { file, bytes, digest })
@@ -41,7 +42,7 @@ impl Spooled {
 #[derive(Debug)]
 pub enum SpoolError<E> {
     TooLarge,
-    /// The stream broke off.
+    /// The source stream failed.
     Source(E),
     Disk(io::Error),
 }
@@ -53,7 +54,7 @@ impl<E> From<io::Error> for SpoolError<E> {
 }
 
 impl Spool {
-    /// Also clears away the folders of processes that were killed.
+    /// Creates this process's folder, and deletes the folders of processes that were killed.
     pub fn open(data_folder: &Path) -> io::Result<Self> {
         let parent = private_folder(data_folder.join("spool"))?;
         for other in fs::read_dir(&parent)?.flatten() {
@@ -62,7 +63,7 @@ impl Spool {
             }
         }
         let folder = TempDir::new_in(parent)?;
-        // Locked before it gets its name, or another process could take the folder for abandoned.
+        // The file is locked before it gets its name, or another process could treat the folder as abandoned.
         let lock = NamedTempFile::new_in(&folder)?;
         lock.as_file().lock()?;
         Ok(Self { _lock: lock.persist(folder.path().join(LOCK))?, folder })
@@ -72,7 +73,7 @@ impl Spool {
         self.folder.path()
     }
 
-    /// Receiving, hashing and writing go on side by side.
+    /// Writes a stream to a temporary file. Receiving, hashing and writing run concurrently.
     pub async fn receive<E>(
         &self,
         stream: impl Stream<Item = Result<Bytes, E>>,
@@ -104,7 +105,7 @@ impl Spool {
     }
 }
 
-/// In as few calls as may be, since the system then takes its cache in larger pages.
+/// Writes with as few system calls as possible, because the kernel then allocates its page cache in larger pages.
 fn write_chunks(file: &mut NamedTempFile, chunks: &[Bytes]) -> io::Result<()> {
     let mut slices: Vec<_> = chunks.iter().filter(|chunk| !chunk.is_empty()).map(|chunk| IoSlice::new(chunk)).collect();
     let mut rest = &mut slices[..];
@@ -119,7 +120,7 @@ fn write_chunks(file: &mut NamedTempFile, chunks: &[Bytes]) -> io::Result<()> {
     Ok(())
 }
 
-/// The size and digest of some files' bytes, one after the other.
+/// Returns the size and digest of the concatenation of `files`.
 pub fn size_and_digest<'a>(files: impl IntoIterator<Item = &'a Path>) -> io::Result<(u64, String)> {
     let (mut hasher, mut bytes, mut buffer) = (start_digest(), 0, vec![0; 128 << 10]);
     for path in files {

@@ -1,4 +1,5 @@
-//! Blocking work on a stream's pieces that may lag a little behind the stream, and holds a thread only while it has work.
+//! Runs blocking work on a stream's chunks. The work may lag a little behind the stream, and occupies a thread only
+//! while there are chunks to process.
 
 use std::io;
 use std::sync::Arc;
@@ -7,7 +8,7 @@ use bytes::Bytes;
 use tokio::sync::mpsc;
 use tokio::task::{JoinHandle, spawn_blocking};
 
-/// How many handfuls of pieces may wait.
+/// How many groups of chunks may be queued.
 const BACKLOG: usize = 4;
 
 pub struct Stage<T> {
@@ -32,6 +33,7 @@ impl<T: Send + 'static> Stage<T> {
         Self { sender: Some(sender), result }
     }
 
+    /// Queues chunks for the work. If the work has failed, this returns its error.
     pub async fn feed(&mut self, chunks: Vec<Bytes>) -> io::Result<()> {
         match &self.sender {
             Some(sender) if sender.send(chunks).await.is_ok() => Ok(()),
@@ -39,6 +41,7 @@ impl<T: Send + 'static> Stage<T> {
         }
     }
 
+    /// Waits until all queued chunks are processed, and returns the final state.
     pub async fn finish(&mut self) -> io::Result<T> {
         self.sender = None;
         (&mut self.result).await?

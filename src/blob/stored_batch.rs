@@ -8,7 +8,8 @@ use super::{Blobs, store};
 use crate::error::Result;
 
 impl Blobs {
-    /// None if it is not kept, or no longer. A companion has its primary's batch, without that one's own steps.
+    /// Returns None if the batch was never stored or has been deleted. A secondary validation uses the batch of its
+    /// primary validation, but not the steps that were submitted with it.
     pub async fn kept_batch(&self, summary: &Summary) -> Result<Option<(LocalBatch, KeptBatch)>> {
         let primary_id = summary.primary.unwrap_or(summary.id);
         let Some((stored, content)) = store::kept_batches::kept_batch(&self.database, primary_id).await? else {

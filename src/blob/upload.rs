@@ -1,4 +1,4 @@
-//! A batch as it was received: a small one in memory, and any other on disk.
+//! Receives an uploaded batch: a small one into memory, and a larger one to disk.
 
 use bytes::{Bytes, BytesMut};
 use futures::{Stream, StreamExt, TryStreamExt, stream};

@@ -1,4 +1,4 @@
-//! A contract on this machine.
+//! Reads a contract from a local file, and prints its problems.
 
 use std::path::Path;
 
@@ -16,7 +16,8 @@ use crate::exit::Failure;
 
 #[derive(Debug, Args)]
 pub struct DialectArg {
-    /// The contract's format: native, expectations, odcs, pycharter, invaract, jsonschema, frictionless or dbt [default: detected]
+    /// The contract's format: native, expectations, odcs, pycharter, invaract, jsonschema, frictionless or dbt
+    /// [default: detected]
     #[arg(long, value_parser = parse_enum::<Dialect>)]
     pub dialect: Option<Dialect>,
 }
@@ -27,7 +28,7 @@ pub fn parse_enum<T: DeserializeOwned>(name: &str) -> Result<T, value::Error> {
 }
 
 impl DialectArg {
-    /// A format without names goes by the file's.
+    /// Lints a contract. In a dialect without names, the contract is named after the file.
     pub fn lint(&self, path: &Path, text: &[u8], limits: &Limits) -> Linted<Contract> {
         let identity = Identity { dialect: self.dialect, fallback_name: Some(name_of(path)), ..Identity::default() };
         dialect::read_contract(text, identity, limits)
@@ -44,7 +45,7 @@ impl DialectArg {
     }
 }
 
-/// `orders` for `orders.schema.json`.
+/// Derives a contract's name from its file name, such as `orders` from `orders.schema.json`.
 pub fn name_of(path: &Path) -> &str {
     let name = path.file_name().and_then(|name| name.to_str()?.split('.').next());
     name.filter(|name| label_problem(name).is_none()).unwrap_or("contract")

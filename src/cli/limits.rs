@@ -1,4 +1,4 @@
-//! The limits as flags, in groups, so that a command shows only those that bear on it.
+//! The flags for limits. They are grouped so that each command shows only the ones that apply to it.
 
 use bytesize::ByteSize;
 use clap::Args;
@@ -6,7 +6,7 @@ use sluice_contract::limits::Limits;
 
 use super::settings::in_range;
 
-/// A block of text is indexed with 32 bits.
+/// Caps a size at 1 GiB, because a block of text is indexed with 32 bits.
 fn capped_size(size: ByteSize) -> usize {
     size.0.min(1 << 30) as usize
 }
@@ -62,7 +62,7 @@ pub struct BatchLimits {
     /// The most columns of a batch
     #[arg(long, env = "SLUICE_MAX_COLUMNS", value_name = "N", default_value_t = Limits::DEFAULT.columns)]
     max_columns: usize,
-    /// The most samples that a run may ask for, for each check
+    /// The most samples per check that a run may ask for
     #[arg(long, env = "SLUICE_MAX_SAMPLES", value_name = "N", default_value_t = Limits::DEFAULT.samples)]
     max_samples: usize,
     #[command(flatten)]

@@ -1,4 +1,4 @@
-//! A batch on this machine: a file, a folder of files, or standard input.
+//! Validates a local batch: a file, a folder of files, or standard input.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -27,7 +27,7 @@ use crate::runner::task::Task;
 #[derive(Default)]
 pub struct LocalBatch {
     pub parts: Vec<Part>,
-    /// The engine reads by position, which a pipe does not allow.
+    /// A temporary copy of piped input. The engine needs random access, which a pipe does not allow.
     _copy: Option<NamedTempFile>,
 }
 
@@ -70,7 +70,7 @@ impl LocalBatch {
     }
 }
 
-/// One batch on this machine, ready to be judged.
+/// A local batch with everything that is needed to validate it.
 pub struct LocalRun {
     pub prepared: Prepared,
     pub summary: Summary,
@@ -105,7 +105,8 @@ impl LocalRun {
         Ok(Self { batch, folder_error, prepared, summary, references, settings })
     }
 
-    /// `files` get their names whatever the verdict, and `drafts` are the caller's to name. Quarantined rows are in `set_aside`.
+    /// Validates the batch. `files` are published whatever the verdict, while the caller publishes `extra_exports`.
+    /// `quarantine_path` is the file that the report names as holding the quarantined rows.
     pub fn validate(
         &self,
         extra_exports: &[Export],
@@ -143,6 +144,7 @@ pub fn user_name() -> String {
     user.map_or_else(|| "local".to_owned(), |user| user.name)
 }
 
+/// Runs `work` on another thread, and shows a progress bar until it ends.
 pub fn with_progress<T: Send>(work: impl FnOnce(&Control) -> Result<T, EngineError> + Send) -> Result<T, Failure> {
     let (control, bar) = (&Control::default(), Bar::new());
     let (done, finished) = mpsc::channel();

@@ -9,7 +9,7 @@ use tracing_subscriber::{EnvFilter, fmt};
 
 use crate::exit::Failure;
 
-/// These quote URLs and queries whole, so no log level turns them on.
+/// These libraries log whole URLs and queries, so they are silenced at every log level.
 const SENSITIVE_TARGETS: [&str; 6] = ["object_store", "reqwest", "hyper", "h2", "sqlx", "sqlparser"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -24,7 +24,7 @@ enum LogFormat {
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Logging")]
 pub struct LogArgs {
-    /// The least level to log, or a `tracing` filter
+    /// The lowest level to log, or a `tracing` filter
     #[arg(long, env = "SLUICE_LOG", default_value = "info", value_name = "LEVEL")]
     log: String,
     /// How log lines are written
@@ -49,7 +49,7 @@ impl LogArgs {
     }
 }
 
-/// A library's panic message may quote a cell, so only its place is logged, unless a developer asks for more.
+/// Logs only the location of a panic, because a library's message may quote a cell. `RUST_BACKTRACE` turns this off.
 pub fn keep_values_out_of_panics() {
     if std::env::var_os("RUST_BACKTRACE").is_none_or(|wanted| wanted == "0") {
         std::panic::set_hook(Box::new(|panic| {

@@ -47,13 +47,13 @@ enum Command {
     Serve(serve::ServeArgs),
     /// Run workers alone, on the database and batch store of a server
     Worker(settings::ServiceArgs),
-    /// Judge a local file against a contract, with no server
+    /// Validate a local file against a contract, with no server
     Validate(validate::ValidateArgs),
     /// List every problem of some contracts
     Lint(lint::LintArgs),
-    /// Say what a new version of a contract changes, and for whom
+    /// Show what a new version of a contract changes, and whom it affects
     Diff(diff::DiffArgs),
-    /// Hold a transformation's SQL to a contract, with no data
+    /// Check a transformation's SQL against a contract, with no data
     Verify(verify::VerifyArgs),
     /// Run a pipeline on local files, with no server
     Pipeline(pipeline::PipelineArgs),
@@ -65,15 +65,15 @@ enum Command {
     Checks(checks::ChecksArgs),
     /// Register a contract with a server
     Push(push::PushArgs),
-    /// Have a server judge a file or a URL
+    /// Have a server validate a file or a URL
     Submit(submit::SubmitArgs),
-    /// Have a server judge the messages of Kafka topics, and sort them
+    /// Have a server validate Kafka messages, and route them to a validated or dead-letter topic
     Stream(stream::StreamArgs),
     /// Ask a server whether a partition may be loaded
     Gate(gate::GateArgs),
-    /// Have a server run its kept batches through a candidate contract
+    /// Have a server validate its stored batches against a candidate contract
     Replay(replay::ReplayArgs),
-    /// Make, list, rotate and revoke a server's API keys
+    /// Create, list, rotate and revoke a server's API keys
     Keys(keys::KeysArgs),
     /// Export a server's evidence, and check that nothing on record was changed
     Audit(audit::AuditArgs),
@@ -123,7 +123,7 @@ fn run(command: Command) -> exit::Outcome {
     }
 }
 
-/// A batch of many objects has them all open, and the usual soft limit is 1,024.
+/// Raises the limit on open files. A batch of many objects has them all open, and the usual soft limit is 1,024.
 fn allow_many_files() {
     use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
     let _ =
@@ -147,12 +147,12 @@ fn read_file(path: &Path) -> Result<Vec<u8>, Failure> {
     std::fs::read(path).map_err(|error| Failure::cannot_read(path, &error))
 }
 
-/// Colours only on a terminal. A reader that has gone, such as `head`, does not change the exit status.
+/// Prints to standard output, with colours only on a terminal. A closed pipe, as with `head`, is not an error.
 fn print(text: &str) -> Result<(), Failure> {
     ignore_broken_pipe(anstream::stdout().write_all(text.as_bytes()))
 }
 
-/// For formats in which the bytes matter, and which therefore bypass the filter for colours.
+/// Prints without the filter that strips colours, for formats in which the exact bytes matter.
 fn print_verbatim(text: &str) -> Result<(), Failure> {
     ignore_broken_pipe(writeln!(std::io::stdout(), "{}", text.trim_end()))
 }

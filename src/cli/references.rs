@@ -1,4 +1,4 @@
-//! `--reference NAME=FILE`.
+//! Opens the reference tables that `--reference NAME=FILE` names.
 
 use std::path::PathBuf;
 
@@ -21,7 +21,7 @@ pub struct ReferenceArgs {
 }
 
 impl ReferenceArgs {
-    /// Pins them in `summary`. The batches that it returns must outlive the memory.
+    /// Opens the references, and pins them in `summary`. The returned batches must outlive the prior state.
     pub fn open(
         &self,
         plan: &Plan,

@@ -1,4 +1,4 @@
-//! `--valid-out` and `--invalid-out`.
+//! Writes the row files that `--valid-out` and `--invalid-out` ask for, and local dead letters.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -14,7 +14,7 @@ pub struct RowArgs {
     /// Write the valid rows to this .csv, .ndjson or .parquet file
     #[arg(long, value_name = "FILE")]
     valid_out: Option<PathBuf>,
-    /// Write the invalid rows there, with their numbers and reasons
+    /// Write the invalid rows to this file, with their row numbers and reasons
     #[arg(long, value_name = "FILE")]
     pub invalid_out: Option<PathBuf>,
     /// Put an apostrophe before CSV cells that a spreadsheet would run [default: in invalid rows only]
@@ -22,7 +22,7 @@ pub struct RowArgs {
     escape_formulas: Option<bool>,
 }
 
-/// Each file is written under another name, so that nobody finds half of it.
+/// Output files that are written under temporary names, so that nobody reads a partial file.
 #[derive(Default)]
 pub struct PendingFiles {
     pub exports: Vec<Export>,
@@ -34,7 +34,7 @@ impl RowArgs {
         Self { valid_out, invalid_out: None, escape_formulas: None }
     }
 
-    /// No output may take the place of another, or of one of the `inputs`.
+    /// Creates the temporary files. Fails if an output would overwrite another output or one of the `inputs`.
     pub fn prepare<'a>(
         &self,
         inputs: impl Iterator<Item = &'a Path>,
@@ -62,7 +62,7 @@ impl RowArgs {
                 .map_err(|error| refuse(&error))?;
             let target = path.canonicalize().unwrap_or_else(|_| folder.join(path.file_name().unwrap_or_default()));
             if taken.contains(&target) || target.exists() && !target.is_file() {
-                return Err(refuse(&"it is an input, the other output, or no plain file"));
+                return Err(refuse(&"it is an input, the other output, or not a regular file"));
             }
             let mut builder = tempfile::Builder::new();
             let temporary = builder
@@ -79,6 +79,7 @@ impl RowArgs {
 }
 
 impl PendingFiles {
+    /// Moves the files to their final names.
     pub fn publish(self) -> std::io::Result<()> {
         self.moves.into_iter().try_for_each(|(temporary, target)| Ok(temporary.persist(target)?))
     }

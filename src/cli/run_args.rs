@@ -38,10 +38,10 @@ pub struct RunArgs {
     scope: ScopeArgs,
     #[command(flatten)]
     gate: GateArgs,
-    /// Which part of the feed the batch is, such as its business date
+    /// The partition that the batch belongs to, such as its business date
     #[arg(long, value_name = "KEY")]
     partition: Option<String>,
-    /// The moment that freshness is judged at [default: now]
+    /// The time at which freshness is evaluated [default: now]
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     as_of: Option<DateTime<Utc>>,
     /// A note to copy into the report, as key=value or a JSON object; may be repeated
@@ -52,7 +52,7 @@ pub struct RunArgs {
     pub steps: Option<PathBuf>,
 }
 
-/// Each is by default as the contract's `gate` says.
+/// Each of these flags defaults to the setting in the contract's `gate`.
 #[derive(Debug, Args)]
 struct GateArgs {
     /// Whether coercions are applied
@@ -64,10 +64,10 @@ struct GateArgs {
     /// Whether the batch rules are checked
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     quality: Option<bool>,
-    /// Whether valid rows carry their columns' concepts
+    /// Whether valid rows are annotated with their columns' concepts
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     annotate: Option<bool>,
-    /// What a failing row does: fail, warn, skip or quarantine
+    /// What to do with a failing row: fail, warn, skip or quarantine
     #[arg(long, value_name = "MODE", value_parser = parse_enum::<OnError>)]
     on_error: Option<OnError>,
     /// Where quarantined rows go: for `validate` a file; for `submit`, `sluice` or a URL prefix
@@ -142,13 +142,13 @@ impl RunArgs {
     }
 }
 
-/// Insisting on the extension keeps a slip in the arguments from overwriting a batch.
+/// Requires an HTML extension, so that a mistake in the arguments cannot overwrite a batch.
 fn html_file(name: &str) -> Result<PathBuf, &'static str> {
     let is_html = [".html", ".htm"].iter().any(|extension| name.to_lowercase().ends_with(extension));
     is_html.then(|| name.into()).ok_or("its name must end in .html")
 }
 
-/// Drawn on standard error, and only if that is a terminal. It is wiped when dropped.
+/// A progress bar. It is drawn on standard error if that is a terminal, and cleared when dropped.
 pub struct Bar(ProgressBar);
 
 impl Bar {

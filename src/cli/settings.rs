@@ -1,4 +1,4 @@
-//! The settings. Each is a flag and an environment variable.
+//! The settings of `sluice serve` and `sluice worker`. Each is a flag and an environment variable.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -24,7 +24,7 @@ pub fn in_range<T: TryFrom<u64> + Clone + Send + Sync>(
 
 #[derive(Args)]
 pub struct ServiceArgs {
-    /// Where batches and the private database are kept
+    /// Where batches and the private database are stored
     #[arg(long, env = "SLUICE_DATA_DIR", value_name = "DIR", default_value = "./sluice-data")]
     data_dir: PathBuf,
     /// The PostgreSQL to use. Without it, Sluice runs a private one in the data folder
@@ -33,13 +33,13 @@ pub struct ServiceArgs {
     /// The most connections to PostgreSQL
     #[arg(long, env = "SLUICE_DATABASE_CONNECTIONS", value_name = "N", default_value_t = 16, value_parser = in_range::<u32>(1..=10_000))]
     database_connections: u32,
-    /// The folder with `initdb` and `postgres`, if the usual places do not have them
+    /// The folder with `initdb` and `postgres`, if they are not in a standard location
     #[arg(long, env = "SLUICE_POSTGRES_BIN", value_name = "DIR")]
     postgres_bin: Option<PathBuf>,
-    /// Where to keep batches instead of the data folder, such as s3://bucket/sluice
+    /// Where to store batches instead of the data folder, such as s3://bucket/sluice
     #[arg(long, env = "SLUICE_STORE_URL", value_name = "URL", hide_env_values = true)]
     store_url: Option<String>,
-    /// Days to keep a batch, whose rows can be had for that long. Its report stays
+    /// Days to keep a batch, during which its rows can be downloaded. Its report is not deleted
     #[arg(long, env = "SLUICE_KEEP_BATCHES_DAYS", value_name = "DAYS", default_value_t = 35, value_parser = in_range::<u64>(0..=36_500))]
     keep_batches_days: u64,
     /// Days to keep a report's samples [default: for ever]
@@ -51,40 +51,40 @@ pub struct ServiceArgs {
     /// Days to keep the alerts that were sent
     #[arg(long, env = "SLUICE_KEEP_ALERTS_DAYS", value_name = "DAYS", default_value_t = 35, value_parser = in_range::<u64>(0..=36_500))]
     keep_alerts_days: u64,
-    /// A long random text that signs the audit log [default: one that is made and kept in the batch store]
+    /// A long random secret that signs the audit log [default: one that is generated and saved in the batch store]
     #[arg(long, env = "SLUICE_AUDIT_KEY", value_name = "SECRET", hide_env_values = true)]
     audit_key: Option<String>,
-    /// The public keys that signed the audit log before, with commas between
+    /// The public keys that signed the audit log in the past, comma-separated
     #[arg(long, env = "SLUICE_RETIRED_AUDIT_KEYS", value_name = "KEYS", value_delimiter = ',')]
     retired_audit_keys: Vec<String>,
-    /// The URL prefixes that callers may name, with commas between. Nothing else is fetched
+    /// The URL prefixes that callers may name, comma-separated. Nothing else is fetched
     #[arg(long, env = "SLUICE_SOURCES", value_name = "PREFIXES", value_delimiter = ',', hide_env_values = true)]
     sources: Vec<String>,
-    /// The URL prefixes that dead letters and pipelines' outputs may be written under, with commas between
+    /// The URL prefixes that dead letters and pipeline outputs may be written under, comma-separated
     #[arg(long, env = "SLUICE_SINKS", value_name = "PREFIXES", value_delimiter = ',', hide_env_values = true)]
     sinks: Vec<String>,
     /// The Spark Connect endpoint for `engine=spark`: sc://host:15002, or https://… for TLS
     #[arg(long, env = "SLUICE_SPARK_URL", value_name = "URL", hide_env_values = true)]
     spark_url: Option<String>,
-    /// The bearer token that Spark wants
+    /// The bearer token for Spark
     #[arg(long, env = "SLUICE_SPARK_TOKEN", value_name = "SECRET", hide_env_values = true)]
     spark_token: Option<String>,
-    /// The tables, namespaces and Parquet prefixes that callers may name on Spark, with commas between
+    /// The tables, namespaces and Parquet prefixes that callers may name on Spark, comma-separated
     #[arg(long, env = "SLUICE_SPARK_SOURCES", value_name = "SOURCES", value_delimiter = ',')]
     spark_sources: Vec<String>,
     /// The loopback or private hosts that webhooks may go to, each with or without a port
     #[arg(long, env = "SLUICE_WEBHOOK_HOSTS", value_name = "HOSTS", value_delimiter = ',')]
     webhook_hosts: Vec<String>,
-    /// What the links in alerts start with [default: the address that is listened on]
+    /// The base URL of the links in alerts [default: the listen address]
     #[arg(long, env = "SLUICE_PUBLIC_URL", value_name = "URL")]
     public_url: Option<String>,
     /// Ask the cloud's metadata service for credentials where the environment has none
     #[arg(long, env = "SLUICE_INSTANCE_CREDENTIALS", value_parser = BoolishValueParser::new())]
     instance_credentials: bool,
-    /// How many batches to judge at once; 0 leaves the queue to other processes [default: the number of cores]
+    /// How many batches to validate at once; 0 leaves the queue to other processes [default: the number of cores]
     #[arg(long, env = "SLUICE_WORKERS", value_name = "N", value_parser = in_range::<usize>(0..=256))]
     workers: Option<usize>,
-    /// Seconds after which a silent worker's job goes to another
+    /// Seconds after which an unresponsive worker's job is given to another worker
     #[arg(long, env = "SLUICE_LEASE_SECONDS", value_name = "SECONDS", default_value_t = 10, value_parser = in_range::<u64>(1..=3600))]
     lease_seconds: u64,
     /// Seconds that running work gets to finish at shutdown before it goes back to the queue
@@ -105,7 +105,7 @@ pub struct ServiceArgs {
     pub log: LogArgs,
 }
 
-/// Compose files and shells often set a variable to nothing where they mean to leave it unset.
+/// Treats an empty setting as unset, because Compose files and shells often leave a variable empty to mean that.
 pub fn unless_empty(setting: Option<&String>) -> Option<String> {
     setting.filter(|text| !text.is_empty()).cloned()
 }

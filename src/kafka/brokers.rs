@@ -1,4 +1,4 @@
-//! What a stream's reader and its writer both need to reach their brokers.
+//! The client settings and broker queries that a stream's consumer and producer share.
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ pub fn client_config(defaults: &[(&str, &str)], overrides: &Properties) -> Clien
     defaults.chain(overrides.clone()).collect()
 }
 
-/// The library's own message would quote the value, which may be a secret.
+/// Converts a configuration error. The library's message is not used, because it quotes a value that may be secret.
 pub fn unusable_settings(error: KafkaError) -> Failure {
     Failure::wrong_call(match error {
         KafkaError::ClientConfig(_, cause, name, _) => format!("the Kafka setting `{name}` is unusable: {cause}"),

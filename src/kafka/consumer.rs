@@ -1,4 +1,4 @@
-//! Cuts a consumer's messages into windows, and commits them.
+//! Groups a consumer's messages into windows, and commits their offsets.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use super::brokers::{client_config, partition_count, unusable_settings};
 use super::message::{Message, MessageOutcome, Reason};
 use crate::exit::Failure;
 
-/// Of a window, whatever its number of messages.
+/// A window closes at this many bytes of payload, whatever its number of messages.
 const MAX_BYTES: usize = 16 << 20;
 
 pub struct Reader<'s> {
@@ -23,7 +23,7 @@ pub struct Reader<'s> {
     consumer: Arc<StreamConsumer>,
 }
 
-/// The first and last offset of each topic's partitions.
+/// Returns the first and last offset of the messages in each topic and partition.
 pub fn offsets<'m>(messages: impl Iterator<Item = &'m Message>) -> BTreeMap<(&'m str, i32), [i64; 2]> {
     let mut spans = BTreeMap::new();
     for Message { received, .. } in messages {
@@ -36,7 +36,7 @@ pub fn offsets<'m>(messages: impl Iterator<Item = &'m Message>) -> BTreeMap<(&'m
 
 impl<'s> Reader<'s> {
     pub fn join(source: &'s Source) -> Result<Self, Failure> {
-        // By default a full queue would not be filled again for a second.
+        // By default, the client waits a second before it refills a queue that was full.
         let mut config = client_config(&[("fetch.queue.backoff.ms", "10")], &source.properties);
         let consumer: StreamConsumer = config.set("enable.auto.commit", "false").create().map_err(unusable_settings)?;
         for topic in &source.topics {
@@ -47,10 +47,10 @@ impl<'s> Reader<'s> {
         Ok(Self { source, consumer: Arc::new(consumer) })
     }
 
-    /// Empty only once the stream is told to stop.
+    /// Reads the next window. It is empty only if the stream was told to stop or `max_messages` is zero.
     pub async fn window(&self, max_messages: usize, stop: &CancellationToken) -> Result<Vec<Message>, Failure> {
         let (mut window, mut bytes) = (Vec::new(), 0);
-        let unvalidated = MessageOutcome::refused(Reason::NotValidated, "the message was not judged", None);
+        let unvalidated = MessageOutcome::refused(Reason::NotValidated, "the message was not validated", None);
         let closing = tokio::time::sleep(self.source.window_time);
         let (mut messages, stopped) = (self.consumer.stream(), stop.cancelled());
         tokio::pin!(closing, stopped);
@@ -78,7 +78,7 @@ impl<'s> Reader<'s> {
         Ok(window)
     }
 
-    /// A commit that fails, as in a rebalance, only has the window read again.
+    /// Commits the window's offsets. If that fails, as it can in a rebalance, the window is merely read again.
     pub async fn commit(&self, window: &[Message]) -> anyhow::Result<()> {
         let mut next = TopicPartitionList::new();
         for ((topic, partition), [_, last]) in offsets(window.iter()) {

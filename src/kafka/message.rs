@@ -1,4 +1,4 @@
-//! A message, and what becomes of it.
+//! A Kafka message and the outcome of its validation.
 
 use std::sync::Arc;
 
@@ -10,13 +10,13 @@ use uuid::Uuid;
 
 pub struct Message {
     pub received: OwnedMessage,
-    /// Until a report says otherwise, it is not judged.
+    /// The outcome is "not validated" until a report replaces it.
     pub outcome: MessageOutcome,
 }
 
 #[derive(Clone)]
 pub enum MessageOutcome {
-    /// With other bytes, if the contract coerces or annotates.
+    /// Holds the rewritten payload, if the contract coerces or annotates rows.
     Valid(Option<Vec<u8>>),
     Refused(Arc<Refusal>),
 }
@@ -38,7 +38,7 @@ pub enum Reason {
 }
 
 impl Reason {
-    /// PyCharter's, where it has one.
+    /// Returns the value of the `sluice-reason` header. It matches PyCharter's name for the reason, if there is one.
     pub fn name(self) -> &'static str {
         match self {
             Self::Undecodable => "decode_error",
@@ -62,7 +62,8 @@ impl Message {
         self.received.payload().unwrap_or_default()
     }
 
-    /// Its one JSON object, or why it has none. Text that only looked like one could pass for two rows.
+    /// Returns the payload if it is exactly one JSON object, or else the reason why not. Without this check, a payload
+    /// that only looks like one object could be read as two rows.
     pub fn record(&self) -> Result<&[u8], String> {
         let payload = self.received.payload().ok_or("the message has no value")?;
         let text = simdutf8::basic::from_utf8(payload).map_err(|_| "the message is not UTF-8")?;
@@ -72,6 +73,7 @@ impl Message {
         if text.starts_with('{') { Ok(text.as_bytes()) } else { Err("the message is not a JSON object".to_owned()) }
     }
 
+    /// Returns the contract that the message's headers name, if any.
     pub fn named_contract(&self) -> Option<ContractRef> {
         let header = |suffix: &str| {
             let is_wanted = |key: &str| matches!(key.strip_suffix(suffix), Some("sluice-" | "pycharter-"));

@@ -1,4 +1,4 @@
-//! Writes a judged window to the validated topic and the dead letters.
+//! Writes the messages of a validated window to the validated topic and the dead-letter topic.
 
 use std::time::Duration;
 
@@ -31,14 +31,15 @@ type Record<'a> = FutureRecord<'a, [u8], [u8]>;
 
 impl<'s> Topic<'s> {
     fn open(sink: &'s Sink) -> Result<Self, Failure> {
-        // An outage of the brokers is waited out, and they alone say what is too large.
+        // The producer waits out a broker outage, and leaves it to the brokers to reject messages that are too large.
         let defaults = [("message.timeout.ms", "0"), ("message.max.bytes", "104857600")];
         let mut config = client_config(&defaults, &sink.properties);
         let producer: FutureProducer = config.set("enable.idempotence", "true").create().map_err(unusable_settings)?;
         Ok(Self { name: &sink.topic, partitions: partition_count(producer.client(), &sink.topic)?, producer })
     }
 
-    /// One partition's messages all go to one partition, which keeps their order.
+    /// Copies a message for this topic. The messages of one source partition all go to one partition, which preserves
+    /// their order.
     fn copy<'a>(&'a self, received: &'a OwnedMessage) -> Record<'a> {
         Record {
             topic: self.name,
@@ -78,7 +79,8 @@ impl<'s> Writer<'s> {
     pub async fn write(&self, window: &[Message]) -> anyhow::Result<()> {
         let mut sent = Vec::with_capacity(window.len());
         for Message { received, outcome } in window {
-            // The lenient modes are for what a contract finds, not for what no contract could look at.
+            // The lenient modes forward messages that failed the contract, but not messages that could not be
+            // validated.
             let (is_forwarded, refusal) = match (outcome, self.stream.mode) {
                 (MessageOutcome::Valid(_), _) => (true, None),
                 (MessageOutcome::Refused(refusal), Mode::Detect) if refusal.reason == Reason::Invalid => (true, None),
@@ -110,7 +112,8 @@ impl<'s> Writer<'s> {
         Ok(())
     }
 
-    /// A message that a topic will not take leaves a dead letter that only says where it is.
+    /// Writes a dead letter for a message that is too large for `topic`. It has no payload, and only locates the
+    /// original.
     async fn write_oversized_dead_letter(&self, received: &OwnedMessage, topic: &str) -> anyhow::Result<()> {
         let detail = format!("the message is too large for `{topic}`");
         let empty = Record { payload: None, key: None, headers: None, ..self.dead_letters.copy(received) };

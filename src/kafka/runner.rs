@@ -1,4 +1,4 @@
-//! Runs streams until a signal comes: read, judge, write, and only then commit.
+//! Runs streams until a signal arrives. Each window is read, validated and written, and only then committed.
 
 use std::path::Path;
 use std::time::Duration;
@@ -21,7 +21,7 @@ use crate::exit::{Exit, Failure, Outcome};
 use crate::signals::stop_request;
 
 const MAX_CONCURRENT_WINDOWS: usize = 2;
-/// For the windows in hand, after a signal. What is left is read again at the next start.
+/// How long the windows in progress get to finish after a signal. The rest are read again at the next start.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(20);
 
 pub async fn run(streams: &[Stream], folder: &Path, client: &Client) -> Outcome {
@@ -82,7 +82,7 @@ async fn run_one(stream: &Stream, folder: &Path, client: &Client, stop: &Cancell
     tokio::try_join!(reading, validating, writing).map(drop)
 }
 
-/// A contract that is missing shows now, and not at the first message.
+/// Looks up or registers the stream's contract, so that a missing one fails at startup and not at the first message.
 async fn resolve(fixed: &Fixed, folder: &Path, validator: &WindowValidator<'_>) -> Result<ContractRef, Failure> {
     match fixed {
         Fixed::Registered(contract) => {

@@ -1,4 +1,4 @@
-//! Has the server judge a window, and tells each message its fate.
+//! Has the server validate a window, and sets the outcome of each message.
 
 use std::time::{Duration, Instant};
 
@@ -19,7 +19,7 @@ use crate::exit::{Exit, Failure};
 use crate::http::problem::Problem;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
-/// How often a window is halved in search of the messages that keep it from being judged.
+/// The most times that a window's groups are halved to isolate the messages that prevent validation.
 const MAX_HALVINGS: usize = 64;
 
 pub struct WindowValidator<'s> {
@@ -63,7 +63,8 @@ impl WindowValidator<'_> {
         Ok(())
     }
 
-    /// Gives the fate that the group would share, if the report does not say which of its messages are to blame.
+    /// Validates a group, and sets the outcomes of its messages. If a failure cannot be traced to single messages, this
+    /// instead returns the outcome that they would all share.
     async fn validate_group(&self, group: &mut Group<'_>) -> Result<Option<MessageOutcome>, Failure> {
         let (body, undecodable) = group.lines();
         let (route, key) = (format!("/v1/contracts/{}/validations", segment(&group.contract.name)), Uuid::now_v7());
@@ -82,7 +83,8 @@ impl WindowValidator<'_> {
             Err(problem) if problem.status == 413 => {
                 return Ok(Some(MessageOutcome::refused(Reason::Oversized, problem.detail, None)));
             }
-            // A header is data, and data must not stop a stream. The stream's own contract is the operator's to mend.
+            // A bad contract header must not stop the stream. A problem with the stream's configured contract does stop
+            // it, because the operator has to fix that.
             Err(problem) if problem.status != 401 && self.fixed.as_ref() != Some(&group.contract) => {
                 group.set_outcome(&MessageOutcome::refused(Reason::UnknownContract, problem.detail, None));
                 return Ok(None);
@@ -135,7 +137,7 @@ impl WindowValidator<'_> {
         json!({"offsets": spans.collect::<Vec<_>>().join(" ")})
     }
 
-    /// The server's answer or its refusal, once it gives one. Meanwhile nothing is read or committed.
+    /// Sends a request, and retries until the server answers or refuses it. Meanwhile nothing is read or committed.
     pub async fn call(&self, request: RequestBuilder) -> Result<Result<Bytes, Box<Problem>>, Failure> {
         let (retry_policy, began) = (&self.stream.retry_policy, Instant::now());
         let mut pause = retry_policy.initial_delay;
@@ -153,7 +155,10 @@ impl WindowValidator<'_> {
                 Err(failure) => failure.message,
             };
             if retry_policy.max_wait.is_some_and(|limit| began.elapsed() > limit) {
-                return Err(Failure::new(Exit::Fault, format!("the server has been away for too long: {cause}")));
+                return Err(Failure::new(
+                    Exit::Fault,
+                    format!("the server has been unavailable for too long: {cause}"),
+                ));
             }
             tracing::warn!(stream = self.stream.name, cause, "paused until the server answers");
             tokio::time::sleep(pause).await;
@@ -163,7 +168,8 @@ impl WindowValidator<'_> {
 }
 
 impl Group<'_> {
-    /// One line for each message, and the undecodable ones. A broken line stands for those, so that the report counts them.
+    /// Returns an NDJSON body with one line for each message, and the index and error of each undecodable message.
+    /// Those are sent as malformed lines, so that the report counts them.
     fn lines(&self) -> (Vec<u8>, Vec<(usize, String)>) {
         let mut undecodable = Vec::new();
         let mut body = Vec::with_capacity(self.members.iter().map(|message| message.payload().len() + 1).sum());
@@ -199,14 +205,14 @@ pub fn parse_response<T: DeserializeOwned>(answer: &[u8]) -> Result<T, Failure> 
 }
 
 fn row_mismatch(validation: Uuid) -> Failure {
-    Failure::new(Exit::Fault, format!("the rows of validation {validation} do not fit its window"))
+    Failure::new(Exit::Fault, format!("the rows of validation {validation} do not match the messages of its window"))
 }
 
 fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.split(|byte| *byte == b'\n').filter(|line| !line.is_empty())
 }
 
-/// What is wrong with the messages as a whole, so that a row that counts as valid may not be.
+/// Returns an error that affects the group as a whole, in which case even the rows counted as valid may be invalid.
 fn group_error(report: &Report, messages: usize) -> Option<(Reason, String)> {
     if report.summary.verdict == Some(Verdict::Unreadable) || report.summary.rows.total != messages as u64 {
         return Some((Reason::Undecodable, report.summary.reasons.join("; ")));
@@ -224,7 +230,8 @@ fn group_error(report: &Report, messages: usize) -> Option<(Reason, String)> {
     report.findings.checks.iter().filter(|check| check.severity != Some(Level::Warning)).find_map(fault)
 }
 
-/// An invalid row's place from 0, and its reasons. The notes come last, with more underscores than any key of the row.
+/// Returns an invalid row's zero-based index and its reasons. The server adds these as the last keys of the row, with
+/// more leading underscores than any of the row's own keys.
 fn parse_invalid_row(line: &[u8]) -> Option<(usize, String)> {
     let row: IndexMap<String, &serde_json::value::RawValue> = serde_json::from_slice(line).ok()?;
     let note = |name: &str| Some(row.iter().rfind(|(key, _)| key.trim_start_matches('_') == name)?.1.get());

@@ -9,20 +9,20 @@ use sluice_contract::report::text::printable;
 use sluice_engine::input::is_null_word;
 use sluice_engine::profile::{ColumnProfile, Profile};
 
-/// A name that ends in one of these words holds labels, however much they look like numbers.
+/// A column whose name ends in one of these words holds identifiers, even if they look like numbers.
 #[rustfmt::skip]
 const IDENTIFIER_WORDS: [&str; 21] = [
     "id", "key", "uuid", "ref", "code", "no", "nr", "number", "zip", "zipcode", "postcode", "phone", "account",
     "iban", "isin", "cusip", "sedol", "sku", "ean", "isbn", "ssn",
 ];
 const KEY_WORDS: [&str; 3] = ["id", "key", "uuid"];
-/// A code list is taken for one if each code has come this often on average.
+/// A column is treated as a code list if each of its values occurs at least this often on average.
 const ROWS_PER_VALUE: u64 = 10;
 
 pub struct Draft {
     pub name: String,
     rows: u64,
-    /// What whoever reviews it should know.
+    /// Notes for the person who reviews the draft.
     pub remarks: Vec<String>,
     pub columns: Vec<DraftColumn>,
     read: ReadOptions,
@@ -31,12 +31,12 @@ pub struct Draft {
 
 pub struct DraftColumn {
     pub name: String,
-    /// None for any.
+    /// The column's type, or None if any type is allowed.
     pub kind: Option<String>,
     pub comment: &'static str,
 }
 
-/// Each makes one check.
+/// A drafted step. Each step produces exactly one check.
 pub struct DraftStep {
     heading: &'static str,
     text: String,
@@ -66,13 +66,14 @@ impl Draft {
     }
 }
 
-/// In a text column `NA` may be Namibia, so only the author can say.
+/// Returns a remark if a column has a value that may mean null. `NA` may also be Namibia, so the author must decide.
 fn ambiguous_null_remark(column: &ColumnProfile) -> Option<String> {
     let word = column.values.iter().flatten().find(|value| is_null_word(value))?;
     let (name, word) = (&column.name, quoted(word));
     Some(format!("{name}: {word} counts as a value here. If it means none, add `null_values: [{word}]` under `read`."))
 }
 
+/// Returns the last word of a snake_case or camelCase name, in lower case.
 fn last_word(name: &str) -> String {
     let name = name.trim_end_matches(|c: char| !c.is_alphanumeric());
     let starts_a_word = |(before, (_, c)): &(char, (usize, char))| {
@@ -93,14 +94,15 @@ fn draft_column(column: &ColumnProfile, is_text: bool, is_untyped: bool) -> Draf
             (Some(ColumnType::String), "digits, but an identifier")
         }
         ColumnType::Null => (None, "any type: the sample has no value"),
-        // Left open, so that the same table passes in another format.
+        // The unit and time zone are left open, so that the same table also passes in another file format.
         ColumnType::Datetime { .. } if is_text => (Some(ColumnType::Datetime { unit: None, zone: Zone::Any }), ""),
         kind => (Some(kind.clone()), ""),
     };
     DraftColumn { name: column.name.clone(), kind: kind.map(|kind| kind.to_string()), comment }
 }
 
-/// Line ends and marks are left to be found, since they change nothing that a consumer loads.
+/// Selects the detected read options to write into the contract. Line endings and byte order marks are left to
+/// detection, because they do not change the data that a consumer loads.
 fn settings_worth_pinning(read: ReadOptions) -> ReadOptions {
     ReadOptions {
         sheet: read.sheet,

@@ -1,4 +1,4 @@
-//! Runs the engine for every entrance: here for text, and in a child process for binary formats.
+//! The tasks that run the engine: in this process for text formats, and in a child process for binary formats.
 
 use std::io;
 
@@ -28,7 +28,7 @@ pub enum ReadTask {
     Search(Search),
 }
 
-/// The inner error says why the batch is unreadable.
+/// Runs `task` in a child process. The inner error says why the batch is unreadable.
 fn run_in_child<T: serde::de::DeserializeOwned>(
     task: ReadTask,
     parts: &[Part],
@@ -49,12 +49,12 @@ enum ChildResponse {
 }
 
 fn needs_isolation(parts: &[Part], settings: &Settings, control: &Control) -> bool {
-    // A part of another format than the first is refused before it is decoded.
+    // Only first parts are checked, because a later part in a different format is rejected before it is decoded.
     let references = settings.prior_state.references.iter().filter_map(|(_, table)| table.as_ref().ok()?.parts.first());
     parts.first().into_iter().chain(references).any(|first| first.is_binary(&settings.scratch(control)))
 }
 
-/// What the child process does.
+/// The entry point of the child process: reads one request, runs it and writes the result.
 pub fn serve_child_request() -> io::Result<()> {
     isolation::serve(|request, control| match request {
         ChildRequest::Transform(task) => task.execute(control).map(ChildResponse::Transformed),
@@ -71,7 +71,7 @@ pub fn serve_child_request() -> io::Result<()> {
     })
 }
 
-/// The outputs are written whatever the verdict. Those of an unreadable batch hold no rows.
+/// The outputs are written whatever the verdict. If the batch is unreadable, they contain no rows.
 impl Task for Run {
     type Output = ValidationResult;
 
@@ -114,7 +114,7 @@ impl Task for InferTask {
     }
 }
 
-/// The output is whether the batch holds the value, or why the batch is unreadable.
+/// Searches a batch. The output is whether the batch contains the value, or why the batch is unreadable.
 pub struct SearchTask {
     pub search: Search,
     pub input: Vec<Part>,

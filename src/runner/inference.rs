@@ -1,4 +1,4 @@
-//! Drafting a contract from a sample.
+//! Drafts a contract from a sample.
 
 use std::io;
 use std::sync::Arc;
@@ -21,7 +21,7 @@ pub struct Inference {
 }
 
 impl Inference {
-    /// Without a `name`, the contract is called after the sample's file.
+    /// Without a `name`, the contract is named after the sample's file.
     pub fn new(name: Option<String>, file_name: Option<&str>, sheet: Option<String>) -> crate::error::Result<Self> {
         if let Some(problem) = name.as_deref().and_then(label_problem) {
             return Err(ServiceError::Invalid(format!("the name {problem}")));
@@ -33,7 +33,7 @@ impl Inference {
     }
 }
 
-/// The draft is tried on its sample, and loses whatever that does not pass.
+/// Drafts a contract, validates the sample against it, and removes the types and steps that the sample fails.
 pub fn draft(
     inference: &Inference,
     parts: &[Part],
@@ -62,7 +62,7 @@ pub fn draft(
     }
 }
 
-/// False if there was nothing to take back.
+/// Removes the column types and steps that the sample failed. Returns false if there were none.
 fn relax_draft(draft: &mut Draft, plan: &Plan, validation_result: &ValidationResult) -> bool {
     let is_misread =
         |name: &str| validation_result.findings.read_errors.iter().any(|errors| errors.column.as_deref() == Some(name));

@@ -1,6 +1,6 @@
-//! Work in a process of its own, for decoders and queries that may abort or take all memory.
+//! Runs work in a child process, for decoders and queries that may abort or exhaust memory.
 //!
-//! The child reads one line of JSON, and answers with a line for its progress every so often and one for its result.
+//! The child reads one line of JSON. It then writes a progress line periodically, and finally one line with its result.
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -19,7 +19,7 @@ use sluice_engine::{Control, EngineError, STACK_BYTES};
 /// The hidden command that runs [`serve`].
 pub const COMMAND: &str = "decode";
 
-/// How a decoder dies of what it reads. Any other signal came from outside.
+/// The signals with which bad input can crash a decoder. Any other signal was sent from outside.
 const CRASH_SIGNALS: [Signal; 6] =
     [Signal::SIGABRT, Signal::SIGSEGV, Signal::SIGBUS, Signal::SIGILL, Signal::SIGFPE, Signal::SIGTRAP];
 
@@ -31,7 +31,7 @@ enum Message<T> {
     Fault(String),
 }
 
-/// What a child may take, each with what is said when it takes more.
+/// A child's memory and time limits, each with the message to report when it is exceeded.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ChildLimits {
     memory: (u64, String),
@@ -55,21 +55,21 @@ impl ChildLimits {
                 Duration::from_secs(seconds),
                 format!("it takes more than {seconds} seconds (SLUICE_MAX_TRANSFORM_SECONDS)"),
             )),
-            on_crash: "it crashed, most likely for want of memory".to_owned(),
+            on_crash: "it crashed, most likely because it ran out of memory".to_owned(),
         }
     }
 }
 
-/// Has a child do `order`. The inner error says why its input is beyond it.
+/// Runs `request` in a child process. The inner error says why the child could not process its input.
 pub fn run<T: DeserializeOwned>(
     request: &impl Serialize,
     child_limits: ChildLimits,
     control: &Control,
 ) -> Result<Result<T, String>, EngineError> {
-    // The link still leads to this very program after an upgrade has replaced its file.
+    // `/proc/self/exe` still refers to the running program after an upgrade has replaced its file.
     let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
     let mut command = Command::new(program);
-    // In its own group, so that Ctrl-C is for the parent to act on.
+    // The child gets its own process group, so that only the parent receives Ctrl-C.
     command.arg0("sluice").arg(COMMAND).env_clear().process_group(0);
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
     let (mut child_input, child_output) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
@@ -89,7 +89,7 @@ pub fn run<T: DeserializeOwned>(
     }
 }
 
-/// None if the child ends without a result.
+/// Forwards the child's progress until its result arrives. Returns None if the child exits without a result.
 fn read_result<T: DeserializeOwned>(
     child_output: ChildStdout,
     control: &Control,
@@ -107,13 +107,13 @@ fn read_result<T: DeserializeOwned>(
     Ok(None)
 }
 
-/// The child's side. It ends when its parent closes its input, or dies.
+/// Runs `work` in the child process. The child exits if its parent closes its input or dies.
 pub fn serve<O, T>(work: impl FnOnce(O, &Control) -> Result<T, EngineError> + Send + 'static) -> io::Result<()>
 where
     O: DeserializeOwned + Send + 'static,
     T: Serialize + Send + 'static,
 {
-    // A core dump would hold the batch's values. And where memory runs out, this process is the one to go.
+    // A core dump would contain the batch's values. If memory runs out, the kernel should kill this process first.
     let _ = setrlimit(Resource::RLIMIT_CORE, 0, 0);
     let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
 
@@ -146,7 +146,7 @@ where
     }
 }
 
-/// Without the pages of mapped files. Zero where the system does not tell.
+/// Returns this process's resident memory in bytes, excluding mapped files, or zero if the system does not report it.
 fn private_memory() -> u64 {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let kibibytes =

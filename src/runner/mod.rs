@@ -24,7 +24,7 @@ use tokio::sync::Semaphore;
 
 use spark::SparkSettings;
 
-/// Runs tasks, and decides on their slot in the pool and their time limit.
+/// Runs tasks, each in a slot of the pool and within a time limit.
 pub struct Runner {
     pub limits: Limits,
     pub time_limit: Duration,
@@ -53,7 +53,7 @@ impl Runner {
         Self { limits, time_limit, spark, size, slots, waiting, max_waiting, spill_folder }
     }
 
-    /// The engine's settings for a run that has no prior state.
+    /// Returns the engine's settings for a run that has no prior state.
     pub fn engine_settings(&self, as_of: DateTime<Utc>, samples: usize) -> Settings {
         Settings { samples, limits: self.limits, spill_folder: self.spill_folder.clone(), ..Settings::at(as_of) }
     }

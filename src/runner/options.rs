@@ -1,4 +1,4 @@
-//! What the command line, previews and the queue share: from a contract and options to a plan.
+//! The options of a run, which the command line, previews and the queue share.
 
 use chrono::{DateTime, Utc};
 use serde::Serialize;
@@ -13,7 +13,7 @@ use crate::error::{Result, ServiceError};
 pub struct RunOptions {
     pub partition: Option<String>,
     pub scope: Scope,
-    /// In place of the contract's.
+    /// Overrides the contract's label.
     pub label: Option<String>,
     pub samples: Option<usize>,
     pub as_of: Option<DateTime<Utc>>,
@@ -39,7 +39,7 @@ impl RunOptions {
         self.samples.unwrap_or(plan.dataset.samples.unwrap_or(DEFAULT_SAMPLES).min(limits.samples))
     }
 
-    /// Refuses what is wrong with the options before any data is read.
+    /// Rejects invalid options before any data is read.
     pub fn check(&self, contract: &Contract, limits: &Limits) -> Result<()> {
         contract.dataset(self.scope.dataset.as_deref())?;
         let problem = if self.samples.is_some_and(|samples| samples > limits.samples) {
@@ -49,13 +49,14 @@ impl RunOptions {
         } else if let Some(problem) = self.scope.stream.as_deref().and_then(label_problem) {
             format!("the stream's name {problem}")
         } else if self.scope.stream.is_some() && self.partition.is_some() {
-            "a window of a stream is no partition's delivery; leave out `stream` or `partition`".to_owned()
+            "a window of a stream cannot be delivered to a partition; leave out `stream` or `partition`".to_owned()
         } else {
             return Ok(());
         };
         Err(ServiceError::Invalid(problem))
     }
 
+    /// Builds the summary of a run that has not started yet.
     pub fn summary(&self, plan: &Plan, batch: BatchInfo, caller: &str, now: DateTime<Utc>) -> Summary {
         let source = self.scope.stream.as_ref().map_or(batch.source, |stream| format!("stream {stream}"));
         let batch = BatchInfo { partition: self.partition.clone(), source, ..batch };
@@ -73,7 +74,7 @@ pub fn add_context(context: &mut Context, text: &str) -> Result<()> {
         let (key, value) = text.split_once(['=', ':']).ok_or_else(invalid)?;
         context.insert(key.to_owned(), value.into());
     }
-    // A report nests the context further, and must still be readable.
+    // A report nests the context more deeply, and must stay within the JSON parser's depth limit.
     const MAX_DEPTH: usize = 32;
     fn depth(value: &serde_json::Value) -> usize {
         let items =

@@ -1,4 +1,4 @@
-//! Makes a run's plan from a contract, the request's own steps and its scope.
+//! Builds a run's plan from a contract, the request's extra steps and its scope.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use super::Runner;
 use crate::blocking::run_blocking;
 use crate::error::{Result, ServiceError};
 
-/// A plan, with the text of the checks that its run adds for itself.
+/// A plan, with the text of the extra steps that were submitted for its run.
 #[derive(Clone)]
 pub struct Prepared {
     pub plan: Plan,
@@ -31,7 +31,7 @@ pub fn prepare(contract: Arc<Contract>, steps: Option<String>, scope: Scope, lim
     Ok(Prepared { plan: Plan::new(contract, local, scope)?, steps })
 }
 
-/// For `steps` that were accepted with an earlier submission.
+/// Like [`prepare`], but for `steps` that were already accepted with an earlier submission.
 pub fn prepare_stored(contract: Arc<Contract>, steps: Option<String>, scope: Scope) -> Result<Prepared> {
     let dataset = contract.dataset(scope.dataset.as_deref())?;
     let local = steps.as_ref().map(|text| dialect::open_stored_steps(text.as_bytes(), &contract, dataset));
@@ -47,7 +47,7 @@ impl Runner {
         }
     }
 
-    /// As [`prepare_stored`], away from the request threads.
+    /// Runs [`prepare_stored`], on a blocking thread if there are steps to parse.
     pub async fn prepare_again(
         &self,
         contract: Arc<Contract>,

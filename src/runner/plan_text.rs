@@ -1,4 +1,4 @@
-//! A plan as the texts that it was made of, which is how a child process gets it.
+//! A plan in the form of its source texts, which is how it is sent to a child process.
 
 use std::io;
 
@@ -33,7 +33,7 @@ impl PlanText {
         })
     }
 
-    /// The parent has held the texts to the limits already.
+    /// Rebuilds the plan. The parent process has already checked the texts against the limits.
     pub fn read(&self) -> io::Result<Prepared> {
         let identity = Identity::known(self.dialect, &self.name, self.version.as_deref());
         let contract = dialect::open_stored_contract(self.text.as_bytes(), identity);

@@ -13,7 +13,7 @@ use super::task::Task;
 use crate::clock::Clock;
 use crate::error::ServiceError;
 
-/// How long a small upload may take without the queue, the wait for a slot included.
+/// How long the inline validation of a small upload may take, including the wait for a slot.
 pub const INLINE_TIMEOUT: Duration = Duration::from_millis(500);
 
 impl Runner {
@@ -37,7 +37,7 @@ impl Runner {
         Some((result?, started_at))
     }
 
-    /// The queue's worker takes a slot from these before it claims a job.
+    /// Returns the pool's slots. The queue's worker takes one before it claims a job.
     pub fn slots(&self) -> Arc<Semaphore> {
         self.slots.clone()
     }
@@ -60,7 +60,7 @@ impl Runner {
     }
 }
 
-/// The right to one of the pool's threads. Tokio's own blocking pool has almost no bound.
+/// A permit to use one of the pool's threads. It is needed because Tokio's blocking pool has almost no bound.
 pub struct Slot(pub OwnedSemaphorePermit);
 
 impl Slot {
@@ -83,7 +83,8 @@ impl Drop for CancelOnDrop {
     }
 }
 
-/// A binary batch needs a child process, which cannot read one that is only in memory.
+/// Validates a batch only if it is text. A binary batch needs a child process, which cannot read a batch that is only
+/// in this process's memory.
 struct TextOnly(Run);
 
 impl Task for TextOnly {

@@ -14,7 +14,7 @@ pub trait Task: Sized + Send + 'static {
 
     /// Keeps temporary `files` until the work has really stopped, and then returns them with its output.
     ///
-    /// Otherwise a cancelled request would delete an output file, and the work that is still running would make it again.
+    /// Otherwise a cancelled request would delete an output file, and the work that is still running would recreate it.
     fn holding<F: Send + 'static>(self, files: F) -> impl Task<Output = (Self::Output, F)> {
         Holding(self, files)
     }

@@ -1,4 +1,4 @@
-//! Runs a pipeline's transform for every entrance, in a child process with limits on its time and memory.
+//! Runs a pipeline's transform in a child process, with limits on its time and memory.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -14,7 +14,7 @@ use sluice_engine::{Control, EngineError, Run, Settings, transform};
 
 use super::plan_text::PlanText;
 
-/// A source's batch, with all that it was judged by.
+/// A source's batch, with the plan and settings that it was validated with.
 #[derive(Serialize, Deserialize)]
 pub struct Source {
     name: String,
@@ -34,7 +34,7 @@ impl Source {
 pub struct TransformTask {
     query: String,
     sources: Vec<Source>,
-    /// The batches are just headers, whatever the contracts say of how to read one.
+    /// Whether this is a dry run, in which each batch is only a header and the contracts' read options are ignored.
     is_trial: bool,
     /// The names of the types that the target declares, by column.
     declared: Vec<(String, String)>,
@@ -43,7 +43,7 @@ pub struct TransformTask {
 }
 
 impl TransformTask {
-    /// The child's side.
+    /// Runs the transform. This is called in the child process.
     pub fn execute(self, control: &Control) -> Result<Result<(), String>, EngineError> {
         let mut tables = Vec::new();
         for Source { name, plan, parts, settings } in &self.sources {
@@ -74,7 +74,7 @@ impl TransformTask {
         Self { query: query.syntax.to_string(), sources, is_trial: false, declared, output: output.to_owned() }
     }
 
-    /// For a dry run, in which each source is only a CSV header.
+    /// Marks the task as a dry run, in which each source is only a CSV header.
     pub fn on_headers(self) -> Self {
         Self { is_trial: true, ..self }
     }

@@ -1,4 +1,4 @@
-//! One contract, and how its batches have done.
+//! The page of one contract, with the results of its recent batches.
 
 use std::sync::Arc;
 
@@ -36,7 +36,7 @@ pub struct Selection {
 #[template(path = "contract.html")]
 struct ContractPage<'c> {
     version: &'c FoundVersion,
-    /// None for a contract that describes none.
+    /// The dataset that is shown, or None if the contract has no datasets.
     dataset: Option<&'c Dataset>,
     batches: Vec<Summary>,
     reports: Vec<Report>,
@@ -62,7 +62,7 @@ impl ContractPage<'_> {
         self.dataset.is_some_and(|shown| shown.name == dataset.name)
     }
 
-    /// Those of the schema, and then any others that are described.
+    /// Returns the schema's columns, followed by any other columns that the contract describes.
     fn columns(&self) -> Vec<Column<'_>> {
         let Some(dataset) = self.dataset else { return Vec::new() };
         let declared = dataset.schema().into_iter().flat_map(|schema| &schema.columns);

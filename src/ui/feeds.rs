@@ -1,4 +1,4 @@
-//! Every feed.
+//! The page that lists all feeds.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! The holds that wait for a decision.
+//! The page of the holds that wait for a decision, and the form that decides on one.
 
 use std::sync::Arc;
 

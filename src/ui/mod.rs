@@ -1,4 +1,4 @@
-//! The pages: thin handlers over the service, under the API's own access rules.
+//! The web pages. They are thin handlers over the features, with the same access rules as the API.
 
 pub mod contract;
 pub mod feeds;
@@ -19,7 +19,7 @@ use crate::postgres::Database;
 use crate::registry::Registry;
 use crate::validations::Validations;
 
-/// What the pages read from.
+/// The dependencies that the pages read their data from.
 pub struct Pages {
     pub database: Database,
     pub clock: Clock,

@@ -1,4 +1,4 @@
-//! What people look at: how each feed is doing, and how one came to be as it is.
+//! Loads the data for the pages: the status of each feed, and its recent batches and versions.
 
 use chrono::TimeDelta;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -24,12 +24,13 @@ pub const LATE_DAYS: i64 = 7;
 pub struct FeedOverview {
     pub status: FeedStatus,
     pub latest: VersionInfo,
-    /// Oldest first.
+    /// The feed's recent batches, oldest first.
     pub batches: Vec<Summary>,
 }
 
 impl Pages {
-    /// Those that have every word of `search` in their name, owner, consumers or description. Those in trouble come first.
+    /// Returns the feeds that have every word of `search` in their name, owner, consumers or description. Feeds with
+    /// open holds or late deliveries come first.
     pub async fn find_feeds(&self, caller: &Caller, search: &str) -> Result<Vec<FeedStatus>> {
         let (patterns, search): (Vec<_>, _) = (caller.patterns(Right::Read).collect(), search.to_lowercase());
         let mut feeds =
@@ -56,7 +57,7 @@ impl Pages {
         stream::iter(feeds).map(overview).buffered(4).try_collect().await
     }
 
-    /// The last `count` that have ended, oldest first.
+    /// Returns the last `count` primary validations that have ended, oldest first.
     pub async fn recent_batches(&self, name: &str, dataset: Option<&str>, count: usize) -> Result<Vec<Summary>> {
         let filter = Filter { contracts: Some(vec![name.to_owned()]), ..Filter::default() };
         let recent = validations::store::history::summaries(
@@ -85,7 +86,7 @@ impl Pages {
             .await
     }
 
-    /// The last `count` versions, newest first, each with what it changed.
+    /// Returns the last `count` versions, newest first, each with its changes.
     pub async fn version_history(&self, name: &str, count: usize) -> Result<Vec<(VersionInfo, Option<Diff>)>> {
         let (keys, mut history) = (self.registry.known_versions(name).await?, Vec::new());
         let names: Vec<_> = keys.iter().map(|key| key.version.as_str()).collect();
@@ -112,7 +113,7 @@ impl Pages {
         Ok(gate::store::partitions::partition(&self.database, &key, None).await?.open_hold() == Some(summary.id))
     }
 
-    /// Among the last windows, those that were missed or fell short.
+    /// Returns the recent delivery windows that were missed or fell short.
     pub async fn late_windows(&self, name: &str) -> Result<Vec<WindowRecord>> {
         let mut windows = self.feeds.list_windows(name, None, &PageRequest::default()).await?.items;
         windows.retain(|window| window.status != WindowStatus::Met);

@@ -1,4 +1,4 @@
-//! What surrounds every page's content.
+//! The layout that all pages share, the error page, and helpers for forms.
 
 use std::sync::LazyLock;
 
@@ -20,7 +20,7 @@ static POLICY: LazyLock<String> = LazyLock::new(|| policy(Some(SCRIPT)));
 #[template(path = "page.html")]
 struct Page<'p> {
     title: &'p str,
-    /// The route of the menu's entry that it belongs to.
+    /// The route of the menu entry that the page belongs to.
     section: &'p str,
     visitor: Option<&'p Caller>,
     content: String,
@@ -33,7 +33,7 @@ pub fn page(title: &str, section: &str, caller: Option<&Caller>, content: &impl 
     Ok((headers, Html(html.map_err(|error| Problem::internal(&error.to_string()))?)).into_response())
 }
 
-/// For a browser. One that must sign in is then sent on to `wanted`.
+/// Renders a problem as a page. A 401 shows the sign-in form instead, which then redirects to `wanted`.
 pub fn problem_page(problem: &Problem, wanted: &str) -> Response {
     #[derive(Template)]
     #[template(path = "problem.html")]
@@ -52,7 +52,7 @@ pub async fn form<T: serde::de::DeserializeOwned>(blobs: &Blobs, request: Reques
     serde_html_form::from_bytes(&body).map_err(|error| Problem::invalid(format!("the form is invalid: {error}")))
 }
 
-/// `route` if it is one of this server's, so that no link can have a form send someone elsewhere.
+/// Returns `route` if it is a path on this server, and `/` otherwise, which prevents open redirects.
 pub fn local_route(route: &str) -> &str {
     let is_own = route.starts_with('/')
         && !route.starts_with("//")

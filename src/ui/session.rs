@@ -30,7 +30,8 @@ pub fn form(next: &str, was_refused: bool) -> Answer {
     page("Sign in", "", None, &SignIn { next, was_refused })
 }
 
-/// Lax, so that a link in an alert opens signed in.
+/// Sets the session cookie and redirects to `next`. The cookie is `SameSite=Lax`, so that a link in an alert opens
+/// signed in.
 fn with_cookie(pages: &Pages, value: &str, seconds: i64, next: &str) -> Response {
     let cookie = Cookie::build((COOKIE_NAME, value)).path("/").http_only(true).same_site(SameSite::Lax);
     let cookie = cookie.max_age(Duration::seconds(seconds)).secure(pages.public_url.starts_with("https:"));

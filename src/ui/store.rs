@@ -1,4 +1,4 @@
-//! All contracts at a glance.
+//! The database query behind the list of feeds.
 
 use chrono::{DateTime, Utc};
 
@@ -6,14 +6,14 @@ use crate::postgres::{Database, Result, from_bytes, like};
 use crate::registry::store::contracts::VersionSummary;
 
 pub struct FeedStatus {
-    /// The one that was registered last.
+    /// The version that was registered last.
     pub version: VersionSummary,
     pub open_holds: u64,
-    /// Windows that were missed or fell short.
+    /// The number of delivery windows that were missed or fell short.
     pub late: u64,
 }
 
-/// By name. Windows count from `since`.
+/// Returns the feeds whose names match `patterns`, sorted by name. Late windows are counted from `since`.
 pub async fn feed_statuses(database: &Database, patterns: &[&str], since: DateTime<Utc>) -> Result<Vec<FeedStatus>> {
     let query = sqlx::query!(
         r#"WITH holds AS (

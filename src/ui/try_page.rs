@@ -1,4 +1,4 @@
-//! A place to try things: draft a contract from a file, edit it, preview, register.
+//! The Try page, on which a user drafts a contract from a file, edits it, previews it and registers it.
 
 use std::sync::Arc;
 
@@ -26,7 +26,7 @@ use crate::validations::Validations;
 #[template(path = "try.html")]
 struct Trial {
     contract: String,
-    /// The errors first.
+    /// The contract's errors, followed by its warnings.
     diagnostics: Vec<Diagnostic>,
     outcome: Option<Outcome>,
 }
@@ -39,7 +39,7 @@ enum Outcome {
 }
 
 impl Trial {
-    /// With the file, if one was chosen.
+    /// Reads the submitted form. Also returns the uploaded file, or an error if none was chosen.
     async fn from_form(blobs: &Blobs, request: Request) -> Answer<(Self, Result<Upload, ServiceError>)> {
         let form = body::batch(blobs, request, &["contract", "file"]).await?;
         // A browser sends every line end as CRLF.
@@ -60,7 +60,7 @@ impl Trial {
         Ok(Outcome::Usable)
     }
 
-    /// A refusal is shown beside the text, so that no edit is lost.
+    /// Renders the page. An error is shown beside the contract's text, so that no edit is lost.
     fn show(mut self, caller: &Caller, outcome: Result<Outcome, ServiceError>) -> Answer {
         self.outcome = Some(outcome.unwrap_or_else(|error| {
             let (detail, problem) = (error.to_string(), Failure::from(error));

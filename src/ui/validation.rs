@@ -1,4 +1,4 @@
-//! One report.
+//! The page of one validation, and the download of its report as HTML.
 
 use std::sync::Arc;
 
@@ -24,7 +24,7 @@ use crate::validations::reports::shown_to;
 #[template(path = "validation.html")]
 struct Validation<'v> {
     view: ReportView<'v>,
-    /// If it is held.
+    /// The form to release or reject the batch, if it is held.
     decision: Option<DecisionForm>,
     has_rows: bool,
     has_dead_letters: bool,

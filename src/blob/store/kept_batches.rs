@@ -6,15 +6,15 @@ use uuid::Uuid;
 use crate::blob::batches::Contents;
 use crate::postgres::{Database, Result, from_bytes, to_bytes};
 
-/// What judging a kept batch again needs beside its report.
+/// What is needed, besides the report, to validate a stored batch again.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct KeptBatch {
     pub contents: Contents,
-    /// The text of the request's own steps.
+    /// The text of the extra steps that were submitted with the request.
     pub steps: Option<String>,
 }
 
-/// For a batch that was fetched. An upload is recorded when it is queued.
+/// Records a batch that was fetched from a URL. An upload is recorded when it is queued instead.
 pub async fn record_kept_batch(database: &Database, id: Uuid, batch: &KeptBatch) -> Result<()> {
     let query = sqlx::query!(
         "INSERT INTO kept_batches (validation_id, reading) VALUES ($1, $2)
@@ -26,7 +26,7 @@ pub async fn record_kept_batch(database: &Database, id: Uuid, batch: &KeptBatch)
     Ok(())
 }
 
-/// With its content, if that is kept here.
+/// Returns the record of a stored batch, and its compressed content if that is stored in the database.
 pub async fn kept_batch(database: &Database, id: Uuid) -> Result<Option<(KeptBatch, Option<Vec<u8>>)>> {
     let query = sqlx::query!("SELECT reading, content FROM kept_batches WHERE validation_id = $1", id)
         .map(|row| (row.reading, row.content));

@@ -1,4 +1,4 @@
-//! The files in the batch store that no record names, yet or any more.
+//! Tracks loose files: files in the batch store that no database record refers to, either not yet or no longer.
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -21,7 +21,7 @@ impl std::fmt::Display for BlobKind {
     }
 }
 
-/// For before a file is written. Unless the record that names it claims it within a day, it is deleted.
+/// Registers a file that is about to be written. It is deleted unless a record claims it within a day.
 pub async fn add_loose_file(database: &Database, blob_kind: BlobKind, file: Uuid) -> Result<()> {
     let query = sqlx::query!(
         "INSERT INTO loose_files (shelf, file, delete_after) VALUES ($1, $2, now() + interval '1 day')
@@ -33,13 +33,14 @@ pub async fn add_loose_file(database: &Database, blob_kind: BlobKind, file: Uuid
     Ok(())
 }
 
-/// Some of those that are due.
+/// Returns up to 1,000 loose files that are due for deletion.
 pub async fn loose_files(database: &Database) -> Result<Vec<(BlobKind, Uuid)>> {
     let query = sqlx::query!("SELECT shelf, file FROM loose_files WHERE delete_after <= now() LIMIT 1000")
         .map(|row| (row.shelf, row.file));
     query.fetch_all(database).await?.into_iter().map(|(blob_kind, file)| Ok((from_name(&blob_kind)?, file))).collect()
 }
 
+/// Records that the object store retains a version of a deleted file.
 pub async fn add_remaining_version(database: &Database, blob_kind: BlobKind, file: Uuid, location: &str) -> Result<()> {
     let query = sqlx::query!(
         "INSERT INTO remaining_versions (shelf, file, location) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
@@ -51,7 +52,7 @@ pub async fn add_remaining_version(database: &Database, blob_kind: BlobKind, fil
     Ok(())
 }
 
-/// Each with its file.
+/// Returns the file id and location of each version of `files` that the object store retained after deletion.
 pub async fn remaining_versions(database: &Database, files: &[Uuid]) -> Result<Vec<(Uuid, String)>> {
     let query =
         sqlx::query!("SELECT file, location FROM remaining_versions WHERE file = ANY($1) ORDER BY location", files)
@@ -59,7 +60,7 @@ pub async fn remaining_versions(database: &Database, files: &[Uuid]) -> Result<V
     Ok(query.fetch_all(database).await?)
 }
 
-/// Those of the contract's batches and dead letters.
+/// Counts the retained versions of the contract's deleted batches and dead letters.
 pub async fn count_remaining_versions(database: &Database, contract: &str) -> Result<i64> {
     let query = sqlx::query_scalar!(
         r#"SELECT count(*) AS "count!" FROM remaining_versions JOIN validations ON id = file WHERE contract = $1"#,
@@ -68,6 +69,7 @@ pub async fn count_remaining_versions(database: &Database, contract: &str) -> Re
     Ok(query.fetch_one(database).await?)
 }
 
+/// Removes the rows of files that have been deleted from the store.
 pub async fn remove_loose_files(database: &Database, deleted: &[(BlobKind, Uuid)]) -> Result<()> {
     let (shelves, files): (Vec<_>, Vec<_>) =
         deleted.iter().map(|(blob_kind, file)| (blob_kind.to_string(), *file)).unzip();

@@ -1,4 +1,4 @@
-//! The SQL of `blob`.
+//! The database queries of the `blob` module.
 
 pub mod kept_batches;
 pub mod loose_files;

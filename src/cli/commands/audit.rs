@@ -1,4 +1,4 @@
-//! `sluice audit`.
+//! `sluice audit`: exports and verifies a server's audit log, and reruns validations.
 
 use std::fs::File;
 use std::io::{BufReader, Seek, Write};
@@ -28,11 +28,11 @@ pub struct AuditArgs {
 
 #[derive(Subcommand)]
 enum Action {
-    /// Check a server's log and all that it vouches for, or an export offline. Exit status 1 if anything is amiss
+    /// Verify a server's audit log and the records it covers, or an export offline. Exit status 1 if verification fails
     Verify {
-        /// An export [default: ask the server]
+        /// An export file to verify [default: download the log from the server]
         bundle: Option<PathBuf>,
-        /// A checkpoint that was kept elsewhere, which the log must still hold
+        /// A checkpoint saved earlier, which the log must still be consistent with
         #[arg(long, value_name = "FILE")]
         checkpoint: Option<PathBuf>,
         /// A public key to trust [default: those that the server or export names]
@@ -42,26 +42,26 @@ enum Action {
         #[arg(long)]
         json: bool,
     },
-    /// Write one feed's evidence for some days, or the whole log
+    /// Export one feed's evidence for a range of days, or the whole log
     Export {
         /// The contract's name [default: the whole log]
         name: Option<String>,
-        /// The first day [default: the first of which the log tells]
+        /// The first day [default: the first day in the log]
         #[arg(long, value_name = "DATE", requires = "name")]
         from: Option<NaiveDate>,
         /// The last day [default: today]
         #[arg(long, value_name = "DATE", requires = "name")]
         to: Option<NaiveDate>,
-        /// A kept checkpoint that a feed's export is to be verified against
+        /// A saved checkpoint that the feed's export will be verified against
         #[arg(long, value_name = "FILE", requires = "name")]
         checkpoint: Option<PathBuf>,
         /// Where to write it [default: standard output]
         #[arg(long, value_name = "FILE")]
         out: Option<PathBuf>,
     },
-    /// Print the log's latest checkpoint, to be kept elsewhere
+    /// Print the log's latest checkpoint, so that it can be saved elsewhere
     Checkpoint,
-    /// Judge a kept batch again, and compare with its report. Exit status 1 if they differ
+    /// Validate a stored batch again, and compare the result with its report. Exit status 1 if they differ
     Rerun {
         /// The validation's id
         id: uuid::Uuid,
@@ -118,7 +118,7 @@ pub async fn run(AuditArgs { action, server }: AuditArgs) -> Outcome {
     Ok(if succeeded { Exit::Success } else { Exit::Failed })
 }
 
-/// With the size of the log that it signs.
+/// Reads a checkpoint file, and returns its text and the size of the log that it signs.
 fn read_checkpoint(path: &Path) -> Result<(String, u64), Failure> {
     let text = String::from_utf8_lossy(&read_file(path)?).into_owned();
     let invalid = || Failure::wrong_call(format!("{} is not what `sluice audit checkpoint` prints", path.display()));
@@ -126,7 +126,7 @@ fn read_checkpoint(path: &Path) -> Result<(String, u64), Failure> {
     Ok((text, size))
 }
 
-/// Into a temporary file, so that a broken connection leaves no half of an export.
+/// Downloads into a temporary file, so that a broken connection leaves no partial export.
 async fn download(client: &Client, request: RequestBuilder) -> Result<File, Failure> {
     let (mut response, mut file) = (client.send(request).await??, tempfile::tempfile()?);
     while let Some(chunk) = response.chunk().await.map_err(|error| anyhow::Error::from(error.without_url()))? {

@@ -1,4 +1,4 @@
-//! `sluice checks`.
+//! `sluice checks`: lists the check methods, or the checks that a contract would run.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,4 @@
-//! `sluice convert`.
+//! `sluice convert`: writes a contract in another dialect.
 
 use std::path::PathBuf;
 
@@ -18,11 +18,11 @@ use crate::exit::{Exit, Outcome};
 pub struct ConvertArgs {
     /// The contract, in any dialect
     file: PathBuf,
-    /// yaml (also called native) or json for the native contract, or pointblank, odcs, jsonschema, frictionless or dbt; or spark-sql for
-    /// the queries that Spark would run
+    /// yaml (also called native) or json for the native contract; pointblank, odcs, jsonschema, frictionless or dbt; or
+    /// spark-sql for the queries that Spark would run
     #[arg(long, value_name = "DIALECT", value_parser = form)]
     to: Form,
-    /// Only this dataset
+    /// Convert only this dataset
     #[arg(long, value_name = "NAME")]
     dataset: Option<String>,
     /// Print a JSON object with the text and what was left out

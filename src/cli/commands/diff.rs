@@ -1,4 +1,4 @@
-//! `sluice diff`.
+//! `sluice diff`: compares two versions of a contract.
 
 use std::path::PathBuf;
 
@@ -15,14 +15,14 @@ use crate::exit::{Exit, Outcome};
 
 #[derive(Debug, Args)]
 pub struct DiffArgs {
-    /// The contract as it was, in any dialect
+    /// The old contract, in any dialect
     old: PathBuf,
-    /// The contract as it is to be
+    /// The new contract
     new: PathBuf,
     /// Print the diff as JSON
     #[arg(long)]
     json: bool,
-    /// Exit with 1 if the new version's number is too small for its changes
+    /// Exit with 1 if the version bump is too small for the changes
     #[arg(long)]
     check: bool,
     /// Exit with 1 on any change of this level or above: patch, minor or major
@@ -34,7 +34,8 @@ pub struct DiffArgs {
 
 pub fn run(arguments: &DiffArgs) -> Outcome {
     let read = |path: &PathBuf, what| {
-        // One name for both, so that files in a format without names do not differ by theirs.
+        // Both files get the same fallback name, so that in a dialect without names the file names do not show as a
+        // change.
         let identity = Identity { fallback_name: Some("contract"), ..Identity::default() };
         require_usable(
             path,

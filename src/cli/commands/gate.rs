@@ -1,4 +1,4 @@
-//! `sluice gate`.
+//! `sluice gate`: asks a server whether a partition may be loaded.
 
 use std::time::{Duration, Instant};
 
@@ -25,10 +25,10 @@ pub struct GateArgs {
     /// Which of the contract's datasets, if it has several
     #[arg(long, value_name = "NAME")]
     dataset: Option<String>,
-    /// A major line, or any version of it [default: latest]
+    /// A major version, or any version within it [default: latest]
     #[arg(long)]
     version: Option<String>,
-    /// How long to wait for it to open: seconds, or a length such as 2h
+    /// How long to wait until the partition may be loaded: seconds, or a duration such as 2h
     #[arg(long, value_name = "TIME", value_parser = parse_duration, conflicts_with = "as_of")]
     wait: Option<Duration>,
     /// Answer as of this past moment
@@ -64,7 +64,7 @@ pub async fn run(arguments: GateArgs) -> Outcome {
             .query(&[("as_of", arguments.as_of)]);
         match client.ask::<Partition>(request).await {
             Ok(partition) if is_open(partition.status) || Instant::now() >= deadline => break partition,
-            // While there is time, a server that is away is waited for too.
+            // Until the deadline, an unreachable server is retried too.
             Ok(_) | Err(Failure { exit: Exit::Fault, .. }) if Instant::now() < deadline => {
                 tokio::time::sleep(Duration::from_millis(500)).await
             }

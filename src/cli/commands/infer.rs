@@ -1,4 +1,4 @@
-//! `sluice infer`.
+//! `sluice infer`: drafts a contract from a sample.
 
 use std::path::PathBuf;
 
@@ -17,7 +17,7 @@ use crate::runner::task::Task;
 pub struct InferArgs {
     /// The sample: a file, a folder of files, or - for standard input
     batch: PathBuf,
-    /// The contract's name [default: the sample's]
+    /// The contract's name [default: the sample's file name]
     #[arg(long)]
     name: Option<String>,
     /// The sheet of a workbook that has several

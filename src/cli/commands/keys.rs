@@ -1,4 +1,4 @@
-//! `sluice keys`.
+//! `sluice keys`: manages a server's API keys.
 
 use clap::{Args, Subcommand};
 use reqwest::Method;
@@ -26,43 +26,44 @@ pub struct KeysArgs {
 enum Action {
     /// List the keys, which is the default
     List,
-    /// Make a key, and print its secret this once
+    /// Create a key and print its secret, which is shown only once
     Add {
-        /// What its holder's deeds are recorded under
+        /// The name under which the key's actions are recorded
         name: String,
         /// reader, producer, owner, auditor or admin
         #[arg(long)]
         role: Role,
-        /// A contract or reference that it is for; `fx-*` is all that start so [default: all]
+        /// A contract or reference that the key may access; `fx-*` matches every name that starts with `fx-` [default:
+        /// all]
         #[arg(long = "contract", value_name = "NAME")]
         contracts: Option<Vec<String>>,
-        /// Let it see cell values
+        /// Let the key see cell values
         #[arg(long)]
         values: bool,
-        /// A URL prefix that it may name [default: all that the server allows]
+        /// A URL prefix that the key may submit batches from [default: all that the server allows]
         #[arg(long = "source", value_name = "PREFIX")]
         sources: Option<Vec<String>>,
-        /// Requests a minute
+        /// The most requests per minute
         #[arg(long, value_name = "N")]
         rate_limit: Option<u32>,
-        /// A time, or a length such as "90 days" [default: never]
+        /// When the key expires: a time, or a duration such as "90 days" [default: never]
         #[arg(long, value_name = "TIME")]
         expires_at: Option<String>,
     },
-    /// Make a key's successor, and let the key itself expire soon
+    /// Create a replacement for a key, and let the old key expire soon
     Rotate {
         /// The key's name or id
         name: String,
-        /// How long both are valid [default: 1 day]
+        /// How long both keys are valid [default: 1 day]
         #[arg(long, value_name = "TIME")]
         overlap: Option<String>,
-        /// Of the successor [default: after as long as the key was meant to last]
+        /// When the new key expires [default: after the same lifetime as the old key]
         #[arg(long, value_name = "TIME")]
         expires_at: Option<String>,
     },
     /// Revoke a key at once
     Revoke {
-        /// A key's id, or a name for all of its keys
+        /// A key's id, or a name to revoke every key with that name
         name: String,
     },
 }
@@ -74,14 +75,14 @@ pub async fn run(KeysArgs { action, json, server }: KeysArgs) -> Outcome {
         Action::List => return show(&keys, json),
         Action::Revoke { name } => {
             let mut revoked = Vec::new();
-            // Oldest first, in case it is the caller's own.
+            // Revoke the newest key last, in case the caller is using it.
             for key in valid_keys_named(keys, &name)?.iter().rev() {
                 revoked.push(client.ask(client.request(Method::DELETE, &format!("/v1/keys/{}", key.id))).await?);
             }
             return show(&revoked, json);
         }
         Action::Add { role, .. } if role != Role::Admin && !client.has_key() => {
-            return Err(Failure::wrong_call("the first key ends access without one, so make it with --role admin"));
+            return Err(Failure::wrong_call("the first key turns off anonymous access, so make it with --role admin"));
         }
         Action::Add { name, role, contracts, values, sources, rate_limit, expires_at } => {
             let new = NewKey { name, role, contracts, values: values.then_some(true), sources, rate_limit, expires_at };
@@ -104,7 +105,7 @@ pub async fn run(KeysArgs { action, json, server }: KeysArgs) -> Outcome {
     Ok(Exit::Success)
 }
 
-/// Newest first.
+/// Fetches all keys, newest first.
 async fn all_keys(client: &Client) -> Result<Vec<Key>, Failure> {
     #[derive(Deserialize)]
     struct Page {

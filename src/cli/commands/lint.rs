@@ -1,4 +1,4 @@
-//! `sluice lint`.
+//! `sluice lint`: lists the problems of contracts and pipelines.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,4 @@
-//! `sluice pipeline`.
+//! `sluice pipeline`: runs a pipeline on local files.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -39,19 +39,19 @@ pub struct PipelineArgs {
     /// The only source's file, or NAME=FILE for each source. Without a transform, also target=FILE
     #[arg(required = true, value_name = "BATCH")]
     batches: Vec<String>,
-    /// The file of a contract that the pipeline only names; may be repeated
+    /// The file of a contract that the pipeline refers to by name; may be repeated
     #[arg(long = "contract", value_name = "FILE")]
     contracts: Vec<PathBuf>,
     /// Where the output goes if the target passes: a .parquet, .csv or .ndjson file
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
-    /// The folder for each side's quarantined rows
+    /// The folder for the quarantined rows of each source and the target
     #[arg(long, value_name = "DIR")]
     dead_letters: Option<PathBuf>,
-    /// Copied into the reports
+    /// The partition to record in the reports
     #[arg(long, value_name = "KEY")]
     partition: Option<String>,
-    /// The moment that freshness and now() are judged at [default: now]
+    /// The time at which freshness and now() are evaluated [default: now]
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     as_of: Option<DateTime<Utc>>,
     /// Print the run as JSON, with its reports
@@ -68,7 +68,7 @@ struct Progress {
     #[serde(flatten)]
     run: PipelineRun,
     reports: Vec<Report>,
-    /// No output may take their place.
+    /// The input files, which no output may overwrite.
     #[serde(skip)]
     inputs: Vec<PathBuf>,
 }
@@ -159,6 +159,7 @@ pub fn run(arguments: &PipelineArgs) -> Outcome {
 }
 
 impl PipelineArgs {
+    /// Finds the contract of each source and of the target, either inline or among the `--contract` files.
     fn contracts_of(&self, pipeline: &Pipeline) -> Result<Vec<Arc<Contract>>, Failure> {
         let read =
             |path: &PathBuf| DialectArg { dialect: None }.read(path, &self.limits.limits(), self.json).map(Arc::new);
@@ -180,7 +181,7 @@ impl PipelineArgs {
         pipeline.sides().map(of_side).collect()
     }
 
-    /// Also returns the target's output, which is not yet under its name.
+    /// Validates one source or the target. Also returns the target's output, which is still in a temporary file.
     fn validate(
         &self,
         pipeline: &Pipeline,

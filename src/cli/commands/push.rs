@@ -1,4 +1,4 @@
-//! `sluice push`.
+//! `sluice push`: registers a contract with a server.
 
 use std::path::PathBuf;
 
@@ -26,7 +26,7 @@ pub struct PushArgs {
     /// Register it as a draft, which is never the latest version
     #[arg(long)]
     draft: bool,
-    /// Register it as a draft that is run beside each of the contract's validations
+    /// Register it as a draft that also validates each batch submitted to the contract
     #[arg(long)]
     shadow: bool,
     /// Show what the server would answer, and store nothing

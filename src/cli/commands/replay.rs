@@ -1,4 +1,4 @@
-//! `sluice replay`.
+//! `sluice replay`: has a server validate its stored batches against a candidate contract.
 
 use std::path::{Path, PathBuf};
 
@@ -18,13 +18,13 @@ use crate::exit::{Exit, Outcome};
 #[derive(Args)]
 #[command(override_usage = "sluice replay [OPTIONS] [NAME] <FILE>")]
 pub struct ReplayArgs {
-    /// The candidate contract, behind the registered contract's name if it does not state that
+    /// The candidate contract's file, preceded by the registered contract's name if the file does not state it
     #[arg(value_name = "FILE", required = true, num_args = 1..=2)]
     operands: Vec<PathBuf>,
-    /// A time, or a length of time before now [default: "30 days"]
+    /// Replay the batches since this time, or within this duration before now [default: "30 days"]
     #[arg(long, value_name = "WHEN")]
     since: Option<String>,
-    /// Only the batches that this version or line judged
+    /// Only the batches validated against this version, or a version prefix such as 1 or 1.2
     #[arg(long)]
     version: Option<String>,
     /// Print the replay as JSON

@@ -23,7 +23,7 @@ const DEFAULT_ADDRESS: &str = "127.0.0.1:8080";
 
 #[derive(Args)]
 pub struct ServeArgs {
-    /// The address to listen on. Any but loopback needs a key or an issuer of tokens
+    /// The address to listen on. Any address other than loopback needs an API key or an OIDC issuer
     #[arg(long, env = "SLUICE_LISTEN", value_name = "ADDR", default_value = DEFAULT_ADDRESS)]
     listen: String,
     /// A key with every right. With it, every request but the health checks needs a key
@@ -35,10 +35,10 @@ pub struct ServeArgs {
     /// The audience that a token must name
     #[arg(long, env = "SLUICE_OIDC_AUDIENCE", value_name = "NAME")]
     oidc_audience: Option<String>,
-    /// The claim that holds a token's roles; a dot leads into an object
+    /// The claim that holds a token's roles; use dots for a nested claim
     #[arg(long, env = "SLUICE_OIDC_ROLES_CLAIM", value_name = "CLAIM", default_value = "roles")]
     oidc_roles_claim: String,
-    /// Requests a minute on each replica, for a caller whose key names no rate [default: no limit]
+    /// The most requests per minute on each replica, for callers whose key has no rate limit [default: no limit]
     #[arg(long, env = "SLUICE_RATE_LIMIT", value_name = "N")]
     rate_limit: Option<std::num::NonZeroU32>,
     #[command(flatten)]
@@ -99,7 +99,7 @@ async fn resolve(listen: &str) -> Result<SocketAddr, Failure> {
         .ok_or_else(|| Failure::wrong_call(format!("{listen:?} is not an address; write one such as 127.0.0.1:8080")))
 }
 
-/// What shows that callers may come from other machines.
+/// Returns the address or setting which shows that the server is reachable from other machines, if there is one.
 fn exposure(address: SocketAddr, public_url: &str) -> Option<String> {
     let is_local = url::Url::parse(public_url).is_ok_and(|url| url.host_str().is_some_and(is_loopback));
     match address.ip().is_loopback() {
@@ -108,7 +108,7 @@ fn exposure(address: SocketAddr, public_url: &str) -> Option<String> {
     }
 }
 
-/// Whether it is a text from an example, which its reader was meant to replace.
+/// Returns whether `key` looks like a placeholder that was copied from an example.
 fn is_placeholder(key: &str) -> bool {
     const PHRASES: [&str; 8] =
         ["changeme", "changeit", "changethis", "replaceme", "placeholder", "yourkey", "youradminkey", "yoursecret"];
@@ -120,7 +120,7 @@ fn is_placeholder(key: &str) -> bool {
     is_unexpanded || WORDS.contains(&&*letters) || PHRASES.iter().any(|phrase| letters.contains(phrase))
 }
 
-/// Runs the workers and `beside` until a signal comes, and then stops everything in order.
+/// Runs the workers and `foreground` until a signal arrives, and then shuts everything down in order.
 async fn run(config: Config, address: Option<SocketAddr>, foreground: impl AsyncFnOnce(App)) -> Outcome {
     let stop_request = stop_request()?;
     let (app, private_database) = App::start(&config).await?;

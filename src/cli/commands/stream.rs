@@ -1,4 +1,4 @@
-//! `sluice stream`: a client of the server, so that each window is a validation like any other.
+//! `sluice stream`: validates Kafka topics as a client of the server, so each window is an ordinary validation.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,4 @@
-//! `sluice submit`.
+//! `sluice submit`: sends a batch to a server, and waits for its report.
 
 use std::path::Path;
 
@@ -23,13 +23,13 @@ pub struct SubmitArgs {
     /// A file to upload, - for standard input, or a URL for the server to read
     #[arg(value_name = "BATCH_OR_URL")]
     batch: String,
-    /// An exact version, or a line such as 1 or 1.2 [default: latest]
+    /// An exact version, or a version prefix such as 1 or 1.2 [default: latest]
     #[arg(long)]
     version: Option<String>,
-    /// Have each other live line judge the batch too; the exit status is that of the worst
+    /// Also validate the batch against every other live major version; the exit status is that of the worst result
     #[arg(long)]
     all_lines: bool,
-    /// spark judges a table (table:NAME) or Parquet files where they are [default: local]
+    /// local, or spark to validate a table (table:NAME) or Parquet files in place [default: local]
     #[arg(long, value_parser = parse_enum::<Engine>)]
     engine: Option<Engine>,
     /// Submitting again with the same key gives the first run's report
@@ -112,6 +112,7 @@ fn with_options(request: RequestBuilder, options: &RunOptions) -> RequestBuilder
     })
 }
 
+/// Polls the server until the report is complete, and shows its progress.
 async fn follow(client: &Client, report: Report) -> Result<Report, Failure> {
     let (bar, route) = (Bar::new(), format!("/v1/validations/{}", report.summary.id));
     let has_ended = |report: &Report| {

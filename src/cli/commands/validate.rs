@@ -1,4 +1,4 @@
-//! `sluice validate`.
+//! `sluice validate`: validates a local batch, with no server.
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! `sluice verify`.
+//! `sluice verify`: checks a transformation against a contract, with no data.
 
 use std::path::PathBuf;
 
@@ -23,7 +23,7 @@ pub struct VerifyArgs {
     /// The only output that must be written, and the one that a bare SELECT is for
     #[arg(long, value_name = "NAME")]
     dataset: Option<String>,
-    /// Let it read tables that the contract does not list
+    /// Let the transformation read tables that the contract does not list
     #[arg(long)]
     allow_undeclared_inputs: bool,
     /// Refuse columns that the contract does not list
@@ -32,7 +32,7 @@ pub struct VerifyArgs {
     /// Also fail on what could not be checked, and on a CONTROL input that feeds a column
     #[arg(long)]
     strict: bool,
-    /// Where a location written as ref://ID is; may be repeated
+    /// The real location of one that is written as ref://ID; may be repeated
     #[arg(long, value_name = "ID=PLACE", value_parser = name_and_value::<String>)]
     location: Vec<(String, String)>,
     /// Print the verification as JSON

@@ -4,7 +4,7 @@ use anstyle::{AnsiColor, Style};
 use sluice_contract::model::Diagnostic;
 use sluice_contract::report::text::printable;
 
-/// Errors and warnings together, in the order of the text.
+/// Formats errors and warnings together, in the order of their positions in the file.
 pub fn text(file: &str, errors: &[Diagnostic], warnings: &[Diagnostic]) -> String {
     let mut all: Vec<_> = errors.iter().chain(warnings).collect();
     all.sort_by_key(|diagnostic| (diagnostic.line, diagnostic.column));

@@ -4,7 +4,7 @@ use quick_junit::{NonSuccessKind, Property, TestCase, TestCaseStatus, TestSuite}
 use sluice_contract::report::text::{printable, sample_line};
 use sluice_contract::report::{CheckResult, ReadErrors, Report, Sample, Status, Verdict};
 
-/// One test case for each check and read error, and one for the verdict if nothing else shows it.
+/// Writes one test case for each check and read error, and one for a bad verdict if no other case shows a failure.
 pub fn xml(report: &Report) -> Result<String, quick_junit::SerializeError> {
     let (summary, findings) = (&report.summary, &report.findings);
     let mut cases: Vec<_> =

@@ -1,4 +1,4 @@
-//! A report as a coloured table. The words say everything that the colours do.
+//! A report as a coloured table. Nothing is conveyed by colour alone.
 
 use anstyle::{AnsiColor, Style};
 use sluice_contract::model::Level;

@@ -1,4 +1,4 @@
-//! Holds a folder that Spark reads to the rules for folders that the local engine follows.
+//! Checks a folder that Spark reads against the same rules that the local engine applies to folders.
 
 use std::collections::BTreeSet;
 
@@ -9,14 +9,14 @@ use sluice_engine::spark::quoted_name;
 use super::{Session, SparkError, SparkSettings, TABLE, relation};
 
 const RECURSIVE: &str = "WITH ('recursiveFileLookup' = 'true')";
-/// Spark follows a stream's `_spark_metadata` itself.
+/// A glob for the logs of table formats. It omits a stream's `_spark_metadata`, which Spark handles itself.
 const TABLE_LOGS: &str = "{_delta_log,.hoodie,metadata/*.metadata.json*}";
 const STAGED_FILES: &str = "{_temporary,.spark-staging*,.hive-staging*,_tmp.*,__magic*}/{*,*/*,*/*/*}";
-/// How the names start that are no data although they start with `_`.
+/// The name prefixes of known marker files, which start with `_` and hold no data.
 const MARKERS: [&str; 7] =
     ["_SUCCESS", "_metadata", "_common_metadata", "_started_", "_committed_", "_temporary", "_spark_metadata"];
 
-/// What to put behind `FROM`.
+/// The SQL that follows `FROM`, and a notice if Spark will skip some files.
 pub struct Relation {
     pub sql: String,
     pub notice: Option<Notice>,
@@ -48,7 +48,8 @@ impl Relation {
         let notice =
             find(format!("{folder}/{}", other_than_markers())).await?.map(|_| Notice::of_batch("left_out", message));
 
-        // By default Spark enters only folders such as `day=1`. Entering all of them costs those their columns.
+        // By default, Spark enters only partition folders such as `day=1`. A recursive lookup enters all folders but
+        // loses the partition columns, so it is used only if files would otherwise be skipped.
         let all = files(folder);
         let skips_files =
             format!("SELECT 1 WHERE (SELECT count(*) FROM {all}) < (SELECT count(*) FROM {all} {RECURSIVE})");
@@ -57,7 +58,7 @@ impl Relation {
     }
 }
 
-/// A glob for the names that start with `_` and, at some letter, differ from every marker.
+/// Returns a glob for the names that start with `_` and differ from every marker in some letter.
 fn other_than_markers() -> String {
     let starts: BTreeSet<_> = MARKERS.iter().flat_map(|marker| (1..marker.len()).map(|end| &marker[..end])).collect();
     let differing = |start: &str| {

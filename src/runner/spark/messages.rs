@@ -8,7 +8,7 @@ pub struct User {
     pub id: String,
 }
 
-/// Every request starts alike.
+/// Defines a request message. Every request starts with the same two fields.
 macro_rules! request {
     ($name:ident { $($field:tt)* }) => {
         #[derive(Message)]
@@ -67,7 +67,7 @@ pub struct Pair {
     pub value: String,
 }
 
-/// One of the answers to a plan.
+/// One message of the response stream of `ExecutePlan`.
 #[derive(Message)]
 pub struct Executed {
     #[prost(message, optional, tag = 2)]

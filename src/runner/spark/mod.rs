@@ -1,4 +1,4 @@
-//! The operator's Spark, and the tables that callers may name on it.
+//! The settings of the Spark server, and the tables that callers may name on it.
 
 #[cfg(feature = "spark")]
 mod folder;
@@ -15,12 +15,12 @@ use sluice_engine::spark::quoted_name;
 
 const TABLE: &str = "table:";
 
-/// Not `Debug`, because of the token.
+/// This type does not derive `Debug`, because it holds the token.
 #[derive(Clone, Default)]
 pub struct SparkSettings {
     pub url: Option<String>,
     pub token: Option<String>,
-    /// Tables, namespaces and prefixes of Parquet files.
+    /// The tables, namespaces and prefixes of Parquet files that callers may name.
     pub sources: Vec<String>,
 }
 
@@ -46,12 +46,12 @@ impl SparkSettings {
         })
     }
 
-    /// As gRPC wants it. The error says why there is none.
+    /// Returns the endpoint's URL in the form that the gRPC client needs, or the reason why there is none.
     pub fn endpoint(&self) -> Result<String, &'static str> {
         if !cfg!(feature = "spark") {
             return Err("this build has no Spark client; build with `--features spark`, or use the Docker image");
         }
-        match self.url.as_deref().ok_or("the operator has named no Spark (SLUICE_SPARK_URL)")?.split_once("://") {
+        match self.url.as_deref().ok_or("no Spark server is configured (SLUICE_SPARK_URL)")?.split_once("://") {
             Some((scheme @ ("sc" | "http" | "https"), address)) if !address.contains([';', '@']) => {
                 Ok(format!("{}://{address}", if scheme == "https" { "https" } else { "http" }))
             }
@@ -69,7 +69,8 @@ pub fn is_under(source: &str, prefix: &str) -> bool {
     source.strip_prefix(prefix.trim_end_matches('/')).is_some_and(|rest| rest.is_empty() || rest.starts_with(separator))
 }
 
-/// A table or Parquet path as SQL. Only plain ones, since Hadoop would expand a glob or `..` out of its prefix.
+/// Converts a table name or Parquet URL to SQL. Only plain names are accepted, because Hadoop would expand a glob or
+/// `..` to paths outside the allowed prefix.
 pub fn relation(source: &str) -> Result<String, &'static str> {
     if let Some(name) = source.strip_prefix(TABLE) {
         let is_plain = |part: &str| !part.is_empty() && part.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
@@ -84,7 +85,7 @@ pub fn relation(source: &str) -> Result<String, &'static str> {
         && url::Url::parse(source).is_ok_and(|url| url.password().is_none());
     is_plain
         .then(|| format!("parquet.{}", quoted_name(source)))
-        .ok_or("a URL for Spark has no glob, escape, `..`, query or password")
+        .ok_or("a URL for Spark must not contain a glob, escape, `..`, query or password")
 }
 
 #[cfg(test)]

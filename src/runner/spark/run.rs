@@ -8,7 +8,7 @@ use super::SparkError;
 use crate::runner::Runner;
 
 impl Runner {
-    /// Dropping the future stops the job on Spark.
+    /// Validates `source` on Spark. Dropping the future stops the Spark job.
     #[cfg(feature = "spark")]
     pub async fn validate_on_spark(
         &self,
@@ -20,7 +20,7 @@ impl Runner {
 
         use crate::runner::spark::{Relation, Session};
 
-        // Asked again, since the operator may have withdrawn it while the job waited.
+        // The source is checked again, because the operator may have disallowed it while the job was queued.
         if !self.spark.allows(source) {
             return Err(SparkError::Unreadable("the table is no longer allowed".to_owned()));
         }
@@ -42,7 +42,7 @@ impl Runner {
         Ok(validation_result)
     }
 
-    /// For a job that a replica with Spark took in.
+    /// Always fails. A build without Spark can still claim a job that a replica with Spark accepted.
     #[cfg(not(feature = "spark"))]
     pub async fn validate_on_spark(&self, _: Plan, _: &str, _: Settings) -> Result<ValidationResult, SparkError> {
         Err(SparkError::Failed(self.spark.endpoint().err().unwrap_or_default().to_owned()))

@@ -13,7 +13,7 @@ use super::{SparkError, SparkSettings, messages as proto};
 
 const MAX_RESPONSE_BYTES: usize = 256 << 20;
 
-/// Dropping it stops whatever it still runs.
+/// Dropping a session interrupts any query that it is still running.
 pub struct Session(Connection);
 
 #[derive(Clone)]
@@ -51,12 +51,12 @@ impl Session {
         Ok(Self(connection))
     }
 
-    /// The result, as Arrow streams.
+    /// Runs a query, and returns its result as Arrow IPC streams.
     pub async fn ask(&self, query: &str) -> Result<Vec<Vec<u8>>, SparkError> {
         Ok(self.execute(query).await?.into_iter().map(|batch| batch.data).collect())
     }
 
-    /// None if the query names a path that does not exist.
+    /// Returns whether a query yields any rows, or None if it names a path that does not exist.
     pub async fn has_rows(&self, query: &str) -> Result<Option<bool>, SparkError> {
         match self.execute(query).await {
             Ok(batches) => Ok(Some(batches.iter().any(|batch| batch.rows > 0))),

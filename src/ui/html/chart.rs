@@ -16,7 +16,7 @@ struct Point {
 }
 
 impl Point {
-    /// A dot, a triangle or a cross, so that colour is not all that tells.
+    /// Returns the SVG path of a dot, a triangle or a cross, so that nothing is conveyed by colour alone.
     fn shape(&self) -> &'static str {
         match self.tone {
             Tone::Quiet | Tone::Good => "M-3 0a3 3 0 1 0 6 0a3 3 0 1 0-6 0",
@@ -28,7 +28,7 @@ impl Point {
 
 struct Plot {
     points: Vec<Point>,
-    /// From one batch to the next.
+    /// The horizontal distance from one batch to the next.
     step: f64,
 }
 
@@ -36,7 +36,7 @@ struct Plot {
 type Frame = [f64; 4];
 
 impl Plot {
-    /// A batch without a `value` lies at the bottom.
+    /// Places the batches in the frame. A batch without a `value` is drawn at the bottom.
     fn of(
         batches: &[Summary],
         [left, top, width, height]: Frame,
@@ -65,7 +65,8 @@ impl Plot {
     }
 }
 
-/// A round number below the worst score, since most differences are near 100.
+/// Returns the range of the score axis. It starts at a round number below the worst score, since most scores are near
+/// 100.
 fn score_range(batches: &[Summary]) -> (f64, f64) {
     let worst = batches.iter().filter_map(|batch| batch.score).fold(100.0, f64::min);
     ([99.0, 98.0, 96.0, 90.0, 80.0, 50.0].into_iter().find(|floor| *floor < worst).unwrap_or(0.0), 100.0)
@@ -92,8 +93,9 @@ pub struct Chart {
     title: &'static str,
     has_bars: bool,
     plot: Plot,
-    /// Each with its height.
+    /// The y coordinate and label of each tick.
     ticks: [(f64, String); 3],
+    /// The labels of the first and last batch.
     ends: [String; 2],
 }
 

@@ -1,4 +1,4 @@
-//! Checks by batches, which shows where a field first broke.
+//! A grid with a row for each check and a column for each batch, which shows when a check began to fail.
 
 use askama::Template;
 use indexmap::IndexMap;
@@ -13,15 +13,15 @@ const MAX_ROWS: usize = 200;
 pub struct Grid<'r> {
     batches: Vec<&'r Summary>,
     rows: Vec<Row<'r>>,
-    /// Those for which there was no room.
+    /// The number of rows beyond [`MAX_ROWS`], which are not shown.
     left_out: usize,
 }
 
 struct Row<'r> {
     rule: &'r str,
-    /// None where the batch had no such check.
+    /// One cell for each batch, which is None if the batch had no such check.
     cells: Vec<Option<Cell>>,
-    /// Where its latest run of failures began.
+    /// The index of the batch at which the check's latest run of failures began.
     failures_start: Option<usize>,
 }
 
@@ -46,7 +46,7 @@ impl<'r> Grid<'r> {
                 (id, &check.description, Badge::of_check(check).tone, check.failed)
             });
             for (id, rule, tone, failed) in of_errors.chain(of_checks) {
-                // A batch that was read has no entry for the errors that it lacks.
+                // A report lists only the read errors that occurred, so any other batch that was read passed.
                 let is_read_error = findings.read_errors.iter().any(|errors| errors.id == *id);
                 let blank = |report: &Report| {
                     (is_read_error && report.summary.was_read()).then_some(Cell { tone: Tone::Good, failed: 0 })
@@ -89,7 +89,7 @@ impl Row<'_> {
     }
 }
 
-/// Batches that did not judge the check neither begin a run nor end one.
+/// Finds where the latest run of failures began. Batches that did not evaluate the check neither begin nor end a run.
 fn start_of_last_failures(cells: &[Option<Cell>]) -> Option<usize> {
     let validated = cells.iter().enumerate().rev().filter_map(|(index, cell)| Some((index, cell.as_ref()?.tone)));
     let from_last_failure =

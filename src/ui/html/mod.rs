@@ -1,4 +1,4 @@
-//! Reports as HTML, and what every page shares. Templates escape all that they are not told is `safe`.
+//! Reports as HTML, and the helpers that all pages share. Templates escape every value that is not marked `safe`.
 
 pub mod chart;
 pub mod grid;
@@ -18,7 +18,7 @@ pub use sluice_contract::report::text::grouped;
 
 pub const STYLE: &str = include_str!("../templates/style.css");
 
-/// A content security policy under which only the style sheet, and any `script`, take effect.
+/// Returns a content security policy that allows only the style sheet and, if given, `script`.
 pub fn policy(script: Option<&str>) -> String {
     let hash = |text: &str| format!("'sha256-{}'", BASE64_STANDARD.encode(Sha256::digest(text)));
     let of_script =
@@ -30,7 +30,7 @@ pub fn policy(script: Option<&str>) -> String {
     )
 }
 
-/// One file that needs nothing else.
+/// Renders a report as one self-contained HTML file.
 pub fn standalone(report: &Report) -> askama::Result<String> {
     #[derive(Template)]
     #[template(path = "standalone.html")]
@@ -40,6 +40,7 @@ pub fn standalone(report: &Report) -> askama::Result<String> {
     Standalone { view: report::ReportView::of(report, false) }.render()
 }
 
+/// How good or bad a result is. It is displayed as the CSS class that colours the result.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Tone {
     Quiet,
@@ -49,7 +50,7 @@ pub enum Tone {
 }
 
 impl Tone {
-    /// So that nothing is told by colour alone.
+    /// Returns a symbol for the tone, so that nothing is conveyed by colour alone.
     pub fn sign(self) -> char {
         match self {
             Self::Quiet => '–',
@@ -120,7 +121,7 @@ pub fn time(moment: DateTime<Utc>) -> String {
     moment.format("%F %R UTC").to_string()
 }
 
-/// `warning from 1, error from 10%`
+/// Describes thresholds in words, such as `warning from 1, error from 10%`.
 pub fn thresholds(thresholds: Thresholds) -> String {
     let of_level = |(level, limit): (Level, Option<Threshold>)| Some(format!("{level} from {}", limit?.in_words()));
     thresholds.levels().into_iter().filter_map(of_level).collect::<Vec<_>>().join(", ")
@@ -130,7 +131,7 @@ pub fn contract_page(name: &str) -> String {
     format!("/contracts/{}", segment(name))
 }
 
-/// What a batch goes by among its feed's others.
+/// Returns a batch's display name: its partition, or else its submission time.
 pub fn batch_name(summary: &Summary) -> String {
     summary.batch.partition.clone().unwrap_or_else(|| time(summary.submitted_at))
 }

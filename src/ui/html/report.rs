@@ -1,4 +1,4 @@
-//! One report.
+//! Renders one report as HTML.
 
 use askama::Template;
 use indexmap::IndexSet;
@@ -34,7 +34,7 @@ struct CheckRow<'r> {
     units: u64,
     failed: u64,
     level: Option<Level>,
-    /// What it would take to reach each level.
+    /// The threshold of each level, in words.
     thresholds: String,
     samples: Samples,
 }
@@ -46,13 +46,13 @@ struct Samples {
 
 struct SampleRow {
     location: String,
-    /// Each with whether it is what the check is about.
+    /// Each cell's value, and whether it is in a column that the check tests.
     cells: Vec<(Option<String>, bool)>,
     note: String,
 }
 
 impl<'r> ReportView<'r> {
-    /// `is_served` if it can link to a server's other pages.
+    /// `is_served` says whether a server shows the report, in which case it can link to other pages.
     pub fn of(report: &'r Report, is_served: bool) -> Self {
         let (summary, findings) = (&report.summary, &report.findings);
         let rows = findings.read_errors.iter().map(CheckRow::of_errors).chain(findings.checks.iter().map(CheckRow::of));
@@ -143,7 +143,8 @@ impl<'r> CheckRow<'r> {
         }
     }
 
-    /// Of 100. One row in a million must still show.
+    /// Returns the width of the bar's failed part, in percent. It has a minimum, so that one row in a million still
+    /// shows.
     fn failed_width(&self) -> f64 {
         percentage(self.failed, self.units).filter(|_| self.failed > 0).map_or(0.0, |share| share.max(3.0))
     }
@@ -161,7 +162,7 @@ impl<'r> CheckRow<'r> {
 }
 
 impl Samples {
-    /// A check without one `column` is about all the cells that its samples show.
+    /// If the check has no single `column`, all the cells of its samples are highlighted.
     fn of(samples: &[Sample], column: Option<&str>) -> Self {
         let names: IndexSet<_> = samples.iter().flat_map(|sample| sample.values.keys()).collect();
         let own = column.filter(|column| names.iter().any(|name| name == column));

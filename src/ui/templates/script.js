@@ -1,4 +1,4 @@
-// Every page works without this. It keeps a chosen file from step to step, and follows a running validation.
+// Every page works without this script. It keeps the chosen file on the Try page, and polls a running validation.
 "use strict";
 
 /** @type {(url: string, options?: RequestInit) => Promise<Document>} */
