@@ -35,12 +35,12 @@ fn what_a_stream_file_asks_and_sluice_lacks_is_refused_by_name() {
     let usual = || stream_file("127.0.0.1:1", FIXED, "");
     assert_eq!(dry_run(usual()).status, 0);
     for (file, complaint) in [
-        (usual() + "      delivery: exactly_once\n", "lacks `delivery: exactly_once`"),
-        (usual() + "      window: {type: tumbling}\n", "lacks `window`"),
-        (usual() + "      transform: {rename: {a: b}}\n", "lacks `transform`"),
-        (usual().replace("{ref:", "{privacy: true, ref:"), "lacks `privacy`"),
-        (usual().replace("type: kafka, topic: dead", "type: file, topic: dead"), "lacks `type: file`"),
-        (usual().replace("topic: dead", "topic: raw"), "`raw` has another part"),
+        (usual() + "      delivery: exactly_once\n", "does not support `delivery: exactly_once`"),
+        (usual() + "      window: {type: tumbling}\n", "does not support `window`"),
+        (usual() + "      transform: {rename: {a: b}}\n", "does not support `transform`"),
+        (usual().replace("{ref:", "{privacy: true, ref:"), "does not support `privacy`"),
+        (usual().replace("type: kafka, topic: dead", "type: file, topic: dead"), "does not support `type: file`"),
+        (usual().replace("topic: dead", "topic: raw"), "`raw` is already used for another purpose"),
         (usual().replace("dlq:", "dead:"), "dlq"),
         (usual().replace("session.timeout.ms", "enable.auto.commit"), "sets `enable.auto.commit` itself"),
         (usual().replace("[raw]", "['${UNSET_IN_THE_TEST:?name a topic}']"), "is not set: name a topic"),

@@ -40,13 +40,16 @@ contract:
 fn rules_are_never_dropped_in_silence() {
     for (contract, message) in [
         ("name: a\nsteps: []\nsteps: []", "given twice"),
-        ("contract: {name: a}\nsteps: [rows_distinct: {}]", "stands beside `contract`"),
+        ("contract: {name: a}\nsteps: [rows_distinct: {}]", "is at the same level as `contract`"),
         ("name: a\nchecks: [missing_count(a) = 0]", "another contract format"),
         ("name: a\n---\nname: b", "a second document"),
         ("name: a\n\0steps: []", "not UTF-8"),
         ("name: a\nsteps: [col_vals_in_set: {columns: a, set: abc}]", "must be a list"),
         ("name: a\nsteps: [col_vals_expr: {expr: \"a IN (SELECT b FROM read_csv('f'))\"}]", "subquery"),
-        ("name: a\nsteps: [rows_distinct: {when: \"read_parquet('f') IS NULL\"}]", "not a function of one row"),
+        (
+            "name: a\nsteps: [rows_distinct: {when: \"read_parquet('f') IS NULL\"}]",
+            "not a supported row-level function",
+        ),
     ] {
         let errors = lint(contract).errors;
         assert_contains(&errors.first().unwrap_or_else(|| panic!("{contract} was accepted")).message, message);

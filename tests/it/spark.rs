@@ -20,7 +20,7 @@ steps:
     let output = Desk::with(&[("odd.yaml", contract)]).run("convert odd.yaml --to spark-sql --strict");
     assert_contains(&output.stdout, "CAST(`a``b` AS STRING)");
     assert!(!output.stdout.contains("OR '1'") && output.status == 1);
-    assert_contains(&output.stderr, "the order of rows has no faithful translation");
+    assert_contains(&output.stderr, "the order of rows has no exact equivalent");
 }
 
 #[tokio::test]

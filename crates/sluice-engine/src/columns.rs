@@ -52,9 +52,10 @@ impl<'a> Columns<'a> {
     /// Fails if any of the columns holds mixed JSON values, because SQL would see their JSON text, including quotes.
     pub fn reject_json_columns(&self, indices: &[usize]) -> Result<(), String> {
         match indices.iter().find(|index| *self.kind(**index) == ColumnType::Json) {
-            Some(index) => {
-                Err(format!("column `{}` may hold values of several types, which SQL cannot judge", self.name(*index)))
-            }
+            Some(index) => Err(format!(
+                "column `{}` may hold values of several types, which SQL cannot evaluate",
+                self.name(*index)
+            )),
             None => Ok(()),
         }
     }

@@ -202,7 +202,7 @@ impl Runner<'_> {
         dataset: &Dataset,
     ) -> Option<Outcome> {
         if rows == 0 && check.when.is_some() && matches!(self.kernel, Kernel::Decided(_)) {
-            return Some(Outcome::Skipped("`when` picked no row".to_owned()));
+            return Some(Outcome::Skipped("`when` matched no rows".to_owned()));
         }
         let is_sensitive = !check.rule.checks_rows()
             && check.rule.named_columns().into_iter().any(|column| dataset.is_sensitive(column));

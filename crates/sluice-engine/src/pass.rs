@@ -124,7 +124,7 @@ impl Pass<'_> {
                     let name = &self.reader.layout().columns[*column].name;
                     partials.push((
                         index,
-                        Err(format!("`{name}` has several values in a row, which this check cannot judge")),
+                        Err(format!("`{name}` has several values in a row, which this check cannot evaluate")),
                     ));
                     continue;
                 }

@@ -31,7 +31,7 @@ fn each_change_says_what_moved_and_whom_it_affects() {
             "major: column id is renamed to trade_id; consumers may lose a promise, and producers' data that passed may now fail",
             r#"major: the rule on ccy is loosened from `ccy is one of ["EUR", "USD"]` to `ccy is one of ["EUR", "USD", "GBP"]`: it now allows "GBP"; consumers lose a promise"#,
             "minor: the rule on px is tightened from `px is greater than 0` to `px is greater than 1`; data that passed may now fail, so producers must check theirs",
-            "patch: the owner is now `desk`; no batch is judged otherwise",
+            "patch: the owner is now `desk`; validation results do not change",
         ]
     );
     assert_eq!(

@@ -86,7 +86,7 @@ fn a_sheets_cells_keep_their_types_and_their_row_numbers() {
     );
     assert_eq!(
         invalid[0]["_reasons"],
-        json!(["read:amount: a spreadsheet error", "read:day: not a date as this column spells them"])
+        json!(["read:amount: a spreadsheet error", "read:day: not a date in this column's format"])
     );
 }
 

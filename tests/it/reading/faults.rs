@@ -41,7 +41,7 @@ fn a_row_that_cannot_be_split_is_one_read_error_with_its_text() {
         ("a,b\n1,x\n2\n3,x\n", "2", "has 1 fields where the header has 2"),
         ("a,b\n1,x\n2,5,\n3,x\n", "2,5,", "has 3 fields where the header has 2"),
         ("a,b,\n1,x,\n2,x,y\n3,x,\n", "2,x,y", "has a value in column 3, which has no heading"),
-        ("a,b\n1,x\n2,\"x\"y\n3,x\n", "2,\"x\"y", "has text behind a closing quote"),
+        ("a,b\n1,x\n2,\"x\"y\n3,x\n", "2,\"x\"y", "has text after a closing quote"),
         ("{\"a\":1}\n{\"a\":2,\"a\":3}\n{\"b\":\"x\"}\n", "{\"a\":2,\"a\":3}", "has a key twice"),
         ("{\"a\":1}\n{\"a\":2,}\n{\"b\":\"x\"}\n", "{\"a\":2,}", "is not valid JSON: trailing comma"),
         ("[{\"a\":1}, 2, {\"b\":\"x\"}]", "2", "is not a JSON object"),

@@ -29,7 +29,7 @@ fn a_row_with_an_error_fails_whatever_na_pass_says() {
             let check = step(SCHEMA, &format!("col_vals_expr: {{expr: {}, na_pass: true}}", json!(condition)), BATCH);
             assert_eq!(
                 (rows(&check.samples), check.reason),
-                (vec![2], Some(format!("the SQL met {cause}"))),
+                (vec![2], Some(format!("the SQL produced {cause}"))),
                 "{condition}"
             );
         }
@@ -77,7 +77,7 @@ fn an_error_fails_a_query_unless_it_is_guarded() {
         "SELECT sum(a) / min(b) FROM batch",
     ] {
         let check = queried(SCHEMA, query, BATCH);
-        assert!(check.status == Status::Failed && check.reason.unwrap().starts_with("the SQL met"), "{query}");
+        assert!(check.status == Status::Failed && check.reason.unwrap().starts_with("the SQL produced"), "{query}");
     }
     for query in [
         "SELECT sum(a / b) FROM batch WHERE b <> 0",
@@ -106,7 +106,7 @@ fn an_error_fails_a_dbt_test_and_an_odcs_rule() {
         let check = validate(&odcs, BATCH).findings.checks.remove(1);
         assert_eq!(
             (check.status, check.reason.as_deref()),
-            (Status::Failed, Some("the SQL met a division by zero")),
+            (Status::Failed, Some("the SQL produced a division by zero")),
             "{query}"
         );
         assert_eq!(validate(&odcs, "a,b\n4,2\n").verdict, Verdict::Passed, "{query}");

@@ -75,7 +75,7 @@ fn a_row_that_would_build_too_much_text_fails_alone() {
         .remove(0);
     assert_eq!(
         (rows(&check.samples), check.reason.as_deref()),
-        (vec![2], Some("the SQL met more text than one row may build"))
+        (vec![2], Some("the SQL produced more text than one row may build"))
     );
 }
 

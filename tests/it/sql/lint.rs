@@ -18,11 +18,11 @@ fn refusal(step: Value) -> String {
 #[test]
 fn a_condition_is_refused_wherever_it_stands() {
     for (condition, cause) in [
-        ("n + 1", "`n + 1` is integer, and not true or false"),
-        ("n > 'text'", "`'text'` is no value of the type integer"),
+        ("n + 1", "`n + 1` is integer, not a boolean"),
+        ("n > 'text'", "`'text'` is not a valid integer"),
         ("s > 5", "`s > 5` mixes text and integer"),
         ("d + d > d", "`d + d` is not defined for (date, date)"),
-        ("d > '03/01/2026'", "is no value of the type date"),
+        ("d > '03/01/2026'", "is not a valid date"),
         ("length(n) = 1", "`length(n)` is not defined for (integer)"),
         ("abs(n, n) = 1", "`abs(n, n)` is not defined"),
         ("n ^ 2 > 1", "the operator `^`"),
@@ -30,7 +30,7 @@ fn a_condition_is_refused_wherever_it_stands() {
         ("CAST(n AS CHAR) = '1'", "a cast to `CHAR`"),
         ("EXTRACT(hour FROM d) = 0", "a part that the type date does not have"),
         ("d > now() - INTERVAL '1.5' DAY", "is not an interval"),
-        (r"s ~ '\bword'", "no word boundaries"),
+        (r"s ~ '\bword'", "not word boundaries"),
         (r"s ~ '(a)\1'", "backreferences"),
         (r"s LIKE 'a\'", "ends with its escape character"),
         ("SUBSTRING(s FROM 'a.') = s", "is not supported"),

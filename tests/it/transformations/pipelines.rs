@@ -138,7 +138,7 @@ async fn a_transform_that_reaches_out_or_cannot_fit_is_refused() {
     let refusals = [
         (with_transform("SELECT * FROM read_csv('/etc/passwd')"), "can only read its sources"),
         (with_transform("SELECT id FROM source WHERE id IN (SELECT a FROM other)"), "can only read its sources"),
-        (with_transform("SELECT 1 FROM source; DROP TABLE source"), "follows its end"),
+        (with_transform("SELECT 1 FROM source; DROP TABLE source"), "after its end"),
         (with_transform("SELECT id FROM source"), "`n` is missing"),
         (with_transform("SELECT id, price AS n FROM trades"), "`n` is Float64, not Int64"),
         (with_transform("SELECT id, cost AS n FROM trades"), "cost"),

@@ -85,7 +85,7 @@ pub(super) fn require_well_formed(schema: &Value, field: &Field) -> Option<()> {
         field.report(
             field
                 .key_error(format!("the JSON Schema is unusable: {cause}"))
-                .suggest("a `$ref` can lead only into this document"),
+                .suggest("a `$ref` can only point within this document"),
         )
     };
     is_valid.then(|| JsonSchema::new(schema.clone(), false).map_err(unusable).ok())?.map(drop)

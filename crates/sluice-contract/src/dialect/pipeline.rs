@@ -49,7 +49,9 @@ pub(super) fn read(
         )
     });
     let setting = |key: &str| match (own.as_ref().and_then(|own| own.get(key)), document.get(key)) {
-        (Some(_), Some(again)) => again.refuse(again.key_error(format!("`{key}` stands twice"))),
+        (Some(_), Some(again)) => {
+            again.refuse(again.key_error(format!("`{key}` is set both at the top level and under `pipeline`")))
+        }
         (inner, outer) => inner.or(outer),
     };
 
@@ -132,7 +134,9 @@ fn read_side(field: &Field, limits: &Limits, diagnostics: &Diagnostics) -> Optio
     let text = syntax::write::as_written(field.node) + direction;
     let identity = Identity { dialect: Some(Dialect::Native), ..Identity::default() };
     let contract = read_contract(text.as_bytes(), identity, limits).value.unwrap_or_else(|| {
-        field.report(field.error("the contract cannot stand alone").suggest("register it, and name it here"));
+        field.report(
+            field.error("the inline contract is not valid on its own").suggest("register it, and name it here"),
+        );
         // The error rejects a new pipeline, but a stored pipeline still needs a contract for this side.
         open_stored_contract(text.as_bytes(), identity)
     });

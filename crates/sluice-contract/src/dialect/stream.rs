@@ -50,7 +50,11 @@ pub fn read_streams(source: &[u8], environment: &dyn Fn(&str) -> Option<String>)
         spec.iter().for_each(|spec| spec.refuse_unknown("key", &body));
         require_only_choice(&document, "kind", "StreamingWorker");
         let spec = spec.unwrap_or(document);
-        warn_ignored(&spec, "observability", "the server has the metrics, and SLUICE_LOG_FORMAT sets the log");
+        warn_ignored(
+            &spec,
+            "observability",
+            "the server exposes the metrics, and SLUICE_LOG_FORMAT configures logging",
+        );
 
         let listed = spec.require("streams")?;
         let streams = all(listed.list()?.iter().map(|field| stream(&field.mapping()?)))?;
@@ -89,7 +93,7 @@ fn substitute_variables(node: &mut Node, value_of: &dyn Fn(&str) -> Option<Strin
 /// Reports an error if `key` has a value other than `choice`, the only one that Sluice supports.
 fn require_only_choice(keys: &Mapping, key: &str, choice: &str) {
     if let Some((field, written)) = keys.get(key).zip(keys.spelled(key)).filter(|(_, written)| written != choice) {
-        field.report(field.error(format!("Sluice lacks `{key}: {written}`; it has only `{choice}`")));
+        field.report(field.error(format!("Sluice does not support `{key}: {written}`; it supports only `{choice}`")));
     }
 }
 
@@ -97,7 +101,7 @@ fn require_only_choice(keys: &Mapping, key: &str, choice: &str) {
 /// Use it for unsupported options that would change a message's outcome.
 fn refuse_unsupported(keys: &Mapping, key: &str) {
     if let Some(field) = keys.get(key).filter(|field| field.node.to_json() != false) {
-        field.report(field.key_error(format!("Sluice lacks `{key}`")));
+        field.report(field.key_error(format!("Sluice does not support `{key}`")));
     }
 }
 
@@ -188,7 +192,7 @@ fn source(keys: &Mapping, stream: &str) -> Option<Source> {
         "max_batches",
     ];
     let mut properties = connection(keys, &own_keys);
-    warn_ignored(keys, "poll_timeout", "messages are taken as they come");
+    warn_ignored(keys, "poll_timeout", "messages are consumed as they arrive");
     properties.entry("bootstrap.servers".to_owned()).or_insert_with(|| "localhost:9092".to_owned());
     properties.insert("group.id".to_owned(), keys.spelled("consumer_group").unwrap_or(format!("sluice-{stream}")));
     let start = keys.get("auto_offset_reset").and_then(|field| field.choice(&[("earliest", 0), ("latest", 1)]));
@@ -223,7 +227,7 @@ fn sink(stream: &Mapping, key: &str, source: &Source, other: Option<&Sink>) -> O
     if has_same_servers(&source.properties) && source.topics.contains(&topic)
         || other.is_some_and(|other| has_same_servers(&other.properties) && other.topic == topic)
     {
-        return field.refuse(field.error(format!("`{topic}` has another part in this stream")));
+        return field.refuse(field.error(format!("`{topic}` is already used for another purpose in this stream")));
     }
     Some(Sink { topic, properties })
 }
@@ -268,7 +272,7 @@ fn read_backpressure(keys: Option<Mapping>) -> RetryPolicy {
     });
     if let Some(retry) = &retry {
         retry.refuse_unknown("key", &["max_attempts", "base_delay_seconds", "max_delay_seconds"]);
-        warn_ignored(retry, "max_attempts", "an outage makes no dead letters");
+        warn_ignored(retry, "max_attempts", "an outage never sends messages to the dead-letter topic");
     }
     let pause = |key| retry.as_ref().and_then(|retry| seconds(retry, key));
     RetryPolicy {

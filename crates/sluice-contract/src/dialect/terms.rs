@@ -44,7 +44,11 @@ pub fn read(dialect: Dialect, root: &Mapping) -> (Versioning, Gate, Option<Sla>)
     // In other dialects the key may belong to another tool, so an invalid value is only a warning.
     let report_invalid = |field: &Field, wanted: &str| {
         let message = format!("Sluice takes {wanted} here");
-        field.report(if is_native { field.error(message) } else { field.warning(message + ", and ignores this") });
+        field.report(if is_native {
+            field.error(message)
+        } else {
+            field.warning(message + ", and ignores this value")
+        });
     };
     let compatibility = find(KEYS[0]).and_then(|field| {
         let chosen = Compatibility::NAMED.into_iter().find(|(name, _)| *name == field.node.spelling());

@@ -87,7 +87,7 @@ impl Contract {
             let names: Vec<_> =
                 self.datasets.iter().take(LISTED).map(|dataset| format!("{:?}", dataset.name)).collect();
             ScopeError::Dataset(match (name, &names[..]) {
-                (_, []) => "the contract describes no dataset, so no batch can be judged against it".to_owned(),
+                (_, []) => "the contract describes no dataset, so no batch can be validated against it".to_owned(),
                 (Some(name), [only]) => format!("the contract has no dataset {name:?}; its only one is {only}"),
                 (Some(name), _) => format!("the contract has no dataset {name:?}; it has {}", names.join(", ")),
                 (None, _) => {
@@ -185,7 +185,7 @@ pub fn label_problem(text: &str) -> Option<&'static str> {
     } else if text.chars().any(char::is_control) {
         Some("holds a control character")
     } else if matches!(text, "." | "..") {
-        Some("cannot stand in a URL")
+        Some("cannot be used in a URL")
     } else {
         None
     }

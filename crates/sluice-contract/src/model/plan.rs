@@ -147,7 +147,7 @@ impl Plan {
         add(required_checks().any(|check| !self.runs(check)), &|| "the tag filter leaves checks out".to_owned());
         let is_replaced =
             self.contract.dataset(Some(&self.dataset.name)).is_ok_and(|own| own.thresholds != self.dataset.thresholds);
-        add(is_replaced, &|| "the thresholds are its pipeline's".to_owned());
+        add(is_replaced, &|| "the pipeline overrides the thresholds".to_owned());
         // A later `as_of` only makes a freshness check stricter, but SQL can use the current time in any way.
         let is_eased_by_backdating = |check: &Check| {
             as_of_ordering.is_lt()

@@ -74,7 +74,7 @@ impl Sla {
             fits.then(|| pattern.to_owned()).or_else(|| field.refuse(field.expected("a pattern such as \"%Y-%m-%d\"")))
         };
         let lag = |field: Field| match field.count()? {
-            _ if keys.get("partition").is_none() => field.refuse(field.key_error("`lag` goes with `partition`")),
+            _ if keys.get("partition").is_none() => field.refuse(field.key_error("`lag` requires `partition`")),
             days if days <= Self::MAX_DAYS as u64 => Some(days as usize),
             _ => field.refuse(field.expected("at most 366")),
         };

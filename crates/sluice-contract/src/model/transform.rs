@@ -41,7 +41,7 @@ impl QuerySanitizer<'_> {
     fn refuse(&self, what: impl std::fmt::Display) -> ControlFlow<SqlProblem> {
         let names: Vec<_> = self.tables.iter().map(|(name, _)| *name).collect();
         ControlFlow::Break(problem(
-            format!("a transform can only read its sources, and not use `{what}`"),
+            format!("a transform can only read its sources, and cannot use `{what}`"),
             format!("select from {}", names.join(", ")),
         ))
     }

@@ -36,7 +36,10 @@ pub fn remarks(Report { summary, findings, .. }: &Report) -> Vec<String> {
     let filtered = (!findings.filtered_out.is_empty())
         .then(|| format!("the tag filter left out {} of the checks", findings.filtered_out.len()));
     let weakened = (!summary.weakened.is_empty()).then(|| {
-        format!("the run is laxer than its contract, and so can clear no partition: {}", summary.weakened.join("; "))
+        format!(
+            "the run is less strict than its contract, so it cannot clear a partition: {}",
+            summary.weakened.join("; ")
+        )
     });
     let quarantined =
         summary.dead_letters.as_ref().map(|letters| format!("dead letters in {}: {}", letters.location, letters.rows));

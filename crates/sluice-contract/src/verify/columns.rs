@@ -137,7 +137,7 @@ pub fn check_output(
         (_, Some(columns)) => columns.clone(),
         (_, None) => {
             let remedy = "list them in place of `*`, or send the output's `schema` facet";
-            findings.add(Violation::unproved(format!("the columns of {} cannot be told", output.name), remedy));
+            findings.add(Violation::unproved(format!("the columns of {} cannot be determined", output.name), remedy));
             return Vec::new();
         }
     };
@@ -219,7 +219,7 @@ fn check_origins(context: &VerifyContext, output: &Dataset, column: &Column, fin
         }
     }
     if column.has_unknown_origins && !is_marked && context.inputs.iter().any(|input| input.has_sensitive_columns()) {
-        let remedy = "name the columns that it is made of, or send the `columnLineage` or `sql` facet";
+        let remedy = "name the columns that it is derived from, or send the `columnLineage` or `sql` facet";
         let unproved =
             Violation::unproved(format!("nothing shows that no sensitive column flows into {subject}"), remedy);
         findings.add(Violation { kind: OutputFieldSensitivityMismatch, ..unproved }.of_column(&column.name));

@@ -27,7 +27,7 @@ pub fn check_job(context: &VerifyContext, job: &Job) -> Findings {
         .filter_map(|dataset| context.location_of(dataset).strip_prefix("ref://"));
     for id in unresolved {
         findings.add(Violation::unsupported(
-            format!("nothing says where ref://{id} is"),
+            format!("no location is given for ref://{id}"),
             format!("give the location {id}=PLACE"),
         ));
     }
@@ -46,7 +46,7 @@ pub fn check_job(context: &VerifyContext, job: &Job) -> Findings {
                 let actual = display_name(&write.target).unwrap_or_default();
                 let stray = Violation::new(
                     OutputLocationMismatch,
-                    format!("it writes to {actual}, which is no output of the contract"),
+                    format!("it writes to {actual}, which is not an output of the contract"),
                     format!("write to {locations}"),
                 );
                 findings.add(stray.at(&actual).between(&locations, &actual));
@@ -89,7 +89,7 @@ pub fn check_job(context: &VerifyContext, job: &Job) -> Findings {
             .filter(|(index, input)| needs_inputs && is_derived_from(output, input) && !reads(*index))
         {
             let (location, message) =
-                (context.location_of(input), format!("{} is not made from the input {}", output.name, input.name));
+                (context.location_of(input), format!("{} is not derived from the input {}", output.name, input.name));
             findings.add(
                 Violation::new(
                     MissingInput,
@@ -131,7 +131,7 @@ fn check_write(context: &VerifyContext, output: &Dataset, write: &Write, finding
                 findings.add(
                     Violation::new(
                         UndeclaredInput,
-                        format!("it reads {actual}, which is no input of {}", output.name),
+                        format!("it reads {actual}, which is not an input of {}", output.name),
                         remedy,
                     )
                     .at(&actual),
@@ -196,7 +196,7 @@ fn check_storage(
             return findings.add(
                 Violation::new(
                     unregistered,
-                    format!("{name} is reached by its path, and must be a catalog's table"),
+                    format!("{name} is accessed by path, but must be a catalog table"),
                     "name the table",
                 )
                 .at(&location),
@@ -238,8 +238,9 @@ fn check_save_mode(output: &Dataset, write: &Write, findings: &mut Findings) {
         (Change::Merge { only_inserts: true, .. }, None) if expected == "append" => return,
         (Change::Merge { .. } | Change::Update(_) | Change::Delete { .. }, None) if !write.is_expected => {
             let message = format!("it changes {} in place, and the contract's save mode is {expected}", output.name);
-            let remedy =
-                format!("use {statement}; or give the contract the rule for such a statement, or no save mode");
+            let remedy = format!(
+                "use {statement}; or add a rule for this kind of statement to the contract, or remove its save mode"
+            );
             return findings.add(Violation { kind: OutputSaveModeMismatch, ..Violation::unproved(message, remedy) });
         }
         (_, None) => return findings.leave_unchecked(format!("the save mode of {}", output.name)),

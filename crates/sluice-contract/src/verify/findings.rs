@@ -126,7 +126,7 @@ impl Violation {
     /// Creates a violation for a sensitive input column that flows into an output column that is not marked sensitive.
     pub(super) fn leak((input, from): (&Dataset, &str), (output, into): (&Dataset, &str)) -> Self {
         let message = format!(
-            "the sensitive column `{from}` of {} flows into `{into}` of {}, which is not marked so",
+            "the sensitive column `{from}` of {} flows into `{into}` of {}, which is not marked as sensitive",
             input.name, output.name
         );
         let remedy = "mark it as sensitive, or leave that column out";

@@ -36,7 +36,8 @@ pub fn check(context: &VerifyContext, output: &Dataset, column: &Column, finding
         };
         if !is_copy || !column.origins.iter().all(has_it) {
             let message = format!("nothing shows that `{}` of {} is as the contract says", wanted.name, output.name);
-            let remedy = "copy the column from an input that declares the field alike, or declare only the column";
+            let remedy =
+                "copy the column from an input that declares the field the same way, or declare only the column";
             findings.add(Violation::unproved(message, remedy).of_column(&wanted.name));
         }
     }

@@ -53,7 +53,7 @@ impl<'p> Planner<'p> {
     pub fn unsupported(&mut self, what: impl std::fmt::Display) -> Relation {
         let what: String = what.to_string().chars().take(60).collect();
         self.add_blocker(
-            format!("`{what}` is beyond what Sluice can follow"),
+            format!("`{what}` cannot be analysed by Sluice"),
             "write it with plain tables, joins and columns",
         );
         Relation::open()

@@ -62,8 +62,8 @@ pub fn check(contract: &Contract, job: &Job, findings: &mut Findings) {
         let is_custom = contract.governance.get("customRuleTypes").is_some_and(|classes| classes.get(name).is_some());
         let is_hidden = !job.blockers.is_empty() || job.writes.iter().any(|write| write.is_opaque);
         let unverifiable = Violation::unproved(
-            format!("the rule {name} needs the whole SQL to be understood"),
-            "send SQL that Sluice can follow; in an event, as its `sql` facet",
+            format!("the rule {name} can be checked only if all of the SQL can be analysed"),
+            "send SQL that Sluice can analyse; in an event, as its `sql` facet",
         );
         let violations = match PlanRule::deserialize(&rule["type"]) {
             _ if is_custom => vec![Violation::unsupported(

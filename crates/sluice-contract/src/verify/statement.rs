@@ -31,7 +31,7 @@ pub fn job_of(sql: &str, context: &VerifyContext) -> Job {
     let (mut planner, mut writes) = (Planner::new(context), Vec::new());
     let statements = parse(sql).unwrap_or_else(|cause| {
         planner
-            .add_blocker(format!("the SQL cannot be read: {cause}"), "mend it; of a template, verify the compiled SQL");
+            .add_blocker(format!("the SQL cannot be read: {cause}"), "fix it; for a template, verify the compiled SQL");
         Vec::new()
     });
     for statement in &statements {
@@ -124,7 +124,7 @@ impl Planner<'_> {
         if write.is_none() {
             let start: String = statement.to_string().chars().take(60).collect();
             self.add_blocker(
-                format!("`{start}` is neither a write that Sluice knows nor harmless"),
+                format!("`{start}` is not a supported write statement, and cannot safely be ignored"),
                 "use INSERT, CREATE … AS, MERGE, UPDATE or DELETE on one table",
             );
         }

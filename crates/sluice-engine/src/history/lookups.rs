@@ -122,7 +122,9 @@ impl Indexer<'_> {
             match prior_state.references.iter().find(|(known, _)| known == name) {
                 Some((_, Ok(table))) => table,
                 Some((_, Err(reason))) => return Ok(Err(reason.clone())),
-                None => return Ok(Err(format!("the reference `{name}` is not at hand; add --reference {name}=FILE"))),
+                None => {
+                    return Ok(Err(format!("the reference `{name}` was not provided; add --reference {name}=FILE")));
+                }
             };
         let cache_key =
             Sha256::digest(format!("{:?}", (ENGINE_VERSION, digest, read, names, dropped, &self.key.targets, kinds)));

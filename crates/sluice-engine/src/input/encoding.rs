@@ -122,7 +122,7 @@ impl EncodingScan {
     }
 
     fn encoding(&self, known: Option<&'static Encoding>) -> Result<&'static Encoding, Stop> {
-        const REMEDY: &str = "mend the file, or name its encoding in `read.encoding`";
+        const REMEDY: &str = "fix the file, or name its encoding in `read.encoding`";
         match (known, self.not_utf8, self.utf8) {
             (Some(known), None, Some(line)) if known != UTF_8 => {
                 unreadable(format!("line {line} is utf-8, but `read.encoding` is {}", name(known)))

@@ -70,7 +70,7 @@ impl<'a> AggregateKernel<'a> {
             Aggregate::NullShare { share, tolerance, .. } => {
                 let (nulls, target) = (rows - total.count, (rows as f64 * share).round_ties_even() as u64);
                 (!tolerance.counts_around(target).contains(&nulls))
-                    .then(|| format!("{nulls} of {rows} values are null, and {target} should be"))
+                    .then(|| format!("{nulls} of {rows} values are null; expected {target}"))
             }
             Aggregate::Statistic { statistic, comparison, value, tolerance, .. } => {
                 match total.statistic(*statistic, &self.kind) {

@@ -87,7 +87,7 @@ impl QueryState {
             (Ok(Some(reason)), _) => Err(MetricError::SqlError(reason)),
             (_, [] | [Value::Null]) => Err(MetricError::NoValue("the query gives no value")),
             (_, [value]) => metric_value_of(value, self.ty).ok_or(MetricError::NoValue("the query gives NaN")),
-            _ => Err(MetricError::CannotMeasure("the query gives several rows, and not one figure".to_owned())),
+            _ => Err(MetricError::CannotMeasure("the query gives several rows instead of one value".to_owned())),
         };
         Ok(())
     }

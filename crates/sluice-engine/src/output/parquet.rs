@@ -96,7 +96,7 @@ fn columns(selected: &SelectedRows) -> PolarsResult<Vec<Series>> {
         {
             let number = block.first_row + *row as u64 + 1;
             let message = format!(
-                "under `on_error: warn`, row {number} goes on with a cell that is not of its type, which Parquet cannot hold; write CSV or NDJSON"
+                "under `on_error: warn`, row {number} is kept with a value of the wrong type, which Parquet cannot store; write CSV or NDJSON"
             );
             return Err(io::Error::new(io::ErrorKind::Unsupported, message).into());
         }

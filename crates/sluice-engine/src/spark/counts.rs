@@ -38,7 +38,7 @@ fn count_if(condition: &str) -> String {
 }
 
 fn unexpected_result() -> io::Error {
-    io::Error::other("Spark's answer does not fit the query")
+    io::Error::other("Spark's result does not match the query")
 }
 
 impl Counts {
@@ -106,7 +106,7 @@ impl Counts {
         let mut findings = Findings { scores: row_counts.scores(), ..findings_before_checks(plan, layout) };
         findings
             .notices
-            .push(Notice::of_batch("engine", "judged on Spark, so there are no row numbers and no file digest"));
+            .push(Notice::of_batch("engine", "validated on Spark, so there are no row numbers and no file digest"));
         for (index, (bound, check_sql)) in scan.checks.iter().zip(&scan.sql_by_check).enumerate() {
             let outcome = match (&bound.runner, check_sql, &bound.check.rule) {
                 (Err(outcome), ..) => outcome.clone(),
@@ -128,7 +128,9 @@ impl Counts {
 
     fn outcome(&self, index: usize, (check, runner): (&Check, &Runner), check_sql: &CheckSql, plan: &Plan) -> Outcome {
         if check_sql.fatal_error.as_ref().is_some_and(|rows| self.count(&count_if(rows)) > 0) {
-            return Outcome::of_table(Some("the SQL met NaN, a division by zero or a value out of range".to_owned()));
+            return Outcome::of_table(Some(
+                "the SQL produced NaN, a division by zero or a value out of range".to_owned(),
+            ));
         }
         let units = self.count(&count_if(&check_sql.picked));
         let failed = check_sql.flag.as_ref().map_or(0, |_| self.count(&count_if(&Scan::any_of([index]))));
@@ -136,7 +138,7 @@ impl Counts {
             column.accumulator(&column.expressions.iter().map(|aggregate| self.value_of(aggregate)).collect::<Vec<_>>())
         });
         let Some(accumulator) = accumulator else {
-            return Outcome::NotEvaluated("the values are beyond what Spark adds up exactly".to_owned());
+            return Outcome::NotEvaluated("Spark cannot sum these values exactly".to_owned());
         };
         let state = State::Accumulator(Box::new(accumulator.into()));
         runner.table_outcome(check, &state, (units, failed), &plan.dataset).unwrap_or(Outcome::Counted {

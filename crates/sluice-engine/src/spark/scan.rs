@@ -169,7 +169,9 @@ fn check_to_sql(plan: &Plan, bound: &BoundCheck, runner: &Runner, columns: &Colu
                     .flat_map(SchemaColumn::known_types)
                     .find(|kind| is_unsupported_by_spark(kind)) =>
         {
-            return Err(format!("the schema does not match, perhaps only because Spark lacks the type {kind}"));
+            return Err(format!(
+                "the schema does not match, perhaps only because Spark does not support the type {kind}"
+            ));
         }
         _ if matches!(runner.kernel, Kernel::Decided(_)) || check.rule.counts_rows() => (None, None),
         (Rule::Aggregate(Aggregate::NullShare { .. }), _) => column_aggregates(AggregateKind::Count)?,

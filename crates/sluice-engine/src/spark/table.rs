@@ -11,7 +11,7 @@ use crate::values::constant::{Constant, scale_of};
 pub type Translated<T = String> = Result<T, String>;
 
 pub fn untranslatable<T>(what: impl std::fmt::Display) -> Translated<T> {
-    Err(format!("{what} has no faithful translation to Spark SQL"))
+    Err(format!("{what} has no exact equivalent in Spark SQL"))
 }
 
 pub fn quoted_name(name: &str) -> String {

@@ -51,7 +51,7 @@ impl Constant {
                 .transpose()
                 .map_err(|problem| format!("{literal} is {problem}"))?,
         };
-        constant.ok_or_else(|| format!("{literal} is no value of the type {kind}"))
+        constant.ok_or_else(|| format!("{literal} is not a valid {kind}"))
     }
 
     /// For a date column, the time of day is dropped. For a datetime column, a date means midnight in the column's
@@ -63,7 +63,7 @@ impl Constant {
                 let (floor, is_exact) = ticks_of(stamp, unit.unwrap_or(TimeUnit::Microseconds), zone.clock())?;
                 Ok(Self::Ticks { floor, is_exact })
             }
-            _ => Err("a date, which the column is not"),
+            _ => Err("a date, but the column has another type"),
         }
     }
 

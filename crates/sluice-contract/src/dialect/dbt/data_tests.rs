@@ -166,7 +166,7 @@ impl<'a> Test<'a> {
                     self.require("regex")?.node.spelling()
                 );
                 constraint(CellTest::Pattern {
-                    regex: regex::Regex::new(&pattern).or(Err("the pattern is not one that Sluice reads"))?,
+                    regex: regex::Regex::new(&pattern).or(Err("the pattern is invalid or uses unsupported syntax"))?,
                     found: true,
                 })
             }
@@ -284,7 +284,7 @@ impl<'a> Test<'a> {
         let highest = count_in("warn_if").max(count_in("error_if")).unwrap_or(0);
         match limit.node.spelling().parse::<u64>() {
             Ok(limit) if limit > highest => Ok(()),
-            _ => Err("`limit` keeps the failures from being counted".to_owned()),
+            _ => Err("`limit` is too low for the failures to be counted against the threshold".to_owned()),
         }
     }
 

@@ -248,7 +248,7 @@ fn declare(descriptions: &[&Mapping], is_enforced: bool, table: &mut Table) {
             match (takes_anything, is_enforced) {
                 (true, _) => {}
                 (false, true) => _ = table.add_unenforced_because("data_type", Some(&name_of(column)), reason, &field),
-                (false, false) => field.report(field.warning(format!("{reason}, so any will do"))),
+                (false, false) => field.report(field.warning(format!("{reason}, so any type is accepted"))),
             }
             None
         })

@@ -87,7 +87,7 @@ fn tests<'a>(check: &'a Check, source: &'a Source) -> ExportResult<Vec<(Option<&
                 ([only], never_null) if never_null || *skips_nulls => {
                     vec![Test { column: Some(only), name: "unique", arguments: Value::Null }]
                 }
-                (_, false) if *skips_nulls => return Err("to dbt_utils, two nulls are duplicates".to_owned()),
+                (_, false) if *skips_nulls => return Err("dbt_utils treats two nulls as duplicates".to_owned()),
                 _ => {
                     let quoted = flag(!names.iter().all(|name| is_bare_name(name)));
                     vec![of_model(
@@ -121,7 +121,7 @@ fn tests<'a>(check: &'a Check, source: &'a Source) -> ExportResult<Vec<(Option<&
     let written = |test: Test<'a>| {
         let settings = pruned(json!({"arguments": pruned(test.arguments), "config": config}));
         if contains_jinja(&settings.to_string()) || test.column.is_some_and(contains_jinja) {
-            return Err("dbt would take a part of it for Jinja".to_owned());
+            return Err("dbt would interpret part of it as Jinja".to_owned());
         }
         Ok((test.column, if settings == json!({}) { test.name.into() } else { json!({test.name: settings}) }))
     };
@@ -162,7 +162,7 @@ fn named_tests<'a>(constraint: &Constraint<'a>, source: &Source) -> ExportResult
         }) if is_number && from == to => Some(range(value(low, kind)?, value(high, kind)?, *from)),
         Some(CellTest::Pattern { regex, found: true }) => match patterns::portable(regex)? {
             pattern if pattern.contains(['\'', '\\']) => {
-                return Err("warehouses differ on a quote or a backslash in a pattern".to_owned());
+                return Err("warehouses differ in how they treat a quote or a backslash in a pattern".to_owned());
             }
             pattern => Some(test("dbt_expectations.expect_column_values_to_match_regex", json!({"regex": pattern}))),
         },

@@ -95,10 +95,16 @@ fn add(check: &Check, source: &Source, fields: &mut IndexMap<String, Value>, key
         Rule::ColumnExists(_) if !source.has_optional_columns() && !source.dataset.records => {}
         Rule::Distinct { columns, skips_nulls } => {
             match (&source.names(columns)?[..], source.are_never_null(&source.names(columns)?)) {
-                (_, false) if !skips_nulls => return Err("to the format, two nulls are no duplicates".to_owned()),
+                (_, false) if !skips_nulls => {
+                    return Err("the format does not treat two nulls as duplicates".to_owned());
+                }
                 ([only], _) => fields[*only]["constraints"]["unique"] = true.into(),
                 (names, true) if keys.get("primaryKey").is_none() => keys["primaryKey"] = names.into(),
-                _ => return Err("the format's readers enforce one key of several fields, the primary one".to_owned()),
+                _ => {
+                    return Err(
+                        "the format's readers enforce a multi-field key only if it is the primary key".to_owned()
+                    );
+                }
             }
         }
         rule => {
@@ -169,7 +175,7 @@ fn bound(comparison: Comparison, end: &Literal, kind: Option<&ColumnType>) -> Ex
         (Some(ColumnType::Date), _, Some(stamp)) => (stamp.date + chrono::TimeDelta::days(offset)).to_string().into(),
         (Some(ColumnType::Boolean), ..) => return Err(NO_SUCH_RULE.to_owned()),
         _ if offset == 0 => member(end, kind)?,
-        _ => return Err("the format's readers know no exclusive bound".to_owned()),
+        _ => return Err("the format's readers do not support exclusive bounds".to_owned()),
     };
     Ok(json!({keyword: end}))
 }

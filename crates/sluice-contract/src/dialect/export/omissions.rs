@@ -60,11 +60,11 @@ impl Omissions {
     }
 
     pub fn schema_part(&mut self, dataset: &Dataset, part: impl Into<String>) {
-        self.add(dataset, Some("schema"), part, "the format cannot say it");
+        self.add(dataset, Some("schema"), part, "the format cannot express it");
     }
 
     pub fn setting(&mut self, dataset: &Dataset, setting: impl Into<String>, consequence: &str) {
-        self.add(dataset, None, setting, format!("the format cannot say it, so {consequence}"));
+        self.add(dataset, None, setting, format!("the format cannot express it, so {consequence}"));
     }
 
     /// Records the settings that only the native format can express.
@@ -76,7 +76,7 @@ impl Omissions {
             self.setting(dataset, "the `sla`", "no batch is ever late");
         }
         if dataset.read != ReadOptions::default() {
-            self.setting(dataset, "the `read` options", "the way that a batch is written is not enforced");
+            self.setting(dataset, "the `read` options", "a batch's file format settings are not enforced");
         }
         let converted: Vec<_> =
             dataset.columns.iter().filter(|(_, meaning)| meaning.coerce.is_some() || meaning.lax.is_some()).collect();
@@ -85,7 +85,7 @@ impl Omissions {
             self.setting(
                 dataset,
                 format!("the conversions of {}", names.join(", ")),
-                "the rules describe the values after them",
+                "the rules describe the values after conversion",
             );
         }
     }

@@ -20,7 +20,7 @@ pub fn write(contract: &Contract, dataset: &Dataset, omissions: &mut Omissions) 
         let needed = declared.columns.iter().filter(|column| !column.optional && !source.is_path(&column.name));
         let names: Vec<_> = needed.map(|column| &column.name).collect();
         steps.extend((!names.is_empty()).then(|| json!({"col_exists": {"columns": names}})));
-        omissions.schema_part(dataset, "the schema, beyond which columns there must be");
+        omissions.schema_part(dataset, "the schema, apart from which columns are required");
     }
     omissions.try_each(dataset, |check| {
         let written = steps_of(check, &source)?.into_iter().map(|step| with_options(step, check).into_value());
@@ -94,7 +94,7 @@ fn with_options(step: Step, check: &Check) -> Step {
 fn steps_of(check: &Check, source: &Source) -> ExportResult<Vec<Step>> {
     source.require_exportable_columns(check)?;
     if check.when.is_some() || check.on_valid_rows {
-        return Err("Pointblank picks rows only in Python".to_owned());
+        return Err("Pointblank can filter rows only in Python".to_owned());
     }
     if let Some(name) = check.named_columns().into_iter().find(|name| source.dataset.is_optional(name)) {
         return Err(format!("{name} is optional, and Pointblank evaluates no check on an absent column"));
@@ -105,7 +105,7 @@ fn steps_of(check: &Check, source: &Source) -> ExportResult<Vec<Step>> {
         Rule::Distinct { columns, skips_nulls } => {
             let names = source.names(columns).unwrap_or_default();
             if *skips_nulls && !source.are_never_null(&names) {
-                return Err("to Pointblank, two nulls are duplicates".to_owned());
+                return Err("Pointblank treats two nulls as duplicates".to_owned());
             }
             Rule::Distinct { columns: columns.clone(), skips_nulls: false }
         }

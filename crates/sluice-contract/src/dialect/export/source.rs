@@ -90,7 +90,10 @@ impl<'a> Source<'a> {
             {
                 Ok(schema.columns.iter().map(|column| column.name.as_str()).collect())
             }
-            (Columns::All, _) => Err("the rule is about every column, and the schema does not fix them".to_owned()),
+            (Columns::All, _) => {
+                Err("the rule applies to every column, but the schema does not give the complete list of columns"
+                    .to_owned())
+            }
         }
     }
 
@@ -114,7 +117,7 @@ impl<'a> Source<'a> {
         let is_per_segment = check.segment_by.is_some() && matches!(check.rule, Rule::Distinct { .. } | Rule::Order(_));
         match () {
             () if !check.active => Err("the step is not active".to_owned()),
-            () if check.on_valid_rows => Err("the format cannot pick the valid rows".to_owned()),
+            () if check.on_valid_rows => Err("the format cannot apply a rule to valid rows only".to_owned()),
             () if is_per_segment => Err("the format has no segments".to_owned()),
             () => optional.map_or_else(
                 || self.require_exportable_columns(check),
@@ -127,7 +130,7 @@ impl<'a> Source<'a> {
     pub fn require_plain(&self, check: &Check) -> ExportResult<()> {
         self.require_exportable(check)?;
         match () {
-            () if check.when.is_some() => Err("the format cannot pick rows".to_owned()),
+            () if check.when.is_some() => Err("the format cannot filter rows".to_owned()),
             () if !is_plain(check) => Err("the format has no rules that only warn".to_owned()),
             () => Ok(()),
         }

@@ -80,9 +80,13 @@ fn constant(literal: &Literal, kind: Option<&ColumnType>) -> ExportResult<String
         (Some(ColumnType::Datetime { .. }), Some(stamp)) if stamp.offset.is_none() => {
             Ok(format!("TIMESTAMP '{}'", stamp.wall_clock()))
         }
-        (Some(ColumnType::Datetime { .. }), _) => Err("databases differ on times with an offset".to_owned()),
+        (Some(ColumnType::Datetime { .. }), _) => {
+            Err("databases differ in how they treat times with an offset".to_owned())
+        }
         (Some(ColumnType::Time), _) => Ok(format!("TIME '{}'", literal.time().ok_or(NO_SUCH_RULE)?)),
-        _ if literal.text.contains('\\') => Err("databases differ on a backslash in a text".to_owned()),
+        _ if literal.text.contains('\\') => {
+            Err("databases differ in how they treat a backslash in a string".to_owned())
+        }
         _ => Ok(quoted_value(literal).ok_or(NO_SUCH_RULE)?),
     }
 }

@@ -75,8 +75,8 @@ pub fn from_rule(rule: &Rule, dataset: &Dataset) -> ExportResult<Step> {
         }
         Rule::Feed(FeedRule::Volume(rule)) => volume(rule),
         Rule::Feed(FeedRule::NotResent) => Step::new("not_resent", json!({})),
-        Rule::File(_) => return Err("no step judges a file's size or hash".to_owned()),
-        Rule::Feed(FeedRule::SameFormat) => return Err("the server makes this check unasked".to_owned()),
+        Rule::File(_) => return Err("no step checks a file's size or hash".to_owned()),
+        Rule::Feed(FeedRule::SameFormat) => return Err("the server adds this check automatically".to_owned()),
         Rule::Metric(rule) => metric(rule, dataset)?,
         Rule::Aggregate(rule) => aggregate(rule)?,
         Rule::Schema(rule) => {
@@ -221,7 +221,7 @@ fn aggregate(rule: &Aggregate) -> ExportResult<Step> {
             let arguments = json!({"column": column, "max_age": length_of_time(*max_age), "reference_time": reference, "timezone": zone});
             Step::new("data_freshness", arguments)
         }
-        Aggregate::Trailer(_) => return Err("the format knows no trailer".to_owned()),
+        Aggregate::Trailer(_) => return Err("the format does not support trailers".to_owned()),
     })
 }
 

@@ -38,7 +38,9 @@ pub fn read(document: &Mapping, identity: Identity) -> Option<Contract> {
         mark_documentation(resource);
         let schema = resource.get("schema").or_else(|| {
             resource.field.mark_used();
-            resource.field.refuse(resource.field.key_warning("the resource has no `schema`, so it is no dataset"))
+            resource
+                .field
+                .refuse(resource.field.key_warning("the resource has no `schema`, so it is not treated as a dataset"))
         })?;
         if !schema.is_mapping() {
             return schema.refuse(

@@ -41,7 +41,7 @@ pub fn read(resource: &Mapping, table: &mut Table) {
 
 fn statistic(field: &Field) -> Result<Rule, String> {
     let text = field.node.spelling().trim();
-    let count = || text.parse::<u64>().map_err(|_| format!("`{}` is no count", field.name));
+    let count = || text.parse::<u64>().map_err(|_| format!("`{}` is not a valid count", field.name));
     Ok(match field.name {
         "rows" => Rule::metric(Measure::Rows, vec![Limit::Compare(Comparison::Equal, count()?.into())]),
         "fields" => Rule::ColumnCount { count: count()?, inverse: false },

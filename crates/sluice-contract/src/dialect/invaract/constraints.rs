@@ -48,7 +48,7 @@ fn members(field: &Field, column: &str, table: &Table) -> Option<CellTest> {
     if let Some(kind) =
         table.kind(column).filter(|kind| listed.iter().any(|value| value.number().is_some() != kind.is_numeric()))
     {
-        field.report(field.warning(format!("the column is {kind}, which not every value here is")));
+        field.report(field.warning(format!("the column is {kind}, but some of these values have another type")));
     }
     Some(table.membership(column, &listed, true))
 }
@@ -59,7 +59,7 @@ fn length(keys: &Mapping) -> Option<CellTest> {
     match (exact, min, max) {
         (None, None, None) => refuse("`length` needs `exact`, `min` or `max`"),
         (Some(exact), None, None) => Some(CellTest::Length { min: exact, max: exact }),
-        (Some(_), ..) => refuse("`exact` cannot stand beside `min` or `max`"),
+        (Some(_), ..) => refuse("`exact` cannot be combined with `min` or `max`"),
         (None, Some(Some(min)), Some(Some(max))) if min > max => refuse("`min` is above `max`"),
         _ => Some(CellTest::Length { min: min.flatten(), max: max.flatten() }),
     }
@@ -70,7 +70,9 @@ fn range(keys: &Mapping, operand: impl Fn(&Field) -> Option<Operand>) -> Option<
     let refuse = |message: &str| keys.field.refuse(keys.field.key_error(message));
     let (low, high) = match ends {
         [None, None, None, None] => return refuse("the range needs `gte`, `gt`, `lte` or `lt`"),
-        [Some(_), Some(_), ..] | [.., Some(_), Some(_)] => return refuse("the range has two bounds at one end"),
+        [Some(_), Some(_), ..] | [.., Some(_), Some(_)] => {
+            return refuse("the range has two lower bounds or two upper bounds");
+        }
         [gte, gt, lte, lt] => (gte.or(gt).flatten(), lte.or(lt).flatten()),
     };
     Some(match (low, high) {
@@ -105,10 +107,10 @@ fn sibling(field: &Field, column: &str, parent: Option<&str>, table: &Table) -> 
     let is_numeric = |column: &str| table.kind(column).is_some_and(ColumnType::is_numeric);
     let problem = match () {
         () if other == column => Some("names the field itself"),
-        () if !table.columns.contains_key(&other) => Some("names no sibling of the field"),
-        () if parent.is_some() => Some("stands on a nested field, where Invaract does not check it"),
+        () if !table.columns.contains_key(&other) => Some("does not name a sibling field"),
+        () if parent.is_some() => Some("is set on a nested field, where Invaract does not check it"),
         () => (!is_numeric(column) || !is_numeric(&other))
-            .then_some("is not between numbers, where Invaract does not check it"),
+            .then_some("involves a non-numeric field, so Invaract does not check it"),
     };
     problem.iter().for_each(|problem| field.report(field.warning(format!("the bound {problem}"))));
     Some(Operand::Column(other))

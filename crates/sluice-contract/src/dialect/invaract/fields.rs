@@ -45,9 +45,10 @@ fn declare<'a>(field: &Mapping<'a>, parent: Option<&str>, table: &mut Table) -> 
     let column = parent.map_or_else(|| name.map(str::to_owned), |parent| Some(format!("{parent}.{}", name?)))?;
     let types = types::parse(kind?).or_else(|| field.get("properties").map(|_| vec![ColumnType::Struct(None)]));
     if let Some(written) = field.get("type").filter(|_| types.is_none()) {
-        written.report(
-            written.warning(format!("`{}` is not a type that Invaract knows, so any will do", written.node.spelling())),
-        );
+        written.report(written.warning(format!(
+            "`{}` is not a type that Invaract knows, so any type is accepted",
+            written.node.spelling()
+        )));
     }
     table.columns.insert(column.clone(), SchemaColumn::new(&column, types.unwrap_or_default()));
     if kind?.trim().eq_ignore_ascii_case("timestamp_ntz") {

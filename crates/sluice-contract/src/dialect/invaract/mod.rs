@@ -99,7 +99,7 @@ fn dataset(keys: &Mapping, (name, alias): (String, Option<String>), direction: D
     if listed.is_empty() && schema.is_none_or(|schema| schema.get("fields").is_some()) {
         keys.field.report(
             keys.field
-                .key_error("the dataset has no fields, so nothing of it could be checked")
+                .key_error("the dataset has no fields, so there is nothing to check")
                 .suggest("list them under `schema.fields`"),
         );
     }

@@ -22,7 +22,7 @@ pub fn read(keys: &Mapping, fields: &[Mapping]) -> Storage {
     }
     if let Some(field) = keys.get("csv").filter(|_| keys.get("format").is_some_and(|format| !is_among(&format, "csv")))
     {
-        field.report(field.key_warning("`csv` stands on a dataset of another format"));
+        field.report(field.key_warning("`csv` is set on a dataset whose format is not CSV"));
     }
     inner(keys, "catalog").iter().for_each(lint_catalog);
 
@@ -71,7 +71,7 @@ fn partition_keys(keys: &Mapping, fields: &[Mapping]) -> Vec<String> {
                     written.refuse(written.key_warning("the position has no effect without `partitioned: true`"))
                 }
                 Ok(position) if position < 1 || !positions.insert(position) => {
-                    written.refuse(written.error("a position starts from 1, and is used once"))
+                    written.refuse(written.error("positions must be 1 or greater, and unique"))
                 }
                 Ok(position) => Some(position),
             });

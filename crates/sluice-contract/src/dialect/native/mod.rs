@@ -111,7 +111,9 @@ fn datasets(document: &Mapping, name: &str, steps: &Steps) -> Vec<Arc<Dataset>> 
     let Some(several) = document.inner("datasets") else { return vec![dataset::read(name, document, steps).into()] };
     for stray in dataset::KEYS.iter().filter_map(|key| document.get(key)) {
         stray.report(
-            stray.key_error(format!("`{}` stands beside `datasets`", stray.name)).suggest("move it into a dataset"),
+            stray
+                .key_error(format!("`{}` cannot be at the same level as `datasets`", stray.name))
+                .suggest("move it into a dataset"),
         );
     }
     // The checks of all datasets count towards one limit, so no more datasets are built once it is exceeded.
@@ -163,7 +165,7 @@ fn extensions(mapping: &Mapping, contract: &Mapping) -> JsonMap {
             let inert = field.key_warning(format!("`{key}` is kept under `extensions` and has no effect"));
             field.report(inert.suggest(match RULE_LOOKALIKES.iter().find(|(keys, _)| keys.contains(&key)) {
                 Some((_, step)) => format!("to have it checked, write a `{step}` step"),
-                None => format!("name it `x-{key}` to say that this is meant"),
+                None => format!("name it `x-{key}` to mark it as intentional"),
             }));
         }
         retained.insert(key.to_owned(), field.node.to_json());
@@ -175,7 +177,7 @@ fn extensions(mapping: &Mapping, contract: &Mapping) -> JsonMap {
 /// one wrong indentation would drop rules.
 fn siblings_of_wrapper(outer: &Mapping, contract: &Mapping) -> JsonMap {
     for field in outer.fields().filter(|field| keys().any(|key| key == field.name)) {
-        let message = format!("`{}` stands beside `contract`, where it is ignored", field.name);
+        let message = format!("`{}` is at the same level as `contract`, where it is ignored", field.name);
         let drops_rules = matches!(field.name, "steps" | "schema" | "thresholds" | "columns" | "datasets" | "targets")
             && contract.get(field.name).is_none();
         let problem = if drops_rules { field.key_error(message) } else { field.key_warning(message) };

@@ -119,8 +119,8 @@ impl<'a> Step<'a> {
             self.arguments.get("segments").filter(|_| rules.iter().any(|(_, rule)| !can_be_segmented(rule)))
         {
             let whole = field
-                .key_error(format!("`{}` judges the whole table, so it takes no `segments`", self.template.method));
-            field.report(whole.suggest("pick rows with `when`"));
+                .key_error(format!("`{}` checks the whole table, so it takes no `segments`", self.template.method));
+            field.report(whole.suggest("filter rows with `when`"));
         }
         let several = rules.len() > 1;
         for (subject, rule) in rules {
@@ -189,7 +189,7 @@ fn refuse_unknown_arguments(own: &[&str], arguments: &Mapping) {
 fn refuse_python_objects(arguments: &Mapping) {
     if let Some(field) = arguments.get("pre") {
         field.report(
-            field.key_error("`pre` is Python code, which Sluice does not run").suggest("pick rows with `when`"),
+            field.key_error("`pre` is Python code, which Sluice does not run").suggest("filter rows with `when`"),
         );
     }
     if let Some(field) = arguments.get("missing") {
@@ -221,7 +221,7 @@ fn segments(field: &Field) -> Result<Vec<String>, String> {
     if field.one_or_many().iter().any(|item| item.is_list() || item.is_mapping()) {
         let reason = "`segments` names columns only, and cannot choose their values";
         field.report(
-            field.warning(format!("{reason}; the check will not be evaluated")).suggest("pick rows with `when`"),
+            field.warning(format!("{reason}; the check will not be evaluated")).suggest("filter rows with `when`"),
         );
         return Err(reason.to_owned());
     }

@@ -58,7 +58,7 @@ pub fn read(written: &Mapping, identity: Identity) -> Option<Contract> {
         }
         if tables.is_empty() {
             document.field.report(
-                document.field.key_warning("the contract has no `schema`, so no batch can be judged against it"),
+                document.field.key_warning("the contract has no `schema`, so no batch can be validated against it"),
             );
         }
         let mut contract = Contract {

@@ -197,7 +197,7 @@ impl<'a> Reader<'a> {
             self.table.add_unrunnable(
                 field.name,
                 Some(column),
-                &format!("`{}` cannot be judged within a map", field.name),
+                &format!("`{}` cannot be checked within a map", field.name),
                 &field,
             );
         }

@@ -88,7 +88,10 @@ fn add<'t>(
 
 /// Fails if the rule has an unused key, since a key that is not understood may change what the rule means.
 fn require_known_keys(rule: &Mapping) -> Lowered<()> {
-    rule.field.unused_keys().first().map_or(Ok(()), |key| Err(format!("the rule has no use for `{}`", key.field.name)))
+    rule.field
+        .unused_keys()
+        .first()
+        .map_or(Ok(()), |key| Err(format!("the rule does not support `{}`", key.field.name)))
 }
 
 fn limits(rule: &Mapping) -> Lowered<Vec<Limit>> {
@@ -128,10 +131,10 @@ fn library_measure(metric: &str, rule: &Mapping, column: Option<&str>, table: &T
     let listed = |name: &str| {
         argument(name).map(|field| field.one_or_many().iter().filter_map(Field::literal).cloned().collect::<Vec<_>>())
     };
-    let column = || column.ok_or_else(|| format!("`{metric}` is for a property, and stands on an object"));
+    let column = || column.ok_or_else(|| format!("`{metric}` applies to a property, but is set on an object"));
     let failures = |test, nulls| Ok(Measure::Failures(Box::new(Rule::cell(column()?, test, nulls)), unit));
     match metric {
-        "rowCount" if is_percent => Err("a row count is no percentage".to_owned()),
+        "rowCount" if is_percent => Err("a row count cannot be a percentage".to_owned()),
         "rowCount" => Ok(Measure::Rows),
         "nullValues" | "nullCheck" | "nullCount" | "nullPercent" => failures(CellTest::Always, NullPolicy::all(false)),
         "missingValues" | "missingCount" | "missingPercent" => failures(
@@ -154,7 +157,7 @@ fn library_measure(metric: &str, rule: &Mapping, column: Option<&str>, table: &T
         }
         "duplicateValues" | "duplicateCount" | "duplicatePercent" => {
             let columns = match (column(), listed("properties")) {
-                (Ok(_), Some(_)) => return Err("`properties` is for a rule on an object".to_owned()),
+                (Ok(_), Some(_)) => return Err("`properties` applies only to a rule on an object".to_owned()),
                 (Ok(column), None) => vec![column.to_owned()],
                 (_, Some(listed)) if !listed.is_empty() => {
                     listed.into_iter().map(|name| table.resolve_column(&name.text).to_owned()).collect()
@@ -195,7 +198,7 @@ fn sql(rule: &Mapping, column: Option<&str>, table: &Table) -> Lowered<(Measure,
         _ => TABLE.to_owned(),
     });
     if is_column_missing {
-        return Err("the query names `{property}`, and stands on an object".to_owned());
+        return Err("the query names `{property}`, but the rule is set on an object".to_owned());
     }
     let tables: Vec<_> = [TABLE, &table.dataset.name].into_iter().chain(table.dataset.alias.as_deref()).collect();
     let columns = table.columns.keys().map(|column| (column.as_str(), column.as_str()));

@@ -52,7 +52,9 @@ pub fn check(checker: &Checker, field: &Field) {
     let is_among = |names: &str, name: &str| names.split_whitespace().any(|known| known.trim_end_matches('!') == name);
     let borrowed = TYPES.iter().find(|(types, _)| *types == "custom").map_or("", |(_, names)| *names);
     for field in keys.fields().filter(|field| is_among(borrowed, field.name) && !is_among(own, field.name)) {
-        field.report(field.key_warning(format!("the standard gives this type of server no `{}`", field.name)));
+        field.report(
+            field.key_warning(format!("the standard does not define `{}` for this type of server", field.name)),
+        );
     }
     let common = ("server! type description environment", Text);
     checker.keys(&keys, &[&[common, (own, value), (borrowed, value), ID, ROLES, CUSTOM]], checker.allows_v30);

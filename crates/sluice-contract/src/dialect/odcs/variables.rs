@@ -29,7 +29,8 @@ pub fn with_defaults(node: &Node, has_variables: bool) -> Node {
 
 /// Disables each check whose description still holds a variable, and warns about it.
 pub fn refuse_unresolved(table: &mut Table, document: &Field) {
-    const REASON: &str = "the rule holds a variable without a default, and Sluice reads no environment for a contract";
+    const REASON: &str =
+        "the rule contains a variable without a default, and Sluice does not read environment variables for contracts";
     for check in table.dataset.checks.iter_mut().filter(|check| check.description().contains("${")) {
         document.report(Diagnostic::warning(
             &check.path,

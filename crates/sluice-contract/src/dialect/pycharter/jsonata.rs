@@ -67,7 +67,7 @@ fn unexpected(token: &Token) -> Untranslatable {
         Token::Sign(sign) | Token::Number(sign) | Token::Variable(sign) => {
             Malformed(format!("`{sign}` is out of place"))
         }
-        Token::Text(_) => Malformed("a text is out of place".to_owned()),
+        Token::Text(_) => Malformed("a string is out of place".to_owned()),
     }
 }
 
@@ -92,7 +92,7 @@ fn tokens(expression: &str) -> Translated<Vec<Token<'_>>> {
                 };
                 Token::Text(
                     serde_json::from_str(&format!("\"{as_json}\""))
-                        .or(Err(Unsupported("an escape or a line break in a text".to_owned())))?,
+                        .or(Err(Unsupported("an escape or a line break in a string".to_owned())))?,
                 )
             }
             _ if PRECEDENCE_LEVELS.concat().contains(&text)

@@ -173,7 +173,7 @@ fn expression(rule: &Mapping, table: &mut Table) -> Option<Measure> {
             table.add_unrunnable(
                 "expression",
                 None,
-                &format!("the expression is beyond the JSONata that Sluice runs: {what}"),
+                &format!("the expression uses JSONata that Sluice does not support: {what}"),
                 &field,
             );
             None

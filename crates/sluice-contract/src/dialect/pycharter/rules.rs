@@ -96,7 +96,7 @@ pub fn lower(name: &str, column: &str, arguments: &Arguments, absent_is_null: bo
         Some(kind) if applies(kind) => test,
         Some(kind) => {
             return at.refuse(at.key_warning(format!(
-                "`{name}` passes every value of `{column}`, which is {kind}, so it makes no check"
+                "`{name}` passes every value of `{column}`, which is {kind}, so no check is created"
             )));
         }
         None => {

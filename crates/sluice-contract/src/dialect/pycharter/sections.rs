@@ -52,7 +52,7 @@ pub fn coercions(spec: &Mapping, schema: &Field, table: &mut Table) {
     });
     for (column, field) in inline.chain(stated) {
         if column.contains('.') && table.kind(&column).is_none() {
-            let partial = "a coercion within an object serves the rules on that path; the schema and valid rows see the object as it was sent";
+            let partial = "a coercion within an object applies only to the rules on that path; the schema and valid rows see the object as it was sent";
             field.report(field.key_warning(partial));
         }
         table.meaning(&column).coerce = Coercion::read(&field);

@@ -34,13 +34,13 @@ pub fn read(level: &Mapping, default_element: Option<&str>, tables: &mut [Table]
             .enumerate()
             .find_map(|(index, table)| Some((index, column_in(table, element, is_only_table)?)));
         let reason = match (&found, max_age(level)) {
-            _ if !is_freshness => format!("no batch shows the service level `{property}`"),
+            _ if !is_freshness => format!("the service level `{property}` cannot be measured from a batch"),
             (None, _) => format!("the `element` of the {name} names no property of this contract"),
             (Some((index, column)), None) => {
                 tables[*index].add_unrunnable(
                     "freshness",
                     Some(column),
-                    "the value and unit are no length of time",
+                    "the value and unit are not a valid duration",
                     field,
                 );
                 continue;

@@ -160,7 +160,7 @@ impl Table {
         let table =
             table.filter(|name| label_problem(name).is_none() && !columns.is_empty() && columns.len() == targets.len());
         let table =
-            table.ok_or("the foreign key does not name one table, and as many of its columns as it has itself")?;
+            table.ok_or("the foreign key must reference one table, with the same number of columns on both sides")?;
         let is_own = table == self.dataset.name || Some(&table) == self.dataset.alias.as_ref();
         let reference = (!is_own).then_some(ReferenceName::Plain(table));
         Ok(Rule::ForeignKey(ForeignKey { columns, reference, targets, nulls_pass: true }))

@@ -39,9 +39,11 @@ pub fn report(UnusedKey { field, intended }: &UnusedKey, datasets: &mut [Arc<Dat
             false,
             format!("did you mean `{name}`?"),
         ),
-        _ => {
-            (format!("Sluice does not enforce `{key}` here"), true, format!("if it only describes, name it `x-{key}`"))
-        }
+        _ => (
+            format!("Sluice does not enforce `{key}` here"),
+            true,
+            format!("if it is only documentation, name it `x-{key}`"),
+        ),
     };
     let consequence =
         if for_another_engine { "reports will list it as unenforced" } else { "the check will not be evaluated" };

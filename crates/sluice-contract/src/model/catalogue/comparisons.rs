@@ -94,8 +94,9 @@ fn operand(field: &Field, needs_order: bool) -> Option<Operand> {
     };
     match &literal.scalar {
         Scalar::Number(Number::NonFinite(value)) if value.is_nan() => {
-            return field
-                .refuse(field.error("nothing compares with NaN").suggest("use col_vals_not_in_set with [.nan]"));
+            return field.refuse(
+                field.error("values cannot be compared with NaN").suggest("use col_vals_not_in_set with [.nan]"),
+            );
         }
         Scalar::Text if iso8601::stamp(literal.text.as_bytes()) == Err(StampError::Impossible) => {
             return field.refuse(field.error(format!("{literal} is an impossible date")).suggest("write YYYY-MM-DD"));

@@ -73,7 +73,9 @@ fn null_share(arguments: &Mapping) -> Option<Lowered> {
     let field = arguments.require("p")?;
     let share = nearest_f64(field.non_negative()?);
     if share > 1.0 {
-        field.report(field.warning("`p` is a share, and above 1 no batch has it").suggest("write 0.05 for 5%"));
+        field.report(
+            field.warning("`p` is a fraction, so no batch can match a value above 1").suggest("write 0.05 for 5%"),
+        );
     }
     per_column(move |column| Rule::Aggregate(Aggregate::NullShare { column, share, tolerance: tolerance.clone() }))
 }

@@ -91,7 +91,7 @@ impl Changes {
         use Party::{Consumers, Producers};
         let tightening = if self.compatibility == Compatibility::Both { Bump::Major } else { Bump::Minor };
         let (level, kind, affects, effect): (_, _, &[_], _) = match impact {
-            Impact::Cosmetic => (Bump::Patch, ChangeKind::Changed, &[], "no batch is judged otherwise"),
+            Impact::Cosmetic => (Bump::Patch, ChangeKind::Changed, &[], "validation results do not change"),
             Impact::Added => (Bump::Minor, ChangeKind::Added, &[], "nobody has to act"),
             Impact::Tightened => (
                 tightening,

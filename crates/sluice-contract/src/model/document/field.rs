@@ -150,7 +150,7 @@ impl<'a> Field<'a> {
     pub fn number(&self) -> Option<&'a BigDecimal> {
         let exact = self.literal().and_then(Literal::number).and_then(Number::exact);
         let help = match self.node.spelling().trim_end().ends_with('%') {
-            true => "write a share as a fraction: 5% is 0.05",
+            true => "write a percentage as a fraction: 5% is 0.05",
             false => "write it without quotes, such as 10 or 0.5",
         };
         exact.or_else(|| self.refuse(self.expected("a number").suggest(help)))

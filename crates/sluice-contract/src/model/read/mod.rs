@@ -181,7 +181,7 @@ fn mark_or_none(field: &Field, marks: &[&str]) -> Option<String> {
     match field.spelling()? {
         "" | "none" => Some(String::new()),
         mark if marks.contains(&mark) => Some(mark.to_owned()),
-        _ => field.refuse(field.expected("a known mark").suggest(format!("write none, or one of {marks:?}"))),
+        _ => field.refuse(field.expected("a supported separator").suggest(format!("write none, or one of {marks:?}"))),
     }
 }
 

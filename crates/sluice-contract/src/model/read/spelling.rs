@@ -49,7 +49,9 @@ impl SpellingOptions {
             {
                 refuse("a word is both true and false", "remove it from one list");
             }
-            (Some(_), None) | (None, Some(_)) => refuse("`true_values` and `false_values` go together", "set both"),
+            (Some(_), None) | (None, Some(_)) => {
+                refuse("`true_values` and `false_values` must be set together", "set both")
+            }
             _ => {}
         }
         read
@@ -73,7 +75,7 @@ impl SpellingOptions {
 fn date_format(field: &Field) -> Option<String> {
     let pattern = field.text()?;
     if pattern != SpellingOptions::ISO && !is_date_format(pattern) {
-        let useless = field.error(format!("`{pattern}` is not a pattern for a whole date"));
+        let useless = field.error(format!("`{pattern}` is not a pattern for a complete date"));
         return field.refuse(useless.suggest("write iso, or a strftime pattern such as \"%d/%m/%Y\""));
     }
     Some(pattern.to_owned())

@@ -124,8 +124,9 @@ impl Limit {
         };
         let (low, high) = (one.number(), other.number());
         if low? > high? {
-            field
-                .report(field.warning("the first end is above the second, so the range is empty").suggest("swap them"));
+            field.report(
+                field.warning("the lower bound is above the upper bound, so the range is empty").suggest("swap them"),
+            );
         }
         Some(Self::Range { low: low?.clone(), high: high?.clone(), inside })
     }

@@ -208,7 +208,7 @@ fn read_type(field: &Field, matching: SchemaMatch) -> Option<DeclaredType> {
         Err(TypeNameError::Unknown) if !matching.full_match_dtypes => None,
         Err(TypeNameError::Unknown) => {
             let unknown = if written.contains('(') && !written.contains(')') {
-                field.error(format!("the type `{written}` is cut short")).suggest("put a type with commas in quotes")
+                field.error(format!("the type `{written}` is incomplete")).suggest("put a type with commas in quotes")
             } else if closest(&written, POLARS_NAMES).is_some() {
                 field.error(format!("`{written}` is not a type")).suggest_among(&written, &POLARS_NAMES)
             } else {

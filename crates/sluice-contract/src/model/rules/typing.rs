@@ -22,17 +22,17 @@ impl Rule {
         let kind = type_of(column)?;
         let problem = match self.innermost() {
             Self::Metric(metric) if matches!(metric.measure, Measure::Summary(..)) && !kind.is_numeric() => {
-                "holds no numbers".to_owned()
+                "is not numeric".to_owned()
             }
             Self::Cell { test, .. } => cell_conflict(test, kind, type_of)?,
-            Self::Order(_) if !kind.is_ordered() => "has no order".to_owned(),
+            Self::Order(_) if !kind.is_ordered() => "cannot be ordered".to_owned(),
             Self::Order(order) if kind.is_numeric() && matches!(order.leeway, Some(Leeway::Time(_))) => {
-                "cannot move by a length of time".to_owned()
+                "cannot take a duration as its tolerance".to_owned()
             }
             Self::Aggregate(Aggregate::Statistic { .. } | Aggregate::Trailer(_)) if !kind.is_numeric() => {
-                "holds no numbers".to_owned()
+                "is not numeric".to_owned()
             }
-            Self::Aggregate(Aggregate::Freshness { .. }) if !kind.is_dated() => "holds no dates".to_owned(),
+            Self::Aggregate(Aggregate::Freshness { .. }) if !kind.is_dated() => "is not a date or timestamp".to_owned(),
             _ => return None,
         };
         Some(format!("column `{column}` is {kind}, which {problem}"))
@@ -84,12 +84,12 @@ fn cell_conflict<'a>(
     };
     match test {
         CellTest::Always | CellTest::Never | CellTest::Conforms(_) => None,
-        CellTest::MultipleOf(_) => (!kind.is_numeric()).then(|| "holds no numbers".to_owned()),
+        CellTest::MultipleOf(_) => (!kind.is_numeric()).then(|| "is not numeric".to_owned()),
         CellTest::Pattern { .. } | CellTest::Format(_) | CellTest::Length { .. } => {
             (!kind.is_text()).then(|| "is not text".to_owned())
         }
         CellTest::Member { set, .. } => set.iter().find_map(literal_conflict),
-        _ if needs_order && !kind.is_ordered() && *kind != ColumnType::Boolean => Some("has no order".to_owned()),
+        _ if needs_order && !kind.is_ordered() && *kind != ColumnType::Boolean => Some("cannot be ordered".to_owned()),
         _ => test.operands().into_iter().find_map(operand_conflict),
     }
 }

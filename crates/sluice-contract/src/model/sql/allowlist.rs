@@ -49,7 +49,7 @@ pub fn allow(expr: &Expr) -> Result<(), SqlProblem> {
         | Expr::Trim { .. } => Ok(()),
         other => Err(problem(
             format!("`{other}` is not allowed in a condition"),
-            "use comparisons, arithmetic, AND, OR, IN, LIKE, CASE and functions of one row",
+            "use comparisons, arithmetic, AND, OR, IN, LIKE, CASE and row-level functions",
         )),
     }
 }
@@ -65,7 +65,7 @@ fn allow_function(function: &ast::Function) -> Result<(), SqlProblem> {
             Some(near) => format!("did you mean `{near}`?"),
             None => format!("the functions are: {}", known.join(", ")),
         };
-        return Err(problem(format!("`{name}` is not a function of one row's cells"), suggestion));
+        return Err(problem(format!("`{name}` is not a supported row-level function"), suggestion));
     }
     let is_plain = function.over.is_none()
         && function.filter.is_none()
@@ -83,7 +83,7 @@ fn allow_function(function: &ast::Function) -> Result<(), SqlProblem> {
     if name == "replace" && !matches!(arguments[..], [_, from, to] if never_lengthens(from, to)) {
         return Err(problem(
             "`replace` must not lengthen its text",
-            "give it two quoted texts, the second no longer than the first",
+            "give it two string literals, the second no longer than the first",
         ));
     }
     Ok(())

@@ -47,7 +47,7 @@ pub fn parse_with_limit<T>(
     let syntax = read(&mut parser).map_err(|error| not_sql(&error))?;
     match parser.peek_token().token {
         Token::EOF => Ok(syntax),
-        extra => Err(not_sql(&format!("`{extra}` follows its end"))),
+        extra => Err(not_sql(&format!("unexpected `{extra}` after its end"))),
     }
 }
 

@@ -132,7 +132,7 @@ fn escaped(letters: &mut Chars) -> Result<String, String> {
         'M' => r"\b{end}".to_owned(),
         'Z' => r"\z".to_owned(),
         'b' | 'B' => {
-            return Err(r"`\b` and `\B` are no word boundaries in PostgreSQL, where those are `\y` and `\Y`".into());
+            return Err(r"`\b` and `\B` are not word boundaries in PostgreSQL, where those are `\y` and `\Y`".into());
         }
         // PostgreSQL has no meaning of its own for a class or a code point in braces.
         kind @ ('p' | 'P' | 'x') if letters.as_str().starts_with('{') => {

@@ -59,7 +59,7 @@ impl ArrowFile {
                 metadata.schema = zones::schema_for_polars(&schema);
                 let batches = StreamReader::new(stream.clone(), metadata, None).map(|state| match state? {
                     StreamState::Some(batch) => Ok(batch),
-                    StreamState::Waiting => polars_bail!(ComputeError: "the stream breaks off"),
+                    StreamState::Waiting => polars_bail!(ComputeError: "the stream ends unexpectedly"),
                 });
                 (schema, fields, Box::new(batches))
             } else {

@@ -132,7 +132,7 @@ impl Csv {
     fn fit_to_header(&self, table: &mut Table, first_cell: usize, record: &Record) -> Option<String> {
         let (fields, width) = (record.fields, self.named.end);
         if record.has_stray_text {
-            return Some("has text behind a closing quote".to_owned());
+            return Some("has text after a closing quote".to_owned());
         }
         if !self.is_sheet && !(width..=self.max_fields).contains(&fields) {
             return Some(format!("has {fields} fields where the header has {width}"));

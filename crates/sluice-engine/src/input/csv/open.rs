@@ -155,7 +155,7 @@ impl Csv {
         let has_header = request.options.header != Some(false);
         let Some(block) = self.cut_with(self.dialect, self.first_row, 1, USUAL_HEADER_BYTES)? else {
             return if has_header {
-                unreadable("the batch is empty: it has not even a header line")
+                unreadable("the batch is empty: it does not even have a header line")
             } else {
                 Ok(Vec::new())
             };
@@ -170,7 +170,7 @@ impl Csv {
         }
         if has_header {
             if record.has_stray_text {
-                return unreadable(format!("the header on line {} has text behind a closing quote", block.start.line));
+                return unreadable(format!("the header on line {} has text after a closing quote", block.start.line));
             }
             self.advance(&block.bytes[..past_line_end(&block.bytes, record.end)]);
         }

@@ -23,7 +23,7 @@ pub const NULL: RawCell = (Cow::Borrowed("null"), CellKind::Null);
 const REFUSALS: [&str; 5] = [
     "cannot be coerced",
     "empty, which is not listed as null",
-    "not a time as this column spells them",
+    "not a time in this column's format",
     "not a number",
     "not written as an integer",
 ];

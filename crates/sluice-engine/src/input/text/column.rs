@@ -157,7 +157,7 @@ impl<'a> ColumnReader<'a> {
             Err(ambiguity) => {
                 let (name, settings) = (&self.name, ambiguity.settings.join("` or `"));
                 let remedy = format!("set `{settings}` under `read`, or under `read.columns` for this column alone");
-                let message = format!("can be read in two ways: {}. To settle it, {remedy}", ambiguity.readings);
+                let message = format!("can be read in two ways: {}. To resolve this, {remedy}", ambiguity.readings);
                 self.is_safe_guess = false;
                 if family.is_some() {
                     self.ambiguity = Some(format!("column `{name}` {message}"));

@@ -267,15 +267,15 @@ fn cell_problem(text: &str, cell: CellKind, column: &ColumnType) -> Option<&'sta
 fn kind_problem(cell: CellKind, column: &ColumnType) -> Option<&'static str> {
     let is_written_as_text = || !column.is_numeric() && !column.is_nested() && *column != ColumnType::Boolean;
     match cell {
-        CellKind::String if !is_written_as_text() => Some("a JSON string, which its type is not"),
+        CellKind::String if !is_written_as_text() => Some("a JSON string, but the column has another type"),
         CellKind::Number if !column.is_numeric() && !matches!(column, ColumnType::Duration { .. }) => {
-            Some("a JSON number, which its type is not")
+            Some("a JSON number, but the column has another type")
         }
-        CellKind::Boolean if *column != ColumnType::Boolean => Some("a JSON boolean, which its type is not"),
-        CellKind::Nested if !column.is_nested() => Some("a JSON list or object, which its type is not"),
+        CellKind::Boolean if *column != ColumnType::Boolean => Some("a JSON boolean, but the column has another type"),
+        CellKind::Nested if !column.is_nested() => Some("a JSON list or object, but the column has another type"),
         CellKind::NonFinite => Some("NaN or Infinity, which is not valid JSON"),
         CellKind::SheetError => Some("a spreadsheet error"),
-        CellKind::DeadEnd => Some("not the object or list that the path leads into"),
+        CellKind::DeadEnd => Some("not an object or list, as the column's path requires"),
         _ => None,
     }
 }

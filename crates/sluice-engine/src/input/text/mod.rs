@@ -202,7 +202,7 @@ impl<'a, S: Syntax> TextReader<'a, S> {
                     Number::parse(&plain).filter(|_| fitting).and_then(|total| total.exact().cloned())
                 }
             };
-            number.ok_or_else(|| Stop::Unreadable("a figure in the trailer is not a number".to_owned()))
+            number.ok_or_else(|| Stop::Unreadable("a value in the trailer is not a number".to_owned()))
         };
         (0..self.parts.files.len()).map(|part| self.parts.with(part, trailer_figure)).sum()
     }

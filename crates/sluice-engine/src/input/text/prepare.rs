@@ -123,9 +123,8 @@ impl<'a> Preparation<'a> {
         if let Some(pattern) = time_format {
             let whole = pattern.parse(text.trim()).filter(|(_, rest)| rest.is_empty());
             let time = whole.and_then(|(parsed, _)| parsed.to_naive_time().ok());
-            return time.map_or(coerce::refused("not a time as this column spells them"), |time| {
-                (time.to_string().into(), kind)
-            });
+            return time
+                .map_or(coerce::refused("not a time in this column's format"), |time| (time.to_string().into(), kind));
         }
         match options.strip_units.then(|| without_units(&text, kind)) {
             None => (text, kind),

@@ -6,7 +6,7 @@ use sluice_contract::model::{TimeUnit, Tz};
 
 use super::number::{self, OUT_OF_RANGE};
 
-const TOO_FINE: &str = "finer than the time unit of its type";
+const TOO_FINE: &str = "more precise than the time unit of its type";
 
 pub const IMPOSSIBLE: &str = "an impossible date or time";
 

@@ -48,7 +48,9 @@ pub fn open(source: Source, request: &Request) -> Result<Csv, Stop> {
     let stream = || BufReader::new(Stream::new(source.clone()));
     let mut archive = zip::ZipArchive::new(stream()).map_err(damaged)?;
     if archive.index_for_name("xl/workbook.xml").is_none() {
-        return unreadable("the batch is a zip archive and no xlsx workbook; send the file itself, or in gzip or zstd");
+        return unreadable(
+            "the batch is a zip archive, not an xlsx workbook; send the file itself, or in gzip or zstd",
+        );
     }
     request.scratch.spend_budget(archive.decompressed_size().unwrap_or(0).try_into().unwrap_or(u64::MAX))?;
 
@@ -58,7 +60,7 @@ pub fn open(source: Source, request: &Request) -> Result<Csv, Stop> {
     let has_placeholders = asks_for_calculation(workbook_part).map_err(damaged)?;
     let mut text = Text::undecoded(sheet_as_text(&mut workbook, &sheet, has_placeholders, request)?);
     if request.options.sheet.is_none() && workbook.sheets_metadata().len() > 1 {
-        text.notices.push(Notice::of_batch("sheet", format!("of the workbook's sheets, {sheet:?} was read")));
+        text.notices.push(Notice::of_batch("sheet", format!("the workbook has several sheets; {sheet:?} was read")));
     }
     text.read.sheet = Some(sheet);
     Csv::of_sheet(text, request)

@@ -76,7 +76,7 @@ fn in_unit(mut measurement: Measurement, unit: Unit) -> ExportResult<Measurement
     match unit {
         Unit::Rows => {}
         Unit::Percent if measurement.1.get("metric").is_some() => measurement.1["unit"] = "percent".into(),
-        _ => return Err("the format has no such share".to_owned()),
+        _ => return Err("the format cannot express this metric as a fraction or percentage".to_owned()),
     }
     Ok(measurement)
 }
@@ -91,7 +91,7 @@ impl<'a> Writer<'a> {
     fn query(text: &str) -> ExportResult<Measurement<'a>> {
         // ODCS readers replace placeholders anywhere in a query, and some also substitute variables.
         if text.replace("FROM {object}", "").contains('{') {
-            return Err("a reader could take a brace in it for a placeholder".to_owned());
+            return Err("a reader could mistake a brace in it for a placeholder".to_owned());
         }
         Ok((None, json!({"type": "sql", "query": text})))
     }

@@ -97,7 +97,7 @@ impl<'a> Binder<'a> {
         }
         if let (F::Quantile { share, .. }, true) = (&mut function, name != "median") {
             *share = args.pop().and_then(share_of).ok_or_else(|| {
-                problem(format!("{} needs a share from 0 to 1", excerpt(written)), format!("write {name}(x, 0.9)"))
+                problem(format!("{} needs a fraction from 0 to 1", excerpt(written)), format!("write {name}(x, 0.9)"))
             })?;
         }
         let takes_pairs = matches!(function, F::PopulationCovariance | F::SampleCovariance | F::Correlation);

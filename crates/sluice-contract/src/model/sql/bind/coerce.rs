@@ -33,7 +33,7 @@ fn not_a_value(literal: &Expr, ty: Type) -> SqlProblem {
     let suggestion =
         if ty.is_dated() { "write it as '2026-03-31' or '2026-03-31 09:30:00'" } else { "check its spelling" };
     let quoted = format!("'{}'", literal.constant_text().unwrap_or_default());
-    problem(format!("{} is no value of the type {ty}", excerpt(quoted)), suggestion)
+    problem(format!("{} is not a valid {ty}", excerpt(quoted)), suggestion)
 }
 
 /// Converts `operand` to the type `to`, which must be possible. A constant is converted immediately.
@@ -74,7 +74,7 @@ pub fn literal_as_text(expr: Expr) -> Expr {
 pub fn to_boolean(expr: Expr, written: impl Display) -> BindResult {
     match expr.ty {
         Type::Boolean | Type::Null | Type::Literal | Type::Undeclared => implicit(expr, Type::Boolean),
-        ty => Err(problem(format!("{} is {ty}, and not true or false", excerpt(written)), "compare it with something")),
+        ty => Err(problem(format!("{} is {ty}, not a boolean", excerpt(written)), "compare it with something")),
     }
 }
 

@@ -53,7 +53,7 @@ pub fn condition(syntax: &ast::Expr, input: Input) -> BindResult {
 pub fn figure(syntax: &ast::Query, input: Input) -> BindResult<BoundQuery> {
     let bound = query(syntax, input)?;
     if !bound.ty.is_number() && !matches!(bound.ty, Type::Boolean | Type::Null | Type::Undeclared) {
-        let message = format!("the query gives {}, and neither a number nor a boolean", bound.ty);
+        let message = format!("the query gives {}, not a number or a boolean", bound.ty);
         return Err(problem(message, "compare it with something, or take a part of it with EXTRACT"));
     }
     Ok(bound)
@@ -62,7 +62,7 @@ pub fn figure(syntax: &ast::Query, input: Input) -> BindResult<BoundQuery> {
 pub fn query(syntax: &ast::Query, input: Input) -> BindResult<BoundQuery> {
     let mut binder = Binder::new(input);
     let table = binder.query(syntax)?;
-    let first = table.first_column().ok_or_else(|| problem("the query selects nothing", "select one figure"))?;
+    let first = table.first_column().ok_or_else(|| problem("the query selects nothing", "select one value"))?;
     let (ty, mut plan) = (first.ty, table.plan);
     plan.steps.push(Step::Project(vec![first]));
     binder.plans.push(plan);
@@ -95,7 +95,7 @@ impl<'a> Binder<'a> {
 
     /// Deducts `nodes` from the budget of repeated nodes, and fails if the budget runs out.
     fn charge(&mut self, nodes: usize) -> BindResult<()> {
-        let too_large = || problem("the SQL repeats its parts too often", "split it into several steps");
+        let too_large = || problem("the SQL repeats its subexpressions too often", "split it into several steps");
         self.nodes_left = self.nodes_left.checked_sub(nodes).ok_or_else(too_large)?;
         Ok(())
     }

@@ -89,9 +89,9 @@ impl<'a> Binder<'a> {
             ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::Number(digits, _), .. }) => {
                 let number = digits.parse::<usize>().ok().filter(|number| (1..=outputs.len()).contains(number));
                 Some(
-                    number
-                        .ok_or_else(|| problem(format!("{} is no output column", excerpt(written)), "count from 1"))?
-                        - 1,
+                    number.ok_or_else(|| {
+                        problem(format!("{} is not an output column", excerpt(written)), "count from 1")
+                    })? - 1,
                 )
             }
             _ => None,

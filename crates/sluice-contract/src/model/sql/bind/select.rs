@@ -120,7 +120,7 @@ impl<'a> Binder<'a> {
         if let Some(Distinct::On(keys)) = &select.distinct {
             let keys = keys.iter().map(|key| self.sort_key(key)).collect::<BindResult<_>>()?;
             late_filters.push(distinct_on_filter(keys, &sort_keys).filter(|_| late_filters.is_empty()).ok_or_else(
-                || problem("DISTINCT ON cannot stand beside QUALIFY or a window", "compute those in a subquery"),
+                || problem("DISTINCT ON cannot be combined with QUALIFY or a window", "compute those in a subquery"),
             )?);
         }
         let mut exprs = outputs.iter().chain(&late_filters).chain(sort_keys.iter().map(|(key, _)| key));
@@ -142,7 +142,7 @@ impl<'a> Binder<'a> {
             Expr { ty: Type::Integer, kind: Kind::Constant(Value::Integer(rows @ 0..)), .. } => {
                 Ok(usize::try_from(rows).unwrap_or(usize::MAX))
             }
-            _ => Err(problem(format!("{} is no count of rows", excerpt(written)), "write a whole number")),
+            _ => Err(problem(format!("{} is not a valid row count", excerpt(written)), "write a whole number")),
         };
         let count = match &query.fetch {
             Some(fetch) => Some(fetch.quantity.as_ref().map_or(Ok(1), &mut number)?),

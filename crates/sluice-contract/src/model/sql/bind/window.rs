@@ -64,7 +64,10 @@ impl<'a> Binder<'a> {
             order: clauses.order_by.iter().map(|key| direction(key.options)).collect(),
             frame: clauses.frame.map_or(Some(DEFAULT_FRAME), frame_of).ok_or_else(|| {
                 let message = format!("the frame of {} is not supported", excerpt(written));
-                problem(message, "use ROWS, or RANGE with UNBOUNDED and CURRENT ROW, from the earlier end to the later")
+                problem(
+                    message,
+                    "use ROWS, or RANGE with UNBOUNDED and CURRENT ROW, with the start of the frame before its end",
+                )
             })?,
         };
         Ok(Expr::new(ty, Kind::Window(window.into()), args))
@@ -87,7 +90,7 @@ impl<'a> Binder<'a> {
             (F::Lag | F::Lead, ..=3, Some(value)) => {
                 let offset = args.next().unwrap_or(Expr::integer(1));
                 if !matches!(offset.ty, Type::Integer | Type::Null | Type::Undeclared) {
-                    return Err(problem(format!("the offset of {} is no integer", excerpt(written)), "count rows"));
+                    return Err(problem(format!("the offset of {} is not an integer", excerpt(written)), "count rows"));
                 }
                 let (ty, mut args) =
                     coerce::unify(vec![value, args.next().unwrap_or(Expr::null(Type::Null))], written)?;

@@ -102,7 +102,7 @@ impl fmt::Display for SqlError {
             Self::InvalidCast => "a value that cannot be cast",
             Self::InvalidArgument => "an argument that its function does not take",
             Self::TextTooLong => "more text than one row may build",
-            Self::SeveralRows => "a subquery with several rows in place of one value",
+            Self::SeveralRows => "several rows from a subquery that must return one value",
         })
     }
 }
@@ -123,7 +123,7 @@ impl SqlErrors {
     /// Describes the errors for a report, without quoting any data. Returns `None` if there are none.
     pub fn reason(self) -> Option<String> {
         let kinds: Vec<_> = self.iter().map(|error| error.to_string()).collect();
-        (!self.is_empty()).then(|| format!("the SQL met {}", kinds.join(" and ")))
+        (!self.is_empty()).then(|| format!("the SQL produced {}", kinds.join(" and ")))
     }
 }
 

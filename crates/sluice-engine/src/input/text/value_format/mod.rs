@@ -111,11 +111,11 @@ impl ValueFormat {
         out.clear();
         let not_a_date = |error| match error {
             StampError::Impossible => IMPOSSIBLE,
-            StampError::OtherShape => "not a date as this column spells them",
+            StampError::OtherShape => "not a date in this column's format",
         };
         match self {
             Self::Number(separators) => {
-                separators.normalize(text, out).then_some(()).ok_or("not a number as this column spells them")
+                separators.normalize(text, out).then_some(()).ok_or("not a number in this column's format")
             }
             Self::IsoDate => iso8601::stamp(text.as_bytes()).map(|_| out.push_str(text)).map_err(not_a_date),
             Self::Date(pattern) => pattern.normalize(text, out).map_err(not_a_date),
@@ -124,7 +124,7 @@ impl ValueFormat {
                     word.eq_ignore_ascii_case(text) || !text.is_ascii() && word.to_lowercase() == text.to_lowercase()
                 };
                 let value = [(yes, "true"), (no, "false")].into_iter().find(|(words, _)| words.iter().any(is_same));
-                value.map(|(_, value)| out.push_str(value)).ok_or("not a boolean as this column spells them")
+                value.map(|(_, value)| out.push_str(value)).ok_or("not a boolean in this column's format")
             }
         }
     }
