@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{BufWriter, Write};
 
-use crate::support::command::Desk;
+use crate::support::command::Workdir;
 
 pub const SCHEMA: &str = "\
 name: trades
@@ -45,26 +45,26 @@ steps:
 
 pub struct Feed {
     /// Holds `feed.csv`, and `contract.yaml` with the [`SCHEMA`] and the [`STEPS`].
-    pub desk: Desk,
+    pub workdir: Workdir,
     pub rows: u64,
     pub invalid: u64,
 }
 
 impl Feed {
     /// Gives the file's name on the desk.
-    pub fn saved_as(&self, format: &str) -> String {
+    pub fn file_in_format(&self, format: &str) -> String {
         let name = format!("feed.{format}");
-        if !self.desk.path(&name).exists() {
-            self.desk.write("schema.yaml", SCHEMA);
-            assert_eq!(self.desk.run(&format!("validate schema.yaml feed.csv --valid-out {name}")).status, 0);
-            File::open(self.desk.path(&name)).unwrap().sync_all().unwrap();
+        if !self.workdir.path(&name).exists() {
+            self.workdir.write("schema.yaml", SCHEMA);
+            assert_eq!(self.workdir.run(&format!("validate schema.yaml feed.csv --valid-out {name}")).status, 0);
+            File::open(self.workdir.path(&name)).unwrap().sync_all().unwrap();
         }
         name
     }
 
     pub fn write(rows: u64) -> Self {
-        let desk = Desk::with(&[("contract.yaml", &format!("{SCHEMA}{STEPS}"))]);
-        let mut out = BufWriter::new(File::create(desk.path("feed.csv")).unwrap());
+        let workdir = Workdir::with_files(&[("contract.yaml", &format!("{SCHEMA}{STEPS}"))]);
+        let mut out = BufWriter::new(File::create(workdir.path("feed.csv")).unwrap());
         let names: Vec<_> = SCHEMA.lines().skip(2).filter_map(|line| line.trim().split(':').next()).collect();
         writeln!(out, "{}", names.join(",")).unwrap();
         let (mut random, mut repeated_ids) = (fastrand::Rng::with_seed(1), 0);
@@ -80,7 +80,7 @@ impl Feed {
         }
         out.into_inner().unwrap().sync_all().unwrap();
         // Both copies of an id fail.
-        Self { desk, rows, invalid: rows / 1000 + repeated_ids }
+        Self { workdir, rows, invalid: rows / 1000 + repeated_ids }
     }
 }
 

@@ -8,15 +8,15 @@ use nix::libc;
 use serde_json::{Value, json};
 
 use crate::feed::{Feed, SCHEMA};
-use crate::support::command::{Desk, sluice};
+use crate::support::command::{Workdir, sluice};
 use crate::{RUNS, quantile};
 
 /// Prints the median time and the peak memory, and returns the time.
-pub fn measure(title: &str, desk: &Desk, [contract, batch]: [&str; 2], (total, invalid): (u64, u64)) -> f64 {
+pub fn measure(title: &str, workdir: &Workdir, [contract, batch]: [&str; 2], (total, invalid): (u64, u64)) -> f64 {
     let run = |_| {
         let started = Instant::now();
         let mut command = sluice();
-        command.arg("validate").args([contract, batch].map(|name| desk.path(name))).arg("--json");
+        command.arg("validate").args([contract, batch].map(|name| workdir.path(name))).arg("--json");
         #[expect(clippy::zombie_processes, reason = "wait4 reaps it")]
         let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
         let mut report = String::new();
@@ -34,42 +34,42 @@ pub fn measure(title: &str, desk: &Desk, [contract, batch]: [&str; 2], (total, i
         (seconds, usage.ru_maxrss >> if cfg!(target_os = "macos") { 20 } else { 10 })
     };
     let (seconds, peaks): (Vec<_>, Vec<_>) = (0..RUNS).map(run).unzip();
-    let (seconds, size) = (quantile(seconds, 0.5), desk.path(batch).metadata().unwrap().len() >> 20);
+    let (seconds, size) = (quantile(seconds, 0.5), workdir.path(batch).metadata().unwrap().len() >> 20);
     println!("{title:<34} {total:>9} rows {size:>5} MiB {seconds:>7.2} s {:>5} MiB peak", peaks.iter().max().unwrap());
     seconds
 }
 
 pub fn formats(feed: &Feed) {
     for format in ["csv", "parquet", "ndjson"] {
-        let batch = feed.saved_as(format);
-        measure(format, &feed.desk, ["contract.yaml", &batch], (feed.rows, feed.invalid));
+        let batch = feed.file_in_format(format);
+        measure(format, &feed.workdir, ["contract.yaml", &batch], (feed.rows, feed.invalid));
     }
 }
 
 pub fn shapes(feed: &Feed) {
-    let desk = &feed.desk;
+    let workdir = &feed.workdir;
     let failing =
         "steps: [rows_distinct: {columns_subset: currency}, col_vals_null: {columns: [payment_id, account, amount]}]";
-    desk.write("failing.yaml", format!("{SCHEMA}{failing}"));
-    measure("every row fails four checks", desk, ["failing.yaml", "feed.csv"], (feed.rows, feed.rows));
+    workdir.write("failing.yaml", format!("{SCHEMA}{failing}"));
+    measure("every row fails four checks", workdir, ["failing.yaml", "feed.csv"], (feed.rows, feed.rows));
 
     let steps: String =
         (0..2000).map(|step| format!("  - col_vals_gt: {{columns: units, value: -{}}}\n", step + 1)).collect();
-    desk.write("many.yaml", format!("{SCHEMA}steps:\n{steps}"));
-    measure("2,000 checks", desk, ["many.yaml", "feed.csv"], (feed.rows, 0));
+    workdir.write("many.yaml", format!("{SCHEMA}steps:\n{steps}"));
+    measure("2,000 checks", workdir, ["many.yaml", "feed.csv"], (feed.rows, 0));
 
     // As many cells as the feed has.
     let (names, rows): (Vec<_>, _) = ((0..2000).map(|column| format!("c{column}")).collect(), feed.rows * 12 / 2000);
-    let (mut random, mut out) = (fastrand::Rng::with_seed(2), std::fs::File::create(desk.path("wide.csv")).unwrap());
+    let (mut random, mut out) = (fastrand::Rng::with_seed(2), std::fs::File::create(workdir.path("wide.csv")).unwrap());
     let mut line = |cells: &[String]| std::io::Write::write_all(&mut out, (cells.join(",") + "\n").as_bytes()).unwrap();
     line(&names);
     (0..rows).for_each(|_| line(&names.iter().map(|_| random.u32(1..1_000_000).to_string()).collect::<Vec<_>>()));
     out.sync_all().unwrap();
     let schema: Value = names.iter().map(|name| (name.clone(), "Int64")).collect();
-    desk.write(
+    workdir.write(
         "wide.json",
         json!({"name": "wide", "schema": schema, "steps": [{"col_vals_gt": {"columns": names, "value": 0}}]})
             .to_string(),
     );
-    measure("2,000 columns, a check on each", desk, ["wide.json", "wide.csv"], (rows, 0));
+    measure("2,000 columns, a check on each", workdir, ["wide.json", "wide.csv"], (rows, 0));
 }

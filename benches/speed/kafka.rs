@@ -8,9 +8,9 @@ use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde_json::{Map, Value, json};
 
 use crate::feed::{Feed, SCHEMA, STEPS};
-use crate::support::broker::{Broker, PARTITIONS, Sent};
-use crate::support::output_of;
+use crate::support::broker::{Broker, OutgoingMessage, PARTITIONS};
 use crate::support::server::Server;
+use crate::support::stdout_of;
 
 const MESSAGES: u64 = 500_000;
 const WINDOW: u64 = 10_000;
@@ -18,12 +18,12 @@ const WINDOW: u64 = 10_000;
 pub async fn run() {
     let (feed, server) = (Feed::write(MESSAGES), Server::start(&[]).await);
     server.post("/v1/contracts?version=1.0.0", format!("{SCHEMA}{STEPS}")).await.expect(201);
-    let text = std::fs::read_to_string(feed.desk.path("feed.csv")).unwrap();
+    let text = std::fs::read_to_string(feed.workdir.path("feed.csv")).unwrap();
     for _ in 0..crate::RUNS {
         let broker = Broker::with_topics(&["raw", "copy", "good", "dead"]).await;
         broker.send("raw", messages(&text));
         let copying = copy(&broker);
-        feed.desk.write(
+        feed.workdir.write(
             "streams.json",
             json!({"streams": [{
                 "name": "bench",
@@ -35,19 +35,19 @@ pub async fn run() {
             .to_string(),
         );
         let began = Instant::now();
-        output_of(
-            server.client_program(env!("CARGO_BIN_EXE_sluice")).arg("stream").arg(feed.desk.path("streams.json")),
+        stdout_of(
+            server.client_command(env!("CARGO_BIN_EXE_sluice")).arg("stream").arg(feed.workdir.path("streams.json")),
         );
         let [copied, validated] = [copying, began.elapsed()].map(|time| MESSAGES as f64 / time.as_secs_f64());
         // The two copies of an id go to two partitions, and fail only if they meet in a window.
         let others = (2 * (MESSAGES / 1000) - feed.invalid) as usize;
-        let dead = broker.follow("dead").until(|letters| letters.len() >= others).await.len();
+        let dead = broker.read_topic("dead").until(|letters| letters.len() >= others).await.len();
         assert!(dead as u64 <= feed.invalid);
         println!("kafka: copy {copied:.0}/s, sluice {validated:.0}/s ({:.2}), {dead} dead letters", validated / copied);
     }
 }
 
-fn messages(csv: &str) -> impl Iterator<Item = Sent<'static>> {
+fn messages(csv: &str) -> impl Iterator<Item = OutgoingMessage<'static>> {
     let mut lines = csv.lines();
     let names: Vec<_> = lines.next().unwrap().split(',').collect();
     lines.zip(0..).map(move |(line, number)| {
@@ -61,7 +61,7 @@ fn messages(csv: &str) -> impl Iterator<Item = Sent<'static>> {
         };
         let record: Map<_, _> = names.iter().zip(line.splitn(names.len(), ',')).map(member).collect();
         let value = Some(json!(record).to_string().into());
-        Sent { partition: number % PARTITIONS, key: number.to_string(), value, headers: Vec::new() }
+        OutgoingMessage { partition: number % PARTITIONS, key: number.to_string(), value, headers: Vec::new() }
     })
 }
 

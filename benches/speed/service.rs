@@ -16,13 +16,14 @@ async fn timed<T>(work: impl Future<Output = T>) -> (f64, T) {
 }
 
 pub async fn upload(feed: &Feed) {
-    let local = files::measure("csv", &feed.desk, ["contract.yaml", "feed.csv"], (feed.rows, feed.invalid));
+    let local = files::measure("csv", &feed.workdir, ["contract.yaml", "feed.csv"], (feed.rows, feed.invalid));
     let server = Server::start(&[]).await;
     server.post("/v1/contracts", format!("{SCHEMA}{STEPS}")).await.expect(201);
     let mut times = Vec::new();
     for _ in 0..RUNS {
         let mut curl = tokio::process::Command::new("curl");
-        curl.args(["--silent", "--noproxy", "*", "--request", "POST", "--upload-file"]).arg(feed.desk.path("feed.csv"));
+        curl.args(["--silent", "--noproxy", "*", "--request", "POST", "--upload-file"])
+            .arg(feed.workdir.path("feed.csv"));
         let (seconds, output) = timed(curl.arg(format!("{}{VALIDATIONS}?wait=600", server.url)).output()).await;
         let report: Value = serde_json::from_slice(&output.unwrap().stdout).unwrap();
         assert_eq!(report["rows"]["invalid"], feed.invalid);

@@ -7,12 +7,14 @@ use crate::support::spark::Spark;
 
 pub async fn run(feed: &Feed) {
     let spark = Spark::start().await;
-    let server = spark.sluice(&[]).await;
+    let server = spark.start_sluice(&[]).await;
     let contract = format!("{SCHEMA}{STEPS}").replacen("name: trades", "name: feed", 1);
     server.post("/v1/contracts?version=1.0.0", contract).await.expect(201);
     for (name, table) in [("whole", feed), ("small", &Feed::write(1_000))] {
-        let url = spark
-            .hold(&format!("{name}.parquet"), &std::fs::read(table.desk.path(&table.saved_as("parquet"))).unwrap());
+        let url = spark.write_file(
+            &format!("{name}.parquet"),
+            &std::fs::read(table.workdir.path(&table.file_in_format("parquet"))).unwrap(),
+        );
         // The first run also pays for the JVM's warming up.
         for _ in 0..=crate::RUNS {
             let (began, call) = (Instant::now(), "POST /v1/contracts/feed/validations/from-url?engine=spark&wait=300");

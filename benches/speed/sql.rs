@@ -30,7 +30,7 @@ steps:
       eq: 0
 "#;
 
-const GROUP_A_ROW: &str = "
+const ONE_GROUP_PER_ROW: &str = "
 steps:
   - sql_query:
       query: SELECT count(*) FROM (SELECT 1 FROM batch GROUP BY payment_id HAVING count(*) > 2) g
@@ -45,12 +45,12 @@ pub fn run(feed: &Feed) {
     for (title, steps, invalid) in [
         ("13 SQL conditions", CONDITIONS, faults - repeated_ids),
         ("2 SQL aggregates", AGGREGATES, 0),
-        ("a SQL group a row", GROUP_A_ROW, 0),
+        ("a SQL group a row", ONE_GROUP_PER_ROW, 0),
     ] {
-        feed.desk.write("sql.yaml", format!("{SCHEMA}{steps}"));
+        feed.workdir.write("sql.yaml", format!("{SCHEMA}{steps}"));
         for format in ["csv", "parquet"] {
-            let batch = feed.saved_as(format);
-            measure(&format!("{title}, {format}"), &feed.desk, ["sql.yaml", &batch], (feed.rows, invalid));
+            let batch = feed.file_in_format(format);
+            measure(&format!("{title}, {format}"), &feed.workdir, ["sql.yaml", &batch], (feed.rows, invalid));
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::time::Instant;
 
-use crate::support::asking::put_reference;
+use crate::support::requests::put_reference;
 use crate::support::server::Server;
 
 const MILLION: u64 = 1_000_000;
@@ -15,7 +15,7 @@ fn rows(keys: impl Iterator<Item = u64>) -> String {
     })
 }
 
-async fn seconds(server: &Server, query: &str, batch: String, invalid: u64) -> f64 {
+async fn time_upload(server: &Server, query: &str, batch: String, invalid: u64) -> f64 {
     let started = Instant::now();
     let report = server.upload(&format!("{query}&wait=600"), batch).await.expect(201).json;
     assert_eq!(report["rows"]["invalid"], invalid, "{}", report["reasons"]);
@@ -36,7 +36,7 @@ pub async fn run() {
     put_reference(&server, "keys", rows(0..10 * MILLION)).await.expect(201);
     for (title, count) in [("the first batch, which indexes it", MILLION), ("1M rows", MILLION), ("100 rows", 100)] {
         let batch = rows((0..count - 1).map(|row| row * 10).chain([10 * MILLION]));
-        println!("a reference of 10M keys, {title}: {:.3} s", seconds(&server, "", batch, 1).await);
+        println!("a reference of 10M keys, {title}: {:.3} s", time_upload(&server, "", batch, 1).await);
     }
 
     // Each delivery brings a million new keys.
@@ -44,12 +44,12 @@ pub async fn run() {
     for day in 0..=10 {
         if day == 1 || day == 10 {
             let known = rows((0..MILLION).map(|row| row * day)).replacen(".25", ".5", 1);
-            println!("1M known keys against {day}M: {:.2} s", seconds(&server, "", known, 1).await);
+            println!("1M known keys against {day}M: {:.2} s", time_upload(&server, "", known, 1).await);
         }
         let new = rows(day * MILLION..(day + 1) * MILLION);
         println!(
             "1M new keys against {day}M, remembered: {:.2} s",
-            seconds(&server, &format!("partition={day}"), new, 0).await
+            time_upload(&server, &format!("partition={day}"), new, 0).await
         );
     }
 }

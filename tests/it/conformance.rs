@@ -7,46 +7,46 @@ use sluice_contract::model::{Scope, TagFilter};
 use sluice_contract::report::{CheckResult, Status, Verdict};
 use sluice_engine::input::Label;
 
+use crate::support::engine::{invalid_rows, lint, plan_in, row_numbers, settings, split_rows, validate_with};
 use crate::support::project_file;
-use crate::support::validating::{invalid_rows, lint, plan_in, rows, settings, split, validate_with};
 
 #[test]
 fn pointblank_cases() {
-    run("tests/cases/pointblank.jsonl", 348);
+    run_cases("tests/cases/pointblank.jsonl", 348);
 }
 
 #[test]
 fn field_cases() {
-    run("tests/cases/field.jsonl", 19);
+    run_cases("tests/cases/field.jsonl", 19);
 }
 
 #[test]
 fn fault_cases() {
-    run("tests/cases/faults.jsonl", 22);
+    run_cases("tests/cases/faults.jsonl", 22);
 }
 
 #[test]
 fn sql_cases() {
-    run("tests/cases/sql.jsonl", 300);
+    run_cases("tests/cases/sql.jsonl", 300);
 }
 
 #[test]
 fn pycharter_cases() {
-    run("tests/cases/pycharter.jsonl", 160);
+    run_cases("tests/cases/pycharter.jsonl", 160);
 }
 
 #[test]
 fn expectations_cases() {
-    run("tests/cases/expectations.jsonl", 120);
+    run_cases("tests/cases/expectations.jsonl", 120);
 }
 
-fn run(file: &str, count: usize) {
+fn run_cases(file: &str, count: usize) {
     let cases: Vec<Value> = project_file(file).lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert_eq!(cases.len(), count);
     for case in cases {
         let mut expected = case["expect"].clone();
-        expected.get_mut("valid_records").into_iter().for_each(|records| *records = by_value(records));
-        assert_eq!(as_expected(&outcome(&case), &expected), expected, "{}", case["id"]);
+        expected.get_mut("valid_records").into_iter().for_each(|records| *records = canonical_records(records));
+        assert_eq!(restrict_to_expected(&outcome(&case), &expected), expected, "{}", case["id"]);
     }
 }
 
@@ -62,11 +62,12 @@ fn outcome(case: &Value) -> Value {
     let label = Label::of_file_name(&format!("batch.{}", case["format"].as_str().unwrap_or("csv")));
     let plan = plan_in(contract, scope(&case["options"]));
     let validation_result = validate_with(&plan, &batch, label, &settings());
-    let valid_records =
-        case["expect"].get("valid_records").map(|_| by_value(&json!(split(&plan, &batch, &settings()).1[0])));
+    let valid_records = case["expect"]
+        .get("valid_records")
+        .map(|_| canonical_records(&json!(split_rows(&plan, &batch, &settings()).1[0])));
     let check = |check: &CheckResult| {
         let mut fields = json!(check);
-        fields["failing_rows"] = rows(&check.samples).into_iter().take(5).collect();
+        fields["failing_rows"] = row_numbers(&check.samples).into_iter().take(5).collect();
         fields["passed"] = (check.status == Status::Passed).into();
         fields
     };
@@ -91,7 +92,7 @@ fn scope(options: &Value) -> Scope {
 }
 
 /// Each record as a text in which 5 equals 5.0, a null equals an absent key, and keys have no order.
-fn by_value(records: &Value) -> Value {
+fn canonical_records(records: &Value) -> Value {
     let canonical = |record: &Value| {
         let members = record.as_object().unwrap().iter().filter(|(_, value)| !value.is_null());
         let number = |value: &Value| value.as_f64().map_or_else(|| value.clone(), Value::from);
@@ -103,13 +104,13 @@ fn by_value(records: &Value) -> Value {
 }
 
 /// `got` with only the keys that the case states.
-fn as_expected(got: &Value, expected: &Value) -> Value {
+fn restrict_to_expected(got: &Value, expected: &Value) -> Value {
     match (got, expected) {
         (Value::Object(_), Value::Object(keys)) => {
-            keys.iter().map(|(key, value)| (key.clone(), as_expected(&got[key], value))).collect()
+            keys.iter().map(|(key, value)| (key.clone(), restrict_to_expected(&got[key], value))).collect()
         }
         (Value::Array(items), Value::Array(_)) => {
-            items.iter().enumerate().map(|(index, item)| as_expected(item, &expected[index])).collect()
+            items.iter().enumerate().map(|(index, item)| restrict_to_expected(item, &expected[index])).collect()
         }
         _ => got.clone(),
     }

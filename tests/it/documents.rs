@@ -5,7 +5,7 @@ use regex::Regex;
 use serde_json::Value;
 use sluice_contract::report::Verdict;
 
-use crate::support::validating::{lint, validate};
+use crate::support::engine::{lint, validate};
 use crate::support::{assert_contains, files_under, project_file, project_path};
 
 fn openapi() -> Value {

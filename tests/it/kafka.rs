@@ -1,7 +1,7 @@
 //! `sluice stream`, against a real broker and server.
 
 use crate::support::assert_contains;
-use crate::support::command::Desk;
+use crate::support::command::Workdir;
 
 fn stream_file(broker: &str, contract: &str, further: &str) -> String {
     format!(
@@ -27,12 +27,12 @@ spec:
     )
 }
 
-const FIXED: &str = "{ref: {type: store, name: trades, version: '1'}}";
+const FIXED_CONTRACT: &str = "{ref: {type: store, name: trades, version: '1'}}";
 
 #[test]
-fn what_a_stream_file_asks_and_sluice_lacks_is_refused_by_name() {
-    let dry_run = |file: String| Desk::with(&[("streams.yaml", &file)]).run("stream streams.yaml --dry-run");
-    let usual = || stream_file("127.0.0.1:1", FIXED, "");
+fn unsupported_settings_in_a_stream_file_are_refused_by_name() {
+    let dry_run = |file: String| Workdir::with_files(&[("streams.yaml", &file)]).run("stream streams.yaml --dry-run");
+    let usual = || stream_file("127.0.0.1:1", FIXED_CONTRACT, "");
     assert_eq!(dry_run(usual()).status, 0);
     for (file, complaint) in [
         (usual() + "      delivery: exactly_once\n", "does not support `delivery: exactly_once`"),
@@ -54,7 +54,8 @@ fn what_a_stream_file_asks_and_sluice_lacks_is_refused_by_name() {
 #[cfg(not(feature = "kafka"))]
 #[test]
 fn a_build_without_kafka_says_so() {
-    let output = Desk::with(&[("streams.yaml", &stream_file("127.0.0.1:1", FIXED, ""))]).run("stream streams.yaml");
+    let output = Workdir::with_files(&[("streams.yaml", &stream_file("127.0.0.1:1", FIXED_CONTRACT, ""))])
+        .run("stream streams.yaml");
     assert_eq!(output.status, 2);
     assert_contains(&output.stderr, "this build has no Kafka client");
 }
@@ -69,43 +70,43 @@ mod with_a_broker {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::support::Running;
-    use crate::support::broker::{Broker, Followed, PARTITIONS, Sent};
+    use crate::support::KillOnDrop;
+    use crate::support::broker::{Broker, OutgoingMessage, PARTITIONS, TopicReader};
     use crate::support::server::{Server, eventually};
 
     const TOPICS: [&str; 3] = ["raw", "good", "dead"];
 
-    struct Scene {
+    struct StreamFixture {
         broker: Broker,
         server: Server,
-        desk: Desk,
-        good: Followed,
-        dead: Followed,
+        workdir: Workdir,
+        good: TopicReader,
+        dead: TopicReader,
     }
 
-    impl Scene {
+    impl StreamFixture {
         async fn new(contract: &str, further: &str) -> Self {
             Self::on(Broker::with_topics(&TOPICS).await, contract, further).await
         }
 
         async fn on(broker: Broker, contract: &str, further: &str) -> Self {
             let server = Server::with_trades(&[]).await;
-            let desk = Desk::with(&[("streams.yaml", &stream_file(&broker.address, contract, further))]);
-            Self { good: broker.follow("good"), dead: broker.follow("dead"), broker, server, desk }
+            let workdir = Workdir::with_files(&[("streams.yaml", &stream_file(&broker.address, contract, further))]);
+            Self { good: broker.read_topic("good"), dead: broker.read_topic("dead"), broker, server, workdir }
         }
 
-        fn consumer(&self) -> Running {
+        fn consumer(&self) -> KillOnDrop {
             self.consumer_with_log("log")
         }
 
-        fn consumer_with_log(&self, name: &str) -> Running {
-            let log = std::fs::File::options().create(true).append(true).open(self.desk.path(name)).unwrap();
-            let mut command = self.server.client_program(env!("CARGO_BIN_EXE_sluice"));
-            Running(command.arg("stream").arg(self.desk.path("streams.yaml")).stderr(log).spawn().unwrap())
+        fn consumer_with_log(&self, name: &str) -> KillOnDrop {
+            let log = std::fs::File::options().create(true).append(true).open(self.workdir.path(name)).unwrap();
+            let mut command = self.server.client_command(env!("CARGO_BIN_EXE_sluice"));
+            KillOnDrop(command.arg("stream").arg(self.workdir.path("streams.yaml")).stderr(log).spawn().unwrap())
         }
 
         /// The keys on each side, once there are so many.
-        async fn sides(&mut self, good: usize, dead: usize) -> [BTreeSet<String>; 2] {
+        async fn await_keys(&mut self, good: usize, dead: usize) -> [BTreeSet<String>; 2] {
             let keys = |messages: &[OwnedMessage]| messages.iter().map(key).collect::<BTreeSet<_>>();
             [
                 keys(self.good.until(|messages| keys(messages).len() >= good).await),
@@ -127,8 +128,8 @@ mod with_a_broker {
         String::from_utf8_lossy(found.value.unwrap()).into_owned()
     }
 
-    fn sent<'a>(key: &str, value: impl AsRef<[u8]>) -> Sent<'a> {
-        Sent {
+    fn outgoing<'a>(key: &str, value: impl AsRef<[u8]>) -> OutgoingMessage<'a> {
+        OutgoingMessage {
             key: key.to_owned(),
             value: Some(value.as_ref().to_vec()),
             headers: vec![("trace", "t-1")],
@@ -141,85 +142,88 @@ mod with_a_broker {
     }
 
     /// Every seventh is invalid.
-    fn trades(numbers: std::ops::Range<i32>) -> impl Iterator<Item = Sent<'static>> {
+    fn trades(numbers: std::ops::Range<i32>) -> impl Iterator<Item = OutgoingMessage<'static>> {
         numbers.map(|number| {
             let value = json!({"id": number.to_string(), "price": if number % 7 == 0 { -1 } else { 1 }});
-            Sent { partition: number % PARTITIONS, ..sent(&number.to_string(), value.to_string()) }
+            OutgoingMessage { partition: number % PARTITIONS, ..outgoing(&number.to_string(), value.to_string()) }
         })
     }
 
-    fn sides_of(count: i32) -> [BTreeSet<String>; 2] {
+    fn expected_keys(count: i32) -> [BTreeSet<String>; 2] {
         [false, true].map(|is_bad| (0..count).filter(|n| (n % 7 == 0) == is_bad).map(|n| n.to_string()).collect())
     }
 
     #[tokio::test]
     #[ignore = "needs a Kafka broker; `make test-all` runs it"]
-    async fn each_message_is_judged_by_itself_and_keeps_its_bytes() {
-        let mut scene = Scene::new(FIXED, "").await;
+    async fn each_message_is_validated_by_itself_and_keeps_its_bytes() {
+        let mut fixture = StreamFixture::new(FIXED_CONTRACT, "").await;
         let pretty = "{\n  \"price\": 1.50,\r\n  \"id\": \"b\"\n}";
         let refused = [
-            (sent("binary", [0xff, 0, 1]), "decode_error"),
-            (sent("two", "{\"id\":\"y\",\"price\":1}\n{\"id\":\"z\",\"price\":1}"), "decode_error"),
-            (sent("list", r#"[{"id":"x","price":1}]"#), "decode_error"),
-            (Sent { value: None, ..sent("tombstone", "") }, "decode_error"),
-            (sent("negative", r#"{"id":"c","price":-2}"#), "validation_failed"),
-            (sent("text", r#"{"id":"d","price":"dear"}"#), "validation_failed"),
-            (sent("lacking", r#"{"price":2}"#), "validation_failed"),
-            (sent("extra", r#"{"id":"e","price":2,"_row":1}"#), "validation_failed"),
+            (outgoing("binary", [0xff, 0, 1]), "decode_error"),
+            (outgoing("two", "{\"id\":\"y\",\"price\":1}\n{\"id\":\"z\",\"price\":1}"), "decode_error"),
+            (outgoing("list", r#"[{"id":"x","price":1}]"#), "decode_error"),
+            (OutgoingMessage { value: None, ..outgoing("tombstone", "") }, "decode_error"),
+            (outgoing("negative", r#"{"id":"c","price":-2}"#), "validation_failed"),
+            (outgoing("text", r#"{"id":"d","price":"dear"}"#), "validation_failed"),
+            (outgoing("lacking", r#"{"price":2}"#), "validation_failed"),
+            (outgoing("extra", r#"{"id":"e","price":2,"_row":1}"#), "validation_failed"),
         ];
-        let reasons: Vec<_> = refused.iter().map(|(sent, reason)| (sent.key.clone(), *reason)).collect();
-        let accepted = [sent("plain", r#"{"id":"a","price":1}"#), sent("pretty", pretty)];
-        scene.broker.send("raw", refused.into_iter().map(|(sent, _)| sent).chain(accepted));
-        let _consumer = scene.consumer();
+        let reasons: Vec<_> = refused.iter().map(|(outgoing, reason)| (outgoing.key.clone(), *reason)).collect();
+        let accepted = [outgoing("plain", r#"{"id":"a","price":1}"#), outgoing("pretty", pretty)];
+        fixture.broker.send("raw", refused.into_iter().map(|(outgoing, _)| outgoing).chain(accepted));
+        let _consumer = fixture.consumer();
 
-        let [good, _] = scene.sides(2, reasons.len()).await;
+        let [good, _] = fixture.await_keys(2, reasons.len()).await;
         assert_eq!(good, set(&["plain", "pretty"]));
-        reasons.iter().for_each(|(key, reason)| assert_eq!(scene.reason_of(key), *reason, "{key}"));
-        let (passed, letter) = (&scene.good.messages[1], &scene.dead.messages[4]);
+        reasons.iter().for_each(|(key, reason)| assert_eq!(fixture.reason_of(key), *reason, "{key}"));
+        let (passed, letter) = (&fixture.good.messages[1], &fixture.dead.messages[4]);
         assert_eq!((passed.payload().unwrap(), header(passed, "trace")), (pretty.as_bytes(), "t-1".to_owned()));
         assert_eq!([header(letter, "sluice-offset"), header(letter, "trace")], ["4", "t-1"]);
         assert_contains(&header(letter, "sluice-detail"), "col_vals_gt:price");
-        assert_eq!(scene.dead.messages[0].payload().unwrap(), [0xff, 0, 1]);
+        assert_eq!(fixture.dead.messages[0].payload().unwrap(), [0xff, 0, 1]);
 
-        let report = scene.server.get(&format!("/v1/validations/{}", header(letter, "sluice-validation"))).await.json;
+        let report = fixture.server.get(&format!("/v1/validations/{}", header(letter, "sluice-validation"))).await.json;
         assert_eq!((&report["stream"]["name"], &report["context"]["offsets"]), (&json!("trades"), &json!("raw/0:0-9")));
         assert_eq!(report["rows"], json!({"total": 10, "valid": 2, "invalid": 8}));
     }
 
     #[tokio::test]
     #[ignore = "needs a Kafka broker; `make test-all` runs it"]
-    async fn the_lenient_modes_let_invalid_messages_on_but_not_undecodable_ones() {
+    async fn the_lenient_modes_forward_invalid_messages_but_not_undecodable_ones() {
         for (mode, dead) in [("shadow", set(&["0", "broken"])), ("detect", set(&["broken"]))] {
-            let mut scene = Scene::new(FIXED, &format!("mode: {mode}")).await;
-            scene.broker.send("raw", trades(0..3).chain([sent("broken", "{")]));
-            let _consumer = scene.consumer();
-            assert_eq!(scene.sides(3, dead.len()).await, [set(&["0", "1", "2"]), dead], "{mode}");
+            let mut fixture = StreamFixture::new(FIXED_CONTRACT, &format!("mode: {mode}")).await;
+            fixture.broker.send("raw", trades(0..3).chain([outgoing("broken", "{")]));
+            let _consumer = fixture.consumer();
+            assert_eq!(fixture.await_keys(3, dead.len()).await, [set(&["0", "1", "2"]), dead], "{mode}");
         }
     }
 
     #[tokio::test]
     #[ignore = "needs a Kafka broker; `make test-all` runs it"]
-    async fn a_message_that_is_too_large_for_its_topic_leaves_a_letter_and_blocks_nothing() {
-        let mut scene = Scene::new(FIXED, "").await;
+    async fn an_oversized_message_leaves_a_dead_letter_and_blocks_nothing() {
+        let mut fixture = StreamFixture::new(FIXED_CONTRACT, "").await;
         let narrow = "topic: good, properties: {message.max.bytes: 2000}";
-        scene.desk.write("streams.yaml", stream_file(&scene.broker.address, FIXED, "").replace("topic: good", narrow));
+        fixture.workdir.write(
+            "streams.yaml",
+            stream_file(&fixture.broker.address, FIXED_CONTRACT, "").replace("topic: good", narrow),
+        );
         let large = json!({"id": "x".repeat(5000), "price": 1}).to_string();
-        scene.broker.send("raw", [sent("large", large), sent("small", r#"{"id":"a","price":1}"#)]);
-        let _consumer = scene.consumer();
-        assert_eq!(key(&scene.good.until(|messages| !messages.is_empty()).await[0]), "small");
-        let letter = &scene.dead.until(|letters| !letters.is_empty()).await[0];
+        fixture.broker.send("raw", [outgoing("large", large), outgoing("small", r#"{"id":"a","price":1}"#)]);
+        let _consumer = fixture.consumer();
+        assert_eq!(key(&fixture.good.until(|messages| !messages.is_empty()).await[0]), "small");
+        let letter = &fixture.dead.until(|letters| !letters.is_empty()).await[0];
         assert_eq!(["sluice-reason", "sluice-offset"].map(|name| header(letter, name)), ["oversized_payload", "0"]);
     }
 
     #[tokio::test]
     #[ignore = "needs a Kafka broker; `make test-all` runs it"]
     async fn a_header_names_the_contract_and_its_coercions_are_applied() {
-        let mut scene = Scene::new("{resolution: header}", "").await;
+        let mut fixture = StreamFixture::new("{resolution: header}", "").await;
         let counts = "name: counts\nversion: 1.0.0\nschema: {n: Int64}\ncolumns: {n: {coerce: coerce_to_integer}}";
-        scene.server.post("/v1/contracts", counts).await.expect(201);
-        let of = |key, headers: &[_], value| Sent { headers: headers.to_vec(), ..sent(key, value) };
+        fixture.server.post("/v1/contracts", counts).await.expect(201);
+        let of = |key, headers: &[_], value| OutgoingMessage { headers: headers.to_vec(), ..outgoing(key, value) };
         let trade = r#"{"id":"a","price":1}"#;
-        scene.broker.send(
+        fixture.broker.send(
             "raw",
             [
                 of("count", &[("pycharter-contract", "counts")], r#"{"n":"12"}"#),
@@ -230,14 +234,14 @@ mod with_a_broker {
                 of("bare", &[], trade),
             ],
         );
-        let _consumer = scene.consumer();
-        assert_eq!(scene.sides(2, 4).await[0], set(&["count", "trade"]));
+        let _consumer = fixture.consumer();
+        assert_eq!(fixture.await_keys(2, 4).await[0], set(&["count", "trade"]));
         assert_eq!(
-            serde_json::from_slice::<Value>(scene.good.messages[0].payload().unwrap()).unwrap(),
+            serde_json::from_slice::<Value>(fixture.good.messages[0].payload().unwrap()).unwrap(),
             json!({"n": 12})
         );
         assert_eq!(
-            ["mistaken", "unknown", "unborn", "bare"].map(|key| scene.reason_of(key)),
+            ["mistaken", "unknown", "unborn", "bare"].map(|key| fixture.reason_of(key)),
             ["validation_failed", "unknown_contract", "unknown_contract", "no_contract_header"]
         );
     }
@@ -245,46 +249,48 @@ mod with_a_broker {
     #[tokio::test]
     #[ignore = "needs a Kafka broker; `make test-all` runs it"]
     async fn a_consumer_that_joins_and_a_group_that_is_killed_and_restarted_lose_nothing() {
-        join_and_kill(Scene::new(FIXED, "").await, true).await;
+        join_and_kill(StreamFixture::new(FIXED_CONTRACT, "").await, true).await;
     }
 
     #[tokio::test]
     #[ignore = "slow; `make test-all` runs it"]
     async fn the_partitions_of_a_killed_consumer_go_to_the_other() {
-        join_and_kill(Scene::on(Broker::evicting(&TOPICS), FIXED, "").await, false).await;
+        join_and_kill(StreamFixture::on(Broker::mock_cluster(&TOPICS), FIXED_CONTRACT, "").await, false).await;
     }
 
-    async fn join_and_kill(mut scene: Scene, restarts: bool) {
+    async fn join_and_kill(mut fixture: StreamFixture, restarts: bool) {
         // Small windows keep the consumers behind, so that they die with work in hand.
-        scene.desk.write("streams.yaml", stream_file(&scene.broker.address, FIXED, "").replace("${SIZE}", "5"));
+        fixture
+            .workdir
+            .write("streams.yaml", stream_file(&fixture.broker.address, FIXED_CONTRACT, "").replace("${SIZE}", "5"));
         let mut count = 200;
-        scene.broker.send_singly("raw", trades(0..count));
-        let first = scene.consumer();
-        scene.sides(30, 0).await;
-        let second = scene.consumer_with_log("second");
+        fixture.broker.send_singly("raw", trades(0..count));
+        let first = fixture.consumer();
+        fixture.await_keys(30, 0).await;
+        let second = fixture.consumer_with_log("second");
         eventually(async || {
-            scene.broker.send_singly("raw", trades(count..count + 4));
+            fixture.broker.send_singly("raw", trades(count..count + 4));
             count += 4;
-            std::fs::read_to_string(scene.desk.path("second")).unwrap().contains("window written").then_some(())
+            std::fs::read_to_string(fixture.workdir.path("second")).unwrap().contains("window written").then_some(())
         })
         .await;
-        scene.broker.send_singly("raw", trades(count..count + 1000));
+        fixture.broker.send_singly("raw", trades(count..count + 1000));
         drop(first);
         let _last = if restarts {
             // Tansu shares a dead member's partitions out only to one that joins after all sessions are over.
             drop(second);
             tokio::time::sleep(std::time::Duration::from_secs(8)).await;
-            scene.consumer()
+            fixture.consumer()
         } else {
             second
         };
-        scene.broker.send_singly("raw", trades(count + 1000..count + 1100));
+        fixture.broker.send_singly("raw", trades(count + 1000..count + 1100));
 
-        let wanted = sides_of(count + 1100);
-        assert!(scene.sides(wanted[0].len(), wanted[1].len()).await == wanted);
+        let wanted = expected_keys(count + 1100);
+        assert!(fixture.await_keys(wanted[0].len(), wanted[1].len()).await == wanted);
         for partition in 0..PARTITIONS {
             let mut seen = BTreeSet::new();
-            let own = scene.good.messages.iter().filter(|message| message.partition() == partition);
+            let own = fixture.good.messages.iter().filter(|message| message.partition() == partition);
             let numbers = own.map(|message| key(message).parse::<i32>().unwrap());
             let first_copies: Vec<_> = numbers.filter(|number| seen.insert(*number)).collect();
             assert!(first_copies.is_sorted() && first_copies.iter().all(|number| number % PARTITIONS == partition));
@@ -293,30 +299,32 @@ mod with_a_broker {
 
     #[tokio::test]
     #[ignore = "needs a Kafka broker; `make test-all` runs it"]
-    async fn an_outage_of_the_server_pauses_the_stream_and_a_new_version_of_its_line_is_followed() {
-        let mut scene = Scene::new(FIXED, "").await;
-        let _consumer = scene.consumer();
-        scene.broker.send("raw", trades(0..14));
-        scene.sides(12, 2).await;
+    async fn a_server_outage_pauses_the_stream_and_a_new_patch_version_is_picked_up() {
+        let mut fixture = StreamFixture::new(FIXED_CONTRACT, "").await;
+        let _consumer = fixture.consumer();
+        fixture.broker.send("raw", trades(0..14));
+        fixture.await_keys(12, 2).await;
         let newer = crate::support::server::TRADES.replace("1.0.0", "1.0.1").replace("market-data", "desk");
-        scene.server.post("/v1/contracts", newer).await.expect(201);
+        fixture.server.post("/v1/contracts", newer).await.expect(201);
 
-        scene.server.signal(Signal::SIGTERM);
-        scene.broker.send("raw", trades(14..700));
-        eventually(async || std::fs::read_to_string(scene.desk.path("log")).unwrap().contains("paused").then_some(()))
-            .await;
-        scene.server.resume_at_same_address().await;
+        fixture.server.signal(Signal::SIGTERM);
+        fixture.broker.send("raw", trades(14..700));
+        eventually(async || {
+            std::fs::read_to_string(fixture.workdir.path("log")).unwrap().contains("paused").then_some(())
+        })
+        .await;
+        fixture.server.restart_at_same_address().await;
 
-        assert_eq!(scene.sides(600, 100).await, sides_of(700));
-        let last = header(scene.dead.messages.last().unwrap(), "sluice-validation");
-        assert_eq!(scene.server.get(&format!("/v1/validations/{last}")).await.json["contract"]["version"], "1.0.1");
+        assert_eq!(fixture.await_keys(600, 100).await, expected_keys(700));
+        let last = header(fixture.dead.messages.last().unwrap(), "sluice-validation");
+        assert_eq!(fixture.server.get(&format!("/v1/validations/{last}")).await.json["contract"]["version"], "1.0.1");
     }
 
     #[tokio::test]
     #[ignore = "needs a Kafka broker; `make test-all` runs it"]
     async fn a_missing_contract_or_topic_and_a_wrong_setting_show_at_the_start() {
-        let scene = Scene::new(FIXED, "").await;
-        let usual = stream_file(&scene.broker.address, FIXED, "");
+        let fixture = StreamFixture::new(FIXED_CONTRACT, "").await;
+        let usual = stream_file(&fixture.broker.address, FIXED_CONTRACT, "");
         let secured = "security_protocol: SASL_SSL\n        sasl_mechanism: SCRAM-SHA-512\n        sasl_username: a\n        \
             sasl_password: hush\n        ssl_cafile: missing.pem\n        topics:";
         for (file, complaint) in [
@@ -324,8 +332,8 @@ mod with_a_broker {
             (usual.replace("topic: good", "topic: gone"), "the topic `gone` does not exist"),
             (usual.replace("topics:", secured), "ssl.ca.location"),
         ] {
-            scene.desk.write("other.yaml", file);
-            let output = scene.server.command(&scene.desk, "stream other.yaml");
+            fixture.workdir.write("other.yaml", file);
+            let output = fixture.server.run_cli(&fixture.workdir, "stream other.yaml");
             assert_contains(&output.stderr, complaint);
             assert!(output.status == 2 && !output.stderr.contains("hush"));
         }

@@ -1,7 +1,7 @@
 //! What lint finds in a contract.
 
 use crate::support::assert_contains;
-use crate::support::validating::{lint, plan};
+use crate::support::engine::{lint, plan};
 
 #[test]
 fn every_problem_comes_at_once_with_its_line_and_a_suggestion() {
@@ -99,8 +99,8 @@ fn an_id_survives_other_steps_and_its_own_thresholds() {
 }
 
 #[test]
-fn a_newcomer_s_slips_are_named() {
-    let slips = [
+fn common_beginner_mistakes_get_a_hint() {
+    let mistakes = [
         ("name: a\nschema: {mail: String}\ncolumns: {mial: {sensitive: true}}", false, "nothing would be masked"),
         ("name: a\nschema: {n: Int64}\nthresholds: {error: 5%}", false, "5% is 0.05"),
         ("name: a\nschema: {n: Int64}\nprimary_key: n", true, "`rows_distinct` step"),
@@ -108,8 +108,8 @@ fn a_newcomer_s_slips_are_named() {
         ("name: aschema:  n: Int64  m: Int64", false, "--data-binary"),
         ("source: a\ntarget: b", false, "this is a pipeline"),
     ];
-    for (contract, is_usable, help) in slips {
-        let linted = crate::support::validating::lint(contract);
+    for (contract, is_usable, help) in mistakes {
+        let linted = crate::support::engine::lint(contract);
         assert_eq!(linted.value.is_some(), is_usable, "{contract}");
         crate::support::assert_contains(&format!("{:?}", [linted.errors, linted.warnings]), help);
     }

@@ -3,7 +3,7 @@
 use clap::Parser;
 use regex::Regex;
 
-use crate::support::command::Desk;
+use crate::support::command::Workdir;
 use crate::support::server::Server;
 use crate::support::{assert_contains, files_under, project_file, project_path};
 
@@ -16,23 +16,23 @@ fn commands(page: &str) -> Vec<String> {
 
 /// What they print, in a folder with the examples. One that fails ends the test.
 fn run(server: &Server, commands: &[String]) -> String {
-    let desk = Desk::with(&[
+    let workdir = Workdir::with_files(&[
         ("trades.csv", &project_file("examples/trades-good.csv")),
         ("trades.yaml", &project_file("examples/trades.yaml")),
     ]);
-    std::os::unix::fs::symlink(project_path("examples"), desk.path("examples")).unwrap();
+    std::os::unix::fs::symlink(project_path("examples"), workdir.path("examples")).unwrap();
     let prelude = format!(
         "set -eo pipefail; exec 2>&1\nsluice() {{ '{}' \"$@\"; }}\ncurl() {{ command curl --fail-with-body \"$@\"; }}\n",
         env!("CARGO_BIN_EXE_sluice")
     );
     let script = prelude + &commands.join("\n").replace("localhost:8080", &server.url);
-    crate::support::output_of(server.client_program("bash").current_dir(desk.path("")).args(["-c", &script]))
+    crate::support::stdout_of(server.client_command("bash").current_dir(workdir.path("")).args(["-c", &script]))
 }
 
 #[tokio::test]
 #[ignore = "needs curl and jq; `make test-all` runs it"]
 async fn the_tutorial_runs_as_it_is_written() {
-    let said = run(&Server::start(&[]).await, &commands(&project_file("docs/tutorial.md")));
+    let output = run(&Server::start(&[]).await, &commands(&project_file("docs/tutorial.md")));
     for line in [
         "the batch failed",
         "so its partition is held",
@@ -41,7 +41,7 @@ async fn the_tutorial_runs_as_it_is_written() {
         "too small a step",
         "registered: bonds 2.0.0",
     ] {
-        assert_contains(&said, line);
+        assert_contains(&output, line);
     }
 }
 
@@ -59,8 +59,8 @@ async fn the_commands_that_need_only_the_examples_run() {
     ];
     let needs_more = Regex::new(r"^(make|cargo) |&& (publish|load)|--engine|\$KEY|trades-bad.csv --").unwrap();
     let listed = pages.into_iter().flat_map(|page| commands(&project_file(page)));
-    let said = run(&Server::start(&[]).await, &listed.filter(|line| !needs_more.is_match(line)).collect::<Vec<_>>());
-    assert_contains(&said, r#""rows":{"total":5,"valid":2,"invalid":3}"#);
+    let output = run(&Server::start(&[]).await, &listed.filter(|line| !needs_more.is_match(line)).collect::<Vec<_>>());
+    assert_contains(&output, r#""rows":{"total":5,"valid":2,"invalid":3}"#);
 }
 
 #[test]

@@ -3,26 +3,26 @@
 use reqwest::{Method, RequestBuilder};
 use serde_json::json;
 
-use crate::support::command::Desk;
-use crate::support::origin::Origin;
+use crate::support::command::Workdir;
+use crate::support::file_server::FileServer;
+use crate::support::fixtures::{self, SECRET_CELLS};
 use crate::support::receiver::{LOOPBACK_ALLOWED, Receiver};
 use crate::support::replica::Replicas;
 use crate::support::server::{ADMIN, BAD, Reply, Server, TRADES};
-use crate::support::world::{self, SECRET_CELLS};
-use crate::support::{assert_contains, output_of, tool};
+use crate::support::{assert_contains, stdout_of, tool_path};
 
-fn browse(server: &Server, cookie: &str, method: Method, route: &str) -> RequestBuilder {
+fn browser_request(server: &Server, cookie: &str, method: Method, route: &str) -> RequestBuilder {
     server.request_as(None, method, route).header("accept", "text/html").header("cookie", format!("other=1; {cookie}"))
 }
 
-async fn open(server: &Server, cookie: &str, route: &str) -> Reply {
-    Reply::to(browse(server, cookie, Method::GET, route)).await
+async fn get_page(server: &Server, cookie: &str, route: &str) -> Reply {
+    Reply::send(browser_request(server, cookie, Method::GET, route)).await
 }
 
 async fn sign_in(server: &Server, key: &str) -> String {
     let form = server.request_as(None, Method::POST, "/sign-in").form(&[("key", key), ("next", "//example.org")]);
-    let reply = Reply::to(form.header("origin", &server.url)).await.expect(303);
-    assert_eq!(reply.route(), "/");
+    let reply = Reply::send(form.header("origin", &server.url)).await.expect(303);
+    assert_eq!(reply.location(), "/");
     assert!(reply.header("set-cookie").contains("HttpOnly; SameSite=Lax") && !reply.header("set-cookie").contains(key));
     reply.header("set-cookie").split(';').next().unwrap().to_owned()
 }
@@ -30,10 +30,10 @@ async fn sign_in(server: &Server, key: &str) -> String {
 #[tokio::test]
 async fn a_page_shows_and_allows_no_more_than_the_api() {
     let (server, receiver) = (Server::start(&[ADMIN, LOOPBACK_ALLOWED]).await, Receiver::up());
-    let report = format!("/validations/{}", world::feed(&server, "trades", &receiver).await.held);
-    let reader = sign_in(&server, &server.key_with(json!({"name": "reader", "role": "reader"})).await).await;
+    let report = format!("/validations/{}", fixtures::seed_feed(&server, "trades", &receiver).await.held);
+    let reader = sign_in(&server, &server.create_key(json!({"name": "reader", "role": "reader"})).await).await;
     let outsider =
-        sign_in(&server, &server.key_with(json!({"name": "fx", "role": "owner", "contracts": ["fx"]})).await).await;
+        sign_in(&server, &server.create_key(json!({"name": "fx", "role": "owner", "contracts": ["fx"]})).await).await;
     let admin = sign_in(&server, ADMIN.1).await;
     for (route, of_outsider) in [
         ("/", 200),
@@ -42,9 +42,12 @@ async fn a_page_shows_and_allows_no_more_than_the_api() {
         (&report, 404),
         (&format!("{report}/report.html"), 404),
     ] {
-        assert_contains(&open(&server, "sluice_session=made-up", route).await.expect(401).text(), "API key");
-        assert!(!open(&server, &outsider, route).await.expect(of_outsider).text().contains("trades-desk"), "{route}");
-        let page = open(&server, &reader, route).await.expect(200);
+        assert_contains(&get_page(&server, "sluice_session=made-up", route).await.expect(401).text(), "API key");
+        assert!(
+            !get_page(&server, &outsider, route).await.expect(of_outsider).text().contains("trades-desk"),
+            "{route}"
+        );
+        let page = get_page(&server, &reader, route).await.expect(200);
         assert!(page.header("content-security-policy").starts_with("default-src 'none'"));
         assert!(
             page.text().contains("trades") && SECRET_CELLS.iter().all(|cell| !page.text().contains(cell)),
@@ -52,29 +55,32 @@ async fn a_page_shows_and_allows_no_more_than_the_api() {
         );
     }
     assert_contains(
-        &open(&server, &admin, &report).await.text(),
+        &get_page(&server, &admin, &report).await.text(),
         &format!("<mark><code>{}</code></mark>", SECRET_CELLS[1]),
     );
 
     let decision = [("action", "release"), ("reason", "Fine."), ("next", "/holds")];
-    let decide = |cookie: &str| browse(&server, cookie, Method::POST, &format!("{report}/decisions")).form(&decision);
-    Reply::to(decide(&reader).header("origin", &server.url)).await.expect(403);
+    let decide =
+        |cookie: &str| browser_request(&server, cookie, Method::POST, &format!("{report}/decisions")).form(&decision);
+    Reply::send(decide(&reader).header("origin", &server.url)).await.expect(403);
     for (name, value) in
         [("origin", "https://example.org"), ("origin", "null"), ("sec-fetch-site", "same-site"), ("neither", "")]
     {
-        Reply::to(decide(&admin).header(name, value)).await.expect(403);
-        Reply::to(browse(&server, &admin, Method::POST, "/v1/keys").header(name, value)).await.problem(403);
-        Reply::to(browse(&server, "", Method::POST, "/sign-in").form(&[("key", ADMIN.1)]).header(name, value))
-            .await
-            .expect(403);
+        Reply::send(decide(&admin).header(name, value)).await.expect(403);
+        Reply::send(browser_request(&server, &admin, Method::POST, "/v1/keys").header(name, value)).await.problem(403);
+        Reply::send(
+            browser_request(&server, "", Method::POST, "/sign-in").form(&[("key", ADMIN.1)]).header(name, value),
+        )
+        .await
+        .expect(403);
     }
-    Reply::to(decide(&admin).header("sec-fetch-site", "same-origin")).await.expect(303);
+    Reply::send(decide(&admin).header("sec-fetch-site", "same-origin")).await.expect(303);
 }
 
 #[tokio::test]
-async fn a_session_ends_by_signing_out_with_its_key_or_in_time() {
+async fn a_session_ends_on_sign_out_key_revocation_or_expiry() {
     let mut replicas = Replicas::at("2030-01-01T00:00:00Z").await;
-    let root = replicas.server.key_with(json!({"name": "root", "role": "admin"})).await;
+    let root = replicas.server.create_key(json!({"name": "root", "role": "admin"})).await;
     replicas.server.key = Some(root.clone());
     let server = &replicas.server;
     let passing = server.call("POST /v1/keys", json!({"name": "passing", "role": "reader"})).await;
@@ -84,13 +90,15 @@ async fn a_session_ends_by_signing_out_with_its_key_or_in_time() {
         sign_in(server, &root).await,
     ];
     let statuses = async || {
-        futures::future::join_all(cookies.iter().map(async |cookie| open(server, cookie, "/").await.status)).await
+        futures::future::join_all(cookies.iter().map(async |cookie| get_page(server, cookie, "/").await.status)).await
     };
     assert_eq!(statuses().await, [200; 3]);
-    Reply::to(browse(server, &cookies[0], Method::POST, "/sign-out").header("origin", &server.url)).await.expect(303);
-    server.call(&format!("DELETE {}", passing.route()), "").await.expect(200);
+    Reply::send(browser_request(server, &cookies[0], Method::POST, "/sign-out").header("origin", &server.url))
+        .await
+        .expect(303);
+    server.call(&format!("DELETE {}", passing.location()), "").await.expect(200);
     assert_eq!(statuses().await, [401, 401, 200]);
-    replicas.go_to("2030-01-01T12:01:00Z").await;
+    replicas.advance_to("2030-01-01T12:01:00Z").await;
     assert_eq!(statuses().await, [401; 3]);
 }
 
@@ -99,31 +107,31 @@ async fn a_late_delivery_shows_beside_its_feed() {
     let replicas = Replicas::at("2030-01-07T08:00:00Z").await;
     let contract = format!("{TRADES}sla: {{due: '09:00', partition: '%Y-%m-%d'}}");
     replicas.server.post("/v1/contracts", contract).await.expect(201);
-    replicas.go_to("2030-01-08T10:00:00Z").await;
+    replicas.advance_to("2030-01-08T10:00:00Z").await;
     assert_contains(&replicas.server.get("/").await.text(), "2 late");
     assert_contains(&replicas.server.get("/contracts/trades").await.text(), "2030-01-08 09:00 UTC");
 }
 
 #[test]
 fn the_command_line_writes_the_report_as_one_file() {
-    let desk = Desk::with(&[("trades.yaml", TRADES), ("bad.csv", BAD)]);
-    assert_eq!(desk.run("validate trades.yaml bad.csv --html report.html").status, 1);
-    let page = std::fs::read_to_string(desk.path("report.html")).unwrap();
+    let workdir = Workdir::with_files(&[("trades.yaml", TRADES), ("bad.csv", BAD)]);
+    assert_eq!(workdir.run("validate trades.yaml bad.csv --html report.html").status, 1);
+    let page = std::fs::read_to_string(workdir.path("report.html")).unwrap();
     assert_contains(&page, "<mark><code>-2.50</code></mark>");
     assert!(!["href=", "src=", "<script"].iter().any(|outside| page.contains(outside)), "{page}");
-    assert_eq!(desk.run("validate trades.yaml bad.csv --html bad.csv").status, 2);
+    assert_eq!(workdir.run("validate trades.yaml bad.csv --html bad.csv").status, 2);
 }
 
 /// With `SLUICE_SCREENSHOTS` set to a folder, each page's picture is saved there.
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs Chromium: run `make test-all`"]
 async fn the_flows_work_in_a_browser() {
-    let origin = Origin::start().await;
-    let server = Server::start(&[ADMIN, ("SLUICE_SOURCES", &origin.feeds())]).await;
-    output_of(
+    let file_server = FileServer::start().await;
+    let server = Server::start(&[ADMIN, ("SLUICE_SOURCES", &file_server.url_prefix())]).await;
+    stdout_of(
         server
-            .client_program(tool("tsx"))
+            .client_command(tool_path("tsx"))
             .args(["--test", "tests/node/pages.ts"])
-            .env("SLOW_URL", origin.feeds() + "held"),
+            .env("SLOW_URL", file_server.url_prefix() + "held"),
     );
 }

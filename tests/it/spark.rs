@@ -1,7 +1,7 @@
 //! `engine=spark`, against a real Spark and beside the local engine.
 
 use crate::support::assert_contains;
-use crate::support::command::Desk;
+use crate::support::command::Workdir;
 use crate::support::server::Server;
 
 #[cfg(feature = "spark")]
@@ -17,7 +17,7 @@ steps:
   - col_vals_eq: {columns: "a`b", value: "x' OR '1'='1"}
   - col_vals_increasing: {columns: n}
 "#;
-    let output = Desk::with(&[("odd.yaml", contract)]).run("convert odd.yaml --to spark-sql --strict");
+    let output = Workdir::with_files(&[("odd.yaml", contract)]).run("convert odd.yaml --to spark-sql --strict");
     assert_contains(&output.stdout, "CAST(`a``b` AS STRING)");
     assert!(!output.stdout.contains("OR '1'") && output.status == 1);
     assert_contains(&output.stderr, "the order of rows has no exact equivalent");
@@ -39,9 +39,9 @@ mod on_spark {
 
     use super::*;
     use crate::sql::generator::{self, Generator};
+    use crate::support::engine::{lint, plan, settings, validate_with};
     use crate::support::server::{BAD, eventually};
     use crate::support::spark::Spark;
-    use crate::support::validating::{lint, plan, settings, validate_with};
     use crate::support::{files_under, project_path};
     use sluice::runner::spark::{Session, SparkSettings, relation};
     use sluice_engine::Settings;
@@ -51,18 +51,18 @@ mod on_spark {
 
     /// The rows of a CSV or NDJSON text, as Parquet with the types of `schema`.
     fn parquet(schema: &str, rows: impl AsRef<[u8]>) -> Vec<u8> {
-        let desk = Desk::with(&[("types.yaml", schema)]);
-        let output = desk.pipe(rows.as_ref(), "validate types.yaml - --valid-out rows.parquet");
+        let workdir = Workdir::with_files(&[("types.yaml", schema)]);
+        let output = workdir.pipe(rows.as_ref(), "validate types.yaml - --valid-out rows.parquet");
         assert_eq!(output.status, 0, "{}{}", output.stdout, output.stderr);
-        std::fs::read(desk.path("rows.parquet")).unwrap()
+        std::fs::read(workdir.path("rows.parquet")).unwrap()
     }
 
     /// Holds Spark's report to the local one. Gives how many checks ran there, and those that only ran locally.
     fn compare((spark, session): &(Spark, Session), name: &str, contract: &str, batch: &[u8]) -> (usize, Vec<String>) {
-        let (plan, table) = (plan(contract), relation(&spark.hold(&format!("{name}.parquet"), batch)).unwrap());
+        let (plan, table) = (plan(contract), relation(&spark.write_file(&format!("{name}.parquet"), batch)).unwrap());
         let settings = Settings { samples: 3, ..settings() };
         let ask = |query: &str| block_in_place(|| Handle::current().block_on(session.ask(query)));
-        let there = match sluice_engine::spark::validate(&plan, &table, &settings, ask) {
+        let on_spark_result = match sluice_engine::spark::validate(&plan, &table, &settings, ask) {
             Ok(validation_result) => validation_result,
             // Spark cannot open a file with timestamps in nanoseconds.
             Err(error) if error.to_string().contains("PARQUET_TYPE_ILLEGAL") && name.starts_with("pb1-057") => {
@@ -70,21 +70,21 @@ mod on_spark {
             }
             Err(error) => panic!("{name}: {error}"),
         };
-        let here = validate_with(&plan, batch, Label::of_file_name("batch.parquet"), &settings);
-        let [there, here] = [there, here].map(|whole| {
+        let local_result = validate_with(&plan, batch, Label::of_file_name("batch.parquet"), &settings);
+        let [on_spark_result, local_result] = [on_spark_result, local_result].map(|whole| {
             json!({"checks": whole.findings.checks, "scores": whole.findings.scores, "rows": whole.rows, "verdict": whole.verdict})
         });
 
-        let told =
+        let summary =
             |check: &Value| ["id", "status", "units", "failed", "observed", "level"].map(|key| check[key].clone());
         let (mut ran, mut left) = (0, Vec::new());
-        for check in there["checks"].as_array().unwrap() {
-            let local = here["checks"].as_array().unwrap().iter().find(|local| local["id"] == check["id"]);
+        for check in on_spark_result["checks"].as_array().unwrap() {
+            let local = local_result["checks"].as_array().unwrap().iter().find(|local| local["id"] == check["id"]);
             if check["status"] == "not_evaluated" && local.is_none_or(|local| local["status"] != "not_evaluated") {
                 left.push(check["reason"].as_str().unwrap().to_owned());
                 continue;
             }
-            assert_eq!(told(check), told(local.unwrap()), "{name}: {}", check["description"]);
+            assert_eq!(summary(check), summary(local.unwrap()), "{name}: {}", check["description"]);
             // Only the local engine shows an excerpt for a check of the whole table.
             let checks_rows = plan.checks().any(|own| check["id"] == own.id && own.rule.checks_rows());
             let [shown, wanted] = [check, local.unwrap()].map(|check| check["samples"].as_array().unwrap().len());
@@ -92,7 +92,7 @@ mod on_spark {
             ran += 1;
         }
         for key in ["rows", "scores", "verdict"].iter().filter(|_| left.is_empty()) {
-            assert_eq!(there[key], here[key], "{name}: {key}");
+            assert_eq!(on_spark_result[key], local_result[key], "{name}: {key}");
         }
         (ran, left)
     }
@@ -103,7 +103,7 @@ mod on_spark {
     const ZONE_THAT_SPARK_DROPS: &str = "parquet-offset-zone";
 
     fn assert_unreadable((spark, session): &(Spark, Session), name: &str, contract: &str, batch: &[u8]) {
-        let table = relation(&spark.hold(&format!("{name}.parquet"), batch)).unwrap();
+        let table = relation(&spark.write_file(&format!("{name}.parquet"), batch)).unwrap();
         let ask = |query: &str| block_in_place(|| Handle::current().block_on(session.ask(query)));
         match sluice_engine::spark::validate(&plan(contract), &table, &settings(), ask) {
             Ok(result) => assert_eq!(result.verdict, sluice_contract::report::Verdict::Unreadable, "{name}"),
@@ -212,7 +212,7 @@ k,0.1,7,0.00,1500-01-01,2026-10-25T01:30:00Z
         assert_eq!(edges, (32, Vec::new()));
 
         let written = feed::Feed::write(20_000);
-        let batch = std::fs::read(written.desk.path(&written.saved_as("parquet"))).unwrap();
+        let batch = std::fs::read(written.workdir.path(&written.file_in_format("parquet"))).unwrap();
         let contract = format!("{}{}", feed::SCHEMA, feed::STEPS);
         assert_eq!(compare(&spark, "feed", &contract, &batch), (24, Vec::new()));
         let rows = validate_with(&plan(&contract), &batch, Label::of_file_name("feed.parquet"), &settings()).rows;
@@ -264,8 +264,8 @@ k,0.1,7,0.00,1500-01-01,2026-10-25T01:30:00Z
     #[ignore = "needs Spark; `make test-all` runs it"]
     async fn a_failed_table_is_held_and_only_allowed_ones_are_read() {
         let spark = Spark::start().await;
-        let server = spark.sluice(&[]).await;
-        let url = spark.hold("bad.parquet", &parquet("name: types\nschema: {id: String, price: Float64}", BAD));
+        let server = spark.start_sluice(&[]).await;
+        let url = spark.write_file("bad.parquet", &parquet("name: types\nschema: {id: String, price: Float64}", BAD));
         let reply = server.submit_url("engine=spark&partition=p1&wait=300", &url).await.expect(201);
         let report = &reply.json;
         assert_eq!(
@@ -274,18 +274,18 @@ k,0.1,7,0.00,1500-01-01,2026-10-25T01:30:00Z
         );
         assert_eq!(report["checks"][1]["samples"], json!([{"line": null, "values": {"price": "-2.5"}}]));
         assert_contains(&report["notices"].to_string(), "no row numbers and no file digest");
-        assert_contains(&server.get(&format!("{}/rows", reply.route())).await.expect(409).text(), "never left");
+        assert_contains(&server.get(&format!("{}/rows", reply.location())).await.expect(409).text(), "never left");
         let partition = "/v1/contracts/trades/partitions/p1";
         assert_eq!(server.get(partition).await.json["status"], "held");
         server
-            .call(&format!("POST {}/decisions", reply.route()), json!({"action": "release", "reason": "known"}))
+            .call(&format!("POST {}/decisions", reply.location()), json!({"action": "release", "reason": "known"}))
             .await;
         assert_eq!(server.get(partition).await.json["status"], "degraded");
 
         for (source, status, cause) in [
             ("table:default.missing", 422, "TABLE_OR_VIEW_NOT_FOUND"),
             (&spark.url_of("missing.parquet"), 422, "Spark cannot read the table"),
-            (&spark.hold("text.parquet", b"not Parquet at all"), 422, "Spark cannot read the table"),
+            (&spark.write_file("text.parquet", b"not Parquet at all"), 422, "Spark cannot read the table"),
             (&spark.url_of("../other"), 400, "`..`"),
             ("table:other.trades", 403, "SLUICE_SPARK_SOURCES"),
         ] {
@@ -298,9 +298,9 @@ k,0.1,7,0.00,1500-01-01,2026-10-25T01:30:00Z
     async fn a_folder_has_the_files_that_the_local_engine_would_read() {
         let spark = Spark::start().await;
         let (server, file) =
-            (spark.sluice(&[]).await, parquet("name: types\nschema: {id: String, price: Float64}", BAD));
+            (spark.start_sluice(&[]).await, parquet("name: types\nschema: {id: String, price: Float64}", BAD));
         let names = "nested/a nested/more/b nested/_SUCCESS late/a late/_late job/a job/_temporary/0/b delta/day=1/a delta/_delta_log/0";
-        names.split(' ').for_each(|name| drop(spark.hold(name, &file)));
+        names.split(' ').for_each(|name| drop(spark.write_file(name, &file)));
         let submit = async |folder: &str| server.submit_url("engine=spark&wait=300", &spark.url_of(folder)).await;
         let (nested, late) = (submit("nested").await.expect(201).json, submit("late/").await.expect(201).json);
         assert_eq!(
@@ -329,8 +329,8 @@ k,0.1,7,0.00,1500-01-01,2026-10-25T01:30:00Z
         };
 
         for (limit, state) in [("3600", "cancelled"), ("20", "errored")] {
-            let server = spark.sluice(&[("SLUICE_MAX_VALIDATION_SECONDS", limit)]).await;
-            let route = server.submit_url("engine=spark&wait=0", "table:default.endless").await.expect(202).route();
+            let server = spark.start_sluice(&[("SLUICE_MAX_VALIDATION_SECONDS", limit)]).await;
+            let route = server.submit_url("engine=spark&wait=0", "table:default.endless").await.expect(202).location();
             until_running(true).await;
             if state == "cancelled" {
                 server.call(&format!("POST {route}/cancel"), "").await;

@@ -9,12 +9,12 @@ use std::process::Command;
 use nix::sys::signal::Signal;
 use nix::unistd::{User, geteuid};
 
-use crate::support::command::{Desk, sluice};
+use crate::support::command::{Workdir, sluice};
 use crate::support::server::{BAD, Server, TRADES, eventually};
-use crate::support::{assert_contains, open_folder};
+use crate::support::{accessible_tempdir, assert_contains};
 
 #[tokio::test]
-async fn it_stops_with_sluice_and_keeps_the_reports() {
+async fn the_private_postgres_stops_with_sluice_and_keeps_the_reports() {
     let mut server = Server::with_trades(&[]).await;
     let reply = server.upload("", BAD).await;
     let pid_file = server.data_folder().join("postgres/postmaster.pid");
@@ -22,36 +22,36 @@ async fn it_stops_with_sluice_and_keeps_the_reports() {
         assert!(pid_file.exists());
         server.signal(signal);
         eventually(async || (!pid_file.exists()).then_some(())).await;
-        server.resume(&[]).await;
-        assert_eq!(server.get(&reply.route()).await.json, reply.json);
+        server.restart(&[]).await;
+        assert_eq!(server.get(&reply.location()).await.json, reply.json);
     }
 }
 
 #[tokio::test]
 async fn a_second_sluice_leaves_the_folder_alone() {
     let server = Server::start(&[]).await;
-    let second =
-        Desk::with(&[]).run(&format!("serve --listen 127.0.0.1:0 --data-dir {}", server.data_folder().display()));
+    let second = Workdir::with_files(&[])
+        .run(&format!("serve --listen 127.0.0.1:0 --data-dir {}", server.data_folder().display()));
     assert_contains(&second.stderr, "another Sluice is using");
     server.get("/readyz").await.expect(200);
 }
 
 #[test]
-fn missing_programs_are_named_with_the_way_to_get_them() {
-    let refused = Desk::with(&[]).run("serve --listen 127.0.0.1:0 --postgres-bin nowhere");
+fn missing_postgres_programs_give_an_install_hint() {
+    let refused = Workdir::with_files(&[]).run("serve --listen 127.0.0.1:0 --postgres-bin nowhere");
     assert_contains(&refused.stderr, "apt-get install postgresql");
 }
 
 #[tokio::test]
 #[ignore = "needs root: run `make test-all` as root"]
-async fn under_a_closed_folder_the_cluster_goes_elsewhere() {
+async fn the_cluster_moves_when_postgres_cannot_enter_the_data_folder() {
     assert!(geteuid().is_root(), "this test needs root");
-    let folder = open_folder();
+    let folder = accessible_tempdir();
     fs::set_permissions(&folder, Permissions::from_mode(0o700)).unwrap();
     let mut server = Server::launch(folder, &mut sluice()).await;
     server.post("/v1/contracts", TRADES).await.expect(201);
     server.signal(Signal::SIGKILL);
-    server.resume(&[]).await;
+    server.restart(&[]).await;
     let found = server.get("/v1/contracts/trades").await;
     server.signal(Signal::SIGTERM);
     let cluster = fs::read_to_string(server.data_folder().join("postgres.location")).unwrap();
@@ -64,7 +64,7 @@ async fn under_a_closed_folder_the_cluster_goes_elsewhere() {
 #[ignore = "needs root: run `make test-all` as root"]
 async fn root_can_hand_the_service_to_an_ordinary_user() {
     assert!(geteuid().is_root(), "this test needs root");
-    let (folder, user) = (open_folder(), User::from_name("nobody").unwrap().unwrap());
+    let (folder, user) = (accessible_tempdir(), User::from_name("nobody").unwrap().unwrap());
     chown(&folder, Some(user.uid.as_raw()), None).unwrap();
     // The build folder may be closed to that user. A child makes the copy, so that no thread here holds it open.
     let binary = folder.path().join("sluice");

@@ -36,7 +36,7 @@ async fn a_contract_of_several_datasets_is_registered_run_and_exported() {
     assert_contains(validate("").await.problem(400), r#""orders", "lines""#);
     assert_eq!(validate("?dataset=lines").await.json["verdict"], "passed");
     let queued = validate("?dataset=orders&wait=0").await;
-    let report = server.await_state(&queued.route(), "finished").await;
+    let report = server.await_state(&queued.location(), "finished").await;
     assert_eq!((&report["verdict"], &report["contract"]["dataset"]), (&json!("failed"), &json!("orders")));
 
     let selection =
@@ -80,7 +80,8 @@ async fn coercions_are_switched_per_run_and_rows_follow_the_switch() {
         .await
         .expect(201);
     for (query, coerce, valid) in [("", true, "{\"id\":7}\n"), ("?coerce=false&wait=0", false, "")] {
-        let route = server.post(&format!("/v1/contracts/trades/validations{query}"), r#"{"id": "7.9"}"#).await.route();
+        let route =
+            server.post(&format!("/v1/contracts/trades/validations{query}"), r#"{"id": "7.9"}"#).await.location();
         assert_eq!(server.await_state(&route, "finished").await["gate"]["coerce"], coerce);
         assert_eq!(server.get(&format!("{route}/rows?kind=valid&format=ndjson")).await.expect(200).text(), valid);
     }

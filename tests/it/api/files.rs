@@ -8,10 +8,10 @@ use serde_json::json;
 use sluice_contract::model::digest_of;
 
 use crate::support::assert_contains;
-use crate::support::command::Desk;
+use crate::support::command::Workdir;
+use crate::support::engine::parse_ndjson;
 use crate::support::formats::{arrow_file, gzip, plain_parquet, zstd};
 use crate::support::server::{BAD, GOOD, Reply, Server, TRADES, VALIDATIONS, eventually};
-use crate::support::validating::records;
 
 fn trades() -> [Series; 2] {
     [Series::new("id".into(), ["a", "b", "c"]), Series::new("price".into(), [1.5, -2.5, 3.0])]
@@ -22,7 +22,7 @@ async fn a_body_may_have_a_content_encoding() {
     let server = Server::start(&[]).await;
     let send = async |route: &str, encoding: &str, media_type: &str, body: Vec<u8>| {
         let request = server.request(Method::POST, route).header("content-encoding", encoding);
-        Reply::to(request.header("content-type", media_type).body(body)).await
+        Reply::send(request.header("content-type", media_type).body(body)).await
     };
     send("/v1/contracts", "gzip", "application/yaml", gzip(TRADES)).await.expect(201);
     let form = format!("--b\r\nContent-Disposition: form-data; name=\"file\"\r\n\r\n{BAD}\r\n--b--\r\n");
@@ -40,7 +40,7 @@ async fn a_body_may_have_a_content_encoding() {
 }
 
 /// A footer whose schema is 300,000 groups within each other, which overflows the decoder's stack.
-fn deadly_parquet() -> Vec<u8> {
+fn stack_overflow_parquet() -> Vec<u8> {
     let footer = [
         b"\x15\x02\x19\xFC\xE0\xA7\x12",
         &b"\x35\x00\x18\x01a\x15\x02\x00".repeat(300_000)[..],
@@ -51,33 +51,37 @@ fn deadly_parquet() -> Vec<u8> {
 }
 
 #[tokio::test]
-async fn a_file_that_kills_its_decoder_is_unreadable_and_costs_nobody_else() {
+async fn a_file_that_crashes_its_decoder_is_unreadable_and_affects_no_other_request() {
     let server = Server::with_trades(&[]).await;
-    let (deadly, other) = join(server.upload("", deadly_parquet()), server.upload("", arrow_file(&trades(), 2))).await;
-    assert_eq!(deadly.problem(422), "the file is damaged: it made its decoder crash");
+    let (crashed, other) =
+        join(server.upload("", stack_overflow_parquet()), server.upload("", arrow_file(&trades(), 2))).await;
+    assert_eq!(crashed.problem(422), "the file is damaged: it made its decoder crash");
     assert_eq!(other.expect(201).json["rows"]["total"], 3);
-    server.post("/v1/infer", gzip(deadly_parquet())).await.problem(422);
+    server.post("/v1/infer", gzip(stack_overflow_parquet())).await.problem(422);
     assert_eq!(server.upload("", GOOD).await.json["verdict"], "passed");
-    assert_eq!(Desk::with(&[("c.yaml", TRADES)]).pipe(&deadly_parquet(), "validate c.yaml -").status, 3);
+    assert_eq!(
+        Workdir::with_files(&[("c.yaml", TRADES)]).pipe(&stack_overflow_parquet(), "validate c.yaml -").status,
+        3
+    );
 }
 
 #[test]
 fn a_decoder_has_a_memory_limit() {
-    let desk = Desk::with(&[("c.yaml", TRADES)]);
-    let refused = desk.pipe(&plain_parquet(&trades()), "validate c.yaml - --max-decoder-bytes 1KiB");
+    let workdir = Workdir::with_files(&[("c.yaml", TRADES)]);
+    let refused = workdir.pipe(&plain_parquet(&trades()), "validate c.yaml - --max-decoder-bytes 1KiB");
     assert_eq!(refused.stdout.contains("SLUICE_MAX_DECODER_BYTES"), cfg!(target_os = "linux"));
 }
 
 #[tokio::test]
-async fn a_reports_rows_can_be_had_whole_or_for_one_check() {
+async fn a_reports_rows_can_be_downloaded_whole_or_for_one_check() {
     let mut server = Server::with_trades(&[]).await;
     let form = Form::new()
         .text("file", "id,price\n=a,1\nb,-1\n=a,2\nc,oops\nd,9\ne,3\n")
         .text("steps", "[col_vals_lt: {id: cap, columns: price, value: 5}]");
-    let route = Reply::to(server.request(Method::POST, VALIDATIONS).multipart(form)).await.route();
+    let route = Reply::send(server.request(Method::POST, VALIDATIONS).multipart(form)).await.location();
     let ids = async |query: &str| {
         let rows = server.get(&format!("{route}/rows?format=ndjson&{query}")).await.expect(200).text();
-        records(&rows).iter().map(|row| row["id"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
+        parse_ndjson(&rows).iter().map(|row| row["id"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
     };
     assert_eq!((ids("kind=valid").await, ids("kind=invalid").await), ("e".into(), "=a b =a c d".into()));
     assert_eq!((ids("check=cap").await, ids("check=read:price").await), ("d".into(), "c".into()));
@@ -88,26 +92,26 @@ async fn a_reports_rows_can_be_had_whole_or_for_one_check() {
     assert_eq!(csv.header("content-type"), "text/csv; charset=utf-8");
     assert_contains(&csv.text(), "\n'=a,1,1,2,");
 
-    let of_parquet = server.upload("", plain_parquet(&trades())).await.route();
+    let of_parquet = server.upload("", plain_parquet(&trades())).await.location();
     let valid = server.get(&format!("{of_parquet}/rows?kind=valid&format=parquet")).await.expect(200).bytes;
     assert_eq!(server.upload("", valid).await.json["rows"], json!({"total": 2, "valid": 2, "invalid": 0}));
-    server.get(&format!("{}/rows", server.upload("", "\"").await.route())).await.problem(409);
+    server.get(&format!("{}/rows", server.upload("", "\"").await.location())).await.problem(409);
 
     server.signal(nix::sys::signal::Signal::SIGTERM);
-    server.resume(&[("SLUICE_KEEP_BATCHES_DAYS", "0")]).await;
+    server.restart(&[("SLUICE_KEEP_BATCHES_DAYS", "0")]).await;
     eventually(async || (server.get(&format!("{route}/rows")).await.status == 410).then_some(())).await;
     server.get(&route).await.expect(200);
 }
 
 #[tokio::test]
 async fn a_prefix_is_one_batch_whose_rows_outlive_its_objects() {
-    let desk = Desk::with(&[
+    let workdir = Workdir::with_files(&[
         ("feeds/day/1.csv", "id,price\na,1\nb,2\n"),
         ("feeds/day/2.csv", "id,price\nb,1.5\n"),
         ("feeds/day/_SUCCESS", ""),
         ("other.csv", GOOD),
     ]);
-    let prefix = format!("file://{}", desk.path("feeds").display());
+    let prefix = format!("file://{}", workdir.path("feeds").display());
     let server = Server::with_trades(&[("SLUICE_SOURCES", &prefix), ("SLUICE_MAX_OBJECTS", "3")]).await;
     let reply = server.submit_url("", &format!("{prefix}/day/")).await.expect(201);
     assert_eq!(reply.json["batch"]["digest"], digest_of(b"id,price\na,1\nb,2\nid,price\nb,1.5\n"));
@@ -116,13 +120,13 @@ async fn a_prefix_is_one_batch_whose_rows_outlive_its_objects() {
         json!({"row": 3, "object": "2.csv", "line": 2, "values": {"id": "b"}})
     );
 
-    desk.write("feeds/day/2.csv", GOOD);
-    let invalid = records(&server.get(&format!("{}/rows?format=ndjson", reply.route())).await.text());
+    workdir.write("feeds/day/2.csv", GOOD);
+    let invalid = parse_ndjson(&server.get(&format!("{}/rows?format=ndjson", reply.location())).await.text());
     assert_eq!((&invalid[1]["_object"], &invalid[1]["price"]), (&json!("2.csv"), &json!(1.5)));
 
-    std::os::unix::fs::symlink(desk.path("other.csv"), desk.path("feeds/day/3.csv")).unwrap();
+    std::os::unix::fs::symlink(workdir.path("other.csv"), workdir.path("feeds/day/3.csv")).unwrap();
     assert_contains(server.submit_url("", &format!("{prefix}/day")).await.problem(422), "SLUICE_SOURCES");
-    desk.write("feeds/day/4.csv", GOOD);
+    workdir.write("feeds/day/4.csv", GOOD);
     assert_contains(server.submit_url("", &format!("{prefix}/day")).await.problem(422), "SLUICE_MAX_OBJECTS");
 }
 

@@ -21,7 +21,7 @@ impl Server {
     }
 
     async fn subscriber(&self, method: Method, route: &str) -> Reply {
-        Reply::to(self.request(method, &format!("{CONTRACT}/lines/{route}"))).await
+        Reply::send(self.request(method, &format!("{CONTRACT}/lines/{route}"))).await
     }
 
     async fn resolved(&self, wanted: &str) -> Value {
@@ -34,7 +34,7 @@ fn in_days(days: i64) -> String {
 }
 
 #[tokio::test]
-async fn a_vendor_splits_a_column_and_the_old_line_retires() {
+async fn a_vendor_splits_a_column_and_the_old_major_version_retires() {
     let v1 = "name: trades\nversion: 1.0.0\nsunset_notice: 30 days\nschema: {id: String, amount: String}\nschema_match: {complete: false}
 steps: [{col_vals_regex: {columns: amount, pattern: '^[0-9.]+ [A-Z]{3}$'}}]";
     let v2 = "name: trades\nversion: 2.0.0\nsunset_notice: 30 days\nschema: {id: String, price: Float64, ccy: String}\nschema_match: {complete: false}
@@ -114,7 +114,7 @@ steps: [{col_vals_gt: {columns: price, value: 0}}]";
 }
 
 #[tokio::test]
-async fn a_bump_is_held_against_the_right_predecessor() {
+async fn a_bump_is_checked_against_the_right_predecessor() {
     let server = Server::with_trades(&[]).await;
     let register = async |version, least_price| server.post("/v1/contracts", trades(version, least_price)).await;
     assert_eq!(register("1.0.1", 1).await.expect(409).json["bump"], "minor");
@@ -152,7 +152,7 @@ async fn a_draft_is_never_latest_and_is_checked_again_when_it_goes_live() {
 
     let report = server.upload("shadow_version=1.2.0", BAD).await;
     let shadow = eventually(async || {
-        Some(server.get(&report.route()).await.json["beside"][0].clone()).filter(|run| run["state"] == "finished")
+        Some(server.get(&report.location()).await.json["beside"][0].clone()).filter(|run| run["state"] == "finished")
     })
     .await;
     let rows =
@@ -162,7 +162,7 @@ async fn a_draft_is_never_latest_and_is_checked_again_when_it_goes_live() {
 }
 
 #[tokio::test]
-async fn a_sunset_that_has_come_or_a_recorded_override_frees_a_line() {
+async fn a_past_sunset_or_a_recorded_override_lets_a_major_version_retire() {
     let server = Server::with_trades(&[]).await;
     for version in ["1.1.0", "2.0.0"] {
         server.post("/v1/contracts", trades(version, 0)).await.expect(201);
@@ -200,12 +200,12 @@ async fn two_contracts_are_compared_as_json_or_as_a_form() {
     let asked = json!({"old": TRADES, "new": {"name": "trades", "schema": {"id": "String"}}});
     assert_eq!(server.post("/v1/diff", asked.to_string()).await.expect(200).json["bump"], "major");
     let form = |second: &'static str| Form::new().text("old", TRADES).text(second, trades("1.0.1", 1));
-    let diff = Reply::to(server.request(Method::POST, "/v1/diff").multipart(form("new"))).await.expect(200).json;
+    let diff = Reply::send(server.request(Method::POST, "/v1/diff").multipart(form("new"))).await.expect(200).json;
     assert_eq!(
         (&diff["bump"], &diff["declared_bump"], &diff["allowed"]),
         (&json!("minor"), &json!("patch"), &json!(false))
     );
-    Reply::to(server.request(Method::POST, "/v1/diff").multipart(form("old"))).await.problem(400);
+    Reply::send(server.request(Method::POST, "/v1/diff").multipart(form("old"))).await.problem(400);
     assert_contains(
         server.post("/v1/diff", json!({"old": TRADES, "new": "stpes: []"}).to_string()).await.problem(422),
         "new contract",

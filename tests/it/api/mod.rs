@@ -1,10 +1,10 @@
 //! The service over HTTP: the real binary on a real PostgreSQL.
 
+mod conventions;
 mod database;
 mod dialects;
 mod files;
 mod lifecycle;
-mod manners;
 mod queue;
 mod registry;
 mod replays;

@@ -4,7 +4,7 @@ use nix::sys::signal::Signal;
 use serde_json::json;
 
 use crate::support::assert_contains;
-use crate::support::origin::Origin;
+use crate::support::file_server::FileServer;
 use crate::support::receiver::{LOOPBACK_ALLOWED, Receiver};
 use crate::support::server::{BAD, GOOD, Server, TRADES, eventually};
 
@@ -16,73 +16,73 @@ async fn an_accepted_upload_survives_kill_9() {
     let accepted = server.upload("wait=0", BAD).await.expect(202);
     assert_eq!(accepted.json["state"], "queued");
     server.signal(Signal::SIGKILL);
-    server.resume(&[]).await;
-    let report = server.get(&format!("{}?wait=100", accepted.route())).await.json;
+    server.restart(&[]).await;
+    let report = server.get(&format!("{}?wait=100", accepted.location())).await.json;
     assert_eq!((&report["verdict"], &report["rows"]["invalid"]), (&json!("failed"), &json!(1)));
 }
 
 #[tokio::test]
-async fn a_kept_batch_that_has_changed_gets_no_verdict() {
+async fn a_stored_batch_that_has_changed_gets_no_verdict() {
     let mut server = Server::with_trades(&[NO_WORKERS]).await;
     let accepted = server.upload("wait=0", BAD).await.expect(202);
     server.signal(Signal::SIGTERM);
     std::fs::write(server.data_folder().join("batches").join(accepted.json["id"].as_str().unwrap()), GOOD).unwrap();
-    server.resume(&[]).await;
-    server.await_state(&accepted.route(), "errored").await;
+    server.restart(&[]).await;
+    server.await_state(&accepted.location(), "errored").await;
     assert_contains(&server.log(), "the kept batch differs");
 }
 
 #[tokio::test]
 async fn a_small_batch_that_skips_the_queue_gets_the_same_report_and_is_as_durable() {
     let mut server = Server::with_trades(&[]).await;
-    let (at_once, queued) = (server.upload("", BAD).await.expect(201), server.upload("wait=0", BAD).await.route());
+    let (inline, queued) = (server.upload("", BAD).await.expect(201), server.upload("wait=0", BAD).await.location());
     server.await_state(&queued, "finished").await;
-    assert_eq!([was_inline(&server, &at_once.route()).await, was_inline(&server, &queued).await], [true, false]);
+    assert_eq!([was_inline(&server, &inline.location()).await, was_inline(&server, &queued).await], [true, false]);
     server.signal(Signal::SIGKILL);
-    server.resume(&[]).await;
-    assert_eq!(server.get(&at_once.route()).await.json, at_once.json);
+    server.restart(&[]).await;
+    assert_eq!(server.get(&inline.location()).await.json, inline.json);
     let of_queued = server.get(&queued).await.json;
     for field in ["verdict", "rows", "batch", "checks", "read"] {
-        assert_eq!(at_once.json[field], of_queued[field], "{field}");
+        assert_eq!(inline.json[field], of_queued[field], "{field}");
     }
     let rows = async |route: &str| server.get(&format!("{route}/rows")).await.expect(200).text();
-    assert_eq!(rows(&at_once.route()).await, rows(&queued).await);
+    assert_eq!(rows(&inline.location()).await, rows(&queued).await);
 }
 
 #[tokio::test]
 async fn a_job_whose_worker_is_killed_or_stopped_runs_again() {
-    let origin = Origin::start().await;
-    let settings = [("SLUICE_SOURCES", &*origin.feeds()), ("SLUICE_LEASE_SECONDS", "1")];
+    let file_server = FileServer::start().await;
+    let settings = [("SLUICE_SOURCES", &*file_server.url_prefix()), ("SLUICE_LEASE_SECONDS", "1")];
     let mut server = Server::with_trades(&settings).await;
-    let route = server.submit_url("wait=0", &format!("{}held", origin.feeds())).await.expect(202).route();
+    let route = server.submit_url("wait=0", &format!("{}held", file_server.url_prefix())).await.expect(202).location();
     // Stopping in good order costs no attempt, so this is more than a job is given.
     for (fetches, signal) in (1..).zip([Signal::SIGKILL, Signal::SIGTERM, Signal::SIGINT]) {
-        eventually(async || (origin.requested().len() >= fetches).then_some(())).await;
+        eventually(async || (file_server.requested().len() >= fetches).then_some(())).await;
         assert_eq!(server.signal(signal).success(), signal != Signal::SIGKILL);
-        server.resume(&settings).await;
+        server.restart(&settings).await;
     }
-    origin.release();
+    file_server.release();
     assert_eq!(server.await_state(&route, "finished").await["verdict"], "failed");
 }
 
 #[tokio::test]
 async fn a_job_that_keeps_killing_its_worker_runs_out_of_attempts() {
-    let (origin, receiver) = (Origin::start().await, Receiver::up());
-    let settings = [("SLUICE_SOURCES", &*origin.feeds()), ("SLUICE_LEASE_SECONDS", "1"), LOOPBACK_ALLOWED];
+    let (file_server, receiver) = (FileServer::start().await, Receiver::up());
+    let settings = [("SLUICE_SOURCES", &*file_server.url_prefix()), ("SLUICE_LEASE_SECONDS", "1"), LOOPBACK_ALLOWED];
     let mut server = Server::with_trades(&settings).await;
     receiver.subscribe(&server, json!({})).await;
-    let route = server.submit_url("wait=0", &format!("{}held", origin.feeds())).await.route();
+    let route = server.submit_url("wait=0", &format!("{}held", file_server.url_prefix())).await.location();
     for attempt in 1..=3 {
-        eventually(async || (origin.requested().len() >= attempt).then_some(())).await;
+        eventually(async || (file_server.requested().len() >= attempt).then_some(())).await;
         server.signal(Signal::SIGKILL);
-        server.resume(&settings).await;
+        server.restart(&settings).await;
     }
     let report = server.await_state(&route, "errored").await;
     assert_eq!(
-        (origin.requested().len(), &receiver.messages(1).await[0].json["type"]),
+        (file_server.requested().len(), &receiver.messages(1).await[0].json["type"]),
         (3, &json!("validation.errored"))
     );
-    let next = server.upload("wait=0", GOOD).await.route();
+    let next = server.upload("wait=0", GOOD).await.location();
     assert_eq!(server.await_state(&next, "finished").await["verdict"], "passed");
     assert!(!was_inline(&server, &next).await);
     assert!(report["verdict"].is_null());
@@ -91,10 +91,10 @@ async fn a_job_that_keeps_killing_its_worker_runs_out_of_attempts() {
 
 #[tokio::test]
 async fn a_full_pool_and_queue_refuse_work_until_a_job_is_cancelled() {
-    let origin = Origin::start().await;
-    let settings = [("SLUICE_SOURCES", &*origin.feeds()), ("SLUICE_WORKERS", "1"), ("SLUICE_MAX_QUEUE", "2")];
+    let file_server = FileServer::start().await;
+    let settings = [("SLUICE_SOURCES", &*file_server.url_prefix()), ("SLUICE_WORKERS", "1"), ("SLUICE_MAX_QUEUE", "2")];
     let server = Server::with_trades(&settings).await;
-    let running = server.submit_url("wait=0", &format!("{}held", origin.feeds())).await.route();
+    let running = server.submit_url("wait=0", &format!("{}held", file_server.url_prefix())).await.location();
     assert_eq!(server.await_state(&running, "running").await["progress"]["rows"], 0);
     let waiting = server.upload("wait=0.2&enforce=true", GOOD).await;
     waiting.problem(504);
@@ -106,23 +106,23 @@ async fn a_full_pool_and_queue_refuse_work_until_a_job_is_cancelled() {
     server.get("/healthz").await.expect(200);
 
     assert_eq!(server.post(&format!("{running}/cancel"), "").await.expect(200).json["state"], "cancelled");
-    assert_eq!(server.await_state(&waiting.route(), "finished").await["verdict"], "passed");
-    server.post(&format!("{}/cancel", waiting.route()), "").await.problem(409);
+    assert_eq!(server.await_state(&waiting.location(), "finished").await["verdict"], "passed");
+    server.post(&format!("{}/cancel", waiting.location()), "").await.problem(409);
     assert!(server.get(&running).await.json["verdict"].is_null());
 }
 
 #[tokio::test]
-async fn one_contracts_flood_leaves_the_others_room_and_their_turn() {
+async fn a_flood_from_one_contract_does_not_starve_the_others() {
     let mut server = Server::with_trades(&[NO_WORKERS, ("SLUICE_MAX_QUEUE", "8")]).await;
     server.post("/v1/contracts", TRADES.replace("trades", "quiet")).await.expect(201);
     let mut routes = Vec::new();
     for _ in 0..4 {
-        routes.push(server.upload("wait=0", GOOD).await.expect(202).route());
+        routes.push(server.upload("wait=0", GOOD).await.expect(202).location());
     }
     assert_contains(server.upload("wait=0", GOOD).await.problem(429), "its share of the queue");
-    let quiet = server.post("/v1/contracts/quiet/validations?wait=0", GOOD).await.expect(202).route();
+    let quiet = server.post("/v1/contracts/quiet/validations?wait=0", GOOD).await.expect(202).location();
     server.signal(Signal::SIGTERM);
-    server.resume(&[("SLUICE_WORKERS", "1")]).await;
+    server.restart(&[("SLUICE_WORKERS", "1")]).await;
     // Not by their ends: a job may overtake one that is still storing its report.
     let start_of = async |route: &str| {
         let report = server.get(&format!("{route}?wait=100")).await.json;
@@ -137,10 +137,11 @@ async fn one_contracts_flood_leaves_the_others_room_and_their_turn() {
 
 #[tokio::test]
 async fn a_validation_past_its_time_limit_has_no_verdict() {
-    let origin = Origin::start().await;
+    let file_server = FileServer::start().await;
     let server =
-        Server::with_trades(&[("SLUICE_SOURCES", &origin.feeds()), ("SLUICE_MAX_VALIDATION_SECONDS", "1")]).await;
-    let reply = server.submit_url("", &format!("{}held", origin.feeds())).await;
+        Server::with_trades(&[("SLUICE_SOURCES", &file_server.url_prefix()), ("SLUICE_MAX_VALIDATION_SECONDS", "1")])
+            .await;
+    let reply = server.submit_url("", &format!("{}held", file_server.url_prefix())).await;
     assert_contains(reply.problem(500), "SLUICE_MAX_VALIDATION_SECONDS");
     assert_eq!(reply.json["report"]["state"], "errored");
 }

@@ -11,11 +11,11 @@ fn trades(version: &str) -> String {
 }
 
 #[tokio::test]
-async fn a_version_is_kept_byte_for_byte_and_never_changes() {
+async fn a_version_is_stored_byte_for_byte_and_never_changes() {
     let server = Server::start(&[]).await;
     let text = format!("\u{feff}# Prices in €\r\n{TRADES}");
     let created = server.post("/v1/contracts", text.clone()).await.expect(201);
-    assert_eq!(created.route(), "/v1/contracts/trades/versions/1.0.0");
+    assert_eq!(created.location(), "/v1/contracts/trades/versions/1.0.0");
     assert_eq!(created.json["digest"], sluice_contract::model::digest_of(text.as_bytes()));
     assert_eq!(server.post("/v1/contracts", text.clone()).await.expect(200).json, created.json);
     server.post("/v1/contracts", TRADES).await.problem(409);
@@ -26,11 +26,12 @@ async fn a_version_is_kept_byte_for_byte_and_never_changes() {
 }
 
 #[tokio::test]
-async fn latest_and_lines_resolve_and_etags_follow_them() {
+async fn latest_and_partial_versions_resolve_and_etags_follow_them() {
     let server = Server::with_trades(&[]).await;
     let latest = "/v1/contracts/trades/versions/latest";
     let tag = server.get(latest).await.header("etag").to_owned();
-    let revalidate = async || Reply::to(server.request(Method::GET, latest).header("if-none-match", &tag)).await.status;
+    let revalidate =
+        async || Reply::send(server.request(Method::GET, latest).header("if-none-match", &tag)).await.status;
     assert_eq!(revalidate().await, 304);
 
     let tightened = server.post("/v1/contracts", trades("2.0.0").replace("Float64", "Int64")).await.expect(201);
@@ -68,8 +69,8 @@ async fn any_printable_name_works_and_a_missing_version_is_numbered() {
     let server = Server::start(&[]).await;
     for (kind, version) in [("Int64", "1"), ("String", "2")] {
         let created = server.post("/v1/contracts", format!("name: \"fx/€ '; --\"\nschema: {{a: {kind}}}")).await;
-        assert_eq!(created.route(), format!("/v1/contracts/fx%2F%E2%82%AC%20%27%3B%20--/versions/{version}"));
-        assert_eq!(server.get(&created.route()).await.json["schema"]["a"], kind);
+        assert_eq!(created.location(), format!("/v1/contracts/fx%2F%E2%82%AC%20%27%3B%20--/versions/{version}"));
+        assert_eq!(server.get(&created.location()).await.json["schema"]["a"], kind);
     }
     assert_eq!(server.get("/v1/contracts").await.json["items"][0]["versions"], json!(["2", "1"]));
     server.get("/v1/contracts/%00").await.problem(404);
@@ -91,7 +92,7 @@ async fn an_unusable_contract_gets_all_its_errors_and_lint_stores_nothing() {
 #[tokio::test]
 async fn a_label_among_numbered_versions_gets_a_warning() {
     let server = Server::with_trades(&[]).await;
-    let slip =
+    let labelled =
         server.post("/v1/contracts", crate::support::server::TRADES.replace("1.0.0", "1.0.1b")).await.expect(201);
-    crate::support::assert_contains(&slip.json["warnings"].to_string(), "never `latest`");
+    crate::support::assert_contains(&labelled.json["warnings"].to_string(), "never `latest`");
 }

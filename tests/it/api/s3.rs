@@ -20,7 +20,7 @@ async fn an_object_gives_the_report_of_its_upload() {
     server.submit_url("", "s3://batches/in/../out/a.csv").await.problem(403);
 
     server.signal(Signal::SIGTERM);
-    server.resume(&[endpoint, sources]).await;
+    server.restart(&[endpoint, sources]).await;
     assert_contains(server.submit_url("", "s3://batches/in/a b.csv").await.problem(422), "denied access");
 }
 
@@ -75,7 +75,7 @@ async fn a_prefix_follows_the_rules_of_a_folder() {
     let server =
         Server::with_trades(&[("AWS_ENDPOINT", &*endpoint()), ("SLUICE_SOURCES", "s3://batches/folders"), KEY, SECRET])
             .await;
-    for (folder, status, told) in [
+    for (folder, status, expected) in [
         ("delta/", 422, "Delta table"),
         ("delta/day=1", 422, "Delta table"),
         ("job/", 422, "still writing"),
@@ -83,7 +83,7 @@ async fn a_prefix_follows_the_rules_of_a_folder() {
     ] {
         assert_contains(
             &server.submit_url("", &format!("s3://batches/folders/{folder}")).await.expect(status).text(),
-            told,
+            expected,
         );
     }
 }
@@ -123,7 +123,7 @@ async fn an_erasure_removes_every_version_or_says_what_remains() {
     let statement = json!({"Effect": "Allow", "Principal": "*", "Action": ["s3:GetObject", "s3:PutObject", "s3:DeleteObject"], "Resource": "arn:aws:s3:::erasable/*"});
     s3::request("PUT", "erasable?policy=", &json!({"Version": "2012-10-17", "Statement": [statement]}).to_string());
     server.signal(Signal::SIGTERM);
-    server.resume(&[endpoint, store]).await;
+    server.restart(&[endpoint, store]).await;
     let kept = s3::versions("erasable", &id).remove(0);
     let erasure =
         server.call("POST /v1/erasures", json!({"validation": id, "reason": "Request 13"})).await.expect(201).json;

@@ -26,7 +26,7 @@ async fn a_report_carries_its_governance_metadata_and_is_stored() {
     assert_eq!(report["as_of"], "2026-03-31T16:00:00Z");
     assert!(report["started_at"].is_string() && report["finished_at"].is_string());
     assert_eq!(report["checks"][1]["samples"], json!([{"row": 2, "line": 3, "values": {"price": "-2.50"}}]));
-    assert_eq!(server.get(&reply.route()).await.json, *report);
+    assert_eq!(server.get(&reply.location()).await.json, *report);
 }
 
 #[tokio::test]
@@ -35,7 +35,7 @@ async fn cell_values_live_in_the_samples_table_alone() {
     let reply = server.upload("", "id,price\nhush\0,1\nhush\0,hush\n").await.expect(201);
     assert_eq!(reply.json["checks"][2]["samples"][0]["values"]["id"], "hush\0");
     sqlx::query("DELETE FROM samples").execute(&mut server.database().await).await.unwrap();
-    let erased = server.get(&reply.route()).await;
+    let erased = server.get(&reply.location()).await;
     assert_eq!(erased.json["checks"][2]["failed"], 2);
     assert!(!erased.text().contains("hush") && !server.log().contains("hush"));
 }
@@ -45,7 +45,7 @@ async fn a_request_adds_steps_for_its_own_run() {
     let server = Server::with_trades(&[]).await;
     let send = async |steps: &'static str| {
         let form = Form::new().part("file", Part::text(GOOD).file_name("monday.csv")).text("steps", steps);
-        Reply::to(server.request(Method::POST, VALIDATIONS).multipart(form)).await
+        Reply::send(server.request(Method::POST, VALIDATIONS).multipart(form)).await
     };
     let report = send("- col_vals_lt: {columns: price, value: 2}").await.expect(201).json;
     let local: Vec<_> = report["checks"].as_array().unwrap().iter().map(|check| &check["local"]).collect();
@@ -56,11 +56,11 @@ async fn a_request_adds_steps_for_its_own_run() {
 }
 
 #[tokio::test]
-async fn an_unreadable_batch_is_a_problem_and_is_recorded() {
+async fn an_unreadable_batch_gets_a_422_and_is_recorded() {
     let server = Server::with_trades(&[]).await;
     let reply = server.upload("", "id,price\n\"a,1\n").await;
     assert_contains(reply.problem(422), "quote opened on line 2");
-    assert_eq!(server.get(&reply.route()).await.json["verdict"], "unreadable");
+    assert_eq!(server.get(&reply.location()).await.json["verdict"], "unreadable");
 }
 
 #[tokio::test]
@@ -78,18 +78,18 @@ async fn enforce_answers_2xx_only_for_a_batch_that_may_go_through() {
 }
 
 #[tokio::test]
-async fn twins_under_one_idempotency_key_make_one_run() {
+async fn concurrent_requests_with_one_idempotency_key_make_one_run() {
     let server = Server::with_trades(&[]).await;
     let send = async |batch: &'static str| {
-        Reply::to(server.request(Method::POST, VALIDATIONS).header("idempotency-key", "monday").body(batch)).await
+        Reply::send(server.request(Method::POST, VALIDATIONS).header("idempotency-key", "monday").body(batch)).await
     };
-    let twins = join_all((0..8).map(|_| send(BAD))).await;
-    assert!(twins.iter().all(|twin| twin.status == 201 && twin.json == twins[0].json));
-    assert_eq!(twins.iter().filter(|twin| twin.headers.contains_key("idempotent-replayed")).count(), 7);
+    let replies = join_all((0..8).map(|_| send(BAD))).await;
+    assert!(replies.iter().all(|reply| reply.status == 201 && reply.json == replies[0].json));
+    assert_eq!(replies.iter().filter(|reply| reply.headers.contains_key("idempotent-replayed")).count(), 7);
     send(GOOD).await.problem(422);
 
     server.post("/v1/contracts", TRADES.replace("1.0.0", "1.1.0")).await.expect(201);
-    assert_eq!(send(BAD).await.json, twins[0].json);
+    assert_eq!(send(BAD).await.json, replies[0].json);
     assert_eq!(server.get("/v1/validations").await.json["items"].as_array().unwrap().len(), 1);
 }
 
@@ -102,8 +102,8 @@ async fn lists_filter_and_page_without_shifting() {
     }
     let list = async |query: &str| server.get(&format!("/v1/validations?{query}")).await.expect(200).json;
     let days = |page: &Value| {
-        let place = |item: &Value| sent.iter().position(|report| report["id"] == item["id"]).unwrap();
-        page["items"].as_array().unwrap().iter().map(place).collect::<Vec<_>>()
+        let index = |item: &Value| sent.iter().position(|report| report["id"] == item["id"]).unwrap();
+        page["items"].as_array().unwrap().iter().map(index).collect::<Vec<_>>()
     };
     let third = sent[2]["submitted_at"].as_str().unwrap();
     for (query, expected) in [
@@ -127,7 +127,7 @@ async fn lists_filter_and_page_without_shifting() {
 async fn a_preview_stores_nothing() {
     let server = Server::start(&[]).await;
     let form = Form::new().text("contract", TRADES).text("file", BAD);
-    let report = Reply::to(server.request(Method::POST, "/v1/previews").multipart(form)).await.expect(200).json;
+    let report = Reply::send(server.request(Method::POST, "/v1/previews").multipart(form)).await.expect(200).json;
     assert_eq!(report["rows"], json!({"total": 3, "valid": 2, "invalid": 1}));
     for list in ["/v1/contracts", "/v1/validations"] {
         assert_eq!(server.get(list).await.json["items"], json!([]));

@@ -2,11 +2,11 @@
 
 use sluice_contract::report::Status;
 
-use crate::support::validating::step;
+use crate::support::engine::run_step;
 
 #[track_caller]
 fn passes(schema: &str, written: &str, batch: &str) -> bool {
-    let check = step(schema, written, batch);
+    let check = run_step(schema, written, batch);
     assert_eq!(check.units, 1, "{written}: {:?}", check.reason);
     check.status == Status::Passed
 }
@@ -33,7 +33,7 @@ fn statistics_skip_nulls_and_meet_their_bounds() {
 fn a_sum_of_decimals_is_exact_and_one_with_nan_fails() {
     assert!(passes("{a: 'Decimal(5,2)'}", "col_sum_eq: {columns: a, value: 0.3}", "a\n0.1\n0.2\n"));
     assert!(!passes("{a: Float64}", "col_sum_ge: {columns: a, value: 0}", "a\n1\nNaN\n"));
-    let check = step("{a: Int64}", "col_sum_lt: {columns: a, value: 0}", "a\n9223372036854775807\n1\n");
+    let check = run_step("{a: Int64}", "col_sum_lt: {columns: a, value: 0}", "a\n9223372036854775807\n1\n");
     assert_eq!(check.reason.as_deref(), Some("the sum is 9223372036854775808"));
 }
 
@@ -50,7 +50,7 @@ fn freshness_is_the_age_of_the_newest_value() {
 }
 
 #[test]
-fn a_row_count_takes_a_slack_for_each_side() {
+fn a_row_count_takes_a_lower_and_an_upper_tolerance() {
     assert!(passes("{a: Int64}", "row_count_match: {count: 1, tol: [0, 1]}", "a\n1\n2\n"));
     assert!(!passes("{a: Int64}", "row_count_match: {count: 3, tol: [0, 1]}", "a\n1\n2\n"));
 }

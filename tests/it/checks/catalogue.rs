@@ -6,8 +6,8 @@ use sluice_contract::report::Status;
 use sluice_engine::history::prior_state::{Accepted, FeedState};
 use sluice_engine::input::Label;
 
-use crate::support::command::Desk;
-use crate::support::validating::{lint, plan, settings, validate_with};
+use crate::support::command::Workdir;
+use crate::support::engine::{lint, plan, settings, validate_with};
 use crate::support::{assert_contains, project_file};
 
 #[test]
@@ -36,7 +36,7 @@ fn every_example_fails_as_many_units_as_it_says() {
 }
 
 #[test]
-fn the_editors_schema_finds_slips() {
+fn the_editor_schema_finds_mistakes() {
     let editor = jsonschema::validator_for(&reference::editor_schema()).unwrap();
     let is_valid = |text: &str| editor.is_valid(&serde_yaml::from_str::<Value>(text).unwrap());
     assert!(is_valid(&project_file("examples/trades.yaml")));
@@ -54,22 +54,22 @@ fn the_committed_reference_and_schema_are_current() {
 #[test]
 fn the_command_lists_methods_and_what_a_filter_selects() {
     let suite = "name: t\nsteps:\n  - expect_min_rows: {min_rows: 1, tags: ['p:high'], id: some}\n  - expect_max_rows: {max_rows: 9}";
-    let desk = Desk::with(&[("c.yaml", suite)]);
-    assert_eq!(desk.run("checks --json").json()["items"].as_array().unwrap().len(), catalogue::methods().count());
-    assert_contains(&desk.run("checks col_vals_gt").stdout, "arguments: columns, value, [na_pass]");
-    assert_contains(&desk.run("checks col_vals_gtt").stderr, "did you mean `col_vals_gt`?");
-    let listed = desk.run("checks --contract c.yaml --tag p:high --tag-match all").stdout;
+    let workdir = Workdir::with_files(&[("c.yaml", suite)]);
+    assert_eq!(workdir.run("checks --json").json()["items"].as_array().unwrap().len(), catalogue::methods().count());
+    assert_contains(&workdir.run("checks col_vals_gt").stdout, "arguments: columns, value, [na_pass]");
+    assert_contains(&workdir.run("checks col_vals_gtt").stderr, "did you mean `col_vals_gt`?");
+    let listed = workdir.run("checks --contract c.yaml --tag p:high --tag-match all").stdout;
     assert_eq!(listed, "some  the row count is at least 1\n1 selected, 1 filtered out\n");
     for filter in ["--tag p:high", "--tag-match any", "--tag p:low --tag-match any"] {
-        assert_eq!(desk.run(&format!("checks --contract c.yaml {filter}")).status, 2, "{filter}");
+        assert_eq!(workdir.run(&format!("checks --contract c.yaml {filter}")).status, 2, "{filter}");
     }
 }
 
 #[test]
 fn a_suites_samples_are_whole_rows_up_to_its_limit() {
     let suite = "name: t\nviolation_sample_limit: 1\nsteps: [{expect_value_less_than: {column_name: a, value: 0}}]";
-    let desk = Desk::with(&[("c.yaml", suite), ("b.csv", "a,b\n1,x\n2,y\n")]);
-    let check = desk.run("validate c.yaml b.csv --json").json()["checks"][0].clone();
+    let workdir = Workdir::with_files(&[("c.yaml", suite), ("b.csv", "a,b\n1,x\n2,y\n")]);
+    let check = workdir.run("validate c.yaml b.csv --json").json()["checks"][0].clone();
     assert_eq!(check["samples"], serde_json::json!([{"row": 1, "line": 2, "values": {"a": "1", "b": "x"}}]));
     assert_eq!(check["failed"], 2);
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use sluice_engine::input::{Label, Part};
 use sluice_engine::{Control, EngineError, Settings};
 
-use crate::support::validating::{plan, rows, settings, validate_with};
+use crate::support::engine::{plan, row_numbers, settings, validate_with};
 
 const CONTRACT: &str = "\
 schema: {key: String, group: String, n: Int64, x: Float64}
@@ -53,7 +53,7 @@ fn any_split_gives_the_same_report() {
         let mut copies = HashMap::new();
         keys.iter().for_each(|key| *copies.entry(key).or_insert(0) += 1);
         let repeated: Vec<u64> = (1..).zip(&keys).filter(|(_, key)| copies[key] > 1).map(|(row, _)| row).collect();
-        assert_eq!(rows(&whole.findings.checks[1].samples), repeated);
+        assert_eq!(row_numbers(&whole.findings.checks[1].samples), repeated);
     }
 }
 

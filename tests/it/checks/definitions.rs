@@ -1,7 +1,7 @@
 //! A contract's own checks, under `define`.
 
 use crate::support::assert_contains;
-use crate::support::validating::{lint, rows, validate};
+use crate::support::engine::{lint, row_numbers, validate};
 
 const DEFINE: &str = "\
 schema: {bid: Float64, ask: Float64, venue: String}
@@ -24,7 +24,7 @@ fn a_definition_is_used_like_a_built_in() {
     let validation_result = validate(&format!("{DEFINE}{steps}"), BATCH);
     let [_, first, second] = &validation_result.findings.checks[..] else { panic!("{validation_result:#?}") };
     assert_eq!(
-        (first.method.as_str(), first.column.as_deref(), rows(&first.samples)),
+        (first.method.as_str(), first.column.as_deref(), row_numbers(&first.samples)),
         ("within_spread", Some("ask"), vec![2, 3])
     );
     assert_eq!(
@@ -35,9 +35,11 @@ fn a_definition_is_used_like_a_built_in() {
 }
 
 #[test]
-fn an_argument_stays_a_value() {
+fn an_argument_cannot_inject_sql() {
     let failing = |venues: &str| {
-        rows(&validate(&format!("{DEFINE}  - traded_on: {{venues: {venues}}}"), BATCH).findings.checks[1].samples)
+        row_numbers(
+            &validate(&format!("{DEFINE}  - traded_on: {{venues: {venues}}}"), BATCH).findings.checks[1].samples,
+        )
     };
     assert_eq!(failing("[X, Z]"), [2]);
     assert_eq!(failing("\"X') OR (TRUE) OR venue IN ('Y\""), [1, 2, 3]);

@@ -3,7 +3,7 @@
 use sluice_contract::model::{Plan, TagFilter, TagMatch};
 use sluice_contract::report::Verdict::{Degraded, Failed, Passed};
 
-use crate::support::validating::{plan, validate};
+use crate::support::engine::{plan, validate};
 
 /// One row in twenty is zero.
 fn batch() -> String {
@@ -54,7 +54,7 @@ fn a_batch_without_rows_fails_unless_the_contract_allows_it() {
 }
 
 #[test]
-fn one_bad_cell_costs_one_row_and_only_its_own_columns_checks() {
+fn a_bad_cell_invalidates_one_row_and_affects_only_its_columns_checks() {
     let contract = "\
 schema: {a: Int64, b: Int64}
 thresholds: {warning: 1, error: 0.9}

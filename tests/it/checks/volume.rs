@@ -5,8 +5,8 @@ use polars_parquet::write::CompressionOptions;
 use sluice_engine::Settings;
 use sluice_engine::input::Label;
 
+use crate::support::engine::{plan, settings, validate_with};
 use crate::support::formats::parquet;
-use crate::support::validating::{plan, settings, validate_with};
 
 const CONTRACT: &str = r"
 schema: {code: String, key: String}

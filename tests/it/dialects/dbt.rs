@@ -2,7 +2,7 @@
 
 use sluice_contract::report::Verdict;
 
-use super::{faults, validate, validate_dataset};
+use super::{failures, validate, validate_dataset};
 
 fn with_tests(tests: &str) -> String {
     format!(
@@ -25,7 +25,7 @@ fn tests_skip_nulls_as_their_sql_does() {
         ("{relationships: {to: \"ref('people')\", field: id}}", "relationships n not evaluated"),
         ("my_own_test", "my_own_test n not evaluated"),
     ] {
-        assert_eq!(faults(&validate(&with_tests(test), BATCH)), expected, "{test}");
+        assert_eq!(failures(&validate(&with_tests(test), BATCH)), expected, "{test}");
     }
 }
 
@@ -52,8 +52,11 @@ fn an_enforced_contract_fixes_the_columns_and_their_constraints() {
     config: {contract: {enforced: true}}
     constraints: [{type: check, expression: 'total >= 0'}]
     columns: [{name: id, data_type: bigint, constraints: [{type: primary_key}]}, {name: total, data_type: 'numeric(6,2)'}]";
-    assert_eq!(faults(&validate(model, "id,total\n1,-1\n1,\n2,0.001\n")), "read total 3; primary_key id 1,2; check 1");
-    assert_eq!(faults(&validate(model, "id,total,more\n1,1,1\n")), "col_schema_match");
+    assert_eq!(
+        failures(&validate(model, "id,total\n1,-1\n1,\n2,0.001\n")),
+        "read total 3; primary_key id 1,2; check 1"
+    );
+    assert_eq!(failures(&validate(model, "id,total,more\n1,1,1\n")), "col_schema_match");
 }
 
 #[test]

@@ -3,13 +3,13 @@
 use sluice_contract::dialect::export::{Export, Target, export};
 use sluice_contract::report::Verdict;
 
-use super::{faults, validate, validate_dataset};
+use super::{failures, validate, validate_dataset};
 use crate::support::assert_contains;
-use crate::support::command::Desk;
-use crate::support::validating::{invalid_rows, usable};
+use crate::support::command::Workdir;
+use crate::support::engine::{invalid_rows, parse_contract};
 
 fn convert(contract: &str, target: Target) -> Export {
-    export(&usable(contract), target, None).unwrap()
+    export(&parse_contract(contract), target, None).unwrap()
 }
 
 fn left_out(export: &Export) -> Vec<&str> {
@@ -31,7 +31,7 @@ steps: [{col_vals_increasing: {columns: \"a\\nb: 1\"}}, {col_vals_not_null: {col
     assert_eq!(left_out(&export), expected);
     assert_contains(&export.text, "Left out: a is not null (t): the format has no rules that only warn");
     let dbt = convert(contract, Target::Dbt).text;
-    assert!(dbt.starts_with("# Left out: a b: 1 increases (t)") && usable(&dbt).datasets.len() == 1, "{dbt}");
+    assert!(dbt.starts_with("# Left out: a b: 1 increases (t)") && parse_contract(&dbt).datasets.len() == 1, "{dbt}");
 }
 
 #[test]
@@ -48,17 +48,17 @@ fn every_digit_and_every_check_id_is_kept() {
     let contract = "name: t\nschema: {d: 'Decimal(38,20)'}\nsteps: [{col_vals_gt: {columns: d, value: 1.00000000000000000001, na_pass: no}}]";
     let json = convert(contract, Target::Json).text;
     assert_eq!(invalid_rows(&validate(&json, "d\n1.00000000000000000001\n1.00000000000000000002\n")), [1]);
-    assert_eq!(usable(&json).datasets[0].checks[1].id, usable(contract).datasets[0].checks[1].id);
+    assert_eq!(parse_contract(&json).datasets[0].checks[1].id, parse_contract(contract).datasets[0].checks[1].id);
 }
 
 /// The reference cases of the other dialects, through the native format.
 #[test]
-fn the_native_format_says_all_that_other_dialects_do() {
+fn the_native_format_can_express_the_other_dialects() {
     for file in ["pycharter", "field"] {
         for line in crate::support::project_file(&format!("tests/cases/{file}.jsonl")).lines() {
             let case: serde_json::Value = serde_json::from_str(line).unwrap();
             let (Some(contract), Some(batch)) = (case["contract"].as_str(), case["data"].as_str()) else { continue };
-            let Some(read) = crate::support::validating::lint(contract).value else { continue };
+            let Some(read) = crate::support::engine::lint(contract).value else { continue };
             let export = export(&read, Target::Yaml, None).unwrap();
             let (before, after) = (validate(contract, batch), validate(&export.text, batch));
             assert_eq!(invalid_rows(&after), invalid_rows(&before), "{}", export.text);
@@ -75,37 +75,40 @@ fn several_datasets_stay_together_where_the_format_allows() {
         let verdict = |dataset| validate_dataset(&text, Some(dataset), "id,n\n,1\n").verdict;
         assert_eq!((verdict("people"), verdict("orders")), (Verdict::Failed, Verdict::Passed), "{text}");
     }
-    assert!(export(&usable(contract), Target::Jsonschema, None).is_err());
+    assert!(export(&parse_contract(contract), Target::Jsonschema, None).is_err());
     assert_eq!(
-        faults(&validate(&export(&usable(contract), Target::Jsonschema, Some("people")).unwrap().text, "id,n\n,1\n")),
+        failures(&validate(
+            &export(&parse_contract(contract), Target::Jsonschema, Some("people")).unwrap().text,
+            "id,n\n,1\n"
+        )),
         "required id 1"
     );
 }
 
 #[test]
-fn convert_prints_the_contract_and_tells_of_the_rest_on_standard_error() {
-    let desk = Desk::with(&[(
+fn convert_prints_the_contract_and_lists_omissions_on_standard_error() {
+    let workdir = Workdir::with_files(&[(
         "c.yaml",
         "name: t\nsteps: [{col_vals_not_null: {columns: a}}, {col_sum_eq: {columns: a, value: 1}}]",
     )]);
-    let output = desk.run("convert c.yaml --to pointblank");
+    let output = workdir.run("convert c.yaml --to pointblank");
     assert_eq!(
         (output.status, output.stderr.as_str()),
         (0, "left out: the sum of a equals 1 (t): the format has no such rule\n")
     );
     assert_contains(&output.stdout, "contract:\n  name: t\n  steps:\n    - col_vals_not_null:\n        columns: a\n");
-    let strict = desk.run("convert c.yaml --to dbt --strict --json");
+    let strict = workdir.run("convert c.yaml --to dbt --strict --json");
     assert_eq!((strict.status, strict.json()["left_out"].as_array().unwrap().len()), (1, 1));
-    assert_contains(&desk.run("convert c.yaml --to avro").stderr, "`odcs`");
+    assert_contains(&workdir.run("convert c.yaml --to avro").stderr, "`odcs`");
 }
 
 #[test]
 fn the_native_export_keeps_the_rules_that_need_state() {
-    let desk = crate::support::command::Desk::with(&[(
+    let workdir = crate::support::command::Workdir::with_files(&[(
         "c.yaml",
         &crate::support::project_file("examples/vendor-prices/contract.yaml"),
     )]);
-    desk.write("again.json", desk.run("convert c.yaml --to json").stdout);
-    assert_eq!(desk.run("diff c.yaml again.json --json").json()["changes"], serde_json::json!([]));
-    crate::support::assert_contains(&desk.run("convert c.yaml --to odcs").stderr, "the `sla`");
+    workdir.write("again.json", workdir.run("convert c.yaml --to json").stdout);
+    assert_eq!(workdir.run("diff c.yaml again.json --json").json()["changes"], serde_json::json!([]));
+    crate::support::assert_contains(&workdir.run("convert c.yaml --to odcs").stderr, "the `sla`");
 }

@@ -2,7 +2,7 @@
 
 use sluice_contract::report::Verdict;
 
-use super::{error_paths, faults, validate, validate_dataset};
+use super::{error_paths, failures, validate, validate_dataset};
 
 #[test]
 fn a_pattern_matches_the_whole_value_and_nulls_pass_constraints() {
@@ -11,13 +11,13 @@ fn a_pattern_matches_the_whole_value_and_nulls_pass_constraints() {
   - {name: n, type: integer, constraints: {required: true, minimum: '2', enum: [1, 2, 3]}}
 missingValues: ['', '-']";
     assert_eq!(
-        faults(&validate(schema, "code,n\nab,2\nab1,1\n-,4\n-,-\n")),
+        failures(&validate(schema, "code,n\nab,2\nab1,1\n-,4\n-,-\n")),
         "pattern code 2; required n 4; minimum n 2; enum n 3"
     );
 }
 
 #[test]
-fn values_are_spelled_as_the_fields_say() {
+fn values_are_parsed_in_their_fields_format() {
     let schema = "fields:
   - {name: price, type: number, decimalChar: ',', groupChar: '.', bareNumber: false, constraints: {maximum: 2000}}
   - {name: day, type: date, format: '%d/%m/%Y', constraints: {minimum: 01/02/2026}}
@@ -25,7 +25,7 @@ fn values_are_spelled_as_the_fields_say() {
   - {name: month, type: yearmonth}";
     let batch = "price;day;paid;month\n€1.999,50;01/02/2026;ja;2026-01\n2.000,5 €;31/01/2026;true;2026-13\n1;2026-03-01;nein;\n";
     assert_eq!(
-        faults(&validate(schema, batch)),
+        failures(&validate(schema, batch)),
         "read day 3; read paid 2; maximum price 2; minimum day 2; type month 2"
     );
 }
@@ -56,12 +56,12 @@ fn a_package_has_a_dataset_for_each_resource_and_its_foreign_keys_fail_closed() 
 resources:
   - {name: people, schema: {fields: [{name: id, type: integer}], primaryKey: id}}
   - {name: orders, schema: {fields: [{name: by}], foreignKeys: [{fields: by, reference: {resource: people, fields: id}}]}}";
-    assert_eq!(faults(&validate_dataset(package, Some("people"), "id\n1\n1\n")), "primaryKey id 1,2");
-    assert_eq!(faults(&validate_dataset(package, Some("orders"), "by\n1\n")), "foreignKeys by not evaluated");
+    assert_eq!(failures(&validate_dataset(package, Some("people"), "id\n1\n1\n")), "primaryKey id 1,2");
+    assert_eq!(failures(&validate_dataset(package, Some("orders"), "by\n1\n")), "foreignKeys by not evaluated");
 }
 
 #[test]
-fn slips_that_would_drop_a_rule_are_errors() {
+fn mistakes_that_would_drop_a_rule_are_errors() {
     let schema =
         "fields: [{name: a, type: int, constraint: {}}, {name: b, constraints: {requird: true}}]\nprimaryKey: c";
     assert_eq!(

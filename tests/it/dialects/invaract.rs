@@ -3,8 +3,8 @@
 use serde_json::json;
 use sluice_contract::model::Direction;
 
-use super::{error_paths, faults, validate, validate_dataset};
-use crate::support::validating::{lint, usable};
+use super::{error_paths, failures, validate, validate_dataset};
+use crate::support::engine::{lint, parse_contract};
 
 fn output(keys: &str, fields: &str) -> String {
     format!(
@@ -13,13 +13,13 @@ fn output(keys: &str, fields: &str) -> String {
 }
 
 #[test]
-fn required_means_there_and_nullable_is_apart() {
+fn required_means_present_and_is_separate_from_nullable() {
     let contract = output(
         "",
         "{name: a, type: integer, required: true}, {name: b, type: long}, {name: c, type: string, nullable: false}",
     );
-    assert_eq!(faults(&validate(&contract, "a,b\n1,\n2147483648,1\n,1\n")), "read a 2; nullable a 3");
-    assert_eq!(faults(&validate(&contract, "b,c\n1,\n")), "col_schema_match; nullable a not evaluated; nullable c 1");
+    assert_eq!(failures(&validate(&contract, "a,b\n1,\n2147483648,1\n,1\n")), "read a 2; nullable a 3");
+    assert_eq!(failures(&validate(&contract, "b,c\n1,\n")), "col_schema_match; nullable a not evaluated; nullable c 1");
 }
 
 #[test]
@@ -29,7 +29,7 @@ fn null_breaks_no_constraint() {
         {name: high, type: double, constraints: [{type: fieldRange, gte: low}]}";
     let batch = "ccy,low,high\nEUR,,1\nUS,0,\n,2,1\nGBP,1,1\n";
     assert_eq!(
-        faults(&validate(&output("", fields), batch)),
+        failures(&validate(&output("", fields), batch)),
         "length ccy 2; oneOf ccy 4; range low 2; fieldRange high 3"
     );
 }
@@ -38,7 +38,7 @@ fn null_breaks_no_constraint() {
 fn csv_options_say_how_the_batch_is_read() {
     let csv = "format: csv, csv: {sep: '|', header: false, nullValue: '-', dateFormat: dd/MM/yyyy},";
     let contract = output(csv, "{name: id, type: long, required: true}, {name: day, type: date}");
-    assert_eq!(faults(&validate(&contract, "1|01/02/2026\n-|-\n3|2026-02-01\n")), "read day 3; nullable id 2");
+    assert_eq!(failures(&validate(&contract, "1|01/02/2026\n-|-\n3|2026-02-01\n")), "read day 3; nullable id 2");
 }
 
 #[test]
@@ -46,7 +46,7 @@ fn inputs_outputs_and_extensions_are_kept() {
     let input = "inputs: [{name: raw, location: landing, schema: {fields: [{name: n, type: string, required: true}]}}]";
     let text =
         output("saveMode: append,", "{name: n, type: long}") + input + "\nteam: {a: 1}\ncost: 1\nextensions: {cost: 2}";
-    let contract = usable(&text);
+    let contract = parse_contract(&text);
     let (raw, totals) = (contract.dataset(Some("raw")).unwrap(), contract.dataset(Some("totals")).unwrap());
     assert_eq!((raw.direction, totals.direction), (Some(Direction::Source), Some(Direction::Target)));
     assert_eq!(
@@ -56,8 +56,8 @@ fn inputs_outputs_and_extensions_are_kept() {
     assert_eq!(json!(contract.extensions), json!({"team": {"a": 1}, "cost": 2}));
     assert_eq!(
         (
-            faults(&validate_dataset(&text, Some("raw"), "n\nx\n")),
-            faults(&validate_dataset(&text, Some("totals"), "n\nx\n"))
+            failures(&validate_dataset(&text, Some("raw"), "n\nx\n")),
+            failures(&validate_dataset(&text, Some("totals"), "n\nx\n"))
         ),
         (String::new(), "read n 1".to_owned())
     );

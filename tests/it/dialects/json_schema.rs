@@ -1,10 +1,10 @@
 //! JSON Schema.
 
-use super::{error_paths, faults, validate};
-use crate::support::validating::invalid_rows;
+use super::{error_paths, failures, validate};
+use crate::support::engine::invalid_rows;
 
 #[test]
-fn absent_null_and_mistyped_are_three_things() {
+fn absent_null_and_mistyped_values_fail_different_checks() {
     let schema = r#"{"type": "object", "required": ["a"], "additionalProperties": false,
         "properties": {"a": {"type": ["integer", "null"]}, "b": {"type": "string", "pattern": "^\\d+$"}}}"#;
     let batch = r#"{"a": null}
@@ -14,7 +14,7 @@ fn absent_null_and_mistyped_are_three_things() {
         {"a": 1.0, "b": "٣"}
         {"a": 1, "c": null}"#;
     assert_eq!(
-        faults(&validate(schema, batch)),
+        failures(&validate(schema, batch)),
         "read a 4; required a 2; type b 3; pattern b 5; additionalProperties 6"
     );
 }
@@ -30,7 +30,7 @@ fn csv_is_read_by_the_schemas_types() {
 fn an_array_schema_describes_the_batch() {
     let schema =
         r#"{"type": "array", "maxItems": 1, "uniqueItems": true, "items": {"properties": {"a": {"type": "integer"}}}}"#;
-    assert_eq!(faults(&validate(schema, r#"[{"a": 1}, {"a": 1}]"#)), "maxItems; uniqueItems 1,2");
+    assert_eq!(failures(&validate(schema, r#"[{"a": 1}, {"a": 1}]"#)), "maxItems; uniqueItems 1,2");
 }
 
 #[test]
@@ -46,7 +46,7 @@ fn a_malformed_schema_and_an_outside_reference_are_refused() {
 
 /// Keywords are lowered to columns and rules, and must still judge as a validator of the whole schema does.
 #[test]
-fn each_record_is_judged_as_a_validator_judges_it() {
+fn each_record_gets_the_verdict_of_a_json_schema_validator() {
     use serde_json::{Value, json};
     let properties = json!([
         {}, true, false, {"type": "string", "minLength": 2}, {"type": ["integer", "null"], "exclusiveMaximum": 2},

@@ -16,7 +16,7 @@ use sluice_contract::model::Scope;
 use sluice_contract::report::{Status, ValidationResult};
 use sluice_engine::input::Label;
 
-use crate::support::validating::{lint, plan_in, rows, settings, validate_with};
+use crate::support::engine::{lint, plan_in, row_numbers, settings, validate_with};
 
 #[track_caller]
 pub fn validate(contract: &str, batch: &str) -> ValidationResult {
@@ -31,7 +31,7 @@ fn validate_dataset(contract: &str, dataset: Option<&str>, batch: &str) -> Valid
 
 /// Each check that did not pass and each read error, as `method column rows`, between semicolons.
 #[track_caller]
-fn faults(validation_result: &ValidationResult) -> String {
+fn failures(validation_result: &ValidationResult) -> String {
     assert_ne!(
         validation_result.verdict,
         sluice_contract::report::Verdict::Unreadable,
@@ -45,7 +45,7 @@ fn faults(validation_result: &ValidationResult) -> String {
             .collect::<Vec<_>>()
             .join(" ")
     };
-    let numbers = |samples| rows(samples).iter().map(u64::to_string).collect::<Vec<_>>().join(",");
+    let numbers = |samples| row_numbers(samples).iter().map(u64::to_string).collect::<Vec<_>>().join(",");
     let findings = &validation_result.findings;
     let checks = findings.checks.iter().filter_map(|check| match check.status {
         Status::Failed => Some(line(&check.method, &check.column, numbers(&check.samples))),

@@ -3,8 +3,8 @@
 use sluice_contract::model::{Dialect, Plan, Scope};
 use sluice_contract::report::Verdict;
 
-use super::{error_paths, faults, validate, validate_dataset};
-use crate::support::validating::{lint, usable};
+use super::{error_paths, failures, validate, validate_dataset};
+use crate::support::engine::{lint, parse_contract};
 
 const HEAD: &str = "apiVersion: v3.1.0\nkind: DataContract\nid: depot\nversion: 1.0.0\nstatus: active\n";
 
@@ -19,12 +19,12 @@ fn passes(rule: &str) -> bool {
         "{{name: n, logicalType: integer, quality: [{{{rule}}}]}}, {{name: tag, logicalType: string}}"
     ));
     let validation_result = validate(&contract, "n,tag\n1,a\n1,a\n1,b\n7,b\n,c\n");
-    assert!(!faults(&validation_result).contains("not evaluated"), "{rule}: {:?}", validation_result.reasons);
+    assert!(!failures(&validation_result).contains("not evaluated"), "{rule}: {:?}", validation_result.reasons);
     validation_result.verdict == Verdict::Passed
 }
 
 #[test]
-fn options_judge_values_and_pass_nulls() {
+fn options_check_values_and_pass_nulls() {
     let contract = with_properties(
         "{name: code, logicalType: string, required: true, logicalTypeOptions: {minLength: 2, pattern: '^\\w+$'}},
          {name: kg, logicalType: number, logicalTypeOptions: {exclusiveMinimum: 0, multipleOf: 0.05}},
@@ -35,7 +35,7 @@ fn options_judge_values_and_pass_nulls() {
     let batch =
         "code,kg,floor,day,mail,extra\nab,4.35,1,01.01.2026,,x\né,0,128,01.02.2026,no,x\n,0.01,,2026-01-01,,x\n";
     assert_eq!(
-        faults(&validate(&contract, batch)),
+        failures(&validate(&contract, batch)),
         "read day 3; required code 3; minLength code 2; pattern code 2; exclusiveMinimum kg 2; multipleOf kg 3; \
          format floor 2; maximum day 2; format mail 2"
     );
@@ -45,18 +45,18 @@ fn options_judge_values_and_pass_nulls() {
 fn version_3_0_makes_a_bound_strict_with_a_flag() {
     let contract =
         with_properties("{name: n, logicalType: integer, logicalTypeOptions: {minimum: 1, exclusiveMinimum: true}}");
-    assert_eq!(faults(&validate(&contract.replace("v3.1.0", "v3.0.2"), "n\n1\n2\n")), "minimum n 1");
+    assert_eq!(failures(&validate(&contract.replace("v3.1.0", "v3.0.2"), "n\n1\n2\n")), "minimum n 1");
     assert_eq!(error_paths(&contract).len(), 1);
 }
 
 #[test]
 fn a_composite_key_is_unique_as_a_whole() {
     let contract = with_properties("{name: a, primaryKey: true}, {name: b, primaryKey: true}");
-    assert_eq!(faults(&validate(&contract, "a,b\n1,1\n1,2\n1,2\n2,\n")), "primaryKey b 4; primaryKey a, b 2,3");
+    assert_eq!(failures(&validate(&contract, "a,b\n1,1\n1,2\n1,2\n2,\n")), "primaryKey b 4; primaryKey a, b 2,3");
 }
 
 #[test]
-fn nested_properties_are_judged_where_their_parent_is_there() {
+fn nested_properties_are_checked_where_their_parent_is_present() {
     let contract = with_properties(
         "{name: to, logicalType: object, properties: [{name: zip, logicalType: string, required: true, logicalTypeOptions: {maxLength: 3}}]},
          {name: items, logicalType: array, logicalTypeOptions: {maxItems: 2},
@@ -67,13 +67,13 @@ fn nested_properties_are_judged_where_their_parent_is_there() {
         {"to": {}, "items": [{"qty": 2}, {"qty": 0}]}
         {"to": {"zip": "1234"}, "items": [{"qty": 1}, {"qty": 1}, {"qty": 1}]}"#;
     assert_eq!(
-        faults(&validate(&contract, batch)),
+        failures(&validate(&contract, batch)),
         "required to.zip 3; maxLength to.zip 4; maxItems items 4; minimum items[].qty 3"
     );
 }
 
 #[test]
-fn every_operator_holds_a_metric() {
+fn every_operator_applies_to_a_metric() {
     for (operator, expected) in [
         ("mustBe: 1", true),
         ("mustBe: 0", false),
@@ -119,7 +119,7 @@ fn sql_rules_see_the_batch_and_nothing_else() {
         let contract = with_properties(&format!("{{name: n, quality: [{{type: sql, query: '{query}', mustBe: 0}}]}}"));
         let validation_result = validate(&contract, "n\n1\n");
         assert_eq!(
-            (faults(&validation_result).as_str(), validation_result.verdict),
+            (failures(&validation_result).as_str(), validation_result.verdict),
             ("sql n not evaluated", Verdict::Failed),
             "{query}"
         );
@@ -146,9 +146,9 @@ schema:
 slaProperties: [{{property: latency, value: 2, unit: h, element: scans.at}}]"
     );
     let stale = "at\n2026-03-31T09:00:00Z\n";
-    assert_eq!(faults(&validate_dataset(&contract, Some("scans_v1"), stale)), "freshness at");
-    assert_eq!(faults(&validate_dataset(&contract, Some("vans"), stale)), "");
-    let read = usable(&contract);
+    assert_eq!(failures(&validate_dataset(&contract, Some("scans_v1"), stale)), "freshness at");
+    assert_eq!(failures(&validate_dataset(&contract, Some("vans"), stale)), "");
+    let read = parse_contract(&contract);
     assert_eq!(
         (read.dialect, read.name.as_str(), read.owner.as_deref()),
         (Dialect::Odcs, "depot", Some("ops@example.org"))

@@ -3,8 +3,8 @@
 use sluice_contract::model::gate::Switches;
 use sluice_contract::report::{MASK, Verdict};
 
-use super::{error_paths, faults, validate};
-use crate::support::validating::{invalid_rows, plan_with, settings, split, usable};
+use super::{error_paths, failures, validate};
+use crate::support::engine::{invalid_rows, parse_contract, plan_with, settings, split_rows};
 
 fn contract(properties: &str, sections: &str) -> String {
     format!(
@@ -31,7 +31,7 @@ fn a_native_contract_has_the_coercions_too_and_a_run_can_turn_them_off() {
     let contract = "name: t\nschema: {id: Int64, day: Date}\ncolumns: {id: {coerce: coerce_to_integer}, day: {coerce: coerce_to_date}}";
     let batch = br#"{"id": " -3.9", "day": "20260105"}"#;
     let run = |coerce| {
-        split(&plan_with(contract, Switches { coerce: Some(coerce), ..Switches::default() }), batch, &settings())
+        split_rows(&plan_with(contract, Switches { coerce: Some(coerce), ..Switches::default() }), batch, &settings())
     };
     assert_eq!(run(true).1[0], [serde_json::json!({"id": -3, "day": "2026-01-05"})]);
     assert_eq!(run(false).0.rows.invalid, 1);
@@ -47,7 +47,7 @@ sla_properties: [{property: latency, value: 2, unit: h}]",
     .replace("version: 1.0.0", "version: 1.0.0, governance_rules: {sensitivity: high}");
     let report = serde_json::json!(validate(&text, &records(r#""secret""#))).to_string();
     assert!(report.contains(MASK) && !report.contains("secret"));
-    let read = usable(&text);
+    let read = parse_contract(&text);
     assert_eq!(read.datasets[0].columns["id"].concept.as_deref(), Some("Email"));
     assert_eq!(read.sla[0]["property"], "latency");
     assert!(serde_json::json!(read.governance).to_string().contains(r#""sensitivity":"high""#));
@@ -57,17 +57,17 @@ sla_properties: [{property: latency, value: 2, unit: h}]",
 fn quality_rules_see_only_the_valid_records() {
     let rules = "data_quality: {rules: [{name: once, rule: unique_check, column: id}, {name: rows, rule: row_count, mustBe: 2}]}";
     assert_eq!(
-        faults(&validate(&contract("id: {type: integer, maximum: 5}", rules), &records("1 2 9 9"))),
+        failures(&validate(&contract("id: {type: integer, maximum: 5}", rules), &records("1 2 9 9"))),
         "maximum id 3,4"
     );
 }
 
 #[test]
-fn targets_hold_the_scores() {
+fn scores_are_checked_against_the_targets() {
     let batch = records(r#"1 2 "x""#) + "{\"other\": 1}\n";
     let targets = "data_quality: {targets: {min_overall_score: 62.5, min_accuracy: 0.6, min_completeness: 0.75, max_violation_rate: 0.5}}";
     let validation_result = validate(&contract("id: {type: integer}", targets), &batch);
-    assert_eq!(faults(&validation_result), "read id 3; required id 4; min_accuracy");
+    assert_eq!(failures(&validation_result), "read id 3; required id 4; min_accuracy");
     assert!(validation_result.findings.checks.iter().any(|check| check.observed.as_deref() == Some("62.5")));
 }
 
@@ -78,9 +78,9 @@ fn an_expression_beyond_the_subset_fails_closed() {
             format!("data_quality: {{rules: [{{name: e, type: expression, expression: '{expression}', column: id}}]}}");
         contract("id: {type: integer}", &rules)
     };
-    assert_eq!(faults(&validate(&with("$id * 2 in [2, 4]"), &records("1 2"))), "");
+    assert_eq!(failures(&validate(&with("$id * 2 in [2, 4]"), &records("1 2"))), "");
     let validation_result = validate(&with("$count($map([$id], function($v) { $v })) = 1"), &records("1"));
-    assert!(faults(&validation_result).ends_with("not evaluated") && validation_result.verdict == Verdict::Failed);
+    assert!(failures(&validation_result).ends_with("not evaluated") && validation_result.verdict == Verdict::Failed);
 }
 
 #[test]

@@ -3,28 +3,28 @@
 use std::path::Path;
 use std::process::Command;
 
-use crate::support::{output_of, project_path, tool};
+use crate::support::{project_path, stdout_of, tool_path};
 
 fn compare(pytest: &Path, file: &str) {
     let mut command = Command::new(pytest);
     command.current_dir(project_path("tests/python")).args(["-p", "no:cacheprovider", "--quiet", file]);
-    output_of(command.env("SLUICE_BIN", env!("CARGO_BIN_EXE_sluice")).env("PYTHONDONTWRITEBYTECODE", "1"));
+    stdout_of(command.env("SLUICE_BIN", env!("CARGO_BIN_EXE_sluice")).env("PYTHONDONTWRITEBYTECODE", "1"));
 }
 
 #[test]
 #[ignore = "needs dbt: run `make test-all`"]
 fn a_dbt_model_gets_the_verdict_of_dbt() {
-    compare(&tool("dbt").with_file_name("pytest"), "test_dbt_reference.py");
+    compare(&tool_path("dbt").with_file_name("pytest"), "test_dbt_reference.py");
 }
 
 #[test]
 #[ignore = "needs Python: run `make test-all`"]
 fn a_data_package_gets_the_verdict_of_frictionless() {
-    compare(&tool("pytest"), "test_frictionless_reference.py");
+    compare(&tool_path("pytest"), "test_frictionless_reference.py");
 }
 
 #[test]
 #[ignore = "needs Python: run `make test-all`"]
 fn columnar_files_are_read_as_pyarrow_reads_them() {
-    compare(&tool("pytest"), "test_parquet_reference.py");
+    compare(&tool_path("pytest"), "test_parquet_reference.py");
 }

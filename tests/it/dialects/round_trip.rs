@@ -7,7 +7,7 @@ use sluice_contract::dialect::export::{Target, export};
 use sluice_contract::report::{Status, ValidationResult};
 
 use super::validate;
-use crate::support::validating::{invalid_rows, usable};
+use crate::support::engine::{invalid_rows, parse_contract};
 
 const TARGETS: [Target; 7] = [
     Target::Yaml,
@@ -118,7 +118,7 @@ fn is_evaluated(validation_result: &ValidationResult) -> bool {
 }
 
 #[test]
-fn a_kept_rule_keeps_its_verdict() {
+fn an_exported_rule_keeps_its_verdict() {
     let (mut random, mut kept) = (Rng::with_seed(11), HashMap::<String, usize>::new());
     let schema = COLUMNS.map(|(name, kind, _)| format!("{name}: {kind}")).join(", ");
     for step in STEPS.trim().lines() {
@@ -126,13 +126,13 @@ fn a_kept_rule_keeps_its_verdict() {
             // The bare `NO` keeps the native exports from being the text itself.
             let text =
                 format!("name: t\nallow_empty: NO\nschema: {{{schema}}}\nsteps:\n  - {}", step.replace(" ?", options));
-            let contract = usable(&text);
+            let contract = parse_contract(&text);
             let batches: Vec<_> =
                 (0..6).map(|_| random_batch(&mut random)).map(|batch| (validate(&text, &batch), batch)).collect();
             for target in TARGETS {
                 let export = export(&contract, target, None).unwrap();
                 if export.left_out.iter().any(|omission| omission.id.as_deref() != Some("schema")) {
-                    usable(&export.text);
+                    parse_contract(&export.text);
                     continue;
                 }
                 *kept.entry(target.to_string()).or_default() += 1;

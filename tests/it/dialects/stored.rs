@@ -8,8 +8,8 @@ use sluice_contract::report::{Status, Verdict};
 use sluice_engine::input::Label;
 
 use crate::support::assert_contains;
+use crate::support::engine::{lint, settings, validate_with};
 use crate::support::server::{BAD, GOOD, Server, TRADES};
-use crate::support::validating::{lint, settings, validate_with};
 
 #[test]
 fn a_rule_that_lint_refuses_is_not_evaluated_and_the_others_run() {
@@ -45,7 +45,7 @@ async fn replace_stored(server: &mut Server, table: &str, text: &str) {
         .sql(&format!("ALTER TABLE {table} DISABLE TRIGGER immutable; UPDATE {table} SET source = '\\x{source}'"))
         .await;
     server.signal(Signal::SIGTERM);
-    server.resume(&[]).await;
+    server.restart(&[]).await;
 }
 
 #[tokio::test]

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use sluice_contract::report::Verdict::{self, Degraded, Failed, Passed};
 
 use super::validate;
-use crate::support::validating::lint;
+use crate::support::engine::lint;
 
 const BATCH: &str = "id,code,at\n1,abcd,2020-01-01T00:00:00Z\n2,abcd,2020-01-01T00:00:00Z\n";
 
@@ -93,7 +93,7 @@ fn verdict_with(mut contract: Value, pointer: &str, members: Value) -> Option<Ve
 }
 
 #[test]
-fn a_rule_that_no_reader_knows_leaves_a_trace_wherever_it_stands() {
+fn an_unknown_key_is_never_ignored_at_any_level() {
     let mut silent = Vec::new();
     for contract in [odcs(), dbt(), frictionless(), invaract(), pycharter(), json_schema(), native()] {
         assert_eq!(verdict_with(contract.clone(), "", json!({})), Some(Passed), "{contract}");
@@ -107,7 +107,7 @@ fn a_rule_that_no_reader_knows_leaves_a_trace_wherever_it_stands() {
 }
 
 #[test]
-fn what_can_be_enforced_is_and_what_only_describes_costs_nothing() {
+fn enforceable_keys_are_enforced_and_descriptive_keys_change_no_verdict() {
     let level = |property: &str| json!({"slaProperties": [{"property": property, "value": 1, "unit": "d"}]});
     let (code, rule) = ("/schema/0/properties/1", "/schema/0/properties/1/quality/0");
     let cases = [

@@ -6,8 +6,8 @@ use sluice_contract::model::versions::version::Bump;
 
 use super::between;
 use crate::support::assert_contains;
-use crate::support::command::Desk;
-use crate::support::validating::usable;
+use crate::support::command::Workdir;
+use crate::support::engine::parse_contract;
 
 const OLD: &str = "\
 name: trades
@@ -24,9 +24,9 @@ fn each_change_says_what_moved_and_whom_it_affects() {
     let new =
         OLD.replace("{id:", "{trade_id:").replace("USD]", "USD, GBP]").replace("value: 0", "value: 1") + "owner: desk";
     let changes = between(OLD, &new).changes;
-    let told: Vec<_> = changes.iter().map(|change| format!("{}: {}", change.level, change.message)).collect();
+    let messages: Vec<_> = changes.iter().map(|change| format!("{}: {}", change.level, change.message)).collect();
     assert_eq!(
-        told,
+        messages,
         [
             "major: column id is renamed to trade_id; consumers may lose a promise, and producers' data that passed may now fail",
             r#"major: the rule on ccy is loosened from `ccy is one of ["EUR", "USD"]` to `ccy is one of ["EUR", "USD", "GBP"]`: it now allows "GBP"; consumers lose a promise"#,
@@ -41,7 +41,7 @@ fn each_change_says_what_moved_and_whom_it_affects() {
 }
 
 #[test]
-fn looser_thresholds_are_told_once() {
+fn looser_thresholds_are_reported_once() {
     assert_eq!(between(OLD, &format!("{OLD}thresholds: {{error: 0.1}}")).changes.len(), 1);
 }
 
@@ -57,11 +57,11 @@ fn the_stricter_compatibility_of_the_two_decides() {
 }
 
 #[test]
-fn it_works_across_dialects() {
+fn a_diff_works_across_dialects() {
     let odcs = "apiVersion: v3.1.0\nkind: DataContract\nid: trades\nversion: 1.0.0\nstatus: active
 slaProperties: [{property: retention, value: 7, unit: y}]
 schema: [{name: trades, properties: [{name: n, logicalType: integer, required: true, unique: true, logicalTypeOptions: {minimum: 1}}]}]";
-    let native = export(&usable(odcs), Target::Yaml, None).unwrap().text;
+    let native = export(&parse_contract(odcs), Target::Yaml, None).unwrap().text;
     assert!(between(odcs, &native).bump <= Bump::Patch, "{:#?}", between(odcs, &native));
     assert_eq!(between(odcs, &native.replace("value: 1\n", "value: 2\n")).bump, Bump::Minor);
     assert_eq!(between(&native, &odcs.replace("unique: true", "unique: false")).bump, Bump::Major);
@@ -76,8 +76,8 @@ fn the_command_can_fail_a_build() {
         OLD.replace("1.9.0", "1.10.0").replace(", px: Float64", ""),
         OLD.replace("1.9.0", "2.0.0").replace("Float64", "Int64"),
     );
-    let desk = Desk::with(&[("old.yaml", OLD), ("broken.yaml", &broken), ("honest.yaml", &honest)]);
-    let output = desk.run("diff old.yaml broken.yaml");
+    let workdir = Workdir::with_files(&[("old.yaml", OLD), ("broken.yaml", &broken), ("honest.yaml", &honest)]);
+    let output = workdir.run("diff old.yaml broken.yaml");
     assert_eq!(output.status, 0);
     assert_contains(&output.stdout, "bump: major\n  major  column px is removed; consumers lose a promise\n");
     assert_contains(
@@ -91,7 +91,7 @@ fn the_command_can_fail_a_build() {
         ("old.yaml --fail-on patch", 0),
         ("absent.yaml", 2),
     ] {
-        assert_eq!(desk.run(&format!("diff old.yaml {arguments}")).status, status, "{arguments}");
+        assert_eq!(workdir.run(&format!("diff old.yaml {arguments}")).status, status, "{arguments}");
     }
-    assert_eq!(desk.run("diff old.yaml old.yaml --json").json()["bump"], "none");
+    assert_eq!(workdir.run("diff old.yaml old.yaml --json").json()["bump"], "none");
 }

@@ -6,9 +6,9 @@ mod soundness;
 
 use sluice_contract::model::diff::{self, Diff};
 
-use crate::support::validating::usable;
+use crate::support::engine::parse_contract;
 
 #[track_caller]
 fn between(old: &str, new: &str) -> Diff {
-    diff::between(&usable(old), &usable(new))
+    diff::between(&parse_contract(old), &parse_contract(new))
 }

@@ -137,7 +137,7 @@ sunset_notice: 30 days | sunset_notice: 90 days | minor major
 datasets: {a: {}, b: {}} | datasets: {a: {}, b: {}, c: {}} | minor major
 ";
 
-fn hold(table: &str, contract: impl Fn(&str) -> String) {
+fn assert_bumps(table: &str, contract: impl Fn(&str) -> String) {
     let mut wrong = Vec::new();
     for row in table.lines().filter(|row| !row.is_empty()) {
         let [old, new, expected] = row.split('|').map(str::trim).collect::<Vec<_>>()[..] else { panic!("{row}") };
@@ -152,12 +152,12 @@ fn hold(table: &str, contract: impl Fn(&str) -> String) {
 
 #[test]
 fn every_kind_of_rule_in_both_directions() {
-    hold(STEPS, |steps| format!("name: t\n{SCHEMA}\nsteps: [{steps}]"));
+    assert_bumps(STEPS, |steps| format!("name: t\n{SCHEMA}\nsteps: [{steps}]"));
 }
 
 #[test]
 fn every_other_key_in_both_directions() {
-    hold(KEYS, |keys| format!("name: t\n{}", keys.replace("; ", "\n")));
+    assert_bumps(KEYS, |keys| format!("name: t\n{}", keys.replace("; ", "\n")));
 }
 
 #[test]
@@ -168,7 +168,7 @@ saveMode: append, | saveMode: overwrite, | major major
 saveMode: append, | | patch minor
 catalog: {required: true, table: a}, | catalog: {required: true, table: b}, | major major
 catalog: {required: true, table: a}, | | patch minor";
-    hold(table, |keys| {
+    assert_bumps(table, |keys| {
         format!(
             "id: t\nversion: '1.0'\noutputs: [{{name: o, location: l, {keys} schema: {{fields: [{{name: a, type: long}}]}}}}]"
         )

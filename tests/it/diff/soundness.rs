@@ -5,7 +5,7 @@ use sluice_contract::model::diff::Party;
 use sluice_engine::input::Label;
 
 use super::between;
-use crate::support::validating::{plan, settings, validate_with};
+use crate::support::engine::{plan, settings, validate_with};
 
 /// Each `#` is a small number, and each `(a/b)` one of its choices.
 const TEMPLATES: [&str; 22] = [
@@ -35,7 +35,7 @@ const TEMPLATES: [&str; 22] = [
 const OPTIONS: &str = "(/////, severity: warning/, severity: error/, when: x > 0/, thresholds: {error: 2}/, thresholds: {warning: 1, error: 0.5})}";
 const SETTINGS: &str = "(/////allow_empty: true/thresholds: {error: 2}/thresholds: {warning: 1, error: 0.6})";
 
-fn draw(template: &str, random: &mut Rng) -> String {
+fn fill_template(template: &str, random: &mut Rng) -> String {
     let mut pieces = template.split(['(', ')']);
     let mut text = pieces.next().unwrap().to_owned();
     while let Some((choices, after)) = pieces.next().zip(pieces.next()) {
@@ -45,13 +45,14 @@ fn draw(template: &str, random: &mut Rng) -> String {
 }
 
 fn random_batch(random: &mut Rng) -> String {
-    let rows = (0..random.usize(..5))
-        .map(|row| format!("{row},{}\n", draw("(#/#/#/#/#/#//oops),(#/#/#/#.5//NaN/oops),(a/a/b/ab/)", random)));
+    let rows = (0..random.usize(..5)).map(|row| {
+        format!("{row},{}\n", fill_template("(#/#/#/#/#/#//oops),(#/#/#/#.5//NaN/oops),(a/a/b/ab/)", random))
+    });
     format!("id,n,x,s\n{}", rows.collect::<String>())
 }
 
 #[test]
-fn no_lost_promise_goes_untold() {
+fn a_diff_reports_every_change_that_can_alter_a_verdict() {
     let (mut random, mut compared) = (Rng::with_seed(6), 0);
     let contract = |(settings, steps): &(String, Vec<String>)| {
         format!(
@@ -61,20 +62,23 @@ fn no_lost_promise_goes_untold() {
     };
     while compared < 150 {
         let kinds: Vec<_> = (0..random.usize(1..3)).map(|_| random.choice(TEMPLATES).unwrap()).collect();
-        let step = |kind: &str, random: &mut Rng| draw(kind, random) + &draw(OPTIONS, random);
-        let old = (draw(SETTINGS, &mut random), kinds.iter().map(|kind| step(kind, &mut random)).collect::<Vec<_>>());
+        let step = |kind: &str, random: &mut Rng| fill_template(kind, random) + &fill_template(OPTIONS, random);
+        let old = (
+            fill_template(SETTINGS, &mut random),
+            kinds.iter().map(|kind| step(kind, &mut random)).collect::<Vec<_>>(),
+        );
         let mut new = old.clone();
-        let place = random.usize(..kinds.len());
-        new.1[place] = step(if random.bool() { kinds[place] } else { random.choice(TEMPLATES).unwrap() }, &mut random);
+        let index = random.usize(..kinds.len());
+        new.1[index] = step(if random.bool() { kinds[index] } else { random.choice(TEMPLATES).unwrap() }, &mut random);
         match random.u8(..4) {
-            0 => new.0 = draw(SETTINGS, &mut random),
+            0 => new.0 = fill_template(SETTINGS, &mut random),
             1 => new.1.push(step(random.choice(TEMPLATES).unwrap(), &mut random)),
             _ => {}
         }
         let (old, new) = (contract(&old), contract(&new));
         let changes = between(&old, &new).changes;
-        let is_spared = |party| changes.iter().all(|change| !change.affects.contains(&party));
-        let (keeps_promises, keeps_passing) = (is_spared(Party::Consumers), is_spared(Party::Producers));
+        let is_unaffected = |party| changes.iter().all(|change| !change.affects.contains(&party));
+        let (keeps_promises, keeps_passing) = (is_unaffected(Party::Consumers), is_unaffected(Party::Producers));
         if old == new || !keeps_promises && !keeps_passing {
             continue;
         }

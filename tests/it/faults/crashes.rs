@@ -8,7 +8,7 @@ use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use crate::support::command::Desk;
+use crate::support::command::Workdir;
 use crate::support::receiver::{LOOPBACK_ALLOWED, Receiver};
 use crate::support::s3::{KEY, SECRET, endpoint};
 use crate::support::server::{BAD, Server, VALIDATIONS, eventually};
@@ -39,7 +39,7 @@ async fn produce(name: u64, urls: Arc<Mutex<[String; 2]>>, stop: CancellationTok
     acknowledged
 }
 
-async fn all_of(server: &Server, route: &str) -> Vec<Value> {
+async fn all_pages(server: &Server, route: &str) -> Vec<Value> {
     let (mut all, mut cursor) = (Vec::new(), String::new());
     loop {
         let page = server.get(&format!("{route}limit=500{cursor}")).await.expect(200).json;
@@ -79,7 +79,7 @@ async fn after_many_kills_each_acknowledged_batch_has_one_report_and_one_alert()
         let victims = if round % 10 == 0 { vec![0, 1] } else { vec![random.usize(..2)] };
         victims.iter().for_each(|one| assert!(!replicas[*one].signal(Signal::SIGKILL).success()));
         for one in victims {
-            replicas[one].resume(&settings).await;
+            replicas[one].restart(&settings).await;
             urls.lock().unwrap()[one] = replicas[one].url.clone();
         }
     }
@@ -96,15 +96,17 @@ async fn after_many_kills_each_acknowledged_batch_has_one_report_and_one_alert()
     };
     let has_ended = |report: &Value| report["verdict"] == "failed" || report["state"] == "errored";
     let reports =
-        eventually(async || Some(all_of(server, "/v1/validations?").await).filter(|all| all.iter().all(has_ended)))
+        eventually(async || Some(all_pages(server, "/v1/validations?").await).filter(|all| all.iter().all(has_ended)))
             .await;
     assert_eq!(ids(&reports, "id"), acknowledged);
-    assert_eq!(ids(&all_of(server, "/v1/audit?kind=report&").await, "subject"), acknowledged);
-    assert_eq!(server.command(&Desk::with(&[]), "audit verify").status, 0);
+    assert_eq!(ids(&all_pages(server, "/v1/audit?kind=report&").await, "subject"), acknowledged);
+    assert_eq!(server.run_cli(&Workdir::with_files(&[]), "audit verify").status, 0);
 
     let deliveries = format!("{webhook}/alerts?");
-    eventually(async || all_of(server, &deliveries).await.iter().all(|one| one["state"] == "delivered").then_some(()))
-        .await;
+    eventually(async || {
+        all_pages(server, &deliveries).await.iter().all(|one| one["state"] == "delivered").then_some(())
+    })
+    .await;
     let (messages, mut alerts) = (receiver.messages(0).await, BTreeMap::<_, BTreeSet<_>>::new());
     for message in &messages {
         let validation = message.json["data"]["validation"].as_str().unwrap().to_owned();
@@ -113,7 +115,7 @@ async fn after_many_kills_each_acknowledged_batch_has_one_report_and_one_alert()
     assert!(alerts.values().all(|ids| ids.len() == 1) && alerts.keys().eq(&acknowledged));
     let (errored, repeats) =
         (reports.iter().filter(|report| report["state"] == "errored").count(), messages.len() - alerts.len());
-    super::tell(&format!(
+    super::print_uncaptured(&format!(
         "{ROUNDS} rounds of kill -9: {} batches, {errored} out of attempts, {repeats} alerts sent again",
         reports.len()
     ));

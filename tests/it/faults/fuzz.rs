@@ -9,7 +9,7 @@ use sluice_contract::limits::Limits;
 use sluice_contract::model::{Plan, Scope, diff};
 use sluice_engine::input::Label;
 
-use crate::support::validating::{lint, records, settings, validate_with};
+use crate::support::engine::{lint, parse_ndjson, settings, validate_with};
 use crate::support::{files_under, project_path};
 
 const TARGETS: [Target; 7] = [
@@ -23,7 +23,7 @@ const TARGETS: [Target; 7] = [
 ];
 
 /// What parsers tend to get wrong, with spaces between.
-const EDGES: &str = "0 -0 -1 1e999 1e-999 1e9999999999 .nan -.inf 9223372036854775807 -9223372036854775808 18446744073709551616 \
+const EDGE_VALUES: &str = "0 -0 -1 1e999 1e-999 1e9999999999 .nan -.inf 9223372036854775807 -9223372036854775808 18446744073709551616 \
     99999999999999999999999999999999999999999 0.00000000000000000000000000000000000000001 4294967296 255 null [] {} [[]] '' é 😀 \
     \u{0} \u{feff} \u{2028} İ 9999-12-31 0000-01-01 +262142-12-31 2026-02-30 2026-03-29T02:30:00 23:59:60 +24:00 P99999999999Y 99999999999d \
     Decimal(38,38) Decimal(0,9) Decimal(38,0) Int8 UInt64 Float32 Date Time Datetime Boolean String List(Int64) % %Q %-3 *a &a !!x ( ) \\ \" , . $ a.b.c ^(a*)*$";
@@ -32,14 +32,14 @@ const EDGES: &str = "0 -0 -1 1e999 1e-999 1e9999999999 .nan -.inf 92233720368547
 fn corpus() -> Vec<(String, String)> {
     let cases = files_under(&project_path("tests/cases"), ".jsonl")
         .into_iter()
-        .flat_map(|file| records(&std::fs::read_to_string(file).unwrap()));
+        .flat_map(|file| parse_ndjson(&std::fs::read_to_string(file).unwrap()));
     let mut corpus: Vec<_> = cases
         .filter_map(|case| Some((case["contract"].as_str()?.to_owned(), case["data"].as_str()?.to_owned())))
         .collect();
     corpus.sort();
-    for (place, (contract, batch)) in corpus.clone().into_iter().enumerate() {
+    for (index, (contract, batch)) in corpus.clone().into_iter().enumerate() {
         let written =
-            lint(&contract).value.and_then(|contract| export(&contract, TARGETS[place % TARGETS.len()], None).ok());
+            lint(&contract).value.and_then(|contract| export(&contract, TARGETS[index % TARGETS.len()], None).ok());
         corpus.extend(written.map(|written| (written.text, batch)));
     }
     let blocks = regex::Regex::new(r"(?s)```ya?ml[^\n]*\n(.*?)```").unwrap();
@@ -66,12 +66,12 @@ fn mutate(text: &str, other: &str, random: &mut Rng) -> Vec<u8> {
     let (mut pieces, others) = (split(&format!("{text} ")), split(&format!("{other} ")));
     for _ in 0..random.usize(1..3) {
         // Mostly a value, so that the text gets past the syntax.
-        let mut places = std::iter::repeat_with(|| random.usize(..pieces.len())).take(20);
-        let value = places.find(|at| {
+        let mut positions = std::iter::repeat_with(|| random.usize(..pieces.len())).take(20);
+        let value = positions.find(|at| {
             pieces[*at].starts_with(char::is_alphanumeric) && pieces.get(at + 1).is_some_and(|next| next != ":")
         });
         let at = value.filter(|_| random.u8(..5) > 0).unwrap_or(random.usize(..pieces.len()));
-        let edge = random.choice(EDGES.split(' ').collect::<Vec<_>>()).unwrap();
+        let edge = random.choice(EDGE_VALUES.split(' ').collect::<Vec<_>>()).unwrap();
         pieces[at] = match random.u8(..10) {
             0 => String::new(),
             1 => pieces[at].repeat(random.usize(2..300)),
@@ -113,7 +113,7 @@ fn completes(work: impl FnOnce() + Send) -> bool {
 }
 
 #[test]
-fn mutated_contracts_and_batches_get_an_answer() {
+fn mutated_contracts_and_batches_never_panic() {
     let (corpus, mut random, mut faults) = (corpus(), Rng::with_seed(setting("SLUICE_FUZZ_SEED", 1)), Vec::new());
     for _ in 0..setting("SLUICE_FUZZ_ROUNDS", 1500) {
         let [(original, batch), (other, other_batch)] = [(); 2].map(|()| &corpus[random.usize(..corpus.len())]);
@@ -128,9 +128,9 @@ fn mutated_contracts_and_batches_get_an_answer() {
 }
 
 #[test]
-fn mutated_sql_pipelines_and_events_get_an_answer() {
+fn mutated_sql_pipelines_and_events_never_panic() {
     use crate::support::project_file;
-    let contract = crate::support::validating::usable(&project_file("examples/verify/payments.yaml"));
+    let contract = crate::support::engine::parse_contract(&project_file("examples/verify/payments.yaml"));
     let seeds = ["verify/totals.sql", "verify/event.json", "pipeline/orders.yaml"]
         .map(|file| project_file(&format!("examples/{file}")));
     let mut random = Rng::with_seed(setting("SLUICE_FUZZ_SEED", 1));

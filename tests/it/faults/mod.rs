@@ -7,7 +7,7 @@ mod schemathesis;
 mod uploads;
 
 #[expect(clippy::explicit_write, reason = "the harness captures `eprintln!`")]
-fn tell(figures: &str) {
+fn print_uncaptured(figures: &str) {
     use std::io::Write;
     writeln!(std::io::stderr(), "{figures}").unwrap();
 }

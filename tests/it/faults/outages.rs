@@ -8,17 +8,17 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 
 use super::large_batch;
-use crate::support::asking::items;
 use crate::support::assert_contains;
-use crate::support::command::Desk;
-use crate::support::origin::Origin;
+use crate::support::command::Workdir;
+use crate::support::file_server::FileServer;
+use crate::support::requests::list_items;
 use crate::support::s3::{KEY, SECRET, endpoint};
 use crate::support::server::{ADMIN, BAD, Server, eventually};
 
 #[tokio::test]
 async fn an_outage_of_the_database_is_a_503_and_loses_no_running_job() {
-    let (mut host, origin) = (Server::start(&[]).await, Origin::start().await);
-    let (database, sources) = (host.new_database("outage").await, origin.feeds());
+    let (mut host, file_server) = (Server::start(&[]).await, FileServer::start().await);
+    let (database, sources) = (host.new_database("outage").await, file_server.url_prefix());
     let server = Server::with_trades(&[
         ADMIN,
         ("DATABASE_URL", &database),
@@ -26,13 +26,13 @@ async fn an_outage_of_the_database_is_a_503_and_loses_no_running_job() {
         ("SLUICE_LEASE_SECONDS", "2"),
     ])
     .await;
-    let scraper = server.key_with(json!({"name": "scraper", "role": "reader"})).await;
+    let scraper = server.create_key(json!({"name": "scraper", "role": "reader"})).await;
     server.call_as(&scraper, "GET /metrics", "").await.expect(200);
-    let running = server.submit_url("wait=0", &format!("{sources}held")).await.route();
+    let running = server.submit_url("wait=0", &format!("{sources}held")).await.location();
     server.await_state(&running, "running").await;
 
     host.signal(Signal::SIGTERM);
-    origin.release();
+    file_server.release();
     let (ready, upload, listed) =
         tokio::join!(server.get("/readyz"), server.upload("", BAD), server.call_as(&scraper, "GET /v1/holds", ""));
     for refused in [ready, upload, listed] {
@@ -43,14 +43,14 @@ async fn an_outage_of_the_database_is_a_503_and_loses_no_running_job() {
     server.call_as(&scraper, "GET /metrics", "").await.expect(200);
     server.call_as("another", "GET /metrics", "").await.problem(503);
 
-    host.resume(&[]).await;
+    host.restart(&[]).await;
     assert_eq!(server.await_state(&running, "finished").await["verdict"], "failed");
     server.upload("", BAD).await.expect(201);
-    assert_eq!(server.command(&Desk::with(&[]), "audit verify").status, 0);
+    assert_eq!(server.run_cli(&Workdir::with_files(&[]), "audit verify").status, 0);
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Line {
+enum RelayState {
     Open,
     Cut,
     /// Connections are accepted, and then nothing moves.
@@ -58,20 +58,24 @@ enum Line {
 }
 
 /// The address of a relay to the S3 server, and its switch.
-async fn relay() -> (String, watch::Sender<Line>) {
-    let (listener, switch) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), watch::Sender::new(Line::Open));
-    let (url, line) = (format!("http://{}", listener.local_addr().unwrap()), switch.subscribe());
+async fn relay() -> (String, watch::Sender<RelayState>) {
+    let (listener, switch) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), watch::Sender::new(RelayState::Open));
+    let (url, relay_state) = (format!("http://{}", listener.local_addr().unwrap()), switch.subscribe());
     tokio::spawn(async move {
-        while let Ok((mut near, _)) = listener.accept().await {
-            let mut line = line.clone();
+        while let Ok((mut inbound, _)) = listener.accept().await {
+            let mut relay_state = relay_state.clone();
             tokio::spawn(async move {
-                let mut far = TcpStream::connect(endpoint().trim_start_matches("http://")).await.unwrap();
-                let mut carry = std::pin::pin!(tokio::io::copy_bidirectional(&mut near, &mut far));
-                while line.wait_for(|line| *line != Line::Stuck).await.is_ok_and(|line| *line == Line::Open) {
+                let mut outbound = TcpStream::connect(endpoint().trim_start_matches("http://")).await.unwrap();
+                let mut forward = std::pin::pin!(tokio::io::copy_bidirectional(&mut inbound, &mut outbound));
+                while relay_state
+                    .wait_for(|relay_state| *relay_state != RelayState::Stuck)
+                    .await
+                    .is_ok_and(|relay_state| *relay_state == RelayState::Open)
+                {
                     tokio::select! {
                         biased;
-                        _ = line.changed() => {}
-                        _ = &mut carry => break,
+                        _ = relay_state.changed() => {}
+                        _ = &mut forward => break,
                     }
                 }
             });
@@ -82,30 +86,30 @@ async fn relay() -> (String, watch::Sender<Line>) {
 
 #[tokio::test]
 #[ignore = "needs an S3 server: run `make test-all`"]
-async fn a_store_that_fails_or_hangs_costs_no_acknowledged_batch() {
-    let (endpoint, line) = relay().await;
+async fn a_store_that_fails_or_hangs_loses_no_acknowledged_batch() {
+    let (endpoint, relay_state) = relay().await;
     let settings = [("AWS_ENDPOINT", &*endpoint), ("SLUICE_STORE_URL", "s3://batches/outage"), KEY, SECRET];
     let mut server = Server::with_trades(&[&settings[..], &[("SLUICE_WORKERS", "0")]].concat()).await;
-    let queued = server.upload("wait=0", large_batch()).await.expect(202).route();
+    let queued = server.upload("wait=0", large_batch()).await.expect(202).location();
 
-    line.send_replace(Line::Cut);
+    relay_state.send_replace(RelayState::Cut);
     assert_contains(server.upload("", large_batch()).await.problem(503), "could not be stored");
-    assert_eq!(items(&server, "/v1/validations").await.len(), 1);
+    assert_eq!(list_items(&server, "/v1/validations").await.len(), 1);
     server.signal(Signal::SIGTERM);
-    server.resume(&settings).await;
+    server.restart(&settings).await;
     // For longer than a job has attempts.
     let retries = async || server.get("/metrics").await.text().contains("sluice_job_retries_total 4").then_some(());
     eventually(retries).await;
-    line.send_replace(Line::Open);
+    relay_state.send_replace(RelayState::Open);
     assert_eq!(server.await_state(&queued, "finished").await["verdict"], "failed");
 
-    line.send_replace(Line::Stuck);
+    relay_state.send_replace(RelayState::Stuck);
     let (slow, ()) = tokio::join!(server.upload("wait=100", large_batch()), async {
         tokio::time::sleep(Duration::from_secs(2)).await;
         server.get("/readyz").await.expect(200);
         server.get(&queued).await.expect(200);
-        line.send_replace(Line::Open);
+        relay_state.send_replace(RelayState::Open);
     });
     assert_eq!(slow.expect(201).json["rows"]["invalid"], 1);
-    assert_eq!(server.command(&Desk::with(&[]), "audit verify").status, 0);
+    assert_eq!(server.run_cli(&Workdir::with_files(&[]), "audit verify").status, 0);
 }

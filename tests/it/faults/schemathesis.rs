@@ -4,14 +4,15 @@ use std::process::Command;
 
 use crate::support::receiver::{LOOPBACK_ALLOWED, Receiver};
 use crate::support::server::{ADMIN, Server};
-use crate::support::{open_folder, tool, world};
+use crate::support::{accessible_tempdir, fixtures, tool_path};
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs Schemathesis: run `make test-all`"]
 async fn no_request_gets_a_5xx_or_an_answer_that_the_document_does_not_describe() {
     // A made-up webhook's host is never looked up or called, since this is the only address that is ever sent.
-    let (server, receiver, folder) = (Server::start(&[ADMIN, LOOPBACK_ALLOWED]).await, Receiver::up(), open_folder());
-    let feed = world::feed(&server, "trades", &receiver).await;
+    let (server, receiver, folder) =
+        (Server::start(&[ADMIN, LOOPBACK_ALLOWED]).await, Receiver::up(), accessible_tempdir());
+    let feed = fixtures::seed_feed(&server, "trades", &receiver).await;
     let mut document = server.get("/openapi.json").await.json;
     document["components"]["schemas"]["NewWebhook"]["properties"]["url"] = serde_json::json!({"const": receiver.url});
 
@@ -40,7 +41,7 @@ async fn no_request_gets_a_5xx_or_an_answer_that_the_document_does_not_describe(
 
     let checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_headers_conformance,response_schema_conformance";
     let examples = std::env::var("SLUICE_FUZZ_ROUNDS").unwrap_or("25".to_owned());
-    let run = Command::new(tool("schemathesis"))
+    let run = Command::new(tool_path("schemathesis"))
         .args(["run", "openapi.json", "--url", &server.url, "--header", &format!("Authorization: Bearer {}", ADMIN.1)])
         .args(["--checks", checks, "--phases", "examples,coverage,fuzzing", "--max-examples", &examples, "--seed", "9"])
         .args(["--suppress-health-check", "all", "--continue-on-failure", "--no-color"])
@@ -51,5 +52,8 @@ async fn no_request_gets_a_5xx_or_an_answer_that_the_document_does_not_describe(
     let said = String::from_utf8_lossy(&run.stdout);
     let faults = server.log().lines().filter(|line| line.contains("\"ERROR\"")).take(20).collect::<Vec<_>>().join("\n");
     assert!(run.status.success(), "{said}{}\n{faults}", String::from_utf8_lossy(&run.stderr));
-    super::tell(&format!("Schemathesis: {}", said.lines().rfind(|line| line.contains(" generated")).unwrap().trim()));
+    super::print_uncaptured(&format!(
+        "Schemathesis: {}",
+        said.lines().rfind(|line| line.contains(" generated")).unwrap().trim()
+    ));
 }

@@ -7,10 +7,10 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use super::large_batch;
-use crate::support::asking::items;
 use crate::support::command::sluice;
+use crate::support::requests::list_items;
 use crate::support::server::{BAD, Server, TRADES, VALIDATIONS, eventually};
-use crate::support::{assert_contains, files_under, open_folder};
+use crate::support::{accessible_tempdir, assert_contains, files_under};
 
 /// The files that hold a batch, or part of one.
 fn batch_files(data: &Path) -> usize {
@@ -33,7 +33,7 @@ async fn half_an_upload(server: &Server) -> TcpStream {
 
 async fn assert_nothing_is_left(server: &Server) {
     eventually(async || (batch_files(&server.data_folder()) == 0).then_some(())).await;
-    assert_eq!(items(server, "/v1/validations").await.len(), 0);
+    assert_eq!(list_items(server, "/v1/validations").await.len(), 0);
 }
 
 #[tokio::test]
@@ -43,13 +43,13 @@ async fn a_client_that_hangs_up_or_a_server_that_dies_leaves_no_file() {
     assert_nothing_is_left(&server).await;
     let _connection = half_an_upload(&server).await;
     server.signal(nix::sys::signal::Signal::SIGKILL);
-    server.resume(&[]).await;
+    server.restart(&[]).await;
     assert_nothing_is_left(&server).await;
 }
 
 #[tokio::test]
 #[ignore = "waits a minute: run `make test-all`"]
-async fn a_client_that_stalls_is_sent_away() {
+async fn a_stalled_upload_times_out() {
     let (server, mut answer) = (Server::with_trades(&[]).await, String::new());
     let mut connection = half_an_upload(&server).await;
     let _ = connection.read_to_string(&mut answer).await;
@@ -60,14 +60,14 @@ async fn a_client_that_stalls_is_sent_away() {
 #[tokio::test]
 #[ignore = "needs Linux's namespaces: run `make test-all`"]
 async fn a_full_disk_refuses_the_batch_and_nothing_else() {
-    let (host, folder) = (Server::start(&[]).await, open_folder());
+    let (host, folder) = (Server::start(&[]).await, accessible_tempdir());
     let mount = format!(
         "mkdir {0} && mount -t tmpfs -o size=1m small {0} && exec \"$@\"",
         folder.path().join("data").display()
     );
     let namespaces = if nix::unistd::geteuid().is_root() { "-m" } else { "-rm" };
     if !Command::new("unshare").args([namespaces, "true"]).status().is_ok_and(|status| status.success()) {
-        return super::tell("SKIPPED, since `unshare` does not work here: the full disk");
+        return super::print_uncaptured("SKIPPED, since `unshare` does not work here: the full disk");
     }
     let mut command = Command::new("unshare");
     command
@@ -85,7 +85,7 @@ async fn a_full_disk_refuses_the_batch_and_nothing_else() {
     }
     assert_contains(server.upload("", large_batch()).await.problem(503), "disk is full");
     server.upload("", BAD).await.expect(201);
-    assert_eq!(items(&server, "/v1/validations").await.len(), 4);
+    assert_eq!(list_items(&server, "/v1/validations").await.len(), 4);
     server.call("POST /v1/erasures", serde_json::json!({"validation": kept[0], "reason": "Room."})).await.expect(201);
     server.upload("wait=100", large_batch()).await.expect(201);
 }

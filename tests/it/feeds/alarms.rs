@@ -4,10 +4,10 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::{deliver, server_with};
-use crate::support::asking::{decide, each, items, outcome};
 use crate::support::assert_contains;
 use crate::support::receiver::Receiver;
 use crate::support::replica::Replicas;
+use crate::support::requests::{decide, list_items, pluck, verdict_and_failures};
 use crate::support::server::{BAD, GOOD, Reply};
 
 const STEPS: &str =
@@ -29,7 +29,7 @@ async fn a_history_says_where_a_column_or_check_broke() {
     let last = deliver(&server, "5", BAD).await.json;
     server.upload("", GOOD).await.expect(201);
     let history = async |query: &str| server.get(&format!("/v1/contracts/trades/history?{query}")).await;
-    let told = |it: &Value| {
+    let summary = |it: &Value| {
         json!([
             it["failing"],
             it["last_passed"]["partition"],
@@ -38,13 +38,13 @@ async fn a_history_says_where_a_column_or_check_broke() {
         ])
     };
     let of_column = history("column=price").await.json;
-    assert_eq!(told(&of_column), json!([true, "3", "4", "1.0.0"]));
+    assert_eq!(summary(&of_column), json!([true, "3", "4", "1.0.0"]));
     assert_eq!(
         json!([of_column["first_failed"]["failing"], of_column["last_failed"]["digest"]]),
         json!([["read:price"], last["batch"]["digest"]])
     );
-    assert_eq!(told(&history("check=positive").await.json), json!([true, "4", "5", "1.0.1"]));
-    assert_eq!(told(&history("column=id").await.json), json!([false, "5", null, null]));
+    assert_eq!(summary(&history("check=positive").await.json), json!([true, "4", "5", "1.0.1"]));
+    assert_eq!(summary(&history("column=id").await.json), json!([false, "5", null, null]));
     history("column=absent").await.problem(404);
     history("").await.problem(400);
 }
@@ -56,14 +56,14 @@ async fn a_check_over_its_budget_is_reported_to_its_owner() {
     let (webhook, _) = receiver.subscribe(&server, json!({"owner": "desk", "events": ["check.over_budget"]})).await;
     decide(&server, &deliver(&server, "real", BAD).await, "release").await.expect(201);
     for false_alarms in 1..=2 {
-        let route = format!("{}/decisions", deliver(&server, "p", BAD).await.route());
+        let route = format!("{}/decisions", deliver(&server, "p", BAD).await.location());
         server
             .post(&route, r#"{"action": "release", "reason": "It is right.", "false_alarm": true}"#)
             .await
             .expect(201);
         let counts = json!([{"dataset": "trades", "check": "positive", "stops": false_alarms + 1, "false_alarms": false_alarms, "over_budget": false_alarms > 1}]);
-        assert_eq!(json!(items(&server, "/v1/contracts/trades/alarms").await), counts);
-        assert_eq!(items(&server, &format!("{webhook}/alerts")).await.len(), false_alarms - 1);
+        assert_eq!(json!(list_items(&server, "/v1/contracts/trades/alarms").await), counts);
+        assert_eq!(list_items(&server, &format!("{webhook}/alerts")).await.len(), false_alarms - 1);
     }
     assert_eq!(receiver.messages(1).await[0].json["data"]["alarms"][0]["check"], "positive");
 }
@@ -79,28 +79,31 @@ async fn a_waiver_shows_in_each_report_until_it_ends() {
     let granted = server.post(WAIVERS, waiver("positive", "2026-03-09")).await.expect(201).json;
 
     let (waived, good) = (deliver(server, "p", BAD).await, server.upload("", GOOD).await.json);
-    assert_eq!([outcome(&waived.json), outcome(&good)], ["degraded positive", "passed"]);
+    assert_eq!([verdict_and_failures(&waived.json), verdict_and_failures(&good)], ["degraded positive", "passed"]);
     assert_eq!([&waived.json["waivers"], &good["waivers"]], [&json!([granted]); 2]);
-    assert_eq!(outcome(&server.upload("", "id,price\na,x\n").await.json), "failed");
+    assert_eq!(verdict_and_failures(&server.upload("", "id,price\na,x\n").await.json), "failed");
 
     // Backdating brings no waiver back, and a stored report keeps its own.
-    replicas.go_to("2026-03-09T00:00:00Z").await;
+    replicas.advance_to("2026-03-09T00:00:00Z").await;
     let late = server.upload("as_of=2026-03-03", BAD).await.json;
-    assert_eq!((outcome(&late), &late["waivers"]), ("failed positive".to_owned(), &json!([])));
+    assert_eq!((verdict_and_failures(&late), &late["waivers"]), ("failed positive".to_owned(), &json!([])));
     assert_contains(
-        &server.get(&format!("{}/rows?kind=valid&format=csv", waived.route())).await.expect(200).text(),
+        &server.get(&format!("{}/rows?kind=valid&format=csv", waived.location())).await.expect(200).text(),
         "-2.5",
     );
 
     let second = server.post(WAIVERS, waiver("positive", "2027-01-01")).await.json;
-    Reply::to(server.request(Method::DELETE, &format!("{WAIVERS}/{}", second["id"].as_str().unwrap())))
+    Reply::send(server.request(Method::DELETE, &format!("{WAIVERS}/{}", second["id"].as_str().unwrap())))
         .await
         .expect(200);
     assert_eq!(
-        (outcome(&server.upload("", BAD).await.json), items(server, WAIVERS).await.len()),
+        (verdict_and_failures(&server.upload("", BAD).await.json), list_items(server, WAIVERS).await.len()),
         ("failed positive".to_owned(), 0)
     );
-    assert_eq!(each(&items(server, &format!("{WAIVERS}?ended=true")).await, "/revoked_by"), json!(["local", null]));
+    assert_eq!(
+        pluck(&list_items(server, &format!("{WAIVERS}?ended=true")).await, "/revoked_by"),
+        json!(["local", null])
+    );
 }
 
 #[tokio::test]
@@ -109,13 +112,13 @@ async fn a_waiver_is_no_way_around_a_second_approver() {
     let asked = server.post(WAIVERS, waiver("positive", "2200-01-01")).await.expect(201).json;
     let approval = format!("{WAIVERS}/{}/approve", asked["id"].as_str().unwrap());
     assert_contains(server.post(&approval, "").await.problem(409), "someone else");
-    assert_eq!(outcome(&server.upload("", BAD).await.json), "failed positive");
+    assert_eq!(verdict_and_failures(&server.upload("", BAD).await.json), "failed positive");
 
     server.signal(nix::sys::signal::Signal::SIGTERM);
-    server.resume(&[("SLUICE_ADMIN_KEY", "a-key-that-is-long-enough")]).await;
+    server.restart(&[("SLUICE_ADMIN_KEY", "a-key-that-is-long-enough")]).await;
     let as_admin = async |route: &str| {
-        Reply::to(server.request(Method::POST, route).bearer_auth("a-key-that-is-long-enough").body(BAD)).await
+        Reply::send(server.request(Method::POST, route).bearer_auth("a-key-that-is-long-enough").body(BAD)).await
     };
     as_admin(&approval).await.expect(200);
-    assert_eq!(outcome(&as_admin(crate::support::server::VALIDATIONS).await.json), "degraded positive");
+    assert_eq!(verdict_and_failures(&as_admin(crate::support::server::VALIDATIONS).await.json), "degraded positive");
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{deliver, server_with};
-use crate::support::asking::{decide, each, items, outcome};
+use crate::support::requests::{decide, list_items, pluck, verdict_and_failures};
 use crate::support::server::Server;
 
 const LEDGER: &str = "\
@@ -18,26 +18,29 @@ async fn register(server: &Server, version: &str, keys: &str) {
 }
 
 #[tokio::test]
-async fn remembered_values_outlast_major_versions() {
+async fn the_value_history_outlasts_major_versions() {
     let server = server_with(LEDGER).await;
     for (day, row) in ["x,1", "y,1", "a,1"].iter().enumerate() {
         deliver(&server, &day.to_string(), format!("k,v\n{row}\n")).await;
     }
     register(&server, "2.0.0", LEDGER).await;
     let restated = deliver(&server, "3", "k,v\na,2\n").await;
-    assert_eq!(outcome(&restated.json), "failed kept");
+    assert_eq!(verdict_and_failures(&restated.json), "failed kept");
     assert_eq!(restated.json["pinned"]["inherited"], json!([{"dataset": "trades", "line": "1", "history": 3}]));
 
     // Until the new line has begun, it also learns what the old one still gets.
     server.upload("partition=4&version=1", "k,v\nb,1\n").await.expect(201);
-    assert_eq!(server.post(&format!("{}/rerun", restated.route()), "").await.json["matches"], true);
-    assert_eq!(outcome(&server.upload("", "k,v\nb,2\n").await.json), "failed kept");
+    assert_eq!(server.post(&format!("{}/rerun", restated.location()), "").await.json["matches"], true);
+    assert_eq!(verdict_and_failures(&server.upload("", "k,v\nb,2\n").await.json), "failed kept");
     decide(&server, &restated, "release").await.expect(201);
 
     register(&server, "3.0.0", LEDGER).await;
-    assert_eq!(outcome(&server.upload("", "k,v\na,2\nx,1\n").await.json), "passed");
-    assert_eq!(outcome(&server.upload("", "k,v\nx,2\n").await.json), "failed kept");
-    assert_eq!(each(&items(&server, "/v1/contracts/trades/values?column=v&key=a").await, "/value"), json!(["2", "1"]));
+    assert_eq!(verdict_and_failures(&server.upload("", "k,v\na,2\nx,1\n").await.json), "passed");
+    assert_eq!(verdict_and_failures(&server.upload("", "k,v\nx,2\n").await.json), "failed kept");
+    assert_eq!(
+        pluck(&list_items(&server, "/v1/contracts/trades/values?column=v&key=a").await, "/value"),
+        json!(["2", "1"])
+    );
 }
 
 #[tokio::test]
@@ -45,11 +48,11 @@ async fn values_in_another_unit_are_not_inherited() {
     let server = server_with(&format!("{LEDGER}columns: {{v: {{unit: EUR}}}}")).await;
     deliver(&server, "0", "k,v\na,1\n").await;
     register(&server, "2.0.0", &format!("{LEDGER}columns: {{v: {{unit: cent}}}}")).await;
-    assert_eq!(outcome(&deliver(&server, "1", "k,v\na,100\n").await.json), "passed");
+    assert_eq!(verdict_and_failures(&deliver(&server, "1", "k,v\na,100\n").await.json), "passed");
 }
 
 #[tokio::test]
-async fn volumes_digests_spellings_and_references_are_inherited() {
+async fn volumes_digests_formats_and_references_are_inherited() {
     let keys = "schema: {k: String, v: Float64}
 steps: [row_count_vs_history: {ratio: [1, 1], min_history: 1, id: volume}, not_resent: {id: fresh}]";
     let server = server_with(keys).await;
@@ -60,15 +63,15 @@ steps: [row_count_vs_history: {ratio: [1, 1], min_history: 1, id: volume}, not_r
         ("k,v\nb,1\nc,1\n", "failed volume"),
         ("k,v\nb,\"1,5\"\n", "failed format_drift"),
     ] {
-        assert_eq!(outcome(&deliver(&server, "1", batch).await.json), expected);
+        assert_eq!(verdict_and_failures(&deliver(&server, "1", batch).await.json), expected);
     }
     let orders = "name: orders\nsteps: [col_vals_in_reference: {columns: k, reference: {contract: trades}}]";
     server.post("/v1/contracts", orders).await.expect(201);
-    assert_eq!(outcome(&server.post("/v1/contracts/orders/validations", "k\na\n").await.json), "passed");
+    assert_eq!(verdict_and_failures(&server.post("/v1/contracts/orders/validations", "k\na\n").await.json), "passed");
 }
 
 #[tokio::test]
-async fn the_gate_falls_back_to_what_was_delivered_before_the_latest_line_went_live() {
+async fn the_gate_falls_back_to_deliveries_from_before_the_latest_major_version() {
     let server = server_with(LEDGER).await;
     for (partition, batch) in [("good", "k,v\na,1\n"), ("bad", "k,v\nb,-1\n"), ("replaced", "k,v\nc,1\n")] {
         deliver(&server, partition, batch).await;

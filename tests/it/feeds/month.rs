@@ -2,10 +2,10 @@
 
 use serde_json::json;
 
-use crate::support::asking::{decide, each, items, outcome, put_reference};
-use crate::support::command::Desk;
+use crate::support::command::Workdir;
 use crate::support::receiver::Receiver;
 use crate::support::replica::Replicas;
+use crate::support::requests::{decide, list_items, pluck, put_reference, verdict_and_failures};
 use crate::support::{assert_contains, project_file};
 
 const FEED: &str = "/v1/contracts/vendor-prices";
@@ -29,12 +29,12 @@ async fn a_month_of_vendor_prices() {
     assert_eq!(prices(2, 10), example("2026-03-02.csv"));
     let deliver = async |day: u32, batch: String, expected: &str| {
         let reply = server.post(&format!("{FEED}/validations?partition=2026-03-{day:02}"), batch).await.expect(201);
-        assert_eq!(outcome(&reply.json), expected, "on day {day}: {}", reply.json["reasons"]);
+        assert_eq!(verdict_and_failures(&reply.json), expected, "on day {day}: {}", reply.json["reasons"]);
         reply
     };
 
     for day in (2..=31).filter(|day| !matches!(day % 7, 0 | 1)) {
-        replicas.go_to(&format!("2026-03-{day:02}T16:45:00Z")).await;
+        replicas.advance_to(&format!("2026-03-{day:02}T16:45:00Z")).await;
         let usual = prices(day, 10);
         match day {
             // Stale, and then put right in time.
@@ -53,7 +53,7 @@ async fn a_month_of_vendor_prices() {
                 let versions = [&held, &passed].map(|reply| &reply.json["pinned"]["references"][0]["version"]);
                 assert_eq!(json!(versions), json!([1, 2]));
                 assert_contains(
-                    &server.get(&format!("{}/rows?kind=invalid", held.route())).await.expect(200).text(),
+                    &server.get(&format!("{}/rows?kind=invalid", held.location())).await.expect(200).text(),
                     "BOND-99",
                 );
             }
@@ -81,29 +81,29 @@ async fn a_month_of_vendor_prices() {
             _ => _ = deliver(day, usual, "passed").await,
         }
     }
-    replicas.go_to("2026-04-01T09:00:00Z").await;
+    replicas.advance_to("2026-04-01T09:00:00Z").await;
 
-    let windows = items(server, &format!("{FEED}/windows")).await;
+    let windows = list_items(server, &format!("{FEED}/windows")).await;
     let unmet: Vec<_> = windows.iter().filter(|window| window["status"] != "met").cloned().collect();
     assert_eq!(
-        (each(&unmet, "/partition"), each(&unmet, "/status")),
+        (pluck(&unmet, "/partition"), pluck(&unmet, "/status")),
         (json!(["2026-03-24", "2026-03-10"]), json!(["short", "missing"]))
     );
     assert_eq!(
         (windows.len(), &windows[0]["deadline"], &unmet[0]["deadline"]),
         (21, &json!("2026-03-31T17:30:00Z"), &json!("2026-03-24T18:30:00Z"))
     );
-    let told =
-        items(server, &format!("{webhook}/alerts")).await.into_iter().filter(|it| it["event"] != "partition.held");
-    assert_eq!(each(&told.collect::<Vec<_>>(), "/event"), json!(["window.short", "window.missing"]));
+    let alerts =
+        list_items(server, &format!("{webhook}/alerts")).await.into_iter().filter(|it| it["event"] != "partition.held");
+    assert_eq!(pluck(&alerts.collect::<Vec<_>>(), "/event"), json!(["window.short", "window.missing"]));
 
-    let values = items(server, &format!("{FEED}/values?column=price&key=BOND-01&key=2026-03-23")).await;
+    let values = list_items(server, &format!("{FEED}/values?column=price&key=BOND-01&key=2026-03-23")).await;
     assert_eq!(
-        (each(&values, "/value"), each(&values, "/declared")),
+        (pluck(&values, "/value"), pluck(&values, "/declared")),
         (json!(["999", "1033.25"]), json!([true, false]))
     );
     assert_eq!(
-        [0, 1].map(|place| &values[place]["known_at"].as_str().unwrap()[..16]),
+        [0, 1].map(|index| &values[index]["known_at"].as_str().unwrap()[..16]),
         ["2026-03-25T16:45", "2026-03-23T16:45"]
     );
 
@@ -116,21 +116,21 @@ async fn a_month_of_vendor_prices() {
 
     // With today's reference and values, the 12th would pass and the 23rd would fail.
     let replay = server.post(&format!("{FEED}/replays?since=2026-03-01"), example("contract.yaml")).await;
-    let replay = server.await_state(&replay.route(), "finished").await;
+    let replay = server.await_state(&replay.location(), "finished").await;
     assert_eq!(json!([replay["replayed"], replay["batches"]]), json!([26, []]), "{replay}");
 }
 
 #[test]
 fn offline_a_check_without_its_state_is_not_evaluated() {
     let files = ["contract.yaml", "instruments.csv", "2026-03-02.csv"].map(|name| (name, example(name)));
-    let desk = Desk::with(&files.each_ref().map(|(name, text)| (*name, text.as_str())));
+    let workdir = Workdir::with_files(&files.each_ref().map(|(name, text)| (*name, text.as_str())));
     let run = |more: &str| {
-        desk.run(&format!("validate contract.yaml 2026-03-02.csv --as-of 2026-03-02T17:00:00Z --json{more}")).json()
+        workdir.run(&format!("validate contract.yaml 2026-03-02.csv --as-of 2026-03-02T17:00:00Z --json{more}")).json()
     };
     let alone = run("");
-    assert_eq!(outcome(&alone), "failed not-resent volume known-instrument no-silent-restatement");
+    assert_eq!(verdict_and_failures(&alone), "failed not-resent volume known-instrument no-silent-restatement");
     assert_contains(&alone["reasons"].to_string(), "--reference instruments=FILE");
     let helped = run(" --reference instruments=instruments.csv");
-    assert_eq!(outcome(&helped), "failed not-resent volume no-silent-restatement");
+    assert_eq!(verdict_and_failures(&helped), "failed not-resent volume no-silent-restatement");
     assert_eq!(helped["pinned"]["references"][0]["digest"], sluice_contract::model::digest_of(files[1].1.as_bytes()));
 }

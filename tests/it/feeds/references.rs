@@ -5,20 +5,20 @@ use polars_parquet::write::CompressionOptions;
 use serde_json::json;
 
 use super::{deliver, server_with};
-use crate::support::asking::{decide, each, items, outcome, put_reference};
-use crate::support::command::Desk;
+use crate::support::command::Workdir;
 use crate::support::formats::{gzip, parquet};
+use crate::support::requests::{decide, list_items, pluck, put_reference, verdict_and_failures};
 use crate::support::{assert_contains, files_under};
 
 /// The failing rows of the last check, or why it did not run.
-fn offline(contract: &str, batch: &str, (name, table): (&str, &[u8])) -> String {
-    let desk = Desk::with(&[("c.yaml", contract), ("batch", batch)]);
-    desk.write("table", table);
-    let report = desk.run(&format!("validate c.yaml batch --json --reference {name}=table")).json();
+fn validate_offline(contract: &str, batch: &str, (name, table): (&str, &[u8])) -> String {
+    let workdir = Workdir::with_files(&[("c.yaml", contract), ("batch", batch)]);
+    workdir.write("table", table);
+    let report = workdir.run(&format!("validate c.yaml batch --json --reference {name}=table")).json();
     let check = report["checks"].as_array().unwrap().last().unwrap_or_else(|| panic!("{report}"));
     check["reason"]
         .as_str()
-        .map_or_else(|| each(check["samples"].as_array().unwrap(), "/row").to_string(), str::to_owned)
+        .map_or_else(|| pluck(check["samples"].as_array().unwrap(), "/row").to_string(), str::to_owned)
 }
 
 #[test]
@@ -47,12 +47,12 @@ fn values_are_compared_exactly_whatever_the_references_format() {
         ("{k: String}", "columns: k", "k\na\n", b"key\na\n", "the reference `r` cannot be used: it has no column `k`"),
     ] {
         let contract = format!("name: t\nschema: {schema}\nsteps: [col_vals_in_reference: {{reference: r, {step}}}]");
-        assert_eq!(offline(&contract, batch, ("r", table)), expected, "{contract}");
+        assert_eq!(validate_offline(&contract, batch, ("r", table)), expected, "{contract}");
     }
 }
 
 #[test]
-fn the_dialects_foreign_keys_lower_to_it() {
+fn foreign_keys_of_other_dialects_lower_to_a_reference_check() {
     let odcs = |relationships: &str| {
         format!(
             "apiVersion: v3.1.0\nkind: DataContract\nid: t\nversion: 1.0.0\nstatus: active\nschema:\n\
@@ -79,7 +79,7 @@ fn the_dialects_foreign_keys_lower_to_it() {
         (frictionless("{resource: people, fields: id}"), "people", "[2]"),
         (frictionless("{fields: n}"), "unused", "[1]"),
     ] {
-        assert_eq!(offline(&contract, "n,by\n1,9\n2,1\n3,\n", (name, b"id\n9\n")), expected, "{contract}");
+        assert_eq!(validate_offline(&contract, "n,by\n1,9\n2,1\n3,\n", (name, b"id\n9\n")), expected, "{contract}");
     }
 }
 
@@ -90,31 +90,34 @@ async fn a_stored_reference_fails_closed_has_versions_and_is_indexed_once() {
     assert_contains(&held.json["reasons"].to_string(), "there is no reference");
     // Not even its own accepted batch stands in for a reference of its name.
     decide(&server, &held, "release").await.expect(201);
-    assert_eq!(outcome(&server.upload("", "id\na\n").await.json), "failed known");
+    assert_eq!(verdict_and_failures(&server.upload("", "id\na\n").await.json), "failed known");
 
-    for (table, complaint) in
+    for (table, expected_error) in
         [("id\n\"a", "quote"), ("id,n\na,1\nb,1,2\nc,3\n", "1 of its 3 rows"), ("id\n", "no rows")]
     {
-        assert_contains(put_reference(&server, "trades", table).await.problem(422), complaint);
+        assert_contains(put_reference(&server, "trades", table).await.problem(422), expected_error);
     }
     let first = put_reference(&server, "trades", "id,n\na,1\n").await.expect(201).json;
     assert_eq!(json!([first["version"], first["rows"], first["columns"]]), json!([1, 1, ["id", "n"]]));
     assert_eq!(put_reference(&server, "trades", "id,n\na,1\n").await.expect(200).json, first);
-    assert_eq!(outcome(&server.upload("", "id\na\n").await.json), "passed");
+    assert_eq!(verdict_and_failures(&server.upload("", "id\na\n").await.json), "passed");
 
     // With the table itself wiped, only its index can answer.
     files_under(&server.data_folder().join("batches/references"), "")
         .iter()
         .for_each(|file| std::fs::write(file, "").unwrap());
-    assert_eq!(outcome(&server.upload("", "id\na\na\n").await.json), "passed");
+    assert_eq!(verdict_and_failures(&server.upload("", "id\na\na\n").await.json), "passed");
     let second = parquet(&[Series::new("id".into(), ["b"])], 1, CompressionOptions::Snappy);
     put_reference(&server, "trades", second).await.expect(201);
     assert_eq!(
-        [outcome(&server.upload("", "id\na\n").await.json), outcome(&server.upload("", "id\nb\n").await.json)],
+        [
+            verdict_and_failures(&server.upload("", "id\na\n").await.json),
+            verdict_and_failures(&server.upload("", "id\nb\n").await.json)
+        ],
         ["failed known", "passed"]
     );
-    assert_eq!(each(&items(&server, "/v1/references/trades/versions").await, "/version"), json!([2, 1]));
-    assert_eq!(items(&server, "/v1/references").await, [server.get("/v1/references/trades").await.json]);
+    assert_eq!(pluck(&list_items(&server, "/v1/references/trades/versions").await, "/version"), json!([2, 1]));
+    assert_eq!(list_items(&server, "/v1/references").await, [server.get("/v1/references/trades").await.json]);
     server.get("/v1/references/absent").await.problem(404);
 }
 
@@ -126,7 +129,7 @@ async fn another_contracts_last_accepted_batch_is_a_reference_without_its_droppe
     .await;
     let people = "name: people\nschema: {id: String, age: Int64}\ngate: {on_error: skip}\nsteps: [row_count: {ge: 1}]";
     server.post("/v1/contracts", people).await.expect(201);
-    let verdict = async |by: &str| outcome(&server.upload("", format!("by\n{by}\n")).await.json);
+    let verdict = async |by: &str| verdict_and_failures(&server.upload("", format!("by\n{by}\n")).await.json);
     assert_eq!(verdict("ann").await, "failed known");
     let send = async |query: &str, rows: &str| {
         server.post(&format!("/v1/contracts/people/validations?{query}"), format!("id,age\n{rows}")).await
@@ -140,7 +143,7 @@ async fn another_contracts_last_accepted_batch_is_a_reference_without_its_droppe
     }
     let report = server.upload("", "by\nann\n").await.json;
     assert_eq!(
-        (outcome(&report), &report["pinned"]["references"][0]["validation"]),
+        (verdict_and_failures(&report), &report["pinned"]["references"][0]["validation"]),
         ("passed".to_owned(), &accepted["id"])
     );
 }

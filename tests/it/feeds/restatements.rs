@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 
 use super::{deliver, server_with};
-use crate::support::asking::{decide, each, items, outcome};
 use crate::support::assert_contains;
+use crate::support::requests::{decide, list_items, pluck, verdict_and_failures};
 use crate::support::server::Server;
 
 const LEDGER: &str = "\
@@ -21,7 +21,7 @@ fn batch(rows: &str) -> String {
 }
 
 async fn values(server: &Server, key: &str) -> Value {
-    each(&items(server, &format!("/v1/contracts/trades/values?column=v&key={key}")).await, "/value")
+    pluck(&list_items(server, &format!("/v1/contracts/trades/values?column=v&key={key}")).await, "/value")
 }
 
 #[tokio::test]
@@ -46,7 +46,7 @@ async fn the_server_agrees_with_a_plain_model_over_many_deliveries() {
             }
         }
         let report = server.upload(&format!("partition={day}&samples=99"), batch(&rows.join(" "))).await.json;
-        assert_eq!(each(report["checks"][1]["samples"].as_array().unwrap(), "/row"), json!(silent), "day {day}");
+        assert_eq!(pluck(report["checks"][1]["samples"].as_array().unwrap(), "/row"), json!(silent), "day {day}");
     }
     // A replica that has never seen the feed knows the same.
     std::fs::read_dir(server.data_folder().join("cache"))
@@ -62,27 +62,29 @@ async fn the_server_agrees_with_a_plain_model_over_many_deliveries() {
 }
 
 #[tokio::test]
-async fn a_row_whose_condition_has_an_error_fails_and_is_not_remembered() {
+async fn a_row_whose_condition_has_an_error_fails_and_stays_out_of_the_history() {
     for contract in [
         LEDGER.replace("final_when: settled", "final_when: 1 / v > 0"),
         LEDGER.replace("restated_when: restated", "restated_when: 1 / v < 0"),
     ] {
         let server = server_with(&format!("{contract}gate: {{on_error: skip}}")).await;
         let report = server.upload("partition=p", batch("a,1,true,false b,0,true,false")).await.json;
-        assert_eq!(each(report["checks"][1]["samples"].as_array().unwrap(), "/row"), json!([2]), "{contract}");
+        assert_eq!(pluck(report["checks"][1]["samples"].as_array().unwrap(), "/row"), json!([2]), "{contract}");
         assert_eq!((values(&server, "a").await, values(&server, "b").await), (json!(["1"]), json!([])));
     }
 }
 
 #[tokio::test]
-async fn only_what_is_accepted_is_remembered() {
+async fn only_accepted_deliveries_enter_the_value_history() {
     let server = server_with(LEDGER).await;
     for (query, rows) in [("", "a,1,,"), ("partition=p", "a,2,, z,100,,"), ("partition=p&on_error=skip", "a,3,,")] {
         server.upload(query, batch(rows)).await.expect(201);
     }
-    assert_eq!(outcome(&deliver(&server, "p", batch("a,4.0,,")).await.json), "passed");
+    assert_eq!(verdict_and_failures(&deliver(&server, "p", batch("a,4.0,,")).await.json), "passed");
     assert_eq!(
-        outcome(&server.upload("", r#"{"k": "a", "v": 4, "settled": true, "restated": false}"#).await.json),
+        verdict_and_failures(
+            &server.upload("", r#"{"k": "a", "v": 4, "settled": true, "restated": false}"#).await.json
+        ),
         "passed"
     );
 
@@ -90,15 +92,18 @@ async fn only_what_is_accepted_is_remembered() {
     let steps = "[no_silent_restatement: {key: [k], columns: v, restated_when: 'true'}]";
     let form = reqwest::multipart::Form::new().text("steps", steps).text("file", batch("b,1,false,"));
     let request = server.request(reqwest::Method::POST, "/v1/contracts/trades/validations?partition=own");
-    crate::support::server::Reply::to(request.multipart(form)).await.expect(201);
-    assert_eq!(outcome(&server.upload("", batch("b,2,,")).await.json), "passed");
+    crate::support::server::Reply::send(request.multipart(form)).await.expect(201);
+    assert_eq!(verdict_and_failures(&server.upload("", batch("b,2,,")).await.json), "passed");
 
     // It outlasts a change to its step.
     let changed =
         format!("name: trades\nversion: 1.1.0\n{LEDGER}  - no_silent_restatement: {{key: k, columns: v, id: strict}}");
     server.post("/v1/contracts", changed).await.expect(201);
     let held = deliver(&server, "q", batch("a,5,,")).await;
-    assert_eq!((outcome(&held.json), values(&server, "a").await), ("failed kept strict".to_owned(), json!(["4"])));
+    assert_eq!(
+        (verdict_and_failures(&held.json), values(&server, "a").await),
+        ("failed kept strict".to_owned(), json!(["4"]))
+    );
 }
 
 #[tokio::test]
@@ -120,8 +125,9 @@ async fn a_release_enters_the_history_unless_it_would_overwrite_what_nobody_saw(
 async fn of_racing_batches_one_wins() {
     let server = Server::start(&[("SLUICE_WORKERS", "6")]).await;
     server.post("/v1/contracts", format!("name: trades\n{LEDGER}")).await.expect(201);
-    let race =
-        async |value: u32| outcome(&deliver(&server, &value.to_string(), batch(&format!("a,{value},,"))).await.json);
+    let race = async |value: u32| {
+        verdict_and_failures(&deliver(&server, &value.to_string(), batch(&format!("a,{value},,"))).await.json)
+    };
     let outcomes = futures::future::join_all((0..6).map(race)).await;
     let winners: Vec<_> = (0..6).filter(|value| outcomes[*value] == "passed").map(|value| value.to_string()).collect();
     assert_eq!((winners.len(), values(&server, "a").await), (1, json!(winners)), "{outcomes:?}");

@@ -7,10 +7,10 @@ use sluice_engine::history::prior_state::{Accepted, FeedState};
 use sluice_engine::input::Label;
 
 use super::server_with;
-use crate::support::asking::{each, items};
+use crate::support::engine::{lint, parse_contract, plan, settings, validate_with};
 use crate::support::replica::Replicas;
+use crate::support::requests::{list_items, pluck};
 use crate::support::server::eventually;
-use crate::support::validating::{lint, plan, settings, usable, validate_with};
 
 #[test]
 fn windows_follow_the_zone_and_the_calendar() {
@@ -21,13 +21,13 @@ fn windows_follow_the_zone_and_the_calendar() {
         ("due: '08:00', every: quarter_end, holidays: [2026-03-31]", "03-30 08:00"),
         ("due: '08:00', business_days: [mon, thu], partition: 'd%d', lag: 1", "03-30 08:00 d26"),
     ] {
-        let contract = usable(&format!("name: t\nsla: {{{sla}}}"));
+        let contract = parse_contract(&format!("name: t\nsla: {{{sla}}}"));
         let [after, until] = ["2026-03-27T00:00:00Z", "2026-04-01T00:00:00Z"].map(|time| time.parse().unwrap());
         let windows = contract.datasets[0].sla.as_ref().unwrap().windows(after, until);
-        let told = windows.map(|it| {
+        let deadlines = windows.map(|it| {
             format!("{} {}", it.deadline.format("%m-%d %H:%M"), it.partition.unwrap_or_default()).trim().to_owned()
         });
-        assert_eq!(told.collect::<Vec<_>>().join(", "), expected, "{sla}");
+        assert_eq!(deadlines.collect::<Vec<_>>().join(", "), expected, "{sla}");
     }
     let errors =
         lint("name: t\nsla: {due: noon, holidays: [xmas], timezone: Mars, lag: 1, grase: 1h, partition: null}").errors;
@@ -43,31 +43,31 @@ async fn a_window_counts_each_partition_that_was_accepted_in_it_once() {
     for (hour, batches) in
         [("05", ["partition=a", "partition=b"]), ("11", ["partition=c", "partition=c"]), ("17", ["", ""])]
     {
-        replicas.go_to(&format!("2026-03-02T{hour}:00:00Z")).await;
+        replicas.advance_to(&format!("2026-03-02T{hour}:00:00Z")).await;
         for query in batches {
             server.upload(query, "n\n1\n2\n").await.expect(201);
         }
     }
     // A version that comes during the grace does not lose the window.
-    replicas.go_to("2026-03-02T18:01:00Z").await;
+    replicas.advance_to("2026-03-02T18:01:00Z").await;
     server.post("/v1/contracts", contract.replace("1.0.0", "1.0.1")).await.expect(201);
-    replicas.go_to("2026-03-02T23:00:00Z").await;
-    let windows = items(server, "/v1/contracts/trades/windows").await;
+    replicas.advance_to("2026-03-02T23:00:00Z").await;
+    let windows = list_items(server, "/v1/contracts/trades/windows").await;
     assert_eq!(
-        (each(&windows, "/status"), each(&windows, "/rows")),
+        (pluck(&windows, "/status"), pluck(&windows, "/rows")),
         (json!(["missing", "short", "met"]), json!([0, 2, 4]))
     );
-    assert_eq!(items(server, "/v1/contracts/trades/windows?status=short").await, windows[1..2]);
+    assert_eq!(list_items(server, "/v1/contracts/trades/windows?status=short").await, windows[1..2]);
 }
 
 #[tokio::test]
-async fn the_server_notices_by_itself() {
+async fn the_server_detects_a_missed_window_on_its_own_timer() {
     let server = server_with("").await;
     let due = (Utc::now() + TimeDelta::seconds(10)).format("%T");
     let contract = format!("name: late\nsla: {{due: '{due}', business_days: [mon, tue, wed, thu, fri, sat, sun]}}");
     server.post("/v1/contracts", contract).await.expect(201);
     assert_eq!(
-        eventually(async || items(&server, "/v1/contracts/late/windows").await.pop()).await["status"],
+        eventually(async || list_items(&server, "/v1/contracts/late/windows").await.pop()).await["status"],
         "missing"
     );
 }
@@ -105,8 +105,8 @@ async fn a_late_batch_belongs_to_the_window_that_it_missed() {
     let server = &replicas.server;
     server.post("/v1/contracts", "name: trades\nschema: {n: Int64}\nsla: {due: '18:00'}").await.expect(201);
     // For each business day from Monday on: the batches sent since the last deadline, and what becomes of its window.
-    type Sent = &'static [(&'static str, &'static str)];
-    let days: [(&str, Sent, &str); 10] = [
+    type Deliveries = &'static [(&'static str, &'static str)];
+    let days: [(&str, Deliveries, &str); 10] = [
         ("02", &[], "missing"),
         ("03", &[("02T19", "a")], "missing"),
         ("04", &[("03T19", "b"), ("04T17", "c")], "met"),
@@ -121,11 +121,11 @@ async fn a_late_batch_belongs_to_the_window_that_it_missed() {
     ];
     for (day, batches, expected) in days {
         for (time, partition) in batches {
-            replicas.go_to(&format!("2026-03-{time}:00:00Z")).await;
+            replicas.advance_to(&format!("2026-03-{time}:00:00Z")).await;
             server.upload(&format!("partition={partition}"), "n\n1\n").await.expect(201);
         }
-        replicas.go_to(&format!("2026-03-{day}T18:30:00Z")).await;
-        assert_eq!(items(server, "/v1/contracts/trades/windows").await[0]["status"], expected, "day {day}");
+        replicas.advance_to(&format!("2026-03-{day}T18:30:00Z")).await;
+        assert_eq!(list_items(server, "/v1/contracts/trades/windows").await[0]["status"], expected, "day {day}");
     }
-    assert_eq!(items(server, "/v1/contracts/trades/windows").await[0]["late"].as_array().unwrap().len(), 2);
+    assert_eq!(list_items(server, "/v1/contracts/trades/windows").await[0]["late"].as_array().unwrap().len(), 2);
 }

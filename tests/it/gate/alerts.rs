@@ -3,13 +3,13 @@
 use reqwest::Method;
 use serde_json::json;
 
-use super::{each, items};
+use super::{list_items, pluck};
 use crate::support::assert_contains;
 use crate::support::receiver::{LOOPBACK_ALLOWED, Receiver};
 use crate::support::server::{BAD, GOOD, Reply, Server, TRADES, eventually};
 
 #[tokio::test]
-async fn a_webhook_hears_of_what_it_asked_for() {
+async fn a_webhook_receives_only_the_events_it_subscribed_to() {
     let (server, receiver) = (Server::start(&[LOOPBACK_ALLOWED]).await, Receiver::up());
     let mut routes = Vec::new();
     for options in [json!({"contract": "trades"}), json!({"events": ["failed"]}), json!({"owner": "treasury"})] {
@@ -29,7 +29,7 @@ async fn a_webhook_hears_of_what_it_asked_for() {
         server.post(&format!("/v1/contracts/trades/versions/{version}/status"), status.to_string()).await.expect(200);
     }
 
-    let all = items(&server, &routes[0]).await;
+    let all = list_items(&server, &routes[0]).await;
     let newest_first = [
         "version.deprecated",
         "version.registered",
@@ -38,15 +38,18 @@ async fn a_webhook_hears_of_what_it_asked_for() {
         "validation.failed",
         "version.registered",
     ];
-    assert_eq!(each(&all, "/body/type"), json!(newest_first));
+    assert_eq!(pluck(&all, "/body/type"), json!(newest_first));
     assert_eq!(all[0]["body"]["data"]["sunset"], "2200-01-01T00:00:00Z");
-    assert_eq!(each(&items(&server, &routes[1]).await, "/event"), json!(["validation.failed", "validation.failed"]));
-    assert_eq!(items(&server, &routes[2]).await.len(), 0);
+    assert_eq!(
+        pluck(&list_items(&server, &routes[1]).await, "/event"),
+        json!(["validation.failed", "validation.failed"])
+    );
+    assert_eq!(list_items(&server, &routes[2]).await.len(), 0);
     assert_eq!(receiver.messages(8).await.len(), 8);
 }
 
 #[tokio::test]
-async fn samples_stay_masked_and_stay_text() {
+async fn samples_in_alerts_are_masked_and_escaped() {
     let (server, plain, slack) = (Server::start(&[LOOPBACK_ALLOWED]).await, Receiver::up(), Receiver::up());
     let contract = "name: trades\nversion: 1.0.0\ncolumns: {iban: {sensitive: true}}\nsteps: [col_vals_null: {columns: [iban, note]}]";
     server.post("/v1/contracts", contract).await.expect(201);
@@ -67,7 +70,7 @@ async fn samples_stay_masked_and_stay_text() {
 }
 
 #[tokio::test]
-async fn openlineage_hears_of_every_run() {
+async fn an_openlineage_webhook_receives_every_run() {
     let (server, receiver) = (Server::with_trades(&[LOOPBACK_ALLOWED]).await, Receiver::up());
     receiver.subscribe(&server, json!({"format": "openlineage", "bearer_token": "t0ken"})).await;
     server.upload("", GOOD).await.expect(201);
@@ -75,10 +78,10 @@ async fn openlineage_hears_of_every_run() {
     let received = receiver.messages(4).await;
     assert_eq!(received[0].headers["authorization"], "Bearer t0ken");
     let events: Vec<_> = received.into_iter().map(|message| message.json).collect();
-    assert_eq!(each(&events, "/eventType"), json!(["START", "COMPLETE", "START", "COMPLETE"]));
+    assert_eq!(pluck(&events, "/eventType"), json!(["START", "COMPLETE", "START", "COMPLETE"]));
     assert_eq!(&events[3]["run"]["runId"], id);
     let assertions = events[3]["inputs"][0]["inputFacets"]["dataQualityAssertions"]["assertions"].as_array().unwrap();
-    assert_eq!(each(assertions, "/success"), json!([true, false, true]));
+    assert_eq!(pluck(assertions, "/success"), json!([true, false, true]));
     assert_eq!(json!([assertions[1]["assertion"], assertions[1]["column"]]), json!(["col_vals_gt", "price"]));
 }
 
@@ -88,31 +91,31 @@ async fn a_redirect_is_not_followed_and_a_410_disables_the_webhook_until_a_retry
     let (route, _) = receiver.subscribe(&server, json!({})).await;
     let deliveries = format!("{route}/alerts");
     let answered = async |status: u16| {
-        eventually(async || items(&server, &deliveries).await.pop().filter(|it| it["last_status"] == status)).await
+        eventually(async || list_items(&server, &deliveries).await.pop().filter(|it| it["last_status"] == status)).await
     };
-    receiver.answer_with(307);
+    receiver.respond_with(307);
     server.upload("", BAD).await.expect(201);
     assert_eq!(answered(307).await["state"], "pending");
-    receiver.answer_with(410);
+    receiver.respond_with(410);
     let gone = answered(410).await;
     assert_eq!((&gone["state"], &gone["attempts"]), (&json!("failed"), &json!(receiver.messages(2).await.len())));
     eventually(async || server.get(&route).await.json["disabled_at"].as_str().map(drop)).await;
 
-    receiver.answer_with(200);
+    receiver.respond_with(200);
     server.post(&format!("{deliveries}/{}/retry", gone["id"].as_str().unwrap()), "").await.expect(200);
     assert_eq!(answered(200).await["state"], "delivered");
     assert!(server.get(&route).await.json["disabled_at"].is_null());
-    Reply::to(server.request(Method::DELETE, &route)).await.expect(200);
+    Reply::send(server.request(Method::DELETE, &route)).await.expect(200);
     server.get(&deliveries).await.problem(404);
 }
 
 #[tokio::test]
-async fn a_private_host_needs_the_operators_leave() {
+async fn a_private_host_needs_the_operators_permission() {
     let (server, receiver) = (Server::start(&[]).await, Receiver::down());
     let add = async |body: serde_json::Value| server.post("/v1/webhooks", body.to_string()).await;
     assert_contains(add(json!({"url": receiver.url})).await.problem(403), "SLUICE_WEBHOOK_HOSTS");
     assert_contains(add(json!({"url": "ftp://example.org"})).await.problem(400), "http or https");
     assert_contains(add(json!({"url": receiver.url, "secret": "short"})).await.problem(400), "whsec_");
     assert_contains(add(json!({"url": receiver.url, "events": ["faild"]})).await.problem(400), "faild");
-    assert_eq!(items(&server, "/v1/webhooks").await.len(), 0);
+    assert_eq!(list_items(&server, "/v1/webhooks").await.len(), 0);
 }

@@ -4,9 +4,9 @@ use nix::sys::signal::Signal;
 use reqwest::Method;
 use serde_json::json;
 
-use super::{decide, each, items, partition};
+use super::{decide, list_items, partition, pluck};
 use crate::support::assert_contains;
-use crate::support::command::Desk;
+use crate::support::command::Workdir;
 use crate::support::server::{BAD, GOOD, Reply, Server, TRADES};
 
 #[tokio::test]
@@ -18,7 +18,7 @@ async fn a_weakened_run_clears_no_partition() {
     let batch = |at: &str, price| format!("at,id,price\n{at},a,1\n{at},b,{price}\n");
     let (now, long_ago) = (chrono::Utc::now().format("%FT%T").to_string(), "2020-01-01T00:00:00");
     server.upload("partition=held", batch(&now, -1)).await.expect(201);
-    for (query, batch, laxity) in [
+    for (query, batch, weakening) in [
         ("validate=false", batch(&now, -1), "`validate` is off"),
         ("quality=false", batch(long_ago, 1), "`quality` is off"),
         ("on_error=warn", batch(&now, -1), "`on_error` is warn, not fail"),
@@ -29,7 +29,7 @@ async fn a_weakened_run_clears_no_partition() {
         for (key, status) in [("held", "held"), ("new", "missing")] {
             let report = server.upload(&format!("partition={key}&{query}"), batch.clone()).await.expect(201).json;
             assert_ne!(report["verdict"], "failed", "{query}");
-            assert_eq!(report["weakened"], json!([laxity]));
+            assert_eq!(report["weakened"], json!([weakening]));
             assert_eq!(report["backdated"], query.starts_with("as_of"));
             assert_eq!(partition(&server, key).await["status"], status, "{query}");
         }
@@ -40,12 +40,12 @@ async fn a_weakened_run_clears_no_partition() {
 }
 
 #[tokio::test]
-async fn a_contracts_own_leniency_flags_the_partition() {
+async fn a_contracts_own_lenient_policy_degrades_the_partition() {
     let server = Server::start(&[]).await;
     server.post("/v1/contracts", format!("{TRADES}gate: {{on_error: skip}}")).await.expect(201);
     server.upload("partition=p&enforce=true", BAD).await.expect(201);
     assert_eq!(partition(&server, "p").await["status"], "degraded");
-    let gate = |more: &str| Desk::with(&[]).run(&format!("gate trades p --url {} {more}", server.url));
+    let gate = |more: &str| Workdir::with_files(&[]).run(&format!("gate trades p --url {} {more}", server.url));
     assert_eq!((gate("--wait=5").status, gate("--strict").status, gate("--version=7").status), (0, 1, 2));
     assert_eq!(gate("--json").json()["status"], "degraded");
 
@@ -55,14 +55,14 @@ async fn a_contracts_own_leniency_flags_the_partition() {
 }
 
 #[tokio::test]
-async fn only_deliveries_of_its_own_line_bear_on_a_partition() {
+async fn only_deliveries_of_its_own_major_version_affect_a_partition() {
     let server = Server::with_trades(&[]).await;
     let loose = server.upload("", BAD).await;
     assert_contains(decide(&server, &loose, "release").await.problem(409), "names no partition");
     server.upload("partition=a%2Fb", "id,price\n\"a,1\n").await.problem(422);
     assert_eq!(partition(&server, "a%2Fb").await["batch"]["verdict"], "unreadable");
-    assert_eq!(each(&items(&server, "/v1/holds?contract=trades").await, "/partition"), json!(["a/b"]));
-    assert_eq!(items(&server, "/v1/holds?contract=other").await.len(), 0);
+    assert_eq!(pluck(&list_items(&server, "/v1/holds?contract=trades").await, "/partition"), json!(["a/b"]));
+    assert_eq!(list_items(&server, "/v1/holds?contract=other").await.len(), 0);
 
     server.post("/v1/contracts", TRADES.replace("1.0.0", "2.0.0")).await.expect(201);
     assert_eq!(partition(&server, "a%2Fb?version=2").await["status"], "missing");
@@ -77,22 +77,22 @@ async fn a_rejection_brings_back_the_last_accepted_batch() {
     let server = Server::with_trades(&[]).await;
     let first = server.upload("partition=p", BAD).await;
     assert_eq!(decide(&server, &first, "reject").await.expect(201).json["partition"]["status"], "held");
-    assert_eq!(items(&server, "/v1/holds").await.len(), 0);
+    assert_eq!(list_items(&server, "/v1/holds").await.len(), 0);
     assert_contains(decide(&server, &first, "release").await.problem(409), "decided on already");
 
     let good = server.upload("partition=p", GOOD).await;
     assert_contains(decide(&server, &good, "reject").await.problem(409), "not held");
     let (older, newer) = (server.upload("partition=p", BAD).await, server.upload("partition=p", BAD).await);
-    assert_eq!(each(&items(&server, "/v1/holds").await, "/validation"), json!([newer.json["id"]]));
+    assert_eq!(pluck(&list_items(&server, "/v1/holds").await, "/validation"), json!([newer.json["id"]]));
     assert_contains(decide(&server, &older, "release").await.problem(409), "superseded");
     let after = &decide(&server, &newer, "reject").await.expect(201).json["partition"];
     assert_eq!((&after["status"], &after["validation"]), (&json!("clear"), &good.json["id"]));
 }
 
 #[tokio::test]
-async fn a_decision_needs_a_reason_and_may_call_the_alarm_false() {
+async fn a_decision_needs_a_reason_and_may_mark_a_false_alarm() {
     let server = Server::with_trades(&[]).await;
-    let route = format!("{}/decisions", server.upload("partition=p", BAD).await.route());
+    let route = format!("{}/decisions", server.upload("partition=p", BAD).await.location());
     for (decision, complaint) in [
         (json!({"action": "release"}), "reason"),
         (json!({"action": "release", "reason": " "}), "reason"),
@@ -120,8 +120,8 @@ async fn a_second_approver_is_someone_else() {
     assert_contains(decide(&server, &bad, "release").await.problem(409), "someone else");
 
     server.signal(Signal::SIGTERM);
-    server.resume(&[("SLUICE_ADMIN_KEY", KEY)]).await;
-    let request = server.request(Method::POST, &format!("{}/decisions", bad.route())).bearer_auth(KEY);
-    let second = Reply::to(request.body(r#"{"action": "release", "reason": "Agreed."}"#)).await.expect(201).json;
+    server.restart(&[("SLUICE_ADMIN_KEY", KEY)]).await;
+    let request = server.request(Method::POST, &format!("{}/decisions", bad.location())).bearer_auth(KEY);
+    let second = Reply::send(request.body(r#"{"action": "release", "reason": "Agreed."}"#)).await.expect(201).json;
     assert_eq!((&second["decided_by"], &second["partition"]["status"]), (&json!("admin"), &json!("degraded")));
 }

@@ -2,15 +2,15 @@
 
 mod alerts;
 mod dead_letters;
+mod end_to_end;
 mod holds;
 mod pending;
 mod policies;
 mod scores;
-mod story;
 
 use serde_json::Value;
 
-use crate::support::asking::{decide, each, items};
+use crate::support::requests::{decide, list_items, pluck};
 use crate::support::server::Server;
 
 /// A partition of the contract `trades`. `key` may end in a query.

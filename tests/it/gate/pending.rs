@@ -5,19 +5,19 @@ use reqwest::Method;
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::{decide, each, items, partition};
+use super::{decide, list_items, partition, pluck};
 use crate::support::assert_contains;
-use crate::support::command::Desk;
-use crate::support::origin::Origin;
+use crate::support::command::Workdir;
+use crate::support::file_server::FileServer;
 use crate::support::server::{BAD, GOOD, Reply, Server, TRADES, VALIDATIONS};
 
 #[tokio::test]
 async fn a_running_delivery_makes_its_partition_pending_and_wait_waits_for_it() {
-    let origin = Origin::start().await;
-    let server = Server::start(&[("SLUICE_SOURCES", &origin.feeds()), ("SLUICE_WORKERS", "4")]).await;
+    let file_server = FileServer::start().await;
+    let server = Server::start(&[("SLUICE_SOURCES", &file_server.url_prefix()), ("SLUICE_WORKERS", "4")]).await;
     server.post("/v1/contracts", TRADES.replace("value: 0", "value: -9")).await.expect(201);
     server.post("/v1/contracts?status=draft", TRADES.replace("1.0.0", "2.0.0")).await.expect(201);
-    let slow = format!("{}held", origin.feeds());
+    let slow = format!("{}held", file_server.url_prefix());
     for key in ["p", "drafted"] {
         server.upload(&format!("partition={key}"), GOOD).await.expect(201);
     }
@@ -30,37 +30,37 @@ async fn a_running_delivery_makes_its_partition_pending_and_wait_waits_for_it() 
         json!(["pending", second["id"], null])
     );
     assert_eq!(partition(&server, "drafted").await["status"], "clear");
-    let gate = server.command(&Desk::with(&[]), "gate trades p");
+    let gate = server.run_cli(&Workdir::with_files(&[]), "gate trades p");
     assert_eq!((gate.status, gate.stdout.lines().next()), (1, Some("pending: trades p")));
 
-    let (waited, ()) = tokio::join!(partition(&server, "p?wait=100"), async { origin.release() });
+    let (waited, ()) = tokio::join!(partition(&server, "p?wait=100"), async { file_server.release() });
     assert_eq!(json!([waited["status"], waited["validation"]]), json!(["clear", second["id"]]));
     assert_eq!(partition(&server, &format!("p?as_of={then}")).await["status"], "pending");
 }
 
 #[tokio::test]
 async fn a_delivery_that_errors_or_is_cancelled_holds_its_partition() {
-    let origin = Origin::start().await;
-    let server = Server::with_trades(&[("SLUICE_SOURCES", &origin.feeds())]).await;
+    let file_server = FileServer::start().await;
+    let server = Server::with_trades(&[("SLUICE_SOURCES", &file_server.url_prefix())]).await;
     for key in ["errored", "cancelled"] {
         server.upload(&format!("partition={key}"), GOOD).await.expect(201);
     }
-    server.submit_url("partition=errored&wait=100", &format!("{}broken", origin.feeds())).await.problem(500);
-    let cancelled = server.submit_url("partition=cancelled&wait=0", &format!("{}held", origin.feeds())).await;
-    server.post(&format!("{}/cancel", cancelled.route()), "").await.expect(200);
+    server.submit_url("partition=errored&wait=100", &format!("{}broken", file_server.url_prefix())).await.problem(500);
+    let cancelled = server.submit_url("partition=cancelled&wait=0", &format!("{}held", file_server.url_prefix())).await;
+    server.post(&format!("{}/cancel", cancelled.location()), "").await.expect(200);
     for key in ["errored", "cancelled"] {
         let held = partition(&server, key).await;
         assert_eq!(json!([held["status"], held["batch"]["verdict"]]), json!(["held", null]));
     }
-    assert_eq!(each(&items(&server, "/v1/holds").await, "/partition"), json!(["cancelled", "errored"]));
+    assert_eq!(pluck(&list_items(&server, "/v1/holds").await, "/partition"), json!(["cancelled", "errored"]));
     assert_contains(&server.get("/holds").await.text(), "not validated");
     assert_contains(decide(&server, &cancelled, "release").await.problem(409), "nothing to release");
     assert_eq!(decide(&server, &cancelled, "reject").await.json["partition"]["status"], "clear");
-    assert_eq!(server.command(&Desk::with(&[]), "audit verify").status, 0);
+    assert_eq!(server.run_cli(&Workdir::with_files(&[]), "audit verify").status, 0);
 }
 
 /// With a waiver of its one failing check, whose route is returned.
-async fn waived(settings: &[(&str, &str)]) -> (Server, String) {
+async fn server_with_waiver(settings: &[(&str, &str)]) -> (Server, String) {
     let server = Server::start(settings).await;
     server.post("/v1/contracts", TRADES.replace("value: 0,", "value: 0, id: positive,")).await.expect(201);
     let waiver = json!({"check": "positive", "owner": "desk", "reason": "Known.", "expires_at": "1 day"});
@@ -71,7 +71,7 @@ async fn waived(settings: &[(&str, &str)]) -> (Server, String) {
 
 #[tokio::test]
 async fn a_waiver_that_is_revoked_during_the_upload_does_not_apply() {
-    let (server, waiver) = waived(&[]).await;
+    let (server, waiver) = server_with_waiver(&[]).await;
     assert_eq!(server.upload("", BAD).await.json["verdict"], "degraded");
     let mut connection = tokio::net::TcpStream::connect(server.url.trim_start_matches("http://")).await.unwrap();
     let head = format!(
@@ -84,7 +84,7 @@ async fn a_waiver_that_is_revoked_during_the_upload_does_not_apply() {
     connection.read_exact(&mut invitation).await.unwrap();
     assert_eq!(&invitation, b"HTTP/1.1 100");
 
-    Reply::to(server.request(Method::DELETE, &waiver)).await.expect(200);
+    Reply::send(server.request(Method::DELETE, &waiver)).await.expect(200);
     let mut answer = String::new();
     connection.write_all(BAD.as_bytes()).await.unwrap();
     connection.read_to_string(&mut answer).await.unwrap();
@@ -93,11 +93,11 @@ async fn a_waiver_that_is_revoked_during_the_upload_does_not_apply() {
 
 #[tokio::test]
 async fn a_waiver_that_is_revoked_while_the_batch_is_queued_does_not_apply() {
-    let (mut server, waiver) = waived(&[("SLUICE_WORKERS", "0")]).await;
-    let queued = server.upload("wait=0", BAD).await.expect(202).route();
-    Reply::to(server.request(Method::DELETE, &waiver)).await.expect(200);
+    let (mut server, waiver) = server_with_waiver(&[("SLUICE_WORKERS", "0")]).await;
+    let queued = server.upload("wait=0", BAD).await.expect(202).location();
+    Reply::send(server.request(Method::DELETE, &waiver)).await.expect(200);
     server.signal(Signal::SIGTERM);
-    server.resume(&[]).await;
+    server.restart(&[]).await;
     let report = server.await_state(&queued, "finished").await;
     assert_eq!(json!([report["verdict"], report["waivers"]]), json!(["failed", []]));
 }

@@ -9,11 +9,11 @@ use sluice_contract::model::gate::{OnError, Switches};
 use sluice_contract::report::{Status, Verdict};
 use sluice_engine::Settings;
 
-use super::each;
-use crate::support::command::Desk;
-use crate::support::validating::{lint, plan_with, records, settings, split, validate};
+use super::pluck;
+use crate::support::command::Workdir;
+use crate::support::engine::{lint, parse_ndjson, plan_with, settings, split_rows, validate};
 
-fn under(contract: &str, switches: Value) -> Plan {
+fn plan_with_switches(contract: &str, switches: Value) -> Plan {
     plan_with(contract, serde_json::from_value::<Switches>(switches).unwrap())
 }
 
@@ -50,7 +50,8 @@ fn only_a_lenient_policy_without_an_error_threshold_lets_failing_rows_degrade_a_
 fn the_switches_skip_row_rules_or_batch_rules() {
     let contract = "name: t\nschema: {n: Int64}\nsteps: [col_vals_gt: {columns: n, value: 0}, row_count: {ge: 9}]";
     let run = |switches| {
-        let (validation_result, [_, invalid]) = split(&under(contract, switches), b"n\n1\n-1\n", &settings());
+        let (validation_result, [_, invalid]) =
+            split_rows(&plan_with_switches(contract, switches), b"n\n1\n-1\n", &settings());
         (validation_result.findings.checks.iter().map(|check| check.status).collect::<Vec<_>>(), invalid.len())
     };
     assert_eq!(run(json!({"validate": false})), (vec![Status::Skipped, Status::Skipped, Status::Failed], 0));
@@ -60,7 +61,8 @@ fn the_switches_skip_row_rules_or_batch_rules() {
 #[test]
 fn valid_rows_can_carry_their_concepts() {
     let contract = "name: t\nschema: {px: Float64, n: Int64}\ncolumns: {px: {concept: CleanPrice}}";
-    let first = |switches| split(&under(contract, switches), b"px,n\n1.5,2\n", &settings()).1[0].remove(0);
+    let first =
+        |switches| split_rows(&plan_with_switches(contract, switches), b"px,n\n1.5,2\n", &settings()).1[0].remove(0);
     assert_eq!(first(json!({})), json!({"px": 1.5, "n": 2}));
     let annotations = first(json!({"annotate": true}))["_concept_annotations"].take();
     assert_eq!(
@@ -87,7 +89,7 @@ steps:
 ";
 
 /// A batch in which each row has its number, and the numbers of the rows that break a row rule or cannot be read.
-fn ledger(random: &mut Rng) -> (String, Vec<u64>, Vec<u64>) {
+fn random_ledger(random: &mut Rng) -> (String, Vec<u64>, Vec<u64>) {
     let is_csv = random.bool();
     let cell = |random: &mut Rng| random.choice(["1", "2", "3", "7", "9", "-1", "x"]).unwrap();
     let rows: Vec<_> = (1..=random.u64(2..60))
@@ -113,19 +115,19 @@ fn ledger(random: &mut Rng) -> (String, Vec<u64>, Vec<u64>) {
 fn no_policy_loses_or_duplicates_a_row() {
     for seed in 0..60 {
         let mut random = Rng::with_seed(seed);
-        let (batch, invalid, broken) = ledger(&mut random);
+        let (batch, invalid, broken) = random_ledger(&mut random);
         let count = batch.lines().filter(|line| !line.starts_with("serial")).count() as u64;
         let settings = Settings { block_bytes: random.usize(40..2000), ..settings() };
         for (name, policy) in OnError::NAMED {
-            let plan = under(
+            let plan = plan_with_switches(
                 LEDGER,
                 json!({"on_error": name, "dead_letters": "sluice", "quality": random.bool(), "annotate": random.bool()}),
             );
-            let (validation_result, [going_on, set_aside]) = split(&plan, batch.as_bytes(), &settings);
+            let (validation_result, [passed_on, set_aside]) = split_rows(&plan, batch.as_bytes(), &settings);
             let out = if policy == OnError::Warn { &broken } else { &invalid };
             let rest: Vec<_> = (1..=count).filter(|serial| !out.contains(serial)).collect();
             assert_eq!(
-                (each(&going_on, "/serial"), each(&set_aside, "/_row")),
+                (pluck(&passed_on, "/serial"), pluck(&set_aside, "/_row")),
                 (json!(rest), json!(out)),
                 "{seed} {name}"
             );
@@ -136,10 +138,10 @@ fn no_policy_loses_or_duplicates_a_row() {
             );
         }
         if seed < 10 {
-            let desk = Desk::with(&[("c.yaml", LEDGER)]);
-            desk.pipe(batch.as_bytes(), "validate c.yaml - --on-error quarantine --dead-letters dead");
+            let workdir = Workdir::with_files(&[("c.yaml", LEDGER)]);
+            workdir.pipe(batch.as_bytes(), "validate c.yaml - --on-error quarantine --dead-letters dead");
             assert_eq!(
-                each(&records(&std::fs::read_to_string(desk.path("dead")).unwrap()), "/row"),
+                pluck(&parse_ndjson(&std::fs::read_to_string(workdir.path("dead")).unwrap()), "/row"),
                 json!(invalid),
                 "{seed}"
             );

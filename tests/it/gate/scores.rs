@@ -3,9 +3,9 @@
 use serde_json::json;
 use sluice_contract::report::Verdict;
 
-use super::{each, items};
+use super::{list_items, pluck};
+use crate::support::engine::validate;
 use crate::support::server::{BAD, GOOD, Server};
-use crate::support::validating::validate;
 
 const CONTRACT: &str = "\
 schema: {id: String, n: Int64, note: String}
@@ -56,30 +56,30 @@ async fn a_trend_sums_up_the_full_runs_in_buckets() {
         ("validate=false", BAD, "2026-03-30T12:00:00Z"),
         ("", "id,price\n\"", "2026-03-31T00:00:00Z"),
     ] {
-        let id = server.upload(query, batch).await.route().replace("/v1/validations/", "");
+        let id = server.upload(query, batch).await.location().replace("/v1/validations/", "");
         let backdate = sqlx::query("UPDATE validations SET submitted_at = $1::timestamptz WHERE id = $2::uuid");
         backdate.bind(time).bind(id).execute(&mut database).await.unwrap();
     }
     let route = "/v1/contracts/trades/trend?since=2026-03-01T00:00:00Z";
-    let days = items(&server, route).await;
-    assert_eq!(each(&days, "/start"), json!(["2026-03-31T00:00:00Z", "2026-03-30T00:00:00Z"]));
-    assert_eq!((each(&days, "/score"), each(&days, "/unreadable")), (json!([null, 80.0]), json!([1, 0])));
+    let days = list_items(&server, route).await;
+    assert_eq!(pluck(&days, "/start"), json!(["2026-03-31T00:00:00Z", "2026-03-30T00:00:00Z"]));
+    assert_eq!((pluck(&days, "/score"), pluck(&days, "/unreadable")), (json!([null, 80.0]), json!([1, 0])));
     assert_eq!(
         json!([days[1]["passed"], days[1]["failed"], days[1]["rows"], days[1]["lowest_score"]]),
         json!([1, 1, 5, 66.6666])
     );
-    assert_eq!(each(&items(&server, &format!("{route}&bucket=week")).await, "/batches"), json!([3]));
-    assert_eq!(each(&items(&server, &format!("{route}&deliveries=true")).await, "/score"), json!([100.0]));
+    assert_eq!(pluck(&list_items(&server, &format!("{route}&bucket=week")).await, "/batches"), json!([3]));
+    assert_eq!(pluck(&list_items(&server, &format!("{route}&deliveries=true")).await, "/score"), json!([100.0]));
 
     let first = server.get(&format!("{route}&limit=1")).await.json;
-    assert_eq!(items(&server, &format!("{route}&cursor={}", first["next"].as_str().unwrap())).await, days[1..]);
+    assert_eq!(list_items(&server, &format!("{route}&cursor={}", first["next"].as_str().unwrap())).await, days[1..]);
     server.get(&format!("{route}&bucket=fortnight")).await.problem(400);
     server.get("/v1/contracts/absent/trend").await.problem(404);
 }
 
 #[test]
 fn a_batch_with_no_valid_row_fails_whatever_is_allowed() {
-    use crate::support::validating::validate;
+    use crate::support::engine::validate;
     for allowance in [
         "thresholds: {warning: 1}",
         "thresholds: {error: 5}",

@@ -6,8 +6,8 @@ use serde_json::json;
 use sluice_contract::report::{Format, Verdict};
 
 use crate::support::assert_contains;
+use crate::support::engine::{invalid_rows, notice_kinds, plan, settings, split_rows, unreadable_reason, validate};
 use crate::support::formats::{arrow_file, arrow_stream, gzip, parquet, plain_parquet, workbook};
-use crate::support::validating::{invalid_rows, noticed, plan, refusal, settings, split, validate};
 
 fn columns() -> Vec<Series> {
     let price =
@@ -50,7 +50,7 @@ fn a_file_cut_anywhere_is_unreadable() {
     for whole in [plain_parquet(&numbers), arrow_file(&numbers, 1), arrow_stream(&numbers, 1)] {
         assert_eq!(validate("schema: {a: Int64}", &whole).verdict, Verdict::Passed);
         for length in (8..whole.len()).step_by(4) {
-            assert_contains(&refusal("schema: {a: Int64}", &whole[..length]), "cut short");
+            assert_contains(&unreadable_reason("schema: {a: Int64}", &whole[..length]), "cut short");
         }
     }
 }
@@ -74,7 +74,7 @@ Ledger
 
 #[test]
 fn a_sheets_cells_keep_their_types_and_their_row_numbers() {
-    let (validation_result, [valid, invalid]) = split(&plan(LEDGER), &workbook(&[("March", SHEET)]), &settings());
+    let (validation_result, [valid, invalid]) = split_rows(&plan(LEDGER), &workbook(&[("March", SHEET)]), &settings());
     assert_eq!(validation_result.format, Some(Format::Xlsx));
     let first = json!({"id": "1001", "amount": 12.5, "day": "2026-02-01", "at": "2026-02-01T09:30:15", "open": true});
     let second =
@@ -94,12 +94,12 @@ fn a_sheets_cells_keep_their_types_and_their_row_numbers() {
 fn the_sheet_is_the_one_named_or_the_only_one_that_fits() {
     let one_fits = validate(LEDGER, workbook(&[("Notes", "Read me"), ("Empty", ""), ("March", SHEET)]));
     assert_eq!((one_fits.findings.read.sheet.as_deref(), one_fits.rows.total), (Some("March"), 3));
-    assert!(noticed(&one_fits).contains(&"sheet"));
+    assert!(notice_kinds(&one_fits).contains(&"sheet"));
 
     let months = workbook(&[("March", SHEET), ("April", "id|amount|day|at|open\n1")]);
-    assert_contains(&refusal(LEDGER, &months), "[\"March\", \"April\"]; name one in `read.sheet`");
+    assert_contains(&unreadable_reason(LEDGER, &months), "[\"March\", \"April\"]; name one in `read.sheet`");
     assert_eq!(validate(&format!("{LEDGER}read: {{sheet: April}}"), &months).rows.total, 1);
-    assert_contains(&refusal(&format!("{LEDGER}read: {{sheet: May}}"), &months), "no sheet \"May\"");
+    assert_contains(&unreadable_reason(&format!("{LEDGER}read: {{sheet: May}}"), &months), "no sheet \"May\"");
 }
 
 #[test]
@@ -107,7 +107,7 @@ fn a_sheet_that_could_be_the_real_table_is_not_passed_over() {
     let contract = "schema: {id: Int64, amount: Int64}";
     let beside_an_example = |other| workbook(&[("Example", "id|amount\n1|5\n2|6"), ("Other", other)]);
     for data in ["id|Amount (EUR)\n1|-5", "id|total|note\n1|-5\n2|-6\n3|-7"] {
-        assert_contains(&refusal(contract, beside_an_example(data)), "name one in `read.sheet`");
+        assert_contains(&unreadable_reason(contract, beside_an_example(data)), "name one in `read.sheet`");
     }
     assert_eq!(validate(contract, beside_an_example("Fill in the|first|sheet\namount")).verdict, Verdict::Passed);
 }

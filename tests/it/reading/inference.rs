@@ -3,18 +3,18 @@
 use polars::prelude::{NamedFrom, Series};
 
 use crate::support::assert_contains;
-use crate::support::command::Desk;
+use crate::support::command::Workdir;
 use crate::support::formats::{plain_parquet, workbook};
 
 /// The draft, which its sample must pass.
 #[track_caller]
 fn draft(sample: impl AsRef<[u8]>, flags: &str) -> String {
-    let desk = Desk::with(&[]);
-    desk.write("sample", sample);
-    let drafted = desk.run(&format!("infer sample{flags}"));
+    let workdir = Workdir::with_files(&[]);
+    workdir.write("sample", sample);
+    let drafted = workdir.run(&format!("infer sample{flags}"));
     assert_eq!(drafted.status, 0, "{}", drafted.stderr);
-    desk.write("draft.yaml", &drafted.stdout);
-    let tried = desk.run("validate draft.yaml sample --json");
+    workdir.write("draft.yaml", &drafted.stdout);
+    let tried = workdir.run("validate draft.yaml sample --json");
     assert_eq!((&tried.json()["all_passed"], &*tried.stderr), (&true.into(), ""), "{}{}", drafted.stdout, tried.stdout);
     drafted.stdout
 }
@@ -58,7 +58,7 @@ contract:
 }
 
 #[test]
-fn a_draft_claims_nothing_that_its_sample_does_not_bear_out() {
+fn a_draft_has_no_rule_that_its_sample_does_not_support() {
     assert!(!draft("id,n\n1,1\n1,-1\n", "").contains("rows_distinct"));
     assert_contains(&draft("a,due\n1,01/02/2026\n", ""), "# due: left as text, since it can be read in two ways");
     assert_contains(

@@ -1,13 +1,13 @@
 //! Reading batches: formats, spellings, faults, and the rows that are handed on.
 
+mod autodetection;
 mod binary;
-mod faults;
+mod errors;
 mod folders;
 mod inference;
-mod laws;
 mod nested;
 mod options;
-mod ordinary;
+mod properties;
 mod rows;
-mod spellings;
+mod value_formats;
 mod values;

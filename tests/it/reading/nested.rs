@@ -5,8 +5,8 @@ use sluice_contract::report::{Status, Verdict};
 use sluice_engine::Settings;
 use sluice_engine::input::Label;
 
+use crate::support::engine::{invalid_rows, plan, row_numbers, settings, validate, validate_with};
 use crate::support::formats::{arrow_stream, plain_parquet};
-use crate::support::validating::{invalid_rows, plan, rows, settings, validate, validate_with};
 
 const ORDERS: &str = r#"{"to": {"city": "Bern", "p.o. box": 1}, "items": [{"n": 1}, {"n": 2}]}
 {"to": {"city": null, "p.o. box": -1}, "items": []}
@@ -53,7 +53,7 @@ fn a_path_reads_the_same_in_every_format() {
                 validate_with(&plan, &batch, Label::Generic, &Settings { block_bytes: 1, ..settings() });
             let check = &validation_result.findings.checks[0];
             assert_eq!(
-                (check.status != Status::NotEvaluated).then(|| rows(&check.samples)),
+                (check.status != Status::NotEvaluated).then(|| row_numbers(&check.samples)),
                 expected,
                 "{step}: {check:?}"
             );
@@ -86,19 +86,19 @@ fn an_exact_name_comes_before_a_path() {
 }
 
 #[test]
-fn a_key_may_first_come_late() {
+fn a_key_may_first_appear_in_a_later_block() {
     let batch = format!("{}{{\"to\": {{\"zip\": -1}}, \"new\": -1}}\n", "{\"to\": {}}\n".repeat(50));
     let plan = plan("steps: [col_vals_gt: {columns: [to.zip, new], value: 0, na_pass: true}]");
     let validation_result =
         validate_with(&plan, batch.as_bytes(), Label::Generic, &Settings { block_bytes: 50, ..settings() });
     assert!(
-        validation_result.findings.checks.iter().all(|check| rows(&check.samples) == [51]),
+        validation_result.findings.checks.iter().all(|check| row_numbers(&check.samples) == [51]),
         "{validation_result:#?}"
     );
 }
 
 #[test]
-fn a_sensitive_path_masks_what_holds_it_and_what_it_holds() {
+fn a_sensitive_path_masks_its_parents_and_its_children() {
     for (sensitive, checked) in [("to", "to.city"), ("to.city", "to"), ("'items[].n'", "items.0.n")] {
         let contract =
             format!("columns: {{{sensitive}: {{sensitive: true}}}}\nsteps: [col_vals_null: {{columns: {checked}}}]");

@@ -4,8 +4,10 @@ use serde_json::{Value, json};
 use sluice_contract::report::{Status, Verdict};
 
 use crate::support::assert_contains;
+use crate::support::engine::{
+    invalid_rows, lint, notice_kinds, plan, settings, split_rows, unreadable_reason, validate,
+};
 use crate::support::formats::{gzip, workbook};
-use crate::support::validating::{invalid_rows, lint, noticed, plan, refusal, settings, split, validate};
 
 fn contract(kind: &str, read: &str) -> String {
     format!("schema: {{a: \"{kind}\", b: String}}\nread: {{{read}}}")
@@ -29,9 +31,9 @@ fn each_option_gives_its_reading_without_a_notice() {
         ("Datetime", "timezone: Europe/Paris", "a,b\n2026-07-01 12:00,z\n", json!("2026-07-01T12:00:00+02:00")),
     ];
     for (kind, read, batch, expected) in cases {
-        let (validation_result, [valid, _]) = split(&plan(&contract(kind, read)), batch.as_bytes(), &settings());
+        let (validation_result, [valid, _]) = split_rows(&plan(&contract(kind, read)), batch.as_bytes(), &settings());
         assert_eq!(
-            (validation_result.verdict, noticed(&validation_result)),
+            (validation_result.verdict, notice_kinds(&validation_result)),
             (Verdict::Passed, vec![]),
             "{read}: {:?}",
             validation_result.reasons
@@ -51,9 +53,9 @@ fn a_file_that_departs_from_an_option_is_unreadable() {
         ("line_end: lf", "a,b\n1,z\n2,z\r\n", "line 3 ends in crlf"),
         ("skip_lines: 5", "a,b\n1,z\n", "`read.skip_lines`"),
     ] {
-        assert_contains(&refusal(&contract("Int64", read), batch), cause);
+        assert_contains(&unreadable_reason(&contract("Int64", read), batch), cause);
     }
-    assert_contains(&refusal(&contract("Int64", "encoding: utf-8"), b"a,b\n1,\xE9\n"), "line 2 is not UTF-8");
+    assert_contains(&unreadable_reason(&contract("Int64", "encoding: utf-8"), b"a,b\n1,\xE9\n"), "line 2 is not UTF-8");
 }
 
 #[test]
@@ -106,7 +108,7 @@ fn a_trailer_must_be_there_and_must_match() {
         validate(&format!("{contract}\nthresholds: {{error: 9}}"), "a,b\n1,x\nEND,2,1").verdict,
         Verdict::Failed
     );
-    assert_contains(&refusal(&contract, "a,b\n0.1,x\n0.2,y\n"), "is the file cut short?");
+    assert_contains(&unreadable_reason(&contract, "a,b\n0.1,x\n0.2,y\n"), "is the file cut short?");
     assert_eq!(validate(&contract, "{\"a\": 1, \"b\": \"x\"}").findings.checks[1].status, Status::Skipped);
     assert_eq!(
         validate("schema: {a: Int64}\nread: {trailer: 'T{count+2}{any}'}", "a\n1\nT003 of 31 March").verdict,

@@ -5,14 +5,14 @@ use serde_json::json;
 use sluice_contract::report::Verdict;
 
 use crate::support::assert_contains;
-use crate::support::command::Desk;
+use crate::support::command::Workdir;
+use crate::support::engine::{invalid_rows, notice_kinds, plan, settings, split_rows, unreadable_reason, validate};
 use crate::support::formats::plain_parquet;
-use crate::support::validating::{invalid_rows, noticed, plan, refusal, settings, split, validate};
 
 #[test]
 fn stripping_a_unit_keeps_the_sign() {
     let contract = plan("schema: {id: Int64, v: Float64}\nread: {columns: {v: {strip_units: true}}}");
-    let read = |cell: &str| split(&contract, format!("id,v\n1,\"{cell}\"\n").as_bytes(), &settings()).1[0].pop();
+    let read = |cell: &str| split_rows(&contract, format!("id,v\n1,\"{cell}\"\n").as_bytes(), &settings()).1[0].pop();
     for cell in ["(5.00)", "($5)", "$(5)", "(5 EUR)", "5-", "5- EUR", "5 EUR-", "−5", "€ −5", "–5 kg", "-$5", "<5>"]
     {
         assert_eq!(read(cell), Some(json!({"id": 1, "v": -5.0})), "{cell}");
@@ -30,14 +30,14 @@ fn a_dumps_null_is_null_in_text_too_unless_it_is_quoted_or_ruled_out() {
     let (contract, batch) =
         ("schema: {n: Int64, s: String}\nsteps: [col_vals_not_null: {columns: s}]\n", "n,s\n1,\\N\n2,\"\\N\"\n");
     let validation_result = validate(contract, batch);
-    assert_eq!((invalid_rows(&validation_result), noticed(&validation_result)), (vec![1], vec!["null_values"]));
+    assert_eq!((invalid_rows(&validation_result), notice_kinds(&validation_result)), (vec![1], vec!["null_values"]));
     assert_eq!(invalid_rows(&validate(&format!("{contract}columns: {{s: {{coerce: coerce_to_string}}}}"), batch)), [1]);
     for read in ["read: {strict: true}", "read: {null_values: [NULL_]}"] {
         assert_eq!(validate(&format!("{contract}{read}"), batch).verdict, Verdict::Passed, "{read}");
     }
-    let desk = Desk::with(&[("c.yaml", &format!("name: t\n{contract}")), ("b.csv", batch)]);
-    desk.run("validate c.yaml b.csv --valid-out valid.csv");
-    assert_eq!(std::fs::read_to_string(desk.path("valid.csv")).unwrap(), "n,s\n2,\"\\N\"\n");
+    let workdir = Workdir::with_files(&[("c.yaml", &format!("name: t\n{contract}")), ("b.csv", batch)]);
+    workdir.run("validate c.yaml b.csv --valid-out valid.csv");
+    assert_eq!(std::fs::read_to_string(workdir.path("valid.csv")).unwrap(), "n,s\n2,\"\\N\"\n");
 }
 
 #[test]
@@ -45,7 +45,7 @@ fn nan_and_infinity_in_json_are_read_errors_in_any_column() {
     let values = ["1.5, \"more\": \"NaN\"", "NaN", "-Infinity", "1, \"more\": Infinity", "1, \"more\": {\"a\": [NaN]}"];
     let batch: String = values.iter().map(|value| format!("{{\"v\": {value}}}\n")).collect();
     let (validation_result, [valid, invalid]) =
-        split(&plan("schema: {v: Float64}\nschema_match: {complete: false}"), batch.as_bytes(), &settings());
+        split_rows(&plan("schema: {v: Float64}\nschema_match: {complete: false}"), batch.as_bytes(), &settings());
     assert_eq!((invalid_rows(&validation_result), valid.len()), (vec![2, 3, 4, 5], 1));
     assert_eq!(invalid[0]["v"], "NaN");
     assert_eq!(invalid[0]["_reasons"], json!(["read:v: NaN or Infinity, which is not valid JSON"]));
@@ -57,7 +57,7 @@ fn rows_with_nan_are_written_as_valid_json() {
     let lists = Series::new("l".into(), [floats.clone(), floats.slice(0, 0)]);
     let texts = Series::new("s".into(), ["\"NaN", "Infinity"]);
     let [valid, _] =
-        split(&plan("steps: [col_exists: {columns: v}]"), &plain_parquet(&[floats, lists, texts]), &settings()).1;
+        split_rows(&plan("steps: [col_exists: {columns: v}]"), &plain_parquet(&[floats, lists, texts]), &settings()).1;
     assert_eq!(
         valid,
         [
@@ -76,15 +76,21 @@ fn text_that_is_not_utf8_is_read_in_its_own_encoding() {
         (encoding_rs::SHIFT_JIS, "これは東京にある小さな本屋です"),
     ] {
         let batch = encoding.encode(&format!("shop\n{text}\n")).0.into_owned();
-        let (validation_result, [valid, _]) = split(&plan("schema: {shop: String}"), &batch, &settings());
-        assert_eq!((valid, noticed(&validation_result)), (vec![json!({"shop": text})], vec!["encoding"]));
-        assert_contains(&refusal("schema: {shop: String}", [&batch, "Zoë\n".as_bytes()].concat()), "though line 3 is");
-        assert_contains(&refusal("schema: {shop: String}\nread: {encoding: utf-8}", &batch), "line 2 is not UTF-8");
+        let (validation_result, [valid, _]) = split_rows(&plan("schema: {shop: String}"), &batch, &settings());
+        assert_eq!((valid, notice_kinds(&validation_result)), (vec![json!({"shop": text})], vec!["encoding"]));
+        assert_contains(
+            &unreadable_reason("schema: {shop: String}", [&batch, "Zoë\n".as_bytes()].concat()),
+            "though line 3 is",
+        );
+        assert_contains(
+            &unreadable_reason("schema: {shop: String}\nread: {encoding: utf-8}", &batch),
+            "line 2 is not UTF-8",
+        );
     }
 }
 
 #[test]
-fn a_decimal_past_its_precision_costs_its_row_and_in_a_list_the_batch() {
+fn a_decimal_past_its_precision_fails_its_row_or_in_a_list_the_batch() {
     let prices = Int128Chunked::from_slice("p".into(), &[12_345, 123_456]).into_decimal_unchecked(6, 2).into_series();
     let lists = Series::new("l".into(), [prices.clone(), prices.clone()]);
     // No writer makes such a file, so the Arrow schema's precision is lowered afterwards.
@@ -96,7 +102,7 @@ fn a_decimal_past_its_precision_costs_its_row_and_in_a_list_the_batch() {
         file
     };
     assert_eq!(invalid_rows(&validate("schema: {p: 'Decimal(5,2)'}", narrowed(&prices))), [2]);
-    assert_contains(&refusal("schema: {l: List}", narrowed(&lists)), "damaged");
+    assert_contains(&unreadable_reason("schema: {l: List}", narrowed(&lists)), "damaged");
 }
 
 #[test]

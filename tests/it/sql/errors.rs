@@ -3,8 +3,8 @@
 use serde_json::json;
 use sluice_contract::report::{Status, Verdict};
 
-use super::{queried, unmet};
-use crate::support::validating::{failing, invalid_rows, rows, step, validate};
+use super::{rows_failing, run_query};
+use crate::support::engine::{failing_rows, invalid_rows, row_numbers, run_step, validate};
 
 const SCHEMA: &str = "{a: Int64, b: Int64, x: Float64, s: String}";
 /// Only the second row has errors, and only the third nulls.
@@ -26,9 +26,10 @@ fn a_row_with_an_error_fails_whatever_na_pass_says() {
         for condition in
             [condition.to_owned(), format!("coalesce({condition}, true)"), format!("({condition}) IS NOT FALSE")]
         {
-            let check = step(SCHEMA, &format!("col_vals_expr: {{expr: {}, na_pass: true}}", json!(condition)), BATCH);
+            let check =
+                run_step(SCHEMA, &format!("col_vals_expr: {{expr: {}, na_pass: true}}", json!(condition)), BATCH);
             assert_eq!(
-                (rows(&check.samples), check.reason),
+                (row_numbers(&check.samples), check.reason),
                 (vec![2], Some(format!("the SQL produced {cause}"))),
                 "{condition}"
             );
@@ -40,7 +41,7 @@ fn a_row_with_an_error_fails_whatever_na_pass_says() {
 fn when_picks_a_row_with_an_error() {
     for (condition, _) in ERRORS {
         let never = format!("col_vals_expr: {{expr: 'false', when: {}}}", json!(format!("NOT ({condition})")));
-        assert_eq!(failing(SCHEMA, &never, BATCH), [2], "{condition}");
+        assert_eq!(failing_rows(SCHEMA, &never, BATCH), [2], "{condition}");
     }
 }
 
@@ -56,11 +57,11 @@ fn a_guard_discards_the_error() {
         "x = 'NaN' OR x > 0",
         "coalesce(TRY_CAST(s AS INTEGER), 1) > 0",
     ] {
-        assert_eq!(unmet(SCHEMA, &format!("({condition}) IS NOT FALSE"), BATCH), [0; 0], "{condition}");
+        assert_eq!(rows_failing(SCHEMA, &format!("({condition}) IS NOT FALSE"), BATCH), [0; 0], "{condition}");
     }
-    assert_eq!(failing(SCHEMA, "col_vals_expr: {expr: a / b > 1, when: b <> 0}", BATCH), [0; 0]);
-    assert_eq!(unmet(SCHEMA, "(a / b > 1 OR NULL) IS NOT FALSE", BATCH), [2]);
-    assert_eq!(unmet(SCHEMA, "TRY_CAST(a / b AS INTEGER) IS NULL OR b = 2", BATCH), [2]);
+    assert_eq!(failing_rows(SCHEMA, "col_vals_expr: {expr: a / b > 1, when: b <> 0}", BATCH), [0; 0]);
+    assert_eq!(rows_failing(SCHEMA, "(a / b > 1 OR NULL) IS NOT FALSE", BATCH), [2]);
+    assert_eq!(rows_failing(SCHEMA, "TRY_CAST(a / b AS INTEGER) IS NULL OR b = 2", BATCH), [2]);
 }
 
 #[test]
@@ -76,7 +77,7 @@ fn an_error_fails_a_query_unless_it_is_guarded() {
         "SELECT count(*) FROM batch WHERE a = (SELECT a FROM batch)",
         "SELECT sum(a) / min(b) FROM batch",
     ] {
-        let check = queried(SCHEMA, query, BATCH);
+        let check = run_query(SCHEMA, query, BATCH);
         assert!(check.status == Status::Failed && check.reason.unwrap().starts_with("the SQL produced"), "{query}");
     }
     for query in [
@@ -85,7 +86,7 @@ fn an_error_fails_a_query_unless_it_is_guarded() {
         "SELECT max(q) FROM (SELECT a / b AS q, b FROM batch) t WHERE b <> 0",
         "SELECT max(x) + 0.5 FROM batch WHERE x <> 'NaN'",
     ] {
-        assert_eq!(queried(SCHEMA, query, BATCH).observed.as_deref(), Some("2"), "{query}");
+        assert_eq!(run_query(SCHEMA, query, BATCH).observed.as_deref(), Some("2"), "{query}");
     }
 }
 

@@ -122,7 +122,7 @@ impl Generator {
         for found in PART.captures_iter(sluice).filter(|found| found.get(1).is_some()) {
             holes.push(self.hole(&found[1], depth, found.get(2).map_or(table, |table| table.as_str())));
         }
-        let spell = |form: &str, side: fn(&Sql) -> &String| {
+        let render = |form: &str, side: fn(&Sql) -> &String| {
             let mut next = holes.iter();
             let part = |found: &Captures| match (found.get(3), found.get(5)) {
                 (Some(number), _) => side(&holes[number.as_str().parse::<usize>().unwrap() - 1]).clone(),
@@ -133,7 +133,7 @@ impl Generator {
             };
             PART.replace_all(form, part).into_owned()
         };
-        Sql { sluice: spell(sluice, |sql| &sql.sluice), postgres: spell(postgres, |sql| &sql.postgres) }
+        Sql { sluice: render(sluice, |sql| &sql.sluice), postgres: render(postgres, |sql| &sql.postgres) }
     }
 
     fn hole(&mut self, kind: &str, depth: u8, table: &str) -> Sql {

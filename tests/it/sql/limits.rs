@@ -7,7 +7,7 @@ use sluice_engine::Settings;
 use sluice_engine::input::Label;
 
 use crate::support::assert_contains;
-use crate::support::validating::{lint, plan, rows, settings, validate_with};
+use crate::support::engine::{lint, plan, row_numbers, settings, validate_with};
 
 const ROWS: u64 = 12_000;
 
@@ -74,7 +74,7 @@ fn a_row_that_would_build_too_much_text_fails_alone() {
         .checks
         .remove(0);
     assert_eq!(
-        (rows(&check.samples), check.reason.as_deref()),
+        (row_numbers(&check.samples), check.reason.as_deref()),
         (vec![2], Some("the SQL produced more text than one row may build"))
     );
 }
@@ -88,13 +88,13 @@ fn long_texts_are_built_a_few_rows_at_a_time() {
         {"col_vals_expr": {"expr": format!("length({long}) > 0")}},
         {"sql_query": {"query": format!("SELECT min(length(t)) FROM (SELECT {long} AS t FROM batch) b"), "columns_subset": "a", "eq": 100_002}},
     ]});
-    let desk = crate::support::command::Desk::with(&[
+    let workdir = crate::support::command::Workdir::with_files(&[
         ("long.json", &contract.to_string()),
         ("plain.yaml", "name: plain\nschema: {a: String}"),
         ("a.csv", &format!("a\n{}", "ab\n".repeat(40_000))),
     ]);
-    assert_eq!(desk.run("validate plain.yaml a.csv --valid-out a.parquet").status, 0);
-    let output = desk.run("validate long.json a.parquet --max-decoder-bytes 500MB --max-query-bytes 1MB");
+    assert_eq!(workdir.run("validate plain.yaml a.csv --valid-out a.parquet").status, 0);
+    let output = workdir.run("validate long.json a.parquet --max-decoder-bytes 500MB --max-query-bytes 1MB");
     assert_eq!(output.status, 0, "{}", output.stdout);
 }
 

@@ -3,12 +3,12 @@
 use serde_json::{Value, json};
 use sluice_contract::report::Status;
 
-use crate::support::asking::each;
 use crate::support::assert_contains;
+use crate::support::engine::{lint, parse_contract, validate};
+use crate::support::requests::pluck;
 use crate::support::server::{GOOD, Server, TRADES};
-use crate::support::validating::{lint, usable, validate};
 
-fn refusal(step: Value) -> String {
+fn lint_error(step: Value) -> String {
     let schema = json!({"n": "Int64", "s": "String", "d": "Date"});
     let linted = lint(&json!({"name": "a", "schema": schema, "steps": [step]}).to_string());
     assert!(linted.errors.len() == 1 && linted.errors[0].suggestion.is_some(), "{step}: {:?}", linted.errors);
@@ -16,7 +16,7 @@ fn refusal(step: Value) -> String {
 }
 
 #[test]
-fn a_condition_is_refused_wherever_it_stands() {
+fn an_invalid_condition_is_refused_in_every_kind_of_step() {
     for (condition, cause) in [
         ("n + 1", "`n + 1` is integer, not a boolean"),
         ("n > 'text'", "`'text'` is not a valid integer"),
@@ -42,13 +42,13 @@ fn a_condition_is_refused_wherever_it_stands() {
             json!({"no_silent_restatement": {"key": "n", "columns": "s", "final_when": condition}}),
             json!({"sql_query": {"query": format!("SELECT count(*) FROM batch WHERE {condition}"), "columns_subset": ["n", "s", "d"], "eq": 0}}),
         ] {
-            assert_contains(&refusal(step).replace('"', ""), cause);
+            assert_contains(&lint_error(step).replace('"', ""), cause);
         }
     }
 }
 
 #[test]
-fn a_query_is_refused_for_a_clause_that_would_go_unread() {
+fn a_query_with_an_invalid_or_unsupported_clause_is_refused() {
     for (query, cause) in [
         ("SELECT n + count(*) FROM batch", "column `n` is neither in GROUP BY"),
         ("SELECT count(*) FROM batch WHERE n > avg(n)", "WHERE cannot hold an aggregate"),
@@ -66,7 +66,7 @@ fn a_query_is_refused_for_a_clause_that_would_go_unread() {
         ("SELECT (SELECT max(a.n) FROM batch) FROM batch a", "only columns of an enclosing query"),
     ] {
         assert_contains(
-            &refusal(json!({"sql_query": {"query": query, "columns_subset": ["n", "s", "d"], "eq": 0}})),
+            &lint_error(json!({"sql_query": {"query": query, "columns_subset": ["n", "s", "d"], "eq": 0}})),
             cause,
         );
     }
@@ -93,7 +93,7 @@ models:
       - dbt_utils.expression_is_true: {expression: n ^ 2 > 0}
       - dbt_utils.expression_is_true: {expression: soundex(n) > 0}
 ";
-    let ids: Vec<_> = usable(contract).datasets[0].checks[1..].iter().map(|check| check.id.clone()).collect();
+    let ids: Vec<_> = parse_contract(contract).datasets[0].checks[1..].iter().map(|check| check.id.clone()).collect();
     assert_eq!(
         ids,
         ["578b094e", "b45875b7", "514c2681"].map(|digest| format!("dbt_utils.expression_is_true:{digest}"))
@@ -114,11 +114,11 @@ async fn a_registered_version_with_refused_sql_still_opens_and_takes_a_successor
     );
     server.sql(&as_an_earlier_release_left_it).await;
     server.signal(nix::sys::signal::Signal::SIGTERM);
-    server.resume(&[]).await;
+    server.restart(&[]).await;
 
     let report = server.upload("", GOOD).await.expect(201).json;
     assert_eq!(
-        each(report["checks"].as_array().unwrap(), "/status"),
+        pluck(report["checks"].as_array().unwrap(), "/status"),
         json!(["passed", "passed", "passed", "not_evaluated"])
     );
     assert_eq!((&report["checks"][3]["id"], &report["verdict"]), (&json!("refused"), &json!("failed")));

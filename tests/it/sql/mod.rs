@@ -13,17 +13,17 @@ mod transforms;
 use serde_json::json;
 use sluice_contract::report::CheckResult;
 
-use crate::support::validating::{failing, step};
+use crate::support::engine::{failing_rows, run_step};
 
 /// The rows that do not meet a condition.
 #[track_caller]
-fn unmet(schema: &str, condition: &str, batch: &str) -> Vec<u64> {
-    failing(schema, &format!("col_vals_expr: {{expr: {}}}", json!(condition)), batch)
+fn rows_failing(schema: &str, condition: &str, batch: &str) -> Vec<u64> {
+    failing_rows(schema, &format!("col_vals_expr: {{expr: {}}}", json!(condition)), batch)
 }
 
 /// The result of a query over all the batch's columns, which must be at least 0.
 #[track_caller]
-fn queried(schema: &str, query: &str, batch: &str) -> CheckResult {
+fn run_query(schema: &str, query: &str, batch: &str) -> CheckResult {
     let columns = batch.lines().next().unwrap();
-    step(schema, &format!("sql_query: {{query: {}, columns_subset: [{columns}], ge: 0}}", json!(query)), batch)
+    run_step(schema, &format!("sql_query: {{query: {}, columns_subset: [{columns}], ge: 0}}", json!(query)), batch)
 }

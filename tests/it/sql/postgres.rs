@@ -6,7 +6,7 @@ use sqlx::{AssertSqlSafe, ConnectOptions, Executor, PgConnection};
 use tempfile::TempDir;
 
 use super::generator::{COLUMNS, ZONE};
-use crate::support::open_folder;
+use crate::support::accessible_tempdir;
 
 /// Letters of every script have their case, and text is sorted by its bytes.
 const LETTERS: &str = if cfg!(target_os = "macos") { "en_US.UTF-8" } else { "C.UTF-8" };
@@ -46,7 +46,7 @@ pub struct Postgres {
 
 impl Postgres {
     pub async fn start() -> Self {
-        let folder = open_folder();
+        let folder = accessible_tempdir();
         let server = PrivatePostgres::start(folder.path(), None).await.unwrap();
         let create = format!("CREATE DATABASE reference TEMPLATE template0 LC_COLLATE 'C' LC_CTYPE '{LETTERS}'");
         server.options.connect().await.unwrap().execute(AssertSqlSafe(create)).await.unwrap();

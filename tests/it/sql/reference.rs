@@ -13,7 +13,7 @@ use sluice_engine::{Control, Settings};
 use super::generator::{Generator, Sql, expression_forms, forms, ndjson, query_forms, schema};
 use super::grammar::{AGGREGATES, QUERIES, WINDOWS};
 use super::postgres::{Answer, Postgres};
-use crate::support::validating::{plan, rows, settings, validate_with};
+use crate::support::engine::{plan, row_numbers, settings, validate_with};
 
 /// The results of the `steps`, each of which has one check.
 fn run(steps: Vec<Value>, batch: &[Value], settings: &Settings) -> Vec<CheckResult> {
@@ -53,7 +53,7 @@ impl Case {
     }
 
     /// `erring` are the rows in which Sluice has an error, and `differing` those in which it has no or another value.
-    fn difference(&self, erring: &[u64], differing: &[u64]) -> Option<String> {
+    fn difference(&self, error_rows: &[u64], differing: &[u64]) -> Option<String> {
         // PostgreSQL may meet an error before the guard that discards it.
         let is_guarded = ["AND", "OR", "&", "|", "IN (", "CASE", "if", "coalesce"]
             .iter()
@@ -65,10 +65,10 @@ impl Case {
             {
                 true
             }
-            Err(_) => erring.contains(row) || is_guarded,
+            Err(_) => error_rows.contains(row) || is_guarded,
         };
         let (row, answer) = (1..).zip(&self.answers).find(|row| !agrees(row))?;
-        let own = if erring.contains(&row) { "an error" } else { "another value" };
+        let own = if error_rows.contains(&row) { "an error" } else { "another value" };
         Some(format!("{}\n  in row {row}, PostgreSQL has {answer:?}, and Sluice {own}", self.sql.sluice))
     }
 }
@@ -83,7 +83,7 @@ async fn cases(generator: &mut Generator, depth: u8, postgres: &mut Postgres) ->
     cases
 }
 
-async fn conditions(seeds: Range<u64>) {
+async fn compare_conditions(seeds: Range<u64>) {
     let (mut postgres, mut differences) = (Postgres::start().await, Vec::new());
     for seed in seeds {
         let mut generator = Generator::new(seed);
@@ -96,14 +96,14 @@ async fn conditions(seeds: Range<u64>) {
             run(conditions.map(|expr| json!({"col_vals_expr": {"expr": expr}})).collect(), &batch, &settings());
         for (case, results) in cases.iter().zip(results.chunks(2)) {
             assert!(results.iter().all(|result| result.status != Status::NotEvaluated), "{results:?}");
-            let difference = case.difference(&rows(&results[0].samples), &rows(&results[1].samples));
+            let difference = case.difference(&row_numbers(&results[0].samples), &row_numbers(&results[1].samples));
             differences.extend(difference.map(|difference| format!("seed {seed}: {difference}")));
         }
     }
     assert!(differences.is_empty(), "{}", differences.join("\n"));
 }
 
-fn is_same_figure(result: &CheckResult, wanted: Option<&str>) -> bool {
+fn is_same_number(result: &CheckResult, wanted: Option<&str>) -> bool {
     let number = |text: &str| text.replace("true", "1").replace("false", "0").parse::<f64>().unwrap();
     match (result.observed.as_deref().map(number), wanted.map(number)) {
         (Some(own), Some(wanted)) => (own - wanted).abs() <= 1e-7 * wanted.abs().max(1.0),
@@ -112,7 +112,7 @@ fn is_same_figure(result: &CheckResult, wanted: Option<&str>) -> bool {
     }
 }
 
-async fn queries(seeds: Range<u64>, max_rows: usize) {
+async fn compare_queries(seeds: Range<u64>, max_rows: usize) {
     const ROUNDS: usize = 6;
     let (mut postgres, mut differences) = (Postgres::start().await, Vec::new());
     let columns: Vec<_> = schema(&[]).as_object().unwrap().keys().cloned().collect();
@@ -136,7 +136,7 @@ async fn queries(seeds: Range<u64>, max_rows: usize) {
         let in_pieces = run(queries.iter().map(step).collect(), &batch, &spilling);
         for ((sql, result), in_pieces) in queries.iter().zip(results).zip(in_pieces) {
             match postgres.result(&sql.postgres).await {
-                Ok(wanted) if [&result, &in_pieces].iter().all(|result| is_same_figure(result, wanted.as_deref())) => {}
+                Ok(wanted) if [&result, &in_pieces].iter().all(|result| is_same_number(result, wanted.as_deref())) => {}
                 Err(message) if message.ends_with("out of range") => {}
                 wanted => differences.push(format!(
                     "seed {seed}: {}\n  PostgreSQL has {wanted:?}, and Sluice {:?} or {:?}",
@@ -151,7 +151,7 @@ async fn queries(seeds: Range<u64>, max_rows: usize) {
 }
 
 /// Every `stride`th form, within a join, which only Polars can plan.
-async fn transforms(seeds: Range<u64>, stride: usize) {
+async fn compare_transforms(seeds: Range<u64>, stride: usize) {
     let (mut postgres, mut differences) = (Postgres::start().await, Vec::new());
     for seed in seeds {
         let mut generator = Generator::new(seed);
@@ -226,39 +226,39 @@ fn the_grammar_has_every_function_that_lint_accepts() {
 
 #[tokio::test]
 async fn each_form_of_an_expression_has_the_values_of_postgresql() {
-    conditions(1..2).await;
+    compare_conditions(1..2).await;
 }
 
 #[tokio::test]
 async fn each_form_of_a_query_has_the_result_of_postgresql_however_it_is_cut_or_spilled() {
-    queries(0..1, usize::MAX).await;
+    compare_queries(0..1, usize::MAX).await;
 }
 
 #[tokio::test]
 async fn each_form_of_a_query_has_the_result_of_postgresql_on_no_row_and_on_one() {
-    queries(11..12, 0).await;
-    queries(12..13, 1).await;
+    compare_queries(11..12, 0).await;
+    compare_queries(12..13, 1).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_transform_has_the_values_of_postgresql() {
-    transforms(0..1, 8).await;
+    compare_transforms(0..1, 8).await;
 }
 
 #[tokio::test]
 #[ignore = "slow; `make test-all` runs it"]
 async fn thousands_of_expressions_have_the_values_of_postgresql() {
-    conditions(2..11).await;
+    compare_conditions(2..11).await;
 }
 
 #[tokio::test]
 #[ignore = "slow; `make test-all` runs it"]
 async fn thousands_of_queries_have_the_result_of_postgresql() {
-    queries(1..11, usize::MAX).await;
+    compare_queries(1..11, usize::MAX).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "slow; `make test-all` runs it"]
 async fn a_thousand_transforms_have_the_values_of_postgresql() {
-    transforms(1..3, 1).await;
+    compare_transforms(1..3, 1).await;
 }

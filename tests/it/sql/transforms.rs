@@ -6,7 +6,7 @@ use sluice_engine::input::{Label, Part, cell_text, column_type};
 use sluice_engine::{Control, transform};
 
 use crate::support::assert_contains;
-use crate::support::validating::{plan, settings};
+use crate::support::engine::{plan, settings};
 
 const SCHEMA: &str = "schema: {k: Int32, b: Int64, p: 'Decimal(10, 2)', s: String, d: Date}";
 const BATCH: &str = "k,b,p,s,d\n1,2,1.05,ab,2026-01-31\n2,0,2.50,a.c,2026-03-01\n3,,,,\n";
@@ -25,11 +25,11 @@ fn output(query: &str, declared: &[(&str, &str)]) -> Result<Vec<String>, String>
         declared.iter().map(|(name, kind)| ((*name).to_owned(), ColumnType::named(kind).unwrap())).collect();
     let query = Transform::parse(query, &[("t", "t")]).unwrap();
     let table = transform::run(&query, &[("t".to_owned(), rows.unwrap().unwrap())], &declared, settings().as_of)?.0;
-    let spelled = table.columns().iter().map(|column| column.as_materialized_series()).map(|column| {
+    let described = table.columns().iter().map(|column| column.as_materialized_series()).map(|column| {
         let cells: Vec<_> = (0..column.len()).map(|row| cell_text(column, row).unwrap_or("-".to_owned())).collect();
         format!("{} {}: {}", column.name(), column_type(column.dtype()), cells.join(" "))
     });
-    Ok(spelled.collect())
+    Ok(described.collect())
 }
 
 #[test]

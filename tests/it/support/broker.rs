@@ -10,17 +10,17 @@ use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::server::eventually;
-use super::{Running, free_port, output_of, tool};
+use super::{KillOnDrop, free_port, stdout_of, tool_path};
 
 pub const PARTITIONS: i32 = 2;
 
 pub struct Broker {
     pub address: String,
-    _alive: Box<dyn std::any::Any>,
+    _guard: Box<dyn std::any::Any>,
 }
 
 #[derive(Default)]
-pub struct Sent<'a> {
+pub struct OutgoingMessage<'a> {
     pub partition: i32,
     pub key: String,
     pub value: Option<Vec<u8>>,
@@ -31,18 +31,18 @@ impl Broker {
     pub async fn with_topics(topics: &[&str]) -> Self {
         let address = format!("127.0.0.1:{}", free_port());
         let url = format!("tcp://{address}");
-        let process: Child = Command::new(tool("tansu"))
+        let process: Child = Command::new(tool_path("tansu"))
             .args(["broker", "--listener-url", &url, "--advertised-listener-url", &url])
             .args(["--storage-engine", "memory://tansu/"])
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn()
             .expect("tansu starts");
-        let broker = Self { address, _alive: Box::new(Running(process)) };
+        let broker = Self { address, _guard: Box::new(KillOnDrop(process)) };
         eventually(async || std::net::TcpStream::connect(&broker.address).ok()).await;
         for topic in topics {
             let partitions = PARTITIONS.to_string();
-            output_of(Command::new(tool("tansu")).args([
+            stdout_of(Command::new(tool_path("tansu")).args([
                 "topic",
                 "create",
                 topic,
@@ -56,28 +56,33 @@ impl Broker {
     }
 
     /// librdkafka's own, which hands a dead member's partitions to the others, as Tansu does not.
-    pub fn evicting(topics: &[&str]) -> Self {
+    pub fn mock_cluster(topics: &[&str]) -> Self {
         let cluster = rdkafka::mocking::MockCluster::new(1).unwrap();
         topics.iter().for_each(|topic| cluster.create_topic(topic, PARTITIONS, 1).unwrap());
-        Self { address: cluster.bootstrap_servers(), _alive: Box::new(cluster) }
+        Self { address: cluster.bootstrap_servers(), _guard: Box::new(cluster) }
     }
 
     pub fn config(&self) -> ClientConfig {
         ClientConfig::new().set("bootstrap.servers", &self.address).clone()
     }
 
-    pub fn send<'a>(&self, topic: &str, messages: impl IntoIterator<Item = Sent<'a>>) {
+    pub fn send<'a>(&self, topic: &str, messages: impl IntoIterator<Item = OutgoingMessage<'a>>) {
         self.send_in_batches(topic, messages, 10_000);
     }
 
     /// For a consumer that may start anywhere: asked for an offset within a batch, Tansu skips the rest of that batch.
-    pub fn send_singly<'a>(&self, topic: &str, messages: impl IntoIterator<Item = Sent<'a>>) {
+    pub fn send_singly<'a>(&self, topic: &str, messages: impl IntoIterator<Item = OutgoingMessage<'a>>) {
         self.send_in_batches(topic, messages, 1);
     }
 
-    fn send_in_batches<'a>(&self, topic: &str, messages: impl IntoIterator<Item = Sent<'a>>, most: u32) {
+    fn send_in_batches<'a>(
+        &self,
+        topic: &str,
+        messages: impl IntoIterator<Item = OutgoingMessage<'a>>,
+        max_messages: u32,
+    ) {
         let mut config = self.config();
-        config.set("enable.idempotence", "true").set("batch.num.messages", most.to_string());
+        config.set("enable.idempotence", "true").set("batch.num.messages", max_messages.to_string());
         let producer: BaseProducer = config.create().unwrap();
         for (count, sent) in messages.into_iter().enumerate() {
             let add = |headers: OwnedHeaders, (key, value): &(&str, &str)| {
@@ -95,22 +100,22 @@ impl Broker {
     }
 
     /// Follows all of a topic from its start, outside any group.
-    pub fn follow(&self, topic: &str) -> Followed {
+    pub fn read_topic(&self, topic: &str) -> TopicReader {
         let consumer: BaseConsumer =
             self.config().set("group.id", "unused").set("enable.auto.commit", "false").create().unwrap();
         let mut start = TopicPartitionList::new();
         (0..PARTITIONS).for_each(|partition| start.add_partition_offset(topic, partition, Offset::Offset(0)).unwrap());
         consumer.assign(&start).unwrap();
-        Followed { consumer, messages: Vec::new() }
+        TopicReader { consumer, messages: Vec::new() }
     }
 }
 
-pub struct Followed {
+pub struct TopicReader {
     consumer: BaseConsumer,
     pub messages: Vec<OwnedMessage>,
 }
 
-impl Followed {
+impl TopicReader {
     pub async fn until(&mut self, is_enough: impl Fn(&[OwnedMessage]) -> bool) -> &[OwnedMessage] {
         eventually(async || {
             while let Some(next) = self.consumer.poll(Duration::from_millis(20)) {

@@ -28,13 +28,13 @@ impl Output {
 }
 
 /// A folder with some files, in which commands run.
-pub struct Desk(TempDir);
+pub struct Workdir(TempDir);
 
-impl Desk {
-    pub fn with(files: &[(&str, &str)]) -> Self {
-        let desk = Self(super::open_folder());
-        files.iter().for_each(|(name, text)| desk.write(name, text));
-        desk
+impl Workdir {
+    pub fn with_files(files: &[(&str, &str)]) -> Self {
+        let workdir = Self(super::accessible_tempdir());
+        files.iter().for_each(|(name, text)| workdir.write(name, text));
+        workdir
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

@@ -1,19 +1,19 @@
 //! What the tests share.
 
-pub mod asking;
 #[cfg(feature = "kafka")]
 pub mod broker;
 pub mod command;
+pub mod engine;
+pub mod file_server;
+pub mod fixtures;
 pub mod formats;
-pub mod origin;
 pub mod receiver;
 pub mod replica;
+pub mod requests;
 pub mod s3;
 pub mod server;
 #[cfg(feature = "spark")]
 pub mod spark;
-pub mod validating;
-pub mod world;
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -29,19 +29,19 @@ pub fn project_file(relative: &str) -> String {
 }
 
 /// A program that `scripts/install-test-tools` has installed.
-pub fn tool(name: &str) -> PathBuf {
+pub fn tool_path(name: &str) -> PathBuf {
     let folder = std::env::var("SLUICE_TEST_TOOLS").expect("SLUICE_TEST_TOOLS is not set; `make test-all` sets it");
-    let places = [
+    let folders = [
         Path::new(&folder).join("python/bin"),
         Path::new(&folder).join(name).join("bin"),
         project_path("tests/node/node_modules/.bin"),
     ];
-    places.into_iter().map(|place| place.join(name)).find(|path| path.exists()).unwrap_or(name.into())
+    folders.into_iter().map(|tools_folder| tools_folder.join(name)).find(|path| path.exists()).unwrap_or(name.into())
 }
 
 /// What it printed. It must succeed.
 #[track_caller]
-pub fn output_of(command: &mut std::process::Command) -> String {
+pub fn stdout_of(command: &mut std::process::Command) -> String {
     let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
     let [said, complained] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
     assert!(output.status.success(), "{:?} failed:\n{said}{complained}", command.get_program());
@@ -49,7 +49,7 @@ pub fn output_of(command: &mut std::process::Command) -> String {
 }
 
 /// A folder that PostgreSQL's user can enter when the tests run as root.
-pub fn open_folder() -> TempDir {
+pub fn accessible_tempdir() -> TempDir {
     let folder = TempDir::new().unwrap();
     std::fs::set_permissions(&folder, std::fs::Permissions::from_mode(0o755)).unwrap();
     folder
@@ -69,10 +69,10 @@ pub fn assert_contains(text: &str, wanted: &str) {
 
 /// A program that is killed, as by `kill -9`, when this is dropped.
 #[cfg(any(feature = "kafka", feature = "spark"))]
-pub struct Running(pub std::process::Child);
+pub struct KillOnDrop(pub std::process::Child);
 
 #[cfg(any(feature = "kafka", feature = "spark"))]
-impl Drop for Running {
+impl Drop for KillOnDrop {
     fn drop(&mut self) {
         let _ = self.0.kill().and_then(|()| self.0.wait());
     }

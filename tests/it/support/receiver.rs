@@ -14,7 +14,7 @@ use super::server::{Server, eventually};
 pub const LOOPBACK_ALLOWED: (&str, &str) = ("SLUICE_WEBHOOK_HOSTS", "127.0.0.1");
 
 #[derive(Clone)]
-pub struct Received {
+pub struct ReceivedRequest {
     pub headers: HeaderMap,
     pub bytes: Bytes,
     pub json: Value,
@@ -23,9 +23,9 @@ pub struct Received {
 pub struct Receiver {
     pub url: String,
     /// Holds the port while it is down.
-    idle: Option<TcpSocket>,
+    idle_socket: Option<TcpSocket>,
     status: Arc<AtomicU16>,
-    received: Arc<Mutex<Vec<Received>>>,
+    received: Arc<Mutex<Vec<ReceivedRequest>>>,
 }
 
 impl Receiver {
@@ -34,27 +34,31 @@ impl Receiver {
         let socket = TcpSocket::new_v4().unwrap();
         socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
         let url = format!("http://{}/hook", socket.local_addr().unwrap());
-        Self { url, idle: Some(socket), status: Arc::new(204.into()), received: Arc::default() }
+        Self { url, idle_socket: Some(socket), status: Arc::new(204.into()), received: Arc::default() }
     }
 
     pub fn up() -> Self {
         let mut receiver = Self::down();
-        receiver.come_up();
+        receiver.start_listening();
         receiver
     }
 
-    pub fn come_up(&mut self) {
-        let listener = self.idle.take().unwrap().listen(16).unwrap();
+    pub fn start_listening(&mut self) {
+        let listener = self.idle_socket.take().unwrap().listen(16).unwrap();
         let (status, received) = (self.status.clone(), self.received.clone());
-        let answer = async move |headers: HeaderMap, bytes: Bytes| {
+        let handler = async move |headers: HeaderMap, bytes: Bytes| {
             let status = StatusCode::from_u16(status.load(Ordering::SeqCst)).unwrap();
-            received.lock().unwrap().push(Received { headers, json: serde_json::from_slice(&bytes).unwrap(), bytes });
+            received.lock().unwrap().push(ReceivedRequest {
+                headers,
+                json: serde_json::from_slice(&bytes).unwrap(),
+                bytes,
+            });
             (status, [("location", "/elsewhere")])
         };
-        tokio::spawn(async { axum::serve(listener, Router::new().fallback(answer)).await });
+        tokio::spawn(async { axum::serve(listener, Router::new().fallback(handler)).await });
     }
 
-    pub fn answer_with(&self, status: u16) {
+    pub fn respond_with(&self, status: u16) {
         self.status.store(status, Ordering::SeqCst);
     }
 
@@ -62,11 +66,11 @@ impl Receiver {
     pub async fn subscribe(&self, server: &Server, mut options: Value) -> (String, String) {
         options["url"] = json!(self.url);
         let created = server.post("/v1/webhooks", options.to_string()).await.expect(201);
-        (created.route(), created.json["secret"].as_str().unwrap().to_owned())
+        (created.location(), created.json["secret"].as_str().unwrap().to_owned())
     }
 
     /// All that has come, once that is at least `count` messages.
-    pub async fn messages(&self, count: usize) -> Vec<Received> {
+    pub async fn messages(&self, count: usize) -> Vec<ReceivedRequest> {
         eventually(async || Some(self.received.lock().unwrap().clone()).filter(|all| all.len() >= count)).await
     }
 }

@@ -72,9 +72,9 @@ impl Replicas {
     }
 
     /// Also has both look for late batches at once, as their timers would.
-    pub async fn go_to(&self, time: &str) {
+    pub async fn advance_to(&self, time: &str) {
         *self.time.lock().unwrap() = time.parse().unwrap();
-        let look = async |service: &App| service.feeds.close_windows(&mut Default::default()).await.unwrap();
-        futures::future::join_all(self.services.iter().map(look)).await;
+        let close_windows = async |service: &App| service.feeds.close_windows(&mut Default::default()).await.unwrap();
+        futures::future::join_all(self.services.iter().map(close_windows)).await;
     }
 }

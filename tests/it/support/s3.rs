@@ -27,7 +27,7 @@ pub fn request(method: &str, path: &str, body: &str) -> String {
         "aws:amz:us-east-1:s3",
     ]);
     curl.args(["--header", "x-amz-content-sha256: UNSIGNED-PAYLOAD", "--user", &format!("{}:{}", KEY.1, SECRET.1)]);
-    super::output_of(curl.args(["--request", method, "--data-binary", body, &format!("{}/{path}", endpoint())]))
+    super::stdout_of(curl.args(["--request", method, "--data-binary", body, &format!("{}/{path}", endpoint())]))
 }
 
 pub fn make_versioned_bucket(name: &str) {

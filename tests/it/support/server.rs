@@ -14,8 +14,8 @@ use sqlx::postgres::PgConnectOptions;
 use sqlx::{ConnectOptions, PgConnection};
 use tempfile::TempDir;
 
+use super::accessible_tempdir;
 use super::command::sluice;
-use super::open_folder;
 
 pub const TRADES: &str = "\
 name: trades
@@ -51,7 +51,7 @@ pub struct Reply {
 }
 
 impl Reply {
-    pub async fn to(request: RequestBuilder) -> Self {
+    pub async fn send(request: RequestBuilder) -> Self {
         let response = request.send().await.unwrap();
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
         let bytes = response.bytes().await.unwrap().to_vec();
@@ -84,14 +84,14 @@ impl Reply {
     }
 
     /// The route of the validation that the answer is about.
-    pub fn route(&self) -> String {
+    pub fn location(&self) -> String {
         self.header("location").to_owned()
     }
 }
 
 impl Server {
     pub async fn start(settings: &[(&str, &str)]) -> Self {
-        Self::launch(open_folder(), sluice().envs(settings.iter().copied())).await
+        Self::launch(accessible_tempdir(), sluice().envs(settings.iter().copied())).await
     }
 
     /// With [`TRADES`] registered.
@@ -111,14 +111,14 @@ impl Server {
     }
 
     /// Starts again on the same data, after [`Self::signal`].
-    pub async fn resume(&mut self, settings: &[(&str, &str)]) {
+    pub async fn restart(&mut self, settings: &[(&str, &str)]) {
         self.process = spawn(&self.folder, sluice().envs(settings.iter().copied()));
         self.await_address().await;
     }
 
     /// As [`Self::resume`], for clients that cannot be told of another address.
     #[cfg(feature = "kafka")]
-    pub async fn resume_at_same_address(&mut self) {
+    pub async fn restart_at_same_address(&mut self) {
         self.process = spawn_at(self.url.trim_start_matches("http://"), &self.folder, &mut sluice());
         self.await_address().await;
     }
@@ -186,7 +186,7 @@ impl Server {
     /// `call` is such as `GET /v1/holds`.
     pub async fn call_as(&self, key: &str, call: &str, body: impl ToString) -> Reply {
         let (method, route) = call.split_once(' ').unwrap();
-        Reply::to(self.request_as(Some(key), method.parse().unwrap(), route).body(body.to_string())).await
+        Reply::send(self.request_as(Some(key), method.parse().unwrap(), route).body(body.to_string())).await
     }
 
     pub async fn call(&self, call: &str, body: impl ToString) -> Reply {
@@ -194,12 +194,12 @@ impl Server {
     }
 
     /// The secret of a new key.
-    pub async fn key_with(&self, terms: Value) -> String {
-        self.call("POST /v1/keys", terms).await.expect(201).json["key"].as_str().unwrap().to_owned()
+    pub async fn create_key(&self, options: Value) -> String {
+        self.call("POST /v1/keys", options).await.expect(201).json["key"].as_str().unwrap().to_owned()
     }
 
     /// Another program, in the project's folder, that finds this server as Sluice's own commands do.
-    pub fn client_program(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+    pub fn client_command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
         command.current_dir(super::project_path("")).env("NO_PROXY", "127.0.0.1").env("PYTHONDONTWRITEBYTECODE", "1");
         command.env("SLUICE_URL", &self.url).env("SLUICE_KEY", self.key.as_deref().unwrap_or_default());
@@ -207,16 +207,16 @@ impl Server {
     }
 
     /// Runs a client command against this server.
-    pub fn command(&self, desk: &super::command::Desk, arguments: &str) -> super::command::Output {
-        desk.run(&format!("{arguments} --url {} --key={}", self.url, self.key.as_deref().unwrap_or_default()))
+    pub fn run_cli(&self, workdir: &super::command::Workdir, arguments: &str) -> super::command::Output {
+        workdir.run(&format!("{arguments} --url {} --key={}", self.url, self.key.as_deref().unwrap_or_default()))
     }
 
     pub async fn get(&self, route: &str) -> Reply {
-        Reply::to(self.request(Method::GET, route)).await
+        Reply::send(self.request(Method::GET, route)).await
     }
 
     pub async fn post(&self, route: &str, body: impl Into<Body>) -> Reply {
-        Reply::to(self.request(Method::POST, route).body(body)).await
+        Reply::send(self.request(Method::POST, route).body(body)).await
     }
 
     /// Uploads to the contract `trades`.
@@ -252,10 +252,10 @@ fn spawn_at(address: &str, folder: &TempDir, command: &mut Command) -> Child {
 }
 
 /// Asks until there is an answer. The deadline only keeps a broken test from hanging.
-pub async fn eventually<T>(mut ask: impl AsyncFnMut() -> Option<T>) -> T {
+pub async fn eventually<T>(mut poll: impl AsyncFnMut() -> Option<T>) -> T {
     let deadline = Instant::now() + Duration::from_secs(120);
     loop {
-        if let Some(answer) = ask().await {
+        if let Some(answer) = poll().await {
             return answer;
         }
         assert!(Instant::now() < deadline, "what the test waited for never happened");

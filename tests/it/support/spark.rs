@@ -5,13 +5,13 @@ use std::process::{Command, Stdio};
 use tempfile::TempDir;
 
 use super::server::{Server, eventually};
-use super::{Running, free_port, tool};
+use super::{KillOnDrop, free_port, tool_path};
 
 pub struct Spark {
     port: u16,
     /// Of its own web API.
     pub monitor_port: u16,
-    _process: Running,
+    _process: KillOnDrop,
     /// Callers may name what is in here.
     pub folder: TempDir,
 }
@@ -20,7 +20,7 @@ impl Spark {
     pub async fn start() -> Self {
         let (port, monitor_port, folder) =
             (free_port(), free_port(), tempfile::Builder::new().prefix("spark").tempdir().unwrap());
-        let mut command = Command::new(tool("spark-submit"));
+        let mut command = Command::new(tool_path("spark-submit"));
         command.args(["--class", "org.apache.spark.sql.connect.service.SparkConnectServer", "--master", "local[2]"]);
         for setting in [
             "spark.connect.grpc.binding.address=127.0.0.1",
@@ -31,9 +31,9 @@ impl Spark {
             command.args(["--conf", setting]);
         }
         command.arg("spark-internal").current_dir(folder.path()).stdout(Stdio::null());
-        command.env("SPARK_LOCAL_IP", "127.0.0.1").env("PYSPARK_DRIVER_PYTHON", tool("python"));
+        command.env("SPARK_LOCAL_IP", "127.0.0.1").env("PYSPARK_DRIVER_PYTHON", tool_path("python"));
         command.stderr(std::fs::File::create(folder.path().join("log")).unwrap());
-        let process = Running(command.spawn().expect("Spark starts"));
+        let process = KillOnDrop(command.spawn().expect("Spark starts"));
         eventually(async || std::net::TcpStream::connect(("127.0.0.1", port)).ok()).await;
         Self { port, monitor_port, _process: process, folder }
     }
@@ -47,13 +47,13 @@ impl Spark {
     }
 
     /// Gives its URL.
-    pub fn hold(&self, file: &str, bytes: &[u8]) -> String {
+    pub fn write_file(&self, file: &str, bytes: &[u8]) -> String {
         let path = self.folder.path().join(file);
         std::fs::create_dir_all(path.parent().unwrap()).and_then(|()| std::fs::write(&path, bytes)).unwrap();
         self.url_of(file)
     }
 
-    pub async fn sluice(&self, settings: &[(&str, &str)]) -> Server {
+    pub async fn start_sluice(&self, settings: &[(&str, &str)]) -> Server {
         let (url, sources) = (self.url(), format!("{},table:default", self.url_of("")));
         Server::with_trades(&[&[("SLUICE_SPARK_URL", &*url), ("SLUICE_SPARK_SOURCES", &*sources)], settings].concat())
             .await

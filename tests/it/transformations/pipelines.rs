@@ -5,15 +5,15 @@ use reqwest::Method;
 use reqwest::multipart::Form;
 use serde_json::{Value, json};
 
-use crate::support::asking::{items, outcome};
-use crate::support::command::Desk;
+use crate::support::command::Workdir;
+use crate::support::engine::parse_ndjson;
+use crate::support::requests::{list_items, verdict_and_failures};
 use crate::support::server::{ADMIN, BAD, GOOD, Reply, Server, TRADES};
-use crate::support::validating::records;
 use crate::support::{assert_contains, files_under, project_file};
 
 async fn run(server: &Server, route: &str, parts: &[(&'static str, &str)]) -> Reply {
     let form = parts.iter().fold(Form::new(), |form, (name, text)| form.text(*name, (*text).to_owned()));
-    Reply::to(server.request(Method::POST, &format!("/v1/pipelines/{route}")).multipart(form)).await
+    Reply::send(server.request(Method::POST, &format!("/v1/pipelines/{route}")).multipart(form)).await
 }
 
 fn stages(run: &Value) -> Value {
@@ -24,9 +24,12 @@ fn stages(run: &Value) -> Value {
 async fn raw_orders_become_checked_parquet_with_the_bad_rows_quarantined() {
     let [pipeline, orders, customers] =
         ["orders.yaml", "orders.csv", "customers.csv"].map(|file| project_file(&format!("examples/pipeline/{file}")));
-    let desk =
-        Desk::with(&[("p.yaml", &pipeline), ("any.yaml", "name: any\nsteps: [rows_distinct: {}]"), ("lake/.keep", "")]);
-    let lake = format!("file://{}", desk.path("lake").display());
+    let workdir = Workdir::with_files(&[
+        ("p.yaml", &pipeline),
+        ("any.yaml", "name: any\nsteps: [rows_distinct: {}]"),
+        ("lake/.keep", ""),
+    ]);
+    let lake = format!("file://{}", workdir.path("lake").display());
     let server = Server::start(&[("SLUICE_SINKS", &lake)]).await;
     for status in [201, 200] {
         server.post("/v1/pipelines", pipeline.clone()).await.expect(status);
@@ -42,9 +45,9 @@ async fn raw_orders_become_checked_parquet_with_the_bad_rows_quarantined() {
     ];
     let mut last = Value::Null;
     for (orders, customers, expected) in cases {
-        assert!(!desk.path("out.parquet").exists() && files_under(&desk.path("lake"), ".parquet").is_empty());
-        desk.write("orders.csv", &orders);
-        desk.write("customers.csv", &customers);
+        assert!(!workdir.path("out.parquet").exists() && files_under(&workdir.path("lake"), ".parquet").is_empty());
+        workdir.write("orders.csv", &orders);
+        workdir.write("customers.csv", &customers);
         let served = run(
             &server,
             &format!("daily-orders/runs?output={lake}"),
@@ -52,7 +55,7 @@ async fn raw_orders_become_checked_parquet_with_the_bad_rows_quarantined() {
         )
         .await
         .expect(201);
-        let local = desk.run(offline);
+        let local = workdir.run(offline);
         assert_eq!(
             (stages(&served.json), stages(&local.json())),
             (expected.clone(), expected.clone()),
@@ -60,24 +63,24 @@ async fn raw_orders_become_checked_parquet_with_the_bad_rows_quarantined() {
             served.json
         );
         let statuses = if expected[0] == true { (0, 200) } else { (1, 409) };
-        assert_eq!((local.status, server.get(&format!("{}/output", served.route())).await.status), statuses);
+        assert_eq!((local.status, server.get(&format!("{}/output", served.location())).await.status), statuses);
         last = served.json;
     }
 
-    let written = files_under(&desk.path("lake"), ".parquet");
-    assert_eq!(std::fs::read(&written[0]).unwrap(), std::fs::read(desk.path("out.parquet")).unwrap());
-    desk.run("validate any.yaml out.parquet --valid-out out.csv");
+    let written = files_under(&workdir.path("lake"), ".parquet");
+    assert_eq!(std::fs::read(&written[0]).unwrap(), std::fs::read(workdir.path("out.parquet")).unwrap());
+    workdir.run("validate any.yaml out.parquet --valid-out out.csv");
     assert_eq!(
-        std::fs::read_to_string(desk.path("out.csv")).unwrap().replace('\r', ""),
+        std::fs::read_to_string(workdir.path("out.csv")).unwrap().replace('\r', ""),
         "order_id,country,amount,currency\nO-1,FR,19.90,EUR\nO-2,US,250.00,USD\nO-5,NO,7.25,EUR\n"
     );
     let source = format!("/v1/validations/{}", last["sources"][0]["validation"].as_str().unwrap());
     for letters in [
         server.get(&format!("{source}/dead-letters")).await.text(),
-        std::fs::read_to_string(desk.path("dead/orders.ndjson")).unwrap(),
+        std::fs::read_to_string(workdir.path("dead/orders.ndjson")).unwrap(),
     ] {
         assert_eq!(
-            records(&letters).iter().map(|letter| letter["record"]["order_id"].clone()).collect::<Value>(),
+            parse_ndjson(&letters).iter().map(|letter| letter["record"]["order_id"].clone()).collect::<Value>(),
             json!(["O-3", "O-4"])
         );
     }
@@ -105,7 +108,7 @@ async fn without_a_transform_the_caller_sends_both_sides() {
     server.post("/v1/pipelines", POINTBLANK).await.expect(201);
     let started = server.post("/v1/pipelines/trades/runs?enforce=true", GOOD).await.expect(201);
     assert_eq!(started.json["state"], "waiting");
-    let target = format!("{}/target?enforce=true", started.route());
+    let target = format!("{}/target?enforce=true", started.location());
     assert_eq!(stages(&server.post(&target, GOOD).await.expect(201).json), json!([true, [], [], 2]));
     server.post(&target, BAD).await.problem(409);
 
@@ -132,7 +135,7 @@ fn with_transform(transform: &str) -> String {
 }
 
 #[tokio::test]
-async fn a_transform_that_reaches_out_or_cannot_fit_is_refused() {
+async fn a_transform_that_reads_other_data_or_cannot_fit_its_target_is_refused() {
     let server = Server::with_trades(&[]).await;
     let sensitive = "source: {name: s, schema: {id: String}, columns: {id: {sensitive: true}}}";
     let refusals = [
@@ -158,11 +161,11 @@ async fn a_transform_that_reaches_out_or_cannot_fit_is_refused() {
     for (pipeline, cause) in refusals {
         assert_contains(server.post("/v1/pipelines", pipeline).await.problem(422), cause);
     }
-    assert_eq!(items(&server, "/v1/contracts").await.len(), 1);
+    assert_eq!(list_items(&server, "/v1/contracts").await.len(), 1);
 }
 
 #[tokio::test]
-async fn a_run_keeps_to_its_contracts_secrets_and_scopes() {
+async fn a_run_respects_its_contracts_sensitive_columns_and_key_scopes() {
     let server = Server::start(&[ADMIN]).await;
     let people =
         |version: &str, rest: &str| format!("name: people\nversion: {version}\nschema: {{id: String}}\n{rest}");
@@ -174,9 +177,11 @@ async fn a_run_keeps_to_its_contracts_secrets_and_scopes() {
     for (contracts, statuses, listed) in
         [(json!(["counts"]), [404, 403, 403], 0), (json!(["counts", "people"]), [200; 3], 1)]
     {
-        let key =
-            server.key_with(json!({"name": format!("sees-{listed}"), "role": "reader", "contracts": contracts})).await;
-        for (route, status) in [&ran.route(), "/v1/pipelines/counts", "/v1/pipelines/counts/runs"].iter().zip(statuses)
+        let key = server
+            .create_key(json!({"name": format!("sees-{listed}"), "role": "reader", "contracts": contracts}))
+            .await;
+        for (route, status) in
+            [&ran.location(), "/v1/pipelines/counts", "/v1/pipelines/counts/runs"].iter().zip(statuses)
         {
             server.call_as(&key, &format!("GET {route}"), "").await.expect(status);
         }
@@ -186,29 +191,29 @@ async fn a_run_keeps_to_its_contracts_secrets_and_scopes() {
     let keys = sqlx::query_scalar::<_, String>("SELECT idempotency_key FROM validations WHERE contract = 'counts'");
     for key in keys.fetch_all(&mut server.database().await).await.unwrap() {
         let request = server.request(Method::POST, "/v1/contracts/counts/validations").body("id,n\nb,1\n");
-        Reply::to(request.header("idempotency-key", key.as_bytes())).await.problem(400);
+        Reply::send(request.header("idempotency-key", key.as_bytes())).await.problem(400);
     }
 
     server.post("/v1/contracts", people("2.0.0", "columns: {id: {sensitive: true}}")).await.expect(201);
     assert_contains(server.post("/v1/pipelines/counts/runs", "id\na\n").await.problem(422), "sensitive column");
-    assert_eq!(items(&server, "/v1/validations").await.len(), 2);
+    assert_eq!(list_items(&server, "/v1/validations").await.len(), 2);
 }
 
 #[tokio::test]
 async fn a_refused_url_leaves_no_side_submitted() {
-    let desk = Desk::with(&[("open/a.csv", GOOD)]);
-    let open = format!("file://{}", desk.path("open").display());
+    let workdir = Workdir::with_files(&[("open/a.csv", GOOD)]);
+    let open = format!("file://{}", workdir.path("open").display());
     let server = Server::with_trades(&[("SLUICE_SOURCES", &open)]).await;
     server.post("/v1/pipelines", "source: trades\ntarget: trades").await.expect(201);
     let urls = json!({"urls": {"source": format!("{open}/a.csv"), "target": "file:///elsewhere/b.csv"}});
     server.call("POST /v1/pipelines/trades/runs/from-url", urls).await.problem(403);
-    assert_eq!(items(&server, "/v1/validations").await.len(), 0);
+    assert_eq!(list_items(&server, "/v1/validations").await.len(), 0);
 }
 
 #[test]
-fn a_transform_has_limits_and_tells_no_value() {
+fn a_transform_has_limits_and_its_errors_leak_no_value() {
     let many: String = (0..4000).map(|row| format!("secret{row},1\n")).collect();
-    let desk = Desk::with(&[("trades.yaml", TRADES), ("many.csv", &format!("id,price\n{many}"))]);
+    let workdir = Workdir::with_files(&[("trades.yaml", TRADES), ("many.csv", &format!("id,price\n{many}"))]);
     let endless =
         "SELECT a.id, count(DISTINCT concat(b.id, a.id)) AS n FROM source a CROSS JOIN source b GROUP BY a.id";
     for (transform, limit, cause) in [
@@ -216,8 +221,8 @@ fn a_transform_has_limits_and_tells_no_value() {
         (endless, "--json --max-transform-bytes 150MB", "SLUICE_MAX_TRANSFORM_BYTES"),
         (endless, "--json --max-transform-seconds 3 --max-transform-bytes 20GB", "SLUICE_MAX_TRANSFORM_SECONDS"),
     ] {
-        desk.write("p.yaml", with_transform(transform));
-        let ran = desk.run(&format!("pipeline p.yaml many.csv --contract trades.yaml {limit}"));
+        workdir.write("p.yaml", with_transform(transform));
+        let ran = workdir.run(&format!("pipeline p.yaml many.csv --contract trades.yaml {limit}"));
         assert_eq!((ran.status, stages(&ran.json())), (1, json!([false, ["transform"], ["target"], null])));
         assert_contains(&ran.stdout, cause);
         assert!(!ran.stdout.contains("secret"));
@@ -229,16 +234,18 @@ async fn an_acknowledged_run_survives_kill_9() {
     let mut server = Server::with_trades(&[("SLUICE_WORKERS", "0")]).await;
     let union = "SELECT id, count(*) AS n FROM (SELECT id FROM source UNION ALL SELECT id FROM trades) AS doubled GROUP BY id ORDER BY id";
     server.post("/v1/pipelines", with_transform(union)).await.expect(201);
-    let route = server.post("/v1/pipelines/counts/runs?wait=0", GOOD).await.expect(202).route();
+    let route = server.post("/v1/pipelines/counts/runs?wait=0", GOOD).await.expect(202).location();
     server.signal(Signal::SIGKILL);
-    server.resume(&[]).await;
+    server.restart(&[]).await;
     let run = server.await_state(&route, "finished").await;
     assert_eq!(
-        outcome(&server.get(&format!("/v1/validations/{}", run["target"]["validation"].as_str().unwrap())).await.json),
+        verdict_and_failures(
+            &server.get(&format!("/v1/validations/{}", run["target"]["validation"].as_str().unwrap())).await.json
+        ),
         "passed"
     );
     assert_eq!(
-        records(&server.get(&format!("{route}/output?format=ndjson")).await.text()),
+        parse_ndjson(&server.get(&format!("{route}/output?format=ndjson")).await.text()),
         [json!({"id": "a", "n": 2}), json!({"id": "b", "n": 2})]
     );
 }
@@ -258,6 +265,6 @@ async fn a_run_with_a_retired_side_delivers_none_of_its_sides() {
             .expect(200);
         run(&server, "joined/runs?partition=p", &[("one", GOOD), ("two", GOOD)]).await.problem(410);
         assert_eq!(server.get("/v1/contracts/trades/partitions/p").await.json["status"], "missing");
-        assert_eq!(items(&server, "/v1/validations").await.len(), 0);
+        assert_eq!(list_items(&server, "/v1/validations").await.len(), 0);
     }
 }

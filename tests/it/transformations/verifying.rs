@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 use sluice_contract::verify::{Options, Verification, verify};
 
-use crate::support::command::Desk;
+use crate::support::command::Workdir;
+use crate::support::engine::parse_contract;
 use crate::support::server::Server;
-use crate::support::validating::usable;
 use crate::support::{assert_contains, project_file};
 
 /// `of_input`, `of_output` and `rest` are further keys.
@@ -26,11 +26,11 @@ outputs:
     )
 }
 
-fn verified(contract: &str, text: &str, options: Options) -> Verification {
-    verify(&usable(contract), text, options, (sluice::clock::now(), "test")).unwrap()
+fn run_verify(contract: &str, text: &str, options: Options) -> Verification {
+    verify(&parse_contract(contract), text, options, (sluice::clock::now(), "test")).unwrap()
 }
 
-fn types(verification: &Verification) -> BTreeSet<String> {
+fn violation_types(verification: &Verification) -> BTreeSet<String> {
     assert!(verification.findings.violations.iter().all(|violation| !violation.remediation.is_empty()));
     verification.findings.violations.iter().map(|violation| violation.kind.to_string()).collect()
 }
@@ -239,11 +239,11 @@ fn each_type_has_a_failing_and_a_passing_case() {
         ),
     ];
     let (options, mut seen) = (Options { reject_undeclared_fields: true, ..Options::default() }, BTreeSet::new());
-    let mut hold = |kind: &str, [failing, passing]: [(&str, &str); 2], options: &Options| {
+    let mut assert_cases = |kind: &str, [failing, passing]: [(&str, &str); 2], options: &Options| {
         let [failing, passing] =
-            [failing, passing].map(|(contract, text)| (text, verified(contract, text, options.clone())));
+            [failing, passing].map(|(contract, text)| (text, run_verify(contract, text, options.clone())));
         assert_eq!(
-            (types(&failing.1), failing.1.verdict.to_string()),
+            (violation_types(&failing.1), failing.1.verdict.to_string()),
             ([kind.to_owned()].into(), "failed".to_owned()),
             "{failing:#?}"
         );
@@ -251,35 +251,35 @@ fn each_type_has_a_failing_and_a_passing_case() {
         seen.insert(kind.to_owned());
     };
     for (kind, keys, failing, passing) in &cases {
-        hold(kind, [(&contract(*keys), failing), (&contract(*keys), passing)], &options);
+        assert_cases(kind, [(&contract(*keys), failing), (&contract(*keys), passing)], &options);
     }
     let (usual, strict) = (contract(none), Options { strict: true, ..Options::default() });
     let (partitioned, custom) = (
         usual.replace("s, type: string}", "s, type: string, partitioned: true}"),
         contract(["", ONLY_A, "rules: [{type: own}]\ncustomRuleTypes: {own: a.B}"]),
     );
-    hold(
+    assert_cases(
         "OUTPUT_PARTITIONING_MISMATCH",
         [(&partitioned, &create("")), (&partitioned, &insert("PARTITION (s = 'x') SELECT k FROM raw.a"))],
         &options,
     );
-    hold(
+    assert_cases(
         "ROLE_CONSISTENCY_VIOLATION",
         [(&contract(["type: CONTROL,", ONLY_A, ""]), &plain), (&usual, &plain)],
         &strict,
     );
-    hold(
+    assert_cases(
         "UNSUPPORTED_CONTRACT_FEATURE",
         [(&custom, &plain), (&contract(["", ONLY_A, "rules: [{type: compatibility}]"]), &plain)],
         &options,
     );
-    hold(
+    assert_cases(
         "UNSUPPORTED_CONTRACT_FEATURE",
         [(&contract(["", &as_orc, ""]), &plain), (&contract(["", &as_orc, ""]), &create("USING orc"))],
         &strict,
     );
     let native = "name: job\ndatasets: {raw.a: {schema: {k: Int64, s: String}}, gold.out: {direction: target, schema: {k: Int64, s: String}}}";
-    hold("INVALID_CONTRACT", [(&native.replace("target", "source"), &plain), (native, &plain)], &options);
+    assert_cases("INVALID_CONTRACT", [(&native.replace("target", "source"), &plain), (native, &plain)], &options);
     let all = json!(sluice::app::openapi::document())["components"]["schemas"]["ViolationType"]["enum"].clone();
     assert_eq!(seen, serde_json::from_value(all).unwrap());
 }
@@ -287,20 +287,20 @@ fn each_type_has_a_failing_and_a_passing_case() {
 #[test]
 fn what_could_hide_a_breach_fails_closed() {
     let contract = contract(["", "derivedFrom: [a],", "rules: [{type: allowed_update_columns, columns: [k]}]"]);
-    let found = |sql: &str| verified(&contract, sql, Options::default());
+    let found = |sql: &str| run_verify(&contract, sql, Options::default());
     for value in ["to_json(p)", "CAST(COLUMNS('m.*') AS STRING)", "upper(IDENTIFIER('mail'))", "upper($5)"] {
         let sql = format!("INSERT INTO gold.out SELECT k, {value} AS s FROM raw.a p");
-        assert_eq!(types(&found(&sql)), ["OUTPUT_FIELD_SENSITIVITY_MISMATCH".to_owned()].into(), "{value}");
+        assert_eq!(violation_types(&found(&sql)), ["OUTPUT_FIELD_SENSITIVITY_MISMATCH".to_owned()].into(), "{value}");
     }
     for columns in ["k, n", "n, k", "k, n, s"] {
         let sql = format!("INSERT INTO gold.out SELECT {columns} FROM raw.a");
-        assert_eq!(types(&found(&sql)), ["UNVERIFIABLE_WRITE".to_owned()].into(), "{columns}");
+        assert_eq!(violation_types(&found(&sql)), ["UNVERIFIABLE_WRITE".to_owned()].into(), "{columns}");
     }
     let merge = found("MERGE INTO gold.out o USING raw.a a ON o.k = a.k WHEN MATCHED THEN UPDATE SET s = a.s");
-    assert!(types(&merge).contains("RULE_DISALLOWED_UPDATE_COLUMN"));
+    assert!(violation_types(&merge).contains("RULE_DISALLOWED_UPDATE_COLUMN"));
     let misspelt = contract.replace("allowed_update_columns", "allowed_update_colums");
-    let found = verified(&misspelt, "UPDATE gold.out SET k = 1 WHERE k = 2", Options::default());
-    assert!(types(&found).contains("UNSUPPORTED_CONTRACT_FEATURE"));
+    let found = run_verify(&misspelt, "UPDATE gold.out SET k = 1 WHERE k = 2", Options::default());
+    assert!(violation_types(&found).contains("UNSUPPORTED_CONTRACT_FEATURE"));
     assert_contains(&json!(found)["violations"].to_string(), "did you mean allowed_update_columns?");
 }
 
@@ -308,7 +308,11 @@ fn what_could_hide_a_breach_fails_closed() {
 fn changing_rows_in_place_meets_a_save_mode_only_if_the_contract_expects_it() {
     let merge = |clause: &str| format!("MERGE INTO gold.out o USING raw.a a ON o.k = a.k WHEN {clause}");
     let found = |rules: &str, sql: &str| {
-        types(&verified(&contract(["", "derivedFrom: [a], saveMode: append,", rules]), sql, Options::default()))
+        violation_types(&run_verify(
+            &contract(["", "derivedFrom: [a], saveMode: append,", rules]),
+            sql,
+            Options::default(),
+        ))
     };
     for (sql, rule) in [
         (merge("MATCHED THEN DELETE"), "merge_condition, columns: [k]"),
@@ -353,8 +357,12 @@ fn nested_fields_pass_only_as_a_copy_of_what_an_input_promises() {
             side("a", "home", given),
             side("b", "place", wanted)
         );
-        let found = verified(&contract, &format!("INSERT INTO b SELECT {value} AS place FROM a"), Options::default());
-        assert_eq!(types(&found), expected.iter().map(|name| (*name).to_owned()).collect(), "{contract}\n{found:#?}");
+        let found = run_verify(&contract, &format!("INSERT INTO b SELECT {value} AS place FROM a"), Options::default());
+        assert_eq!(
+            violation_types(&found),
+            expected.iter().map(|name| (*name).to_owned()).collect(),
+            "{contract}\n{found:#?}"
+        );
     }
 }
 
@@ -365,7 +373,7 @@ fn the_nested_fields_of_a_definition_are_checked() {
     let contract = format!("id: job\nversion: '1.0'\ninputs: {input}\noutputs: {output}");
     let found = |kind: &str| {
         let sql = format!("CREATE TABLE b (home {kind}); INSERT INTO b SELECT home FROM a");
-        types(&verified(&contract, &sql, Options::default())).into_iter().collect::<String>()
+        violation_types(&run_verify(&contract, &sql, Options::default())).into_iter().collect::<String>()
     };
     assert_eq!(
         ["STRUCT<zip INT>", "STRUCT<city INT>", "STRUCT<city: STRING>"].map(found),
@@ -409,7 +417,7 @@ fn types_and_nulls_are_derived_as_spark_would() {
         ("x.y FROM (SELECT 1, 'a') x (z, y)", "string"),
     ];
     for (query, expected) in cases {
-        let found = verified(
+        let found = run_verify(
             &contract([""; 3]),
             &format!("SELECT {query}"),
             Options { dataset: Some("out".to_owned()), ..Options::default() },
@@ -431,7 +439,7 @@ fn types_and_nulls_are_derived_as_spark_would() {
 async fn the_command_line_and_the_server_agree_and_the_server_keeps_the_record() {
     let [contract, sql, event] =
         ["payments.yaml", "totals.sql", "event.json"].map(|file| project_file(&format!("examples/verify/{file}")));
-    let (server, desk) = (Server::start(&[]).await, Desk::with(&[("contract.yaml", &contract)]));
+    let (server, workdir) = (Server::start(&[]).await, Workdir::with_files(&[("contract.yaml", &contract)]));
     server.post("/v1/contracts", contract).await.expect(201);
     let (route, uncast) = (
         "/v1/contracts/payments_daily/verifications",
@@ -445,21 +453,21 @@ async fn the_command_line_and_the_server_agree_and_the_server_keeps_the_record()
         ("{{ ref('x') }}".to_owned(), 1),
         (uncast.clone(), 1),
     ] {
-        desk.write("job", &text);
+        workdir.write("job", &text);
         let (offline, stored) =
-            (desk.run("verify contract.yaml job --json"), server.post(route, text).await.expect(201));
+            (workdir.run("verify contract.yaml job --json"), server.post(route, text).await.expect(201));
         assert_eq!(
             (offline.status, &offline.json()["violations"]),
             (status, &stored.json["violations"]),
             "{}",
             offline.stdout
         );
-        assert_eq!(server.get(&stored.route()).await.json, stored.json);
+        assert_eq!(server.get(&stored.location()).await.json, stored.json);
     }
     assert_contains(
-        &desk.run("verify contract.yaml job").stdout,
+        &workdir.run("verify contract.yaml job").stdout,
         "is decimal(28,2), and the contract says decimal(18,2)\n  help: write CAST",
     );
     server.post(&format!("{route}?enforce=true"), uncast).await.problem(422);
-    assert_eq!(crate::support::asking::items(&server, "/v1/audit?kind=verification").await.len(), 6);
+    assert_eq!(crate::support::requests::list_items(&server, "/v1/audit?kind=verification").await.len(), 6);
 }

@@ -2,15 +2,15 @@
 
 use serde_json::json;
 
-use super::furnished;
-use crate::support::asking::{each, items};
-use crate::support::command::Desk;
+use super::seeded_server;
+use crate::support::command::Workdir;
+use crate::support::requests::{list_items, pluck};
 
 #[tokio::test]
 async fn each_download_is_logged_with_who_got_what() {
-    let (server, feed, _receiver) = furnished().await;
-    let key = server.key_with(json!({"name": "loader", "role": "reader", "values": true})).await;
-    let without_values = server.key_with(json!({"name": "viewer", "role": "reader"})).await;
+    let (server, feed, _receiver) = seeded_server().await;
+    let key = server.create_key(json!({"name": "loader", "role": "reader", "values": true})).await;
+    let without_values = server.create_key(json!({"name": "viewer", "role": "reader"})).await;
     for route in [
         format!("validations/{}/rows?check=positive", feed.held),
         format!("validations/{}/dead-letters", feed.held),
@@ -20,15 +20,15 @@ async fn each_download_is_logged_with_who_got_what() {
         server.call_as(&key, &format!("GET /v1/{route}"), "").await.expect(200);
         server.call_as(&without_values, &format!("GET /v1/{route}"), "").await.problem(403);
     }
-    let entries = items(&server, "/v1/audit?kind=download&contract=trades").await;
+    let entries = list_items(&server, "/v1/audit?kind=download&contract=trades").await;
     assert_eq!(
-        each(&entries, "/details/what"),
+        pluck(&entries, "/details/what"),
         json!(["remembered_values", "pipeline_output", "dead_letters", "rows"])
     );
-    assert_eq!(each(&entries, "/subject"), json!(["trades", feed.run, feed.held, feed.held]));
+    assert_eq!(pluck(&entries, "/subject"), json!(["trades", feed.run, feed.held, feed.held]));
     assert_eq!(
-        (each(&entries, "/by"), &entries[3]["details"]["check"]),
+        (pluck(&entries, "/by"), &entries[3]["details"]["check"]),
         (json!(vec!["loader"; 4]), &json!("positive"))
     );
-    assert_eq!(server.command(&Desk::with(&[]), "audit verify").status, 0);
+    assert_eq!(server.run_cli(&Workdir::with_files(&[]), "audit verify").status, 0);
 }

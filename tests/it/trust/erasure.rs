@@ -3,16 +3,16 @@
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use super::furnished;
-use crate::support::asking::{each, items, put_reference};
-use crate::support::command::Desk;
+use super::seeded_server;
+use crate::support::command::Workdir;
 use crate::support::files_under;
+use crate::support::fixtures::{BROKEN, SECRET_CELLS};
+use crate::support::requests::{list_items, pluck, put_reference};
 use crate::support::server::{ADMIN, Reply, Server, eventually};
-use crate::support::world::{BROKEN, SECRET_CELLS};
 
 /// The tables and files that hold `text`.
-pub async fn places_of(server: &Server, text: &str) -> Vec<String> {
-    let (mut database, mut places) = (server.database().await, Vec::new());
+pub async fn locations_containing(server: &Server, text: &str) -> Vec<String> {
+    let (mut database, mut locations) = (server.database().await, Vec::new());
     let tables = sqlx::query_scalar::<_, String>("SELECT tablename::text FROM pg_tables WHERE schemaname = 'public'");
     for table in tables.fetch_all(&mut database).await.unwrap() {
         let search =
@@ -24,7 +24,7 @@ pub async fn places_of(server: &Server, text: &str) -> Vec<String> {
             .await
             .unwrap()
         {
-            places.push(table);
+            locations.push(table);
         }
     }
     let files = ["batches", "cache", "spool"]
@@ -32,8 +32,9 @@ pub async fn places_of(server: &Server, text: &str) -> Vec<String> {
         .flat_map(|folder| files_under(&server.data_folder().join(folder), ""));
     let holds =
         |file: &std::path::PathBuf| String::from_utf8_lossy(&std::fs::read(file).unwrap_or_default()).contains(text);
-    places.extend(files.chain([server.folder.path().join("log")]).filter(holds).map(|file| file.display().to_string()));
-    places
+    locations
+        .extend(files.chain([server.folder.path().join("log")]).filter(holds).map(|file| file.display().to_string()));
+    locations
 }
 
 pub async fn erase(server: &Server, mut request: Value) -> Reply {
@@ -47,36 +48,42 @@ async fn report(server: &Server, id: &str) -> Value {
 
 #[tokio::test]
 async fn a_subject_is_erased_everywhere_and_the_counts_and_the_log_stay() {
-    let (server, feed, _receiver) = furnished().await;
+    let (server, feed, _receiver) = seeded_server().await;
     let subject = SECRET_CELLS[0];
     // In a row that no sample shows, in a batch that goes through the queue, in an unreadable one, and in a reference.
-    let unsampled = server.upload("samples=0&wait=0&on_error=skip", BROKEN).await.route();
+    let unsampled = server.upload("samples=0&wait=0&on_error=skip", BROKEN).await.location();
     server.await_state(&unsampled, "finished").await;
     server.upload("", format!("id,price\n\"{subject}")).await.problem(422);
     put_reference(&server, "people", format!("mail\n{subject}\n")).await.expect(201);
-    let (before, places) = (report(&server, &feed.held).await, places_of(&server, subject).await);
+    let (before, locations) = (report(&server, &feed.held).await, locations_containing(&server, subject).await);
     let rehearsed = erase(&server, json!({"value": subject, "dry_run": true})).await.expect(200).json;
-    assert_eq!((&rehearsed["exempt"][0]["subject"], places_of(&server, subject).await), (&json!("people/1"), places));
+    assert_eq!(
+        (&rehearsed["exempt"][0]["subject"], locations_containing(&server, subject).await),
+        (&json!("people/1"), locations)
+    );
 
     put_reference(&server, "people", "mail\nnobody\n").await.expect(201);
     let erased = erase(&server, json!({"value": subject.to_uppercase()})).await.expect(201).json;
     assert_eq!((erased["validations"].as_array().unwrap().len(), &erased["references"]), (4, &json!(["people/1"])));
-    assert_eq!(places_of(&server, subject).await, [""; 0]);
+    assert_eq!(locations_containing(&server, subject).await, [""; 0]);
 
     let after = report(&server, &feed.held).await;
-    let failed = |report: &Value| each(report["checks"].as_array().unwrap(), "/failed");
+    let failed = |report: &Value| pluck(report["checks"].as_array().unwrap(), "/failed");
     assert_eq!((&after["rows"], &after["batch"], failed(&after)), (&before["rows"], &before["batch"], failed(&before)));
     assert!(after["erased_at"].is_string() && after["checks"][1]["samples"] == json!([]), "{after}");
     server.get(&format!("{unsampled}/rows")).await.problem(410);
     server.get(&format!("/v1/validations/{}/rows?kind=valid", feed.passed)).await.expect(200);
-    assert_eq!(items(&server, "/v1/contracts/trades/values?column=price&key=a").await[0]["value"], "1.5");
-    assert_eq!(server.command(&Desk::with(&[]), "audit verify").status, 0);
-    assert_eq!(items(&server, "/v1/audit?kind=erasure&contract=trades").await[0]["details"]["reason"], "Request 12");
+    assert_eq!(list_items(&server, "/v1/contracts/trades/values?column=price&key=a").await[0]["value"], "1.5");
+    assert_eq!(server.run_cli(&Workdir::with_files(&[]), "audit verify").status, 0);
+    assert_eq!(
+        list_items(&server, "/v1/audit?kind=erasure&contract=trades").await[0]["details"]["reason"],
+        "Request 12"
+    );
 }
 
 #[tokio::test]
-async fn a_legal_hold_stands_against_erasure_until_it_is_lifted() {
-    let (server, feed, _receiver) = furnished().await;
+async fn a_legal_hold_blocks_erasure_until_it_is_lifted() {
+    let (server, feed, _receiver) = seeded_server().await;
     let hold = server
         .call("POST /v1/legal-holds", json!({"validation": feed.held, "reason": "Case 4"}))
         .await
@@ -89,18 +96,18 @@ async fn a_legal_hold_stands_against_erasure_until_it_is_lifted() {
 
     server.call(&format!("DELETE /v1/legal-holds/{}", hold["id"].as_str().unwrap()), "").await.expect(200);
     erase(&server, json!({"validation": feed.held})).await.expect(201);
-    assert_eq!(places_of(&server, SECRET_CELLS[1]).await, [""; 0]);
-    assert_eq!(server.command(&Desk::with(&[]), "audit verify").status, 0);
+    assert_eq!(locations_containing(&server, SECRET_CELLS[1]).await, [""; 0]);
+    assert_eq!(server.run_cli(&Workdir::with_files(&[]), "audit verify").status, 0);
 }
 
 #[tokio::test]
 async fn retention_spares_held_batches_and_legal_holds() {
-    let (mut server, feed, _receiver) = furnished().await;
+    let (mut server, feed, _receiver) = seeded_server().await;
     let disputed = server.upload("", BROKEN).await.json["id"].as_str().unwrap().to_owned();
     server.call("POST /v1/legal-holds", json!({"validation": disputed, "reason": "Case 4"})).await.expect(201);
     server.signal(Signal::SIGTERM);
     server
-        .resume(&[
+        .restart(&[
             ADMIN,
             ("SLUICE_KEEP_BATCHES_DAYS", "0"),
             ("SLUICE_KEEP_SAMPLES_DAYS", "0"),
@@ -114,7 +121,7 @@ async fn retention_spares_held_batches_and_legal_holds() {
     eventually(async || (kept(&feed.released).await == [false; 3]).then_some(())).await;
     assert_eq!((kept(&feed.held).await, kept(&disputed).await), ([true; 3], [true; 3]));
     assert_eq!(report(&server, &feed.released).await["rows"]["invalid"], 1);
-    assert_eq!(server.command(&Desk::with(&[]), "audit verify").status, 0);
+    assert_eq!(server.run_cli(&Workdir::with_files(&[]), "audit verify").status, 0);
 }
 
 #[tokio::test]

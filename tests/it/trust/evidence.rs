@@ -3,30 +3,30 @@
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use super::furnished;
-use crate::support::asking::{each, items, put_reference};
+use super::seeded_server;
 use crate::support::assert_contains;
-use crate::support::command::{Desk, Output};
+use crate::support::command::{Output, Workdir};
+use crate::support::fixtures::SECRET_CELLS;
+use crate::support::requests::{list_items, pluck, put_reference};
 use crate::support::server::{ADMIN, GOOD, Server};
-use crate::support::world::SECRET_CELLS;
 
 #[track_caller]
-fn problem(verified: &Output) -> (String, Value) {
+fn audit_finding(verified: &Output) -> (String, Value) {
     let problem = &verified.json()["finding"];
     assert_eq!(verified.status, 1, "{}", verified.stdout);
     (problem["flaw"].as_str().unwrap().to_owned(), problem["position"].clone())
 }
 
 #[tokio::test]
-async fn every_change_to_the_database_is_found_and_placed() {
-    let (server, feed, _receiver) = furnished().await;
-    let desk = Desk::with(&[]);
-    server.key_with(json!({"name": "risk", "role": "reader"})).await;
-    let mut entries = items(&server, "/v1/audit").await;
+async fn every_change_to_the_database_is_found_with_its_log_position() {
+    let (server, feed, _receiver) = seeded_server().await;
+    let workdir = Workdir::with_files(&[]);
+    server.create_key(json!({"name": "risk", "role": "reader"})).await;
+    let mut entries = list_items(&server, "/v1/audit").await;
     entries.reverse();
     let kinds = "reference registration webhook lifecycle report report decision report waiver verification pipeline report pipeline_run key";
-    assert_eq!(each(&entries, "/kind"), json!(kinds.split(' ').collect::<Vec<_>>()));
-    assert_eq!(server.command(&desk, "audit verify").status, 0);
+    assert_eq!(pluck(&entries, "/kind"), json!(kinds.split(' ').collect::<Vec<_>>()));
+    assert_eq!(server.run_cli(&workdir, "audit verify").status, 0);
     assert!(sqlx::query("DELETE FROM audit_log").execute(&mut server.database().await).await.is_err());
 
     let swap = |table: &str, column: &str, old: &str, new: &str| {
@@ -59,10 +59,14 @@ async fn every_change_to_the_database_is_found_and_placed() {
             Value::Null,
         ),
     ];
-    for (table, change, flaw, position) in changes {
+    for (table, change, kind, position) in changes {
         let unguarded = "SET session_replication_role = replica";
         server.sql(&format!("{unguarded}; CREATE TABLE saved AS TABLE {table}; {change}")).await;
-        assert_eq!(problem(&server.command(&desk, "audit verify --json")), (flaw.to_owned(), position), "{change}");
+        assert_eq!(
+            audit_finding(&server.run_cli(&workdir, "audit verify --json")),
+            (kind.to_owned(), position),
+            "{change}"
+        );
         let columns = sqlx::query_scalar::<_, String>(
             "SELECT string_agg(quote_ident(column_name), ',') FROM information_schema.columns
              WHERE table_name = $1 AND is_generated = 'NEVER'",
@@ -71,77 +75,80 @@ async fn every_change_to_the_database_is_found_and_placed() {
         let put_back = format!("INSERT INTO {table} ({columns}) OVERRIDING SYSTEM VALUE SELECT {columns} FROM saved");
         server.sql(&format!("{unguarded}; DELETE FROM {table}; {put_back}; DROP TABLE saved")).await;
     }
-    assert_eq!(server.command(&desk, "audit verify").status, 0);
+    assert_eq!(server.run_cli(&workdir, "audit verify").status, 0);
 }
 
 #[tokio::test]
-async fn an_unsigned_event_accounts_for_no_change() {
-    let (server, desk) = (Server::start(&[ADMIN]).await, Desk::with(&[]));
-    server.key_with(json!({"name": "risk", "role": "reader"})).await;
-    let export = server.command(&desk, "audit export").stdout.replace("\"records\":1", "\"records\":2");
+async fn an_unsigned_event_cannot_cover_up_a_change() {
+    let (server, workdir) = (Server::start(&[ADMIN]).await, Workdir::with_files(&[]));
+    server.create_key(json!({"name": "risk", "role": "reader"})).await;
+    let export = server.run_cli(&workdir, "audit export").stdout.replace("\"records\":1", "\"records\":2");
     let unsigned = export.lines().nth(1).unwrap().replacen('{', "{\"unsealed\":true,", 1);
 
-    desk.write("log", format!("{export}{unsigned}\n"));
-    let sound = desk.run("audit verify log --json").json();
+    workdir.write("log", format!("{export}{unsigned}\n"));
+    let sound = workdir.run("audit verify log --json").json();
     assert_eq!(json!([sound["verified"], sound["entries"], sound["unsealed"]]), json!([true, 1, 1]));
 
     let (entry, documents) = export.split_once("\"documents\"").unwrap();
-    desk.write("log", format!("{entry}\"documents\"{}{unsigned}\n", documents.replace("reader", "admin")));
-    let forged = desk.run("audit verify log --json");
-    assert_eq!(problem(&forged), ("altered".to_owned(), json!(1)));
+    workdir.write("log", format!("{entry}\"documents\"{}{unsigned}\n", documents.replace("reader", "admin")));
+    let forged = workdir.run("audit verify log --json");
+    assert_eq!(audit_finding(&forged), ("altered".to_owned(), json!(1)));
     assert_contains(&forged.stdout, "not signed yet");
 }
 
 #[tokio::test]
-async fn a_kept_checkpoint_shows_a_log_that_was_cut_back_or_made_anew() {
-    let (settings, desk) = ([ADMIN, ("SLUICE_AUDIT_KEY", "known to the forger")], Desk::with(&[]));
+async fn a_saved_checkpoint_detects_a_truncated_or_rebuilt_log() {
+    let (settings, workdir) = ([ADMIN, ("SLUICE_AUDIT_KEY", "known to the forger")], Workdir::with_files(&[]));
     let (server, forger) = (Server::with_trades(&settings).await, Server::with_trades(&settings).await);
     server.upload("", GOOD).await.expect(201);
-    desk.write("kept", server.command(&desk, "audit checkpoint").stdout.replace('\n', "\r\n"));
+    workdir.write("kept", server.run_cli(&workdir, "audit checkpoint").stdout.replace('\n', "\r\n"));
     server.upload("", GOOD).await.expect(201);
-    let verify = |server: &Server| server.command(&desk, "audit verify --checkpoint kept --json");
+    let verify = |server: &Server| server.run_cli(&workdir, "audit verify --checkpoint kept --json");
     assert_eq!(verify(&server).json()["entries"], 3);
-    assert_eq!(problem(&verify(&forger)), ("missing".to_owned(), json!(2)));
+    assert_eq!(audit_finding(&verify(&forger)), ("missing".to_owned(), json!(2)));
     forger.upload("", GOOD).await.expect(201);
-    assert_eq!(problem(&verify(&forger)).0, "altered");
-    assert_eq!(problem(&verify(&Server::with_trades(&[]).await)).0, "untrusted");
+    assert_eq!(audit_finding(&verify(&forger)).0, "altered");
+    assert_eq!(audit_finding(&verify(&Server::with_trades(&[]).await)).0, "untrusted");
 }
 
 #[tokio::test]
 async fn a_new_signing_key_carries_the_log_on_once_the_old_one_is_named() {
-    let (mut server, desk) = (Server::with_trades(&[("SLUICE_AUDIT_KEY", "old")]).await, Desk::with(&[]));
+    let (mut server, workdir) = (Server::with_trades(&[("SLUICE_AUDIT_KEY", "old")]).await, Workdir::with_files(&[]));
     let old = server.get("/v1/audit/checkpoint").await.json["keys"][0].as_str().unwrap().to_owned();
     server.signal(Signal::SIGTERM);
-    server.resume(&[("SLUICE_AUDIT_KEY", "new"), ("SLUICE_RETIRED_AUDIT_KEYS", &old)]).await;
+    server.restart(&[("SLUICE_AUDIT_KEY", "new"), ("SLUICE_RETIRED_AUDIT_KEYS", &old)]).await;
     server.upload("", GOOD).await.expect(201);
-    assert_eq!(server.command(&desk, "audit verify --json").json()["verified"], true);
-    assert_eq!(problem(&server.command(&desk, &format!("audit verify --json --public-key {old}"))).0, "untrusted");
+    assert_eq!(server.run_cli(&workdir, "audit verify --json").json()["verified"], true);
+    assert_eq!(
+        audit_finding(&server.run_cli(&workdir, &format!("audit verify --json --public-key {old}"))).0,
+        "untrusted"
+    );
 }
 
 #[tokio::test]
 async fn one_export_shows_offline_how_a_feed_fared_on_each_day() {
-    let (server, feed, receiver) = furnished().await;
-    let desk = Desk::with(&[]);
-    desk.write("kept", server.command(&desk, "audit checkpoint").stdout);
-    crate::support::world::feed(&server, "other", &receiver).await;
+    let (server, feed, receiver) = seeded_server().await;
+    let workdir = Workdir::with_files(&[]);
+    workdir.write("kept", server.run_cli(&workdir, "audit checkpoint").stdout);
+    crate::support::fixtures::seed_feed(&server, "other", &receiver).await;
     let export =
-        server.command(&desk, "audit export trades --from 2026-03-02 --to 2026-03-05 --checkpoint kept").stdout;
-    let whole = server.command(&desk, "audit export").stdout;
-    desk.write("so-far", server.command(&desk, "audit export trades --to 2026-03-09").stdout);
+        server.run_cli(&workdir, "audit export trades --from 2026-03-02 --to 2026-03-05 --checkpoint kept").stdout;
+    let whole = server.run_cli(&workdir, "audit export").stdout;
+    workdir.write("so-far", server.run_cli(&workdir, "audit export trades --to 2026-03-09").stdout);
     drop(server);
-    let so_far = desk.run("audit verify so-far").stdout;
+    let so_far = workdir.run("audit verify so-far").stdout;
     assert_contains(&so_far, "trades, 2026-03-02 to 2026-03-09");
     assert_contains(&so_far, "2026-03-06  no delivery, up to and including 2026-03-09");
-    let verify = |text: &str| desk.pipe(text.as_bytes(), "audit verify /dev/stdin --checkpoint kept --json");
+    let verify = |text: &str| workdir.pipe(text.as_bytes(), "audit verify /dev/stdin --checkpoint kept --json");
 
     let shown = verify(&export).json();
     assert_eq!(shown["verified"], true, "{shown}");
     assert_eq!(
-        each(shown["feed"]["days"].as_array().unwrap(), "/status"),
+        pluck(shown["feed"]["days"].as_array().unwrap(), "/status"),
         json!(["clear", "degraded", "missing", "held"])
     );
     assert_eq!(shown["feed"]["days_without_delivery"], json!(["2026-03-04"]));
-    let digest = sluice_contract::model::digest_of(crate::support::world::CLEAN.as_bytes());
+    let digest = sluice_contract::model::digest_of(crate::support::fixtures::CLEAN.as_bytes());
     for wanted in [
         "no_silent_restatement: {key: id",
         &feed.passed,
@@ -161,24 +168,24 @@ async fn one_export_shows_offline_how_a_feed_fared_on_each_day() {
         let (mut without, mut swapped) = (lines.clone(), lines.clone());
         without.remove(held);
         swapped.swap(held, held - 1);
-        assert_eq!(problem(&verify(&without.join("\n"))).0, "missing");
-        assert_eq!(problem(&verify(&swapped.join("\n"))).0, "reordered");
-        assert_eq!(problem(&verify(&bundle.replace("\"failed\"", "\"passed\""))).0, "altered");
+        assert_eq!(audit_finding(&verify(&without.join("\n"))).0, "missing");
+        assert_eq!(audit_finding(&verify(&swapped.join("\n"))).0, "reordered");
+        assert_eq!(audit_finding(&verify(&bundle.replace("\"failed\"", "\"passed\""))).0, "altered");
     }
-    assert_eq!(problem(&verify(&export.replacen("\"held\"", "\"clear\"", 1))).0, "altered");
+    assert_eq!(audit_finding(&verify(&export.replacen("\"held\"", "\"clear\"", 1))).0, "altered");
     assert_eq!(verify("id,price\n").status, 2);
 }
 
 #[tokio::test]
-async fn a_kept_batch_is_judged_again_as_things_stood_then() {
-    let (server, feed, _receiver) = furnished().await;
-    let desk = Desk::with(&[]);
+async fn a_stored_batch_is_revalidated_with_its_original_state() {
+    let (server, feed, _receiver) = seeded_server().await;
+    let workdir = Workdir::with_files(&[]);
     put_reference(&server, "trades-venues", "venue\nXNYS\n").await.expect(201);
     for id in [&feed.passed, &feed.released, &feed.held] {
-        assert_contains(&server.command(&desk, &format!("audit rerun {id}")).stdout, "matches its report");
+        assert_contains(&server.run_cli(&workdir, &format!("audit rerun {id}")).stdout, "matches its report");
     }
     server.sql("SET session_replication_role = replica; UPDATE validations SET summary = convert_to(replace(convert_from(summary, 'UTF8'), '\"failed\",', '\"passed\",'), 'UTF8')").await;
-    let differing = server.command(&desk, &format!("audit rerun {}", feed.held));
+    let differing = server.run_cli(&workdir, &format!("audit rerun {}", feed.held));
     assert_eq!(differing.status, 1);
     assert_contains(&differing.stdout, "the verdict: was passed; is failed");
 }

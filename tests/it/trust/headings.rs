@@ -3,12 +3,12 @@
 use polars::prelude::{NamedFrom, Series};
 use serde_json::json;
 
-use super::erasure::{erase, places_of};
-use crate::support::asking::put_reference;
+use super::erasure::{erase, locations_containing};
 use crate::support::assert_contains;
-use crate::support::command::Desk;
+use crate::support::command::Workdir;
 use crate::support::formats::plain_parquet;
 use crate::support::receiver::{LOOPBACK_ALLOWED, Receiver};
+use crate::support::requests::put_reference;
 use crate::support::server::{ADMIN, Server};
 
 const SUBJECT: &str = "ada@example.org";
@@ -36,10 +36,10 @@ async fn an_unknown_heading_is_withheld_and_erased_like_any_cell() {
     let (server, receiver) = (Server::start(&[ADMIN, LOOPBACK_ALLOWED]).await, Receiver::up());
     server.post("/v1/contracts", CONTRACT).await.expect(201);
     receiver.subscribe(&server, json!({})).await;
-    let reader = server.key_with(json!({"name": "risk", "role": "reader"})).await;
+    let reader = server.create_key(json!({"name": "risk", "role": "reader"})).await;
     let mut routes = Vec::new();
     for (day, batch) in batches().into_iter().enumerate() {
-        routes.push(server.upload(&format!("partition={day}"), batch).await.route());
+        routes.push(server.upload(&format!("partition={day}"), batch).await.location());
     }
     for table in [format!("{SUBJECT}\nbob\n"), "mail\nbob\n".to_owned()] {
         put_reference(&server, "people", table).await.expect(201);
@@ -56,23 +56,23 @@ async fn an_unknown_heading_is_withheld_and_erased_like_any_cell() {
     assert!(!withheld.contains(SUBJECT), "{withheld}");
 
     erase(&server, json!({"value": SUBJECT})).await.expect(201);
-    assert_eq!(places_of(&server, SUBJECT).await, [""; 0]);
+    assert_eq!(locations_containing(&server, SUBJECT).await, [""; 0]);
     assert_eq!(server.get(&routes[0]).await.json["columns"], json!(["#1", "#2"]));
-    assert_eq!(server.command(&Desk::with(&[]), "audit verify").status, 0);
+    assert_eq!(server.run_cli(&Workdir::with_files(&[]), "audit verify").status, 0);
 }
 
 #[test]
 fn while_a_sensitive_column_is_missing_unknown_columns_are_masked() {
-    let desk = Desk::with(&[("c.yaml", &format!("{CONTRACT}columns: {{mail: {{sensitive: true}}}}"))]);
+    let workdir = Workdir::with_files(&[("c.yaml", &format!("{CONTRACT}columns: {{mail: {{sensitive: true}}}}"))]);
     let [headerless, with_mail, ..] = &batches()[..] else { unreachable!() };
     for flag in ["--json", "--samples=5"] {
-        let told = desk.pipe(headerless, &format!("validate c.yaml - {flag}"));
-        assert!(told.status == 1 && !told.stdout.contains("example.org"), "{}", told.stdout);
+        let output = workdir.pipe(headerless, &format!("validate c.yaml - {flag}"));
+        assert!(output.status == 1 && !output.stdout.contains("example.org"), "{}", output.stdout);
     }
-    assert_eq!(desk.pipe(with_mail, "validate c.yaml - --json").json()["columns"][2], SUBJECT);
+    assert_eq!(workdir.pipe(with_mail, "validate c.yaml - --json").json()["columns"][2], SUBJECT);
 
-    desk.write("parts/a.csv", headerless);
-    desk.write("parts/b.csv", "bob@example.org,2\n");
-    let told = desk.run("validate c.yaml parts --json");
-    assert!(told.status == 3 && !told.stdout.contains("example.org"), "{}", told.stdout);
+    workdir.write("parts/a.csv", headerless);
+    workdir.write("parts/b.csv", "bob@example.org,2\n");
+    let output = workdir.run("validate c.yaml parts --json");
+    assert!(output.status == 3 && !output.stdout.contains("example.org"), "{}", output.stdout);
 }

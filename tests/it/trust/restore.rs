@@ -5,12 +5,12 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::command::Desk;
+use crate::support::command::Workdir;
+use crate::support::engine::parse_ndjson;
+use crate::support::fixtures::{self, CLEAN};
 use crate::support::receiver::{LOOPBACK_ALLOWED, Receiver};
 use crate::support::server::{ADMIN, Server, eventually};
-use crate::support::validating::records;
-use crate::support::world::{self, CLEAN};
-use crate::support::{open_folder, output_of, project_file, project_path};
+use crate::support::{accessible_tempdir, project_file, project_path, stdout_of};
 
 /// However old a backup is, nothing in it has expired.
 const SETTINGS: [(&str, &str); 4] =
@@ -18,28 +18,28 @@ const SETTINGS: [(&str, &str); 4] =
 
 fn run(program: &str, arguments: &[&str]) -> String {
     let in_folder = std::env::var_os("SLUICE_POSTGRES_BIN").map(|folder| Path::new(&folder).join(program));
-    output_of(Command::new(in_folder.filter(|path| path.exists()).unwrap_or(program.into())).args(arguments))
+    stdout_of(Command::new(in_folder.filter(|path| path.exists()).unwrap_or(program.into())).args(arguments))
 }
 
-async fn answer(server: &Server, key: &str, route: &str) -> Value {
+async fn record_response(server: &Server, key: &str, route: &str) -> Value {
     let reply = server.call_as(key, &format!("GET {route}"), "").await;
     json!({"route": route, "key": key, "status": reply.status, "body": if reply.json.is_null() { reply.text().into() } else { reply.json }})
 }
 
 /// Fills a server, and writes its dump, its files and its answers into `backup`.
-async fn record(backup: &Path) {
+async fn record_backup(backup: &Path) {
     let (server, receiver) = (Server::start(&SETTINGS).await, Receiver::up());
-    let feed = world::feed(&server, "trades", &receiver).await;
-    let large = server.upload("wait=0", CLEAN).await.route();
+    let feed = fixtures::seed_feed(&server, "trades", &receiver).await;
+    let large = server.upload("wait=0", CLEAN).await.location();
     server.await_state(&large, "finished").await;
-    let erased = server.upload("", world::BROKEN).await;
+    let erased = server.upload("", fixtures::BROKEN).await;
     server
         .call("POST /v1/erasures", json!({"validation": erased.json["id"], "reason": "Request 12"}))
         .await
         .expect(201);
     server.call("POST /v1/legal-holds", json!({"validation": feed.held, "reason": "Case 4"})).await.expect(201);
-    server.post("/v1/contracts?status=draft", world::contract("trades").replace("1.0.0", "2.0.0")).await.expect(201);
-    let reader = server.key_with(json!({"name": "risk", "role": "reader", "contracts": ["trades"]})).await;
+    server.post("/v1/contracts?status=draft", fixtures::contract("trades").replace("1.0.0", "2.0.0")).await.expect(201);
+    let reader = server.create_key(json!({"name": "risk", "role": "reader", "contracts": ["trades"]})).await;
     let deliveries = format!("/v1/webhooks/{}/alerts", feed.webhook);
     eventually(async || (!server.get(&deliveries).await.text().contains("\"pending\"")).then_some(())).await;
 
@@ -52,12 +52,12 @@ async fn record(backup: &Path) {
         ["", "/rows", "/rows?kind=valid", "/dead-letters"].map(|rest| format!("/v1/validations/{}{rest}", feed.held)),
     );
     routes.extend(["", "/batches"].map(|rest| format!("/v1/replays/{}{rest}", feed.replay)));
-    routes.extend([format!("{large}/rows?kind=valid"), erased.route(), deliveries]);
+    routes.extend([format!("{large}/rows?kind=valid"), erased.location(), deliveries]);
     // Downloads add to the log, so it is recorded last.
     routes.sort_by_key(|route| route.starts_with("/v1/audit"));
-    let mut transcript = vec![answer(&server, &reader, &format!("/v1/validations/{}", feed.held)).await];
+    let mut transcript = vec![record_response(&server, &reader, &format!("/v1/validations/{}", feed.held)).await];
     for route in routes {
-        transcript.push(answer(&server, ADMIN.1, &route).await);
+        transcript.push(record_response(&server, ADMIN.1, &route).await);
     }
     assert!(transcript.iter().all(|answer| answer["status"] == 200), "{transcript:#?}");
 
@@ -105,7 +105,7 @@ struct Restored {
 
 /// Runs the SQL `changes` on the restored database before the server migrates it.
 async fn restore(backup: &Path, changes: &str) -> Restored {
-    let (host, store) = (Server::start(&[]).await, open_folder());
+    let (host, store) = (Server::start(&[]).await, accessible_tempdir());
     let database = host.new_database("restored").await;
     run(
         "psql",
@@ -130,29 +130,29 @@ async fn restore(backup: &Path, changes: &str) -> Restored {
 
 async fn restore_and_compare(backup: &Path) {
     let Restored { server, .. } = &restore(backup, "").await;
-    let transcript = records(&std::fs::read_to_string(backup.join("transcript.jsonl")).unwrap());
+    let transcript = parse_ndjson(&std::fs::read_to_string(backup.join("transcript.jsonl")).unwrap());
     // Downloads add to the log, so it is compared first.
     let (of_the_log, others): (Vec<_>, Vec<_>) =
         transcript.iter().partition(|old| old["route"].as_str().unwrap().starts_with("/v1/audit"));
     for old in of_the_log.into_iter().chain(others) {
-        let new = answer(server, old["key"].as_str().unwrap(), old["route"].as_str().unwrap()).await;
+        let new = record_response(server, old["key"].as_str().unwrap(), old["route"].as_str().unwrap()).await;
         assert_eq!(without_additions(&new, old), *old);
     }
     let held = transcript[0]["route"].as_str().unwrap();
     assert_eq!(server.post(&format!("{held}/rerun"), "").await.json["matches"], true);
     let restated = server.upload("partition=2026-03-09", CLEAN.replace("1.5", "1.6")).await.json;
-    assert_eq!(crate::support::asking::outcome(&restated), "degraded kept");
+    assert_eq!(crate::support::requests::verdict_and_failures(&restated), "degraded kept");
     let checkpoint = transcript.iter().find_map(|answer| answer["body"]["checkpoint"].as_str()).unwrap();
-    let verified = server.command(&Desk::with(&[("kept", checkpoint)]), "audit verify --checkpoint kept");
+    let verified = server.run_cli(&Workdir::with_files(&[("kept", checkpoint)]), "audit verify --checkpoint kept");
     assert_eq!(verified.status, 0, "{}", verified.stdout);
 }
 
 /// With `SLUICE_RECORD_FORMAT` set to a new folder, the backup stays there.
 #[tokio::test]
 async fn a_backup_restores() {
-    let folder = open_folder();
+    let folder = accessible_tempdir();
     let backup = std::env::var_os("SLUICE_RECORD_FORMAT").map_or(folder.path().join("backup"), PathBuf::from);
-    record(&backup).await;
+    record_backup(&backup).await;
     restore_and_compare(&backup).await;
 }
 

@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::furnished;
-use crate::support::asking::put_reference;
+use super::seeded_server;
 use crate::support::assert_contains;
+use crate::support::fixtures::{self, BROKEN, CLEAN, SECRET_CELLS, SeededFeed};
+use crate::support::requests::put_reference;
 use crate::support::server::{Reply, Server};
-use crate::support::world::{self, BROKEN, CLEAN, Feed, SECRET_CELLS};
 
 const ROLES: [&str; 5] = ["reader", "producer", "owner", "auditor", "admin"];
 
@@ -38,7 +38,7 @@ const ALLOWED: [(&str, &str); 7] = [
 ];
 
 /// Each operation's id, with a call of it that is about `feed` wherever it can be.
-fn calls(feed: &Feed) -> Vec<(String, String)> {
+fn calls(feed: &SeededFeed) -> Vec<(String, String)> {
     let (document, mut calls) = (json!(sluice::app::openapi::document()), Vec::new());
     for (path, operations) in document["paths"].as_object().unwrap() {
         let id = match path.split('/').nth(2) {
@@ -76,19 +76,19 @@ fn assert_no_cell(reply: &Reply, call: &str) {
 
 #[tokio::test]
 async fn each_route_answers_just_the_roles_that_it_is_for() {
-    let (server, feed, _receiver) = furnished().await;
+    let (server, feed, _receiver) = seeded_server().await;
     let mut keys = Vec::new();
     for role in ROLES {
-        keys.push((role, server.key_with(json!({"name": format!("a-{role}"), "role": role})).await));
+        keys.push((role, server.create_key(json!({"name": format!("a-{role}"), "role": role})).await));
     }
-    let seeing = server.key_with(json!({"name": "seeing", "role": "reader", "values": true})).await;
+    let seeing = server.create_key(json!({"name": "seeing", "role": "reader", "values": true})).await;
     for (operation, call) in calls(&feed) {
         let lists = |(_, operations): &&(&str, &str)| operations.split_whitespace().any(|listed| listed == operation);
         let (allowed, _) = ALLOWED.iter().find(lists).unwrap_or_else(|| panic!("who may call {operation}?"));
         let (method, route) = call.split_once(' ').unwrap();
         let is_open = ["get_health", "get_readiness"].contains(&operation.as_str());
         for key in [None, Some("sluice_made-up"), Some("a.b.c")] {
-            let status = Reply::to(server.request_as(key, method.parse().unwrap(), route)).await.status;
+            let status = Reply::send(server.request_as(key, method.parse().unwrap(), route)).await.status;
             assert_eq!(status, if is_open { 200 } else { 401 }, "{call} with {key:?}");
         }
         for (role, key) in &keys {
@@ -108,13 +108,13 @@ async fn each_route_answers_just_the_roles_that_it_is_for() {
         }
     }
     for page in ["/docs/", "/openapi.json", "/nowhere"] {
-        Reply::to(server.request_as(None, reqwest::Method::GET, page)).await.problem(401);
+        Reply::send(server.request_as(None, reqwest::Method::GET, page)).await.problem(401);
     }
 }
 
 #[tokio::test]
 async fn no_route_ignores_a_query_parameter() {
-    let (server, feed, _receiver) = furnished().await;
+    let (server, feed, _receiver) = seeded_server().await;
     for (_, call) in calls(&feed).into_iter().filter(|(_, call)| call.contains(" /v1/")) {
         let reply = server.call(&format!("{call}?dry_rn=true"), "").await;
         assert!(
@@ -127,13 +127,13 @@ async fn no_route_ignores_a_query_parameter() {
 
 #[tokio::test]
 async fn nothing_of_a_feed_reaches_a_key_for_another() {
-    let (server, feed, receiver) = furnished().await;
-    world::feed(&server, "fx", &receiver).await;
+    let (server, feed, receiver) = seeded_server().await;
+    fixtures::seed_feed(&server, "fx", &receiver).await;
     server.call("POST /v1/legal-holds", json!({"contract": "trades", "reason": "A case."})).await.expect(201);
     let before = server.get("/v1/audit?contract=trades").await.json;
     for role in ["owner", "auditor"] {
         let key =
-            server.key_with(json!({"name": role, "role": role, "contracts": ["fx", "fx-*"], "values": true})).await;
+            server.create_key(json!({"name": role, "role": role, "contracts": ["fx", "fx-*"], "values": true})).await;
         for (_, call) in calls(&feed) {
             let reply = server.call_as(&key, &call, "").await;
             let is_about_it = ["trades", &feed.held, &feed.replay, &feed.webhook, &feed.verification, &feed.run]
@@ -158,22 +158,22 @@ async fn nothing_of_a_feed_reaches_a_key_for_another() {
     assert_eq!(server.get("/v1/audit?contract=trades").await.json, before);
 }
 
-async fn form(server: &Server, key: &str, route: &str, parts: &[(&'static str, &str)]) -> Reply {
+async fn post_form(server: &Server, key: &str, route: &str, parts: &[(&'static str, &str)]) -> Reply {
     let form =
         parts.iter().fold(reqwest::multipart::Form::new(), |form, (name, text)| form.text(*name, (*text).to_owned()));
-    Reply::to(server.request_as(Some(key), reqwest::Method::POST, route).multipart(form)).await
+    Reply::send(server.request_as(Some(key), reqwest::Method::POST, route).multipart(form)).await
 }
 
 #[tokio::test]
-async fn what_a_body_names_is_held_to_the_scope_too() {
-    let (server, feed, receiver) = furnished().await;
-    world::feed(&server, "fx", &receiver).await;
-    let key = server.key_with(json!({"name": "fx", "role": "owner", "contracts": ["fx*"], "values": true})).await;
-    let probing = world::contract("fx").replace("fx-venues", "trades-venues").replace("1.0.0", "2.0.0");
+async fn names_in_a_request_body_are_checked_against_the_scope_too() {
+    let (server, feed, receiver) = seeded_server().await;
+    fixtures::seed_feed(&server, "fx", &receiver).await;
+    let key = server.create_key(json!({"name": "fx", "role": "owner", "contracts": ["fx*"], "values": true})).await;
+    let probing = fixtures::contract("fx").replace("fx-venues", "trades-venues").replace("1.0.0", "2.0.0");
     let calls: [(&str, String, u16); 10] = [
         ("/v1/pipelines?name=fx", "source: trades".to_owned(), 403),
-        ("/v1/contracts", world::contract("trades"), 403),
-        ("/v1/contracts?dry_run=true", world::contract("trades"), 403),
+        ("/v1/contracts", fixtures::contract("trades"), 403),
+        ("/v1/contracts?dry_run=true", fixtures::contract("trades"), 403),
         ("/v1/contracts", probing.clone(), 403),
         ("/v1/contracts/fx/replays", probing.clone(), 403),
         ("/v1/webhooks", json!({"url": receiver.url}).to_string(), 403),
@@ -190,12 +190,12 @@ async fn what_a_body_names_is_held_to_the_scope_too() {
         server.call_as(&key, &format!("POST {route}"), body).await.problem(status);
     }
     server.call_as(&key, "DELETE /v1/contracts/fx/lines/1/subscribers/risk", "").await.problem(403);
-    form(&server, &key, "/v1/previews", &[("contract", &probing), ("file", CLEAN)]).await.problem(403);
+    post_form(&server, &key, "/v1/previews", &[("contract", &probing), ("file", CLEAN)]).await.problem(403);
     let steps = "- col_vals_in_reference: {columns: venue, reference: trades-venues}";
-    form(&server, &key, "/v1/contracts/fx/validations", &[("steps", steps), ("file", CLEAN)]).await.problem(403);
+    post_form(&server, &key, "/v1/contracts/fx/validations", &[("steps", steps), ("file", CLEAN)]).await.problem(403);
     put_reference(&server, "fx-other", "venue\nXPAR\n").await.expect(201);
     let own = steps.replace("trades-venues", "fx-other");
-    form(&server, &key, "/v1/contracts/fx/validations", &[("steps", &own), ("file", CLEAN)]).await.expect(201);
+    post_form(&server, &key, "/v1/contracts/fx/validations", &[("steps", &own), ("file", CLEAN)]).await.expect(201);
     let found = server
         .call_as(&key, "POST /v1/erasures", json!({"value": SECRET_CELLS[0], "reason": "x", "dry_run": true}))
         .await;
@@ -204,8 +204,8 @@ async fn what_a_body_names_is_held_to_the_scope_too() {
 
 #[tokio::test]
 async fn without_the_right_to_values_a_report_keeps_its_counts_and_row_numbers() {
-    let (server, feed, _) = furnished().await;
-    let blind = server.key_with(json!({"name": "blind", "role": "owner"})).await;
+    let (server, feed, _) = seeded_server().await;
+    let blind = server.create_key(json!({"name": "blind", "role": "owner"})).await;
     let call = format!("GET /v1/validations/{}", feed.held);
     let (whole, masked) = (server.call(&call, "").await, server.call_as(&blind, &call, "").await);
     SECRET_CELLS.iter().for_each(|cell| assert_contains(&whole.text(), cell));

@@ -10,22 +10,22 @@ use serde_json::{Value, json};
 
 use crate::support::server::{GOOD, Server, TRADES, VALIDATIONS, eventually};
 
-fn signed(key: u8, header: &Value, claims: &Value) -> String {
+fn signed_token(key: u8, header: &Value, claims: &Value) -> String {
     let text = format!("{}.{}", BASE64.encode(header.to_string()), BASE64.encode(claims.to_string()));
     format!("{text}.{}", BASE64.encode(SigningKey::from_bytes(&[key; 32]).sign(text.as_bytes()).to_bytes()))
 }
 
-fn public(key: u8) -> Value {
+fn public_jwk(key: u8) -> Value {
     let point = BASE64.encode(SigningKey::from_bytes(&[key; 32]).verifying_key());
     json!({"kty": "OKP", "crv": "Ed25519", "kid": key.to_string(), "x": point})
 }
 
 #[tokio::test]
-async fn a_token_counts_only_if_the_issuer_signed_it_for_sluice_and_for_now() {
+async fn a_token_needs_a_valid_signature_issuer_audience_and_lifetime() {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let issuer = format!("http://{}", listener.local_addr().unwrap());
     let shared = json!({"kty": "oct", "kid": "shared", "k": BASE64.encode("known to all")});
-    let keys = Arc::new(Mutex::new(vec![json!({"kty": "unheard-of"}), shared, public(1)]));
+    let keys = Arc::new(Mutex::new(vec![json!({"kty": "unheard-of"}), shared, public_jwk(1)]));
     let (discovery, published) = (json!({"issuer": issuer, "jwks_uri": format!("{issuer}/keys")}), keys.clone());
     let routes = Router::new()
         .route("/.well-known/openid-configuration", get(async move || Json(discovery)))
@@ -45,17 +45,17 @@ async fn a_token_counts_only_if_the_issuer_signed_it_for_sluice_and_for_now() {
         claims.as_object_mut().unwrap().retain(|_, value| !value.is_null());
         claims
     };
-    let (header, sound) = (json!({"alg": "EdDSA", "kid": "1"}), claims("iat", json!(now)));
-    let token = signed(1, &header, &sound);
+    let (header, valid_claims) = (json!({"alg": "EdDSA", "kid": "1"}), claims("iat", json!(now)));
+    let token = signed_token(1, &header, &valid_claims);
     server.call_as(&token, "POST /v1/contracts", TRADES).await.expect(201);
     assert_eq!(server.call_as(&token, &format!("POST {VALIDATIONS}"), GOOD).await.json["submitted_by"], "oidc:u-7");
     server.call_as(&token, "POST /v1/contracts", TRADES.replace("trades", "fx")).await.problem(403);
     server
-        .call_as(&signed(1, &header, &claims("realm", json!({"roles": ["admin"]}))), "GET /v1/contracts", "")
+        .call_as(&signed_token(1, &header, &claims("realm", json!({"roles": ["admin"]}))), "GET /v1/contracts", "")
         .await
         .problem(403);
 
-    let flaws = [
+    let invalid_claims = [
         ("iss", json!("https://other.example.org")),
         ("aud", json!("other")),
         ("aud", Value::Null),
@@ -65,21 +65,25 @@ async fn a_token_counts_only_if_the_issuer_signed_it_for_sluice_and_for_now() {
         ("sub", Value::Null),
     ];
     let mut forged: Vec<_> =
-        flaws.into_iter().map(|(member, value)| signed(1, &header, &claims(member, value))).collect();
+        invalid_claims.into_iter().map(|(member, value)| signed_token(1, &header, &claims(member, value))).collect();
     let of_shared = jsonwebtoken::Header { kid: Some("shared".to_owned()), ..Default::default() };
     forged.extend([
-        signed(2, &header, &sound),
-        format!("{}.{}.", BASE64.encode(r#"{"alg":"none"}"#), BASE64.encode(sound.to_string())),
-        jsonwebtoken::encode(&of_shared, &sound, &jsonwebtoken::EncodingKey::from_secret(b"known to all").unwrap())
-            .unwrap(),
+        signed_token(2, &header, &valid_claims),
+        format!("{}.{}.", BASE64.encode(r#"{"alg":"none"}"#), BASE64.encode(valid_claims.to_string())),
+        jsonwebtoken::encode(
+            &of_shared,
+            &valid_claims,
+            &jsonwebtoken::EncodingKey::from_secret(b"known to all").unwrap(),
+        )
+        .unwrap(),
     ]);
     for token in forged {
         server.call_as(&token, "GET /v1/contracts", "").await.problem(401);
     }
     server.get("/v1/contracts").await.problem(401);
 
-    *keys.lock().unwrap() = vec![public(2)];
-    let renewed = signed(2, &json!({"alg": "EdDSA", "kid": "2"}), &sound);
+    *keys.lock().unwrap() = vec![public_jwk(2)];
+    let renewed = signed_token(2, &json!({"alg": "EdDSA", "kid": "2"}), &valid_claims);
     eventually(async || (server.call_as(&renewed, "GET /v1/contracts", "").await.status == 200).then_some(())).await;
     server.call_as(&token, "GET /v1/contracts", "").await.problem(401);
 }

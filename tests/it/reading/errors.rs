@@ -7,8 +7,8 @@ use sluice_engine::Settings;
 use sluice_engine::input::Label;
 
 use crate::support::assert_contains;
+use crate::support::engine::{invalid_rows, notice_kinds, plan, settings, unreadable_reason, validate, validate_with};
 use crate::support::formats::{gzip, workbook, zstd};
-use crate::support::validating::{invalid_rows, noticed, plan, refusal, settings, validate, validate_with};
 
 const PAIRS: &str = "schema: {a: Int64, b: String}";
 
@@ -75,7 +75,7 @@ fn a_broken_file_is_unreadable_with_its_cause() {
         (b"<!DOCTYPE html><title>502</title>".to_vec(), "error page"),
         (b"%PDF-1.7".to_vec(), "a PDF document"),
     ] {
-        assert_contains(&refusal(PAIRS, batch), cause);
+        assert_contains(&unreadable_reason(PAIRS, batch), cause);
     }
 }
 
@@ -96,9 +96,9 @@ fn a_renamed_column_is_one_finding_and_no_row_errors() {
 }
 
 #[test]
-fn in_json_an_absent_key_is_null_and_a_quoted_number_is_none() {
+fn in_json_an_absent_key_is_null_and_a_quoted_number_is_a_read_error() {
     let validation_result = validate(PAIRS, "{\"a\": 1}");
-    assert_eq!((validation_result.verdict, noticed(&validation_result)), (Verdict::Passed, vec!["columns"]));
+    assert_eq!((validation_result.verdict, notice_kinds(&validation_result)), (Verdict::Passed, vec!["columns"]));
     assert_eq!(
         invalid_rows(&validate(&format!("{PAIRS}\nsteps: [col_vals_not_null: {{columns: b}}]"), "{\"a\": 1}")),
         [1]

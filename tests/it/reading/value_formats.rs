@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use sluice_engine::Settings;
 
 use crate::support::assert_contains;
-use crate::support::validating::{plan, refusal, settings, split};
+use crate::support::engine::{plan, settings, split_rows, unreadable_reason};
 
 fn batch(cells: &str) -> String {
     cells.split('|').fold("a,b\n".to_owned(), |batch, cell| format!("{batch}\"{cell}\",x\n"))
@@ -14,21 +14,21 @@ fn batch(cells: &str) -> String {
 #[track_caller]
 fn values(contract: &str, batch: &str) -> Value {
     let (validation_result, [mut rows, invalid]) =
-        split(&plan(contract), batch.as_bytes(), &Settings { block_bytes: 24, ..settings() });
+        split_rows(&plan(contract), batch.as_bytes(), &Settings { block_bytes: 24, ..settings() });
     assert!(validation_result.rows.total > 0, "{:?}", validation_result.reasons);
-    assert_eq!(validation_result, split(&plan(contract), batch.as_bytes(), &settings()).0);
+    assert_eq!(validation_result, split_rows(&plan(contract), batch.as_bytes(), &settings()).0);
     for row in invalid {
         rows.insert(row["_row"].as_u64().unwrap() as usize - 1, json!({"a": "!"}));
     }
     rows.iter().map(|row| row["a"].clone()).collect()
 }
 
-fn typed(kind: &str) -> String {
+fn schema_with_type(kind: &str) -> String {
     format!("schema: {{a: '{kind}', b: String}}\n")
 }
 
 #[test]
-fn the_one_reading_that_fits_is_taken() {
+fn the_only_format_that_fits_is_detected() {
     for (kind, cells, expected) in [
         ("Float64", "1,234|2,345|3,456|12,5", json!([1.234, 2.345, 3.456, 12.5])),
         ("Float64", "1,234|2,345|3,456|1,234.5", json!([1234.0, 2345.0, 3456.0, 1234.5])),
@@ -62,12 +62,12 @@ fn the_one_reading_that_fits_is_taken() {
         ("Boolean", "WAHR|FALSCH", json!([true, false])),
         ("String", "1,234|NA| 007 |", json!(["1,234", "NA", " 007 ", ""])),
     ] {
-        assert_eq!(values(&typed(kind), &batch(cells)), expected, "{cells}");
+        assert_eq!(values(&schema_with_type(kind), &batch(cells)), expected, "{cells}");
     }
 }
 
 #[test]
-fn a_cell_in_another_spelling_than_its_column_is_a_read_error() {
+fn a_cell_in_another_format_than_its_column_is_a_read_error() {
     for (kind, cells, expected) in [
         ("Float64", "1,5|1.5|2.5|3.125", json!(["!", 1.5, 2.5, 3.125])),
         ("Float64", "1,5|2,5|3.5|1,23,4", json!([1.5, 2.5, "!", "!"])),
@@ -76,12 +76,12 @@ fn a_cell_in_another_spelling_than_its_column_is_a_read_error() {
         ("Date", "31/01/2026|31/02/2026|46053", json!(["2026-01-31", "!", "!"])),
         ("Boolean", "true|false|1", json!([true, false, "!"])),
     ] {
-        assert_eq!(values(&typed(kind), &batch(cells)), expected, "{cells}");
+        assert_eq!(values(&schema_with_type(kind), &batch(cells)), expected, "{cells}");
     }
 }
 
 #[test]
-fn where_two_readings_fit_the_message_names_both_and_the_setting_that_settles_it() {
+fn where_two_formats_fit_the_message_names_both_and_the_setting_to_use() {
     for (kind, cells, readings, setting, first) in [
         (
             "Date",
@@ -96,16 +96,16 @@ fn where_two_readings_fit_the_message_names_both_and_the_setting_that_settles_it
         ("Int64", "1,000", ["decimal point", "decimal comma"], "decimal: \".\"", json!(1000)),
         ("Float64", "101.250|101.375|101,25", ["decimal point", "decimal comma"], "decimal: \".\"", json!(101.25)),
     ] {
-        let cause = refusal(&typed(kind), batch(cells));
+        let cause = unreadable_reason(&schema_with_type(kind), batch(cells));
         ["column `a`", readings[0], readings[1], setting].iter().for_each(|part| assert_contains(&cause, part));
         for read in [format!("{{{setting}}}"), format!("{{columns: {{a: {{{setting}}}}}}}")] {
-            assert_eq!(values(&format!("{}read: {read}", typed(kind)), &batch(cells))[0], first);
+            assert_eq!(values(&format!("{}read: {read}", schema_with_type(kind)), &batch(cells))[0], first);
         }
     }
 }
 
 #[test]
-fn the_rest_of_the_file_can_cast_doubt_on_a_point() {
+fn the_rest_of_the_file_can_make_a_decimal_point_ambiguous() {
     let (whole, fraction) = ("schema: {a: Int64, b: Float64}", "schema: {a: Float64, b: Float64}");
     assert_eq!(values(whole, "a;b\n5;1\n6;1\n7;1\n8;1\n9;1\n1.234;1\n1.000;1\n"), json!([5, 6, 7, 8, 9, 1234, 1000]));
     assert_eq!(values(whole, "a;b\n5;1\n1.234;1.5\n"), json!([5, "!"]));
@@ -117,12 +117,12 @@ fn the_rest_of_the_file_can_cast_doubt_on_a_point() {
         (fraction, "a;b\n1.500;1\n950;1\n"),
         (fraction, "a\tb\n1.234\t1,5\n"),
     ] {
-        assert_contains(&refusal(contract, batch), "two ways");
+        assert_contains(&unreadable_reason(contract, batch), "two ways");
     }
 }
 
 #[test]
-fn undeclared_columns_are_spelled_too_and_are_text_where_unclear() {
+fn undeclared_columns_get_a_format_too_and_are_text_where_ambiguous() {
     assert_eq!(
         values("steps: [col_vals_gt: {columns: a, value: 1}]", &batch("2|3|4|5|1,5|lots")),
         json!([2.0, 3.0, 4.0, 5.0, 1.5, "!"])
@@ -141,7 +141,7 @@ fn an_undeclared_column_rounds_no_integer() {
 }
 
 #[test]
-fn json_numbers_have_no_spelling_but_its_dates_do() {
+fn formats_apply_to_json_dates_but_not_to_json_numbers() {
     let contract = "schema: {a: Float64}\nread: {decimal: ','}";
     assert_eq!(values(contract, "{\"a\": 1.5}\n{\"a\": \"1,5\"}\n"), json!([1.5, "!"]));
     assert_eq!(values("schema: {a: Date}", "[{\"a\": \"31.01.2026\"}]"), json!(["2026-01-31"]));

@@ -31,7 +31,7 @@ pub fn plan(contract: &str) -> Plan {
 
 #[track_caller]
 pub fn plan_in(contract: &str, scope: Scope) -> Plan {
-    Plan::new(usable(contract), Vec::new(), scope).unwrap()
+    Plan::new(parse_contract(contract), Vec::new(), scope).unwrap()
 }
 
 #[track_caller]
@@ -40,7 +40,7 @@ pub fn plan_with(contract: &str, switches: Switches) -> Plan {
 }
 
 #[track_caller]
-pub fn usable(contract: &str) -> Arc<Contract> {
+pub fn parse_contract(contract: &str) -> Arc<Contract> {
     let linted = lint(contract);
     Arc::new(linted.value.unwrap_or_else(|| panic!("the contract is unusable: {:#?}\n{contract}", linted.errors)))
 }
@@ -62,7 +62,7 @@ pub fn validate_with(plan: &Plan, batch: &[u8], label: Label, settings: &Setting
 
 /// The result of one step, on columns that `schema` declares.
 #[track_caller]
-pub fn step(schema: &str, step: &str, batch: &str) -> CheckResult {
+pub fn run_step(schema: &str, step: &str, batch: &str) -> CheckResult {
     let mut validation_result = validate(&format!("schema: {schema}\nsteps: [{step}]"), batch);
     assert_eq!(validation_result.findings.read_errors, []);
     assert_eq!(validation_result.findings.checks.len(), 2, "{validation_result:#?}");
@@ -71,13 +71,13 @@ pub fn step(schema: &str, step: &str, batch: &str) -> CheckResult {
 
 /// The rows that fail one step, which must have run.
 #[track_caller]
-pub fn failing(schema: &str, written: &str, batch: &str) -> Vec<u64> {
-    let check = step(schema, written, batch);
+pub fn failing_rows(schema: &str, written: &str, batch: &str) -> Vec<u64> {
+    let check = run_step(schema, written, batch);
     assert!(matches!(check.status, Status::Passed | Status::Failed), "{written}: {:?}", check.reason);
-    rows(&check.samples)
+    row_numbers(&check.samples)
 }
 
-pub fn rows(samples: &[Sample]) -> Vec<u64> {
+pub fn row_numbers(samples: &[Sample]) -> Vec<u64> {
     samples.iter().map(|sample| sample.row).collect()
 }
 
@@ -87,19 +87,19 @@ pub fn invalid_rows(validation_result: &ValidationResult) -> Vec<u64> {
     let invalidating =
         findings.checks.iter().filter(|check| check.severity != Some(sluice_contract::model::Level::Warning));
     let samples = invalidating.map(|check| &check.samples).chain(findings.read_errors.iter().map(|read| &read.samples));
-    samples.flat_map(|samples| rows(samples)).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+    samples.flat_map(|samples| row_numbers(samples)).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
 }
 
 /// Why the batch is unreadable, which it must be.
 #[track_caller]
-pub fn refusal(contract: &str, batch: impl AsRef<[u8]>) -> String {
+pub fn unreadable_reason(contract: &str, batch: impl AsRef<[u8]>) -> String {
     let validation_result = validate(contract, batch);
     assert_eq!(validation_result.verdict, Verdict::Unreadable, "{validation_result:#?}");
     validation_result.reasons.concat()
 }
 
 /// The options that the report's notices name.
-pub fn noticed(validation_result: &ValidationResult) -> Vec<&str> {
+pub fn notice_kinds(validation_result: &ValidationResult) -> Vec<&str> {
     let mut kinds: Vec<_> = validation_result.findings.notices.iter().map(|notice| notice.kind.as_str()).collect();
     kinds.dedup();
     kinds
@@ -107,7 +107,7 @@ pub fn noticed(validation_result: &ValidationResult) -> Vec<&str> {
 
 /// The judgement, with the valid and the invalid rows as NDJSON has them.
 #[track_caller]
-pub fn split(plan: &Plan, batch: &[u8], settings: &Settings) -> (ValidationResult, [Vec<Value>; 2]) {
+pub fn split_rows(plan: &Plan, batch: &[u8], settings: &Settings) -> (ValidationResult, [Vec<Value>; 2]) {
     let folder = tempfile::TempDir::new().unwrap();
     let input = folder.path().join("batch");
     std::fs::write(&input, batch).unwrap();
@@ -120,10 +120,10 @@ pub fn split(plan: &Plan, batch: &[u8], settings: &Settings) -> (ValidationResul
     let validation_result =
         sluice_engine::validate_and_split(plan, &parts, settings, &Control::default(), Some(&mut files)).unwrap();
     files.finish().unwrap();
-    (validation_result, exports.map(|export| records(&std::fs::read_to_string(export.path).unwrap())))
+    (validation_result, exports.map(|export| parse_ndjson(&std::fs::read_to_string(export.path).unwrap())))
 }
 
 #[track_caller]
-pub fn records(ndjson: &str) -> Vec<Value> {
+pub fn parse_ndjson(ndjson: &str) -> Vec<Value> {
     ndjson.lines().map(|line| serde_json::from_str(line).unwrap_or_else(|_| panic!("{line}"))).collect()
 }

@@ -2,12 +2,12 @@
 
 use reqwest::Method;
 
-use crate::support::command::Desk;
+use crate::support::command::Workdir;
 use crate::support::server::{BAD, Reply, Server, VALIDATIONS};
 use crate::support::{assert_contains, project_file};
 
 #[tokio::test]
-async fn every_error_is_a_problem() {
+async fn every_error_is_a_problem_json_response() {
     let server = Server::with_trades(&[("SLUICE_MAX_CONTRACT_BYTES", "1KiB")]).await;
     server.get("/nowhere").await.problem(404);
     server.get("/v1/validations/7").await.problem(404);
@@ -19,13 +19,13 @@ async fn every_error_is_a_problem() {
     assert_contains(server.post("/v1/contracts", "#".repeat(2000)).await.problem(413), "SLUICE_MAX_CONTRACT_BYTES");
     assert_contains(server.upload("samples=1001", BAD).await.problem(400), "SLUICE_MAX_SAMPLES");
     let no_form = server.request(Method::POST, VALIDATIONS).header("content-type", "multipart/form-data; boundary=b");
-    Reply::to(no_form.body(BAD)).await.problem(400);
+    Reply::send(no_form.body(BAD)).await.problem(400);
 }
 
 #[tokio::test]
 async fn a_request_shows_in_the_log_and_the_metrics() {
     let server = Server::with_trades(&[]).await;
-    let reply = Reply::to(server.request(Method::POST, VALIDATIONS).header("x-request-id", "job-7").body(BAD)).await;
+    let reply = Reply::send(server.request(Method::POST, VALIDATIONS).header("x-request-id", "job-7").body(BAD)).await;
     assert_eq!(reply.header("x-request-id"), "job-7");
     assert!(server.log_lines().iter().any(|line| line["span"]["request_id"] == "job-7" && line["status"] == 201));
     assert_eq!(server.log_lines().len(), server.log().lines().count());
@@ -53,9 +53,9 @@ async fn the_documentation_needs_no_other_host() {
 async fn without_a_key_only_this_machine_is_served() {
     let server = Server::start(&[]).await;
     for (header, value) in [("host", "rebound.example"), ("origin", "https://elsewhere.example")] {
-        Reply::to(server.request(Method::GET, "/v1/contracts").header(header, value)).await.problem(403);
+        Reply::send(server.request(Method::GET, "/v1/contracts").header(header, value)).await.problem(403);
     }
-    let refused = Desk::with(&[]).run("serve --listen 0.0.0.0:0");
+    let refused = Workdir::with_files(&[]).run("serve --listen 0.0.0.0:0");
     assert_eq!(refused.status, 2);
     assert_contains(&refused.stderr, "SLUICE_ADMIN_KEY");
 }
@@ -66,8 +66,8 @@ async fn with_a_key_only_the_health_checks_are_open() {
     server.key = None;
     for route in ["/v1/contracts", "/metrics", "/openapi.json"] {
         server.get(route).await.problem(401);
-        Reply::to(server.request(Method::GET, route).bearer_auth("wrong")).await.problem(401);
-        Reply::to(server.request(Method::GET, route).bearer_auth("sesame")).await.expect(200);
+        Reply::send(server.request(Method::GET, route).bearer_auth("wrong")).await.problem(401);
+        Reply::send(server.request(Method::GET, route).bearer_auth("sesame")).await.expect(200);
     }
     server.get("/healthz").await.expect(200);
     server.get("/readyz").await.expect(200);
@@ -78,22 +78,22 @@ async fn without_a_key_nothing_is_served_through_a_proxy() {
     let server = Server::start(&[]).await;
     let request = || server.request(Method::GET, "/v1/contracts");
     for header in ["forwarded", "x-forwarded-for", "x-forwarded-proto", "x-real-ip", "via", "cf-connecting-ip"] {
-        assert_contains(Reply::to(request().header(header, "203.0.113.7")).await.problem(403), "proxy");
+        assert_contains(Reply::send(request().header(header, "203.0.113.7")).await.problem(403), "proxy");
     }
-    Reply::to(request().version(reqwest::Version::HTTP_10)).await.problem(403);
-    let key = server.key_with(serde_json::json!({"name": "operator", "role": "admin"})).await;
-    Reply::to(request().header("via", "1.1 proxy").bearer_auth(key)).await.expect(200);
+    Reply::send(request().version(reqwest::Version::HTTP_10)).await.problem(403);
+    let key = server.create_key(serde_json::json!({"name": "operator", "role": "admin"})).await;
+    Reply::send(request().header("via", "1.1 proxy").bearer_auth(key)).await.expect(200);
 }
 
 #[test]
-fn a_server_with_a_public_url_needs_a_key_and_no_placeholder_is_one() {
+fn a_public_url_needs_an_admin_key_and_placeholder_keys_are_refused() {
     for (flag, cause) in [
         ("--public-url=https://sluice.example", "SLUICE_PUBLIC_URL can be reached"),
         ("--admin-key=change-me", "placeholder"),
         ("--admin-key=CHANGE_ME_PLEASE", "placeholder"),
         ("--admin-key=<key>", "placeholder"),
     ] {
-        let refused = Desk::with(&[]).run(&format!("serve --listen 127.0.0.1:0 {flag}"));
+        let refused = Workdir::with_files(&[]).run(&format!("serve --listen 127.0.0.1:0 {flag}"));
         assert_eq!(refused.status, 2, "{flag}");
         assert_contains(&refused.stderr, cause);
     }

@@ -3,8 +3,8 @@
 use sluice_contract::report::Verdict;
 
 use crate::support::assert_contains;
+use crate::support::engine::{invalid_rows, notice_kinds, plan, settings, split_rows, unreadable_reason, validate};
 use crate::support::formats::{gzip, utf16, workbook, zstd};
-use crate::support::validating::{invalid_rows, noticed, plan, refusal, settings, split, validate};
 
 const CONTRACT: &str = "\
 schema: {id: String, city: String, amount: Float64, due: Date}
@@ -49,20 +49,20 @@ fn cases() -> Vec<(Vec<u8>, &'static [&'static str])> {
 }
 
 #[test]
-fn each_gives_the_clean_files_rows_and_says_what_it_found() {
+fn each_variant_gives_the_clean_files_rows_and_a_notice() {
     let read = |batch: &[u8]| {
-        let (validation_result, [valid, _]) = split(&plan(CONTRACT), batch, &settings());
+        let (validation_result, [valid, _]) = split_rows(&plan(CONTRACT), batch, &settings());
         let outcome =
             (validation_result.reasons.clone(), validation_result.rows, invalid_rows(&validation_result), valid);
         (outcome, validation_result)
     };
     let (clean, validation_result) = read(CLEAN.as_bytes());
     assert_eq!(clean.3[0], serde_json::json!({"id": "007", "city": "Zürich", "amount": 1234.5, "due": "2026-01-31"}));
-    assert_eq!(noticed(&validation_result), [""; 0]);
+    assert_eq!(notice_kinds(&validation_result), [""; 0]);
     for (batch, notices) in cases() {
         let (outcome, validation_result) = read(&batch);
         assert_eq!(
-            (&outcome, &noticed(&validation_result)[..]),
+            (&outcome, &notice_kinds(&validation_result)[..]),
             (&clean, notices),
             "{}",
             String::from_utf8_lossy(&batch)
@@ -71,7 +71,7 @@ fn each_gives_the_clean_files_rows_and_says_what_it_found() {
 }
 
 #[test]
-fn strict_adapts_to_none_of_them() {
+fn strict_mode_accepts_no_nonstandard_variant() {
     // CRLF is the standard's own line end.
     let is_standard =
         |batch: &[u8], notices: &[&str]| notices.is_empty() || notices == ["line_end"] && batch.contains(&b'\n');
@@ -84,12 +84,12 @@ fn strict_adapts_to_none_of_them() {
             "{}",
             String::from_utf8_lossy(&batch)
         );
-        assert_eq!(noticed(&validation_result), [""; 0]);
+        assert_eq!(notice_kinds(&validation_result), [""; 0]);
     }
 }
 
 #[test]
-fn the_report_records_a_reading_that_can_be_pinned() {
+fn the_report_records_read_options_that_can_be_pinned() {
     for (batch, _) in cases() {
         let found = validate(CONTRACT, &batch);
         let is_mixed = batch.starts_with(CLEAN.replacen('\n', "\r\n", 2).as_bytes());
@@ -105,7 +105,7 @@ fn the_report_records_a_reading_that_can_be_pinned() {
 }
 
 #[test]
-fn lines_are_the_files_own() {
+fn line_numbers_refer_to_the_original_file() {
     let validation_result =
         validate(CONTRACT, format!("Title\r\r{}", CLEAN.replace("Zürich", "\"Zü\nrich\"").replace("\n008", "\n\n008")));
     let sample = &validation_result.findings.checks[1].samples[0];
@@ -136,24 +136,24 @@ fn no_row_of_a_narrow_or_nameless_table_is_dropped() {
 
 #[test]
 fn a_single_column_may_have_decimal_commas_or_a_ragged_row() {
-    let [valid, _] = split(&plan("schema: {a: Float64}"), b"a\n1,5\n2,25\n3\n", &settings()).1;
+    let [valid, _] = split_rows(&plan("schema: {a: Float64}"), b"a\n1,5\n2,25\n3\n", &settings()).1;
     assert_eq!(valid[1]["a"], 2.25);
     assert_eq!(invalid_rows(&validate("schema: {a: Float64}", "a\n1\n2,25\n3\n")), [2]);
 }
 
 #[test]
-fn an_encoding_is_settled_by_the_whole_file_or_not_at_all() {
+fn an_encoding_is_detected_from_the_whole_file_or_not_at_all() {
     let ascii = format!("a\n{}", "plain\n".repeat(3000));
     let late = [ascii.as_bytes(), b"caf\xE9 \x80\n"].concat();
     let small_blocks = sluice_engine::Settings { block_bytes: 1000, ..settings() };
-    assert_eq!(split(&plan("schema: {a: String}"), &late, &small_blocks).1[0][3000]["a"], "café €");
+    assert_eq!(split_rows(&plan("schema: {a: String}"), &late, &small_blocks).1[0][3000]["a"], "café €");
 
-    let refused = |tail: &[u8]| refusal("schema: {a: String}", [b"a\n", tail].concat());
+    let refused = |tail: &[u8]| unreadable_reason("schema: {a: String}", [b"a\n", tail].concat());
     assert_contains(&refused(b"caf\xC3\xA9\ncaf\xE9\n"), "line 3 is not UTF-8 text, though line 2 is");
     let unmarked = utf16("a\nb\n", u16::to_le_bytes);
-    assert_contains(&refusal("schema: {a: String}", &unmarked), "`read.encoding`");
+    assert_contains(&unreadable_reason("schema: {a: String}", &unmarked), "`read.encoding`");
     assert_eq!(validate("schema: {a: String}\nread: {encoding: utf-16le}", &unmarked).rows.valid, 1);
-    let cyrillic = split(
+    let cyrillic = split_rows(
         &plan("schema: {a: String}\nread: {encoding: windows-1251}"),
         b"a\n\xCC\xEE\xF1\xEA\xE2\xE0\n",
         &settings(),

@@ -8,9 +8,9 @@ use sluice_contract::report::Verdict;
 use sluice_engine::Settings;
 use sluice_engine::input::Label;
 
-use crate::support::command::Desk;
+use crate::support::command::Workdir;
+use crate::support::engine::{plan, row_numbers, settings, split_rows, validate_with};
 use crate::support::formats::{arrow_file, arrow_stream, gzip, parquet, utf16, workbook, zstd};
-use crate::support::validating::{plan, rows, settings, split, validate_with};
 
 const CONTRACT: &str = "\
 name: laws
@@ -35,16 +35,16 @@ struct Row {
 }
 
 fn table(random: &mut Rng) -> Vec<Row> {
-    fn mostly<T>(value: T, random: &mut Rng) -> Option<T> {
+    fn sometimes_null<T>(value: T, random: &mut Rng) -> Option<T> {
         (random.u8(..10) > 0).then_some(value)
     }
     let length = random.usize(1..40);
     let row = |_| Row {
         key: format!("k{}{}", random.u8(..60), random.choice(["", "", "", " é€", "\n", "\";,\t"]).unwrap()),
-        n: mostly(random.i64(-999..999), random),
-        x: mostly(f64::from(random.i32(-8000..8000)) / 4.0, random),
-        day: mostly(random.u32(13..=31), random),
-        open: mostly(random.bool(), random),
+        n: sometimes_null(random.i64(-999..999), random),
+        x: sometimes_null(f64::from(random.i32(-8000..8000)) / 4.0, random),
+        day: sometimes_null(random.u32(13..=31), random),
+        open: sometimes_null(random.bool(), random),
     };
     (0..length).map(row).collect()
 }
@@ -113,16 +113,16 @@ fn the_same_table_in_any_format_and_any_chunks_gives_the_same_counts_and_rows() 
         let mut first = None;
         for (format, batch) in in_every_format(&table, &mut random).into_iter().enumerate() {
             let cut = Settings { block_bytes: random.usize(1..500), threads: random.usize(1..4), ..settings() };
-            let (validation_result, [mut all, invalid]) = split(&plan, &batch, &cut);
+            let (validation_result, [mut all, invalid]) = split_rows(&plan, &batch, &cut);
             assert_eq!(validation_result, validate_with(&plan, &batch, Label::Generic, &settings()), "format {format}");
             assert_eq!(
                 (all.len() as u64, invalid.len() as u64),
                 (validation_result.rows.valid, validation_result.rows.invalid)
             );
             for mut row in invalid {
-                let place = row["_row"].as_u64().unwrap() as usize - 1;
+                let index = row["_row"].as_u64().unwrap() as usize - 1;
                 row.as_object_mut().unwrap().retain(|name, _| !name.starts_with('_'));
-                all.insert(place, row);
+                all.insert(index, row);
             }
             assert_eq!(
                 all,
@@ -132,8 +132,9 @@ fn the_same_table_in_any_format_and_any_chunks_gives_the_same_counts_and_rows() 
             );
 
             let checks = validation_result.findings.checks.iter();
-            let counts: Vec<_> =
-                checks.map(|check| (check.id.clone(), check.units, check.failed, rows(&check.samples))).collect();
+            let counts: Vec<_> = checks
+                .map(|check| (check.id.clone(), check.units, check.failed, row_numbers(&check.samples)))
+                .collect();
             assert_eq!(*first.get_or_insert_with(|| counts.clone()), counts, "format {format}");
         }
     }
@@ -162,7 +163,7 @@ fn mutated_text_always_gets_a_verdict_and_the_same_one_in_any_chunks() {
     let batches = in_every_format(&table(&mut random), &mut random);
     for batch in batches[..7].iter().cycle().take(420) {
         let mutant = mutate(batch, &mut random);
-        let whole = split(&plan, &mutant, &settings()).0;
+        let whole = split_rows(&plan, &mutant, &settings()).0;
         let cut = validate_with(
             &plan,
             &mutant,
@@ -178,10 +179,10 @@ fn mutated_text_always_gets_a_verdict_and_the_same_one_in_any_chunks() {
 /// Through the binary, since only there is the decoder in a process of its own.
 #[test]
 fn mutated_binary_files_always_get_a_verdict() {
-    let (desk, mut random) = (Desk::with(&[("laws.yaml", CONTRACT)]), Rng::with_seed(5));
+    let (workdir, mut random) = (Workdir::with_files(&[("laws.yaml", CONTRACT)]), Rng::with_seed(5));
     let batches = in_every_format(&table(&mut random), &mut random);
     for batch in batches[7..].iter().cycle().take(120) {
-        let run = desk.pipe(&mutate(batch, &mut random), "validate laws.yaml -");
+        let run = workdir.pipe(&mutate(batch, &mut random), "validate laws.yaml -");
         assert!([0, 1, 3].contains(&run.status), "{}", run.stderr);
     }
 }

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::asking::{decide, put_reference};
 use super::receiver::Receiver;
+use super::requests::{decide, put_reference};
 use super::server::Server;
 
 /// Each is a cell of a failing row, and stands nowhere else.
@@ -30,7 +30,7 @@ pub const CLEAN: &str = "id,price,venue\na,1.5,XPAR\nb,2,XLON\n";
 pub const BROKEN: &str = "id,price,venue\nc,0.5,XPAR\nada@example.org,-7345.25,XLON\n";
 
 /// The ids of what one feed has.
-pub struct Feed {
+pub struct SeededFeed {
     pub passed: String,
     pub released: String,
     pub held: String,
@@ -43,7 +43,7 @@ pub struct Feed {
 }
 
 /// The server must allow webhooks to loopback.
-pub async fn feed(server: &Server, name: &str, receiver: &Receiver) -> Feed {
+pub async fn seed_feed(server: &Server, name: &str, receiver: &Receiver) -> SeededFeed {
     let (base, id) = (format!("/v1/contracts/{name}"), |reply: super::server::Reply| {
         reply.expect(201).json["id"].as_str().unwrap().to_owned()
     });
@@ -63,5 +63,5 @@ pub async fn feed(server: &Server, name: &str, receiver: &Receiver) -> Feed {
     let verification = id(server.post(&format!("{base}/verifications"), "SELECT 1").await);
     server.post("/v1/pipelines", format!("target: {name}")).await.expect(201);
     let run = id(server.post(&format!("/v1/pipelines/{name}/runs"), CLEAN).await);
-    Feed { passed, released: id(released), held, replay, waiver, webhook, verification, run }
+    SeededFeed { passed, released: id(released), held, replay, waiver, webhook, verification, run }
 }
