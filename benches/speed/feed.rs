@@ -22,7 +22,7 @@ schema:
   remark: String
 ";
 
-/// With the schema, 24 checks.
+/// Together with the schema, these steps make 24 checks.
 pub const STEPS: &str = r"
 steps:
   - col_vals_not_null:
@@ -51,7 +51,7 @@ pub struct Feed {
 }
 
 impl Feed {
-    /// Gives the file's name on the desk.
+    /// Converts the feed to `format` on first use, and returns the file's name in the working directory.
     pub fn file_in_format(&self, format: &str) -> String {
         let name = format!("feed.{format}");
         if !self.workdir.path(&name).exists() {

@@ -58,7 +58,7 @@ pub fn shapes(feed: &Feed) {
     workdir.write("many.yaml", format!("{SCHEMA}steps:\n{steps}"));
     measure("2,000 checks", workdir, ["many.yaml", "feed.csv"], (feed.rows, 0));
 
-    // As many cells as the feed has.
+    // The wide file has as many cells as the feed.
     let (names, rows): (Vec<_>, _) = ((0..2000).map(|column| format!("c{column}")).collect(), feed.rows * 12 / 2000);
     let (mut random, mut out) = (fastrand::Rng::with_seed(2), std::fs::File::create(workdir.path("wide.csv")).unwrap());
     let mut line = |cells: &[String]| std::io::Write::write_all(&mut out, (cells.join(",") + "\n").as_bytes()).unwrap();

@@ -65,7 +65,7 @@ fn messages(csv: &str) -> impl Iterator<Item = OutgoingMessage<'static>> {
     })
 }
 
-/// With the same promise: a window is committed once its writes are acknowledged.
+/// Times a plain copy with Sluice's delivery guarantee: a window is committed once its writes are acknowledged.
 fn copy(broker: &Broker) -> Duration {
     let began = Instant::now();
     let settings = [

@@ -23,7 +23,7 @@ async fn main() {
     let chosen: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     let runs = |part: &str| chosen.is_empty() || chosen.iter().any(|name| name == part);
     let rows = std::env::var("ROWS").map_or(5_000_000, |rows| rows.parse().expect("ROWS is a number"));
-    // First, or the disk would still be busy with the other parts' files.
+    // This part runs first, or the disk would still be busy with the other parts' files.
     if runs("small") {
         service::small_batches().await;
     }
@@ -59,7 +59,7 @@ async fn main() {
     }
 }
 
-/// The value that this share of all are at most.
+/// Returns the value that `share` of the values do not exceed.
 fn quantile(mut values: Vec<f64>, share: f64) -> f64 {
     values.sort_by(f64::total_cmp);
     values[((values.len() - 1) as f64 * share).round() as usize]

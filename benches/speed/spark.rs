@@ -1,4 +1,4 @@
-//! The feed as Parquet, judged on a Spark server that has the same cores as the local engine.
+//! The feed as Parquet, validated on a Spark server that has the same cores as the local engine.
 
 use std::time::Instant;
 

@@ -1,9 +1,9 @@
-//! Contracts of SQL, on the feed of payments.
+//! Contracts with SQL checks, on the feed of payments.
 
 use crate::feed::{Feed, SCHEMA};
 use crate::files::measure;
 
-/// They fail the rows that the feed's own contract fails, but for the repeated ids.
+/// These conditions fail the same rows as the feed's own contract, except for the repeated ids.
 const CONDITIONS: &str = r#"
 steps:
   - col_vals_expr: {expr: "counterparty IS NOT NULL AND length(counterparty) = 12"}
@@ -39,7 +39,7 @@ steps:
 ";
 
 pub fn run(feed: &Feed) {
-    // Each repeated id makes one row more invalid than there are faults.
+    // A repeated id is one fault, but makes two rows invalid.
     let faults = feed.rows / 1000;
     let repeated_ids = feed.invalid - faults;
     for (title, steps, invalid) in [

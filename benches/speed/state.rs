@@ -1,4 +1,4 @@
-//! Checks that need state: a large reference, and many remembered values.
+//! Checks that need state: a large reference, and a large value history.
 
 use std::fmt::Write;
 use std::time::Instant;

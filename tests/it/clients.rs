@@ -7,7 +7,7 @@ use crate::support::command::{Workdir, sluice};
 use crate::support::server::{ADMIN, BAD, Server, TRADES};
 use crate::support::{assert_contains, project_file, project_path, stdout_of, tool_path};
 
-/// With [`BAD`] as `bad.parquet`.
+/// Returns a working directory that also has [`BAD`] as `bad.parquet`.
 fn workdir() -> Workdir {
     let workdir = Workdir::with_files(&[
         ("any.yaml", "name: any\nschema: {id: String, price: Float64}"),

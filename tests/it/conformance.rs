@@ -50,6 +50,7 @@ fn run_cases(file: &str, count: usize) {
     }
 }
 
+/// Runs a case, and returns its result in the shape of the case's `expect`.
 fn outcome(case: &Value) -> Value {
     let contract = case["contract"].as_str().unwrap();
     if lint(contract).value.is_none() {
@@ -91,7 +92,7 @@ fn scope(options: &Value) -> Scope {
     }
 }
 
-/// Each record as a text in which 5 equals 5.0, a null equals an absent key, and keys have no order.
+/// Turns each record into a text in which 5 equals 5.0, a null equals an absent key, and keys have no order.
 fn canonical_records(records: &Value) -> Value {
     let canonical = |record: &Value| {
         let members = record.as_object().unwrap().iter().filter(|(_, value)| !value.is_null());
@@ -103,7 +104,7 @@ fn canonical_records(records: &Value) -> Value {
     records.as_array().unwrap().iter().map(canonical).collect()
 }
 
-/// `got` with only the keys that the case states.
+/// Returns `got` with only the keys that `expected` has.
 fn restrict_to_expected(got: &Value, expected: &Value) -> Value {
     match (got, expected) {
         (Value::Object(_), Value::Object(keys)) => {

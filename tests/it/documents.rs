@@ -1,4 +1,4 @@
-//! The OpenAPI document, the manual and the examples tell the truth.
+//! The OpenAPI document, the manual and the examples agree with the code.
 
 use clap::CommandFactory;
 use regex::Regex;

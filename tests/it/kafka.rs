@@ -76,6 +76,7 @@ mod with_a_broker {
 
     const TOPICS: [&str; 3] = ["raw", "good", "dead"];
 
+    /// A broker, a server, a stream file, and readers of the two output topics.
     struct StreamFixture {
         broker: Broker,
         server: Server,
@@ -105,7 +106,7 @@ mod with_a_broker {
             KillOnDrop(command.arg("stream").arg(self.workdir.path("streams.yaml")).stderr(log).spawn().unwrap())
         }
 
-        /// The keys on each side, once there are so many.
+        /// Waits for at least this many distinct keys on the `good` and `dead` topics, and returns the keys of each.
         async fn await_keys(&mut self, good: usize, dead: usize) -> [BTreeSet<String>; 2] {
             let keys = |messages: &[OwnedMessage]| messages.iter().map(key).collect::<BTreeSet<_>>();
             [
@@ -141,7 +142,7 @@ mod with_a_broker {
         keys.iter().map(|key| key.to_string()).collect()
     }
 
-    /// Every seventh is invalid.
+    /// Builds one message for each number. The multiples of seven are invalid.
     fn trades(numbers: std::ops::Range<i32>) -> impl Iterator<Item = OutgoingMessage<'static>> {
         numbers.map(|number| {
             let value = json!({"id": number.to_string(), "price": if number % 7 == 0 { -1 } else { 1 }});
@@ -259,7 +260,7 @@ mod with_a_broker {
     }
 
     async fn join_and_kill(mut fixture: StreamFixture, restarts: bool) {
-        // Small windows keep the consumers behind, so that they die with work in hand.
+        // Small windows keep the consumers behind, so that they are killed with work in progress.
         fixture
             .workdir
             .write("streams.yaml", stream_file(&fixture.broker.address, FIXED_CONTRACT, "").replace("${SIZE}", "5"));
@@ -277,7 +278,7 @@ mod with_a_broker {
         fixture.broker.send_singly("raw", trades(count..count + 1000));
         drop(first);
         let _last = if restarts {
-            // Tansu shares a dead member's partitions out only to one that joins after all sessions are over.
+            // Tansu reassigns a dead member's partitions only to a consumer that joins after all sessions expire.
             drop(second);
             tokio::time::sleep(std::time::Duration::from_secs(8)).await;
             fixture.consumer()

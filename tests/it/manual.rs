@@ -7,14 +7,14 @@ use crate::support::command::Workdir;
 use crate::support::server::Server;
 use crate::support::{assert_contains, files_under, project_file, project_path};
 
-/// The lines of a page's shell blocks.
+/// Returns the lines of a page's shell blocks.
 fn commands(page: &str) -> Vec<String> {
     let blocks = Regex::new(r"(?s)```sh\n(.*?)```").unwrap();
     let lines = |block: regex::Captures| block[1].replace("\\\n", "").lines().map(str::to_owned).collect::<Vec<_>>();
     blocks.captures_iter(page).flat_map(lines).collect()
 }
 
-/// What they print, in a folder with the examples. One that fails ends the test.
+/// Runs the commands in a folder with the examples, and returns what they print. A failing command fails the test.
 fn run(server: &Server, commands: &[String]) -> String {
     let workdir = Workdir::with_files(&[
         ("trades.csv", &project_file("examples/trades-good.csv")),

@@ -1,4 +1,4 @@
-//! The pages: their access rules over plain HTTP, and their flows in Chromium.
+//! The web pages: their access rules over plain HTTP, and their flows in Chromium.
 
 use reqwest::{Method, RequestBuilder};
 use serde_json::json;
@@ -19,6 +19,7 @@ async fn get_page(server: &Server, cookie: &str, route: &str) -> Reply {
     Reply::send(browser_request(server, cookie, Method::GET, route)).await
 }
 
+/// Signs in with an API key, and returns the session cookie.
 async fn sign_in(server: &Server, key: &str) -> String {
     let form = server.request_as(None, Method::POST, "/sign-in").form(&[("key", key), ("next", "//example.org")]);
     let reply = Reply::send(form.header("origin", &server.url)).await.expect(303);
@@ -122,7 +123,7 @@ fn the_command_line_writes_the_report_as_one_file() {
     assert_eq!(workdir.run("validate trades.yaml bad.csv --html bad.csv").status, 2);
 }
 
-/// With `SLUICE_SCREENSHOTS` set to a folder, each page's picture is saved there.
+/// If `SLUICE_SCREENSHOTS` names a folder, a screenshot of each page is saved there.
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs Chromium: run `make test-all`"]
 async fn the_flows_work_in_a_browser() {

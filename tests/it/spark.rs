@@ -49,7 +49,7 @@ mod on_spark {
     use tokio::runtime::Handle;
     use tokio::task::block_in_place;
 
-    /// The rows of a CSV or NDJSON text, as Parquet with the types of `schema`.
+    /// Converts a CSV or NDJSON text to Parquet with the types of `schema`.
     fn parquet(schema: &str, rows: impl AsRef<[u8]>) -> Vec<u8> {
         let workdir = Workdir::with_files(&[("types.yaml", schema)]);
         let output = workdir.pipe(rows.as_ref(), "validate types.yaml - --valid-out rows.parquet");
@@ -57,7 +57,8 @@ mod on_spark {
         std::fs::read(workdir.path("rows.parquet")).unwrap()
     }
 
-    /// Holds Spark's report to the local one. Gives how many checks ran there, and those that only ran locally.
+    /// Checks Spark's report against the local one. Returns how many checks ran on Spark, and the reason for each check
+    /// that ran only locally.
     fn compare((spark, session): &(Spark, Session), name: &str, contract: &str, batch: &[u8]) -> (usize, Vec<String>) {
         let (plan, table) = (plan(contract), relation(&spark.write_file(&format!("{name}.parquet"), batch)).unwrap());
         let settings = Settings { samples: 3, ..settings() };
@@ -99,7 +100,7 @@ mod on_spark {
 
     const UNREADABLE_ON_SPARK: [&str; 4] =
         ["parquet-zeroed-column", "parquet-page-checksum", "parquet-decimal-over-precision", "parquet-nested-time"];
-    /// Spark's timestamps have no zone, and this contract declares none.
+    /// This case is skipped, because Spark's timestamps have no zone and its contract declares none.
     const ZONE_THAT_SPARK_DROPS: &str = "parquet-offset-zone";
 
     fn assert_unreadable((spark, session): &(Spark, Session), name: &str, contract: &str, batch: &[u8]) {
@@ -141,7 +142,7 @@ mod on_spark {
                 assert_unreadable(&spark, text("id"), text("contract"), &batch);
                 continue;
             }
-            // A run takes minutes, so it tells of every case that differs.
+            // A run takes minutes, so the test reports every case that differs instead of stopping at the first.
             let compared = std::panic::AssertUnwindSafe(|| compare(&spark, text("id"), text("contract"), &batch));
             let (more, reasons) = std::panic::catch_unwind(compared)
                 .inspect_err(|_| differing.push(text("id").to_owned()))
@@ -223,7 +224,7 @@ k,0.1,7,0.00,1500-01-01,2026-10-25T01:30:00Z
     #[ignore = "needs Spark; `make test-all` runs it"]
     async fn generated_conditions_give_the_local_counts() {
         let (spark, mut generator) = (with_session().await, Generator::new(7));
-        // Spark has no time of day.
+        // Spark has no type for a time of day, so the column `c` is left out.
         let (schema, mut rows) = (generator::schema(&["c"]), generator.rows());
         rows.iter_mut().for_each(|row| _ = row.as_object_mut().unwrap().remove("c"));
         let contract = |steps: &[Value]| json!({"name": "generated", "schema": schema, "steps": steps}).to_string();
@@ -231,7 +232,7 @@ k,0.1,7,0.00,1500-01-01,2026-10-25T01:30:00Z
         let is_translated = |step: &Value| {
             sluice_engine::spark::script(&plan(&contract(std::slice::from_ref(step))), &settings()).left_out.is_empty()
         };
-        // Each form that has a translation comes once, and a value is compared with others of its kind.
+        // Each form that translates to Spark SQL is used once. A value becomes a comparison with another of its kind.
         let mut steps = Vec::new();
         for (kind, form) in generator::expression_forms().into_iter().filter(|(kind, _)| *kind != "approximate") {
             let mut attempt = |depth| {

@@ -1,4 +1,4 @@
-//! The private PostgreSQL, and life without a database.
+//! The private PostgreSQL that the server starts when it is given no database.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, chown};
@@ -66,7 +66,8 @@ async fn root_can_hand_the_service_to_an_ordinary_user() {
     assert!(geteuid().is_root(), "this test needs root");
     let (folder, user) = (accessible_tempdir(), User::from_name("nobody").unwrap().unwrap());
     chown(&folder, Some(user.uid.as_raw()), None).unwrap();
-    // The build folder may be closed to that user. A child makes the copy, so that no thread here holds it open.
+    // That user may not be able to read the build folder, so the binary is copied. A child process makes the copy, so
+    // that no thread here holds the file open.
     let binary = folder.path().join("sluice");
     assert!(Command::new("cp").arg(sluice().get_program()).arg(&binary).status().unwrap().success());
     let mut command = Command::new(binary);

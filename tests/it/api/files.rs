@@ -39,7 +39,7 @@ async fn a_body_may_have_a_content_encoding() {
     send(VALIDATIONS, "br", "text/csv", BAD.into()).await.problem(415);
 }
 
-/// A footer whose schema is 300,000 groups within each other, which overflows the decoder's stack.
+/// Builds a Parquet file whose schema is 300,000 nested groups, which overflows the decoder's stack.
 fn stack_overflow_parquet() -> Vec<u8> {
     let footer = [
         b"\x15\x02\x19\xFC\xE0\xA7\x12",

@@ -1,4 +1,4 @@
-//! Enforced bumps, drafts, lines, subscribers and sunsets.
+//! Enforced version bumps, drafts, major versions, subscribers and sunsets.
 
 use chrono::{TimeDelta, Utc};
 use futures::future::join_all;
@@ -24,6 +24,7 @@ impl Server {
         Reply::send(self.request(method, &format!("{CONTRACT}/lines/{route}"))).await
     }
 
+    /// Returns the version that a selector such as `latest` or `1` resolves to.
     async fn resolved(&self, wanted: &str) -> Value {
         self.get(&format!("{CONTRACT}/versions/{wanted}")).await.json["version"].clone()
     }
@@ -56,7 +57,7 @@ steps: [{col_vals_gt: {columns: price, value: 0}}]";
     server.get(&format!("{CONTRACT}/versions/2.0.0")).await.problem(404);
     assert_eq!(server.post(&format!("{CONTRACT}/replays"), v2).await.expect(201).json["newly_failing"], 1);
 
-    // In shadow, it fails until the vendor sends both layouts, and that stops nothing.
+    // As a shadow, version 2 fails until the vendor sends both layouts, but its failures block nothing.
     server.post("/v1/contracts?shadow=true", v2).await.expect(201);
     assert_eq!(server.resolved("latest").await, "1.0.0");
     for (batch, in_shadow) in [(old_layout, "failed"), (both, "passed")] {
@@ -70,7 +71,7 @@ steps: [{col_vals_gt: {columns: price, value: 0}}]";
     assert_eq!(server.get("/v1/validations?verdict=failed").await.json["items"], json!([]));
     assert_eq!(server.get("/v1/validations?shadow=true").await.json["items"].as_array().unwrap().len(), 2);
 
-    // Both lines are live, and one upload must satisfy both.
+    // Both major versions are live, and one upload must satisfy both.
     server.set_status("2.0.0", json!({"status": "active"})).await.expect(200);
     let report = server.upload("lines=all&enforce=true", both).await.expect(201).json;
     assert_eq!(
@@ -92,7 +93,7 @@ steps: [{col_vals_gt: {columns: price, value: 0}}]";
     }
     assert!(!server.upload("", both).await.headers.contains_key("deprecation"));
 
-    // One consumer moves, and the other agrees.
+    // One consumer moves to version 2, and the other agrees to the retirement.
     let retire = async || server.set_status("1", json!({"status": "retired"})).await;
     assert_contains(retire().await.problem(409), "have not agreed: finance, risk");
     server.subscriber(Method::PUT, "2/subscribers/risk").await.expect(201);
@@ -168,7 +169,7 @@ async fn a_past_sunset_or_a_recorded_override_lets_a_major_version_retire() {
         server.post("/v1/contracts", trades(version, 0)).await.expect(201);
         server.subscriber(Method::PUT, &format!("{}/subscribers/risk", &version[..1])).await.expect(201);
     }
-    // An older version may go, but the newest would take the line back with it.
+    // An older version may be retired, but retiring the newest would roll the major version back for its subscribers.
     server.set_status("1.1.0", json!({"status": "retired"})).await.problem(409);
     server.set_status("1.0.0", json!({"status": "retired"})).await.expect(200);
     server.set_status("1", json!({"status": "deprecated", "sunset": in_days(-1)})).await.problem(409);

@@ -55,7 +55,7 @@ async fn a_job_whose_worker_is_killed_or_stopped_runs_again() {
     let settings = [("SLUICE_SOURCES", &*file_server.url_prefix()), ("SLUICE_LEASE_SECONDS", "1")];
     let mut server = Server::with_trades(&settings).await;
     let route = server.submit_url("wait=0", &format!("{}held", file_server.url_prefix())).await.expect(202).location();
-    // Stopping in good order costs no attempt, so this is more than a job is given.
+    // A graceful stop uses up no attempt, so the job survives more restarts than its attempt limit allows.
     for (fetches, signal) in (1..).zip([Signal::SIGKILL, Signal::SIGTERM, Signal::SIGINT]) {
         eventually(async || (file_server.requested().len() >= fetches).then_some(())).await;
         assert_eq!(server.signal(signal).success(), signal != Signal::SIGKILL);
@@ -123,7 +123,7 @@ async fn a_flood_from_one_contract_does_not_starve_the_others() {
     let quiet = server.post("/v1/contracts/quiet/validations?wait=0", GOOD).await.expect(202).location();
     server.signal(Signal::SIGTERM);
     server.restart(&[("SLUICE_WORKERS", "1")]).await;
-    // Not by their ends: a job may overtake one that is still storing its report.
+    // Start times are compared, because a job may finish before an earlier one that is still storing its report.
     let start_of = async |route: &str| {
         let report = server.get(&format!("{route}?wait=100")).await.json;
         chrono::DateTime::parse_from_rfc3339(report["started_at"].as_str().unwrap()).unwrap()

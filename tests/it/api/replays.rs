@@ -1,4 +1,4 @@
-//! Kept batches, run through a candidate contract.
+//! Replays of stored batches against a candidate contract.
 
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
@@ -9,7 +9,7 @@ use crate::support::{accessible_tempdir, assert_contains};
 
 const REPLAYS: &str = "/v1/contracts/trades/replays";
 
-/// It fails `GOOD` and passes `BAD`.
+/// Returns a contract that fails `GOOD` and passes `BAD`.
 fn candidate() -> String {
     TRADES.replace("col_vals_gt", "col_vals_ne").replace("value: 0", "value: 2")
 }

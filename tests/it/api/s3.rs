@@ -1,4 +1,4 @@
-//! Against a real S3 server, which `make test-all` starts.
+//! Tests against a real S3 server, which `make test-all` starts.
 
 use crate::support::assert_contains;
 use crate::support::s3::{self, KEY, SECRET, bucket, endpoint};
@@ -118,7 +118,7 @@ async fn an_erasure_removes_every_version_or_says_what_remains() {
         server.call("POST /v1/erasures", json!({"value": "-2.50", "reason": "Request 12"})).await.expect(201).json;
     assert_eq!((&erasure["exempt"], s3::versions("erasable", &id)), (&json!([]), Vec::new()));
 
-    // Without credentials Sluice deletes no version, like one whose credentials do not allow that.
+    // Without credentials Sluice cannot delete object versions, which stands in for credentials that lack that right.
     let id = server.upload("wait=100", BAD).await.expect(201).json["id"].as_str().unwrap().to_owned();
     let statement = json!({"Effect": "Allow", "Principal": "*", "Action": ["s3:GetObject", "s3:PutObject", "s3:DeleteObject"], "Resource": "arn:aws:s3:::erasable/*"});
     s3::request("PUT", "erasable?policy=", &json!({"Version": "2012-10-17", "Statement": [statement]}).to_string());

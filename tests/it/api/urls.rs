@@ -59,7 +59,7 @@ async fn a_link_does_not_lead_out_of_a_file_prefix() {
     server.submit_url("", &format!("{prefix}/link.csv")).await.problem(403);
 }
 
-/// The origin stands in for each cloud's endpoint, which shows the request that the cloud would get.
+/// The file server stands in for each cloud's endpoint, and records the request that the cloud would get.
 #[tokio::test]
 async fn cloud_urls_go_to_their_endpoint_without_looking_for_credentials() {
     let file_server = FileServer::start().await;

@@ -1,4 +1,4 @@
-//! The catalogue's examples run, and what is made from it is current.
+//! The check catalogue's examples run, and the files generated from it are current.
 
 use serde_json::Value;
 use sluice_contract::model::catalogue::{self, parameters, reference};

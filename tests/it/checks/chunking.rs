@@ -22,7 +22,7 @@ steps:
   - rows_complete:
 ";
 
-/// The batch, and its keys.
+/// Returns a random CSV batch and the key of each of its rows.
 fn random_batch(random: &mut fastrand::Rng) -> (String, Vec<String>) {
     let (mut batch, mut keys) = ("key,group,n,x\n".to_owned(), Vec::new());
     for _ in 0..random.usize(1..100) {

@@ -1,4 +1,4 @@
-//! What the engine makes of a contract and a batch, beyond the reference cases.
+//! The engine's results for contracts and batches that the reference cases do not cover.
 
 mod aggregates;
 mod catalogue;

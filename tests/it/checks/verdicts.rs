@@ -1,11 +1,11 @@
-//! From findings to a verdict.
+//! How check results, thresholds and severities determine the verdict.
 
 use sluice_contract::model::{Plan, TagFilter, TagMatch};
 use sluice_contract::report::Verdict::{Degraded, Failed, Passed};
 
 use crate::support::engine::{plan, validate};
 
-/// One row in twenty is zero.
+/// Returns a batch of twenty rows, of which one is zero.
 fn batch() -> String {
     format!("a\n0\n{}", "1\n".repeat(19))
 }

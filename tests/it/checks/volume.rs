@@ -1,4 +1,4 @@
-//! The shortcuts that only large batches take give the plain way's answers.
+//! The fast paths that only large batches take give the same results as the plain ones.
 
 use polars::prelude::{NamedFrom, Series};
 use polars_parquet::write::CompressionOptions;

@@ -51,7 +51,7 @@ fn every_digit_and_every_check_id_is_kept() {
     assert_eq!(parse_contract(&json).datasets[0].checks[1].id, parse_contract(contract).datasets[0].checks[1].id);
 }
 
-/// The reference cases of the other dialects, through the native format.
+/// Exports the other dialects' reference cases to the native format, and compares the results.
 #[test]
 fn the_native_format_can_express_the_other_dialects() {
     for file in ["pycharter", "field"] {

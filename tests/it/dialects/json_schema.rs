@@ -44,7 +44,7 @@ fn a_malformed_schema_and_an_outside_reference_are_refused() {
     }
 }
 
-/// Keywords are lowered to columns and rules, and must still judge as a validator of the whole schema does.
+/// Keywords are lowered to columns and rules, which must still agree with a validator of the whole schema.
 #[test]
 fn each_record_gets_the_verdict_of_a_json_schema_validator() {
     use serde_json::{Value, json};

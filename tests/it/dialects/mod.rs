@@ -1,4 +1,4 @@
-//! Contracts in other formats, in and out.
+//! Importing and exporting contracts in other formats.
 
 mod dbt;
 mod export;
@@ -29,7 +29,7 @@ fn validate_dataset(contract: &str, dataset: Option<&str>, batch: &str) -> Valid
     validate_with(&plan_in(contract, scope), batch.as_bytes(), Label::Generic, &settings())
 }
 
-/// Each check that did not pass and each read error, as `method column rows`, between semicolons.
+/// Lists each read error and each check that did not pass as `method column rows`, separated by semicolons.
 #[track_caller]
 fn failures(validation_result: &ValidationResult) -> String {
     assert_ne!(
@@ -56,7 +56,7 @@ fn failures(validation_result: &ValidationResult) -> String {
     unread.chain(checks).collect::<Vec<_>>().join("; ")
 }
 
-/// Where the contract's errors are.
+/// Returns the path of each lint error in the contract.
 fn error_paths(contract: &str) -> Vec<String> {
     lint(contract).errors.into_iter().map(|error| error.path).collect()
 }

@@ -12,7 +12,7 @@ fn with_properties(properties: &str) -> String {
     format!("{HEAD}schema: [{{name: parcels, properties: [{properties}]}}]\n")
 }
 
-/// Whether the batch passes one quality rule on the property `n`.
+/// Returns whether a fixed batch passes one quality rule on the property `n`.
 #[track_caller]
 fn passes(rule: &str) -> bool {
     let contract = with_properties(&format!(

@@ -12,7 +12,7 @@ fn contract(properties: &str, sections: &str) -> String {
     )
 }
 
-/// One record for each value.
+/// Builds NDJSON with one record for each of the space-separated values.
 fn records(values: &str) -> String {
     values.split(' ').map(|value| format!("{{\"id\": {value}}}\n")).collect()
 }

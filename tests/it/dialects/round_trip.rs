@@ -30,7 +30,7 @@ const COLUMNS: [(&str, &str, &[&str]); 7] = [
     ("ok", "Boolean", &["true", "false", ""]),
 ];
 
-/// `?` stands for the options that are drawn at random.
+/// One step per line. `?` stands for the options that are drawn at random.
 const STEPS: &str = r#"
 col_vals_not_null: {columns: n ?}
 col_vals_null: {columns: m ?}
@@ -107,7 +107,7 @@ fn random_batch(random: &mut Rng) -> String {
     let mut lines = vec![COLUMNS.map(|(name, ..)| name).join(",")];
     for _ in 0..random.usize(1..5) {
         let row = COLUMNS.map(|(_, _, values)| *random.choice(values).unwrap());
-        // A row of nulls alone would be skipped as empty.
+        // A row of only nulls would be skipped as empty.
         lines.push(if row.concat().is_empty() { "0,,,,,,".to_owned() } else { row.join(",") });
     }
     lines.join("\n") + "\n"
@@ -123,7 +123,7 @@ fn an_exported_rule_keeps_its_verdict() {
     let schema = COLUMNS.map(|(name, kind, _)| format!("{name}: {kind}")).join(", ");
     for step in STEPS.trim().lines() {
         for options in ["", random.choice(OPTIONS).unwrap()] {
-            // The bare `NO` keeps the native exports from being the text itself.
+            // The unquoted `NO` stops the native exports from returning the source text unchanged.
             let text =
                 format!("name: t\nallow_empty: NO\nschema: {{{schema}}}\nsteps:\n  - {}", step.replace(" ?", options));
             let contract = parse_contract(&text);
@@ -145,12 +145,14 @@ fn an_exported_rule_keeps_its_verdict() {
                         before.reasons,
                         after.reasons
                     );
-                    // A severity leaves rows valid and a threshold does not, so only one of the two can leave no valid row.
+                    // A warning severity leaves failing rows valid and a warning threshold does not. An export may turn
+                    // one into the other, so the verdicts may differ when one side has no valid row.
                     if options.contains("warning") && before.rows.valid.min(after.rows.valid) == 0 {
                         continue;
                     }
                     assert_eq!(after.verdict, before.verdict, "{case}{:?}{:?}", before.reasons, after.reasons);
-                    // A SQL rule only counts rows, and a threshold, unlike a severity, leaves them invalid.
+                    // Invalid rows are not compared for a SQL rule, which only counts rows, or for a warning (see
+                    // above).
                     if !export.text.contains("type: sql") && !options.contains("warning") {
                         assert_eq!(invalid_rows(&after), invalid_rows(before), "{case}");
                     }

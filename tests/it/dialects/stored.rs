@@ -1,4 +1,4 @@
-//! What an earlier release stored opens, whatever today's lint says of it.
+//! Contracts and pipelines that an earlier release stored still open, even if today's lint refuses them.
 
 use nix::sys::signal::Signal;
 use serde_json::json;
@@ -38,7 +38,7 @@ fn a_rule_that_lint_refuses_is_not_evaluated_and_the_others_run() {
     }
 }
 
-/// Puts a text in place of the one stored in `table`, as an earlier release could have left it.
+/// Replaces the source stored in `table`, as an earlier release could have left it, and restarts the server.
 async fn replace_stored(server: &mut Server, table: &str, text: &str) {
     let source = hex::encode(text);
     server

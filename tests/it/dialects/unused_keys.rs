@@ -1,4 +1,4 @@
-//! Every key of a contract is enforced, documentation, unenforced or not evaluated. None is ignored.
+//! No key of a contract is ignored: each is enforced, is documentation, or is reported as unenforced or not evaluated.
 
 use serde_json::{Value, json};
 use sluice_contract::report::Verdict::{self, Degraded, Failed, Passed};
@@ -74,7 +74,7 @@ fn native() -> Value {
     })
 }
 
-/// The JSON pointer of every mapping.
+/// Returns the JSON pointer of every mapping in `value`.
 fn mappings(value: &Value, pointer: String) -> Vec<String> {
     let children: Vec<(String, &Value)> = match value {
         Value::Object(members) => members.iter().map(|(key, child)| (key.clone(), child)).collect(),
@@ -85,7 +85,7 @@ fn mappings(value: &Value, pointer: String) -> Vec<String> {
     below.chain(value.is_object().then(|| pointer.clone())).collect()
 }
 
-/// None if lint refuses the contract with these further members in one of its mappings.
+/// Adds `members` to the mapping at `pointer`, and returns the verdict, or `None` if lint refuses the contract.
 fn verdict_with(mut contract: Value, pointer: &str, members: Value) -> Option<Verdict> {
     let mapping = contract.pointer_mut(pointer).and_then(Value::as_object_mut).unwrap();
     mapping.extend(members.as_object().unwrap().clone());

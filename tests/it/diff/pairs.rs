@@ -1,10 +1,10 @@
-//! The bump between two contracts, there and back, for every kind of rule and setting.
+//! The version bump between two contracts, in both directions, for every kind of rule and setting.
 
 use super::between;
 
 const SCHEMA: &str = "schema: {n: Int64, m: Int64, x: Float64, s: String, day: Date, at: Datetime, tags: List}";
 
-/// Old steps, new steps, the bump from old to new, and the bump back.
+/// Each line has the old steps, the new steps, the bump from old to new, and the bump from new to old.
 const STEPS: &str = r"
  | col_vals_not_null: {columns: n} | minor major
  | col_vals_null: {columns: n} | minor major
@@ -95,7 +95,7 @@ col_vals_null: {columns: n} | col_vals_null: {columns: n, brief: unused, tags: [
 col_vals_null: {columns: n}, col_vals_null: {columns: m} | col_vals_null: {columns: [m, n], id: renamed} | none none
 ";
 
-/// Likewise, for the other keys of a contract. `;` ends a line.
+/// Like [`STEPS`], but for the other keys of a contract. `;` stands for a line break.
 const KEYS: &str = r"
 schema: {a: Int64} | schema: {a: Int64, b: String} | minor major
 schema: {a: Int64} | schema: {a: Int64, b: String}; columns: {b: {optional: true}} | minor major

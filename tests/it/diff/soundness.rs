@@ -1,4 +1,5 @@
-//! Whenever a diff says that no promise was lost, no batch fares better under the new rules than under the old.
+//! If a diff says that consumers are unaffected, no batch gets a better verdict under the new contract. If it says that
+//! producers are unaffected, no batch gets a worse one.
 
 use fastrand::Rng;
 use sluice_contract::model::diff::Party;
@@ -7,7 +8,7 @@ use sluice_engine::input::Label;
 use super::between;
 use crate::support::engine::{plan, settings, validate_with};
 
-/// Each `#` is a small number, and each `(a/b)` one of its choices.
+/// Step templates, in which each `#` becomes a small number, and each `(a/b)` one of its choices.
 const TEMPLATES: [&str; 22] = [
     "col_vals_(gt/ge/lt/le/eq/ne): {columns: (n/x), value: #(/.5), na_pass: (true/false)",
     "col_vals_(gt/ge/le/ne): {columns: n, value: {column: x}, na_pass: (true/false)",

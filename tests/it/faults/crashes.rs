@@ -15,7 +15,8 @@ use crate::support::server::{BAD, Server, VALIDATIONS, eventually};
 
 const ROUNDS: usize = 50;
 
-/// Sends failing batches in each way that one can take, every one until it is acknowledged. Returns their ids.
+/// Sends failing batches (small and large, with and without a partition), and retries each until it is acknowledged.
+/// Returns their validation ids.
 async fn produce(name: u64, urls: Arc<Mutex<[String; 2]>>, stop: CancellationToken) -> Vec<String> {
     let (client, mut random) = (reqwest::Client::builder().no_proxy().build().unwrap(), fastrand::Rng::with_seed(name));
     let mut acknowledged = Vec::new();

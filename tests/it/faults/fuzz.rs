@@ -1,4 +1,5 @@
-//! Mutates the reference cases, and gives them to the parsers. `SLUICE_FUZZ_ROUNDS` and `SLUICE_FUZZ_SEED` make a long run.
+//! Mutates the reference cases, and gives them to the parsers. Set `SLUICE_FUZZ_ROUNDS` and `SLUICE_FUZZ_SEED` for a
+//! longer or a different run.
 
 use std::sync::Arc;
 
@@ -22,13 +23,14 @@ const TARGETS: [Target; 7] = [
     Target::Dbt,
 ];
 
-/// What parsers tend to get wrong, with spaces between.
+/// Values that parsers tend to get wrong, separated by spaces.
 const EDGE_VALUES: &str = "0 -0 -1 1e999 1e-999 1e9999999999 .nan -.inf 9223372036854775807 -9223372036854775808 18446744073709551616 \
     99999999999999999999999999999999999999999 0.00000000000000000000000000000000000000001 4294967296 255 null [] {} [[]] '' é 😀 \
     \u{0} \u{feff} \u{2028} İ 9999-12-31 0000-01-01 +262142-12-31 2026-02-30 2026-03-29T02:30:00 23:59:60 +24:00 P99999999999Y 99999999999d \
     Decimal(38,38) Decimal(0,9) Decimal(38,0) Int8 UInt64 Float32 Date Time Datetime Boolean String List(Int64) % %Q %-3 *a &a !!x ( ) \\ \" , . $ a.b.c ^(a*)*$";
 
-/// Each contract with its batch, also as each other dialect spells it.
+/// Returns pairs of a contract and a batch: the reference cases, each one's export to some dialect, and the manual's
+/// YAML examples.
 fn corpus() -> Vec<(String, String)> {
     let cases = files_under(&project_path("tests/cases"), ".jsonl")
         .into_iter()
@@ -65,7 +67,7 @@ fn mutate(text: &str, other: &str, random: &mut Rng) -> Vec<u8> {
     };
     let (mut pieces, others) = (split(&format!("{text} ")), split(&format!("{other} ")));
     for _ in 0..random.usize(1..3) {
-        // Mostly a value, so that the text gets past the syntax.
+        // The mutated piece is usually a value, so that the text still parses.
         let mut positions = std::iter::repeat_with(|| random.usize(..pieces.len())).take(20);
         let value = positions.find(|at| {
             pieces[*at].starts_with(char::is_alphanumeric) && pieces.get(at + 1).is_some_and(|next| next != ":")
@@ -89,7 +91,7 @@ fn mutate(text: &str, other: &str, random: &mut Rng) -> Vec<u8> {
     bytes
 }
 
-/// All that Sluice does with a contract and a batch. None of it may panic or fault.
+/// Reads, exports and diffs a contract, and validates a batch with it. No step may panic or return an engine error.
 fn exercise(original: &str, contract: &[u8], batch: &[u8]) {
     let identity = Identity { fallback_name: Some("fuzzed"), ..Identity::default() };
     let Some(contract) = read_contract(contract, identity, &Limits::DEFAULT).value else { return };
@@ -106,7 +108,7 @@ fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().unwrap())
 }
 
-/// With as much stack as Sluice gives its own threads.
+/// Returns whether `work` finishes without a panic, on as much stack as Sluice gives its own threads.
 fn completes(work: impl FnOnce() + Send) -> bool {
     let thread = std::thread::Builder::new().stack_size(sluice_engine::STACK_BYTES);
     std::thread::scope(|scope| thread.spawn_scoped(scope, work).unwrap().join().is_ok())

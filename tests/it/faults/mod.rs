@@ -1,4 +1,4 @@
-//! Bad days: crashes, outages, full disks, and input that is made to hurt.
+//! Fault tolerance: crashes, outages, full disks and malformed input.
 
 mod crashes;
 mod fuzz;
@@ -12,7 +12,7 @@ fn print_uncaptured(figures: &str) {
     writeln!(std::io::stderr(), "{figures}").unwrap();
 }
 
-/// Too large to be kept in the database, or to be judged without the queue.
+/// Returns a failing batch that is too large to be stored in the database or validated without the queue.
 fn large_batch() -> String {
     (0..300).fold(crate::support::server::BAD.to_owned(), |batch, row| format!("{batch}{row:01000},1\n"))
 }

@@ -57,7 +57,7 @@ enum RelayState {
     Stuck,
 }
 
-/// The address of a relay to the S3 server, and its switch.
+/// Starts a TCP relay to the S3 server, and returns its URL and a sender that sets its state.
 async fn relay() -> (String, watch::Sender<RelayState>) {
     let (listener, switch) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), watch::Sender::new(RelayState::Open));
     let (url, relay_state) = (format!("http://{}", listener.local_addr().unwrap()), switch.subscribe());
@@ -97,7 +97,7 @@ async fn a_store_that_fails_or_hangs_loses_no_acknowledged_batch() {
     assert_eq!(list_items(&server, "/v1/validations").await.len(), 1);
     server.signal(Signal::SIGTERM);
     server.restart(&settings).await;
-    // For longer than a job has attempts.
+    // The outage lasts for more retries than a job has attempts.
     let retries = async || server.get("/metrics").await.text().contains("sluice_job_retries_total 4").then_some(());
     eventually(retries).await;
     relay_state.send_replace(RelayState::Open);

@@ -1,4 +1,4 @@
-//! Schemathesis makes requests from the OpenAPI document, and holds the answers to it.
+//! Schemathesis generates requests from the OpenAPI document, and checks the responses against it.
 
 use std::process::Command;
 
@@ -9,7 +9,7 @@ use crate::support::{accessible_tempdir, fixtures, tool_path};
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs Schemathesis: run `make test-all`"]
 async fn no_request_gets_a_5xx_or_an_answer_that_the_document_does_not_describe() {
-    // A made-up webhook's host is never looked up or called, since this is the only address that is ever sent.
+    // The receiver's URL is the only webhook URL that is ever sent, so no generated host is looked up or called.
     let (server, receiver, folder) =
         (Server::start(&[ADMIN, LOOPBACK_ALLOWED]).await, Receiver::up(), accessible_tempdir());
     let feed = fixtures::seed_feed(&server, "trades", &receiver).await;
@@ -26,7 +26,7 @@ async fn no_request_gets_a_5xx_or_an_answer_that_the_document_does_not_describe(
         ("pipelines", &feed.run),
         ("pipeline-runs", &feed.run),
     ];
-    // A batch is waited for, since `enforce` answers 504 by design while there is no verdict.
+    // POST requests wait for the batch, since `enforce` answers 504 by design while there is no verdict.
     let configuration = known.map(|(collection, id)| {
         let entry = |(methods, wait)| {
             format!(

@@ -12,13 +12,13 @@ use crate::support::requests::list_items;
 use crate::support::server::{BAD, Server, TRADES, VALIDATIONS, eventually};
 use crate::support::{accessible_tempdir, assert_contains, files_under};
 
-/// The files that hold a batch, or part of one.
+/// Counts the files that hold a batch, or part of one.
 fn batch_files(data: &Path) -> usize {
     let files = ["spool", "batches"].into_iter().flat_map(|folder| files_under(&data.join(folder), ""));
     files.filter(|file| !file.ends_with("lock") && !file.ends_with("audit-key")).count()
 }
 
-/// Returns once the server is writing the upload, of which half is still to come.
+/// Sends half of an upload, and returns once the server is writing it to disk.
 async fn half_an_upload(server: &Server) -> TcpStream {
     let (mut connection, batch) =
         (TcpStream::connect(server.url.trim_start_matches("http://")).await.unwrap(), large_batch());
@@ -78,7 +78,7 @@ async fn a_full_disk_refuses_the_batch_and_nothing_else() {
     server.post("/v1/contracts", TRADES).await.expect(201);
 
     assert_contains(server.upload("", large_batch().repeat(4)).await.problem(503), "disk is full");
-    // There is room for these only if the refused one left nothing.
+    // These batches fit on the disk only if the refused one left no file behind.
     let mut kept = Vec::new();
     for _ in 0..3 {
         kept.push(server.upload("wait=100", large_batch()).await.expect(201).json["id"].clone());

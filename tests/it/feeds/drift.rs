@@ -1,4 +1,4 @@
-//! A delivery that is written otherwise than the last accepted one.
+//! Format drift: a delivery whose format differs from that of the last accepted one.
 
 use super::{deliver, server_with};
 use crate::support::requests::{decide, verdict_and_failures};
@@ -43,7 +43,7 @@ async fn a_batch_whose_values_do_not_reveal_a_format_has_not_drifted() {
         assert_eq!(verdict_and_failures(&send(row).await.json), "failed format_drift", "{}", row.escape_ascii());
     }
     assert_eq!(verdict_and_failures(&send("café;;7".as_bytes()).await.json), "degraded format_drift");
-    // Once it is released, the new spelling is the feed's.
+    // Once the batch is released, its date format becomes the feed's baseline.
     let changed = send(b"a;2026-03-31;7").await;
     decide(&server, &changed, "release").await.expect(201);
     assert_eq!(

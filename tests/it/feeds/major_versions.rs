@@ -28,7 +28,7 @@ async fn the_value_history_outlasts_major_versions() {
     assert_eq!(verdict_and_failures(&restated.json), "failed kept");
     assert_eq!(restated.json["pinned"]["inherited"], json!([{"dataset": "trades", "line": "1", "history": 3}]));
 
-    // Until the new line has begun, it also learns what the old one still gets.
+    // Until version 2 has accepted a delivery, it also inherits the deliveries that version 1 still gets.
     server.upload("partition=4&version=1", "k,v\nb,1\n").await.expect(201);
     assert_eq!(server.post(&format!("{}/rerun", restated.location()), "").await.json["matches"], true);
     assert_eq!(verdict_and_failures(&server.upload("", "k,v\nb,2\n").await.json), "failed kept");

@@ -10,7 +10,7 @@ mod schedules;
 
 use crate::support::server::{Reply, Server};
 
-/// With a contract `trades` that has these further keys.
+/// Starts a server with a contract `trades` that has these further keys.
 async fn server_with(keys: &str) -> Server {
     let server = Server::start(&[crate::support::receiver::LOOPBACK_ALLOWED]).await;
     server.post("/v1/contracts", format!("name: trades\nversion: 1.0.0\n{keys}")).await.expect(201);

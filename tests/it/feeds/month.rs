@@ -37,14 +37,14 @@ async fn a_month_of_vendor_prices() {
         replicas.advance_to(&format!("2026-03-{day:02}T16:45:00Z")).await;
         let usual = prices(day, 10);
         match day {
-            // Stale, and then put right in time.
+            // The first batch is stale, and is corrected before the deadline.
             5 => {
                 deliver(day, prices(4, 10), "failed fresh not-resent").await;
                 deliver(day, usual, "passed").await;
             }
-            // The first never comes, and the second is a holiday.
+            // The batch of the 10th never comes, and the 17th is a holiday.
             10 | 17 => {}
-            // The instrument is new, and the reference learns of it.
+            // The batch has a new instrument, and passes once that is added to the reference.
             12 => {
                 let batch = usual + "BOND-99,2026-03-12,1000,final,false\n";
                 let held = deliver(day, batch.clone(), "failed known-instrument").await;
@@ -63,14 +63,14 @@ async fn a_month_of_vendor_prices() {
                 assert_contains(&drifted.json["reasons"].to_string(), "`thousands` of `price`");
                 deliver(day, usual, "passed").await;
             }
-            // Monday's price changes in silence, and is declared the day after.
+            // Monday's price is restated silently, and the restatement is declared the day after.
             24 => {
                 let held =
                     deliver(day, usual + "BOND-01,2026-03-23,999,final,false\n", "failed no-silent-restatement").await;
                 decide(server, &held, "reject").await.expect(201);
             }
             25 => _ = deliver(day, usual + "BOND-01,2026-03-23,999,final,true\n", "passed").await,
-            // The same spike is wrong on an ordinary day, and held batches never become the usual.
+            // The spike that passes on the 31st fails on an ordinary day, and held batches never enter the baseline.
             27 => {
                 for _ in 0..3 {
                     deliver(day, prices(day, 30), "failed volume").await;

@@ -10,7 +10,7 @@ use crate::support::formats::{gzip, parquet};
 use crate::support::requests::{decide, list_items, pluck, put_reference, verdict_and_failures};
 use crate::support::{assert_contains, files_under};
 
-/// The failing rows of the last check, or why it did not run.
+/// Validates on the command line, and returns the failing rows of the last check, or why it did not run.
 fn validate_offline(contract: &str, batch: &str, (name, table): (&str, &[u8])) -> String {
     let workdir = Workdir::with_files(&[("c.yaml", contract), ("batch", batch)]);
     workdir.write("table", table);
@@ -88,7 +88,7 @@ async fn a_stored_reference_fails_closed_has_versions_and_is_indexed_once() {
     let server = server_with("steps: [col_vals_in_reference: {columns: id, reference: trades, id: known}]").await;
     let held = deliver(&server, "p", "id\na\n").await;
     assert_contains(&held.json["reasons"].to_string(), "there is no reference");
-    // Not even its own accepted batch stands in for a reference of its name.
+    // The contract's own accepted batch does not stand in for a reference of the same name.
     decide(&server, &held, "release").await.expect(201);
     assert_eq!(verdict_and_failures(&server.upload("", "id\na\n").await.json), "failed known");
 

@@ -1,4 +1,4 @@
-//! Values that must not change in silence.
+//! Restatements: values that must not change unless the change is declared.
 
 use std::collections::HashMap;
 
@@ -48,7 +48,7 @@ async fn the_server_agrees_with_a_plain_model_over_many_deliveries() {
         let report = server.upload(&format!("partition={day}&samples=99"), batch(&rows.join(" "))).await.json;
         assert_eq!(pluck(report["checks"][1]["samples"].as_array().unwrap(), "/row"), json!(silent), "day {day}");
     }
-    // A replica that has never seen the feed knows the same.
+    // Without its cache, like a replica that has never seen the feed, the server returns the same history.
     std::fs::read_dir(server.data_folder().join("cache"))
         .unwrap()
         .for_each(|file| std::fs::remove_file(file.unwrap().path()).unwrap());
@@ -88,14 +88,14 @@ async fn only_accepted_deliveries_enter_the_value_history() {
         "passed"
     );
 
-    // A request's own step has no say in it.
+    // A step that a request adds does not write to the value history.
     let steps = "[no_silent_restatement: {key: [k], columns: v, restated_when: 'true'}]";
     let form = reqwest::multipart::Form::new().text("steps", steps).text("file", batch("b,1,false,"));
     let request = server.request(reqwest::Method::POST, "/v1/contracts/trades/validations?partition=own");
     crate::support::server::Reply::send(request.multipart(form)).await.expect(201);
     assert_eq!(verdict_and_failures(&server.upload("", batch("b,2,,")).await.json), "passed");
 
-    // It outlasts a change to its step.
+    // The value history outlasts a change to the contract's steps.
     let changed =
         format!("name: trades\nversion: 1.1.0\n{LEDGER}  - no_silent_restatement: {{key: k, columns: v, id: strict}}");
     server.post("/v1/contracts", changed).await.expect(201);

@@ -48,7 +48,7 @@ async fn a_window_counts_each_partition_that_was_accepted_in_it_once() {
             server.upload(query, "n\n1\n2\n").await.expect(201);
         }
     }
-    // A version that comes during the grace does not lose the window.
+    // Registering a version during the grace period does not lose the window.
     replicas.advance_to("2026-03-02T18:01:00Z").await;
     server.post("/v1/contracts", contract.replace("1.0.0", "1.0.1")).await.expect(201);
     replicas.advance_to("2026-03-02T23:00:00Z").await;
@@ -104,14 +104,14 @@ async fn a_late_batch_belongs_to_the_window_that_it_missed() {
     let replicas = Replicas::at("2026-03-02T00:00:00Z").await;
     let server = &replicas.server;
     server.post("/v1/contracts", "name: trades\nschema: {n: Int64}\nsla: {due: '18:00'}").await.expect(201);
-    // For each business day from Monday on: the batches sent since the last deadline, and what becomes of its window.
+    // Each business day from Monday on has the batches sent since the last deadline, and its window's expected status.
     type Deliveries = &'static [(&'static str, &'static str)];
     let days: [(&str, Deliveries, &str); 10] = [
         ("02", &[], "missing"),
         ("03", &[("02T19", "a")], "missing"),
         ("04", &[("03T19", "b"), ("04T17", "c")], "met"),
         ("05", &[], "missing"),
-        // A batch that is never sent costs one more alert, and no more than that.
+        // A batch that is never sent causes only one more missing window.
         ("06", &[("06T17", "d")], "missing"),
         ("09", &[("09T17", "e")], "met"),
         ("10", &[], "missing"),

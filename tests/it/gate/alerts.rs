@@ -1,4 +1,4 @@
-//! Who hears of what, and in which form.
+//! Which webhooks receive which alerts, and in which format.
 
 use reqwest::Method;
 use serde_json::json;

@@ -53,7 +53,7 @@ async fn a_retried_job_writes_its_dead_letters_once() {
     let prefix = format!("file://{}/", lake.path("dead").display());
     let mut server = Server::with_trades(&[("SLUICE_SINKS", &prefix), ("SLUICE_WORKERS", "0")]).await;
     let job = server.upload(&format!("on_error=quarantine&dead_letters={prefix}&wait=0"), BAD).await.expect(202);
-    // What an attempt leaves that dies before it stores its report.
+    // This is the file that an attempt leaves if it dies before it stores its report.
     let name = format!("dead/trades/{}.ndjson", job.json["id"].as_str().unwrap());
     lake.write(&name, "{\"row\": 2}\n");
     sqlx::query("UPDATE jobs SET attempts = 1").execute(&mut server.database().await).await.unwrap();

@@ -1,4 +1,4 @@
-//! A night with a bad batch, from the hold to the redelivery.
+//! One bad batch from start to finish: the hold, the alert, the release and the redelivery.
 
 use nix::sys::signal::Signal;
 use serde_json::json;
@@ -23,7 +23,7 @@ async fn a_bad_batch_is_held_alerted_released_and_redelivered() {
     let monday = server.upload("partition=monday&enforce=true", GOOD).await.expect(201);
     assert_eq!((gate(&server).status, &partition(&server, "tuesday").await["status"]), (1, &json!("missing")));
 
-    // The bad batch holds its partition, and the page cannot be delivered.
+    // The bad batch holds its partition, and the alert cannot be delivered.
     let bad = server.upload("partition=tuesday", NEGATIVE).await.expect(201);
     let held = partition(&server, "tuesday").await;
     assert_eq!((&held["status"], &held["digest"]), (&json!("held"), &bad.json["batch"]["digest"]));
@@ -36,7 +36,7 @@ async fn a_bad_batch_is_held_alerted_released_and_redelivered() {
     let attempt = attempt.await;
     assert_eq!(attempt["state"], "pending");
 
-    // The page outlives a crash.
+    // The pending alert survives a crash.
     server.signal(Signal::SIGKILL);
     pager.start_listening();
     server.restart(&settings).await;
@@ -61,7 +61,7 @@ async fn a_bad_batch_is_held_alerted_released_and_redelivered() {
     let report = server.get(&bad.location()).await.json;
     assert_eq!((&report["verdict"], &report["decisions"][0]["action"]), (&json!("failed"), &json!("release")));
 
-    // The producer redelivers. Both batches stay on record, and so does what a consumer was told at night.
+    // The producer redelivers. Both batches stay on record, and so does the partition's earlier status.
     let redelivered = server.upload("partition=tuesday", GOOD).await.expect(201).json;
     let clear = partition(&server, "tuesday").await;
     assert_eq!((&clear["status"], &clear["digest"]), (&json!("clear"), &redelivered["batch"]["digest"]));

@@ -1,4 +1,4 @@
-//! What opens a partition, and what does not.
+//! What clears a held partition, and what does not.
 
 use nix::sys::signal::Signal;
 use reqwest::Method;
@@ -49,7 +49,7 @@ async fn a_contracts_own_lenient_policy_degrades_the_partition() {
     assert_eq!((gate("--wait=5").status, gate("--strict").status, gate("--version=7").status), (0, 1, 2));
     assert_eq!(gate("--json").json()["status"], "degraded");
 
-    // A stricter run is no weakened one.
+    // A run that is stricter than its contract does not count as weakened.
     server.upload("partition=q&on_error=fail", GOOD).await.expect(201);
     assert_eq!(partition(&server, "q").await["status"], "clear");
 }

@@ -13,7 +13,7 @@ use serde_json::Value;
 use crate::support::requests::{decide, list_items, pluck};
 use crate::support::server::Server;
 
-/// A partition of the contract `trades`. `key` may end in a query.
+/// Fetches a partition of the contract `trades`. `key` may end in a query string.
 async fn partition(server: &Server, key: &str) -> Value {
     server.get(&format!("/v1/contracts/trades/partitions/{key}")).await.expect(200).json
 }

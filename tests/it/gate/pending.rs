@@ -59,7 +59,7 @@ async fn a_delivery_that_errors_or_is_cancelled_holds_its_partition() {
     assert_eq!(server.run_cli(&Workdir::with_files(&[]), "audit verify").status, 0);
 }
 
-/// With a waiver of its one failing check, whose route is returned.
+/// Starts a server with a waiver for the one check that `BAD` fails, and returns it with the waiver's route.
 async fn server_with_waiver(settings: &[(&str, &str)]) -> (Server, String) {
     let server = Server::start(settings).await;
     server.post("/v1/contracts", TRADES.replace("value: 0,", "value: 0, id: positive,")).await.expect(201);

@@ -34,10 +34,11 @@ fn only_a_lenient_policy_without_an_error_threshold_lets_failing_rows_degrade_a_
     assert_eq!(verdicts(&positive("thresholds: {error: 1}"), batch), [Failed; 4]);
     assert_eq!(verdicts(&positive("severity: error"), batch), [Failed; 4]);
     assert_eq!(verdicts(&positive(""), "n\n1\n"), [Verdict::Passed; 4]);
-    // What is wrong with the batch as a whole stops it under every policy.
+    // A failure of the batch as a whole stops it under every policy.
     assert_eq!(verdicts("row_count: {ge: 4}", batch), [Failed; 4]);
     assert_eq!(verdicts(&positive(""), "m\n1\n"), [Failed; 4]);
-    // In the order fail, warn, skip, quarantine: the last two judge the survivors, and need some.
+    // The order is fail, warn, skip, quarantine. The last two run batch checks on the valid rows only, and need at
+    // least one valid row.
     assert_eq!(
         verdicts(&format!("{}, col_sum_gt: {{columns: n, value: 0}}", positive("")), batch),
         [Failed, Failed, Degraded, Degraded]
@@ -88,7 +89,8 @@ steps:
   - col_sum_gt: {columns: n, value: 1000000}
 ";
 
-/// A batch in which each row has its number, and the numbers of the rows that break a row rule or cannot be read.
+/// Returns a batch with numbered rows, the numbers of its invalid rows (which break a row rule or cannot be read), and
+/// the numbers of the malformed rows among them.
 fn random_ledger(random: &mut Rng) -> (String, Vec<u64>, Vec<u64>) {
     let is_csv = random.bool();
     let cell = |random: &mut Rng| random.choice(["1", "2", "3", "7", "9", "-1", "x"]).unwrap();

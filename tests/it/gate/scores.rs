@@ -15,7 +15,7 @@ steps:
   - col_vals_between: {columns: n, left: 0, right: 9}
   - col_vals_ge: {columns: n, value: 0}
 ";
-/// One row lacks its id, one breaks two rules of a column, one cannot be read, and five are sound.
+/// One row has no id, one breaks two rules of a column, one cannot be read, and five are valid.
 const BATCH: &str = "id,n,note\n,1,\nb,-1,\nc,x,\nd,1,\ne,1,\nf,1,\ng,1,\nh,1,\n";
 
 #[test]

@@ -1,4 +1,4 @@
-//! A file as people save it gives the clean file's result, with a notice.
+//! A file with another delimiter, encoding or layout gives the same result as the clean file, with a notice.
 
 use sluice_contract::report::Verdict;
 
@@ -13,6 +13,7 @@ steps: [col_vals_gt: {columns: amount, value: 0}]
 const CLEAN: &str =
     "id,city,amount,due\n007,Zürich,1234.5,2026-01-31\n008,Besançon,-2,2026-02-01\n009,,0.25,2026-12-01\n";
 
+/// Returns variants of [`CLEAN`], each with the kinds of notice that it must give.
 fn cases() -> Vec<(Vec<u8>, &'static [&'static str])> {
     let text = |text: String| text.into_bytes();
     let padded = CLEAN.replace(',', ", ").replace("Zürich", "\"Zürich\" ");
@@ -72,7 +73,7 @@ fn each_variant_gives_the_clean_files_rows_and_a_notice() {
 
 #[test]
 fn strict_mode_accepts_no_nonstandard_variant() {
-    // CRLF is the standard's own line end.
+    // CRLF is the line end of the CSV standard, so strict mode accepts it.
     let is_standard =
         |batch: &[u8], notices: &[&str]| notices.is_empty() || notices == ["line_end"] && batch.contains(&b'\n');
     for (batch, notices) in cases() {

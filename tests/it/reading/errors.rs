@@ -1,4 +1,4 @@
-//! Nothing is silent: each fault is a read error with its place, or an unreadable batch with its cause.
+//! Each defect in a file gives a read error with its position, or an unreadable batch with its cause.
 
 use serde_json::json;
 use sluice_contract::limits::Limits;
@@ -113,7 +113,7 @@ fn each_limit_is_refused_by_its_name() {
     for (batch, setting) in [
         (format!("a,b\n1,{}\n", "x".repeat(2000)).into_bytes(), "SLUICE_MAX_RECORD_BYTES"),
         (format!("[{{\"b\": \"{}\"}}]", "x".repeat(2000)).into_bytes(), "SLUICE_MAX_RECORD_BYTES"),
-        // The record is met long before the size is.
+        // The record limit is reached long before the limit on decompressed size.
         (zstd("x".repeat(4 << 20)), "SLUICE_MAX_RECORD_BYTES"),
         (zstd(format!("a,b\n{}", format!("1,{}\n", "x".repeat(900)).repeat(2000))), "SLUICE_MAX_DECOMPRESSED_BYTES"),
         (names.join(",").into_bytes(), "SLUICE_MAX_COLUMNS"),

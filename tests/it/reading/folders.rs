@@ -20,7 +20,8 @@ impl Folders {
         Self { workdir, server }
     }
 
-    /// What both say of a folder, which is delivered for the partition of its name.
+    /// Validates a folder on the server and on the command line, asserts that they agree, and returns the report. The
+    /// folder's name is the partition.
     async fn report(&self, folder: &str) -> Value {
         let url = format!("file://{}", self.workdir.path(folder).display());
         let mut served = self.server.submit_url(&format!("partition={folder}"), &url).await.json;

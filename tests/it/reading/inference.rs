@@ -6,7 +6,7 @@ use crate::support::assert_contains;
 use crate::support::command::Workdir;
 use crate::support::formats::{plain_parquet, workbook};
 
-/// The draft, which its sample must pass.
+/// Infers a contract from the sample, asserts that the sample passes it, and returns its text.
 #[track_caller]
 fn draft(sample: impl AsRef<[u8]>, flags: &str) -> String {
     let workdir = Workdir::with_files(&[]);

@@ -1,4 +1,4 @@
-//! Reading batches: formats, spellings, faults, and the rows that are handed on.
+//! Reading batches: file formats, number and date formats, read errors, and the rows that are written out.
 
 mod autodetection;
 mod binary;

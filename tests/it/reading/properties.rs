@@ -29,7 +29,7 @@ struct Row {
     key: String,
     n: Option<i64>,
     x: Option<f64>,
-    /// Of March 2026, and no month's number.
+    /// A day of March 2026. It is above 12, so that it cannot be mistaken for a month.
     day: Option<u32>,
     open: Option<bool>,
 }
@@ -53,7 +53,7 @@ fn record(row: &Row) -> Value {
     json!({"key": row.key, "n": row.n, "x": row.x, "day": row.day.map(|day| format!("2026-03-{day}")), "open": row.open})
 }
 
-/// With `cell` for how each value that is not null is written.
+/// Writes the table as delimited text. `cell` formats each value that is not null.
 fn lines(table: &[Row], delimiter: &str, end: &str, cell: impl Fn(&str, &Value) -> String) -> String {
     let line = |record: Value| {
         NAMES.map(|name| if record[name].is_null() { String::new() } else { cell(name, &record[name]) }).join(delimiter)
@@ -156,7 +156,7 @@ fn mutate(batch: &[u8], random: &mut Rng) -> Vec<u8> {
     batch
 }
 
-/// A panic inside the engine would come out as a fault, which `judge_with` does not accept.
+/// A panic inside the engine would come out as an engine error, which fails the test in `validate_with`.
 #[test]
 fn mutated_text_always_gets_a_verdict_and_the_same_one_in_any_chunks() {
     let (plan, mut random) = (plan(CONTRACT), Rng::with_seed(4));
@@ -171,12 +171,12 @@ fn mutated_text_always_gets_a_verdict_and_the_same_one_in_any_chunks() {
             &Settings { block_bytes: random.usize(1..900), ..settings() },
         );
         assert_eq!(whole.verdict, cut.verdict, "{}", mutant.escape_ascii());
-        // Of several causes, which is met first may depend on the chunks.
+        // If a batch is unreadable for several reasons, the one that is found first may depend on the chunks.
         assert!(whole == cut || whole.verdict == Verdict::Unreadable, "{}", mutant.escape_ascii());
     }
 }
 
-/// Through the binary, since only there is the decoder in a process of its own.
+/// This test runs the binary, since only there does the decoder have a process of its own.
 #[test]
 fn mutated_binary_files_always_get_a_verdict() {
     let (workdir, mut random) = (Workdir::with_files(&[("laws.yaml", CONTRACT)]), Rng::with_seed(5));

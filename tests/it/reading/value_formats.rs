@@ -1,4 +1,4 @@
-//! A column has one spelling, settled by all its values.
+//! Each column has one number, date or boolean format, which is detected from all its values.
 
 use serde_json::{Value, json};
 use sluice_engine::Settings;
@@ -10,7 +10,7 @@ fn batch(cells: &str) -> String {
     cells.split('|').fold("a,b\n".to_owned(), |batch, cell| format!("{batch}\"{cell}\",x\n"))
 }
 
-/// The column's values, with `"!"` for a cell that is a read error. Blocks are small, so that few cells are in the first.
+/// Returns the values of column `a`, with `"!"` for a read error. Blocks are small, so that the first has few cells.
 #[track_caller]
 fn values(contract: &str, batch: &str) -> Value {
     let (validation_result, [mut rows, invalid]) =

@@ -1,4 +1,4 @@
-//! An error is not a null.
+//! An evaluation error in SQL fails the row or the query, and is never treated as a null.
 
 use serde_json::json;
 use sluice_contract::report::{Status, Verdict};
@@ -7,7 +7,7 @@ use super::{rows_failing, run_query};
 use crate::support::engine::{failing_rows, invalid_rows, row_numbers, run_step, validate};
 
 const SCHEMA: &str = "{a: Int64, b: Int64, x: Float64, s: String}";
-/// Only the second row has errors, and only the third nulls.
+/// Only the second row causes errors, and only the third has nulls.
 const BATCH: &str = "a,b,x,s\n4,2,1.5,7\n9223372036854775807,0,NaN,secret\n,,,\n";
 const ERRORS: [(&str, &str); 8] = [
     ("a / b > 1", "a division by zero"),

@@ -1,4 +1,4 @@
-//! Seeded rows, and SQL over them in Sluice's spelling and in PostgreSQL's.
+//! Generates seeded rows, and SQL over them in Sluice's syntax and in PostgreSQL's.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -12,7 +12,7 @@ use super::grammar::{AGGREGATES, APPROXIMATE, KINDS, OF_EVERY_KIND, QUERIES, TES
 pub const ZONE: &str = "Europe/Berlin";
 pub const ROWS: u64 = 24;
 
-/// Beside `k`, which numbers the rows: each column's name, its type in Sluice and in PostgreSQL, and its values.
+/// Each column's name, its type in Sluice and in PostgreSQL, and its values. A further column, `k`, numbers the rows.
 pub const COLUMNS: [(&str, &str, &str, &str); 16] = [
     ("n", "Int64", "bigint", "0|1|2|5|-3|-7|12|100|3000000000"),
     ("m", "Int32", "bigint", "0|1|2|3|-2|10"),
@@ -55,9 +55,9 @@ pub struct Sql {
 
 pub struct Generator {
     random: Rng,
-    /// Whether it also takes the forms that can fail.
+    /// Whether the generator also uses the forms that can raise an error.
     pub may_fail: bool,
-    /// The forms that it has taken.
+    /// The forms that the generator has used so far.
     pub used: BTreeSet<String>,
 }
 
@@ -65,7 +65,7 @@ pub fn forms(list: &'static str) -> impl Iterator<Item = &'static str> {
     list.lines().map(str::trim).filter(|line| !line.is_empty())
 }
 
-/// Every form of an expression, with the kind that it gives.
+/// Returns every form of an expression, with the kind of its result.
 pub fn expression_forms() -> Vec<(&'static str, String)> {
     let of_kind = |(kind, _, own): &(&'static str, _, &'static str)| {
         let for_kind = |form: &str| form.replace("{any}", &format!("{{{kind}}}"));
@@ -79,7 +79,7 @@ pub fn query_forms() -> impl Iterator<Item = &'static str> {
     [QUERIES, AGGREGATES, WINDOWS].into_iter().flat_map(forms)
 }
 
-/// The contract's `schema`, without the columns that are `left_out`.
+/// Returns the contract's `schema`, without the columns that are `left_out`.
 pub fn schema(left_out: &[&str]) -> Value {
     let kept = COLUMNS.iter().filter(|(name, ..)| !left_out.contains(name));
     [("k", "Int64")].into_iter().chain(kept.map(|(name, kind, ..)| (*name, *kind))).collect()
@@ -157,14 +157,15 @@ impl Generator {
                 .map(|form| &*form.1)
                 .collect(),
         };
-        // Those that have not been taken come first, so that a short run covers them all.
+        // Unused forms come first, so that a short run covers them all.
         let fresh: Vec<_> = choices.iter().copied().filter(|form| !self.used.contains(*form)).collect();
         let form = self.random.choice(if fresh.is_empty() { choices } else { fresh }).unwrap();
         let Sql { sluice, postgres } = self.fill_over(form, depth.saturating_sub(1), table);
         Sql { sluice: format!("({sluice})"), postgres: format!("({postgres})") }
     }
 
-    /// SQL takes a constant key for the number of a column, or refuses it.
+    /// Generates a grouping or sorting key that names a column. SQL treats a constant key as a column number, or
+    /// refuses it.
     fn key(&mut self, depth: u8, table: &str) -> Sql {
         let kind = self.random.choice(["bool", "int", "num", "float", "text", "date", "zoned", "ts"]).unwrap();
         let column = Regex::new(r"(^|[ (.])[a-z]\b").unwrap();

@@ -1,7 +1,7 @@
 //! The forms from which SQL is generated.
 //!
 //! `{int}` stands for an expression of that kind, and `{int@a}` for one over the table `a`. `$1` repeats the first of
-//! them, and `@n` is the column `n`. Where PostgreSQL spells a form otherwise, its spelling follows `=>`.
+//! them, and `@n` is the column `n`. Where PostgreSQL has another syntax, its form follows `=>`.
 //! A form that can fail starts with `!`.
 
 /// Each kind with its columns and constants, and with the forms that nest.
@@ -24,7 +24,7 @@ const INTERVAL_CONSTANTS: &str = "INTERVAL '1' DAY|INTERVAL '-2' MONTH|INTERVAL 
     |INTERVAL '1 year 2 mons 3 days 04:05:06.5'|INTERVAL '1.5 weeks ago'|INTERVAL '90' MINUTE|INTERVAL '2.75 months'\
     |INTERVAL '-1 day +2 hours'|INTERVAL '1 day, 500 ms'|INTERVAL '45'|(@t - @w)";
 
-/// Each is tried on every kind, for which `any` stands.
+/// Forms that are tried with every kind, for which `any` stands.
 pub const OF_EVERY_KIND: &str = "
     coalesce({any}, {any})
     ifnull({any}, {any}) => coalesce($1, $2)
@@ -37,7 +37,7 @@ pub const OF_EVERY_KIND: &str = "
     if({bool}, {any}, {any}) => CASE WHEN $1 THEN $2 ELSE $3 END
 ";
 
-/// Likewise, for conditions.
+/// Like [`OF_EVERY_KIND`], but these forms give a boolean.
 pub const TESTS_OF_EVERY_KIND: &str = "
     {any} = {any}
     {any} <> {any}
@@ -409,7 +409,7 @@ pub const APPROXIMATE: &str = "
     EXTRACT(epoch FROM abs({ts} - {ts})) => abs(EXTRACT(epoch FROM $1 - $2))
 ";
 
-/// What `{aggregate}` stands for. Each gives a number.
+/// The forms that `{aggregate}` stands for. Each gives a number.
 pub const AGGREGATES: &str = "
     count(*)
     count({text})
@@ -457,7 +457,7 @@ pub const AGGREGATES: &str = "
     length(quantile_disc({text}, 0.5)) => length(percentile_disc(0.5) WITHIN GROUP (ORDER BY $1))
 ";
 
-/// What `{window}` stands for. Each gives a number, and depends on no order that SQL leaves open.
+/// The forms that `{window}` stands for. Each gives a number, and depends on no order that SQL leaves open.
 pub const WINDOWS: &str = "
     row_number() OVER (PARTITION BY {key} ORDER BY {key} DESC, k) - 2
     rank() OVER (ORDER BY {key})
@@ -483,7 +483,7 @@ pub const WINDOWS: &str = "
     count(DISTINCT @u) OVER () => (SELECT count(DISTINCT u) FROM batch)
 ";
 
-/// `{key}` is an expression of any kind that names a column.
+/// Whole queries. `{key}` is an expression of any kind that names a column.
 pub const QUERIES: &str = "
     SELECT {aggregate} FROM batch
     SELECT {aggregate} FROM batch WHERE {bool}

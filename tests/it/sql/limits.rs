@@ -11,7 +11,7 @@ use crate::support::engine::{lint, plan, row_numbers, settings, validate_with};
 
 const ROWS: u64 = 12_000;
 
-/// The results of queries over the numbers from 1, with little memory for keys and so much for rows.
+/// Runs queries over the numbers 1 to [`ROWS`], with little memory for keys and `query_bytes` for rows.
 fn with_budget(query_bytes: usize, queries: &[&str]) -> Vec<CheckResult> {
     let step = |query: &&str| json!({"sql_query": {"query": query, "columns_subset": "n", "ge": 0}});
     let contract =
@@ -56,7 +56,7 @@ fn a_query_that_holds_rows_has_a_budget_of_its_own() {
         "SELECT count(*) FROM batch WHERE n NOT IN (SELECT n - 1 FROM batch)",
         "SELECT n FROM batch ORDER BY n DESC OFFSET 11999",
     ];
-    // Together they hold more than this.
+    // Each query fits in this budget, though together they hold more.
     assert_eq!(observed(&with_budget(1200 << 10, &holding)), [1; 4]);
     for result in with_budget(100 << 10, &holding) {
         assert_eq!(result.status, Status::NotEvaluated);

@@ -1,4 +1,4 @@
-//! SQL that has no meaning is refused by name, and costs a stored contract only that check.
+//! Lint refuses invalid SQL and names the cause. In a stored contract, only that check is not evaluated.
 
 use serde_json::{Value, json};
 use sluice_contract::report::Status;

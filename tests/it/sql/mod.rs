@@ -15,13 +15,13 @@ use sluice_contract::report::CheckResult;
 
 use crate::support::engine::{failing_rows, run_step};
 
-/// The rows that do not meet a condition.
+/// Returns the numbers of the rows that do not meet a condition.
 #[track_caller]
 fn rows_failing(schema: &str, condition: &str, batch: &str) -> Vec<u64> {
     failing_rows(schema, &format!("col_vals_expr: {{expr: {}}}", json!(condition)), batch)
 }
 
-/// The result of a query over all the batch's columns, which must be at least 0.
+/// Runs a `sql_query` check over all the batch's columns. The check passes if the query gives at least 0.
 #[track_caller]
 fn run_query(schema: &str, query: &str, batch: &str) -> CheckResult {
     let columns = batch.lines().next().unwrap();

@@ -8,7 +8,7 @@ use tempfile::TempDir;
 use super::generator::{COLUMNS, ZONE};
 use crate::support::accessible_tempdir;
 
-/// Letters of every script have their case, and text is sorted by its bytes.
+/// A locale in which letters of every script have a case. It is used only for `LC_CTYPE`, so text sorts by its bytes.
 const LETTERS: &str = if cfg!(target_os = "macos") { "en_US.UTF-8" } else { "C.UTF-8" };
 
 const FUNCTIONS: &str = "
@@ -65,7 +65,7 @@ impl Postgres {
         insert.bind(Value::from(rows)).execute(&mut self.connection).await.unwrap();
     }
 
-    /// The expression's value in each row.
+    /// Returns the expression's value in each row.
     pub async fn values(&mut self, expression: &str) -> Vec<Answer> {
         let of_row = format!("SELECT ({expression})::text FROM batch WHERE k = ");
         self.answers("SELECT answer, error FROM batch, attempt($1 || k) ORDER BY k", &of_row).await

@@ -15,7 +15,7 @@ use super::grammar::{AGGREGATES, QUERIES, WINDOWS};
 use super::postgres::{Answer, Postgres};
 use crate::support::engine::{plan, row_numbers, settings, validate_with};
 
-/// The results of the `steps`, each of which has one check.
+/// Returns the results of the `steps`, each of which has one check.
 fn run(steps: Vec<Value>, batch: &[Value], settings: &Settings) -> Vec<CheckResult> {
     let contract = json!({"name": "generated", "schema": schema(&[]), "steps": steps}).to_string();
     let validation_result =
@@ -27,7 +27,7 @@ fn run(steps: Vec<Value>, batch: &[Value], settings: &Settings) -> Vec<CheckResu
     validation_result.findings.checks[1..].to_vec()
 }
 
-/// An expression, with what PostgreSQL makes of it in each row.
+/// An expression, with PostgreSQL's result for each row.
 struct Case {
     sql: Sql,
     is_approximate: bool,
@@ -35,7 +35,7 @@ struct Case {
 }
 
 impl Case {
-    /// A condition that holds in the rows in which Sluice has PostgreSQL's value.
+    /// Builds a condition that is true in the rows where Sluice's value equals PostgreSQL's.
     fn agreement(&self) -> String {
         let branch = |(row, answer): (u64, &Answer)| {
             Some(format!(" WHEN {row} THEN '{}'", answer.as_ref().ok()?.as_ref()?.replace('\'', "''")))
@@ -52,9 +52,10 @@ impl Case {
         }
     }
 
-    /// `erring` are the rows in which Sluice has an error, and `differing` those in which it has no or another value.
+    /// Describes the first row in which Sluice and PostgreSQL disagree. `error_rows` are the rows in which Sluice has
+    /// an error, and `differing` are those in which it has no value or another one.
     fn difference(&self, error_rows: &[u64], differing: &[u64]) -> Option<String> {
-        // PostgreSQL may meet an error before the guard that discards it.
+        // PostgreSQL may raise an error before it evaluates the guard that discards it.
         let is_guarded = ["AND", "OR", "&", "|", "IN (", "CASE", "if", "coalesce"]
             .iter()
             .any(|guard| self.sql.sluice.contains(guard));
@@ -73,7 +74,7 @@ impl Case {
     }
 }
 
-/// One for each form, with its holes filled up to `depth` deep.
+/// Builds one case for each form, with its holes filled up to `depth` deep.
 async fn cases(generator: &mut Generator, depth: u8, postgres: &mut Postgres) -> Vec<Case> {
     let mut cases = Vec::new();
     for (kind, form) in expression_forms() {
@@ -150,7 +151,7 @@ async fn compare_queries(seeds: Range<u64>, max_rows: usize) {
     assert!(differences.is_empty(), "{}", differences.join("\n"));
 }
 
-/// Every `stride`th form, within a join, which only Polars can plan.
+/// Compares every `stride`th form in a transform with a join, which only Polars can plan.
 async fn compare_transforms(seeds: Range<u64>, stride: usize) {
     let (mut postgres, mut differences) = (Postgres::start().await, Vec::new());
     for seed in seeds {

@@ -11,7 +11,7 @@ use crate::support::engine::{plan, settings};
 const SCHEMA: &str = "schema: {k: Int32, b: Int64, p: 'Decimal(10, 2)', s: String, d: Date}";
 const BATCH: &str = "k,b,p,s,d\n1,2,1.05,ab,2026-01-31\n2,0,2.50,a.c,2026-03-01\n3,,,,\n";
 
-/// Each column as its name, its type and its values.
+/// Runs a transform on [`BATCH`], and describes each output column by its name, its type and its values.
 fn output(query: &str, declared: &[(&str, &str)]) -> Result<Vec<String>, String> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, BATCH).unwrap();

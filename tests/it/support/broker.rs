@@ -28,6 +28,7 @@ pub struct OutgoingMessage<'a> {
 }
 
 impl Broker {
+    /// Starts a Tansu broker with in-memory storage, and creates the topics.
     pub async fn with_topics(topics: &[&str]) -> Self {
         let address = format!("127.0.0.1:{}", free_port());
         let url = format!("tcp://{address}");
@@ -55,7 +56,7 @@ impl Broker {
         broker
     }
 
-    /// librdkafka's own, which hands a dead member's partitions to the others, as Tansu does not.
+    /// Starts librdkafka's mock cluster. Unlike Tansu, it reassigns a dead consumer's partitions to the others.
     pub fn mock_cluster(topics: &[&str]) -> Self {
         let cluster = rdkafka::mocking::MockCluster::new(1).unwrap();
         topics.iter().for_each(|topic| cluster.create_topic(topic, PARTITIONS, 1).unwrap());
@@ -70,7 +71,8 @@ impl Broker {
         self.send_in_batches(topic, messages, 10_000);
     }
 
-    /// For a consumer that may start anywhere: asked for an offset within a batch, Tansu skips the rest of that batch.
+    /// Sends each message in a batch of its own, so that a consumer can start at any offset. When Tansu is asked for an
+    /// offset within a batch, it skips the rest of that batch.
     pub fn send_singly<'a>(&self, topic: &str, messages: impl IntoIterator<Item = OutgoingMessage<'a>>) {
         self.send_in_batches(topic, messages, 1);
     }
@@ -99,7 +101,7 @@ impl Broker {
         producer.flush(Duration::from_secs(120)).unwrap();
     }
 
-    /// Follows all of a topic from its start, outside any group.
+    /// Reads every partition of a topic from its start, without joining a consumer group.
     pub fn read_topic(&self, topic: &str) -> TopicReader {
         let consumer: BaseConsumer =
             self.config().set("group.id", "unused").set("enable.auto.commit", "false").create().unwrap();
@@ -116,6 +118,7 @@ pub struct TopicReader {
 }
 
 impl TopicReader {
+    /// Reads until `is_enough` accepts the messages read so far, and returns them.
     pub async fn until(&mut self, is_enough: impl Fn(&[OwnedMessage]) -> bool) -> &[OwnedMessage] {
         eventually(async || {
             while let Some(next) = self.consumer.poll(Duration::from_millis(20)) {

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use serde_json::Value;
 use tempfile::TempDir;
 
-/// With none of the developer's own settings.
+/// Returns a command for the `sluice` binary that inherits none of the developer's own settings.
 pub fn sluice() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_sluice"));
     command.env_clear().envs(std::env::vars().filter(|(name, _)| name == "PATH" || name == "SLUICE_POSTGRES_BIN"));
@@ -27,7 +27,7 @@ impl Output {
     }
 }
 
-/// A folder with some files, in which commands run.
+/// A temporary working directory in which `sluice` commands run.
 pub struct Workdir(TempDir);
 
 impl Workdir {
@@ -46,11 +46,12 @@ impl Workdir {
         std::fs::write(self.path(name), bytes).unwrap();
     }
 
-    /// `arguments` are split at spaces.
+    /// Runs `sluice` with `arguments`, which are split at spaces.
     pub fn run(&self, arguments: &str) -> Output {
         self.pipe(b"", arguments)
     }
 
+    /// Like [`Self::run`], but writes `input` to the command's standard input.
     pub fn pipe(&self, input: &[u8], arguments: &str) -> Output {
         let mut command = sluice();
         command.args(arguments.split(' ')).current_dir(&self.0);

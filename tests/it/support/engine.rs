@@ -22,7 +22,7 @@ pub fn lint(contract: &str) -> Linted<Contract> {
     )
 }
 
-/// A contract without a name gets one.
+/// Builds the plan of a contract. A contract without a name is named `test`.
 #[track_caller]
 pub fn plan(contract: &str) -> Plan {
     let is_named = contract.contains("name: ") || contract.contains("\"name\"");
@@ -39,6 +39,7 @@ pub fn plan_with(contract: &str, switches: Switches) -> Plan {
     plan_in(contract, Scope { switches, ..Scope::default() })
 }
 
+/// Parses a contract, and panics if lint refuses it.
 #[track_caller]
 pub fn parse_contract(contract: &str) -> Arc<Contract> {
     let linted = lint(contract);
@@ -60,7 +61,7 @@ pub fn validate_with(plan: &Plan, batch: &[u8], label: Label, settings: &Setting
     sluice_engine::validate(plan, &[Part::file(file.path(), label)], settings, &Control::default()).unwrap()
 }
 
-/// The result of one step, on columns that `schema` declares.
+/// Validates a batch against a contract of `schema` and one step, and returns that step's result.
 #[track_caller]
 pub fn run_step(schema: &str, step: &str, batch: &str) -> CheckResult {
     let mut validation_result = validate(&format!("schema: {schema}\nsteps: [{step}]"), batch);
@@ -69,7 +70,7 @@ pub fn run_step(schema: &str, step: &str, batch: &str) -> CheckResult {
     validation_result.findings.checks.remove(1)
 }
 
-/// The rows that fail one step, which must have run.
+/// Returns the numbers of the rows that fail one step, and asserts that the step ran.
 #[track_caller]
 pub fn failing_rows(schema: &str, written: &str, batch: &str) -> Vec<u64> {
     let check = run_step(schema, written, batch);
@@ -81,7 +82,7 @@ pub fn row_numbers(samples: &[Sample]) -> Vec<u64> {
     samples.iter().map(|sample| sample.row).collect()
 }
 
-/// The rows that the report's samples show to be invalid.
+/// Returns the numbers of the rows that the report's samples show to be invalid.
 pub fn invalid_rows(validation_result: &ValidationResult) -> Vec<u64> {
     let findings = &validation_result.findings;
     let invalidating =
@@ -90,7 +91,7 @@ pub fn invalid_rows(validation_result: &ValidationResult) -> Vec<u64> {
     samples.flat_map(|samples| row_numbers(samples)).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
 }
 
-/// Why the batch is unreadable, which it must be.
+/// Asserts that the batch is unreadable, and returns the reason.
 #[track_caller]
 pub fn unreadable_reason(contract: &str, batch: impl AsRef<[u8]>) -> String {
     let validation_result = validate(contract, batch);
@@ -98,14 +99,14 @@ pub fn unreadable_reason(contract: &str, batch: impl AsRef<[u8]>) -> String {
     validation_result.reasons.concat()
 }
 
-/// The options that the report's notices name.
+/// Returns the kinds of the report's notices, which name the read options that were detected.
 pub fn notice_kinds(validation_result: &ValidationResult) -> Vec<&str> {
     let mut kinds: Vec<_> = validation_result.findings.notices.iter().map(|notice| notice.kind.as_str()).collect();
     kinds.dedup();
     kinds
 }
 
-/// The judgement, with the valid and the invalid rows as NDJSON has them.
+/// Validates a batch, and returns the result with the valid and the invalid rows as NDJSON records.
 #[track_caller]
 pub fn split_rows(plan: &Plan, batch: &[u8], settings: &Settings) -> (ValidationResult, [Vec<Value>; 2]) {
     let folder = tempfile::TempDir::new().unwrap();

@@ -9,7 +9,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::server::BAD;
 
-/// Serves [`BAD`] at every path, but for those that end in `held`, `moved`, `missing` or `broken`.
+/// Serves [`BAD`] at every path, but treats four last segments specially: `held` blocks until [`Self::release`],
+/// `moved` redirects, `missing` returns 404 and `broken` returns 502.
 pub struct FileServer {
     pub url: String,
     requested: Arc<Mutex<Vec<String>>>,
@@ -38,16 +39,17 @@ impl FileServer {
         file_server
     }
 
-    /// The prefix to allow.
+    /// Returns the URL prefix to allow in `SLUICE_SOURCES`.
     pub fn url_prefix(&self) -> String {
         format!("{}/feeds/", self.url)
     }
 
-    /// Answers the requests for `held`, now and from now on.
+    /// Unblocks the current and all future requests for `held`.
     pub fn release(&self) {
         self.released.cancel();
     }
 
+    /// Returns the path and query of every request so far.
     pub fn requested(&self) -> Vec<String> {
         self.requested.lock().unwrap().clone()
     }

@@ -1,4 +1,4 @@
-//! A server with one of everything that can be stored.
+//! Seeds a server with one of everything that can be stored.
 
 use serde_json::json;
 
@@ -6,7 +6,7 @@ use super::receiver::Receiver;
 use super::requests::{decide, put_reference};
 use super::server::Server;
 
-/// Each is a cell of a failing row, and stands nowhere else.
+/// Cell values that occur only in the failing row of [`BROKEN`], so that a test can search for leaks.
 pub const SECRET_CELLS: [&str; 2] = ["ada@example.org", "-7345.25"];
 
 pub fn contract(name: &str) -> String {
@@ -29,7 +29,7 @@ steps:
 pub const CLEAN: &str = "id,price,venue\na,1.5,XPAR\nb,2,XLON\n";
 pub const BROKEN: &str = "id,price,venue\nc,0.5,XPAR\nada@example.org,-7345.25,XLON\n";
 
-/// The ids of what one feed has.
+/// The ids of the records that [`seed_feed`] created.
 pub struct SeededFeed {
     pub passed: String,
     pub released: String,
@@ -38,11 +38,12 @@ pub struct SeededFeed {
     pub waiver: String,
     pub webhook: String,
     pub verification: String,
-    /// Of the pipeline that has the feed's name.
+    /// The id of a run of the pipeline that has the feed's name.
     pub run: String,
 }
 
-/// The server must allow webhooks to loopback.
+/// Registers the contract `name` with a reference and a subscriber, and creates each record of [`SeededFeed`]. The
+/// server must allow webhooks to loopback.
 pub async fn seed_feed(server: &Server, name: &str, receiver: &Receiver) -> SeededFeed {
     let (base, id) = (format!("/v1/contracts/{name}"), |reply: super::server::Reply| {
         reply.expect(201).json["id"].as_str().unwrap().to_owned()

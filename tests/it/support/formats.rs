@@ -57,8 +57,8 @@ pub fn arrow_stream(columns: &[Series], batch_rows: usize) -> Vec<u8> {
     bytes
 }
 
-/// Each sheet is its name and its rows, with `|` between cells. Numbers, ISO dates and `TRUE` become
-/// such cells, unless they follow an apostrophe; `=1/0` is an error.
+/// Builds an XLSX file. Each sheet is given as its name and its rows, with `|` between cells. Numbers, ISO dates,
+/// `TRUE` and `FALSE` become typed cells, unless they follow an apostrophe. `=1/0` becomes an error cell.
 pub fn workbook(sheets: &[(&str, &str)]) -> Vec<u8> {
     use rust_xlsxwriter::{ExcelDateTime, Format, Formula, Workbook};
     let (mut workbook, dated) = (Workbook::new(), Format::new().set_num_format("dd/mm/yyyy hh:mm"));

@@ -1,4 +1,4 @@
-//! What the tests share.
+//! Helpers that the integration tests and the benchmarks share.
 
 #[cfg(feature = "kafka")]
 pub mod broker;
@@ -28,7 +28,7 @@ pub fn project_file(relative: &str) -> String {
     std::fs::read_to_string(project_path(relative)).unwrap_or_else(|error| panic!("{relative}: {error}"))
 }
 
-/// A program that `scripts/install-test-tools` has installed.
+/// Finds a program that `scripts/install-test-tools` has installed, or else leaves it to be looked up in `PATH`.
 pub fn tool_path(name: &str) -> PathBuf {
     let folder = std::env::var("SLUICE_TEST_TOOLS").expect("SLUICE_TEST_TOOLS is not set; `make test-all` sets it");
     let folders = [
@@ -39,7 +39,7 @@ pub fn tool_path(name: &str) -> PathBuf {
     folders.into_iter().map(|tools_folder| tools_folder.join(name)).find(|path| path.exists()).unwrap_or(name.into())
 }
 
-/// What it printed. It must succeed.
+/// Runs a command, asserts that it succeeds, and returns its standard output.
 #[track_caller]
 pub fn stdout_of(command: &mut std::process::Command) -> String {
     let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
@@ -48,14 +48,14 @@ pub fn stdout_of(command: &mut std::process::Command) -> String {
     said
 }
 
-/// A folder that PostgreSQL's user can enter when the tests run as root.
+/// Creates a temporary folder that PostgreSQL's user can enter when the tests run as root.
 pub fn accessible_tempdir() -> TempDir {
     let folder = TempDir::new().unwrap();
     std::fs::set_permissions(&folder, std::fs::Permissions::from_mode(0o755)).unwrap();
     folder
 }
 
-/// Every file below `folder` whose name ends in `suffix`.
+/// Lists every file below `folder` whose name ends in `suffix`.
 pub fn files_under(folder: &Path, suffix: &str) -> Vec<PathBuf> {
     let entries = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let found = entries.flat_map(|path| if path.is_dir() { files_under(&path, suffix) } else { vec![path] });
@@ -78,7 +78,7 @@ impl Drop for KillOnDrop {
     }
 }
 
-/// For a server that cannot pick one itself.
+/// Finds an unused loopback port, for a server that cannot pick one itself.
 #[cfg(any(feature = "kafka", feature = "spark"))]
 pub fn free_port() -> u16 {
     std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()

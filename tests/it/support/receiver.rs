@@ -22,14 +22,14 @@ pub struct ReceivedRequest {
 
 pub struct Receiver {
     pub url: String,
-    /// Holds the port while it is down.
+    /// Reserves the port while the receiver is down.
     idle_socket: Option<TcpSocket>,
     status: Arc<AtomicU16>,
     received: Arc<Mutex<Vec<ReceivedRequest>>>,
 }
 
 impl Receiver {
-    /// Refuses connections until [`Self::come_up`].
+    /// Creates a receiver that refuses connections until [`Self::start_listening`].
     pub fn down() -> Self {
         let socket = TcpSocket::new_v4().unwrap();
         socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
@@ -62,14 +62,14 @@ impl Receiver {
         self.status.store(status, Ordering::SeqCst);
     }
 
-    /// Returns the webhook's route and its secret.
+    /// Registers this receiver as a webhook, and returns the webhook's route and its secret.
     pub async fn subscribe(&self, server: &Server, mut options: Value) -> (String, String) {
         options["url"] = json!(self.url);
         let created = server.post("/v1/webhooks", options.to_string()).await.expect(201);
         (created.location(), created.json["secret"].as_str().unwrap().to_owned())
     }
 
-    /// All that has come, once that is at least `count` messages.
+    /// Waits until at least `count` messages have arrived, and returns all of them.
     pub async fn messages(&self, count: usize) -> Vec<ReceivedRequest> {
         eventually(async || Some(self.received.lock().unwrap().clone()).filter(|all| all.len() >= count)).await
     }

@@ -1,4 +1,4 @@
-//! The service in the test's own process, on a clock that the test sets.
+//! Runs the service in the test's own process, on a clock that the test sets.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -15,22 +15,22 @@ use sluice_contract::limits::Limits;
 use super::server::Server;
 
 pub struct Replicas {
-    /// Its requests go to the first replica.
+    /// Requests made through this server go to the first replica.
     pub server: Server,
     services: Vec<App>,
     time: Arc<Mutex<DateTime<Utc>>>,
 }
 
 impl Replicas {
-    /// Two of them, which share a database and a batch store.
+    /// Starts two replicas at the given time. They share a database and a batch store.
     pub async fn at(time: &str) -> Self {
-        // The binary only lends its PostgreSQL, since it goes by the real time.
+        // The binary uses the real clock, so it is started only for its PostgreSQL.
         let (mut server, time) = (Server::start(&[]).await, Arc::new(Mutex::new(time.parse().unwrap())));
         let database = server.new_database("replicas").await;
         let mut services = Vec::new();
         for name in ["one", "other"] {
             let (shared, folder) = (time.clone(), server.folder.path());
-            // Like a real clock, it never tells the same time twice.
+            // Like a real clock, this one never returns the same time twice.
             let tick = move || {
                 let mut time = shared.lock().unwrap();
                 *time += TimeDelta::microseconds(1);
@@ -71,7 +71,7 @@ impl Replicas {
         Self { server, services, time }
     }
 
-    /// Also has both look for late batches at once, as their timers would.
+    /// Sets the clock, then has both replicas look for late batches concurrently, as their timers would.
     pub async fn advance_to(&self, time: &str) {
         *self.time.lock().unwrap() = time.parse().unwrap();
         let close_windows = async |service: &App| service.feeds.close_windows(&mut Default::default()).await.unwrap();

@@ -1,19 +1,21 @@
-//! Requests that many tests make.
+//! HTTP requests that many tests make, and helpers that summarise the responses.
 
 use serde_json::{Value, json};
 
 use super::server::{Reply, Server};
 
+/// Posts a decision (`release` or `reject`) on a held validation.
 pub async fn decide(server: &Server, validation: &Reply, action: &str) -> Reply {
     let decision = json!({"action": action, "reason": "The desk has looked at it."});
     server.post(&format!("{}/decisions", validation.location()), decision.to_string()).await
 }
 
+/// Returns the `items` of one page of a list route.
 pub async fn list_items(server: &Server, route: &str) -> Vec<Value> {
     serde_json::from_value(server.get(route).await.expect(200).json["items"].take()).unwrap()
 }
 
-/// One member of each item.
+/// Collects the value at a JSON pointer from each item into an array.
 pub fn pluck(items: &[Value], pointer: &str) -> Value {
     items.iter().map(|item| item.pointer(pointer).unwrap_or_else(|| panic!("no {pointer} in {item}")).clone()).collect()
 }
@@ -22,7 +24,7 @@ pub async fn put_reference(server: &Server, name: &str, table: impl Into<reqwest
     Reply::send(server.request(reqwest::Method::PUT, &format!("/v1/references/{name}")).body(table)).await
 }
 
-/// The verdict, and the id of each check that failed or could not run.
+/// Returns the verdict and the id of each check that failed or could not run, separated by spaces.
 pub fn verdict_and_failures(report: &Value) -> String {
     let checks = report["checks"].as_array().unwrap_or_else(|| panic!("{report}")).iter();
     let unmet = checks.filter(|check| check["status"] == "failed" || check["status"] == "not_evaluated");

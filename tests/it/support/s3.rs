@@ -36,7 +36,7 @@ pub fn make_versioned_bucket(name: &str) {
     request("PUT", &format!("{name}?versioning="), enabled);
 }
 
-/// The ids of the versions under a prefix, newest first, those of delete markers too.
+/// Lists the ids of the object versions under a prefix, newest first, including those of delete markers.
 pub fn versions(bucket: &str, prefix: &str) -> Vec<String> {
     let listing = request("GET", &format!("{bucket}?prefix={prefix}&versions="), "");
     listing.split("<VersionId>").skip(1).map(|rest| rest.split('<').next().unwrap().to_owned()).collect()

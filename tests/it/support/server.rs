@@ -1,4 +1,4 @@
-//! The real binary as a server, with a PostgreSQL of its own.
+//! Runs the real binary as a server, with a PostgreSQL of its own.
 
 use std::fs::{self, File};
 use std::path::PathBuf;
@@ -27,7 +27,9 @@ steps:
   - col_vals_gt: {columns: price, value: 0, tags: ['priority:high']}
   - rows_distinct: {columns_subset: id}
 ";
+/// A batch that passes [`TRADES`].
 pub const GOOD: &str = "id,price\na,1.5\nb,2\n";
+/// A batch whose second row fails [`TRADES`] with a negative price.
 pub const BAD: &str = "id,price\na,1.5\nb,-2.50\nc,3\n";
 pub const VALIDATIONS: &str = "/v1/contracts/trades/validations";
 
@@ -37,7 +39,7 @@ pub struct Server {
     process: Child,
     pub url: String,
     pub folder: TempDir,
-    /// What requests bear, unless they name another.
+    /// The API key that requests send, unless they name another.
     pub key: Option<String>,
     client: Client,
 }
@@ -46,7 +48,7 @@ pub struct Reply {
     pub status: u16,
     pub headers: HeaderMap,
     pub bytes: Vec<u8>,
-    /// Null where the body is no JSON.
+    /// The parsed body, or null if the body is not JSON.
     pub json: Value,
 }
 
@@ -73,7 +75,8 @@ impl Reply {
         self
     }
 
-    /// Holds the answer to the shape of a problem, and returns its detail.
+    /// Asserts that the response is a well-formed `application/problem+json` with this status, and returns its
+    /// `detail`.
     #[track_caller]
     pub fn problem(&self, status: u16) -> &str {
         assert_eq!((self.status, self.header("content-type")), (status, "application/problem+json"), "{}", self.text());
@@ -83,7 +86,7 @@ impl Reply {
         self.json["detail"].as_str().unwrap()
     }
 
-    /// The route of the validation that the answer is about.
+    /// Returns the `Location` header, such as the route of the validation that the request created.
     pub fn location(&self) -> String {
         self.header("location").to_owned()
     }
@@ -94,7 +97,7 @@ impl Server {
         Self::launch(accessible_tempdir(), sluice().envs(settings.iter().copied())).await
     }
 
-    /// With [`TRADES`] registered.
+    /// Starts a server and registers [`TRADES`].
     pub async fn with_trades(settings: &[(&str, &str)]) -> Self {
         let server = Self::start(settings).await;
         server.post("/v1/contracts", TRADES).await.expect(201);
@@ -110,13 +113,13 @@ impl Server {
         server
     }
 
-    /// Starts again on the same data, after [`Self::signal`].
+    /// Starts the server again on the same data, after [`Self::signal`].
     pub async fn restart(&mut self, settings: &[(&str, &str)]) {
         self.process = spawn(&self.folder, sluice().envs(settings.iter().copied()));
         self.await_address().await;
     }
 
-    /// As [`Self::resume`], for clients that cannot be told of another address.
+    /// Like [`Self::restart`], but keeps the address, for clients that cannot be given a new one.
     #[cfg(feature = "kafka")]
     pub async fn restart_at_same_address(&mut self) {
         self.process = spawn_at(self.url.trim_start_matches("http://"), &self.folder, &mut sluice());
@@ -132,6 +135,7 @@ impl Server {
         .await;
     }
 
+    /// Sends a signal to the server, and waits for it to exit.
     pub fn signal(&mut self, signal: Signal) -> ExitStatus {
         kill(Pid::from_raw(self.process.id().cast_signed()), signal).unwrap();
         self.process.wait().unwrap()
@@ -149,7 +153,7 @@ impl Server {
         self.log().lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
     }
 
-    /// For a second process that is to share this server's database.
+    /// Returns the URL with which a second process can share this server's database.
     pub fn database_url(&self) -> String {
         let lines = self.log_lines();
         let socket = lines.iter().find_map(|line| line["socket"].as_str()).unwrap();
@@ -160,7 +164,7 @@ impl Server {
         self.database_url().parse::<PgConnectOptions>().unwrap().connect().await.unwrap()
     }
 
-    /// An empty one in this server's PostgreSQL, which this server itself never touches.
+    /// Creates an empty database in this server's PostgreSQL, and returns its URL. This server never uses it.
     pub async fn new_database(&self, name: &str) -> String {
         sqlx::query(sqlx::AssertSqlSafe(format!("CREATE DATABASE {name}")))
             .execute(&mut self.database().await)
@@ -169,7 +173,7 @@ impl Server {
         self.database_url().replace("/postgres?", &format!("/{name}?"))
     }
 
-    /// As someone with the database's password would run it.
+    /// Runs SQL directly on the database, as someone with its password could.
     pub async fn sql(&self, statements: &str) {
         sqlx::raw_sql(sqlx::AssertSqlSafe(statements)).execute(&mut self.database().await).await.unwrap();
     }
@@ -183,7 +187,7 @@ impl Server {
         key.into_iter().fold(request, RequestBuilder::bearer_auth)
     }
 
-    /// `call` is such as `GET /v1/holds`.
+    /// Sends a request with the given API key. `call` is a method and a route, such as `GET /v1/holds`.
     pub async fn call_as(&self, key: &str, call: &str, body: impl ToString) -> Reply {
         let (method, route) = call.split_once(' ').unwrap();
         Reply::send(self.request_as(Some(key), method.parse().unwrap(), route).body(body.to_string())).await
@@ -193,12 +197,13 @@ impl Server {
         self.call_as(self.key.as_deref().unwrap_or("none"), call, body).await
     }
 
-    /// The secret of a new key.
+    /// Creates an API key, and returns its secret.
     pub async fn create_key(&self, options: Value) -> String {
         self.call("POST /v1/keys", options).await.expect(201).json["key"].as_str().unwrap().to_owned()
     }
 
-    /// Another program, in the project's folder, that finds this server as Sluice's own commands do.
+    /// Returns a command that runs `program` in the project's folder, with `SLUICE_URL` and `SLUICE_KEY` set for this
+    /// server.
     pub fn client_command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
         command.current_dir(super::project_path("")).env("NO_PROXY", "127.0.0.1").env("PYTHONDONTWRITEBYTECODE", "1");
@@ -206,7 +211,7 @@ impl Server {
         command
     }
 
-    /// Runs a client command against this server.
+    /// Runs a `sluice` client command against this server.
     pub fn run_cli(&self, workdir: &super::command::Workdir, arguments: &str) -> super::command::Output {
         workdir.run(&format!("{arguments} --url {} --key={}", self.url, self.key.as_deref().unwrap_or_default()))
     }
@@ -219,11 +224,12 @@ impl Server {
         Reply::send(self.request(Method::POST, route).body(body)).await
     }
 
-    /// Uploads to the contract `trades`.
+    /// Uploads a batch to the contract `trades`.
     pub async fn upload(&self, query: &str, batch: impl Into<Body>) -> Reply {
         self.post(&format!("{VALIDATIONS}?{query}"), batch).await
     }
 
+    /// Submits the batch at `url` to the contract `trades`.
     pub async fn submit_url(&self, query: &str, url: &str) -> Reply {
         self.post(&format!("{VALIDATIONS}/from-url?{query}"), serde_json::json!({"url": url}).to_string()).await
     }
@@ -251,7 +257,7 @@ fn spawn_at(address: &str, folder: &TempDir, command: &mut Command) -> Child {
     command.arg(folder.path().join("data")).stderr(log).spawn().unwrap()
 }
 
-/// Asks until there is an answer. The deadline only keeps a broken test from hanging.
+/// Polls until it gets a value. The deadline only keeps a broken test from hanging.
 pub async fn eventually<T>(mut poll: impl AsyncFnMut() -> Option<T>) -> T {
     let deadline = Instant::now() + Duration::from_secs(120);
     loop {

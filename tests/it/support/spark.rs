@@ -9,10 +9,10 @@ use super::{KillOnDrop, free_port, tool_path};
 
 pub struct Spark {
     port: u16,
-    /// Of its own web API.
+    /// The port of Spark's monitoring REST API.
     pub monitor_port: u16,
     _process: KillOnDrop,
-    /// Callers may name what is in here.
+    /// The folder whose files [`Self::start_sluice`] allows as Spark sources.
     pub folder: TempDir,
 }
 
@@ -46,13 +46,14 @@ impl Spark {
         format!("file://{}/{file}", self.folder.path().display())
     }
 
-    /// Gives its URL.
+    /// Writes a file into [`Self::folder`], and returns its URL.
     pub fn write_file(&self, file: &str, bytes: &[u8]) -> String {
         let path = self.folder.path().join(file);
         std::fs::create_dir_all(path.parent().unwrap()).and_then(|()| std::fs::write(&path, bytes)).unwrap();
         self.url_of(file)
     }
 
+    /// Starts a Sluice server that uses this Spark, with the contract `trades` registered.
     pub async fn start_sluice(&self, settings: &[(&str, &str)]) -> Server {
         let (url, sources) = (self.url(), format!("{},table:default", self.url_of("")));
         Server::with_trades(&[&[("SLUICE_SPARK_URL", &*url), ("SLUICE_SPARK_SOURCES", &*sources)], settings].concat())

@@ -112,7 +112,7 @@ async fn without_a_transform_the_caller_sends_both_sides() {
     assert_eq!(stages(&server.post(&target, GOOD).await.expect(201).json), json!([true, [], [], 2]));
     server.post(&target, BAD).await.problem(409);
 
-    // One row is enough, though the pipeline's thresholds take precedence and are not reached.
+    // One failing row stops the run, though the pipeline's thresholds take precedence and are not reached.
     for source in [BAD, "id,price\nNO,1\na,1\n", "id,price\n1.10,1\na,1\n"] {
         let stopped = run(&server, "trades/runs?enforce=true", &[("source", source), ("target", GOOD)]).await;
         stopped.problem(422);

@@ -1,4 +1,4 @@
-//! Each type of violation, with a transformation that has it and one that has not.
+//! Each type of violation, with one transformation that has it and one that does not.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +10,7 @@ use crate::support::engine::parse_contract;
 use crate::support::server::Server;
 use crate::support::{assert_contains, project_file};
 
-/// `of_input`, `of_output` and `rest` are further keys.
+/// Builds a contract with further keys for the input `a`, for the output, and for the top level.
 fn contract([of_input, of_output, rest]: [&str; 3]) -> String {
     format!(
         "id: job

@@ -10,7 +10,7 @@ use crate::support::fixtures::{BROKEN, SECRET_CELLS};
 use crate::support::requests::{list_items, pluck, put_reference};
 use crate::support::server::{ADMIN, Reply, Server, eventually};
 
-/// The tables and files that hold `text`.
+/// Lists the database tables and the files that contain `text`.
 pub async fn locations_containing(server: &Server, text: &str) -> Vec<String> {
     let (mut database, mut locations) = (server.database().await, Vec::new());
     let tables = sqlx::query_scalar::<_, String>("SELECT tablename::text FROM pg_tables WHERE schemaname = 'public'");
@@ -50,7 +50,7 @@ async fn report(server: &Server, id: &str) -> Value {
 async fn a_subject_is_erased_everywhere_and_the_counts_and_the_log_stay() {
     let (server, feed, _receiver) = seeded_server().await;
     let subject = SECRET_CELLS[0];
-    // In a row that no sample shows, in a batch that goes through the queue, in an unreadable one, and in a reference.
+    // The subject also appears in an unsampled row of a queued batch, in an unreadable batch, and in a reference.
     let unsampled = server.upload("samples=0&wait=0&on_error=skip", BROKEN).await.location();
     server.await_state(&unsampled, "finished").await;
     server.upload("", format!("id,price\n\"{subject}")).await.problem(422);

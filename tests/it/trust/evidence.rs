@@ -1,4 +1,4 @@
-//! The audit log, and what `sluice audit verify` makes of changes to it.
+//! The audit log, and how `sluice audit verify` detects changes to it.
 
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};

@@ -1,4 +1,4 @@
-//! A file that lacks its header has cell values where the headings belong.
+//! A file without its header has cell values where the headings belong, so unknown headings are protected like cells.
 
 use polars::prelude::{NamedFrom, Series};
 use serde_json::json;
@@ -20,7 +20,7 @@ steps:
   - col_vals_not_null: {columns: ada@example.com}
 ";
 
-/// Batches in which the subject is taken for a column's name.
+/// Returns batches in which the subject is read as a column's name.
 fn batches() -> Vec<Vec<u8>> {
     vec![
         format!("{SUBJECT},1\nbob@example.org,\n").into(),

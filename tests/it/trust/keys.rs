@@ -1,4 +1,4 @@
-//! A key's life.
+//! Creating, rotating, revoking and limiting API keys.
 
 use nix::sys::signal::Signal;
 use serde_json::json;

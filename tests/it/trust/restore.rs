@@ -1,4 +1,4 @@
-//! A backup opens and answers alike: one made just now, and those of every released format.
+//! A restored backup gives the same responses as before, both for a new backup and for those of every released format.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -12,7 +12,7 @@ use crate::support::receiver::{LOOPBACK_ALLOWED, Receiver};
 use crate::support::server::{ADMIN, Server, eventually};
 use crate::support::{accessible_tempdir, project_file, project_path, stdout_of};
 
-/// However old a backup is, nothing in it has expired.
+/// Retention is long, so that nothing has expired however old a backup is.
 const SETTINGS: [(&str, &str); 4] =
     [ADMIN, LOOPBACK_ALLOWED, ("SLUICE_KEEP_BATCHES_DAYS", "36500"), ("SLUICE_KEEP_ALERTS_DAYS", "36500")];
 
@@ -26,7 +26,7 @@ async fn record_response(server: &Server, key: &str, route: &str) -> Value {
     json!({"route": route, "key": key, "status": reply.status, "body": if reply.json.is_null() { reply.text().into() } else { reply.json }})
 }
 
-/// Fills a server, and writes its dump, its files and its answers into `backup`.
+/// Seeds a server, and writes its database dump, its files and its responses into `backup`.
 async fn record_backup(backup: &Path) {
     let (server, receiver) = (Server::start(&SETTINGS).await, Receiver::up());
     let feed = fixtures::seed_feed(&server, "trades", &receiver).await;
@@ -62,7 +62,7 @@ async fn record_backup(backup: &Path) {
     assert!(transcript.iter().all(|answer| answer["status"] == 200), "{transcript:#?}");
 
     let dump = run("pg_dump", &["--no-owner", "--no-privileges", "--no-comments", &server.database_url()]);
-    // These are of the dumping program's version, and not of Sluice's format.
+    // These lines depend on the version of `pg_dump`, not on Sluice's format.
     let is_portable = |line: &&str| {
         !["--", "\\restrict", "\\unrestrict", "SET transaction_timeout"].iter().any(|start| line.starts_with(start))
     };
@@ -82,7 +82,7 @@ fn copy(folder: &Path, to: &Path) {
     run("cp", &["-R", folder.to_str().unwrap(), to.to_str().unwrap()]);
 }
 
-/// A later version may add members, and nothing else.
+/// Removes the members that `old` does not have. A later version may add members, but may change nothing else.
 fn without_additions(new: &Value, old: &Value) -> Value {
     match (new, old) {
         (Value::Object(new), Value::Object(old)) => {
@@ -147,7 +147,7 @@ async fn restore_and_compare(backup: &Path) {
     assert_eq!(verified.status, 0, "{}", verified.stdout);
 }
 
-/// With `SLUICE_RECORD_FORMAT` set to a new folder, the backup stays there.
+/// If `SLUICE_RECORD_FORMAT` names a new folder, the backup is saved there.
 #[tokio::test]
 async fn a_backup_restores() {
     let folder = accessible_tempdir();

@@ -10,7 +10,8 @@ use crate::support::server::{Reply, Server};
 
 const ROLES: [&str; 5] = ["reader", "producer", "owner", "auditor", "admin"];
 
-/// Written from the manual, and not from the routes' own declarations. The admin may call all.
+/// Which roles may call which operations. The table is written from the manual, not from the routes' own declarations.
+/// The admin may call every operation.
 const ALLOWED: [(&str, &str); 7] = [
     (
         "reader producer owner auditor",
@@ -37,7 +38,7 @@ const ALLOWED: [(&str, &str); 7] = [
     ("values", "get_validation_rows get_dead_letters get_values get_pipeline_output"),
 ];
 
-/// Each operation's id, with a call of it that is about `feed` wherever it can be.
+/// Returns each operation's id with a call of it, which uses the records of `feed` wherever it can.
 fn calls(feed: &SeededFeed) -> Vec<(String, String)> {
     let (document, mut calls) = (json!(sluice::app::openapi::document()), Vec::new());
     for (path, operations) in document["paths"].as_object().unwrap() {
