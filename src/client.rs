@@ -33,7 +33,7 @@ pub struct Client {
 impl Client {
     pub fn new(server: ServerArgs) -> Result<Self, Failure> {
         if !matches!(server.url.scheme(), "http" | "https") {
-            return Err(Failure::wrong_call("the server's URL must start with http:// or https://"));
+            return Err(Failure::usage_error("the server's URL must start with http:// or https://"));
         }
         let mut builder = reqwest::Client::builder()
             .connect_timeout(Duration::from_secs(10))
@@ -125,9 +125,11 @@ impl From<Box<Problem>> for Failure {
     fn from(problem: Box<Problem>) -> Self {
         let detail = problem.detail;
         match problem.status {
-            401 => Self::wrong_call("the server wants a valid key, and SLUICE_KEY is unset, wrong, expired or revoked"),
+            401 => {
+                Self::usage_error("the server wants a valid key, and SLUICE_KEY is unset, wrong, expired or revoked")
+            }
             429 | 500.. => Self::new(Exit::Fault, format!("{detail} (request {})", problem.request_id)),
-            _ => Self::wrong_call(detail),
+            _ => Self::usage_error(detail),
         }
     }
 }

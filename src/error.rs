@@ -25,7 +25,7 @@ pub enum ServiceError {
     #[error(
         "the contract has used up its share of the queue, {0} validations; the rest is left for others (SLUICE_MAX_QUEUE)"
     )]
-    ShareTaken(u64),
+    QueueShareExceeded(u64),
     /// A document has errors. `what` names the document, such as `contract` or `steps`.
     #[error("found {} in the {what}", count(errors.len(), "error"))]
     Unusable { what: &'static str, errors: Vec<Diagnostic>, warnings: Vec<Diagnostic> },
@@ -59,13 +59,13 @@ pub enum ServiceError {
     #[error("the batch cannot be decided on: {0}")]
     NotHeld(String),
     #[error("{0}")]
-    UnfitPipeline(String),
+    InvalidPipeline(String),
     #[error("the place for dead letters or an output is not under a prefix in SLUICE_SINKS")]
     SinkRefused,
     #[error(transparent)]
     HostRefused(#[from] HostRefusal),
     #[error("this Idempotency-Key was used for a different request")]
-    KeyReused,
+    IdempotencyKeyReused,
     #[error("this Idempotency-Key was used for other bytes than the URL gives now")]
     SourceChanged,
     #[error(transparent)]
@@ -75,7 +75,7 @@ pub enum ServiceError {
     #[error("the queue is full at {0} validations (SLUICE_MAX_QUEUE)")]
     QueueFull(u64),
     #[error("the validation ran past its limit of {0} seconds (SLUICE_MAX_VALIDATION_SECONDS)")]
-    OutOfTime(u64),
+    ValidationTimedOut(u64),
     #[error("{0}")]
     Unavailable(&'static str),
     #[error(transparent)]
@@ -100,7 +100,7 @@ impl ServiceError {
     }
 
     /// Returns the parsed value and its warnings, or an error that lists all of the document's problems.
-    pub fn unless_clean<T>(what: &'static str, linted: Linted<T>) -> Result<(T, Vec<Diagnostic>)> {
+    pub fn require_valid<T>(what: &'static str, linted: Linted<T>) -> Result<(T, Vec<Diagnostic>)> {
         let Linted { value, errors, warnings } = linted;
         match value {
             Some(value) => Ok((value, warnings)),
@@ -133,9 +133,9 @@ pub enum Refusal {
     #[error("`url` is not an absolute URL: {0}")]
     Malformed(#[from] url::ParseError),
     #[error("the URL's path holds a dot segment, a backslash, a control character or an encoded slash")]
-    Evasive,
+    UnsafePath,
     #[error("{0}")]
-    UnclearVersion(&'static str),
+    AmbiguousVersion(&'static str),
     #[error("this server reads no URLs; its operator can allow prefixes in SLUICE_SOURCES")]
     NoSources,
     #[error("the URL is not under a prefix in SLUICE_SOURCES")]

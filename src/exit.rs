@@ -44,12 +44,12 @@ impl Failure {
         Self { exit, message: message.into() }
     }
 
-    pub fn wrong_call(message: impl Into<String>) -> Self {
+    pub fn usage_error(message: impl Into<String>) -> Self {
         Self::new(Exit::Unusable, message)
     }
 
     pub fn cannot_read(path: &Path, error: &std::io::Error) -> Self {
-        Self::wrong_call(format!("cannot read {}: {error}", path.display()))
+        Self::usage_error(format!("cannot read {}: {error}", path.display()))
     }
 }
 
@@ -69,7 +69,7 @@ impl From<ServiceError> for Failure {
     fn from(error: ServiceError) -> Self {
         match error {
             ServiceError::Internal(cause) => cause.into(),
-            other => Self::wrong_call(other.to_string()),
+            other => Self::usage_error(other.to_string()),
         }
     }
 }

@@ -40,7 +40,7 @@ impl Alerts {
     /// Enqueues an alert for every webhook that covers its contract.
     pub async fn enqueue_payloads(&self, tx: &mut Tx, kind: EventType, payloads: &Payloads) -> Result<()> {
         let contract_and_owner = (payloads.masked.contract.clone(), payloads.masked.owner.clone());
-        let webhooks = store::webhooks::listening_to(tx, vec![contract_and_owner]).await?.remove(0);
+        let webhooks = store::webhooks::webhooks_covering(tx, vec![contract_and_owner]).await?.remove(0);
         self.enqueue_for(tx, &webhooks, &[kind], payloads).await
     }
 

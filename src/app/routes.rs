@@ -11,7 +11,7 @@ use utoipa_axum::routes;
 
 use super::{App, openapi, operations};
 use crate::alerts::routes as webhooks;
-use crate::auth::guard::Need::{Everywhere, Here, Key, Somewhere};
+use crate::auth::guard::Requirement::{Everywhere, Here, Key, Somewhere};
 use crate::auth::middleware::{SIGN_IN, identify_caller};
 use crate::auth::ownership::OwnerLookups;
 use crate::auth::rights::Right::{Administer, Audit, Manage, Read, Submit, Subscribe, Values};

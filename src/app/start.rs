@@ -101,7 +101,7 @@ impl App {
             webhook_client,
             public_url: config.public_url.clone(),
             webhook_lookups: QueryBatcher::start(&database, |on, audiences| {
-                Box::pin(alerts::store::webhooks::listening_to(on, audiences))
+                Box::pin(alerts::store::webhooks::webhooks_covering(on, audiences))
             }),
         });
         let registry = Arc::new(Registry {

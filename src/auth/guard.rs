@@ -15,7 +15,7 @@ use crate::http::queries::reject_unexpected_query;
 use crate::http::schemas::operations;
 
 #[derive(Debug, Clone, Copy)]
-pub enum Need {
+pub enum Requirement {
     /// Any valid key is enough, since the route touches no stored data.
     Key,
     /// The caller needs these rights on the contract or reference that the path names, or that the path's id belongs
@@ -27,7 +27,7 @@ pub enum Need {
     Everywhere(Right),
 }
 
-impl Need {
+impl Requirement {
     /// Enforces the requirement on an API route and adds it to the route's description. It also makes a route without
     /// query parameters reject a query.
     pub fn guard<S: Clone + Send + Sync + 'static>(

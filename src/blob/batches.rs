@@ -76,14 +76,14 @@ impl Contents {
 /// A batch as a file on this machine.
 pub enum LocalBatch {
     Stored(PathBuf),
-    Passing(Spooled),
+    Temporary(Spooled),
 }
 
 impl LocalBatch {
     pub fn path(&self) -> &Path {
         match self {
             Self::Stored(path) => path,
-            Self::Passing(spooled) => spooled.file.path(),
+            Self::Temporary(spooled) => spooled.file.path(),
         }
     }
 }
@@ -136,7 +136,7 @@ impl BatchStore {
             }
             Self::Objects { store, prefix, .. } => {
                 upload(store.clone(), prefix.clone().join(id.to_string()), batch.file.path()).await?;
-                Ok(LocalBatch::Passing(batch))
+                Ok(LocalBatch::Temporary(batch))
             }
         }
     }
@@ -166,7 +166,7 @@ impl BatchStore {
                     SpoolError::TooLarge => anyhow!("the kept batch is too large"),
                 })?;
                 let found = spooled.digest.clone();
-                (LocalBatch::Passing(spooled), found)
+                (LocalBatch::Temporary(spooled), found)
             }
         };
         ensure!(digest == Some(&found), "the kept batch differs from the one that was sent");

@@ -13,7 +13,7 @@ use crate::blocking::run_blocking;
 use crate::error::{Result, ServiceError};
 
 /// Logs why a file could not be stored, and returns the error that the client sees.
-pub fn cannot_keep(cause: &anyhow::Error) -> ServiceError {
+pub fn storage_error(cause: &anyhow::Error) -> ServiceError {
     tracing::error!(cause = format!("{cause:#}"), "cannot store a batch");
     let is_full = |cause: &std::io::Error| cause.kind() == std::io::ErrorKind::StorageFull;
     ServiceError::Unavailable(match cause.downcast_ref().is_some_and(is_full) {
@@ -34,14 +34,14 @@ impl Blobs {
 
     /// Stores a file, and returns once it would survive a power cut. The database record that refers to the file must
     /// then claim it, or it is deleted as a loose file.
-    pub async fn keep_file(&self, blob_kind: BlobKind, file: Uuid, content: Spooled) -> Result<()> {
-        self.keep_file_unsynced(blob_kind, file, content).await?;
-        self.store_for(blob_kind).sync(file).await.map_err(|cause| cannot_keep(&cause))
+    pub async fn store_file(&self, blob_kind: BlobKind, file: Uuid, content: Spooled) -> Result<()> {
+        self.store_file_unsynced(blob_kind, file, content).await?;
+        self.store_for(blob_kind).sync(file).await.map_err(|cause| storage_error(&cause))
     }
 
-    pub async fn keep_file_unsynced(&self, blob_kind: BlobKind, file: Uuid, content: Spooled) -> Result<()> {
+    pub async fn store_file_unsynced(&self, blob_kind: BlobKind, file: Uuid, content: Spooled) -> Result<()> {
         store::loose_files::add_loose_file(&self.database, blob_kind, file).await?;
-        self.store_for(blob_kind).keep(file, content).await.map(drop).map_err(|cause| cannot_keep(&cause))
+        self.store_for(blob_kind).keep(file, content).await.map(drop).map_err(|cause| storage_error(&cause))
     }
 
     /// Deletes the files that no record refers to, once they are due for deletion.

@@ -41,7 +41,7 @@ pub fn of(url: &Url) -> Result<Option<String>, Refusal> {
     } else {
         return Ok(versions.pop());
     };
-    Err(Refusal::UnclearVersion(problem))
+    Err(Refusal::AmbiguousVersion(problem))
 }
 
 /// Removes the parts of the query and fragment that do not name a version, because they may hold secrets.

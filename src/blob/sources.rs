@@ -103,11 +103,11 @@ impl Prefix {
 /// Decodes the URL's path segments, and rejects any that some server might interpret as path traversal.
 fn segments(url: &Url) -> Result<Vec<String>, Refusal> {
     let decode = |segment: &str| {
-        let decoded = percent_decode_str(segment).decode_utf8().or(Err(Refusal::Evasive))?.into_owned();
+        let decoded = percent_decode_str(segment).decode_utf8().or(Err(Refusal::UnsafePath))?.into_owned();
         let twice = percent_decode_str(&decoded).decode_utf8_lossy();
         let name = twice.split(';').next().unwrap_or_default().trim();
         let is_evasive = matches!(name, "." | "..") || twice.contains(['/', '\\']) || twice.contains(char::is_control);
-        if is_evasive { Err(Refusal::Evasive) } else { Ok(decoded) }
+        if is_evasive { Err(Refusal::UnsafePath) } else { Ok(decoded) }
     };
     let path = url.path().strip_suffix('/').unwrap_or(url.path());
     path.split('/').skip(1).map(decode).collect()

@@ -7,7 +7,7 @@ use sluice_contract::report::BatchInfo;
 use sluice_engine::input::{Label, Part};
 
 use super::Blobs;
-use super::files::cannot_keep;
+use super::files::storage_error;
 use super::spool::{SpoolError, Spooled};
 use crate::error::{Result, ServiceError};
 
@@ -71,7 +71,7 @@ impl Blobs {
         self.spool.receive(body, self.limits.upload_bytes).await.map_err(|error| match error {
             SpoolError::TooLarge => self.upload_too_large(),
             SpoolError::Source(error) => error,
-            SpoolError::Disk(error) => cannot_keep(&error.into()),
+            SpoolError::Disk(error) => storage_error(&error.into()),
         })
     }
 

@@ -39,7 +39,7 @@ impl DialectArg {
             |ending: &str| ["csv", "tsv", "parquet", "ndjson", "jsonl", "xlsx", "arrow", "sql"].contains(&ending);
         let linted = self.lint(path, &read_file(path)?, limits);
         if linted.value.is_none() && path.extension().and_then(|ending| ending.to_str()).is_some_and(is_data) {
-            return Err(Failure::wrong_call(format!("{} is no contract; name the contract first", path.display())));
+            return Err(Failure::usage_error(format!("{} is no contract; name the contract first", path.display())));
         }
         require_usable(path, "contract", linted, as_json)
     }
@@ -57,7 +57,7 @@ pub fn require_usable<T>(path: &Path, what: &'static str, linted: Linted<T>, as_
     if as_json && linted.value.is_none() {
         print_json(&LintProblems { errors: &linted.errors, warnings: &linted.warnings })?;
     }
-    Ok(ServiceError::unless_clean(what, linted)?.0)
+    Ok(ServiceError::require_valid(what, linted)?.0)
 }
 
 /// What `--json` prints in place of a result.

@@ -21,7 +21,7 @@ use super::run_args::Bar;
 use crate::blob::spool::size_and_digest;
 use crate::exit::{Exit, Failure};
 use crate::runner::options::RunOptions;
-use crate::runner::plan::Prepared;
+use crate::runner::plan::PreparedPlan;
 use crate::runner::task::Task;
 
 #[derive(Default)]
@@ -72,7 +72,7 @@ impl LocalBatch {
 
 /// A local batch with everything that is needed to validate it.
 pub struct LocalRun {
-    pub prepared: Prepared,
+    pub prepared: PreparedPlan,
     pub summary: Summary,
     pub batch: LocalBatch,
     /// Why the folder is unreadable. The batch then has no parts.
@@ -83,7 +83,7 @@ pub struct LocalRun {
 
 impl LocalRun {
     pub fn new(
-        prepared: Prepared,
+        prepared: PreparedPlan,
         options: &RunOptions,
         path: &Path,
         references: &ReferenceArgs,
@@ -157,7 +157,7 @@ pub fn with_progress<T: Send>(work: impl FnOnce(&Control) -> Result<T, EngineErr
                     return Err(Failure::new(Exit::Fault, "the engine crashed"));
                 }
                 Ok(Err(EngineError::Io(unsupported))) if unsupported.kind() == io::ErrorKind::Unsupported => {
-                    return Err(Failure::wrong_call(unsupported.to_string()));
+                    return Err(Failure::usage_error(unsupported.to_string()));
                 }
                 Ok(outcome) => return Ok(outcome.map_err(anyhow::Error::from)?),
             }

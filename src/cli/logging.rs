@@ -35,7 +35,7 @@ pub struct LogArgs {
 impl LogArgs {
     pub fn start(&self) -> Result<(), Failure> {
         let level = EnvFilter::try_new(&self.log)
-            .map_err(|error| Failure::wrong_call(format!("SLUICE_LOG is invalid: {error}")))?;
+            .map_err(|error| Failure::usage_error(format!("SLUICE_LOG is invalid: {error}")))?;
         let safe_targets = filter_fn(|event| !SENSITIVE_TARGETS.iter().any(|name| event.target().starts_with(name)));
         let is_terminal = std::io::stderr().is_terminal();
         let lines = fmt::layer().with_writer(std::io::stderr).with_target(false);

@@ -50,7 +50,7 @@ impl RowArgs {
         ] {
             let Some(path) = path else { continue };
             let refuse = |cause: &dyn std::fmt::Display| {
-                Failure::wrong_call(format!("cannot write {}: {cause}", path.display()))
+                Failure::usage_error(format!("cannot write {}: {cause}", path.display()))
             };
             let format = metadata
                 .as_ref()

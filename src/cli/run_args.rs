@@ -117,7 +117,7 @@ impl RunArgs {
     pub fn read_steps(&self) -> Result<Option<String>, Failure> {
         let Some(path) = &self.steps else { return Ok(None) };
         let text = dialect::decode(&read_file(path)?).map(Into::into);
-        text.map(Some).map_err(|problem| Failure::wrong_call(format!("{}: {problem}", path.display())))
+        text.map(Some).map_err(|problem| Failure::usage_error(format!("{}: {problem}", path.display())))
     }
 
     /// Prints the report, and returns the exit status that it calls for.
@@ -131,7 +131,7 @@ impl RunArgs {
         }
         if let Some(path) = &self.html {
             std::fs::write(path, standalone(report).map_err(anyhow::Error::from)?)
-                .map_err(|error| Failure::wrong_call(format!("cannot write {}: {error}", path.display())))?;
+                .map_err(|error| Failure::usage_error(format!("cannot write {}: {error}", path.display())))?;
         }
         for other in &report.beside {
             let outcome = other.verdict.map_or_else(|| other.state.to_string(), |verdict| verdict.to_string());

@@ -222,7 +222,7 @@ impl Compliance {
                 if let Some(rest) = self.history_file_without(&history_file, subject).await? {
                     let successor = (Uuid::now_v7(), rest.digest.clone());
                     if !erasure.dry_run {
-                        self.blobs.keep_file(BlobKind::Remembered, successor.0, rest).await?;
+                        self.blobs.store_file(BlobKind::Remembered, successor.0, rest).await?;
                     }
                     found.history_files.push((history_file, contract.clone(), Some(successor)));
                 }

@@ -24,7 +24,7 @@ pub struct Retention {
 impl Compliance {
     pub async fn apply_retention(&self) -> Result<()> {
         let Retention { batches, samples, dead_letters, alerts } = self.retention;
-        alerts::store::messages::forget_old_messages(&self.database, alerts).await?;
+        alerts::store::messages::delete_old_messages(&self.database, alerts).await?;
         for (kept, age) in [(Kept::Batch, Some(batches)), (Kept::Samples, samples), (Kept::DeadLetters, dead_letters)] {
             while let Some(age) = age
                 && self.expire_batch(kept, age).await?

@@ -57,9 +57,9 @@ impl Compliance {
             return Ok(false);
         }
         if summary.verdict.is_none_or(|verdict| verdict == Verdict::Unreadable) {
-            return Ok(blob::store::kept_batches::kept_batch(&self.database, summary.id).await?.is_some());
+            return Ok(blob::store::kept_batches::stored_batch(&self.database, summary.id).await?.is_some());
         }
-        let Some((batch, kept)) = self.blobs.kept_batch(summary).await? else { return Ok(false) };
+        let Some((batch, kept)) = self.blobs.stored_batch(summary).await? else { return Ok(false) };
         let version = self.registry.version_of(summary).await?;
         let dataset = version.stored.contract.dataset(Some(&summary.contract.dataset))?;
         let names = dataset.headerless_columns().map(str::to_owned).collect();

@@ -83,7 +83,7 @@ impl Feeds {
                 latest => new.version = latest.map_or(1, |latest| latest.version + 1),
             }
             if let Some(spooled) = unstored.take() {
-                self.blobs.keep_file(BlobKind::References, stored.file, spooled).await?;
+                self.blobs.store_file(BlobKind::References, stored.file, spooled).await?;
             }
             stored.reference.stored_at = self.clock.now();
             if store::references::add_reference(&self.database, &stored).await? {
@@ -208,7 +208,7 @@ impl Feeds {
         let gone = || Ok(Err(format!("the last accepted batch of `{name}` is no longer kept")));
         let digest = summary.batch.digest.clone().unwrap_or_default();
         let Some((kept, _)) =
-            blob::store::kept_batches::kept_batch(&self.database, summary.primary.unwrap_or(validation)).await?
+            blob::store::kept_batches::stored_batch(&self.database, summary.primary.unwrap_or(validation)).await?
         else {
             return gone();
         };
@@ -216,7 +216,7 @@ impl Feeds {
             Some(path) => path,
             None => {
                 let (Some((batch, _)), cache, digest) =
-                    (self.blobs.kept_batch(summary).await?, self.blobs.cache.clone(), digest.clone())
+                    (self.blobs.stored_batch(summary).await?, self.blobs.cache.clone(), digest.clone())
                 else {
                     return gone();
                 };

@@ -107,7 +107,7 @@ impl Feeds {
             };
             let spooled = tokio::task::spawn_blocking(measure).await??;
             delta.digest = spooled.digest.clone();
-            self.blobs.keep_file(BlobKind::Remembered, delta.file, spooled).await?;
+            self.blobs.store_file(BlobKind::Remembered, delta.file, spooled).await?;
         }
         Ok(())
     }
@@ -148,7 +148,7 @@ impl Feeds {
         drop(restatement_checks);
         let seen = summary.pinned.as_ref().and_then(|pinned| pinned.history).filter(|_| was_checked);
 
-        let (batch, kept) = self.blobs.kept_batch(&summary).await?.ok_or(ServiceError::BatchGone)?;
+        let (batch, kept) = self.blobs.stored_batch(&summary).await?.ok_or(ServiceError::BatchGone)?;
         let mut settings = self.settings_for(&prepared.plan, &mut summary, 0).await?;
         let folder = self.request_deltas(&mut settings)?;
         let run = prepared.into_run(kept.contents.parts(batch.path()), settings);

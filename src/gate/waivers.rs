@@ -33,7 +33,7 @@ pub struct NewWaiver {
 }
 
 /// Returns the waivers in `unexpired` that cover a check of this run and have any approval that the contract requires.
-pub fn touching(unexpired: &[Waiver], plan: &Plan, summary: &Summary) -> Vec<Waiver> {
+pub fn applicable_waivers(unexpired: &[Waiver], plan: &Plan, summary: &Summary) -> Vec<Waiver> {
     let is_run = |id: &String| {
         *id == FORMAT_DRIFT && summary.batch.partition.is_some()
             || plan.checks().any(|check| check.id == *id && plan.skip_reason(check).is_none())
@@ -51,7 +51,7 @@ impl Gate {
     /// Reloads one contract's `waivers`, and returns those that have not been revoked and last beyond `at`.
     pub async fn still_in_force(&self, waivers: &[Waiver], at: DateTime<Utc>) -> Result<Vec<Waiver>> {
         let Some(first) = waivers.first() else { return Ok(Vec::new()) };
-        let mut current = self.unended_waivers(&first.contract, at).await?;
+        let mut current = self.unexpired_waivers(&first.contract, at).await?;
         current.retain(|waiver| waiver.revoked_at.is_none() && waivers.iter().any(|known| known.id == waiver.id));
         Ok(current)
     }
@@ -162,7 +162,7 @@ impl Gate {
     }
 
     /// The contract's waivers that have neither expired nor been revoked by the time `at`.
-    pub async fn unended_waivers(&self, contract: &str, at: DateTime<Utc>) -> Result<Vec<Waiver>> {
+    pub async fn unexpired_waivers(&self, contract: &str, at: DateTime<Utc>) -> Result<Vec<Waiver>> {
         Ok(self.waiver_lookups.ask((contract.to_owned(), at)).await?)
     }
 }

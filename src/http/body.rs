@@ -50,10 +50,10 @@ fn document_too_large(limit: u64) -> ServiceError {
 
 /// Reads a body into memory, up to the size limit of a contract.
 pub async fn document(blobs: &Blobs, request: Request) -> Answer<Bytes> {
-    document_within(blobs, request, blobs.limits.contract_bytes).await
+    document_with_limit(blobs, request, blobs.limits.contract_bytes).await
 }
 
-pub async fn document_within(blobs: &Blobs, request: Request, limit: usize) -> Answer<Bytes> {
+pub async fn document_with_limit(blobs: &Blobs, request: Request, limit: usize) -> Answer<Bytes> {
     let request = decoded(blobs, request, limit as u64).await?;
     Ok(collect_limited(limit, request.into_body().into_data_stream().map_err(body_error)).await?)
 }
@@ -68,7 +68,7 @@ pub async fn json<T: DeserializeOwned>(blobs: &Blobs, request: Request) -> Answe
 
 /// Parses a JSON body that holds URLs. The error leaves out Serde's message, which might quote a secret, and names the
 /// expected `members` instead.
-pub async fn secret_json<T: DeserializeOwned>(blobs: &Blobs, request: Request, members: &str) -> Answer<T> {
+pub async fn sensitive_json<T: DeserializeOwned>(blobs: &Blobs, request: Request, members: &str) -> Answer<T> {
     let invalid = |error: serde_json::Error| {
         ServiceError::Invalid(format!(
             "the body must be JSON with {members}; it is not, at line {}, column {}",
@@ -92,7 +92,7 @@ pub fn is_form(headers: &HeaderMap) -> bool {
 /// Reads a multipart form that has exactly these parts, each within the size limit of a contract.
 pub async fn documents<const N: usize>(blobs: &Blobs, request: Request, parts: [&str; N]) -> Answer<[Bytes; N]> {
     let (limit, headers) = (blobs.limits.contract_bytes, request.headers().clone());
-    let mut whole = Request::new(Body::from(document_within(blobs, request, (N + 1) * limit).await?));
+    let mut whole = Request::new(Body::from(document_with_limit(blobs, request, (N + 1) * limit).await?));
     *whole.headers_mut() = headers;
     DefaultBodyLimit::disable().apply(&mut whole);
     let mut multipart =

@@ -122,7 +122,7 @@ impl From<ServiceError> for Failure {
             }
             ServiceError::Invalid(_)
             | ServiceError::HostRefused(HostRefusal::Malformed)
-            | ServiceError::SourceRefused(Refusal::Malformed(_) | Refusal::UnclearVersion(_)) => {
+            | ServiceError::SourceRefused(Refusal::Malformed(_) | Refusal::AmbiguousVersion(_)) => {
                 return Problem::invalid(detail);
             }
             ServiceError::NotFound(_) => (StatusCode::NOT_FOUND, "not-found"),
@@ -141,12 +141,12 @@ impl From<ServiceError> for Failure {
             ServiceError::UnreadableSample(_) | ServiceError::UnusableReference(_) => {
                 (StatusCode::UNPROCESSABLE_ENTITY, "unreadable-batch")
             }
-            ServiceError::UnfitPipeline(_) => (StatusCode::UNPROCESSABLE_ENTITY, "invalid-contract"),
+            ServiceError::InvalidPipeline(_) => (StatusCode::UNPROCESSABLE_ENTITY, "invalid-contract"),
             ServiceError::NotHeld(_) => (StatusCode::CONFLICT, "not-held"),
             ServiceError::SinkRefused | ServiceError::HostRefused(_) => {
                 (StatusCode::FORBIDDEN, "destination-not-allowed")
             }
-            ServiceError::KeyReused | ServiceError::SourceChanged => {
+            ServiceError::IdempotencyKeyReused | ServiceError::SourceChanged => {
                 (StatusCode::UNPROCESSABLE_ENTITY, "idempotency-key-reused")
             }
             ServiceError::SourceRefused(_) => (StatusCode::FORBIDDEN, "source-not-allowed"),
@@ -157,8 +157,10 @@ impl From<ServiceError> for Failure {
                 let problem = Problem::new(StatusCode::TOO_MANY_REQUESTS, "rate-limited", detail);
                 return Box::new(Problem { retry_after: Some(wait.as_secs() + 1), ..*problem });
             }
-            ServiceError::QueueFull(_) | ServiceError::ShareTaken(_) => (StatusCode::TOO_MANY_REQUESTS, "queue-full"),
-            ServiceError::OutOfTime(_) => (StatusCode::GATEWAY_TIMEOUT, "no-verdict-yet"),
+            ServiceError::QueueFull(_) | ServiceError::QueueShareExceeded(_) => {
+                (StatusCode::TOO_MANY_REQUESTS, "queue-full")
+            }
+            ServiceError::ValidationTimedOut(_) => (StatusCode::GATEWAY_TIMEOUT, "no-verdict-yet"),
             ServiceError::Unavailable(_) | ServiceError::HistoryConflict => {
                 (StatusCode::SERVICE_UNAVAILABLE, "unavailable")
             }

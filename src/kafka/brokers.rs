@@ -17,7 +17,7 @@ pub fn client_config(defaults: &[(&str, &str)], overrides: &Properties) -> Clien
 
 /// Converts a configuration error. The library's message is not used, because it quotes a value that may be secret.
 pub fn unusable_settings(error: KafkaError) -> Failure {
-    Failure::wrong_call(match error {
+    Failure::usage_error(match error {
         KafkaError::ClientConfig(_, cause, name, _) => format!("the Kafka setting `{name}` is unusable: {cause}"),
         other => format!("the Kafka settings are unusable: {other}"),
     })
@@ -28,7 +28,7 @@ pub fn partition_count(client: &Client<impl ClientContext>, topic: &str) -> Resu
     let metadata = metadata
         .map_err(|error| Failure::new(Exit::Fault, format!("cannot reach the brokers of `{topic}`: {error}")))?;
     match metadata.topics().first().map_or(0, |found| found.partitions().len()) {
-        0 => Err(Failure::wrong_call(format!("the topic `{topic}` does not exist, or may not be used"))),
+        0 => Err(Failure::usage_error(format!("the topic `{topic}` does not exist, or may not be used"))),
         count => Ok(count as i32),
     }
 }

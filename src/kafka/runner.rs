@@ -18,16 +18,16 @@ use super::producer::Writer;
 use super::validation::{WindowValidator, parse_response};
 use crate::client::Client;
 use crate::exit::{Exit, Failure, Outcome};
-use crate::signals::stop_request;
+use crate::signals::shutdown_signal;
 
 const MAX_CONCURRENT_WINDOWS: usize = 2;
 /// How long the windows in progress get to finish after a signal. The rest are read again at the next start.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(20);
 
 pub async fn run(streams: &[Stream], folder: &Path, client: &Client) -> Outcome {
-    let (stop_request, stop) = (stop_request()?, CancellationToken::new());
+    let (shutdown_signal, stop) = (shutdown_signal()?, CancellationToken::new());
     let shutdown = async {
-        stop_request.await;
+        shutdown_signal.await;
         stop.cancel();
         tokio::time::sleep(SHUTDOWN_GRACE).await;
     };

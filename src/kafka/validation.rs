@@ -142,7 +142,7 @@ impl WindowValidator<'_> {
         let (retry_policy, began) = (&self.stream.retry_policy, Instant::now());
         let mut pause = retry_policy.initial_delay;
         loop {
-            let again = request.try_clone().ok_or_else(|| Failure::wrong_call("the request cannot be made"))?;
+            let again = request.try_clone().ok_or_else(|| Failure::usage_error("the request cannot be made"))?;
             let cause = match self.client.send(again.timeout(REQUEST_TIMEOUT)).await {
                 Ok(Ok(response)) => match response.bytes().await {
                     Ok(body) => return Ok(Ok(body)),

@@ -41,7 +41,7 @@ impl Pipelines {
     ) -> Result<PipelineRegistration> {
         let (text, limits) = (source.clone(), self.runner.limits);
         let linted = run_blocking(move || dialect::read_pipeline(&text, name.as_deref(), &limits)).await?;
-        let (pipeline, warnings) = ServiceError::unless_clean("pipeline", linted)?;
+        let (pipeline, warnings) = ServiceError::require_valid("pipeline", linted)?;
         caller.require(Right::Manage, Some(&pipeline.name))?;
         let mut contracts = Vec::new();
         for side in pipeline.sides() {
@@ -53,7 +53,7 @@ impl Pipelines {
             settings: self.runner.engine_settings(self.clock.now(), 0),
         };
         if let Some(problem) = self.runner.run(dry_run).await? {
-            return Err(ServiceError::UnfitPipeline(problem));
+            return Err(ServiceError::InvalidPipeline(problem));
         }
 
         let mut sides = Vec::new();
@@ -141,7 +141,7 @@ impl Pipelines {
         let (version, text) = self.pipeline_version(name, id).await?;
         let name = name.to_owned();
         let pipeline = run_blocking(move || dialect::open_stored_pipeline(&text, &name)).await?;
-        Ok((version, pipeline.map_err(ServiceError::UnfitPipeline)?))
+        Ok((version, pipeline.map_err(ServiceError::InvalidPipeline)?))
     }
 
     pub async fn list_pipelines(&self, caller: &Caller, request: &PageRequest) -> Result<Page<PipelineVersion>> {

@@ -111,7 +111,7 @@ impl Pipelines {
         // A side may follow a major version, in which a column may have become sensitive since registration.
         let (tried, versions) = (pipeline.clone(), contracts.clone());
         if let Some(leak) = run_blocking(move || dry_run::find_leak(&tried, &versions)).await? {
-            return Err(ServiceError::UnfitPipeline(leak));
+            return Err(ServiceError::InvalidPipeline(leak));
         }
         let run = PipelineRun::new(&pipeline, &contracts, (self.clock.now(), &caller.name));
         let mut run = PipelineRun {

@@ -43,7 +43,7 @@ impl Pipelines {
             () = self.queue.stopping.cancelled() => Err(ServiceError::Unavailable("the server is shutting down")),
         };
         match outcome {
-            Err(ServiceError::Unavailable(_) | ServiceError::QueueFull(_) | ServiceError::ShareTaken(_)) => {
+            Err(ServiceError::Unavailable(_) | ServiceError::QueueFull(_) | ServiceError::QueueShareExceeded(_)) => {
                 queue::store::release(&self.database, lease, Duration::from_secs(1), Attempt::Refunded).await?;
                 Ok(())
             }

@@ -36,7 +36,7 @@ pub fn require_references<'c>(
 
 /// Requires `read` on every table that the contract refers to. It is for a contract that will validate other callers'
 /// batches.
-pub fn require_own_references(caller: &Caller, contract: &Contract) -> std::result::Result<(), Denied> {
+pub fn require_contract_references(caller: &Caller, contract: &Contract) -> std::result::Result<(), Denied> {
     let require = |dataset: &Dataset| require_references(caller, (contract, dataset), &dataset.checks, &[Right::Read]);
     contract.datasets.iter().try_for_each(|dataset| require(dataset))
 }

@@ -11,7 +11,7 @@ use sluice_contract::model::versions::lifecycle::{Standing, Status, VersionKey, 
 use sluice_contract::model::versions::version;
 use sluice_contract::model::{Contract, Diagnostic, Dialect, Position};
 
-use super::reference_rights::require_own_references;
+use super::reference_rights::require_contract_references;
 use super::store::contracts::ContractLock;
 use super::store::lifecycle::{Action, Event};
 use super::versions::{VersionInfo, VersionSummary};
@@ -93,9 +93,9 @@ impl Registry {
     }
 
     pub async fn register(&self, text: Text, options: RegistrationOptions, caller: &Caller) -> Result<Registration> {
-        let (contract, warnings) = ServiceError::unless_clean("contract", self.read(text, None).await?)?;
+        let (contract, warnings) = ServiceError::require_valid("contract", self.read(text, None).await?)?;
         caller.require(Right::Manage, Some(&contract.name))?;
-        require_own_references(caller, &contract)?;
+        require_contract_references(caller, &contract)?;
         let caller = caller.name.as_str();
         let mut lock = store::contracts::lock_contract(&self.database, &contract.name).await?;
         let keys = lock.versions.clone();

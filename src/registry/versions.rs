@@ -140,7 +140,7 @@ impl Registry {
 
     /// Returns the contracts on which the caller has `right`, narrowed to `only` if it is given. None means all
     /// contracts.
-    pub async fn contracts_within(
+    pub async fn permitted_contracts(
         &self,
         caller: &Caller,
         right: Right,

@@ -10,18 +10,18 @@ use sluice_contract::report::{Report, Summary, ValidationResult, Verdict, Via};
 use super::Replays;
 use crate::blob;
 use crate::blob::batches::{Contents, LocalBatch};
-use crate::blob::store::kept_batches::KeptBatch;
+use crate::blob::store::kept_batches::StoredBatch;
 use crate::blocking::run_blocking;
 use crate::error::{Result, ServiceError};
-use crate::runner::plan::Prepared;
+use crate::runner::plan::PreparedPlan;
 use crate::runner::task::Task;
 
 /// A batch and its record, or the reason why the batch is unavailable.
-type BatchLookup = std::result::Result<(LocalBatch, KeptBatch), String>;
+type BatchLookup = std::result::Result<(LocalBatch, StoredBatch), String>;
 
 /// Whether one of the run's own steps cannot run. Such a step may call a check that the original contract defined, and
 /// that the candidate does not.
-fn has_unrunnable_local_step(prepared: &Prepared) -> bool {
+fn has_unrunnable_local_step(prepared: &PreparedPlan) -> bool {
     prepared.plan.checks().any(|check| check.origin == Origin::Local && matches!(check.rule, Rule::Unrunnable { .. }))
 }
 
@@ -56,7 +56,7 @@ impl Replays {
         let run = prepared.into_run(kept.contents.parts(batch.path()), settings);
         match self.runner.run_in_background(run.holding(batch)).await {
             Ok((result, _)) => Ok(ReplayedBatch::validated(original, result)),
-            Err(error @ ServiceError::OutOfTime(_)) => unavailable(error.to_string()),
+            Err(error @ ServiceError::ValidationTimedOut(_)) => unavailable(error.to_string()),
             Err(other) => Err(other),
         }
     }
@@ -68,7 +68,7 @@ impl Replays {
         candidate: &Arc<Contract>,
         original: &Summary,
         steps: Option<String>,
-    ) -> Result<Prepared> {
+    ) -> Result<PreparedPlan> {
         let version = self.registry.version_of(original).await?;
         let original_contract = &version.stored.contract;
         let mut scope =
@@ -77,7 +77,7 @@ impl Replays {
         scope.dataset.take_if(|_| original_contract.datasets.len() == 1 && candidate.datasets.len() == 1);
         let unfiltered = Scope { tag_filter: None, ..scope.clone() };
         for (steps, scope) in [(steps.clone(), scope.clone()), (None, scope), (steps, unfiltered.clone())] {
-            if let Ok(prepared) = self.runner.prepare_again(candidate.clone(), steps, scope).await
+            if let Ok(prepared) = self.runner.prepare_from_stored(candidate.clone(), steps, scope).await
                 && !has_unrunnable_local_step(&prepared)
             {
                 return Ok(prepared);
@@ -92,15 +92,15 @@ impl Replays {
             return Ok(Err("the batch could not be fetched in the first place".to_owned()));
         }
         if original.batch.via == Via::Url {
-            let steps = blob::store::kept_batches::kept_batch(&self.database, original.id)
+            let steps = blob::store::kept_batches::stored_batch(&self.database, original.id)
                 .await?
                 .and_then(|(kept, _)| kept.steps);
             return Ok(self
                 .fetch_again(original)
                 .await
-                .map(|(batch, contents)| (batch, KeptBatch { contents, steps })));
+                .map(|(batch, contents)| (batch, StoredBatch { contents, steps })));
         }
-        match self.blobs.kept_batch(original).await {
+        match self.blobs.stored_batch(original).await {
             Ok(kept) => Ok(kept.ok_or_else(|| ServiceError::BatchGone.to_string())),
             Err(ServiceError::Internal(cause)) => {
                 tracing::warn!(validation = %original.id, cause = format!("{cause:#}"), "cannot read a kept batch");
@@ -119,6 +119,6 @@ impl Replays {
         if original.batch.digest.as_ref() != Some(&spooled.digest) {
             return Err("what is at the URL no longer has the batch's digest".to_owned());
         }
-        Ok((LocalBatch::Passing(spooled), contents))
+        Ok((LocalBatch::Temporary(spooled), contents))
     }
 }

@@ -17,7 +17,7 @@ use crate::error::{Result, ServiceError};
 use crate::http::page::{Page, PageRequest};
 use crate::queue;
 use crate::queue::job::JobKind;
-use crate::registry::reference_rights::require_own_references;
+use crate::registry::reference_rights::require_contract_references;
 use crate::registry::registration::Text;
 use crate::registry::versions::resolve;
 
@@ -53,11 +53,11 @@ impl Replays {
                 }
             })
             .transpose()?;
-        let (contract, _) = ServiceError::unless_clean(
+        let (contract, _) = ServiceError::require_valid(
             "contract",
             self.registry.lint(Text { name: Some(name.to_owned()), ..text }).await?,
         )?;
-        require_own_references(caller, &contract)?;
+        require_contract_references(caller, &contract)?;
         if queue::store::count(&self.database, JobKind::Replay).await? >= self.queue_length {
             return Err(ServiceError::QueueFull(self.queue_length));
         }

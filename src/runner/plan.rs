@@ -14,32 +14,35 @@ use crate::error::{Result, ServiceError};
 
 /// A plan, with the text of the extra steps that were submitted for its run.
 #[derive(Clone)]
-pub struct Prepared {
+pub struct PreparedPlan {
     pub plan: Plan,
     pub steps: Option<String>,
 }
 
-pub fn prepare(contract: Arc<Contract>, steps: Option<String>, scope: Scope, limits: &Limits) -> Result<Prepared> {
+pub fn prepare(contract: Arc<Contract>, steps: Option<String>, scope: Scope, limits: &Limits) -> Result<PreparedPlan> {
     let local = match &steps {
         Some(text) => {
             let dataset = contract.dataset(scope.dataset.as_deref())?;
-            ServiceError::unless_clean("steps", dialect::read_local_steps(text.as_bytes(), &contract, dataset, limits))?
-                .0
+            ServiceError::require_valid(
+                "steps",
+                dialect::read_local_steps(text.as_bytes(), &contract, dataset, limits),
+            )?
+            .0
         }
         None => Vec::new(),
     };
-    Ok(Prepared { plan: Plan::new(contract, local, scope)?, steps })
+    Ok(PreparedPlan { plan: Plan::new(contract, local, scope)?, steps })
 }
 
 /// Like [`prepare`], but for `steps` that were already accepted with an earlier submission.
-pub fn prepare_stored(contract: Arc<Contract>, steps: Option<String>, scope: Scope) -> Result<Prepared> {
+pub fn prepare_stored(contract: Arc<Contract>, steps: Option<String>, scope: Scope) -> Result<PreparedPlan> {
     let dataset = contract.dataset(scope.dataset.as_deref())?;
     let local = steps.as_ref().map(|text| dialect::open_stored_steps(text.as_bytes(), &contract, dataset));
-    Ok(Prepared { plan: Plan::new(contract, local.unwrap_or_default(), scope)?, steps })
+    Ok(PreparedPlan { plan: Plan::new(contract, local.unwrap_or_default(), scope)?, steps })
 }
 
 impl Runner {
-    pub async fn prepare(&self, contract: Arc<Contract>, steps: Option<String>, scope: Scope) -> Result<Prepared> {
+    pub async fn prepare(&self, contract: Arc<Contract>, steps: Option<String>, scope: Scope) -> Result<PreparedPlan> {
         let limits = self.limits;
         match steps {
             Some(_) => run_blocking(move || prepare(contract, steps, scope, &limits)).await?,
@@ -48,12 +51,12 @@ impl Runner {
     }
 
     /// Runs [`prepare_stored`], on a blocking thread if there are steps to parse.
-    pub async fn prepare_again(
+    pub async fn prepare_from_stored(
         &self,
         contract: Arc<Contract>,
         steps: Option<String>,
         scope: Scope,
-    ) -> Result<Prepared> {
+    ) -> Result<PreparedPlan> {
         match steps {
             Some(_) => run_blocking(move || prepare_stored(contract, steps, scope)).await?,
             None => prepare_stored(contract, None, scope),
@@ -61,7 +64,7 @@ impl Runner {
     }
 }
 
-impl Prepared {
+impl PreparedPlan {
     pub fn into_run(self, input: Vec<Part>, settings: Settings) -> Run {
         Run { plan: self.plan, local_steps: self.steps, input, settings, outputs: Vec::new() }
     }

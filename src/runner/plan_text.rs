@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use sluice_contract::dialect::{self, Identity};
 use sluice_contract::model::{Dialect, Plan, Scope};
 
-use super::plan::{self, Prepared};
+use super::plan::{self, PreparedPlan};
 
 #[derive(Serialize, Deserialize)]
 pub struct PlanText {
@@ -34,7 +34,7 @@ impl PlanText {
     }
 
     /// Rebuilds the plan. The parent process has already checked the texts against the limits.
-    pub fn read(&self) -> io::Result<Prepared> {
+    pub fn read(&self) -> io::Result<PreparedPlan> {
         let identity = Identity::known(self.dialect, &self.name, self.version.as_deref());
         let contract = dialect::open_stored_contract(self.text.as_bytes(), identity);
         plan::prepare_stored(contract.into(), self.steps.clone(), self.scope.clone()).map_err(io::Error::other)

@@ -43,9 +43,9 @@ impl Runner {
     }
 
     /// Returns once the time limit of one validation has passed.
-    pub async fn time_out(&self) -> ServiceError {
+    pub async fn wait_for_time_limit(&self) -> ServiceError {
         tokio::time::sleep(self.time_limit).await;
-        ServiceError::OutOfTime(self.time_limit.as_secs())
+        ServiceError::ValidationTimedOut(self.time_limit.as_secs())
     }
 
     async fn slot(&self) -> Slot {
@@ -55,7 +55,7 @@ impl Runner {
     async fn run_in<T: Task>(&self, slot: Slot, task: T) -> Result<T::Output, ServiceError> {
         tokio::select! {
             output = slot.run(task, Arc::default()) => Ok(output.map_err(anyhow::Error::from)?),
-            error = self.time_out() => Err(error),
+            error = self.wait_for_time_limit() => Err(error),
         }
     }
 }

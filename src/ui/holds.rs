@@ -52,7 +52,7 @@ pub async fn show(
 ) -> Answer {
     let here =
         format!("/holds?{}", contract.as_ref().map(|name| format!("contract={}", segment(name))).unwrap_or_default());
-    let contracts = registry.contracts_within(&caller, Right::Read, contract).await?;
+    let contracts = registry.permitted_contracts(&caller, Right::Read, contract).await?;
     let found = gate.open_holds(contracts.as_deref(), &PageRequest { limit, cursor }).await?;
     let with_form =
         |hold: Hold| (DecisionForm::new(&caller, &hold.key.contract, hold.delivery.validation, here.clone()), hold);

@@ -48,7 +48,7 @@ pub fn problem_page(problem: &Problem, wanted: &str) -> Response {
 }
 
 pub async fn form<T: serde::de::DeserializeOwned>(blobs: &Blobs, request: Request) -> Answer<T> {
-    let body = body::document_within(blobs, request, 64 << 10).await?;
+    let body = body::document_with_limit(blobs, request, 64 << 10).await?;
     serde_html_form::from_bytes(&body).map_err(|error| Problem::invalid(format!("the form is invalid: {error}")))
 }
 

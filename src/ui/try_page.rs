@@ -56,7 +56,7 @@ impl Trial {
     }
 
     async fn lint(&mut self, registry: &Registry) -> Result<Outcome, ServiceError> {
-        self.diagnostics = ServiceError::unless_clean("contract", registry.lint(self.text()).await?)?.1;
+        self.diagnostics = ServiceError::require_valid("contract", registry.lint(self.text()).await?)?.1;
         Ok(Outcome::Usable)
     }
 

@@ -28,7 +28,7 @@ impl Validations {
                     .await?
             }
             None => {
-                self.blobs.keep_file(BlobKind::DeadLetters, summary.id, letters).await?;
+                self.blobs.store_file(BlobKind::DeadLetters, summary.id, letters).await?;
                 format!("/v1/validations/{}/dead-letters", summary.id)
             }
         };

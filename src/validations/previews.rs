@@ -23,7 +23,7 @@ impl Validations {
         options: RunOptions,
         caller: &Caller,
     ) -> Result<Report> {
-        let contract = Arc::new(ServiceError::unless_clean("contract", self.registry.lint(text).await?)?.0);
+        let contract = Arc::new(ServiceError::require_valid("contract", self.registry.lint(text).await?)?.0);
         self.check_options(&options, &contract)?;
         let prepared = self.runner.prepare(contract, steps, options.scope.clone()).await?;
         let (plan, clock) = (&prepared.plan, self.clock.clone());

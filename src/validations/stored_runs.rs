@@ -14,10 +14,10 @@ impl Validations {
         if summary.batch.via == Via::Spark {
             return Err(ServiceError::NoRows("the batch was judged on Spark, and its rows never left it".to_owned()));
         }
-        let (batch, kept) = self.blobs.kept_batch(summary).await?.ok_or(ServiceError::BatchGone)?;
+        let (batch, kept) = self.blobs.stored_batch(summary).await?.ok_or(ServiceError::BatchGone)?;
         let prepared = self
             .runner
-            .prepare_again(
+            .prepare_from_stored(
                 self.registry.version_of(summary).await?.stored.contract.clone(),
                 kept.steps,
                 summary.scope(),

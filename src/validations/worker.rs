@@ -17,7 +17,7 @@ use super::store::reports::ReportOrigin;
 use crate::blob;
 use crate::blob::batches::{Contents, LocalBatch};
 use crate::blob::download::FetchError;
-use crate::blob::store::kept_batches::KeptBatch;
+use crate::blob::store::kept_batches::StoredBatch;
 use crate::error::ServiceError;
 use crate::postgres::StoreError;
 use crate::queue::WorkerOptions;
@@ -91,7 +91,7 @@ async fn run_job(
     let outcome = tokio::select! {
         outcome = attempt(validations, &job, slot, control.clone()) => outcome,
         () = validations.queue.hold_lease(lease, || control.progress()) => AttemptOutcome::LeaseLost,
-        error = validations.runner.time_out() => errored(validations, &job, error.to_string()),
+        error = validations.runner.wait_for_time_limit() => errored(validations, &job, error.to_string()),
         () = validations.queue.shutdown_deadline() => AttemptOutcome::Interrupted,
     };
     validations.metrics.running.dec();
@@ -229,7 +229,7 @@ async fn validate(
         let version = validations.registry.stored_version(job.version_id).await?;
         validations
             .runner
-            .prepare_again(version.contract.clone(), job.instructions.steps.clone(), summary.scope())
+            .prepare_from_stored(version.contract.clone(), job.instructions.steps.clone(), summary.scope())
             .await
     };
     let plan = plan.await.map_err(anyhow::Error::from)?;
@@ -287,7 +287,7 @@ async fn fetch(
             let unfetched =
                 || FetchError::Unreadable(format!("the batch could not be fetched: {}", primary.reasons.join("; ")));
             let (batch, kept) =
-                validations.blobs.kept_batch(summary).await.map_err(anyhow::Error::from)?.ok_or_else(unfetched)?;
+                validations.blobs.stored_batch(summary).await.map_err(anyhow::Error::from)?.ok_or_else(unfetched)?;
             Ok((batch, kept.contents))
         }
         BatchLocation::Url(url) => {
@@ -297,11 +297,11 @@ async fn fetch(
             let (spooled, contents) = allowed.fetch(&validations.blobs.spool, &validations.runner.limits).await?;
             (summary.batch.bytes, summary.batch.digest) = (Some(spooled.bytes), Some(spooled.digest.clone()));
             if !validations.keeps_batches && summary.companions.is_empty() {
-                return Ok((LocalBatch::Passing(spooled), contents));
+                return Ok((LocalBatch::Temporary(spooled), contents));
             }
             // Write the record before the file, so that a crash cannot leave an orphaned file.
-            let kept = KeptBatch { contents, steps: job.instructions.steps.clone() };
-            blob::store::kept_batches::record_kept_batch(&validations.database, summary.id, &kept)
+            let kept = StoredBatch { contents, steps: job.instructions.steps.clone() };
+            blob::store::kept_batches::record_stored_batch(&validations.database, summary.id, &kept)
                 .await
                 .map_err(anyhow::Error::from)?;
             let batch = validations.blobs.batches.keep(summary.id, spooled).await?;

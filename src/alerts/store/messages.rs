@@ -223,7 +223,7 @@ pub async fn resend_message(database: &Database, webhook: Uuid, id: Uuid) -> Res
 }
 
 /// Deletes the messages older than `age`, except pending ones and those about a retained validation.
-pub async fn forget_old_messages(database: &Database, age: Duration) -> Result<()> {
+pub async fn delete_old_messages(database: &Database, age: Duration) -> Result<()> {
     sqlx::query!(
         "DELETE FROM webhook_messages m
          WHERE state <> 'pending' AND created_at < now() - make_interval(secs => $1)

@@ -49,7 +49,7 @@ pub struct Webhook {
 pub type ContractAndOwner = (String, Option<String>);
 
 /// Returns, for each of the `contracts`, the enabled webhooks that cover it.
-pub async fn listening_to(
+pub async fn webhooks_covering(
     connection: &mut PgConnection,
     contracts: Vec<ContractAndOwner>,
 ) -> Result<Vec<Arc<[Webhook]>>> {

@@ -8,14 +8,14 @@ use crate::postgres::{Database, Result, from_bytes, to_bytes};
 
 /// What is needed, besides the report, to validate a stored batch again.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct KeptBatch {
+pub struct StoredBatch {
     pub contents: Contents,
     /// The text of the extra steps that were submitted with the request.
     pub steps: Option<String>,
 }
 
 /// Records a batch that was fetched from a URL. An upload is recorded when it is queued instead.
-pub async fn record_kept_batch(database: &Database, id: Uuid, batch: &KeptBatch) -> Result<()> {
+pub async fn record_stored_batch(database: &Database, id: Uuid, batch: &StoredBatch) -> Result<()> {
     let query = sqlx::query!(
         "INSERT INTO kept_batches (validation_id, reading) VALUES ($1, $2)
          ON CONFLICT (validation_id) DO UPDATE SET reading = excluded.reading",
@@ -27,7 +27,7 @@ pub async fn record_kept_batch(database: &Database, id: Uuid, batch: &KeptBatch)
 }
 
 /// Returns the record of a stored batch, and its compressed content if that is stored in the database.
-pub async fn kept_batch(database: &Database, id: Uuid) -> Result<Option<(KeptBatch, Option<Vec<u8>>)>> {
+pub async fn stored_batch(database: &Database, id: Uuid) -> Result<Option<(StoredBatch, Option<Vec<u8>>)>> {
     let query = sqlx::query!("SELECT reading, content FROM kept_batches WHERE validation_id = $1", id)
         .map(|row| (row.reading, row.content));
     let row = query.fetch_optional(database).await?;

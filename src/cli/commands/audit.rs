@@ -83,7 +83,7 @@ pub async fn run(AuditArgs { action, server }: AuditArgs) -> Outcome {
             };
             let found =
                 verify::verify(BufReader::new(file), &public_keys, saved.as_ref().map(|(text, _)| text.as_str()))
-                    .map_err(|error| Failure::wrong_call(format!("cannot verify the export: {error}")))?;
+                    .map_err(|error| Failure::usage_error(format!("cannot verify the export: {error}")))?;
             if json { print_json(&found) } else { print(&text(&found, !public_keys.is_empty(), saved.is_some())) }?;
             found.verified
         }
@@ -95,7 +95,7 @@ pub async fn run(AuditArgs { action, server }: AuditArgs) -> Outcome {
             match out {
                 Some(path) => File::create(&path)
                     .and_then(|mut file| std::io::copy(&mut whole, &mut file).map(drop))
-                    .map_err(|error| Failure::wrong_call(format!("cannot write {}: {error}", path.display()))),
+                    .map_err(|error| Failure::usage_error(format!("cannot write {}: {error}", path.display()))),
                 None => ignore_broken_pipe(std::io::copy(&mut whole, &mut std::io::stdout()).map(drop)),
             }?;
             true
@@ -121,7 +121,7 @@ pub async fn run(AuditArgs { action, server }: AuditArgs) -> Outcome {
 /// Reads a checkpoint file, and returns its text and the size of the log that it signs.
 fn read_checkpoint(path: &Path) -> Result<(String, u64), Failure> {
     let text = String::from_utf8_lossy(&read_file(path)?).into_owned();
-    let invalid = || Failure::wrong_call(format!("{} is not what `sluice audit checkpoint` prints", path.display()));
+    let invalid = || Failure::usage_error(format!("{} is not what `sluice audit checkpoint` prints", path.display()));
     let (size, _) = head_of(&text).ok_or_else(invalid)?;
     Ok((text, size))
 }

@@ -47,7 +47,7 @@ pub fn run(arguments: &ChecksArgs) -> Outcome {
             let selection = CheckSelection::from(&Plan::new(contract.into(), Vec::new(), scope)?);
             if arguments.json { print_json(&selection) } else { print(&selection_text(&selection)) }
         }
-        None if scope != Default::default() => Err(Failure::wrong_call("a dataset or a tag filter needs --contract")),
+        None if scope != Default::default() => Err(Failure::usage_error("a dataset or a tag filter needs --contract")),
         None if arguments.markdown => print_verbatim(&reference::markdown()),
         None if arguments.schema => print_json(&reference::editor_schema()),
         None => {
@@ -69,7 +69,7 @@ fn catalogue(wanted: Option<&str>) -> Result<Catalogue, Failure> {
         .map(|near| format!("; did you mean `{near}`?"));
     catalogue.items.retain(|entry| entry.name == wanted || entry.category == wanted);
     if catalogue.items.is_empty() {
-        return Err(Failure::wrong_call(format!(
+        return Err(Failure::usage_error(format!(
             "`{wanted}` is neither a method nor a category{}",
             near.unwrap_or_default()
         )));

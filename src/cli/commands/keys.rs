@@ -82,7 +82,7 @@ pub async fn run(KeysArgs { action, json, server }: KeysArgs) -> Outcome {
             return show(&revoked, json);
         }
         Action::Add { role, .. } if role != Role::Admin && !client.has_key() => {
-            return Err(Failure::wrong_call("the first key turns off anonymous access, so make it with --role admin"));
+            return Err(Failure::usage_error("the first key turns off anonymous access, so make it with --role admin"));
         }
         Action::Add { name, role, contracts, values, sources, rate_limit, expires_at } => {
             let new = NewKey { name, role, contracts, values: values.then_some(true), sources, rate_limit, expires_at };
@@ -127,7 +127,7 @@ async fn all_keys(client: &Client) -> Result<Vec<Key>, Failure> {
 fn valid_keys_named(mut keys: Vec<Key>, name: &str) -> Result<Vec<Key>, Failure> {
     keys.retain(|key| key.is_valid_at(crate::clock::now()) && (key.terms.name == name || key.id.to_string() == name));
     if keys.is_empty() {
-        Err(Failure::wrong_call(format!("no valid key has the name or id {name:?}")))
+        Err(Failure::usage_error(format!("no valid key has the name or id {name:?}")))
     } else {
         Ok(keys)
     }

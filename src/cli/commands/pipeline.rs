@@ -87,7 +87,7 @@ pub fn run(arguments: &PipelineArgs) -> Outcome {
     };
     let (files, given_target) = assign_batches(&pipeline, arguments.batches.iter().map(named).collect())?;
     if pipeline.target.is_some() && pipeline.transform.is_none() && given_target.is_none() {
-        return Err(Failure::wrong_call("the pipeline has no transform, so give its result too, as target=FILE"));
+        return Err(Failure::usage_error("the pipeline has no transform, so give its result too, as target=FILE"));
     }
     let run = PipelineRun::new(&pipeline, &contracts, (crate::clock::now(), &user_name()));
     let run =
@@ -95,7 +95,7 @@ pub fn run(arguments: &PipelineArgs) -> Outcome {
     let settings = Settings { limits, ..Settings::at(run.as_of) };
     let dry_run = DryRun { pipeline: pipeline.clone(), contracts: contracts.clone(), settings };
     if let Some(problem) = with_progress(|control| dry_run.run(control))? {
-        return Err(Failure::wrong_call(problem));
+        return Err(Failure::usage_error(problem));
     }
 
     let inputs =
@@ -171,7 +171,7 @@ impl PipelineArgs {
                     && contract.version.as_deref().is_none_or(|own| version::resolve(wanted, &[own]).is_some())
             };
             let missing = || {
-                Failure::wrong_call(format!(
+                Failure::usage_error(format!(
                     "{} is version {wanted} of {}; give its file with --contract",
                     side.name, side.contract
                 ))
@@ -206,11 +206,11 @@ impl PipelineArgs {
         }
         let dead_letters_path = match (&self.dead_letters, run.prepared.plan.policy.on_error == OnError::Quarantine) {
             (None, true) => {
-                return Err(Failure::wrong_call(format!("{} quarantines rows; add --dead-letters DIR", side.name)));
+                return Err(Failure::usage_error(format!("{} quarantines rows; add --dead-letters DIR", side.name)));
             }
             (Some(folder), true) => {
                 std::fs::create_dir_all(folder)
-                    .map_err(|error| Failure::wrong_call(format!("cannot write {}: {error}", folder.display())))?;
+                    .map_err(|error| Failure::usage_error(format!("cannot write {}: {error}", folder.display())))?;
                 Some(folder.join(format!("{}.ndjson", segment(&side.name))))
             }
             (_, false) => None,

@@ -17,7 +17,7 @@ use crate::auth::oidc::OidcSettings;
 use crate::cli::settings::{ServiceArgs, unless_empty};
 use crate::exit::{Exit, Failure, Outcome};
 use crate::net::is_loopback;
-use crate::signals::stop_request;
+use crate::signals::shutdown_signal;
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:8080";
 
@@ -52,10 +52,10 @@ pub async fn serve(arguments: ServeArgs) -> Outcome {
             Some(OidcSettings { issuer, audience, roles_claim: arguments.oidc_roles_claim })
         }
         [None, None] => None,
-        _ => return Err(Failure::wrong_call("set SLUICE_OIDC_ISSUER and SLUICE_OIDC_AUDIENCE together")),
+        _ => return Err(Failure::usage_error("set SLUICE_OIDC_ISSUER and SLUICE_OIDC_AUDIENCE together")),
     };
     if unless_empty(arguments.admin_key.as_ref()).is_some_and(|key| is_placeholder(&key)) {
-        return Err(Failure::wrong_call(
+        return Err(Failure::usage_error(
             "SLUICE_ADMIN_KEY is a placeholder that anyone can guess; make one with `openssl rand -hex 24`",
         ));
     }
@@ -96,7 +96,7 @@ async fn resolve(listen: &str) -> Result<SocketAddr, Failure> {
     let address =
         tokio::net::lookup_host(listen).await.ok().and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
     address
-        .ok_or_else(|| Failure::wrong_call(format!("{listen:?} is not an address; write one such as 127.0.0.1:8080")))
+        .ok_or_else(|| Failure::usage_error(format!("{listen:?} is not an address; write one such as 127.0.0.1:8080")))
 }
 
 /// Returns the address or setting which shows that the server is reachable from other machines, if there is one.
@@ -122,19 +122,19 @@ fn is_placeholder(key: &str) -> bool {
 
 /// Runs the workers and `foreground` until a signal arrives, and then shuts everything down in order.
 async fn run(config: Config, address: Option<SocketAddr>, foreground: impl AsyncFnOnce(App)) -> Outcome {
-    let stop_request = stop_request()?;
+    let shutdown_signal = shutdown_signal()?;
     let (app, private_database) = App::start(&config).await?;
     if let Some(exposure) = address.and_then(|address| exposure(address, &config.public_url))
         && matches!(app.auth.identify(None).await?, Identity::Keyless)
     {
-        return Err(Failure::wrong_call(format!(
+        return Err(Failure::usage_error(format!(
             "{exposure} can be reached from other machines, and there is no key; set SLUICE_ADMIN_KEY"
         )));
     }
 
     let workers = tokio::spawn(app.clone().work());
     tokio::join!(foreground(app.clone()), async {
-        stop_request.await;
+        shutdown_signal.await;
         tracing::info!("shutting down");
         app.queue.stopping.cancel();
     });

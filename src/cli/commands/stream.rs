@@ -28,7 +28,7 @@ pub async fn run(arguments: StreamArgs) -> Outcome {
     let file = arguments.config.display().to_string();
     let linted = read_streams(&read_file(&arguments.config)?, &|name| std::env::var(name).ok());
     anstream::eprint!("{}", diagnostics::text(&file, &linted.errors, &linted.warnings));
-    let streams = linted.value.ok_or_else(|| Failure::wrong_call(format!("{file} is unusable")))?;
+    let streams = linted.value.ok_or_else(|| Failure::usage_error(format!("{file} is unusable")))?;
     if arguments.dry_run {
         return Ok(Exit::Success);
     }
@@ -44,7 +44,7 @@ mod running {
     use sluice_contract::model::stream::Stream;
 
     pub async fn run(_: &[Stream], _: &std::path::Path, _: &Client) -> Outcome {
-        Err(Failure::wrong_call(
+        Err(Failure::usage_error(
             "this build has no Kafka client; build with `--features kafka`, or use the Docker image",
         ))
     }

@@ -16,7 +16,7 @@ use crate::cli::references::ReferenceArgs;
 use crate::cli::row_files::RowArgs;
 use crate::cli::run_args::RunArgs;
 use crate::exit::{Failure, Outcome};
-use crate::runner::plan::Prepared;
+use crate::runner::plan::PreparedPlan;
 
 #[derive(Debug, Args)]
 pub struct ValidateArgs {
@@ -50,7 +50,7 @@ pub fn run(arguments: &ValidateArgs) -> Outcome {
         )
     };
     let local = arguments.run.steps.as_ref().zip(steps.as_ref()).map_or(Ok(Vec::new()), lint_steps)?;
-    let prepared = Prepared { plan: Plan::new(contract, local, options.scope.clone())?, steps };
+    let prepared = PreparedPlan { plan: Plan::new(contract, local, options.scope.clone())?, steps };
 
     let policy = &prepared.plan.policy;
     let quarantines = policy.on_error == OnError::Quarantine;
@@ -64,7 +64,7 @@ pub fn run(arguments: &ValidateArgs) -> Outcome {
             printable(target)
         ),
         (None, Err(_)) => {
-            return Err(Failure::wrong_call(
+            return Err(Failure::usage_error(
                 "quarantine needs a place for its dead letters; add --dead-letters FILE or --invalid-out FILE",
             ));
         }

@@ -50,7 +50,7 @@ pub fn run(arguments: VerifyArgs) -> Outcome {
     let contract = arguments.dialect.read(&arguments.contract, &arguments.limits.limits(), json)?;
     let bytes = read_file(&file)?;
     let text = sluice_contract::dialect::decode(&bytes)
-        .map_err(|_| Failure::wrong_call(format!("{} is not UTF-8 text", file.display())))?;
+        .map_err(|_| Failure::usage_error(format!("{} is not UTF-8 text", file.display())))?;
     let options = Options {
         dataset,
         allow_undeclared_inputs,

@@ -56,7 +56,7 @@ pub async fn list_audit_entries(
     Query(AuditQuery { contract, kind, subject, limit, cursor }): Query<AuditQuery>,
 ) -> Answer<Json<AuditPage>> {
     let filter =
-        AuditFilter { kind, subject, contracts: registry.contracts_within(&caller, Right::Audit, contract).await? };
+        AuditFilter { kind, subject, contracts: registry.permitted_contracts(&caller, Right::Audit, contract).await? };
     Ok(Json(compliance.audit_entries(&filter, &PageRequest { limit, cursor }).await?.into()))
 }
 

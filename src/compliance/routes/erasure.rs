@@ -76,7 +76,7 @@ pub async fn list_legal_holds(
     Authenticated(caller): Authenticated,
     Query(ContractFilter { contract, limit, cursor }): Query<ContractFilter>,
 ) -> Answer<Json<LegalHoldPage>> {
-    let contracts = registry.contracts_within(&caller, Right::Audit, contract).await?;
+    let contracts = registry.permitted_contracts(&caller, Right::Audit, contract).await?;
     Ok(Json(compliance.list_legal_holds(contracts.as_deref(), &PageRequest { limit, cursor }).await?.into()))
 }
 

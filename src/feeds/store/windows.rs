@@ -8,7 +8,7 @@ use sluice_contract::report::window::{Backlog, WindowRecord, WindowStatus};
 use sqlx::PgConnection;
 
 use crate::audit::{self, Attribution, Event, Kind, SYSTEM};
-use crate::gate::store::partitions::with_decisions;
+use crate::gate::store::partitions::parse_delivery;
 use crate::postgres::{Database, Result, from_bytes, to_bytes};
 
 /// A window's due time, dataset and major version.
@@ -97,7 +97,7 @@ pub async fn deliveries_in(
     .map(|row| (row.partition, row.delivery, row.decisions));
     let rows = query.fetch_all(database).await?;
     rows.into_iter()
-        .map(|(partition, delivery, decisions)| Ok(Some((partition, with_decisions((delivery, decisions))?))))
+        .map(|(partition, delivery, decisions)| Ok(Some((partition, parse_delivery((delivery, decisions))?))))
         .collect()
 }
 

@@ -82,6 +82,6 @@ pub async fn list_holds(
     Authenticated(caller): Authenticated,
     Query(ContractFilter { contract, limit, cursor }): Query<ContractFilter>,
 ) -> Answer<Json<HoldPage>> {
-    let contracts = registry.contracts_within(&caller, Right::Read, contract).await?;
+    let contracts = registry.permitted_contracts(&caller, Right::Read, contract).await?;
     Ok(Json(gate.open_holds(contracts.as_deref(), &PageRequest { limit, cursor }).await?.into()))
 }

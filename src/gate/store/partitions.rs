@@ -24,7 +24,7 @@ pub struct Hold {
 }
 
 /// Parses a stored delivery and the decisions on it.
-pub fn with_decisions((delivery, decisions): (Vec<u8>, Vec<Vec<u8>>)) -> Result<Delivery> {
+pub fn parse_delivery((delivery, decisions): (Vec<u8>, Vec<Vec<u8>>)) -> Result<Delivery> {
     Ok(Delivery {
         decisions: decisions.iter().map(|decision| from_bytes(decision)).collect::<Result<_>>()?,
         ..from_bytes(&delivery)?
@@ -54,7 +54,7 @@ async fn deliveries_of(
     )
     .map(|row| (row.delivery, row.decisions));
 
-    query.fetch_all(executor).await?.into_iter().map(with_decisions).collect()
+    query.fetch_all(executor).await?.into_iter().map(parse_delivery).collect()
 }
 
 pub async fn partition(database: &Database, key: &PartitionKey, at: Option<DateTime<Utc>>) -> Result<Partition> {
@@ -139,7 +139,7 @@ pub async fn open_holds(
     let hold = |(contract, dataset, line, partition, delivery, decisions)| {
         Ok(Hold {
             key: PartitionKey { contract, dataset, line, partition },
-            delivery: with_decisions((delivery, decisions))?,
+            delivery: parse_delivery((delivery, decisions))?,
         })
     };
     rows.into_iter().map(hold).collect()

@@ -196,7 +196,7 @@ pub async fn run_pipeline_on_urls(
     Query(query): Query<StartQuery>,
     request: Request,
 ) -> Answer {
-    let SideUrls { urls } = body::secret_json(&blobs, request, "`urls`, an object of them by side").await?;
+    let SideUrls { urls } = body::sensitive_json(&blobs, request, "`urls`, an object of them by side").await?;
     query
         .start(
             &pipelines,
@@ -245,7 +245,7 @@ pub async fn submit_target_url(
     Query(query): Query<TargetQuery>,
     request: Request,
 ) -> Answer {
-    let TargetUrl { url } = body::secret_json(&blobs, request, "`url`").await?;
+    let TargetUrl { url } = body::sensitive_json(&blobs, request, "`url`").await?;
     query.submit(&pipelines, path.of("pipeline run")?, BatchRef::Url(url), caller).await
 }
 

@@ -49,14 +49,14 @@ pub async fn diff_contracts(
         body::documents(&blobs, request, ["old", "new"]).await?
     } else {
         // The limit is higher because escaping quotes and line breaks in JSON makes a text longer.
-        let body = body::document_within(&blobs, request, 4 * blobs.limits.contract_bytes).await?;
+        let body = body::document_with_limit(&blobs, request, 4 * blobs.limits.contract_bytes).await?;
         let asked: DiffRequest = serde_json::from_slice(&body)
             .map_err(|error| Problem::invalid(format!("the body must be JSON with `old` and `new`: {error}")))?;
         [asked.old, asked.new].map(|contract| Bytes::from(body::embedded_text(&contract)))
     };
     let read = async |what, source| {
         Ok::<_, ServiceError>(Arc::new(
-            ServiceError::unless_clean(what, registry.lint(Text { source, ..Text::default() }).await?)?.0,
+            ServiceError::require_valid(what, registry.lint(Text { source, ..Text::default() }).await?)?.0,
         ))
     };
     let (old, new) = (read("old contract", old).await?, read("new contract", new).await?);

@@ -63,7 +63,7 @@ pub async fn list_validations(
     Query(query): Query<ListQuery>,
 ) -> Answer<Json<ValidationPage>> {
     let filter = Filter {
-        contracts: registry.contracts_within(&caller, Right::Read, query.contract).await?,
+        contracts: registry.permitted_contracts(&caller, Right::Read, query.contract).await?,
         version: query.version,
         state: query.state,
         verdict: query.verdict,

@@ -217,7 +217,7 @@ pub async fn validate_url(
     head: SubmissionHead,
     request: Request,
 ) -> Answer {
-    let asked: UrlRequest = body::secret_json(&blobs, request, "`url` and, if wanted, `steps`").await?;
+    let asked: UrlRequest = body::sensitive_json(&blobs, request, "`url` and, if wanted, `steps`").await?;
     let steps = asked.steps.as_deref().map(body::embedded_text);
     head.submit(&validations, BatchRef::Url(asked.url), steps).await
 }

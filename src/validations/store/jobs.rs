@@ -7,7 +7,7 @@ use sluice_contract::report::Summary;
 use sluice_engine::input::Label;
 
 use crate::blob::batches::Contents;
-use crate::blob::store::kept_batches::KeptBatch;
+use crate::blob::store::kept_batches::StoredBatch;
 use crate::postgres::{Database, Result, from_bytes};
 use crate::queue;
 use crate::queue::job::{Attempt, Lease};
@@ -23,9 +23,9 @@ pub struct Instructions {
 
 impl Instructions {
     /// Returns the record of the stored batch, if the batch was uploaded for this validation.
-    pub fn stored_upload(&self) -> Option<KeptBatch> {
+    pub fn stored_upload(&self) -> Option<StoredBatch> {
         let BatchLocation::Kept(label) = self.batch else { return None };
-        Some(KeptBatch { contents: Contents::One(label), steps: self.steps.clone() })
+        Some(StoredBatch { contents: Contents::One(label), steps: self.steps.clone() })
     }
 }
 

@@ -7,7 +7,7 @@ use sqlx::PgConnection;
 
 use super::report_documents::ReportDocuments;
 use super::validations::Idempotency;
-use crate::blob::store::kept_batches::KeptBatch;
+use crate::blob::store::kept_batches::StoredBatch;
 use crate::postgres::{Result, to_bytes};
 use crate::queue::job::Lease;
 
@@ -25,7 +25,7 @@ pub enum ReportOrigin {
 pub struct InlineBatch {
     pub version_id: i64,
     pub idempotency: Option<Idempotency>,
-    pub reading: KeptBatch,
+    pub reading: StoredBatch,
     /// The batch itself, compressed with zstd.
     pub content: Vec<u8>,
 }

@@ -7,7 +7,7 @@ use uuid::Uuid;
 use super::{BatchRef, Submission};
 use crate::auth::rights::Caller;
 use crate::blob::download::FetchError;
-use crate::blob::files::cannot_keep;
+use crate::blob::files::storage_error;
 use crate::error::{Result, ServiceError};
 use crate::validations::store::validations::Idempotency;
 use crate::validations::{Validations, store};
@@ -42,7 +42,7 @@ impl Validations {
     ) -> Result<Option<Uuid>> {
         match self.find_earlier_request(submission).await?.zip(idempotency) {
             Some(((id, fingerprint), this)) if fingerprint == this.fingerprint => Ok(Some(id)),
-            Some(_) => Err(ServiceError::KeyReused),
+            Some(_) => Err(ServiceError::IdempotencyKeyReused),
             None => Ok(None),
         }
     }
@@ -56,7 +56,7 @@ impl Validations {
         match tokio::time::timeout(self.runner.time_limit, fetching).await {
             Ok(Ok((spooled, _))) if spooled.digest == *digest => Ok(()),
             Ok(Ok(_) | Err(FetchError::Unreadable(_))) => Err(ServiceError::SourceChanged),
-            Ok(Err(FetchError::Disk(cause))) => Err(cannot_keep(&cause.into())),
+            Ok(Err(FetchError::Disk(cause))) => Err(storage_error(&cause.into())),
             Ok(Err(FetchError::Unavailable(_))) | Err(_) => Err(ServiceError::Unavailable(
                 "the source does not answer, so Sluice cannot check whether the batch has changed",
             )),

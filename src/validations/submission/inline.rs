@@ -9,7 +9,7 @@ use sluice_contract::report::{Report, Summary};
 use sluice_engine::input::Part;
 
 use crate::blob::upload::{Content, Upload};
-use crate::runner::plan::Prepared;
+use crate::runner::plan::PreparedPlan;
 use crate::runner::pool::INLINE_TIMEOUT;
 use crate::validations::Validations;
 
@@ -24,7 +24,7 @@ impl Validations {
     pub async fn validate_inline(
         &self,
         upload: &Upload,
-        prepared: Prepared,
+        prepared: PreparedPlan,
         summary: &Summary,
         samples: usize,
         wait: Duration,

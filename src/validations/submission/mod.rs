@@ -20,8 +20,8 @@ use super::store::validations::{Idempotency, NewJob};
 use super::{Validations, store};
 use crate::auth::rights::{Caller, Right};
 use crate::blob::batches::Contents;
-use crate::blob::files::cannot_keep;
-use crate::blob::store::kept_batches::KeptBatch;
+use crate::blob::files::storage_error;
+use crate::blob::store::kept_batches::StoredBatch;
 use crate::blob::store::loose_files::BlobKind;
 use crate::blob::upload::{SMALL_BYTES, Upload};
 use crate::error::{Denied, Result, ServiceError};
@@ -31,7 +31,7 @@ use crate::queue::job::JobKind;
 use crate::registry::reference_rights::require_references;
 use crate::registry::versions::FoundVersion;
 use crate::runner::options::{Engine, RunOptions};
-use crate::runner::plan::Prepared;
+use crate::runner::plan::PreparedPlan;
 use inline::InlineResult;
 use secondary_runs::SecondaryRun;
 
@@ -93,7 +93,7 @@ impl Validations {
     pub async fn admit(&self, submission: Submission, length: Option<u64>) -> Result<Admission> {
         let name = if label_problem(&submission.contract).is_none() { &submission.contract } else { "" };
         let (versions, waivers) =
-            tokio::join!(self.versions_for(&submission), self.gate.unended_waivers(name, self.clock.now()));
+            tokio::join!(self.versions_for(&submission), self.gate.unexpired_waivers(name, self.clock.now()));
         let ((version, secondaries), waivers) = (versions?, waivers?);
         self.check_options(&submission.options, &version.stored.contract)?;
         let is_capacity_checked = length.is_none_or(|length| length > SMALL_BYTES as u64);
@@ -110,7 +110,7 @@ impl Validations {
         let own = load.own as u64;
         let refusal = match self.queue_length.saturating_sub(load.all as u64) {
             0 => ServiceError::QueueFull(self.queue_length),
-            free if load.has_other_contracts && own >= free => ServiceError::ShareTaken(own),
+            free if load.has_other_contracts && own >= free => ServiceError::QueueShareExceeded(own),
             _ => return Ok(()),
         };
         // A repeated request adds nothing to the queue.
@@ -165,7 +165,7 @@ impl Validations {
             && let Some(InlineResult { report, content }) =
                 self.validate_inline(upload, prepared, &runs.summary, runs.samples, submission.wait).await
         {
-            let reading = KeptBatch { contents: Contents::One(upload.label), steps };
+            let reading = StoredBatch { contents: Contents::One(upload.label), steps };
             let batch =
                 InlineBatch { version_id: runs.version_id, idempotency: idempotency.cloned(), reading, content };
             if self.store_report(&report, ReportOrigin::Inline(batch)).await? {
@@ -182,7 +182,10 @@ impl Validations {
                 return Ok(Intake::Queued(job.summary.id));
             }
         }
-        self.find_repeated_request(submission, idempotency).await?.map(Intake::Replay).ok_or(ServiceError::KeyReused)
+        self.find_repeated_request(submission, idempotency)
+            .await?
+            .map(Intake::Replay)
+            .ok_or(ServiceError::IdempotencyKeyReused)
     }
 
     /// Plans the primary and secondary validations. This is the last step that can refuse a batch, and it stores
@@ -192,7 +195,7 @@ impl Validations {
         admission: &Admission,
         batch: &BatchRef,
         steps: Option<String>,
-    ) -> Result<(PlannedRuns, Prepared)> {
+    ) -> Result<(PlannedRuns, PreparedPlan)> {
         let Admission { submission, version: FoundVersion { stored: version, standing }, secondaries, waivers, .. } =
             admission;
         let options = &submission.options;
@@ -211,7 +214,7 @@ impl Validations {
         let mut summary = options.summary(&prepared.plan, info, &caller.name, self.clock.now());
         // A waiver may have ended during a long upload.
         let waivers = self.gate.still_in_force(waivers, summary.submitted_at).await?;
-        summary.waivers = waivers::touching(&waivers, &prepared.plan, &summary);
+        summary.waivers = waivers::applicable_waivers(&waivers, &prepared.plan, &summary);
         if !summary.waivers.is_empty() {
             prepared = self.runner.prepare(version.contract.clone(), steps, summary.scope()).await?;
         }
@@ -234,7 +237,7 @@ impl Validations {
     pub async fn sync_batch(&self, job: &NewJob) -> Result<()> {
         match job.instructions.batch {
             BatchLocation::Kept(_) => {
-                self.blobs.batches.sync(job.summary.id).await.map_err(|error| cannot_keep(&error))
+                self.blobs.batches.sync(job.summary.id).await.map_err(|error| storage_error(&error))
             }
             _ => Ok(()),
         }
@@ -245,7 +248,7 @@ impl Validations {
             BatchRef::Url(url) => Ok(BatchLocation::Url(url)),
             BatchRef::Upload(upload) => {
                 let upload = self.blobs.spooled(upload).await?;
-                self.blobs.keep_file_unsynced(BlobKind::Batches, id, upload.spooled).await?;
+                self.blobs.store_file_unsynced(BlobKind::Batches, id, upload.spooled).await?;
                 Ok(BatchLocation::Kept(upload.label))
             }
         }

@@ -86,7 +86,7 @@ impl Validations {
                 context: first.context.clone(),
                 primary: Some(first.id),
                 shadow: *is_shadow,
-                waivers: waivers::touching(waivers, plan, first),
+                waivers: waivers::applicable_waivers(waivers, plan, first),
                 ..own
             };
             (version.stored.id, summary)
