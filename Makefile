@@ -1,20 +1,24 @@
-.PHONY: run demo test test-all bench bench-scaling lint generated postgres tools
+.PHONY: run demo test test-slow test-all bench bench-scaling lint generated postgres tools
 
 run: postgres
 	@echo 'Once it listens, open http://localhost:8080. `make demo`, in another terminal, fills it with some feeds.'
-	cargo run --locked -- serve
+	cargo run --locked --profile quick -- serve
 
 demo:
 	@examples/demo/load
 
 test: postgres
-	cargo test --locked
+	cargo test --locked --workspace $(FEATURES)
 
 export SLUICE_TEST_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sluice/tools
 
-# Also the slow suites, and those that need other servers and programs.
-test-all: postgres tools
-	scripts/with-minio cargo test --locked --all-features -- --include-ignored
+# Only the slow suites, and those that need other servers and programs.
+test-slow: postgres tools
+	scripts/with-minio cargo test --locked --workspace --all-features -- --ignored
+
+# Both parts use the same features, so the tests are built once.
+test-all: FEATURES = --all-features
+test-all: test test-slow
 
 bench: postgres
 	cargo bench --locked --bench speed
@@ -22,14 +26,16 @@ bench: postgres
 bench-scaling: postgres tools
 	cargo bench --locked --all-features --bench speed -- kafka spark
 
-lint: tools
+lint: postgres tools
 	scripts/lint-scripts
-	cargo fmt --check
-	cargo clippy --locked --all-targets -- -D warnings
-	cargo clippy --locked --all-targets --all-features -- -D warnings
+	cargo fmt --all --check
+	scripts/prepare-sql --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	cargo clippy --locked --workspace --all-targets --all-features -- -D warnings
 
-# The files that the binary writes.
-generated:
+# The query metadata, and the files that the binary writes.
+generated: postgres
+	scripts/prepare-sql
 	cargo build --locked
 	cargo run --locked --quiet -- openapi > openapi/openapi.json
 	cargo run --locked --quiet -- checks --markdown > docs/check-reference.md

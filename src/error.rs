@@ -66,7 +66,7 @@ pub enum ServiceError {
     HostRefused(#[from] HostRefusal),
     #[error("this Idempotency-Key was used for a different request")]
     IdempotencyKeyReused,
-    #[error("this Idempotency-Key was used for other bytes than the URL gives now")]
+    #[error("this Idempotency-Key was used before, and the URL's content has changed since")]
     SourceChanged,
     #[error(transparent)]
     SourceRefused(#[from] Refusal),

@@ -11,7 +11,9 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::Alerts;
-use super::webhooks::{Message, NewWebhook, Webhook};
+use super::store::messages::Message;
+use super::store::webhooks::Webhook;
+use super::webhooks::NewWebhook;
 use crate::auth::middleware::Authenticated;
 use crate::blob::Blobs;
 use crate::http::body;

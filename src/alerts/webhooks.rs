@@ -10,6 +10,8 @@ use uuid::Uuid;
 
 use super::client::{self, Address};
 use super::payload::EventType;
+use super::store::messages::Message;
+use super::store::webhooks::{Webhook, WebhookFormat};
 use super::{Alerts, store};
 use crate::audit::Attribution;
 use crate::auth::ownership::{FindOwner, OwnerLookup};
@@ -17,9 +19,6 @@ use crate::auth::rights::{ALL_NAMES, Caller, Right};
 use crate::error::{Result, ServiceError};
 use crate::http::page::{Page, PageRequest};
 use crate::queue::job::JobKind;
-
-pub use super::store::messages::Message;
-pub use super::store::webhooks::{Webhook, WebhookFormat};
 
 /// Not `Debug`, since it holds secrets.
 #[derive(Deserialize, ToSchema)]
@@ -52,7 +51,7 @@ impl NewWebhook {
             labels.iter().find_map(|(what, text)| Some(format!("the {what} {}", label_problem(text.as_ref()?)?)));
         let other = match &self.events {
             Some(_) if self.format == WebhookFormat::Openlineage => {
-                Some("OpenLineage hears of every validation, so it takes no `events`")
+                Some("OpenLineage receives every validation, so it takes no `events`")
             }
             Some(events) if events.is_empty() => Some("`events` is empty; leave it out for all"),
             _ if self.secret.as_ref().is_some_and(|secret| client::signing_key(secret).is_none()) => {
@@ -145,7 +144,7 @@ impl Alerts {
         self.queue.wake(JobKind::WebhookMessage);
         let shows_values = self.may_see_values(webhook, caller).await?;
         let found = store::messages::messages(&self.database, webhook, shows_values, Some(id), None, 1).await?.pop();
-        found.ok_or_else(|| ServiceError::NotFound(format!("the webhook has no delivery {id}")))
+        found.ok_or_else(|| ServiceError::NotFound(format!("the webhook has no alert {id}")))
     }
 
     pub fn owner_lookup(self: &Arc<Self>) -> OwnerLookup {

@@ -8,7 +8,8 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::authentication::secret_digest;
-use super::rights::{ALL_NAMES, Key, KeyTerms, Role};
+use super::key::{Key, KeyTerms};
+use super::rights::{ALL_NAMES, Role};
 use super::{Auth, store};
 use crate::audit::Attribution;
 use crate::error::{Result, ServiceError};

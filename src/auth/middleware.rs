@@ -29,7 +29,11 @@ impl<S: Sync> FromRequestParts<S> for Authenticated {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Answer<Self> {
-        parts.extensions.get().cloned().ok_or_else(|| Problem::internal("a route lies outside the check for a key"))
+        parts
+            .extensions
+            .get()
+            .cloned()
+            .ok_or_else(|| Problem::internal("a route is outside the authentication middleware"))
     }
 }
 

@@ -7,8 +7,6 @@ use utoipa::ToSchema;
 
 use crate::error::Denied;
 
-pub use super::key::{Key, KeyTerms};
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {

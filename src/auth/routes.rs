@@ -9,9 +9,9 @@ use axum::http::header::{CACHE_CONTROL, LOCATION};
 use axum::response::{IntoResponse, Response};
 
 use super::Auth;
+use super::key::Key;
 use super::keys::{IssuedKey, NewKey, Rotation};
 use super::middleware::Authenticated;
-use super::rights::Key;
 use crate::blob::Blobs;
 use crate::http::body;
 use crate::http::extract::{IdPath, PageQuery, Path, Query};

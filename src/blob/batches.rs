@@ -163,13 +163,13 @@ impl BatchStore {
                 let spooled = spool.receive(object.into_stream(), u64::MAX).await.map_err(|error| match error {
                     SpoolError::Source(cause) => anyhow!(cause),
                     SpoolError::Disk(cause) => anyhow!(cause),
-                    SpoolError::TooLarge => anyhow!("the kept batch is too large"),
+                    SpoolError::TooLarge => anyhow!("the stored batch is too large"),
                 })?;
                 let found = spooled.digest.clone();
                 (LocalBatch::Temporary(spooled), found)
             }
         };
-        ensure!(digest == Some(&found), "the kept batch differs from the one that was sent");
+        ensure!(digest == Some(&found), "the stored batch differs from the one that was sent");
         Ok(batch)
     }
 

@@ -4,13 +4,12 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
+use super::store::legal_holds::LegalHold;
 use super::{Compliance, store};
 use crate::audit::Attribution;
 use crate::error::{Result, ServiceError};
 use crate::http::page::{Page, PageRequest};
 use crate::parameters::{optional_time, require_reason, require_storable};
-
-pub use super::store::legal_holds::LegalHold;
 
 #[derive(Debug, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]

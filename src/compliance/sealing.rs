@@ -72,7 +72,7 @@ impl Compliance {
             let contract_position =
                 event.contract.clone().map(|name| *counts.entry(name).and_modify(|count| *count += 1).or_insert(1));
             let entry = Entry { position, contract_position, previous, event };
-            let bytes = serde_json::to_vec(&entry).context("an entry is no JSON")?;
+            let bytes = serde_json::to_vec(&entry).context("cannot serialize an audit entry")?;
             let leaf = leaf_hash(&bytes);
             previous = Some(leaf.to_string());
             sealed.push(SealedEntry {

@@ -7,13 +7,11 @@ use sluice_contract::model::versions::version;
 use sluice_contract::report::{Summary, segment};
 use utoipa::ToSchema;
 
-use super::store::marks::StopCount;
+use super::store::marks::{Sighting, StopCount, Subject};
 use super::{Feeds, store};
 use crate::alerts::payload::{AlertData, CheckAlarms, EventType};
 use crate::error::{Result, ServiceError};
 use crate::postgres::Tx;
-
-pub use super::store::marks::{Sighting, Subject};
 
 #[derive(Debug, Serialize, ToSchema)]
 pub struct FieldHistory {

@@ -11,7 +11,7 @@ use sluice_engine::history::prior_state::ReferenceTable;
 use sluice_engine::input::Part;
 use uuid::Uuid;
 
-use super::store::references::StoredReference;
+use super::store::references::{Reference, StoredReference};
 use super::{Feeds, store};
 use crate::auth::rights::{Caller, Right};
 use crate::blob;
@@ -23,8 +23,6 @@ use crate::http::page::{Page, PageRequest};
 use crate::parameters::require_storable;
 use crate::registry::reference_rights::is_sibling;
 use crate::runner::task::Task;
-
-pub use super::store::references::Reference;
 
 /// A reference table and its pin, or the reason why the table is unavailable.
 type ReferenceLookup = std::result::Result<(ReferenceTable, PinnedReference), String>;

@@ -183,7 +183,7 @@ impl Feeds {
         let rules: Vec<_> = rules.filter(|rule| rule.column == column).collect();
         let rule = rules.iter().find(|rule| rule.key.len() == key.len()).ok_or_else(|| match rules.first() {
             Some(rule) => ServiceError::Invalid(format!("give one `key` for each of {}", rule.key.join(", "))),
-            None => ServiceError::NotFound(format!("no step of the contract remembers the column {column:?}")),
+            None => ServiceError::NotFound(format!("no restatement check tracks the column {column:?}")),
         })?;
         let inherited = self.inheritances(&feed, &version.stored.contract, self.clock.now(), None).await?;
         let mut lines = self.inherited_files(&inherited, rule, dataset).await?;

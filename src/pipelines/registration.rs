@@ -10,14 +10,13 @@ use sluice_contract::model::{Contract, Diagnostic, Dialect, label_problem};
 use uuid::Uuid;
 
 use super::dry_run::DryRun;
+use super::store::pipelines::{PipelineVersion, SideContract};
 use super::{Pipelines, store};
 use crate::auth::rights::{Caller, Right};
 use crate::blocking::run_blocking;
 use crate::error::{Result, ServiceError};
 use crate::http::page::{Page, PageRequest};
 use crate::registry::registration::{RegistrationOptions, Text};
-
-pub use super::store::pipelines::{PipelineVersion, SideContract};
 
 pub struct PipelineRegistration {
     /// Whether a version was added. It is false if the latest version has the same text and contracts.

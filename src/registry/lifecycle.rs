@@ -6,14 +6,12 @@ use sluice_contract::model::versions::lifecycle::{Status, VersionKey, Versions};
 use sluice_contract::model::versions::version;
 
 use super::store::contracts::ContractLock;
-use super::store::lifecycle::{Action, Subscription};
+use super::store::lifecycle::{Action, Event, Subscription};
 use super::versions::no_such_version;
 use super::{Registry, store};
 use crate::alerts::payload::{AlertData, EventType};
 use crate::error::{Result, ServiceError};
 use crate::http::page::{Page, PageRequest};
-
-pub use super::store::lifecycle::Event;
 
 #[derive(Debug, Clone)]
 pub struct StatusChange {

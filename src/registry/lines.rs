@@ -9,12 +9,10 @@ use sluice_contract::model::versions::version;
 use utoipa::ToSchema;
 
 use super::store::contracts::ContractLock;
-use super::store::lifecycle::{Action, Event};
+use super::store::lifecycle::{Action, Event, Subscription};
 use super::{Registry, store};
 use crate::auth::rights::{Caller, Right};
 use crate::error::{Denied, Result, ServiceError};
-
-pub use super::store::lifecycle::Subscription;
 
 /// The versions that share a major number.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]

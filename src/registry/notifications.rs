@@ -3,7 +3,7 @@
 use sluice_contract::model::diff::Diff;
 
 use super::Registry;
-use super::versions::VersionSummary;
+use super::store::contracts::VersionSummary;
 use crate::alerts::payload::{AlertData, EventType};
 use crate::error::Result;
 use crate::postgres::Tx;

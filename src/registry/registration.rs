@@ -12,9 +12,8 @@ use sluice_contract::model::versions::version;
 use sluice_contract::model::{Contract, Diagnostic, Dialect, Position};
 
 use super::reference_rights::require_contract_references;
-use super::store::contracts::ContractLock;
+use super::store::contracts::{ContractLock, VersionInfo, VersionSummary};
 use super::store::lifecycle::{Action, Event};
-use super::versions::{VersionInfo, VersionSummary};
 use super::{Registry, store};
 use crate::auth::rights::{Caller, Right};
 use crate::blocking::run_blocking;

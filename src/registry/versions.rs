@@ -11,15 +11,13 @@ use sluice_contract::model::versions::version;
 use sluice_contract::model::{Contract, label_problem};
 use sluice_contract::report::Summary;
 
-use super::store::contracts::ContractLock;
+use super::store::contracts::{ContractLock, VersionInfo, VersionSummary};
 use super::{Registry, store};
 use crate::auth::rights::{Caller, Right};
 use crate::blocking::run_blocking;
 use crate::error::{Result, ServiceError};
 use crate::http::page::{Page, PageRequest};
 use crate::parameters::require_storable;
-
-pub use super::store::contracts::{VersionInfo, VersionSummary};
 
 pub struct StoredVersion {
     pub id: i64,

@@ -89,7 +89,7 @@ impl Replays {
     /// Fetches the original batch again from its URL, or else from the batch store.
     async fn original_batch(&self, original: &Summary) -> Result<BatchLookup> {
         if original.batch.digest.is_none() {
-            return Ok(Err("the batch could not be fetched in the first place".to_owned()));
+            return Ok(Err("the batch was never fetched, or was validated on Spark".to_owned()));
         }
         if original.batch.via == Via::Url {
             let steps = blob::store::kept_batches::stored_batch(&self.database, original.id)
@@ -104,7 +104,7 @@ impl Replays {
             Ok(kept) => Ok(kept.ok_or_else(|| ServiceError::BatchGone.to_string())),
             Err(ServiceError::Internal(cause)) => {
                 tracing::warn!(validation = %original.id, cause = format!("{cause:#}"), "cannot read a kept batch");
-                Ok(Err("the kept batch is missing, or no longer has its digest".to_owned()))
+                Ok(Err("the stored batch is missing, or no longer has its digest".to_owned()))
             }
             Err(other) => Err(other),
         }

@@ -182,7 +182,7 @@ impl fmt::Display for Draft {
             if comment.is_empty() { f.write_char('\n') } else { writeln!(f, "  # {comment}") }?;
         }
         if self.read != ReadOptions::default() {
-            f.write_str("  # How the sample is written. Every batch will be held to this.\n  read:\n")?;
+            f.write_str("  # How the sample is written. Every batch will be checked against this.\n  read:\n")?;
         }
         for (option, value) in serde_json::json!(self.read).as_object().into_iter().flatten() {
             let Some(columns) = value.as_object() else {

@@ -20,8 +20,9 @@ use crate::error::ServiceError;
 use crate::http::extract::{ContractPath, Path};
 use crate::http::problem::Answer;
 use crate::registry::Registry;
-use crate::registry::lines::Subscription;
-use crate::registry::versions::{FoundVersion, VersionInfo};
+use crate::registry::store::contracts::VersionInfo;
+use crate::registry::store::lifecycle::Subscription;
+use crate::registry::versions::FoundVersion;
 
 const BATCHES: usize = 30;
 const VERSIONS: usize = 20;

@@ -16,12 +16,12 @@ use crate::auth::middleware::Authenticated;
 use crate::auth::rights::{Caller, Right};
 use crate::blob::Blobs;
 use crate::gate::Gate;
+use crate::gate::store::partitions::Hold;
 use crate::http::extract::{ContractFilter, IdPath, Path, Query};
 use crate::http::page::PageRequest;
 use crate::http::problem::Answer;
 use crate::registry::Registry;
 use crate::validations::Validations;
-use crate::validations::decisions::Hold;
 
 #[derive(Template)]
 #[template(path = "parts/decision.html")]

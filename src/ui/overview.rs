@@ -8,15 +8,14 @@ use sluice_contract::report::partition::Delivery;
 use sluice_contract::report::window::{WindowRecord, WindowStatus};
 use sluice_contract::report::{Report, Summary};
 
-use super::{Pages, store};
+use super::Pages;
+use super::store::{self, FeedStatus};
 use crate::auth::rights::{Caller, Right};
 use crate::error::Result;
 use crate::http::page::PageRequest;
-use crate::registry::versions::VersionInfo;
+use crate::registry::store::contracts::VersionInfo;
 use crate::validations::store::history::Filter;
 use crate::{gate, validations};
-
-pub use super::store::FeedStatus;
 
 /// How long a late delivery is shown beside its feed.
 pub const LATE_DAYS: i64 = 7;

@@ -12,8 +12,6 @@ use crate::parameters::require_reason;
 use crate::queue::job::JobKind;
 use crate::{feeds, gate};
 
-pub use crate::gate::store::partitions::Hold;
-
 fn not_held(why: &str) -> ServiceError {
     ServiceError::NotHeld(why.to_owned())
 }
@@ -36,7 +34,7 @@ impl Validations {
         }
         let report = self.report(id).await?;
         let (key, delivery) = Delivery::of(&report.summary)
-            .ok_or_else(|| not_held("it names no partition, is a draft's, or has not ended"))?;
+            .ok_or_else(|| not_held("the validation has no partition, belongs to a draft, or has not ended"))?;
         let contract = self.registry.find_version(&key.contract, &delivery.version).await?.stored.contract.clone();
         let (decided_by, decided_at) = (caller.to_owned(), self.clock.now());
         let decision =

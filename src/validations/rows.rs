@@ -49,7 +49,7 @@ impl Validations {
             Verdict::Unreadable => Err(ServiceError::NoRows(again.reasons.join("; "))),
             _ if again.rows == summary.rows && counts(&again.findings) == counts(&report.findings) => Ok(file),
             _ => Err(ServiceError::NoRows(
-                "the kept batch no longer reproduces its report; a rerun shows how they differ".to_owned(),
+                "the stored batch no longer reproduces its report; a rerun shows how they differ".to_owned(),
             )),
         }
     }

@@ -12,7 +12,9 @@ impl Validations {
     /// the batch must outlive it.
     pub async fn restore_run(&self, summary: &Summary) -> Result<(Run, LocalBatch)> {
         if summary.batch.via == Via::Spark {
-            return Err(ServiceError::NoRows("the batch was judged on Spark, and its rows never left it".to_owned()));
+            return Err(ServiceError::NoRows(
+                "the batch was validated on Spark, so Sluice has none of its rows".to_owned(),
+            ));
         }
         let (batch, kept) = self.blobs.stored_batch(summary).await?.ok_or(ServiceError::BatchGone)?;
         let prepared = self

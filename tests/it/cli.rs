@@ -67,7 +67,9 @@ fn lint_names_file_line_and_column() {
 
 #[test]
 fn every_flag_has_help() {
-    for command in sluice::cli::Cli::command().get_subcommands() {
+    let mut commands = vec![sluice::cli::Cli::command()];
+    while let Some(command) = commands.pop() {
+        commands.extend(command.get_subcommands().cloned());
         for argument in command.get_arguments() {
             assert!(argument.get_help().is_some(), "{} {}", command.get_name(), argument.get_id());
         }

@@ -78,10 +78,9 @@ async fn the_alert_rules_fire_and_name_real_metrics() {
     ]));
     server.upload("", BAD).await.expect(201);
     let (metrics, rules) = (server.get("/metrics").await.text(), project_file("examples/prometheus/alerts.yml"));
-    regex::Regex::new(r"sluice_\w+")
-        .unwrap()
-        .find_iter(&rules)
-        .for_each(|name| assert_contains(&metrics, name.as_str()));
+    let names: Vec<_> = regex::Regex::new(r"sluice_\w+").unwrap().find_iter(&rules).collect();
+    assert!(!names.is_empty());
+    names.iter().for_each(|name| assert_contains(&metrics, name.as_str()));
 }
 
 #[test]

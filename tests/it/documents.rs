@@ -21,7 +21,9 @@ fn the_committed_openapi_document_is_current() {
 #[test]
 fn every_reference_resolves_and_every_answer_is_typed() {
     let (document, mut ids) = (openapi(), std::collections::HashSet::new());
-    for reference in Regex::new(r##""\$ref":"#([^"]+)""##).unwrap().captures_iter(&document.to_string()) {
+    let (text, pattern) = (document.to_string(), Regex::new(r##""\$ref":"#([^"]+)""##).unwrap());
+    assert!(pattern.is_match(&text));
+    for reference in pattern.captures_iter(&text) {
         assert!(document.pointer(&reference[1]).is_some(), "{}", &reference[1]);
     }
     for (path, operations) in document["paths"].as_object().unwrap() {
@@ -64,7 +66,10 @@ fn every_route_and_setting_is_in_the_manual() {
     let api = project_file("docs/api.md");
     openapi()["paths"].as_object().unwrap().keys().for_each(|path| assert_contains(&api, &format!("{path}`")));
     let (operations, command) = (project_file("docs/operations.md"), sluice::cli::Cli::command());
-    for setting in command.find_subcommand("serve").unwrap().get_arguments().filter_map(clap::Arg::get_env) {
+    let settings: Vec<_> =
+        command.find_subcommand("serve").unwrap().get_arguments().filter_map(clap::Arg::get_env).collect();
+    assert!(!settings.is_empty());
+    for setting in settings {
         assert_contains(&operations, &format!("`{}`", setting.display()));
     }
 }

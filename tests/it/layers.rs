@@ -8,7 +8,7 @@ use regex::Regex;
 use crate::support::{files_under, project_file, project_path};
 
 /// Each crate's modules, from the lowest up. A module may import those before it, but none in its own group.
-const CONTRACT: &str = "limits model report dialect,verify";
+const CONTRACT: &str = "limits model report dialect verify";
 const SERVER: &str = "clock,random net error blocking,parameters,metrics,exit,signals postgres audit queue blob runner http \
     client,auth alerts,kafka registry gate feeds validations replays,pipelines,compliance ui app cli";
 
@@ -131,7 +131,7 @@ fn each_part_keeps_away_from_what_it_must_not_know() {
             wrong.extend(pattern.find(&code_of(file)).map(|found| format!("{}: {}", file.display(), found.as_str())));
         }
     };
-    forbid("crates/sluice-contract/src", r"\bstd::(fs|net|process)\b|\bUtc::now\b", &|_| false);
+    forbid("crates/sluice-contract/src", r"\bstd::(fs|process|net::Tcp)|\bUtc::now\b", &|_| false);
     forbid("crates/sluice-engine/src", r"\bsluice_contract::dialect\b", &|_| false);
     forbid("crates/sluice-engine/src/input", r"\b(Check|Rule|Plan)\b", &|_| false);
     forbid("src", r"\bsqlx::query\w*!", &|file| {

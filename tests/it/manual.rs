@@ -97,7 +97,10 @@ fn every_command_parses_and_every_request_has_its_route_and_parameters() {
 #[test]
 fn every_link_between_pages_leads_somewhere() {
     let link = Regex::new(r"\]\(([^):#]*)#?([^):]*)\)").unwrap();
-    for page in files_under(&project_path("docs"), ".md").into_iter().chain([project_path("README.md")]) {
+    let mut followed = 0;
+    for page in
+        files_under(&project_path("docs"), ".md").into_iter().chain(["README.md", "CHANGELOG.md"].map(project_path))
+    {
         let text = std::fs::read_to_string(&page).unwrap();
         for found in link.captures_iter(&text).filter(|found| !found[0].contains(' ')) {
             let target = if found[1].is_empty() { page.clone() } else { page.with_file_name(&found[1]) };
@@ -112,6 +115,8 @@ fn every_link_between_pages_leads_somewhere() {
                     .any(|line| line.starts_with('#') && anchor(line) == found[2])
             };
             assert!(target.exists() && (found[2].is_empty() || has_anchor()), "{}: {}", page.display(), &found[0]);
+            followed += 1;
         }
     }
+    assert!(followed > 100, "{followed}");
 }

@@ -275,7 +275,10 @@ k,0.1,7,0.00,1500-01-01,2026-10-25T01:30:00Z
         );
         assert_eq!(report["checks"][1]["samples"], json!([{"line": null, "values": {"price": "-2.5"}}]));
         assert_contains(&report["notices"].to_string(), "no row numbers and no file digest");
-        assert_contains(&server.get(&format!("{}/rows", reply.location())).await.expect(409).text(), "never left");
+        assert_contains(
+            &server.get(&format!("{}/rows", reply.location())).await.expect(409).text(),
+            "none of its rows",
+        );
         let partition = "/v1/contracts/trades/partitions/p1";
         assert_eq!(server.get(partition).await.json["status"], "held");
         server

@@ -4,7 +4,7 @@ use sqlx::PgConnection;
 use uuid::Uuid;
 
 use crate::audit::{self, Attribution, Event, Kind};
-use crate::auth::rights::Key;
+use crate::auth::key::Key;
 use crate::postgres::{self, Database, Result, from_bytes, to_bytes};
 
 pub type SecretDigest = [u8; 32];

@@ -99,7 +99,7 @@ fn text(Partition { key, status, validation, batch, .. }: &Partition, is_version
         lines.push("  Deliver it again, or decide on it at the server's page /holds.".to_owned());
     }
     if *status == PartitionStatus::Missing && !is_version_chosen && key.line != "1" {
-        lines.push(format!("  This is line {}, the latest; --version asks about another.", key.line));
+        lines.push(format!("  This is major version {}, the latest; --version asks about another.", key.line));
     }
     lines.iter().map(|line| printable(line) + "\n").collect()
 }

@@ -5,8 +5,9 @@ use reqwest::Method;
 use serde::Deserialize;
 use sluice_contract::report::text::printable;
 
+use crate::auth::key::Key;
 use crate::auth::keys::{IssuedKey, NewKey, Rotation};
-use crate::auth::rights::{Key, Role};
+use crate::auth::rights::Role;
 use crate::cli::{print, print_json};
 use crate::client::{Client, ServerArgs};
 use crate::exit::{Exit, Failure, Outcome};

@@ -11,6 +11,9 @@ use crate::cli::render::diagnostics;
 use crate::client::ServerArgs;
 use crate::exit::{Exit, Failure, Outcome};
 
+#[cfg(feature = "kafka")]
+use crate::kafka::runner::run as run_streams;
+
 #[derive(Args)]
 pub struct StreamArgs {
     /// The file that lists the streams
@@ -34,18 +37,14 @@ pub async fn run(arguments: StreamArgs) -> Outcome {
     }
     arguments.log.start()?;
     let folder = arguments.config.parent().unwrap_or(".".as_ref());
-    crate::kafka::runner::run(&streams, folder, &crate::client::Client::new(arguments.server)?).await
+    run_streams(&streams, folder, &crate::client::Client::new(arguments.server)?).await
 }
 
 #[cfg(not(feature = "kafka"))]
-mod running {
-    use super::{Failure, Outcome};
-    use crate::client::Client;
-    use sluice_contract::model::stream::Stream;
-
-    pub async fn run(_: &[Stream], _: &std::path::Path, _: &Client) -> Outcome {
-        Err(Failure::usage_error(
-            "this build has no Kafka client; build with `--features kafka`, or use the Docker image",
-        ))
-    }
+async fn run_streams(
+    _: &[sluice_contract::model::stream::Stream],
+    _: &std::path::Path,
+    _: &crate::client::Client,
+) -> Outcome {
+    Err(Failure::usage_error("this build has no Kafka client; build with `--features kafka`, or use the Docker image"))
 }

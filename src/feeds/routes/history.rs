@@ -10,7 +10,8 @@ use utoipa::{IntoParams, ToSchema};
 
 use crate::auth::middleware::Authenticated;
 use crate::feeds::Feeds;
-use crate::feeds::check_history::{Alarms, FieldHistory, Subject};
+use crate::feeds::check_history::{Alarms, FieldHistory};
+use crate::feeds::store::marks::Subject;
 use crate::feeds::value_history::{FeedSelector, RememberedValue};
 use crate::http::extract::{ContractPath, Path, Query};
 use crate::http::page::{PageRequest, page_of};

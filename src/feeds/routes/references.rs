@@ -11,7 +11,7 @@ use utoipa::IntoParams;
 use crate::auth::middleware::Authenticated;
 use crate::blob::Blobs;
 use crate::feeds::Feeds;
-use crate::feeds::references::Reference;
+use crate::feeds::store::references::Reference;
 use crate::http::body;
 use crate::http::extract::{PageQuery, Path, Query};
 use crate::http::page::{PageRequest, page_of};

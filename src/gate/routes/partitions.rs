@@ -13,6 +13,7 @@ use crate::auth::middleware::Authenticated;
 use crate::auth::rights::Right;
 use crate::gate::Gate;
 use crate::gate::partitions::GateQuery;
+use crate::gate::store::partitions::Hold;
 use crate::http::extract::{ContractFilter, Path, Query};
 use crate::http::page::{PageRequest, page_of};
 use crate::http::problem::Answer;
@@ -20,7 +21,6 @@ use crate::http::wait;
 use crate::parameters::optional_time;
 use crate::registry::Registry;
 use crate::registry::routes::lifecycle;
-use crate::validations::decisions::Hold;
 
 #[derive(Debug, Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]

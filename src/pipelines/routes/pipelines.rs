@@ -21,7 +21,8 @@ use crate::http::page::page_of;
 use crate::http::problem::Answer;
 use crate::http::schemas::{ContractText, JsonDocument};
 use crate::pipelines::Pipelines;
-use crate::pipelines::registration::{PipelineRegistration, PipelineVersion};
+use crate::pipelines::registration::PipelineRegistration;
+use crate::pipelines::store::pipelines::PipelineVersion;
 
 #[derive(Debug, Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]

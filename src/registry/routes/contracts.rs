@@ -25,7 +25,8 @@ use crate::http::problem::Answer;
 use crate::http::schemas::{ContractDocument, ContractText};
 use crate::registry::Registry;
 use crate::registry::registration::{Registration, RegistrationOptions, Text};
-use crate::registry::versions::{ContractOverview, VersionInfo};
+use crate::registry::store::contracts::VersionInfo;
+use crate::registry::versions::ContractOverview;
 
 #[derive(Debug, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]

@@ -19,8 +19,9 @@ use crate::http::page::page_of;
 use crate::http::problem::Answer;
 use crate::parameters::optional_time;
 use crate::registry::Registry;
-use crate::registry::lifecycle::{Event, StatusChange};
+use crate::registry::lifecycle::StatusChange;
 use crate::registry::lines::Line;
+use crate::registry::store::lifecycle::Event;
 
 /// Returns the `Deprecation` (RFC 9745) and `Sunset` (RFC 8594) headers, if the version has those dates.
 pub fn notices(standing: &Standing) -> AppendHeaders<Vec<(&'static str, String)>> {

@@ -14,7 +14,8 @@ use crate::http::body;
 use crate::http::extract::{ContractPath, Path};
 use crate::http::problem::Answer;
 use crate::registry::Registry;
-use crate::registry::lines::{Line, Subscription};
+use crate::registry::lines::Line;
+use crate::registry::store::lifecycle::Subscription;
 
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Lines {

@@ -9,7 +9,8 @@ use sluice_contract::model::{
 use sluice_contract::report::CheckInfo;
 use utoipa::ToSchema;
 
-use crate::registry::versions::{FoundVersion, VersionInfo};
+use crate::registry::store::contracts::VersionInfo;
+use crate::registry::versions::FoundVersion;
 
 /// A contract version as Sluice understands it. The rules of an only dataset stand at the top too.
 #[derive(Debug, Serialize, ToSchema)]

@@ -19,7 +19,8 @@ use crate::http::page::page_of;
 use crate::http::problem::{Answer, Problem};
 use crate::http::schemas::{ContractDocument, ContractYaml};
 use crate::registry::Registry;
-use crate::registry::versions::{FoundVersion, VersionInfo};
+use crate::registry::store::contracts::VersionInfo;
+use crate::registry::versions::FoundVersion;
 
 const JSON: &str = "application/json";
 const YAML: &str = "application/yaml";

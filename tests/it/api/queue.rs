@@ -29,7 +29,7 @@ async fn a_stored_batch_that_has_changed_gets_no_verdict() {
     std::fs::write(server.data_folder().join("batches").join(accepted.json["id"].as_str().unwrap()), GOOD).unwrap();
     server.restart(&[]).await;
     server.await_state(&accepted.location(), "errored").await;
-    assert_contains(&server.log(), "the kept batch differs");
+    assert_contains(&server.log(), "the stored batch differs");
 }
 
 #[tokio::test]

@@ -93,7 +93,7 @@ async fn an_idempotency_key_repeats_an_answer_only_for_the_same_bytes() {
     let first = submit().await.expect(201).json;
     assert_eq!(submit().await.json["id"], first["id"]);
     workdir.write("a.csv", BAD);
-    assert_contains(submit().await.problem(422), "other bytes");
+    assert_contains(submit().await.problem(422), "content has changed");
     std::fs::remove_file(workdir.path("a.csv")).unwrap();
     submit().await.problem(422);
 }

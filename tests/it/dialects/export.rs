@@ -55,6 +55,7 @@ fn every_digit_and_every_check_id_is_kept() {
 #[test]
 fn the_native_format_can_express_the_other_dialects() {
     for file in ["pycharter", "field"] {
+        let mut compared = 0;
         for line in crate::support::project_file(&format!("tests/cases/{file}.jsonl")).lines() {
             let case: serde_json::Value = serde_json::from_str(line).unwrap();
             let (Some(contract), Some(batch)) = (case["contract"].as_str(), case["data"].as_str()) else { continue };
@@ -63,7 +64,9 @@ fn the_native_format_can_express_the_other_dialects() {
             let (before, after) = (validate(contract, batch), validate(&export.text, batch));
             assert_eq!(invalid_rows(&after), invalid_rows(&before), "{}", export.text);
             assert!(after.verdict == before.verdict || !export.left_out.is_empty(), "{}", export.text);
+            compared += 1;
         }
+        assert!(compared > 0, "{file}");
     }
 }
 

@@ -58,7 +58,7 @@ async fn a_contracts_own_lenient_policy_degrades_the_partition() {
 async fn only_deliveries_of_its_own_major_version_affect_a_partition() {
     let server = Server::with_trades(&[]).await;
     let loose = server.upload("", BAD).await;
-    assert_contains(decide(&server, &loose, "release").await.problem(409), "names no partition");
+    assert_contains(decide(&server, &loose, "release").await.problem(409), "has no partition");
     server.upload("partition=a%2Fb", "id,price\n\"a,1\n").await.problem(422);
     assert_eq!(partition(&server, "a%2Fb").await["batch"]["verdict"], "unreadable");
     assert_eq!(pluck(&list_items(&server, "/v1/holds?contract=trades").await, "/partition"), json!(["a/b"]));

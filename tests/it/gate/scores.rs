@@ -109,8 +109,10 @@ async fn there_are_no_scores_unless_the_row_rules_ran() {
     {
         let report = server.upload(query, batch).await.expect(201).json;
         assert!(report["score"].is_null() && report["scores"].is_null(), "{query}: {report}");
-        let mut targets = report["checks"].as_array().unwrap().iter().filter(|check| check["method"] == "min_accuracy");
-        assert!(targets.all(|target| target["status"] == "skipped"), "{query}: {report}");
+        let target = report["checks"].as_array().unwrap().iter().find(|check| check["method"] == "min_accuracy");
+        // A tag filter leaves the target out of the report.
+        let expected = (!query.contains("tag=")).then_some("skipped");
+        assert_eq!(target.and_then(|target| target["status"].as_str()), expected, "{query}: {report}");
     }
     assert_eq!(server.upload("", BAD).await.json["score"], 66.6666);
     let bucket = &server.get("/v1/contracts/trades/trend?bucket=month").await.json["items"][0];

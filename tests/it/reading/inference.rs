@@ -30,27 +30,27 @@ contract:
   schema:
     orderId: String  # digits, but an identifier
     branch: String
-    "net amount": Float64
+    net amount: Float64
     currency: String
     due: Date
     note: null  # any type: the sample has no value
-  # How the sample is written. Every batch will be held to this.
+  # How the sample is written. Every batch will be checked against this.
   read:
     delimiter: ";"
     columns:
-      "net amount": {decimal: ","}
+      net amount: {decimal: ","}
       due: {date_format: "%d.%m.%Y"}
   steps:
     # Never null in the sample.
     - col_vals_not_null: {columns: orderId}
     - col_vals_not_null: {columns: branch}
-    - col_vals_not_null: {columns: "net amount"}
+    - col_vals_not_null: {columns: net amount}
     - col_vals_not_null: {columns: currency}
     - col_vals_not_null: {columns: due}
     # Looks like the key.
     - rows_distinct: {columns_subset: orderId}
     # Never negative in the sample.
-    - col_vals_ge: {columns: "net amount", value: 0, na_pass: true, severity: warning}
+    - col_vals_ge: {columns: net amount, value: 0, na_pass: true, severity: warning}
     # Only these codes in the sample.
     - col_vals_in_set: {columns: currency, set: [EUR, "NO"], severity: warning}
 "#;

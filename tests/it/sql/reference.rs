@@ -176,7 +176,9 @@ async fn compare_transforms(seeds: Range<u64>, stride: usize) {
         let joined = "batch JOIN (SELECT k AS other FROM batch) AS o ON k = other";
 
         let cases = cases(&mut generator, 1, &mut postgres).await.into_iter().step_by(stride);
-        for case in cases.filter(|case| case.answers.iter().all(Result::is_ok)) {
+        let cases: Vec<_> = cases.filter(|case| case.answers.iter().all(Result::is_ok)).collect();
+        assert!(!cases.is_empty());
+        for case in cases {
             let selecting = format!("SELECT {} AS v FROM batch", case.sql.sluice);
             match over(&empty, &selecting) {
                 // An interval with months cannot be a column.

@@ -189,7 +189,9 @@ async fn a_run_respects_its_contracts_sensitive_columns_and_key_scopes() {
     }
 
     let keys = sqlx::query_scalar::<_, String>("SELECT idempotency_key FROM validations WHERE contract = 'counts'");
-    for key in keys.fetch_all(&mut server.database().await).await.unwrap() {
+    let keys = keys.fetch_all(&mut server.database().await).await.unwrap();
+    assert!(!keys.is_empty());
+    for key in keys {
         let request = server.request(Method::POST, "/v1/contracts/counts/validations").body("id,n\nb,1\n");
         Reply::send(request.header("idempotency-key", key.as_bytes())).await.problem(400);
     }

@@ -56,6 +56,7 @@ async fn a_subject_is_erased_everywhere_and_the_counts_and_the_log_stay() {
     server.upload("", format!("id,price\n\"{subject}")).await.problem(422);
     put_reference(&server, "people", format!("mail\n{subject}\n")).await.expect(201);
     let (before, locations) = (report(&server, &feed.held).await, locations_containing(&server, subject).await);
+    assert!(!locations.is_empty());
     let rehearsed = erase(&server, json!({"value": subject, "dry_run": true})).await.expect(200).json;
     assert_eq!(
         (&rehearsed["exempt"][0]["subject"], locations_containing(&server, subject).await),

@@ -55,6 +55,7 @@ async fn an_unknown_heading_is_withheld_and_erased_like_any_cell() {
     }
     assert!(!withheld.contains(SUBJECT), "{withheld}");
 
+    assert!(!locations_containing(&server, SUBJECT).await.is_empty());
     erase(&server, json!({"value": SUBJECT})).await.expect(201);
     assert_eq!(locations_containing(&server, SUBJECT).await, [""; 0]);
     assert_eq!(server.get(&routes[0]).await.json["columns"], json!(["#1", "#2"]));

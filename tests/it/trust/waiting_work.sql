@@ -9,6 +9,8 @@ WITH validation AS (
         WHERE verdict = 'passed' AND partition IS NULL AND content IS NULL
     )
     RETURNING id, contract
+), cell_values AS (
+    DELETE FROM samples WHERE validation_id IN (SELECT id FROM validation)
 ), job AS (
     INSERT INTO jobs (validation_id, contract, instructions)
     SELECT id, contract, '{"batch": {"kept": "generic"}, "samples": 5, "steps": null}' FROM validation
