@@ -106,6 +106,24 @@ fn in_json_an_absent_key_is_null_and_a_quoted_number_is_a_read_error() {
     assert_eq!(invalid_rows(&validate(PAIRS, r#"[{"b": "x", "a": 17.0}, {"a": "42"}, {"b": 42}]"#)), [2, 3]);
 }
 
+/// Marks each part of a zip archive as written to a stream, which puts its size after its data.
+fn with_data_descriptors(mut archive: Vec<u8>) -> Vec<u8> {
+    const FLAGS_OFFSET: usize = 8;
+    for entry in memchr::memmem::find_iter(&archive, b"PK\x01\x02").collect::<Vec<_>>() {
+        archive[entry + FLAGS_OFFSET] |= 1 << 3;
+    }
+    archive
+}
+
+#[test]
+fn a_workbook_that_was_written_as_a_stream_is_held_to_the_limit_too() {
+    let batch = with_data_descriptors(workbook(&[("a", "a|b")]));
+    let settings = Settings { limits: Limits { decompressed_bytes: 2000, ..Limits::DEFAULT }, ..settings() };
+    let validation_result = validate_with(&plan(PAIRS), &batch, Label::Generic, &settings);
+    assert_eq!(validation_result.verdict, Verdict::Unreadable);
+    assert_contains(&validation_result.reasons[0], "SLUICE_MAX_DECOMPRESSED_BYTES");
+}
+
 #[test]
 fn each_limit_is_refused_by_its_name() {
     let limits = Limits { record_bytes: 1000, columns: 10, nesting: 4, decompressed_bytes: 1 << 20, ..Limits::DEFAULT };

@@ -105,6 +105,18 @@ pub enum Stop {
     Io(#[from] io::Error),
 }
 
+impl Clone for Stop {
+    fn clone(&self) -> Self {
+        match self {
+            Self::Unreadable(reason) => Self::Unreadable(reason.clone()),
+            Self::NeedsSurvey => Self::NeedsSurvey,
+            Self::NotUtf8 => Self::NotUtf8,
+            Self::Cancelled => Self::Cancelled,
+            Self::Io(error) => Self::Io(io::Error::new(error.kind(), error.to_string())),
+        }
+    }
+}
+
 fn unreadable<T>(cause: impl Into<String>) -> Result<T, Stop> {
     Err(Stop::Unreadable(cause.into()))
 }

@@ -61,8 +61,9 @@ pub type Pieces = Box<dyn FnMut() -> Result<Vec<u8>, Stop> + Send>;
 pub struct LazyWriter {
     pieces: Option<Pieces>,
     pub written: u64,
-    /// A decoder that has failed may go on to report a clean end, so its failure is repeated.
-    failure: Option<String>,
+    /// The first failure is repeated, because a decoder that has failed may go on to report a clean end, and a piece
+    /// that could not be written cannot be read again.
+    failure: Option<Stop>,
     scratch: Scratch,
 }
 
@@ -77,10 +78,11 @@ impl LazyWriter {
             && let Some(next) = &mut self.pieces
         {
             self.scratch.check_cancelled()?;
-            let piece = self.failure.clone().map_or_else(next, unreadable).inspect_err(|stop| {
-                self.failure = Some(stop.to_string());
-            })?;
-            file.write_all_at(&piece, self.written)?;
+            if let Some(failure) = &self.failure {
+                return Err(failure.clone());
+            }
+            let written = next().and_then(|piece| Ok(file.write_all_at(&piece, self.written).map(|()| piece)?));
+            let piece = written.inspect_err(|stop| self.failure = Some(stop.clone()))?;
             self.written += piece.len() as u64;
             if piece.is_empty() {
                 self.pieces = None;
@@ -138,4 +140,19 @@ fn decompressed(source: Source, compression: Compression, scratch: &Scratch) -> 
         }
     };
     Source::lazy(stream, Box::new(pieces), scratch)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_piece_that_could_not_be_written_is_never_skipped() {
+        let scratch = Scratch::new(std::env::temp_dir(), u64::MAX, Arc::default());
+        let mut pieces = [b"first".to_vec(), b"second".to_vec()].into_iter();
+        let mut writer = LazyWriter::new(Box::new(move || Ok(pieces.next().unwrap_or_default())), &scratch);
+        let read_only = File::open("/dev/null").unwrap();
+        assert!(matches!(writer.fill(&read_only, 0), Err(Stop::Io(_))));
+        assert!(matches!(writer.fill(&scratch.file().unwrap(), 0), Err(Stop::Io(_))));
+    }
 }

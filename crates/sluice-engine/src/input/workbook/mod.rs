@@ -43,6 +43,13 @@ fn damaged_sheet(sheet: &str, _: XlsxError) -> Stop {
     damaged(format!("sheet {sheet:?} cannot be read"))
 }
 
+/// Counts the archive's parts against the limit on decompressed bytes.
+fn check_decompressed_size(archive: &mut zip::ZipArchive<BufReader<Stream>>, request: &Request) -> Result<(), Stop> {
+    // `ZipArchive::decompressed_size` has no answer for an archive that was written as a stream, as LibreOffice does.
+    (0..archive.len())
+        .try_for_each(|index| request.scratch.spend_budget(archive.by_index_raw(index).map_err(damaged)?.size()))
+}
+
 pub fn open(source: Source, request: &Request) -> Result<Csv, Stop> {
     let source = Arc::new(source);
     let stream = || BufReader::new(Stream::new(source.clone()));
@@ -52,7 +59,7 @@ pub fn open(source: Source, request: &Request) -> Result<Csv, Stop> {
             "the batch is a zip archive, not an xlsx workbook; send the file itself, or in gzip or zstd",
         );
     }
-    request.scratch.spend_budget(archive.decompressed_size().unwrap_or(0).try_into().unwrap_or(u64::MAX))?;
+    check_decompressed_size(&mut archive, request)?;
 
     let mut workbook = Xlsx::new(stream()).map_err(damaged)?;
     let sheet = sheets::choose(&mut workbook, request)?;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use calamine::{Reader, SheetType, Xlsx};
 use quick_xml::events::Event;
 
-use super::{damaged, sheet_as_text, with_line_breaks};
+use super::{check_decompressed_size, damaged, sheet_as_text, with_line_breaks};
 use crate::input::raw_text::any_lines;
 use crate::input::source::{Source, Stream};
 use crate::input::{Request, Stop};
@@ -15,7 +15,7 @@ pub fn any_text(source: Source, request: &Request, test: &dyn Fn(&str) -> bool) 
     let source = Arc::new(source);
     let stream = || BufReader::new(Stream::new(source.clone()));
     let mut archive = zip::ZipArchive::new(stream()).map_err(damaged)?;
-    request.scratch.spend_budget(archive.decompressed_size().unwrap_or(0).try_into().unwrap_or(u64::MAX))?;
+    check_decompressed_size(&mut archive, request)?;
     let mut workbook = Xlsx::new(stream()).map_err(damaged)?;
     for sheet in workbook.sheets_metadata().to_vec() {
         let is_in_cells = sheet.typ == SheetType::WorkSheet && {
