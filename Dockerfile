@@ -3,7 +3,7 @@ WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/src/target \
-    cargo build --release --locked --all-features && cp target/release/sluice /sluice
+    cargo build --profile full --locked --all-features && cp target/full/sluice /sluice
 
 FROM debian:bookworm-slim
 RUN apt-get update \
