@@ -144,14 +144,14 @@ impl Auth {
     }
 
     pub async fn key(&self, id: Uuid) -> Result<Key> {
-        store::keys::keys(&self.database, Some(id), None, 1)
+        store::keys::list_keys(&self.database, Some(id), None, 1)
             .await?
             .pop()
             .ok_or_else(|| ServiceError::no_such("key", id))
     }
 
     pub async fn list_keys(&self, request: &PageRequest) -> Result<Page<Key>> {
-        let keys = store::keys::keys(&self.database, None, request.after()?, request.rows_to_fetch()?).await?;
+        let keys = store::keys::list_keys(&self.database, None, request.after()?, request.rows_to_fetch()?).await?;
         Ok(request.page(keys.into_iter().map(|key| (key.id, key)).collect()))
     }
 }

@@ -27,14 +27,14 @@ impl Compliance {
         alerts::store::messages::delete_old_messages(&self.database, alerts).await?;
         for (kept, age) in [(Kept::Batch, Some(batches)), (Kept::Samples, samples), (Kept::DeadLetters, dead_letters)] {
             while let Some(age) = age
-                && self.expire_batch(kept, age).await?
+                && self.expire_page(kept, age).await?
             {}
         }
         Ok(self.blobs.delete_loose_files().await?)
     }
 
     /// Deletes and logs one page of expired data. Returns false if there was nothing left to delete.
-    async fn expire_batch(&self, kept: Kept, age: Duration) -> Result<bool> {
+    async fn expire_page(&self, kept: Kept, age: Duration) -> Result<bool> {
         let mut tx = self.database.begin().await?;
         store::legal_holds::lock_deletions(&mut tx).await?;
         let mut by_contract = BTreeMap::<_, Vec<_>>::new();

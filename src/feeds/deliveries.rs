@@ -14,17 +14,20 @@ impl Feeds {
     pub async fn record_delivery(
         &self,
         tx: &mut Tx,
-        Report { summary, trace, .. }: &Report,
+        Report { summary, history_entry, .. }: &Report,
         delivery: &Delivery,
     ) -> Result<()> {
-        let Some(trace) = trace else { return Ok(()) };
-        store::acceptances::add_history_entry(tx, summary.id, trace).await?;
+        let Some(history_entry) = history_entry else { return Ok(()) };
+        store::acceptances::add_history_entry(tx, summary.id, history_entry).await?;
         if summary.weakened.is_empty() {
-            store::marks::add_marks(tx, summary, &trace.marks).await?;
+            store::marks::add_marks(tx, summary, &history_entry.marks).await?;
         }
         if delivery.passed_in_full() {
-            let length = store::acceptances::add_acceptance(tx, summary, &trace.deltas, self.clock.now()).await?;
-            if trace.depends_on_history && summary.pinned.as_ref().and_then(|pinned| pinned.history) != Some(length) {
+            let length =
+                store::acceptances::add_acceptance(tx, summary, &history_entry.deltas, self.clock.now()).await?;
+            if history_entry.depends_on_history
+                && summary.pinned.as_ref().and_then(|pinned| pinned.history) != Some(length)
+            {
                 return Err(ServiceError::HistoryConflict);
             }
         }

@@ -122,7 +122,7 @@ impl Feeds {
             let (format_profile, same_bytes) =
                 store::acceptances::last_format_and_duplicate(&self.database, feed, length, &summary.batch).await?;
             has_same_read_options &= reads_alike;
-            history.writing = history.writing.take().or(format_profile.filter(|_| has_same_read_options));
+            history.format_profile = history.format_profile.take().or(format_profile.filter(|_| has_same_read_options));
             history.same_bytes = history.same_bytes.take().or(same_bytes);
             if has_volume && history.recent.len() < 2 * Volume::MAX_WINDOW {
                 let mut recent =

@@ -44,6 +44,14 @@ pub struct RememberedValue {
     pub partition: String,
 }
 
+/// What releasing a held batch adds to its feed's value history.
+#[derive(Default)]
+pub struct ReleaseDeltas {
+    pub deltas: Vec<StateDelta>,
+    /// The length of the history that the deltas were computed against, if they depend on it.
+    pub history_length: Option<u64>,
+}
+
 impl Feeds {
     /// Returns a few merged tables that together contain all the `files`, oldest first.
     pub async fn key_tables(&self, mut files: &[ValueHistoryFile]) -> Result<Vec<PathBuf>> {
@@ -120,13 +128,9 @@ impl Feeds {
         Ok(())
     }
 
-    /// Validates a held batch against the current history, and stores the deltas that its release would add. Returns
-    /// them with the history's length, or None if the batch is unreadable or has no restatement check.
-    pub async fn deltas_for_release(
-        &self,
-        report: &Report,
-        contract: &Arc<Contract>,
-    ) -> Result<Option<(Vec<StateDelta>, u64)>> {
+    /// Validates a held batch against the current history, and stores the deltas that its release would add. There
+    /// are none if the batch is unreadable or has no restatement check.
+    pub async fn deltas_for_release(&self, report: &Report, contract: &Arc<Contract>) -> Result<ReleaseDeltas> {
         // Run every check, since a weakened run may have skipped the restatement checks.
         let mut summary = report.summary.clone();
         let switches = Switches { on_error: Some(summary.gate.on_error), ..Switches::default() };
@@ -135,7 +139,7 @@ impl Feeds {
             .prepare(contract.clone(), None, Scope { tag_filter: None, switches, ..summary.scope() })
             .await?;
         if summary.verdict == Some(Verdict::Unreadable) || prepared.plan.restatements().next().is_none() {
-            return Ok(None);
+            return Ok(ReleaseDeltas::default());
         }
         let has_run = |id: &String| {
             report.findings.checks.iter().any(|result| result.id == *id && result.status != Status::Skipped)
@@ -152,8 +156,14 @@ impl Feeds {
         let mut settings = self.settings_for(&prepared.plan, &mut summary, 0).await?;
         let folder = self.request_deltas(&mut settings)?;
         let run = prepared.into_run(kept.contents.parts(batch.path()), settings);
-        let mut deltas =
-            self.runner.run(run.holding(batch)).await?.0.trace.map(|trace| trace.deltas).unwrap_or_default();
+        let mut deltas = self
+            .runner
+            .run(run.holding(batch))
+            .await?
+            .0
+            .history_entry
+            .map(|history_entry| history_entry.deltas)
+            .unwrap_or_default();
         if deltas.iter().any(|delta| delta.contradicts > seen) {
             let why =
                 "it would change final values that its report does not show; send it again, to be judged against them";
@@ -162,7 +172,10 @@ impl Feeds {
         if let Some(folder) = folder {
             self.store_deltas(&mut deltas, folder.path()).await?;
         }
-        Ok(Some((deltas, summary.pinned.and_then(|pinned| pinned.history).unwrap_or(0))))
+        Ok(ReleaseDeltas {
+            deltas,
+            history_length: Some(summary.pinned.and_then(|pinned| pinned.history).unwrap_or(0)),
+        })
     }
 
     /// Returns every value that `column` has had for one key, newest first.

@@ -10,6 +10,7 @@ use reqwest::ClientBuilder;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use url::{Host, Url};
 
+/// Connects to any address, so it is for hosts that the operator names. See also [`public_client_builder`].
 pub fn client_builder() -> ClientBuilder {
     reqwest::Client::builder()
         .redirect(reqwest::redirect::Policy::none())

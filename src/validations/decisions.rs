@@ -3,11 +3,11 @@
 use sluice_contract::model::gate::Gate;
 use sluice_contract::report::Report;
 use sluice_contract::report::partition::{Action, Decision, Delivery, Partition, PartitionKey};
-use sluice_contract::report::state::StateDelta;
 use uuid::Uuid;
 
 use super::Validations;
 use crate::error::{Result, ServiceError};
+use crate::feeds::value_history::ReleaseDeltas;
 use crate::parameters::require_reason;
 use crate::queue::job::JobKind;
 use crate::{feeds, gate};
@@ -44,19 +44,17 @@ impl Validations {
         let delivery = Delivery { decisions: report.decisions.clone(), ..delivery };
         let standing = gate::store::partitions::partition(&self.database, &key, None).await?;
         let will_release =
-            standing.admits(&delivery, action, caller, contract.gate.second_approver).map_err(not_held)?
+            standing.check_decision(&delivery, action, caller, contract.gate.second_approver).map_err(not_held)?
                 && action == Action::Release;
-        let deltas = if will_release { Some(self.feeds.deltas_for_release(&report, &contract).await?) } else { None };
-        let decided = self.record_decision(decision, &report, &key, &contract.gate, deltas.as_ref()).await;
-        if let (Err(ServiceError::HistoryConflict | ServiceError::NotHeld(_)), Some((deltas, _))) =
-            (&decided, deltas.flatten())
-        {
-            self.feeds.discard_deltas(&deltas).await?;
+        let release = if will_release { Some(self.feeds.deltas_for_release(&report, &contract).await?) } else { None };
+        let decided = self.record_decision(decision, &report, &key, &contract.gate, release.as_ref()).await;
+        if let (Err(ServiceError::HistoryConflict | ServiceError::NotHeld(_)), Some(release)) = (&decided, release) {
+            self.feeds.discard_deltas(&release.deltas).await?;
         }
         decided
     }
 
-    /// Stores a decision and its effects in one transaction. `deltas` is given if the decision was expected to release
+    /// Stores a decision and its effects in one transaction. `release` is given if the decision was expected to release
     /// the batch.
     async fn record_decision(
         &self,
@@ -64,7 +62,7 @@ impl Validations {
         report: &Report,
         key: &PartitionKey,
         gate: &Gate,
-        deltas: Option<&Option<(Vec<StateDelta>, u64)>>,
+        release: Option<&ReleaseDeltas>,
     ) -> Result<(Decision, Partition)> {
         let mut tx = self.database.begin().await?;
         let deliveries = gate::store::partitions::lock_partition(&mut tx, key).await?;
@@ -72,25 +70,17 @@ impl Validations {
         let (delivery, standing) =
             (delivery.ok_or_else(|| not_held("it is not a delivery"))?, Partition::of(key.clone(), deliveries));
         decision.effective = standing
-            .admits(&delivery, decision.action, &decision.decided_by, gate.second_approver)
+            .check_decision(&delivery, decision.action, &decision.decided_by, gate.second_approver)
             .map_err(not_held)?;
         decision.decided_at = self.clock.now();
         gate::store::partitions::add_decision(&mut tx, &key.contract, &decision).await?;
         let partition = gate::store::partitions::refresh_holds(&mut tx, key).await?;
         if decision.effective && decision.action == Action::Release {
-            let (deltas, length) = deltas
-                .ok_or(ServiceError::HistoryConflict)?
-                .as_ref()
-                .map(|(deltas, length)| (&deltas[..], *length))
-                .unzip();
-            let before = feeds::store::acceptances::add_acceptance(
-                &mut tx,
-                &report.summary,
-                deltas.unwrap_or_default(),
-                decision.decided_at,
-            )
-            .await?;
-            if length.is_some_and(|length| length != before) {
+            let ReleaseDeltas { deltas, history_length } = release.ok_or(ServiceError::HistoryConflict)?;
+            let before =
+                feeds::store::acceptances::add_acceptance(&mut tx, &report.summary, deltas, decision.decided_at)
+                    .await?;
+            if history_length.is_some_and(|length| length != before) {
                 return Err(ServiceError::HistoryConflict);
             }
             self.alert_release(&mut tx, report, &decision).await?;

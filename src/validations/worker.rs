@@ -113,7 +113,7 @@ async fn record_outcome(validations: &Validations, job: &ValidationJob, outcome:
     };
     match outcome {
         AttemptOutcome::Report(report) => {
-            let deltas = report.trace.as_ref().map_or(&[][..], |trace| &trace.deltas);
+            let deltas = report.history_entry.as_ref().map_or(&[][..], |history_entry| &history_entry.deltas);
             match validations.store_report(&report, ReportOrigin::Worker(job.lease)).await {
                 Ok(true) => {
                     if let Err(error) = validations.feeds.premerge_key_tables(&report.summary.feed(), deltas).await {
@@ -172,10 +172,10 @@ async fn attempt(validations: &Validations, job: &ValidationJob, slot: Slot, con
         Err(JobError::Internal(cause)) => return internal_failure(&cause),
     };
     let mut report = summary.validated(validation_result, validations.clock.now());
-    if let (Some(trace), Some(folder)) = (&mut report.trace, delta_folder) {
+    if let (Some(history_entry), Some(folder)) = (&mut report.history_entry, delta_folder) {
         let is_accepted = Delivery::of(&report.summary).is_some_and(|(_, delivery)| delivery.passed_in_full());
-        trace.deltas.retain(|_| is_accepted);
-        if let Err(cause) = validations.feeds.store_deltas(&mut trace.deltas, folder.path()).await {
+        history_entry.deltas.retain(|_| is_accepted);
+        if let Err(cause) = validations.feeds.store_deltas(&mut history_entry.deltas, folder.path()).await {
             return internal_failure(&cause);
         }
     }

@@ -70,7 +70,7 @@ fn sources(folder: &str) -> Vec<PathBuf> {
 }
 
 #[test]
-fn a_module_imports_only_those_below_it() {
+fn a_module_imports_only_those_before_it_in_the_order() {
     let mut wrong = BTreeSet::new();
     for (folder, order) in [("crates/sluice-contract/src", CONTRACT), ("src", SERVER)] {
         let level =

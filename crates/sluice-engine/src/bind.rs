@@ -17,12 +17,12 @@ pub struct BoundCheck<'a> {
     pub check: &'a Check,
     /// Whether the check sees only the rows that the row rules leave valid.
     pub valid_rows_only: bool,
-    /// The runner or, for a check that will not run, the outcome to report.
-    pub runner: Result<Runner<'a>, Outcome>,
+    /// The evaluator or, for a check that will not run, the outcome to report.
+    pub evaluator: Result<Evaluator<'a>, Outcome>,
 }
 
 /// What a check needs to evaluate chunks. Columns are given by their index in the batch's layout.
-pub struct Runner<'a> {
+pub struct Evaluator<'a> {
     pub kernel: Kernel<'a>,
     /// The columns that the rule itself tests.
     pub rule_columns: Vec<usize>,
@@ -44,25 +44,24 @@ pub fn bind<'a>(
 ) -> Vec<BoundCheck<'a>> {
     let columns = Columns::new(layout, &plan.dataset);
     let bind_one = |(index, check): (usize, &'a Check)| {
-        let runner =
-            match (plan.skip_reason(check), aborted.get(&index)) {
-                (Some(reason), _) => Err(Outcome::Skipped(reason.to_owned())),
-                (_, Some(reason)) => Err(Outcome::NotEvaluated(reason.clone())),
-                _ => catch_unwind(AssertUnwindSafe(|| runner(check, &plan.dataset, &columns, inputs))).unwrap_or_else(
-                    |_| Err(Outcome::NotEvaluated("the check cannot run on columns of these types".to_owned())),
-                ),
-            };
-        BoundCheck { check, valid_rows_only: plan.checks_valid_rows_only(check), runner }
+        let evaluator = match (plan.skip_reason(check), aborted.get(&index)) {
+            (Some(reason), _) => Err(Outcome::Skipped(reason.to_owned())),
+            (_, Some(reason)) => Err(Outcome::NotEvaluated(reason.clone())),
+            _ => catch_unwind(AssertUnwindSafe(|| evaluator(check, &plan.dataset, &columns, inputs))).unwrap_or_else(
+                |_| Err(Outcome::NotEvaluated("the check cannot run on columns of these types".to_owned())),
+            ),
+        };
+        BoundCheck { check, valid_rows_only: plan.checks_valid_rows_only(check), evaluator }
     };
     plan.checks().enumerate().map(bind_one).collect()
 }
 
-fn runner<'a>(
+fn evaluator<'a>(
     check: &'a Check,
     dataset: &Dataset,
     columns: &Columns,
     inputs: &RunInputs,
-) -> Result<Runner<'a>, Outcome> {
+) -> Result<Evaluator<'a>, Outcome> {
     if matches!(check.rule, Rule::Aggregate(Aggregate::Trailer(_))) && columns.layout.trailer.is_empty() {
         return Err(Outcome::Skipped("only CSV and workbooks have a trailer".to_owned()));
     }
@@ -86,7 +85,7 @@ fn runner<'a>(
         required_columns.extend(&read);
         let own: IndexSet<_> = read.iter().copied().collect();
         let beside = columns.own.iter().filter(|_| check.shows_rows);
-        Ok(Runner {
+        Ok(Evaluator {
             kernel: Kernel::bind(&check.rule, &read, columns, inputs)?,
             sample_columns: beside.chain(&own).copied().collect::<IndexSet<_>>().into_iter().collect(),
             rule_columns: own.into_iter().collect(),
@@ -98,7 +97,7 @@ fn runner<'a>(
     bound().map_err(Outcome::NotEvaluated)
 }
 
-impl Runner<'_> {
+impl Evaluator<'_> {
     /// Whether the check can handle several values per row in `column`. Only a rule about that column alone can.
     pub fn supports_lists_in(&self, column: usize) -> bool {
         let picks_rows = self.segment_by == Some(column) || self.when.as_ref().is_some_and(|when| when.reads(column));
@@ -115,7 +114,7 @@ impl BoundCheck<'_> {
     /// Returns this check's entry for the second pass: the check itself, moved out of `self`, if it depends on
     /// validity, and otherwise a skipped placeholder.
     pub fn take_for_second_pass(&mut self) -> Self {
-        let idle = Self { check: self.check, valid_rows_only: false, runner: Err(Outcome::Skipped(String::new())) };
+        let idle = Self { check: self.check, valid_rows_only: false, evaluator: Err(Outcome::Skipped(String::new())) };
         if self.needs_validity() { std::mem::replace(self, idle) } else { idle }
     }
     /// Whether the check includes rows that could not be split into cells, since those are still rows of the batch.

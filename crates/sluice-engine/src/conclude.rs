@@ -5,7 +5,7 @@ use sluice_contract::model::{Check, Dataset, Origin, Plan, Rule};
 use sluice_contract::report::state::HistoryEntry;
 use sluice_contract::report::{BatchObject, CheckResult, Findings, MASK, Outcome, ReadErrors, Rows, Segment};
 
-use crate::bind::{BoundCheck, Runner};
+use crate::bind::{BoundCheck, Evaluator};
 use crate::history::feed_rules;
 use crate::history::prior_state::FeedState;
 use crate::input::{Layout, Part, Presence, Reader, Stop, folder};
@@ -46,7 +46,7 @@ pub fn conclude<'a>(
 
     let (mut sources, mut wanted, mut failing) = (Vec::new(), Vec::new(), Vec::new());
     for (bound, total) in checks.iter().zip(&mut totals.checks) {
-        let shown = bound.runner.as_ref().map_or(&[][..], |runner| &runner.sample_columns);
+        let shown = bound.evaluator.as_ref().map_or(&[][..], |evaluator| &evaluator.sample_columns);
         for (outcome, segment, mut tally) in outcomes(bound, total, dataset) {
             let outcome = match (&bound.check.rule, outcome) {
                 (Rule::Target(target), Outcome::Counted { .. }) => row_counts.check_target(target),
@@ -151,14 +151,14 @@ fn objects(parts: &[Part], totals: &Totals) -> std::io::Result<Vec<BatchObject>>
 
 /// Returns the check's outcome and tally for each segment. There is always at least one entry.
 fn outcomes(bound: &BoundCheck, total: &mut CheckTotal, dataset: &Dataset) -> Vec<(Outcome, Option<Segment>, Tally)> {
-    let whole = match (&bound.runner, &total.abort_reason) {
+    let whole = match (&bound.evaluator, &total.abort_reason) {
         (Err(outcome), _) => Some(outcome.clone()),
         (_, Some(reason)) => Some(Outcome::NotEvaluated(reason.clone())),
         _ if bound.check.fails_on_sql_error && !total.sql_errors.is_empty() => {
             Some(Outcome::Measured { observed: None, failure: total.sql_errors.reason() })
         }
-        (Ok(runner), None) => {
-            runner.table_outcome(bound.check, &total.state, (total.tallies.units(), total.tallies.failed()), dataset)
+        (Ok(evaluator), None) => {
+            evaluator.table_outcome(bound.check, &total.state, (total.tallies.units(), total.tallies.failed()), dataset)
         }
     };
     if let Some(outcome) = whole {
@@ -192,7 +192,7 @@ fn outcomes(bound: &BoundCheck, total: &mut CheckTotal, dataset: &Dataset) -> Ve
         .collect()
 }
 
-impl Runner<'_> {
+impl Evaluator<'_> {
     /// Returns the outcome of a table-level check, or of a row check that saw no row. Otherwise returns `None`.
     pub fn table_outcome(
         &self,

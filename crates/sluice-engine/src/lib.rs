@@ -216,7 +216,7 @@ pub fn validate_and_split(
                 let mut profile = drift::format_profile_of(&findings, format, compression);
                 let digests = drift::digests_of_unknown_headings(plan, &findings);
                 let headings = digests.iter().map(|(heading, digest)| (digest.clone(), heading.clone())).collect();
-                let before = feed.writing.as_ref().map(|before| drift::with_columns_renamed(before, &headings));
+                let before = feed.format_profile.as_ref().map(|before| drift::with_columns_renamed(before, &headings));
                 let drift = before
                     .as_ref()
                     .map(|before| drift::compare((before, &mut profile), plan, (parts, &request), control));
@@ -231,8 +231,8 @@ pub fn validate_and_split(
                     .extend(feed_rules::resent(feed, rows.total).map(|message| Notice::of_batch("resent", message)));
                 let validation_result = ValidationResult::from_findings(plan, &sources, findings, rows);
                 ValidationResult {
-                    trace: Some(HistoryEntry {
-                        writing: profile,
+                    history_entry: Some(HistoryEntry {
+                        format_profile: profile,
                         marks: validation_result.marks(plan, &sources),
                         ..history_entry
                     }),

@@ -10,7 +10,7 @@ use std::{io, thread};
 use polars::prelude::{PolarsResult, Series};
 use polars_arrow::bitmap::{Bitmap, MutableBitmap};
 
-use crate::bind::{BoundCheck, Runner};
+use crate::bind::{BoundCheck, Evaluator};
 use crate::input::{Block, Chunk, Cursor, Reader, Stop};
 use crate::kernel::PartialResult;
 use crate::tally::{RowSet, Segments};
@@ -114,12 +114,13 @@ impl Pass<'_> {
         let mut partials = Vec::new();
         for (index, bound) in self.checks.iter().enumerate() {
             self.control.check_cancelled()?;
-            if let Some(runner) = bound.runner.as_ref().ok().filter(|_| !self.is_aborted[index].load(Ordering::Relaxed))
+            if let Some(evaluator) =
+                bound.evaluator.as_ref().ok().filter(|_| !self.is_aborted[index].load(Ordering::Relaxed))
             {
-                if let Some(column) = runner
+                if let Some(column) = evaluator
                     .required_columns
                     .iter()
-                    .find(|column| frame.owners(**column).is_some() && !runner.supports_lists_in(**column))
+                    .find(|column| frame.owners(**column).is_some() && !evaluator.supports_lists_in(**column))
                 {
                     let name = &self.reader.layout().columns[*column].name;
                     partials.push((
@@ -129,7 +130,7 @@ impl Pass<'_> {
                     continue;
                 }
                 // Polars' own error message may quote a cell, so it is discarded.
-                let partial = catch_unwind(AssertUnwindSafe(|| evaluate(bound, runner, &frame).ok())).ok().flatten();
+                let partial = catch_unwind(AssertUnwindSafe(|| evaluate(bound, evaluator, &frame).ok())).ok().flatten();
                 let reason = "the check failed on this batch's values";
                 partials.push((index, partial.ok_or_else(|| reason.to_owned())));
             }
@@ -170,29 +171,34 @@ impl Pass<'_> {
     }
 }
 
-fn evaluate(bound: &BoundCheck, runner: &Runner, frame: &Frame) -> PolarsResult<ChunkResult> {
+fn evaluate(bound: &BoundCheck, evaluator: &Evaluator, frame: &Frame) -> PolarsResult<ChunkResult> {
     let mut rows =
-        if bound.counts_broken_rows() { frame.every_row(true) } else { frame.readable(&runner.required_columns) };
+        if bound.counts_broken_rows() { frame.every_row(true) } else { frame.readable(&evaluator.required_columns) };
     if bound.valid_rows_only {
         rows = &rows & &frame.valid_rows();
     }
-    if let Some(when) = &runner.when {
+    if let Some(when) = &evaluator.when {
         rows = when.answers(frame, &rows)?.picked();
     }
-    let segments = Segments::of(frame, runner.segment_by, &rows)?;
-    let partial = match runner.rule_columns.first().and_then(|column| Some((*column, frame.owners(*column)?))) {
+    let segments = Segments::of(frame, evaluator.segment_by, &rows)?;
+    let partial = match evaluator.rule_columns.first().and_then(|column| Some((*column, frame.owners(*column)?))) {
         Some((column, owners)) => {
-            evaluate_items(runner, &Frame::new(&frame.explode(column)?, frame.is_table), owners, &rows)?
+            evaluate_items(evaluator, &Frame::new(&frame.explode(column)?, frame.is_table), owners, &rows)?
         }
-        None => runner.kernel.evaluate(frame, &rows, &segments)?,
+        None => evaluator.kernel.evaluate(frame, &rows, &segments)?,
     };
     Ok(ChunkResult { rows, segments, partial, sql_errors: frame.take_sql_errors() })
 }
 
 /// Evaluates a column that has several values per row. A row fails if any of its values does.
-fn evaluate_items(runner: &Runner, items: &Frame, owners: &[usize], rows: &Bitmap) -> PolarsResult<PartialResult> {
+fn evaluate_items(
+    evaluator: &Evaluator,
+    items: &Frame,
+    owners: &[usize],
+    rows: &Bitmap,
+) -> PolarsResult<PartialResult> {
     let picked = owners.iter().map(|row| rows.get_bit(*row)).collect();
-    Ok(match runner.kernel.evaluate(items, &picked, &Segments::of(items, None, &picked)?)? {
+    Ok(match evaluator.kernel.evaluate(items, &picked, &Segments::of(items, None, &picked)?)? {
         PartialResult::Failing(items) => {
             let mut failing = MutableBitmap::from_len_zeroed(rows.len());
             items.true_idx_iter().for_each(|item| failing.set(owners[item], true));

@@ -27,12 +27,15 @@ pub struct ScoreAttribution {
 impl ScoreRows {
     /// Returns the scores that the check's failures count against, and starts tracking its column.
     pub fn attribution_for(&mut self, bound: &BoundCheck) -> ScoreAttribution {
-        let Some(runner) = bound.runner.as_ref().ok().filter(|_| bound.check.invalidates_rows()) else {
+        let Some(evaluator) = bound.evaluator.as_ref().ok().filter(|_| bound.check.invalidates_rows()) else {
             return ScoreAttribution::default();
         };
         let rule = &bound.check.rule;
-        let column =
-            runner.rule_columns.first().copied().filter(|_| rule.column().is_some() || rule.named_columns().len() == 1);
+        let column = evaluator
+            .rule_columns
+            .first()
+            .copied()
+            .filter(|_| rule.column().is_some() || rule.named_columns().len() == 1);
         column.iter().for_each(|index| {
             self.columns.entry(*index).or_default().1 |=
                 matches!(rule, Rule::Distinct { .. } | Rule::Order(_) | Rule::Restatement(_))

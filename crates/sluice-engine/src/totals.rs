@@ -57,14 +57,15 @@ pub struct ReadErrorTotal {
 
 impl Totals {
     pub fn new(checks: &[BoundCheck], settings: &Settings, stores_failing_rows: bool) -> Self {
-        let storing_keys =
-            checks.iter().filter(|check| check.runner.as_ref().is_ok_and(|runner| runner.kernel.stores_keys()));
+        let storing_keys = checks
+            .iter()
+            .filter(|check| check.evaluator.as_ref().is_ok_and(|evaluator| evaluator.kernel.stores_keys()));
         let budget =
             Budget { bytes: settings.key_bytes / storing_keys.count().max(1), folder: settings.spill_folder.clone() };
         let mut score_rows = ScoreRows::default();
         let start = |bound: &BoundCheck| CheckTotal {
             tallies: Tallies::default(),
-            state: bound.runner.as_ref().map_or(State::Nothing, |runner| runner.kernel.start(&budget)),
+            state: bound.evaluator.as_ref().map_or(State::Nothing, |evaluator| evaluator.kernel.start(&budget)),
             abort_reason: None,
             sql_errors: SqlErrors::default(),
             invalidates: bound.check.invalidates_rows(),

@@ -28,8 +28,13 @@ pub async fn look_up_all(connection: &mut PgConnection, digests: Vec<Option<Secr
     digests.iter().map(look_up).collect()
 }
 
-/// Lists the keys, newest first, or just the key `only`.
-pub async fn keys(database: &Database, only: Option<Uuid>, before: Option<Uuid>, limit: usize) -> Result<Vec<Key>> {
+/// Lists the keys that are older than the key `before`, newest first, or just the key `only`.
+pub async fn list_keys(
+    database: &Database,
+    only: Option<Uuid>,
+    before: Option<Uuid>,
+    limit: usize,
+) -> Result<Vec<Key>> {
     let query = sqlx::query_scalar!(
         "SELECT record FROM api_keys WHERE id = coalesce($1, id) AND id < $2 ORDER BY id DESC LIMIT $3",
         only,

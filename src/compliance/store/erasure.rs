@@ -80,7 +80,8 @@ pub async fn unerased_references(database: &Database) -> Result<Vec<(StoredRefer
         .collect()
 }
 
-/// Returns the contract and id of up to 1000 validations whose `kept` data is older than `age` and is not exempt.
+/// Returns the contract and id of up to 1000 validations whose `kept` data is older than `age`. The view `retained`
+/// exempts those under a legal hold, those that hold a partition, and those whose batch a job still needs.
 pub async fn expired(tx: &mut PgConnection, kept: Kept, age: Duration) -> Result<Vec<(String, Uuid)>> {
     let query = sqlx::query!(
         "SELECT v.contract, v.id

@@ -146,8 +146,8 @@ pub async fn last_format_and_duplicate(
     )
     .map(|row| (row.writing, row.same_bytes));
 
-    let (writing, same_bytes): (Option<Vec<u8>>, _) = query.fetch_one(database).await?;
-    Ok((writing.as_deref().map(from_bytes).transpose()?, same_bytes))
+    let (format_profile, same_bytes): (Option<Vec<u8>>, _) = query.fetch_one(database).await?;
+    Ok((format_profile.as_deref().map(from_bytes).transpose()?, same_bytes))
 }
 
 /// Returns the files of the value history named `memory` from the first `length` acceptances, oldest first.
@@ -199,7 +199,7 @@ pub async fn add_history_entry(tx: &mut PgConnection, validation: Uuid, entry: &
     let query = sqlx::query!(
         "INSERT INTO delivery_traces (validation_id, writing, dropped) VALUES ($1, $2, $3)",
         validation,
-        to_bytes(&entry.writing)?,
+        to_bytes(&entry.format_profile)?,
         entry.dropped
     );
     query.execute(&mut *tx).await?;

@@ -51,9 +51,9 @@ pub struct Report {
     /// About this answer and not stored, such as that `enforce` let a failed batch through.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
-    /// Only from the engine to the store.
+    /// What this delivery adds to its feed's history. It is stored apart, and is no part of the report's JSON.
     #[serde(skip)]
-    pub trace: Option<state::HistoryEntry>,
+    pub history_entry: Option<state::HistoryEntry>,
 }
 
 /// A validation's outcome and governance metadata, without its checks.
@@ -337,7 +337,11 @@ impl Summary {
             rows: validation_result.rows,
             ..self.ended(State::Finished, validation_result.reasons, at)
         };
-        Report { findings: validation_result.findings, trace: validation_result.trace, ..summary.into() }
+        Report {
+            findings: validation_result.findings,
+            history_entry: validation_result.history_entry,
+            ..summary.into()
+        }
     }
 
     /// Ends the validation as `errored` or `cancelled`, with no verdict.
@@ -366,7 +370,7 @@ impl From<Summary> for Report {
             decisions: Vec::new(),
             erased_at: None,
             warnings: Vec::new(),
-            trace: None,
+            history_entry: None,
         }
     }
 }

@@ -229,7 +229,7 @@ impl Partition {
 
     /// Checks that `caller` may take this decision, and returns whether it takes effect. The error says why it is
     /// refused.
-    pub fn admits(
+    pub fn check_decision(
         &self,
         delivery: &Delivery,
         action: Action,

@@ -94,7 +94,7 @@ pub type FormatProfile = BTreeMap<String, String>;
 /// What a delivery adds to its feed's history. It is not part of the report.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct HistoryEntry {
-    pub writing: FormatProfile,
+    pub format_profile: FormatProfile,
     /// The rows that were dropped, as a serialized roaring bitmap.
     pub dropped: Option<Vec<u8>>,
     pub marks: Vec<Mark>,

@@ -116,7 +116,7 @@ impl Findings {
 
 impl Report {
     pub fn without_values(&self) -> Self {
-        let mut report = Self { trace: None, ..self.clone() };
+        let mut report = Self { history_entry: None, ..self.clone() };
         report.findings.take_values();
         report
     }

@@ -18,7 +18,7 @@ pub struct ValidationResult {
     pub rows: Rows,
     pub findings: Findings,
     /// The history entry, if the batch is a delivery and could be read.
-    pub trace: Option<HistoryEntry>,
+    pub history_entry: Option<HistoryEntry>,
 }
 
 /// A problem that keeps a batch from passing: the verdict that it causes, and the reason.
@@ -35,7 +35,7 @@ impl ValidationResult {
             compression: None,
             rows: Rows::default(),
             findings: Findings::default(),
-            trace: None,
+            history_entry: None,
         }
     }
 
@@ -84,7 +84,7 @@ impl ValidationResult {
             compression: None,
             rows,
             findings,
-            trace: None,
+            history_entry: None,
         }
     }
 

@@ -59,7 +59,7 @@ impl VerifyContext<'_> {
         written.strip_prefix("ref://").and_then(|id| self.options.locations.get(id)).unwrap_or(written)
     }
 
-    /// Returns the index of the first of `datasets` that is at one of `locations`.
+    /// Returns the index of the first of `datasets` that is at one of `locations`, by its path or its table name.
     pub fn find(&self, datasets: &[&Dataset], locations: &[Location]) -> Option<usize> {
         datasets.iter().position(|dataset| {
             let table = dataset.storage.catalog().and_then(|catalog| catalog.table);

@@ -51,7 +51,7 @@ pub struct FeedState {
     /// Another partition for which exactly the same bytes were delivered.
     pub same_bytes: Option<String>,
     /// The format profile of the last accepted delivery.
-    pub writing: Option<FormatProfile>,
+    pub format_profile: Option<FormatProfile>,
     /// The key tables of each restatement check's value history, oldest first, by the history's name.
     pub remembered: HashMap<String, Vec<Location>>,
     /// How many of each value history's tables come from earlier major versions.

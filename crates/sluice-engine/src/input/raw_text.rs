@@ -12,8 +12,9 @@ pub fn any_raw_text(part: &Part, request: &Request, test: &dyn Fn(&str) -> bool)
     let (source, _) = part.unpacked(request.scratch)?;
     match format::binary(&source, part.label)? {
         Some(Format::Xlsx) => workbook::any_text(source, request, test),
-        Some(_) => Ok(false),
-        None => {
+        // These have no text outside their table. They are listed, so that a new format has to be considered here.
+        Some(Format::Parquet | Format::Arrow) => Ok(false),
+        None | Some(Format::Csv | Format::Json | Format::Ndjson) => {
             let text = encoding::decode(source, request, true)?;
             // JSON has nothing outside its records.
             Ok(format::of_text(&text, part.label)? == Format::Csv && any_lines(&text.source, request, test)?)

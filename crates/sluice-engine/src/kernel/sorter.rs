@@ -63,7 +63,8 @@ impl Sorter {
             return sorted(&self.in_memory).into_iter().try_for_each(visit);
         }
         self.write_run()?;
-        let mut runs: Vec<_> = self.runs.into_iter().map(|pages| Run { pages, page: Vec::new(), used: 0 }).collect();
+        let mut runs: Vec<_> =
+            self.runs.into_iter().map(|pages| SortedRun { pages, page: Vec::new(), used: 0 }).collect();
         let mut heads = BinaryHeap::new();
         for (index, run) in runs.iter_mut().enumerate() {
             heads.extend(run.next(&self.file)?.map(|head| Reverse((head, index))));
@@ -83,13 +84,13 @@ fn sorted(bytes: &[u8]) -> Vec<Record<'_>> {
     records
 }
 
-struct Run {
+struct SortedRun {
     pages: VecDeque<Range<u64>>,
     page: Vec<u8>,
     used: usize,
 }
 
-impl Run {
+impl SortedRun {
     fn next(&mut self, file: &SpillFile) -> io::Result<Option<(Vec<u8>, u64, usize)>> {
         if self.used == self.page.len() {
             let Some(extent) = self.pages.pop_front() else { return Ok(None) };

@@ -9,7 +9,7 @@ use sluice_contract::report::{CheckResult, Findings, MASK, Notice, Outcome, Rows
 
 use super::query_result::QueryResult;
 use super::scan::{CheckSql, Scan};
-use crate::bind::Runner;
+use crate::bind::Evaluator;
 use crate::conclude::findings_before_checks;
 use crate::history::{drift, feed_rules};
 use crate::input::Layout;
@@ -108,13 +108,13 @@ impl Counts {
             .notices
             .push(Notice::of_batch("engine", "validated on Spark, so there are no row numbers and no file digest"));
         for (index, (bound, check_sql)) in scan.checks.iter().zip(&scan.sql_by_check).enumerate() {
-            let outcome = match (&bound.runner, check_sql, &bound.check.rule) {
+            let outcome = match (&bound.evaluator, check_sql, &bound.check.rule) {
                 (Err(outcome), ..) => outcome.clone(),
                 (.., Rule::Target(target)) => row_counts.check_target(target),
                 (.., Rule::Feed(rule)) => feed_rules::outcome(rule, row_counts.rows, &plan.dataset, settings),
-                (Ok(runner), check_sql, _) => self.outcome(
+                (Ok(evaluator), check_sql, _) => self.outcome(
                     index,
-                    (bound.check, runner),
+                    (bound.check, evaluator),
                     check_sql.as_ref().expect("a check that runs has a probe"),
                     plan,
                 ),
@@ -126,7 +126,13 @@ impl Counts {
         Conclusion { findings, rows, sources: scan.checks.iter().map(|bound| bound.check).collect() }
     }
 
-    fn outcome(&self, index: usize, (check, runner): (&Check, &Runner), check_sql: &CheckSql, plan: &Plan) -> Outcome {
+    fn outcome(
+        &self,
+        index: usize,
+        (check, evaluator): (&Check, &Evaluator),
+        check_sql: &CheckSql,
+        plan: &Plan,
+    ) -> Outcome {
         if check_sql.fatal_error.as_ref().is_some_and(|rows| self.count(&count_if(rows)) > 0) {
             return Outcome::of_table(Some(
                 "the SQL produced NaN, a division by zero or a value out of range".to_owned(),
@@ -141,7 +147,7 @@ impl Counts {
             return Outcome::NotEvaluated("Spark cannot sum these values exactly".to_owned());
         };
         let state = State::Accumulator(Box::new(accumulator.into()));
-        runner.table_outcome(check, &state, (units, failed), &plan.dataset).unwrap_or(Outcome::Counted {
+        evaluator.table_outcome(check, &state, (units, failed), &plan.dataset).unwrap_or(Outcome::Counted {
             units,
             failed,
             reason: None,
@@ -165,8 +171,8 @@ impl Conclusion<'_> {
             let [Some(index), Some(cells)] = &row[..] else { return Err(unexpected_result()) };
             let (index, cells): (usize, Vec<Option<String>>) =
                 (index.parse().map_err(|_| unexpected_result())?, serde_json::from_str(cells)?);
-            let runner =
-                scan.checks.get(index).and_then(|bound| bound.runner.as_ref().ok()).ok_or_else(unexpected_result)?;
+            let evaluator =
+                scan.checks.get(index).and_then(|bound| bound.evaluator.as_ref().ok()).ok_or_else(unexpected_result)?;
             let value = |(column, cell): (&usize, Option<String>)| {
                 let name = &layout.columns[*column].name;
                 let shown = |text: String| {
@@ -174,7 +180,7 @@ impl Conclusion<'_> {
                 };
                 (name.clone(), cell.map(shown))
             };
-            let values = runner.sample_columns.iter().take(samples::MAX_COLUMNS).zip(cells).map(value).collect();
+            let values = evaluator.sample_columns.iter().take(samples::MAX_COLUMNS).zip(cells).map(value).collect();
             self.findings.checks[index].samples.push(Sample {
                 row: 0,
                 object: None,
@@ -191,14 +197,14 @@ impl Conclusion<'_> {
         let validation_result = ValidationResult::from_findings(plan, &self.sources, self.findings, self.rows);
         let delivered_to = settings.prior_state.feed.as_ref().filter(|feed| feed.partition.is_some());
         // A Spark table has no file format, so the feed's format profile stays as it was.
-        let trace = delivered_to.map(|feed| HistoryEntry {
-            writing: feed
-                .writing
+        let history_entry = delivered_to.map(|feed| HistoryEntry {
+            format_profile: feed
+                .format_profile
                 .clone()
                 .unwrap_or_else(|| drift::format_profile_of(&validation_result.findings, None, None)),
             marks: validation_result.marks(plan, &self.sources),
             ..HistoryEntry::default()
         });
-        ValidationResult { trace, ..validation_result }
+        ValidationResult { history_entry, ..validation_result }
     }
 }

@@ -93,6 +93,7 @@ pub struct Script<'a> {
     pub left_out: Vec<(&'a Check, String)>,
 }
 
+/// Translates a plan for `sluice convert`. There is no table to inspect, so only the declared types are used.
 pub fn script<'a>(plan: &'a Plan, settings: &Settings) -> Script<'a> {
     let declared = plan.dataset.schema().into_iter().flat_map(|schema| &schema.columns);
     let typed = declared.filter_map(|column| Some((column.name.clone(), column.only_type()?.clone())));
@@ -111,7 +112,7 @@ pub fn script<'a>(plan: &'a Plan, settings: &Settings) -> Script<'a> {
     if !flagged_checks.is_empty() {
         text += &format!("\n{};\n", scan.sample_query(&table, plan, &flagged_checks, settings.samples));
     }
-    let left_out = scan.checks.iter().zip(plan.checks()).filter_map(|(bound, check)| match &bound.runner {
+    let left_out = scan.checks.iter().zip(plan.checks()).filter_map(|(bound, check)| match &bound.evaluator {
         Err(Outcome::NotEvaluated(reason)) => {
             Some((check, reason.replace("in the batch", "in the schema, with one type")))
         }

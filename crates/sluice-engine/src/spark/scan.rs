@@ -11,7 +11,7 @@ use super::aggregates::{AggregateKind, ColumnAggregates};
 use super::condition::Term;
 use super::rows::{self, Key};
 use super::table::{Column, Translated, joined, untranslatable};
-use crate::bind::{BoundCheck, Runner};
+use crate::bind::{BoundCheck, Evaluator};
 use crate::columns::Columns;
 use crate::kernel::Kernel;
 use crate::samples::{MAX_CHARACTERS, MAX_COLUMNS};
@@ -37,17 +37,19 @@ pub struct Scan<'a> {
 impl<'a> Scan<'a> {
     pub fn of(plan: &Plan, mut checks: Vec<BoundCheck<'a>>, columns: &'a Columns<'a>) -> Self {
         let translate_check = |bound: &mut BoundCheck| {
-            let check_sql = check_to_sql(plan, bound, bound.runner.as_ref().ok()?, columns);
-            check_sql.map_err(|reason| bound.runner = Err(Outcome::NotEvaluated(reason))).ok()
+            let check_sql = check_to_sql(plan, bound, bound.evaluator.as_ref().ok()?, columns);
+            check_sql.map_err(|reason| bound.evaluator = Err(Outcome::NotEvaluated(reason))).ok()
         };
         Self { sql_by_check: checks.iter_mut().map(translate_check).collect(), checks, columns }
     }
 
-    /// Returns the index and runner of each check that has a flag column.
-    pub fn flagged_checks(&self) -> impl Iterator<Item = (usize, &Runner<'a>)> {
+    /// Returns the index and evaluator of each check that has a flag column.
+    pub fn flagged_checks(&self) -> impl Iterator<Item = (usize, &Evaluator<'a>)> {
         let flags =
             |index: &usize| self.sql_by_check[*index].as_ref().is_some_and(|check_sql| check_sql.flag.is_some());
-        (0..self.checks.len()).filter(flags).filter_map(|index| Some((index, self.checks[index].runner.as_ref().ok()?)))
+        (0..self.checks.len())
+            .filter(flags)
+            .filter_map(|index| Some((index, self.checks[index].evaluator.as_ref().ok()?)))
     }
 
     /// Returns the columns that the contract names, each with its index.
@@ -114,9 +116,9 @@ WITH cells AS (
             true => format!("IF(c{index} IS NULL, NULL, '')"),
             false => format!("left(string(c{index}), {})", MAX_CHARACTERS + 1),
         };
-        let sample = |(index, runner): (usize, &Runner)| {
+        let sample = |(index, evaluator): (usize, &Evaluator)| {
             let cells: Vec<_> =
-                runner.sample_columns.iter().take(MAX_COLUMNS).map(cell).chain(["''".to_owned()]).collect();
+                evaluator.sample_columns.iter().take(MAX_COLUMNS).map(cell).chain(["''".to_owned()]).collect();
             format!("'{index}', IF(f{index}, to_json(array({})), NULL)", cells.join(", "))
         };
         format!(
@@ -139,30 +141,30 @@ fn listed(items: impl Iterator<Item = String>) -> String {
     items.collect::<Vec<_>>().join(",\n    ")
 }
 
-fn check_to_sql(plan: &Plan, bound: &BoundCheck, runner: &Runner, columns: &Columns) -> Translated<CheckSql> {
+fn check_to_sql(plan: &Plan, bound: &BoundCheck, evaluator: &Evaluator, columns: &Columns) -> Translated<CheckSql> {
     let check = bound.check;
     if check.segment_by.is_some() {
         return untranslatable("a check by segments");
     }
-    if let Some(index) = runner.required_columns.iter().find(|index| is_converted(plan, columns, **index)) {
+    if let Some(index) = evaluator.required_columns.iter().find(|index| is_converted(plan, columns, **index)) {
         return untranslatable(format!("the coercion of `{}`", columns.name(*index)));
     }
     let translate = |condition| Term::of(condition, columns.layout);
-    let when = runner.when.as_ref().map(translate).transpose()?;
-    let conditions = runner.kernel.conditions().iter().map(translate).collect::<Translated<Vec<_>>>()?;
+    let when = evaluator.when.as_ref().map(translate).transpose()?;
+    let conditions = evaluator.kernel.conditions().iter().map(translate).collect::<Translated<Vec<_>>>()?;
     let picked =
         joined(when.iter().map(Term::picks).chain(bound.valid_rows_only.then(|| "(NOT invalid)".to_owned())), "AND");
     let errors: Vec<_> = conditions.iter().chain(&when).filter_map(|term| term.error.clone()).collect();
     let fatal_error =
         (check.fails_on_sql_error && !errors.is_empty()).then(|| format!("({picked} AND {})", joined(errors, "OR")));
-    let own: Vec<_> = runner.rule_columns.iter().map(|index| Column::at(*index, columns.layout)).collect();
+    let own: Vec<_> = evaluator.rule_columns.iter().map(|index| Column::at(*index, columns.layout)).collect();
     let column_aggregates = |wanted| Ok::<_, String>((None, Some(ColumnAggregates::of(&own[0], wanted, &picked)?)));
     let (flag, column_aggregates) = match (&check.rule, check.rule.measure()) {
         (Rule::Feed(FeedRule::NotResent) | Rule::File(_), _) => {
             return Err("a table on Spark has no digest to compare".to_owned());
         }
         (Rule::Schema(schema), _)
-            if matches!(runner.kernel, Kernel::Decided(Some(_)))
+            if matches!(evaluator.kernel, Kernel::Decided(Some(_)))
                 && let Some(kind) = schema
                     .columns
                     .iter()
@@ -173,7 +175,7 @@ fn check_to_sql(plan: &Plan, bound: &BoundCheck, runner: &Runner, columns: &Colu
                 "the schema does not match, perhaps only because Spark does not support the type {kind}"
             ));
         }
-        _ if matches!(runner.kernel, Kernel::Decided(_)) || check.rule.counts_rows() => (None, None),
+        _ if matches!(evaluator.kernel, Kernel::Decided(_)) || check.rule.counts_rows() => (None, None),
         (Rule::Aggregate(Aggregate::NullShare { .. }), _) => column_aggregates(AggregateKind::Count)?,
         (Rule::Aggregate(Aggregate::Statistic { statistic: Statistic::StandardDeviation, .. }), _) => {
             column_aggregates(AggregateKind::Squares)?

@@ -117,6 +117,8 @@ fn property((name, kind, description): Parameter) -> (String, Value) {
 }
 
 /// A JSON Schema of the native contract, for completion and hints while typing. Lint is stricter.
+///
+/// The steps come from the catalogue, and the other keys are listed here.
 pub fn editor_schema() -> Value {
     let step = |method: &Method| {
         let common =

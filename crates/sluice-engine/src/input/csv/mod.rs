@@ -1,7 +1,7 @@
 //! CSV and TSV, and the text that a workbook's sheet is turned into.
 //!
 //! The splitter is our own because reports need what CSV libraries drop: whether an empty cell was
-//! quoted, where each row starts, and rows of the wrong length as rows.
+//! quoted, where each row starts, and rows of the wrong length as rows. `head` detects the delimiter.
 
 mod head;
 mod index;
@@ -31,7 +31,9 @@ pub struct Csv {
     max_fields: usize,
     first_row: Cursor,
     max_record_bytes: usize,
+    /// The options that the contract sets.
     options: ReadOptions,
+    /// The options in effect, including the detected ones.
     read: ReadOptions,
     notices: Vec<Notice>,
     /// The text of the trailer's figures.
