@@ -11,7 +11,7 @@ use sluice_contract::model::{Plan, Scope, Tag, TagFilter, TagMatch};
 use sluice_contract::report::CheckInfo;
 use utoipa::{IntoParams, ToSchema};
 
-use super::versions::VersionPath;
+use super::versions::{VersionPath, notices};
 use crate::error::ServiceError;
 use crate::http::extract::{Path, Query};
 use crate::http::problem::Answer;
@@ -94,5 +94,5 @@ pub async fn list_version_checks(
     let tag_filter = TagFilter::new(query.tag, query.tag_match).map_err(ServiceError::from)?;
     let plan =
         runner.prepare(contract, None, Scope { dataset: query.dataset, tag_filter, ..Scope::default() }).await?.plan;
-    Ok((super::lifecycle::notices(&version.standing), Json(CheckSelection::from(&plan))).into_response())
+    Ok((notices(&version.standing), Json(CheckSelection::from(&plan))).into_response())
 }

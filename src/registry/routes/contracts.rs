@@ -15,7 +15,7 @@ use sluice_contract::model::versions::version::Bump;
 use sluice_contract::model::{Contract, Diagnostic, Dialect};
 use utoipa::{IntoParams, ToSchema};
 
-use super::lifecycle;
+use super::versions;
 use crate::auth::middleware::Authenticated;
 use crate::blob::Blobs;
 use crate::http::body;
@@ -125,7 +125,7 @@ pub async fn register_contract(
     let registration = registry.register(text, options, &caller).await?;
     let status = if registration.is_new && !options.dry_run { StatusCode::CREATED } else { StatusCode::OK };
     let location = (!options.dry_run).then(|| [(LOCATION, registration.version.summary.route())]);
-    let notices = lifecycle::notices(&registration.version.standing);
+    let notices = versions::notices(&registration.version.standing);
     Ok((status, location, notices, Json(Registered::new(registration, options.dry_run))).into_response())
 }
 
@@ -216,5 +216,5 @@ pub async fn get_contract(
     Path(ContractPath { name }): Path<ContractPath>,
 ) -> Answer {
     let contract = ContractSummary::from(registry.contract_overview(&name).await?);
-    Ok((lifecycle::notices(&contract.latest.standing), Json(contract)).into_response())
+    Ok((versions::notices(&contract.latest.standing), Json(contract)).into_response())
 }

@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::{Request, State};
-use axum::response::AppendHeaders;
 use serde::Deserialize;
-use sluice_contract::model::versions::lifecycle::{Standing, Status};
+use sluice_contract::model::versions::lifecycle::Status;
 use utoipa::ToSchema;
 
 use super::versions::VersionPath;
@@ -22,13 +21,6 @@ use crate::registry::Registry;
 use crate::registry::lifecycle::StatusChange;
 use crate::registry::lines::Line;
 use crate::registry::store::lifecycle::Event;
-
-/// Returns the `Deprecation` (RFC 9745) and `Sunset` (RFC 8594) headers, if the version has those dates.
-pub fn notices(standing: &Standing) -> AppendHeaders<Vec<(&'static str, String)>> {
-    let deprecation = standing.deprecated_at.map(|time| ("deprecation", format!("@{}", time.timestamp())));
-    let sunset = standing.sunset.map(|time| ("sunset", time.format("%a, %d %b %Y %H:%M:%S GMT").to_string()));
-    AppendHeaders(deprecation.into_iter().chain(sunset).collect())
-}
 
 #[derive(Debug, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]

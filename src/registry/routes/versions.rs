@@ -6,11 +6,12 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::header::{ACCEPT, CACHE_CONTROL, CONTENT_LOCATION, CONTENT_TYPE, ETAG, IF_NONE_MATCH, VARY};
 use axum::http::{HeaderMap, StatusCode};
-use axum::response::{IntoResponse, Response};
+use axum::response::{AppendHeaders, IntoResponse, Response};
 use bytes::Bytes;
 use serde::Deserialize;
 use sluice_contract::dialect;
 use sluice_contract::model::digest_of;
+use sluice_contract::model::versions::lifecycle::Standing;
 use utoipa::IntoParams;
 
 use super::version_view::ContractVersion;
@@ -121,7 +122,7 @@ pub fn conditional_response(
     media_type: &str,
     body: Bytes,
 ) -> Response {
-    let (location, notices) = (version.stored.summary.route() + route, super::lifecycle::notices(&version.standing));
+    let (location, notices) = (version.stored.summary.route() + route, notices(&version.standing));
     let tag = format!("\"{}\"", digest_of(&body));
     let mut known =
         request.get_all(IF_NONE_MATCH).iter().filter_map(|tags| tags.to_str().ok()).flat_map(|tags| tags.split(','));
@@ -137,4 +138,11 @@ pub fn conditional_response(
     } else {
         (headers, notices, [(CONTENT_TYPE, media_type)], body).into_response()
     }
+}
+
+/// Returns the `Deprecation` (RFC 9745) and `Sunset` (RFC 8594) headers, if the version has those dates.
+pub fn notices(standing: &Standing) -> AppendHeaders<Vec<(&'static str, String)>> {
+    let deprecation = standing.deprecated_at.map(|time| ("deprecation", format!("@{}", time.timestamp())));
+    let sunset = standing.sunset.map(|time| ("sunset", time.format("%a, %d %b %Y %H:%M:%S GMT").to_string()));
+    AppendHeaders(deprecation.into_iter().chain(sunset).collect())
 }

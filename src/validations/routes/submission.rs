@@ -20,7 +20,7 @@ use crate::http::extract::{ContractPath, Path, Query};
 use crate::http::problem::{Answer, Failure, Problem};
 use crate::http::schemas::{BatchBytes, UploadForm};
 use crate::http::{body, wait};
-use crate::registry::routes::lifecycle;
+use crate::registry::routes::versions;
 use crate::validations::Validations;
 use crate::validations::submission::{Admission, BatchRef, Submission, Submitted};
 
@@ -70,7 +70,7 @@ fn idempotency_key(parts: &Parts) -> Answer<Option<String>> {
 
 impl SubmissionHead {
     async fn submit(self, validations: &Arc<Validations>, batch: BatchRef, steps: Option<String>) -> Answer {
-        let notices = lifecycle::notices(&self.admission.version.standing);
+        let notices = versions::notices(&self.admission.version.standing);
         let Submitted { report, is_replay } = validations.submit(self.admission, batch, steps).await?;
         let location = [(LOCATION, format!("/v1/validations/{}", report.summary.id))];
         let replayed = is_replay.then_some([("idempotent-replayed", "true")]);
