@@ -28,5 +28,5 @@ def read_cleared(contract: str, line: str, partition: str, file: Path, wait_seco
         warnings.warn(f"line {line} of {contract} ends on {answer.headers['sunset']}", stacklevel=2)
     content = file.read_bytes()
     if gate["digest"] != f"sha256:{hashlib.sha256(content).hexdigest()}":
-        raise NotCleared(f"{file} is not the batch that was judged")
+        raise NotCleared(f"{file} is not the batch that was validated")
     return content

@@ -1,4 +1,4 @@
-"""A decorator that has Sluice judge the frame that a function returns, before anyone can publish it.
+"""A decorator that has Sluice validate the frame that a function returns, before anyone can publish it.
 
 @checked("trades", partition=lambda day: day)
 def build_trades(day: str) -> polars.DataFrame: ...

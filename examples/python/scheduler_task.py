@@ -1,4 +1,4 @@
-"""A task for any scheduler: has Sluice judge a file where it lies, and is safe to retry.
+"""A task for any scheduler: has Sluice validate a file where it lies, and is safe to retry.
 
     python scheduler_task.py trades 2026-03-31 s3://feeds/trades/2026-03-31.parquet "$RUN_ID"
 

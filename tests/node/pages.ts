@@ -127,7 +127,7 @@ test("the demonstration shows where a field broke, and its holds can be decided"
 test("a running validation's page follows it to its end", async () => {
   const { id } = await api("/contracts/trades/validations/from-url?wait=0", { url: SLOW_URL });
   await page.goto(`/validations/${id}`);
-  await see("rows judged so far");
+  await see("rows validated so far");
   await api(`/validations/${id}/cancel`, "");
   await see("cancelled by admin");
   assert.equal(await page.locator("progress").count(), 0);
