@@ -20,7 +20,7 @@ use crate::http::problem::Answer;
 use crate::http::wait;
 use crate::parameters::optional_time;
 use crate::registry::Registry;
-use crate::registry::routes::lifecycle;
+use crate::registry::routes::versions;
 
 #[derive(Debug, Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
@@ -66,7 +66,7 @@ pub async fn get_partition(
     let query =
         GateQuery { contract: path.name, partition: path.key, dataset: query.dataset, version: query.version, as_of };
     let (partition, version) = gate.await_partition(&query, wait).await?;
-    Ok(([("cache-control", "no-store")], lifecycle::notices(&version.standing), Json(partition)).into_response())
+    Ok(([("cache-control", "no-store")], versions::notices(&version.standing), Json(partition)).into_response())
 }
 
 page_of!(HoldPage, Hold);

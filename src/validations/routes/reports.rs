@@ -17,7 +17,7 @@ use crate::http::problem::Answer;
 use crate::http::wait::{self, WaitQuery};
 use crate::parameters::optional_time;
 use crate::registry::Registry;
-use crate::registry::routes::lifecycle;
+use crate::registry::routes::versions;
 use crate::validations::Validations;
 use crate::validations::reports::shown_to;
 use crate::validations::store::history::Filter;
@@ -95,7 +95,7 @@ pub async fn get_validation(
     let report = validations.await_report(path.of("validation")?, query.length()?).await?;
     let contract = &report.summary.contract;
     let standing = registry.standing_of(&contract.name, contract.version.as_deref().unwrap_or_default()).await?;
-    Ok((lifecycle::notices(&standing), Json(shown_to(&caller, report))).into_response())
+    Ok((versions::notices(&standing), Json(shown_to(&caller, report))).into_response())
 }
 
 /// Cancel a validation
