@@ -39,7 +39,7 @@ services:
       disable: true
 
   postgres:
-    image: postgres:17
+    image: postgres:17-trixie
     environment:
       POSTGRES_USER: sluice
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it in .env}
@@ -53,9 +53,10 @@ services:
     restart: unless-stopped
 
   store:
-    image: ${STORE_IMAGE:-minio/minio}
+    # Silo is a maintained fork of MinIO, with the same settings and the same format on disk.
+    image: ${STORE_IMAGE:-pgsty/silo:RELEASE.2026-11-12T00-00-00Z}
     # A folder is a bucket.
-    entrypoint: [sh, -c, mkdir -p /data/sluice && exec minio server /data]
+    entrypoint: [sh, -c, mkdir -p /data/sluice && exec docker-entrypoint.sh server /data]
     environment:
       MINIO_ROOT_USER: sluice
       MINIO_ROOT_PASSWORD: ${STORE_PASSWORD:?set it in .env}

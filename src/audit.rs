@@ -11,10 +11,9 @@ use sluice_contract::model::calendar::Calendar;
 use sluice_contract::model::digest_of;
 use sluice_contract::report::partition::{Delivery, PartitionKey};
 use sluice_contract::report::{State, Summary, Verdict};
-use sqlx::PgConnection;
 use utoipa::ToSchema;
 
-use crate::postgres::{self, Database};
+use crate::postgres::{self, Connection, Database};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -142,7 +141,7 @@ pub struct Attribution<'a> {
 }
 
 /// Adds an event in the transaction of the change that it records. It enters the signed log about a second later.
-pub async fn log(tx: &mut PgConnection, event: &Event) -> postgres::Result<()> {
+pub async fn log(tx: &mut Connection, event: &Event) -> postgres::Result<()> {
     sqlx::query!(
         "INSERT INTO audit_events (kind, subject, event) VALUES ($1, $2, $3)",
         event.kind.to_string(),
@@ -163,7 +162,7 @@ pub async fn log_download(
     details: Value,
 ) -> postgres::Result<()> {
     let event = Event::new(Kind::Download, subject, attribution, &details).of_contract(contract);
-    log(&mut *database.acquire().await?, &event).await
+    log(&mut database.acquire().await?, &event).await
 }
 
 /// The `details` of a report's entry.

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use clap::Args;
-use reqwest::{Method, RequestBuilder, Response};
+use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use serde::de::DeserializeOwned;
 use url::Url;
 
@@ -106,11 +106,16 @@ impl Client {
         if status.is_success() {
             return Ok(Ok(response));
         }
-        response
-            .json()
-            .await
-            .map(Err)
-            .map_err(|_| Failure::new(Exit::Fault, format!("{server} answered {status}, but not with a Sluice error")))
+        match response.json().await {
+            Ok(problem) => Ok(Err(problem)),
+            Err(_) if status == StatusCode::PAYLOAD_TOO_LARGE => Ok(Err(Problem::plain(
+                status,
+                format!("a proxy at {server} refused the request as too large; raise its limit on bodies"),
+            ))),
+            Err(_) => {
+                Err(Failure::new(Exit::Fault, format!("{server} answered {status}, but not with a Sluice error")))
+            }
+        }
     }
 }
 
@@ -125,9 +130,7 @@ impl From<Box<Problem>> for Failure {
     fn from(problem: Box<Problem>) -> Self {
         let detail = problem.detail;
         match problem.status {
-            401 => {
-                Self::usage_error("the server wants a valid key, and SLUICE_KEY is unset, wrong, expired or revoked")
-            }
+            401 => Self::usage_error(format!("the server wants a valid key in SLUICE_KEY: {detail}")),
             429 | 500.. => Self::new(Exit::Fault, format!("{detail} (request {})", problem.request_id)),
             _ => Self::usage_error(detail),
         }

@@ -74,6 +74,8 @@ pub enum ServiceError {
     TooLarge { what: &'static str, limit: u64, setting: &'static str },
     #[error("the queue is full at {0} validations (SLUICE_MAX_QUEUE)")]
     QueueFull(u64),
+    #[error("too many contracts are being read at once (SLUICE_MAX_PENDING_BYTES)")]
+    TooManyDocuments,
     #[error("the validation ran past its limit of {0} seconds (SLUICE_MAX_VALIDATION_SECONDS)")]
     ValidationTimedOut(u64),
     #[error("{0}")]

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use chrono::TimeDelta;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -20,6 +21,8 @@ pub struct Metrics {
     rows: Family<Labels, Counter>,
     queue_length: Gauge,
     unsealed: Gauge,
+    unsealed_seconds: Gauge,
+    pub seal_failures: Counter,
     pub running: Gauge,
     pub retries: Counter,
 }
@@ -40,6 +43,8 @@ impl Default for Metrics {
             rows: Family::default(),
             queue_length: Gauge::default(),
             unsealed: Gauge::default(),
+            unsealed_seconds: Gauge::default(),
+            seal_failures: Counter::default(),
             running: Gauge::default(),
             retries: Counter::default(),
         };
@@ -52,7 +57,7 @@ impl Default for Metrics {
             "Time from a validation's start to its end",
             metrics.validation_seconds.clone(),
         );
-        registry.register("rows", "Rows judged", metrics.rows.clone());
+        registry.register("rows", "Rows validated", metrics.rows.clone());
         registry.register(
             "queue_length",
             "Validations queued or running, on all replicas",
@@ -62,6 +67,16 @@ impl Default for Metrics {
             "audit_unsealed",
             "Events that wait for their place in the audit log",
             metrics.unsealed.clone(),
+        );
+        registry.register(
+            "audit_unsealed_age_seconds",
+            "How long the oldest of those events has waited",
+            metrics.unsealed_seconds.clone(),
+        );
+        registry.register(
+            "audit_seal_failures",
+            "Attempts to sign the audit log that failed",
+            metrics.seal_failures.clone(),
         );
         registry.register("validations_running", "Validations running in this process", metrics.running.clone());
         registry.register("job_retries", "Attempts that failed and were queued again", metrics.retries.clone());
@@ -89,7 +104,8 @@ impl Metrics {
     }
 
     /// Sets the gauges that are counted in the database.
-    pub fn set_backlog(&self, jobs: u64, unsealed: i64) {
+    pub fn set_backlog(&self, jobs: u64, unsealed: i64, oldest_unsealed: TimeDelta) {
+        self.unsealed_seconds.set(oldest_unsealed.num_seconds().max(0));
         self.queue_length.set(jobs.cast_signed());
         self.unsealed.set(unsealed);
     }

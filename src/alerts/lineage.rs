@@ -1,8 +1,9 @@
 //! Renders a validation as OpenLineage run events, with the data quality assertions facet.
 
+use serde::Serialize;
 use serde_json::{Value, json};
-use sluice_contract::model::Level;
-use sluice_contract::report::{CheckResult, ENGINE_VERSION, Report, State, Status, Summary, Verdict, Via};
+use sluice_contract::model::{Level, OnViolation};
+use sluice_contract::report::{ENGINE_VERSION, Report, State, Status, Summary, Verdict, Via};
 use url::{Position, Url};
 
 const RUN_EVENT: &str = "https://openlineage.io/spec/2-0-2/OpenLineage.json#/$defs/RunEvent";
@@ -52,58 +53,96 @@ fn dataset(summary: &Summary) -> Value {
     let url = Url::parse(&summary.batch.source).ok().filter(|_| summary.batch.via != Via::Upload);
     let path = |url: &Url| percent_encoding::percent_decode_str(url.path()).decode_utf8_lossy().into_owned();
     match url {
-        Some(url) if url.scheme() == "file" => json!({"namespace": "file", "name": path(&url)}),
-        Some(url) => json!({"namespace": &url[..Position::BeforePath], "name": path(&url).trim_start_matches('/')}),
+        Some(url) if url.scheme() == "table" => json!({"namespace": "spark", "name": path(&url)}),
+        Some(url) if url.scheme() == "file" => json!({"namespace": "file", "name": path(&url).trim_end_matches('/')}),
+        Some(url) => json!({"namespace": namespace(&url), "name": path(&url).trim_matches('/')}),
         None => json!({"namespace": "sluice", "name": feed_name(summary)}),
     }
 }
 
-fn assertions(Report { summary, findings, .. }: &Report) -> Vec<Value> {
-    let assertion = |kind: &str,
-                     name: &str,
-                     column: &Option<String>,
-                     success: bool,
-                     level: Option<Level>,
-                     expected: &str,
-                     actual: String| {
-        let severity = if level == Some(Level::Warning) { "warn" } else { "error" };
-        let mut assertion = json!({"assertion": kind, "name": name, "success": success, "severity": severity, "expected": expected, "actual": actual});
-        column.iter().for_each(|column| assertion["column"] = column.clone().into());
-        assertion
+/// Consumers join datasets by their exact names, so each store gets the one scheme that OpenLineage prescribes for it.
+fn namespace(url: &Url) -> String {
+    let scheme = match url.scheme() {
+        "s3a" | "s3n" => "s3",
+        "abfs" => "abfss",
+        "wasb" => "wasbs",
+        "azure" => "az",
+        other => other,
     };
-    let counts = |failed, units| format!("{failed} of {units} failed");
-    let check_assertion = |check: &CheckResult| {
-        let actual = check
-            .observed
-            .clone()
-            .or_else(|| check.reason.clone())
-            .unwrap_or_else(|| counts(check.failed, check.units));
-        assertion(
-            &check.method,
-            &check.id,
-            &check.column,
-            check.status == Status::Passed,
-            check.level.or(check.severity),
-            &check.description,
-            actual,
-        )
-    };
-    let unreadable = (summary.verdict == Some(Verdict::Unreadable))
-        .then(|| assertion("read", "read", &None, false, None, "the batch can be read", summary.reasons.join("; ")));
-    let read_assertions = findings.read_errors.iter().map(|errors| {
-        assertion(
-            "read",
-            &errors.id,
-            &errors.column,
-            false,
-            errors.level,
-            &errors.description,
-            counts(errors.failed, errors.units),
-        )
+    format!("{scheme}://{}", &url[Position::BeforeUsername..Position::BeforePath])
+}
+
+fn assertions(Report { summary, findings, blocking, .. }: &Report) -> Vec<Value> {
+    // Such a contract lets a failed batch through, unless the batch holds a partition.
+    let is_enforced =
+        matches!(summary.contract.on_violation, None | Some(OnViolation::Raise)) || summary.batch.partition.is_some();
+    let unreadable = (summary.verdict == Some(Verdict::Unreadable)).then(|| Assertion {
+        assertion: "read",
+        name: "read",
+        column: None,
+        success: false,
+        severity: severity(true),
+        expected: "the batch can be read",
+        actual: summary.reasons.join("; "),
     });
-    unreadable
-        .into_iter()
-        .chain(read_assertions)
-        .chain(findings.checks.iter().filter(|check| check.status != Status::Skipped).map(check_assertion))
-        .collect()
+    let counts = |failed, units| format!("{failed} of {units} failed");
+    let of_read_errors = findings.read_errors.iter().enumerate().map(|(index, errors)| Assertion {
+        assertion: "read",
+        name: &errors.id,
+        column: errors.column.as_deref(),
+        success: false,
+        severity: severity(is_enforced && blocking.read_errors.get(index) == Some(&true)),
+        expected: &errors.description,
+        actual: counts(errors.failed, errors.units),
+    });
+    let checks = findings.checks.iter().enumerate().filter(|(_, check)| check.status != Status::Skipped);
+    let of_checks = checks.map(|(index, check)| {
+        let success = check.status == Status::Passed;
+        let blocks =
+            if success { check.severity != Some(Level::Warning) } else { blocking.checks.get(index) == Some(&true) };
+        Assertion {
+            assertion: &check.method,
+            name: &check.id,
+            column: check.column.as_deref(),
+            success,
+            severity: severity(is_enforced && blocks),
+            expected: &check.description,
+            actual: (check.observed.clone())
+                .or_else(|| check.reason.clone())
+                .unwrap_or_else(|| counts(check.failed, check.units)),
+        }
+    });
+    unreadable.into_iter().chain(of_read_errors).chain(of_checks).map(|assertion| json!(assertion)).collect()
+}
+
+#[derive(Serialize)]
+struct Assertion<'r> {
+    assertion: &'r str,
+    name: &'r str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    column: Option<&'r str>,
+    success: bool,
+    severity: &'static str,
+    expected: &'r str,
+    actual: String,
+}
+
+/// In OpenLineage, `error` means that a failure stops the pipeline.
+fn severity(blocks: bool) -> &'static str {
+    if blocks { "error" } else { "warn" }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn each_store_has_one_namespace() {
+        for (url, namespace) in [
+            ("s3a://lake/in/a.csv", "s3://lake"),
+            ("s3://lake/in/a.csv", "s3://lake"),
+            ("abfs://feeds@bank.dfs.core.windows.net/a.csv", "abfss://feeds@bank.dfs.core.windows.net"),
+            ("https://files.example:8443/a.csv", "https://files.example:8443"),
+        ] {
+            assert_eq!(super::namespace(&url.parse().unwrap()), namespace);
+        }
+    }
 }

@@ -10,7 +10,7 @@ use super::Alerts;
 use super::client::TIMEOUT;
 use super::store::messages::{self, OutgoingMessage};
 use crate::error::Result;
-use crate::queue::job::{Job, JobKind, Lease};
+use crate::queue::job::{Attempt, Job, JobKind, Lease};
 use crate::queue::{self, WorkerOptions};
 
 const MAX_CONCURRENT_MESSAGES: usize = 32;
@@ -41,16 +41,24 @@ impl Alerts {
 
     async fn send(&self, lease: Lease) -> Result<()> {
         let id = lease.id;
+        if let Some(pause) = messages::remaining_pause(&self.database, id).await? {
+            queue::store::release(&self.database, lease, pause, Attempt::Refunded).await?;
+            return Ok(());
+        }
         let Some(OutgoingMessage { webhook, attempt, address, body }) =
             messages::start_attempt(&self.database, id).await?
         else {
             // The message was enqueued just as its webhook was deleted or disabled.
-            return Ok(queue::store::remove(&mut *self.database.acquire().await?, id).await?);
+            return Ok(queue::store::remove(&mut self.database.acquire().await?, id).await?);
         };
         let outcome = self.webhook_client.send(&address, &id.to_string(), body).await;
+        let pause = outcome.retry_after.filter(|_| outcome.error.is_some()).map(|pause| pause.min(MAX_RETRY_DELAY));
+        if let Some(pause) = pause {
+            messages::pause_webhook(&self.database, webhook, pause).await?;
+        }
         let is_gone = outcome.status == Some(GONE);
-        let retry_in = (attempt < MAX_ATTEMPTS && !is_gone)
-            .then(|| backoff(attempt, id).max(outcome.retry_after.unwrap_or_default().min(MAX_RETRY_DELAY)));
+        let retry_in =
+            (attempt < MAX_ATTEMPTS && !is_gone).then(|| backoff(attempt, id).max(pause.unwrap_or_default()));
         if let Some(error) = &outcome.error {
             tracing::warn!(%webhook, delivery = %id, attempt, error, will_retry = retry_in.is_some(), "a message was not delivered");
         }

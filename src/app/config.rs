@@ -18,19 +18,22 @@ pub struct Config {
     pub data_folder: PathBuf,
     pub database_url: Option<String>,
     pub database_connections: u32,
+    pub database_timeout: Duration,
     pub postgres_programs: Option<PathBuf>,
     pub store_url: Option<String>,
     pub sources: Vec<String>,
     pub sinks: Vec<String>,
     pub spark: SparkSettings,
     pub webhook_hosts: Vec<String>,
-    /// The base URL of the links in alerts.
+    /// The URL at which users reach the server.
     pub public_url: String,
     pub credentials: Credentials,
     pub limits: Limits,
     /// How many batches are validated at once.
     pub workers: usize,
     pub queue_length: u64,
+    /// How many bytes of documents may be in the requests that are being parsed or previewed.
+    pub pending_bytes: u64,
     pub time_limit: Duration,
     pub lease: Duration,
     pub retention: Retention,

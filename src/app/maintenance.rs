@@ -20,6 +20,7 @@ pub async fn run(app: &App) {
     tokio::join!(
         every(1, "seal the audit log", || app.compliance.seal()),
         every(2, "empty the cache after an erasure", || app.blobs.drop_stale_cache()),
+        every(2, "delete dead letters that no report lists", || app.validations.delete_unlisted_dead_letters()),
         every(5, "look for late batches", || async { app.feeds.close_windows(&mut *unscheduled.lock().await).await }),
         every(600, "delete what is past its retention", || app.compliance.apply_retention()),
         every(600, "sweep the cache", sweep_cache),

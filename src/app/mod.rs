@@ -15,6 +15,8 @@ use crate::blob::Blobs;
 use crate::compliance::Compliance;
 use crate::feeds::Feeds;
 use crate::gate::Gate;
+use crate::http::base_path::BasePath;
+use crate::http::pending::PendingBytes;
 use crate::metrics::Metrics;
 use crate::pipelines::Pipelines;
 use crate::pipelines::verifications::Verifications;
@@ -30,6 +32,8 @@ use crate::validations::Validations;
 #[derive(Clone, axum::extract::FromRef)]
 pub struct App {
     pub database: Database,
+    pub base_path: BasePath,
+    pub pending_bytes: Arc<PendingBytes>,
     pub metrics: Arc<Metrics>,
     pub queue: Arc<Queue>,
     pub blobs: Arc<Blobs>,
@@ -51,10 +55,12 @@ impl App {
     /// Runs the workers and the periodic tasks until shutdown, and returns once no job is left in this process.
     pub async fn work(self) {
         let takes_jobs = self.runner.size > 0;
-        tokio::join!(self.queue.stopping.run_until_cancelled(maintenance::run(&self)), self.alerts.work(), async {
+        let validating = async {
             if takes_jobs {
                 tokio::join!(self.validations.work(), self.replays.work(), self.pipelines.work());
             }
-        },);
+        };
+        let maintaining = self.queue.stopping.run_until_cancelled(maintenance::run(&self));
+        tokio::join!(maintaining, self.alerts.work(), self.compliance.work(), validating);
     }
 }

@@ -10,6 +10,7 @@ use utoipa::openapi::{self, Content, Ref, RefOr, Response};
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
 use super::App;
+use crate::http::base_path::BasePath;
 use crate::http::problem::{self, Problem};
 use crate::http::schemas::operations;
 
@@ -78,9 +79,9 @@ pub fn document() -> openapi::OpenApi {
 }
 
 /// Serves Swagger UI from assets in the binary, with its call to an external validator turned off.
-pub fn pages() -> Router<App> {
-    let swagger = SwaggerUi::new("/docs")
-        .url("/openapi.json", document())
-        .config(Config::new(["/openapi.json"]).validator_url("none"));
-    swagger.into()
+pub fn pages(base_path: &BasePath) -> Router<App> {
+    let mut document = document();
+    document.servers = (!base_path.is_empty()).then(|| vec![openapi::Server::new(base_path.to_string())]);
+    let config = Config::new([format!("{base_path}/openapi.json")]).validator_url("none");
+    SwaggerUi::new("/docs").url("/openapi.json", document).config(config).into()
 }

@@ -10,11 +10,11 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::App;
-use crate::compliance::store::log::unsealed_span;
+use crate::compliance::store::log::{oldest_unsealed, unsealed_span};
 use crate::error::ServiceError;
 use crate::http::problem::Answer;
+use crate::queue;
 use crate::queue::job::JobKind;
-use crate::{postgres, queue};
 
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Health {
@@ -38,7 +38,7 @@ pub async fn get_health() -> Json<Health> {
     get, path = "/readyz", tag = "operations", security(()),
     responses(
         (status = 200, description = "Requests can be served", body = Health),
-        (status = 503, description = "The database does not answer, or the server is shutting down"),
+        (status = 503, description = "The database does not answer or is read-only, or the server is shutting down"),
     ),
 )]
 pub async fn get_readiness(State(app): State<App>) -> Answer<Json<Health>> {
@@ -46,7 +46,7 @@ pub async fn get_readiness(State(app): State<App>) -> Answer<Json<Health>> {
     if app.queue.stopping.is_cancelled() {
         return Err(ServiceError::Unavailable("the server is shutting down").into());
     }
-    let answer = tokio::time::timeout(PING_TIMEOUT, postgres::ping(&app.database)).await;
+    let answer = tokio::time::timeout(PING_TIMEOUT, app.database.require_writable()).await;
     answer.or(Err(ServiceError::Unavailable("the database does not answer")))?.map_err(ServiceError::from)?;
     Ok(Json(Health { status: "ok" }))
 }
@@ -54,17 +54,19 @@ pub async fn get_readiness(State(app): State<App>) -> Answer<Json<Health>> {
 /// Prometheus metrics
 #[utoipa::path(
     get, path = "/metrics", tag = "operations",
-    responses((status = 200, description = "The metrics", body = String, content_type = "text/plain", example = "sluice_queue_length 0")),
+    responses((status = 200, description = "The metrics", body = String, content_type = "application/openmetrics-text", example = "sluice_queue_length 0")),
 )]
 pub async fn get_metrics(State(app): State<App>) -> impl IntoResponse {
     // While the database is down, the gauges keep their last values.
-    let counts = futures::future::try_join(
+    let counts = futures::future::try_join3(
         queue::store::count(&app.database, JobKind::Validation),
         unsealed_span(&app.database),
+        oldest_unsealed(&app.database),
     );
-    if let Ok(Ok((jobs, unsealed))) = tokio::time::timeout(Duration::from_secs(1), counts).await {
-        app.metrics.set_backlog(jobs, unsealed);
+    if let Ok(Ok((jobs, unsealed, oldest))) = tokio::time::timeout(Duration::from_secs(1), counts).await {
+        let waited = oldest.map(|event| app.compliance.clock.now() - event.at);
+        app.metrics.set_backlog(jobs, unsealed, waited.unwrap_or_default());
     }
 
-    ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], app.metrics.text())
+    ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], app.metrics.text())
 }

@@ -101,6 +101,7 @@ pub fn api() -> OpenApiRouter<App> {
         (Somewhere(Audit), routes!(audit::export_evidence)),
         (Here(&[Audit]), routes!(audit::rerun_validation)),
         (Somewhere(Manage), routes!(erasure::erase)),
+        (Somewhere(Manage), routes!(erasure::get_erasure)),
         (Everywhere(Administer), routes!(erasure::place_legal_hold)),
         (Somewhere(Audit), routes!(erasure::list_legal_holds)),
         (Everywhere(Administer), routes!(erasure::lift_legal_hold)),
@@ -120,12 +121,12 @@ pub fn router(app: App) -> Router {
         app.verifications.owner_lookup(),
     ]);
     let routes = Router::from(api())
-        .merge(openapi::pages())
+        .merge(openapi::pages(&app.base_path))
         .merge(pages())
         .fallback(async || Problem::plain(StatusCode::NOT_FOUND, "there is no such route; /docs lists them"))
         .layer((from_fn_with_state(app.auth.clone(), identify_caller), Extension(owner_lookups)))
         .with_state(app.clone());
-    layers::wrap(routes, app.metrics, ui::page::problem_page)
+    app.base_path.wrap(layers::wrap(routes, app.metrics, ui::page::problem_page))
 }
 
 /// Returns the routes of the web pages, which require the same rights as the API.

@@ -14,11 +14,14 @@ use crate::blob::batches::BatchStore;
 use crate::blob::cache::Cache;
 use crate::blob::sources::Sources;
 use crate::blob::spool::Spool;
+use crate::blob::store::loose_files::BlobKind;
 use crate::compliance::Compliance;
 use crate::compliance::log::checkpoint::Trust;
 use crate::compliance::sealing::AuditSigner;
 use crate::feeds::Feeds;
 use crate::gate::{self, Gate};
+use crate::http::base_path::BasePath;
+use crate::http::pending::PendingBytes;
 use crate::metrics::Metrics;
 use crate::pipelines::Pipelines;
 use crate::pipelines::verifications::Verifications;
@@ -60,15 +63,15 @@ impl App {
             }
         };
         let blobs = Blobs {
-            database: postgres::open(options, config.database_connections).await?,
+            database: postgres::Database::open(options, config.database_connections, config.database_timeout).await?,
             limits: config.limits,
             sources,
             sinks,
             spool,
             cache: Cache::open(folder)?,
-            dead_letters: batches.substore("dead-letters")?,
-            references: batches.substore("references")?,
-            remembered: batches.substore("remembered")?,
+            dead_letters: batches.substore(BlobKind::DeadLetters)?,
+            references: batches.substore(BlobKind::References)?,
+            remembered: batches.substore(BlobKind::Remembered)?,
             batches,
         };
         blobs.drop_stale_cache().await?;
@@ -176,6 +179,8 @@ impl App {
         let compliance = Arc::new(Compliance {
             database: database.clone(),
             clock: clock.clone(),
+            metrics: metrics.clone(),
+            queue: queue.clone(),
             blobs: blobs.clone(),
             runner: runner.clone(),
             registry: registry.clone(),
@@ -195,6 +200,8 @@ impl App {
         });
         Ok(Self {
             database,
+            pending_bytes: PendingBytes::new(config.pending_bytes, config.limits.contract_bytes).into(),
+            base_path: BasePath::of(&config.public_url),
             metrics,
             queue,
             blobs,

@@ -10,16 +10,20 @@ use governor::{Quota, RateLimiter};
 use sha2::{Digest, Sha256};
 
 use super::Auth;
+use super::oidc::TokenError;
 use super::rights::Caller;
 use super::store::keys::SecretDigest;
 use crate::error::{Result, ServiceError};
+
+const NO_CREDENTIAL: &str = "send a valid key or token as `Authorization: Bearer …`";
 
 #[derive(Clone)]
 pub enum Identity {
     /// No key exists, so any caller on this machine has all rights.
     Keyless,
     Known(Caller),
-    Unknown,
+    /// Says what is wrong with the credential.
+    Unknown(&'static str),
 }
 
 /// Hashes a secret. Only digests are compared, so the time that a comparison takes reveals nothing about a secret.
@@ -34,11 +38,11 @@ impl Auth {
         let digest = secret.map(secret_digest);
         let token = secret.filter(|secret| secret.contains('.') && digest != self.admin_key);
         let Some((issuer, token)) = self.issuer.as_ref().zip(token) else { return self.identify_key(digest).await };
-        let bearer = issuer
-            .verify_token(token)
-            .await
-            .or(Err(ServiceError::Unavailable("the token's issuer does not answer")))?;
-        Ok(bearer.map_or(Identity::Unknown, Identity::Known))
+        match issuer.verify_token(token).await {
+            Ok(caller) => Ok(Identity::Known(caller)),
+            Err(TokenError::Refused(cause)) => Ok(Identity::Unknown(cause)),
+            Err(TokenError::IssuerUnavailable) => Err(ServiceError::Unavailable("the token's issuer does not answer")),
+        }
     }
 
     /// Identifies the caller from the digest of a key's secret, which is None if the request has no key.
@@ -47,13 +51,14 @@ impl Auth {
             return Ok(Identity::Known(Caller::administrator(Caller::ADMIN)));
         }
         if digest.is_none() && self.requires_key.load(Ordering::Relaxed) {
-            return Ok(Identity::Unknown);
+            return Ok(Identity::Unknown(NO_CREDENTIAL));
         }
         let (key, has_keys) = self.key_lookups.ask(digest).await?;
         let requires_key = self.requires_key.fetch_or(has_keys, Ordering::Relaxed) || has_keys;
         Ok(match key.filter(|key| key.is_valid_at(self.clock.now())) {
             Some(key) => Identity::Known(key.to_caller()),
-            None if requires_key => Identity::Unknown,
+            None if requires_key && digest.is_none() => Identity::Unknown(NO_CREDENTIAL),
+            None if requires_key => Identity::Unknown("the key is unknown, expired or revoked"),
             None => Identity::Keyless,
         })
     }
@@ -65,9 +70,9 @@ impl Auth {
         let (digest, mut last) =
             (secret.map(secret_digest), self.last_scraper.lock().unwrap_or_else(PoisonError::into_inner));
         match found.unwrap_or(Err(ServiceError::Unavailable("the database does not answer"))) {
-            Ok(Identity::Unknown) => {
+            Ok(unknown @ Identity::Unknown(_)) => {
                 last.take_if(|(known, _)| *known == digest);
-                Ok(Identity::Unknown)
+                Ok(unknown)
             }
             Ok(identity) => Ok(last.insert((digest, identity)).1.clone()),
             Err(error) => last.clone().filter(|(known, _)| *known == digest).map(|(_, identity)| identity).ok_or(error),

@@ -7,7 +7,7 @@ use axum::extract::{FromRequestParts, Request, State};
 use axum::http::header::{AUTHORIZATION, COOKIE, HOST, ORIGIN, VIA, WWW_AUTHENTICATE};
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, HeaderName, StatusCode, Version};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Version};
 use axum::middleware::Next;
 use axum::response::IntoResponse;
 use cookie::Cookie;
@@ -67,16 +67,27 @@ pub async fn identify_caller(State(auth): State<Arc<Auth>>, mut request: Request
             let detail = "while no key exists, Sluice answers only requests whose Host and Origin are this machine";
             return Err(Problem::new(StatusCode::FORBIDDEN, "foreign-request", detail));
         }
-        Identity::Unknown => {
-            let detail = "send a valid key or token as `Authorization: Bearer …`";
-            let problem = Problem::new(StatusCode::UNAUTHORIZED, "unauthorized", detail);
-            return Ok(([(WWW_AUTHENTICATE, "Bearer")], problem).into_response());
+        Identity::Unknown(cause) => {
+            // RFC 6750 names an error only if the request had a credential.
+            let mut challenge = "Bearer".to_owned();
+            if secret.is_some() {
+                tracing::warn!(cause, "refused a credential");
+                challenge += &format!(r#" error="invalid_token", error_description="{cause}""#);
+            }
+            let problem = Problem::new(StatusCode::UNAUTHORIZED, "unauthorized", cause);
+            return Ok(([(WWW_AUTHENTICATE, challenge)], problem).into_response());
         }
     };
     auth.check_rate_limit(&caller)?;
     request.extensions_mut().insert(Authenticated(caller.into()));
-
-    Ok(next.run(request).await)
+    let mut response = next.run(request).await;
+    if secret.is_some() && response.extensions().get::<Failure>().is_some_and(|problem| problem.is_of_type("forbidden"))
+    {
+        response
+            .headers_mut()
+            .insert(WWW_AUTHENTICATE, HeaderValue::from_static(r#"Bearer error="insufficient_scope""#));
+    }
+    Ok(response)
 }
 
 fn header(request: &Request, name: HeaderName) -> Option<&str> {
@@ -119,7 +130,7 @@ fn is_same_origin(request: &Request, auth: &Auth) -> bool {
     match (header(request, HeaderName::from_static("sec-fetch-site")), header(request, ORIGIN)) {
         (Some(site), _) => site == "same-origin",
         (None, Some(origin)) => {
-            origin == auth.public_url.trim_end_matches('/')
+            url::Url::parse(&auth.public_url).is_ok_and(|url| url.origin().ascii_serialization() == origin)
                 || origin.split_once("://").is_some_and(|(_, host)| Some(host) == header(request, HOST))
         }
         (None, None) => false,

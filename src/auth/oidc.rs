@@ -4,6 +4,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
+use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
 use jsonwebtoken::{AlgorithmFamily, DecodingKey, Validation};
 use serde_json::Value;
@@ -36,9 +37,27 @@ pub struct Issuer {
     last_fetch: Mutex<Option<Instant>>,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("cannot fetch the keys of the token's issuer")]
-pub struct IssuerUnavailable;
+#[derive(Debug)]
+pub enum TokenError {
+    /// The cause never quotes the token, so it is safe in a header and in the log.
+    Refused(&'static str),
+    IssuerUnavailable,
+}
+
+const MALFORMED: &str = "the token is not a signed JWT";
+
+/// Describes an error that is found after the signature has been verified.
+fn claim_problem(error: &ErrorKind) -> Option<&'static str> {
+    Some(match error {
+        ErrorKind::ExpiredSignature => "the token has expired",
+        ErrorKind::ImmatureSignature => "the token is not valid yet",
+        ErrorKind::InvalidIssuer => "the token is from another issuer than SLUICE_OIDC_ISSUER",
+        ErrorKind::InvalidAudience => "the token's audience does not include SLUICE_OIDC_AUDIENCE",
+        ErrorKind::MissingRequiredClaim(_) => "the token lacks one of the claims exp, iss, aud and sub",
+        ErrorKind::InvalidClaimFormat(_) | ErrorKind::Json(_) => "the token's claims are malformed",
+        _ => return None,
+    })
+}
 
 fn secure_url(text: &str) -> anyhow::Result<Url> {
     let url = Url::parse(text)?;
@@ -66,21 +85,33 @@ impl Issuer {
         Ok(Self { settings, client, cached: Default::default(), last_fetch: Mutex::default() })
     }
 
-    /// Returns the token's caller, or None unless the token is valid for this issuer and audience.
-    pub async fn verify_token(&self, token: &str) -> Result<Option<Caller>, IssuerUnavailable> {
-        let Ok(header) = jsonwebtoken::decode_header(token) else { return Ok(None) };
+    /// Returns the token's caller, if the token is valid for this issuer and audience.
+    pub async fn verify_token(&self, token: &str) -> Result<Caller, TokenError> {
+        let header = jsonwebtoken::decode_header(token).or(Err(TokenError::Refused(MALFORMED)))?;
         let is_candidate = |key: &Jwk| header.kid.is_none() || key.common.key_id == header.kid;
         let mut validation = Validation::new(header.alg);
         validation.set_issuer(&[&self.settings.issuer]);
         validation.set_audience(&[&self.settings.audience]);
         validation.set_required_spec_claims(&["exp", "iss", "aud", "sub"]);
         (validation.validate_nbf, validation.leeway) = (true, 30);
-        let claims = self.keys(is_candidate).await?.iter().filter(|key| is_candidate(key)).find_map(|key| {
-            // HMAC keys are skipped, since anyone could sign tokens with a published shared secret.
-            let key = DecodingKey::from_jwk(key).ok().filter(|key| key.family() != AlgorithmFamily::Hmac)?;
-            Some(jsonwebtoken::decode::<Value>(token, &key, &validation).ok()?.claims)
-        });
-        Ok(claims.and_then(|claims| self.caller(&claims)))
+        let keys = self.keys(is_candidate).await?;
+        // HMAC keys are skipped, since anyone could sign tokens with a published shared secret.
+        let usable = |key: &Jwk| DecodingKey::from_jwk(key).ok().filter(|key| key.family() != AlgorithmFamily::Hmac);
+        let mut cause = "the issuer publishes no usable key with the token's key id";
+        for key in keys.iter().filter(|key| is_candidate(key)).filter_map(usable) {
+            match jsonwebtoken::decode::<Value>(token, &key, &validation) {
+                Ok(token) => {
+                    return self
+                        .caller(&token.claims)
+                        .ok_or(TokenError::Refused("the token's subject is not a usable name"));
+                }
+                Err(error) => match claim_problem(error.kind()) {
+                    Some(problem) => return Err(TokenError::Refused(problem)),
+                    None => cause = "the token's signature does not match the issuer's key",
+                },
+            }
+        }
+        Err(TokenError::Refused(cause))
     }
 
     fn caller(&self, claims: &Value) -> Option<Caller> {
@@ -93,7 +124,7 @@ impl Issuer {
     }
 
     /// Returns the issuer's keys, and fetches them first if the cache is stale or holds no candidate for the token.
-    async fn keys(&self, is_candidate: impl Fn(&Jwk) -> bool) -> Result<Arc<[Jwk]>, IssuerUnavailable> {
+    async fn keys(&self, is_candidate: impl Fn(&Jwk) -> bool) -> Result<Arc<[Jwk]>, TokenError> {
         let younger_than = |age| {
             let cached = self.cached.read().unwrap_or_else(PoisonError::into_inner).clone();
             cached.filter(|(fetched, _)| fetched.elapsed() < age).map(|(_, keys)| keys)
@@ -110,7 +141,7 @@ impl Issuer {
             }
             *last_fetch = Some(Instant::now());
         }
-        younger_than(KEYS_TTL_IN_OUTAGE).ok_or(IssuerUnavailable)
+        younger_than(KEYS_TTL_IN_OUTAGE).ok_or(TokenError::IssuerUnavailable)
     }
 
     async fn fetch_keys(&self) -> anyhow::Result<Arc<[Jwk]>> {

@@ -19,9 +19,22 @@ use url::Url;
 use uuid::Uuid;
 
 use super::deletion::{S3Versions, delete_every_version};
-use super::objects::{CLOUD_SCHEMES, Credentials, cloud_store};
+use super::objects::{CLOUD_SCHEMES, Credentials, cloud_store, may_be_missing};
+use super::resume::resumable;
 use super::spool::{Spool, SpoolError, Spooled, private_folder, size_and_digest};
-use crate::random::random_bytes;
+use super::store::loose_files::BlobKind;
+
+/// The name of the file with the secret that signs the audit log.
+pub const AUDIT_SECRET: &str = "audit-key";
+
+/// Why a stored file cannot be had, although the store answers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum LostFile {
+    #[error("the stored file is missing")]
+    Missing,
+    #[error("the stored batch differs from the one that was sent")]
+    Changed,
+}
 
 pub enum BatchStore {
     /// A local folder, and the ids of the batches that this process has just stored, which need not be hashed again.
@@ -110,23 +123,26 @@ impl BatchStore {
         }
     }
 
-    /// Returns a store for another kind of file, under `name` within this store.
-    pub fn substore(&self, name: &str) -> std::io::Result<Self> {
+    /// Returns the part of the store that holds one kind of file.
+    pub fn substore(&self, kind: BlobKind) -> std::io::Result<Self> {
         Ok(match self {
-            Self::Folder(folder, _) => Self::Folder(private_folder(folder.join(name))?, Mutex::default()),
+            Self::Folder(folder, _) => {
+                Self::Folder(private_folder(folder.join(kind.folder().unwrap_or_default()))?, Mutex::default())
+            }
             Self::Objects { store, prefix, versions } => {
-                Self::Objects { store: store.clone(), prefix: prefix.clone().join(name), versions: versions.clone() }
+                let prefix = kind.folder().into_iter().fold(prefix.clone(), ObjectPath::join);
+                Self::Objects { store: store.clone(), prefix, versions: versions.clone() }
             }
         })
     }
 
-    /// Stores the batch, and returns once workers can read it. It survives a power cut only after [`Self::sync`].
+    /// Stores a file, and returns once it would survive a power cut.
     pub async fn keep(&self, id: Uuid, batch: Spooled) -> anyhow::Result<LocalBatch> {
         match self {
             Self::Folder(folder, fresh) => {
                 const MAX_FRESH: usize = 10_000;
                 let target = folder.join(id.to_string());
-                let target = spawn_blocking(move || move_to(batch, &target).map(|()| target)).await??;
+                let target = spawn_blocking(move || move_and_sync(batch, &target).map(|()| target)).await??;
                 let mut fresh = fresh.lock().unwrap_or_else(PoisonError::into_inner);
                 if fresh.len() >= MAX_FRESH {
                     fresh.clear();
@@ -141,49 +157,56 @@ impl BatchStore {
         }
     }
 
-    /// Flushes a stored batch to disk. An object store needs no flush.
-    pub async fn sync(&self, id: Uuid) -> anyhow::Result<()> {
-        let Self::Folder(folder, _) = self else { return Ok(()) };
-        let paths = [folder.join(id.to_string()), folder.clone()];
-        Ok(spawn_blocking(move || paths.iter().try_for_each(|path| File::open(path)?.sync_all())).await??)
-    }
-
     /// Fetches a batch and checks it against `digest`, because a report is valid only for those exact bytes.
     pub async fn fetch(&self, id: Uuid, digest: Option<&str>, spool: &Spool) -> anyhow::Result<LocalBatch> {
-        let (batch, found) = match self {
-            Self::Folder(folder, fresh) => {
-                let path = folder.join(id.to_string());
-                if fresh.lock().unwrap_or_else(PoisonError::into_inner).remove(&id) {
-                    return Ok(LocalBatch::Stored(path));
-                }
-                (LocalBatch::Stored(path.clone()), spawn_blocking(move || size_and_digest([path.as_path()])).await??.1)
-            }
-            Self::Objects { store, prefix, .. } => {
-                let object = store.get(&prefix.clone().join(id.to_string())).await?;
-                let spooled = spool.receive(object.into_stream(), u64::MAX).await.map_err(|error| match error {
-                    SpoolError::Source(cause) => anyhow!(cause),
-                    SpoolError::Disk(cause) => anyhow!(cause),
-                    SpoolError::TooLarge => anyhow!("the stored batch is too large"),
-                })?;
-                let found = spooled.digest.clone();
-                (LocalBatch::Temporary(spooled), found)
+        let is_fresh = |fresh: &Mutex<HashSet<_>>| fresh.lock().unwrap_or_else(PoisonError::into_inner).remove(&id);
+        let batch = self.fetch_unchecked(id, spool).await?;
+        let found = match (&batch, self) {
+            (_, Self::Folder(_, fresh)) if is_fresh(fresh) => return Ok(batch),
+            (LocalBatch::Temporary(spooled), _) => spooled.digest.clone(),
+            (LocalBatch::Stored(path), _) => {
+                let path = path.clone();
+                spawn_blocking(move || size_and_digest([path.as_path()])).await??.1
             }
         };
-        ensure!(digest == Some(&found), "the stored batch differs from the one that was sent");
+        ensure!(digest == Some(&found), LostFile::Changed);
         Ok(batch)
     }
 
-    /// Returns a random secret that is the same for all processes that share the store. The first caller creates it.
-    pub async fn shared_secret(&self, name: &'static str) -> anyhow::Result<String> {
-        let fresh = hex::encode(random_bytes::<32>());
+    pub async fn fetch_unchecked(&self, id: Uuid, spool: &Spool) -> anyhow::Result<LocalBatch> {
+        match self {
+            Self::Folder(folder, _) => {
+                let path = folder.join(id.to_string());
+                ensure!(path.try_exists()?, LostFile::Missing);
+                Ok(LocalBatch::Stored(path))
+            }
+            Self::Objects { store, prefix, .. } => {
+                let object = match store.get(&prefix.clone().join(id.to_string())).await {
+                    Err(error) if may_be_missing(&error) => return Err(anyhow!(error).context(LostFile::Missing)),
+                    found => found?,
+                };
+                let path = object.meta.location.clone();
+                let spooled = spool.receive(resumable(&**store, path, None, object), u64::MAX).await;
+                spooled.map(LocalBatch::Temporary).map_err(|error| match error {
+                    SpoolError::Source(cause) => anyhow!(cause),
+                    SpoolError::Disk(cause) => anyhow!(cause),
+                    SpoolError::TooLarge => anyhow!("the stored batch is too large"),
+                })
+            }
+        }
+    }
+
+    /// Returns the secret that signs the audit log, which is the same for all processes that share the store. If the
+    /// store has none yet, it becomes `fresh`.
+    pub async fn audit_secret(&self, fresh: String) -> anyhow::Result<String> {
         match self {
             Self::Folder(folder, _) => {
                 let folder = folder.clone();
-                Ok(spawn_blocking(move || read_or_create(&folder, name, &fresh)).await??)
+                Ok(spawn_blocking(move || read_or_create(&folder, AUDIT_SECRET, &fresh)).await??)
             }
             Self::Objects { store, prefix, .. } => {
-                let path = prefix.clone().join(name);
-                if let Err(object_store::Error::NotFound { .. }) = store.head(&path).await {
+                let path = prefix.clone().join(AUDIT_SECRET);
+                if store.head(&path).await.is_err_and(|error| may_be_missing(&error)) {
                     match store.put_opts(&path, fresh.into(), object_store::PutMode::Create.into()).await {
                         Err(object_store::Error::AlreadyExists { .. }) => {}
                         other => drop(other?),
@@ -234,12 +257,14 @@ fn read_or_create(folder: &Path, name: &str, text: &str) -> std::io::Result<Stri
     std::fs::read_to_string(path)
 }
 
-fn move_to(batch: Spooled, target: &Path) -> std::io::Result<()> {
+/// Moves a file into the store, and flushes it and its folder to disk.
+fn move_and_sync(batch: Spooled, target: &Path) -> std::io::Result<()> {
     match batch.file.persist(target) {
-        Ok(_) => Ok(()),
+        Ok(_) => {}
         Err(failure) if failure.error.kind() == ErrorKind::CrossesDevices => {
-            std::fs::copy(failure.file.path(), target).map(drop)
+            std::fs::copy(failure.file.path(), target)?;
         }
-        Err(failure) => Err(failure.error),
+        Err(failure) => return Err(failure.error),
     }
+    target.ancestors().take(2).try_for_each(|path| File::open(path)?.sync_all())
 }

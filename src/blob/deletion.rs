@@ -11,7 +11,7 @@ use object_store::{ClientOptions, GetOptions, ObjectStore, ObjectStoreExt};
 use reqwest::Method;
 use url::Url;
 
-use super::objects::{Credentials, GuardedConnector, s3_builder};
+use super::objects::{Credentials, GuardedConnector, may_be_missing, s3_builder};
 
 /// Deletes single versions of S3 objects, which `object_store` cannot do.
 pub struct S3Versions {
@@ -60,6 +60,8 @@ pub async fn delete_every_version(
     let version = loop {
         let version = match store.head(path).await {
             Err(object_store::Error::NotFound { .. }) => return Ok(None),
+            // The role may lack the right to list, and the object may be gone. Deleting it tells.
+            Err(error) if may_be_missing(&error) => break None,
             found => found?.version,
         };
         // A job that ran twice wrote the object twice, so deleting one version may uncover another.

@@ -11,6 +11,7 @@ use sluice_engine::input::Label;
 use sluice_engine::input::folder::{self, FolderError, Listing};
 
 use super::batches::Contents;
+use super::resume::resumable;
 use super::spool::{Spool, SpoolError, Spooled};
 
 pub const NOT_FOUND: &str = "there is no object at the URL";
@@ -64,7 +65,7 @@ impl Download<'_> {
             found => found.map_err(|error| to_fetch_error(&error))?,
         };
         // A store without versions may ignore the request for one, and send the current object.
-        if version.is_some_and(|wanted| object.meta.version.as_deref().unwrap_or("null") != wanted) {
+        if version.as_ref().is_some_and(|wanted| object.meta.version.as_deref().unwrap_or("null") != wanted) {
             return Err(FetchError::Unreadable("the source did not send the version that the URL names".to_owned()));
         }
         if object.meta.size > self.limits.upload_bytes {
@@ -72,7 +73,10 @@ impl Download<'_> {
         }
         let by_type = object.attributes.get(&Attribute::ContentType).map(|media_type| Label::of_media_type(media_type));
         let label = Label::of_file_name(name).or(by_type.unwrap_or_default());
-        Ok(Some((self.receive(object.into_stream().map_err(interrupted)).await?, Contents::One(label))))
+        Ok(Some((
+            self.receive(resumable(store, path.clone(), version, object).map_err(interrupted)).await?,
+            Contents::One(label),
+        )))
     }
 
     /// Downloads the data files under `prefix` into one file, in the order of their names.
@@ -88,7 +92,9 @@ impl Download<'_> {
         let open = async |listed: ObjectMeta| {
             let options = GetOptions { if_match: listed.e_tag, ..GetOptions::default() };
             match store.get_opts(&listed.location, options).await {
-                Ok(object) if object.meta.size == listed.size => Ok(object.into_stream().map_err(interrupted)),
+                Ok(object) if object.meta.size == listed.size => {
+                    Ok(resumable(store, listed.location, None, object).map_err(interrupted))
+                }
                 Ok(_) | Err(object_store::Error::Precondition { .. }) => Err(object_changed()),
                 Err(error) => Err(to_fetch_error(&error)),
             }
@@ -207,8 +213,11 @@ pub async fn refuse_table(store: &dyn ObjectStore, table: &ObjectPath) -> Result
     Ok(())
 }
 
-fn interrupted(_: object_store::Error) -> FetchError {
-    FetchError::Unavailable("the download broke off".to_owned())
+fn interrupted(error: object_store::Error) -> FetchError {
+    match error {
+        object_store::Error::Precondition { .. } => object_changed(),
+        _ => FetchError::Unavailable("the download broke off".to_owned()),
+    }
 }
 
 /// Converts a store's error. The library's message is not used, because it quotes the URL and the server's response.

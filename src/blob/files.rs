@@ -35,18 +35,15 @@ impl Blobs {
     /// Stores a file, and returns once it would survive a power cut. The database record that refers to the file must
     /// then claim it, or it is deleted as a loose file.
     pub async fn store_file(&self, blob_kind: BlobKind, file: Uuid, content: Spooled) -> Result<()> {
-        self.store_file_unsynced(blob_kind, file, content).await?;
-        self.store_for(blob_kind).sync(file).await.map_err(|cause| storage_error(&cause))
-    }
-
-    pub async fn store_file_unsynced(&self, blob_kind: BlobKind, file: Uuid, content: Spooled) -> Result<()> {
         store::loose_files::add_loose_file(&self.database, blob_kind, file).await?;
         self.store_for(blob_kind).keep(file, content).await.map(drop).map_err(|cause| storage_error(&cause))
     }
 
-    /// Deletes the files that no record refers to, once they are due for deletion.
+    /// Deletes the files that no record refers to, once they are due for deletion. It fails while a backup
+    /// is running, which may still need them.
     pub async fn delete_loose_files(&self) -> anyhow::Result<()> {
         while let due @ [_, ..] = &store::loose_files::loose_files(&self.database).await?[..] {
+            anyhow::ensure!(!store::backups::is_backup_running(&self.database).await?, "a backup is running");
             for (blob_kind, file) in due {
                 if let Some(location) = self.store_for(*blob_kind).remove(*file).await? {
                     tracing::warn!(location, "the batch store keeps a version of a deleted file");

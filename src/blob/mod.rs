@@ -1,5 +1,6 @@
 //! Batches as files: uploads, the batch store, and the URLs that callers may name.
 
+pub mod backup;
 pub mod batches;
 pub mod cache;
 pub mod deletion;
@@ -7,6 +8,7 @@ pub mod download;
 pub mod files;
 pub mod object_version;
 pub mod objects;
+pub mod resume;
 pub mod sinks;
 pub mod sources;
 pub mod spool;

@@ -7,9 +7,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
 use object_store::client::{HttpClient, HttpConnector};
-use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
+use object_store::gcp::{GcpCredential, GoogleCloudStorageBuilder, GoogleConfigKey};
 use object_store::http::HttpBuilder;
-use object_store::{ClientOptions, ObjectStore, RetryConfig};
+use object_store::{ClientOptions, ObjectStore, RetryConfig, StaticCredentialProvider};
 use percent_encoding::percent_decode_str;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use url::Url;
@@ -53,6 +53,11 @@ pub fn is_outage(error: &(dyn std::error::Error + 'static)) -> bool {
     matches!(inner.or(error.downcast_ref()), Some(object_store::Error::Generic { .. }))
 }
 
+/// Whether the object may not exist. S3 answers 403 for a missing object unless the caller may also list the bucket.
+pub fn may_be_missing(error: &object_store::Error) -> bool {
+    matches!(error, object_store::Error::NotFound { .. } | object_store::Error::PermissionDenied { .. })
+}
+
 pub fn s3_builder(url: &Url, credentials: Credentials) -> AmazonS3Builder {
     let mut builder = AmazonS3Builder::from_env();
     if builder.get_config_value(&AmazonS3ConfigKey::AccessKeyId).is_none()
@@ -65,10 +70,18 @@ pub fn s3_builder(url: &Url, credentials: Credentials) -> AmazonS3Builder {
 
 /// Builds the store for the bucket or container of `url`, which comes from the operator's settings.
 pub fn cloud_store(url: &Url, credentials: Credentials) -> object_store::Result<Arc<dyn ObjectStore>> {
+    cloud_store_through(GuardedConnector::default(), url, credentials)
+}
+
+fn cloud_store_through(
+    connector: impl HttpConnector,
+    url: &Url,
+    credentials: Credentials,
+) -> object_store::Result<Arc<dyn ObjectStore>> {
     let unsigned_without = |has_keys: bool| !has_keys && credentials == Credentials::EnvironmentOnly;
-    let (connector, url_text) = (GuardedConnector::default(), url.as_str());
+    let url_text = url.as_str();
     Ok(match url.scheme() {
-        "s3" | "s3a" => Arc::new(s3_builder(url, credentials).build()?),
+        "s3" | "s3a" => Arc::new(s3_builder(url, credentials).with_http_connector(connector).build()?),
         "gs" => {
             use GoogleConfigKey::{ApplicationCredentials, ServiceAccount, ServiceAccountKey};
             let mut builder = GoogleCloudStorageBuilder::from_env();
@@ -77,7 +90,10 @@ pub fn cloud_store(url: &Url, credentials: Credentials) -> object_store::Result<
                     .iter()
                     .any(|key| builder.get_config_value(key).is_some()),
             ) {
-                builder = builder.with_skip_signature(true);
+                // Uploads ask the provider of credentials even if requests are unsigned, and the default provider is the metadata
+                // service.
+                let no_token = StaticCredentialProvider::new(GcpCredential { bearer: String::new() });
+                builder = builder.with_skip_signature(true).with_credentials(Arc::new(no_token));
             }
             Arc::new(builder.with_url(url_text).with_http_connector(connector).with_retry(retry_config()).build()?)
         }
@@ -111,4 +127,61 @@ pub fn web_store(url: &Url) -> object_store::Result<Arc<dyn ObjectStore>> {
     let _ = (bare.set_username(""), bare.set_password(None));
     bare.set_fragment(None);
     Ok(Arc::new(HttpBuilder::new().with_url(bare).with_http_connector(connector).with_retry(retry_config()).build()?))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+    use std::sync::Mutex;
+
+    use futures::future::BoxFuture;
+    use object_store::ObjectStoreExt;
+    use object_store::client::{HttpError, HttpRequest, HttpResponse, HttpService};
+
+    use super::*;
+
+    /// Stands in for the network, and for every provider of credentials on it. It notes the host of each request and
+    /// refuses it, without opening a socket.
+    #[derive(Debug, Clone, Default)]
+    struct Recorder(Arc<Mutex<BTreeSet<String>>>);
+
+    impl HttpConnector for Recorder {
+        fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
+            Ok(HttpClient::new(self.clone()))
+        }
+    }
+
+    impl HttpService for Recorder {
+        fn call<'s: 'f, 'f>(&'s self, request: HttpRequest) -> BoxFuture<'f, Result<HttpResponse, HttpError>>
+        where
+            Self: 'f,
+        {
+            self.0.lock().unwrap().insert(request.uri().host().unwrap().to_owned());
+            let mut response = HttpResponse::new(Vec::new().into());
+            *response.status_mut() = reqwest::StatusCode::UNAUTHORIZED;
+            Box::pin(async { Ok(response) })
+        }
+    }
+
+    async fn hosts_asked(url: &str, credentials: Credentials) -> Vec<String> {
+        let (recorder, path) = (Recorder::default(), "batch".into());
+        let store = cloud_store_through(recorder.clone(), &url.parse().unwrap(), credentials).unwrap();
+        assert!(store.get(&path).await.is_err() && store.delete(&path).await.is_err());
+        assert!(store.put(&path, "rows".into()).await.is_err());
+        if let Ok(mut upload) = store.put_multipart(&path).await {
+            assert!(upload.put_part("rows".into()).await.is_err());
+        }
+        recorder.0.lock().unwrap().iter().cloned().collect()
+    }
+
+    #[tokio::test]
+    async fn without_credentials_only_the_store_is_asked() {
+        for (url, host) in [
+            ("gs://bucket", "storage.googleapis.com"),
+            ("abfss://container@account.dfs.core.windows.net", "account.blob.core.windows.net"),
+        ] {
+            assert_eq!(hosts_asked(url, Credentials::EnvironmentOnly).await, [host]);
+            assert_ne!(hosts_asked(url, Credentials::Instance).await, [host], "the recorder misses the provider");
+        }
+    }
 }

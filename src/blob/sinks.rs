@@ -19,16 +19,13 @@ impl Blobs {
         self.sinks.allow(prefix).ok().filter(|_| is_plain).map(drop).ok_or(ServiceError::SinkRefused)
     }
 
-    /// Writes `content` to `<prefix>/<owner>/<name>`, and returns that URL.
-    pub async fn put_in_sink(
-        &self,
-        prefix: &str,
-        (owner, name): (&str, &str),
-        content: &Spooled,
-    ) -> anyhow::Result<String> {
-        // An object's name must not get slashes or percent signs from `owner`, encoded or not.
-        let url = format!("{}/{}/{name}", prefix.trim_end_matches('/'), segment(owner).replace('%', "_"));
-        self.sinks.allow(&url)?.put(content.file.path()).await?;
-        Ok(url)
+    pub async fn put_in_sink(&self, url: &str, content: &Spooled) -> anyhow::Result<()> {
+        self.sinks.allow(url)?.put(content.file.path()).await
     }
+}
+
+/// Returns `<prefix>/<owner>/<name>`.
+pub fn sink_url(prefix: &str, owner: &str, name: &str) -> String {
+    // An object's name must not get slashes or percent signs from `owner`, encoded or not.
+    format!("{}/{}/{name}", prefix.trim_end_matches('/'), segment(owner).replace('%', "_"))
 }

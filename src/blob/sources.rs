@@ -13,6 +13,7 @@ use sluice_engine::input::folder::possible_table_depths;
 use url::Url;
 
 use super::batches::{Contents, upload};
+use super::deletion::{S3Versions, delete_every_version};
 use super::download::{Download, FetchError, NOT_FOUND, refuse_table, to_fetch_error};
 use super::object_version;
 use super::objects::{CLOUD_SCHEMES, Credentials, cloud_store, web_store};
@@ -28,6 +29,7 @@ struct Prefix {
     segments: Vec<String>,
     /// The store of a bucket. For other prefixes, a store is built for each fetch.
     store: Option<Arc<dyn ObjectStore>>,
+    versions: Option<Arc<S3Versions>>,
 }
 
 /// A URL that lies under one of the prefixes.
@@ -86,7 +88,7 @@ impl Prefix {
             scheme if CLOUD_SCHEMES.contains(&scheme) => Some(cloud_store(&url, credentials)?),
             other => bail!("`{other}` is not one of file, http, https, {}", CLOUD_SCHEMES.join(", ")),
         };
-        Ok(Self { segments: segments(&url)?, url, store })
+        Ok(Self { segments: segments(&url)?, versions: S3Versions::of(&url, credentials)?, url, store })
     }
 
     /// Compares whole path segments, so that `/feeds` does not match `/feeds-private`.
@@ -129,7 +131,9 @@ impl AllowedUrl<'_> {
     pub fn is_under(&self, narrower: &str) -> bool {
         let Ok(url) = Url::parse(narrower) else { return false };
         let store = self.prefix.store.clone();
-        let Ok(prefix) = segments(&url).map(|segments| Prefix { url, segments, store }) else { return false };
+        let Ok(prefix) = segments(&url).map(|segments| Prefix { url, segments, store, versions: None }) else {
+            return false;
+        };
         let within = AllowedUrl { url: self.url.clone(), segments: Vec::new(), prefix: &prefix };
         prefix.contains_url(&self.url, &self.segments) && (self.url.scheme() != "file" || within.real_file().is_ok())
     }
@@ -161,6 +165,18 @@ impl AllowedUrl<'_> {
         anyhow::ensure!(nearest.is_some_and(|folder| folder.starts_with(root)), "a link leads out of the prefix");
         upload(Arc::new(LocalFileSystem::new()), ObjectPath::from_absolute_path(&target)?, file).await?;
         Ok(tokio::fs::File::open(&target).await?.sync_all().await?)
+    }
+
+    /// Deletes what [`Self::put`] wrote. It is not an error if nothing is there.
+    pub async fn delete(&self) -> anyhow::Result<()> {
+        match &self.prefix.store {
+            Some(store) => {
+                let path = ObjectPath::parse(self.segments.join("/"))?;
+                let remaining = delete_every_version(&**store, self.prefix.versions.as_deref(), &path).await?;
+                remaining.map_or(Ok(()), |version| bail!("the bucket keeps version {version} of {path}"))
+            }
+            None => Ok(self.real_file()?.map_or(Ok(()), std::fs::remove_file)?),
+        }
     }
 
     /// Downloads the batch. It consists of many objects if the URL names a folder, ends in a slash, or matches no

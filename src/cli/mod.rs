@@ -14,8 +14,8 @@ use sluice_engine::STACK_BYTES;
 use crate::exit::{self, Exit, Failure};
 use crate::runner::{execution, isolation};
 use commands::{
-    audit, checks, convert, diff, gate, infer, keys, lint, pipeline, push, replay, serve, stream, submit, validate,
-    verify,
+    audit, backup, checks, convert, diff, gate, infer, keys, lint, pipeline, push, replay, serve, stream, submit,
+    validate, verify,
 };
 
 mod contract_file;
@@ -47,6 +47,10 @@ enum Command {
     Serve(serve::ServeArgs),
     /// Run workers alone, on the database and batch store of a server
     Worker(settings::ServiceArgs),
+    /// Back up the private database and the stored files, whether or not the server is running
+    Backup(backup::BackupArgs),
+    /// Restore a backup into a new data folder
+    Restore(backup::BackupArgs),
     /// Validate a local file against a contract, with no server
     Validate(validate::ValidateArgs),
     /// List every problem of some contracts
@@ -103,6 +107,8 @@ fn run(command: Command) -> exit::Outcome {
     match command {
         Command::Serve(arguments) => block_on(serve::serve(arguments)),
         Command::Worker(arguments) => block_on(serve::work(arguments)),
+        Command::Backup(arguments) => block_on(backup::back_up(arguments)),
+        Command::Restore(arguments) => block_on(backup::restore(arguments)),
         Command::Validate(arguments) => validate::run(&arguments),
         Command::Verify(arguments) => verify::run(arguments),
         Command::Pipeline(arguments) => pipeline::run(&arguments),

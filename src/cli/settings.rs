@@ -22,23 +22,42 @@ pub fn in_range<T: TryFrom<u64> + Clone + Send + Sync>(
     RangedU64ValueParser::new().range(range)
 }
 
+/// Where the database and the stored files are.
 #[derive(Args)]
-pub struct ServiceArgs {
+pub struct StorageArgs {
     /// Where batches and the private database are stored
     #[arg(long, env = "SLUICE_DATA_DIR", value_name = "DIR", default_value = "./sluice-data")]
-    data_dir: PathBuf,
+    pub data_dir: PathBuf,
     /// The PostgreSQL to use. Without it, Sluice runs a private one in the data folder
     #[arg(long, env = "DATABASE_URL", value_name = "URL", hide_env_values = true)]
-    database_url: Option<String>,
+    pub database_url: Option<String>,
+    /// The folder with `initdb` and `postgres`, if they are not in a standard location
+    #[arg(long, env = "SLUICE_POSTGRES_BIN", value_name = "DIR")]
+    pub postgres_bin: Option<PathBuf>,
+    /// Where to store batches instead of the data folder, such as s3://bucket/sluice
+    #[arg(long, env = "SLUICE_STORE_URL", value_name = "URL", hide_env_values = true)]
+    pub store_url: Option<String>,
+    /// Ask the cloud's metadata service for credentials where the environment has none
+    #[arg(long, env = "SLUICE_INSTANCE_CREDENTIALS", value_parser = BoolishValueParser::new())]
+    instance_credentials: bool,
+}
+
+impl StorageArgs {
+    pub fn credentials(&self) -> Credentials {
+        if self.instance_credentials { Credentials::Instance } else { Credentials::EnvironmentOnly }
+    }
+}
+
+#[derive(Args)]
+pub struct ServiceArgs {
+    #[command(flatten)]
+    storage: StorageArgs,
     /// The most connections to PostgreSQL
     #[arg(long, env = "SLUICE_DATABASE_CONNECTIONS", value_name = "N", default_value_t = 16, value_parser = in_range::<u32>(1..=10_000))]
     database_connections: u32,
-    /// The folder with `initdb` and `postgres`, if they are not in a standard location
-    #[arg(long, env = "SLUICE_POSTGRES_BIN", value_name = "DIR")]
-    postgres_bin: Option<PathBuf>,
-    /// Where to store batches instead of the data folder, such as s3://bucket/sluice
-    #[arg(long, env = "SLUICE_STORE_URL", value_name = "URL", hide_env_values = true)]
-    store_url: Option<String>,
+    /// Seconds that PostgreSQL gets to answer a statement, after which the connection is dropped
+    #[arg(long, env = "SLUICE_DATABASE_TIMEOUT_SECONDS", value_name = "SECONDS", default_value_t = 15, value_parser = in_range::<u64>(1..=3600))]
+    database_timeout_seconds: u64,
     /// Days to keep a batch, during which its rows can be downloaded. Its report is not deleted
     #[arg(long, env = "SLUICE_KEEP_BATCHES_DAYS", value_name = "DAYS", default_value_t = 35, value_parser = in_range::<u64>(0..=36_500))]
     keep_batches_days: u64,
@@ -63,7 +82,7 @@ pub struct ServiceArgs {
     /// The URL prefixes that dead letters and pipeline outputs may be written under, comma-separated
     #[arg(long, env = "SLUICE_SINKS", value_name = "PREFIXES", value_delimiter = ',', hide_env_values = true)]
     sinks: Vec<String>,
-    /// The Spark Connect endpoint for `engine=spark`: sc://host:15002, or https://… for TLS
+    /// The Spark Connect endpoint for `engine=spark`: sc://host:15002, with /;use_ssl=true for TLS
     #[arg(long, env = "SLUICE_SPARK_URL", value_name = "URL", hide_env_values = true)]
     spark_url: Option<String>,
     /// The bearer token for Spark
@@ -75,12 +94,9 @@ pub struct ServiceArgs {
     /// The loopback or private hosts that webhooks may go to, each with or without a port
     #[arg(long, env = "SLUICE_WEBHOOK_HOSTS", value_name = "HOSTS", value_delimiter = ',')]
     webhook_hosts: Vec<String>,
-    /// The base URL of the links in alerts [default: the listen address]
+    /// The URL at which users reach the server, with any path that a proxy adds [default: the listen address]
     #[arg(long, env = "SLUICE_PUBLIC_URL", value_name = "URL")]
     public_url: Option<String>,
-    /// Ask the cloud's metadata service for credentials where the environment has none
-    #[arg(long, env = "SLUICE_INSTANCE_CREDENTIALS", value_parser = BoolishValueParser::new())]
-    instance_credentials: bool,
     /// How many batches to validate at once; 0 leaves the queue to other processes [default: the number of cores]
     #[arg(long, env = "SLUICE_WORKERS", value_name = "N", value_parser = in_range::<usize>(0..=256))]
     workers: Option<usize>,
@@ -98,6 +114,9 @@ pub struct ServiceArgs {
     /// The most validations that may be queued or running
     #[arg(long, env = "SLUICE_MAX_QUEUE", value_name = "N", default_value_t = 1000)]
     max_queue: u64,
+    /// The most bytes of contracts and SQL in requests that are being answered; previews may have as many again
+    #[arg(long, env = "SLUICE_MAX_PENDING_BYTES", value_name = "SIZE", default_value_t = ByteSize::mib(16))]
+    max_pending_bytes: ByteSize,
     /// The longest that one validation may run
     #[arg(long, env = "SLUICE_MAX_VALIDATION_SECONDS", value_name = "SECONDS", default_value_t = 3600, value_parser = in_range::<u64>(1..=2_592_000))]
     max_validation_seconds: u64,
@@ -124,16 +143,18 @@ impl ServiceArgs {
             },
             webhook_hosts: self.webhook_hosts.clone(),
             public_url: unless_empty(self.public_url.as_ref()).unwrap_or_else(|| format!("http://{address}")),
-            data_folder: self.data_dir.clone(),
-            database_url: unless_empty(self.database_url.as_ref()),
+            data_folder: self.storage.data_dir.clone(),
+            database_url: unless_empty(self.storage.database_url.as_ref()),
             database_connections: self.database_connections,
-            postgres_programs: self.postgres_bin.clone(),
-            store_url: unless_empty(self.store_url.as_ref()),
+            database_timeout: Duration::from_secs(self.database_timeout_seconds),
+            postgres_programs: self.storage.postgres_bin.clone(),
+            store_url: unless_empty(self.storage.store_url.as_ref()),
             sources: self.sources.clone(),
-            credentials: if self.instance_credentials { Credentials::Instance } else { Credentials::EnvironmentOnly },
+            credentials: self.storage.credentials(),
             limits: Limits { upload_bytes: self.max_upload_bytes.0, ..self.limits.limits() },
             workers: self.workers.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from)),
             queue_length: self.max_queue,
+            pending_bytes: self.max_pending_bytes.0,
             time_limit: Duration::from_secs(self.max_validation_seconds),
             lease: Duration::from_secs(self.lease_seconds),
             retention: Retention {

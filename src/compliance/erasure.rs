@@ -4,42 +4,26 @@ use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
+use sluice_contract::report::State;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::store::erasure::{HistoryFileRef, Kept};
-use super::subject_search::Subject;
+use super::subject_search::{Match, Subject, lost_file};
 use super::{Compliance, store};
 use crate::audit::{self, Attribution, Event, Kind};
 use crate::auth::rights::{Caller, Right};
-use crate::blob;
 use crate::blob::store::loose_files::BlobKind;
 use crate::error::{Result, ServiceError};
 use crate::feeds::store::references::StoredReference;
-use crate::parameters::require_reason;
-
-/// Not `Debug`, since it may hold a subject's value.
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct ErasureRequest {
-    /// Either this or `value`.
-    validation: Option<Uuid>,
-    /// Whatever holds it in a cell, in any letter case and as whole words, is erased. It is not stored.
-    #[schema(example = "ada@example.org")]
-    value: Option<String>,
-    /// With `value`: search only this contract or reference. By default, all that the caller manages.
-    contract: Option<String>,
-    /// It is on record for good, so it should not name the subject.
-    #[schema(example = "Request 2026-0412")]
-    reason: String,
-    /// Answer as if, and erase nothing.
-    #[serde(default)]
-    dry_run: bool,
-}
+use crate::postgres::Tx;
+use crate::{blob, validations};
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Erasure {
     pub id: Uuid,
+    #[schema(example = "finished")]
+    pub state: State,
     pub reason: String,
     pub erased_by: String,
     pub erased_at: DateTime<Utc>,
@@ -63,12 +47,21 @@ pub struct Exemption {
     pub reason: String,
 }
 
+const UNSEARCHABLE: &str = "a stored file of it is missing or cannot be read, and was not searched";
+
 /// The id and digest of a file that replaces an erased one.
 type Replacement = (Uuid, String);
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OnLegalHold {
+    Fail,
+    /// The held data is left and listed, and the rest is erased.
+    Exempt,
+}
+
 /// The data that an erasure request matches.
 #[derive(Default)]
-struct ErasureTargets {
+pub struct ErasureTargets {
     /// The contract name of each validation, by the validation's id.
     validations: BTreeMap<Uuid, String>,
     /// The value history files, each with its contract and any file that replaces it.
@@ -78,7 +71,7 @@ struct ErasureTargets {
 
 impl ErasureTargets {
     /// Returns the ids of the files in the batch store, each with the validation or reference that it belongs to.
-    fn files(&self) -> BTreeMap<Uuid, String> {
+    pub fn files(&self) -> BTreeMap<Uuid, String> {
         let of_validations = self.validations.keys().map(|id| (*id, id.to_string()));
         let of_history_files = self
             .history_files
@@ -93,57 +86,66 @@ fn reference_title(stored: &StoredReference) -> String {
     format!("{}/{}", stored.reference.name, stored.reference.version)
 }
 
-impl Erasure {
-    fn add_exemption(&mut self, subject: impl ToString, reason: impl Into<String>) {
-        self.exempt.push(Exemption { subject: subject.to_string(), reason: reason.into() });
-    }
+/// The contracts and references in which a value is looked for.
+#[derive(Serialize, Deserialize)]
+pub struct SearchScope {
+    contracts: Vec<String>,
+    references: Vec<String>,
 }
 
-impl Compliance {
-    pub async fn erase(&self, request: ErasureRequest, caller: &Caller) -> Result<Erasure> {
-        let ErasureRequest { validation, value, contract, reason, dry_run } = request;
-        require_reason(&reason)?;
+impl Erasure {
+    pub fn new(reason: String, dry_run: bool, Attribution { at, by }: Attribution) -> Self {
         let (validations, remembered, references, exempt, elsewhere) = Default::default();
-        let (id, erased_by, erased_at) = (Uuid::now_v7(), caller.name.clone(), self.clock.now());
-        let mut erasure = Erasure {
+        let (id, state) = (Uuid::now_v7(), State::Running);
+        Self {
             id,
+            state,
             reason,
-            erased_by,
-            erased_at,
+            erased_by: by.to_owned(),
+            erased_at: at,
             dry_run,
             validations,
             remembered,
             references,
             exempt,
             elsewhere,
-        };
-        let found = match (validation, value) {
-            (Some(id), None) if contract.is_none() => self.find_by_validation(id, caller, &mut erasure).await?,
-            (None, Some(value)) => self.find_by_subject(&Subject::new(value)?, contract, caller, &mut erasure).await?,
-            _ => {
-                return Err(ServiceError::Invalid(
-                    "name either a `validation`, or a `value` and any `contract`".to_owned(),
-                ));
-            }
-        };
-        let files = found.files();
-        self.erase_found(found, &mut erasure, validation.is_some()).await?;
-        if !dry_run {
-            self.blobs.delete_loose_files().await.or(Err(ServiceError::Unavailable(
-                "the erasure is on record, and its files are deleted as soon as the batch store answers",
-            )))?;
+        }
+    }
+
+    fn add_exemption(&mut self, subject: impl ToString, reason: impl Into<String>) {
+        self.exempt.push(Exemption { subject: subject.to_string(), reason: reason.into() });
+    }
+}
+
+impl Compliance {
+    /// Erases one validation's data at once, since nothing has to be searched.
+    pub async fn erase_validation(&self, id: Uuid, mut erasure: Erasure, caller: &Caller) -> Result<Erasure> {
+        let found = self.find_by_validation(id, caller, &mut erasure).await?;
+        let (files, mut tx) = (found.files(), self.database.begin().await?);
+        self.erase_found(&mut tx, found, &mut erasure, OnLegalHold::Fail).await?;
+        tx.commit().await?;
+        self.delete_files(&files, &mut erasure).await?;
+        Ok(erasure)
+    }
+
+    /// Deletes the files of an erasure that is on record, which finishes it. `files` is from [`ErasureTargets::files`].
+    pub async fn delete_files(&self, files: &BTreeMap<Uuid, String>, erasure: &mut Erasure) -> Result<()> {
+        if !erasure.dry_run {
+            self.blobs.delete_loose_files().await.map_err(|cause| {
+            tracing::warn!(cause = format!("{cause:#}"), "cannot delete the files of an erasure yet");
+            ServiceError::Unavailable("the erasure is on record, and its files are deleted as soon as the batch store answers and no backup is running")
+        })?;
             self.blobs.drop_stale_cache().await?;
         }
-        for (file, location) in
-            blob::store::loose_files::remaining_versions(&self.database, &files.keys().copied().collect::<Vec<_>>())
-                .await?
-        {
+        let ids: Vec<_> = files.keys().copied().collect();
+        for (file, location) in blob::store::loose_files::remaining_versions(&self.database, &ids).await? {
             erasure.add_exemption(
                 &files[&file],
                 format!("the batch store would not delete {location}; its operator must"),
             );
         }
-        Ok(erasure)
+        erasure.state = State::Finished;
+        Ok(())
     }
 
     async fn find_by_validation(&self, id: Uuid, caller: &Caller, erasure: &mut Erasure) -> Result<ErasureTargets> {
@@ -171,23 +173,17 @@ impl Compliance {
         }
         for summary in all {
             if found.validations.insert(summary.id, summary.contract.name).is_none() {
-                erasure
-                    .elsewhere
-                    .extend(summary.dead_letters.filter(|letters| !letters.are_in_own_store()).map(|it| it.location));
+                let listed = summary.dead_letters.filter(|letters| !letters.are_in_own_store()).map(|it| it.location);
+                let unlisted =
+                    validations::store::dead_letters::unconfirmed_location(&self.database, summary.id).await?;
+                erasure.elsewhere.extend(listed.or(unlisted));
             }
         }
         Ok(())
     }
 
-    /// Finds the data that contains the subject's value. Unless this is a dry run, it also stores the replacement value
-    /// history files.
-    async fn find_by_subject(
-        &self,
-        subject: &Subject,
-        only: Option<String>,
-        caller: &Caller,
-        erasure: &mut Erasure,
-    ) -> Result<ErasureTargets> {
+    /// Resolves where the caller may search: in the contract or reference `only`, or else everywhere that they manage.
+    pub async fn search_scope(&self, only: Option<String>, caller: &Caller) -> Result<SearchScope> {
         // The response reveals where the value occurs, so the caller also needs the `values` right.
         let needed = [Right::Manage, Right::Values];
         for right in needed {
@@ -205,21 +201,46 @@ impl Compliance {
             return Err(ServiceError::NotFound(format!("no contract or reference is named {name:?}")));
         }
 
+        Ok(SearchScope {
+            contracts,
+            references: references.into_iter().map(|(stored, _)| stored.reference.name).collect(),
+        })
+    }
+
+    /// Finds the data that contains the subject's value. Unless this is a dry run, it also stores the replacement value
+    /// history files.
+    pub async fn find_by_subject(
+        &self,
+        subject: &Subject,
+        scope: SearchScope,
+        erasure: &mut Erasure,
+    ) -> Result<ErasureTargets> {
         let mut found = ErasureTargets::default();
-        for contract in contracts {
-            let (holding, unended) = self.validations_containing(&contract, subject).await?;
-            unended.into_iter().for_each(|id| erasure.add_exemption(id, "it has not ended, and was not searched"));
+        for contract in scope.contracts {
+            for (id, outcome) in self.search_validations(&contract, subject).await? {
+                match outcome {
+                    Some(Match::Found) => self.add_with_secondary_runs(id, &mut found, erasure).await?,
+                    Some(Match::Unknown) => erasure.add_exemption(id, UNSEARCHABLE),
+                    Some(Match::Absent) => {}
+                    None => erasure.add_exemption(id, "it has not ended, and was not searched"),
+                }
+            }
             if let count @ 1.. = blob::store::loose_files::count_remaining_versions(&self.database, &contract).await? {
                 erasure.add_exemption(
                     &contract,
                     format!("the batch store keeps versions of {count} deleted files, which were not searched"),
                 );
             }
-            for id in holding {
-                self.add_with_secondary_runs(id, &mut found, erasure).await?;
-            }
+
             for history_file in store::erasure::history_files(&self.database, &contract).await? {
-                if let Some(rest) = self.history_file_without(&history_file, subject).await? {
+                let rest = match self.history_file_without(&history_file, subject).await {
+                    Err(error) if lost_file(&error).is_some() => {
+                        erasure.add_exemption(history_file.validation_id, UNSEARCHABLE);
+                        continue;
+                    }
+                    other => other?,
+                };
+                if let Some(rest) = rest {
                     let successor = (Uuid::now_v7(), rest.digest.clone());
                     if !erasure.dry_run {
                         self.blobs.store_file(BlobKind::Remembered, successor.0, rest).await?;
@@ -228,35 +249,36 @@ impl Compliance {
                 }
             }
         }
-        for (stored, is_latest) in references {
-            match self.reference_contains(&stored, subject).await? {
-                true if is_latest => erasure
+        let references = store::erasure::unerased_references(&self.database).await?.into_iter();
+        for (stored, is_latest) in references.filter(|(stored, _)| scope.references.contains(&stored.reference.name)) {
+            match Match::of(self.reference_contains(&stored, subject).await)? {
+                Match::Found if is_latest => erasure
                     .add_exemption(reference_title(&stored), "it is in use; store a version without the value first"),
-                true => found.references.push(stored),
-                false => {}
+                Match::Found => found.references.push(stored),
+                Match::Unknown => erasure.add_exemption(reference_title(&stored), UNSEARCHABLE),
+                Match::Absent => {}
             }
         }
         Ok(found)
     }
 
-    /// Erases the data that is not under a legal hold, and logs the erasure. With `is_all_or_nothing`, any legal hold
-    /// fails the request instead.
-    async fn erase_found(
+    /// Erases the data that is not under a legal hold, and logs the erasure.
+    pub async fn erase_found(
         &self,
+        tx: &mut Tx,
         mut found: ErasureTargets,
         erasure: &mut Erasure,
-        is_all_or_nothing: bool,
+        on_legal_hold: OnLegalHold,
     ) -> Result<()> {
-        let mut tx = self.database.begin().await?;
-        store::legal_holds::lock_deletions(&mut tx).await?;
+        store::legal_holds::lock_deletions(tx).await?;
         let touched: Vec<_> = found
             .validations
             .keys()
             .copied()
             .chain(found.history_files.iter().map(|(file, ..)| file.validation_id))
             .collect();
-        for (validation, hold) in store::legal_holds::legally_held(&mut tx, &touched).await? {
-            if is_all_or_nothing {
+        for (validation, hold) in store::legal_holds::legally_held(tx, &touched).await? {
+            if on_legal_hold == OnLegalHold::Fail {
                 return Err(ServiceError::LegalHold(hold));
             }
             erasure.add_exemption(validation, format!("it is under the legal hold {hold}"));
@@ -271,7 +293,7 @@ impl Compliance {
         }
 
         for kept in Kept::ALL {
-            store::erasure::erase(&mut tx, kept, &erasure.validations, erasure.erased_at).await?;
+            store::erasure::erase(tx, kept, &erasure.validations, erasure.erased_at).await?;
         }
         // Each contract gets its own entry, so that its auditors see only their own contract's erasures.
         let mut entries = BTreeMap::<_, ErasureDetails>::new();
@@ -279,13 +301,13 @@ impl Compliance {
             entries.entry(Some(contract)).or_default().validations.push(id);
         }
         for (old, contract, new) in found.history_files {
-            if !store::erasure::replace_history_file(&mut tx, old.file, new.as_ref()).await? {
+            if !store::erasure::replace_history_file(tx, old.file, new.as_ref()).await? {
                 return Err(ServiceError::Unavailable("another erasure came first; try again"));
             }
             entries.entry(Some(contract)).or_default().remembered.push(old.validation_id);
         }
         for stored in &found.references {
-            store::erasure::erase_reference(&mut tx, stored.file).await?;
+            store::erasure::erase_reference(tx, stored.file).await?;
             entries.entry(None).or_default().references.push(reference_title(stored));
         }
         // A request that found nothing is logged too, as proof that it was handled.
@@ -295,7 +317,7 @@ impl Compliance {
         for (contract, erased) in entries {
             let details = ErasureDetails { reason: erasure.reason.clone(), ..erased };
             audit::log(
-                &mut tx,
+                tx,
                 &Event {
                     contract,
                     ..Event::new(
@@ -308,8 +330,8 @@ impl Compliance {
             )
             .await?;
         }
-        store::erasure::increment_erasure_count(&mut tx).await?;
-        Ok(tx.commit().await?)
+        store::erasure::increment_erasure_count(tx).await?;
+        Ok(())
     }
 }
 

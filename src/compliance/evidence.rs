@@ -86,7 +86,7 @@ impl Compliance {
         let file = tempfile::tempfile_in(self.blobs.spool.folder()).context("cannot make a file for the export")?;
         let (keys, mut lines) =
             (self.audit_keys().await?, RecordWriter { file: BufWriter::new(file.into()), count: 0 });
-        let mut tx = store::evidence::snapshot(&self.database).await?;
+        let mut tx = self.database.begin_snapshot().await?;
         let checkpoint = self.checkpoint_in(&mut tx).await?;
         let (feed, unlogged) = match feed {
             Some((dates, feed)) => {

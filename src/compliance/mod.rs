@@ -1,6 +1,7 @@
 //! The signed audit log, erasure, legal holds and retention.
 
 pub mod erasure;
+pub mod erasure_jobs;
 pub mod evidence;
 pub mod legal_holds;
 pub mod log;
@@ -15,7 +16,9 @@ use std::sync::Arc;
 
 use crate::blob::Blobs;
 use crate::clock::Clock;
+use crate::metrics::Metrics;
 use crate::postgres::Database;
+use crate::queue::Queue;
 use crate::registry::Registry;
 use crate::runner::Runner;
 use crate::validations::Validations;
@@ -26,6 +29,8 @@ use sealing::AuditSigner;
 pub struct Compliance {
     pub database: Database,
     pub clock: Clock,
+    pub metrics: Arc<Metrics>,
+    pub queue: Arc<Queue>,
     pub blobs: Arc<Blobs>,
     pub runner: Arc<Runner>,
     pub registry: Arc<Registry>,

@@ -12,6 +12,9 @@ use crate::alerts;
 use crate::audit::{self, Attribution, Event, Kind, SYSTEM};
 use crate::error::Result;
 
+/// How long the outcome of an erasure by value can be asked for.
+const ERASURE_RECORDS: Duration = Duration::from_secs(35 * 86_400);
+
 /// How long each kind of data is retained. None means for ever.
 #[derive(Debug, Clone, Copy)]
 pub struct Retention {
@@ -25,6 +28,7 @@ impl Compliance {
     pub async fn apply_retention(&self) -> Result<()> {
         let Retention { batches, samples, dead_letters, alerts } = self.retention;
         alerts::store::messages::delete_old_messages(&self.database, alerts).await?;
+        store::erasure_jobs::delete_old_records(&self.database, ERASURE_RECORDS).await?;
         for (kept, age) in [(Kept::Batch, Some(batches)), (Kept::Samples, samples), (Kept::DeadLetters, dead_letters)] {
             while let Some(age) = age
                 && self.expire_page(kept, age).await?

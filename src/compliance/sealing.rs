@@ -14,6 +14,7 @@ use crate::error::{Result, ServiceError};
 use crate::http::page::{Page, PageRequest};
 use crate::parameters::require_storable;
 use crate::postgres::Tx;
+use crate::random::random_bytes;
 
 const MAX_BATCH_SIZE: usize = 5000;
 
@@ -29,12 +30,16 @@ impl Compliance {
     async fn signer(&self) -> Result<&Signer> {
         let find = async || match &self.audit_key {
             Some(secret) => Ok(Signer::of(secret)),
-            None => {
-                self.blobs.batches.shared_secret("audit-key").await.map(|secret| Signer::of(&secret)).map_err(|cause| {
+            None => self
+                .blobs
+                .batches
+                .audit_secret(hex::encode(random_bytes::<32>()))
+                .await
+                .map(|secret| Signer::of(&secret))
+                .map_err(|cause| {
                     tracing::warn!(cause = format!("{cause:#}"), "cannot read the audit key");
                     ServiceError::Unavailable("the audit key cannot be read from the batch store")
-                })
-            }
+                }),
         };
         self.audit_signer.signer.get_or_try_init(find).await
     }
@@ -46,7 +51,10 @@ impl Compliance {
 
     /// Seals events until every one that was committed before the call is in the log.
     pub async fn seal(&self) -> Result<()> {
-        while store::log::unsealed_span(&self.database).await? > 0 && self.seal_batch().await? == MAX_BATCH_SIZE {}
+        while store::log::unsealed_span(&self.database).await? > 0
+            && self.seal_batch().await.inspect_err(|_| _ = self.metrics.seal_failures.inc())? == MAX_BATCH_SIZE
+        {
+        }
         Ok(())
     }
 
@@ -125,7 +133,7 @@ impl Compliance {
 
     pub async fn checkpoint(&self) -> Result<String> {
         self.seal_if_possible().await?;
-        self.checkpoint_in(&mut store::evidence::snapshot(&self.database).await?).await
+        self.checkpoint_in(&mut self.database.begin_snapshot().await?).await
     }
 
     pub async fn audit_entries(&self, filter: &AuditFilter, request: &PageRequest) -> Result<Page<Entry>> {

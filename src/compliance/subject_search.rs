@@ -14,6 +14,7 @@ use uuid::Uuid;
 
 use super::store::erasure::HistoryFileRef;
 use super::{Compliance, store};
+use crate::blob::batches::LostFile;
 use crate::blob::spool::Spooled;
 use crate::blocking::run_blocking;
 use crate::error::{Result, ServiceError};
@@ -36,23 +37,60 @@ impl Subject {
     }
 }
 
+/// Whether stored data contains a subject's value.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Match {
+    Absent,
+    /// The data could not be searched.
+    Unknown,
+    Found,
+}
+
+impl Match {
+    /// Turns the failures that concern one file into a match, so that the search goes on with the others.
+    pub fn of(contains: Result<bool>) -> Result<Self> {
+        match contains {
+            Ok(true) => Ok(Self::Found),
+            Ok(false) => Ok(Self::Absent),
+            Err(ServiceError::ValidationTimedOut(_)) => Ok(Self::Unknown),
+            Err(error) => match lost_file(&error).ok_or(error)? {
+                LostFile::Missing => Ok(Self::Unknown),
+                // A damaged file is of no use, and may well hold the value.
+                LostFile::Changed => Ok(Self::Found),
+            },
+        }
+    }
+}
+
+pub fn lost_file(error: &ServiceError) -> Option<LostFile> {
+    if let ServiceError::Internal(cause) = error { cause.downcast_ref().copied() } else { None }
+}
+
 impl Compliance {
-    /// Whether the validation's samples, dead letters or stored batch contain the value. A batch that cannot be
-    /// searched counts as containing it.
-    pub async fn validation_contains(&self, mut report: Report, subject: &Subject) -> Result<bool> {
+    /// Searches the validation's samples, dead letters and stored batch.
+    async fn search_validation(&self, mut report: Report, subject: &Subject) -> Result<Match> {
         if report.findings.take_values().texts().any(|text| subject.needle.is_in(text)) {
-            return Ok(true);
+            return Ok(Match::Found);
         }
+        match Match::of(self.dead_letters_contain(report.summary.id, subject).await)? {
+            Match::Found => Ok(Match::Found),
+            in_letters => Ok(in_letters.max(Match::of(self.batch_contains(report, subject).await)?)),
+        }
+    }
+
+    async fn dead_letters_contain(&self, validation: Uuid, subject: &Subject) -> Result<bool> {
+        if !validations::store::validations::has_dead_letters(&self.database, validation).await? {
+            return Ok(false);
+        }
+        let (letters, needle) = (self.validations.fetch_dead_letters(validation).await?, subject.needle.clone());
+        Ok(run_blocking(move || dead_letters_contain(letters.path(), &needle))
+            .await?
+            .context("cannot read dead letters")?)
+    }
+
+    /// A batch that cannot be parsed counts as containing the value.
+    async fn batch_contains(&self, report: Report, subject: &Subject) -> Result<bool> {
         let summary = &report.summary;
-        if validations::store::validations::has_dead_letters(&self.database, summary.id).await? {
-            let (letters, needle) = (self.validations.fetch_dead_letters(summary.id).await?, subject.needle.clone());
-            if run_blocking(move || dead_letters_contain(letters.path(), &needle))
-                .await?
-                .context("cannot read dead letters")?
-            {
-                return Ok(true);
-            }
-        }
         if summary.primary.is_some() {
             return Ok(false);
         }
@@ -75,7 +113,7 @@ impl Compliance {
     async fn search(&self, parts: Vec<Part>, read: ReadOptions, names: Vec<String>, subject: &Subject) -> Result<bool> {
         let search = Search { value: subject.value.clone(), read, names };
         let task = SearchTask { search, input: parts, settings: self.runner.engine_settings(self.clock.now(), 0) };
-        Ok(self.runner.run(task).await?.unwrap_or(true))
+        Ok(self.runner.run_in_background(task).await?.unwrap_or(true))
     }
 
     /// Returns a copy of the file without the subject's keys and values, or None if it contains none of them.
@@ -90,23 +128,22 @@ impl Compliance {
         Ok(run_blocking(rewrite).await?.context("cannot rewrite remembered values")?)
     }
 
-    /// Returns the contract's validations that contain the value, and those that have not ended and so were not
-    /// searched.
-    pub async fn validations_containing(&self, contract: &str, subject: &Subject) -> Result<(Vec<Uuid>, Vec<Uuid>)> {
-        let (mut containing, mut unended, mut after) = (Vec::new(), Vec::new(), Uuid::nil());
+    /// Searches the contract's validations, and leaves out those without the value. One that has not ended has no match.
+    pub async fn search_validations(&self, contract: &str, subject: &Subject) -> Result<Vec<(Uuid, Option<Match>)>> {
+        let (mut matches, mut after) = (Vec::new(), Uuid::nil());
         while let page @ [.., last] = &store::erasure::validations_with_data(&self.database, contract, after).await?[..]
         {
             for id in page {
                 let report = self.validations.report(*id).await?;
                 if !report.summary.state.is_final() {
-                    unended.push(*id);
-                } else if self.validation_contains(report, subject).await? {
-                    containing.push(*id);
+                    matches.push((*id, None));
+                } else if let found @ (Match::Found | Match::Unknown) = self.search_validation(report, subject).await? {
+                    matches.push((*id, Some(found)));
                 }
             }
             after = *last;
         }
-        Ok((containing, unended))
+        Ok(matches)
     }
 }
 

@@ -16,8 +16,8 @@ use tower_http::set_header::SetResponseHeaderLayer;
 use tower_http::timeout::RequestBodyTimeoutLayer;
 use tower_http::trace::TraceLayer;
 
-use super::body;
 use super::problem::{self, Problem};
+use super::{base_path, body};
 use crate::metrics::Metrics;
 
 const REQUEST_ID: &str = "x-request-id";
@@ -64,8 +64,9 @@ async fn drop_invalid_request_id(mut request: Request) -> Request {
 async fn write_problems(State(problem_page): State<ProblemPage>, request: Request, next: Next) -> Response {
     let (path, id) = (request.uri().path().to_owned(), request_id(&request).to_owned());
     let is_page = !path.starts_with("/v1/") && body::text_of(request.headers(), ACCEPT).starts_with("text/html");
+    let instance = format!("{}{path}", base_path::current());
     let requested = request.uri().path_and_query().filter(|_| request.method() == Method::GET).map(ToString::to_string);
-    problem::add_problem_body(next.run(request).await, &path, &id, |problem| match is_page {
+    problem::add_problem_body(next.run(request).await, &instance, &id, |problem| match is_page {
         true => problem_page(&problem, &requested.unwrap_or_default()),
         false => ([(CONTENT_TYPE, problem::MEDIA_TYPE)], axum::Json(problem)).into_response(),
     })

@@ -12,6 +12,7 @@ use crate::error::{Denied, Refusal, ServiceError};
 use crate::net::guard::HostRefusal;
 
 pub const MEDIA_TYPE: &str = "application/problem+json";
+const TYPE_PREFIX: &str = "urn:sluice:problem:";
 const RETRY_SECONDS: u64 = 2;
 
 /// What went wrong (RFC 9457).
@@ -66,7 +67,7 @@ impl Problem {
     pub fn new(status: StatusCode, name: &str, detail: impl Into<String>) -> Failure {
         let words = name.replace('-', " ");
         let title = words[..1].to_uppercase() + &words[1..];
-        Box::new(Self { kind: format!("urn:sluice:problem:{name}"), title, ..*Self::plain(status, detail) })
+        Box::new(Self { kind: format!("{TYPE_PREFIX}{name}"), title, ..*Self::plain(status, detail) })
     }
 
     /// Creates a problem of the type `about:blank`, which adds nothing to its status.
@@ -87,6 +88,10 @@ impl Problem {
             changes: Vec::new(),
             retry_after: None,
         })
+    }
+
+    pub fn is_of_type(&self, name: &str) -> bool {
+        self.kind.strip_prefix(TYPE_PREFIX) == Some(name)
     }
 
     pub fn invalid(detail: impl Into<String>) -> Failure {
@@ -157,7 +162,7 @@ impl From<ServiceError> for Failure {
                 let problem = Problem::new(StatusCode::TOO_MANY_REQUESTS, "rate-limited", detail);
                 return Box::new(Problem { retry_after: Some(wait.as_secs() + 1), ..*problem });
             }
-            ServiceError::QueueFull(_) | ServiceError::QueueShareExceeded(_) => {
+            ServiceError::TooManyDocuments | ServiceError::QueueFull(_) | ServiceError::QueueShareExceeded(_) => {
                 (StatusCode::TOO_MANY_REQUESTS, "queue-full")
             }
             ServiceError::ValidationTimedOut(_) => (StatusCode::GATEWAY_TIMEOUT, "no-verdict-yet"),

@@ -93,7 +93,11 @@ impl<'s> Reader<'s> {
 }
 
 fn is_fatal(error: &KafkaError) -> bool {
-    use RDKafkaErrorCode::{GroupAuthorizationFailed, TopicAuthorizationFailed};
+    use RDKafkaErrorCode::{BadCompression, GroupAuthorizationFailed, NotImplemented, TopicAuthorizationFailed};
+    // A batch that cannot be decompressed would be fetched again for ever.
     matches!(error, KafkaError::MessageConsumptionFatal(_))
-        || matches!(error.rdkafka_error_code(), Some(GroupAuthorizationFailed | TopicAuthorizationFailed))
+        || matches!(
+            error.rdkafka_error_code(),
+            Some(GroupAuthorizationFailed | TopicAuthorizationFailed | BadCompression | NotImplemented)
+        )
 }

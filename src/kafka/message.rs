@@ -35,6 +35,7 @@ pub enum Reason {
     Invalid,
     NotValidated,
     Oversized,
+    RefusedByBroker,
 }
 
 impl Reason {
@@ -47,6 +48,7 @@ impl Reason {
             Self::Invalid => "validation_failed",
             Self::NotValidated => "not_evaluated",
             Self::Oversized => "oversized_payload",
+            Self::RefusedByBroker => "refused_by_broker",
         }
     }
 }
@@ -60,6 +62,11 @@ impl MessageOutcome {
 impl Message {
     pub fn payload(&self) -> &[u8] {
         self.received.payload().unwrap_or_default()
+    }
+
+    /// Whether the message deletes its key from a compacted topic.
+    pub fn is_tombstone(&self) -> bool {
+        self.received.payload().is_none() && self.received.key().is_some()
     }
 
     /// Returns the payload if it is exactly one JSON object, or else the reason why not. Without this check, a payload

@@ -5,4 +5,5 @@ pub mod consumer;
 pub mod message;
 pub mod producer;
 pub mod runner;
+pub mod topic;
 pub mod validation;

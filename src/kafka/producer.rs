@@ -1,16 +1,15 @@
 //! Writes the messages of a validated window to the validated topic and the dead-letter topic.
 
-use std::time::Duration;
+use std::collections::HashSet;
 
-use anyhow::{Context, anyhow};
+use anyhow::bail;
 use rdkafka::Message as _;
-use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::error::KafkaError;
 use rdkafka::message::{Header, OwnedHeaders, OwnedMessage};
-use rdkafka::producer::{DeliveryFuture, FutureProducer, FutureRecord, Producer};
-use sluice_contract::model::stream::{Mode, Sink, Stream};
+use sluice_contract::model::stream::{Mode, Stream};
 
-use super::brokers::{client_config, partition_count, unusable_settings};
 use super::message::{Message, MessageOutcome, Reason, Refusal};
+use super::topic::{Batching, Record, Topic, is_too_large};
 use crate::exit::Failure;
 
 const MAX_DETAIL_CHARS: usize = 2000;
@@ -21,49 +20,12 @@ pub struct Writer<'s> {
     dead_letters: Topic<'s>,
 }
 
-struct Topic<'s> {
-    name: &'s str,
-    producer: FutureProducer,
-    partitions: i32,
-}
-
-type Record<'a> = FutureRecord<'a, [u8], [u8]>;
-
-impl<'s> Topic<'s> {
-    fn open(sink: &'s Sink) -> Result<Self, Failure> {
-        // The producer waits out a broker outage, and leaves it to the brokers to reject messages that are too large.
-        let defaults = [("message.timeout.ms", "0"), ("message.max.bytes", "104857600")];
-        let mut config = client_config(&defaults, &sink.properties);
-        let producer: FutureProducer = config.set("enable.idempotence", "true").create().map_err(unusable_settings)?;
-        Ok(Self { name: &sink.topic, partitions: partition_count(producer.client(), &sink.topic)?, producer })
-    }
-
-    /// Copies a message for this topic. The messages of one source partition all go to one partition, which preserves
-    /// their order.
-    fn copy<'a>(&'a self, received: &'a OwnedMessage) -> Record<'a> {
-        Record {
-            topic: self.name,
-            partition: Some(received.partition() % self.partitions),
-            payload: received.payload(),
-            key: received.key(),
-            timestamp: received.timestamp().to_millis(),
-            headers: received.headers().cloned(),
-        }
-    }
-
-    async fn send(&self, mut record: Record<'_>) -> Result<DeliveryFuture, KafkaError> {
-        loop {
-            match self.producer.send_result(record) {
-                Err((KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull), unsent)) => record = unsent,
-                other => return other.map_err(|(error, _)| error),
-            }
-            tokio::time::sleep(Duration::from_millis(5)).await;
-        }
-    }
-}
-
-async fn acknowledged(sent: Result<DeliveryFuture, KafkaError>) -> Result<(), KafkaError> {
-    sent?.await.map_err(|_| KafkaError::Canceled)?.map(drop).map_err(|(error, _)| error)
+/// One message on its way to one of the two topics.
+#[derive(Clone, Copy)]
+struct Write<'m> {
+    message: &'m Message,
+    /// Why it is a dead letter, or None if it goes to the validated topic.
+    refusal: Option<&'m Refusal>,
 }
 
 impl<'s> Writer<'s> {
@@ -77,53 +39,92 @@ impl<'s> Writer<'s> {
 
     /// Returns once the brokers have acknowledged every write.
     pub async fn write(&self, window: &[Message]) -> anyhow::Result<()> {
-        let mut sent = Vec::with_capacity(window.len());
-        for Message { received, outcome } in window {
-            // The lenient modes forward messages that failed the contract, but not messages that could not be
-            // validated.
-            let (is_forwarded, refusal) = match (outcome, self.stream.mode) {
-                (MessageOutcome::Valid(_), _) => (true, None),
-                (MessageOutcome::Refused(refusal), Mode::Detect) if refusal.reason == Reason::Invalid => (true, None),
-                (MessageOutcome::Refused(refusal), mode) => {
-                    (mode == Mode::Shadow && refusal.reason == Reason::Invalid, Some(refusal))
-                }
-            };
-            if is_forwarded {
-                let mut record = self.validated.copy(received);
-                if let MessageOutcome::Valid(Some(rewritten)) = outcome {
-                    record.payload = Some(rewritten);
-                }
-                sent.push((received, self.validated.name, self.validated.send(record).await));
-            }
-            if let Some(refusal) = refusal {
-                let letter = self.with_refusal_headers(self.dead_letters.copy(received), received, refusal);
-                sent.push((received, self.dead_letters.name, self.dead_letters.send(letter).await));
+        let writes: Vec<_> = window.iter().flat_map(|message| self.writes_of(message)).collect();
+        let refusals = self.send_all(&writes, Batching::Together).await?;
+        // A broker refuses a whole batch for one record, or for its total size. Only a record that is refused alone is at
+        // fault. Later writes of the same key are repeated too, so that the last one stays the last.
+        let mut repeated_keys = HashSet::new();
+        let mut again = Vec::new();
+        for (write, refusal) in writes.into_iter().zip(refusals) {
+            let key = write.message.received.key().map(|key| (self.topic_of(&write).name, key));
+            if refusal.is_some() || key.is_some_and(|key| repeated_keys.contains(&key)) {
+                repeated_keys.extend(key);
+                again.push(write);
             }
         }
-        for (received, topic, delivery) in sent {
-            match acknowledged(delivery).await {
-                Ok(()) => {}
-                Err(error) if error.rdkafka_error_code() == Some(RDKafkaErrorCode::MessageSizeTooLarge) => {
-                    self.write_oversized_dead_letter(received, topic).await?
-                }
-                Err(error) => return Err(anyhow!(error).context(format!("cannot write to `{topic}`"))),
+        for (write, refusal) in again.iter().zip(self.send_all(&again, Batching::Singly).await?) {
+            if let Some(error) = refusal {
+                self.write_refused(write, &error).await?;
             }
         }
         Ok(())
     }
 
-    /// Writes a dead letter for a message that is too large for `topic`. It has no payload, and only locates the
-    /// original.
-    async fn write_oversized_dead_letter(&self, received: &OwnedMessage, topic: &str) -> anyhow::Result<()> {
-        let detail = format!("the message is too large for `{topic}`");
-        let empty = Record { payload: None, key: None, headers: None, ..self.dead_letters.copy(received) };
-        let letter = self.with_refusal_headers(
-            empty,
-            received,
-            &Refusal { reason: Reason::Oversized, detail, validation: None },
-        );
-        let written = acknowledged(self.dead_letters.send(letter).await).await;
-        written.with_context(|| format!("cannot write to `{}`", self.dead_letters.name))
+    fn writes_of<'m>(&self, message: &'m Message) -> impl Iterator<Item = Write<'m>> + use<'m> {
+        // The lenient modes forward messages that failed the contract, but not messages that could not be validated.
+        let (is_forwarded, refusal) = match (&message.outcome, self.stream.mode) {
+            (MessageOutcome::Valid(_), _) => (true, None),
+            (MessageOutcome::Refused(refusal), Mode::Detect) if refusal.reason == Reason::Invalid => (true, None),
+            (MessageOutcome::Refused(refusal), mode) => {
+                (mode == Mode::Shadow && refusal.reason == Reason::Invalid, Some(&**refusal))
+            }
+        };
+        let forwarded = is_forwarded.then_some(Write { message, refusal: None });
+        forwarded.into_iter().chain(refusal.map(|_| Write { message, refusal }))
+    }
+
+    fn topic_of(&self, write: &Write) -> &Topic<'s> {
+        if write.refusal.is_some() { &self.dead_letters } else { &self.validated }
+    }
+
+    /// Returns the broker's refusal of each write, if any. An error that is not about the records fails the call.
+    async fn send_all(&self, writes: &[Write<'_>], batching: Batching) -> anyhow::Result<Vec<Option<KafkaError>>> {
+        let mut deliveries = Vec::with_capacity(writes.len());
+        for write in writes {
+            let (topic, received) = (self.topic_of(write), &write.message.received);
+            let record = match (write.refusal, &write.message.outcome) {
+                (Some(refusal), _) => self.with_refusal_headers(topic.copy(received), received, refusal),
+                (None, MessageOutcome::Valid(Some(rewritten))) => {
+                    Record { payload: Some(rewritten), ..topic.copy(received) }
+                }
+                (None, _) => topic.copy(received),
+            };
+            deliveries.push(topic.send(record, batching).await);
+        }
+        let mut refusals = Vec::with_capacity(writes.len());
+        for (write, delivery) in writes.iter().zip(deliveries) {
+            refusals.push(self.topic_of(write).refusal(delivery).await?);
+        }
+        Ok(refusals)
+    }
+
+    /// Writes a dead letter for a record that the broker refuses even alone. If the dead-letter topic refuses the whole
+    /// message too, the letter only locates the original.
+    async fn write_refused(&self, write: &Write<'_>, error: &KafkaError) -> anyhow::Result<()> {
+        let (received, name, topic) = (&write.message.received, self.topic_of(write).name, &self.dead_letters);
+        let (reason, detail) = match is_too_large(error) {
+            true => (Reason::Oversized, format!("the message is too large for `{name}`")),
+            false => (Reason::RefusedByBroker, format!("`{name}` refused the message: {error}")),
+        };
+        let by_broker = Refusal { reason, detail, validation: write.refusal.and_then(|refusal| refusal.validation) };
+        // A topic may refuse an old timestamp, and a compacted one refuses a record without a key.
+        let position = format!("{}/{}/{}", received.topic(), received.partition(), received.offset());
+        let whole =
+            Record { timestamp: None, key: received.key().or(Some(position.as_bytes())), ..topic.copy(received) };
+        let bare = Record {
+            timestamp: None,
+            key: Some(position.as_bytes()),
+            payload: None,
+            headers: None,
+            ..topic.copy(received)
+        };
+        for (letter, refusal) in [(whole, write.refusal.unwrap_or(&by_broker)), (bare, &by_broker)] {
+            let delivery = topic.send(self.with_refusal_headers(letter, received, refusal), Batching::Singly).await;
+            if topic.refusal(delivery).await?.is_none() {
+                return Ok(());
+            }
+        }
+        bail!("`{}` refuses even an empty dead letter for {position}", topic.name)
     }
 
     fn with_refusal_headers<'a>(

@@ -38,6 +38,10 @@ impl WindowValidator<'_> {
     pub async fn validate(&self, window: &mut [Message]) -> Result<(), Failure> {
         let mut groups = IndexMap::<ContractRef, Vec<&mut Message>>::new();
         for message in window {
+            if message.is_tombstone() {
+                message.outcome = MessageOutcome::Valid(None);
+                continue;
+            }
             let named = self.stream.contract.follows_headers.then(|| message.named_contract()).flatten();
             match named.as_ref().or(self.fixed.as_ref()) {
                 Some(contract) if let Some(members) = groups.get_mut(contract) => members.push(message),
@@ -52,8 +56,11 @@ impl WindowValidator<'_> {
         let mut halvings = 0;
         while let Some(mut group) = waiting.pop() {
             let Some(outcome) = self.validate_group(&mut group).await? else { continue };
-            if group.members.len() > 1 && halvings < MAX_HALVINGS {
-                halvings += 1;
+            // A body that is too large says nothing about its messages, so it is halved as often as it takes.
+            let is_too_large =
+                matches!(&outcome, MessageOutcome::Refused(refusal) if refusal.reason == Reason::Oversized);
+            if group.members.len() > 1 && (is_too_large || halvings < MAX_HALVINGS) {
+                halvings += usize::from(!is_too_large);
                 let members = group.members.split_off(group.members.len() / 2);
                 waiting.extend([Group { contract: group.contract.clone(), members }, group]);
             } else {

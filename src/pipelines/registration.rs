@@ -13,7 +13,7 @@ use super::dry_run::DryRun;
 use super::store::pipelines::{PipelineVersion, SideContract};
 use super::{Pipelines, store};
 use crate::auth::rights::{Caller, Right};
-use crate::blocking::run_blocking;
+use crate::blocking::{run_blocking, run_parser};
 use crate::error::{Result, ServiceError};
 use crate::http::page::{Page, PageRequest};
 use crate::registry::registration::{RegistrationOptions, Text};
@@ -39,7 +39,7 @@ impl Pipelines {
         caller: &Caller,
     ) -> Result<PipelineRegistration> {
         let (text, limits) = (source.clone(), self.runner.limits);
-        let linted = run_blocking(move || dialect::read_pipeline(&text, name.as_deref(), &limits)).await?;
+        let linted = run_parser(move || dialect::read_pipeline(&text, name.as_deref(), &limits)).await?;
         let (pipeline, warnings) = ServiceError::require_valid("pipeline", linted)?;
         caller.require(Right::Manage, Some(&pipeline.name))?;
         let mut contracts = Vec::new();

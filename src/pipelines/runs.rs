@@ -133,14 +133,12 @@ impl Pipelines {
         let mut jobs = Vec::new();
         for ((runs, batch), side) in admitted.into_iter().zip(&mut run.sources) {
             let job = self.validations.new_job(runs, batch, None).await?;
-            self.validations.sync_batch(&job).await?;
+
             side.validation = Some(job.summary.id);
             jobs.push(job);
         }
         let (id, mut tx) = (run.id, self.database.begin().await?);
-        for job in &jobs {
-            self.validations.enqueue_with(&mut tx, job).await?;
-        }
+        self.validations.enqueue_in(&mut tx, &jobs.iter().collect::<Vec<_>>(), None).await?;
         store::pipelines::add_run(&mut tx, &StoredRun { run, version_id: version.id, output_prefix }).await?;
         tx.commit().await?;
         self.queue.wake(JobKind::Validation);

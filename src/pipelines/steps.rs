@@ -16,6 +16,7 @@ use super::Pipelines;
 use super::runs::side_idempotency_key;
 use super::store::pipelines::StoredRun;
 use crate::auth::rights::Caller;
+use crate::blob::sinks::sink_url;
 use crate::blob::spool::Spooled;
 use crate::blob::upload::{Content, Upload};
 use crate::blocking::run_blocking;
@@ -23,8 +24,8 @@ use crate::error::{Result, ServiceError};
 use crate::queue::job::Lease;
 use crate::runner::task::Task;
 use crate::runner::transform::{Source, TransformTask};
-use crate::validations;
 use crate::validations::submission::BatchRef;
+use crate::{queue, validations};
 
 impl Pipelines {
     pub async fn advance_run(self: &Arc<Self>, lease: Lease) -> Result<()> {
@@ -49,7 +50,7 @@ impl Pipelines {
         }
         if let Some(rows) = run.released().and_then(|target| target.rows_handed_on) {
             run.output = Some(match output_prefix {
-                Some(prefix) => self.write_output(&run, rows, &prefix).await?,
+                Some(prefix) => self.write_output(lease, &run, rows, &prefix).await?,
                 None => Output { rows, location: format!("/v1/pipeline-runs/{}/output", run.id), digest: None },
             });
         }
@@ -137,10 +138,14 @@ impl Pipelines {
     }
 
     /// Writes the released rows under `prefix` as one Parquet object, which appears whole or not at all.
-    async fn write_output(&self, run: &PipelineRun, rows: u64, prefix: &str) -> Result<Output> {
+    async fn write_output(&self, lease: Lease, run: &PipelineRun, rows: u64, prefix: &str) -> Result<Output> {
         let file = self.released_rows(run, RowFormat::Parquet).await?;
         let file = run_blocking(move || Spooled::of(file)).await?.context("cannot read the output")?;
-        let location = self.blobs.put_in_sink(prefix, (&run.pipeline, &format!("{}.parquet", run.id)), &file).await?;
+        let location = sink_url(prefix, &run.pipeline, &format!("{}.parquet", run.id));
+        if !queue::store::lock(&mut *self.database.begin().await?, lease).await? {
+            return Err(ServiceError::Unavailable("another worker has taken the run over"));
+        }
+        self.blobs.put_in_sink(&location, &file).await?;
         Ok(Output { rows, location, digest: Some(file.digest) })
     }
 }

@@ -9,7 +9,7 @@ use uuid::Uuid;
 use super::store;
 use crate::auth::ownership::{FindOwner, OwnerLookup};
 use crate::auth::rights::Caller;
-use crate::blocking::run_blocking;
+use crate::blocking::run_parser;
 use crate::clock::Clock;
 use crate::error::{Result, ServiceError};
 use crate::http::page::{Page, PageRequest};
@@ -34,7 +34,7 @@ impl Verifications {
         let contract = self.registry.find_version(name, version).await?.stored.contract.clone();
         let (now, caller) = (self.clock.now(), caller.to_owned());
         let (verification, text) =
-            run_blocking(move || (verify::verify(&contract, &text, options, (now, &caller)), text)).await?;
+            run_parser(move || (verify::verify(&contract, &text, options, (now, &caller)), text)).await?;
         let (verification, mut tx) = (verification?, self.database.begin().await?);
         store::verifications::add_verification(&mut tx, &verification, &text).await?;
         tx.commit().await?;

@@ -2,7 +2,7 @@
 
 use uuid::Uuid;
 
-/// The attempts that a validation, a pipeline run or one batch of a replay gets.
+/// The attempts that a validation, a pipeline run, an erasure or one batch of a replay gets.
 pub const MAX_ATTEMPTS: i32 = 3;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -11,10 +11,11 @@ pub enum JobKind {
     Replay,
     PipelineRun,
     WebhookMessage,
+    Erasure,
 }
 
 impl JobKind {
-    pub const ALL: [Self; 4] = [Self::Validation, Self::Replay, Self::PipelineRun, Self::WebhookMessage];
+    pub const ALL: [Self; 5] = [Self::Validation, Self::Replay, Self::PipelineRun, Self::WebhookMessage, Self::Erasure];
 
     /// The value in the `kind` column.
     pub fn name(self) -> &'static str {
@@ -23,6 +24,7 @@ impl JobKind {
             Self::Replay => "replay",
             Self::PipelineRun => "pipeline_run",
             Self::WebhookMessage => "webhook_message",
+            Self::Erasure => "erasure",
         }
     }
 }
@@ -30,7 +32,7 @@ impl JobKind {
 /// A worker's right to a job. It is lost once another worker claims the job.
 #[derive(Debug, Clone, Copy)]
 pub struct Lease {
-    /// The job's id, which is also that of the validation, replay, run or message.
+    /// The job's id, which is also that of the validation, replay, run, message or erasure.
     pub id: Uuid,
     /// The fencing token. It goes up with every claim and release.
     pub claim: i32,
@@ -41,8 +43,17 @@ pub struct Job {
     /// The number of this attempt, from 1.
     pub attempt: i32,
     pub group: String,
+    pub lane: Lane,
     /// A JSON document for the job's worker. It is empty for the kinds that need none.
     pub instructions: Vec<u8>,
+}
+
+/// Which jobs a worker's permit is good for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Lane {
+    General,
+    /// Reserved for jobs that may be small, so that they need not wait for large ones.
+    Reserved,
 }
 
 /// Whether an attempt that did not finish counts towards the job's limit.

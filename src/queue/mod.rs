@@ -16,7 +16,7 @@ use uuid::Uuid;
 
 use crate::error::Result;
 use crate::postgres::Database;
-use job::{Job, JobKind, Lease};
+use job::{Job, JobKind, Lane, Lease};
 
 /// How soon a worker notices a job from another replica, or one whose lease has run out.
 const JOB_POLL: Duration = Duration::from_millis(500);
@@ -38,6 +38,8 @@ pub struct WorkerOptions {
     pub kind: JobKind,
     /// One permit for each job that may run at a time.
     pub permits: Arc<Semaphore>,
+    /// The permits of the reserved lane, which are used while all others are taken.
+    pub reserved_permits: Arc<Semaphore>,
     /// Whether this process runs only one job of a group at a time.
     pub one_per_group: bool,
     /// Replaces the configured length of a lease.
@@ -46,7 +48,15 @@ pub struct WorkerOptions {
 
 impl WorkerOptions {
     pub fn new(kind: JobKind, permits: Arc<Semaphore>) -> Self {
-        Self { kind, permits, one_per_group: false, lease: None }
+        Self { kind, permits, reserved_permits: Semaphore::new(0).into(), one_per_group: false, lease: None }
+    }
+
+    async fn permit(&self) -> (OwnedSemaphorePermit, Lane) {
+        tokio::select! {
+            biased;
+            Ok(permit) = self.permits.clone().acquire_owned() => (permit, Lane::General),
+            Ok(permit) = self.reserved_permits.clone().acquire_owned() => (permit, Lane::Reserved),
+        }
     }
 }
 
@@ -76,12 +86,14 @@ impl Queue {
         let (mut running, mut groups) = (JoinSet::new(), HashMap::new());
         // The permit is acquired before the claim, so that a claimed job never waits while its lease runs.
         while !self.stopping.is_cancelled()
-            && let Some(Ok(permit)) = self.stopping.run_until_cancelled(options.permits.clone().acquire_owned()).await
+            && let Some((permit, lane)) = self.stopping.run_until_cancelled(options.permit()).await
         {
             while running.try_join_next().is_some() {}
             groups.retain(|_, task: &mut tokio::task::AbortHandle| !task.is_finished());
             let busy_groups: Vec<_> = groups.keys().cloned().collect();
-            match store::claim(&self.database, options.kind, &busy_groups, options.lease.unwrap_or(self.lease)).await {
+            match store::claim(&self.database, options.kind, lane, &busy_groups, options.lease.unwrap_or(self.lease))
+                .await
+            {
                 Ok(Some(job)) => {
                     let group = options.one_per_group.then(|| job.group.clone());
                     let task = running.spawn(run_job(job, permit));

@@ -6,14 +6,14 @@
 use std::time::Duration;
 
 use sluice_contract::report::Progress;
-use sqlx::{PgConnection, PgExecutor};
+use sqlx::PgExecutor;
 use uuid::Uuid;
 
-use super::job::{Attempt, Job, JobKind, Lease};
-use crate::postgres::{Database, Result};
+use super::job::{Attempt, Job, JobKind, Lane, Lease};
+use crate::postgres::{Connection, Database, Result};
 
 /// Adds a job, or makes it available at once if it is already in the queue.
-pub async fn enqueue(tx: &mut PgConnection, kind: JobKind, id: Uuid, group: &str) -> Result<()> {
+pub async fn enqueue(tx: &mut Connection, kind: JobKind, id: Uuid, group: &str) -> Result<()> {
     sqlx::query!(
         "INSERT INTO jobs (kind, id, group_key) VALUES ($1, $2, $3)
          ON CONFLICT (id) DO UPDATE SET available_at = now()",
@@ -27,11 +27,17 @@ pub async fn enqueue(tx: &mut PgConnection, kind: JobKind, id: Uuid, group: &str
 }
 
 /// Leases the next available job of `kind` that belongs to none of the `busy_groups`.
-pub async fn claim(database: &Database, kind: JobKind, busy_groups: &[String], lease: Duration) -> Result<Option<Job>> {
+pub async fn claim(
+    database: &Database,
+    kind: JobKind,
+    lane: Lane,
+    busy_groups: &[String],
+    lease: Duration,
+) -> Result<Option<Job>> {
     let row = sqlx::query!(
         "WITH next AS (
              SELECT id FROM jobs
-             WHERE kind = $1 AND available_at <= now() AND group_key <> ALL($2)
+             WHERE kind = $1 AND available_at <= now() AND group_key <> ALL($2) AND (may_be_small OR $4)
                AND NOT EXISTS (SELECT FROM jobs AS earlier WHERE earlier.id = jobs.waits_for)
              ORDER BY turn, available_at, id
              LIMIT 1
@@ -47,7 +53,8 @@ pub async fn claim(database: &Database, kind: JobKind, busy_groups: &[String], l
          RETURNING jobs.id, claims, attempts, group_key, instructions",
         kind.name(),
         busy_groups,
-        lease.as_secs_f64()
+        lease.as_secs_f64(),
+        lane == Lane::General
     )
     .fetch_optional(database)
     .await?;
@@ -55,6 +62,7 @@ pub async fn claim(database: &Database, kind: JobKind, busy_groups: &[String], l
         lease: Lease { id: row.id, claim: row.claims },
         attempt: row.attempts,
         group: row.group_key,
+        lane,
         instructions: row.instructions,
     }))
 }
@@ -92,26 +100,38 @@ pub async fn release(executor: impl PgExecutor<'_>, lease: Lease, delay: Duratio
 }
 
 /// Keeps other workers from claiming the job until the transaction ends. Returns false if the lease was lost.
-pub async fn lock(tx: &mut PgConnection, lease: Lease) -> Result<bool> {
+pub async fn lock(tx: &mut Connection, lease: Lease) -> Result<bool> {
     let query =
         sqlx::query_scalar!("SELECT id FROM jobs WHERE id = $1 AND claims = $2 FOR UPDATE", lease.id, lease.claim);
     Ok(query.fetch_optional(tx).await?.is_some())
 }
 
+/// Replaces what the job's worker is to do, from the next attempt on.
+pub async fn set_instructions(tx: &mut Connection, id: Uuid, instructions: &[u8]) -> Result<()> {
+    sqlx::query!("UPDATE jobs SET instructions = $2 WHERE id = $1", id, instructions).execute(tx).await?;
+    Ok(())
+}
+
+/// Keeps a job out of the reserved lane from now on.
+pub async fn mark_as_large(database: &Database, id: Uuid) -> Result<()> {
+    sqlx::query!("UPDATE jobs SET may_be_small = false WHERE id = $1", id).execute(database).await?;
+    Ok(())
+}
+
 /// Counts the current attempt as the first, for a job that has completed one of many steps. Returns false if the lease
 /// was lost.
-pub async fn reset_attempts(tx: &mut PgConnection, lease: Lease) -> Result<bool> {
+pub async fn reset_attempts(tx: &mut Connection, lease: Lease) -> Result<bool> {
     let query = sqlx::query!("UPDATE jobs SET attempts = 1 WHERE id = $1 AND claims = $2", lease.id, lease.claim);
     Ok(query.execute(tx).await?.rows_affected() == 1)
 }
 
 /// Removes a job, whoever holds its lease. Call it in the transaction that stores the job's result.
-pub async fn remove(tx: &mut PgConnection, id: Uuid) -> Result<()> {
+pub async fn remove(tx: &mut Connection, id: Uuid) -> Result<()> {
     sqlx::query!("DELETE FROM jobs WHERE id = $1", id).execute(tx).await?;
     Ok(())
 }
 
-pub async fn remove_group(tx: &mut PgConnection, kind: JobKind, group: &str) -> Result<()> {
+pub async fn remove_group(tx: &mut Connection, kind: JobKind, group: &str) -> Result<()> {
     sqlx::query!("DELETE FROM jobs WHERE kind = $1 AND group_key = $2", kind.name(), group).execute(tx).await?;
     Ok(())
 }

@@ -16,7 +16,7 @@ use super::store::contracts::{ContractLock, VersionInfo, VersionSummary};
 use super::store::lifecycle::{Action, Event};
 use super::{Registry, store};
 use crate::auth::rights::{Caller, Right};
-use crate::blocking::run_blocking;
+use crate::blocking::run_parser;
 use crate::error::{Result, ServiceError};
 
 /// A contract's text, with a name and version in case it states none.
@@ -54,7 +54,7 @@ impl Registry {
 
     async fn read(&self, text: Text, fallback_name: Option<&'static str>) -> Result<Linted<Contract>> {
         let limits = self.runner.limits;
-        run_blocking(move || {
+        run_parser(move || {
             let identity = Identity {
                 dialect: text.dialect,
                 name: text.name.as_deref(),
@@ -67,7 +67,7 @@ impl Registry {
     }
 
     pub async fn diff(&self, old: Arc<Contract>, new: Arc<Contract>) -> Result<Diff> {
-        run_blocking(move || diff::between(&old, &new)).await
+        run_parser(move || diff::between(&old, &new)).await
     }
 
     /// The diff against the predecessor among `earlier`, if there is one.

@@ -19,6 +19,7 @@ use crate::blob::Blobs;
 use crate::http::body;
 use crate::http::extract::{ContractPath, IdPath, Path, Query};
 use crate::http::page::{PageRequest, page_of};
+use crate::http::pending::DocumentPermit;
 use crate::http::problem::{Answer, Problem};
 use crate::http::schemas::{ContractDocument, ContractText};
 use crate::http::wait::{self, WaitQuery};
@@ -62,6 +63,7 @@ pub async fn start_replay(
     Authenticated(caller): Authenticated,
     Path(ContractPath { name }): Path<ContractPath>,
     Query(query): Query<ReplayQuery>,
+    _permit: DocumentPermit,
     request: Request,
 ) -> Answer {
     let wait = wait::wait(query.wait.unwrap_or(wait::DEFAULT_WAIT_SECONDS))?;

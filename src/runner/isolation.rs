@@ -2,7 +2,7 @@
 //!
 //! The child reads one line of JSON. It then writes a progress line periodically, and finally one line with its result.
 
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{ChildStdout, Command, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -28,7 +28,31 @@ enum Message<T> {
     Progress(Progress),
     Done(T),
     Unreadable(String),
-    Fault(String),
+    Fault(Fault),
+}
+
+/// An error of the child. Its kind decides how the parent reports it, so the kinds that matter are passed along.
+#[derive(Serialize, Deserialize)]
+struct Fault {
+    /// The index in [`ERROR_KINDS`].
+    kind: Option<usize>,
+    message: String,
+}
+
+const ERROR_KINDS: [ErrorKind; 4] =
+    [ErrorKind::Unsupported, ErrorKind::StorageFull, ErrorKind::NotFound, ErrorKind::PermissionDenied];
+
+impl From<EngineError> for Fault {
+    fn from(error: EngineError) -> Self {
+        let has_kind = |kind: &ErrorKind| matches!(&error, EngineError::Io(error) if error.kind() == *kind);
+        Self { kind: ERROR_KINDS.iter().position(has_kind), message: error.to_string() }
+    }
+}
+
+impl From<Fault> for EngineError {
+    fn from(Fault { kind, message }: Fault) -> Self {
+        io::Error::new(kind.map_or(ErrorKind::Other, |index| ERROR_KINDS[index]), message).into()
+    }
 }
 
 /// A child's memory and time limits, each with the message to report when it is exceeded.
@@ -100,7 +124,7 @@ fn read_result<T: DeserializeOwned>(
             Ok(Message::Progress(progress)) => control.advance(progress.rows, progress.fraction),
             Ok(Message::Done(value)) => return Ok(Some(Ok(value))),
             Ok(Message::Unreadable(cause)) => return Ok(Some(Err(cause))),
-            Ok(Message::Fault(cause)) => return Err(io::Error::other(cause).into()),
+            Ok(Message::Fault(fault)) => return Err(fault.into()),
             Err(_) => break,
         }
     }
@@ -135,7 +159,7 @@ where
                 Message::Unreadable(reason.clone())
             }
             Ok(Ok(value)) => Message::Done(value),
-            Ok(Err(fault)) => Message::Fault(fault.to_string()),
+            Ok(Err(fault)) => Message::Fault(fault.into()),
             Err(RecvTimeoutError::Timeout) => Message::Progress(control.progress()),
             Err(RecvTimeoutError::Disconnected) => Message::Unreadable(on_crash.clone()),
         };

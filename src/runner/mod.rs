@@ -24,6 +24,8 @@ use tokio::sync::Semaphore;
 
 use spark::SparkSettings;
 
+const RESERVED_SLOTS: usize = 2;
+
 /// Runs tasks, each in a slot of the pool and within a time limit.
 pub struct Runner {
     pub limits: Limits,
@@ -32,6 +34,8 @@ pub struct Runner {
     /// How many queued validations this process runs at a time. It may be zero.
     pub size: usize,
     slots: Arc<Semaphore>,
+    /// Further slots for small batches, which would otherwise wait for large ones to end.
+    reserved_slots: Arc<Semaphore>,
     /// One permit for each request that may wait for a slot outside the durable queue.
     waiting: Semaphore,
     max_waiting: u64,
@@ -50,7 +54,8 @@ impl Runner {
         // Previews need a slot even in a process that takes no jobs.
         let slots = Arc::new(Semaphore::new(size.max(1)));
         let waiting = Semaphore::new((max_waiting as usize).min(Semaphore::MAX_PERMITS));
-        Self { limits, time_limit, spark, size, slots, waiting, max_waiting, spill_folder }
+        let reserved_slots = Arc::new(Semaphore::new(RESERVED_SLOTS));
+        Self { limits, time_limit, spark, size, slots, reserved_slots, waiting, max_waiting, spill_folder }
     }
 
     /// Returns the engine's settings for a run that has no prior state.

@@ -32,7 +32,14 @@ impl Runner {
 
     /// Validates a small text batch, and returns the time at which that began. Returns None if it has to be queued.
     pub async fn run_inline(&self, run: Run, clock: Clock) -> Option<(ValidationResult, DateTime<Utc>)> {
-        let running = async { self.slot().await.run(TextOnly(run).timed(clock), Arc::default()).await };
+        let running = async {
+            let slot = tokio::select! {
+                biased;
+                slot = self.slot() => slot,
+                Ok(permit) = self.reserved_slots().acquire_owned() => Slot(permit),
+            };
+            slot.run(TextOnly(run).timed(clock), Arc::default()).await
+        };
         let (result, started_at) = tokio::time::timeout(INLINE_TIMEOUT, running).await.ok()?.ok()?;
         Some((result?, started_at))
     }
@@ -40,6 +47,10 @@ impl Runner {
     /// Returns the pool's slots. The queue's worker takes one before it claims a job.
     pub fn slots(&self) -> Arc<Semaphore> {
         self.slots.clone()
+    }
+
+    pub fn reserved_slots(&self) -> Arc<Semaphore> {
+        self.reserved_slots.clone()
     }
 
     /// Returns once the time limit of one validation has passed.

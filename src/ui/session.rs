@@ -17,6 +17,7 @@ use crate::auth::Auth;
 use crate::auth::middleware::{COOKIE_NAME, session_cookie};
 use crate::auth::sessions::SESSION_LENGTH;
 use crate::blob::Blobs;
+use crate::http::base_path;
 use crate::http::problem::Answer;
 
 #[derive(Template)]
@@ -33,7 +34,9 @@ pub fn form(next: &str, was_refused: bool) -> Answer {
 /// Sets the session cookie and redirects to `next`. The cookie is `SameSite=Lax`, so that a link in an alert opens
 /// signed in.
 fn with_cookie(pages: &Pages, value: &str, seconds: i64, next: &str) -> Response {
-    let cookie = Cookie::build((COOKIE_NAME, value)).path("/").http_only(true).same_site(SameSite::Lax);
+    let path =
+        Some(base_path::current()).filter(|base| !base.is_empty()).map_or("/".to_owned(), |base| base.to_string());
+    let cookie = Cookie::build((COOKIE_NAME, value)).path(path).http_only(true).same_site(SameSite::Lax);
     let cookie = cookie.max_age(Duration::seconds(seconds)).secure(pages.public_url.starts_with("https:"));
     ([(SET_COOKIE, cookie.to_string())], Redirect::to(local_route(next))).into_response()
 }

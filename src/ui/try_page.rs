@@ -16,6 +16,7 @@ use crate::blob::Blobs;
 use crate::blob::upload::Upload;
 use crate::error::ServiceError;
 use crate::http::body;
+use crate::http::pending::PreviewPermit;
 use crate::http::problem::{Answer, Failure, Problem};
 use crate::registry::Registry;
 use crate::registry::registration::{Registration, Text};
@@ -79,6 +80,7 @@ pub async fn draft(
     State(registry): State<Arc<Registry>>,
     State(blobs): State<Arc<Blobs>>,
     Authenticated(caller): Authenticated,
+    _permit: PreviewPermit,
     request: Request,
 ) -> Answer {
     let (mut trial, file) = Trial::from_form(&blobs, request).await?;
@@ -95,6 +97,7 @@ pub async fn lint(
     State(registry): State<Arc<Registry>>,
     State(blobs): State<Arc<Blobs>>,
     Authenticated(caller): Authenticated,
+    _permit: PreviewPermit,
     request: Request,
 ) -> Answer {
     let (mut trial, _) = Trial::from_form(&blobs, request).await?;
@@ -107,6 +110,7 @@ pub async fn preview(
     State(validations): State<Arc<Validations>>,
     State(blobs): State<Arc<Blobs>>,
     Authenticated(caller): Authenticated,
+    _permit: PreviewPermit,
     request: Request,
 ) -> Answer {
     let (mut trial, file) = Trial::from_form(&blobs, request).await?;
@@ -124,6 +128,7 @@ pub async fn register(
     State(registry): State<Arc<Registry>>,
     State(blobs): State<Arc<Blobs>>,
     Authenticated(caller): Authenticated,
+    _permit: PreviewPermit,
     request: Request,
 ) -> Answer {
     let (mut trial, _) = Trial::from_form(&blobs, request).await?;

@@ -1,6 +1,7 @@
 //! The worker that runs queued validations, and records or retries each attempt.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use sluice_contract::model::gate::OnError;
@@ -18,10 +19,11 @@ use crate::blob;
 use crate::blob::batches::{Contents, LocalBatch};
 use crate::blob::download::FetchError;
 use crate::blob::store::kept_batches::StoredBatch;
+use crate::blob::upload::SMALL_BYTES;
 use crate::error::ServiceError;
 use crate::postgres::StoreError;
-use crate::queue::WorkerOptions;
-use crate::queue::job::{Attempt, Job, JobKind, Lease, MAX_ATTEMPTS};
+use crate::queue::job::{Attempt, Job, JobKind, Lane, Lease, MAX_ATTEMPTS};
+use crate::queue::{self, WorkerOptions};
 use crate::runner::pool::Slot;
 use crate::runner::spark::SparkError;
 use crate::runner::task::Task;
@@ -29,6 +31,9 @@ use crate::runner::task::Task;
 /// Once a job is this old, an outage counts as a permanent failure.
 const MAX_OUTAGE: Duration = Duration::from_secs(24 * 3600);
 const OUTAGE_RETRY_DELAY: Duration = Duration::from_secs(2);
+
+/// How long a job may use a reserved slot. A small file can unpack to a lot, and a URL can be slow.
+const RESERVED_TIME_LIMIT: Duration = Duration::from_secs(2);
 
 enum AttemptOutcome {
     Report(Box<Report>),
@@ -38,6 +43,8 @@ enum AttemptOutcome {
     Outage,
     /// The process is shutting down. The attempt does not count against the job.
     Interrupted,
+    /// The batch is too much for a reserved slot. The attempt does not count against the job.
+    NotSmall,
     /// The job was cancelled, or another worker has taken it over.
     LeaseLost,
 }
@@ -45,9 +52,12 @@ enum AttemptOutcome {
 struct ValidationJob {
     lease: Lease,
     attempt: i32,
+    lane: Lane,
     version_id: i64,
     summary: Summary,
     instructions: Instructions,
+    /// Whether this attempt has begun to write dead letters.
+    writes_dead_letters: AtomicBool,
 }
 
 impl Validations {
@@ -66,13 +76,17 @@ impl Validations {
             };
             running.instrument(span)
         };
-        self.queue.work(WorkerOptions::new(JobKind::Validation, self.runner.slots()), run).await;
+        let options = WorkerOptions {
+            reserved_permits: self.runner.reserved_slots(),
+            ..WorkerOptions::new(JobKind::Validation, self.runner.slots())
+        };
+        self.queue.work(options, run).await;
     }
 }
 
 async fn run_job(
     validations: &Validations,
-    Job { lease, attempt: number, instructions, .. }: Job,
+    Job { lease, attempt: number, lane, instructions, .. }: Job,
     slot: Slot,
 ) -> anyhow::Result<()> {
     let Some((version_id, summary)) = jobs::start_validation(&validations.database, lease).await? else {
@@ -81,6 +95,8 @@ async fn run_job(
     let job = ValidationJob {
         lease,
         attempt: number,
+        lane,
+        writes_dead_letters: false.into(),
         version_id,
         summary,
         instructions: serde_json::from_slice(&instructions)?,
@@ -93,9 +109,14 @@ async fn run_job(
         () = validations.queue.hold_lease(lease, || control.progress()) => AttemptOutcome::LeaseLost,
         error = validations.runner.wait_for_time_limit() => errored(validations, &job, error.to_string()),
         () = validations.queue.shutdown_deadline() => AttemptOutcome::Interrupted,
+        () = tokio::time::sleep(RESERVED_TIME_LIMIT), if lane == Lane::Reserved => AttemptOutcome::NotSmall,
     };
     validations.metrics.running.dec();
-    record_outcome(validations, &job, outcome).await
+    let recorded = record_outcome(validations, &job, outcome).await;
+    if job.writes_dead_letters.into_inner() {
+        validations.check_dead_letters_again(&job.summary).await?;
+    }
+    recorded
 }
 
 /// Stores the attempt's report, or puts the job back in the queue.
@@ -122,7 +143,7 @@ async fn record_outcome(validations: &Validations, job: &ValidationJob, outcome:
                 }
                 Ok(false) => validations.feeds.discard_deltas(deltas).await?,
                 Err(ServiceError::HistoryConflict) => {
-                    tracing::info!("another delivery was accepted first; the batch is judged again");
+                    tracing::info!("another delivery was accepted first; the batch is validated again");
                     jobs::requeue(&validations.database, job.lease, Duration::ZERO, Attempt::Refunded).await?;
                     validations.queue.wake(JobKind::Validation);
                     validations.feeds.discard_deltas(deltas).await?;
@@ -148,6 +169,11 @@ async fn record_outcome(validations: &Validations, job: &ValidationJob, outcome:
         AttemptOutcome::Interrupted => {
             jobs::requeue(&validations.database, job.lease, Duration::ZERO, Attempt::Refunded).await?
         }
+        AttemptOutcome::NotSmall => {
+            queue::store::mark_as_large(&validations.database, job.lease.id).await?;
+            jobs::requeue(&validations.database, job.lease, Duration::ZERO, Attempt::Refunded).await?;
+            validations.queue.wake(JobKind::Validation);
+        }
         AttemptOutcome::LeaseLost => tracing::info!("stopped a job that was cancelled or taken over"),
     }
     Ok(())
@@ -166,6 +192,11 @@ async fn attempt(validations: &Validations, job: &ValidationJob, slot: Slot, con
     summary.started_at = Some(validations.clock.now());
     let (validation_result, delta_folder) = match validate(validations, job, &mut summary, slot, control).await {
         Ok(validated) => validated,
+        Err(JobError::LeaseLost) => return AttemptOutcome::LeaseLost,
+        // The cause may be the lower size limit of this lane.
+        Err(JobError::Fetch(FetchError::Unreadable(_))) if job.lane == Lane::Reserved => {
+            return AttemptOutcome::NotSmall;
+        }
         Err(JobError::Fetch(FetchError::Unreadable(cause))) => (ValidationResult::unreadable(cause), None),
         Err(JobError::Fetch(FetchError::Unavailable(cause))) => return AttemptOutcome::Failed(cause),
         Err(JobError::Fetch(FetchError::Disk(cause))) => return internal_failure(&cause.into()),
@@ -199,6 +230,8 @@ fn internal_failure(cause: &anyhow::Error) -> AttemptOutcome {
 
 #[derive(Debug, thiserror::Error)]
 enum JobError {
+    #[error("the lease was lost")]
+    LeaseLost,
     #[error(transparent)]
     Fetch(#[from] FetchError),
     #[error(transparent)]
@@ -259,8 +292,9 @@ async fn validate(
     let (validation_result, (letters, _)) =
         slot.run(run.holding((letters, batch)), control).await.map_err(anyhow::Error::from)?;
     if let Some(file) = letters.filter(|_| validation_result.rows.invalid > 0) {
-        summary.dead_letters =
-            Some(validations.store_dead_letters(summary, validation_result.rows.invalid, file).await?);
+        job.writes_dead_letters.store(true, Ordering::Relaxed);
+        let stored = validations.store_dead_letters(job.lease, summary, validation_result.rows.invalid, file).await?;
+        summary.dead_letters = Some(stored.ok_or(JobError::LeaseLost)?);
     }
     Ok((validation_result, delta_folder))
 }
@@ -294,7 +328,11 @@ async fn fetch(
             // Check the URL again, since the operator may have withdrawn the prefix while the job waited.
             let allowed =
                 validations.blobs.sources.allow(url).map_err(|refusal| FetchError::Unreadable(refusal.to_string()))?;
-            let (spooled, contents) = allowed.fetch(&validations.blobs.spool, &validations.runner.limits).await?;
+            let mut limits = validations.runner.limits;
+            if job.lane == Lane::Reserved {
+                limits.upload_bytes = limits.upload_bytes.min(SMALL_BYTES as u64);
+            }
+            let (spooled, contents) = allowed.fetch(&validations.blobs.spool, &limits).await?;
             (summary.batch.bytes, summary.batch.digest) = (Some(spooled.bytes), Some(spooled.digest.clone()));
             if !validations.keeps_batches && summary.companions.is_empty() {
                 return Ok((LocalBatch::Temporary(spooled), contents));
@@ -305,7 +343,7 @@ async fn fetch(
                 .await
                 .map_err(anyhow::Error::from)?;
             let batch = validations.blobs.batches.keep(summary.id, spooled).await?;
-            validations.blobs.batches.sync(summary.id).await?;
+
             Ok((batch, kept.contents))
         }
     }

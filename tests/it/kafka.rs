@@ -163,7 +163,7 @@ mod with_a_broker {
             (outgoing("binary", [0xff, 0, 1]), "decode_error"),
             (outgoing("two", "{\"id\":\"y\",\"price\":1}\n{\"id\":\"z\",\"price\":1}"), "decode_error"),
             (outgoing("list", r#"[{"id":"x","price":1}]"#), "decode_error"),
-            (OutgoingMessage { value: None, ..outgoing("tombstone", "") }, "decode_error"),
+            (outgoing("empty", ""), "decode_error"),
             (outgoing("negative", r#"{"id":"c","price":-2}"#), "validation_failed"),
             (outgoing("text", r#"{"id":"d","price":"dear"}"#), "validation_failed"),
             (outgoing("lacking", r#"{"price":2}"#), "validation_failed"),
@@ -214,6 +214,64 @@ mod with_a_broker {
         assert_eq!(key(&fixture.good.until(|messages| !messages.is_empty()).await[0]), "small");
         let letter = &fixture.dead.until(|letters| !letters.is_empty()).await[0];
         assert_eq!(["sluice-reason", "sluice-offset"].map(|name| header(letter, name)), ["oversized_payload", "0"]);
+    }
+
+    #[tokio::test]
+    #[ignore = "slow; `make test-all` runs it"]
+    async fn a_refused_batch_is_sent_again_singly_and_only_a_record_that_is_refused_alone_is_a_dead_letter() {
+        use rdkafka::types::RDKafkaRespErr::{
+            RD_KAFKA_RESP_ERR_INVALID_RECORD as INVALID, RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE as TOO_LARGE,
+        };
+        let mut fixture = StreamFixture::on(Broker::mock_cluster(&TOPICS), FIXED_CONTRACT, "").await;
+        let valid = |key| outgoing(key, json!({"id": key, "price": 1}).to_string());
+        fixture.broker.send("raw", ["a", "b", "c"].map(valid));
+        fixture.broker.refuse_next_writes(&[TOO_LARGE]);
+        let _consumer = fixture.consumer();
+        assert_eq!(fixture.await_keys(3, 0).await, [set(&["a", "b", "c"]), set(&[])]);
+
+        // The stream may write as soon as the message is there, so the errors are set first, after one for the test's own write.
+        fixture.broker.refuse_next_writes(&[
+            rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR,
+            INVALID,
+            INVALID,
+        ]);
+        fixture.broker.send("raw", [valid("refused")]);
+        fixture.await_keys(3, 1).await;
+        let letter = &fixture.dead.messages[0];
+        assert_eq!(letter.payload(), valid("refused").value.as_deref());
+        assert_eq!(header(letter, "sluice-reason"), "refused_by_broker");
+        assert_contains(&header(letter, "sluice-detail"), "InvalidRecord");
+        fixture.broker.send("raw", [valid("d")]);
+        assert_eq!(fixture.await_keys(4, 1).await, [set(&["a", "b", "c", "d"]), set(&["refused"])]);
+    }
+
+    #[tokio::test]
+    #[ignore = "slow; `make test-all` runs it"]
+    async fn a_zstd_topic_is_read_and_its_tombstones_are_forwarded() {
+        let mut fixture = StreamFixture::on(Broker::mock_cluster(&TOPICS), FIXED_CONTRACT, "").await;
+        fixture.broker.compression = "zstd";
+        let tombstone = OutgoingMessage { value: None, ..outgoing("deleted", "") };
+        fixture.broker.send("raw", trades(0..70).chain([tombstone]));
+        let _consumer = fixture.consumer();
+        assert_eq!(fixture.await_keys(61, 10).await[1], expected_keys(70)[1]);
+        assert_eq!(fixture.good.messages.iter().find(|message| key(message) == "deleted").unwrap().payload(), None);
+    }
+
+    #[tokio::test]
+    #[ignore = "needs a Kafka broker and nginx; `make test-all` runs it"]
+    async fn a_window_that_a_proxy_finds_too_large_is_split() {
+        let (mut fixture, port) = (StreamFixture::new(FIXED_CONTRACT, "").await, crate::support::free_port());
+        let directives = format!(
+            "client_max_body_size 1k; location / {{ proxy_http_version 1.1; proxy_pass {}; }}",
+            fixture.server.url
+        );
+        let _nginx = crate::support::nginx::Nginx::start(port, &directives).await;
+        fixture.server.url = format!("http://127.0.0.1:{port}");
+        let large = outgoing("large", json!({"id": "x".repeat(2000), "price": 1}).to_string());
+        fixture.broker.send("raw", trades(0..140).chain([large]));
+        let _consumer = fixture.consumer();
+        assert_eq!(fixture.await_keys(120, 21).await[0], expected_keys(140)[0]);
+        assert_eq!(fixture.reason_of("large"), "oversized_payload");
     }
 
     #[tokio::test]

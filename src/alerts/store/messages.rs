@@ -5,12 +5,11 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use sqlx::PgConnection;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
 use crate::alerts::client::{Address, SendOutcome};
-use crate::postgres::{Database, Result, from_bytes, from_name, to_bytes};
+use crate::postgres::{Connection, Database, Result, from_bytes, from_name, to_bytes};
 use crate::queue;
 use crate::queue::job::{Attempt, JobKind, Lease};
 
@@ -62,7 +61,7 @@ pub struct OutgoingMessage {
 /// Stores a message and its job. `masked` is the body without cell values. Does nothing if the webhook has just been
 /// deleted.
 pub async fn add_message(
-    tx: &mut PgConnection,
+    tx: &mut Connection,
     webhook: Uuid,
     event: &str,
     validation: Option<Uuid>,
@@ -127,6 +126,28 @@ pub async fn messages(
         messages.push(Message { record, state: from_name(&row.state)?, body: from_bytes(&body)? });
     }
     Ok(messages)
+}
+
+/// Holds back all of a webhook's messages, including those that are added meanwhile.
+pub async fn pause_webhook(database: &Database, webhook: Uuid, pause: Duration) -> Result<()> {
+    let query = sqlx::query!(
+        "UPDATE webhooks SET paused_until = now() + make_interval(secs => $2) WHERE id = $1",
+        webhook,
+        pause.as_secs_f64()
+    );
+    query.execute(database).await?;
+    Ok(())
+}
+
+/// Returns how much longer a message's webhook is paused, if it is.
+pub async fn remaining_pause(database: &Database, message: Uuid) -> Result<Option<Duration>> {
+    let query = sqlx::query_scalar!(
+        r#"SELECT extract(epoch FROM paused_until - now())::float8 AS "seconds!"
+           FROM webhook_messages m JOIN webhooks w ON w.id = m.webhook_id
+           WHERE m.id = $1 AND paused_until > now()"#,
+        message
+    );
+    Ok(query.fetch_optional(database).await?.map(Duration::from_secs_f64))
 }
 
 /// Counts an attempt to send a message, and loads the message. Returns None if it is no longer pending.
@@ -210,7 +231,7 @@ pub async fn resend_message(database: &Database, webhook: Uuid, id: Uuid) -> Res
              WHERE webhook_id = $1 AND id = $2
              RETURNING webhook_id
          )
-         UPDATE webhooks SET disabled_at = NULL FROM message WHERE id = message.webhook_id",
+         UPDATE webhooks SET disabled_at = NULL, paused_until = NULL FROM message WHERE id = message.webhook_id",
         webhook,
         id
     )

@@ -4,14 +4,13 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
-use sqlx::PgConnection;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
 use crate::alerts::client::Address;
 use crate::alerts::payload::EventType;
 use crate::audit::{self, Attribution, Event, Kind};
-use crate::postgres::{Database, Result, from_bytes, like, to_bytes};
+use crate::postgres::{Connection, Database, Result, from_bytes, like, to_bytes};
 use crate::queue;
 use crate::queue::job::JobKind;
 
@@ -50,7 +49,7 @@ pub type ContractAndOwner = (String, Option<String>);
 
 /// Returns, for each of the `contracts`, the enabled webhooks that cover it.
 pub async fn webhooks_covering(
-    connection: &mut PgConnection,
+    connection: &mut Connection,
     contracts: Vec<ContractAndOwner>,
 ) -> Result<Vec<Arc<[Webhook]>>> {
     let query = sqlx::query_scalar!(
@@ -71,7 +70,7 @@ pub async fn webhooks_covering(
     Ok(contracts.iter().map(webhooks_of).collect())
 }
 
-pub async fn add_webhook(tx: &mut PgConnection, webhook: &Webhook, address: &Address) -> Result<()> {
+pub async fn add_webhook(tx: &mut Connection, webhook: &Webhook, address: &Address) -> Result<()> {
     let query = sqlx::query!(
         "INSERT INTO webhooks (id, contract, webhook, address) VALUES ($1, $2, $3, $4)",
         webhook.id,
@@ -84,18 +83,13 @@ pub async fn add_webhook(tx: &mut PgConnection, webhook: &Webhook, address: &Add
     log_webhook(tx, "added", webhook, Attribution { at: webhook.created_at, by: &webhook.created_by }).await
 }
 
-pub async fn delete_webhook(tx: &mut PgConnection, webhook: &Webhook, attribution: Attribution<'_>) -> Result<()> {
+pub async fn delete_webhook(tx: &mut Connection, webhook: &Webhook, attribution: Attribution<'_>) -> Result<()> {
     queue::store::remove_group(tx, JobKind::WebhookMessage, &webhook.id.to_string()).await?;
     sqlx::query!("DELETE FROM webhooks WHERE id = $1", webhook.id).execute(&mut *tx).await?;
     log_webhook(tx, "deleted", webhook, attribution).await
 }
 
-async fn log_webhook(
-    tx: &mut PgConnection,
-    action: &str,
-    webhook: &Webhook,
-    attribution: Attribution<'_>,
-) -> Result<()> {
+async fn log_webhook(tx: &mut Connection, action: &str, webhook: &Webhook, attribution: Attribution<'_>) -> Result<()> {
     let details = serde_json::json!({"action": action, "webhook": webhook});
     audit::log(
         tx,

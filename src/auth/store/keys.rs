@@ -1,18 +1,17 @@
 //! API keys. Only the digests of their secrets are stored.
 
-use sqlx::PgConnection;
 use uuid::Uuid;
 
 use crate::audit::{self, Attribution, Event, Kind};
 use crate::auth::key::Key;
-use crate::postgres::{self, Database, Result, from_bytes, to_bytes};
+use crate::postgres::{self, Connection, Database, Result, from_bytes, to_bytes};
 
 pub type SecretDigest = [u8; 32];
 
 /// The key with the requested digest, if there is one, and whether any key exists at all.
 pub type KeyLookup = (Option<Key>, bool);
 
-pub async fn look_up_all(connection: &mut PgConnection, digests: Vec<Option<SecretDigest>>) -> Result<Vec<KeyLookup>> {
+pub async fn look_up_all(connection: &mut Connection, digests: Vec<Option<SecretDigest>>) -> Result<Vec<KeyLookup>> {
     let query = sqlx::query!(
         r#"SELECT secret_digest AS "secret_digest!", record AS "record!" FROM api_keys WHERE secret_digest = ANY($1)
            UNION ALL
@@ -46,7 +45,7 @@ pub async fn list_keys(
 }
 
 /// Returns the keys named `name`, and locks that name until the transaction ends.
-pub async fn lock_keys(tx: &mut PgConnection, name: &str) -> Result<Vec<Key>> {
+pub async fn lock_keys(tx: &mut Connection, name: &str) -> Result<Vec<Key>> {
     postgres::lock(tx, &("keys", name)).await?;
 
     let query = sqlx::query_scalar!("SELECT record FROM api_keys WHERE name = $1", name);
@@ -55,7 +54,7 @@ pub async fn lock_keys(tx: &mut PgConnection, name: &str) -> Result<Vec<Key>> {
 
 /// Inserts or updates a key, and records that in the audit log. Only a new key needs the `digest` of its secret.
 pub async fn put_key(
-    tx: &mut PgConnection,
+    tx: &mut Connection,
     key: &Key,
     digest: Option<SecretDigest>,
     attribution: Attribution<'_>,

@@ -1,6 +1,7 @@
 //! Tracks loose files: files in the batch store that no database record refers to, either not yet or no longer.
 
 use serde::{Deserialize, Serialize};
+use sqlx::PgExecutor;
 use uuid::Uuid;
 
 use crate::postgres::{Database, Result, from_name};
@@ -15,6 +16,20 @@ pub enum BlobKind {
     Remembered,
 }
 
+impl BlobKind {
+    pub const ALL: [Self; 4] = [Self::Batches, Self::DeadLetters, Self::References, Self::Remembered];
+
+    /// The folder within the batch store. Batches lie at its top.
+    pub fn folder(self) -> Option<&'static str> {
+        match self {
+            Self::Batches => None,
+            Self::DeadLetters => Some("dead-letters"),
+            Self::References => Some("references"),
+            Self::Remembered => Some("remembered"),
+        }
+    }
+}
+
 impl std::fmt::Display for BlobKind {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.serialize(f)
@@ -22,14 +37,14 @@ impl std::fmt::Display for BlobKind {
 }
 
 /// Registers a file that is about to be written. It is deleted unless a record claims it within a day.
-pub async fn add_loose_file(database: &Database, blob_kind: BlobKind, file: Uuid) -> Result<()> {
+pub async fn add_loose_file(executor: impl PgExecutor<'_>, blob_kind: BlobKind, file: Uuid) -> Result<()> {
     let query = sqlx::query!(
         "INSERT INTO loose_files (shelf, file, delete_after) VALUES ($1, $2, now() + interval '1 day')
          ON CONFLICT (file, shelf) DO UPDATE SET delete_after = excluded.delete_after",
         blob_kind.to_string(),
         file
     );
-    query.execute(database).await?;
+    query.execute(executor).await?;
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 //! One module for each subcommand.
 
 pub mod audit;
+pub mod backup;
 pub mod checks;
 pub mod convert;
 pub mod diff;

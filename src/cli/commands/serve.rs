@@ -139,7 +139,7 @@ async fn run(config: Config, address: Option<SocketAddr>, foreground: impl Async
         app.queue.stopping.cancel();
     });
     workers.await.context("the workers crashed")?;
-    let _ = tokio::time::timeout(Duration::from_secs(2), app.database.close()).await;
+    app.database.close();
     drop(private_database);
     tracing::info!("stopped");
     Ok(Exit::Success)

@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
-use sqlx::PgConnection;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
 use crate::feeds::store::references::StoredReference;
-use crate::postgres::{Database, Result, from_bytes};
+use crate::postgres::{Connection, Database, Result, from_bytes};
 
 /// What is kept of a validation's data.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -82,7 +81,7 @@ pub async fn unerased_references(database: &Database) -> Result<Vec<(StoredRefer
 
 /// Returns the contract and id of up to 1000 validations whose `kept` data is older than `age`. The view `retained`
 /// exempts those under a legal hold, those that hold a partition, and those whose batch a job still needs.
-pub async fn expired(tx: &mut PgConnection, kept: Kept, age: Duration) -> Result<Vec<(String, Uuid)>> {
+pub async fn expired(tx: &mut Connection, kept: Kept, age: Duration) -> Result<Vec<(String, Uuid)>> {
     let query = sqlx::query!(
         "SELECT v.contract, v.id
      FROM (          SELECT validation_id, kept_at FROM kept_batches      WHERE $2
@@ -100,7 +99,7 @@ pub async fn expired(tx: &mut PgConnection, kept: Kept, age: Duration) -> Result
     Ok(query.map(|row| (row.contract, row.id)).fetch_all(tx).await?)
 }
 
-pub async fn erase(tx: &mut PgConnection, kept: Kept, validations: &[Uuid], at: DateTime<Utc>) -> Result<()> {
+pub async fn erase(tx: &mut Connection, kept: Kept, validations: &[Uuid], at: DateTime<Utc>) -> Result<()> {
     let query = match kept {
         Kept::Batch => {
             sqlx::query!(
@@ -119,7 +118,9 @@ pub async fn erase(tx: &mut PgConnection, kept: Kept, validations: &[Uuid], at: 
             sqlx::query!(
                 "WITH gone AS (
                  DELETE FROM kept_dead_letters WHERE validation_id = ANY($1) RETURNING validation_id
-             )
+                 ), never_listed AS (
+                     UPDATE loose_files SET delete_after = now() WHERE shelf = 'dead_letters' AND file = ANY($1)
+                 )
              INSERT INTO loose_files (shelf, file, delete_after)
              SELECT 'dead_letters', validation_id, least(now(), $2) FROM gone
              ON CONFLICT DO NOTHING",
@@ -147,7 +148,7 @@ pub async fn erase(tx: &mut PgConnection, kept: Kept, validations: &[Uuid], at: 
 
 /// Replaces a value history file with `new`, or removes it if `new` is None. Returns false if another erasure came
 /// first.
-pub async fn replace_history_file(tx: &mut PgConnection, old: Uuid, new: Option<&(Uuid, String)>) -> Result<bool> {
+pub async fn replace_history_file(tx: &mut Connection, old: Uuid, new: Option<&(Uuid, String)>) -> Result<bool> {
     let (file, digest) = new.cloned().unzip();
     let query = sqlx::query!(
         "WITH gone AS (
@@ -166,7 +167,7 @@ pub async fn replace_history_file(tx: &mut PgConnection, old: Uuid, new: Option<
     Ok(query.execute(&mut *tx).await?.rows_affected() == 1)
 }
 
-pub async fn erase_reference(tx: &mut PgConnection, file: Uuid) -> Result<()> {
+pub async fn erase_reference(tx: &mut Connection, file: Uuid) -> Result<()> {
     let query = sqlx::query!(
         "WITH gone AS (
              INSERT INTO erased_references (file) VALUES ($1) ON CONFLICT DO NOTHING RETURNING file
@@ -181,7 +182,7 @@ pub async fn erase_reference(tx: &mut PgConnection, file: Uuid) -> Result<()> {
 }
 
 /// Increments the counter that makes every process empty its file cache.
-pub async fn increment_erasure_count(tx: &mut PgConnection) -> Result<()> {
+pub async fn increment_erasure_count(tx: &mut Connection) -> Result<()> {
     sqlx::query!("UPDATE erasure_count SET count = count + 1").execute(&mut *tx).await?;
     Ok(())
 }

@@ -1,9 +1,8 @@
 //! Reads the audit log together with the documents that it vouches for, from one snapshot.
 
 use chrono::NaiveDate;
-use sqlx::PgConnection;
 
-use crate::postgres::{Database, Result, Tx};
+use crate::postgres::{Connection, Database, Result};
 
 pub struct LoggedRow {
     /// The entry's position in the log, or an unsealed event's id.
@@ -17,16 +16,12 @@ pub struct LoggedRow {
 
 const PAGE: i64 = 200;
 
-pub async fn snapshot(database: &Database) -> Result<Tx> {
-    Ok(database.begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?)
-}
-
 pub async fn first_logged_day(database: &Database, contract: &str) -> Result<Option<NaiveDate>> {
     let query = sqlx::query_scalar!("SELECT min(day) FROM audit_log WHERE contract = $1", contract);
     Ok(query.fetch_one(database).await?)
 }
 
-pub async fn log_page(tx: &mut PgConnection, after: i64) -> Result<Vec<LoggedRow>> {
+pub async fn log_page(tx: &mut Connection, after: i64) -> Result<Vec<LoggedRow>> {
     let query = sqlx::query_as!(
         LoggedRow,
         r#"SELECT position, entry, substr(nodes, 1, 32) AS leaf, note AS "checkpoint?", 
@@ -41,7 +36,7 @@ pub async fn log_page(tx: &mut PgConnection, after: i64) -> Result<Vec<LoggedRow
     Ok(query.fetch_all(&mut *tx).await?)
 }
 
-pub async fn unsealed_page(tx: &mut PgConnection, after: i64) -> Result<Vec<LoggedRow>> {
+pub async fn unsealed_page(tx: &mut Connection, after: i64) -> Result<Vec<LoggedRow>> {
     let query = sqlx::query_as!(
         LoggedRow,
         r#"SELECT id AS position, event AS entry, NULL::bytea AS leaf, NULL::text AS checkpoint, 
@@ -56,7 +51,7 @@ pub async fn unsealed_page(tx: &mut PgConnection, after: i64) -> Result<Vec<Logg
 }
 
 /// Returns a page of the contract's registrations, and of all its entries from the `contract_position` `whole_from` on.
-pub async fn feed_page(tx: &mut PgConnection, contract: &str, whole_from: u64, after: i64) -> Result<Vec<LoggedRow>> {
+pub async fn feed_page(tx: &mut Connection, contract: &str, whole_from: u64, after: i64) -> Result<Vec<LoggedRow>> {
     let query = sqlx::query_as!(
         LoggedRow,
         r#"SELECT position, entry, substr(nodes, 1, 32) AS leaf, NULL::text AS checkpoint, 
@@ -78,7 +73,7 @@ pub async fn feed_page(tx: &mut PgConnection, contract: &str, whole_from: u64, a
 }
 
 /// Returns the `contract_position` just before the contract's first entry dated `from` or later. It is at least 1.
-pub async fn entry_before(tx: &mut PgConnection, contract: &str, from: NaiveDate) -> Result<u64> {
+pub async fn entry_before(tx: &mut Connection, contract: &str, from: NaiveDate) -> Result<u64> {
     let query = sqlx::query_scalar!(
         r#"SELECT greatest(min(contract_position) FILTER (WHERE day >= $2) - 1,
                            CASE WHEN max(day) < $2 THEN max(contract_position) END, 1) AS "position!"
@@ -91,7 +86,7 @@ pub async fn entry_before(tx: &mut PgConnection, contract: &str, from: NaiveDate
 }
 
 /// Returns up to ten stored records that no entry or event mentions.
-pub async fn unlogged(tx: &mut PgConnection) -> Result<Vec<String>> {
+pub async fn unlogged(tx: &mut Connection) -> Result<Vec<String>> {
     let query = sqlx::query_scalar!(
         r#"SELECT kind || ' ' || subject AS "record!"
            FROM logged_subjects s

@@ -2,12 +2,11 @@
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
-use sqlx::PgConnection;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
 use crate::audit::{self, Attribution, Event, Kind};
-use crate::postgres::{self, Database, Result, from_bytes, to_bytes};
+use crate::postgres::{self, Connection, Database, Result, from_bytes, to_bytes};
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct LegalHold {
@@ -48,11 +47,11 @@ pub async fn legal_holds(
 }
 
 /// Takes the lock that legal holds and deletions share until the transaction ends, so that they cannot race.
-pub async fn lock_deletions(tx: &mut PgConnection) -> Result<()> {
+pub async fn lock_deletions(tx: &mut Connection) -> Result<()> {
     postgres::lock(tx, &"deletions").await
 }
 
-pub async fn put_legal_hold(tx: &mut PgConnection, hold: &LegalHold, attribution: Attribution<'_>) -> Result<()> {
+pub async fn put_legal_hold(tx: &mut Connection, hold: &LegalHold, attribution: Attribution<'_>) -> Result<()> {
     lock_deletions(tx).await?;
     let record = to_bytes(hold)?;
     let query = sqlx::query!(
@@ -79,7 +78,7 @@ pub async fn put_legal_hold(tx: &mut PgConnection, hold: &LegalHold, attribution
 }
 
 /// Returns the `validations` that are under a legal hold, each with the hold's id.
-pub async fn legally_held(tx: &mut PgConnection, validations: &[Uuid]) -> Result<Vec<(Uuid, Uuid)>> {
+pub async fn legally_held(tx: &mut Connection, validations: &[Uuid]) -> Result<Vec<(Uuid, Uuid)>> {
     let query = sqlx::query!(
         r#"SELECT validation_id AS "validation_id!", hold_id AS "hold_id!"
            FROM legally_held WHERE validation_id = ANY($1)"#,

@@ -2,11 +2,9 @@
 
 use std::collections::HashMap;
 
-use sqlx::PgConnection;
-
 use crate::audit::{Entry, Event, Kind};
 use crate::compliance::log::tree::Nodes;
-use crate::postgres::{self, Database, Result, from_bytes};
+use crate::postgres::{self, Connection, Database, Result, from_bytes};
 
 /// An entry with the bytes that are hashed, and the tree's hashes that end at it.
 pub struct SealedEntry {
@@ -24,19 +22,19 @@ pub struct AuditFilter {
 }
 
 /// Locks the log against other sealers until the transaction ends.
-pub async fn lock_log(tx: &mut PgConnection) -> Result<()> {
+pub async fn lock_log(tx: &mut Connection) -> Result<()> {
     // Override any asynchronous commit setting: a checkpoint must not be visible before it would survive a crash.
     sqlx::query!("SET LOCAL synchronous_commit = on").execute(&mut *tx).await?;
     postgres::lock(tx, &"audit").await
 }
 
-pub async fn last_checkpoint(tx: &mut PgConnection) -> Result<Option<String>> {
+pub async fn last_checkpoint(tx: &mut Connection) -> Result<Option<String>> {
     let query = sqlx::query_scalar!("SELECT note FROM audit_checkpoints ORDER BY size DESC LIMIT 1");
     Ok(query.fetch_optional(&mut *tx).await?)
 }
 
 /// Removes and returns the oldest unsealed events. Ids commit out of order, so a high-water mark would miss some.
-pub async fn take_events(tx: &mut PgConnection, limit: usize) -> Result<Vec<Event>> {
+pub async fn take_events(tx: &mut Connection, limit: usize) -> Result<Vec<Event>> {
     let query = sqlx::query_scalar!(
         "WITH taken AS (
              DELETE FROM audit_events WHERE id = ANY(ARRAY(SELECT id FROM audit_events ORDER BY id LIMIT $1))
@@ -49,7 +47,7 @@ pub async fn take_events(tx: &mut PgConnection, limit: usize) -> Result<Vec<Even
 }
 
 /// Returns how many entries each of the `contracts` has.
-pub async fn entry_counts(tx: &mut PgConnection, contracts: &[&str]) -> Result<HashMap<String, u64>> {
+pub async fn entry_counts(tx: &mut Connection, contracts: &[&str]) -> Result<HashMap<String, u64>> {
     let query = sqlx::query!(
         r#"SELECT name AS "name!", last.contract_position AS "contract_position!"
            FROM (SELECT DISTINCT unnest($1::text[])) AS wanted (name),
@@ -63,7 +61,7 @@ pub async fn entry_counts(tx: &mut PgConnection, contracts: &[&str]) -> Result<H
 }
 
 /// Runs `ask` once to learn which hashes it needs, and again when those have been fetched.
-pub async fn with_nodes<T>(tx: &mut PgConnection, ask: impl Fn(&Nodes) -> T) -> Result<(T, Nodes)> {
+pub async fn with_nodes<T>(tx: &mut Connection, ask: impl Fn(&Nodes) -> T) -> Result<(T, Nodes)> {
     let mut nodes = Nodes::default();
     ask(&nodes);
     let positions: Vec<_> = nodes.take_missing().into_iter().map(u64::cast_signed).collect();
@@ -77,7 +75,7 @@ pub async fn with_nodes<T>(tx: &mut PgConnection, ask: impl Fn(&Nodes) -> T) -> 
 }
 
 /// Inserts sealed entries, and the signed checkpoint `note` for the log's new `size`.
-pub async fn append(tx: &mut PgConnection, all: &[SealedEntry], size: u64, note: &str) -> Result<()> {
+pub async fn append(tx: &mut Connection, all: &[SealedEntry], size: u64, note: &str) -> Result<()> {
     fn each<'s, T>(all: &'s [SealedEntry], field: impl Fn(&'s SealedEntry) -> T) -> Vec<T> {
         all.iter().map(field).collect()
     }
@@ -109,6 +107,11 @@ pub async fn unsealed_span(database: &Database) -> Result<i64> {
     Ok(sqlx::query_scalar!(r#"SELECT coalesce(max(id) - min(id) + 1, 0) AS "span!" FROM audit_events"#)
         .fetch_one(database)
         .await?)
+}
+
+pub async fn oldest_unsealed(database: &Database) -> Result<Option<Event>> {
+    let query = sqlx::query_scalar!("SELECT event FROM audit_events ORDER BY id LIMIT 1");
+    query.fetch_optional(database).await?.as_deref().map(from_bytes).transpose()
 }
 
 /// Returns a page of the entries that match `filter`, newest first.

@@ -4,10 +4,9 @@ use chrono::{DateTime, Utc};
 use sluice_contract::report::state::{Feed, FormatProfile, HistoryEntry, InheritedHistory, StateDelta};
 use sluice_contract::report::{BatchInfo, Summary};
 use sluice_engine::history::prior_state::Accepted;
-use sqlx::PgConnection;
 use uuid::Uuid;
 
-use crate::postgres::{self, Database, Result, from_bytes, to_bytes};
+use crate::postgres::{self, Connection, Database, Result, from_bytes, to_bytes};
 
 /// An accepted delivery. `place` is its position in the feed's history, counted from 1.
 #[derive(Debug, Clone)]
@@ -195,7 +194,7 @@ pub async fn accepted_summary(database: &Database, validation: Uuid) -> Result<S
     )
 }
 
-pub async fn add_history_entry(tx: &mut PgConnection, validation: Uuid, entry: &HistoryEntry) -> Result<()> {
+pub async fn add_history_entry(tx: &mut Connection, validation: Uuid, entry: &HistoryEntry) -> Result<()> {
     let query = sqlx::query!(
         "INSERT INTO delivery_traces (validation_id, writing, dropped) VALUES ($1, $2, $3)",
         validation,
@@ -209,7 +208,7 @@ pub async fn add_history_entry(tx: &mut PgConnection, validation: Uuid, entry: &
 /// Appends a delivery to its feed's history, and returns the history's previous length. The feed stays locked until the
 /// transaction ends.
 pub async fn add_acceptance(
-    tx: &mut PgConnection,
+    tx: &mut Connection,
     summary: &Summary,
     deltas: &[StateDelta],
     at: DateTime<Utc>,

@@ -7,12 +7,12 @@ use sha2::{Digest, Sha256};
 use sluice_contract::report::Summary;
 use sluice_contract::report::partition::Delivery;
 use sluice_contract::report::state::Mark;
-use sqlx::{PgConnection, PgExecutor};
+use sqlx::PgExecutor;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
 use crate::gate::store::partitions::decisions;
-use crate::postgres::{self, Database, Result, from_bytes};
+use crate::postgres::{self, Connection, Database, Result, from_bytes};
 
 /// The check or column whose outcomes are tracked.
 #[derive(Debug, Clone, Copy, Serialize)]
@@ -131,7 +131,7 @@ pub async fn turning_points(
 
 /// Like [`stop_counts`], but takes a lock and marks the checks that stopped the validation `involving`.
 pub async fn stop_counts_involving(
-    tx: &mut PgConnection,
+    tx: &mut Connection,
     contract: &str,
     since: DateTime<Utc>,
     involving: Uuid,
@@ -142,7 +142,7 @@ pub async fn stop_counts_involving(
 }
 
 /// Stores the outcome of each check and column in a delivery, and the checks that stopped it.
-pub async fn add_marks(tx: &mut PgConnection, summary: &Summary, marks: &[Mark]) -> Result<()> {
+pub async fn add_marks(tx: &mut Connection, summary: &Summary, marks: &[Mark]) -> Result<()> {
     let (contract, mut failing) = (&summary.contract, IndexMap::<Uuid, Vec<String>>::new());
     for mark in marks {
         for subject in mark.columns.iter().map(|name| Subject::Column(name)).chain([Subject::Check(&mark.check)]) {

@@ -5,11 +5,10 @@ use sluice_contract::model::sla::Window;
 use sluice_contract::report::partition::Delivery;
 use sluice_contract::report::state::Feed;
 use sluice_contract::report::window::{Backlog, WindowRecord, WindowStatus};
-use sqlx::PgConnection;
 
 use crate::audit::{self, Attribution, Event, Kind, SYSTEM};
 use crate::gate::store::partitions::parse_delivery;
-use crate::postgres::{Database, Result, from_bytes, to_bytes};
+use crate::postgres::{Connection, Database, Result, from_bytes, to_bytes};
 
 /// A window's due time, dataset and major version.
 pub type WindowKey = (DateTime<Utc>, String, String);
@@ -131,7 +130,7 @@ pub async fn windows(
 }
 
 /// Records a closed window with its audit event. Returns false if another replica has already recorded it.
-pub async fn add_window(tx: &mut PgConnection, feed: &Feed, record: &WindowRecord) -> Result<bool> {
+pub async fn add_window(tx: &mut Connection, feed: &Feed, record: &WindowRecord) -> Result<bool> {
     let query = sqlx::query!(
         "INSERT INTO sla_windows (contract, dataset, line, due, status, record) VALUES ($1, $2, $3, $4, $5, $6)
          ON CONFLICT DO NOTHING",

@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 use sluice_contract::model::versions::version;
 use sluice_contract::report::Summary;
 use sluice_contract::report::partition::{Action, Decision, Delivery, Partition, PartitionKey};
-use sqlx::{PgConnection, PgExecutor};
+use sqlx::PgExecutor;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
 use crate::audit::{self, Attribution, Event, Kind};
-use crate::postgres::{self, Database, Result, from_bytes, to_bytes};
+use crate::postgres::{self, Connection, Database, Result, from_bytes, to_bytes};
 
 /// A delivery that holds its partition and waits for a decision.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -146,12 +146,12 @@ pub async fn open_holds(
 }
 
 /// Locks the partition until the transaction ends, and returns its deliveries, newest first.
-pub async fn lock_partition(tx: &mut PgConnection, key: &PartitionKey) -> Result<Vec<Delivery>> {
+pub async fn lock_partition(tx: &mut Connection, key: &PartitionKey) -> Result<Vec<Delivery>> {
     postgres::lock(tx, key).await?;
     deliveries_of(&mut *tx, key, None).await
 }
 
-pub async fn add_delivery(tx: &mut PgConnection, key: &PartitionKey, delivery: &Delivery) -> Result<()> {
+pub async fn add_delivery(tx: &mut Connection, key: &PartitionKey, delivery: &Delivery) -> Result<()> {
     sqlx::query!(
         "INSERT INTO deliveries
              (validation_id, contract, dataset, line, partition, submitted_at, ended_at, accepted, delivery)
@@ -171,7 +171,7 @@ pub async fn add_delivery(tx: &mut PgConnection, key: &PartitionKey, delivery: &
     Ok(())
 }
 
-pub async fn add_decision(tx: &mut PgConnection, contract: &str, decision: &Decision) -> Result<()> {
+pub async fn add_decision(tx: &mut Connection, contract: &str, decision: &Decision) -> Result<()> {
     let record = to_bytes(decision)?;
     let query = sqlx::query_scalar!(
         "INSERT INTO decisions (validation_id, decided_at, releases, false_alarm, decision)
@@ -191,7 +191,7 @@ pub async fn add_decision(tx: &mut PgConnection, contract: &str, decision: &Deci
 
 /// Recomputes the partition's open hold after a delivery or decision was added. The caller must hold the partition's
 /// lock.
-pub async fn refresh_holds(tx: &mut PgConnection, key: &PartitionKey) -> Result<Partition> {
+pub async fn refresh_holds(tx: &mut Connection, key: &PartitionKey) -> Result<Partition> {
     let deliveries = deliveries_of(&mut *tx, key, None).await?;
     let all: Vec<_> = deliveries.iter().map(|delivery| delivery.validation).collect();
     let partition = Partition::of(key.clone(), deliveries);
@@ -210,7 +210,7 @@ pub async fn refresh_holds(tx: &mut PgConnection, key: &PartitionKey) -> Result<
 
 /// Returns the summary of the feed's last accepted delivery before the validation `of`, or else of its last batch that
 /// passed before it.
-pub async fn last_good(tx: &mut PgConnection, of: &Summary, line: &str) -> Result<Option<Summary>> {
+pub async fn last_good(tx: &mut Connection, of: &Summary, line: &str) -> Result<Option<Summary>> {
     let query = sqlx::query_scalar!(
         "SELECT summary FROM validations WHERE id = coalesce((
              SELECT validation_id FROM deliveries d

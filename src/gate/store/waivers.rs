@@ -2,21 +2,17 @@
 
 use chrono::{DateTime, Utc};
 use sluice_contract::report::state::Waiver;
-use sqlx::PgConnection;
 use uuid::Uuid;
 
 use crate::audit::{self, Attribution, Event, Kind};
-use crate::postgres::{Database, Result, from_bytes, to_bytes};
+use crate::postgres::{Connection, Database, Result, from_bytes, to_bytes};
 
 fn end_of(waiver: &Waiver) -> DateTime<Utc> {
     waiver.revoked_at.map_or(waiver.expires_at, |revoked| revoked.min(waiver.expires_at))
 }
 
 /// Returns, for each contract and time, the waivers that had neither expired nor been revoked by then.
-pub async fn unended(
-    connection: &mut PgConnection,
-    requests: Vec<(String, DateTime<Utc>)>,
-) -> Result<Vec<Vec<Waiver>>> {
+pub async fn unended(connection: &mut Connection, requests: Vec<(String, DateTime<Utc>)>) -> Result<Vec<Vec<Waiver>>> {
     let (contracts, moments): (Vec<_>, Vec<_>) =
         requests.iter().map(|(contract, moment)| (contract.as_str(), *moment)).unzip();
     let query = sqlx::query_scalar!(
@@ -54,13 +50,13 @@ pub async fn waivers(
     query.fetch_all(database).await?.iter().map(|row| from_bytes(row)).collect()
 }
 
-pub async fn lock_waiver(tx: &mut PgConnection, contract: &str, id: Uuid) -> Result<Option<Waiver>> {
+pub async fn lock_waiver(tx: &mut Connection, contract: &str, id: Uuid) -> Result<Option<Waiver>> {
     let query =
         sqlx::query_scalar!("SELECT waiver FROM waivers WHERE contract = $1 AND id = $2 FOR UPDATE", contract, id);
     query.fetch_optional(&mut *tx).await?.as_deref().map(from_bytes).transpose()
 }
 
-pub async fn put_waiver(tx: &mut PgConnection, waiver: &Waiver, attribution: Attribution<'_>) -> Result<()> {
+pub async fn put_waiver(tx: &mut Connection, waiver: &Waiver, attribution: Attribution<'_>) -> Result<()> {
     let record = to_bytes(waiver)?;
 
     let query = sqlx::query!(

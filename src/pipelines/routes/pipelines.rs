@@ -18,6 +18,7 @@ use crate::blob::Blobs;
 use crate::http::body;
 use crate::http::extract::{PageQuery, Path, Query};
 use crate::http::page::page_of;
+use crate::http::pending::DocumentPermit;
 use crate::http::problem::Answer;
 use crate::http::schemas::{ContractText, JsonDocument};
 use crate::pipelines::Pipelines;
@@ -66,6 +67,7 @@ pub async fn register_pipeline(
     State(blobs): State<Arc<Blobs>>,
     Authenticated(caller): Authenticated,
     Query(query): Query<NameQuery>,
+    _permit: DocumentPermit,
     request: Request,
 ) -> Answer {
     let text = body::document(&blobs, request).await?;

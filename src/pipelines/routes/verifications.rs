@@ -19,6 +19,7 @@ use crate::blob::Blobs;
 use crate::http::body;
 use crate::http::extract::{ContractPath, IdPath, PageQuery, Path, Query};
 use crate::http::page::page_of;
+use crate::http::pending::DocumentPermit;
 use crate::http::problem::{Answer, Problem};
 use crate::http::schemas::{BatchBytes, JsonDocument};
 use crate::pipelines::verifications::Verifications;
@@ -66,6 +67,7 @@ pub async fn verify_transformation(
     Authenticated(caller): Authenticated,
     Path(path): Path<ContractPath>,
     Query(query): Query<VerifyQuery>,
+    _permit: DocumentPermit,
     request: Request,
 ) -> Answer {
     let pair = |text: &String| text.split_once('=').map(|(id, place)| (id.to_owned(), place.to_owned()));

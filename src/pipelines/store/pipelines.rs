@@ -3,12 +3,11 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use sluice_contract::report::pipeline::{PipelineRun, RunState};
-use sqlx::PgConnection;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
 use crate::audit::{self, Attribution, Event, Kind};
-use crate::postgres::{self, Database, Result, from_bytes, like, to_bytes};
+use crate::postgres::{self, Connection, Database, Result, from_bytes, like, to_bytes};
 use crate::queue;
 use crate::queue::job::{JobKind, Lease};
 
@@ -47,7 +46,7 @@ fn stored_run((record, version_id, output_prefix): (Vec<u8>, Uuid, Option<String
 }
 
 /// Locks the name against other registrations until the transaction ends, and returns the pipeline's latest version.
-pub async fn lock_pipeline(tx: &mut PgConnection, name: &str) -> Result<Option<PipelineVersion>> {
+pub async fn lock_pipeline(tx: &mut Connection, name: &str) -> Result<Option<PipelineVersion>> {
     postgres::lock(tx, &("pipeline", name)).await?;
 
     let query =
@@ -55,7 +54,7 @@ pub async fn lock_pipeline(tx: &mut PgConnection, name: &str) -> Result<Option<P
     query.fetch_optional(&mut *tx).await?.map(|record| from_bytes(&record)).transpose()
 }
 
-pub async fn add_pipeline(tx: &mut PgConnection, version: &PipelineVersion, source: &[u8]) -> Result<()> {
+pub async fn add_pipeline(tx: &mut Connection, version: &PipelineVersion, source: &[u8]) -> Result<()> {
     let record = to_bytes(version)?;
     sqlx::query!(
         "INSERT INTO pipeline_versions (id, name, version, record, source) VALUES ($1, $2, $3, $4, $5)",
@@ -72,7 +71,7 @@ pub async fn add_pipeline(tx: &mut PgConnection, version: &PipelineVersion, sour
     audit::log(tx, &event.with_document("record", &record).with_document("text", source)).await
 }
 
-pub async fn add_run(tx: &mut PgConnection, StoredRun { run, version_id, output_prefix }: &StoredRun) -> Result<()> {
+pub async fn add_run(tx: &mut Connection, StoredRun { run, version_id, output_prefix }: &StoredRun) -> Result<()> {
     let query = sqlx::query!(
         "INSERT INTO pipeline_runs (id, pipeline, version_id, state, record, output_prefix)
          VALUES ($1, $2, $3, $4, $5, $6)",
@@ -90,7 +89,7 @@ pub async fn add_run(tx: &mut PgConnection, StoredRun { run, version_id, output_
 
 /// Stores a run under a worker's `lease`, or without one if the run is waiting. Returns whether it was stored.
 /// A run has a job exactly while its state is `running`.
-pub async fn update_run(tx: &mut PgConnection, run: &PipelineRun, lease: Option<Lease>) -> Result<bool> {
+pub async fn update_run(tx: &mut Connection, run: &PipelineRun, lease: Option<Lease>) -> Result<bool> {
     if let Some(lease) = lease
         && !queue::store::lock(tx, lease).await?
     {

@@ -1,13 +1,12 @@
 //! Verifications, with the text of what each verified.
 
 use sluice_contract::verify::Verification;
-use sqlx::PgConnection;
 use uuid::Uuid;
 
 use crate::audit::{self, Attribution, Event, Kind};
-use crate::postgres::{Database, Result, from_bytes, to_bytes};
+use crate::postgres::{Connection, Database, Result, from_bytes, to_bytes};
 
-pub async fn add_verification(tx: &mut PgConnection, verification: &Verification, text: &str) -> Result<()> {
+pub async fn add_verification(tx: &mut Connection, verification: &Verification, text: &str) -> Result<()> {
     let (Verification { id, contract, version, verdict, digest, submitted_at, submitted_by, .. }, record) =
         (verification, to_bytes(verification)?);
 

@@ -2,8 +2,9 @@
 //!
 //! It listens on a Unix socket in a folder that only its user can enter, and on no port.
 
+pub mod dump;
 mod paths;
-mod programs;
+pub mod programs;
 mod supervisor;
 
 use std::fs::{self, File, TryLockError};
@@ -16,10 +17,12 @@ use sqlx::{ConnectOptions, Connection};
 use tokio::time::Instant;
 
 use paths::ClusterPaths;
+pub use paths::cluster_entry;
 use programs::Programs;
 use supervisor::Supervisor;
 
 const ROLE: &str = "sluice";
+const DATABASE: &str = "postgres";
 /// The timeout is long because, after a crash, the server first replays its write-ahead log.
 const START_TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -41,12 +44,7 @@ impl PrivatePostgres {
         }
         supervisor::clear_leftovers(&paths)?;
 
-        let options = PgConnectOptions::new_without_pgpass()
-            .socket(&paths.sockets)
-            .port(5432)
-            .username(ROLE)
-            .database("postgres");
-        let options = options.ssl_mode(sqlx::postgres::PgSslMode::Disable);
+        let options = connect_options(&paths);
         let supervisor = Supervisor::start(&paths, &programs)?;
         let deadline = Instant::now() + START_TIMEOUT;
         loop {
@@ -63,8 +61,13 @@ impl PrivatePostgres {
     }
 }
 
+fn connect_options(paths: &ClusterPaths) -> PgConnectOptions {
+    let options = PgConnectOptions::new_without_pgpass().socket(&paths.sockets).port(5432);
+    options.username(ROLE).database(DATABASE).ssl_mode(sqlx::postgres::PgSslMode::Disable)
+}
+
 /// Locks the data folder against other Sluice processes. The system releases the lock however the process ends.
-fn lock(data_folder: &Path) -> anyhow::Result<File> {
+pub fn lock(data_folder: &Path) -> anyhow::Result<File> {
     let path = data_folder.join("postgres.lock");
     let file = File::create(&path).with_context(|| format!("cannot write {}", path.display()))?;
     // A process that has just been killed may hold it a moment longer.

@@ -14,6 +14,7 @@ use super::programs::Account;
 const FALLBACK_ROOT: &str = "/var/lib/sluice";
 /// The file in the data folder that holds the path of a cluster under `FALLBACK_ROOT`.
 const POINTER_FILE: &str = "postgres.location";
+const CLUSTER_FOLDER: &str = "postgres";
 /// A socket's whole path has to fit in about a hundred bytes.
 const MAX_SOCKET_FOLDER_BYTES: usize = 85;
 
@@ -27,7 +28,7 @@ pub struct ClusterPaths {
 impl ClusterPaths {
     pub fn find(data_folder: &Path, account: Account) -> anyhow::Result<Self> {
         let data_folder = data_folder.canonicalize()?;
-        let (usual, pointer) = (data_folder.join("postgres"), data_folder.join(POINTER_FILE));
+        let (usual, pointer) = (data_folder.join(CLUSTER_FOLDER), data_folder.join(POINTER_FILE));
         let cluster = if pointer.exists() {
             read_pointer(&pointer)?
         } else if account.can_enter(&data_folder) {
@@ -54,6 +55,11 @@ impl ClusterPaths {
     pub fn major_version(&self) -> Option<String> {
         fs::read_to_string(self.cluster.join("PG_VERSION")).ok().map(|version| version.trim().to_owned())
     }
+}
+
+/// Returns the entry of the data folder that is its cluster or points to it, if it has one.
+pub fn cluster_entry(data_folder: &Path) -> Option<&'static str> {
+    [POINTER_FILE, CLUSTER_FOLDER].into_iter().find(|name| data_folder.join(name).exists())
 }
 
 /// Reads the cluster's path from the pointer file. A missing folder is an error, since starting with an empty database

@@ -37,7 +37,8 @@ impl Account {
         let mut command = Command::new(program);
         // The environment is cleared, since it holds Sluice's secrets and PG* variables meant for another server.
         command.env_clear().envs(std::env::vars_os().filter(|(name, _)| name == "PATH" || name == "LD_LIBRARY_PATH"));
-        command.current_dir("/").stdin(Stdio::null());
+        // Without a locale, macOS starts a thread to look one up, and PostgreSQL then refuses to run.
+        command.env("LC_ALL", "C").current_dir("/").stdin(Stdio::null());
         if let Some((uid, gid)) = self.0 {
             command.uid(uid).gid(gid);
         }
@@ -79,7 +80,7 @@ impl Programs {
         let fitting = installed.filter(|(version, _)| major.is_none_or(|major| version.to_string() == major));
         fitting.max_by_key(|(version, _)| *version).map(|(_, programs)| programs).with_context(|| match major {
             Some(major) => {
-                format!("the database was made by PostgreSQL {major}, whose programs were not found. {HOW_TO_INSTALL}")
+                format!("the database was made by PostgreSQL {major}, whose programs were not found; `sluice backup` needs them too, before `sluice restore` can move it to a newer version. {HOW_TO_INSTALL}")
             }
             None => format!("PostgreSQL's server programs were not found. {HOW_TO_INSTALL}"),
         })
@@ -113,4 +114,15 @@ fn usual_folders() -> Vec<PathBuf> {
         folders.extend(versions.map(|entry| entry.path().join("bin")));
     }
     folders
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_programs_run_in_the_c_locale() {
+        let environment = Account(None).command("env").output().unwrap().stdout;
+        assert!(String::from_utf8(environment).unwrap().lines().any(|line| line == "LC_ALL=C"));
+    }
 }

@@ -21,6 +21,7 @@ use crate::blob::Blobs;
 use crate::http::body;
 use crate::http::extract::{ContractPath, PageQuery, Path, Query};
 use crate::http::page::page_of;
+use crate::http::pending::DocumentPermit;
 use crate::http::problem::Answer;
 use crate::http::schemas::{ContractDocument, ContractText};
 use crate::registry::Registry;
@@ -117,6 +118,7 @@ pub async fn register_contract(
     State(blobs): State<Arc<Blobs>>,
     Authenticated(caller): Authenticated,
     Query(query): Query<RegisterQuery>,
+    _permit: DocumentPermit,
     request: Request,
 ) -> Answer {
     let RegisterQuery { dialect, name, version, status, shadow, dry_run } = query;
@@ -165,6 +167,7 @@ pub async fn lint_contract(
     State(registry): State<Arc<Registry>>,
     State(blobs): State<Arc<Blobs>>,
     Query(LintQuery { dialect, name, version }): Query<LintQuery>,
+    _permit: DocumentPermit,
     request: Request,
 ) -> Answer<Json<LintResult>> {
     let source = body::document(&blobs, request).await?;

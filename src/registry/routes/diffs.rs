@@ -14,6 +14,7 @@ use crate::blob::Blobs;
 use crate::error::ServiceError;
 use crate::http::body;
 use crate::http::extract::{ContractPath, Path, Query};
+use crate::http::pending::DocumentPermit;
 use crate::http::problem::{Answer, Problem};
 use crate::registry::Registry;
 use crate::registry::registration::Text;
@@ -43,6 +44,7 @@ pub struct DiffRequest {
 pub async fn diff_contracts(
     State(registry): State<Arc<Registry>>,
     State(blobs): State<Arc<Blobs>>,
+    _permit: DocumentPermit,
     request: Request,
 ) -> Answer<Json<Diff>> {
     let [old, new] = if body::is_form(request.headers()) {

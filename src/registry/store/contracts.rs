@@ -8,11 +8,11 @@ use serde::{Deserialize, Serialize};
 use sluice_contract::model::versions::lifecycle::{Standing, VersionKey};
 use sluice_contract::model::{Dialect, Direction};
 use sluice_contract::report::segment;
-use sqlx::{PgConnection, PgExecutor};
+use sqlx::PgExecutor;
 use utoipa::ToSchema;
 
 use crate::audit::{self, Attribution, Event, Kind};
-use crate::postgres::{Database, Result, Tx, from_bytes, from_name, like, to_bytes};
+use crate::postgres::{Connection, Database, Result, Tx, from_bytes, from_name, like, to_bytes};
 
 /// One registered version of a contract.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -92,7 +92,7 @@ async fn text_of(executor: impl PgExecutor<'_>, id: i64) -> Result<(VersionSumma
 }
 
 /// Returns the version keys of each contract in `names`, in order of registration.
-pub async fn version_keys_of_all(connection: &mut PgConnection, names: Vec<String>) -> Result<Vec<Arc<[VersionKey]>>> {
+pub async fn version_keys_of_all(connection: &mut Connection, names: Vec<String>) -> Result<Vec<Arc<[VersionKey]>>> {
     let mut known = HashMap::<&str, Arc<[VersionKey]>>::new();
     for name in &names {
         if let Entry::Vacant(new) = known.entry(name) {

@@ -1,5 +1,6 @@
 //! The settings of the Spark server, and the tables that callers may name on it.
 
+pub mod endpoint;
 #[cfg(feature = "spark")]
 mod folder;
 #[cfg(feature = "spark")]
@@ -12,6 +13,8 @@ mod session;
 pub use {folder::Relation, session::Session};
 
 use sluice_engine::spark::quoted_name;
+
+use endpoint::Endpoint;
 
 const TABLE: &str = "table:";
 
@@ -46,17 +49,15 @@ impl SparkSettings {
         })
     }
 
-    /// Returns the endpoint's URL in the form that the gRPC client needs, or the reason why there is none.
-    pub fn endpoint(&self) -> Result<String, &'static str> {
+    /// Returns where and how to connect, or the reason why that is not possible.
+    pub fn endpoint(&self) -> Result<Endpoint, &'static str> {
         if !cfg!(feature = "spark") {
             return Err("this build has no Spark client; build with `--features spark`, or use the Docker image");
         }
-        match self.url.as_deref().ok_or("no Spark server is configured (SLUICE_SPARK_URL)")?.split_once("://") {
-            Some((scheme @ ("sc" | "http" | "https"), address)) if !address.contains([';', '@']) => {
-                Ok(format!("{}://{address}", if scheme == "https" { "https" } else { "http" }))
-            }
-            _ => Err("SLUICE_SPARK_URL must be like sc://host:15002, or https://host:443 for TLS"),
-        }
+        Endpoint::parse(
+            self.url.as_deref().ok_or("no Spark server is configured (SLUICE_SPARK_URL)")?,
+            self.token.as_deref(),
+        )
     }
 
     pub fn allows(&self, source: &str) -> bool {

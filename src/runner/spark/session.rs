@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
+use reqwest::header::HeaderMap;
 use tonic::client::Grpc;
 use tonic::codec::Streaming;
+use tonic::metadata::MetadataMap;
 use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
 use tonic::{Code, Request, Status};
 use tonic_prost::ProstCodec;
@@ -19,20 +21,17 @@ pub struct Session(Connection);
 #[derive(Clone)]
 struct Connection {
     channel: Channel,
-    token: Option<String>,
+    headers: HeaderMap,
+    user: User,
     id: String,
-}
-
-fn user() -> User {
-    User { id: "sluice".to_owned() }
 }
 
 impl Session {
     pub async fn open(settings: &SparkSettings) -> Result<Self, SparkError> {
-        let address = settings.endpoint().map_err(|problem| SparkError::Failed(problem.to_owned()))?;
+        let target = settings.endpoint().map_err(|problem| SparkError::Failed(problem.to_owned()))?;
         let connecting = async {
-            let mut endpoint = Endpoint::from_shared(address.clone())?.connect_timeout(Duration::from_secs(10));
-            if address.starts_with("https") {
+            let mut endpoint = Endpoint::from_shared(target.url.clone())?.connect_timeout(Duration::from_secs(10));
+            if target.url.starts_with("https") {
                 endpoint = endpoint.tls_config(ClientTlsConfig::new().with_native_roots())?;
             }
             endpoint.connect().await
@@ -41,12 +40,20 @@ impl Session {
             tracing::warn!(error = format!("{:#}", anyhow::Error::from(error)), "cannot reach Spark");
             SparkError::Failed("Spark cannot be reached".to_owned())
         })?;
-        let connection = Connection { channel, token: settings.token.clone(), id: uuid::Uuid::now_v7().to_string() };
+        let connection = Connection {
+            channel,
+            headers: target.headers,
+            user: User { id: target.user },
+            id: uuid::Uuid::now_v7().to_string(),
+        };
         let pairs =
             sluice_engine::spark::SESSION.map(|(key, value)| proto::Pair { key: key.into(), value: value.into() });
         let operation = proto::Operation { set: proto::Set { pairs: pairs.into() } };
         connection
-            .call_unary("Config", proto::Config { session: connection.id.clone(), user: user(), operation })
+            .call_unary(
+                "Config",
+                proto::Config { session: connection.id.clone(), user: connection.user.clone(), operation },
+            )
             .await?;
         Ok(Self(connection))
     }
@@ -67,7 +74,7 @@ impl Session {
 
     async fn execute(&self, query: &str) -> Result<Vec<proto::ArrowBatch>, SparkError> {
         let plan = proto::Plan { root: proto::Relation { sql: proto::Sql { query: query.to_owned() } } };
-        let request = proto::ExecutePlan { session: self.0.id.clone(), user: user(), plan };
+        let request = proto::ExecutePlan { session: self.0.id.clone(), user: self.0.user.clone(), plan };
         let (mut answers, mut batches) = (self.0.call::<proto::Executed>("ExecutePlan", request).await?, Vec::new());
         while let Some(answer) = answers.message().await? {
             batches.extend(answer.batch);
@@ -82,10 +89,14 @@ impl Drop for Session {
         tokio::spawn(async move {
             let (session, kind) = (connection.id.clone(), proto::INTERRUPT_ALL);
             let interrupted = connection
-                .call_unary("Interrupt", proto::Interrupt { session: session.clone(), user: user(), kind })
+                .call_unary(
+                    "Interrupt",
+                    proto::Interrupt { session: session.clone(), user: connection.user.clone(), kind },
+                )
                 .await;
-            let released =
-                connection.call_unary("ReleaseSession", proto::ReleaseSession { session, user: user() }).await;
+            let released = connection
+                .call_unary("ReleaseSession", proto::ReleaseSession { session, user: connection.user.clone() })
+                .await;
             if let Err(status) = interrupted.and(released) {
                 tracing::warn!(code = %status.code(), "cannot end a session on Spark");
             }
@@ -104,10 +115,7 @@ impl Connection {
         message: impl prost::Message + 'static,
     ) -> Result<Streaming<T>, Status> {
         let mut request = Request::new(message);
-        if let Some(token) = &self.token {
-            let bearer = format!("Bearer {token}").parse().map_err(|_| Status::unauthenticated(""))?;
-            request.metadata_mut().insert("authorization", bearer);
-        }
+        *request.metadata_mut() = MetadataMap::from_headers(self.headers.clone());
         let mut client = Grpc::new(self.channel.clone()).max_decoding_message_size(MAX_RESPONSE_BYTES);
         client.ready().await.map_err(|_| Status::unavailable(""))?;
         let path = format!("/spark.connect.SparkConnectService/{method}").parse().map_err(|_| Status::internal(""))?;
@@ -138,7 +146,7 @@ impl From<Status> for SparkError {
             }
             (Some(class), _) => Self::Failed(format!("Spark failed with {class}")),
             (None, Code::Unauthenticated | Code::PermissionDenied) => {
-                Self::Failed("Spark refused SLUICE_SPARK_TOKEN".to_owned())
+                Self::Failed("Spark refused the token in SLUICE_SPARK_TOKEN or SLUICE_SPARK_URL".to_owned())
             }
             (None, code) => Self::Failed(format!("Spark failed ({code:?}); its log has the cause")),
         }

@@ -12,6 +12,7 @@ use crate::auth::middleware::Authenticated;
 use crate::blob::Blobs;
 use crate::http::body;
 use crate::http::extract::Query;
+use crate::http::pending::PreviewPermit;
 use crate::http::problem::{Answer, Problem};
 use crate::http::schemas::PreviewForm;
 use crate::registry::registration::Text;
@@ -38,6 +39,7 @@ pub async fn preview_validation(
     State(blobs): State<Arc<Blobs>>,
     Authenticated(caller): Authenticated,
     Query(query): Query<RunQuery>,
+    _permit: PreviewPermit,
     request: Request,
 ) -> Answer {
     if query.lines.is_some() || query.shadow_version.is_some() {

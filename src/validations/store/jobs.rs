@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use sluice_contract::report::Summary;
 use sluice_engine::input::Label;
+use sqlx::PgExecutor;
 
 use crate::blob::batches::Contents;
 use crate::blob::store::kept_batches::StoredBatch;
@@ -70,7 +71,7 @@ pub async fn requeue(database: &Database, lease: Lease, delay: Duration, attempt
 }
 
 /// Counts the validations that are queued or running.
-pub async fn queue_load(database: &Database, contract: &str) -> Result<QueueLoad> {
+pub async fn queue_load(executor: impl PgExecutor<'_>, contract: &str) -> Result<QueueLoad> {
     let query = sqlx::query_as!(
         QueueLoad,
         r#"SELECT count(*)                                        AS "all!",
@@ -79,7 +80,7 @@ pub async fn queue_load(database: &Database, contract: &str) -> Result<QueueLoad
        FROM jobs WHERE kind = 'validation'"#,
         contract
     );
-    Ok(query.fetch_one(database).await?)
+    Ok(query.fetch_one(executor).await?)
 }
 
 pub struct QueueLoad {

@@ -1,5 +1,6 @@
 //! The SQL of `validations`.
 
+pub mod dead_letters;
 pub mod history;
 pub mod jobs;
 pub mod report_documents;

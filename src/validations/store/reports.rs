@@ -3,12 +3,11 @@
 use std::collections::HashSet;
 
 use sluice_contract::report::{DeadLetters, Report, Summary};
-use sqlx::PgConnection;
 
 use super::report_documents::ReportDocuments;
 use super::validations::Idempotency;
 use crate::blob::store::kept_batches::StoredBatch;
-use crate::postgres::{Result, to_bytes};
+use crate::postgres::{Connection, Result, to_bytes};
 use crate::queue::job::Lease;
 
 /// How a validation ended.
@@ -61,7 +60,7 @@ impl FinalReport {
 ///
 /// Returns whether each was stored. A report is not stored if its validation has already ended, its lease is lost, or
 /// its idempotency key is taken.
-pub async fn store_reports(connection: &mut PgConnection, reports: Vec<FinalReport>) -> Result<Vec<bool>> {
+pub async fn store_reports(connection: &mut Connection, reports: Vec<FinalReport>) -> Result<Vec<bool>> {
     fn column<'r, T>(reports: &'r [FinalReport], field: impl Fn(&'r FinalReport) -> T) -> Vec<T> {
         reports.iter().map(field).collect()
     }

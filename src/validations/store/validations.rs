@@ -1,14 +1,15 @@
 //! Stored validations and their reports.
 
 use chrono::{DateTime, Utc};
-use sluice_contract::report::{Findings, Progress, Report, State, Summary};
-use sqlx::{PgConnection, PgExecutor};
+use sluice_contract::report::{Findings, Progress, Report, State, Summary, Via};
+
 use uuid::Uuid;
 
 use super::jobs::{BatchLocation, Instructions};
 use super::report_documents::cell_values;
+use crate::blob::upload::SMALL_BYTES;
 use crate::gate::store::partitions::decisions;
-use crate::postgres::{Database, Result, from_bytes, to_bytes};
+use crate::postgres::{Connection, Database, Result, from_bytes, to_bytes};
 
 /// A caller's idempotency key, and a digest of the request that it came with.
 #[derive(Debug, Clone)]
@@ -50,7 +51,7 @@ impl SummaryRow {
 
 /// Inserts a queued validation and its job. Returns false if the idempotency key is taken.
 async fn insert_with_job(
-    executor: impl PgExecutor<'_>,
+    tx: &mut Connection,
     version_id: i64,
     summary: &Summary,
     instructions: &Instructions,
@@ -68,8 +69,8 @@ async fn insert_with_job(
          ), claimed AS (
              DELETE FROM loose_files WHERE file IN (SELECT id FROM validation)
          )
-         INSERT INTO jobs (kind, id, instructions, waits_for, group_key, turn)
-         SELECT 'validation', id, $11, $13, $3, (
+         INSERT INTO jobs (kind, id, instructions, waits_for, group_key, may_be_small, turn)
+         SELECT 'validation', id, $11, $13, $3, $17, (
              SELECT greatest(min(turn), max(turn + 1) FILTER (WHERE group_key = $3), 0) FROM jobs WHERE kind = 'validation'
          )
          FROM validation",
@@ -88,21 +89,10 @@ async fn insert_with_job(
         summary.primary,
         summary.shadow,
         summary.contract.dataset,
-        summary.is_in_full()
-    );
-    let inserted = query.execute(executor).await?;
+        summary.is_in_full(),
+summary.batch.via != Via::Spark && summary.batch.bytes.is_none_or(|bytes| bytes <= SMALL_BYTES as u64) );
+    let inserted = query.execute(tx).await?;
     Ok(inserted.rows_affected() == 1)
-}
-
-/// Like [`enqueue_in`], but commits on its own. Returns false if the idempotency key is taken.
-pub async fn enqueue(database: &Database, job: &NewJob, idempotency: Option<&Idempotency>) -> Result<bool> {
-    if job.secondaries.is_empty() {
-        return insert_with_job(database, job.version_id, &job.summary, &job.instructions, idempotency).await;
-    }
-    let mut tx = database.begin().await?;
-    let is_new = enqueue_in(&mut tx, job, idempotency).await?;
-    tx.commit().await?;
-    Ok(is_new)
 }
 
 async fn summaries_of(database: &Database, ids: &[Uuid]) -> Result<Vec<Summary>> {
@@ -172,7 +162,7 @@ pub async fn has_dead_letters(database: &Database, validation: Uuid) -> Result<b
 
 /// Records a validation and its secondary validations, together with their jobs. Returns false if the idempotency key
 /// is taken.
-pub async fn enqueue_in(tx: &mut PgConnection, job: &NewJob, idempotency: Option<&Idempotency>) -> Result<bool> {
+pub async fn enqueue(tx: &mut Connection, job: &NewJob, idempotency: Option<&Idempotency>) -> Result<bool> {
     if !insert_with_job(&mut *tx, job.version_id, &job.summary, &job.instructions, idempotency).await? {
         return Ok(false);
     }

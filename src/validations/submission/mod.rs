@@ -1,5 +1,6 @@
 //! Accepts a submitted batch, and either queues a durable job for it or validates it inline.
 
+pub mod enqueue;
 pub mod idempotency;
 pub mod inline;
 pub mod secondary_runs;
@@ -13,21 +14,20 @@ use sluice_contract::report::state::Waiver;
 use sluice_contract::report::{BatchInfo, Report, Summary, Via};
 use uuid::Uuid;
 
+use super::Validations;
 use super::reports::shown_to;
 use super::store::jobs::{BatchLocation, Instructions};
 use super::store::reports::{InlineBatch, ReportOrigin};
 use super::store::validations::{Idempotency, NewJob};
-use super::{Validations, store};
 use crate::auth::rights::{Caller, Right};
 use crate::blob::batches::Contents;
-use crate::blob::files::storage_error;
+
 use crate::blob::store::kept_batches::StoredBatch;
 use crate::blob::store::loose_files::BlobKind;
 use crate::blob::upload::{SMALL_BYTES, Upload};
 use crate::error::{Denied, Result, ServiceError};
 use crate::gate::waivers;
-use crate::postgres::{StoreError, Tx};
-use crate::queue::job::JobKind;
+
 use crate::registry::reference_rights::require_references;
 use crate::registry::versions::FoundVersion;
 use crate::runner::options::{Engine, RunOptions};
@@ -98,23 +98,9 @@ impl Validations {
         self.check_options(&submission.options, &version.stored.contract)?;
         let is_capacity_checked = length.is_none_or(|length| length > SMALL_BYTES as u64);
         if is_capacity_checked {
-            self.require_queue_capacity(&submission).await?;
+            self.refuse_if_queue_is_full(&submission).await?;
         }
         Ok(Admission { submission, version, secondaries, waivers, is_capacity_checked })
-    }
-
-    /// Fails if the queue is full, or if other contracts exist and this one already has as many jobs as there are free
-    /// places. That limit keeps one contract from shutting the others out.
-    async fn require_queue_capacity(&self, submission: &Submission) -> Result<()> {
-        let load = store::jobs::queue_load(&self.database, &submission.contract).await?;
-        let own = load.own as u64;
-        let refusal = match self.queue_length.saturating_sub(load.all as u64) {
-            0 => ServiceError::QueueFull(self.queue_length),
-            free if load.has_other_contracts && own >= free => ServiceError::QueueShareExceeded(own),
-            _ => return Ok(()),
-        };
-        // A repeated request adds nothing to the queue.
-        self.find_earlier_request(submission).await?.map(drop).ok_or(refusal)
     }
 
     /// Submits a batch and waits for its report. Once this returns, the validation has or will get its report, even if
@@ -173,12 +159,10 @@ impl Validations {
             }
         } else {
             if !admission.is_capacity_checked {
-                self.require_queue_capacity(submission).await?;
+                self.refuse_if_queue_is_full(submission).await?;
             }
             let job = self.new_job(runs, batch, steps).await?;
-            if self.enqueue(&job, idempotency).await? {
-                // The batch is synced to disk while a worker starts. The request is acknowledged only after that.
-                self.sync_batch(&job).await?;
+            if self.enqueue(&job, submission, idempotency).await? {
                 return Ok(Intake::Queued(job.summary.id));
             }
         }
@@ -233,50 +217,20 @@ impl Validations {
         Ok(NewJob { version_id, summary, secondaries, instructions })
     }
 
-    /// Waits until the job's uploaded batch is durable.
-    pub async fn sync_batch(&self, job: &NewJob) -> Result<()> {
-        match job.instructions.batch {
-            BatchLocation::Kept(_) => {
-                self.blobs.batches.sync(job.summary.id).await.map_err(|error| storage_error(&error))
-            }
-            _ => Ok(()),
-        }
-    }
-
     async fn store_batch(&self, id: Uuid, batch: BatchRef) -> Result<BatchLocation> {
         match batch {
             BatchRef::Url(url) => Ok(BatchLocation::Url(url)),
             BatchRef::Upload(upload) => {
                 let upload = self.blobs.spooled(upload).await?;
-                self.blobs.store_file_unsynced(BlobKind::Batches, id, upload.spooled).await?;
+                self.blobs.store_file(BlobKind::Batches, id, upload.spooled).await?;
                 Ok(BatchLocation::Kept(upload.label))
             }
         }
-    }
-
-    /// Queues the job, and deletes its upload if the job was certainly not stored. Returns false if the idempotency key
-    /// has been taken meanwhile.
-    async fn enqueue(&self, job: &NewJob, idempotency: Option<&Idempotency>) -> Result<bool> {
-        let enqueued = store::validations::enqueue(&self.database, job, idempotency).await;
-        // If the connection was lost, the job may still have been stored, and then it needs its batch.
-        if matches!(enqueued, Ok(false) | Err(StoreError::Query(_)))
-            && matches!(job.instructions.batch, BatchLocation::Kept(_))
-        {
-            self.blobs.batches.remove(job.summary.id).await?;
-        }
-        self.queue.wake(JobKind::Validation);
-        Ok(enqueued?)
     }
 
     /// Runs [`RunOptions::check`], and also checks that this server may write to the dead letter target.
     pub fn check_options(&self, options: &RunOptions, contract: &Contract) -> Result<()> {
         options.check(contract, &self.runner.limits)?;
         self.blobs.require_dead_letter_target(&contract.gate.policy.with(&options.scope.switches))
-    }
-
-    /// Queues a validation in the caller's transaction.
-    pub async fn enqueue_with(&self, tx: &mut Tx, job: &NewJob) -> Result<()> {
-        store::validations::enqueue_in(tx, job, None).await?;
-        Ok(())
     }
 }

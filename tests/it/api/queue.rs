@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::support::assert_contains;
 use crate::support::file_server::FileServer;
 use crate::support::receiver::{LOOPBACK_ALLOWED, Receiver};
-use crate::support::server::{BAD, GOOD, Server, TRADES, eventually};
+use crate::support::server::{BAD, GOOD, Server, TRADES, eventually, large_batch};
 
 const NO_WORKERS: (&str, &str) = ("SLUICE_WORKERS", "0");
 
@@ -96,17 +96,17 @@ async fn a_full_pool_and_queue_refuse_work_until_a_job_is_cancelled() {
     let server = Server::with_trades(&settings).await;
     let running = server.submit_url("wait=0", &format!("{}held", file_server.url_prefix())).await.location();
     assert_eq!(server.await_state(&running, "running").await["progress"]["rows"], 0);
-    let waiting = server.upload("wait=0.2&enforce=true", GOOD).await;
+    let waiting = server.upload("wait=0.2&enforce=true", large_batch()).await;
     waiting.problem(504);
     assert_eq!(waiting.json["report"]["state"], "queued");
 
-    let refused = server.upload("", GOOD).await;
+    let refused = server.upload("wait=0", GOOD).await;
     assert_contains(refused.problem(429), "SLUICE_MAX_QUEUE");
     assert_eq!(refused.header("retry-after"), "2");
     server.get("/healthz").await.expect(200);
 
     assert_eq!(server.post(&format!("{running}/cancel"), "").await.expect(200).json["state"], "cancelled");
-    assert_eq!(server.await_state(&waiting.location(), "finished").await["verdict"], "passed");
+    assert_eq!(server.await_state(&waiting.location(), "finished").await["verdict"], "failed");
     server.post(&format!("{}/cancel", waiting.location()), "").await.problem(409);
     assert!(server.get(&running).await.json["verdict"].is_null());
 }
@@ -117,10 +117,10 @@ async fn a_flood_from_one_contract_does_not_starve_the_others() {
     server.post("/v1/contracts", TRADES.replace("trades", "quiet")).await.expect(201);
     let mut routes = Vec::new();
     for _ in 0..4 {
-        routes.push(server.upload("wait=0", GOOD).await.expect(202).location());
+        routes.push(server.upload("wait=0", large_batch()).await.expect(202).location());
     }
     assert_contains(server.upload("wait=0", GOOD).await.problem(429), "its share of the queue");
-    let quiet = server.post("/v1/contracts/quiet/validations?wait=0", GOOD).await.expect(202).location();
+    let quiet = server.post("/v1/contracts/quiet/validations?wait=0", large_batch()).await.expect(202).location();
     server.signal(Signal::SIGTERM);
     server.restart(&[("SLUICE_WORKERS", "1")]).await;
     // Start times are compared, because a job may finish before an earlier one that is still storing its report.

@@ -4,13 +4,12 @@ use std::time::Duration;
 
 use nix::sys::signal::Signal;
 use serde_json::json;
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::watch;
 
 use super::large_batch;
 use crate::support::assert_contains;
 use crate::support::command::Workdir;
 use crate::support::file_server::FileServer;
+use crate::support::relay::{Relay, RelayState};
 use crate::support::requests::list_items;
 use crate::support::s3::{KEY, SECRET, endpoint};
 use crate::support::server::{ADMIN, BAD, Server, eventually};
@@ -49,50 +48,16 @@ async fn an_outage_of_the_database_is_a_503_and_loses_no_running_job() {
     assert_eq!(server.run_cli(&Workdir::with_files(&[]), "audit verify").status, 0);
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum RelayState {
-    Open,
-    Cut,
-    /// Connections are accepted, and then nothing moves.
-    Stuck,
-}
-
-/// Starts a TCP relay to the S3 server, and returns its URL and a sender that sets its state.
-async fn relay() -> (String, watch::Sender<RelayState>) {
-    let (listener, switch) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), watch::Sender::new(RelayState::Open));
-    let (url, relay_state) = (format!("http://{}", listener.local_addr().unwrap()), switch.subscribe());
-    tokio::spawn(async move {
-        while let Ok((mut inbound, _)) = listener.accept().await {
-            let mut relay_state = relay_state.clone();
-            tokio::spawn(async move {
-                let mut outbound = TcpStream::connect(endpoint().trim_start_matches("http://")).await.unwrap();
-                let mut forward = std::pin::pin!(tokio::io::copy_bidirectional(&mut inbound, &mut outbound));
-                while relay_state
-                    .wait_for(|relay_state| *relay_state != RelayState::Stuck)
-                    .await
-                    .is_ok_and(|relay_state| *relay_state == RelayState::Open)
-                {
-                    tokio::select! {
-                        biased;
-                        _ = relay_state.changed() => {}
-                        _ = &mut forward => break,
-                    }
-                }
-            });
-        }
-    });
-    (url, switch)
-}
-
 #[tokio::test]
 #[ignore = "needs an S3 server: run `make test-all`"]
 async fn a_store_that_fails_or_hangs_loses_no_acknowledged_batch() {
-    let (endpoint, relay_state) = relay().await;
+    let relay = Relay::to(endpoint().trim_start_matches("http://")).await;
+    let endpoint = format!("http://{}", relay.address);
     let settings = [("AWS_ENDPOINT", &*endpoint), ("SLUICE_STORE_URL", "s3://batches/outage"), KEY, SECRET];
     let mut server = Server::with_trades(&[&settings[..], &[("SLUICE_WORKERS", "0")]].concat()).await;
     let queued = server.upload("wait=0", large_batch()).await.expect(202).location();
 
-    relay_state.send_replace(RelayState::Cut);
+    relay.set(RelayState::Cut);
     assert_contains(server.upload("", large_batch()).await.problem(503), "could not be stored");
     assert_eq!(list_items(&server, "/v1/validations").await.len(), 1);
     server.signal(Signal::SIGTERM);
@@ -100,15 +65,15 @@ async fn a_store_that_fails_or_hangs_loses_no_acknowledged_batch() {
     // The outage lasts for more retries than a job has attempts.
     let retries = async || server.get("/metrics").await.text().contains("sluice_job_retries_total 4").then_some(());
     eventually(retries).await;
-    relay_state.send_replace(RelayState::Open);
+    relay.set(RelayState::Open);
     assert_eq!(server.await_state(&queued, "finished").await["verdict"], "failed");
 
-    relay_state.send_replace(RelayState::Stuck);
+    relay.set(RelayState::Stuck);
     let (slow, ()) = tokio::join!(server.upload("wait=100", large_batch()), async {
         tokio::time::sleep(Duration::from_secs(2)).await;
         server.get("/readyz").await.expect(200);
         server.get(&queued).await.expect(200);
-        relay_state.send_replace(RelayState::Open);
+        relay.set(RelayState::Open);
     });
     assert_eq!(slow.expect(201).json["rows"]["invalid"], 1);
     assert_eq!(server.run_cli(&Workdir::with_files(&[]), "audit verify").status, 0);

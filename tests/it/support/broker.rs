@@ -6,7 +6,9 @@ use std::time::Duration;
 use rdkafka::ClientConfig;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::message::{Header, OwnedHeaders, OwnedMessage};
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rdkafka::mocking::MockCluster;
+use rdkafka::producer::{BaseProducer, BaseRecord, DefaultProducerContext, Producer};
+use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::server::eventually;
@@ -16,7 +18,9 @@ pub const PARTITIONS: i32 = 2;
 
 pub struct Broker {
     pub address: String,
-    _guard: Box<dyn std::any::Any>,
+    /// The codec of the messages that the test sends.
+    pub compression: &'static str,
+    guard: Box<dyn std::any::Any>,
 }
 
 #[derive(Default)]
@@ -39,7 +43,7 @@ impl Broker {
             .stderr(Stdio::null())
             .spawn()
             .expect("tansu starts");
-        let broker = Self { address, _guard: Box::new(KillOnDrop(process)) };
+        let broker = Self { address, compression: "none", guard: Box::new(KillOnDrop(process)) };
         eventually(async || std::net::TcpStream::connect(&broker.address).ok()).await;
         for topic in topics {
             let partitions = PARTITIONS.to_string();
@@ -58,9 +62,15 @@ impl Broker {
 
     /// Starts librdkafka's mock cluster. Unlike Tansu, it reassigns a dead consumer's partitions to the others.
     pub fn mock_cluster(topics: &[&str]) -> Self {
-        let cluster = rdkafka::mocking::MockCluster::new(1).unwrap();
+        let cluster = MockCluster::new(1).unwrap();
         topics.iter().for_each(|topic| cluster.create_topic(topic, PARTITIONS, 1).unwrap());
-        Self { address: cluster.bootstrap_servers(), _guard: Box::new(cluster) }
+        Self { address: cluster.bootstrap_servers(), compression: "none", guard: Box::new(cluster) }
+    }
+
+    /// Has the mock cluster answer its next writes with these errors, one each.
+    pub fn refuse_next_writes(&self, errors: &[RDKafkaRespErr]) {
+        let cluster: &MockCluster<DefaultProducerContext> = self.guard.downcast_ref().expect("it is a mock cluster");
+        cluster.request_errors(RDKafkaApiKey::Produce, errors);
     }
 
     pub fn config(&self) -> ClientConfig {
@@ -85,6 +95,7 @@ impl Broker {
     ) {
         let mut config = self.config();
         config.set("enable.idempotence", "true").set("batch.num.messages", max_messages.to_string());
+        config.set("compression.codec", self.compression);
         let producer: BaseProducer = config.create().unwrap();
         for (count, sent) in messages.into_iter().enumerate() {
             let add = |headers: OwnedHeaders, (key, value): &(&str, &str)| {

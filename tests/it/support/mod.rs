@@ -7,7 +7,10 @@ pub mod engine;
 pub mod file_server;
 pub mod fixtures;
 pub mod formats;
+pub mod nginx;
+pub mod postgres;
 pub mod receiver;
+pub mod relay;
 pub mod replica;
 pub mod requests;
 pub mod s3;
@@ -68,10 +71,8 @@ pub fn assert_contains(text: &str, wanted: &str) {
 }
 
 /// A program that is killed, as by `kill -9`, when this is dropped.
-#[cfg(any(feature = "kafka", feature = "spark"))]
 pub struct KillOnDrop(pub std::process::Child);
 
-#[cfg(any(feature = "kafka", feature = "spark"))]
 impl Drop for KillOnDrop {
     fn drop(&mut self) {
         let _ = self.0.kill().and_then(|()| self.0.wait());
@@ -79,7 +80,6 @@ impl Drop for KillOnDrop {
 }
 
 /// Finds an unused loopback port, for a server that cannot pick one itself.
-#[cfg(any(feature = "kafka", feature = "spark"))]
 pub fn free_port() -> u16 {
     std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }

@@ -53,7 +53,8 @@ impl Receiver {
                 json: serde_json::from_slice(&bytes).unwrap(),
                 bytes,
             });
-            (status, [("location", "/elsewhere")])
+            let pause = (status == StatusCode::TOO_MANY_REQUESTS).then_some([("retry-after", "600")]);
+            (status, [("location", "/elsewhere")], pause, ())
         };
         tokio::spawn(async { axum::serve(listener, Router::new().fallback(handler)).await });
     }

@@ -35,6 +35,11 @@ pub const VALIDATIONS: &str = "/v1/contracts/trades/validations";
 
 pub const ADMIN: (&str, &str) = ("SLUICE_ADMIN_KEY", "the-key-of-the-tests");
 
+/// Returns a failing batch that is too large to be stored in the database or validated without the queue.
+pub fn large_batch() -> String {
+    (0..300).fold(BAD.to_owned(), |batch, row| format!("{batch}{row:01000},1\n"))
+}
+
 pub struct Server {
     process: Child,
     pub url: String,
@@ -135,9 +140,14 @@ impl Server {
         .await;
     }
 
+    /// Sends a signal that does not end the server, such as `SIGSTOP`.
+    pub fn send(&self, signal: Signal) {
+        kill(Pid::from_raw(self.process.id().cast_signed()), signal).unwrap();
+    }
+
     /// Sends a signal to the server, and waits for it to exit.
     pub fn signal(&mut self, signal: Signal) -> ExitStatus {
-        kill(Pid::from_raw(self.process.id().cast_signed()), signal).unwrap();
+        self.send(signal);
         self.process.wait().unwrap()
     }
 
@@ -176,6 +186,15 @@ impl Server {
     /// Runs SQL directly on the database, as someone with its password could.
     pub async fn sql(&self, statements: &str) {
         sqlx::raw_sql(sqlx::AssertSqlSafe(statements)).execute(&mut self.database().await).await.unwrap();
+    }
+
+    /// Waits until a query that counts something in the server's own database gives `wanted`.
+    pub async fn await_count(&self, query: &'static str, wanted: i64) {
+        let mut database = self.database().await;
+        eventually(async || {
+            (sqlx::query_scalar::<_, i64>(query).fetch_one(&mut database).await.unwrap() == wanted).then_some(())
+        })
+        .await;
     }
 
     pub fn request(&self, method: Method, route: &str) -> RequestBuilder {

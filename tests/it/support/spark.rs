@@ -39,7 +39,7 @@ impl Spark {
     }
 
     pub fn url(&self) -> String {
-        format!("sc://127.0.0.1:{}", self.port)
+        format!("sc://127.0.0.1:{}/;user_id=tests;use_ssl=false", self.port)
     }
 
     pub fn url_of(&self, file: &str) -> String {

@@ -31,7 +31,7 @@ const ALLOWED: [(&str, &str); 7] = [
         "owner",
         "register_contract change_status start_replay cancel_replay decide add_waiver approve_waiver revoke_waiver \
          put_reference add_webhook list_webhooks get_webhook delete_webhook list_webhook_alerts \
-         retry_webhook_alert erase register_pipeline",
+         retry_webhook_alert erase get_erasure register_pipeline",
     ),
     ("auditor", "list_audit_entries get_audit_checkpoint export_evidence rerun_validation list_legal_holds"),
     ("", "add_key list_keys get_key rotate_key revoke_key place_legal_hold lift_legal_hold"),

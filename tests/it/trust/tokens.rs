@@ -8,6 +8,7 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use ed25519_dalek::{Signer, SigningKey};
 use serde_json::{Value, json};
 
+use crate::support::assert_contains;
 use crate::support::server::{GOOD, Server, TRADES, VALIDATIONS, eventually};
 
 fn signed_token(key: u8, header: &Value, claims: &Value) -> String {
@@ -49,7 +50,8 @@ async fn a_token_needs_a_valid_signature_issuer_audience_and_lifetime() {
     let token = signed_token(1, &header, &valid_claims);
     server.call_as(&token, "POST /v1/contracts", TRADES).await.expect(201);
     assert_eq!(server.call_as(&token, &format!("POST {VALIDATIONS}"), GOOD).await.json["submitted_by"], "oidc:u-7");
-    server.call_as(&token, "POST /v1/contracts", TRADES.replace("trades", "fx")).await.problem(403);
+    let out_of_scope = server.call_as(&token, "POST /v1/contracts", TRADES.replace("trades", "fx")).await.expect(403);
+    assert_eq!(out_of_scope.header("www-authenticate"), r#"Bearer error="insufficient_scope""#);
     server
         .call_as(&signed_token(1, &header, &claims("realm", json!({"roles": ["admin"]}))), "GET /v1/contracts", "")
         .await
@@ -77,10 +79,30 @@ async fn a_token_needs_a_valid_signature_issuer_audience_and_lifetime() {
         )
         .unwrap(),
     ]);
-    for token in forged {
-        server.call_as(&token, "GET /v1/contracts", "").await.problem(401);
+    let causes = [
+        "another issuer",
+        "audience",
+        "lacks",
+        "expired",
+        "lacks",
+        "not valid yet",
+        "lacks",
+        "signature",
+        "not a signed JWT",
+        "no usable key",
+    ];
+    assert_eq!(forged.len(), causes.len());
+    for (token, cause) in forged.iter().zip(causes) {
+        let refused = server.call_as(token, "GET /v1/contracts", "").await;
+        let detail = refused.problem(401);
+        assert_contains(detail, cause);
+        assert_eq!(
+            refused.header("www-authenticate"),
+            format!(r#"Bearer error="invalid_token", error_description="{detail}""#)
+        );
+        assert!(server.log().contains(detail) && !server.log().contains(token));
     }
-    server.get("/v1/contracts").await.problem(401);
+    assert_eq!(server.get("/v1/contracts").await.expect(401).header("www-authenticate"), "Bearer");
 
     *keys.lock().unwrap() = vec![public_jwk(2)];
     let renewed = signed_token(2, &json!({"alg": "EdDSA", "kid": "2"}), &valid_claims);

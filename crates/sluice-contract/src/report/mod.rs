@@ -54,6 +54,9 @@ pub struct Report {
     /// What this delivery adds to its feed's history. It is stored apart, and is no part of the report's JSON.
     #[serde(skip)]
     pub history_entry: Option<state::HistoryEntry>,
+    /// This is not stored, so only a report that has just been made has it.
+    #[serde(skip)]
+    pub blocking: verdict::BlockingFindings,
 }
 
 /// A validation's outcome and governance metadata, without its checks.
@@ -340,6 +343,7 @@ impl Summary {
         Report {
             findings: validation_result.findings,
             history_entry: validation_result.history_entry,
+            blocking: validation_result.blocking,
             ..summary.into()
         }
     }
@@ -371,6 +375,7 @@ impl From<Summary> for Report {
             erased_at: None,
             warnings: Vec::new(),
             history_entry: None,
+            blocking: Default::default(),
         }
     }
 }

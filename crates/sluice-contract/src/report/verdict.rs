@@ -19,6 +19,14 @@ pub struct ValidationResult {
     pub findings: Findings,
     /// The history entry, if the batch is a delivery and could be read.
     pub history_entry: Option<HistoryEntry>,
+    pub blocking: BlockingFindings,
+}
+
+/// For each check and each read error of the findings, whether it fails the batch by itself.
+#[derive(Debug, Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct BlockingFindings {
+    pub checks: Vec<bool>,
+    pub read_errors: Vec<bool>,
 }
 
 /// A problem that keeps a batch from passing: the verdict that it causes, and the reason.
@@ -36,6 +44,7 @@ impl ValidationResult {
             rows: Rows::default(),
             findings: Findings::default(),
             history_entry: None,
+            blocking: BlockingFindings::default(),
         }
     }
 
@@ -71,6 +80,16 @@ impl ValidationResult {
         objections.sort_by_key(|(verdict, _)| std::cmp::Reverse(*verdict));
 
         let verdict = objections.first().map_or(Verdict::Passed, |(verdict, _)| *verdict);
+        let blocks = |objection: Option<Objection>| objection.is_some_and(|(verdict, _)| verdict == Verdict::Failed);
+        let is_lenient = on_error.is_lenient();
+        let blocking = BlockingFindings {
+            checks: checks().map(|(check, result)| blocks(check_objection(check, result, is_lenient))).collect(),
+            read_errors: redacted
+                .read_errors
+                .iter()
+                .map(|errors| blocks(read_objection(errors, dataset, is_lenient)))
+                .collect(),
+        };
         let all_passed = !is_wrongly_empty
             && findings.read_errors.is_empty()
             && findings.unenforced.is_empty()
@@ -85,6 +104,7 @@ impl ValidationResult {
             rows,
             findings,
             history_entry: None,
+            blocking,
         }
     }
 

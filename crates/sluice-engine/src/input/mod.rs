@@ -28,7 +28,7 @@ use sluice_contract::model::{Coercion, ColumnType, Figure, KnownColumns, Lax, Re
 use sluice_contract::report::Notice;
 
 pub use batch::{Batch, Layer, Part, path_as_bytes};
-pub use columnar::{cell_json, cell_text, column_type, polars_unit, polars_zone, series_of};
+pub use columnar::{cell_json, cell_text, column_type, polars_unit, polars_zone, series_of, variable_bytes};
 pub use format::Label;
 pub use raw_text::any_raw_text;
 pub use text::{is_null_word, ticks_of};

@@ -11,9 +11,10 @@ use polars_parquet::write::{
 
 use super::text::plain_text;
 use super::{SelectedRows, Writer, reasons};
-use crate::input::OutputColumn;
+use crate::input::{OutputColumn, variable_bytes};
 
 const ROW_GROUP_CELLS: usize = 1 << 20;
+const ROW_GROUP_BYTES: usize = 32 << 20;
 
 pub struct Parquet {
     /// The output file, until the first row group provides the schema and `file` takes it over.
@@ -21,25 +22,32 @@ pub struct Parquet {
     file: Option<FileWriter<BufWriter<File>>>,
     /// The columns buffered for the next row group.
     pending: Vec<Series>,
+    pending_bytes: usize,
 }
 
 impl Parquet {
     pub fn new(out: BufWriter<File>) -> Self {
-        Self { out: Some(out), file: None, pending: Vec::new() }
+        Self { out: Some(out), file: None, pending: Vec::new(), pending_bytes: 0 }
     }
 
     fn add(&mut self, columns: Vec<Series>) -> PolarsResult<()> {
+        self.pending_bytes += columns.iter().map(variable_bytes).sum::<usize>();
         if self.pending.is_empty() {
             self.pending = columns;
         } else {
             self.pending.iter_mut().zip(&columns).try_for_each(|(pending, more)| pending.append(more).map(drop))?;
         }
         let cells: usize = self.pending.iter().map(|column| column.len()).sum();
-        if cells >= ROW_GROUP_CELLS { self.write_row_group().map(drop) } else { Ok(()) }
+        if cells >= ROW_GROUP_CELLS || self.pending_bytes >= ROW_GROUP_BYTES {
+            self.write_row_group().map(drop)
+        } else {
+            Ok(())
+        }
     }
 
     fn write_row_group(&mut self) -> PolarsResult<&mut FileWriter<BufWriter<File>>> {
         let (columns, level) = (std::mem::take(&mut self.pending), CompatLevel::newest());
+        self.pending_bytes = 0;
         let options = WriteOptions {
             statistics: StatisticsOptions::default(),
             version: Version::V1,

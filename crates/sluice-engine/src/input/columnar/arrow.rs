@@ -6,6 +6,7 @@ use polars::prelude::{ArrowSchema, PolarsResult, Series, polars_bail, polars_ens
 use polars_arrow::io::ipc::read::{FileReader, StreamReader, StreamState, read_file_metadata, read_stream_metadata};
 use polars_arrow::record_batch::RecordBatch;
 
+use super::sizes::{BlockLimits, variable_bytes};
 use super::types::series_of;
 use super::{ColumnFile, catch_decode_errors, zones};
 use crate::input::source::{Source, Stream};
@@ -99,7 +100,7 @@ impl ColumnFile for ArrowFile {
         &self.schema
     }
 
-    fn cut(&self, mut start: Cursor, max_rows: usize) -> Result<Option<Block>, Stop> {
+    fn cut(&self, mut start: Cursor, limits: BlockLimits) -> Result<Option<Block>, Stop> {
         let mut guard = self.reader.lock().unwrap_or_else(PoisonError::into_inner);
         let mut reader = match guard.take().filter(|reader| reader.taken <= start.group + 1) {
             Some(reader) => reader,
@@ -113,8 +114,9 @@ impl ColumnFile for ArrowFile {
             }
             let left = reader.columns.first().map_or(0, |column| column.len()).saturating_sub(start.offset as usize);
             if left > 0 {
-                let rows = left.min(max_rows);
-                let columns = reader.columns.iter().map(|column| column.slice(start.offset as i64, rows)).collect();
+                let slices = |rows| reader.columns.iter().map(move |column| column.slice(start.offset as i64, rows));
+                let rows = limits.rows_that_fit(left, |rows| slices(rows).map(|slice| variable_bytes(&slice)).sum());
+                let columns = slices(rows).collect();
                 let (next, fraction) = (
                     Cursor { offset: start.offset + rows as u64, ..start },
                     self.source.fraction(reader.stream.position()),

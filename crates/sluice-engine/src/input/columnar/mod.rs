@@ -1,10 +1,11 @@
 //! The code shared by the formats with typed columns, Parquet and Arrow.
 
 mod arrow;
-mod checksums;
+mod pages;
 mod parquet;
 mod paths;
 mod ranges;
+mod sizes;
 mod types;
 mod zones;
 
@@ -25,10 +26,13 @@ use super::{
 
 pub use arrow::ArrowFile;
 pub use parquet::ParquetFile;
+use sizes::BlockLimits;
+pub use sizes::variable_bytes;
 pub use types::{cell_json, cell_text, column_type, polars_unit, polars_zone, series_of};
 
 /// Each slice decodes its dictionaries anew, so slices are larger than blocks of text.
 const CELLS_PER_BLOCK_BYTE: usize = 8;
+const DECODED_BYTES_PER_BLOCK_BYTE: usize = 128;
 /// Batches with more columns than this get proportionally more cells in a slice, up to four times as many.
 const USUAL_WIDTH: usize = 128;
 
@@ -38,7 +42,7 @@ pub trait ColumnFile: Sync {
     /// Returns the schema as the file states it. The decoded columns have the types of [`zones::for_polars`] instead.
     fn schema(&self) -> &ArrowSchema;
 
-    fn cut(&self, cursor: Cursor, max_rows: usize) -> Result<Option<Block>, Stop>;
+    fn cut(&self, cursor: Cursor, limits: BlockLimits) -> Result<Option<Block>, Stop>;
 
     /// The block's first `rows` values of one column.
     fn column(&self, block: &Block, column: usize, rows: usize) -> Result<Series, Stop>;
@@ -63,7 +67,7 @@ pub struct Columnar<'a, F> {
     local_zones: HashMap<usize, Tz>,
     /// The converter of each column whose stored values cannot be used as they are, by column index.
     converters: HashMap<usize, ColumnConverter<'a>>,
-    block_rows: usize,
+    block_limits: BlockLimits,
 }
 
 impl<'a, F: ColumnFile> Columnar<'a, F> {
@@ -126,7 +130,7 @@ impl<'a, F: ColumnFile> Columnar<'a, F> {
             decoded,
             local_zones,
             converters,
-            block_rows,
+            block_limits: BlockLimits { rows: block_rows, bytes: request.block_bytes * DECODED_BYTES_PER_BLOCK_BYTE },
         })
     }
 
@@ -235,7 +239,7 @@ impl<F: ColumnFile> Reader for Columnar<'_, F> {
         if self.decoded.is_empty() {
             return Ok(None);
         }
-        self.parts.cut(cursor, |_| Cursor::default(), |file, cursor| file.cut(cursor, self.block_rows))
+        self.parts.cut(cursor, |_| Cursor::default(), |file, cursor| file.cut(cursor, self.block_limits))
     }
 
     fn decode(&self, block: &Block) -> Result<Chunk, Stop> {

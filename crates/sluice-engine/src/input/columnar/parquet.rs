@@ -1,16 +1,22 @@
 //! Parquet, a slice of a row group at a time. The file's statistics are never consulted.
 
+use std::collections::BTreeSet;
 use std::io::Cursor as ByteCursor;
 use std::sync::Arc;
 
 use polars::prelude::{ArrowSchema, PolarsResult, Series, polars_bail, polars_ensure};
 use polars_arrow::datatypes::{ArrowDataType, TimeUnit as ArrowUnit};
 use polars_parquet::read::schema::{SchemaInferenceOptions, infer_schema_with_options};
-use polars_parquet::read::{BasicDecompressor, FileMetadata, Filter, PageReader, column_iter_to_arrays, read_metadata};
+use polars_parquet::read::{
+    BasicDecompressor, ColumnChunkMetadata, FileMetadata, Filter, PageReader, PhysicalType, column_iter_to_arrays,
+    read_metadata,
+};
 use sluice_contract::model::{ColumnType, TimeUnit};
 
+use super::pages::{self, ChunkPages};
+use super::sizes::{BlockLimits, variable_bytes};
 use super::types::series_of;
-use super::{ColumnFile, catch_decode_errors, checksums, zones};
+use super::{ColumnFile, catch_decode_errors, zones};
 use crate::input::source::{Source, Stream};
 use crate::input::{Block, Cursor, Request, Stop, unreadable};
 
@@ -20,6 +26,8 @@ pub struct ParquetFile {
     schema: ArrowSchema,
     /// The label of each column in error messages.
     labels: Vec<String>,
+    /// The pages of each column chunk, by row group.
+    pages: Vec<Vec<ChunkPages>>,
 }
 
 impl ParquetFile {
@@ -43,11 +51,50 @@ impl ParquetFile {
             .row_groups
             .iter()
             .try_for_each(|group| request.scratch.spend_budget(group.total_byte_size() as u64))?;
-        checksums::verify(&source, &metadata, request.scratch)?;
+        let pages = pages::scan(&source, &metadata, request.scratch)?;
         let known = request.known_columns();
         let labels = schema.iter_names().enumerate().map(|(index, name)| known.label(index, name)).collect();
-        Ok(Self { source, metadata, schema, labels })
+        Ok(Self { source, metadata, schema, labels, pages })
     }
+
+    /// Returns how many rows go into the block at `start`, from the sizes of the pages that hold text, binary values or lists.
+    fn block_rows(&self, start: Cursor, mut limits: BlockLimits) -> usize {
+        let group = &self.metadata.row_groups[start.group];
+        let (first, total) = (start.offset as usize, group.num_rows());
+        let chunks = group.parquet_columns().iter().zip(&self.pages[start.group]);
+        let variable: Vec<_> = chunks.filter(|(chunk, _)| has_variable_size(chunk)).collect();
+        // A page is decompressed whole, so blocks that are smaller than one would only repeat that work.
+        limits.bytes = variable.iter().map(|(_, pages)| pages.largest_page as usize).fold(limits.bytes, usize::max);
+        let sharing = variable.iter().filter(|(_, pages)| pages.shares_prefixes);
+        let roots: BTreeSet<_> =
+            sharing.filter_map(|(chunk, _)| self.schema.index_of(chunk.descriptor().path_in_schema.first()?)).collect();
+        let sampled_bytes: usize = roots.into_iter().map(|column| self.sampled_row_bytes(start, column)).sum();
+        limits.rows_that_fit(total - first, |rows| {
+            let [from, to] = [first, first + rows].map(|row| row as f64 / total as f64);
+            let in_pages: f64 =
+                variable.iter().map(|(_, pages)| pages.bytes_before(to) - pages.bytes_before(from)).sum();
+            (in_pages as usize).max(rows.saturating_mul(sampled_bytes))
+        })
+    }
+
+    /// Decodes a few rows of a column, and returns their mean size. An error is left for the block's decoding to report.
+    fn sampled_row_bytes(&self, start: Cursor, column: usize) -> usize {
+        const SAMPLE_ROWS: usize = 64;
+        let rows = SAMPLE_ROWS.min(self.metadata.row_groups[start.group].num_rows() - start.offset as usize);
+        self.column(&Block { start, ..Block::default() }, column, rows)
+            .map_or(0, |sample| variable_bytes(&sample) / rows)
+    }
+}
+
+fn has_variable_size(chunk: &ColumnChunkMetadata) -> bool {
+    /// Decimals and UUIDs are stored as fixed-length binary values of at most this size.
+    const MAX_NUMBER_BYTES: usize = 16;
+    let is_long = match chunk.physical_type() {
+        PhysicalType::ByteArray => true,
+        PhysicalType::FixedLenByteArray(length) => length > MAX_NUMBER_BYTES,
+        _ => false,
+    };
+    is_long || chunk.descriptor().descriptor.max_rep_level > 0
 }
 
 /// Infers the file's Arrow schema. INT96 timestamps state no unit, and nanoseconds overflow in 2262, so nanoseconds are
@@ -77,12 +124,12 @@ impl ColumnFile for ParquetFile {
         &self.schema
     }
 
-    fn cut(&self, mut start: Cursor, max_rows: usize) -> Result<Option<Block>, Stop> {
+    fn cut(&self, mut start: Cursor, limits: BlockLimits) -> Result<Option<Block>, Stop> {
         let groups = &self.metadata.row_groups;
         while let Some(group) = groups.get(start.group) {
             let rows = group.num_rows() as u64;
             if start.offset < rows {
-                let next = Cursor { offset: rows.min(start.offset + max_rows as u64), ..start };
+                let next = Cursor { offset: start.offset + self.block_rows(start, limits) as u64, ..start };
                 let fraction = (start.group as f64 + next.offset as f64 / rows as f64) / groups.len() as f64;
                 return Ok(Some(Block { start, next, fraction, ..Block::default() }));
             }
