@@ -77,8 +77,14 @@ async fn an_erasure_during_a_backup_takes_no_file_from_it() {
     let mut blocker = server.database().await;
     blocker.execute("BEGIN; LOCK sessions").await.unwrap();
     let mut backup = sluice();
-    let mut backup =
-        backup.arg("backup").arg(workdir.path("saved")).arg("--data-dir").arg(server.data_folder()).spawn().unwrap();
+    let mut backup = backup
+        .stdout(std::process::Stdio::null())
+        .arg("backup")
+        .arg(workdir.path("saved"))
+        .arg("--data-dir")
+        .arg(server.data_folder())
+        .spawn()
+        .unwrap();
     server.await_count("SELECT count(*) FROM pg_locks WHERE NOT granted", 1).await;
     let erasure =
         server.call("POST /v1/erasures?wait=0", json!({"value": "b", "reason": "Request 5"})).await.location();

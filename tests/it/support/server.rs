@@ -202,6 +202,9 @@ impl Server {
     }
 
     pub fn request_as(&self, key: Option<&str>, method: Method, route: &str) -> RequestBuilder {
+        // A `Location` already starts with the path that the server's URL may end in.
+        let base = url::Url::parse(&self.url).unwrap();
+        let route = route.strip_prefix(base.path().trim_end_matches('/')).unwrap_or(route);
         let request = self.client.request(method, format!("{}{route}", self.url));
         key.into_iter().fold(request, RequestBuilder::bearer_auth)
     }
