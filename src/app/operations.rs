@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::header::CONTENT_TYPE;
+use axum::http::HeaderMap;
+use axum::http::header::{ACCEPT, CONTENT_TYPE};
 use axum::response::IntoResponse;
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -12,6 +13,7 @@ use utoipa::ToSchema;
 use super::App;
 use crate::compliance::store::log::{oldest_unsealed, unsealed_span};
 use crate::error::ServiceError;
+use crate::http::body::text_of;
 use crate::http::problem::Answer;
 use crate::queue;
 use crate::queue::job::JobKind;
@@ -52,11 +54,16 @@ pub async fn get_readiness(State(app): State<App>) -> Answer<Json<Health>> {
 }
 
 /// Prometheus metrics
+///
+/// The format is OpenMetrics. It is labelled as plain text for a client whose `Accept` names only that.
 #[utoipa::path(
     get, path = "/metrics", tag = "operations",
-    responses((status = 200, description = "The metrics", body = String, content_type = "application/openmetrics-text", example = "sluice_queue_length 0")),
+    responses((status = 200, description = "The metrics", content(
+        (String = "application/openmetrics-text", example = "sluice_queue_length 0"),
+        (String = "text/plain", example = "sluice_queue_length 0"),
+    ))),
 )]
-pub async fn get_metrics(State(app): State<App>) -> impl IntoResponse {
+pub async fn get_metrics(State(app): State<App>, headers: HeaderMap) -> impl IntoResponse {
     // While the database is down, the gauges keep their last values.
     let counts = futures::future::try_join3(
         queue::store::count(&app.database, JobKind::Validation),
@@ -68,5 +75,9 @@ pub async fn get_metrics(State(app): State<App>) -> impl IntoResponse {
         app.metrics.set_backlog(jobs, unsealed, waited.unwrap_or_default());
     }
 
-    ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], app.metrics.text())
+    let media_type = match text_of(&headers, ACCEPT) {
+        "text/plain" => "text/plain; charset=utf-8",
+        _ => "application/openmetrics-text; version=1.0.0; charset=utf-8",
+    };
+    ([(CONTENT_TYPE, media_type)], app.metrics.text())
 }

@@ -58,6 +58,7 @@ pub struct ErasureQuery {
 
 /// An erasure by value that is running or has errored. It has no lists, so that it cannot be taken for one that found nothing.
 #[derive(Serialize, ToSchema)]
+#[serde(deny_unknown_fields)]
 pub struct UnfinishedErasure {
     id: Uuid,
     #[schema(example = "running")]

@@ -99,7 +99,10 @@ async fn lineage_calls_only_the_failures_that_stop_a_batch_errors() {
 
 #[tokio::test]
 async fn metrics_are_labelled_as_openmetrics() {
-    let metrics = Server::start(&[]).await.get("/metrics").await;
+    let server = Server::start(&[]).await;
+    let plain = Reply::send(server.request(Method::GET, "/metrics").header("accept", "text/plain")).await;
+    assert_eq!(plain.header("content-type"), "text/plain; charset=utf-8");
+    let metrics = server.get("/metrics").await;
     assert_eq!(metrics.header("content-type"), "application/openmetrics-text; version=1.0.0; charset=utf-8");
     assert!(metrics.text().ends_with("# EOF\n"));
 }
