@@ -153,10 +153,9 @@ pub async fn batch(blobs: &Blobs, request: Request, parts: &[&str]) -> Answer<Fo
     }
     if is_form {
         let texts: Vec<_> = parts.iter().copied().filter(|part| *part != "file").collect();
-        let (mut uploads, mut texts) = form(blobs, decoded(blobs, request, u64::MAX).await?, &["file"], &texts).await?;
-        let (_, upload) = uploads
-            .pop()
-            .ok_or_else(|| ServiceError::Invalid("the form needs a part `file` with the batch".to_owned()))?;
+        let (mut uploads, mut texts) =
+            form(blobs, decoded(blobs, request, u64::MAX).await?, (&["file"], 1), &texts).await?;
+        let (_, upload) = uploads.pop().ok_or_else(missing_file)?;
         let unusable = |error| ServiceError::Unusable { what: "steps", errors: vec![error], warnings: Vec::new() };
         let steps =
             texts.get("steps").map(|steps| dialect::decode(steps).map(Into::into)).transpose().map_err(unusable)?;
@@ -176,15 +175,33 @@ pub async fn batches(blobs: &Blobs, request: Request, names: &[&str]) -> Answer<
     if !is_form(request.headers()) {
         return Ok(vec![(None, batch(blobs, request, &[]).await?.upload)]);
     }
-    let (uploads, _) = form(blobs, decoded(blobs, request, u64::MAX).await?, names, &[]).await?;
+    let (uploads, _) = form(blobs, decoded(blobs, request, u64::MAX).await?, (names, 1), &[]).await?;
     Ok(uploads.into_iter().map(|(name, upload)| (Some(name), upload)).collect())
 }
 
+/// Reads a raw batch, or a multipart form with one or more parts named `file`.
+pub async fn samples(blobs: &Blobs, request: Request) -> Answer<Vec<Upload>> {
+    const MAX_SAMPLES: usize = 100;
+    if !is_form(request.headers()) {
+        return Ok(vec![batch(blobs, request, &[]).await?.upload]);
+    }
+    let (uploads, _) = form(blobs, decoded(blobs, request, u64::MAX).await?, (&["file"], MAX_SAMPLES), &[]).await?;
+    if uploads.is_empty() {
+        return Err(missing_file().into());
+    }
+    Ok(uploads.into_iter().map(|(_, upload)| upload).collect())
+}
+
+fn missing_file() -> ServiceError {
+    ServiceError::Invalid("the form needs a part `file` with the batch".to_owned())
+}
+
 /// Reads a multipart form, with the parts named in `files` as uploads and those named in `documents` into memory.
+/// Each name in `files` may occur `max_repeats` times.
 async fn form(
     blobs: &Blobs,
     request: Request,
-    files: &[&str],
+    (files, max_repeats): (&[&str], usize),
     documents: &[&str],
 ) -> Result<(Vec<(String, Upload)>, HashMap<String, Bytes>), ServiceError> {
     // The parser buffers all input that it has not yet parsed, so a body with no boundary would fill memory.
@@ -209,8 +226,9 @@ async fn form(
             .or(Label::of_media_type(part.content_type().unwrap_or_default()));
         let chunks =
             part.map_err(|error| body_error(error.body_text())).inspect(|_| unparsed.store(0, Ordering::Relaxed));
-        if texts.contains_key(&name) || uploads.iter().any(|(known, _)| *known == name) {
-            return Err(ServiceError::Invalid(format!("the form has the part {name:?} twice")));
+        if texts.contains_key(&name) || uploads.iter().filter(|(known, _)| *known == name).count() == max_repeats {
+            let times = if max_repeats == 1 { "twice".to_owned() } else { format!("more than {max_repeats} times") };
+            return Err(ServiceError::Invalid(format!("the form has the part {name:?} {times}")));
         } else if files.contains(&name.as_str()) {
             uploads.push((name, Upload { content: blobs.receive(chunks).await?, label, file_name }));
         } else if documents.contains(&name.as_str()) {

@@ -1,4 +1,6 @@
-//! Drafts a contract from an uploaded sample.
+//! Drafts a contract from uploaded samples.
+
+use sluice_engine::input::Part;
 
 use super::Registry;
 use crate::blob::upload::Upload;
@@ -8,11 +10,15 @@ use crate::runner::inference::Inference;
 use crate::runner::task::Task;
 
 impl Registry {
-    pub async fn infer(&self, inference: Inference, upload: Upload) -> Result<String> {
-        let upload = self.blobs.spooled(upload).await?;
-        let task =
-            InferTask { inference, input: upload.parts(), settings: self.runner.engine_settings(self.clock.now(), 0) };
-        let (drafted, _) = self.runner.run(task.holding(upload)).await?;
+    pub async fn infer(&self, inference: Inference, uploads: Vec<Upload>) -> Result<String> {
+        let (mut samples, mut files, has_several) = (Vec::new(), Vec::new(), uploads.len() > 1);
+        for upload in uploads {
+            let name = has_several.then(|| upload.info().source);
+            let file = files.push_mut(self.blobs.spooled(upload).await?);
+            samples.push(file.parts().into_iter().map(|part| Part { name: name.clone(), ..part }).collect());
+        }
+        let task = InferTask { inference, samples, settings: self.runner.engine_settings(self.clock.now(), 0) };
+        let (drafted, _) = self.runner.run(task.holding(files)).await?;
         drafted.map_err(ServiceError::UnreadableSample)
     }
 }

@@ -23,8 +23,12 @@ pub enum ChildRequest {
 
 #[derive(Serialize, Deserialize)]
 pub enum ReadTask {
-    Validate { plan: PlanText, exports: Vec<Export> },
-    Infer(Inference),
+    Validate {
+        plan: PlanText,
+        exports: Vec<Export>,
+    },
+    /// The samples take the place of the request's parts.
+    Infer(Inference, Vec<Vec<Part>>),
     Search(Search),
 }
 
@@ -59,8 +63,8 @@ pub fn serve_child_request() -> io::Result<()> {
     isolation::serve(|request, control| match request {
         ChildRequest::Transform(task) => task.execute(control).map(ChildResponse::Transformed),
         ChildRequest::Read { task, parts, settings } => match *task {
-            ReadTask::Infer(inference) => {
-                inference::draft(&inference, &parts, &settings, control).map(ChildResponse::Drafted)
+            ReadTask::Infer(inference, samples) => {
+                inference::draft(&inference, &samples, &settings, control).map(ChildResponse::Drafted)
             }
             ReadTask::Search(search) => search.execute(&parts, &settings, control).map(ChildResponse::Searched),
             ReadTask::Validate { plan, exports } => {
@@ -96,10 +100,11 @@ impl Task for Run {
     }
 }
 
-/// Drafts a contract from a sample. The output is its text, or why the sample is unreadable.
+/// Drafts a contract from samples. The output is its text, or why a sample is unreadable.
 pub struct InferTask {
     pub inference: Inference,
-    pub input: Vec<Part>,
+    /// Each sample is one batch.
+    pub samples: Vec<Vec<Part>>,
     pub settings: Settings,
 }
 
@@ -107,10 +112,10 @@ impl Task for InferTask {
     type Output = Result<String, String>;
 
     fn run(self, control: &Control) -> Result<Self::Output, EngineError> {
-        if !needs_isolation(&self.input, &self.settings, control) {
-            return inference::draft(&self.inference, &self.input, &self.settings, control);
+        if !self.samples.iter().any(|parts| needs_isolation(parts, &self.settings, control)) {
+            return inference::draft(&self.inference, &self.samples, &self.settings, control);
         }
-        Ok(run_in_child(ReadTask::Infer(self.inference), &self.input, &self.settings, control)?.flatten())
+        Ok(run_in_child(ReadTask::Infer(self.inference, self.samples), &[], &self.settings, control)?.flatten())
     }
 }
 

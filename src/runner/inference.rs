@@ -1,4 +1,4 @@
-//! Drafts a contract from a sample.
+//! Drafts a contract from samples.
 
 use std::io;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use sluice_contract::report::{Status, ValidationResult};
 use sluice_engine::input::Part;
 use sluice_engine::{Control, EngineError, Settings, profile};
 
-use super::draft::Draft;
+use super::draft::{Draft, Evidence};
 use crate::error::ServiceError;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -33,46 +33,61 @@ impl Inference {
     }
 }
 
-/// Drafts a contract, validates the sample against it, and removes the types and steps that the sample fails.
+/// Drafts a contract, validates each sample against it, and removes the types and steps that one of them fails.
 pub fn draft(
     inference: &Inference,
-    parts: &[Part],
+    samples: &[Vec<Part>],
     settings: &Settings,
     control: &Control,
 ) -> Result<Result<String, String>, EngineError> {
     let options = ReadOptions { sheet: inference.sheet.clone(), ..ReadOptions::default() };
-    let mut draft = match profile::of(parts, &options, settings, control)? {
+    let mut draft = match profile::of(samples, &options, settings, control)? {
         Ok(profile) => Draft::of(&inference.name, profile),
         Err(cause) => return Ok(Err(cause)),
     };
-    loop {
-        let linted =
-            dialect::read_contract(draft.to_string().as_bytes(), Identity::default(), &Limits::FOR_STORED_CONTRACTS);
-        let Some(contract) = linted.value.map(Arc::new) else {
-            return Ok(Err("a name or type of one of its columns cannot be written in a contract".to_owned()));
+    // Relaxing the draft cannot make an earlier sample fail, so each is validated only until it has nothing to relax.
+    for parts in samples {
+        let faults = loop {
+            let text = draft.to_string();
+            let linted = dialect::read_contract(text.as_bytes(), Identity::default(), &Limits::FOR_STORED_CONTRACTS);
+            let Some(contract) = linted.value.map(Arc::new) else {
+                return Ok(Err("a name or type of one of its columns cannot be written in a contract".to_owned()));
+            };
+            let plan = Plan::new(contract, Vec::new(), Default::default()).map_err(io::Error::other)?;
+            let validation_result = sluice_engine::validate(&plan, parts, settings, control)?;
+            if !relax_draft(&mut draft, &plan, &validation_result) {
+                break validation_result.reasons;
+            }
         };
-        let plan = Plan::new(contract, Vec::new(), Default::default()).map_err(io::Error::other)?;
-        let validation_result = sluice_engine::validate(&plan, parts, settings, control)?;
-        if !relax_draft(&mut draft, &plan, &validation_result) {
-            let problems =
-                validation_result.reasons.iter().map(|reason| format!("The sample has faults of its own: {reason}"));
-            draft.remarks.extend(problems);
-            return Ok(Ok(draft.to_string()));
-        }
+        let sample = match &parts[..] {
+            [Part { name: Some(name), .. }] if samples.len() > 1 => format!("The sample {name:?}"),
+            _ => "The sample".to_owned(),
+        };
+        draft.remarks.extend(faults.iter().map(|reason| format!("{sample} has faults of its own: {reason}")));
     }
+    Ok(Ok(draft.to_string()))
 }
 
-/// Removes the column types and steps that the sample failed. Returns false if there were none.
+/// Removes the column types, steps and trailer figures that the sample failed. Returns false if there were none.
 fn relax_draft(draft: &mut Draft, plan: &Plan, validation_result: &ValidationResult) -> bool {
-    let is_misread =
-        |name: &str| validation_result.findings.read_errors.iter().any(|errors| errors.column.as_deref() == Some(name));
-    let mut is_relaxed = false;
+    let (findings, before) = (&validation_result.findings, draft.to_string());
+    let is_misread = |name: &str| findings.read_errors.iter().any(|errors| errors.column.as_deref() == Some(name));
     for column in draft.columns.iter_mut().filter(|column| column.kind.is_some() && is_misread(&column.name)) {
-        (column.kind, column.comment, is_relaxed) = (None, "any type: the sample's values are of several", true);
+        (column.kind, column.comment) = (None, "any type: the sample's values are of several");
+        draft.read.columns.shift_remove(&column.name);
     }
-    let step_results =
-        plan.checks().zip(&validation_result.findings.checks).filter(|(check, _)| check.origin == Origin::Step);
-    let (mut passed, before) = (step_results.map(|(_, result)| result.status == Status::Passed), draft.steps.len());
-    draft.steps.retain(|_| passed.next().unwrap_or(true));
-    is_relaxed || draft.steps.len() < before
+    let results_of = |origin| {
+        let results = plan.checks().zip(&findings.checks).filter(move |(check, _)| check.origin == origin);
+        results.map(|(_, result)| matches!(result.status, Status::Passed | Status::Skipped))
+    };
+    let mut passed = results_of(Origin::Step);
+    draft.steps.retain(|step| step.evidence == Evidence::Weak || passed.next().unwrap_or(true));
+
+    if let Some(trailer) = draft.read.trailer.take() {
+        let failed = trailer.figures.iter().zip(results_of(Origin::Trailer)).filter(|(_, passed)| !passed);
+        let template = failed
+            .fold(trailer.template.clone(), |template, (figure, _)| template.replace(&figure.to_string(), "{any}"));
+        draft.read.trailer = template.try_into().ok();
+    }
+    draft.to_string() != before
 }

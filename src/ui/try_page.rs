@@ -86,7 +86,7 @@ pub async fn draft(
     let (mut trial, file) = Trial::from_form(&blobs, request).await?;
     let outcome = async {
         let file = file?;
-        trial.contract = registry.infer(Inference::new(None, file.file_name.as_deref(), None)?, file).await?;
+        trial.contract = registry.infer(Inference::new(None, file.file_name.as_deref(), None)?, vec![file]).await?;
         trial.lint(&registry).await
     }
     .await;

@@ -99,7 +99,7 @@ async fn push_and_submit_give_what_validate_gives() {
 
 #[test]
 fn swapped_arguments_and_a_code_that_may_mean_null_are_pointed_out() {
-    let workdir = Workdir::with_files(&[("birds.csv", "sex,mass\nmale,1\nNA,NA\n")]);
+    let workdir = Workdir::with_files(&[("birds.csv", "sex,mass\nmale,1\nNA,2\n")]);
     let draft = workdir.run("infer birds.csv").stdout;
     assert_contains(&draft, "sex: NA counts as a value here");
     workdir.write("birds.yaml", draft);

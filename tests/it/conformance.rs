@@ -17,7 +17,7 @@ fn pointblank_cases() {
 
 #[test]
 fn field_cases() {
-    run_cases("tests/cases/field.jsonl", 19);
+    run_cases("tests/cases/field.jsonl", 32);
 }
 
 #[test]

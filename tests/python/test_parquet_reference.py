@@ -1,6 +1,6 @@
 """Sluice must pass the sound Parquet and Arrow files that pyarrow writes, keep their values, and stop damaged ones.
 
-The cases leave out the types that Sluice refuses with a message, such as UUIDs, intervals and decimal256.
+`test_column_types.py` has the types that Sluice converts, such as UUIDs, intervals and decimal256.
 """
 
 import json

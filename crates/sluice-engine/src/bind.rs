@@ -79,6 +79,13 @@ fn evaluator<'a>(
             rule if rule.reads_all_columns() => columns.own.clone(),
             _ => columns.require_all(check.rule.named_columns())?,
         };
+        let typed = match &check.rule {
+            Rule::Schema(schema) => &schema.columns[..],
+            _ => &[],
+        };
+        let typed =
+            typed.iter().filter(|column| !column.types.is_empty()).filter_map(|column| columns.find(&column.name));
+        columns.layout.require_supported(required_columns.iter().chain(&read).copied().chain(typed))?;
         if let Some(conflict) = check.rule.type_conflict(|name| columns.find(name).map(|index| columns.kind(index))) {
             return Err(conflict);
         }

@@ -12,6 +12,8 @@ pub struct Columns<'a> {
     pub layout: &'a Layout,
     /// The layout index of each column that checks can read.
     indices: HashMap<&'a str, usize>,
+    /// The same by the name in lower case, if the dataset ignores case. A name that several columns share has no index.
+    caseless_indices: HashMap<String, Option<usize>>,
     /// The indices of the table's top-level columns. Nested paths and omitted optional columns are not included.
     pub own: Vec<usize>,
     suggestions_left: Cell<usize>,
@@ -29,8 +31,14 @@ impl<'a> Columns<'a> {
             }
             column => column.presence == Presence::Own,
         };
+        let mut caseless_indices = HashMap::new();
+        for index in readable().filter(|_| dataset.ignores_name_case()) {
+            let name = layout.columns[index].name.to_lowercase();
+            caseless_indices.entry(name).and_modify(|shared| *shared = None).or_insert(Some(index));
+        }
         Self {
             layout,
+            caseless_indices,
             indices: readable().map(|index| (layout.columns[index].name.as_str(), index)).collect(),
             own: readable().filter(is_own).collect(),
             suggestions_left: Cell::new(100),
@@ -38,7 +46,7 @@ impl<'a> Columns<'a> {
     }
 
     pub fn find(&self, name: &str) -> Option<usize> {
-        self.indices.get(name).copied()
+        self.indices.get(name).copied().or_else(|| *self.caseless_indices.get(&name.to_lowercase())?)
     }
 
     pub fn require(&self, name: &str) -> Result<usize, String> {

@@ -8,7 +8,7 @@ use sluice_contract::report::{BatchObject, CheckResult, Findings, MASK, Outcome,
 use crate::bind::{BoundCheck, Evaluator};
 use crate::history::feed_rules;
 use crate::history::prior_state::FeedState;
-use crate::input::{Layout, Part, Presence, Reader, Stop, folder};
+use crate::input::{Contents, Layout, Part, Presence, Reader, Stop};
 use crate::kernel::{Kernel, State};
 use crate::samples::{self, SampleRequest};
 use crate::split::FailingRows;
@@ -31,16 +31,18 @@ pub fn conclude<'a>(
     checks: &[BoundCheck<'a>],
     totals: &mut Totals,
     reader: &dyn Reader,
-    parts: &[Part],
+    contents: &Contents,
     control: &Control,
 ) -> Result<(Conclusion<'a>, Vec<FailingRows>), Stop> {
     let (dataset, layout) = (&*plan.dataset, reader.layout());
-    totals.notices.extend(layout.notices.iter().cloned().chain(folder::left_out_notice(parts)));
+    let parts = &contents.parts;
+    require_stated_rows(layout, parts, totals)?;
+    totals.notices.extend(layout.notices.iter().cloned());
     let row_counts = totals.score_rows.count(totals.rows, totals.invalid.count(), layout, dataset);
     let mut findings = Findings {
         scores: row_counts.scores(),
         notices: totals.notices.iter().cloned().collect(),
-        objects: objects(parts, totals)?,
+        objects: objects(contents, totals)?,
         ..findings_before_checks(plan, layout)
     };
 
@@ -54,7 +56,7 @@ pub fn conclude<'a>(
                     feed_rules::outcome(rule, row_counts.rows, dataset, settings)
                 }
                 (Rule::File(rule), Outcome::Counted { .. }) => {
-                    file_rules::outcome(rule, parts, &settings.scratch(control))?
+                    file_rules::outcome(rule, contents, &settings.scratch(control))?
                 }
                 (_, outcome) => outcome,
             };
@@ -135,18 +137,38 @@ fn build_history_entry(plan: &Plan, feed: &FeedState, totals: &Totals) -> std::i
     Ok(history_entry)
 }
 
-/// Lists the batch's named objects with their sizes and row counts.
-fn objects(parts: &[Part], totals: &Totals) -> std::io::Result<Vec<BatchObject>> {
+fn rows_in_part(part: usize, totals: &Totals) -> u64 {
     let first_row = |part: usize| {
         let first_block = totals.blocks.partition_point(|(_, cursor)| cursor.part < part);
         totals.blocks.get(first_block).map_or(totals.rows, |(row, _)| *row)
     };
-    let named = parts.iter().enumerate().filter_map(|(index, part)| Some((index, part, part.name.clone()?)));
-    named
-        .map(|(index, part, name)| {
-            Ok(BatchObject { name, bytes: part.bytes()?, rows: first_row(index + 1) - first_row(index) })
-        })
-        .collect()
+    first_row(part + 1) - first_row(part)
+}
+
+/// A footer whose count is wrong shows that rows were lost, or that it is no footer.
+fn require_stated_rows(layout: &Layout, parts: &[Part], totals: &Totals) -> Result<(), Stop> {
+    for (index, stated) in layout.stated_rows.iter().enumerate() {
+        let rows = rows_in_part(index, totals);
+        if let Some(stated) = stated.filter(|stated| *stated != rows) {
+            return parts[index].name_in_error(Err(Stop::Unreadable(format!(
+                "the footer counts {stated} rows, but the table has {rows}; if that line is data, set `read.skip_footer: false`"
+            ))));
+        }
+    }
+    Ok(())
+}
+
+/// Lists the batch's named objects with their sizes and row counts.
+fn objects(contents: &Contents, totals: &Totals) -> std::io::Result<Vec<BatchObject>> {
+    let read = contents.parts.iter().enumerate().map(|(index, part)| (part, rows_in_part(index, totals)));
+    let mut objects = Vec::new();
+    for (part, rows) in read.chain(contents.empty.iter().map(|part| (part, 0))) {
+        if let Some(name) = part.name.clone() {
+            objects.push(BatchObject { name, bytes: part.bytes()?, rows });
+        }
+    }
+    objects.sort_by(|one, other| one.name.cmp(&other.name));
+    Ok(objects)
 }
 
 /// Returns the check's outcome and tally for each segment. There is always at least one entry.

@@ -5,17 +5,17 @@ use ring::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY, SHA256, SHA512};
 use sluice_contract::model::rules::file_rule::{FileRule, HashAlgorithm};
 use sluice_contract::report::Outcome;
 
-use crate::input::{Layer, Part, Scratch, Stop};
+use crate::input::{Contents, Layer, Part, Scratch, Stop};
 
 /// Checks the file as sent and, if that fails, its decompressed content, since it may have been compressed only for
 /// transport.
-pub fn outcome(rule: &FileRule, parts: &[Part], scratch: &Scratch) -> Result<Outcome, Stop> {
+pub fn outcome(rule: &FileRule, contents: &Contents, scratch: &Scratch) -> Result<Outcome, Stop> {
     let wanted = match rule {
         FileRule::Bytes(count) => count.to_string(),
         FileRule::Hash(_, digest) => digest.clone(),
     };
-    let as_sent = measure(rule, parts, Layer::AsSent, scratch)?;
-    let is_met = as_sent == wanted || measure(rule, parts, Layer::Decompressed, scratch)? == wanted;
+    let as_sent = measure(rule, contents.sent, Layer::AsSent, scratch)?;
+    let is_met = as_sent == wanted || measure(rule, &contents.parts, Layer::Decompressed, scratch)? == wanted;
     Ok(Outcome::of_table((!is_met).then(|| format!("it is {as_sent}"))))
 }
 

@@ -34,12 +34,12 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use chrono::{DateTime, Utc};
-use input::{Batch, Part, Reader, Request, Scratch, Stop, path_as_bytes};
+use input::{Batch, Contents, Part, Reader, Request, Scratch, Stop, path_as_bytes};
 use serde::{Deserialize, Serialize};
 use sluice_contract::limits::Limits;
 use sluice_contract::model::Plan;
 use sluice_contract::report::state::HistoryEntry;
-use sluice_contract::report::{CheckResult, DEFAULT_SAMPLES, Notice, Progress, ValidationResult};
+use sluice_contract::report::{CheckResult, Compression, DEFAULT_SAMPLES, Notice, Progress, ValidationResult};
 
 use bind::BoundCheck;
 use conclude::Conclusion;
@@ -164,7 +164,13 @@ pub fn validate_and_split(
     mut sink: Option<&mut dyn RowSink>,
 ) -> Result<ValidationResult, EngineError> {
     let (scratch, stores_failing_rows) = (settings.scratch(control), sink.is_some());
-    let (mut batch, request) = (Batch::of(parts), request::of(plan, settings, &scratch));
+    let request = request::of(plan, settings, &scratch);
+    let contents = match separate_faults(Contents::of(parts, &request))? {
+        Ok(contents) => contents,
+        Err(cause) => return Ok(ValidationResult::unreadable(cause)),
+    };
+    let parts = &contents.parts[..];
+    let mut batch = Batch::of(parts);
     let concluded = with_redetection(&mut batch, &request, |reader| {
         let (inputs, mut aborted) =
             (lookups::RunInputs::open(plan, (parts, reader.layout()), settings, control)?, HashMap::new());
@@ -197,15 +203,16 @@ pub fn validate_and_split(
                     (checks[index], totals.checks[index]) = redone;
                 }
             }
-            let (conclusion, failing) =
-                conclude::conclude((plan, settings), &checks, &mut totals, reader, parts, control)?;
+            let (mut conclusion, failing) =
+                conclude::conclude((plan, settings), &checks, &mut totals, reader, &contents, control)?;
+            contents.describe_in(&mut conclusion.findings, &request);
             if let Some(sink) = sink.take() {
                 split::run(reader, parts, (&failing, &totals.invalid), sink, control)?;
             }
             return Ok(conclusion);
         }
     })?;
-    let (format, compression) = (batch.format, batch.compression);
+    let (format, compression) = (batch.format, contents.is_zipped.then_some(Compression::Zip).or(batch.compression));
     let validation_result =
         match (concluded, settings.prior_state.feed.as_ref().filter(|feed| feed.partition.is_some())) {
             (Err(cause), _) => ValidationResult::unreadable(cause),
@@ -260,15 +267,22 @@ fn with_redetection<'a, T>(
         }
     };
     loop {
-        return match attempt(batch) {
-            Ok(value) => Ok(Ok(value)),
-            Err(Stop::NotUtf8) if batch.enable_encoding_scan() => continue,
-            Err(Stop::Unreadable(cause)) => Ok(Err(cause)),
-            Err(Stop::Cancelled) => Err(EngineError::Cancelled),
-            Err(Stop::Io(error)) => Err(EngineError::Io(error)),
-            Err(Stop::NeedsSurvey | Stop::NotUtf8) => {
-                Err(io::Error::other("the batch changed while it was being read").into())
-            }
-        };
+        match attempt(batch) {
+            Err(Stop::NeedsScan(scan)) if batch.enable(scan) => {}
+            outcome => return separate_faults(outcome),
+        }
+    }
+}
+
+/// Separates a fault of Sluice from the reason why a batch is unreadable, which becomes the inner error.
+fn separate_faults<T>(outcome: Result<T, Stop>) -> Result<Result<T, String>, EngineError> {
+    match outcome {
+        Ok(value) => Ok(Ok(value)),
+        Err(Stop::Unreadable(cause)) => Ok(Err(cause)),
+        Err(Stop::Cancelled) => Err(EngineError::Cancelled),
+        Err(Stop::Io(error)) => Err(EngineError::Io(error)),
+        Err(Stop::NeedsSurvey | Stop::NeedsScan(_)) => {
+            Err(io::Error::other("the batch changed while it was being read").into())
+        }
     }
 }

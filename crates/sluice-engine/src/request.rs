@@ -6,7 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 use sluice_contract::model::{CellTest, Check, Plan, ReadOptions, Rule, ValueKind};
 
 use crate::Settings;
-use crate::input::{Request, Scratch};
+use crate::input::{Request, Scans, Scratch};
 
 pub fn of<'a>(plan: &'a Plan, settings: &Settings, scratch: &'a Scratch) -> Request<'a> {
     let active = || plan.checks().filter(|check| plan.skip_reason(check).is_none());
@@ -30,6 +30,10 @@ pub fn of<'a>(plan: &'a Plan, settings: &Settings, scratch: &'a Scratch) -> Requ
     });
     let conversions: IndexMap<_, _> = conversions.filter(|(_, ways)| *ways != (None, None)).collect();
     named.extend(conversions.keys().filter(|name| !declared.contains_key(*name)));
+    let ignores_name_case = plan.dataset.ignores_name_case();
+    if ignores_name_case {
+        named = with_one_spelling_each(named, declared.keys().copied());
+    }
     Request {
         declared,
         expected: expected_kinds(active().collect()),
@@ -37,9 +41,17 @@ pub fn of<'a>(plan: &'a Plan, settings: &Settings, scratch: &'a Scratch) -> Requ
         wants_all: active().any(|check| check.rule.reads_all_columns()),
         conversions: conversions.into_iter().collect(),
         records: plan.dataset.records,
+        ignores_name_case,
         preserves_records: active().any(|check| check.rule.distinguishes_absent_from_null()),
         ..without_columns(&plan.dataset.read, settings, scratch)
     }
+}
+
+/// Replaces each name that is not declared with the first spelling of it, which is the declared one if there is any.
+fn with_one_spelling_each<'a>(named: IndexSet<&'a str>, declared: impl Iterator<Item = &'a str>) -> IndexSet<&'a str> {
+    let (declared, mut first): (IndexSet<_>, _) = (declared.collect(), HashMap::new());
+    declared.iter().chain(&named).for_each(|name| _ = first.entry(name.to_lowercase()).or_insert(*name));
+    named.into_iter().map(|name| if declared.contains(name) { name } else { first[&name.to_lowercase()] }).collect()
 }
 
 /// Returns a request that declares no column and asks for none.
@@ -53,6 +65,8 @@ pub fn without_columns<'a>(options: &'a ReadOptions, settings: &Settings, scratc
         conversions: HashMap::new(),
         records: false,
         preserves_records: false,
+        ignores_name_case: false,
+        scans: Scans::default(),
         limits: settings.limits,
         block_bytes: settings.block_bytes,
         scratch,

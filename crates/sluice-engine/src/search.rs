@@ -3,8 +3,8 @@
 use regex::{Regex, RegexBuilder};
 use sluice_contract::model::ReadOptions;
 
-use crate::input::{Batch, Lookup, Part, Reader, Stop, any_raw_text};
-use crate::{Control, EngineError, Settings, with_redetection};
+use crate::input::{Batch, Contents, Lookup, Part, Reader, Stop, any_raw_text};
+use crate::{Control, EngineError, Settings, separate_faults, with_redetection};
 
 /// Finds a value in any letter case, as a whole cell or as whole words of one.
 pub struct Needle(Regex);
@@ -49,7 +49,15 @@ pub fn holds(
     let scratch = settings.scratch(control);
     let mut request = crate::request::without_columns(options, settings, &scratch);
     request.declared.extend(names.iter().map(|name| (name.as_str(), Vec::new())));
-    with_redetection(&mut Batch::of(parts), &request, |reader| {
+    let parts = match separate_faults(Contents::of(parts, &request))? {
+        Ok(contents) if contents.has_unread_files => {
+            return Ok(Err("its archive has files that are left out".to_owned()));
+        }
+        Ok(contents) => contents.parts,
+        Err(cause) => return Ok(Err(cause)),
+    };
+    with_redetection(&mut Batch::of(&parts), &request, |reader| {
+        reader.layout().require_supported(0..reader.layout().columns.len()).map_err(Stop::Unreadable)?;
         let mut outside = parts.iter().map(|part| any_raw_text(part, &request, &|text| needle.is_in(text)));
         Ok(search(reader, needle, control)?
             || outside.find(|found| !matches!(found, Ok(false))).unwrap_or(Ok(false))?)

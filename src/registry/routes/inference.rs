@@ -36,7 +36,8 @@ pub struct DraftedContract {
 
 /// Draft a contract
 ///
-/// Gives types, `read` options and modest rules that the sample passes, and stores nothing.
+/// Gives types, `read` options and modest rules that the sample passes, and stores nothing. A form may repeat its
+/// part `file`, with one sample in each.
 #[utoipa::path(
     post, path = "/v1/infer", tag = "contracts", params(InferQuery),
     request_body(content((BatchBytes = "application/octet-stream"), (SampleForm = "multipart/form-data"))),
@@ -55,9 +56,9 @@ pub async fn infer_contract(
     request: Request,
 ) -> Answer {
     let wants_json = body::text_of(request.headers(), ACCEPT).starts_with("application/json");
-    let upload = body::batch(&blobs, request, &["file"]).await?.upload;
-    let contract =
-        registry.infer(Inference::new(query.name, upload.file_name.as_deref(), query.sheet)?, upload).await?;
+    let uploads = body::samples(&blobs, request).await?;
+    let file_name = uploads.first().and_then(|first| first.file_name.as_deref());
+    let contract = registry.infer(Inference::new(query.name, file_name, query.sheet)?, uploads).await?;
     Ok(if wants_json {
         Json(DraftedContract { contract }).into_response()
     } else {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use sluice_contract::model::gate::OnError;
 use sluice_contract::report::{Report, Summary};
-use sluice_engine::input::Part;
+use sluice_engine::input::{Held, Part};
 
 use crate::blob::upload::{Content, Upload};
 use crate::runner::plan::PreparedPlan;
@@ -35,7 +35,7 @@ impl Validations {
         }
         let mut summary = summary.clone();
         let settings = self.feeds.settings_for(&prepared.plan, &mut summary, samples).await.ok()?;
-        let part = Part { held: Some(bytes.clone()), ..Part::file("".as_ref(), upload.label) };
+        let part = Part { held: Some(Held::InMemory(bytes.clone())), ..Part::file("".as_ref(), upload.label) };
         let (result, started_at) =
             self.runner.run_inline(prepared.into_run(vec![part], settings), self.clock.clone()).await?;
         let report = Summary { started_at: Some(started_at), ..summary }.validated(result, self.clock.now());

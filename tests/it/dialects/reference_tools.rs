@@ -28,3 +28,15 @@ fn a_data_package_gets_the_verdict_of_frictionless() {
 fn columnar_files_are_read_as_pyarrow_reads_them() {
     compare(&tool_path("pytest"), "test_parquet_reference.py");
 }
+
+#[test]
+#[ignore = "needs Python: run `make test-all`"]
+fn every_type_that_pyarrow_writes_is_read_or_costs_only_its_own_checks() {
+    compare(&tool_path("pytest"), "test_column_types.py");
+}
+
+#[test]
+#[ignore = "needs Python: run `make test-all`"]
+fn a_draft_from_the_first_day_of_a_real_feed_fits_the_next_thirty() {
+    compare(&tool_path("pytest"), "test_drafts.py");
+}

@@ -63,3 +63,20 @@ async fn a_resent_file_gets_a_notice_by_default() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_new_wrapping_or_way_of_quoting_is_a_warning() {
+    const CLEAN: &str = "name,day,x\na,,1\n";
+    for (batch, option) in [
+        (CLEAN.replace("a,,", "\"a\\\"b\",,").into_bytes(), "`escape`"),
+        (format!("{CLEAN}(1 row affected)\n").into_bytes(), "`skip_footer`"),
+        (format!("{CLEAN}\x1A").into_bytes(), "`skip_end_mark`"),
+        (crate::support::formats::zip(&[("a.csv", CLEAN.as_bytes())]), "`compression`"),
+    ] {
+        let server = server_with(SCHEMA).await;
+        deliver(&server, "p", CLEAN).await.expect(201);
+        let report = deliver(&server, "p", batch).await.json;
+        assert_eq!(verdict_and_failures(&report), "degraded format_drift");
+        crate::support::assert_contains(&report["checks"].to_string(), option);
+    }
+}

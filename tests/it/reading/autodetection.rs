@@ -4,7 +4,7 @@ use sluice_contract::report::Verdict;
 
 use crate::support::assert_contains;
 use crate::support::engine::{invalid_rows, notice_kinds, plan, settings, split_rows, unreadable_reason, validate};
-use crate::support::formats::{gzip, utf16, workbook, zstd};
+use crate::support::formats::{gzip, utf16, workbook, zip, zstd};
 
 const CONTRACT: &str = "\
 schema: {id: String, city: String, amount: Float64, due: Date}
@@ -42,6 +42,12 @@ fn cases() -> Vec<(Vec<u8>, &'static [&'static str])> {
         (text(CLEAN.replace(",1234.5,", ", 1234.5\u{a0},")), &["trim"]),
         (text(padded), &["trim"]),
         (text(CLEAN.trim_end().to_owned()), &[]),
+        (text(format!("Period,2026-01-01,to,now\n{CLEAN}")), &["skip_lines"]),
+        (text(format!("{CLEAN}\n(3 rows affected)\n")), &["skip_footer"]),
+        (text(CLEAN.replacen('\n', "\n--,----,------,---\n", 1)), &["skip_underline"]),
+        (text(format!("{}\x1A", CLEAN.trim_end())), &["skip_end_mark"]),
+        (text(CLEAN.replace(',', ",,")), &["skip_empty_columns"]),
+        (zip(&[("march.csv", CLEAN.as_bytes())]), &["unzip"]),
         (gzip(CLEAN), &[]),
         ([gzip(&CLEAN[..30]), gzip(&CLEAN[30..])].concat(), &[]),
         (zstd(gzip(utf16(&format!("\u{feff}{CLEAN}"), u16::to_le_bytes))), &["encoding"]),

@@ -68,7 +68,7 @@ fn a_broken_file_is_unreadable_with_its_cause() {
         (cut(gzip(&rows), 900), "the gzip file is cut short"),
         (wrong_checksum, "the gzip file is damaged"),
         (cut(zstd(&rows), 9), "the zstd file is cut short"),
-        (cut(workbook(&[("a", "a|b\n1|x")]), 100), "the workbook is damaged or cut short"),
+        (cut(workbook(&[("a", "a|b\n1|x")]), 100), "workbook is damaged or cut short"),
         (b"[{\"a\": 1},\n{\"a\": 2}".to_vec(), "the JSON array is still open on line 2"),
         (b"{\"a\": 1}\n{\"a\": 2".to_vec(), "cut short in the record on line 2"),
         (b"[{\"a\": 1}] [{\"a\": 2}]".to_vec(), "text follows the array"),

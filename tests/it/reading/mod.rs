@@ -1,13 +1,18 @@
 //! Reading batches: file formats, number and date formats, read errors, and the rows that are written out.
 
+mod archives;
 mod autodetection;
 mod binary;
 mod errors;
 mod folders;
+mod headings;
 mod inference;
 mod nested;
 mod options;
 mod properties;
+mod quoting;
 mod rows;
+mod surroundings;
+mod times;
 mod value_formats;
 mod values;

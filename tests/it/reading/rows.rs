@@ -110,7 +110,7 @@ fn a_folder_is_one_batch() {
 
     for (third, cause) in [
         ("id,price\nz,1\n", "in \"z\": column 2 is `price`, but `n` in the first object"),
-        ("", "in \"z\": the batch is empty"),
+        ("\n\n", "in \"z\": column 1"),
         ("id;n;price\nz;1;1,250\n", "its delimiter"),
         ("[]", "its format is json"),
     ] {

@@ -22,6 +22,8 @@ pub struct Dataset {
     /// Whether each row is validated as an independent record. A column that is missing from the batch then counts as
     /// an absent key in every row, and a stored value whose type differs from the declared one is a read error.
     pub records: bool,
+    /// Whether the dialect's column names match in any letter case, as unquoted names do in SQL.
+    pub has_caseless_names: bool,
     /// How many failing rows each check retains as samples, unless the run sets its own number.
     pub samples: Option<usize>,
     pub columns: IndexMap<String, ColumnMeaning>,
@@ -50,6 +52,11 @@ impl Dataset {
     pub fn headerless_columns(&self) -> impl Iterator<Item = &str> {
         let schema = self.schema().filter(|_| self.read.header == Some(false));
         schema.into_iter().flat_map(|schema| &schema.columns).map(|column| column.name.as_str())
+    }
+
+    /// Whether letter case is ignored in the names of typed formats and in SQL, as it is in a CSV header.
+    pub fn ignores_name_case(&self) -> bool {
+        self.read.exact_header.map_or(self.has_caseless_names && !self.read.strict, |is_exact| !is_exact)
     }
 
     /// The column's declared type, if it declares exactly one.

@@ -172,7 +172,7 @@ pub struct ReadErrors {
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 pub struct Notice {
-    /// The `read` option that would pin this reading; or `resent`, `left_out` or `engine`.
+    /// The `read` option that would pin this reading; or `resent`, `left_out`, `type` or `engine`.
     #[schema(example = "delimiter")]
     pub kind: String,
     pub column: Option<String>,

@@ -236,6 +236,7 @@ pub enum Format {
 pub enum Compression {
     Gzip,
     Zstd,
+    Zip,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]

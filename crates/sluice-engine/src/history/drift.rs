@@ -13,11 +13,19 @@ use crate::input::{Batch, Part, Reader, Request, Stop};
 use crate::{Control, EngineError, with_redetection};
 
 /// A change in these options is severe, because a consumer who loads the raw bytes would get different values.
-const VALUE_FORMAT_OPTIONS: [&str; 4] = ["decimal", "thousands", "date_format", "other_negatives"];
+const VALUE_FORMAT_OPTIONS: [&str; 5] = ["decimal", "thousands", "date_format", "time_format", "other_negatives"];
 /// These options are read from the report's notices.
-const OPTIONS_FROM_NOTICES: [&str; 5] = ["exact_header", "other_negatives", "trim", "null_values", "skip_empty_rows"];
+#[rustfmt::skip]
+const OPTIONS_FROM_NOTICES: [&str; 13] = [
+    "exact_header", "other_negatives", "trim", "null_values", "skip_empty_rows", "quote", "escape", "skip_footer",
+    "skip_underline", "skip_end_mark", "number_unnamed_columns", "round_sheet_numbers", "skip_empty_files",
+];
 /// A batch may not show these options by chance, so only their appearance counts as a change.
-const INCIDENTAL_OPTIONS: [&str; 4] = ["trim", "null_values", "skip_empty_rows", "line_end"];
+#[rustfmt::skip]
+const INCIDENTAL_OPTIONS: [&str; 9] = [
+    "trim", "null_values", "skip_empty_rows", "line_end", "quote", "escape", "number_unnamed_columns",
+    "round_sheet_numbers", "skip_empty_files",
+];
 
 /// Collects the options with which the batch was read, leaving out those that have their default value.
 pub fn format_profile_of(
@@ -42,7 +50,7 @@ pub fn format_profile_of(
         add(option, None, &read[option]);
     }
     for (column, options) in read["columns"].as_object().into_iter().flatten() {
-        ["decimal", "thousands", "date_format", "true_values"]
+        ["decimal", "thousands", "date_format", "time_format", "true_values"]
             .iter()
             .for_each(|option| add(option, Some(column), &options[option]));
     }
@@ -84,7 +92,11 @@ fn evidence_test_for(key: &str, before: &str) -> Option<fn(&str) -> bool> {
             |cell| cell.trim_start_matches(['-', '+', ' ']).bytes().take_while(u8::is_ascii_digit).count() > 3
         }
         "other_negatives" => |cell| cell.trim_start().starts_with('-'),
-        "date_format" => |cell| cell.contains(|character: char| character.is_ascii_digit()),
+        // Without leading zeros, most dates and times are still written as in ISO 8601.
+        "date_format" | "time_format" if before == "%Y-%m-%d" || before.starts_with("%H") => {
+            |cell| cell.split(['-', ' ', 'T']).any(|field| field.starts_with('0'))
+        }
+        "date_format" | "time_format" => |cell| cell.contains(|character: char| character.is_ascii_digit()),
         "true_values" => |cell| ["true", "false"].iter().any(|word| word.eq_ignore_ascii_case(cell.trim())),
         "encoding" if !before.starts_with("utf-16") => |cell| !cell.is_ascii(),
         _ => return None,

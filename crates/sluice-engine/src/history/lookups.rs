@@ -15,12 +15,12 @@ use sluice_contract::report::ENGINE_VERSION;
 use super::key_table::{self, Entry, KeyTable, TableWriter};
 use super::prior_state::{NO_HISTORY, ReferenceTable};
 use crate::columns::Columns;
-use crate::input::{Batch, Layout, Part, Presence, Reader, Request, Stop};
+use crate::input::{Batch, Contents, Layout, Part, Presence, Reader, Request, Stop};
 use crate::kernel::Sorter;
 use crate::spill::{Budget, Record};
 use crate::values::canonical::Canonical;
 use crate::values::frame::Frame;
-use crate::{Control, Settings, request, with_redetection};
+use crate::{Control, Settings, request, separate_faults, with_redetection};
 
 /// The key tables that a check reads, or the reason why the check cannot run.
 type Tables = Result<Arc<[KeyTable]>, String>;
@@ -59,7 +59,8 @@ impl<'a> RunInputs<'a> {
         for rule in plan.rules() {
             match (rule, &settings.prior_state.feed) {
                 (Rule::ForeignKey(key), _) if !inputs.references.contains_key(&name_of(key)) => {
-                    let indexer = Indexer { key, settings, control };
+                    let indexer =
+                        Indexer { key, ignores_name_case: plan.dataset.ignores_name_case(), settings, control };
                     let index = match &key.reference {
                         Some(name) => indexer.of_reference(name, &kinds(key, plan, layout))?,
                         None => indexer.of_own_batch(plan, parts)?,
@@ -99,6 +100,7 @@ fn kinds<'l>(key: &ForeignKey, plan: &Plan, layout: &'l Layout) -> Vec<Option<&'
 
 struct Indexer<'a> {
     key: &'a ForeignKey,
+    ignores_name_case: bool,
     settings: &'a Settings,
     control: &'a Control,
 }
@@ -126,8 +128,9 @@ impl Indexer<'_> {
                     return Ok(Err(format!("the reference `{name}` was not provided; add --reference {name}=FILE")));
                 }
             };
+        let reading = (read, names, self.ignores_name_case);
         let cache_key =
-            Sha256::digest(format!("{:?}", (ENGINE_VERSION, digest, read, names, dropped, &self.key.targets, kinds)));
+            Sha256::digest(format!("{:?}", (ENGINE_VERSION, digest, reading, dropped, &self.key.targets, kinds)));
         let path = prior_state.index_folder.as_ref().map(|folder| folder.0.join(hex::encode(cache_key)));
         if let Some(file) = path.as_ref().and_then(|path| File::open(path).ok()) {
             // Updating the modification time keeps the cached index from being cleaned up.
@@ -140,13 +143,17 @@ impl Indexer<'_> {
         let request = Request {
             declared: names.iter().map(|name| (name.as_str(), Vec::new())).chain(typed).collect(),
             named: targets.collect(),
+            ignores_name_case: self.ignores_name_case || read.exact_header == Some(false),
             ..request::without_columns(read, self.settings, &scratch)
         };
         let dropped = dropped.as_deref().map(RoaringTreemap::deserialize_from).transpose()?.unwrap_or_default();
         let file = tempfile::NamedTempFile::new_in(
             prior_state.index_folder.as_ref().map_or(&self.settings.spill_folder, |folder| &folder.0),
         )?;
-        let index = self.index(parts, &request, &dropped, file.as_file())?;
+        let index = match separate_faults(Contents::of(parts, &request))? {
+            Ok(contents) => self.index(&contents.parts, &request, &dropped, file.as_file())?,
+            Err(cause) => Err(cause),
+        };
         if let Some(path) = path.filter(|_| index.is_ok()) {
             file.as_file().sync_all()?;
             file.persist(path).map_err(io::Error::from)?;
@@ -192,6 +199,7 @@ impl Indexer<'_> {
                 .ok_or_else(|| Stop::Unreadable(format!("it has no column `{name}`")))
         };
         let columns = self.key.targets.iter().map(column).collect::<Result<Vec<_>, _>>()?;
+        reader.layout().require_supported(columns.iter().map(|(column, _)| *column)).map_err(Stop::Unreadable)?;
         let mut sorter =
             Sorter::new(Budget { bytes: self.settings.key_bytes, folder: self.settings.spill_folder.clone() });
         let (mut cursor, mut rows, mut key) = (reader.start(), 0, Vec::new());

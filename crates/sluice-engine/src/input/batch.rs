@@ -1,18 +1,22 @@
 //! A batch consists of one or more files. Each is decompressed and has its format detected separately.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use sluice_contract::model::{ColumnType, KnownColumns};
 use sluice_contract::report::{Compression, Format};
 
 use super::columnar::{ArrowFile, Columnar, ParquetFile};
-use super::csv::Csv;
+use super::csv::{Csv, Quoting, QuotingEvidence};
 use super::json::Json;
 use super::source::Source;
 use super::sparse::SparseReader;
 use super::text::TextReader;
-use super::{Block, Cursor, Label, Reader, Request, Scratch, Stop, encoding, format, unpack, unreadable, workbook};
+use super::{
+    Block, Cursor, Label, Reader, Request, Scratch, Stop, encoding, end_mark, format, unpack, unreadable, workbook,
+};
 
 /// One file or object of a batch.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -24,11 +28,42 @@ pub struct Part {
     pub path: PathBuf,
     /// The part's byte range in the file at `path`, or `None` if it is the whole file.
     pub extent: Option<std::ops::Range<u64>>,
-    /// The part's bytes, if they are in memory instead of in a file. Only text formats are read this way.
+    /// The part's bytes, if they are not in the file at `path`.
     #[serde(skip)]
-    pub held: Option<bytes::Bytes>,
+    pub held: Option<Held>,
     /// The files of a folder that were excluded from the batch. It is set only on the folder's first part.
     pub left_out: Vec<String>,
+}
+
+/// Bytes that only this process can reach.
+#[derive(Debug, Clone)]
+pub enum Held {
+    /// Only text formats are read this way.
+    InMemory(bytes::Bytes),
+    /// A file that has no name, and so cannot outlive a crash. The part's `extent` applies to it.
+    TemporaryFile(Arc<File>),
+}
+
+/// Extra reading that an ordinary batch is spared. It is done only after a first attempt has shown a need for it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Scan {
+    /// Detect the encoding from all of the bytes.
+    Encoding,
+    /// Decompress the text up to its end, to find a footer or an end mark there.
+    Ending,
+    /// Split the whole CSV text in each way of quoting.
+    Quoting,
+    /// Read the columns without a heading, although the first rows leave them empty.
+    UnnamedColumns,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Scans([bool; 4]);
+
+impl Scans {
+    pub fn has(self, scan: Scan) -> bool {
+        self.0[scan as usize]
+    }
 }
 
 /// Whether a part's bytes are read before or after decompression.
@@ -60,9 +95,9 @@ impl Part {
         self.extent.as_ref().map_or_else(|| Ok(self.path.metadata()?.len()), |extent| Ok(extent.end - extent.start))
     }
 
-    /// Whether the part is in a binary format, whose decoder may crash on a damaged file.
+    /// Whether the part is in a binary format, whose decoder may crash on a damaged file, or is an archive that may hold one.
     pub fn is_binary(&self, scratch: &Scratch) -> bool {
-        self.unpacked(scratch).is_ok_and(|(source, _)| matches!(format::binary(&source, self.label), Ok(Some(_))))
+        self.unpacked(scratch).is_ok_and(|(source, _)| matches!(format::binary(&source, Label::Generic), Ok(Some(_))))
     }
 
     /// Passes all of the part's bytes to `take`, one piece at a time.
@@ -76,7 +111,11 @@ impl Part {
     }
 
     fn source(&self) -> std::io::Result<Source> {
-        self.held.clone().map(Source::InMemory).map_or_else(|| Source::open(&self.path, self.extent.clone()), Ok)
+        match &self.held {
+            Some(Held::InMemory(bytes)) => Ok(Source::InMemory(bytes.clone())),
+            Some(Held::TemporaryFile(file)) => Source::of_file(file.try_clone()?, self.extent.clone()),
+            None => Source::open(&self.path, self.extent.clone()),
+        }
     }
 
     pub(super) fn unpacked(&self, scratch: &Scratch) -> Result<(Source, Option<Compression>), Stop> {
@@ -84,7 +123,7 @@ impl Part {
     }
 
     /// Adds the part's name to an error that says that the batch is unreadable.
-    fn name_in_error<T>(&self, outcome: Result<T, Stop>) -> Result<T, Stop> {
+    pub(crate) fn name_in_error<T>(&self, outcome: Result<T, Stop>) -> Result<T, Stop> {
         match (outcome, &self.name) {
             (Err(Stop::Unreadable(cause)), Some(name)) => unreadable(format!("in {name:?}: {cause}")),
             (outcome, _) => outcome,
@@ -151,7 +190,7 @@ impl<T> OpenedParts<'_, T> {
 
 pub struct Batch<'a> {
     parts: &'a [Part],
-    scans_encoding: bool,
+    scans: Scans,
     /// The format and compression that were detected first. They are set even if opening the batch fails later.
     pub format: Option<Format>,
     pub compression: Option<Compression>,
@@ -159,22 +198,19 @@ pub struct Batch<'a> {
 
 impl<'a> Batch<'a> {
     pub fn of(parts: &'a [Part]) -> Self {
-        Self { parts, scans_encoding: false, format: None, compression: None }
+        Self { parts, scans: Scans::default(), format: None, compression: None }
     }
 
-    /// Makes the next reader detect each part's encoding from all of its bytes. Returns false if that was already
-    /// enabled.
-    pub fn enable_encoding_scan(&mut self) -> bool {
-        !std::mem::replace(&mut self.scans_encoding, true)
+    /// Makes the next reader do `scan`. Returns false if that was already enabled.
+    pub fn enable(&mut self, scan: Scan) -> bool {
+        !std::mem::replace(&mut self.scans.0[scan as usize], true)
     }
 
     pub fn reader(&mut self, request: Request<'a>) -> Result<Box<dyn Reader + 'a>, Stop> {
-        request.scratch.reset_budget();
-        let mut texts = Vec::new();
-        for part in self.parts {
-            texts.push(part.name_in_error(self.detect_format(part, &request))?);
-        }
-        let reader = self.reader_of(texts, &request)?;
+        let request = Request { scans: self.scans, ..request };
+        let quoting = if self.scans.has(Scan::Quoting) { self.detect_quoting(&request)? } else { Quoting::Usual };
+        let texts = self.texts(&request)?;
+        let reader = self.reader_of(texts, quoting, &request)?;
         Ok(if request.records {
             Box::new(SparseReader::new(reader, request.known_names().into_iter().collect()))
         } else {
@@ -182,15 +218,37 @@ impl<'a> Batch<'a> {
         })
     }
 
+    pub fn first_format(&mut self, request: &Request) -> Result<Option<Format>, Stop> {
+        let first = self.parts.first().map(|part| part.name_in_error(self.detect_format(part, request)));
+        Ok(first.transpose()?.map(|(_, format)| format))
+    }
+
+    fn texts(&mut self, request: &Request) -> Result<Vec<(encoding::Text, Format)>, Stop> {
+        request.scratch.reset_budget();
+        self.parts.iter().map(|part| part.name_in_error(self.detect_format(part, request))).collect()
+    }
+
+    /// Decides for all parts together, since one program wrote them and not every part shows how it quotes.
+    fn detect_quoting(&mut self, request: &Request) -> Result<Quoting, Stop> {
+        Quoting::detect(request.options, |quoting| {
+            let mut evidence = QuotingEvidence::default();
+            for ((text, _), part) in self.texts(request)?.into_iter().zip(self.parts) {
+                evidence.add(Csv::open(text, part.label, quoting, request), request)?;
+            }
+            Ok(evidence)
+        })
+    }
+
     fn reader_of(
         &self,
         texts: Vec<(encoding::Text, Format)>,
+        quoting: Quoting,
         request: &Request<'a>,
     ) -> Result<Box<dyn Reader + 'a>, Stop> {
         Ok(match self.format {
             None => return unreadable("the batch has no file"),
             Some(Format::Csv) => {
-                let files = self.open(texts, |text, part, _| Csv::open(text, part.label, request))?;
+                let files = self.open(texts, |text, part, _| Csv::open(text, part.label, quoting, request))?;
                 Box::new(TextReader::open(files, request.clone())?)
             }
             Some(Format::Xlsx) => {
@@ -217,7 +275,11 @@ impl<'a> Batch<'a> {
         let (text, format) = match format::binary(&source, part.label)? {
             Some(format) => (encoding::Text::undecoded(source), format),
             None => {
-                let text = encoding::decode(source, request, self.scans_encoding)?;
+                let mut text = encoding::decode(source, request, self.scans.has(Scan::Encoding))?;
+                let needs_ending =
+                    self.scans.has(Scan::Ending) || self.parts.len() > 1 || request.options.trailer.is_some();
+                text.is_ending_unread = !needs_ending && !text.source.is_unpacked()?;
+                end_mark::skip(&mut text, request.options)?;
                 let format = format::of_text(&text, part.label)?;
                 (text, format)
             }

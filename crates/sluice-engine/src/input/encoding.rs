@@ -18,11 +18,13 @@ pub struct Text {
     pub start: u64,
     pub read: ReadOptions,
     pub notices: Vec<Notice>,
+    /// Whether the text is still being unpacked, so that a footer or an end mark has not been looked for.
+    pub is_ending_unread: bool,
 }
 
 impl Text {
     pub fn undecoded(source: Source) -> Self {
-        Self { source, start: 0, read: ReadOptions::default(), notices: Vec::new() }
+        Self { source, start: 0, read: ReadOptions::default(), notices: Vec::new(), is_ending_unread: false }
     }
 }
 
@@ -64,9 +66,9 @@ pub fn decode(source: Source, request: &Request, scan_first: bool) -> Result<Tex
     }
     let read = ReadOptions { encoding: Some(name(encoding)), bom: Some(has_mark), ..ReadOptions::default() };
     Ok(if encoding == UTF_8 {
-        Text { source, start: mark_bytes, read, notices }
+        Text { start: mark_bytes, read, notices, ..Text::undecoded(source) }
     } else {
-        Text { source: transcoded(source, encoding, request.scratch)?, start: 0, read, notices }
+        Text { read, notices, ..Text::undecoded(transcoded(source, encoding, request.scratch)?) }
     })
 }
 

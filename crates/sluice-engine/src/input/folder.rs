@@ -105,8 +105,8 @@ pub fn unfinished(sign: &str) -> String {
     format!("the folder has {sign}, so a job is still writing it or has failed")
 }
 
-pub fn left_out_notice(parts: &[Part]) -> Option<Notice> {
-    let names = Some(&parts.first()?.left_out).filter(|names| !names.is_empty())?;
+pub fn left_out_notice(names: &[String]) -> Option<Notice> {
+    names.first()?;
     let named: Vec<_> = names.iter().take(MAX_NAMED).map(|name| format!("{name:?}")).collect();
     let more = if names.len() > MAX_NAMED { " and more" } else { "" };
     let message = format!("not validated, since their names start with `_` or `.`: {}{more}", named.join(", "));

@@ -3,10 +3,13 @@
 //! A batch is cut into blocks, one after the other. Each block then decodes alone, on any thread,
 //! and can be cut again from its [`Cursor`] to look up the rows that a report samples.
 
+mod archive;
 mod batch;
 mod columnar;
+mod contents;
 mod csv;
 mod encoding;
+mod end_mark;
 pub mod folder;
 mod format;
 mod json;
@@ -17,7 +20,7 @@ mod text;
 mod unpack;
 mod workbook;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io;
 
 use bigdecimal::BigDecimal;
@@ -27,11 +30,12 @@ use sluice_contract::limits::Limits;
 use sluice_contract::model::{Coercion, ColumnType, Figure, KnownColumns, Lax, ReadOptions, ValueKind};
 use sluice_contract::report::Notice;
 
-pub use batch::{Batch, Layer, Part, path_as_bytes};
+pub use batch::{Batch, Held, Layer, Part, Scan, Scans, path_as_bytes};
 pub use columnar::{cell_json, cell_text, column_type, polars_unit, polars_zone, series_of, variable_bytes};
+pub use contents::Contents;
 pub use format::Label;
 pub use raw_text::any_raw_text;
-pub use text::{is_null_word, ticks_of};
+pub use text::{Family, is_null_word, ticks_of};
 pub use unpack::{Scratch, decompressor};
 
 /// What the caller knows about a batch's columns, and which of their values it needs.
@@ -53,6 +57,10 @@ pub struct Request<'a> {
     /// Whether an explicit null is distinguished from an absent key, and an undeclared column keeps each value's own
     /// type.
     pub preserves_records: bool,
+    /// See [`sluice_contract::model::Dataset::ignores_name_case`].
+    pub ignores_name_case: bool,
+    /// The scans that an earlier attempt to read the batch has asked for. [`Batch::reader`] sets them.
+    pub scans: Scans,
     pub limits: Limits,
     /// How much of the file goes into one chunk. It never changes a result.
     pub block_bytes: usize,
@@ -96,9 +104,9 @@ pub enum Stop {
     /// A block contradicts the layout that was guessed so far. Call [`Reader::extend_survey`] and read again.
     #[error("the batch must be surveyed first")]
     NeedsSurvey,
-    /// The text was assumed to be UTF-8 and is not. Call [`Batch::enable_encoding_scan`] and open a new reader.
-    #[error("the batch is not UTF-8")]
-    NotUtf8,
+    /// An assumption about how the batch is written may be wrong. Call [`Batch::enable`] and open a new reader.
+    #[error("the batch must be scanned first")]
+    NeedsScan(Scan),
     #[error("cancelled")]
     Cancelled,
     #[error(transparent)]
@@ -110,7 +118,7 @@ impl Clone for Stop {
         match self {
             Self::Unreadable(reason) => Self::Unreadable(reason.clone()),
             Self::NeedsSurvey => Self::NeedsSurvey,
-            Self::NotUtf8 => Self::NotUtf8,
+            Self::NeedsScan(scan) => Self::NeedsScan(*scan),
             Self::Cancelled => Self::Cancelled,
             Self::Io(error) => Self::Io(io::Error::new(error.kind(), error.to_string())),
         }
@@ -132,6 +140,22 @@ pub struct Layout {
     pub read: ReadOptions,
     /// The figures that the batch's trailer states. In a batch of several objects, they are summed over the objects.
     pub trailer: Vec<(Figure, BigDecimal)>,
+    /// For each part, the number of rows that its footer states, if any.
+    pub stated_rows: Vec<Option<u64>>,
+    /// The name of the type of each column that Sluice cannot read, by column index. Such a column decodes as nulls.
+    pub unsupported: BTreeMap<usize, String>,
+}
+
+impl Layout {
+    /// Fails if one of the columns has a type that Sluice cannot read.
+    pub fn require_supported(&self, columns: impl IntoIterator<Item = usize>) -> Result<(), String> {
+        match columns.into_iter().find_map(|column| self.unsupported.get_key_value(&column)) {
+            Some((column, kind)) => {
+                Err(format!("column `{}` has the type {kind}, which Sluice cannot read", self.columns[*column].name))
+            }
+            None => Ok(()),
+        }
+    }
 }
 
 /// The name and type of one column of a [`Layout`].
@@ -205,11 +229,14 @@ pub struct Cells {
     /// The indices of the values that are explicitly null; the other nulls are absent keys. It is `None` for tabular
     /// formats, or if the request does not ask for it.
     pub explicit_nulls: Option<Vec<usize>>,
+    /// The nanoseconds since 1970, as 128-bit integers, of timestamps that are too precise and too distant for any of
+    /// Polars' units. `series` then holds them as text.
+    pub wide_ticks: Option<Series>,
 }
 
 impl Cells {
     pub fn of(series: Series) -> Self {
-        Self { series, unreadable: Vec::new(), owners: None, explicit_nulls: None }
+        Self { series, unreadable: Vec::new(), owners: None, explicit_nulls: None, wide_ticks: None }
     }
 }
 

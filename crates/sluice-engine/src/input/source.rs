@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use bytes::Bytes;
 use polars_buffer::Buffer;
 
-use super::unpack::{LazyWriter, Pieces};
+use super::unpack::{LazyWriter, PIECE_BYTES, Pieces};
 use super::{Scratch, Stop, unreadable};
 
 pub enum Source {
@@ -54,6 +54,19 @@ impl Source {
     /// Returns the total length. A lazy source has to be unpacked completely for this.
     pub fn length(&self) -> Result<u64, Stop> {
         self.available(u64::MAX)
+    }
+
+    /// Whether the end can be read without unpacking much more.
+    pub fn is_unpacked(&self) -> Result<bool, Stop> {
+        let Self::Lazy(_, writer, _) = self else { return Ok(true) };
+        self.available(PIECE_BYTES as u64)?;
+        Ok(writer.lock().unwrap_or_else(PoisonError::into_inner).is_finished())
+    }
+
+    /// Returns up to `max_bytes` from the end, but none before `from`, and the offset at which they start.
+    pub fn tail(&self, from: u64, max_bytes: usize) -> Result<(u64, Vec<u8>), Stop> {
+        let start = self.length()?.saturating_sub(max_bytes as u64).max(from);
+        Ok((start, self.window(start, max_bytes)?.bytes))
     }
 
     /// Drops everything from `length` on.

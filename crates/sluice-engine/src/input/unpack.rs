@@ -72,6 +72,10 @@ impl LazyWriter {
         Self { pieces: Some(pieces), written: 0, failure: None, scratch: scratch.clone() }
     }
 
+    pub fn is_finished(&self) -> bool {
+        self.pieces.is_none()
+    }
+
     /// Writes until the file has more than `wanted` bytes or the source ends, and returns the file's length.
     pub fn fill(&mut self, file: &File, wanted: u64) -> Result<u64, Stop> {
         while self.written <= wanted
@@ -99,6 +103,7 @@ pub fn decompressor(compression: Compression, from: impl Read + Send + 'static) 
     Ok(match compression {
         Compression::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(from)),
         Compression::Zstd => Box::new(zstd::Decoder::with_buffer(from)?),
+        Compression::Zip => return Err(io::Error::other("a zip archive is not a stream")),
     })
 }
 

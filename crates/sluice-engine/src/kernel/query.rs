@@ -63,7 +63,7 @@ impl QueryKernel {
     }
 
     pub fn rows(&self, frame: &Frame, rows: &Bitmap) -> PolarsResult<Rows> {
-        let columns = self.indices.iter().map(|index| series::to_vector(frame.series(*index)?));
+        let columns = self.indices.iter().map(|index| series::to_vector(frame.operand(*index)?));
         Ok(Rows { len: rows.len(), columns: columns.collect::<PolarsResult<_>>()? }.filtered(rows))
     }
 }

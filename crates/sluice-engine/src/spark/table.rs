@@ -63,7 +63,7 @@ pub fn layout(own: Vec<(String, ColumnType)>, plan: &Plan) -> Layout {
             columns.push(Heading { name: name.to_owned(), kind, presence: Presence::Within(root) });
         }
     }
-    Layout { columns, ordered: true, notices: Vec::new(), read: Default::default(), trailer: Vec::new() }
+    Layout { columns, ordered: true, ..Layout::default() }
 }
 
 /// Adjusts a timestamp column's type. Spark stores instants in microseconds and without their zone, so the zone comes

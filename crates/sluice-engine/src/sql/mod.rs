@@ -109,7 +109,7 @@ impl Condition {
     /// reason.
     pub fn answers(&self, frame: &Frame, rows: &Bitmap) -> PolarsResult<ConditionResult> {
         let column = |(index, is_only_null_tested): (&usize, &bool)| {
-            let series = frame.series(*index)?;
+            let series = frame.operand(*index)?;
             if *is_only_null_tested && !series.dtype().is_float() {
                 return Ok(Vector::from_presence(frame.present(*index)?));
             }

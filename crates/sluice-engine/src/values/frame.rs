@@ -114,10 +114,12 @@ impl<'a> Frame<'a> {
     /// Returns a chunk with only this column, and with one row for each of its values.
     pub fn explode(&self, column: usize) -> PolarsResult<Chunk> {
         let series = self.series(column)?;
-        let explicit_nulls = self.chunk.columns[column].as_ref().and_then(|cells| cells.explicit_nulls.as_ref());
-        let cells = |index| {
-            (index == column).then(|| Cells { explicit_nulls: explicit_nulls.cloned(), ..Cells::of(series.clone()) })
-        };
+        let own = self.chunk.columns[column].as_ref().map(|cells| Cells {
+            explicit_nulls: cells.explicit_nulls.clone(),
+            wide_ticks: cells.wide_ticks.clone(),
+            ..Cells::of(series.clone())
+        });
+        let cells = |index| own.clone().filter(|_| index == column);
         Ok(Chunk { rows: series.len(), columns: (0..=column).map(cells).collect(), ..Chunk::default() })
     }
 
@@ -130,10 +132,16 @@ impl<'a> Frame<'a> {
         cells.map(|cells| &cells.series).ok_or_else(|| polars_err!(ComputeError: "the column was not read"))
     }
 
+    /// Like [`Self::series`], but in the form to compute with, which differs for [`Cells::wide_ticks`].
+    pub fn operand(&self, column: usize) -> PolarsResult<&'a Series> {
+        let wide = self.chunk.columns[column].as_ref().and_then(|cells| cells.wide_ticks.as_ref());
+        wide.map_or_else(|| self.series(column), Ok)
+    }
+
     pub fn values(&self, column: usize) -> PolarsResult<&Values> {
         match self.values[column].get() {
             Some(values) => Ok(values),
-            None => Values::of(self.series(column)?).map(|values| self.values[column].get_or_init(|| values)),
+            None => Values::of(self.operand(column)?).map(|values| self.values[column].get_or_init(|| values)),
         }
     }
 

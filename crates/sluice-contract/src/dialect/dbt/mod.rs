@@ -232,6 +232,7 @@ impl<'a> Model<'a> {
             let type_name = descriptions.last().and_then(|column| column.get("data_type"));
             type_name.iter().for_each(|type_name| table.constrain_by_type(name, type_name));
         }
+        table.dataset.has_caseless_names = true;
         table.finish(SchemaMatch { complete: is_enforced, ..SchemaMatch::OPEN })
     }
 }

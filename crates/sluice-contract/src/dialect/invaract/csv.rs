@@ -39,10 +39,12 @@ pub fn read(options: &Mapping, table: &mut Table) {
         (_, "\0") => table.dataset.read.quote = Some(String::new()),
         (Some(field), _) => _ = table.add_unrunnable("csv", None, "Sluice takes only \" and ' for quotes", field),
     }
-    if let Some(field) = escape.filter(|field| option_text(field) != quote_mark) {
-        field.report(field.warning(
-            "Sluice reads a quote within quotes only if it is doubled; a row with an escaped one is a read error",
-        ));
+    match escape.filter(|field| option_text(field) != quote_mark) {
+        Some(field) if option_text(&field) == "\\" => table.dataset.read.escape = Some("\\".to_owned()),
+        Some(field) => field.report(field.warning(
+            "Sluice reads a quote within quotes only if it is doubled or follows a backslash; any other is a read error",
+        )),
+        None => {}
     }
     let own = &mut table.dataset.read;
     own.header = flag(options, "header");

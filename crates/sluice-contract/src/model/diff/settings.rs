@@ -143,8 +143,11 @@ pub fn compare_datasets(old: &Dataset, new: &Dataset, changes: &mut Changes) {
 
     // Setting one of these options only pins what Sluice would have detected. The other options can change how a cell
     // is read.
-    const PINNING: [&str; 8] =
-        ["strict", "delimiter", "encoding", "bom", "line_end", "exact_header", "trailer", "sheet"];
+    #[rustfmt::skip]
+    const PINNING: [&str; 10] = [
+        "strict", "delimiter", "encoding", "bom", "line_end", "exact_header", "trailer", "sheet", "unzip",
+        "skip_empty_files",
+    ];
     let options = |dataset: &Dataset, pins: bool| {
         let mut options = json!(dataset.read);
         options

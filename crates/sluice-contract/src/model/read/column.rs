@@ -1,10 +1,10 @@
 //! The `read` options of a single column.
 
-use chrono::format::{Parsed, StrftimeItems, parse};
+use chrono::format::StrftimeItems;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{SpellingOptions, words};
+use super::{SpellingOptions, TimePattern, words};
 use crate::model::Tz;
 use crate::model::catalogue::time_zone;
 use crate::model::document::field::Field;
@@ -57,10 +57,11 @@ impl ColumnOptions {
     /// Whether a time that is formatted with `pattern` can be parsed back.
     pub fn is_time_format(pattern: &str) -> bool {
         let Ok(items) = StrftimeItems::new(pattern).parse() else { return false };
-        let (mut text, mut parsed) = (String::new(), Parsed::new());
+        let mut text = String::new();
         chrono::NaiveTime::MIN.format_with_items(items.iter()).write_to(&mut text).is_ok()
-            && parse(&mut parsed, &text, items.iter()).is_ok()
-            && parsed.to_naive_time().is_ok()
+            && TimePattern::new(pattern)
+                .parse(&text)
+                .is_some_and(|(parsed, rest)| rest.is_empty() && parsed.to_naive_time().is_ok())
     }
 }
 

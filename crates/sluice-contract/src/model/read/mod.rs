@@ -25,6 +25,15 @@ pub struct ReadOptions {
     /// Nothing is found out: an option that is not set has its plain value.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub strict: bool,
+    /// Whether a zip archive is read as a folder of its files.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unzip: Option<bool>,
+    /// Whether a file without any content is skipped, if the batch has others.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skip_empty_files: Option<bool>,
+    /// Whether a workbook's fractions are read to 15 significant digits, as Excel shows them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub round_sheet_numbers: Option<bool>,
     /// The name of a workbook's sheet.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sheet: Option<String>,
@@ -43,6 +52,9 @@ pub struct ReadOptions {
     /// The character around fields; empty for none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub quote: Option<String>,
+    /// A backslash, if that escapes a quote within quotes; empty if such a quote is doubled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub escape: Option<String>,
     /// The lines above the header.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub skip_lines: Option<u64>,
@@ -54,9 +66,21 @@ pub struct ReadOptions {
     pub exact_header: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub skip_empty_rows: Option<bool>,
-    /// Those at the edge, which have no heading.
+    /// Those that have no heading.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub skip_empty_columns: Option<bool>,
+    /// Whether several columns without a heading are named by their position, as in `column_3`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub number_unnamed_columns: Option<bool>,
+    /// Whether a line of dashes below the header is skipped.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skip_underline: Option<bool>,
+    /// Whether closing lines such as `(42 rows affected)` are skipped.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skip_footer: Option<bool>,
+    /// Whether the byte 0x1A, with which DOS ends a file, is skipped.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skip_end_mark: Option<bool>,
     /// True drops the spaces around every unquoted cell, text included; false allows none around numbers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trim: Option<bool>,
@@ -104,10 +128,11 @@ impl LineEnd {
 impl ReadOptions {
     /// The keys of `read`, in addition to [`SpellingOptions::KEYS`].
     #[rustfmt::skip]
-    pub const KEYS: [&str; 18] = [
-        "strict", "sheet", "encoding", "bom", "line_end", "delimiter", "quote", "skip_lines", "header", "exact_header",
-        "skip_empty_rows", "skip_empty_columns", "trim", "other_negatives", "null_values", "timezone", "trailer",
-        "columns",
+    pub const KEYS: [&str; 26] = [
+        "strict", "unzip", "skip_empty_files", "round_sheet_numbers", "sheet", "encoding", "bom", "line_end",
+        "delimiter", "quote", "escape", "skip_lines", "header", "exact_header", "skip_empty_rows", "skip_empty_columns",
+        "number_unnamed_columns", "skip_underline", "skip_footer", "skip_end_mark", "trim", "other_negatives",
+        "null_values", "timezone", "trailer", "columns",
     ];
 
     pub fn read(field: &Field) -> Option<Self> {
@@ -127,6 +152,14 @@ impl ReadOptions {
             exact_header: flag("exact_header"),
             skip_empty_rows: flag("skip_empty_rows"),
             skip_empty_columns: flag("skip_empty_columns"),
+            unzip: flag("unzip"),
+            skip_empty_files: flag("skip_empty_files"),
+            round_sheet_numbers: flag("round_sheet_numbers"),
+            number_unnamed_columns: flag("number_unnamed_columns"),
+            skip_underline: flag("skip_underline"),
+            skip_footer: flag("skip_footer"),
+            skip_end_mark: flag("skip_end_mark"),
+            escape: options.get("escape").and_then(|field| escape(&field)),
             trim: flag("trim"),
             other_negatives: flag("other_negatives"),
             null_values: options.get("null_values").and_then(|field| words(&field)),
@@ -164,6 +197,14 @@ pub fn delimiter(field: &Field) -> Option<char> {
         b"tab" | b"\\t" => Some('\t'),
         [byte] if !matches!(byte, b'"' | b'\r' | b'\n' | 0) => Some(char::from(*byte)),
         _ => field.refuse(field.expected("one ASCII character").suggest("write \",\", \";\", \"|\" or tab")),
+    }
+}
+
+fn escape(field: &Field) -> Option<String> {
+    match field.spelling()? {
+        "backslash" | "\\" => Some("\\".to_owned()),
+        "" | "none" | "\"" => Some(String::new()),
+        _ => field.refuse(field.expected("a supported escape").suggest("write backslash, or none for doubled quotes")),
     }
 }
 

@@ -1,7 +1,8 @@
-//! strftime patterns, which are parsed as chrono parses them, with three exceptions.
+//! strftime patterns, which are parsed as chrono parses them, with four exceptions.
 //!
 //! A `0` flag, as in `%0d`, requires all of a field's digits, where chrono accepts fewer. `%f` is the digits of a
-//! decimal fraction, where chrono reads a count of nanoseconds. The year `69` is 1969, as in POSIX.
+//! decimal fraction, where chrono reads a count of nanoseconds. The year `69` is 1969, as in POSIX. An hour
+//! needs no minutes, as in `8 PM`.
 
 use chrono::format::{Item, Parsed, StrftimeItems, parse_and_remainder};
 
@@ -65,6 +66,9 @@ impl TimePattern {
         }
         if (parsed.year(), parsed.year_div_100(), parsed.year_mod_100()) == (None, None, Some(69)) {
             parsed.set_year_div_100(19).ok()?;
+        }
+        if parsed.hour_mod_12().is_some() && parsed.minute().is_none() {
+            parsed.set_minute(0).ok()?;
         }
         Some((parsed, text))
     }

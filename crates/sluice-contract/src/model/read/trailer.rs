@@ -23,6 +23,17 @@ pub enum Figure {
     Sum(String),
 }
 
+/// Writes the figure's placeholder.
+impl std::fmt::Display for Figure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Count { plus: 0 } => f.write_str("{count}"),
+            Self::Count { plus } => write!(f, "{{count+{plus}}}"),
+            Self::Sum(column) => write!(f, "{{sum:{column}}}"),
+        }
+    }
+}
+
 impl Trailer {
     pub(super) fn read(field: &Field) -> Option<Self> {
         let suggestion = "write the line in quotes, with {count}, {count+2}, {sum:COLUMN} or {any} for what varies";

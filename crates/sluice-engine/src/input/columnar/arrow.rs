@@ -1,14 +1,19 @@
 //! Arrow IPC files and streams, a record batch at a time.
 
+use std::io::{Read, Seek, SeekFrom};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use polars::prelude::{ArrowSchema, PolarsResult, Series, polars_bail, polars_ensure};
-use polars_arrow::io::ipc::read::{FileReader, StreamReader, StreamState, read_file_metadata, read_stream_metadata};
+use polars::prelude::{ArrowSchema, PolarsResult, Series, polars_bail, polars_ensure, polars_err};
+use polars_arrow::io::ipc::IpcSchema;
+use polars_arrow::io::ipc::format::ipc::{self, planus::ReadAsRoot};
+use polars_arrow::io::ipc::read::{
+    FileMetadata, FileReader, StreamMetadata, StreamReader, StreamState, deserialize_schema,
+};
 use polars_arrow::record_batch::RecordBatch;
 
+use super::ipc_schema::{self, SupportedSchema, malformed};
 use super::sizes::{BlockLimits, variable_bytes};
-use super::types::series_of;
-use super::{ColumnFile, catch_decode_errors, zones};
+use super::{ColumnFile, catch_decode_errors, logical};
 use crate::input::source::{Source, Stream};
 use crate::input::{Block, Cursor, Stop, unreadable};
 
@@ -17,11 +22,19 @@ const STREAM_END: [u8; 8] = [0xFF, 0xFF, 0xFF, 0xFF, 0, 0, 0, 0];
 
 pub struct ArrowFile {
     source: Arc<Source>,
-    is_stream: bool,
+    metadata: Metadata,
     schema: ArrowSchema,
+    /// The indices of the fields to decode, if some are skipped.
+    projection: Option<Vec<usize>>,
     /// The reader at its current position. Record batches depend on the dictionaries before them, so seeking backwards
     /// means starting again.
     reader: Mutex<Option<BatchReader>>,
+}
+
+enum Metadata {
+    File(FileMetadata),
+    /// A stream's metadata, and the offset of the message after its schema.
+    Stream(StreamMetadata, u64),
 }
 
 struct BatchReader {
@@ -40,37 +53,54 @@ impl ArrowFile {
         if length <= 8 || source.window(length - end.len() as u64, end.len())?.bytes != end {
             return unreadable("the Arrow file is cut short: it has no end mark");
         }
-        let mut file =
-            Self { source: Arc::new(source), is_stream, schema: ArrowSchema::default(), reader: Mutex::new(None) };
-        let (schema, fields, _) = file.start()?;
-        if schema.len() != fields {
+        let source = Arc::new(source);
+        let (mut metadata, supported) = catch_decode_errors(Self::FORMAT, "its schema", || {
+            let mut stream = Stream::new(source.clone());
+            if is_stream { stream_metadata(&mut stream) } else { file_metadata(&mut stream, length) }
+        })?;
+        let (fields, ipc_schema) = metadata.schemas();
+        if fields.len() != ipc_schema.fields.len() {
             return unreadable("the Arrow file repeats a column name");
         }
-        file.schema = schema;
-        Ok(file)
+        let (mut schema, mut projection) = (ArrowSchema::default(), Vec::new());
+        for (column, start) in supported.starts.iter().enumerate() {
+            let (name, decoded) = fields.get_at_index_mut(*start).expect("the starts are those of these fields");
+            let mut field = decoded.clone();
+            match supported.replaced.get(&column) {
+                Some(type_name) => field = logical::unsupported(name, type_name),
+                None => logical::normalize(&mut field),
+            }
+            if logical::unsupported_type(&field).is_none() {
+                *decoded = logical::for_decoder(&field);
+                projection.push(*start);
+            }
+            schema.insert(field.name.clone(), field);
+        }
+        if let Some(type_name) =
+            schema.iter_values().find_map(logical::unsupported_type).filter(|_| projection.is_empty())
+        {
+            return unreadable(format!(
+                "Sluice can read no column of the Arrow file; the first has the type {type_name}"
+            ));
+        }
+        let projection = (projection.len() < fields.len()).then_some(projection);
+        Ok(Self { source, metadata, schema, projection, reader: Mutex::new(None) })
     }
 
-    /// Starts reading from the beginning. Returns the schema, the number of fields that the file lists, and the reader.
-    fn start(&self) -> Result<(ArrowSchema, usize, BatchReader), Stop> {
-        let mut stream = Stream::new(self.source.clone());
-        catch_decode_errors(Self::FORMAT, "its schema", || {
-            let (schema, fields, batches): (_, _, Box<dyn Iterator<Item = _> + Send>) = if self.is_stream {
-                let mut metadata = read_stream_metadata(&mut stream)?;
-                let (schema, fields) = (metadata.schema.clone(), metadata.ipc_schema.fields.len());
-                metadata.schema = zones::schema_for_polars(&schema);
-                let batches = StreamReader::new(stream.clone(), metadata, None).map(|state| match state? {
+    /// Starts reading from the first record batch.
+    fn start(&self) -> Result<BatchReader, Stop> {
+        let (mut stream, projection) = (Stream::new(self.source.clone()), self.projection.clone());
+        let batches: Box<dyn Iterator<Item = _> + Send> = match &self.metadata {
+            Metadata::File(metadata) => Box::new(FileReader::new(stream.clone(), metadata.clone(), projection, None)),
+            Metadata::Stream(metadata, offset) => {
+                stream.seek(SeekFrom::Start(*offset))?;
+                Box::new(StreamReader::new(stream.clone(), metadata.clone(), projection).map(|state| match state? {
                     StreamState::Some(batch) => Ok(batch),
                     StreamState::Waiting => polars_bail!(ComputeError: "the stream ends unexpectedly"),
-                });
-                (schema, fields, Box::new(batches))
-            } else {
-                let mut metadata = read_file_metadata(&mut stream)?;
-                let (schema, fields) = ((*metadata.schema).clone(), metadata.ipc_schema.fields.len());
-                metadata.schema = zones::schema_for_polars(&schema).into();
-                (schema, fields, Box::new(FileReader::new(stream.clone(), metadata, None, None)))
-            };
-            Ok((schema, fields, BatchReader { batches, stream, taken: 0, columns: Vec::new() }))
-        })
+                }))
+            }
+        };
+        Ok(BatchReader { batches, stream, taken: 0, columns: Vec::new() })
     }
 
     /// Decodes the next record batch. Returns false at the end of the file.
@@ -80,18 +110,72 @@ impl ArrowFile {
         let length = self.source.length()?;
         catch_decode_errors(Self::FORMAT, &format!("record batch {}", reader.taken), || {
             let Some(batch) = reader.batches.next().transpose()? else {
-                polars_ensure!(!self.is_stream || reader.stream.position() == length, ComputeError: "bytes follow the end mark");
+                polars_ensure!(matches!(self.metadata, Metadata::File(_)) || reader.stream.position() == length, ComputeError: "bytes follow the end mark");
                 return Ok(false);
             };
-            let columns = self
-                .schema
-                .iter_values()
-                .zip(batch.into_arrays())
-                .map(|(field, array)| series_of(&zones::for_polars(field), vec![array]));
+            let (rows, mut arrays) = (batch.len(), batch.into_arrays().into_iter());
+            let columns = self.schema.iter_values().map(|field| match logical::unsupported_type(field) {
+                Some(_) => Ok(Series::new_null(field.name.clone(), rows)),
+                None => logical::series(field, arrays.next().into_iter().collect()),
+            });
             reader.columns = columns.collect::<PolarsResult<_>>()?;
             Ok(true)
         })
     }
+}
+
+impl Metadata {
+    fn schemas(&mut self) -> (&mut ArrowSchema, &IpcSchema) {
+        match self {
+            Self::File(metadata) => (Arc::make_mut(&mut metadata.schema), &metadata.ipc_schema),
+            Self::Stream(metadata, _) => (&mut metadata.schema, &metadata.ipc_schema),
+        }
+    }
+}
+
+/// Reads the four bytes that give a length, at `offset`.
+fn length_at(stream: &mut Stream, offset: SeekFrom) -> PolarsResult<u32> {
+    let mut bytes = [0; 4];
+    stream.seek(offset)?;
+    stream.read_exact(&mut bytes)?;
+    Ok(u32::from_le_bytes(bytes))
+}
+
+fn read_up_to(stream: &mut Stream, length: u32) -> PolarsResult<Vec<u8>> {
+    let mut bytes = Vec::new();
+    stream.take(length.into()).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn stream_metadata(stream: &mut Stream) -> PolarsResult<(Metadata, SupportedSchema)> {
+    let length = length_at(stream, SeekFrom::Start(4))?;
+    let message = read_up_to(stream, length)?;
+    let (stated, version) = ipc_schema::in_message(&message)?;
+    let supported = SupportedSchema::of(stated).map_err(malformed)?;
+    let (schema, ipc_schema, _) = deserialize_schema(&supported.message)?;
+    let metadata = StreamMetadata { schema, version, ipc_schema, custom_schema_metadata: None };
+    Ok((Metadata::Stream(metadata, stream.position()), supported))
+}
+
+fn file_metadata(stream: &mut Stream, size: u64) -> PolarsResult<(Metadata, SupportedSchema)> {
+    const FOOTER_END: i64 = -(4 + FILE_MARK.len() as i64);
+    let length = length_at(stream, SeekFrom::End(FOOTER_END))?;
+    stream.seek(SeekFrom::End(FOOTER_END - i64::from(length)))?;
+    let bytes = read_up_to(stream, length)?;
+    let footer = ipc::FooterRef::read_as_root(&bytes).map_err(malformed)?;
+    let missing = || polars_err!(ComputeError: "the footer is incomplete");
+    let supported = SupportedSchema::of(footer.schema().map_err(malformed)?.ok_or_else(missing)?).map_err(malformed)?;
+    let (schema, ipc_schema, _) = deserialize_schema(&supported.message)?;
+    let metadata = FileMetadata {
+        schema: schema.into(),
+        ipc_schema,
+        blocks: footer.record_batches().map_err(malformed)?.ok_or_else(missing)?.iter().map(Into::into).collect(),
+        dictionaries: footer.dictionaries().map_err(malformed)?.map(|blocks| blocks.iter().map(Into::into).collect()),
+        size,
+        custom_schema_metadata: None,
+        custom_metadata: None,
+    };
+    Ok((Metadata::File(metadata), supported))
 }
 
 impl ColumnFile for ArrowFile {
@@ -104,7 +188,7 @@ impl ColumnFile for ArrowFile {
         let mut guard = self.reader.lock().unwrap_or_else(PoisonError::into_inner);
         let mut reader = match guard.take().filter(|reader| reader.taken <= start.group + 1) {
             Some(reader) => reader,
-            None => self.start()?.2,
+            None => self.start()?,
         };
         loop {
             while reader.taken <= start.group {

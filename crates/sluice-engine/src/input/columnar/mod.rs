@@ -1,8 +1,12 @@
 //! The code shared by the formats with typed columns, Parquet and Arrow.
 
 mod arrow;
+mod headings;
+mod ipc_schema;
+mod logical;
 mod pages;
 mod parquet;
+mod parquet_schema;
 mod paths;
 mod ranges;
 mod sizes;
@@ -14,8 +18,8 @@ use std::collections::hash_map::Entry;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use polars::prelude::{ArrowSchema, DataType, IntoSeries, PolarsResult, Series};
-use sluice_contract::model::values::path;
-use sluice_contract::model::{ColumnType, ReadOptions, Tz, Zone};
+
+use sluice_contract::model::{ColumnType, Tz, Zone};
 
 use super::batch::OpenedParts;
 use super::text::{ColumnConverter, localize};
@@ -39,7 +43,8 @@ const USUAL_WIDTH: usize = 128;
 pub trait ColumnFile: Sync {
     /// The format's name in error messages.
     const FORMAT: &str;
-    /// Returns the schema as the file states it. The decoded columns have the types of [`zones::for_polars`] instead.
+    /// Returns the schema as the file states it. The decoded columns have the types of [`logical::converted`] instead,
+    /// with the zones of [`zones::for_polars`].
     fn schema(&self) -> &ArrowSchema;
 
     fn cut(&self, cursor: Cursor, limits: BlockLimits) -> Result<Option<Block>, Stop>;
@@ -73,7 +78,10 @@ pub struct Columnar<'a, F> {
 impl<'a, F: ColumnFile> Columnar<'a, F> {
     pub fn open(parts: OpenedParts<'a, F>, request: &Request<'a>) -> Result<Self, Stop> {
         let types = |file: &F| {
-            let typed = file.schema().iter_values().map(|field| (field.name.to_string(), zones::column_type_of(field)));
+            let typed = file
+                .schema()
+                .iter_values()
+                .map(|field| (field.name.to_string(), zones::column_type_of(&logical::converted(field))));
             catch_decode_errors(F::FORMAT, "its schema", || Ok(typed.collect::<Vec<_>>()))
         };
         let own = parts.with(0, types)?;
@@ -90,43 +98,26 @@ impl<'a, F: ColumnFile> Columnar<'a, F> {
             types(file).into_iter().flatten().map(|(name, kind)| (name, Some(kind))).collect()
         })?;
 
-        let schema = parts.files[0].schema();
-        let into_column = |name: &str| {
-            let (root, rest) = path::roots(name).find_map(|(root, rest)| Some((schema.index_of(root)?, rest)))?;
-            Some(Heading {
-                name: name.to_owned(),
-                kind: own[root].1.at_path(rest)?.clone(),
-                presence: Presence::Within(root),
-            })
-        };
-        let paths: Vec<_> =
-            request.known_names().into_iter().filter(|name| !schema.contains(name)).filter_map(into_column).collect();
-        let own = own.into_iter().map(|(name, kind)| Heading { name, kind, presence: Presence::Own });
-        let mut columns: Vec<_> = own.chain(paths).collect();
-        let converter_for = |(column_index, heading): (usize, &mut Heading)| {
-            let converter = ColumnConverter::of(&heading.name, &heading.kind, request)?;
-            heading.kind = converter.kind().clone();
-            Some((column_index, converter))
-        };
-        let converters: HashMap<_, _> = columns.iter_mut().enumerate().filter_map(converter_for).collect();
-        let local_zones = assign_local_zones(&mut columns, request);
+        let (mut layout, converters) = headings::layout(parts.files[0].schema(), own, request);
+        let local_zones = assign_local_zones(&mut layout.columns, request);
 
         // A declared column is decoded even if no rule reads it, since only decoding shows that it is undamaged.
         let is_decoded = |(column_index, column): (usize, &Heading)| {
             request.wants(&column.name) || known.contains(&column.name) || converters.contains_key(&column_index)
         };
-        let mut decoded: Vec<_> = columns.iter().enumerate().map(is_decoded).collect();
+        let mut decoded: Vec<_> = layout.columns.iter().enumerate().map(is_decoded).collect();
         // The row count must come from the data and not just the metadata, so at least one column is always decoded.
-        if let Some(first) = decoded.iter().all(|wanted| !wanted).then(|| decoded.first_mut()).flatten() {
-            *first = true;
+        let mut supported = (0..decoded.len()).filter(|column| !layout.unsupported.contains_key(column));
+        if !supported.clone().any(|column| decoded[column]) {
+            supported.next().into_iter().for_each(|first| decoded[first] = true);
         }
         let width = decoded.iter().filter(|wanted| **wanted).count().max(1);
         let block_rows =
             (request.block_bytes * CELLS_PER_BLOCK_BYTE * (width / USUAL_WIDTH).clamp(1, 4) / width).clamp(1, 1 << 18);
-        let read = ReadOptions { timezone: request.options.timezone, ..ReadOptions::default() };
+
         Ok(Self {
             parts,
-            layout: Layout { columns, ordered: true, read, ..Layout::default() },
+            layout,
             decoded,
             local_zones,
             converters,
@@ -144,6 +135,9 @@ impl<'a, F: ColumnFile> Columnar<'a, F> {
         roots: &mut HashMap<usize, Series>,
     ) -> Result<Cells, Stop> {
         let heading = &self.layout.columns[column_index];
+        if self.layout.unsupported.contains_key(&column_index) {
+            return Ok(Cells::of(Series::new_null(heading.name.as_str().into(), rows)));
+        }
         let root = if let Presence::Within(root) = heading.presence { root } else { column_index };
         let series = match roots.entry(root) {
             Entry::Occupied(known) => known.get().clone(),
@@ -158,6 +152,14 @@ impl<'a, F: ColumnFile> Columnar<'a, F> {
     }
 
     fn whole(&self, column_index: usize, series: Series) -> Result<OutputColumn, Stop> {
+        if let Some(type_name) = self.layout.unsupported.get(&column_index) {
+            let message = format!(
+                "the rows cannot be written, since column {} has the type {type_name}, which Sluice cannot read",
+                column_index + 1
+            );
+            return Err(std::io::Error::new(std::io::ErrorKind::Unsupported, message).into());
+        }
+        let series = series.with_name(self.layout.columns[column_index].name.as_str().into());
         let (series, is_json) = match self.converters.get(&column_index) {
             Some(converter) => {
                 (converter.as_declared(series).map_err(std::io::Error::other)?, converter.kind().is_stored_as_json())
@@ -259,7 +261,10 @@ impl<F: ColumnFile> Reader for Columnar<'_, F> {
 
     fn empty_columns(&self) -> Result<Vec<OutputColumn>, Stop> {
         let empty = |(column_index, field): (usize, &polars::prelude::ArrowField)| {
-            let stored = Series::new_empty(field.name.clone(), &DataType::from_arrow_field(&zones::for_polars(field)));
+            let stored = Series::new_empty(
+                field.name.clone(),
+                &DataType::from_arrow_field(&zones::for_polars(&logical::converted(field))),
+            );
             let read = self.converters.get(&column_index).and_then(|converter| converter.read(&stored));
             self.whole(column_index, read.map_or(stored, |cells| cells.series))
         };

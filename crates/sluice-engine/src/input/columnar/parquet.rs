@@ -4,20 +4,15 @@ use std::collections::BTreeSet;
 use std::io::Cursor as ByteCursor;
 use std::sync::Arc;
 
-use polars::prelude::{ArrowSchema, PolarsResult, Series, polars_bail, polars_ensure};
-use polars_arrow::datatypes::{ArrowDataType, TimeUnit as ArrowUnit};
-use polars_parquet::read::schema::{SchemaInferenceOptions, infer_schema_with_options};
+use polars::prelude::{ArrowSchema, Series, polars_bail, polars_ensure};
 use polars_parquet::read::{
     BasicDecompressor, ColumnChunkMetadata, FileMetadata, Filter, PageReader, PhysicalType, column_iter_to_arrays,
-    read_metadata,
 };
-use sluice_contract::model::{ColumnType, TimeUnit};
 
 use super::pages::{self, ChunkPages};
 use super::sizes::{BlockLimits, variable_bytes};
-use super::types::series_of;
-use super::{ColumnFile, catch_decode_errors, zones};
-use crate::input::source::{Source, Stream};
+use super::{ColumnFile, catch_decode_errors, logical, parquet_schema};
+use crate::input::source::Source;
 use crate::input::{Block, Cursor, Request, Stop, unreadable};
 
 pub struct ParquetFile {
@@ -37,7 +32,7 @@ impl ParquetFile {
             return unreadable("the Parquet file is cut short: it has no footer");
         }
         let metadata = catch_decode_errors(Self::FORMAT, "its footer", || {
-            let metadata = read_metadata(&mut Stream::new(source.clone()))?;
+            let metadata = parquet_schema::metadata(&source)?;
             let rows = metadata.row_groups.iter().try_fold(0_usize, |rows, group| rows.checked_add(group.num_rows()));
             polars_ensure!(rows == Some(metadata.num_rows), ComputeError: "the row counts disagree");
             Ok(metadata)
@@ -46,7 +41,8 @@ impl ParquetFile {
         if let Some(index) = metadata.schema().fields().iter().position(|field| !names.insert(field.name())) {
             return unreadable(format!("column {} of the Parquet file repeats the name of an earlier one", index + 1));
         }
-        let schema = catch_decode_errors(Self::FORMAT, "its schema", || arrow_schema(&metadata, request))?;
+        let schema =
+            catch_decode_errors(Self::FORMAT, "its schema", || parquet_schema::arrow_schema(&metadata, request))?;
         metadata
             .row_groups
             .iter()
@@ -97,27 +93,6 @@ fn has_variable_size(chunk: &ColumnChunkMetadata) -> bool {
     is_long || chunk.descriptor().descriptor.max_rep_level > 0
 }
 
-/// Infers the file's Arrow schema. INT96 timestamps state no unit, and nanoseconds overflow in 2262, so nanoseconds are
-/// used only where the contract declares them.
-fn arrow_schema(metadata: &FileMetadata, request: &Request) -> PolarsResult<ArrowSchema> {
-    let with_unit =
-        |unit| infer_schema_with_options(metadata, &Some(SchemaInferenceOptions { int96_coerce_to_timeunit: unit }));
-    let (mut schema, in_nanos) = (with_unit(ArrowUnit::Microsecond)?, with_unit(ArrowUnit::Nanosecond)?);
-    for (field, nanos) in schema.iter_values_mut().zip(in_nanos.iter_values()) {
-        let mut declared = request.declared.get(field.name.as_str()).into_iter().flatten();
-        if declared.any(|kind| matches!(kind, ColumnType::Datetime { unit: Some(TimeUnit::Nanoseconds), .. })) {
-            *field = nanos.clone();
-        }
-        // Parquet has no seconds, so a column that Arrow had in them is stored in milliseconds.
-        zones::change_leaves(field, &|dtype| {
-            if *dtype == ArrowDataType::Time32(ArrowUnit::Second) {
-                *dtype = ArrowDataType::Time32(ArrowUnit::Millisecond);
-            }
-        });
-    }
-    Ok(schema)
-}
-
 impl ColumnFile for ParquetFile {
     const FORMAT: &str = "Parquet";
     fn schema(&self) -> &ArrowSchema {
@@ -140,7 +115,7 @@ impl ColumnFile for ParquetFile {
 
     fn column(&self, block: &Block, column: usize, rows: usize) -> Result<Series, Stop> {
         let (_, field) = self.schema.get_at_index(column).expect("the layout is made from the schema");
-        let field = &zones::for_polars(field);
+
         let (group, first) = (block.start.group, block.start.offset as usize);
         catch_decode_errors(Self::FORMAT, &format!("column {} of row group {}", self.labels[column], group + 1), || {
             let Some(leaves) = self.metadata.row_groups[group].columns_under_root_iter(&field.name) else {
@@ -157,9 +132,13 @@ impl ColumnFile for ParquetFile {
                 pages.push(BasicDecompressor::new(reader, Vec::new()));
                 types.push(&leaf.descriptor().descriptor.primitive_type);
             }
-            let (arrays, _) =
-                column_iter_to_arrays(pages, types, field.clone(), Some(Filter::Range(first..first + rows)))?;
-            let series = series_of(field, arrays)?;
+            let (arrays, _) = column_iter_to_arrays(
+                pages,
+                types,
+                logical::for_decoder(field),
+                Some(Filter::Range(first..first + rows)),
+            )?;
+            let series = logical::series(field, arrays)?;
             polars_ensure!(series.len() == rows, ComputeError: "it has fewer rows than the footer says");
             Ok(series.rechunk())
         })

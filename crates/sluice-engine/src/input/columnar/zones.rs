@@ -1,13 +1,13 @@
 //! Handles columns in a fixed zone such as `+05:30`, which Polars cannot hold. They are decoded in UTC, and their
 //! contract type keeps the zone.
 
-use polars::prelude::{ArrowDataType, ArrowField, ArrowSchema, DataType};
+use polars::prelude::{ArrowDataType, ArrowField, DataType};
 use sluice_contract::model::{ColumnType, Tz, Zone};
 
 use super::types::column_type;
 
 /// Calls `change` for the field's type, or for each type that is nested in it.
-pub fn change_leaves(field: &mut ArrowField, change: &impl Fn(&mut ArrowDataType)) {
+pub fn change_leaves(field: &mut ArrowField, change: &mut impl FnMut(&mut ArrowDataType)) {
     match &mut field.dtype {
         ArrowDataType::List(item)
         | ArrowDataType::LargeList(item)
@@ -19,7 +19,7 @@ pub fn change_leaves(field: &mut ArrowField, change: &impl Fn(&mut ArrowDataType
     }
 }
 
-fn fixed_zone(dtype: &ArrowDataType) -> Option<Tz> {
+pub fn fixed_zone(dtype: &ArrowDataType) -> Option<Tz> {
     let ArrowDataType::Timestamp(_, Some(name)) = dtype else { return None };
     name.parse().ok().filter(|zone| matches!(zone, Tz::Fixed(_)))
 }
@@ -27,16 +27,12 @@ fn fixed_zone(dtype: &ArrowDataType) -> Option<Tz> {
 /// Returns the field with every fixed zone replaced by UTC.
 pub fn for_polars(field: &ArrowField) -> ArrowField {
     let mut field = field.clone();
-    change_leaves(&mut field, &|dtype| {
+    change_leaves(&mut field, &mut |dtype| {
         if let (Some(_), ArrowDataType::Timestamp(_, zone)) = (fixed_zone(dtype), dtype) {
             *zone = Some("UTC".into());
         }
     });
     field
-}
-
-pub fn schema_for_polars(schema: &ArrowSchema) -> ArrowSchema {
-    schema.iter_values().map(for_polars).collect()
 }
 
 pub fn column_type_of(field: &ArrowField) -> ColumnType {

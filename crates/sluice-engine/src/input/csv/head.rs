@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use super::records::{CsvDialect, Splitter};
 use crate::input::source::past_line_end;
-use crate::input::text::fold_name;
 use crate::input::text::table::Table;
+use crate::input::text::{Family, fold_name, is_null_word};
 use crate::input::{Request, Stop, unreadable};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
@@ -137,7 +137,53 @@ impl<'a> Head<'a> {
                 rows.iter().position(|row| row.filled() * 2 > usual_width && row.filled() >= usual_width.min(3));
             index.filter(|index| !rows[*index].cells.iter().any(|cell| starts_like_a_number(cell)))
         };
-        found.filter(|index| are_titles(&rows[..*index], &rows[*index])).unwrap_or(first)
+        let can_skip_to = |index: &usize| {
+            let (above, header, below) = (&rows[..*index], &rows[*index], &rows[index + 1..]);
+            let gap = above.iter().rposition(|row| row.filled() == 0);
+            above.iter().enumerate().all(|(at, row)| {
+                let is_before_gap = gap.is_some_and(|gap| at < gap);
+                is_title(row, (at, is_before_gap), header)
+                    || max_known > 0 && self.is_preamble(row, is_before_gap, header, below)
+            })
+        };
+        found.filter(can_skip_to).unwrap_or(first)
+    }
+
+    /// Whether a row above the contract's headings cannot be data, because its cells are not of their columns' types.
+    /// A row of data may have one bad cell too, so one is enough only if the row is set apart in some other way.
+    fn is_preamble(&self, row: &HeadRow, is_before_gap: bool, header: &HeadRow, below: &[HeadRow]) -> bool {
+        let is_comment = ["# ", "##", "// ", "-- "].iter().any(|mark| row.cells[0].trim_start().starts_with(mark));
+        let (mut fits, mut misfits, mut has_label) = (0, usize::from(is_comment), is_comment);
+        for (field, (cell, heading)) in row.cells.iter().zip(&header.cells).enumerate() {
+            match self.fits_column(cell.trim(), heading, below.iter().filter_map(|row| row.cells.get(field))) {
+                Some(true) => fits += 1,
+                Some(false) => (misfits, has_label) = (misfits + 1, has_label || field == 0),
+                None => {}
+            }
+        }
+        misfits > fits && (misfits > 1 || is_before_gap || is_comment) || misfits == fits && has_label && is_before_gap
+    }
+
+    /// Whether a cell is of its column's type, which is the declared one or else that of the `others` in the column.
+    /// Returns `None` if the column could hold it whatever it is.
+    fn fits_column<'c>(&self, cell: &str, heading: &str, others: impl Iterator<Item = &'c String>) -> Option<bool> {
+        let (request, options) = (self.request, self.request.options);
+        let known = request.known_names();
+        let name = known.iter().find(|name| fold_name(name) == fold_name(heading)).copied().unwrap_or(heading);
+        let is_value = |cell: &&str| {
+            !cell.is_empty() && !is_null_word(cell) && !options.null_values.iter().flatten().any(|word| word == cell)
+        };
+        let is_rewritten = request.conversions.get(name).is_some_and(|(coercion, _)| coercion.is_some())
+            || options.columns.get(name).is_some_and(|own| own.strip_units || own.time_format.is_some());
+        let is_own_null =
+            options.columns.get(name).is_some_and(|own| own.null_values.iter().flatten().any(|word| word == cell));
+        let family = match request.types_of(name)[..] {
+            _ if is_rewritten || is_own_null || !is_value(&cell) => None,
+            [] => Family::shared_by(others.map(|other| other.trim()).filter(is_value)),
+            [kind] => Family::of(kind),
+            _ => None,
+        };
+        Some(family?.could_read(&options.spelling_of(name), cell))
     }
 
     /// Whether the file is a single column of numbers such as `12,5`, which a spreadsheet writes with no delimiter and
@@ -154,22 +200,19 @@ fn starts_like_a_number(cell: &str) -> bool {
     cell.trim().parse::<f64>().is_ok_and(f64::is_finite)
 }
 
-/// Whether all the rows above the header are titles or blank. A row that could be data must never be skipped.
-fn are_titles(above: &[HeadRow], header: &HeadRow) -> bool {
-    let (width, gap) = (header.filled(), above.iter().rposition(|row| row.filled() == 0));
-    let is_title = |(index, row): (usize, &HeadRow)| {
-        let Some(start) = row.cells.iter().position(|cell| !cell.trim().is_empty()) else { return true };
-        let max_filled = match gap.is_some_and(|gap| index < gap) {
-            // A single column's title is as wide as its rows.
-            true if width == 1 => usize::from(index == 0),
-            true => width - 1,
-            // Without a gap, an empty first heading is the index column of a data frame.
-            false if start > 0 && row.filled() + 1 >= width => 0,
-            false => (width / 2).max(2).min(width - 1),
-        };
-        row.filled() <= max_filled && !starts_like_a_number(&row.cells[start])
+/// Whether the row at `index` above the header is blank, or has too few cells to be data. Data must never be skipped.
+fn is_title(row: &HeadRow, (index, is_before_gap): (usize, bool), header: &HeadRow) -> bool {
+    let Some(start) = row.cells.iter().position(|cell| !cell.trim().is_empty()) else { return true };
+    let width = header.filled();
+    let max_filled = match is_before_gap {
+        // A single column's title is as wide as its rows.
+        true if width == 1 => usize::from(index == 0),
+        true => width - 1,
+        // Without a gap, an empty first heading is the index column of a data frame.
+        false if start > 0 && row.filled() + 1 >= width => 0,
+        false => (width / 2).max(2).min(width - 1),
     };
-    above.iter().enumerate().all(is_title)
+    row.filled() <= max_filled && !starts_like_a_number(&row.cells[start])
 }
 
 /// Formats a delimiter as it is written in a contract.

@@ -3,9 +3,12 @@
 //! The splitter is our own because reports need what CSV libraries drop: whether an empty cell was
 //! quoted, where each row starts, and rows of the wrong length as rows. `head` detects the delimiter.
 
+mod columns;
+mod footer;
 mod head;
 mod index;
 mod open;
+mod quoting;
 mod records;
 
 use std::ops::Range;
@@ -17,9 +20,11 @@ use sluice_contract::report::Notice;
 use super::source::{Source, line_ends, past_line_end};
 use super::text::table::{Cell, CellKind, Table};
 use super::text::{Syntax, TextFormat};
-use super::{Block, Cursor, Stop, unreadable, workbook};
+use super::{Block, Cursor, Scan, Stop, end_mark, unreadable, workbook};
 use index::Index;
 use records::{CsvDialect, Record, Splitter};
+
+pub use quoting::{Quoting, QuotingEvidence};
 
 pub struct Csv {
     source: Source,
@@ -28,6 +33,8 @@ pub struct Csv {
     header: Vec<String>,
     /// The range of fields that the header names. Any other fields, up to `max_fields`, must be empty.
     named: Range<usize>,
+    /// The fields within `named` that have no heading, and no value in the first rows. They are not columns.
+    spacers: Vec<usize>,
     max_fields: usize,
     first_row: Cursor,
     max_record_bytes: usize,
@@ -38,6 +45,13 @@ pub struct Csv {
     notices: Vec<Notice>,
     /// The text of the trailer's figures.
     trailer: Vec<String>,
+    /// Whether the usual way of quoting is only an assumption, which a record may call into question.
+    is_quoting_assumed: bool,
+    /// See [`super::encoding::Text::is_ending_unread`].
+    is_ending_unread: bool,
+    may_have_footer: bool,
+    /// The number of rows that the footer states.
+    stated_rows: Option<u64>,
 }
 
 #[inline]
@@ -75,10 +89,9 @@ impl Csv {
         max_rows: usize,
         first_try: usize,
     ) -> Result<Option<Block>, Stop> {
-        let (mut bytes, end) = self.source.read_whole_records(
-            (start.offset, start.line),
-            (first_try, self.max_record_bytes),
-            |window| {
+        let (mut bytes, end) = self
+            .source
+            .read_whole_records((start.offset, start.line), (first_try, self.max_record_bytes), |window| {
                 let ends = dialect.record_ends(&window.bytes, window.first_lines(max_rows).len(), window.is_last);
                 match ends {
                     Err(open_quote) if window.is_last => {
@@ -87,8 +100,8 @@ impl Csv {
                     }
                     ends => Ok(ends.ok().flatten()),
                 }
-            },
-        )?;
+            })
+            .map_err(|error| self.unless_quoting_differs(error))?;
         bytes.truncate(end);
         let next = Cursor { offset: start.offset + end as u64, line: start.line + line_ends(&bytes), ..start };
         Ok((end > 0).then(|| Block {
@@ -149,6 +162,17 @@ impl Csv {
         None
     }
 
+    /// Removes the spacers' cells from a row that fits the header. A value in one of them makes it a column after all.
+    fn drop_spacers(&self, table: &mut Table, first_cell: usize) -> Result<(), Stop> {
+        for field in self.spacers.iter().rev() {
+            let cell = table.cells.remove(first_cell + field - self.named.start);
+            if !table.read(cell).0.trim().is_empty() {
+                return Err(Stop::NeedsScan(Scan::UnnamedColumns));
+            }
+        }
+        Ok(())
+    }
+
     /// Restores the cell kinds and line breaks that were encoded when the sheet was converted to CSV text.
     fn restore_sheet_cells(&self, table: &mut Table, first_cell: usize) {
         for position in first_cell..table.cells.len() {
@@ -173,7 +197,21 @@ impl Syntax for Csv {
     }
 
     fn format_profile(&self) -> TextFormat<'_> {
-        TextFormat { header: Some(&self.header), read: &self.read, notices: &self.notices, trailer: &self.trailer }
+        TextFormat {
+            header: Some(&self.header),
+            read: &self.read,
+            notices: &self.notices,
+            trailer: &self.trailer,
+            stated_rows: self.stated_rows,
+        }
+    }
+
+    fn has_unread_ending(&self) -> Result<bool, Stop> {
+        if !self.is_ending_unread || !self.source.is_unpacked()? {
+            return Ok(false);
+        }
+        let has_mark = self.options.allows(self.options.skip_end_mark) && end_mark::find(&self.source)?.is_some();
+        Ok(has_mark || self.find_footer()?.is_some())
     }
 
     fn cut(&self, cursor: Cursor, max_rows: usize, bytes: usize) -> Result<Option<Block>, Stop> {
@@ -186,10 +224,12 @@ impl Syntax for Csv {
         table.is_untyped = !self.is_sheet;
         let (mut splitter, mut index) = (Splitter::new(self.dialect, table.text), Index::of(bytes, self.dialect));
         let max_cells = if self.is_sheet { usize::MAX } else { self.max_fields };
+        let has_only_columns = self.named == (0..width);
         let (mut start, mut has_empty_rows, mut seen_line_ends) = (0, false, [false; 3]);
         while start < bytes.len() {
             let first_cell = table.cells.len();
-            let record = match index.plain_record(start, self.max_fields, &mut table.cells) {
+            let plain_end = index.plain_record(start, self.max_fields, &mut table.cells);
+            let record = match plain_end {
                 Some(end) => Record { end, fields: self.max_fields, has_stray_text: false },
                 None => splitter.record(&mut table, start, max_cells),
             };
@@ -204,8 +244,17 @@ impl Syntax for Csv {
                 table.cells.truncate(first_cell);
                 has_empty_rows = true;
             } else {
-                let is_regular = record.fields == width && self.named.start == 0 && !record.has_stray_text;
+                let is_regular = record.fields == width && has_only_columns && !record.has_stray_text;
                 let problem = if is_regular { None } else { self.fit_to_header(&mut table, first_cell, &record) };
+                if plain_end.is_none()
+                    && self.is_quoting_assumed
+                    && self.hints_at_other_quoting(&bytes[start..record.end], problem.is_some())
+                {
+                    return Err(Stop::NeedsScan(Scan::Quoting));
+                }
+                if !is_regular && problem.is_none() {
+                    self.drop_spacers(&mut table, first_cell)?;
+                }
                 if self.is_sheet {
                     self.restore_sheet_cells(&mut table, first_cell);
                 }

@@ -1,27 +1,29 @@
 //! Detects how a CSV file is written, and reads it up to its first data row.
 
-use indexmap::IndexSet;
-use sluice_contract::model::Trailer;
 use sluice_contract::report::Notice;
 
 use super::head::{self, Head, HeadRow};
 use super::records::{CsvDialect, Splitter};
-use super::{Csv, line_end_at};
+use super::{Csv, Quoting, footer, line_end_at};
 use crate::input::encoding::Text;
 use crate::input::source::{line_ends, past_line_end};
 use crate::input::text::table::Table;
-use crate::input::{Block, Cursor, Label, Request, Stop, unreadable};
+use crate::input::{Block, Cursor, Label, Request, Scan, Stop, unreadable};
 
 const HEAD_BYTES: usize = 64 << 10;
 
 impl Csv {
-    pub fn open(text: Text, label: Label, request: &Request) -> Result<Self, Stop> {
+    pub fn open(text: Text, label: Label, quoting: Quoting, request: &Request) -> Result<Self, Stop> {
         let options = request.options;
         let usual = if label == Label::Tsv { b'\t' } else { b',' };
         let delimiter = options.delimiter.map_or(usual, |delimiter| delimiter as u8);
-        let quote = options.quote.as_ref().map_or(b'"', |quote| quote.bytes().next().unwrap_or(CsvDialect::NO_QUOTE));
+        let quote_text = options.quote.as_deref().unwrap_or(if quoting == Quoting::None { "" } else { "\"" });
+        let quote = quote_text.bytes().next().unwrap_or(CsvDialect::NO_QUOTE);
+        let has_backslash_escapes = quoting == Quoting::Backslash || options.escape.as_deref() == Some("\\");
         let is_padded = options.trim == Some(true) && delimiter != b' ';
-        let mut csv = Self::new(text, CsvDialect { delimiter, quote, is_padded }, false, request);
+        let mut csv =
+            Self::new(text, CsvDialect { delimiter, quote, is_padded, has_backslash_escapes }, false, request);
+        csv.is_quoting_assumed = !request.scans.has(Scan::Quoting) && Quoting::Backslash.is_allowed(options);
         csv.find_table(request)?;
 
         let CsvDialect { delimiter, is_padded, .. } = csv.dialect;
@@ -29,14 +31,21 @@ impl Csv {
             csv.notice("delimiter", format!("the fields are separated by {}", head::delimiter_name(delimiter)));
         }
         csv.read.delimiter = Some(delimiter.into());
-        csv.read.quote = Some(options.quote.clone().unwrap_or_else(|| "\"".to_owned()));
+        csv.read.quote = Some(quote_text.to_owned());
+        csv.read.escape = has_backslash_escapes.then(|| "\\".to_owned()).or(options.escape.clone());
+        match quoting {
+            Quoting::Usual => {}
+            Quoting::Backslash => csv.notice("escape", "quotes within a cell are escaped with a backslash"),
+            Quoting::None => csv.notice("quote", "no cell is quoted, so quotes were read as text"),
+        }
         csv.read.trim = options.trim.or(is_padded.then_some(true));
         Ok(csv)
     }
 
     /// Opens the CSV text that a workbook's sheet was converted to.
     pub fn of_sheet(text: Text, request: &Request) -> Result<Self, Stop> {
-        let mut csv = Self::new(text, CsvDialect { delimiter: b',', quote: b'"', is_padded: false }, true, request);
+        let dialect = CsvDialect { delimiter: b',', quote: b'"', is_padded: false, has_backslash_escapes: false };
+        let mut csv = Self::new(text, dialect, true, request);
         csv.find_table(request).map(|()| csv)
     }
 
@@ -47,6 +56,11 @@ impl Csv {
             is_sheet,
             header: Vec::new(),
             named: 0..0,
+            spacers: Vec::new(),
+            is_quoting_assumed: false,
+            is_ending_unread: text.is_ending_unread,
+            may_have_footer: false,
+            stated_rows: None,
             max_fields: 0,
             first_row: Cursor { offset: text.start, line: 1, ..Cursor::default() },
             max_record_bytes: request.limits.record_bytes,
@@ -57,7 +71,7 @@ impl Csv {
         }
     }
 
-    fn notice(&mut self, option: &str, message: impl Into<String>) {
+    pub(super) fn notice(&mut self, option: &str, message: impl Into<String>) {
         self.notices.push(Notice::of_batch(option, message));
     }
 
@@ -85,17 +99,27 @@ impl Csv {
             self.cut_off_trailer(trailer)?;
         }
         let first = self.read_header(request)?;
-        let below = head::rows(text, self.dialect, request).skip(usize::from(options.header != Some(false)));
-        self.find_columns(first, below.filter(|row| row.filled() > 0), request)
+        let dialect = self.dialect;
+        let below = head::rows(text, dialect, request).skip(usize::from(options.header != Some(false)));
+        let below = below.filter(|row| row.filled() > 0 && footer::footer_line(&row.cells).is_none());
+        self.find_columns(first.clone(), below, request)?;
+
+        if self.can_tell_rows_from_other_lines(request) {
+            if options.allows(options.skip_underline) && options.header != Some(false) && !self.is_sheet {
+                self.skip_underline(&first)?;
+            }
+            self.may_have_footer = options.allows(options.skip_footer) && options.trailer.is_none();
+        }
+        if self.is_ending_unread { Ok(()) } else { self.skip_footer() }
     }
 
     /// Reads whole lines from `first_row` on, ignoring quotes.
-    fn lines(&self, bytes: usize, max_lines: usize) -> Result<Block, Stop> {
+    pub(super) fn lines(&self, bytes: usize, max_lines: usize) -> Result<Block, Stop> {
         let unquoted = CsvDialect { quote: CsvDialect::NO_QUOTE, ..self.dialect };
         Ok(self.cut_with(unquoted, self.first_row, max_lines, bytes)?.unwrap_or_default())
     }
 
-    fn advance(&mut self, over: &[u8]) {
+    pub(super) fn advance(&mut self, over: &[u8]) {
         self.first_row.offset += over.len() as u64;
         self.first_row.line += line_ends(over);
     }
@@ -170,7 +194,8 @@ impl Csv {
         }
         if has_header {
             if record.has_stray_text {
-                return unreadable(format!("the header on line {} has text after a closing quote", block.start.line));
+                let cause = format!("the header on line {} has text after a closing quote", block.start.line);
+                return Err(self.unless_quoting_differs(Stop::Unreadable(cause)));
             }
             self.advance(&block.bytes[..past_line_end(&block.bytes, record.end)]);
         }
@@ -178,83 +203,5 @@ impl Csv {
             self.restore_sheet_cells(&mut table, 0);
         }
         Ok(table.cells.iter().map(|cell| table.read(*cell).0.to_owned()).collect())
-    }
-
-    /// Sets the column names and the range of named fields, skipping empty columns at either edge. It fails if a name
-    /// is repeated.
-    fn find_columns(
-        &mut self,
-        first: Vec<String>,
-        below: impl Iterator<Item = HeadRow>,
-        request: &Request,
-    ) -> Result<(), Stop> {
-        let options = request.options;
-        let cells = match options.header {
-            Some(false) if request.declared.is_empty() => {
-                (1..=first.len()).map(|index| format!("column_{index}")).collect()
-            }
-            Some(false) => request.declared.keys().map(|name| (*name).to_owned()).collect(),
-            _ => first,
-        };
-        (self.named, self.max_fields) = (0..cells.len(), cells.len());
-        let is_named = |cell: &String| !cell.trim().is_empty();
-        if options.allows(options.skip_empty_columns)
-            && let Some((first, last)) = cells.iter().position(is_named).zip(cells.iter().rposition(is_named))
-        {
-            // A single row with an extra field is a broken row. An extra field is an empty column only if all rows have
-            // it.
-            let (mut leading, mut width) = (first, None);
-            for row in below {
-                leading = leading.min(row.cells.iter().position(is_named).unwrap_or(0));
-                let is_empty_beyond = !row.cells.iter().skip(cells.len()).any(is_named);
-                width = Some(width.unwrap_or(usize::MAX).min(if is_empty_beyond { row.cells.len() } else { 0 }));
-                if leading == 0 && width <= Some(cells.len()) {
-                    break;
-                }
-            }
-            (self.named, self.max_fields) = (leading..last + 1, cells.len().max(width.unwrap_or(0)));
-        }
-        if self.named.len() < self.max_fields && !self.is_sheet {
-            self.read.skip_empty_columns = Some(true);
-            if options.skip_empty_columns.is_none() {
-                self.notice("skip_empty_columns", "empty columns without a heading were skipped");
-            }
-        }
-        self.header = cells[self.named.clone()].to_vec();
-
-        let mut seen = IndexSet::new();
-        let Some(index) = self.header.iter().position(|name| !seen.insert(name)) else { return Ok(()) };
-        let [first, second] =
-            [seen.get_index_of(&self.header[index]).unwrap_or(0), index].map(|at| self.named.start + at + 1);
-        let name = &self.header[index];
-        let what =
-            if request.known_columns().contains(name) { format!("the name {name:?}") } else { "a name".to_owned() };
-        unreadable(format!("the header repeats {what}, in columns {first} and {second}"))
-    }
-
-    /// Reads the trailer's figures from the last line, and removes that line from the source.
-    fn cut_off_trailer(&mut self, trailer: &Trailer) -> Result<(), Stop> {
-        let start = self.source.length()?.saturating_sub(HEAD_BYTES as u64).max(self.first_row.offset);
-        let tail = self.source.window(start, HEAD_BYTES)?.bytes;
-        let end =
-            tail.iter().rposition(|byte| !self.is_blank(*byte) && !b"\r\n".contains(byte)).map_or(0, |last| last + 1);
-        let line_start = memchr::memrchr2(b'\n', b'\r', &tail[..end]).map_or(0, |at| at + 1);
-        let line_end = memchr::memchr2(b'\n', b'\r', &tail[end..]).map_or(tail.len(), |at| end + at);
-
-        // The line may match the template either as it is written or with its fields unquoted.
-        let line = std::str::from_utf8(&tail[line_start..line_end]).or(Err(Stop::NotUtf8))?;
-        let mut table = Table::of_text(line, 0);
-        Splitter::new(self.dialect, line).record(&mut table, 0, usize::MAX);
-        let cells: Vec<_> = table.cells.iter().map(|cell| table.read(*cell).0).collect();
-        let unquoted = cells.join(&char::from(self.dialect.delimiter).to_string());
-        let Some(figures) = trailer.figures_in(line).or_else(|| trailer.figures_in(&unquoted)) else {
-            let template = &trailer.template;
-            return unreadable(format!(
-                "the last line is not the trailer {template:?} of `read.trailer`; is the file cut short?"
-            ));
-        };
-        self.trailer = figures.into_iter().map(str::to_owned).collect();
-        self.read.trailer = Some(trailer.clone());
-        self.source.truncate(start + line_start as u64)
     }
 }

@@ -1,6 +1,7 @@
 //! Finds where CSV records and fields end.
 //!
-//! A quote opens only at the start of a field, and is doubled to stand for itself.
+//! A quote opens only at the start of a field, and is doubled to stand for itself. Some dialects also escape it
+//! with a backslash.
 
 use std::ops::Range;
 
@@ -16,6 +17,8 @@ pub struct CsvDialect {
     pub quote: u8,
     /// Whether spaces around a field are padding. If so, a quote may open after them.
     pub is_padded: bool,
+    /// Whether a backslash within quotes escapes a quote, a line break or another backslash.
+    pub has_backslash_escapes: bool,
 }
 
 pub struct Record {
@@ -68,12 +71,14 @@ impl CsvDialect {
         memchr::memchr_iter(self.quote, &bytes[from..]).map(|at| from + at).find(starts_a_field)
     }
 
-    /// Returns the offset of the closing quote, and whether the field contains doubled quotes.
+    /// Returns the offset of the closing quote, and whether the field contains escapes.
     fn closing_quote(self, bytes: &[u8], opening: usize) -> Option<(usize, bool)> {
         let (mut from, mut has_escapes) = (opening + 1, false);
         loop {
-            let at = from + memchr(self.quote, &bytes[from..])?;
-            if bytes.get(at + 1) != Some(&self.quote) {
+            let rest = bytes.get(from..)?;
+            let at = from
+                + if self.has_backslash_escapes { memchr2(self.quote, b'\\', rest) } else { memchr(self.quote, rest) }?;
+            if bytes[at] == self.quote && bytes.get(at + 1) != Some(&self.quote) {
                 return Some((at, has_escapes));
             }
             (from, has_escapes) = (at + 2, true);
@@ -156,8 +161,25 @@ impl<'a> Splitter<'a> {
     }
 
     fn unescaped(&self, table: &mut Table, span: Range<usize>) -> Cell {
+        if self.dialect.has_backslash_escapes {
+            let text = without_escapes(&table.text[span], char::from(self.dialect.quote));
+            return table.rewritten([text.as_str()], CellKind::Quoted);
+        }
         // Every other piece lies between the two halves of a doubled quote, so each piece keeps one half.
         let pieces = table.text[span].split_inclusive(char::from(self.dialect.quote)).step_by(2);
         table.rewritten(pieces, CellKind::Quoted)
     }
+}
+
+/// A backslash before any other character stands for itself, as in Spark.
+fn without_escapes(text: &str, quote: char) -> String {
+    let (mut characters, mut plain) = (text.chars().peekable(), String::with_capacity(text.len()));
+    while let Some(character) = characters.next() {
+        let is_escaped = |next: &char| match character {
+            '\\' => [quote, '\\', '\n', '\r'].contains(next),
+            _ => character == quote && *next == quote,
+        };
+        plain.push(characters.next_if(is_escaped).unwrap_or(character));
+    }
+    plain
 }

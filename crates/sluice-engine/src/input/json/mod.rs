@@ -14,7 +14,7 @@ use super::encoding::Text;
 use super::source::{Source, line_ends};
 use super::text::table::{Cell, CellKind, Table};
 use super::text::{Syntax, TextFormat};
-use super::{Block, Cursor, Request, Stop, unreadable};
+use super::{Block, Cursor, Request, Stop, end_mark, unreadable};
 use boundaries::Framing;
 
 /// Detects whether the text that starts with `head` is one JSON document or NDJSON.
@@ -31,7 +31,7 @@ pub struct Json {
     source: Source,
     framing: Framing,
     first_record: Cursor,
-
+    may_have_end_mark: bool,
     limits: Limits,
     read: ReadOptions,
     notices: Vec<Notice>,
@@ -39,7 +39,8 @@ pub struct Json {
 
 impl Json {
     pub fn open(text: Text, format: Format, request: &Request) -> Result<Self, Stop> {
-        let Text { source, start, read, notices } = text;
+        let Text { source, start, read, notices, is_ending_unread } = text;
+        let may_have_end_mark = is_ending_unread && request.options.allows(request.options.skip_end_mark);
         let top = Cursor { offset: start, line: 1, ..Cursor::default() };
         let (first, byte) = boundaries::skip_space(&source, top)?;
         let (framing, first_record) = match (format, byte) {
@@ -49,7 +50,7 @@ impl Json {
             (_, None) => return unreadable("the batch is empty; JSON with no records is written []"),
             _ => return unreadable(format!("the batch is not JSON: line {} starts with neither {{ nor [", first.line)),
         };
-        Ok(Self { source, framing, first_record, limits: request.limits, read, notices })
+        Ok(Self { source, framing, first_record, may_have_end_mark, limits: request.limits, read, notices })
     }
 
     /// Fills the table's last row from one record. `Ok(Some(_))` gives the reason why a record that is valid JSON is
@@ -166,8 +167,12 @@ impl Syntax for Json {
         self.first_record
     }
 
+    fn has_unread_ending(&self) -> Result<bool, Stop> {
+        Ok(self.may_have_end_mark && self.source.is_unpacked()? && end_mark::find(&self.source)?.is_some())
+    }
+
     fn format_profile(&self) -> TextFormat<'_> {
-        TextFormat { header: None, read: &self.read, notices: &self.notices, trailer: &[] }
+        TextFormat { header: None, read: &self.read, notices: &self.notices, trailer: &[], stated_rows: None }
     }
 
     fn cut(&self, cursor: Cursor, max_rows: usize, bytes: usize) -> Result<Option<Block>, Stop> {

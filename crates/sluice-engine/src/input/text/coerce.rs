@@ -126,7 +126,9 @@ fn boolean(text: &str, kind: CellKind, coercion: Coercion) -> Option<String> {
 fn datetime(text: &str) -> Option<String> {
     static FORMATS: std::sync::LazyLock<Vec<super::value_format::ValueFormat>> = std::sync::LazyLock::new(|| {
         let mut formats = Family::Date.formats(&SpellingOptions::default(), true);
-        formats.sort_by_key(|format| format.options().date_format.is_some_and(|pattern| pattern.starts_with("%d")));
+        formats.sort_by_key(|format| {
+            format.options().spelling.date_format.is_some_and(|pattern| pattern.starts_with("%d"))
+        });
         formats
     });
     let mut plain = String::new();

@@ -46,6 +46,8 @@ pub struct ColumnReader<'a> {
     /// The error to report if further values do not resolve which of two formats the column has.
     pub ambiguity: Option<String>,
     pub notices: Vec<Notice>,
+    /// Whether the timestamps need nanoseconds and also lie beyond the years that 64 bits of those can hold.
+    pub has_wide_ticks: bool,
     /// The zone of times without an offset.
     pub local_zone: Tz,
     /// Decoding sets this when it finds a time with an offset. The column then holds instants, whatever its type says.
@@ -105,8 +107,11 @@ impl<'a> ColumnReader<'a> {
             }
             other => (other, Tz::UTC),
         };
+        let is_unit_open = matches!(declared[..], [] | [ColumnType::Datetime { unit: None, .. }]);
+        let has_wide_ticks = is_unit_open && matches!(kind, ColumnType::Datetime { .. }) && shapes.needs_wide_ticks();
         let mut reader = Self {
             name: name.to_owned(),
+            has_wide_ticks,
             kind,
             format: None,
             is_safe_guess,
@@ -136,7 +141,7 @@ impl<'a> ColumnReader<'a> {
     fn choose_format(&mut self, family: Option<Family>, format_counts: &FormatCounts, is_csv: bool, locale: Locale) {
         let (pinned, may_detect) = (self.options.spelling_of(&self.name), !self.options.strict);
         // JSON has numbers and booleans of its own.
-        let of_family = |family: Family| match is_csv || family == Family::Date {
+        let of_family = |family: Family| match is_csv || matches!(family, Family::Date | Family::Time) {
             true => family.formats(&pinned, may_detect),
             false => family.formats(&SpellingOptions::default(), false),
         };
@@ -193,7 +198,7 @@ impl<'a> ColumnReader<'a> {
     }
 
     pub fn reads_like(&self, other: &Self) -> bool {
-        self.kind == other.kind && self.chosen == other.chosen
+        self.kind == other.kind && self.has_wide_ticks == other.has_wide_ticks && self.chosen == other.chosen
     }
 
     /// Whether the shapes that `other` counted are the same as this reader would have counted.

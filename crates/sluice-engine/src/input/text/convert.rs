@@ -1,6 +1,8 @@
 //! Converts a Parquet or Arrow column by reading its values as if they were JSON, where the contract does not accept
 //! them as they are stored.
 
+use std::mem::discriminant;
+
 use polars::prelude::Series;
 use sluice_contract::model::{ColumnType, Zone};
 
@@ -14,6 +16,8 @@ pub struct ColumnConverter<'a> {
     reader: ColumnReader<'a>,
     preparation: Option<Preparation<'a>>,
     holds_json: bool,
+    /// The kind of cell that a value counts as if it is written as text.
+    text_kind: CellKind,
 }
 
 impl<'a> ColumnConverter<'a> {
@@ -45,8 +49,20 @@ impl<'a> ColumnConverter<'a> {
             {
                 *scale = Some(OPEN_SCALE);
             }
-            Self { reader, preparation, holds_json: stored.is_nested() }
+            Self { reader, preparation, holds_json: stored.is_nested(), text_kind: CellKind::String }
         })
+    }
+
+    /// Returns a converter that parses each value's text as `kind`, or as the declared type if that is of the same sort.
+    pub fn from_text(name: &str, kind: ColumnType, request: &Request<'a>) -> Self {
+        let mut reader = ColumnReader::new(name, &Evidence::default(), request, false, Locale::default());
+        let is_alike =
+            reader.kind.is_numeric() && kind.is_numeric() || discriminant(&reader.kind) == discriminant(&kind);
+        if !is_alike || matches!(request.types_of(name)[..], [ColumnType::Decimal { scale: None, .. }]) {
+            reader.kind = kind;
+        }
+        reader.format = None;
+        Self { reader, preparation: Preparation::of(name, request), holds_json: false, text_kind: CellKind::Bare }
     }
 
     pub fn kind(&self) -> &ColumnType {
@@ -67,7 +83,7 @@ impl<'a> ColumnConverter<'a> {
                     let kind = CellKind::of_json(jiter::Peek::new(json.as_bytes()[0]));
                     (json, kind)
                 }
-                Some(text) => (text, CellKind::String),
+                Some(text) => (text, self.text_kind),
             };
             let cell = table.rewritten([text.as_str()], kind);
             table.cells.push(cell);

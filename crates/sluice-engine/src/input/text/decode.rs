@@ -30,6 +30,7 @@ impl ColumnReader<'_> {
             was_trimmed: false,
             had_other_negatives: false,
             normalized: String::new(),
+            wide_ticks: None,
         };
         let series = decoder.series(is_wanted)?.with_name(self.name.as_str().into());
         for word in decoder.null_words.iter().filter(|_| self.options.null_values.is_none()) {
@@ -42,7 +43,7 @@ impl ColumnReader<'_> {
             let message = "numbers in brackets, or with a trailing or typographic minus, were read as negative";
             notices.push(Notice::of_column("other_negatives", &self.name, message));
         }
-        Some(Cells { unreadable: decoder.unreadable, ..Cells::of(series) })
+        Some(Cells { unreadable: decoder.unreadable, wide_ticks: decoder.wide_ticks, ..Cells::of(series) })
     }
 }
 
@@ -54,6 +55,7 @@ struct Decoder<'c, 'a> {
     was_trimmed: bool,
     had_other_negatives: bool,
     normalized: String,
+    wide_ticks: Option<Series>,
 }
 
 impl Decoder<'_, '_> {
@@ -129,15 +131,25 @@ impl Decoder<'_, '_> {
             has_offsets.set(has_offsets.get() | has_offset);
             Some(micros)
         };
-        let ticks = self.quick_numbers::<Int64Type>(quick, |text| {
+        let stamp = |text: &str| {
             let stamp = temporal::stamp(text)?;
             has_offsets.set(has_offsets.get() | stamp.offset.is_some());
             match (needs_offset, stamp.offset) {
                 (Some(true), None) => Err("a time without an offset, in a column whose times have one"),
                 (Some(false), Some(_)) => Err("a time with an offset, in a column whose times have none"),
-                _ => temporal::exact_ticks(stamp, unit, local_zone),
+                _ => Ok(stamp),
             }
-        });
+        };
+        if self.column.has_wide_ticks {
+            let parse =
+                |text: &str| stamp(text).and_then(|stamp| Ok((stamp, temporal::ticks_of(stamp, unit, local_zone)?.0)));
+            let values: Vec<_> = self.values(parse).collect();
+            self.wide_ticks =
+                Some(values.iter().map(|value| Some((*value)?.1)).collect::<Int128Chunked>().into_series());
+            return values.iter().map(|value| Some((*value)?.0.to_string())).collect::<StringChunked>().into_series();
+        }
+        let ticks =
+            self.quick_numbers::<Int64Type>(quick, |text| temporal::exact_ticks(stamp(text)?, unit, local_zone));
         self.column.has_offsets.fetch_or(has_offsets.get(), Ordering::Relaxed);
         ticks.into_datetime(polars_unit(unit), matches!(zone, Zone::Named(_)).then(|| polars_zone(zone.clock())))
     }

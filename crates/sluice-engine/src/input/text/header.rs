@@ -1,6 +1,6 @@
 //! Matches a header's names with the contract's.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use indexmap::IndexSet;
 use sluice_contract::report::Notice;
@@ -19,6 +19,17 @@ pub fn match_names(header: &[String], request: &Request) -> (IndexSet<String>, V
     if options.allows(options.exact_header.map(|exact| !exact)) {
         for name in known.iter().filter(|name| !written.contains(*name)) {
             unmatched.entry(fold_name(name)).or_insert(*name);
+        }
+        // If two headings could be the same column, neither is.
+        let mut seen = HashSet::new();
+        for heading in header
+            .iter()
+            .filter(|heading| !unmatched.is_empty() && !known.contains(heading.as_str()))
+            .collect::<Vec<_>>()
+        {
+            if !seen.insert(fold_name(heading)) {
+                unmatched.remove(&fold_name(heading));
+            }
         }
     }
 

@@ -25,17 +25,19 @@ use sluice_contract::report::Notice;
 
 use super::batch::OpenedParts;
 use super::source::line_ends;
-use super::{Block, Chunk, Cursor, Layout, Lookup, OutputColumn, Presence, Reader, Request, SentRow, Stop, unreadable};
+use super::{
+    Block, Chunk, Cursor, Layout, Lookup, OutputColumn, Presence, Reader, Request, Scan, SentRow, Stop, unreadable,
+};
 use prepare::Preparation;
 use survey::Survey;
 use table::{CellKind, Table};
-use value_format::Family;
 
 pub use column::is_null_word;
 pub use convert::ColumnConverter;
-pub use header::fold_name;
+pub use header::{fold_name, match_names};
 pub use number::OUT_OF_RANGE;
 pub use temporal::{localize, ticks_of};
+pub use value_format::Family;
 
 /// A block holds at most this many cells, however short or sparse its records are.
 const BLOCK_CELLS: usize = 1 << 20;
@@ -49,6 +51,8 @@ pub struct TextFormat<'a> {
     pub notices: &'a [Notice],
     /// The text of the trailer's figures.
     pub trailer: &'a [String],
+    /// The number of rows that a footer states.
+    pub stated_rows: Option<u64>,
 }
 
 /// How one text format is cut into blocks and split into cells.
@@ -56,6 +60,9 @@ pub trait Syntax: Sync {
     fn start(&self) -> Cursor;
 
     fn format_profile(&self) -> TextFormat<'_>;
+
+    /// Whether a text that was unpacked as it was read has turned out to end in something that is not data.
+    fn has_unread_ending(&self) -> Result<bool, Stop>;
 
     fn cut(&self, cursor: Cursor, max_rows: usize, bytes: usize) -> Result<Option<Block>, Stop>;
 
@@ -170,7 +177,7 @@ impl<'a, S: Syntax> TextReader<'a, S> {
         for (reader, heading) in self.survey.readers.iter().zip(&columns) {
             reader.ambiguity.clone().map_or(Ok(()), unreadable)?;
             notices.extend(reader.notices.iter().cloned());
-            read.columns.extend(reader.format.as_ref().map(|format| (reader.name.clone(), format.options().into())));
+            read.columns.extend(reader.format.as_ref().map(|format| (reader.name.clone(), format.options())));
             if heading.presence == Presence::Null && !self.survey.request.records {
                 notices.push(Notice::of_column("columns", &heading.name, "no record has this key"));
             }
@@ -178,7 +185,8 @@ impl<'a, S: Syntax> TextReader<'a, S> {
         let figures = read.trailer.iter().flat_map(|trailer| trailer.figures.iter().enumerate());
         let trailer = figures.map(|(index, figure)| Ok((figure.clone(), self.trailer_figure(index, figure)?)));
         let trailer = trailer.collect::<Result<_, Stop>>()?;
-        Ok(Layout { columns, ordered: self.is_csv(), notices, read, trailer })
+        let stated_rows = self.parts.files.iter().map(|part| part.format_profile().stated_rows).collect();
+        Ok(Layout { columns, ordered: self.is_csv(), notices, read, trailer, stated_rows, ..Layout::default() })
     }
 
     /// Returns one of the trailer's figures, summed over the parts. A column's total is parsed in that column's number
@@ -221,7 +229,10 @@ impl<S: Syntax> Reader for TextReader<'_, S> {
         let max_rows = (BLOCK_CELLS / self.survey.names.len().max(1)).max(1);
         // Each column has a fixed overhead in each block, so wide rows get larger blocks.
         let bytes = self.survey.request.block_bytes * (self.survey.names.len() / USUAL_WIDTH).clamp(1, 16);
-        self.parts.cut(cursor, S::start, |part, cursor| part.cut(cursor, max_rows, bytes))
+        self.parts.cut(cursor, S::start, |part, cursor| match part.cut(cursor, max_rows, bytes) {
+            Ok(None) | Err(Stop::Unreadable(_)) if part.has_unread_ending()? => Err(Stop::NeedsScan(Scan::Ending)),
+            other => other,
+        })
     }
 
     fn decode(&self, block: &Block) -> Result<Chunk, Stop> {

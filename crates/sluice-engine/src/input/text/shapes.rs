@@ -1,6 +1,6 @@
 //! Counts the shapes of a column's values, and infers the type from them where the contract leaves it open.
 
-use chrono::Timelike;
+use chrono::{Datelike, Timelike};
 use sluice_contract::model::values::iso8601;
 use sluice_contract::model::{ColumnType, TimeUnit, ValueKind, Zone};
 
@@ -27,6 +27,8 @@ pub struct ShapeCounts {
     /// Whether some integer is too large for a float to hold exactly.
     has_long_integer: bool,
     has_nanoseconds: bool,
+    /// Whether some date lies outside the years that 64 bits of nanoseconds can hold.
+    has_distant_date: bool,
     max_places: u8,
 }
 
@@ -70,7 +72,9 @@ impl ShapeCounts {
     }
 
     fn add_temporal_or_text(&mut self, text: &str) {
-        match iso8601::stamp(text.as_bytes()).map(|stamp| stamp.time) {
+        let stamp = iso8601::stamp(text.as_bytes());
+        self.has_distant_date |= stamp.is_ok_and(|stamp| !(1678..2262).contains(&stamp.date.year()));
+        match stamp.map(|stamp| stamp.time) {
             Ok(None) => self.dates += 1,
             Ok(Some(time)) => {
                 self.datetimes += 1;
@@ -103,6 +107,10 @@ impl ShapeCounts {
             Some(_) => (ColumnType::String, 0),
         };
         Inferred { kind, is_safe_guess: fitting == all }
+    }
+
+    pub fn needs_wide_ticks(&self) -> bool {
+        self.has_nanoseconds && self.has_distant_date
     }
 
     fn numeric_type(&self) -> ColumnType {

@@ -11,7 +11,7 @@ use polars_buffer::Buffer;
 use sluice_contract::report::Notice;
 
 use super::quick::Word;
-use crate::input::{Block, Stop};
+use crate::input::{Block, Scan, Stop};
 
 /// How MySQL, PostgreSQL and Hive write null in a dump, whatever the column's type.
 pub const DUMP_NULL: &str = r"\N";
@@ -160,7 +160,8 @@ pub struct Table<'a> {
 
 impl<'a> Table<'a> {
     pub fn new(block: &'a Block, width: usize) -> Result<Self, Stop> {
-        let mut table = Self::of_text(simdutf8::basic::from_utf8(&block.bytes).or(Err(Stop::NotUtf8))?, width);
+        let mut table =
+            Self::of_text(simdutf8::basic::from_utf8(&block.bytes).or(Err(Stop::NeedsScan(Scan::Encoding)))?, width);
         table.shared = block.bytes.clone();
         table.cells.reserve(width * (block.next.line - block.start.line + 1).min(block.bytes.len() as u64) as usize);
         Ok(table)

@@ -56,7 +56,7 @@ pub fn open(source: Source, request: &Request) -> Result<Csv, Stop> {
     let mut archive = zip::ZipArchive::new(stream()).map_err(damaged)?;
     if archive.index_for_name("xl/workbook.xml").is_none() {
         return unreadable(
-            "the batch is a zip archive, not an xlsx workbook; send the file itself, or in gzip or zstd",
+            "the file is not an xlsx workbook, but another document or a zip archive; an archive must be named as one, and hold no other",
         );
     }
     check_decompressed_size(&mut archive, request)?;
@@ -65,7 +65,22 @@ pub fn open(source: Source, request: &Request) -> Result<Csv, Stop> {
     let sheet = sheets::choose(&mut workbook, request)?;
     let workbook_part = archive.by_name("xl/workbook.xml").map_err(damaged)?;
     let has_placeholders = asks_for_calculation(workbook_part).map_err(damaged)?;
-    let mut text = Text::undecoded(sheet_as_text(&mut workbook, &sheet, has_placeholders, request)?);
+    let (options, mut is_rounded) = (request.options, false);
+    let source = sheet_as_text(&mut workbook, &sheet, request, |value, is_formula| match value {
+        // Libraries that cannot calculate a formula store 0 as its result.
+        _ if has_placeholders && is_formula && is_zero(value) => *value = DataRef::Empty,
+        DataRef::Float(number) if options.allows(options.round_sheet_numbers) => {
+            let shown = as_excel_shows(*number);
+            is_rounded |= std::mem::replace(number, shown) != shown;
+        }
+        _ => {}
+    })?;
+    let mut text = Text::undecoded(source);
+    text.read.round_sheet_numbers = is_rounded.then_some(true);
+    if is_rounded && options.round_sheet_numbers.is_none() {
+        let message = "numbers were read to 15 significant digits, as Excel shows them";
+        text.notices.push(Notice::of_batch("round_sheet_numbers", message));
+    }
     if request.options.sheet.is_none() && workbook.sheets_metadata().len() > 1 {
         text.notices.push(Notice::of_batch("sheet", format!("the workbook has several sheets; {sheet:?} was read")));
     }
@@ -93,19 +108,26 @@ fn text_of<'a>(value: &'a DataRef) -> Option<&'a str> {
     }
 }
 
-/// Writes a sheet as CSV text to a temporary file. With `has_placeholders`, a formula's result of 0 is treated as a
-/// placeholder for a value that was never calculated.
+/// Rounds a fraction to 15 significant digits. A whole number is kept, since a longer one is more likely an identifier
+/// than the result of a formula.
+fn as_excel_shows(number: f64) -> f64 {
+    let has_four_places = || number.abs() < 1e11 && (number * 1e4).round() / 1e4 == number;
+    if number.fract() == 0.0 || has_four_places() { number } else { format!("{number:.14e}").parse().unwrap_or(number) }
+}
+
+/// Writes a sheet as CSV text to a temporary file. `adjust` may change each value first, and is told whether it is a
+/// formula's result.
 fn sheet_as_text(
     workbook: &mut Workbook,
     sheet: &str,
-    has_placeholders: bool,
     request: &Request,
+    mut adjust: impl FnMut(&mut DataRef, bool),
 ) -> Result<Source, Stop> {
     const MAX_ROWS: u32 = 1 << 20;
     let mut cells = workbook.worksheet_cells_reader(sheet).map_err(|error| damaged_sheet(sheet, error))?;
     let mut out = BufWriter::new(request.scratch.file()?);
     let (mut at, mut last, mut text) = ((0, 0), None, String::new());
-    while let Some(cell) = cells.next_cell_with_formula().map_err(|error| damaged_sheet(sheet, error))? {
+    while let Some(mut cell) = cells.next_cell_with_formula().map_err(|error| damaged_sheet(sheet, error))? {
         request.scratch.check_cancelled()?;
         let (row, column) = cell.pos;
         if cell.value == DataRef::Empty && cell.formula.is_none() || text_of(&cell.value) == Some("") {
@@ -121,8 +143,8 @@ fn sheet_as_text(
         text.clear();
         text.extend(std::iter::repeat_n('\n', (row - at.0) as usize));
         text.extend(std::iter::repeat_n(',', (column - if row == at.0 { at.1 } else { 0 }) as usize));
-        let is_placeholder = has_placeholders && cell.formula.is_some() && is_zero(&cell.value);
-        write_cell(if is_placeholder { &DataRef::Empty } else { &cell.value }, &mut text);
+        adjust(&mut cell.value, cell.formula.is_some());
+        write_cell(&cell.value, &mut text);
         at = (row, column);
         // A shared string counts against the limit each time that it is used.
         request.scratch.spend_budget(text.len() as u64)?;

@@ -19,7 +19,7 @@ pub fn any_text(source: Source, request: &Request, test: &dyn Fn(&str) -> bool) 
     let mut workbook = Xlsx::new(stream()).map_err(damaged)?;
     for sheet in workbook.sheets_metadata().to_vec() {
         let is_in_cells = sheet.typ == SheetType::WorkSheet && {
-            let text = sheet_as_text(&mut workbook, &sheet.name, false, request)?;
+            let text = sheet_as_text(&mut workbook, &sheet.name, request, |_, _| {})?;
             any_lines(&text, request, &|lines| test(&with_line_breaks(lines)))?
         };
         if is_in_cells || test(&sheet.name) {

@@ -1,4 +1,4 @@
-//! Date formats other than ISO 8601.
+//! Date and time formats other than ISO 8601.
 
 use std::fmt::Write;
 use std::sync::{Arc, LazyLock};
@@ -10,13 +10,13 @@ use sluice_contract::model::values::iso8601::{self, StampError};
 
 /// The date patterns that are detected automatically. Dates with dots are never written with the month first.
 #[rustfmt::skip]
-const USUAL: [&str; 16] = [
+const USUAL: [&str; 19] = [
     "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%m-%d-%Y", "%Y/%m/%d", "%Y.%m.%d", COMPACT,
-    "%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y",
+    "%Y-%m-%d", "%Y.%m.%d.", "%d.%m.%Y.", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y",
     "%d/%m/%y", "%m/%d/%y", "%d.%m.%y", "%d-%B-%y",
 ];
 const COMPACT: &str = "%Y%m%d";
-const TIME_PATTERNS: [&str; 4] = ["%I:%M:%S%.f %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M"];
+const TIME_PATTERNS: [&str; 5] = ["%I:%M:%S%.f %p", "%I:%M %p", "%I %p", "%H:%M:%S%.f", "%H:%M"];
 
 /// A strftime pattern. If it names no time of day, one may follow it in any usual form.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -32,8 +32,18 @@ impl DatePattern {
     }
 
     pub fn usual() -> &'static [Self] {
-        static PATTERNS: LazyLock<[DatePattern; 16]> = LazyLock::new(|| USUAL.map(DatePattern::new));
+        static PATTERNS: LazyLock<[DatePattern; 19]> = LazyLock::new(|| USUAL.map(DatePattern::new));
         &*PATTERNS
+    }
+
+    pub fn of_times() -> &'static [Self] {
+        static PATTERNS: LazyLock<[DatePattern; 5]> = LazyLock::new(|| TIME_PATTERNS.map(DatePattern::new));
+        &*PATTERNS
+    }
+
+    /// Reads a text that is a time of day and nothing else.
+    pub fn time(&self, text: &str) -> Option<NaiveTime> {
+        self.fields.parse(text).filter(|(_, rest)| rest.is_empty())?.0.to_naive_time().ok()
     }
 
     pub fn leaves_century_open(&self) -> bool {
@@ -75,12 +85,11 @@ impl DatePattern {
 }
 
 fn time_of_day(text: &str) -> Result<(NaiveTime, Option<chrono::FixedOffset>), StampError> {
-    static PATTERNS: LazyLock<[DatePattern; 4]> = LazyLock::new(|| TIME_PATTERNS.map(DatePattern::new));
     let read = |pattern: &DatePattern| {
         let (parsed, rest) = pattern.fields.parse(text)?;
         Some((parsed.to_naive_time().ok()?, iso8601::offset(rest.as_bytes()).ok()?))
     };
-    PATTERNS.iter().find_map(read).ok_or(StampError::OtherShape)
+    DatePattern::of_times().iter().find_map(read).ok_or(StampError::OtherShape)
 }
 
 fn kind_of(error: ParseError) -> StampError {

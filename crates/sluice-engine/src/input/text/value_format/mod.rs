@@ -1,4 +1,4 @@
-//! The formats in which numbers, dates and booleans are written. A column has one format, and its cells are normalised
+//! The formats in which numbers, dates, times and booleans are written. A column has one format, and its cells are normalised
 //! to the plain format (`1234.5`, ISO 8601, `true` and `false`) before they are parsed.
 
 mod counts;
@@ -8,11 +8,13 @@ mod number;
 pub use counts::{FormatCounts, Locale};
 
 use sluice_contract::model::values::iso8601::{self, StampError};
-use sluice_contract::model::{ColumnType, SpellingOptions};
+use sluice_contract::model::{ColumnOptions, ColumnType, SpellingOptions};
 
 use super::temporal::IMPOSSIBLE;
 use date::DatePattern;
 use number::Separators;
+
+const NOT_A_TIME: &str = "not a time in this column's format";
 
 const BOOLEAN_WORDS: [(&str, &str); 10] = [
     ("true", "false"),
@@ -31,6 +33,7 @@ const BOOLEAN_WORDS: [(&str, &str); 10] = [
 pub enum Family {
     Number,
     Date,
+    Time,
     Boolean,
 }
 
@@ -38,9 +41,26 @@ impl Family {
     pub fn of(kind: &ColumnType) -> Option<Self> {
         match kind {
             ColumnType::Boolean => Some(Self::Boolean),
+            ColumnType::Time => Some(Self::Time),
             _ if kind.is_numeric() => Some(Self::Number),
             _ => kind.is_dated().then_some(Self::Date),
         }
+    }
+
+    /// Returns the family of numbers or of dates, if there are values and it could read them all.
+    pub fn shared_by<'t>(values: impl Iterator<Item = &'t str>) -> Option<Self> {
+        let (mut values, unset) = (values.peekable(), SpellingOptions::default());
+        let first = *values.peek()?;
+        let family = [Self::Number, Self::Date].into_iter().find(|family| family.could_read(&unset, first))?;
+        values.all(|value| family.could_read(&unset, value)).then_some(family)
+    }
+
+    /// Whether any format that the options allow fits `text`.
+    pub fn could_read(self, pinned: &SpellingOptions, text: &str) -> bool {
+        let unsigned = if self == Self::Number { text.trim_matches(['(', ')', '-', '−']) } else { text };
+        let fits = |format: &ValueFormat| format.normalize(unsigned, &mut String::new()).is_ok();
+        // Most values are plain, and listing the other formats takes longer than trying that one.
+        [false, true].into_iter().any(|may_detect| self.formats(pinned, may_detect).iter().any(fits))
     }
 
     /// Returns the formats that the options allow, the plainest first. Without `may_detect`, it returns only the first.
@@ -60,6 +80,10 @@ impl Family {
                 let others = DatePattern::usual().iter().cloned().map(ValueFormat::Date);
                 [ValueFormat::IsoDate].into_iter().chain(others).take(max_formats).collect()
             }
+            (Self::Time, ..) => {
+                let others = DatePattern::of_times().iter().cloned().map(ValueFormat::Time);
+                [ValueFormat::IsoTime].into_iter().chain(others).take(max_formats).collect()
+            }
             (Self::Boolean, _, Some((yes, no))) => vec![ValueFormat::Words { yes, no }],
             (Self::Boolean, _, None) => {
                 let words =
@@ -75,6 +99,8 @@ pub enum ValueFormat {
     Number(Separators),
     IsoDate,
     Date(DatePattern),
+    IsoTime,
+    Time(DatePattern),
     Words { yes: Vec<String>, no: Vec<String> },
 }
 
@@ -83,6 +109,7 @@ impl ValueFormat {
         match self {
             Self::Number(_) => Family::Number,
             Self::IsoDate | Self::Date(_) => Family::Date,
+            Self::IsoTime | Self::Time(_) => Family::Time,
             Self::Words { .. } => Family::Boolean,
         }
     }
@@ -90,8 +117,8 @@ impl ValueFormat {
     pub fn is_plain(&self) -> bool {
         match self {
             Self::Number(separators) => *separators == Separators::PLAIN,
-            Self::IsoDate => true,
-            Self::Date(_) => false,
+            Self::IsoDate | Self::IsoTime => true,
+            Self::Date(_) | Self::Time(_) => false,
             Self::Words { yes, no } => *yes == ["true"] && *no == ["false"],
         }
     }
@@ -119,6 +146,8 @@ impl ValueFormat {
             }
             Self::IsoDate => iso8601::stamp(text.as_bytes()).map(|_| out.push_str(text)).map_err(not_a_date),
             Self::Date(pattern) => pattern.normalize(text, out).map_err(not_a_date),
+            Self::IsoTime => iso8601::time(text.as_bytes()).map(|_| out.push_str(text)).or(Err(NOT_A_TIME)),
+            Self::Time(pattern) => pattern.time(text).map(|time| *out = time.to_string()).ok_or(NOT_A_TIME),
             Self::Words { yes, no } => {
                 let is_same = |word: &String| {
                     word.eq_ignore_ascii_case(text) || !text.is_ascii() && word.to_lowercase() == text.to_lowercase()
@@ -130,9 +159,13 @@ impl ValueFormat {
     }
 
     /// Returns the read options that select this format.
-    pub fn options(&self) -> SpellingOptions {
+    pub fn options(&self) -> ColumnOptions {
         let unset = SpellingOptions::default();
-        match self {
+        let spelling = match self {
+            Self::Time(pattern) => {
+                return ColumnOptions { time_format: Some(pattern.text.clone()), ..ColumnOptions::default() };
+            }
+            Self::IsoTime => unset,
             Self::Number(Separators { decimal, thousands }) => {
                 SpellingOptions { decimal: Some(*decimal), thousands: thousands.map(Into::into), ..unset }
             }
@@ -141,7 +174,8 @@ impl ValueFormat {
             Self::Words { yes, no } => {
                 SpellingOptions { true_values: Some(yes.clone()), false_values: Some(no.clone()), ..unset }
             }
-        }
+        };
+        spelling.into()
     }
 
     /// Returns an option name and a notice message for each way in which this format is not plain and `pinned` does not
@@ -159,6 +193,7 @@ impl ValueFormat {
             Self::Date(pattern) if pinned.date_format.is_none() => {
                 vec![("date_format", format!("dates are written {}", pattern.text))]
             }
+            Self::Time(pattern) => vec![("time_format", format!("times are written {}", pattern.text))],
             Self::Words { yes, no } if pinned.true_values.is_none() => {
                 vec![("true_values", format!("true and false are written {} and {}", yes[0], no[0]))]
             }
@@ -176,7 +211,7 @@ impl ValueFormat {
                 ("with a decimal comma, and points between groups of digits".to_owned(), "decimal: \",\"".to_owned())
             }
             other => {
-                let pattern = other.options().date_format.unwrap_or_default();
+                let pattern = other.options().spelling.date_format.unwrap_or_default();
                 let first = if pattern.starts_with("%m") { "month" } else { "day" };
                 (format!("with the {first} first ({pattern})"), format!("date_format: \"{pattern}\""))
             }
