@@ -17,7 +17,6 @@ use super::store::backups::begin_backup;
 use super::store::loose_files::BlobKind;
 use crate::postgres::private::dump::Cluster;
 use crate::postgres::private::{self, cluster_entry};
-use crate::random::random_bytes;
 
 const DUMP: &str = "database.dump";
 
@@ -40,13 +39,21 @@ pub struct BackedUp {
 #[error("the file is not a complete backup of Sluice: {0}")]
 pub struct BadArchive(String);
 
+/// The batch store is not the one that the server uses.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the batch store does not have {0}; give the server's SLUICE_STORE_URL, and its SLUICE_AUDIT_KEY if it has one"
+)]
+pub struct WrongStore(&'static str);
+
 fn bad_archive(cause: impl ToString) -> BadArchive {
     BadArchive(cause.to_string())
 }
 
 impl Installation<'_> {
-    /// Writes the archive, which appears whole or not at all, and which only its owner may read.
-    pub async fn back_up(&self, archive_path: &Path) -> anyhow::Result<BackedUp> {
+    /// Writes the archive, which appears whole or not at all, and which only its owner may read. With
+    /// `has_own_key`, the audit log is signed with a key from the settings, and not with the store's.
+    pub async fn back_up(&self, archive_path: &Path, has_own_key: bool) -> anyhow::Result<BackedUp> {
         let folder = archive_path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
         let temporary =
             NamedTempFile::new_in(folder).with_context(|| format!("cannot write in {}", folder.display()))?;
@@ -59,16 +66,20 @@ impl Installation<'_> {
             (Cluster::open(self.data_folder, self.postgres_programs).await?, Spool::open(self.data_folder)?);
         let mut connection = cluster.connect().await?;
         let snapshot = begin_backup(&mut connection).await?;
+        let has_secret = self.store.has_audit_secret().await?;
+        ensure!(has_secret || has_own_key || !snapshot.is_signed, WrongStore("the key that signs the audit log"));
         let mut dump = tempfile::tempfile_in(spool.folder())?;
         cluster.dump(&snapshot.name, dump.try_clone()?)?;
         dump.rewind()?;
         archive.append_file(DUMP, &mut dump)?;
 
-        let secret = self.store.audit_secret(hex::encode(random_bytes::<32>())).await?;
-        let mut header = tar::Header::new_gnu();
-        header.set_size(secret.len() as u64);
-        header.set_mode(0o600);
-        archive.append_data(&mut header, AUDIT_SECRET, secret.as_bytes())?;
+        if has_secret {
+            let secret = self.store.audit_secret(String::new()).await?;
+            let mut header = tar::Header::new_gnu();
+            header.set_size(secret.len() as u64);
+            header.set_mode(0o600);
+            archive.append_data(&mut header, AUDIT_SECRET, secret.as_bytes())?;
+        }
 
         let mut missing = Vec::new();
         for (kind, id) in &snapshot.files {
@@ -78,6 +89,9 @@ impl Installation<'_> {
                 Err(error) if error.is::<LostFile>() => missing.push(name),
                 Err(error) => return Err(error),
             }
+        }
+        if !missing.is_empty() && missing.len() == snapshot.files.len() && !has_secret {
+            bail!(WrongStore("any of the files that the database names"));
         }
         let written = archive.into_inner()?.finish()?;
         written.as_file().sync_all()?;

@@ -182,7 +182,12 @@ impl BatchStore {
             }
             Self::Objects { store, prefix, .. } => {
                 let object = match store.get(&prefix.clone().join(id.to_string())).await {
-                    Err(error) if may_be_missing(&error) => return Err(anyhow!(error).context(LostFile::Missing)),
+                    Err(error) if may_be_missing(&error) => {
+                        if matches!(error, object_store::Error::PermissionDenied { .. }) {
+                            require_access(&**store, prefix).await?;
+                        }
+                        return Err(anyhow!(error).context(LostFile::Missing));
+                    }
                     found => found?,
                 };
                 let path = object.meta.location.clone();
@@ -214,6 +219,16 @@ impl BatchStore {
                 }
                 Ok(String::from_utf8(store.get(&path).await?.bytes().await?.into())?)
             }
+        }
+    }
+
+    pub async fn has_audit_secret(&self) -> anyhow::Result<bool> {
+        match self {
+            Self::Folder(folder, _) => Ok(folder.join(AUDIT_SECRET).try_exists()?),
+            Self::Objects { store, prefix, .. } => match store.head(&prefix.clone().join(AUDIT_SECRET)).await {
+                Err(error) if may_be_missing(&error) => Ok(false),
+                found => Ok(found.map(|_| true)?),
+            },
         }
     }
 
@@ -255,6 +270,14 @@ fn read_or_create(folder: &Path, name: &str, text: &str) -> std::io::Result<Stri
         File::open(folder)?.sync_all()?;
     }
     std::fs::read_to_string(path)
+}
+
+/// Fails unless the store lets Sluice read back what it writes. Only then does a 403 mean that an object is missing.
+async fn require_access(store: &dyn ObjectStore, prefix: &ObjectPath) -> object_store::Result<()> {
+    let probe = prefix.clone().join(format!("probe-{}", Uuid::now_v7()));
+    store.put(&probe, "probe".into()).await?;
+    let read = store.head(&probe).await;
+    store.delete(&probe).await.and(read.map(drop))
 }
 
 /// Moves a file into the store, and flushes it and its folder to disk.

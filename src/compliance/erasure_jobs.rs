@@ -20,6 +20,7 @@ use crate::queue::job::{Attempt, Job, JobKind, Lease, MAX_ATTEMPTS};
 use crate::queue::{self, WorkerOptions};
 
 const MAX_CONCURRENT_ERASURES: usize = 4;
+const MAX_OUTAGE: Duration = Duration::from_secs(24 * 3600);
 const RETRY_DELAY: Duration = Duration::from_secs(2);
 
 /// What is left to do. The type is not `Debug`, since it holds the subject's value.
@@ -90,7 +91,10 @@ impl Compliance {
         self.queue.announce_end(lease.id);
         let Err(error) = outcome else { return Ok(()) };
         tracing::warn!(erasure = %lease.id, error = format!("{error:#}"), "an attempt at an erasure failed");
+        // A statement that always exceeds its deadline looks like an outage too, so those cannot be free for ever.
+        let age = (self.clock.now() - self.erasure(lease.id).await?.erased_at).to_std().unwrap_or_default();
         let attempt = match error {
+            _ if age > MAX_OUTAGE => Attempt::Counted,
             ServiceError::Unavailable(_) => Attempt::Refunded,
             ServiceError::Internal(cause) if cause.chain().any(is_outage) => Attempt::Refunded,
             _ => Attempt::Counted,

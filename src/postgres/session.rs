@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use deadpool::managed::{Manager, Metrics, RecycleError, RecycleResult};
 use sqlx::postgres::PgConnectOptions;
-use sqlx::{ConnectOptions, Connection, PgConnection};
+use sqlx::{ConnectOptions, Connection, Executor, PgConnection};
 
 /// A session that was used this recently is not pinged, which saves a round trip.
 const PING_AFTER: Duration = Duration::from_millis(100);
@@ -63,6 +63,9 @@ impl Manager for SessionManager {
             let _ = connection.close().await;
             return Err(read_only());
         }
+        // Otherwise a statement that waits for a lock outlives its dropped connection, and such statements pile up. Not every
+        // server has this setting.
+        let _ = connection.execute("SET client_connection_check_interval = 1000").await;
         Ok(Session {
             connection,
             is_read_committed: server.is_read_committed,

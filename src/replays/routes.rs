@@ -63,13 +63,14 @@ pub async fn start_replay(
     Authenticated(caller): Authenticated,
     Path(ContractPath { name }): Path<ContractPath>,
     Query(query): Query<ReplayQuery>,
-    _permit: DocumentPermit,
+    permit: DocumentPermit,
     request: Request,
 ) -> Answer {
     let wait = wait::wait(query.wait.unwrap_or(wait::DEFAULT_WAIT_SECONDS))?;
     let since = wait::since(query.since.as_deref())?;
     let text = Text { source: body::document(&blobs, request).await?, dialect: query.dialect, ..Text::default() };
     let id = replays.start_replay(&name, text, since, query.version, &caller).await?;
+    drop(permit);
     let replay = replays.await_replay(id, wait).await?;
     let answer = match replay.state {
         RunState::Finished => Ok((StatusCode::CREATED, Json(replay))),

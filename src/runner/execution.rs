@@ -53,9 +53,8 @@ enum ChildResponse {
 }
 
 fn needs_isolation(parts: &[Part], settings: &Settings, control: &Control) -> bool {
-    // Only first parts are checked, because a later part in a different format is rejected before it is decoded.
-    let references = settings.prior_state.references.iter().filter_map(|(_, table)| table.as_ref().ok()?.parts.first());
-    parts.first().into_iter().chain(references).any(|first| first.is_binary(&settings.scratch(control)))
+    let references = settings.prior_state.references.iter().filter_map(|(_, table)| table.as_ref().ok());
+    parts.iter().chain(references.flat_map(|table| &table.parts)).any(|part| part.is_binary(&settings.scratch(control)))
 }
 
 /// The entry point of the child process: reads one request, runs it and writes the result.

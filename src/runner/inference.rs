@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use sluice_contract::dialect::{self, Identity};
 use sluice_contract::limits::Limits;
 use sluice_contract::model::{Origin, Plan, ReadOptions, label_problem};
-use sluice_contract::report::{Status, ValidationResult};
+use sluice_contract::report::{Status, ValidationResult, Verdict};
 use sluice_engine::input::Part;
 use sluice_engine::{Control, EngineError, Settings, profile};
 
@@ -71,6 +71,7 @@ pub fn draft(
 /// Removes the column types, steps and trailer figures that the sample failed. Returns false if there were none.
 fn relax_draft(draft: &mut Draft, plan: &Plan, validation_result: &ValidationResult) -> bool {
     let (findings, before) = (&validation_result.findings, draft.to_string());
+    draft.allows_empty |= validation_result.rows.total == 0 && validation_result.verdict != Verdict::Unreadable;
     let is_misread = |name: &str| findings.read_errors.iter().any(|errors| errors.column.as_deref() == Some(name));
     for column in draft.columns.iter_mut().filter(|column| column.kind.is_some() && is_misread(&column.name)) {
         (column.kind, column.comment) = (None, "any type: the sample's values are of several");

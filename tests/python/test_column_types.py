@@ -186,3 +186,17 @@ def test_an_interval_without_months_is_a_duration(tmp_path):
 def test_a_uuid_stays_binary_if_it_is_declared_so(tmp_path):
     assert write(tmp_path / "batch.parquet", READ["uuid"][0])
     assert first_value(tmp_path / "batch.parquet", "Binary") == f"0x{AN_ID.hex}"
+
+
+def test_a_part_without_rows_may_have_other_types(tmp_path):
+    (tmp_path / "out").mkdir()
+    pq.write_table(pa.table({"before": pa.nulls(0)}), tmp_path / "out/part-0.parquet")
+    assert write(tmp_path / "out/part-1.parquet", pa.array([1, 2]))
+    assert first_value(tmp_path / "out", "Int64") == 1
+
+
+def test_long_values_that_share_prefixes_fit_a_small_decoder(tmp_path):
+    path, texts = tmp_path / "batch.parquet", pa.array(["a"] * 64 + ["x" * 50_000] * 5_000)
+    table = pa.table({"before": range(len(texts)), "after": texts})
+    pq.write_table(table, path, use_dictionary=False, column_encoding={"after": "DELTA_BYTE_ARRAY"})
+    assert validate(path, None, [], "--max-decoder-bytes", "240MiB")["verdict"] == "passed"

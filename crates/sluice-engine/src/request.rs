@@ -41,6 +41,7 @@ pub fn of<'a>(plan: &'a Plan, settings: &Settings, scratch: &'a Scratch) -> Requ
         wants_all: active().any(|check| check.rule.reads_all_columns()),
         conversions: conversions.into_iter().collect(),
         records: plan.dataset.records,
+        allows_other_widths: plan.dataset.schema().is_some_and(|schema| !schema.matching.exact_widths),
         ignores_name_case,
         preserves_records: active().any(|check| check.rule.distinguishes_absent_from_null()),
         ..without_columns(&plan.dataset.read, settings, scratch)
@@ -66,6 +67,7 @@ pub fn without_columns<'a>(options: &'a ReadOptions, settings: &Settings, scratc
         records: false,
         preserves_records: false,
         ignores_name_case: false,
+        allows_other_widths: false,
         scans: Scans::default(),
         limits: settings.limits,
         block_bytes: settings.block_bytes,

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::blob::backup::{BadArchive, Installation};
+use crate::blob::backup::{BadArchive, Installation, WrongStore};
 use crate::blob::batches::BatchStore;
 use crate::cli::print;
 use crate::cli::settings::{StorageArgs, unless_empty};
@@ -42,7 +42,12 @@ pub async fn back_up(arguments: BackupArgs) -> Outcome {
         let folder = arguments.storage.data_dir.display();
         return Err(Failure::usage_error(format!("{folder} has no database; name the server's --data-dir")));
     }
-    let backed_up = arguments.installation()?.back_up(&arguments.file).await?;
+
+    let has_own_key = std::env::var_os("SLUICE_AUDIT_KEY").is_some_and(|key| !key.is_empty());
+    let backed_up = match arguments.installation()?.back_up(&arguments.file, has_own_key).await {
+        Err(error) if error.is::<WrongStore>() => return Err(Failure::usage_error(error.to_string())),
+        backed_up => backed_up?,
+    };
     for name in &backed_up.missing {
         anstream::eprintln!("warning: {name} is not in the batch store, and so not in the backup");
     }

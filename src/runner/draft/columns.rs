@@ -30,6 +30,7 @@ pub fn last_word(name: &str) -> String {
 
 pub fn is_identifier(column: &ColumnProfile) -> bool {
     IDENTIFIER_WORDS.contains(&last_word(&column.name).as_str())
+        || column.name.split(['_', ' ']).any(|word| word.eq_ignore_ascii_case("id"))
 }
 
 pub fn is_counter(column: &ColumnProfile) -> bool {
@@ -62,9 +63,10 @@ fn inferred_type(column: &ColumnProfile, is_key: bool, profile: &Profile) -> (Op
     let is_long = column.range.is_some_and(|(least, most)| most.max(-least) > MAX_EXACT_IN_FLOAT);
     match &column.kind {
         _ if column.values == 0 => (None, "any type: the sample has no value"),
-        _ if options.is_some_and(|options| options.strip_units) => {
-            (Some(ColumnType::Decimal { precision: None, scale: None }), "an amount, without its currency sign")
-        }
+        _ if options.is_some_and(|options| options.strip_units) => (
+            Some(ColumnType::Decimal { precision: None, scale: None }),
+            "an amount; its currency sign is dropped, and not checked",
+        ),
         kind if is_untyped
             && kind.is_numeric()
             && (is_identifier(column) || matches!(kind, ColumnType::Decimal { .. })) =>

@@ -12,6 +12,10 @@ const MAX_SINGLE_KEYS: usize = 3;
 const SOME_ROWS: u64 = 20;
 /// The rows that it takes to believe any column of codes.
 const MANY_ROWS: u64 = 1000;
+/// The rows that it takes to believe any first column of text, or the only column that could be the key.
+const ENOUGH_ROWS: u64 = 200;
+/// The share of rows that chance would repeat, from which a key's combinations count as dense.
+const DENSE: f64 = 0.15;
 
 pub struct Key {
     pub columns: Vec<String>,
@@ -47,12 +51,48 @@ pub fn choose(profile: &Profile) -> Vec<Key> {
     if chosen.iter().all(|(_, columns, ..)| may_be_measurement(columns[0])) {
         chosen.extend(rated.iter().find(|candidate| !is_single(candidate)));
     }
-    let key = |(set, _, evidence, reason): &(&UniqueSet, Vec<_>, Evidence, String)| Key {
-        columns: set.columns.clone(),
-        evidence: *evidence,
-        basis: format!("Unique in {} rows, {reason}", profile.rows),
-    };
-    chosen.into_iter().map(key).collect()
+    let is_only_candidate =
+        chosen.iter().all(|(_, columns, evidence, _)| *evidence != Evidence::Strong || may_be_measurement(columns[0]));
+    let mut keys = Vec::new();
+    for (set, columns, evidence, reason) in chosen {
+        let key = |columns, evidence, reason: &str| Key {
+            columns,
+            evidence,
+            basis: format!("Unique in {} rows, {reason}", profile.rows),
+        };
+        let is_sparse = !set.is_leading && set.expected_repeats < DENSE * profile.rows as f64;
+        match (&columns[..], evidence) {
+            ([only], Evidence::Fair) if is_only_candidate && is_code(only) && profile.rows >= ENOUGH_ROWS => {
+                keys.push(key(set.columns.clone(), Evidence::Strong, "and the only column of codes that is"));
+            }
+            // A sample cannot tell a sparse key from a combination that repeats rarely, as a flight number does.
+            ([_, _, ..], Evidence::Strong)
+                if is_sparse && (columns.len() == 3 || narrowing_column(set, profile).is_some()) =>
+            {
+                if let Some(further) = narrowing_column(set, profile).filter(|_| columns.len() == 2) {
+                    keys.push(key(
+                        [&set.columns[..], std::slice::from_ref(further)].concat(),
+                        Evidence::Strong,
+                        reason,
+                    ));
+                }
+                keys.push(key(set.columns.clone(), Evidence::Fair, "but may repeat now and then"));
+            }
+            _ => keys.push(key(set.columns.clone(), *evidence, reason)),
+        }
+    }
+    keys
+}
+
+/// Returns a further column with a short list of codes, which makes a rare repeat of the set rarer still.
+fn narrowing_column<'p>(set: &UniqueSet, profile: &'p Profile) -> Option<&'p String> {
+    let has_few_codes =
+        |column: &&ColumnProfile| column.nulls == 0 && column.counts.as_ref().is_some_and(|counts| counts.len() > 1);
+    profile.columns.iter().filter(has_few_codes).map(|column| &column.name).find(|name| !set.columns.contains(name))
+}
+
+fn is_code(column: &ColumnProfile) -> bool {
+    column.is_code_like || column.kind == ColumnType::Binary || is_identifier(column)
 }
 
 fn may_be_measurement(column: &ColumnProfile) -> bool {
@@ -74,16 +114,29 @@ fn rate(set: &UniqueSet, columns: &[&ColumnProfile], profile: &Profile) -> Optio
             by_chance(),
         ));
     };
-    let has_key_name = |column: &&ColumnProfile| KEY_WORDS.contains(&last_word(&column.name).as_str());
-    let is_named_as_key = profile.columns.iter().find(has_key_name).is_some_and(|first| first.name == column.name);
+    let has_key_name = |name: &String| KEY_WORDS.contains(&last_word(name).as_str());
+    // Of several identifiers, the others refer to other tables. The table's own is the one that counts up, or else the first.
+    let counts_up = |set: &&UniqueSet| set.expected_repeats >= (DENSE * profile.rows as f64).max(1.0);
+    let mut named_sets =
+        profile.unique_sets.iter().filter(|set| set.columns.len() == 1 && has_key_name(&set.columns[0]));
+    let own_identifier = named_sets.find(counts_up).map(|set| &set.columns[0]);
+    let is_counted = own_identifier == Some(&column.name);
+    let own_identifier =
+        own_identifier.or(profile.columns.iter().map(|column| &column.name).find(|name| has_key_name(name)));
+    let is_named_as_key = own_identifier == Some(&column.name);
+    let is_reference = has_key_name(&column.name) && !is_named_as_key;
     let is_bare_name = KEY_WORDS.contains(&column.name.to_lowercase().as_str());
     let has_fixed_length = |(least, most): (i128, i128)| least >= 10_000 && least.ilog10() == most.ilog10();
-    let is_code = column.is_code_like || column.kind == ColumnType::Binary || is_identifier(column);
+    let is_code = is_code(column);
     let is_first_code =
         set.is_leading && (is_code || column.kind.is_numeric() && column.range.is_some_and(has_fixed_length));
     Some(match profile.rows {
-        rows if is_named_as_key && (set.is_leading || is_bare_name || rows >= SOME_ROWS) => {
+        rows if is_named_as_key && (set.is_leading || is_bare_name || is_counted || rows >= SOME_ROWS) => {
             (Evidence::Strong, "and named like a key".to_owned())
+        }
+        _ if is_reference => (Evidence::Weak, by_chance()),
+        ENOUGH_ROWS.. if set.is_leading && column.kind.is_text() => {
+            (Evidence::Strong, "and the first column".to_owned())
         }
         SOME_ROWS.. if is_first_code => (Evidence::Strong, "and the first column".to_owned()),
         MANY_ROWS.. if is_code => (Evidence::Strong, "and holds codes".to_owned()),

@@ -17,6 +17,7 @@ pub struct Draft {
     pub name: String,
     samples: usize,
     rows: u64,
+    pub allows_empty: bool,
     /// Notes for the person who reviews the draft.
     pub remarks: Vec<String>,
     pub columns: Vec<DraftColumn>,
@@ -74,7 +75,17 @@ impl Draft {
             remarks.push("The first row looks like data, so the columns are numbered. Give them names.".to_owned());
         }
         let Profile { samples, rows, is_mixed: is_lenient, .. } = profile;
-        Self { name: name.to_owned(), samples, rows, remarks, columns, is_lenient, read, steps }
+        Self {
+            name: name.to_owned(),
+            samples,
+            rows,
+            allows_empty: rows == 0,
+            remarks,
+            columns,
+            is_lenient,
+            read,
+            steps,
+        }
     }
 }
 
@@ -96,6 +107,8 @@ fn settings_worth_pinning(read: &ReadOptions) -> ReadOptions {
         quote: read.quote.filter(String::is_empty),
         escape: read.escape,
         header: read.header.filter(|has_header| !has_header),
+        // Without a header, nothing else shows where the rows start.
+        skip_lines: read.skip_lines.filter(|lines| *lines > 0 && read.header == Some(false)),
         trim: read.trim,
         null_values: read.null_values,
         trailer: read.trailer,

@@ -30,8 +30,8 @@ impl fmt::Display for Draft {
         )?;
         self.remarks.iter().try_for_each(|remark| writeln!(f, "# {}", printable(remark)))?;
         writeln!(f, "contract:\n  name: {}\n  version: 1.0.0", quoted(&self.name))?;
-        if self.rows == 0 {
-            f.write_str("  allow_empty: true  # the sample has no rows\n")?;
+        if self.allows_empty {
+            f.write_str("  allow_empty: true  # a sample has no rows\n")?;
         }
         self.write_columns(f)?;
         self.write_read_options(f)?;

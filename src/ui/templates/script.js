@@ -44,11 +44,13 @@ function enhanceForm(form) {
       textContent: "Nothing was sent. Is Sluice running? If the file has changed, choose it again.",
     });
     fill("messages", page ? (page.getElementById("messages") ?? page.getElementById("content")) : unsent);
-    if (!route.includes("lint")) fill("preview", page?.getElementById("preview") ?? null);
-    if (route.includes("draft")) text.value = page?.querySelector("textarea")?.value ?? text.value;
+    if (!route.endsWith("lint")) fill("preview", page?.getElementById("preview") ?? null);
+    if (route.endsWith("draft")) text.value = page?.querySelector("textarea")?.value ?? text.value;
   }
 
-  const takeFile = () => send(text.value.trim() ? "/try/preview" : "/try/draft");
+  // The form's own action has the path under which a proxy serves Sluice.
+  const lintRoute = form.getAttribute("action") ?? "";
+  const takeFile = () => send(lintRoute.replace(/lint$/, text.value.trim() ? "preview" : "draft"));
   file.addEventListener("change", takeFile);
   form.addEventListener("dragover", (event) => event.preventDefault());
   form.addEventListener("drop", (event) => {
@@ -59,11 +61,11 @@ function enhanceForm(form) {
   });
   text.addEventListener("input", () => {
     clearTimeout(pause);
-    pause = window.setTimeout(send, 600, "/try/lint");
+    pause = window.setTimeout(send, 600, lintRoute);
   });
   form.addEventListener("submit", (event) => {
     event.preventDefault();
-    send(event.submitter?.getAttribute("formaction") ?? "/try/lint");
+    send(event.submitter?.getAttribute("formaction") ?? lintRoute);
   });
   form.addEventListener("click", ({ target }) => {
     if (!(target instanceof HTMLElement && target.dataset.line)) return;

@@ -100,6 +100,7 @@ async fn an_erasure_during_a_backup_takes_no_file_from_it() {
 #[tokio::test]
 async fn a_stopped_server_is_backed_up_and_a_bad_restore_changes_nothing() {
     let (mut server, workdir) = (Server::with_trades(&[]).await, Workdir::with_files(&[("notes", "not a backup")]));
+    assert_eq!(server.run_cli(&workdir, "audit checkpoint").status, 0);
     server.signal(Signal::SIGTERM);
     let data = server.data_folder().display().to_string();
     assert_eq!(workdir.run(&format!("backup saved --data-dir {data}")).status, 0);
@@ -107,6 +108,10 @@ async fn a_stopped_server_is_backed_up_and_a_bad_restore_changes_nothing() {
     workdir.write("cut", &archive[..archive.len() - 3]);
     for (command, complaint) in [
         (format!("restore saved --data-dir {data}"), "already has a database"),
+        (
+            format!("backup other --data-dir {data} --store-url file://{}", workdir.path("elsewhere").display()),
+            "SLUICE_STORE_URL",
+        ),
         ("restore cut --data-dir new".to_owned(), "not a complete backup"),
         ("restore notes --data-dir new".to_owned(), "not a complete backup"),
         ("backup other --data-dir new".to_owned(), "has no database"),

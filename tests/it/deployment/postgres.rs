@@ -79,6 +79,15 @@ async fn a_connection_that_goes_silent_is_dropped_with_its_locks() {
 }
 
 #[tokio::test]
+async fn a_statement_that_was_given_up_stops_waiting_on_the_server() {
+    let server = Server::with_trades(&[("SLUICE_DATABASE_TIMEOUT_SECONDS", "1"), ("SLUICE_WORKERS", "0")]).await;
+    let mut blocker = server.database().await;
+    blocker.execute("BEGIN; LOCK legal_holds").await.unwrap();
+    server.get("/v1/legal-holds").await.problem(503);
+    server.await_count(WAITING_FOR_LOCKS, 0).await;
+}
+
+#[tokio::test]
 async fn a_read_only_server_is_an_outage_that_ends_by_itself() {
     let primary = Postgres::primary();
     let (standby, relay) = (primary.synchronous_standby().await, Relay::to(&primary.address).await);

@@ -21,6 +21,7 @@ async fn assert_every_link_has_the_path(server: &Server) {
         let html = Reply::send(server.request(Method::GET, page).header("accept", "text/html")).await.text();
         let links: Vec<_> = link.captures_iter(&html).map(|found| found[1].to_owned()).collect();
         assert!(links.len() > 4, "{page}");
+        assert!(!html.contains("\"/try/"), "a script on {page} has a route without the path");
         for link in links {
             assert!(link.starts_with("/tools/sluice/") && link.matches("/tools").count() == 1, "{page}: {link}");
         }

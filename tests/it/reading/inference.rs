@@ -91,6 +91,11 @@ fn keys_are_found_in_the_data_and_chance_is_no_key() {
     for key in ["row", "tailnum"] {
         assert_contains(&planes, &format!("- rows_distinct: {{columns_subset: {key}}}\n"));
     }
+    let referring = table("customer_id,order_id,n", 30, |n| format!("{},{},1", 10_007 + n * n * 97, 500 + n));
+    assert_eq!(
+        statuses(&draft(&referring, ""), [&format!("{referring}10007,600,1\n"), &format!("{referring}7,500,1\n")]),
+        [0, 1]
+    );
     let by_chance = table("kind,cents,customer", 30, |n| format!("k{},{},C{n}", n % 2, n * n * n + 7 * n));
     assert_eq!(statuses(&draft(&by_chance, ""), [&format!("{by_chance}k0,0,C0\n")]), [0]);
 }
@@ -104,7 +109,7 @@ fn a_draft_understands_null_words_and_currency_signs() {
         assert_contains(&drafted, line);
     }
     assert_eq!(statuses(&drafted, ["name,mass,price,fee\nc,-,$0.125,\n", "name,mass,price,fee\nc,1,free,\n"]), [0, 1]);
-    assert_contains(&draft("country,n\nNA,1\nZA,2\n", ""), "NA counts as a value here");
+    assert_contains(&draft("country,n\nNA,1\nZA,NA\n", ""), "NA counts as a value here");
 }
 
 #[test]
@@ -115,6 +120,7 @@ fn a_draft_understands_a_trailer_and_a_missing_header() {
         ("T0000005", "T{count+2}"),
         ("Total,31.75", "Total,{sum:amount}"),
         ("EOF", "EOF"),
+        ("Generated 2026-01-05 10:00", "Generated {any}"),
     ] {
         let drafted = draft(format!("name,amount\n{rows}{last}\n"), "");
         assert_contains(&drafted.replace('"', ""), &format!("trailer: {template}\n"));
@@ -128,7 +134,13 @@ fn a_draft_understands_a_trailer_and_a_missing_header() {
         "column_2: Float64\n  # How the sample is written. Every batch will be checked against this.\n  read:\n    header: false",
     );
     assert_contains(&drafted, "a sample of 3 rows");
-    for with_header in ["country,2019,2020\nAT,5,6\nBE,7,8\n", "0,1\n5,6\n7,8\n", "a,b\nx,y\n"] {
+    for headerless in ["Ann,$5.00\nBob,$6.00\nCy,$7\n", "H,20260105\nD,A1,10.5\nD,A2,11\nD,A3,2\nT,3\n"] {
+        let drafted = draft(headerless, "");
+        assert!(drafted.contains("header: false") && drafted.contains("of 3 rows"), "{drafted}");
+    }
+    for with_header in
+        ["country,2019,2020\nAT,5,6\nBE,7,8\n", "0,1\n5,6\n7,8\n", "sku,36,38\nA1,1,2\nA2,3,4\nA3,5,6\n", "a,b\nx,y\n"]
+    {
         assert!(!draft(with_header, "").contains("header"), "{with_header}");
     }
 }
@@ -144,11 +156,18 @@ fn every_sample_counts_and_a_key_is_unique_within_each() {
     let workdir = Workdir::with_files(&[
         ("days/1.csv", "id,day,note\n1,01/02/2013,\n2,01/02/2013,\n"),
         ("days/2.csv", "id,day,note\n1,01/13/2013,late\n"),
+        ("days/3.csv", "id,day,note\n"),
         ("3.json", r#"[{"id": "7", "note": "x", "extra": 1.5}]"#),
     ]);
-    for samples in ["days", "days/1.csv days/2.csv"] {
+    for samples in ["days", "days/1.csv days/2.csv days/3.csv"] {
         let drafted = workdir.run(&format!("infer {samples}")).stdout;
-        for line in ["2 samples of 3 rows", "note: String", "%m/%d/%Y", "    - rows_distinct: {columns_subset: id}"] {
+        for line in [
+            "3 samples of 3 rows",
+            "allow_empty",
+            "note: String",
+            "%m/%d/%Y",
+            "    - rows_distinct: {columns_subset: id}",
+        ] {
             assert_contains(&drafted, line);
         }
     }

@@ -9,6 +9,7 @@ mod headings;
 mod inference;
 mod nested;
 mod options;
+mod physical_types;
 mod properties;
 mod quoting;
 mod rows;

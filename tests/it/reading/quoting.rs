@@ -97,8 +97,19 @@ fn a_damaged_file_with_quoting_is_not_taken_for_a_dump() {
         "\"n\"\t\"text\"\n1\ta\n2\tb\n3\t\"c\"d\n",
         "n\ttext\n1\t\"say \"\"a\"\"\"\n2\tb\n3\tc\n4\t\"d\"e\n",
         "n\ttext\n1\ta\n2\tb\n3\t\"cut sh",
+        "n\ttext\n1\ta\n2\tb\n3\t\"line one\n",
+        "n,text\n1,\"say \"\"a\\\\b\"\"\"\n2,\"5\\\" disk\"\n",
         "n,text\n1,a\n2,b\n3,\"c\"d\n",
     ] {
         assert!(validate("schema: {n: Int64, text: String}", batch).verdict >= Verdict::Failed, "{batch}");
+    }
+}
+
+#[test]
+fn a_dump_may_have_escapes_and_no_quotes() {
+    let batch = "n\ttext\tm\n1\tc\\\\\t2\n1\ta\\\tb\\\nc\t2\n1\t\"x\\n\\\\N\t2\n1\t\\N\t2\n1\tplain\t2";
+    for block_bytes in [1, 7, 1000] {
+        let (_, found) = texts(&format!("{SCHEMA}read: {{quote: none, escape: backslash}}"), batch, block_bytes);
+        assert_eq!(json(&found), serde_json::json!(["c\\", "a\tb\nc", "\"x\n\\N", null, "plain"]));
     }
 }

@@ -33,9 +33,14 @@ fn a_preamble_may_be_as_wide_as_the_header() {
 
 #[test]
 fn a_row_above_the_header_is_data_even_with_one_bad_cell() {
-    for row in
-        ["2026-01-01,Fee,5\n", "2026-01-01,Fee,five\n", "2026-01-01,Fee,five\n\n", "soon,Fee,(5)\n", "NA,Fee,NA\n\n"]
-    {
+    for row in [
+        "2026-01-01,Fee,5\n",
+        "2026-01-01,Fee,five\n",
+        "2026-01-01,Fee,five\n\n",
+        "soon,Fee,(5)\n",
+        "NA,Fee,NA\n\n",
+        "0000-00-00,Fee,#N/A\n",
+    ] {
         assert!(validate(SCHEMA, format!("{row}{TABLE}")).verdict >= Verdict::Failed, "{row}");
     }
 }
@@ -80,6 +85,7 @@ fn a_last_line_that_could_be_data_stays_a_row() {
     for line in ["2026-01-10\n", "\nAcme Ltd\n", "Total,,1600\n"] {
         assert_eq!(validate(SCHEMA, format!("{TABLE}{line}")).rows.invalid, 1, "{line}");
     }
+    assert_eq!(validate("schema: {c: String, n: Int64}", "c,n\n# 1 Main St,1\n# 2 Main St\n").rows.invalid, 1);
     assert_eq!(validate("schema: {text: String}", "text\n----\n(1 row affected)\n").rows.total, 2);
     assert_eq!(validate("schema: {n: Int64}", "n\n---\n5\n\n(1 row affected)\n").rows.total, 1);
     assert_eq!(validate("schema: {a: String, b: String}", "a,b\n-,-\nx,\"y\n(2 rows)\"\n").rows.valid, 2);

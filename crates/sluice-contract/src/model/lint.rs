@@ -92,6 +92,7 @@ pub fn checks_against_schema(checks: &[Check], dataset: &Dataset, diagnostics: &
     let is_known = |name: &str| {
         declared_root(&declared, name).is_some()
             || roots.contains(name)
+            || dataset.ignores_name_case() && names.iter().any(|declared| declared.eq_ignore_ascii_case(name))
             || path::roots(name).any(|(root, _)| roots.contains(root))
     };
     let is_closed = schema.matching.complete && schema.matching.case_sensitive_colnames;

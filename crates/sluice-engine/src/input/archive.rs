@@ -94,6 +94,9 @@ fn read_error(error: io::Error) -> Stop {
 
 fn damaged(error: ZipError) -> Stop {
     Stop::Unreadable(match error {
+        ZipError::Io(cause) if cause.kind() == io::ErrorKind::Unsupported => {
+            format!("the zip archive cannot be read: {cause}; use Deflate")
+        }
         ZipError::Io(cause) => format!("the zip archive is damaged: {cause}"),
         other => format!("the zip archive cannot be read: {other}"),
     })

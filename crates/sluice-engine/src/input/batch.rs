@@ -161,16 +161,16 @@ impl<T> OpenedParts<'_, T> {
     }
 
     /// Checks that every part has the same columns as the first. `columns` returns each column's name and, if the
-    /// format has types, its type.
+    /// format has types, its type. It returns `None` for a part that is exempt.
     pub fn require_same_columns(
         &self,
         known: &KnownColumns,
-        columns: impl Fn(&T) -> Vec<(String, Option<ColumnType>)>,
+        columns: impl Fn(&T) -> Option<Vec<(String, Option<ColumnType>)>>,
     ) -> Result<(), Stop> {
-        let first = if self.files.len() > 1 { columns(&self.files[0]) } else { Vec::new() };
+        let Some(first) = self.files.iter().filter(|_| self.files.len() > 1).find_map(&columns) else { return Ok(()) };
         (1..self.files.len()).try_for_each(|part| {
             self.with(part, |file| {
-                let own = columns(file);
+                let Some(own) = columns(file) else { return Ok(()) };
                 let differing = (0..own.len().max(first.len())).find(|index| own.get(*index) != first.get(*index));
                 let Some(index) = differing else { return Ok(()) };
                 let [own, first] = [&own, &first].map(|columns| match columns.get(index) {

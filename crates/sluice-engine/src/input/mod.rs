@@ -59,6 +59,8 @@ pub struct Request<'a> {
     pub preserves_records: bool,
     /// See [`sluice_contract::model::Dataset::ignores_name_case`].
     pub ignores_name_case: bool,
+    /// Whether the schema accepts a stored type of the same kind as the declared one, whatever its width.
+    pub allows_other_widths: bool,
     /// The scans that an earlier attempt to read the batch has asked for. [`Batch::reader`] sets them.
     pub scans: Scans,
     pub limits: Limits,
@@ -69,7 +71,8 @@ pub struct Request<'a> {
 
 impl<'a> Request<'a> {
     fn wants(&self, column: &str) -> bool {
-        self.wants_all || self.named.contains(column)
+        let is_other_spelling = || self.named.iter().any(|name| name.eq_ignore_ascii_case(column));
+        self.wants_all || self.named.contains(column) || self.ignores_name_case && is_other_spelling()
     }
 
     fn known_names(&self) -> IndexSet<&'a str> {

@@ -24,12 +24,17 @@ pub struct ColumnProfile {
     pub has_negatives: bool,
     /// The least and the greatest value of an integer column.
     pub range: Option<(i128, i128)>,
-    /// Whether every text is short and has no space.
+    /// Whether every text looks like a code, and not like a word or a name.
     pub is_code_like: bool,
     /// Whether some date would be another one with its day and month swapped.
     pub has_day_unlike_month: bool,
     /// How often each value of a text column occurs, as long as they are few and short.
     pub counts: Option<BTreeMap<String, u64>>,
+}
+
+pub(super) fn is_code(text: &str) -> bool {
+    let is_word = text.contains(char::is_lowercase) && !text.contains(|c: char| c.is_ascii_digit());
+    text.len() <= MAX_CODE_BYTES && !text.contains(' ') && !is_word
 }
 
 impl ColumnProfile {
@@ -77,7 +82,7 @@ impl ColumnProfile {
             }
             (Value::Float(value), _) => self.has_negatives |= value < 0.0,
             (Value::Text(text), _) => {
-                self.is_code_like &= text.len() <= MAX_CODE_BYTES && !text.contains(' ');
+                self.is_code_like &= is_code(text);
                 self.count(text, 1);
             }
         }

@@ -28,6 +28,10 @@ static AMOUNT: LazyLock<Regex> = LazyLock::new(|| {
         .expect("the pattern is valid")
 });
 
+pub fn is_amount(text: &str) -> bool {
+    AMOUNT.is_match(text)
+}
+
 #[derive(Default)]
 pub struct Markers(IndexMap<String, ColumnMarkers>);
 
@@ -39,6 +43,8 @@ struct ColumnMarkers {
     has_other_typed_values: bool,
     has_text: bool,
     has_decimal_commas: bool,
+    /// Whether some text is not two capital letters, among which `NA` is Namibia.
+    has_other_than_country_codes: bool,
 }
 
 impl Markers {
@@ -68,8 +74,12 @@ impl Markers {
     /// Returns the words that mean null, unless Sluice takes them for null anyway wherever they occur.
     pub fn null_values(&self) -> Option<Vec<String>> {
         let is_sure = |word: &str| SURE_NULL_WORDS.iter().any(|sure| sure.eq_ignore_ascii_case(word));
-        let found =
-            || self.0.values().flat_map(|column| column.words.iter().map(move |word| (word, column.is_typed())));
+        let found = || {
+            self.0
+                .values()
+                .filter(|column| column.has_other_than_country_codes || !column.has_text)
+                .flat_map(|column| column.words.iter().map(move |word| (word, column.is_typed())))
+        };
         let words: BTreeSet<_> =
             found().filter(|(word, is_typed)| *is_typed || is_sure(word)).map(|(word, _)| word).collect();
         let needs_option = found().any(|(word, is_typed)| words.contains(word) && !(is_typed && is_null_word(word)));
@@ -104,6 +114,8 @@ impl ColumnMarkers {
             self.words.insert(text.to_owned());
             return;
         }
+        self.has_other_than_country_codes |=
+            !text.is_empty() && (text.len() != 2 || !text.bytes().all(|byte| byte.is_ascii_uppercase()));
         if text.is_empty() || self.has_text {
             return;
         }

@@ -66,7 +66,7 @@ impl Profiler<'_> {
         let mut options = options.clone();
         let mut markers = Markers::default();
         if self.is_untyped(&parts[..1.min(parts.len())], &options)? {
-            options.header = structure::lacks_header(self, &parts[..1], &options)?.then_some(false);
+            options = structure::with_header_option(self, &parts, &options)?;
             options.trailer = structure::trailer(self, &parts[..1], &options)?;
             markers = Markers::find(self, &parts, &options)?;
         }

@@ -6,22 +6,49 @@ use regex::Regex;
 use sluice_contract::model::{ReadOptions, Trailer};
 
 use super::Profiler;
-use super::markers::may_mean_null;
+use super::column::is_code;
+use super::markers::{is_amount, may_mean_null};
 use super::sent_rows::{cell, rows_of};
 use crate::input::{Family, Part, Reader, SentRow, Stop};
 
-/// Whether the first row looks like the rows below it: it has a number or a date wherever they do, or shares values with
-/// them.
-pub fn lacks_header(profiler: &Profiler, parts: &[Part], options: &ReadOptions) -> Result<bool, Stop> {
+/// Returns the options with `header: false` if the samples have no header. A record that opens the file, as `H,20260131`
+/// does, is then skipped.
+pub fn with_header_option(profiler: &Profiler, parts: &[Part], options: &ReadOptions) -> Result<ReadOptions, Stop> {
+    let mut headerless = ReadOptions { header: Some(false), ..options.clone() };
+    let mut rows = first_rows(profiler, parts, &headerless)?;
+    if let [first, second, ..] = &rows[..]
+        && ["H", "HDR", "HEADER"].contains(&cell(first, 0))
+        && second.raw.is_some()
+    {
+        headerless.skip_lines = Some(1);
+        rows = first_rows(profiler, parts, &headerless)?;
+    }
+    Ok(if starts_with_data(&rows, options) { headerless } else { options.clone() })
+}
+
+/// Returns the first rows of the first file, and of further files if those are too few to go by.
+fn first_rows(profiler: &Profiler, parts: &[Part], options: &ReadOptions) -> Result<Vec<SentRow>, Stop> {
+    const ENOUGH_ROWS: usize = 3;
     const MAX_ROWS: usize = 200;
-    let headerless = ReadOptions { header: Some(false), ..options.clone() };
-    let first_block =
-        |reader: &dyn Reader| reader.cut(reader.start())?.map_or(Ok(Vec::new()), |block| rows_of(reader, &block));
-    let rows = match profiler.read_untyped(parts, &headerless, first_block) {
-        Err(Stop::Unreadable(_)) => return Ok(false),
-        rows => rows?,
-    };
-    let Some((first, below)) = rows[..rows.len().min(MAX_ROWS)].split_first() else { return Ok(false) };
+    let mut rows = Vec::new();
+    for part in parts.chunks(1) {
+        let first_block =
+            |reader: &dyn Reader| reader.cut(reader.start())?.map_or(Ok(Vec::new()), |block| rows_of(reader, &block));
+        match profiler.read_untyped(part, options, first_block) {
+            Err(Stop::Unreadable(_)) => break,
+            found => rows.extend(found?.into_iter().take(MAX_ROWS)),
+        }
+        if rows.len() >= ENOUGH_ROWS {
+            break;
+        }
+    }
+    Ok(rows)
+}
+
+/// Whether the first row looks like the rows below it: it has a number, a date or a code wherever they do, or shares
+/// values with them.
+fn starts_with_data(rows: &[SentRow], options: &ReadOptions) -> bool {
+    let Some((first, below)) = rows.split_first() else { return false };
     let width = first.cells.len();
     let is_title = (0..width).filter(|column| !cell(first, *column).is_empty()).count() * 2 <= width;
     // A data frame whose columns have no names numbers them from 0.
@@ -36,17 +63,21 @@ pub fn lacks_header(profiler: &Profiler, parts: &[Part], options: &ReadOptions) 
         let others =
             below.iter().take(below.len().saturating_sub(1).max(1)).map(|row| cell(row, column)).filter(is_value);
         let own = cell(first, column);
-        match Family::shared_by(others.clone()) {
-            Some(family) if !family.could_read(&options.spelling, own) => return Ok(false),
+        let are_all = |test: fn(&str) -> bool| others.clone().next().is_some() && others.clone().all(test);
+        // A lone row has only itself to show which types its columns have.
+        match Family::shared_by(others.clone().chain(below.is_empty().then_some(own))) {
+            Some(family) if !family.could_read(&options.spelling, own) => return false,
             Some(_) => looks_like_data |= !is_year(own) || others.clone().any(is_year),
+            None if are_all(is_amount) && is_amount(own) => looks_like_data = true,
+            None if are_all(is_amount) || are_all(is_code) && !is_code(own) => return false,
             None => looks_like_data |= !is_repeated && others.clone().any(|other| other == own),
         }
     }
-    Ok(looks_like_data && !is_title && !is_numbering)
+    looks_like_data && !is_title && !is_numbering
 }
 
 static LABEL: LazyLock<Regex> = LazyLock::new(|| {
-    let closing = "trailer|trl|tlr|footer|eof|end";
+    let closing = "trailer|trl|tlr|footer|eof|end|generated|created|exported|printed";
     let summary = "(?:grand )?totals?|summe?|(?:row|record)?[ _]?count|records?|rows";
     Regex::new(&format!(r"(?i)^\W*(?:({closing})|{summary})(?:[^a-z]|$)")).expect("the pattern is valid")
 });
@@ -86,9 +117,11 @@ pub fn trailer(profiler: &Profiler, parts: &[Part], options: &ReadOptions) -> Re
             Some(line) => line.split(delimiter).map(|cell| cell.trim_matches('"')).collect(),
             None => last.cells.iter().map(|cell| cell.as_ref().map_or("", |cell| &cell.text)).collect(),
         };
-        let label = LABEL.captures(cells[0]);
-        let is_nines = cells[0].bytes().all(|byte| byte == b'9');
-        let is_record_type = last.raw.is_some() && (is_nines || cells[0].starts_with(char::is_alphabetic));
+        let label = LABEL.captures(cells.iter().find(|cell| !cell.is_empty()).unwrap_or(&""));
+        let is_nines = !cells[0].is_empty() && cells[0].bytes().all(|byte| byte == b'9');
+        let is_record_type = is_nines
+            || ["T", "Z"].contains(&cells[0])
+            || last.raw.is_some() && cells[0].starts_with(char::is_alphabetic);
         if label.is_none() && !is_record_type || cells.iter().any(|cell| cell.contains(['{', '\n', '\r'])) {
             return Ok(None);
         }
@@ -100,8 +133,12 @@ pub fn trailer(profiler: &Profiler, parts: &[Part], options: &ReadOptions) -> Re
             _ => totals.template_of(text, field, &mut figures),
         });
         let template = pieces.collect::<Vec<_>>().join(&delimiter.to_string());
-        let closes_file = last.raw.is_some() && label.is_some_and(|label| label.get(1).is_some());
-        let is_trailer = closes_file || !figures.is_empty() && (last.raw.is_some() || !totals.has_labels);
+        // A line that is as wide as the rows could be one, so it needs more to show for itself.
+        let is_trailer = match (&last.raw, label) {
+            (Some(_), label) => !figures.is_empty() || label.is_some_and(|label| label.get(1).is_some()),
+            (None, Some(_)) => !totals.has_labels && figures.iter().any(|figure| !figure.starts_with("count+")),
+            (None, None) => figures.len() > 1,
+        };
         Ok(is_trailer.then(|| template.trim_end_matches(delimiter).to_owned().try_into().ok()).flatten())
     })
 }
@@ -113,7 +150,10 @@ impl Totals {
         profiler.for_each_block(reader, |block| {
             for row in rows_of(reader, &block)?.iter().filter(|row| row.line != last.line) {
                 totals.rows += 1;
-                totals.has_labels |= LABEL.is_match(cell(row, 0));
+                totals.has_labels |= (0..row.cells.len())
+                    .map(|column| cell(row, column))
+                    .find(|text| !text.is_empty())
+                    .is_some_and(|text| LABEL.is_match(text));
                 for (column, (_, sums)) in totals.sums.iter_mut().enumerate() {
                     sums.iter_mut().zip(both_readings(cell(row, column))).for_each(|(sum, value)| *sum += value);
                 }

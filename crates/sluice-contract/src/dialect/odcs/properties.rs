@@ -121,7 +121,10 @@ impl<'a> Reader<'a> {
             Some("integer") if matches!(&*format, "u64" | "i128" | "u128") => {
                 ColumnType::Decimal { precision: Some(ColumnType::MAX_DIGITS), scale: Some(0) }
             }
-            Some("integer") => ColumnType::INT64,
+            // Snowflake's integers are `NUMBER(38,0)`.
+            Some("integer") => physical
+                .filter(|physical| matches!(physical, ColumnType::Decimal { precision: Some(19..), scale: Some(0) }))
+                .unwrap_or(ColumnType::INT64),
             Some("number") => physical
                 .filter(|physical| matches!(physical, ColumnType::Decimal { .. }))
                 .unwrap_or(ColumnType::FLOAT64),

@@ -62,6 +62,7 @@ pub fn layout<'a>(
     let mut converters = HashMap::new();
     for (column, heading) in columns.iter_mut().enumerate().filter(|(column, _)| !unsupported.contains_key(column)) {
         let target = schema.get_at_index(column).and_then(|(_, field)| text_target(field, &heading.name, request));
+        let target = target.or_else(|| declared_target(heading, request));
         let converter = match target {
             Some(kind) => Some(ColumnConverter::from_text(&heading.name, kind, request)),
             None => ColumnConverter::of(&heading.name, &heading.kind, request),
@@ -72,6 +73,27 @@ pub fn layout<'a>(
         }
     }
     (Layout { columns, ordered: true, notices, read, unsupported, ..Layout::default() }, converters)
+}
+
+/// Returns the declared type, if the schema accepts the stored one although that may hold other values: a wider number
+/// for a decimal, or text for JSON.
+fn declared_target(Heading { name, kind: stored, .. }: &Heading, request: &Request) -> Option<ColumnType> {
+    let [declared] = request.types_of(name)[..] else { return None };
+    let is_needed = match (declared, stored) {
+        (&ColumnType::Decimal { precision, scale: Some(scale) }, _) if declared.admits_loosely(stored) => {
+            let whole_digits = precision.unwrap_or(ColumnType::MAX_DIGITS).saturating_sub(scale);
+            match *stored {
+                ColumnType::Decimal { precision: Some(digits), scale: Some(places) } => {
+                    places > scale || digits.saturating_sub(places) > whole_digits
+                }
+                ColumnType::Integer { bits, .. } => u32::from(whole_digits) <= (u128::MAX >> (128 - bits)).ilog10(),
+                ref other => other.is_numeric(),
+            }
+        }
+        (ColumnType::Struct(_) | ColumnType::List(_), ColumnType::String) => true,
+        _ => false,
+    };
+    (is_needed && request.allows_other_widths).then(|| declared.clone())
 }
 
 /// Returns the type that a column's values are parsed as, if Polars has no type that is sure to hold them. Each value

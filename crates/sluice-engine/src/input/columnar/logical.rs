@@ -11,7 +11,7 @@ use polars_arrow::array::{
 };
 use polars_arrow::datatypes::ExtensionType;
 use polars_arrow::types::{NativeType, days_ms, months_days_ns};
-use sluice_contract::model::ColumnType;
+use sluice_contract::model::{ColumnType, Tz};
 
 use super::types::series_of;
 use super::zones::{self, change_leaves};
@@ -76,10 +76,10 @@ pub fn normalize(field: &mut ArrowField) {
         ArrowDataType::Dictionary(_, values, _) if Logical::of(values).is_some() => {
             problem = Some("dictionary of intervals or decimals".to_owned());
         }
-        ArrowDataType::Timestamp(_, zone) => {
-            if TimeZone::opt_try_new(zone.clone()).is_err() && zones::fixed_zone(dtype).is_none() {
-                problem = Some("timestamp in an unknown time zone".to_owned());
-            }
+        ArrowDataType::Timestamp(_, Some(zone))
+            if TimeZone::opt_try_new(Some(zone.clone())).is_err() && zone.parse::<Tz>().is_err() =>
+        {
+            problem = Some("timestamp in an unknown time zone".to_owned());
         }
         _ => {}
     });

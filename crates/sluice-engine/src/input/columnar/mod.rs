@@ -47,6 +47,11 @@ pub trait ColumnFile: Sync {
     /// with the zones of [`zones::for_polars`].
     fn schema(&self) -> &ArrowSchema;
 
+    /// Returns false only if the file is known to be empty without reading it.
+    fn has_rows(&self) -> bool {
+        true
+    }
+
     fn cut(&self, cursor: Cursor, limits: BlockLimits) -> Result<Option<Block>, Stop>;
 
     /// The block's first `rows` values of one column.
@@ -65,6 +70,8 @@ fn catch_decode_errors<T>(format: &str, location: &str, read: impl FnOnce() -> P
 
 pub struct Columnar<'a, F> {
     parts: OpenedParts<'a, F>,
+    /// The part whose schema the layout is made from.
+    main: usize,
     layout: Layout,
     /// For each column of the layout, whether it is decoded during validation.
     decoded: Vec<bool>,
@@ -84,7 +91,10 @@ impl<'a, F: ColumnFile> Columnar<'a, F> {
                 .map(|field| (field.name.to_string(), zones::column_type_of(&logical::converted(field))));
             catch_decode_errors(F::FORMAT, "its schema", || Ok(typed.collect::<Vec<_>>()))
         };
-        let own = parts.with(0, types)?;
+        // A writer that has no rows cannot know its columns' types.
+        let is_compared = |file: &F| file.has_rows() || !request.options.allows(request.options.skip_empty_files);
+        let main = parts.files.iter().position(is_compared).unwrap_or(0);
+        let own = parts.with(main, types)?;
         request.check_column_limit(own.len())?;
         let known = request.known_columns();
         if let Some(column_index) = own.iter().position(|(_, kind)| kind.depth() >= request.limits.nesting) {
@@ -95,10 +105,11 @@ impl<'a, F: ColumnFile> Columnar<'a, F> {
             ));
         }
         parts.require_same_columns(&known, |file| {
-            types(file).into_iter().flatten().map(|(name, kind)| (name, Some(kind))).collect()
+            let typed = types(file).into_iter().flatten().map(|(name, kind)| (name, Some(kind)));
+            is_compared(file).then(|| typed.collect())
         })?;
 
-        let (mut layout, converters) = headings::layout(parts.files[0].schema(), own, request);
+        let (mut layout, converters) = headings::layout(parts.files[main].schema(), own, request);
         let local_zones = assign_local_zones(&mut layout.columns, request);
 
         // A declared column is decoded even if no rule reads it, since only decoding shows that it is undamaged.
@@ -117,6 +128,7 @@ impl<'a, F: ColumnFile> Columnar<'a, F> {
 
         Ok(Self {
             parts,
+            main,
             layout,
             decoded,
             local_zones,
@@ -256,7 +268,7 @@ impl<F: ColumnFile> Reader for Columnar<'_, F> {
     fn decode_all_columns(&self, block: &Block) -> Result<(usize, Vec<OutputColumn>), Stop> {
         let whole =
             |column_index| self.whole(column_index, self.cells(block, column_index, &mut HashMap::new())?.series);
-        Ok((rows_of(block), (0..self.parts.files[0].schema().len()).map(whole).collect::<Result<_, Stop>>()?))
+        Ok((rows_of(block), (0..self.parts.files[self.main].schema().len()).map(whole).collect::<Result<_, Stop>>()?))
     }
 
     fn empty_columns(&self) -> Result<Vec<OutputColumn>, Stop> {
@@ -268,7 +280,7 @@ impl<F: ColumnFile> Reader for Columnar<'_, F> {
             let read = self.converters.get(&column_index).and_then(|converter| converter.read(&stored));
             self.whole(column_index, read.map_or(stored, |cells| cells.series))
         };
-        self.parts.files[0].schema().iter_values().enumerate().map(empty).collect()
+        self.parts.files[self.main].schema().iter_values().enumerate().map(empty).collect()
     }
 
     fn look_up(&self, block: &Block, lookups: &[Lookup]) -> Result<Vec<SentRow>, Stop> {

@@ -3,7 +3,11 @@
 use std::io::{BufReader, Read, Seek, SeekFrom};
 use std::sync::Arc;
 
-use polars_parquet::read::FileMetadata;
+use polars_parquet::parquet::encoding::Encoding as PageEncoding;
+
+use polars_parquet::parquet::error::ParquetResult;
+use polars_parquet::parquet::page::split_buffer;
+use polars_parquet::read::{BasicDecompressor, FileMetadata};
 use polars_parquet_format::thrift::protocol::TCompactInputProtocol;
 use polars_parquet_format::{Encoding, PageHeader};
 
@@ -40,6 +44,33 @@ impl ChunkPages {
         self.totals.push((values_before + count(values), bytes_before.saturating_add(decoded)));
     }
 
+    /// Replaces the estimates for a chunk whose values share prefixes. Each page starts with the lengths of those.
+    pub fn measure_prefixes(&mut self, mut pages: BasicDecompressor) -> ParquetResult<()> {
+        const VALUES_PER_STEP: usize = 64;
+        pages.read_dict_page()?;
+        let (estimates, mut totals) = (std::mem::take(&mut self.totals), (0, 0));
+        for (index, (end, estimate)) in estimates.iter().enumerate() {
+            let Some(page) = pages.next().transpose()?.map(|page| page.decompress(&mut pages)).transpose()? else {
+                break;
+            };
+            let mut lengths = Vec::new();
+            if page.encoding() == PageEncoding::DeltaByteArray {
+                decode_lengths(split_buffer(&page)?.values, page.num_values(), &mut lengths);
+            }
+            let (steps, before) = (lengths.len().div_ceil(VALUES_PER_STEP).max(1) as u64, totals.0);
+            let own_bytes = estimate - index.checked_sub(1).map_or(0, |previous| estimates[previous].1);
+            let mut prefixes = lengths.chunks(VALUES_PER_STEP).map(|lengths| lengths.iter().sum::<u64>());
+            for step in 1..=steps {
+                totals = (
+                    before + (end - before) * step / steps,
+                    totals.1 + own_bytes / steps + prefixes.next().unwrap_or(0),
+                );
+                self.totals.push(totals);
+            }
+        }
+        Ok(())
+    }
+
     /// Estimates the decoded bytes of the first `share` of the chunk's values.
     pub fn bytes_before(&self, share: f64) -> f64 {
         let values = share * self.totals.last().map_or(0, |(values, _)| *values) as f64;
@@ -49,6 +80,34 @@ impl ChunkPages {
         let within = (values - start.0 as f64) / (end.0 - start.0).max(1) as f64;
         start.1 as f64 + within * (end.1 - start.1) as f64
     }
+}
+
+/// Decodes at most `max_count` lengths in the encoding DELTA_BINARY_PACKED, for which Polars' decoder is private. It stops
+/// where the bytes are malformed.
+fn decode_lengths(mut bytes: &[u8], max_count: usize, lengths: &mut Vec<u64>) -> Option<()> {
+    fn varint(bytes: &mut &[u8]) -> Option<u64> {
+        let digits = bytes.split_off(..=bytes.iter().take(10).position(|byte| *byte < 0x80)?)?;
+        Some(digits.iter().rev().fold(0, |value, byte| value << 7 | u64::from(byte & 0x7F)))
+    }
+    let signed = |zigzag: u64| (zigzag >> 1 ^ (zigzag & 1).wrapping_neg()) as u32;
+    let [block_values, miniblocks, count, first] = [(); 4].map(|()| varint(&mut bytes));
+    let (per_miniblock, count) = (block_values?.checked_div(miniblocks?)? as usize, max_count.min(count? as usize));
+    let mut length = signed(first?);
+    lengths.push(length.into());
+    while lengths.len() < count {
+        let least_delta = signed(varint(&mut bytes)?);
+        for width in bytes.split_off(..miniblocks? as usize)?.iter().map(|width| usize::from(*width).min(32)) {
+            let packed = bytes.split_off(..per_miniblock.checked_mul(width)? / 8)?;
+            for start in (0..per_miniblock.min(count - lengths.len())).map(|index| index * width) {
+                let word =
+                    packed.iter().skip(start / 8).take(5).rev().fold(0, |word, byte| word << 8 | u64::from(*byte));
+                length =
+                    length.wrapping_add(least_delta).wrapping_add((word >> (start % 8) & ((1 << width) - 1)) as u32);
+                lengths.push(length.into());
+            }
+        }
+    }
+    Some(())
 }
 
 /// Returns the pages of each column chunk of each row group. It verifies those of every column, declared or not, since any

@@ -1,16 +1,15 @@
 //! Parquet, a slice of a row group at a time. The file's statistics are never consulted.
 
-use std::collections::BTreeSet;
 use std::io::Cursor as ByteCursor;
 use std::sync::Arc;
 
-use polars::prelude::{ArrowSchema, Series, polars_bail, polars_ensure};
+use polars::prelude::{ArrowSchema, PolarsResult, Series, polars_bail, polars_ensure};
 use polars_parquet::read::{
     BasicDecompressor, ColumnChunkMetadata, FileMetadata, Filter, PageReader, PhysicalType, column_iter_to_arrays,
 };
 
 use super::pages::{self, ChunkPages};
-use super::sizes::{BlockLimits, variable_bytes};
+use super::sizes::BlockLimits;
 use super::{ColumnFile, catch_decode_errors, logical, parquet_schema};
 use crate::input::source::Source;
 use crate::input::{Block, Cursor, Request, Stop, unreadable};
@@ -47,7 +46,16 @@ impl ParquetFile {
             .row_groups
             .iter()
             .try_for_each(|group| request.scratch.spend_budget(group.total_byte_size() as u64))?;
-        let pages = pages::scan(&source, &metadata, request.scratch)?;
+        let mut pages = pages::scan(&source, &metadata, request.scratch)?;
+        let chunks =
+            metadata.row_groups.iter().flat_map(|group| group.parquet_columns()).zip(pages.iter_mut().flatten());
+        for (chunk, pages) in chunks.filter(|(_, pages)| pages.shares_prefixes) {
+            request.scratch.check_cancelled()?;
+            // A damaged page is left for the decoder to report, if its column is read at all.
+            let _ = catch_decode_errors(Self::FORMAT, "a page", || {
+                Ok(pages.measure_prefixes(decompressor(&source, chunk)?)?)
+            });
+        }
         let known = request.known_columns();
         let labels = schema.iter_names().enumerate().map(|(index, name)| known.label(index, name)).collect();
         Ok(Self { source, metadata, schema, labels, pages })
@@ -61,25 +69,21 @@ impl ParquetFile {
         let variable: Vec<_> = chunks.filter(|(chunk, _)| has_variable_size(chunk)).collect();
         // A page is decompressed whole, so blocks that are smaller than one would only repeat that work.
         limits.bytes = variable.iter().map(|(_, pages)| pages.largest_page as usize).fold(limits.bytes, usize::max);
-        let sharing = variable.iter().filter(|(_, pages)| pages.shares_prefixes);
-        let roots: BTreeSet<_> =
-            sharing.filter_map(|(chunk, _)| self.schema.index_of(chunk.descriptor().path_in_schema.first()?)).collect();
-        let sampled_bytes: usize = roots.into_iter().map(|column| self.sampled_row_bytes(start, column)).sum();
         limits.rows_that_fit(total - first, |rows| {
             let [from, to] = [first, first + rows].map(|row| row as f64 / total as f64);
             let in_pages: f64 =
                 variable.iter().map(|(_, pages)| pages.bytes_before(to) - pages.bytes_before(from)).sum();
-            (in_pages as usize).max(rows.saturating_mul(sampled_bytes))
+            in_pages as usize
         })
     }
+}
 
-    /// Decodes a few rows of a column, and returns their mean size. An error is left for the block's decoding to report.
-    fn sampled_row_bytes(&self, start: Cursor, column: usize) -> usize {
-        const SAMPLE_ROWS: usize = 64;
-        let rows = SAMPLE_ROWS.min(self.metadata.row_groups[start.group].num_rows() - start.offset as usize);
-        self.column(&Block { start, ..Block::default() }, column, rows)
-            .map_or(0, |sample| variable_bytes(&sample) / rows)
-    }
+/// The chunk is memory-mapped instead of read, so that a slice of a huge row group touches only its own pages.
+fn decompressor(source: &Source, chunk: &ColumnChunkMetadata) -> PolarsResult<BasicDecompressor> {
+    let Ok(Some(bytes)) = source.mapped(chunk.byte_range()) else {
+        polars_bail!(ComputeError: "the column lies outside the file")
+    };
+    Ok(BasicDecompressor::new(PageReader::new(ByteCursor::new(bytes), chunk, Vec::new(), usize::MAX), Vec::new()))
 }
 
 fn has_variable_size(chunk: &ColumnChunkMetadata) -> bool {
@@ -97,6 +101,10 @@ impl ColumnFile for ParquetFile {
     const FORMAT: &str = "Parquet";
     fn schema(&self) -> &ArrowSchema {
         &self.schema
+    }
+
+    fn has_rows(&self) -> bool {
+        self.metadata.num_rows > 0
     }
 
     fn cut(&self, mut start: Cursor, limits: BlockLimits) -> Result<Option<Block>, Stop> {
@@ -123,13 +131,7 @@ impl ColumnFile for ParquetFile {
             };
             let (mut pages, mut types) = (Vec::new(), Vec::new());
             for leaf in leaves {
-                // The column is memory-mapped instead of read, so that a slice of a huge row group touches only its own
-                // pages.
-                let Ok(Some(bytes)) = self.source.mapped(leaf.byte_range()) else {
-                    polars_bail!(ComputeError: "the column lies outside the file")
-                };
-                let reader = PageReader::new(ByteCursor::new(bytes), leaf, Vec::new(), usize::MAX);
-                pages.push(BasicDecompressor::new(reader, Vec::new()));
+                pages.push(decompressor(&self.source, leaf)?);
                 types.push(&leaf.descriptor().descriptor.primitive_type);
             }
             let (arrays, _) = column_iter_to_arrays(

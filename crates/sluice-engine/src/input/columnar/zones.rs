@@ -19,7 +19,7 @@ pub fn change_leaves(field: &mut ArrowField, change: &mut impl FnMut(&mut ArrowD
     }
 }
 
-pub fn fixed_zone(dtype: &ArrowDataType) -> Option<Tz> {
+fn fixed_zone(dtype: &ArrowDataType) -> Option<Tz> {
     let ArrowDataType::Timestamp(_, Some(name)) = dtype else { return None };
     name.parse().ok().filter(|zone| matches!(zone, Tz::Fixed(_)))
 }

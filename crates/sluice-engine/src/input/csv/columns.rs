@@ -1,5 +1,7 @@
 //! Decides which of a CSV file's fields are columns, and names them.
 
+use std::collections::HashSet;
+
 use indexmap::IndexSet;
 
 use super::Csv;
@@ -52,7 +54,13 @@ impl Csv {
         let unnamed: Vec<_> = fields.iter().filter(|field| !is_filled(&cells[**field])).collect();
         // A single one keeps its empty name, by which a contract knows the index column of a data frame.
         if may_number && unnamed.len() > 1 {
-            unnamed.into_iter().for_each(|field| cells[*field] = numbered_name(*field));
+            let headings: HashSet<_> = cells.iter().cloned().collect();
+            for field in unnamed {
+                cells[*field] = numbered_name(*field);
+                while headings.contains(&cells[*field]) {
+                    cells[*field].push('_');
+                }
+            }
             self.read.number_unnamed_columns = Some(true);
             if options.number_unnamed_columns.is_none() {
                 self.notice("number_unnamed_columns", "columns without a heading were named by their position");

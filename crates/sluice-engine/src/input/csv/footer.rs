@@ -17,8 +17,9 @@ use crate::input::{Request, Scan, Stop, unreadable};
 
 /// The row counts of SQL Server, psql, Oracle, Db2 and MySQL.
 static ROW_COUNT: LazyLock<Regex> = LazyLock::new(|| {
-    let in_brackets = r"\(([0-9]+) (?:row|record|zeile|ligne|fila)[\w() ]*\)";
-    let bare = r"([0-9]+|no) (?:row|record)(?:s|\(s\))? (?:selected|affected|returned|in set)(?: \([\w. ]+\))?\.?";
+    let in_brackets = r"\(([0-9][0-9,]*) (?:row|record|zeile|ligne|fila)[\w() ]*\)";
+    let bare =
+        r"([0-9][0-9,]*|no) (?:row|record)(?:s|\(s\))? (?:selected|affected|returned|in set)(?: \([\w. ]+\))?\.?";
     Regex::new(&format!("(?i)^(?:{in_brackets}|{bare})$")).expect("the pattern is valid")
 });
 static CLOSING_WORDS: LazyLock<Regex> = LazyLock::new(|| {
@@ -40,7 +41,7 @@ pub(super) fn footer_line(cells: &[String]) -> Option<FooterLine> {
     let text = Some(first.trim()).filter(|text| text.contains(' '))?;
     match ROW_COUNT.captures(text).and_then(|found| found.get(1).or(found.get(2))) {
         Some(count) if count.as_str().eq_ignore_ascii_case("no") => Some(FooterLine::RowCount(0)),
-        Some(count) => count.as_str().parse().ok().map(FooterLine::RowCount),
+        Some(count) => count.as_str().replace(',', "").parse().ok().map(FooterLine::RowCount),
         None if CLOSING_WORDS.is_match(text) => Some(FooterLine::Closing),
         None => (text.starts_with("# ") && rest.is_empty()).then_some(FooterLine::Comment),
     }
@@ -80,6 +81,8 @@ impl Csv {
                 // A sheet's rows have no width that would tell a comment from a row.
                 Some(FooterLine::Comment) if self.header.len() > 1 && !self.is_sheet => is_found = true,
                 Some(FooterLine::RowCount(count)) if rows.is_none() => (rows, is_found) = (Some(count), true),
+                // If a row starts like a comment, the comment may be a row that was cut off.
+                _ if line.starts_with(b"#") && rows.is_none() => return Ok(None),
                 _ => return Ok(is_found.then(|| Footer { offset: start + past_line_end(&tail, end) as u64, rows })),
             }
             if line_start == 0 {
@@ -114,10 +117,11 @@ impl Csv {
         let underlines = |(dashes, heading): (&&[u8], &String)| {
             dashes.len() >= heading.trim().chars().count() && dashes.iter().all(|byte| *byte == b'-')
         };
-        // One or two dashes often stand for a missing value.
+        // One or two dashes often stand for a missing value, so those count only if they are as long as their headings.
+        let is_exact = dashes.iter().zip(cells).all(|(dashes, heading)| dashes.len() == heading.chars().count());
         if dashes.len() == cells.len()
             && dashes.iter().zip(cells).all(underlines)
-            && dashes.iter().any(|cell| cell.len() > 2)
+            && dashes.iter().any(|cell| cell.len() > if is_exact { 1 } else { 2 })
         {
             self.advance(&line);
             self.read.skip_underline = Some(true);

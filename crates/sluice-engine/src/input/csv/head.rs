@@ -71,7 +71,8 @@ impl<'a> Head<'a> {
             return Ok(Candidate { dialect, start: 0, known: 0, is_regular: true, fields: first.cells.len() });
         }
         let score = |candidate: &Candidate| {
-            (candidate.known, candidate.is_regular, if candidate.is_regular { candidate.fields } else { 0 })
+            let (fields, start) = if candidate.is_regular { (candidate.fields, candidate.start) } else { (0, 0) };
+            (candidate.known, candidate.is_regular, fields, std::cmp::Reverse(start))
         };
         let usual = self.candidate_for(dialect);
         let others = DELIMITERS.into_iter().filter(|other| *other != dialect.delimiter);
@@ -153,15 +154,22 @@ impl<'a> Head<'a> {
     /// A row of data may have one bad cell too, so one is enough only if the row is set apart in some other way.
     fn is_preamble(&self, row: &HeadRow, is_before_gap: bool, header: &HeadRow, below: &[HeadRow]) -> bool {
         let is_comment = ["# ", "##", "// ", "-- "].iter().any(|mark| row.cells[0].trim_start().starts_with(mark));
-        let (mut fits, mut misfits, mut has_label) = (0, usize::from(is_comment), is_comment);
-        for (field, (cell, heading)) in row.cells.iter().zip(&header.cells).enumerate() {
-            match self.fits_column(cell.trim(), heading, below.iter().filter_map(|row| row.cells.get(field))) {
-                Some(true) => fits += 1,
-                Some(false) => (misfits, has_label) = (misfits + 1, has_label || field == 0),
-                None => {}
+        let cells = row.cells.iter().zip(&header.cells).enumerate().filter_map(|(field, (cell, heading))| {
+            Some((cell, self.fits_column(cell.trim(), heading, below.iter().filter_map(|row| row.cells.get(field)))?))
+        });
+        let typed: Vec<_> = cells.collect();
+        let fits = typed.iter().filter(|(_, fits)| *fits).count();
+        let misfits = typed.len() - fits + usize::from(is_comment);
+        // Bad cells in data are mostly digits or markers such as `#N/A`, and a preamble starts with a word.
+        let is_word = |cell: &str| cell.trim().starts_with(char::is_alphabetic);
+        let first_fits = self.fits_column(row.cells[0].trim(), &header.cells[0], below.iter().map(|row| &row.cells[0]));
+        match () {
+            () if first_fits == Some(true) => false,
+            () if is_before_gap => misfits > 0 && misfits >= fits,
+            () => {
+                misfits > fits && (is_comment || misfits > 1 && typed.iter().any(|(cell, fits)| !fits && is_word(cell)))
             }
         }
-        misfits > fits && (misfits > 1 || is_before_gap || is_comment) || misfits == fits && has_label && is_before_gap
     }
 
     /// Whether a cell is of its column's type, which is the declared one or else that of the `others` in the column.

@@ -82,7 +82,7 @@ impl<'a> Index<'a> {
         let (mut delimiters, mut breaks) = (Vec::with_capacity(bytes.len() / 4), Vec::with_capacity(bytes.len() / 32));
         for base in (0..=bytes.len()).step_by(64) {
             let [delimiter_bits, break_bits] =
-                byte_masks(bytes, base, [&[dialect.delimiter], &[b'\n', b'\r', dialect.quote]]);
+                byte_masks(bytes, base, [&[dialect.delimiter], &[b'\n', b'\r', dialect.special_byte()]]);
             push_positions::<8>(delimiter_bits, base as u32, &mut delimiters);
             push_positions::<2>(break_bits, base as u32, &mut breaks);
         }
@@ -99,7 +99,7 @@ impl<'a> Index<'a> {
         let end = self.breaks[*breaks];
         let (beyond, within) = self.delimiters.get(*delimiters..*delimiters + width)?.split_last()?;
         let is_plain = *beyond > end && within.last().is_none_or(|last| *last < end);
-        if !is_plain || self.dialect.is_padded || self.bytes.get(end as usize) == Some(&self.dialect.quote) {
+        if !is_plain || self.dialect.is_padded || self.bytes.get(end as usize) == Some(&self.dialect.special_byte()) {
             return None;
         }
         *delimiters += within.len();

@@ -115,7 +115,7 @@ impl Csv {
 
     /// Reads whole lines from `first_row` on, ignoring quotes.
     pub(super) fn lines(&self, bytes: usize, max_lines: usize) -> Result<Block, Stop> {
-        let unquoted = CsvDialect { quote: CsvDialect::NO_QUOTE, ..self.dialect };
+        let unquoted = CsvDialect { quote: CsvDialect::NO_QUOTE, has_backslash_escapes: false, ..self.dialect };
         Ok(self.cut_with(unquoted, self.first_row, max_lines, bytes)?.unwrap_or_default())
     }
 

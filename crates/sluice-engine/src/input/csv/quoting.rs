@@ -26,6 +26,7 @@ pub struct QuotingEvidence {
     /// A file that cannot be read to its end counts as one more.
     broken_rows: u64,
     quoted_rows: u64,
+    /// Whether a sound row has a quote within a cell that no backslash explains.
     has_doubled_quotes: bool,
     has_unreadable_part: bool,
     /// Whether the file may have been cut short within a quoted cell.
@@ -74,7 +75,10 @@ impl Quoting {
                      and each line is a row. To resolve this, set `quote: '\"'` or `quote: none` under `read`",
                 );
             }
-            if other.broken_rows < best.1 && (quoting == Self::Backslash || other.is_unquoted_dump(&usual)) {
+            if other.broken_rows < best.1
+                && !usual.has_doubled_quotes
+                && (quoting == Self::Backslash || other.is_unquoted_dump(&usual))
+            {
                 best = (quoting, other.broken_rows);
             }
         }
@@ -87,7 +91,6 @@ impl QuotingEvidence {
     fn is_unquoted_dump(&self, usual: &Self) -> bool {
         self.is_dump
             && !self.ends_in_open_quote
-            && !usual.has_doubled_quotes
             && usual.quoted_rows * 2 < self.sound_rows
             && (usual.header.is_none() || usual.header == self.header)
     }
@@ -103,7 +106,7 @@ impl QuotingEvidence {
     fn count_rows(&mut self, csv: &Csv, request: &Request) -> Result<(), Stop> {
         const MAX_CELLS: usize = 1 << 20;
         (self.header, self.is_dump) = (Some(csv.header.clone()), is_dump_delimiter(csv.dialect.delimiter));
-        let (mut cursor, width) = (csv.start(), csv.header.len().max(1));
+        let (mut cursor, width, mut ends_in_open_quote) = (csv.start(), csv.header.len().max(1), false);
         while let Some(block) = csv.cut(cursor, (MAX_CELLS / width).max(1), request.block_bytes)? {
             request.scratch.check_cancelled()?;
             let table = csv.split(&block, &IndexSet::new())?;
@@ -113,14 +116,19 @@ impl QuotingEvidence {
                 let mut quoted =
                     row.iter().map(|cell| table.read(*cell)).filter(|(_, kind)| *kind == CellKind::Quoted).peekable();
                 self.quoted_rows += u64::from(quoted.peek().is_some());
-                self.has_doubled_quotes |= quoted.any(|(text, _)| text.contains('"'));
+                self.has_doubled_quotes |=
+                    quoted.any(|(text, _)| text.matches('"').count() > text.matches("\\\"").count());
             }
-            // Only a part's last block can end without a line end.
-            let last_cell =
-                table.text.rsplit(['\n', '\r', char::from(csv.dialect.delimiter)]).next().unwrap_or_default();
-            self.ends_in_open_quote |= last_cell.starts_with('"') && last_cell.matches('"').count() % 2 == 1;
+            let last_cell = table
+                .text
+                .trim_end()
+                .rsplit(['\n', '\r', char::from(csv.dialect.delimiter)])
+                .next()
+                .unwrap_or_default();
+            ends_in_open_quote = last_cell.starts_with('"') && last_cell.matches('"').count() % 2 == 1;
             cursor = block.next;
         }
+        self.ends_in_open_quote |= ends_in_open_quote;
         match csv.has_unread_ending()? {
             true => Err(Stop::NeedsScan(Scan::Ending)),
             false => Ok(()),

@@ -9,7 +9,7 @@ use super::index::byte_masks;
 use memchr::{memchr, memchr2, memrchr2};
 
 use crate::input::source::past_line_end;
-use crate::input::text::table::{Cell, CellKind, Table};
+use crate::input::text::table::{Cell, CellKind, DUMP_NULL, Table};
 
 #[derive(Debug, Clone, Copy)]
 pub struct CsvDialect {
@@ -17,7 +17,8 @@ pub struct CsvDialect {
     pub quote: u8,
     /// Whether spaces around a field are padding. If so, a quote may open after them.
     pub is_padded: bool,
-    /// Whether a backslash within quotes escapes a quote, a line break or another backslash.
+    /// Whether a backslash within quotes escapes a quote, a line break or another backslash. Without
+    /// quoting, it escapes any character.
     pub has_backslash_escapes: bool,
 }
 
@@ -33,10 +34,27 @@ impl CsvDialect {
     /// The value of `quote` that disables quoting. This byte never occurs in UTF-8.
     pub const NO_QUOTE: u8 = 0xFF;
 
+    /// Whether a backslash is an escape in any field, as in the dumps of MySQL and PostgreSQL.
+    pub fn has_unquoted_escapes(self) -> bool {
+        self.has_backslash_escapes && self.quote == Self::NO_QUOTE
+    }
+
+    /// Returns the byte that keeps a record from being split at every delimiter.
+    pub fn special_byte(self) -> u8 {
+        if self.has_unquoted_escapes() { b'\\' } else { self.quote }
+    }
+
     /// Returns the end of the last record within `wanted` bytes, or else of the first record beyond them. Returns
     /// `Ok(None)` if no record ends, and `Err` with the offset of the opening quote if an unclosed quote keeps the
     /// first record from ending.
     pub fn record_ends(self, bytes: &[u8], wanted: usize, is_last: bool) -> Result<Option<usize>, usize> {
+        if self.has_unquoted_escapes() && !(is_last && wanted == bytes.len()) {
+            let ends = memchr::memchr2_iter(b'\n', b'\r', bytes).filter(|at| !is_escaped(bytes, *at));
+            // A CR at the window's edge may be half of a CRLF.
+            let ends = ends.filter(|at| is_last || bytes[*at..] != *b"\r").map(|at| past_line_end(bytes, at));
+            let end = ends.clone().take_while(|end| *end <= wanted).last().or_else(|| ends.clone().next());
+            return Ok(end.or(is_last.then_some(bytes.len())));
+        }
         let (mut outside, mut end) = (0, None);
         loop {
             let opening = self.next_opening_quote(bytes, outside);
@@ -128,7 +146,9 @@ impl<'a> Splitter<'a> {
         let mut record = Record { end: start, fields: 0, has_stray_text: false };
         let mut from = start;
         loop {
-            let cell = if self.dialect.is_padded || self.bytes.get(from) == Some(&self.dialect.quote) {
+            let cell = if self.dialect.has_unquoted_escapes() {
+                self.escaped_field(table, from, &mut record)
+            } else if self.dialect.is_padded || self.bytes.get(from) == Some(&self.dialect.quote) {
                 self.quoted_or_padded_field(table, from, &mut record)
             } else {
                 record.end = self.stop_from(from);
@@ -143,6 +163,31 @@ impl<'a> Splitter<'a> {
             }
             from = record.end + 1;
         }
+    }
+
+    fn escaped_field(&mut self, table: &mut Table, from: usize, record: &mut Record) -> Cell {
+        record.end = self.stop_from(from);
+        while record.end < self.bytes.len() && is_escaped(self.bytes, record.end) {
+            record.end = self.stop_from(record.end + 1);
+        }
+        let text = &table.text[from..record.end];
+        if text == DUMP_NULL || !text.contains('\\') {
+            return Cell::bare(from..record.end);
+        }
+        let (mut characters, mut plain) = (text.chars(), String::with_capacity(text.len()));
+        while let Some(character) = characters.next() {
+            plain.push(match (character == '\\').then(|| characters.next()).flatten() {
+                Some('0') => '\0',
+                Some('b') => '\u{8}',
+                Some('f') => '\u{C}',
+                Some('n') => '\n',
+                Some('r') => '\r',
+                Some('t') => '\t',
+                Some('v') => '\u{B}',
+                escaped => escaped.unwrap_or(character),
+            });
+        }
+        table.rewritten([plain.as_str()], CellKind::Quoted)
     }
 
     fn quoted_or_padded_field(&mut self, table: &mut Table, from: usize, record: &mut Record) -> Cell {
@@ -169,6 +214,10 @@ impl<'a> Splitter<'a> {
         let pieces = table.text[span].split_inclusive(char::from(self.dialect.quote)).step_by(2);
         table.rewritten(pieces, CellKind::Quoted)
     }
+}
+
+fn is_escaped(bytes: &[u8], at: usize) -> bool {
+    bytes[..at].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1
 }
 
 /// A backslash before any other character stands for itself, as in Spark.

@@ -90,8 +90,7 @@ pub struct TextReader<'a, S> {
 impl<'a, S: Syntax> TextReader<'a, S> {
     pub fn open(parts: OpenedParts<'a, S>, request: Request<'a>) -> Result<Self, Stop> {
         let match_names = |part: &S| part.format_profile().header.map(|header| header::match_names(header, &request));
-        let names =
-            |part: &S| match_names(part).into_iter().flat_map(|(names, _)| names).map(|name| (name, None)).collect();
+        let names = |part: &S| match_names(part).map(|(names, _)| names.into_iter().map(|name| (name, None)).collect());
         parts.require_same_columns(&request.known_columns(), names)?;
         let (header, header_notices) = match_names(&parts.files[0]).unzip();
         // All objects share one value format for each column, so they must be written alike, starting with the

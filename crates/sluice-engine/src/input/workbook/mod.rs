@@ -109,10 +109,14 @@ fn text_of<'a>(value: &'a DataRef) -> Option<&'a str> {
 }
 
 /// Rounds a fraction to 15 significant digits. A whole number is kept, since a longer one is more likely an identifier
-/// than the result of a formula.
+/// than the result of a formula. So is a number that would lose its cents.
 fn as_excel_shows(number: f64) -> f64 {
     let has_four_places = || number.abs() < 1e11 && (number * 1e4).round() / 1e4 == number;
-    if number.fract() == 0.0 || has_four_places() { number } else { format!("{number:.14e}").parse().unwrap_or(number) }
+    if number.fract() == 0.0 || number.abs() >= 1e13 || has_four_places() {
+        number
+    } else {
+        format!("{number:.14e}").parse().unwrap_or(number)
+    }
 }
 
 /// Writes a sheet as CSV text to a temporary file. `adjust` may change each value first, and is told whether it is a

@@ -16,7 +16,7 @@ const USUAL: [&str; 19] = [
     "%d/%m/%y", "%m/%d/%y", "%d.%m.%y", "%d-%B-%y",
 ];
 const COMPACT: &str = "%Y%m%d";
-const TIME_PATTERNS: [&str; 5] = ["%I:%M:%S%.f %p", "%I:%M %p", "%I %p", "%H:%M:%S%.f", "%H:%M"];
+const TIME_PATTERNS: [&str; 6] = ["%I:%M:%S%.f %p", "%I:%M %p", "%I %p", "%I.%M.%S%.f %p", "%H:%M:%S%.f", "%H:%M"];
 
 /// A strftime pattern. If it names no time of day, one may follow it in any usual form.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -37,7 +37,7 @@ impl DatePattern {
     }
 
     pub fn of_times() -> &'static [Self] {
-        static PATTERNS: LazyLock<[DatePattern; 5]> = LazyLock::new(|| TIME_PATTERNS.map(DatePattern::new));
+        static PATTERNS: LazyLock<[DatePattern; 6]> = LazyLock::new(|| TIME_PATTERNS.map(DatePattern::new));
         &*PATTERNS
     }
 
