@@ -121,10 +121,23 @@ mod on_spark {
         (spark, session)
     }
 
+    /// The local engine gives read errors for the numbers that do not fit.
+    fn check_numbers_against_a_declared_decimal(spark: &(Spark, Session)) {
+        use polars::prelude::{NamedFrom, Series};
+        let contract = "apiVersion: v3.0.2\nkind: DataContract\nid: prices\nversion: 1.0.0\nstatus: active\n\
+            schema: [{name: prices, properties: [{name: price, logicalType: number, physicalType: 'decimal(4,2)'}]}]";
+        let file =
+            |price: f64| crate::support::formats::plain_parquet(&[Series::new("price".into(), [None, Some(price)])]);
+        compare(spark, "fitting", contract, &file(99.99));
+        assert_unreadable(spark, "too-large", contract, &file(100.0));
+        assert_unreadable(spark, "too-fine", contract, &file(0.001));
+    }
+
     #[tokio::test(flavor = "multi_thread")]
     #[ignore = "needs Spark; `make test-all` runs it"]
     async fn the_parquet_reference_cases_give_the_local_counts() {
         let spark = with_session().await;
+        check_numbers_against_a_declared_decimal(&spark);
         let texts = files_under(&project_path("tests/cases"), ".jsonl")
             .into_iter()
             .map(|file| std::fs::read_to_string(file).unwrap());

@@ -1,5 +1,6 @@
 //! Collects the aggregates to request from Spark and turns their results into a validation result.
 
+use std::collections::HashMap;
 use std::io;
 
 use indexmap::{IndexMap, IndexSet};
@@ -64,8 +65,22 @@ impl Counts {
         // Counting a column makes Spark decode it, which shows damage in one that no rule reads.
         let known = scan.known_columns(plan);
         aggregates.extend(known.iter().map(|(_, column)| format!("count({})", column.sql)));
-        let excess_digits: Vec<_> =
-            known.iter().filter_map(|(index, column)| Some((*index, count_if(&column.exceeds_precision()?)))).collect();
+        let declared_columns =
+            plan.dataset.schema().filter(|schema| !schema.matching.exact_widths).map(|schema| &schema.columns);
+        let declared = declared_columns
+            .into_iter()
+            .flatten()
+            .filter_map(|declared| Some((scan.columns.find(&declared.name)?, declared.only_type()?)));
+        let declared: HashMap<_, _> = declared.collect();
+        let excess_digits = known.iter().flat_map(|(index, column)| {
+            let beyond_declared = declared.get(index).and_then(|declared| column.exceeds_declared(declared));
+            column
+                .exceeds_precision()
+                .into_iter()
+                .chain(beyond_declared)
+                .map(|condition| (*index, count_if(&condition)))
+        });
+        let excess_digits: Vec<_> = excess_digits.collect();
         aggregates.extend(excess_digits.iter().map(|(_, aggregate)| aggregate.clone()));
         Self { aggregates, results: Vec::new(), score_rows, incomplete, by_column, excess_digits }
     }

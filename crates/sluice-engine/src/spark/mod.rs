@@ -65,7 +65,7 @@ pub fn validate<E: From<io::Error>>(
     if let Some(index) = counts.column_exceeding_precision() {
         let name = &layout.columns[index].name;
         return Ok(ValidationResult::unreadable(format!(
-            "column `{name}` holds a decimal with more digits than its type allows"
+            "column `{name}` holds a number with more digits than its stored or declared decimal type allows"
         )));
     }
     let mut conclusion = counts.conclude(plan, &scan, &layout, settings);

@@ -31,7 +31,7 @@ pub struct Scan<'a> {
     pub checks: Vec<BoundCheck<'a>>,
     /// The SQL for each of `checks`, or `None` for a check that does not run.
     pub sql_by_check: Vec<Option<CheckSql>>,
-    columns: &'a Columns<'a>,
+    pub columns: &'a Columns<'a>,
 }
 
 impl<'a> Scan<'a> {

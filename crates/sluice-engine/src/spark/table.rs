@@ -114,6 +114,26 @@ impl Column {
         ))
     }
 
+    /// The condition that a value does not fit the `declared` decimal, for a column that is stored as another number.
+    pub fn exceeds_declared(&self, declared: &ColumnType) -> Option<String> {
+        let &ColumnType::Decimal { precision, scale: Some(scale) } = declared else { return None };
+        let stored = match self.kind {
+            _ if self.kind == *declared || !declared.admits_loosely(&self.kind) => return None,
+            ColumnType::Float { bits: 64 } => "DOUBLE".to_owned(),
+            ColumnType::Float { .. } => "FLOAT".to_owned(),
+            ColumnType::Integer { .. } => "BIGINT".to_owned(),
+            ColumnType::Decimal { precision: Some(digits), scale: Some(places) } => {
+                format!("DECIMAL({digits}, {places})")
+            }
+            _ => return None,
+        };
+        let (sql, precision) = (&self.sql, precision.unwrap_or(ColumnType::MAX_DIGITS));
+        // A value fits if it survives the cast there and back.
+        Some(format!(
+            "NOT (try_cast(try_cast({sql} AS DECIMAL({precision}, {scale})) AS {stored}) <=> CAST({sql} AS {stored}))"
+        ))
+    }
+
     pub fn is_float(&self) -> bool {
         matches!(self.kind, ColumnType::Float { .. })
     }
