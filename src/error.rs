@@ -50,6 +50,8 @@ pub enum ServiceError {
     NoRows(String),
     #[error("the batch is no longer kept: it was erased, or is past SLUICE_KEEP_BATCHES_DAYS")]
     BatchGone,
+    #[error("the table can no longer be read as it was validated: {0}")]
+    TableGone(String),
     #[error("the sample is unreadable: {0}")]
     UnreadableSample(String),
     #[error("the table cannot be a reference: {0}")]

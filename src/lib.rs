@@ -15,6 +15,7 @@ mod exit;
 mod feeds;
 mod gate;
 mod http;
+mod isolation;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod metrics;
@@ -28,5 +29,6 @@ mod registry;
 mod replays;
 pub mod runner;
 mod signals;
+mod tables;
 mod ui;
 mod validations;

@@ -11,12 +11,22 @@ use crate::feed::{Feed, SCHEMA};
 use crate::support::command::{Workdir, sluice};
 use crate::{RUNS, quantile};
 
+pub fn measure(title: &str, workdir: &Workdir, files: [&str; 2], rows: (u64, u64)) -> f64 {
+    measure_with(&[], title, workdir, files, rows)
+}
+
 /// Prints the median time and the peak memory, and returns the time.
-pub fn measure(title: &str, workdir: &Workdir, [contract, batch]: [&str; 2], (total, invalid): (u64, u64)) -> f64 {
+pub fn measure_with(
+    flags: &[&str],
+    title: &str,
+    workdir: &Workdir,
+    [contract, batch]: [&str; 2],
+    (total, invalid): (u64, u64),
+) -> f64 {
     let run = |_| {
         let started = Instant::now();
         let mut command = sluice();
-        command.arg("validate").args([contract, batch].map(|name| workdir.path(name))).arg("--json");
+        command.arg("validate").args([contract, batch].map(|name| workdir.path(name))).arg("--json").args(flags);
         #[expect(clippy::zombie_processes, reason = "wait4 reaps it")]
         let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
         let mut report = String::new();
@@ -34,9 +44,16 @@ pub fn measure(title: &str, workdir: &Workdir, [contract, batch]: [&str; 2], (to
         (seconds, usage.ru_maxrss >> if cfg!(target_os = "macos") { 20 } else { 10 })
     };
     let (seconds, peaks): (Vec<_>, Vec<_>) = (0..RUNS).map(run).unzip();
-    let (seconds, size) = (quantile(seconds, 0.5), workdir.path(batch).metadata().unwrap().len() >> 20);
+    let (seconds, size) = (quantile(seconds, 0.5), size_of(&workdir.path(batch)) >> 20);
     println!("{title:<34} {total:>9} rows {size:>5} MiB {seconds:>7.2} s {:>5} MiB peak", peaks.iter().max().unwrap());
     seconds
+}
+
+fn size_of(path: &std::path::Path) -> u64 {
+    match path.read_dir() {
+        Ok(entries) => entries.map(|entry| size_of(&entry.unwrap().path())).sum(),
+        Err(_) => path.metadata().unwrap().len(),
+    }
 }
 
 pub fn formats(feed: &Feed) {

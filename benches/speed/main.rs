@@ -1,6 +1,6 @@
 //! The figures of `docs/performance.md`, measured on the release binary with every count verified.
 //!
-//! `cargo bench --bench speed -- [formats] [shapes] [sql] [upload] [small] [history] [state] [kafka] [spark]`.
+//! `cargo bench --bench speed -- [formats] [shapes] [sql] [tables] [upload] [small] [history] [state] [kafka] [spark]`.
 //! `ROWS` sets the feed's size.
 
 mod feed;
@@ -15,6 +15,7 @@ mod state;
 #[expect(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/it/support/mod.rs"]
 mod support;
+mod tables;
 
 const RUNS: usize = 3;
 
@@ -27,7 +28,7 @@ async fn main() {
     if runs("small") {
         service::small_batches().await;
     }
-    if ["formats", "shapes", "sql", "upload"].into_iter().any(runs) {
+    if ["formats", "shapes", "sql", "tables", "upload"].into_iter().any(runs) {
         let feed = feed::Feed::write(rows);
         if runs("formats") {
             files::formats(&feed);
@@ -37,6 +38,9 @@ async fn main() {
         }
         if runs("sql") {
             sql::run(&feed);
+        }
+        if runs("tables") {
+            tables::run(&feed);
         }
         if runs("upload") {
             service::upload(&feed).await;

@@ -51,9 +51,15 @@ pub enum BatchStore {
 #[serde(rename_all = "snake_case")]
 pub enum Contents {
     One(Label),
-    /// Several objects, concatenated. Each is listed with its name and size.
+    /// A folder's objects, concatenated. Each is listed with its name and size.
+    Folder {
+        objects: Vec<(String, u64)>,
+        left_out: Vec<String>,
+    },
+    /// A table's snapshot and then its files, concatenated. The batch store has no copy of them.
+    Table(Vec<(String, u64)>),
+    /// Stored format 1 has this and `Filtered` for a folder. Their reports count no `key=value` folder as a column.
     Many(Vec<(String, u64)>),
-    /// Like `Many`, but the folder also had files that were left out of the batch.
     Filtered {
         objects: Vec<(String, u64)>,
         left_out: Vec<String>,
@@ -61,25 +67,29 @@ pub enum Contents {
 }
 
 impl Contents {
-    pub fn of_folder(objects: Vec<(String, u64)>, left_out: Vec<String>) -> Self {
-        if left_out.is_empty() { Self::Many(objects) } else { Self::Filtered { objects, left_out } }
+    pub fn is_table(&self) -> bool {
+        matches!(self, Self::Table(_))
     }
 
     /// Describes the stored `file` as engine input, with one part for each object in it.
     pub fn parts(&self, file: &Path) -> Vec<Part> {
         let (objects, mut left_out) = match self {
             Self::One(label) => return vec![Part::file(file, *label)],
-            Self::Many(objects) => (objects, Vec::new()),
-            Self::Filtered { objects, left_out } => (objects, left_out.clone()),
+            Self::Many(objects) | Self::Table(objects) => (objects, Vec::new()),
+            Self::Folder { objects, left_out } | Self::Filtered { objects, left_out } => (objects, left_out.clone()),
         };
         let mut end = 0;
         let next = |(name, bytes): &(String, u64)| {
             end += bytes;
+            let part = match self {
+                Self::Table(_) => crate::tables::part(name, file),
+                _ => Part { name: Some(name.clone()), ..Part::file(file, Label::of_file_name(name)) },
+            };
             Part {
-                name: Some(name.clone()),
                 extent: Some(end - bytes..end),
                 left_out: std::mem::take(&mut left_out),
-                ..Part::file(file, Label::of_file_name(name))
+                is_in_folder: matches!(self, Self::Folder { .. }),
+                ..part
             }
         };
         objects.iter().map(next).collect()
@@ -191,7 +201,7 @@ impl BatchStore {
                     found => found?,
                 };
                 let path = object.meta.location.clone();
-                let spooled = spool.receive(resumable(&**store, path, None, object), u64::MAX).await;
+                let spooled = spool.receive(resumable(store.clone(), path, None, object), u64::MAX).await;
                 spooled.map(LocalBatch::Temporary).map_err(|error| match error {
                     SpoolError::Source(cause) => anyhow!(cause),
                     SpoolError::Disk(cause) => anyhow!(cause),

@@ -1,18 +1,23 @@
 //! Fetches a batch from an object store or a local folder: one object, or all those under a prefix.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path as ObjectPath;
-use object_store::{Attribute, GetOptions, ObjectMeta, ObjectStore};
+use object_store::{Attribute, GetOptions, GetResult, ObjectMeta, ObjectStore};
 use sluice_contract::limits::Limits;
-use sluice_engine::input::Label;
-use sluice_engine::input::folder::{self, FolderError, Listing};
+use sluice_contract::model::Dataset;
+use sluice_contract::report::TableInfo;
+use sluice_engine::input::folder::{self, DataFiles, FileFilter, FolderError, Listing};
+use sluice_engine::input::{Label, Part};
 
 use super::batches::Contents;
 use super::resume::resumable;
 use super::spool::{Spool, SpoolError, Spooled};
+use crate::tables::Selection;
 
 pub const NOT_FOUND: &str = "there is no object at the URL";
 const REDIRECT: &str = "the source answered with a redirect, which is never followed";
@@ -29,18 +34,53 @@ pub enum FetchError {
     Disk(#[from] std::io::Error),
 }
 
+/// What to fetch of the batch at a URL.
+#[derive(Clone, Copy)]
+pub struct FetchRequest<'a> {
+    pub selection: &'a Selection,
+    /// Has the types of a folder's partition columns.
+    pub dataset: Option<&'a Dataset>,
+    pub as_of: DateTime<Utc>,
+    /// The prefixes that the caller's key is limited to. A table's metadata may name no file outside them.
+    pub key_sources: Option<&'a [String]>,
+}
+
 pub struct Download<'a> {
     pub spool: &'a Spool,
     pub limits: &'a Limits,
+    pub request: FetchRequest<'a>,
+}
+
+pub struct Fetched {
+    pub spooled: Spooled,
+    pub contents: Contents,
+    pub table: Option<TableInfo>,
+}
+
+/// Returns None if the object does not exist.
+pub async fn request_object(
+    store: &dyn ObjectStore,
+    path: &ObjectPath,
+    version: Option<String>,
+) -> Result<Option<GetResult>, FetchError> {
+    let object = match store.get_opts(path, GetOptions { version: version.clone(), ..GetOptions::default() }).await {
+        Err(object_store::Error::NotFound { .. }) => return Ok(None),
+        found => found.map_err(|error| to_fetch_error(&error))?,
+    };
+    // A store without versions may ignore the request for one, and send the current object.
+    if version.is_some_and(|wanted| object.meta.version.as_deref().unwrap_or("null") != wanted) {
+        return Err(FetchError::Unreadable("the source did not send the version that the URL names".to_owned()));
+    }
+    Ok(Some(object))
 }
 
 impl Download<'_> {
-    fn too_large(&self) -> FetchError {
+    pub fn too_large(&self) -> FetchError {
         let limit = self.limits.upload_bytes;
         FetchError::Unreadable(format!("the batch is over the limit of {limit} bytes (SLUICE_MAX_UPLOAD_BYTES)"))
     }
 
-    async fn receive(
+    pub async fn receive(
         &self,
         bytes: impl stream::Stream<Item = Result<bytes::Bytes, FetchError>>,
     ) -> Result<Spooled, FetchError> {
@@ -54,38 +94,25 @@ impl Download<'_> {
     /// Downloads one object. Returns None if it does not exist.
     pub async fn object(
         &self,
-        store: &dyn ObjectStore,
-        path: &ObjectPath,
+        store: Arc<dyn ObjectStore>,
+        path: ObjectPath,
         name: &str,
         version: Option<String>,
-    ) -> Result<Option<(Spooled, Contents)>, FetchError> {
-        let object = match store.get_opts(path, GetOptions { version: version.clone(), ..GetOptions::default() }).await
-        {
-            Err(object_store::Error::NotFound { .. }) => return Ok(None),
-            found => found.map_err(|error| to_fetch_error(&error))?,
-        };
-        // A store without versions may ignore the request for one, and send the current object.
-        if version.as_ref().is_some_and(|wanted| object.meta.version.as_deref().unwrap_or("null") != wanted) {
-            return Err(FetchError::Unreadable("the source did not send the version that the URL names".to_owned()));
-        }
+    ) -> Result<Option<Fetched>, FetchError> {
+        let Some(object) = request_object(&*store, &path, version.clone()).await? else { return Ok(None) };
+        self.request.selection.require_whole_file().map_err(FetchError::Unreadable)?;
         if object.meta.size > self.limits.upload_bytes {
             return Err(self.too_large());
         }
         let by_type = object.attributes.get(&Attribute::ContentType).map(|media_type| Label::of_media_type(media_type));
         let label = Label::of_file_name(name).or(by_type.unwrap_or_default());
-        Ok(Some((
-            self.receive(resumable(store, path.clone(), version, object).map_err(interrupted)).await?,
-            Contents::One(label),
-        )))
+        let spooled = self.receive(resumable(store, path, version, object).map_err(interrupted)).await?;
+        Ok(Some(Fetched { spooled, contents: Contents::One(label), table: None }))
     }
 
     /// Downloads the data files under `prefix` into one file, in the order of their names.
-    pub async fn prefix(
-        &self,
-        store: &dyn ObjectStore,
-        prefix: &ObjectPath,
-    ) -> Result<(Spooled, Contents), FetchError> {
-        let (objects, left_out) = self.list(store, prefix).await?;
+    pub async fn prefix(&self, store: &Arc<dyn ObjectStore>, prefix: &ObjectPath) -> Result<Fetched, FetchError> {
+        let (objects, left_out) = self.list(&**store, prefix).await?;
         if objects.iter().map(|(_, object)| object.size).sum::<u64>() > self.limits.upload_bytes {
             return Err(self.too_large());
         }
@@ -93,7 +120,7 @@ impl Download<'_> {
             let options = GetOptions { if_match: listed.e_tag, ..GetOptions::default() };
             match store.get_opts(&listed.location, options).await {
                 Ok(object) if object.meta.size == listed.size => {
-                    Ok(resumable(store, listed.location, None, object).map_err(interrupted))
+                    Ok(resumable(store.clone(), listed.location, None, object).map_err(interrupted))
                 }
                 Ok(_) | Err(object_store::Error::Precondition { .. }) => Err(object_changed()),
                 Err(error) => Err(to_fetch_error(&error)),
@@ -102,7 +129,8 @@ impl Download<'_> {
         let (sizes, listed): (Vec<_>, Vec<_>) =
             objects.into_iter().map(|(name, object)| ((name, object.size), object)).unzip();
         let opening: Vec<_> = listed.into_iter().map(|listed| Box::pin(open(listed))).collect();
-        Ok((self.receive(stream::iter(opening).buffered(1).try_flatten()).await?, Contents::of_folder(sizes, left_out)))
+        let spooled = self.receive(stream::iter(opening).buffered(1).try_flatten()).await?;
+        Ok(Fetched { spooled, contents: Contents::Folder { objects: sizes, left_out }, table: None })
     }
 
     /// Lists the data files under `prefix`. Also returns the names of the files that are left out.
@@ -111,23 +139,19 @@ impl Download<'_> {
         store: &dyn ObjectStore,
         prefix: &ObjectPath,
     ) -> Result<(Vec<(String, ObjectMeta)>, Vec<String>), FetchError> {
-        let (mut listed, mut listing, mut objects) = (store.list(Some(prefix)), Listing::default(), Vec::new());
+        let FetchRequest { selection, dataset, as_of, .. } = self.request;
+        let filter = selection.folder_filter(dataset, as_of).map_err(FetchError::Unreadable)?;
+        let mut objects = DataFiles::new(self.limits.objects, filter.as_ref().map(|filter| filter as FileFilter));
+        let (mut listed, mut listing) = (store.list(Some(prefix)), Listing::default());
         while let Some(object) = listed.try_next().await.map_err(|error| to_fetch_error(&error))? {
             let name =
                 object.location.as_ref().strip_prefix(prefix.as_ref()).unwrap_or_default().trim_start_matches('/');
             if !name.is_empty() && listing.add(name).map_err(FetchError::Unreadable)? {
-                objects.push((name.to_owned(), object));
-            }
-            if objects.len() > self.limits.objects {
-                return Err(FetchError::Unreadable(folder::too_many_files(self.limits.objects)));
+                objects.add(name.to_owned(), object).map_err(FetchError::Unreadable)?;
             }
         }
         let left_out = listing.finish().map_err(FetchError::Unreadable)?;
-        objects.sort_by(|(one, _), (other, _)| one.cmp(other));
-        // Cloud consoles represent a folder as an empty object with the folder's name.
-        let folders: HashSet<_> =
-            objects.iter().flat_map(|(name, _)| name.match_indices('/').map(|(at, _)| name[..at].to_owned())).collect();
-        objects.retain(|(name, object)| object.size > 0 || !folders.contains(name));
+        let objects = objects.finish(|object| object.size == 0).map_err(FetchError::Unreadable)?;
         match (objects.is_empty(), left_out.is_empty()) {
             (true, true) => Err(FetchError::Unreadable(NOT_FOUND.to_owned())),
             (true, false) => Err(FetchError::Unreadable(folder::no_data_file(&left_out))),
@@ -136,27 +160,36 @@ impl Download<'_> {
     }
 
     /// Copies a local file or folder to the spool. No symbolic link in it may lead out of `root`.
-    pub async fn local(&self, path: PathBuf, root: PathBuf, name: &str) -> Result<(Spooled, Contents), FetchError> {
-        let max_files = self.limits.objects;
+    pub async fn local(&self, path: PathBuf, root: PathBuf, name: &str) -> Result<Fetched, FetchError> {
+        let FetchRequest { selection, dataset, as_of, .. } = self.request;
         let (files, contents) = if path.is_file() {
+            selection.require_whole_file().map_err(FetchError::Unreadable)?;
             (vec![(path.metadata()?.len(), path)], Contents::One(Label::of_file_name(name)))
         } else {
-            tokio::task::spawn_blocking(move || list_folder(&path, &root, max_files))
-                .await
-                .map_err(std::io::Error::other)??
+            let (max_files, selection) = (self.limits.objects, selection.clone());
+            let dataset = dataset.filter(|_| selection.condition.is_some()).cloned();
+            let list = move || {
+                let filter = selection.folder_filter(dataset.as_ref(), as_of).map_err(FetchError::Unreadable)?;
+                let files = DataFiles::new(max_files, filter.as_ref().map(|filter| filter as FileFilter));
+                files_to_copy(folder::local_parts(&path, &root, files), &root)
+            };
+            tokio::task::spawn_blocking(list).await.map_err(std::io::Error::other)??
         };
         let size: u64 = files.iter().map(|(size, _)| size).sum();
         if size > self.limits.upload_bytes {
             return Err(self.too_large());
         }
         let spooled = self.receive(stream::iter(files).then(read_file).try_flatten()).await?;
-        if spooled.bytes == size { Ok((spooled, contents)) } else { Err(object_changed()) }
+        if spooled.bytes == size { Ok(Fetched { spooled, contents, table: None }) } else { Err(object_changed()) }
     }
 }
 
 /// Returns the size and canonical path of each data file in a local folder, and the contents of the batch.
-fn list_folder(path: &Path, root: &Path, max_files: usize) -> Result<(Vec<(u64, PathBuf)>, Contents), FetchError> {
-    let mut parts = folder::local_parts(path, root, max_files).map_err(|error| match error {
+fn files_to_copy(
+    listed: Result<Vec<Part>, FolderError>,
+    root: &Path,
+) -> Result<(Vec<(u64, PathBuf)>, Contents), FetchError> {
+    let mut parts = listed.map_err(|error| match error {
         FolderError::Unreadable(cause) => FetchError::Unreadable(cause),
         FolderError::Io(error) => cannot_read(error),
     })?;
@@ -171,10 +204,10 @@ fn list_folder(path: &Path, root: &Path, max_files: usize) -> Result<(Vec<(u64, 
         files.push((size, real));
         objects.push((name, size));
     }
-    Ok((files, Contents::of_folder(objects, left_out)))
+    Ok((files, Contents::Folder { objects, left_out }))
 }
 
-async fn read_file(
+pub async fn read_file(
     (size, path): (u64, PathBuf),
 ) -> Result<impl stream::Stream<Item = Result<bytes::Bytes, FetchError>>, FetchError> {
     let file = tokio::fs::File::open(path).await.map_err(cannot_read)?;
@@ -184,12 +217,12 @@ async fn read_file(
     Ok(tokio_util::io::ReaderStream::with_capacity(file, 1 << 20).map_err(cannot_read))
 }
 
-fn cannot_read(error: std::io::Error) -> FetchError {
+pub fn cannot_read(error: std::io::Error) -> FetchError {
     FetchError::Unreadable(format!("a file at the URL cannot be read: {}", error.kind()))
 }
 
 /// An object that changes after it was listed is an error, because it would shift the offsets of the later objects.
-fn object_changed() -> FetchError {
+pub fn object_changed() -> FetchError {
     FetchError::Unavailable("an object changed while the batch was being fetched".to_owned())
 }
 
@@ -197,7 +230,7 @@ fn object_changed() -> FetchError {
 /// listing the log, the folder is assumed not to be a table.
 pub async fn refuse_table(store: &dyn ObjectStore, table: &ObjectPath) -> Result<(), FetchError> {
     const MAX_LISTED: usize = 10_000;
-    for (log, _) in folder::TABLE_LOGS {
+    for (log, ..) in folder::TABLE_LOGS {
         let mut listed = store.list(Some(&table.clone().join(log))).take(MAX_LISTED);
         while let Some(object) = listed.next().await {
             match object.map_err(|error| to_fetch_error(&error)) {
@@ -213,7 +246,7 @@ pub async fn refuse_table(store: &dyn ObjectStore, table: &ObjectPath) -> Result
     Ok(())
 }
 
-fn interrupted(error: object_store::Error) -> FetchError {
+pub fn interrupted(error: object_store::Error) -> FetchError {
     match error {
         object_store::Error::Precondition { .. } => object_changed(),
         _ => FetchError::Unavailable("the download broke off".to_owned()),

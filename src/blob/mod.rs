@@ -5,6 +5,7 @@ pub mod batches;
 pub mod cache;
 pub mod deletion;
 pub mod download;
+pub mod fetch;
 pub mod files;
 pub mod object_version;
 pub mod objects;
@@ -15,6 +16,7 @@ pub mod spool;
 pub mod stage;
 pub mod store;
 pub mod stored_batch;
+pub mod tables;
 pub mod upload;
 
 use sluice_contract::limits::Limits;

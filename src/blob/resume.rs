@@ -1,5 +1,6 @@
 //! Resumes a download that breaks off. `object_store` does that only in a download's first seconds.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -11,8 +12,8 @@ use object_store::{Error, GetOptions, GetRange, GetResult, ObjectMeta, ObjectSto
 /// How many times in a row a download may fail without getting a byte further.
 const MAX_FAILURES: u32 = 5;
 
-struct Progress<'a> {
-    store: &'a dyn ObjectStore,
+struct Progress {
+    store: Arc<dyn ObjectStore>,
     path: ObjectPath,
     /// The version that was asked for, if any.
     version: Option<String>,
@@ -24,7 +25,7 @@ struct Progress<'a> {
 
 /// Streams the object whose `first` response has arrived. It fails with [`Error::Precondition`] if the object changes.
 pub fn resumable(
-    store: &dyn ObjectStore,
+    store: Arc<dyn ObjectStore>,
     path: ObjectPath,
     version: Option<String>,
     first: GetResult,
@@ -36,7 +37,7 @@ pub fn resumable(
     })
 }
 
-impl Progress<'_> {
+impl Progress {
     async fn next_with_retries(&mut self) -> Result<Option<Bytes>> {
         let mut failures = 0;
         loop {

@@ -8,35 +8,33 @@ use object_store::ObjectStore;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path as ObjectPath;
 use percent_encoding::percent_decode_str;
-use sluice_contract::limits::Limits;
-use sluice_engine::input::folder::possible_table_depths;
+
 use url::Url;
 
-use super::batches::{Contents, upload};
+use super::batches::upload;
 use super::deletion::{S3Versions, delete_every_version};
-use super::download::{Download, FetchError, NOT_FOUND, refuse_table, to_fetch_error};
+
 use super::object_version;
-use super::objects::{CLOUD_SCHEMES, Credentials, cloud_store, web_store};
-use super::spool::{Spool, Spooled};
+use super::objects::{CLOUD_SCHEMES, Credentials, cloud_store};
 use crate::error::Refusal;
 
 pub struct Sources {
     prefixes: Vec<Prefix>,
 }
 
-struct Prefix {
-    url: Url,
-    segments: Vec<String>,
+pub(super) struct Prefix {
+    pub url: Url,
+    pub segments: Vec<String>,
     /// The store of a bucket. For other prefixes, a store is built for each fetch.
-    store: Option<Arc<dyn ObjectStore>>,
+    pub store: Option<Arc<dyn ObjectStore>>,
     versions: Option<Arc<S3Versions>>,
 }
 
 /// A URL that lies under one of the prefixes.
 pub struct AllowedUrl<'a> {
-    url: Url,
-    segments: Vec<String>,
-    prefix: &'a Prefix,
+    pub(super) url: Url,
+    pub(super) segments: Vec<String>,
+    pub(super) prefix: &'a Prefix,
 }
 
 impl Sources {
@@ -66,7 +64,24 @@ impl Sources {
     pub fn allow(&self, text: &str) -> Result<AllowedUrl<'_>, Refusal> {
         // Parsing resolves `..`, so the path that is matched is the path that is requested.
         let url = Url::parse(text)?;
-        let segments = segments(&url)?;
+        self.allow_segments(segments(&url)?, url)
+    }
+
+    /// Like [`Self::allow`], for a path in the metadata of the table at `table`.
+    ///
+    /// The partition value `a/b` has the folder `p=a%2Fb`. Only a web server might decode that name once more, so it is
+    /// allowed elsewhere. Writers also differ in the scheme that they use for one store, so the table's own is taken.
+    pub fn allow_in_table(&self, url: &Url, table: &Url) -> Result<AllowedUrl<'_>, Refusal> {
+        const SAME_STORE: [&[&str]; 3] = [&["s3", "s3a", "s3n"], &["abfs", "abfss"], &["az", "azure"]];
+        let mut url = url.clone();
+        if SAME_STORE.iter().any(|schemes| schemes.contains(&url.scheme()) && schemes.contains(&table.scheme())) {
+            let _ = url.set_scheme(table.scheme());
+        }
+        let decodings = if url.scheme().starts_with("http") { 2 } else { 1 };
+        self.allow_segments(decoded_segments(&url, decodings)?, url)
+    }
+
+    fn allow_segments(&self, segments: Vec<String>, url: Url) -> Result<AllowedUrl<'_>, Refusal> {
         let matching = self.prefixes.iter().filter(|prefix| prefix.contains_url(&url, &segments));
         let prefix = matching.max_by_key(|prefix| prefix.segments.len());
         let allowed = match prefix {
@@ -104,11 +119,17 @@ impl Prefix {
 
 /// Decodes the URL's path segments, and rejects any that some server might interpret as path traversal.
 fn segments(url: &Url) -> Result<Vec<String>, Refusal> {
+    decoded_segments(url, 2)
+}
+
+/// `decodings` is how many times the server may decode the path.
+fn decoded_segments(url: &Url, decodings: usize) -> Result<Vec<String>, Refusal> {
     let decode = |segment: &str| {
         let decoded = percent_decode_str(segment).decode_utf8().or(Err(Refusal::UnsafePath))?.into_owned();
-        let twice = percent_decode_str(&decoded).decode_utf8_lossy();
-        let name = twice.split(';').next().unwrap_or_default().trim();
-        let is_evasive = matches!(name, "." | "..") || twice.contains(['/', '\\']) || twice.contains(char::is_control);
+        let seen =
+            if decodings > 1 { percent_decode_str(&decoded).decode_utf8_lossy() } else { decoded.as_str().into() };
+        let name = seen.split(';').next().unwrap_or_default().trim();
+        let is_evasive = matches!(name, "." | "..") || seen.contains(['/', '\\']) || seen.contains(char::is_control);
         if is_evasive { Err(Refusal::UnsafePath) } else { Ok(decoded) }
     };
     let path = url.path().strip_suffix('/').unwrap_or(url.path());
@@ -125,6 +146,11 @@ impl AllowedUrl<'_> {
         let _ = url.set_password(None);
         object_version::keep_only_version(&mut url);
         url.into()
+    }
+
+    /// Returns whether the URL is also under one of a key's `sources`, if the key has any.
+    pub fn is_under_any(&self, key_sources: Option<&[String]>) -> bool {
+        key_sources.is_none_or(|own| own.iter().any(|prefix| self.is_under(prefix)))
     }
 
     /// Returns whether the URL is also under the prefix `narrower`, which need not be in the operator's allowlist.
@@ -145,7 +171,7 @@ impl AllowedUrl<'_> {
 
     /// Resolves the symbolic links of a `file:` URL, and fails if they leave the prefix. Returns None if the file does
     /// not exist.
-    fn real_file(&self) -> Result<Option<PathBuf>, Refusal> {
+    pub(super) fn real_file(&self) -> Result<Option<PathBuf>, Refusal> {
         match (real_path(&self.url), real_path(&self.prefix.url)) {
             (Some(file), Some(root)) if file.starts_with(&root) => Ok(Some(file)),
             (Some(_), _) => Err(Refusal::Outside),
@@ -178,43 +204,9 @@ impl AllowedUrl<'_> {
             None => Ok(self.real_file()?.map_or(Ok(()), std::fs::remove_file)?),
         }
     }
-
-    /// Downloads the batch. It consists of many objects if the URL names a folder, ends in a slash, or matches no
-    /// object but is a prefix of some.
-    pub async fn fetch(&self, spool: &Spool, limits: &Limits) -> Result<(Spooled, Contents), FetchError> {
-        let unusable = |_| FetchError::Unreadable("the URL's path is not the name of an object".to_owned());
-        let not_found = || FetchError::Unreadable(NOT_FOUND.to_owned());
-        let name = self.segments.last().map_or("", |name| name);
-        let download = Download { spool, limits };
-        if let Some(store) = &self.prefix.store {
-            let path = ObjectPath::parse(self.segments.join("/")).map_err(unusable)?;
-            let version =
-                object_version::of(&self.url).map_err(|refusal| FetchError::Unreadable(refusal.to_string()))?;
-            let is_prefix = self.url.path().ends_with('/') || self.segments.is_empty();
-            if !is_prefix && let Some(fetched) = download.object(store, &path, name, version.clone()).await? {
-                return Ok(fetched);
-            }
-            if version.is_some() {
-                return Err(not_found());
-            }
-            for depth in possible_table_depths(&self.segments).filter(|depth| *depth >= self.prefix.segments.len()) {
-                refuse_table(store, &ObjectPath::parse(self.segments[..depth].join("/")).map_err(unusable)?).await?;
-            }
-            return download.prefix(store, &path).await;
-        }
-        if self.url.scheme() != "file" {
-            let store = web_store(&self.url).map_err(|error| to_fetch_error(&error))?;
-            return download.object(&store, &ObjectPath::default(), name, None).await?.ok_or_else(not_found);
-        }
-        let file = self.real_file().map_err(|refusal| FetchError::Unreadable(refusal.to_string()))?;
-        // Opening a pipe or a device could block for ever.
-        let file = file.filter(|file| file.is_dir() || file.is_file());
-        let (file, root) = file.zip(real_path(&self.prefix.url)).ok_or_else(not_found)?;
-        download.local(file, root, name).await
-    }
 }
 
-fn real_path(url: &Url) -> Option<PathBuf> {
+pub(super) fn real_path(url: &Url) -> Option<PathBuf> {
     url.to_file_path().ok()?.canonicalize().ok()
 }
 

@@ -1,7 +1,6 @@
-//! Validates a local batch: a file, a folder of files, or standard input.
+//! Validates a local batch.
 
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::thread;
@@ -9,11 +8,11 @@ use std::time::Duration;
 
 use sluice_contract::limits::Limits;
 use sluice_contract::report::{BatchInfo, DeadLetters, Report, Summary, ValidationResult};
-use sluice_engine::input::folder::{self, FolderError};
-use sluice_engine::input::{Label, Part};
+
 use sluice_engine::output::Export;
 use sluice_engine::{Control, EngineError, Run, STACK_BYTES, Settings};
-use tempfile::NamedTempFile;
+
+use super::batch::LocalBatch;
 
 use super::references::ReferenceArgs;
 use super::row_files::PendingFiles;
@@ -24,58 +23,12 @@ use crate::runner::options::RunOptions;
 use crate::runner::plan::PreparedPlan;
 use crate::runner::task::Task;
 
-#[derive(Default)]
-pub struct LocalBatch {
-    pub parts: Vec<Part>,
-    /// A temporary copy of piped input. The engine needs random access, which a pipe does not allow.
-    _copy: Option<NamedTempFile>,
-}
-
-impl LocalBatch {
-    pub fn at(path: &Path, limits: &Limits) -> Result<Self, Failure> {
-        Self::open(path, limits)?.map_err(|cause| Failure::new(Exit::Unreadable, cause))
-    }
-
-    /// The inner error says why a folder is unreadable.
-    fn open(path: &Path, limits: &Limits) -> Result<Result<Self, String>, Failure> {
-        let opened = match path != Path::new("-") && path.is_dir() {
-            true => folder::local_parts(path, Path::new("/"), limits.objects).map(|parts| Self { parts, _copy: None }),
-            false => Self::of_file(path).map_err(FolderError::Io),
-        };
-        match opened {
-            Ok(batch) => Ok(Ok(batch)),
-            Err(FolderError::Unreadable(cause)) => Ok(Err(cause)),
-            Err(FolderError::Io(error)) => Err(Failure::cannot_read(path, &error)),
-        }
-    }
-
-    fn of_file(path: &Path) -> io::Result<Self> {
-        let label = Label::of_file_name(&path.file_name().unwrap_or_default().to_string_lossy());
-        let mut stream: Box<dyn Read> = if path == Path::new("-") {
-            Box::new(io::stdin())
-        } else {
-            let file = File::open(path)?;
-            if file.metadata()?.is_file() {
-                return Ok(Self { parts: vec![Part::file(path, label)], _copy: None });
-            }
-            Box::new(file)
-        };
-        let mut copy = NamedTempFile::new()?;
-        io::copy(&mut stream, &mut copy)?;
-        Ok(Self { parts: vec![Part::file(copy.path(), label)], _copy: Some(copy) })
-    }
-
-    pub fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.parts.iter().map(|part| part.path.as_path())
-    }
-}
-
 /// A local batch with everything that is needed to validate it.
 pub struct LocalRun {
     pub prepared: PreparedPlan,
     pub summary: Summary,
     pub batch: LocalBatch,
-    /// Why the folder is unreadable. The batch then has no parts.
+    /// Why the folder or table is unreadable. The batch then has no parts.
     folder_error: Option<String>,
     pub references: Vec<LocalBatch>,
     pub settings: Settings,
@@ -98,10 +51,12 @@ impl LocalRun {
             prior_state,
             ..Settings::at(summary.as_of)
         };
-        let (batch, folder_error) = match LocalBatch::open(path, &limits)? {
-            Ok(batch) => (batch, None),
-            Err(cause) => (LocalBatch::default(), Some(cause)),
-        };
+        let (batch, folder_error) =
+            match LocalBatch::open(path, (&options.selection, Some(&prepared.plan.dataset)), summary.as_of, &limits)? {
+                Ok(batch) => (batch, None),
+                Err(cause) => (LocalBatch::default(), Some(cause)),
+            };
+        summary.batch.table = batch.table.clone();
         Ok(Self { batch, folder_error, prepared, summary, references, settings })
     }
 

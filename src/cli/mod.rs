@@ -1,6 +1,7 @@
 //! The `sluice` command.
 
-pub mod commands;
+pub mod batch;
+mod commands;
 pub mod render;
 
 use std::io::Write;
@@ -12,7 +13,8 @@ use sluice_contract::report::text::printable;
 use sluice_engine::STACK_BYTES;
 
 use crate::exit::{self, Exit, Failure};
-use crate::runner::{execution, isolation};
+use crate::runner::execution;
+use crate::{isolation, tables};
 use commands::{
     audit, backup, checks, convert, diff, gate, infer, keys, lint, pipeline, push, replay, serve, stream, submit,
     validate, verify,
@@ -85,6 +87,8 @@ enum Command {
     Openapi,
     #[command(name = isolation::COMMAND, hide = true)]
     Isolated,
+    #[command(name = tables::COMMAND, hide = true)]
+    ResolveTable,
 }
 
 pub fn main() -> ExitCode {
@@ -122,6 +126,7 @@ fn run(command: Command) -> exit::Outcome {
         Command::Keys(arguments) => block_on(keys::run(arguments)),
         Command::Audit(arguments) => block_on(audit::run(arguments)),
         Command::Isolated => Ok(execution::serve_child_request().map(|()| Exit::Success)?),
+        Command::ResolveTable => Ok(tables::serve_child_request().map(|()| Exit::Success)?),
         Command::Push(arguments) => block_on(push::run(arguments)),
         Command::Submit(arguments) => block_on(submit::run(arguments)),
         Command::Stream(arguments) => block_on(stream::run(arguments)),

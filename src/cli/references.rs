@@ -9,13 +9,13 @@ use sluice_contract::report::Summary;
 use sluice_contract::report::state::{Pinned, PinnedReference};
 use sluice_engine::history::prior_state::{PriorState, ReferenceTable};
 
-use super::local::LocalBatch;
+use super::batch::LocalBatch;
 use crate::blob::spool::size_and_digest;
 use crate::exit::Failure;
 
 #[derive(Debug, Args)]
 pub struct ReferenceArgs {
-    /// The file of a reference that a check names; may be repeated
+    /// The file, folder or table of a reference that a check names; may be repeated
     #[arg(long, value_name = "NAME=FILE", value_parser = super::name_and_value::<PathBuf>)]
     reference: Vec<(String, PathBuf)>,
 }

@@ -18,6 +18,7 @@ use super::{print, print_json, print_verbatim, read_file};
 use crate::exit::{Exit, Failure, Outcome};
 use crate::parameters::parse_time;
 use crate::runner::options::{Engine, RunOptions, add_context};
+use crate::tables::Selection;
 use crate::ui::html::standalone;
 
 #[derive(Debug, Args)]
@@ -41,6 +42,12 @@ pub struct RunArgs {
     /// The partition that the batch belongs to, such as its business date
     #[arg(long, value_name = "KEY")]
     partition: Option<String>,
+    /// A Delta table's version, or an Iceberg snapshot's id, branch or tag [default: the current one]
+    #[arg(long, value_name = "VERSION")]
+    table_version: Option<String>,
+    /// Validate only the files of a table or folder whose partition columns meet this SQL condition
+    #[arg(long = "where", value_name = "SQL")]
+    condition: Option<String>,
     /// The time at which freshness is evaluated [default: now]
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     as_of: Option<DateTime<Utc>>,
@@ -106,6 +113,11 @@ impl RunArgs {
         Ok(RunOptions {
             engine: Engine::Local,
             label: None,
+            selection: Selection {
+                table_version: self.table_version.clone(),
+                condition: self.condition.clone(),
+                schema_id: None,
+            },
             partition: self.partition.clone(),
             scope: Scope { switches, ..self.scope.scope()? },
             samples: self.samples,

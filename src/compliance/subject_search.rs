@@ -91,7 +91,8 @@ impl Compliance {
     /// A batch that cannot be parsed counts as containing the value.
     async fn batch_contains(&self, report: Report, subject: &Subject) -> Result<bool> {
         let summary = &report.summary;
-        if summary.primary.is_some() {
+        // A table stays at its source, and Sluice has no copy to erase.
+        if summary.primary.is_some() || summary.batch.table.is_some() {
             return Ok(false);
         }
         if summary.verdict.is_none_or(|verdict| verdict == Verdict::Unreadable) {

@@ -213,9 +213,11 @@ impl Feeds {
         let path = match self.blobs.cache.find(&digest) {
             Some(path) => path,
             None => {
-                let (Some((batch, _)), cache, digest) =
-                    (self.blobs.stored_batch(summary).await?, self.blobs.cache.clone(), digest.clone())
-                else {
+                let batch = match self.blobs.stored_batch(summary).await {
+                    Err(changed @ ServiceError::TableGone(_)) => return Ok(Err(format!("`{name}`: {changed}"))),
+                    stored => stored?,
+                };
+                let (Some((batch, _)), cache, digest) = (batch, self.blobs.cache.clone(), digest.clone()) else {
                     return gone();
                 };
                 run_blocking(move || cache.add(&digest, batch.path())).await?.map_err(anyhow::Error::from)?

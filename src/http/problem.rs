@@ -142,7 +142,7 @@ impl From<ServiceError> for Failure {
             ServiceError::Retired { .. } => (StatusCode::GONE, "version-retired"),
             ServiceError::AlreadyEnded(_) => (StatusCode::CONFLICT, "already-ended"),
             ServiceError::NoRows(_) => (StatusCode::CONFLICT, "no-rows"),
-            ServiceError::BatchGone => (StatusCode::GONE, "batch-gone"),
+            ServiceError::BatchGone | ServiceError::TableGone(_) => (StatusCode::GONE, "batch-gone"),
             ServiceError::UnreadableSample(_) | ServiceError::UnusableReference(_) => {
                 (StatusCode::UNPROCESSABLE_ENTITY, "unreadable-batch")
             }

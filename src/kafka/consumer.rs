@@ -67,7 +67,7 @@ impl<'s> Reader<'s> {
                         closing.as_mut().reset(tokio::time::Instant::now() + self.source.window_time);
                     }
                     bytes += received.payload_len();
-                    window.push(Message { received: received.detach(), outcome: unvalidated.clone() });
+                    window.push(Message { received: received.detach(), decoded: None, outcome: unvalidated.clone() });
                 }
                 Err(error) if is_fatal(&error) => {
                     return Err(anyhow::Error::from(error).context("cannot read").into());

@@ -10,6 +10,8 @@ use uuid::Uuid;
 
 pub struct Message {
     pub received: OwnedMessage,
+    /// For a message in Confluent's framing, its record as JSON, or why it cannot be decoded.
+    pub decoded: Option<Result<Vec<u8>, String>>,
     /// The outcome is "not validated" until a report replaces it.
     pub outcome: MessageOutcome,
 }
@@ -72,7 +74,13 @@ impl Message {
     /// Returns the payload if it is exactly one JSON object, or else the reason why not. Without this check, a payload
     /// that only looks like one object could be read as two rows.
     pub fn record(&self) -> Result<&[u8], String> {
-        let payload = self.received.payload().ok_or("the message has no value")?;
+        let payload = match &self.decoded {
+            Some(decoded) => decoded.as_deref()?,
+            None => self.received.payload().ok_or("the message has no value")?,
+        };
+        if payload.first() == Some(&0) && self.decoded.is_none() {
+            return Err("the message is not JSON; if it has a schema id, set `schema_registry_url`".to_owned());
+        }
         let text = simdutf8::basic::from_utf8(payload).map_err(|_| "the message is not UTF-8")?;
         let text = text.trim_start_matches('\u{feff}');
         serde_json::from_str::<IgnoredAny>(text).map_err(|error| format!("the message is not JSON: {error}"))?;

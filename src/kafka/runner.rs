@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::consumer::Reader;
 use super::message::MessageOutcome;
 use super::producer::Writer;
+use super::registry::RegistryClient;
 use super::validation::{WindowValidator, parse_response};
 use crate::client::Client;
 use crate::exit::{Exit, Failure, Outcome};
@@ -39,7 +40,9 @@ pub async fn run(streams: &[Stream], folder: &Path, client: &Client) -> Outcome 
 }
 
 async fn run_one(stream: &Stream, folder: &Path, client: &Client, stop: &CancellationToken) -> Result<(), Failure> {
-    let mut validator = WindowValidator { client, stream, fixed: None };
+    let registry =
+        stream.source.schema_registry.as_ref().map(|settings| RegistryClient::new(settings, &stream.retry_policy));
+    let mut validator = WindowValidator { client, stream, fixed: None, registry: registry.transpose()? };
     if let Some(fixed) = &stream.contract.fixed {
         validator.fixed = Some(resolve(fixed, folder, &validator).await?);
     }

@@ -14,6 +14,7 @@ use uuid::Uuid;
 
 use super::consumer::offsets;
 use super::message::{Message, MessageOutcome, Reason};
+use super::registry::RegistryClient;
 use crate::client::Client;
 use crate::exit::{Exit, Failure};
 use crate::http::problem::Problem;
@@ -26,6 +27,7 @@ pub struct WindowValidator<'s> {
     pub client: &'s Client,
     pub stream: &'s Stream,
     pub fixed: Option<ContractRef>,
+    pub registry: Option<RegistryClient<'s>>,
 }
 
 /// Messages that share a contract.
@@ -36,6 +38,9 @@ struct Group<'w> {
 
 impl WindowValidator<'_> {
     pub async fn validate(&self, window: &mut [Message]) -> Result<(), Failure> {
+        if let Some(registry) = &self.registry {
+            registry.decode(window).await?;
+        }
         let mut groups = IndexMap::<ContractRef, Vec<&mut Message>>::new();
         for message in window {
             if message.is_tombstone() {
@@ -123,7 +128,8 @@ impl WindowValidator<'_> {
                 outcomes[row] = MessageOutcome::refused(Reason::Invalid, detail, Some(id));
             }
         }
-        if report.summary.stream.as_ref().is_some_and(|window| window.rewrites) {
+        // A rewritten record would no longer fit the schema that its message names.
+        if self.registry.is_none() && report.summary.stream.as_ref().is_some_and(|window| window.rewrites) {
             let rewritten = rows("valid").await?;
             let mut rewritten = lines(&rewritten);
             for outcome in outcomes.iter_mut().filter(|outcome| matches!(outcome, MessageOutcome::Valid(_))) {

@@ -9,7 +9,8 @@ use sluice_contract::report::{Report, Summary, ValidationResult, Verdict, Via};
 
 use super::Replays;
 use crate::blob;
-use crate::blob::batches::{Contents, LocalBatch};
+use crate::blob::batches::LocalBatch;
+use crate::blob::download::Fetched;
 use crate::blob::store::kept_batches::StoredBatch;
 use crate::blocking::run_blocking;
 use crate::error::{Result, ServiceError};
@@ -95,30 +96,25 @@ impl Replays {
             let steps = blob::store::kept_batches::stored_batch(&self.database, original.id)
                 .await?
                 .and_then(|(kept, _)| kept.steps);
-            return Ok(self
-                .fetch_again(original)
-                .await
-                .map(|(batch, contents)| (batch, StoredBatch { contents, steps })));
+            let version = self.registry.version_of(original).await?;
+            let dataset = version.stored.contract.dataset(Some(&original.contract.dataset)).ok().map(Arc::as_ref);
+            let fetching = tokio::time::timeout(self.runner.time_limit, self.blobs.fetch_again(original, dataset));
+            return Ok(match fetching.await {
+                Ok(Ok(Fetched { spooled, contents, .. })) => {
+                    Ok((LocalBatch::Temporary(spooled), StoredBatch { contents, steps }))
+                }
+                Ok(Err(cause)) => Err(cause.to_string()),
+                Err(_) => Err("the URL did not answer in time".to_owned()),
+            });
         }
         match self.blobs.stored_batch(original).await {
             Ok(kept) => Ok(kept.ok_or_else(|| ServiceError::BatchGone.to_string())),
+            Err(gone @ ServiceError::TableGone(_)) => Ok(Err(gone.to_string())),
             Err(ServiceError::Internal(cause)) => {
                 tracing::warn!(validation = %original.id, cause = format!("{cause:#}"), "cannot read a kept batch");
                 Ok(Err("the stored batch is missing, or no longer has its digest".to_owned()))
             }
             Err(other) => Err(other),
         }
-    }
-
-    async fn fetch_again(&self, original: &Summary) -> std::result::Result<(LocalBatch, Contents), String> {
-        let allowed = self.blobs.sources.allow(&original.batch.source).map_err(|refusal| refusal.to_string())?;
-        let fetching =
-            tokio::time::timeout(self.runner.time_limit, allowed.fetch(&self.blobs.spool, &self.runner.limits));
-        let (spooled, contents) =
-            fetching.await.or(Err("the URL did not answer in time"))?.map_err(|cause| cause.to_string())?;
-        if original.batch.digest.as_ref() != Some(&spooled.digest) {
-            return Err("what is at the URL no longer has the batch's digest".to_owned());
-        }
-        Ok((LocalBatch::Temporary(spooled), contents))
     }
 }

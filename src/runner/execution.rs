@@ -9,11 +9,12 @@ use sluice_engine::output::Export;
 use sluice_engine::{Control, EngineError, Run, Settings};
 
 use super::inference::{self, Inference};
-use super::isolation;
+
 use super::plan_text::PlanText;
 use super::search::Search;
 use super::task::Task;
 use super::transform::TransformTask;
+use crate::isolation;
 
 #[derive(Serialize, Deserialize)]
 pub enum ChildRequest {

@@ -3,7 +3,7 @@
 pub mod draft;
 pub mod execution;
 pub mod inference;
-pub mod isolation;
+
 pub mod options;
 pub mod plan;
 pub mod plan_text;

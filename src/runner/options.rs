@@ -7,6 +7,7 @@ use sluice_contract::model::{Contract, Plan, Scope, label_problem};
 use sluice_contract::report::{BatchInfo, Context, DEFAULT_SAMPLES, Summary};
 
 use crate::error::{Result, ServiceError};
+use crate::tables::Selection;
 
 /// A caller's choices for one run.
 #[derive(Debug, Clone, Default, Serialize)]
@@ -19,6 +20,8 @@ pub struct RunOptions {
     pub as_of: Option<DateTime<Utc>>,
     pub context: Context,
     pub engine: Engine,
+    #[serde(flatten)]
+    pub selection: Selection,
 }
 
 /// Where a batch is judged.
@@ -28,10 +31,6 @@ pub enum Engine {
     #[default]
     Local,
     Spark,
-}
-
-impl Engine {
-    pub const NEEDS_URL: &str = "`engine=spark` is for a table or URL; send it to `validations/from-url`";
 }
 
 impl RunOptions {
@@ -50,16 +49,38 @@ impl RunOptions {
             format!("the stream's name {problem}")
         } else if self.scope.stream.is_some() && self.partition.is_some() {
             "a window of a stream cannot be delivered to a partition; leave out `stream` or `partition`".to_owned()
+        } else if let Err(problem) = self.selection.filter(DateTime::UNIX_EPOCH) {
+            problem
+        } else if let Some(problem) = self.selection.table_version.as_deref().and_then(label_problem) {
+            format!("`table_version` {problem}")
+        } else if self.engine == Engine::Spark && self.selection != Selection::default() {
+            "`engine=spark` cannot be combined with `table_version` or `where`".to_owned()
         } else {
             return Ok(());
         };
         Err(ServiceError::Invalid(problem))
     }
 
+    pub fn check_for_upload(&self) -> Result<()> {
+        let problem = match self.engine {
+            Engine::Spark => "`engine=spark` is for a table or URL; send it to `validations/from-url`",
+            _ if self.selection != Selection::default() => {
+                "`table_version` and `where` are for a table or folder; send its URL to `validations/from-url`"
+            }
+            Engine::Local => return Ok(()),
+        };
+        Err(ServiceError::Invalid(problem.to_owned()))
+    }
+
     /// Builds the summary of a run that has not started yet.
     pub fn summary(&self, plan: &Plan, batch: BatchInfo, caller: &str, now: DateTime<Utc>) -> Summary {
         let source = self.scope.stream.as_ref().map_or(batch.source, |stream| format!("stream {stream}"));
-        let batch = BatchInfo { partition: self.partition.clone(), source, ..batch };
+        let batch = BatchInfo {
+            partition: self.partition.clone(),
+            condition: self.selection.condition.clone(),
+            source,
+            ..batch
+        };
         let queued = Summary::queued(plan, batch, caller.to_owned(), now, self.as_of.unwrap_or(now));
         Summary { context: self.context.clone(), label: self.label.clone().unwrap_or(queued.label.clone()), ..queued }
     }

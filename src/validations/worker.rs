@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use sluice_contract::model::Dataset;
 use sluice_contract::model::gate::OnError;
 use sluice_contract::report::partition::Delivery;
 use sluice_contract::report::{Report, State, Summary, ValidationResult, Via};
@@ -17,7 +18,7 @@ use super::store::jobs::{self, BatchLocation, Instructions};
 use super::store::reports::ReportOrigin;
 use crate::blob;
 use crate::blob::batches::{Contents, LocalBatch};
-use crate::blob::download::FetchError;
+use crate::blob::download::{Download, FetchError, FetchRequest, Fetched};
 use crate::blob::store::kept_batches::StoredBatch;
 use crate::blob::upload::SMALL_BYTES;
 use crate::error::ServiceError;
@@ -275,7 +276,7 @@ async fn validate(
         );
         return Ok((validating.await?, None));
     }
-    let (batch, contents) = fetch(validations, job, summary).await?;
+    let (batch, contents) = fetch(validations, job, &plan.plan.dataset, summary).await?;
     let mut settings = validations
         .feeds
         .settings_for(&plan.plan, summary, job.instructions.samples)
@@ -299,10 +300,11 @@ async fn validate(
     Ok((validation_result, delta_folder))
 }
 
-/// Fetches the job's batch. For a URL, this also fills in the batch's size and digest.
+/// Fetches the job's batch. For a URL, this also fills in the batch's size, digest and table.
 async fn fetch(
     validations: &Validations,
     job: &ValidationJob,
+    dataset: &Dataset,
     summary: &mut Summary,
 ) -> Result<(LocalBatch, Contents), JobError> {
     match &job.instructions.batch {
@@ -318,21 +320,30 @@ async fn fetch(
             let primary =
                 validations.report(summary.primary.unwrap_or_default()).await.map_err(anyhow::Error::from)?.summary;
             (summary.batch.bytes, summary.batch.digest) = (primary.batch.bytes, primary.batch.digest);
+            summary.batch.table = primary.batch.table;
             let unfetched =
                 || FetchError::Unreadable(format!("the batch could not be fetched: {}", primary.reasons.join("; ")));
-            let (batch, kept) =
-                validations.blobs.stored_batch(summary).await.map_err(anyhow::Error::from)?.ok_or_else(unfetched)?;
+            let (batch, kept) = match validations.blobs.stored_batch(summary).await {
+                Err(gone @ ServiceError::TableGone(_)) => return Err(FetchError::Unreadable(gone.to_string()).into()),
+                stored => stored.map_err(anyhow::Error::from)?.ok_or_else(unfetched)?,
+            };
             Ok((batch, kept.contents))
         }
         BatchLocation::Url(url) => {
-            // Check the URL again, since the operator may have withdrawn the prefix while the job waited.
-            let allowed =
-                validations.blobs.sources.allow(url).map_err(|refusal| FetchError::Unreadable(refusal.to_string()))?;
             let mut limits = validations.runner.limits;
             if job.lane == Lane::Reserved {
                 limits.upload_bytes = limits.upload_bytes.min(SMALL_BYTES as u64);
             }
-            let (spooled, contents) = allowed.fetch(&validations.blobs.spool, &limits).await?;
+            let Instructions { selection, key_sources, .. } = &job.instructions;
+            let request = FetchRequest {
+                selection,
+                dataset: Some(dataset),
+                as_of: summary.as_of,
+                key_sources: key_sources.as_deref(),
+            };
+            let download = Download { spool: &validations.blobs.spool, limits: &limits, request };
+            let Fetched { spooled, contents, table } = validations.blobs.sources.fetch(url, &download).await?;
+            summary.batch.table = table;
             (summary.batch.bytes, summary.batch.digest) = (Some(spooled.bytes), Some(spooled.digest.clone()));
             if !validations.keeps_batches && summary.companions.is_empty() {
                 return Ok((LocalBatch::Temporary(spooled), contents));
@@ -342,7 +353,10 @@ async fn fetch(
             blob::store::kept_batches::record_stored_batch(&validations.database, summary.id, &kept)
                 .await
                 .map_err(anyhow::Error::from)?;
-            let batch = validations.blobs.batches.keep(summary.id, spooled).await?;
+            let batch = match kept.contents.is_table() {
+                true => LocalBatch::Temporary(spooled),
+                false => validations.blobs.batches.keep(summary.id, spooled).await?,
+            };
 
             Ok((batch, kept.contents))
         }

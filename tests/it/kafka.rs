@@ -42,6 +42,7 @@ fn unsupported_settings_in_a_stream_file_are_refused_by_name() {
         (usual().replace("type: kafka, topic: dead", "type: file, topic: dead"), "does not support `type: file`"),
         (usual().replace("topic: dead", "topic: raw"), "`raw` is already used for another purpose"),
         (usual().replace("dlq:", "dead:"), "dlq"),
+        (usual().replace("topics:", "data_format: avro\n        topics:"), "schema_registry_url"),
         (usual().replace("session.timeout.ms", "enable.auto.commit"), "sets `enable.auto.commit` itself"),
         (usual().replace("[raw]", "['${UNSET_IN_THE_TEST:?name a topic}']"), "is not set: name a topic"),
     ] {
@@ -186,6 +187,90 @@ mod with_a_broker {
         let report = fixture.server.get(&format!("/v1/validations/{}", header(letter, "sluice-validation"))).await.json;
         assert_eq!((&report["stream"]["name"], &report["context"]["offsets"]), (&json!("trades"), &json!("raw/0:0-9")));
         assert_eq!(report["rows"], json!({"total": 10, "valid": 2, "invalid": 8}));
+    }
+
+    /// Starts a schema registry that is unavailable for its first two requests, and returns its URL.
+    async fn schema_registry() -> String {
+        use axum::http::{HeaderMap, StatusCode, Uri};
+        let requests = std::sync::Arc::new(std::sync::atomic::AtomicUsize::new(0));
+        let trade = json!({"type": "record", "name": "trade", "fields": [
+            {"name": "id", "type": ["null", "string"]},
+            {"name": "price", "type": "money.price"},
+        ]});
+        let price = json!({"type": "fixed", "name": "money.price", "size": 1, "logicalType": "decimal", "precision": 2, "scale": 1});
+        let references = json!([{"name": "money.price", "subject": "prices/all", "version": 3}]);
+        let answer = async move |uri: Uri, headers: HeaderMap| {
+            let (status, body) = match uri.path().trim_start_matches("/registry") {
+                _ if requests.fetch_add(1, std::sync::atomic::Ordering::Relaxed) < 2 => (503, json!({})),
+                _ if headers["authorization"] != "Basic ZGVzazpyaWdodA==" => (401, json!({"error_code": 40101})),
+                "/schemas/ids/1" | "/schemas/guids/61616161-6161-6161-6161-616161616161" => {
+                    (200, json!({"schema": trade.to_string(), "references": references}))
+                }
+                "/subjects/prices%2Fall/versions/3" => (200, json!({"schema": price.to_string()})),
+                "/schemas/ids/2" => (200, json!({"schema": "{}", "schemaType": "JSON"})),
+                "/schemas/ids/3" => (200, json!({"schema": "", "schemaType": "PROTOBUF"})),
+                "/schemas/ids/4" => (
+                    200,
+                    json!({"schema": "{}", "schemaType": "JSON", "ruleSet": {"domainRules": [{"type": "ENCRYPT"}]}}),
+                ),
+                _ => (404, json!({"error_code": 40403})),
+            };
+            (StatusCode::from_u16(status).unwrap(), axum::Json(body))
+        };
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}/registry", listener.local_addr().unwrap());
+        tokio::spawn(async { axum::serve(listener, axum::Router::new().fallback(answer)).await });
+        url
+    }
+
+    #[tokio::test(flavor = "multi_thread")]
+    #[ignore = "needs a Kafka broker; `make test-all` runs it"]
+    async fn framed_messages_are_decoded_with_the_registry_and_keep_their_bytes() {
+        let (mut fixture, url) = (StreamFixture::new(FIXED_CONTRACT, "").await, schema_registry().await);
+        let log_in = |fixture: &StreamFixture, password: &str| {
+            let keys = format!(
+                "schema_registry_url: {url}\nschema_registry_username: desk\nschema_registry_password: {password}\ntopics:"
+            );
+            let file = stream_file(&fixture.broker.address, FIXED_CONTRACT, "");
+            fixture.workdir.write("streams.yaml", file.replace("topics:", &keys.replace('\n', "\n        ")));
+        };
+        let framed = |key, id: u8, value: &[u8]| outgoing(key, [&[0, 0, 0, 0, id], value].concat());
+        // The second branch of the union, the text `a`, and 1.5 as tenths.
+        let (avro, in_json) = (b"\x02\x02a\x0F", br#"{"id": "j", "price": 2}"#);
+        let by_header = OutgoingMessage {
+            headers: vec![("__value_schema_id", "\x01aaaaaaaaaaaaaaaa")],
+            ..outgoing("header", b"\x02\x02h\x01")
+        };
+        let accepted = [
+            framed("avro", 1, avro),
+            framed("json", 2, in_json),
+            by_header,
+            OutgoingMessage { value: None, ..outgoing("tombstone", "") },
+        ];
+        let sent: Vec<_> = accepted.iter().map(|message| message.value.clone()).collect();
+        let refused = [
+            (framed("negative", 1, b"\x02\x02b\xFF"), "col_vals_gt:price"),
+            (framed("short", 1, &avro[..3]), "does not fit its Avro schema"),
+            (framed("long", 1, b"\x02\x02c\x0F\0"), "does not fit its Avro schema"),
+            (framed("protobuf", 3, b""), "PROTOBUF"),
+            (framed("encrypted", 4, in_json), "encryption"),
+            (framed("unknown", 9, avro), "has no schema 9"),
+            (outgoing("unframed", in_json), "does not start with the byte 0"),
+        ];
+        let causes: Vec<_> = refused.iter().map(|(_, cause)| *cause).collect();
+        fixture.broker.send("raw", accepted.into_iter().chain(refused.into_iter().map(|(message, _)| message)));
+
+        log_in(&fixture, "wrong");
+        assert_eq!(fixture.consumer().0.wait().unwrap().code(), Some(2));
+        log_in(&fixture, "right");
+        let _consumer = fixture.consumer();
+        fixture.await_keys(sent.len(), causes.len()).await;
+        let passed: Vec<_> =
+            fixture.good.messages.iter().map(|message| message.payload().map(<[u8]>::to_vec)).collect();
+        assert_eq!(passed, sent);
+        for (letter, cause) in fixture.dead.messages.iter().zip(causes) {
+            assert_contains(&header(letter, "sluice-detail"), cause);
+        }
     }
 
     #[tokio::test]

@@ -21,5 +21,6 @@ mod reading;
 mod spark;
 mod sql;
 mod support;
+mod tables;
 mod transformations;
 mod trust;

@@ -74,7 +74,8 @@ fn evaluator<'a>(
         let read = match check.rule.innermost() {
             Rule::OnlyColumns(listed) => {
                 let listed: IndexSet<_> = listed.iter().map(String::as_str).collect();
-                columns.own.iter().copied().filter(|index| !listed.contains(columns.name(*index))).collect()
+                let of_files = columns.own.iter().copied().filter(|index| !columns.layout.from_folders.contains(index));
+                of_files.filter(|index| !listed.contains(columns.name(*index))).collect()
             }
             rule if rule.reads_all_columns() => columns.own.clone(),
             _ => columns.require_all(check.rule.named_columns())?,

@@ -21,18 +21,32 @@ pub struct Columns<'a> {
 
 impl<'a> Columns<'a> {
     pub fn new(layout: &'a Layout, dataset: &Dataset) -> Self {
-        let renamed = probably_renamed(layout, dataset);
+        let is_optional = |name: &str| dataset.is_optional(name);
+        Self::without(&probably_renamed(layout, dataset), layout, &is_optional, dataset.ignores_name_case())
+    }
+
+    /// For columns that no contract describes.
+    pub fn ignoring_case(layout: &'a Layout) -> Self {
+        Self::without(&HashSet::new(), layout, &|_| false, true)
+    }
+
+    fn without(
+        renamed: &HashSet<usize>,
+        layout: &'a Layout,
+        is_optional: &dyn Fn(&str) -> bool,
+        ignores_case: bool,
+    ) -> Self {
         let is_readable =
             |index: &usize| layout.columns[*index].presence != Presence::Missing && !renamed.contains(index);
         let readable = || (0..layout.columns.len()).filter(is_readable);
         let is_own = |index: &usize| match &layout.columns[*index] {
             column if column.presence == Presence::Null => {
-                !dataset.is_optional(&column.name) && path::roots(&column.name).next().is_none()
+                !is_optional(&column.name) && path::roots(&column.name).next().is_none()
             }
             column => column.presence == Presence::Own,
         };
         let mut caseless_indices = HashMap::new();
-        for index in readable().filter(|_| dataset.ignores_name_case()) {
+        for index in readable().filter(|_| ignores_case) {
             let name = layout.columns[index].name.to_lowercase();
             caseless_indices.entry(name).and_modify(|shared| *shared = None).or_insert(Some(index));
         }
@@ -97,14 +111,17 @@ impl<'a> Columns<'a> {
     }
 
     /// Returns the columns to check against `schema`. A nested path that it declares replaces the column that contains
-    /// the path, unless it declares that column too.
+    /// the path, unless it declares that column too. A folder's column counts only if it is declared, since a schema may
+    /// describe the files alone.
     pub fn for_schema_check(&self, schema: &SchemaRule) -> Vec<(&'a str, &'a ColumnType)> {
         let own: HashSet<_> = self.own.iter().copied().collect();
         let declared: Vec<_> = schema.columns.iter().filter_map(|column| self.find(&column.name)).collect();
         let paths: Vec<_> = declared.iter().copied().filter(|index| !own.contains(index)).collect();
         let roots: HashSet<_> =
             paths.iter().flat_map(|index| path::roots(self.name(*index))).map(|(root, _)| root).collect();
-        let is_replaced = |index: &usize| roots.contains(self.name(*index)) && !declared.contains(index);
+        let is_replaced = |index: &usize| {
+            (roots.contains(self.name(*index)) || self.layout.from_folders.contains(index)) && !declared.contains(index)
+        };
         let mut seen: Vec<_> = self.own.iter().copied().filter(|index| !is_replaced(index)).chain(paths).collect();
         seen.sort_by_key(
             |index| if let Presence::Within(root) = self.layout.columns[*index].presence { root } else { *index },

@@ -11,6 +11,7 @@ pub mod history;
 pub mod input;
 mod kernel;
 pub mod output;
+pub mod partition_filter;
 mod pass;
 pub mod profile;
 mod request;
@@ -250,28 +251,13 @@ pub fn validate_and_split(
     Ok(ValidationResult { format, compression, ..validation_result })
 }
 
-/// Runs `work`, and runs it again whenever the batch's detected layout or encoding turns out to be wrong. The inner
-/// error says why the batch is unreadable.
+/// Runs `work` as [`Batch::read`] does. The inner error says why the batch is unreadable.
 fn with_redetection<'a, T>(
     batch: &mut Batch<'a>,
     request: &Request<'a>,
-    mut work: impl FnMut(&dyn Reader) -> Result<T, Stop>,
+    work: impl FnMut(&dyn Reader) -> Result<T, Stop>,
 ) -> Result<Result<T, String>, EngineError> {
-    let mut attempt = |batch: &mut Batch<'a>| {
-        let mut reader = batch.reader(request.clone())?;
-        loop {
-            match work(&*reader) {
-                Err(Stop::NeedsSurvey) if reader.extend_survey()? => {}
-                outcome => return outcome,
-            }
-        }
-    };
-    loop {
-        match attempt(batch) {
-            Err(Stop::NeedsScan(scan)) if batch.enable(scan) => {}
-            outcome => return separate_faults(outcome),
-        }
-    }
+    separate_faults(batch.read(request, work))
 }
 
 /// Separates a fault of Sluice from the reason why a batch is unreadable, which becomes the inner error.

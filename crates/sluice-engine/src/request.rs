@@ -6,7 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 use sluice_contract::model::{CellTest, Check, Plan, ReadOptions, Rule, ValueKind};
 
 use crate::Settings;
-use crate::input::{Request, Scans, Scratch};
+use crate::input::{Request, Scratch};
 
 pub fn of<'a>(plan: &'a Plan, settings: &Settings, scratch: &'a Scratch) -> Request<'a> {
     let active = || plan.checks().filter(|check| plan.skip_reason(check).is_none());
@@ -55,24 +55,8 @@ fn with_one_spelling_each<'a>(named: IndexSet<&'a str>, declared: impl Iterator<
     named.into_iter().map(|name| if declared.contains(name) { name } else { first[&name.to_lowercase()] }).collect()
 }
 
-/// Returns a request that declares no column and asks for none.
 pub fn without_columns<'a>(options: &'a ReadOptions, settings: &Settings, scratch: &'a Scratch) -> Request<'a> {
-    Request {
-        options,
-        declared: IndexMap::new(),
-        expected: HashMap::new(),
-        named: IndexSet::new(),
-        wants_all: false,
-        conversions: HashMap::new(),
-        records: false,
-        preserves_records: false,
-        ignores_name_case: false,
-        allows_other_widths: false,
-        scans: Scans::default(),
-        limits: settings.limits,
-        block_bytes: settings.block_bytes,
-        scratch,
-    }
+    Request::new(options, settings.limits, settings.block_bytes, scratch)
 }
 
 /// Returns the kind of value that the checks expect in each column. If they disagree about a column, it gets no entry

@@ -15,12 +15,15 @@ pub struct StoredBatch {
 }
 
 /// Records a batch that was fetched from a URL. An upload is recorded when it is queued instead.
+///
+/// A table has no stored file. Its record has empty content, so that backups and erasures look for none.
 pub async fn record_stored_batch(database: &Database, id: Uuid, batch: &StoredBatch) -> Result<()> {
     let query = sqlx::query!(
-        "INSERT INTO kept_batches (validation_id, reading) VALUES ($1, $2)
-         ON CONFLICT (validation_id) DO UPDATE SET reading = excluded.reading",
+        "INSERT INTO kept_batches (validation_id, reading, content) VALUES ($1, $2, $3)
+         ON CONFLICT (validation_id) DO UPDATE SET reading = excluded.reading, content = excluded.content",
         id,
-        to_bytes(batch)?
+        to_bytes(batch)?,
+        batch.contents.is_table().then_some(&[][..])
     );
     query.execute(database).await?;
     Ok(())

@@ -6,8 +6,9 @@ use clap::Args;
 use sluice_engine::Settings;
 use sluice_engine::input::Part;
 
+use crate::cli::batch::LocalBatch;
 use crate::cli::limits::BatchLimits;
-use crate::cli::local::{LocalBatch, with_progress};
+use crate::cli::local::with_progress;
 use crate::cli::print_verbatim;
 use crate::exit::{Exit, Failure, Outcome};
 use crate::runner::execution::InferTask;
@@ -16,7 +17,7 @@ use crate::runner::task::Task;
 
 #[derive(Debug, Args)]
 pub struct InferArgs {
-    /// The samples: files, folders of files, or - for standard input. Each file is one day's batch, except that the `part-…` files
+    /// The samples: files, folders of files, tables, or - for standard input. Each file is one day's batch, except that the `part-…` files
     /// in a folder are one batch together
     #[arg(required = true, value_name = "SAMPLE")]
     samples: Vec<PathBuf>,
@@ -42,7 +43,9 @@ pub fn run(arguments: InferArgs) -> Outcome {
         for part in parts.iter_mut().filter(|part| part.name.is_none() && batches.len() > 1) {
             part.name = Some(path.display().to_string());
         }
-        samples.extend(parts.chunk_by(are_of_one_job).map(<[Part]>::to_vec));
+        samples.extend(
+            parts.chunk_by(|one, other| batch.table.is_some() || are_of_one_job(one, other)).map(<[Part]>::to_vec),
+        );
     }
     let task = InferTask { inference, samples, settings };
     let drafted = with_progress(|control| task.run(control))?;

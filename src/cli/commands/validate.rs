@@ -9,9 +9,10 @@ use sluice_contract::model::Plan;
 use sluice_contract::model::gate::OnError;
 use sluice_contract::report::text::printable;
 
+use crate::cli::batch::LocalBatch;
 use crate::cli::contract_file::{DialectArg, require_usable};
 use crate::cli::limits::BatchLimits;
-use crate::cli::local::{LocalBatch, LocalRun};
+use crate::cli::local::LocalRun;
 use crate::cli::references::ReferenceArgs;
 use crate::cli::row_files::RowArgs;
 use crate::cli::run_args::RunArgs;
@@ -22,7 +23,7 @@ use crate::runner::plan::PreparedPlan;
 pub struct ValidateArgs {
     /// The contract, in YAML or JSON
     contract: PathBuf,
-    /// A file, a folder of files, or - for standard input
+    /// A file, a folder of files, a Delta or Iceberg table, or - for standard input
     batch: PathBuf,
     #[command(flatten)]
     run: RunArgs,

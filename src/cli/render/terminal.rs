@@ -2,7 +2,7 @@
 
 use anstyle::{AnsiColor, Style};
 use sluice_contract::model::Level;
-use sluice_contract::report::text::{grouped, printable, remarks, rule_text, sample_line};
+use sluice_contract::report::text::{batch_description, grouped, printable, remarks, rule_text, sample_line};
 use sluice_contract::report::{CheckResult, ReadErrors, Report, Sample, Status, Summary, Verdict};
 use unicode_width::UnicodeWidthStr;
 
@@ -45,7 +45,7 @@ pub fn text(report: &Report) -> String {
 
 fn heading(summary: &Summary) -> Vec<String> {
     let owner = summary.contract.owner.as_ref().map(|owner| format!(" (owner: {owner})")).unwrap_or_default();
-    let format = summary.batch.format.map(|format| format!(" ({format})")).unwrap_or_default();
+    let format = batch_description(&summary.batch).map(|text| format!(" ({})", printable(&text))).unwrap_or_default();
     vec![
         format!("{BOLD}{}{BOLD:#}{}", printable(&summary.label), printable(&owner)),
         format!("Batch: {}{format}", printable(&summary.batch.source)),

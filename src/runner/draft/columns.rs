@@ -45,7 +45,7 @@ pub fn draft(profile: &Profile, keys: &[Key]) -> Vec<DraftColumn> {
             (ColumnType::Null, _) if column.values > 0 => (None, "any type: the samples' values are of several"),
             (ColumnType::Null, _) => (None, "any type: the sample has no value"),
             // The writer has stated the type.
-            (kind, Some(Format::Parquet | Format::Arrow)) => (Some(kind.clone()), ""),
+            (kind, Some(Format::Parquet | Format::Arrow | Format::Avro)) => (Some(kind.clone()), ""),
             _ => inferred_type(column, is_key, profile),
         };
         let kind = kind.map(|kind| kind.to_string());

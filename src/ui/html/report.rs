@@ -80,9 +80,7 @@ impl<'r> ReportView<'r> {
 fn facts(summary: &Summary, is_served: bool) -> Vec<Fact> {
     let (contract, batch) = (&summary.contract, &summary.batch);
     let version = contract.version.as_ref().map(|version| format!(" {version}")).unwrap_or_default();
-    let traits = batch
-        .format
-        .map(|format| format.to_string())
+    let traits = sluice_contract::report::text::batch_description(batch)
         .into_iter()
         .chain(batch.bytes.map(|bytes| bytesize::ByteSize(bytes).to_string()));
     let took = summary

@@ -16,7 +16,6 @@ use crate::http::pending::PreviewPermit;
 use crate::http::problem::{Answer, Problem};
 use crate::http::schemas::PreviewForm;
 use crate::registry::registration::Text;
-use crate::runner::options::Engine;
 use crate::validations::Validations;
 
 /// Preview a validation
@@ -46,9 +45,7 @@ pub async fn preview_validation(
         return Err(Problem::invalid("a preview has one contract, so it takes neither `lines` nor `shadow_version`"));
     }
     let options = query.options()?;
-    if options.engine == Engine::Spark {
-        return Err(Problem::invalid(Engine::NEEDS_URL));
-    }
+    options.check_for_upload()?;
     let form = body::batch(&blobs, request, &["contract", "file", "steps"]).await?;
     let source = form
         .contract

@@ -10,6 +10,7 @@ use crate::error::ServiceError;
 use crate::http::problem::{Answer, Problem};
 use crate::parameters::optional_time;
 use crate::runner::options::{Engine, RunOptions, add_context};
+use crate::tables::Selection;
 
 #[derive(Debug, Clone, Copy, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -37,6 +38,13 @@ pub struct RunQuery {
     stream: Option<String>,
     /// `spark` judges a table or Parquet files where they are. Only for a batch at a URL.
     pub engine: Option<Engine>,
+    /// For a table at a URL: a Delta version, or an Iceberg snapshot's id, branch or tag. By default, the current one.
+    #[param(example = "42")]
+    table_version: Option<String>,
+    /// For a table or folder at a URL: a SQL condition on partition columns, which picks the files to validate.
+    #[serde(rename = "where")]
+    #[param(example = "day = '2026-03-31'")]
+    condition: Option<String>,
     /// Which of the contract's datasets the batch is. Needed if it has several.
     dataset: Option<String>,
     /// Whether coercions are applied. This and the next five are by default as the contract's `gate` says.
@@ -99,6 +107,11 @@ impl RunQuery {
             },
             engine: self.engine.unwrap_or_default(),
             label: None,
+            selection: Selection {
+                table_version: self.table_version.clone(),
+                condition: self.condition.clone(),
+                schema_id: None,
+            },
             samples: self.samples,
             as_of: optional_time("as_of", self.as_of.as_deref())?,
             context,

@@ -172,7 +172,7 @@ enum Answers {
 /// Validate an uploaded batch
 ///
 /// The body is the batch, or a form with the batch as `file` and this run's own checks as `steps`.
-/// A batch is CSV, NDJSON, JSON, Parquet, Arrow or xlsx. It may be sent under that format's own media type;
+/// A batch is CSV, NDJSON, JSON, Parquet, Arrow, Avro or xlsx. It may be sent under that format's own media type;
 /// where the media type or file name is generic, the content decides. It may be in gzip or zstd,
 /// as a file or as `Content-Encoding`.
 #[utoipa::path(
@@ -196,7 +196,7 @@ pub async fn validate_upload(
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct UrlRequest {
-    /// An object, or a prefix with many, under one of the prefixes that the operator allows.
+    /// An object, a prefix with many, or a Delta or Iceberg table, under one of the prefixes that the operator allows.
     #[schema(example = "s3://feeds/trades/2026-03-31.parquet")]
     url: String,
     /// Checks for this run alone, written like a contract's steps.

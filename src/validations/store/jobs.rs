@@ -12,6 +12,7 @@ use crate::blob::store::kept_batches::StoredBatch;
 use crate::postgres::{Database, Result, from_bytes};
 use crate::queue;
 use crate::queue::job::{Attempt, Lease};
+use crate::tables::Selection;
 
 /// What a worker needs in addition to the validation's summary.
 #[derive(Clone, Serialize, Deserialize)]
@@ -20,6 +21,11 @@ pub struct Instructions {
     pub samples: usize,
     /// The text of the request's own steps.
     pub steps: Option<String>,
+    #[serde(default)]
+    pub selection: Selection,
+    /// The prefixes that the caller's key is limited to, if any.
+    #[serde(default)]
+    pub key_sources: Option<Vec<String>>,
 }
 
 impl Instructions {

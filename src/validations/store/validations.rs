@@ -166,7 +166,7 @@ pub async fn enqueue(tx: &mut Connection, job: &NewJob, idempotency: Option<&Ide
     if !insert_with_job(&mut *tx, job.version_id, &job.summary, &job.instructions, idempotency).await? {
         return Ok(false);
     }
-    let shared = Instructions { batch: BatchLocation::WithPrimary, samples: job.instructions.samples, steps: None };
+    let shared = Instructions { batch: BatchLocation::WithPrimary, steps: None, ..job.instructions.clone() };
     for (version_id, summary) in &job.secondaries {
         insert_with_job(&mut *tx, *version_id, summary, &shared, None).await?;
     }

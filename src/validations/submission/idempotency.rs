@@ -6,9 +6,10 @@ use uuid::Uuid;
 
 use super::{BatchRef, Submission};
 use crate::auth::rights::Caller;
-use crate::blob::download::FetchError;
+use crate::blob::download::{Download, FetchError, FetchRequest};
 use crate::blob::files::storage_error;
 use crate::error::{Result, ServiceError};
+use crate::tables::Selection;
 use crate::validations::store::validations::Idempotency;
 use crate::validations::{Validations, store};
 
@@ -48,13 +49,21 @@ impl Validations {
     }
 
     /// Fetches the URL again and compares digests, since a request is a repeat only while its URL has the same bytes.
-    pub async fn require_unchanged(&self, url: &str, first: &Summary, caller: &Caller) -> Result<()> {
+    pub async fn require_unchanged(
+        &self,
+        (url, selection): (&str, &Selection),
+        first: &Summary,
+        caller: &Caller,
+    ) -> Result<()> {
         let Some(digest) = &first.batch.digest else { return Ok(()) };
         self.admit_url(url, caller)?;
-        let allowed = self.blobs.sources.allow(url)?;
-        let fetching = allowed.fetch(&self.blobs.spool, &self.runner.limits);
+        let version = self.registry.version_of(first).await?;
+        let dataset = version.stored.contract.dataset(Some(&first.contract.dataset)).ok().map(AsRef::as_ref);
+        let request = FetchRequest { selection, dataset, as_of: first.as_of, key_sources: caller.sources.as_deref() };
+        let download = Download { spool: &self.blobs.spool, limits: &self.runner.limits, request };
+        let fetching = self.blobs.sources.fetch(url, &download);
         match tokio::time::timeout(self.runner.time_limit, fetching).await {
-            Ok(Ok((spooled, _))) if spooled.digest == *digest => Ok(()),
+            Ok(Ok(fetched)) if fetched.spooled.digest == *digest => Ok(()),
             Ok(Ok(_) | Err(FetchError::Unreadable(_))) => Err(ServiceError::SourceChanged),
             Ok(Err(FetchError::Disk(cause))) => Err(storage_error(&cause.into())),
             Ok(Err(FetchError::Unavailable(_))) | Err(_) => Err(ServiceError::Unavailable(

@@ -32,6 +32,7 @@ use crate::registry::reference_rights::require_references;
 use crate::registry::versions::FoundVersion;
 use crate::runner::options::{Engine, RunOptions};
 use crate::runner::plan::PreparedPlan;
+use crate::tables::Selection;
 use inline::InlineResult;
 use secondary_runs::SecondaryRun;
 
@@ -78,6 +79,8 @@ pub struct PlannedRuns {
     summary: Summary,
     secondaries: Vec<(i64, Summary)>,
     samples: usize,
+    selection: Selection,
+    key_sources: Option<Vec<String>>,
 }
 
 /// What became of a submitted batch: it was validated inline, was queued, or repeats an earlier request.
@@ -114,6 +117,7 @@ impl Validations {
         // Use a separate task, or a caller who disconnects between storing and queueing would orphan the batch.
         let (validations, wait, caller) =
             (self.clone(), admission.submission.wait, admission.submission.caller.clone());
+        let selection = admission.submission.options.selection.clone();
         let url = if let BatchRef::Url(url) = &batch { Some(url.clone()) } else { None };
         let task = tokio::spawn(async move { validations.take_in(admission, batch, steps).await });
         let (report, is_replay) = match task.await.map_err(|panic| ServiceError::Internal(panic.into()))?? {
@@ -122,7 +126,7 @@ impl Validations {
             Intake::Replay(id) => (self.await_report(id, wait).await?, true),
         };
         if let Some(url) = url.filter(|_| is_replay) {
-            self.require_unchanged(&url, &report.summary, &caller).await?;
+            self.require_unchanged((&url, &selection), &report.summary, &caller).await?;
         }
         Ok(Submitted { report: shown_to(&caller, report), is_replay })
     }
@@ -130,7 +134,7 @@ impl Validations {
     /// Checks that both the operator and the caller's key allow the URL, and describes its batch.
     pub fn admit_url(&self, url: &str, caller: &Caller) -> Result<BatchInfo> {
         let allowed = self.blobs.sources.allow(url)?;
-        if caller.sources.as_ref().is_some_and(|own| !own.iter().any(|prefix| allowed.is_under(prefix))) {
+        if !allowed.is_under_any(caller.sources.as_deref()) {
             return Err(Denied("the URL is not under one of the key's `sources`".to_owned()).into());
         }
         let via = if allowed.is_signed() { Via::SignedUrl } else { Via::Url };
@@ -190,9 +194,8 @@ impl Validations {
         let samples = options.samples(&prepared.plan, &self.runner.limits);
         let is_on_spark = options.engine == Engine::Spark;
         let info = match batch {
-            BatchRef::Upload(_) if is_on_spark => return Err(ServiceError::Invalid(Engine::NEEDS_URL.to_owned())),
             BatchRef::Url(source) if is_on_spark => self.admit_table(source, submission, plan)?,
-            BatchRef::Upload(upload) => upload.info(),
+            BatchRef::Upload(upload) => options.check_for_upload().map(|()| upload.info())?,
             BatchRef::Url(url) => self.admit_url(url, caller)?,
         };
         let mut summary = options.summary(&prepared.plan, info, &caller.name, self.clock.now());
@@ -207,13 +210,15 @@ impl Validations {
             if is_on_spark { Vec::new() } else { self.secondary_runs(secondaries, &summary, &waivers).await? };
         (summary.version_status, summary.companions) =
             (Some(standing.status), secondaries.iter().map(|(_, other)| other.id).collect());
-        Ok((PlannedRuns { version_id: version.id, summary, secondaries, samples }, prepared))
+        let (selection, key_sources) = (options.selection.clone(), caller.sources.clone());
+        Ok((PlannedRuns { version_id: version.id, summary, secondaries, samples, selection, key_sources }, prepared))
     }
 
     /// Puts an upload into the batch store. Unless the job is then stored, the file is deleted within a day.
     pub async fn new_job(&self, runs: PlannedRuns, batch: BatchRef, steps: Option<String>) -> Result<NewJob> {
-        let PlannedRuns { version_id, summary, secondaries, samples } = runs;
-        let instructions = Instructions { batch: self.store_batch(summary.id, batch).await?, samples, steps };
+        let PlannedRuns { version_id, summary, secondaries, samples, selection, key_sources } = runs;
+        let instructions =
+            Instructions { batch: self.store_batch(summary.id, batch).await?, samples, steps, selection, key_sources };
         Ok(NewJob { version_id, summary, secondaries, instructions })
     }
 

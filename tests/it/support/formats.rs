@@ -103,3 +103,18 @@ pub fn zip(files: &[(&str, &[u8])]) -> Vec<u8> {
     }
     archive.finish().unwrap().into_inner()
 }
+
+/// Writes trades, each with an id and a price.
+pub fn avro_file(rows: &[(&str, f64)]) -> Vec<u8> {
+    use apache_avro::types::Value;
+    let fields = serde_json::json!([{"name": "id", "type": "string"}, {"name": "price", "type": "double"}]);
+    let schema =
+        apache_avro::Schema::parse(serde_json::json!({"type": "record", "name": "trade", "fields": fields})).unwrap();
+    let mut writer = apache_avro::Writer::new(&schema, Vec::new()).unwrap();
+    for (id, price) in rows {
+        writer
+            .append_value(Value::Record(vec![("id".into(), (*id).into()), ("price".into(), (*price).into())]))
+            .unwrap();
+    }
+    writer.into_inner().unwrap()
+}

@@ -3,6 +3,7 @@
 #[cfg(feature = "kafka")]
 pub mod broker;
 pub mod command;
+pub mod delta;
 pub mod engine;
 pub mod file_server;
 pub mod fixtures;

@@ -10,7 +10,9 @@ use crate::limits::Limits;
 use crate::model::document::field::{Field, Mapping, all};
 use crate::model::document::node::{Content, Node};
 use crate::model::gate::Switches;
-use crate::model::stream::{ContractChoice, ContractRef, Fixed, Mode, Properties, RetryPolicy, Sink, Source, Stream};
+use crate::model::stream::{
+    ContractChoice, ContractRef, Fixed, Mode, Properties, RetryPolicy, SchemaRegistry, Sink, Source, Stream,
+};
 use crate::model::{Diagnostic, label_problem, nearest_f64};
 
 /// The connection keys of a source or sink, each with its librdkafka property name.
@@ -167,7 +169,8 @@ fn stream(keys: &Mapping) -> Option<Stream> {
 /// Builds the librdkafka properties of a source or sink. `own_keys` are the other keys that its mapping may have.
 fn connection(keys: &Mapping, own_keys: &[&str]) -> Properties {
     require_only_choice(keys, "type", "kafka");
-    require_only_choice(keys, "data_format", "json");
+    // A message's schema decides how it is decoded, and it is passed on in the same form.
+    keys.get("data_format").and_then(|field| field.choice(&[("json", ()), ("avro", ())]));
     let known = [&["type", "data_format", "properties"], &CONNECTION.map(|(key, _)| key)[..], own_keys].concat();
     keys.refuse_unknown("key", &known);
     let named = |(key, property): (&str, &str)| Some((property.to_owned(), keys.get(key)?.names()?.join(",")));
@@ -190,6 +193,9 @@ fn source(keys: &Mapping, stream: &str) -> Option<Source> {
         "poll_timeout",
         "max_records",
         "max_batches",
+        "schema_registry_url",
+        "schema_registry_username",
+        "schema_registry_password",
     ];
     let mut properties = connection(keys, &own_keys);
     warn_ignored(keys, "poll_timeout", "messages are consumed as they arrive");
@@ -205,7 +211,21 @@ fn source(keys: &Mapping, stream: &str) -> Option<Source> {
         window_time: seconds(keys, "batch_timeout").unwrap_or(Duration::from_secs(5)),
         max_messages: count("max_records").unwrap_or(u64::MAX),
         max_windows: count("max_batches").unwrap_or(u64::MAX),
+        schema_registry: schema_registry(keys),
     })
+}
+
+fn schema_registry(keys: &Mapping) -> Option<SchemaRegistry> {
+    let (username, password) = (keys.spelled("schema_registry_username"), keys.spelled("schema_registry_password"));
+    let is_needed =
+        keys.spelled("data_format").is_some_and(|format| format == "avro") || username.is_some() || password.is_some();
+    let field = if is_needed { keys.require("schema_registry_url") } else { keys.get("schema_registry_url") }?;
+    let url = field.spelling()?.to_owned();
+    // The message does not quote the URL, which may hold a password.
+    match url::Url::parse(&url).is_ok_and(|url| matches!(url.scheme(), "http" | "https")) {
+        true => Some(SchemaRegistry { url, username, password }),
+        false => field.refuse(field.error("`schema_registry_url` must be an http or https URL")),
+    }
 }
 
 /// Reads the sink under `key`. A sink that names no servers inherits the source's servers and security settings.

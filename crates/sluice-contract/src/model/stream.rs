@@ -30,6 +30,14 @@ pub struct Source {
     /// The stream stops after this many messages, or after `max_windows` windows.
     pub max_messages: u64,
     pub max_windows: u64,
+    /// If it is set, every message is in Confluent's framing.
+    pub schema_registry: Option<SchemaRegistry>,
+}
+
+pub struct SchemaRegistry {
+    pub url: String,
+    pub username: Option<String>,
+    pub password: Option<String>,
 }
 
 pub struct Sink {

@@ -127,7 +127,7 @@ pub struct Sample {
     /// The object that holds the row, in a batch of many.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub object: Option<String>,
-    /// The line on which the row starts in a text file, or its row in a sheet.
+    /// The line on which the row starts in a text file, or its row in a sheet or in a table's data file.
     #[schema(example = 18)]
     pub line: Option<u64>,
     /// The cells as they were sent, by column.

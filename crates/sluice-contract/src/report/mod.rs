@@ -173,7 +173,8 @@ pub struct BatchInfo {
     pub compression: Option<Compression>,
     #[schema(example = 512)]
     pub bytes: Option<u64>,
-    /// SHA-256 of the batch as it was sent; for many objects, of their bytes one after the other.
+    /// SHA-256 of the batch as it was sent; for many objects, of their bytes one after the other. For a table, it also
+    /// covers the schema, the partition values and which rows are deleted.
     pub digest: Option<String>,
     /// A file name, `upload`, or a URL without its credentials, and of its query only what names a version.
     #[schema(example = "s3://feeds/trades/2026-03-31.csv")]
@@ -181,6 +182,37 @@ pub struct BatchInfo {
     pub via: Via,
     #[schema(example = "2026-03-31")]
     pub partition: Option<String>,
+    /// Present if the batch is a Delta or Iceberg table.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub table: Option<TableInfo>,
+    /// The condition on partition columns that picked the batch's files.
+    #[serde(default, rename = "where", skip_serializing_if = "Option::is_none")]
+    #[schema(example = "day = '2026-03-31'")]
+    pub condition: Option<String>,
+}
+
+/// The version of a table that was validated.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct TableInfo {
+    pub format: TableFormat,
+    /// The Delta version, or the id of the Iceberg snapshot. An Iceberg table that was never written to has none.
+    #[schema(value_type = Option<i64>, example = 42)]
+    pub version: Option<serde_json::Number>,
+    /// How many data files were read.
+    pub files: u64,
+    /// The id of the Iceberg schema that the files were read with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schema_id: Option<i32>,
+    /// The location that an Iceberg table's metadata states, if the table was read from another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub moved_from: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum TableFormat {
+    Delta,
+    Iceberg,
 }
 
 /// Where a run's quarantined rows are, as NDJSON.
@@ -229,6 +261,7 @@ pub enum Format {
     Parquet,
     Arrow,
     Xlsx,
+    Avro,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -413,6 +446,7 @@ display_as_json_name!(
     State,
     Verdict,
     Format,
+    TableFormat,
     Compression,
     Status,
     pipeline::RunState,

@@ -49,6 +49,19 @@ pub fn remarks(Report { summary, findings, .. }: &Report) -> Vec<String> {
     notices.chain(filtered).chain(weakened).chain(quarantined).chain(waived).map(|remark| printable(&remark)).collect()
 }
 
+/// Describes what a batch was read as, such as `csv` or `delta table, version 7, 3 files, where day = 1`.
+pub fn batch_description(batch: &super::BatchInfo) -> Option<String> {
+    let of_table = |table: &super::TableInfo| {
+        let version = table.version.as_ref().map(|version| format!(", version {version}")).unwrap_or_default();
+        let moved = table.moved_from.as_ref().map(|location| format!(", moved from {location}")).unwrap_or_default();
+        let noun = if table.files == 1 { "file" } else { "files" };
+        format!("{} table{version}, {} {noun}{moved}", table.format, grouped(table.files))
+    };
+    let kind = batch.table.as_ref().map(of_table).or_else(|| Some(batch.format?.to_string()));
+    let all: Vec<_> = kind.into_iter().chain(batch.condition.iter().map(|text| format!("where {text}"))).collect();
+    (!all.is_empty()).then(|| all.join(", "))
+}
+
 /// Formats the location of a sample, as in `17 (line 18)`.
 pub fn sample_location(sample: &Sample) -> String {
     let location: Vec<_> =

@@ -63,7 +63,13 @@ impl Archive {
         for (name, index) in members {
             let end = start + self.copy(index, &mut &*file, request)?;
             let (held, part) = (Held::TemporaryFile(file.clone()), Part::file("".as_ref(), Label::of_file_name(&name)));
-            parts.push(Part { name: Some(name), extent: Some(start..end), held: Some(held), ..part });
+            parts.push(Part {
+                name: Some(name),
+                extent: Some(start..end),
+                held: Some(held),
+                is_in_folder: true,
+                ..part
+            });
             start = end;
         }
         Ok((parts, left_out))

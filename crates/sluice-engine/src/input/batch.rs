@@ -1,48 +1,19 @@
 //! A batch consists of one or more files. Each is decompressed and has its format detected separately.
 
-use std::fs::File;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-
-use serde::{Deserialize, Serialize};
 use sluice_contract::model::{ColumnType, KnownColumns};
 use sluice_contract::report::{Compression, Format};
 
+use super::avro::AvroFile;
 use super::columnar::{ArrowFile, Columnar, ParquetFile};
 use super::csv::{Csv, Quoting, QuotingEvidence};
+use super::hive::{FolderColumns, PartitionedReader};
 use super::json::Json;
-use super::source::Source;
+use super::part::Part;
+use super::table::TableFile;
+
 use super::sparse::SparseReader;
 use super::text::TextReader;
-use super::{
-    Block, Cursor, Label, Reader, Request, Scratch, Stop, encoding, end_mark, format, unpack, unreadable, workbook,
-};
-
-/// One file or object of a batch.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Part {
-    /// The part's name in reports, if the batch has several parts.
-    pub name: Option<String>,
-    pub label: Label,
-    #[serde(with = "path_as_bytes")]
-    pub path: PathBuf,
-    /// The part's byte range in the file at `path`, or `None` if it is the whole file.
-    pub extent: Option<std::ops::Range<u64>>,
-    /// The part's bytes, if they are not in the file at `path`.
-    #[serde(skip)]
-    pub held: Option<Held>,
-    /// The files of a folder that were excluded from the batch. It is set only on the folder's first part.
-    pub left_out: Vec<String>,
-}
-
-/// Bytes that only this process can reach.
-#[derive(Debug, Clone)]
-pub enum Held {
-    /// Only text formats are read this way.
-    InMemory(bytes::Bytes),
-    /// A file that has no name, and so cannot outlive a crash. The part's `extent` applies to it.
-    TemporaryFile(Arc<File>),
-}
+use super::{Block, Cursor, Reader, Request, Stop, encoding, end_mark, format, unreadable, workbook};
 
 /// Extra reading that an ordinary batch is spared. It is done only after a first attempt has shown a need for it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -63,71 +34,6 @@ pub struct Scans([bool; 4]);
 impl Scans {
     pub fn has(self, scan: Scan) -> bool {
         self.0[scan as usize]
-    }
-}
-
-/// Whether a part's bytes are read before or after decompression.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Layer {
-    AsSent,
-    Decompressed,
-}
-
-/// Serialises a path as bytes, since a path need not be UTF-8.
-pub mod path_as_bytes {
-    use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-    pub fn serialize<S: Serializer>(path: &std::path::Path, serializer: S) -> Result<S::Ok, S::Error> {
-        path.as_os_str().serialize(serializer)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<std::path::PathBuf, D::Error> {
-        std::ffi::OsString::deserialize(deserializer).map(Into::into)
-    }
-}
-
-impl Part {
-    pub fn file(path: &Path, label: Label) -> Self {
-        Self { name: None, label, path: path.to_owned(), extent: None, held: None, left_out: Vec::new() }
-    }
-
-    pub fn bytes(&self) -> std::io::Result<u64> {
-        self.extent.as_ref().map_or_else(|| Ok(self.path.metadata()?.len()), |extent| Ok(extent.end - extent.start))
-    }
-
-    /// Whether the part is in a binary format, whose decoder may crash on a damaged file, or is an archive that may hold one.
-    pub fn is_binary(&self, scratch: &Scratch) -> bool {
-        self.unpacked(scratch).is_ok_and(|(source, _)| matches!(format::binary(&source, Label::Generic), Ok(Some(_))))
-    }
-
-    /// Passes all of the part's bytes to `take`, one piece at a time.
-    pub fn read_bytes(&self, layer: Layer, scratch: &Scratch, take: &mut dyn FnMut(&[u8])) -> Result<(), Stop> {
-        let source = if layer == Layer::AsSent { self.source()? } else { self.unpacked(scratch)?.0 };
-        for offset in (0..source.length()?).step_by(unpack::PIECE_BYTES) {
-            scratch.check_cancelled()?;
-            take(&source.window(offset, unpack::PIECE_BYTES)?.bytes);
-        }
-        Ok(())
-    }
-
-    fn source(&self) -> std::io::Result<Source> {
-        match &self.held {
-            Some(Held::InMemory(bytes)) => Ok(Source::InMemory(bytes.clone())),
-            Some(Held::TemporaryFile(file)) => Source::of_file(file.try_clone()?, self.extent.clone()),
-            None => Source::open(&self.path, self.extent.clone()),
-        }
-    }
-
-    pub(super) fn unpacked(&self, scratch: &Scratch) -> Result<(Source, Option<Compression>), Stop> {
-        unpack::unpacked(self.source()?, scratch)
-    }
-
-    /// Adds the part's name to an error that says that the batch is unreadable.
-    pub(crate) fn name_in_error<T>(&self, outcome: Result<T, Stop>) -> Result<T, Stop> {
-        match (outcome, &self.name) {
-            (Err(Stop::Unreadable(cause)), Some(name)) => unreadable(format!("in {name:?}: {cause}")),
-            (outcome, _) => outcome,
-        }
     }
 }
 
@@ -201,16 +107,38 @@ impl<'a> Batch<'a> {
         Self { parts, scans: Scans::default(), format: None, compression: None }
     }
 
-    /// Makes the next reader do `scan`. Returns false if that was already enabled.
-    pub fn enable(&mut self, scan: Scan) -> bool {
-        !std::mem::replace(&mut self.scans.0[scan as usize], true)
+    /// Runs `work`, and runs it again whenever the batch's detected layout or encoding turns out to be wrong.
+    pub fn read<T>(
+        &mut self,
+        request: &Request<'a>,
+        mut work: impl FnMut(&dyn Reader) -> Result<T, Stop>,
+    ) -> Result<T, Stop> {
+        let mut attempt = |batch: &mut Self| {
+            let mut reader = batch.reader(request.clone())?;
+            loop {
+                match work(&*reader) {
+                    Err(Stop::NeedsSurvey) if reader.extend_survey()? => {}
+                    outcome => return outcome,
+                }
+            }
+        };
+        loop {
+            match attempt(self) {
+                Err(Stop::NeedsScan(scan)) if !self.scans.has(scan) => self.scans.0[scan as usize] = true,
+                outcome => return outcome,
+            }
+        }
     }
 
-    pub fn reader(&mut self, request: Request<'a>) -> Result<Box<dyn Reader + 'a>, Stop> {
+    fn reader(&mut self, request: Request<'a>) -> Result<Box<dyn Reader + 'a>, Stop> {
         let request = Request { scans: self.scans, ..request };
-        let quoting = if self.scans.has(Scan::Quoting) { self.detect_quoting(&request)? } else { Quoting::Usual };
-        let texts = self.texts(&request)?;
-        let reader = self.reader_of(texts, quoting, &request)?;
+        let reader = match FolderColumns::of(self.parts, &request)? {
+            Some(folders) => {
+                let files = self.reader_of_files(&folders.request_for_files(request.clone()))?;
+                Box::new(PartitionedReader::new(files, self.parts, folders, request.clone()))
+            }
+            None => self.reader_of_files(&request)?,
+        };
         Ok(if request.records {
             Box::new(SparseReader::new(reader, request.known_names().into_iter().collect()))
         } else {
@@ -218,7 +146,30 @@ impl<'a> Batch<'a> {
         })
     }
 
+    fn reader_of_files(&mut self, request: &Request<'a>) -> Result<Box<dyn Reader + 'a>, Stop> {
+        if self.parts.iter().any(|part| part.table.is_some()) {
+            return self.reader_of_table(request);
+        }
+        let quoting = if self.scans.has(Scan::Quoting) { self.detect_quoting(request)? } else { Quoting::Usual };
+        let texts = self.texts(request)?;
+        self.reader_of(texts, quoting, request)
+    }
+
+    fn reader_of_table(&mut self, request: &Request<'a>) -> Result<Box<dyn Reader + 'a>, Stop> {
+        self.format = Some(Format::Parquet);
+        request.scratch.reset_budget();
+        let open = |part: &Part| match &part.table {
+            Some(member) => part.name_in_error(TableFile::open(part, member, request)),
+            None => unreadable("a table cannot be read together with other files"),
+        };
+        let files = self.parts.iter().map(open).collect::<Result<_, _>>()?;
+        Ok(Box::new(Columnar::open(OpenedParts { parts: self.parts, files }, request)?))
+    }
+
     pub fn first_format(&mut self, request: &Request) -> Result<Option<Format>, Stop> {
+        if self.parts.first().is_some_and(|part| part.table.is_some()) {
+            return Ok(Some(Format::Parquet));
+        }
         let first = self.parts.first().map(|part| part.name_in_error(self.detect_format(part, request)));
         Ok(first.transpose()?.map(|(_, format)| format))
     }
@@ -263,6 +214,9 @@ impl<'a> Batch<'a> {
                 self.open(texts, |text, _, _| ParquetFile::open(text.source, request))?,
                 request,
             )?),
+            Some(Format::Avro) => {
+                Box::new(Columnar::open(self.open(texts, |text, _, _| AvroFile::open(text.source, request))?, request)?)
+            }
             Some(Format::Arrow) => {
                 Box::new(Columnar::open(self.open(texts, |text, _, _| ArrowFile::open(text.source))?, request)?)
             }

@@ -1,9 +1,9 @@
-//! Finds the files that hold a batch's rows: it opens zip archives, and sets empty files aside.
+//! Finds the files that hold a batch's rows: it opens zip archives and tables, and sets empty files aside.
 
 use sluice_contract::report::{Findings, Notice};
 
 use super::archive::Archive;
-use super::{Label, Part, Request, Stop, folder, unreadable};
+use super::{Label, Part, Request, Stop, folder, table, unreadable};
 
 pub struct Contents<'a> {
     pub sent: &'a [Part],
@@ -23,6 +23,9 @@ impl<'a> Contents<'a> {
         let mut contents =
             Self { sent, parts: Vec::new(), empty: Vec::new(), is_zipped: false, has_unread_files: false, left_out };
         request.scratch.reset_budget();
+        if let Some((snapshot, files)) = sent.split_first().filter(|(first, _)| first.label == Label::TableSnapshot) {
+            return Ok(Self { parts: table::data_parts(snapshot, files, request)?, ..contents });
+        }
         for part in sent {
             part.name_in_error(contents.add(part, request))?;
         }

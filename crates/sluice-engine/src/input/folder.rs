@@ -1,21 +1,29 @@
 //! Which files of a folder or prefix make up a batch. The command line and every kind of source use these rules.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
 use sluice_contract::report::Notice;
 
+use super::hive::is_partition_folder;
 use super::{Label, Part};
 
-/// The log folders in which table formats record which files belong to a table, each with its description for messages.
-pub const TABLE_LOGS: [(&str, &str); 4] = [
-    ("_delta_log", "a Delta table"),
-    (ICEBERG_LOG, "an Iceberg table"),
-    (".hoodie", "a Hudi table"),
-    ("_spark_metadata", "the output of a Spark stream"),
+/// The log folders in which table formats record which files belong to a table. Each comes with the table's description
+/// for messages, and with what to do instead of reading its files.
+pub const TABLE_LOGS: [(&str, &str, &str); 4] = [
+    (DELTA_LOG, "a Delta table", "name the table's own folder by its path or URL, and pick partitions with `where`"),
+    (
+        ICEBERG_LOG,
+        "an Iceberg table",
+        "name its current `metadata.json` by its path or URL, and pick partitions with `where`",
+    ),
+    (".hoodie", "a Hudi table", CANNOT_READ),
+    ("_spark_metadata", "the output of a Spark stream", CANNOT_READ),
 ];
-const ICEBERG_LOG: &str = "metadata";
+pub const DELTA_LOG: &str = "_delta_log";
+pub const ICEBERG_LOG: &str = "metadata";
+const CANNOT_READ: &str = "Sluice cannot read that, so export the rows to plain files";
 /// The name prefixes of the folders that Hadoop, Spark and Hive write to before they commit.
 const STAGING: [&str; 5] = ["_temporary", ".spark-staging", ".hive-staging", "_tmp.", "__magic"];
 const MARKERS: [&str; 6] = ["_SUCCESS", "_metadata", "_common_metadata", ".DS_Store", ".gitkeep", ".keep"];
@@ -26,14 +34,12 @@ pub fn refuse_table_log(name: &str) -> Result<(), String> {
     let (folders, file) = name.rsplit_once('/').unwrap_or(("", name));
     let is_iceberg_file = file.contains(".metadata.json") || file == "version-hint.text";
     let is_log = |log: &str| folders.split('/').any(|folder| folder == log) && (log != ICEBERG_LOG || is_iceberg_file);
-    TABLE_LOGS.iter().find(|(log, _)| is_log(log)).map_or(Ok(()), |(log, table)| Err(table_refusal(log, table)))
-}
-
-fn table_refusal(log: &str, table: &str) -> String {
-    format!(
-        "the folder holds files of {table}, and only its `{log}` says which of them count; \
-         Sluice cannot read that, so export the rows to plain files"
-    )
+    match TABLE_LOGS.iter().find(|(log, ..)| is_log(log)) {
+        Some((log, table, advice)) => {
+            Err(format!("the folder holds files of {table}, and only its `{log}` says which of them count; {advice}"))
+        }
+        None => Ok(()),
+    }
 }
 
 /// For a folder such as `table/data/day=1`, returns the depth, in `segments`, of each ancestor that could be a table's
@@ -43,8 +49,8 @@ pub fn possible_table_depths(segments: &[impl AsRef<str>]) -> impl Iterator<Item
     (0..segments.len()).rev().take_while(move |depth| is_within_a_table(segments[*depth].as_ref()))
 }
 
-fn is_hidden(segment: &str) -> bool {
-    segment.starts_with(['_', '.'])
+fn is_hidden_folder(folder: &str) -> bool {
+    folder.starts_with('.') || folder.starts_with('_') && !is_partition_folder(folder)
 }
 
 /// Classifies a folder's files as data, markers or excluded files, by their paths relative to the folder.
@@ -64,17 +70,21 @@ impl Listing {
         if let Some(staging) = folders.split('/').find(|folder| STAGING.iter().any(|start| folder.starts_with(start))) {
             return Err(unfinished(&format!("files under {staging:?}")));
         }
+        if file.ends_with("._COPYING_") && !folders.split('/').any(is_hidden_folder) {
+            self.leave_out(name, "");
+            return Ok(false);
+        }
         let is_marker = MARKERS.contains(&file)
             || file.starts_with("._")
             || file.starts_with('.') && file.ends_with(".crc")
             || file.ends_with("_$folder$");
-        if let Some(depth) = folders.split('/').position(is_hidden) {
+        if let Some(depth) = folders.split('/').position(is_hidden_folder) {
             self.leave_out(folders.split_inclusive('/').take(depth + 1).collect::<String>().trim_end_matches('/'), "/");
         } else if let Some(job) = file.strip_prefix("_started_") {
             self.started.insert(format!("{folders}/{job}"));
         } else if let Some(job) = file.strip_prefix("_committed_") {
             self.committed.insert(format!("{folders}/{job}"));
-        } else if !is_marker && is_hidden(file) {
+        } else if !is_marker && file.starts_with(['_', '.']) {
             self.leave_out(name, "");
         } else {
             return Ok(!is_marker);
@@ -109,7 +119,10 @@ pub fn left_out_notice(names: &[String]) -> Option<Notice> {
     names.first()?;
     let named: Vec<_> = names.iter().take(MAX_NAMED).map(|name| format!("{name:?}")).collect();
     let more = if names.len() > MAX_NAMED { " and more" } else { "" };
-    let message = format!("not validated, since their names start with `_` or `.`: {}{more}", named.join(", "));
+    let is_copying = names.iter().any(|name| name.ends_with("._COPYING_"));
+    let copying = if is_copying { ", or end in `._COPYING_`" } else { "" };
+    let message =
+        format!("not validated, since their names start with `_` or `.`{copying}: {}{more}", named.join(", "));
     Some(Notice::of_batch("left_out", message))
 }
 
@@ -121,14 +134,68 @@ pub enum FolderError {
     Io(#[from] io::Error),
 }
 
+/// Says for each of a folder's data files, by their names, whether it belongs to the batch.
+pub type FileFilter<'a> = &'a (dyn Fn(&[&str]) -> Result<Vec<bool>, String> + Sync);
+
+/// How many files a folder or table may have, of which `where` picks at most `max_files`.
+pub fn max_listed(max_files: usize) -> usize {
+    max_files.saturating_mul(100)
+}
+
+/// Collects the data files of a folder, each with its name, within the limit on their number.
+pub struct DataFiles<'a, T> {
+    files: Vec<(String, T)>,
+    max_files: usize,
+    filter: Option<FileFilter<'a>>,
+}
+
+impl<'a, T> DataFiles<'a, T> {
+    pub fn new(max_files: usize, filter: Option<FileFilter<'a>>) -> Self {
+        Self { files: Vec::new(), max_files, filter }
+    }
+
+    pub fn add(&mut self, name: String, file: T) -> Result<(), String> {
+        self.files.push((name, file));
+        match self.filter {
+            None if self.files.len() > self.max_files => Err(too_many_files(self.max_files)),
+            Some(_) if self.files.len() > max_listed(self.max_files) => Err(too_many_listed(self.max_files)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Returns the files that the filter picks, sorted by name. `is_placeholder` tells whether a file whose name is also
+    /// that of a folder only stands for that folder, as the empty objects of cloud consoles do.
+    pub fn finish(self, is_placeholder: impl Fn(&T) -> bool) -> Result<Vec<(String, T)>, String> {
+        let Self { mut files, max_files, filter } = self;
+        files.sort_by(|(one, _), (other, _)| one.cmp(other));
+        let folders: HashSet<_> =
+            files.iter().flat_map(|(name, _)| name.match_indices('/').map(|(at, _)| name[..at].to_owned())).collect();
+        files.retain(|(name, file)| !(is_placeholder(file) && folders.contains(name)));
+        if let Some(filter) = filter.filter(|_| !files.is_empty()) {
+            let mut picked = filter(&files.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>())?.into_iter();
+            files.retain(|_| picked.next() == Some(true));
+        }
+        if files.len() > max_files { Err(too_many_files(max_files)) } else { Ok(files) }
+    }
+}
+
 /// Lists the data files of a local folder, sorted by name. The search for an enclosing table goes no higher than
 /// `root`.
-pub fn local_parts(folder: &Path, root: &Path, max_files: usize) -> Result<Vec<Part>, FolderError> {
+pub fn local_parts(folder: &Path, root: &Path, files: DataFiles<PathBuf>) -> Result<Vec<Part>, FolderError> {
     refuse_enclosing_table(&folder.canonicalize()?, root)?;
-    let mut walk = Walk { listing: Listing::default(), parts: Vec::new(), max_files };
+    let mut walk = Walk { listing: Listing::default(), files };
     walk.enter(folder, "")?;
-    let (mut parts, left_out) = (walk.parts, walk.listing.finish().map_err(FolderError::Unreadable)?);
-    parts.sort_by(|one, other| one.name.cmp(&other.name));
+    let left_out = walk.listing.finish().map_err(FolderError::Unreadable)?;
+    let part = |(name, path): (String, PathBuf)| {
+        // Opening a pipe or a device could block for ever.
+        if !path.is_file() {
+            return Err(format!("{name:?} is not a file, or is a link to nothing"));
+        }
+        let label = Label::of_file_name(&name);
+        Ok(Part { name: Some(name), is_in_folder: true, ..Part::file(&path, label) })
+    };
+    let parts = walk.files.finish(|_| false).and_then(|files| files.into_iter().map(part).collect());
+    let mut parts: Vec<_> = parts.map_err(FolderError::Unreadable)?;
     match parts.first_mut() {
         Some(first) => first.left_out = left_out,
         None => return Err(FolderError::Unreadable(no_data_file(&left_out))),
@@ -149,12 +216,16 @@ pub fn too_many_files(max_files: usize) -> String {
     format!("the batch has more than {max_files} objects (SLUICE_MAX_OBJECTS)")
 }
 
+pub fn too_many_listed(max_files: usize) -> String {
+    format!("there are more than {} files to pick from, 100 times SLUICE_MAX_OBJECTS", max_listed(max_files))
+}
+
 /// Fails if `folder` is a data or partition folder of a table that has a log, such as a Delta table.
 fn refuse_enclosing_table(folder: &Path, root: &Path) -> Result<(), FolderError> {
     let segments: Vec<_> = folder.iter().map(|segment| segment.to_string_lossy()).collect();
     let tables = possible_table_depths(&segments).map(|depth| folder.iter().take(depth).collect::<PathBuf>());
     for table in tables.filter(|table| table.starts_with(root)) {
-        for (log, _) in TABLE_LOGS {
+        for (log, ..) in TABLE_LOGS {
             for entry in table.join(log).read_dir().into_iter().flatten().flatten() {
                 refuse_table_log(&format!("{log}/{}", entry.file_name().display())).map_err(FolderError::Unreadable)?;
             }
@@ -163,30 +234,21 @@ fn refuse_enclosing_table(folder: &Path, root: &Path) -> Result<(), FolderError>
     Ok(())
 }
 
-struct Walk {
+struct Walk<'a> {
     listing: Listing,
-    parts: Vec<Part>,
-    max_files: usize,
+    files: DataFiles<'a, PathBuf>,
 }
 
-impl Walk {
+impl Walk<'_> {
     fn enter(&mut self, folder: &Path, below: &str) -> Result<(), FolderError> {
         for entry in folder.read_dir()? {
-            let (entry, is_left_out) = (entry?, below.split('/').any(is_hidden));
+            let (entry, is_left_out) = (entry?, below.split('/').any(is_hidden_folder));
             let (path, name) = (entry.path(), format!("{below}{}", entry.file_name().display()));
             // Links within a folder that is left out are not followed, since they may lead anywhere.
             if path.is_dir() && (!is_left_out || entry.file_type()?.is_dir()) {
                 self.enter(&path, &format!("{name}/"))?;
             } else if self.listing.add(&name).map_err(FolderError::Unreadable)? {
-                // Opening a pipe or a device could block for ever.
-                if !path.is_file() {
-                    return Err(FolderError::Unreadable(format!("{name:?} is not a file, or is a link to nothing")));
-                }
-                if self.parts.len() == self.max_files {
-                    return Err(FolderError::Unreadable(too_many_files(self.max_files)));
-                }
-                let label = Label::of_file_name(&name);
-                self.parts.push(Part { name: Some(name), ..Part::file(&path, label) });
+                self.files.add(name, path).map_err(FolderError::Unreadable)?;
             }
         }
         Ok(())

@@ -20,6 +20,9 @@ pub enum Label {
     Parquet,
     Arrow,
     Xlsx,
+    Avro,
+    /// Sluice's own description of a table's version. No file name or media type gives this label.
+    TableSnapshot,
 }
 
 impl Label {
@@ -34,6 +37,7 @@ impl Label {
             Some("parquet" | "pq") => Self::Parquet,
             Some("arrow" | "arrows" | "feather" | "ipc") => Self::Arrow,
             Some("xlsx" | "xlsm") => Self::Xlsx,
+            Some("avro") => Self::Avro,
             _ => Self::Generic,
         }
     }
@@ -47,6 +51,7 @@ impl Label {
             "json" => Self::Json,
             "parquet" | "vnd.apache.parquet" => Self::Parquet,
             "vnd.apache.arrow.file" | "vnd.apache.arrow.stream" => Self::Arrow,
+            "avro" | "vnd.apache.avro" | "vnd.apache.avro+binary" | "avro+binary" => Self::Avro,
             "vnd.openxmlformats-officedocument.spreadsheetml.sheet" => Self::Xlsx,
             _ => Self::Generic,
         }
@@ -60,12 +65,11 @@ impl Label {
 }
 
 /// The magic bytes of unsupported formats, each with its description for the error message.
-const OTHER_FILES: [(&[u8], &str); 6] = [
+const OTHER_FILES: [(&[u8], &str); 5] = [
     (b"%PDF-", "a PDF document"),
     (b"\xD0\xCF\x11\xE0", "an old .xls workbook, or one with a password"),
     (b"BZh91AY", "a bzip2 file"),
     (b"\xFD7zXZ", "an xz file"),
-    (b"Obj\x01", "an Avro file"),
     (b"PARE\x15", "an encrypted Parquet file"),
 ];
 
@@ -73,7 +77,7 @@ const OTHER_FILES: [(&[u8], &str); 6] = [
 pub fn binary(source: &Source, label: Label) -> Result<Option<Format>, Stop> {
     let head = source.window(0, 8)?.bytes;
     if let Some((_, kind)) = OTHER_FILES.iter().find(|(magic, _)| head.starts_with(magic)) {
-        return unreadable(format!("the batch is {kind}; send CSV, NDJSON, JSON, Parquet, Arrow or xlsx"));
+        return unreadable(format!("the batch is {kind}; send CSV, NDJSON, JSON, Parquet, Arrow, Avro or xlsx"));
     }
     let found = match head[..] {
         // A CSV column may be called PAR1, but no header continues with a control character.
@@ -81,6 +85,7 @@ pub fn binary(source: &Source, label: Label) -> Result<Option<Format>, Stop> {
         [b'P', b'A', b'R', b'1'] => Some(Format::Parquet),
         [b'A', b'R', b'R', b'O', b'W', b'1', 0, 0] | [0xFF, 0xFF, 0xFF, 0xFF, ..] => Some(Format::Arrow),
         [b'P', b'K', 3, 4, ..] => Some(Format::Xlsx),
+        [b'O', b'b', b'j', 1, ..] => Some(Format::Avro),
         _ => None,
     };
     let labelled = match label {
@@ -88,7 +93,8 @@ pub fn binary(source: &Source, label: Label) -> Result<Option<Format>, Stop> {
         Label::Parquet => Some(Format::Parquet),
         Label::Arrow => Some(Format::Arrow),
         Label::Xlsx => Some(Format::Xlsx),
-        Label::Csv | Label::Tsv | Label::Ndjson | Label::Json => None,
+        Label::Avro => Some(Format::Avro),
+        Label::Csv | Label::Tsv | Label::Ndjson | Label::Json | Label::TableSnapshot => None,
     };
     match (labelled, found) {
         _ if labelled == found => Ok(found),
@@ -116,7 +122,14 @@ pub fn of_text(text: &Text, label: Label) -> Result<Format, Stop> {
         .iter()
         .any(|opening| text.get(..opening.len()).is_some_and(|start| start.eq_ignore_ascii_case(opening)));
 
+    let has_key = |key: &str| memchr::memmem::find(text, key.as_bytes()).is_some();
+    let is_iceberg_metadata = is_json && has_key("\"table-uuid\"") && has_key("\"last-column-id\"");
+
     match label {
+        _ if is_iceberg_metadata => unreadable(concat!(
+            "the batch is the metadata of an Iceberg table, without its rows; ",
+            "name the `metadata.json` by its path or URL, where its table is"
+        )),
         _ if first_line.contains(&0) => unreadable(concat!(
             "the batch is of no known format: its first line holds a NUL byte; ",
             "if it is text, save it as UTF-8 or name its encoding in `read.encoding`"

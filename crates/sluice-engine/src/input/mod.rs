@@ -4,6 +4,7 @@
 //! and can be cut again from its [`Cursor`] to look up the rows that a report samples.
 
 mod archive;
+pub mod avro;
 mod batch;
 mod columnar;
 mod contents;
@@ -12,28 +13,34 @@ mod encoding;
 mod end_mark;
 pub mod folder;
 mod format;
+pub(crate) mod hive;
 mod json;
+mod part;
 mod raw_text;
 mod source;
 mod sparse;
+pub mod table;
 mod text;
 mod unpack;
 mod workbook;
 
 use std::collections::{BTreeMap, HashMap};
 use std::io;
+use std::sync::OnceLock;
 
 use bigdecimal::BigDecimal;
 use indexmap::{IndexMap, IndexSet};
 use polars::prelude::Series;
+use polars_arrow::bitmap::Bitmap;
 use sluice_contract::limits::Limits;
 use sluice_contract::model::{Coercion, ColumnType, Figure, KnownColumns, Lax, ReadOptions, ValueKind};
 use sluice_contract::report::Notice;
 
-pub use batch::{Batch, Held, Layer, Part, Scan, Scans, path_as_bytes};
+pub use batch::{Batch, Scan, Scans};
 pub use columnar::{cell_json, cell_text, column_type, polars_unit, polars_zone, series_of, variable_bytes};
 pub use contents::Contents;
 pub use format::Label;
+pub use part::{Held, Layer, Part, path_as_bytes};
 pub use raw_text::any_raw_text;
 pub use text::{Family, is_null_word, ticks_of};
 pub use unpack::{Scratch, decompressor};
@@ -48,6 +55,8 @@ pub struct Request<'a> {
     pub expected: HashMap<&'a str, ValueKind>,
     /// The columns and paths whose values are wanted by name.
     pub named: IndexSet<&'a str>,
+    /// The columns that `key=value` folders give. Where the files have them too, their values are wanted.
+    pub folder_columns: Vec<String>,
     /// Whether the values of every column are wanted.
     pub wants_all: bool,
     /// The coercion and lax conversion that are applied to a column's values before they are parsed.
@@ -61,7 +70,7 @@ pub struct Request<'a> {
     pub ignores_name_case: bool,
     /// Whether the schema accepts a stored type of the same kind as the declared one, whatever its width.
     pub allows_other_widths: bool,
-    /// The scans that an earlier attempt to read the batch has asked for. [`Batch::reader`] sets them.
+    /// The scans that an earlier attempt to read the batch has asked for. [`Batch::read`] sets them.
     pub scans: Scans,
     pub limits: Limits,
     /// How much of the file goes into one chunk. It never changes a result.
@@ -70,9 +79,33 @@ pub struct Request<'a> {
 }
 
 impl<'a> Request<'a> {
+    /// Returns a request that declares no column and asks for none.
+    pub fn new(options: &'a ReadOptions, limits: Limits, block_bytes: usize, scratch: &'a Scratch) -> Self {
+        Self {
+            options,
+            declared: IndexMap::new(),
+            expected: HashMap::new(),
+            named: IndexSet::new(),
+            folder_columns: Vec::new(),
+            wants_all: false,
+            conversions: HashMap::new(),
+            records: false,
+            preserves_records: false,
+            ignores_name_case: false,
+            allows_other_widths: false,
+            scans: Scans::default(),
+            limits,
+            block_bytes,
+            scratch,
+        }
+    }
+
     fn wants(&self, column: &str) -> bool {
         let is_other_spelling = || self.named.iter().any(|name| name.eq_ignore_ascii_case(column));
-        self.wants_all || self.named.contains(column) || self.ignores_name_case && is_other_spelling()
+        self.wants_all
+            || self.named.contains(column)
+            || self.folder_columns.iter().any(|name| name == column)
+            || self.ignores_name_case && is_other_spelling()
     }
 
     fn known_names(&self) -> IndexSet<&'a str> {
@@ -107,7 +140,7 @@ pub enum Stop {
     /// A block contradicts the layout that was guessed so far. Call [`Reader::extend_survey`] and read again.
     #[error("the batch must be surveyed first")]
     NeedsSurvey,
-    /// An assumption about how the batch is written may be wrong. Call [`Batch::enable`] and open a new reader.
+    /// An assumption about how the batch is written may be wrong. [`Batch::read`] opens a new reader.
     #[error("the batch must be scanned first")]
     NeedsScan(Scan),
     #[error("cancelled")]
@@ -147,6 +180,8 @@ pub struct Layout {
     pub stated_rows: Vec<Option<u64>>,
     /// The name of the type of each column that Sluice cannot read, by column index. Such a column decodes as nulls.
     pub unsupported: BTreeMap<usize, String>,
+    /// The indices of the columns that come from `key=value` folders.
+    pub from_folders: Vec<usize>,
 }
 
 impl Layout {
@@ -192,6 +227,8 @@ pub struct Cursor {
     /// The byte offset in a text file, or the row offset in the group.
     offset: u64,
     line: u64,
+    /// The byte offset in an Avro file.
+    byte: u64,
 }
 
 /// Whole records that have been cut from the batch but not yet decoded.
@@ -204,9 +241,24 @@ pub struct Block {
     records: Vec<std::ops::Range<usize>>,
     /// The columns, if cutting had to decode them anyway.
     columns: Vec<Series>,
+    /// The columns, in a format that can only decode all of them together.
+    decoded: OnceLock<Result<Vec<Series>, Stop>>,
+    /// Which of the stored rows count, if a table has deleted any of the file's.
+    live: Option<Bitmap>,
     pub next: Cursor,
     /// The fraction of the batch that lies before `next`.
     pub fraction: f64,
+}
+
+/// These hold only in the formats with typed columns, whose cursors count rows.
+impl Block {
+    fn stored_rows(&self) -> usize {
+        (self.next.offset - self.start.offset) as usize
+    }
+
+    fn rows(&self) -> usize {
+        self.live.as_ref().map_or(self.stored_rows(), Bitmap::set_bits)
+    }
 }
 
 /// The typed columns that were decoded from one block.

@@ -13,7 +13,7 @@ pub fn any_raw_text(part: &Part, request: &Request, test: &dyn Fn(&str) -> bool)
     match format::binary(&source, part.label)? {
         Some(Format::Xlsx) => workbook::any_text(source, request, test),
         // These have no text outside their table. They are listed, so that a new format has to be considered here.
-        Some(Format::Parquet | Format::Arrow) => Ok(false),
+        Some(Format::Parquet | Format::Arrow | Format::Avro) => Ok(false),
         None | Some(Format::Csv | Format::Json | Format::Ndjson) => {
             let text = encoding::decode(source, request, true)?;
             // JSON has nothing outside its records.

@@ -63,14 +63,16 @@ impl Profiler<'_> {
             parts.extend(Contents::of(sample, &request::without_columns(options, self.settings, &scratch))?.parts);
             sample_of_part.resize(parts.len(), index);
         }
-        let mut options = options.clone();
+        // The structure and the markers are those of the files alone.
+        let (hive_partitioning, mut options) =
+            (options.hive_partitioning, ReadOptions { hive_partitioning: Some(false), ..options.clone() });
         let mut markers = Markers::default();
         if self.is_untyped(&parts[..1.min(parts.len())], &options)? {
             options = structure::with_header_option(self, &parts, &options)?;
             options.trailer = structure::trailer(self, &parts[..1], &options)?;
             markers = Markers::find(self, &parts, &options)?;
         }
-        options.null_values = markers.null_values();
+        (options.null_values, options.hive_partitioning) = (markers.null_values(), hive_partitioning);
         match self.read_typed((&parts, &sample_of_part), &options, &markers) {
             // The amounts' digits can be read in two ways, so they stay text.
             Err(Stop::Unreadable(_)) if markers.amounts().next().is_some() => {
@@ -167,7 +169,11 @@ impl Profile {
         self.notices.extend(other.notices);
         // The draft's types have to suit the least typed format.
         let is_typed = !matches!(self.format, Some(Format::Csv | Format::Xlsx));
-        let format = if is_typed && other.format != Some(Format::Parquet) { other.format } else { self.format };
+        let format = if is_typed && !matches!(other.format, Some(Format::Parquet | Format::Avro)) {
+            other.format
+        } else {
+            self.format
+        };
         Self {
             format,
             samples: self.samples + other.samples,

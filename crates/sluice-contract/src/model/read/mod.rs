@@ -31,6 +31,9 @@ pub struct ReadOptions {
     /// Whether a file without any content is skipped, if the batch has others.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub skip_empty_files: Option<bool>,
+    /// Whether `key=value` folders are columns of the files under them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hive_partitioning: Option<bool>,
     /// Whether a workbook's fractions are read to 15 significant digits, as Excel shows them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub round_sheet_numbers: Option<bool>,
@@ -128,11 +131,11 @@ impl LineEnd {
 impl ReadOptions {
     /// The keys of `read`, in addition to [`SpellingOptions::KEYS`].
     #[rustfmt::skip]
-    pub const KEYS: [&str; 26] = [
+    pub const KEYS: [&str; 27] = [
         "strict", "unzip", "skip_empty_files", "round_sheet_numbers", "sheet", "encoding", "bom", "line_end",
         "delimiter", "quote", "escape", "skip_lines", "header", "exact_header", "skip_empty_rows", "skip_empty_columns",
         "number_unnamed_columns", "skip_underline", "skip_footer", "skip_end_mark", "trim", "other_negatives",
-        "null_values", "timezone", "trailer", "columns",
+        "null_values", "timezone", "trailer", "columns", "hive_partitioning",
     ];
 
     pub fn read(field: &Field) -> Option<Self> {
@@ -154,6 +157,7 @@ impl ReadOptions {
             skip_empty_columns: flag("skip_empty_columns"),
             unzip: flag("unzip"),
             skip_empty_files: flag("skip_empty_files"),
+            hive_partitioning: flag("hive_partitioning"),
             round_sheet_numbers: flag("round_sheet_numbers"),
             number_unnamed_columns: flag("number_unnamed_columns"),
             skip_underline: flag("skip_underline"),

@@ -195,20 +195,17 @@ impl Logical {
                 Some(numbers.iter().map(|number| Some(*number? != 0)).collect::<BooleanArray>().boxed())
             }
             Self::Uuid => bytes_as_text(array, |bytes| uuid::Uuid::from_slice(bytes).unwrap_or_default().to_string()),
-            Self::Interval => bytes_as_text(array, |bytes| {
-                let [months, days, millis] = [0, 1, 2].map(|at| u32::from_le_bytes(bytes.as_chunks().0[at]).into());
-                interval_text(months, days, millis * 1_000_000)
-            })
-            .or_else(|| numbers_as_text(array, |months: i32| interval_text(months.into(), 0, 0)))
-            .or_else(|| {
-                let nanos = |span: days_ms| i64::from(span.milliseconds()) * 1_000_000;
-                numbers_as_text(array, |span: days_ms| interval_text(0, span.days().into(), nanos(span)))
-            })
-            .or_else(|| {
-                numbers_as_text(array, |span: months_days_ns| {
-                    interval_text(span.months().into(), span.days().into(), span.ns())
+            Self::Interval => bytes_as_text(array, stored_interval_text)
+                .or_else(|| numbers_as_text(array, |months: i32| interval_text(months.into(), 0, 0)))
+                .or_else(|| {
+                    let nanos = |span: days_ms| i64::from(span.milliseconds()) * 1_000_000;
+                    numbers_as_text(array, |span: days_ms| interval_text(0, span.days().into(), nanos(span)))
                 })
-            }),
+                .or_else(|| {
+                    numbers_as_text(array, |span: months_days_ns| {
+                        interval_text(span.months().into(), span.days().into(), span.ns())
+                    })
+                }),
             Self::Decimal { precision, scale } => {
                 let units = widened::<i32>(array).or_else(|| widened::<i64>(array)).or_else(|| {
                     let narrowed = |bytes: Option<&[u8]>| {
@@ -235,6 +232,12 @@ fn widened<T: NativeType + Into<i128>>(array: &dyn Array) -> Option<PrimitiveArr
             .map(|units| units.map(|units| (*units).into()))
             .collect(),
     )
+}
+
+/// Parquet and Avro store an interval as months, days and milliseconds, in four bytes each.
+pub fn stored_interval_text(bytes: &[u8]) -> String {
+    let [months, days, millis] = [0, 1, 2].map(|at| u32::from_le_bytes(bytes.as_chunks().0[at]).into());
+    interval_text(months, days, millis * 1_000_000)
 }
 
 /// Writes an ISO 8601 duration, in which each part has its own sign, as in PostgreSQL.

@@ -1,9 +1,9 @@
-//! The code shared by the formats with typed columns, Parquet and Arrow.
+//! The code shared by the formats with typed columns: Parquet, Arrow and Avro.
 
 mod arrow;
 mod headings;
 mod ipc_schema;
-mod logical;
+pub(super) mod logical;
 mod pages;
 mod parquet;
 mod parquet_schema;
@@ -30,9 +30,8 @@ use super::{
 
 pub use arrow::ArrowFile;
 pub use parquet::ParquetFile;
-use sizes::BlockLimits;
-pub use sizes::variable_bytes;
-pub use types::{cell_json, cell_text, column_type, polars_unit, polars_zone, series_of};
+pub use sizes::{BlockLimits, variable_bytes};
+pub use types::{cell_json, cell_text, column_type, polars_unit, polars_zone, series_of, value_json};
 
 /// Each slice decodes its dictionaries anew, so slices are larger than blocks of text.
 const CELLS_PER_BLOCK_BYTE: usize = 8;
@@ -43,6 +42,9 @@ const USUAL_WIDTH: usize = 128;
 pub trait ColumnFile: Sync {
     /// The format's name in error messages.
     const FORMAT: &str;
+    /// Whether the batch is unreadable if the contract names a column whose type Sluice cannot read.
+    const REFUSES_UNSUPPORTED_COLUMNS: bool = false;
+
     /// Returns the schema as the file states it. The decoded columns have the types of [`logical::converted`] instead,
     /// with the zones of [`zones::for_polars`].
     fn schema(&self) -> &ArrowSchema;
@@ -54,12 +56,21 @@ pub trait ColumnFile: Sync {
 
     fn cut(&self, cursor: Cursor, limits: BlockLimits) -> Result<Option<Block>, Stop>;
 
-    /// The block's first `rows` values of one column.
+    /// Returns at least the block's first `rows` values of one column.
     fn column(&self, block: &Block, column: usize, rows: usize) -> Result<Series, Stop>;
+
+    /// Returns each row's number within the file, if the rows of the batch are not simply those of its files.
+    fn row_numbers(&self, _: &Block) -> Option<Vec<u64>> {
+        None
+    }
 }
 
 /// Runs a decoder, and reports its error or panic as an unreadable batch, since a damaged file can cause either.
-fn catch_decode_errors<T>(format: &str, location: &str, read: impl FnOnce() -> PolarsResult<T>) -> Result<T, Stop> {
+pub(super) fn catch_decode_errors<T>(
+    format: &str,
+    location: &str,
+    read: impl FnOnce() -> PolarsResult<T>,
+) -> Result<T, Stop> {
     // The decoder's own message is dropped, since it may quote a cell.
     let read = catch_unwind(AssertUnwindSafe(read)).ok().and_then(Result::ok);
     read.map_or_else(
@@ -110,6 +121,10 @@ impl<'a, F: ColumnFile> Columnar<'a, F> {
         })?;
 
         let (mut layout, converters) = headings::layout(parts.files[main].schema(), own, request);
+        if F::REFUSES_UNSUPPORTED_COLUMNS {
+            let named = (0..layout.columns.len()).filter(|column| known.contains(&layout.columns[*column].name));
+            layout.require_supported(named).map_err(Stop::Unreadable)?;
+        }
         let local_zones = assign_local_zones(&mut layout.columns, request);
 
         // A declared column is decoded even if no rule reads it, since only decoding shows that it is undamaged.
@@ -183,7 +198,7 @@ impl<'a, F: ColumnFile> Columnar<'a, F> {
 
     /// Returns a column's values after range checks, conversion and time zone handling.
     fn cells(&self, block: &Block, column_index: usize, roots: &mut HashMap<usize, Series>) -> Result<Cells, Stop> {
-        let mut cells = self.stored(block, column_index, rows_of(block), roots)?;
+        let mut cells = self.stored(block, column_index, block.rows(), roots)?;
         // A column that was not validated is copied as it is stored.
         if self.decoded[column_index] {
             ranges::mark_excess_digits(&mut cells);
@@ -236,10 +251,6 @@ fn assign_local_zones(columns: &mut [Heading], request: &Request) -> HashMap<usi
     columns.iter_mut().enumerate().filter_map(set).collect()
 }
 
-fn rows_of(block: &Block) -> usize {
-    (block.next.offset - block.start.offset) as usize
-}
-
 impl<F: ColumnFile> Reader for Columnar<'_, F> {
     fn layout(&self) -> &Layout {
         &self.layout
@@ -262,13 +273,13 @@ impl<F: ColumnFile> Reader for Columnar<'_, F> {
             wanted.then(|| self.cells(block, column_index, &mut roots)).transpose()
         };
         let columns = self.decoded.iter().enumerate().map(cells).collect::<Result<_, _>>()?;
-        Ok(Chunk { rows: rows_of(block), columns, ..Chunk::default() })
+        Ok(Chunk { rows: block.rows(), columns, ..Chunk::default() })
     }
 
     fn decode_all_columns(&self, block: &Block) -> Result<(usize, Vec<OutputColumn>), Stop> {
         let whole =
             |column_index| self.whole(column_index, self.cells(block, column_index, &mut HashMap::new())?.series);
-        Ok((rows_of(block), (0..self.parts.files[self.main].schema().len()).map(whole).collect::<Result<_, Stop>>()?))
+        Ok((block.rows(), (0..self.parts.files[self.main].schema().len()).map(whole).collect::<Result<_, Stop>>()?))
     }
 
     fn empty_columns(&self) -> Result<Vec<OutputColumn>, Stop> {
@@ -291,7 +302,9 @@ impl<F: ColumnFile> Reader for Columnar<'_, F> {
                 new.insert(self.stored(block, *column_index, rows, &mut roots)?);
             }
         }
+        let numbers = self.parts.files[block.start.part].row_numbers(block);
         let sent = |(row, wanted): &Lookup| SentRow {
+            line: numbers.as_ref().map(|numbers| numbers[*row]),
             cells: wanted.iter().map(|column_index| sent_cell(&columns[column_index], *row)).collect(),
             ..SentRow::default()
         };

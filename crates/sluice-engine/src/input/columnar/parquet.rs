@@ -9,6 +9,7 @@ use polars_parquet::read::{
 };
 
 use super::pages::{self, ChunkPages};
+use super::parquet_schema::TypeSource;
 use super::sizes::BlockLimits;
 use super::{ColumnFile, catch_decode_errors, logical, parquet_schema};
 use crate::input::source::Source;
@@ -26,6 +27,15 @@ pub struct ParquetFile {
 
 impl ParquetFile {
     pub fn open(source: Source, request: &Request) -> Result<Self, Stop> {
+        Self::open_with(source, TypeSource::Writer, request)
+    }
+
+    /// A table's schema has the types, so those that the writer embedded are ignored.
+    pub fn open_in_table(source: Source, request: &Request) -> Result<Self, Stop> {
+        Self::open_with(source, TypeSource::Parquet, request)
+    }
+
+    fn open_with(source: Source, types: TypeSource, request: &Request) -> Result<Self, Stop> {
         let (length, source) = (source.length()?, Arc::new(source));
         if source.window(length.saturating_sub(4), 4)?.bytes != b"PAR1" || length < 12 {
             return unreadable("the Parquet file is cut short: it has no footer");
@@ -40,8 +50,9 @@ impl ParquetFile {
         if let Some(index) = metadata.schema().fields().iter().position(|field| !names.insert(field.name())) {
             return unreadable(format!("column {} of the Parquet file repeats the name of an earlier one", index + 1));
         }
-        let schema =
-            catch_decode_errors(Self::FORMAT, "its schema", || parquet_schema::arrow_schema(&metadata, request))?;
+        let schema = catch_decode_errors(Self::FORMAT, "its schema", || {
+            parquet_schema::arrow_schema(&metadata, types, request)
+        })?;
         metadata
             .row_groups
             .iter()
@@ -59,6 +70,12 @@ impl ParquetFile {
         let known = request.known_columns();
         let labels = schema.iter_names().enumerate().map(|(index, name)| known.label(index, name)).collect();
         Ok(Self { source, metadata, schema, labels, pages })
+    }
+
+    /// Returns the position of a block's first row within the file.
+    pub fn first_row(&self, block: &Block) -> u64 {
+        let earlier_groups = &self.metadata.row_groups[..block.start.group];
+        earlier_groups.iter().map(|group| group.num_rows() as u64).sum::<u64>() + block.start.offset
     }
 
     /// Returns how many rows go into the block at `start`, from the sizes of the pages that hold text, binary values or lists.

@@ -24,6 +24,15 @@ use crate::input::Request;
 use crate::input::source::{Source, Stream};
 use crate::input::text::fold_name;
 
+/// Where the columns' types come from.
+#[derive(Clone, Copy)]
+pub enum TypeSource {
+    /// The Arrow schema that the writer embedded, if there is one.
+    Writer,
+    /// Parquet's own schema, which also has the field ids.
+    Parquet,
+}
+
 pub fn metadata(source: &Arc<Source>) -> PolarsResult<FileMetadata> {
     read_metadata(&mut Stream::new(source.clone())).or_else(|error| {
         let footer = without_newer_types(source).ok_or(error)?;
@@ -69,9 +78,9 @@ fn without_newer_types(source: &Source) -> Option<Vec<u8>> {
 
 /// Infers the file's Arrow schema. INT96 timestamps state no unit, and nanoseconds overflow in 2262, so nanoseconds are
 /// used only where the contract declares them.
-pub fn arrow_schema(metadata: &FileMetadata, request: &Request) -> PolarsResult<ArrowSchema> {
+pub fn arrow_schema(metadata: &FileMetadata, types: TypeSource, request: &Request) -> PolarsResult<ArrowSchema> {
     let (mut schema, in_nanos) =
-        (inferred(metadata, ArrowUnit::Microsecond)?, inferred(metadata, ArrowUnit::Nanosecond)?);
+        (inferred(metadata, types, ArrowUnit::Microsecond)?, inferred(metadata, types, ArrowUnit::Nanosecond)?);
     let leaves =
         metadata.schema().columns().chunk_by(|one, next| one.path_in_schema.first() == next.path_in_schema.first());
     let leaves: HashMap<_, _> = leaves.map(|leaves| (leaves[0].path_in_schema.first(), leaves)).collect();
@@ -99,9 +108,12 @@ pub fn arrow_schema(metadata: &FileMetadata, request: &Request) -> PolarsResult<
 
 /// Takes each column's type from the Arrow schema that the writer embedded, unless Polars cannot read that type. A list
 /// view, for one, is an ordinary list in Parquet.
-fn inferred(metadata: &FileMetadata, int96_unit: ArrowUnit) -> PolarsResult<ArrowSchema> {
+fn inferred(metadata: &FileMetadata, types: TypeSource, int96_unit: ArrowUnit) -> PolarsResult<ArrowSchema> {
     const KEY: &str = "ARROW:schema";
     let options = Some(SchemaInferenceOptions { int96_coerce_to_timeunit: int96_unit });
+    if let TypeSource::Parquet = types {
+        return Ok(parquet_to_arrow_schema_with_options(metadata.schema().fields(), &options));
+    }
     let embedded = read_custom_key_value_metadata(metadata.key_value_metadata()).remove(KEY);
     let Some(embedded) = embedded.and_then(|text| BASE64_STANDARD.decode(text.as_str()).ok()) else {
         return infer_schema_with_options(metadata, &options);

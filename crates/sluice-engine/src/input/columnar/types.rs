@@ -98,7 +98,7 @@ pub fn cell_text(series: &Series, row: usize) -> Option<String> {
 
 /// A cell as JSON. NaN and the infinities are written as Python and JavaScript write them.
 pub fn cell_json(series: &Series, row: usize) -> String {
-    json_text(&series.get(row).unwrap_or_default())
+    value_json(&series.get(row).unwrap_or_default())
 }
 
 fn value_text(value: &AnyValue) -> Option<String> {
@@ -123,12 +123,12 @@ fn value_text(value: &AnyValue) -> Option<String> {
             format!("{}PT{}S", if *ticks < 0 { "-" } else { "" }, seconds.normalized().to_plain_string())
         }
         AnyValue::List(items) | AnyValue::Array(items, _) => {
-            let items: Vec<_> = items.rechunk().iter().map(|item| json_text(&item)).collect();
+            let items: Vec<_> = items.rechunk().iter().map(|item| value_json(&item)).collect();
             format!("[{}]", items.join(","))
         }
         AnyValue::Struct(_, _, fields) => {
             let member = |(field, value): (&polars::prelude::Field, AnyValue)| {
-                format!("{}:{}", serde_json::json!(field.name().as_str()), json_text(&value))
+                format!("{}:{}", serde_json::json!(field.name().as_str()), value_json(&value))
             };
             format!("{{{}}}", fields.iter().zip(value._iter_struct_av()).map(member).collect::<Vec<_>>().join(","))
         }
@@ -136,7 +136,7 @@ fn value_text(value: &AnyValue) -> Option<String> {
     })
 }
 
-fn json_text(value: &AnyValue) -> String {
+pub fn value_json(value: &AnyValue) -> String {
     let is_nested = matches!(value, AnyValue::List(_) | AnyValue::Array(..) | AnyValue::Struct(..));
     match value_text(value) {
         None => "null".to_owned(),

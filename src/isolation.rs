@@ -1,31 +1,38 @@
 //! Runs work in a child process, for decoders and queries that may abort or exhaust memory.
 //!
 //! The child reads one line of JSON. It then writes a progress line periodically, and finally one line with its result.
+//! In between, it may write a question, and read a line with the answer.
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{ChildStdout, Command, Stdio};
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::process::{ChildStdin, ChildStdout, Command, Stdio};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::Signal;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use sluice_contract::limits::Limits;
 use sluice_contract::report::Progress;
 use sluice_engine::{Control, EngineError, STACK_BYTES};
 
-/// The hidden command that runs [`serve`].
+/// The hidden command that runs the engine in a child process.
 pub const COMMAND: &str = "decode";
 
 /// The signals with which bad input can crash a decoder. Any other signal was sent from outside.
 const CRASH_SIGNALS: [Signal; 6] =
     [Signal::SIGABRT, Signal::SIGSEGV, Signal::SIGBUS, Signal::SIGILL, Signal::SIGFPE, Signal::SIGTRAP];
 
+/// In the child, the lines that follow its request.
+static ANSWERS: OnceLock<Mutex<Receiver<String>>> = OnceLock::new();
+
 #[derive(Serialize, Deserialize)]
 enum Message<T> {
     Progress(Progress),
+    Question(Value),
     Done(T),
     Unreadable(String),
     Fault(Fault),
@@ -90,22 +97,35 @@ pub fn run<T: DeserializeOwned>(
     child_limits: ChildLimits,
     control: &Control,
 ) -> Result<Result<T, String>, EngineError> {
+    run_answering((COMMAND, child_limits), request, control, &mut |_| {
+        Err(io::Error::other("unexpected question").into())
+    })
+}
+
+/// Like [`run`], but starts the hidden command `name`, and passes the child's questions to `answer`.
+pub fn run_answering<T: DeserializeOwned>(
+    (name, child_limits): (&str, ChildLimits),
+    request: &impl Serialize,
+    control: &Control,
+    answer: &mut dyn FnMut(Value) -> Result<Value, EngineError>,
+) -> Result<Result<T, String>, EngineError> {
     // `/proc/self/exe` still refers to the running program after an upgrade has replaced its file.
     let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
     let mut command = Command::new(program);
     // The child gets its own process group, so that only the parent receives Ctrl-C.
-    command.arg0("sluice").arg(COMMAND).env_clear().process_group(0);
+    command.arg0("sluice").arg(name).env_clear().process_group(0);
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
     let (mut child_input, child_output) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
-    let sent = writeln!(child_input, "{}", serde_json::json!([request, child_limits]));
-    let answer = sent.map_err(EngineError::from).and_then(|()| read_result(child_output, control));
+    let sent = write_line(&mut child_input, &(request, &child_limits));
+    let result =
+        sent.map_err(EngineError::from).and_then(|()| read_result((&mut child_input, child_output), control, answer));
     drop(child_input);
-    if !matches!(answer, Ok(None)) {
+    if !matches!(result, Ok(None)) {
         let _ = child.kill();
     }
     let status = child.wait()?;
-    match answer? {
-        Some(answer) => Ok(answer),
+    match result? {
+        Some(result) => Ok(result),
         None if CRASH_SIGNALS.iter().any(|crash| status.signal() == Some(*crash as i32)) => {
             Ok(Err(child_limits.on_crash))
         }
@@ -113,15 +133,23 @@ pub fn run<T: DeserializeOwned>(
     }
 }
 
+/// Writes the line in one piece, since two threads of the child share its output.
+fn write_line(to: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
+    to.write_all((serde_json::to_string(value)? + "\n").as_bytes())
+}
+
 /// Forwards the child's progress until its result arrives. Returns None if the child exits without a result.
 fn read_result<T: DeserializeOwned>(
-    child_output: ChildStdout,
+    (child_input, child_output): (&mut ChildStdin, ChildStdout),
     control: &Control,
+    answer: &mut dyn FnMut(Value) -> Result<Value, EngineError>,
 ) -> Result<Option<Result<T, String>>, EngineError> {
     for line in BufReader::new(child_output).lines() {
         match serde_json::from_str(&line?) {
             _ if control.is_cancelled() => return Err(EngineError::Cancelled),
             Ok(Message::Progress(progress)) => control.advance(progress.rows, progress.fraction),
+            // If the child has ended meanwhile, its last line or its status says why.
+            Ok(Message::Question(question)) => drop(write_line(child_input, &answer(question)?)),
             Ok(Message::Done(value)) => return Ok(Some(Ok(value))),
             Ok(Message::Unreadable(cause)) => return Ok(Some(Err(cause))),
             Ok(Message::Fault(fault)) => return Err(fault.into()),
@@ -145,8 +173,10 @@ where
     io::stdin().read_line(&mut line)?;
     let (request, ChildLimits { memory, time, on_crash }): (O, _) = serde_json::from_str(&line)?;
     let started = std::time::Instant::now();
-    std::thread::spawn(|| {
-        let _ = io::copy(&mut io::stdin(), &mut io::sink());
+    let (answered, answers) = mpsc::channel();
+    let _ = ANSWERS.set(answers.into());
+    std::thread::spawn(move || {
+        io::stdin().lines().map_while(Result::ok).for_each(|line| drop(answered.send(line)));
         std::process::exit(1)
     });
     let control: &'static Control = Box::leak(Box::default());
@@ -163,11 +193,18 @@ where
             Err(RecvTimeoutError::Timeout) => Message::Progress(control.progress()),
             Err(RecvTimeoutError::Disconnected) => Message::Unreadable(on_crash.clone()),
         };
-        io::stdout().write_all((serde_json::to_string(&message)? + "\n").as_bytes())?;
+        write_line(&mut io::stdout(), &message)?;
         if !matches!(message, Message::Progress(_)) {
             return Ok(());
         }
     }
+}
+
+/// Asks the parent, from within the work that [`serve`] runs.
+pub fn ask<T: DeserializeOwned>(question: &impl Serialize) -> io::Result<T> {
+    let answers = ANSWERS.get().ok_or(io::ErrorKind::NotConnected)?.lock().unwrap_or_else(PoisonError::into_inner);
+    write_line(&mut io::stdout(), &Message::<()>::Question(serde_json::to_value(question)?))?;
+    Ok(serde_json::from_str(&answers.recv().map_err(io::Error::other)?)?)
 }
 
 /// Returns this process's resident memory in bytes, excluding mapped files, or zero if the system does not report it.
