@@ -2,7 +2,7 @@
 
 use crate::feed::Feed;
 use crate::files::{measure, measure_with};
-use crate::support::delta::{DeltaTable, add};
+use crate::support::delta::DeltaTable;
 
 const PARTITIONS: u64 = 1000;
 /// The feed's columns, with Delta's names for their types.
@@ -30,7 +30,7 @@ pub fn run(feed: &Feed) {
     let (parquet, mut table) =
         (feed.file_in_format("parquet"), DeltaTable::with_columns(workdir.path("table"), &COLUMNS, &[]));
     ["folder", "table"].iter().for_each(|folder| link(&parquet, &format!("{folder}/feed.parquet")));
-    table.commit([add("feed.parquet", 0)]);
+    table.commit([table.add("feed.parquet", 0)]);
     for (title, batch) in [("one Parquet file in a folder", "folder"), ("the same as a Delta table", "table")] {
         measure(title, workdir, ["contract.yaml", batch], (feed.rows, feed.invalid));
     }
@@ -48,7 +48,7 @@ pub fn run(feed: &Feed) {
     for folder in ["folder-of-days", "table-of-days"] {
         names.iter().for_each(|name| link("day.parquet", &format!("{folder}/{name}")));
     }
-    table.commit(names.iter().zip(0..).map(|(name, day)| add(name, day)));
+    table.commit(names.iter().zip(0..).map(|(name, day)| table.add(name, day)).collect::<Vec<_>>());
     for (kind, batch) in [("folder", "folder-of-days"), ("table", "table-of-days")] {
         let (files, all) = (["days.yaml", batch], (day.rows * PARTITIONS, invalid * PARTITIONS));
         measure(&format!("a {kind} of 1,000 partitions"), workdir, files, all);

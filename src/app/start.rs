@@ -65,6 +65,7 @@ impl App {
         let blobs = Blobs {
             database: postgres::Database::open(options, config.database_connections, config.database_timeout).await?,
             limits: config.limits,
+            time_limit: config.time_limit,
             sources,
             sinks,
             spool,

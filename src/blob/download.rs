@@ -12,7 +12,7 @@ use sluice_contract::limits::Limits;
 use sluice_contract::model::Dataset;
 use sluice_contract::report::TableInfo;
 use sluice_engine::input::folder::{self, DataFiles, FileFilter, FolderError, Listing};
-use sluice_engine::input::{Label, Part};
+use sluice_engine::input::{Label, Part, hive};
 
 use super::batches::Contents;
 use super::resume::resumable;
@@ -53,6 +53,8 @@ pub struct Download<'a> {
 
 pub struct Fetched {
     pub spooled: Spooled,
+    /// The size that the report states.
+    pub bytes: u64,
     pub contents: Contents,
     pub table: Option<TableInfo>,
 }
@@ -106,8 +108,9 @@ impl Download<'_> {
         }
         let by_type = object.attributes.get(&Attribute::ContentType).map(|media_type| Label::of_media_type(media_type));
         let label = Label::of_file_name(name).or(by_type.unwrap_or_default());
-        let spooled = self.receive(resumable(store, path, version, object).map_err(interrupted)).await?;
-        Ok(Some(Fetched { spooled, contents: Contents::One(label), table: None }))
+        self.receive_files(resumable(store, path, version, object).map_err(interrupted), Contents::One(label))
+            .await
+            .map(Some)
     }
 
     /// Downloads the data files under `prefix` into one file, in the order of their names.
@@ -129,8 +132,28 @@ impl Download<'_> {
         let (sizes, listed): (Vec<_>, Vec<_>) =
             objects.into_iter().map(|(name, object)| ((name, object.size), object)).unzip();
         let opening: Vec<_> = listed.into_iter().map(|listed| Box::pin(open(listed))).collect();
-        let spooled = self.receive(stream::iter(opening).buffered(1).try_flatten()).await?;
-        Ok(Fetched { spooled, contents: Contents::Folder { objects: sizes, left_out }, table: None })
+        self.receive_files(
+            stream::iter(opening).buffered(1).try_flatten(),
+            Contents::Folder { objects: sizes, left_out },
+        )
+        .await
+    }
+
+    /// Spools the files of a batch. The names of a folder's partitions follow them, so that the digest covers those too.
+    async fn receive_files(
+        &self,
+        files: impl stream::Stream<Item = Result<bytes::Bytes, FetchError>>,
+        contents: Contents,
+    ) -> Result<Fetched, FetchError> {
+        let names = match &contents {
+            Contents::Folder { objects, .. } => {
+                hive::digested_names(objects.iter().map(|(name, size)| (&**name, *size)))
+            }
+            _ => Vec::new(),
+        };
+        let names_length = names.len() as u64;
+        let spooled = self.receive(files.chain(stream::iter([Ok(names.into())]))).await?;
+        Ok(Fetched { bytes: spooled.bytes - names_length, spooled, contents, table: None })
     }
 
     /// Lists the data files under `prefix`. Also returns the names of the files that are left out.
@@ -179,8 +202,8 @@ impl Download<'_> {
         if size > self.limits.upload_bytes {
             return Err(self.too_large());
         }
-        let spooled = self.receive(stream::iter(files).then(read_file).try_flatten()).await?;
-        if spooled.bytes == size { Ok(Fetched { spooled, contents, table: None }) } else { Err(object_changed()) }
+        let fetched = self.receive_files(stream::iter(files).then(read_file).try_flatten(), contents).await?;
+        if fetched.bytes == size { Ok(fetched) } else { Err(object_changed()) }
     }
 }
 

@@ -31,6 +31,8 @@ use spool::Spool;
 pub struct Blobs {
     pub database: Database,
     pub limits: Limits,
+    /// How long fetching a batch again may take.
+    pub time_limit: std::time::Duration,
     /// The URL prefixes that batches may be fetched from.
     pub sources: Sources,
     /// The URL prefixes that dead letters and output may be written to.

@@ -122,6 +122,11 @@ fn write_chunks(file: &mut NamedTempFile, chunks: &[Bytes]) -> io::Result<()> {
 
 /// Returns the size and digest of the concatenation of `files`.
 pub fn size_and_digest<'a>(files: impl IntoIterator<Item = &'a Path>) -> io::Result<(u64, String)> {
+    size_and_digest_with(files, &[])
+}
+
+/// As [`size_and_digest`], but the digest also covers `suffix`.
+pub fn size_and_digest_with<'a>(files: impl IntoIterator<Item = &'a Path>, suffix: &[u8]) -> io::Result<(u64, String)> {
     let (mut hasher, mut bytes, mut buffer) = (start_digest(), 0, vec![0; 128 << 10]);
     for path in files {
         let mut file = File::open(path)?;
@@ -130,6 +135,7 @@ pub fn size_and_digest<'a>(files: impl IntoIterator<Item = &'a Path>) -> io::Res
             bytes += length as u64;
         }
     }
+    hasher.update(suffix);
     Ok((bytes, finish_digest(hasher)))
 }
 

@@ -6,7 +6,7 @@ use sluice_contract::report::Summary;
 use super::batches::LocalBatch;
 use super::download::{Download, FetchError, FetchRequest, Fetched};
 use super::files::storage_error;
-use super::store::kept_batches::StoredBatch;
+use super::store::kept_batches::{StoredBatch, TableSource};
 use super::{Blobs, store};
 use crate::error::ServiceError;
 use crate::tables::Selection;
@@ -20,14 +20,14 @@ impl Blobs {
             return Ok(None);
         };
         let steps = stored.steps.filter(|_| summary.primary.is_none());
-        if stored.contents.is_table() {
+        if let Some(TableSource { url, key_sources }) = &stored.table_source {
             let Fetched { spooled, contents, .. } =
-                self.fetch_again(summary, None).await.map_err(|error| match error {
+                self.fetch_again((url, key_sources.as_deref()), summary, None).await.map_err(|error| match error {
                     FetchError::Unreadable(cause) => ServiceError::TableGone(cause),
                     FetchError::Unavailable(_) => ServiceError::Unavailable("the table's source does not answer"),
                     FetchError::Disk(cause) => storage_error(&cause.into()),
                 })?;
-            return Ok(Some((LocalBatch::Temporary(spooled), StoredBatch { contents, steps })));
+            return Ok(Some((LocalBatch::Temporary(spooled), StoredBatch { contents, steps, ..stored })));
         }
         let batch = match content {
             Some(content) => {
@@ -39,13 +39,19 @@ impl Blobs {
         Ok(Some((batch, StoredBatch { steps, ..stored })))
     }
 
-    /// Fetches a validation's batch from its URL once more, and fails unless it is the same. The digest also keeps a table
-    /// that was changed from showing files that the original caller may not read.
-    pub async fn fetch_again(&self, summary: &Summary, dataset: Option<&Dataset>) -> Result<Fetched, FetchError> {
+    /// Fetches a validation's batch from its URL once more, and fails unless it has the same digest.
+    pub async fn fetch_again(
+        &self,
+        (url, key_sources): (&str, Option<&[String]>),
+        summary: &Summary,
+        dataset: Option<&Dataset>,
+    ) -> Result<Fetched, FetchError> {
         let selection = Selection::pinned_to(&summary.batch);
-        let request = FetchRequest { selection: &selection, dataset, as_of: summary.as_of, key_sources: None };
+        let request = FetchRequest { selection: &selection, dataset, as_of: summary.as_of, key_sources };
         let download = Download { spool: &self.spool, limits: &self.limits, request };
-        let fetched = self.sources.fetch(&summary.batch.source, &download).await?;
+        let fetching = tokio::time::timeout(self.time_limit, self.sources.fetch(url, &download));
+        let fetched =
+            fetching.await.map_err(|_| FetchError::Unavailable("the URL did not answer in time".to_owned()))??;
         match summary.batch.digest.as_ref() == Some(&fetched.spooled.digest) {
             true => Ok(fetched),
             false => Err(FetchError::Unreadable("what is at the URL no longer has the batch's digest".to_owned())),

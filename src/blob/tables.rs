@@ -67,7 +67,7 @@ impl TableDownload<'_> {
         if spooled.bytes != sizes.iter().map(|(_, size)| size).sum::<u64>() {
             return Err(super::download::object_changed());
         }
-        Ok(Some(Fetched { spooled, contents: Contents::Table(sizes), table: Some(info) }))
+        Ok(Some(Fetched { bytes: spooled.bytes, spooled, contents: Contents::Table(sizes), table: Some(info) }))
     }
 
     fn allow(&self, url: &Url) -> Result<AllowedUrl<'_>, FetchError> {

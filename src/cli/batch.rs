@@ -9,10 +9,11 @@ use sluice_contract::limits::Limits;
 use sluice_contract::model::Dataset;
 use sluice_contract::report::TableInfo;
 use sluice_engine::input::folder::{self, DataFiles, FileFilter, FolderError};
-use sluice_engine::input::{Label, Part};
+use sluice_engine::input::{Label, Part, hive};
 use tempfile::NamedTempFile;
 use url::Url;
 
+use crate::blob::spool::size_and_digest_with;
 use crate::exit::{Exit, Failure};
 use crate::tables::local::LocalTable;
 use crate::tables::{self, Selection, TableLocation, TableRequest};
@@ -89,6 +90,15 @@ impl LocalBatch {
 
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
         self.parts.iter().map(|part| part.path.as_path())
+    }
+
+    /// Returns the same size and digest as a server does.
+    pub fn size_and_digest(&self) -> io::Result<(u64, String)> {
+        let mut in_folder = Vec::new();
+        for part in self.parts.iter().filter(|part| part.is_in_folder) {
+            in_folder.push((part.name.as_deref().unwrap_or_default(), part.bytes()?));
+        }
+        size_and_digest_with(self.paths(), &hive::digested_names(in_folder.into_iter()))
     }
 }
 

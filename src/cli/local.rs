@@ -73,7 +73,7 @@ impl LocalRun {
             [extra_exports, &files.exports].concat(),
         );
         let (validation_result, measured) = thread::scope(|scope| {
-            let hashing = scope.spawn(|| size_and_digest(self.batch.paths()));
+            let hashing = scope.spawn(|| self.batch.size_and_digest());
             let run = Run { outputs: exports, ..self.to_run() };
             (with_progress(|control| run.run(control)), hashing.join())
         });

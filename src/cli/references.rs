@@ -10,7 +10,7 @@ use sluice_contract::report::state::{Pinned, PinnedReference};
 use sluice_engine::history::prior_state::{PriorState, ReferenceTable};
 
 use super::batch::LocalBatch;
-use crate::blob::spool::size_and_digest;
+
 use crate::exit::Failure;
 
 #[derive(Debug, Args)]
@@ -36,7 +36,7 @@ impl ReferenceArgs {
                 continue;
             }
             let batch = LocalBatch::at(path, limits)?;
-            let digest = size_and_digest(batch.paths())?.1;
+            let digest = batch.size_and_digest()?.1;
             for name in named
                 .into_iter()
                 .filter(|name| !pins.iter().any(|pin: &PinnedReference| pin.reference == **name))

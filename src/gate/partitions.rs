@@ -8,6 +8,7 @@ use sluice_contract::model::versions::lifecycle::Versions;
 use sluice_contract::model::versions::version;
 use sluice_contract::report::partition::{Partition, PartitionKey, PartitionStatus};
 use sluice_contract::report::state::Feed;
+use sluice_contract::report::{Summary, Verdict};
 
 use super::store::partitions::Hold;
 use super::{Gate, store};
@@ -85,6 +86,20 @@ impl Gate {
             superseded_at = earlier.went_live;
         }
         Ok(None)
+    }
+
+    /// Returns why a run is weakened, if its `where` may leave out the rows for which its partition is held.
+    pub async fn evaded_hold(&self, summary: &Summary) -> Result<Option<String>> {
+        let Some(key) = PartitionKey::of(summary).filter(|_| summary.batch.condition.is_some()) else {
+            return Ok(None);
+        };
+        let partition = store::partitions::partition(&self.database, &key, None).await?;
+        let is_evaded = partition.open_hold().and(partition.batch).is_some_and(|held| {
+            held.verdict == Some(Verdict::Failed)
+                && held.source == summary.batch.source
+                && held.condition != summary.batch.condition
+        });
+        Ok(is_evaded.then(|| "`where` is not that of the batch that holds the partition".to_owned()))
     }
 
     pub async fn open_holds(&self, contracts: Option<&[String]>, request: &PageRequest) -> Result<Page<Hold>> {

@@ -20,6 +20,8 @@ use crate::net::guard::client_builder;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REFERENCES: usize = 100;
 const MAX_CACHED_SCHEMAS: usize = 10_000;
+/// A few bytes of Avro can stand for millions of nulls, and a window is held in memory.
+const MAX_EXPANSION: usize = 256;
 /// The registry's codes for an unknown subject, version and schema.
 const UNKNOWN: [u32; 3] = [40401, 40402, 40403];
 
@@ -83,6 +85,14 @@ fn unframe(message: &OwnedMessage) -> Result<(SchemaId, &[u8]), String> {
     }
 }
 
+fn to_json(avro: &Decoder, value: &[u8]) -> Result<Vec<u8>, String> {
+    let json = avro.json(value).ok_or("the message does not fit its Avro schema")?;
+    match json.len() > MAX_EXPANSION * value.len().max(MAX_EXPANSION) {
+        true => Err(format!("as JSON, the message is over {MAX_EXPANSION} times its size")),
+        false => Ok(json.into()),
+    }
+}
+
 impl<'s> RegistryClient<'s> {
     pub fn new(settings: &'s SchemaRegistry, retry_policy: &'s RetryPolicy) -> Result<Self, Failure> {
         let base = Url::parse(&settings.url).map_err(anyhow::Error::from)?;
@@ -101,9 +111,7 @@ impl<'s> RegistryClient<'s> {
             formats.iter().map(|(id, format)| (*id, format.as_deref().map(PayloadFormat::avro_decoder))).collect();
         for message in window {
             message.decoded = Some(unframe(&message.received).and_then(|(id, value)| match &decoders[&id] {
-                Ok(Some(avro)) => {
-                    avro.json(value).map(Into::into).ok_or("the message does not fit its Avro schema".to_owned())
-                }
+                Ok(Some(avro)) => to_json(avro, value),
                 Ok(None) => Ok(value.to_vec()),
                 Err(problem) => Err((*problem).clone()),
             }));

@@ -87,24 +87,22 @@ impl Replays {
         self.runner.prepare(candidate.clone(), None, unfiltered).await
     }
 
-    /// Fetches the original batch again from its URL, or else from the batch store.
+    /// Fetches the original batch again from its URL, or else by its record in the batch store, as a table needs.
     async fn original_batch(&self, original: &Summary) -> Result<BatchLookup> {
         if original.batch.digest.is_none() {
             return Ok(Err("the batch was never fetched, or was validated on Spark".to_owned()));
         }
-        if original.batch.via == Via::Url {
+        if original.batch.via == Via::Url && original.batch.table.is_none() {
             let steps = blob::store::kept_batches::stored_batch(&self.database, original.id)
                 .await?
                 .and_then(|(kept, _)| kept.steps);
             let version = self.registry.version_of(original).await?;
             let dataset = version.stored.contract.dataset(Some(&original.contract.dataset)).ok().map(Arc::as_ref);
-            let fetching = tokio::time::timeout(self.runner.time_limit, self.blobs.fetch_again(original, dataset));
-            return Ok(match fetching.await {
-                Ok(Ok(Fetched { spooled, contents, .. })) => {
-                    Ok((LocalBatch::Temporary(spooled), StoredBatch { contents, steps }))
+            return Ok(match self.blobs.fetch_again((&original.batch.source, None), original, dataset).await {
+                Ok(Fetched { spooled, contents, .. }) => {
+                    Ok((LocalBatch::Temporary(spooled), StoredBatch::new(contents, steps)))
                 }
-                Ok(Err(cause)) => Err(cause.to_string()),
-                Err(_) => Err("the URL did not answer in time".to_owned()),
+                Err(cause) => Err(cause.to_string()),
             });
         }
         match self.blobs.stored_batch(original).await {

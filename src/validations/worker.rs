@@ -19,7 +19,7 @@ use super::store::reports::ReportOrigin;
 use crate::blob;
 use crate::blob::batches::{Contents, LocalBatch};
 use crate::blob::download::{Download, FetchError, FetchRequest, Fetched};
-use crate::blob::store::kept_batches::StoredBatch;
+use crate::blob::store::kept_batches::{StoredBatch, TableSource};
 use crate::blob::upload::SMALL_BYTES;
 use crate::error::ServiceError;
 use crate::postgres::StoreError;
@@ -276,6 +276,7 @@ async fn validate(
         );
         return Ok((validating.await?, None));
     }
+    summary.weakened.extend(validations.gate.evaded_hold(summary).await.map_err(anyhow::Error::from)?);
     let (batch, contents) = fetch(validations, job, &plan.plan.dataset, summary).await?;
     let mut settings = validations
         .feeds
@@ -342,14 +343,17 @@ async fn fetch(
                 key_sources: key_sources.as_deref(),
             };
             let download = Download { spool: &validations.blobs.spool, limits: &limits, request };
-            let Fetched { spooled, contents, table } = validations.blobs.sources.fetch(url, &download).await?;
+            let Fetched { spooled, bytes, contents, table } = validations.blobs.sources.fetch(url, &download).await?;
             summary.batch.table = table;
-            (summary.batch.bytes, summary.batch.digest) = (Some(spooled.bytes), Some(spooled.digest.clone()));
-            if !validations.keeps_batches && summary.companions.is_empty() {
+            (summary.batch.bytes, summary.batch.digest) = (Some(bytes), Some(spooled.digest.clone()));
+            if !validations.keeps_batches && summary.companions.is_empty() && !contents.is_table() {
                 return Ok((LocalBatch::Temporary(spooled), contents));
             }
+            let table_source = validations.blobs.sources.allow(url).ok().filter(|_| contents.is_table());
+            let table_source =
+                table_source.map(|url| TableSource { url: url.public(), key_sources: key_sources.clone() });
             // Write the record before the file, so that a crash cannot leave an orphaned file.
-            let kept = StoredBatch { contents, steps: job.instructions.steps.clone() };
+            let kept = StoredBatch { contents, steps: job.instructions.steps.clone(), table_source };
             blob::store::kept_batches::record_stored_batch(&validations.database, summary.id, &kept)
                 .await
                 .map_err(anyhow::Error::from)?;

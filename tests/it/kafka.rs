@@ -198,6 +198,7 @@ mod with_a_broker {
             {"name": "price", "type": "money.price"},
         ]});
         let price = json!({"type": "fixed", "name": "money.price", "size": 1, "logicalType": "decimal", "precision": 2, "scale": 1});
+        let nulls = json!({"type": "record", "name": "r", "fields": [{"name": "n", "type": {"type": "array", "items": "null"}}]});
         let references = json!([{"name": "money.price", "subject": "prices/all", "version": 3}]);
         let answer = async move |uri: Uri, headers: HeaderMap| {
             let (status, body) = match uri.path().trim_start_matches("/registry") {
@@ -207,6 +208,7 @@ mod with_a_broker {
                     (200, json!({"schema": trade.to_string(), "references": references}))
                 }
                 "/subjects/prices%2Fall/versions/3" => (200, json!({"schema": price.to_string()})),
+                "/schemas/ids/5" => (200, json!({"schema": nulls.to_string()})),
                 "/schemas/ids/2" => (200, json!({"schema": "{}", "schemaType": "JSON"})),
                 "/schemas/ids/3" => (200, json!({"schema": "", "schemaType": "PROTOBUF"})),
                 "/schemas/ids/4" => (
@@ -255,6 +257,7 @@ mod with_a_broker {
             (framed("protobuf", 3, b""), "PROTOBUF"),
             (framed("encrypted", 4, in_json), "encryption"),
             (framed("unknown", 9, avro), "has no schema 9"),
+            (framed("nulls", 5, b"\x80\x80\x04\0"), "over 256 times its size"),
             (outgoing("unframed", in_json), "does not start with the byte 0"),
         ];
         let causes: Vec<_> = refused.iter().map(|(_, cause)| *cause).collect();

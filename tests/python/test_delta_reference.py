@@ -279,13 +279,17 @@ def test_a_trimmed_log_with_a_checkpoint_in_parts(checkpointed, tmp_path):
     assert "Delta" in read_locally(checkpointed, tmp_path, table_version=1).refusal
 
 
-@pytest.mark.parametrize("fault", ["gap", "empty commit", "cut commit", "cut checkpoint", "vacuumed", "cut data"])
+@pytest.mark.parametrize(
+    "fault", ["gap", "empty commit", "cut commit", "cut checkpoint", "vacuumed", "cut data", "other data"]
+)
 def test_a_damaged_table_is_unreadable(fault, checkpointed, tmp_path):
     data = sorted(checkpointed.glob("*.parquet"))[0]
     files = {"cut checkpoint": log_file(checkpointed, 3, "checkpoint.parquet"), "vacuumed": data, "cut data": data}
-    file = files.get(fault, log_file(checkpointed, 4))
+    file = files.get(fault, data if fault == "other data" else log_file(checkpointed, 4))
     if fault in ("gap", "vacuumed"):
         file.unlink()
+    elif fault == "other data":
+        pq.write_table(pa.table({"unrelated": [1]}), file)
     else:
-        file.write_bytes(b"" if fault == "empty commit" else file.read_bytes()[:-20])
+        file.write_bytes(b"\n" if fault == "empty commit" else file.read_bytes()[:-20])
     assert (data.name if file == data else "Delta") in read_locally(checkpointed, tmp_path).refusal

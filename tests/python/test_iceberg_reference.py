@@ -179,6 +179,20 @@ def test_a_copy_with_a_lagging_hint_is_read_from_its_own_files(table, tmp_path):
     assert (found.ids(), found.report["batch"]["table"]["moved_from"]) == ([0, 1, 2], table.location())
 
 
+def test_the_main_branch_is_current_if_no_snapshot_is_said_to_be(table, tmp_path):
+    edit_metadata(table, lambda metadata: metadata.pop("current-snapshot-id"))
+    assert read_locally(table.metadata_location, tmp_path).ids() == list(range(10))
+
+
+def test_a_partition_field_may_have_the_name_of_a_statistic(tmp_path):
+    rows = pa.table({"id": [1, 2], "partitions": ["a", "b"]})
+    table = catalog_in(tmp_path).create_table("feeds.t", rows.schema)
+    with table.update_spec() as update:
+        update.add_identity("partitions")
+    table.append(rows)
+    assert read_locally(table.metadata_location, tmp_path, where="partitions = 'b'").ids() == [2]
+
+
 def test_an_empty_table_has_its_columns_and_no_version(tmp_path):
     table = catalog_in(tmp_path).create_table("feeds.t", pa.schema([("id", pa.int64())]))
     found = read_locally(table.metadata_location, tmp_path)
@@ -334,6 +348,7 @@ def test_a_faulty_manifest_is_refused(change, cause, table, tmp_path):
         (lambda metadata: metadata.pop("location"), "malformed"),
         (lambda metadata: local(metadata["snapshots"][0]["manifest-list"]).unlink(), "is missing"),
         (lambda metadata: os.truncate(local(metadata["snapshots"][0]["manifest-list"]), 900), "cut short"),
+        (lambda metadata: rewrite_avro(metadata["snapshots"][0]["manifest-list"], lambda _: []), "total-data-files"),
     ],
 )
 def test_faulty_metadata_is_refused(change, cause, table, tmp_path):

@@ -12,6 +12,23 @@ pub struct StoredBatch {
     pub contents: Contents,
     /// The text of the extra steps that were submitted with the request.
     pub steps: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub table_source: Option<TableSource>,
+}
+
+/// Where a table is read again, since Sluice stores no copy.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct TableSource {
+    /// The table's URL, without credentials.
+    pub url: String,
+    /// The prefixes that the submitting key was limited to. They still apply, since the metadata may have been changed.
+    pub key_sources: Option<Vec<String>>,
+}
+
+impl StoredBatch {
+    pub fn new(contents: Contents, steps: Option<String>) -> Self {
+        Self { contents, steps, table_source: None }
+    }
 }
 
 /// Records a batch that was fetched from a URL. An upload is recorded when it is queued instead.

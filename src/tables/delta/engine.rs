@@ -1,6 +1,9 @@
 //! The kernel's way to a table's log. Its default engine decodes the files, but only local copies from the parent
 //! process: left to itself, it would fetch any signed URL that the log names.
 
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -31,6 +34,11 @@ fn with_scheme(url: &Url, from: &str, to: &str) -> Url {
     replaced.flatten().unwrap_or_else(|| url.clone())
 }
 
+fn is_blank(file: &Path) -> io::Result<bool> {
+    let mut bytes = BufReader::new(File::open(file)?).bytes();
+    Ok(bytes.find(|byte| !byte.as_ref().is_ok_and(u8::is_ascii_whitespace)).transpose()?.is_none())
+}
+
 fn read_only<T>() -> KernelResult<T> {
     Err(KernelError::Unsupported("Sluice only reads tables".to_owned()))
 }
@@ -48,19 +56,16 @@ impl LogEngine {
 
     fn copies<'a>(&self, urls: impl Iterator<Item = &'a Url>) -> KernelResult<Vec<FileMeta>> {
         let urls: Vec<_> = urls.map(|url| with_scheme(url, LOCAL_SCHEME, "file")).collect();
-        let described = |(url, copy): (&Url, Option<std::path::PathBuf>)| {
+        let described = |(url, copy): (&Url, Option<PathBuf>)| {
             let name = storage::name_of(url, &self.root);
             let missing = || KernelError::FileNotFound(name.clone());
             let copy = copy.ok_or_else(missing)?;
-            match copy.metadata()?.len() {
-                // The kernel would take this for a commit that changes nothing.
-                0 if name.ends_with(".json") => Err(KernelError::Generic(format!("{name:?} is empty"))),
-                size => Ok(FileMeta {
-                    location: Url::from_file_path(copy).map_err(|()| missing())?,
-                    last_modified: 0,
-                    size,
-                }),
+            // The kernel would take a blank file for a commit that changes nothing.
+            if name.ends_with(".json") && is_blank(&copy)? {
+                return Err(KernelError::Generic(format!("{name:?} is empty")));
             }
+            let size = copy.metadata()?.len();
+            Ok(FileMeta { location: Url::from_file_path(copy).map_err(|()| missing())?, last_modified: 0, size })
         };
         urls.iter().zip(storage::fetch_all(urls.clone())?).map(described).collect()
     }

@@ -38,7 +38,7 @@ pub fn resolve(root: &Url, reading: &Reading) -> Result<ResolvedTable, Stop> {
     // `_last_checkpoint` is only a hint, and may name a checkpoint that is gone.
     let (log, engine) = open(LogEngine::new(root, true), version)
         .or_else(|_| open(LogEngine::new(root, false), version))
-        .map_err(explain)?;
+        .map_err(|error| explain_for_version(error, version))?;
     if version.is_some_and(|wanted| wanted != log.version()) {
         return Err(explain(KernelError::MissingVersion(version.unwrap_or_default())));
     }
@@ -63,9 +63,24 @@ pub fn resolve(root: &Url, reading: &Reading) -> Result<ResolvedTable, Stop> {
             let is_binary = field.kind == Type::Primitive(Primitive::Binary);
             (field.name.clone(), text.map(|text| if is_binary { hex::encode(text) } else { text.clone() }))
         };
-        (DataFile { partition_values: partition_columns.iter().map(value).collect(), ..DataFile::default() }, file)
+        (
+            DataFile {
+                bytes: file.size.cast_unsigned(),
+                partition_values: partition_columns.iter().map(value).collect(),
+                ..DataFile::default()
+            },
+            file,
+        )
     };
     let files: Vec<_> = live_files(&log, &engine).map_err(explain)?.into_iter().map(described).collect();
+    // A null may be left out, so only a value under another name shows that the log is damaged.
+    let is_misnamed = |file: &ScanFile| {
+        let known = partition_columns.iter().filter(|(_, name)| file.partition_values.contains_key(name)).count();
+        known < partition_columns.len().min(file.partition_values.len())
+    };
+    if files.iter().any(|(_, file)| is_misnamed(file)) {
+        return unreadable("the Delta log has a partition value for a column that the table is not partitioned by");
+    }
     let keep = reading.filter.as_ref().map(|filter| pick(filter, &partition_columns, &files));
     let (mut data_files, mut urls) = (Vec::new(), Vec::new());
     for (data_file, file) in reading.picked(files, keep.transpose().map_err(Stop::Unreadable)?)? {
@@ -141,6 +156,16 @@ fn deleted_rows(file: &ScanFile, log: &KernelSnapshot, engine: &LogEngine) -> Ke
     Ok(RowPositions(positions.into_iter().flatten().collect()))
 }
 
+/// The kernel names the first version that it misses, which need not be the one that was asked for.
+fn explain_for_version(error: KernelError, wanted: Option<u64>) -> Stop {
+    match (explain(error), wanted) {
+        (Stop::Unreadable(cause), Some(wanted)) => {
+            Stop::Unreadable(format!("version {wanted} cannot be read: {cause}"))
+        }
+        (other, _) => other,
+    }
+}
+
 fn explain(error: KernelError) -> Stop {
     use KernelError::{EmptyLog, InvalidCheckpoint, InvalidColumnMappingMode, InvalidLogSegment, InvalidProtocol};
     use KernelError::{MissingMetadata, MissingMetadataAndProtocol, MissingProtocol, Schema, Unsupported};
@@ -153,6 +178,7 @@ fn explain(error: KernelError) -> Stop {
         KernelError::MaxCatalogVersion(_) => {
             "the Delta table needs the feature `catalogManaged`: only its catalog knows the latest commits".to_owned()
         }
+        KernelError::Generic(cause) => format!("the Delta table cannot be read: {cause}"),
         KernelError::DeletionVector(_) => format!("a deletion vector of the Delta table is damaged: {error}"),
         EmptyLog
         | InvalidCheckpoint(_)
@@ -163,8 +189,7 @@ fn explain(error: KernelError) -> Stop {
         | MissingMetadataAndProtocol
         | MissingProtocol
         | Schema(_)
-        | Unsupported(_)
-        | KernelError::Generic(_) => format!("the Delta table cannot be read: {error}"),
+        | Unsupported(_) => format!("the Delta table cannot be read: {error}"),
         // A decoder's message may quote the statistics in the log, which hold cell values.
         _ => "the Delta table is damaged: a commit, a checkpoint or a deletion vector is malformed".to_owned(),
     })

@@ -17,8 +17,8 @@ use crate::tables::{Reading, unreadable};
 /// These fields are statistics, which are never trusted and make up most of a manifest.
 #[rustfmt::skip]
 const STATISTICS: [&str; 8] = [
-    "partitions", "column_sizes", "value_counts", "null_value_counts", "nan_value_counts", "lower_bounds",
-    "upper_bounds", "split_offsets",
+    "partitions", "data_file.column_sizes", "data_file.value_counts", "data_file.null_value_counts",
+    "data_file.nan_value_counts", "data_file.lower_bounds", "data_file.upper_bounds", "data_file.split_offsets",
 ];
 const ADDED: usize = 1;
 const DELETED: usize = 2;
@@ -37,6 +37,7 @@ pub struct LiveFile {
     pub partition: Partition,
     pub sequence_number: i64,
     pub records: i64,
+    pub bytes: u64,
     pub equality_ids: Vec<i32>,
     pub referenced_data_file: Option<String>,
     /// Where a deletion vector starts in its file, and its size.
@@ -73,6 +74,7 @@ struct EntryFile {
     #[serde(default)]
     partition: IndexMap<String, Box<RawValue>>,
     record_count: i64,
+    file_size_in_bytes: u64,
     equality_ids: Option<Vec<i32>>,
     referenced_data_file: Option<String>,
     content_offset: Option<u64>,
@@ -107,7 +109,21 @@ pub fn live_files(
     for (manifest, (name, copy)) in manifests.iter().zip(copies) {
         in_file(&name, read_manifest(manifest, &copy, specs, reading, &mut files))?;
     }
+    require_stated_totals(version, &files)?;
     Ok(files)
+}
+
+/// Only the snapshot's summary shows that its manifest list was cut off between two blocks. Some writers' totals are too
+/// low, so only missing files count.
+fn require_stated_totals(version: &Version, files: &[LiveFile]) -> Result<(), Stop> {
+    let data_files = files.iter().filter(|file| file.content == Content::Data).count();
+    for (total, found) in [("total-data-files", data_files), ("total-delete-files", files.len() - data_files)] {
+        let stated = version.summary[total].as_str().and_then(|text| text.parse::<usize>().ok());
+        if let Some(stated) = stated.filter(|stated| *stated > found) {
+            return unreadable(format!("the snapshot's `{total}` is {stated}, but its manifests list {found}"));
+        }
+    }
+    Ok(())
 }
 
 fn manifests(
@@ -196,6 +212,7 @@ fn live_file(entry: Entry, manifest: &Manifest, specs: &PartitionSpecs) -> Resul
         partition,
         sequence_number,
         records: file.record_count,
+        bytes: file.file_size_in_bytes,
         equality_ids: file.equality_ids.unwrap_or_default(),
         referenced_data_file: file.referenced_data_file,
         extent: file.content_offset.zip(file.content_size_in_bytes),

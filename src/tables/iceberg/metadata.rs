@@ -49,6 +49,8 @@ pub struct Version {
     pub manifest_list: Option<String>,
     /// Format version 1 may list the manifests here.
     pub manifests: Option<Vec<String>>,
+    #[serde(default)]
+    pub summary: serde_json::Value,
     schema_id: Option<i32>,
     key_id: Option<String>,
 }
@@ -155,10 +157,12 @@ impl Metadata {
     /// Returns the version to read, unless the table has none yet, and the id of its schema. As in Iceberg, a branch has
     /// the table's current schema, and a tag or a snapshot's id has the schema of that time.
     pub fn choose(&self, selection: &Selection) -> Result<(Option<&Version>, i32), Stop> {
+        let main = self.refs.get("main").map(|branch| branch.snapshot_id);
+        let current = self.current_snapshot_id.filter(|id| *id != -1).or(main);
         let (id, has_own_schema) = match selection.table_version.as_deref() {
-            None => (self.current_snapshot_id.filter(|id| *id != -1), false),
+            None => (current, false),
             Some(name) if let Some(named) = self.refs.get(name) => (Some(named.snapshot_id), named.kind != "branch"),
-            Some("main") => (self.current_snapshot_id.filter(|id| *id != -1), false),
+            Some("main") => (current, false),
             Some(number) if let Ok(id) = number.parse() => (Some(id), true),
             Some(name) => return unreadable(format!("the Iceberg table has no branch or tag {name:?}")),
         };

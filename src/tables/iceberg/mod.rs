@@ -45,9 +45,13 @@ pub fn resolve(file: &Url, reading: &Reading) -> Result<Option<ResolvedTable>, S
         schemas.compared_fields(&file.equality_ids)
     });
     let equality_deletes = compared.collect::<Result<_, _>>()?;
-    let data_files = data.iter().zip(deleted_rows).zip(applying).map(|((file, deleted_rows), equality_deletes)| {
-        DataFile { partition_values: specs.identity_values(&file.partition), deleted_rows, equality_deletes }
-    });
+    let data_files =
+        data.iter().zip(deleted_rows).zip(applying).map(|((file, deleted_rows), equality_deletes)| DataFile {
+            bytes: file.bytes,
+            partition_values: specs.identity_values(&file.partition),
+            deleted_rows,
+            equality_deletes,
+        });
     let data_files = data_files.collect();
 
     let urls = data.iter().chain(equality_files).map(|file| paths.url(&file.path)).collect::<Result<_, _>>()?;

@@ -32,7 +32,7 @@ impl Instructions {
     /// Returns the record of the stored batch, if the batch was uploaded for this validation.
     pub fn stored_upload(&self) -> Option<StoredBatch> {
         let BatchLocation::Kept(label) = self.batch else { return None };
-        Some(StoredBatch { contents: Contents::One(label), steps: self.steps.clone() })
+        Some(StoredBatch::new(Contents::One(label), self.steps.clone()))
     }
 }
 

@@ -155,7 +155,7 @@ impl Validations {
             && let Some(InlineResult { report, content }) =
                 self.validate_inline(upload, prepared, &runs.summary, runs.samples, submission.wait).await
         {
-            let reading = StoredBatch { contents: Contents::One(upload.label), steps };
+            let reading = StoredBatch::new(Contents::One(upload.label), steps);
             let batch =
                 InlineBatch { version_id: runs.version_id, idempotency: idempotency.cloned(), reading, content };
             if self.store_report(&report, ReportOrigin::Inline(batch)).await? {

@@ -52,17 +52,19 @@ impl DeltaTable {
         let (ids, prices): (Vec<_>, Vec<_>) = rows.iter().copied().unzip();
         let file = plain_parquet(&[Series::new("id".into(), ids), Series::new("price".into(), prices)]);
         std::fs::write(self.folder.join(name), file).unwrap();
-        add(name, day)
+        self.add(name, day)
+    }
+
+    /// Returns the action that adds a file, which need not exist.
+    pub fn add(&self, path: &str, day: i32) -> Value {
+        let size = self.folder.join(path).metadata().map_or(1, |file| file.len());
+        let values = json!({"day": day.to_string()});
+        json!({"add": {"path": path, "partitionValues": values, "size": size, "modificationTime": 0, "dataChange": true}})
     }
 
     pub fn append(&mut self, name: &str, day: i32, rows: &[(&str, f64)]) {
         self.commit([self.write(name, day, rows)]);
     }
-}
-
-pub fn add(path: &str, day: i32) -> Value {
-    let values = json!({"day": day.to_string()});
-    json!({"add": {"path": path, "partitionValues": values, "size": 1, "modificationTime": 0, "dataChange": true}})
 }
 
 pub fn remove(path: &str) -> Value {

@@ -61,6 +61,28 @@ fn a_file_may_repeat_its_folders_column_but_not_contradict_it() {
 }
 
 #[test]
+fn a_files_column_must_equal_its_folder_exactly_in_any_letter_case() {
+    for (kind, name, text) in [("Int64", "x=1.9/a.csv", "x,id\n1,a\n"), ("Int64", "x=1/a.csv", "X,id\n9,a\n")] {
+        let contract =
+            format!("name: c\nsteps: [{{col_vals_lt: {{columns: x, value: 5}}}}]\nschema: {{x: {kind}, id: String}}");
+        assert_ne!(validate(&contract, &[(name, text)]).0["verdict"], "passed", "{name}");
+    }
+}
+
+#[tokio::test]
+async fn the_digest_covers_the_folders_names() {
+    let workdir = Workdir::with_files(&[("trades.yaml", CONTRACT), ("feed/day=2026-03-01/desk=x/a.csv", "id\na\n")]);
+    let url = format!("file://{}", workdir.path("feed").display());
+    let server = Server::start(&[("SLUICE_SOURCES", &url)]).await;
+    server.post("/v1/contracts", CONTRACT).await.expect(201);
+    let (first, local) =
+        (server.submit_url("", &url).await.json, workdir.run("validate trades.yaml feed --json").json());
+    assert_eq!(json!([first["batch"]["digest"], first["batch"]["bytes"]]), json!([local["batch"]["digest"], 5]));
+    std::fs::rename(workdir.path("feed/day=2026-03-01"), workdir.path("feed/day=2026-03-02")).unwrap();
+    assert_ne!(server.submit_url("", &url).await.json["batch"]["digest"], first["batch"]["digest"]);
+}
+
+#[test]
 fn inconsistent_keys_are_unreadable() {
     for (other, cause) in
         [("b.csv", "not under the same"), ("desk=x/b.csv", "not under the same"), ("day=%FF/b.csv", "not UTF-8")]
@@ -93,6 +115,18 @@ async fn where_picks_the_files_before_any_is_read() {
 
     workdir.write("feed/day=late/a.csv", "id\na\n");
     assert_contains(&workdir.run("validate trades.yaml feed --where day>999").stdout, "is not of its type");
+}
+
+#[test]
+fn folders_keep_their_own_spelling() {
+    let contract = "name: c\nschema: {id: String, day: Date}\nread: {date_format: \"%d/%m/%Y\"}";
+    let workdir = Workdir::with_files(&[
+        ("c.yaml", contract),
+        ("feed/day=2026-03-01/v=1.1/a.csv", "id\na\n"),
+        ("feed/day=2026-03-01/v=1.10/a.csv", "id\nb\n"),
+    ]);
+    assert_eq!(workdir.run("validate c.yaml feed --where v='1.10' --valid-out valid.csv").status, 0);
+    assert_eq!(std::fs::read_to_string(workdir.path("valid.csv")).unwrap(), "id,day,v\nb,2026-03-01,1.10\n");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::command::Workdir;
-use crate::support::delta::{DeltaTable, add, remove};
+use crate::support::delta::{DeltaTable, remove};
 use crate::support::file_server::FileServer;
 use crate::support::server::{ADMIN, GOOD, Server, TRADES, VALIDATIONS};
 use crate::support::{assert_contains, files_under};
@@ -98,6 +98,50 @@ async fn a_rerun_reads_the_pinned_version_from_the_source_or_says_why_it_cannot(
 }
 
 #[tokio::test]
+async fn another_where_cannot_clear_a_held_partition() {
+    let (server, _workdir, mut table) = lake().await;
+    let status = async || server.get("/v1/contracts/trades/partitions/p").await.json;
+    server.submit_url("partition=p&where=day>0", &table.url()).await.expect(201);
+    let narrower = server.submit_url("partition=p&where=day%3D1", &table.url()).await.json;
+    assert_contains(&narrower["weakened"].to_string(), "`where` is not that of the batch that holds");
+    assert_eq!(status().await["status"], "held");
+
+    table.commit([remove("b.parquet")]);
+    server.submit_url("partition=p&where=day>0", &table.url()).await.expect(201);
+    let cleared = status().await;
+    assert_eq!(
+        json!([cleared["status"], cleared["batch"]["where"], cleared["batch"]["table"]["version"]]),
+        json!(["clear", "day>0", 3])
+    );
+}
+
+#[tokio::test]
+async fn a_table_is_read_again_within_the_sources_of_the_key_that_submitted_it() {
+    let (server, workdir, table) = lake().await;
+    let key = server.create_key(json!({"name": "job", "role": "producer", "sources": [table.url()]})).await;
+    let route = format!("POST {VALIDATIONS}/from-url?stream=s");
+    let rows =
+        format!("{}/rows?kind=invalid", server.call_as(&key, &route, json!({"url": table.url()})).await.location());
+    server.get(&rows).await.expect(200);
+
+    workdir.write("lake/other/b.parquet", std::fs::read(table.folder.join("b.parquet")).unwrap());
+    let commit = table.folder.join(format!("_delta_log/{:020}.json", 2));
+    std::fs::write(&commit, std::fs::read_to_string(&commit).unwrap().replace("b.parquet", "../other/b.parquet"))
+        .unwrap();
+    assert_contains(server.get(&rows).await.problem(410), "the key's `sources`");
+}
+
+#[test]
+fn a_partition_value_under_another_name_is_not_taken_for_a_null() {
+    let workdir = Workdir::with_files(&[("trades.yaml", &contract())]);
+    let mut table = DeltaTable::create(workdir.path("trades"));
+    let mut action = table.write("a.parquet", 1, &[("a", 1.5)]);
+    action["add"]["partitionValues"] = json!({"dax": "1"});
+    table.commit([action]);
+    assert_contains(&workdir.run("validate trades.yaml trades").stdout, "not partitioned by");
+}
+
+#[tokio::test]
 async fn another_major_version_validates_the_same_version_of_the_table() {
     let (server, _workdir, table) = lake().await;
     server
@@ -113,7 +157,7 @@ async fn another_major_version_validates_the_same_version_of_the_table() {
 async fn one_partition_of_a_thousand_is_validated_without_the_files_of_the_others() {
     let (server, workdir, mut table) = lake().await;
     // Only the files of the first two days exist, so any attempt to read another fails.
-    table.commit((3..=1000).map(|day| add(&format!("day-{day}.parquet"), day)));
+    table.commit((3..=1000).map(|day| table.add(&format!("day-{day}.parquet"), day)).collect::<Vec<_>>());
     let expected = json!(["passed", 2, {"format": "delta", "version": 3, "files": 1}]);
     assert_eq!(outline(&server.submit_url("where=day<2", &table.url()).await.json), expected);
     let limited = "validate trades.yaml lake/trades --json --max-objects 10";
@@ -132,7 +176,7 @@ async fn a_path_in_the_log_must_be_allowed_like_the_callers_url() {
     let with_file = |name: &str, path: &str| {
         let mut table = DeltaTable::create(workdir.path(&format!("lake/own/{name}")));
         std::os::unix::fs::symlink(workdir.path("secret.parquet"), table.folder.join("link.parquet")).unwrap();
-        table.commit([add(path, 1)]);
+        table.commit([table.add(path, 1)]);
         table
     };
     for (name, path) in

@@ -173,8 +173,8 @@ pub struct BatchInfo {
     pub compression: Option<Compression>,
     #[schema(example = 512)]
     pub bytes: Option<u64>,
-    /// SHA-256 of the batch as it was sent; for many objects, of their bytes one after the other. For a table, it also
-    /// covers the schema, the partition values and which rows are deleted.
+    /// SHA-256 of the batch as it was sent; for many objects, of their bytes one after the other, and their
+    /// `key=value` folders. For a table, it also covers the schema, the partition values and which rows are deleted.
     pub digest: Option<String>,
     /// A file name, `upload`, or a URL without its credentials, and of its query only what names a version.
     #[schema(example = "s3://feeds/trades/2026-03-31.csv")]

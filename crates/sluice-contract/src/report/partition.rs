@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::state::Feed;
-use super::{Rows, Summary, Verdict};
+use super::{Rows, Summary, TableInfo, Verdict};
 use crate::model::versions::lifecycle::Status;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
@@ -32,6 +32,12 @@ pub struct Delivery {
     /// Of the batch as it was sent; null if it could not be fetched, or was judged on Spark.
     pub digest: Option<String>,
     pub source: String,
+    /// Present if the batch is a Delta or Iceberg table.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub table: Option<TableInfo>,
+    /// The condition that picked the batch's files from its source.
+    #[serde(default, rename = "where", skip_serializing_if = "Option::is_none")]
+    pub condition: Option<String>,
     pub rows: Rows,
     pub reasons: Vec<String>,
     /// The ways in which its run was laxer than its contract.
@@ -119,6 +125,8 @@ impl Delivery {
             verdict: summary.verdict,
             digest: summary.batch.digest.clone(),
             source: summary.batch.source.clone(),
+            table: summary.batch.table.clone(),
+            condition: summary.batch.condition.clone(),
             rows: summary.rows,
             reasons: summary.reasons.clone(),
             weakened: summary.weakened.clone(),

@@ -13,7 +13,7 @@ mod encoding;
 mod end_mark;
 pub mod folder;
 mod format;
-pub(crate) mod hive;
+pub mod hive;
 mod json;
 mod part;
 mod raw_text;
@@ -104,7 +104,7 @@ impl<'a> Request<'a> {
         let is_other_spelling = || self.named.iter().any(|name| name.eq_ignore_ascii_case(column));
         self.wants_all
             || self.named.contains(column)
-            || self.folder_columns.iter().any(|name| name == column)
+            || self.folder_columns.iter().any(|name| name.to_lowercase() == column.to_lowercase())
             || self.ignores_name_case && is_other_spelling()
     }
 

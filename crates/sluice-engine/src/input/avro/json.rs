@@ -19,9 +19,11 @@ impl Decoder<'_> {
         self.json_of(record, &[])
     }
 
-    /// Fields with a name in `skipped` are left out, at any depth.
+    /// The fields in `skipped` are left out. A field of a nested record is named as in `outer.inner`.
     pub(super) fn json_of(&self, record: Value, skipped: &[&str]) -> Option<String> {
-        let (Value::Record(fields), mut writer) = (record, JsonWriter { text: String::new(), skipped }) else {
+        let (Value::Record(fields), mut writer) =
+            (record, JsonWriter { text: String::new(), skipped, path: String::new() })
+        else {
             return None;
         };
         writer.record(fields, &self.schema.fields)?;
@@ -32,6 +34,8 @@ impl Decoder<'_> {
 struct JsonWriter<'a> {
     text: String,
     skipped: &'a [&'a str],
+    /// The names that lead to the value being written, each followed by a dot.
+    path: String,
 }
 
 impl JsonWriter<'_> {
@@ -54,9 +58,9 @@ impl JsonWriter<'_> {
     }
 
     fn record(&mut self, fields: Vec<(String, Value)>, kinds: &[(String, AvroType)]) -> Option<()> {
-        let skipped = self.skipped;
-        let kept = fields.into_iter().zip(kinds).filter(|((name, _), _)| !skipped.contains(&name.as_str()));
-        self.enclose(['{', '}'], kept.map(|((name, value), (_, kind))| (Some(name), value, kind)))
+        let is_skipped = |name: &str| self.skipped.iter().any(|path| path.strip_prefix(&self.path) == Some(name));
+        let kept: Vec<_> = fields.into_iter().zip(kinds).filter(|((name, _), _)| !is_skipped(name)).collect();
+        self.enclose(['{', '}'], kept.into_iter().map(|((name, value), (_, kind))| (Some(name), value, kind)))
     }
 
     fn enclose<'k>(
@@ -67,8 +71,11 @@ impl JsonWriter<'_> {
         self.text.push(opening);
         for (index, (key, value, kind)) in members.enumerate() {
             self.text.extend((index > 0).then_some(','));
+            let outer_length = self.path.len();
+            self.path.extend([key.as_deref().unwrap_or_default(), "."]);
             self.text.extend(key.map(|key| quoted(key) + ":"));
             self.value(value, kind)?;
+            self.path.truncate(outer_length);
         }
         self.text.push(closing);
         Some(())

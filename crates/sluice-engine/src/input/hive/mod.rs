@@ -4,7 +4,7 @@ mod reader;
 
 use indexmap::IndexSet;
 use percent_encoding::percent_decode_str;
-use sluice_contract::model::ReadOptions;
+use sluice_contract::model::{ReadOptions, ValueKind};
 
 use super::{Batch, Held, Label, Part, Reader, Request, Scans, Stop, is_null_word, unreadable};
 
@@ -25,13 +25,26 @@ pub fn is_partition_folder(segment: &str) -> bool {
     segment.split_once('=').is_some_and(|(key, _)| !key.is_empty())
 }
 
+/// Returns the bytes that a batch's digest covers after those of its files, since the folders' names are data too. `files`
+/// are the names and sizes. There are no such bytes unless a file is under a `key=value` folder.
+pub fn digested_names<'n>(files: impl Iterator<Item = (&'n str, u64)>) -> Vec<u8> {
+    let described: Vec<_> = files.map(|(name, size)| (partition_folders(name).collect::<Vec<_>>(), size)).collect();
+    match described.iter().all(|(folders, _)| folders.is_empty()) {
+        true => Vec::new(),
+        false => serde_json::json!(described).to_string().into_bytes(),
+    }
+}
+
+fn partition_folders(name: &str) -> impl Iterator<Item = &str> {
+    name.rsplit_once('/').map_or("", |(folders, _)| folders).split('/').filter(|folder| is_partition_folder(folder))
+}
+
 fn keys_and_values(name: &str) -> Result<(Vec<String>, Vec<Option<String>>), Stop> {
     let decoded = |text| match percent_decode_str(text).decode_utf8() {
         Ok(text) => Ok(text.into_owned()),
         Err(_) => unreadable(format!("a folder's name in {name:?} has an escape that is not UTF-8")),
     };
-    let folders = name.rsplit_once('/').map_or("", |(folders, _)| folders).split('/');
-    let pairs = folders.filter(|folder| is_partition_folder(folder)).filter_map(|folder| folder.split_once('='));
+    let pairs = partition_folders(name).filter_map(|folder| folder.split_once('='));
     pairs.map(|(key, value)| Ok((decoded(key)?, (value != NULL).then(|| decoded(value)).transpose()?))).collect()
 }
 
@@ -58,7 +71,8 @@ impl Partitions {
     }
 
     /// Calls `work` with a reader that has a row for each combination of values. Its first column only numbers the rows,
-    /// and the keys follow. The values are read as CSV cells are, by the contract's types and formats.
+    /// and the keys follow. The values are read as CSV cells are, by the contract's types. The job that wrote
+    /// the files named the folders, so only a column's own formats apply, and not those for all cells.
     pub fn read<T>(&self, request: &Request, work: impl Fn(&dyn Reader) -> Result<T, Stop>) -> Result<T, Stop> {
         let own = request.options;
         let options = ReadOptions {
@@ -72,7 +86,7 @@ impl Partitions {
             skip_footer: Some(false),
             exact_header: own.exact_header.or(Some(!request.ignores_name_case)),
             timezone: own.timezone,
-            spelling: own.spelling.clone(),
+
             columns: own.columns.clone(),
             ..ReadOptions::default()
         };
@@ -87,6 +101,13 @@ impl Partitions {
         };
         request.declared.retain(|name, _| is_key(name));
         request.named.retain(|name| is_key(name));
+        // `1.1` and `1.10` are different folders, so they are guessed to be numbers only if a check expects that.
+        for (index, key) in self.keys.iter().enumerate() {
+            let is_fraction = |text: &str| text.contains('.') && text.parse::<f64>().is_ok();
+            if self.values.iter().any(|values| values[index].as_deref().is_some_and(is_fraction)) {
+                request.expected.entry(key).or_insert(ValueKind::Text);
+            }
+        }
         let part = Part { held: Some(Held::InMemory(self.to_csv().into())), ..Part::file("".as_ref(), Label::Csv) };
         let parts = [part];
         let outcome = Batch::of(&parts).read(&request, work);

@@ -118,6 +118,9 @@ impl<'a> PartitionedReader<'a> {
         let mut keys: Vec<_> = self.folders.layout.columns.iter().map(|heading| &*heading.name).enumerate().collect();
         keys.sort_by_key(|(_, name)| declared.get_index_of(name).unwrap_or(usize::MAX));
         for (key, name) in keys {
+            let differs_in_case = |other: &str| other != name && other.to_lowercase() == name.to_lowercase();
+            let own = columns.iter().enumerate().filter(|(_, heading)| heading.presence == Presence::Own);
+            shared.extend(own.filter(|(_, heading)| differs_in_case(&heading.name)).map(|(column, _)| (column, key)));
             match columns.iter().position(|heading| heading.name == name) {
                 Some(column) if columns[column].presence == Presence::Own => {
                     shared.push((column, key));
@@ -174,7 +177,10 @@ impl<'a> PartitionedReader<'a> {
     /// for the empty text for either.
     fn agrees_with_folder(&self, cells: &Cells, block: &Block, key: usize) -> bool {
         let (typed, text) = (&self.folders.value(block, key).checked.series, self.folders.text(block, key));
-        let expected = typed.strict_cast(cells.series.dtype()).ok().filter(|typed| typed.null_count() == 0);
+        // A cast that loses something would let 1.9 agree with 1.
+        let is_exact = |cast: &Series| cast.strict_cast(typed.dtype()).is_ok_and(|back| back.equals(typed));
+        let expected =
+            typed.strict_cast(cells.series.dtype()).ok().filter(|cast| cast.null_count() == 0 && is_exact(cast));
         let equal = expected.and_then(|expected| cells.series.equal_missing(&expected).ok());
         if equal.as_ref().is_some_and(|equal| equal.all()) {
             return true;

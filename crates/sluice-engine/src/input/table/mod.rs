@@ -49,6 +49,13 @@ pub(super) fn data_parts(description: &Part, files: &[Part], request: &Request) 
     let Some((data, deletes)) = files.split_at_checked(snapshot.data_files.len()) else {
         return Err(std::io::Error::other("a table's files are not those of its snapshot").into());
     };
+    for (part, DataFile { bytes: stated, .. }) in data.iter().zip(&snapshot.data_files) {
+        let found = part.bytes()?;
+        if found != *stated {
+            return part
+                .name_in_error(unreadable(format!("the file has {found} bytes, but the table states {stated}")));
+        }
+    }
     let schema: ArrowSchema = snapshot.columns.iter().map(Field::to_arrow).collect();
     if schema.len() != snapshot.columns.len() || schema.is_empty() {
         return unreadable("the table's schema repeats a column's name, or has no column");

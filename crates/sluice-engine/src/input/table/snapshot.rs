@@ -24,6 +24,8 @@ pub struct Snapshot {
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct DataFile {
+    /// The size that the table states.
+    pub bytes: u64,
     /// The value that a column has in every row, by the column's name.
     pub partition_values: BTreeMap<String, Option<String>>,
     pub deleted_rows: RowPositions,
