@@ -24,7 +24,10 @@ contract:
     - rows_distinct: {columns_subset: [instrument, price_date]}
     - col_vals_in_set: {columns: status, set: [provisional, final]}
     - data_freshness: {column: price_date, max_age: 1 day, id: fresh}
+    - col_vals_expr: {expr: price_date = partition_date() OR restated, id: own-date}
     - not_resent: {id: not-resent}
+    - like_history: {columns: price, id: like-history}
+    - col_vals_change: {key: instrument, columns: price, max_change: 0.1, max_unchanged: 3, id: price-moves}
     - row_count_vs_history: {ratio: [0.8, 1.25], quarter_end: [2, 4], id: volume}
     - col_vals_in_reference: {columns: instrument, reference: instruments, column: code, id: known-instrument}
     - no_silent_restatement:

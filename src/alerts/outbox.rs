@@ -34,14 +34,14 @@ impl Alerts {
 
     /// Enqueues an alert that holds no cell values.
     pub async fn enqueue_alert(&self, tx: &mut Tx, kind: EventType, data: &AlertData) -> Result<()> {
-        self.enqueue_payloads(tx, kind, &Payloads { with_values: data.clone(), masked: data.clone() }).await
+        self.enqueue_payloads(tx, &[kind], &Payloads { with_values: data.clone(), masked: data.clone() }).await
     }
 
     /// Enqueues an alert for every webhook that covers its contract.
-    pub async fn enqueue_payloads(&self, tx: &mut Tx, kind: EventType, payloads: &Payloads) -> Result<()> {
+    pub async fn enqueue_payloads(&self, tx: &mut Tx, types: &[EventType], payloads: &Payloads) -> Result<()> {
         let contract_and_owner = (payloads.masked.contract.clone(), payloads.masked.owner.clone());
         let webhooks = store::webhooks::webhooks_covering(tx, vec![contract_and_owner]).await?.remove(0);
-        self.enqueue_for(tx, &webhooks, &[kind], payloads).await
+        self.enqueue_for(tx, &webhooks, types, payloads).await
     }
 
     /// Enqueues one message for each of the `webhooks`, under the first of `types` that it subscribes to.

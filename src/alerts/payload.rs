@@ -6,8 +6,8 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use sluice_contract::model::Level;
 use sluice_contract::model::diff::Change;
-use sluice_contract::report::partition::Decision;
-use sluice_contract::report::{Report, Rows, Sample, Status, Verdict};
+use sluice_contract::report::partition::{Decision, PartitionStatus};
+use sluice_contract::report::{Report, Rows, Sample, Status, Summary, Verdict};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
@@ -27,6 +27,11 @@ pub enum EventType {
     Held,
     #[serde(rename = "partition.released", alias = "released")]
     Released,
+    /// A partition that was held may be loaded. A release sends it only to the webhooks without `partition.released`.
+    #[serde(rename = "partition.cleared", alias = "cleared")]
+    Cleared,
+    #[serde(rename = "partition.recalled", alias = "recalled")]
+    Recalled,
     #[serde(rename = "version.registered", alias = "new_version")]
     NewVersion,
     #[serde(rename = "version.deprecated", alias = "deprecation", alias = "deprecated")]
@@ -35,21 +40,27 @@ pub enum EventType {
     Missing,
     #[serde(rename = "window.short", alias = "short")]
     Short,
+    /// The batch of a window that was missed has been accepted after all.
+    #[serde(rename = "window.late", alias = "late")]
+    Late,
     #[serde(rename = "check.over_budget", alias = "over_budget")]
     OverBudget,
 }
 
 impl EventType {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 13] = [
         Self::Failed,
         Self::Errored,
         Self::Degraded,
         Self::Held,
         Self::Released,
+        Self::Cleared,
+        Self::Recalled,
         Self::NewVersion,
         Self::Deprecation,
         Self::Missing,
         Self::Short,
+        Self::Late,
         Self::OverBudget,
     ];
 }
@@ -80,6 +91,9 @@ pub struct AlertData {
     pub batch: Option<BatchAlert>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub decision: Option<Decision>,
+    /// The status that a decision or a delivery has left the partition in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<PartitionStatus>,
     /// Of a new version, the gravest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<Change>,
@@ -149,6 +163,14 @@ pub struct LastGood {
     pub digest: Option<String>,
     pub submitted_at: DateTime<Utc>,
     pub link: String,
+}
+
+impl AlertData {
+    /// Returns an alert that names only the contract of a validation.
+    pub fn about(Summary { contract, .. }: &Summary) -> Self {
+        let (version, owner) = (contract.version.clone().unwrap_or_default(), contract.owner.clone());
+        Self { contract: contract.name.clone(), version, owner, ..Self::default() }
+    }
 }
 
 impl BatchAlert {

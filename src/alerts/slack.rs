@@ -14,6 +14,9 @@ pub fn message(Alert { kind, data, .. }: &Alert) -> Value {
         EventType::Errored => "a batch got no verdict",
         EventType::Held => "a partition is held",
         EventType::Released => "a partition was released",
+        EventType::Cleared => "a partition is no longer held",
+        EventType::Recalled => "a batch was recalled",
+        EventType::Late => "a missing batch has come",
         EventType::NewVersion => "a new version",
         EventType::Deprecation => "deprecated",
         EventType::Missing => "a batch never came",
@@ -33,9 +36,13 @@ pub fn message(Alert { kind, data, .. }: &Alert) -> Value {
         lines.push(format!("Last good: {}", last_good.as_deref().unwrap_or("none")));
     }
     lines.extend(data.decision.iter().map(|decision| format!("By {}: {}", decision.decided_by, decision.reason)));
+    lines.extend(data.status.map(|status| format!("The partition is now {status}")));
     lines.extend(data.changes.iter().map(|change| format!("• {}: {}", change.level, change.message)));
     lines.extend(data.window.iter().map(|window| {
         let name = window.partition.as_ref().unwrap_or(&window.dataset);
+        if *kind == EventType::Late {
+            return format!("{name}, due by {:?}", window.deadline);
+        }
         format!(
             "{name}, due by {:?}: {} of at least {} rows were accepted",
             window.deadline,

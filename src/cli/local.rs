@@ -49,6 +49,7 @@ impl LocalRun {
             samples: options.samples(&prepared.plan, &limits),
             limits,
             prior_state,
+            partition_date: summary.batch.date(),
             ..Settings::at(summary.as_of)
         };
         let (batch, folder_error) =

@@ -65,6 +65,7 @@ impl ReferenceArgs {
         summary.pinned = (!pins.is_empty()).then_some(Pinned {
             at: summary.submitted_at,
             history: None,
+            recalls: 0,
             last_accepted: None,
             inherited: Vec::new(),
             references: pins,

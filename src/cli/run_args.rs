@@ -42,6 +42,9 @@ pub struct RunArgs {
     /// The partition that the batch belongs to, such as its business date
     #[arg(long, value_name = "KEY")]
     partition: Option<String>,
+    /// Validate the batch as of its partition's own deadline, to load a feed's past
+    #[arg(long, requires = "partition", conflicts_with = "as_of")]
+    backfill: bool,
     /// A Delta table's version, or an Iceberg snapshot's id, branch or tag [default: the current one]
     #[arg(long, value_name = "VERSION")]
     table_version: Option<String>,
@@ -113,6 +116,7 @@ impl RunArgs {
         Ok(RunOptions {
             engine: Engine::Local,
             label: None,
+            backfill: self.backfill,
             selection: Selection {
                 table_version: self.table_version.clone(),
                 condition: self.condition.clone(),

@@ -17,7 +17,7 @@ use crate::blob::store::loose_files::BlobKind;
 use crate::error::{Result, ServiceError};
 use crate::feeds::store::references::StoredReference;
 use crate::postgres::Tx;
-use crate::{blob, validations};
+use crate::{blob, feeds, validations};
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Erasure {
@@ -30,7 +30,7 @@ pub struct Erasure {
     pub dry_run: bool,
     /// Their samples, kept batches and dead letters are gone.
     pub validations: Vec<Uuid>,
-    /// The deliveries whose remembered values were erased, or those of the subject.
+    /// The deliveries whose remembered or profiled values were erased, or those of the subject.
     pub remembered: Vec<Uuid>,
     /// Versions of references, as `name/version`.
     pub references: Vec<String>,
@@ -66,6 +66,8 @@ pub struct ErasureTargets {
     validations: BTreeMap<Uuid, String>,
     /// The value history files, each with its contract and any file that replaces it.
     history_files: Vec<(HistoryFileRef, String, Option<Replacement>)>,
+    /// The contract name of each delivery whose profile loses its values.
+    profiles: BTreeMap<Uuid, String>,
     references: Vec<StoredReference>,
 }
 
@@ -160,6 +162,7 @@ impl Compliance {
             .into_iter()
             .filter(|file| found.validations.contains_key(&file.validation_id));
         found.history_files = own.map(|file| (file, contract.clone(), None)).collect();
+        found.profiles = found.validations.clone();
         Ok(found)
     }
 
@@ -232,6 +235,8 @@ impl Compliance {
                 );
             }
 
+            let profiles = self.search_profiles(&contract, subject).await?;
+            found.profiles.extend(profiles.into_iter().map(|id| (id, contract.clone())));
             for history_file in store::erasure::history_files(&self.database, &contract).await? {
                 let rest = match self.history_file_without(&history_file, subject).await {
                     Err(error) if lost_file(&error).is_some() => {
@@ -274,6 +279,7 @@ impl Compliance {
         let touched: Vec<_> = found
             .validations
             .keys()
+            .chain(found.profiles.keys())
             .copied()
             .chain(found.history_files.iter().map(|(file, ..)| file.validation_id))
             .collect();
@@ -283,10 +289,18 @@ impl Compliance {
             }
             erasure.add_exemption(validation, format!("it is under the legal hold {hold}"));
             found.validations.remove(&validation);
+            found.profiles.remove(&validation);
             found.history_files.retain(|(file, ..)| file.validation_id != validation);
         }
         erasure.validations = found.validations.keys().copied().collect();
         erasure.remembered = found.history_files.iter().map(|(file, ..)| file.validation_id).collect();
+        // A validation that is erased whole is listed already.
+        let only_profiles: Vec<_> = found
+            .profiles
+            .iter()
+            .filter(|(id, _)| !found.validations.contains_key(id) && !erasure.remembered.contains(id))
+            .collect();
+        erasure.remembered.extend(only_profiles.iter().map(|(id, _)| **id));
         erasure.references = found.references.iter().map(reference_title).collect();
         if erasure.dry_run {
             return Ok(());
@@ -297,6 +311,10 @@ impl Compliance {
         }
         // Each contract gets its own entry, so that its auditors see only their own contract's erasures.
         let mut entries = BTreeMap::<_, ErasureDetails>::new();
+        feeds::store::profiles::erase_values(tx, &found.profiles.keys().copied().collect::<Vec<_>>()).await?;
+        for (id, contract) in only_profiles {
+            entries.entry(Some(contract.clone())).or_default().remembered.push(*id);
+        }
         for (id, contract) in found.validations {
             entries.entry(Some(contract)).or_default().validations.push(id);
         }

@@ -21,7 +21,7 @@ use crate::error::{Result, ServiceError};
 use crate::feeds::store::references::StoredReference;
 use crate::runner::execution::SearchTask;
 use crate::runner::search::Search;
-use crate::{blob, validations};
+use crate::{blob, feeds, validations};
 
 /// The value that identifies a data subject, prepared for searching.
 #[derive(Clone)]
@@ -127,6 +127,20 @@ impl Compliance {
             has_changed.then(|| Spooled::of(new)).transpose()
         };
         Ok(run_blocking(rewrite).await?.context("cannot rewrite remembered values")?)
+    }
+
+    /// Returns the contract's deliveries whose profiles have the value. The others keep theirs, so that erasing one subject
+    /// does not blind `like_history`.
+    pub async fn search_profiles(&self, contract: &str, subject: &Subject) -> Result<Vec<Uuid>> {
+        let (mut matches, mut after) = (Vec::new(), Uuid::nil());
+        while let page @ [.., (last, _)] =
+            &feeds::store::profiles::profiles_with_values(&self.database, contract, after).await?[..]
+        {
+            let found = page.iter().filter(|(_, profile)| profile.texts().any(|text| subject.needle.is_in(&text)));
+            matches.extend(found.map(|(id, _)| *id));
+            after = *last;
+        }
+        Ok(matches)
     }
 
     /// Searches the contract's validations, and leaves out those without the value. One that has not ended has no match.

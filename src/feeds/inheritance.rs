@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use sluice_contract::model::rules::stateful::Restatement;
+
 use sluice_contract::model::{Contract, Dataset};
 use sluice_contract::report::state::{Feed, InheritedHistory};
 
-use super::store::acceptances::ValueHistoryFile;
+use super::store::history::{History, ValueHistoryFile};
 use super::{Feeds, store};
 use crate::error::Result;
 use crate::registry::feeds::EarlierFeed;
@@ -25,10 +25,10 @@ impl Inheritance {
         InheritedHistory { dataset: self.feed.dataset.clone(), line: self.feed.line.clone(), history: self.length }
     }
 
-    /// Whether `rule` can compare the inherited values with those of the dataset `now`. Values of another kind or in
-    /// another unit would all look restated.
-    fn is_compatible_with(&self, rule: &Restatement, now: &Dataset) -> bool {
-        rule.key.iter().chain([&rule.column]).all(|column| {
+    /// Whether the inherited values of these columns can be compared with those of the dataset `now`. Values of another
+    /// kind or in another unit would all look changed.
+    fn is_compatible_with(&self, columns: &[&String], now: &Dataset) -> bool {
+        columns.iter().copied().all(|column| {
             let units = [&*self.dataset, now].map(|dataset| dataset.columns.get(column)?.unit.as_ref());
             let kinds = self.dataset.kind_of(column).zip(now.kind_of(column));
             kinds.is_none_or(|(then, now)| then.admits_loosely(now) || now.admits_loosely(then))
@@ -63,19 +63,28 @@ impl Feeds {
         Ok(earlier.into_iter().filter_map(with_length).collect())
     }
 
-    /// Returns the value history files that `rule` inherits, grouped by major version, oldest first. Inheritance stops
-    /// at the most recent incompatible version.
-    pub async fn inherited_files(
-        &self,
-        inheritances: &[Inheritance],
-        rule: &Restatement,
-        dataset: &Dataset,
-    ) -> Result<Vec<Vec<ValueHistoryFile>>> {
+    /// Returns the files of the value history named `memory`, grouped by major version, oldest first.
+    pub async fn value_history_files(&self, histories: &[History], memory: &str) -> Result<Vec<Vec<ValueHistoryFile>>> {
         let mut files = Vec::new();
-        let applicable = inheritances.iter().position(|one| !one.is_compatible_with(rule, dataset));
-        for Inheritance { feed, length, .. } in inheritances[..applicable.unwrap_or(inheritances.len())].iter().rev() {
-            files.push(store::acceptances::value_history_files(&self.database, feed, *length, &rule.memory()).await?);
+        for history in histories.iter().rev() {
+            files.push(store::history::value_history_files(&self.database, history, memory).await?);
         }
         Ok(files)
     }
+}
+
+/// Returns `own`, and then the inherited histories up to the first whose `columns` are not compatible with `dataset`.
+pub fn compatible_histories(
+    own: &History,
+    inheritances: &[Inheritance],
+    columns: &[&String],
+    dataset: &Dataset,
+) -> Vec<History> {
+    let compatible = inheritances.iter().take_while(|one| one.is_compatible_with(columns, dataset));
+    let inherited = compatible.map(|one| History {
+        feed: one.feed.clone(),
+        length: one.length.cast_signed(),
+        recalls: own.recalls,
+    });
+    [own.clone()].into_iter().chain(inherited).collect()
 }

@@ -2,8 +2,12 @@
 
 pub mod check_history;
 pub mod deliveries;
+pub mod earlier_partitions;
 pub mod inheritance;
+pub mod late_arrivals;
 pub mod prior_state;
+pub mod recalls;
+pub mod reference_lookup;
 pub mod references;
 pub mod routes;
 pub mod store;

@@ -7,7 +7,7 @@ use chrono::{DateTime, Utc};
 use serde::Serialize;
 use sluice_contract::model::gate::Switches;
 use sluice_contract::model::{Contract, Rule, Scope, digest_of};
-use sluice_contract::report::state::{Feed, StateDelta};
+use sluice_contract::report::state::{Feed, Pinned, StateDelta};
 use sluice_contract::report::{MASK, Report, Status, Verdict};
 use sluice_engine::Settings;
 use sluice_engine::history::key_table::{self, KeyTable};
@@ -17,7 +17,8 @@ use tempfile::{NamedTempFile, TempDir, TempPath};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::store::acceptances::ValueHistoryFile;
+use super::inheritance::compatible_histories;
+use super::store::history::{History, ValueHistoryFile};
 use super::{Feeds, store};
 use crate::audit::{self, Attribution};
 use crate::auth::rights::Caller;
@@ -48,8 +49,8 @@ pub struct RememberedValue {
 #[derive(Default)]
 pub struct ReleaseDeltas {
     pub deltas: Vec<StateDelta>,
-    /// The length of the history that the deltas were computed against, if they depend on it.
-    pub history_length: Option<u64>,
+    /// The state that the deltas were computed against, if they depend on any.
+    pub pinned: Option<Pinned>,
 }
 
 impl Feeds {
@@ -86,9 +87,9 @@ impl Feeds {
 
     /// Does the merging that the feed's next batch would otherwise wait for.
     pub async fn premerge_key_tables(&self, feed: &Feed, deltas: &[StateDelta]) -> Result<()> {
-        for delta in deltas {
+        for delta in deltas.iter().filter(|delta| !delta.is_snapshot) {
             self.key_tables(
-                &store::acceptances::value_history_files(&self.database, feed, i64::MAX as u64, &delta.memory).await?,
+                &store::history::value_history_files(&self.database, &History::current(feed), &delta.memory).await?,
             )
             .await?;
         }
@@ -99,7 +100,9 @@ impl Feeds {
     /// Returns None if the run is no delivery or has no value history.
     pub fn request_deltas(&self, settings: &mut Settings) -> Result<Option<TempDir>> {
         let feed =
-            settings.prior_state.feed.as_mut().filter(|feed| feed.partition.is_some() && !feed.remembered.is_empty());
+            settings.prior_state.feed.as_mut().filter(|feed| {
+                feed.partition.is_some() && !(feed.remembered.is_empty() && feed.earlier_days.is_empty())
+            });
         let Some(feed) = feed else { return Ok(None) };
         let folder = TempDir::new_in(self.blobs.spool.folder()).map_err(anyhow::Error::from)?;
         feed.delta_folder = Some(Location(folder.path().to_owned()));
@@ -129,7 +132,7 @@ impl Feeds {
     }
 
     /// Validates a held batch against the current history, and stores the deltas that its release would add. There
-    /// are none if the batch is unreadable or has no restatement check.
+    /// are none if the batch is unreadable or no check remembers values.
     pub async fn deltas_for_release(&self, report: &Report, contract: &Arc<Contract>) -> Result<ReleaseDeltas> {
         // Run every check, since a weakened run may have skipped the restatement checks.
         let mut summary = report.summary.clone();
@@ -138,7 +141,7 @@ impl Feeds {
             .runner
             .prepare(contract.clone(), None, Scope { tag_filter: None, switches, ..summary.scope() })
             .await?;
-        if summary.verdict == Some(Verdict::Unreadable) || prepared.plan.restatements().next().is_none() {
+        if summary.verdict == Some(Verdict::Unreadable) || prepared.plan.rules().all(|rule| rule.memory().is_none()) {
             return Ok(ReleaseDeltas::default());
         }
         let has_run = |id: &String| {
@@ -172,10 +175,7 @@ impl Feeds {
         if let Some(folder) = folder {
             self.store_deltas(&mut deltas, folder.path()).await?;
         }
-        Ok(ReleaseDeltas {
-            deltas,
-            history_length: Some(summary.pinned.and_then(|pinned| pinned.history).unwrap_or(0)),
-        })
+        Ok(ReleaseDeltas { deltas, pinned: summary.pinned })
     }
 
     /// Returns every value that `column` has had for one key, newest first.
@@ -199,10 +199,8 @@ impl Feeds {
             None => ServiceError::NotFound(format!("no restatement check tracks the column {column:?}")),
         })?;
         let inherited = self.inheritances(&feed, &version.stored.contract, self.clock.now(), None).await?;
-        let mut lines = self.inherited_files(&inherited, rule, dataset).await?;
-        lines.push(
-            store::acceptances::value_history_files(&self.database, &feed, i64::MAX as u64, &rule.memory()).await?,
-        );
+        let histories = compatible_histories(&History::current(&feed), &inherited, &rule.stored_columns(), dataset);
+        let lines = self.value_history_files(&histories, &rule.memory()).await?;
         let mut values = Vec::new();
         for files in lines.iter().rev() {
             values.extend(self.values_in(files, key.clone()).await?);
@@ -228,8 +226,7 @@ impl Feeds {
         let values =
             run_blocking(move || value_history::known_values_of(&tables, &key)).await?.map_err(anyhow::Error::from)?;
         let with_delivery = |known: KnownValue| {
-            let delivery =
-                &files[files.binary_search_by_key(&known.place, |file| file.acceptance.place as u64).ok()?].acceptance;
+            let delivery = &files.iter().find(|file| file.acceptance.place as u64 == known.place)?.acceptance;
             Some(RememberedValue {
                 value: known.value,
                 is_final: known.is_final,

@@ -97,13 +97,15 @@ impl Feeds {
             if store::windows::add_window(&mut tx, feed, &record).await? && record.status != WindowStatus::Met {
                 tracing::warn!(contract = feed.contract, due = %record.due, status = %record.status, "a window was not met");
                 let link = self.alerts.link(&format!("/v1/contracts/{}/windows", segment(&feed.contract)));
+                let (about, deadline) = (self.registry.version_alert(&version.summary), record.deadline);
                 self.alerts
-                    .enqueue_alert(
-                        &mut tx,
-                        kind,
-                        &AlertData { window: Some(record), link, ..self.registry.version_alert(&version.summary) },
-                    )
+                    .enqueue_alert(&mut tx, kind, &AlertData { window: Some(record), link, ..about.clone() })
                     .await?;
+                // A batch may have come between the deadline and now.
+                crate::postgres::lock(&mut tx, feed).await?;
+                for arrival in store::windows::arrivals_after(&mut tx, feed, deadline).await? {
+                    self.alert_if_late(&mut tx, (feed, sla.calendar.zone), &arrival, about.clone()).await?;
+                }
             }
             tx.commit().await?;
             self.queue.wake(JobKind::WebhookMessage);

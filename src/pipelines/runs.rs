@@ -65,6 +65,7 @@ pub fn options_of(pipeline: &Pipeline, side: &Side, run: &PipelineRun) -> RunOpt
     let as_of = Some(run.as_of).filter(|as_of| *as_of != run.submitted_at);
     RunOptions {
         engine: Engine::Local,
+        backfill: false,
         selection: Default::default(),
         partition: run.partition.clone(),
         scope: pipeline.scope_of(side),

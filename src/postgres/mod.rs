@@ -34,6 +34,13 @@ pub async fn lock(tx: &mut Connection, name: &impl Serialize) -> Result<()> {
     Ok(())
 }
 
+/// Like [`lock`], but keeps out only those who take that.
+pub async fn lock_shared(tx: &mut Connection, name: &impl Serialize) -> Result<()> {
+    let name = serde_json::json!(name).to_string();
+    sqlx::query!("SELECT FROM pg_advisory_xact_lock_shared(hashtextextended($1, 0))", name).execute(tx).await?;
+    Ok(())
+}
+
 /// Translates a caller's name patterns into patterns for `LIKE`.
 pub fn like(patterns: &[&str]) -> Vec<String> {
     let literal = |text: &str| text.replace('\\', r"\\").replace('%', r"\%").replace('_', r"\_");

@@ -20,6 +20,8 @@ pub struct RunOptions {
     pub as_of: Option<DateTime<Utc>>,
     pub context: Context,
     pub engine: Engine,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub backfill: bool,
     #[serde(flatten)]
     pub selection: Selection,
 }
@@ -40,11 +42,18 @@ impl RunOptions {
 
     /// Rejects invalid options before any data is read.
     pub fn check(&self, contract: &Contract, limits: &Limits) -> Result<()> {
-        contract.dataset(self.scope.dataset.as_deref())?;
+        let dataset = contract.dataset(self.scope.dataset.as_deref())?;
+        let date = self.partition.as_deref().map_or(Ok(None), |partition| dataset.partition_date(partition));
         let problem = if self.samples.is_some_and(|samples| samples > limits.samples) {
             format!("at most {} samples are kept for a check (SLUICE_MAX_SAMPLES)", limits.samples)
         } else if let Some(problem) = self.partition.as_deref().and_then(label_problem) {
             format!("the partition {problem}")
+        } else if let Err(problem) = &date {
+            format!("the partition {problem}")
+        } else if self.backfill && date == Ok(None) {
+            "a backfill needs a partition whose name has a date".to_owned()
+        } else if self.backfill && self.as_of.is_some() {
+            "a backfill is validated as of its partition's deadline; leave out `as_of`".to_owned()
         } else if let Some(problem) = self.scope.stream.as_deref().and_then(label_problem) {
             format!("the stream's name {problem}")
         } else if self.scope.stream.is_some() && self.partition.is_some() {
@@ -77,11 +86,16 @@ impl RunOptions {
         let source = self.scope.stream.as_ref().map_or(batch.source, |stream| format!("stream {stream}"));
         let batch = BatchInfo {
             partition: self.partition.clone(),
+            partition_date: self
+                .partition
+                .as_deref()
+                .and_then(|partition| plan.dataset.partition_date(partition).ok()?),
             condition: self.selection.condition.clone(),
             source,
             ..batch
         };
         let queued = Summary::queued(plan, batch, caller.to_owned(), now, self.as_of.unwrap_or(now));
+        let queued = if self.backfill { queued.into_backfill(plan) } else { queued };
         Summary { context: self.context.clone(), label: self.label.clone().unwrap_or(queued.label.clone()), ..queued }
     }
 }

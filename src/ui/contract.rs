@@ -5,18 +5,27 @@ use std::sync::Arc;
 use askama::Template;
 use axum::extract::{Query, State};
 use serde::Deserialize;
+use sluice_contract::history::figure::Figure;
+use sluice_contract::history::profile::ProfiledDelivery;
 use sluice_contract::model::diff::Diff;
-use sluice_contract::model::{ColumnMeaning, Dataset};
+use sluice_contract::model::rules::stateful::LikeHistory;
+use sluice_contract::model::versions::version::line_of;
+use sluice_contract::model::{ColumnMeaning, Dataset, Plan, Scope};
+use sluice_contract::report::state::Feed;
 use sluice_contract::report::window::WindowRecord;
-use sluice_contract::report::{Report, Summary, segment};
+use sluice_contract::report::{BatchInfo, Report, Summary, segment};
 
 use super::Pages;
 use super::html::chart::Chart;
 use super::html::grid::Grid;
+use super::html::profile_chart::{self, ProfileChart};
 use super::html::{self, Badge, Tone};
 use super::page::page;
 use crate::auth::middleware::Authenticated;
+use crate::auth::rights::{Caller, Right};
 use crate::error::ServiceError;
+use crate::feeds::inheritance::compatible_histories;
+use crate::feeds::store::history::History;
 use crate::http::extract::{ContractPath, Path};
 use crate::http::problem::Answer;
 use crate::registry::Registry;
@@ -31,6 +40,8 @@ const VERSIONS: usize = 20;
 pub struct Selection {
     version: Option<String>,
     dataset: Option<String>,
+    column: Option<String>,
+    figure: Option<Figure>,
 }
 
 #[derive(Template)]
@@ -42,6 +53,7 @@ struct ContractPage<'c> {
     batches: Vec<Summary>,
     reports: Vec<Report>,
     late: Vec<WindowRecord>,
+    profile_chart: Option<ProfileChart>,
     history: Vec<(VersionInfo, Option<Diff>)>,
     version_count: usize,
     subscribers: Vec<Subscription>,
@@ -100,7 +112,8 @@ pub async fn show(
     )?;
     let (dataset, subscribers) =
         (dataset.map(|dataset| &**dataset), lines.into_iter().flat_map(|line| line.subscribers).collect());
-    let content = ContractPage {
+    let mut content = ContractPage {
+        profile_chart: None,
         version: &version,
         dataset,
         batches,
@@ -110,5 +123,44 @@ pub async fn show(
         version_count: overview.versions.len(),
         subscribers,
     };
+    if let Some(dataset) = dataset {
+        let rule =
+            dataset.checks.iter().find_map(|check| check.rule.as_like_history()).unwrap_or(&LikeHistory::DEFAULT);
+        let profiles =
+            visible_profiles(&pages, (&version, dataset), profile_chart::PARTITIONS + rule.window, &caller).await?;
+        let link = content.link(&version.stored.summary.version, one_of_several);
+        content.profile_chart = ProfileChart::new(&profiles, rule, (selection.column, selection.figure), link);
+    }
     page(&name, "/", Some(&caller), &content)
+}
+
+/// Returns the profiles of the feed's last partitions, with only the columns that the contract names and the figures that
+/// the caller may see.
+async fn visible_profiles(
+    pages: &Pages,
+    (version, dataset): (&FoundVersion, &Dataset),
+    count: usize,
+    caller: &Caller,
+) -> Result<Vec<ProfiledDelivery>, ServiceError> {
+    let (about, contract) = (&version.stored.summary, &version.stored.contract);
+    let feed = Feed { contract: about.name.clone(), dataset: dataset.name.clone(), line: line_of(&about.version) };
+    let inherited = pages.feeds.inheritances(&feed, contract, pages.clock.now(), None).await?;
+    let histories = compatible_histories(
+        &History::current(&feed),
+        &inherited,
+        &dataset.columns.keys().collect::<Vec<_>>(),
+        dataset,
+    );
+    let mut deliveries = pages.feeds.earlier_profiles(&histories, &BatchInfo::default(), count).await?;
+    let scope = Scope { dataset: Some(dataset.name.clone()), ..Scope::default() };
+    let known = Plan::new(contract.clone(), Vec::new(), scope)?.known_columns();
+    for ProfiledDelivery { profile, .. } in &mut deliveries {
+        profile.columns.retain(|name, _| known.contains(name));
+        let hidden = profile
+            .columns
+            .iter_mut()
+            .filter(|(name, _)| dataset.is_sensitive(name) || !caller.may(Right::Values, &about.name));
+        hidden.for_each(|(_, column)| *column = column.without_values());
+    }
+    Ok(deliveries)
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use sluice_contract::model::versions::lifecycle::Status;
 use sluice_contract::model::versions::version;
-use sluice_contract::report::partition::{Decision, Delivery};
+use sluice_contract::report::partition::{Action, Decision, Delivery, Partition, PartitionStatus};
 use sluice_contract::report::{Report, State, Summary, Verdict};
 
 use super::Validations;
@@ -21,6 +21,7 @@ use crate::queue::job::JobKind;
 /// puts its partition on hold.
 fn event_types(summary: &Summary, holds: bool) -> &'static [EventType] {
     match summary.verdict {
+        _ if summary.backfill => &[],
         Some(Verdict::Failed | Verdict::Unreadable) if holds => &[EventType::Held, EventType::Failed],
         Some(Verdict::Failed | Verdict::Unreadable) => &[EventType::Failed],
         Some(Verdict::Degraded) => &[EventType::Degraded],
@@ -29,6 +30,15 @@ fn event_types(summary: &Summary, holds: bool) -> &'static [EventType] {
         None if holds => &[EventType::Held],
         _ => &[],
     }
+}
+
+/// Whether an incident has ended. A backfill that held a partition opened none, since it alerted nobody.
+pub fn has_cleared(before: &Partition, after: &Partition) -> bool {
+    let was_announced =
+        |held: &Delivery| !held.backfill || held.decision().is_some_and(|it| it.action == Action::Recall);
+    before.status == PartitionStatus::Held
+        && before.batch.as_ref().is_some_and(was_announced)
+        && after.status.may_be_loaded()
 }
 
 impl Validations {
@@ -74,10 +84,14 @@ impl Validations {
     async fn deliver_and_alert(&self, tx: &mut Tx, report: &Report, webhooks: &[Webhook]) -> Result<()> {
         let (summary, mut holds) = (&report.summary, false);
         if let Some((key, delivery)) = Delivery::of(summary) {
-            gate::store::partitions::lock_partition(tx, &key).await?;
+            let before = Partition::of(key.clone(), gate::store::partitions::lock_partition(tx, &key).await?);
             gate::store::partitions::add_delivery(tx, &key, &delivery).await?;
             self.feeds.record_delivery(tx, report, &delivery).await?;
-            holds = gate::store::partitions::refresh_holds(tx, &key).await?.open_hold() == Some(summary.id);
+            let after = gate::store::partitions::refresh_holds(tx, &key).await?;
+            holds = after.open_hold() == Some(summary.id);
+            if has_cleared(&before, &after) {
+                self.alert_partition(tx, &[EventType::Cleared], report, after.status, None).await?;
+            }
         }
         let types = event_types(summary, holds);
         if webhooks.iter().any(|webhook| subscribed_type(webhook, types).is_some()) {
@@ -101,20 +115,27 @@ impl Validations {
                 link: link(good.id),
             });
         let data = |report: &Report| AlertData {
-            contract: contract.name.clone(),
-            version: version.clone(),
-            owner: contract.owner.clone(),
             batch: Some(BatchAlert::of(report, last_good.clone())),
             link: link(summary.id),
-            ..AlertData::default()
+            ..AlertData::about(summary)
         };
         Ok(Payloads { with_values: data(report), masked: data(&report.without_values()) })
     }
 
-    pub async fn alert_release(&self, tx: &mut Tx, report: &Report, decision: &Decision) -> Result<()> {
+    /// Alerts to what a delivery, or a decision on it, has made of its partition.
+    pub async fn alert_partition(
+        &self,
+        tx: &mut Tx,
+        types: &[EventType],
+        report: &Report,
+        status: PartitionStatus,
+        decision: Option<&Decision>,
+    ) -> Result<()> {
         let mut payloads = self.alert_payload(tx, report).await?;
-        (payloads.with_values.decision, payloads.masked.decision) = (Some(decision.clone()), Some(decision.clone()));
-        self.alerts.enqueue_payloads(tx, EventType::Released, &payloads).await
+        for data in [&mut payloads.with_values, &mut payloads.masked] {
+            (data.decision, data.status) = (decision.cloned(), Some(status));
+        }
+        self.alerts.enqueue_payloads(tx, types, &payloads).await
     }
 
     /// Updates the metrics, wakes whatever waits for the validation, and logs its end.

@@ -1,14 +1,18 @@
-//! Releases or rejects the batches that hold their partitions.
+//! Releases or rejects the batches that hold their partitions, and recalls those that were accepted.
 
-use sluice_contract::model::gate::Gate;
+use sluice_contract::model::Contract;
 use sluice_contract::report::Report;
 use sluice_contract::report::partition::{Action, Decision, Delivery, Partition, PartitionKey};
 use uuid::Uuid;
 
 use super::Validations;
+use super::completion::has_cleared;
+use crate::alerts::payload::EventType;
 use crate::error::{Result, ServiceError};
+use crate::feeds::deliveries::require_no_recall_since;
 use crate::feeds::value_history::ReleaseDeltas;
 use crate::parameters::require_reason;
+use crate::postgres::Tx;
 use crate::queue::job::JobKind;
 use crate::{feeds, gate};
 
@@ -17,7 +21,7 @@ fn not_held(why: &str) -> ServiceError {
 }
 
 impl Validations {
-    /// Records a decision on a held batch. Returns the decision and the partition's resulting state.
+    /// Records a decision on a delivery. Returns the decision and the partition's resulting state.
     pub async fn decide(
         &self,
         id: Uuid,
@@ -27,7 +31,7 @@ impl Validations {
         caller: &str,
     ) -> Result<(Decision, Partition)> {
         require_reason(&reason)?;
-        if false_alarm && action == Action::Reject {
+        if false_alarm && action != Action::Release {
             return Err(ServiceError::Invalid(
                 "a false alarm means that the batch is right, so it goes with `release`".to_owned(),
             ));
@@ -47,7 +51,7 @@ impl Validations {
             standing.check_decision(&delivery, action, caller, contract.gate.second_approver).map_err(not_held)?
                 && action == Action::Release;
         let release = if will_release { Some(self.feeds.deltas_for_release(&report, &contract).await?) } else { None };
-        let decided = self.record_decision(decision, &report, &key, &contract.gate, release.as_ref()).await;
+        let decided = self.record_decision(decision, &report, &key, &contract, release.as_ref()).await;
         if let (Err(ServiceError::HistoryConflict | ServiceError::NotHeld(_)), Some(release)) = (&decided, release) {
             self.feeds.discard_deltas(&release.deltas).await?;
         }
@@ -61,7 +65,7 @@ impl Validations {
         mut decision: Decision,
         report: &Report,
         key: &PartitionKey,
-        gate: &Gate,
+        contract: &Contract,
         release: Option<&ReleaseDeltas>,
     ) -> Result<(Decision, Partition)> {
         let mut tx = self.database.begin().await?;
@@ -70,27 +74,53 @@ impl Validations {
         let (delivery, standing) =
             (delivery.ok_or_else(|| not_held("it is not a delivery"))?, Partition::of(key.clone(), deliveries));
         decision.effective = standing
-            .check_decision(&delivery, decision.action, &decision.decided_by, gate.second_approver)
+            .check_decision(&delivery, decision.action, &decision.decided_by, contract.gate.second_approver)
             .map_err(not_held)?;
         decision.decided_at = self.clock.now();
         gate::store::partitions::add_decision(&mut tx, &key.contract, &decision).await?;
         let partition = gate::store::partitions::refresh_holds(&mut tx, key).await?;
-        if decision.effective && decision.action == Action::Release {
-            let ReleaseDeltas { deltas, history_length } = release.ok_or(ServiceError::HistoryConflict)?;
-            let before =
-                feeds::store::acceptances::add_acceptance(&mut tx, &report.summary, deltas, decision.decided_at)
-                    .await?;
-            if history_length.is_some_and(|length| length != before) {
-                return Err(ServiceError::HistoryConflict);
+        if decision.effective {
+            match decision.action {
+                Action::Release => self.apply_release(&mut tx, report, contract, release).await?,
+                Action::Recall => {
+                    feeds::store::recalls::add_recall(&mut tx, &key.contract, decision.validation, decision.decided_at)
+                        .await?
+                }
+                Action::Reject => {}
             }
-            self.alert_release(&mut tx, report, &decision).await?;
-            if let Some(budget) = gate.false_alarm_budget.filter(|_| decision.false_alarm) {
+            let own = match decision.action {
+                Action::Release => Some(EventType::Released).filter(|_| !report.summary.backfill),
+                Action::Recall => Some(EventType::Recalled),
+                Action::Reject => None,
+            };
+            let types: Vec<_> =
+                own.into_iter().chain(has_cleared(&standing, &partition).then_some(EventType::Cleared)).collect();
+            self.alert_partition(&mut tx, &types, report, partition.status, Some(&decision)).await?;
+            if let Some(budget) = contract.gate.false_alarm_budget.filter(|_| decision.false_alarm) {
                 self.feeds.alert_false_alarm(&mut tx, &report.summary, budget).await?;
             }
         }
         tx.commit().await?;
         self.queue.wake(JobKind::WebhookMessage);
-        tracing::info!(validation = %decision.validation, action = %decision.action, decision.effective, "a held batch was decided on");
+        tracing::info!(validation = %decision.validation, action = %decision.action, decision.effective, "a batch was decided on");
         Ok((decision, partition))
+    }
+
+    /// Adds a released delivery to its feed's history, unless that has changed since the `release` was prepared.
+    async fn apply_release(
+        &self,
+        tx: &mut Tx,
+        Report { summary, .. }: &Report,
+        contract: &Contract,
+        release: Option<&ReleaseDeltas>,
+    ) -> Result<()> {
+        let ReleaseDeltas { deltas, pinned } = release.ok_or(ServiceError::HistoryConflict)?;
+        let schedule_zone = contract.dataset(Some(&summary.contract.dataset))?.schedule_zone();
+        let length = self.feeds.accept(tx, summary, deltas, schedule_zone).await?;
+        match pinned {
+            Some(pinned) if pinned.history != Some(length) => Err(ServiceError::HistoryConflict),
+            Some(pinned) => require_no_recall_since(tx, &summary.contract.name, pinned).await,
+            None => Ok(()),
+        }
     }
 }

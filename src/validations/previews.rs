@@ -6,6 +6,7 @@ use sluice_contract::report::state::Feed;
 use sluice_contract::report::{Report, Summary};
 
 use super::Validations;
+use super::reports::shown_to;
 use crate::auth::rights::{Caller, Right};
 use crate::blob::upload::Upload;
 use crate::error::{Result, ServiceError};
@@ -36,7 +37,11 @@ impl Validations {
         let upload = self.blobs.spooled(upload).await?;
         let run = prepared.into_run(upload.parts(), settings).holding(upload);
         let ((result, _), started_at) = self.runner.run(run.timed(clock)).await?;
-        Ok(Summary { started_at: Some(started_at), ..summary }.validated(result, self.clock.now()))
+        let saw_history =
+            summary.pinned.as_ref().is_some_and(|pinned| pinned.history > Some(0) || !pinned.inherited.is_empty());
+        let report = Summary { started_at: Some(started_at), ..summary }.validated(result, self.clock.now());
+        // The findings may then show values of earlier deliveries, and not only those that the caller sent.
+        Ok(if saw_history { shown_to(caller, report) } else { report })
     }
 
     /// Picks the feed whose history a preview uses: that of its own major version if it is registered, or else the

@@ -8,7 +8,7 @@ use regex::Regex;
 use crate::support::{files_under, project_file, project_path};
 
 /// Each crate's modules, from the lowest up. A module may import those before it, but none in its own group.
-const CONTRACT: &str = "limits model report dialect verify";
+const CONTRACT: &str = "limits model history report dialect verify";
 const SERVER: &str = "clock,random net error blocking,parameters,metrics,exit,signals,isolation tables postgres audit queue blob runner http \
     client,auth alerts,kafka registry gate feeds validations replays,pipelines,compliance ui app cli";
 

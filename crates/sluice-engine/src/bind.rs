@@ -98,7 +98,11 @@ fn evaluator<'a>(
             sample_columns: beside.chain(&own).copied().collect::<IndexSet<_>>().into_iter().collect(),
             rule_columns: own.into_iter().collect(),
             required_columns,
-            when: check.when.as_ref().map(|condition| Condition::bind(condition, columns, inputs.as_of)).transpose()?,
+            when: check
+                .when
+                .as_ref()
+                .map(|condition| Condition::bind(condition, columns, inputs.times()))
+                .transpose()?,
             segment_by: check.segment_by.as_deref().map(|name| columns.require(name)).transpose()?,
         })
     };

@@ -1,13 +1,15 @@
 //! Turns a pass's totals into findings.
 
+use sluice_contract::history::profile::Profile;
 use sluice_contract::model::rules::stateful::FeedRule;
 use sluice_contract::model::{Check, Dataset, Origin, Plan, Rule};
 use sluice_contract::report::state::HistoryEntry;
 use sluice_contract::report::{BatchObject, CheckResult, Findings, MASK, Outcome, ReadErrors, Rows, Segment};
 
 use crate::bind::{BoundCheck, Evaluator};
-use crate::history::feed_rules;
+use crate::history::like_history::{self, Comparison};
 use crate::history::prior_state::FeedState;
+use crate::history::{drift, feed_rules};
 use crate::input::{Contents, Layout, Part, Presence, Reader, Stop};
 use crate::kernel::{Kernel, State};
 use crate::samples::{self, SampleRequest};
@@ -46,11 +48,31 @@ pub fn conclude<'a>(
         ..findings_before_checks(plan, layout)
     };
 
+    let mut profile = totals.sketch.take().map(|sketch| sketch.finish(plan, layout)).unwrap_or_default();
+    let (feed, digests) = (settings.prior_state.feed.as_ref(), drift::digests_of_unknown_headings(plan, &findings));
+    let comparison = feed
+        .filter(|_| settings.needs_profile(plan))
+        .map(|feed| Comparison::new(&profile, feed, &digests, (plan, settings)));
+    if plan.like_history_rules().next().is_none() {
+        findings.notices.extend(comparison.iter().flat_map(Comparison::notices));
+    }
+
     let (mut sources, mut wanted, mut failing) = (Vec::new(), Vec::new(), Vec::new());
+    let mut compared_with = Vec::new();
     for (bound, total) in checks.iter().zip(&mut totals.checks) {
         let shown = bound.evaluator.as_ref().map_or(&[][..], |evaluator| &evaluator.sample_columns);
-        for (outcome, segment, mut tally) in outcomes(bound, total, dataset) {
+        let by_segment = feed.and_then(|feed| segmented_volume(bound, total, (feed, dataset), &mut profile));
+        for (outcome, segment, mut tally) in by_segment.unwrap_or_else(|| outcomes(bound, total, dataset)) {
+            let mut anomalies = Vec::new();
             let outcome = match (&bound.check.rule, outcome) {
+                (Rule::Feed(FeedRule::LikeHistory(rule)), Outcome::Counted { .. })
+                    if let Some(comparison) = &comparison =>
+                {
+                    let found = comparison.anomalies(rule);
+                    let outcome = like_history::outcome(&found);
+                    anomalies = found.unwrap_or_default();
+                    outcome
+                }
                 (Rule::Target(target), Outcome::Counted { .. }) => row_counts.check_target(target),
                 (Rule::Feed(rule), Outcome::Counted { .. }) => {
                     feed_rules::outcome(rule, row_counts.rows, dataset, settings)
@@ -60,7 +82,10 @@ pub fn conclude<'a>(
                 }
                 (_, outcome) => outcome,
             };
-            let result = CheckResult::new(bound.check, outcome, segment, sources.len() + 1, dataset.thresholds);
+            let mut result = CheckResult::new(bound.check, outcome, segment, sources.len() + 1, dataset.thresholds);
+            result.column = result.column.or(anomalies.iter().find_map(|anomaly| anomaly.column.clone()));
+            result.from_values |= anomalies.iter().any(|anomaly| anomaly.reveals_values);
+            compared_with.extend(total.state.earlier_values().cloned().map(|values| (sources.len(), values)));
             wanted.push(SampleRequest {
                 columns: shown,
                 rows: tally.first_rows().into_iter().map(|row| (row, None)).collect(),
@@ -93,15 +118,14 @@ pub fn conclude<'a>(
 
     let found = samples::collect(wanted, reader, parts, &totals.blocks, dataset, control)?;
     findings.samples_mut().zip(found).for_each(|(samples, found)| *samples = found);
+    for (index, values) in compared_with {
+        samples::add_earlier_values(&mut findings.checks[index], &values, dataset);
+    }
     let rows =
         Rows { total: row_counts.rows, valid: row_counts.rows - row_counts.invalid, invalid: row_counts.invalid };
-    let history_entry = settings
-        .prior_state
-        .feed
-        .as_ref()
-        .map(|feed| build_history_entry(plan, feed, totals))
-        .transpose()?
-        .unwrap_or_default();
+    profile.rename_columns(&digests);
+    let history_entry =
+        feed.map(|feed| build_history_entry(plan, feed, totals, profile)).transpose()?.unwrap_or_default();
     Ok((Conclusion { findings, sources, rows, history_entry }, failing))
 }
 
@@ -120,19 +144,64 @@ pub fn findings_before_checks(plan: &Plan, layout: &Layout) -> Findings {
     }
 }
 
-fn build_history_entry(plan: &Plan, feed: &FeedState, totals: &Totals) -> std::io::Result<HistoryEntry> {
+/// Returns the outcomes of a volume check that has segments, and adds their row counts to the profile.
+fn segmented_volume(
+    bound: &BoundCheck,
+    total: &CheckTotal,
+    (feed, dataset): (&FeedState, &Dataset),
+    profile: &mut Profile,
+) -> Option<Vec<(Outcome, Option<Segment>, Tally)>> {
+    let (Rule::Feed(FeedRule::Volume(volume)), Some(column)) = (&bound.check.rule, &bound.check.segment_by) else {
+        return None;
+    };
+    let whole = |outcome| Some(vec![(outcome, None, Tally::default())]);
+    if bound.evaluator.is_err() || total.abort_reason.is_some() {
+        return None;
+    }
+    if dataset.is_sensitive(column) {
+        return whole(Outcome::NotEvaluated(format!("`{column}` is sensitive, so its segments are not stored")));
+    }
+    let counted = total.tallies.0.values().map(|tally| (tally.value.as_deref().map(samples::shortened), tally.units));
+    let today: Vec<_> = counted.collect();
+    let outcomes = feed_rules::segment_outcomes(volume, (column, &today), feed, dataset);
+    profile.segments.insert(column.clone(), today);
+    if outcomes.is_empty() {
+        return whole(Outcome::Skipped("neither the batch nor its baseline has a segment".to_owned()));
+    }
+    let entry = |(value, outcome)| (outcome, Some(Segment { column: column.clone(), value }), Tally::default());
+    Some(outcomes.into_iter().map(entry).collect())
+}
+
+fn build_history_entry(
+    plan: &Plan,
+    feed: &FeedState,
+    totals: &Totals,
+    profile: Profile,
+) -> std::io::Result<HistoryEntry> {
     let dropped = Some(&totals.invalid).filter(|invalid| plan.policy.on_error.drops_rows() && invalid.count() > 0);
+    // One more delivery hardly moves a median of row counts.
     let depends_on_history =
-        plan.rules().any(|rule| matches!(rule, Rule::Restatement(_) | Rule::Feed(FeedRule::NotResent)));
-    let mut history_entry = HistoryEntry { depends_on_history, ..HistoryEntry::default() };
+        plan.rules().any(|rule| rule.reads_history() && !matches!(rule, Rule::Feed(FeedRule::Volume(_))));
+    let schedule_zone = plan.dataset.schedule_zone();
+    let mut history_entry = HistoryEntry {
+        profile: Some(profile),
+        needs_prior_state: plan.needs_prior_state(),
+        depends_on_history,
+        schedule_zone,
+        ..HistoryEntry::default()
+    };
     if let Some(rows) = dropped.filter(|_| feed.partition.is_some()) {
         rows.to_roaring().serialize_into(history_entry.dropped.insert(Vec::new()))?;
     }
     // Checks that a request added to the plan may read the history but never change it.
     for (total, _) in totals.checks.iter().zip(plan.checks()).filter(|(_, check)| check.origin != Origin::Local) {
-        if let (State::Restatement(restatement), Some(folder)) = (&total.state, &feed.delta_folder) {
-            history_entry.deltas.extend(restatement.write_state_delta(feed.length + 1, dropped, &folder.0)?);
-        }
+        history_entry.deltas.extend(match (&total.state, &feed.delta_folder) {
+            (State::Restatement(state), Some(folder)) => {
+                state.write_state_delta(feed.length + 1, dropped, &folder.0)?
+            }
+            (State::Change(state), Some(folder)) => state.write_snapshot(feed.length + 1, dropped, &folder.0)?,
+            _ => None,
+        });
     }
     Ok(history_entry)
 }

@@ -34,16 +34,18 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, NaiveDate, Utc};
 use input::{Batch, Contents, Part, Reader, Request, Scratch, Stop, path_as_bytes};
 use serde::{Deserialize, Serialize};
 use sluice_contract::limits::Limits;
 use sluice_contract::model::Plan;
+use sluice_contract::model::sql::bind::Times;
 use sluice_contract::report::state::HistoryEntry;
 use sluice_contract::report::{CheckResult, Compression, DEFAULT_SAMPLES, Notice, Progress, ValidationResult};
 
 use bind::BoundCheck;
 use conclude::Conclusion;
+use history::sketch::BatchSketch;
 use history::{drift, feed_rules, lookups, prior_state};
 use totals::Totals;
 
@@ -57,6 +59,7 @@ pub const STACK_BYTES: usize = 16 << 20;
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Settings {
     pub as_of: DateTime<Utc>,
+    pub partition_date: Option<NaiveDate>,
     pub samples: usize,
     pub limits: Limits,
     pub threads: usize,
@@ -75,6 +78,7 @@ impl Settings {
         static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
         Self {
             as_of,
+            partition_date: None,
             samples: DEFAULT_SAMPLES,
             limits: Limits::DEFAULT,
             // Only one thread at a time cuts or merges, so more threads would only use more memory.
@@ -84,6 +88,18 @@ impl Settings {
             spill_folder: std::env::temp_dir(),
             prior_state: prior_state::PriorState::default(),
         }
+    }
+
+    fn times(&self) -> Times {
+        Times { as_of: self.as_of, partition_date: self.partition_date }
+    }
+
+    /// Every delivery is profiled, so that its feed has a history by the time that a step asks for one.
+    fn needs_profile(&self, plan: &Plan) -> bool {
+        self.prior_state
+            .feed
+            .as_ref()
+            .is_some_and(|feed| feed.partition.is_some() || plan.like_history_rules().next().is_some())
     }
 
     pub fn scratch(&self, control: &Control) -> Scratch {
@@ -178,7 +194,9 @@ pub fn validate_and_split(
         loop {
             let mut checks = bind::bind(plan, reader.layout(), &inputs, &aborted);
             let start = |checks: &[_]| Totals::new(checks, settings, stores_failing_rows);
-            let mut totals = pass::run(reader, &checks, (start(&checks), None), settings.threads, control)?;
+            let mut totals = start(&checks);
+            totals.sketch = settings.needs_profile(plan).then(|| BatchSketch::new(plan, reader.layout(), &request));
+            let mut totals = pass::run(reader, &checks, (totals, None), settings.threads, control)?;
             // Rows that a check failed before it was aborted must not count, or the result would depend on the chunk
             // size.
             if totals.needs_rerun() {

@@ -2,6 +2,7 @@
 
 use chrono::{DateTime, Utc};
 use sluice_contract::model::sql::SqlCondition;
+use sluice_contract::model::sql::bind::Times;
 use sluice_contract::model::{Dataset, ReadOptions};
 
 use crate::columns::Columns;
@@ -96,7 +97,7 @@ impl PartitionFilter {
 
     /// A value that cannot be read, or an error in the condition, must not make a file drop out unnoticed.
     fn evaluate(&self, layout: &Layout, chunk: &Chunk) -> Result<Vec<bool>, String> {
-        let condition = Condition::bind(&self.condition, &Columns::ignoring_case(layout), self.as_of)
+        let condition = Condition::bind(&self.condition, &Columns::ignoring_case(layout), Times::at(self.as_of))
             .map_err(|problem| format!("`where` is unusable: {problem}"))?;
         let has_unreadable = |column: &&usize| chunk.columns[**column].iter().any(|cells| !cells.unreadable.is_empty());
         if let Some(column) = condition.places.iter().find(has_unreadable) {

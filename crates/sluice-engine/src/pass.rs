@@ -11,6 +11,7 @@ use polars::prelude::{PolarsResult, Series};
 use polars_arrow::bitmap::{Bitmap, MutableBitmap};
 
 use crate::bind::{BoundCheck, Evaluator};
+use crate::history::sketch::BatchSketch;
 use crate::input::{Block, Chunk, Cursor, Reader, Stop};
 use crate::kernel::PartialResult;
 use crate::tally::{RowSet, Segments};
@@ -32,6 +33,7 @@ pub fn run(
         checks,
         control,
         validity: earlier.map(|earlier| (&earlier.invalid, &earlier.blocks[..])),
+        empty_sketch: totals.sketch.clone(),
         is_aborted: checks.iter().map(|_| AtomicBool::new(false)).collect(),
         cutting: Mutex::new(CutState { cursor: Some(reader.start()), blocks_cut: 0 }),
         merging: Mutex::new(MergeState { totals: Ok(totals), blocks_merged: 0, waiting: HashMap::new() }),
@@ -59,6 +61,8 @@ struct Pass<'a> {
     control: &'a Control,
     /// In a second pass, the invalid rows and each block's first row, as the first pass found them.
     validity: Option<(&'a RowSet, &'a [(u64, Cursor)])>,
+    /// Each thread starts from a copy of this.
+    empty_sketch: Option<BatchSketch>,
     /// For each check, whether it has been aborted, so that later chunks can skip it.
     is_aborted: Vec<AtomicBool>,
     cutting: Mutex<CutState>,
@@ -88,10 +92,14 @@ type ValidatedBlock = ((Cursor, f64), Chunk, Vec<(usize, Result<ChunkResult, Str
 
 impl Pass<'_> {
     fn work(&self, mut next: Option<(usize, Result<Block, Stop>)>) {
+        let mut sketch = self.empty_sketch.clone();
         while let Some((block_index, block)) = next {
-            let validated = block.and_then(|block| catch_panic(|| self.validate(block_index, block)));
+            let validated = block.and_then(|block| catch_panic(|| self.validate(block_index, block, sketch.as_mut())));
             self.merge(block_index, validated);
             next = self.cut();
+        }
+        if let (Ok(Totals { sketch: Some(whole), .. }), Some(own)) = (&mut lock(&self.merging).totals, sketch) {
+            whole.merge(own);
         }
     }
 
@@ -105,7 +113,12 @@ impl Pass<'_> {
         Some((cutting.blocks_cut - 1, block))
     }
 
-    fn validate(&self, block_index: usize, block: Block) -> Result<ValidatedBlock, Stop> {
+    fn validate(
+        &self,
+        block_index: usize,
+        block: Block,
+        sketch: Option<&mut BatchSketch>,
+    ) -> Result<ValidatedBlock, Stop> {
         let mut chunk = self.reader.decode(&block)?;
         let mut frame = Frame::new(&chunk, self.reader.layout().ordered);
         frame.valid = self.validity.map(|(invalid, blocks)| {
@@ -135,6 +148,9 @@ impl Pass<'_> {
                 partials.push((index, partial.ok_or_else(|| reason.to_owned())));
             }
         }
+        sketch
+            .map_or(Ok(()), |sketch| sketch.add(&frame))
+            .map_err(|_| io::Error::other("a column cannot be profiled"))?;
         // The values are no longer needed, so they are freed before the block waits to be merged.
         chunk.columns.iter_mut().flatten().for_each(|cells| cells.series = Series::default());
         Ok(((block.start, block.fraction), chunk, partials))

@@ -30,6 +30,10 @@ pub fn of<'a>(plan: &'a Plan, settings: &Settings, scratch: &'a Scratch) -> Requ
     });
     let conversions: IndexMap<_, _> = conversions.filter(|(_, ways)| *ways != (None, None)).collect();
     named.extend(conversions.keys().filter(|name| !declared.contains_key(*name)));
+    // A column without a declared type is left out, since inferring its type could change the verdict.
+    if settings.needs_profile(plan) {
+        named.extend(declared.iter().filter(|(_, types)| !Vec::is_empty(types)).map(|(name, _)| *name));
+    }
     let ignores_name_case = plan.dataset.ignores_name_case();
     if ignores_name_case {
         named = with_one_spelling_each(named, declared.keys().copied());

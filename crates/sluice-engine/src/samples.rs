@@ -1,7 +1,9 @@
 //! Looks up the sampled rows as they were sent. Only the blocks that contain such a row are read again.
 
+use std::collections::BTreeMap;
+
 use sluice_contract::model::Dataset;
-use sluice_contract::report::{MASK, Sample};
+use sluice_contract::report::{CheckResult, MASK, Sample};
 
 use crate::Control;
 use crate::input::{Cursor, Lookup, Part, Reader, SentCell, SentRow, Stop};
@@ -49,6 +51,16 @@ pub fn collect(
         }
     }
     Ok(samples)
+}
+
+/// Shows in each sample the value that its row was compared with. `earlier` has those by row, counted from 0.
+pub fn add_earlier_values(result: &mut CheckResult, earlier: &BTreeMap<u64, Option<String>>, dataset: &Dataset) {
+    let column = result.column.as_deref().unwrap_or_default();
+    let shown = |text: &String| if dataset.is_sensitive(column) { MASK.to_owned() } else { shortened(text) };
+    for sample in &mut result.samples {
+        let value = earlier.get(&(sample.row - 1)).and_then(Option::as_ref).map(shown);
+        sample.values.shift_insert(sample.values.len().min(1), format!("{column} (before)"), value);
+    }
 }
 
 fn truncate_to_limits(wanted: &mut [SampleRequest]) {

@@ -8,6 +8,7 @@ use sluice_contract::model::sql::value::SqlErrors;
 use sluice_contract::report::Notice;
 
 use crate::bind::BoundCheck;
+use crate::history::sketch::BatchSketch;
 use crate::input::{Chunk, Cursor, Stop};
 use crate::kernel::{PartialResult, State};
 use crate::score_rows::{ScoreAttribution, ScoreRows};
@@ -32,6 +33,7 @@ pub struct Totals {
     /// The read errors by column index. The key `None` is for rows that could not be split into cells.
     pub read_errors: BTreeMap<Option<usize>, ReadErrorTotal>,
     pub notices: BTreeSet<Notice>,
+    pub sketch: Option<BatchSketch>,
     /// Each block's first row and its position in the batch, for looking up samples.
     pub blocks: Vec<(u64, Cursor)>,
     samples: usize,
@@ -78,6 +80,7 @@ impl Totals {
             score_rows,
             read_errors: BTreeMap::new(),
             notices: BTreeSet::new(),
+            sketch: None,
             stores_failing_rows,
             blocks: Vec::new(),
             samples: settings.samples,

@@ -84,6 +84,7 @@ fn text(Partition { key, status, validation, batch, .. }: &Partition, is_version
             batch.digest.as_deref().unwrap_or("without a digest"),
             batch.validation
         ));
+        lines.extend(batch.backfill.then(|| "  It was a backfill.".to_owned()));
         lines.extend(batch.reasons.iter().map(|reason| format!("  - {reason}")));
         lines.extend(
             batch

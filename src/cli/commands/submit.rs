@@ -104,6 +104,7 @@ fn with_options(request: RequestBuilder, options: &RunOptions) -> RequestBuilder
         .query(&[("partition", &options.partition), ("dataset", &options.scope.dataset)])
         .query(&options.scope.switches)
         .query(&options.selection)
+        .query(&[("backfill", options.backfill.then_some(true))])
         .query(&[("samples", options.samples)])
         .query(&[("as_of", options.as_of)])
         .query(&[("context", serde_json::json!(options.context).to_string())]);

@@ -46,9 +46,10 @@ pub fn text(report: &Report) -> String {
 fn heading(summary: &Summary) -> Vec<String> {
     let owner = summary.contract.owner.as_ref().map(|owner| format!(" (owner: {owner})")).unwrap_or_default();
     let format = batch_description(&summary.batch).map(|text| format!(" ({})", printable(&text))).unwrap_or_default();
+    let backfill = if summary.backfill { format!(", a backfill as of {:?}", summary.as_of) } else { String::new() };
     vec![
         format!("{BOLD}{}{BOLD:#}{}", printable(&summary.label), printable(&owner)),
-        format!("Batch: {}{format}", printable(&summary.batch.source)),
+        format!("Batch: {}{format}{backfill}", printable(&summary.batch.source)),
     ]
 }
 

@@ -81,20 +81,22 @@ pub async fn unerased_references(database: &Database) -> Result<Vec<(StoredRefer
 
 /// Returns the contract and id of up to 1000 validations whose `kept` data is older than `age`. The view `retained`
 /// exempts those under a legal hold, those that hold a partition, and those whose batch a job still needs.
-pub async fn expired(tx: &mut Connection, kept: Kept, age: Duration) -> Result<Vec<(String, Uuid)>> {
+pub async fn expired(tx: &mut Connection, kept: Kept, age: Duration, exempt: &[Uuid]) -> Result<Vec<(String, Uuid)>> {
     let query = sqlx::query!(
-        "SELECT v.contract, v.id
+        "SELECT DISTINCT v.contract, v.id
      FROM (          SELECT validation_id, kept_at FROM kept_batches      WHERE $2
            UNION ALL SELECT validation_id, kept_at FROM samples           WHERE $3
+           UNION ALL SELECT validation_id, kept_at FROM delivery_profiles WHERE $3 AND with_values IS NOT NULL
            UNION ALL SELECT validation_id, kept_at FROM kept_dead_letters WHERE $4) AS k
      JOIN validations v ON v.id = k.validation_id
-     WHERE kept_at < now() - make_interval(secs => $1)
+     WHERE kept_at < now() - make_interval(secs => $1) AND v.id <> ALL($5)
        AND NOT EXISTS (SELECT FROM retained r WHERE r.validation_id = k.validation_id)
      LIMIT 1000",
         age.as_secs_f64(),
         kept == Kept::Batch,
         kept == Kept::Samples,
-        kept == Kept::DeadLetters
+        kept == Kept::DeadLetters,
+        exempt
     );
     Ok(query.map(|row| (row.contract, row.id)).fetch_all(tx).await?)
 }

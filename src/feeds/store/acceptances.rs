@@ -1,9 +1,9 @@
-//! A feed's history of accepted deliveries.
+//! Adds accepted deliveries to a feed's history, and finds how long that is.
 
 use chrono::{DateTime, Utc};
-use sluice_contract::report::state::{Feed, FormatProfile, HistoryEntry, InheritedHistory, StateDelta};
-use sluice_contract::report::{BatchInfo, Summary};
-use sluice_engine::history::prior_state::Accepted;
+use sluice_contract::report::Summary;
+use sluice_contract::report::state::{Feed, HistoryEntry, InheritedHistory, StateDelta};
+
 use uuid::Uuid;
 
 use crate::postgres::{self, Connection, Database, Result, from_bytes, to_bytes};
@@ -15,14 +15,6 @@ pub struct Acceptance {
     pub validation_id: Uuid,
     pub partition: String,
     pub accepted_at: DateTime<Utc>,
-}
-
-/// A file with the values that one accepted delivery added to a value history.
-#[derive(Debug, Clone)]
-pub struct ValueHistoryFile {
-    pub file: Uuid,
-    pub digest: String,
-    pub acceptance: Acceptance,
 }
 
 /// Returns the feed's last acceptance, among its first `length` and those accepted earlier than `before`, if given.
@@ -91,96 +83,6 @@ pub async fn inherited_histories(
         .collect())
 }
 
-/// Returns the latest accepted delivery of each recent partition except `other_than`, newest first.
-pub async fn recent_acceptances(
-    database: &Database,
-    feed: &Feed,
-    length: u64,
-    other_than: Option<&str>,
-) -> Result<Vec<Accepted>> {
-    let query = sqlx::query!(
-        r#"SELECT partition, submitted_at, rows AS "rows!" FROM (
-               SELECT DISTINCT ON (partition) partition, submitted_at, rows
-               FROM acceptances
-               WHERE (contract, dataset, line) = ($1, $2, $3) AND place BETWEEN $4::bigint - 2000 AND $4
-                 AND rows IS NOT NULL AND partition IS DISTINCT FROM $5
-               ORDER BY partition, submitted_at DESC, place DESC
-           ) AS standing
-           ORDER BY submitted_at DESC, partition DESC"#,
-        feed.contract,
-        feed.dataset,
-        feed.line,
-        length.cast_signed(),
-        other_than
-    )
-    .map(|row| (row.partition, row.submitted_at, row.rows));
-    let rows: Vec<(_, _, i64)> = query.fetch_all(database).await?;
-    Ok(rows
-        .into_iter()
-        .map(|(partition, submitted_at, rows)| Accepted { partition, submitted_at, rows: rows as u64 })
-        .collect())
-}
-
-/// Searches the first `length` acceptances. Returns the last one's format profile, and another partition that was
-/// delivered with the same bytes as `batch`.
-pub async fn last_format_and_duplicate(
-    database: &Database,
-    feed: &Feed,
-    length: u64,
-    batch: &BatchInfo,
-) -> Result<(Option<FormatProfile>, Option<String>)> {
-    let query = sqlx::query!(
-        "WITH history AS NOT MATERIALIZED (
-             SELECT * FROM acceptances WHERE (contract, dataset, line) = ($1, $2, $3) AND place <= $4
-         )
-         SELECT (SELECT writing FROM history JOIN delivery_traces USING (validation_id)
-             ORDER BY place DESC LIMIT 1),
-                (SELECT max(partition) FROM history WHERE digest = $5 AND partition IS DISTINCT FROM $6) AS same_bytes",
-        feed.contract,
-        feed.dataset,
-        feed.line,
-        length.cast_signed(),
-        batch.digest,
-        batch.partition
-    )
-    .map(|row| (row.writing, row.same_bytes));
-
-    let (format_profile, same_bytes): (Option<Vec<u8>>, _) = query.fetch_one(database).await?;
-    Ok((format_profile.as_deref().map(from_bytes).transpose()?, same_bytes))
-}
-
-/// Returns the files of the value history named `memory` from the first `length` acceptances, oldest first.
-pub async fn value_history_files(
-    database: &Database,
-    feed: &Feed,
-    length: u64,
-    memory: &str,
-) -> Result<Vec<ValueHistoryFile>> {
-    let query = sqlx::query!(
-        "SELECT f.file, f.digest, place, validation_id, partition, accepted_at
-         FROM acceptances
-         JOIN remembered_files f USING (validation_id)
-         WHERE (contract, dataset, line) = ($1, $2, $3) AND place <= $4 AND memory = $5
-         ORDER BY place, file",
-        feed.contract,
-        feed.dataset,
-        feed.line,
-        length.cast_signed(),
-        memory
-    )
-    .map(|row| ValueHistoryFile {
-        file: row.file,
-        digest: row.digest,
-        acceptance: Acceptance {
-            place: row.place,
-            validation_id: row.validation_id,
-            partition: row.partition,
-            accepted_at: row.accepted_at,
-        },
-    });
-    Ok(query.fetch_all(database).await?)
-}
-
 /// Returns the rows that a delivery dropped, as a serialized roaring bitmap.
 pub async fn dropped_rows(database: &Database, validation: Uuid) -> Result<Option<Vec<u8>>> {
     let query = sqlx::query_scalar!("SELECT dropped FROM delivery_traces WHERE validation_id = $1", validation);
@@ -224,8 +126,9 @@ pub async fn add_acceptance(
                DELETE FROM loose_files WHERE file = ANY($10)
            )
            INSERT INTO acceptances
-               (contract, dataset, line, place, validation_id, partition, submitted_at, accepted_at, rows, digest)
-           SELECT $1, $2, $3, coalesce(max(place), 0) + 1, $4, $5, $6, $7, $8, $9
+               (contract, dataset, line, place, validation_id, partition, submitted_at, accepted_at, rows, digest,
+                day, dated_name, backfill)
+           SELECT $1, $2, $3, coalesce(max(place), 0) + 1, $4, $5, $6, $7, $8, $9, $13, $14, $15
            FROM acceptances
            WHERE (contract, dataset, line) = ($1, $2, $3)
            RETURNING place - 1 AS "before!""#,
@@ -240,7 +143,10 @@ pub async fn add_acceptance(
         summary.batch.digest,
         deltas.iter().map(|delta| delta.file).collect::<Vec<_>>() as _,
         deltas.iter().map(|delta| delta.memory.as_str()).collect::<Vec<_>>() as _,
-        deltas.iter().map(|delta| delta.digest.as_str()).collect::<Vec<_>>() as _
+        deltas.iter().map(|delta| delta.digest.as_str()).collect::<Vec<_>>() as _,
+        summary.batch.date().unwrap_or(summary.submitted_at.date_naive()),
+        summary.batch.date().and(summary.batch.partition.as_deref()).unwrap_or_default(),
+        summary.backfill
     );
     let before = query.fetch_one(&mut *tx).await?;
     Ok(before as u64)

@@ -4,7 +4,9 @@ use chrono::{DateTime, Utc};
 use sluice_contract::model::sla::Window;
 use sluice_contract::report::partition::Delivery;
 use sluice_contract::report::state::Feed;
-use sluice_contract::report::window::{Backlog, WindowRecord, WindowStatus};
+use sluice_contract::report::window::{Arrival, Backlog, MissedWindow, WindowRecord, WindowStatus};
+
+use uuid::Uuid;
 
 use crate::audit::{self, Attribution, Event, Kind, SYSTEM};
 use crate::gate::store::partitions::parse_delivery;
@@ -95,9 +97,13 @@ pub async fn deliveries_in(
     )
     .map(|row| (row.partition, row.delivery, row.decisions));
     let rows = query.fetch_all(database).await?;
-    rows.into_iter()
-        .map(|(partition, delivery, decisions)| Ok(Some((partition, parse_delivery((delivery, decisions))?))))
-        .collect()
+    let parsed = rows
+        .into_iter()
+        .map(|(partition, delivery, decisions)| Ok((partition, parse_delivery((delivery, decisions))?)));
+    let mut deliveries: Vec<(_, Delivery)> = parsed.collect::<Result<_>>()?;
+    // A window that takes any partition would otherwise be met by one from long ago.
+    deliveries.retain(|(_, delivery)| window.partition.is_some() || !delivery.backfill);
+    Ok(Some(deliveries))
 }
 
 /// Returns a page of a contract's windows, newest first.
@@ -153,4 +159,66 @@ pub async fn add_window(tx: &mut Connection, feed: &Feed, record: &WindowRecord)
         audit::log(tx, &event.of_contract(&feed.contract)).await?;
     }
     Ok(is_new)
+}
+
+/// Returns the latest windows that were missed and whose batch has not come since, newest first.
+pub async fn unanswered_windows(tx: &mut Connection, feed: &Feed) -> Result<Vec<MissedWindow>> {
+    let query = sqlx::query!(
+        r#"SELECT record, NOT EXISTS (
+               SELECT FROM sla_windows later
+               WHERE (later.contract, later.dataset, later.line) = ($1, $2, $3)
+                 AND later.due > missed.due AND later.status <> 'missing'
+           ) AS "is_in_last_gap!"
+           FROM sla_windows missed
+           WHERE (contract, dataset, line) = ($1, $2, $3) AND status = 'missing'
+             AND NOT EXISTS (
+                 SELECT FROM late_windows late
+                 WHERE (late.contract, late.dataset, late.line, late.due) = ($1, $2, $3, missed.due)
+             )
+           ORDER BY due DESC
+           LIMIT 100"#,
+        feed.contract,
+        feed.dataset,
+        feed.line
+    );
+    let rows = query.fetch_all(tx).await?.into_iter();
+    rows.map(|row| Ok(MissedWindow { record: from_bytes(&row.record)?, is_in_last_gap: row.is_in_last_gap })).collect()
+}
+
+/// Returns the first accepted deliveries that were submitted after `deadline`, apart from backfills.
+pub async fn arrivals_after(tx: &mut Connection, feed: &Feed, deadline: DateTime<Utc>) -> Result<Vec<Arrival>> {
+    let query = sqlx::query_as!(
+        Arrival,
+        "SELECT validation_id AS validation, d.partition, d.submitted_at
+         FROM deliveries d
+         JOIN acceptances USING (validation_id)
+         WHERE (d.contract, d.dataset, d.line) = ($1, $2, $3) AND d.submitted_at > $4 AND NOT backfill
+           AND NOT EXISTS (SELECT FROM recalls r WHERE r.validation_id = d.validation_id)
+         ORDER BY d.submitted_at
+         LIMIT 100",
+        feed.contract,
+        feed.dataset,
+        feed.line,
+        deadline
+    );
+    Ok(query.fetch_all(tx).await?)
+}
+
+/// Records that a delivery came late for a window. Returns false if it has already come late for another.
+pub async fn add_late_window(
+    tx: &mut Connection,
+    feed: &Feed,
+    window: &WindowRecord,
+    validation: Uuid,
+) -> Result<bool> {
+    let query = sqlx::query!(
+        "INSERT INTO late_windows (contract, dataset, line, due, validation_id) VALUES ($1, $2, $3, $4, $5)
+         ON CONFLICT DO NOTHING",
+        feed.contract,
+        feed.dataset,
+        feed.line,
+        window.due,
+        validation
+    );
+    Ok(query.execute(tx).await?.rows_affected() == 1)
 }

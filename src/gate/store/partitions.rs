@@ -208,26 +208,27 @@ pub async fn refresh_holds(tx: &mut Connection, key: &PartitionKey) -> Result<Pa
     Ok(partition)
 }
 
-/// Returns the summary of the feed's last accepted delivery before the validation `of`, or else of its last batch that
-/// passed before it.
+/// Returns the summary of the feed's latest accepted delivery among those submitted before the validation `of`, or else
+/// of its last batch that passed before it.
 pub async fn last_good(tx: &mut Connection, of: &Summary, line: &str) -> Result<Option<Summary>> {
     let query = sqlx::query_scalar!(
         "SELECT summary FROM validations WHERE id = coalesce((
-             SELECT validation_id FROM deliveries d
-             WHERE (contract, dataset, line) = ($1, $2, $3) AND submitted_at < $4
-               AND (accepted OR EXISTS (SELECT FROM decisions WHERE validation_id = d.validation_id AND releases))
-             ORDER BY submitted_at DESC
+             SELECT validation_id FROM history($1, $2, $3, $5, $5)
+             WHERE submitted_at < $4
+             ORDER BY day DESC, dated_name DESC, submitted_at DESC
              LIMIT 1
          ), (
              SELECT id FROM validations
              WHERE contract = $1 AND outcome = 'passed' AND submitted_at < $4 AND dataset = $2 AND in_full
+               AND NOT EXISTS (SELECT FROM recalls WHERE validation_id = id)
              ORDER BY submitted_at DESC
              LIMIT 1
          ))",
         of.contract.name,
         of.contract.dataset,
         line,
-        of.submitted_at
+        of.submitted_at,
+        i64::MAX
     );
 
     query.fetch_optional(&mut *tx).await?.map(|summary| from_bytes(&summary)).transpose()

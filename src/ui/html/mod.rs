@@ -2,6 +2,7 @@
 
 pub mod chart;
 pub mod grid;
+pub mod profile_chart;
 pub mod report;
 
 use std::fmt;

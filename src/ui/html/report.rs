@@ -98,7 +98,10 @@ fn facts(summary: &Summary, is_served: bool) -> Vec<Fact> {
         ("Consumers", contract.consumers.join(", ")),
         ("Batch", [batch.source.clone()].into_iter().chain(traits).collect::<Vec<_>>().join(" · ")),
         ("Submitted", format!("{} by {}", time(summary.submitted_at), summary.submitted_by)),
-        ("Validated as of", time(summary.as_of) + &took.unwrap_or_default()),
+        (
+            if summary.backfill { "Backfilled as of" } else { "Validated as of" },
+            time(summary.as_of) + &took.unwrap_or_default(),
+        ),
         ("Context", context.collect::<Vec<_>>().join(", ")),
         ("Batch digest", batch.digest.clone().unwrap_or_default()),
         ("Contract digest", contract.digest.clone()),

@@ -1,4 +1,4 @@
-//! The handler that releases or rejects a held batch.
+//! The handler that releases, rejects or recalls a batch.
 
 use std::sync::Arc;
 
@@ -11,6 +11,7 @@ use utoipa::ToSchema;
 
 use crate::auth::middleware::Authenticated;
 use crate::blob::Blobs;
+use crate::feeds::recalls::Dependents;
 use crate::http::body;
 use crate::http::extract::{IdPath, Path};
 use crate::http::problem::Answer;
@@ -33,17 +34,20 @@ pub struct Decided {
     decision: Decision,
     /// As it now stands.
     partition: Partition,
+    /// Only for a recall.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dependents: Option<Dependents>,
 }
 
-/// Release or reject a held batch
+/// Release or reject a held batch, or recall an accepted one
 ///
-/// The verdict stays as it is. Where the contract demands a second approver, a release takes effect with the second caller's.
+/// The verdict stays as it is. Where the contract demands a second approver, a release or recall takes effect with the second caller's.
 #[utoipa::path(
     post, path = "/v1/validations/{id}/decisions", tag = "gate", params(IdPath), request_body = DecisionRequest,
     responses(
         (status = 201, description = "The decision is on record", body = Decided),
         (status = 404, description = "No such validation"),
-        (status = 409, description = "The batch is not held, or its second approver must be someone else"),
+        (status = 409, description = "The batch is not held or, for a recall, not accepted; or its second approver must be someone else"),
     ),
 )]
 pub async fn decide(
@@ -56,5 +60,11 @@ pub async fn decide(
     let DecisionRequest { action, reason, false_alarm } = body::json(&blobs, request).await?;
     let (decision, partition) =
         validations.decide(path.of("validation")?, action, reason, false_alarm, &caller.name).await?;
-    Ok((StatusCode::CREATED, Json(Decided { decision, partition })))
+    let dependents = match action {
+        Action::Recall => Some(
+            validations.feeds.dependents_of(&validations.report(decision.validation).await?.summary, &caller).await?,
+        ),
+        _ => None,
+    };
+    Ok((StatusCode::CREATED, Json(Decided { decision, partition, dependents })))
 }

@@ -34,6 +34,10 @@ pub struct RunQuery {
     /// Which part of the feed the batch is, such as its business date.
     #[param(example = "2026-03-31")]
     partition: Option<String>,
+    /// Validate the batch as of its partition's own deadline, against the partitions before it, and alert nobody. It needs the
+    /// right to decide on holds.
+    #[param(default = false)]
+    backfill: Option<bool>,
     /// The stream of which the batch is a window. Each record must then have the schema's keys by itself.
     stream: Option<String>,
     /// `spark` judges a table or Parquet files where they are. Only for a batch at a URL.
@@ -107,6 +111,7 @@ impl RunQuery {
             },
             engine: self.engine.unwrap_or_default(),
             label: None,
+            backfill: self.backfill.unwrap_or(false),
             selection: Selection {
                 table_version: self.table_version.clone(),
                 condition: self.condition.clone(),

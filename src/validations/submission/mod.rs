@@ -94,6 +94,10 @@ impl Validations {
     /// Runs the checks that need no body, so that a request is refused before the caller has sent gigabytes. `length`
     /// is the body's length, if the request states it.
     pub async fn admit(&self, submission: Submission, length: Option<u64>) -> Result<Admission> {
+        // A backfill is exempt from freshness, so a producer must not be able to ask for one.
+        if submission.options.backfill {
+            submission.caller.require(Right::Manage, Some(&submission.contract))?;
+        }
         let name = if label_problem(&submission.contract).is_none() { &submission.contract } else { "" };
         let (versions, waivers) =
             tokio::join!(self.versions_for(&submission), self.gate.unexpired_waivers(name, self.clock.now()));

@@ -81,6 +81,7 @@ impl Validations {
         let run = |SecondaryRun { version, plan, is_shadow }: &SecondaryRun| {
             let own =
                 Summary::queued(plan, first.batch.clone(), first.submitted_by.clone(), first.submitted_at, first.as_of);
+            let own = if first.backfill { own.into_backfill(plan) } else { own };
             let summary = Summary {
                 version_status: Some(version.standing.status),
                 context: first.context.clone(),

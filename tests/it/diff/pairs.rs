@@ -77,7 +77,16 @@ col_vals_in_reference: {columns: s, reference: a, na_pass: true} | col_vals_in_r
 col_vals_in_reference: {columns: s, reference: a} | col_vals_in_reference: {columns: s, reference: b} | major major
 no_silent_restatement: {key: n, columns: x} | no_silent_restatement: {key: n, columns: [x, m]} | minor major
 no_silent_restatement: {key: n, columns: x} | no_silent_restatement: {key: n, columns: x, final_when: m > 0} | major major
-row_count_vs_history: {ratio: [0.5, 2]} | row_count_vs_history: {ratio: [0.5, 2], month_end: [1, 2]} | minor major
+row_count_vs_history: {ratio: [0.5, 2]} | row_count_vs_history: {ratio: [0.5, 2], month_end: [1, 2]} | minor minor
+ | col_vals_null: {columns: n, severity: warning} | minor minor
+col_vals_ge: {columns: x, value: 0, severity: warning} | col_vals_ge: {columns: x, value: 5, severity: warning} | minor minor
+col_vals_ge: {columns: x, value: 0, severity: warning} | col_vals_ge: {columns: x, value: 0} | minor major
+ | like_history: {} | minor major
+like_history: {} | like_history: {columns: x, window: 20, sensitivity: low} | minor minor
+like_history: {severity: warning} | like_history: {window: 20} | minor major
+col_vals_change: {key: s, columns: x, max_change: 0.2} | col_vals_change: {key: s, columns: x, max_change: 0.1} | minor minor
+col_vals_change: {key: s, columns: x, max_change: 0.2} | col_vals_change: {key: n, columns: x, max_change: 0.2} | major major
+row_count_vs_history: {ratio: [1, 2]} | row_count_vs_history: {ratio: [1, 2], segments: s} | major major
 row_count_vs_history: {ratio: [1, 2]} | row_count_vs_history: {ratio: [1, 2], dates: {2026-12-24: [0, 1]}} | minor minor
  | not_resent: {} | minor major
 data_freshness: {column: at, max_age: 1 day} | data_freshness: {column: at, max_age: 24h} | none none

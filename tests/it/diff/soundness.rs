@@ -7,6 +7,7 @@ use sluice_engine::input::Label;
 
 use super::between;
 use crate::support::engine::{plan, settings, validate_with};
+use sluice_contract::report::Verdict;
 
 /// Step templates, in which each `#` becomes a small number, and each `(a/b)` one of its choices.
 const TEMPLATES: [&str; 22] = [
@@ -89,7 +90,12 @@ fn a_diff_reports_every_change_that_can_alter_a_verdict() {
             let [before, after] =
                 plans.each_ref().map(|plan| validate_with(plan, batch.as_bytes(), Label::Csv, &settings()));
             let case = format!("{old}\n\n{new}\n\n{batch}{:?}\n{:?}\n{changes:#?}", before.reasons, after.reasons);
-            assert!(!keeps_promises || after.verdict >= before.verdict, "a promise was lost:\n{case}");
+            // A rule that only warns is no promise.
+            let was_only_warned = before.verdict == Verdict::Degraded && old.contains("severity: warning");
+            assert!(
+                !keeps_promises || was_only_warned || after.verdict >= before.verdict,
+                "a promise was lost:\n{case}"
+            );
             assert!(!keeps_passing || after.verdict <= before.verdict, "data now fails:\n{case}");
         }
     }

@@ -1,9 +1,14 @@
 //! The checks that need a reference or a feed's history.
 
 mod alarms;
+mod changes;
 mod drift;
+mod like_history;
 mod major_versions;
 mod month;
+mod partition_dates;
+mod profiles;
+mod recalls;
 mod references;
 mod restatements;
 mod schedules;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use chrono::{DateTime, Datelike, NaiveDate, Utc, Weekday, WeekdaySet};
+use chrono::{DateTime, Datelike, NaiveDate, TimeDelta, TimeZone, Utc, Weekday, WeekdaySet};
 
 use super::Tz;
 use super::catalogue::time_zone;
@@ -76,15 +76,33 @@ impl Calendar {
         partition.and_then(Self::date_in).unwrap_or_else(|| self.day_at(moment))
     }
 
+    /// Returns the last moment of `day`.
+    pub fn end_of(&self, day: NaiveDate) -> Option<DateTime<Utc>> {
+        // Where daylight saving skips midnight, the next day starts an hour later.
+        let next = |hour| self.zone.from_local_datetime(&day.succ_opt()?.and_hms_opt(hour, 0, 0)?).earliest();
+        Some(next(0).or(next(1))?.to_utc() - TimeDelta::microseconds(1))
+    }
+
     /// Finds the date in a partition name such as `2026-03-31` or `dt=20260331/eu`.
     pub fn date_in(partition: &str) -> Option<NaiveDate> {
-        let date = |digits: &str| {
-            let by = |length, pattern| NaiveDate::parse_from_str(digits.get(..length)?, pattern).ok();
-            by(10, "%Y-%m-%d").or_else(|| by(8, "%Y%m%d")).filter(|date| (1900..3000).contains(&date.year()))
-        };
-        let runs = partition.split(|character: char| !character.is_ascii_digit() && character != '-');
-        runs.map(|run| run.trim_start_matches('-')).find_map(date)
+        find_date(partition).map(|(date, _)| date)
     }
+
+    /// Returns what a partition's name has beside its date, or `None` if it has no date.
+    pub fn without_date(partition: &str) -> Option<String> {
+        find_date(partition).map(|(_, written)| partition.replacen(written, "", 1))
+    }
+}
+
+fn find_date(partition: &str) -> Option<(NaiveDate, &str)> {
+    let runs = partition.split(|character: char| !character.is_ascii_digit() && character != '-');
+    runs.map(|run| run.trim_start_matches('-')).find_map(|digits| {
+        let by = |length, pattern| {
+            let written = digits.get(..length)?;
+            Some((NaiveDate::parse_from_str(written, pattern).ok()?, written))
+        };
+        by(10, "%Y-%m-%d").or_else(|| by(8, "%Y%m%d")).filter(|(date, _)| (1900..3000).contains(&date.year()))
+    })
 }
 
 pub fn read_date(text: &str, field: &Field) -> Option<NaiveDate> {

@@ -1,9 +1,11 @@
 //! One table of a contract. A batch is validated against one dataset.
 
+use chrono::{DateTime, NaiveDate, Utc};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::calendar::Calendar;
 use super::values::path;
 use super::{Check, Coercion, Direction, Lax, Origin, ReadOptions, Rule, SchemaRule, Thresholds};
 
@@ -191,5 +193,28 @@ impl Storage {
             technology: catalog["technology"].as_str(),
             table: catalog["table"].as_str().map(|table| [namespace, vec![table]].concat().join(".")),
         })
+    }
+}
+
+impl Dataset {
+    /// Returns the date in a partition's name. The error says that the name does not fit `sla.partition`.
+    pub fn partition_date(&self, partition: &str) -> Result<Option<NaiveDate>, String> {
+        let by_pattern = self.sla.as_ref().map(|sla| sla.partition_date(partition)).transpose()?;
+        Ok(by_pattern.flatten().or_else(|| Calendar::date_in(partition)))
+    }
+
+    /// Returns the time zone of the feed's windows, if it has any.
+    pub fn schedule_zone(&self) -> Option<super::Tz> {
+        self.sla.as_ref().filter(|sla| sla.is_scheduled()).map(|sla| sla.calendar.zone)
+    }
+
+    pub fn calendar(&self) -> Calendar {
+        self.sla.as_ref().map(|sla| sla.calendar.clone()).unwrap_or_default()
+    }
+
+    /// Returns the moment as of which a backfill is validated: the partition's deadline, or else the end of its day.
+    pub fn backfill_time(&self, partition: &str) -> Option<DateTime<Utc>> {
+        let date = self.partition_date(partition).ok()??;
+        self.sla.as_ref().and_then(|sla| sla.deadline_of(partition, date)).or_else(|| self.calendar().end_of(date))
     }
 }

@@ -59,7 +59,8 @@ pub fn sql(checks: &[Check], dataset: &Dataset, is_strict: bool, diagnostics: &D
     let with_declared_types = |names: &[String], find_problem: &dyn Fn(bind::Input) -> Option<SqlProblem>| {
         let type_of = |name| only_type(&declared, name).map_or(Type::Undeclared, Type::of_column);
         let columns: Vec<_> = names.iter().map(|name| (name.as_str(), type_of(name))).collect();
-        find_problem(bind::Input { columns: &columns, as_of: chrono::DateTime::UNIX_EPOCH })
+        let times = bind::Times { as_of: Default::default(), partition_date: Some(Default::default()) };
+        find_problem(bind::Input { columns: &columns, times })
     };
     for check in checks.iter().filter(|check| check.active) {
         let condition_problems = check

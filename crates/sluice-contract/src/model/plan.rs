@@ -7,6 +7,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::gate::{RowPolicy, Switches};
+use super::rules::stateful::{LikeHistory, ReferenceName, Restatement, ValueChange};
 use super::{Aggregate, Check, Contract, Dataset, FilterError, Measure, Origin, Rule, TagFilter};
 
 /// How much of a contract a run applies.
@@ -92,14 +93,22 @@ impl Plan {
     }
 
     /// The reference tables that the plan's foreign keys need, without duplicates.
-    pub fn references(&self) -> indexmap::IndexSet<&super::rules::stateful::ReferenceName> {
+    pub fn references(&self) -> indexmap::IndexSet<&ReferenceName> {
         self.rules()
             .filter_map(|rule| if let Rule::ForeignKey(key) = rule { key.reference.as_ref() } else { None })
             .collect()
     }
 
-    pub fn restatements(&self) -> impl Iterator<Item = &super::rules::stateful::Restatement> {
+    pub fn restatements(&self) -> impl Iterator<Item = &Restatement> {
         self.rules().filter_map(|rule| if let Rule::Restatement(rule) = rule { Some(&**rule) } else { None })
+    }
+
+    pub fn value_changes(&self) -> impl Iterator<Item = &ValueChange> {
+        self.rules().filter_map(|rule| if let Rule::Change(rule) = rule { Some(&**rule) } else { None })
+    }
+
+    pub fn like_history_rules(&self) -> impl Iterator<Item = &LikeHistory> {
+        self.rules().filter_map(Rule::as_like_history)
     }
 
     pub fn filtered_out(&self) -> impl Iterator<Item = &Check> {

@@ -1,5 +1,6 @@
 //! When a feed's batches are due, and how many rows they should contain.
 
+use chrono::format::{ParseErrorKind, Parsed, StrftimeItems, parse_and_remainder};
 use chrono::{DateTime, NaiveDate, NaiveTime, TimeDelta, TimeZone, Utc};
 
 use super::calendar::Calendar;
@@ -44,11 +45,12 @@ impl Window {
     /// Whether a batch for `partition` counts for this window. A prefix is enough: `2026-03-31/eu` counts for
     /// `2026-03-31`.
     pub fn takes(&self, partition: &str) -> bool {
-        let starts_with_digit = |rest: &str| rest.starts_with(|next: char| next.is_ascii_digit());
-        self.partition
-            .as_ref()
-            .is_none_or(|own| partition.strip_prefix(own).is_some_and(|rest| !starts_with_digit(rest)))
+        self.partition.as_ref().is_none_or(|own| is_within(partition, own))
     }
+}
+
+pub(crate) fn is_within(partition: &str, prefix: &str) -> bool {
+    partition.strip_prefix(prefix).is_some_and(|rest| !rest.starts_with(|next: char| next.is_ascii_digit()))
 }
 
 impl Sla {
@@ -107,6 +109,41 @@ impl Sla {
     /// Whether the SLA has due times. Without any, it only defines a calendar.
     pub fn is_scheduled(&self) -> bool {
         !self.due.is_empty()
+    }
+
+    /// Returns the date that a partition's name has by the pattern, which for a month or a week is its first day. The
+    /// error says that the name does not fit the pattern.
+    pub fn partition_date(&self, partition: &str) -> Result<Option<NaiveDate>, String> {
+        let Some(pattern) = &self.partition else { return Ok(None) };
+        let misfit = || format!("does not fit the pattern {pattern:?} of the contract's `sla.partition`");
+        let mut parsed = Parsed::new();
+        let rest = parse_and_remainder(&mut parsed, partition, StrftimeItems::new(pattern)).map_err(|_| misfit())?;
+        let with = |fill: fn(&mut Parsed) -> chrono::ParseResult<()>| {
+            let mut filled = parsed.clone();
+            fill(&mut filled).ok().and_then(|()| filled.to_naive_date().ok())
+        };
+        let date = match parsed.to_naive_date() {
+            Err(error) if error.kind() == ParseErrorKind::NotEnough => {
+                with(|month| month.set_day(1)).or_else(|| with(|week| week.set_weekday(chrono::Weekday::Mon)))
+            }
+            date => Some(date.map_err(|_| misfit())?),
+        };
+        // The parser also takes `2026-3-1`, which no window would.
+        let hour = parsed.hour_div_12().unwrap_or(0) * 12 + parsed.hour_mod_12().unwrap_or(0);
+        let moment =
+            date.and_then(|date| date.and_hms_opt(hour, parsed.minute().unwrap_or(0), parsed.second().unwrap_or(0)));
+        let canonical = moment.and_then(|moment| format_partition(pattern, &moment));
+        let prefix = canonical.as_deref().unwrap_or(&partition[..partition.len() - rest.len()]);
+        if is_within(partition, prefix) { Ok(date) } else { Err(misfit()) }
+    }
+
+    /// Returns the last deadline for a partition of this `date`, if it has any.
+    pub fn deadline_of(&self, partition: &str, date: NaiveDate) -> Option<DateTime<Utc>> {
+        // A lag counts business days, of which a week may have only one.
+        let days = if self.partition.is_some() { 7 * self.lag + 100 } else { 1 };
+        let due_times = date.iter_days().take(days).flat_map(|day| self.due_times_on(day));
+        let own = due_times.filter(|(_, due)| due.as_ref().is_none_or(|due| is_within(partition, due)));
+        own.last().map(|(due, _)| due + self.grace)
     }
 
     /// Each moment at which a batch is due on `day`, with its partition.

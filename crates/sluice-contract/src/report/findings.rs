@@ -130,7 +130,7 @@ pub struct Sample {
     /// The line on which the row starts in a text file, or its row in a sheet or in a table's data file.
     #[schema(example = 18)]
     pub line: Option<u64>,
-    /// The cells as they were sent, by column.
+    /// The cells as they were sent, by column. A check against earlier values adds the one under `COLUMN (before)`.
     #[schema(example = json!({"price": "-5"}))]
     pub values: IndexMap<String, Option<String>>,
     /// Why the cell or row could not be read.
@@ -172,7 +172,7 @@ pub struct ReadErrors {
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 pub struct Notice {
-    /// The `read` option that would pin this reading; or `resent`, `left_out`, `type` or `engine`.
+    /// The `read` option that would pin this reading; or `like_history`, `resent`, `left_out`, `type` or `engine`.
     #[schema(example = "delimiter")]
     pub kind: String,
     pub column: Option<String>,

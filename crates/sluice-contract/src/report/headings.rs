@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 
 use super::{Findings, MASK, ReadErrors};
 use crate::model::Plan;
+use crate::model::rules::stateful::LikeHistory;
 use crate::model::values::path;
 
 /// Pairs of an old name and its replacement.
@@ -75,7 +76,12 @@ impl Findings {
                 (errors.id, errors.column) = (ReadErrors::id_of(Some(new)), Some((*new).to_owned()));
             }
         }
-        self.notices.iter_mut().flat_map(|notice| &mut notice.column).for_each(|name| names.rename(name));
+        for notice in &mut self.notices {
+            notice.column.iter_mut().for_each(|name| names.rename(name));
+            if notice.kind == LikeHistory::METHOD {
+                names.rename_quoted(&mut notice.message);
+            }
+        }
         self.scores.iter_mut().for_each(|scores| names.rename_keys(&mut scores.columns));
         names.rename_keys(&mut self.read.columns);
         self.samples_mut().flatten().for_each(|sample| names.rename_keys(&mut sample.values));

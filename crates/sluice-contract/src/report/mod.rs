@@ -15,11 +15,12 @@ pub mod window;
 
 use std::fmt;
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, NaiveDate, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
+use crate::model::calendar::Calendar;
 use crate::model::gate::RowPolicy;
 use crate::model::{Dialect, Direction, OnViolation, Plan, Scope, TagFilter};
 
@@ -42,7 +43,7 @@ pub struct Report {
     /// How its `companions` stand.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub beside: Vec<Summary>,
-    /// On a held delivery, oldest first.
+    /// On a delivery that was held or recalled, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub decisions: Vec<partition::Decision>,
     /// When its samples and other cell values were erased.
@@ -104,6 +105,9 @@ pub struct Summary {
     /// Whether `as_of` lies more than a minute before the submission.
     #[schema(example = false)]
     pub backdated: bool,
+    /// Whether the batch was validated as of its partition's deadline, against the partitions before it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub backfill: bool,
     /// The ways in which the run was laxer than its contract. With any, it clears no partition.
     #[schema(example = json!([]))]
     pub weakened: Vec<String>,
@@ -182,6 +186,9 @@ pub struct BatchInfo {
     pub via: Via,
     #[schema(example = "2026-03-31")]
     pub partition: Option<String>,
+    /// The date in the partition's name, if it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partition_date: Option<NaiveDate>,
     /// Present if the batch is a Delta or Iceberg table.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub table: Option<TableInfo>,
@@ -189,6 +196,13 @@ pub struct BatchInfo {
     #[serde(default, rename = "where", skip_serializing_if = "Option::is_none")]
     #[schema(example = "day = '2026-03-31'")]
     pub condition: Option<String>,
+}
+
+impl BatchInfo {
+    /// Returns the partition's date. Reports of stored format 1 have only its name.
+    pub fn date(&self) -> Option<NaiveDate> {
+        self.partition_date.or_else(|| Calendar::date_in(self.partition.as_deref()?))
+    }
 }
 
 /// The version of a table that was validated.
@@ -323,6 +337,7 @@ impl Summary {
             thresholds: plan.scope.thresholds,
             stream: stream::StreamWindow::of(plan),
             backdated: as_of_ordering.is_lt(),
+            backfill: false,
             weakened: plan.relaxations(as_of_ordering),
             waivers: Vec::new(),
             pinned: None,
@@ -335,6 +350,14 @@ impl Summary {
             finished_at: None,
             engine_version: ENGINE_VERSION.to_owned(),
         }
+    }
+
+    /// Makes the run a backfill. Its `as_of` is then not the caller's choice, and so weakens nothing.
+    pub fn into_backfill(self, plan: &Plan) -> Self {
+        let deadline = self.batch.partition.as_deref().and_then(|partition| plan.dataset.backfill_time(partition));
+        let as_of = deadline.map_or(self.submitted_at, |deadline| deadline.min(self.submitted_at));
+        let backdated = Plan::as_of_ordering(as_of, self.submitted_at).is_lt();
+        Self { backfill: true, as_of, backdated, weakened: plan.relaxations(std::cmp::Ordering::Equal), ..self }
     }
 
     /// Returns the scope from which the same plan can be built again.

@@ -42,6 +42,9 @@ pub struct Delivery {
     pub reasons: Vec<String>,
     /// The ways in which its run was laxer than its contract.
     pub weakened: Vec<String>,
+    /// Whether it was validated as of its partition's deadline.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub backfill: bool,
     pub submitted_at: DateTime<Utc>,
     pub finished_at: DateTime<Utc>,
     /// Oldest first.
@@ -54,9 +57,11 @@ pub struct Delivery {
 pub enum Action {
     Release,
     Reject,
+    /// Takes back a delivery that was accepted.
+    Recall,
 }
 
-/// Someone's word on a held batch. It never changes the verdict.
+/// Someone's word on a batch that is held or was accepted. It never changes the verdict.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Decision {
     pub validation: Uuid,
@@ -65,7 +70,7 @@ pub struct Decision {
     pub reason: String,
     /// Whether the data was right, and the check wrong.
     pub false_alarm: bool,
-    /// False for a first release that still needs its second approver.
+    /// False for a first release or recall that still needs its second approver.
     #[schema(example = true)]
     pub effective: bool,
     #[schema(example = "admin")]
@@ -130,6 +135,7 @@ impl Delivery {
             rows: summary.rows,
             reasons: summary.reasons.clone(),
             weakened: summary.weakened.clone(),
+            backfill: summary.backfill,
             submitted_at: summary.submitted_at,
             finished_at: summary.finished_at?,
             decisions: Vec::new(),
@@ -147,24 +153,30 @@ impl Delivery {
         self.verdict.is_none_or(|verdict| verdict >= Verdict::Failed)
     }
 
-    /// Returns the decision that took effect, if there is one.
+    /// Returns the last decision that took effect, if there is one.
     pub fn decision(&self) -> Option<&Decision> {
-        self.decisions.iter().find(|decision| decision.effective)
+        self.decisions.iter().rfind(|decision| decision.effective)
+    }
+
+    fn last_action(&self) -> Option<Action> {
+        self.decision().map(|decision| decision.action)
     }
 
     pub fn is_accepted(&self) -> bool {
-        self.passed_in_full() || self.decision().is_some_and(|decision| decision.action == Action::Release)
+        self.last_action().map_or(self.passed_in_full(), |action| action == Action::Release)
     }
 
-    fn is_rejected(&self) -> bool {
-        self.decision().is_some_and(|decision| decision.action == Action::Reject)
+    /// Whether its partition stays held if no accepted delivery comes before it.
+    fn is_withdrawn(&self) -> bool {
+        self.last_action()
+            .is_some_and(|action| action == Action::Recall || action == Action::Reject && self.is_failed())
     }
 
-    /// Returns the status that the delivery gives its partition, or `None` if it was rejected or passed only a weakened
-    /// run.
+    /// Returns the status that the delivery gives its partition, or `None` if it was rejected or recalled, or passed only a
+    /// weakened run.
     fn effect(&self) -> Option<PartitionStatus> {
         match (self.decision(), self.verdict) {
-            _ if self.is_rejected() => None,
+            (Some(decision), _) if decision.action != Action::Release => None,
             (Some(release), _) => {
                 Some(if release.false_alarm { PartitionStatus::Clear } else { PartitionStatus::Degraded })
             }
@@ -181,16 +193,12 @@ impl Partition {
     pub fn of(key: PartitionKey, mut deliveries: Vec<Delivery>) -> Self {
         const LISTED: usize = 100;
         let mut found = None;
-        let mut rejected = None;
+        let mut withdrawn = None;
         for delivery in &deliveries {
             match delivery.effect() {
-                None => {
-                    rejected =
-                        rejected.or(Some(delivery).filter(|delivery| delivery.is_rejected() && delivery.is_failed()))
-                }
-                // A rejection restores the last accepted batch, but not a hold that the rejected delivery had
-                // superseded.
-                Some(PartitionStatus::Held) if rejected.is_some() => {}
+                None => withdrawn = withdrawn.or(Some(delivery).filter(|delivery| delivery.is_withdrawn())),
+                // A rejection or recall restores the last accepted batch, but not a hold that had been superseded.
+                Some(PartitionStatus::Held) if withdrawn.is_some() => {}
                 Some(status) => {
                     found = Some((status, delivery));
                     break;
@@ -198,7 +206,7 @@ impl Partition {
             }
         }
         let (status, batch) = found
-            .or(rejected.map(|delivery| (PartitionStatus::Held, delivery)))
+            .or(withdrawn.map(|delivery| (PartitionStatus::Held, delivery)))
             .map(|(status, delivery)| (status, delivery.clone()))
             .unzip();
         deliveries.truncate(LISTED);
@@ -248,7 +256,15 @@ impl Partition {
             .batch
             .as_ref()
             .is_some_and(|batch| (batch.submitted_at, batch.validation) > (delivery.submitted_at, delivery.validation));
+        let approvers: Vec<_> = delivery.decisions.iter().filter(|first| first.action == action).collect();
+        let approve = || match approvers.iter().any(|first| first.decided_by == caller) {
+            true => Err("its second approver must be someone else"),
+            false => Ok(!needs_second || !approvers.is_empty()),
+        };
         match action {
+            Action::Recall if delivery.is_accepted() => approve(),
+            _ if delivery.last_action() == Some(Action::Recall) => Err("it has been recalled already"),
+            Action::Recall => Err("it was not accepted, so there is nothing to recall"),
             _ if delivery.decision().is_some() => Err("it has been decided on already"),
             _ if delivery.passed_in_full() => Err("it was accepted, and is not held"),
             _ if is_superseded || delivery.is_failed() && self.open_hold() != Some(delivery.validation) => {
@@ -261,10 +277,7 @@ impl Partition {
             {
                 Err("it could not be fetched, so there is nothing to release")
             }
-            Action::Release if delivery.decisions.iter().any(|first| first.decided_by == caller) => {
-                Err("its second approver must be someone else")
-            }
-            Action::Release => Ok(!needs_second || !delivery.decisions.is_empty()),
+            Action::Release => approve(),
         }
     }
 }

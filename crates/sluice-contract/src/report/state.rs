@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
+use crate::history::profile::Profile;
+use crate::model::Tz;
 use crate::model::rules::stateful::ReferenceName;
 
 /// The deliveries of one contract, dataset and major line.
@@ -28,13 +30,20 @@ pub struct Pinned {
     /// The feed's history is its first so many accepted deliveries. Null without a server.
     #[schema(example = 19)]
     pub history: Option<u64>,
-    /// The last of those.
+    /// How many of the contract's deliveries had been recalled. Those were no longer part of the history.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub recalls: u64,
+    /// The last one that was accepted.
     pub last_accepted: Option<Uuid>,
     /// What it has from earlier major versions, newest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub inherited: Vec<InheritedHistory>,
     /// Those that were found.
     pub references: Vec<PinnedReference>,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 /// The first so many accepted deliveries of an earlier major version.
@@ -95,12 +104,18 @@ pub type FormatProfile = BTreeMap<String, String>;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct HistoryEntry {
     pub format_profile: FormatProfile,
+    /// A run on Spark has none.
+    pub profile: Option<Profile>,
+    /// Whether a check read the history or a reference, so that a recall may invalidate the verdict.
+    pub needs_prior_state: bool,
     /// The rows that were dropped, as a serialized roaring bitmap.
     pub dropped: Option<Vec<u8>>,
     pub marks: Vec<Mark>,
     pub deltas: Vec<StateDelta>,
     /// Whether the verdict becomes invalid if another delivery is accepted first.
     pub depends_on_history: bool,
+    /// The time zone of the feed's windows, if it has any.
+    pub schedule_zone: Option<Tz>,
 }
 
 /// The outcome of one check in a delivery, with all its segments combined.
@@ -113,7 +128,7 @@ pub struct Mark {
     pub stops: bool,
 }
 
-/// The values that one restatement check adds to its value history.
+/// The values that one check adds to its value history.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct StateDelta {
     /// The name of the value history.
@@ -125,4 +140,6 @@ pub struct StateDelta {
     /// The position in the history of the latest delivery whose final value the batch changes without declaring a
     /// restatement. An inherited delivery's position is 0.
     pub contradicts: Option<u64>,
+    /// Whether the file has every key of the batch and is read on its own, as for `col_vals_change`.
+    pub is_snapshot: bool,
 }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::headings::Renaming;
 use super::{CheckResult, Findings, MASK, Report, Sample, Segment, Status};
+use crate::model::rules::stateful::LikeHistory;
 
 /// The text that replaces the reason of a failed check whose metric is withheld.
 pub const WITHHELD_FIGURE_REASON: &str = "its figure is beyond the limit";
@@ -19,6 +20,9 @@ pub struct CellValues {
     /// Each placeholder, with the heading that it stands for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     headings: Renaming,
+    /// The messages of the `like_history` notices, each with the notice's index.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    notices: Vec<(usize, String)>,
 }
 
 /// The fields of a check result that may reveal a cell value.
@@ -65,7 +69,10 @@ impl CheckValues {
 
 impl CellValues {
     pub fn is_empty(&self) -> bool {
-        self.told.is_empty() && self.headings.is_empty() && self.samples.iter().all(Vec::is_empty)
+        self.told.is_empty()
+            && self.notices.is_empty()
+            && self.headings.is_empty()
+            && self.samples.iter().all(Vec::is_empty)
     }
 
     /// Returns every text that may contain a cell value.
@@ -78,6 +85,7 @@ impl CellValues {
             .chain(of_checks)
             .flatten()
             .chain(self.headings.iter().map(|(_, heading)| heading))
+            .chain(self.notices.iter().map(|(_, message)| message))
             .map(String::as_str)
     }
 }
@@ -92,13 +100,20 @@ impl Findings {
             Some((index, told))
         };
         let told = self.checks.iter_mut().enumerate().filter_map(take).collect();
-        CellValues { told, headings, samples: self.samples_mut().map(std::mem::take).collect() }
+        let of_history = self.notices.iter_mut().enumerate().filter(|(_, notice)| notice.kind == LikeHistory::METHOD);
+        let withheld = || "a figure is outside its usual range".to_owned();
+        let notices =
+            of_history.map(|(index, notice)| (index, std::mem::replace(&mut notice.message, withheld()))).collect();
+        CellValues { told, headings, notices, samples: self.samples_mut().map(std::mem::take).collect() }
     }
 
-    pub fn put_values(&mut self, CellValues { samples, told, headings }: CellValues) {
+    pub fn put_values(&mut self, CellValues { samples, told, headings, notices }: CellValues) {
         self.samples_mut().zip(samples).for_each(|(slot, samples)| *slot = samples);
         for (index, mut told) in told {
             self.checks.get_mut(index).into_iter().for_each(|check| told.swap_with(check));
+        }
+        for (index, message) in notices {
+            self.notices.get_mut(index).into_iter().for_each(|notice| notice.message.clone_from(&message));
         }
         self.rename_columns(&headings);
     }

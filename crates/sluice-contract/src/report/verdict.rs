@@ -122,11 +122,9 @@ impl ValidationResult {
         for (check, result) in
             sources.iter().zip(&findings.checks).filter(|(_, result)| result.status != Status::Skipped && !result.local)
         {
-            let columns = check
-                .rule
-                .column()
-                .or(check.column())
-                .filter(|_| matches!(check.rule, Rule::Restatement(_)) || check.rule.named_columns().is_empty());
+            let columns = check.rule.column().or(check.column()).filter(|_| {
+                matches!(check.rule, Rule::Restatement(_) | Rule::Change(_)) || check.rule.named_columns().is_empty()
+            });
             let columns = columns.map_or_else(|| check.rule.named_columns(), |column| vec![column]);
             add(check.id.clone(), columns, result.status != Status::Passed, check_objection(check, result, is_lenient));
         }

@@ -8,8 +8,9 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::partition::Delivery;
+use crate::model::Tz;
 use crate::model::calendar::Calendar;
-use crate::model::sla::Window;
+use crate::model::sla::{Window, is_within};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -36,7 +37,8 @@ pub struct WindowRecord {
     pub partition: Option<String>,
     /// Those that came in time, newest first; at most 100.
     pub deliveries: Vec<Uuid>,
-    /// Those that came in this window's time and belong to an earlier window, which they missed; at most 100.
+    /// Those that came in this window's time and belong to an earlier window, which they missed; at most 100. In
+    /// the alert `window.late`, it is the delivery that came late for this window.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub late: Vec<Uuid>,
     /// Of the accepted ones; a partition counts once.
@@ -73,6 +75,37 @@ impl WindowRecord {
         let deliveries = arrived.iter().take(100).map(|(_, delivery)| delivery.validation).collect();
         late.truncate(100);
         Self { dataset, version, status, due, deadline, partition, deliveries, late, rows, min_rows, noticed_at }
+    }
+}
+
+/// An accepted delivery, which may belong to a window that was missed.
+pub struct Arrival {
+    pub validation: Uuid,
+    pub partition: String,
+    pub submitted_at: DateTime<Utc>,
+}
+
+/// A window that was missed, and whose batch has not come since.
+pub struct MissedWindow {
+    pub record: WindowRecord,
+    /// Whether every window since was missed too.
+    pub is_in_last_gap: bool,
+}
+
+impl Arrival {
+    /// Returns the window that the delivery is late for. `missed` is newest first.
+    pub fn missed_window<'w>(&self, missed: &'w [MissedWindow], zone: Tz) -> Option<&'w WindowRecord> {
+        let (date, passed) =
+            (Calendar::date_in(&self.partition), missed.iter().filter(|it| it.record.deadline < self.submitted_at));
+        let day_of = |window: &MissedWindow| window.record.due.with_timezone(&zone).date_naive();
+        let is_its_own = |window: &&MissedWindow| match &window.record.partition {
+            Some(expected) => is_within(&self.partition, expected),
+            None => date == Some(day_of(window)),
+        };
+        let is_owed = |window: &&MissedWindow| {
+            window.record.partition.is_none() && window.is_in_last_gap && date.is_none_or(|date| date <= day_of(window))
+        };
+        passed.clone().find(is_its_own).or_else(|| passed.clone().rfind(is_owed)).map(|window| &window.record)
     }
 }
 

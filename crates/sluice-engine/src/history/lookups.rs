@@ -8,12 +8,12 @@ use std::time::SystemTime;
 
 use roaring::RoaringTreemap;
 use sha2::{Digest, Sha256};
-use sluice_contract::model::rules::stateful::{ForeignKey, ReferenceName, Restatement};
+use sluice_contract::model::rules::stateful::{ForeignKey, ReferenceName, Restatement, ValueChange};
 use sluice_contract::model::{ColumnType, Plan, Rule};
 use sluice_contract::report::ENGINE_VERSION;
 
 use super::key_table::{self, Entry, KeyTable, TableWriter};
-use super::prior_state::{NO_HISTORY, ReferenceTable};
+use super::prior_state::{EarlierDay, Location, NO_HISTORY, ReferenceTable};
 use crate::columns::Columns;
 use crate::input::{Batch, Contents, Layout, Part, Presence, Reader, Request, Stop};
 use crate::kernel::Sorter;
@@ -30,6 +30,7 @@ pub struct RunInputs<'a> {
     settings: &'a Settings,
     references: HashMap<String, Tables>,
     history_tables: HashMap<String, Tables>,
+    earlier_days: HashMap<String, Arc<[EarlierDay<KeyTable>]>>,
 }
 
 impl std::ops::Deref for RunInputs<'_> {
@@ -44,9 +45,14 @@ fn name_of(key: &ForeignKey) -> String {
     format!("{:?}", (&key.columns, &key.reference, &key.targets))
 }
 
+fn open_day(day: &EarlierDay<Location>) -> io::Result<EarlierDay<KeyTable>> {
+    let open_all = |files: &Vec<Location>| files.iter().map(|file| KeyTable::open(&file.0)).collect();
+    Ok(EarlierDay { is_own: day.is_own, partitions: day.partitions.iter().map(open_all).collect::<io::Result<_>>()? })
+}
+
 impl<'a> RunInputs<'a> {
     pub fn without_tables(settings: &'a Settings) -> Self {
-        Self { settings, references: HashMap::new(), history_tables: HashMap::new() }
+        Self { settings, references: HashMap::new(), history_tables: HashMap::new(), earlier_days: HashMap::new() }
     }
 
     pub fn open(
@@ -72,6 +78,10 @@ impl<'a> RunInputs<'a> {
                     let tables = files.map(|file| KeyTable::open(&file.0)).collect::<io::Result<_>>()?;
                     inputs.history_tables.insert(rule.memory(), Ok(tables));
                 }
+                (Rule::Change(rule), Some(feed)) => {
+                    let days = feed.earlier_days.get(&rule.memory()).into_iter().flatten();
+                    inputs.earlier_days.insert(rule.memory(), days.map(open_day).collect::<io::Result<_>>()?);
+                }
                 _ => {}
             }
         }
@@ -80,6 +90,10 @@ impl<'a> RunInputs<'a> {
 
     pub fn index_for(&self, key: &ForeignKey) -> Tables {
         self.references.get(&name_of(key)).cloned().unwrap_or_else(|| Err("the reference was not opened".to_owned()))
+    }
+
+    pub fn earlier_days_for(&self, rule: &ValueChange) -> Result<Arc<[EarlierDay<KeyTable>]>, String> {
+        self.earlier_days.get(&rule.memory()).cloned().ok_or_else(|| NO_HISTORY.to_owned())
     }
 
     pub fn history_tables_for(&self, rule: &Restatement) -> Tables {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
+use sluice_contract::history::profile::ProfiledDelivery;
 use sluice_contract::model::ReadOptions;
 use sluice_contract::model::rules::stateful::ReferenceName;
 use sluice_contract::report::state::FormatProfile;
@@ -48,6 +49,10 @@ pub struct FeedState {
     pub length: u64,
     /// The current accepted delivery of each other partition, newest first.
     pub recent: Vec<Accepted>,
+    /// The profiles of the deliveries that stand for the earlier partitions, newest first.
+    pub profiles: Vec<ProfiledDelivery>,
+    /// For each `col_vals_change` check's id of stored values, the partitions before this one, newest first.
+    pub earlier_days: HashMap<String, Vec<EarlierDay<Location>>>,
     /// Another partition for which exactly the same bytes were delivered.
     pub same_bytes: Option<String>,
     /// The format profile of the last accepted delivery.
@@ -65,4 +70,13 @@ pub struct Accepted {
     pub partition: String,
     pub submitted_at: DateTime<Utc>,
     pub rows: u64,
+}
+
+/// The partitions of one date, or one partition that has no date.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct EarlierDay<T> {
+    /// Whether this is the date of the batch's own partition.
+    pub is_own: bool,
+    /// The tables of each partition, newest first. It has none if its values were not stored, or were erased.
+    pub partitions: Vec<Vec<T>>,
 }

@@ -19,6 +19,8 @@ impl<'a> Observation<'a> {
     pub const FINAL: u8 = 1;
     /// The flag for a value whose row declares that it is a restatement.
     pub const DECLARED: u8 = 2;
+    /// A flag that is never stored. [`Self::latest`] sets it if two deliveries have stored the value.
+    pub const REPEATED: u8 = 4;
 
     pub fn read(payload: &'a [u8]) -> Option<Self> {
         let (position, [flags, value @ ..]) = payload.split_first_chunk()? else { return None };
@@ -40,7 +42,17 @@ impl<'a> Observation<'a> {
     /// and it is final if either says so.
     pub fn latest(tables: &'a [KeyTable], hash: u64, key: &[u8]) -> Option<Self> {
         let observations = tables.iter().flat_map(|table| table.payloads(hash, key)).filter_map(Self::read);
-        observations.reduce(|earlier, later| Self { flags: later.flags | earlier.flags & Self::FINAL, ..later })
+        observations.reduce(|earlier, later| match later.repeats(earlier) {
+            true => Self {
+                flags: earlier.flags | (u8::from(later.position != earlier.position) * Self::REPEATED),
+                ..earlier
+            },
+            false => Self { flags: later.flags | earlier.flags & Self::FINAL, ..later },
+        })
+    }
+
+    fn repeats(&self, earlier: Self) -> bool {
+        self.value == earlier.value && (earlier.is_final() || !self.is_final())
     }
 }
 
@@ -86,7 +98,8 @@ pub fn known_values_of(files: &[PathBuf], key: &[String]) -> io::Result<Vec<Know
         }));
     }
     values.dedup_by(|later, earlier| {
-        let is_duplicate = (later.place, &later.value) == (earlier.place, &earlier.value);
+        let is_duplicate =
+            later.value == earlier.value && (later.place == earlier.place || earlier.is_final || !later.is_final);
         earlier.is_final |= is_duplicate && later.is_final;
         is_duplicate
     });

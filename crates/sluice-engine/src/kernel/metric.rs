@@ -65,7 +65,7 @@ impl<'a> MetricKernel<'a> {
                 MetricSource::Summary(SummaryKernel::bind(summary, read[0], columns.kind(read[0])))
             }
             Measure::Query(query) => {
-                MetricSource::Query(QueryKernel::bind(query, read, columns, inputs.as_of, inputs.limits.query_bytes)?)
+                MetricSource::Query(QueryKernel::bind(query, read, columns, inputs.times(), inputs.limits.query_bytes)?)
             }
             Measure::Score(score) => MetricSource::Score(ScoreKernel::bind(score, read, columns, inputs)?),
         };

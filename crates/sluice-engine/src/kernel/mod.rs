@@ -5,12 +5,14 @@ mod accumulator;
 mod aggregate;
 mod automaton;
 mod cell;
+mod change;
 mod compare;
 mod distinct;
 mod document;
 mod duplicate_filter;
 mod exact_sum;
 mod foreign_key;
+mod keyed_rows;
 mod metric;
 mod order;
 mod query;
@@ -19,6 +21,8 @@ mod score;
 mod sorter;
 mod summary;
 mod text;
+
+use std::collections::BTreeMap;
 
 use polars::prelude::PolarsResult;
 use polars_arrow::bitmap::Bitmap;
@@ -58,6 +62,7 @@ pub enum Kernel<'a> {
     Order(order::OrderKernel),
     ForeignKey(foreign_key::ForeignKeyKernel),
     Restatement(Box<restatement::RestatementKernel>),
+    Change(Box<change::ChangeKernel>),
     Aggregate(aggregate::AggregateKernel<'a>),
     /// A check that is decided without reading any row. It holds the failure message if the check failed.
     Decided(Option<String>),
@@ -79,6 +84,7 @@ pub enum State {
     Distinct(distinct::KeyStore),
     Order(order::OrderState),
     Restatement(Box<restatement::RestatementState>),
+    Change(Box<change::ChangeState>),
     Accumulator(Box<accumulator::BatchAccumulator>),
     Query(Box<query::QueryState>),
     Score(score::Counts),
@@ -93,7 +99,7 @@ impl<'a> Kernel<'a> {
         Ok(match rule {
             Rule::Cell { test, nulls, .. } => Self::Cell(cell::CellKernel::bind(read, test, *nulls, columns)?.into()),
             Rule::Conditions { all, nulls_pass } => {
-                let all = all.iter().map(|condition| Condition::bind(condition, columns, inputs.as_of));
+                let all = all.iter().map(|condition| Condition::bind(condition, columns, inputs.times()));
                 Self::Conditions { all: all.collect::<Result<_, _>>()?, nulls_pass: *nulls_pass }
             }
             Rule::Complete(_) => Self::Complete(read.to_vec()),
@@ -122,6 +128,7 @@ impl<'a> Kernel<'a> {
             Rule::Restatement(rule) => {
                 Self::Restatement(restatement::RestatementKernel::bind(rule, read, columns, inputs)?.into())
             }
+            Rule::Change(rule) => Self::Change(change::ChangeKernel::bind(rule, read, columns, inputs)?.into()),
             // These are decided once all other checks are done.
             Rule::Target(_) | Rule::Feed(_) | Rule::File(_) => Self::Decided(None),
             Rule::Unrunnable { reason, .. } => return Err(reason.clone()),
@@ -133,7 +140,7 @@ impl<'a> Kernel<'a> {
         match self {
             Self::Order(order) => order.sorts(),
             Self::Metric(metric) => metric.stores_keys(),
-            other => matches!(other, Self::Distinct { .. } | Self::Restatement(_)),
+            other => matches!(other, Self::Distinct { .. } | Self::Restatement(_) | Self::Change(_)),
         }
     }
 
@@ -161,6 +168,7 @@ impl<'a> Kernel<'a> {
             Self::Distinct { .. } => State::Distinct(distinct::KeyStore::new(budget.clone())),
             Self::Order(order) => State::Order(order.start(budget)),
             Self::Restatement(kernel) => State::Restatement(kernel.start(budget).into()),
+            Self::Change(kernel) => State::Change(kernel.start(budget).into()),
             Self::Aggregate(_) => State::Accumulator(Box::default()),
             _ => State::Nothing,
         }
@@ -194,6 +202,7 @@ impl<'a> Kernel<'a> {
             Self::Aggregate(kernel) => PartialResult::Accumulator(kernel.accumulate(frame, rows)?),
             Self::ForeignKey(kernel) => failing(kernel.passing(frame)?),
             Self::Restatement(kernel) => PartialResult::Records(kernel.records(frame, rows)?),
+            Self::Change(kernel) => PartialResult::Records(kernel.columns.records(frame, rows, |_| 0)?),
             Self::Decided(_) => PartialResult::Nothing,
         })
     }
@@ -203,6 +212,9 @@ impl<'a> Kernel<'a> {
     pub fn table_outcome(&self, state: &State, (rows, failed): (u64, u64), is_sensitive: bool) -> Option<Outcome> {
         match (self, state) {
             (Self::Metric(metric), _) => Some(metric.outcome(state, (rows, failed), is_sensitive)),
+            (Self::Change(kernel), _) if !kernel.has_earlier_values() => {
+                Some(Outcome::Skipped("no values of a partition before this one are stored".to_owned()))
+            }
             (Self::Decided(failure), _) => Some(Outcome::of_table(failure.clone())),
             (Self::Aggregate(kernel), State::Accumulator(batch)) => {
                 Some(kernel.outcome(&batch.total, rows, is_sensitive))
@@ -229,8 +241,9 @@ impl State {
             (Self::Distinct(store), PartialResult::Keys(keys)) => store.add(&keys, segments, first_row)?,
             (Self::Order(order), PartialResult::Records(records)) => order.add(&records, first_row, failures)?,
             (Self::Restatement(restatement), PartialResult::Records(records)) => {
-                restatement.add(&records, first_row)?
+                restatement.rows.add(&records, first_row)?
             }
+            (Self::Change(change), PartialResult::Records(records)) => change.rows.add(&records, first_row)?,
             (Self::Accumulator(batch), PartialResult::Accumulator(chunk)) => batch.merge(chunk)?,
             (Self::Query(query), PartialResult::Rows(rows)) => query.add(&rows)?,
             (Self::Score(counts), PartialResult::Score(more)) => counts.merge(&more),
@@ -241,12 +254,22 @@ impl State {
         Ok(())
     }
 
+    /// Returns the value that each of the first failing rows was compared with, if the check has such values.
+    pub fn earlier_values(&self) -> Option<&BTreeMap<u64, Option<String>>> {
+        match self {
+            Self::Restatement(restatement) => Some(&restatement.earlier_values.0),
+            Self::Change(change) => Some(&change.earlier_values.0),
+            _ => None,
+        }
+    }
+
     /// Finds the failures that only the whole batch can show.
     pub fn finish(&mut self, failures: &mut Failures, threads: usize, control: &Control) -> Result<(), Stop> {
         match self {
             Self::Distinct(store) => store.find_duplicates(failures, threads, control),
             Self::Order(order) => order.finish(failures, control),
             Self::Restatement(restatement) => restatement.finish(failures, control),
+            Self::Change(change) => change.finish(failures, control),
             Self::Accumulator(batch) => batch.finish(control),
             Self::Query(query) => query.finish(control),
             Self::Score(_) | Self::Nothing => Ok(()),

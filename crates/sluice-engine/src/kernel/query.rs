@@ -3,7 +3,6 @@
 use std::io;
 use std::sync::Arc;
 
-use chrono::{DateTime, Utc};
 use polars::prelude::PolarsResult;
 use polars_arrow::bitmap::Bitmap;
 use sluice_contract::model::rules::query::SqlQuery;
@@ -40,10 +39,10 @@ impl QueryKernel {
         query: &SqlQuery,
         read: &[usize],
         columns: &Columns,
-        as_of: DateTime<Utc>,
+        times: bind::Times,
         max_held_bytes: usize,
     ) -> Result<Self, String> {
-        let mut bound = bind_to(read, columns, as_of, |input| bind::figure(&query.syntax, input))?;
+        let mut bound = bind_to(read, columns, times, |input| bind::figure(&query.syntax, input))?;
         // Two rows are enough to show that the query returns more than one.
         bound.plans.last_mut().into_iter().for_each(|plan| plan.steps.push(Step::Limit { offset: 0, count: Some(2) }));
         Ok(Self { query: bound.into(), indices: read.to_vec(), max_held_bytes })

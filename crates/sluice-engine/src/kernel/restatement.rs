@@ -1,5 +1,4 @@
-//! Detects restatements, which are changes to values that were already final. The batch's keys are sorted in the same
-//! order as the value history, so lookups only move forward through its files.
+//! Detects restatements, which are changes to values that were already final.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -7,33 +6,30 @@ use std::sync::Arc;
 
 use polars::prelude::PolarsResult;
 use polars_arrow::bitmap::Bitmap;
-use sluice_contract::model::ColumnType;
+
 use sluice_contract::model::rules::stateful::Restatement;
 use sluice_contract::model::sql::SqlCondition;
 use sluice_contract::report::state::StateDelta;
 use uuid::Uuid;
 
-use super::sorter::Sorter;
+use super::keyed_rows::{EarlierValues, KeyedColumns, KeyedRow, KeyedRows};
 use crate::Control;
 use crate::columns::Columns;
-use crate::history::key_table::{self, Entry, KeyTable, TableWriter};
+use crate::history::key_table::{Entry, KeyTable, TableWriter};
 use crate::history::lookups::RunInputs;
 use crate::history::value_history::Observation;
 use crate::input::Stop;
-use crate::spill::{Budget, Record};
+use crate::spill::Budget;
 use crate::sql::Condition;
 use crate::tally::{Failures, RowSet};
-use crate::values::canonical::Canonical;
+
 use crate::values::frame::Frame;
 
-/// A record holds the key's hash and the key, which end at its `segment_length`; then its row, its flags and its value.
-const WORD: usize = 8;
 /// A record flag that is never stored. The row fails and adds nothing to the value history.
 const HAS_SQL_ERROR: u8 = 0x80;
 
 pub struct RestatementKernel {
-    key: Vec<(usize, ColumnType)>,
-    value: Vec<(usize, ColumnType)>,
+    columns: KeyedColumns,
     final_when: Option<Condition>,
     restated_when: Option<Condition>,
     history_tables: Arc<[KeyTable]>,
@@ -45,7 +41,7 @@ pub struct RestatementKernel {
 impl RestatementKernel {
     pub fn bind(rule: &Restatement, read: &[usize], columns: &Columns, inputs: &RunInputs) -> Result<Self, String> {
         let bind = |condition: &Option<SqlCondition>| {
-            condition.as_ref().map(|it| Condition::bind(it, columns, inputs.as_of)).transpose()
+            condition.as_ref().map(|it| Condition::bind(it, columns, inputs.times())).transpose()
         };
         Ok(Self {
             history_tables: inputs.history_tables_for(rule)?,
@@ -56,8 +52,10 @@ impl RestatementKernel {
                 .and_then(|feed| feed.inherited_tables.get(&rule.memory()))
                 .copied()
                 .unwrap_or(0),
-            key: columns.with_kinds(&read[1..=rule.key.len()]),
-            value: columns.with_kinds(&read[..1]),
+            columns: KeyedColumns {
+                key: columns.with_kinds(&read[1..=rule.key.len()]),
+                value: columns.with_kinds(&read[..1]),
+            },
             final_when: bind(&rule.final_when)?,
             restated_when: bind(&rule.restated_when)?,
             history_name: rule.memory(),
@@ -66,8 +64,8 @@ impl RestatementKernel {
 
     pub fn start(&self, budget: &Budget) -> RestatementState {
         RestatementState {
-            sorter: Some(Sorter::new(budget.clone())),
-            rows: 0,
+            rows: KeyedRows::new(budget),
+            earlier_values: EarlierValues::default(),
             history_tables: self.history_tables.clone(),
             inherited: self.inherited,
             history_name: self.history_name.clone(),
@@ -77,34 +75,22 @@ impl RestatementKernel {
         }
     }
 
-    /// Encodes one record for each of `rows`. The row number in the key is filled in when the chunk is merged.
     pub fn records(&self, frame: &Frame, rows: &Bitmap) -> PolarsResult<Vec<u8>> {
-        let (key, value) = (Canonical::new(frame, &self.key)?, Canonical::new(frame, &self.value)?);
         let answers = |condition: &Option<Condition>| condition.as_ref().map(|it| it.answers(frame, rows)).transpose();
         let (finality, declaration) = (answers(&self.final_when)?, answers(&self.restated_when)?);
         let has_error = finality.iter().chain(&declaration).fold(frame.every_row(false), |any, it| &any | &it.errors);
         let is_final = finality.map_or_else(|| frame.every_row(true), |answers| answers.passing(true));
         let is_declared = declaration.map_or_else(|| frame.every_row(false), |answers| answers.passing(false));
-        let (mut records, mut bytes) = (Vec::new(), Vec::new());
-        for row in rows.true_idx_iter() {
-            bytes.resize(WORD, 0);
-            key.write(row, &mut bytes);
-            let (hash, key_end) = (key_table::hash(&bytes[WORD..]), bytes.len());
-            bytes[..WORD].copy_from_slice(&hash.to_be_bytes());
-            bytes.extend([0; WORD]);
-            let flags =
-                [(&is_final, Observation::FINAL), (&is_declared, Observation::DECLARED), (&has_error, HAS_SQL_ERROR)];
-            bytes.push(flags.map(|(rows, flag)| u8::from(rows.get_bit(row)) * flag).iter().sum());
-            value.write(row, &mut bytes);
-            Record { key: &bytes, row: row as u64, segment_length: key_end }.write(&mut records);
-        }
-        Ok(records)
+        let flags =
+            [(&is_final, Observation::FINAL), (&is_declared, Observation::DECLARED), (&has_error, HAS_SQL_ERROR)];
+        self.columns
+            .records(frame, rows, |row| flags.iter().map(|(rows, flag)| u8::from(rows.get_bit(row)) * flag).sum())
     }
 }
 
 pub struct RestatementState {
-    sorter: Option<Sorter>,
-    rows: u64,
+    pub rows: KeyedRows,
+    pub earlier_values: EarlierValues,
     history_tables: Arc<[KeyTable]>,
     /// How many of `history_tables`, counted from the start, come from earlier major versions.
     inherited: usize,
@@ -126,14 +112,17 @@ struct KeyState {
     is_final: bool,
     /// The history position of the delivery that set the value, or 0 for this batch.
     position: u64,
-    /// Whether a row of this batch has differed from the value history.
+    /// Whether only one delivery has stored the value. The next one stores it again, so that it outlives a recall of either.
+    needs_repeat: bool,
+    /// Whether a row of this batch may enter the state delta.
     is_touched: bool,
 }
 
 impl KeyState {
     fn reset_to(&mut self, key: &[u8], known: Option<Observation>) {
         key.clone_into(&mut self.key);
-        self.is_touched = false;
+        self.needs_repeat = known.is_some_and(|known| known.flags & Observation::REPEATED == 0);
+        self.is_touched = self.needs_repeat;
         self.take(known.unwrap_or(Observation { position: 0, flags: 0, value: &[] }), false);
     }
 
@@ -148,33 +137,13 @@ impl KeyState {
 }
 
 impl RestatementState {
-    pub fn add(&mut self, records: &[u8], first_row: u64) -> io::Result<()> {
-        let (Some(sorter), mut bytes) = (&mut self.sorter, Vec::new()) else { return Ok(()) };
-        for record in Record::all(records) {
-            // With the row number after the key, the records of one key sort in file order.
-            let row = first_row + record.row;
-            record.key.clone_into(&mut bytes);
-            bytes[record.segment_length..][..WORD].copy_from_slice(&row.to_be_bytes());
-            sorter.add(Record { key: &bytes, row, ..record })?;
-            self.rows += 1;
-        }
-        Ok(())
-    }
-
     pub fn finish(&mut self, failures: &mut Failures, control: &Control) -> Result<(), Stop> {
-        let (Some(sorter), file) = (self.sorter.take(), tempfile::tempfile_in(&self.folder)?) else { return Ok(()) };
-        let (mut writer, mut written) = (TableWriter::new(&file, self.rows), Ok(()));
+        let file = tempfile::tempfile_in(&self.folder)?;
+        let (mut writer, mut written) = (TableWriter::new(&file, self.rows.count), Ok(()));
         let (mut key_state, mut payload) = (KeyState::default(), Vec::new());
-        let visit = |record: Record| {
-            let (hash, key) = record
-                .segment()
-                .split_first_chunk()
-                .map(|(hash, key)| (u64::from_be_bytes(*hash), key))
-                .expect("it has one");
-            let rest = &record.key[record.segment_length + WORD..];
-            let observation = Observation { position: 0, flags: rest[0], value: &rest[1..] };
+        let visit = |KeyedRow { hash, key, row, observation }: KeyedRow| {
             if observation.flags & HAS_SQL_ERROR != 0 {
-                return failures.add(&[], record.row);
+                return failures.add(&[], row);
             }
             if key_state.key != key {
                 key_state.reset_to(key, Observation::latest(&self.history_tables, hash, key));
@@ -184,7 +153,8 @@ impl RestatementState {
                 && key_state.value != observation.value
                 && observation.flags & Observation::DECLARED == 0
             {
-                failures.add(&[], record.row);
+                failures.add(&[], row);
+                self.earlier_values.add(row, &key_state.value, failures.samples);
                 if key_state.position > 0 {
                     let own = Observation::latest(&self.history_tables[self.inherited..], hash, key);
                     self.contradicts = self.contradicts.max(Some(own.map_or(0, |observation| observation.position)));
@@ -194,11 +164,11 @@ impl RestatementState {
             }
             // Rows that repeat a change are written too, because the row that made the change may still be dropped.
             if key_state.is_touched && written.is_ok() {
-                Observation { position: record.row, ..observation }.write(&mut payload);
+                Observation { position: row, ..observation }.write(&mut payload);
                 written = writer.add(Entry { hash, key, payload: &payload });
             }
         };
-        sorter.drain(visit, control)?;
+        self.rows.drain(visit, control)?;
         written.and_then(|()| writer.finish())?;
         self.changes = Some(KeyTable::of(&file)?);
         Ok(())
@@ -226,7 +196,7 @@ impl RestatementState {
             if key_state.key != entry.key {
                 key_state.reset_to(entry.key, Observation::latest(&self.history_tables, entry.hash, entry.key));
             }
-            if key_state.is_changed_by(observation) {
+            if std::mem::take(&mut key_state.needs_repeat) || key_state.is_changed_by(observation) {
                 key_state.take(observation, key_state.is_final);
                 Observation {
                     position,
@@ -242,6 +212,7 @@ impl RestatementState {
             file: name,
             digest: String::new(),
             contradicts: self.contradicts,
+            is_snapshot: false,
         };
         Ok((writer.finish()? > 0).then_some(delta))
     }

@@ -218,6 +218,8 @@ impl Conclusion<'_> {
                 .clone()
                 .unwrap_or_else(|| drift::format_profile_of(&validation_result.findings, None, None)),
             marks: validation_result.marks(plan, &self.sources),
+            needs_prior_state: plan.needs_prior_state(),
+            schedule_zone: plan.dataset.schedule_zone(),
             ..HistoryEntry::default()
         });
         ValidationResult { history_entry, ..validation_result }

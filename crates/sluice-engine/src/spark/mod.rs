@@ -79,7 +79,7 @@ pub fn validate<E: From<io::Error>>(
 }
 
 fn scan_of<'a>(plan: &'a Plan, columns: &'a Columns<'a>, settings: &Settings) -> Scan<'a> {
-    let needs_tables = |rule: &Rule| matches!(rule.innermost(), Rule::ForeignKey(_) | Rule::Restatement(_));
+    let needs_tables = |rule: &Rule| matches!(rule.innermost(), Rule::ForeignKey(_)) || rule.memory().is_some();
     let aborted = plan.checks().enumerate().filter(|(_, check)| needs_tables(&check.rule));
     let aborted =
         aborted.map(|(index, _)| (index, "references and remembered values are not sent to Spark".to_owned()));

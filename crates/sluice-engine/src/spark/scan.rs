@@ -160,6 +160,9 @@ fn check_to_sql(plan: &Plan, bound: &BoundCheck, evaluator: &Evaluator, columns:
     let own: Vec<_> = evaluator.rule_columns.iter().map(|index| Column::at(*index, columns.layout)).collect();
     let column_aggregates = |wanted| Ok::<_, String>((None, Some(ColumnAggregates::of(&own[0], wanted, &picked)?)));
     let (flag, column_aggregates) = match (&check.rule, check.rule.measure()) {
+        (Rule::Feed(rule), _) if matches!(rule, FeedRule::LikeHistory(_)) || check.segment_by.is_some() => {
+            return Err("a table on Spark is not profiled".to_owned());
+        }
         (Rule::Feed(FeedRule::NotResent) | Rule::File(_), _) => {
             return Err("a table on Spark has no digest to compare".to_owned());
         }

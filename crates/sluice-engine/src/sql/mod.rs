@@ -18,7 +18,6 @@ mod strict;
 mod text;
 pub mod vector;
 
-use chrono::{DateTime, Utc};
 use polars::prelude::PolarsResult;
 use polars_arrow::bitmap::{Bitmap, MutableBitmap};
 use sluice_contract::model::sql::bind::{self, Input};
@@ -66,13 +65,13 @@ impl ConditionResult {
 pub fn bind_to<T>(
     places: &[usize],
     columns: &Columns,
-    as_of: DateTime<Utc>,
+    times: bind::Times,
     bind: impl FnOnce(Input) -> Result<T, SqlProblem>,
 ) -> Result<T, String> {
     columns.reject_json_columns(places)?;
     let typed: Vec<_> =
         places.iter().map(|&index| (columns.name(index), Type::of_column(columns.kind(index)))).collect();
-    bind(Input { columns: &typed, as_of }).map_err(|problem| format!("{}; {}", problem.message, problem.suggestion))
+    bind(Input { columns: &typed, times }).map_err(|problem| format!("{}; {}", problem.message, problem.suggestion))
 }
 
 fn patterns_of(expr: &Expr) -> Vec<Pattern<'static>> {
@@ -85,9 +84,9 @@ fn patterns_of(expr: &Expr) -> Vec<Pattern<'static>> {
 }
 
 impl Condition {
-    pub fn bind(condition: &SqlCondition, columns: &Columns, as_of: DateTime<Utc>) -> Result<Self, String> {
+    pub fn bind(condition: &SqlCondition, columns: &Columns, times: bind::Times) -> Result<Self, String> {
         let places = columns.require_all(condition.columns.iter().map(String::as_str).collect())?;
-        let expr = bind_to(&places, columns, as_of, |input| bind::condition(&condition.syntax, input))?;
+        let expr = bind_to(&places, columns, times, |input| bind::condition(&condition.syntax, input))?;
         let is_only_null_tested = |column: usize| {
             let is_column = |node: &Expr| node.kind == Kind::Column(column);
             let is_tested = |node: &Expr| node.kind == Kind::IsNull && is_column(&node.args[0]);

@@ -146,7 +146,8 @@ impl Function {
         let dtypes = operands.iter().map(dtype_of).collect::<PolarsResult<Vec<_>>>()?;
         let names: Vec<_> = (0..dtypes.len()).map(|index| index.to_string()).collect();
         let columns: Vec<_> = names.iter().map(String::as_str).zip(dtypes.iter().map(type_of)).collect();
-        let bound = bind::query(&self.definition.query, Input { columns: &columns, as_of: self.as_of });
+        let bound =
+            bind::query(&self.definition.query, Input { columns: &columns, times: bind::Times::at(self.as_of) });
         // Polars would compare a number of days with an interval as if it were microseconds.
         let has_interval =
             dtypes.iter().any(DataType::is_duration) || self.definition.query.to_string().contains("INTERVAL");

@@ -73,6 +73,12 @@ pub fn from_rule(rule: &Rule, dataset: &Dataset) -> ExportResult<Step> {
                 json!({"key": rule.key, "columns": rule.column, "final_when": is_final, "restated_when": is_restated});
             Step::new("no_silent_restatement", arguments)
         }
+        Rule::Change(rule) => Step::new("col_vals_change", json!({"key": rule.key, "columns": rule.column}))
+            .with(json!({"max_change": rule.max_change.as_ref().map(number), "max_unchanged": rule.max_unchanged})),
+        Rule::Feed(FeedRule::LikeHistory(rule)) => {
+            Step::new("like_history", json!({"columns": rule.columns, "window": rule.window}))
+                .with(json!({"min_history": rule.min_history, "sensitivity": rule.sensitivity}))
+        }
         Rule::Feed(FeedRule::Volume(rule)) => volume(rule),
         Rule::Feed(FeedRule::NotResent) => Step::new("not_resent", json!({})),
         Rule::File(_) => return Err("no step checks a file's size or hash".to_owned()),

@@ -7,6 +7,7 @@ use crate::limits::Limits;
 use crate::model::catalogue::parameters::COMMON;
 use crate::model::catalogue::{self, Definition, Lowered, Method};
 use crate::model::document::field::{Field, Mapping};
+use crate::model::rules::stateful::FeedRule;
 use crate::model::sql::SqlCondition;
 use crate::model::{Check, Level, Origin, Rule, Scalar, Tag, Thresholds};
 
@@ -85,7 +86,9 @@ impl<'a> Step<'a> {
             Some(Ok(columns)) if !columns.is_empty() => (columns.into_iter().map(Some).collect(), None),
             other => (vec![None], other.and_then(Result::err)),
         };
-        let columns = if own.contains(&"columns") { columns(&arguments) } else { Some(Vec::new()) };
+        let may_omit_columns = matches!(callee, Callee::BuiltIn(method) if method.optional.contains(&"columns"));
+        let has_columns = own.contains(&"columns") && (!may_omit_columns || arguments.get("columns").is_some());
+        let columns = if has_columns { columns(&arguments) } else { Some(Vec::new()) };
         let lowered = match callee {
             Callee::BuiltIn(method) => (method.lower)(&arguments)?,
             Callee::Defined(definition) => {
@@ -142,7 +145,7 @@ impl<'a> Step<'a> {
 }
 
 fn can_be_segmented(rule: &Rule) -> bool {
-    rule.checks_rows() || matches!(rule, Rule::Unrunnable { .. })
+    rule.checks_rows() || matches!(rule, Rule::Unrunnable { .. } | Rule::Feed(FeedRule::Volume(_)))
 }
 
 /// Returns a step's single key, which names its method, and reports any other keys.

@@ -1,9 +1,15 @@
 //! Methods that need a reference, or the feed's history.
 
+use std::ops::RangeInclusive;
+
+use bigdecimal::ToPrimitive;
+
 use super::{Lowered, METHOD_DEFAULTS, Method, NULLS_FOLLOW_NA_PASS, NULLS_IRRELEVANT, per_column};
 use crate::model::calendar::read_date;
 use crate::model::document::field::{Field, Mapping, all};
-use crate::model::rules::stateful::{FeedRule, ForeignKey, Ratio, ReferenceName, Restatement, Volume};
+use crate::model::rules::stateful::{
+    FeedRule, ForeignKey, LikeHistory, Ratio, ReferenceName, Restatement, ValueChange, Volume,
+};
 use crate::model::sql::SqlCondition;
 use crate::model::{Rule, label_problem};
 
@@ -29,8 +35,28 @@ pub const METHODS: &[Method] = &[
         lower: restatement,
     },
     Method {
+        name: "col_vals_change",
+        summary: "The value has neither jumped nor stood still too long, compared with its key's in the partitions before.",
+        required: &["key", "columns"],
+        optional: &["max_change", "max_unchanged"],
+        nulls: "Pass, and so does a value whose key is new or had a null.",
+        dimension: "consistency",
+        example: ("key: id, columns: bid, max_change: 0.1, max_unchanged: 3", 0),
+        lower: value_change,
+    },
+    Method {
+        name: LikeHistory::METHOD,
+        summary: "The batch's profile is within the usual range of the feed's earlier partitions.",
+        required: &[],
+        optional: &["columns", "window", "min_history", "sensitivity"],
+        nulls: "Their share is one of the figures.",
+        dimension: "consistency",
+        example: ("", 0),
+        lower: like_history,
+    },
+    Method {
         name: "row_count_vs_history",
-        summary: "The row count is within `ratio` of the median of the last accepted deliveries.",
+        summary: "The row count is within `ratio` of the median of the last accepted deliveries, with `segments` in each.",
         required: &["ratio"],
         optional: &["window", "min_history", "month_end", "quarter_end", "dates"],
         nulls: NULLS_IRRELEVANT,
@@ -105,6 +131,44 @@ fn restatement(arguments: &Mapping) -> Option<Lowered> {
     })
 }
 
+fn count_in(arguments: &Mapping, key: &str, allowed: RangeInclusive<usize>) -> Option<usize> {
+    let field = arguments.get(key)?;
+    let count = usize::try_from(field.count()?).ok().filter(|count| allowed.contains(count));
+    count.or_else(|| field.refuse(field.expected(&format!("from {} to {}", allowed.start(), allowed.end()))))
+}
+
+fn value_change(arguments: &Mapping) -> Option<Lowered> {
+    refuse_arguments(arguments, &["segments"]);
+    if arguments.get("max_change").or(arguments.get("max_unchanged")).is_none() {
+        arguments.field.report(arguments.field.key_error("`col_vals_change` needs `max_change` or `max_unchanged`"));
+    }
+    let max_change = arguments.get("max_change").and_then(|field| field.non_negative().cloned());
+    let max_unchanged = count_in(arguments, "max_unchanged", 1..=ValueChange::MAX_UNCHANGED);
+    let key = non_empty_names(&arguments.require("key")?)?;
+    per_column(move |column| {
+        Rule::Change(Box::new(ValueChange { key: key.clone(), column, max_change: max_change.clone(), max_unchanged }))
+    })
+}
+
+fn like_history(arguments: &Mapping) -> Option<Lowered> {
+    const MIN_HISTORY: usize = 3;
+    let default = LikeHistory::DEFAULT;
+    let window = count_in(arguments, "window", MIN_HISTORY..=Volume::MAX_WINDOW).unwrap_or(default.window);
+    let min_history =
+        count_in(arguments, "min_history", MIN_HISTORY..=window).unwrap_or(window.min(default.min_history));
+    let sensitivity = |field: Field| {
+        let levels = [("low", 0.5), ("medium", 1.0), ("high", 2.0)];
+        match field.literal().and_then(|literal| literal.as_text()) {
+            Some(_) => field.choice(&levels),
+            None => (field.number()?.to_f64().filter(|factor| (0.1..=10.0).contains(factor)))
+                .or_else(|| field.refuse(field.expected("from 0.1 to 10, or low, medium or high"))),
+        }
+    };
+    let sensitivity = arguments.get("sensitivity").and_then(sensitivity).unwrap_or(default.sensitivity);
+    let columns = arguments.get("columns").and_then(|field| field.names());
+    feed_rule(arguments, Some(FeedRule::LikeHistory(LikeHistory { columns, window, min_history, sensitivity })))
+}
+
 fn feed_rule(arguments: &Mapping, rule: Option<FeedRule>) -> Option<Lowered> {
     refuse_arguments(arguments, &["when", "valid_rows_only"]);
     Some(Lowered::Once(Rule::Feed(rule?)))
@@ -119,11 +183,7 @@ fn ratio(field: &Field) -> Option<Ratio> {
 }
 
 fn volume(arguments: &Mapping) -> Option<Lowered> {
-    let count = |key, most: usize| {
-        let field = arguments.get(key)?;
-        let count = usize::try_from(field.count()?).ok().filter(|count| (1..=most).contains(count));
-        count.or_else(|| field.refuse(field.expected(&format!("from 1 to {most}"))))
-    };
+    let count = |key, most| count_in(arguments, key, 1..=most);
     let window = count("window", Volume::MAX_WINDOW).unwrap_or(20);
     let (named, min_history) = (arguments.inner("dates"), count("min_history", window).unwrap_or(window.min(3)));
     let dates = named

@@ -76,13 +76,15 @@ const OWN: &[Parameter] = &[
     ("length", Integer, "A number of code points."),
     ("lt", Number, "The figure is less than this."),
     ("max_age", Text, "A length of time, such as `6 hours`."),
+    ("max_change", Number, "The largest move, as a share of the earlier value: 0.1 is 10%."),
     ("max_count", Integer, "The most that are allowed."),
     ("max_length", Integer, "The most code points."),
     ("max_percentage", Number, "From 0 to 100."),
     ("max_rows", Integer, "The most rows."),
+    ("max_unchanged", Integer, "For how many partitions in a row a value may be the same."),
     ("max_val", Integer, "The most code points."),
     ("max_value", Number, "The upper end, which belongs to the range."),
-    ("min_history", Integer, "With fewer accepted deliveries, the check is skipped. By default 3."),
+    ("min_history", Integer, "With fewer accepted deliveries, the check is skipped. By default 3, and 7 in `like_history`."),
     ("min_length", Integer, "The fewest code points."),
     ("min_rows", Integer, "The fewest rows."),
     ("min_val", Integer, "The fewest code points."),
@@ -106,6 +108,7 @@ const OWN: &[Parameter] = &[
     ("right", Any, "The upper end: a value, or `{column: name}`."),
     ("schema", Any, "Column names and types; for a document check, a JSON Schema."),
     ("score", Text, "`overall` (the default), `accuracy` or `completeness`."),
+    ("sensitivity", Any, "`low`, `medium` or `high`; or a factor from 0.1 to 10 by which the bounds are narrowed."),
     ("set", List, "Plain values."),
     ("spec", Text, "The name of a format."),
     ("statistic", Any, "`min`, `max`, `sum`, `mean`, `median`, or a quantile from 0 to 1."),
@@ -118,7 +121,7 @@ const OWN: &[Parameter] = &[
     ("unit", Text, "`rows` (the default), or their `share` or `percent`."),
     ("value", Any, "What to compare with. In `col_vals_` comparisons also `{column: name}`."),
     ("values", List, "Plain values."),
-    ("window", Integer, "How many deliveries the median is of. By default 20."),
+    ("window", Integer, "How many deliveries the baseline has. By default 20, and 60 in `like_history`."),
 ];
 
 pub fn find(name: &str) -> Option<Parameter> {

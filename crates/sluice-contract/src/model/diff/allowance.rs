@@ -110,6 +110,11 @@ impl Allowance {
         Self { fails: from(Level::Error), degrades: from(Level::Warning), is_binding: severity != Some(Level::Warning) }
     }
 
+    /// Whether the check can neither fail a batch nor set a row aside.
+    pub fn only_warns(self) -> bool {
+        self.fails == Trigger::default() && !self.is_binding
+    }
+
     /// Whether this allowance is at least as strict as `other`.
     pub fn covers(self, other: Self, overlap: Overlap) -> bool {
         self.fails.covers(other.fails, overlap)

@@ -49,6 +49,8 @@ pub enum Impact {
     Cosmetic,
     /// The contract promises more, and all data that passed still passes.
     Added,
+    /// A rule that only warns is loosened, or a check against the history is tuned. Neither was a promise.
+    Tuned,
     /// Data that passed may now fail.
     Tightened,
     /// Consumers lose a promise.
@@ -93,6 +95,7 @@ impl Changes {
         let (level, kind, affects, effect): (_, _, &[_], _) = match impact {
             Impact::Cosmetic => (Bump::Patch, ChangeKind::Changed, &[], "validation results do not change"),
             Impact::Added => (Bump::Minor, ChangeKind::Added, &[], "nobody has to act"),
+            Impact::Tuned => (Bump::Minor, ChangeKind::Changed, &[], "consumers lose no promise"),
             Impact::Tightened => (
                 tightening,
                 ChangeKind::Tightened,

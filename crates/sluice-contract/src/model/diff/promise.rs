@@ -99,6 +99,14 @@ pub fn of(rule: &Rule, dataset: &Dataset) -> Vec<Promise> {
             let conditions = [&rule.final_when, &rule.restated_when].map(|condition| condition.as_ref().map(conjuncts));
             other(format!("final {} {conditions:?}", rule.memory()), Claim::Holds)
         }
+        Rule::Change(rule) => {
+            let at_most = |name: &str, most: Option<BigDecimal>| {
+                let name = format!("{name} {}", rule.memory());
+                most.map(|most| metric_promises(name, false, &[Limit::Compare(AtMost, most)])).unwrap_or_default()
+            };
+            let unchanged = rule.max_unchanged.map(|count| (count as u64).into());
+            [at_most("change", rule.max_change.clone()), at_most("unchanged", unchanged)].concat()
+        }
         Rule::Feed(FeedRule::Volume(volume)) => of_volume(volume),
         Rule::Feed(rule) => other(rule.to_string(), Claim::Holds),
         Rule::File(rule) => other(rule.to_string(), Claim::Holds),

@@ -95,7 +95,10 @@ impl<'a> RuleSet<'a> {
         let picks = if is_monotone || is_counted { own.when.is_subset(&wanted.when) } else { own.when == wanted.when };
         // A check leaves out the rows in which it cannot read a cell, and is skipped without an optional column.
         let mut further = own.reads.difference(&wanted.reads);
+        // Each segment's row count may be usual while the total is not, and the other way round.
+        let is_volume = matches!(wanted.check.rule, Rule::Feed(_));
         picks
+            && (!is_volume || own.check.segment_by == wanted.check.segment_by)
             && (own.check.on_valid_rows == wanted.check.on_valid_rows || is_counted)
             && further.all(|name| self.refuses_read_errors && !self.dataset.is_optional(name))
     }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::mem::discriminant;
 
 use super::allowance::{Allowance, FailurePolicy, Overlap};
-use super::change::{Changes, Impact};
+use super::change::{Changes, Impact, Party};
 use super::promise::{Claim, Topic};
 use super::proof::{AnalysedCheck, RuleSet};
 use crate::model::{CellTest, Check, Dataset, Rule};
@@ -46,14 +46,41 @@ pub fn compare(old: &Dataset, new: &Dataset, removed: &HashSet<&str>, is_lenient
         let impact =
             Impact::of(earlier.is_some_and(|index| loosened[index]), later.is_some_and(|index| tightened[index]));
         let [earlier, later] =
-            [(earlier, &before), (later, &after)].map(|(index, rules)| index.map(|index| rules.analysed[index].check));
+            [(earlier, &before), (later, &after)].map(|(index, rules)| index.map(|index| &rules.analysed[index]));
+        let impact = impact.map(|impact| (impact, for_consumers(impact, earlier, later)));
+        let [earlier, later] = [earlier, later].map(|analysed| analysed.map(|analysed| analysed.check));
         match (impact, earlier, later) {
             (_, Some(check), None) if check.named_columns().iter().any(|name| removed.contains(name)) => {}
-            (Some(impact), ..) => report_change(impact, earlier, later, changes),
+            (Some(impacts), ..) => report_change(impacts, earlier, later, changes),
             (None, Some(earlier), Some(later)) => compare_labels(earlier, later, changes),
             _ => {}
         }
     }
+}
+
+/// Lowers the impact of a change to a rule that consumers could not rely on.
+fn for_consumers(impact: Impact, earlier: Option<&AnalysedCheck>, later: Option<&AnalysedCheck>) -> Impact {
+    let only_warned = earlier.is_some_and(|earlier| earlier.allowance.only_warns());
+    match impact {
+        _ if earlier.zip(later).is_some_and(is_tuning) => Impact::Tuned,
+        Impact::Loosened if only_warned => Impact::Tuned,
+        Impact::Replaced if only_warned && later.is_some_and(|later| later.allowance.only_warns()) => Impact::Tuned,
+        Impact::Replaced if only_warned => Impact::Tightened,
+        other => other,
+    }
+}
+
+/// Whether only the limits of a check against the history differ, and not what it covers or how much it matters.
+fn is_tuning((earlier, later): (&AnalysedCheck, &AnalysedCheck)) -> bool {
+    let is_same_rule = match (&earlier.check.rule, &later.check.rule) {
+        (Rule::Change(one), Rule::Change(other)) => one.memory() == other.memory(),
+        (Rule::Feed(one), Rule::Feed(other)) => discriminant(one) == discriminant(other),
+        _ => false,
+    };
+    let rows = |check: &Check| (check.when.as_ref().map(|when| when.text.clone()), check.segment_by.clone());
+    is_same_rule
+        && rows(earlier.check) == rows(later.check)
+        && later.allowance.covers(earlier.allowance, Overlap::SameUnits)
 }
 
 /// Pairs the checks of two versions by id, then by description, then by method and columns, and last by topic. Each
@@ -65,6 +92,7 @@ fn match_checks(before: &[AnalysedCheck], after: &[AnalysedCheck]) -> Vec<(Optio
             other => format!("{topic:?} {:?}", discriminant(other)),
         },
         Some((topic, _)) if !matches!(topic, Topic::Other(_)) => format!("{topic:?}"),
+        _ if analysed.check.rule.as_like_history().is_some() => analysed.check.method.clone(),
         _ => format!("{} {:?}", analysed.check.method, analysed.check.named_columns()),
     };
     let keys: [&dyn Fn(&AnalysedCheck) -> String; 4] = [
@@ -106,15 +134,22 @@ fn describe(check: &Check) -> String {
     if qualifiers.is_empty() { rule } else { format!("{rule} ({})", qualifiers.join(", ")) }
 }
 
-fn report_change(impact: Impact, earlier: Option<&Check>, later: Option<&Check>, changes: &mut Changes) {
+/// `direction` says how the rule changed, and `impact` how much that matters.
+fn report_change(
+    (direction, impact): (Impact, Impact),
+    earlier: Option<&Check>,
+    later: Option<&Check>,
+    changes: &mut Changes,
+) {
     let (before, after) = (earlier.map(describe), later.map(describe));
     let Some(check) = later.or(earlier) else { return };
     let predicate = match (&before, &after) {
         (Some(before), Some(after)) => {
             let (verb, detail) = (
-                match impact {
+                match direction {
                     Impact::Loosened => "is loosened",
                     Impact::Tightened => "is tightened",
+                    _ if impact == Impact::Tuned => "changes",
                     _ => "changes, in a way that cannot be proved harmless,",
                 },
                 earlier.and_then(|earlier| detail(&earlier.rule, &check.rule)).unwrap_or_default(),
@@ -125,7 +160,11 @@ fn report_change(impact: Impact, earlier: Option<&Check>, later: Option<&Check>,
         (None, after) => format!("is new: `{}`", after.as_deref().unwrap_or_default()),
     };
     let subject = check.column().map_or_else(|| "the rule".to_owned(), |column| format!("the rule on {column}"));
-    changes.add(impact, subject, &predicate).set_values(before.as_deref(), after.as_deref());
+    let change = changes.add(impact, subject, &predicate);
+    change.set_values(before.as_deref(), after.as_deref());
+    if impact == Impact::Tuned && direction != Impact::Loosened {
+        change.affects.push(Party::Producers);
+    }
 }
 
 /// Describes differences that the two descriptions may not show: the allowed values, and the handling of NaN.

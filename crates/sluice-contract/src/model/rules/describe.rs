@@ -45,6 +45,7 @@ impl fmt::Display for Rule {
             Self::Target(target) => target.fmt(f),
             Self::ForeignKey(key) => key.fmt(f),
             Self::Restatement(rule) => rule.fmt(f),
+            Self::Change(rule) => rule.fmt(f),
             Self::Feed(rule) => rule.fmt(f),
             Self::File(rule) => rule.fmt(f),
             Self::Schema(_) => f.write_str("the columns match the schema"),

@@ -8,7 +8,7 @@ use chrono::TimeDelta;
 use regex::Regex;
 
 use super::json_schema::JsonSchema;
-use super::stateful::{FeedRule, ForeignKey, Restatement};
+use super::stateful::{FeedRule, ForeignKey, LikeHistory, Restatement, ValueChange};
 use super::target::{ScoreName, Target};
 use crate::model::spec::Spec;
 use crate::model::sql::SqlCondition;
@@ -43,6 +43,7 @@ pub enum Rule {
     Order(OrderRule),
     ForeignKey(ForeignKey),
     Restatement(Box<Restatement>),
+    Change(Box<ValueChange>),
     Feed(FeedRule),
     File(super::file_rule::FileRule),
     Metric(Metric),
@@ -359,6 +360,7 @@ impl Rule {
                 | Self::Order(_)
                 | Self::ForeignKey(_)
                 | Self::Restatement(_)
+                | Self::Change(_)
         )
     }
 
@@ -366,7 +368,24 @@ impl Rule {
     pub fn needs_prior_state(&self) -> bool {
         match self.innermost() {
             Self::ForeignKey(key) => key.reference.is_some(),
-            other => matches!(other, Self::Restatement(_) | Self::Feed(_)),
+            other => other.reads_history(),
+        }
+    }
+
+    pub fn as_like_history(&self) -> Option<&LikeHistory> {
+        if let Self::Feed(FeedRule::LikeHistory(rule)) = self { Some(rule) } else { None }
+    }
+
+    pub fn reads_history(&self) -> bool {
+        matches!(self.innermost(), Self::Restatement(_) | Self::Change(_) | Self::Feed(_))
+    }
+
+    /// The id under which the rule stores each accepted delivery's values, if it does.
+    pub fn memory(&self) -> Option<String> {
+        match self.innermost() {
+            Self::Restatement(rule) => Some(rule.memory()),
+            Self::Change(rule) => Some(rule.memory()),
+            _ => None,
         }
     }
 
@@ -401,6 +420,7 @@ impl Rule {
             }
             Self::ForeignKey(ForeignKey { columns, .. }) if columns.len() == 1 => Some(&columns[0]),
             Self::Restatement(rule) => Some(&rule.column),
+            Self::Change(rule) => Some(&rule.column),
             Self::Aggregate(aggregate) => aggregate.column(),
             Self::Metric(metric) => metric.measure.column(),
             Self::Target(Target { score: ScoreName::Column(column), .. }) => Some(column),
@@ -415,6 +435,7 @@ impl Rule {
                 | Self::Distinct { columns: Columns::All, .. }
                 | Self::Record(Columns::All, _)
                 | Self::OnlyColumns(_)
+                | Self::Feed(FeedRule::LikeHistory(LikeHistory { columns: None, .. }))
         )
     }
 
@@ -441,6 +462,8 @@ impl Rule {
                     rule.final_when.iter().chain(&rule.restated_when).flat_map(|condition| strs(&condition.columns));
                 std::iter::once(rule.column.as_str()).chain(strs(&rule.key)).chain(conditions).collect()
             }
+            Self::Change(rule) => std::iter::once(rule.column.as_str()).chain(strs(&rule.key)).collect(),
+            Self::Feed(FeedRule::LikeHistory(rule)) => rule.columns.iter().flat_map(|names| strs(names)).collect(),
             Self::Metric(metric) => metric.measure.named_columns(),
             Self::Order(order) => std::iter::once(order.column.as_str()).chain(strs(&order.order_by)).collect(),
             Self::Aggregate(_) | Self::Target(_) => self.column().into_iter().collect(),

@@ -76,6 +76,10 @@ impl Restatement {
     pub fn memory(&self) -> String {
         digest_of(serde_json::json!([self.key, self.column]).to_string().as_bytes())
     }
+
+    pub fn stored_columns(&self) -> Vec<&String> {
+        self.key.iter().chain([&self.column]).collect()
+    }
 }
 
 impl fmt::Display for Restatement {
@@ -86,10 +90,86 @@ impl fmt::Display for Restatement {
     }
 }
 
+/// Compares each row's value with the one that its key had in the partitions before.
+#[derive(Debug, Clone)]
+pub struct ValueChange {
+    pub key: Vec<String>,
+    pub column: String,
+    /// The largest move, as a share of the earlier value.
+    pub max_change: Option<BigDecimal>,
+    /// For how many partitions in a row, this one included, a value may be the same.
+    pub max_unchanged: Option<usize>,
+}
+
+impl ValueChange {
+    pub const MAX_UNCHANGED: usize = 100;
+
+    /// The id under which each delivery's values are stored. The way it is computed must not change.
+    pub fn memory(&self) -> String {
+        digest_of(serde_json::json!(["snapshot", self.key, self.column]).to_string().as_bytes())
+    }
+
+    pub fn stored_columns(&self) -> Vec<&String> {
+        self.key.iter().chain([&self.column]).collect()
+    }
+
+    /// How many earlier partitions the rule looks at.
+    pub fn depth(&self) -> usize {
+        self.max_unchanged.unwrap_or(1)
+    }
+}
+
+impl fmt::Display for ValueChange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let percent = |share: &BigDecimal| (share * BigDecimal::from(100)).normalized().to_plain_string();
+        let moves =
+            self.max_change.as_ref().map(|most| format!("moves by at most {}% between partitions", percent(most)));
+        let stands = self.max_unchanged.map(|most| format!("stands still for at most {most} partitions"));
+        let limits: Vec<_> = moves.into_iter().chain(stands).collect();
+        write!(f, "the {} of each {} {}", self.column, self.key.join(", "), limits.join(" and "))
+    }
+}
+
+/// Compares a delivery's profile with those of the last `window` partitions.
+#[derive(Debug, Clone, PartialEq)]
+pub struct LikeHistory {
+    /// `None` means all.
+    pub columns: Option<Vec<String>>,
+    pub window: usize,
+    pub min_history: usize,
+    /// The bounds are this many times narrower than by default.
+    pub sensitivity: f64,
+}
+
+impl LikeHistory {
+    /// The name of the step, and the kind of the notices that a contract without it gets.
+    pub const METHOD: &str = "like_history";
+    pub const DEFAULT: Self = Self { columns: None, window: 60, min_history: 7, sensitivity: 1.0 };
+
+    pub fn covers(&self, column: &str) -> bool {
+        self.columns.as_ref().is_none_or(|names| names.iter().any(|name| name == column))
+    }
+}
+
+impl fmt::Display for LikeHistory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the batch is like the last {} deliveries", self.window)?;
+        self.columns.iter().try_for_each(|names| write!(f, " in {}", names.join(", ")))?;
+        if self.min_history != Self::DEFAULT.min_history {
+            write!(f, ", once there are {}", self.min_history)?;
+        }
+        if self.sensitivity != Self::DEFAULT.sensitivity {
+            write!(f, ", at a sensitivity of {}", self.sensitivity)?;
+        }
+        Ok(())
+    }
+}
+
 /// A rule that compares the batch, as it was sent, with the feed's earlier deliveries.
 #[derive(Debug, Clone)]
 pub enum FeedRule {
     Volume(Box<Volume>),
+    LikeHistory(LikeHistory),
     NotResent,
     SameFormat,
 }
@@ -111,6 +191,7 @@ impl fmt::Display for FeedRule {
                     write!(f, ", {} to {} {when}", low.to_plain_string(), high.to_plain_string())
                 })
             }
+            Self::LikeHistory(rule) => rule.fmt(f),
             Self::NotResent => f.write_str("the file was not delivered for another partition before"),
             Self::SameFormat => f.write_str("the batch is written like the last accepted one"),
         }

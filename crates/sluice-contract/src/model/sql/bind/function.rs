@@ -16,11 +16,11 @@ use crate::model::sql::value::{Rounding, Value, datetime};
 use crate::model::sql::{CLOCK_FUNCTIONS, Type, function_name, problem};
 
 #[rustfmt::skip]
-const ROW_FUNCTIONS: [&str; 45] = [
+const ROW_FUNCTIONS: [&str; 46] = [
     "abs", "cbrt", "ceil", "ceiling", "div", "exp", "floor", "ln", "log", "log10", "log2", "mod", "pi", "pow",
     "power", "round", "sign", "sqrt", "trunc",
     "coalesce", "greatest", "if", "ifnull", "least", "nullif",
-    "date", "date_part", "strftime",
+    "date", "date_part", "partition_date", "strftime",
     "char_length", "concat", "concat_ws", "ends_with", "left", "length", "lower", "ltrim", "octet_length",
     "regexp_like", "replace", "right", "rtrim", "split_part", "starts_with", "strpos", "upper",
 ];
@@ -55,11 +55,20 @@ impl<'a> Binder<'a> {
         let pair = |args: Vec<Expr>| <[Expr; 2]>::try_from(args).expect("the arguments were counted");
         let now = Expr::constant(
             Type::TimestampTz(self.zone()),
-            Value::Integer(datetime::nanos_of(self.input.as_of.naive_utc())),
+            Value::Integer(datetime::nanos_of(self.input.times.as_of.naive_utc())),
         );
         match (name, args.len()) {
             ("now" | "current_timestamp", 0) => Ok(now),
             ("current_date", 0) => Ok(coerce::conversion(now, Type::Date)),
+            ("partition_date", 0) => {
+                let missing =
+                    || problem("`partition_date()` has no value here", "it needs a batch whose partition has a date");
+                let midnight = self.input.times.partition_date.ok_or_else(missing)?.and_time(chrono::NaiveTime::MIN);
+                Ok(coerce::conversion(
+                    Expr::constant(Type::Timestamp, Value::Integer(datetime::nanos_of(midnight))),
+                    Type::Date,
+                ))
+            }
             ("pi", 0) => Ok(Expr::constant(Type::Double, Value::Float(std::f64::consts::PI))),
             ("coalesce", 1..) | ("ifnull", 2) => unified(Kind::Coalesce, args),
             ("greatest", 1..) => unified(Kind::Extreme(Comparison::Greater), args),

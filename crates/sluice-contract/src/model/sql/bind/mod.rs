@@ -19,7 +19,7 @@ mod window;
 
 use std::fmt::Display;
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, NaiveDate, Utc};
 use sqlparser::ast;
 
 use super::plan::{BoundQuery, Plan, Step};
@@ -38,8 +38,22 @@ type BindResult<T = Expr> = Result<T, SqlProblem>;
 #[derive(Debug, Clone, Copy)]
 pub struct Input<'a> {
     pub columns: &'a [(&'a str, Type)],
+    pub times: Times,
+}
+
+/// The values of the functions that depend on the run.
+#[derive(Debug, Clone, Copy)]
+pub struct Times {
     /// The value of `now()`.
     pub as_of: DateTime<Utc>,
+    pub partition_date: Option<NaiveDate>,
+}
+
+impl Times {
+    /// For SQL that does not run on a partition's batch.
+    pub fn at(as_of: DateTime<Utc>) -> Self {
+        Self { as_of, partition_date: None }
+    }
 }
 
 /// Binds a row condition. Each `Column` node of the result is an index into `input.columns`.

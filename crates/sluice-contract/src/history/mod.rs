@@ -1,0 +1,8 @@
+//! The profiles of deliveries, and what `like_history` finds when it compares one with those before it.
+
+pub mod baseline;
+mod categories;
+pub mod compare;
+pub mod figure;
+mod forecast;
+pub mod profile;

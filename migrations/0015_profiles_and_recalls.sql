@@ -1,0 +1,83 @@
+-- Partitions are ordered by `day`, `dated_name` and `submitted_at`.
+ALTER TABLE acceptances
+    -- The date in the partition's name, or else the day of submission in UTC.
+    ADD day        date,
+    -- The partition's name if it has a date, which orders the hours of one day. Otherwise it is empty.
+    ADD dated_name text COLLATE "C",
+    ADD backfill   boolean NOT NULL DEFAULT false;
+
+-- This finds the same dates as `Calendar::date_in`.
+CREATE FUNCTION date_in_name(name text) RETURNS date LANGUAGE plpgsql AS $$
+DECLARE
+    found text[];
+BEGIN
+    FOR found IN
+        SELECT regexp_matches(name, '(?:^|[^0-9-])-*((?:19|2[0-9])[0-9]{2})(?:-([0-9]{2})-([0-9]{2})|([0-9]{2})([0-9]{2}))', 'g')
+    LOOP
+        BEGIN
+            RETURN make_date(found[1]::int, coalesce(found[2], found[4])::int, coalesce(found[3], found[5])::int);
+        EXCEPTION WHEN datetime_field_overflow THEN
+            CONTINUE;
+        END;
+    END LOOP;
+    RETURN NULL;
+END
+$$;
+
+ALTER TABLE acceptances DISABLE TRIGGER immutable;
+UPDATE acceptances
+SET day        = coalesce(date_in_name(partition), (submitted_at AT TIME ZONE 'UTC')::date),
+    dated_name = CASE WHEN date_in_name(partition) IS NULL THEN '' ELSE partition END;
+ALTER TABLE acceptances ENABLE TRIGGER immutable;
+ALTER TABLE acceptances ALTER day SET NOT NULL, ALTER dated_name SET NOT NULL;
+DROP FUNCTION date_in_name;
+
+CREATE INDEX acceptances_in_order     ON acceptances (contract, dataset, line, day, dated_name, submitted_at);
+CREATE INDEX acceptances_by_partition ON acceptances (contract, dataset, line, partition, submitted_at);
+
+-- A report pins how many of its contract's recalls there were, so that a rerun sees the same history.
+CREATE TABLE recalls (
+    validation_id uuid        PRIMARY KEY REFERENCES deliveries,
+    contract      text        NOT NULL,
+    number        bigint      NOT NULL,
+    recalled_at   timestamptz NOT NULL,
+    UNIQUE (contract, number)
+);
+
+-- A feed's first `length` accepted deliveries, without those among the contract's first `recall_count` recalls.
+CREATE FUNCTION history(contract text, dataset text, line text, length bigint, recall_count bigint)
+RETURNS SETOF acceptances LANGUAGE sql STABLE AS $$
+    SELECT * FROM acceptances a
+    WHERE (a.contract, a.dataset, a.line) = ($1, $2, $3) AND a.place <= $4
+      AND NOT EXISTS (SELECT FROM recalls r WHERE r.validation_id = a.validation_id AND r.number <= $5)
+$$;
+
+-- A recall lists the validations that used a delivery as their reference.
+CREATE INDEX validations_with_a_feed_as_reference ON validations (submitted_at)
+    WHERE position('"validation":"' IN summary) > 0;
+
+CREATE TABLE delivery_profiles (
+    validation_id  uuid        PRIMARY KEY REFERENCES deliveries,
+    version        smallint    NOT NULL,
+    kept_at        timestamptz NOT NULL DEFAULT now(),
+    without_values bytea       NOT NULL,
+    -- An erasure sets it to null.
+    with_values    bytea
+);
+
+CREATE INDEX delivery_profiles_by_time ON delivery_profiles (kept_at) WHERE with_values IS NOT NULL;
+
+-- The windows that were missed, and whose batch has come since.
+CREATE TABLE late_windows (
+    contract      text        NOT NULL,
+    dataset       text        NOT NULL,
+    line          text        NOT NULL,
+    due           timestamptz NOT NULL,
+    validation_id uuid        NOT NULL UNIQUE REFERENCES deliveries,
+    PRIMARY KEY (contract, dataset, line, due)
+);
+
+CREATE INDEX sla_windows_missing ON sla_windows (contract, dataset, line, due) WHERE status = 'missing';
+
+CREATE TRIGGER immutable BEFORE UPDATE OR DELETE ON recalls      FOR EACH ROW EXECUTE FUNCTION refuse_change();
+CREATE TRIGGER immutable BEFORE UPDATE OR DELETE ON late_windows FOR EACH ROW EXECUTE FUNCTION refuse_change();

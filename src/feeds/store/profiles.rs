@@ -1,0 +1,66 @@
+//! The profiles of deliveries.
+
+use std::collections::HashMap;
+
+use sluice_contract::history::profile::{Profile, ProfiledDelivery};
+use uuid::Uuid;
+
+use super::history::Standing;
+use crate::postgres::{Connection, Database, Result, from_bytes, to_bytes};
+
+pub async fn add_profile(tx: &mut Connection, validation: Uuid, profile: &Profile) -> Result<()> {
+    let without_values = profile.without_values();
+    let query = sqlx::query!(
+        "INSERT INTO delivery_profiles (validation_id, version, without_values, with_values) VALUES ($1, $2, $3, $4)",
+        validation,
+        Profile::VERSION,
+        to_bytes(&without_values)?,
+        (*profile != without_values).then(|| to_bytes(profile)).transpose()?
+    );
+    query.execute(tx).await?;
+    Ok(())
+}
+
+/// Returns those of the `deliveries` that have a profile, in the same order.
+pub async fn with_profiles(database: &Database, deliveries: &[Standing]) -> Result<Vec<ProfiledDelivery>> {
+    let ids: Vec<_> = deliveries.iter().map(|delivery| delivery.validation_id).collect();
+    let query = sqlx::query!(
+        r#"SELECT validation_id, coalesce(with_values, without_values) AS "profile!", NOT accepted AS "is_released!"
+           FROM delivery_profiles
+           JOIN deliveries USING (validation_id)
+           WHERE validation_id = ANY($1) AND version = $2"#,
+        &ids,
+        Profile::VERSION
+    );
+    let rows = if ids.is_empty() { Vec::new() } else { query.fetch_all(database).await? };
+    let rows: HashMap<_, _> = rows.into_iter().map(|row| (row.validation_id, row)).collect();
+    let found = deliveries.iter().filter_map(|delivery| Some((delivery, rows.get(&delivery.validation_id)?)));
+    found
+        .map(|(Standing { partition, date, .. }, row)| {
+            let (partition, profile) = (partition.clone(), from_bytes(&row.profile)?);
+            Ok(ProfiledDelivery { partition, date: *date, is_released: row.is_released, profile })
+        })
+        .collect()
+}
+
+/// Returns the next page of the contract's profiles that still have their values.
+pub async fn profiles_with_values(database: &Database, contract: &str, after: Uuid) -> Result<Vec<(Uuid, Profile)>> {
+    let query = sqlx::query!(
+        r#"SELECT validation_id, with_values AS "profile!"
+           FROM delivery_profiles
+           JOIN deliveries USING (validation_id)
+           WHERE contract = $1 AND validation_id > $2 AND with_values IS NOT NULL
+           ORDER BY validation_id
+           LIMIT 200"#,
+        contract,
+        after
+    );
+    query.fetch_all(database).await?.into_iter().map(|row| Ok((row.validation_id, from_bytes(&row.profile)?))).collect()
+}
+
+pub async fn erase_values(tx: &mut Connection, validations: &[Uuid]) -> Result<()> {
+    let query =
+        sqlx::query!("UPDATE delivery_profiles SET with_values = NULL WHERE validation_id = ANY($1)", validations);
+    query.execute(tx).await?;
+    Ok(())
+}
