@@ -64,7 +64,7 @@ impl ProfileChart {
             column.filter(|name| columns.contains(name)).or(numeric.or(columns.first()).map(|name| (*name).clone()))?;
         let figures = figures_of(&column);
         let figure =
-            figure.into_iter().chain([Figure::Median, Figure::Nulls]).find(|figure| figures.contains(figure))?;
+            figure.into_iter().chain([Figure::Scale, Figure::Nulls]).find(|figure| figures.contains(figure))?;
 
         let measure = |(age, delivery): (usize, &ProfiledDelivery)| {
             let baseline = Baseline::new(rule, delivery, &deliveries[age + 1..]).ok();

@@ -24,7 +24,14 @@ fn every_example_fails_as_many_units_as_it_says() {
             .findings
             .checks
             .remove(0);
-        assert!(matches!(check.status, Status::Passed | Status::Failed), "{}: {:?}", entry.name, check.reason);
+        // These two need stored deliveries, and have tests of their own.
+        let needs_deliveries = matches!(method.name, "like_history" | "col_vals_change");
+        assert!(
+            matches!(check.status, Status::Passed | Status::Failed) != needs_deliveries,
+            "{}: {:?}",
+            entry.name,
+            check.reason
+        );
         assert_eq!(check.failed, method.example.1, "{}", entry.name);
         assert!(
             !entry.nulls.is_empty() && method.arguments().all(|name| parameters::find(name).is_some()),

@@ -98,7 +98,7 @@ fn weekdays_and_growth_pass_and_each_fault_is_named() {
         |other: &'static str| move |row: usize, own: &str| if row.is_multiple_of(2) { other } else { own }.to_owned();
     let without_fx: Vec<_> = rows(30).into_iter().filter(|row| row[2] != "Fx").collect();
     for (batch, finding) in [
-        (in_cents(30), "in `price`, the median is"),
+        (in_cents(30), "in `price`, the typical size is"),
         (
             changed(30, 4, |_, price| format!("-{price}")),
             "the share of negative numbers is 100%, and the usual range is 0% to",
@@ -139,7 +139,7 @@ fn sensitivity_narrows_the_bounds_and_columns_limit_the_findings() {
         let mut feed =
             Feed { plan: plan(&format!("{SCHEMA}\nsteps: [like_history: {{{arguments}}}]")), history: Vec::new() };
         (0..14).for_each(|day| _ = feed.accept(day, &csv(&rows(day))));
-        feed.accept(14, &changed(14, 4, |_, price| format!("{:.2}", 1.6 * price.parse::<f64>().unwrap())))
+        feed.accept(14, &changed(14, 4, |_, price| format!("{:.2}", 1.25 * price.parse::<f64>().unwrap())))
     };
     assert_eq!(
         ["", "sensitivity: high", "sensitivity: 2, columns: desk"].map(status),
@@ -197,12 +197,15 @@ async fn without_the_step_findings_are_notices_and_each_series_has_its_own_histo
     };
     assert!(!notices("jp").await.0.contains("like_history"));
     let (shown, report) = notices("eu").await;
-    assert_contains(&shown, "in `price`, the median is");
+    assert_contains(&shown, "in `price`, the typical size is");
 
     // The usual range is made of other deliveries' values, so it takes the right to see values.
     let reader = server.create_key(json!({"name": "risk", "role": "reader"})).await;
     let masked = server.call_as(&reader, &format!("GET {}", report.location()), "").await.text();
-    assert!(masked.contains("a figure is outside its usual range") && !masked.contains("the median is"), "{masked}");
+    assert!(
+        masked.contains("a figure is outside its usual range") && !masked.contains("the typical size is"),
+        "{masked}"
+    );
     let page =
         async |key: &str| server.call_as(key, "GET /contracts/trades?column=price&figure=median", "").await.text();
     assert_contains(&page(ADMIN.1).await, "In <code>price</code>, the median.");

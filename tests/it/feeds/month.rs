@@ -78,7 +78,7 @@ async fn a_month_of_vendor_prices() {
             // The spike that passes on the 31st fails on an ordinary day, and held batches never enter the baseline.
             27 => {
                 for _ in 0..3 {
-                    deliver(day, prices(day, 30), "failed volume").await;
+                    deliver(day, prices(day, 30), "failed like-history volume").await;
                 }
                 deliver(day, usual, "passed").await;
             }
@@ -161,7 +161,7 @@ async fn a_backfill_then_faults_that_are_well_formed_and_a_recall() {
     assert_eq!(verdict_and_failures(&in_cents.json), "failed like-history price-moves");
     assert_contains(
         reason(&in_cents, "like-history")["reason"].as_str().unwrap(),
-        "in `price`, the median is 107000, and the usual range is ",
+        "in `price`, the typical size is 107000, and the usual range is ",
     );
     assert_eq!(
         reason(&in_cents, "price-moves")["samples"][0]["values"],
@@ -209,7 +209,7 @@ async fn a_backfill_then_faults_that_are_well_formed_and_a_recall() {
     let replay = server.post(&format!("{FEED}/replays?since=2026-03-01"), example("contract.yaml")).await;
     let replay = server.await_state(&replay.location(), "finished").await;
     assert_eq!(json!([replay["replayed"], replay["batches"]]), json!([24, []]), "{replay}");
-    assert_contains(&server.get("/contracts/vendor-prices").await.text(), "2026-03-24: 1070, usually ");
+    assert_contains(&server.get("/contracts/vendor-prices").await.text(), "2026-03-24: 1080, usually ");
 }
 
 #[test]

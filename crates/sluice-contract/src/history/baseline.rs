@@ -3,13 +3,16 @@
 use std::ops::RangeInclusive;
 
 use super::figure::{Axis, Figure};
-use super::forecast::{self, Point, median};
+use super::forecast::{self, Forecast, Point, median};
 use super::profile::{ColumnProfile, ProfiledDelivery};
 use crate::model::calendar::Calendar;
 use crate::model::rules::stateful::LikeHistory;
 
 /// A figure that has not moved for this many deliveries is taken to be fixed.
 pub(super) const STEADY_DELIVERIES: usize = 14;
+
+/// About a fifth up or down.
+const SMALLEST_FOR_A_LEVEL: f64 = 0.18;
 
 pub struct Baseline<'a> {
     pub(super) today: &'a ProfiledDelivery,
@@ -87,6 +90,13 @@ impl<'a> Baseline<'a> {
         let axis = figure.axis(|| self.typical_size(column))?;
         let smallest = figure.smallest_change(self.count(figure, column));
         let value = |delivery: &ProfiledDelivery| figure.of(delivery, column).filter(|_| is_comparable(delivery));
+        let smallest = |forecast: &Forecast| match figure {
+            // A level that moves every day, but only ever by a little, has shown that it does not jump.
+            Figure::Scale | Figure::Median if forecast.usual_error > 0.0 => {
+                smallest.min(SMALLEST_FOR_A_LEVEL + 15.0 * forecast.rare_error)
+            }
+            _ => smallest,
+        };
         let mut usual = self.range_of(value, axis, smallest)?;
         if matches!(figure, Figure::Rows | Figure::Distinct | Figure::Length) {
             usual.range = usual.range.start().max(0.0)..=*usual.range.end();
@@ -159,7 +169,7 @@ impl<'a> Baseline<'a> {
         &self,
         value: impl Fn(&ProfiledDelivery) -> Option<f64>,
         axis: Axis,
-        smallest_change: f64,
+        smallest_change: impl Fn(&Forecast) -> f64,
     ) -> Option<UsualRange> {
         let point = |delivery: &&ProfiledDelivery| {
             let position = axis.position_of(value(delivery)?);
@@ -177,7 +187,7 @@ impl<'a> Baseline<'a> {
         if !matches!(axis, Axis::Share) {
             spread = spread.max(0.8 * self.multiplier * forecast.rare_error);
         }
-        let width = spread.hypot(smallest_change) / self.rule.sensitivity;
+        let width = spread.hypot(smallest_change(&forecast)) / self.rule.sensitivity;
         let around = |[low, high]: [f64; 2]| axis.value_at(low - width)..=axis.value_at(high + width);
         Some(UsualRange {
             range: around(forecast.expected),

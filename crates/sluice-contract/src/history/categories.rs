@@ -98,7 +98,7 @@ fn shifted(name: &str, today: &ColumnProfile, earlier: &Earlier, baseline: &Base
         let earlier_share = |delivery: &ProfiledDelivery| share_in(delivery.profile.columns.get(name)?);
         // A value that some deliveries have and others lack, such as a month's name, has no usual share.
         earlier.iter().all(|(_, column)| column.count_of(value).is_some_and(|count| count > 0)).then_some(())?;
-        let usual = baseline.range_of(earlier_share, Axis::Share, 0.3 + noise)?;
+        let usual = baseline.range_of(earlier_share, Axis::Share, |_| 0.3 + noise)?;
         let [low, high] = [usual.range.start(), usual.range.end()].map(|end| percentage(*end));
         (!usual.contains(share)).then(|| {
             format!("has {value:?} in {} of its rows, and the usual range is {low} to {high}", percentage(share))

@@ -16,9 +16,9 @@ pub enum Figure {
     Nulls,
     Zeros,
     Negatives,
-    Median,
     /// The geometric mean of the sizes of the numbers that are not zero.
     Scale,
+    Median,
     LowDecile,
     HighDecile,
     Fractions,

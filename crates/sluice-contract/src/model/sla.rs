@@ -143,7 +143,7 @@ impl Sla {
         let days = if self.partition.is_some() { 7 * self.lag + 100 } else { 1 };
         let due_times = date.iter_days().take(days).flat_map(|day| self.due_times_on(day));
         let own = due_times.filter(|(_, due)| due.as_ref().is_none_or(|due| is_within(partition, due)));
-        own.last().map(|(due, _)| due + self.grace)
+        own.map(|(due, _)| due + self.grace).max()
     }
 
     /// Each moment at which a batch is due on `day`, with its partition.

@@ -91,7 +91,7 @@ pub fn known_values_of(files: &[PathBuf], key: &[String]) -> io::Result<Vec<Know
         values.extend(table.payloads(key_table::hash(&key), &key).filter_map(Observation::read).map(|observation| {
             KnownValue {
                 place: observation.position,
-                value: canonical::to_text(observation.value),
+                value: canonical::to_text(observation.value).map(str::to_owned),
                 is_final: observation.is_final(),
                 is_declared: observation.flags & Observation::DECLARED != 0,
             }

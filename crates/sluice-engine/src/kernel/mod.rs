@@ -5,18 +5,18 @@ mod accumulator;
 mod aggregate;
 mod automaton;
 mod cell;
-mod change;
+
 mod compare;
 mod distinct;
 mod document;
 mod duplicate_filter;
 mod exact_sum;
 mod foreign_key;
-mod keyed_rows;
+mod keyed;
 mod metric;
 mod order;
 mod query;
-mod restatement;
+
 mod score;
 mod sorter;
 mod summary;
@@ -38,6 +38,7 @@ use crate::spill::Budget;
 use crate::sql::Condition;
 use crate::tally::{Failures, Segments};
 use crate::values::frame::Frame;
+use keyed::{change, restatement};
 
 pub use accumulator::Accumulator;
 pub use exact_sum::Term;

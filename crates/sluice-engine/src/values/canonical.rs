@@ -86,6 +86,6 @@ pub fn texts(bytes: &[u8]) -> impl Iterator<Item = &str> {
 }
 
 /// Decodes one cell. Returns `None` for null.
-pub fn to_text(bytes: &[u8]) -> Option<String> {
-    String::from_utf8(bytes.strip_suffix(&[END])?.to_vec()).ok()
+pub fn to_text(bytes: &[u8]) -> Option<&str> {
+    str::from_utf8(bytes.strip_suffix(&[END])?).ok()
 }

@@ -10,7 +10,7 @@ use sluice_contract::model::rules::stateful::ValueChange;
 use sluice_contract::report::state::StateDelta;
 use uuid::Uuid;
 
-use super::keyed_rows::{EarlierValues, KeyedColumns, KeyedRow, KeyedRows};
+use super::rows::{EarlierValues, KeyedColumns, KeyedRow, KeyedRows};
 use crate::Control;
 use crate::columns::Columns;
 use crate::history::key_table::{Entry, KeyTable, TableWriter};
@@ -103,8 +103,7 @@ impl ChangeState {
         let visit = |KeyedRow { hash, key, row, observation }: KeyedRow| {
             let mut earlier = earlier_values(&self.days, hash, key);
             if let Some(before) = earlier.next()
-                && let Some((old, new)) =
-                    canonical::texts(before).next().zip(canonical::texts(observation.value).next())
+                && let Some((old, new)) = canonical::to_text(before).zip(canonical::to_text(observation.value))
             {
                 let fails = match (old == new, &self.rule.max_change, self.rule.max_unchanged) {
                     (true, _, Some(most)) => {

@@ -12,7 +12,7 @@ use sluice_contract::model::sql::SqlCondition;
 use sluice_contract::report::state::StateDelta;
 use uuid::Uuid;
 
-use super::keyed_rows::{EarlierValues, KeyedColumns, KeyedRow, KeyedRows};
+use super::rows::{EarlierValues, KeyedColumns, KeyedRow, KeyedRows};
 use crate::Control;
 use crate::columns::Columns;
 use crate::history::key_table::{Entry, KeyTable, TableWriter};

@@ -7,11 +7,11 @@ use polars::prelude::PolarsResult;
 use polars_arrow::bitmap::Bitmap;
 use sluice_contract::model::ColumnType;
 
-use super::sorter::Sorter;
 use crate::Control;
 use crate::history::key_table;
 use crate::history::value_history::Observation;
 use crate::input::Stop;
+use crate::kernel::sorter::Sorter;
 use crate::spill::{Budget, Record};
 use crate::values::canonical::{self, Canonical};
 use crate::values::frame::Frame;
@@ -94,7 +94,7 @@ impl EarlierValues {
     /// `value` is in its canonical form.
     pub fn add(&mut self, row: u64, value: &[u8], samples: usize) {
         if self.0.len() < samples || self.0.last_key_value().is_some_and(|(last, _)| row < *last) {
-            self.0.insert(row, canonical::to_text(value));
+            self.0.insert(row, canonical::to_text(value).map(str::to_owned));
         }
         if self.0.len() > samples {
             self.0.pop_last();
