@@ -161,7 +161,7 @@ impl Expansion<'_> {
                 let branches = union.variants().iter().map(|branch| self.expand(branch, depth + 1));
                 AvroType::Union(branches.collect::<Result<_, _>>()?)
             }
-            Schema::Decimal(decimal) if usize::from(decimal.scale) > MAX_SCALE => {
+            Schema::Decimal(decimal) if decimal.scale > MAX_SCALE => {
                 return Err(format!("the Avro schema has a decimal with more than {MAX_SCALE} places"));
             }
             leaf => AvroType::Leaf(leaf_type(leaf)),
@@ -182,7 +182,7 @@ fn leaf_type(schema: &Schema) -> ArrowDataType {
         Schema::String | Schema::Enum(_) | Schema::BigDecimal | Schema::Uuid(UuidSchema::String) => Utf8View,
         Schema::Uuid(_) => extension(UUID, FixedSizeBinary(16), None),
         Schema::Duration(_) => extension(INTERVAL, FixedSizeBinary(12), None),
-        Schema::Decimal(decimal) => match (usize::from(decimal.precision), usize::from(decimal.scale)) {
+        Schema::Decimal(decimal) => match (usize::from(decimal.precision), decimal.scale) {
             (precision, scale) if precision <= ColumnType::MAX_DIGITS.into() => {
                 ArrowDataType::Decimal(precision, scale)
             }
