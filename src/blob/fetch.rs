@@ -42,13 +42,16 @@ impl Sources {
     }
 }
 
+/// A store, a path in it and the object's version.
+type ObjectLocation = (Arc<dyn ObjectStore>, ObjectPath, Option<String>);
+
 impl AllowedUrl<'_> {
     fn name(&self) -> &str {
         self.segments.last().map_or("", |name| name)
     }
 
-    /// Returns the store, the path in it and the version of an object that is not a local file.
-    fn object(&self) -> Result<(Arc<dyn ObjectStore>, ObjectPath, Option<String>), FetchError> {
+    /// Locates an object that is not a local file.
+    fn object(&self) -> Result<ObjectLocation, FetchError> {
         match &self.prefix.store {
             Some(store) => {
                 Ok((store.clone(), object_path(&self.segments)?, object_version::of(&self.url).map_err(unreadable)?))

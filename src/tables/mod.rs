@@ -42,6 +42,9 @@ pub struct Selection {
     pub schema_id: Option<i32>,
 }
 
+/// For each file, whether it is to be read. The error says why that cannot be decided.
+type Picks = Result<Vec<bool>, String>;
+
 impl Selection {
     /// Returns the selection that reads the files of an earlier run again.
     pub fn pinned_to(batch: &BatchInfo) -> Self {
@@ -63,7 +66,7 @@ impl Selection {
         &self,
         dataset: Option<&'a Dataset>,
         as_of: DateTime<Utc>,
-    ) -> Result<Option<impl Fn(&[&str]) -> Result<Vec<bool>, String> + Sync + use<'a>>, String> {
+    ) -> Result<Option<impl Fn(&[&str]) -> Picks + Sync + use<'a>>, String> {
         self.require_no_version()?;
         let Some(filter) = self.filter(as_of)? else { return Ok(None) };
         let dataset = dataset.ok_or(NO_PARTITION_COLUMNS)?;
