@@ -24,13 +24,27 @@ BEGIN
 END
 $$;
 
+-- New deliveries get these dates from `sla.partition`. A month that came in the next one would otherwise outrank it.
+CREATE FUNCTION date_by_pattern(name text) RETURNS date LANGUAGE sql AS $$
+    SELECT coalesce(
+        date_in_name(name),
+        date_in_name(regexp_replace(name, '(\d{4})[./_](\d\d)[./_](\d\d)', '\1-\2-\3')),
+        date_in_name(regexp_replace(name, '(\d\d)\.(\d\d)\.(\d{4})', '\3-\2-\1')),
+        date_in_name(regexp_replace(name, '^(\D*\d{4})[-/]?(\d\d)(?!\d)', '\1-\2-01'))
+    )
+$$;
+
 ALTER TABLE acceptances DISABLE TRIGGER immutable;
 UPDATE acceptances
-SET day        = coalesce(date_in_name(partition), (submitted_at AT TIME ZONE 'UTC')::date),
-    dated_name = CASE WHEN date_in_name(partition) IS NULL THEN '' ELSE partition END;
+SET (day, dated_name) = (
+    SELECT coalesce(named, sent), CASE WHEN named IS NULL THEN '' ELSE partition END
+    FROM (SELECT (submitted_at AT TIME ZONE 'UTC')::date AS sent) AS submission
+    -- A later date is more likely a serial number.
+    LEFT JOIN date_by_pattern(partition) AS named ON named <= sent OR date_in_name(partition) IS NOT NULL
+);
 ALTER TABLE acceptances ENABLE TRIGGER immutable;
 ALTER TABLE acceptances ALTER day SET NOT NULL, ALTER dated_name SET NOT NULL;
-DROP FUNCTION date_in_name;
+DROP FUNCTION date_by_pattern, date_in_name;
 
 CREATE INDEX acceptances_in_order     ON acceptances (contract, dataset, line, day, dated_name, submitted_at);
 CREATE INDEX acceptances_by_partition ON acceptances (contract, dataset, line, partition, submitted_at);

@@ -66,8 +66,8 @@ pub struct ErasureTargets {
     validations: BTreeMap<Uuid, String>,
     /// The value history files, each with its contract and any file that replaces it.
     history_files: Vec<(HistoryFileRef, String, Option<Replacement>)>,
-    /// The contract name of each delivery whose profile loses its values.
-    profiles: BTreeMap<Uuid, String>,
+    /// The deliveries whose profiles lose values, each with its contract and the columns. `None` means all of them.
+    profiles: BTreeMap<Uuid, (String, Option<Vec<String>>)>,
     references: Vec<StoredReference>,
 }
 
@@ -162,7 +162,7 @@ impl Compliance {
             .into_iter()
             .filter(|file| found.validations.contains_key(&file.validation_id));
         found.history_files = own.map(|file| (file, contract.clone(), None)).collect();
-        found.profiles = found.validations.clone();
+        found.profiles = found.validations.iter().map(|(id, contract)| (*id, (contract.clone(), None))).collect();
         Ok(found)
     }
 
@@ -236,7 +236,7 @@ impl Compliance {
             }
 
             let profiles = self.search_profiles(&contract, subject).await?;
-            found.profiles.extend(profiles.into_iter().map(|id| (id, contract.clone())));
+            found.profiles.extend(profiles.into_iter().map(|(id, columns)| (id, (contract.clone(), Some(columns)))));
             for history_file in store::erasure::history_files(&self.database, &contract).await? {
                 let rest = match self.history_file_without(&history_file, subject).await {
                     Err(error) if lost_file(&error).is_some() => {
@@ -311,8 +311,13 @@ impl Compliance {
         }
         // Each contract gets its own entry, so that its auditors see only their own contract's erasures.
         let mut entries = BTreeMap::<_, ErasureDetails>::new();
-        feeds::store::profiles::erase_values(tx, &found.profiles.keys().copied().collect::<Vec<_>>()).await?;
-        for (id, contract) in only_profiles {
+        for (id, (_, columns)) in &found.profiles {
+            match columns {
+                Some(columns) => feeds::store::profiles::erase_columns(tx, *id, columns).await?,
+                None => feeds::store::profiles::erase_values(tx, &[*id]).await?,
+            }
+        }
+        for (id, (contract, _)) in only_profiles {
             entries.entry(Some(contract.clone())).or_default().remembered.push(*id);
         }
         for (id, contract) in found.validations {

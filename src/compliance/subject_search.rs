@@ -129,15 +129,16 @@ impl Compliance {
         Ok(run_blocking(rewrite).await?.context("cannot rewrite remembered values")?)
     }
 
-    /// Returns the contract's deliveries whose profiles have the value. The others keep theirs, so that erasing one subject
-    /// does not blind `like_history`.
-    pub async fn search_profiles(&self, contract: &str, subject: &Subject) -> Result<Vec<Uuid>> {
+    /// Returns the contract's deliveries whose profiles have the value, each with the columns that have it. The other columns
+    /// keep their values, so that erasing one subject does not blind `like_history`.
+    pub async fn search_profiles(&self, contract: &str, subject: &Subject) -> Result<Vec<(Uuid, Vec<String>)>> {
         let (mut matches, mut after) = (Vec::new(), Uuid::nil());
         while let page @ [.., (last, _)] =
             &feeds::store::profiles::profiles_with_values(&self.database, contract, after).await?[..]
         {
-            let found = page.iter().filter(|(_, profile)| profile.texts().any(|text| subject.needle.is_in(&text)));
-            matches.extend(found.map(|(id, _)| *id));
+            let searched =
+                page.iter().map(|(id, profile)| (*id, profile.columns_with(|text| subject.needle.is_in(text))));
+            matches.extend(searched.filter(|(_, columns)| !columns.is_empty()));
             after = *last;
         }
         Ok(matches)

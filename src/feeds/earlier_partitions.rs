@@ -1,8 +1,8 @@
 //! Loads what checks need of the partitions before a batch's own: their profiles, and their values by key.
 
-use sluice_contract::history::baseline::keep_same_series;
 use sluice_contract::history::profile::ProfiledDelivery;
-use sluice_contract::model::calendar::Calendar;
+use sluice_contract::history::series;
+
 use sluice_contract::model::rules::stateful::{ValueChange, Volume};
 use sluice_contract::report::BatchInfo;
 use sluice_engine::history::prior_state::{EarlierDay, Location};
@@ -46,13 +46,15 @@ impl Feeds {
         batch: &BatchInfo,
         count: usize,
     ) -> Result<Vec<ProfiledDelivery>> {
-        let is_one_of_several =
-            batch.partition.as_deref().and_then(Calendar::without_date).is_some_and(|rest| !rest.is_empty());
-        let mut earlier =
-            self.standing(histories, before(batch), if is_one_of_several { MAX_PARTITIONS } else { count }).await?;
-        if let Some(own) = batch.partition.as_ref().or(earlier.first().map(|latest| &latest.partition)).cloned() {
-            keep_same_series(&own, &mut earlier, |delivery| &delivery.partition);
-        }
+        let own = batch.partition.as_deref().map(|name| (name, batch.date()));
+        let may_be_one_of_several = own.is_none_or(|own| !series::series_of(own).is_empty());
+        let limit = if may_be_one_of_several { MAX_PARTITIONS } else { count };
+        let mut earlier = self.standing(histories, before(batch), limit).await?;
+        let names: Vec<_> = earlier.iter().map(|delivery| (delivery.partition.as_str(), delivery.date)).collect();
+        // A batch without a partition is taken to follow the latest one.
+        let comparable = own.or(names.first().copied()).map(|own| series::comparable(own, &names));
+        let mut comparable = comparable.into_iter().flatten();
+        earlier.retain(|_| comparable.next() == Some(true));
         earlier.truncate(count);
         Ok(store::profiles::with_profiles(&self.database, &earlier).await?)
     }

@@ -2,6 +2,7 @@
 
 use chrono::TimeDelta;
 use serde::Serialize;
+use sluice_contract::report::partition::Delivery;
 use sluice_contract::report::{Summary, Verdict};
 use utoipa::ToSchema;
 use uuid::Uuid;
@@ -9,6 +10,7 @@ use uuid::Uuid;
 use super::{Feeds, store};
 use crate::auth::rights::{Caller, Right};
 use crate::error::Result;
+use crate::gate;
 
 const MAX_LISTED: usize = 1000;
 /// A validation may have waited in the queue since before the delivery was accepted.
@@ -40,6 +42,8 @@ pub enum Reliance {
     Reference,
     /// It was in the history that a check compared the batch with.
     History,
+    /// It accepted the same batch for another major version, and has to be recalled too.
+    SameBatch,
 }
 
 impl Feeds {
@@ -75,6 +79,12 @@ impl Feeds {
     /// `place` is the delivery's position in its feed's history.
     async fn reliance(&self, other: &Summary, delivery: &Summary, place: u64) -> Result<Option<Reliance>> {
         let (Some(pinned), feed) = (&other.pinned, delivery.feed()) else { return Ok(None) };
+        let batch_of = |summary: &Summary| summary.primary.unwrap_or(summary.id);
+        if batch_of(other) == batch_of(delivery) {
+            let decisions = gate::store::partitions::decisions(&self.database, other.id).await?;
+            let is_accepted = Delivery::of(other).is_some_and(|(_, own)| Delivery { decisions, ..own }.is_accepted());
+            return Ok((is_accepted && other.id != delivery.id).then_some(Reliance::SameBatch));
+        }
         if pinned.references.iter().any(|pin| pin.validation == Some(delivery.id)) {
             return Ok(Some(Reliance::Reference));
         }

@@ -64,3 +64,21 @@ pub async fn erase_values(tx: &mut Connection, validations: &[Uuid]) -> Result<(
     query.execute(tx).await?;
     Ok(())
 }
+
+/// Erases the values of some columns of one profile.
+pub async fn erase_columns(tx: &mut Connection, validation: Uuid, columns: &[String]) -> Result<()> {
+    let query = sqlx::query_scalar!(
+        "SELECT with_values FROM delivery_profiles WHERE validation_id = $1 FOR UPDATE",
+        validation
+    );
+    let Some(stored) = query.fetch_optional(&mut *tx).await?.flatten() else { return Ok(()) };
+    let mut profile: Profile = from_bytes(&stored)?;
+    columns.iter().for_each(|column| profile.erase_values_of(column));
+    let query = sqlx::query!(
+        "UPDATE delivery_profiles SET with_values = $2 WHERE validation_id = $1",
+        validation,
+        to_bytes(&profile)?
+    );
+    query.execute(tx).await?;
+    Ok(())
+}

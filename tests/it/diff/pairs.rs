@@ -85,6 +85,7 @@ col_vals_ge: {columns: x, value: 0, severity: warning} | col_vals_ge: {columns: 
 like_history: {} | like_history: {columns: x, window: 20, sensitivity: low} | minor minor
 like_history: {severity: warning} | like_history: {window: 20} | minor major
 col_vals_change: {key: s, columns: x, max_change: 0.2} | col_vals_change: {key: s, columns: x, max_change: 0.1} | minor minor
+col_vals_change: {key: s, columns: x, max_change: 0.2} | col_vals_change: {key: s, columns: x, max_unchanged: 2} | major major
 col_vals_change: {key: s, columns: x, max_change: 0.2} | col_vals_change: {key: n, columns: x, max_change: 0.2} | major major
 row_count_vs_history: {ratio: [1, 2]} | row_count_vs_history: {ratio: [1, 2], segments: s} | major major
 row_count_vs_history: {ratio: [1, 2]} | row_count_vs_history: {ratio: [1, 2], dates: {2026-12-24: [0, 1]}} | minor minor

@@ -50,6 +50,16 @@ async fn a_value_may_stand_still_for_so_many_partitions_however_often_they_are_s
 }
 
 #[tokio::test]
+async fn a_row_that_is_skipped_leaves_its_keys_value_as_it_was() {
+    let server = server_with(&format!("{}\ngate: {{on_error: skip}}", contract("max_change: 0.1"))).await;
+    for (day, price, expected) in
+        [("01", 1, json!([])), ("02", 100, json!(["a"])), ("03", 100, json!(["a"])), ("04", 1, json!([]))]
+    {
+        assert_eq!(failing(&send(&server, day, &format!("a,{price} b,1")).await), expected, "{day}");
+    }
+}
+
+#[tokio::test]
 async fn a_key_is_found_in_whichever_part_of_a_day_has_it() {
     let server = server_with(&contract("max_change: 0.1")).await;
     for (partition, rows) in [("01/eu", "a,1"), ("01/us", "b,1"), ("02/eu", "a,1.1")] {

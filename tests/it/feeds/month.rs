@@ -114,12 +114,14 @@ async fn a_month_of_vendor_prices() {
         ["2026-03-25T16:45", "2026-03-23T16:45"]
     );
 
-    let history = server.get(&format!("{FEED}/history?column=price")).await.expect(200).json;
-    let days = ["passed_before", "first_failed", "last_passed"].map(|point| &history[point]["partition"]);
-    assert_eq!(
-        (json!(days), &history["first_failed"]["failing"]),
-        (json!(["2026-03-23", "2026-03-24", "2026-03-31"]), &json!(["no-silent-restatement"]))
-    );
+    for (subject, expected_days, first_failing) in [
+        ("check=no-silent-restatement", ["2026-03-23", "2026-03-24", "2026-03-31"], "no-silent-restatement"),
+        ("column=price", ["2026-03-26", "2026-03-27", "2026-03-31"], "like-history"),
+    ] {
+        let history = server.get(&format!("{FEED}/history?{subject}")).await.expect(200).json;
+        let days = ["passed_before", "first_failed", "last_passed"].map(|point| &history[point]["partition"]);
+        assert_eq!((json!(days), &history["first_failed"]["failing"]), (json!(expected_days), &json!([first_failing])));
+    }
 
     // With today's reference and values, the 12th would pass and the 23rd would fail.
     let replay = server.post(&format!("{FEED}/replays?since=2026-03-01"), example("contract.yaml")).await;

@@ -134,6 +134,9 @@ async fn the_migration_finds_the_same_dates_in_stored_partitions() {
     let function = &migration[migration.find("CREATE FUNCTION date_in_name").unwrap()
         ..migration.find("ALTER TABLE acceptances DISABLE").unwrap()];
     server.sql(function).await;
+    let by_pattern = "SELECT count(*) FROM unnest(ARRAY['2026-03', 'm=202603', '2026/03/01', '01.03.2026/eu', '2026-031']) AS name \
+WHERE date_by_pattern(name) = '2026-03-01'";
+    server.await_count(by_pattern, 4).await;
     let mut random = fastrand::Rng::with_seed(15);
     let pieces = ["2026-03-31", "20260228", "2026-02-30", "1899-01-01", "2026-03", "2026", "-", "/", "T", "7", "dt="];
     let names: Vec<String> =

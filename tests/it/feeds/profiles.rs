@@ -82,9 +82,9 @@ async fn a_profile_has_no_sensitive_value_or_unknown_heading() {
 
 #[tokio::test]
 async fn an_erasure_takes_the_values_of_the_profiles_that_have_the_subject() {
-    let server = server_with("schema: {name: String}").await;
-    let [first, second] =
-        [deliver(&server, "1", "name\nLovelace\n").await, deliver(&server, "2", "name\nHopper\n").await];
+    let server = server_with("schema: {name: String, desk: String}").await;
+    let first = deliver(&server, "1", "name,desk\nLovelace,Rates\n").await;
+    let second = deliver(&server, "2", "name,desk\nHopper,Rates\n").await;
     server.await_count(STORED, 1).await;
     // Without its batch, only the profile still has the name.
     server.sql("DELETE FROM kept_batches").await;
@@ -92,7 +92,7 @@ async fn an_erasure_takes_the_values_of_the_profiles_that_have_the_subject() {
         server.call("POST /v1/erasures", json!({"value": "lovelace", "reason": "Request 1"})).await.expect(201);
     assert_eq!(erased.json["remembered"], json!([first.json["id"]]));
     server.await_count(STORED, 0).await;
-    server.await_count("SELECT count(with_values) FROM delivery_profiles", 1).await;
+    server.await_count("SELECT count(*) FROM delivery_profiles WHERE position('Rates' IN with_values) > 0", 2).await;
     server.call("POST /v1/erasures", json!({"validation": second.json["id"], "reason": "Request 2"})).await.expect(201);
-    server.await_count("SELECT count(with_values) FROM delivery_profiles", 0).await;
+    server.await_count("SELECT count(with_values) FROM delivery_profiles", 1).await;
 }

@@ -92,6 +92,15 @@ async fn its_values_leave_the_history_unless_another_delivery_has_them_too() {
 }
 
 #[tokio::test]
+async fn the_answer_names_the_same_batch_under_another_major_version() {
+    let server = server_with("schema: {id: String}").await;
+    server.post("/v1/contracts", "name: trades\nversion: 2.0.0\nschema: {id: String}").await.expect(201);
+    let delivery = deliver(&server, "p&lines=all", "id\na\n").await;
+    let listed = decide(&server, &delivery, "recall").await.json["dependents"]["validations"][0].take();
+    assert_eq!(json!([listed["validation"], listed["as"]]), json!([delivery.json["beside"][0]["id"], "same_batch"]));
+}
+
+#[tokio::test]
 async fn its_volume_and_its_digest_leave_the_history() {
     let server = server_with("steps: [row_count_vs_history: {ratio: [1, 1], min_history: 1}, not_resent: {}]").await;
     let wrong = deliver(&server, "1", "id\na\n").await;

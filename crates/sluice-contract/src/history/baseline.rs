@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use super::figure::{Axis, Figure};
 use super::forecast::{self, Forecast, Point, median};
 use super::profile::{ColumnProfile, ProfiledDelivery};
-use crate::model::calendar::Calendar;
+
 use crate::model::rules::stateful::LikeHistory;
 
 /// A figure that has not moved for this many deliveries is taken to be fixed.
@@ -33,18 +33,6 @@ pub struct UsualRange {
 impl UsualRange {
     pub fn contains(&self, value: f64) -> bool {
         self.range.contains(&value) || self.released.as_ref().is_some_and(|range| range.contains(&value))
-    }
-}
-
-/// Keeps the deliveries of the same series as `partition`, such as `/eu` among `2026-03-31/eu` and `2026-03-31/us`.
-/// Series that differ only in digits, as times of day do, are pooled until each has enough deliveries of its own.
-pub fn keep_same_series<T>(partition: &str, deliveries: &mut Vec<T>, name_of: impl Fn(&T) -> &str) {
-    let series = |name: &str| Calendar::without_date(name).unwrap_or_default();
-    let pool = |name: &str| series(name).replace(|character: char| character.is_ascii_digit(), "");
-    let (own_series, own_pool) = (series(partition), pool(partition));
-    match deliveries.iter().filter(|other| series(name_of(other)) == own_series).count() >= STEADY_DELIVERIES {
-        true => deliveries.retain(|other| series(name_of(other)) == own_series),
-        false => deliveries.retain(|other| pool(name_of(other)) == own_pool),
     }
 }
 

@@ -27,7 +27,7 @@ pub fn change_in(name: &str, today: &ColumnProfile, baseline: &Baseline) -> Opti
 }
 
 fn listed(values: &[&str]) -> String {
-    let named: Vec<_> = values.iter().take(MAX_NAMED).map(|value| format!("{value:?}")).collect();
+    let named: Vec<_> = values.iter().take(MAX_NAMED).map(|value| format!("\"{value}\"")).collect();
     match values.len().saturating_sub(MAX_NAMED) {
         0 => named.join(", "),
         more => format!("{} and {more} more", named.join(", ")),
@@ -101,7 +101,7 @@ fn shifted(name: &str, today: &ColumnProfile, earlier: &Earlier, baseline: &Base
         let usual = baseline.range_of(earlier_share, Axis::Share, |_| 0.3 + noise)?;
         let [low, high] = [usual.range.start(), usual.range.end()].map(|end| percentage(*end));
         (!usual.contains(share)).then(|| {
-            format!("has {value:?} in {} of its rows, and the usual range is {low} to {high}", percentage(share))
+            format!("has \"{value}\" in {} of its rows, and the usual range is {low} to {high}", percentage(share))
         })
     };
     let (_, last) = earlier.last()?;

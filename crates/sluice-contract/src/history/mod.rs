@@ -6,3 +6,4 @@ pub mod compare;
 pub mod figure;
 mod forecast;
 pub mod profile;
+pub mod series;

@@ -58,13 +58,22 @@ impl Profile {
         }
     }
 
-    /// Returns every text that may be a cell value.
-    pub fn texts(&self) -> impl Iterator<Item = String> {
-        let commonest = self.columns.values().flat_map(|column| &column.commonest).map(|(value, _)| value.clone());
-        let figures = self.columns.values().flat_map(|column| &column.figures);
-        let figures =
-            figures.filter(|(figure, _)| figure.reveals_values()).map(|(figure, value)| figure.as_cell(*value));
-        commonest.chain(figures).chain(self.segments.values().flatten().filter_map(|(value, _)| value.clone()))
+    /// Returns the columns of which the profile has a value that `matches`.
+    pub fn columns_with(&self, matches: impl Fn(&str) -> bool) -> Vec<String> {
+        let has_match = |column: &ColumnProfile| {
+            let mut figures = column.figures.iter().filter(|(figure, _)| figure.reveals_values());
+            column.commonest.iter().any(|(value, _)| matches(value))
+                || figures.any(|(figure, value)| matches(&figure.as_cell(*value)))
+        };
+        let of_figures = self.columns.iter().filter(|(_, column)| has_match(column)).map(|(name, _)| name);
+        let of_segments =
+            self.segments.iter().filter(|(_, all)| all.iter().flat_map(|(value, _)| value).any(|it| matches(it)));
+        of_figures.chain(of_segments.map(|(name, _)| name)).cloned().collect()
+    }
+
+    pub fn erase_values_of(&mut self, column: &str) {
+        self.columns.get_mut(column).into_iter().for_each(|own| *own = own.without_values());
+        self.segments.remove(column);
     }
 }
 

@@ -73,7 +73,11 @@ fn for_consumers(impact: Impact, earlier: Option<&AnalysedCheck>, later: Option<
 /// Whether only the limits of a check against the history differ, and not what it covers or how much it matters.
 fn is_tuning((earlier, later): (&AnalysedCheck, &AnalysedCheck)) -> bool {
     let is_same_rule = match (&earlier.check.rule, &later.check.rule) {
-        (Rule::Change(one), Rule::Change(other)) => one.memory() == other.memory(),
+        (Rule::Change(one), Rule::Change(other)) => {
+            one.memory() == other.memory()
+                && one.max_change.is_some() <= other.max_change.is_some()
+                && one.max_unchanged.is_some() <= other.max_unchanged.is_some()
+        }
         (Rule::Feed(one), Rule::Feed(other)) => discriminant(one) == discriminant(other),
         _ => false,
     };

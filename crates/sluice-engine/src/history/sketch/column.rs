@@ -19,7 +19,7 @@ const MAX_CODES: usize = 64;
 const MAX_COMMONEST: usize = 10;
 /// A column of numbers is taken for one of codes only if it has very few.
 const MAX_NUMERIC_CODES: usize = 3;
-const MAX_LABEL_CHARACTERS: usize = 100;
+const MAX_LABEL_BYTES: usize = 200;
 
 #[derive(Clone)]
 pub struct ColumnSketch {
@@ -75,7 +75,11 @@ impl ColumnSketch {
     fn add_text(&mut self, text: &str) -> u64 {
         self.bytes += text.len() as u64;
         self.lower_case += u64::from(text.as_bytes().first().is_some_and(u8::is_ascii_lowercase));
-        self.add_hash(xxh3_64(text.as_bytes()), || text.chars().take(MAX_LABEL_CHARACTERS).collect())
+        let hash = xxh3_64(text.as_bytes());
+        // An erasure would not find the start of a long value, so none of it is kept.
+        self.add_hash(hash, || {
+            if text.len() > MAX_LABEL_BYTES { format!("a long text ({hash:x})") } else { text.to_owned() }
+        })
     }
 
     #[inline]

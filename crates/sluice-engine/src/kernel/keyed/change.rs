@@ -139,11 +139,17 @@ impl ChangeState {
         let name = Uuid::now_v7();
         let file = std::fs::File::create(folder.join(name.to_string()))?;
         let (mut writer, mut payload) = (TableWriter::new(&file, sorted.count), Vec::new());
+        let mut last_written = None;
         for entry in sorted.entries() {
-            let is_kept = |observation: &Observation| dropped.is_none_or(|rows| !rows.contains(observation.position));
-            if let Some(observation) = Observation::read(entry.payload).filter(is_kept) {
-                Observation { position, ..observation }.write(&mut payload);
+            let Some(observation) = Observation::read(entry.payload) else { continue };
+            // A row that is dropped leaves its key's value as it was. Otherwise a jump would pass as a new key the next day.
+            let carried =
+                || earlier_values(&self.days, entry.hash, entry.key).next().filter(|_| last_written != Some(entry.key));
+            let is_dropped = dropped.is_some_and(|rows| rows.contains(observation.position));
+            if let Some(value) = if is_dropped { carried() } else { Some(observation.value) } {
+                Observation { position, flags: 0, value }.write(&mut payload);
                 writer.add(Entry { payload: &payload, ..entry })?;
+                last_written = Some(entry.key);
             }
         }
         writer.finish()?;
