@@ -48,6 +48,10 @@ impl Failure {
         Self::new(Exit::Unusable, message)
     }
 
+    pub fn cannot_write(path: &Path, cause: &dyn std::fmt::Display) -> Self {
+        Self::usage_error(format!("cannot write {}: {cause}", path.display()))
+    }
+
     pub fn cannot_read(path: &Path, error: &std::io::Error) -> Self {
         Self::usage_error(format!("cannot read {}: {error}", path.display()))
     }

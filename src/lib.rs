@@ -3,7 +3,7 @@
 mod alerts;
 pub mod app;
 mod audit;
-mod auth;
+pub mod auth;
 pub mod blob;
 mod blocking;
 pub mod cli;

@@ -6,7 +6,7 @@ use futures::future::join_all;
 use serde_json::{Value, json};
 
 use crate::feed::{Feed, SCHEMA, STEPS};
-use crate::support::server::{BAD, Server, TRADES, VALIDATIONS};
+use crate::support::server::{BAD, GOOD, Server, TRADES, VALIDATIONS};
 use crate::{RUNS, files, quantile};
 
 async fn timed<T>(work: impl Future<Output = T>) -> (f64, T) {
@@ -58,37 +58,61 @@ pub async fn small_batches() {
     println!("100-row batches from {CLIENTS} clients: {rate:.0} a second, p99 {:.1} ms", quantile(times, 0.99));
 }
 
-/// Copies one real report a million times: half under one version, the rest over 200 contracts, and few of them failed.
-const FILL: &str = "
+/// Copies two real reports a million times: half under one version, the rest over 200 contracts, and few of them failed.
+const FILL: &str = r#"
     INSERT INTO validations (id, version_id, contract, version, partition, state, verdict, submitted_by, submitted_at,
                              summary, findings, dataset, in_full)
-    SELECT gen_random_uuid(), cv.id, c.name, cv.version, 'day-' || n / 2000, 'finished',
-           CASE WHEN n % 4999 = 0 THEN 'failed' WHEN n % 19 = 0 THEN 'degraded' ELSE 'passed' END,
-           'local', timestamptz '2025-01-01' + n * interval '30 seconds', model.summary, model.findings, c.name, true
+    SELECT copy.id, cv.id, c.name, cv.version, 'day-' || n / 2000, 'finished', copy.verdict, 'local', copy.time,
+           convert_to(replace(replace(replace(model.summary, model.id, copy.id::text), model.time, to_json(copy.time) #>> '{}'),
+                              '"trades"', to_json(c.name)::text), 'UTF8'),
+           model.findings, c.name, true
     FROM generate_series(1, 1000000) AS n
+    CROSS JOIN LATERAL (
+        SELECT gen_random_uuid() AS id, timestamptz '2025-01-01' + n * interval '30 seconds' AS time,
+               CASE WHEN n % 4999 = 0 THEN 'failed' WHEN n % 19 = 0 THEN 'degraded' ELSE 'passed' END AS verdict
+    ) AS copy
     JOIN contract_versions cv ON cv.id = CASE WHEN n % 2 = 0 THEN 1 ELSE 2 + n / 2 % 600 END
     JOIN contracts c ON c.id = cv.contract_id
-    CROSS JOIN (SELECT summary, findings FROM validations) AS model";
+    JOIN (
+        SELECT id::text, verdict, findings, text AS summary, text::json ->> 'submitted_at' AS time
+        FROM validations, convert_from(summary, 'UTF8') AS text
+        OFFSET 0
+    ) AS model ON (model.verdict = 'passed') = (copy.verdict = 'passed')"#;
 
 pub async fn history() {
     let server = Server::with_trades(&[]).await;
-    server.upload("", BAD).await.expect(201);
+    for batch in [GOOD, BAD] {
+        server.upload("", batch).await.expect(201);
+    }
     for (feed, minor) in (0..200).flat_map(|feed| (0..3).map(move |minor| (feed, minor))) {
-        let contract = TRADES.replace("trades", &format!("feed-{feed}")).replace("1.0.0", &format!("1.{minor}.0"));
+        let contract = TRADES
+            .replace("trades", &format!("feed-{feed}"))
+            .replace("1.0.0", &format!("1.{minor}.0"))
+            .replace("market-data", &format!("team-{}", feed % 10));
         server.post("/v1/contracts", contract).await.expect(201);
     }
     let mut database = server.database().await;
-    for statement in [FILL, "VACUUM ANALYZE", "CHECKPOINT"] {
+    sqlx::raw_sql(FILL).execute(&mut database).await.unwrap();
+    let migration = include_str!("../../migrations/0016_check_results_and_sign_in.sql");
+    let indexing = format!("DROP TABLE check_result_index; {}", migration.split("-- A session").next().unwrap());
+    let (seconds, ()) = timed(server.sql(&indexing)).await;
+    println!("indexing the check results of a million reports, as an upgrade does: {seconds:.0} s");
+    for statement in ["VACUUM ANALYZE", "CHECKPOINT"] {
         sqlx::raw_sql(statement).execute(&mut database).await.unwrap();
     }
 
-    let choices: [&[&str]; 5] = [
-        &["", "&contract=trades", "&contract=feed-7", "&contract=absent"],
-        &["", "&version=1", "&version=1.2.0", "&version=9"],
-        &["", "&verdict=passed", "&verdict=failed", "&state=errored"],
-        &["", "&partition=day-3"],
-        &["", "&since=2025-01-02&until=2025-01-20"],
-    ];
+    let contracts = &["", "&contract=trades", "&contract=feed-7", "&contract=absent", "&owner=team-3"];
+    let period = &["", "&since=2025-01-02&until=2025-01-20"];
+    let versions = &["", "&version=1", "&version=1.2.0", "&version=9"];
+    let outcomes = &["", "&verdict=passed", "&verdict=failed", "&state=errored"];
+    time_filters(&server, "validations", &[contracts, versions, outcomes, &["", "&partition=day-3"], period]).await;
+    let statuses = &["", "&status=passed", "&status=failed", "&status=skipped"];
+    time_filters(&server, "check-results", &[contracts, statuses, &["", "&column=price", "&column=absent"], period])
+        .await;
+}
+
+/// Times the first page of a list for every combination of the `choices`.
+async fn time_filters(server: &Server, list: &str, choices: &[&[&str]]) {
     let queries = choices.iter().fold(vec![String::new()], |queries, choices| {
         queries.iter().flat_map(|query| choices.iter().map(move |choice| format!("{query}{choice}"))).collect()
     });
@@ -96,7 +120,7 @@ pub async fn history() {
     for query in queries {
         let mut times = Vec::new();
         for _ in 0..5 {
-            let (seconds, reply) = timed(server.get(&format!("/v1/validations?limit=50{query}"))).await;
+            let (seconds, reply) = timed(server.get(&format!("/v1/{list}?limit=50{query}"))).await;
             reply.expect(200);
             times.push(seconds * 1000.0);
         }
@@ -105,7 +129,7 @@ pub async fn history() {
     medians.sort_by(|one, other| other.0.total_cmp(&one.0));
     let ((slowest, query), count) = (&medians[0], medians.len());
     println!(
-        "{count} filters on a million reports: median {:.1} ms, slowest {slowest:.1} ms ({query})",
+        "{list}, {count} filters on a million reports: median {:.1} ms, slowest {slowest:.1} ms ({query})",
         medians[count / 2].0
     );
 }

@@ -3,12 +3,19 @@ name: contracts
 on:
   pull_request:
     paths: [contracts/**]
+  push:
+    branches: [main]
+    paths: [contracts/**]
+env:
+  SLUICE_URL: ${{ vars.SLUICE_URL }}
+  # A key with the role `owner` for these contracts. A dry run needs the same rights as a registration.
+  SLUICE_KEY: ${{ secrets.SLUICE_KEY }}
 jobs:
   check:
     # A runner or an image that has `sluice` on its PATH.
     runs-on: self-hosted
     steps:
       - uses: actions/checkout@v4
-        with:
-          fetch-depth: 0
-      - run: contracts/check-contracts contracts "origin/$GITHUB_BASE_REF"
+      - run: contracts/check-contracts contracts
+      - if: github.event_name == 'push'
+        run: sluice push contracts

@@ -35,7 +35,7 @@ pub fn message(Alert { kind, data, .. }: &Alert) -> Value {
             .map(|good| format!("{} ({:?})", good.partition.as_deref().unwrap_or("a batch"), good.submitted_at));
         lines.push(format!("Last good: {}", last_good.as_deref().unwrap_or("none")));
     }
-    lines.extend(data.decision.iter().map(|decision| format!("By {}: {}", decision.decided_by, decision.reason)));
+    lines.extend(data.decision.iter().map(|decision| format!("By {}: {}", decision.author(), decision.reason)));
     lines.extend(data.status.map(|status| format!("The partition is now {status}")));
     lines.extend(data.changes.iter().map(|change| format!("• {}: {}", change.level, change.message)));
     lines.extend(data.window.iter().map(|window| {

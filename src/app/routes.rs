@@ -12,7 +12,7 @@ use utoipa_axum::routes;
 use super::{App, openapi, operations};
 use crate::alerts::routes as webhooks;
 use crate::auth::guard::Requirement::{Everywhere, Here, Key, Somewhere};
-use crate::auth::middleware::{SIGN_IN, identify_caller};
+use crate::auth::middleware::{SIGN_IN, SIGN_IN_CALLBACK, SIGN_IN_WITH_ISSUER, identify_caller};
 use crate::auth::ownership::OwnerLookups;
 use crate::auth::rights::Right::{Administer, Audit, Manage, Read, Submit, Subscribe, Values};
 use crate::auth::routes as keys;
@@ -22,15 +22,16 @@ use crate::gate::routes::{partitions, waivers};
 use crate::http::layers;
 use crate::http::problem::Problem;
 use crate::pipelines::routes::{pipelines, runs as pipeline_runs, verifications};
-use crate::registry::routes::{catalogue, contracts, diffs, exports, inference, lifecycle, lines, versions};
+use crate::registry::routes::{catalogue, contracts, diffs, dry_runs, exports, inference, lifecycle, lines, versions};
 use crate::replays::routes as replays;
 use crate::ui;
-use crate::validations::routes::{decisions, previews, reports, rows, submission as validations, trend};
+use crate::validations::routes::{check_results, decisions, previews, reports, rows, submission as validations, trend};
 
 /// Returns every API route, with the rights that it requires and its part of the OpenAPI document.
 pub fn api() -> OpenApiRouter<App> {
     let guarded = [
         (Somewhere(Manage), routes!(contracts::register_contract)),
+        (Somewhere(Manage), routes!(dry_runs::dry_run_registrations)),
         (Somewhere(Read), routes!(contracts::list_contracts)),
         (Here(&[Read]), routes!(contracts::get_contract)),
         (Here(&[Read]), routes!(versions::list_versions)),
@@ -55,12 +56,14 @@ pub fn api() -> OpenApiRouter<App> {
         (Here(&[Submit]), routes!(validations::validate_upload)),
         (Here(&[Submit]), routes!(validations::validate_url)),
         (Somewhere(Read), routes!(reports::list_validations)),
+        (Somewhere(Read), routes!(check_results::list_check_results)),
         (Here(&[Read]), routes!(reports::get_validation)),
         (Here(&[Read, Values]), routes!(rows::get_validation_rows)),
         (Here(&[Submit]), routes!(reports::cancel_validation)),
         (Somewhere(Submit), routes!(previews::preview_validation)),
         (Here(&[Read, Values]), routes!(rows::get_dead_letters)),
         (Here(&[Read]), routes!(trend::get_trend)),
+        (Here(&[Read]), routes!(partitions::list_partitions)),
         (Here(&[Read]), routes!(partitions::get_partition)),
         (Here(&[Manage]), routes!(decisions::decide)),
         (Somewhere(Read), routes!(partitions::list_holds)),
@@ -126,7 +129,9 @@ pub fn router(app: App) -> Router {
         .fallback(async || Problem::plain(StatusCode::NOT_FOUND, "there is no such route; /docs lists them"))
         .layer((from_fn_with_state(app.auth.clone(), identify_caller), Extension(owner_lookups)))
         .with_state(app.clone());
-    app.base_path.wrap(layers::wrap(routes, app.metrics, ui::page::problem_page))
+    let problem_page =
+        Arc::new(move |problem: &Problem, wanted: &str| ui::page::problem_page(&app.pages, problem, wanted));
+    app.base_path.wrap(layers::wrap(routes, app.metrics, problem_page))
 }
 
 /// Returns the routes of the web pages, which require the same rights as the API.
@@ -134,9 +139,17 @@ fn pages() -> Router<App> {
     let guarded = [
         ("/", Somewhere(Read), get(ui::feeds::show)),
         ("/contracts/{name}", Here(&[Read]), get(ui::contract::show)),
+        ("/contracts/{name}/partitions", Here(&[Read]), get(ui::partitions::show)),
+        ("/contracts/{name}/validations", Here(&[Submit]), post(ui::upload::deliver)),
+        ("/contracts/{name}/waivers", Here(&[Manage]), post(ui::waivers::add)),
+        ("/contracts/{name}/waivers/{id}", Here(&[Manage]), post(ui::waivers::change)),
+        ("/check-results", Somewhere(Read), get(ui::check_results::show)),
+        ("/references", Somewhere(Read), get(ui::references::show)),
+        ("/references", Somewhere(Manage), post(ui::references::store)),
+        ("/validations", Somewhere(Read), get(ui::validations::show)),
         ("/validations/{id}", Here(&[Read]), get(ui::validation::show)),
         ("/validations/{id}/report.html", Here(&[Read]), get(ui::validation::download)),
-        ("/validations/{id}/decisions", Here(&[Manage]), post(ui::holds::decide)),
+        ("/validations/{id}/decisions", Here(&[Manage]), post(ui::decisions::decide)),
         ("/holds", Somewhere(Read), get(ui::holds::show)),
         ("/try", Key, get(ui::try_page::show)),
         ("/try/draft", Somewhere(Submit), post(ui::try_page::draft)),
@@ -145,6 +158,9 @@ fn pages() -> Router<App> {
         ("/try/register", Somewhere(Manage), post(ui::try_page::register)),
         ("/sign-out", Key, post(ui::session::sign_out)),
     ];
-    let open = Router::new().route(SIGN_IN, post(ui::session::sign_in));
+    let open = Router::new()
+        .route(SIGN_IN, get(ui::session::show).post(ui::session::sign_in))
+        .route(SIGN_IN_WITH_ISSUER, get(ui::session::go_to_issuer))
+        .route(SIGN_IN_CALLBACK, get(ui::session::return_from_issuer));
     guarded.into_iter().fold(open, |router, (path, need, route)| router.route(path, need.around(route)))
 }

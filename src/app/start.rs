@@ -194,6 +194,8 @@ impl App {
         let pages = Arc::new(Pages {
             database: database.clone(),
             clock: clock.clone(),
+            auth: auth.clone(),
+            gate: gate.clone(),
             registry: registry.clone(),
             feeds: feeds.clone(),
             validations: validations.clone(),

@@ -63,6 +63,10 @@ impl Auth {
         })
     }
 
+    pub async fn needs_no_key(&self) -> Result<bool> {
+        Ok(matches!(self.identify_key(None).await?, Identity::Keyless))
+    }
+
     /// Identifies a caller of `/metrics`. Metrics matter most while the database is down, so the last accepted
     /// credential is accepted again if the lookup fails.
     pub async fn identify_scraper(&self, secret: Option<&str>) -> Result<Identity> {

@@ -20,6 +20,8 @@ use crate::http::problem::{Answer, Failure, Problem};
 use crate::net::is_loopback;
 
 pub const SIGN_IN: &str = "/sign-in";
+pub const SIGN_IN_WITH_ISSUER: &str = "/sign-in/oidc";
+pub const SIGN_IN_CALLBACK: &str = "/sign-in/callback";
 pub const COOKIE_NAME: &str = "sluice_session";
 
 #[derive(Debug, Clone)]
@@ -41,7 +43,7 @@ pub async fn identify_caller(State(auth): State<Arc<Auth>>, mut request: Request
     let (secret, path) = (bearer_token(&request), request.uri().path());
     let cookie = session_cookie(request.headers()).filter(|_| secret.is_none());
     // This prevents cross-site request forgery: a browser also sends its cookie with requests that other sites trigger.
-    let is_signing_in = path == SIGN_IN;
+    let is_signing_in = [SIGN_IN, SIGN_IN_WITH_ISSUER, SIGN_IN_CALLBACK].contains(&path);
     if (cookie.is_some() || is_signing_in) && !request.method().is_safe() && !is_same_origin(&request, &auth) {
         return Err(Problem::new(
             StatusCode::FORBIDDEN,
@@ -143,10 +145,11 @@ fn bearer_token(request: &Request) -> Option<String> {
 }
 
 pub fn session_cookie(headers: &HeaderMap) -> Option<String> {
+    cookie_value(headers, COOKIE_NAME)
+}
+
+pub fn cookie_value(headers: &HeaderMap, name: &str) -> Option<String> {
     let lines = headers.get_all(COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
-    lines
-        .flat_map(Cookie::split_parse)
-        .flatten()
-        .find(|cookie| cookie.name() == COOKIE_NAME)
-        .map(|cookie| cookie.value().to_owned())
+    let mut cookies = lines.flat_map(Cookie::split_parse).flatten();
+    cookies.find(|cookie| cookie.name() == name).map(|cookie| cookie.value().to_owned())
 }

@@ -1,12 +1,14 @@
 //! Authentication and authorisation: keys, tokens, sessions and rights.
 
 pub mod authentication;
+pub mod code_flow;
 pub mod guard;
 pub mod key;
 pub mod keys;
 pub mod middleware;
 pub mod oidc;
 pub mod ownership;
+pub mod person;
 pub mod rights;
 pub mod routes;
 pub mod sessions;
@@ -44,7 +46,7 @@ pub struct Auth {
     runner: Arc<Runner>,
     public_url: String,
     admin_key: Option<SecretDigest>,
-    issuer: Option<Issuer>,
+    pub issuer: Option<Issuer>,
     default_rate_limit: Option<u32>,
     /// Keys are never cached, so that a revocation takes effect on every replica at once.
     key_lookups: QueryBatcher<Option<SecretDigest>, store::keys::KeyLookup>,

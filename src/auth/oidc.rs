@@ -8,10 +8,10 @@ use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
 use jsonwebtoken::{AlgorithmFamily, DecodingKey, Validation};
 use serde_json::Value;
-use sluice_contract::model::label_problem;
 use tokio::sync::Mutex;
 use url::{Host, Url};
 
+use super::person::Person;
 use super::rights::Caller;
 use crate::net::guard;
 
@@ -22,17 +22,26 @@ const MIN_FETCH_INTERVAL: Duration = Duration::from_secs(2);
 /// How long cached keys are still used while the issuer is unreachable.
 const KEYS_TTL_IN_OUTAGE: Duration = Duration::from_secs(3600);
 
-#[derive(Debug, Clone)]
+/// The type does not implement `Debug`, since it holds the client secret.
+#[derive(Clone)]
 pub struct OidcSettings {
     pub issuer: String,
     pub audience: String,
     /// The name of the claim that holds the roles, or a dotted path to it.
     pub roles_claim: String,
+    /// The client as which the pages sign people in.
+    pub client_id: String,
+    /// A public client has none.
+    pub client_secret: Option<String>,
+    /// The scopes to ask for, separated by spaces.
+    pub scopes: String,
 }
 
 pub struct Issuer {
-    settings: OidcSettings,
-    client: reqwest::Client,
+    pub(super) settings: OidcSettings,
+    pub(super) client: reqwest::Client,
+    /// The discovery document, for people who sign in.
+    pub(super) discovery: moka::sync::Cache<(), Arc<Value>>,
     cached: RwLock<Option<(Instant, Arc<[Jwk]>)>>,
     last_fetch: Mutex<Option<Instant>>,
 }
@@ -44,6 +53,7 @@ pub enum TokenError {
     IssuerUnavailable,
 }
 
+pub(super) const UNUSABLE_SUBJECT: &str = "the token's subject is not a usable name";
 const MALFORMED: &str = "the token is not a signed JWT";
 
 /// Describes an error that is found after the signature has been verified.
@@ -59,7 +69,7 @@ fn claim_problem(error: &ErrorKind) -> Option<&'static str> {
     })
 }
 
-fn secure_url(text: &str) -> anyhow::Result<Url> {
+pub(super) fn secure_url(text: &str) -> anyhow::Result<Url> {
     let url = Url::parse(text)?;
     let is_loopback = match url.host() {
         Some(Host::Domain(name)) => name == "localhost",
@@ -82,16 +92,27 @@ impl Issuer {
             "SLUICE_OIDC_ISSUER needs SLUICE_OIDC_AUDIENCE, or tokens meant for any service would be accepted"
         );
         let client = guard::client_builder().timeout(Duration::from_secs(5)).build()?;
-        Ok(Self { settings, client, cached: Default::default(), last_fetch: Mutex::default() })
+        let discovery = moka::sync::Cache::builder().time_to_live(KEYS_TTL).build();
+        Ok(Self { settings, client, discovery, cached: Default::default(), last_fetch: Mutex::default() })
     }
 
     /// Returns the token's caller, if the token is valid for this issuer and audience.
     pub async fn verify_token(&self, token: &str) -> Result<Caller, TokenError> {
+        let claims = self.verified_claims(token, &self.settings.audience).await?;
+        Ok(self.person(&claims).ok_or(TokenError::Refused(UNUSABLE_SUBJECT))?.to_caller())
+    }
+
+    pub(super) fn person(&self, claims: &Value) -> Option<Person> {
+        Person::from_claims(&self.settings.issuer, claims, &self.settings.roles_claim)
+    }
+
+    /// Returns a token's claims, if it is valid for this issuer and for `audience`.
+    pub(super) async fn verified_claims(&self, token: &str, audience: &str) -> Result<Value, TokenError> {
         let header = jsonwebtoken::decode_header(token).or(Err(TokenError::Refused(MALFORMED)))?;
         let is_candidate = |key: &Jwk| header.kid.is_none() || key.common.key_id == header.kid;
         let mut validation = Validation::new(header.alg);
         validation.set_issuer(&[&self.settings.issuer]);
-        validation.set_audience(&[&self.settings.audience]);
+        validation.set_audience(&[audience]);
         validation.set_required_spec_claims(&["exp", "iss", "aud", "sub"]);
         (validation.validate_nbf, validation.leeway) = (true, 30);
         let keys = self.keys(is_candidate).await?;
@@ -100,11 +121,7 @@ impl Issuer {
         let mut cause = "the issuer publishes no usable key with the token's key id";
         for key in keys.iter().filter(|key| is_candidate(key)).filter_map(usable) {
             match jsonwebtoken::decode::<Value>(token, &key, &validation) {
-                Ok(token) => {
-                    return self
-                        .caller(&token.claims)
-                        .ok_or(TokenError::Refused("the token's subject is not a usable name"));
-                }
+                Ok(token) => return Ok(token.claims),
                 Err(error) => match claim_problem(error.kind()) {
                     Some(problem) => return Err(TokenError::Refused(problem)),
                     None => cause = "the token's signature does not match the issuer's key",
@@ -112,15 +129,6 @@ impl Issuer {
             }
         }
         Err(TokenError::Refused(cause))
-    }
-
-    fn caller(&self, claims: &Value) -> Option<Caller> {
-        let (subject, name) =
-            (claims["sub"].as_str().filter(|subject| label_problem(subject).is_none())?, &self.settings.roles_claim);
-        Some(match claims.get(name).unwrap_or_else(|| name.split('.').fold(claims, |within, step| &within[step])) {
-            Value::String(words) => Caller::from_token(subject, words.split(' ')),
-            listed => Caller::from_token(subject, listed.as_array().into_iter().flatten().filter_map(Value::as_str)),
-        })
     }
 
     /// Returns the issuer's keys, and fetches them first if the cache is stale or holds no candidate for the token.
@@ -144,19 +152,27 @@ impl Issuer {
         younger_than(KEYS_TTL_IN_OUTAGE).ok_or(TokenError::IssuerUnavailable)
     }
 
-    async fn fetch_keys(&self) -> anyhow::Result<Arc<[Jwk]>> {
-        let get = async |url: Url| self.client.get(url).send().await?.error_for_status()?.json::<Value>().await;
+    async fn get(&self, url: Url) -> reqwest::Result<Value> {
+        self.client.get(url).send().await?.error_for_status()?.json().await
+    }
+
+    /// Fetches the document in which the issuer lists its endpoints.
+    pub(super) async fn discover(&self) -> anyhow::Result<Value> {
         let issuer = self.settings.issuer.as_str();
-        let discovery =
-            get(secure_url(&format!("{}/.well-known/openid-configuration", issuer.trim_end_matches('/')))?).await?;
+        let url = secure_url(&format!("{}/.well-known/openid-configuration", issuer.trim_end_matches('/')))?;
+        let discovery = self.get(url).await?;
         ensure!(
             discovery["issuer"] == issuer,
             "it calls itself {}, which is not SLUICE_OIDC_ISSUER",
             discovery["issuer"]
         );
-        let published =
-            get(secure_url(discovery["jwks_uri"].as_str().unwrap_or_default()).context("its jwks_uri is unusable")?)
-                .await?;
+        Ok(discovery)
+    }
+
+    async fn fetch_keys(&self) -> anyhow::Result<Arc<[Jwk]>> {
+        let discovery = self.discover().await?;
+        let url = secure_url(discovery["jwks_uri"].as_str().unwrap_or_default()).context("its jwks_uri is unusable")?;
+        let published = self.get(url).await?;
         // A key that cannot be parsed is skipped, so that the others remain usable.
         let keys = published["keys"]
             .as_array()

@@ -76,6 +76,8 @@ fn covers(pattern: &str, name: &str) -> bool {
 pub struct Caller {
     /// The name under which the caller's actions are recorded.
     pub name: String,
+    /// A person's e-mail address or name. It is only shown, since it may change and need not be unique.
+    pub display_name: Option<String>,
     /// The caller's rights, each with a pattern of the contracts and references that it applies to.
     pub(super) grants: Vec<(Right, String)>,
     /// If set, the caller may use only URLs with these prefixes.
@@ -92,7 +94,7 @@ impl Caller {
     pub const OIDC_PREFIX: &str = "oidc:";
 
     pub fn without_rights(name: impl Into<String>) -> Self {
-        Self { name: name.into(), grants: Vec::new(), sources: None, rate_limit: None }
+        Self { name: name.into(), display_name: None, grants: Vec::new(), sources: None, rate_limit: None }
     }
 
     pub fn administrator(name: &str) -> Self {
@@ -132,6 +134,10 @@ impl Caller {
 
     pub fn may_somewhere(&self, right: Right) -> bool {
         self.patterns(right).next().is_some()
+    }
+
+    pub fn has_any_right(&self) -> bool {
+        !self.grants.is_empty()
     }
 
     pub fn may_everywhere(&self, right: Right) -> bool {

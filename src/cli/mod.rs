@@ -9,12 +9,15 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use sluice_contract::report::partition::Action;
 use sluice_contract::report::text::printable;
 use sluice_engine::STACK_BYTES;
 
 use crate::exit::{self, Exit, Failure};
 use crate::runner::execution;
 use crate::{isolation, tables};
+use commands::decisions::{decide, report, rows, waivers};
+use commands::lists;
 use commands::{
     audit, backup, checks, convert, diff, gate, infer, keys, lint, pipeline, push, replay, serve, stream, submit,
     validate, verify,
@@ -22,9 +25,11 @@ use commands::{
 
 mod contract_file;
 mod limits;
+mod list;
 mod local;
 mod logging;
 mod references;
+mod report_output;
 mod row_files;
 mod run_args;
 mod settings;
@@ -69,14 +74,40 @@ enum Command {
     Convert(convert::ConvertArgs),
     /// List the check methods, or the checks that a run would make
     Checks(checks::ChecksArgs),
-    /// Register a contract with a server
+    /// Register contracts with a server
     Push(push::PushArgs),
+    /// List a server's contracts
+    Contracts(lists::contracts::ContractsArgs),
+    /// List a server's reference tables, or store one
+    References(lists::references::ReferencesArgs),
     /// Have a server validate a file or a URL
     Submit(submit::SubmitArgs),
     /// Have a server validate Kafka messages, and route them to a validated or dead-letter topic
     Stream(stream::StreamArgs),
     /// Ask a server whether a partition may be loaded
     Gate(gate::GateArgs),
+    /// List a feed's partitions with their status, missing days included
+    Partitions(lists::partitions::PartitionsArgs),
+    /// List the batches that wait for a decision, with why and since when
+    Holds(lists::holds::HoldsArgs),
+    /// List a server's validations
+    Reports(lists::reports::ReportsArgs),
+    /// Print a stored report
+    Report(report::ReportArgs),
+    /// Show or save the invalid or valid rows of a stored batch
+    Rows(rows::RowsArgs),
+    /// List the results of single checks across contracts
+    CheckResults(lists::check_results::CheckResultsArgs),
+    /// Let a held batch through
+    Release(decide::ReleaseArgs),
+    /// Refuse a held batch, so that its partition waits for another
+    Reject(decide::DecisionArgs),
+    /// Take back a batch that was accepted
+    Recall(decide::DecisionArgs),
+    /// Let a check only warn for a while
+    Waive(waivers::WaiveArgs),
+    /// List, approve and revoke a contract's waivers
+    Waivers(waivers::WaiversArgs),
     /// Have a server validate its stored batches against a candidate contract
     Replay(replay::ReplayArgs),
     /// Create, list, rotate and revoke a server's API keys
@@ -123,6 +154,19 @@ fn run(command: Command) -> exit::Outcome {
         Command::Diff(arguments) => diff::run(&arguments),
         Command::Replay(arguments) => block_on(replay::run(arguments)),
         Command::Gate(arguments) => block_on(gate::run(arguments)),
+        Command::Contracts(arguments) => block_on(lists::contracts::run(arguments)),
+        Command::References(arguments) => block_on(lists::references::run(arguments)),
+        Command::Partitions(arguments) => block_on(lists::partitions::run(arguments)),
+        Command::Holds(arguments) => block_on(lists::holds::run(arguments)),
+        Command::Reports(arguments) => block_on(lists::reports::run(arguments)),
+        Command::CheckResults(arguments) => block_on(lists::check_results::run(arguments)),
+        Command::Report(arguments) => block_on(report::run(arguments)),
+        Command::Rows(arguments) => block_on(rows::run(arguments)),
+        Command::Release(release) => block_on(decide::run(Action::Release, release.false_alarm, release.decision)),
+        Command::Reject(arguments) => block_on(decide::run(Action::Reject, false, arguments)),
+        Command::Recall(arguments) => block_on(decide::run(Action::Recall, false, arguments)),
+        Command::Waive(arguments) => block_on(waivers::add(arguments)),
+        Command::Waivers(arguments) => block_on(waivers::manage(arguments)),
         Command::Keys(arguments) => block_on(keys::run(arguments)),
         Command::Audit(arguments) => block_on(audit::run(arguments)),
         Command::Isolated => Ok(execution::serve_child_request().map(|()| Exit::Success)?),

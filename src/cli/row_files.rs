@@ -49,9 +49,7 @@ impl RowArgs {
             (RowKind::Invalid, &dead_letters_path, metadata),
         ] {
             let Some(path) = path else { continue };
-            let refuse = |cause: &dyn std::fmt::Display| {
-                Failure::usage_error(format!("cannot write {}: {cause}", path.display()))
-            };
+            let refuse = |cause: &dyn std::fmt::Display| Failure::cannot_write(path, cause);
             let format = metadata
                 .as_ref()
                 .map(|_| RowFormat::Ndjson)

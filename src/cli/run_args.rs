@@ -1,4 +1,4 @@
-//! What `validate` and `submit` share: a run's options, its progress bar and its output.
+//! What `validate` and `submit` share: a run's options and its progress bar.
 
 use std::path::PathBuf;
 
@@ -9,29 +9,20 @@ use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 use sluice_contract::dialect;
 use sluice_contract::model::gate::{OnError, Switches};
 use sluice_contract::model::{Scope, ScopeError, Tag, TagFilter, TagMatch};
-use sluice_contract::report::text::printable;
-use sluice_contract::report::{Context, Progress, Report};
+use sluice_contract::report::{Context, Progress};
 
 use super::contract_file::parse_enum;
-use super::render::{junit, terminal};
-use super::{print, print_json, print_verbatim, read_file};
-use crate::exit::{Exit, Failure, Outcome};
+use super::read_file;
+use super::report_output::ReportOutput;
+use crate::exit::Failure;
 use crate::parameters::parse_time;
 use crate::runner::options::{Engine, RunOptions, add_context};
 use crate::tables::Selection;
-use crate::ui::html::standalone;
 
 #[derive(Debug, Args)]
 pub struct RunArgs {
-    /// Print the report as JSON
-    #[arg(long, conflicts_with = "junit")]
-    pub json: bool,
-    /// Print the report as JUnit XML
-    #[arg(long)]
-    junit: bool,
-    /// Also write the report as one HTML file
-    #[arg(long, value_name = "FILE", value_parser = html_file)]
-    html: Option<PathBuf>,
+    #[command(flatten)]
+    pub output: ReportOutput,
     /// How many failing rows to show for each check [default: the contract's limit, or 5]
     #[arg(long, value_name = "N")]
     samples: Option<usize>,
@@ -135,33 +126,6 @@ impl RunArgs {
         let text = dialect::decode(&read_file(path)?).map(Into::into);
         text.map(Some).map_err(|problem| Failure::usage_error(format!("{}: {problem}", path.display())))
     }
-
-    /// Prints the report, and returns the exit status that it calls for.
-    pub fn print_report(&self, report: &Report) -> Outcome {
-        if self.json {
-            print_json(report)?;
-        } else if self.junit {
-            print_verbatim(&junit::xml(report).map_err(anyhow::Error::from)?)?;
-        } else {
-            print(&terminal::text(report))?;
-        }
-        if let Some(path) = &self.html {
-            std::fs::write(path, standalone(report).map_err(anyhow::Error::from)?)
-                .map_err(|error| Failure::usage_error(format!("cannot write {}: {error}", path.display())))?;
-        }
-        for other in &report.beside {
-            let outcome = other.verdict.map_or_else(|| other.state.to_string(), |verdict| verdict.to_string());
-            let kind = if other.shadow { "in shadow" } else { "beside it" };
-            anstream::eprintln!("{kind}: {}: {outcome} (/v1/validations/{})", printable(&other.label), other.id);
-        }
-        Ok(report.lines().map(Exit::from).max().unwrap_or(Exit::Fault))
-    }
-}
-
-/// Requires an HTML extension, so that a mistake in the arguments cannot overwrite a batch.
-fn html_file(name: &str) -> Result<PathBuf, &'static str> {
-    let is_html = [".html", ".htm"].iter().any(|extension| name.to_lowercase().ends_with(extension));
-    is_html.then(|| name.into()).ok_or("its name must end in .html")
 }
 
 /// A progress bar. It is drawn on standard error if that is a terminal, and cleared when dropped.

@@ -1,12 +1,15 @@
 //! The history of a check or column: when it passed and failed, and how many false alarms it raised.
 
+use std::collections::HashMap;
+
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::Serialize;
 use sluice_contract::model::gate::AlarmBudget;
 use sluice_contract::model::versions::version;
-use sluice_contract::report::{Summary, segment};
+use sluice_contract::report::{CheckResult, Report, Summary, segment};
 use utoipa::ToSchema;
 
+use super::store::failure_streaks::FailureStreak;
 use super::store::marks::{Sighting, StopCount, Subject};
 use super::{Feeds, store};
 use crate::alerts::payload::{AlertData, CheckAlarms, EventType};
@@ -60,6 +63,15 @@ impl Feeds {
             last_failed,
             passed_before,
         })
+    }
+
+    /// Returns since when each failing check of a report had been failing, by the check's id without a segment.
+    pub async fn failure_streaks(&self, report: &Report) -> Result<HashMap<String, FailureStreak>> {
+        let checks = report.findings.checks.iter().filter(|check| check.status.is_failing());
+        let read_errors = report.findings.read_errors.iter().map(|errors| errors.id.as_str());
+        let mut ids: Vec<_> = checks.map(CheckResult::id_without_segment).chain(read_errors).collect();
+        ids.dedup();
+        Ok(store::failure_streaks::failure_streaks(&self.database, &report.summary, &ids).await?)
     }
 
     /// Returns the start of the period over which false alarms are counted.

@@ -1,7 +1,7 @@
 //! Finds the validations that relied on a delivery which has been recalled.
 
 use chrono::TimeDelta;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use sluice_contract::report::partition::Delivery;
 use sluice_contract::report::{Summary, Verdict};
 use utoipa::ToSchema;
@@ -16,7 +16,7 @@ const MAX_LISTED: usize = 1000;
 /// A validation may have waited in the queue since before the delivery was accepted.
 const LONGEST_WAIT: TimeDelta = TimeDelta::days(7);
 
-#[derive(Debug, Default, Serialize, ToSchema)]
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct Dependents {
     /// The validations that relied on the recalled delivery, oldest first. Their verdicts stand.
     pub validations: Vec<Dependent>,
@@ -24,7 +24,7 @@ pub struct Dependents {
     pub unlisted: u64,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Dependent {
     pub validation: Uuid,
     #[schema(example = "positions")]
@@ -36,7 +36,7 @@ pub struct Dependent {
     pub reliance: Reliance,
 }
 
-#[derive(Debug, Clone, Copy, Serialize, ToSchema)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Reliance {
     Reference,
@@ -44,6 +44,16 @@ pub enum Reliance {
     History,
     /// It accepted the same batch for another major version, and has to be recalled too.
     SameBatch,
+}
+
+impl Reliance {
+    pub fn in_words(self) -> &'static str {
+        match self {
+            Self::Reference => "used it as a reference",
+            Self::History => "compared its batch with it",
+            Self::SameBatch => "accepted the same batch, and needs its own recall",
+        }
+    }
 }
 
 impl Feeds {

@@ -1,5 +1,7 @@
 //! The gate tells consumers whether a partition may be loaded, and manages deliveries, holds and waivers.
 
+pub mod missing_days;
+pub mod partition_list;
 pub mod partitions;
 pub mod routes;
 pub mod store;

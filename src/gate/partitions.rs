@@ -10,7 +10,7 @@ use sluice_contract::report::partition::{Partition, PartitionKey, PartitionStatu
 use sluice_contract::report::state::Feed;
 use sluice_contract::report::{Summary, Verdict};
 
-use super::store::partitions::Hold;
+use super::store::holds::Hold;
 use super::{Gate, store};
 use crate::error::{Result, ServiceError};
 use crate::http::page::{Page, PageRequest};
@@ -25,10 +25,12 @@ pub struct GateQuery {
     pub as_of: Option<DateTime<Utc>>,
 }
 
-impl GateQuery {
-    fn key_in(&self, Feed { contract, dataset, line }: Feed) -> PartitionKey {
-        PartitionKey { contract, dataset, line, partition: self.partition.clone() }
-    }
+/// The feed that a question is about.
+pub struct AskedFeed {
+    pub feed: Feed,
+    pub version: FoundVersion,
+    /// Whether a partition that the feed lacks is looked for in earlier major versions.
+    pub falls_back: bool,
 }
 
 impl Gate {
@@ -46,46 +48,73 @@ impl Gate {
     }
 
     async fn load_partition(&self, query: &GateQuery) -> Result<(Partition, FoundVersion)> {
-        let (feed, found) =
-            self.registry.feed(&query.contract, query.dataset.as_deref(), query.version.as_deref()).await?;
-        let own = self.partition_in_feed(query, feed.clone()).await?;
-        let names_a_version = query.version.as_deref().is_some_and(|wanted| wanted != version::LATEST);
-        if names_a_version || own.status != PartitionStatus::Missing {
-            return Ok((own, found));
+        let asked = self.asked_feed(&query.contract, query.dataset.as_deref(), query.version.as_deref()).await?;
+        Ok((self.load_partitions(&asked, &[&query.partition], query.as_of).await?.remove(0), asked.version))
+    }
+
+    pub async fn asked_feed(&self, contract: &str, dataset: Option<&str>, wanted: Option<&str>) -> Result<AskedFeed> {
+        let (feed, version) = self.registry.feed(contract, dataset, wanted).await?;
+        Ok(AskedFeed { feed, version, falls_back: wanted.is_none_or(|wanted| wanted == version::LATEST) })
+    }
+
+    /// Returns a partition for each of the `names`, in the same order.
+    pub async fn load_partitions(
+        &self,
+        asked: &AskedFeed,
+        names: &[&str],
+        as_of: Option<DateTime<Utc>>,
+    ) -> Result<Vec<Partition>> {
+        let mut partitions = self.partitions_in_feed(&asked.feed, names, as_of).await?;
+        if asked.falls_back && !missing_names(&partitions).is_empty() {
+            self.fill_from_earlier_majors(asked, &mut partitions, as_of).await?;
         }
-        Ok((self.partition_in_earlier_major(query, &feed, &found).await?.unwrap_or(own), found))
+        Ok(partitions)
     }
 
-    async fn partition_in_feed(&self, query: &GateQuery, feed: Feed) -> Result<Partition> {
-        let key = query.key_in(feed);
+    async fn partitions_in_feed(
+        &self,
+        feed: &Feed,
+        names: &[&str],
+        as_of: Option<DateTime<Utc>>,
+    ) -> Result<Vec<Partition>> {
         // The order of these two queries matters: a validation that ends between them is seen twice instead of missed.
-        let in_progress = store::partitions::in_progress_deliveries(&self.database, &key, query.as_of).await?;
-        Ok(store::partitions::partition(&self.database, &key, query.as_of).await?.with_in_progress(in_progress))
+        let in_progress = store::partitions::in_progress_deliveries(&self.database, feed, names, as_of).await?;
+        let mut deliveries = store::partitions::deliveries_by_partition(&self.database, feed, names, as_of).await?;
+        let partition = |name: &&str| {
+            let key = feed.partition_key(name);
+            let own = in_progress.iter().filter(|summary| PartitionKey::of(summary).as_ref() == Some(&key));
+            Partition::of(key.clone(), deliveries.remove(*name).unwrap_or_default())
+                .with_in_progress(own.map(|summary| (summary.submitted_at, summary.id)))
+        };
+        Ok(names.iter().map(partition).collect())
     }
 
-    /// Finds the partition in an earlier major version, if it was first delivered there before the next one went live.
+    /// Replaces each missing partition with that of an earlier major version, if it was first delivered there before
+    /// the next one went live.
     ///
     /// Later deliveries to that major version count too, since they have replaced the file.
-    async fn partition_in_earlier_major(
+    async fn fill_from_earlier_majors(
         &self,
-        query: &GateQuery,
-        feed: &Feed,
-        latest: &FoundVersion,
-    ) -> Result<Option<Partition>> {
+        AskedFeed { feed, version, .. }: &AskedFeed,
+        partitions: &mut [Partition],
+        as_of: Option<DateTime<Utc>>,
+    ) -> Result<()> {
         let mut superseded_at = Versions(&self.registry.known_versions(&feed.contract).await?).went_live(&feed.line);
-        let first_submissions =
-            store::partitions::first_submissions(&self.database, &query.key_in(feed.clone())).await?;
-        for earlier in self.registry.earlier_feeds(feed, &latest.stored.contract).await? {
-            let first = first_submissions.get(&(earlier.feed.dataset.clone(), earlier.feed.line.clone()));
-            if first.is_some_and(|first| Some(*first) <= superseded_at) {
-                let partition = self.partition_in_feed(query, earlier.feed).await?;
-                if partition.status != PartitionStatus::Missing {
-                    return Ok(Some(partition));
+        for earlier in self.registry.earlier_feeds(feed, &version.stored.contract).await? {
+            let mut names = missing_names(partitions);
+            let first_times = store::partitions::first_submissions(&self.database, &feed.contract, &names).await?;
+            names.retain(|name| {
+                first_times.get(&earlier.feed.partition_key(name)).is_some_and(|first| Some(*first) <= superseded_at)
+            });
+            let found = self.partitions_in_feed(&earlier.feed, &names, as_of).await?;
+            for found in found.into_iter().filter(|found| found.status != PartitionStatus::Missing) {
+                if let Some(slot) = partitions.iter_mut().find(|slot| slot.key.partition == found.key.partition) {
+                    *slot = found;
                 }
             }
             superseded_at = earlier.went_live;
         }
-        Ok(None)
+        Ok(())
     }
 
     /// Returns why a run is weakened, if its `where` may leave out the rows for which its partition is held.
@@ -93,7 +122,7 @@ impl Gate {
         let Some(key) = PartitionKey::of(summary).filter(|_| summary.batch.condition.is_some()) else {
             return Ok(None);
         };
-        let partition = store::partitions::partition(&self.database, &key, None).await?;
+        let partition = store::partitions::partition(&self.database, &key).await?;
         let is_evaded = partition.open_hold().and(partition.batch).is_some_and(|held| {
             held.verdict == Some(Verdict::Failed)
                 && held.source == summary.batch.source
@@ -104,8 +133,12 @@ impl Gate {
 
     pub async fn open_holds(&self, contracts: Option<&[String]>, request: &PageRequest) -> Result<Page<Hold>> {
         let holds =
-            store::partitions::open_holds(&self.database, contracts, request.after()?, request.rows_to_fetch()?)
-                .await?;
+            store::holds::open_holds(&self.database, contracts, request.after()?, request.rows_to_fetch()?).await?;
         Ok(request.page(holds.into_iter().map(|hold| (hold.delivery.validation, hold)).collect()))
     }
+}
+
+fn missing_names(partitions: &[Partition]) -> Vec<&str> {
+    let missing = partitions.iter().filter(|partition| partition.status == PartitionStatus::Missing);
+    missing.map(|partition| partition.key.partition.as_str()).collect()
 }

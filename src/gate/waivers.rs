@@ -20,16 +20,16 @@ use crate::parameters::{parse_expiry, require_reason};
 pub struct NewWaiver {
     /// Its id, as in reports; without a segment's value.
     #[schema(example = "col_vals_gt:price:23d7b286")]
-    check: String,
+    pub check: String,
     /// Needed if the contract has several.
-    dataset: Option<String>,
+    pub dataset: Option<String>,
     #[schema(example = "market-data")]
-    owner: String,
+    pub owner: String,
     #[schema(example = "Prices are negative until the vendor's fix.")]
-    reason: String,
+    pub reason: String,
     /// A time, or a length of time from now.
     #[schema(example = "14 days")]
-    expires_at: String,
+    pub expires_at: String,
 }
 
 /// Returns the waivers in `unexpired` that cover a check of this run and have any approval that the contract requires.

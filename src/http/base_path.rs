@@ -12,7 +12,8 @@ use axum::middleware::{Next, from_fn_with_state};
 use axum::response::Response;
 
 /// If the base path starts with one of these, a request's path does not show whether the proxy has removed it.
-const FIRST_SEGMENTS_OF_ROUTES: [&str; 6] = ["v1", "contracts", "validations", "holds", "try", "docs"];
+const FIRST_SEGMENTS_OF_ROUTES: [&str; 9] =
+    ["v1", "contracts", "validations", "check-results", "references", "holds", "try", "docs", "sign-in"];
 
 tokio::task_local! {
     static CURRENT: BasePath;

@@ -91,26 +91,38 @@ pub fn is_form(headers: &HeaderMap) -> bool {
 
 /// Reads a multipart form that has exactly these parts, each within the size limit of a contract.
 pub async fn documents<const N: usize>(blobs: &Blobs, request: Request, parts: [&str; N]) -> Answer<[Bytes; N]> {
+    let invalid = || ServiceError::Invalid(format!("the form must have the parts {}, each once", parts.join(" and ")));
+    let found = named_documents(blobs, request, N + 1).await?;
+    let text_of = |part: &&str| found.iter().find(|(name, _)| name == part).map(|(_, text)| text.clone());
+    let texts = parts.iter().map(text_of).collect::<Option<Vec<_>>>().filter(|_| found.len() == N);
+    Ok(texts.and_then(|texts| texts.try_into().ok()).ok_or_else(invalid)?)
+}
+
+/// Reads a multipart form that repeats one `part`. Together, the texts may be twice as large as a contract.
+pub async fn repeated_documents(blobs: &Blobs, request: Request, part: &str) -> Answer<Vec<Bytes>> {
+    const MAX_PARTS: usize = 1000;
+    let found = named_documents(blobs, request, 2).await?;
+    if !(1..=MAX_PARTS).contains(&found.len()) || found.iter().any(|(name, _)| name != part) {
+        let problem = format!("the form must have from 1 to {MAX_PARTS} parts, all named {part}");
+        return Err(ServiceError::Invalid(problem).into());
+    }
+    Ok(found.into_iter().map(|(_, text)| text).collect())
+}
+
+/// Reads a multipart form into memory. The whole form may be as large as `max_contracts` contracts.
+async fn named_documents(blobs: &Blobs, request: Request, max_contracts: usize) -> Answer<Vec<(String, Bytes)>> {
     let (limit, headers) = (blobs.limits.contract_bytes, request.headers().clone());
-    let mut whole = Request::new(Body::from(document_with_limit(blobs, request, (N + 1) * limit).await?));
+    let mut whole = Request::new(Body::from(document_with_limit(blobs, request, max_contracts * limit).await?));
     *whole.headers_mut() = headers;
     DefaultBodyLimit::disable().apply(&mut whole);
     let mut multipart =
         Multipart::from_request(whole, &()).await.map_err(|rejection| body_error(rejection.body_text()))?;
-    let (mut found, invalid) = (Vec::new(), || {
-        ServiceError::Invalid(format!("the form must have the parts {}, each once", parts.join(" and ")))
-    });
+    let mut found = Vec::new();
     while let Some(part) = multipart.next_field().await.map_err(|error| body_error(error.body_text()))? {
-        let index = parts.iter().position(|name| part.name() == Some(name)).ok_or_else(invalid)?;
-        found.push((index, collect_limited(limit, part.map_err(|error| body_error(error.body_text()))).await?));
+        let name = part.name().unwrap_or_default().to_owned();
+        found.push((name, collect_limited(limit, part.map_err(|error| body_error(error.body_text()))).await?));
     }
-    found.sort_by_key(|(index, _)| *index);
-    let texts = found
-        .iter()
-        .map(|(index, _)| *index)
-        .eq(0..N)
-        .then(|| found.into_iter().map(|(_, text)| text).collect::<Vec<_>>());
-    Ok(texts.and_then(|texts| texts.try_into().ok()).ok_or_else(invalid)?)
+    Ok(found)
 }
 
 async fn collect_limited(
@@ -133,6 +145,15 @@ pub struct Form {
     pub upload: Upload,
     pub steps: Option<String>,
     pub contract: Option<Bytes>,
+    /// Any further parts, by name.
+    pub fields: HashMap<String, Bytes>,
+}
+
+impl Form {
+    /// Returns a field's text without surrounding spaces, or None if that is empty.
+    pub fn field(&self, name: &str) -> Option<String> {
+        Some(String::from_utf8_lossy(self.fields.get(name)?).trim().to_owned()).filter(|text| !text.is_empty())
+    }
 }
 
 /// Reads a raw batch, or a multipart form with some of the `parts` named.
@@ -163,11 +184,12 @@ pub async fn batch(blobs: &Blobs, request: Request, parts: &[&str]) -> Answer<Fo
             upload,
             steps: steps.filter(|steps: &String| !steps.is_empty()),
             contract: texts.remove("contract"),
+            fields: texts,
         });
     }
     let label = Label::of_media_type(media_type);
     let content = blobs.receive(request.into_body().into_data_stream().map_err(body_error)).await?;
-    Ok(Form { upload: Upload { content, label, file_name: None }, steps: None, contract: None })
+    Ok(Form { upload: Upload { content, label, file_name: None }, steps: None, contract: None, fields: HashMap::new() })
 }
 
 /// Reads a raw batch, which has no name, or a multipart form with batches under some of the `names`.

@@ -17,11 +17,13 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Answer<Self> {
-        let pairs = serde_html_form::Deserializer::from_bytes(parts.uri.query().unwrap_or_default().as_bytes());
-        serde_path_to_error::deserialize(pairs)
-            .map(Self)
-            .map_err(|error| Problem::invalid(format!("the query is invalid: {error}")))
+        parse_query(parts.uri.query().unwrap_or_default()).map(Self)
     }
+}
+
+pub fn parse_query<T: DeserializeOwned>(query: &str) -> Answer<T> {
+    serde_path_to_error::deserialize(serde_html_form::Deserializer::from_bytes(query.as_bytes()))
+        .map_err(|error| Problem::invalid(format!("the query is invalid: {error}")))
 }
 
 pub struct Path<T>(pub T);

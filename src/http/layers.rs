@@ -94,6 +94,6 @@ async fn observe(State(metrics): State<Arc<Metrics>>, request: Request, next: Ne
 
 /// Renders a problem as an HTML page. The second argument is the path and query of a GET request, and is otherwise
 /// empty.
-pub type ProblemPage = fn(&Problem, &str) -> Response;
+pub type ProblemPage = Arc<dyn Fn(&Problem, &str) -> Response + Send + Sync>;
 
 pub const HEALTH_CHECKS: [&str; 2] = ["/healthz", "/readyz"];

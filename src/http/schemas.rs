@@ -49,8 +49,8 @@ pub struct BatchBytes(#[expect(dead_code, reason = "only describes a body")] Vec
 pub struct UploadForm {
     #[schema(inline)]
     file: BatchBytes,
-    /// Checks for this run alone: a list of steps in YAML or JSON.
-    #[schema(nullable = false, example = "- row_count_match: {count: 1000}")]
+    /// Checks for this run alone: a list of steps in YAML or JSON, such as `- row_count_match: {count: 1000}`.
+    #[schema(nullable = false, example = "")]
     steps: Option<String>,
 }
 
@@ -69,7 +69,7 @@ pub struct PreviewForm {
     #[schema(inline)]
     file: BatchBytes,
     /// Further checks: a list of steps in YAML or JSON.
-    #[schema(nullable = false)]
+    #[schema(nullable = false, example = "")]
     steps: Option<String>,
 }
 

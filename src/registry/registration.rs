@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use chrono::{DateTime, Utc};
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 use sluice_contract::dialect::{self, Identity, Linted};
 use sluice_contract::model::diff::{self, Diff};
 use sluice_contract::model::versions::lifecycle::{Standing, Status, VersionKey, Versions};
@@ -92,11 +92,68 @@ impl Registry {
     }
 
     pub async fn register(&self, text: Text, options: RegistrationOptions, caller: &Caller) -> Result<Registration> {
+        let (contract, warnings) = self.read_for_registration(text, caller).await?;
+        let mut lock = store::contracts::lock_contract(&self.database, &contract.name).await?;
+        let registration = self.add_version(&mut lock, (contract, warnings), options, &caller.name).await?;
+        if registration.is_new && !options.dry_run {
+            let VersionInfo { summary, standing } = &registration.version;
+            if standing.status.is_live() {
+                self.alert_new_version(&mut lock.tx, summary, registration.diff.as_ref()).await?;
+            }
+            lock.commit(&Event {
+                versions: vec![summary.version.clone()],
+                ..Event::at(self.clock.now(), Action::Registered, &caller.name, version::line_of(&summary.version))
+            })
+            .await?;
+            tracing::info!(contract = summary.name, version = summary.version, "registered a contract version");
+        }
+        Ok(registration)
+    }
+
+    /// Returns what registering each of the `texts` in turn would give, and stores nothing.
+    pub async fn register_dry(
+        &self,
+        texts: Vec<Text>,
+        options: RegistrationOptions,
+        caller: &Caller,
+    ) -> Result<Vec<Result<Registration>>> {
+        let (mut outcomes, mut by_name) = (Vec::new(), IndexMap::<String, Vec<_>>::new());
+        for (index, text) in texts.into_iter().enumerate() {
+            match self.read_for_registration(text, caller).await {
+                Ok(read) => by_name.entry(read.0.name.clone()).or_default().push((index, read)),
+                Err(refusal) => outcomes.push((index, Err(refusal))),
+            }
+        }
+        // A contract's versions share a transaction, so that each sees those before it. Dropping the lock rolls it back.
+        for (name, versions) in by_name {
+            let mut lock = store::contracts::lock_contract(&self.database, &name).await?;
+            for (index, read) in versions {
+                outcomes.push((index, self.add_version(&mut lock, read, options, &caller.name).await));
+            }
+        }
+        outcomes.sort_by_key(|(index, _)| *index);
+        let unless_fault = |(_, outcome)| match outcome {
+            Err(fault @ (ServiceError::Internal(_) | ServiceError::Unavailable(_))) => Err(fault),
+            outcome => Ok(outcome),
+        };
+        outcomes.into_iter().map(unless_fault).collect()
+    }
+
+    async fn read_for_registration(&self, text: Text, caller: &Caller) -> Result<(Contract, Vec<Diagnostic>)> {
         let (contract, warnings) = ServiceError::require_valid("contract", self.read(text, None).await?)?;
         caller.require(Right::Manage, Some(&contract.name))?;
         require_contract_references(caller, &contract)?;
-        let caller = caller.name.as_str();
-        let mut lock = store::contracts::lock_contract(&self.database, &contract.name).await?;
+        Ok((contract, warnings))
+    }
+
+    /// Adds a version in the lock's transaction, unless the same text is registered already.
+    async fn add_version(
+        &self,
+        lock: &mut ContractLock,
+        (contract, warnings): (Contract, Vec<Diagnostic>),
+        options: RegistrationOptions,
+        caller: &str,
+    ) -> Result<Registration> {
         let keys = lock.versions.clone();
         let existing = match &contract.version {
             Some(version) => keys.iter().position(|key| key.version == *version),
@@ -107,8 +164,8 @@ impl Registry {
             if existing.digest != contract.digest {
                 return Err(ServiceError::VersionTaken { name: contract.name, version: existing.version.clone() });
             }
-            let stored = self.stored_version_with_lock(&mut lock, existing.id).await?;
-            let diff = self.diff_to_predecessor(&mut lock, earlier, stored.contract.clone()).await?;
+            let stored = self.stored_version_with_lock(lock, existing.id).await?;
+            let diff = self.diff_to_predecessor(lock, earlier, stored.contract.clone()).await?;
             let version = VersionInfo { summary: stored.summary.clone(), standing: existing.standing };
             return Ok(Registration { is_new: false, version, warnings, diff });
         }
@@ -121,21 +178,15 @@ impl Registry {
             summary: summary(&contract, number.clone(), caller, self.clock.now()),
         };
         let contract = Arc::new(Contract { version: Some(number.clone()), ..contract });
-        let diff =
-            ServiceError::require_allowed_bump(self.diff_to_predecessor(&mut lock, &keys, contract.clone()).await?)?;
-        if !options.dry_run {
-            let id = lock.add_version(&version.summary, &contract.source).await?;
-            lock.set_standing(id, version.standing).await?;
-            if version.standing.status.is_live() {
-                self.alert_new_version(&mut lock.tx, &version.summary, diff.as_ref()).await?;
-            }
-            lock.commit(&Event {
-                versions: vec![number.clone()],
-                ..Event::at(self.clock.now(), Action::Registered, caller, version::line_of(&number))
-            })
-            .await?;
-            tracing::info!(contract = contract.name, version = number, "registered a contract version");
-        }
+        let diff = ServiceError::require_allowed_bump(self.diff_to_predecessor(lock, &keys, contract.clone()).await?)?;
+        let id = lock.add_version(&version.summary, &contract.source).await?;
+        lock.set_standing(id, version.standing).await?;
+        lock.versions.push(VersionKey {
+            id,
+            version: number,
+            digest: contract.digest.clone(),
+            standing: version.standing,
+        });
         Ok(Registration { is_new: true, version, warnings, diff })
     }
 }

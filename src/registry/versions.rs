@@ -108,7 +108,7 @@ impl Registry {
 
     pub async fn contract_overview(&self, name: &str) -> Result<ContractOverview> {
         let keys = self.known_versions(name).await?;
-        let latest = Versions(&keys).resolve(version::LATEST).or(keys.last()).context("a contract has no version")?;
+        let latest = Versions(&keys).current().context("a contract has no version")?;
         let latest = VersionInfo {
             summary: store::contracts::version_summary(&self.database, latest.id).await?,
             standing: latest.standing,
@@ -116,12 +116,26 @@ impl Registry {
         Ok(ContractOverview { latest, versions: keys.iter().map(|key| key.version.clone()).collect() })
     }
 
-    pub async fn list_contracts(&self, caller: &Caller, request: &PageRequest) -> Result<Page<ContractOverview>> {
-        let patterns: Vec<_> = caller.patterns(Right::Read).collect();
-        let names = request.page(
-            store::contracts::contract_names(&self.database, &patterns, request.after()?, request.rows_to_fetch()?)
-                .await?,
-        );
+    pub async fn list_contracts(
+        &self,
+        caller: &Caller,
+        owner: Option<&str>,
+        request: &PageRequest,
+    ) -> Result<Page<ContractOverview>> {
+        let (before, limit): (Option<i64>, _) = (request.after()?, request.rows_to_fetch()?);
+        let names = request.page(match owner {
+            Some(owner) => {
+                let owned = store::owners::contracts_of_owner(&self.database, owner).await?;
+                let is_listed = |(id, name): &(i64, String)| {
+                    before.is_none_or(|before| *id < before) && caller.may(Right::Read, name)
+                };
+                owned.into_iter().filter(is_listed).take(limit).collect()
+            }
+            None => {
+                let patterns: Vec<_> = caller.patterns(Right::Read).collect();
+                store::contracts::contract_names(&self.database, &patterns, before, limit).await?
+            }
+        });
         let mut items = Vec::new();
         for name in &names.items {
             items.push(self.contract_overview(name).await?);
@@ -150,6 +164,19 @@ impl Registry {
             None if caller.may_everywhere(right) => None,
             None => Some(self.contract_names(caller, right).await?),
         })
+    }
+
+    /// Returns the contracts that the caller may read, narrowed by name and owner. None means all contracts.
+    pub async fn readable_contracts(
+        &self,
+        caller: &Caller,
+        only: Option<String>,
+        owner: Option<String>,
+    ) -> Result<Option<Vec<String>>> {
+        let Some(owner) = owner else { return self.permitted_contracts(caller, Right::Read, only).await };
+        let owned = store::owners::contracts_of_owner(&self.database, &owner).await?.into_iter().map(|(_, name)| name);
+        let is_wanted = |name: &String| only.as_ref().is_none_or(|only| only == name) && caller.may(Right::Read, name);
+        Ok(Some(owned.filter(is_wanted).collect()))
     }
 
     pub async fn contract_names(&self, caller: &Caller, right: Right) -> Result<Vec<String>> {

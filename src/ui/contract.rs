@@ -4,16 +4,19 @@ use std::sync::Arc;
 
 use askama::Template;
 use axum::extract::{Query, State};
+use chrono::{DateTime, TimeDelta, Utc};
 use serde::Deserialize;
 use sluice_contract::history::figure::Figure;
 use sluice_contract::history::profile::ProfiledDelivery;
 use sluice_contract::model::diff::Diff;
 use sluice_contract::model::rules::stateful::LikeHistory;
+use sluice_contract::model::versions::lifecycle::Status;
 use sluice_contract::model::versions::version::line_of;
 use sluice_contract::model::{ColumnMeaning, Dataset, Plan, Scope};
-use sluice_contract::report::state::Feed;
+use sluice_contract::report::state::{Feed, Waiver};
 use sluice_contract::report::window::WindowRecord;
-use sluice_contract::report::{BatchInfo, Report, Summary, segment};
+use sluice_contract::report::{BatchInfo, Summary, segment};
+use uuid::Uuid;
 
 use super::Pages;
 use super::html::chart::Chart;
@@ -21,6 +24,7 @@ use super::html::grid::Grid;
 use super::html::profile_chart::{self, ProfileChart};
 use super::html::{self, Badge, Tone};
 use super::page::page;
+use super::upload::UploadForm;
 use crate::auth::middleware::Authenticated;
 use crate::auth::rights::{Caller, Right};
 use crate::error::ServiceError;
@@ -51,7 +55,13 @@ struct ContractPage<'c> {
     /// The dataset that is shown, or None if the contract has no datasets.
     dataset: Option<&'c Dataset>,
     batches: Vec<Summary>,
-    reports: Vec<Report>,
+    grid: Grid<'c>,
+    upload: Option<UploadForm>,
+    partitions_link: String,
+    /// How many of the contract's partitions are held.
+    held: u64,
+    waivers: Vec<Waiver>,
+    caller: &'c Caller,
     late: Vec<WindowRecord>,
     profile_chart: Option<ProfileChart>,
     history: Vec<(VersionInfo, Option<Diff>)>,
@@ -96,7 +106,8 @@ pub async fn show(
     Query(selection): Query<Selection>,
 ) -> Answer {
     let overview = registry.contract_overview(&name).await?;
-    let version = registry.find_version(&name, &selection.version.unwrap_or(overview.latest.summary.version)).await?;
+    let chosen = selection.version.filter(|version| *version != overview.latest.summary.version);
+    let version = registry.find_version(&name, chosen.as_ref().unwrap_or(&overview.latest.summary.version)).await?;
     let contract = &version.stored.contract;
     let dataset = match &selection.dataset {
         Some(wanted) => Some(contract.dataset(Some(wanted)).map_err(ServiceError::from)?),
@@ -104,12 +115,27 @@ pub async fn show(
     };
     let one_of_several = dataset.filter(|_| contract.datasets.len() > 1).map(|dataset| dataset.name.as_str());
     let batches = pages.recent_batches(&name, one_of_several, BATCHES).await?;
-    let (reports, late, history, lines) = tokio::try_join!(
+    let (reports, late, history, lines, waivers, held) = tokio::try_join!(
         pages.reports_without_values(&batches),
         pages.late_windows(&name),
         pages.version_history(&name, VERSIONS),
         registry.lines(&name),
+        pages.gate.unexpired_waivers(&name, pages.clock.now()),
+        pages.held_partitions(&name),
     )?;
+    let mut grid = Grid::of(&reports);
+    grid.add_streaks(&reports, &pages.feeds).await?;
+    let is_latest = chosen.is_none() && version.standing.status.is_live();
+    let pinned = (!is_latest).then(|| version.stored.summary.version.clone());
+    let takes_batches = caller.may(Right::Submit, &name) && version.standing.status != Status::Retired;
+    let upload = dataset.filter(|_| takes_batches).map(|dataset| UploadForm {
+        contract: name.clone(),
+        version: pinned.clone(),
+        datasets: one_of_several.iter().flat_map(|_| &contract.datasets).map(|other| other.name.clone()).collect(),
+        dataset: dataset.name.clone(),
+        example_partition: example_partition(dataset, &batches, pages.clock.now()),
+        form_id: Uuid::now_v7(),
+    });
     let (dataset, subscribers) =
         (dataset.map(|dataset| &**dataset), lines.into_iter().flat_map(|line| line.subscribers).collect());
     let mut content = ContractPage {
@@ -117,7 +143,12 @@ pub async fn show(
         version: &version,
         dataset,
         batches,
-        reports,
+        grid,
+        upload,
+        partitions_link: html::partitions_page(&name, one_of_several, pinned.as_deref()),
+        held,
+        waivers,
+        caller: &caller,
         late,
         history,
         version_count: overview.versions.len(),
@@ -132,6 +163,14 @@ pub async fn show(
         content.profile_chart = ProfileChart::new(&profiles, rule, (selection.column, selection.figure), link);
     }
     page(&name, "/", Some(&caller), &content)
+}
+
+/// Returns the name of a recent partition, or of one that was due, if the feed has partitions.
+fn example_partition(dataset: &Dataset, batches: &[Summary], now: DateTime<Utc>) -> Option<String> {
+    batches.iter().rev().find_map(|batch| batch.batch.partition.clone()).or_else(|| {
+        let last_due = dataset.sla.as_ref()?.windows(now - TimeDelta::days(100), now).last()?;
+        Some(last_due.partition.unwrap_or_else(|| now.date_naive().to_string()))
+    })
 }
 
 /// Returns the profiles of the feed's last partitions, with only the columns that the contract names and the figures that

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use askama::Template;
-use axum::extract::{Query, State};
+use axum::extract::State;
 use serde::Deserialize;
 use sluice_contract::report::segment;
 
 use super::Pages;
+use super::filters::{Field, FilterForm, Filters, Pager};
 use super::html::chart::Sparkline;
 use super::html::{self, Badge, Tone};
 use super::overview::{FeedOverview, LATE_DAYS};
@@ -19,29 +20,31 @@ const PAGE_LENGTH: usize = 50;
 
 #[derive(Deserialize, Default)]
 #[serde(default)]
-pub struct Search {
+struct Search {
     q: String,
-    skip: usize,
+    owner: Option<String>,
+    /// How many feeds come before this page.
+    cursor: usize,
 }
 
 #[derive(Template)]
 #[template(path = "feeds.html")]
 struct Feeds<'f> {
-    search: &'f str,
-    found: usize,
+    form: FilterForm,
     feeds: Vec<FeedOverview>,
-    next: Option<String>,
+    pager: Pager,
     address: &'f str,
 }
 
-pub async fn show(
-    State(pages): State<Arc<Pages>>,
-    Authenticated(caller): Authenticated,
-    Query(Search { q, skip }): Query<Search>,
-) -> Answer {
-    let all = pages.find_feeds(&caller, &q).await?;
-    let (found, end) = (all.len(), skip.saturating_add(PAGE_LENGTH));
-    let feeds = pages.feed_overviews(all.into_iter().skip(skip).take(PAGE_LENGTH).collect(), 20).await?;
-    let next = (found > end).then(|| format!("/?q={}&skip={end}", segment(&q)));
-    page("Feeds", "/", Some(&caller), &Feeds { search: &q, found, feeds, next, address: &pages.public_url })
+pub async fn show(State(pages): State<Arc<Pages>>, Authenticated(caller): Authenticated, filters: Filters) -> Answer {
+    let Search { q, owner, cursor } = filters.parse()?;
+    let all = pages.find_feeds(&caller, &q, owner).await?;
+    let next = Some(cursor.saturating_add(PAGE_LENGTH)).filter(|end| *end < all.len());
+    let content = Feeds {
+        form: filters.form([Field::text("q", "Search feeds"), Field::text("owner", "Owner")], &[]),
+        feeds: pages.feed_overviews(all.into_iter().skip(cursor).take(PAGE_LENGTH).collect(), 20).await?,
+        pager: filters.pager(next.map(|end| end.to_string())),
+        address: &pages.public_url,
+    };
+    page("Feeds", "/", Some(&caller), &content)
 }

@@ -4,18 +4,17 @@ use chrono::TimeDelta;
 use futures::{StreamExt, TryStreamExt, stream};
 use sluice_contract::model::diff::Diff;
 use sluice_contract::model::versions::version;
-use sluice_contract::report::partition::Delivery;
 use sluice_contract::report::window::{WindowRecord, WindowStatus};
-use sluice_contract::report::{Report, Summary};
+use sluice_contract::report::{Report, Summary, segment};
 
-use super::Pages;
 use super::store::{self, FeedStatus};
+use super::{Pages, html};
 use crate::auth::rights::{Caller, Right};
 use crate::error::Result;
 use crate::http::page::PageRequest;
 use crate::registry::store::contracts::VersionInfo;
+use crate::validations;
 use crate::validations::store::history::Filter;
-use crate::{gate, validations};
 
 /// How long a late delivery is shown beside its feed.
 pub const LATE_DAYS: i64 = 7;
@@ -27,10 +26,20 @@ pub struct FeedOverview {
     pub batches: Vec<Summary>,
 }
 
+impl FeedOverview {
+    /// Returns the route of a page that shows the feed's held partitions.
+    pub fn held_page(&self) -> String {
+        match self.status.awaiting_delivery.first() {
+            Some(key) => html::feed_partitions_page(key) + "status=held",
+            None => format!("/holds?contract={}", segment(&self.status.version.name)),
+        }
+    }
+}
+
 impl Pages {
     /// Returns the feeds that have every word of `search` in their name, owner, consumers or description. Feeds with
-    /// open holds or late deliveries come first.
-    pub async fn find_feeds(&self, caller: &Caller, search: &str) -> Result<Vec<FeedStatus>> {
+    /// held partitions or late deliveries come first.
+    pub async fn find_feeds(&self, caller: &Caller, search: &str, owner: Option<String>) -> Result<Vec<FeedStatus>> {
         let (patterns, search): (Vec<_>, _) = (caller.patterns(Right::Read).collect(), search.to_lowercase());
         let mut feeds =
             store::feed_statuses(&self.database, &patterns, self.clock.now() - TimeDelta::days(LATE_DAYS)).await?;
@@ -40,7 +49,11 @@ impl Pages {
             let text = texts.map(|text| text.to_lowercase() + " ").collect::<String>();
             search.split_whitespace().all(|word| text.contains(word))
         });
-        feeds.sort_by_key(|feed| (feed.open_holds == 0, feed.late == 0));
+        if owner.is_some() {
+            let owned = self.registry.readable_contracts(caller, None, owner).await?.unwrap_or_default();
+            feeds.retain(|feed| owned.contains(&feed.version.name));
+        }
+        feeds.sort_by_key(|feed| (feed.open_holds == 0, feed.held() == 0, feed.late == 0));
         Ok(feeds)
     }
 
@@ -107,9 +120,10 @@ impl Pages {
         Ok(history)
     }
 
-    pub async fn waits_for_decision(&self, summary: &Summary) -> Result<bool> {
-        let Some((key, _)) = Delivery::of(summary) else { return Ok(false) };
-        Ok(gate::store::partitions::partition(&self.database, &key, None).await?.open_hold() == Some(summary.id))
+    pub async fn held_partitions(&self, name: &str) -> Result<u64> {
+        // As a pattern, a name that ends in `*` matches others too.
+        let feeds = store::feed_statuses(&self.database, &[name], self.clock.now()).await?;
+        Ok(feeds.iter().find(|feed| feed.version.name == name).map_or(0, FeedStatus::held))
     }
 
     /// Returns the recent delivery windows that were missed or fell short.

@@ -7,6 +7,7 @@ use axum::extract::Request;
 use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, REFERRER_POLICY};
 use axum::response::{Html, IntoResponse, Response};
 
+use super::Pages;
 use super::html::{STYLE, policy};
 use crate::auth::rights::Caller;
 use crate::blob::Blobs;
@@ -15,6 +16,17 @@ use crate::http::problem::{Answer, Problem};
 
 const SCRIPT: &str = include_str!("templates/script.js");
 static POLICY: LazyLock<String> = LazyLock::new(|| policy(Some(SCRIPT)));
+
+/// The route and name of each entry of the menu.
+const MENU: [(&str, &str); 7] = [
+    ("/", "Feeds"),
+    ("/holds", "Holds"),
+    ("/validations", "Validations"),
+    ("/check-results", "Checks"),
+    ("/references", "References"),
+    ("/try", "Try"),
+    ("/docs/", "API"),
+];
 
 #[derive(Template)]
 #[template(path = "page.html")]
@@ -34,14 +46,14 @@ pub fn page(title: &str, section: &str, caller: Option<&Caller>, content: &impl 
 }
 
 /// Renders a problem as a page. A 401 shows the sign-in form instead, which then redirects to `wanted`.
-pub fn problem_page(problem: &Problem, wanted: &str) -> Response {
+pub fn problem_page(pages: &Pages, problem: &Problem, wanted: &str) -> Response {
     #[derive(Template)]
     #[template(path = "problem.html")]
     struct ProblemPage<'p> {
         problem: &'p Problem,
     }
     match problem.status {
-        401 => super::session::form(wanted, false),
+        401 => pages.sign_in_form(wanted, None),
         _ => page(&problem.title, "", None, &ProblemPage { problem }),
     }
     .into_response()

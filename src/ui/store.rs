@@ -1,7 +1,9 @@
 //! The database query behind the list of feeds.
 
 use chrono::{DateTime, Utc};
+use sluice_contract::report::partition::PartitionKey;
 
+use crate::gate::store::holds::awaiting_new_delivery;
 use crate::postgres::{Database, Result, from_bytes, like};
 use crate::registry::store::contracts::VersionSummary;
 
@@ -9,8 +11,16 @@ pub struct FeedStatus {
     /// The version that was registered last.
     pub version: VersionSummary,
     pub open_holds: u64,
+    /// The partitions that are held because their batch was rejected or recalled.
+    pub awaiting_delivery: Vec<PartitionKey>,
     /// The number of delivery windows that were missed or fell short.
     pub late: u64,
+}
+
+impl FeedStatus {
+    pub fn held(&self) -> u64 {
+        self.open_holds + self.awaiting_delivery.len() as u64
+    }
 }
 
 /// Returns the feeds whose names match `patterns`, sorted by name. Late windows are counted from `since`.
@@ -32,9 +42,11 @@ pub async fn feed_statuses(database: &Database, patterns: &[&str], since: DateTi
         since
     )
     .map(|row| (row.summary, row.open_holds, row.late));
-    let rows = query.fetch_all(database).await?;
+    let (rows, awaiting) = (query.fetch_all(database).await?, awaiting_new_delivery(database, patterns).await?);
     let status = |(summary, holds, late): (Vec<u8>, i64, i64)| {
-        Ok(FeedStatus { version: from_bytes(&summary)?, open_holds: holds as u64, late: late as u64 })
+        let version: VersionSummary = from_bytes(&summary)?;
+        let awaiting_delivery = awaiting.iter().filter(|key| key.contract == version.name).cloned().collect();
+        Ok(FeedStatus { version, open_holds: holds as u64, awaiting_delivery, late: late as u64 })
     };
     rows.into_iter().map(status).collect()
 }

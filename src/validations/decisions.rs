@@ -8,6 +8,7 @@ use uuid::Uuid;
 use super::Validations;
 use super::completion::has_cleared;
 use crate::alerts::payload::EventType;
+use crate::auth::rights::Caller;
 use crate::error::{Result, ServiceError};
 use crate::feeds::deliveries::require_no_recall_since;
 use crate::feeds::value_history::ReleaseDeltas;
@@ -28,7 +29,7 @@ impl Validations {
         action: Action,
         reason: String,
         false_alarm: bool,
-        caller: &str,
+        caller: &Caller,
     ) -> Result<(Decision, Partition)> {
         require_reason(&reason)?;
         if false_alarm && action != Action::Release {
@@ -40,16 +41,24 @@ impl Validations {
         let (key, delivery) = Delivery::of(&report.summary)
             .ok_or_else(|| not_held("the validation has no partition, belongs to a draft, or has not ended"))?;
         let contract = self.registry.find_version(&key.contract, &delivery.version).await?.stored.contract.clone();
-        let (decided_by, decided_at) = (caller.to_owned(), self.clock.now());
-        let decision =
-            Decision { validation: id, action, reason, false_alarm, effective: false, decided_by, decided_at };
+        let decision = Decision {
+            validation: id,
+            action,
+            reason,
+            false_alarm,
+            effective: false,
+            decided_by: caller.name.clone(),
+            decided_by_name: caller.display_name.clone(),
+            decided_at: self.clock.now(),
+        };
 
         // Compute the deltas outside the transaction, since that can take as long as a validation.
         let delivery = Delivery { decisions: report.decisions.clone(), ..delivery };
-        let standing = gate::store::partitions::partition(&self.database, &key, None).await?;
-        let will_release =
-            standing.check_decision(&delivery, action, caller, contract.gate.second_approver).map_err(not_held)?
-                && action == Action::Release;
+        let standing = gate::store::partitions::partition(&self.database, &key).await?;
+        let will_release = standing
+            .check_decision(&delivery, action, &caller.name, contract.gate.second_approver)
+            .map_err(not_held)?
+            && action == Action::Release;
         let release = if will_release { Some(self.feeds.deltas_for_release(&report, &contract).await?) } else { None };
         let decided = self.record_decision(decision, &report, &key, &contract, release.as_ref()).await;
         if let (Err(ServiceError::HistoryConflict | ServiceError::NotHeld(_)), Some(release)) = (&decided, release) {

@@ -1,5 +1,6 @@
 //! The lifecycle of a validation, from the submitted batch to its stored report.
 
+pub mod check_results;
 pub mod completion;
 pub mod dead_letters;
 pub mod decisions;

@@ -1,11 +1,8 @@
 //! Generated clients and the examples, against a live server.
 
-use std::path::Path;
-use std::process::Command;
-
-use crate::support::command::{Workdir, sluice};
+use crate::support::command::Workdir;
 use crate::support::server::{ADMIN, BAD, Server, TRADES};
-use crate::support::{assert_contains, project_file, project_path, stdout_of, tool_path};
+use crate::support::{assert_contains, project_file, stdout_of, tool_path};
 
 /// Returns a working directory that also has [`BAD`] as `bad.parquet`.
 fn workdir() -> Workdir {
@@ -81,24 +78,4 @@ async fn the_alert_rules_fire_and_name_real_metrics() {
     let names: Vec<_> = regex::Regex::new(r"sluice_\w+").unwrap().find_iter(&rules).collect();
     assert!(!names.is_empty());
     names.iter().for_each(|name| assert_contains(&metrics, name.as_str()));
-}
-
-#[test]
-fn the_ci_job_stops_a_broken_contract_and_too_small_a_bump() {
-    let workdir = Workdir::with_files(&[("contracts/trades é.yaml", TRADES)]);
-    let git = |arguments: &str| stdout_of(Command::new("git").args(arguments.split(' ')).current_dir(workdir.path("")));
-    git("init");
-    git("add .");
-    git("-c user.name=test -c user.email=test@example.org -c commit.gpgsign=false commit -m first");
-    let path =
-        format!("{}:{}", Path::new(sluice().get_program()).parent().unwrap().display(), std::env::var("PATH").unwrap());
-    let looser = TRADES.replace("value: 0", "value: -5");
-    for (contract, status) in
-        [(TRADES, 0), (&looser.replace("1.0.0", "2.0.0"), 0), (&looser.replace("1.0.0", "1.1.0"), 1), ("stpes: []", 1)]
-    {
-        workdir.write("contracts/trades é.yaml", contract);
-        let mut job = Command::new(project_path("examples/ci/check-contracts"));
-        let ran = job.args(["contracts", "HEAD"]).current_dir(workdir.path("")).env("PATH", &path).output().unwrap();
-        assert_eq!(ran.status.code(), Some(status), "{contract}\n{ran:?}");
-    }
 }

@@ -5,6 +5,7 @@ mod checks;
 mod cli;
 mod clients;
 mod conformance;
+mod daily_work;
 mod deployment;
 mod dialects;
 mod diff;

@@ -6,21 +6,22 @@ use serde_json::json;
 use crate::support::command::Workdir;
 use crate::support::file_server::FileServer;
 use crate::support::fixtures::{self, SECRET_CELLS};
+use crate::support::formats::workbook;
 use crate::support::receiver::{LOOPBACK_ALLOWED, Receiver};
 use crate::support::replica::Replicas;
 use crate::support::server::{ADMIN, BAD, Reply, Server, TRADES};
 use crate::support::{assert_contains, stdout_of, tool_path};
 
-fn browser_request(server: &Server, cookie: &str, method: Method, route: &str) -> RequestBuilder {
+pub fn browser_request(server: &Server, cookie: &str, method: Method, route: &str) -> RequestBuilder {
     server.request_as(None, method, route).header("accept", "text/html").header("cookie", format!("other=1; {cookie}"))
 }
 
-async fn get_page(server: &Server, cookie: &str, route: &str) -> Reply {
+pub async fn get_page(server: &Server, cookie: &str, route: &str) -> Reply {
     Reply::send(browser_request(server, cookie, Method::GET, route)).await
 }
 
 /// Signs in with an API key, and returns the session cookie.
-async fn sign_in(server: &Server, key: &str) -> String {
+pub async fn sign_in(server: &Server, key: &str) -> String {
     let form = server.request_as(None, Method::POST, "/sign-in").form(&[("key", key), ("next", "//example.org")]);
     let reply = Reply::send(form.header("origin", &server.url)).await.expect(303);
     assert_eq!(reply.location(), "/");
@@ -39,15 +40,19 @@ async fn a_page_shows_and_allows_no_more_than_the_api() {
     for (route, of_outsider) in [
         ("/", 200),
         ("/holds", 200),
+        ("/validations", 200),
+        ("/check-results", 200),
+        ("/references", 200),
+        ("/references?name=trades-venues", 403),
+        ("/try?contract=trades", 403),
+        ("/contracts/trades/partitions?partition=2026-03-05", 403),
         ("/contracts/trades", 403),
         (&report, 404),
         (&format!("{report}/report.html"), 404),
     ] {
         assert_contains(&get_page(&server, "sluice_session=made-up", route).await.expect(401).text(), "API key");
-        assert!(
-            !get_page(&server, &outsider, route).await.expect(of_outsider).text().contains("trades-desk"),
-            "{route}"
-        );
+        let seen = get_page(&server, &outsider, route).await.expect(of_outsider).text();
+        assert!(!seen.contains("trades-desk") && (of_outsider != 200 || !seen.contains(">trades")), "{route}");
         let page = get_page(&server, &reader, route).await.expect(200);
         assert!(page.header("content-security-policy").starts_with("default-src 'none'"));
         assert!(
@@ -129,10 +134,13 @@ fn the_command_line_writes_the_report_as_one_file() {
 async fn the_flows_work_in_a_browser() {
     let file_server = FileServer::start().await;
     let server = Server::start(&[ADMIN, ("SLUICE_SOURCES", &file_server.url_prefix())]).await;
+    let workdir = Workdir::with_files(&[]);
+    workdir.write("book.xlsx", workbook(&[("Spot", "pair|rate\nEURUSD|1.1"), ("Forward", "pair|points\nEURUSD|12")]));
     stdout_of(
         server
             .client_command(tool_path("tsx"))
             .args(["--test", "tests/node/pages.ts"])
+            .env("WORKBOOK", workdir.path("book.xlsx"))
             .env("SLOW_URL", file_server.url_prefix() + "held"),
     );
 }

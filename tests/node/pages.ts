@@ -3,51 +3,14 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { after, afterEach, test } from "node:test";
+import { after, test } from "node:test";
 
-import { chromium } from "playwright-core";
+import { api, csv, SLUICE_KEY, visitor } from "./browser.js";
 
-const { SLUICE_URL, SLUICE_KEY = "", SLOW_URL, SLUICE_SCREENSHOTS } = process.env;
-const browser = await chromium.launch({
-  executablePath: execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim(),
-  args: ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"],
-});
-const page = await browser.newPage({ baseURL: SLUICE_URL, viewport: { width: 1200, height: 800 } });
+const { SLOW_URL, WORKBOOK = "" } = process.env;
+const { page, see, follow, press, look } = await visitor();
 const folder = mkdtempSync(`${tmpdir()}/pages-`);
-after(() => browser.close().then(() => rmSync(folder, { recursive: true })));
-
-const complaints: string[] = [];
-page.on("pageerror", (error) => complaints.push(error.message));
-page.on("dialog", (dialog) => complaints.push(`a dialog: ${dialog.message()}`));
-page.on("console", (line) => /Content.Security.Policy/.test(line.text()) && complaints.push(line.text()));
-page.on("request", (request) => {
-  if (![SLUICE_URL, "data:", "file:"].some((start) => request.url().startsWith(`${start}`))) complaints.push(request.url());
-});
-afterEach(() => assert.deepEqual(complaints.splice(0), []));
-
-async function api(route: string, body: unknown, method = "POST"): Promise<Record<string, string>> {
-  const answer = await fetch(`${SLUICE_URL}/v1${route}`, {
-    method,
-    headers: { Authorization: `Bearer ${SLUICE_KEY}` },
-    body: typeof body === "string" ? body : JSON.stringify(body),
-  });
-  assert.ok(answer.ok, await answer.clone().text());
-  return answer.json();
-}
-
-const see = (text: string | RegExp) => page.getByText(text).filter({ visible: true }).first().waitFor();
-const follow = (name: string) => page.getByRole("link", { name }).first().click();
-const press = (name: string) => page.getByRole("button", { name }).first().click();
-
-/** At each width, nothing sticks out of the page, and no user's text has become an element. */
-async function look(name: string): Promise<void> {
-  for (const width of [375, 1200]) {
-    await page.setViewportSize({ width, height: 800 });
-    if (SLUICE_SCREENSHOTS) await page.screenshot({ path: `${SLUICE_SCREENSHOTS}/${name}-${width}.png`, fullPage: true });
-    assert.equal(await page.evaluate("document.documentElement.scrollWidth"), width, name);
-  }
-  assert.equal(await page.locator("img, [onerror], main script").count(), 0, name);
-}
+after(() => rmSync(folder, { recursive: true }));
 
 test("signing in by keyboard leads to the page that was wanted", async () => {
   await page.goto("/holds");
@@ -99,12 +62,12 @@ test("the demonstration shows where a field broke, and its holds can be decided"
   await see("2 held");
   await look("feeds");
   await page.getByLabel("Search feeds").fill("WEB-shop");
-  await press("Search");
+  await press("Filter");
   await page.waitForURL(/q=/);
   assert.equal(await page.locator(".feeds tbody tr").count(), 1);
   await follow("orders");
   const currency = page.locator(".grid tr", { hasText: "currency" });
-  assert.match(await currency.locator(".since").innerText(), /2026-03-30\s+still failing/);
+  assert.match(await currency.locator(".since").innerText(), /failing since\s+2026-03-30/);
   for (const text of ["ISO 4217 code", "Changes from 1.0.0", "finance@example.org"]) await see(text);
   await look("contract");
   await follow("2026-03-31");
@@ -122,6 +85,46 @@ test("the demonstration shows where a field broke, and its holds can be decided"
     assert.equal((await gate.json()).status, status);
   }
   await see("Nothing waits for a decision");
+});
+
+test("the Try page loses no edit, and takes a sheet and a name", async () => {
+  await page.goto("/try");
+  const editor = page.getByLabel("Edit the contract");
+  await editor.fill("");
+  await page.getByLabel("Drop a file").setInputFiles(WORKBOOK);
+  await see("Enter one of the sheets");
+  await look("try-sheets");
+  await page.getByLabel("Sheet").fill("Forward");
+  await press("Draft from the file");
+  await see("The contract has no errors");
+  const edited = `${await editor.inputValue()}# Mine.\n`;
+  assert.match(edited, /points/);
+  await editor.fill(edited);
+  await press("Draft from the file");
+  await see("A draft would replace the text");
+  assert.equal(await editor.inputValue(), edited);
+  await follow("Holds");
+  await follow("Try");
+  await page.waitForLoadState();
+  assert.equal(await editor.inputValue(), edited);
+
+  await page.getByLabel("Drop a file").setInputFiles(csv("a\n1\n"));
+  await see("In this preview");
+  await press("Draft from the file");
+  await press("Replace the text with a draft");
+  await see("The contract has no errors");
+  assert.doesNotMatch(await editor.inputValue(), /Mine/);
+
+  const nameless = ["steps: [col_exists: {columns: a}]", '{"$schema": "https://json-schema.org/draft/2020-12/schema", "type": "object", "required": ["a"]}'];
+  for (const [index, text] of nameless.entries()) {
+    await page.getByLabel("Name", { exact: true }).fill("");
+    await editor.fill(text);
+    await press("Register");
+    await see("Enter a name for the contract");
+    await page.getByLabel("Name", { exact: true }).fill(`named-${index}`);
+    await press("Register");
+    await see(`named-${index} 1`);
+  }
 });
 
 test("a running validation's page follows it to its end", async () => {
@@ -161,13 +164,26 @@ test("hostile text in every field stays text", async () => {
   await press("Sign in");
 
   await page.getByLabel("Search feeds").fill(text);
-  await press("Search");
+  await press("Filter");
   await page.waitForURL(/q=/);
   assert.equal(await page.getByLabel("Search feeds").inputValue(), text);
   await look("hostile-feeds");
   await follow(text);
   assert.equal(await page.title(), `${text} · Sluice`);
   await look("hostile-contract");
+  await follow("Partitions");
+  await page.locator(".partitions a").first().click();
+  await see("No. Its batch failed");
+  await look("hostile-partitions");
+  for (const list of ["validations", "check-results"]) {
+    await page.goto(`/${list}?owner=${escaped}`);
+    assert.equal(await page.getByLabel("Owner").inputValue(), text);
+    assert.ok(await page.locator(`.${list} tbody tr`).count());
+    await look(`hostile-${list}`);
+  }
+  await api(`/references/${escaped}`, `${cell}\n1\n`, "PUT");
+  await page.goto(`/references?name=${escaped}`);
+  await look("hostile-references");
   await follow("Holds");
   await look("hostile-holds");
   await follow("Read the report");
@@ -179,7 +195,7 @@ test("hostile text in every field stays text", async () => {
   const [file] = await Promise.all([page.waitForEvent("download"), follow("Report as HTML")]);
   await file.saveAs(`${folder}/report.html`);
 
-  await follow("Try");
+  await page.goto("/try");
   await page.getByLabel("Drop a file").setInputFiles({ name: `${text}.csv`, mimeType: "text/csv", buffer: Buffer.from(batch) });
   await see("The contract has no errors");
   await page.getByLabel("Edit the contract").fill(JSON.stringify({ name: "x", steps: [{ [text]: {} }] }));

@@ -90,7 +90,7 @@ fn text(Partition { key, status, validation, batch, .. }: &Partition, is_version
             batch
                 .decisions
                 .iter()
-                .map(|decision| format!("  {} by {}: {}", decision.action, decision.decided_by, decision.reason)),
+                .map(|decision| format!("  {} by {}: {}", decision.action, decision.author(), decision.reason)),
         );
     }
     if let (PartitionStatus::Pending, Some(id)) = (status, validation) {

@@ -2,13 +2,12 @@
 
 use clap::{Args, Subcommand};
 use reqwest::Method;
-use serde::Deserialize;
 use sluice_contract::report::text::printable;
 
 use crate::auth::key::Key;
 use crate::auth::keys::{IssuedKey, NewKey, Rotation};
 use crate::auth::rights::Role;
-use crate::cli::{print, print_json};
+use crate::cli::{list, print, print_json};
 use crate::client::{Client, ServerArgs};
 use crate::exit::{Exit, Failure, Outcome};
 
@@ -71,7 +70,7 @@ enum Action {
 
 pub async fn run(KeysArgs { action, json, server }: KeysArgs) -> Outcome {
     let client = Client::new(server)?;
-    let mut keys = all_keys(&client).await?;
+    let mut keys = list::fetch::<Key>(&client, "/v1/keys", None, None).await?.items;
     let issuing = match action.unwrap_or(Action::List) {
         Action::List => return show(&keys, json),
         Action::Revoke { name } => {
@@ -104,25 +103,6 @@ pub async fn run(KeysArgs { action, json, server }: KeysArgs) -> Outcome {
         print(&format!("{}\n", issued.key))?;
     }
     Ok(Exit::Success)
-}
-
-/// Fetches all keys, newest first.
-async fn all_keys(client: &Client) -> Result<Vec<Key>, Failure> {
-    #[derive(Deserialize)]
-    struct Page {
-        items: Vec<Key>,
-        next: Option<String>,
-    }
-    let (mut keys, mut cursor) = (Vec::new(), None);
-    loop {
-        let page: Page =
-            client.ask(client.request(Method::GET, "/v1/keys?limit=500").query(&[("cursor", cursor)])).await?;
-        keys.extend(page.items);
-        cursor = page.next;
-        if cursor.is_none() {
-            return Ok(keys);
-        }
-    }
 }
 
 fn valid_keys_named(mut keys: Vec<Key>, name: &str) -> Result<Vec<Key>, Failure> {

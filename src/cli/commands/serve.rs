@@ -38,6 +38,15 @@ pub struct ServeArgs {
     /// The claim that holds a token's roles; use dots for a nested claim
     #[arg(long, env = "SLUICE_OIDC_ROLES_CLAIM", value_name = "CLAIM", default_value = "roles")]
     oidc_roles_claim: String,
+    /// The client as which the pages sign people in with the issuer [default: the audience]
+    #[arg(long, env = "SLUICE_OIDC_CLIENT_ID", value_name = "ID")]
+    oidc_client_id: Option<String>,
+    /// That client's secret, unless it is a public client
+    #[arg(long, env = "SLUICE_OIDC_CLIENT_SECRET", value_name = "SECRET", hide_env_values = true)]
+    oidc_client_secret: Option<String>,
+    /// The scopes to ask for when someone signs in, separated by spaces
+    #[arg(long, env = "SLUICE_OIDC_SCOPES", value_name = "SCOPES", default_value = "openid profile email")]
+    oidc_scopes: String,
     /// The most requests per minute on each replica, for callers whose key has no rate limit [default: no limit]
     #[arg(long, env = "SLUICE_RATE_LIMIT", value_name = "N")]
     rate_limit: Option<std::num::NonZeroU32>,
@@ -48,9 +57,14 @@ pub struct ServeArgs {
 pub async fn serve(arguments: ServeArgs) -> Outcome {
     arguments.service.log.start()?;
     let oidc = match [&arguments.oidc_issuer, &arguments.oidc_audience].map(|setting| unless_empty(setting.as_ref())) {
-        [Some(issuer), Some(audience)] => {
-            Some(OidcSettings { issuer, audience, roles_claim: arguments.oidc_roles_claim })
-        }
+        [Some(issuer), Some(audience)] => Some(OidcSettings {
+            client_id: unless_empty(arguments.oidc_client_id.as_ref()).unwrap_or_else(|| audience.clone()),
+            client_secret: unless_empty(arguments.oidc_client_secret.as_ref()),
+            scopes: arguments.oidc_scopes,
+            roles_claim: arguments.oidc_roles_claim,
+            issuer,
+            audience,
+        }),
         [None, None] => None,
         _ => return Err(Failure::usage_error("set SLUICE_OIDC_ISSUER and SLUICE_OIDC_AUDIENCE together")),
     };

@@ -86,10 +86,10 @@ pub async fn run(arguments: SubmitArgs) -> Outcome {
     };
     let report = follow(&client, report).await?;
     anstream::eprintln!("stored as /v1/validations/{}", report.summary.id);
-    arguments.run.print_report(&report)
+    arguments.run.output.print(&report)
 }
 
-async fn file_part(path: &Path) -> Result<Part, Failure> {
+pub async fn file_part(path: &Path) -> Result<Part, Failure> {
     let opened = if path == Path::new("-") { Path::new("/dev/stdin") } else { path };
     let file = tokio::fs::File::open(opened).await.map_err(|error| Failure::cannot_read(path, &error))?;
     if file.metadata().await?.is_dir() {
@@ -115,7 +115,7 @@ fn with_options(request: RequestBuilder, options: &RunOptions) -> RequestBuilder
 }
 
 /// Polls the server until the report is complete, and shows its progress.
-async fn follow(client: &Client, report: Report) -> Result<Report, Failure> {
+pub async fn follow(client: &Client, report: Report) -> Result<Report, Failure> {
     let (bar, route) = (Bar::new(), format!("/v1/validations/{}", report.summary.id));
     let has_ended = |report: &Report| {
         bar.show(report.lines().find_map(|line| line.progress).unwrap_or_default());

@@ -39,7 +39,7 @@ pub struct ValidateArgs {
 
 pub fn run(arguments: &ValidateArgs) -> Outcome {
     let (limits, options) = (arguments.limits.limits(), arguments.run.options()?);
-    let contract = Arc::new(arguments.dialect.read(&arguments.contract, &limits, arguments.run.json)?);
+    let contract = Arc::new(arguments.dialect.read(&arguments.contract, &limits, arguments.run.output.json)?);
     options.check(&contract, &limits)?;
     let (steps, dataset) = (arguments.run.read_steps()?, contract.dataset(options.scope.dataset.as_deref())?);
     let lint_steps = |(path, text): (&PathBuf, &String)| {
@@ -47,7 +47,7 @@ pub fn run(arguments: &ValidateArgs) -> Outcome {
             path,
             "steps",
             dialect::read_local_steps(text.as_bytes(), &contract, dataset, &limits),
-            arguments.run.json,
+            arguments.run.output.json,
         )
     };
     let local = arguments.run.steps.as_ref().zip(steps.as_ref()).map_or(Ok(Vec::new()), lint_steps)?;
@@ -77,5 +77,5 @@ pub fn run(arguments: &ValidateArgs) -> Outcome {
         .chain(run.references.iter().flat_map(LocalBatch::paths))
         .chain([arguments.contract.as_path()]);
     let files = arguments.rows.prepare(inputs, dead_letters_path.map(|path| (path, (&run.summary).into())))?;
-    arguments.run.print_report(&run.validate(&[], files, quarantine_path)?)
+    arguments.run.output.print(&run.validate(&[], files, quarantine_path)?)
 }

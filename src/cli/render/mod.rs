@@ -3,5 +3,6 @@
 pub mod changes;
 pub mod diagnostics;
 pub mod junit;
+pub mod table;
 pub mod terminal;
 pub mod transformations;

@@ -1,39 +1,46 @@
 //! A report as a coloured table. Nothing is conveyed by colour alone.
 
-use anstyle::{AnsiColor, Style};
+use std::collections::HashMap;
+
+use anstyle::Style;
 use sluice_contract::model::Level;
-use sluice_contract::report::text::{batch_description, grouped, printable, remarks, rule_text, sample_line};
-use sluice_contract::report::{CheckResult, ReadErrors, Report, Sample, Status, Summary, Verdict};
-use unicode_width::UnicodeWidthStr;
+use sluice_contract::report::text::{
+    MASK_CAUSES, batch_description, grouped, printable, remarks, rule_text, sample_line,
+};
+use sluice_contract::report::{CheckResult, ReadErrors, Report, Sample, State, Status, Summary, Verdict};
 
-const GOOD: Style = AnsiColor::Green.on_default();
-const WARNING: Style = AnsiColor::Yellow.on_default();
-const BAD: Style = AnsiColor::Red.on_default();
-const DIM: Style = Style::new().dimmed();
+use super::table::{self, BAD, Cell, DIM, GOOD, Row, WARNING};
+
 const BOLD: Style = Style::new().bold();
-
 const HEADINGS: [&str; 6] = ["STATUS", "CHECK", "FAILED", "UNITS", "LEVEL", "RULE"];
-const NUMBER_COLUMNS: [usize; 2] = [2, 3];
-
-struct Row {
-    style: Style,
-    cells: [String; 6],
-    /// Lines below the row: its reason and samples.
-    details: Vec<String>,
-}
 
 pub fn text(report: &Report) -> String {
+    text_with_notes(report, &HashMap::new())
+}
+
+/// `notes` has a further line for failing checks, by their ids without a segment.
+pub fn text_with_notes(report: &Report, notes: &HashMap<String, String>) -> String {
     let (summary, findings) = (&report.summary, &report.findings);
     let mut lines = heading(summary);
-    let rows: Vec<_> =
-        findings.read_errors.iter().map(read_error_row).chain(findings.checks.iter().map(check_row)).collect();
+    let noted = |mut row: Row, id: Option<&str>| {
+        row.details.extend(id.and_then(|id| notes.get(id)).cloned());
+        row
+    };
+    let of_errors = findings.read_errors.iter().map(|errors| noted(read_error_row(errors), Some(&errors.id)));
+    let of_checks = findings
+        .checks
+        .iter()
+        .map(|check| noted(check_row(check), check.status.is_failing().then(|| check.id_without_segment())));
+    let rows: Vec<_> = of_errors.chain(of_checks).collect();
     if !rows.is_empty() {
         lines.push(String::new());
-        lines.extend(table(&rows));
+        lines.extend(table::lines(&HEADINGS, &rows));
     }
 
     let warnings = report.warnings.iter().map(|warning| format!("warning: {}", printable(warning)));
-    let remarks: Vec<_> = remarks(report).iter().map(|remark| format!("notice: {remark}")).chain(warnings).collect();
+    let masked = findings.has_masked_values().then(|| format!("values read *** {}", MASK_CAUSES.trim_end_matches('.')));
+    let notices = remarks(report).into_iter().chain(masked).map(|remark| format!("notice: {remark}"));
+    let remarks: Vec<_> = notices.chain(warnings).collect();
     if !remarks.is_empty() {
         lines.push(String::new());
         lines.extend(remarks);
@@ -53,14 +60,30 @@ fn heading(summary: &Summary) -> Vec<String> {
     ]
 }
 
-fn conclusion(summary: &Summary) -> Vec<String> {
+/// Returns a validation's verdict, or else its state, with a style for it.
+pub fn outcome(summary: &Summary) -> (String, Style) {
     let style = match summary.verdict {
         Some(Verdict::Passed) => GOOD,
         Some(Verdict::Degraded) => WARNING,
+        None if matches!(summary.state, State::Queued | State::Running) => DIM,
         _ => BAD,
+    };
+    (summary.verdict.map_or_else(|| summary.state.to_string(), |verdict| verdict.to_string()), style)
+}
+
+pub fn status(status: Status, level: Option<Level>) -> (&'static str, Style) {
+    match status {
+        Status::Passed => ("passed", GOOD),
+        Status::Failed if level == Some(Level::Warning) => ("failed", WARNING),
+        Status::Failed => ("failed", BAD),
+        Status::Skipped => ("skipped", DIM),
+        Status::NotEvaluated => ("not evaluated", BAD),
     }
-    .bold();
-    let word = summary.verdict.map_or_else(|| summary.state.to_string(), |verdict| verdict.to_string()).to_uppercase();
+}
+
+fn conclusion(summary: &Summary) -> Vec<String> {
+    let (word, style) = outcome(summary);
+    let (word, style) = (word.to_uppercase(), style.bold());
     let (valid, total) = (grouped(summary.rows.valid), grouped(summary.rows.total));
     let counts = match summary.score {
         Some(score) => format!("  {valid} of {total} rows valid, score {score}"),
@@ -72,18 +95,12 @@ fn conclusion(summary: &Summary) -> Vec<String> {
 }
 
 fn check_row(check: &CheckResult) -> Row {
-    let (style, status) = match check.status {
-        Status::Passed => (GOOD, "passed"),
-        Status::Failed if check.level == Some(Level::Warning) => (WARNING, "failed"),
-        Status::Failed => (BAD, "failed"),
-        Status::Skipped => (DIM, "skipped"),
-        Status::NotEvaluated => (BAD, "not evaluated"),
-    };
+    let (status, style) = status(check.status, check.level);
     let rule = rule_text(check);
     let method = if check.local { format!("{} (local)", check.method) } else { check.method.clone() };
     let mut row =
         counted_row(style, [status, &method, &rule], (check.failed, check.units), check.level, &check.samples);
-    row.details.extend(check.reason.as_deref().map(printable));
+    row.details.extend(check.reason.clone());
     row
 }
 
@@ -107,33 +124,13 @@ fn counted_row(
     let level = level.map(|level| level.to_string()).unwrap_or_default();
     let unsampled = failed.saturating_sub(samples.len() as u64);
     let more = (unsampled > 0 && !samples.is_empty()).then(|| format!("and {} more", grouped(unsampled)));
-    Row {
-        style,
-        cells: [status.to_owned(), printable(method), grouped(failed), grouped(units), level, printable(rule)],
-        details: samples.iter().map(sample_line).chain(more).collect(),
-    }
-}
-
-fn table(rows: &[Row]) -> Vec<String> {
-    let headings = Row { style: DIM, cells: HEADINGS.map(str::to_owned), details: Vec::new() };
-    let all = || std::iter::once(&headings).chain(rows);
-    let widths: [usize; 6] =
-        std::array::from_fn(|column| all().map(|row| row.cells[column].width()).max().unwrap_or(0));
-    let mut lines = Vec::new();
-    for (index, row) in all().enumerate() {
-        let cell = |(column, text): (usize, &String)| {
-            let style = if index == 0 || matches!(column, 0 | 4) { row.style } else { Style::new() };
-            let padding = " ".repeat(widths[column] - text.width());
-            if NUMBER_COLUMNS.contains(&column) {
-                format!("{padding}{style}{text}{style:#}")
-            } else {
-                format!("{style}{text}{style:#}{padding}")
-            }
-        };
-        lines.push(row.cells.iter().enumerate().map(cell).collect::<Vec<_>>().join("  ").trim_end().to_owned());
-        lines.extend(
-            row.details.iter().map(|detail| format!("{:indent$}{DIM}{detail}{DIM:#}", "", indent = widths[0] + 4)),
-        );
-    }
-    lines
+    let cells = [
+        Cell::styled(status, style),
+        Cell::text(method),
+        Cell::number(failed),
+        Cell::number(units),
+        Cell::styled(level, style),
+        Cell::text(rule),
+    ];
+    Row::of(cells).with_details(samples.iter().map(sample_line).chain(more))
 }

@@ -82,7 +82,6 @@ pub async fn get_audit_checkpoint(State(compliance): State<Arc<Compliance>>) -> 
 #[into_params(parameter_in = Query)]
 pub struct ExportQuery {
     /// For one feed's evidence. Without it, the whole log is exported.
-    #[param(example = "trades")]
     contract: Option<String>,
     /// The feed's first day. By default, the first of which the log tells.
     from: Option<NaiveDate>,

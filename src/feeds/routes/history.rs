@@ -49,7 +49,6 @@ pub async fn list_windows(
 #[into_params(parameter_in = Query)]
 pub struct HistoryQuery {
     /// Either this or `check`.
-    #[param(example = "price")]
     column: Option<String>,
     /// A check's id.
     check: Option<String>,

@@ -23,7 +23,7 @@ pub enum Subject<'a> {
 }
 
 /// Returns the key of a subject's rows in `marks`. The key is stored, so its derivation must not change.
-fn topic_id(contract: &str, dataset: &str, subject: Subject) -> Uuid {
+pub fn topic_id(contract: &str, dataset: &str, subject: Subject) -> Uuid {
     let digest = Sha256::digest(serde_json::json!([contract, dataset, subject]).to_string());
     Uuid::from_bytes(*digest.first_chunk().expect("a digest is longer"))
 }

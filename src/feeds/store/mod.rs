@@ -1,6 +1,7 @@
 //! The SQL of `feeds`.
 
 pub mod acceptances;
+pub mod failure_streaks;
 pub mod history;
 pub mod marks;
 pub mod profiles;

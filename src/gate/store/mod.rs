@@ -1,4 +1,5 @@
 //! The SQL of `gate`.
 
+pub mod holds;
 pub mod partitions;
 pub mod waivers;

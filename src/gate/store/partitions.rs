@@ -1,27 +1,17 @@
 //! Stores deliveries, decisions and open holds.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use chrono::{DateTime, Utc};
-use serde::{Deserialize, Serialize};
 use sluice_contract::model::versions::version;
 use sluice_contract::report::Summary;
 use sluice_contract::report::partition::{Action, Decision, Delivery, Partition, PartitionKey};
+use sluice_contract::report::state::Feed;
 use sqlx::PgExecutor;
-use utoipa::ToSchema;
 use uuid::Uuid;
 
 use crate::audit::{self, Attribution, Event, Kind};
 use crate::postgres::{self, Connection, Database, Result, from_bytes, to_bytes};
-
-/// A delivery that holds its partition and waits for a decision.
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-pub struct Hold {
-    #[serde(flatten)]
-    pub key: PartitionKey,
-    #[serde(flatten)]
-    pub delivery: Delivery,
-}
 
 /// Parses a stored delivery and the decisions on it.
 pub fn parse_delivery((delivery, decisions): (Vec<u8>, Vec<Vec<u8>>)) -> Result<Delivery> {
@@ -31,83 +21,117 @@ pub fn parse_delivery((delivery, decisions): (Vec<u8>, Vec<Vec<u8>>)) -> Result<
     })
 }
 
-/// Returns a partition's deliveries, newest first, as they were at the time `at` if it is given.
-async fn deliveries_of(
+/// Returns the deliveries of each of the partitions `names`, newest first, as they were at the time `at` if it is given.
+pub async fn deliveries_by_partition(
     executor: impl PgExecutor<'_>,
-    key: &PartitionKey,
+    feed: &Feed,
+    names: &[&str],
     at: Option<DateTime<Utc>>,
-) -> Result<Vec<Delivery>> {
+) -> Result<HashMap<String, Vec<Delivery>>> {
     let query = sqlx::query!(
-        r#"SELECT delivery, ARRAY(
+        r#"SELECT wanted.partition AS "partition!", d.delivery, ARRAY(
                SELECT decision FROM decisions
                WHERE validation_id = d.validation_id AND decided_at <= coalesce($5::timestamptz, 'infinity')
                ORDER BY id
            ) AS "decisions!"
-           FROM deliveries d
-           WHERE (contract, dataset, line, partition) = ($1, $2, $3, $4) AND ended_at <= coalesce($5::timestamptz, 'infinity')
-           ORDER BY submitted_at DESC, validation_id DESC"#,
-        key.contract,
-        key.dataset,
-        key.line,
-        key.partition,
+           FROM unnest($4::text[]) AS wanted (partition), LATERAL (
+               SELECT validation_id, submitted_at, delivery FROM deliveries
+               WHERE (contract, dataset, line, partition) = ($1, $2, $3, wanted.partition)
+                 AND ended_at <= coalesce($5::timestamptz, 'infinity')
+               OFFSET 0
+           ) AS d
+           ORDER BY d.submitted_at DESC, d.validation_id DESC"#,
+        feed.contract,
+        feed.dataset,
+        feed.line,
+        names as _,
         at
-    )
-    .map(|row| (row.delivery, row.decisions));
-
-    query.fetch_all(executor).await?.into_iter().map(parse_delivery).collect()
+    );
+    let mut deliveries = HashMap::<_, Vec<_>>::new();
+    for row in query.fetch_all(executor).await? {
+        deliveries.entry(row.partition).or_default().push(parse_delivery((row.delivery, row.decisions))?);
+    }
+    Ok(deliveries)
 }
 
-pub async fn partition(database: &Database, key: &PartitionKey, at: Option<DateTime<Utc>>) -> Result<Partition> {
-    Ok(Partition::of(key.clone(), deliveries_of(database, key, at).await?))
+async fn deliveries_of(executor: impl PgExecutor<'_>, key: &PartitionKey) -> Result<Vec<Delivery>> {
+    let mut deliveries = deliveries_by_partition(executor, &key.feed(), &[&key.partition], None).await?;
+    Ok(deliveries.remove(&key.partition).unwrap_or_default())
 }
 
-/// Returns the submission time and id of each of the partition's validations that is queued or running, or was at the
-/// time `at`.
+/// Returns a partition as its ended deliveries leave it, so it is never pending.
+pub async fn partition(database: &Database, key: &PartitionKey) -> Result<Partition> {
+    Ok(Partition::of(key.clone(), deliveries_of(database, key).await?))
+}
+
+/// Returns the validations of the partitions `names` that are queued or running, or were at the time `at`. They may
+/// belong to any major version.
 pub async fn in_progress_deliveries(
     database: &Database,
-    key: &PartitionKey,
+    feed: &Feed,
+    names: &[&str],
     at: Option<DateTime<Utc>>,
-) -> Result<Vec<(DateTime<Utc>, Uuid)>> {
+) -> Result<Vec<Summary>> {
     let query = sqlx::query_scalar!(
         "SELECT summary FROM validations
          WHERE submitted_at <= coalesce($5::timestamptz, 'infinity')
            AND id IN (
                SELECT id FROM validations
-               WHERE partition = $4 AND outcome IN ('queued', 'running') AND (contract, dataset) = ($1, $2)
+               WHERE partition = ANY($4) AND outcome IN ('queued', 'running') AND (contract, dataset) = ($1, $2)
                UNION ALL
                SELECT validation_id FROM deliveries
-               WHERE (contract, dataset, line, partition) = ($1, $2, $3, $4) AND ended_at > $5
+               WHERE (contract, dataset, line) = ($1, $2, $3) AND partition = ANY($4) AND ended_at > $5
            )",
-        key.contract,
-        key.dataset,
-        key.line,
-        key.partition,
+        feed.contract,
+        feed.dataset,
+        feed.line,
+        names as _,
         at
     );
-
-    let summaries =
-        query.fetch_all(database).await?.iter().map(|row| from_bytes(row)).collect::<Result<Vec<Summary>>>()?;
-    let own = summaries.into_iter().filter(|summary| PartitionKey::of(summary).as_ref() == Some(key));
-    Ok(own.map(|summary| (summary.submitted_at, summary.id)).collect())
+    query.fetch_all(database).await?.iter().map(|row| from_bytes(row)).collect()
 }
 
-/// Returns when a partition of this name was first submitted to each dataset and major version of the contract.
+/// Returns when each of the contract's partitions `names` was first submitted to each dataset and major version.
 pub async fn first_submissions(
     database: &Database,
-    key: &PartitionKey,
-) -> Result<HashMap<(String, String), DateTime<Utc>>> {
+    contract: &str,
+    names: &[&str],
+) -> Result<BTreeMap<PartitionKey, DateTime<Utc>>> {
     let query = sqlx::query!(
-        r#"SELECT dataset, version, min(submitted_at) AS "first!" FROM validations
-           WHERE partition = $2 AND contract = $1 AND NOT shadow
-           GROUP BY dataset, version
+        r#"SELECT dataset, version, partition AS "partition!", min(submitted_at) AS "first!" FROM validations
+           WHERE partition = ANY($2) AND contract = $1 AND NOT shadow
+           GROUP BY dataset, version, partition
            ORDER BY min(submitted_at) DESC"#,
-        key.contract,
-        key.partition
-    )
-    .map(|row| (row.dataset, row.version, row.first));
-    let rows = query.fetch_all(database).await?;
+        contract,
+        names as _
+    );
     // The rows are newest first, so the earliest time of each major version overwrites the others.
-    Ok(rows.into_iter().map(|(dataset, number, first)| ((dataset, version::line_of(&number)), first)).collect())
+    let mut first_times = BTreeMap::new();
+    for row in query.fetch_all(database).await? {
+        let (contract, line) = (contract.to_owned(), version::line_of(&row.version));
+        first_times.insert(PartitionKey { contract, dataset: row.dataset, line, partition: row.partition }, row.first);
+    }
+    Ok(first_times)
+}
+
+/// Returns the name of each of the feed's partitions that has a delivery, with the time of its first one. It may also
+/// return names that only a queued or running validation of the same dataset has.
+pub async fn partition_names(database: &Database, feed: &Feed) -> Result<Vec<(String, DateTime<Utc>)>> {
+    let query = sqlx::query!(
+        r#"SELECT partition AS "name!", min(submitted_at) AS "first!"
+           FROM (
+               SELECT partition, submitted_at FROM deliveries WHERE (contract, dataset, line) = ($1, $2, $3)
+               UNION ALL
+               SELECT partition, submitted_at FROM validations
+               WHERE contract = $1 AND outcome IN ('queued', 'running') AND dataset = $2 AND partition IS NOT NULL
+           ) AS submissions
+           GROUP BY partition"#,
+        feed.contract,
+        feed.dataset,
+        feed.line
+    )
+    .map(|row| (row.name, row.first));
+    Ok(query.fetch_all(database).await?)
 }
 
 pub async fn decisions(database: &Database, validation: Uuid) -> Result<Vec<Decision>> {
@@ -115,40 +139,10 @@ pub async fn decisions(database: &Database, validation: Uuid) -> Result<Vec<Deci
     query.fetch_all(database).await?.iter().map(|decision| from_bytes(decision)).collect()
 }
 
-/// Lists the open holds of the `contracts`, or of all contracts if that is None, newest first.
-pub async fn open_holds(
-    database: &Database,
-    contracts: Option<&[String]>,
-    before: Option<Uuid>,
-    limit: usize,
-) -> Result<Vec<Hold>> {
-    let query = sqlx::query!(
-        r#"SELECT contract, dataset, line, partition, delivery,
-                  ARRAY(SELECT decision FROM decisions WHERE validation_id = d.validation_id ORDER BY id) AS "decisions!"
-           FROM open_holds
-           JOIN deliveries d USING (validation_id)
-           WHERE ($1::text[] IS NULL OR contract = ANY($1)) AND validation_id < $2
-           ORDER BY validation_id DESC
-           LIMIT $3"#,
-        contracts as _,
-        before.unwrap_or(Uuid::max()),
-        limit as i64
-    )
-    .map(|row| (row.contract, row.dataset, row.line, row.partition, row.delivery, row.decisions));
-    let rows = query.fetch_all(database).await?;
-    let hold = |(contract, dataset, line, partition, delivery, decisions)| {
-        Ok(Hold {
-            key: PartitionKey { contract, dataset, line, partition },
-            delivery: parse_delivery((delivery, decisions))?,
-        })
-    };
-    rows.into_iter().map(hold).collect()
-}
-
 /// Locks the partition until the transaction ends, and returns its deliveries, newest first.
 pub async fn lock_partition(tx: &mut Connection, key: &PartitionKey) -> Result<Vec<Delivery>> {
     postgres::lock(tx, key).await?;
-    deliveries_of(&mut *tx, key, None).await
+    deliveries_of(&mut *tx, key).await
 }
 
 pub async fn add_delivery(tx: &mut Connection, key: &PartitionKey, delivery: &Delivery) -> Result<()> {
@@ -192,7 +186,7 @@ pub async fn add_decision(tx: &mut Connection, contract: &str, decision: &Decisi
 /// Recomputes the partition's open hold after a delivery or decision was added. The caller must hold the partition's
 /// lock.
 pub async fn refresh_holds(tx: &mut Connection, key: &PartitionKey) -> Result<Partition> {
-    let deliveries = deliveries_of(&mut *tx, key, None).await?;
+    let deliveries = deliveries_of(&mut *tx, key).await?;
     let all: Vec<_> = deliveries.iter().map(|delivery| delivery.validation).collect();
     let partition = Partition::of(key.clone(), deliveries);
 

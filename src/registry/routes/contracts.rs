@@ -19,8 +19,8 @@ use super::versions;
 use crate::auth::middleware::Authenticated;
 use crate::blob::Blobs;
 use crate::http::body;
-use crate::http::extract::{ContractPath, PageQuery, Path, Query};
-use crate::http::page::page_of;
+use crate::http::extract::{ContractPath, Path, Query};
+use crate::http::page::{PageRequest, page_of};
 use crate::http::pending::DocumentPermit;
 use crate::http::problem::Answer;
 use crate::http::schemas::{ContractDocument, ContractText};
@@ -68,6 +68,9 @@ pub struct Registered {
     pub version: VersionInfo,
     #[schema(example = false)]
     pub dry_run: bool,
+    /// False if the same text was registered before.
+    #[serde(default)]
+    pub is_new: bool,
     pub warnings: Vec<Diagnostic>,
     /// The version that this one follows.
     #[schema(example = "1.1.0")]
@@ -81,10 +84,11 @@ pub struct Registered {
 }
 
 impl Registered {
-    fn new(Registration { version, warnings, diff, .. }: Registration, dry_run: bool) -> Self {
+    pub fn new(Registration { is_new, version, warnings, diff }: Registration, dry_run: bool) -> Self {
         let first = Self {
             version,
             dry_run,
+            is_new,
             warnings,
             predecessor: None,
             bump: Bump::None,
@@ -175,13 +179,13 @@ pub async fn lint_contract(
 }
 
 /// A contract, as its latest version describes it.
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct ContractSummary {
     #[serde(flatten)]
-    latest: VersionInfo,
+    pub latest: VersionInfo,
     /// Newest first.
     #[schema(example = json!(["1.2.0", "1.1.0"]))]
-    versions: Vec<String>,
+    pub versions: Vec<String>,
 }
 
 impl From<ContractOverview> for ContractSummary {
@@ -192,17 +196,30 @@ impl From<ContractOverview> for ContractSummary {
 
 page_of!(ContractPage, ContractSummary);
 
+#[derive(Debug, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct ContractQuery {
+    /// The owner that a contract's latest version names.
+    owner: Option<String>,
+    /// How many items a page holds.
+    #[param(minimum = 1, maximum = 500, default = 50)]
+    limit: Option<usize>,
+    /// The `next` of the page before.
+    cursor: Option<String>,
+}
+
 /// List contracts
 #[utoipa::path(
-    get, path = "/v1/contracts", tag = "contracts", params(PageQuery),
+    get, path = "/v1/contracts", tag = "contracts", params(ContractQuery),
     responses((status = 200, description = "Contracts, newest first", body = ContractPage)),
 )]
 pub async fn list_contracts(
     State(registry): State<Arc<Registry>>,
     Authenticated(caller): Authenticated,
-    Query(page): Query<PageQuery>,
+    Query(ContractQuery { owner, limit, cursor }): Query<ContractQuery>,
 ) -> Answer<Json<ContractPage>> {
-    Ok(Json(registry.list_contracts(&caller, &page.into()).await?.into()))
+    Ok(Json(registry.list_contracts(&caller, owner.as_deref(), &PageRequest { limit, cursor }).await?.into()))
 }
 
 /// Get a contract

@@ -3,6 +3,7 @@
 pub mod catalogue;
 pub mod contracts;
 pub mod diffs;
+pub mod dry_runs;
 pub mod exports;
 pub mod inference;
 pub mod lifecycle;

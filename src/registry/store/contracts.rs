@@ -167,7 +167,7 @@ pub struct ContractLock {
     pub tx: Tx,
     pub contract_id: i64,
     pub name: String,
-    /// The contract's versions at the time when the lock was taken.
+    /// The contract's versions, in order of registration.
     pub versions: Vec<VersionKey>,
 }
 

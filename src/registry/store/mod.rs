@@ -2,3 +2,4 @@
 
 pub mod contracts;
 pub mod lifecycle;
+pub mod owners;

@@ -12,7 +12,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use chrono::{DateTime, Utc};
 use sha2::{Digest, Sha256};
 use sluice_contract::model::{Level, Threshold, Thresholds};
-use sluice_contract::report::partition::Delivery;
+use sluice_contract::report::partition::{Action, Decision, Delivery, PartitionKey, PartitionStatus};
 use sluice_contract::report::{CheckResult, Report, State, Status, Summary, Verdict, segment};
 
 pub use sluice_contract::report::text::grouped;
@@ -38,7 +38,7 @@ pub fn standalone(report: &Report) -> askama::Result<String> {
     struct Standalone<'r> {
         view: report::ReportView<'r>,
     }
-    Standalone { view: report::ReportView::of(report, false) }.render()
+    Standalone { view: report::ReportView::as_file(report) }.render()
 }
 
 /// How good or bad a result is. It is displayed as the CSS class that colours the result.
@@ -104,13 +104,27 @@ impl Badge {
     }
 
     pub fn of_check(check: &CheckResult) -> Self {
-        let tone = match check.status {
+        Self::of_status(check.status, check.level)
+    }
+
+    pub fn of_status(status: Status, level: Option<Level>) -> Self {
+        let tone = match status {
             Status::Passed => Tone::Good,
             Status::Skipped => Tone::Quiet,
-            Status::Failed => return Self::of_failure(check.level),
+            Status::Failed => return Self::of_failure(level),
             Status::NotEvaluated => Tone::Bad,
         };
-        Self::new(tone, check.status)
+        Self::new(tone, status)
+    }
+
+    pub fn of_partition(status: PartitionStatus) -> Self {
+        let tone = match status {
+            PartitionStatus::Clear => Tone::Good,
+            PartitionStatus::Degraded => Tone::Doubtful,
+            PartitionStatus::Pending | PartitionStatus::Missing => Tone::Quiet,
+            PartitionStatus::Held => Tone::Bad,
+        };
+        Self::new(tone, status)
     }
 
     fn of_failure(level: Option<Level>) -> Self {
@@ -130,6 +144,36 @@ pub fn thresholds(thresholds: Thresholds) -> String {
 
 pub fn contract_page(name: &str) -> String {
     format!("/contracts/{}", segment(name))
+}
+
+/// Returns the route of a feed's partitions. It ends in `?` or `&`, so that a parameter can be appended.
+pub fn partitions_page(contract: &str, dataset: Option<&str>, version: Option<&str>) -> String {
+    let pairs = [("dataset", dataset), ("version", version)].into_iter();
+    let query: String = pairs.filter_map(|(name, value)| Some(format!("{name}={}&", segment(value?)))).collect();
+    format!("{}/partitions?{query}", contract_page(contract))
+}
+
+/// Returns the route of the partitions of the feed that `key` belongs to, like [`partitions_page`].
+pub fn feed_partitions_page(key: &PartitionKey) -> String {
+    // The line of labelled versions is reached only as the latest.
+    let line = Some(key.line.as_str()).filter(|line| *line != sluice_contract::model::versions::version::LABELS);
+    partitions_page(&key.contract, Some(&key.dataset), line)
+}
+
+pub fn partition_page(key: &PartitionKey) -> String {
+    format!("{}partition={}", feed_partitions_page(key), segment(&key.partition))
+}
+
+pub fn decision_text(decision: &Decision) -> String {
+    let verb = match (decision.action, decision.effective) {
+        (Action::Release, true) => "Released",
+        (Action::Recall, true) => "Recalled",
+        (Action::Reject, _) => "Rejected",
+        (Action::Release, false) => "First of two approvals to release,",
+        (Action::Recall, false) => "First of two approvals to recall,",
+    };
+    let false_alarm = if decision.false_alarm { ", as a false alarm" } else { "" };
+    format!("{verb} by {}, {}{false_alarm}: “{}”", decision.author(), time(decision.decided_at), decision.reason)
 }
 
 /// Returns a batch's display name: its partition, or else its submission time.

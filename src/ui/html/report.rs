@@ -1,13 +1,17 @@
 //! Renders one report as HTML.
 
+use std::collections::HashMap;
+
 use askama::Template;
 use indexmap::IndexSet;
 use sluice_contract::model::Level;
 use sluice_contract::report::scores::percentage;
-use sluice_contract::report::text::{printable, remarks, rule_text, sample_location};
+use sluice_contract::report::text::{MASK_CAUSES, printable, remarks, rule_text, sample_location};
 use sluice_contract::report::{CheckResult, ReadErrors, Report, Sample, Summary, segment};
 
-use super::{Badge, Tone, contract_page, grouped, time};
+use super::{Badge, Tone, contract_page, decision_text, grouped, time};
+use crate::auth::rights::{Caller, Right};
+use crate::feeds::store::failure_streaks::FailureStreak;
 
 #[derive(Template)]
 #[template(path = "parts/report.html")]
@@ -18,6 +22,19 @@ pub struct ReportView<'r> {
     facts: Vec<Fact>,
     remarks: Vec<String>,
     rows: Vec<CheckRow<'r>>,
+    context: Context,
+}
+
+/// Where a report is shown.
+enum Context {
+    /// In a file of its own, which links to nothing.
+    File,
+    /// On the Try page. It was not stored.
+    Preview,
+    Page {
+        streaks: HashMap<String, FailureStreak>,
+        sees_values: bool,
+    },
 }
 
 struct Fact {
@@ -27,6 +44,7 @@ struct Fact {
 }
 
 struct CheckRow<'r> {
+    id: &'r str,
     badge: Badge,
     rule: String,
     method: &'r str,
@@ -52,11 +70,23 @@ struct SampleRow {
 }
 
 impl<'r> ReportView<'r> {
-    /// `is_served` says whether a server shows the report, in which case it can link to other pages.
-    pub fn of(report: &'r Report, is_served: bool) -> Self {
+    pub fn as_file(report: &'r Report) -> Self {
+        Self::new(report, Context::File)
+    }
+
+    pub fn as_preview(report: &'r Report) -> Self {
+        Self::new(report, Context::Preview)
+    }
+
+    pub fn served(report: &'r Report, streaks: HashMap<String, FailureStreak>, caller: &Caller) -> Self {
+        let sees_values = caller.may(Right::Values, &report.summary.contract.name);
+        Self::new(report, Context::Page { streaks, sees_values })
+    }
+
+    fn new(report: &'r Report, context: Context) -> Self {
         let (summary, findings) = (&report.summary, &report.findings);
         let rows = findings.read_errors.iter().map(CheckRow::of_errors).chain(findings.checks.iter().map(CheckRow::of));
-        let (badge, facts) = (Badge::of_batch(summary), facts(summary, is_served));
+        let (badge, facts) = (Badge::of_batch(summary), facts(summary, &context));
         let unenforced = findings
             .unenforced
             .iter()
@@ -69,7 +99,28 @@ impl<'r> ReportView<'r> {
             facts,
             remarks: remarks(report).into_iter().chain(unenforced).chain(erased).collect(),
             rows: rows.collect(),
+            context,
         }
+    }
+
+    fn is_preview(&self) -> bool {
+        matches!(self.context, Context::Preview)
+    }
+
+    fn streak(&self, row: &CheckRow) -> Option<&FailureStreak> {
+        let Context::Page { streaks, .. } = &self.context else { return None };
+        streaks.get(row.id).filter(|_| row.badge.tone > Tone::Good)
+    }
+
+    /// Says why some values read `***`, if any do.
+    fn why_masked(&self) -> Option<&'static str> {
+        self.report.findings.has_masked_values().then_some(match self.context {
+            Context::Page { sees_values: false, .. } => {
+                "because you lack the right to see this contract's cell values. An administrator can grant it."
+            }
+            Context::Page { .. } => "because the contract marks their column as sensitive.",
+            _ => MASK_CAUSES,
+        })
     }
 
     fn failing(&self) -> usize {
@@ -77,7 +128,8 @@ impl<'r> ReportView<'r> {
     }
 }
 
-fn facts(summary: &Summary, is_served: bool) -> Vec<Fact> {
+fn facts(summary: &Summary, shown: &Context) -> Vec<Fact> {
+    let (is_served, is_preview) = (matches!(shown, Context::Page { .. }), matches!(shown, Context::Preview));
     let (contract, batch) = (&summary.contract, &summary.batch);
     let version = contract.version.as_ref().map(|version| format!(" {version}")).unwrap_or_default();
     let traits = sluice_contract::report::text::batch_description(batch)
@@ -97,7 +149,10 @@ fn facts(summary: &Summary, is_served: bool) -> Vec<Fact> {
         ("Owner", contract.owner.clone().unwrap_or_default()),
         ("Consumers", contract.consumers.join(", ")),
         ("Batch", [batch.source.clone()].into_iter().chain(traits).collect::<Vec<_>>().join(" · ")),
-        ("Submitted", format!("{} by {}", time(summary.submitted_at), summary.submitted_by)),
+        (
+            if is_preview { "Previewed" } else { "Submitted" },
+            format!("{} by {}", time(summary.submitted_at), summary.submitted_by),
+        ),
         (
             if summary.backfill { "Backfilled as of" } else { "Validated as of" },
             time(summary.as_of) + &took.unwrap_or_default(),
@@ -118,6 +173,7 @@ fn facts(summary: &Summary, is_served: bool) -> Vec<Fact> {
 impl<'r> CheckRow<'r> {
     fn of(check: &'r CheckResult) -> Self {
         Self {
+            id: check.id_without_segment(),
             badge: Badge::of_check(check),
             rule: printable(&rule_text(check)),
             method: &check.method,
@@ -132,6 +188,7 @@ impl<'r> CheckRow<'r> {
 
     fn of_errors(errors: &'r ReadErrors) -> Self {
         Self {
+            id: &errors.id,
             badge: Badge::of_failure(errors.level),
             rule: printable(&errors.description),
             method: "read error",

@@ -28,15 +28,15 @@ pub struct DecisionRequest {
     false_alarm: bool,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Decided {
     #[serde(flatten)]
-    decision: Decision,
+    pub decision: Decision,
     /// As it now stands.
-    partition: Partition,
+    pub partition: Partition,
     /// Only for a recall.
     #[serde(skip_serializing_if = "Option::is_none")]
-    dependents: Option<Dependents>,
+    pub dependents: Option<Dependents>,
 }
 
 /// Release or reject a held batch, or recall an accepted one
@@ -59,7 +59,7 @@ pub async fn decide(
 ) -> Answer<(StatusCode, Json<Decided>)> {
     let DecisionRequest { action, reason, false_alarm } = body::json(&blobs, request).await?;
     let (decision, partition) =
-        validations.decide(path.of("validation")?, action, reason, false_alarm, &caller.name).await?;
+        validations.decide(path.of("validation")?, action, reason, false_alarm, &caller).await?;
     let dependents = match action {
         Action::Recall => Some(
             validations.feeds.dependents_of(&validations.report(decision.validation).await?.summary, &caller).await?,

@@ -1,5 +1,6 @@
 //! The HTTP handlers of the `validations` feature.
 
+pub mod check_results;
 pub mod decisions;
 pub mod previews;
 pub mod reports;

@@ -10,9 +10,9 @@ use sluice_contract::report::{self, Report, Summary, Verdict};
 use utoipa::IntoParams;
 
 use crate::auth::middleware::Authenticated;
-use crate::auth::rights::Right;
+use crate::auth::rights::Caller;
 use crate::http::extract::{IdPath, Path, Query};
-use crate::http::page::{PageRequest, page_of};
+use crate::http::page::{Page, PageRequest, page_of};
 use crate::http::problem::Answer;
 use crate::http::wait::{self, WaitQuery};
 use crate::parameters::optional_time;
@@ -27,8 +27,9 @@ use crate::validations::store::history::Filter;
 #[into_params(parameter_in = Query)]
 pub struct ListQuery {
     /// A contract's name.
-    #[param(example = "trades")]
     contract: Option<String>,
+    /// The owner that a contract's latest version names.
+    owner: Option<String>,
     /// An exact version, or a line such as `1` or `1.2`.
     version: Option<String>,
     state: Option<report::State>,
@@ -49,6 +50,22 @@ pub struct ListQuery {
     cursor: Option<String>,
 }
 
+impl ListQuery {
+    pub async fn run(self, validations: &Validations, caller: &Caller) -> Answer<Page<Summary>> {
+        let filter = Filter {
+            contracts: validations.registry.readable_contracts(caller, self.contract, self.owner).await?,
+            version: self.version,
+            state: self.state,
+            verdict: self.verdict,
+            partition: self.partition,
+            shadow: self.shadow.unwrap_or(false),
+            since: wait::since(self.since.as_deref())?,
+            until: optional_time("until", self.until.as_deref())?,
+        };
+        Ok(validations.list_validations(&filter, &PageRequest { limit: self.limit, cursor: self.cursor }).await?)
+    }
+}
+
 page_of!(ValidationPage, Summary);
 
 /// List validations
@@ -57,24 +74,11 @@ page_of!(ValidationPage, Summary);
     responses((status = 200, description = "Reports without their checks, newest first", body = ValidationPage)),
 )]
 pub async fn list_validations(
-    State(registry): State<Arc<Registry>>,
     State(validations): State<Arc<Validations>>,
     Authenticated(caller): Authenticated,
     Query(query): Query<ListQuery>,
 ) -> Answer<Json<ValidationPage>> {
-    let filter = Filter {
-        contracts: registry.permitted_contracts(&caller, Right::Read, query.contract).await?,
-        version: query.version,
-        state: query.state,
-        verdict: query.verdict,
-        partition: query.partition,
-        shadow: query.shadow.unwrap_or(false),
-        since: wait::since(query.since.as_deref())?,
-        until: optional_time("until", query.until.as_deref())?,
-    };
-    Ok(Json(
-        validations.list_validations(&filter, &PageRequest { limit: query.limit, cursor: query.cursor }).await?.into(),
-    ))
+    Ok(Json(query.run(&validations, &caller).await?.into()))
 }
 
 /// Get a validation

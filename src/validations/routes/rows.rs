@@ -26,7 +26,6 @@ pub struct RowsQuery {
     /// By default CSV.
     format: Option<RowFormat>,
     /// The id of a check or read error. The invalid rows are then those that fail it.
-    #[param(example = "col_vals_gt:price:23d7b286")]
     check: Option<String>,
     /// Put an apostrophe before CSV cells that a spreadsheet would run. By default, in invalid rows only.
     escape_formulas: Option<bool>,

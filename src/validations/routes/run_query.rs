@@ -31,8 +31,7 @@ pub struct RunQuery {
     pub lines: Option<Lines>,
     /// A draft to run in shadow beside this validation.
     pub shadow_version: Option<String>,
-    /// Which part of the feed the batch is, such as its business date.
-    #[param(example = "2026-03-31")]
+    /// Which part of the feed the batch is, such as `2026-03-31`. With it, the batch is a delivery, and consumers see its verdict.
     partition: Option<String>,
     /// Validate the batch as of its partition's own deadline, against the partitions before it, and alert nobody. It needs the
     /// right to decide on holds.
@@ -43,11 +42,10 @@ pub struct RunQuery {
     /// `spark` judges a table or Parquet files where they are. Only for a batch at a URL.
     pub engine: Option<Engine>,
     /// For a table at a URL: a Delta version, or an Iceberg snapshot's id, branch or tag. By default, the current one.
-    #[param(example = "42")]
     table_version: Option<String>,
-    /// For a table or folder at a URL: a SQL condition on partition columns, which picks the files to validate.
+    /// For a table or folder at a URL: a SQL condition on partition columns, such as `day = '2026-03-31'`, which picks
+    /// the files to validate.
     #[serde(rename = "where")]
-    #[param(example = "day = '2026-03-31'")]
     condition: Option<String>,
     /// Which of the contract's datasets the batch is. Needed if it has several.
     dataset: Option<String>,
@@ -75,7 +73,7 @@ pub struct RunQuery {
     as_of: Option<String>,
     /// Notes to copy into the report: `key=value`, or a JSON object.
     #[serde(default)]
-    #[param(required = false, example = json!(["job=nightly-4711"]))]
+    #[param(required = false)]
     context: Vec<String>,
     /// Answer 2xx only with a verdict that lets the batch through.
     #[param(default = false)]

@@ -128,7 +128,7 @@ pub fn answer(mut report: Report, validated: StatusCode, enforce: bool) -> Answe
 #[expect(dead_code, reason = "only describes the header")]
 struct IdempotencyHeader {
     /// Repeating a request with its key gives the first one's validation, for as long as that is stored.
-    #[param(rename = "Idempotency-Key", max_length = 255, nullable = false, example = "trades-2026-03-31")]
+    #[param(rename = "Idempotency-Key", max_length = 255, nullable = false)]
     key: Option<String>,
 }
 

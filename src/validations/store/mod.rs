@@ -1,5 +1,6 @@
 //! The SQL of `validations`.
 
+pub mod check_results;
 pub mod dead_letters;
 pub mod history;
 pub mod jobs;

@@ -5,6 +5,7 @@ use sluice_contract::report::partition::Delivery;
 use sluice_contract::report::values::CellValues;
 use sluice_contract::report::{Report, Summary};
 
+use super::check_results::index_keys;
 use crate::audit::{Event, VALUES};
 use crate::postgres::{Result, from_bytes, to_bytes};
 
@@ -22,12 +23,16 @@ pub struct ReportDocuments {
     pub findings: Vec<u8>,
     pub values: Option<Vec<u8>>,
     pub event: Vec<u8>,
+    /// The keys under which the list of check results finds the report.
+    pub index_keys: Vec<i64>,
 }
 
 impl ReportDocuments {
     pub fn of(report: &Report) -> Result<Self> {
         let mut findings = report.findings.clone();
         let values = Some(findings.take_values()).filter(|values| !values.is_empty());
+        let index_keys =
+            if report.summary.shadow { Vec::new() } else { index_keys(&report.summary.contract.name, &findings) };
         let salted =
             |values| to_bytes(&SaltedValues { salt: u128::from_le_bytes(crate::random::random_bytes()), values });
         let (summary, findings, values) =
@@ -43,7 +48,7 @@ impl ReportDocuments {
         if let Some((_, delivery)) = Delivery::of(&report.summary) {
             event = event.with_document("delivery", &to_bytes(&delivery)?);
         }
-        Ok(Self { summary, findings, values, event: to_bytes(&event)? })
+        Ok(Self { summary, findings, values, event: to_bytes(&event)?, index_keys })
     }
 }
 

@@ -66,6 +66,8 @@ pub async fn store_reports(connection: &mut Connection, reports: Vec<FinalReport
     }
     let all = &reports[..];
     let readings = all.iter().map(|report| report.inline().map(|batch| to_bytes(&batch.reading)).transpose());
+    let (indexed_ids, index_keys): (Vec<_>, Vec<i64>) =
+        all.iter().flat_map(|report| report.documents.index_keys.iter().map(|key| (report.summary.id, key))).unzip();
     let stored = sqlx::query_file_scalar!(
         "src/validations/store/store_reports.sql",
         column(all, |report| report.summary.id) as _,
@@ -92,6 +94,8 @@ pub async fn store_reports(connection: &mut Connection, reports: Vec<FinalReport
         readings.collect::<Result<Vec<_>>>()? as _,
         column(all, |report| report.inline().map(|batch| batch.content.as_slice())) as _,
         column(all, |report| report.summary.dead_letters.as_ref().is_some_and(DeadLetters::are_in_own_store)) as _,
+        &indexed_ids,
+        &index_keys,
     )
     .fetch_all(connection)
     .await?;

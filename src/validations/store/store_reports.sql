@@ -56,6 +56,10 @@ claimed_files AS (
     DELETE FROM loose_files
     WHERE EXISTS (SELECT FROM dead_letters) AND file = ANY(ARRAY(SELECT validation_id FROM dead_letters))
 ),
+indexed AS (
+    INSERT INTO check_result_index (key, submitted_at, validation_id)
+    SELECT key, submitted_at, id FROM unnest($25::uuid[], $26::bigint[]) AS entry (id, key) JOIN stored USING (id)
+),
 logged AS (
     INSERT INTO audit_events (kind, subject, event) SELECT 'report', id, event FROM stored
 )

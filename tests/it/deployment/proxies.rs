@@ -17,7 +17,18 @@ async fn assert_every_link_has_the_path(server: &Server) {
     let (origin, receiver) = (server.url.trim_end_matches("/tools/sluice"), Receiver::up());
     let feed = seed_feed(server, "trades", &receiver).await.held;
     let link = Regex::new(r#"\b(?:href|action|formaction)="(/[^"]*)""#).unwrap();
-    for page in ["/", "/holds", "/try", "/contracts/trades", &format!("/validations/{feed}"), "/contracts/none"] {
+    for page in [
+        "/",
+        "/holds?owner=x",
+        "/validations?limit=1",
+        "/check-results?limit=1",
+        "/references",
+        "/contracts/trades/partitions?partition=1",
+        "/try",
+        "/contracts/trades",
+        &format!("/validations/{feed}"),
+        "/contracts/none",
+    ] {
         let html = Reply::send(server.request(Method::GET, page).header("accept", "text/html")).await.text();
         let links: Vec<_> = link.captures_iter(&html).map(|found| found[1].to_owned()).collect();
         assert!(links.len() > 4, "{page}");

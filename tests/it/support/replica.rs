@@ -24,9 +24,16 @@ pub struct Replicas {
 impl Replicas {
     /// Starts two replicas at the given time. They share a database and a batch store.
     pub async fn at(time: &str) -> Self {
+        Self::configured(time, |_, _| {}).await
+    }
+
+    /// Like [`Self::at`], but lets the test change the configuration, given the URL of the server.
+    pub async fn configured(time: &str, change: impl Fn(&mut Config, &str)) -> Self {
         // The binary uses the real clock, so it is started only for its PostgreSQL.
         let (mut server, time) = (Server::start(&[]).await, Arc::new(Mutex::new(time.parse().unwrap())));
         let database = server.new_database("replicas").await;
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        server.url = format!("http://{}", listener.local_addr().unwrap());
         let mut services = Vec::new();
         for name in ["one", "other"] {
             let (shared, folder) = (time.clone(), server.folder.path());
@@ -37,7 +44,7 @@ impl Replicas {
                 *time
             };
             let day = Duration::from_secs(86_400);
-            let config = Config {
+            let mut config = Config {
                 clock: Clock::new(tick),
                 data_folder: folder.join(name),
                 database_url: Some(database.clone()),
@@ -63,12 +70,13 @@ impl Replicas {
                 retired_audit_keys: Vec::new(),
                 shutdown_grace: Duration::ZERO,
             };
+            change(&mut config, &server.url);
+            server.key.clone_from(&config.auth.admin_key);
             let service = App::start(&config).await.unwrap().0;
             tokio::spawn(service.clone().work());
             services.push(service);
         }
-        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-        server.url = format!("http://{}", listener.local_addr().unwrap());
+
         tokio::spawn(axum::serve(listener, router(services[0].clone())).into_future());
         Self { server, services, time }
     }

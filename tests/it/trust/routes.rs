@@ -17,7 +17,7 @@ const ALLOWED: [(&str, &str); 7] = [
         "reader producer owner auditor",
         "get_health get_readiness get_metrics list_checks lint_contract diff_contracts list_contracts get_contract \
          list_versions get_version get_version_source export_version list_version_checks diff_versions list_events \
-         list_lines get_replay list_replayed_batches list_validations get_validation get_trend get_partition list_holds \
+         list_lines get_replay list_replayed_batches list_validations get_validation get_trend get_partition list_holds list_partitions list_check_results \
          list_waivers list_windows get_field_history get_alarms list_references get_reference list_reference_versions \
          list_verifications get_verification list_pipelines get_pipeline list_pipeline_runs get_pipeline_run",
     ),
@@ -29,7 +29,7 @@ const ALLOWED: [(&str, &str); 7] = [
     ),
     (
         "owner",
-        "register_contract change_status start_replay cancel_replay decide add_waiver approve_waiver revoke_waiver \
+        "register_contract dry_run_registrations change_status start_replay cancel_replay decide add_waiver approve_waiver revoke_waiver \
          put_reference add_webhook list_webhooks get_webhook delete_webhook list_webhook_alerts \
          retry_webhook_alert erase get_erasure register_pipeline",
     ),
@@ -146,10 +146,10 @@ async fn nothing_of_a_feed_reaches_a_key_for_another() {
                 assert!(!reply.text().contains("trades"), "{role}: {call}: {}", reply.text());
             }
         }
-        for list in ["validations", "holds", "references", "contracts"] {
+        for list in ["validations", "check-results", "holds", "references", "contracts"] {
             assert_contains(&server.call_as(&key, &format!("GET /v1/{list}"), "").await.text(), "fx");
         }
-        for list in ["validations", "holds"] {
+        for list in ["validations", "check-results", "holds"] {
             assert_eq!(
                 server.call_as(&key, &format!("GET /v1/{list}?contract=trades"), "").await.json["items"],
                 json!([])

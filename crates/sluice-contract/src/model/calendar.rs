@@ -92,6 +92,13 @@ impl Calendar {
     pub fn without_date(partition: &str) -> Option<String> {
         find_date(partition).map(|(_, written)| partition.replacen(written, "", 1))
     }
+
+    /// Returns a partition's name with another date, which is written in the same way.
+    pub fn with_date(partition: &str, date: NaiveDate) -> Option<String> {
+        let (_, written) = find_date(partition)?;
+        let pattern = if written.contains('-') { "%Y-%m-%d" } else { "%Y%m%d" };
+        Some(partition.replacen(written, &date.format(pattern).to_string(), 1))
+    }
 }
 
 fn find_date(partition: &str) -> Option<(NaiveDate, &str)> {

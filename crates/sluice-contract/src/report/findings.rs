@@ -99,7 +99,7 @@ pub struct CheckResult {
     pub samples: Vec<Sample>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[schema(as = CheckStatus)]
 pub enum Status {
@@ -107,6 +107,15 @@ pub enum Status {
     Failed,
     Skipped,
     NotEvaluated,
+}
+
+impl Status {
+    pub const ALL: [Self; 4] = [Self::Passed, Self::Failed, Self::Skipped, Self::NotEvaluated];
+
+    /// A check that could not run counts as failing.
+    pub fn is_failing(self) -> bool {
+        matches!(self, Self::Failed | Self::NotEvaluated)
+    }
 }
 
 /// The rows that share one value of a column.
@@ -293,6 +302,17 @@ impl CheckResult {
             local: check.origin == Origin::Local,
             samples: Vec::new(),
         }
+    }
+
+    /// Returns the id without a segment's value. Waivers and the field history go by that id.
+    pub fn id_without_segment(&self) -> &str {
+        let id = match self.segment.as_ref().map(|segment| segment.value.as_deref()) {
+            None => None,
+            Some(None) => self.id.strip_suffix(" is null"),
+            Some(Some(MASK)) => self.id.rsplit_once('#').map(|(id, _)| id),
+            Some(Some(value)) => self.id.strip_suffix(value).and_then(|id| id.strip_suffix('=')),
+        };
+        id.unwrap_or(&self.id)
     }
 
     /// Returns the method and column, for messages. The title contains no cell value, so it omits the segment's value.

@@ -9,7 +9,7 @@ use super::state::Feed;
 use super::{Rows, Summary, TableInfo, Verdict};
 use crate::model::versions::lifecycle::Status;
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
 pub struct PartitionKey {
     #[schema(example = "trades")]
     pub contract: String,
@@ -75,6 +75,9 @@ pub struct Decision {
     pub effective: bool,
     #[schema(example = "admin")]
     pub decided_by: String,
+    /// The person's e-mail address or name, if the OpenID Connect issuer gave one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decided_by_name: Option<String>,
     pub decided_at: DateTime<Utc>,
 }
 
@@ -111,12 +114,32 @@ pub struct Partition {
     pub deliveries: Vec<Delivery>,
 }
 
+impl Decision {
+    /// Returns who decided, for people to read.
+    pub fn author(&self) -> String {
+        match &self.decided_by_name {
+            Some(name) => format!("{name} ({})", self.decided_by),
+            None => self.decided_by.clone(),
+        }
+    }
+}
+
+impl Feed {
+    pub fn partition_key(&self, partition: &str) -> PartitionKey {
+        let Self { contract, dataset, line } = self.clone();
+        PartitionKey { contract, dataset, line, partition: partition.to_owned() }
+    }
+}
+
 impl PartitionKey {
+    pub fn feed(&self) -> Feed {
+        Feed { contract: self.contract.clone(), dataset: self.dataset.clone(), line: self.line.clone() }
+    }
+
     /// Returns `None` for a run that affects no partition: it names none, or its contract is a draft or unregistered.
     pub fn of(summary: &Summary) -> Option<Self> {
         summary.version_status.filter(|status| *status != Status::Draft)?;
-        let Feed { contract, dataset, line } = summary.feed();
-        Some(Self { contract, dataset, line, partition: summary.batch.partition.clone()? })
+        Some(summary.feed().partition_key(summary.batch.partition.as_deref()?))
     }
 }
 

@@ -20,6 +20,10 @@ pub fn grouped(number: u64) -> String {
     }
 }
 
+/// Ends a sentence that says why values are masked, where it is not known which cause applies.
+pub const MASK_CAUSES: &str =
+    "because the contract marks their column as sensitive, or the reader lacks the right to see cell values.";
+
 /// Describes a check by the contract's brief, or else by the generated description, followed by its segment.
 pub fn rule_text(check: &CheckResult) -> String {
     let segment =

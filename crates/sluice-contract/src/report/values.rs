@@ -118,6 +118,15 @@ impl Findings {
         self.rename_columns(&headings);
     }
 
+    /// Whether a sample or a segment shows the mask in place of a value.
+    pub fn has_masked_values(&self) -> bool {
+        let of_checks = self.checks.iter().flat_map(|check| &check.samples);
+        let samples = of_checks.chain(self.read_errors.iter().flat_map(|errors| &errors.samples));
+        let cells = samples.flat_map(|sample| sample.values.values().chain([&sample.raw]));
+        let segments = self.checks.iter().filter_map(|check| Some(&check.segment.as_ref()?.value));
+        cells.chain(segments).flatten().any(|value| value == MASK)
+    }
+
     /// Masks the cell values. The samples keep their row numbers, which are not cell values.
     pub fn mask_values(&mut self) {
         let mut samples = self.take_values().samples;

@@ -127,6 +127,11 @@ impl<'a> Versions<'a> {
             .or_else(|| among(self.released()))
     }
 
+    /// Returns the version that describes the contract: the latest, or the newest draft if it has only drafts.
+    pub fn current(self) -> Option<&'a VersionKey> {
+        self.resolve(version::LATEST).or(self.0.last())
+    }
+
     /// The newest live version of each major version that has one.
     pub fn heads(self) -> IndexMap<String, &'a VersionKey> {
         let mut lines = IndexMap::<_, Vec<_>>::new();

@@ -121,6 +121,11 @@ pub fn predecessor(new: &str, versions: &[&str]) -> Option<usize> {
     }
 }
 
+/// Returns a key that sorts numbered versions in ascending order, or `None` for a label.
+pub fn sort_key(version: &str) -> Option<(Vec<u64>, bool)> {
+    NumericVersion::parse(version).map(|version| version.sort_key())
+}
+
 /// The number for a contract that states no version: one above the highest major so far.
 pub fn next_number(versions: &[&str]) -> String {
     let majors = versions.iter().filter_map(|version| NumericVersion::parse(version)).map(|version| version.numbers[0]);
